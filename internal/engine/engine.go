@@ -1,0 +1,66 @@
+// Package engine opens valkey-go clients for every conversation with Valkey
+// other than forwarding tenants' commands.
+package engine
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// DialTimeout bounds connecting to a node and signing in.
+const DialTimeout = 2 * time.Second
+
+// Access is how to sign in to a cluster's nodes.
+type Access struct {
+	User     snapshot.User
+	Database int
+	// TLS returns the settings for a new connection. It is nil for plain TCP.
+	TLS func() *tls.Config
+}
+
+// Connect opens a connection to the node at addr, without signing in.
+func (a Access) Connect(ctx context.Context, addr string) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: DialTimeout}
+	if a.TLS == nil {
+		return dialer.DialContext(ctx, "tcp", addr)
+	}
+	return (&tls.Dialer{NetDialer: dialer, Config: a.TLS()}).DialContext(ctx, "tcp", addr)
+}
+
+// Dial returns a client for the one node at addr. It follows no redirect and
+// retries nothing, and connects again on the next command after a failure.
+func (a Access) Dial(addr string) (valkey.Client, error) {
+	client, err := valkey.NewClient(valkey.ClientOption{
+		InitAddress: []string{addr},
+		Username:    a.User.Name,
+		Password:    a.User.Password,
+		SelectDB:    a.Database,
+		Dialer:      net.Dialer{Timeout: DialTimeout},
+		DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
+			return a.Connect(ctx, addr)
+		},
+		ForceSingleClient: true,
+		DisableRetry:      true,
+		DisableCache:      true,
+		ClientSetInfo:     valkey.DisableClientSetInfo,
+		// The defaults cost about a megabyte for each node.
+		PipelineMultiplex:   -1,
+		RingScaleEachConn:   6,
+		ReadBufferEachConn:  16 << 10,
+		WriteBufferEachConn: 16 << 10,
+	})
+	if err != nil {
+		if client != nil {
+			client.Close()
+		}
+		return nil, fmt.Errorf("connect to %s: %w", addr, err)
+	}
+	return client, nil
+}

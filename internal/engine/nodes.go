@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/keyhash"
+)
+
+// Node is one member of a cluster-mode deployment, as another sees it.
+type Node struct {
+	ID      string
+	Addr    string
+	Primary bool
+	// Failed is set once the cluster agrees that the node is down.
+	Failed bool
+	// Epoch orders claims to a slot: the higher one is the newer.
+	Epoch int64
+	Slots []SlotRange
+}
+
+// SlotRange is the slots from First to Last, both included.
+type SlotRange struct{ First, Last int }
+
+// ClusterNodes asks the node at addr, through client, for its view of the
+// cluster. Nodes that have no address yet are left out.
+func ClusterNodes(ctx context.Context, client valkey.Client, addr string) ([]Node, error) {
+	text, err := client.Do(ctx, client.B().ClusterNodes().Build()).ToString()
+	if err != nil {
+		return nil, fmt.Errorf("CLUSTER NODES on %s: %w", addr, err)
+	}
+	var nodes []Node
+	for line := range strings.Lines(text) {
+		node, err := parseNode(strings.Fields(line), addr)
+		if err != nil {
+			return nil, fmt.Errorf("CLUSTER NODES on %s: %w", addr, err)
+		}
+		if node.Addr != "" {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes, nil
+}
+
+func parseNode(fields []string, asked string) (Node, error) {
+	const idField, addrField, flagsField, epochField, slotsField = 0, 1, 2, 6, 8
+	if len(fields) < slotsField {
+		return Node{}, fmt.Errorf("a line has %d fields", len(fields))
+	}
+	flags := strings.Split(fields[flagsField], ",")
+	node := Node{
+		ID:      fields[idField],
+		Primary: slices.Contains(flags, "master"),
+		Failed:  slices.Contains(flags, "fail"),
+	}
+	endpoint, _, _ := strings.Cut(fields[addrField], "@")
+	if !slices.Contains(flags, "handshake") && !slices.Contains(flags, "noaddr") {
+		node.Addr = JoinEndpoint(endpoint)
+	}
+	if node.Addr == "" && slices.Contains(flags, "myself") {
+		// A node learns its own address from its peers, and may have none.
+		node.Addr = asked
+	}
+	var err error
+	if node.Epoch, err = strconv.ParseInt(fields[epochField], 10, 64); err != nil {
+		return Node{}, fmt.Errorf("epoch of node %s: %w", node.ID, err)
+	}
+	for _, field := range fields[slotsField:] {
+		if strings.HasPrefix(field, "[") { // a slot on its way in or out
+			continue
+		}
+		slots, ok := parseSlots(field)
+		if !ok {
+			return Node{}, fmt.Errorf("node %s has slots %q", node.ID, field)
+		}
+		node.Slots = append(node.Slots, slots)
+	}
+	return node, nil
+}
+
+func parseSlots(field string) (SlotRange, bool) {
+	from, to, isRange := strings.Cut(field, "-")
+	if !isRange {
+		to = from
+	}
+	first, errFirst := strconv.Atoi(from)
+	last, errLast := strconv.Atoi(to)
+	return SlotRange{first, last}, errFirst == nil && errLast == nil && first <= last && last < keyhash.Slots
+}
+
+// JoinEndpoint turns Valkey's IP:PORT, which has no brackets around an IPv6
+// address, into one that can be dialled. It returns "" where the IP is missing.
+func JoinEndpoint(endpoint string) string {
+	colon := strings.LastIndexByte(endpoint, ':')
+	if colon <= 0 {
+		return ""
+	}
+	return net.JoinHostPort(endpoint[:colon], endpoint[colon+1:])
+}

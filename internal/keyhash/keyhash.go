@@ -1,0 +1,57 @@
+// Package keyhash says where a key lives. Its results are part of the stored
+// format: changing one strands every key written before the change.
+package keyhash
+
+import (
+	"bytes"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	// Partitions is the number of entries in a tenant's partition table.
+	Partitions = 4096
+	// Slots is the number of hash slots in a Valkey cluster.
+	Slots = 16384
+)
+
+// Tag returns the part of key that is hashed: the text between its first '{'
+// and the next '}', or the whole key where that is missing or empty. The
+// result aliases key.
+func Tag(key []byte) []byte {
+	if open := bytes.IndexByte(key, '{'); open >= 0 {
+		if size := bytes.IndexByte(key[open+1:], '}'); size > 0 {
+			return key[open+1 : open+1+size]
+		}
+	}
+	return key
+}
+
+// Partition returns the partition of a tag, which picks its cluster. It is
+// independent of Slot, so that any share of the partitions fills all of a
+// cluster's slots.
+func Partition(tag []byte) int {
+	return int(xxhash.Sum64(tag) % Partitions)
+}
+
+// Slot returns the Valkey hash slot of a tag, which picks its node.
+func Slot(tag []byte) int {
+	var crc uint16
+	for _, b := range tag {
+		crc = crc<<8 ^ crcTable[byte(crc>>8)^b]
+	}
+	return int(crc % Slots)
+}
+
+// crcTable holds CRC-16/XMODEM of every byte.
+var crcTable = func() (table [256]uint16) {
+	const polynomial = 0x1021
+	for b := range table {
+		crc := uint16(b) << 8
+		for range 8 {
+			crc = crc<<1 ^ crc>>15*polynomial
+		}
+		table[b] = crc
+	}
+	return table
+}()

@@ -1,0 +1,158 @@
+// Package snapshot defines everything a gateway needs in order to serve, and
+// how it fetches that from tenantd. It is all that the two planes know of each
+// other. A snapshot holds backend passwords, so it is never logged.
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"time"
+)
+
+// Format is the version of the encoding. A gateway refuses any other.
+const Format = 1
+
+// Snapshot is the registry as gateways see it, at one version.
+type Snapshot struct {
+	Format int `json:"format"`
+	// Version changes with every change to the rest.
+	Version  int64     `json:"version"`
+	Clusters []Cluster `json:"clusters"`
+	Tenants  []Tenant  `json:"tenants"`
+}
+
+// Kind is the way a cluster is deployed.
+type Kind string
+
+// The kinds of cluster.
+const (
+	KindCluster    Kind = "cluster"
+	KindStandalone Kind = "standalone"
+)
+
+// Cluster is a registered Valkey deployment.
+type Cluster struct {
+	Name string `json:"name"`
+	Kind Kind   `json:"kind"`
+	// Addrs are nodes to ask for the topology.
+	Addrs []string `json:"addrs"`
+	TLS   bool     `json:"tls"`
+	// Gateway is the user that reads the topology, uses the ledger and
+	// subscribes. It cannot reach a tenant's database.
+	Gateway User `json:"gateway"`
+}
+
+// User is an ACL user on a cluster's nodes.
+type User struct {
+	Name     string `json:"name"`
+	Password string `json:"password"`
+}
+
+// Mode is the way a tenant's keys are spread.
+type Mode string
+
+// The modes of a tenant.
+const (
+	ModeSharded Mode = "sharded"
+	ModeSingle  Mode = "single"
+)
+
+// TenantID identifies a tenant. Unlike a name, it is never reused.
+type TenantID int64
+
+// ChannelPrefix starts the engine's name for each of the tenant's channels.
+func (id TenantID) ChannelPrefix() string {
+	return "t" + strconv.FormatInt(int64(id), 10) + ":"
+}
+
+// LedgerKeys starts the name of every key that Leasehold keeps in database 0.
+const LedgerKeys = "lh:"
+
+// LedgerPrefix starts the name of each of the tenant's keys in database 0 of
+// its home cluster. It holds the ledger's format version and a hash tag.
+func (id TenantID) LedgerPrefix() string {
+	return LedgerKeys + "1:{t" + strconv.FormatInt(int64(id), 10) + "}:"
+}
+
+// Tenant is a keyspace that is ready to be served.
+type Tenant struct {
+	ID          TenantID     `json:"id"`
+	Name        string       `json:"name"`
+	Mode        Mode         `json:"mode"`
+	Quota       Quota        `json:"quota"`
+	Policy      Policy       `json:"policy"`
+	Credentials []Credential `json:"credentials"`
+	Placement   Placement    `json:"placement"`
+}
+
+// Quota is what a tenant may use across all gateways.
+type Quota struct {
+	MemoryBytes    int64 `json:"memory_bytes"`
+	OpsPerSecond   int64 `json:"ops_per_second"`
+	BytesPerSecond int64 `json:"bytes_per_second"`
+	Connections    int64 `json:"connections"`
+}
+
+// Eviction is what happens to a tenant at its memory quota.
+type Eviction string
+
+// The eviction policies.
+const (
+	EvictLRU         Eviction = "lru"
+	EvictVolatileLRU Eviction = "volatile-lru"
+	EvictNone        Eviction = "none"
+)
+
+// PartialReads is how MGET reports the keys whose node did not answer.
+type PartialReads string
+
+// The ways to report a partial read.
+const (
+	PartialNil   PartialReads = "nil"
+	PartialError PartialReads = "error"
+	PartialFail  PartialReads = "fail"
+)
+
+// ReadFrom is which of a shard's nodes serves reads.
+type ReadFrom string
+
+// The places to read from.
+const (
+	ReadPrimary ReadFrom = "primary"
+	ReadReplica ReadFrom = "replica"
+	ReadNearest ReadFrom = "nearest"
+)
+
+// Policy is how a tenant is served.
+type Policy struct {
+	Eviction           Eviction     `json:"eviction"`
+	TimeoutMS          int64        `json:"timeout_ms"`
+	PartialReads       PartialReads `json:"partial_reads"`
+	SplitTransactions  bool         `json:"split_transactions"`
+	Scripts            bool         `json:"scripts"`
+	HotKeyCache        bool         `json:"hot_key_cache"`
+	HotKeyOpsPerSecond int64        `json:"hot_key_ops_per_second"`
+	ReadFrom           ReadFrom     `json:"read_from"`
+}
+
+// Timeout is the time within which every request is answered.
+func (p Policy) Timeout() time.Duration {
+	return time.Duration(p.TimeoutMS) * time.Millisecond
+}
+
+// Credential lets a client sign in to a tenant.
+type Credential struct {
+	ID string `json:"id"`
+	// SecretHash is HashSecret of the secret.
+	SecretHash string `json:"secret_hash"`
+	ReadOnly   bool   `json:"read_only"`
+}
+
+// HashSecret returns the form in which a secret is stored. Secrets are long
+// and random, so a fast hash without salt is enough, and a secret alone finds
+// its credential.
+func HashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
