@@ -1,0 +1,259 @@
+package devstack
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// ClusterOptions describe a Valkey deployment. The zero value is three
+// primaries in cluster mode, fit for tenants to share.
+type ClusterOptions struct {
+	// Name defaults to one that is new in the Host.
+	Name string
+	// Kind defaults to snapshot.KindCluster.
+	Kind snapshot.Kind
+	// Primaries defaults to 3. A standalone cluster has one.
+	Primaries int
+	// Replicas is the number for each primary.
+	Replicas int
+	// MaxMemory is in bytes for each node, and defaults to DefaultMaxMemory.
+	MaxMemory int64
+	// Settings are added to those of a shared node, or replace them. An empty
+	// "aclfile" gives nodes that have no ACL file.
+	Settings Settings
+	// TLS, unless nil, makes the nodes speak only TLS.
+	TLS *Certificates
+
+	// firstPorts, unless zero, are the first node's ports, and the other
+	// nodes' follow on from them.
+	firstPorts nodePorts
+	password   string
+}
+
+// Cluster is a running Valkey deployment of either kind.
+type Cluster struct {
+	Name  string
+	Kind  snapshot.Kind
+	Admin snapshot.User
+
+	host    *Host
+	options ClusterOptions
+	bin     string
+
+	mu sync.Mutex
+	// shards holds each first primary, followed by its replicas.
+	shards [][]*Node
+}
+
+// StartCluster starts a deployment and waits until every node serves, agrees
+// on the slots, and is in sync with its primary.
+func (h *Host) StartCluster(ctx context.Context, options ClusterOptions) (*Cluster, error) {
+	c := &Cluster{
+		Name: options.Name, Kind: cmp.Or(options.Kind, snapshot.KindCluster),
+		Admin: snapshot.User{Name: "admin", Password: cmp.Or(options.password, rand.Text())},
+		host:  h, options: options,
+	}
+	if c.Name == "" {
+		c.Name = h.nextName(string(c.Kind))
+	}
+	if err := c.start(ctx); err != nil {
+		return nil, fmt.Errorf("start cluster %s: %w", c.Name, err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) (err error) {
+	primaries, form := cmp.Or(c.options.Primaries, 3), c.formCluster
+	if c.Kind == snapshot.KindStandalone {
+		primaries, form = cmp.Or(c.options.Primaries, 1), c.formStandalone
+	}
+	if primaries < 1 || c.options.Replicas < 0 || c.Kind == snapshot.KindStandalone && primaries > 1 {
+		return fmt.Errorf("kind %s cannot have %d primaries with %d replicas each", c.Kind, primaries, c.options.Replicas)
+	}
+	if c.bin, err = tools.Valkey().Find(ctx); err != nil {
+		return err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	c.shards = make([][]*Node, primaries)
+	for s := range c.shards {
+		c.shards[s] = make([]*Node, 1+c.options.Replicas)
+		for r := range c.shards[s] {
+			group.Go(func() (err error) {
+				c.shards[s][r], err = c.startNode(groupCtx, r*primaries+s)
+				return err
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return form(ctx)
+}
+
+func (c *Cluster) startNode(ctx context.Context, index int) (*Node, error) {
+	ports := nodePorts{c.options.firstPorts.client + index, c.options.firstPorts.bus + index}
+	if c.options.firstPorts == (nodePorts{}) {
+		first, err := c.host.ReservePorts(2)
+		if err != nil {
+			return nil, err
+		}
+		ports = nodePorts{first, first + 1}
+	}
+	node, err := c.host.startNode(ctx, nodeConfig{
+		name: fmt.Sprintf("%s.%d", c.Name, index+1), bin: c.bin, ports: ports,
+		settings: c.nodeSettings(ports), users: initialUsers(c.Admin), admin: c.Access(),
+	})
+	if err != nil || c.Kind != snapshot.KindCluster {
+		return node, err
+	}
+	if node.ID, err = node.Do(ctx, "CLUSTER", "MYID").ToString(); err != nil {
+		return nil, fmt.Errorf("CLUSTER MYID on %s: %w", node.Name(), err)
+	}
+	return node, nil
+}
+
+// Access returns how to sign in to the nodes as the admin.
+func (c *Cluster) Access() engine.Access {
+	access := engine.Access{User: c.Admin}
+	if c.options.TLS != nil {
+		access.TLS = c.options.TLS.ClientConfig
+	}
+	return access
+}
+
+// Primaries returns the nodes that were started as primaries.
+func (c *Cluster) Primaries() []*Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var primaries []*Node
+	for _, shard := range c.shards {
+		primaries = append(primaries, shard[0])
+	}
+	return primaries
+}
+
+// Replicas returns the nodes that were started as replicas of primary.
+func (c *Cluster) Replicas(primary *Node) []*Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, shard := range c.shards {
+		if shard[0] == primary {
+			return slices.Clone(shard[1:])
+		}
+	}
+	return nil
+}
+
+// Nodes returns the primaries, then the replicas.
+func (c *Cluster) Nodes() []*Node {
+	nodes := c.Primaries()
+	for _, primary := range c.Primaries() {
+		nodes = append(nodes, c.Replicas(primary)...)
+	}
+	return nodes
+}
+
+// Addrs returns the address of each of Nodes.
+func (c *Cluster) Addrs() []string {
+	var addrs []string
+	for _, node := range c.Nodes() {
+		addrs = append(addrs, node.Addr)
+	}
+	return addrs
+}
+
+// AddPrimary joins a new node, with no slots and no replicas, to the cluster.
+func (c *Cluster) AddPrimary(ctx context.Context) (*Node, error) {
+	if c.Kind != snapshot.KindCluster {
+		return nil, errors.New("a standalone cluster has only one primary")
+	}
+	others := c.Nodes()
+	node, err := c.startNode(ctx, len(others))
+	if err != nil {
+		return nil, err
+	}
+	if err := meet(ctx, node, running(others)); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	c.shards = append(c.shards, []*Node{node})
+	c.mu.Unlock()
+	return node, c.AwaitAgreement(ctx)
+}
+
+func (c *Cluster) formStandalone(ctx context.Context) error {
+	primary := c.Primaries()[0]
+	for _, replica := range c.Replicas(primary) {
+		if err := replica.must(ctx, "REPLICAOF", loopback, strconv.Itoa(primary.config.ports.client)); err != nil {
+			return err
+		}
+	}
+	return c.awaitReplicas(ctx)
+}
+
+func (c *Cluster) formCluster(ctx context.Context) error {
+	primaries, nodes := c.Primaries(), c.Nodes()
+	for i, primary := range primaries {
+		first, next := i*keyhash.Slots/len(primaries), (i+1)*keyhash.Slots/len(primaries)
+		if err := primary.must(ctx, "CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(next-1)); err != nil {
+			return err
+		}
+	}
+	for i, node := range nodes {
+		// Distinct epochs and direct meetings save many rounds of gossip.
+		if err := node.must(ctx, "CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(len(nodes)-i)); err != nil {
+			return err
+		}
+		if err := meet(ctx, node, nodes[:i]); err != nil {
+			return err
+		}
+	}
+	for _, primary := range primaries {
+		for _, replica := range c.Replicas(primary) {
+			// This fails until the replica has heard from its primary.
+			if err := await(ctx, replica.Name()+" to follow its primary", func(ctx context.Context) error {
+				return replica.must(ctx, "CLUSTER", "REPLICATE", primary.ID)
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.awaitReplicas(ctx); err != nil {
+		return err
+	}
+	return c.AwaitAgreement(ctx)
+}
+
+func meet(ctx context.Context, node *Node, others []*Node) error {
+	for _, other := range others {
+		ports := other.config.ports
+		if err := node.must(ctx, "CLUSTER", "MEET", loopback, strconv.Itoa(ports.client), strconv.Itoa(ports.bus)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) awaitReplicas(ctx context.Context) error {
+	return await(ctx, "replicas to sync", func(ctx context.Context) error {
+		for _, replica := range c.Nodes()[len(c.Primaries()):] {
+			if err := replica.expect(ctx, "master_link_status:up", "INFO", "replication"); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,187 @@
+package devstack
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/devstack/tools"
+)
+
+const postgresUser = "leasehold"
+
+// Postgres is a running Postgres server. Pause freezes only the process that
+// accepts connections, and not the sessions that are open.
+type Postgres struct {
+	*Process
+	config postgresConfig
+}
+
+type postgresConfig struct {
+	name     string
+	port     int
+	password string
+	// durable makes the data survive a crash of the machine.
+	durable bool
+}
+
+// StartPostgres starts a new, empty server.
+func (h *Host) StartPostgres(ctx context.Context) (*Postgres, error) {
+	return h.startPostgres(ctx, postgresConfig{name: h.nextName("postgres"), password: rand.Text()})
+}
+
+// URL returns the address, with the password, of the server's first database.
+func (p *Postgres) URL() string { return p.config.url("postgres") }
+
+// NewDatabase creates an empty database and returns its URL.
+func (p *Postgres) NewDatabase(ctx context.Context) (string, error) {
+	name := "db_" + strings.ToLower(rand.Text())
+	if err := p.config.exec(ctx, "CREATE DATABASE "+name); err != nil {
+		return "", fmt.Errorf("create a database: %w", err)
+	}
+	return p.config.url(name), nil
+}
+
+func (c postgresConfig) url(database string) string {
+	address := url.URL{
+		Scheme: "postgres", User: url.UserPassword(postgresUser, c.password),
+		Host: Addr(c.port), Path: database, RawQuery: "sslmode=disable",
+	}
+	return address.String()
+}
+
+func (c postgresConfig) exec(ctx context.Context, statement string) error {
+	conn, err := pgx.Connect(ctx, c.url("postgres"))
+	if err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, statement)
+	return errors.Join(err, conn.Close(ctx))
+}
+
+// startPostgres starts the server with the given name, on the data that an
+// earlier one of that name left.
+func (h *Host) startPostgres(ctx context.Context, config postgresConfig) (*Postgres, error) {
+	bin, err := tools.Postgres().Find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if config.port, err = h.portOrFree(config.port); err != nil {
+		return nil, err
+	}
+	home, err := h.openPostgresHome(config.name)
+	if err != nil {
+		return nil, fmt.Errorf("prepare the folder of %s: %w", config.name, err)
+	}
+	if _, err = os.Stat(home.path("data")); errors.Is(err, fs.ErrNotExist) {
+		err = h.initdb(ctx, bin, home, config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create the data of %s: %w", config.name, err)
+	}
+	program := home.program(config.name, filepath.Join(bin, "postgres"),
+		"-D", home.childPath("data"), "-h", loopback, "-p", strconv.Itoa(config.port),
+		"-c", "unix_socket_directories=",
+		"-c", "fsync="+strconv.FormatBool(config.durable),
+		"-c", "max_connections=300",
+		"-c", "shared_buffers=32MB",
+		// The default leaves files in /dev/shm when the server is killed.
+		"-c", "dynamic_shared_memory_type=mmap")
+	// Unlike SIGTERM, these do not wait for clients; unlike SIGKILL, they take
+	// the server's own children along.
+	program.stopSignal, program.orphanSignal = syscall.SIGINT, syscall.SIGQUIT
+	program.Ready = func(ctx context.Context) error { return config.exec(ctx, "SELECT 1") }
+	process, err := h.Run(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	return &Postgres{Process: process, config: config}, nil
+}
+
+// initdb works in a draft folder, so that an interrupted run is never taken
+// for data.
+func (h *Host) initdb(ctx context.Context, bin string, home postgresHome, config postgresConfig) error {
+	if err := os.RemoveAll(home.path("draft")); err != nil {
+		return err
+	}
+	if err := os.WriteFile(home.path("password"), []byte(config.password), 0o600); err != nil {
+		return err
+	}
+	if err := home.handOver("password"); err != nil {
+		return err
+	}
+	process, err := h.Run(ctx, home.program(config.name+"-initdb", filepath.Join(bin, "initdb"),
+		"--pgdata", home.childPath("draft"), "--username", postgresUser, "--pwfile", home.childPath("password"),
+		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync"))
+	if err != nil {
+		return err
+	}
+	state, err := process.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	if !state.Success() {
+		return fmt.Errorf("initdb failed (%s):\n%s", state, process.LogTail(8))
+	}
+	return errors.Join(os.Remove(home.path("password")), os.Rename(home.path("draft"), home.path("data")))
+}
+
+// postgresHome is the folder of one server. Under root the server runs as
+// another user, who owns this folder but may be shut out of those above it.
+type postgresHome struct {
+	folder *os.File
+	// user is nil where the server runs as the current user.
+	user *syscall.Credential
+}
+
+func (h *Host) openPostgresHome(name string) (postgresHome, error) {
+	user, err := tools.Postgres().User()
+	if err != nil {
+		return postgresHome{}, err
+	}
+	path := filepath.Join(h.dir, name)
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return postgresHome{}, err
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return postgresHome{}, err
+	}
+	h.hold(folder)
+	home := postgresHome{folder: folder, user: user}
+	return home, home.handOver(".")
+}
+
+func (home postgresHome) path(name string) string { return filepath.Join(home.folder.Name(), name) }
+
+// childPath is path as the server must spell it.
+func (home postgresHome) childPath(name string) string {
+	if home.user == nil {
+		return home.path(name)
+	}
+	return filepath.Join(inheritedPath(home.folder), name)
+}
+
+func (home postgresHome) handOver(name string) error {
+	if home.user == nil {
+		return nil
+	}
+	return os.Lchown(home.path(name), int(home.user.Uid), int(home.user.Gid))
+}
+
+func (home postgresHome) program(name string, args ...string) Program {
+	return Program{
+		Name: name, Args: args, Env: []string{"LC_ALL=C"},
+		dir: "/", user: home.user, files: []*os.File{home.folder},
+	}
+}

@@ -1,0 +1,66 @@
+package devstack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/internal/engine"
+)
+
+// AwaitAgreement waits until every running node of a cluster-mode deployment
+// serves, and sees the same members, roles and slots. None may be paused.
+func (c *Cluster) AwaitAgreement(ctx context.Context) error {
+	return await(ctx, "the nodes of "+c.Name+" to agree", func(ctx context.Context) error {
+		all := c.Nodes()
+		var agreed []engine.Node
+		for _, node := range running(all) {
+			if err := node.expect(ctx, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
+				return err
+			}
+			view, err := node.View(ctx)
+			if err != nil {
+				return err
+			}
+			if len(view) != len(all) {
+				return fmt.Errorf("%s knows %d of %d nodes", node.Name(), len(view), len(all))
+			}
+			slices.SortFunc(view, func(a, b engine.Node) int { return strings.Compare(a.ID, b.ID) })
+			if agreed != nil && !slices.EqualFunc(agreed, view, sameDuties) {
+				return fmt.Errorf("%s sees %v, and another node %v", node.Name(), view, agreed)
+			}
+			agreed = view
+		}
+		return nil
+	})
+}
+
+func sameDuties(a, b engine.Node) bool {
+	return a.ID == b.ID && a.Primary == b.Primary && slices.Equal(a.Slots, b.Slots)
+}
+
+// Owner returns the primary of a slot, as the first running node sees it.
+func (c *Cluster) Owner(ctx context.Context, slot int) (*Node, error) {
+	nodes := c.Nodes()
+	up := running(nodes)
+	if len(up) == 0 {
+		return nil, errors.New("no node of " + c.Name + " is running")
+	}
+	view, err := up[0].View(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, member := range view {
+		owns := slices.ContainsFunc(member.Slots, func(r engine.SlotRange) bool { return r.First <= slot && slot <= r.Last })
+		if i := slices.IndexFunc(nodes, func(n *Node) bool { return n.ID == member.ID }); owns && i >= 0 {
+			return nodes[i], nil
+		}
+	}
+	return nil, fmt.Errorf("no node of %s owns slot %d", c.Name, slot)
+}
+
+func running(nodes []*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !n.Running() })
+}
