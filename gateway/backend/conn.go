@@ -1,0 +1,192 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/engine"
+)
+
+// conn is a connection that is signed in and on its database.
+type conn struct {
+	net.Conn
+	replies resp.ReplyReader
+}
+
+func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, engine.DialTimeout)
+	defer cancel()
+	socket, err := link.cluster.access().Connect(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: socket, replies: resp.ReplyReader{MaxBytes: link.profile.MaxReply}}
+	keep := context.AfterFunc(ctx, c.close)
+	err = c.handshake(&link.profile)
+	if !keep() {
+		return nil, fmt.Errorf("sign in: %w", ctx.Err())
+	}
+	if err != nil {
+		c.close()
+		return nil, fmt.Errorf("sign in as %s: %w", link.profile.User.Name, err)
+	}
+	return c, nil
+}
+
+// close has nobody to tell of an error: the connection is given up either way.
+func (c *conn) close() { _ = c.Close() }
+
+// handshake waits for every answer, because after a failed AUTH or SELECT the
+// node would run what follows as another user or in another database.
+func (c *conn) handshake(profile *Profile) error {
+	commands := [][]string{{"HELLO", strconv.Itoa(int(profile.Version)), "AUTH", profile.User.Name, profile.User.Password}}
+	if profile.Database != 0 {
+		commands = append(commands, []string{"SELECT", strconv.Itoa(profile.Database)})
+	}
+	commands = append(commands, profile.Setup...)
+	var wire []byte
+	for _, words := range commands {
+		wire = resp.AppendCommand(wire, words...)
+	}
+	if _, err := c.Write(wire); err != nil {
+		return err
+	}
+	for len(commands) > 0 {
+		reply, ok, err := c.replies.Next()
+		switch {
+		case !ok && err == nil:
+			_, err = c.replies.Fill(c.Conn)
+		case reply.Kind == '-':
+			err = fmt.Errorf("%s: %s", commands[0][0], resp.Text(reply.Wire))
+		case reply.Kind != '>':
+			commands = commands[1:]
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// serve writes jobs and reads replies until either fails or ctx ends.
+func (p *Pipe) serve(ctx context.Context, c *conn) error {
+	p.link.cluster.open.Add(1)
+	defer p.link.cluster.open.Add(-1)
+	group, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, func() {
+		c.close()
+		p.Flush()
+	})
+	group.Go(func() error { return p.read(c) })
+	group.Go(func() error { return p.write(ctx, c) })
+	return group.Wait()
+}
+
+func (p *Pipe) write(ctx context.Context, c *conn) error {
+	var buf []byte
+	for ctx.Err() == nil {
+		var out []byte
+		if out, buf = p.take(buf[:0]); len(out) == 0 {
+			<-p.wake
+			// Other clients may be ready to add to the queue. Letting them
+			// run first turns many small writes into one.
+			runtime.Gosched()
+		} else if _, err := c.Write(out); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// take moves jobs from waiting to sent, and returns their bytes: gathered in
+// buf, or one large job's own.
+func (p *Pipe) take(buf []byte) (out, grown []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.waiting.Len() > 0 && len(buf) < LargeWire {
+		large := len(p.waiting.At(0).Wire) > LargeWire
+		if large && len(buf) > 0 {
+			break
+		}
+		job := p.waiting.Pop()
+		wire := job.Wire
+		job.Wire = nil
+		if job.Wait > 0 {
+			job.Deadline = job.Deadline.Add(job.Wait)
+		}
+		p.tracked = p.tracked || job.Tracked
+		p.sent.Push(job)
+		if large {
+			return wire, buf
+		}
+		buf = append(buf, wire...)
+	}
+	return buf, buf
+}
+
+var (
+	errUnexpectedReply = errors.New("a reply came that no command asked for")
+	errPushTooLarge    = errors.New("a push was over the limit for replies")
+)
+
+func (p *Pipe) read(c *conn) error {
+	var batch Batch
+	var refusal []byte
+	defer batch.Flush()
+	for {
+		reply, ok, err := c.replies.Next()
+		switch {
+		case err != nil:
+		case !ok:
+			batch.Flush()
+			_, err = c.replies.Fill(c.Conn)
+		case reply.Kind != '>':
+			refusal, err = p.deliver(reply, refusal, &batch)
+		case reply.Wire == nil:
+			err = errPushTooLarge
+		case p.listener != nil:
+			p.listener.Pushed(reply.Wire, &batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// deliver gives a reply to the oldest job. It returns the refusal to pass with
+// the next reply.
+func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, error) {
+	p.mu.Lock()
+	if p.sent.Len() == 0 {
+		p.mu.Unlock()
+		return nil, errUnexpectedReply
+	}
+	p.clock.silentSince = time.Time{}
+	if job := p.sent.At(0); job.Skip > 0 {
+		job.Skip--
+		p.mu.Unlock()
+		if refusal == nil && reply.Kind == '-' {
+			refusal = append(refusal, reply.Wire...)
+		}
+		return refusal, nil
+	}
+	receiver := p.sent.Pop().Receiver
+	p.mu.Unlock()
+
+	switch {
+	case receiver == nil:
+	case reply.Wire == nil:
+		receiver.Failed(TooLarge, batch)
+	default:
+		receiver.Received(reply.Wire, refusal, batch)
+	}
+	return nil, nil
+}

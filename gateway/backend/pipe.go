@@ -1,0 +1,149 @@
+package backend
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/fifo"
+)
+
+// Pipe carries jobs to one node in order, over a connection that it opens when
+// there is work.
+type Pipe struct {
+	// Fixed.
+	link      *Link
+	addr      string
+	listener  Listener
+	dedicated bool
+	wake      chan struct{} // tells the writer to look again
+
+	mu      sync.Mutex
+	waiting fifo.Queue[Job] // not yet written
+	// sent holds the jobs whose replies are due. One whose deadline has passed
+	// keeps its place, without a receiver, so that its reply is dropped.
+	sent    fifo.Queue[Job]
+	hangUp  context.CancelFunc // ends the present connection; nil without one
+	closed  bool
+	held    bool // a borrower has it
+	tracked bool // the present connection has carried a Tracked job
+	clock   clock
+}
+
+func newPipe(link *Link, addr string, listener Listener, dedicated bool) *Pipe {
+	return &Pipe{
+		link: link, addr: addr, listener: listener, dedicated: dedicated, held: dedicated,
+		wake: make(chan struct{}, 1),
+	}
+}
+
+// Addr returns the address of the pipe's node.
+func (p *Pipe) Addr() string { return p.addr }
+
+// Send queues a job, to be written after the next Flush. The queue's length is
+// bounded by its senders' windows, and its age by their deadlines.
+func (p *Pipe) Send(job *Job) {
+	p.mu.Lock()
+	if p.closed || p.hangUp == nil && !p.connectLocked() {
+		p.mu.Unlock()
+		job.Receiver.Failed(Unreachable, nil)
+		return
+	}
+	p.waiting.Push(*job)
+	p.clock.used = true
+	p.wakeByLocked(job.Deadline)
+	p.mu.Unlock()
+}
+
+// Flush has the queued jobs written. It does not wait.
+func (p *Pipe) Flush() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Close fails the pipe's jobs and all later ones. It does not wait.
+func (p *Pipe) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	if p.hangUp != nil {
+		p.hangUp()
+	}
+}
+
+// setHeld lends a dedicated pipe or takes it back, and reports whether it is
+// fit for that: open, with no reply still due.
+func (p *Pipe) setHeld(held bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.held = held
+	return !p.closed && p.sent.Len() == 0
+}
+
+func (p *Pipe) connectLocked() bool {
+	ctx, cancel := context.WithCancel(p.link.ctx)
+	if !p.link.start(func() { p.run(ctx, cancel) }) {
+		cancel()
+		return false
+	}
+	p.hangUp = cancel
+	return true
+}
+
+// run is the life of one connection.
+func (p *Pipe) run(ctx context.Context, hangUp context.CancelFunc) {
+	defer hangUp()
+	profile := &p.link.profile
+	if p.dedicated || profile.Private {
+		if !profile.Dedicated.take() {
+			p.disconnected(false, Exhausted)
+			return
+		}
+		defer profile.Dedicated.release()
+	}
+	conn, err := dial(ctx, p.link, p.addr)
+	if err == nil {
+		err = p.serve(ctx, conn)
+	}
+	if ctx.Err() == nil {
+		p.link.cluster.connectionFailed(p.addr, err)
+	}
+	p.disconnected(conn != nil, Unreachable)
+}
+
+// disconnected fails the jobs that the connection took with it. After one that
+// had worked, those not yet written get a new connection; otherwise they fail
+// for the reason given.
+func (p *Pipe) disconnected(worked bool, why Failure) {
+	p.mu.Lock()
+	sent, waiting := p.sent, p.waiting
+	deaf := p.tracked || p.dedicated
+	p.sent, p.hangUp, p.tracked = fifo.Queue[Job]{}, nil, false
+	p.closed = p.closed || p.dedicated
+	p.clock.silentSince = time.Time{}
+	if worked && waiting.Len() > 0 && !p.closed && p.connectLocked() {
+		waiting = fifo.Queue[Job]{}
+	} else {
+		p.waiting = fifo.Queue[Job]{}
+		p.clock.stop()
+	}
+	p.mu.Unlock()
+
+	if deaf && p.listener != nil {
+		p.listener.Lost()
+	}
+	fail(&sent, Lost)
+	fail(&waiting, why)
+}
+
+func fail(jobs *fifo.Queue[Job], why Failure) {
+	var batch Batch
+	for jobs.Len() > 0 {
+		if job := jobs.Pop(); job.Receiver != nil {
+			job.Receiver.Failed(why, &batch)
+		}
+	}
+	batch.Flush()
+}

@@ -1,0 +1,78 @@
+package backend
+
+import (
+	"slices"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/keyhash"
+)
+
+// Topology is one view of a cluster. It never changes; a new view is a new value.
+type Topology struct {
+	// Primaries are the nodes that own slots, in order of address.
+	Primaries []string
+	// members are all the nodes, in order of address.
+	members []string
+	// owners holds, for each slot, 1 more than its owner's index in Primaries,
+	// or 0 where it has none.
+	owners [keyhash.Slots]uint16
+
+	outdated chan struct{}
+}
+
+func newTopology(nodes []engine.Node) *Topology {
+	t := &Topology{outdated: make(chan struct{})}
+	for _, node := range nodes {
+		t.members = append(t.members, node.Addr)
+		if len(node.Slots) > 0 {
+			t.Primaries = append(t.Primaries, node.Addr)
+		}
+	}
+	slices.Sort(t.members)
+	slices.Sort(t.Primaries)
+	t.Primaries = slices.Compact(t.Primaries)
+	for _, node := range nodes {
+		index, _ := slices.BinarySearch(t.Primaries, node.Addr)
+		for _, slots := range node.Slots {
+			for slot := slots.First; slot <= slots.Last; slot++ {
+				t.owners[slot] = uint16(index + 1)
+			}
+		}
+	}
+	return t
+}
+
+// Owner returns the primary that serves a slot, or "" where none is known. A
+// standalone primary serves them all.
+func (t *Topology) Owner(slot int) string {
+	if t.owners[slot] == 0 {
+		return ""
+	}
+	return t.Primaries[t.owners[slot]-1]
+}
+
+// RunEnd returns the last of the consecutive slots from slot on that have the
+// same owner.
+func (t *Topology) RunEnd(slot int) int {
+	for slot+1 < keyhash.Slots && t.owners[slot+1] == t.owners[slot] {
+		slot++
+	}
+	return slot
+}
+
+// Complete reports whether every slot has an owner.
+func (t *Topology) Complete() bool { return !slices.Contains(t.owners[:], 0) }
+
+// Lists reports whether addr is one of the cluster's nodes. No other address is
+// ever dialled, whatever a redirect says.
+func (t *Topology) Lists(addr string) bool {
+	_, found := slices.BinarySearch(t.members, addr)
+	return found
+}
+
+// Outdated is closed when a newer view has replaced this one.
+func (t *Topology) Outdated() <-chan struct{} { return t.outdated }
+
+func (t *Topology) equal(other *Topology) bool {
+	return t.owners == other.owners && slices.Equal(t.Primaries, other.Primaries) && slices.Equal(t.members, other.members)
+}

@@ -1,0 +1,41 @@
+// Package fifo is a queue that allocates only when it grows.
+package fifo
+
+// keptRoom is the most room that an empty queue holds on to.
+const keptRoom = 4096
+
+// Queue is a first-in, first-out queue. The zero value is empty and ready.
+type Queue[T any] struct {
+	ring       []T // its length is a power of two
+	head, size int
+}
+
+// Len returns the number of items.
+func (q *Queue[T]) Len() int { return q.size }
+
+// At returns the ith oldest item, valid until the queue next changes.
+func (q *Queue[T]) At(i int) *T { return &q.ring[(q.head+i)&(len(q.ring)-1)] }
+
+// Push adds an item at the back.
+func (q *Queue[T]) Push(item T) {
+	if q.size == len(q.ring) {
+		grown := make([]T, max(4, 2*q.size))
+		n := copy(grown, q.ring[q.head:])
+		copy(grown[n:], q.ring[:q.head])
+		q.ring, q.head = grown, 0
+	}
+	*q.At(q.size) = item
+	q.size++
+}
+
+// Pop removes the oldest item. The queue must not be empty.
+func (q *Queue[T]) Pop() T {
+	var zero T
+	item := q.ring[q.head]
+	q.ring[q.head] = zero
+	q.head = (q.head + 1) & (len(q.ring) - 1)
+	if q.size--; q.size == 0 && len(q.ring) > keptRoom {
+		q.ring, q.head = nil, 0
+	}
+	return item
+}

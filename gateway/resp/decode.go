@@ -1,0 +1,71 @@
+package resp
+
+import "bytes"
+
+// The functions here look into a whole reply. Their results alias it.
+
+// IsError reports whether reply is an error.
+func IsError(reply []byte) bool { return len(reply) > 0 && reply[0] == '-' }
+
+// ErrorCode returns the first word of an error, or nil for any other reply.
+func ErrorCode(reply []byte) []byte {
+	if !IsError(reply) {
+		return nil
+	}
+	text := Text(reply)
+	if space := bytes.IndexByte(text, ' '); space >= 0 {
+		return text[:space]
+	}
+	return text
+}
+
+// IsNull reports whether reply is a null of either protocol.
+func IsNull(reply []byte) bool {
+	return string(reply) == "_\r\n" || string(reply) == "$-1\r\n" || string(reply) == "*-1\r\n"
+}
+
+// Text returns the content of a bulk string, or the line of a simple reply.
+func Text(reply []byte) []byte {
+	line, rest := cutLine(reply)
+	if len(rest) >= 2 && reply[0] == '$' {
+		return rest[:len(rest)-2]
+	}
+	return line
+}
+
+// Integer returns the value of an integer reply, and false for any other.
+func Integer(reply []byte) (int64, bool) {
+	if len(reply) == 0 || reply[0] != ':' {
+		return 0, false
+	}
+	return ParseInt(Text(reply))
+}
+
+// Elements returns the elements of an array, set or push, each a whole reply,
+// and nil for any other reply.
+func Elements(reply []byte) [][]byte {
+	line, rest := cutLine(reply)
+	count, ok := ParseInt(line)
+	if !ok || count < 0 || reply[0] != '*' && reply[0] != '~' && reply[0] != '>' {
+		return nil
+	}
+	elements := make([][]byte, 0, min(int(count), len(rest)))
+	for range count {
+		scan := scanner{values: 1}
+		n, err := scan.advance(rest)
+		if err != nil || !scan.done() {
+			return nil
+		}
+		elements, rest = append(elements, rest[:n:n]), rest[n:]
+	}
+	return elements
+}
+
+// cutLine returns a reply's first line, less its kind and CRLF, and the rest.
+func cutLine(reply []byte) (line, rest []byte) {
+	end := bytes.IndexByte(reply, '\n')
+	if end < 2 {
+		return nil, nil
+	}
+	return reply[1 : end-1], reply[end+1:]
+}

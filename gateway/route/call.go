@@ -1,0 +1,164 @@
+package route
+
+import (
+	"bytes"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/engine"
+)
+
+// ScriptMark starts every error that a tenant's script returns or raises. A
+// script can say anything after it has written, so such an error is passed on
+// without the mark and never acted on.
+const ScriptMark = "LHSCRIPT "
+
+// Waiter gets the reply to a call, exactly once.
+type Waiter interface {
+	// Answer must not block. The reply is valid only during the call. A
+	// failure comes as an error reply.
+	Answer(reply []byte, batch *backend.Batch)
+}
+
+// Call is a command, or commands that run together, bound for one node. From
+// Send until its Waiter is answered, it and its bytes belong to the Line.
+type Call struct {
+	Wire []byte
+	// Skip is the number of replies that come before the one that matters.
+	Skip int
+	To   Target
+	// Writes says that the call may change keys.
+	Writes bool
+	// Fragile says that a node may refuse this call and yet run a later one on
+	// the same key. That holds for a call on several keys of a slot that is on
+	// the move, and for one with a Fallback.
+	Fragile bool
+	// Fallback replaces Wire where the node does not have the script.
+	Fallback []byte
+	// Tracked says that Wire begins with CLIENT CACHING YES, which Skip counts.
+	Tracked bool
+	// Wait is how long the node may block before it answers.
+	Wait time.Duration
+	// Via, if not nil, supplies the connection in place of a shared one.
+	Via    *Lease
+	Waiter Waiter
+
+	// Untracked is set, before the Waiter is answered, where no node can be
+	// trusted to send invalidations for the keys that the call read.
+	Untracked bool
+
+	line     *Line
+	serial   uint64 // its position among the line's calls
+	deadline time.Time
+	sentAt   time.Time
+	detour   detour
+}
+
+// detour is what the last node to refuse a call said.
+type detour struct {
+	// count is the number of times that the call has been refused.
+	count int
+	// node is where to go instead, if the topology lists it.
+	node   string
+	asking bool
+	// later says that nothing will have changed yet if it is sent at once.
+	later bool
+}
+
+// Received acts on a node's reply.
+func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
+	if refusal != nil {
+		c.Untracked = true
+	}
+	if reply[0] != '-' {
+		c.line.finish(c, reply, batch)
+		return
+	}
+	if refusal != nil && string(resp.ErrorCode(reply)) == "EXECABORT" {
+		reply = refusal // what aborted the transaction decides what to do
+	} else {
+		refusal = nil
+	}
+	cluster := c.line.keys.Clusters[c.To.Cluster]
+	switch code := string(resp.ErrorCode(reply)); {
+	case code == "MOVED":
+		node := redirectTarget(reply)
+		cluster.Refresh(node)
+		c.bounce(detour{node: node}, batch)
+	case code == "ASK":
+		c.bounce(detour{node: redirectTarget(reply), asking: true}, batch)
+	case code == "TRYAGAIN":
+		c.bounce(detour{later: true}, batch)
+	case code == "NOSCRIPT" && c.Fallback != nil:
+		c.Wire, c.Fallback = c.Fallback, nil
+		c.bounce(detour{node: c.detour.node, asking: c.detour.asking}, batch)
+	case notServing(code) != "":
+		cluster.Refresh("")
+		c.line.finish(c, unavailable(notServing(code)), batch)
+	case refusal != nil:
+		c.line.finish(c, c.line.clean(Aborted(refusal)), batch)
+	default:
+		c.line.finish(c, c.line.clean(reply), batch)
+	}
+}
+
+// Failed answers a call that has no reply.
+func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
+	if c.Via != nil && c.Via.watching && why == backend.Unreachable {
+		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
+		return
+	}
+	c.line.finish(c, failureReply(why), batch)
+}
+
+func (c *Call) bounce(d detour, batch *backend.Batch) {
+	if c.Via != nil && c.Via.watching {
+		// The watch does not move with the keys, so it can vouch for nothing.
+		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
+		return
+	}
+	if c.Wait > 0 {
+		blocked := min(time.Since(c.sentAt), c.Wait)
+		c.deadline = c.deadline.Add(blocked)
+	}
+	d.count = c.detour.count + 1
+	c.detour, c.Untracked = d, true
+	c.line.park(c)
+}
+
+// redirectTarget returns the address in "-MOVED 3999 10.0.0.1:6381".
+func redirectTarget(reply []byte) string {
+	text := resp.Text(reply)
+	return engine.JoinEndpoint(string(text[bytes.LastIndexByte(text, ' ')+1:]))
+}
+
+// job returns what to send for the call's next attempt.
+func (c *Call) job() backend.Job {
+	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Receiver: c}
+	if c.Wait > 0 {
+		c.sentAt = time.Now()
+	}
+	if c.detour.asking {
+		// ASKING and CLIENT CACHING each apply to the next command alone, so
+		// one takes the other's place.
+		if c.Tracked {
+			job.Wire, job.Skip, job.Tracked = job.Wire[len(CachingYes):], job.Skip-1, false
+		}
+		job.Wire, job.Skip = append(resp.AppendCommand(nil, "ASKING"), job.Wire...), job.Skip+1
+	}
+	return job
+}
+
+// CachingYes asks a node to track the keys that the next command reads.
+const CachingYes = "*3\r\n$6\r\nCLIENT\r\n$7\r\nCACHING\r\n$3\r\nYES\r\n"
+
+// Track has the node track the keys that the call reads.
+func (c *Call) Track() {
+	c.Wire = append([]byte(CachingYes), c.Wire...)
+	if c.Fallback != nil {
+		c.Fallback = append([]byte(CachingYes), c.Fallback...)
+	}
+	c.Skip++
+	c.Tracked = true
+}

@@ -1,0 +1,80 @@
+package route
+
+import (
+	"bytes"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+)
+
+// CrossSlot is the error for a command whose keys are in different places.
+func CrossSlot() []byte {
+	return resp.Errorf("CROSSSLOT Keys in request don't share a hash tag; give them one, as in {user1}:a and {user1}:b, or use a tenant in mode single")
+}
+
+// CrossSlotTransaction is the error for a transaction that spans places.
+func CrossSlotTransaction() []byte {
+	return resp.Errorf("CROSSSLOT Keys in transaction don't share a hash tag; give them one, as in {user1}:a and {user1}:b, turn on the policy split_transactions, or use a tenant in mode single")
+}
+
+// Aborted is EXEC's error for a transaction that cause, an error, kept from running.
+func Aborted(cause []byte) []byte {
+	return resp.Errorf("EXECABORT Transaction discarded because of: %s", bytes.TrimPrefix(resp.Text(cause), []byte("ERR ")))
+}
+
+// TooLarge is the error for a reply that is over the limit.
+func TooLarge() []byte {
+	return resp.Errorf("ERR the command ran, but its reply is larger than the gateway holds for one client; ask for less at a time")
+}
+
+// Unmapped is the error for keys that no node is known to serve.
+func Unmapped() []byte { return unavailable("no node is known to serve these keys") }
+
+func unavailable(cause string) []byte {
+	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
+}
+
+func failureReply(why backend.Failure) []byte {
+	const unknown = "a write may have run, so retry only what is safe to repeat"
+	switch why {
+	case backend.Exhausted:
+		return unavailable("the tenant has too many blocked, watching or subscribed clients on this gateway")
+	case backend.NoReply:
+		return resp.Errorf("TIMEOUT no reply came within the tenant's timeout_ms; %s", unknown)
+	case backend.Lost:
+		return resp.Errorf("TIMEOUT the connection to the node broke before its reply came; %s", unknown)
+	case backend.TooLarge:
+		return TooLarge()
+	default:
+		return unavailable("the node that holds these keys cannot be reached")
+	}
+}
+
+// notServing explains an error code with which a node refuses commands for a
+// while. It returns "" for any other code.
+func notServing(code string) string {
+	switch code {
+	case "CLUSTERDOWN":
+		return "the cluster that holds these keys is down"
+	case "LOADING":
+		return "the node that holds these keys is starting"
+	case "MASTERDOWN", "READONLY", "NOREPLICAS":
+		return "the node that holds these keys is failing over"
+	case "BUSY":
+		return "the node that holds these keys is busy with a script"
+	}
+	return ""
+}
+
+// clean readies a node's error for the tenant.
+func (l *Line) clean(reply []byte) []byte {
+	if text, marked := bytes.CutPrefix(reply[1:], []byte(ScriptMark)); marked {
+		reply = append([]byte{'-'}, text...)
+	}
+	for _, link := range l.links {
+		if user := []byte(link.User()); bytes.Contains(reply, user) {
+			reply = bytes.ReplaceAll(reply, user, []byte(l.Name))
+		}
+	}
+	return reply
+}

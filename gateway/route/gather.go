@@ -1,0 +1,106 @@
+package route
+
+import (
+	"bytes"
+	"sync/atomic"
+
+	"example.com/leasehold/gateway/backend"
+)
+
+// gathering holds the replies to calls that are answered as one.
+type gathering struct {
+	line    *Line
+	calls   []Call
+	replies [][]byte
+	left    atomic.Int64
+	held    atomic.Int64
+	// overflowed says that replies were dropped to stay within the limit.
+	overflowed atomic.Bool
+	done       func(g *gathering, batch *backend.Batch)
+}
+
+// piece is the Waiter of one of a gathering's calls.
+type piece struct {
+	of    *gathering
+	index int
+}
+
+func (p *piece) Answer(reply []byte, batch *backend.Batch) {
+	g := p.of
+	if size := int64(len(reply)); g.line.gathered.Add(size) > int64(g.line.MaxReply) {
+		g.line.gathered.Add(-size)
+		g.overflowed.Store(true)
+	} else {
+		g.held.Add(size)
+		g.replies[p.index] = bytes.Clone(reply)
+	}
+	if g.left.Add(-1) == 0 {
+		g.line.gathered.Add(-g.held.Load())
+		g.done(g, batch)
+	}
+}
+
+// gather starts calls, at least one, whose order among themselves does not
+// matter, and calls done when all are answered.
+func (l *Line) gather(calls []Call, done func(*gathering, *backend.Batch)) {
+	g := &gathering{line: l, calls: calls, replies: make([][]byte, len(calls)), done: done}
+	g.left.Store(int64(len(calls)))
+	pieces := make([]piece, len(calls))
+
+	l.mu.Lock()
+	for i := range calls {
+		l.awaitTurnLocked(&calls[i])
+	}
+	for i := range calls {
+		pieces[i] = piece{g, i}
+		calls[i].Waiter = &pieces[i]
+		l.enterLocked(&calls[i])
+	}
+	l.mu.Unlock()
+	for i := range calls {
+		l.dispatch(&calls[i])
+	}
+}
+
+// Outcome is told the reply to calls that were sent together, and whether any
+// of them was Untracked.
+type Outcome interface {
+	Waiter
+	// LoseTrack is called before Answer, if at all.
+	LoseTrack()
+}
+
+// merged returns a done function that answers with the merge of the replies.
+func merged(outcome Outcome, merge func(replies [][]byte) []byte) func(*gathering, *backend.Batch) {
+	return func(g *gathering, batch *backend.Batch) {
+		for i := range g.calls {
+			if g.calls[i].Untracked {
+				outcome.LoseTrack()
+				break
+			}
+		}
+		if g.overflowed.Load() {
+			outcome.Answer(TooLarge(), batch)
+		} else {
+			outcome.Answer(merge(g.replies), batch)
+		}
+	}
+}
+
+// Do runs calls whose order among themselves does not matter, after all earlier
+// ones, and returns their replies, which belong to the caller.
+func (l *Line) Do(calls ...Call) [][]byte {
+	l.Drain()
+	if len(calls) == 0 {
+		return nil
+	}
+	var replies [][]byte
+	l.gather(calls, func(g *gathering, _ *backend.Batch) { replies = g.replies })
+	l.Drain()
+	for i, reply := range replies {
+		if reply == nil {
+			replies[i] = TooLarge()
+		}
+	}
+	return replies
+}

@@ -1,0 +1,70 @@
+// Package route takes one client's commands to the nodes that hold their keys,
+// and brings back one reply for each.
+//
+// It follows redirects without changing the order of a client's commands on a
+// key, and sends a command again only where the node said that it did not run.
+// Its replies never name a node or a backend user.
+package route
+
+import (
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Map says where a keyspace lives. It never changes.
+type Map struct {
+	Clusters []*backend.Cluster
+	// Home is the index of the cluster that serves what has no key.
+	Home int
+	// Owners is nil where one standalone primary holds every key.
+	Owners *snapshot.Owners
+}
+
+// Place is the partition and slot of a hash tag. Keys with the same place are
+// on the same node whatever moves, so they can be used together atomically.
+type Place struct{ partition, slot uint16 }
+
+// Target is where a call goes.
+type Target struct {
+	// Cluster is an index into Map.Clusters.
+	Cluster int
+	// Node, if not empty, is used instead of the owner of Slot.
+	Slot int
+	Node string
+}
+
+// Sharded reports whether keys can be in different places.
+func (m *Map) Sharded() bool { return m.Owners != nil }
+
+// Place returns the place of a key.
+func (m *Map) Place(key []byte) Place {
+	if !m.Sharded() {
+		return Place{}
+	}
+	tag := keyhash.Tag(key)
+	return Place{uint16(keyhash.Partition(tag)), uint16(keyhash.Slot(tag))}
+}
+
+// Locate returns the place of the first key, and whether the rest share it.
+// There must be at least one.
+func (m *Map) Locate(keys [][]byte) (place Place, together bool) {
+	place = m.Place(keys[0])
+	for _, key := range keys[1:] {
+		if m.Place(key) != place {
+			return place, false
+		}
+	}
+	return place, true
+}
+
+// Target returns where the keys of a place are served.
+func (m *Map) Target(place Place) Target {
+	if !m.Sharded() {
+		return Target{}
+	}
+	return Target{Cluster: int(m.Owners[place.partition]), Slot: int(place.slot)}
+}
+
+// Anywhere returns the target for a command that has no keys.
+func (m *Map) Anywhere() Target { return Target{Cluster: m.Home} }

@@ -1,0 +1,222 @@
+package route
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// maxUnflushed is the most pipes that wait for a Flush.
+const maxUnflushed = 16
+
+// Settings are what a Line needs to know of its client.
+type Settings struct {
+	// Name stands in errors for the backend user's.
+	Name    string
+	Version resp.Version
+	// MaxReply bounds the replies that are held for merging.
+	MaxReply int
+	// Redirected, if not nil, is called for each call that is sent again.
+	Redirected func()
+}
+
+// Line sends one client's calls. One goroutine at a time uses it; waiters are
+// answered from others.
+//
+// Calls on a key stay in order because they take the same connection. Three
+// things could break that, and a new call waits for each:
+//
+//   - The topology changes: SET k is on its way to the old owner, which will
+//     redirect it, and GET k would go straight to the new one.
+//   - A call was refused and has not yet been sent again.
+//   - A Fragile call on the slot is under way: the node could refuse MSET a b,
+//     and then run the SET a that is already behind it.
+type Line struct {
+	Settings
+	// Timeout and PartialReads apply to the calls that follow.
+	Timeout      time.Duration
+	PartialReads snapshot.PartialReads
+
+	// Fixed.
+	keys  *Map
+	links []*backend.Link
+
+	// The sender's own.
+	views     []*backend.Topology // by which the calls under way were routed
+	unflushed []*backend.Pipe
+	serial    uint64    // of the last call
+	now       time.Time // of this batch; zero until it is needed
+
+	gathered atomic.Int64 // bytes held for merging
+
+	mu      sync.Mutex
+	settled sync.Cond
+	pending int // calls that are not yet answered
+	fragile fragileSet
+	// bounced counts the pending calls that a node has refused. They are parked
+	// until the recovery goroutine, which runs while there are any, resends them.
+	bounced    int
+	parked     []*Call
+	resent     int
+	recovering bool
+}
+
+// NewLine returns a line that reaches each of the map's clusters through the
+// link with the same index.
+func NewLine(keys *Map, links []*backend.Link, settings Settings) *Line {
+	l := &Line{Settings: settings, keys: keys, links: links, views: make([]*backend.Topology, len(links))}
+	l.settled.L = &l.mu
+	for i, cluster := range keys.Clusters {
+		l.views[i] = cluster.Topology()
+	}
+	return l
+}
+
+// Map returns where the line's keys live.
+func (l *Line) Map() *Map { return l.keys }
+
+// Send starts a call. It may wait for earlier calls, and the call's deadline
+// runs from when it is done waiting. Nothing need be written before Flush.
+func (l *Line) Send(c *Call) {
+	l.mu.Lock()
+	l.awaitTurnLocked(c)
+	l.enterLocked(c)
+	l.mu.Unlock()
+	l.dispatch(c)
+}
+
+// Flush has the calls so far written, and ends the batch.
+func (l *Line) Flush() {
+	for _, pipe := range l.unflushed {
+		pipe.Flush()
+	}
+	l.unflushed, l.now = l.unflushed[:0], time.Time{}
+}
+
+// Drain waits until every call has been answered.
+func (l *Line) Drain() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.pending > 0 {
+		l.waitLocked()
+	}
+}
+
+func (l *Line) waitLocked() {
+	l.Flush()
+	l.settled.Wait()
+}
+
+func (l *Line) awaitTurnLocked(c *Call) {
+	for {
+		latest := l.keys.Clusters[c.To.Cluster].Topology()
+		if l.pending == 0 {
+			l.views[c.To.Cluster] = latest
+			return
+		}
+		if l.views[c.To.Cluster] == latest && l.bounced == 0 && !l.fragile.blocks(c) {
+			return
+		}
+		l.waitLocked()
+	}
+}
+
+func (l *Line) enterLocked(c *Call) {
+	l.pending++
+	if c.Fragile {
+		l.fragile.add(c)
+	}
+}
+
+func (l *Line) dispatch(c *Call) {
+	if l.now.IsZero() {
+		l.now = time.Now()
+	}
+	l.serial++
+	c.line, c.serial, c.deadline = l, l.serial, l.now.Add(l.Timeout)
+	node := c.To.Node
+	if node == "" {
+		node = l.views[c.To.Cluster].Owner(c.To.Slot)
+	}
+	if node == "" {
+		c.bounce(detour{}, nil)
+		return
+	}
+	pipe := l.send(c, node)
+	if !slices.Contains(l.unflushed, pipe) {
+		if len(l.unflushed) == maxUnflushed {
+			l.Flush()
+		}
+		l.unflushed = append(l.unflushed, pipe)
+	}
+}
+
+// send queues a call for a node. The call may be answered, and reused, before
+// send returns.
+func (l *Line) send(c *Call, node string) *backend.Pipe {
+	var pipe *backend.Pipe
+	if link := l.links[c.To.Cluster]; c.Via != nil {
+		pipe = c.Via.pipeTo(link, node)
+	} else {
+		pipe = link.Shared(node)
+	}
+	job := c.job()
+	pipe.Send(&job)
+	return pipe
+}
+
+// finish answers a call's waiter.
+func (l *Line) finish(c *Call, reply []byte, batch *backend.Batch) {
+	fragile, bounced := c.Fragile, c.detour.count > 0
+	c.Waiter.Answer(reply, batch) // after which c is not ours
+
+	l.mu.Lock()
+	l.pending--
+	if fragile {
+		l.fragile.remove()
+	}
+	if bounced {
+		l.bounced--
+		l.resent--
+	}
+	if l.pending == 0 || fragile || bounced {
+		l.settled.Broadcast()
+	}
+	l.mu.Unlock()
+}
+
+// fragileSet remembers the slots of the fragile calls under way, roughly: it
+// may hold others, until it is next empty.
+type fragileSet struct {
+	count        int
+	used, writes slotBits
+}
+
+type slotBits [4]uint64
+
+func (b *slotBits) set(slot int)      { b[slot>>6&3] |= 1 << (slot & 63) }
+func (b *slotBits) has(slot int) bool { return b[slot>>6&3]&(1<<(slot&63)) != 0 }
+
+func (f *fragileSet) add(c *Call) {
+	f.count++
+	f.used.set(c.To.Slot)
+	if c.Writes {
+		f.writes.set(c.To.Slot)
+	}
+}
+
+func (f *fragileSet) remove() {
+	if f.count--; f.count == 0 {
+		*f = fragileSet{}
+	}
+}
+
+// blocks reports whether c must wait. Reads may pass reads.
+func (f *fragileSet) blocks(c *Call) bool {
+	return f.writes.has(c.To.Slot) || c.Writes && f.used.has(c.To.Slot)
+}

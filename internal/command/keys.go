@@ -1,0 +1,93 @@
+package command
+
+import "strconv"
+
+// AppendKeys appends the keys of a request whose arity is right. They alias
+// args. Where the arguments are malformed it finds what it can, and leaves the
+// error to the engine.
+func (s *Spec) AppendKeys(keys, args [][]byte) [][]byte {
+	switch s.Name {
+	case "sort", "sort_ro":
+		keys = append(keys, args[1])
+		if store, _ := SortOptions(args); store != nil {
+			keys = append(keys, store)
+		}
+		return keys
+	case "xread", "xreadgroup":
+		_, streams := StreamOptions(args)
+		return append(keys, streams[:len(streams)/2]...)
+	}
+	for i := range s.KeySpecs {
+		keys = s.KeySpecs[i].appendKeys(keys, args)
+	}
+	return keys
+}
+
+func (k *KeySpec) appendKeys(keys, args [][]byte) [][]byte {
+	first := k.Index
+	if k.Keyword != "" {
+		for first < len(args) && !Is(args[first], k.Keyword) {
+			first++
+		}
+		first++
+	}
+	if first >= len(args) {
+		return keys
+	}
+	last := first + k.Last
+	switch {
+	case k.Counted:
+		count, err := strconv.ParseInt(string(args[first]), 10, 32)
+		first++
+		last = first + (int(count)-1)*k.Step
+		if err != nil {
+			return keys
+		}
+	case k.Last < 0:
+		last = len(args) + k.Last
+	}
+	if last >= len(args) {
+		return keys
+	}
+	for i := first; i <= last; i += k.Step {
+		keys = append(keys, args[i])
+	}
+	return keys
+}
+
+// SortOptions returns the destination of a SORT, or nil, and its BY and GET
+// patterns. They alias args.
+func SortOptions(args [][]byte) (store []byte, patterns [][]byte) {
+	for i := 2; i+1 < len(args); i++ {
+		switch {
+		case Is(args[i], "limit"):
+			i += 2
+		case Is(args[i], "store"):
+			i++
+			store = args[i]
+		case Is(args[i], "by"), Is(args[i], "get"):
+			i++
+			patterns = append(patterns, args[i])
+		}
+	}
+	return store, patterns
+}
+
+// StreamOptions returns the BLOCK argument of an XREAD or XREADGROUP, or nil,
+// and the keys and IDs that follow STREAMS. They alias args.
+func StreamOptions(args [][]byte) (block []byte, streams [][]byte) {
+	for i := 1; i+1 < len(args); i++ {
+		switch {
+		case Is(args[i], "streams"):
+			return block, args[i+1:]
+		case Is(args[i], "block"):
+			i++
+			block = args[i]
+		case Is(args[i], "count"):
+			i++
+		case Is(args[i], "group"):
+			i += 2
+		}
+	}
+	return block, nil
+}

@@ -1,0 +1,97 @@
+package command
+
+import "strings"
+
+// rule is what Leasehold adds to the engine's facts about a command.
+type rule struct {
+	Handling Handling
+	Merge    Merge
+	// Note is the reason for a refusal, or how the command differs from a
+	// standalone Valkey's.
+	Note string
+	// granted lets tenants' backend users run a Handled command, because the
+	// gateway sends it or because scripts need it.
+	granted bool
+}
+
+const (
+	administers = "it administers a server that other tenants share"
+	showsOthers = "it would show other tenants' activity"
+	oneDatabase = "a tenant has only database 0"
+	noFunctions = "function libraries are shared by all tenants of a server; use EVAL or SCRIPT LOAD"
+	notACluster = "a tenant looks like a standalone server; use a client that is not in cluster mode"
+	splitNote   = "on a sharded tenant it is atomic for each hash tag, not as a whole"
+	scriptNote  = "on a sharded tenant every key that the script touches must share one hash tag; `redis.log` and `redis.set_repl` do nothing"
+)
+
+func refuse(reason string) rule { return rule{Note: reason} }
+func handle(note string) rule   { return rule{Handling: Handled, Note: note} }
+func grant(note string) rule    { return rule{Handling: Handled, Note: note, granted: true} }
+func split(merge Merge) rule    { return rule{Handling: Split, Merge: merge, Note: splitNote} }
+
+// overrides classifies the commands that classify cannot from their facts. The
+// name "parent|*" stands for the remaining subcommands.
+func overrides() map[string]rule {
+	rules := make(map[string]rule)
+	set := func(names string, r rule) {
+		for name := range strings.FieldsSeq(names) {
+			rules[name] = r
+		}
+	}
+
+	set("acl client cluster commandlog config function latency memory module object pubsub script slowlog xgroup xinfo",
+		rule{Handling: Container})
+	set("restore time object|help xgroup|help xinfo|help command|help command|getkeys command|getkeysandflags",
+		rule{Handling: Forwarded})
+	set("command|docs", rule{Handling: Forwarded, Note: "it also describes commands that are refused"})
+
+	set("mget", split(MergeValues))
+	set("mset", split(MergeOK))
+	set("del unlink exists touch", split(MergeSum))
+
+	set("auth echo quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
+	set("ping", grant(""))
+	set("hello", handle("it reports `server` as `redis`, version 7.4.0, which clients check before they use RESP3 features"))
+	set("select", handle(oneDatabase))
+	set("readonly readwrite client|capa", handle("it is accepted and changes nothing"))
+	set("role", handle("it always reports a primary without replicas"))
+	set("acl|whoami", handle("it answers with the tenant's name"))
+	set("info config|get", handle("it describes the tenant, not a server"))
+	set("client|info", handle("it leaves out the fields about a server's buffers"))
+	set("client|list", handle("it lists the tenant's connections, those on other gateways up to a second late; the filters are TYPE, ID, NAME and SKIPME"))
+	set("command command|count command|info command|list", handle("it lists only the commands that tenants can run"))
+	set("acl|help client|help config|help memory|help pubsub|help script|help", handle("it lists the subcommands that tenants can run"))
+
+	set("multi discard unwatch", grant(""))
+	set("exec", grant("on a sharded tenant the keys must share one hash tag, unless the policy `split_transactions` is on"))
+	set("watch", grant("on a sharded tenant the keys must share one hash tag"))
+
+	set("eval evalsha eval_ro evalsha_ro", grant(scriptNote))
+	set("script|load", handle("a tenant's scripts are limited in number and size"))
+	set("script|exists script|flush script|show", handle(""))
+
+	set("subscribe unsubscribe psubscribe punsubscribe ssubscribe sunsubscribe spublish", handle(""))
+	set("pubsub|channels pubsub|numpat pubsub|numsub pubsub|shardchannels pubsub|shardnumsub", handle(""))
+	set("publish", grant(""))
+
+	set("client|tracking", handle("it needs RESP3; BCAST and REDIRECT are refused; of a script's keys only the declared ones are tracked"))
+	set("client|caching client|trackinginfo client|getredir", handle(""))
+
+	set("dbsize randomkey", grant(""))
+	set("scan", grant("cursors have other values, and a call may return more or fewer keys"))
+	set("keys", grant("it is served by SCAN, so it is not atomic outside a transaction"))
+	set("flushdb flushall", handle("it is served by SCAN and UNLINK, so it is not atomic outside a transaction; scripts cannot call it"))
+	set("sort sort_ro", grant("on a sharded tenant, BY and GET patterns must hold the key's hash tag"))
+	set("copy", handle("it is served by DUMP and RESTORE; DB must be 0; scripts cannot call it"))
+
+	set("move swapdb", refuse(oneDatabase))
+	set("migrate restore-asking", refuse("it moves keys between servers; use DUMP and RESTORE"))
+	set("fcall fcall_ro function|*", refuse(noFunctions))
+	set("asking clusterscan cluster|*", refuse(notACluster))
+	set("wait waitaof", refuse("it counts the writes of one connection to a server, and a tenant's clients share theirs"))
+	set("lolwut", refuse("it draws a picture on a server that other tenants share"))
+	set("lastsave module|* config|* script|* client|*", refuse(administers))
+	set("acl|*", refuse("credentials are managed through the REST API"))
+	set("monitor commandlog|* slowlog|* latency|* memory|*", refuse(showsOthers))
+	return rules
+}
