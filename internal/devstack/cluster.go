@@ -7,14 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/internal/devstack/tools"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -41,6 +39,15 @@ type ClusterOptions struct {
 	// nodes' follow on from them.
 	firstPorts nodePorts
 	password   string
+}
+
+func (o ClusterOptions) standalone() bool { return o.Kind == snapshot.KindStandalone }
+
+func (o ClusterOptions) primaries() int {
+	if o.standalone() {
+		return cmp.Or(o.Primaries, 1)
+	}
+	return cmp.Or(o.Primaries, 3)
 }
 
 // Cluster is a running Valkey deployment of either kind.
@@ -76,11 +83,8 @@ func (h *Host) StartCluster(ctx context.Context, options ClusterOptions) (*Clust
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	primaries, form := cmp.Or(c.options.Primaries, 3), c.formCluster
-	if c.Kind == snapshot.KindStandalone {
-		primaries, form = cmp.Or(c.options.Primaries, 1), c.formStandalone
-	}
-	if primaries < 1 || c.options.Replicas < 0 || c.Kind == snapshot.KindStandalone && primaries > 1 {
+	primaries := c.options.primaries()
+	if primaries < 1 || c.options.Replicas < 0 || c.options.standalone() && primaries > 1 {
 		return fmt.Errorf("kind %s cannot have %d primaries with %d replicas each", c.Kind, primaries, c.options.Replicas)
 	}
 	if c.bin, err = tools.Valkey().Find(ctx); err != nil {
@@ -100,7 +104,10 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return form(ctx)
+	if c.options.standalone() {
+		return c.formStandalone(ctx)
+	}
+	return c.formCluster(ctx)
 }
 
 func (c *Cluster) startNode(ctx context.Context, index int) (*Node, error) {
@@ -192,68 +199,4 @@ func (c *Cluster) AddPrimary(ctx context.Context) (*Node, error) {
 	c.shards = append(c.shards, []*Node{node})
 	c.mu.Unlock()
 	return node, c.AwaitAgreement(ctx)
-}
-
-func (c *Cluster) formStandalone(ctx context.Context) error {
-	primary := c.Primaries()[0]
-	for _, replica := range c.Replicas(primary) {
-		if err := replica.must(ctx, "REPLICAOF", loopback, strconv.Itoa(primary.config.ports.client)); err != nil {
-			return err
-		}
-	}
-	return c.awaitReplicas(ctx)
-}
-
-func (c *Cluster) formCluster(ctx context.Context) error {
-	primaries, nodes := c.Primaries(), c.Nodes()
-	for i, primary := range primaries {
-		first, next := i*keyhash.Slots/len(primaries), (i+1)*keyhash.Slots/len(primaries)
-		if err := primary.must(ctx, "CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(next-1)); err != nil {
-			return err
-		}
-	}
-	for i, node := range nodes {
-		// Distinct epochs and direct meetings save many rounds of gossip.
-		if err := node.must(ctx, "CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(len(nodes)-i)); err != nil {
-			return err
-		}
-		if err := meet(ctx, node, nodes[:i]); err != nil {
-			return err
-		}
-	}
-	for _, primary := range primaries {
-		for _, replica := range c.Replicas(primary) {
-			// This fails until the replica has heard from its primary.
-			if err := await(ctx, replica.Name()+" to follow its primary", func(ctx context.Context) error {
-				return replica.must(ctx, "CLUSTER", "REPLICATE", primary.ID)
-			}); err != nil {
-				return err
-			}
-		}
-	}
-	if err := c.awaitReplicas(ctx); err != nil {
-		return err
-	}
-	return c.AwaitAgreement(ctx)
-}
-
-func meet(ctx context.Context, node *Node, others []*Node) error {
-	for _, other := range others {
-		ports := other.config.ports
-		if err := node.must(ctx, "CLUSTER", "MEET", loopback, strconv.Itoa(ports.client), strconv.Itoa(ports.bus)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Cluster) awaitReplicas(ctx context.Context) error {
-	return await(ctx, "replicas to sync", func(ctx context.Context) error {
-		for _, replica := range c.Nodes()[len(c.Primaries()):] {
-			if err := replica.expect(ctx, "master_link_status:up", "INFO", "replication"); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

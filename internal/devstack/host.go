@@ -26,7 +26,7 @@ const patience = 60 * time.Second
 // Host owns a folder, and the processes and ports taken through it.
 type Host struct {
 	dir    string
-	onExit func(*Process)
+	onExit func(*Process, *os.ProcessState)
 
 	mu        sync.Mutex
 	closed    bool
@@ -37,7 +37,7 @@ type Host struct {
 
 // NewHost returns a Host that keeps its files in dir, creating that if needed.
 // onExit, which may be nil, is told of each process that ends unasked.
-func NewHost(dir string, onExit func(*Process)) (*Host, error) {
+func NewHost(dir string, onExit func(*Process, *os.ProcessState)) (*Host, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = os.MkdirAll(filepath.Join(dir, "logs"), 0o700)

@@ -120,9 +120,11 @@ func (h *Host) initdb(ctx context.Context, bin string, home postgresHome, config
 	if err := home.handOver("password"); err != nil {
 		return err
 	}
-	process, err := h.Run(ctx, home.program(config.name+"-initdb", filepath.Join(bin, "initdb"),
+	program := home.program(config.name+"-initdb", filepath.Join(bin, "initdb"),
 		"--pgdata", home.childPath("draft"), "--username", postgresUser, "--pwfile", home.childPath("password"),
-		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync"))
+		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync")
+	program.finishes = true
+	process, err := h.Run(ctx, program)
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type Program struct {
 	dir   string
 	user  *syscall.Credential
 	files []*os.File
+	// finishes marks a program that is meant to end by itself.
+	finishes bool
 	// stopSignal defaults to SIGTERM, and orphanSignal to SIGKILL.
 	stopSignal, orphanSignal syscall.Signal
 }
@@ -43,7 +45,7 @@ type Program struct {
 type Process struct {
 	program Program
 	logPath string
-	onExit  func(*Process)
+	onExit  func(*Process, *os.ProcessState)
 	current atomic.Pointer[run]
 
 	// mu orders starts with the Host's closing.
@@ -188,10 +190,10 @@ func (p *Process) supervise(r *run, started chan<- error) {
 	p.current.Store(r)
 	started <- nil
 	_ = r.cmd.Wait() // ProcessState has the outcome
-	unasked := !r.expected.Load()
+	unasked := !r.expected.Load() && !p.program.finishes
 	close(r.done)
 	if unasked && p.onExit != nil {
-		p.onExit(p)
+		p.onExit(p, r.cmd.ProcessState)
 	}
 }
 

@@ -5,10 +5,76 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/keyhash"
 )
+
+func (c *Cluster) formStandalone(ctx context.Context) error {
+	primary := c.Primaries()[0]
+	for _, replica := range c.Replicas(primary) {
+		if err := replica.must(ctx, "REPLICAOF", loopback, strconv.Itoa(primary.config.ports.client)); err != nil {
+			return err
+		}
+	}
+	return c.awaitReplicas(ctx)
+}
+
+func (c *Cluster) formCluster(ctx context.Context) error {
+	primaries, nodes := c.Primaries(), c.Nodes()
+	for i, primary := range primaries {
+		first, next := i*keyhash.Slots/len(primaries), (i+1)*keyhash.Slots/len(primaries)
+		if err := primary.must(ctx, "CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(next-1)); err != nil {
+			return err
+		}
+	}
+	for i, node := range nodes {
+		// Distinct epochs and direct meetings save many rounds of gossip.
+		if err := node.must(ctx, "CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(len(nodes)-i)); err != nil {
+			return err
+		}
+		if err := meet(ctx, node, nodes[:i]); err != nil {
+			return err
+		}
+	}
+	for _, primary := range primaries {
+		for _, replica := range c.Replicas(primary) {
+			// This fails until the replica has heard from its primary.
+			if err := await(ctx, replica.Name()+" to follow its primary", func(ctx context.Context) error {
+				return replica.must(ctx, "CLUSTER", "REPLICATE", primary.ID)
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.awaitReplicas(ctx); err != nil {
+		return err
+	}
+	return c.AwaitAgreement(ctx)
+}
+
+func meet(ctx context.Context, node *Node, others []*Node) error {
+	for _, other := range others {
+		ports := other.config.ports
+		if err := node.must(ctx, "CLUSTER", "MEET", loopback, strconv.Itoa(ports.client), strconv.Itoa(ports.bus)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) awaitReplicas(ctx context.Context) error {
+	return await(ctx, "replicas to sync", func(ctx context.Context) error {
+		for _, replica := range c.Nodes()[len(c.Primaries()):] {
+			if err := replica.expect(ctx, "master_link_status:up", "INFO", "replication"); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
 
 // AwaitAgreement waits until every running node of a cluster-mode deployment
 // serves, and sees the same members, roles and slots. None may be paused.

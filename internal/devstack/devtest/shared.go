@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"example.com/leasehold/internal/devstack"
@@ -16,6 +17,10 @@ var shared *common
 type common struct {
 	host     *devstack.Host
 	postgres func() (*devstack.Postgres, error)
+	binary   func() (string, error)
+	stack    func() (*devstack.Stack, error)
+	// startedStack is nil until a test has asked for stack.
+	startedStack atomic.Pointer[devstack.Stack]
 }
 
 // Main is the TestMain of a package that uses anything shared between tests:
@@ -34,6 +39,10 @@ func Run(m *testing.M) int {
 	shared = &common{
 		host:     host,
 		postgres: sync.OnceValues(func() (*devstack.Postgres, error) { return host.StartPostgres(context.Background()) }),
+		binary:   sync.OnceValues(func() (string, error) { return build(host.Dir()) }),
+		stack: sync.OnceValues(func() (*devstack.Stack, error) {
+			return startStack(context.Background(), host, devstack.StackOptions{})
+		}),
 	}
 	code := m.Run()
 	if code != 0 {

@@ -30,6 +30,8 @@ type Tool struct {
 	refusesRoot bool
 }
 
+func (t Tool) String() string { return t.name }
+
 // Valkey is the engine, with its command-line client and load generator.
 func Valkey() Tool {
 	return Tool{

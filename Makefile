@@ -1,0 +1,37 @@
+# Flags can be passed on: make run DEV_FLAGS='--gateways 2', make bench BENCH_FLAGS='--rounds 1'.
+DEV_FLAGS ?=
+TEST_FLAGS ?=
+BENCH_FLAGS ?=
+PACKAGES ?= ./...
+
+GOLANGCI_LINT_VERSION := v2.15.0
+CACHE := $(or $(LEASEHOLD_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/leasehold)
+GOLANGCI_LINT := $(abspath $(CACHE))/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: build run test tools lint bench
+
+build:
+	go build -o bin/leasehold ./cmd/leasehold
+
+run: tools build
+	exec bin/leasehold dev $(DEV_FLAGS)
+
+# Go's test cache does not see the servers and the binary that tests start.
+test: tools
+	go test -race -count=1 $(TEST_FLAGS) $(PACKAGES)
+
+tools:
+	@go run ./internal/devstack/tools/install
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u); \
+	if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
+	go vet $(PACKAGES)
+	$(GOLANGCI_LINT) run $(PACKAGES)
+
+bench: tools build
+	go run ./internal/bench --binary bin/leasehold $(BENCH_FLAGS)
+
+# Installed apart, so that its dependencies stay out of go.mod.
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

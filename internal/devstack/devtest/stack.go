@@ -1,0 +1,98 @@
+package devtest
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/rest"
+)
+
+// Binary returns the path of a leasehold executable, built once for all tests,
+// with the race detector if they have it.
+func Binary(t testing.TB) string {
+	t.Helper()
+	binary, err := inCommon(t).binary()
+	Check(t, err)
+	return binary
+}
+
+func build(dir string) (string, error) {
+	binary := filepath.Join(dir, "leasehold")
+	info, ok := debug.ReadBuildInfo()
+	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	output, err := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w",
+		"-o", binary, "example.com/leasehold/cmd/leasehold").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("build leasehold: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// Stack starts a platform for this test alone, and fills in options.Binary.
+func Stack(t testing.TB, options devstack.StackOptions) *devstack.Stack {
+	t.Helper()
+	inCommon(t)
+	stack, err := startStack(t.Context(), Host(t), options)
+	Check(t, err)
+	return stack
+}
+
+// SharedStack returns a platform with the default options, started once for
+// all tests. They may add tenants to it, but must not harm its processes.
+func SharedStack(t testing.TB) *devstack.Stack {
+	t.Helper()
+	stack, err := inCommon(t).stack()
+	Check(t, err)
+	shared.startedStack.Store(stack)
+	return stack
+}
+
+func startStack(ctx context.Context, host *devstack.Host, options devstack.StackOptions) (_ *devstack.Stack, err error) {
+	if options.Binary, err = shared.binary(); err != nil {
+		return nil, err
+	}
+	// The race detector otherwise lingers for a second at exit.
+	options.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, options.Env...)
+	return host.StartStack(ctx, options)
+}
+
+// Tenant creates a tenant, by default with a new name and in the team Demo.
+// On the shared stack it is deleted when the test ends, to make room.
+func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant {
+	t.Helper()
+	tenant.Name = cmp.Or(tenant.Name, "t-"+strings.ToLower(rand.Text()[:12]))
+	tenant.Team = cmp.Or(tenant.Team, devstack.Demo)
+	created, err := stack.API.CreateTenant(t.Context(), tenant)
+	Check(t, err)
+	t.Cleanup(func() {
+		if stack != shared.startedStack.Load() {
+			return
+		}
+		if err := stack.API.DeleteTenant(context.Background(), created.Name); err != nil && rest.Status(err) != http.StatusNotFound {
+			t.Error(err)
+		}
+	})
+	return created
+}
+
+// Client returns a client that is signed in to a gateway, and closed when the
+// test ends. It retries nothing.
+func Client(t testing.TB, gateway *devstack.Gateway, credential rest.Credential) valkey.Client {
+	t.Helper()
+	client, err := gateway.Access(credential).Dial(gateway.Addr)
+	Check(t, err)
+	t.Cleanup(client.Close)
+	return client
+}

@@ -1,0 +1,122 @@
+package rest
+
+import (
+	"context"
+	"net/http"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Cluster is a request to register a Valkey deployment.
+type Cluster struct {
+	Name     string        `json:"name"`
+	Kind     snapshot.Kind `json:"kind"`
+	Addrs    []string      `json:"addrs"`
+	Username string        `json:"username"`
+	Password string        `json:"password"`
+	TLS      bool          `json:"tls,omitzero"`
+}
+
+// Quota holds the limits to set. A zero field is left out of the request.
+type Quota struct {
+	MemoryBytes    int64 `json:"memory_bytes,omitzero"`
+	OpsPerSecond   int64 `json:"ops_per_second,omitzero"`
+	BytesPerSecond int64 `json:"bytes_per_second,omitzero"`
+	Connections    int64 `json:"connections,omitzero"`
+}
+
+// Policy holds the choices to set. A zero field is left out of the request.
+type Policy struct {
+	Eviction           snapshot.Eviction     `json:"eviction,omitzero"`
+	TimeoutMS          int64                 `json:"timeout_ms,omitzero"`
+	PartialReads       snapshot.PartialReads `json:"partial_reads,omitzero"`
+	SplitTransactions  *bool                 `json:"split_transactions,omitzero"`
+	Scripts            *bool                 `json:"scripts,omitzero"`
+	HotKeyCache        *bool                 `json:"hot_key_cache,omitzero"`
+	HotKeyOpsPerSecond *int64                `json:"hot_key_ops_per_second,omitzero"`
+	ReadFrom           snapshot.ReadFrom     `json:"read_from,omitzero"`
+}
+
+// Tenant is a tenant as it is asked for, and as it is reported.
+type Tenant struct {
+	Name     string        `json:"name"`
+	Team     string        `json:"team"`
+	Mode     snapshot.Mode `json:"mode,omitzero"`
+	Clusters []string      `json:"clusters,omitzero"`
+	Quota    Quota         `json:"quota,omitzero"`
+	Policy   Policy        `json:"policy,omitzero"`
+	// Credential is set only in the answer to CreateTenant.
+	Credential Credential `json:"credential,omitzero"`
+}
+
+// TenantChange is the body of a PATCH.
+type TenantChange struct {
+	Quota  Quota  `json:"quota,omitzero"`
+	Policy Policy `json:"policy,omitzero"`
+}
+
+// Credential signs a client in to a tenant.
+type Credential struct {
+	ID       string `json:"id"`
+	Username string `json:"username"`
+	Secret   string `json:"secret"`
+}
+
+// User returns the credential in the form that engine.Access takes.
+func (c Credential) User() snapshot.User { return snapshot.User{Name: c.Username, Password: c.Secret} }
+
+// EnsureCluster registers a cluster, unless one has its name already.
+func (c Client) EnsureCluster(ctx context.Context, cluster Cluster) error {
+	err := c.Do(ctx, http.MethodGet, "/v1/clusters/"+cluster.Name, nil, nil)
+	if Status(err) != http.StatusNotFound {
+		return err
+	}
+	return c.Do(ctx, http.MethodPost, "/v1/clusters", cluster, nil)
+}
+
+// EnsureTeam creates a team with no budget, unless it exists.
+func (c Client) EnsureTeam(ctx context.Context, name string) error {
+	err := c.Do(ctx, http.MethodPost, "/v1/teams", struct {
+		Name string `json:"name"`
+	}{name}, nil)
+	if Status(err) == http.StatusConflict {
+		return nil
+	}
+	return err
+}
+
+// CreateTenant creates a tenant and its first credential.
+func (c Client) CreateTenant(ctx context.Context, tenant Tenant) (created Tenant, err error) {
+	err = c.Do(ctx, http.MethodPost, "/v1/tenants", tenant, &created)
+	return created, err
+}
+
+// Tenant returns the tenant with the given name.
+func (c Client) Tenant(ctx context.Context, name string) (tenant Tenant, err error) {
+	err = c.Do(ctx, http.MethodGet, "/v1/tenants/"+name, nil, &tenant)
+	return tenant, err
+}
+
+// PatchTenant changes the fields that are set.
+func (c Client) PatchTenant(ctx context.Context, name string, change TenantChange) (tenant Tenant, err error) {
+	err = c.Do(ctx, http.MethodPatch, "/v1/tenants/"+name, change, &tenant)
+	return tenant, err
+}
+
+// DeleteTenant deletes a tenant and its keys.
+func (c Client) DeleteTenant(ctx context.Context, name string) error {
+	return c.Do(ctx, http.MethodDelete, "/v1/tenants/"+name, nil, nil)
+}
+
+// AddCredential gives a tenant another credential.
+func (c Client) AddCredential(ctx context.Context, tenant string, readOnly bool) (credential Credential, err error) {
+	err = c.Do(ctx, http.MethodPost, "/v1/tenants/"+tenant+"/credentials", struct {
+		ReadOnly bool `json:"read_only,omitzero"`
+	}{readOnly}, &credential)
+	return credential, err
+}
+
+// RevokeCredential deletes one of a tenant's credentials.
+func (c Client) RevokeCredential(ctx context.Context, tenant, id string) error {
+	return c.Do(ctx, http.MethodDelete, "/v1/tenants/"+tenant+"/credentials/"+id, nil, nil)
+}

@@ -1,0 +1,119 @@
+package devstack
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/engine"
+)
+
+// Gateway is a running gateway.
+type Gateway struct {
+	*Process
+	// Addr is where it serves RESP.
+	Addr string
+	// HTTP reaches its /metrics, /healthz and /readyz.
+	HTTP rest.Client
+
+	tls *Certificates
+}
+
+// Access returns how to sign in to the gateway with a tenant's credential.
+func (g *Gateway) Access(credential rest.Credential) engine.Access {
+	access := engine.Access{User: credential.User()}
+	if g.tls != nil {
+		access.TLS = g.tls.ClientConfig
+	}
+	return access
+}
+
+// startServers starts Postgres, tenantd and the gateways. Each waits for the
+// one before, so that none of them begins by backing off.
+func (s *Stack) startServers(ctx context.Context) (err error) {
+	layout := s.options.layout
+	s.Postgres, err = s.host.startPostgres(ctx, postgresConfig{
+		name: s.host.nextName("postgres"), port: layout.postgres,
+		password: s.options.secrets.PostgresPassword, durable: layout.fixed(),
+	})
+	if err != nil {
+		return err
+	}
+	if s.Tenantd, s.API, err = s.startTenantd(ctx, layout.api); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range s.Gateways {
+		name := s.host.nextName("gateway")
+		group.Go(func() (err error) {
+			s.Gateways[i], err = s.startGateway(ctx, name, layout.gateway(i))
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// StartTenantd starts a further tenantd on the same registry, and returns the
+// admin's client for it. The gateways stay with the first.
+func (s *Stack) StartTenantd(ctx context.Context) (*Process, rest.Client, error) {
+	return s.startTenantd(ctx, 0)
+}
+
+func (s *Stack) startTenantd(ctx context.Context, port int) (*Process, rest.Client, error) {
+	port, err := s.host.portOrFree(port)
+	if err != nil {
+		return nil, rest.Client{}, err
+	}
+	api := rest.Client{URL: "http://" + Addr(port), Token: s.options.secrets.AdminToken}
+	process, err := s.host.Run(ctx, Program{
+		Name: s.host.nextName("tenantd"),
+		Args: slices.Concat([]string{s.options.Binary, "tenantd", "--listen", Addr(port)}, s.clusterTLSFlags(), s.options.TenantdFlags),
+		Env: append([]string{
+			"LEASEHOLD_POSTGRES_URL=" + s.Postgres.URL(),
+			"LEASEHOLD_ADMIN_TOKEN=" + api.Token,
+			"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken,
+			"LEASEHOLD_ENCRYPTION_KEY=" + s.options.secrets.EncryptionKey,
+		}, s.options.Env...),
+		Ready: api.Ready,
+	})
+	return process, api, err
+}
+
+// StartGateway starts a further gateway, with flags added to the usual ones.
+// It is not listed in Gateways.
+func (s *Stack) StartGateway(ctx context.Context, flags ...string) (*Gateway, error) {
+	return s.startGateway(ctx, s.host.nextName("gateway"), gatewayPorts{}, flags...)
+}
+
+func (s *Stack) startGateway(ctx context.Context, name string, ports gatewayPorts, flags ...string) (_ *Gateway, err error) {
+	if ports.resp, err = s.host.portOrFree(ports.resp); err != nil {
+		return nil, err
+	}
+	if ports.http, err = s.host.portOrFree(ports.http); err != nil {
+		return nil, err
+	}
+	g := &Gateway{Addr: Addr(ports.resp), HTTP: rest.Client{URL: "http://" + Addr(ports.http)}, tls: s.options.GatewayTLS}
+	args := []string{s.options.Binary, "gateway", "--listen", g.Addr, "--http-listen", Addr(ports.http), "--tenantd", s.API.URL}
+	if g.tls != nil {
+		args = append(args, "--tls-cert", g.tls.CertFile, "--tls-key", g.tls.KeyFile)
+	}
+	g.Process, err = s.host.Run(ctx, Program{
+		Name:  name,
+		Args:  slices.Concat(s.options.GatewayLauncher, args, s.clusterTLSFlags(), s.options.GatewayFlags, flags),
+		Env:   append([]string{"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken}, s.options.Env...),
+		Ready: g.HTTP.Ready,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func (s *Stack) clusterTLSFlags() []string {
+	if s.options.ClusterTLS == nil {
+		return nil
+	}
+	return []string{"--cluster-tls-ca", s.options.ClusterTLS.CAFile}
+}

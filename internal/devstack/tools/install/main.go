@@ -1,0 +1,25 @@
+// Command install gets Valkey and Postgres where they are missing, and prints
+// where they are. It is what `make tools` runs.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"example.com/leasehold/internal/devstack/tools"
+)
+
+func main() {
+	code := 0
+	for _, tool := range []tools.Tool{tools.Valkey(), tools.Postgres()} {
+		folder, err := tool.Install(context.Background(), os.Stderr)
+		if err != nil {
+			fmt.Fprintf(os.Stderr, "%v\n\n", err)
+			code = 1
+			continue
+		}
+		fmt.Printf("%s is in %s\n", tool, folder)
+	}
+	os.Exit(code)
+}
