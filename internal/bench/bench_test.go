@@ -1,0 +1,70 @@
+package main
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+)
+
+func TestAReportJoinsItsRows(t *testing.T) {
+	got, err := parseReport([]byte(`"test","rps","avg_latency_ms","p99_latency_ms"
+"SET","100.00","0.5","3.5"
+"GET","300.00","0.2","1.5"
+`))
+	devtest.Check(t, err)
+	// 300 of each take 3 s and 1 s.
+	if math.Abs(got.opsPerSecond-150) > 1e-6 || got.p99Millis != 3.5 {
+		t.Errorf("got %+v", got)
+	}
+	for _, bad := range []string{"", "test,rps\nSET,1\n", "rps,p99_latency_ms\nfast,1\n"} {
+		if _, err := parseReport([]byte(bad)); err == nil {
+			t.Errorf("%q was accepted", bad)
+		}
+	}
+}
+
+func TestMedian(t *testing.T) {
+	if odd, even := median([]float64{9, 1, 2}), median([]float64{9, 1, 2, 4}); odd != 2 || even != 3 {
+		t.Errorf("got %v and %v, want 2 and 3", odd, even)
+	}
+}
+
+func TestOnlyAMissedTargetFails(t *testing.T) {
+	for value, met := range map[float64]bool{0.5: true, 0.8: true, 0.81: false, math.NaN(): false} {
+		var out strings.Builder
+		err := judge(&out, []verdict{{what: "other", limit: 1}, {what: "cost", value: value, limit: 0.8}})
+		if (err == nil) != met || strings.Contains(out.String(), "MISSED") == met {
+			t.Errorf("%v against 0.8: error %v, output %q", value, err, out.String())
+		}
+	}
+}
+
+func TestATurnCountsOnlyIfEveryRequestWasServed(t *testing.T) {
+	ctx := t.Context()
+	node := devtest.PlainValkey(t)
+	direct := proxy{name: "a node", addr: node.Addr, nodes: []*devstack.Node{node}}
+	small := load{pipeline: 4, requests: 2000}
+	turn := func(tests string) error {
+		devtest.Check(t, node.Do(ctx, "CONFIG", "RESETSTAT").Error())
+		if _, err := small.generate(ctx, direct, "-t", tests); err != nil {
+			return err
+		}
+		return small.checkServed(ctx, direct)
+	}
+
+	if err := turn("set,get"); err == nil || !strings.Contains(err.Error(), "had a value for") {
+		t.Errorf("with GETs that miss: got %v", err)
+	}
+	devtest.Check(t, fill(ctx, direct))
+	devtest.Check(t, turn("set,get"))
+	if err := turn("get"); err == nil || !strings.Contains(err.Error(), "ran 0 SETs") {
+		t.Errorf("with SETs that never arrive: got %v", err)
+	}
+	devtest.Check(t, node.Do(ctx, "CONFIG", "SET", "maxmemory", "1").Error())
+	if err := turn("set,get"); err == nil || !strings.Contains(err.Error(), "OOM") {
+		t.Errorf("with error replies: got %v", err)
+	}
+}

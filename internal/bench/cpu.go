@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+// cores keeps the proxy under test on one CPU, and all else on another.
+type cores struct {
+	proxy, rest string
+	// all is what this process could use before.
+	all string
+}
+
+// splitCores moves this process, and so every child that it starts from now
+// on, off the proxy's CPU.
+func splitCores(ctx context.Context) (cores, error) {
+	self, err := procfs.Self()
+	if err != nil {
+		return cores{}, fmt.Errorf("pinning to a CPU needs Linux: %w", err)
+	}
+	status, err := self.NewStatus()
+	if err != nil {
+		return cores{}, fmt.Errorf("list the CPUs: %w", err)
+	}
+	var allowed []string
+	for _, cpu := range status.CpusAllowedList {
+		allowed = append(allowed, strconv.FormatUint(cpu, 10))
+	}
+	if len(allowed) < 2 {
+		return cores{}, fmt.Errorf("two CPUs are needed, and this process may use %d", len(allowed))
+	}
+	c := cores{proxy: allowed[0], rest: allowed[1], all: strings.Join(allowed, ",")}
+	return c, pinSelf(ctx, c.rest)
+}
+
+// rejoin undoes splitCores.
+func (c cores) rejoin(ctx context.Context) error { return pinSelf(context.WithoutCancel(ctx), c.all) }
+
+// launcher goes before a proxy's command line. Pinned from its start, the Go
+// runtime sizes itself for one CPU.
+func (c cores) launcher() []string { return []string{"taskset", "--cpu-list", c.proxy} }
+
+func pinSelf(ctx context.Context, cpus string) error {
+	output, err := exec.CommandContext(ctx, "taskset", "--all-tasks", "--cpu-list", "--pid", cpus, strconv.Itoa(os.Getpid())).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("move to CPU %s with taskset: %w\n%s", cpus, err, output)
+	}
+	return nil
+}
+
+// cpuSeconds returns the user and system time of all of a process's threads.
+func cpuSeconds(pid int) (float64, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, fmt.Errorf("read CPU time: %w", err)
+	}
+	stat, err := process.Stat()
+	if err != nil {
+		return 0, fmt.Errorf("read CPU time: %w", err)
+	}
+	return stat.CPUTime(), nil
+}
+
+// describeMachine gives the hardware that the figures belong to.
+func describeMachine() string {
+	text := fmt.Sprintf("%s %s/%s, %d CPUs", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 {
+			text += ", " + cpus[0].ModelName
+		}
+	}
+	return text
+}

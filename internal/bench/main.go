@@ -1,0 +1,102 @@
+// Command bench measures Leasehold against its targets, and exits non-zero if
+// it misses one. It needs Linux, two CPUs and twemproxy, and an otherwise idle
+// machine for its figures to mean anything.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"example.com/leasehold/internal/devstack"
+)
+
+// settings are the flags.
+type settings struct {
+	Binary      string   `default:"bin/leasehold" type:"existingfile" help:"The leasehold executable to measure."`
+	Rounds      int      `default:"5" help:"Measurements of which each figure is the median."`
+	Scenario    []string `placeholder:"NAME" enum:"${scenarios}" help:"Run only these, of: ${scenarios}."`
+	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn."`
+	GatewayFlag []string `placeholder:"FLAG" sep:"none" help:"Add a flag to the gateway's command line."`
+}
+
+// Validate is called by kong.
+func (s settings) Validate() error {
+	if s.Rounds < 1 {
+		return errors.New("--rounds must be at least 1")
+	}
+	if s.Scale < 0.01 || s.Scale > 100 {
+		return errors.New("--scale must be from 0.01 to 100")
+	}
+	return nil
+}
+
+// A scenario starts what it needs on host, prints its figures, and returns
+// those that have a target.
+type scenario struct {
+	name string
+	run  func(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error)
+}
+
+func scenarios() []scenario {
+	return []scenario{
+		{"startup", startup},
+		{"pipeline-16", forwarding{load: load{pipeline: 16, requests: 1_000_000}, cpuRatio: 0.8}.run},
+		{"pipeline-1", forwarding{load: load{pipeline: 1, requests: 100_000}, cpuRatio: 1.2}.run},
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var names []string
+	for _, scenario := range scenarios() {
+		names = append(names, scenario.name)
+	}
+	var s settings
+	parsed := kong.Parse(&s, kong.Name("bench"), kong.Vars{"scenarios": strings.Join(names, ",")})
+	parsed.FatalIfErrorf(run(ctx, s))
+}
+
+func run(ctx context.Context, s settings) error {
+	fmt.Println(describeMachine())
+	var verdicts []verdict
+	for _, scenario := range scenarios() {
+		if len(s.Scenario) > 0 && !slices.Contains(s.Scenario, scenario.name) {
+			continue
+		}
+		fmt.Printf("\n== %s\n", scenario.name)
+		found, err := scenario.runAlone(ctx, s)
+		if err != nil {
+			return fmt.Errorf("%s: %w", scenario.name, err)
+		}
+		verdicts = append(verdicts, found...)
+	}
+	fmt.Printf("\n== targets, on medians of %d\n", s.Rounds)
+	return judge(os.Stdout, verdicts)
+}
+
+// runAlone gives the scenario its own processes, so that none is disturbed by
+// what another left running. After a failure their logs are kept.
+func (sc scenario) runAlone(ctx context.Context, s settings) ([]verdict, error) {
+	dir, err := os.MkdirTemp("", "leasehold-bench-")
+	if err != nil {
+		return nil, err
+	}
+	host, err := devstack.NewHost(dir, nil)
+	if err != nil {
+		return nil, err
+	}
+	verdicts, err := sc.run(ctx, host, s)
+	if err = errors.Join(err, host.Close()); err != nil && ctx.Err() == nil && len(host.Processes()) > 0 {
+		return nil, fmt.Errorf("%w (the logs are in %s)", err, dir)
+	}
+	return verdicts, errors.Join(err, os.RemoveAll(dir))
+}
