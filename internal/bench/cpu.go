@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -69,13 +70,14 @@ func cpuSeconds(pid int) (float64, error) {
 	return stat.CPUTime(), nil
 }
 
+var modelName = regexp.MustCompile(`(?m)^model name\s*: (.+)`)
+
 // describeMachine gives the hardware that the figures belong to.
 func describeMachine() string {
 	text := fmt.Sprintf("%s %s/%s, %d CPUs", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	if proc, err := procfs.NewDefaultFS(); err == nil {
-		if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 {
-			text += ", " + cpus[0].ModelName
-		}
+	info, _ := os.ReadFile("/proc/cpuinfo") // not every system names its model
+	if match := modelName.FindSubmatch(info); match != nil {
+		text += ", " + string(match[1])
 	}
 	return text
 }

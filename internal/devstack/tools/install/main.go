@@ -6,11 +6,16 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"syscall"
 
 	"example.com/leasehold/internal/devstack/tools"
 )
 
 func main() {
+	if os.Geteuid() == 0 {
+		// Another user has to run the Postgres that root installs.
+		syscall.Umask(0o022)
+	}
 	code := 0
 	for _, tool := range []tools.Tool{tools.Valkey(), tools.Postgres()} {
 		folder, err := tool.Install(context.Background(), os.Stderr)
