@@ -1,0 +1,125 @@
+// Package api serves tenantd over HTTP: REST for holders of the admin token,
+// the snapshot feed for holders of the gateway token, and metrics and health
+// checks for anyone. It only translates; package service decides.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humachi"
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/service"
+)
+
+const (
+	maxBodyBytes   = 256 << 10
+	requestTimeout = time.Minute
+	readyTimeout   = 2 * time.Second
+	securityScheme = "token"
+)
+
+// Config is what the handler serves.
+type Config struct {
+	Service                  *service.Service
+	Feed                     *feed.Feed
+	AdminToken, GatewayToken auth.Token
+	// Ready fails while the registry cannot be read.
+	Ready   func(context.Context) error
+	Metrics *prometheus.Registry
+	Log     *slog.Logger
+}
+
+type server struct {
+	Config
+	rest     huma.API
+	requests *prometheus.HistogramVec
+}
+
+// New returns the handler for every route.
+func New(config Config) http.Handler {
+	router := chi.NewRouter()
+	router.Use(middleware.SetHeader("Cache-Control", "no-store"), middleware.SetHeader("X-Content-Type-Options", "nosniff"))
+	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
+		writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
+	})
+	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete} {
+			if router.Match(chi.NewRouteContext(), method, r.URL.Path) {
+				w.Header().Add("Allow", method)
+			}
+		}
+		writeProblem(w, http.StatusMethodNotAllowed, "the route does not take this method")
+	})
+
+	s := &server{Config: config, rest: humachi.New(router, restConfig())}
+	s.requests = promauto.With(config.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+		Name: "leasehold_tenantd_request_duration_seconds", Help: "Time taken to answer REST requests.",
+	}, []string{"operation", "code"})
+	s.rest.UseMiddleware(s.measure, s.authenticate)
+	s.routeClusters()
+	s.routeTeams()
+	s.routeTenants()
+	s.routeCredentials()
+
+	router.Get(snapshot.FeedPath, s.serveFeed)
+	router.Method(http.MethodGet, "/metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
+	router.Get("/healthz", serveOK)
+	router.Get("/readyz", s.serveReady)
+	return router
+}
+
+func restConfig() huma.Config {
+	config := huma.DefaultConfig("Leasehold", "1")
+	config.DocsPath = "" // the page would load from a CDN
+	config.SchemasPath, config.CreateHooks = "", nil
+	config.Transformers = []huma.Transformer{withoutValues}
+	config.RejectUnknownQueryParameters = true
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[service.Limit](), reflect.TypeFor[*int64]())
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{securityScheme: {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{securityScheme: {}}}
+	return config
+}
+
+func (s *server) measure(ctx huma.Context, next func(huma.Context)) {
+	start := time.Now()
+	next(ctx)
+	s.requests.WithLabelValues(ctx.Operation().OperationID, strconv.Itoa(ctx.Status())).Observe(time.Since(start).Seconds())
+}
+
+func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
+	if s.AdminToken.Accepts(ctx.Header("Authorization")) {
+		next(ctx)
+		return
+	}
+	ctx.SetHeader("WWW-Authenticate", "Bearer")
+	// An error here means that the client has gone.
+	_ = huma.WriteErr(s.rest, ctx, http.StatusUnauthorized, "send a valid token, as Authorization: Bearer TOKEN")
+}
+
+func serveOK(w http.ResponseWriter, _ *http.Request) {
+	_, _ = w.Write([]byte("ok\n"))
+}
+
+func (s *server) serveReady(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
+	defer cancel()
+	if s.Ready(ctx) != nil {
+		writeProblem(w, http.StatusServiceUnavailable, registryAway)
+		return
+	}
+	serveOK(w, r)
+}

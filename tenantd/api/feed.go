@@ -1,0 +1,41 @@
+package api
+
+import (
+	"net/http"
+	"regexp"
+	"strconv"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+var validGatewayID = regexp.MustCompile(`^[[:print:]]{1,300}$`).MatchString
+
+func (s *server) serveFeed(w http.ResponseWriter, r *http.Request) {
+	if !s.GatewayToken.Accepts(r.Header.Get("Authorization")) {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		writeProblem(w, http.StatusUnauthorized, "send the gateway token, as Authorization: Bearer TOKEN")
+		return
+	}
+	query := r.URL.Query()
+	gateway := query.Get(snapshot.FeedGatewayParam)
+	if !validGatewayID(gateway) {
+		writeProblem(w, http.StatusBadRequest, snapshot.FeedGatewayParam+" must be 1 to 300 printable ASCII characters")
+		return
+	}
+	applied, err := strconv.ParseInt(query.Get(snapshot.FeedAppliedParam), 10, 64)
+	if err != nil || applied < 0 {
+		writeProblem(w, http.StatusBadRequest, snapshot.FeedAppliedParam+" must be the version of a snapshot, or 0")
+		return
+	}
+	switch body, err := s.Feed.Poll(r.Context(), gateway, applied); {
+	case err != nil:
+		p := s.problem("poll", err)
+		writeProblem(w, p.Status, p.Detail)
+	case body == nil:
+		w.WriteHeader(http.StatusNotModified)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+		_, _ = w.Write(body) // a gateway that misses it polls again
+	}
+}

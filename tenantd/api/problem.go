@@ -1,0 +1,71 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
+)
+
+const registryAway = "the registry in Postgres is not answering"
+
+// problem maps an error to its answer. Only a refusal's own text is shown.
+func (s *server) problem(operation string, err error) *huma.ErrorModel {
+	if refusal, ok := errors.AsType[*service.Error](err); ok {
+		p := newProblem(statusOf(refusal.Reason), refusal.Message)
+		for _, f := range refusal.Fields {
+			p.Errors = append(p.Errors, &huma.ErrorDetail{Location: "body." + f.Field, Message: f.Message})
+		}
+		return p
+	}
+	switch {
+	case errors.Is(err, context.Canceled), errors.Is(err, feed.ErrStopping):
+		return newProblem(http.StatusServiceUnavailable, "tenantd is stopping; a change may have been saved")
+	case store.Unreachable(err):
+		return newProblem(http.StatusServiceUnavailable, registryAway+"; a change may have been saved")
+	}
+	s.Log.Error("request failed", "operation", operation, "error", err)
+	return newProblem(http.StatusInternalServerError, "the request failed; tenantd's log has the cause")
+}
+
+func statusOf(reason service.Reason) int {
+	switch reason {
+	case service.NotFound:
+		return http.StatusNotFound
+	case service.Conflict:
+		return http.StatusConflict
+	case service.Unavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusUnprocessableEntity
+	}
+}
+
+func newProblem(status int, detail string) *huma.ErrorModel {
+	return &huma.ErrorModel{Status: status, Title: http.StatusText(status), Detail: detail}
+}
+
+// writeProblem answers a request that huma does not handle.
+func writeProblem(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(newProblem(status, detail)) // fails only if the client has gone
+}
+
+// withoutValues keeps huma from quoting a bad request, password and all.
+func withoutValues(_ huma.Context, _ string, body any) (any, error) {
+	if p, ok := body.(*huma.ErrorModel); ok {
+		for _, detail := range p.Errors {
+			if detail != nil {
+				detail.Value = nil
+			}
+		}
+	}
+	return body, nil
+}

@@ -1,0 +1,60 @@
+package feed
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+)
+
+// build encodes the registry's ready clusters and active tenants.
+func (f *Feed) build(ctx context.Context) (*edition, error) {
+	var (
+		clusters    []store.Cluster
+		tenants     []store.Tenant
+		credentials []store.Credential
+	)
+	version, err := f.store.Read(ctx, func(r store.Reader) (err error) {
+		if clusters, err = r.Clusters(ctx); err != nil {
+			return err
+		}
+		if tenants, err = r.ActiveTenants(ctx); err != nil {
+			return err
+		}
+		credentials, err = r.Credentials(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("build the snapshot: %w", err)
+	}
+
+	s := snapshot.Snapshot{Format: snapshot.Format, Version: version, Clusters: []snapshot.Cluster{}, Tenants: []snapshot.Tenant{}}
+	for _, c := range clusters {
+		if c.Ready {
+			s.Clusters = append(s.Clusters, snapshot.Cluster{
+				Name: c.Name, Kind: c.Kind, Addrs: c.Observed.Addrs(), TLS: c.TLS, Gateway: f.keyring.Gateway(c),
+			})
+		}
+	}
+	byTenant := map[snapshot.TenantID][]snapshot.Credential{}
+	for _, c := range credentials {
+		byTenant[c.Tenant] = append(byTenant[c.Tenant], snapshot.Credential{ID: c.ID, SecretHash: c.SecretHash, ReadOnly: c.ReadOnly})
+	}
+	for _, t := range tenants {
+		placement := snapshot.Placement{Epoch: t.Epoch, Home: t.Home, Partitions: t.Partitions}
+		for _, db := range t.Databases {
+			placement.Databases = append(placement.Databases, f.keyring.Database(t.ID, db))
+		}
+		s.Tenants = append(s.Tenants, snapshot.Tenant{
+			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy,
+			Credentials: byTenant[t.ID], Placement: placement,
+		})
+	}
+	body, err := json.Marshal(s)
+	if err != nil {
+		return nil, fmt.Errorf("encode the snapshot: %w", err)
+	}
+	return &edition{version: version, body: body, replaced: make(chan struct{})}, nil
+}

@@ -1,0 +1,184 @@
+// Package feed serves snapshots to gateways, as package snapshot describes,
+// and lets a write wait until the gateways of every tenantd have applied it.
+package feed
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// GatewayWait is the longest that a write waits for a slow gateway.
+	GatewayWait = 2 * time.Second
+	// pollGrace is how long a gateway counts as connected after a full poll.
+	pollGrace = 5 * time.Second
+
+	refreshInterval = time.Second
+	registryTimeout = 10 * time.Second
+)
+
+// ErrStopping ends the polls that are open when tenantd stops.
+var ErrStopping = errors.New("tenantd is stopping")
+
+// Feed holds the newest snapshot.
+type Feed struct {
+	store   *store.Store
+	keyring *provision.Keyring
+	log     *slog.Logger
+	polls   prometheus.Gauge
+	stopped chan struct{}
+	latest  atomic.Pointer[edition]
+}
+
+// edition is an encoded snapshot.
+type edition struct {
+	version int64
+	body    []byte
+	// replaced closes when there is a newer edition.
+	replaced chan struct{}
+}
+
+// Open builds the first snapshot.
+func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
+	f := &Feed{store: registry, keyring: keyring, log: log, stopped: make(chan struct{})}
+	first, err := f.build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.latest.Store(first)
+	f.polls = promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "leasehold_tenantd_gateway_polls", Help: "Gateways waiting here for the next snapshot.",
+	})
+	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "leasehold_tenantd_snapshot_version", Help: "Version of the snapshot on offer.",
+	}, func() float64 { return float64(f.latest.Load().version) })
+	return f, nil
+}
+
+// Run keeps the snapshot current until ctx ends, and then ends the open polls.
+func (f *Feed) Run(ctx context.Context) {
+	defer close(f.stopped)
+	failing := false
+	for {
+		changed := f.store.Changed()
+		err := f.refresh(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			f.log.Warn("cannot refresh the snapshot", "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-changed:
+		case <-time.After(refreshInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (f *Feed) refresh(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	old := f.latest.Load()
+	if version, err := f.store.Version(ctx); err != nil || version == old.version {
+		return err
+	}
+	next, err := f.build(ctx)
+	if err != nil {
+		return err
+	}
+	f.latest.Store(next)
+	close(old.replaced)
+	return nil
+}
+
+// Poll records that a gateway serves the version applied. It returns the
+// encoded snapshot once its version is another, or nil after
+// snapshot.FeedHold. The caller must not change the result.
+func (f *Feed) Poll(ctx context.Context, gateway string, applied int64) (body []byte, err error) {
+	f.polls.Inc()
+	defer f.polls.Dec()
+	hold := time.After(snapshot.FeedHold)
+	poll := store.Poll{ID: auth.NewID(), Gateway: gateway, Applied: applied}
+	defer func() {
+		if ctx.Err() != nil {
+			f.hangUp(ctx, poll)
+		}
+	}()
+	// The gateway may come from a tenantd that is ahead of this one. Offering
+	// nothing older than the registry is now keeps it from going backwards.
+	current, err := f.record(ctx, poll)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		e := f.latest.Load()
+		if e.version >= current && e.version != applied {
+			return e.body, nil
+		}
+		select {
+		case <-e.replaced:
+		case <-hold:
+			return nil, nil
+		case <-f.stopped:
+			return nil, ErrStopping
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// record notes a poll, and returns the registry's version. A gateway that
+// hangs up does not interrupt it, or hangUp could overtake it.
+func (f *Feed) record(ctx context.Context, poll store.Poll) (int64, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), registryTimeout)
+	defer cancel()
+	if err := f.store.RecordPoll(ctx, poll, snapshot.FeedHold+pollGrace); err != nil {
+		return 0, err
+	}
+	return f.store.Version(ctx)
+}
+
+func (f *Feed) hangUp(ctx context.Context, poll store.Poll) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if err := f.store.DropPoll(ctx, poll); err != nil {
+		f.log.Warn("the next write may wait for a gateway that has gone", "error", err)
+	}
+}
+
+// AwaitGateways returns once every connected gateway has applied version, or
+// after GatewayWait. Later writes do not wait for a gateway that missed this
+// one, until it polls again.
+func (f *Feed) AwaitGateways(ctx context.Context, version int64) {
+	waitCtx, cancel := context.WithTimeout(ctx, GatewayWait)
+	defer cancel()
+	err := f.store.Await(waitCtx, func() (bool, error) {
+		behind, err := f.store.GatewaysBehind(waitCtx, version)
+		return err == nil && behind == 0, err
+	})
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	if waitCtx.Err() != nil {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		var slow []string
+		if slow, err = f.store.DropGateways(ctx, version); len(slow) > 0 {
+			f.log.Warn("gateways did not apply a change in time", "gateways", slow, "version", version)
+		}
+	}
+	if err != nil {
+		f.log.Warn("cannot tell whether gateways applied a change", "version", version, "error", err)
+	}
+}

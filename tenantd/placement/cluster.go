@@ -1,0 +1,118 @@
+// Package placement decides which clusters hold a tenant and how its
+// partitions are shared among them. It does no I/O. A plan never reserves
+// more than a cluster can hold, and never uses a database that is taken.
+package placement
+
+import (
+	"slices"
+
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const (
+	// DefaultMaxTenants is how many tenants a cluster takes unless told otherwise.
+	DefaultMaxTenants = 256
+
+	// dataFraction of maxmemory is for data; the rest is for clients' buffers
+	// and replication.
+	dataFraction = 0.85
+	// undercount is how far real memory can exceed what MEMORY USAGE reports.
+	undercount = 1.25
+	// skew is how far above its even share a tenant can always go on one node.
+	skew = 1.25
+
+	// A database in use costs this many bytes on each node, even when empty.
+	clusterDatabaseBytes    = 900_000
+	standaloneDatabaseBytes = 10_000
+
+	// nodeOps is roughly what one node serves in a second, and rateWeight is
+	// the most that rate quotas add to a score in which full memory is 1.
+	nodeOps    = 100_000
+	rateWeight = 0.1
+)
+
+// Cluster is what planning needs to know about a cluster.
+type Cluster struct {
+	Name      string
+	Kind      snapshot.Kind
+	Primaries int
+	// NodeMemory is the smallest maxmemory among the nodes.
+	NodeMemory int64
+	// Databases is how many the nodes have, counting database 0.
+	Databases  int
+	MaxTenants int
+	// Degraded clusters are chosen only when no others will do.
+	Degraded bool
+
+	// Assigned are the tenants' databases, and Foreign others that are in use.
+	Assigned, Foreign []int
+	// ReservedBytes and ReservedOps add up the tenants' shares of their quotas.
+	ReservedBytes, ReservedOps int64
+}
+
+// Capacity returns how much memory quota the cluster can hold in all, given
+// the databases that it has in use.
+func (c Cluster) Capacity() int64 { return c.capacity(len(c.Assigned)) }
+
+func (c Cluster) capacity(tenants int) int64 {
+	overhead := int64(tenants+1) * c.databaseBytes() // the ledger is one more
+	usable := (dataFraction*float64(c.NodeMemory) - float64(overhead)) / undercount
+	return max(0, int64(usable/skew)) * int64(c.Primaries)
+}
+
+func (c Cluster) databaseBytes() int64 {
+	if c.Kind == snapshot.KindCluster {
+		return clusterDatabaseBytes
+	}
+	return standaloneDatabaseBytes
+}
+
+// room returns the memory quota that one more tenant could have here.
+func (c Cluster) room() int64 {
+	return max(0, c.capacity(len(c.Assigned)+1)-c.ReservedBytes)
+}
+
+// partitionsFor returns how many partitions of a new tenant fit here.
+func (c Cluster) partitionsFor(quota int64) int {
+	return int(min(c.room(), quota) * keyhash.Partitions / quota)
+}
+
+// open reports whether the cluster can take one more tenant of any size.
+func (c Cluster) open() bool {
+	_, free := c.FreeDatabase()
+	return free && len(c.Assigned) < c.MaxTenants
+}
+
+// FreeDatabase returns the lowest database that a tenant can be given. Low
+// numbers go first because a node never gets a used database's overhead back.
+func (c Cluster) FreeDatabase() (number int, ok bool) {
+	taken := slices.Concat(c.Assigned, c.Foreign)
+	slices.Sort(taken)
+	number = 1
+	for _, used := range taken {
+		if used == number {
+			number++
+		}
+	}
+	return number, number < c.Databases
+}
+
+// dwarfs reports whether the tenant's database would cost each node more than
+// the tenant's share of that node.
+func (c Cluster) dwarfs(quota int64) bool {
+	return quota < int64(c.Primaries)*c.databaseBytes()
+}
+
+// score says how loaded the cluster would be with the whole tenant on it.
+func (c Cluster) score(quota snapshot.Quota) float64 {
+	memory := float64(c.ReservedBytes+quota.MemoryBytes) / float64(max(1, c.capacity(len(c.Assigned)+1)))
+	ops := float64(c.ReservedOps + quota.OpsPerSecond)
+	return memory + rateWeight*ops/(ops+float64(c.Primaries)*nodeOps)
+}
+
+// Reservation returns the part of a memory quota that some of the tenant's
+// partitions reserve.
+func Reservation(quota int64, partitions int) int64 {
+	return (quota*int64(partitions) + keyhash.Partitions - 1) / keyhash.Partitions
+}

@@ -1,0 +1,171 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// MaxMemoryBytes is the largest quota that the arithmetic here can take.
+const MaxMemoryBytes = 1 << 50
+
+// Share is a tenant's part of one cluster.
+type Share struct {
+	Cluster    string
+	Database   int
+	Partitions int
+}
+
+// Refusal says why a tenant does not fit.
+type Refusal struct {
+	Reason string
+	// Shortfall is how much more memory quota the clusters would have to hold.
+	Shortfall int64
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%s: short by %s (%d bytes)", r.Reason, size(r.Shortfall), r.Shortfall)
+}
+
+// KindFor returns the kind of cluster that holds tenants of a mode.
+func KindFor(mode snapshot.Mode) snapshot.Kind {
+	if mode == snapshot.ModeSingle {
+		return snapshot.KindStandalone
+	}
+	return snapshot.KindCluster
+}
+
+// MaxClusters returns how many clusters a tenant of a mode can span.
+func MaxClusters(mode snapshot.Mode) int {
+	if mode == snapshot.ModeSingle {
+		return 1
+	}
+	return snapshot.MaxClustersPerTenant
+}
+
+// Choose places a tenant on the least loaded cluster that holds all of it, or
+// else on the fewest that do together. Its error is a *Refusal.
+func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Share, error) {
+	kind, bytes := KindFor(mode), quota.MemoryBytes
+	suitable := where(clusters, func(c Cluster) bool { return c.Kind == kind })
+	if len(suitable) == 0 {
+		return nil, &Refusal{fmt.Sprintf("mode %s needs a cluster of kind %s, and none is registered", mode, kind), bytes}
+	}
+	open := where(suitable, Cluster.open)
+	if len(open) == 0 {
+		return nil, &Refusal{fmt.Sprintf("every cluster of kind %s has reached its max_tenants or has no free database", kind), bytes}
+	}
+	healthy := where(open, func(c Cluster) bool { return !c.Degraded })
+	proportionate := where(healthy, func(c Cluster) bool { return !c.dwarfs(bytes) })
+
+	var chosen []Cluster
+	for _, candidates := range [][]Cluster{proportionate, healthy, open} {
+		if chosen = pick(candidates, quota, MaxClusters(mode)); partitionsFor(chosen, bytes) >= keyhash.Partitions {
+			return divide(chosen, bytes), nil
+		}
+	}
+	return nil, tooLarge(chosen, bytes)
+}
+
+// Spread places a tenant on every one of the given clusters. Its error is a *Refusal.
+func Spread(clusters []Cluster, quota int64) ([]Share, error) {
+	for _, c := range clusters {
+		if !c.open() {
+			return nil, &Refusal{fmt.Sprintf("cluster %s has reached its max_tenants or has no free database", c.Name), quota / int64(len(clusters))}
+		}
+	}
+	if partitionsFor(clusters, quota) < keyhash.Partitions {
+		return nil, tooLarge(clusters, quota)
+	}
+	for _, c := range clusters {
+		if c.partitionsFor(quota) == 0 {
+			return nil, &Refusal{fmt.Sprintf("cluster %s has no room for any part of the tenant", c.Name), Reservation(quota, 1) - c.room()}
+		}
+	}
+	return divide(clusters, quota), nil
+}
+
+// Resize checks that a cluster can hold its partitions of a tenant whose
+// memory quota changes. Its error is a *Refusal.
+func Resize(c Cluster, partitions int, from, to int64) error {
+	growth := Reservation(to, partitions) - Reservation(from, partitions)
+	if free := c.Capacity() - c.ReservedBytes; growth > 0 && growth > free {
+		return &Refusal{fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, size(growth), size(max(0, free))), growth - free}
+	}
+	return nil
+}
+
+// pick returns the clusters to use, or the roomiest if even they fall short.
+func pick(candidates []Cluster, quota snapshot.Quota, limit int) []Cluster {
+	bytes := quota.MemoryBytes
+	if whole := where(candidates, func(c Cluster) bool { return c.room() >= bytes }); len(whole) > 0 {
+		return []Cluster{slices.MinFunc(whole, func(a, b Cluster) int { return cmp.Compare(a.score(quota), b.score(quota)) })}
+	}
+	var chosen []Cluster
+	for _, c := range slices.SortedStableFunc(slices.Values(candidates), func(a, b Cluster) int { return cmp.Compare(b.room(), a.room()) }) {
+		if len(chosen) == limit || c.room() == 0 || partitionsFor(chosen, bytes) >= keyhash.Partitions {
+			break
+		}
+		chosen = append(chosen, c)
+	}
+	return chosen
+}
+
+// divide deals out the partitions, each to the cluster that has the fewest
+// for each primary and still has room. The clusters must have enough in all.
+func divide(clusters []Cluster, quota int64) []Share {
+	shares := make([]Share, len(clusters))
+	limits := make([]int, len(clusters))
+	for i, c := range clusters {
+		number, _ := c.FreeDatabase()
+		shares[i] = Share{Cluster: c.Name, Database: number}
+		limits[i] = c.partitionsFor(quota)
+	}
+	for range keyhash.Partitions {
+		best := -1
+		for i, c := range clusters {
+			if shares[i].Partitions < limits[i] &&
+				(best < 0 || shares[i].Partitions*clusters[best].Primaries < shares[best].Partitions*c.Primaries) {
+				best = i
+			}
+		}
+		shares[best].Partitions++
+	}
+	return shares
+}
+
+func tooLarge(clusters []Cluster, quota int64) *Refusal {
+	var room int64
+	names := make([]string, len(clusters))
+	for i, c := range clusters {
+		room += c.room()
+		names[i] = c.Name
+	}
+	shortfall := quota - room
+	if shortfall <= 0 { // the room is there, but not in whole partitions
+		shortfall = Reservation(quota, keyhash.Partitions-partitionsFor(clusters, quota))
+	}
+	if len(clusters) == 0 {
+		return &Refusal{"no cluster has memory left to reserve", shortfall}
+	}
+	return &Refusal{fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", size(quota), size(room), strings.Join(names, ", ")), shortfall}
+}
+
+func partitionsFor(clusters []Cluster, quota int64) (count int) {
+	for _, c := range clusters {
+		count += c.partitionsFor(quota)
+	}
+	return count
+}
+
+func where(clusters []Cluster, keep func(Cluster) bool) []Cluster {
+	return slices.DeleteFunc(slices.Clone(clusters), func(c Cluster) bool { return !keep(c) })
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -1,0 +1,226 @@
+package provision
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/store"
+)
+
+// keeper looks after one cluster for one term of its lease.
+type keeper struct {
+	// Fixed, admin from the first load on.
+	*Provisioner
+	lease    store.Lease
+	log      *slog.Logger
+	admin    engine.Access
+	progress chan struct{} // a node has a new reading
+	reap     chan struct{} // there is a new status
+	recheck  chan struct{} // the reaper wants new readings
+	children sync.WaitGroup
+
+	// Shared with the nodes and the reaper.
+	plan   atomic.Pointer[plan]
+	view   atomic.Pointer[[]engine.Node]
+	status atomic.Pointer[status]
+
+	// Owned by run.
+	cluster store.Cluster
+	nodes   map[string]*node
+}
+
+func newKeeper(p *Provisioner, lease store.Lease) *keeper {
+	return &keeper{
+		Provisioner: p,
+		lease:       lease,
+		log:         p.Log.With("cluster", lease.Cluster),
+		progress:    make(chan struct{}, 1),
+		reap:        make(chan struct{}, 1),
+		recheck:     make(chan struct{}, 1),
+		nodes:       map[string]*node{},
+	}
+}
+
+func (k *keeper) run(ctx context.Context) {
+	defer k.children.Wait()
+	k.children.Go(func() { k.runReaper(ctx) })
+	failures := failureLog{log: k.log, message: "cannot bring the cluster in line with the registry"}
+	ticker := time.NewTicker(k.Interval)
+	defer ticker.Stop()
+
+	var changed <-chan struct{}
+	for stale := true; ; {
+		var err error
+		if stale {
+			changed = k.Store.Changed()
+			err = k.load(ctx)
+			stale = err != nil
+		}
+		if k.plan.Load() != nil {
+			s := k.assess(ctx)
+			if err == nil {
+				err = k.advance(ctx, s)
+			}
+		}
+		failures.note(ctx, err)
+		progress := k.progress
+		if err != nil {
+			progress = nil // or every reading would try Postgres again
+		}
+		select {
+		case <-progress:
+		case <-k.recheck:
+			k.wakeNodes()
+		case <-changed:
+			stale = true
+		case <-ticker.C:
+			stale = true
+			k.requestView()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// load makes a plan from the registry, if that has changed, and wakes the nodes.
+func (k *keeper) load(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	current := k.plan.Load()
+	if version, err := k.Store.Version(ctx); err != nil || current != nil && current.version == version {
+		return err
+	}
+	var (
+		cluster   store.Cluster
+		residents []store.Resident
+	)
+	version, err := k.Store.Read(ctx, func(r store.Reader) (err error) {
+		if err := r.CheckLease(ctx, k.lease); err != nil {
+			return err
+		}
+		if cluster, err = r.Cluster(ctx, k.lease.Cluster); err != nil {
+			return err
+		}
+		residents, err = r.Residents(ctx, k.lease)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if current == nil {
+		if k.admin, err = k.Keyring.Admin(cluster); err != nil {
+			return err
+		}
+	}
+	k.cluster = cluster
+	k.plan.Store(k.newPlan(version, cluster, residents))
+	k.wakeNodes()
+	return nil
+}
+
+func (k *keeper) wakeNodes() {
+	for _, n := range k.nodes {
+		nudge(n.wake)
+	}
+}
+
+// advance records a status, and whatever it allows new tenants to do next.
+func (k *keeper) advance(ctx context.Context, s *status) error {
+	if s.applied == 0 {
+		return nil // some node has yet to be tried
+	}
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	k.status.Store(s)
+	nudge(k.reap)
+	if err := k.report(ctx, s); err != nil || s.seen.Problem() != "" {
+		return err
+	}
+	var verified []store.Resident
+	for _, r := range s.plan.residents {
+		switch {
+		case r.Ready || r.StateVersion > s.applied:
+		case slices.Contains(s.inUse, r.Database):
+			if moved, err := k.renumber(ctx, s, r); moved || err != nil {
+				return err
+			}
+		default:
+			verified = append(verified, r)
+		}
+	}
+	if len(verified) == 0 {
+		return nil
+	}
+	k.Hook.Reach(StepVerified)
+	if err := k.write(ctx, func(tx store.Tx) error {
+		for _, r := range verified {
+			if err := tx.MarkReady(ctx, k.lease, r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	k.Hook.Reach(StepReady)
+	return k.load(ctx)
+}
+
+func (k *keeper) report(ctx context.Context, s *status) error {
+	c := &k.cluster
+	ready := c.Ready || s.seen.Problem() == ""
+	if ready != c.Ready || !slices.Equal(s.seen.Addrs(), c.Observed.Addrs()) {
+		if err := k.write(ctx, func(tx store.Tx) error { return tx.Publish(ctx, k.lease, s.seen, ready) }); err != nil {
+			return err
+		}
+		c.Observed, c.Ready = s.seen, ready
+	}
+	if s.applied != c.AppliedVersion || !reflect.DeepEqual(s.seen, c.Observed) {
+		if err := k.Store.Report(ctx, k.lease, s.seen, s.applied); err != nil {
+			return err
+		}
+		c.Observed, c.AppliedVersion = s.seen, s.applied
+	}
+	return nil
+}
+
+// renumber moves a new tenant off a database that turned out to be in use.
+func (k *keeper) renumber(ctx context.Context, s *status, r store.Resident) (moved bool, err error) {
+	numbers := placement.Cluster{Databases: s.seen.Databases, Assigned: s.plan.databases(), Foreign: s.inUse}
+	if _, ok := numbers.FreeDatabase(); !ok {
+		return false, nil // the create times out, unless one is freed
+	}
+	if err := k.write(ctx, func(tx store.Tx) error {
+		loads, err := tx.Loads(ctx)
+		if err != nil {
+			return err
+		}
+		numbers.Assigned = loads[k.lease.ClusterID].Databases
+		if number, ok := numbers.FreeDatabase(); ok {
+			return tx.Renumber(ctx, k.lease, r, number)
+		}
+		return nil
+	}); err != nil {
+		return false, err
+	}
+	k.log.Warn("a database that no tenant has is in use; leaving it alone", "database", r.Database)
+	return true, k.load(ctx)
+}
+
+// write changes the registry, provided that the term is not over.
+func (k *keeper) write(ctx context.Context, change func(store.Tx) error) error {
+	_, err := k.Store.Write(ctx, func(tx store.Tx) error {
+		if err := tx.CheckLease(ctx, k.lease); err != nil {
+			return err
+		}
+		return change(tx)
+	})
+	return err
+}

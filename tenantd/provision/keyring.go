@@ -1,0 +1,97 @@
+package provision
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/store"
+)
+
+// userPrefix starts the name of every backend user, of any registry.
+const userPrefix = "lh-"
+
+// Keyring knows the name and password of every user on the clusters. A
+// backend user's password is derived from its name and the registry's seed.
+type Keyring struct {
+	key        auth.Key
+	seed       []byte
+	prefix     string
+	clusterTLS func() *tls.Config
+}
+
+// OpenKeyring decrypts the registry's seed, which it creates on first use.
+func OpenKeyring(ctx context.Context, registry *store.Store, key auth.Key, clusterTLS func() *tls.Config) (*Keyring, error) {
+	const owner = "registry"
+	identity, err := registry.Identify(ctx, store.Identity{ID: auth.NewID(), SealedSeed: key.Seal(auth.NewSecret(), owner)})
+	if err != nil {
+		return nil, err
+	}
+	seed, err := key.Open(identity.SealedSeed, owner)
+	if err != nil {
+		return nil, fmt.Errorf("decrypt the registry: %w", err)
+	}
+	return &Keyring{key: key, seed: []byte(seed), prefix: userPrefix + identity.ID + "-", clusterTLS: clusterTLS}, nil
+}
+
+// SealPassword encrypts the password of a cluster's admin.
+func (k *Keyring) SealPassword(cluster, password string) []byte {
+	return k.key.Seal(password, "cluster "+cluster)
+}
+
+// Admin returns the way to sign in to a cluster as its admin.
+func (k *Keyring) Admin(c store.Cluster) (engine.Access, error) {
+	password, err := k.key.Open(c.SealedPassword, "cluster "+c.Name)
+	if err != nil {
+		return engine.Access{}, fmt.Errorf("decrypt the password of cluster %s: %w", c.Name, err)
+	}
+	access := engine.Access{User: snapshot.User{Name: c.Username, Password: password}}
+	if c.TLS {
+		access.TLS = k.clusterTLS
+	}
+	return access, nil
+}
+
+// Gateway returns the user that gateways have on a cluster.
+func (k *Keyring) Gateway(c store.Cluster) snapshot.User {
+	return k.user(k.prefix + "gateway-" + c.UserTag)
+}
+
+// Database returns a tenant's database with its users.
+func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot.Database {
+	stem := fmt.Sprintf("%st%d-%s-", k.prefix, tenant, db.UserTag)
+	return snapshot.Database{
+		Cluster:      db.Cluster,
+		Number:       db.Number,
+		ReadWrite:    k.user(stem + "rw"),
+		ReadOnly:     k.user(stem + "ro"),
+		Housekeeping: k.user(stem + "hk"),
+	}
+}
+
+// newWorker returns a worker for a lease that has not been used before.
+func (k *Keyring) newWorker(lease store.Lease) snapshot.User {
+	return k.user(k.termPrefix(lease) + auth.NewID())
+}
+
+func (k *Keyring) termPrefix(lease store.Lease) string {
+	return fmt.Sprintf("%s%d-%d-", k.workerPrefix(), lease.ClusterID, lease.Term)
+}
+
+func (k *Keyring) workerPrefix() string { return k.prefix + "worker-" }
+
+// owns reports whether this registry made the user. It touches no other.
+func (k *Keyring) owns(name string) bool { return strings.HasPrefix(name, k.prefix) }
+
+func (k *Keyring) user(name string) snapshot.User {
+	mac := hmac.New(sha256.New, k.seed)
+	mac.Write([]byte(name))
+	return snapshot.User{Name: name, Password: hex.EncodeToString(mac.Sum(nil))}
+}

@@ -1,0 +1,121 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// readings holds the last reading of each node that is watched, by address.
+// It is nil for one that has yet to be tried.
+type readings map[string]*reading
+
+// members returns the cluster's nodes as they now are, and every address to
+// watch: theirs, and others that may lead to them.
+func (k *keeper) members(seen readings) (members []store.Node, watch []string) {
+	if k.cluster.Kind == snapshot.KindStandalone {
+		return standaloneMembers(k.cluster, seen)
+	}
+	members = slices.Clone(k.cluster.Observed.Nodes)
+	if view := k.view.Load(); view != nil {
+		members = members[:0]
+		for _, n := range *view {
+			members = append(members, store.Node{ID: n.ID, Addr: n.Addr, Primary: len(n.Slots) > 0})
+		}
+	}
+	slices.SortFunc(members, func(a, b store.Node) int { return cmp.Compare(a.Addr, b.Addr) })
+	watch = store.Observation{Nodes: members}.Addrs()
+	if !slices.ContainsFunc(watch, func(addr string) bool { return seen[addr] == nil || seen[addr].good() }) {
+		// The nodes may all have moved, and the registered names with them.
+		watch = append(watch, k.cluster.Addrs...)
+	}
+	return members, watch
+}
+
+// standaloneMembers returns the primary, followed by its replicas and the
+// registered addresses.
+func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, watch []string) {
+	known := c.Observed.Addrs()
+	// The last primary comes first, and stays so for as long as it says it is.
+	index := slices.IndexFunc(known, func(addr string) bool {
+		return seen[addr] == nil || seen[addr].good() && seen[addr].Primary
+	})
+	if index < 0 || seen[known[index]] == nil {
+		return slices.Clone(c.Observed.Nodes), slices.Concat(known, c.Addrs)
+	}
+	primary := seen[known[index]]
+	watch = slices.Concat(c.Addrs, primary.Replicas)
+	for _, addr := range known {
+		if r := seen[addr]; r == nil {
+			watch = append(watch, addr)
+		} else if r.good() && !r.Primary && (!r.Linked || r.History == primary.History) {
+			watch = append(append(watch, addr), r.Replicas...)
+		}
+	}
+	slices.Sort(watch)
+	watch = append([]string{primary.Addr}, watch...)
+
+	for _, addr := range watch {
+		member := store.Node{Addr: addr, Primary: addr == primary.Addr}
+		if r := seen[addr]; r != nil {
+			member.ID = r.RunID
+		}
+		if !slices.ContainsFunc(members, func(m store.Node) bool { return m.Addr == addr || m.ID != "" && m.ID == member.ID }) {
+			members = append(members, member)
+		}
+	}
+	return members, watch
+}
+
+// watch runs a node for each address, and stops any other.
+func (k *keeper) watch(ctx context.Context, addrs []string) {
+	wanted := make(map[string]bool, len(addrs))
+	for _, addr := range addrs {
+		wanted[addr] = true
+		if k.nodes[addr] == nil {
+			nodeCtx, stop := context.WithCancel(ctx)
+			n := &node{keeper: k, addr: addr, stop: stop, wake: make(chan struct{}, 1)}
+			n.wantView.Store(true)
+			k.nodes[addr] = n
+			k.children.Go(func() { n.run(nodeCtx) })
+		}
+	}
+	for addr, n := range k.nodes {
+		if !wanted[addr] {
+			n.stop()
+			delete(k.nodes, addr)
+		}
+	}
+}
+
+// requestView asks one node for the topology. Asking all of them would cost
+// the square of their number, and asking always the same would miss its
+// removal from the cluster.
+func (k *keeper) requestView() {
+	var answering []*node
+	for _, n := range k.nodes {
+		if n.last.Load().good() {
+			answering = append(answering, n)
+		}
+	}
+	if len(answering) > 0 && k.cluster.Kind == snapshot.KindCluster {
+		n := answering[rand.N(len(answering))]
+		n.wantView.Store(true)
+		nudge(n.wake)
+	}
+}
+
+// offerView takes a node's view of the cluster, unless it is partial, as it
+// is from a node that was reset or has only just joined.
+func (k *keeper) offerView(view []engine.Node) {
+	if survey.Coverage(view) == keyhash.Slots {
+		k.view.Store(&view)
+	}
+}

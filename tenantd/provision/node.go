@@ -1,0 +1,126 @@
+package provision
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// reading is the outcome of one look at a node. It is never changed once made.
+type reading struct {
+	survey.Node
+	// err is set if the look failed. The rest is then from the last good one.
+	err error
+	// version is that of the plan whose users the node had before Node was read.
+	version int64
+	// pinned lists the databases of other registries' tenants.
+	pinned []int
+	// worker may change the node.
+	worker snapshot.User
+}
+
+// good reports whether the node has been looked at, and answered last time.
+func (r *reading) good() bool { return r != nil && r.err == nil }
+
+// node looks after one node for a keeper.
+type node struct {
+	// Fixed.
+	keeper *keeper
+	addr   string
+	stop   context.CancelFunc
+	wake   chan struct{}
+
+	// Shared with the keeper.
+	last     atomic.Pointer[reading]
+	wantView atomic.Bool
+
+	// Owned by run.
+	admin, working valkey.Client
+	worker         snapshot.User
+	users          map[string]rules
+	audited        time.Time
+	unsaved        bool
+	saveFailures   failureLog
+}
+
+func (n *node) run(ctx context.Context) {
+	defer n.disconnect()
+	log := n.keeper.log.With("node", n.addr)
+	failures := failureLog{log: log, message: "cannot manage the node"}
+	n.saveFailures = failureLog{log: log, message: "cannot save the node's ACL file"}
+	for {
+		r, err := n.look(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		failures.note(ctx, err)
+		if err != nil {
+			n.disconnect()
+			if last := n.last.Load(); last != nil {
+				r = *last
+			}
+			r.err = err
+		}
+		n.last.Store(&r)
+		nudge(n.keeper.progress)
+		select {
+		case <-n.wake:
+		case <-time.After(n.keeper.Interval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *node) look(ctx context.Context) (r reading, err error) {
+	if n.admin == nil {
+		if n.admin, err = survey.Dial(ctx, n.keeper.admin, n.addr); err != nil {
+			return reading{}, err
+		}
+	}
+	plan := n.keeper.plan.Load()
+	if err := n.syncUsers(ctx, plan); err != nil {
+		return reading{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	if r.Node, err = survey.Read(ctx, n.admin, n.addr); err != nil {
+		return reading{}, err
+	}
+	if last := n.last.Load(); last.good() && last.RunID != r.RunID {
+		// It restarted between two looks, perhaps from an old ACL file.
+		n.disconnect()
+		n.last.Store(nil)
+		return n.look(ctx)
+	}
+	if r.Kind == snapshot.KindCluster && n.wantView.Swap(false) {
+		view, err := engine.ClusterNodes(ctx, n.admin, n.addr)
+		if err != nil {
+			return reading{}, err
+		}
+		n.keeper.offerView(view)
+	}
+	r.version, r.worker, r.pinned = plan.version, n.worker, n.pinned()
+	return r, nil
+}
+
+// disconnect drops the connections, and what was known through them.
+func (n *node) disconnect() {
+	for _, client := range []valkey.Client{n.admin, n.working} {
+		if client != nil {
+			client.Close()
+		}
+	}
+	n.admin, n.working, n.users = nil, nil, nil
+}
+
+// access returns the way to sign in to a database as a worker.
+func (k *keeper) access(worker snapshot.User, database int) engine.Access {
+	return engine.Access{User: worker, Database: database, TLS: k.admin.TLS}
+}

@@ -1,0 +1,166 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+const (
+	// An interval is the time between looks at a node, and between renewals.
+	defaultInterval = time.Second
+	// leaseIntervals is how long a crashed tenantd's clusters go unattended.
+	leaseIntervals = 4
+	// auditIntervals is the time between readings of every user's rules. In
+	// between only names are read, which is a hundredth of the bytes.
+	auditIntervals = 30
+
+	registryTimeout = 5 * time.Second
+)
+
+// Config is what a Provisioner works with.
+type Config struct {
+	Store   *store.Store
+	Keyring *Keyring
+	// AwaitGateways returns once gateways have applied a version, or had time to.
+	AwaitGateways func(ctx context.Context, version int64)
+	// Interval is the time between looks at a node. Zero means a second.
+	Interval time.Duration
+	Hook     Hook
+	Metrics  prometheus.Registerer
+	Log      *slog.Logger
+}
+
+// Provisioner looks after the clusters whose leases it can get.
+type Provisioner struct {
+	Config
+	holder   string
+	rulebook rulebook
+
+	usersWritten, keysWiped *prometheus.CounterVec
+}
+
+// New returns a Provisioner that does nothing until Run.
+func New(config Config) *Provisioner {
+	if config.Interval == 0 {
+		config.Interval = defaultInterval
+	}
+	counter := func(name, help string) *prometheus.CounterVec {
+		return promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"cluster"})
+	}
+	return &Provisioner{
+		Config:       config,
+		holder:       auth.NewID(),
+		rulebook:     newRulebook(),
+		usersWritten: counter("leasehold_tenantd_backend_users_written_total", "Backend users created or rewritten on a node."),
+		keysWiped:    counter("leasehold_tenantd_wiped_keys_total", "Keys removed for deleted tenants."),
+	}
+}
+
+// Run keeps a keeper running for each lease held, until ctx ends.
+func (p *Provisioner) Run(ctx context.Context) {
+	var keepers sync.WaitGroup
+	running := map[store.Lease]context.CancelFunc{}
+	failures := failureLog{log: p.Log, message: "cannot renew leases on clusters"}
+	for ctx.Err() == nil {
+		changed := p.Store.Changed()
+		claimCtx, cancel := context.WithTimeout(ctx, registryTimeout)
+		leases, err := p.Store.ClaimLeases(claimCtx, p.holder, leaseIntervals*p.Interval)
+		cancel()
+		failures.note(ctx, err)
+		// While Postgres is away the keepers run on. Should their terms end
+		// meanwhile, the next holder shuts their workers out.
+		for lease, stop := range running {
+			if err == nil && !slices.Contains(leases, lease) {
+				stop()
+				delete(running, lease)
+			}
+		}
+		for _, lease := range leases {
+			if running[lease] == nil {
+				keeperCtx, stop := context.WithCancel(ctx)
+				running[lease] = stop
+				keepers.Go(func() { newKeeper(p, lease).run(keeperCtx) })
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(p.Interval):
+		case <-ctx.Done():
+		}
+	}
+	keepers.Wait()
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if err := p.Store.ReleaseLeases(ctx, p.holder); err != nil {
+		p.Log.Warn("leases are left to expire", "error", err)
+	}
+}
+
+// Vacate removes the gateway user and the workers from the nodes of a cluster
+// that has left the registry.
+func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
+	admin, err := p.Keyring.Admin(cluster)
+	if err != nil {
+		return err
+	}
+	workers := fmt.Sprintf("%s%d-", p.Keyring.workerPrefix(), cluster.ID)
+	addrs := cluster.Observed.Addrs()
+	errs := make([]error, len(addrs))
+	survey.Each(addrs, func(i int, addr string) {
+		errs[i] = survey.Visit(ctx, admin, addr, func(ctx context.Context, client valkey.Client) error {
+			names, err := userNames(ctx, client)
+			if err != nil {
+				return err
+			}
+			names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, workers) })
+			if err := deleteUsers(ctx, client, append(names, p.Keyring.Gateway(cluster).Name)); err != nil {
+				return err
+			}
+			return saveUsers(ctx, client)
+		})
+	})
+	return errors.Join(errs...)
+}
+
+// failureLog logs when something that is tried over and over starts to fail,
+// and when it works again.
+type failureLog struct {
+	log     *slog.Logger
+	message string
+	failing bool
+}
+
+func (f *failureLog) note(ctx context.Context, err error) {
+	switch {
+	case ctx.Err() != nil, errors.Is(err, store.ErrLeaseLost):
+		return
+	case err != nil && !f.failing:
+		f.log.Warn(f.message, "error", err)
+	case err == nil && f.failing:
+		f.log.Info("recovered", "from", f.message)
+	}
+	f.failing = err != nil
+}
+
+// nudge wakes the goroutine that reads a channel with room for one.
+func nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,84 @@
+package provision
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// status is a cluster at one moment. It is never changed once made.
+type status struct {
+	plan     *plan
+	readings readings
+	seen     store.Observation
+	// applied is the version that every answering node has reached. It is 0
+	// while some node has yet to be tried.
+	applied int64
+	// inUse lists the databases that hold keys or another registry's tenant.
+	inUse []int
+}
+
+// assess follows changes in membership, and sums up the nodes' readings.
+func (k *keeper) assess(ctx context.Context) *status {
+	// Readings are taken before the view, which a node offers first.
+	latest := make(readings, len(k.nodes))
+	for addr, n := range k.nodes {
+		latest[addr] = n.last.Load()
+	}
+	members, watch := k.members(latest)
+	k.watch(ctx, watch)
+
+	s := &status{plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed}
+	s.applied = s.plan.version
+	var answering []survey.Node
+	for i, member := range members {
+		r := latest[member.Addr]
+		s.readings[member.Addr] = r
+		switch {
+		case r == nil:
+			s.applied = 0
+		case r.err != nil:
+			members[i].Problem = describe(r.err)
+		default:
+			members[i].Problem = ""
+			s.applied = min(s.applied, r.version)
+			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
+			answering = append(answering, r.Node)
+		}
+	}
+	slices.Sort(s.inUse)
+	s.inUse = slices.Compact(s.inUse)
+	s.seen.Nodes = members
+	if len(answering) > 0 {
+		s.measure(answering)
+	}
+	return s
+}
+
+// measure updates what placement needs to know from the nodes that answer.
+func (s *status) measure(answering []survey.Node) {
+	memory, databases := survey.Limits(answering)
+	if len(answering) < len(s.seen.Nodes) { // the smallest may be among the silent
+		memory, databases = min(memory, s.seen.NodeMemory), min(databases, s.seen.Databases)
+	}
+	s.seen.NodeMemory, s.seen.Databases = memory, databases
+
+	assigned := s.plan.databases()
+	s.seen.Foreign = nil
+	for _, number := range s.inUse {
+		if _, found := slices.BinarySearch(assigned, number); !found && number != 0 {
+			s.seen.Foreign = append(s.seen.Foreign, number)
+		}
+	}
+	var findings survey.Findings
+	survey.Judge(answering, &findings, &findings)
+	s.seen.Warnings = findings.List()
+}
+
+// describe returns an error's text in a form that Postgres can store.
+func describe(err error) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(err.Error(), "\x00", ""), "?")
+}

@@ -1,0 +1,220 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/tenantd/survey"
+)
+
+// usersPerBatch keeps each pause of a node short while it gets all its users.
+const usersPerBatch = 32
+
+// syncUsers gives the node the plan's users and no others of this registry.
+func (n *node) syncUsers(ctx context.Context, plan *plan) error {
+	if err := n.readUsers(ctx); err != nil {
+		return err
+	}
+	if err := n.takeOver(ctx); err != nil {
+		return err
+	}
+	if surplus := n.userNames(func(name string) bool {
+		_, planned := plan.users[name]
+		return !planned && n.keeper.Keyring.owns(name) && !n.currentWorker(name)
+	}); len(surplus) > 0 {
+		if err := n.remove(ctx, surplus); err != nil {
+			return err
+		}
+		n.keeper.Hook.Reach(StepRevoked)
+	}
+	var differing []string
+	for name, want := range plan.users {
+		if n.users[name] != want {
+			differing = append(differing, name)
+		}
+	}
+	for batch := range slices.Chunk(differing, usersPerBatch) {
+		n.keeper.Hook.Reach(StepGranting)
+		if err := n.write(ctx, batch, plan); err != nil {
+			return err
+		}
+		n.keeper.Hook.Reach(StepGranted)
+	}
+	if n.unsaved {
+		// The users work without the file, so the node still counts as done.
+		err := saveUsers(ctx, n.working)
+		n.saveFailures.note(ctx, err)
+		n.unsaved = err != nil
+	}
+	return nil
+}
+
+// readUsers brings n.users up to date. It reads rules only when the names are
+// not the expected ones, or an audit is due.
+func (n *node) readUsers(ctx context.Context) error {
+	if n.users != nil && time.Since(n.audited) < auditIntervals*n.keeper.Interval {
+		names, err := userNames(ctx, n.admin)
+		if err != nil {
+			return err
+		}
+		unknown := func(name string) bool { _, known := n.users[name]; return !known }
+		if len(names) == len(n.users) && !slices.ContainsFunc(names, unknown) {
+			return nil
+		}
+	}
+	lines, err := do(ctx, n.admin, n.admin.B().AclList().Build()).AsStrSlice()
+	if err != nil {
+		return fmt.Errorf("ACL LIST: %w", err)
+	}
+	n.users, n.audited = make(map[string]rules, len(lines)), time.Now()
+	for _, line := range lines {
+		name, r := parseUser(line)
+		n.users[name] = r
+	}
+	return nil
+}
+
+// takeOver leaves the node with a worker of this term and none of another.
+// The package comment explains the order.
+func (n *node) takeOver(ctx context.Context) (err error) {
+	k := n.keeper
+	_, enlisted := n.users[n.worker.Name]
+	if !enlisted {
+		if err := n.enlist(ctx); err != nil {
+			return err
+		}
+	}
+	if n.working == nil {
+		if n.working, err = survey.Dial(ctx, k.access(n.worker, 0), n.addr); err != nil {
+			return err
+		}
+	}
+	rivals := n.userNames(func(name string) bool {
+		return strings.HasPrefix(name, k.Keyring.workerPrefix()) && !n.currentWorker(name)
+	})
+	if len(rivals) == 0 {
+		return nil
+	}
+	if err := n.remove(ctx, rivals); err != nil {
+		return err
+	}
+	n.users = nil // a rival may have changed them since they were read
+	return n.readUsers(ctx)
+}
+
+func (n *node) enlist(ctx context.Context) error {
+	k := n.keeper
+	if n.working != nil {
+		n.working.Close()
+		n.working = nil
+	}
+	// Once begun this runs to its end, so as not to leave a stray worker.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), survey.Timeout)
+	defer cancel()
+	if err := k.Store.CheckLease(ctx, k.lease); err != nil {
+		return err
+	}
+	worker := k.Keyring.newWorker(k.lease)
+	want := workerRules(worker)
+	if err := n.admin.Do(ctx, setUser(n.admin, worker.Name, want)).Error(); err != nil {
+		return fmt.Errorf("ACL SETUSER: %w", err)
+	}
+	if err := k.Store.CheckLease(ctx, k.lease); err != nil {
+		return errors.Join(err, deleteUsers(ctx, n.admin, []string{worker.Name}))
+	}
+	n.worker, n.users[worker.Name], n.unsaved = worker, want, true
+	return nil
+}
+
+// currentWorker is true of any worker of this term, since one node may be
+// looked after under two addresses.
+func (n *node) currentWorker(name string) bool {
+	return strings.HasPrefix(name, n.keeper.Keyring.termPrefix(n.keeper.lease))
+}
+
+func (n *node) write(ctx context.Context, names []string, plan *plan) error {
+	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	commands := make([]valkey.Completed, len(names))
+	for i, name := range names {
+		commands[i] = setUser(n.working, name, plan.users[name])
+	}
+	n.unsaved = true
+	for i, reply := range n.working.DoMulti(ctx, commands...) {
+		if err := reply.Error(); err != nil {
+			return fmt.Errorf("ACL SETUSER: %w", err)
+		}
+		n.users[names[i]] = plan.users[names[i]]
+	}
+	n.keeper.usersWritten.WithLabelValues(n.keeper.lease.Cluster).Add(float64(len(names)))
+	return nil
+}
+
+func (n *node) remove(ctx context.Context, names []string) error {
+	n.unsaved = true
+	for _, name := range names {
+		delete(n.users, name)
+	}
+	return deleteUsers(ctx, n.working, names)
+}
+
+func (n *node) userNames(match func(string) bool) (names []string) {
+	for name := range n.users {
+		if match(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// pinned returns the databases to which other registries have pinned users.
+func (n *node) pinned() (numbers []int) {
+	for name, r := range n.users {
+		if number, ok := r.database(); ok && strings.HasPrefix(name, userPrefix) && !n.keeper.Keyring.owns(name) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// do runs one command within survey.Timeout.
+func do(ctx context.Context, client valkey.Client, command valkey.Completed) *valkey.ValkeyResult {
+	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	result := client.Do(ctx, command)
+	return &result
+}
+
+func setUser(client valkey.Client, name string, r rules) valkey.Completed {
+	return client.B().AclSetuser().Username(name).Rule(r.arguments()...).Build()
+}
+
+func userNames(ctx context.Context, client valkey.Client) ([]string, error) {
+	names, err := do(ctx, client, client.B().AclUsers().Build()).AsStrSlice()
+	if err != nil {
+		return nil, fmt.Errorf("ACL USERS: %w", err)
+	}
+	return names, nil
+}
+
+func deleteUsers(ctx context.Context, client valkey.Client, names []string) error {
+	if err := do(ctx, client, client.B().AclDeluser().Username(names...).Build()).Error(); err != nil {
+		return fmt.Errorf("ACL DELUSER: %w", err)
+	}
+	return nil
+}
+
+// saveUsers writes the node's ACL file, if it has one.
+func saveUsers(ctx context.Context, client valkey.Client) error {
+	err := do(ctx, client, client.B().AclSave().Build()).Error()
+	if err != nil && !strings.Contains(err.Error(), "not configured to use an ACL file") {
+		return fmt.Errorf("ACL SAVE: %w", err)
+	}
+	return nil
+}

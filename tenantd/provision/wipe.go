@@ -1,0 +1,150 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+const keysPerScan = 1000
+
+// runReaper wipes and frees the databases of deleted tenants. It runs beside
+// the keeper so that a long wipe holds up nothing else.
+func (k *keeper) runReaper(ctx context.Context) {
+	failures := failureLog{log: k.log, message: "cannot wipe a deleted tenant"}
+	var disconnected int64
+	// A database is never wiped again once it was seen empty. An old status
+	// still lists it after it is freed, when it may have a new tenant.
+	wiped := map[snapshot.TenantID]bool{}
+	for {
+		select {
+		case <-k.reap:
+		case <-ctx.Done():
+			return
+		}
+		s := k.status.Load()
+		listed := map[snapshot.TenantID]bool{}
+		var errs []error
+		for _, r := range s.plan.residents {
+			if r.State != store.Deleting {
+				continue
+			}
+			if listed[r.Tenant] = wiped[r.Tenant]; !wiped[r.Tenant] && r.StateVersion <= s.applied {
+				if r.Home && r.StateVersion > disconnected {
+					// A gateway writes to the ledger until it has dropped the tenant.
+					k.AwaitGateways(ctx, s.plan.version)
+					disconnected = s.plan.version
+				}
+				empty, err := k.wipe(ctx, s, r)
+				listed[r.Tenant], errs = empty, append(errs, err)
+			}
+			if listed[r.Tenant] {
+				errs = append(errs, k.free(ctx, r))
+			}
+		}
+		wiped = listed
+		failures.note(ctx, errors.Join(errs...))
+	}
+}
+
+// wipe removes a tenant's keys from the nodes that answer. It reports whether
+// every node, answering or not, is known to have neither its keys nor its users.
+func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
+	addrs := slices.Collect(maps.Keys(s.readings))
+	errs := make([]error, len(addrs))
+	var unfinished atomic.Bool
+	survey.Each(addrs, func(i int, addr string) {
+		node := s.readings[addr]
+		if !node.good() {
+			unfinished.Store(true)
+		} else if slices.Contains(node.Occupied, r.Database) {
+			unfinished.Store(true) // until a later reading shows it empty
+			if node.Primary {
+				_, errs[i] = k.sweep(ctx, node, r.Database, "*")
+			}
+		}
+	})
+	if r.Home && !unfinished.Load() {
+		survey.Each(addrs, func(i int, addr string) {
+			var found int
+			if found, errs[i] = k.sweep(ctx, s.readings[addr], 0, r.Tenant.LedgerPrefix()+"*"); found > 0 {
+				unfinished.Store(true)
+			}
+		})
+	}
+	err = errors.Join(errs...)
+	return err == nil && !unfinished.Load(), err
+}
+
+// sweep counts the keys that match a pattern and, on a primary, removes them.
+// FLUSHDB would abort slot migrations and invalidate every tenant's tracking.
+func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern string) (found int, err error) {
+	client, err := survey.Dial(ctx, k.access(node.worker, database), node.Addr)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	for cursor := uint64(0); ; {
+		page, err := do(ctx, client, client.B().Scan().Cursor(cursor).Match(pattern).Count(keysPerScan).Build()).AsScanEntry()
+		if err != nil {
+			return found, fmt.Errorf("SCAN on %s: %w", node.Addr, err)
+		}
+		found += len(page.Elements)
+		if node.Primary && len(page.Elements) > 0 {
+			k.Hook.Reach(StepWiping)
+			if err := k.unlink(ctx, client, page.Elements); err != nil {
+				return found, fmt.Errorf("UNLINK on %s: %w", node.Addr, err)
+			}
+		}
+		if cursor = page.Cursor; cursor == 0 {
+			break
+		}
+	}
+	if node.Primary && found > 0 {
+		nudge(k.recheck)
+	}
+	return found, nil
+}
+
+// unlink sends a command for each key, since they are in different slots.
+func (k *keeper) unlink(ctx context.Context, client valkey.Client, keys []string) error {
+	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	commands := make([]valkey.Completed, len(keys))
+	for i, key := range keys {
+		commands[i] = client.B().Unlink().Key(key).Build()
+	}
+	var first error
+	var removed int64
+	for _, reply := range client.DoMulti(ctx, commands...) {
+		count, err := reply.AsInt64()
+		if removed += count; first == nil {
+			first = err
+		}
+	}
+	k.keysWiped.WithLabelValues(k.lease.Cluster).Add(float64(removed))
+	return first
+}
+
+// free gives up a resident's database, unless that is already done.
+func (k *keeper) free(ctx context.Context, r store.Resident) error {
+	k.Hook.Reach(StepWiped)
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	err := k.write(ctx, func(tx store.Tx) error { return tx.Free(ctx, k.lease, r) })
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err == nil {
+		k.Hook.Reach(StepFreed)
+	}
+	return err
+}

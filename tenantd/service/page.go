@@ -1,0 +1,45 @@
+package service
+
+import "example.com/leasehold/tenantd/store"
+
+// The sizes of a page.
+const (
+	DefaultPageSize = 100
+	MaxPageSize     = 1000
+)
+
+// PageRequest selects part of a list. Its zero value selects the start.
+type PageRequest struct {
+	Cursor string
+	Limit  int
+}
+
+// Page is part of a list.
+type Page[T any] struct {
+	Items []T    `json:"items" nullable:"false"`
+	Next  string `json:"next" doc:"The cursor of the next page. Empty on the last."`
+}
+
+// list reads a page of rows, whose keys are names, and presents each.
+func list[Row, T any](request PageRequest, read func(store.Page) ([]Row, error), key func(Row) string, present func(Row) T) (Page[T], error) {
+	if request.Cursor != "" && !validName(request.Cursor) {
+		return Page[T]{}, refuse(Invalid, "cursor must be the next of an earlier page")
+	}
+	limit := min(request.Limit, MaxPageSize)
+	if limit <= 0 {
+		limit = DefaultPageSize
+	}
+	rows, err := read(store.Page{After: request.Cursor, Limit: limit + 1})
+	if err != nil {
+		return Page[T]{}, err
+	}
+	page := Page[T]{Items: make([]T, 0, len(rows))}
+	if len(rows) > limit {
+		rows = rows[:limit]
+		page.Next = key(rows[limit-1])
+	}
+	for _, row := range rows {
+		page.Items = append(page.Items, present(row))
+	}
+	return page, nil
+}

@@ -1,0 +1,81 @@
+package service
+
+import (
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
+)
+
+const (
+	minMemoryBytes = 1 << 20
+	maxOps         = 1_000_000_000
+	maxBandwidth   = 1 << 40
+	maxConnections = 10_000_000
+	maxTimeoutMS   = 600_000
+)
+
+// QuotaPatch sets the parts of a quota that it gives.
+type QuotaPatch struct {
+	MemoryBytes    *int64 `json:"memory_bytes,omitempty" doc:"At least 1 MiB. A new tenant gets 64 MiB."`
+	OpsPerSecond   *int64 `json:"ops_per_second,omitempty" doc:"A new tenant gets 50,000."`
+	BytesPerSecond *int64 `json:"bytes_per_second,omitempty" doc:"In plus out. A new tenant gets 100 MiB."`
+	Connections    *int64 `json:"connections,omitempty" doc:"A new tenant gets 1,000."`
+}
+
+// PolicyPatch sets the parts of a policy that it gives.
+type PolicyPatch struct {
+	Eviction           *snapshot.Eviction     `json:"eviction,omitempty" enum:"lru,volatile-lru,none" doc:"A new tenant gets lru."`
+	TimeoutMS          *int64                 `json:"timeout_ms,omitempty" doc:"A new tenant gets 1,000."`
+	PartialReads       *snapshot.PartialReads `json:"partial_reads,omitempty" enum:"nil,error,fail" doc:"A new tenant gets nil."`
+	SplitTransactions  *bool                  `json:"split_transactions,omitempty"`
+	Scripts            *bool                  `json:"scripts,omitempty" doc:"On for a new tenant."`
+	HotKeyCache        *bool                  `json:"hot_key_cache,omitempty"`
+	HotKeyOpsPerSecond *int64                 `json:"hot_key_ops_per_second,omitempty" doc:"0: no limit."`
+	ReadFrom           *snapshot.ReadFrom     `json:"read_from,omitempty" enum:"primary,replica,nearest" doc:"A new tenant gets primary."`
+}
+
+func defaultQuota() snapshot.Quota {
+	return snapshot.Quota{MemoryBytes: 64 << 20, OpsPerSecond: 50_000, BytesPerSecond: 100 << 20, Connections: 1000}
+}
+
+func defaultPolicy() snapshot.Policy {
+	return snapshot.Policy{
+		Eviction:     snapshot.EvictLRU,
+		TimeoutMS:    1000,
+		PartialReads: snapshot.PartialNil,
+		Scripts:      true,
+		ReadFrom:     snapshot.ReadPrimary,
+	}
+}
+
+// quota returns q with a patch applied, and checks the result.
+func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
+	assign(&q.MemoryBytes, patch.MemoryBytes)
+	assign(&q.OpsPerSecond, patch.OpsPerSecond)
+	assign(&q.BytesPerSecond, patch.BytesPerSecond)
+	assign(&q.Connections, patch.Connections)
+
+	c.between("quota.memory_bytes", q.MemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
+	c.between("quota.ops_per_second", q.OpsPerSecond, 1, maxOps)
+	c.between("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
+	c.between("quota.connections", q.Connections, 1, maxConnections)
+	return q
+}
+
+// policy returns p with a patch applied, and checks the result.
+func (c *checker) policy(p snapshot.Policy, patch PolicyPatch) snapshot.Policy {
+	assign(&p.Eviction, patch.Eviction)
+	assign(&p.TimeoutMS, patch.TimeoutMS)
+	assign(&p.PartialReads, patch.PartialReads)
+	assign(&p.SplitTransactions, patch.SplitTransactions)
+	assign(&p.Scripts, patch.Scripts)
+	assign(&p.HotKeyCache, patch.HotKeyCache)
+	assign(&p.HotKeyOpsPerSecond, patch.HotKeyOpsPerSecond)
+	assign(&p.ReadFrom, patch.ReadFrom)
+
+	oneOf(c, "policy.eviction", p.Eviction, snapshot.EvictLRU, snapshot.EvictVolatileLRU, snapshot.EvictNone)
+	c.between("policy.timeout_ms", p.TimeoutMS, 1, maxTimeoutMS)
+	oneOf(c, "policy.partial_reads", p.PartialReads, snapshot.PartialNil, snapshot.PartialError, snapshot.PartialFail)
+	c.between("policy.hot_key_ops_per_second", p.HotKeyOpsPerSecond, 0, maxOps)
+	oneOf(c, "policy.read_from", p.ReadFrom, snapshot.ReadPrimary, snapshot.ReadReplica, snapshot.ReadNearest)
+	return p
+}

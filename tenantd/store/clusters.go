@@ -1,0 +1,160 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Cluster is a registered deployment.
+type Cluster struct {
+	ID   int64
+	Name string
+	Kind snapshot.Kind
+	// Addrs are the addresses that it was registered with.
+	Addrs          []string
+	Username       string
+	SealedPassword []byte
+	TLS            bool
+	MaxTenants     int
+	Labels         []Label
+	// UserTag makes the name of its gateway user unique.
+	UserTag   string
+	CreatedAt time.Time
+	Observed  Observation
+	// Ready is set once its gateway user exists.
+	Ready bool
+	// AppliedVersion is the version whose users every reachable node has.
+	AppliedVersion int64
+}
+
+// Label says where a node runs.
+type Label struct {
+	Addr string `json:"addr"`
+	Zone string `json:"zone"`
+	Rack string `json:"rack"`
+}
+
+// Observation is what tenantd last saw of a cluster.
+type Observation struct {
+	Nodes []Node `json:"nodes"`
+	// NodeMemory and Databases are the least that any node has.
+	NodeMemory int64 `json:"node_memory"`
+	Databases  int   `json:"databases"`
+	// Foreign lists databases that are in use, but not by one of our tenants.
+	Foreign  []int    `json:"foreign"`
+	Warnings []string `json:"warnings"`
+}
+
+// Node is a member of a cluster.
+type Node struct {
+	// ID is the node's id in cluster mode, and otherwise its run id.
+	ID   string `json:"id"`
+	Addr string `json:"addr"`
+	// Primary is set for a node that takes writes for some of the keys.
+	Primary bool `json:"primary"`
+	// Problem says why tenantd cannot manage the node, if it cannot.
+	Problem string `json:"problem"`
+}
+
+// Addrs returns the address of every node.
+func (o Observation) Addrs() []string {
+	addrs := make([]string, len(o.Nodes))
+	for i, node := range o.Nodes {
+		addrs[i] = node.Addr
+	}
+	return addrs
+}
+
+// Primaries counts the nodes over which keys are spread.
+func (o Observation) Primaries() (count int) {
+	for _, node := range o.Nodes {
+		if node.Primary {
+			count++
+		}
+	}
+	return count
+}
+
+// Problem says why the cluster cannot take a new tenant now, if it cannot.
+func (o Observation) Problem() string {
+	for _, node := range o.Nodes {
+		if node.Primary && node.Problem != "" {
+			return "primary " + node.Addr + ": " + node.Problem
+		}
+	}
+	return ""
+}
+
+const selectClusters = `SELECT id, name, kind, addrs, username, sealed_password, tls, max_tenants,
+	labels, user_tag, created_at, observed, ready, applied_version FROM clusters `
+
+// Cluster returns the cluster with a name.
+func (r Reader) Cluster(ctx context.Context, name string) (Cluster, error) {
+	return one(ctx, r, "read cluster", pgx.RowToStructByPos[Cluster], selectClusters+`WHERE name = $1`, name)
+}
+
+// Clusters returns every cluster, by name.
+func (r Reader) Clusters(ctx context.Context) ([]Cluster, error) {
+	return many(ctx, r, "list clusters", pgx.RowToStructByPos[Cluster], selectClusters+`ORDER BY name`)
+}
+
+// ClusterPage returns some of the clusters, by name.
+func (r Reader) ClusterPage(ctx context.Context, page Page) ([]Cluster, error) {
+	return many(ctx, r, "list clusters", pgx.RowToStructByPos[Cluster],
+		selectClusters+`WHERE name > $1 ORDER BY name LIMIT $2`, page.After, page.Limit)
+}
+
+// Load is what tenants have reserved on a cluster.
+type Load struct {
+	ClusterID    int64
+	MemoryBytes  int64
+	OpsPerSecond int64
+	Databases    []int
+}
+
+// Loads returns the load of every cluster that has one, by the cluster's id.
+func (r Reader) Loads(ctx context.Context) (map[int64]Load, error) {
+	loads, err := many(ctx, r, "add up reservations", pgx.RowToStructByPos[Load], `
+		SELECT cluster_id,
+			sum((memory_bytes * d.partitions + 4095) / 4096)::bigint,
+			sum(ops_per_second * d.partitions / 4096)::bigint,
+			array_agg(number)
+		FROM databases d JOIN tenants t ON t.id = tenant_id GROUP BY cluster_id`)
+	byID := make(map[int64]Load, len(loads))
+	for _, load := range loads {
+		byID[load.ClusterID] = load
+	}
+	return byID, err
+}
+
+// InsertCluster adds a cluster.
+func (tx Tx) InsertCluster(ctx context.Context, c Cluster) error {
+	return tx.exec(ctx, "add cluster", `
+		INSERT INTO clusters (id, name, kind, addrs, username, sealed_password, tls, max_tenants, labels, user_tag, observed)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, coalesce($9::jsonb, '[]'), $10, $11)`,
+		tx.Version, c.Name, c.Kind, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.MaxTenants, c.Labels, c.UserTag, c.Observed)
+}
+
+// UpdateClusterSettings stores a cluster's MaxTenants and Labels.
+func (tx Tx) UpdateClusterSettings(ctx context.Context, c Cluster) error {
+	return tx.execOne(ctx, "update cluster",
+		`UPDATE clusters SET max_tenants = $2, labels = coalesce($3::jsonb, '[]') WHERE id = $1`, c.ID, c.MaxTenants, c.Labels)
+}
+
+// UpdateClusterAccess stores how a cluster is reached and what was seen
+// there. It ends the lease, so that the next term starts from them.
+func (tx Tx) UpdateClusterAccess(ctx context.Context, c Cluster) error {
+	return tx.execOne(ctx, "update cluster", `
+		UPDATE clusters SET addrs = $2, username = $3, sealed_password = $4, tls = $5, observed = $6,
+			lease_holder = '', lease_term = next_stamp(lease_term), lease_expires_at = '-infinity'
+		WHERE id = $1`, c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Observed)
+}
+
+// DeleteCluster removes a cluster that holds no tenant.
+func (tx Tx) DeleteCluster(ctx context.Context, id int64) error {
+	return tx.execOne(ctx, "delete cluster", `DELETE FROM clusters WHERE id = $1`, id)
+}

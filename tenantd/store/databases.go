@@ -1,0 +1,62 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Resident is a tenant as one of its clusters sees it.
+type Resident struct {
+	Tenant       snapshot.TenantID
+	State        State
+	StateVersion int64
+	Scripts      bool
+	// Home is set where the cluster holds the tenant's ledger.
+	Home     bool
+	Database int
+	UserTag  string
+	Ready    bool
+}
+
+// Residents returns the tenants that have a database on a cluster.
+func (r Reader) Residents(ctx context.Context, lease Lease) ([]Resident, error) {
+	return many(ctx, r, "list the cluster's tenants", pgx.RowToStructByPos[Resident], `
+		SELECT t.id, state, state_version, (policy->'scripts')::boolean, home = $2, number, user_tag, ready
+		FROM databases JOIN tenants t ON t.id = tenant_id WHERE cluster_id = $1 ORDER BY number`,
+		lease.ClusterID, lease.Cluster)
+}
+
+// MarkReady records that a resident's database is ready, and activates the
+// tenant if it was the last one.
+func (tx Tx) MarkReady(ctx context.Context, lease Lease, r Resident) error {
+	if err := tx.exec(ctx, "mark database ready",
+		`UPDATE databases SET ready = true WHERE tenant_id = $1 AND cluster_id = $2 AND number = $3`,
+		r.Tenant, lease.ClusterID, r.Database); err != nil {
+		return err
+	}
+	return tx.exec(ctx, "activate tenant", `
+		UPDATE tenants SET state = 'active', state_version = $2 WHERE id = $1 AND state = 'creating'
+			AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1 AND NOT ready)`, r.Tenant, tx.Version)
+}
+
+// Renumber reserves another database for a resident that is not ready.
+func (tx Tx) Renumber(ctx context.Context, lease Lease, r Resident, number int) error {
+	return tx.exec(ctx, "reserve another database", `
+		WITH moved AS (
+			UPDATE databases SET number = $3 WHERE tenant_id = $1 AND cluster_id = $2 AND NOT ready RETURNING tenant_id)
+		UPDATE tenants SET state_version = $4 WHERE id IN (SELECT tenant_id FROM moved)`,
+		r.Tenant, lease.ClusterID, number, tx.Version)
+}
+
+// Free gives up a wiped database, and removes the tenant if it was the last one.
+func (tx Tx) Free(ctx context.Context, lease Lease, r Resident) error {
+	if err := tx.execOne(ctx, "free database",
+		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id = $2`, r.Tenant, lease.ClusterID); err != nil {
+		return err
+	}
+	return tx.exec(ctx, "remove tenant",
+		`DELETE FROM tenants WHERE id = $1 AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1)`, r.Tenant)
+}

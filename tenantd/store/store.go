@@ -1,0 +1,204 @@
+// Package store holds all of the registry's SQL. Writes run one at a time
+// across every tenantd, so whatever a write has checked still holds when it
+// commits, and each one gives the registry a new version.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+
+	"example.com/leasehold/migrations"
+)
+
+// ErrNotFound means that no row has the name or id asked for.
+var ErrNotFound = errors.New("not found")
+
+// Page selects up to Limit rows that sort after After.
+type Page struct {
+	After string
+	Limit int
+}
+
+type querier interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// Reader runs queries.
+type Reader struct{ db querier }
+
+// Tx is a write in progress.
+type Tx struct {
+	Reader
+	// Version is what the registry's version becomes on commit. It is also
+	// the id of whatever the write creates.
+	Version int64
+}
+
+// Store is a connection to the registry.
+type Store struct {
+	Reader
+	pool *pgxpool.Pool
+	// writing queues this process's writes, so that they do not take up the
+	// whole pool while they wait for the lock.
+	writing chan struct{}
+
+	changed, progressed signal
+	stopListening       context.CancelFunc
+	listener            sync.WaitGroup
+}
+
+// Open connects to Postgres and brings the schema up to date.
+func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// The parser's error quotes the URL, which may hold a password.
+		return nil, errors.New("the Postgres URL is not valid; its form is postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to Postgres: %w", err)
+	}
+	if err := migrate(ctx, pool); err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("prepare the registry in Postgres: %w", err)
+	}
+	s := &Store{Reader: Reader{pool}, pool: pool, writing: make(chan struct{}, 1)}
+	ctx, s.stopListening = context.WithCancel(context.WithoutCancel(ctx))
+	s.listener.Go(func() { s.listen(ctx, log) })
+	return s, nil
+}
+
+func migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	const retrySeconds, attempts = 1, 300
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(retrySeconds, attempts))
+	if err != nil {
+		return err
+	}
+	db := stdlib.OpenDBFromPool(pool)
+	defer func() { _ = db.Close() }()
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files, goose.WithSessionLocker(locker))
+	if err != nil {
+		return err
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err == nil && current > known {
+		return fmt.Errorf("its schema is at version %d and this binary knows up to %d; upgrade leasehold", current, known)
+	}
+	return err
+}
+
+// Close releases the connections.
+func (s *Store) Close() {
+	s.stopListening()
+	s.listener.Wait()
+	s.pool.Close()
+}
+
+// Identity is what sets a registry apart from every other.
+type Identity struct {
+	ID string
+	// SealedSeed is the encrypted source of backend users' passwords.
+	SealedSeed []byte
+}
+
+// Identify returns the registry's identity. A new registry adopts fresh.
+func (s *Store) Identify(ctx context.Context, fresh Identity) (Identity, error) {
+	if err := s.exec(ctx, "create the registry",
+		`INSERT INTO registry (id, sealed_seed) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+		fresh.ID, fresh.SealedSeed); err != nil {
+		return Identity{}, err
+	}
+	return one(ctx, s.Reader, "read the registry's identity", pgx.RowToStructByPos[Identity],
+		`SELECT id, sealed_seed FROM registry`)
+}
+
+// Version returns the registry's version.
+func (r Reader) Version(ctx context.Context) (int64, error) {
+	return one(ctx, r, "read the registry's version", pgx.RowTo[int64], `SELECT version FROM registry`)
+}
+
+// Write runs change under the registry's lock and returns the new version.
+// change must talk to nothing but Postgres.
+func (s *Store) Write(ctx context.Context, change func(Tx) error) (version int64, err error) {
+	select {
+	case s.writing <- struct{}{}:
+		defer func() { <-s.writing }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	// The timeout takes the lock away from a process that is paused.
+	begin := pgx.TxOptions{BeginQuery: `BEGIN ISOLATION LEVEL READ COMMITTED;
+		SET LOCAL idle_in_transaction_session_timeout = '3s'; NOTIFY ` + changedChannel}
+	err = pgx.BeginTxFunc(ctx, s.pool, begin, func(tx pgx.Tx) error {
+		version, err = one(ctx, Reader{tx}, "lock the registry", pgx.RowTo[int64],
+			`UPDATE registry SET version = next_stamp(version) RETURNING version`)
+		if err != nil {
+			return err
+		}
+		return change(Tx{Reader{tx}, version})
+	})
+	return version, err
+}
+
+// Read runs queries that all see one version of the registry, and returns it.
+func (s *Store) Read(ctx context.Context, read func(Reader) error) (version int64, err error) {
+	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	err = pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error {
+		if version, err = (Reader{tx}).Version(ctx); err != nil {
+			return err
+		}
+		return read(Reader{tx})
+	})
+	return version, err
+}
+
+func (r Reader) exec(ctx context.Context, action, sql string, args ...any) error {
+	_, err := r.db.Exec(ctx, sql, args...)
+	return wrap(action, err)
+}
+
+// execOne is exec for a statement that must find a row.
+func (r Reader) execOne(ctx context.Context, action, sql string, args ...any) error {
+	tag, err := r.db.Exec(ctx, sql, args...)
+	if err == nil && tag.RowsAffected() == 0 {
+		err = ErrNotFound
+	}
+	return wrap(action, err)
+}
+
+func one[T any](ctx context.Context, r Reader, action string, scan pgx.RowToFunc[T], sql string, args ...any) (T, error) {
+	rows, _ := r.db.Query(ctx, sql, args...) // rows carries the error
+	value, err := pgx.CollectOneRow(rows, scan)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = ErrNotFound
+	}
+	return value, wrap(action, err)
+}
+
+func many[T any](ctx context.Context, r Reader, action string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+	rows, _ := r.db.Query(ctx, sql, args...) // rows carries the error
+	values, err := pgx.CollectRows(rows, scan)
+	return values, wrap(action, err)
+}
+
+func wrap(action string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", action, err)
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Team owns tenants.
+type Team struct {
+	ID   int64
+	Name string
+	// A nil budget is unlimited.
+	BudgetMemoryBytes, BudgetOpsPerSecond *int64
+	CreatedAt                             time.Time
+	// Tenants counts them all. The sums leave out those being deleted.
+	Tenants                   int
+	MemoryBytes, OpsPerSecond int64
+}
+
+const selectTeams = `SELECT id, name, budget_memory_bytes, budget_ops_per_second, created_at, used.*
+	FROM teams, LATERAL (
+		SELECT count(*),
+			coalesce(sum(memory_bytes) FILTER (WHERE state <> 'deleting'), 0)::bigint,
+			coalesce(sum(ops_per_second) FILTER (WHERE state <> 'deleting'), 0)::bigint
+		FROM tenants WHERE team_id = teams.id) used `
+
+// Team returns the team with a name.
+func (r Reader) Team(ctx context.Context, name string) (Team, error) {
+	return one(ctx, r, "read team", pgx.RowToStructByPos[Team], selectTeams+`WHERE name = $1`, name)
+}
+
+// TeamPage returns some of the teams, by name.
+func (r Reader) TeamPage(ctx context.Context, page Page) ([]Team, error) {
+	return many(ctx, r, "list teams", pgx.RowToStructByPos[Team],
+		selectTeams+`WHERE name > $1 ORDER BY name LIMIT $2`, page.After, page.Limit)
+}
+
+// InsertTeam adds a team.
+func (tx Tx) InsertTeam(ctx context.Context, t Team) error {
+	return tx.exec(ctx, "add team",
+		`INSERT INTO teams (id, name, budget_memory_bytes, budget_ops_per_second) VALUES ($1, $2, $3, $4)`,
+		tx.Version, t.Name, t.BudgetMemoryBytes, t.BudgetOpsPerSecond)
+}
+
+// UpdateTeam stores a team's budget.
+func (tx Tx) UpdateTeam(ctx context.Context, t Team) error {
+	return tx.execOne(ctx, "update team",
+		`UPDATE teams SET budget_memory_bytes = $2, budget_ops_per_second = $3 WHERE id = $1`,
+		t.ID, t.BudgetMemoryBytes, t.BudgetOpsPerSecond)
+}
+
+// DeleteTeam removes a team that has no tenant.
+func (tx Tx) DeleteTeam(ctx context.Context, id int64) error {
+	return tx.execOne(ctx, "delete team", `DELETE FROM teams WHERE id = $1`, id)
+}

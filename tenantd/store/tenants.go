@@ -1,0 +1,135 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// State is a stage in a tenant's life. Only an active tenant is served.
+type State string
+
+// The states, in order.
+const (
+	Creating State = "creating"
+	Active   State = "active"
+	Deleting State = "deleting"
+)
+
+// Tenant is a keyspace and its placement.
+type Tenant struct {
+	ID    snapshot.TenantID
+	Name  string
+	Team  string
+	Mode  snapshot.Mode
+	State State
+	// StateVersion is what nodes must reach before the tenant leaves State.
+	StateVersion int64
+	Quota        snapshot.Quota
+	Policy       snapshot.Policy
+	Epoch        int64
+	Home         string
+	Partitions   snapshot.PartitionTable
+	// Databases are in the order of their clusters' names.
+	Databases []Database
+	CreatedAt time.Time
+}
+
+// Database is a tenant's part of one cluster.
+type Database struct {
+	Cluster    string `json:"cluster"`
+	Number     int    `json:"number"`
+	Partitions int    `json:"partitions"`
+	// UserTag makes the names of its users unique.
+	UserTag string `json:"user_tag"`
+	// Ready is set once it was found empty and its users exist.
+	Ready bool `json:"ready"`
+}
+
+// Clusters names the clusters that hold the tenant.
+func (t Tenant) Clusters() []string {
+	names := make([]string, len(t.Databases))
+	for i, db := range t.Databases {
+		names[i] = db.Cluster
+	}
+	return names
+}
+
+const selectTenants = `
+	SELECT t.id, t.name, teams.name, mode, state, state_version,
+		memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, t.partitions,
+		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
+				'user_tag', d.user_tag, 'ready', d.ready) ORDER BY c.name)
+			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
+		t.created_at
+	FROM tenants t JOIN teams ON teams.id = team_id `
+
+func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
+	err = row.Scan(&t.ID, &t.Name, &t.Team, &t.Mode, &t.State, &t.StateVersion,
+		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections,
+		&t.Policy, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.CreatedAt)
+	return t, err
+}
+
+// Tenant returns the tenant with a name.
+func (r Reader) Tenant(ctx context.Context, name string) (Tenant, error) {
+	return one(ctx, r, "read tenant", scanTenant, selectTenants+`WHERE t.name = $1`, name)
+}
+
+// TenantByID returns the tenant with an id.
+func (r Reader) TenantByID(ctx context.Context, id snapshot.TenantID) (Tenant, error) {
+	return one(ctx, r, "read tenant", scanTenant, selectTenants+`WHERE t.id = $1`, id)
+}
+
+// TenantPage returns some of the tenants, by name: one team's, unless team is empty.
+func (r Reader) TenantPage(ctx context.Context, team string, page Page) ([]Tenant, error) {
+	return many(ctx, r, "list tenants", scanTenant,
+		selectTenants+`WHERE t.name > $1 AND $3 IN ('', teams.name) ORDER BY t.name LIMIT $2`, page.After, page.Limit, team)
+}
+
+// ActiveTenants returns every tenant that is served.
+func (r Reader) ActiveTenants(ctx context.Context) ([]Tenant, error) {
+	return many(ctx, r, "list active tenants", scanTenant, selectTenants+`WHERE state = 'active' ORDER BY t.name`)
+}
+
+// InsertTenant adds a tenant in state Creating and reserves its databases.
+func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, error) {
+	err := tx.execOne(ctx, "add tenant", `
+		INSERT INTO tenants (id, name, team_id, mode, state, state_version,
+			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions)
+		SELECT $1, $2, id, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11 FROM teams WHERE name = $3`,
+		tx.Version, t.Name, t.Team, t.Mode,
+		t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections,
+		t.Policy, t.Home, t.Partitions)
+	if err != nil {
+		return 0, err
+	}
+	for _, db := range t.Databases {
+		if err := tx.execOne(ctx, "reserve database", `
+			INSERT INTO databases (tenant_id, cluster_id, number, partitions, user_tag)
+			SELECT $1, id, $3, $4, $5 FROM clusters WHERE name = $2`,
+			tx.Version, db.Cluster, db.Number, db.Partitions, db.UserTag); err != nil {
+			return 0, err
+		}
+	}
+	return snapshot.TenantID(tx.Version), nil
+}
+
+// UpdateTenant stores a tenant's quota and policy.
+func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
+	return tx.execOne(ctx, "update tenant", `
+		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6
+		WHERE id = $1`,
+		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy)
+}
+
+// RetireTenant starts to delete a tenant. One that was never served goes at
+// once, and is not wiped: whatever its databases hold is somebody else's.
+func (tx Tx) RetireTenant(ctx context.Context, id snapshot.TenantID) error {
+	return tx.exec(ctx, "retire tenant", `
+		WITH unserved AS (DELETE FROM tenants WHERE id = $1 AND state = 'creating')
+		UPDATE tenants SET state = 'deleting', state_version = $2 WHERE id = $1 AND state = 'active'`, id, tx.Version)
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+const (
+	// changedChannel announces a new version.
+	changedChannel = "leasehold_changed"
+	// progressedChannel announces that nodes or a gateway have caught up.
+	progressedChannel = "leasehold_progressed"
+	// recheckInterval bounds the delay from a lost notification.
+	recheckInterval = 250 * time.Millisecond
+)
+
+// signal wakes everyone who is waiting.
+type signal struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+func (s *signal) wait() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next == nil {
+		s.next = make(chan struct{})
+	}
+	return s.next
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next != nil {
+		close(s.next)
+		s.next = nil
+	}
+}
+
+// Changed returns a channel that closes at the next write by any tenantd.
+// Take it before reading. It is only a hint, so also read on a timer.
+func (s *Store) Changed() <-chan struct{} { return s.changed.wait() }
+
+// Await returns once done reports true or fails, or ctx ends. It asks again
+// whenever the registry changes or a cluster or gateway catches up.
+func (s *Store) Await(ctx context.Context, done func() (bool, error)) error {
+	for {
+		changed, progressed := s.changed.wait(), s.progressed.wait()
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-progressed:
+		case <-time.After(recheckInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *Store) listen(ctx context.Context, log *slog.Logger) {
+	for {
+		conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig)
+		if err == nil {
+			err = s.relay(ctx, conn)
+			_ = conn.Close(ctx)
+			if ctx.Err() == nil {
+				log.Warn("lost the connection to Postgres; reconnecting", "error", err)
+				s.pool.Reset() // whatever broke this connection broke the idle ones
+			}
+		}
+		select {
+		case <-time.After(recheckInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Store) relay(ctx context.Context, conn *pgx.Conn) error {
+	if _, err := conn.Exec(ctx, "LISTEN "+changedChannel+"; LISTEN "+progressedChannel); err != nil {
+		return err
+	}
+	s.changed.raise() // for writes made while nobody listened
+	for {
+		notification, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return err
+		}
+		if notification.Channel == changedChannel {
+			s.changed.raise()
+		} else {
+			s.progressed.raise()
+		}
+	}
+}
+
+// Unreachable reports whether err means that Postgres is away or too slow,
+// rather than that it refused a statement.
+func Unreachable(err error) bool {
+	const operatorIntervention = "57"
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return true
+	}
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return strings.HasPrefix(refusal.Code, operatorIntervention)
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
+}

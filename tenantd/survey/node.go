@@ -1,0 +1,141 @@
+// Package survey reads what a deployment's nodes are and how they are set up,
+// and judges whether tenants can share them. It changes nothing.
+package survey
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Node is what one node says about itself.
+type Node struct {
+	Addr string
+	// RunID differs for every start of the process.
+	RunID string
+	// Version is empty where the server is not Valkey.
+	Version string
+	Kind    snapshot.Kind
+
+	Primary bool
+	// Upstream is the node that a replica follows, and Linked whether it does so now.
+	Upstream string
+	Linked   bool
+	// History is shared by a primary and its linked replicas.
+	History  string
+	Replicas []string
+
+	// Occupied lists the databases that hold keys.
+	Occupied []int
+	config   map[string]string
+}
+
+// Read asks the node at addr about itself, through client.
+func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) {
+	replies := client.DoMulti(ctx,
+		client.B().Info().Section("server", "replication", "cluster", "keyspace").Build(),
+		client.B().ConfigGet().Parameter(settingNames()...).Build())
+	info, err := replies[0].ToString()
+	if err != nil {
+		return Node{}, fmt.Errorf("INFO: %w", err)
+	}
+	node := parseInfo(info)
+	node.Addr = addr
+	if node.config, err = replies[1].AsStrMap(); err != nil {
+		return Node{}, fmt.Errorf("CONFIG GET: %w", err)
+	}
+	return node, nil
+}
+
+func parseInfo(info string) Node {
+	node := Node{Kind: snapshot.KindStandalone}
+	var upstreamHost string
+	for line := range strings.Lines(info) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		switch name {
+		case "run_id":
+			node.RunID = value
+		case "valkey_version":
+			node.Version = value
+		case "cluster_enabled":
+			if value == "1" {
+				node.Kind = snapshot.KindCluster
+			}
+		case "role":
+			node.Primary = value == "master"
+		case "master_host":
+			upstreamHost = value
+		case "master_port":
+			node.Upstream = net.JoinHostPort(upstreamHost, value)
+		case "master_link_status":
+			node.Linked = value == "up"
+		case "master_replid":
+			node.History = value
+		}
+		if number, ok := numbered(name, "db"); ok {
+			node.Occupied = append(node.Occupied, number)
+		}
+		// A tool that only reads the replication stream has no port.
+		if _, ok := numbered(name, "slave"); ok && attribute(value, "port") != "0" {
+			node.Replicas = append(node.Replicas, engine.JoinEndpoint(attribute(value, "ip")+":"+attribute(value, "port")))
+		}
+	}
+	slices.Sort(node.Replicas)
+	return node
+}
+
+func numbered(name, prefix string) (int, bool) {
+	digits, ok := strings.CutPrefix(name, prefix)
+	number, err := strconv.Atoi(digits)
+	return number, ok && err == nil
+}
+
+// attribute returns one value from a list such as "ip=::1,port=7000".
+func attribute(list, name string) string {
+	for pair := range strings.SplitSeq(list, ",") {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// MaxMemory returns the node's memory limit, or 0 if it has none.
+func (n Node) MaxMemory() int64 { return n.number("maxmemory") }
+
+// Databases returns how many databases the node has.
+func (n Node) Databases() int { return int(n.number(n.databasesSetting())) }
+
+func (n Node) databasesSetting() string {
+	if n.Kind == snapshot.KindCluster {
+		return "cluster-databases"
+	}
+	return "databases"
+}
+
+func (n Node) number(setting string) int64 {
+	value, _ := strconv.ParseInt(n.config[setting], 10, 64) // 0 where the setting is missing
+	return value
+}
+
+// Limits returns the least memory and the fewest databases among nodes.
+// Replicas count, since any of them may be promoted.
+func Limits(nodes []Node) (memory int64, databases int) {
+	for _, n := range nodes {
+		if limit := n.MaxMemory(); limit > 0 && (memory == 0 || limit < memory) {
+			memory = limit
+		}
+		if databases == 0 || n.Databases() < databases {
+			databases = n.Databases()
+		}
+	}
+	return memory, databases
+}

@@ -1,0 +1,112 @@
+package survey
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+const (
+	advisedDatabases = 1024
+	maxBusyMillis    = 1000
+	maxBulkBytes     = 64 << 20
+)
+
+func settingNames() []string {
+	return []string{
+		"maxmemory", "maxmemory-policy", "maxmemory-clients", "databases", "cluster-databases",
+		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len",
+	}
+}
+
+// Findings collects what is wrong with nodes, each thing once.
+type Findings struct {
+	texts []string
+	addrs map[string][]string
+}
+
+func (f *Findings) add(addr, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if f.addrs == nil {
+		f.addrs = map[string][]string{}
+	}
+	if f.addrs[text] == nil {
+		f.texts = append(f.texts, text)
+	}
+	f.addrs[text] = append(f.addrs[text], addr)
+}
+
+// List returns a sentence for each finding, after the nodes that it is about.
+func (f *Findings) List() []string {
+	const shown = 8
+	var list []string
+	for _, text := range f.texts {
+		addrs := slices.Sorted(slices.Values(f.addrs[text]))
+		if len(addrs) > shown {
+			addrs = append(addrs[:shown], fmt.Sprintf("and %d more", len(addrs)-shown))
+		}
+		list = append(list, strings.Join(addrs, ", ")+": "+text)
+	}
+	return list
+}
+
+// Judge checks the nodes' settings. A problem would break isolation between
+// tenants. A warning only makes the cluster smaller or easier to stall.
+func Judge(nodes []Node, problems, warnings *Findings) {
+	mostDatabases := 0
+	for _, n := range nodes {
+		mostDatabases = max(mostDatabases, n.Databases())
+	}
+	for _, n := range nodes {
+		if !pinsDatabases(n.Version) {
+			problems.add(n.Addr, "the server is %s; run Valkey 9.1 or later, which can pin a user to a database", n.release())
+		}
+		advise := func(to *Findings, setting, value, reason string) {
+			to.add(n.Addr, "%s is %q; set it to %s, %s", setting, n.config[setting], value, reason)
+		}
+		if n.MaxMemory() == 0 {
+			advise(problems, "maxmemory", "the memory that the node may use, such as 4gb", "since quotas are reserved from it")
+		}
+		if n.config["maxmemory-policy"] != "noeviction" {
+			advise(problems, "maxmemory-policy", "noeviction", "or the node would evict one tenant's keys for another's")
+		}
+		if limit := n.config["maxmemory-clients"]; limit == "" || limit == "0" || limit == "0%" {
+			advise(problems, "maxmemory-clients", "10%", "or one tenant's unread replies could fill the node")
+		}
+		if n.Kind == snapshot.KindCluster && n.config["cluster-require-full-coverage"] != "no" {
+			advise(problems, "cluster-require-full-coverage", "no", "or one lost shard would stop them all")
+		}
+		switch advised := fmt.Sprint(max(advisedDatabases, mostDatabases)); {
+		case n.Databases() < 2:
+			advise(problems, n.databasesSetting(), advised, "since every tenant needs a database besides 0")
+		case n.Databases() < mostDatabases:
+			advise(problems, n.databasesSetting(), advised, "on every node, since a replica with fewer than its primary cannot sync")
+		case n.Databases() < advisedDatabases:
+			advise(warnings, n.databasesSetting(), advised, "since every tenant needs a database")
+		}
+		if n.config["aclfile"] == "" {
+			advise(warnings, "aclfile", "a file that the node can write", "or a restarted node serves nobody until tenantd restores its users")
+		}
+		if n.number("busy-reply-threshold") > maxBusyMillis {
+			advise(warnings, "busy-reply-threshold", fmt.Sprint(maxBusyMillis, " or less"), "since a runaway script cannot be killed sooner")
+		}
+		if n.number("proto-max-bulk-len") > maxBulkBytes {
+			advise(warnings, "proto-max-bulk-len", "64mb or less", "since it bounds how long one command can stall the node")
+		}
+	}
+}
+
+func pinsDatabases(version string) bool {
+	var major, minor int
+	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
+	return err == nil && (major > 9 || major == 9 && minor >= 1)
+}
+
+func (n Node) release() string {
+	if n.Version == "" {
+		return "not Valkey"
+	}
+	return "Valkey " + n.Version
+}

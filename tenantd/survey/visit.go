@@ -1,0 +1,95 @@
+package survey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const adminAdvice = "give the user +@all"
+
+// visit is everything that Inspect learns from one node.
+type visit struct {
+	Member
+	problems []string
+	err      error
+}
+
+func inspectNode(ctx context.Context, access engine.Access, addr string) (v visit) {
+	v.err = Visit(ctx, access, addr, func(ctx context.Context, client valkey.Client) (err error) {
+		if v.Node, err = Read(ctx, client, addr); err != nil {
+			return err
+		}
+		v.ID, v.Announced, v.Serving = v.RunID, addr, v.Primary
+		if v.Kind == snapshot.KindCluster {
+			if err := v.readView(ctx, client); err != nil {
+				return err
+			}
+		}
+		return v.checkUsers(ctx, client, access.User.Name)
+	})
+	return v
+}
+
+func (v *visit) readView(ctx context.Context, client valkey.Client) (err error) {
+	if v.ID, err = client.Do(ctx, client.B().ClusterMyid().Build()).ToString(); err != nil {
+		return fmt.Errorf("CLUSTER MYID: %w", err)
+	}
+	if v.view, err = engine.ClusterNodes(ctx, client, v.Addr); err != nil {
+		return err
+	}
+	for _, node := range v.view {
+		if node.ID == v.ID {
+			v.Announced, v.Serving = node.Addr, len(node.Slots) > 0
+		}
+	}
+	return nil
+}
+
+func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin string) (err error) {
+	if v.Users, err = client.Do(ctx, client.B().AclUsers().Build()).AsStrSlice(); err != nil {
+		return fmt.Errorf("ACL USERS: %w", err)
+	}
+	user, err := client.Do(ctx, client.B().AclGetuser().Username("default").Build()).AsMap()
+	if err != nil {
+		return fmt.Errorf("ACL GETUSER: %w", err)
+	}
+	flagsField := user["flags"]
+	flags, err := flagsField.AsStrSlice()
+	if err != nil {
+		return fmt.Errorf("ACL GETUSER: %w", err)
+	}
+	if slices.Contains(flags, "on") && slices.Contains(flags, "nopass") {
+		v.problems = append(v.problems, `user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`)
+	}
+	for _, command := range [][]string{{"SETUSER", "lh-"}, {"DELUSER", "lh-"}, {"LIST"}} {
+		answer, err := client.Do(ctx, client.B().AclDryrun().Username(admin).Command("ACL").Arg(command...).Build()).ToString()
+		if err != nil {
+			return fmt.Errorf("ACL DRYRUN: %w", err)
+		}
+		if answer != "OK" {
+			v.problems = append(v.problems, fmt.Sprintf("the user may not run ACL %s; %s", command[0], adminAdvice))
+		}
+	}
+	return nil
+}
+
+// neighbours returns the addresses of the other nodes that this one knows.
+func (v *visit) neighbours() []string {
+	if v.Kind == snapshot.KindStandalone {
+		if v.Primary {
+			return v.Replicas
+		}
+		return append([]string{v.Upstream}, v.Replicas...)
+	}
+	addrs := make([]string, len(v.view))
+	for i, node := range v.view {
+		addrs[i] = node.Addr
+	}
+	return addrs
+}

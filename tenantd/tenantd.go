@@ -1,0 +1,150 @@
+// Package tenantd is the control plane. It keeps the registry, provisions the
+// clusters, and serves the REST API and the snapshot feed. Any number can run
+// on one registry.
+package tenantd
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	minTokenLength = 16
+	// shutdownGrace is how long requests in flight get to finish.
+	shutdownGrace = time.Second
+)
+
+// Config is how a tenantd is set up.
+type Config struct {
+	PostgresURL              string
+	AdminToken, GatewayToken string
+	// EncryptionKey is 64 hex digits.
+	EncryptionKey string
+	// ClusterTLS returns the settings for a connection to a cluster that uses
+	// TLS. If it is nil, the system's authorities are trusted.
+	ClusterTLS func() *tls.Config
+	Log        *slog.Logger
+
+	// The rest is for tests, and zero otherwise.
+	Interval, NodeWait time.Duration
+	Hook               provision.Hook
+}
+
+func (c Config) check() error {
+	switch {
+	case c.PostgresURL == "":
+		return errors.New("the Postgres URL is empty")
+	case len(c.AdminToken) < minTokenLength:
+		return fmt.Errorf("the admin token must have at least %d characters; make one with: openssl rand -hex 24", minTokenLength)
+	case len(c.GatewayToken) < minTokenLength:
+		return fmt.Errorf("the gateway token must have at least %d characters; make one with: openssl rand -hex 24", minTokenLength)
+	case c.AdminToken == c.GatewayToken:
+		return errors.New("the admin token and the gateway token must differ")
+	}
+	return nil
+}
+
+// Run serves on listener until ctx ends, and closes it.
+func Run(ctx context.Context, listener net.Listener, config Config) error {
+	defer func() { _ = listener.Close() }()
+	err := run(ctx, listener, config)
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil // stopped while starting
+	}
+	return err
+}
+
+func run(ctx context.Context, listener net.Listener, config Config) error {
+	key, err := auth.ParseKey(config.EncryptionKey)
+	if err := errors.Join(config.check(), err); err != nil {
+		return err
+	}
+	if config.ClusterTLS == nil {
+		config.ClusterTLS = func() *tls.Config { return &tls.Config{MinVersion: tls.VersionTLS12} }
+	}
+	log := config.Log
+	registry, err := store.Open(ctx, config.PostgresURL, log)
+	if err != nil {
+		return err
+	}
+	defer registry.Close()
+	keyring, err := provision.OpenKeyring(ctx, registry, key, config.ClusterTLS)
+	if err != nil {
+		return err
+	}
+	metrics := prometheus.NewRegistry()
+	snapshots, err := feed.Open(ctx, registry, keyring, metrics, log)
+	if err != nil {
+		return err
+	}
+	provisioner := provision.New(provision.Config{
+		Store: registry, Keyring: keyring, AwaitGateways: snapshots.AwaitGateways,
+		Interval: config.Interval, Hook: config.Hook, Metrics: metrics, Log: log,
+	})
+	operations := &service.Service{
+		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots,
+		NodeWait: cmp.Or(config.NodeWait, service.DefaultNodeWait), Hook: config.Hook, Log: log,
+	}
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newFleetCollector(operations))
+	handler := api.New(api.Config{
+		Service: operations, Feed: snapshots,
+		AdminToken: auth.NewToken(config.AdminToken), GatewayToken: auth.NewToken(config.GatewayToken),
+		Ready:   func(ctx context.Context) error { _, err := registry.Version(ctx); return err },
+		Metrics: metrics, Log: log,
+	})
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	// Provisioning outlasts ctx, since requests in flight wait for it.
+	workCtx, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWork()
+	feedCtx, stopFeed := context.WithCancel(ctx)
+	defer stopFeed()
+	background.Go(func() { provisioner.Run(workCtx) })
+	background.Go(func() { snapshots.Run(feedCtx) })
+
+	log.Info("tenantd is serving", "addr", listener.Addr().String())
+	return serve(ctx, listener, handler, log)
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		WriteTimeout:      2 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    32 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	defer func() { _ = server.Close() }()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve HTTP: %w", err)
+	case <-ctx.Done():
+	}
+	graceCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	_ = server.Shutdown(graceCtx) // Close ends whatever outlasts the grace
+	<-failed
+	return nil
+}
