@@ -19,10 +19,11 @@ const (
 	// refreshEvery is the mean time between looks at a topology that nothing
 	// has put in doubt.
 	refreshEvery = 5 * time.Second
-	// refreshGap is the least time between two looks, and failedGap that after
-	// one that failed.
-	refreshGap = 20 * time.Millisecond
-	failedGap  = 200 * time.Millisecond
+	// A look is followed by a rest of restFactor times its own length, which
+	// bounds its cost on a cluster of any size, up to maxRest. One that failed
+	// is followed by maxRest.
+	restFactor = 10
+	maxRest    = 200 * time.Millisecond
 	// warnEvery spaces out the log lines of an outage.
 	warnEvery = 5 * time.Second
 )
@@ -31,28 +32,30 @@ const (
 type Cluster struct {
 	log      *slog.Logger
 	tls      func() *tls.Config
-	changed  func(*Cluster)
 	config   atomic.Pointer[snapshot.Cluster]
 	topology atomic.Pointer[Topology]
 	open     atomic.Int64
 	warn     rate.Sometimes
 
 	// wanted holds at most one request to refresh, with the node to ask.
-	wanted  chan string
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	wanted chan string
+	// nextLook is closed at the end of the next look to begin.
+	nextLook atomic.Pointer[chan struct{}]
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // NewCluster starts following a cluster. It uses tlsConfig where the cluster
-// asks for TLS, and calls changed after each change of topology.
-func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, changed func(*Cluster), log *slog.Logger) *Cluster {
+// asks for TLS.
+func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog.Logger) *Cluster {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Cluster{
-		log: log.With("cluster", config.Name), tls: tlsConfig, changed: changed,
+		log: log.With("cluster", config.Name), tls: tlsConfig,
 		warn: rate.Sometimes{Interval: warnEvery}, wanted: make(chan string, 1), cancel: cancel,
 	}
 	c.config.Store(&config)
 	c.topology.Store(newTopology(nil))
+	c.nextLook.Store(new(make(chan struct{})))
 	c.running.Go(func() { c.follow(ctx) })
 	return c
 }
@@ -76,6 +79,14 @@ func (c *Cluster) Refresh(hint string) {
 	case c.wanted <- hint:
 	default:
 	}
+}
+
+// Recheck is Refresh, and returns a channel that is closed once a look that
+// began after the call has ended. It is for commands that no node redirects.
+func (c *Cluster) Recheck() <-chan struct{} {
+	looked := *c.nextLook.Load()
+	c.Refresh("")
+	return looked
 }
 
 // Close stops following the cluster.
@@ -102,16 +113,20 @@ func (c *Cluster) follow(ctx context.Context) {
 	survey := surveyor{cluster: c}
 	defer survey.close()
 	for hint := ""; ; {
-		gap, period := refreshGap, refreshEvery/2+rand.N(refreshEvery)
-		if view, err := survey.look(ctx, hint); err == nil {
+		next, began := make(chan struct{}), time.Now()
+		looked := c.nextLook.Swap(&next)
+		view, err := survey.look(ctx, hint)
+		rest, period := min(restFactor*time.Since(began), maxRest), refreshEvery/2+rand.N(refreshEvery)
+		if err == nil {
 			c.adopt(view)
-		} else if gap, period = failedGap, 0; ctx.Err() == nil {
+		} else if rest, period = maxRest, 0; ctx.Err() == nil {
 			c.warn.Do(func() { c.log.Warn("cannot read the topology", "error", err) })
 		}
+		close(*looked)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(gap):
+		case <-time.After(rest):
 		}
 		select {
 		case <-ctx.Done():
@@ -126,7 +141,6 @@ func (c *Cluster) follow(ctx context.Context) {
 func (c *Cluster) adopt(view *Topology) {
 	if old := c.Topology(); !view.equal(old) {
 		c.topology.Store(view)
-		close(old.outdated)
-		c.changed(c)
+		old.outdate()
 	}
 }

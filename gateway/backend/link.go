@@ -26,7 +26,7 @@ type Profile struct {
 	// with Private its shared ones too.
 	Dedicated *Allowance
 	Private   bool
-	// Listener, if not nil, hears from the shared connections.
+	// Listener, if not nil, hears from the shared and borrowed connections.
 	Listener Listener
 }
 
@@ -66,10 +66,11 @@ type Link struct {
 	ctx     context.Context // ends when the link is closed
 	cancel  context.CancelFunc
 
-	// life orders the start of a pipe's goroutine against Close. It is taken
+	// life orders the start of background work against Close. It is taken
 	// with a pipe's lock held.
-	life    sync.Mutex
-	running sync.WaitGroup
+	life     sync.Mutex
+	running  sync.WaitGroup
+	unfollow func() bool // nil without a listener
 
 	mu     sync.Mutex
 	shared map[string]*Pipe
@@ -79,9 +80,26 @@ type Link struct {
 // NewLink returns a link that has no connections yet.
 func NewLink(cluster *Cluster, profile Profile) *Link {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Link{
+	l := &Link{
 		cluster: cluster, profile: profile, ctx: ctx, cancel: cancel,
 		shared: make(map[string]*Pipe), spare: make(map[string][]*Pipe),
+	}
+	if profile.Listener != nil {
+		l.followTopology()
+	}
+	return l
+}
+
+// followTopology tells the listener of each change of topology. A node says
+// nothing more about a key once its slot is elsewhere.
+func (l *Link) followTopology() {
+	l.life.Lock()
+	defer l.life.Unlock()
+	if l.ctx.Err() == nil {
+		l.unfollow = context.AfterFunc(l.cluster.Topology().current, func() {
+			l.followTopology()
+			l.profile.Listener.Lost()
+		})
 	}
 }
 
@@ -116,13 +134,15 @@ func (l *Link) Borrow(addr string) *Pipe {
 			return pipe
 		}
 	}
-	return newPipe(l, addr, nil, true)
+	return newPipe(l, addr, l.profile.Listener, true)
 }
 
 // Listen is Borrow for a new connection whose pushes go to listener. The caller
 // must Close it.
 func (l *Link) Listen(addr string, listener Listener) *Pipe {
-	return newPipe(l, addr, listener, true)
+	pipe := newPipe(l, addr, listener, true)
+	pipe.tracked = true
+	return pipe
 }
 
 // Return takes back a borrowed pipe whose connection has no state left on it.
@@ -142,7 +162,9 @@ func (l *Link) Return(pipe *Pipe) {
 // connection is closed.
 func (l *Link) Close() {
 	l.life.Lock()
-	l.cancel()
+	if l.cancel(); l.unfollow != nil {
+		l.unfollow()
+	}
 	l.life.Unlock()
 	l.running.Wait()
 }

@@ -26,7 +26,7 @@ type Pipe struct {
 	hangUp  context.CancelFunc // ends the present connection; nil without one
 	closed  bool
 	held    bool // a borrower has it
-	tracked bool // the present connection has carried a Tracked job
+	tracked bool // pushes are due on the present connection
 	clock   clock
 }
 
@@ -119,7 +119,7 @@ func (p *Pipe) run(ctx context.Context, hangUp context.CancelFunc) {
 func (p *Pipe) disconnected(worked bool, why Failure) {
 	p.mu.Lock()
 	sent, waiting := p.sent, p.waiting
-	deaf := p.tracked || p.dedicated
+	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked = fifo.Queue[Job]{}, nil, false
 	p.closed = p.closed || p.dedicated
 	p.clock.silentSince = time.Time{}

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"context"
 	"slices"
 
 	"example.com/leasehold/internal/engine"
@@ -17,11 +18,13 @@ type Topology struct {
 	// or 0 where it has none.
 	owners [keyhash.Slots]uint16
 
-	outdated chan struct{}
+	current context.Context // ends when a newer view replaces this one
+	outdate context.CancelFunc
 }
 
 func newTopology(nodes []engine.Node) *Topology {
-	t := &Topology{outdated: make(chan struct{})}
+	t := new(Topology)
+	t.current, t.outdate = context.WithCancel(context.Background())
 	for _, node := range nodes {
 		t.members = append(t.members, node.Addr)
 		if len(node.Slots) > 0 {
@@ -71,7 +74,7 @@ func (t *Topology) Lists(addr string) bool {
 }
 
 // Outdated is closed when a newer view has replaced this one.
-func (t *Topology) Outdated() <-chan struct{} { return t.outdated }
+func (t *Topology) Outdated() <-chan struct{} { return t.current.Done() }
 
 func (t *Topology) equal(other *Topology) bool {
 	return t.owners == other.owners && slices.Equal(t.Primaries, other.Primaries) && slices.Equal(t.members, other.members)

@@ -61,6 +61,15 @@ func Elements(reply []byte) [][]byte {
 	return elements
 }
 
+// Texts returns the Text of each of a reply's Elements.
+func Texts(reply []byte) [][]byte {
+	texts := Elements(reply)
+	for i, element := range texts {
+		texts[i] = Text(element)
+	}
+	return texts
+}
+
 // cutLine returns a reply's first line, less its kind and CRLF, and the rest.
 func cutLine(reply []byte) (line, rest []byte) {
 	end := bytes.IndexByte(reply, '\n')

@@ -52,11 +52,34 @@ func AppendBulk[T Bytes](dst []byte, text T) []byte {
 // AppendArray appends the header of an array of n elements.
 func AppendArray(dst []byte, n int) []byte { return appendHeader(dst, '*', int64(n)) }
 
+// Array returns an array of whole replies.
+func Array(elements [][]byte) []byte {
+	size := len("*18446744073709551615\r\n")
+	for _, element := range elements {
+		size += len(element)
+	}
+	out := AppendArray(make([]byte, 0, size), len(elements))
+	for _, element := range elements {
+		out = append(out, element...)
+	}
+	return out
+}
+
+// SyntaxError returns Valkey's error for an option that it does not know.
+func SyntaxError() []byte { return Errorf("ERR syntax error") }
+
+// NotAnInteger returns Valkey's error for an argument that ParseInt refuses.
+func NotAnInteger() []byte { return Errorf("ERR value is not an integer or out of range") }
+
 // AppendCommand appends an array of bulk strings, the form of every request.
 func AppendCommand[T Bytes](dst []byte, args ...T) []byte {
-	dst = AppendArray(dst, len(args))
-	for _, arg := range args {
-		dst = AppendBulk(dst, arg)
+	return AppendBulks(AppendArray(dst, len(args)), args...)
+}
+
+// AppendBulks appends bulk strings, with no header before them.
+func AppendBulks[T Bytes](dst []byte, texts ...T) []byte {
+	for _, text := range texts {
+		dst = AppendBulk(dst, text)
 	}
 	return dst
 }

@@ -34,8 +34,8 @@ type Call struct {
 	// the same key. That holds for a call on several keys of a slot that is on
 	// the move, and for one with a Fallback.
 	Fragile bool
-	// Fallback replaces Wire where the node does not have the script.
-	Fallback []byte
+	// Fallback returns the command to send where the node does not have the script.
+	Fallback func() []byte
 	// Tracked says that Wire begins with CLIENT CACHING YES, which Skip counts.
 	Tracked bool
 	// Wait is how long the node may block before it answers.
@@ -91,7 +91,10 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 	case code == "TRYAGAIN":
 		c.bounce(detour{later: true}, batch)
 	case code == "NOSCRIPT" && c.Fallback != nil:
-		c.Wire, c.Fallback = c.Fallback, nil
+		c.Wire, c.Fallback = c.Fallback(), nil
+		if c.Tracked {
+			c.Wire = append([]byte(cachingYes), c.Wire...)
+		}
 		c.bounce(detour{node: c.detour.node, asking: c.detour.asking}, batch)
 	case notServing(code) != "":
 		cluster.Refresh("")
@@ -109,7 +112,7 @@ func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
 		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
 		return
 	}
-	c.line.finish(c, failureReply(why), batch)
+	c.line.finish(c, FailureReply(why), batch)
 }
 
 func (c *Call) bounce(d detour, batch *backend.Batch) {
@@ -143,22 +146,19 @@ func (c *Call) job() backend.Job {
 		// ASKING and CLIENT CACHING each apply to the next command alone, so
 		// one takes the other's place.
 		if c.Tracked {
-			job.Wire, job.Skip, job.Tracked = job.Wire[len(CachingYes):], job.Skip-1, false
+			job.Wire, job.Skip, job.Tracked = job.Wire[len(cachingYes):], job.Skip-1, false
 		}
 		job.Wire, job.Skip = append(resp.AppendCommand(nil, "ASKING"), job.Wire...), job.Skip+1
 	}
 	return job
 }
 
-// CachingYes asks a node to track the keys that the next command reads.
-const CachingYes = "*3\r\n$6\r\nCLIENT\r\n$7\r\nCACHING\r\n$3\r\nYES\r\n"
+// cachingYes asks a node to track the keys that the next command reads.
+const cachingYes = "*3\r\n$6\r\nCLIENT\r\n$7\r\nCACHING\r\n$3\r\nYES\r\n"
 
 // Track has the node track the keys that the call reads.
 func (c *Call) Track() {
-	c.Wire = append([]byte(CachingYes), c.Wire...)
-	if c.Fallback != nil {
-		c.Fallback = append([]byte(CachingYes), c.Fallback...)
-	}
+	c.Wire = append([]byte(cachingYes), c.Wire...)
 	c.Skip++
 	c.Tracked = true
 }

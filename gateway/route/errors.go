@@ -34,7 +34,8 @@ func unavailable(cause string) []byte {
 	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
 }
 
-func failureReply(why backend.Failure) []byte {
+// FailureReply is the error for a job that got no reply.
+func FailureReply(why backend.Failure) []byte {
 	const unknown = "a write may have run, so retry only what is safe to repeat"
 	switch why {
 	case backend.Exhausted:

@@ -73,16 +73,20 @@ type Outcome interface {
 // merged returns a done function that answers with the merge of the replies.
 func merged(outcome Outcome, merge func(replies [][]byte) []byte) func(*gathering, *backend.Batch) {
 	return func(g *gathering, batch *backend.Batch) {
-		for i := range g.calls {
-			if g.calls[i].Untracked {
-				outcome.LoseTrack()
-				break
-			}
-		}
+		reportUntracked(g.calls, outcome)
 		if g.overflowed.Load() {
 			outcome.Answer(TooLarge(), batch)
 		} else {
 			outcome.Answer(merge(g.replies), batch)
+		}
+	}
+}
+
+func reportUntracked(calls []Call, outcome Outcome) {
+	for i := range calls {
+		if calls[i].Tracked && calls[i].Untracked {
+			outcome.LoseTrack()
+			return
 		}
 	}
 }

@@ -38,15 +38,13 @@ type Settings struct {
 //     and then run the SET a that is already behind it.
 type Line struct {
 	Settings
-	// Timeout and PartialReads apply to the calls that follow.
-	Timeout      time.Duration
-	PartialReads snapshot.PartialReads
 
 	// Fixed.
 	keys  *Map
 	links []*backend.Link
 
 	// The sender's own.
+	policy    *snapshot.Policy
 	views     []*backend.Topology // by which the calls under way were routed
 	unflushed []*backend.Pipe
 	serial    uint64    // of the last call
@@ -79,6 +77,12 @@ func NewLine(keys *Map, links []*backend.Link, settings Settings) *Line {
 
 // Map returns where the line's keys live.
 func (l *Line) Map() *Map { return l.keys }
+
+// Follow sets the policy for the calls that follow. It must come before the first.
+func (l *Line) Follow(policy *snapshot.Policy) { l.policy = policy }
+
+// Timeout returns the time within which each call is answered.
+func (l *Line) Timeout() time.Duration { return l.policy.Timeout() }
 
 // Send starts a call. It may wait for earlier calls, and the call's deadline
 // runs from when it is done waiting. Nothing need be written before Flush.
@@ -138,7 +142,7 @@ func (l *Line) dispatch(c *Call) {
 		l.now = time.Now()
 	}
 	l.serial++
-	c.line, c.serial, c.deadline = l, l.serial, l.now.Add(l.Timeout)
+	c.line, c.serial, c.deadline = l, l.serial, l.now.Add(l.Timeout())
 	node := c.To.Node
 	if node == "" {
 		node = l.views[c.To.Cluster].Owner(c.To.Slot)

@@ -81,7 +81,7 @@ func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked bool, outcom
 			calls[i].Track()
 		}
 	}
-	version, policy := l.Version, l.PartialReads
+	version, policy := l.Version, l.policy.PartialReads
 	l.gather(calls, merged(outcome, func(replies [][]byte) []byte { return s.merge(replies, version, policy) }))
 }
 
@@ -108,7 +108,6 @@ func (s *splitting) merge(replies [][]byte, version resp.Version, policy snapsho
 
 func (s *splitting) mergeValues(replies [][]byte, version resp.Version, policy snapshot.PartialReads) []byte {
 	values := make([][]byte, s.keys)
-	size := 0
 	for i, reply := range replies {
 		elements := resp.Elements(reply)
 		for j, position := range s.parts[i].positions {
@@ -120,20 +119,9 @@ func (s *splitting) mergeValues(replies [][]byte, version resp.Version, policy s
 			default:
 				values[position] = version.AppendNull(nil)
 			}
-			size += len(values[position])
 		}
 	}
-	return array(values, size)
-}
-
-// array returns an array of replies, whose lengths add up to about size.
-func array(elements [][]byte, size int) []byte {
-	const header = 16
-	out := resp.AppendArray(make([]byte, 0, header+size), len(elements))
-	for _, element := range elements {
-		out = append(out, element...)
-	}
-	return out
+	return resp.Array(values)
 }
 
 // worstError returns an error among the replies, or nil, and whether all are

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/gateway"
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/tlsfiles"
+)
+
+type gatewayCommand struct {
+	Listen       string   `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:6380" help:"Address for clients."`
+	HTTPListen   string   `env:"LEASEHOLD_HTTP_LISTEN" name:"http-listen" default:"127.0.0.1:9380" help:"Address for /metrics, /healthz and /readyz."`
+	Tenantd      []string `env:"LEASEHOLD_TENANTD" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where to get snapshots. Several are tried in turn."`
+	GatewayToken string   `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"The token that tenantd asks of gateways."`
+	PlainTenantd bool     `env:"LEASEHOLD_PLAIN_TENANTD" help:"Allow http:// for a tenantd that is not on loopback."`
+	TLSCert      string   `env:"LEASEHOLD_TLS_CERT" name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate to present to clients, who must then use TLS."`
+	TLSKey       string   `env:"LEASEHOLD_TLS_KEY" name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
+
+	tlsfiles.ClusterFlags
+	Limits gatewayLimits `embed:"" group:"Limits"`
+}
+
+type gatewayLimits struct {
+	MaxArgumentBytes        sizeLimit     `env:"LEASEHOLD_MAX_ARGUMENT_BYTES" default:"32MiB" help:"One argument."`
+	MaxRequestBytes         sizeLimit     `env:"LEASEHOLD_MAX_REQUEST_BYTES" default:"64MiB" help:"One request, or one queued transaction."`
+	MaxArguments            int           `env:"LEASEHOLD_MAX_ARGUMENTS" default:"1048576" help:"Arguments in a request."`
+	MaxSignInBytes          sizeLimit     `env:"LEASEHOLD_MAX_SIGN_IN_BYTES" default:"16KiB" help:"A request before sign-in."`
+	SignInTimeout           time.Duration `env:"LEASEHOLD_SIGN_IN_TIMEOUT" default:"10s" help:"Time to sign in."`
+	MaxReplyBytes           sizeLimit     `env:"LEASEHOLD_MAX_REPLY_BYTES" default:"64MiB" help:"Replies waiting for one client."`
+	MaxDedicatedConnections int           `env:"LEASEHOLD_MAX_DEDICATED_CONNECTIONS" default:"2048" help:"A tenant's backend connections for blocked, watching and subscribed clients."`
+	MaxTrackingBytes        sizeLimit     `env:"LEASEHOLD_MAX_TRACKING_BYTES" default:"32MiB" help:"A tenant's table of keys that clients may have cached."`
+	MaxScripts              int           `env:"LEASEHOLD_MAX_SCRIPTS" default:"1000" help:"A tenant's scripts."`
+	MaxScriptBytes          sizeLimit     `env:"LEASEHOLD_MAX_SCRIPT_BYTES" default:"512KiB" help:"One script."`
+	MaxTotalScriptBytes     sizeLimit     `env:"LEASEHOLD_MAX_TOTAL_SCRIPT_BYTES" default:"4MiB" help:"A tenant's scripts together."`
+}
+
+// sizeLimit is a number of bytes, as people type it.
+type sizeLimit int
+
+func (s *sizeLimit) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n < humanize.KiByte || n > math.MaxInt32 {
+		return fmt.Errorf("%q is not a size from 1KiB to below 2GiB", text)
+	}
+	*s = sizeLimit(n)
+	return nil
+}
+
+func (c *gatewayCommand) Validate() error {
+	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
+		return errors.New("--max-arguments, --max-dedicated-connections, --max-scripts and --sign-in-timeout must be above 0")
+	}
+	return nil
+}
+
+func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+	config := gateway.Config{Token: c.GatewayToken, Log: log}
+	config.SessionLimits, config.TenantLimits = c.Limits.split()
+	if config.Tenantds, err = c.tenantds(); err != nil {
+		return err
+	}
+	if config.ClusterTLS, err = c.Load(log); err != nil {
+		return err
+	}
+	if c.TLSCert != "" {
+		if config.TLS, err = tlsfiles.Server(c.TLSCert, c.TLSKey, log); err != nil {
+			return err
+		}
+	}
+	clients, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	config.Clients = clients.(*net.TCPListener)
+	if config.HTTP, err = new(net.ListenConfig).Listen(ctx, "tcp", c.HTTPListen); err != nil {
+		return fmt.Errorf("--http-listen: %w", err)
+	}
+	return gateway.Run(ctx, config)
+}
+
+func (c *gatewayCommand) tenantds() ([]*url.URL, error) {
+	if len(c.Tenantd) == 0 {
+		return nil, errors.New("--tenantd needs at least one URL")
+	}
+	var urls []*url.URL
+	for _, text := range c.Tenantd {
+		u, err := url.Parse(text)
+		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, errors.New("--tenantd must be a URL such as https://tenantd.internal:8080")
+		}
+		ip, _ := netip.ParseAddr(u.Hostname())
+		if u.Scheme == "http" && !c.PlainTenantd && !ip.IsLoopback() && u.Hostname() != "localhost" {
+			return nil, fmt.Errorf("--tenantd: snapshots hold passwords, so %s needs https://, or --plain-tenantd on a network that you trust", u.Host)
+		}
+		urls = append(urls, u)
+	}
+	return urls, nil
+}
+
+func (l gatewayLimits) split() (session.Limits, tenant.Limits) {
+	perSession := session.Limits{
+		Request:     resp.Limits{ArgumentBytes: int(l.MaxArgumentBytes), RequestBytes: int(l.MaxRequestBytes), Arguments: l.MaxArguments},
+		SignInBytes: int(l.MaxSignInBytes), SignInTimeout: l.SignInTimeout, ReplyBytes: int(l.MaxReplyBytes),
+	}
+	return perSession, tenant.Limits{
+		ReplyBytes: int(l.MaxReplyBytes), DedicatedConnections: l.MaxDedicatedConnections, TrackingBytes: int(l.MaxTrackingBytes),
+		Scripts: script.Limits{
+			ScriptLimits: ledger.ScriptLimits{Count: l.MaxScripts, Bytes: int(l.MaxTotalScriptBytes)},
+			ScriptBytes:  int(l.MaxScriptBytes),
+		},
+	}
+}

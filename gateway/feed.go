@@ -1,0 +1,98 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/time/rate"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// pollTimeout gives up on a tenantd that holds a poll for longer than it should.
+const pollTimeout = snapshot.FeedHold + 10*time.Second
+
+// feed follows the registry through any one of several tenantds.
+type feed struct {
+	tenantds []*url.URL
+	token    string
+	gateway  string
+	log      *slog.Logger
+}
+
+// follow applies each new snapshot until ctx ends. While no tenantd answers, the
+// last one stays in force.
+func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
+	retry := backoff.NewExponentialBackOff()
+	retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, time.Second
+	warn := rate.Sometimes{Interval: warnEvery}
+	var applied int64
+	for turn := 0; ctx.Err() == nil; {
+		tenantd := f.tenantds[turn%len(f.tenantds)]
+		snap, err := f.poll(ctx, tenantd, applied)
+		if err != nil {
+			turn++
+			select {
+			case <-ctx.Done():
+			case <-time.After(retry.NextBackOff()):
+				warn.Do(func() { f.log.Warn("cannot get a snapshot", "tenantd", tenantd.Redacted(), "error", err) })
+			}
+			continue
+		}
+		if retry.Reset(); snap != nil {
+			apply(snap)
+			applied = snap.Version
+			f.log.Info("serving a new snapshot", "version", applied, "tenants", len(snap.Tenants))
+		}
+	}
+}
+
+// poll returns a snapshot of another version than applied, or nil if there is none.
+func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snapshot.Snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	target := tenantd.JoinPath(snapshot.FeedPath)
+	target.RawQuery = url.Values{
+		snapshot.FeedGatewayParam: {f.gateway},
+		snapshot.FeedAppliedParam: {strconv.FormatInt(applied, 10)},
+	}.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+f.token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	switch response.StatusCode {
+	case http.StatusOK:
+	case http.StatusNotModified:
+		return nil, nil
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return nil, errors.New("the token was refused; --gateway-token must be the same as tenantd's")
+	default:
+		return nil, fmt.Errorf("the answer was %s", response.Status)
+	}
+	var snap snapshot.Snapshot
+	err = json.NewDecoder(response.Body).Decode(&snap)
+	switch {
+	case snap.Format > snapshot.Format:
+		return nil, fmt.Errorf("the snapshot is in format %d, and this gateway reads %d; upgrade it", snap.Format, snapshot.Format)
+	case err != nil:
+		return nil, fmt.Errorf("read the snapshot: %w", err)
+	case snap.Format != snapshot.Format:
+		return nil, errors.New("the answer is not a snapshot; --tenantd must be tenantd's URL")
+	}
+	return &snap, nil
+}

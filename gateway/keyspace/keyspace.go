@@ -1,0 +1,189 @@
+// Package keyspace serves the commands that concern all of a tenant's keys, in
+// small steps on every node, so that none of them stalls a node or reaches
+// beyond the tenant's database. Each step has the tenant's deadline. A failed
+// step fails the command: a partial answer is never given as whole.
+package keyspace
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/keyhash"
+)
+
+const (
+	// pageSize is the COUNT of each SCAN in a walk.
+	pageSize = "1000"
+	// keyOverhead is about what holding a key costs beyond its bytes.
+	keyOverhead = 48
+)
+
+// recheck brings the topologies up to date, since no node redirects a command
+// that has no key. It waits for only part of the deadline.
+func recheck(line *route.Line) {
+	if !line.Map().Sharded() {
+		return
+	}
+	var looks []<-chan struct{}
+	for _, cluster := range line.Map().Clusters {
+		looks = append(looks, cluster.Recheck())
+	}
+	line.Drain()
+	timeout := time.After(line.Timeout() / 4)
+	for _, looked := range looks {
+		select {
+		case <-looked:
+		case <-timeout:
+			return
+		}
+	}
+}
+
+// everyNode returns a call of a command for each primary, or an error reply.
+func everyNode(line *route.Line, words ...string) (calls []route.Call, failed []byte) {
+	wire := resp.AppendCommand(nil, words...)
+	if !line.Map().Sharded() {
+		return []route.Call{{Wire: wire}}, nil
+	}
+	recheck(line)
+	for i, cluster := range line.Map().Clusters {
+		view := cluster.Topology()
+		if !view.Complete() {
+			return nil, route.Unmapped()
+		}
+		for _, node := range view.Primaries {
+			calls = append(calls, route.Call{Wire: wire, To: route.Target{Cluster: i, Node: node}})
+		}
+	}
+	return calls, nil
+}
+
+// Size returns the reply to DBSIZE.
+func Size(line *route.Line) []byte {
+	calls, failed := everyNode(line, "DBSIZE")
+	if failed != nil {
+		return failed
+	}
+	return route.Sum(line.Do(calls...))
+}
+
+// RandomKey returns the reply to RANDOMKEY. Every key is about as likely.
+func RandomKey(line *route.Line) []byte {
+	calls, failed := everyNode(line, "DBSIZE")
+	if failed != nil {
+		return failed
+	}
+	var seen int64
+	to := calls[0].To
+	for i, reply := range line.Do(calls...) {
+		size, ok := resp.Integer(reply)
+		if !ok {
+			return reply
+		}
+		if seen += size; size > 0 && rand.Int64N(seen) < size {
+			to = calls[i].To
+		}
+	}
+	return line.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to})[0]
+}
+
+// walk scans every node to its end, all at once, and gives each page of keys to
+// visit with the index of its cluster. It returns nil, or the first error reply.
+func walk(ctx context.Context, line *route.Line, pattern string, visit func(cluster int, keys [][]byte) []byte) []byte {
+	scan := func(cursor string) []string { return []string{"SCAN", cursor, "MATCH", pattern, "COUNT", pageSize} }
+	calls, failed := everyNode(line, scan("0")...)
+	for failed == nil && len(calls) > 0 {
+		if ctx.Err() != nil {
+			return resp.Errorf("ERR the connection is closing")
+		}
+		var next []route.Call
+		for i, reply := range line.Do(calls...) {
+			cursor, keys, ok := page(reply)
+			if !ok {
+				return reply
+			}
+			if failed = visit(calls[i].To.Cluster, keys); failed != nil {
+				break
+			}
+			if cursor != "0" {
+				next = append(next, route.Call{Wire: resp.AppendCommand(nil, scan(cursor)...), To: calls[i].To})
+			}
+		}
+		calls = next
+	}
+	return failed
+}
+
+// page decodes the reply to a SCAN.
+func page(reply []byte) (cursor string, keys [][]byte, ok bool) {
+	parts := resp.Elements(reply)
+	if len(parts) != 2 {
+		return "", nil, false
+	}
+	return string(resp.Text(parts[0])), resp.Texts(parts[1]), true
+}
+
+// reachable reports whether commands on key go to cluster. A script can write a
+// key of another hash tag to the wrong one.
+func reachable(keys *route.Map, cluster int, key []byte) bool {
+	return keys.Target(keys.Place(key)).Cluster == cluster
+}
+
+// Keys returns the reply to KEYS.
+func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
+	found := make(map[string]struct{}) // SCAN can return a key twice
+	size := 0
+	failed := walk(ctx, line, string(pattern), func(cluster int, keys [][]byte) []byte {
+		for _, key := range keys {
+			if reachable(line.Map(), cluster, key) {
+				found[string(key)] = struct{}{}
+				size += len(key) + keyOverhead
+			}
+		}
+		if size > line.MaxReply {
+			return resp.Errorf("ERR too many keys match for one reply; use SCAN, or a narrower pattern")
+		}
+		return nil
+	})
+	if failed != nil {
+		return failed
+	}
+	reply := resp.AppendArray(nil, len(found))
+	for key := range found {
+		reply = resp.AppendBulk(reply, key)
+	}
+	return reply
+}
+
+// Flush returns the reply to FLUSHDB. The engine's own would invalidate every
+// tenant's tracking clients, and abort a slot migration.
+func Flush(ctx context.Context, line *route.Line) []byte {
+	began := false
+	failed := walk(ctx, line, "*", func(cluster int, keys [][]byte) []byte {
+		began = began || len(keys) > 0
+		return route.FirstError(line.Do(unlinks(line.Map(), cluster, keys)...))
+	})
+	switch {
+	case failed == nil:
+		return resp.OK()
+	case began:
+		return resp.Errorf("TIMEOUT the flush stopped part of the way, and is safe to repeat; a step got: %s", resp.Text(failed))
+	}
+	return failed
+}
+
+func unlinks(m *route.Map, cluster int, keys [][]byte) []route.Call {
+	unlink := []byte("UNLINK")
+	if !m.Sharded() && len(keys) > 0 {
+		return []route.Call{{Wire: resp.AppendCommand(nil, append([][]byte{unlink}, keys...)...)}}
+	}
+	calls := make([]route.Call, len(keys))
+	for i, key := range keys {
+		to := route.Target{Cluster: cluster, Slot: keyhash.Slot(keyhash.Tag(key))}
+		calls[i] = route.Call{Wire: resp.AppendCommand(nil, unlink, key), To: to}
+	}
+	return calls
+}

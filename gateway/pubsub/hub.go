@@ -1,0 +1,139 @@
+// Package pubsub gives a tenant its own channels on servers whose channels are
+// global, by prefixing their names.
+//
+// On each of a tenant's clusters, every gateway picks the same node for the
+// tenant's subscribers, and each subscriber has its own connection to it. So the
+// engine's counts are the tenant's, across gateways, and a gateway that dies
+// leaves nothing behind. Clients publish on the home cluster; the others carry
+// only what scripts publish.
+package pubsub
+
+import (
+	"bytes"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Kind is a kind of subscription. Its value follows the tenant's prefix in the
+// name of an engine channel.
+type Kind string
+
+const (
+	// Channels are those of SUBSCRIBE and PUBLISH.
+	Channels Kind = "c:"
+	// ShardChannels are those of SSUBSCRIBE and SPUBLISH. They are ordinary
+	// channels in the engine, so that resharding does not end subscriptions.
+	ShardChannels Kind = "s:"
+	// Patterns match Channels. The engine cannot count one tenant's patterns, so
+	// each is also a channel of this kind, on which nothing is published.
+	Patterns Kind = "p:"
+	// signals are between gateways.
+	signals Kind = "g:"
+)
+
+// Hub is one tenant's channels. It is safe for concurrent use.
+type Hub struct {
+	prefix string
+	// links are to each of the tenant's clusters, as the gateway user, in RESP3.
+	links []*backend.Link
+	home  int
+	// line returns a line as the gateway user.
+	line   func() *route.Line
+	chosen atomic.Pointer[choice]
+}
+
+// choice is the tenant's node in one view of the home cluster.
+type choice struct {
+	view *backend.Topology
+	node string
+}
+
+// NewHub returns a tenant's hub. Links and the lines that line returns must be
+// signed in as the gateway user, links in RESP3.
+func NewHub(tenant snapshot.TenantID, links []*backend.Link, home int, line func() *route.Line) *Hub {
+	return &Hub{prefix: tenant.ChannelPrefix(), links: links, home: home, line: line}
+}
+
+func (h *Hub) name(kind Kind, channel string) string { return h.prefix + string(kind) + channel }
+
+func (h *Hub) timeout() time.Duration { return h.line().Timeout() }
+
+// node picks the tenant's node by rendezvous hashing, so that it changes only
+// when that node leaves or a better one joins, and not when slots move.
+func (h *Hub) node(view *backend.Topology) string {
+	var best string
+	var highest uint64
+	for _, addr := range view.Primaries {
+		if score := xxhash.Sum64String(h.prefix + addr); score >= highest {
+			best, highest = addr, score
+		}
+	}
+	return best
+}
+
+// Target returns where clients' messages are published.
+func (h *Hub) Target() route.Target {
+	view, c := h.links[h.home].Cluster().Topology(), h.chosen.Load()
+	if c == nil || c.view != view {
+		c = &choice{view, h.node(view)}
+		h.chosen.Store(c)
+	}
+	return route.Target{Cluster: h.home, Node: c.node}
+}
+
+// Publish returns the command that publishes a message.
+func (h *Hub) Publish(kind Kind, channel, message []byte) []byte {
+	return resp.AppendCommand(nil, []byte("PUBLISH"), []byte(h.name(kind, string(channel))), message)
+}
+
+func (h *Hub) ask(words ...string) []byte {
+	return h.line().Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target()})[0]
+}
+
+// Active returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.
+func (h *Hub) Active(kind Kind, pattern []byte) []byte {
+	reply := h.ask("PUBSUB", "CHANNELS", h.name(kind, string(pattern)))
+	if resp.IsError(reply) {
+		return reply
+	}
+	var names [][]byte
+	for _, element := range resp.Elements(reply) {
+		if name, ours := bytes.CutPrefix(resp.Text(element), []byte(h.name(kind, ""))); ours {
+			names = append(names, name)
+		}
+	}
+	return resp.AppendCommand(nil, names...)
+}
+
+// PatternCount returns the reply to PUBSUB NUMPAT.
+func (h *Hub) PatternCount() []byte {
+	reply := h.Active(Patterns, []byte("*"))
+	if resp.IsError(reply) {
+		return reply
+	}
+	return resp.AppendInt(nil, len(resp.Elements(reply)))
+}
+
+// SubscriberCounts returns the reply to PUBSUB NUMSUB or SHARDNUMSUB.
+func (h *Hub) SubscriberCounts(kind Kind, channels [][]byte) []byte {
+	words := []string{"PUBSUB", "NUMSUB"}
+	for _, channel := range channels {
+		words = append(words, h.name(kind, string(channel)))
+	}
+	reply := h.ask(words...)
+	pairs := resp.Elements(reply)
+	if resp.IsError(reply) || len(pairs) != 2*len(channels) {
+		return reply
+	}
+	for i, channel := range channels {
+		pairs[2*i] = resp.AppendBulk(nil, channel)
+	}
+	return resp.Array(pairs)
+}

@@ -1,0 +1,246 @@
+package pubsub
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+)
+
+// Sink takes a client's messages.
+type Sink interface {
+	// Push must not block. The bytes are valid only during the call.
+	Push(push []byte, batch *backend.Batch)
+}
+
+// Subscriber is one client's subscriptions. One goroutine at a time uses it. It
+// holds connections only while there are any.
+type Subscriber struct {
+	hub  *Hub
+	sink Sink
+	// antennas has an entry for each cluster, which is nil until it is needed.
+	antennas []*antenna
+
+	// mu is held while a message is passed on, so none follows the end of its
+	// subscription. The user's goroutine alone writes what it guards.
+	mu      sync.Mutex
+	version resp.Version
+	names   map[Kind]map[string]struct{}
+	message []byte // reused
+}
+
+// NewSubscriber returns a subscriber to nothing.
+func (h *Hub) NewSubscriber(sink Sink, version resp.Version) *Subscriber {
+	return &Subscriber{
+		hub: h, sink: sink, version: version, antennas: make([]*antenna, len(h.links)),
+		names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}},
+	}
+}
+
+// SetVersion changes the protocol of what follows.
+func (s *Subscriber) SetVersion(version resp.Version) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.version = version
+}
+
+// Count returns the number of subscriptions of a kind. s may be nil.
+func (s *Subscriber) Count(kind Kind) int {
+	if s == nil {
+		return 0
+	}
+	return len(s.names[kind])
+}
+
+// Active reports whether there are any subscriptions. s may be nil.
+func (s *Subscriber) Active() bool {
+	return s.Count(Channels)+s.Count(ShardChannels)+s.Count(Patterns) > 0
+}
+
+// Subscribe returns the confirmations once messages will be delivered, or an
+// error and changes nothing. Messages can reach the sink before it returns. It
+// fails only for the home cluster: the others join when they can.
+func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
+	var reply []byte
+	var added []string
+	s.mu.Lock()
+	for _, name := range names {
+		if _, had := s.names[kind][string(name)]; !had {
+			s.names[kind][string(name)] = struct{}{}
+			added = append(added, string(name))
+		}
+		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
+	}
+	s.mu.Unlock()
+	if len(added) == 0 {
+		return reply
+	}
+
+	commands, deadline := s.commands(nil, "SUBSCRIBE", kind, added), time.Now().Add(s.hub.timeout())
+	if failed := await(s.tell(s.hub.home, commands), deadline); failed != nil {
+		s.remove(kind, added, time.Now())
+		return failed
+	}
+	var results []<-chan []byte
+	for cluster := range s.antennas {
+		if cluster != s.hub.home {
+			results = append(results, s.tell(cluster, commands))
+		}
+	}
+	for _, result := range results {
+		await(result, deadline)
+	}
+	return reply
+}
+
+// Unsubscribe ends the named subscriptions, or all of the kind, and returns the
+// confirmations.
+func (s *Subscriber) Unsubscribe(kind Kind, names [][]byte) []byte {
+	ending := make([]string, len(names))
+	for i, name := range names {
+		ending[i] = string(name)
+	}
+	if len(names) == 0 {
+		ending = slices.Sorted(maps.Keys(s.names[kind]))
+	}
+	if len(ending) == 0 {
+		return s.confirm(nil, kind, "unsubscribe", s.version.AppendNull(nil))
+	}
+	return s.remove(kind, ending, time.Now().Add(s.hub.timeout()))
+}
+
+// remove ends subscriptions and returns the confirmations. It waits until the
+// deadline for the node that counts subscribers to know.
+func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (reply []byte) {
+	s.mu.Lock()
+	for _, name := range names {
+		delete(s.names[kind], name)
+		reply = s.confirm(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
+	}
+	s.mu.Unlock()
+
+	commands := s.commands(nil, "UNSUBSCRIBE", kind, names)
+	for cluster, antenna := range s.antennas {
+		if antenna != nil {
+			if result := antenna.change(commands); cluster == s.hub.home {
+				await(result, deadline)
+			}
+		}
+	}
+	if !s.Active() {
+		s.Close()
+	}
+	return reply
+}
+
+// Close ends every subscription. The subscriber can be used again.
+func (s *Subscriber) Close() {
+	s.mu.Lock()
+	for _, names := range s.names {
+		clear(names)
+	}
+	s.mu.Unlock()
+	for _, antenna := range s.antennas {
+		if antenna != nil {
+			antenna.close()
+		}
+	}
+	clear(s.antennas)
+}
+
+func (s *Subscriber) tell(cluster int, commands []byte) <-chan []byte {
+	if s.antennas[cluster] == nil {
+		s.antennas[cluster] = s.hub.newAntenna(cluster, s)
+	}
+	return s.antennas[cluster].change(commands)
+}
+
+func await(result <-chan []byte, deadline time.Time) (failed []byte) {
+	select {
+	case failed = <-result:
+		return failed
+	case <-time.After(time.Until(deadline)):
+		return route.FailureReply(backend.Unreachable)
+	}
+}
+
+// commands appends what makes the engine do verb for at least one name.
+func (s *Subscriber) commands(dst []byte, verb string, kind Kind, names []string) []byte {
+	one := func(verb string, kind Kind) {
+		dst = resp.AppendBulk(resp.AppendArray(dst, 1+len(names)), verb)
+		for _, name := range names {
+			dst = resp.AppendBulk(dst, s.hub.name(kind, name))
+		}
+	}
+	if one(verb, kind); kind == Patterns {
+		one("P"+verb, Channels)
+	}
+	return dst
+}
+
+// confirm appends the confirmation for a name, which is a whole reply.
+func (s *Subscriber) confirm(dst []byte, kind Kind, verb string, name []byte) []byte {
+	count := s.Count(Channels) + s.Count(Patterns)
+	switch kind {
+	case Patterns:
+		verb = "p" + verb
+	case ShardChannels:
+		verb, count = "s"+verb, s.Count(ShardChannels)
+	}
+	dst = resp.AppendBulk(s.version.AppendPush(dst, 3), verb)
+	return resp.AppendInt(append(dst, name...), count)
+}
+
+func (s *Subscriber) subscriptions() (commands []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for kind, names := range s.names {
+		if len(names) > 0 {
+			commands = s.commands(commands, "SUBSCRIBE", kind, slices.Collect(maps.Keys(names)))
+		}
+	}
+	return commands
+}
+
+func (s *Subscriber) tuned() {}
+
+// heard passes on "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT",
+// under the names that the client knows.
+func (s *Subscriber) heard(words [][]byte, batch *backend.Batch) {
+	if len(words) < 3 {
+		return
+	}
+	kind, namespace := Channels, Channels
+	switch verb := string(words[0]); {
+	case verb == "pmessage":
+		kind = Patterns
+	case verb != "message":
+		return
+	case bytes.HasPrefix(words[1], []byte(s.hub.name(ShardChannels, ""))):
+		kind, namespace, words[0] = ShardChannels, ShardChannels, []byte("smessage")
+	}
+	for i := 1; i < len(words)-1; i++ {
+		var ours bool
+		if words[i], ours = bytes.CutPrefix(words[i], []byte(s.hub.name(namespace, ""))); !ours {
+			return
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, wanted := s.names[kind][string(words[1])]; !wanted {
+		return
+	}
+	message := s.version.AppendPush(s.message[:0], len(words))
+	for _, word := range words {
+		message = resp.AppendBulk(message, word)
+	}
+	if s.sink.Push(message, batch); cap(message) <= backend.LargeWire {
+		s.message = message
+	}
+}

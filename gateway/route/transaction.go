@@ -1,0 +1,175 @@
+package route
+
+import (
+	"slices"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Transaction is commands to run between MULTI and EXEC: one such block for each
+// place that they touch. Its reply is EXEC's, with an element for each command.
+type Transaction struct {
+	line    *Line
+	steps   []step
+	blocks  []block
+	byPlace map[Place]int
+	// Tracked has the nodes track the keys that the transaction reads.
+	Tracked bool
+}
+
+// block is the commands that run atomically on one node.
+type block struct {
+	place  Place
+	placed bool // false while it holds only commands without keys
+	wire   []byte
+	count  int
+	writes bool
+}
+
+// step says where one command's reply comes from.
+type step struct {
+	known []byte // without any node
+	from  []source
+	split *splitting
+}
+
+type source struct{ block, element int }
+
+// Begin returns an empty transaction.
+func (l *Line) Begin() *Transaction {
+	return &Transaction{line: l, byPlace: make(map[Place]int)}
+}
+
+// Blocks returns the number of separate transactions that nodes will run.
+func (t *Transaction) Blocks() int { return len(t.blocks) }
+
+// Reserve makes the first block the one for a place, even if it stays empty.
+// It must come before any command.
+func (t *Transaction) Reserve(place Place) { t.blockAt(place) }
+
+// Add adds a command whose keys are in one place.
+func (t *Transaction) Add(wire []byte, place Place, writes bool) {
+	t.steps = append(t.steps, step{from: []source{t.append(t.blockAt(place), wire, writes)}})
+}
+
+// AddKeyless adds a command that can run in any block.
+func (t *Transaction) AddKeyless(wire []byte, writes bool) {
+	if len(t.blocks) == 0 {
+		t.blocks = append(t.blocks, block{})
+	}
+	t.steps = append(t.steps, step{from: []source{t.append(0, wire, writes)}})
+}
+
+// AddSplit adds a command that is fit for SendSplit.
+func (t *Transaction) AddSplit(spec *command.Spec, args [][]byte) {
+	s := t.line.keys.split(spec, args, false)
+	from := make([]source, len(s.parts))
+	for i, p := range s.parts {
+		from[i] = t.append(t.blockAt(p.place), p.wire, spec.Writes)
+	}
+	t.steps = append(t.steps, step{from: from, split: &s})
+}
+
+// AddReply adds a command whose reply needs no node.
+func (t *Transaction) AddReply(reply []byte) { t.steps = append(t.steps, step{known: reply}) }
+
+func (t *Transaction) blockAt(place Place) int {
+	index, ok := t.byPlace[place]
+	if !ok {
+		if len(t.blocks) == 0 || t.blocks[0].placed {
+			index = len(t.blocks)
+			t.blocks = append(t.blocks, block{})
+		}
+		t.blocks[index].place, t.blocks[index].placed = place, true
+		t.byPlace[place] = index
+	}
+	return index
+}
+
+func (t *Transaction) append(index int, wire []byte, writes bool) source {
+	b := &t.blocks[index]
+	b.wire, b.count, b.writes = append(b.wire, wire...), b.count+1, b.writes || writes
+	return source{index, b.count - 1}
+}
+
+func (t *Transaction) calls() []Call {
+	keys := t.line.keys
+	multi, exec := resp.AppendCommand(nil, "MULTI"), resp.AppendCommand(nil, "EXEC")
+	calls := make([]Call, len(t.blocks))
+	for i, b := range t.blocks {
+		calls[i] = Call{
+			Wire: slices.Concat(multi, b.wire, exec), Skip: 1 + b.count,
+			To: keys.Anywhere(), Writes: b.writes, Fragile: keys.Sharded(),
+		}
+		if b.placed {
+			calls[i].To = keys.Target(b.place)
+		}
+		if t.Tracked {
+			calls[i].Track()
+		}
+	}
+	return calls
+}
+
+// Send starts a transaction that has at least one block.
+func (t *Transaction) Send(outcome Outcome) {
+	t.line.gather(t.calls(), merged(outcome, t.merge))
+}
+
+// Run runs the transaction after all earlier calls, and returns its reply. With
+// a lease that watches keys, the first block runs there, and the others only if
+// it does. It tells outcome nothing but LoseTrack.
+func (t *Transaction) Run(watch *Lease, outcome Outcome) []byte {
+	calls := t.calls()
+	var replies [][]byte
+	if watch != nil {
+		calls[0].Via = watch
+		if replies = t.line.Do(calls[:1]...); resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
+			return replies[0]
+		}
+	}
+	replies = append(replies, t.line.Do(calls[len(replies):]...)...)
+	reportUntracked(calls, outcome)
+	return t.merge(replies)
+}
+
+// merge puts the blocks' replies in the order of the commands. Where some blocks
+// ran and others failed, a failed block's error stands for each of its commands.
+func (t *Transaction) merge(replies [][]byte) []byte {
+	if failure, all := worstError(replies); all && failure != nil {
+		return failure
+	}
+	results := make([][][]byte, len(replies))
+	for i, reply := range replies {
+		results[i] = resp.Elements(reply)
+	}
+	result := func(s source) []byte {
+		if s.element >= len(results[s.block]) {
+			return replies[s.block]
+		}
+		element := results[s.block][s.element]
+		if resp.IsError(element) {
+			return t.line.clean(element)
+		}
+		return element
+	}
+
+	elements := make([][]byte, len(t.steps))
+	for i, s := range t.steps {
+		switch {
+		case s.split != nil:
+			parts := make([][]byte, len(s.from))
+			for j, from := range s.from {
+				parts[j] = result(from)
+			}
+			elements[i] = s.split.merge(parts, t.line.Version, snapshot.PartialFail)
+		case s.from != nil:
+			elements[i] = result(s.from[0])
+		default:
+			elements[i] = s.known
+		}
+	}
+	return resp.Array(elements)
+}

@@ -1,0 +1,164 @@
+package script
+
+import (
+	"sync"
+
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/pubsub"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Limits bound one tenant's scripts.
+type Limits struct {
+	ledger.ScriptLimits
+	// ScriptBytes bounds each one.
+	ScriptBytes int
+}
+
+// Store is one tenant's scripts. The ledger holds them, and each gateway caches
+// those it has used until it hears that they were flushed, or may have missed
+// hearing so. Failures come back as error replies that are fit for the tenant.
+type Store struct {
+	tenant snapshot.TenantID
+	limits Limits
+	ledger *ledger.Ledger
+	// flushed is how gateways tell each other of SCRIPT FLUSH.
+	flushed *pubsub.Signal
+	// housekeeping returns a line on which scripts can be compiled.
+	housekeeping func() *route.Line
+
+	mu     sync.RWMutex
+	cached map[string]*Script
+	bytes  int
+	// era rises when the cache is dropped. What was read from the ledger in an
+	// earlier one may have been flushed since, and is not cached.
+	era int
+}
+
+// NewStore returns a tenant's store. It connects to nothing until it is used.
+func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line) *Store {
+	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping}
+	s.flushed = hub.NewSignal("scripts", s.forget)
+	return s
+}
+
+// Close stops listening to other gateways.
+func (s *Store) Close() { s.flushed.Close() }
+
+// Cached returns a script without asking anyone, or nil.
+func (s *Store) Cached(sha string) *Script {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.cached[sha]
+}
+
+// Find returns a script, or nil. That is also the answer while the ledger is
+// away, since clients then send the source, which needs no ledger.
+func (s *Store) Find(sha string) *Script {
+	if script := s.Cached(sha); script != nil {
+		return script
+	}
+	era := s.watch()
+	source, found := s.ledger.Script(sha)
+	if !found {
+		return nil
+	}
+	return s.remember(wrap(s.tenant, source), era)
+}
+
+// Admit returns the script for EVAL, compiling it on the node that will run it.
+// It can run even where the ledger is away or full.
+func (s *Store) Admit(source []byte, node route.Target) (*Script, []byte) {
+	script, failed := s.compile(source, node)
+	if failed != nil {
+		return nil, failed
+	}
+	era := s.watch()
+	s.ledger.PutScript(script.SHA, source, false, s.limits.ScriptLimits)
+	return s.remember(script, era), nil
+}
+
+// Load returns the reply to SCRIPT LOAD.
+func (s *Store) Load(source []byte, node route.Target) []byte {
+	script, failed := s.compile(source, node)
+	if failed != nil {
+		return failed
+	}
+	era := s.watch()
+	stored, failed := s.ledger.PutScript(script.SHA, source, true, s.limits.ScriptLimits)
+	switch {
+	case failed != nil:
+		return failed
+	case !stored:
+		return resp.Errorf("ERR a tenant can load at most %d scripts, of %d bytes in all; remove them with SCRIPT FLUSH",
+			s.limits.Count, s.limits.Bytes)
+	}
+	return resp.AppendBulk(nil, s.remember(script, era).SHA)
+}
+
+// Exists returns the reply to SCRIPT EXISTS.
+func (s *Store) Exists(shas []string) []byte { return s.ledger.HasScripts(shas) }
+
+// Flush returns the reply to SCRIPT FLUSH.
+func (s *Store) Flush() []byte {
+	defer s.forget()
+	if failed := s.ledger.DropScripts(); failed != nil {
+		return failed
+	}
+	if failed := s.flushed.Raise(); failed != nil {
+		return failed
+	}
+	return resp.OK()
+}
+
+func (s *Store) compile(source []byte, node route.Target) (*Script, []byte) {
+	if len(source) > s.limits.ScriptBytes {
+		return nil, resp.Errorf("ERR the script is %d bytes long, and the limit is %d", len(source), s.limits.ScriptBytes)
+	}
+	if script := s.Cached(SHA(source)); script != nil {
+		return script, nil
+	}
+	wire := resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0"))
+	if reply := s.housekeeping().Do(route.Call{Wire: wire, To: node})[0]; resp.IsError(reply) {
+		return nil, reply
+	}
+	return wrap(s.tenant, source), nil
+}
+
+// watch makes sure that a flush will be heard, and returns the present era.
+func (s *Store) watch() int {
+	s.flushed.Listen()
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.era
+}
+
+func (s *Store) remember(script *Script, era int) *Script {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if era != s.era || s.cached[script.SHA] != nil {
+		return script
+	}
+	for sha, other := range s.cached {
+		if len(s.cached) < s.limits.Count && s.bytes+len(script.Source) <= s.limits.Bytes {
+			break
+		}
+		delete(s.cached, sha)
+		s.bytes -= len(other.Source)
+	}
+	if s.cached == nil {
+		s.cached = make(map[string]*Script)
+	}
+	s.cached[script.SHA] = script
+	s.bytes += len(script.Source)
+	return script
+}
+
+func (s *Store) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cached, s.bytes = nil, 0
+	s.era++
+}

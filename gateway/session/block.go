@@ -1,0 +1,49 @@
+package session
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"example.com/leasehold/gateway/route"
+)
+
+// block runs a call that may wait for data, on a connection of its own. It
+// returns when the call is answered or the client has gone.
+func (s *session) block(call *route.Call) {
+	s.settle() // earlier commands are on another connection
+	lease := new(route.Lease)
+	call.Via = lease
+	s.line.Send(call)
+	s.line.Flush()
+	s.describe(true)
+
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		if why := s.readAhead(); why != "" {
+			s.end(why)
+			lease.Abandon()
+		}
+	}()
+	s.line.Drain()
+	// A failure here means that the socket is closed, which also ends the read.
+	_ = s.socket.SetReadDeadline(time.Unix(0, 1))
+	<-watched
+	_ = s.socket.SetReadDeadline(time.Time{})
+	lease.Return()
+	s.describe(false)
+}
+
+// readAhead buffers input, which is the only way to notice that the client has
+// gone. It returns "" when the read deadline stops it.
+func (s *session) readAhead() closeReason {
+	for s.reader.Buffered() <= s.server.Limits.Request.RequestBytes {
+		if _, err := s.reader.Fill(s.socket.Conn); errors.Is(err, os.ErrDeadlineExceeded) {
+			return ""
+		} else if err != nil {
+			return closedByClient
+		}
+	}
+	return tooMuchInput
+}

@@ -1,0 +1,155 @@
+package session
+
+import (
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/tracking"
+	"example.com/leasehold/internal/command"
+)
+
+// trackingMode is which reads a client may cache.
+type trackingMode uint8
+
+const (
+	trackingOff trackingMode = iota
+	trackingAll
+	trackingOptIn
+	trackingOptOut
+)
+
+// caching is the state of CLIENT TRACKING.
+type caching struct {
+	mode   trackingMode
+	noLoop bool
+	// asked says that CLIENT CACHING makes an exception of the next command.
+	asked bool
+	// reads is nil until a read has been noted on the session's present path.
+	reads *tracking.Client
+}
+
+// wanted reports whether the present command's reads are to be tracked.
+func (c *caching) wanted() bool {
+	return c.mode == trackingAll || c.mode == trackingOptIn && c.asked || c.mode == trackingOptOut && !c.asked
+}
+
+// noteRead prepares for a request that reads keys which the client may cache.
+func (s *session) noteRead(r *request, keys [][]byte) {
+	if s.caching.reads == nil {
+		s.caching.reads = s.path.Tracking.Join(&s.outbox)
+	}
+	s.outbox.holdPushes(r)
+	s.caching.reads.Note(keys)
+}
+
+// forgetReads stops invalidations for what the client has read. If it is still
+// tracking, it is told to drop all of that.
+func (s *session) forgetReads() {
+	if s.caching.reads == nil {
+		return
+	}
+	s.caching.reads.Close()
+	if s.caching.reads = nil; s.caching.mode != trackingOff {
+		s.outbox.Push([]byte(tracking.InvalidateAll), nil)
+	}
+}
+
+func (s *session) clientTracking(args [][]byte) []byte {
+	var broadcast, redirect, prefix, optIn, optOut, noLoop bool
+	for rest := args[3:]; len(rest) > 0; rest = rest[1:] {
+		switch option := rest[0]; {
+		case command.Is(option, "redirect") && len(rest) > 1:
+			redirect, rest = true, rest[1:]
+		case command.Is(option, "prefix") && len(rest) > 1:
+			prefix, rest = true, rest[1:]
+		case command.Is(option, "bcast"):
+			broadcast = true
+		case command.Is(option, "optin"):
+			optIn = true
+		case command.Is(option, "optout"):
+			optOut = true
+		case command.Is(option, "noloop"):
+			noLoop = true
+		default:
+			return resp.SyntaxError()
+		}
+	}
+	mode := trackingAll
+	switch {
+	case command.Is(args[2], "off"):
+		mode, noLoop = trackingOff, false
+	case !command.Is(args[2], "on"):
+		return resp.SyntaxError()
+	case broadcast:
+		return resp.Errorf("NOPERM BCAST is not offered to tenants: the engine would announce other tenants' key names; track the keys that you read")
+	case redirect:
+		return resp.Errorf("NOPERM REDIRECT is not offered to tenants: two connections can be on different gateways; use RESP3, which needs only one")
+	case prefix:
+		return resp.Errorf("ERR PREFIX option requires BCAST mode to be enabled")
+	case optIn && optOut:
+		return resp.Errorf("ERR You can't specify both OPTIN mode and OPTOUT mode")
+	case optIn && s.caching.mode == trackingOptOut, optOut && s.caching.mode == trackingOptIn:
+		return resp.Errorf("ERR You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, and then re-enabling it with a different mode.")
+	case s.version == resp.V2:
+		return resp.Errorf("ERR CLIENT TRACKING needs RESP3 to deliver invalidations; send HELLO 3 first")
+	case optIn:
+		mode = trackingOptIn
+	case optOut:
+		mode = trackingOptOut
+	}
+
+	if s.caching.mode = mode; mode == trackingOff {
+		s.forgetReads()
+	}
+	if noLoop != s.caching.noLoop {
+		s.caching.noLoop = noLoop
+		s.choosePath()
+	}
+	return resp.OK()
+}
+
+func (s *session) clientCaching(args [][]byte) []byte {
+	yes, no := command.Is(args[2], "yes"), command.Is(args[2], "no")
+	switch {
+	case s.caching.mode == trackingOff:
+		return resp.Errorf("ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled")
+	case yes && s.caching.mode != trackingOptIn:
+		return resp.Errorf("ERR CLIENT CACHING YES is only valid when tracking is enabled in OPTIN mode.")
+	case no && s.caching.mode != trackingOptOut:
+		return resp.Errorf("ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.")
+	case !yes && !no:
+		return resp.SyntaxError()
+	}
+	s.caching.asked = true
+	return resp.OK()
+}
+
+func (s *session) trackingInfo([][]byte) []byte {
+	c := s.caching
+	flags := []string{"on"}
+	switch c.mode {
+	case trackingOff:
+		flags = []string{"off"}
+	case trackingOptIn:
+		if flags = append(flags, "optin"); c.asked {
+			flags = append(flags, "caching-yes")
+		}
+	case trackingOptOut:
+		if flags = append(flags, "optout"); c.asked {
+			flags = append(flags, "caching-no")
+		}
+	case trackingAll:
+	}
+	if c.noLoop {
+		flags = append(flags, "noloop")
+	}
+	out := resp.AppendBulk(s.version.AppendMap(nil, 3), "flags")
+	out = resp.AppendBulks(s.version.AppendSet(out, len(flags)), flags...)
+	out = append(resp.AppendBulk(out, "redirect"), s.trackingRedirect(nil)...)
+	return resp.AppendArray(resp.AppendBulk(out, "prefixes"), 0)
+}
+
+func (s *session) trackingRedirect([][]byte) []byte {
+	if s.caching.mode == trackingOff {
+		return resp.AppendInt(nil, -1)
+	}
+	return resp.AppendInt(nil, 0)
+}

@@ -1,0 +1,67 @@
+package session
+
+import (
+	"example.com/leasehold/gateway/pubsub"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+)
+
+func (s *session) subscribedInRESP2() bool { return s.subscriber.Active() && s.version == resp.V2 }
+
+// subscriptions returns the subscriber once earlier commands have run.
+func (s *session) subscriptions() *pubsub.Subscriber {
+	s.settle()
+	if s.subscriber == nil {
+		s.subscriber = s.grant.Tenant.Hub.NewSubscriber(&s.outbox, s.version)
+	}
+	s.grant.Tenant.Clients.Changed()
+	return s.subscriber
+}
+
+func subscribe(kind pubsub.Kind) answerFunc {
+	return func(s *session, args [][]byte) []byte { return s.subscriptions().Subscribe(kind, args[1:]) }
+}
+
+func unsubscribe(kind pubsub.Kind) answerFunc {
+	return func(s *session, args [][]byte) []byte { return s.subscriptions().Unsubscribe(kind, args[1:]) }
+}
+
+func (s *session) publishCall(kind pubsub.Kind, args [][]byte) route.Call {
+	hub := s.grant.Tenant.Hub
+	return route.Call{Wire: hub.Publish(kind, args[1], args[2]), To: hub.Target(), Writes: true}
+}
+
+func (s *session) publish(r *request, kind pubsub.Kind, args [][]byte) {
+	// A subscriber must find what the client wrote before it published, which
+	// may be on its way to another node.
+	if s.line.Map().Sharded() && !s.publishing {
+		s.settle()
+	}
+	s.publishing = true
+	s.send(r, s.publishCall(kind, args), false)
+}
+
+func activeChannels(kind pubsub.Kind) answerFunc {
+	return func(s *session, args [][]byte) []byte {
+		pattern := []byte("*")
+		if len(args) > 3 {
+			return resp.Errorf("ERR unknown subcommand or wrong number of arguments for '%s'. Try PUBSUB HELP.", args[1])
+		} else if len(args) == 3 {
+			pattern = args[2]
+		}
+		s.flush()
+		return s.grant.Tenant.Hub.Active(kind, pattern)
+	}
+}
+
+func subscriberCounts(kind pubsub.Kind) answerFunc {
+	return func(s *session, args [][]byte) []byte {
+		s.flush()
+		return s.grant.Tenant.Hub.SubscriberCounts(kind, args[2:])
+	}
+}
+
+func (s *session) patternCount([][]byte) []byte {
+	s.flush()
+	return s.grant.Tenant.Hub.PatternCount()
+}

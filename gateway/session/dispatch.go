@@ -1,0 +1,194 @@
+package session
+
+import (
+	"bytes"
+	"strings"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/command"
+)
+
+// dispatch starts one command. Its arguments are valid only during the call.
+func (s *session) dispatch(req resp.Request) {
+	s.commands++
+	s.commandBytes += len(req.Wire)
+	if t := s.grant.Tenant; t != nil {
+		s.policy = &t.Config().Policy
+		s.line.Follow(s.policy)
+	}
+	r := s.begin(len(req.Wire))
+	if s.replies == repliesSkipNext {
+		s.replies = repliesOn
+	}
+	spec, known := s.server.commands.Find(req.Args)
+	if known {
+		s.last = spec
+		s.publishing = s.publishing && s.handler(spec).publishes != ""
+	}
+
+	switch refusal := s.refusal(spec, known, req.Args); {
+	case refusal != nil:
+		r.answer(s.refuse(spec, refusal))
+	case s.multi != nil && !s.handler(spec).immediate:
+		r.answer(s.queue(spec, req))
+	case spec.Handling == command.Handled:
+		s.handle(r, spec, req)
+	default:
+		s.forward(r, spec, req)
+	}
+	if s.multi == nil && (spec == nil || spec.Name != "client|caching") {
+		s.caching.asked = false
+	}
+}
+
+// refusal returns the error for a command that will not run, in the order that
+// Valkey checks, or nil.
+func (s *session) refusal(spec *command.Spec, known bool, args [][]byte) []byte {
+	switch {
+	case spec == nil:
+		return s.unknownCommand(args)
+	case !known:
+		return resp.Errorf("ERR unknown subcommand '%s'. Try %s HELP.", clip(args[1]), strings.ToUpper(spec.Name))
+	case !spec.Accepts(len(args)):
+		return wrongArity(spec.Name)
+	case s.grant.Tenant == nil && !spec.NoSignIn:
+		return resp.Errorf("NOAUTH Authentication required.")
+	case s.multi != nil && spec.NoTransaction:
+		return resp.Errorf("ERR Command '%s' not allowed inside a transaction", spec.Name)
+	case spec.Handling == command.Refused:
+		return notOffered(spec)
+	case s.grant.Credential.ReadOnly && spec.NeedsWriteAccess():
+		return resp.Errorf("NOPERM this credential is read-only and cannot run the '%s' command", spec.Name)
+	case spec.Handling != command.Handled && !s.subscribedInRESP2():
+		return nil
+	case s.grant.Tenant != nil && !s.policy.Scripts && (spec.Scripting() || s.multi != nil && s.handler(spec).scripted):
+		return scriptsOff(spec)
+	case s.subscribedInRESP2() && !s.handler(spec).whileSubscribed:
+		return resp.Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
+	}
+	return nil
+}
+
+func (s *session) unknownCommand(args [][]byte) []byte {
+	// A web page can make a browser send these, with commands in the body.
+	if command.Is(args[0], "post") || command.Is(args[0], "host:") {
+		s.leaving = protocolError
+	}
+	var shown []byte
+	for _, arg := range args[1:] {
+		if len(shown) >= clipBytes {
+			break
+		}
+		arg = clip(arg)
+		shown = append(append(append(shown, '\''), arg[:min(len(arg), clipBytes-len(shown))]...), "' "...)
+	}
+	return resp.Errorf("ERR unknown command '%s', with args beginning with: %s", clip(args[0]), shown)
+}
+
+// clipBytes is the most of a client's word that an error repeats.
+const clipBytes = 128
+
+func clip(word []byte) []byte {
+	word, _, _ = bytes.Cut(word[:min(len(word), clipBytes)], []byte{0})
+	return word
+}
+
+func wrongArity(name string) []byte {
+	return resp.Errorf("ERR wrong number of arguments for '%s' command", name)
+}
+
+func notOffered(spec *command.Spec) []byte {
+	switch {
+	case strings.HasPrefix(spec.Name, "cluster") || spec.Name == "asking":
+		// Clients look for these very words to choose standalone mode.
+		return resp.Errorf("ERR This instance has cluster support disabled")
+	case spec.Note == "":
+		return resp.Errorf("NOPERM the '%s' command is not offered to tenants", spec.Name)
+	}
+	return resp.Errorf("NOPERM the '%s' command is not offered to tenants: %s", spec.Name, spec.Note)
+}
+
+func scriptsOff(spec *command.Spec) []byte {
+	if spec.Scripting() {
+		return resp.Errorf("NOPERM scripts are off for this tenant; the policy 'scripts' turns them on")
+	}
+	return resp.Errorf("NOPERM inside a transaction '%s' runs as a script, and scripts are off for this tenant; send it outside one", spec.Name)
+}
+
+// forward sends a command as it is to the node, or nodes, of its keys.
+func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
+	keyMap := s.line.Map()
+	tracked := spec.Reads && s.caching.wanted()
+	var keys [][]byte
+	if keyMap.Sharded() || tracked {
+		s.keys = spec.AppendKeys(s.keys[:0], req.Args)
+		keys = s.keys
+		defer s.dropKeys()
+	}
+	to, together := s.locate(keys)
+	if !together {
+		if failed := checkSplit(spec, req.Args); failed != nil {
+			r.answer(failed)
+			return
+		}
+	}
+	call := route.Call{To: to, Writes: spec.Writes, Fragile: keyMap.Sharded() && len(keys) > 1}
+	if spec.Handling == command.Blocking {
+		call.Wait = spec.Wait(req.Args)
+	}
+	// A blocked read would hold back the client's invalidations without end.
+	if tracked = tracked && call.Wait == 0; tracked {
+		s.noteRead(r, keys)
+	}
+	if !together {
+		s.line.SendSplit(spec, req.Args, tracked, r)
+		return
+	}
+	r.wire = append(r.wire, req.Wire...)
+	call.Wire = r.wire
+	s.send(r, call, tracked)
+}
+
+// dropKeys lets go of the keys, which would keep a large request alive.
+func (s *session) dropKeys() {
+	const keptKeys = 64
+	if clear(s.keys); cap(s.keys) > keptKeys {
+		s.keys = nil
+	}
+}
+
+// locate returns where a command on keys goes, and whether they are all there.
+func (s *session) locate(keys [][]byte) (to route.Target, together bool) {
+	keyMap := s.line.Map()
+	if len(keys) == 0 {
+		return keyMap.Anywhere(), true
+	}
+	place, together := keyMap.Locate(keys)
+	return keyMap.Target(place), together
+}
+
+// checkSplit returns nil where a command whose keys are apart can be split, and
+// otherwise its error.
+func checkSplit(spec *command.Spec, args [][]byte) []byte {
+	switch {
+	case spec.Handling != command.Split:
+		return route.CrossSlot()
+	case (len(args)-1)%spec.Step != 0:
+		return wrongArity(spec.Name)
+	}
+	return nil
+}
+
+// send starts the call that answers a request.
+func (s *session) send(r *request, call route.Call, tracked bool) {
+	r.call = call
+	if r.call.Waiter = r; tracked {
+		r.call.Track()
+	}
+	if call.Wait > 0 {
+		s.block(&r.call)
+	} else {
+		s.line.Send(&r.call)
+	}
+}

@@ -1,0 +1,188 @@
+package session
+
+import (
+	"slices"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/command"
+)
+
+// plan is how a queued transaction will run.
+//
+// What nodes run is in stages, of which there is one unless split_transactions
+// lets a command on the whole keyspace come between them. What the gateway
+// answers itself follows its stage, and only if that ran.
+type plan struct {
+	stages []*stage
+	// reads are the keys that the client may cache, if tracked.
+	reads   [][]byte
+	tracked bool
+	// apart says that the commands are not all in one place.
+	apart bool
+}
+
+type stage struct {
+	tx    *route.Transaction
+	steps int
+	// after holds what the gateway answers itself.
+	after []deferred
+}
+
+type deferred struct {
+	position int // among the stage's replies
+	answer   func() []byte
+}
+
+func (s *session) exec(r *request, _ [][]byte) {
+	multi := s.multi
+	if multi == nil {
+		r.answer(resp.Errorf("ERR EXEC without MULTI"))
+		return
+	}
+	s.multi, s.executing = nil, true
+	defer func() { s.executing = false }()
+
+	p, failed := s.plan(multi)
+	if failed != nil {
+		s.endWatch()
+		r.answer(failed)
+		return
+	}
+	if p.tracked {
+		s.noteRead(r, p.reads)
+	}
+	if only := p.stages[0]; s.watch == nil && len(only.after) == 0 && only.tx.Blocks() > 0 {
+		only.tx.Send(r)
+		return
+	}
+	s.flush()
+	r.answer(s.runStages(r, p))
+}
+
+// plan returns how to run a transaction, or the reply that says why it will not.
+func (s *session) plan(multi *queued) (*plan, []byte) {
+	switch {
+	case multi.spoiled:
+		return nil, resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
+	case s.watch != nil && s.watch.spoiled:
+		return nil, s.version.AppendNullArray(nil)
+	}
+	// CLIENT CACHING inside the transaction counts for all of it.
+	p := &plan{tracked: s.caching.wanted() || s.caching.mode != trackingOff &&
+		slices.ContainsFunc(multi.commands, func(c queuedCommand) bool { return c.spec.Name == "client|caching" })}
+	first := s.addStage(p)
+	if s.watch != nil {
+		first.tx.Reserve(s.watch.place)
+	}
+	for _, c := range multi.commands {
+		if failed := s.addToPlan(p, c); failed != nil {
+			return nil, failed
+		}
+	}
+	// A watch can guard only the first stage.
+	if (p.apart || first.tx.Blocks() > 1) && !s.policy.SplitTransactions || len(p.stages) > 1 && s.watch != nil {
+		return nil, route.CrossSlotTransaction()
+	}
+	return p, nil
+}
+
+func (s *session) addStage(p *plan) *stage {
+	st := &stage{tx: s.line.Begin()}
+	st.tx.Tracked = p.tracked
+	p.stages = append(p.stages, st)
+	return st
+}
+
+// addToPlan adds a command, or returns the error that keeps all from running.
+func (s *session) addToPlan(p *plan, c queuedCommand) (failed []byte) {
+	st, h, sharded := p.stages[len(p.stages)-1], s.handler(c.spec), s.line.Map().Sharded()
+	later := func(answer func() []byte) {
+		st.tx.AddReply(resp.OK()) // holds the place
+		st.after = append(st.after, deferred{st.steps, answer})
+	}
+	defer func() { st.steps++ }()
+
+	switch {
+	case h.wholeKeyspace && sharded:
+		later(func() []byte { return h.answer(s, c.Args) })
+		p.apart = true
+		s.addStage(p)
+	case h.publishes != "" && sharded: // on the node that counts the subscribers
+		later(func() []byte { return s.line.Do(s.publishCall(h.publishes, c.Args))[0] })
+	case h.publishes != "":
+		st.tx.AddKeyless(s.publishCall(h.publishes, c.Args).Wire, true)
+	case h.rewrite != nil:
+		cmd, failed := h.rewrite(s, c.spec, c.Request)
+		if failed == nil {
+			return s.addToStage(p, st, c, cmd)
+		}
+		if code := string(resp.ErrorCode(failed)); code != "ERR" && code != "NOSCRIPT" {
+			return failed // no fault of the command's, or one that Valkey would not find
+		}
+		st.tx.AddReply(failed)
+	case h.early:
+		st.tx.AddReply(h.answer(s, c.Args))
+	case h.answer != nil && !h.wholeKeyspace:
+		later(func() []byte { return h.answer(s, c.Args) })
+	default:
+		cmd := rewritten{wire: c.Wire, keys: c.spec.AppendKeys(nil, c.Args), reads: c.spec.Reads, writes: c.spec.Writes}
+		return s.addToStage(p, st, c, cmd)
+	}
+	return nil
+}
+
+func (s *session) addToStage(p *plan, st *stage, c queuedCommand, cmd rewritten) (failed []byte) {
+	if cmd.reads && p.tracked {
+		p.reads = append(p.reads, cmd.keys...)
+	}
+	if len(cmd.keys) == 0 {
+		st.tx.AddKeyless(cmd.wire, cmd.writes)
+		return nil
+	}
+	switch place, together := s.line.Map().Locate(cmd.keys); {
+	case together:
+		st.tx.Add(cmd.wire, place, cmd.writes)
+	case c.spec.Handling != command.Split:
+		return route.CrossSlot()
+	case checkSplit(c.spec, c.Args) != nil:
+		st.tx.AddReply(checkSplit(c.spec, c.Args))
+	default:
+		st.tx.AddSplit(c.spec, c.Args)
+	}
+	return nil
+}
+
+// runStages runs a plan step by step, and returns EXEC's reply.
+func (s *session) runStages(r *request, p *plan) []byte {
+	var replies [][]byte
+	for i, st := range p.stages {
+		reply := s.runOnNodes(r, st.tx)
+		elements := resp.Elements(reply)
+		if len(elements) != st.steps || elements == nil {
+			if i == 0 {
+				return reply
+			}
+			elements = slices.Repeat([][]byte{reply}, st.steps)
+		}
+		for _, d := range st.after {
+			s.outbox.holdPushes(r)
+			elements[d.position] = d.answer()
+		}
+		replies = append(replies, elements...)
+	}
+	return resp.Array(replies)
+}
+
+func (s *session) runOnNodes(r *request, tx *route.Transaction) []byte {
+	w := s.watch
+	if w == nil {
+		return tx.Run(nil, r)
+	}
+	reply := tx.Run(&w.lease, r)
+	// An EXEC that a node answers ends the watch, whatever the answer. A
+	// connection that still owes one is not lent again.
+	s.watch = nil
+	w.lease.Return()
+	return reply
+}

@@ -1,0 +1,124 @@
+package session
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// engineVersion is the Valkey release whose commands tenants get.
+const engineVersion = "9.1.0"
+
+// field is a line of INFO, or a parameter of CONFIG GET.
+type field struct{ name, value string }
+
+func number[N ~int | ~int64](name string, n N) field {
+	return field{name, strconv.FormatInt(int64(n), 10)}
+}
+
+// evictionPolicy returns Valkey's name for a tenant's.
+func evictionPolicy(eviction snapshot.Eviction) string {
+	switch eviction {
+	case snapshot.EvictLRU:
+		return "allkeys-lru"
+	case snapshot.EvictNone:
+		return "noeviction"
+	default:
+		return string(eviction)
+	}
+}
+
+func (s *session) tenantInfo(args [][]byte) []byte {
+	asked := func(section string) bool {
+		return len(args) == 1 || slices.ContainsFunc(args[1:], func(arg []byte) bool {
+			return command.Is(arg, strings.ToLower(section)) || command.Is(arg, "all") || command.Is(arg, "everything") || command.Is(arg, "default")
+		})
+	}
+	var text strings.Builder
+	for _, section := range []string{"Server", "Clients", "Memory", "Persistence", "Replication", "Cluster", "Keyspace"} {
+		if !asked(section) {
+			continue
+		}
+		if text.Len() > 0 {
+			text.WriteString("\r\n")
+		}
+		fmt.Fprintf(&text, "# %s\r\n", section)
+		for _, f := range s.infoSection(section) {
+			fmt.Fprintf(&text, "%s:%s\r\n", f.name, f.value)
+		}
+	}
+	return s.version.AppendVerbatim(nil, text.String())
+}
+
+func (s *session) infoSection(section string) []field {
+	config := s.grant.Tenant.Config()
+	switch section {
+	case "Server":
+		return []field{
+			{"redis_version", serverVersion}, {"redis_mode", "standalone"}, {"server_name", "valkey"},
+			{"valkey_version", engineVersion}, {"server_mode", "standalone"},
+			number("uptime_in_seconds", time.Since(s.server.started)/time.Second),
+			{"leasehold_tenant", config.Name}, {"leasehold_mode", string(config.Mode)},
+		}
+	case "Clients":
+		return []field{number("connected_clients", s.grant.Tenant.Clients.Count()), number("maxclients", config.Quota.Connections)}
+	case "Memory":
+		return []field{
+			number("maxmemory", config.Quota.MemoryBytes),
+			{"maxmemory_human", strings.ReplaceAll(humanize.IBytes(uint64(config.Quota.MemoryBytes)), " ", "")},
+			{"maxmemory_policy", evictionPolicy(config.Policy.Eviction)},
+		}
+	case "Persistence":
+		return []field{{"loading", "0"}, {"async_loading", "0"}}
+	case "Replication":
+		return []field{{"role", "master"}, {"connected_slaves", "0"}}
+	case "Cluster":
+		return []field{{"cluster_enabled", "0"}}
+	}
+	// Clients send INFO to see whether they may go on, so a node that is down
+	// costs them this line and no more.
+	if keys, ok := resp.Integer(keyspace.Size(s.line)); ok && keys > 0 {
+		return []field{{"db0", "keys=" + strconv.FormatInt(keys, 10)}}
+	}
+	return nil
+}
+
+func (s *session) configGet(args [][]byte) []byte {
+	config, limits := s.grant.Tenant.Config(), s.server.Limits
+	parameters := slices.DeleteFunc([]field{
+		{"cluster-enabled", "no"},
+		{"databases", "1"},
+		number("maxclients", config.Quota.Connections),
+		number("maxmemory", config.Quota.MemoryBytes),
+		{"maxmemory-policy", evictionPolicy(config.Policy.Eviction)},
+		{"notify-keyspace-events", ""},
+		number("proto-max-bulk-len", limits.Request.ArgumentBytes),
+		{"timeout", "0"},
+		// A tenant is a cache, whatever its nodes do for themselves.
+		{"appendonly", "no"},
+		{"save", ""},
+	}, func(f field) bool {
+		return !slices.ContainsFunc(args[2:], func(pattern []byte) bool { return matches(pattern, f.name) })
+	})
+	out := s.version.AppendMap(nil, len(parameters))
+	for _, f := range parameters {
+		out = resp.AppendBulks(out, f.name, f.value)
+	}
+	return out
+}
+
+// matches reports whether a name in lower case fits a glob in any case.
+func matches(pattern []byte, name string) bool {
+	ok, err := path.Match(strings.ToLower(string(clip(pattern))), name)
+	return ok && err == nil
+}

@@ -1,0 +1,61 @@
+package session
+
+import (
+	"bytes"
+
+	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/keyhash"
+)
+
+func (s *session) size([][]byte) []byte { return keyspace.Size(s.line) }
+
+func (s *session) randomKey([][]byte) []byte { return keyspace.RandomKey(s.line) }
+
+func (s *session) scan(args [][]byte) []byte { return keyspace.Scan(s.line, args) }
+
+func (s *session) matchingKeys(args [][]byte) []byte {
+	s.flush()
+	return keyspace.Keys(s.ctx, s.line, args[1])
+}
+
+// flushOptions reports whether options are none, SYNC or ASYNC.
+func flushOptions(options [][]byte) bool {
+	return len(options) == 0 || len(options) == 1 && (command.Is(options[0], "sync") || command.Is(options[0], "async"))
+}
+
+func (s *session) flushKeys(args [][]byte) []byte {
+	if !flushOptions(args[1:]) {
+		return resp.SyntaxError()
+	}
+	s.flush()
+	return keyspace.Flush(s.ctx, s.line)
+}
+
+func atomicFlush(_ *session, _ *command.Spec, req resp.Request) (rewritten, []byte) {
+	if !flushOptions(req.Args[1:]) {
+		return rewritten{}, resp.SyntaxError()
+	}
+	return rewritten{wire: keyspace.AtomicFlush(), writes: true}, nil
+}
+
+func (s *session) copyKey(_ *command.Spec, req resp.Request) (rewritten, []byte) {
+	wire, failed := keyspace.Copy(req.Args)
+	return rewritten{wire: wire, keys: req.Args[1:3], writes: true}, failed
+}
+
+// sort checks that the keys which a SORT's patterns make are beside its own.
+func (s *session) sort(spec *command.Spec, req resp.Request) (rewritten, []byte) {
+	keyMap := s.line.Map()
+	_, patterns := command.SortOptions(req.Args)
+	for _, pattern := range patterns {
+		if !keyMap.Sharded() || !bytes.Contains(pattern, []byte("*")) {
+			continue
+		}
+		if tag := keyhash.Tag(pattern); bytes.Contains(tag, []byte("*")) || keyMap.Place(pattern) != keyMap.Place(req.Args[1]) {
+			return rewritten{}, resp.Errorf("CROSSSLOT The pattern '%s' must hold the hash tag of the key being sorted, as in {list}:weight:*; or use a tenant in mode single", clip(pattern))
+		}
+	}
+	return rewritten{wire: bytes.Clone(req.Wire), keys: spec.AppendKeys(nil, req.Args), reads: spec.Reads, writes: spec.Writes}, nil
+}

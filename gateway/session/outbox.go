@@ -1,0 +1,255 @@
+package session
+
+import (
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/fifo"
+	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/tracking"
+)
+
+const (
+	// writeChunk is the most that one blocking write takes, so that progress shows.
+	writeChunk = 256 << 10
+	// stallLimit is how long a client that the session waits for may read nothing.
+	stallLimit = 30 * time.Second
+)
+
+// outbox puts a client's replies in order and writes them.
+//
+// It holds at most limit bytes. From three quarters of that the session starts
+// no more commands; if those under way, or pushes, still pass it, the connection
+// is closed. Stopping any sooner would deadlock the many clients that send a
+// whole pipeline before they read.
+type outbox struct {
+	// Fixed.
+	socket   *socket
+	requests *sync.Pool
+	end      func(closeReason) // must not block
+
+	mu      sync.Mutex
+	changed sync.Cond // there may be room, or nothing left to write
+	limit   int
+	metrics *metrics.Tenant // nil before sign-in
+	queue   fifo.Queue[*request]
+	window  window
+	// fence is the last request in the queue that pushes must not pass, or nil.
+	fence *request
+	// ready is the output that is in order. spare takes its place during a write.
+	ready, spare []byte
+	held         int  // bytes in the queue, ready or being written
+	flushDue     bool // a batch will call Flush
+	writing      bool
+	lastWrite    time.Time // of a blocking write that made progress
+	closed       bool
+}
+
+// tryAdd gives a command the next place, unless there is no room for it now.
+func (o *outbox) tryAdd(size int) *request {
+	r := o.requests.Get().(*request)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.fullLocked() {
+		o.requests.Put(r)
+		return nil
+	}
+	r.outbox, r.metrics, r.size = o, o.metrics, size
+	o.queue.Push(r)
+	o.window.enter(size)
+	return r
+}
+
+func (o *outbox) fullLocked() bool {
+	return !o.closed && (o.window.full() || o.held >= o.limit/4*3)
+}
+
+// awaitRoom waits until tryAdd may succeed.
+func (o *outbox) awaitRoom() { o.await(o.fullLocked) }
+
+// awaitEmpty waits until every reply has been written, or never can be.
+func (o *outbox) awaitEmpty() {
+	o.await(func() bool { return !o.closed && (o.queue.Len() > 0 || o.held > 0) })
+}
+
+// await waits while busy, closing the connection if the client stops reading.
+func (o *outbox) await(busy func() bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !busy() {
+		return
+	}
+	var watchdog *time.Timer
+	watchdog = time.AfterFunc(stallLimit, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if o.writing && time.Since(o.lastWrite) >= stallLimit {
+			o.closeLocked(unreadReplies)
+		} else if watchdog != nil {
+			watchdog.Reset(stallLimit)
+		}
+	})
+	for busy() {
+		o.changed.Wait()
+	}
+	watchdog.Stop()
+	watchdog = nil
+}
+
+// configure sets whose output follows, and how much of it may wait.
+func (o *outbox) configure(m *metrics.Tenant, limit int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.metrics, o.limit = m, limit
+}
+
+// holdPushes keeps pushes from now on behind the reply to the latest request.
+func (o *outbox) holdPushes(latest *request) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.fence = latest
+}
+
+// complete takes a request's reply. With schedule, it reports whether the caller
+// must see to a Flush.
+func (o *outbox) complete(r *request, reply []byte, schedule bool) bool {
+	if r.metrics != nil && resp.IsError(reply) {
+		r.metrics.CountError(reply)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.window.observe(len(reply))
+	if r.silent || !o.holdLocked(len(reply)) {
+		reply = nil
+	}
+	if (r.lostTrack || r.call.Tracked && r.call.Untracked) && o.holdLocked(len(tracking.InvalidateAll)) {
+		r.pushes = append(r.pushes, tracking.InvalidateAll...)
+	}
+	if r.done = true; *o.queue.At(0) != r {
+		r.reply = append(r.reply, reply...)
+		return false
+	}
+	o.ready = append(o.ready, reply...)
+	for o.queue.Len() > 0 && (*o.queue.At(0)).done {
+		o.retireLocked(o.queue.Pop())
+	}
+	o.changed.Signal()
+	return schedule && o.scheduleLocked()
+}
+
+func (o *outbox) retireLocked(r *request) {
+	o.ready = append(append(o.ready, r.reply...), r.pushes...)
+	o.window.leave(r.size)
+	if o.fence == r {
+		o.fence = nil
+	}
+	r.reset()
+	o.requests.Put(r)
+}
+
+// Push sends what no command asked for.
+func (o *outbox) Push(push []byte, batch *backend.Batch) {
+	o.mu.Lock()
+	due := false
+	switch {
+	case !o.holdLocked(len(push)):
+	case o.fence != nil:
+		o.fence.pushes = append(o.fence.pushes, push...)
+	default:
+		o.ready = append(o.ready, push...)
+		due = o.scheduleLocked()
+	}
+	o.mu.Unlock()
+	if due {
+		batch.Add(o)
+	}
+}
+
+// holdLocked counts n more bytes of output, and reports whether to keep them.
+func (o *outbox) holdLocked(n int) bool {
+	if o.held += n; o.held > o.limit {
+		o.closeLocked(unreadReplies)
+	}
+	return !o.closed
+}
+
+func (o *outbox) scheduleLocked() bool {
+	first := !o.flushDue
+	o.flushDue = true
+	return first
+}
+
+// Flush writes what is ready without waiting. What the client does not take at
+// once is left to a goroutine, which lasts until it has, or the socket closes.
+func (o *outbox) Flush() {
+	o.mu.Lock()
+	o.flushDue = false
+	if o.writing || o.closed || len(o.ready) == 0 {
+		o.mu.Unlock()
+		return
+	}
+	o.writing = true
+	out := o.takeLocked()
+	o.mu.Unlock()
+
+	n := o.socket.tryWrite(out)
+	if out, n = o.wrote(out, 0, n); out != nil {
+		go o.drain(out, n)
+	}
+}
+
+func (o *outbox) drain(out []byte, from int) {
+	for out != nil {
+		o.mu.Lock()
+		o.lastWrite = time.Now()
+		o.mu.Unlock()
+		n, err := o.socket.Write(out[from:min(len(out), from+writeChunk)])
+		if err != nil {
+			o.end(closedByClient)
+			return
+		}
+		out, from = o.wrote(out, from, n)
+	}
+}
+
+func (o *outbox) takeLocked() []byte {
+	out := o.ready
+	o.ready, o.spare = o.spare, nil
+	return out
+}
+
+// wrote records that n bytes of out, after from, were written. It returns what
+// to write next and from where, or nil once writing is over.
+func (o *outbox) wrote(out []byte, from, n int) ([]byte, int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.held -= n; o.metrics != nil {
+		o.metrics.SentBytes.Add(float64(n))
+	}
+	o.changed.Signal()
+	if from+n < len(out) {
+		return out, from + n
+	}
+	if o.spare = reusable(out); len(o.ready) > 0 && !o.closed {
+		return o.takeLocked(), 0
+	}
+	o.writing = false
+	return nil, 0
+}
+
+// close drops all output, now and later, and ends every wait.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed, o.ready = true, nil
+	o.changed.Signal()
+}
+
+func (o *outbox) closeLocked(why closeReason) {
+	if !o.closed {
+		o.closed = true
+		o.end(why) // which leads to close
+	}
+}

@@ -1,0 +1,111 @@
+package session
+
+import (
+	"bytes"
+	"crypto/sha1"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/keyhash"
+)
+
+func noScript() []byte { return resp.Errorf("NOSCRIPT No matching script.") }
+
+// hashOf returns a client's name for a script in its one form, or "" for what
+// cannot be one.
+func hashOf(arg []byte) string {
+	if len(arg) != 2*sha1.Size {
+		return ""
+	}
+	return string(bytes.ToLower(arg))
+}
+
+// evaluate rewrites EVAL, EVALSHA and their read-only forms.
+func (s *session) evaluate(spec *command.Spec, req resp.Request) (rewritten, []byte) {
+	args, byHash := req.Args, strings.HasPrefix(spec.Name, "evalsha")
+	count, ok := resp.ParseInt(args[2])
+	switch {
+	case byHash && hashOf(args[1]) == "":
+		return rewritten{}, noScript()
+	case !ok:
+		return rewritten{}, resp.NotAnInteger()
+	case count > int64(len(args)-3):
+		return rewritten{}, resp.Errorf("ERR Number of keys can't be greater than number of args")
+	case count < 0:
+		return rewritten{}, resp.Errorf("ERR Number of keys can't be negative")
+	}
+	cmd := rewritten{keys: args[3 : 3+count], reads: true, writes: !spec.Reads}
+	if count == 0 {
+		// The script can only be building its keys from its arguments.
+		tagged := func(arg []byte) bool { return len(keyhash.Tag(arg)) < len(arg) }
+		if i := slices.IndexFunc(args[3:], tagged); i >= 0 {
+			cmd.keys = args[3+i:][:1]
+		}
+	}
+	found, failed := s.findScript(args[1], byHash, cmd.keys)
+	if failed != nil {
+		return rewritten{}, failed
+	}
+	// A node may not have the script, so commands behind a call by hash must
+	// wait for its answer, and a transaction cannot try again at all.
+	run := found.Invoke(spec.Reads, args[2:])
+	if s.executing || found.Small() && s.reader.Buffered() > 0 {
+		cmd.wire = run.Whole()
+	} else {
+		cmd.wire, cmd.fallback = run.ByHash(), run.Whole
+	}
+	return cmd, nil
+}
+
+func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Script, []byte) {
+	store := s.grant.Tenant.Scripts
+	sha := hashOf(arg)
+	if !byHash {
+		sha = script.SHA(arg)
+	}
+	if found := store.Cached(sha); found != nil {
+		return found, nil
+	}
+	s.flush()
+	if !byHash {
+		to, _ := s.locate(keys)
+		return store.Admit(arg, to)
+	}
+	if found := store.Find(sha); found != nil {
+		return found, nil
+	}
+	return nil, noScript()
+}
+
+func (s *session) scriptLoad(args [][]byte) []byte {
+	s.flush()
+	return s.grant.Tenant.Scripts.Load(args[2], s.line.Map().Anywhere())
+}
+
+func (s *session) scriptExists(args [][]byte) []byte {
+	shas := make([]string, len(args[2:]))
+	for i, arg := range args[2:] {
+		shas[i] = hashOf(arg)
+	}
+	s.flush()
+	return s.grant.Tenant.Scripts.Exists(shas)
+}
+
+func (s *session) scriptShow(args [][]byte) []byte {
+	found, failed := s.findScript(args[2], true, nil)
+	if failed != nil {
+		return failed
+	}
+	return resp.AppendBulk(nil, found.Source)
+}
+
+func (s *session) scriptFlush(args [][]byte) []byte {
+	if !flushOptions(args[2:]) {
+		return resp.Errorf("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
+	}
+	s.flush()
+	return s.grant.Tenant.Scripts.Flush()
+}

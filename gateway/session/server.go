@@ -1,0 +1,112 @@
+// Package session serves one client connection: sign-in, transactions, the
+// commands that the gateway answers itself, and replies in the order of their
+// commands.
+//
+// A session's goroutine reads commands and starts them. Whichever goroutine
+// gets a reply puts it in the outbox and writes what is ready, without ever
+// waiting for the client.
+//
+// Lock order: a tracking table's or subscriber's lock, then outbox.mu.
+package session
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/command"
+)
+
+// Limits bound what one connection can make the gateway hold.
+type Limits struct {
+	// Request applies after sign-in. Its RequestBytes also bounds a transaction.
+	Request resp.Limits
+	// SignInBytes bounds a request before sign-in, and SignInTimeout the wait for it.
+	SignInBytes   int
+	SignInTimeout time.Duration
+	// ReplyBytes bounds the replies that wait for the client.
+	ReplyBytes int
+}
+
+// Options are what sessions have in common.
+type Options struct {
+	Directory *tenant.Directory
+	Limits    Limits
+	// TLS is nil for plain TCP.
+	TLS     *tls.Config
+	Metrics *metrics.Gateway
+	Log     *slog.Logger
+}
+
+// Server makes sessions of connections. It is safe for concurrent use.
+type Server struct {
+	Options
+	commands  *command.Table
+	handlers  []handler // by command.Spec.Index
+	penalties *penalties
+	started   time.Time
+	lastID    atomic.Int64
+	requests  sync.Pool
+}
+
+// NewServer returns a server.
+func NewServer(options Options) *Server {
+	s := &Server{Options: options, commands: command.Commands(), penalties: newPenalties(), started: time.Now()}
+	s.handlers = make([]handler, len(s.commands.All()))
+	for name, h := range handlers() {
+		s.handlers[s.commands.Named(name).Index] = h
+	}
+	s.requests.New = func() any { return new(request) }
+	// A random start keeps IDs apart across gateways, and below 2^53.
+	s.lastID.Store(rand.Int64N(1 << 52))
+	return s
+}
+
+// closeReason is why a connection ends. It is also a metric's label.
+type closeReason string
+
+func (r closeReason) Error() string { return string(r) }
+
+const (
+	closedByClient closeReason = "client"
+	protocolError  closeReason = "protocol_error"
+	signInTimeout  closeReason = "sign_in_timeout"
+	unreadReplies  closeReason = "unread_replies"
+	tooMuchInput   closeReason = "input_while_blocked"
+	shutdown       closeReason = "shutdown"
+	panicked       closeReason = "panic"
+)
+
+// Serve runs a session until either side ends it or ctx ends, and closes conn.
+func (srv *Server) Serve(ctx context.Context, conn *net.TCPConn) {
+	s := newSession(ctx, srv, conn)
+	defer func() {
+		if cause := recover(); cause != nil {
+			srv.Log.Error("a connection's goroutine panicked", "cause", cause, "stack", string(debug.Stack()))
+			s.end(panicked)
+		}
+		srv.Metrics.Closed.WithLabelValues(label(context.Cause(s.ctx))).Inc()
+	}()
+	defer s.release()
+	s.end(s.run())
+}
+
+func label(cause error) string {
+	if reason, ok := errors.AsType[closeReason](cause); ok {
+		return string(reason)
+	}
+	if reason, ok := errors.AsType[tenant.Dismissal](cause); ok {
+		return string(reason)
+	}
+	return string(shutdown)
+}

@@ -1,0 +1,138 @@
+package session
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/pubsub"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// session is one client connection.
+type session struct {
+	// Fixed.
+	server *Server
+	ctx    context.Context // its cause is why the connection ended
+	cancel context.CancelCauseFunc
+	socket *socket
+	outbox outbox
+
+	// The session goroutine's own.
+	reader      resp.RequestReader
+	version     resp.Version
+	signInTimer *time.Timer
+	// grant is zero, and policy, path and line are nil, before sign-in.
+	grant      tenant.Grant
+	policy     *snapshot.Policy // as of the present command
+	path       *tenant.Path
+	line       *route.Line
+	multi      *queued // nil outside MULTI
+	watch      *watch  // nil unless WATCH was sent
+	executing  bool    // inside EXEC
+	publishing bool    // no command but PUBLISH can be under way
+	subscriber *pubsub.Subscriber
+	caching    caching
+	replies    replyMode
+	// leaving, once set, ends the session after the replies so far.
+	leaving closeReason
+	last    *command.Spec // the latest known command
+	keys    [][]byte      // reused
+	// Not yet added to the tenant's metrics.
+	commands, commandBytes int
+
+	infoMu sync.Mutex
+	info   tenant.ClientInfo // only the session's goroutine writes it
+}
+
+func newSession(ctx context.Context, srv *Server, conn *net.TCPConn) *session {
+	s := &session{server: srv, socket: newSocket(conn, srv.TLS), version: resp.V2}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.outbox.socket, s.outbox.requests, s.outbox.end = s.socket, &srv.requests, s.end
+	s.outbox.changed.L = &s.outbox.mu
+	s.info = tenant.ClientInfo{
+		ID: srv.lastID.Add(1), Addr: conn.RemoteAddr().String(), LocalAddr: conn.LocalAddr().String(), Connected: time.Now(),
+	}
+	context.AfterFunc(s.ctx, func() {
+		s.outbox.close()
+		s.socket.close()
+	})
+	s.awaitSignIn()
+	return s
+}
+
+// end closes the connection now. It does not block, and any goroutine may call it.
+func (s *session) end(why closeReason) { s.cancel(why) }
+
+// Dismiss closes the connection for the tenant.
+func (s *session) Dismiss(why tenant.Dismissal) { s.cancel(why) }
+
+// run serves commands until there will be no more, and their replies are written.
+func (s *session) run() closeReason {
+	for s.leaving == "" && s.ctx.Err() == nil {
+		req, ok, err := s.reader.Next()
+		switch {
+		case ok:
+			s.dispatch(req)
+		case err != nil:
+			s.replies = repliesOn
+			s.begin(0).answer(resp.Errorf("ERR %v", err))
+			s.leaving = protocolError
+		default:
+			s.flush()
+			if _, err := s.reader.Fill(s.socket.Conn); err != nil {
+				s.leaving = closedByClient // perhaps only its sending half
+			}
+		}
+	}
+	s.flush()
+	s.outbox.awaitEmpty()
+	s.socket.linger()
+	return s.leaving
+}
+
+// begin gives a command its place among the replies, waiting for room.
+func (s *session) begin(size int) *request {
+	r := s.outbox.tryAdd(size)
+	for r == nil {
+		s.flush()
+		s.outbox.awaitRoom()
+		r = s.outbox.tryAdd(size)
+	}
+	r.silent = s.replies != repliesOn
+	return r
+}
+
+// flush ends a batch of commands. It comes before any wait that could be long.
+func (s *session) flush() {
+	if s.line != nil {
+		s.line.Flush()
+	}
+	s.outbox.Flush()
+	if s.commands > 0 && s.grant.Tenant != nil {
+		s.grant.Tenant.Metrics.Commands.Add(float64(s.commands))
+		s.grant.Tenant.Metrics.ReceivedBytes.Add(float64(s.commandBytes))
+		s.describe(false)
+	}
+	s.commands, s.commandBytes = 0, 0
+}
+
+// settle waits until every earlier command has been answered.
+func (s *session) settle() {
+	s.flush()
+	if s.line != nil {
+		s.line.Drain()
+	}
+}
+
+// release frees what the session holds, once it has ended.
+func (s *session) release() {
+	s.end(panicked) // where run gave no reason
+	s.signOut()
+	s.signInTimer.Stop()
+}

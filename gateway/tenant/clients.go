@@ -1,0 +1,205 @@
+package tenant
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const (
+	// announceDelay gathers changes into one write to the ledger. Without any,
+	// the list is written every announceEvery, and it lapses after announceTTL.
+	announceDelay = 500 * time.Millisecond
+	announceEvery = 10 * time.Second
+	announceTTL   = 3 * announceEvery
+)
+
+// Dismissal is why a tenant ends a client's connection.
+type Dismissal string
+
+func (d Dismissal) Error() string { return string(d) }
+
+// The reasons for a dismissal.
+const (
+	Revoked Dismissal = "credential_revoked"
+	Removed Dismissal = "tenant_removed"
+)
+
+// ClientInfo is what CLIENT LIST shows of a connection. Gateways exchange it
+// through the ledger.
+type ClientInfo struct {
+	ID        int64     `json:"id"`
+	Addr      string    `json:"addr"`
+	LocalAddr string    `json:"laddr"`
+	Name      string    `json:"name,omitempty"`
+	LibName   string    `json:"lib_name,omitempty"`
+	LibVer    string    `json:"lib_ver,omitempty"`
+	Protocol  int       `json:"resp"`
+	Connected time.Time `json:"connected"`
+	Active    time.Time `json:"active"`
+	Command   string    `json:"cmd"`
+	Blocked   bool      `json:"blocked,omitempty"`
+	Tracking  bool      `json:"tracking,omitempty"`
+	// Queued is the length of the open transaction, or -1 without one.
+	Queued        int `json:"multi"`
+	Watched       int `json:"watch,omitempty"`
+	Channels      int `json:"sub,omitempty"`
+	Patterns      int `json:"psub,omitempty"`
+	ShardChannels int `json:"ssub,omitempty"`
+}
+
+// Client is a connection that is signed in. Its methods must not block.
+type Client interface {
+	Info() ClientInfo
+	Dismiss(why Dismissal)
+}
+
+// Clients is a tenant's connections. It is safe for concurrent use.
+type Clients struct {
+	gateway string
+	ledger  *ledger.Ledger
+	gauge   prometheus.Gauge
+	// announcing is held for each write to the ledger, which keeps them in order.
+	announcing sync.Mutex
+
+	mu       sync.Mutex
+	members  map[Client]string // to the ID of its credential
+	admitted []snapshot.Credential
+	closed   bool
+	timer    *time.Timer
+	changed  bool // the timer is set for announceDelay
+}
+
+func newClients(gateway string, book *ledger.Ledger, gauge prometheus.Gauge, admitted []snapshot.Credential) *Clients {
+	c := &Clients{gateway: gateway, ledger: book, gauge: gauge, members: make(map[Client]string), admitted: admitted}
+	c.timer = time.AfterFunc(time.Hour, c.announce)
+	c.timer.Stop()
+	return c
+}
+
+// Join adds a client, or changes its credential. It fails where a newer snapshot
+// has withdrawn the credential since the client presented it.
+func (c *Clients) Join(client Client, credential string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.admitsLocked(credential) {
+		return false
+	}
+	if _, known := c.members[client]; !known {
+		c.gauge.Inc()
+	}
+	c.members[client] = credential
+	c.changedLocked()
+	return true
+}
+
+// Leave removes a client that has joined.
+func (c *Clients) Leave(client Client) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.members, client)
+	c.gauge.Dec()
+	c.changedLocked()
+}
+
+// Changed says that other gateways should soon see a client's new Info.
+func (c *Clients) Changed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.changedLocked()
+}
+
+// List returns the connections on every gateway in order of ID, or an error reply.
+func (c *Clients) List() (infos []ClientInfo, failed []byte) {
+	descriptions, failed := c.ledger.OtherClients(c.gateway)
+	if failed != nil {
+		return nil, failed
+	}
+	infos = c.local()
+	for _, description := range descriptions {
+		var theirs []ClientInfo
+		if json.Unmarshal(description, &theirs) == nil { // else it is in a later release's form
+			infos = append(infos, theirs...)
+		}
+	}
+	slices.SortFunc(infos, func(a, b ClientInfo) int { return cmp.Compare(a.ID, b.ID) })
+	return infos, nil
+}
+
+// Count returns the number of connections on this gateway.
+func (c *Clients) Count() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.members)
+}
+
+func (c *Clients) local() []ClientInfo {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	infos := make([]ClientInfo, 0, len(c.members))
+	for client := range c.members {
+		infos = append(infos, client.Info())
+	}
+	return infos
+}
+
+func (c *Clients) admitsLocked(id string) bool {
+	return slices.ContainsFunc(c.admitted, func(credential snapshot.Credential) bool { return credential.ID == id })
+}
+
+func (c *Clients) admitOnly(credentials []snapshot.Credential) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if slices.Equal(c.admitted, credentials) {
+		return
+	}
+	c.admitted = credentials
+	for client, credential := range c.members {
+		if !c.admitsLocked(credential) {
+			client.Dismiss(Revoked)
+		}
+	}
+}
+
+func (c *Clients) changedLocked() {
+	if !c.changed && !c.closed {
+		c.changed = true
+		c.timer.Reset(announceDelay)
+	}
+}
+
+// announce writes this gateway's connections to the ledger. After a failure the
+// next write repairs the list, or it lapses.
+func (c *Clients) announce() {
+	c.announcing.Lock()
+	defer c.announcing.Unlock()
+	c.mu.Lock()
+	if c.changed = false; len(c.members) > 0 && !c.closed {
+		c.timer.Reset(announceEvery)
+	}
+	c.mu.Unlock()
+
+	if infos := c.local(); len(infos) == 0 {
+		c.ledger.DropClients(c.gateway)
+	} else if description, err := json.Marshal(infos); err == nil {
+		c.ledger.PutClients(c.gateway, description, announceTTL)
+	}
+}
+
+// close dismisses every client and admits no more.
+func (c *Clients) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed, c.admitted = true, nil
+	c.timer.Stop()
+	for client := range c.members {
+		client.Dismiss(Removed)
+	}
+}

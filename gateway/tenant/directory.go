@@ -1,0 +1,134 @@
+package tenant
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync/atomic"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Options are what a Directory gives to every tenant.
+type Options struct {
+	// Gateway tells this process from other gateways.
+	Gateway string
+	Limits  Limits
+	// ClusterTLS returns the settings for clusters that ask for TLS.
+	ClusterTLS func() *tls.Config
+	Metrics    *metrics.Gateway
+	Log        *slog.Logger
+}
+
+// Directory is the tenants that a gateway serves. Apply and Close are for one
+// goroutine; the rest is safe for concurrent use.
+type Directory struct {
+	Options
+	clusters map[string]*backend.Cluster
+	serving  atomic.Pointer[edition]
+}
+
+// edition is the directory under one snapshot. It never changes.
+type edition struct {
+	clusters map[string]*backend.Cluster
+	tenants  map[snapshot.TenantID]*Tenant
+	bySecret map[string]Grant
+}
+
+// Grant is what a sign-in gives.
+type Grant struct {
+	Tenant     *Tenant
+	Credential snapshot.Credential
+}
+
+// NewDirectory returns a directory that has no snapshot yet.
+func NewDirectory(options Options) *Directory { return &Directory{Options: options} }
+
+// Ready reports whether a snapshot has been applied.
+func (d *Directory) Ready() bool { return d.serving.Load() != nil }
+
+// SignIn returns what a secret grants. The user is the tenant's name or "default".
+func (d *Directory) SignIn(user, secret string) (Grant, bool) {
+	serving := d.serving.Load()
+	if serving == nil {
+		return Grant{}, false
+	}
+	grant, found := serving.bySecret[snapshot.HashSecret(secret)]
+	if !found || user != "default" && user != grant.Tenant.Config().Name {
+		return Grant{}, false
+	}
+	return grant, true
+}
+
+// Apply serves a snapshot. By its return, the connections of revoked credentials
+// and deleted tenants run no more commands. A tenant whose entry is unusable is
+// logged and left out, and the others are served.
+func (d *Directory) Apply(snap *snapshot.Snapshot) {
+	old := d.serving.Load()
+	if old == nil {
+		old = &edition{}
+	}
+	d.clusters = d.followClusters(snap.Clusters, old.clusters)
+	next := &edition{clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
+	names := make(map[string]bool)
+	for _, config := range snap.Tenants {
+		t, err := d.follow(&config, old.tenants[config.ID])
+		if err != nil {
+			d.Log.Error("cannot serve a tenant", "tenant", config.Name, "error", err)
+			continue
+		}
+		next.tenants[config.ID], names[config.Name] = t, true
+		for _, credential := range config.Credentials {
+			next.bySecret[credential.SecretHash] = Grant{t, credential}
+		}
+	}
+	d.serving.Store(next)
+
+	for id, t := range old.tenants {
+		if next.tenants[id] != t {
+			t.close()
+		}
+		if name := t.Config().Name; !names[name] {
+			d.Metrics.Forget(name)
+		}
+	}
+	for name, cluster := range old.clusters {
+		if next.clusters[name] != cluster {
+			cluster.Close()
+		}
+	}
+	d.Metrics.SnapshotVersion.Set(float64(snap.Version))
+}
+
+// Close disconnects everything.
+func (d *Directory) Close() { d.Apply(&snapshot.Snapshot{}) }
+
+func (d *Directory) followClusters(configs []snapshot.Cluster, old map[string]*backend.Cluster) map[string]*backend.Cluster {
+	clusters := make(map[string]*backend.Cluster)
+	for _, config := range configs {
+		// Each registration has its own user, so another user under the same name
+		// is another cluster.
+		if cluster := old[config.Name]; cluster != nil && cluster.Config().Gateway == config.Gateway {
+			cluster.Update(config)
+			clusters[config.Name] = cluster
+		} else {
+			clusters[config.Name] = backend.NewCluster(config, d.ClusterTLS, d.Log)
+		}
+	}
+	return clusters
+}
+
+// follow returns t brought up to date or, where its keys are somewhere else now,
+// a tenant to replace it.
+func (d *Directory) follow(config *snapshot.Tenant, t *Tenant) (*Tenant, error) {
+	replaced := func(c *backend.Cluster) bool { return d.clusters[c.Config().Name] != c }
+	if t == nil || !reflect.DeepEqual(t.Config().Placement, config.Placement) || slices.ContainsFunc(t.Keys.Clusters, replaced) {
+		return newTenant(config, d)
+	}
+	t.config.Store(config)
+	t.Clients.admitOnly(config.Credentials)
+	return t, nil
+}

@@ -1,0 +1,60 @@
+package tenant
+
+import (
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/tracking"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Path is a way for clients' commands to reach the tenant's keys.
+type Path struct {
+	// Tracking hears the invalidations on the path. It is nil in RESP2.
+	Tracking *tracking.Table
+
+	tenant  *Tenant
+	links   []*backend.Link
+	version resp.Version
+	private bool
+}
+
+// Path returns the path for a client, who must Release it. With noLoop it is the
+// client's alone: only then can the engine tell the client's writes from others'.
+func (t *Tenant) Path(readOnly bool, version resp.Version, noLoop bool) *Path {
+	if noLoop {
+		return t.newPath(access{readOnly, version}, true)
+	}
+	return t.shared[access{readOnly, version}]
+}
+
+func (t *Tenant) newPath(a access, private bool) *Path {
+	path := &Path{tenant: t, version: a.version, private: private}
+	profile := backend.Profile{Version: a.version, Private: private}
+	if a.version == resp.V3 {
+		// With OPTIN this costs nothing until a client asks for a key to be tracked.
+		setup := []string{"CLIENT", "TRACKING", "ON", "OPTIN"}
+		if private {
+			setup = append(setup, "NOLOOP")
+		}
+		path.Tracking = tracking.NewTable(t.limits.TrackingBytes)
+		profile.Setup, profile.Listener = [][]string{setup}, path.Tracking
+	}
+	path.links = t.links(profile, func(db snapshot.Database) snapshot.User {
+		if a.readOnly {
+			return db.ReadOnly
+		}
+		return db.ReadWrite
+	})
+	return path
+}
+
+// NewLine returns a line for one client.
+func (p *Path) NewLine() *route.Line { return p.tenant.line(p.links, p.version) }
+
+// Release ends a client's use of the path.
+func (p *Path) Release() {
+	if p.private {
+		closeLinks(p.links)
+	}
+}

@@ -1,0 +1,159 @@
+// Package tracking passes a node's invalidations to the clients that read the
+// keys, although those clients share connections to it.
+//
+// A key is noted before its read is sent, and a Sink holds an invalidation back
+// until every noted read has been answered. So when one arrives for an older
+// read, it also cancels the newer one, which costs a miss and is never stale.
+package tracking
+
+import (
+	"slices"
+	"sync"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+)
+
+// entryOverhead is about what a key costs beyond its bytes, and readerOverhead
+// what each of its readers does.
+const (
+	entryOverhead  = 64
+	readerOverhead = 16
+)
+
+// Sink takes a client's invalidations.
+type Sink interface {
+	// Push must not block, and must not let the push pass the reply to a read
+	// that has been noted. The bytes are valid only during the call.
+	Push(push []byte, batch *backend.Batch)
+}
+
+// Table knows which clients may have cached which keys. It is the
+// backend.Listener of the connections that carry their reads.
+type Table struct {
+	maxBytes int
+
+	mu      sync.Mutex
+	readers map[string][]*Client
+	clients map[*Client]struct{} // those that have read since all was last invalidated
+	bytes   int
+}
+
+// Client is one connection that has tracking on.
+type Client struct {
+	table *Table
+	sink  Sink // nil once closed, which is how its entries lapse; Table.mu guards it
+}
+
+// NewTable returns a table that invalidates keys early to stay within about
+// maxBytes.
+func NewTable(maxBytes int) *Table {
+	return &Table{maxBytes: maxBytes, readers: make(map[string][]*Client), clients: make(map[*Client]struct{})}
+}
+
+// Join returns a client that has read nothing.
+func (t *Table) Join(sink Sink) *Client { return &Client{table: t, sink: sink} }
+
+// Close ends the client's invalidations.
+func (c *Client) Close() {
+	t := c.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c.sink = nil
+	if delete(t.clients, c); len(t.clients) == 0 {
+		t.resetLocked()
+	}
+}
+
+// Note records that the client is about to read keys, which are not kept.
+func (c *Client) Note(keys [][]byte) {
+	var batch backend.Batch
+	defer batch.Flush()
+	t := c.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.clients[c] = struct{}{}
+	for _, key := range keys {
+		readers := t.readers[string(key)]
+		if slices.Contains(readers, c) {
+			continue
+		}
+		t.bytes -= cost(len(key), len(readers))
+		readers = append(slices.DeleteFunc(readers, func(r *Client) bool { return r.sink == nil }), c)
+		t.readers[string(key)] = readers
+		t.bytes += cost(len(key), len(readers))
+	}
+	for key := range t.readers {
+		if t.bytes <= t.maxBytes {
+			break
+		}
+		t.invalidateLocked([]byte(key), &batch)
+	}
+}
+
+func cost(keyBytes, readers int) int {
+	if readers == 0 {
+		return 0
+	}
+	return entryOverhead + keyBytes + readers*readerOverhead
+}
+
+// Pushed acts on a node's push.
+func (t *Table) Pushed(push []byte, batch *backend.Batch) {
+	words := resp.Elements(push)
+	if len(words) != 2 || string(resp.Text(words[0])) != "invalidate" {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if resp.IsNull(words[1]) {
+		t.invalidateAllLocked(batch)
+	}
+	for _, key := range resp.Elements(words[1]) {
+		t.invalidateLocked(resp.Text(key), batch)
+	}
+}
+
+// Lost invalidates every key, for when no node can be relied on to do so.
+func (t *Table) Lost() {
+	var batch backend.Batch
+	t.mu.Lock()
+	t.invalidateAllLocked(&batch)
+	t.mu.Unlock()
+	batch.Flush()
+}
+
+func (t *Table) invalidateLocked(key []byte, batch *backend.Batch) {
+	readers := t.readers[string(key)]
+	if len(readers) == 0 {
+		return
+	}
+	delete(t.readers, string(key))
+	t.bytes -= cost(len(key), len(readers))
+	push := resp.AppendCommand([]byte(invalidate), key)
+	for _, reader := range readers {
+		if reader.sink != nil {
+			reader.sink.Push(push, batch)
+		}
+	}
+}
+
+func (t *Table) invalidateAllLocked(batch *backend.Batch) {
+	for client := range t.clients {
+		client.sink.Push([]byte(InvalidateAll), batch)
+	}
+	t.resetLocked()
+}
+
+func (t *Table) resetLocked() {
+	if len(t.readers) > 0 {
+		t.readers, t.bytes = make(map[string][]*Client), 0
+	}
+	clear(t.clients)
+}
+
+const (
+	invalidate = ">2\r\n$10\r\ninvalidate\r\n"
+	// InvalidateAll is the push that empties a client's cache.
+	InvalidateAll = invalidate + "_\r\n"
+)
