@@ -36,7 +36,8 @@ func ClusterNodes(ctx context.Context, client valkey.Client, addr string) ([]Nod
 		return nil, fmt.Errorf("CLUSTER NODES on %s: %w", addr, err)
 	}
 	var nodes []Node
-	for line := range strings.Lines(text) {
+	// valkey-go leaves the format's name on a verbatim string.
+	for line := range strings.Lines(strings.TrimPrefix(text, "txt:")) {
 		node, err := parseNode(strings.Fields(line), addr)
 		if err != nil {
 			return nil, fmt.Errorf("CLUSTER NODES on %s: %w", addr, err)
