@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/feed"
@@ -44,8 +45,8 @@ type Config struct {
 	Log        *slog.Logger
 
 	// The rest is for tests, and zero otherwise.
-	Interval, NodeWait time.Duration
-	Hook               provision.Hook
+	Interval, NodeWait, FeedHold time.Duration
+	Hook                         provision.Hook
 }
 
 func (c Config) check() error {
@@ -91,7 +92,7 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		return err
 	}
 	metrics := prometheus.NewRegistry()
-	snapshots, err := feed.Open(ctx, registry, keyring, metrics, log)
+	snapshots, err := feed.Open(ctx, registry, keyring, cmp.Or(config.FeedHold, snapshot.FeedHold), metrics, log)
 	if err != nil {
 		return err
 	}

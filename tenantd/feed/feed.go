@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
@@ -35,6 +34,7 @@ var ErrStopping = errors.New("tenantd is stopping")
 type Feed struct {
 	store   *store.Store
 	keyring *provision.Keyring
+	hold    time.Duration
 	log     *slog.Logger
 	polls   prometheus.Gauge
 	stopped chan struct{}
@@ -49,9 +49,9 @@ type edition struct {
 	replaced chan struct{}
 }
 
-// Open builds the first snapshot.
-func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
-	f := &Feed{store: registry, keyring: keyring, log: log, stopped: make(chan struct{})}
+// Open builds the first snapshot. A poll with no news is held for hold.
+func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, hold time.Duration, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
+	f := &Feed{store: registry, keyring: keyring, hold: hold, log: log, stopped: make(chan struct{})}
 	first, err := f.build(ctx)
 	if err != nil {
 		return nil, err
@@ -103,12 +103,12 @@ func (f *Feed) refresh(ctx context.Context) error {
 }
 
 // Poll records that a gateway serves the version applied. It returns the
-// encoded snapshot once its version is another, or nil after
-// snapshot.FeedHold. The caller must not change the result.
+// encoded snapshot once its version is another, or nil after the hold.
+// The caller must not change the result.
 func (f *Feed) Poll(ctx context.Context, gateway string, applied int64) (body []byte, err error) {
 	f.polls.Inc()
 	defer f.polls.Dec()
-	hold := time.After(snapshot.FeedHold)
+	hold := time.After(f.hold)
 	poll := store.Poll{ID: auth.NewID(), Gateway: gateway, Applied: applied}
 	defer func() {
 		if ctx.Err() != nil {
@@ -143,7 +143,7 @@ func (f *Feed) Poll(ctx context.Context, gateway string, applied int64) (body []
 func (f *Feed) record(ctx context.Context, poll store.Poll) (int64, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), registryTimeout)
 	defer cancel()
-	if err := f.store.RecordPoll(ctx, poll, snapshot.FeedHold+pollGrace); err != nil {
+	if err := f.store.RecordPoll(ctx, poll, f.hold+pollGrace); err != nil {
 		return 0, err
 	}
 	return f.store.Version(ctx)
