@@ -4,7 +4,9 @@
 // it. A command that it does not classify is refused.
 package command
 
-//go:generate go run ./gen
+// The page is made from the table, so the facts must be compiled in first.
+//go:generate go run ./gen facts facts_gen.go
+//go:generate go run ./gen page ../../docs/commands.md
 
 // Facts is what the engine's COMMAND reply says about one command.
 type Facts struct {
