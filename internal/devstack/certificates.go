@@ -22,11 +22,13 @@ type Certificates struct {
 	CAFile, CertFile, KeyFile string
 
 	roots *x509.CertPool
+	pair  tls.Certificate
 }
 
-// ClientConfig returns the settings for a client that trusts only this authority.
+// ClientConfig returns the settings for a client that trusts only this
+// authority, and presents the certificate to a server that asks for one.
 func (c *Certificates) ClientConfig() *tls.Config {
-	return &tls.Config{RootCAs: c.roots, MinVersion: tls.VersionTLS12}
+	return &tls.Config{RootCAs: c.roots, Certificates: []tls.Certificate{c.pair}, MinVersion: tls.VersionTLS12}
 }
 
 // NewCertificates creates an authority and a certificate in the Host's folder.
@@ -63,6 +65,7 @@ func writeCertificates(dir string) (*Certificates, error) {
 	c := &Certificates{
 		CAFile: filepath.Join(dir, "ca.pem"), CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"),
 		roots: x509.NewCertPool(),
+		pair:  tls.Certificate{Certificate: [][]byte{server.certificate.Raw}, PrivateKey: server.key},
 	}
 	c.roots.AddCert(authority.certificate)
 	return c, errors.Join(
