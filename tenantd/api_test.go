@@ -1,0 +1,160 @@
+package tenantd_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/service"
+)
+
+func raw(text string) json.RawMessage { return json.RawMessage(text) }
+
+func hides(t *testing.T, text string, secrets ...string) {
+	t.Helper()
+	for _, secret := range secrets {
+		if strings.Contains(text, secret) {
+			t.Errorf("the secret %q shows in: %.2000s", secret, text)
+		}
+	}
+}
+
+// problem sends a request as it is, and checks that the answer is a problem
+// with the given status.
+func (d *daemon) problem(route, token, body string, status int) string {
+	d.t.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequestWithContext(d.t.Context(), method, d.URL+path, strings.NewReader(body))
+	devtest.Check(d.t, err)
+	request.Close = true
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	devtest.Check(d.t, err)
+	text, err := io.ReadAll(response.Body)
+	devtest.Check(d.t, err)
+	devtest.Check(d.t, response.Body.Close())
+	if kind := response.Header.Get("Content-Type"); response.StatusCode != status || kind != "application/problem+json" {
+		d.t.Errorf("%s %.100s: got %d %s %s, want status %d", route, body, response.StatusCode, kind, text, status)
+	}
+	return string(text)
+}
+
+func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	var document struct {
+		Paths map[string]map[string]json.RawMessage
+	}
+	d.Token = ""
+	d.must(http.MethodGet, "/openapi.json", nil, &document)
+	d.must(http.MethodGet, "/healthz", nil, nil)
+	routes := 0
+	for path, methods := range document.Paths {
+		for method := range methods {
+			routes++
+			for _, token := range []string{"", gatewayToken, adminToken + "x"} {
+				d.problem(strings.ToUpper(method)+" "+strings.NewReplacer("{", "", "}", "").Replace(path), token, "{}", http.StatusUnauthorized)
+			}
+		}
+	}
+	equal(t, "routes", routes, 18)
+	for _, token := range []string{"", adminToken} {
+		d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", token, "", http.StatusUnauthorized)
+	}
+	mentions(t, d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=x", gatewayToken, "", http.StatusBadRequest), "applied")
+	mentions(t, d.problem("GET "+snapshot.FeedPath+"?gateway=%00&applied=0", gatewayToken, "", http.StatusBadRequest), "gateway")
+}
+
+func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	tenant := func(fields string) string { return `{"name": "a", "team": "shop", ` + fields + `}` }
+	cluster := func(fields string) string {
+		return `{"name": "a", "kind": "cluster", "password": "hunter2", ` + fields + `}`
+	}
+	for _, c := range []struct {
+		route, body string
+		status      int
+		word        string
+	}{
+		{"POST /v1/tenants", ``, 400, "body"},
+		{"POST /v1/tenants", `{"name": `, 400, "body"},
+		{"POST /v1/tenants", `[]`, 422, "body"},
+		{"POST /v1/tenants", `null`, 422, "body"},
+		{"POST /v1/tenants", `{"name": "a"}`, 422, "team"},
+		{"POST /v1/tenants", `{"name": "a", "team": "nobody"}`, 422, "body.team"},
+		{"POST /v1/tenants", `{"name": "default", "team": "shop"}`, 422, "body.name"},
+		{"POST /v1/tenants", `{"name": "a\u0000'; --", "team": "shop"}`, 422, "body.name"},
+		{"POST /v1/tenants", `{"name": "a\n", "team": "shop"}`, 422, "body.name"},
+		{"POST /v1/tenants", `{"name": 7, "team": "shop"}`, 422, "body.name"},
+		{"POST /v1/tenants", tenant(`"mode": "both"`), 422, "body.mode"},
+		{"POST /v1/tenants", tenant(`"qouta": {}`), 422, "body.qouta"},
+		{"POST /v1/tenants", tenant(`"clusters": ["x", "x"]`), 422, "body.clusters"},
+		{"POST /v1/tenants", tenant(`"clusters": ["\u0000"]`), 422, "body.clusters"},
+		{"POST /v1/tenants", tenant(`"mode": "single", "clusters": ["x", "y"]`), 422, "body.clusters"},
+		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": -1}`), 422, "body.quota.memory_bytes"},
+		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": "1gb"}`), 422, "body.quota.memory_bytes"},
+		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": 1e30}`), 422, "memory_bytes"},
+		{"POST /v1/tenants", tenant(`"quota": {"ops_per_second": 0}`), 422, "body.quota.ops_per_second"},
+		{"POST /v1/tenants", tenant(`"quota": {"bytes_per_second": 0}`), 422, "body.quota.bytes_per_second"},
+		{"POST /v1/tenants", tenant(`"quota": {"connections": 1.5}`), 422, "connections"},
+		{"POST /v1/tenants", tenant(`"policy": {"eviction": "lfu"}`), 422, "body.policy.eviction"},
+		{"POST /v1/tenants", tenant(`"policy": {"timeout_ms": 0}`), 422, "body.policy.timeout_ms"},
+		{"POST /v1/tenants", tenant(`"policy": {"hot_key_ops_per_second": -1}`), 422, "body.policy.hot_key_ops_per_second"},
+		{"POST /v1/tenants", tenant(`"mode": "single"`), 409, "none is registered"},
+		{"POST /v1/tenants", tenant(`"mode": "` + strings.Repeat("x", 300<<10) + `"`), 413, "too large"},
+		{"POST /v1/teams", `{"name": "shop"}`, 409, "body.name"},
+		{"POST /v1/teams", `{"name": "b", "budget": {"ops_per_second": -1}}`, 422, "body.budget.ops_per_second"},
+		{"PATCH /v1/teams/shop", `{"budget": {"memory_bytes": "all"}}`, 422, "body.budget.memory_bytes"},
+		{"PATCH /v1/teams/shop", `{"budget": {"memory_bytes": 1e30}}`, 422, "memory_bytes"},
+		{"POST /v1/clusters", cluster(`"username": "u"`), 422, "addrs"},
+		{"POST /v1/clusters", cluster(`"username": "u", "addrs": []`), 422, "body.addrs"},
+		{"POST /v1/clusters", cluster(`"username": "u", "addrs": ["nowhere"]`), 422, "body.addrs[0]"},
+		{"POST /v1/clusters", cluster(`"username": "\u001b[2J", "addrs": []`), 422, "body.username"},
+		{"POST /v1/clusters", cluster(`"username"`), 400, "body"},
+		{"POST /v1/tenants/a/credentials", `{"read_only": "yes"}`, 422, "body.read_only"},
+		{"POST /v1/tenants/a/credentials", ``, 404, "no tenant"},
+		{"GET /v1/tenants/%00%ff", ``, 404, "no tenant"},
+		{"GET /v1/tenants?limit=0", ``, 422, "limit"},
+		{"GET /v1/tenants?cursor=%00", ``, 422, "cursor"},
+		{"GET /v1/tenants?team=nobody", ``, 404, "no team"},
+		{"PUT /v1/tenants", ``, 405, "method"},
+		{"GET /docs", ``, 404, "route"},
+	} {
+		text := d.problem(c.route, adminToken, c.body, c.status)
+		mentions(t, text, c.word)
+		hides(t, text, "hunter2")
+	}
+	mentions(t, d.metrics(), `leasehold_tenantd_request_duration_seconds_count{code="413",operation="create-tenant"} 1`)
+}
+
+func TestListsArePaged(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	for _, name := range []string{"d", "a_b", "a-c", "b", "gone"} {
+		d.must(http.MethodPost, "/v1/teams", service.NewTeam{Name: name}, nil)
+	}
+	d.must(http.MethodDelete, "/v1/teams/gone", nil, nil)
+	var pages [][]string
+	for cursor := ""; ; {
+		var page service.Page[service.Team]
+		d.must(http.MethodGet, "/v1/teams?limit=2&cursor="+cursor, nil, &page)
+		var names []string
+		for _, team := range page.Items {
+			names = append(names, team.Name)
+		}
+		if pages, cursor = append(pages, names), page.Next; cursor == "" {
+			break
+		}
+	}
+	equal(t, "pages", fmt.Sprint(pages), "[[a-c a_b] [b d] [shop]]")
+	text, err := d.Text(t.Context(), "/v1/tenants")
+	devtest.Check(t, err)
+	equal(t, "an empty list", strings.TrimSpace(text), `{"items":[],"next":""}`)
+}
