@@ -85,18 +85,21 @@ func parseRoots(files [][]byte) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-// checkWhole refuses a bundle that ends inside a block. The standard parsers
-// would take the blocks before it and drop the rest of the chain.
+// checkWhole refuses a bundle that has a damaged block or ends inside one. The
+// standard parsers would skip that block and take the rest of the chain.
 func checkWhole(bundle []byte) error {
-	for {
-		block, rest := pem.Decode(bundle)
-		if block == nil {
-			break
-		}
-		bundle = rest
+	blocks := 0
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		blocks++
 	}
-	if bytes.Contains(bundle, []byte("-----")) {
-		return errors.New("the last PEM block is incomplete")
+	markers := 0
+	for line := range bytes.Lines(bundle) {
+		if bytes.HasPrefix(line, []byte("-----BEGIN")) || bytes.HasPrefix(line, []byte("-----END")) {
+			markers++
+		}
+	}
+	if markers != 2*blocks {
+		return errors.New("a PEM block is damaged or incomplete")
 	}
 	return nil
 }

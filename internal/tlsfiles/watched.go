@@ -44,10 +44,12 @@ func watch[T any](parse func([][]byte) (*T, error), log *slog.Logger, paths ...s
 func (w *watched[T]) read() ([][]byte, error) {
 	files := make([][]byte, len(w.paths))
 	for i, path := range w.paths {
-		var err error
-		if files[i], err = os.ReadFile(path); err != nil {
+		text, err := os.ReadFile(path)
+		if err != nil {
 			return nil, err
 		}
+		// Some editors add a byte order mark, which would hide the first block.
+		files[i] = bytes.TrimPrefix(text, []byte("\ufeff"))
 	}
 	return files, nil
 }
