@@ -1,0 +1,155 @@
+package placement
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const mib = 1 << 20
+
+// cluster is empty, and holds about 277 MiB for each primary.
+func cluster(name string, primaries int) Cluster {
+	return Cluster{Name: name, Kind: snapshot.KindCluster, Primaries: primaries, NodeMemory: 512 * mib, Databases: 1024, MaxTenants: DefaultMaxTenants}
+}
+
+func with(c Cluster, change func(*Cluster)) Cluster {
+	change(&c)
+	return c
+}
+
+func named(fleet []Cluster, name string) *Cluster {
+	return &fleet[slices.IndexFunc(fleet, func(c Cluster) bool { return c.Name == name })]
+}
+
+func commit(fleet []Cluster, share Share, quota int64) {
+	c := named(fleet, share.Cluster)
+	c.Assigned = append(c.Assigned, share.Database)
+	c.ReservedBytes += Reservation(quota, share.Partitions)
+}
+
+func clustersOf(shares []Share) (names []string) {
+	for _, share := range shares {
+		names = append(names, share.Cluster)
+	}
+	return names
+}
+
+func TestCapacityLeavesRoomForBuffersOverheadAndSkew(t *testing.T) {
+	// (0.85 × 512 MiB − 0.9 MB for each database in use) / 1.25 / 1.25, on each primary.
+	c := cluster("a", 3)
+	if got := c.Capacity(); got != 3*291_481_776 {
+		t.Errorf("empty: got %d", got)
+	}
+	c.Assigned = make([]int, 100)
+	if got := c.Capacity(); got != 3*233_881_776 {
+		t.Errorf("with 100 tenants: got %d", got)
+	}
+	c.NodeMemory = 64 * mib
+	if got := c.Capacity(); got != 0 {
+		t.Errorf("with more overhead than memory: got %d", got)
+	}
+}
+
+func TestChoice(t *testing.T) {
+	degraded := func(c *Cluster) { c.Degraded = true }
+	busy := func(c *Cluster) { c.ReservedOps = 10_000_000 }
+	holding := func(bytes int64) func(*Cluster) { return func(c *Cluster) { c.ReservedBytes = bytes } }
+	for name, c := range map[string]struct {
+		fleet []Cluster
+		quota int64
+		want  string
+	}{
+		"the emptier cluster":                {[]Cluster{with(cluster("a", 3), holding(100*mib)), cluster("b", 3)}, 64 * mib, "[b]"},
+		"rates break a tie":                  {[]Cluster{with(cluster("a", 3), busy), cluster("b", 3)}, 64 * mib, "[b]"},
+		"rates do not outweigh memory":       {[]Cluster{with(cluster("a", 3), holding(200*mib)), with(cluster("b", 3), busy)}, 64 * mib, "[b]"},
+		"a healthy cluster, though fuller":   {[]Cluster{with(cluster("a", 3), degraded), with(cluster("b", 3), holding(700*mib))}, 64 * mib, "[b]"},
+		"a degraded cluster, if it must":     {[]Cluster{with(cluster("a", 3), degraded), with(cluster("b", 3), holding(900*mib))}, 64 * mib, "[a]"},
+		"a small tenant avoids a huge one":   {[]Cluster{cluster("a", 200), with(cluster("b", 3), holding(700*mib))}, 64 * mib, "[b]"},
+		"a huge one, if there is no other":   {[]Cluster{cluster("a", 200)}, 64 * mib, "[a]"},
+		"not one at max_tenants":             {[]Cluster{with(cluster("a", 3), func(c *Cluster) { c.MaxTenants = 0 }), cluster("b", 1)}, 64 * mib, "[b]"},
+		"one cluster rather than several":    {[]Cluster{cluster("a", 1), cluster("b", 1), cluster("c", 2)}, 500 * mib, "[c]"},
+		"the fewest that hold a big tenant":  {[]Cluster{cluster("a", 1), cluster("b", 3), cluster("c", 2)}, 1200 * mib, "[b c]"},
+		"all of them, where that is the way": {[]Cluster{cluster("a", 1), cluster("b", 3), cluster("c", 2)}, 1600 * mib, "[b c a]"},
+	} {
+		shares, err := Choose(c.fleet, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: c.quota, OpsPerSecond: 50_000})
+		if got := fmt.Sprint(clustersOf(shares)); err != nil || got != c.want {
+			t.Errorf("%s: got %s (error %v), want %s", name, got, err, c.want)
+		}
+	}
+}
+
+func TestTenantsFillClustersInProportionToTheirSize(t *testing.T) {
+	fleet, quota := []Cluster{cluster("a", 3), cluster("b", 6), cluster("c", 3)}, snapshot.Quota{MemoryBytes: 32 * mib}
+	for range 40 {
+		shares, err := Choose(fleet, snapshot.ModeSharded, quota)
+		if err != nil {
+			t.Fatal(err)
+		}
+		commit(fleet, shares[0], quota.MemoryBytes)
+	}
+	if got := fmt.Sprint(len(fleet[0].Assigned), len(fleet[1].Assigned), len(fleet[2].Assigned)); got != "10 20 10" {
+		t.Errorf("tenants on each: %s", got)
+	}
+}
+
+func TestShortfallIsWhatTheQuotaMustLose(t *testing.T) {
+	fleet := []Cluster{cluster("a", 3)}
+	_, err := Choose(fleet, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: 1024 * mib})
+	refusal, ok := errors.AsType[*Refusal](err)
+	if !ok || !strings.Contains(err.Error(), "free on a: short by 192 MiB") {
+		t.Fatalf("got %v", err)
+	}
+	for extra, fits := range []bool{true, false} {
+		quota := snapshot.Quota{MemoryBytes: 1024*mib - refusal.Shortfall + int64(extra)}
+		if _, err := Choose(fleet, snapshot.ModeSharded, quota); (err == nil) != fits {
+			t.Errorf("a quota of %d: got %v", quota.MemoryBytes, err)
+		}
+	}
+}
+
+func TestTenantSpansAtMost64Clusters(t *testing.T) {
+	var fleet []Cluster
+	for i := range 80 {
+		fleet = append(fleet, cluster(fmt.Sprint(i), 1))
+	}
+	room := fleet[0].room()
+	if shares, err := Choose(fleet, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: 64 * room}); err != nil || len(shares) != 64 {
+		t.Errorf("got %d shares (error %v)", len(shares), err)
+	}
+	if shares, err := Choose(fleet, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: 65 * room}); err == nil {
+		t.Errorf("got %d shares", len(shares))
+	}
+}
+
+func TestLowestFreeDatabaseIsUsed(t *testing.T) {
+	c := Cluster{Databases: 6, Assigned: []int{5, 1, 2}, Foreign: []int{2, 0, 3}}
+	if number, ok := c.FreeDatabase(); number != 4 || !ok {
+		t.Errorf("got %d, %t", number, ok)
+	}
+	c.Assigned = append(c.Assigned, 4)
+	if number, ok := c.FreeDatabase(); ok {
+		t.Errorf("got %d of %d databases", number, c.Databases)
+	}
+}
+
+func TestResizeNeedsRoomOnlyForThisClustersPartOfTheGrowth(t *testing.T) {
+	const half = keyhash.Partitions / 2
+	c := cluster("a", 1)
+	c.ReservedBytes = c.Capacity() - 10*mib
+	if err := Resize(c, half, 100*mib, 120*mib); err != nil {
+		t.Error(err)
+	}
+	if refusal, ok := errors.AsType[*Refusal](Resize(c, half, 100*mib, 122*mib)); !ok || refusal.Shortfall != mib {
+		t.Errorf("got %v", refusal)
+	}
+	c.NodeMemory /= 2
+	if err := Resize(c, half, 100*mib, 99*mib); err != nil {
+		t.Errorf("shrinking on an overfull cluster: %v", err)
+	}
+}
