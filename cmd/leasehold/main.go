@@ -9,12 +9,16 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"example.com/leasehold/cmd/leasehold/cli"
 )
 
 type commands struct {
 	Dev     devCommand     `cmd:"" group:"Servers" help:"Run the whole platform on this machine."`
 	Gateway gatewayCommand `cmd:"" group:"Servers" help:"Serve tenants over RESP."`
 	Tenantd tenantdCommand `cmd:"" group:"Servers" help:"Keep the registry and serve the REST API."`
+
+	cli.Commands
 }
 
 func main() {
@@ -23,7 +27,7 @@ func main() {
 	parsed := kong.Parse(&commands{},
 		kong.Name("leasehold"),
 		kong.Description("A private Valkey for every team, on a few shared clusters."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))),
 	)

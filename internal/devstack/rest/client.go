@@ -1,6 +1,7 @@
-// Package rest is the part of tenantd's REST API that the local stack and the
-// tests use. It spells the routes and fields out for itself, as an outside
-// script would, so that a change to them breaks a test.
+// Package rest calls tenantd's REST API. The CLI sends the server's own types
+// through Client.Do. The objects here are for the local stack and the tests:
+// they spell the routes and fields out, as an outside script would, so that a
+// change to them breaks a test.
 package rest
 
 import (
@@ -13,6 +14,9 @@ import (
 	"net/http"
 	"time"
 )
+
+// timeout outlasts tenantd's own limit on a request, so that its answer arrives.
+const timeout = 70 * time.Second
 
 // Client calls one tenantd with one token.
 type Client struct {
@@ -61,7 +65,7 @@ func (c Client) Ready(ctx context.Context) error {
 }
 
 func (c Client) exchange(ctx context.Context, method, path string, body any) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var content bytes.Buffer
 	if body != nil {
@@ -79,7 +83,9 @@ func (c Client) exchange(ctx context.Context, method, path string, body any) ([]
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	response, err := http.DefaultClient.Do(request)
+	// Following a redirect can turn a DELETE into a GET, which then succeeds.
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
 	}

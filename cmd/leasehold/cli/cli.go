@@ -1,0 +1,14 @@
+// Package cli is the command line over tenantd's REST API, with a file for
+// each noun. It sends and reads the server's own types and leaves checking to
+// the server. Nothing that a server says reaches the terminal as a control
+// character.
+package cli
+
+// Commands are the nouns, to be embedded in the program's kong grammar. Each
+// embeds connection, which gives its verbs a *session.
+type Commands struct {
+	Clusters    clustersCommand    `cmd:"" group:"Management" aliases:"cluster" help:"Register and inspect Valkey deployments."`
+	Teams       teamsCommand       `cmd:"" group:"Management" aliases:"team" help:"Manage teams and their budgets."`
+	Tenants     tenantsCommand     `cmd:"" group:"Management" aliases:"tenant" help:"Manage tenants, their quotas and their policies."`
+	Credentials credentialsCommand `cmd:"" group:"Management" aliases:"credential" help:"Issue and revoke a tenant's credentials."`
+}

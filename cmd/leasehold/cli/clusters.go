@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/service"
+)
+
+const clustersPath = "/v1/clusters"
+
+type clustersCommand struct {
+	connection
+	List   listClusters  `cmd:"" help:"List clusters."`
+	Show   showCluster   `cmd:"" help:"Show a cluster, its nodes and its warnings."`
+	Create createCluster `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
+	Update updateCluster `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
+	Delete deleteCluster `cmd:"" help:"Forget a cluster that holds no tenant."`
+}
+
+type listClusters struct{}
+
+func (listClusters) Run(ctx context.Context, s *session) error {
+	header := row{"NAME", "KIND", "NODES-UP", "TENANTS", "RESERVED", "CAPACITY", "WARNINGS"}
+	return list(ctx, s, clustersPath, nil, header, func(c service.Cluster) row {
+		up := 0
+		for _, node := range c.Nodes {
+			if node.Problem == "" {
+				up++
+			}
+		}
+		return row{
+			c.Name, string(c.Kind), fmt.Sprintf("%d/%d", up, len(c.Nodes)), fmt.Sprintf("%d/%d", c.Tenants, c.MaxTenants),
+			bytesText(c.ReservedBytes), bytesText(c.CapacityBytes), countText(len(c.Warnings)),
+		}
+	})
+}
+
+type showCluster struct {
+	Name name `arg:"" help:"The cluster."`
+}
+
+func (c *showCluster) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodGet, c.Name.under(clustersPath), nil, describeCluster)
+}
+
+type createCluster struct {
+	Name         string        `arg:"" help:"A name for the cluster."`
+	Kind         snapshot.Kind `required:"" placeholder:"cluster|standalone" help:"Whether the nodes run in cluster mode."`
+	Addrs        []string      `required:"" placeholder:"HOST:PORT" help:"One or more nodes. The rest are discovered."`
+	Username     string        `required:"" placeholder:"USER" help:"A user that has +@all on every node."`
+	PasswordFile string        `required:"" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
+	TLS          bool          `help:"Reach the nodes over TLS."`
+	Label        []label       `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node."`
+	MaxTenants   *int          `placeholder:"N" help:"The most tenants to place here."`
+}
+
+func (c *createCluster) Run(ctx context.Context, s *session) error {
+	password, err := readPassword(c.PasswordFile)
+	if err != nil {
+		return err
+	}
+	return show(ctx, s, http.MethodPost, clustersPath, service.NewCluster{
+		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, Password: password,
+		TLS: c.TLS, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants,
+	}, describeCluster)
+}
+
+type updateCluster struct {
+	Name         name     `arg:"" help:"The cluster."`
+	Addrs        []string `placeholder:"HOST:PORT" help:"One or more nodes of the same deployment."`
+	Username     *string  `placeholder:"USER" help:"A user that has +@all on every node."`
+	PasswordFile *string  `placeholder:"FILE" help:"File with that user's password, or - for standard input."`
+	TLS          *bool    `negatable:"" help:"Reach the nodes over TLS."`
+	Label        []label  `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node; these replace all labels."`
+	MaxTenants   *int     `placeholder:"N" help:"The most tenants to place here. 0 keeps new ones off."`
+}
+
+func (c *updateCluster) Run(ctx context.Context, s *session) error {
+	patch := service.ClusterPatch{Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants}
+	if c.PasswordFile != nil {
+		password, err := readPassword(*c.PasswordFile)
+		if err != nil {
+			return err
+		}
+		patch.Password = &password
+	}
+	if reflect.ValueOf(patch).IsZero() {
+		return errNoChange
+	}
+	return show(ctx, s, http.MethodPatch, c.Name.under(clustersPath), patch, describeCluster)
+}
+
+type deleteCluster struct {
+	Name name `arg:"" help:"The cluster."`
+}
+
+func (c *deleteCluster) Run(ctx context.Context, s *session) error {
+	return s.remove(ctx, c.Name.under(clustersPath), fmt.Sprintf("Deleted cluster %s.", c.Name))
+}
+
+// label is the flag ADDR,zone=Z,rack=R.
+type label service.NodeLabel
+
+func (l *label) UnmarshalText(text []byte) error {
+	parts := strings.Split(string(text), ",")
+	l.Addr = parts[0]
+	for _, part := range parts[1:] {
+		if zone, ok := strings.CutPrefix(part, "zone="); ok {
+			l.Zone = zone
+		} else if rack, ok := strings.CutPrefix(part, "rack="); ok {
+			l.Rack = rack
+		} else {
+			return fmt.Errorf("%q is neither zone=ZONE nor rack=RACK", part)
+		}
+	}
+	return nil
+}
+
+func nodeLabels(labels []label) (nodes []service.NodeLabel) {
+	for _, l := range labels {
+		nodes = append(nodes, service.NodeLabel(l))
+	}
+	return nodes
+}
+
+func describeCluster(c service.Cluster) []table {
+	nodes := table{{"NODE", "PRIMARY", "ZONE", "RACK", "PROBLEM"}}
+	for _, n := range c.Nodes {
+		nodes = append(nodes, row{n.Addr, yesNo(n.Primary), n.Zone, n.Rack, n.Problem})
+	}
+	tables := []table{{
+		{"name", c.Name},
+		{"kind", string(c.Kind)},
+		{"addrs", strings.Join(c.Addrs, ",")},
+		{"username", c.Username},
+		{"tls", yesNo(c.TLS)},
+		{"tenants", countText(c.Tenants)},
+		{"max-tenants", countText(c.MaxTenants)},
+		{"reserved", bytesText(c.ReservedBytes)},
+		{"capacity", bytesText(c.CapacityBytes)},
+		{"created", timeText(c.CreatedAt)},
+	}, nodes}
+	if len(c.Warnings) == 0 {
+		return tables
+	}
+	warnings := table{{"WARNINGS"}}
+	for _, warning := range c.Warnings {
+		warnings = append(warnings, row{warning})
+	}
+	return append(tables, warnings)
+}

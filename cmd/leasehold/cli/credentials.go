@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+type credentialsCommand struct {
+	connection
+	List   listCredentials  `cmd:"" help:"List a tenant's credentials, without their secrets."`
+	Create createCredential `cmd:"" help:"Give a tenant another credential."`
+	Revoke revokeCredential `cmd:"" help:"Remove a credential and close its connections."`
+}
+
+func credentialsPath(tenant name) string { return tenant.under(tenantsPath) + "/credentials" }
+
+type listCredentials struct {
+	Tenant name `arg:"" help:"The tenant."`
+}
+
+func (c *listCredentials) Run(ctx context.Context, s *session) error {
+	header := row{"ID", "USERNAME", "READ-ONLY", "CREATED"}
+	return list(ctx, s, credentialsPath(c.Tenant), nil, header, func(c service.Credential) row {
+		return row{c.ID, c.Username, yesNo(c.ReadOnly), timeText(c.CreatedAt)}
+	})
+}
+
+type createCredential struct {
+	Tenant   name `arg:"" help:"The tenant."`
+	ReadOnly bool `help:"Refuse writes from clients that sign in with it."`
+}
+
+func (c *createCredential) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodPost, credentialsPath(c.Tenant), service.NewCredential{ReadOnly: c.ReadOnly}, describeIssued)
+}
+
+type revokeCredential struct {
+	Tenant name `arg:"" help:"The tenant."`
+	ID     name `arg:"" help:"The credential's id, as list shows it."`
+}
+
+func (c *revokeCredential) Run(ctx context.Context, s *session) error {
+	return s.remove(ctx, c.ID.under(credentialsPath(c.Tenant)), fmt.Sprintf("Revoked credential %s of tenant %s.", c.ID, c.Tenant))
+}
+
+func describeIssued(c service.IssuedCredential) []table {
+	return []table{{
+		{"credential", c.ID},
+		{"read-only", yesNo(c.ReadOnly)},
+		{"username", c.Username},
+		{"secret", c.Secret},
+	}, sentence("Keep the secret now: it cannot be shown again.")}
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/tenantd/service"
+)
+
+// connection holds the flags that every noun has.
+type connection struct {
+	API   string `env:"LEASEHOLD_API" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where tenantd is (default: ${default})."`
+	Token string `env:"LEASEHOLD_TOKEN" placeholder:"TOKEN" help:"API token. Prefer the variable: other users can read a command line."`
+	JSON  bool   `help:"Print JSON, as the API gives it."`
+}
+
+// session is one run of a command.
+type session struct {
+	client rest.Client
+	out    io.Writer
+	json   bool
+}
+
+// AfterApply is called by kong, for the chosen noun only.
+func (c *connection) AfterApply(parsed *kong.Context) error {
+	return parsed.BindToProvider(func() (*session, error) { return c.open(parsed.Stdout) })
+}
+
+func (c *connection) open(out io.Writer) (*session, error) {
+	address, token := strings.TrimRight(strings.TrimSpace(c.API), "/"), strings.TrimSpace(c.Token)
+	base, err := url.Parse(address)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
+		return nil, errors.New("LEASEHOLD_API (or --api) must be a URL such as https://tenantd.example.com:8080")
+	}
+	if token == "" {
+		return nil, errors.New("set LEASEHOLD_TOKEN to an API token; `leasehold dev` prints one when it starts")
+	}
+	return &session{rest.Client{URL: address, Token: token}, out, c.JSON}, nil
+}
+
+// call sends body and decodes the answer. Either may be nil.
+func (s *session) call(ctx context.Context, method, path string, body, answer any) error {
+	if err := s.client.Do(ctx, method, path, body, answer); err != nil {
+		return explain(err, s.client.URL)
+	}
+	return nil
+}
+
+// show sends a request, and prints the object in its answer.
+func show[T any](ctx context.Context, s *session, method, path string, body any, describe func(T) []table) error {
+	var answer T
+	if err := s.call(ctx, method, path, body, &answer); err != nil {
+		return err
+	}
+	return s.print(answer, describe(answer)...)
+}
+
+// list prints every page of a list as one, with a row for each item.
+func list[T any](ctx context.Context, s *session, path string, filter url.Values, header row, summarize func(T) row) error {
+	query := url.Values{"limit": {strconv.Itoa(service.MaxPageSize)}}
+	maps.Copy(query, filter)
+	all, rows := service.Page[T]{Items: []T{}}, table{header}
+	for {
+		var page service.Page[T]
+		if err := s.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
+			return err
+		}
+		for _, item := range page.Items {
+			all.Items, rows = append(all.Items, item), append(rows, summarize(item))
+		}
+		if page.Next == "" {
+			return s.print(all, rows)
+		}
+		query.Set("cursor", page.Next)
+	}
+}
+
+// remove sends a DELETE whose answer has no body, and says what it did.
+func (s *session) remove(ctx context.Context, path, done string) error {
+	if err := s.call(ctx, http.MethodDelete, path, nil, nil); err != nil || s.json {
+		return err
+	}
+	return s.print(nil, sentence(done))
+}
+
+// errNoChange keeps an update without flags from looking like a success.
+var errNoChange = errors.New("nothing to change; --help lists the flags")

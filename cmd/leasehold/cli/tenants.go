@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/service"
+)
+
+const tenantsPath = "/v1/tenants"
+
+type tenantsCommand struct {
+	connection
+	List   listTenants  `cmd:"" help:"List tenants."`
+	Show   showTenant   `cmd:"" help:"Show a tenant's placement, quota and policy."`
+	Create createTenant `cmd:"" help:"Create a tenant and its first credential."`
+	Update updateTenant `cmd:"" help:"Change a tenant's quota or policy."`
+	Delete deleteTenant `cmd:"" help:"Disconnect a tenant and wipe its keys."`
+}
+
+// settingFlags have no defaults: what is not given is the server's to choose.
+type settingFlags struct {
+	Memory         *size  `group:"Quota" placeholder:"SIZE" help:"Memory to reserve, such as 256MiB."`
+	OpsPerSecond   *int64 `group:"Quota" placeholder:"N" help:"Operations a second."`
+	BytesPerSecond *size  `group:"Quota" placeholder:"SIZE" help:"Traffic a second, in plus out."`
+	Connections    *int64 `group:"Quota" placeholder:"N" help:"Client connections."`
+
+	Eviction           *snapshot.Eviction     `group:"Policy" placeholder:"lru|volatile-lru|none" help:"Which keys go at the memory quota."`
+	Timeout            *milliseconds          `group:"Policy" placeholder:"TIME" help:"Deadline for each request, such as 250ms."`
+	PartialReads       *snapshot.PartialReads `group:"Policy" placeholder:"nil|error|fail" help:"What MGET gives for keys whose node does not answer."`
+	SplitTransactions  *bool                  `group:"Policy" negatable:"" help:"Run a transaction that spans hash tags in parts."`
+	Scripts            *bool                  `group:"Policy" negatable:"" help:"Allow Lua scripts."`
+	HotKeyCache        *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys."`
+	HotKeyOpsPerSecond *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit."`
+	ReadFrom           *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads."`
+}
+
+func (f settingFlags) patch() service.TenantPatch {
+	return service.TenantPatch{
+		Quota: service.QuotaPatch{
+			MemoryBytes: (*int64)(f.Memory), OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections,
+		},
+		Policy: service.PolicyPatch{
+			Eviction: f.Eviction, TimeoutMS: (*int64)(f.Timeout), PartialReads: f.PartialReads, SplitTransactions: f.SplitTransactions,
+			Scripts: f.Scripts, HotKeyCache: f.HotKeyCache, HotKeyOpsPerSecond: f.HotKeyOpsPerSecond, ReadFrom: f.ReadFrom,
+		},
+	}
+}
+
+type listTenants struct {
+	Team string `placeholder:"TEAM" help:"List only this team's."`
+}
+
+func (c *listTenants) Run(ctx context.Context, s *session) error {
+	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS"}
+	return list(ctx, s, tenantsPath, url.Values{"team": {c.Team}}, header, func(t service.Tenant) row {
+		return row{t.Name, t.Team, string(t.Mode), string(t.State), bytesText(t.Quota.MemoryBytes), strings.Join(t.Clusters, ",")}
+	})
+}
+
+type showTenant struct {
+	Name name `arg:"" help:"The tenant."`
+}
+
+func (c *showTenant) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodGet, c.Name.under(tenantsPath), nil, describeTenant)
+}
+
+type createTenant struct {
+	Name     string        `arg:"" help:"A name for the tenant. Clients sign in with it."`
+	Team     string        `required:"" placeholder:"TEAM" help:"The team that owns it."`
+	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes (the default), or on one standalone primary."`
+	Clusters []string      `placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
+	settingFlags
+}
+
+func (c *createTenant) Run(ctx context.Context, s *session) error {
+	settings := c.patch()
+	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Quota: settings.Quota, Policy: settings.Policy}
+	return show(ctx, s, http.MethodPost, tenantsPath, request, func(t service.CreatedTenant) []table {
+		return append(describeTenant(t.Tenant), describeIssued(t.Credential)...)
+	})
+}
+
+type updateTenant struct {
+	Name name `arg:"" help:"The tenant."`
+	settingFlags
+}
+
+func (c *updateTenant) Run(ctx context.Context, s *session) error {
+	if c.settingFlags == (settingFlags{}) {
+		return errNoChange
+	}
+	return show(ctx, s, http.MethodPatch, c.Name.under(tenantsPath), c.patch(), describeTenant)
+}
+
+type deleteTenant struct {
+	Name name `arg:"" help:"The tenant."`
+	Yes  bool `help:"Confirm that its keys are to be wiped."`
+}
+
+func (c *deleteTenant) Run(ctx context.Context, s *session) error {
+	if !c.Yes {
+		return fmt.Errorf("deleting tenant %q wipes its keys for good; add --yes to go ahead", c.Name)
+	}
+	return show(ctx, s, http.MethodDelete, c.Name.under(tenantsPath), nil, func(t service.Tenant) []table {
+		if t.State == service.Deleted {
+			return []table{sentence(fmt.Sprintf("Deleted tenant %s.", t.Name))}
+		}
+		return []table{sentence(fmt.Sprintf("Tenant %s is disconnected. It stays listed until every node has been wiped.", t.Name))}
+	})
+}
+
+// describeTenant labels each setting with the name of its flag.
+func describeTenant(t service.Tenant) []table {
+	return []table{{
+		{"name", t.Name},
+		{"team", t.Team},
+		{"mode", string(t.Mode)},
+		{"state", string(t.State)},
+		{"clusters", strings.Join(t.Clusters, ",")},
+		{"created", timeText(t.CreatedAt)},
+		{"memory", bytesText(t.Quota.MemoryBytes)},
+		{"ops-per-second", countText(t.Quota.OpsPerSecond)},
+		{"bytes-per-second", bytesText(t.Quota.BytesPerSecond)},
+		{"connections", countText(t.Quota.Connections)},
+		{"eviction", string(t.Policy.Eviction)},
+		{"timeout", t.Policy.Timeout().String()},
+		{"partial-reads", string(t.Policy.PartialReads)},
+		{"split-transactions", yesNo(t.Policy.SplitTransactions)},
+		{"scripts", yesNo(t.Policy.Scripts)},
+		{"hot-key-cache", yesNo(t.Policy.HotKeyCache)},
+		{"hot-key-ops-per-second", countText(t.Policy.HotKeyOpsPerSecond)},
+		{"read-from", string(t.Policy.ReadFrom)},
+	}}
+}
