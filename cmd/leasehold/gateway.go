@@ -82,11 +82,13 @@ func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) 
 			return err
 		}
 	}
-	clients, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	addr, err := net.ResolveTCPAddr("tcp", c.Listen)
+	if err == nil {
+		config.Clients, err = net.ListenTCP("tcp", addr)
+	}
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	config.Clients = clients.(*net.TCPListener)
 	if config.HTTP, err = new(net.ListenConfig).Listen(ctx, "tcp", c.HTTPListen); err != nil {
 		return fmt.Errorf("--http-listen: %w", err)
 	}

@@ -186,9 +186,27 @@ func (s *session) send(r *request, call route.Call, tracked bool) {
 	if r.call.Waiter = r; tracked {
 		r.call.Track()
 	}
-	if call.Wait > 0 {
+	switch {
+	case call.Wait > 0:
 		s.block(&r.call)
-	} else {
+	case len(call.Wire) > hugeRequest:
+		s.sendAlone(&r.call)
+	default:
 		s.line.Send(&r.call)
 	}
+}
+
+// hugeRequest is the size above which a request gets a connection for itself.
+const hugeRequest = 8 << 20
+
+// sendAlone runs a call on a connection that it then closes. A node keeps the
+// buffer of a huge request for a while, and counts it towards the limit at which
+// it closes that connection, on which the tenant's other clients would be.
+func (s *session) sendAlone(call *route.Call) {
+	s.settle()
+	lease := new(route.Lease)
+	defer lease.Abandon()
+	call.Via = lease
+	s.line.Send(call)
+	s.line.Drain()
 }

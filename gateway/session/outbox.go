@@ -49,12 +49,14 @@ type outbox struct {
 
 // tryAdd gives a command the next place, unless there is no room for it now.
 func (o *outbox) tryAdd(size int) *request {
-	r := o.requests.Get().(*request)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.fullLocked() {
-		o.requests.Put(r)
 		return nil
+	}
+	r, reused := o.requests.Get().(*request)
+	if !reused {
+		r = new(request)
 	}
 	r.outbox, r.metrics, r.size = o, o.metrics, size
 	o.queue.Push(r)

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -38,9 +37,8 @@ func newPenalties() *penalties {
 	return &penalties{byAddr: byAddr}
 }
 
-// failed records a failure from a TCP address, and returns how long to delay its answer.
-func (p *penalties) failed(from net.Addr, now time.Time) time.Duration {
-	addr := from.(*net.TCPAddr).AddrPort().Addr()
+// failed records a failure from an address, and returns how long to delay its answer.
+func (p *penalties) failed(addr netip.Addr, now time.Time) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f, _ := p.byAddr.Get(addr)

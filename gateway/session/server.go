@@ -66,7 +66,6 @@ func NewServer(options Options) *Server {
 	for name, h := range handlers() {
 		s.handlers[s.commands.Named(name).Index] = h
 	}
-	s.requests.New = func() any { return new(request) }
 	// A random start keeps IDs apart across gateways, and below 2^53.
 	s.lastID.Store(rand.Int64N(1 << 52))
 	return s

@@ -46,7 +46,7 @@ func (s *session) signIn(user, secret []byte) (failed []byte) {
 		return resp.Errorf("ERR a transaction cannot change to another tenant or kind of credential; sign in outside it")
 	case !ok || !grant.Tenant.Clients.Join(s, grant.Credential.ID):
 		s.server.Metrics.FailedSignIns.Inc()
-		s.pause(s.server.penalties.failed(s.socket.RemoteAddr(), time.Now()))
+		s.pause(s.server.penalties.failed(s.socket.peer(), time.Now()))
 		return resp.Errorf("WRONGPASS invalid username-password pair or user is disabled.")
 	}
 	if grant.Tenant != s.grant.Tenant {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"net/netip"
 	"syscall"
 	"time"
 )
@@ -37,6 +38,12 @@ func newSocket(tcp *net.TCPConn, config *tls.Config) *socket {
 		return true
 	}
 	return s
+}
+
+// peer returns the client's address.
+func (s *socket) peer() netip.Addr {
+	addr, _ := s.tcp.RemoteAddr().(*net.TCPAddr)
+	return addr.AddrPort().Addr()
 }
 
 // tryWrite writes what the kernel takes at once, and returns how much that was.

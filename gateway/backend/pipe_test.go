@@ -1,0 +1,74 @@
+package backend
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+func TestMain(m *testing.M) { devtest.Main(m) }
+
+type outcome struct {
+	reply string
+	why   Failure
+}
+
+type outcomes chan outcome
+
+func (o outcomes) Received(reply, _ []byte, _ *Batch) { o <- outcome{reply: string(reply)} }
+func (o outcomes) Failed(why Failure, _ *Batch)       { o <- outcome{why: why} }
+
+func run(pipe *Pipe, timeout time.Duration, words ...string) outcome {
+	result := make(outcomes, 1)
+	pipe.Send(&Job{Wire: resp.AppendCommand(nil, words...), Deadline: time.Now().Add(timeout), Receiver: result})
+	pipe.Flush()
+	return <-result
+}
+
+func linkTo(t *testing.T, addr string, profile Profile) *Link {
+	cluster := NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: []string{addr}}, nil, slog.New(slog.DiscardHandler))
+	t.Cleanup(cluster.Close)
+	profile.Version, profile.MaxReply = resp.V2, 1<<10
+	link := NewLink(cluster, profile)
+	t.Cleanup(link.Close)
+	return link
+}
+
+// The node's default user is open, so anything sent behind a refused AUTH or
+// SELECT would run, in database 0.
+func TestNothingIsSentBehindARefusedHandshake(t *testing.T) {
+	node := devtest.PlainValkey(t)
+	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", "pinned", "on", ">right", "~*", "+@all", "db=0,5").Error())
+	for _, profile := range []Profile{
+		{User: snapshot.User{Name: "pinned", Password: "wrong"}, Database: 5},
+		{User: snapshot.User{Name: "pinned", Password: "right"}, Database: 6},
+	} {
+		if got := run(linkTo(t, node.Addr, profile).Shared(node.Addr), time.Minute, "SET", "k", "v"); got != (outcome{why: Unreachable}) {
+			t.Errorf("database %d: got %+v", profile.Database, got)
+		}
+	}
+	if info, err := node.Do(t.Context(), "INFO", "keyspace").ToString(); err != nil || strings.Contains(info, "keys=") {
+		t.Errorf("the command ran: %s %v", info, err)
+	}
+}
+
+func TestLateAndOversizedRepliesReachNobodyElse(t *testing.T) {
+	node := devtest.PlainValkey(t)
+	pipe := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}}).Shared(node.Addr)
+	want := func(want outcome, timeout time.Duration, words ...string) {
+		t.Helper()
+		if got := run(pipe, timeout, words...); got != want {
+			t.Fatalf("%s: got %+v, want %+v", words[0], got, want)
+		}
+	}
+	want(outcome{why: TooLarge}, time.Minute, "ECHO", strings.Repeat("v", 1<<20))
+	want(outcome{reply: "+PONG\r\n"}, time.Minute, "PING")
+	want(outcome{why: NoReply}, 500*time.Millisecond, "BLPOP", "queue", "0")
+	devtest.Check(t, node.Do(t.Context(), "RPUSH", "queue", "late").Error())
+	want(outcome{reply: ":0\r\n"}, time.Minute, "LLEN", "queue")
+}
