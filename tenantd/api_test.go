@@ -25,14 +25,15 @@ func hides(t *testing.T, text string, secrets ...string) {
 	}
 }
 
-// problem sends a request as it is, and checks that the answer is a problem
-// with the given status.
+// problem sends a request as `curl -d` does, and checks that the answer is a
+// problem with the given status.
 func (d *daemon) problem(route, token, body string, status int) string {
 	d.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(d.t.Context(), method, d.URL+path, strings.NewReader(body))
 	devtest.Check(d.t, err)
 	request.Close = true
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := http.DefaultClient.Do(request)
 	devtest.Check(d.t, err)

@@ -146,6 +146,8 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	graceCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	_ = server.Shutdown(graceCtx) // Close ends whatever outlasts the grace
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve HTTP: %w", err)
+	}
 	return nil
 }

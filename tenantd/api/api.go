@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -52,7 +53,7 @@ type server struct {
 // New returns the handler for every route.
 func New(config Config) http.Handler {
 	router := chi.NewRouter()
-	router.Use(middleware.SetHeader("Cache-Control", "no-store"), middleware.SetHeader("X-Content-Type-Options", "nosniff"))
+	router.Use(middleware.SetHeader("Cache-Control", "no-store"), middleware.SetHeader("X-Content-Type-Options", "nosniff"), assumeJSON)
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
 		writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
 	})
@@ -80,6 +81,18 @@ func New(config Config) http.Handler {
 	router.Get("/healthz", serveOK)
 	router.Get("/readyz", s.serveReady)
 	return router
+}
+
+// assumeJSON lets `curl -d` work, which calls every body a form. No page on
+// another site can use that, since REST takes a header and never a cookie.
+func assumeJSON(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/v1/") && r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
+			r = r.Clone(r.Context())
+			r.Header.Set("Content-Type", "application/json")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func restConfig() huma.Config {

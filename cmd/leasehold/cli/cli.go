@@ -7,8 +7,8 @@ package cli
 // Commands are the nouns, to be embedded in the program's kong grammar. Each
 // embeds connection, which gives its verbs a *session.
 type Commands struct {
-	Clusters    clustersCommand    `cmd:"" group:"Management" aliases:"cluster" help:"Register and inspect Valkey deployments."`
-	Teams       teamsCommand       `cmd:"" group:"Management" aliases:"team" help:"Manage teams and their budgets."`
-	Tenants     tenantsCommand     `cmd:"" group:"Management" aliases:"tenant" help:"Manage tenants, their quotas and their policies."`
-	Credentials credentialsCommand `cmd:"" group:"Management" aliases:"credential" help:"Issue and revoke a tenant's credentials."`
+	Clusters    clustersCommand    `cmd:"" group:"Management" help:"Register and inspect Valkey deployments."`
+	Teams       teamsCommand       `cmd:"" group:"Management" help:"Manage teams and their budgets."`
+	Tenants     tenantsCommand     `cmd:"" group:"Management" help:"Manage tenants, their quotas and their policies."`
+	Credentials credentialsCommand `cmd:"" group:"Management" help:"Issue and revoke a tenant's credentials."`
 }

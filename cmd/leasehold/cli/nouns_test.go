@@ -29,7 +29,7 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 		"NAME  TEAM  MODE     STATE   MEMORY  CLUSTERS\n"+
 		"cart  shop  sharded  active  1.5GiB  alpha,beta\n")
 	sh.fails("tenants delete cart", "--yes")
-	sh.prints("tenant show cart", "state active\n")
+	sh.prints("tenants show cart", "state active\n")
 	sh.prints("tenants delete cart --yes", "Deleted tenant cart.")
 	sh.fails("tenants show cart", `there is no tenant named "cart"`)
 	equal(t, "an empty list", sh.prints("tenants list --team shop --json"), "{\n  \"items\": [],\n  \"next\": \"\"\n}\n")
