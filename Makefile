@@ -8,7 +8,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 CACHE := $(or $(LEASEHOLD_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/leasehold)
 GOLANGCI_LINT := $(abspath $(CACHE))/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build run test tools lint bench
+.PHONY: build run test test-clients tools lint bench
 
 build:
 	go build -o bin/leasehold ./cmd/leasehold
@@ -20,14 +20,18 @@ run: tools build
 test: tools
 	go test -race -count=1 $(TEST_FLAGS) $(PACKAGES)
 
+# Apart from `test`, because it needs Node.js and installs packages from conda-forge and npm.
+test-clients: tools
+	go test -race -count=1 -tags clients -run '^TestProgram' $(TEST_FLAGS) ./internal/e2e/clients
+
 tools:
 	@go run ./internal/devstack/tools/install
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u); \
 	if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	go vet $(PACKAGES)
-	$(GOLANGCI_LINT) run $(PACKAGES)
+	go vet -tags clients $(PACKAGES)
+	$(GOLANGCI_LINT) run --build-tags clients $(PACKAGES)
 
 bench: tools build
 	go run ./internal/bench --binary bin/leasehold $(BENCH_FLAGS)

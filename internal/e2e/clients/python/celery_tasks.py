@@ -1,0 +1,80 @@
+"""Celery with one tenant as broker and result backend, and a real worker process."""
+
+import pathlib
+import re
+import subprocess
+import sys
+import tempfile
+
+import celery
+
+from celery_app import add, app, divide, succeed_on_retry, total
+from harness import PATIENCE, equal, eventually, raises, run
+
+WORKER = "worker@test"
+
+
+def tasks_return_results():
+    results = [add.delay(i, i) for i in range(20)]
+    equal([result.get(PATIENCE) for result in results], [2 * i for i in range(20)])
+
+
+def failure_reaches_the_caller():
+    with raises(ZeroDivisionError):
+        divide.delay(1, 0).get(PATIENCE)
+
+
+def task_is_retried_after_a_countdown():
+    equal(succeed_on_retry.delay().get(PATIENCE), 1)
+
+
+def chain_group_and_chord_complete():
+    equal((add.s(1, 2) | add.s(3))().get(PATIENCE), 6)
+    equal(celery.group(add.s(i, 1) for i in range(5))().get(PATIENCE), [1, 2, 3, 4, 5])
+    equal(celery.chord(add.s(i, 1) for i in range(5))(total.s()).get(PATIENCE), 15)
+
+
+def worker_answers_a_control_ping():
+    # A broadcast is lost on a worker that has not subscribed yet.
+    eventually(lambda: app.control.ping([WORKER]), [{WORKER: {"ok": "pong"}}])
+
+
+def worker_shuts_down_on_request_having_met_no_trouble():
+    app.control.shutdown([WORKER])
+    equal(worker.wait(PATIENCE), 0)
+    # A worker hides a broken connection by reconnecting, so its log is the only witness.
+    log.seek(0)
+    complaints = re.findall(r": (?:WARNING|ERROR|CRITICAL)/.*", log.read())
+    equal([line for line in complaints if not re.search("ZeroDivisionError|Got shutdown from remote", line)], [])
+
+
+with tempfile.TemporaryFile("a+") as log:
+    worker = subprocess.Popen(
+        [sys.executable, "-m", "celery", "--app", "celery_app", "worker", "--concurrency", "2", "--hostname", WORKER],
+        cwd=pathlib.Path(__file__).parent,
+        stdout=log,
+        stderr=log,
+    )
+    try:
+        run(
+            f"Celery {celery.__version__}",
+            [
+                tasks_return_results,
+                failure_reaches_the_caller,
+                task_is_retried_after_a_countdown,
+                chain_group_and_chord_complete,
+                worker_answers_a_control_ping,
+                worker_shuts_down_on_request_having_met_no_trouble,
+            ],
+        )
+    except BaseException:
+        log.seek(0)
+        print("the worker's log:", log.read(), sep="\n", file=sys.stderr)
+        raise
+    finally:
+        # SIGTERM first, so that the worker takes its pool with it.
+        worker.terminate()
+        try:
+            worker.wait(10)
+        finally:
+            worker.kill()
