@@ -106,24 +106,23 @@ func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ 
 		}
 	}()
 
-	fresh := conn == nil || conn.pipe.Addr() != node
-	if fresh {
-		conn.close() // first, or a message could come twice
-		if node == "" {
-			return nil, route.Unmapped()
+	if conn != nil && conn.pipe.Addr() == node {
+		if len(commands) == 0 || conn.run(ctx, commands, a.hub.timeout()) == nil {
+			return conn, nil
 		}
-		conn = &connection{audience: a.audience, lost: make(chan struct{})}
-		conn.pipe, commands = a.link.Listen(node, conn), a.audience.subscriptions()
-	} else if len(commands) == 0 {
-		return conn, nil
+		// It may have broken just now, and subscribing is safe to repeat.
 	}
-	if failed = conn.run(ctx, commands, a.hub.timeout()); failed != nil {
+	conn.close() // first, or a message could come twice
+	if node == "" {
+		return nil, route.Unmapped()
+	}
+	conn = &connection{audience: a.audience, lost: make(chan struct{})}
+	conn.pipe = a.link.Listen(node, conn)
+	if failed = conn.run(ctx, a.audience.subscriptions(), a.hub.timeout()); failed != nil {
 		conn.close()
 		return nil, failed
 	}
-	if fresh {
-		a.audience.tuned()
-	}
+	a.audience.tuned()
 	return conn, nil
 }
 

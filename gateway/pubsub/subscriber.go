@@ -12,6 +12,14 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
+const (
+	// maxNameBytes bounds one client's subscriptions, which the gateway and a node
+	// of each cluster hold. It leaves room for 150,000 of common length.
+	maxNameBytes = 16 << 20
+	// nameOverhead is about what a subscription costs beyond its name.
+	nameOverhead = 64
+)
+
 // Sink takes a client's messages.
 type Sink interface {
 	// Push must not block. The bytes are valid only during the call.
@@ -24,7 +32,8 @@ type Subscriber struct {
 	hub  *Hub
 	sink Sink
 	// antennas has an entry for each cluster, which is nil until it is needed.
-	antennas []*antenna
+	antennas  []*antenna
+	nameBytes int
 
 	// mu is held while a message is passed on, so none follows the end of its
 	// subscription. The user's goroutine alone writes what it guards.
@@ -66,12 +75,16 @@ func (s *Subscriber) Active() bool {
 // error and changes nothing. Messages can reach the sink before it returns. It
 // fails only for the home cluster: the others join when they can.
 func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
+	if !s.hasRoom(kind, names) {
+		return resp.Errorf("ERR one connection's subscriptions can take at most %d bytes; use a pattern, or another connection", maxNameBytes)
+	}
 	var reply []byte
 	var added []string
 	s.mu.Lock()
 	for _, name := range names {
 		if _, had := s.names[kind][string(name)]; !had {
 			s.names[kind][string(name)] = struct{}{}
+			s.nameBytes += nameOverhead + len(name)
 			added = append(added, string(name))
 		}
 		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
@@ -98,6 +111,16 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	return reply
 }
 
+func (s *Subscriber) hasRoom(kind Kind, names [][]byte) bool {
+	total := s.nameBytes
+	for _, name := range names {
+		if _, had := s.names[kind][string(name)]; !had {
+			total += nameOverhead + len(name)
+		}
+	}
+	return total <= maxNameBytes
+}
+
 // Unsubscribe ends the named subscriptions, or all of the kind, and returns the
 // confirmations.
 func (s *Subscriber) Unsubscribe(kind Kind, names [][]byte) []byte {
@@ -119,7 +142,10 @@ func (s *Subscriber) Unsubscribe(kind Kind, names [][]byte) []byte {
 func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (reply []byte) {
 	s.mu.Lock()
 	for _, name := range names {
-		delete(s.names[kind], name)
+		if _, had := s.names[kind][name]; had {
+			delete(s.names[kind], name)
+			s.nameBytes -= nameOverhead + len(name)
+		}
 		reply = s.confirm(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
 	}
 	s.mu.Unlock()
@@ -144,6 +170,7 @@ func (s *Subscriber) Close() {
 	for _, names := range s.names {
 		clear(names)
 	}
+	s.nameBytes = 0
 	s.mu.Unlock()
 	for _, antenna := range s.antennas {
 		if antenna != nil {

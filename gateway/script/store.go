@@ -75,9 +75,15 @@ func (s *Store) Admit(source []byte, node route.Target) (*Script, []byte) {
 	if failed != nil {
 		return nil, failed
 	}
+	s.Keep(script)
+	return script, nil
+}
+
+// Keep stores a script that EVAL brought, until another needs its room.
+func (s *Store) Keep(script *Script) {
 	era := s.watch()
-	s.ledger.PutScript(script.SHA, source, false, s.limits.ScriptLimits)
-	return s.remember(script, era), nil
+	s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits)
+	s.remember(script, era)
 }
 
 // Load returns the reply to SCRIPT LOAD.

@@ -1,41 +1,68 @@
 -- The wrapper is put on the script's first line, so that line numbers stay
 -- right: it must hold no comment that shares a line with code.
 --
--- It is a courtesy, not the boundary. A script can reach the real API through
--- _G, and can then do only what the tenant's ACL user can.
-local redis = (function(real, prefix)
+-- It hides the real API, whose errors name the backend user and whose SELECT
+-- tells the database's number, by shadowing every global that leads there. It
+-- is not the boundary: the real API can do only what the tenant's ACL user can.
+local _G, redis, server, loadstring, load = (function(globals, real, compile, prefix)
   local type, lower, select = type, string.lower, select
-  local function send(...)
+  local function scoped(call, ...)
     local name, first = ...
     name = type(name) == 'string' and #name > 5 and #name < 9 and lower(name)
     local kind = name == 'publish' and '$CHANNELS' or name == 'spublish' and '$SHARD_CHANNELS'
-    local reply
-    if kind and (type(first) == 'string' or type(first) == 'number') then
-      reply = real.pcall('publish', prefix .. kind .. first, select(3, ...))
-    elseif name == 'select' then
-      reply = tonumber(first) == 0 and {ok = 'OK'} or {err = 'ERR DB index is out of range'}
-    else
-      reply = real.pcall(...)
+    if not (kind or name == 'select') or type(first) ~= 'string' and type(first) ~= 'number' then
+      return call(...)
+    elseif kind then
+      return call('publish', prefix .. kind .. first, select(3, ...))
+    elseif select('#', ...) > 2 then
+      return call(...)
+    elseif call ~= real.pcall then
+      return true
+    elseif first .. '' == '0' then
+      return {ok = 'OK'}
+    elseif string.match(first, '^-?[1-9]%d*$') then
+      return {err = 'ERR DB index is out of range'}
     end
+    return {err = 'ERR value is not an integer or out of range'}
+  end
+  local function send(...)
+    local reply = scoped(real.pcall, ...)
     if type(reply) == 'table' and reply.err then
-      reply.err = string.gsub(reply.err, 'User %S+ has', 'This user has')
+      reply.err = string.gsub(reply.err, 'User %S+ has no', 'This user has no')
       return reply, true
     end
     return reply
   end
   local function nothing() end
-  return setmetatable({
+  local api = setmetatable({
     call = function(...)
       local reply, failed = send(...)
       if failed then error(reply) end
       return reply
     end,
     pcall = function(...) return (send(...)) end,
+    acl_check_cmd = function(...) return scoped(real.acl_check_cmd, ...) end,
     log = nothing,
     set_repl = nothing
-  }, {__index = real})
-end)(redis, '$PREFIX')
-local server = redis
+  }, {__index = real, __metatable = false})
+  local G, loadstring, load = setmetatable({redis = api, server = api}, {__index = globals, __metatable = false})
+  -- Code that compiles on its own cannot break out of the function put around it.
+  function loadstring(code, name)
+    local compiled, why = compile(code, name)
+    if not compiled then return nil, why end
+    return compile('local _G, redis, server, loadstring, load = ... return function(...) ' .. code .. '\nend', name or code)(G, api, api, loadstring, load)
+  end
+  function load(read, name)
+    local pieces = {}
+    for piece in read do
+      if piece == '' then break end
+      pieces[#pieces + 1] = piece
+    end
+    return loadstring(table.concat(pieces), name or '=(load)')
+  end
+  G._G, G.loadstring, G.load = G, loadstring, load
+  return G, api, api, loadstring, load
+end)(_G, redis, loadstring, '$PREFIX')
 -- The script is an argument, so none of the locals below are in its scope.
 return (function(script)
   local type, rawget, pcall, error, match = type, rawget, pcall, error, string.match

@@ -12,6 +12,7 @@ import (
 // returns when the call is answered or the client has gone.
 func (s *session) block(call *route.Call) {
 	s.settle() // earlier commands are on another connection
+	invalidation := s.cancelRead(call.Wire)
 	lease := new(route.Lease)
 	call.Via = lease
 	s.line.Send(call)
@@ -27,6 +28,9 @@ func (s *session) block(call *route.Call) {
 		}
 	}()
 	s.line.Drain()
+	if invalidation != nil {
+		s.outbox.Push(invalidation, nil)
+	}
 	// A failure here means that the socket is closed, which also ends the read.
 	_ = s.socket.SetReadDeadline(time.Unix(0, 1))
 	<-watched

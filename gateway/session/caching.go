@@ -40,6 +40,19 @@ func (s *session) noteRead(r *request, keys [][]byte) {
 	s.caching.reads.Note(keys)
 }
 
+// cancelRead returns the push that must follow the reply to the present command,
+// which no node will track, or nil if the client would not cache that reply.
+func (s *session) cancelRead(wire []byte) []byte {
+	if !s.last.Reads || !s.caching.wanted() {
+		return nil
+	}
+	keys := s.last.AppendKeys(nil, resp.Texts(wire))
+	if len(keys) == 0 {
+		return nil
+	}
+	return tracking.Invalidate(keys...)
+}
+
 // forgetReads stops invalidations for what the client has read. If it is still
 // tracking, it is told to drop all of that.
 func (s *session) forgetReads() {

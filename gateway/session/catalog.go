@@ -58,6 +58,9 @@ func appendCommandInfo(out []byte, v resp.Version, spec *command.Spec) []byte {
 		out = appendKeySpec(out, v, keySpec)
 	}
 	subcommands := offered(spec.Subcommands)
+	if len(subcommands) == 0 {
+		return v.AppendSet(out, 0) // as Valkey does
+	}
 	out = resp.AppendArray(out, len(subcommands))
 	for _, sub := range subcommands {
 		out = appendCommandInfo(out, v, sub)
@@ -81,7 +84,12 @@ func appendKeySpec(out []byte, v resp.Version, k command.KeySpec) []byte {
 	}
 	integer := func(name string, n int) { out = resp.AppendInt(resp.AppendBulk(out, name), n) }
 
-	out = appendStatuses(resp.AppendBulk(v.AppendMap(out, 3), "flags"), v, k.Flags)
+	if k.Notes == "" {
+		out = v.AppendMap(out, 3)
+	} else {
+		out = resp.AppendBulks(v.AppendMap(out, 4), "notes", k.Notes)
+	}
+	out = appendStatuses(resp.AppendBulk(out, "flags"), v, k.Flags)
 	switch {
 	case k.Keyword != "":
 		search("begin_search", "keyword", 2)

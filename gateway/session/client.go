@@ -120,7 +120,7 @@ type clientFilter func(tenant.ClientInfo) bool
 
 func (s *session) clientFilters(args [][]byte) (filters []clientFilter, failed []byte) {
 	for len(args) >= 2 {
-		option, value := strings.ToLower(string(clip(args[0]))), args[1]
+		option, value, fromValue := strings.ToLower(string(clip(args[0]))), args[1], args[1:]
 		args = args[2:]
 		switch {
 		case option == "name":
@@ -136,13 +136,13 @@ func (s *session) clientFilters(args [][]byte) (filters []clientFilter, failed [
 			filters = append(filters, func(i tenant.ClientInfo) bool { return clientType(i) == kind })
 		case option == "id":
 			ids := make(map[int64]bool)
-			id, ok := resp.ParseInt(value)
-			if !ok {
-				return nil, resp.Errorf("ERR Invalid client ID")
-			}
-			for ids[id] = true; len(args) > 0; args = args[1:] {
-				if id, ok = resp.ParseInt(args[0]); !ok {
+			for args = fromValue; len(args) > 0; args = args[1:] {
+				id, ok := resp.ParseInt(args[0])
+				if !ok {
 					break
+				}
+				if id < 1 {
+					return nil, resp.Errorf("ERR client-id should be greater than 0")
 				}
 				ids[id] = true
 			}

@@ -5,6 +5,7 @@ import (
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/command"
 )
 
@@ -20,18 +21,45 @@ type plan struct {
 	tracked bool
 	// apart says that the commands are not all in one place.
 	apart bool
+	// scripts is nil until a command needs it.
+	scripts *script.Draft
+	// bytes counts what nodes will be sent, which scripts can make far more than
+	// the client sent.
+	bytes int
 }
+
+func (p *plan) lastStage() *stage { return p.stages[len(p.stages)-1] }
 
 type stage struct {
 	tx    *route.Transaction
 	steps int
 	// after holds what the gateway answers itself.
 	after []deferred
+	// carried holds scripts that the stage has sent whole, so that a node knows them.
+	carried map[carriedScript]bool
 }
 
 type deferred struct {
 	position int // among the stage's replies
-	answer   func() []byte
+	// answer returns the reply, or nil to keep the node's.
+	answer func() []byte
+}
+
+// later has the gateway answer the present command once the stage has run.
+func (st *stage) later(answer func() []byte) {
+	st.tx.AddReply(resp.OK()) // holds the place
+	st.after = append(st.after, deferred{st.steps, answer})
+}
+
+// fail has an error be the present command's reply. It returns one that should
+// instead keep the whole transaction from running: one that is no fault of the
+// command's, or that Valkey would not find.
+func (st *stage) fail(failure []byte) (failed []byte) {
+	if code := string(resp.ErrorCode(failure)); code != "ERR" && code != "NOSCRIPT" {
+		return failure
+	}
+	st.tx.AddReply(failure)
+	return nil
 }
 
 func (s *session) exec(r *request, _ [][]byte) {
@@ -96,35 +124,28 @@ func (s *session) addStage(p *plan) *stage {
 
 // addToPlan adds a command, or returns the error that keeps all from running.
 func (s *session) addToPlan(p *plan, c queuedCommand) (failed []byte) {
-	st, h, sharded := p.stages[len(p.stages)-1], s.handler(c.spec), s.line.Map().Sharded()
-	later := func(answer func() []byte) {
-		st.tx.AddReply(resp.OK()) // holds the place
-		st.after = append(st.after, deferred{st.steps, answer})
-	}
+	st, h, sharded := p.lastStage(), s.handler(c.spec), s.line.Map().Sharded()
 	defer func() { st.steps++ }()
 
 	switch {
+	case h.plan != nil:
+		return h.plan(s, p, c)
 	case h.wholeKeyspace && sharded:
-		later(func() []byte { return h.answer(s, c.Args) })
+		st.later(func() []byte { return h.answer(s, c.Args) })
 		p.apart = true
 		s.addStage(p)
 	case h.publishes != "" && sharded: // on the node that counts the subscribers
-		later(func() []byte { return s.line.Do(s.publishCall(h.publishes, c.Args))[0] })
+		st.later(func() []byte { return s.line.Do(s.publishCall(h.publishes, c.Args))[0] })
 	case h.publishes != "":
 		st.tx.AddKeyless(s.publishCall(h.publishes, c.Args).Wire, true)
 	case h.rewrite != nil:
 		cmd, failed := h.rewrite(s, c.spec, c.Request)
-		if failed == nil {
-			return s.addToStage(p, st, c, cmd)
+		if failed != nil {
+			return st.fail(failed)
 		}
-		if code := string(resp.ErrorCode(failed)); code != "ERR" && code != "NOSCRIPT" {
-			return failed // no fault of the command's, or one that Valkey would not find
-		}
-		st.tx.AddReply(failed)
-	case h.early:
-		st.tx.AddReply(h.answer(s, c.Args))
+		return s.addToStage(p, st, c, cmd)
 	case h.answer != nil && !h.wholeKeyspace:
-		later(func() []byte { return h.answer(s, c.Args) })
+		st.later(func() []byte { return h.answer(s, c.Args) })
 	default:
 		cmd := rewritten{wire: c.Wire, keys: c.spec.AppendKeys(nil, c.Args), reads: c.spec.Reads, writes: c.spec.Writes}
 		return s.addToStage(p, st, c, cmd)
@@ -133,6 +154,10 @@ func (s *session) addToPlan(p *plan, c queuedCommand) (failed []byte) {
 }
 
 func (s *session) addToStage(p *plan, st *stage, c queuedCommand, cmd rewritten) (failed []byte) {
+	limit := s.server.Limits.Request.RequestBytes
+	if p.bytes += len(cmd.wire); p.bytes > limit {
+		return route.Aborted(resp.Errorf("ERR with its scripts the transaction is larger than the limit of %d bytes; split it", limit))
+	}
 	if cmd.reads && p.tracked {
 		p.reads = append(p.reads, cmd.keys...)
 	}
@@ -156,6 +181,7 @@ func (s *session) addToStage(p *plan, st *stage, c queuedCommand, cmd rewritten)
 // runStages runs a plan step by step, and returns EXEC's reply.
 func (s *session) runStages(r *request, p *plan) []byte {
 	var replies [][]byte
+	held := 0
 	for i, st := range p.stages {
 		reply := s.runOnNodes(r, st.tx)
 		elements := resp.Elements(reply)
@@ -167,9 +193,18 @@ func (s *session) runStages(r *request, p *plan) []byte {
 		}
 		for _, d := range st.after {
 			s.outbox.holdPushes(r)
-			elements[d.position] = d.answer()
+			if answer := d.answer(); answer != nil {
+				if held += len(answer); held <= s.server.Limits.ReplyBytes {
+					elements[d.position] = answer
+				}
+			}
 		}
-		replies = append(replies, elements...)
+		if held += len(reply); held <= s.server.Limits.ReplyBytes {
+			replies = append(replies, elements...)
+		}
+	}
+	if held > s.server.Limits.ReplyBytes {
+		return route.TooLarge()
 	}
 	return resp.Array(replies)
 }

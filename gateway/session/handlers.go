@@ -20,6 +20,9 @@ type handler struct {
 	start func(s *session, r *request, args [][]byte)
 	// publishes is the kind of channel that the command publishes on, or empty.
 	publishes pubsub.Kind
+	// plan, if not nil, adds the command to a transaction, or returns the error
+	// that keeps all of it from running.
+	plan func(s *session, p *plan, c queuedCommand) (failed []byte)
 
 	// wholeKeyspace marks a command on all keys. On the one node of a tenant in
 	// mode single, a transaction runs it as it is, or by rewrite.
@@ -31,8 +34,6 @@ type handler struct {
 	// scripted says that rewrite gives a script of ours. Where the tenant's
 	// scripts are off, only the housekeeping user can run it.
 	scripted bool
-	// early commands run before their transaction, whose scripts may need them.
-	early bool
 	// whileSubscribed commands are open to a RESP2 subscriber.
 	whileSubscribed bool
 	// opensPushes says that pushes must follow the command's reply.
@@ -145,11 +146,11 @@ func handlers() map[string]handler {
 	answer("watch", (*session).watchKeys)
 	answer("unwatch", (*session).unwatch)
 
-	set("eval eval_ro evalsha evalsha_ro", handler{rewrite: (*session).evaluate})
-	set("script|load", handler{answer: (*session).scriptLoad, early: true})
-	set("script|exists", handler{answer: (*session).scriptExists, early: true})
-	set("script|flush", handler{answer: (*session).scriptFlush, early: true})
-	set("script|show", handler{answer: (*session).scriptShow, early: true})
+	set("eval eval_ro evalsha evalsha_ro", handler{rewrite: (*session).evaluate, plan: (*session).planEvaluation})
+	set("script|load", handler{answer: (*session).scriptLoad, plan: (*session).planScriptLoad})
+	set("script|flush", handler{answer: (*session).scriptFlush, plan: (*session).planScriptFlush})
+	answer("script|exists", (*session).scriptExists)
+	answer("script|show", (*session).scriptShow)
 
 	for prefix, kind := range map[string]pubsub.Kind{"": pubsub.Channels, "p": pubsub.Patterns, "s": pubsub.ShardChannels} {
 		set(prefix+"subscribe", handler{answer: subscribe(kind), whileSubscribed: true, opensPushes: true})

@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,7 +94,8 @@ func (s *session) infoSection(section string) []field {
 
 func (s *session) configGet(args [][]byte) []byte {
 	config, limits := s.grant.Tenant.Config(), s.server.Limits
-	parameters := slices.DeleteFunc([]field{
+	var found []string
+	for _, f := range []field{
 		{"cluster-enabled", "no"},
 		{"databases", "1"},
 		number("maxclients", config.Quota.Connections),
@@ -107,18 +107,16 @@ func (s *session) configGet(args [][]byte) []byte {
 		// A tenant is a cache, whatever its nodes do for themselves.
 		{"appendonly", "no"},
 		{"save", ""},
-	}, func(f field) bool {
-		return !slices.ContainsFunc(args[2:], func(pattern []byte) bool { return matches(pattern, f.name) })
-	})
-	out := s.version.AppendMap(nil, len(parameters))
-	for _, f := range parameters {
-		out = resp.AppendBulks(out, f.name, f.value)
+	} {
+		i := slices.IndexFunc(args[2:], func(pattern []byte) bool { return matches(pattern, f.name) })
+		if i < 0 {
+			continue
+		}
+		// A client that gives a whole name looks for it in the reply as it gave it.
+		if command.Is(args[2+i], f.name) {
+			f.name = string(args[2+i])
+		}
+		found = append(found, f.name, f.value)
 	}
-	return out
-}
-
-// matches reports whether a name in lower case fits a glob in any case.
-func matches(pattern []byte, name string) bool {
-	ok, err := path.Match(strings.ToLower(string(clip(pattern))), name)
-	return ok && err == nil
+	return resp.AppendBulks(s.version.AppendMap(nil, len(found)/2), found...)
 }

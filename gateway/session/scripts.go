@@ -23,12 +23,14 @@ func hashOf(arg []byte) string {
 	return string(bytes.ToLower(arg))
 }
 
-// evaluate rewrites EVAL, EVALSHA and their read-only forms.
-func (s *session) evaluate(spec *command.Spec, req resp.Request) (rewritten, []byte) {
-	args, byHash := req.Args, strings.HasPrefix(spec.Name, "evalsha")
+func namesHash(spec *command.Spec) bool { return strings.HasPrefix(spec.Name, "evalsha") }
+
+// evaluation checks the arguments of EVAL, EVALSHA or a read-only form, and
+// returns the command that will run it, less its wire.
+func evaluation(spec *command.Spec, args [][]byte) (rewritten, []byte) {
 	count, ok := resp.ParseInt(args[2])
 	switch {
-	case byHash && hashOf(args[1]) == "":
+	case namesHash(spec) && hashOf(args[1]) == "":
 		return rewritten{}, noScript()
 	case !ok:
 		return rewritten{}, resp.NotAnInteger()
@@ -45,14 +47,23 @@ func (s *session) evaluate(spec *command.Spec, req resp.Request) (rewritten, []b
 			cmd.keys = args[3+i:][:1]
 		}
 	}
-	found, failed := s.findScript(args[1], byHash, cmd.keys)
+	return cmd, nil
+}
+
+// evaluate rewrites an evaluation outside a transaction.
+func (s *session) evaluate(spec *command.Spec, req resp.Request) (rewritten, []byte) {
+	cmd, failed := evaluation(spec, req.Args)
+	if failed != nil {
+		return rewritten{}, failed
+	}
+	found, failed := s.findScript(req.Args[1], namesHash(spec), cmd.keys)
 	if failed != nil {
 		return rewritten{}, failed
 	}
 	// A node may not have the script, so commands behind a call by hash must
-	// wait for its answer, and a transaction cannot try again at all.
-	run := found.Invoke(spec.Reads, args[2:])
-	if s.executing || found.Small() && s.reader.Buffered() > 0 {
+	// wait for its answer.
+	run := found.Invoke(spec.Reads, req.Args[2:])
+	if found.Small() && s.reader.Buffered() > 0 {
 		cmd.wire = run.Whole()
 	} else {
 		cmd.wire, cmd.fallback = run.ByHash(), run.Whole

@@ -19,6 +19,9 @@ const (
 	announceDelay = 500 * time.Millisecond
 	announceEvery = 10 * time.Second
 	announceTTL   = 3 * announceEvery
+	// farewellWait is how long closing waits for the ledger to drop the list.
+	// Tenants close one after another, and the ledger may be away.
+	farewellWait = 100 * time.Millisecond
 )
 
 // Dismissal is why a tenant ends a client's connection.
@@ -75,6 +78,7 @@ type Clients struct {
 	closed   bool
 	timer    *time.Timer
 	changed  bool // the timer is set for announceDelay
+	listed   bool // the ledger may hold a list from this gateway
 }
 
 func newClients(gateway string, book *ledger.Ledger, gauge prometheus.Gauge, admitted []snapshot.Credential) *Clients {
@@ -181,25 +185,45 @@ func (c *Clients) announce() {
 	c.announcing.Lock()
 	defer c.announcing.Unlock()
 	c.mu.Lock()
-	if c.changed = false; len(c.members) > 0 && !c.closed {
+	c.changed, c.listed = false, true
+	present := len(c.members) > 0 && !c.closed
+	if present {
 		c.timer.Reset(announceEvery)
 	}
 	c.mu.Unlock()
 
-	if infos := c.local(); len(infos) == 0 {
-		c.ledger.DropClients(c.gateway)
-	} else if description, err := json.Marshal(infos); err == nil {
+	if !present {
+		failed := c.ledger.DropClients(c.gateway)
+		c.mu.Lock()
+		c.listed = failed != nil
+		c.mu.Unlock()
+	} else if description, err := json.Marshal(c.local()); err == nil {
 		c.ledger.PutClients(c.gateway, description, announceTTL)
 	}
 }
 
-// close dismisses every client and admits no more.
+// close dismisses every client, admits no more, and takes them off the list that
+// other gateways show.
 func (c *Clients) close() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.closed, c.admitted = true, nil
 	c.timer.Stop()
 	for client := range c.members {
 		client.Dismiss(Removed)
+	}
+	listed := c.listed
+	c.mu.Unlock()
+	if !listed {
+		return
+	}
+
+	dropped := make(chan struct{})
+	go func() { // ends at the latest when the tenant closes its links, which is next
+		defer close(dropped)
+		c.announce()
+	}()
+	select {
+	case <-dropped:
+	case <-time.After(farewellWait):
 	}
 }

@@ -37,7 +37,7 @@ func (t *Tenant) newPath(a access, private bool) *Path {
 		if private {
 			setup = append(setup, "NOLOOP")
 		}
-		path.Tracking = tracking.NewTable(t.limits.TrackingBytes)
+		path.Tracking = t.newTrackingTable()
 		profile.Setup, profile.Listener = [][]string{setup}, path.Tracking
 	}
 	path.links = t.links(profile, func(db snapshot.Database) snapshot.User {
@@ -47,6 +47,17 @@ func (t *Tenant) newPath(a access, private bool) *Path {
 		return db.ReadWrite
 	})
 	return path
+}
+
+// newTrackingTable returns a table that shares one bound with the tenant's others,
+// however many clients have a path of their own.
+func (t *Tenant) newTrackingTable() *tracking.Table {
+	for _, path := range t.shared {
+		if path.Tracking != nil {
+			return path.Tracking.Sibling()
+		}
+	}
+	return tracking.NewTable(t.limits.TrackingBytes)
 }
 
 // NewLine returns a line for one client.

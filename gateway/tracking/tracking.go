@@ -31,24 +31,39 @@ type Sink interface {
 // Table knows which clients may have cached which keys. It is the
 // backend.Listener of the connections that carry their reads.
 type Table struct {
-	maxBytes int
+	budget *budget // its mu guards the rest
 
-	mu      sync.Mutex
 	readers map[string][]*Client
 	clients map[*Client]struct{} // those that have read since all was last invalidated
 	bytes   int
 }
 
+// budget is the memory that a table and its siblings have together.
+type budget struct {
+	maxBytes int
+
+	mu    sync.Mutex
+	bytes int
+	users map[*Table]struct{} // those that hold any keys
+}
+
 // Client is one connection that has tracking on.
 type Client struct {
 	table *Table
-	sink  Sink // nil once closed, which is how its entries lapse; Table.mu guards it
+	sink  Sink // nil once closed, which is how its entries lapse; the budget's mu guards it
 }
 
 // NewTable returns a table that invalidates keys early to stay within about
 // maxBytes.
 func NewTable(maxBytes int) *Table {
-	return &Table{maxBytes: maxBytes, readers: make(map[string][]*Client), clients: make(map[*Client]struct{})}
+	return (&budget{maxBytes: maxBytes, users: make(map[*Table]struct{})}).newTable()
+}
+
+// Sibling returns a table for other connections. The bound is for both together.
+func (t *Table) Sibling() *Table { return t.budget.newTable() }
+
+func (b *budget) newTable() *Table {
+	return &Table{budget: b, readers: make(map[string][]*Client), clients: make(map[*Client]struct{})}
 }
 
 // Join returns a client that has read nothing.
@@ -57,8 +72,8 @@ func (t *Table) Join(sink Sink) *Client { return &Client{table: t, sink: sink} }
 // Close ends the client's invalidations.
 func (c *Client) Close() {
 	t := c.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.budget.mu.Lock()
+	defer t.budget.mu.Unlock()
 	c.sink = nil
 	if delete(t.clients, c); len(t.clients) == 0 {
 		t.resetLocked()
@@ -70,24 +85,46 @@ func (c *Client) Note(keys [][]byte) {
 	var batch backend.Batch
 	defer batch.Flush()
 	t := c.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.budget.mu.Lock()
+	defer t.budget.mu.Unlock()
 	t.clients[c] = struct{}{}
 	for _, key := range keys {
 		readers := t.readers[string(key)]
 		if slices.Contains(readers, c) {
 			continue
 		}
-		t.bytes -= cost(len(key), len(readers))
+		before := cost(len(key), len(readers))
 		readers = append(slices.DeleteFunc(readers, func(r *Client) bool { return r.sink == nil }), c)
 		t.readers[string(key)] = readers
-		t.bytes += cost(len(key), len(readers))
+		t.chargeLocked(cost(len(key), len(readers)) - before)
 	}
-	for key := range t.readers {
-		if t.bytes <= t.maxBytes {
-			break
+	for t.budget.bytes > t.budget.maxBytes {
+		t.budget.evictLocked(&batch)
+	}
+}
+
+// evictLocked invalidates one key, in a table that has at least an even share, so
+// that a client who reads much does not leave the others with no cache.
+func (b *budget) evictLocked(batch *backend.Batch) {
+	for t := range b.users {
+		if t.bytes < b.bytes/len(b.users) {
+			continue
 		}
-		t.invalidateLocked([]byte(key), &batch)
+		for key := range t.readers {
+			t.invalidateLocked([]byte(key), batch)
+			return
+		}
+	}
+}
+
+func (t *Table) chargeLocked(bytes int) {
+	if t.bytes == 0 {
+		t.budget.users[t] = struct{}{}
+	}
+	t.budget.bytes += bytes
+	if t.bytes += bytes; t.bytes == 0 {
+		delete(t.budget.users, t)
+		t.readers = make(map[string][]*Client) // a map never shrinks
 	}
 }
 
@@ -104,8 +141,8 @@ func (t *Table) Pushed(push []byte, batch *backend.Batch) {
 	if len(words) != 2 || string(resp.Text(words[0])) != "invalidate" {
 		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.budget.mu.Lock()
+	defer t.budget.mu.Unlock()
 	if resp.IsNull(words[1]) {
 		t.invalidateAllLocked(batch)
 	}
@@ -117,9 +154,9 @@ func (t *Table) Pushed(push []byte, batch *backend.Batch) {
 // Lost invalidates every key, for when no node can be relied on to do so.
 func (t *Table) Lost() {
 	var batch backend.Batch
-	t.mu.Lock()
+	t.budget.mu.Lock()
 	t.invalidateAllLocked(&batch)
-	t.mu.Unlock()
+	t.budget.mu.Unlock()
 	batch.Flush()
 }
 
@@ -129,8 +166,8 @@ func (t *Table) invalidateLocked(key []byte, batch *backend.Batch) {
 		return
 	}
 	delete(t.readers, string(key))
-	t.bytes -= cost(len(key), len(readers))
-	push := resp.AppendCommand([]byte(invalidate), key)
+	t.chargeLocked(-cost(len(key), len(readers)))
+	push := Invalidate(key)
 	for _, reader := range readers {
 		if reader.sink != nil {
 			reader.sink.Push(push, batch)
@@ -146,8 +183,8 @@ func (t *Table) invalidateAllLocked(batch *backend.Batch) {
 }
 
 func (t *Table) resetLocked() {
-	if len(t.readers) > 0 {
-		t.readers, t.bytes = make(map[string][]*Client), 0
+	if t.bytes > 0 {
+		t.chargeLocked(-t.bytes)
 	}
 	clear(t.clients)
 }
@@ -157,3 +194,6 @@ const (
 	// InvalidateAll is the push that empties a client's cache.
 	InvalidateAll = invalidate + "_\r\n"
 )
+
+// Invalidate returns the push that takes keys out of a client's cache.
+func Invalidate(keys ...[]byte) []byte { return resp.AppendCommand([]byte(invalidate), keys...) }

@@ -13,6 +13,12 @@ func (s *Spec) AppendKeys(keys, args [][]byte) [][]byte {
 			keys = append(keys, store)
 		}
 		return keys
+	case "georadius", "georadiusbymember":
+		keys = append(keys, args[1])
+		if store := radiusStore(args[-s.Arity:]); store != nil {
+			keys = append(keys, store)
+		}
+		return keys
 	case "xread", "xreadgroup":
 		_, streams := StreamOptions(args)
 		return append(keys, streams[:len(streams)/2]...)
@@ -53,6 +59,18 @@ func (k *KeySpec) appendKeys(keys, args [][]byte) [][]byte {
 		keys = append(keys, args[i])
 	}
 	return keys
+}
+
+// radiusStore returns the destination among the options of a GEORADIUS, or nil.
+// The engine writes to the last one, although its key specs name the first.
+func radiusStore(options [][]byte) (store []byte) {
+	for i := 0; i+1 < len(options); i++ {
+		if Is(options[i], "store") || Is(options[i], "storedist") {
+			i++
+			store = options[i]
+		}
+	}
+	return store
 }
 
 // SortOptions returns the destination of a SORT, or nil, and its BY and GET

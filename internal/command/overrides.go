@@ -49,9 +49,10 @@ func overrides() map[string]rule {
 	set("mset", split(MergeOK))
 	set("del unlink exists touch", split(MergeSum))
 
-	set("auth echo quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
+	set("auth", handle("inside a transaction it cannot change to another tenant or kind of credential"))
+	set("echo quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
 	set("ping", grant(""))
-	set("hello", handle("it reports `server` as `redis`, version 7.4.0, which clients check before they use RESP3 features"))
+	set("hello", handle("it reports no modules, and `server` as `redis`, version 7.4.0, which clients check before they use RESP3 features; inside a transaction it cannot change the protocol"))
 	set("select", handle(oneDatabase))
 	set("readonly readwrite client|capa", handle("it is accepted and changes nothing"))
 	set("role", handle("it always reports a primary without replicas"))
@@ -63,7 +64,7 @@ func overrides() map[string]rule {
 	set("acl|help client|help config|help memory|help pubsub|help script|help", handle("it lists the subcommands that tenants can run"))
 
 	set("multi discard unwatch", grant(""))
-	set("exec", grant("on a sharded tenant the keys must share one hash tag, unless the policy `split_transactions` is on"))
+	set("exec", grant("on a sharded tenant the keys must share one hash tag, and commands on the whole keyspace are refused, unless the policy `split_transactions` is on; what the gateway answers itself, such as INFO or SCRIPT LOAD, runs after the rest"))
 	set("watch", grant("on a sharded tenant the keys must share one hash tag"))
 
 	set("eval evalsha eval_ro evalsha_ro", grant(scriptNote))
@@ -82,7 +83,7 @@ func overrides() map[string]rule {
 	set("keys", grant("it is served by SCAN, so it is not atomic outside a transaction"))
 	set("flushdb flushall", handle("it is served by SCAN and UNLINK, so it is not atomic outside a transaction; scripts cannot call it"))
 	set("sort sort_ro", grant("on a sharded tenant, BY and GET patterns must hold the key's hash tag"))
-	set("copy", handle("it is served by DUMP and RESTORE; DB must be 0; scripts cannot call it"))
+	set("copy", handle("it is served by DUMP and RESTORE; DB must be 0; the copy may have another encoding; scripts cannot call it"))
 
 	set("move swapdb", refuse(oneDatabase))
 	set("migrate restore-asking", refuse("it moves keys between servers; use DUMP and RESTORE"))

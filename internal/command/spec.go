@@ -22,7 +22,7 @@ type Facts struct {
 
 // KeySpec locates one group of a command's keys.
 type KeySpec struct {
-	Flags string
+	Notes, Flags string
 	// The search begins at Index or, with a Keyword, after the first
 	// occurrence of it from Index on. An Index of 0 means that the engine
 	// cannot say.

@@ -63,6 +63,9 @@ func (d *decoder) commands(entries []valkey.ValkeyMessage) []command.Facts {
 
 func (d *decoder) keySpec(fields map[string]valkey.ValkeyMessage) command.KeySpec {
 	spec := command.KeySpec{Flags: d.words(fields["flags"])}
+	if notes, ok := fields["notes"]; ok {
+		spec.Notes = d.text(notes)
+	}
 	begin, find := d.fields(fields["begin_search"]), d.fields(fields["find_keys"])
 	switch how := d.fields(begin["spec"]); d.text(begin["type"]) {
 	case "index":

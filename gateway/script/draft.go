@@ -1,0 +1,44 @@
+package script
+
+import "example.com/leasehold/gateway/route"
+
+// Draft is a tenant's scripts as the commands of a transaction will find them.
+// It changes nothing in the store, since the transaction may yet be aborted.
+type Draft struct {
+	store   *Store
+	flushed bool
+	added   map[string]*Script
+}
+
+// Draft returns a draft with no changes.
+func (s *Store) Draft() *Draft { return &Draft{store: s, added: make(map[string]*Script)} }
+
+// Find returns a script, or nil.
+func (d *Draft) Find(sha string) *Script {
+	if script := d.added[sha]; script != nil || d.flushed {
+		return script
+	}
+	return d.store.Find(sha)
+}
+
+// Add returns the script for source, and whether the store will need to Keep it.
+func (d *Draft) Add(source []byte, node route.Target) (script *Script, isNew bool, failed []byte) {
+	sha := SHA(source)
+	if script = d.added[sha]; script == nil && !d.flushed {
+		script = d.store.Cached(sha)
+	}
+	if script != nil {
+		return script, false, nil
+	}
+	if script, failed = d.store.compile(source, node); failed != nil {
+		return nil, false, failed
+	}
+	d.added[sha] = script
+	return script, true, nil
+}
+
+// Flush forgets every script.
+func (d *Draft) Flush() {
+	clear(d.added)
+	d.flushed = true
+}

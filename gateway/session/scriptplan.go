@@ -1,0 +1,87 @@
+package session
+
+import (
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/script"
+)
+
+// maxCarried is the most scripts that a transaction counts on a node to keep. A
+// node keeps the latest 500 that EVAL brought it.
+const maxCarried = 256
+
+// carriedScript is a script in one of a transaction's blocks.
+type carriedScript struct {
+	sha     string
+	place   route.Place
+	keyless bool
+}
+
+func (s *session) draft(p *plan) *script.Draft {
+	if p.scripts == nil {
+		p.scripts = s.grant.Tenant.Scripts.Draft()
+	}
+	return p.scripts
+}
+
+// planEvaluation adds EVAL, EVALSHA or a read-only form to a transaction. That
+// cannot be tried again, so each block carries a script whole before it names it.
+func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
+	st := p.lastStage()
+	cmd, failed := evaluation(c.spec, c.Args)
+	if failed != nil {
+		return st.fail(failed)
+	}
+	found, failed := s.draftScript(p, c, cmd.keys)
+	if failed != nil {
+		return st.fail(failed)
+	}
+	id := carriedScript{sha: found.SHA, keyless: len(cmd.keys) == 0}
+	if !id.keyless {
+		id.place = s.line.Map().Place(cmd.keys[0])
+	}
+	run := found.Invoke(c.spec.Reads, c.Args[2:])
+	if st.carried[id] {
+		cmd.wire = run.ByHash()
+	} else {
+		if len(st.carried)%maxCarried == 0 {
+			st.carried = make(map[carriedScript]bool)
+		}
+		cmd.wire, st.carried[id] = run.Whole(), true
+	}
+	return s.addToStage(p, st, c, cmd)
+}
+
+// draftScript is findScript for a transaction.
+func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (*script.Script, []byte) {
+	if namesHash(c.spec) {
+		if found := s.draft(p).Find(hashOf(c.Args[1])); found != nil {
+			return found, nil
+		}
+		return nil, noScript()
+	}
+	to, _ := s.locate(keys)
+	found, isNew, failed := s.draft(p).Add(c.Args[1], to)
+	if st := p.lastStage(); isNew {
+		st.after = append(st.after, deferred{st.steps, func() []byte {
+			s.grant.Tenant.Scripts.Keep(found)
+			return nil
+		}})
+	}
+	return found, failed
+}
+
+func (s *session) planScriptLoad(p *plan, c queuedCommand) (failed []byte) {
+	if _, _, failed := s.draft(p).Add(c.Args[2], s.line.Map().Anywhere()); failed != nil {
+		return p.lastStage().fail(failed)
+	}
+	p.lastStage().later(func() []byte { return s.scriptLoad(c.Args) })
+	return nil
+}
+
+func (s *session) planScriptFlush(p *plan, c queuedCommand) (failed []byte) {
+	if flushOptions(c.Args[2:]) {
+		s.draft(p).Flush()
+	}
+	p.lastStage().later(func() []byte { return s.scriptFlush(c.Args) })
+	return nil
+}

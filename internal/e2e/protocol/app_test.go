@@ -1,0 +1,247 @@
+package protocol
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/snapshot"
+)
+
+func TestMain(m *testing.M) { devtest.Main(m) }
+
+const (
+	single  = snapshot.ModeSingle
+	sharded = snapshot.ModeSharded
+)
+
+// second is the gateway that these tests add to the shared stack.
+var second struct {
+	once    sync.Once
+	gateway *devstack.Gateway
+	err     error
+}
+
+// app is a new tenant, as an application that speaks one protocol sees it.
+type app struct {
+	*testing.T
+	tenant   rest.Tenant
+	protocol int
+	stack    *devstack.Stack
+	gateways []*devstack.Gateway
+}
+
+func newApp(t *testing.T, mode snapshot.Mode, protocol int) *app {
+	t.Helper()
+	stack := devtest.SharedStack(t)
+	second.once.Do(func() { second.gateway, second.err = stack.StartGateway(t.Context()) })
+	devtest.Check(t, second.err)
+	tenant := rest.Tenant{Mode: mode, Clusters: []string{"solo-1"}}
+	if mode == sharded {
+		tenant.Clusters = []string{"alpha", "beta"}
+	}
+	a := appOn(t, stack, tenant, protocol)
+	a.gateways = []*devstack.Gateway{stack.Gateways[0], second.gateway}
+	return a
+}
+
+// appOn creates a tenant whose quotas and deadline are out of the tests' way.
+func appOn(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, protocol int) *app {
+	t.Helper()
+	tenant.Quota = rest.Quota{MemoryBytes: 16 << 20, OpsPerSecond: 100_000_000, BytesPerSecond: 1 << 38, Connections: 10_000}
+	tenant.Policy.TimeoutMS = 20_000
+	return &app{T: t, tenant: devtest.Tenant(t, stack, tenant), protocol: protocol, stack: stack, gateways: stack.Gateways}
+}
+
+func inEach(t *testing.T, modes []snapshot.Mode, protocols []int, test func(*app)) {
+	for _, mode := range modes {
+		for _, protocol := range protocols {
+			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(newApp(t, mode, protocol)) })
+		}
+	}
+}
+
+// everyWay runs a test in both modes and both protocols.
+func everyWay(t *testing.T, test func(*app)) {
+	inEach(t, []snapshot.Mode{single, sharded}, []int{2, 3}, test)
+}
+
+func whenSharded(t *testing.T, test func(*app)) {
+	inEach(t, []snapshot.Mode{sharded}, []int{2, 3}, test)
+}
+
+func inRESP3(t *testing.T, test func(*app)) {
+	inEach(t, []snapshot.Mode{single, sharded}, []int{3}, test)
+}
+
+// neighbour returns another tenant on the same nodes.
+func (a *app) neighbour() *app { return newApp(a.T, a.tenant.Mode, a.protocol) }
+
+// through returns the same tenant behind one gateway only.
+func (a *app) through(gateway *devstack.Gateway) *app {
+	other := *a
+	other.gateways = []*devstack.Gateway{gateway}
+	return &other
+}
+
+// connect signs in to a gateway. Numbers past the last one start again.
+func (a *app) connect(gateway int) *wire.Conn {
+	a.Helper()
+	return wire.SignIn(a.T, a.gateways[gateway%len(a.gateways)].Addr, a.tenant.Credential, a.protocol)
+}
+
+func (a *app) check(err error) {
+	a.Helper()
+	devtest.Check(a.T, err)
+}
+
+func (a *app) change(change rest.TenantChange) {
+	a.Helper()
+	_, err := a.stack.API.PatchTenant(a.Context(), a.tenant.Name, change)
+	a.check(err)
+}
+
+func (a *app) setPolicy(policy rest.Policy) {
+	a.Helper()
+	a.change(rest.TenantChange{Policy: policy})
+}
+
+func (a *app) setMemory(bytes int64) {
+	a.Helper()
+	a.change(rest.TenantChange{Quota: rest.Quota{MemoryBytes: bytes}})
+}
+
+// either returns the text for the app's protocol.
+func (a *app) either(resp2, resp3 string) string {
+	if a.protocol == 2 {
+		return resp2
+	}
+	return resp3
+}
+
+func (a *app) nullArray() string { return a.either("*nil", "nil") }
+
+// push returns how wire shows a push with the given items.
+func (a *app) push(items string) string { return a.either("*[", ">[") + items + "]" }
+
+// await repeats a command until its reply is want.
+func (a *app) await(c *wire.Conn, want string, words ...string) {
+	a.Helper()
+	devtest.Eventually(a.T, func() error {
+		if got := c.Do(words...).String(); got != want {
+			return fmt.Errorf("%q: got %s, want %s", words, got, want)
+		}
+		return nil
+	})
+}
+
+// metric returns the value of a series on the first gateway, or 0 without one.
+func (a *app) metric(series string) float64 {
+	a.Helper()
+	page, err := a.gateways[0].HTTP.Text(a.Context(), "/metrics")
+	a.check(err)
+	_, after, _ := strings.Cut(page, "\n"+series+" ")
+	text, _, _ := strings.Cut(after, "\n")
+	value, err := strconv.ParseFloat(cmp.Or(text, "0"), 64)
+	a.check(err)
+	return value
+}
+
+// dedicated counts the tenant's dedicated connections on the first gateway,
+// those that are kept for the next borrower included.
+func (a *app) dedicated() int {
+	a.Helper()
+	return int(a.metric(fmt.Sprintf("leasehold_gateway_dedicated_connections{tenant=%q}", a.tenant.Name)))
+}
+
+func (a *app) awaitDedicated(want int) {
+	a.Helper()
+	a.awaitCount("dedicated connections", want, a.dedicated)
+}
+
+func (a *app) awaitCount(what string, want int, count func() int) {
+	a.Helper()
+	devtest.Eventually(a.T, func() error {
+		if got := count(); got != want {
+			return fmt.Errorf("%d %s, want %d", got, what, want)
+		}
+		return nil
+	})
+}
+
+// wantSet checks that got holds each of want once, in any order.
+func (a *app) wantSet(got, want []string) {
+	a.Helper()
+	got, want = slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))
+	if !slices.Equal(got, want) {
+		a.Fatalf("got %d items, want %d:\n%.400s\n%.400s", len(got), len(want), fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+// wantWords checks that a reply says each of the given things.
+func (a *app) wantWords(reply wire.Value, words ...string) {
+	a.Helper()
+	for _, word := range words {
+		if !strings.Contains(reply.Text, word) {
+			a.Fatalf("%s does not say %q", reply, word)
+		}
+	}
+}
+
+// pipeline encodes commands whose words have no spaces.
+func pipeline(commands ...string) string {
+	var out strings.Builder
+	for _, command := range commands {
+		out.WriteString(wire.Encode(strings.Fields(command)...))
+	}
+	return out.String()
+}
+
+// transact sends commands between MULTI and EXEC in one write, and leaves
+// EXEC's reply to be read.
+func transact(c *wire.Conn, commands ...string) *wire.Conn {
+	c.SendRaw(pipeline(slices.Concat([]string{"MULTI"}, commands, []string{"EXEC"})...))
+	c.Want("+OK")
+	for range commands {
+		c.Want("+QUEUED")
+	}
+	return c
+}
+
+// fill sets count keys that start with prefix, and returns their names.
+func fill(c *wire.Conn, prefix string, count int) []string {
+	keys, words := make([]string, count), []string{"MSET"}
+	for i := range keys {
+		keys[i] = prefix + strconv.Itoa(i)
+		words = append(words, keys[i], "v")
+	}
+	c.Want("+OK", words...)
+	return keys
+}
+
+// repeat calls step in the background with 0, 1, 2 and so on, until stop.
+func (a *app) repeat(step func(i int) error) (stop func()) {
+	var stopped atomic.Bool
+	var running sync.WaitGroup
+	running.Go(func() {
+		for i := 0; !stopped.Load(); i++ {
+			if err := step(i); err != nil {
+				a.Error(err)
+				return
+			}
+		}
+	})
+	return func() {
+		stopped.Store(true)
+		running.Wait()
+	}
+}
