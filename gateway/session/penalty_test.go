@@ -9,8 +9,8 @@ import (
 func TestPenaltyGrowsForOneAddressAndIsForgiven(t *testing.T) {
 	p, now := newPenalties(), time.Now()
 	guesser, other := netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")
-	for i, want := range []time.Duration{0, 0, 0, 50, 100, 200, 400, 800, 1600, 2000} {
-		if got := p.failed(guesser, now); got != want*time.Millisecond {
+	for i, want := range []int64{0, 0, 0, 50, 100, 200, 400, 800, 1600, 2000} {
+		if got := p.failed(guesser, now); got.Milliseconds() != want {
 			t.Errorf("failure %d waits %s, want %d ms", i+1, got, want)
 		}
 	}
