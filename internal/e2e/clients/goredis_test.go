@@ -203,12 +203,8 @@ func TestGoRedisScanIteratorFindsEveryKey(t *testing.T) {
 		}
 		must(t, of(pipe.Exec(ctx)))
 
-		var found []string
 		iterator := client.Scan(ctx, 0, "key:*", 0).Iterator()
-		for iterator.Next(ctx) {
-			found = append(found, iterator.Val())
-		}
-		slices.Sort(found)
+		found := slices.Sorted(iterator.Vals(ctx))
 		expect(t, of(slices.Compact(found), iterator.Err()), keys)
 	})
 }
