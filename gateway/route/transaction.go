@@ -45,9 +45,16 @@ func (l *Line) Begin() *Transaction {
 // Blocks returns the number of separate transactions that nodes will run.
 func (t *Transaction) Blocks() int { return len(t.blocks) }
 
-// Reserve makes the first block the one for a place, even if it stays empty.
-// It must come before any command.
-func (t *Transaction) Reserve(place Place) { t.blockAt(place) }
+// Guard makes the first block the one for the place of watched keys, even if it
+// gets no command. It must come before any.
+//
+// A watch sees only its own node, so the block also names the keys: the node then
+// refuses it if any of them could have been written on another.
+func (t *Transaction) Guard(place Place, watched [][]byte) {
+	if first := t.blockAt(place); t.line.keys.Sharded() {
+		t.append(first, resp.AppendCommand(nil, append([][]byte{[]byte("EXISTS")}, watched...)...), false)
+	}
+}
 
 // Add adds a command whose keys are in one place.
 func (t *Transaction) Add(wire []byte, place Place, writes bool) {

@@ -101,7 +101,7 @@ func (s *session) plan(multi *queued) (*plan, []byte) {
 		slices.ContainsFunc(multi.commands, func(c queuedCommand) bool { return c.spec.Name == "client|caching" })}
 	first := s.addStage(p)
 	if s.watch != nil {
-		first.tx.Reserve(s.watch.place)
+		first.tx.Guard(s.watch.place, s.watch.keys)
 	}
 	for _, c := range multi.commands {
 		if failed := s.addToPlan(p, c); failed != nil {

@@ -69,7 +69,8 @@ func (s *session) discard([][]byte) []byte {
 type watch struct {
 	lease route.Lease
 	place route.Place
-	keys  int
+	keys  [][]byte
+	bytes int // of keys
 	// spoiled says that the connection is gone, so EXEC must act as if a key changed.
 	spoiled bool
 }
@@ -92,8 +93,14 @@ func (s *session) watchKeys(args [][]byte) []byte {
 	if w == nil {
 		w = &watch{place: place}
 	}
+	wire := resp.AppendCommand(nil, args...)
+	size, limit := w.bytes+len(wire)+queuedOverhead*len(args), s.server.Limits.Request.RequestBytes
+	if size > limit {
+		w.spoil()
+		return resp.Errorf("ERR the watched keys are larger than the limit of %d bytes; watch fewer", limit)
+	}
 	s.flush()
-	reply := s.line.Do(route.Call{Wire: resp.AppendCommand(nil, args...), To: keyMap.Target(place), Via: &w.lease})[0]
+	reply := s.line.Do(route.Call{Wire: wire, To: keyMap.Target(place), Via: &w.lease})[0]
 	if resp.IsError(reply) {
 		w.spoil()
 		return reply
@@ -102,7 +109,7 @@ func (s *session) watchKeys(args [][]byte) []byte {
 		w.spoil()
 	}
 	w.lease.Watch()
-	w.keys += len(args) - 1
+	w.keys, w.bytes = append(w.keys, resp.Texts(wire)[1:]...), size
 	s.watch = w
 	return resp.OK()
 }
