@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -25,7 +26,7 @@ type Share struct {
 // Refusal says why a tenant does not fit.
 type Refusal struct {
 	Reason string
-	// Shortfall is how much more memory quota the clusters would have to hold.
+	// Shortfall is how much of the memory quota does not fit.
 	Shortfall int64
 }
 
@@ -94,11 +95,13 @@ func Spread(clusters []Cluster, quota int64) ([]Share, error) {
 // Resize checks that a cluster can hold its partitions of a tenant whose
 // memory quota changes. Its error is a *Refusal.
 func Resize(c Cluster, partitions int, from, to int64) error {
-	growth := Reservation(to, partitions) - Reservation(from, partitions)
-	if free := c.Capacity() - c.ReservedBytes; growth > 0 && growth > free {
-		return &Refusal{fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, size(growth), size(max(0, free))), growth - free}
+	held, free := Reservation(from, partitions), max(0, c.Capacity()-c.ReservedBytes)
+	growth := Reservation(to, partitions) - held
+	if growth <= free {
+		return nil
 	}
-	return nil
+	largest := (held + free) * keyhash.Partitions / int64(partitions)
+	return &Refusal{fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, size(growth), size(free)), to - largest}
 }
 
 // pick returns the clusters to use, or the roomiest if even they fall short.
@@ -147,10 +150,9 @@ func tooLarge(clusters []Cluster, quota int64) *Refusal {
 		room += c.room()
 		names[i] = c.Name
 	}
-	shortfall := quota - room
-	if shortfall <= 0 { // the room is there, but not in whole partitions
-		shortfall = Reservation(quota, keyhash.Partitions-partitionsFor(clusters, quota))
-	}
+	// Room is taken in whole partitions, so a little less than all of it fits.
+	largest := sort.Search(int(min(room, quota)), func(fits int) bool { return partitionsFor(clusters, int64(fits)+1) < keyhash.Partitions })
+	shortfall := quota - int64(largest)
 	if len(clusters) == 0 {
 		return &Refusal{"no cluster has memory left to reserve", shortfall}
 	}

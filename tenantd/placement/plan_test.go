@@ -99,16 +99,33 @@ func TestTenantsFillClustersInProportionToTheirSize(t *testing.T) {
 }
 
 func TestShortfallIsWhatTheQuotaMustLose(t *testing.T) {
-	fleet := []Cluster{cluster("a", 3)}
-	_, err := Choose(fleet, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: 1024 * mib})
-	refusal, ok := errors.AsType[*Refusal](err)
-	if !ok || !strings.Contains(err.Error(), "free on a: short by 192 MiB") {
-		t.Fatalf("got %v", err)
-	}
-	for extra, fits := range []bool{true, false} {
-		quota := snapshot.Quota{MemoryBytes: 1024*mib - refusal.Shortfall + int64(extra)}
-		if _, err := Choose(fleet, snapshot.ModeSharded, quota); (err == nil) != fits {
-			t.Errorf("a quota of %d: got %v", quota.MemoryBytes, err)
+	uneven := []Cluster{cluster("a", 3), with(cluster("b", 2), func(c *Cluster) { c.ReservedBytes = 100 * mib })}
+	for words, place := range map[string]func(quota int64) error{
+		"free on a: short by 1.2 GiB": func(quota int64) error {
+			_, err := Choose(uneven[:1], snapshot.ModeSharded, snapshot.Quota{MemoryBytes: quota})
+			return err
+		},
+		"free on a, b: short by": func(quota int64) error {
+			_, err := Choose(uneven, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: quota})
+			return err
+		},
+		"free on b, a: short by": func(quota int64) error {
+			_, err := Spread([]Cluster{uneven[1], uneven[0]}, quota)
+			return err
+		},
+		"cluster b would have to reserve": func(quota int64) error { return Resize(uneven[1], 1500, 200*mib, quota) },
+	} {
+		const asked = 2048 * mib
+		err := place(asked)
+		refusal, ok := errors.AsType[*Refusal](err)
+		if !ok || !strings.Contains(err.Error(), words) {
+			t.Fatalf("got %v, want %q", err, words)
+		}
+		for extra, fits := range []bool{true, false} {
+			quota := asked - refusal.Shortfall + int64(extra)
+			if err := place(quota); (err == nil) != fits {
+				t.Errorf("after %q, a quota of %d: got %v", refusal, quota, err)
+			}
 		}
 	}
 }
@@ -145,7 +162,7 @@ func TestResizeNeedsRoomOnlyForThisClustersPartOfTheGrowth(t *testing.T) {
 	if err := Resize(c, half, 100*mib, 120*mib); err != nil {
 		t.Error(err)
 	}
-	if refusal, ok := errors.AsType[*Refusal](Resize(c, half, 100*mib, 122*mib)); !ok || refusal.Shortfall != mib {
+	if refusal, ok := errors.AsType[*Refusal](Resize(c, half, 100*mib, 122*mib)); !ok || refusal.Shortfall != 2*mib {
 		t.Errorf("got %v", refusal)
 	}
 	c.NodeMemory /= 2

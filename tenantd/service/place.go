@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"example.com/leasehold/internal/snapshot"
@@ -95,14 +96,19 @@ func checkResize(ctx context.Context, tx store.Tx, tenant store.Tenant, old int6
 	if err != nil {
 		return err
 	}
+	var worst *placement.Refusal
 	for _, db := range tenant.Databases {
 		cluster, err := clusters.named(db.Cluster)
 		if err != nil {
 			return err
 		}
-		if err := placement.Resize(cluster, db.Partitions, old, tenant.Quota.MemoryBytes); err != nil {
-			return refuseField(Conflict, "quota.memory_bytes", "%v", err)
+		err = placement.Resize(cluster, db.Partitions, old, tenant.Quota.MemoryBytes)
+		if refusal, ok := errors.AsType[*placement.Refusal](err); ok && (worst == nil || refusal.Shortfall > worst.Shortfall) {
+			worst = refusal
 		}
+	}
+	if worst != nil {
+		return refuseField(Conflict, "quota.memory_bytes", "%v", worst)
 	}
 	return nil
 }
