@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"log/slog"
@@ -90,6 +91,10 @@ func parseRoots(files [][]byte) (*x509.CertPool, error) {
 func checkWhole(bundle []byte) error {
 	blocks := 0
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		// A block that has lost a whole line is still valid base64.
+		if extra, err := asn1.Unmarshal(block.Bytes, new(asn1.RawValue)); block.Type == "CERTIFICATE" && (err != nil || len(extra) > 0) {
+			return errors.New("a certificate is damaged: it has lost or gained text")
+		}
 		blocks++
 	}
 	markers := 0

@@ -138,7 +138,10 @@ func TestFilesAsEditorsAndToolsLeaveThem(t *testing.T) {
 func TestUnusableFilesAreNamedWithTheCause(t *testing.T) {
 	files, other := devtest.Certificates(t), devtest.Certificates(t)
 	ca, cert, key := read(t, files.CAFile), read(t, files.CertFile), read(t, files.KeyFile)
+	lineLost := strings.Replace(ca, strings.SplitAfter(ca, "\n")[3], "", 1)
 	for _, c := range []struct{ ca, cert, key, cause string }{
+		{ca: file(t, ca+lineLost), cause: "damaged"},
+		{cert: file(t, cert+lineLost), key: files.KeyFile, cause: "damaged"},
 		{ca: files.CAFile + ".missing", cause: "no such file"},
 		{ca: file(t, ""), cause: "no certificate found"},
 		{ca: files.KeyFile, cause: "no certificate found"},
