@@ -54,7 +54,10 @@ func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 	}
 	d.Token = ""
 	d.must(http.MethodGet, "/openapi.json", nil, &document)
-	d.must(http.MethodGet, "/healthz", nil, nil)
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		d.must(method, "/healthz", nil, nil)
+		d.must(method, "/readyz", nil, nil)
+	}
 	routes := 0
 	for path, methods := range document.Paths {
 		for method := range methods {
@@ -88,7 +91,8 @@ func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 		{"POST /v1/tenants", `{"name": `, 400, "body"},
 		{"POST /v1/tenants", `[]`, 422, "body"},
 		{"POST /v1/tenants", `null`, 422, "body"},
-		{"POST /v1/tenants", `{"name": "a"}`, 422, "team"},
+		{"POST /v1/tenants", `{"name": "a"}`, 422, "body.team"},
+		{"POST /v1/teams", `{"name": "a"} {}`, 400, "body"},
 		{"POST /v1/tenants", `{"name": "a", "team": "nobody"}`, 422, "body.team"},
 		{"POST /v1/tenants", `{"name": "default", "team": "shop"}`, 422, "body.name"},
 		{"POST /v1/tenants", `{"name": "a\u0000'; --", "team": "shop"}`, 422, "body.name"},
@@ -101,7 +105,9 @@ func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 		{"POST /v1/tenants", tenant(`"mode": "single", "clusters": ["x", "y"]`), 422, "body.clusters"},
 		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": -1}`), 422, "body.quota.memory_bytes"},
 		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": "1gb"}`), 422, "body.quota.memory_bytes"},
-		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": 1e30}`), 422, "memory_bytes"},
+		{"POST /v1/tenants", tenant(`"quota": {"memory_bytes": 1e30}`), 422, "body.quota.memory_bytes"},
+		{"POST /v1/tenants", tenant(`"quota": {"connections": -1e999}`), 422, "body.quota.connections"},
+		{"POST /v1/teams", `{"name": "b", "budget": {"memory_bytes": 9007199254740993}}`, 422, "body.budget.memory_bytes"},
 		{"POST /v1/tenants", tenant(`"quota": {"ops_per_second": 0}`), 422, "body.quota.ops_per_second"},
 		{"POST /v1/tenants", tenant(`"quota": {"bytes_per_second": 0}`), 422, "body.quota.bytes_per_second"},
 		{"POST /v1/tenants", tenant(`"quota": {"connections": 1.5}`), 422, "connections"},
@@ -113,8 +119,10 @@ func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 		{"POST /v1/teams", `{"name": "shop"}`, 409, "body.name"},
 		{"POST /v1/teams", `{"name": "b", "budget": {"ops_per_second": -1}}`, 422, "body.budget.ops_per_second"},
 		{"PATCH /v1/teams/shop", `{"budget": {"memory_bytes": "all"}}`, 422, "body.budget.memory_bytes"},
-		{"PATCH /v1/teams/shop", `{"budget": {"memory_bytes": 1e30}}`, 422, "memory_bytes"},
-		{"POST /v1/clusters", cluster(`"username": "u"`), 422, "addrs"},
+		{"PATCH /v1/teams/shop", `{"budget": {"memory_bytes": 1e30}}`, 422, "body.budget.memory_bytes"},
+		{"POST /v1/clusters", cluster(`"username": "u"`), 422, "body.addrs"},
+		{"POST /v1/clusters", cluster(`"username": "u", "addrs": [], "nodes": [{}]`), 422, "body.nodes[0].addr"},
+		{"POST /v1/clusters", cluster(`"username": "u", "addrs": [], "nodes": [{"addr": "a:1"}, {"addr": "a:1"}]`), 422, "body.nodes[1].addr"},
 		{"POST /v1/clusters", cluster(`"username": "u", "addrs": []`), 422, "body.addrs"},
 		{"POST /v1/clusters", cluster(`"username": "u", "addrs": ["nowhere"]`), 422, "body.addrs[0]"},
 		{"POST /v1/clusters", cluster(`"username": "\u001b[2J", "addrs": []`), 422, "body.username"},
@@ -133,6 +141,34 @@ func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 		hides(t, text, "hunter2")
 	}
 	mentions(t, d.metrics(), `leasehold_tenantd_request_duration_seconds_count{code="413",operation="create-tenant"} 1`)
+}
+
+func TestBodiesAsOtherProgramsWriteThem(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	for i, c := range []struct {
+		kind, prefix, number string
+		want                 int64
+	}{
+		{"application/json", "", "1e8", 100_000_000},
+		{"application/json", "", "1610612736.0", 1536 << 20},
+		{"application/json", "", "9007199254740991", 1<<53 - 1},
+		{"application/json; charset=utf-8", "\ufeff", "1", 1},
+		{"application/x-www-form-urlencoded; charset=UTF-8", "", "2", 2},
+	} {
+		body := fmt.Sprintf(`%s{"name": "t%d", "budget": {"memory_bytes": %s}}`, c.prefix, i, c.number)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, d.URL+"/v1/teams", strings.NewReader(body))
+		devtest.Check(t, err)
+		request.Close = true
+		request.Header.Set("Content-Type", c.kind)
+		request.Header.Set("Authorization", "Bearer "+adminToken)
+		response, err := http.DefaultClient.Do(request)
+		devtest.Check(t, err)
+		var got struct{ Budget map[string]int64 }
+		devtest.Check(t, json.NewDecoder(response.Body).Decode(&got))
+		devtest.Check(t, response.Body.Close())
+		equal(t, c.kind+" "+body, got.Budget["memory_bytes"], c.want)
+	}
 }
 
 func TestListsArePaged(t *testing.T) {

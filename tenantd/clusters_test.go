@@ -68,12 +68,13 @@ func TestRegistrationRefusesTheWrongShapeOrAccess(t *testing.T) {
 		c.Addrs = append(c.Addrs, other.Addrs()[0])
 	}
 	refuses(func(c *rest.Cluster) { c.Password = "wrong" }, "refuses the username and password")
+	refuses(func(c *rest.Cluster) { c.Password += " " }, "starts or ends with white space")
 	refuses(func(c *rest.Cluster) { c.Kind = snapshot.KindCluster }, "of kind standalone")
 	refuses(func(c *rest.Cluster) { join(c, two) }, "one primary, and 2")
 	refuses(func(c *rest.Cluster) { *c = via(b, "c", b.Addrs()[0]); join(c, a) }, "not in the same cluster")
 
-	run(t, one.Nodes()[0], 0, "ACL", "SETUSER", "weak", "on", ">pw", "+@all", "-acl|setuser")
-	refuses(func(c *rest.Cluster) { c.Username, c.Password = "weak", "pw" }, "may not run ACL SETUSER")
+	run(t, one.Nodes()[0], 0, "ACL", "SETUSER", "weak", "on", ">pw", "+@all", "-acl|setuser", "-acl|save")
+	refuses(func(c *rest.Cluster) { c.Username, c.Password = "weak", "pw" }, "may not run ACL SETUSER", "may not run ACL SAVE")
 
 	run(t, b.Nodes()[0], 0, "CLUSTER", "DELSLOTS", "5")
 	defer run(t, b.Nodes()[0], 0, "CLUSTER", "ADDSLOTS", "5")

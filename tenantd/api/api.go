@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -58,7 +57,7 @@ func New(config Config) http.Handler {
 		writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
 	})
 	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
-		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete} {
+		for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPatch, http.MethodDelete} {
 			if router.Match(chi.NewRouteContext(), method, r.URL.Path) {
 				w.Header().Add("Allow", method)
 			}
@@ -78,28 +77,20 @@ func New(config Config) http.Handler {
 
 	router.Get(snapshot.FeedPath, s.serveFeed)
 	router.Method(http.MethodGet, "/metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
-	router.Get("/healthz", serveOK)
-	router.Get("/readyz", s.serveReady)
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		router.MethodFunc(method, "/healthz", serveOK)
+		router.MethodFunc(method, "/readyz", s.serveReady)
+	}
 	return router
-}
-
-// assumeJSON lets `curl -d` work, which calls every body a form. No page on
-// another site can use that, since REST takes a header and never a cookie.
-func assumeJSON(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/v1/") && r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
-			r = r.Clone(r.Context())
-			r.Header.Set("Content-Type", "application/json")
-		}
-		next.ServeHTTP(w, r)
-	})
 }
 
 func restConfig() huma.Config {
 	config := huma.DefaultConfig("Leasehold", "1")
 	config.DocsPath = "" // the page would load from a CDN
 	config.SchemasPath, config.CreateHooks = "", nil
-	config.Transformers = []huma.Transformer{withoutValues}
+	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshalBody}
+	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
+	config.Transformers = []huma.Transformer{tidyProblem}
 	config.RejectUnknownQueryParameters = true
 	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[service.Limit](), reflect.TypeFor[*int64]())
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{securityScheme: {Type: "http", Scheme: "bearer"}}

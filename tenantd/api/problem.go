@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/validation"
 
 	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/service"
@@ -58,14 +60,22 @@ func writeProblem(w http.ResponseWriter, status int, detail string) {
 	_ = json.NewEncoder(w).Encode(newProblem(status, detail)) // fails only if the client has gone
 }
 
-// withoutValues keeps huma from quoting a bad request, password and all.
-func withoutValues(_ huma.Context, _ string, body any) (any, error) {
-	if p, ok := body.(*huma.ErrorModel); ok {
-		for _, detail := range p.Errors {
-			if detail != nil {
-				detail.Value = nil
-			}
+// tidyProblem keeps huma from quoting a bad request, password and all, and
+// locates a missing field at its own name, where huma gives its parent's.
+func tidyProblem(_ huma.Context, _ string, body any) (any, error) {
+	p, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	for _, detail := range p.Errors {
+		if detail == nil {
+			continue
+		}
+		detail.Value = nil
+		var field string
+		if _, err := fmt.Sscanf(detail.Message, validation.MsgExpectedRequiredProperty, &field); err == nil {
+			detail.Location, detail.Message = detail.Location+"."+field, "is required"
 		}
 	}
-	return body, nil
+	return p, nil
 }

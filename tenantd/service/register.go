@@ -168,7 +168,12 @@ func (s *Service) patchCluster(c *checker, cluster store.Cluster, patch ClusterP
 	c.between("max_tenants", int64(cluster.MaxTenants), 0, maxMaxTenants)
 	if patch.Nodes != nil {
 		cluster.Labels = make([]store.Label, len(patch.Nodes))
+		labelled := map[string]bool{}
 		for i, node := range patch.Nodes {
+			if labelled[node.Addr] {
+				c.fail(fmt.Sprintf("nodes[%d].addr", i), "is given twice; put a node's zone and rack in one entry")
+			}
+			labelled[node.Addr] = true
 			c.addr(fmt.Sprintf("nodes[%d].addr", i), node.Addr)
 			c.word(fmt.Sprintf("nodes[%d].zone", i), node.Zone)
 			c.word(fmt.Sprintf("nodes[%d].rack", i), node.Rack)

@@ -155,7 +155,11 @@ func explain(err error, addr string, access engine.Access) string {
 	}
 	switch {
 	case strings.Contains(cause, "WRONGPASS"), strings.Contains(cause, "NOAUTH"):
-		return "the node refuses the username and password"
+		const refused = "the node refuses the username and password"
+		if password := access.User.Password; password != strings.TrimSpace(password) {
+			return refused + "; the password starts or ends with white space, which counts"
+		}
+		return refused
 	case strings.Contains(cause, "NOPERM"):
 		return cause + "; " + adminAdvice
 	}

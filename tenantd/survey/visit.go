@@ -67,7 +67,7 @@ func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin stri
 	if slices.Contains(flags, "on") && slices.Contains(flags, "nopass") {
 		v.problems = append(v.problems, `user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`)
 	}
-	for _, command := range [][]string{{"SETUSER", "lh-"}, {"DELUSER", "lh-"}, {"LIST"}} {
+	for _, command := range [][]string{{"SETUSER", "lh-"}, {"DELUSER", "lh-"}, {"LIST"}, {"SAVE"}} {
 		answer, err := client.Do(ctx, client.B().AclDryrun().Username(admin).Command("ACL").Arg(command...).Build()).ToString()
 		if err != nil {
 			return fmt.Errorf("ACL DRYRUN: %w", err)
