@@ -40,11 +40,22 @@ func TestStartIsRefusedWithTheCause(t *testing.T) {
 	refused(tenantd.Config{PostgresURL: url, EncryptionKey: "hunter2"}, "64 hex digits")
 	refused(tenantd.Config{PostgresURL: url, AdminToken: "hunter2"}, "admin token must have")
 	refused(tenantd.Config{PostgresURL: url, GatewayToken: adminToken}, "must differ")
+	refused(tenantd.Config{PostgresURL: url, GatewayToken: "hunter2\n" + gatewayToken}, "one line")
 	refused(tenantd.Config{PostgresURL: "postgres://u:hunter2@127.0.0.1:port/db"}, "Postgres URL")
 
 	_, err := d.connect().Exec(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (99999, true)`)
 	devtest.Check(t, err)
 	refused(tenantd.Config{PostgresURL: url}, "upgrade leasehold")
+}
+
+func TestSecretsMayEndInANewline(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{
+		PostgresURL: devtest.Database(t) + "\n", EncryptionKey: encryptionKey + "\n",
+		AdminToken: adminToken + "\n", GatewayToken: gatewayToken + "\r\n",
+	})
+	d.must(http.MethodGet, "/v1/teams/shop", nil, nil)
+	equal(t, "tenants in the snapshot", len(d.snapshot().Tenants), 0)
 }
 
 func TestTenantdsStartedTogetherMigrateOnceAndShareOneRegistry(t *testing.T) {

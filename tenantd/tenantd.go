@@ -12,8 +12,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -57,6 +59,8 @@ func (c Config) check() error {
 		return fmt.Errorf("the admin token must have at least %d characters; make one with: openssl rand -hex 24", minTokenLength)
 	case len(c.GatewayToken) < minTokenLength:
 		return fmt.Errorf("the gateway token must have at least %d characters; make one with: openssl rand -hex 24", minTokenLength)
+	case strings.ContainsFunc(c.AdminToken+c.GatewayToken, unicode.IsControl):
+		return errors.New("the admin token and the gateway token must each be one line, with no control characters")
 	case c.AdminToken == c.GatewayToken:
 		return errors.New("the admin token and the gateway token must differ")
 	}
@@ -74,6 +78,10 @@ func Run(ctx context.Context, listener net.Listener, config Config) error {
 }
 
 func run(ctx context.Context, listener net.Listener, config Config) error {
+	// A secret that came from a file often ends in a newline, which no header can carry.
+	for _, secret := range []*string{&config.PostgresURL, &config.AdminToken, &config.GatewayToken, &config.EncryptionKey} {
+		*secret = strings.TrimSpace(*secret)
+	}
 	key, err := auth.ParseKey(config.EncryptionKey)
 	if err := errors.Join(config.check(), err); err != nil {
 		return err
