@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"unicode"
 
+	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/tenantd/service"
 )
@@ -21,6 +23,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		create + "--memory 1,5GiB":                  {"--memory", "such as 64MiB"},
 		create + "--memory 9EiB":                    {"--memory", "such as 64MiB"},
 		create + "--memory 100GiB":                  {"short by"},
+		create + "--connections 1k":                 {"--connections", "not a whole number"},
 		create + "--timeout 1500us":                 {"--timeout", "whole milliseconds"},
 		create + "--eviction lfu":                   {"policy.eviction: ", "volatile-lru"},
 		create + "--memory 1 --connections 0":       {"\n quota.memory_bytes: must be from", "\n quota.connections: must be from"},
@@ -97,4 +100,27 @@ func TestServerTextStaysText(t *testing.T) {
 	var want string
 	equal(t, "decoding", json.Unmarshal([]byte(hostile), &want), nil)
 	equal(t, "the name in JSON", decode[service.Cluster](object, "clusters show a").Name, want)
+}
+
+func TestRaisedQuotaFitsOnceItLosesTheShortfall(t *testing.T) {
+	sh := admin(t)
+	sh.prints("tenants create raised --team demo --clusters alpha,beta")
+	defer sh.prints("tenants delete raised --yes")
+	sh.prints("tenants create crowding --team demo --clusters beta --memory 300MiB")
+	defer sh.prints("tenants delete crowding --yes")
+
+	const asked = 10 << 30
+	refusal := sh.fails(fmt.Sprint("tenants update raised --memory ", asked), "cluster beta", "short by")
+	_, exact, _ := strings.Cut(refusal, "(")
+	var shortfall int
+	_, err := fmt.Sscanf(exact, "%d bytes", &shortfall)
+	devtest.Check(t, err)
+	sh.fails(fmt.Sprint("tenants update raised --memory ", asked-shortfall+1), "short by 1 B")
+	sh.prints(fmt.Sprint("tenants update raised --memory ", asked-shortfall))
+}
+
+func TestLeadingZerosDoNotMeanOctal(t *testing.T) {
+	sh := admin(t)
+	sh.prints("tenants create padded --team demo --connections 010 --ops-per-second 0900", "connections 10\n", "\nops-per-second 900\n")
+	sh.prints("tenants delete padded --yes")
 }

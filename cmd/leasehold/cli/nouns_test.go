@@ -121,8 +121,15 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 	const rotated = " spaces count "
 	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", "second", "on", ">"+rotated, "+@all").Error())
 	file := filepath.Join(t.TempDir(), "password")
-	devtest.Check(t, os.WriteFile(file, []byte(rotated+"\r\n"), 0o600))
-	sh.prints("clusters update extra --no-tls --username second --password-file "+file, "username second\n")
+	update := "clusters update extra --no-tls --username second --password-file " + file
+	for _, text := range []string{rotated, rotated + "\r\n", "\ufeff" + rotated + "\n", "\n" + rotated + "\n \t\n"} {
+		devtest.Check(t, os.WriteFile(file, []byte(text), 0o600))
+		sh.prints(update, "username second\n")
+	}
+	for _, text := range []string{"second\n" + rotated, "\xff\xfep\x00w\x00"} {
+		devtest.Check(t, os.WriteFile(file, []byte(text), 0o600))
+		sh.fails(update, "one line of UTF-8")
+	}
 	sh.prints("clusters update extra --max-tenants 0", "max-tenants 0\n", " a r1 ")
 	sh.prints("clusters update extra --label "+node.Addr+",zone=b", node.Addr+" yes b - -\n")
 	equal(t, "username", decode[service.Cluster](sh, "clusters show extra").Username, "second")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -37,9 +38,11 @@ func readLine(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	line := strings.TrimRight(string(text), "\r\n")
-	if line == "" || len(text) > maxPasswordBytes || strings.Contains(line, "\n") || !utf8.ValidString(line) {
+	// Editors add a byte order mark and blank lines. Spaces on the line count.
+	lines := strings.FieldsFunc(strings.TrimPrefix(string(text), "\ufeff"), func(r rune) bool { return r == '\r' || r == '\n' })
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) != 1 || len(text) > maxPasswordBytes || !utf8.Valid(text) {
 		return "", fmt.Errorf("it must hold one line of UTF-8 text, of 1 to %d bytes", maxPasswordBytes)
 	}
-	return line, nil
+	return lines[0], nil
 }
