@@ -1,5 +1,5 @@
 // Package clients tests that real client libraries work through a gateway with
-// their default options, in both modes.
+// their default options, in both modes and over TLS.
 //
 // The Go libraries run with the other tests. The programs in python/ and node/
 // need packages installed, so they run only under the build tag clients, which

@@ -44,6 +44,16 @@ func TestGoRedisSignsInWithEveryFormOfURL(t *testing.T) {
 	})
 }
 
+func TestGoRedisConnectsOverTLS(t *testing.T) {
+	withTenants(t, []setup{overTLS}, func(t *testing.T, tenant tenant) {
+		options := must(t, of(redis.ParseURL(tenant.url())))
+		options.TLSConfig.RootCAs = tenant.trusted.ClientConfig().RootCAs
+		client := redis.NewClient(options)
+		expect(t, client.ACLWhoAmI(bounded(t)), tenant.credential.Username)
+		devtest.Check(t, client.Close())
+	})
+}
+
 func TestGoRedisDecodesEachKindOfReply(t *testing.T) {
 	withGoRedis(t, bothModes(), func(ctx context.Context, t *testing.T, client *redis.Client, _ tenant) {
 		// The library falls back to RESP2 in silence if its HELLO fails.

@@ -17,27 +17,27 @@ import (
 )
 
 func TestProgramRedisPy(t *testing.T) {
-	python(t).run(t, "python/redis_py.py", bothModesAndSplit())
+	python(t).run(t, "python/redis_py.py", append(bothModesAndSplit(), overTLS))
 }
 
 func TestProgramDjango(t *testing.T) {
-	python(t).run(t, "python/django_cache.py", bothModesAndSplit())
+	python(t).run(t, "python/django_cache.py", append(bothModesAndSplit(), overTLS))
 }
 
 func TestProgramCelery(t *testing.T) {
-	python(t).run(t, "python/celery_tasks.py", withoutEviction(bothModes()))
+	python(t).run(t, "python/celery_tasks.py", withoutEviction(append(bothModes(), overTLS)))
 }
 
 func TestProgramNodeRedis(t *testing.T) {
-	node(t).run(t, "node/node-redis.js", bothModesAndSplit())
+	node(t).run(t, "node/node-redis.js", append(bothModesAndSplit(), overTLS))
 }
 
 func TestProgramIoredis(t *testing.T) {
-	node(t).run(t, "node/ioredis.js", bothModesAndSplit())
+	node(t).run(t, "node/ioredis.js", append(bothModesAndSplit(), overTLS))
 }
 
 func TestProgramBullMQ(t *testing.T) {
-	node(t).run(t, "node/bullmq.js", withoutEviction(bothModes()))
+	node(t).run(t, "node/bullmq.js", withoutEviction(append(bothModes(), overTLS)))
 }
 
 // withoutEviction suits a job queue, and BullMQ warns of any other policy.
@@ -63,6 +63,9 @@ func (r runtime) run(t *testing.T, program string, setups []setup) {
 		cmd.Env = slices.Concat(os.Environ(), r.env, []string{
 			"REDIS_URL=" + tenant.url(), "TENANT_MODE=" + string(tenant.mode), fmt.Sprintf("SPLIT_TRANSACTIONS=%t", tenant.split),
 		})
+		if tenant.tls {
+			cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+tenant.trusted.CAFile, "NODE_EXTRA_CA_CERTS="+tenant.trusted.CAFile)
+		}
 		var stdout, stderr bytes.Buffer
 		cmd.Stdout, cmd.Stderr = &stdout, &stderr
 		// An interrupt lets a program stop its worker, and show where it was stuck.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/snapshot"
@@ -19,6 +20,7 @@ type setup struct {
 	mode     snapshot.Mode
 	split    bool
 	eviction snapshot.Eviction
+	tls      bool
 }
 
 func bothModes() []setup {
@@ -30,6 +32,9 @@ func bothModesAndSplit() []setup {
 	return append(bothModes(), setup{name: "split", mode: snapshot.ModeSharded, split: true})
 }
 
+// overTLS has a gateway of its own, since one that has a certificate speaks only TLS.
+var overTLS = setup{name: "tls", mode: snapshot.ModeSingle, tls: true}
+
 // refusesUnrelatedKeys reports whether a transaction must stay within one hash tag.
 func (s setup) refusesUnrelatedKeys() bool { return s.mode == snapshot.ModeSharded && !s.split }
 
@@ -38,12 +43,17 @@ type tenant struct {
 	setup
 	addr       string
 	credential rest.Credential
+	trusted    *devstack.Certificates // nil without TLS
 }
 
 func (t tenant) url() string { return t.urlAs(t.credential.Username) }
 
 func (t tenant) urlAs(user string) string {
-	return (&url.URL{Scheme: "redis", User: url.UserPassword(user, t.credential.Secret), Host: t.addr}).String()
+	scheme := "redis"
+	if t.tls {
+		scheme = "rediss"
+	}
+	return (&url.URL{Scheme: scheme, User: url.UserPassword(user, t.credential.Secret), Host: t.addr}).String()
 }
 
 // withTenants runs a test once for each setup, with a new tenant.
@@ -54,16 +64,28 @@ func withTenants(t *testing.T, setups []setup, test func(*testing.T, tenant)) {
 			// No limit is under test here, and a busy machine must not trip one.
 			asked := rest.Tenant{
 				Mode:   s.mode,
-				Quota:  rest.Quota{OpsPerSecond: 1_000_000, BytesPerSecond: 1 << 30, Connections: 5000},
+				Quota:  rest.Quota{MemoryBytes: 128 << 20, OpsPerSecond: 1_000_000, BytesPerSecond: 1 << 30, Connections: 5000},
 				Policy: rest.Policy{TimeoutMS: 30_000, SplitTransactions: &s.split, Eviction: s.eviction},
 			}
 			if s.mode == snapshot.ModeSharded {
 				asked.Clusters = []string{"alpha", "beta"}
 			}
-			stack := devtest.SharedStack(t)
-			test(t, tenant{s, stack.Gateways[0].Addr, devtest.Tenant(t, stack, asked).Credential})
+			stack, trusted := s.stack(t)
+			test(t, tenant{s, stack.Gateways[0].Addr, devtest.Tenant(t, stack, asked).Credential, trusted})
 		})
 	}
+}
+
+// stack returns a platform for the setup, and its gateway's authority if it has one.
+func (s setup) stack(t *testing.T) (*devstack.Stack, *devstack.Certificates) {
+	t.Helper()
+	if !s.tls {
+		return devtest.SharedStack(t), nil
+	}
+	trusted := devtest.Certificates(t)
+	return devtest.Stack(t, devstack.StackOptions{
+		GatewayTLS: trusted, Clusters: []devstack.ClusterOptions{{Name: "solo-1", Kind: snapshot.KindStandalone}},
+	}), trusted
 }
 
 // bounded returns a context that ends a call which would wait for ever.

@@ -54,6 +54,16 @@ func TestValkeyGoPipelinesToAStandaloneServer(t *testing.T) {
 	})
 }
 
+func TestValkeyGoConnectsOverTLS(t *testing.T) {
+	withTenants(t, []setup{overTLS}, func(t *testing.T, tenant tenant) {
+		options := must(t, of(valkey.ParseURL(tenant.url())))
+		options.TLSConfig.RootCAs = tenant.trusted.ClientConfig().RootCAs
+		client := must(t, of(valkey.NewClient(options)))
+		defer client.Close()
+		expect(t, of(client.Do(bounded(t), client.B().AclWhoami().Build()).ToString()), tenant.credential.Username)
+	})
+}
+
 func TestValkeyGoDoCacheHitsUntilTheKeyChanges(t *testing.T) {
 	withValkeyGo(t, func(ctx context.Context, t *testing.T, client, other valkey.Client) {
 		for _, key := range unrelatedKeys(30) {

@@ -4,7 +4,9 @@ from celery import Celery
 
 from harness import SHARDED, URL
 
-app = Celery("celery_app", broker=URL, backend=URL)
+# Celery has no safe default for checking a certificate, so the URL must ask for it.
+url = URL + "?ssl_cert_reqs=required" if URL.startswith("rediss:") else URL
+app = Celery("celery_app", broker=url, backend=url)
 if SHARDED:
     # Celery pops several lists at once and uses transactions, so all its keys need one hash tag.
     app.conf.broker_transport_options = {"global_keyprefix": "{celery}"}
