@@ -41,6 +41,10 @@ type Cluster struct {
 	// Gateway is the user that reads the topology, uses the ledger and
 	// subscribes. It cannot reach a tenant's database.
 	Gateway User `json:"gateway"`
+	// Headroom is a node's usable memory over the tenants' even shares of it. A
+	// tenant may keep that many times its own share on one node. It is 0 where
+	// nothing is reserved.
+	Headroom float64 `json:"headroom"`
 }
 
 // User is an ACL user on a cluster's nodes.
@@ -66,6 +70,10 @@ func (id TenantID) ChannelPrefix() string {
 	return "t" + strconv.FormatInt(int64(id), 10) + ":"
 }
 
+// ClientName is the name of the backend connections that carry the tenant's
+// commands. A node's command log records it, and not the user.
+func (id TenantID) ClientName() string { return "lh-t" + strconv.FormatInt(int64(id), 10) }
+
 // LedgerKeys starts the name of every key that Leasehold keeps in database 0.
 const LedgerKeys = "lh:"
 
@@ -84,6 +92,17 @@ type Tenant struct {
 	Policy      Policy       `json:"policy"`
 	Credentials []Credential `json:"credentials"`
 	Placement   Placement    `json:"placement"`
+	KeyLimits   []KeyLimit   `json:"key_limits,omitempty"`
+}
+
+// MaxKeyLimits is the most KeyLimits that a tenant can have.
+const MaxKeyLimits = 64
+
+// KeyLimit throttles one key across all gateways, in place of the policy's
+// HotKeyOpsPerSecond. A limit of 0 refuses every command on the key.
+type KeyLimit struct {
+	Key          []byte `json:"key"`
+	OpsPerSecond int64  `json:"ops_per_second"`
 }
 
 // Quota is what a tenant may use across all gateways.

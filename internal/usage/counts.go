@@ -1,0 +1,67 @@
+package usage
+
+import (
+	"math/bits"
+	"time"
+)
+
+// Reason is why a gateway refused a command or a connection. Reasons are stored
+// by number, so new ones go at the end.
+type Reason uint8
+
+// The reasons for a refusal.
+const (
+	OpsQuota Reason = iota
+	BytesQuota
+	ConnectionQuota
+	MemoryQuota
+	HotKeyLimit
+	// WouldStall is for arguments that would keep a node from serving others.
+	WouldStall
+	RunawayScript
+	// GatewayLimit is for a bound on what a tenant can make one gateway hold.
+	GatewayLimit
+	reasons
+)
+
+// String returns the reason's name in the API and in metrics.
+func (r Reason) String() string {
+	return [reasons]string{
+		"ops_quota", "bytes_quota", "connection_quota", "memory_quota", "hot_key", "would_stall", "runaway_script", "gateway_limit",
+	}[r]
+}
+
+// Refusals counts refusals by Reason.
+type Refusals [reasons]int64
+
+// Latencies counts commands by the time from their being read to their reply.
+// Each bucket's bound is twice the one before, and the last has none.
+type Latencies [20]int64
+
+const firstBound = 32 * time.Microsecond
+
+// LatencyBucket returns the index in Latencies for a time.
+func LatencyBucket(d time.Duration) int {
+	return min(bits.Len64(uint64(max(d, 0)/firstBound)), len(Latencies{})-1)
+}
+
+// LatencyBound returns the time below which a bucket's commands were answered.
+func LatencyBound(bucket int) time.Duration { return firstBound << bucket }
+
+// Quantile estimates the time within which a fraction of the commands were
+// answered. It is 0 where there were none.
+func (l *Latencies) Quantile(fraction float64) time.Duration {
+	var total int64
+	for _, n := range l {
+		total += n
+	}
+	rank, from := fraction*float64(total), time.Duration(0)
+	for bucket, n := range l {
+		to := LatencyBound(bucket)
+		if n > 0 && rank <= float64(n) {
+			return from + time.Duration(float64(to-from)*rank/float64(n))
+		}
+		rank, from = rank-float64(n), to
+	}
+	return 0
+}

@@ -1,0 +1,138 @@
+// Package usage defines what gateways tell tenantd about tenants' traffic. No
+// quota depends on it: a report that is lost leaves only a gap in the history.
+package usage
+
+import (
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// A gateway sends a Report as JSON, every ReportEvery while it has any news:
+//
+//	POST ReportPath
+//	Authorization: Bearer GATEWAY-TOKEN
+//
+// tenantd answers 204. A report that may have arrived is sent again unchanged,
+// to any tenantd, before the next is made.
+const (
+	ReportPath  = "/internal/v1/usage"
+	ReportEvery = time.Second
+	// RemindEvery is how often a tenant that has only idle connections is reported.
+	RemindEvery = 20 * time.Second
+	// MaxTenants is the most tenants in one report. More take several.
+	MaxTenants = 200
+	// MaxKeys is the most hot keys, and big keys, of a tenant in one report.
+	MaxKeys = 32
+	// MaxKeyBytes is the most of a key's name that is reported.
+	MaxKeyBytes = 256
+)
+
+// Report is one gateway's news.
+type Report struct {
+	// Gateway is as in the snapshot feed. Serial rises with each of its reports.
+	Gateway string   `json:"gateway"`
+	Serial  int64    `json:"serial"`
+	Tenants []Tenant `json:"tenants"`
+}
+
+// Tenant is what one gateway saw of one tenant.
+type Tenant struct {
+	ID snapshot.TenantID `json:"id"`
+	// Counts are for the Seconds that ended when the report was made, and
+	// hold nothing that an earlier report did.
+	Counts  Counts  `json:"counts"`
+	Seconds float64 `json:"seconds"`
+	// Connections are those open now.
+	Connections int64 `json:"connections"`
+	// Memory is nil unless this gateway has metered the tenant since its last report.
+	Memory *Memory `json:"memory,omitempty"`
+	// HotKeys are those that stand out on this gateway now.
+	HotKeys  []HotKey  `json:"hot_keys,omitempty"`
+	Runaways []Runaway `json:"runaways,omitempty"`
+}
+
+// Counts add up over time and over gateways.
+type Counts struct {
+	// Operations are as the quota counts them, without those refused.
+	Operations    int64 `json:"operations,omitempty"`
+	ReceivedBytes int64 `json:"received_bytes,omitempty"`
+	SentBytes     int64 `json:"sent_bytes,omitempty"`
+	// Hits and Misses count the values that reads found, and did not find.
+	Hits      int64     `json:"hits,omitempty"`
+	Misses    int64     `json:"misses,omitempty"`
+	Evictions int64     `json:"evictions,omitempty"`
+	Refusals  Refusals  `json:"refusals,omitzero"`
+	Latency   Latencies `json:"latency,omitzero"`
+}
+
+// Add adds other to c, or with a sign of -1 takes it away.
+func (c *Counts) Add(other *Counts, sign int64) {
+	c.Operations += sign * other.Operations
+	c.ReceivedBytes += sign * other.ReceivedBytes
+	c.SentBytes += sign * other.SentBytes
+	c.Hits += sign * other.Hits
+	c.Misses += sign * other.Misses
+	c.Evictions += sign * other.Evictions
+	for i, n := range other.Refusals {
+		c.Refusals[i] += sign * n
+	}
+	for i, n := range other.Latency {
+		c.Latency[i] += sign * n
+	}
+}
+
+// Memory is one reading of a tenant's whole keyspace.
+type Memory struct {
+	Bytes      int64     `json:"bytes"`
+	Keys       int64     `json:"keys"`
+	MeasuredAt time.Time `json:"measured_at"`
+	// Fullest has, for each of the tenant's clusters, its bytes on the node
+	// where it has most.
+	Fullest []NodeUse `json:"fullest,omitempty"`
+	// BigKeys are the biggest that are known, biggest first.
+	BigKeys []BigKey `json:"big_keys,omitempty"`
+}
+
+// NodeUse is a tenant's memory on one node of a cluster.
+type NodeUse struct {
+	Cluster string `json:"cluster"`
+	Bytes   int64  `json:"bytes"`
+}
+
+// Key is a key's name, which can be any bytes.
+type Key struct {
+	Name []byte `json:"name"`
+	// Cut says that Name is only the first MaxKeyBytes.
+	Cut bool `json:"cut,omitempty"`
+}
+
+// KeyOf returns a key as it is reported.
+func KeyOf(name string) Key {
+	return Key{Name: []byte(name[:min(len(name), MaxKeyBytes)]), Cut: len(name) > MaxKeyBytes}
+}
+
+// BigKey is a key that is measured by itself.
+type BigKey struct {
+	Key
+	Bytes int64 `json:"bytes"`
+}
+
+// HotKey is a key that has a large part of a tenant's operations or bytes.
+// Its rates count what clients offer, throttled or not.
+type HotKey struct {
+	Key
+	OpsPerSecond   float64 `json:"ops_per_second"`
+	BytesPerSecond float64 `json:"bytes_per_second"`
+}
+
+// Runaway is a script that kept a node from serving anyone else.
+type Runaway struct {
+	// SHA is the script's name for the tenant.
+	SHA     string `json:"sha"`
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+	// Killed is false for a script that has written, which Valkey will not kill.
+	Killed bool      `json:"killed"`
+	At     time.Time `json:"at"`
+}
