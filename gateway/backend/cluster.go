@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -34,6 +35,7 @@ type Cluster struct {
 	tls      func() *tls.Config
 	config   atomic.Pointer[snapshot.Cluster]
 	topology atomic.Pointer[Topology]
+	asking   atomic.Pointer[Link] // as the gateway user, for Holding
 	open     atomic.Int64
 	warn     rate.Sometimes
 
@@ -53,7 +55,7 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 		log: log.With("cluster", config.Name), tls: tlsConfig,
 		warn: rate.Sometimes{Interval: warnEvery}, wanted: make(chan string, 1), cancel: cancel,
 	}
-	c.config.Store(&config)
+	c.Update(config)
 	c.topology.Store(newTopology(nil))
 	c.nextLook.Store(new(make(chan struct{})))
 	c.running.Go(func() { c.follow(ctx) })
@@ -64,7 +66,14 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 func (c *Cluster) Config() *snapshot.Cluster { return c.config.Load() }
 
 // Update replaces the entry, for new connections.
-func (c *Cluster) Update(config snapshot.Cluster) { c.config.Store(&config) }
+func (c *Cluster) Update(config snapshot.Cluster) {
+	if old := c.config.Swap(&config); old != nil && old.Gateway == config.Gateway {
+		return
+	}
+	if old := c.asking.Swap(NewLink(c, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing})); old != nil {
+		old.Close()
+	}
+}
 
 // Topology returns the latest view, which is empty until a node has answered.
 func (c *Cluster) Topology() *Topology { return c.topology.Load() }
@@ -83,9 +92,9 @@ func (c *Cluster) Refresh(hint string) {
 
 // Recheck is Refresh, and returns a channel that is closed once a look that
 // began after the call has ended. It is for commands that no node redirects.
-func (c *Cluster) Recheck() <-chan struct{} {
+func (c *Cluster) Recheck(hint string) <-chan struct{} {
 	looked := *c.nextLook.Load()
-	c.Refresh("")
+	c.Refresh(hint)
 	return looked
 }
 
@@ -93,6 +102,7 @@ func (c *Cluster) Recheck() <-chan struct{} {
 func (c *Cluster) Close() {
 	c.cancel()
 	c.running.Wait()
+	c.asking.Load().Close()
 }
 
 func (c *Cluster) access() engine.Access {

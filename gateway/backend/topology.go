@@ -3,6 +3,9 @@ package backend
 import (
 	"context"
 	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
@@ -13,7 +16,8 @@ type Topology struct {
 	// Primaries are the nodes that own slots, in order of address.
 	Primaries []string
 	// members are all the nodes, in order of address.
-	members []string
+	members     []string
+	firstSerial uint64
 	// owners holds, for each slot, 1 more than its owner's index in Primaries,
 	// or 0 where it has none.
 	owners [keyhash.Slots]uint16
@@ -32,6 +36,7 @@ func newTopology(nodes []engine.Node) *Topology {
 		}
 	}
 	slices.Sort(t.members)
+	t.firstSerial = xxhash.Sum64String(strings.Join(t.members, " "))
 	slices.Sort(t.Primaries)
 	t.Primaries = slices.Compact(t.Primaries)
 	for _, node := range nodes {
@@ -54,13 +59,11 @@ func (t *Topology) Owner(slot int) string {
 	return t.Primaries[t.owners[slot]-1]
 }
 
-// RunEnd returns the last of the consecutive slots from slot on that have the
-// same owner.
-func (t *Topology) RunEnd(slot int) int {
-	for slot+1 < keyhash.Slots && t.owners[slot+1] == t.owners[slot] {
-		slot++
-	}
-	return slot
+// Serial returns a number for a listed node. Views with the same members agree on
+// it, and number those members consecutively. Otherwise it is arbitrary.
+func (t *Topology) Serial(addr string) uint64 {
+	index, _ := slices.BinarySearch(t.members, addr)
+	return t.firstSerial + uint64(index)
 }
 
 // Complete reports whether every slot has an owner.

@@ -29,7 +29,7 @@ func recheck(line *route.Line) {
 	}
 	var looks []<-chan struct{}
 	for _, cluster := range line.Map().Clusters {
-		looks = append(looks, cluster.Recheck())
+		looks = append(looks, cluster.Recheck(""))
 	}
 	line.Drain()
 	timeout := time.After(line.Timeout() / 4)
@@ -90,40 +90,25 @@ func RandomKey(line *route.Line) []byte {
 	return line.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to})[0]
 }
 
-// walk scans every node to its end, all at once, and gives each page of keys to
-// visit with the index of its cluster. It returns nil, or the first error reply.
-func walk(ctx context.Context, line *route.Line, pattern string, visit func(cluster int, keys [][]byte) []byte) []byte {
-	scan := func(cursor string) []string { return []string{"SCAN", cursor, "MATCH", pattern, "COUNT", pageSize} }
-	calls, failed := everyNode(line, scan("0")...)
-	for failed == nil && len(calls) > 0 {
+// walk scans the whole keyspace, and gives each page of keys to visit with the
+// index of its cluster. It returns nil, or the first error reply.
+func walk(ctx context.Context, line *route.Line, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
+	args := [][]byte{[]byte("SCAN"), []byte("0"), []byte("MATCH"), pattern, []byte("COUNT"), []byte(pageSize)}
+	recheck(line)
+	for at := (cursor{}); at.cluster < len(line.Map().Clusters); {
 		if ctx.Err() != nil {
 			return resp.Errorf("ERR the connection is closing")
 		}
-		var next []route.Call
-		for i, reply := range line.Do(calls...) {
-			cursor, keys, ok := page(reply)
-			if !ok {
-				return reply
-			}
-			if failed = visit(calls[i].To.Cluster, keys); failed != nil {
-				break
-			}
-			if cursor != "0" {
-				next = append(next, route.Call{Wire: resp.AppendCommand(nil, scan(cursor)...), To: calls[i].To})
-			}
+		cluster := at.cluster
+		keys, _, failed := at.advance(line, args)
+		if failed == nil {
+			failed = visit(cluster, keys)
 		}
-		calls = next
+		if failed != nil {
+			return failed
+		}
 	}
-	return failed
-}
-
-// page decodes the reply to a SCAN.
-func page(reply []byte) (cursor string, keys [][]byte, ok bool) {
-	parts := resp.Elements(reply)
-	if len(parts) != 2 {
-		return "", nil, false
-	}
-	return string(resp.Text(parts[0])), resp.Texts(parts[1]), true
+	return nil
 }
 
 // reachable reports whether commands on key go to cluster. A script can write a
@@ -136,7 +121,7 @@ func reachable(keys *route.Map, cluster int, key []byte) bool {
 func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
 	found := make(map[string]struct{}) // SCAN can return a key twice
 	size := 0
-	failed := walk(ctx, line, string(pattern), func(cluster int, keys [][]byte) []byte {
+	failed := walk(ctx, line, pattern, func(cluster int, keys [][]byte) []byte {
 		for _, key := range keys {
 			if reachable(line.Map(), cluster, key) {
 				found[string(key)] = struct{}{}
@@ -162,7 +147,7 @@ func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
 // tenant's tracking clients, and abort a slot migration.
 func Flush(ctx context.Context, line *route.Line) []byte {
 	began := false
-	failed := walk(ctx, line, "*", func(cluster int, keys [][]byte) []byte {
+	failed := walk(ctx, line, []byte("*"), func(cluster int, keys [][]byte) []byte {
 		began = began || len(keys) > 0
 		return route.FirstError(line.Do(unlinks(line.Map(), cluster, keys)...))
 	})

@@ -30,6 +30,10 @@ func TooLarge() []byte {
 // Unmapped is the error for keys that no node is known to serve.
 func Unmapped() []byte { return unavailable("no node is known to serve these keys") }
 
+// Moving is the error for keys that no node would serve by the deadline, because
+// they are changing hands.
+func Moving() []byte { return unavailable("these keys are being moved between nodes") }
+
 func unavailable(cause string) []byte {
 	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
 }

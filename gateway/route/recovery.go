@@ -113,5 +113,5 @@ func gaveUp(c *Call, node string) []byte {
 	if node == "" && c.detour.node == "" {
 		return Unmapped()
 	}
-	return unavailable("these keys are being moved between nodes")
+	return Moving()
 }

@@ -18,11 +18,16 @@ type Node struct {
 	ID      string
 	Addr    string
 	Primary bool
+	// Self is set for the node that was asked.
+	Self bool
 	// Failed is set once the cluster agrees that the node is down.
 	Failed bool
 	// Epoch orders claims to a slot: the higher one is the newer.
 	Epoch int64
 	Slots []SlotRange
+	// Leaving maps each slot whose keys are moving away one by one to the ID of
+	// the node that takes them. A node reports this only of itself.
+	Leaving map[int]string
 }
 
 // SlotRange is the slots from First to Last, both included.
@@ -35,9 +40,14 @@ func ClusterNodes(ctx context.Context, client valkey.Client, addr string) ([]Nod
 	if err != nil {
 		return nil, fmt.Errorf("CLUSTER NODES on %s: %w", addr, err)
 	}
-	var nodes []Node
 	// valkey-go leaves the format's name on a verbatim string.
-	for line := range strings.Lines(strings.TrimPrefix(text, "txt:")) {
+	return ParseNodes(strings.TrimPrefix(text, "txt:"), addr)
+}
+
+// ParseNodes is ClusterNodes for an answer that the node at addr has given.
+func ParseNodes(text, addr string) ([]Node, error) {
+	var nodes []Node
+	for line := range strings.Lines(text) {
 		node, err := parseNode(strings.Fields(line), addr)
 		if err != nil {
 			return nil, fmt.Errorf("CLUSTER NODES on %s: %w", addr, err)
@@ -58,13 +68,14 @@ func parseNode(fields []string, asked string) (Node, error) {
 	node := Node{
 		ID:      fields[idField],
 		Primary: slices.Contains(flags, "master"),
+		Self:    slices.Contains(flags, "myself"),
 		Failed:  slices.Contains(flags, "fail"),
 	}
 	endpoint, _, _ := strings.Cut(fields[addrField], "@")
 	if !slices.Contains(flags, "handshake") && !slices.Contains(flags, "noaddr") {
 		node.Addr = JoinEndpoint(endpoint)
 	}
-	if node.Addr == "" && slices.Contains(flags, "myself") {
+	if node.Addr == "" && node.Self {
 		// A node learns its own address from its peers, and may have none.
 		node.Addr = asked
 	}
@@ -73,7 +84,8 @@ func parseNode(fields []string, asked string) (Node, error) {
 		return Node{}, fmt.Errorf("epoch of node %s: %w", node.ID, err)
 	}
 	for _, field := range fields[slotsField:] {
-		if strings.HasPrefix(field, "[") { // a slot on its way in or out
+		if move, moving := strings.CutPrefix(field, "["); moving {
+			node.noteMove(strings.TrimSuffix(move, "]"))
 			continue
 		}
 		slots, ok := parseSlots(field)
@@ -83,6 +95,17 @@ func parseNode(fields []string, asked string) (Node, error) {
 		node.Slots = append(node.Slots, slots)
 	}
 	return node, nil
+}
+
+// noteMove reads "SLOT->-ID", a slot on its way out. One on its way in has "-<-".
+func (n *Node) noteMove(move string) {
+	digits, to, leaving := strings.Cut(move, "->-")
+	if slot, err := strconv.Atoi(digits); leaving && err == nil {
+		if n.Leaving == nil {
+			n.Leaving = make(map[int]string)
+		}
+		n.Leaving[slot] = to
+	}
 }
 
 func parseSlots(field string) (SlotRange, bool) {

@@ -1,0 +1,194 @@
+package keyspace
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/keyhash"
+)
+
+// A sharded tenant's cursor holds, from its lowest bits up:
+//
+//	slot     where the scan has got to, which also names the node
+//	cluster  an index into the placement
+//	taker    one bit: the slot is leaving its owner, whose part has been scanned
+//	node     the serial of the node that gave the position, which means nothing on another
+//	position within the slot, as that node counts
+//
+// The position is last so that cursors stay below 2^53, for clients that read
+// them as floating point. A cluster-mode node's own cursor is its position above
+// the same slot bits.
+const (
+	slotBits    = 14
+	clusterBits = 6
+	nodeBits    = 11
+
+	takerShift    = slotBits + clusterBits
+	nodeShift     = takerShift + 1
+	positionShift = nodeShift + nodeBits
+)
+
+// cursor goes through each cluster's slots in order, so a slot that moves is
+// still visited. No node redirects a SCAN, so a page counts only if its node says
+// afterwards that the slots are its own. A slot that is moving key by key is
+// scanned on its owner and then on its taker, which is the way that its keys go.
+type cursor struct {
+	slot, cluster  int
+	taker          bool
+	node, position uint64
+}
+
+func decodeCursor(n uint64) cursor {
+	return cursor{
+		slot:     int(n % (1 << slotBits)),
+		cluster:  int(n >> slotBits % (1 << clusterBits)),
+		taker:    n>>takerShift&1 == 1,
+		node:     n >> nodeShift % (1 << nodeBits),
+		position: n >> positionShift,
+	}
+}
+
+func (c *cursor) encode() uint64 {
+	n := c.position<<positionShift | c.node<<nodeShift | uint64(c.cluster)<<slotBits | uint64(c.slot)
+	if c.taker {
+		n |= 1 << takerShift
+	}
+	return n
+}
+
+func serial(view *backend.Topology, node string) uint64 { return view.Serial(node) % (1 << nodeBits) }
+
+// page is a node's reply to SCAN.
+type page struct {
+	next uint64
+	keys [][]byte
+}
+
+// fetch runs the SCAN in args from a node's own cursor.
+func fetch(line *route.Line, args [][]byte, to route.Target, from uint64) (_ page, failed []byte) {
+	args = slices.Clone(args)
+	args[1] = strconv.AppendUint(nil, from, 10)
+	reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, args...), To: to})[0]
+	if parts := resp.Elements(reply); len(parts) == 2 {
+		if next, err := strconv.ParseUint(string(resp.Text(parts[0])), 10, 64); err == nil {
+			return page{next, resp.Texts(parts[1])}, nil
+		}
+	}
+	return page{}, reply
+}
+
+// advance scans one page with the options in args, and reports whether that was
+// the last of a run of slots on one node.
+func (c *cursor) advance(line *route.Line, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
+	if !line.Map().Sharded() {
+		p, failed := fetch(line, args, route.Target{}, c.position)
+		if c.position = p.next; p.next == 0 {
+			c.cluster++
+		}
+		return p.keys, p.next == 0, failed
+	}
+	line.Drain()
+	cluster, deadline := line.Map().Clusters[c.cluster], time.Now().Add(line.Timeout())
+	for {
+		s := step{line: line, args: args, cluster: cluster, view: cluster.Topology(), deadline: deadline}
+		owner := s.view.Owner(c.slot)
+		if owner == "" {
+			return nil, false, route.Unmapped()
+		}
+		if s.take(c, owner) {
+			return s.keys, s.runEnded, s.failed
+		}
+		select {
+		case <-cluster.Recheck(owner):
+		case <-time.After(time.Until(deadline)):
+			return nil, false, route.Moving()
+		}
+	}
+}
+
+// step is one attempt at a page, by one view of the cluster.
+type step struct {
+	line     *route.Line
+	args     [][]byte
+	cluster  *backend.Cluster
+	view     *backend.Topology
+	deadline time.Time
+
+	keys     [][]byte
+	runEnded bool
+	failed   []byte
+}
+
+// take reports false where the view has proved to be out of date.
+func (s *step) take(c *cursor, owner string) bool {
+	if c.taker {
+		holding, ok := s.holding(owner)
+		if !ok {
+			return true
+		}
+		if _, owned := holding.Run(c.slot); !owned {
+			return false
+		}
+		if taker := holding.Taker(c.slot); s.view.Lists(taker) && serial(s.view, taker) == c.node {
+			if p, ok := s.fetch(c, taker); ok {
+				s.accept(c, p, c.slot)
+			}
+			return true
+		}
+		c.taker = false // that move is over
+	}
+	if node := serial(s.view, owner); node != c.node {
+		c.node, c.position = node, 0
+	}
+	p, ok := s.fetch(c, owner)
+	if !ok {
+		return true
+	}
+	holding, ok := s.holding(owner)
+	if !ok {
+		return true
+	}
+	last, owned := holding.Run(c.slot)
+	taker, cluster := holding.Taker(last), c.cluster
+	if !owned || taker != "" && !s.view.Lists(taker) {
+		return false
+	}
+	if s.accept(c, p, last); s.runEnded && taker != "" {
+		*c = cursor{cluster: cluster, slot: last, taker: true, node: serial(s.view, taker)}
+	}
+	return true
+}
+
+func (s *step) fetch(c *cursor, node string) (p page, ok bool) {
+	p, s.failed = fetch(s.line, s.args, route.Target{Cluster: c.cluster, Node: node}, c.position<<slotBits|uint64(c.slot))
+	return p, s.failed == nil
+}
+
+func (s *step) holding(node string) (backend.Holding, bool) {
+	holding, ok := s.cluster.Holding(node, s.deadline)
+	if !ok {
+		s.failed = route.FailureReply(backend.Unreachable)
+	}
+	return holding, ok
+}
+
+// accept moves c past a page, of which only the slots up to last count. The node
+// goes on into later ones, which have their own turn.
+func (s *step) accept(c *cursor, p page, last int) {
+	s.keys = slices.DeleteFunc(p.keys, func(key []byte) bool {
+		slot := keyhash.Slot(keyhash.Tag(key))
+		return slot < c.slot || slot > last
+	})
+	c.slot, c.position = int(p.next%keyhash.Slots), p.next>>slotBits
+	switch s.runEnded = p.next == 0 || c.slot > last; {
+	case !s.runEnded:
+	case last+1 < keyhash.Slots:
+		*c = cursor{cluster: c.cluster, slot: last + 1}
+	default:
+		*c = cursor{cluster: c.cluster + 1}
+	}
+}
