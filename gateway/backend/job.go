@@ -6,7 +6,8 @@
 // carries no job before it is signed in and on the right database, and its
 // reader never waits for a client.
 //
-// Lock order: Link.mu, then Pipe.mu. Receivers are called with neither held.
+// Lock order: Link.mu or Allowance.mu, then Pipe.mu. Receivers are called with
+// none held.
 package backend
 
 import "time"

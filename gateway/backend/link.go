@@ -3,7 +3,6 @@ package backend
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/snapshot"
@@ -38,25 +37,6 @@ type Listener interface {
 	// Lost says that pushes that were due may never come.
 	Lost()
 }
-
-// Allowance counts connections against a limit.
-type Allowance struct {
-	Limit int64
-	used  atomic.Int64
-}
-
-// Used returns the number of connections that are open or opening.
-func (a *Allowance) Used() int64 { return a.used.Load() }
-
-func (a *Allowance) take() bool {
-	if a.used.Add(1) > a.Limit {
-		a.release()
-		return false
-	}
-	return true
-}
-
-func (a *Allowance) release() { a.used.Add(-1) }
 
 // Link is one user's connections to the nodes of one cluster. They are dialled
 // on first use and closed when idle.

@@ -67,10 +67,25 @@ func (p *Pipe) Flush() {
 func (p *Pipe) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.closeLocked()
+}
+
+func (p *Pipe) closeLocked() {
 	p.closed = true
 	if p.hangUp != nil {
 		p.hangUp()
 	}
+}
+
+// closeIfSpare closes a dedicated pipe that nobody has borrowed, and reports
+// whether the pipe is now closed.
+func (p *Pipe) closeIfSpare() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.dedicated && !p.held {
+		p.closeLocked()
+	}
+	return p.closed
 }
 
 // setHeld lends a dedicated pipe or takes it back, and reports whether it is
@@ -96,12 +111,10 @@ func (p *Pipe) connectLocked() bool {
 func (p *Pipe) run(ctx context.Context, hangUp context.CancelFunc) {
 	defer hangUp()
 	profile := &p.link.profile
-	if p.dedicated || profile.Private {
-		if !profile.Dedicated.take() {
-			p.disconnected(false, Exhausted)
-			return
-		}
-		defer profile.Dedicated.release()
+	counted := p.dedicated || profile.Private
+	if counted && !profile.Dedicated.take(p) {
+		p.disconnected(false, Exhausted)
+		return
 	}
 	conn, err := dial(ctx, p.link, p.addr)
 	if err == nil {
@@ -109,6 +122,9 @@ func (p *Pipe) run(ctx context.Context, hangUp context.CancelFunc) {
 	}
 	if ctx.Err() == nil {
 		p.link.cluster.connectionFailed(p.addr, err)
+	}
+	if counted {
+		profile.Dedicated.release(p) // before the pipe can connect again
 	}
 	p.disconnected(conn != nil, Unreachable)
 }
