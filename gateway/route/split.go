@@ -82,7 +82,13 @@ func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked bool, outcom
 		}
 	}
 	version, policy := l.Version, l.policy.PartialReads
-	l.gather(calls, merged(outcome, func(replies [][]byte) []byte { return s.merge(replies, version, policy) }))
+	l.gather(calls, merged(outcome, func(replies [][]byte) []byte {
+		reply := s.merge(replies, version, policy)
+		if tracked && !resp.IsError(reply) && FirstError(replies) != nil {
+			outcome.LoseTrack() // the client would cache what stands in for a failed part
+		}
+		return reply
+	}))
 }
 
 // merge makes one reply of the parts'. A count or an OK is given only where

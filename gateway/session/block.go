@@ -24,6 +24,7 @@ func (s *session) block(call *route.Call) {
 		defer close(watched)
 		if why := s.readAhead(); why != "" {
 			s.end(why)
+			s.outbox.close() // or a client that has half-closed could read the failure below
 			lease.Abandon()
 		}
 	}()

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"slices"
+
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/tracking"
 	"example.com/leasehold/internal/command"
@@ -51,6 +53,18 @@ func (s *session) cancelRead(wire []byte) []byte {
 		return nil
 	}
 	return tracking.Invalidate(keys...)
+}
+
+// cancelOwnFlush empties the cache of a NOLOOP client that flushes. Valkey tells
+// even that client, but here the node takes the deletions for its own writes.
+func (s *session) cancelOwnFlush(r *request, spec *command.Spec) {
+	if !s.caching.noLoop {
+		return
+	}
+	flushes := func(c queuedCommand) bool { return c.spec.Name == "flushdb" || c.spec.Name == "flushall" }
+	if flushes(queuedCommand{spec: spec}) || spec.Name == "exec" && s.multi != nil && slices.ContainsFunc(s.multi.commands, flushes) {
+		r.LoseTrack()
+	}
 }
 
 // forgetReads stops invalidations for what the client has read. If it is still

@@ -14,7 +14,6 @@ func (s *session) subscriptions() *pubsub.Subscriber {
 	if s.subscriber == nil {
 		s.subscriber = s.grant.Tenant.Hub.NewSubscriber(&s.outbox, s.version)
 	}
-	s.grant.Tenant.Clients.Changed()
 	return s.subscriber
 }
 

@@ -25,9 +25,9 @@ func (s *session) Info() tenant.ClientInfo {
 
 // describe brings Info up to date.
 func (s *session) describe(blocked bool) {
-	s.infoMu.Lock()
-	defer s.infoMu.Unlock()
 	i := &s.info
+	was := clientType(*i)
+	s.infoMu.Lock()
 	i.Protocol, i.Active, i.Command = int(s.version), time.Now(), s.last.Name
 	i.Blocked, i.Tracking, i.Queued, i.Watched = blocked, s.caching.mode != trackingOff, -1, 0
 	i.Channels, i.Patterns = s.subscriber.Count(pubsub.Channels), s.subscriber.Count(pubsub.Patterns)
@@ -36,7 +36,11 @@ func (s *session) describe(blocked bool) {
 		i.Queued = len(s.multi.commands)
 	}
 	if s.watch != nil {
-		i.Watched = s.watch.keys
+		i.Watched = len(s.watch.keys)
+	}
+	s.infoMu.Unlock()
+	if clientType(*i) != was {
+		s.grant.Tenant.Clients.Changed()
 	}
 }
 

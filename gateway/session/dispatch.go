@@ -33,12 +33,17 @@ func (s *session) dispatch(req resp.Request) {
 	case s.multi != nil && !s.handler(spec).immediate:
 		r.answer(s.queue(spec, req))
 	case spec.Handling == command.Handled:
+		s.cancelOwnFlush(r, spec)
 		s.handle(r, spec, req)
 	default:
 		s.forward(r, spec, req)
 	}
 	if s.multi == nil && (spec == nil || spec.Name != "client|caching") {
 		s.caching.asked = false
+	}
+	// A command that ended the batch part of the way may have changed more since.
+	if s.commands == 0 && s.grant.Tenant != nil {
+		s.describe(false)
 	}
 }
 
