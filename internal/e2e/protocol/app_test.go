@@ -93,6 +93,13 @@ func (a *app) through(gateway *devstack.Gateway) *app {
 	return &other
 }
 
+// in returns the same tenant for a subtest.
+func (a *app) in(t *testing.T) *app {
+	other := *a
+	other.T = t
+	return &other
+}
+
 // connect signs in to a gateway. Numbers past the last one start again.
 func (a *app) connect(gateway int) *wire.Conn {
 	a.Helper()

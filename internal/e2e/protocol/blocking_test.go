@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"net"
 	"strconv"
 	"testing"
 
@@ -121,6 +122,19 @@ func TestBlockedCommandWhoseConnectionBreaksGetsAnError(t *testing.T) {
 		a.connect(1).Want(":1", "RPUSH", "k", "v")
 		c.Want(`*["k" "v"]`)
 	})
+}
+
+// ioredis disconnects in this way, and BullMQ reports any error that it then reads.
+func TestBlockedClientThatStopsSendingGetsNoReply(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, single, 2)
+	for range 200 {
+		c := a.connect(0)
+		c.Send("BZPOPMIN", "marker", "0")
+		a.check(c.Conn.(*net.TCPConn).CloseWrite())
+		c.WantClosed()
+		a.check(c.Close())
+	}
 }
 
 func TestLimitOnDedicatedConnectionsGivesAClearError(t *testing.T) {

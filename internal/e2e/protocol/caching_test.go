@@ -134,6 +134,12 @@ func TestExpiryAndFlushInvalidate(t *testing.T) {
 		noLoop.run("FLUSHDB")
 		c.awaitDropped(k)
 		noLoop.awaitDropped(k)
+
+		a.setPolicy(rest.Policy{SplitTransactions: new(true)})
+		writer.Want("+OK", "SET", k, "v")
+		noLoop.read(k)
+		noLoop.run("MULTI", "FLUSHALL", "EXEC")
+		noLoop.awaitDropped(k)
 	})
 }
 

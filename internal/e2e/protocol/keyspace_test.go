@@ -32,6 +32,9 @@ func (a *app) scan(between func(cursor uint64), options ...string) (keys []strin
 	return nil
 }
 
+// distinct drops the repeats that SCAN is allowed.
+func distinct(keys []string) []string { return slices.Compact(slices.Sorted(slices.Values(keys))) }
+
 func TestScanGivesEveryKeyWhicheverGatewayIsAsked(t *testing.T) {
 	t.Parallel()
 	everyWay(t, func(a *app) {
@@ -99,8 +102,7 @@ func TestScanMissesNoKeyWhoseSlotMovesMeanwhile(t *testing.T) {
 				a.move(where, how)
 			}
 		})
-		slices.Sort(found)
-		a.wantSet(slices.Compact(found), keys)
+		a.wantSet(distinct(found), keys)
 	})
 }
 
@@ -112,10 +114,47 @@ func TestScanFindsKeysOnBothSidesOfAMove(t *testing.T) {
 		a.check(m.MoveKeys(a.Context(), where.database, keys[:10]...))
 		c.Want(":70", "DBSIZE")
 		a.wantSet(c.Do("KEYS", "*").Texts(), keys)
-		found := a.scan(nil)
-		slices.Sort(found)
-		a.wantSet(slices.Compact(found), keys)
+		a.wantSet(distinct(a.scan(nil)), keys)
 	})
+}
+
+func TestScanMissesNoKeyOfTheSlotThatItIsIn(t *testing.T) {
+	underEachMove(t, func(a *app, how move) {
+		keys, where, moved := fill(a.connect(0), "{k}", 200), a.locate("k"), false
+		found := a.scan(func(cursor uint64) {
+			if cursor%keyhash.Slots == uint64(where.slot) && !moved {
+				a.move(where, how)
+				moved = true
+			}
+		})
+		if a.wantSet(distinct(found), keys); !moved {
+			a.Fatal("no cursor was inside the slot")
+		}
+	})
+}
+
+func TestScanMissesNoKeyThatMovesBetweenItsCalls(t *testing.T) {
+	// An early end finds the scan on the old node, and a late one on the new.
+	for name, finishAt := range map[string]int{"the move ends early": 3, "the move ends late": 20} {
+		t.Run(name, func(t *testing.T) {
+			a := newApp(t, sharded, 2)
+			keys, where, calls := fill(a.connect(0), "{k}", 300), a.locate("k"), 0
+			m, finish := a.beginMove(where)
+			found := a.scan(func(cursor uint64) {
+				if cursor%keyhash.Slots != uint64(where.slot) {
+					return
+				}
+				if calls++; calls < finishAt {
+					a.check(m.MoveKeys(a.Context(), where.database, keys[calls*15:][:15]...))
+				} else {
+					finish()
+				}
+			})
+			if a.wantSet(distinct(found), keys); calls < finishAt {
+				t.Fatalf("only %d cursors were inside the slot", calls)
+			}
+		})
+	}
 }
 
 func TestKeysSizeAndRandomKeyCoverTheTenantAndNothingElse(t *testing.T) {
@@ -196,8 +235,8 @@ func TestKeysOverAMillionIsWholeOrAClearError(t *testing.T) {
 		a.wantMemoryBounded(func() {
 			if reply := c.Do("KEYS", "*"); reply.Kind == '-' {
 				a.wantWords(reply, "too many keys", "SCAN")
-			} else if distinct := len(slices.Compact(slices.Sorted(slices.Values(reply.Texts())))); distinct != million {
-				t.Fatalf("%d of the keys came", distinct)
+			} else if n := len(distinct(reply.Texts())); n != million {
+				t.Fatalf("%d of the keys came", n)
 			}
 		})
 		if n := len(c.Do("KEYS", "*"+strings.Repeat("7", 3)).Items); n != million/1000 {

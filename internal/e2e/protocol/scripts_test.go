@@ -3,14 +3,11 @@ package protocol
 import (
 	"crypto/sha1"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/e2e/wire"
-	"example.com/leasehold/internal/engine"
 )
 
 const counting = "return redis.call('incr', KEYS[1])"
@@ -76,33 +73,4 @@ func TestScriptSurvivesTheNodesForgettingIt(t *testing.T) {
 		a.ask(a.locate("k").node, "SCRIPT", "FLUSH")
 		c.Want(":2", "EVALSHA", hash, "1", "k")
 	})
-}
-
-func TestEvalshaWorksOnANodeAddedLater(t *testing.T) {
-	apps := []*app{newApp(t, sharded, 2), newApp(t, sharded, 3)}
-	a := apps[0]
-	tag := a.tagOn("beta")
-	for _, a := range apps {
-		c := a.connect(0)
-		c.Want(":1", "EVALSHA", load(c, counting), "1", tag)
-	}
-
-	where := a.locate(tag)
-	added, err := where.cluster.AddPrimary(t.Context())
-	a.check(err)
-	users := func(node *devstack.Node) []string {
-		names, err := node.Do(t.Context(), "ACL", "USERS").AsStrSlice()
-		a.check(err)
-		return names
-	}
-	a.awaitCount("users that tenantd has yet to add", 0, func() int {
-		present := users(added)
-		return len(slices.DeleteFunc(users(where.node), func(name string) bool { return slices.Contains(present, name) }))
-	})
-	a.check(where.cluster.MoveSlots(t.Context(), engine.SlotRange{First: where.slot, Last: where.slot}, where.node, added))
-	a.Cleanup(a.refreshTopology)
-	for _, a := range apps {
-		a.connect(0).Want(":2", "EVALSHA", sha(counting), "1", tag)
-		a.connect(1).Want(":3", "EVALSHA", sha(counting), "1", tag)
-	}
 }

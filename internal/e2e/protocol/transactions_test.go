@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -210,4 +211,15 @@ func TestSplitTransactionStillRefusesOneCommandAcrossHashTags(t *testing.T) {
 		transact(c, "SET a 1", "RENAME a b").Want("-CROSSSLOT ...")
 		c.Want(":0", "EXISTS", "a", "b")
 	})
+}
+
+func TestWatchedKeysAreBounded(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, sharded, 2).withOwnGateway("--max-request-bytes", "64KiB")
+	c, long := a.connect(0), strings.Repeat("x", 40<<10)
+	c.Want("+OK", "WATCH", "{k}a"+long)
+	c.Want("-ERR the watched keys are larger than the limit...", "WATCH", "{k}b"+long)
+	transact(c, "SET {k}a v").Want(a.nullArray())
+	c.Want("+OK", "WATCH", "{k}b"+long)
+	transact(c, "SET {k}a v").Want("*[+OK]")
 }
