@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -69,7 +70,7 @@ func (c *gatewayCommand) Validate() error {
 }
 
 func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
-	config := gateway.Config{Token: c.GatewayToken, Log: log}
+	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Log: log}
 	config.SessionLimits, config.TenantLimits = c.Limits.split()
 	if config.Tenantds, err = c.tenantds(); err != nil {
 		return err

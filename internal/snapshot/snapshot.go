@@ -44,7 +44,7 @@ type Cluster struct {
 	// Headroom is a node's usable memory over the tenants' even shares of it. A
 	// tenant may keep that many times its own share on one node. It is 0 where
 	// nothing is reserved.
-	Headroom float64 `json:"headroom"`
+	Headroom float64 `json:"headroom,omitempty"`
 }
 
 // User is an ACL user on a cluster's nodes.
