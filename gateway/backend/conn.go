@@ -106,12 +106,18 @@ func (p *Pipe) write(ctx context.Context, c *conn) error {
 	return ctx.Err()
 }
 
+// drainAfter is how many bytes of replies may come before the writer waits for
+// the rest. A node counts large replies as the connection's memory, even those
+// that it has written, until it has written them all, and closes a connection
+// that passes its maxmemory-clients.
+const drainAfter = 8 << 20
+
 // take moves jobs from waiting to sent, and returns their bytes: gathered in
 // buf, or one large job's own.
 func (p *Pipe) take(buf []byte) (out, grown []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.waiting.Len() > 0 && len(buf) < LargeWire {
+	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter {
 		large := len(p.waiting.At(0).Wire) > LargeWire
 		if large && len(buf) > 0 {
 			break
@@ -170,6 +176,7 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		return nil, errUnexpectedReply
 	}
 	p.clock.silentSince = time.Time{}
+	p.undrained += len(reply.Wire)
 	if job := p.sent.At(0); job.Skip > 0 {
 		job.Skip--
 		p.mu.Unlock()
@@ -179,6 +186,12 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		return refusal, nil
 	}
 	receiver := p.sent.Pop().Receiver
+	if p.sent.Len() == 0 {
+		if p.undrained >= drainAfter {
+			p.Flush()
+		}
+		p.undrained = 0
+	}
 	p.mu.Unlock()
 
 	switch {

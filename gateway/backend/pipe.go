@@ -28,6 +28,8 @@ type Pipe struct {
 	held    bool // a borrower has it
 	tracked bool // pushes are due on the present connection
 	clock   clock
+	// undrained counts the bytes of replies since sent was last empty.
+	undrained int
 }
 
 func newPipe(link *Link, addr string, listener Listener, dedicated bool) *Pipe {
@@ -136,7 +138,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	p.mu.Lock()
 	sent, waiting := p.sent, p.waiting
 	deaf := p.tracked
-	p.sent, p.hangUp, p.tracked = fifo.Queue[Job]{}, nil, false
+	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
 	p.closed = p.closed || p.dedicated
 	p.clock.silentSince = time.Time{}
 	if worked && waiting.Len() > 0 && !p.closed && p.connectLocked() {
