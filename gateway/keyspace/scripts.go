@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"bytes"
+	"math"
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
@@ -56,6 +57,8 @@ func CheckDatabase(number []byte) (failed []byte) {
 	switch n, ok := resp.ParseInt(number); {
 	case !ok:
 		return resp.NotAnInteger()
+	case n < math.MinInt32 || n > math.MaxInt32:
+		return resp.Errorf("ERR value is out of range, value must between %d and %d", math.MinInt32, math.MaxInt32)
 	case n != 0:
 		return resp.Errorf("ERR DB index is out of range")
 	}

@@ -19,7 +19,7 @@ func (r *RequestReader) inline() (Request, bool, error) {
 		return Request{}, false, nil
 	}
 	var args [][]byte
-	for line := in[:end]; ; {
+	for line := bytes.TrimSuffix(in[:end], []byte("\r")); ; {
 		if line = bytes.TrimLeft(line, " \t\r\v\f"); len(line) == 0 {
 			break
 		}
@@ -54,7 +54,8 @@ func cutWord(line []byte) (word, rest []byte, ok bool) {
 		case quote != 0 && c == quote:
 			quote, line = 0, line[1:]
 			continue
-		case quote == '"' && c == '\\' && len(line) > 1:
+		case len(line) <= 2: // as in Valkey, an escape cannot end the line
+		case quote == '"' && c == '\\':
 			c, width = unescape(line)
 		case quote == '\'' && bytes.HasPrefix(line, []byte(`\'`)):
 			c, width = '\'', 2

@@ -55,7 +55,7 @@ func cutShebang(source []byte) (shebang, code []byte) {
 // function and carry on outside.
 func compileOnly(source []byte) []byte {
 	shebang, code := cutShebang(source)
-	return slices.Concat(shebang, []byte("do return end "), code)
+	return slices.Concat(shebang, []byte("do return end; "), code)
 }
 
 // wrap returns source, which must compile, as it runs for a tenant.

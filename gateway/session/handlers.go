@@ -38,6 +38,9 @@ type handler struct {
 	whileSubscribed bool
 	// opensPushes says that pushes must follow the command's reply.
 	opensPushes bool
+	// confirms says that the command answers with pushes, which CLIENT REPLY does
+	// not silence.
+	confirms bool
 }
 
 type (
@@ -69,7 +72,11 @@ func (s *session) handle(r *request, spec *command.Spec, req resp.Request) {
 		if h.opensPushes {
 			s.outbox.holdPushes(r)
 		}
-		r.answer(h.answer(s, req.Args))
+		reply := h.answer(s, req.Args)
+		if h.confirms && !resp.IsError(reply) {
+			r.silent = false
+		}
+		r.answer(reply)
 	default:
 		s.sendRewritten(r, h, spec, req)
 	}
@@ -153,8 +160,8 @@ func handlers() map[string]handler {
 	answer("script|show", (*session).scriptShow)
 
 	for prefix, kind := range map[string]pubsub.Kind{"": pubsub.Channels, "p": pubsub.Patterns, "s": pubsub.ShardChannels} {
-		set(prefix+"subscribe", handler{answer: subscribe(kind), whileSubscribed: true, opensPushes: true})
-		set(prefix+"unsubscribe", handler{answer: unsubscribe(kind), whileSubscribed: true})
+		set(prefix+"subscribe", handler{answer: subscribe(kind), whileSubscribed: true, opensPushes: true, confirms: true})
+		set(prefix+"unsubscribe", handler{answer: unsubscribe(kind), whileSubscribed: true, confirms: true})
 	}
 	set("publish", handler{publishes: pubsub.Channels})
 	set("spublish", handler{publishes: pubsub.ShardChannels})

@@ -192,7 +192,8 @@ func (s *session) reset(r *request, _ [][]byte) {
 		s.signOut()
 		s.awaitSignIn()
 	}
-	s.version, s.replies, r.silent = resp.V2, repliesOn, false
+	r.silent = r.silent && s.replies != repliesOff // a SKIP before it still holds
+	s.version, s.replies = resp.V2, repliesOn
 	s.rename(nil)
 	r.answer(resp.Status("RESET"))
 }

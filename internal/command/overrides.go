@@ -21,7 +21,9 @@ const (
 	noFunctions = "function libraries are shared by all tenants of a server; use EVAL or SCRIPT LOAD"
 	notACluster = "a tenant looks like a standalone server; use a client that is not in cluster mode"
 	splitNote   = "on a sharded tenant it is atomic for each hash tag, not as a whole"
-	scriptNote  = "on a sharded tenant every key that the script touches must share one hash tag; `redis.log` and `redis.set_repl` do nothing"
+	scriptNote  = "on a sharded tenant every key that the script touches must share one hash tag, and the flag `no-cluster` is refused; " +
+		"`redis.log` and `redis.set_repl` do nothing; an error in a tail call, `return redis.call(...)`, names the caller's line or the first; " +
+		"`arg` is an empty table; a raised `err` that is not a string is an unknown error"
 )
 
 func refuse(reason string) rule { return rule{Note: reason} }
@@ -49,9 +51,10 @@ func overrides() map[string]rule {
 	set("mset", split(MergeOK))
 	set("del unlink exists touch", split(MergeSum))
 
-	set("auth", handle("inside a transaction it cannot change to another tenant or kind of credential"))
-	set("echo quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
-	set("ping", grant(""))
+	set("auth", handle("before it, an unknown command or a wrong number of arguments gets its own error, not `NOAUTH`; "+
+		"inside a transaction it cannot change to another tenant or kind of credential"))
+	set("quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
+	set("ping echo", grant(""))
 	set("hello", handle("it reports no modules, and `server` as `redis`, version 7.4.0, which clients check before they use RESP3 features; inside a transaction it cannot change the protocol"))
 	set("select", handle(oneDatabase))
 	set("readonly readwrite client|capa", handle("it is accepted and changes nothing"))
@@ -68,7 +71,7 @@ func overrides() map[string]rule {
 	set("watch", grant("on a sharded tenant the keys must share one hash tag"))
 
 	set("eval evalsha eval_ro evalsha_ro", grant(scriptNote))
-	set("script|load", handle("a tenant's scripts are limited in number and size"))
+	set("script|load", handle("a tenant's scripts are limited in number and size; on a sharded tenant the flag `no-cluster` is refused"))
 	set("script|exists script|flush script|show", handle(""))
 
 	set("subscribe unsubscribe psubscribe punsubscribe ssubscribe sunsubscribe spublish", handle(""))

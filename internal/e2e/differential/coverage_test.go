@@ -43,10 +43,10 @@ func TestEveryServedCommandSucceeds(t *testing.T) {
 					c.seed(p.prefixes[0])
 				}
 				seeded = !spec.NeedsWriteAccess() && !spec.Scripting()
-				switch {
-				case spec.Name == "exec" || spec.Name == "discard":
+				switch spec.Name {
+				case "exec", "discard":
 					c.each("MULTI")
-				case spec.Name == "client|caching":
+				case "client|caching":
 					c.each("HELLO 3", "CLIENT TRACKING ON OPTIN")
 				}
 

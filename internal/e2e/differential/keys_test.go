@@ -43,7 +43,12 @@ func TestSortFollowsPatternsWithinAHashTag(t *testing.T) {
 	inBothModes(t, func(t *testing.T, p *pair) {
 		c := p.connect(t, 2)
 		c.each("RPUSH {k} 1 2 3", "MSET {k}w1 3 {k}w2 1 {k}w3 2", "HSET {k}h1 f one", "SORT {k} BY {k}w* GET # GET {k}h*->f",
-			"SORT_RO {k} BY nosort GET {k}w* DESC", "SORT {k} BY {k}w* STORE {k}out", "SORT {k} GET nostar", "SORT {k} GET {k}nostar")
+			"SORT_RO {k} BY nosort GET {k}w* DESC", "SORT {k} BY {k}w* STORE {k}out", "SORT {k} GET {k}nostar")
+		if p.sharded() {
+			c.gateway.Want("-ERR GET option of SORT denied...", "SORT", "{k}", "GET", "nostar")
+		} else {
+			c.each("SORT {k} GET nostar")
+		}
 		c.sameKeyspace()
 	})
 }

@@ -23,10 +23,10 @@ func TestScriptsBehaveAsOnValkey(t *testing.T) {
 		"return setmetatable({}, {__index={err='A b'}})", "return redis.pcall('nothing')", "return redis.pcall()", "return redis.pcall('get', {})",
 
 		// Errors that are raised.
-		"error('a')", "error('a', 0)", "error()", "error({})", "error(1)", "error(true)", "error({err='A b'})", "error({err=''})", "error({err=1})", "error({err='-A b'})",
+		"error('a')", "error('a', 0)", "error()", "error({})", "error(1)", "error(true)", "error({err='A b'})", "error({err=''})", "error({err='-A b'})",
 		"error('a\\r\\nb')", "error(redis.error_reply('A b'))", "\n\nerror('a')", "\nlocal function f()\nerror('a')\nend\nf()", "assert(false, 'a')",
-		"return nothing", "return arg", "nothing = 1", "return {} + 1", "return tonumber()", "return cjson.decode('{')", "\n\nredis.call('nothing')",
-		"\nreturn redis.call('incr', KEYS[1], 1)", "\nlocal function f()\nredis.call('get')\nend\nf()", "redis.call()", "redis.call('multi')",
+		"return nothing", "nothing = 1", "return {} + 1", "return tonumber()", "return cjson.decode('{')", "\n\nredis.call('nothing')",
+		"\nlocal n = redis.call('incr', KEYS[1], 1)\nreturn n", "return redis.call('incr', KEYS[1], 1)", "\nlocal function f()\nredis.call('get')\nend\nf()", "redis.call()", "redis.call('multi')",
 		"return {pcall(redis.call, 'nothing')}", "return {pcall(error, {err='a'})}", "return {xpcall(function() redis.call('get') end, type)}",
 		"coroutine.yield()", "return coroutine.wrap(function() return redis.call('ping') end)()", "local function f() return 1 + f() end return f()",
 
@@ -35,7 +35,7 @@ func TestScriptsBehaveAsOnValkey(t *testing.T) {
 
 		// The first line.
 		"#!lua\nreturn 1", "#!lua\n\nerror('a')", "#!lua\nx x", "#!lua", "#!nothing\nreturn 1", "#!lua flags=nothing\nreturn 1", "#!lua a=b\nreturn 1",
-		"#!lua flags=no-writes\nreturn redis.call('del', KEYS[1])", "#!lua flags=allow-oom,allow-stale\r\nreturn 1", "#!lua flags=no-cluster\nreturn 1",
+		"#!lua flags=no-writes\nreturn redis.call('del', KEYS[1])", "#!lua flags=allow-oom,allow-stale\r\nreturn 1",
 
 		// What the wrapper stands in for.
 		"return redis.call('PUBLISH', 'a', 'b')", "return redis.call('publish', 1, 2)", "return redis.call('publish', 'a')", "return redis.call('publish')",
@@ -57,6 +57,30 @@ func TestScriptsBehaveAsOnValkey(t *testing.T) {
 				c.same([]string{"EVALSHA_RO", sha, "1", "{k}", "v"})
 				c.same([]string{"MULTI"}, eval, eval, []string{"EXEC"})
 			})
+		}
+	})
+}
+
+func TestScriptsDifferAsTheCommandPageSays(t *testing.T) {
+	inBothModes(t, func(t *testing.T, p *pair) {
+		c := p.connect(t, 2)
+		const arity = "-ERR Wrong number of args calling command from script script: on @user_script:"
+		for source, want := range map[string]string{
+			"\nreturn redis.call('get')":                             arity + "1.",
+			"local function f()\nreturn redis.call('get')\nend\nf()": arity + "4.",
+			"return arg":     "*[]",
+			"error({err=1})": "-ERR unknown error script: on @user_script:1.",
+		} {
+			c.gateway.Want(want, "EVAL", source, "0")
+		}
+
+		const noCluster = "#!lua flags=no-cluster\nreturn 1"
+		for _, request := range [][]string{{"SCRIPT", "LOAD", noCluster}, {"EVAL", noCluster, "0"}} {
+			if p.sharded() {
+				c.gateway.Want("-ERR Can not run script on cluster...", request...)
+			} else {
+				c.same(request)
+			}
 		}
 	})
 }

@@ -190,7 +190,15 @@ func keysOf(spec *command.Spec, request []string) (keys []string) {
 
 // comparable reports whether a spoiled request still has one right answer.
 func (g generator) comparable(spec *command.Spec, request, prefixes []string) bool {
+	keys := keysOf(spec, request)
 	switch spec.Name {
+	case "sort", "sort_ro": // patterns need the hash tag too
+		_, patterns := command.SortOptions(bytesOf(request))
+		for _, pattern := range patterns {
+			if word := string(pattern); word != "#" && word != "nosort" {
+				keys = append(keys, word)
+			}
+		}
 	case "spop", "srandmember", "hrandfield", "zrandmember": // a random few
 		if len(request) == 2 || len(request) > 2 && request[2] == "-1" {
 			return false
@@ -202,7 +210,7 @@ func (g generator) comparable(spec *command.Spec, request, prefixes []string) bo
 	case "command|docs", "command|info": // refused commands too
 		return len(request) > 2
 	}
-	return !g.sharded() || !slices.ContainsFunc(keysOf(spec, request), func(key string) bool {
+	return !g.sharded() || !slices.ContainsFunc(keys, func(key string) bool {
 		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	})
 }

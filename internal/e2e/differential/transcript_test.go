@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/leasehold/internal/command/example"
+	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -62,7 +63,7 @@ func TestRandomChangesOfConnectionStateGetValkeysReplies(t *testing.T) {
 func (g generator) connectionStep() (raw string) {
 	switch g.rand.IntN(8) {
 	case 0:
-		return wire.Encode("RESET") + g.connectionRequest(true) + g.signIn()
+		return wire.Encode("RESET") + g.requestBeforeSignIn() + g.signIn()
 	case 1:
 		raw = wire.Encode("MULTI")
 		for range g.rand.IntN(4) {
@@ -73,21 +74,20 @@ func (g generator) connectionStep() (raw string) {
 	return g.connectionRequest(true) + g.connectionRequest(true)
 }
 
+// requestBeforeSignIn leaves out those that Valkey answers with NOAUTH, and the
+// gateway with what is wrong with them.
+func (g generator) requestBeforeSignIn() string {
+	for {
+		request := g.connectionWords(true)
+		if spec := specOf(request); spec != nil && spec.Accepts(len(request)) {
+			return wire.Encode(request...)
+		}
+	}
+}
+
 func (g generator) connectionRequest(outsideMulti bool) string {
-	// With one channel of each kind, UNSUBSCRIBE has no order to choose.
-	lines := []string{
-		"PING", "PING a", "ECHO a", "SELECT 0", "GET missing", "NOTHING a", "CLIENT nothing", "CLIENT", "CLIENT GETNAME", "CLIENT SETNAME a",
-		"CLIENT SETINFO lib-name a", "CLIENT SETINFO nothing a", "CLIENT TRACKING OFF", "CLIENT CACHING YES", "CLIENT TRACKINGINFO",
-		"HELLO", "HELLO 4", "HELLO x", "HELLO 3 SETNAME", "HELLO 3 AUTH a", "ACL WHOAMI", "AUTH a b c", "UNWATCH", "CLUSTER INFO", "ROLE",
-		"CLIENT REPLY ON",
-	}
-	if outsideMulti {
-		lines = append(lines, "HELLO 2", "HELLO 3", "HELLO 3", "HELLO 3 SETNAME b", "CLIENT REPLY ON", "CLIENT REPLY SKIP", "CLIENT REPLY OFF",
-			"CLIENT REPLY nothing", "SUBSCRIBE a", "SUBSCRIBE a a", "PSUBSCRIBE a*", "SSUBSCRIBE a", "UNSUBSCRIBE", "UNSUBSCRIBE a b",
-			"PUNSUBSCRIBE", "SUNSUBSCRIBE", "EXEC", "DISCARD")
-	}
-	request := strings.Fields(choose(g.rand, lines...))
-	if request[0] = g.anyCase(request[0]); g.chance(4) {
+	request := g.connectionWords(outsideMulti)
+	if g.chance(4) {
 		return strings.Join(request, " ") + "\r\n"
 	}
 	if g.chance(8) && !strings.HasSuffix(strings.ToLower(request[0]), "subscribe") {
@@ -96,11 +96,31 @@ func (g generator) connectionRequest(outsideMulti bool) string {
 	return wire.Encode(request...)
 }
 
+func (g generator) connectionWords(outsideMulti bool) []string {
+	// With one channel of each kind, UNSUBSCRIBE has no order to choose.
+	lines := []string{
+		"PING", "PING a", "ECHO a", "SELECT 0", "GET missing", "NOTHING a", "CLIENT nothing", "CLIENT", "CLIENT GETNAME", "CLIENT SETNAME a",
+		"CLIENT SETINFO lib-name a", "CLIENT SETINFO nothing a", "CLIENT TRACKING OFF", "CLIENT CACHING YES", "CLIENT TRACKINGINFO",
+		"HELLO", "HELLO 4", "HELLO x", "HELLO 3 SETNAME", "HELLO 3 AUTH a", "ACL WHOAMI", "AUTH a b c", "UNWATCH", "ROLE",
+		"CLIENT REPLY ON",
+	}
+	if outsideMulti {
+		lines = append(lines, "HELLO 2", "HELLO 3", "HELLO 3", "HELLO 3 SETNAME b", "CLIENT REPLY ON", "CLIENT REPLY SKIP", "CLIENT REPLY OFF",
+			"CLIENT REPLY nothing", "SUBSCRIBE a", "SUBSCRIBE a a", "PSUBSCRIBE a*", "SSUBSCRIBE a", "UNSUBSCRIBE", "UNSUBSCRIBE a b",
+			"PUNSUBSCRIBE", "SUNSUBSCRIBE", "EXEC", "DISCARD")
+	}
+	request := strings.Fields(choose(g.rand, lines...))
+	request[0] = g.anyCase(request[0])
+	return request
+}
+
 func TestSigningInGetsValkeysReplies(t *testing.T) {
 	p := newPair(t, snapshot.ModeSingle)
 	names := strings.NewReplacer("USER", p.tenant.Credential.Username, "SECRET", p.tenant.Credential.Secret, "; ", "\r\n")
 	for _, lines := range []string{
-		"GET k; PING; MULTI; EXEC; HELLO; HELLO 3; RESET; NOTHING; GET; SHUTDOWN x y; CLIENT SETINFO lib-name a",
+		"GET k; PING; MULTI; EXEC; HELLO; HELLO 3; RESET; ACL LIST; CLIENT SETINFO lib-name a",
+		"CLUSTER INFO; AUTH SECRET; CLUSTER INFO", "AUTH SECRET; CLIENT REPLY OFF; SUBSCRIBE a; PING; UNSUBSCRIBE; CLIENT REPLY ON",
+		"AUTH SECRET; CLIENT REPLY SKIP; RESET; PING", "AUTH SECRET; CLIENT REPLY OFF; RESET; PING",
 		"AUTH SECRET; PING", "AUTH default SECRET; PING", "AUTH USER SECRET; ACL WHOAMI; RESET; PING",
 		"AUTH wrong; PING", "AUTH USER SECRET; AUTH USER wrong; ACL WHOAMI",
 		"HELLO 3 AUTH USER wrong SETNAME a; GET k; AUTH SECRET; GET k; CLIENT GETNAME",
@@ -113,12 +133,37 @@ func TestSigningInGetsValkeysReplies(t *testing.T) {
 	}
 }
 
+func TestAMalformedRequestGetsItsOwnErrorBeforeSignIn(t *testing.T) {
+	c := wire.Dial(t, devtest.SharedStack(t).Gateways[0].Addr)
+	c.Want("-ERR unknown command 'NOTHING'...", "NOTHING")
+	c.Want("-ERR unknown subcommand 'nothing'...", "CLIENT", "nothing")
+	c.Want("-ERR wrong number of arguments for 'get' command", "GET")
+	c.Want("-NOAUTH Authentication required.", "GET", "k")
+}
+
+func TestARefusedCommandGetsItsErrorInATransactionAndWhileSubscribed(t *testing.T) {
+	c := newPair(t, snapshot.ModeSingle).connect(t, 2).gateway
+	c.Want("+OK", "MULTI")
+	c.Want("-ERR This instance has cluster support disabled", "CLUSTER", "INFO")
+	c.Want("-EXECABORT...", "EXEC")
+	c.Want(`*["subscribe" "a" :1]`, "SUBSCRIBE", "a")
+	c.Want("-ERR This instance has cluster support disabled", "CLUSTER", "INFO")
+}
+
+// Valkey drops the byte 0xff, and never answers a line with a NUL in it.
+func TestAnInlineRequestCanHoldAnyByte(t *testing.T) {
+	c := newPair(t, snapshot.ModeSingle).connect(t, 2).gateway
+	c.SendRaw("ECHO a\x00\xffb\n\x00PING\n")
+	c.Want(`"a\x00\xffb"`)
+	c.Want("-ERR unknown command...")
+}
+
 func TestInlineRequestsAreSplitAsValkeySplitsThem(t *testing.T) {
 	p := newPair(t, snapshot.ModeSingle)
-	for _, line := range []string{"", "\r", "  PING  ", `ECHO "a\x41\n\q" `, `ECHO 'a\'b\n'`, `ECHO "open`, `ECHO ""`, "ECHO a\x00b", "\x00PING"} {
+	for _, line := range []string{"", "\r", "  PING  ", `ECHO "a\x41\n\q" `, `ECHO 'a\'b\n'`, `ECHO "open`, `ECHO ""`, `ECHO 'a\'`, `ECHO "a\"`} {
 		p.sameTranscript(t, p.signIn()+line+"\n")
 	}
-	pieces := []string{" ", " ", "\t", "\r", "\v", "\f", `"`, `"`, `'`, `'`, `\`, `\x`, "4", "1", "n", "a", "\xff", "\x00"}
+	pieces := []string{" ", " ", "\t", "\r", "\v", "\f", `"`, `"`, `'`, `'`, `\`, `\x`, "4", "1", "n", "a", "\xfe"}
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		for range 10 {
