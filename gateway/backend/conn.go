@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -176,7 +177,7 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		return nil, errUnexpectedReply
 	}
 	p.clock.silentSince = time.Time{}
-	p.undrained += len(reply.Wire)
+	p.undrained += cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // a dropped reply was at least that
 	if job := p.sent.At(0); job.Skip > 0 {
 		job.Skip--
 		p.mu.Unlock()

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"log/slog"
 	"strings"
 	"testing"
@@ -33,7 +34,7 @@ func run(pipe *Pipe, timeout time.Duration, words ...string) outcome {
 func linkTo(t *testing.T, addr string, profile Profile) *Link {
 	cluster := NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: []string{addr}}, nil, slog.New(slog.DiscardHandler))
 	t.Cleanup(cluster.Close)
-	profile.Version, profile.MaxReply = resp.V2, 1<<10
+	profile.Version, profile.MaxReply = resp.V2, cmp.Or(profile.MaxReply, 1<<10)
 	link := NewLink(cluster, profile)
 	t.Cleanup(link.Close)
 	return link
@@ -71,4 +72,27 @@ func TestLateAndOversizedRepliesReachNobodyElse(t *testing.T) {
 	want(outcome{why: NoReply}, 500*time.Millisecond, "BLPOP", "queue", "0")
 	devtest.Check(t, node.Do(t.Context(), "RPUSH", "queue", "late").Error())
 	want(outcome{reply: ":0\r\n"}, time.Minute, "LLEN", "queue")
+}
+
+// The reader is held up until the next job has been sent, so the node always has
+// more to write, and the replies add up to several times what it allows.
+func TestSteadyStreamOfLargeRepliesKeepsItsConnection(t *testing.T) {
+	const size, depth, reads = 1 << 20, 24, 200
+	node := devtest.PlainValkey(t)
+	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "maxmemory-clients", "48mb").Error())
+	devtest.Check(t, node.Do(t.Context(), "SET", "large", strings.Repeat("v", size)).Error())
+	pipe := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}, MaxReply: 2 * size}).Shared(node.Addr)
+
+	results := make(outcomes)
+	for i := range reads + depth {
+		if i >= depth {
+			if got := <-results; len(got.reply) < size {
+				t.Errorf("read %d: got %+v", i-depth, got)
+			}
+		}
+		if i < reads {
+			pipe.Send(&Job{Wire: resp.AppendCommand(nil, "GET", "large"), Deadline: time.Now().Add(time.Minute), Receiver: results})
+			pipe.Flush()
+		}
+	}
 }

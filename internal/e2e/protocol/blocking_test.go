@@ -131,7 +131,11 @@ func TestBlockedClientThatStopsSendingGetsNoReply(t *testing.T) {
 	for range 200 {
 		c := a.connect(0)
 		c.Send("BZPOPMIN", "marker", "0")
-		a.check(c.Conn.(*net.TCPConn).CloseWrite())
+		socket, ok := c.Conn.(*net.TCPConn)
+		if !ok {
+			t.Fatalf("a %T cannot be half closed", c.Conn)
+		}
+		a.check(socket.CloseWrite())
 		c.WantClosed()
 		a.check(c.Close())
 	}

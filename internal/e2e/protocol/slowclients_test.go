@@ -80,19 +80,6 @@ func TestUnreadRepliesLeaveMemoryBounded(t *testing.T) {
 	}
 }
 
-// The replies add up to several times what a node lets one connection hold.
-func TestLongPipelineOfLargeRepliesKeepsItsBackendConnection(t *testing.T) {
-	const reads = 200
-	c, value := newApp(t, single, 2).connect(0), strings.Repeat("x", 1<<20)
-	c.Want("+OK", "SET", "large", value)
-	c.SendRaw(strings.Repeat(pipeline("GET large"), reads))
-	for i := range reads {
-		if reply := c.Next(); reply.Text != value {
-			t.Fatalf("reply %d is %.80s", i, reply)
-		}
-	}
-}
-
 func TestSlowSubscriberIsClosedAndOthersGetEverything(t *testing.T) {
 	t.Parallel()
 	narrow, err := devtest.SharedStack(t).StartGateway(t.Context(), "--max-reply-bytes", "1MiB")
