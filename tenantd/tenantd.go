@@ -129,6 +129,7 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 	defer stopFeed()
 	background.Go(func() { provisioner.Run(workCtx) })
 	background.Go(func() { snapshots.Run(feedCtx) })
+	background.Go(func() { keepTidy(workCtx, registry, tidyIntervals*provisioner.Interval, log) })
 
 	log.Info("tenantd is serving", "addr", listener.Addr().String())
 	return serve(ctx, listener, handler, log)

@@ -1,6 +1,7 @@
 // Package api serves tenantd over HTTP: REST for holders of the admin token,
-// the snapshot feed for holders of the gateway token, and metrics and health
-// checks for anyone. It only translates; package service decides.
+// the snapshot feed and usage reports for holders of the gateway token, and
+// metrics and health checks for anyone. It only translates; package service
+// decides.
 package api
 
 import (
@@ -20,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/service"
@@ -57,7 +59,7 @@ func New(config Config) http.Handler {
 		writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
 	})
 	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
-		for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPatch, http.MethodDelete} {
+		for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 			if router.Match(chi.NewRouteContext(), method, r.URL.Path) {
 				w.Header().Add("Allow", method)
 			}
@@ -74,8 +76,11 @@ func New(config Config) http.Handler {
 	s.routeTeams()
 	s.routeTenants()
 	s.routeCredentials()
+	s.routeUsage()
+	s.routeKeyLimits()
 
 	router.Get(snapshot.FeedPath, s.serveFeed)
+	router.Post(usage.ReportPath, s.serveReport)
 	router.Method(http.MethodGet, "/metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.MethodFunc(method, "/healthz", serveOK)
@@ -112,6 +117,16 @@ func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 	ctx.SetHeader("WWW-Authenticate", "Bearer")
 	// An error here means that the client has gone.
 	_ = huma.WriteErr(s.rest, ctx, http.StatusUnauthorized, "send a valid token, as Authorization: Bearer TOKEN")
+}
+
+// admitGateway reports whether a request has the gateway token, and otherwise answers it.
+func (s *server) admitGateway(w http.ResponseWriter, r *http.Request) bool {
+	if s.GatewayToken.Accepts(r.Header.Get("Authorization")) {
+		return true
+	}
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	writeProblem(w, http.StatusUnauthorized, "send the gateway token, as Authorization: Bearer TOKEN")
+	return false
 }
 
 func serveOK(w http.ResponseWriter, _ *http.Request) {

@@ -2,23 +2,19 @@ package api
 
 import (
 	"net/http"
-	"regexp"
 	"strconv"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/service"
 )
 
-var validGatewayID = regexp.MustCompile(`^[[:print:]]{1,300}$`).MatchString
-
 func (s *server) serveFeed(w http.ResponseWriter, r *http.Request) {
-	if !s.GatewayToken.Accepts(r.Header.Get("Authorization")) {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		writeProblem(w, http.StatusUnauthorized, "send the gateway token, as Authorization: Bearer TOKEN")
+	if !s.admitGateway(w, r) {
 		return
 	}
 	query := r.URL.Query()
 	gateway := query.Get(snapshot.FeedGatewayParam)
-	if !validGatewayID(gateway) {
+	if !service.ValidGatewayID(gateway) {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedGatewayParam+" must be 1 to 300 printable ASCII characters")
 		return
 	}

@@ -15,12 +15,20 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 		clusters    []store.Cluster
 		tenants     []store.Tenant
 		credentials []store.Credential
+		limits      []store.KeyLimit
+		loads       map[int64]store.Load
 	)
 	version, err := f.store.Read(ctx, func(r store.Reader) (err error) {
 		if clusters, err = r.Clusters(ctx); err != nil {
 			return err
 		}
 		if tenants, err = r.ActiveTenants(ctx); err != nil {
+			return err
+		}
+		if loads, err = r.Loads(ctx); err != nil {
+			return err
+		}
+		if limits, err = r.AllKeyLimits(ctx); err != nil {
 			return err
 		}
 		credentials, err = r.Credentials(ctx)
@@ -35,12 +43,17 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 		if c.Ready {
 			s.Clusters = append(s.Clusters, snapshot.Cluster{
 				Name: c.Name, Kind: c.Kind, Addrs: c.Observed.Addrs(), TLS: c.TLS, Gateway: f.keyring.Gateway(c),
+				Headroom: c.ForPlanning(loads[c.ID]).Headroom(),
 			})
 		}
 	}
 	byTenant := map[snapshot.TenantID][]snapshot.Credential{}
 	for _, c := range credentials {
 		byTenant[c.Tenant] = append(byTenant[c.Tenant], snapshot.Credential{ID: c.ID, SecretHash: c.SecretHash, ReadOnly: c.ReadOnly})
+	}
+	keyLimits := map[snapshot.TenantID][]snapshot.KeyLimit{}
+	for _, l := range limits {
+		keyLimits[l.Tenant] = append(keyLimits[l.Tenant], l.KeyLimit)
 	}
 	for _, t := range tenants {
 		placement := snapshot.Placement{Epoch: t.Epoch, Home: t.Home, Partitions: t.Partitions}
@@ -49,7 +62,7 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 		}
 		s.Tenants = append(s.Tenants, snapshot.Tenant{
 			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy,
-			Credentials: byTenant[t.ID], Placement: placement,
+			Credentials: byTenant[t.ID], Placement: placement, KeyLimits: keyLimits[t.ID],
 		})
 	}
 	body, err := json.Marshal(s)

@@ -49,6 +49,8 @@ type Cluster struct {
 	Assigned, Foreign []int
 	// ReservedBytes and ReservedOps add up the tenants' shares of their quotas.
 	ReservedBytes, ReservedOps int64
+	// Holdings are those of the tenants that have been measured.
+	Holdings []Holding
 }
 
 // Capacity returns how much memory quota the cluster can hold in all, given
@@ -56,9 +58,13 @@ type Cluster struct {
 func (c Cluster) Capacity() int64 { return c.capacity(len(c.Assigned)) }
 
 func (c Cluster) capacity(tenants int) int64 {
+	return max(0, int64(c.usable(tenants)/skew)) * int64(c.Primaries)
+}
+
+// usable returns how much tenants can keep on one node, as they are metered.
+func (c Cluster) usable(tenants int) float64 {
 	overhead := int64(tenants+1) * c.databaseBytes() // the ledger is one more
-	usable := (dataFraction*float64(c.NodeMemory) - float64(overhead)) / undercount
-	return max(0, int64(usable/skew)) * int64(c.Primaries)
+	return (dataFraction*float64(c.NodeMemory) - float64(overhead)) / undercount
 }
 
 func (c Cluster) databaseBytes() int64 {
@@ -70,6 +76,12 @@ func (c Cluster) databaseBytes() int64 {
 
 // room returns the memory quota that one more tenant could have here.
 func (c Cluster) room() int64 {
+	tenants := len(c.Assigned) + 1
+	return largest(0, c.unreserved(), func(bytes int64) bool { return c.holds(tenants, c.ReservedBytes+bytes) })
+}
+
+// unreserved returns what room would be if no tenant were above its cap.
+func (c Cluster) unreserved() int64 {
 	return max(0, c.capacity(len(c.Assigned)+1)-c.ReservedBytes)
 }
 

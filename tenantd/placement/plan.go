@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -15,6 +14,9 @@ import (
 
 // MaxMemoryBytes is the largest quota that the arithmetic here can take.
 const MaxMemoryBytes = 1 << 50
+
+// aboveCaps explains why less is free than capacity and reservations suggest.
+const aboveCaps = ", counting what tenants hold on one node above the caps that they would have"
 
 // Share is a tenant's part of one cluster.
 type Share struct {
@@ -94,14 +96,26 @@ func Spread(clusters []Cluster, quota int64) ([]Share, error) {
 
 // Resize checks that a cluster can hold its partitions of a tenant whose
 // memory quota changes. Its error is a *Refusal.
-func Resize(c Cluster, partitions int, from, to int64) error {
-	held, free := Reservation(from, partitions), max(0, c.Capacity()-c.ReservedBytes)
-	growth := Reservation(to, partitions) - held
-	if growth <= free {
+func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64) error {
+	held := Reservation(from, partitions)
+	c.Holdings = slices.Clone(c.Holdings)
+	own := slices.IndexFunc(c.Holdings, func(h Holding) bool { return h.Tenant == tenant })
+	most := largest(from, to, func(quota int64) bool {
+		if own >= 0 {
+			c.Holdings[own].QuotaBytes = quota
+		}
+		growth := Reservation(quota, partitions) - held
+		return growth == 0 || c.holds(len(c.Assigned), c.ReservedBytes+growth)
+	})
+	if most >= to {
 		return nil
 	}
-	largest := (held + free) * keyhash.Partitions / int64(partitions)
-	return &Refusal{fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, size(growth), size(free)), to - largest}
+	free := Reservation(most, partitions) - held
+	reason := fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, size(Reservation(to, partitions)-held), size(free))
+	if free < c.Capacity()-c.ReservedBytes {
+		reason += aboveCaps
+	}
+	return &Refusal{reason, to - most}
 }
 
 // pick returns the clusters to use, or the roomiest if even they fall short.
@@ -144,19 +158,22 @@ func divide(clusters []Cluster, quota int64) []Share {
 }
 
 func tooLarge(clusters []Cluster, quota int64) *Refusal {
-	var room int64
+	var room, unreserved int64
 	names := make([]string, len(clusters))
 	for i, c := range clusters {
-		room += c.room()
+		room, unreserved = room+c.room(), unreserved+c.unreserved()
 		names[i] = c.Name
 	}
 	// Room is taken in whole partitions, so a little less than all of it fits.
-	largest := sort.Search(int(min(room, quota)), func(fits int) bool { return partitionsFor(clusters, int64(fits)+1) < keyhash.Partitions })
-	shortfall := quota - int64(largest)
+	most := largest(0, min(room, quota), func(bytes int64) bool { return partitionsFor(clusters, bytes) >= keyhash.Partitions })
 	if len(clusters) == 0 {
-		return &Refusal{"no cluster has memory left to reserve", shortfall}
+		return &Refusal{"no cluster has memory left to reserve", quota}
 	}
-	return &Refusal{fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", size(quota), size(room), strings.Join(names, ", ")), shortfall}
+	reason := fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", size(quota), size(room), strings.Join(names, ", "))
+	if room < unreserved {
+		reason += aboveCaps
+	}
+	return &Refusal{reason, quota - most}
 }
 
 func partitionsFor(clusters []Cluster, quota int64) (count int) {

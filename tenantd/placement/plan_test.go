@@ -113,7 +113,7 @@ func TestShortfallIsWhatTheQuotaMustLose(t *testing.T) {
 			_, err := Spread([]Cluster{uneven[1], uneven[0]}, quota)
 			return err
 		},
-		"cluster b would have to reserve": func(quota int64) error { return Resize(uneven[1], 1500, 200*mib, quota) },
+		"cluster b would have to reserve": func(quota int64) error { return Resize(uneven[1], 1, 1500, 200*mib, quota) },
 	} {
 		const asked = 2048 * mib
 		err := place(asked)
@@ -159,14 +159,14 @@ func TestResizeNeedsRoomOnlyForThisClustersPartOfTheGrowth(t *testing.T) {
 	const half = keyhash.Partitions / 2
 	c := cluster("a", 1)
 	c.ReservedBytes = c.Capacity() - 10*mib
-	if err := Resize(c, half, 100*mib, 120*mib); err != nil {
+	if err := Resize(c, 1, half, 100*mib, 120*mib); err != nil {
 		t.Error(err)
 	}
-	if refusal, ok := errors.AsType[*Refusal](Resize(c, half, 100*mib, 122*mib)); !ok || refusal.Shortfall != 2*mib {
+	if refusal, ok := errors.AsType[*Refusal](Resize(c, 1, half, 100*mib, 122*mib)); !ok || refusal.Shortfall != 2*mib {
 		t.Errorf("got %v", refusal)
 	}
 	c.NodeMemory /= 2
-	if err := Resize(c, half, 100*mib, 99*mib); err != nil {
+	if err := Resize(c, 1, half, 100*mib, 99*mib); err != nil {
 		t.Errorf("shrinking on an overfull cluster: %v", err)
 	}
 }

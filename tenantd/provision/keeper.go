@@ -26,7 +26,7 @@ type keeper struct {
 	recheck  chan struct{} // the reaper wants new readings
 	children sync.WaitGroup
 
-	// Shared with the nodes and the reaper.
+	// Shared with the nodes, the reaper and the rescuer.
 	plan   atomic.Pointer[plan]
 	view   atomic.Pointer[[]engine.Node]
 	status atomic.Pointer[status]
@@ -51,6 +51,7 @@ func newKeeper(p *Provisioner, lease store.Lease) *keeper {
 func (k *keeper) run(ctx context.Context) {
 	defer k.children.Wait()
 	k.children.Go(func() { k.runReaper(ctx) })
+	k.children.Go(func() { k.runRescuer(ctx) })
 	failures := failureLog{log: k.log, message: "cannot bring the cluster in line with the registry"}
 	ticker := time.NewTicker(k.Interval)
 	defer ticker.Stop()
@@ -176,7 +177,9 @@ func (k *keeper) advance(ctx context.Context, s *status) error {
 func (k *keeper) report(ctx context.Context, s *status) error {
 	c := &k.cluster
 	ready := c.Ready || s.seen.Problem() == ""
-	if ready != c.Ready || !slices.Equal(s.seen.Addrs(), c.Observed.Addrs()) {
+	// The snapshot's headroom follows from the primaries and their memory.
+	resized := s.seen.Primaries() != c.Observed.Primaries() || s.seen.NodeMemory != c.Observed.NodeMemory
+	if ready != c.Ready || resized || !slices.Equal(s.seen.Addrs(), c.Observed.Addrs()) {
 		if err := k.write(ctx, func(tx store.Tx) error { return tx.Publish(ctx, k.lease, s.seen, ready) }); err != nil {
 			return err
 		}

@@ -85,6 +85,7 @@ func (k *keeper) watch(ctx context.Context, addrs []string) {
 			n.wantView.Store(true)
 			k.nodes[addr] = n
 			k.children.Go(func() { n.run(nodeCtx) })
+			k.children.Go(func() { (&slowLog{node: n}).run(nodeCtx) })
 		}
 	}
 	for addr, n := range k.nodes {

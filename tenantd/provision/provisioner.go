@@ -50,7 +50,7 @@ type Provisioner struct {
 	holder   string
 	rulebook rulebook
 
-	usersWritten, keysWiped *prometheus.CounterVec
+	usersWritten, keysWiped, runaways *prometheus.CounterVec
 }
 
 // New returns a Provisioner that does nothing until Run.
@@ -67,6 +67,9 @@ func New(config Config) *Provisioner {
 		rulebook:     newRulebook(),
 		usersWritten: counter("leasehold_tenantd_backend_users_written_total", "Backend users created or rewritten on a node."),
 		keysWiped:    counter("leasehold_tenantd_wiped_keys_total", "Keys removed for deleted tenants."),
+		runaways: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "leasehold_tenantd_runaway_scripts_total", Help: "Scripts that kept a node from serving others.",
+		}, []string{"cluster", "outcome"}),
 	}
 }
 

@@ -65,7 +65,7 @@ func allow(grants []string) unique.Handle[string] {
 
 func workerRules(worker snapshot.User) rules {
 	return newRules(worker, allow([]string{
-		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save",
+		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover",
 	}), "~*", "alldbs")
 }
 

@@ -5,12 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
 
 // status is a cluster at one moment. It is never changed once made.
 type status struct {
+	kind     snapshot.Kind
 	plan     *plan
 	readings readings
 	seen     store.Observation
@@ -31,7 +33,7 @@ func (k *keeper) assess(ctx context.Context) *status {
 	members, watch := k.members(latest)
 	k.watch(ctx, watch)
 
-	s := &status{plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed}
+	s := &status{kind: k.cluster.Kind, plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed}
 	s.applied = s.plan.version
 	var answering []survey.Node
 	for i, member := range members {

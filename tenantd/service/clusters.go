@@ -50,7 +50,7 @@ func presentCluster(c store.Cluster, load store.Load) Cluster {
 	return Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Nodes: nodes,
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
-		CapacityBytes: forPlanning(c, load).Capacity(), ReservedBytes: load.MemoryBytes,
+		CapacityBytes: c.ForPlanning(load).Capacity(), ReservedBytes: load.MemoryBytes,
 		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(),
 	}
 }

@@ -43,3 +43,12 @@ func list[Row, T any](request PageRequest, read func(store.Page) ([]Row, error),
 	}
 	return page, nil
 }
+
+// whole presents a list that is short enough always to be one page.
+func whole[Row, T any](rows []Row, present func(Row) T) Page[T] {
+	page := Page[T]{Items: make([]T, len(rows))}
+	for i, row := range rows {
+		page.Items[i] = present(row)
+	}
+	return page
+}

@@ -12,23 +12,6 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// forPlanning returns a cluster as placement sees it.
-func forPlanning(c store.Cluster, load store.Load) placement.Cluster {
-	return placement.Cluster{
-		Name:          c.Name,
-		Kind:          c.Kind,
-		Primaries:     c.Observed.Primaries(),
-		NodeMemory:    c.Observed.NodeMemory,
-		Databases:     c.Observed.Databases,
-		MaxTenants:    c.MaxTenants,
-		Degraded:      !c.Ready || c.Observed.Problem() != "",
-		Assigned:      load.Databases,
-		Foreign:       c.Observed.Foreign,
-		ReservedBytes: load.MemoryBytes,
-		ReservedOps:   load.OpsPerSecond,
-	}
-}
-
 // fleet is every cluster, as placement sees it.
 type fleet []placement.Cluster
 
@@ -38,9 +21,18 @@ func readFleet(ctx context.Context, tx store.Tx) (fleet, error) {
 		return nil, err
 	}
 	loads, err := tx.Loads(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holdings, err := tx.Holdings(ctx)
+	held := map[int64][]placement.Holding{}
+	for _, h := range holdings {
+		held[h.ClusterID] = append(held[h.ClusterID], h.Holding)
+	}
 	f := make(fleet, len(clusters))
 	for i, c := range clusters {
-		f[i] = forPlanning(c, loads[c.ID])
+		f[i] = c.ForPlanning(loads[c.ID])
+		f[i].Holdings = held[c.ID]
 	}
 	return f, err
 }
@@ -102,7 +94,7 @@ func checkResize(ctx context.Context, tx store.Tx, tenant store.Tenant, old int6
 		if err != nil {
 			return err
 		}
-		err = placement.Resize(cluster, db.Partitions, old, tenant.Quota.MemoryBytes)
+		err = placement.Resize(cluster, tenant.ID, db.Partitions, old, tenant.Quota.MemoryBytes)
 		if refusal, ok := errors.AsType[*placement.Refusal](err); ok && (worst == nil || refusal.Shortfall > worst.Shortfall) {
 			worst = refusal
 		}

@@ -15,14 +15,15 @@ const Deleted store.State = "deleted"
 
 // Tenant is a keyspace.
 type Tenant struct {
-	Name      string          `json:"name"`
-	Team      string          `json:"team"`
-	Mode      snapshot.Mode   `json:"mode" enum:"sharded,single"`
-	State     store.State     `json:"state" enum:"creating,active,deleting,deleted"`
-	Clusters  []string        `json:"clusters" nullable:"false"`
-	Quota     snapshot.Quota  `json:"quota"`
-	Policy    snapshot.Policy `json:"policy"`
-	CreatedAt time.Time       `json:"created_at"`
+	Name             string          `json:"name"`
+	Team             string          `json:"team"`
+	Mode             snapshot.Mode   `json:"mode" enum:"sharded,single"`
+	State            store.State     `json:"state" enum:"creating,active,deleting,deleted"`
+	Clusters         []string        `json:"clusters" nullable:"false"`
+	Quota            snapshot.Quota  `json:"quota"`
+	Policy           snapshot.Policy `json:"policy"`
+	ScriptsSuspended string          `json:"scripts_suspended,omitempty" doc:"Why tenantd turned policy.scripts off. Turning it on clears this."`
+	CreatedAt        time.Time       `json:"created_at"`
 }
 
 // TenantPatch changes the fields that it gives.
@@ -32,7 +33,7 @@ type TenantPatch struct {
 }
 
 func presentTenant(t store.Tenant) Tenant {
-	return Tenant{t.Name, t.Team, t.Mode, t.State, t.Clusters(), t.Quota, t.Policy, t.CreatedAt.UTC()}
+	return Tenant{t.Name, t.Team, t.Mode, t.State, t.Clusters(), t.Quota, t.Policy, t.ScriptsSuspended, t.CreatedAt.UTC()}
 }
 
 // Tenant returns a tenant.
@@ -65,6 +66,9 @@ func (s *Service) UpdateTenant(ctx context.Context, name string, patch TenantPat
 		tenant.Quota, tenant.Policy = c.quota(old, patch.Quota), c.policy(tenant.Policy, patch.Policy)
 		if err := c.err(); err != nil {
 			return err
+		}
+		if tenant.Policy.Scripts {
+			tenant.ScriptsSuspended = ""
 		}
 		team, err := tx.Team(ctx, tenant.Team)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
 )
 
 // Cluster is a registered deployment.
@@ -129,6 +130,23 @@ func (r Reader) Loads(ctx context.Context) (map[int64]Load, error) {
 		byID[load.ClusterID] = load
 	}
 	return byID, err
+}
+
+// ForPlanning returns the cluster as placement sees it, without its holdings.
+func (c Cluster) ForPlanning(load Load) placement.Cluster {
+	return placement.Cluster{
+		Name:          c.Name,
+		Kind:          c.Kind,
+		Primaries:     c.Observed.Primaries(),
+		NodeMemory:    c.Observed.NodeMemory,
+		Databases:     c.Observed.Databases,
+		MaxTenants:    c.MaxTenants,
+		Degraded:      !c.Ready || c.Observed.Problem() != "",
+		Assigned:      load.Databases,
+		Foreign:       c.Observed.Foreign,
+		ReservedBytes: load.MemoryBytes,
+		ReservedOps:   load.OpsPerSecond,
+	}
 }
 
 // InsertCluster adds a cluster.

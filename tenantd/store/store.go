@@ -1,6 +1,7 @@
 // Package store holds all of the registry's SQL. Writes run one at a time
 // across every tenantd, so whatever a write has checked still holds when it
-// commits, and each one gives the registry a new version.
+// commits, and each one gives the registry a new version. Usage is
+// recorded beside the registry, without its lock or a version.
 package store
 
 import (

@@ -30,9 +30,11 @@ type Tenant struct {
 	StateVersion int64
 	Quota        snapshot.Quota
 	Policy       snapshot.Policy
-	Epoch        int64
-	Home         string
-	Partitions   snapshot.PartitionTable
+	// ScriptsSuspended says why tenantd turned its scripts off, if it did.
+	ScriptsSuspended string
+	Epoch            int64
+	Home             string
+	Partitions       snapshot.PartitionTable
 	// Databases are in the order of their clusters' names.
 	Databases []Database
 	CreatedAt time.Time
@@ -60,7 +62,7 @@ func (t Tenant) Clusters() []string {
 
 const selectTenants = `
 	SELECT t.id, t.name, teams.name, mode, state, state_version,
-		memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, t.partitions,
+		memory_bytes, ops_per_second, bytes_per_second, connections, policy, scripts_suspended, epoch, home, t.partitions,
 		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
 				'user_tag', d.user_tag, 'ready', d.ready) ORDER BY c.name)
 			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
@@ -70,7 +72,7 @@ const selectTenants = `
 func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
 	err = row.Scan(&t.ID, &t.Name, &t.Team, &t.Mode, &t.State, &t.StateVersion,
 		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections,
-		&t.Policy, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.CreatedAt)
+		&t.Policy, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.CreatedAt)
 	return t, err
 }
 
@@ -118,12 +120,13 @@ func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, err
 	return snapshot.TenantID(tx.Version), nil
 }
 
-// UpdateTenant stores a tenant's quota and policy.
+// UpdateTenant stores a tenant's quota, policy and suspension.
 func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 	return tx.execOne(ctx, "update tenant", `
-		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6
+		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6,
+			scripts_suspended = $7
 		WHERE id = $1`,
-		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy)
+		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy, t.ScriptsSuspended)
 }
 
 // RetireTenant starts to delete a tenant. One that was never served goes at

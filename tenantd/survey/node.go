@@ -29,6 +29,10 @@ type Node struct {
 	// Upstream is the node that a replica follows, and Linked whether it does so now.
 	Upstream string
 	Linked   bool
+	// Synced is set for a replica that has had its primary's data, and Offset
+	// says how much of it.
+	Synced bool
+	Offset int64
 	// History is shared by a primary and its linked replicas.
 	History  string
 	Replicas []string
@@ -55,6 +59,9 @@ func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) 
 	return node, nil
 }
 
+// RunID returns the run id in a node's answer to INFO.
+func RunID(info string) string { return parseInfo(info).RunID }
+
 func parseInfo(info string) Node {
 	node := Node{Kind: snapshot.KindStandalone}
 	var upstreamHost string
@@ -77,6 +84,11 @@ func parseInfo(info string) Node {
 			node.Upstream = net.JoinHostPort(upstreamHost, value)
 		case "master_link_status":
 			node.Linked = value == "up"
+			node.Synced = node.Linked
+		case "master_link_down_since_seconds":
+			node.Synced = value != "-1"
+		case "slave_repl_offset":
+			node.Offset, _ = strconv.ParseInt(value, 10, 64) // 0 ranks it last
 		case "master_replid":
 			node.History = value
 		}

@@ -1,0 +1,112 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+const (
+	// failoverWait is the time after which Valkey gives up a manual failover.
+	failoverWait = 5 * time.Second
+	failoverPoll = 20 * time.Millisecond
+)
+
+// failOver has a replica take the place of a node that is stuck. The replica
+// first gets the users of version, or a client's retry would stall it too.
+//
+// A standalone primary is left alone: nothing would tell it that it has been
+// replaced, so it would come back as a second primary.
+func (k *keeper) failOver(ctx context.Context, stuck string, version int64) (store.Outcome, error) {
+	s := k.status.Load()
+	if s.kind != snapshot.KindCluster {
+		return store.NeedsRestart, nil
+	}
+	serving, replicas, err := k.shardOf(ctx, s, stuck)
+	if err != nil {
+		return "", err
+	}
+	if !serving {
+		return store.FailedOver, nil
+	}
+	var best *reading
+	for _, replica := range replicas {
+		if r := s.readings[replica]; r.good() && r.Synced && (best == nil || r.Offset > best.Offset) {
+			best = r
+		}
+	}
+	if best == nil {
+		return store.NeedsRestart, nil
+	}
+	heir, err := k.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
+	if err != nil {
+		return "", fmt.Errorf("wait for the users on replica %s: %w", best.Addr, err)
+	}
+	if !heir.Primary {
+		if err := survey.Visit(ctx, k.access(heir.worker, 0), heir.Addr, func(ctx context.Context, client valkey.Client) error {
+			return client.Do(ctx, client.B().ClusterFailover().Force().Build()).Error()
+		}); err != nil {
+			return "", fmt.Errorf("CLUSTER FAILOVER FORCE on %s: %w", heir.Addr, err)
+		}
+	}
+	if _, err := k.awaitReading(ctx, heir.Addr, func(r *reading) bool { return r.Primary }); err != nil {
+		return "", fmt.Errorf("wait for replica %s to be elected: %w", heir.Addr, err)
+	}
+	return store.FailedOver, nil
+}
+
+// shardOf asks another node whether the one at addr serves slots, and for its
+// replicas. With no other node to ask, it has none that could help.
+func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving bool, replicas []string, err error) {
+	others := slices.DeleteFunc(s.seen.Addrs(), func(other string) bool { return other == addr || !s.readings[other].good() })
+	if len(others) == 0 {
+		return true, nil, nil
+	}
+	err = survey.Visit(ctx, k.admin, others[0], func(ctx context.Context, client valkey.Client) error {
+		view, err := engine.ClusterNodes(ctx, client, others[0])
+		if err != nil {
+			return err
+		}
+		index := slices.IndexFunc(view, func(n engine.Node) bool { return n.Addr == addr && len(n.Slots) > 0 })
+		if serving = index >= 0; !serving {
+			return nil
+		}
+		lines, err := client.Do(ctx, client.B().ClusterReplicas().NodeId(view[index].ID).Build()).AsStrSlice()
+		if err != nil {
+			return fmt.Errorf("CLUSTER REPLICAS on %s: %w", others[0], err)
+		}
+		nodes, err := engine.ParseNodes(strings.Join(lines, "\n"), others[0])
+		for _, n := range nodes {
+			replicas = append(replicas, n.Addr)
+		}
+		return err
+	})
+	return serving, replicas, err
+}
+
+// awaitReading returns a good reading of a node once there is one that is wanted.
+func (k *keeper) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (*reading, error) {
+	deadline := time.After(failoverWait)
+	for {
+		if r := k.status.Load().readings[addr]; r.good() && wanted(r) {
+			return r, nil
+		}
+		select {
+		case <-time.After(failoverPoll):
+		case <-deadline:
+			return nil, errors.New("it did not happen in " + failoverWait.String())
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

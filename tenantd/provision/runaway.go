@@ -1,0 +1,128 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// confirmIntervals is how long a node that does not answer is asked about a runaway.
+const confirmIntervals = 30
+
+// NoteRunaway logs and counts a runaway script that has an outcome.
+func (p *Provisioner) NoteRunaway(r store.Runaway) {
+	p.runaways.WithLabelValues(r.Cluster, string(r.Outcome)).Inc()
+	log := p.Log.With("tenant", r.TenantName, "cluster", r.Cluster, "node", r.Node, "sha", r.SHA, "outcome", r.Outcome)
+	switch r.Outcome {
+	case store.FailedOver:
+		log.Error("a script cannot be killed; a replica has taken over, and the node must be restarted")
+	case store.NeedsRestart:
+		log.Error("a script cannot be killed and no replica can take over; the node serves nobody until it is restarted")
+	default:
+		log.Warn("a script ran away")
+	}
+}
+
+// runRescuer deals with the scripts that gateways could not kill. A runaway
+// stays pending until every step is done, and each can be repeated, so the
+// next holder of the lease finishes what this one began.
+func (k *keeper) runRescuer(ctx context.Context) {
+	failures := failureLog{log: k.log, message: "cannot deal with a runaway script"}
+	for {
+		select {
+		case <-time.After(k.Interval):
+		case <-ctx.Done():
+			return
+		}
+		if k.status.Load() != nil {
+			failures.note(ctx, k.rescueAll(ctx))
+		}
+	}
+}
+
+func (k *keeper) rescueAll(ctx context.Context) error {
+	readCtx, cancel := context.WithTimeout(ctx, registryTimeout)
+	pending, err := k.Store.PendingRunaways(readCtx, k.lease)
+	cancel()
+	errs := []error{err}
+	for _, r := range pending {
+		errs = append(errs, k.rescue(ctx, r))
+	}
+	return errors.Join(errs...)
+}
+
+func (k *keeper) rescue(ctx context.Context, r store.Runaway) (err error) {
+	if r.Outcome, err = k.confirm(ctx, r); err != nil {
+		return err
+	}
+	if r.Outcome == store.Pending {
+		version, err := k.suspendScripts(ctx, r)
+		if err != nil {
+			return err
+		}
+		if r.Outcome, err = k.failOver(ctx, r.Node, version); err != nil {
+			return fmt.Errorf("fail %s over: %w", r.Node, err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	settled, err := k.Store.SettleRunaway(ctx, r)
+	if settled {
+		k.NoteRunaway(r)
+	}
+	return err
+}
+
+// confirm returns store.Pending if the node is still stuck. The admin's
+// password goes only to a member of the cluster, whatever a report names.
+func (k *keeper) confirm(ctx context.Context, r store.Runaway) (store.Outcome, error) {
+	if !slices.Contains(k.status.Load().seen.Addrs(), r.Node) {
+		return store.Unconfirmed, nil
+	}
+	err := survey.Visit(ctx, k.admin, r.Node, func(ctx context.Context, client valkey.Client) error {
+		return client.Do(ctx, client.B().ScriptKill().Build()).Error()
+	})
+	switch {
+	case err == nil:
+		return store.Killed, nil
+	case strings.HasPrefix(err.Error(), "UNKILLABLE"):
+		return store.Pending, nil
+	case strings.HasPrefix(err.Error(), "NOTBUSY"):
+		return store.Ended, nil
+	case r.Age > confirmIntervals*k.Interval:
+		return store.Unconfirmed, nil
+	}
+	return "", fmt.Errorf("SCRIPT KILL on %s: %w", r.Node, err)
+}
+
+// suspendScripts returns a version in which the tenant's scripts are off.
+func (k *keeper) suspendScripts(ctx context.Context, r store.Runaway) (version int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	var suspended bool
+	version, err = k.Store.Read(ctx, func(registry store.Reader) error {
+		tenant, err := registry.TenantByID(ctx, r.Tenant)
+		if suspended = tenant.ScriptsSuspended != ""; errors.Is(err, store.ErrNotFound) {
+			suspended, err = true, nil // the node is stuck all the same
+		}
+		return err
+	})
+	if err != nil || suspended {
+		return version, err
+	}
+	reason := fmt.Sprintf("script %s wrote and then did not end, at %s, so it could not be killed; fix it, and set policy.scripts to true",
+		r.SHA, r.At.UTC().Format(time.RFC3339))
+	err = k.write(ctx, func(tx store.Tx) error {
+		version = tx.Version
+		return tx.SuspendScripts(ctx, r.Tenant, reason)
+	})
+	return version, err
+}

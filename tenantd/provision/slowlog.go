@@ -1,0 +1,187 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+const (
+	// slowLogIntervals is the time between readings of a node's command log.
+	slowLogIntervals = 2
+	// slowLogEntries is the most that one reading takes.
+	slowLogEntries = 1024
+
+	// The log keeps this much of an argument, and then says how much is missing.
+	loggedArgumentBytes = 128
+)
+
+// moreArguments ends an entry that had too many to keep.
+var moreArguments = regexp.MustCompile(`^\.\.\. \(\d+ more arguments\)$`).Match
+
+// slowLog copies tenants' entries from one node's log of slow commands. It has
+// its own connection and goroutine, so that users never wait for it.
+type slowLog struct {
+	node   *node
+	client valkey.Client
+	// runID and next say which entries have been stored.
+	runID string
+	next  int64
+}
+
+func (l *slowLog) run(ctx context.Context) {
+	defer func() {
+		if l.client != nil {
+			l.client.Close()
+		}
+	}()
+	k := l.node.keeper
+	failures := failureLog{log: k.log.With("node", l.node.addr), message: "cannot record the node's slow commands"}
+	for {
+		select {
+		case <-time.After(slowLogIntervals * k.Interval):
+		case <-ctx.Done():
+			return
+		}
+		if l.node.last.Load().good() {
+			failures.note(ctx, l.copyNew(ctx))
+		}
+	}
+}
+
+func (l *slowLog) copyNew(ctx context.Context) (err error) {
+	k := l.node.keeper
+	if l.client == nil {
+		if l.client, err = survey.Dial(ctx, k.admin, l.node.addr); err != nil {
+			return err
+		}
+	}
+	// A full log can be half a megabyte, and seldom has news.
+	runID, entries, err := l.read(ctx, 1)
+	if err != nil || len(entries) == 0 || runID == l.runID && entries[0].id < l.next {
+		return err
+	}
+	if runID, entries, err = l.read(ctx, slowLogEntries); err != nil || len(entries) == 0 {
+		return err
+	}
+	var commands []store.SlowCommand
+	for _, entry := range entries {
+		if c, ok := entry.attribute(); ok && (runID != l.runID || entry.id >= l.next) {
+			commands = append(commands, c)
+		}
+	}
+	if len(commands) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+		defer cancel()
+		if err := k.Store.RecordSlowCommands(ctx, k.lease, runID, commands); err != nil {
+			return err
+		}
+	}
+	l.runID, l.next = runID, entries[0].id+1
+	return nil
+}
+
+// read returns the newest entries first, and the run of the node that made them.
+func (l *slowLog) read(ctx context.Context, count int) (runID string, entries []logEntry, err error) {
+	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	replies := l.client.DoMulti(ctx,
+		l.client.B().Info().Section("server").Build(),
+		l.client.B().Arbitrary("COMMANDLOG", "GET").Args(strconv.Itoa(count), "slow").Build())
+	info, err := replies[0].ToString()
+	if err != nil {
+		return "", nil, fmt.Errorf("INFO: %w", err)
+	}
+	rows, err := replies[1].ToArray()
+	if err != nil {
+		return "", nil, fmt.Errorf("COMMANDLOG GET: %w", err)
+	}
+	entries = make([]logEntry, len(rows))
+	for i, row := range rows {
+		if entries[i], err = parseLogEntry(row); err != nil {
+			return "", nil, err
+		}
+	}
+	return survey.RunID(info), entries, nil
+}
+
+// logEntry holds values, so it is never logged or stored.
+type logEntry struct {
+	id, unixSeconds, microseconds int64
+	args                          []string
+	clientName                    string
+}
+
+func parseLogEntry(row valkey.ValkeyMessage) (e logEntry, err error) {
+	malformed := errors.New("COMMANDLOG GET: an entry is not in the form of Valkey 9.1")
+	fields, err := row.ToArray()
+	if err != nil || len(fields) < 6 {
+		return e, malformed
+	}
+	var errs [5]error
+	e.id, errs[0] = fields[0].AsInt64()
+	e.unixSeconds, errs[1] = fields[1].AsInt64()
+	e.microseconds, errs[2] = fields[2].AsInt64()
+	e.args, errs[3] = fields[3].AsStrSlice()
+	e.clientName, errs[4] = fields[5].ToString()
+	if errors.Join(errs[:]...) != nil {
+		return e, malformed
+	}
+	return e, nil
+}
+
+// attribute returns what may be shown of an entry, if it is a tenant's.
+func (e logEntry) attribute() (c store.SlowCommand, ok bool) {
+	id, err := strconv.ParseInt(strings.TrimLeftFunc(e.clientName, func(r rune) bool { return r < '0' || r > '9' }), 10, 64)
+	tenant := snapshot.TenantID(id)
+	if err != nil || tenant.ClientName() != e.clientName {
+		return c, false
+	}
+	var args [][]byte
+	for _, arg := range e.args {
+		args = append(args, []byte(arg))
+	}
+	if len(args) == 0 {
+		return c, false
+	}
+	spec, _ := command.Commands().Find(args)
+	if spec == nil {
+		return c, false
+	}
+	c = store.SlowCommand{
+		Entry: e.id, Tenant: tenant, At: time.Unix(e.unixSeconds, 0), Microseconds: e.microseconds,
+		Command: strings.ToUpper(strings.ReplaceAll(spec.Name, "|", " ")),
+	}
+	key := firstKey(spec, args)
+	c.Key, c.KeyCut = key[:min(len(key), loggedArgumentBytes)], len(key) > loggedArgumentBytes
+	return c, true
+}
+
+// firstKey returns the first key among logged arguments, or nil.
+func firstKey(spec *command.Spec, args [][]byte) []byte {
+	if !spec.Accepts(len(args)) {
+		return nil
+	}
+	if keys := spec.AppendKeys(nil, args); len(keys) > 0 {
+		return keys[0]
+	}
+	// AppendKeys finds none where there are more keys than the log has kept.
+	if len(spec.KeySpecs) > 0 && spec.KeySpecs[0].Counted && moreArguments(args[len(args)-1]) {
+		at := spec.KeySpecs[0].Index
+		if count, err := strconv.Atoi(string(args[at])); err == nil && count > 0 && at+2 < len(args) {
+			return args[at+1]
+		}
+	}
+	return nil
+}

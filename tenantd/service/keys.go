@@ -1,0 +1,110 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"example.com/leasehold/internal/usage"
+)
+
+// hotFraction of a tenant's operations or bytes makes a key worth listing. A
+// key can stand out on a quiet gateway and be nothing to the tenant.
+const hotFraction = 0.01
+
+// Key is a key's name, which can be any bytes, in a form that JSON can hold.
+type Key struct {
+	Text   string `json:"key" doc:"The name. Bytes that are not UTF-8 show as U+FFFD."`
+	Base64 []byte `json:"key_base64,omitempty" doc:"The exact name, given only where it is not UTF-8."`
+	Cut    bool   `json:"key_cut,omitempty" doc:"Set where this is only the start of a long name."`
+}
+
+func presentKey(name []byte, cut bool) Key {
+	if utf8.Valid(name) {
+		return Key{Text: string(name), Cut: cut}
+	}
+	return Key{strings.ToValidUTF8(string(name), "\ufffd"), name, cut}
+}
+
+// Name returns the key's exact bytes.
+func (k Key) Name() string { return cmp.Or(string(k.Base64), k.Text) }
+
+// HotKey is a key with a large part of a tenant's traffic.
+type HotKey struct {
+	Key
+	OpsPerSecond   float64 `json:"ops_per_second" doc:"What clients offer, throttled or not."`
+	BytesPerSecond float64 `json:"bytes_per_second"`
+}
+
+// Heat is a measure by which keys are hot.
+type Heat string
+
+// The measures.
+const (
+	ByOps   Heat = "ops"
+	ByBytes Heat = "bytes"
+)
+
+// HotKeys lists the keys that are hot now, over all gateways, hottest first.
+func (s *Service) HotKeys(ctx context.Context, name string, by Heat) (Page[HotKey], error) {
+	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return Page[HotKey]{}, err
+	}
+	now, err := s.traffic(ctx, tenant.ID)
+	keys := slices.DeleteFunc(mergeHotKeys(now.hotKeys), func(k HotKey) bool {
+		return !standsOut(k.OpsPerSecond, now.rates.OpsPerSecond) &&
+			!standsOut(k.BytesPerSecond, now.rates.ReceivedBytesPerSecond+now.rates.SentBytesPerSecond)
+	})
+	slices.SortFunc(keys, func(a, b HotKey) int {
+		first, second := cmp.Compare(b.OpsPerSecond, a.OpsPerSecond), cmp.Compare(b.BytesPerSecond, a.BytesPerSecond)
+		if by == ByBytes {
+			first, second = second, first
+		}
+		return cmp.Or(first, second, cmp.Compare(a.Name(), b.Name()))
+	})
+	return Page[HotKey]{Items: keys}, err
+}
+
+func standsOut(part, all float64) bool { return part > 0 && part >= hotFraction*all }
+
+func mergeHotKeys(reported []usage.HotKey) []HotKey {
+	type identity struct {
+		name string
+		cut  bool
+	}
+	merged, places := []HotKey{}, map[identity]int{}
+	for _, key := range reported {
+		id := identity{string(key.Name), key.Cut}
+		place, known := places[id]
+		if !known {
+			place, places[id] = len(merged), len(merged)
+			merged = append(merged, HotKey{Key: presentKey(key.Name, key.Cut)})
+		}
+		merged[place].OpsPerSecond += key.OpsPerSecond
+		merged[place].BytesPerSecond += key.BytesPerSecond
+	}
+	return merged
+}
+
+// BigKey is one of a tenant's biggest keys.
+type BigKey struct {
+	Key
+	Bytes      int64     `json:"bytes"`
+	MeasuredAt time.Time `json:"measured_at"`
+}
+
+// BigKeys lists the biggest keys in a tenant's latest reading, biggest first.
+func (s *Service) BigKeys(ctx context.Context, name string) (Page[BigKey], error) {
+	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return Page[BigKey]{}, err
+	}
+	totals, err := s.Store.Totals(ctx, tenant.ID)
+	return whole(totals.Memory.BigKeys, func(k usage.BigKey) BigKey {
+		return BigKey{presentKey(k.Name, k.Cut), k.Bytes, totals.Memory.MeasuredAt.UTC()}
+	}), err
+}

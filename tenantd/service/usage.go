@@ -1,0 +1,146 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+const (
+	// rateWindow is how long a report counts as the present.
+	rateWindow = 5 * time.Second
+	// connectionWindow is how long a silent gateway's connections count as
+	// open. It allows for one lost reminder.
+	connectionWindow = 2*usage.RemindEvery + rateWindow
+	// leastSeconds keeps a rate finite.
+	leastSeconds = 0.001
+)
+
+// Usage is what a tenant uses now, and has used since it was created.
+type Usage struct {
+	MemoryBytes int64      `json:"memory_bytes"`
+	Keys        int64      `json:"keys"`
+	MeasuredAt  *time.Time `json:"measured_at" doc:"When memory and keys were measured. Null until they have been."`
+	Connections int64      `json:"connections"`
+	Rates
+	Quality
+	Totals Counts `json:"totals"`
+}
+
+// Rates are over the last few seconds, and all gateways.
+type Rates struct {
+	OpsPerSecond           float64 `json:"ops_per_second"`
+	ReceivedBytesPerSecond float64 `json:"received_bytes_per_second"`
+	SentBytesPerSecond     float64 `json:"sent_bytes_per_second"`
+	EvictionsPerSecond     float64 `json:"evictions_per_second"`
+	RefusalsPerSecond      float64 `json:"refusals_per_second"`
+}
+
+// Quality is how well some commands were served.
+type Quality struct {
+	HitRate      *float64 `json:"hit_rate" doc:"From 0 to 1. Null where nothing was read."`
+	LatencyP50MS float64  `json:"latency_p50_ms" doc:"Estimated from buckets that double in width. 0 where nothing ran."`
+	LatencyP99MS float64  `json:"latency_p99_ms"`
+}
+
+// Counts add up over time.
+type Counts struct {
+	Operations    int64            `json:"operations"`
+	ReceivedBytes int64            `json:"received_bytes"`
+	SentBytes     int64            `json:"sent_bytes"`
+	Hits          int64            `json:"hits"`
+	Misses        int64            `json:"misses"`
+	Evictions     int64            `json:"evictions"`
+	Refusals      map[string]int64 `json:"refusals" doc:"By reason. Every reason is given."`
+}
+
+func presentCounts(c usage.Counts) Counts {
+	refusals := make(map[string]int64, len(c.Refusals))
+	for reason, n := range c.Refusals {
+		refusals[usage.Reason(reason).String()] = n
+	}
+	return Counts{c.Operations, c.ReceivedBytes, c.SentBytes, c.Hits, c.Misses, c.Evictions, refusals}
+}
+
+func presentQuality(c usage.Counts) Quality {
+	q := Quality{LatencyP50MS: milliseconds(c.Latency.Quantile(0.5)), LatencyP99MS: milliseconds(c.Latency.Quantile(0.99))}
+	if reads := c.Hits + c.Misses; reads > 0 {
+		q.HitRate = new(float64(c.Hits) / float64(reads))
+	}
+	return q
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// Usage returns a tenant's usage.
+func (s *Service) Usage(ctx context.Context, name string) (Usage, error) {
+	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return Usage{}, err
+	}
+	totals, err := s.Store.Totals(ctx, tenant.ID)
+	if err != nil {
+		return Usage{}, err
+	}
+	now, err := s.traffic(ctx, tenant.ID)
+	u := Usage{
+		MemoryBytes: totals.Memory.Bytes, Keys: totals.Memory.Keys, MeasuredAt: measuredAt(totals.Memory),
+		Connections: now.connections, Rates: now.rates, Quality: presentQuality(now.counts), Totals: presentCounts(totals.Counts),
+	}
+	return u, err
+}
+
+func measuredAt(m usage.Memory) *time.Time {
+	if m.MeasuredAt.IsZero() {
+		return nil
+	}
+	return new(m.MeasuredAt.UTC())
+}
+
+// traffic is a tenant's present, over all gateways.
+type traffic struct {
+	connections int64
+	counts      usage.Counts
+	rates       Rates
+	// hotKeys has a key once for each gateway on which it is hot.
+	hotKeys []usage.HotKey
+}
+
+func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (now traffic, err error) {
+	reports, err := s.Store.RecentReports(ctx, tenant, connectionWindow)
+	seconds := map[string]float64{}
+	for _, r := range reports {
+		if r.Age <= rateWindow {
+			seconds[r.Gateway] += r.Report.Seconds
+		}
+	}
+	for i, r := range reports {
+		newest := i == 0 || reports[i-1].Gateway != r.Gateway
+		if newest {
+			now.connections += r.Report.Connections
+		}
+		if r.Age > rateWindow {
+			continue
+		}
+		if newest {
+			now.hotKeys = append(now.hotKeys, r.Report.HotKeys...)
+		}
+		now.counts.Add(&r.Report.Counts, 1)
+		if over := seconds[r.Gateway]; over >= leastSeconds {
+			now.rates.add(r.Report.Counts, over)
+		}
+	}
+	return now, err
+}
+
+func (r *Rates) add(c usage.Counts, seconds float64) {
+	r.OpsPerSecond += float64(c.Operations) / seconds
+	r.ReceivedBytesPerSecond += float64(c.ReceivedBytes) / seconds
+	r.SentBytesPerSecond += float64(c.SentBytes) / seconds
+	r.EvictionsPerSecond += float64(c.Evictions) / seconds
+	for _, n := range c.Refusals {
+		r.RefusalsPerSecond += float64(n) / seconds
+	}
+}

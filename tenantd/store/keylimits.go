@@ -1,0 +1,39 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// KeyLimit throttles one of a tenant's keys.
+type KeyLimit struct {
+	Tenant snapshot.TenantID
+	snapshot.KeyLimit
+}
+
+const selectKeyLimits = `SELECT tenant_id, key, ops_per_second FROM key_limits `
+
+// AllKeyLimits returns the key limits of every tenant, by key.
+func (r Reader) AllKeyLimits(ctx context.Context) ([]KeyLimit, error) {
+	return many(ctx, r, "list key limits", pgx.RowToStructByPos[KeyLimit], selectKeyLimits+`ORDER BY key`)
+}
+
+// KeyLimits returns a tenant's key limits, by key.
+func (r Reader) KeyLimits(ctx context.Context, tenant snapshot.TenantID) ([]KeyLimit, error) {
+	return many(ctx, r, "list key limits", pgx.RowToStructByPos[KeyLimit], selectKeyLimits+`WHERE tenant_id = $1 ORDER BY key`, tenant)
+}
+
+// PutKeyLimit adds a key limit, or replaces the one on its key.
+func (tx Tx) PutKeyLimit(ctx context.Context, limit KeyLimit) error {
+	return tx.exec(ctx, "store key limit", `
+		INSERT INTO key_limits (tenant_id, key, ops_per_second) VALUES ($1, $2, $3)
+		ON CONFLICT (tenant_id, key) DO UPDATE SET ops_per_second = $3`, limit.Tenant, limit.Key, limit.OpsPerSecond)
+}
+
+// DeleteKeyLimit removes the limit on a key.
+func (tx Tx) DeleteKeyLimit(ctx context.Context, tenant snapshot.TenantID, key []byte) error {
+	return tx.execOne(ctx, "delete key limit", `DELETE FROM key_limits WHERE tenant_id = $1 AND key = $2`, tenant, key)
+}

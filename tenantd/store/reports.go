@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/usage"
+)
+
+const (
+	// clockSlack is how far ahead of Postgres a gateway's clock is believed. A
+	// time beyond it would hide every later one.
+	clockSlack = time.Minute
+	// sameRunaway is the time within which reports of a killed script are of one run.
+	sameRunaway = 5 * time.Second
+)
+
+// countColumns are usage.Counts, in the order of scanCounts.
+const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, latency`
+
+// addCounts is for an upsert into a table that is called old.
+const addCounts = `
+	operations = old.operations + excluded.operations,
+	received_bytes = old.received_bytes + excluded.received_bytes, sent_bytes = old.sent_bytes + excluded.sent_bytes,
+	hits = old.hits + excluded.hits, misses = old.misses + excluded.misses, evictions = old.evictions + excluded.evictions,
+	refusals = add_each(old.refusals, excluded.refusals), latency = add_each(old.latency, excluded.latency)`
+
+const mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `,
+	peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes),
+	peak_keys = greatest(old.peak_keys, excluded.peak_keys)`
+
+// recordReport is one statement, so it counts wholly or not at all, and a
+// paused tenantd holds no lock. It cannot deadlock with another: it locks its
+// gateway, then totals in order of id, and a tenant's other rows only after
+// that tenant's totals.
+//
+// A script that could not be killed is looked into again at each later report,
+// unless it was confirmed and the tenant has been unable to run it since.
+const recordReport = `
+	WITH fresh AS (
+		INSERT INTO usage_reporters AS old (gateway, serial, reported_at) VALUES ($1, $2, now())
+		ON CONFLICT (gateway) DO UPDATE SET serial = $2, reported_at = now() WHERE old.serial < $2
+		RETURNING gateway
+	), news AS (
+		SELECT t.id AS tenant_id, t.name AS tenant, team_id, teams.name AS team, report,
+			coalesce(c.operations, 0) AS operations,
+			coalesce(c.received_bytes, 0) AS received_bytes, coalesce(c.sent_bytes, 0) AS sent_bytes,
+			coalesce(c.hits, 0) AS hits, coalesce(c.misses, 0) AS misses, coalesce(c.evictions, 0) AS evictions,
+			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency
+		FROM fresh, jsonb_array_elements($3) AS report
+			JOIN tenants t ON t.id = (report->'id')::bigint AND state = 'active'
+			JOIN teams ON teams.id = team_id,
+			jsonb_populate_record(NULL::usage_history, report->'counts') AS c
+	), totals AS (
+		INSERT INTO usage_totals AS old (tenant_id, tenant, team_id, team, reported_at, ` + countColumns + `, measured_at, memory)
+		SELECT tenant_id, tenant, team_id, team, now(), ` + countColumns + `,
+			CASE WHEN report ? 'memory' THEN least((report->'memory'->>'measured_at')::timestamptz, now() + $4) END, report->'memory'
+		FROM news ORDER BY tenant_id
+		ON CONFLICT (tenant_id) DO UPDATE SET reported_at = now(), ` + addCounts + `,
+			measured_at = greatest(old.measured_at, excluded.measured_at),
+			memory = CASE WHEN excluded.measured_at >= coalesce(old.measured_at, '-infinity') THEN excluded.memory ELSE old.memory END
+		RETURNING tenant_id, memory
+	), history AS (
+		INSERT INTO usage_history AS old (tenant_id, start, width, ` + countColumns + `, peak_memory_bytes, peak_keys)
+		SELECT tenant_id, date_bin('1 minute', now(), 'epoch'), '1 minute', ` + countColumns + `,
+			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
+		FROM totals JOIN news USING (tenant_id) ` + mergeHistory + `
+	), recent AS (
+		INSERT INTO usage_recent (tenant_id, gateway, serial, reported_at, report)
+		SELECT tenant_id, $1, $2, now(), report - 'memory' - 'runaways' FROM news
+	)
+	INSERT INTO runaway_scripts AS old (tenant_id, cluster, node, sha, killed, at, reported_at, outcome)
+	SELECT tenant_id, cluster, node, sha, killed, least(max(at), now() + $4), now(), CASE WHEN killed THEN 'killed' ELSE 'pending' END
+	FROM totals JOIN news USING (tenant_id),
+		jsonb_to_recordset(report->'runaways') AS r (cluster text, node text, sha text, killed boolean, at timestamptz)
+	WHERE EXISTS (SELECT FROM databases d JOIN clusters c ON c.id = cluster_id WHERE d.tenant_id = news.tenant_id AND c.name = cluster)
+	GROUP BY tenant_id, cluster, node, sha, killed
+	ON CONFLICT (tenant_id, cluster, node, sha, killed) DO UPDATE SET at = excluded.at, reported_at = now(), outcome = excluded.outcome
+	WHERE CASE
+		WHEN old.killed THEN excluded.at > old.at + $5
+		WHEN old.outcome IN ('failed_over', 'needs_restart')
+			THEN excluded.at > old.at AND (SELECT (policy->'scripts')::boolean FROM tenants WHERE id = old.tenant_id)
+		ELSE excluded.at > old.at END
+	RETURNING ` + runawayColumns
+
+// RecordReport counts a report, unless it or a later one from its gateway has
+// been counted. It skips tenants that are not active, and leaves the
+// registry's lock and version alone. It returns the runaways that were news.
+func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runaway, error) {
+	return many(ctx, s.Reader, "record usage", pgx.RowToStructByPos[Runaway], recordReport,
+		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunaway)
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Day is the widest step of history. Days are those of UTC.
+const Day = 24 * time.Hour
+
+// How long history is kept at each width.
+const (
+	KeepMinutes = 2 * Day
+	KeepHours   = 35 * Day
+	KeepDays    = 400 * Day
+)
+
+const (
+	// MaxSlowCommands and MaxRunaways are the most that are kept for a tenant.
+	MaxSlowCommands = 128
+	MaxRunaways     = 100
+
+	keepRecent       = time.Minute
+	keepReporters    = 7 * Day
+	keepSlowCommands = 7 * Day
+	keepRunaways     = 30 * Day
+
+	// rollUpRows keeps each statement short, however long no tenantd has run.
+	rollUpRows = 10_000
+)
+
+// Tidy rolls history up, and prunes whatever is past its time or its bound.
+// Any number of tenantds may do so at once: each statement is complete in
+// itself, and passes over rows that another has locked.
+func (s *Store) Tidy(ctx context.Context) error {
+	const orphaned = `NOT EXISTS (SELECT FROM tenants WHERE id = tenant_id)`
+	for _, old := range []struct {
+		table, where string
+		keep         time.Duration
+	}{
+		{"usage_recent", `reported_at < now() - $1::interval`, keepRecent},
+		{"usage_reporters", `reported_at < now() - $1::interval`, keepReporters},
+		{"usage_history", `width = '1 day' AND start < now() - $1::interval`, KeepDays},
+		{"usage_totals", `reported_at < now() - $1::interval AND ` + orphaned, KeepDays},
+		{"slow_commands", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
+		{"runaway_scripts", `reported_at < now() - $1::interval OR ` + orphaned, keepRunaways},
+	} {
+		if err := s.prune(ctx, old.table, old.where, old.keep); err != nil {
+			return err
+		}
+	}
+	if err := s.prune(ctx, "runaway_scripts", `outcome <> 'pending' AND ctid IN (
+		SELECT ctid FROM (SELECT ctid, row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC) AS place FROM runaway_scripts) ranked
+		WHERE place > $1)`, MaxRunaways); err != nil {
+		return err
+	}
+	// A reading names keys, which go with their tenant.
+	if err := s.exec(ctx, "forget deleted tenants' keys", `
+		UPDATE usage_totals SET memory = NULL, measured_at = NULL WHERE tenant_id IN (
+			SELECT tenant_id FROM usage_totals WHERE memory IS NOT NULL AND `+orphaned+` FOR UPDATE SKIP LOCKED)`); err != nil {
+		return err
+	}
+	if err := s.rollUp(ctx, time.Minute, time.Hour, KeepMinutes); err != nil {
+		return err
+	}
+	return s.rollUp(ctx, time.Hour, Day, KeepHours)
+}
+
+func (s *Store) prune(ctx context.Context, table, where string, args ...any) error {
+	return s.exec(ctx, "prune "+table,
+		`DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(SELECT ctid FROM `+table+` WHERE `+where+` FOR UPDATE SKIP LOCKED))`, args...)
+}
+
+// rollUp moves the counts in narrow rows into each wide one that ended more
+// than keep ago.
+func (s *Store) rollUp(ctx context.Context, narrow, wide, keep time.Duration) error {
+	for {
+		tag, err := s.db.Exec(ctx, `
+			WITH moved AS (
+				DELETE FROM usage_history WHERE ctid = ANY (ARRAY(
+					SELECT ctid FROM usage_history WHERE width = $1 AND start < date_bin($2, now() - $3::interval, 'epoch')
+					LIMIT $4 FOR UPDATE SKIP LOCKED))
+				RETURNING *)
+			INSERT INTO usage_history AS old (tenant_id, start, width, `+countColumns+`, peak_memory_bytes, peak_keys)
+			SELECT tenant_id, date_bin($2, start, 'epoch') AS step, $2, `+sumCounts+`, max(peak_memory_bytes), max(peak_keys)
+			FROM moved GROUP BY tenant_id, step ORDER BY tenant_id, step `+mergeHistory,
+			narrow, wide, keep, rollUpRows)
+		if err != nil || tag.RowsAffected() == 0 {
+			return wrap("roll up usage history", err)
+		}
+	}
+}

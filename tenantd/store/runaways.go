@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Outcome is what became of a runaway script.
+type Outcome string
+
+// The outcomes.
+const (
+	Killed Outcome = "killed"
+	// Pending is for a script that a gateway could not kill, until the holder
+	// of the cluster's lease has dealt with it.
+	Pending Outcome = "pending"
+	// Ended means that the node was no longer running a script.
+	Ended Outcome = "ended"
+	// Unconfirmed means that the cluster does not list the node, or that the
+	// node did not answer.
+	Unconfirmed Outcome = "unconfirmed"
+	FailedOver  Outcome = "failed_over"
+	// NeedsRestart means that no replica could take the node's place.
+	NeedsRestart Outcome = "needs_restart"
+)
+
+// Runaway is the last time that a script ran away on a node.
+type Runaway struct {
+	Tenant             snapshot.TenantID
+	TenantName         string
+	Cluster, Node, SHA string
+	At                 time.Time
+	// Age is the time since it was reported.
+	Age     time.Duration
+	Outcome Outcome
+}
+
+const runawayColumns = `tenant_id, coalesce((SELECT name FROM tenants WHERE id = tenant_id), ''),
+	cluster, node, sha, at, now() - reported_at, outcome`
+
+// Runaways returns a tenant's runaways, newest first.
+func (r Reader) Runaways(ctx context.Context, tenant snapshot.TenantID) ([]Runaway, error) {
+	return many(ctx, r, "list runaway scripts", pgx.RowToStructByPos[Runaway],
+		`SELECT `+runawayColumns+` FROM runaway_scripts WHERE tenant_id = $1 ORDER BY at DESC, sha, node LIMIT $2`, tenant, MaxRunaways)
+}
+
+// PendingRunaways returns those on a cluster that have no outcome yet, oldest first.
+func (r Reader) PendingRunaways(ctx context.Context, lease Lease) ([]Runaway, error) {
+	return many(ctx, r, "list pending runaway scripts", pgx.RowToStructByPos[Runaway],
+		`SELECT `+runawayColumns+` FROM runaway_scripts WHERE cluster = $1 AND outcome = 'pending' ORDER BY at`, lease.Cluster)
+}
+
+// SettleRunaway stores the outcome of a pending runaway, and reports whether
+// it did. One that was not found stays pending if it has been reported again,
+// since that may be a new run.
+func (s *Store) SettleRunaway(ctx context.Context, r Runaway) (settled bool, err error) {
+	tag, err := s.db.Exec(ctx, `
+		UPDATE runaway_scripts SET outcome = $5
+		WHERE (tenant_id, cluster, node, sha, outcome) = ($1, $2, $3, $4, 'pending') AND (at = $6 OR $5 IN ('failed_over', 'needs_restart'))`,
+		r.Tenant, r.Cluster, r.Node, r.SHA, r.Outcome, r.At)
+	return tag.RowsAffected() > 0, wrap("settle runaway script", err)
+}
+
+// SuspendScripts turns a tenant's scripts off, and says why.
+func (tx Tx) SuspendScripts(ctx context.Context, tenant snapshot.TenantID, reason string) error {
+	return tx.exec(ctx, "suspend scripts",
+		`UPDATE tenants SET policy = policy || '{"scripts": false}', scripts_suspended = $2 WHERE id = $1`, tenant, reason)
+}

@@ -1,0 +1,33 @@
+package tenantd
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// tidyIntervals is the time between rounds of rolling up and pruning.
+	tidyIntervals = 30
+	tidyTimeout   = time.Minute
+)
+
+// keepTidy bounds the usage tables until ctx ends.
+func keepTidy(ctx context.Context, registry *store.Store, every time.Duration, log *slog.Logger) {
+	for failing := false; ; {
+		select {
+		case <-time.After(every):
+		case <-ctx.Done():
+			return
+		}
+		roundCtx, cancel := context.WithTimeout(ctx, tidyTimeout)
+		err := registry.Tidy(roundCtx)
+		cancel()
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Warn("cannot roll up and prune usage", "error", err)
+		}
+		failing = err != nil
+	}
+}
