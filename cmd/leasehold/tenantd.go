@@ -15,7 +15,7 @@ type tenantdCommand struct {
 	Listen        string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the REST API, the snapshot feed and metrics."`
 	PostgresURL   string `env:"LEASEHOLD_POSTGRES_URL" required:"" placeholder:"URL" help:"Postgres database that holds the registry."`
 	AdminToken    string `env:"LEASEHOLD_ADMIN_TOKEN" required:"" placeholder:"TOKEN" help:"Token that may do anything over REST."`
-	GatewayToken  string `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots."`
+	GatewayToken  string `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage."`
 	EncryptionKey string `env:"LEASEHOLD_ENCRYPTION_KEY" required:"" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry."`
 	TLSCert       string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
 	TLSKey        string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`

@@ -11,4 +11,6 @@ type Commands struct {
 	Teams       teamsCommand       `cmd:"" group:"Management" help:"Manage teams and their budgets."`
 	Tenants     tenantsCommand     `cmd:"" group:"Management" help:"Manage tenants, their quotas and their policies."`
 	Credentials credentialsCommand `cmd:"" group:"Management" help:"Issue and revoke a tenant's credentials."`
+	Usage       usageCommand       `cmd:"" group:"Management" help:"See a tenant's usage, hot and big keys, slow commands and runaway scripts."`
+	KeyLimits   keyLimitsCommand   `cmd:"" group:"Management" help:"Throttle single keys."`
 }

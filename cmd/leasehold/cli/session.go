@@ -84,6 +84,17 @@ func list[T any](ctx context.Context, s *session, path string, filter url.Values
 	}
 }
 
+// listWhole prints a list that has no pages.
+func listWhole[T any](ctx context.Context, s *session, path string, header row, summarize func(T) row) error {
+	return show(ctx, s, http.MethodGet, path, nil, func(page service.Page[T]) []table {
+		rows := table{header}
+		for _, item := range page.Items {
+			rows = append(rows, summarize(item))
+		}
+		return []table{rows}
+	})
+}
+
 // remove sends a DELETE whose answer has no body, and says what it did.
 func (s *session) remove(ctx context.Context, path, done string) error {
 	if err := s.call(ctx, http.MethodDelete, path, nil, nil); err != nil || s.json {

@@ -25,17 +25,17 @@ type tenantsCommand struct {
 // settingFlags have no defaults: what is not given is the server's to choose.
 type settingFlags struct {
 	Memory         *size  `group:"Quota" placeholder:"SIZE" help:"Memory to reserve, such as 256MiB."`
-	OpsPerSecond   *int64 `group:"Quota" placeholder:"N" help:"Operations a second. Not enforced yet."`
-	BytesPerSecond *size  `group:"Quota" placeholder:"SIZE" help:"Traffic a second, in plus out. Not enforced yet."`
-	Connections    *int64 `group:"Quota" placeholder:"N" help:"Client connections. Not enforced yet."`
+	OpsPerSecond   *int64 `group:"Quota" placeholder:"N" help:"Operations a second."`
+	BytesPerSecond *size  `group:"Quota" placeholder:"SIZE" help:"Traffic a second, in plus out."`
+	Connections    *int64 `group:"Quota" placeholder:"N" help:"Client connections."`
 
-	Eviction           *snapshot.Eviction     `group:"Policy" placeholder:"lru|volatile-lru|none" help:"Which keys go at the memory quota. Not enforced yet."`
+	Eviction           *snapshot.Eviction     `group:"Policy" placeholder:"lru|volatile-lru|none" help:"Which keys go at the memory quota."`
 	Timeout            *milliseconds          `group:"Policy" placeholder:"TIME" help:"Deadline for each request, such as 250ms."`
 	PartialReads       *snapshot.PartialReads `group:"Policy" placeholder:"nil|error|fail" help:"What MGET gives for keys whose node does not answer."`
 	SplitTransactions  *bool                  `group:"Policy" negatable:"" help:"Run a transaction that spans hash tags in parts."`
 	Scripts            *bool                  `group:"Policy" negatable:"" help:"Allow Lua scripts."`
-	HotKeyCache        *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys. Not enforced yet."`
-	HotKeyOpsPerSecond *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit. Not enforced yet."`
+	HotKeyCache        *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys."`
+	HotKeyOpsPerSecond *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit."`
 	ReadFrom           *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads. Not enforced yet."`
 }
 
@@ -117,7 +117,7 @@ func (c *deleteTenant) Run(ctx context.Context, s *session) error {
 
 // describeTenant labels each setting with the name of its flag.
 func describeTenant(t service.Tenant) []table {
-	return []table{{
+	tables := []table{{
 		{"name", t.Name},
 		{"team", t.Team},
 		{"mode", string(t.Mode)},
@@ -137,4 +137,8 @@ func describeTenant(t service.Tenant) []table {
 		{"hot-key-ops-per-second", countText(t.Policy.HotKeyOpsPerSecond)},
 		{"read-from", string(t.Policy.ReadFrom)},
 	}}
+	if t.ScriptsSuspended != "" {
+		tables = append(tables, sentence("Scripts are suspended: "+t.ScriptsSuspended+"."))
+	}
+	return tables
 }

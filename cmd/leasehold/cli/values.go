@@ -52,6 +52,22 @@ func (m *milliseconds) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// moment is a time in RFC 3339. People may also type how long ago it was.
+type moment string
+
+func (m *moment) UnmarshalText(text []byte) error {
+	at, err := time.Parse(time.RFC3339, string(text))
+	if err != nil {
+		ago, err := time.ParseDuration(string(text))
+		if err != nil || ago < 0 {
+			return fmt.Errorf("%q is neither a time such as 2026-01-31T00:00:00Z nor how long ago, such as 6h", text)
+		}
+		at = time.Now().Add(-ago)
+	}
+	*m = moment(at.Format(time.RFC3339Nano))
+	return nil
+}
+
 const unlimited = "unlimited"
 
 // sizeLimit is a size, or unlimited.

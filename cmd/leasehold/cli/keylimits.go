@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+type keyLimitsCommand struct {
+	connection
+	List   listKeyLimits  `cmd:"" help:"List a tenant's key limits."`
+	Set    setKeyLimit    `cmd:"" help:"Throttle a key, in place of any limit that it has."`
+	Delete deleteKeyLimit `cmd:"" help:"Lift the limit on a key."`
+}
+
+// ofKey are the arguments of a verb that is about one key.
+type ofKey struct {
+	ofTenant
+	Key    string `arg:"" help:"The key."`
+	Quoted bool   `help:"Read the key as lists show an unusual one: in double quotes, with escapes such as \\x00."`
+}
+
+func (o ofKey) name() (string, error) {
+	// kong has already replaced any byte that is not UTF-8.
+	if strings.ContainsRune(o.Key, utf8.RuneError) {
+		return "", errors.New(`the key is not UTF-8; give it with --quoted, as in '"a\xff"'`)
+	}
+	if !o.Quoted {
+		return o.Key, nil
+	}
+	key, err := strconv.Unquote(o.Key)
+	if err != nil || o.Key[0] != '"' {
+		return "", errors.New(`with --quoted, the key must be in double quotes that the shell leaves alone, as in '"a\x00b"'`)
+	}
+	return key, nil
+}
+
+// keyText quotes a key unless it can be read, and typed, as it is.
+func keyText(k service.Key) string {
+	key := k.Name()
+	quoted := strings.ReplaceAll(strconv.Quote(key), "\ufffd", `\ufffd`)
+	switch {
+	case k.Cut:
+		return quoted + "..."
+	case key == "" || key == "-" || strings.Contains(key, " ") || quoted != `"`+key+`"`:
+		return quoted
+	}
+	return key
+}
+
+type listKeyLimits struct{ ofTenant }
+
+func (c *listKeyLimits) Run(ctx context.Context, s *session) error {
+	return listWhole(ctx, s, c.path("/key-limits"), row{"OPS/S", "KEY"}, func(l service.KeyLimit) row {
+		return row{countText(l.OpsPerSecond), keyText(l.Key)}
+	})
+}
+
+type setKeyLimit struct {
+	ofKey
+	OpsPerSecond int64 `required:"" placeholder:"N" help:"Operations a second, across all gateways. 0 refuses them all."`
+}
+
+func (c *setKeyLimit) Run(ctx context.Context, s *session) error {
+	key, err := c.name()
+	if err != nil {
+		return err
+	}
+	request := service.NewKeyLimit{KeyBase64: new(base64.StdEncoding.EncodeToString([]byte(key))), OpsPerSecond: c.OpsPerSecond}
+	return show(ctx, s, http.MethodPut, c.path("/key-limits"), request, func(l service.KeyLimit) []table {
+		return []table{{{"key", keyText(l.Key)}, {"ops-per-second", countText(l.OpsPerSecond)}}}
+	})
+}
+
+type deleteKeyLimit struct{ ofKey }
+
+func (c *deleteKeyLimit) Run(ctx context.Context, s *session) error {
+	key, err := c.name()
+	if err != nil {
+		return err
+	}
+	return s.remove(ctx, c.path("/key-limits?key="+url.QueryEscape(key)), fmt.Sprintf("Lifted the limit on key %q of tenant %s.", key, c.Tenant))
+}

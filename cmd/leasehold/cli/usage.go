@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+type usageCommand struct {
+	connection
+	Show           showUsage          `cmd:"" help:"Show a tenant's memory, present rates and totals."`
+	History        showHistory        `cmd:"" help:"Show a tenant's usage over time."`
+	HotKeys        listHotKeys        `cmd:"" help:"List the keys that are hot now."`
+	BigKeys        listBigKeys        `cmd:"" help:"List the biggest keys that are known."`
+	SlowCommands   listSlowCommands   `cmd:"" help:"List the commands that nodes found slow."`
+	RunawayScripts listRunawayScripts `cmd:"" help:"List the scripts that stalled a node, and what became of them."`
+}
+
+// ofTenant is the argument of a verb that is about one tenant.
+type ofTenant struct {
+	Tenant name `arg:"" help:"The tenant."`
+}
+
+func (o ofTenant) path(below string) string { return o.Tenant.under(tenantsPath) + below }
+
+type showUsage struct{ ofTenant }
+
+func (c *showUsage) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodGet, c.path("/usage"), nil, describeUsage)
+}
+
+func describeUsage(u service.Usage) []table {
+	measured := ""
+	if u.MeasuredAt != nil {
+		measured = timeText(*u.MeasuredAt)
+	}
+	totals := table{
+		{"TOTALS"},
+		{"operations", countText(u.Totals.Operations)},
+		{"received", bytesText(u.Totals.ReceivedBytes)},
+		{"sent", bytesText(u.Totals.SentBytes)},
+		{"hits", countText(u.Totals.Hits)},
+		{"misses", countText(u.Totals.Misses)},
+		{"evictions", countText(u.Totals.Evictions)},
+	}
+	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Refusals)) {
+		totals = append(totals, row{"refused: " + reason, countText(u.Totals.Refusals[reason])})
+	}
+	return []table{{
+		{"memory", bytesText(u.MemoryBytes)},
+		{"keys", countText(u.Keys)},
+		{"measured", measured},
+		{"connections", countText(u.Connections)},
+		{"ops-per-second", rateText(u.OpsPerSecond)},
+		{"received-per-second", bytesText(int64(u.ReceivedBytesPerSecond))},
+		{"sent-per-second", bytesText(int64(u.SentBytesPerSecond))},
+		{"evictions-per-second", rateText(u.EvictionsPerSecond)},
+		{"refusals-per-second", rateText(u.RefusalsPerSecond)},
+		{"hit-rate", percentText(u.HitRate)},
+		{"latency-p50", millisecondsText(u.LatencyP50MS)},
+		{"latency-p99", millisecondsText(u.LatencyP99MS)},
+	}, totals}
+}
+
+type showHistory struct {
+	ofTenant
+	From moment `placeholder:"TIME" help:"A time such as 2026-01-31T00:00:00Z, or how long ago, such as 6h. An hour before --to by default."`
+	To   moment `placeholder:"TIME" help:"As --from. Now by default."`
+	Step string `placeholder:"TIME" help:"Whole minutes, such as 5m. By default 1m, 1h or 24h, to suit the range."`
+}
+
+func (c *showHistory) Run(ctx context.Context, s *session) error {
+	query := url.Values{"from": {string(c.From)}, "to": {string(c.To)}, "step": {c.Step}}
+	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
+		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS"}}
+		for _, p := range h.Items {
+			var refusals int64
+			for _, n := range p.Refusals {
+				refusals += n
+			}
+			rows = append(rows, row{
+				timeText(p.Start), bytesText(p.PeakMemoryBytes), countText(p.PeakKeys), countText(p.Operations),
+				bytesText(p.ReceivedBytes), bytesText(p.SentBytes), percentText(p.HitRate), millisecondsText(p.LatencyP99MS),
+				countText(p.Evictions), countText(refusals),
+			})
+		}
+		return []table{rows}
+	})
+}
+
+type listHotKeys struct {
+	ofTenant
+	By service.Heat `placeholder:"ops|bytes" help:"What to rank them by. Operations by default."`
+}
+
+func (c *listHotKeys) Run(ctx context.Context, s *session) error {
+	path := c.path("/hot-keys?by=" + url.QueryEscape(string(c.By)))
+	return listWhole(ctx, s, path, row{"OPS/S", "BYTES/S", "KEY"}, func(k service.HotKey) row {
+		return row{rateText(k.OpsPerSecond), bytesText(int64(k.BytesPerSecond)), keyText(k.Key)}
+	})
+}
+
+type listBigKeys struct{ ofTenant }
+
+func (c *listBigKeys) Run(ctx context.Context, s *session) error {
+	return listWhole(ctx, s, c.path("/big-keys"), row{"SIZE", "KEY"}, func(k service.BigKey) row {
+		return row{bytesText(k.Bytes), keyText(k.Key)}
+	})
+}
+
+type listSlowCommands struct{ ofTenant }
+
+func (c *listSlowCommands) Run(ctx context.Context, s *session) error {
+	return listWhole(ctx, s, c.path("/slow-commands"), row{"AT", "DURATION", "COMMAND", "KEY"}, func(slow service.SlowCommand) row {
+		key := ""
+		if slow.Name() != "" {
+			key = keyText(slow.Key)
+		}
+		return row{timeText(slow.At), millisecondsText(slow.DurationMS), slow.Command, key}
+	})
+}
+
+type listRunawayScripts struct{ ofTenant }
+
+func (c *listRunawayScripts) Run(ctx context.Context, s *session) error {
+	return listWhole(ctx, s, c.path("/runaway-scripts"), row{"AT", "SHA", "CLUSTER", "NODE", "OUTCOME"}, func(r service.RunawayScript) row {
+		return row{timeText(r.At), r.SHA, r.Cluster, r.Node, string(r.Outcome)}
+	})
+}
+
+func rateText(perSecond float64) string { return strconv.FormatFloat(perSecond, 'f', 1, 64) }
+
+func millisecondsText(ms float64) string {
+	return time.Duration(ms * float64(time.Millisecond)).Round(time.Microsecond).String()
+}
+
+func percentText(fraction *float64) string {
+	if fraction == nil {
+		return ""
+	}
+	return rateText(100**fraction) + "%"
+}
