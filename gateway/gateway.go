@@ -70,15 +70,13 @@ func Run(ctx context.Context, config Config) error {
 	config.Log.Info("gateway is listening", "clients", config.Clients.Addr(), "http", config.HTTP.Addr(), "tls", config.TLS != nil, "id", id)
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, log: config.Log}
-		feed.follow(ctx, directory.Apply)
-		return nil
-	})
-	group.Go(func() error {
-		accept(ctx, config.Clients, sessions, config.Log)
-		return nil
-	})
+	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, log: config.Log}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { feed.follow(ctx, directory.Apply) })
+	running.Go(func() { feed.report(ctx, directory.Usage) })
+	running.Go(func() { directory.Arbitrate(ctx) })
+	running.Go(func() { accept(ctx, config.Clients, sessions, config.Log) })
 	group.Go(func() error {
 		if err := web.Serve(config.HTTP); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve HTTP: %w", err)

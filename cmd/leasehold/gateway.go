@@ -37,17 +37,21 @@ type gatewayCommand struct {
 }
 
 type gatewayLimits struct {
-	MaxArgumentBytes        sizeLimit     `env:"LEASEHOLD_MAX_ARGUMENT_BYTES" default:"32MiB" help:"One argument."`
-	MaxRequestBytes         sizeLimit     `env:"LEASEHOLD_MAX_REQUEST_BYTES" default:"64MiB" help:"One request, or one queued transaction."`
-	MaxArguments            int           `env:"LEASEHOLD_MAX_ARGUMENTS" default:"1048576" help:"Arguments in a request."`
-	MaxSignInBytes          sizeLimit     `env:"LEASEHOLD_MAX_SIGN_IN_BYTES" default:"16KiB" help:"A request before sign-in."`
-	SignInTimeout           time.Duration `env:"LEASEHOLD_SIGN_IN_TIMEOUT" default:"10s" help:"Time to sign in."`
-	MaxReplyBytes           sizeLimit     `env:"LEASEHOLD_MAX_REPLY_BYTES" default:"64MiB" help:"Replies waiting for one client."`
-	MaxDedicatedConnections int           `env:"LEASEHOLD_MAX_DEDICATED_CONNECTIONS" default:"2048" help:"A tenant's backend connections for blocked, watching and subscribed clients."`
-	MaxTrackingBytes        sizeLimit     `env:"LEASEHOLD_MAX_TRACKING_BYTES" default:"32MiB" help:"A tenant's table of keys that clients may have cached."`
-	MaxScripts              int           `env:"LEASEHOLD_MAX_SCRIPTS" default:"1000" help:"A tenant's scripts."`
-	MaxScriptBytes          sizeLimit     `env:"LEASEHOLD_MAX_SCRIPT_BYTES" default:"512KiB" help:"One script."`
-	MaxTotalScriptBytes     sizeLimit     `env:"LEASEHOLD_MAX_TOTAL_SCRIPT_BYTES" default:"4MiB" help:"A tenant's scripts together."`
+	MaxArgumentBytes             sizeLimit     `env:"LEASEHOLD_MAX_ARGUMENT_BYTES" default:"32MiB" help:"One argument."`
+	MaxRequestBytes              sizeLimit     `env:"LEASEHOLD_MAX_REQUEST_BYTES" default:"64MiB" help:"One request, or one queued transaction."`
+	MaxArguments                 int           `env:"LEASEHOLD_MAX_ARGUMENTS" default:"1048576" help:"Arguments in a request."`
+	MaxSignInBytes               sizeLimit     `env:"LEASEHOLD_MAX_SIGN_IN_BYTES" default:"16KiB" help:"A request before sign-in."`
+	SignInTimeout                time.Duration `env:"LEASEHOLD_SIGN_IN_TIMEOUT" default:"10s" help:"Time to sign in."`
+	MaxReplyBytes                sizeLimit     `env:"LEASEHOLD_MAX_REPLY_BYTES" default:"64MiB" help:"Replies waiting for one client."`
+	MaxHeldBytes                 totalLimit    `env:"LEASEHOLD_MAX_HELD_BYTES" default:"512MiB" help:"The memory that a tenant's clients make the gateway hold."`
+	MaxTotalHeldBytes            totalLimit    `env:"LEASEHOLD_MAX_TOTAL_HELD_BYTES" default:"2GiB" help:"The same for all tenants together."`
+	MaxDedicatedConnections      int           `env:"LEASEHOLD_MAX_DEDICATED_CONNECTIONS" default:"2048" help:"A tenant's backend connections for blocked, watching and subscribed clients."`
+	MaxTotalDedicatedConnections int           `env:"LEASEHOLD_MAX_TOTAL_DEDICATED_CONNECTIONS" default:"16384" help:"The same for all tenants together."`
+	MaxSubscriptionBytes         sizeLimit     `env:"LEASEHOLD_MAX_SUBSCRIPTION_BYTES" default:"16MiB" help:"The names that a tenant's clients are subscribed to."`
+	MaxTrackingBytes             sizeLimit     `env:"LEASEHOLD_MAX_TRACKING_BYTES" default:"32MiB" help:"A tenant's table of keys that clients may have cached."`
+	MaxScripts                   int           `env:"LEASEHOLD_MAX_SCRIPTS" default:"1000" help:"A tenant's scripts."`
+	MaxScriptBytes               sizeLimit     `env:"LEASEHOLD_MAX_SCRIPT_BYTES" default:"512KiB" help:"One script."`
+	MaxTotalScriptBytes          sizeLimit     `env:"LEASEHOLD_MAX_TOTAL_SCRIPT_BYTES" default:"4MiB" help:"A tenant's scripts together."`
 }
 
 // sizeLimit is a number of bytes, as people type it.
@@ -62,9 +66,21 @@ func (s *sizeLimit) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// totalLimit is a sizeLimit for many things together, which can be far larger.
+type totalLimit int64
+
+func (t *totalLimit) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n < humanize.MiByte || n > humanize.PiByte {
+		return fmt.Errorf("%q is not a size of 1MiB or more", text)
+	}
+	*t = totalLimit(n)
+	return nil
+}
+
 func (c *gatewayCommand) Validate() error {
-	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
-		return errors.New("--max-arguments, --max-dedicated-connections, --max-scripts and --sign-in-timeout must be above 0")
+	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxTotalDedicatedConnections < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
+		return errors.New("--max-arguments, --max-dedicated-connections, --max-total-dedicated-connections, --max-scripts and --sign-in-timeout must be above 0")
 	}
 	return nil
 }
@@ -121,7 +137,9 @@ func (l gatewayLimits) split() (session.Limits, tenant.Limits) {
 		SignInBytes: int(l.MaxSignInBytes), SignInTimeout: l.SignInTimeout, ReplyBytes: int(l.MaxReplyBytes),
 	}
 	return perSession, tenant.Limits{
-		ReplyBytes: int(l.MaxReplyBytes), DedicatedConnections: l.MaxDedicatedConnections, TrackingBytes: int(l.MaxTrackingBytes),
+		ReplyBytes: int(l.MaxReplyBytes), HeldBytes: int64(l.MaxHeldBytes), TotalHeldBytes: int64(l.MaxTotalHeldBytes),
+		DedicatedConnections: l.MaxDedicatedConnections, TotalDedicatedConnections: l.MaxTotalDedicatedConnections,
+		SubscriptionBytes: int(l.MaxSubscriptionBytes), TrackingBytes: int(l.MaxTrackingBytes),
 		Scripts: script.Limits{
 			ScriptLimits: ledger.ScriptLimits{Count: l.MaxScripts, Bytes: int(l.MaxTotalScriptBytes)},
 			ScriptBytes:  int(l.MaxScriptBytes),

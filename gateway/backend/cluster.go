@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -35,7 +36,7 @@ type Cluster struct {
 	tls      func() *tls.Config
 	config   atomic.Pointer[snapshot.Cluster]
 	topology atomic.Pointer[Topology]
-	asking   atomic.Pointer[Link] // as the gateway user, for Holding
+	asking   atomic.Pointer[Link] // as the gateway user
 	open     atomic.Int64
 	warn     rate.Sometimes
 
@@ -45,6 +46,12 @@ type Cluster struct {
 	nextLook atomic.Pointer[chan struct{}]
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
+
+	mu sync.Mutex
+	// killings and quickest have, for each node, the latest attempt to kill a
+	// script and the shortest time that connecting took.
+	killings map[string]*killing
+	quickest map[string]time.Duration
 }
 
 // NewCluster starts following a cluster. It uses tlsConfig where the cluster
@@ -54,6 +61,7 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 	c := &Cluster{
 		log: log.With("cluster", config.Name), tls: tlsConfig,
 		warn: rate.Sometimes{Interval: warnEvery}, wanted: make(chan string, 1), cancel: cancel,
+		killings: make(map[string]*killing), quickest: make(map[string]time.Duration),
 	}
 	c.Update(config)
 	c.topology.Store(newTopology(nil))
@@ -80,6 +88,24 @@ func (c *Cluster) Topology() *Topology { return c.topology.Load() }
 
 // Connections returns the number of connections that all links have open.
 func (c *Cluster) Connections() int64 { return c.open.Load() }
+
+// RoundTrip returns about the time that the network takes, to the farthest primary.
+func (c *Cluster) RoundTrip() (longest time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, addr := range c.Topology().Primaries {
+		longest = max(longest, c.quickest[addr])
+	}
+	return longest
+}
+
+func (c *Cluster) connected(addr string, took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if quickest, known := c.quickest[addr]; !known || took < quickest {
+		c.quickest[addr] = took
+	}
+}
 
 // Refresh has the topology read again soon, from the node at hint if the
 // cluster lists it. It does not wait, and requests made together are one.
@@ -152,5 +178,9 @@ func (c *Cluster) adopt(view *Topology) {
 	if old := c.Topology(); !view.equal(old) {
 		c.topology.Store(view)
 		old.outdate()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		maps.DeleteFunc(c.killings, func(addr string, _ *killing) bool { return !view.Lists(addr) })
+		maps.DeleteFunc(c.quickest, func(addr string, _ time.Duration) bool { return !view.Lists(addr) })
 	}
 }

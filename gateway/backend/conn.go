@@ -25,10 +25,12 @@ type conn struct {
 func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, engine.DialTimeout)
 	defer cancel()
+	began := time.Now()
 	socket, err := link.cluster.access().Connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
+	link.cluster.connected(addr, time.Since(began))
 	c := &conn{Conn: socket, replies: resp.ReplyReader{MaxBytes: link.profile.MaxReply}}
 	keep := context.AfterFunc(ctx, c.close)
 	err = c.handshake(&link.profile)
@@ -36,7 +38,9 @@ func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
 		return nil, fmt.Errorf("sign in: %w", ctx.Err())
 	}
 	if err != nil {
-		c.close()
+		if c.close(); errors.Is(err, errBusy) {
+			link.cluster.killScript(addr)
+		}
 		return nil, fmt.Errorf("sign in as %s: %w", link.profile.User.Name, err)
 	}
 	return c, nil
@@ -49,6 +53,9 @@ func (c *conn) close() { _ = c.Close() }
 // node would run what follows as another user or in another database.
 func (c *conn) handshake(profile *Profile) error {
 	commands := [][]string{{"HELLO", strconv.Itoa(int(profile.Version)), "AUTH", profile.User.Name, profile.User.Password}}
+	if profile.Name != "" {
+		commands[0] = append(commands[0], "SETNAME", profile.Name)
+	}
 	if profile.Database != 0 {
 		commands = append(commands, []string{"SELECT", strconv.Itoa(profile.Database)})
 	}
@@ -65,6 +72,8 @@ func (c *conn) handshake(profile *Profile) error {
 		switch {
 		case !ok && err == nil:
 			_, err = c.replies.Fill(c.Conn)
+		case string(resp.ErrorCode(reply.Wire)) == "BUSY":
+			err = errBusy
 		case reply.Kind == '-':
 			err = fmt.Errorf("%s: %s", commands[0][0], resp.Text(reply.Wire))
 		case reply.Kind != '>':
@@ -113,12 +122,16 @@ func (p *Pipe) write(ctx context.Context, c *conn) error {
 // that passes its maxmemory-clients.
 const drainAfter = 8 << 20
 
+// maxSent is the most jobs that a connection has on its node. The node takes
+// connections in turn, so this bounds how far one tenant gets ahead of others.
+const maxSent = 512
+
 // take moves jobs from waiting to sent, and returns their bytes: gathered in
 // buf, or one large job's own.
 func (p *Pipe) take(buf []byte) (out, grown []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter {
+	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter && p.sent.Len() < maxSent {
 		large := len(p.waiting.At(0).Wire) > LargeWire
 		if large && len(buf) > 0 {
 			break
@@ -130,7 +143,9 @@ func (p *Pipe) take(buf []byte) (out, grown []byte) {
 			job.Deadline = job.Deadline.Add(job.Wait)
 		}
 		p.tracked = p.tracked || job.Tracked
-		p.sent.Push(job)
+		if p.sent.Push(job); job.Scripts != nil && !p.watching {
+			p.watching = p.link.start(p.watchScripts)
+		}
 		if large {
 			return wire, buf
 		}
@@ -141,6 +156,7 @@ func (p *Pipe) take(buf []byte) (out, grown []byte) {
 
 var (
 	errUnexpectedReply = errors.New("a reply came that no command asked for")
+	errBusy            = errors.New("the node is busy with a script")
 	errPushTooLarge    = errors.New("a push was over the limit for replies")
 )
 
@@ -177,6 +193,7 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		return nil, errUnexpectedReply
 	}
 	p.clock.silentSince = time.Time{}
+	p.heard++
 	p.undrained += cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // a dropped reply was at least that
 	if job := p.sent.At(0); job.Skip > 0 {
 		job.Skip--
@@ -186,7 +203,10 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		}
 		return refusal, nil
 	}
-	receiver := p.sent.Pop().Receiver
+	job := p.sent.Pop()
+	if p.sent.Len() == maxSent/2 && p.waiting.Len() > 0 {
+		p.Flush()
+	}
 	if p.sent.Len() == 0 {
 		if p.undrained >= drainAfter {
 			p.Flush()
@@ -195,7 +215,10 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 	}
 	p.mu.Unlock()
 
-	switch {
+	if reply.Wire != nil && (reply.Kind == '-' || job.Scripts != nil) {
+		p.inspect(reply.Wire, job.Scripts)
+	}
+	switch receiver := job.Receiver; {
 	case receiver == nil:
 	case reply.Wire == nil:
 		receiver.Failed(TooLarge, batch)

@@ -27,7 +27,9 @@ type Job struct {
 	Wait     time.Duration
 	// Tracked says that the node will send invalidations for this job, so its
 	// connection must not be closed for being idle.
-	Tracked  bool
+	Tracked bool
+	// Scripts names the tenant's scripts that the job runs.
+	Scripts  []string
 	Receiver Receiver
 }
 
@@ -61,7 +63,21 @@ type Flusher interface{ Flush() }
 
 // Batch collects who got output from one read of a connection, so that each
 // writes once however many replies it got.
-type Batch struct{ due []Flusher }
+type Batch struct {
+	due []Flusher
+	now time.Time
+}
+
+// Now returns the time of the batch, or of the call if b is nil.
+func (b *Batch) Now() time.Time {
+	if b == nil {
+		return time.Now()
+	}
+	if b.now.IsZero() {
+		b.now = time.Now()
+	}
+	return b.now
+}
 
 // Add has f flushed at the end of the batch, or now if b is nil.
 func (b *Batch) Add(f Flusher) {
@@ -78,5 +94,5 @@ func (b *Batch) Flush() {
 		f.Flush()
 	}
 	clear(b.due)
-	b.due = b.due[:0]
+	b.due, b.now = b.due[:0], time.Time{}
 }

@@ -17,6 +17,8 @@ type Profile struct {
 	User     snapshot.User
 	Database int
 	Version  resp.Version
+	// Name, if not empty, is the connections' name on the nodes.
+	Name string
 	// Setup holds commands to run after signing in.
 	Setup [][]string
 	// MaxReply is the longest reply that is delivered.
@@ -27,6 +29,8 @@ type Profile struct {
 	Private   bool
 	// Listener, if not nil, hears from the shared and borrowed connections.
 	Listener Listener
+	// Runaway is needed where jobs have Scripts. It must not block.
+	Runaway func(Runaway)
 }
 
 // Listener hears what a connection has to say beyond replies. Its methods must

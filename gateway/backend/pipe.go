@@ -30,6 +30,10 @@ type Pipe struct {
 	clock   clock
 	// undrained counts the bytes of replies since sent was last empty.
 	undrained int
+	// heard rises with each reply, and when a connection ends. watching says that
+	// watchScripts runs.
+	heard    uint64
+	watching bool
 }
 
 func newPipe(link *Link, addr string, listener Listener, dedicated bool) *Pipe {
@@ -139,6 +143,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	sent, waiting := p.sent, p.waiting
 	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
+	p.heard++
 	p.closed = p.closed || p.dedicated
 	p.clock.silentSince = time.Time{}
 	if worked && waiting.Len() > 0 && !p.closed && p.connectLocked() {

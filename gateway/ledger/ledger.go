@@ -4,13 +4,19 @@
 //
 //	PREFIX scripts     hash: SHA-1 to source, and "bytes" to their total size
 //	PREFIX evictable   sorted set: the SHA-1s that only EVAL added, by age
+//	PREFIX banned      hash: the SHA-1s that are refused, each field expiring
 //	PREFIX clients     hash: gateway to its connections, each field expiring
+//	PREFIX leases      hash: gateway to its shares of the quotas, each field expiring
+//	PREFIX credit      hash: the last reading of memory, its meter, and the credit left
+//	PREFIX holders     hash: gateway to its write credit, each field expiring
+//	PREFIX suspects    set: keys for the next reading to measure
 //
-// Failures come back as error replies that are fit for the tenant.
+// A failure that a tenant may see comes back as an error reply fit for it.
 package ledger
 
 import (
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"example.com/leasehold/gateway/resp"
@@ -22,6 +28,8 @@ import (
 type Ledger struct {
 	prefix string
 	line   func() *route.Line
+	// away is when a call that must be prompt last failed, or nil.
+	away atomic.Pointer[time.Time]
 }
 
 // New returns a tenant's ledger, reached through the lines that line returns,
@@ -32,10 +40,42 @@ func New(tenant snapshot.TenantID, line func() *route.Line) *Ledger {
 
 func (l *Ledger) do(words ...string) []byte {
 	line := l.line()
-	keys := line.Map()
+	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: l.target(line.Map())})[0]
+}
+
+func (l *Ledger) target(keys *route.Map) route.Target {
 	to := keys.Target(keys.Place([]byte(l.prefix)))
 	to.Cluster = keys.Home
-	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: to})[0]
+	return to
+}
+
+// promptly runs a script for a quota, which can do without the ledger but cannot
+// wait for it. It returns the elements of the reply, or nil.
+func (l *Ledger) promptly(script string, names []string, args ...string) [][]byte {
+	const patience, retryAfter = 250 * time.Millisecond, time.Second
+	if away := l.away.Load(); away != nil && time.Since(*away) < retryAfter {
+		return nil
+	}
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = l.prefix + name
+	}
+	line := l.line()
+	line.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
+	reply := line.Do(route.Eval(l.target(line.Map()), script, keys, args...))[0]
+	if resp.IsError(reply) {
+		l.away.Store(new(time.Now()))
+	}
+	return resp.Elements(reply)
+}
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
+
+func millis(d time.Duration) string { return decimal(d.Milliseconds()) }
+
+func integer(reply []byte) int64 {
+	n, _ := resp.Integer(reply)
+	return n
 }
 
 func failure(reply []byte) []byte {
@@ -48,8 +88,7 @@ func failure(reply []byte) []byte {
 // PutClients records a gateway's description of its connections, until ttl has
 // passed or the gateway replaces it.
 func (l *Ledger) PutClients(gateway string, description []byte, ttl time.Duration) (failed []byte) {
-	millis := strconv.FormatInt(ttl.Milliseconds(), 10)
-	return failure(l.do("HSETEX", l.prefix+"clients", "PX", millis, "FIELDS", "1", gateway, string(description)))
+	return failure(l.do("HSETEX", l.prefix+"clients", "PX", millis(ttl), "FIELDS", "1", gateway, string(description)))
 }
 
 // DropClients records that a gateway has no connections.

@@ -3,6 +3,7 @@ package ledger
 import (
 	"crypto/sha1"
 	"strconv"
+	"time"
 
 	"example.com/leasehold/gateway/resp"
 )
@@ -67,4 +68,27 @@ func (l *Ledger) HasScripts(shas []string) []byte {
 // DropScripts removes every script.
 func (l *Ledger) DropScripts() (failed []byte) {
 	return failure(l.do("DEL", l.prefix+"scripts", l.prefix+"evictable"))
+}
+
+// Ban records that a script is refused for a while.
+func (l *Ledger) Ban(sha string, length time.Duration) {
+	l.do("HSETEX", l.prefix+"banned", "PX", millis(length), "FIELDS", "1", sha, "")
+}
+
+const listBans = `#!lua flags=no-writes
+local bans = {}
+for _, sha in ipairs(redis.call('hkeys', KEYS[1])) do
+  bans[#bans + 1] = {sha, redis.call('hpttl', KEYS[1], 'fields', 1, sha)[1]}
+end
+return bans`
+
+// Bans returns the time for which each banned script still is.
+func (l *Ledger) Bans() map[string]time.Duration {
+	bans := make(map[string]time.Duration)
+	for _, ban := range l.promptly(listBans, []string{"banned"}) {
+		if fields := resp.Elements(ban); len(fields) == 2 {
+			bans[string(resp.Text(fields[0]))] = time.Duration(integer(fields[1])) * time.Millisecond
+		}
+	}
+	return bans
 }

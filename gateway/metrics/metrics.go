@@ -19,8 +19,8 @@ type Gateway struct {
 	// Closed counts client connections by the reason that they ended.
 	Closed *prometheus.CounterVec
 
-	commands, received, sent, resent, errors *prometheus.CounterVec
-	connections                              *prometheus.GaugeVec
+	commands, resent, errors *prometheus.CounterVec
+	connections              *prometheus.GaugeVec
 }
 
 // New registers a gateway's metrics.
@@ -36,8 +36,6 @@ func New(registry prometheus.Registerer) *Gateway {
 		FailedSignIns: counters("failed_sign_ins_total", "Sign-ins with a wrong name or secret.").WithLabelValues(),
 		Closed:        counters("connections_closed_total", "Client connections that ended.", "reason"),
 		commands:      counters("commands_total", "Commands read from clients.", "tenant"),
-		received:      counters("received_bytes_total", "Bytes of commands read from clients.", "tenant"),
-		sent:          counters("sent_bytes_total", "Bytes of replies and pushes written to clients.", "tenant"),
 		resent:        counters("resent_total", "Commands sent again because a node redirected or deferred them.", "tenant"),
 		errors:        counters("errors_total", "Error replies, by their first word.", "tenant", "code"),
 		connections: with.NewGaugeVec(prometheus.GaugeOpts{
@@ -48,8 +46,9 @@ func New(registry prometheus.Registerer) *Gateway {
 
 // Tenant holds one tenant's series.
 type Tenant struct {
-	Commands, ReceivedBytes, SentBytes, Resent prometheus.Counter
-	Connections                                prometheus.Gauge
+	Tally
+	Commands, Resent prometheus.Counter
+	Connections      prometheus.Gauge
 
 	errors *prometheus.CounterVec
 }
@@ -57,19 +56,17 @@ type Tenant struct {
 // Tenant creates the series of a tenant.
 func (g *Gateway) Tenant(name string) *Tenant {
 	return &Tenant{
-		Commands:      g.commands.WithLabelValues(name),
-		ReceivedBytes: g.received.WithLabelValues(name),
-		SentBytes:     g.sent.WithLabelValues(name),
-		Resent:        g.resent.WithLabelValues(name),
-		Connections:   g.connections.WithLabelValues(name),
-		errors:        g.errors.MustCurryWith(prometheus.Labels{"tenant": name}),
+		Commands:    g.commands.WithLabelValues(name),
+		Resent:      g.resent.WithLabelValues(name),
+		Connections: g.connections.WithLabelValues(name),
+		errors:      g.errors.MustCurryWith(prometheus.Labels{"tenant": name}),
 	}
 }
 
 // Forget removes the series of a tenant that is gone.
 func (g *Gateway) Forget(name string) {
 	labels := prometheus.Labels{"tenant": name}
-	for _, vec := range []*prometheus.CounterVec{g.commands, g.received, g.sent, g.resent, g.errors} {
+	for _, vec := range []*prometheus.CounterVec{g.commands, g.resent, g.errors} {
 		vec.DeletePartialMatch(labels)
 	}
 	g.connections.Delete(labels)
@@ -80,7 +77,7 @@ func (g *Gateway) Forget(name string) {
 func (t *Tenant) CountError(reply []byte) {
 	code := string(resp.ErrorCode(reply))
 	switch code {
-	case "ERR", "WRONGTYPE", "NOPERM", "NOSCRIPT", "EXECABORT", "CROSSSLOT", "OOM", "UNAVAILABLE", "TIMEOUT":
+	case "ERR", "WRONGTYPE", "NOPERM", "NOSCRIPT", "EXECABORT", "CROSSSLOT", "OOM", "THROTTLED", "UNAVAILABLE", "TIMEOUT":
 	default:
 		code = "other"
 	}

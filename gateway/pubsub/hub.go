@@ -40,6 +40,11 @@ const (
 
 // Hub is one tenant's channels. It is safe for concurrent use.
 type Hub struct {
+	Limit
+	// Joining holds back the tenant's commands while subscriptions are being made.
+	Joining   Barrier
+	nameBytes atomic.Int64
+
 	prefix string
 	// links are to each of the tenant's clusters, as the gateway user, in RESP3.
 	links []*backend.Link
@@ -47,6 +52,19 @@ type Hub struct {
 	// line returns a line as the gateway user.
 	line   func() *route.Line
 	chosen atomic.Pointer[choice]
+}
+
+// Limit bounds a tenant's subscriptions on one gateway, which a node of each of
+// its clusters holds too.
+type Limit struct {
+	MaxNameBytes int
+	// Refused is told of each command that would pass it.
+	Refused func()
+}
+
+func (l Limit) overLimit() []byte {
+	l.Refused()
+	return resp.Errorf("ERR a tenant's subscriptions can take at most %d bytes on one gateway; use patterns", l.MaxNameBytes)
 }
 
 // choice is the tenant's node in one view of the home cluster.
@@ -57,8 +75,8 @@ type choice struct {
 
 // NewHub returns a tenant's hub. Links and the lines that line returns must be
 // signed in as the gateway user, links in RESP3.
-func NewHub(tenant snapshot.TenantID, links []*backend.Link, home int, line func() *route.Line) *Hub {
-	return &Hub{prefix: tenant.ChannelPrefix(), links: links, home: home, line: line}
+func NewHub(tenant snapshot.TenantID, links []*backend.Link, home int, line func() *route.Line, limit Limit) *Hub {
+	return &Hub{Limit: limit, prefix: tenant.ChannelPrefix(), links: links, home: home, line: line}
 }
 
 func (h *Hub) name(kind Kind, channel string) string { return h.prefix + string(kind) + channel }

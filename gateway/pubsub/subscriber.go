@@ -12,13 +12,8 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-const (
-	// maxNameBytes bounds one client's subscriptions, which the gateway and a node
-	// of each cluster hold. It leaves room for 150,000 of common length.
-	maxNameBytes = 16 << 20
-	// nameOverhead is about what a subscription costs beyond its name.
-	nameOverhead = 64
-)
+// nameOverhead is about what a subscription costs beyond its name.
+const nameOverhead = 64
 
 // Sink takes a client's messages.
 type Sink interface {
@@ -76,7 +71,7 @@ func (s *Subscriber) Active() bool {
 // fails only for the home cluster: the others join when they can.
 func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	if !s.hasRoom(kind, names) {
-		return resp.Errorf("ERR one connection's subscriptions can take at most %d bytes; use a pattern, or another connection", maxNameBytes)
+		return s.hub.overLimit()
 	}
 	var reply []byte
 	var added []string
@@ -84,7 +79,7 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	for _, name := range names {
 		if _, had := s.names[kind][string(name)]; !had {
 			s.names[kind][string(name)] = struct{}{}
-			s.nameBytes += nameOverhead + len(name)
+			s.charge(nameOverhead + len(name))
 			added = append(added, string(name))
 		}
 		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
@@ -112,13 +107,26 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 }
 
 func (s *Subscriber) hasRoom(kind Kind, names [][]byte) bool {
-	total := s.nameBytes
+	total := int(s.hub.nameBytes.Load())
 	for _, name := range names {
 		if _, had := s.names[kind][string(name)]; !had {
 			total += nameOverhead + len(name)
 		}
 	}
-	return total <= maxNameBytes
+	return total <= s.hub.MaxNameBytes
+}
+
+func (s *Subscriber) charge(bytes int) {
+	s.nameBytes += bytes
+	s.hub.nameBytes.Add(int64(bytes))
+}
+
+// Held returns the memory that the subscriptions take. s may be nil.
+func (s *Subscriber) Held() int {
+	if s == nil {
+		return 0
+	}
+	return s.nameBytes
 }
 
 // Unsubscribe ends the named subscriptions, or all of the kind, and returns the
@@ -144,7 +152,7 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 	for _, name := range names {
 		if _, had := s.names[kind][name]; had {
 			delete(s.names[kind], name)
-			s.nameBytes -= nameOverhead + len(name)
+			s.charge(-nameOverhead - len(name))
 		}
 		reply = s.confirm(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
 	}
@@ -170,7 +178,7 @@ func (s *Subscriber) Close() {
 	for _, names := range s.names {
 		clear(names)
 	}
-	s.nameBytes = 0
+	s.charge(-s.nameBytes)
 	s.mu.Unlock()
 	for _, antenna := range s.antennas {
 		if antenna != nil {

@@ -14,9 +14,10 @@ const (
 
 // buffer holds the bytes that were read and not yet consumed.
 type buffer struct {
-	data []byte // len is the end of the input; cap is the room
-	head int
-	busy bool // the last read filled the room
+	data  []byte // len is the end of the input; cap is the room
+	head  int
+	busy  bool // the last read filled the room
+	sized bool // for the next read
 }
 
 func (b *buffer) unread() []byte { return b.data[b.head:] }
@@ -24,20 +25,29 @@ func (b *buffer) unread() []byte { return b.data[b.head:] }
 // Buffered returns the number of bytes that were read and not yet returned.
 func (b *buffer) Buffered() int { return len(b.data) - b.head }
 
+// Held returns the memory that the buffer takes.
+func (b *buffer) Held() int { return cap(b.data) }
+
 // Fill reads from src once. It invalidates everything returned earlier.
 func (b *buffer) Fill(src io.Reader) (int, error) {
-	b.makeRoom()
+	b.MakeRoom()
 	room := b.data[len(b.data):cap(b.data)]
 	n, err := src.Read(room)
 	b.data = b.data[:len(b.data)+n]
-	b.busy = n == len(room)
+	b.busy, b.sized = n == len(room), false
 	if n > 0 {
 		return n, nil // a reader repeats its error
 	}
 	return 0, err
 }
 
-func (b *buffer) makeRoom() {
+// MakeRoom sizes the buffer for the next Fill, which otherwise does so itself. It
+// invalidates everything returned earlier.
+func (b *buffer) MakeRoom() {
+	if b.sized {
+		return
+	}
+	b.sized = true
 	unread, size := b.unread(), cap(b.data)
 	switch {
 	case size == 0:

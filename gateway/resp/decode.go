@@ -78,3 +78,31 @@ func cutLine(reply []byte) (line, rest []byte) {
 	}
 	return reply[1 : end-1], reply[end+1:]
 }
+
+// Length returns the number of values directly in an aggregate, and 0 for any
+// other reply.
+func Length(reply []byte) int {
+	if len(reply) == 0 || reply[0] != '*' && reply[0] != '~' && reply[0] != '%' {
+		return 0
+	}
+	line, _ := cutLine(reply)
+	n, _ := ParseInt(line)
+	if reply[0] == '%' {
+		n *= 2
+	}
+	return int(max(n, 0))
+}
+
+// Nulls returns the number of an array's elements that are null.
+func Nulls(reply []byte) (nulls int) {
+	_, rest := cutLine(reply)
+	for range Length(reply) {
+		scan := scanner{values: 1}
+		n, _ := scan.advance(rest)
+		if IsNull(rest[:n]) {
+			nulls++
+		}
+		rest = rest[n:]
+	}
+	return nulls
+}

@@ -9,11 +9,6 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// ScriptMark starts every error that a tenant's script returns or raises. A
-// script can say anything after it has written, so such an error is passed on
-// without the mark and never acted on.
-const ScriptMark = "LHSCRIPT "
-
 // Waiter gets the reply to a call, exactly once.
 type Waiter interface {
 	// Answer must not block. The reply is valid only during the call. A
@@ -38,6 +33,10 @@ type Call struct {
 	Fallback func() []byte
 	// Tracked says that Wire begins with CLIENT CACHING YES, which Skip counts.
 	Tracked bool
+	// Scripts names the tenant's scripts that the call runs. Grew, if not nil,
+	// says that it is one script alone.
+	Scripts []string
+	Grew    Grew
 	// Wait is how long the node may block before it answers.
 	Wait time.Duration
 	// Via, if not nil, supplies the connection in place of a shared one.
@@ -70,6 +69,9 @@ type detour struct {
 func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 	if refusal != nil {
 		c.Untracked = true
+	}
+	if c.Grew != nil {
+		reply = c.Grew.unwrap(reply, c.line.Version)
 	}
 	if reply[0] != '-' {
 		c.line.finish(c, reply, batch)
@@ -138,7 +140,7 @@ func redirectTarget(reply []byte) string {
 
 // job returns what to send for the call's next attempt.
 func (c *Call) job() backend.Job {
-	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Receiver: c}
+	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
 	if c.Wait > 0 {
 		c.sentAt = time.Now()
 	}

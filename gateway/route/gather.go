@@ -32,10 +32,11 @@ func (p *piece) Answer(reply []byte, batch *backend.Batch) {
 		g.overflowed.Store(true)
 	} else {
 		g.held.Add(size)
+		g.line.Merging.Set(int(g.line.gathered.Load()))
 		g.replies[p.index] = bytes.Clone(reply)
 	}
 	if g.left.Add(-1) == 0 {
-		g.line.gathered.Add(-g.held.Load())
+		g.line.Merging.Set(int(g.line.gathered.Add(-g.held.Load())))
 		g.done(g, batch)
 	}
 }

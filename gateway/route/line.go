@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -50,7 +51,12 @@ type Line struct {
 	serial    uint64    // of the last call
 	now       time.Time // of this batch; zero until it is needed
 
+	// Late is how much of their deadline the calls that follow have already used.
+	Late time.Duration
+
 	gathered atomic.Int64 // bytes held for merging
+	// Merging, if not nil, accounts for those bytes. It is set before any call.
+	Merging *budget.Holder
 
 	mu      sync.Mutex
 	settled sync.Cond
@@ -142,7 +148,7 @@ func (l *Line) dispatch(c *Call) {
 		l.now = time.Now()
 	}
 	l.serial++
-	c.line, c.serial, c.deadline = l, l.serial, l.now.Add(l.Timeout())
+	c.line, c.serial, c.deadline = l, l.serial, l.now.Add(l.Timeout()-min(l.Late, l.Timeout()/2))
 	node := c.To.Node
 	if node == "" {
 		node = l.views[c.To.Cluster].Owner(c.To.Slot)

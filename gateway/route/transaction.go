@@ -21,11 +21,12 @@ type Transaction struct {
 
 // block is the commands that run atomically on one node.
 type block struct {
-	place  Place
-	placed bool // false while it holds only commands without keys
-	wire   []byte
-	count  int
-	writes bool
+	place   Place
+	placed  bool // false while it holds only commands without keys
+	wire    []byte
+	count   int
+	writes  bool
+	scripts []string
 }
 
 // step says where one command's reply comes from.
@@ -33,6 +34,7 @@ type step struct {
 	known []byte // without any node
 	from  []source
 	split *splitting
+	grew  Grew // nil unless the command is a tenant's script
 }
 
 type source struct{ block, element int }
@@ -79,6 +81,13 @@ func (t *Transaction) AddSplit(spec *command.Spec, args [][]byte) {
 	t.steps = append(t.steps, step{from: from, split: &s})
 }
 
+// MarkScript says that the last command, from Add or AddKeyless, runs a tenant's script.
+func (t *Transaction) MarkScript(sha string, grew Grew) {
+	last := &t.steps[len(t.steps)-1]
+	b := &t.blocks[last.from[0].block]
+	last.grew, b.scripts = grew, append(b.scripts, sha)
+}
+
 // AddReply adds a command whose reply needs no node.
 func (t *Transaction) AddReply(reply []byte) { t.steps = append(t.steps, step{known: reply}) }
 
@@ -108,7 +117,7 @@ func (t *Transaction) calls() []Call {
 	for i, b := range t.blocks {
 		calls[i] = Call{
 			Wire: slices.Concat(multi, b.wire, exec), Skip: 1 + b.count,
-			To: keys.Anywhere(), Writes: b.writes, Fragile: keys.Sharded(),
+			To: keys.Anywhere(), Writes: b.writes, Fragile: keys.Sharded(), Scripts: b.scripts,
 		}
 		if b.placed {
 			calls[i].To = keys.Target(b.place)
@@ -152,11 +161,14 @@ func (t *Transaction) merge(replies [][]byte) []byte {
 	for i, reply := range replies {
 		results[i] = resp.Elements(reply)
 	}
-	result := func(s source) []byte {
+	result := func(s source, grew Grew) []byte {
 		if s.element >= len(results[s.block]) {
 			return replies[s.block]
 		}
 		element := results[s.block][s.element]
+		if grew != nil {
+			element = grew.unwrap(element, t.line.Version)
+		}
 		if resp.IsError(element) {
 			return t.line.clean(element)
 		}
@@ -169,11 +181,11 @@ func (t *Transaction) merge(replies [][]byte) []byte {
 		case s.split != nil:
 			parts := make([][]byte, len(s.from))
 			for j, from := range s.from {
-				parts[j] = result(from)
+				parts[j] = result(from, nil)
 			}
 			elements[i] = s.split.merge(parts, t.line.Version, snapshot.PartialFail)
 		case s.from != nil:
-			elements[i] = result(s.from[0])
+			elements[i] = result(s.from[0], s.grew)
 		default:
 			elements[i] = s.known
 		}

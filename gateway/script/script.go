@@ -1,6 +1,7 @@
 // Package script keeps each tenant's own Lua scripts, valid on every node and
 // gateway. A node only ever runs a script inside a wrapper, which confines its
-// PUBLISH to the tenant's channels and marks every error that it produces.
+// PUBLISH to the tenant's channels, marks every error that it produces, and says
+// how much data it added.
 package script
 
 import (
@@ -11,17 +12,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
+	"example.com/leasehold/gateway/guard"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
 )
 
 //go:embed wrapper.lua
 var wrapperSource string
 
-// Script is a script that is known to compile. It never changes.
+// Script is a script that is known to compile. It is safe for concurrent use.
 type Script struct {
 	// SHA and Source are as the tenant knows them.
 	SHA    string
@@ -29,7 +34,48 @@ type Script struct {
 
 	wrapped    []byte
 	wrappedSHA string
+
+	trial sync.Mutex
+	tried atomic.Bool
+	// growth follows what runs add, upwards at once and downwards slowly.
+	growth atomic.Int64
 }
+
+// Tried reports whether a run on this gateway has ended.
+func (s *Script) Tried() bool { return s.tried.Load() }
+
+// Try waits for any other first run, and returns what ends the caller's. A first
+// run is alone, so it shows what the script costs before many are under way.
+func (s *Script) Try() (end func()) {
+	if s.trial.Lock(); s.Tried() {
+		s.trial.Unlock()
+		return func() {}
+	}
+	return func() {
+		s.tried.Store(true)
+		s.trial.Unlock()
+	}
+}
+
+// Growth returns what a run is likely to add to the tenant's data.
+func (s *Script) Growth() int64 { return s.growth.Load() }
+
+// Grew records what a run added.
+func (s *Script) Grew(bytes int64) {
+	last := s.growth.Load()
+	s.growth.Store(max(bytes, last-last/16))
+}
+
+// Room is how much a run may add to the tenant's data.
+type Room string
+
+// The degrees of room. Valkey lets a script that has begun to write go on when it
+// is out of memory, so that it is not left half done.
+const (
+	AnyRoom      Room = ""
+	RoomToFinish Room = "finish"
+	NoRoom       Room = "none"
+)
 
 // SHA returns the name by which EVALSHA calls source.
 func SHA(source []byte) string {
@@ -72,14 +118,41 @@ func wrap(tenant snapshot.TenantID, source []byte) *Script {
 		"$CHANNELS", string(pubsub.Channels),
 		"$SHARD_CHANNELS", string(pubsub.ShardChannels),
 		"$MARK", route.ScriptMark,
+		"$GREW", route.GrowthMark,
+		"$REPEATS", strconv.Itoa(guard.MaxRepeats),
+		"$WRITES", writes(),
 		"$LINE", strconv.Itoa(1+bytes.Count(shebang, []byte("\n"))),
 	).Replace(opening.String())
 	wrapped := slices.Concat(shebang, []byte(filled), code, []byte("\nend)"))
 	return &Script{SHA: SHA(source), Source: bytes.Clone(source), wrapped: wrapped, wrappedSHA: SHA(wrapped)}
 }
 
+// writes lists the commands that write, as " name:K" where K is what the wrapper
+// must know: that it cannot grow data (-), that it stores its arguments (+), or
+// the position of the key that it may grow by any amount (1, 2, or $ for the last).
+var writes = sync.OnceValue(func() string {
+	var list strings.Builder
+	for _, spec := range command.Commands().All() {
+		kind := "-"
+		switch name := spec.Name; {
+		case !spec.Writes || !spec.Offered() || strings.Contains(name, "|"):
+			continue
+		case name == "bitop":
+			kind = "2"
+		case name == "sort" || strings.HasPrefix(name, "georadius"):
+			kind = "$"
+		case strings.HasSuffix(name, "store") || slices.Contains([]string{"setrange", "setbit", "bitfield", "pfmerge"}, name):
+			kind = "1"
+		case spec.Grows:
+			kind = "+"
+		}
+		list.WriteString(" " + spec.Name + ":" + kind)
+	}
+	return list.String()
+})
+
 // Small reports whether sending the whole script costs less than a round trip.
-func (s *Script) Small() bool { return len(s.wrapped) <= 8<<10 }
+func (s *Script) Small() bool { return len(s.wrapped) <= 12<<10 }
 
 // Invocation is a script with the arguments of one run.
 type Invocation struct {
@@ -91,8 +164,8 @@ type Invocation struct {
 
 // Invoke binds the script to args, which begin with the number of keys and are
 // not kept.
-func (s *Script) Invoke(readOnly bool, args [][]byte) Invocation {
-	run := Invocation{script: s, count: 2 + len(args), tail: resp.AppendBulks(nil, args...)}
+func (s *Script) Invoke(readOnly bool, args [][]byte, room Room) Invocation {
+	run := Invocation{script: s, count: 3 + len(args), tail: resp.AppendBulk(resp.AppendBulks(nil, args...), room)}
 	if readOnly {
 		run.suffix = "_RO"
 	}

@@ -2,7 +2,9 @@ package script
 
 import (
 	"sync"
+	"time"
 
+	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
@@ -24,8 +26,9 @@ type Store struct {
 	tenant snapshot.TenantID
 	limits Limits
 	ledger *ledger.Ledger
-	// flushed is how gateways tell each other of SCRIPT FLUSH.
-	flushed *pubsub.Signal
+	// changed is how gateways tell each other of SCRIPT FLUSH and of bans.
+	changed *pubsub.Signal
+	sharing *chore.Chore
 	// housekeeping returns a line on which scripts can be compiled.
 	housekeeping func() *route.Line
 
@@ -35,17 +38,26 @@ type Store struct {
 	// era rises when the cache is dropped. What was read from the ledger in an
 	// earlier one may have been flushed since, and is not cached.
 	era int
+	// bans holds when each ends. They were last read in bansEra, and unshared are
+	// those that the ledger has yet to hear of.
+	bans     map[string]time.Time
+	bansEra  int
+	unshared []string
 }
 
 // NewStore returns a tenant's store. It connects to nothing until it is used.
 func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line) *Store {
-	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping}
-	s.flushed = hub.NewSignal("scripts", s.forget)
+	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, bans: make(map[string]time.Time), bansEra: -1}
+	s.sharing = chore.New(s.shareBans)
+	s.changed = hub.NewSignal("scripts", s.forget)
 	return s
 }
 
 // Close stops listening to other gateways.
-func (s *Store) Close() { s.flushed.Close() }
+func (s *Store) Close() {
+	s.sharing.Close()
+	s.changed.Close()
+}
 
 // Cached returns a script without asking anyone, or nil.
 func (s *Store) Cached(sha string) *Script {
@@ -113,7 +125,7 @@ func (s *Store) Flush() []byte {
 	if failed := s.ledger.DropScripts(); failed != nil {
 		return failed
 	}
-	if failed := s.flushed.Raise(); failed != nil {
+	if failed := s.changed.Raise(); failed != nil {
 		return failed
 	}
 	return resp.OK()
@@ -133,12 +145,16 @@ func (s *Store) compile(source []byte, node route.Target) (*Script, []byte) {
 	return wrap(s.tenant, source), nil
 }
 
-// watch makes sure that a flush will be heard, and returns the present era.
+// watch makes sure that a change will be heard, and returns the present era.
 func (s *Store) watch() int {
-	s.flushed.Listen()
+	s.changed.Listen()
 	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.era
+	era, known := s.era, s.bansEra == s.era
+	s.mu.RUnlock()
+	if !known {
+		s.readBans(era)
+	}
+	return era
 }
 
 func (s *Store) remember(script *Script, era int) *Script {

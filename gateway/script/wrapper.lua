@@ -4,8 +4,17 @@
 -- It hides the real API, whose errors name the backend user and whose SELECT
 -- tells the database's number, by shadowing every global that leads there. It
 -- is not the boundary: the real API can do only what the tenant's ACL user can.
-local _G, redis, server, loadstring, load = (function(globals, real, compile, prefix)
-  local type, lower, select = type, string.lower, select
+--
+-- It also adds up what the script's writes store, for the memory quota. The last
+-- argument is the gateway's, and says how much room there is.
+local _G, redis, server, loadstring, load, __leasehold = (function(globals, real, compile, prefix)
+  local type, lower, find, sub, select, tonumber = type, string.lower, string.find, string.sub, select, tonumber
+  local writes = '$WRITES'
+  local room, wrote, added, most, largest = table.remove(ARGV), false, 0, 0, nil
+  local function size(key)
+    local bytes = real.pcall('memory', 'usage', key, 'samples', 64)
+    return type(bytes) == 'number' and bytes or 0
+  end
   local function scoped(call, ...)
     local name, first = ...
     name = type(name) == 'string' and #name > 5 and #name < 9 and lower(name)
@@ -25,8 +34,40 @@ local _G, redis, server, loadstring, load = (function(globals, real, compile, pr
     end
     return {err = 'ERR value is not an integer or out of range'}
   end
+  local function metered(...)
+    local name, _, count = ...
+    name = type(name) == 'string' and lower(name) or ''
+    if (name == 'srandmember' or name == 'hrandfield' or name == 'zrandmember') and (tonumber(count) or 0) < -$REPEATS then
+      return {err = 'ERR value is out of range: a count below -$REPEATS would stall a node that others share'}
+    end
+    local _, at = find(writes, ' ' .. name .. ':', 1, true)
+    local kind = at and sub(writes, at + 1, at + 1)
+    local n = select('#', ...)
+    if not kind or kind == '$' and (n < 4 or not find(lower(tostring((select(n - 1, ...)))), '^store')) then
+      return scoped(real.pcall, ...)
+    elseif kind == '-' then
+      wrote = true
+      return real.pcall(...)
+    elseif room == 'none' or room == 'finish' and not wrote then
+      return {err = "OOM command not allowed when used memory > 'maxmemory': the tenant is at its memory quota"}
+    end
+    wrote = true
+    local args = {...}
+    local key, bytes, reply = args[kind == '$' and n or kind == '2' and 3 or 2], 64
+    if kind == '+' then
+      for i = 2, n do bytes = bytes + 16 + (type(args[i]) == 'string' and #args[i] * 1.25 or 8) end
+      reply = real.pcall(...)
+    else
+      local before = size(key)
+      reply = real.pcall(...)
+      bytes = math.max(bytes, size(key) - before)
+    end
+    added = added + bytes
+    if bytes > most then most, largest = bytes, key end
+    return reply
+  end
   local function send(...)
-    local reply = scoped(real.pcall, ...)
+    local reply = metered(...)
     if type(reply) == 'table' and reply.err then
       reply.err = string.gsub(reply.err, 'User %S+ has no', 'This user has no')
       return reply, true
@@ -61,7 +102,10 @@ local _G, redis, server, loadstring, load = (function(globals, real, compile, pr
     return loadstring(table.concat(pieces), name or '=(load)')
   end
   G._G, G.loadstring, G.load = G, loadstring, load
-  return G, api, api, loadstring, load
+  return G, api, api, loadstring, load, function(result)
+    if added == 0 then return result end
+    return {{ok = string.format('$GREW%d', added)}, tostring(largest), result}
+  end
 end)(_G, redis, loadstring, '$PREFIX')
 -- The script is an argument, so none of the locals below are in its scope.
 return (function(script)
@@ -84,8 +128,9 @@ return (function(script)
   end
   local ok, result = xpcall(script, describe)
   if not ok then
-    return {err = '$MARK' .. (type(result) == 'string' and result or 'ERR unknown error')}
+    result = {err = '$MARK' .. (type(result) == 'string' and result or 'ERR unknown error')}
+  elseif message(result) then
+    result = {err = '$MARK' .. message(result)}
   end
-  if message(result) then return {err = '$MARK' .. message(result)} end
-  return result
+  return __leasehold(result)
 end)(function(...)

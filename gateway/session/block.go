@@ -37,6 +37,7 @@ func (s *session) block(call *route.Call) {
 	<-watched
 	_ = s.socket.SetReadDeadline(time.Time{})
 	lease.Return()
+	s.endBatch()
 	s.describe(false)
 }
 
@@ -44,7 +45,7 @@ func (s *session) block(call *route.Call) {
 // gone. It returns "" when the read deadline stops it.
 func (s *session) readAhead() closeReason {
 	for s.reader.Buffered() <= s.server.Limits.Request.RequestBytes {
-		if _, err := s.reader.Fill(s.socket.Conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := s.fill(); errors.Is(err, os.ErrDeadlineExceeded) {
 			return ""
 		} else if err != nil {
 			return closedByClient

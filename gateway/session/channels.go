@@ -10,11 +10,23 @@ func (s *session) subscribedInRESP2() bool { return s.subscriber.Active() && s.v
 
 // subscriptions returns the subscriber once earlier commands have run.
 func (s *session) subscriptions() *pubsub.Subscriber {
+	if s.joined == nil {
+		s.joined = s.grant.Tenant.Hub.Joining.Raise()
+	}
 	s.settle()
 	if s.subscriber == nil {
 		s.subscriber = s.grant.Tenant.Hub.NewSubscriber(&s.outbox, s.version)
 	}
 	return s.subscriber
+}
+
+// stopJoining lets the tenant's other commands go on. Until the client's input has
+// run dry it may hold more subscriptions, so this comes then, or with any other command.
+func (s *session) stopJoining() {
+	if s.joined != nil {
+		s.joined()
+		s.joined = nil
+	}
 }
 
 func subscribe(kind pubsub.Kind) answerFunc {

@@ -28,7 +28,7 @@ func (s *session) describe(blocked bool) {
 	i := &s.info
 	was := clientType(*i)
 	s.infoMu.Lock()
-	i.Protocol, i.Active, i.Command = int(s.version), time.Now(), s.last.Name
+	i.Protocol, i.Active, i.Command = int(s.version), s.clock(), s.last.Name
 	i.Blocked, i.Tracking, i.Queued, i.Watched = blocked, s.caching.mode != trackingOff, -1, 0
 	i.Channels, i.Patterns = s.subscriber.Count(pubsub.Channels), s.subscriber.Count(pubsub.Patterns)
 	i.ShardChannels = s.subscriber.Count(pubsub.ShardChannels)

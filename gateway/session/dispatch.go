@@ -3,7 +3,9 @@ package session
 import (
 	"bytes"
 	"strings"
+	"time"
 
+	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
@@ -13,30 +15,38 @@ import (
 func (s *session) dispatch(req resp.Request) {
 	s.commands++
 	s.commandBytes += len(req.Wire)
-	if t := s.grant.Tenant; t != nil {
-		s.policy = &t.Config().Policy
-		s.line.Follow(s.policy)
-	}
-	r := s.begin(len(req.Wire))
-	if s.replies == repliesSkipNext {
-		s.replies = repliesOn
-	}
 	spec, known := s.server.commands.Find(req.Args)
 	if known {
 		s.last = spec
 		s.publishing = s.publishing && s.handler(spec).publishes != ""
 	}
+	if t := s.grant.Tenant; t != nil {
+		s.policy = &t.Config().Policy
+		s.line.Follow(s.policy)
+		s.line.Late = s.batch.paced
+		subscribing := known && s.handler(spec).confirms
+		if !subscribing {
+			s.stopJoining()
+		}
+		if s.batch.commands == 0 {
+			s.awaitTurn(subscribing)
+		}
+	}
+	s.batch.commands++
+	r := s.begin(len(req.Wire))
+	if s.replies == repliesSkipNext {
+		s.replies = repliesOn
+	}
 
-	switch refusal := s.refusal(spec, known, req.Args); {
-	case refusal != nil:
+	if refusal := s.refusal(spec, known, req.Args); refusal != nil {
+		if s.grant.Tenant != nil {
+			s.pace(quota.Cost{Ops: 1, Bytes: len(req.Wire)}, true)
+		}
 		r.answer(s.refuse(spec, refusal))
-	case s.multi != nil && !s.handler(spec).immediate:
-		r.answer(s.queue(spec, req))
-	case spec.Handling == command.Handled:
-		s.cancelOwnFlush(r, spec)
+	} else if s.grant.Tenant == nil {
 		s.handle(r, spec, req)
-	default:
-		s.forward(r, spec, req)
+	} else {
+		s.serve(r, spec, req)
 	}
 	if s.multi == nil && (spec == nil || spec.Name != "client|caching") {
 		s.caching.asked = false
@@ -45,6 +55,41 @@ func (s *session) dispatch(req resp.Request) {
 	if s.commands == 0 && s.grant.Tenant != nil {
 		s.describe(false)
 	}
+}
+
+// serve starts a command that the tenant may run.
+func (s *session) serve(r *request, spec *command.Spec, req resp.Request) {
+	s.keys = s.appendKeys(s.keys[:0], spec, req.Args)
+	defer s.dropKeys()
+	r.sample(s.keys)
+	if refusal := s.admit(r, spec, req, s.keys); refusal != nil {
+		r.answer(s.refuse(spec, refusal))
+		return
+	}
+	if s.multi != nil && !s.handler(spec).immediate {
+		r.answer(s.queue(spec, req))
+		return
+	}
+	switch r.spec, r.started = spec, s.clock(); {
+	case s.fromCache(r, spec, s.keys):
+	case spec.Handling == command.Handled:
+		s.cancelOwnFlush(r, spec)
+		s.handle(r, spec, req)
+		s.now = time.Time{} // it may have waited
+	default:
+		s.forward(r, spec, req)
+	}
+	if s.unsure != nil {
+		s.reconcile()
+	}
+}
+
+// appendKeys leaves out the channels that the engine routes as if they were keys.
+func (s *session) appendKeys(keys [][]byte, spec *command.Spec, args [][]byte) [][]byte {
+	if h := s.handler(spec); h.confirms || h.publishes != "" {
+		return keys
+	}
+	return spec.AppendKeys(keys, args)
 }
 
 // refusal returns the error for a command that will not run, in the order that
@@ -123,14 +168,8 @@ func scriptsOff(spec *command.Spec) []byte {
 
 // forward sends a command as it is to the node, or nodes, of its keys.
 func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
-	keyMap := s.line.Map()
+	keyMap, keys := s.line.Map(), s.keys
 	tracked := spec.Reads && s.caching.wanted()
-	var keys [][]byte
-	if keyMap.Sharded() || tracked {
-		s.keys = spec.AppendKeys(s.keys[:0], req.Args)
-		keys = s.keys
-		defer s.dropKeys()
-	}
 	to, together := s.locate(keys)
 	if !together {
 		if failed := checkSplit(spec, req.Args); failed != nil {
@@ -193,6 +232,7 @@ func (s *session) send(r *request, call route.Call, tracked bool) {
 	}
 	switch {
 	case call.Wait > 0:
+		r.started = time.Time{}
 		s.block(&r.call)
 	case len(call.Wire) > hugeRequest:
 		s.sendAlone(&r.call)

@@ -23,6 +23,7 @@ type plan struct {
 	apart bool
 	// scripts is nil until a command needs it.
 	scripts *script.Draft
+	room    script.Room
 	// bytes counts what nodes will be sent, which scripts can make far more than
 	// the client sent.
 	bytes int
@@ -71,7 +72,7 @@ func (s *session) exec(r *request, _ [][]byte) {
 	s.multi, s.executing = nil, true
 	defer func() { s.executing = false }()
 
-	p, failed := s.plan(multi)
+	p, failed := s.plan(r, multi)
 	if failed != nil {
 		s.endWatch()
 		r.answer(failed)
@@ -89,15 +90,20 @@ func (s *session) exec(r *request, _ [][]byte) {
 }
 
 // plan returns how to run a transaction, or the reply that says why it will not.
-func (s *session) plan(multi *queued) (*plan, []byte) {
+func (s *session) plan(r *request, multi *queued) (*plan, []byte) {
 	switch {
 	case multi.spoiled:
 		return nil, resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
 	case s.watch != nil && s.watch.spoiled:
 		return nil, s.version.AppendNullArray(nil)
 	}
+	room, refusal := s.affordTransaction(r, multi)
+	if refusal != nil {
+		s.unsure = nil
+		return nil, route.Aborted(refusal)
+	}
 	// CLIENT CACHING inside the transaction counts for all of it.
-	p := &plan{tracked: s.caching.wanted() || s.caching.mode != trackingOff &&
+	p := &plan{room: room, tracked: s.caching.wanted() || s.caching.mode != trackingOff &&
 		slices.ContainsFunc(multi.commands, func(c queuedCommand) bool { return c.spec.Name == "client|caching" })}
 	first := s.addStage(p)
 	if s.watch != nil {
@@ -161,11 +167,13 @@ func (s *session) addToStage(p *plan, st *stage, c queuedCommand, cmd rewritten)
 	if cmd.reads && p.tracked {
 		p.reads = append(p.reads, cmd.keys...)
 	}
-	if len(cmd.keys) == 0 {
-		st.tx.AddKeyless(cmd.wire, cmd.writes)
-		return nil
+	place, together := route.Place{}, true
+	if len(cmd.keys) > 0 {
+		place, together = s.line.Map().Locate(cmd.keys)
 	}
-	switch place, together := s.line.Map().Locate(cmd.keys); {
+	switch {
+	case len(cmd.keys) == 0:
+		st.tx.AddKeyless(cmd.wire, cmd.writes)
 	case together:
 		st.tx.Add(cmd.wire, place, cmd.writes)
 	case c.spec.Handling != command.Split:
@@ -174,6 +182,9 @@ func (s *session) addToStage(p *plan, st *stage, c queuedCommand, cmd rewritten)
 		st.tx.AddReply(checkSplit(c.spec, c.Args))
 	default:
 		st.tx.AddSplit(c.spec, c.Args)
+	}
+	if cmd.script != "" {
+		st.tx.MarkScript(cmd.script, cmd.grew)
 	}
 	return nil
 }

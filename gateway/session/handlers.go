@@ -29,6 +29,9 @@ type handler struct {
 	wholeKeyspace bool
 	// native says that such a node can always run it as it is.
 	native bool
+	// steers says that the command changes how later ones are taken, so a rate
+	// quota delays it and never refuses it.
+	steers bool
 	// immediate commands are not queued by MULTI.
 	immediate bool
 	// scripted says that rewrite gives a script of ours. Where the tenant's
@@ -56,6 +59,9 @@ type rewritten struct {
 	// keys must be in one place. They alias the client's command.
 	keys          [][]byte
 	reads, writes bool
+	// script is the tenant's own that it runs, or "". Then grew is as in route.Call.
+	script string
+	grew   route.Grew
 }
 
 func (s *session) handler(spec *command.Spec) *handler { return &s.server.handlers[spec.Index] }
@@ -78,16 +84,15 @@ func (s *session) handle(r *request, spec *command.Spec, req resp.Request) {
 		}
 		r.answer(reply)
 	default:
-		s.sendRewritten(r, h, spec, req)
+		if cmd, failed := h.rewrite(s, spec, req); failed != nil {
+			r.answer(failed)
+		} else {
+			s.sendRewritten(r, cmd, h.scripted)
+		}
 	}
 }
 
-func (s *session) sendRewritten(r *request, h *handler, spec *command.Spec, req resp.Request) {
-	cmd, failed := h.rewrite(s, spec, req)
-	if failed != nil {
-		r.answer(failed)
-		return
-	}
+func (s *session) sendRewritten(r *request, cmd rewritten, scripted bool) {
 	to, together := s.locate(cmd.keys)
 	if !together {
 		r.answer(route.CrossSlot())
@@ -95,7 +100,10 @@ func (s *session) sendRewritten(r *request, h *handler, spec *command.Spec, req 
 	}
 	call := route.Call{Wire: cmd.wire, To: to, Writes: cmd.writes, Fallback: cmd.fallback}
 	call.Fragile = cmd.fallback != nil || s.line.Map().Sharded() && len(cmd.keys) > 1
-	if h.scripted && !s.policy.Scripts {
+	if cmd.script != "" {
+		call.Scripts, call.Grew = []string{cmd.script}, cmd.grew
+	}
+	if scripted && !s.policy.Scripts {
 		s.settle()
 		r.answer(s.grant.Tenant.Housekeeping().Do(call)[0])
 		return
@@ -153,7 +161,7 @@ func handlers() map[string]handler {
 	answer("watch", (*session).watchKeys)
 	answer("unwatch", (*session).unwatch)
 
-	set("eval eval_ro evalsha evalsha_ro", handler{rewrite: (*session).evaluate, plan: (*session).planEvaluation})
+	set("eval eval_ro evalsha evalsha_ro", handler{start: (*session).evaluate, plan: (*session).planEvaluation})
 	set("script|load", handler{answer: (*session).scriptLoad, plan: (*session).planScriptLoad})
 	set("script|flush", handler{answer: (*session).scriptFlush, plan: (*session).planScriptFlush})
 	answer("script|exists", (*session).scriptExists)
@@ -178,5 +186,12 @@ func handlers() map[string]handler {
 	set("flushdb flushall", handler{answer: (*session).flushKeys, rewrite: atomicFlush, wholeKeyspace: true, scripted: true})
 	set("sort sort_ro", handler{rewrite: (*session).sort})
 	set("copy", handler{rewrite: (*session).copyKey, scripted: true})
+
+	for name := range strings.FieldsSeq(`auth hello quit reset select multi exec discard watch unwatch client|reply client|tracking
+		client|caching unsubscribe punsubscribe sunsubscribe`) {
+		h := all[name]
+		h.steers = true
+		all[name] = h
+	}
 	return all
 }

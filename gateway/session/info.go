@@ -18,11 +18,18 @@ import (
 // engineVersion is the Valkey release whose commands tenants get.
 const engineVersion = "9.1.0"
 
+// readingWait is how long INFO waits for a new reading of the tenant's memory.
+const readingWait = 100 * time.Millisecond
+
 // field is a line of INFO, or a parameter of CONFIG GET.
 type field struct{ name, value string }
 
 func number[N ~int | ~int64](name string, n N) field {
 	return field{name, strconv.FormatInt(int64(n), 10)}
+}
+
+func size(name string, bytes int64) field {
+	return field{name, strings.ReplaceAll(humanize.IBytes(uint64(bytes)), " ", "")}
 }
 
 // evictionPolicy returns Valkey's name for a tenant's.
@@ -72,9 +79,11 @@ func (s *session) infoSection(section string) []field {
 	case "Clients":
 		return []field{number("connected_clients", s.grant.Tenant.Clients.Count()), number("maxclients", config.Quota.Connections)}
 	case "Memory":
+		s.settle()
+		used := s.grant.Tenant.Memory.Reading(s.ctx, min(s.policy.Timeout()/4, readingWait)).Bytes
 		return []field{
-			number("maxmemory", config.Quota.MemoryBytes),
-			{"maxmemory_human", strings.ReplaceAll(humanize.IBytes(uint64(config.Quota.MemoryBytes)), " ", "")},
+			number("used_memory", used), size("used_memory_human", used),
+			number("maxmemory", config.Quota.MemoryBytes), size("maxmemory_human", config.Quota.MemoryBytes),
 			{"maxmemory_policy", evictionPolicy(config.Policy.Eviction)},
 		}
 	case "Persistence":

@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/fifo"
-	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/gateway/tracking"
 )
 
@@ -33,8 +34,10 @@ type outbox struct {
 	mu      sync.Mutex
 	changed sync.Cond // there may be room, or nothing left to write
 	limit   int
-	metrics *metrics.Tenant // nil before sign-in
+	tally   tally
+	holder  *budget.Holder // nil before sign-in
 	queue   fifo.Queue[*request]
+	retired uint64 // counts the requests that have left the queue
 	window  window
 	// fence is the last request in the queue that pushes must not pass, or nil.
 	fence *request
@@ -58,14 +61,24 @@ func (o *outbox) tryAdd(size int) *request {
 	if !reused {
 		r = new(request)
 	}
-	r.outbox, r.metrics, r.size = o, o.metrics, size
+	r.outbox, r.tenant, r.size = o, o.tally.tenant, size
 	o.queue.Push(r)
 	o.window.enter(size)
+	o.accountLocked()
 	return r
 }
 
 func (o *outbox) fullLocked() bool {
-	return !o.closed && (o.window.full() || o.held >= o.limit/4*3)
+	return !o.closed && (o.window.full() || o.held >= o.limit/4*3 || o.queue.Len()+o.held > 0 && o.holder.Tight())
+}
+
+func (o *outbox) accountLocked() { o.holder.Set(o.held + o.window.openBytes) }
+
+// answered reports whether the first n requests have been.
+func (o *outbox) answered(n uint64) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.retired >= n
 }
 
 // awaitRoom waits until tryAdd may succeed.
@@ -101,10 +114,11 @@ func (o *outbox) await(busy func() bool) {
 }
 
 // configure sets whose output follows, and how much of it may wait.
-func (o *outbox) configure(m *metrics.Tenant, limit int) {
+func (o *outbox) configure(t *tenant.Tenant, holder *budget.Holder, limit int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.metrics, o.limit = m, limit
+	o.tally.publish(0)
+	o.tally.tenant, o.holder, o.limit = t, holder, limit
 }
 
 // holdPushes keeps pushes from now on behind the reply to the latest request.
@@ -116,12 +130,13 @@ func (o *outbox) holdPushes(latest *request) {
 
 // complete takes a request's reply. With schedule, it reports whether the caller
 // must see to a Flush.
-func (o *outbox) complete(r *request, reply []byte, schedule bool) bool {
-	if r.metrics != nil && resp.IsError(reply) {
-		r.metrics.CountError(reply)
+func (o *outbox) complete(r *request, reply []byte, now time.Time, schedule bool) bool {
+	if r.release(); r.tenant != nil && resp.IsError(reply) {
+		r.tenant.Metrics.CountError(reply)
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.tally.count(r, reply, now)
 	o.window.observe(len(reply))
 	if r.silent || !o.holdLocked(len(reply)) {
 		reply = nil
@@ -144,6 +159,7 @@ func (o *outbox) complete(r *request, reply []byte, schedule bool) bool {
 func (o *outbox) retireLocked(r *request) {
 	o.ready = append(append(o.ready, r.reply...), r.pushes...)
 	o.window.leave(r.size)
+	o.retired++
 	if o.fence == r {
 		o.fence = nil
 	}
@@ -174,6 +190,7 @@ func (o *outbox) holdLocked(n int) bool {
 	if o.held += n; o.held > o.limit {
 		o.closeLocked(unreadReplies)
 	}
+	o.accountLocked()
 	return !o.closed
 }
 
@@ -189,6 +206,7 @@ func (o *outbox) Flush() {
 	o.mu.Lock()
 	o.flushDue = false
 	if o.writing || o.closed || len(o.ready) == 0 {
+		o.tally.publish(0)
 		o.mu.Unlock()
 		return
 	}
@@ -227,9 +245,9 @@ func (o *outbox) takeLocked() []byte {
 func (o *outbox) wrote(out []byte, from, n int) ([]byte, int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.held -= n; o.metrics != nil {
-		o.metrics.SentBytes.Add(float64(n))
-	}
+	o.held -= n
+	o.tally.publish(n)
+	o.accountLocked()
 	o.changed.Signal()
 	if from+n < len(out) {
 		return out, from + n

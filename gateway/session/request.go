@@ -1,9 +1,13 @@
 package session
 
 import (
+	"time"
+
 	"example.com/leasehold/gateway/backend"
-	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/command"
 )
 
 // keptBytes is the largest buffer that a request keeps for its next use.
@@ -12,12 +16,21 @@ const keptBytes = backend.LargeWire
 // request is one command's place in the order of replies.
 type request struct {
 	// Set before the command starts.
-	outbox  *outbox
-	metrics *metrics.Tenant // nil before sign-in
-	size    int             // of the command
-	silent  bool            // the client wants no reply
-	call    route.Call
-	wire    []byte // room for the call's own copy of the command
+	outbox *outbox
+	tenant *tenant.Tenant // nil before sign-in
+	size   int            // of the command
+	silent bool           // the client wants no reply
+	call   route.Call
+	wire   []byte // room for the call's own copy of the command
+	// spec is nil unless the command runs, and started zero unless it is timed.
+	spec    *command.Spec
+	started time.Time
+	// key is one of the command's keys, where keys is not 0.
+	key  []byte
+	keys int
+	// credit and writing are what the command holds until it is answered.
+	credit  int64
+	writing []*hotkey.Entry
 
 	// lostTrack is set before the answer, by the goroutine that gives it.
 	lostTrack bool
@@ -30,19 +43,29 @@ type request struct {
 
 // Answer gives the reply, after which the request must not be used.
 func (r *request) Answer(reply []byte, batch *backend.Batch) {
-	if o := r.outbox; o.complete(r, reply, true) {
+	if o := r.outbox; o.complete(r, reply, batch.Now(), true) {
 		batch.Add(o)
 	}
 }
 
 // answer is Answer for the session's own goroutine, which flushes before it reads.
-func (r *request) answer(reply []byte) { r.outbox.complete(r, reply, false) }
+func (r *request) answer(reply []byte) { r.outbox.complete(r, reply, time.Now(), false) }
 
 // LoseTrack has the client's whole cache invalidated after the reply.
 func (r *request) LoseTrack() { r.lostTrack = true }
 
+// release gives back what the command held, before its client can know that it ran.
+func (r *request) release() {
+	if r.credit > 0 {
+		r.tenant.Memory.Done(r.credit)
+	}
+	for _, entry := range r.writing {
+		entry.EndWrite()
+	}
+}
+
 func (r *request) reset() {
-	*r = request{wire: reusable(r.wire), reply: reusable(r.reply)}
+	*r = request{wire: reusable(r.wire), reply: reusable(r.reply), key: r.key[:0]}
 }
 
 func reusable(buf []byte) []byte {

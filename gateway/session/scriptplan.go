@@ -3,6 +3,7 @@ package session
 import (
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/internal/usage"
 )
 
 // maxCarried is the most scripts that a transaction counts on a node to keep. A
@@ -35,11 +36,15 @@ func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
 	if failed != nil {
 		return st.fail(failed)
 	}
+	if refusal := s.grant.Tenant.Scripts.Refusal(found.SHA); refusal != nil {
+		return route.Aborted(s.refused(usage.RunawayScript, refusal))
+	}
+	cmd.script, cmd.grew = found.SHA, s.grew(found, s.grant.Tenant.Memory.Guess(found.Growth()))
 	id := carriedScript{sha: found.SHA, keyless: len(cmd.keys) == 0}
 	if !id.keyless {
 		id.place = s.line.Map().Place(cmd.keys[0])
 	}
-	run := found.Invoke(c.spec.Reads, c.Args[2:])
+	run := found.Invoke(c.spec.Reads, c.Args[2:], p.room)
 	if st.carried[id] {
 		cmd.wire = run.ByHash()
 	} else {

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/usage"
 )
 
 func noScript() []byte { return resp.Errorf("NOSCRIPT No matching script.") }
@@ -50,25 +52,50 @@ func evaluation(spec *command.Spec, args [][]byte) (rewritten, []byte) {
 	return cmd, nil
 }
 
-// evaluate rewrites an evaluation outside a transaction.
-func (s *session) evaluate(spec *command.Spec, req resp.Request) (rewritten, []byte) {
-	cmd, failed := evaluation(spec, req.Args)
-	if failed != nil {
-		return rewritten{}, failed
+// scriptHash returns the name of the script that an evaluation runs.
+func scriptHash(spec *command.Spec, args [][]byte) string {
+	if namesHash(spec) {
+		return hashOf(args[1])
 	}
-	found, failed := s.findScript(req.Args[1], namesHash(spec), cmd.keys)
-	if failed != nil {
-		return rewritten{}, failed
+	return script.SHA(args[1])
+}
+
+// evaluate runs an evaluation outside a transaction.
+func (s *session) evaluate(r *request, args [][]byte) {
+	spec := s.last
+	cmd, failed := evaluation(spec, args)
+	var found *script.Script
+	if failed == nil {
+		found, failed = s.findScript(args[1], namesHash(spec), cmd.keys)
 	}
+	if failed != nil {
+		r.answer(failed)
+		return
+	}
+	if !found.Tried() {
+		s.settle()
+		defer found.Try()()
+	}
+	if refusal := s.grant.Tenant.Scripts.Refusal(found.SHA); refusal != nil {
+		r.answer(s.refused(usage.RunawayScript, refusal))
+		return
+	}
+	room := script.AnyRoom
+	if s.mayWrite(spec) {
+		room = s.scriptRoom(s.spend(r, memory.Write{Cost: s.scriptCost(found, args), Keys: cmd.keys}))
+	}
+	cmd.script, cmd.grew = found.SHA, s.grew(found, r.credit)
 	// A node may not have the script, so commands behind a call by hash must
 	// wait for its answer.
-	run := found.Invoke(spec.Reads, req.Args[2:])
+	run := found.Invoke(spec.Reads, args[2:], room)
 	if found.Small() && s.reader.Buffered() > 0 {
 		cmd.wire = run.Whole()
 	} else {
 		cmd.wire, cmd.fallback = run.ByHash(), run.Whole
 	}
-	return cmd, nil
+	if s.sendRewritten(r, cmd, false); !found.Tried() {
+		s.settle()
+	}
 }
 
 func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Script, []byte) {

@@ -6,7 +6,8 @@
 // gets a reply puts it in the outbox and writes what is ready, without ever
 // waiting for the client.
 //
-// Lock order: a tracking table's or subscriber's lock, then outbox.mu.
+// Lock order: a tracking table's or subscriber's lock, then outbox.mu, then those
+// of the tenant's quotas.
 package session
 
 import (
@@ -82,6 +83,8 @@ const (
 	signInTimeout  closeReason = "sign_in_timeout"
 	unreadReplies  closeReason = "unread_replies"
 	tooMuchInput   closeReason = "input_while_blocked"
+	overBudget     closeReason = "gateway_memory"
+	overQuota      closeReason = "connection_quota"
 	shutdown       closeReason = "shutdown"
 	panicked       closeReason = "panic"
 )

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -42,9 +43,21 @@ type session struct {
 	// leaving, once set, ends the session after the replies so far.
 	leaving closeReason
 	last    *command.Spec // the latest known command
-	keys    [][]byte      // reused
+	keys    [][]byte      // the present command's; reused
 	// Not yet added to the tenant's metrics.
-	commands, commandBytes int
+	commands, commandBytes, operations int
+
+	// begun counts the commands so far, and lastBatch those of the last read.
+	begun     uint64
+	batch     batch
+	lastBatch int
+	now       time.Time // zero after a wait
+	// unsure are the writes of the present command that must be measured after it.
+	unsure    []memory.Price
+	ownWrites ownWrites
+	holders   holders
+	// joined, if not nil, lowers the barrier that the session's subscribing raised.
+	joined func()
 
 	infoMu sync.Mutex
 	info   tenant.ClientInfo // only the session's goroutine writes it
@@ -85,15 +98,35 @@ func (s *session) run() closeReason {
 			s.leaving = protocolError
 		default:
 			s.flush()
-			if _, err := s.reader.Fill(s.socket.Conn); err != nil {
+			if s.joined != nil && !s.socket.readable() {
+				s.stopJoining()
+			}
+			if err := s.fill(); err != nil {
 				s.leaving = closedByClient // perhaps only its sending half
 			}
+			s.endBatch()
 		}
 	}
+	s.stopJoining()
 	s.flush()
 	s.outbox.awaitEmpty()
 	s.socket.linger()
 	return s.leaving
+}
+
+// fill reads from the client once.
+func (s *session) fill() error {
+	s.reader.MakeRoom()
+	held := s.reader.Held() + s.subscriber.Held()
+	if s.multi != nil {
+		held += s.multi.bytes
+	}
+	if s.watch != nil {
+		held += s.watch.bytes
+	}
+	s.holders.input.Set(held)
+	_, err := s.reader.Fill(s.socket.Conn)
+	return err
 }
 
 // begin gives a command its place among the replies, waiting for room.
@@ -104,6 +137,7 @@ func (s *session) begin(size int) *request {
 		s.outbox.awaitRoom()
 		r = s.outbox.tryAdd(size)
 	}
+	s.begun++
 	r.silent = s.replies != repliesOn
 	return r
 }
@@ -114,12 +148,13 @@ func (s *session) flush() {
 		s.line.Flush()
 	}
 	s.outbox.Flush()
-	if s.commands > 0 && s.grant.Tenant != nil {
-		s.grant.Tenant.Metrics.Commands.Add(float64(s.commands))
-		s.grant.Tenant.Metrics.ReceivedBytes.Add(float64(s.commandBytes))
+	if t := s.grant.Tenant; t != nil && s.commands+s.operations > 0 {
+		t.Metrics.Commands.Add(float64(s.commands))
+		t.Metrics.ReceivedBytes.Add(int64(s.commandBytes))
+		t.Metrics.Operations.Add(int64(s.operations))
 		s.describe(false)
 	}
-	s.commands, s.commandBytes = 0, 0
+	s.commands, s.commandBytes, s.operations, s.now = 0, 0, 0, time.Time{}
 }
 
 // settle waits until every earlier command has been answered.

@@ -3,9 +3,11 @@ package session
 import (
 	"time"
 
+	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // signInReplyBytes bounds the replies that wait for a client that has not
@@ -27,10 +29,10 @@ func (s *session) awaitSignIn() {
 		Arguments: limits.SignInBytes / len("$0\r\n\r\n"), Unauthenticated: true,
 	}
 	if s.signInTimer == nil {
-		s.outbox.configure(nil, signInReplyBytes)
+		s.outbox.configure(nil, nil, signInReplyBytes)
 		s.signInTimer = time.AfterFunc(limits.SignInTimeout, func() { s.end(signInTimeout) })
 	} else {
-		s.outbox.configure(nil, limits.ReplyBytes) // earlier replies may still be waiting
+		s.outbox.configure(nil, nil, limits.ReplyBytes) // earlier replies may still be waiting
 		s.signInTimer.Reset(limits.SignInTimeout)
 	}
 }
@@ -44,13 +46,14 @@ func (s *session) signIn(user, secret []byte) (failed []byte) {
 	switch {
 	case ok && s.executing && (grant.Tenant != s.grant.Tenant || grant.Credential.ReadOnly != s.grant.Credential.ReadOnly):
 		return resp.Errorf("ERR a transaction cannot change to another tenant or kind of credential; sign in outside it")
-	case !ok || !grant.Tenant.Clients.Join(s, grant.Credential.ID):
-		s.server.Metrics.FailedSignIns.Inc()
-		s.pause(s.server.penalties.failed(s.socket.peer(), time.Now()))
-		return resp.Errorf("WRONGPASS invalid username-password pair or user is disabled.")
-	}
-	if grant.Tenant != s.grant.Tenant {
-		s.signOut()
+	case !ok:
+		return s.wrongSecret()
+	case grant.Tenant != s.grant.Tenant:
+		if failed := s.moveTo(grant); failed != nil {
+			return failed
+		}
+	case !grant.Tenant.Clients.Join(s, grant.Credential.ID):
+		return s.wrongSecret()
 	}
 	samePath := s.path != nil && grant.Credential.ReadOnly == s.grant.Credential.ReadOnly
 	s.grant, s.policy = grant, &grant.Tenant.Config().Policy
@@ -59,13 +62,47 @@ func (s *session) signIn(user, secret []byte) (failed []byte) {
 	}
 	s.signInTimer.Stop()
 	s.reader.Limits = s.server.Limits.Request
-	s.outbox.configure(grant.Tenant.Metrics, s.server.Limits.ReplyBytes)
+	s.outbox.configure(grant.Tenant, s.holders.output, s.server.Limits.ReplyBytes)
 	s.describe(false)
 	return nil
 }
 
+func (s *session) wrongSecret() []byte {
+	s.server.Metrics.FailedSignIns.Inc()
+	s.pause(s.server.penalties.failed(s.socket.peer(), time.Now()))
+	return resp.Errorf("WRONGPASS invalid username-password pair or user is disabled.")
+}
+
+// holders account for the session's memory to its tenant. They are nil before sign-in.
+type holders struct{ input, output, merging *budget.Holder }
+
+// moveTo makes the session one of another tenant's connections, if it may have one more.
+func (s *session) moveTo(grant tenant.Grant) (failed []byte) {
+	t := grant.Tenant
+	if !t.Shares.Join() {
+		if t.Metrics.Refused(usage.ConnectionQuota); s.grant.Tenant == nil {
+			s.leaving = overQuota
+		}
+		return resp.Errorf("ERR max number of clients reached")
+	}
+	if !t.Clients.Join(s, grant.Credential.ID) {
+		t.Shares.Leave()
+		return s.wrongSecret()
+	}
+	s.signOut()
+	evict := func() {
+		t.Metrics.Refused(usage.GatewayLimit)
+		s.end(overBudget)
+	}
+	s.holders = holders{t.Account.Holder(evict), t.Account.Holder(evict), t.Account.Holder(evict)}
+	return nil
+}
+
 func (s *session) pause(d time.Duration) {
-	s.flush()
+	if s.flush(); d <= retryPace { // too short to be worth a timer that can be cut off
+		time.Sleep(d)
+		return
+	}
 	select {
 	case <-time.After(d):
 	case <-s.ctx.Done():
@@ -78,6 +115,7 @@ func (s *session) choosePath() {
 	s.leavePath()
 	s.path = s.grant.Tenant.Path(s.grant.Credential.ReadOnly, s.version, s.caching.noLoop)
 	s.line = s.path.NewLine()
+	s.line.Merging = s.holders.merging
 	s.line.Follow(s.policy)
 }
 
@@ -102,7 +140,13 @@ func (s *session) signOut() {
 	}
 	s.caching.mode = trackingOff
 	s.leavePath()
+	s.stopJoining()
 	s.grant.Tenant.Clients.Leave(s)
+	s.grant.Tenant.Shares.Leave()
+	s.holders.input.Close()
+	s.holders.output.Close()
+	s.holders.merging.Close()
+	s.holders, s.ownWrites = holders{}, ownWrites{}
 	s.grant, s.policy, s.multi, s.watch, s.subscriber, s.caching = tenant.Grant{}, nil, nil, nil, nil, caching{}
 }
 

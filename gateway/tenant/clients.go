@@ -20,7 +20,7 @@ const (
 	announceEvery = 10 * time.Second
 	announceTTL   = 3 * announceEvery
 	// farewellWait is how long closing waits for the ledger to drop the list.
-	// Tenants close one after another, and the ledger may be away.
+	// It may be away.
 	farewellWait = 100 * time.Millisecond
 )
 

@@ -4,31 +4,59 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/internal/usage"
 )
 
-// collector reads gauges from the directory when metrics are scraped.
+// collector reads the directory's state when metrics are scraped.
 type collector struct {
-	directory                     *Directory
-	connections, nodes, dedicated *prometheus.Desc
+	directory                    *Directory
+	connections, nodes, refusals *prometheus.Desc
+	perTenant                    []tenantSeries
 }
 
-// Collector returns the metrics of the directory's backend connections.
+type tenantSeries struct {
+	desc  *prometheus.Desc
+	kind  prometheus.ValueType
+	value func(*Tenant) int64
+}
+
+// Collector returns the metrics of the directory's tenants and backend connections.
 func (d *Directory) Collector() prometheus.Collector {
-	describe := func(name, help, label string) *prometheus.Desc {
-		return prometheus.NewDesc(metrics.Prefix+name, help, []string{label}, nil)
+	describe := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc(metrics.Prefix+name, help, labels, nil)
+	}
+	counter := func(name, help string, value func(*Tenant) int64) tenantSeries {
+		return tenantSeries{describe(name, help, "tenant"), prometheus.CounterValue, value}
+	}
+	gauge := func(name, help string, value func(*Tenant) int64) tenantSeries {
+		return tenantSeries{describe(name, help, "tenant"), prometheus.GaugeValue, value}
 	}
 	return &collector{
 		directory:   d,
 		connections: describe("backend_connections", "Open connections to a cluster's nodes.", "cluster"),
 		nodes:       describe("cluster_primaries", "Primaries that own slots in the gateway's view.", "cluster"),
-		dedicated:   describe("dedicated_connections", "Backend connections that serve one client, or are kept to.", "tenant"),
+		refusals:    describe("refusals_total", "Commands and connections refused by a quota or a guard.", "tenant", "reason"),
+		perTenant: []tenantSeries{
+			counter("operations_total", "Operations taken from the quota.", func(t *Tenant) int64 { return t.Metrics.Operations.Load() }),
+			counter("received_bytes_total", "Bytes of commands read from clients.", func(t *Tenant) int64 { return t.Metrics.ReceivedBytes.Load() }),
+			counter("sent_bytes_total", "Bytes of replies and pushes written to clients.", func(t *Tenant) int64 { return t.Metrics.SentBytes.Load() }),
+			counter("evicted_keys_total", "Keys that this gateway evicted.", func(t *Tenant) int64 { return t.Metrics.Evictions.Load() }),
+			counter("cached_replies_total", "Reads answered from the hot key cache.", func(t *Tenant) int64 { return t.Metrics.Cached.Load() }),
+			counter("turns_waited_total", "Times that a client waited for other tenants to be served.", func(t *Tenant) int64 { return t.Metrics.Turns.Load() }),
+			gauge("memory_bytes", "The tenant's data, in the last reading that this gateway heard of.", func(t *Tenant) int64 { return t.Memory.Latest().Bytes }),
+			gauge("held_bytes", "The gateway's memory that the tenant's clients hold.", func(t *Tenant) int64 { return t.Account.Used() }),
+			gauge("dedicated_connections", "Backend connections that serve one client, or are kept to.", func(t *Tenant) int64 { return t.dedicated.Used() }),
+		},
 	}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.connections
 	out <- c.nodes
-	out <- c.dedicated
+	out <- c.refusals
+	for _, series := range c.perTenant {
+		out <- series.desc
+	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
@@ -36,14 +64,19 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	if serving == nil {
 		return
 	}
-	gauge := func(desc *prometheus.Desc, value int64, label string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), label)
-	}
 	for name, cluster := range serving.clusters {
-		gauge(c.connections, cluster.Connections(), name)
-		gauge(c.nodes, int64(len(cluster.Topology().Primaries)), name)
+		out <- prometheus.MustNewConstMetric(c.connections, prometheus.GaugeValue, float64(cluster.Connections()), name)
+		out <- prometheus.MustNewConstMetric(c.nodes, prometheus.GaugeValue, float64(len(cluster.Topology().Primaries)), name)
 	}
 	for _, t := range serving.tenants {
-		gauge(c.dedicated, t.dedicated.Used(), t.Config().Name)
+		name := t.Config().Name
+		for _, series := range c.perTenant {
+			out <- prometheus.MustNewConstMetric(series.desc, series.kind, float64(series.value(t)), name)
+		}
+		for reason, n := range t.Metrics.Counts().Refusals {
+			if n > 0 {
+				out <- prometheus.MustNewConstMetric(c.refusals, prometheus.CounterValue, float64(n), name, usage.Reason(reason).String())
+			}
+		}
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -27,8 +29,10 @@ type Options struct {
 // goroutine; the rest is safe for concurrent use.
 type Directory struct {
 	Options
-	clusters map[string]*backend.Cluster
-	serving  atomic.Pointer[edition]
+	budget    *budget.Process
+	dedicated backend.Pool
+	clusters  map[string]*backend.Cluster
+	serving   atomic.Pointer[edition]
 }
 
 // edition is the directory under one snapshot. It never changes.
@@ -45,7 +49,18 @@ type Grant struct {
 }
 
 // NewDirectory returns a directory that has no snapshot yet.
-func NewDirectory(options Options) *Directory { return &Directory{Options: options} }
+func NewDirectory(options Options) *Directory {
+	d := &Directory{Options: options, budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
+	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
+	return d
+}
+
+func (d *Directory) tenants() map[snapshot.TenantID]*Tenant {
+	if serving := d.serving.Load(); serving != nil {
+		return serving.tenants
+	}
+	return nil
+}
 
 // Ready reports whether a snapshot has been applied.
 func (d *Directory) Ready() bool { return d.serving.Load() != nil }
@@ -87,14 +102,16 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	}
 	d.serving.Store(next)
 
+	var closing sync.WaitGroup // each may wait a moment for its ledger
 	for id, t := range old.tenants {
 		if next.tenants[id] != t {
-			t.close()
+			closing.Go(t.close)
 		}
 		if name := t.Config().Name; !names[name] {
 			d.Metrics.Forget(name)
 		}
 	}
+	closing.Wait()
 	for name, cluster := range old.clusters {
 		if next.clusters[name] != cluster {
 			cluster.Close()
@@ -128,7 +145,6 @@ func (d *Directory) follow(config *snapshot.Tenant, t *Tenant) (*Tenant, error) 
 	if t == nil || !reflect.DeepEqual(t.Config().Placement, config.Placement) || slices.ContainsFunc(t.Keys.Clusters, replaced) {
 		return newTenant(config, d)
 	}
-	t.config.Store(config)
-	t.Clients.admitOnly(config.Credentials)
+	t.update(config)
 	return t, nil
 }

@@ -30,7 +30,7 @@ func (t *Tenant) Path(readOnly bool, version resp.Version, noLoop bool) *Path {
 
 func (t *Tenant) newPath(a access, private bool) *Path {
 	path := &Path{tenant: t, version: a.version, private: private}
-	profile := backend.Profile{Version: a.version, Private: private}
+	profile := backend.Profile{Version: a.version, Private: private, Name: t.Config().ID.ClientName(), Runaway: t.ranAway}
 	if a.version == resp.V3 {
 		// With OPTIN this costs nothing until a client asks for a key to be tracked.
 		setup := []string{"CLIENT", "TRACKING", "ON", "OPTIN"}
@@ -57,7 +57,7 @@ func (t *Tenant) newTrackingTable() *tracking.Table {
 			return path.Tracking.Sibling()
 		}
 	}
-	return tracking.NewTable(t.limits.TrackingBytes)
+	return tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil))
 }
 
 // NewLine returns a line for one client.

@@ -4,24 +4,37 @@ package tenant
 
 import (
 	"fmt"
+	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/budget"
+	"example.com/leasehold/gateway/fair"
+	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/pubsub"
+	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 // Limits bound what each tenant can make a gateway hold.
 type Limits struct {
 	// ReplyBytes bounds one reply.
 	ReplyBytes int
-	// DedicatedConnections bounds the backend connections that serve one client.
-	DedicatedConnections int
+	// HeldBytes bounds the memory that clients make the gateway hold, and
+	// DedicatedConnections the backend connections that serve one client. The
+	// totals are for all tenants together.
+	HeldBytes, TotalHeldBytes                       int64
+	DedicatedConnections, TotalDedicatedConnections int
+	// SubscriptionBytes bounds the names that clients are subscribed to.
+	SubscriptionBytes int
 	// TrackingBytes bounds the table of keys that clients may have cached.
 	TrackingBytes int
 	Scripts       script.Limits
@@ -34,6 +47,19 @@ type Tenant struct {
 	Hub     *pubsub.Hub
 	Scripts *script.Store
 	Clients *Clients
+
+	// What keeps it from harming other tenants.
+	Shares  *quota.Shares
+	Memory  *memory.Quota
+	Turn    fair.Turn
+	Account *budget.Account
+	Hot     *hotkey.Tracker
+	Cache   *hotkey.Cache
+
+	log     *slog.Logger
+	busiest busiest
+	news    news
+	served  served // the arbiter's own
 
 	config    atomic.Pointer[snapshot.Tenant]
 	limits    Limits
@@ -58,7 +84,9 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	}
 	t := &Tenant{Keys: keys, Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, shared: make(map[access]*Path)}
 	t.config.Store(config)
-	t.dedicated.Limit = int64(d.Limits.DedicatedConnections)
+	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
+	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
+	t.dedicated.Limit, t.dedicated.Pool, t.dedicated.Refused = int64(d.Limits.DedicatedConnections), &d.dedicated, overLimit
 	for _, version := range []resp.Version{resp.V2, resp.V3} {
 		for _, readOnly := range []bool{false, true} {
 			t.shared[access{readOnly, version}] = t.newPath(access{readOnly, version}, false)
@@ -70,10 +98,30 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 
 	asGateway := func() *route.Line { return t.line(t.own.ledger, resp.V2) }
 	book := ledger.New(config.ID, asGateway)
-	t.Hub = pubsub.NewHub(config.ID, t.own.subscribing, keys.Home, asGateway)
+	t.Hub = pubsub.NewHub(config.ID, t.own.subscribing, keys.Home, asGateway, pubsub.Limit{MaxNameBytes: d.Limits.SubscriptionBytes, Refused: overLimit})
 	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping)
 	t.Clients = newClients(d.Gateway, book, t.Metrics.Connections, config.Credentials)
+
+	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
+	t.Memory = memory.New(memory.Options{
+		Gateway: d.Gateway, Config: t.Config, Keys: keys, Ledger: book, Housekeeping: t.Housekeeping,
+		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) },
+	})
+	reads := t.shared[access{readOnly: true, version: resp.V3}]
+	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(reads.NewLine, reads.Tracking), t.Account.Holder(nil)
+	t.treatKeys()
 	return t, nil
+}
+
+// update applies a new entry with the same placement.
+func (t *Tenant) update(config *snapshot.Tenant) {
+	old := t.config.Swap(config)
+	t.Clients.admitOnly(config.Credentials)
+	t.Shares.SetQuota(config.Quota)
+	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction {
+		t.Memory.Changed()
+	}
+	t.treatKeys()
 }
 
 func keyMap(config *snapshot.Tenant, clusters map[string]*backend.Cluster) (*route.Map, error) {
@@ -135,11 +183,18 @@ func closeLinks(links []*backend.Link) {
 // close disconnects the tenant's clients, and then the tenant from its nodes.
 func (t *Tenant) close() {
 	t.Clients.close()
-	t.Scripts.Close()
+	t.Hot.Close()
+	t.Shares.Close()
 	for _, path := range t.shared {
 		closeLinks(path.links)
 	}
 	closeLinks(t.own.housekeeping)
 	closeLinks(t.own.ledger)
+	t.Scripts.Close()
 	closeLinks(t.own.subscribing)
+	// With the links closed, nothing keeps these waiting.
+	t.Memory.Close()
+	t.Cache.Close()
+	t.busiest.cached.Close()
+	t.Account.Close()
 }

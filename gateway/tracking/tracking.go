@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -31,16 +32,17 @@ type Sink interface {
 // Table knows which clients may have cached which keys. It is the
 // backend.Listener of the connections that carry their reads.
 type Table struct {
-	budget *budget // its mu guards the rest
+	bound *bound // its mu guards the rest
 
 	readers map[string][]*Client
 	clients map[*Client]struct{} // those that have read since all was last invalidated
 	bytes   int
 }
 
-// budget is the memory that a table and its siblings have together.
-type budget struct {
+// bound is the memory that a table and its siblings have together.
+type bound struct {
 	maxBytes int
+	holder   *budget.Holder
 
 	mu    sync.Mutex
 	bytes int
@@ -50,20 +52,20 @@ type budget struct {
 // Client is one connection that has tracking on.
 type Client struct {
 	table *Table
-	sink  Sink // nil once closed, which is how its entries lapse; the budget's mu guards it
+	sink  Sink // nil once closed, which is how its entries lapse; the bound's mu guards it
 }
 
 // NewTable returns a table that invalidates keys early to stay within about
-// maxBytes.
-func NewTable(maxBytes int) *Table {
-	return (&budget{maxBytes: maxBytes, users: make(map[*Table]struct{})}).newTable()
+// maxBytes, and to grow no more while holder, which may be nil, is tight.
+func NewTable(maxBytes int, holder *budget.Holder) *Table {
+	return (&bound{maxBytes: maxBytes, holder: holder, users: make(map[*Table]struct{})}).newTable()
 }
 
 // Sibling returns a table for other connections. The bound is for both together.
-func (t *Table) Sibling() *Table { return t.budget.newTable() }
+func (t *Table) Sibling() *Table { return t.bound.newTable() }
 
-func (b *budget) newTable() *Table {
-	return &Table{budget: b, readers: make(map[string][]*Client), clients: make(map[*Client]struct{})}
+func (b *bound) newTable() *Table {
+	return &Table{bound: b, readers: make(map[string][]*Client), clients: make(map[*Client]struct{})}
 }
 
 // Join returns a client that has read nothing.
@@ -72,8 +74,8 @@ func (t *Table) Join(sink Sink) *Client { return &Client{table: t, sink: sink} }
 // Close ends the client's invalidations.
 func (c *Client) Close() {
 	t := c.table
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
+	t.bound.mu.Lock()
+	defer t.bound.mu.Unlock()
 	c.sink = nil
 	if delete(t.clients, c); len(t.clients) == 0 {
 		t.resetLocked()
@@ -85,9 +87,13 @@ func (c *Client) Note(keys [][]byte) {
 	var batch backend.Batch
 	defer batch.Flush()
 	t := c.table
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
+	t.bound.mu.Lock()
+	defer t.bound.mu.Unlock()
 	t.clients[c] = struct{}{}
+	limit := t.bound.maxBytes
+	if t.bound.holder.Tight() {
+		limit = min(limit, t.bound.bytes)
+	}
 	for _, key := range keys {
 		readers := t.readers[string(key)]
 		if slices.Contains(readers, c) {
@@ -98,14 +104,14 @@ func (c *Client) Note(keys [][]byte) {
 		t.readers[string(key)] = readers
 		t.chargeLocked(cost(len(key), len(readers)) - before)
 	}
-	for t.budget.bytes > t.budget.maxBytes {
-		t.budget.evictLocked(&batch)
+	for t.bound.bytes > limit {
+		t.bound.evictLocked(&batch)
 	}
 }
 
 // evictLocked invalidates one key, in a table that has at least an even share, so
 // that a client who reads much does not leave the others with no cache.
-func (b *budget) evictLocked(batch *backend.Batch) {
+func (b *bound) evictLocked(batch *backend.Batch) {
 	for t := range b.users {
 		if t.bytes < b.bytes/len(b.users) {
 			continue
@@ -119,11 +125,12 @@ func (b *budget) evictLocked(batch *backend.Batch) {
 
 func (t *Table) chargeLocked(bytes int) {
 	if t.bytes == 0 {
-		t.budget.users[t] = struct{}{}
+		t.bound.users[t] = struct{}{}
 	}
-	t.budget.bytes += bytes
+	t.bound.bytes += bytes
+	t.bound.holder.Set(t.bound.bytes)
 	if t.bytes += bytes; t.bytes == 0 {
-		delete(t.budget.users, t)
+		delete(t.bound.users, t)
 		t.readers = make(map[string][]*Client) // a map never shrinks
 	}
 }
@@ -141,8 +148,8 @@ func (t *Table) Pushed(push []byte, batch *backend.Batch) {
 	if len(words) != 2 || string(resp.Text(words[0])) != "invalidate" {
 		return
 	}
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
+	t.bound.mu.Lock()
+	defer t.bound.mu.Unlock()
 	if resp.IsNull(words[1]) {
 		t.invalidateAllLocked(batch)
 	}
@@ -154,9 +161,9 @@ func (t *Table) Pushed(push []byte, batch *backend.Batch) {
 // Lost invalidates every key, for when no node can be relied on to do so.
 func (t *Table) Lost() {
 	var batch backend.Batch
-	t.budget.mu.Lock()
+	t.bound.mu.Lock()
 	t.invalidateAllLocked(&batch)
-	t.budget.mu.Unlock()
+	t.bound.mu.Unlock()
 	batch.Flush()
 }
 

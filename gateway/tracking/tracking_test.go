@@ -59,7 +59,7 @@ func invalidation(key string) string {
 func changed(table *Table, key string) { table.Pushed([]byte(invalidation(key)), nil) }
 
 func TestOnlyAKeysReadersHearOfItAndOnlyOnce(t *testing.T) {
-	table := NewTable(roomy)
+	table := NewTable(roomy, nil)
 	both, one, none := join(table), join(table), join(table)
 	both.read("a", "a", "")
 	one.read("")
@@ -72,7 +72,7 @@ func TestOnlyAKeysReadersHearOfItAndOnlyOnce(t *testing.T) {
 }
 
 func TestNoteKeepsNoneOfTheCallersBytes(t *testing.T) {
-	table := NewTable(roomy)
+	table := NewTable(roomy, nil)
 	r, key := join(table), []byte("a")
 	r.Note([][]byte{key})
 	key[0] = 'b'
@@ -86,7 +86,7 @@ func TestLossOrFlushEmptiesEveryCacheThatHoldsAnything(t *testing.T) {
 		"flushed": func(table *Table) { table.Pushed([]byte(InvalidateAll), nil) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			table := NewTable(roomy)
+			table := NewTable(roomy, nil)
 			active, idle, apart := join(table), join(table), join(table.Sibling())
 			active.read("a")
 			apart.read("a")
@@ -103,7 +103,7 @@ func TestLossOrFlushEmptiesEveryCacheThatHoldsAnything(t *testing.T) {
 }
 
 func TestOtherPushesAreIgnored(t *testing.T) {
-	table := NewTable(roomy)
+	table := NewTable(roomy, nil)
 	r := join(table)
 	r.read("a")
 	for _, push := range []string{">0\r\n", ">1\r\n$10\r\ninvalidate\r\n", ">2\r\n$5\r\nother\r\n*1\r\n$1\r\na\r\n", invalidate + ":1\r\n"} {
@@ -113,7 +113,7 @@ func TestOtherPushesAreIgnored(t *testing.T) {
 }
 
 func TestClosedClientHearsNothingAndTheLastOneFreesTheTable(t *testing.T) {
-	table := NewTable(roomy)
+	table := NewTable(roomy, nil)
 	gone, staying := join(table), join(table)
 	gone.read("a", "b")
 	staying.read("a", "c")
@@ -123,19 +123,19 @@ func TestClosedClientHearsNothingAndTheLastOneFreesTheTable(t *testing.T) {
 	staying.want(t, invalidation("a"))
 
 	staying.Close()
-	if b := table.budget; b.bytes != 0 || len(b.users) != 0 || len(table.readers) != 0 {
+	if b := table.bound; b.bytes != 0 || len(b.users) != 0 || len(table.readers) != 0 {
 		t.Fatalf("%d bytes, %d tables and %d keys are left", b.bytes, len(b.users), len(table.readers))
 	}
 }
 
 func TestKeyOverTheBoundIsInvalidatedAtOnce(t *testing.T) {
-	r := join(NewTable(entryOverhead))
+	r := join(NewTable(entryOverhead, nil))
 	r.read("a")
 	r.want(t, invalidation("a"))
 }
 
 func TestGreedyReaderDoesNotPushOutASiblingsFewKeys(t *testing.T) {
-	table := NewTable(100 * cost(4, 1))
+	table := NewTable(100*cost(4, 1), nil)
 	modest, greedy := join(table), join(table.Sibling())
 	modest.read("1000", "1001")
 	for i := range 1000 {
@@ -150,7 +150,7 @@ func TestGreedyReaderDoesNotPushOutASiblingsFewKeys(t *testing.T) {
 func TestWhatIsCachedIsAlwaysTrackedWithinTheBound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		bound := rapid.IntRange(0, 1500).Draw(t, "bound")
-		first := NewTable(bound)
+		first := NewTable(bound, nil)
 		tables := []*Table{first, first.Sibling(), first.Sibling()}
 		readers := make([]*reader, 6)
 		for i := range readers {
@@ -180,8 +180,8 @@ func TestWhatIsCachedIsAlwaysTrackedWithinTheBound(t *testing.T) {
 						held += cost(len(key), len(readers))
 					}
 				}
-				if held > bound || held != first.budget.bytes {
-					t.Fatalf("%d bytes are held and %d counted, under a bound of %d", held, first.budget.bytes, bound)
+				if held > bound || held != first.bound.bytes {
+					t.Fatalf("%d bytes are held and %d counted, under a bound of %d", held, first.bound.bytes, bound)
 				}
 			},
 		})
@@ -193,7 +193,7 @@ type discard struct{}
 func (discard) Push([]byte, *backend.Batch) {}
 
 func TestSiblingsCanBeUsedAtOnce(t *testing.T) {
-	first := NewTable(2000)
+	first := NewTable(2000, nil)
 	var running sync.WaitGroup
 	for _, table := range []*Table{first, first, first.Sibling(), first.Sibling()} {
 		running.Go(func() {
@@ -208,7 +208,7 @@ func TestSiblingsCanBeUsedAtOnce(t *testing.T) {
 		})
 	}
 	running.Wait()
-	if first.budget.bytes != 0 {
-		t.Fatalf("%d bytes are counted after every client has closed", first.budget.bytes)
+	if first.bound.bytes != 0 {
+		t.Fatalf("%d bytes are counted after every client has closed", first.bound.bytes)
 	}
 }

@@ -25,7 +25,8 @@ const (
 	// ever runs as a user that has them.
 	gatewayCommands = "ping role cluster|nodes cluster|slots cluster|shards asking " +
 		"subscribe unsubscribe psubscribe punsubscribe publish pubsub|channels pubsub|numsub " +
-		"eval evalsha time del hget hmget hset hsetex hdel hgetall hexists hlen hstrlen hincrby zadd zrem zpopmin"
+		"eval evalsha time del hget hmget hset hsetex hdel hgetall hexists hlen hstrlen hincrby zadd zrem zpopmin " +
+		"hkeys hvals hpttl sadd scard smembers script|kill"
 )
 
 // Grants returns the ACL rules that allow a role its commands, to follow

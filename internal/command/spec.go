@@ -81,6 +81,8 @@ type Spec struct {
 	// Writes says that the command changes keys, and Reads that it only reads
 	// them. A script that may write is neither.
 	Writes, Reads bool
+	// Grows says that the engine refuses the command when it is out of memory.
+	Grows bool
 	// NoTransaction forbids the command inside MULTI, and NoSignIn allows it
 	// before AUTH.
 	NoTransaction, NoSignIn bool

@@ -22,6 +22,7 @@ var Commands = sync.OnceValue(func() *Table {
 			Index:         len(t.all),
 			Writes:        listHas(facts.Flags, "write"),
 			Reads:         listHas(facts.Flags, "readonly"),
+			Grows:         listHas(facts.Flags, "denyoom"),
 			NoTransaction: listHas(facts.Flags, "no_multi"),
 			NoSignIn:      listHas(facts.Flags, "no_auth"),
 		}

@@ -1,0 +1,160 @@
+// Package hotkey finds the keys that have a large part of a tenant's traffic,
+// from a sample of it and in fixed memory, and can answer reads of them.
+package hotkey
+
+import (
+	"cmp"
+	"hash/maphash"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/internal/usage"
+)
+
+const (
+	// MaxKeyBytes is the longest name that is looked at.
+	MaxKeyBytes = 1 << 10
+	// HeavyBytes is the size of a command and its reply from which every one is
+	// observed. Sampling would miss a few of them that make most of the bytes.
+	HeavyBytes = 16 << 10
+
+	// samplesPerSecond is what sampling aims at, however busy the tenant is.
+	samplesPerSecond = 2000
+	// Each tick, what has been counted fades, so about the last 2 s matter.
+	tick       = 250 * time.Millisecond
+	fade       = 0.87
+	quietTicks = 8
+
+	// A key is hot if it has hotShare of the operations or the bytes, and where
+	// there is a crowd, standOut times the middle key's. Fewer samples than
+	// evidence could be chance.
+	hotShare = 0.02
+	standOut = 4
+	crowd    = 8
+	evidence = 12
+)
+
+// Key is a key and its traffic on this gateway.
+type Key struct {
+	Name                         string
+	OpsPerSecond, BytesPerSecond float64
+	// Hot says that it stands out from the tenant's other keys.
+	Hot bool
+}
+
+// Tracker watches one tenant. It is safe for concurrent use.
+type Tracker struct {
+	seed    maphash.Seed
+	found   func([]Key)
+	ranking *chore.Chore
+	every   atomic.Int64 // mean number of commands from one sample to the next
+
+	mu sync.Mutex
+	// counted is nil while the tenant is idle.
+	counted *counts
+}
+
+type counts struct {
+	byOps, byBytes sketch
+	total          weight
+	seconds        float64 // over which total was counted, faded likewise
+	ticked         time.Time
+	// commands estimates those since the last tick.
+	commands int
+	quiet    int
+}
+
+// NewTracker returns a tracker that calls found with the busiest keys, most
+// operations first, for as long as there is traffic, and then with none.
+func NewTracker(found func([]Key)) *Tracker {
+	t := &Tracker{seed: maphash.MakeSeed(), found: found}
+	t.every.Store(1)
+	t.ranking = chore.New(t.rank)
+	return t
+}
+
+// Gap returns how many commands the next sample stands for, itself included.
+func (t *Tracker) Gap() int { return 1 + rand.IntN(2*int(t.every.Load())-1) }
+
+// Sample is a command on keys, of which one was chosen at random.
+type Sample struct {
+	// Key is not kept.
+	Key []byte
+	// Keys and Bytes are the whole command's, and it stands for Commands like it.
+	Keys, Bytes, Commands int
+}
+
+// Observe counts a sample.
+func (t *Tracker) Observe(s Sample) {
+	hash := maphash.Bytes(t.seed, s.Key)
+	w := weight{ops: float64(s.Commands * s.Keys), bytes: float64(s.Commands * s.Bytes), samples: 1}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counted == nil {
+		t.counted = &counts{ticked: time.Now()}
+		t.ranking.Within(tick)
+	}
+	c := t.counted
+	c.byOps.vote(hash, s.Key, w.ops, w)
+	c.byBytes.vote(hash, s.Key, w.bytes, w)
+	c.total.add(w)
+	c.commands += s.Commands
+}
+
+// Close stops ranking.
+func (t *Tracker) Close() { t.ranking.Close() }
+
+func (t *Tracker) rank() time.Duration {
+	t.mu.Lock()
+	c, now := t.counted, time.Now()
+	elapsed := now.Sub(c.ticked).Seconds()
+	t.every.Store(max(1, int64(float64(c.commands)/elapsed/samplesPerSecond)))
+	if c.quiet++; c.commands > 0 {
+		c.quiet = 0
+	}
+	c.seconds, c.ticked, c.commands = c.seconds+elapsed, now, 0
+	keys, wait := c.busiest(), tick
+	c.byOps.age()
+	c.byBytes.age()
+	c.total.scale(fade)
+	if c.seconds *= fade; c.quiet >= quietTicks {
+		t.counted, wait = nil, chore.Never
+	}
+	t.mu.Unlock()
+
+	t.found(keys)
+	return wait
+}
+
+func (c *counts) busiest() []Key {
+	var keys []Key
+	collect := func(s *sketch, measure func(*weight) float64) {
+		slots := s.live()
+		slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(measure(&b.weight), measure(&a.weight)) })
+		bar := hotShare * measure(&c.total)
+		if len(slots) >= crowd {
+			bar = max(bar, standOut*measure(&slots[len(slots)/2].weight))
+		}
+		for _, slot := range slots[:min(len(slots), usage.MaxKeys/2)] {
+			if slot.samples < evidence {
+				continue
+			}
+			i := slices.IndexFunc(keys, func(k Key) bool { return k.Name == string(slot.key) })
+			if i < 0 {
+				i, keys = len(keys), append(keys, Key{Name: string(slot.key)})
+			}
+			k := &keys[i]
+			k.OpsPerSecond = max(k.OpsPerSecond, slot.ops/c.seconds)
+			k.BytesPerSecond = max(k.BytesPerSecond, slot.bytes/c.seconds)
+			k.Hot = k.Hot || measure(&slot.weight) >= bar
+		}
+	}
+	collect(&c.byOps, func(w *weight) float64 { return w.ops })
+	collect(&c.byBytes, func(w *weight) float64 { return w.bytes })
+	slices.SortFunc(keys, func(a, b Key) int { return cmp.Compare(b.OpsPerSecond, a.OpsPerSecond) })
+	return keys
+}

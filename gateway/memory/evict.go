@@ -1,0 +1,130 @@
+package memory
+
+import (
+	"cmp"
+	_ "embed"
+	"slices"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+)
+
+//go:embed evict.lua
+var evictScript string
+
+const (
+	// idlest is the part of the tenant's keys from which eviction takes first. A
+	// page of a scan can be all one hash tag's, so its own idlest may be in use.
+	idlest = 0.3
+	// evictFor bounds one reading's eviction, so that writers hear of its progress.
+	evictFor = 100 * time.Millisecond
+	// barrenPages without a key to evict make a node be passed over.
+	barrenPages = 8
+)
+
+// eviction is one reading's. It sweeps each node by SCAN, and takes the idlest
+// fifth of each page.
+type eviction struct {
+	line     *route.Line
+	volatile bool
+	until    time.Time
+
+	keys, bytes int64
+}
+
+// source is a node, with what it is thought to have that can be evicted.
+type source struct {
+	*holding
+	keys, bytes float64
+	barren      int
+}
+
+// free evicts excess bytes from the nodes. It reports false where it found too
+// little that the policy lets it take.
+func (e *eviction) free(holdings []*holding, excess int64) bool {
+	for _, floor := range []int64{idleFloor(holdings), -1} {
+		sources := sourcesOf(holdings, floor)
+		for excess > 0 && len(sources) > 0 {
+			if time.Now().After(e.until) && e.bytes > 0 {
+				return true
+			}
+			excess -= e.sweep(sources, excess, floor)
+			sources = slices.DeleteFunc(sources, func(s *source) bool { return s.failed || s.bytes <= 0 || s.barren >= barrenPages })
+		}
+	}
+	return excess <= 0
+}
+
+// idleFloor returns the idle time from which a key is among the idlest.
+func idleFloor(holdings []*holding) int64 {
+	var keys []sized
+	var total float64
+	for _, h := range holdings {
+		for _, key := range slices.Concat(h.measured, h.sampled) {
+			if key.idle >= 0 {
+				keys, total = append(keys, key), total+key.weight
+			}
+		}
+	}
+	slices.SortFunc(keys, func(a, b sized) int { return cmp.Compare(b.idle, a.idle) })
+	left := idlest * total
+	for _, key := range keys {
+		if left -= key.weight; left <= 0 {
+			return key.idle
+		}
+	}
+	return 0
+}
+
+// sourcesOf returns the nodes that have keys idle from floor on. With -1 that is
+// any key, since the samples can miss the few that are to be had.
+func sourcesOf(holdings []*holding, floor int64) (sources []*source) {
+	for _, h := range holdings {
+		s := &source{holding: h}
+		for _, key := range slices.Concat(h.measured, h.sampled) {
+			if key.idle >= floor {
+				s.keys, s.bytes = s.keys+key.weight, s.bytes+key.weight*float64(key.bytes)
+			}
+		}
+		if s.bytes > 0 && !h.failed {
+			sources = append(sources, s)
+		}
+	}
+	return sources
+}
+
+// sweep takes one page on as many nodes as excess needs, and returns the bytes
+// freed. Each node that is asked frees a whole key, so where keys are large,
+// asking them all would free far too much.
+func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
+	slices.SortFunc(sources, func(a, b *source) int { return cmp.Compare(b.bytes, a.bytes) })
+	var total float64
+	for _, s := range sources {
+		total += s.bytes
+	}
+	var calls []route.Call
+	for left := float64(excess); left > 0 && len(calls) < len(sources); {
+		s := sources[len(calls)]
+		part := min(left, max(float64(excess)*s.bytes/total, s.bytes/max(s.keys, 1)))
+		left -= part
+		calls = append(calls, route.Eval(s.target(), evictScript, nil,
+			cmp.Or(s.Sweep, "0"), decimal(int64(part)+1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead)))
+	}
+	for i, reply := range e.line.Do(calls...) {
+		s, fields := sources[i], resp.Elements(reply)
+		if s.failed = len(fields) != 3; s.failed {
+			continue
+		}
+		keys, _ := resp.Integer(fields[1])
+		bytes, _ := resp.Integer(fields[2])
+		if s.barren++; keys > 0 {
+			s.barren = 0
+		}
+		s.Sweep, s.Keys, s.Bytes = string(resp.Text(fields[0])), s.Keys-keys, max(0, s.Bytes-bytes)
+		s.keys, s.bytes = s.keys-float64(keys), s.bytes-float64(bytes)
+		e.keys, e.bytes, freed = e.keys+keys, e.bytes+bytes, freed+bytes
+	}
+	return freed
+}

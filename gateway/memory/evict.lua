@@ -1,0 +1,31 @@
+#!lua flags=allow-cross-slot-keys,allow-oom
+local wanted, floor, volatile, overhead = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true', tonumber(ARGV[5])
+local page = redis.call('scan', ARGV[1], 'count', 160)
+
+-- Idle times are whole seconds, so keys fall into few groups.
+local seen, groups, times = 0, {}, {}
+for _, key in ipairs(page[2]) do
+  local idle = (not volatile or redis.pcall('pttl', key) ~= -1) and redis.pcall('object', 'idletime', key)
+  if type(idle) == 'number' then
+    seen = seen + 1
+    if idle >= floor then
+      local group = groups[idle]
+      if not group then
+        group = {}
+        groups[idle], times[#times + 1] = group, -idle
+      end
+      group[#group + 1] = key
+    end
+  end
+end
+table.sort(times)
+
+local evicted, freed = 0, 0
+for _, time in ipairs(times) do
+  for _, key in ipairs(groups[0 - time]) do
+    if freed >= wanted or evicted >= seen / 5 then return {page[1], evicted, freed} end
+    freed = freed + (redis.call('memory', 'usage', key, 'samples', 64) or 0) + overhead
+    evicted = evicted + redis.call('unlink', key)
+  end
+end
+return {page[1], evicted, freed}

@@ -1,0 +1,157 @@
+package memory
+
+import (
+	"cmp"
+	_ "embed"
+	"slices"
+	"strconv"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+)
+
+//go:embed sample.lua
+var sampleScript string
+
+const (
+	// keyOverhead is what a key costs beyond its MEMORY USAGE.
+	keyOverhead = 32
+	// maxBigKeys are measured one by one, if their names are within maxNameBytes.
+	maxBigKeys   = 1024
+	maxNameBytes = 1 << 10
+
+	// A reading takes as many samples as a standard error of precision needs.
+	precision              = 0.03
+	minSamples, maxSamples = 96, 2000
+	minNodeSamples         = 16
+	// callKeys bounds one call, and so how long other tenants wait for the node.
+	callKeys = 128
+	// MEMORY USAGE extrapolates from the first elements of a value. It looks at
+	// shallow of them, and at deep for all the big keys of a node together.
+	shallow, deep = 16, 8192
+)
+
+// bigBytes returns the size from which a key is measured by itself. Sampling
+// would see a few such keys too seldom, or by luck too often.
+func bigBytes(quota int64) int64 { return max(1, min(quota/maxBigKeys, 256<<10)) }
+
+// sized is a key as a node described it.
+type sized struct {
+	name  string
+	named bool // false where the name is too long to keep
+	bytes int64
+	// idle is in seconds, and -1 for a key that the policy does not evict.
+	idle int64
+	// weight is the number of keys that it stands for.
+	weight float64
+}
+
+// holding is the tenant's part of one node during a reading.
+type holding struct {
+	*nodeNotes
+	limit int64
+	// listed are the keys to measure one by one, and calls what is left to ask.
+	listed map[string]bool
+	calls  []sampleCall
+	failed bool
+
+	measured, sampled, scanned []sized
+}
+
+type sampleCall struct {
+	args []string
+	into *[]sized
+}
+
+// plan prepares the calls that measure a node.
+func (h *holding) plan(samples int, volatile bool, scanFrom int64) {
+	add := func(into *[]sized, how string, count, depth int, more ...string) {
+		args := []string{how, decimal(count), decimal(depth), strconv.FormatBool(volatile), decimal(maxNameBytes)}
+		h.calls = append(h.calls, sampleCall{append(args, more...), into})
+	}
+	var names []string
+	for name := range h.listed {
+		names = append(names, name)
+	}
+	for chunk := range slices.Chunk(names, callKeys) {
+		add(&h.measured, "named", 0, max(shallow, deep/len(names)), chunk...)
+	}
+	// Where few keys are not listed, random ones would miss them, so the node gives all.
+	for ; samples > 0; samples -= callKeys {
+		add(&h.sampled, "random", min(samples, callKeys), shallow, decimal(min(len(names), callKeys)))
+	}
+	if scanFrom > 0 {
+		add(&h.scanned, "scan", callKeys, shallow, cmp.Or(h.Census, "0"), decimal(scanFrom))
+	}
+}
+
+// ask makes the planned calls, one at a time on each node and on all at once.
+func ask(line *route.Line, holdings []*holding) {
+	for {
+		var calls []route.Call
+		var asked []*holding
+		for _, h := range holdings {
+			if len(h.calls) > 0 && !h.failed {
+				calls, asked = append(calls, route.Eval(h.target(), sampleScript, nil, h.calls[0].args...)), append(asked, h)
+			}
+		}
+		if len(calls) == 0 {
+			return
+		}
+		for i, reply := range line.Do(calls...) {
+			asked[i].hear(resp.Elements(reply))
+		}
+	}
+}
+
+func (h *holding) hear(fields [][]byte) {
+	if h.failed = len(fields) < 2; h.failed {
+		return
+	}
+	into := h.calls[0].into
+	h.calls = h.calls[1:]
+	if h.Keys, _ = resp.Integer(fields[0]); into == &h.scanned {
+		h.Census = string(resp.Text(fields[1]))
+	}
+	if into == &h.sampled && h.Keys <= minNodeSamples {
+		h.calls = nil // it has given all that there is
+	}
+	for rest := fields[2:]; len(rest) >= 3; rest = rest[3:] {
+		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
+		key.bytes, _ = resp.Integer(rest[1])
+		key.idle, _ = resp.Integer(rest[2])
+		if key.bytes += keyOverhead; into == &h.measured || !key.named || !h.listed[key.name] {
+			*into = append(*into, key)
+		}
+	}
+}
+
+// estimate sets the node's use: the listed keys as measured, and the rest by their samples.
+func (h *holding) estimate() {
+	rest := float64(max(0, h.Keys-int64(len(h.measured))))
+	var use float64
+	for _, key := range h.measured {
+		use += float64(key.bytes)
+	}
+	for i := range h.sampled {
+		key := &h.sampled[i]
+		key.weight = rest / float64(len(h.sampled))
+		use += key.weight * float64(key.bytes)
+	}
+	h.Bytes = int64(use)
+}
+
+// spread returns the variance of the sampled sizes over the square of their mean.
+func spread(holdings []*holding) float64 {
+	var count, sum, squares float64
+	for _, h := range holdings {
+		for _, key := range h.sampled {
+			size := float64(key.bytes)
+			count, sum, squares = count+key.weight, sum+key.weight*size, squares+key.weight*size*size
+		}
+	}
+	if sum == 0 {
+		return 0
+	}
+	return squares*count/(sum*sum) - 1
+}

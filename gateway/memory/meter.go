@@ -1,0 +1,219 @@
+package memory
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+// censusEvery is the least time between two pages of the scan that finds big
+// keys which no gateway has seen being written.
+const censusEvery = 200 * time.Millisecond
+
+// Reading is what gateways know of a tenant's memory. The ledger holds it as JSON.
+type Reading struct {
+	Bytes int64 `json:"bytes"`
+	Keys  int64 `json:"keys"`
+	// Room is the credit that the reading allows.
+	Room int64 `json:"room"`
+	// Stuck says that eviction can make no more room, and Full that use is then
+	// over the quota. FullNodes are likewise over their cap.
+	Stuck     bool   `json:"stuck,omitempty"`
+	Full      bool   `json:"full,omitempty"`
+	FullNodes []Node `json:"full_nodes,omitempty"`
+}
+
+// notes are what one reading leaves for the next, on whichever gateway.
+type notes struct {
+	Nodes []*nodeNotes `json:"nodes"`
+	Big   []bigKey     `json:"big"`
+	// Spread follows the spread of sizes, upwards at once and downwards slowly,
+	// so that a rare size is still sampled for when it has not come up lately.
+	Spread float64   `json:"spread"`
+	Census time.Time `json:"census"`
+}
+
+// nodeNotes stand for a node while it does not answer.
+type nodeNotes struct {
+	Node
+	Keys  int64 `json:"keys"`
+	Bytes int64 `json:"bytes"`
+	// Sweep and Census are the cursors of eviction and of the search for big keys.
+	Sweep  string `json:"sweep,omitempty"`
+	Census string `json:"census,omitempty"`
+}
+
+type bigKey struct {
+	Node  Node   `json:"node"`
+	Name  []byte `json:"name"`
+	Bytes int64  `json:"bytes"`
+}
+
+// need is a write that waits for room.
+type need struct {
+	bytes int64
+	node  Node
+}
+
+// outcome is a reading, and what else came of taking it.
+type outcome struct {
+	Reading
+	// floor is credit to give in any case, while eviction works off a large excess.
+	floor   int64
+	evicted int64
+	behind  bool
+}
+
+// meter measures a tenant and evicts for it. One goroutine at a time uses it.
+type meter struct {
+	keys  *route.Map
+	line  func() *route.Line
+	notes notes
+}
+
+// read takes a reading, and makes room for a need beside the credit held elsewhere.
+func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, elsewhere int64) outcome {
+	// The tenant's own deadline may be too short for this work, or too long for writers.
+	line := m.line()
+	line.Follow(&snapshot.Policy{TimeoutMS: 1000})
+	holdings := m.measure(line, config, suspects)
+
+	quota := config.Quota.MemoryBytes
+	e := eviction{line: line, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
+	evicts := config.Policy.Eviction != snapshot.EvictNone
+	var o outcome
+	for _, h := range holdings {
+		target := h.limit
+		if h.Node == need.node {
+			target = min(target, withSlack(h.limit)-need.bytes)
+		}
+		if h.limit < quota && h.Bytes > target && !(evicts && e.free([]*holding{h}, h.Bytes-target)) && h.Bytes > h.limit {
+			o.FullNodes = append(o.FullNodes, h.Node)
+		}
+	}
+	target := max(0, min(quota, withSlack(quota)-elsewhere-max(need.bytes, quota/40)))
+	o.Stuck = !evicts || !e.free(holdings, m.use()-target)
+	o.Bytes, o.evicted = m.use(), e.keys
+	o.Full, o.behind = o.Stuck && o.Bytes > quota, !o.Stuck && o.Bytes > target
+
+	// A write can cost less than it takes, so only part of the room is given
+	// out on one reading.
+	o.Room = min(withSlack(quota)-o.Bytes, quota/5)
+	fits := need.bytes <= withSlack(quota)-o.Bytes
+	for _, h := range holdings {
+		if o.Keys += h.Keys; h.limit < quota && !h.failed && !slices.Contains(o.FullNodes, h.Node) {
+			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)
+			fits = fits && (h.Node != need.node || need.bytes <= withSlack(h.limit)-h.Bytes)
+			o.behind = o.behind || h.Bytes > h.limit
+		}
+	}
+	if fits {
+		o.Room = max(o.Room, need.bytes)
+	}
+	if o.behind {
+		o.floor = e.bytes / 2
+	}
+	return o
+}
+
+func (m *meter) use() (bytes int64) {
+	for _, node := range m.notes.Nodes {
+		bytes += node.Bytes
+	}
+	return bytes
+}
+
+// measure brings the notes up to date for every node that answers.
+func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []string) []*holding {
+	holdings, byNode := m.holdings(config)
+	list := func(node Node, name []byte) {
+		if h := byNode[node]; h != nil {
+			h.listed[string(name)] = true
+		}
+	}
+	for _, name := range suspects {
+		list(nodeOf(m.keys, []byte(name)), []byte(name))
+	}
+	for _, key := range m.notes.Big {
+		list(key.Node, key.Name)
+		list(nodeOf(m.keys, key.Name), key.Name) // its slot may have moved
+	}
+
+	big, scanFrom := bigBytes(config.Quota.MemoryBytes), int64(0)
+	if time.Since(m.notes.Census).Abs() >= censusEvery {
+		scanFrom, m.notes.Census = big, time.Now()
+	}
+	var keys int64
+	for _, h := range holdings {
+		keys += h.Keys
+	}
+	samples := min(max(m.notes.Spread/(precision*precision), minSamples), maxSamples)
+	for _, h := range holdings {
+		part := maxSamples / 2 / len(holdings)
+		if keys > 0 {
+			part = int(samples * float64(h.Keys) / float64(keys))
+		}
+		h.plan(max(part, minNodeSamples), config.Policy.Eviction == snapshot.EvictVolatileLRU, scanFrom)
+	}
+	ask(line, holdings)
+
+	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byNode[key.Node] == nil || !byNode[key.Node].failed })
+	for _, h := range holdings {
+		if !h.failed {
+			h.estimate()
+			m.noteBig(h, big)
+		}
+	}
+	slices.SortFunc(m.notes.Big, func(a, b bigKey) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	m.notes.Big = m.notes.Big[:min(len(m.notes.Big), maxBigKeys)]
+	latest := spread(holdings)
+	m.notes.Spread = max(latest, 0.8*m.notes.Spread+0.2*latest)
+	return holdings
+}
+
+// holdings returns an entry for each primary, and keeps notes on those alone.
+func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[Node]*holding) {
+	known := make(map[Node]*nodeNotes, len(m.notes.Nodes))
+	for _, node := range m.notes.Nodes {
+		known[node.Node] = node
+	}
+	m.notes.Nodes, byNode = nil, make(map[Node]*holding)
+	for _, node := range primaries(m.keys) {
+		h := &holding{nodeNotes: known[node], limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool)}
+		if h.nodeNotes == nil {
+			h.nodeNotes = &nodeNotes{Node: node}
+		}
+		all, byNode[node], m.notes.Nodes = append(all, h), h, append(m.notes.Nodes, h.nodeNotes)
+	}
+	return all, byNode
+}
+
+func (m *meter) noteBig(h *holding, big int64) {
+	seen := make(map[string]bool)
+	for _, key := range slices.Concat(h.measured, h.sampled, h.scanned) {
+		if key.named && key.bytes >= big && !seen[key.name] {
+			seen[key.name] = true
+			m.notes.Big = append(m.notes.Big, bigKey{h.Node, []byte(key.name), key.bytes})
+		}
+	}
+}
+
+// report describes the last reading for tenantd.
+func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
+	report := &usage.Memory{Bytes: reading.Bytes, Keys: reading.Keys, MeasuredAt: began}
+	for _, cluster := range m.keys.Clusters {
+		report.Fullest = append(report.Fullest, usage.NodeUse{Cluster: cluster.Config().Name})
+	}
+	for _, node := range m.notes.Nodes {
+		fullest := &report.Fullest[node.Cluster]
+		fullest.Bytes = max(fullest.Bytes, node.Bytes)
+	}
+	for _, key := range m.notes.Big[:min(len(m.notes.Big), usage.MaxKeys)] {
+		report.BigKeys = append(report.BigKeys, usage.BigKey{Key: usage.KeyOf(string(key.Name)), Bytes: key.Bytes})
+	}
+	return report
+}

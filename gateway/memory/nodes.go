@@ -1,0 +1,56 @@
+package memory
+
+import (
+	"strconv"
+
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Node is a primary of one of the tenant's clusters.
+type Node struct {
+	// Cluster is an index into the placement's databases.
+	Cluster int    `json:"cluster"`
+	Addr    string `json:"addr"`
+}
+
+func (n Node) target() route.Target { return route.Target{Cluster: n.Cluster, Node: n.Addr} }
+
+func nodeOf(keys *route.Map, key []byte) Node {
+	to := keys.Target(keys.Place(key))
+	return Node{to.Cluster, keys.Clusters[to.Cluster].Topology().Owner(to.Slot)}
+}
+
+func primaries(keys *route.Map) (nodes []Node) {
+	for i, cluster := range keys.Clusters {
+		for _, addr := range cluster.Topology().Primaries {
+			nodes = append(nodes, Node{i, addr})
+		}
+	}
+	return nodes
+}
+
+// nodeCap returns the most that the tenant may keep on one node of a cluster. It
+// stops one hash tag from filling a node that others share.
+func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
+	cluster, quota := keys.Clusters[index], config.Quota.MemoryBytes
+	headroom, nodes := cluster.Config().Headroom, len(cluster.Topology().Primaries)
+	if headroom == 0 || nodes == 0 || !keys.Sharded() {
+		return quota
+	}
+	partitions := 0
+	for _, run := range config.Placement.Partitions {
+		if run.Cluster == cluster.Config().Name {
+			partitions += run.Count
+		}
+	}
+	share := float64(quota) * float64(partitions) / keyhash.Partitions / float64(nodes)
+	return min(quota, int64(share*max(headroom, 1)))
+}
+
+// withSlack returns how far use may go between two readings, given its bound.
+// Without slack, a tenant at its quota could not even overwrite a key.
+func withSlack(bound int64) int64 { return bound + bound/10 }
+
+func decimal[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }

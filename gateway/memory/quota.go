@@ -1,0 +1,250 @@
+// Package memory holds a tenant to its memory quota. Valkey has no limit for one
+// database, and its own eviction would take any tenant's keys, so gateways
+// measure each tenant and evict for it.
+//
+// Between two readings, growth is bounded by write credit. A reading allows the
+// room that it found, gateways lease that from the ledger, and each write spends
+// what it may add. When half is out, the gateway that notices takes the next
+// reading, and the ledger lets only one do so at a time. While the ledger is away
+// each gateway reads for itself, and takes an even part of the room.
+package memory
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+// trustFull is how long a reading is good for refusing writes. Keys can expire
+// meanwhile, or be deleted through another gateway.
+const trustFull = 200 * time.Millisecond
+
+// Options tie a Quota to its tenant.
+type Options struct {
+	Gateway string
+	Config  func() *snapshot.Tenant
+	Keys    *route.Map
+	Ledger  *ledger.Ledger
+	// Housekeeping returns a line for scripts in the tenant's database.
+	Housekeeping func() *route.Line
+	// Evicted is told of evicted keys.
+	Evicted func(keys int64)
+}
+
+// Quota is one gateway's part in one tenant's memory quota. It is safe for
+// concurrent use.
+type Quota struct {
+	Options
+	rounds   *chore.Chore
+	underWay atomic.Int64 // credit spent on writes that are not yet answered
+	// shrunk says that a command may have freed memory since the last round.
+	shrunk atomic.Bool
+	report atomic.Pointer[usage.Memory]
+	// The rounds' own.
+	meter meter
+	pace  pace
+
+	mu     sync.Mutex
+	credit int64 // below 0 after writes that took more than they paid
+	lapses time.Time
+	// want is the credit to hold, and spent what has gone since the last round.
+	want, spent int64
+	// low says that a round has been asked for, and active that there has been
+	// a write since the last.
+	low, active bool
+	waiters     []*waiter
+	reading     Reading
+	began       time.Time // of the reading
+	// stale is when something happened that the next reading must have seen.
+	stale    time.Time
+	suspects suspects
+	extents  map[string]int64
+}
+
+// waiter is a write that needs a round, or with no cost a wish for a reading.
+type waiter struct {
+	Write
+	nodes []Node
+	// since is the earliest that a reading may have begun, to refuse the write.
+	since  time.Time
+	answer chan []byte
+}
+
+// New returns a quota that holds no credit yet.
+func New(options Options) *Quota {
+	q := &Quota{Options: options, meter: meter{keys: options.Keys, line: options.Housekeeping}}
+	q.rounds = chore.New(q.round)
+	q.pace.idle = longestIdle
+	q.rounds.Within(rand.N(longestIdle))
+	return q
+}
+
+// Write is a command that may grow the tenant's data.
+type Write struct {
+	Cost int64
+	// Keys are those that it writes, and are not kept.
+	Keys [][]byte
+}
+
+// TrySpend pays for a write if that needs no wait. Done must then follow its reply.
+func (q *Quota) TrySpend(now time.Time, w Write) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.credit < w.Cost || len(q.waiters) > 0 || now.After(q.lapses) || q.reading.Full || len(q.reading.FullNodes) > 0 {
+		return false
+	}
+	q.spendLocked(w)
+	return true
+}
+
+func (q *Quota) spendLocked(w Write) {
+	q.underWay.Add(w.Cost)
+	q.chargeLocked(w.Cost, w.Cost, w.Keys)
+}
+
+// chargeLocked takes credit, for keys that have grown by about size.
+func (q *Quota) chargeLocked(credit, size int64, keys [][]byte) {
+	q.credit -= credit
+	q.spent += credit
+	q.suspects.observe(size, keys, q.Config().Quota.MemoryBytes)
+	if !q.low && (q.credit < q.want/2 || q.suspects.many()) {
+		q.low = true
+		q.rounds.Within(0)
+	}
+	q.wakeLocked()
+}
+
+func (q *Quota) wakeLocked() {
+	if !q.active {
+		q.active = true
+		q.rounds.Within(activeRound)
+	}
+}
+
+// Spend pays for a write, waiting up to patience for credit or eviction. It
+// returns nil, and then Done must follow the write's reply, or an error reply.
+func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (refusal []byte) {
+	config, now := q.Config(), time.Now()
+	waiter := &waiter{Write: w}
+	for _, key := range w.Keys {
+		if node := nodeOf(q.Keys, key); !slices.Contains(waiter.nodes, node) {
+			waiter.nodes = append(waiter.nodes, node)
+		}
+	}
+	if w.Cost > config.Quota.MemoryBytes {
+		return tooLarge(w.Cost, "the tenant's memory quota", config.Quota.MemoryBytes)
+	}
+	if len(waiter.nodes) == 1 {
+		if limit := nodeCap(config, q.Keys, waiter.nodes[0].Cluster); w.Cost > limit {
+			return tooLarge(w.Cost, "what the tenant may keep on one node", limit)
+		}
+	}
+	if q.shrunk.Swap(false) {
+		waiter.since = now
+	} else {
+		waiter.since = now.Add(-trustFull)
+	}
+	if refusal, answered := q.await(ctx, waiter, patience); answered {
+		return refusal
+	}
+	return resp.Errorf("OOM no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
+}
+
+// await returns a waiter's answer, if it comes in time.
+func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (refusal []byte, answered bool) {
+	q.mu.Lock()
+	if refusal, answered = q.answerLocked(w, len(q.waiters) == 0); answered {
+		q.mu.Unlock()
+		return refusal, true
+	}
+	w.answer = make(chan []byte, 1)
+	if q.waiters = append(q.waiters, w); len(q.waiters) == 1 {
+		q.rounds.Within(0)
+	}
+	q.mu.Unlock()
+
+	select {
+	case refusal = <-w.answer:
+		return refusal, true
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if i := slices.Index(q.waiters, w); i >= 0 {
+		q.waiters = slices.Delete(q.waiters, i, i+1)
+		return nil, false
+	}
+	return <-w.answer, true
+}
+
+// answerLocked admits or refuses a waiter where that can be done now. Only the
+// first in line is admitted, or small writes would keep a large one waiting.
+func (q *Quota) answerLocked(w *waiter, first bool) (refusal []byte, answered bool) {
+	fresh := !q.began.Before(w.since) && !q.began.Before(q.stale)
+	if w.Cost == 0 {
+		return nil, fresh
+	}
+	if refusal := q.reading.refusal(q.Config(), w); refusal != nil {
+		return refusal, fresh
+	}
+	if !first || q.credit < w.Cost || time.Now().After(q.lapses) {
+		return nil, false
+	}
+	q.spendLocked(w.Write)
+	return nil, true
+}
+
+// Done says that a write which spent cost has been answered.
+func (q *Quota) Done(cost int64) { q.underWay.Add(-cost) }
+
+// Grew says that a key took size bytes from a write that had paid less, or more.
+func (q *Quota) Grew(key []byte, size, paid int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.chargeLocked(max(0, size-paid), size, [][]byte{key})
+}
+
+// Shrinks says that a command may free memory.
+func (q *Quota) Shrinks() {
+	if !q.shrunk.Load() && !q.shrunk.Swap(true) {
+		q.rounds.Within(activeRound)
+	}
+}
+
+// Changed says that the quota or the eviction policy has.
+func (q *Quota) Changed() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.stale, q.credit, q.want = time.Now(), min(q.credit, 0), 0
+	q.rounds.Within(0)
+}
+
+// Reading returns one of the last second, or the latest there is after patience.
+func (q *Quota) Reading(ctx context.Context, patience time.Duration) Reading {
+	q.await(ctx, &waiter{since: time.Now().Add(-time.Second)}, patience)
+	return q.Latest()
+}
+
+// Latest returns the last reading that this gateway has heard of.
+func (q *Quota) Latest() Reading {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.reading
+}
+
+// Report returns this gateway's last reading, once, or nil.
+func (q *Quota) Report() *usage.Memory { return q.report.Swap(nil) }
+
+// Close ends the rounds. Credit that is held lapses.
+func (q *Quota) Close() { q.rounds.Close() }

@@ -1,0 +1,33 @@
+package memory
+
+import (
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// refusal returns the error for a write that the reading leaves no room for, or
+// nil. It begins with Valkey's own words, which clients know.
+func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) []byte {
+	const (
+		prefix = "OOM command not allowed when used memory > 'maxmemory': "
+		remedy = "delete keys, raise the quota, or choose an eviction policy that can evict them"
+	)
+	quota := config.Quota.MemoryBytes
+	switch {
+	case r.Full || r.Stuck && w.Cost > withSlack(quota)-r.Bytes:
+		return resp.Errorf(prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
+	case slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
+		return resp.Errorf(prefix + "the tenant has all that it may keep on this key's node; spread keys over more hash tags, " + remedy)
+	}
+	return nil
+}
+
+func tooLarge(cost int64, what string, limit int64) []byte {
+	return resp.Errorf("OOM the command needs up to %s, and %s is %s; write less at once, or raise the quota", size(cost), what, size(limit))
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

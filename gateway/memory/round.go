@@ -1,0 +1,211 @@
+package memory
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/ledger"
+)
+
+const (
+	// activeRound is the time between rounds while there are writes, and
+	// activeReading the age at which a reading is then replaced in any case.
+	activeRound   = 500 * time.Millisecond
+	activeReading = time.Second
+	// After the last write, keys can still expire. Readings go on, each after
+	// four times the wait for the one before.
+	longestIdle = 10 * time.Minute
+
+	// The credit of a gateway that dies comes back when it lapses. A small amount
+	// can be held for long, so that occasional writes need not wait for any.
+	busyLapse = 3 * time.Second
+	idleLapse = time.Minute
+	// meterPatience is how long writes wait for another gateway's reading.
+	meterPatience = 250 * time.Millisecond
+	// Rounds that leave writes waiting follow each other after a rest within these.
+	shortestRest = time.Millisecond
+	longestRest  = 20 * time.Millisecond
+)
+
+// pace is what rounds remember of each other.
+type pace struct {
+	last time.Time
+	// wrote is the last round that found that there had been writes.
+	wrote      time.Time
+	idle, rest time.Duration
+	// gateways is the number that held credit when the ledger last said.
+	gateways int64
+	// behind says that eviction has more to do, and published that this gateway
+	// has yet to draw on its own reading.
+	behind, published bool
+}
+
+// round renews this gateway's credit, takes a reading where one is due, and
+// answers the writes that wait.
+func (q *Quota) round() time.Duration {
+	now := time.Now()
+	request, need := q.prepare(now)
+	credit, answered := q.Ledger.Credit(q.Gateway, request)
+	q.pace.published = false
+	if answered {
+		q.receive(credit, now, request.Lapse)
+	}
+	switch {
+	case credit.Election != nil:
+		q.serve()
+		q.meterForAll(credit.Election, need)
+		return 0
+	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
+		q.meterAlone(request.Suspects, need)
+	}
+
+	switch p := &q.pace; {
+	case q.serve():
+		p.rest = min(max(2*p.rest, shortestRest), longestRest)
+		return p.rest
+	case p.behind:
+		return longestRest
+	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
+		p.rest, p.idle = 0, activeRound
+	default:
+		p.rest, p.idle = 0, min(4*p.idle, longestIdle)
+	}
+	return q.pace.idle
+}
+
+// prepare returns what to ask of the ledger, and the first write that waits for room.
+func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
+	config, p := q.Config(), &q.pace
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if now.After(q.lapses) {
+		q.credit = min(q.credit, 0)
+	}
+	if q.shrunk.Swap(false) {
+		if q.active = true; q.reading.Stuck && q.reading.Room < config.Quota.MemoryBytes/10 {
+			q.stale = now
+		}
+	}
+
+	r.Oldest = max(p.idle/2, activeReading)
+	mustSee := func(event time.Time) {
+		if q.began.Before(event) { // the ledger's ages are rounded up
+			r.Oldest = min(r.Oldest, now.Sub(event)-time.Millisecond)
+		}
+	}
+	if q.active {
+		p.wrote, r.Oldest = now, activeReading
+	} else if landed := p.wrote.Add(activeRound / 2); now.After(landed) {
+		mustSee(landed)
+	}
+	if mustSee(q.stale); p.behind && !p.published {
+		p.behind = false
+		mustSee(now)
+	}
+	var waiting int64
+	for _, w := range q.waiters {
+		if w.Cost == 0 || q.reading.refusal(config, w) != nil {
+			mustSee(w.since)
+		} else if waiting += w.Cost; first.bytes == 0 {
+			if first.bytes = w.Cost; len(w.nodes) == 1 {
+				first.node = w.nodes[0]
+			}
+		}
+	}
+
+	// Enough for about 100 ms, but no more than leaves others their part.
+	most := max(q.reading.Room, config.Quota.MemoryBytes/100) / (2 * max(p.gateways, 1))
+	least := min(config.Quota.MemoryBytes/256, most/2)
+	if recent := int64(float64(q.spent) * 0.1 / max(now.Sub(p.last).Seconds(), 0.001)); !p.published || recent > q.want {
+		q.want = max(recent, waiting, least)
+	}
+	if q.want = max(min(q.want, most), first.bytes); q.reading.Full || now.Sub(p.wrote) > idleLapse && waiting == 0 {
+		q.want = 0
+	}
+	if r.Lapse = idleLapse; q.want > least {
+		r.Lapse = busyLapse
+	}
+	// Right after its own reading, only a write that waits is reason for another.
+	r.Eager = waiting > 0 || q.spent > 0 && !p.published
+	r.Debt, q.credit = max(0, -q.credit), max(0, q.credit)
+	r.Held, r.Asked, r.Suspects = q.credit+q.underWay.Load(), q.want-q.credit, q.suspects.take()
+	q.credit += min(r.Asked, 0)
+	q.spent, q.low, q.active, p.last = 0, true, false, now
+	return r, first
+}
+
+func (q *Quota) receive(credit ledger.Credit, asked time.Time, lapse time.Duration) {
+	q.pace.gateways = int64(credit.Gateways)
+	var reading Reading
+	known := json.Unmarshal(credit.Reading, &reading) == nil
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.credit, q.lapses = q.credit+max(credit.Granted, 0), asked.Add(lapse-time.Second)
+	if began := asked.Add(-credit.Age); known && began.After(q.began) {
+		q.adoptLocked(reading, began)
+	}
+}
+
+func (q *Quota) adoptLocked(reading Reading, began time.Time) {
+	q.reading, q.began, q.extents = reading, began, nil
+}
+
+// serve answers the waiters that can be, and reports whether any is left.
+func (q *Quota) serve() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	first := true
+	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
+		refusal, answered := q.answerLocked(w, first)
+		if answered {
+			w.answer <- refusal
+			q.pace.rest = 0
+		} else if w.Cost > 0 && refusal == nil {
+			first = false
+		}
+		return answered
+	})
+	q.low = false
+	return len(q.waiters) > 0
+}
+
+func (q *Quota) read(suspects []string, need need, elsewhere int64) outcome {
+	began := time.Now()
+	o := q.meter.read(q.Config(), suspects, need, elsewhere)
+	q.Evicted(o.evicted)
+	q.report.Store(q.meter.report(o.Reading, began))
+	q.pace.behind = o.behind
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.adoptLocked(o.Reading, began)
+	return o
+}
+
+func (q *Quota) meterForAll(election *ledger.Election, need need) {
+	var theirs notes
+	if json.Unmarshal(election.Notes, &theirs) == nil {
+		q.meter.notes = theirs
+	}
+	o := q.read(election.Suspects, need, election.Elsewhere)
+	// Neither holds anything that cannot be encoded.
+	reading, _ := json.Marshal(o.Reading)
+	notes, _ := json.Marshal(q.meter.notes)
+	q.Ledger.Publish(q.Gateway, o.Room, o.floor, reading, notes)
+	q.pace.published = true
+}
+
+func (q *Quota) meterAlone(suspects []string, need need) {
+	q.mu.Lock()
+	unseen := q.underWay.Load() - q.spent
+	q.mu.Unlock()
+	o := q.read(suspects, need, 0)
+	part := max(o.Room, o.floor) / max(q.pace.gateways, 1)
+	if need.bytes <= o.Room {
+		part = max(part, need.bytes)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.credit, q.lapses = max(0, part-unseen-q.spent), time.Now().Add(busyLapse)
+	q.want = q.credit
+}

@@ -1,0 +1,38 @@
+package metrics
+
+import (
+	"sync/atomic"
+
+	"example.com/leasehold/internal/usage"
+)
+
+// Tally is what a tenant has done on this gateway. Scrapes, usage reports and the
+// arbiter all read it. It is safe for concurrent use.
+type Tally struct {
+	Operations, ReceivedBytes, SentBytes, Hits, Misses, Evictions atomic.Int64
+	// Cached counts replies from the hot key cache, and Turns waits for other tenants.
+	Cached, Turns atomic.Int64
+	// Latencies are as usage.Latencies, and Waited is their sum in nanoseconds.
+	Latencies [len(usage.Latencies{})]atomic.Int64
+	Waited    atomic.Int64
+
+	refusals [len(usage.Refusals{})]atomic.Int64
+}
+
+// Refused counts a refusal.
+func (t *Tally) Refused(reason usage.Reason) { t.refusals[reason].Add(1) }
+
+// Counts returns the totals so far.
+func (t *Tally) Counts() usage.Counts {
+	c := usage.Counts{
+		Operations: t.Operations.Load(), ReceivedBytes: t.ReceivedBytes.Load(), SentBytes: t.SentBytes.Load(),
+		Hits: t.Hits.Load(), Misses: t.Misses.Load(), Evictions: t.Evictions.Load(),
+	}
+	for i := range t.refusals {
+		c.Refusals[i] = t.refusals[i].Load()
+	}
+	for i := range t.Latencies {
+		c.Latency[i] = t.Latencies[i].Load()
+	}
+	return c
+}

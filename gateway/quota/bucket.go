@@ -1,0 +1,72 @@
+package quota
+
+import "time"
+
+const (
+	// burstSeconds of a rate can be saved up, and then used at once.
+	burstSeconds = 1
+	// growth is how much more than it uses a gateway asks for. Others cannot have
+	// that, so it is small, and savings cover the rest of a sudden rise.
+	growth = 1.1
+)
+
+// bucket admits at one gateway's share of a rate. A taker needs only a balance
+// above zero, and may leave a debt: so no cost is too large ever to be admitted.
+type bucket struct {
+	quota, rate, burst float64
+	tokens             float64
+	filled             time.Time
+
+	// Since the last claim.
+	used  float64
+	short bool
+}
+
+// setQuota starts afresh on an even share. A debt run up at another rate could
+// take any time to pay at this one, and is forgiven.
+func (b *bucket) setQuota(quota float64, gateways int) {
+	if quota != b.quota {
+		even := quota / float64(gateways)
+		*b = bucket{quota: quota, rate: even, burst: even * burstSeconds, tokens: even * burstSeconds}
+	}
+}
+
+func (b *bucket) setRate(now time.Time, rate float64, gateways int) {
+	b.fill(now)
+	b.rate, b.burst = rate, max(rate, b.quota/float64(gateways))*burstSeconds
+	b.tokens = min(b.tokens, b.burst)
+}
+
+func (b *bucket) fill(now time.Time) {
+	if elapsed := now.Sub(b.filled); elapsed > 0 {
+		b.tokens, b.filled = min(b.burst, b.tokens+elapsed.Seconds()*b.rate), now
+	}
+}
+
+// wait returns the time until there is a balance, up to an hour.
+func (b *bucket) wait(now time.Time) time.Duration {
+	if b.fill(now); b.tokens > 0 {
+		return 0
+	}
+	b.short = true
+	if -b.tokens >= b.rate*time.Hour.Seconds() {
+		return time.Hour
+	}
+	return 1 + time.Duration(-b.tokens/b.rate*float64(time.Second))
+}
+
+func (b *bucket) take(cost float64) {
+	b.tokens -= cost
+	b.used += cost
+}
+
+// demand returns the rate to ask for, and starts a new period. Clients that are
+// held back do not show how much they want, so it may be anything.
+func (b *bucket) demand(period time.Duration) float64 {
+	demand := min(b.quota, growth*b.used/period.Seconds())
+	if b.short || b.tokens < 0 {
+		demand = b.quota
+	}
+	b.used, b.short = 0, false
+	return demand
+}

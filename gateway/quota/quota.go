@@ -1,0 +1,120 @@
+// Package quota holds a tenant to its rates and its number of connections across
+// all gateways. A gateway admits from its own share, and renews that from the
+// ledger in the background. Shares never add up to more than the quota while the
+// ledger answers. While it does not, each gateway keeps its last share, and has
+// at least an even one.
+package quota
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+// Leaser is the ledger, or what stands for it in a test of this package.
+type Leaser func(ledger.Claim) (lease ledger.Lease, answered bool)
+
+// Shares is one gateway's part of one tenant's quotas. It is safe for concurrent use.
+type Shares struct {
+	lease   Leaser
+	renewal *chore.Chore
+	// limitsKeys spares commands the lock while keys is empty.
+	limitsKeys atomic.Bool
+
+	mu         sync.Mutex
+	ops, bytes bucket
+	keys       map[string]*bucket
+	seats      seats
+	// gateways is the number that held a lease when the ledger last said.
+	gateways int
+	// busy says that renewals are going on, and active that there has been
+	// traffic since the last, which was at claimed.
+	busy, active bool
+	claimed      time.Time
+}
+
+// New returns shares that ask nothing of the ledger until they are used.
+func New(quota snapshot.Quota, lease Leaser) *Shares {
+	s := &Shares{lease: lease, gateways: 1}
+	s.renewal = chore.New(s.renew)
+	s.SetQuota(quota)
+	return s
+}
+
+// SetQuota applies a quota. Connections that are open stay so.
+func (s *Shares) SetQuota(quota snapshot.Quota) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ops.setQuota(float64(quota.OpsPerSecond), s.gateways)
+	s.bytes.setQuota(float64(quota.BytesPerSecond), s.gateways)
+	if s.seats.quota != quota.Connections {
+		s.seats.quota, s.seats.leased = quota.Connections, 0
+	}
+}
+
+// Cost is what a command, or its reply, takes of the rates.
+type Cost struct{ Ops, Bytes int }
+
+// Take pays for a command that may run after the wait returned. Where that
+// would be longer than patience, it pays nothing, and says which quota is short.
+func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait time.Duration, short usage.Reason) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wakeLocked(now)
+	wait, short = s.ops.wait(now), usage.OpsQuota
+	if forBytes := s.bytes.wait(now); forBytes > wait {
+		wait, short = forBytes, usage.BytesQuota
+	}
+	if wait <= patience {
+		s.ops.take(float64(cost.Ops))
+		s.bytes.take(float64(cost.Bytes))
+	}
+	return wait, short
+}
+
+// Charge takes a cost that could not be known or refused beforehand. Later
+// commands wait for any debt.
+func (s *Shares) Charge(cost Cost) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.busy { // as for a subscriber, which sends nothing
+		s.wakeLocked(time.Now())
+	}
+	s.active = true
+	s.ops.take(float64(cost.Ops))
+	s.bytes.take(float64(cost.Bytes))
+}
+
+func (s *Shares) wakeLocked(now time.Time) {
+	if s.active = true; !s.busy {
+		s.busy, s.claimed = true, now
+		s.ops.fill(now)
+		s.bytes.fill(now)
+		s.renewal.Within(firstRenewal)
+	}
+}
+
+// Gateways returns the number of gateways that were last known to serve the tenant.
+func (s *Shares) Gateways() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.gateways
+}
+
+// Close gives back whatever is leased.
+func (s *Shares) Close() {
+	s.renewal.Close()
+	s.mu.Lock()
+	leased := s.busy || s.seats.listed
+	s.seats.closed = true
+	s.seats.admitLocked(len(s.seats.joining))
+	s.mu.Unlock()
+	if leased {
+		s.lease(ledger.Claim{})
+	}
+}

@@ -1,0 +1,81 @@
+package quota
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"example.com/leasehold/gateway/ledger"
+)
+
+const (
+	// firstRenewal gives a tenant that wakes the time to show its demand.
+	firstRenewal = 50 * time.Millisecond
+	renewEvery   = ledger.RateLapse / 4
+)
+
+// renew tells the ledger what this gateway needs, and applies its answer.
+func (s *Shares) renew() time.Duration {
+	claim, buckets := s.claim()
+	lease, answered := s.lease(claim)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, seats := time.Now(), &s.seats
+	if answered {
+		s.gateways, seats.leased, seats.listed = lease.Gateways, lease.Connections, lease.Connections > 0
+	} else {
+		seats.leased = max(seats.held, (seats.quota+int64(s.gateways)-1)/int64(s.gateways))
+	}
+	seats.leased = min(seats.leased, seats.quota)
+	seats.admitLocked(int(claim.Joining))
+
+	for i, b := range buckets {
+		if answered && b.quota == claim.Rates[i].Quota {
+			b.setRate(now, lease.Rates[i], s.gateways)
+		} else {
+			b.setRate(now, max(b.rate, b.quota/float64(s.gateways)), s.gateways)
+		}
+	}
+	if s.busy = s.active || len(buckets) > 0; s.busy || claim.Spare > 0 {
+		return renewEvery
+	}
+	// Until its next lease, a gateway that wakes has an even share.
+	s.ops.setRate(now, s.ops.quota/float64(s.gateways), s.gateways)
+	s.bytes.setRate(now, s.bytes.quota/float64(s.gateways), s.gateways)
+	return seats.remindIn()
+}
+
+// claim returns what to ask for, and the bucket of each rate in it.
+func (s *Shares) claim() (claim ledger.Claim, buckets []*bucket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, seats := time.Now(), &s.seats
+	claim = ledger.Claim{Quota: seats.quota, Held: seats.held, Joining: int64(len(seats.joining)), Lapse: seats.lapse()}
+	if seats.joined {
+		claim.Spare = spareSeats
+	}
+	// The answer may take spare seats away, so none can be given out meanwhile.
+	seats.leased, seats.joined, seats.listed = 0, false, true
+
+	period := max(now.Sub(s.claimed), time.Millisecond)
+	add := func(name string, b *bucket) {
+		b.fill(now)
+		claim.Rates = append(claim.Rates, ledger.RateClaim{Name: name, Quota: b.quota, Demand: b.demand(period)})
+		buckets = append(buckets, b)
+	}
+	if s.active || s.ops.tokens < 0 || s.bytes.tokens < 0 {
+		add("ops", &s.ops)
+		add("bytes", &s.bytes)
+		for key, b := range s.keys {
+			if b.used > 0 || b.short {
+				add(strconv.FormatUint(xxhash.Sum64String(key), 16), b)
+			} else {
+				b.setRate(now, b.quota/float64(s.gateways), s.gateways)
+			}
+		}
+	}
+	s.active, s.claimed = false, now
+	return claim, buckets
+}

@@ -1,0 +1,89 @@
+package quota
+
+import (
+	"time"
+
+	"example.com/leasehold/gateway/chore"
+)
+
+const (
+	// spareSeats is the most connections that a gateway leases ahead of need, so
+	// that a run of sign-ins does not wait for the ledger.
+	spareSeats = 16
+	// A gateway that dies holds its connections until they lapse. That is soon
+	// where they are enough of the quota to keep its clients from reconnecting.
+	// Otherwise it is late, which makes an idle tenant cheap.
+	soonLapse = 6 * time.Second
+	lateLapse = 90 * time.Second
+)
+
+// seats counts a tenant's connections on this gateway. Shares.mu guards it.
+type seats struct {
+	quota, held, leased int64
+	// joining holds, for each sign-in that waits for the ledger, where to answer.
+	joining []chan<- bool
+	// joined says that there has been a sign-in since the last claim.
+	joined bool
+	// listed says that the ledger may hold a lease of this gateway's.
+	listed bool
+	closed bool
+}
+
+// Join reports whether the tenant may have one more connection, which must then
+// Leave. It may wait for one answer from the ledger.
+func (s *Shares) Join() bool {
+	s.mu.Lock()
+	seats := &s.seats
+	seats.joined = true
+	if seats.closed || seats.held >= seats.quota {
+		s.mu.Unlock()
+		return false
+	}
+	if seats.held < seats.leased {
+		seats.held++
+		s.renewal.Within(renewEvery)
+		s.mu.Unlock()
+		return true
+	}
+	answer := make(chan bool, 1)
+	seats.joining = append(seats.joining, answer)
+	s.renewal.Within(0)
+	s.mu.Unlock()
+	return <-answer
+}
+
+// Leave ends a connection's use of the quota.
+func (s *Shares) Leave() {
+	const releaseWithin = 20 * time.Millisecond
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seats.held--
+	s.renewal.Within(releaseWithin)
+}
+
+// admitLocked answers the first n sign-ins that wait.
+func (s *seats) admitLocked(n int) {
+	for _, answer := range s.joining[:n] {
+		admitted := s.held < s.leased && !s.closed
+		if admitted {
+			s.held++
+		}
+		answer <- admitted
+	}
+	s.joining = s.joining[n:]
+}
+
+func (s *seats) lapse() time.Duration {
+	if s.held+int64(len(s.joining)) > s.quota/10 {
+		return soonLapse
+	}
+	return lateLapse
+}
+
+// remindIn returns the time until the ledger must hear of the connections again.
+func (s *seats) remindIn() time.Duration {
+	if s.held == 0 {
+		return chore.Never
+	}
+	return s.lapse() / 3
+}

@@ -1,0 +1,76 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"example.com/leasehold/internal/usage"
+)
+
+const reportTimeout = 5 * time.Second
+
+// report sends tenants' usage until ctx ends. While no tenantd takes a report,
+// the counts since it build up for the next.
+func (f *feed) report(ctx context.Context, news func() []usage.Tenant) {
+	warn := rate.Sometimes{Interval: warnEvery}
+	var unsent []usage.Report
+	var serial int64
+	for turn, tick := 0, time.Tick(usage.ReportEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if len(unsent) == 0 {
+			for tenants := range slices.Chunk(news(), usage.MaxTenants) {
+				serial++
+				unsent = append(unsent, usage.Report{Gateway: f.gateway, Serial: serial, Tenants: tenants})
+			}
+		}
+		for len(unsent) > 0 && ctx.Err() == nil {
+			tenantd := f.tenantds[turn%len(f.tenantds)]
+			again, err := f.post(ctx, tenantd, &unsent[0])
+			if err != nil && ctx.Err() == nil {
+				warn.Do(func() { f.log.Warn("cannot report usage", "tenantd", tenantd.Redacted(), "error", err) })
+			}
+			if again {
+				turn++
+				break
+			}
+			unsent = unsent[1:]
+		}
+	}
+}
+
+// post sends a report, and says whether it is worth sending again.
+func (f *feed) post(ctx context.Context, tenantd *url.URL, report *usage.Report) (again bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	body, err := json.Marshal(report)
+	if err != nil {
+		return false, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, tenantd.JoinPath(usage.ReportPath).String(), bytes.NewReader(body))
+	if err != nil {
+		return false, err
+	}
+	request.Header.Set("Authorization", "Bearer "+f.token)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return true, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusNoContent {
+		return response.StatusCode >= http.StatusInternalServerError, fmt.Errorf("the answer was %s", response.Status)
+	}
+	return false, nil
+}

@@ -1,0 +1,136 @@
+package session
+
+import (
+	"strconv"
+	"time"
+
+	"example.com/leasehold/gateway/guard"
+	"example.com/leasehold/gateway/quota"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
+)
+
+const (
+	// shortestPace lets a pipeline that is paced go on by many commands at a time.
+	shortestPace = 2 * time.Millisecond
+	// retryPace is how often a command that the quota has no time for asks again.
+	retryPace = 50 * time.Millisecond
+)
+
+// batch is the commands of one read from the client.
+type batch struct {
+	commands int
+	// paced is how long they have been held back. It may reach half the deadline.
+	paced time.Duration
+}
+
+// admit applies the tenant's policies to a command that it may run, and returns
+// nil or the error. keys are the command's.
+func (s *session) admit(r *request, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
+	t, h := s.grant.Tenant, s.handler(spec)
+	// A hot key's refusals cost nothing, or they would slow the tenant's other keys.
+	if limit, ok := t.Shares.TakeKeys(s.clock(), keys); !ok && !h.steers {
+		return s.refused(usage.HotKeyLimit, resp.Errorf("THROTTLED hot key %s is limited to %d operations a second; the command did not run",
+			strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond))
+	}
+	if refusal = s.pace(quota.Cost{Ops: max(1, len(keys)), Bytes: len(req.Wire)}, h.steers); refusal != nil {
+		return refusal
+	}
+	extra, refusal := guard.Check(s.line, spec, req.Args, s.server.Limits.Request.ArgumentBytes)
+	if refusal != nil {
+		return s.refused(usage.WouldStall, refusal)
+	}
+	s.charge(extra)
+	if s.multi == nil && spec.Writes {
+		return s.afford(r, spec, req, keys)
+	}
+	return nil
+}
+
+// refused counts an error for a reason, unless it is only a node's failure.
+func (s *session) refused(reason usage.Reason, refusal []byte) []byte {
+	if string(resp.ErrorCode(refusal)) != "UNAVAILABLE" {
+		s.grant.Tenant.Metrics.Refused(reason)
+	}
+	return refusal
+}
+
+// charge takes operations that a command costs beyond its keys.
+func (s *session) charge(ops int) {
+	if ops > 0 {
+		s.grant.Tenant.Shares.Charge(quota.Cost{Ops: ops})
+		s.operations += ops
+	}
+}
+
+// pace waits until the rate quotas cover a cost. Nothing is read from the client
+// meanwhile, so one that floods costs nothing. When the batch has waited half its
+// deadline the answer is THROTTLED, but a command that must run goes into debt.
+func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
+	t := s.grant.Tenant
+	for {
+		patience := max(0, s.policy.Timeout()/2-s.batch.paced)
+		wait, short := t.Shares.Take(s.clock(), cost, patience)
+		switch {
+		case wait <= patience:
+			if s.operations += cost.Ops; wait > 0 {
+				s.holdBack(min(max(wait, shortestPace), patience))
+			}
+			return nil
+		case patience > 0 && s.ctx.Err() == nil:
+			s.holdBack(min(retryPace, patience))
+		case mustRun:
+			t.Shares.Charge(cost)
+			s.operations += cost.Ops
+			return nil
+		case short == usage.OpsQuota:
+			return s.refused(short, throttled("ops_per_second", t.Config().Quota.OpsPerSecond))
+		default:
+			return s.refused(short, throttled("bytes_per_second", t.Config().Quota.BytesPerSecond))
+		}
+	}
+}
+
+func throttled(name string, quota int64) []byte {
+	return resp.Errorf("THROTTLED the tenant is over its quota %s of %d; the command did not run, so slow down or raise the quota", name, quota)
+}
+
+// holdBack waits, out of the batch's deadline.
+func (s *session) holdBack(d time.Duration) {
+	s.stopJoining()
+	s.pause(d)
+	s.batch.paced += d
+	s.line.Late = s.batch.paced
+}
+
+// awaitTurn comes before the first command of a batch.
+func (s *session) awaitTurn(subscribing bool) {
+	t := s.grant.Tenant
+	if t.Turn.Held() {
+		if wait := t.Turn.Wait(s.clock(), s.lastBatch, s.policy.Timeout()/4); wait > 0 {
+			t.Metrics.Turns.Add(1)
+			s.holdBack(wait)
+		}
+	}
+	if t.Hub.Joining.Raised() && !subscribing {
+		t.Hub.Joining.Wait(s.policy.Timeout() / 4)
+		s.now = time.Time{}
+	}
+}
+
+// endBatch gives the commands that follow a deadline of their own.
+func (s *session) endBatch() {
+	if s.batch.commands > 0 {
+		s.lastBatch, s.batch = s.batch.commands, batch{}
+	}
+	s.now = time.Time{}
+}
+
+// clock returns the time, as of the last wait.
+func (s *session) clock() time.Time {
+	if s.now.IsZero() {
+		s.now = time.Now()
+	}
+	return s.now
+}

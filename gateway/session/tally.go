@@ -1,0 +1,107 @@
+package session
+
+import (
+	"time"
+
+	"example.com/leasehold/gateway/guard"
+	"example.com/leasehold/gateway/hotkey"
+	"example.com/leasehold/gateway/quota"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
+)
+
+// tally counts a connection's replies, and adds them to its tenant's totals once
+// for each batch. outbox.mu guards it.
+type tally struct {
+	tenant *tenant.Tenant // nil before sign-in
+
+	hits, misses, ops int64
+	// run counts the latest replies, which all fell in one bucket of latency.
+	bucket int
+	run    int64
+	waited time.Duration
+	// The next sample for the tracker is in skip replies, and stands for gap.
+	skip, gap int
+}
+
+func (t *tally) count(r *request, reply []byte, now time.Time) {
+	if r.tenant != t.tenant || r.tenant == nil {
+		return
+	}
+	if !r.started.IsZero() {
+		took := now.Sub(r.started)
+		if bucket := usage.LatencyBucket(took); bucket != t.bucket {
+			t.endRun()
+			t.bucket = bucket
+		}
+		t.run, t.waited = t.run+1, t.waited+took
+	}
+	if r.spec != nil {
+		t.countValues(r.spec, reply)
+	}
+	if r.keys > 0 {
+		t.sample(r, r.size+len(reply))
+	}
+}
+
+// countValues counts what a read found, and what a long reply cost its node.
+func (t *tally) countValues(spec *command.Spec, reply []byte) {
+	if spec.Merge == command.MergeValues { // which paid for each key
+		nulls := resp.Nulls(reply)
+		t.hits, t.misses = t.hits+int64(resp.Length(reply)-nulls), t.misses+int64(nulls)
+		return
+	}
+	t.ops += int64(guard.ReplyOps(reply))
+	switch {
+	case !spec.Reads || len(spec.KeySpecs) == 0 || len(reply) < 2 || reply[0] == '-' || reply[0] == ':' || reply[0] == '+':
+	case resp.IsNull(reply) || reply[1] == '0' && (reply[0] == '*' || reply[0] == '%' || reply[0] == '~'):
+		t.misses++
+	default:
+		t.hits++
+	}
+}
+
+func (t *tally) sample(r *request, bytes int) {
+	sample := hotkey.Sample{Key: r.key, Keys: r.keys, Bytes: bytes, Commands: 1}
+	if bytes < hotkey.HeavyBytes {
+		if t.gap == 0 {
+			t.gap = t.tenant.Hot.Gap()
+			t.skip = t.gap
+		}
+		if t.skip--; t.skip > 0 {
+			return
+		}
+		sample.Commands, t.gap = t.gap, 0
+	}
+	t.tenant.Hot.Observe(sample)
+}
+
+func (t *tally) endRun() {
+	if t.run > 0 {
+		t.tenant.Metrics.Latencies[t.bucket].Add(t.run)
+		t.tenant.Metrics.Waited.Add(int64(t.waited))
+		t.run, t.waited = 0, 0
+	}
+}
+
+// publish hands on the counts, and charges for them and for bytes that were sent.
+func (t *tally) publish(sent int) {
+	if t.tenant == nil {
+		return
+	}
+	m := t.tenant.Metrics
+	if t.endRun(); t.hits+t.misses > 0 {
+		m.Hits.Add(t.hits)
+		m.Misses.Add(t.misses)
+	}
+	if t.ops > 0 {
+		m.Operations.Add(t.ops)
+	}
+	if t.ops > 0 || sent > 0 {
+		m.SentBytes.Add(int64(sent))
+		t.tenant.Shares.Charge(quota.Cost{Ops: int(t.ops), Bytes: sent})
+	}
+	t.hits, t.misses, t.ops = 0, 0, 0
+}

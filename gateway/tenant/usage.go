@@ -1,0 +1,74 @@
+package tenant
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/internal/usage"
+)
+
+// maxRunaways is the most that wait to be reported.
+const maxRunaways = 16
+
+// news is what tenantd has yet to hear of a tenant.
+type news struct {
+	// The reporter's own: the last look, and what the last report held.
+	looked, told time.Time
+	counts       usage.Counts
+	connections  int64
+
+	mu       sync.Mutex
+	runaways []usage.Runaway
+}
+
+// ranAway bans the scripts of a job that stalled a node.
+func (t *Tenant) ranAway(r backend.Runaway) {
+	shas := slices.Compact(slices.Sorted(slices.Values(r.Scripts)))
+	t.log.Warn("a script stalled a node", "tenant", t.Config().Name, "cluster", r.Cluster, "node", r.Node, "sha", shas[0], "killed", r.Killed)
+	t.news.mu.Lock()
+	defer t.news.mu.Unlock()
+	for _, sha := range shas[:min(len(shas), maxRunaways)] {
+		if t.Scripts.Ban(sha); len(t.news.runaways) < maxRunaways {
+			t.news.runaways = append(t.news.runaways, usage.Runaway{SHA: sha, Cluster: r.Cluster, Node: r.Node, Killed: r.Killed, At: time.Now()})
+		}
+	}
+}
+
+// Usage returns the news of every tenant that has any. It is for one goroutine.
+func (d *Directory) Usage() (all []usage.Tenant) {
+	now := time.Now()
+	for _, t := range d.tenants() {
+		if report, worth := t.usage(now); worth {
+			all = append(all, report)
+		}
+	}
+	return all
+}
+
+func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
+	n, counts := &t.news, t.Metrics.Counts()
+	report = usage.Tenant{
+		ID: t.Config().ID, Counts: counts, Seconds: now.Sub(n.looked).Seconds(),
+		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(),
+	}
+	report.Counts.Add(&n.counts, -1)
+	n.mu.Lock()
+	report.Runaways, n.runaways = n.runaways, nil
+	n.mu.Unlock()
+	t.busiest.mu.Lock()
+	for _, key := range t.busiest.keys {
+		if key.Hot {
+			report.HotKeys = append(report.HotKeys, usage.HotKey{Key: usage.KeyOf(key.Name), OpsPerSecond: key.OpsPerSecond, BytesPerSecond: key.BytesPerSecond})
+		}
+	}
+	t.busiest.mu.Unlock()
+
+	worth = counts != n.counts || report.Connections != n.connections || report.Memory != nil || len(report.Runaways)+len(report.HotKeys) > 0 ||
+		report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
+	if n.looked = now; worth {
+		n.told, n.counts, n.connections = now, counts, report.Connections
+	}
+	return report, worth
+}
