@@ -51,7 +51,7 @@ func (e *eviction) free(holdings []*holding, excess int64) bool {
 				return true
 			}
 			excess -= e.sweep(sources, excess, floor)
-			sources = slices.DeleteFunc(sources, func(s *source) bool { return s.failed || s.bytes <= 0 || s.barren >= barrenPages })
+			sources = slices.DeleteFunc(sources, func(s *source) bool { return s.failed() || s.bytes <= 0 || s.barren >= barrenPages })
 		}
 	}
 	return excess <= 0
@@ -88,7 +88,7 @@ func sourcesOf(holdings []*holding, floor int64) (sources []*source) {
 				s.keys, s.bytes = s.keys+key.weight, s.bytes+key.weight*float64(key.bytes)
 			}
 		}
-		if s.bytes > 0 && !h.failed {
+		if s.bytes > 0 && !h.failed() {
 			sources = append(sources, s)
 		}
 	}
@@ -114,7 +114,8 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 	}
 	for i, reply := range e.line.Do(calls...) {
 		s, fields := sources[i], resp.Elements(reply)
-		if s.failed = len(fields) != 3; s.failed {
+		if len(fields) != 3 {
+			s.failure = reply
 			continue
 		}
 		keys, _ := resp.Integer(fields[1])

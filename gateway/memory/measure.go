@@ -53,7 +53,8 @@ type holding struct {
 	// listed are the keys to measure one by one, and calls what is left to ask.
 	listed map[string]bool
 	calls  []sampleCall
-	failed bool
+	// failure is the reply with which the node failed this reading, or nil.
+	failure []byte
 
 	measured, sampled, scanned []sized
 }
@@ -91,7 +92,7 @@ func ask(line *route.Line, holdings []*holding) {
 		var calls []route.Call
 		var asked []*holding
 		for _, h := range holdings {
-			if len(h.calls) > 0 && !h.failed {
+			if len(h.calls) > 0 && !h.failed() {
 				calls, asked = append(calls, route.Eval(h.target(), sampleScript, nil, h.calls[0].args...)), append(asked, h)
 			}
 		}
@@ -99,13 +100,17 @@ func ask(line *route.Line, holdings []*holding) {
 			return
 		}
 		for i, reply := range line.Do(calls...) {
-			asked[i].hear(resp.Elements(reply))
+			asked[i].hear(reply)
 		}
 	}
 }
 
-func (h *holding) hear(fields [][]byte) {
-	if h.failed = len(fields) < 2; h.failed {
+func (h *holding) failed() bool { return h.failure != nil }
+
+func (h *holding) hear(reply []byte) {
+	fields := resp.Elements(reply)
+	if len(fields) < 2 {
+		h.failure = reply
 		return
 	}
 	into := h.calls[0].into

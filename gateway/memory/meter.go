@@ -2,9 +2,13 @@ package memory
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
@@ -72,6 +76,8 @@ type outcome struct {
 type meter struct {
 	keys  *route.Map
 	line  func() *route.Line
+	log   *slog.Logger
+	warn  rate.Sometimes
 	notes notes
 }
 
@@ -105,7 +111,12 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	o.Room = min(withSlack(quota)-o.Bytes, quota/5)
 	fits := need.bytes <= withSlack(quota)-o.Bytes
 	for _, h := range holdings {
-		if o.Keys += h.Keys; h.limit < quota && !h.failed && !slices.Contains(o.FullNodes, h.Node) {
+		if h.failed() {
+			m.warn.Do(func() {
+				m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", h.Addr, "error", string(resp.Text(h.failure)))
+			})
+		}
+		if o.Keys += h.Keys; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
 			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)
 			fits = fits && (h.Node != need.node || need.bytes <= withSlack(h.limit)-h.Bytes)
 			o.behind = o.behind || h.Bytes > h.limit
@@ -161,9 +172,9 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 	}
 	ask(line, holdings)
 
-	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byNode[key.Node] == nil || !byNode[key.Node].failed })
+	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byNode[key.Node] == nil || !byNode[key.Node].failed() })
 	for _, h := range holdings {
-		if !h.failed {
+		if !h.failed() {
 			h.estimate()
 			m.noteBig(h, big)
 		}

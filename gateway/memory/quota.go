@@ -11,6 +11,7 @@ package memory
 
 import (
 	"context"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -39,6 +40,7 @@ type Options struct {
 	Housekeeping func() *route.Line
 	// Evicted is told of evicted keys.
 	Evicted func(keys int64)
+	Log     *slog.Logger
 }
 
 // Quota is one gateway's part in one tenant's memory quota. It is safe for
@@ -82,7 +84,8 @@ type waiter struct {
 
 // New returns a quota that holds no credit yet.
 func New(options Options) *Quota {
-	q := &Quota{Options: options, meter: meter{keys: options.Keys, line: options.Housekeeping}}
+	q := &Quota{Options: options, meter: meter{keys: options.Keys, line: options.Housekeeping, log: options.Log}}
+	q.meter.warn.Interval = time.Minute
 	q.rounds = chore.New(q.round)
 	q.pace.idle = longestIdle
 	q.rounds.Within(rand.N(longestIdle))

@@ -98,7 +98,7 @@ func (l *Line) mustPause(c *Call) bool {
 // nextNode returns where to send a refused call, or "" where that is not yet known.
 func (l *Line) nextNode(c *Call) string {
 	cluster := l.keys.Clusters[c.To.Cluster]
-	view, node := cluster.Topology(), c.detour.node
+	view, node := cluster.Topology(), cmp.Or(c.detour.node, c.To.Node)
 	if node == "" {
 		node = view.Owner(c.To.Slot)
 	}

@@ -16,7 +16,7 @@ func TestHandledCommandsAndHandlersMatch(t *testing.T) {
 			t.Errorf("%s: handled is %t in the table, but having a handler is %t", spec.Name, handled, serves)
 		}
 		// A transaction would pass such a command to a node as it is.
-		if h.start != nil && !h.immediate && !spec.NoTransaction {
+		if h.start != nil && h.plan == nil && !h.immediate && !spec.NoTransaction {
 			t.Errorf("%s can be queued, but has no way to run in a transaction", spec.Name)
 		}
 	}

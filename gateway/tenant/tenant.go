@@ -104,7 +104,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 
 	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
 	t.Memory = memory.New(memory.Options{
-		Gateway: d.Gateway, Config: t.Config, Keys: keys, Ledger: book, Housekeeping: t.Housekeeping,
+		Gateway: d.Gateway, Config: t.Config, Keys: keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
 		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) },
 	})
 	reads := t.shared[access{readOnly: true, version: resp.V3}]

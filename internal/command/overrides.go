@@ -62,7 +62,7 @@ func overrides() map[string]rule {
 	set("acl|whoami", handle("it answers with the tenant's name"))
 	set("info config|get", handle("it describes the tenant, not a server"))
 	set("client|info", handle("it leaves out the fields about a server's buffers"))
-	set("client|list", handle("it lists the tenant's connections, those on other gateways up to a second late; the filters are TYPE, ID, NAME and SKIPME"))
+	set("client|list", handle("it lists the tenant's connections, those on other gateways up to a second late and their activity up to ten; the filters are TYPE, ID, NAME and SKIPME"))
 	set("command command|count command|info command|list", handle("it lists only the commands that tenants can run"))
 	set("acl|help client|help config|help memory|help pubsub|help script|help", handle("it lists the subcommands that tenants can run"))
 

@@ -222,7 +222,7 @@ func TestSubscribeSucceedsWhenItsConnectionBreaksUnderIt(t *testing.T) {
 	a.await(a.connect(1), `*["first" :1 "second" :1]`, "PUBSUB", "NUMSUB", "first", "second")
 }
 
-func TestOneClientsSubscriptionsAreBounded(t *testing.T) {
+func TestATenantsSubscriptionsAreBounded(t *testing.T) {
 	a := newApp(t, single, 3)
 	c := a.connect(0)
 	name := func(i int) string { return strconv.Itoa(i) + strings.Repeat("x", 1<<20) }
@@ -234,7 +234,8 @@ func TestOneClientsSubscriptionsAreBounded(t *testing.T) {
 	if reply.Kind != '-' {
 		t.Fatalf("%d MiB of names were accepted", count)
 	}
-	a.wantWords(reply, "ERR", "subscriptions", "another connection")
+	a.wantWords(reply, "ERR", "subscriptions", "patterns")
+	a.wantWords(a.connect(0).Do("SUBSCRIBE", name(count)), "ERR", "subscriptions")
 	c.Want(`>["subscribe" "0x...`, "SUBSCRIBE", name(0))
 	c.Want(`>["unsubscribe" "0x...`, "UNSUBSCRIBE", name(0))
 	c.Want(`>["subscribe" ...`, "SUBSCRIBE", name(count))
