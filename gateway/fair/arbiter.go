@@ -11,9 +11,12 @@ const Tick = 50 * time.Millisecond
 
 const (
 	// A tenant is crowded out if it has backlog commands under way on average, in
-	// a queue, while another in that queue gets gap times as much, for stuckTicks.
-	// One with less under way is held back by its own round trips.
+	// a queue, while another in a long queue has gap times as many and gets gap
+	// times as much, for stuckTicks. One with less under way is held back by its
+	// own round trips.
 	backlog    = 1.5
+	queue      = 200 * time.Microsecond
+	longQueue  = 600 * time.Microsecond
 	gap        = 1.5
 	stuckTicks = 3
 
@@ -26,7 +29,7 @@ const (
 	maxRetryTicks   = 1200
 
 	// efficiency is the part of the work done before that an experiment must leave.
-	efficiency = 0.6
+	efficiency = 0.4
 	// follow is how fast the level moves towards the crowded tenant's work.
 	follow = 0.3
 )
@@ -40,8 +43,8 @@ type Load struct {
 	Commands, Work float64
 	// UnderWay is the mean number of commands that awaited a reply.
 	UnderWay float64
-	// Queued says that nearly all took much longer than the network does.
-	Queued bool
+	// Queue is how much longer they took, on average, than the network explains.
+	Queue time.Duration
 }
 
 // Arbiter decides who waits. The zero value is ready, for one goroutine.
@@ -79,12 +82,15 @@ func (a *Arbiter) Judge(loads []Load, gatewaySaturated bool) {
 	for i := range loads {
 		load, turn := &loads[i], loads[i].Turn
 		var rivals []*Load
-		if load.Queued && load.UnderWay >= backlog && turn.contest == nil && a.tick >= turn.retry {
+		if load.Queue >= queue && load.UnderWay >= backlog && turn.contest == nil && a.tick >= turn.retry {
 			rivals = rivalsOf(load, loads[i+1:], gatewaySaturated)
 		}
-		if turn.stuck++; len(rivals) == 0 {
-			turn.stuck = 0
-		} else if turn.stuck >= stuckTicks || turn.proven > 0 && a.tick-turn.proven < lastTicks {
+		if len(rivals) == 0 {
+			turn.stuck, turn.stuckWork = 0, 0
+			continue
+		}
+		turn.stuck, turn.stuckWork = turn.stuck+1, turn.stuckWork+load.Work
+		if turn.stuck >= stuckTicks || turn.proven > 0 && a.tick-turn.proven < lastTicks {
 			a.begin(load, rivals)
 		}
 	}
@@ -96,7 +102,8 @@ func rivalsOf(crowded *Load, busier []Load, gatewaySaturated bool) (rivals []*Lo
 	for i := len(busier) - 1; i >= 0 && busier[i].Work >= gap*crowded.Work; i-- {
 		other := &busier[i]
 		shares := func(cluster string) bool { return slices.Contains(other.Clusters, cluster) }
-		if other.Queued && other.Turn.contest == nil && (gatewaySaturated || slices.ContainsFunc(crowded.Clusters, shares)) {
+		crowds := other.Queue >= longQueue && other.UnderWay >= gap*crowded.UnderWay
+		if crowds && other.Turn.contest == nil && (gatewaySaturated || slices.ContainsFunc(crowded.Clusters, shares)) {
 			rivals = append(rivals, other)
 		}
 	}
@@ -104,8 +111,10 @@ func rivalsOf(crowded *Load, busier []Load, gatewaySaturated bool) (rivals []*Lo
 }
 
 func (a *Arbiter) begin(crowded *Load, rivals []*Load) {
-	c := &contest{crowded: crowded.Turn, began: a.tick, before: crowded.Work, since: crowded.Work, total: crowded.Work}
-	c.crowded.contest, c.crowded.stuck = c, 0
+	turn := crowded.Turn
+	before := turn.stuckWork / float64(turn.stuck)
+	c := &contest{crowded: turn, began: a.tick, before: before, since: before, total: before}
+	turn.contest, turn.stuck, turn.stuckWork = c, 0, 0
 	for _, rival := range rivals {
 		c.rivals, c.total, rival.Turn.contest = append(c.rivals, rival.Turn), c.total+rival.Work, c
 	}
@@ -124,7 +133,7 @@ func (a *Arbiter) pursue(c *contest, loads map[*Turn]*Load) bool {
 	if crowded == nil {
 		crowded = new(Load)
 	}
-	c.since += follow * (crowded.Work - c.since)
+	c.since += (crowded.Work - c.since) / float64(min(age, 2*trialTicks))
 	helps := c.since >= gain*c.before
 	switch turn := c.crowded; {
 	case age == trialTicks && !helps:

@@ -28,6 +28,7 @@ type Turn struct {
 	// stuck counts the consecutive ticks in which the tenant was crowded out, and
 	// proven is the last tick in which holding others helped it.
 	stuck, proven int
+	stuckWork     float64 // over those ticks
 	// After an experiment that did not help, the next waits until tick retry.
 	retry, failures int
 }

@@ -10,10 +10,6 @@ import (
 )
 
 const (
-	// Commands are in a queue if queuedShare of them take queueTime more than
-	// twice the network's round trip.
-	queueTime   = 400 * time.Microsecond
-	queuedShare = 0.7
 	// The gateway is saturated if its goroutines wait this long for a core, on average.
 	coreWait = 100 * time.Microsecond
 	// bytesPerWork cost about as much as one operation.
@@ -64,15 +60,13 @@ func (t *Tenant) load(elapsed time.Duration) fair.Load {
 	for _, cluster := range t.Keys.Clusters {
 		load.Clusters, network = append(load.Clusters, cluster.Config().Name), max(network, cluster.RoundTrip())
 	}
-	var commands, slow float64
-	for bucket, n := range counts.Latency {
-		if commands += float64(n); usage.LatencyBound(bucket)*3/4 > 2*network+queueTime {
-			slow += float64(n)
-		}
+	var commands float64
+	for _, n := range counts.Latency {
+		commands += float64(n)
 	}
 	work := max(commands, float64(counts.Operations), 1) + float64(counts.ReceivedBytes+counts.SentBytes)/bytesPerWork
 	load.Commands, load.Work = max(commands, 1)/elapsed.Seconds(), work/elapsed.Seconds()
-	load.Queued = slow >= queuedShare*commands
+	load.Queue = time.Duration(load.UnderWay/load.Commands*float64(time.Second)) - 2*network
 	return load
 }
 
