@@ -12,10 +12,19 @@ type Pool struct {
 	used  atomic.Int64
 }
 
-func (p *Pool) admits(held int) bool {
+// take counts a connection for an allowance that has held, if there is room.
+func (p *Pool) take(held int) bool {
 	const few = 16
-	used := p.used.Load()
-	return used < p.Limit-p.Limit/4 || held < few && used < p.Limit
+	limit := p.Limit
+	if held >= few {
+		limit -= limit / 4
+	}
+	for used := p.used.Load(); used < limit; used = p.used.Load() {
+		if p.used.CompareAndSwap(used, used+1) {
+			return true
+		}
+	}
+	return false
 }
 
 // Allowance counts connections against a limit. One that is only kept for the
@@ -40,7 +49,7 @@ func (a *Allowance) Used() int64 {
 func (a *Allowance) take(pipe *Pipe) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if (int64(len(a.holders)) >= a.Limit || !a.Pool.admits(len(a.holders))) && !a.evictLocked() {
+	if (int64(len(a.holders)) >= a.Limit || !a.Pool.take(len(a.holders))) && !a.evictLocked() {
 		a.Refused()
 		return false
 	}
@@ -48,14 +57,14 @@ func (a *Allowance) take(pipe *Pipe) bool {
 		a.holders = make(map[*Pipe]struct{})
 	}
 	a.holders[pipe] = struct{}{}
-	a.Pool.used.Add(1)
 	return true
 }
 
+// evictLocked closes a spare connection, whose place in the pool the caller takes.
 func (a *Allowance) evictLocked() bool {
 	for holder := range a.holders {
 		if holder.closeIfSpare() {
-			a.releaseLocked(holder)
+			delete(a.holders, holder)
 			return true
 		}
 	}
@@ -65,10 +74,6 @@ func (a *Allowance) evictLocked() bool {
 func (a *Allowance) release(pipe *Pipe) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.releaseLocked(pipe)
-}
-
-func (a *Allowance) releaseLocked(pipe *Pipe) {
 	if _, held := a.holders[pipe]; held {
 		delete(a.holders, pipe)
 		a.Pool.used.Add(-1)

@@ -103,6 +103,10 @@ func (p *Pipe) spentLocked(now time.Time, missed bool) bool {
 	if missed && c.silentSince.IsZero() {
 		c.silentSince = now
 	}
-	dead := !c.silentSince.IsZero() && now.Sub(c.silentSince) >= deadAfter
+	patience := deadAfter
+	if !p.scriptSent.IsZero() { // the node may not yet take a SCRIPT KILL
+		patience = killTimeout
+	}
+	dead := !c.silentSince.IsZero() && now.Sub(c.silentSince) >= patience
 	return dead || !p.held && !p.tracked && now.Sub(c.lastUsed) >= idleAfter
 }

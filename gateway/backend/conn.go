@@ -133,7 +133,7 @@ func (p *Pipe) take(buf []byte) (out, grown []byte) {
 	defer p.mu.Unlock()
 	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter && p.sent.Len() < maxSent {
 		large := len(p.waiting.At(0).Wire) > LargeWire
-		if large && len(buf) > 0 {
+		if large && len(buf) > 0 || p.waiting.At(0).Scripts != nil && !p.admitsScriptLocked() {
 			break
 		}
 		job := p.waiting.Pop()
@@ -215,8 +215,14 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 	}
 	p.mu.Unlock()
 
-	if reply.Wire != nil && (reply.Kind == '-' || job.Scripts != nil) {
-		p.inspect(reply.Wire, job.Scripts)
+	if reply.Kind == '-' && string(resp.ErrorCode(reply.Wire)) == "BUSY" {
+		p.link.cluster.killScript(p.addr)
+	}
+	if job.Scripts != nil {
+		if wasKilled(reply.Wire) {
+			p.ranAway(job.Scripts, true)
+		}
+		p.scriptAnswered()
 	}
 	switch receiver := job.Receiver; {
 	case receiver == nil:

@@ -50,6 +50,8 @@ const (
 	Unreachable Failure = iota
 	// Exhausted: the tenant has all the dedicated connections that it may.
 	Exhausted
+	// Stalling: one of the job's scripts has just stalled the node.
+	Stalling
 	// NoReply: the job was sent, and its deadline passed.
 	NoReply
 	// Lost: the job was sent, and the connection broke.

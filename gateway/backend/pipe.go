@@ -34,6 +34,10 @@ type Pipe struct {
 	// watchScripts runs.
 	heard    uint64
 	watching bool
+	// scriptSent is when a script was first written since one was last answered,
+	// or zero. scriptHeld says that the writer waits for that answer.
+	scriptSent time.Time
+	scriptHeld bool
 }
 
 func newPipe(link *Link, addr string, listener Listener, dedicated bool) *Pipe {
@@ -78,9 +82,15 @@ func (p *Pipe) Close() {
 
 func (p *Pipe) closeLocked() {
 	p.closed = true
-	if p.hangUp != nil {
+	if p.hangUp != nil && !p.awaitsOverdueScriptLocked() {
 		p.hangUp()
 	}
+}
+
+// awaitsOverdueScriptLocked reports whether all that is left is to learn whether a
+// script ran away, which only this connection can tell.
+func (p *Pipe) awaitsOverdueScriptLocked() bool {
+	return p.watching && p.waiting.Len() == 0 && p.sent.Len() == 1 && p.sent.At(0).Receiver == nil && p.sent.At(0).Scripts != nil
 }
 
 // closeIfSpare closes a dedicated pipe that nobody has borrowed, and reports
@@ -144,6 +154,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
 	p.heard++
+	p.scriptSent, p.scriptHeld = time.Time{}, false
 	p.closed = p.closed || p.dedicated
 	p.clock.silentSince = time.Time{}
 	if worked && waiting.Len() > 0 && !p.closed && p.connectLocked() {

@@ -2,8 +2,10 @@ package backend
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
+	"example.com/leasehold/gateway/fifo"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -15,11 +17,17 @@ const (
 	killTimeout = 10 * time.Second
 	// killRest spaces out attempts on a script that cannot be killed.
 	killRest = 100 * time.Millisecond
+	// scriptDoubt is how long a connection may be silent on a script before other
+	// scripts wait in the gateway.
+	scriptDoubt = 20 * time.Millisecond
+	// blindKills is how many scripts are killed on a connection that stays silent
+	// before all that are under way are blamed. A reply would say which it was.
+	blindKills = 3
 )
 
-// Runaway is a job that kept its node from serving anyone.
+// Runaway is a script that kept its node from serving anyone.
 type Runaway struct {
-	// Scripts are the job's, of which one is the cause.
+	// Scripts were under way together, and one of them is the cause.
 	Scripts       []string
 	Cluster, Node string
 	// Killed is false where the script has written, and so goes on.
@@ -28,12 +36,13 @@ type Runaway struct {
 
 // killing is a SCRIPT KILL, whose answer all who asked for it share.
 type killing struct {
-	done       chan struct{}
-	unkillable bool
-	ended      time.Time
+	done               chan struct{}
+	killed, unkillable bool
+	ended              time.Time
 }
 
 func (k *killing) Received(reply, _ []byte, _ *Batch) {
+	k.killed = bytes.Equal(reply, resp.OK())
 	k.unkillable, k.ended = string(resp.ErrorCode(reply)) == "UNKILLABLE", time.Now()
 	close(k.done)
 }
@@ -66,41 +75,108 @@ func (k *killing) spent() bool {
 	}
 }
 
-// inspect acts on what a reply says about scripts.
-func (p *Pipe) inspect(reply []byte, scripts []string) {
+// wasKilled reports whether a reply, which may be EXEC's, is of a killed script.
+func wasKilled(reply []byte) bool {
 	const killed = "-ERR Script killed by user"
-	switch {
-	case bytes.HasPrefix(reply, []byte("-BUSY ")):
-		p.link.cluster.killScript(p.addr)
-	case scripts != nil && (bytes.HasPrefix(reply, []byte(killed)) || reply[0] == '*' && bytes.Contains(reply, []byte("\r\n"+killed))):
-		p.reportRunaway(scripts, true)
-	}
+	return bytes.HasPrefix(reply, []byte(killed)) || bytes.HasPrefix(reply, []byte("*")) && bytes.Contains(reply, []byte("\r\n"+killed))
 }
 
-func (p *Pipe) reportRunaway(scripts []string, killed bool) {
+// ranAway reports scripts that stalled the node, and stops what it can of their
+// other runs, each of which would stall it again.
+func (p *Pipe) ranAway(scripts []string, killed bool) {
 	p.link.profile.Runaway(Runaway{Scripts: scripts, Cluster: p.link.cluster.Config().Name, Node: p.addr, Killed: killed})
+	guilty := func(sha string) bool { return slices.Contains(scripts, sha) }
+	var dropped fifo.Queue[Job]
+	p.mu.Lock()
+	for range p.waiting.Len() {
+		if job := p.waiting.Pop(); slices.ContainsFunc(job.Scripts, guilty) {
+			dropped.Push(job)
+		} else {
+			p.waiting.Push(job)
+		}
+	}
+	// A node stops reading a connection once it has failed to write to it.
+	if killed && p.hangUp != nil && slices.ContainsFunc(p.scriptsLocked(), guilty) {
+		p.hangUp()
+	}
+	p.mu.Unlock()
+	fail(&dropped, Stalling)
+}
+
+// admitsScriptLocked reports whether another script may be written. One that is
+// written cannot be taken back if those before it turn out to have run away.
+func (p *Pipe) admitsScriptLocked() bool {
+	if p.scriptSent.IsZero() {
+		p.scriptSent = time.Now()
+	}
+	p.scriptHeld = time.Since(p.scriptSent) > scriptDoubt
+	return !p.scriptHeld
+}
+
+func (p *Pipe) scriptAnswered() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.scriptHeld {
+		p.Flush()
+	}
+	p.scriptSent, p.scriptHeld = time.Time{}, false
 }
 
 // watchScripts runs while scripts are under way.
 func (p *Pipe) watchScripts() {
 	for p.pause(nil) {
-		scripts, heard := p.oldestScripts()
-		if scripts == nil {
+		heard, goesOn := p.keepWatching()
+		if !goesOn {
 			return
 		}
-		silent := func() bool {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			return p.heard == heard
+		p.watchSilence(heard)
+	}
+}
+
+// keepWatching reports whether there are scripts under way. With none, the watch
+// is over, and so is a connection that was kept open for it.
+func (p *Pipe) keepWatching() (heard uint64, goesOn bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.watching = p.scriptsLocked() != nil; !p.watching && p.closed {
+		p.closeLocked()
+	}
+	return p.heard, p.watching
+}
+
+// watchSilence has scripts killed until the connection is heard from again.
+//
+// A busy node answers every connection but the one whose script it runs. That one
+// gets no reply until the node has run all that it has read from it, so any of the
+// scripts under way may be the cause.
+func (p *Pipe) watchSilence(heard uint64) {
+	silentOn := func() []string {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.heard != heard {
+			return nil
 		}
-		if !p.pause(nil) || !silent() {
-			continue
-		}
-		// A busy node answers every connection but the one whose script it runs.
-		if k := p.link.cluster.killScript(p.addr); p.pause(k.done) && k.unkillable && p.pause(nil) && silent() {
-			p.reportRunaway(scripts, false)
-			for silent() && p.pause(nil) {
+		return p.scriptsLocked()
+	}
+	var last *killing
+	for kills, reported := 0, false; p.pause(nil); {
+		scripts := silentOn()
+		switch {
+		case scripts == nil:
+			return
+		case reported:
+		case last != nil && last.unkillable, kills == blindKills:
+			p.ranAway(scripts, !last.unkillable)
+			reported = true
+		default:
+			k := p.link.cluster.killScript(p.addr)
+			if !p.pause(k.done) {
+				return
 			}
+			if k.killed && k != last {
+				kills++
+			}
+			last = k
 		}
 	}
 }
@@ -120,14 +196,14 @@ func (p *Pipe) pause(done <-chan struct{}) bool {
 	return p.link.ctx.Err() == nil
 }
 
-// oldestScripts returns those of the first job under way that has any. With
-// none, the watch is over.
-func (p *Pipe) oldestScripts() (scripts []string, heard uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i := 0; i < p.sent.Len() && scripts == nil; i++ {
-		scripts = p.sent.At(i).Scripts
+// scriptsLocked returns the scripts whose replies are due, oldest first, or nil.
+func (p *Pipe) scriptsLocked() (scripts []string) {
+	for i := range p.sent.Len() {
+		for _, sha := range p.sent.At(i).Scripts {
+			if !slices.Contains(scripts, sha) {
+				scripts = append(scripts, sha)
+			}
+		}
 	}
-	p.watching = scripts != nil
-	return scripts, p.heard
+	return scripts
 }

@@ -71,8 +71,8 @@ func (l *Ledger) DropScripts() (failed []byte) {
 }
 
 // Ban records that a script is refused for a while.
-func (l *Ledger) Ban(sha string, length time.Duration) {
-	l.do("HSETEX", l.prefix+"banned", "PX", millis(length), "FIELDS", "1", sha, "")
+func (l *Ledger) Ban(sha string, length time.Duration) (failed []byte) {
+	return failure(l.do("HSETEX", l.prefix+"banned", "PX", millis(length), "FIELDS", "1", sha, ""))
 }
 
 const listBans = `#!lua flags=no-writes
@@ -80,15 +80,20 @@ local bans = {}
 for _, sha in ipairs(redis.call('hkeys', KEYS[1])) do
   bans[#bans + 1] = {sha, redis.call('hpttl', KEYS[1], 'fields', 1, sha)[1]}
 end
-return bans`
+return {bans}`
 
-// Bans returns the time for which each banned script still is.
-func (l *Ledger) Bans() map[string]time.Duration {
-	bans := make(map[string]time.Duration)
-	for _, ban := range l.promptly(listBans, []string{"banned"}) {
+// Bans returns the time for which each banned script still is, and whether the
+// ledger answered.
+func (l *Ledger) Bans() (bans map[string]time.Duration, answered bool) {
+	reply := l.promptly(listBans, []string{"banned"})
+	if len(reply) != 1 {
+		return nil, false
+	}
+	bans = make(map[string]time.Duration)
+	for _, ban := range resp.Elements(reply[0]) {
 		if fields := resp.Elements(ban); len(fields) == 2 {
 			bans[string(resp.Text(fields[0]))] = time.Duration(integer(fields[1])) * time.Millisecond
 		}
 	}
-	return bans
+	return bans, true
 }

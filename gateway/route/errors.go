@@ -44,6 +44,8 @@ func FailureReply(why backend.Failure) []byte {
 	switch why {
 	case backend.Exhausted:
 		return unavailable("the tenant has too many blocked, watching or subscribed clients on this gateway")
+	case backend.Stalling:
+		return resp.Errorf("NOPERM this script has just stalled a node that others share, and did not run again; make it end sooner")
 	case backend.NoReply:
 		return resp.Errorf("TIMEOUT no reply came within the tenant's timeout_ms; %s", unknown)
 	case backend.Lost:

@@ -14,14 +14,17 @@ const (
 	// maxBans at once have all of the tenant's scripts refused, since a script
 	// that is built from its input has a new hash each time.
 	maxBans = 3
+	// retryAfter spaces out attempts on a ledger that is away.
+	retryAfter = 250 * time.Millisecond
 )
 
 // Ban refuses a script on this gateway now, and on the others soon. It does not block.
 func (s *Store) Ban(sha string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.banLocked(sha, time.Now().Add(banFor))
-	s.unshared = append(s.unshared, sha)
+	until := time.Now().Add(banFor)
+	s.banLocked(sha, until)
+	s.unshared[sha] = until
 	s.sharing.Within(0)
 }
 
@@ -30,24 +33,41 @@ func (s *Store) banLocked(sha string, until time.Time) {
 	s.bans[sha] = until
 }
 
-// shareBans has other gateways drop their scripts, and so read the bans again.
+// shareBans exchanges bans with the ledger, and tries again where it must: the
+// node that a script has stalled may be the ledger's own.
 func (s *Store) shareBans() time.Duration {
-	s.mu.Lock()
-	shas := s.unshared
-	s.unshared = nil
-	s.mu.Unlock()
-	for _, sha := range shas {
-		s.ledger.Ban(sha, banFor)
+	s.mu.RLock()
+	unshared, unread := maps.Clone(s.unshared), s.unread
+	s.mu.RUnlock()
+	if unread {
+		s.readBans()
 	}
-	s.changed.Raise()
+	for sha, until := range unshared {
+		// The signal has other gateways read the bans again.
+		if left := time.Until(until); left > time.Second && (s.ledger.Ban(sha, left) != nil || s.changed.Raise() != nil) {
+			return retryAfter
+		}
+		s.mu.Lock()
+		if s.unshared[sha].Equal(until) {
+			delete(s.unshared, sha)
+		}
+		s.mu.Unlock()
+	}
 	return chore.Never
 }
 
-func (s *Store) readBans(era int) {
-	bans := s.ledger.Bans()
+// readBans leaves any second attempt to the background, so that scripts do not
+// each wait for a ledger that is away.
+func (s *Store) readBans() {
+	s.mu.RLock()
+	era := s.era
+	s.mu.RUnlock()
+	bans, answered := s.ledger.Bans()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.bansEra = era
+	if s.bansEra, s.unread = era, !answered; s.unread {
+		s.sharing.Within(retryAfter)
+	}
 	for sha, left := range bans {
 		s.banLocked(sha, time.Now().Add(left))
 	}
@@ -55,6 +75,7 @@ func (s *Store) readBans(era int) {
 
 // Refusal returns the error for a script that is banned, or nil.
 func (s *Store) Refusal(sha string) []byte {
+	s.watch()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	count, soonest := 0, banFor

@@ -38,16 +38,17 @@ type Store struct {
 	// era rises when the cache is dropped. What was read from the ledger in an
 	// earlier one may have been flushed since, and is not cached.
 	era int
-	// bans holds when each ends. They were last read in bansEra, and unshared are
-	// those that the ledger has yet to hear of.
-	bans     map[string]time.Time
-	bansEra  int
-	unshared []string
+	// bans holds when each ends. They were last asked for in bansEra, and are unread
+	// if that failed. unshared are those that other gateways have yet to hear of.
+	bans, unshared map[string]time.Time
+	bansEra        int
+	unread         bool
 }
 
 // NewStore returns a tenant's store. It connects to nothing until it is used.
 func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line) *Store {
-	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, bans: make(map[string]time.Time), bansEra: -1}
+	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, bansEra: -1}
+	s.bans, s.unshared = make(map[string]time.Time), make(map[string]time.Time)
 	s.sharing = chore.New(s.shareBans)
 	s.changed = hub.NewSignal("scripts", s.forget)
 	return s
@@ -152,7 +153,7 @@ func (s *Store) watch() int {
 	era, known := s.era, s.bansEra == s.era
 	s.mu.RUnlock()
 	if !known {
-		s.readBans(era)
+		s.readBans()
 	}
 	return era
 }
