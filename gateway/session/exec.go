@@ -82,6 +82,7 @@ func (s *session) exec(r *request, _ [][]byte) {
 		s.noteRead(r, p.reads)
 	}
 	if only := p.stages[0]; s.watch == nil && len(only.after) == 0 && only.tx.Blocks() > 0 {
+		s.outbox.grow(r, p.bytes) // the session goes on, and no longer counts them as input
 		only.tx.Send(r)
 		return
 	}

@@ -74,6 +74,15 @@ func (o *outbox) fullLocked() bool {
 
 func (o *outbox) accountLocked() { o.holder.Set(o.held + o.window.openBytes) }
 
+// grow adds to the size of a request that is not yet answered.
+func (o *outbox) grow(r *request, bytes int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	r.size += bytes
+	o.window.openBytes += bytes
+	o.accountLocked()
+}
+
 // answered reports whether the first n requests have been.
 func (o *outbox) answered(n uint64) bool {
 	o.mu.Lock()
@@ -119,6 +128,7 @@ func (o *outbox) configure(t *tenant.Tenant, holder *budget.Holder, limit int) {
 	defer o.mu.Unlock()
 	o.tally.publish(0)
 	o.tally.tenant, o.holder, o.limit = t, holder, limit
+	o.accountLocked()
 }
 
 // holdPushes keeps pushes from now on behind the reply to the latest request.

@@ -118,7 +118,7 @@ func (s *session) run() closeReason {
 func (s *session) fill() error {
 	s.reader.MakeRoom()
 	held := s.reader.Held() + s.subscriber.Held()
-	if s.multi != nil {
+	if s.multi != nil && !s.multi.spoiled {
 		held += s.multi.bytes
 	}
 	if s.watch != nil {
@@ -169,5 +169,6 @@ func (s *session) settle() {
 func (s *session) release() {
 	s.end(panicked) // where run gave no reason
 	s.signOut()
+	s.holders.output.Close()
 	s.signInTimer.Stop()
 }

@@ -32,7 +32,7 @@ func (s *session) awaitSignIn() {
 		s.outbox.configure(nil, nil, signInReplyBytes)
 		s.signInTimer = time.AfterFunc(limits.SignInTimeout, func() { s.end(signInTimeout) })
 	} else {
-		s.outbox.configure(nil, nil, limits.ReplyBytes) // earlier replies may still be waiting
+		s.outbox.configure(nil, s.holders.output, limits.ReplyBytes) // earlier replies may still be waiting
 		s.signInTimer.Reset(limits.SignInTimeout)
 	}
 }
@@ -73,7 +73,8 @@ func (s *session) wrongSecret() []byte {
 	return resp.Errorf("WRONGPASS invalid username-password pair or user is disabled.")
 }
 
-// holders account for the session's memory to its tenant. They are nil before sign-in.
+// holders account for the session's memory to its tenant. They are nil before the
+// first sign-in. output outlasts a RESET, as the unread replies do.
 type holders struct{ input, output, merging *budget.Holder }
 
 // moveTo makes the session one of another tenant's connections, if it may have one more.
@@ -90,6 +91,7 @@ func (s *session) moveTo(grant tenant.Grant) (failed []byte) {
 		return s.wrongSecret()
 	}
 	s.signOut()
+	s.holders.output.Close()
 	evict := func() {
 		t.Metrics.Refused(usage.GatewayLimit)
 		s.end(overBudget)
@@ -144,9 +146,8 @@ func (s *session) signOut() {
 	s.grant.Tenant.Clients.Leave(s)
 	s.grant.Tenant.Shares.Leave()
 	s.holders.input.Close()
-	s.holders.output.Close()
 	s.holders.merging.Close()
-	s.holders, s.ownWrites = holders{}, ownWrites{}
+	s.ownWrites = ownWrites{}
 	s.grant, s.policy, s.multi, s.watch, s.subscriber, s.caching = tenant.Grant{}, nil, nil, nil, nil, caching{}
 }
 

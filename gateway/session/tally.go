@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bytes"
 	"time"
 
 	"example.com/leasehold/gateway/guard"
@@ -12,12 +13,18 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
+// hotKeyRefusal starts the error for a key that is over its limit. Charging for
+// those would slow the tenant's other keys.
+const hotKeyRefusal = "-THROTTLED hot key "
+
 // tally counts a connection's replies, and adds them to its tenant's totals once
 // for each batch. outbox.mu guards it.
 type tally struct {
 	tenant *tenant.Tenant // nil before sign-in
 
 	hits, misses, ops int64
+	// free is the bytes of replies, not yet sent, that are not to be charged.
+	free int
 	// run counts the latest replies, which all fell in one bucket of latency.
 	bucket int
 	run    int64
@@ -40,6 +47,8 @@ func (t *tally) count(r *request, reply []byte, now time.Time) {
 	}
 	if r.spec != nil {
 		t.countValues(r.spec, reply)
+	} else if !r.silent && bytes.HasPrefix(reply, []byte(hotKeyRefusal)) {
+		t.free += len(reply)
 	}
 	if r.keys > 0 {
 		t.sample(r, r.size+len(reply))
@@ -63,9 +72,9 @@ func (t *tally) countValues(spec *command.Spec, reply []byte) {
 	}
 }
 
-func (t *tally) sample(r *request, bytes int) {
-	sample := hotkey.Sample{Key: r.key, Keys: r.keys, Bytes: bytes, Commands: 1}
-	if bytes < hotkey.HeavyBytes {
+func (t *tally) sample(r *request, size int) {
+	sample := hotkey.Sample{Key: r.key, Keys: r.keys, Bytes: size, Commands: 1}
+	if size < hotkey.HeavyBytes {
 		if t.gap == 0 {
 			t.gap = t.tenant.Hot.Gap()
 			t.skip = t.gap
@@ -101,7 +110,9 @@ func (t *tally) publish(sent int) {
 	}
 	if t.ops > 0 || sent > 0 {
 		m.SentBytes.Add(int64(sent))
-		t.tenant.Shares.Charge(quota.Cost{Ops: int(t.ops), Bytes: sent})
+		free := min(t.free, sent)
+		t.free -= free
+		t.tenant.Shares.Charge(quota.Cost{Ops: int(t.ops), Bytes: sent - free})
 	}
 	t.hits, t.misses, t.ops = 0, 0, 0
 }
