@@ -156,7 +156,8 @@ func (e logEntry) attribute() (c store.SlowCommand, ok bool) {
 		return c, false
 	}
 	spec, _ := command.Commands().Find(args)
-	if spec == nil {
+	// Gateways answer a client's own HELLO and SELECT, so these are from a handshake.
+	if spec == nil || spec.Name == "hello" || spec.Name == "select" {
 		return c, false
 	}
 	c = store.SlowCommand{
