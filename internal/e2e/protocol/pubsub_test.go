@@ -240,3 +240,26 @@ func TestATenantsSubscriptionsAreBounded(t *testing.T) {
 	c.Want(`>["unsubscribe" "0x...`, "UNSUBSCRIBE", name(0))
 	c.Want(`>["subscribe" ...`, "SUBSCRIBE", name(count))
 }
+
+// The first confirmation shows only that the gateway has begun on the subscriptions.
+func TestPublishDoesNotOvertakeUnconfirmedSubscriptions(t *testing.T) {
+	everyWay(t, func(a *app) {
+		const channels = 8
+		publisher := a.connect(0)
+		for round := range 5 {
+			listener := a.connect(0)
+			var pipeline strings.Builder
+			for i := range channels {
+				pipeline.WriteString(wire.Encode("SUBSCRIBE", fmt.Sprint(round, ":", i)))
+			}
+			listener.SendRaw(pipeline.String())
+			listener.Next()
+			last := fmt.Sprint(round, ":", channels-1)
+			publisher.Want(":1", "PUBLISH", last, "result")
+			for range channels - 1 {
+				listener.Next()
+			}
+			listener.Want(a.push(fmt.Sprintf(`"message" %q "result"`, last)))
+		}
+	})
+}
