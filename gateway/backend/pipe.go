@@ -34,8 +34,10 @@ type Pipe struct {
 	// watchScripts runs.
 	heard    uint64
 	watching bool
-	// scriptSent is when a script was first written since one was last answered,
-	// or zero. scriptHeld says that the writer waits for that answer.
+	// scriptJobs counts the sent jobs that have scripts. scriptSent is when one was
+	// first due to be written since one was last answered, or zero. scriptHeld says
+	// that the writer waits for the next answer.
+	scriptJobs int
 	scriptSent time.Time
 	scriptHeld bool
 }
@@ -154,7 +156,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
 	p.heard++
-	p.scriptSent, p.scriptHeld = time.Time{}, false
+	p.scriptJobs, p.scriptSent, p.scriptHeld = 0, time.Time{}, false
 	p.closed = p.closed || p.dedicated
 	p.clock.silentSince = time.Time{}
 	if worked && waiting.Len() > 0 && !p.closed && p.connectLocked() {

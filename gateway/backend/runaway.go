@@ -20,6 +20,9 @@ const (
 	// scriptDoubt is how long a connection may be silent on a script before other
 	// scripts wait in the gateway.
 	scriptDoubt = 20 * time.Millisecond
+	// maxScriptsSent bounds the jobs with scripts that a connection has on its node.
+	// If they all run away, the node stalls for each in turn.
+	maxScriptsSent = 16
 	// blindKills is how many scripts are killed on a connection that stays silent
 	// before all that are under way are blamed. A reply would say which it was.
 	blindKills = 3
@@ -103,13 +106,15 @@ func (p *Pipe) ranAway(scripts []string, killed bool) {
 	fail(&dropped, Stalling)
 }
 
-// admitsScriptLocked reports whether another script may be written. One that is
-// written cannot be taken back if those before it turn out to have run away.
+// admitsScriptLocked counts another job with scripts, if it may be written. Once
+// written it cannot be taken back if those before it turn out to have run away.
 func (p *Pipe) admitsScriptLocked() bool {
 	if p.scriptSent.IsZero() {
 		p.scriptSent = time.Now()
 	}
-	p.scriptHeld = time.Since(p.scriptSent) > scriptDoubt
+	if p.scriptHeld = p.scriptJobs == maxScriptsSent || time.Since(p.scriptSent) > scriptDoubt; !p.scriptHeld {
+		p.scriptJobs++
+	}
 	return !p.scriptHeld
 }
 
@@ -119,7 +124,7 @@ func (p *Pipe) scriptAnswered() {
 	if p.scriptHeld {
 		p.Flush()
 	}
-	p.scriptSent, p.scriptHeld = time.Time{}, false
+	p.scriptJobs, p.scriptSent, p.scriptHeld = p.scriptJobs-1, time.Time{}, false
 }
 
 // watchScripts runs while scripts are under way.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/leasehold/gateway/guard"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -66,6 +67,7 @@ func (s *session) serve(r *request, spec *command.Spec, req resp.Request) {
 		r.answer(s.refuse(spec, refusal))
 		return
 	}
+	req = guard.BoundScan(spec, req)
 	if s.multi != nil && !s.handler(spec).immediate {
 		r.answer(s.queue(spec, req))
 		return

@@ -89,6 +89,21 @@ func TestKeysAndFlushNeverReachANode(t *testing.T) {
 	}
 }
 
+func TestScanWithAHugeCountTakesABoundedStep(t *testing.T) {
+	stack := devtest.SharedStack(t)
+	for _, cluster := range []string{"alpha", "solo-1"} {
+		client := signIn(t, stack.Gateways[0], devtest.Tenant(t, stack, roomy(cluster)))
+		client.Want("nil", "EVAL", "for i = 1, 12000 do redis.call('set', '{k}' .. i, '') redis.call('hset', KEYS[1], i, '') end", "1", "{k}")
+		for _, command := range []string{"SCAN 0 COUNT 100000000", "HSCAN {k} 0 NOVALUES MATCH * count 100000000"} {
+			page := client.Do(strings.Fields(command)...)
+			if len(page.Items) != 2 || page.Items[0].Text == "0" || len(page.Items[1].Items) > 11_000 {
+				t.Errorf("%s on %s: got %.80s", command, cluster, page)
+			}
+		}
+		client.Want("-ERR syntax error", "SCAN", "0", "COUNT")
+	}
+}
+
 func TestSlowCommandsAreListedForTheTenantThatSentThem(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	slow, quiet := devtest.Tenant(t, stack, roomy("solo-1")), devtest.Tenant(t, stack, roomy("solo-1"))

@@ -52,8 +52,8 @@ func TestRunawayScriptIsKilledRefusedEverywhereAndReported(t *testing.T) {
 	}{
 		"alone":                    {20_000, loop},
 		"in a transaction":         {20_000, multi + loop + exec},
-		"past its deadline":        {100, loop},
-		"watched, past a deadline": {100, wire.Encode("WATCH", "k") + multi + loop + exec},
+		"past its deadline":        {250, loop},
+		"watched, past a deadline": {250, wire.Encode("WATCH", "k") + multi + loop + exec},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tenant, other := devtest.Tenant(t, stack, roomy("solo-1")), devtest.Tenant(t, stack, roomy("solo-1"))
@@ -92,28 +92,29 @@ func TestGatewayThatHasRunNoScriptRefusesABannedOneInATransaction(t *testing.T) 
 // of them is longer than the test waits.
 func TestCopiesOfARunawayDoNotEachStallTheNode(t *testing.T) {
 	stack := devtest.SharedStack(t)
-	for _, timeoutMS := range []int64{20_000, 100} {
-		tenant, other := devtest.Tenant(t, stack, roomy("solo-2")), devtest.Tenant(t, stack, roomy("solo-2"))
-		client, neighbour := signIn(t, stack.Gateways[0], tenant), signIn(t, stack.Gateways[0], other)
-		client.Want(":1", "EVAL", looper, "0")
-		client.Want(":1", "EVAL", looper, "0")
-		setPolicy(t, stack, tenant, rest.Policy{TimeoutMS: timeoutMS})
-		if failed := repeat(client, 200, "-", "EVAL", looper, "0", "loop"); failed != 200 {
-			t.Errorf("%d of 200 failed", failed)
-		}
-		awaitReport(t, stack, tenant, looper, "killed")
-		node := stack.Cluster("solo-2").Primaries()[0]
-		devtest.Eventually(t, func() error {
-			// Between two copies the node serves others for an instant.
-			for range 20 {
-				if err := node.Do(t.Context(), "DBSIZE").Error(); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		neighbour.Want(":7", "EVAL", harmless, "0")
+	tenant, other := devtest.Tenant(t, stack, roomy("solo-2")), devtest.Tenant(t, stack, roomy("solo-2"))
+	var callers []*wire.Conn
+	for i := range 100 {
+		callers = append(callers, signIn(t, stack.Gateways[0], tenant))
+		callers[i].Want(":1", "EVAL", looper, "0")
 	}
+	for _, caller := range callers {
+		caller.Send("EVALSHA", sha(looper), "0", "loop")
+	}
+	for _, caller := range callers {
+		caller.Want("-...")
+	}
+	awaitReport(t, stack, tenant, looper, "killed")
+	neighbour := signIn(t, stack.Gateways[0], other)
+	devtest.Eventually(t, func() error {
+		for range 20 { // between two copies the node can serve others for an instant
+			if reply := neighbour.Do("EVAL", harmless, "0"); reply.String() != ":7" {
+				return fmt.Errorf("the neighbour got %s", reply)
+			}
+		}
+		return nil
+	})
+	wantInnocent(t, stack, other)
 }
 
 func TestThirdRunawayHasAllOfTheTenantsScriptsRefused(t *testing.T) {
