@@ -5,6 +5,7 @@ package hotkey
 import (
 	"cmp"
 	"hash/maphash"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -30,10 +31,11 @@ const (
 	quietTicks = 8
 
 	// A key is hot if it has hotShare of the operations or the bytes, and where
-	// there is a crowd, standOut times the middle key's. Fewer samples than
-	// evidence could be chance.
+	// there is a crowd, standOut times the middle key's and luck standard
+	// deviations above it. Fewer samples than evidence could be chance.
 	hotShare = 0.02
-	standOut = 4
+	standOut = 1.5
+	luck     = 6
 	crowd    = 8
 	evidence = 12
 )
@@ -137,7 +139,8 @@ func (c *counts) busiest() []Key {
 		slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(measure(&b.weight), measure(&a.weight)) })
 		bar := hotShare * measure(&c.total)
 		if len(slots) >= crowd {
-			bar = max(bar, standOut*measure(&slots[len(slots)/2].weight))
+			middle := &slots[len(slots)/2].weight
+			bar = max(bar, measure(middle)*max(standOut, 1+luck/math.Sqrt(middle.samples)))
 		}
 		for _, slot := range slots[:min(len(slots), usage.MaxKeys/2)] {
 			if slot.samples < evidence {

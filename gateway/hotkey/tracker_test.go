@@ -69,6 +69,14 @@ func TestKeyWithATwentiethOfTheTrafficIsFoundAtAnyRate(t *testing.T) {
 	}
 }
 
+func TestHotKeyIsFoundAmongFewOthers(t *testing.T) {
+	simulate(t, func(t *testing.T, tr *traffic) {
+		if hot := tr.run(4, 10_000, tr.mix("front", 0.05, 100, 45)); len(hot) != 1 || hot[0].Name != "front" {
+			t.Errorf("got %+v", hot)
+		}
+	})
+}
+
 func TestUniformTrafficNeverHasAHotKey(t *testing.T) {
 	for _, perSecond := range []int{50, 500, 20_000} {
 		for _, keys := range []int{10, 40, 300, 1_000_000} {
