@@ -32,6 +32,9 @@ type CreditRequest struct {
 	// Held is the gateway's credit that is unspent, or spent on writes under way.
 	// Asked is how much more it wants, or below 0 how much it gives back.
 	Held, Asked int64
+	// Least is the least that is of use. Gateways that each kept part of what a
+	// large write needs would keep each other waiting.
+	Least int64
 	// Debt is what writes took beyond the credit, since the last request.
 	Debt int64
 	// Lapse is how long the credit stays the gateway's if it is not heard from.
@@ -71,7 +74,7 @@ type Election struct {
 func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 	args := append([]string{
 		gateway, decimal(r.Held), decimal(r.Asked), strconv.FormatBool(r.Eager),
-		millis(r.Oldest), millis(r.Lapse), millis(meterTerm), decimal(MaxSuspects), decimal(r.Debt),
+		millis(r.Oldest), millis(r.Lapse), millis(meterTerm), decimal(MaxSuspects), decimal(r.Debt), decimal(r.Least),
 	}, r.Suspects...)
 	fields := l.promptly(creditScript, []string{"credit", "holders", "suspects"}, args...)
 	if len(fields) != 6 {

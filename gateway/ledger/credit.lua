@@ -10,12 +10,13 @@ local pool, issued, out, began = (state[1] or 0) + 0, (state[2] or 0) + 0, (stat
 local meter, since = state[6], (state[7] or 0) + 0
 
 local granted = math.min(asked, math.max(pool - debt, 0))
+if granted > 0 and granted < tonumber(ARGV[10]) then granted = 0 end
 pool, out = pool - granted - debt, out + granted + debt
 held = held + granted
 redis.call('hsetex', holders, 'px', lapse, 'fields', 1, gateway, held)
 
 local noted = redis.call('scard', suspects)
-if #ARGV > 9 and noted < most then noted = noted + redis.call('sadd', suspects, unpack(ARGV, 10)) end
+if #ARGV > 10 and noted < most then noted = noted + redis.call('sadd', suspects, unpack(ARGV, 11)) end
 
 local answer = {granted, redis.call('hlen', holders), math.ceil(now - began), state[5] or '', 0, 0}
 if meter and meter ~= gateway and now - since < term + 0 then

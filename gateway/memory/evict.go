@@ -109,7 +109,7 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		s := sources[len(calls)]
 		part := min(left, max(float64(excess)*s.bytes/total, s.bytes/max(s.keys, 1)))
 		left -= part
-		calls = append(calls, route.Eval(s.target(), evictScript, nil,
+		calls = append(calls, s.eval(e.line, evictScript,
 			cmp.Or(s.Sweep, "0"), decimal(int64(part)+1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead)))
 	}
 	for i, reply := range e.line.Do(calls...) {

@@ -24,8 +24,10 @@ local evicted, freed = 0, 0
 for _, time in ipairs(times) do
   for _, key in ipairs(groups[0 - time]) do
     if freed >= wanted or evicted >= seen / 5 then return {page[1], evicted, freed} end
-    freed = freed + (redis.call('memory', 'usage', key, 'samples', 64) or 0) + overhead
-    evicted = evicted + redis.call('unlink', key)
+    local size = redis.pcall('memory', 'usage', key, 'samples', 64)
+    if type(size) == 'number' and redis.pcall('unlink', key) == 1 then
+      evicted, freed = evicted + 1, freed + size + overhead
+    end
   end
 end
 return {page[1], evicted, freed}

@@ -55,6 +55,8 @@ type holding struct {
 	calls  []sampleCall
 	// failure is the reply with which the node failed this reading, or nil.
 	failure []byte
+	// skipped says that it was not even asked.
+	skipped bool
 
 	measured, sampled, scanned []sized
 }
@@ -93,7 +95,7 @@ func ask(line *route.Line, holdings []*holding) {
 		var asked []*holding
 		for _, h := range holdings {
 			if len(h.calls) > 0 && !h.failed() {
-				calls, asked = append(calls, route.Eval(h.target(), sampleScript, nil, h.calls[0].args...)), append(asked, h)
+				calls, asked = append(calls, h.eval(line, sampleScript, h.calls[0].args...)), append(asked, h)
 			}
 		}
 		if len(calls) == 0 {

@@ -29,6 +29,9 @@ type Reading struct {
 	Stuck     bool   `json:"stuck,omitempty"`
 	Full      bool   `json:"full,omitempty"`
 	FullNodes []Node `json:"full_nodes,omitempty"`
+	// Overrun says that use is so far over the quota, or a cap, that nothing more
+	// can be let through.
+	Overrun bool `json:"overrun,omitempty"`
 }
 
 // notes are what one reading leaves for the next, on whichever gateway.
@@ -61,6 +64,8 @@ type bigKey struct {
 type need struct {
 	bytes int64
 	node  Node
+	// underWay is what the same gateway has spent on writes that are not yet answered.
+	underWay int64
 }
 
 // outcome is a reading, and what else came of taking it.
@@ -79,14 +84,17 @@ type meter struct {
 	log   *slog.Logger
 	warn  rate.Sometimes
 	notes notes
+	// silent are the nodes that have not answered since they missed a deadline.
+	silent map[Node]*knock
 }
 
 // read takes a reading, and makes room for a need beside the credit held elsewhere.
 func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, elsewhere int64) outcome {
 	// The tenant's own deadline may be too short for this work, or too long for writers.
 	line := m.line()
-	line.Follow(&snapshot.Policy{TimeoutMS: 1000})
+	line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
 	holdings := m.measure(line, config, suspects)
+	defer m.watchSilent(holdings)
 
 	quota := config.Quota.MemoryBytes
 	e := eviction{line: line, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
@@ -99,17 +107,22 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 		}
 		if h.limit < quota && h.Bytes > target && !(evicts && e.free([]*holding{h}, h.Bytes-target)) && h.Bytes > h.limit {
 			o.FullNodes = append(o.FullNodes, h.Node)
+			o.Overrun = o.Overrun || overrun(h.Bytes, h.limit)
 		}
 	}
 	target := max(0, min(quota, withSlack(quota)-elsewhere-max(need.bytes, quota/40)))
 	o.Stuck = !evicts || !e.free(holdings, m.use()-target)
 	o.Bytes, o.evicted = m.use(), e.keys
+	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
 	o.Full, o.behind = o.Stuck && o.Bytes > quota, !o.Stuck && o.Bytes > target
 
 	// A write can cost less than it takes, so only part of the room is given
 	// out on one reading.
 	o.Room = min(withSlack(quota)-o.Bytes, quota/5)
-	fits := need.bytes <= withSlack(quota)-o.Bytes
+	// Idle gateways keep a little credit, which must not keep a write waiting for ever.
+	out := elsewhere + need.underWay
+	fitsIn := func(use, bound int64) bool { return use+need.bytes+max(0, out-bound/20) <= withSlack(bound) }
+	fits := need.bytes > 0 && fitsIn(o.Bytes, quota)
 	for _, h := range holdings {
 		if h.failed() {
 			m.warn.Do(func() {
@@ -118,12 +131,12 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 		}
 		if o.Keys += h.Keys; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
 			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)
-			fits = fits && (h.Node != need.node || need.bytes <= withSlack(h.limit)-h.Bytes)
+			fits = fits && (h.Node != need.node || fitsIn(h.Bytes, h.limit))
 			o.behind = o.behind || h.Bytes > h.limit
 		}
 	}
 	if fits {
-		o.Room = max(o.Room, need.bytes)
+		o.Room = max(o.Room, need.bytes+out)
 	}
 	if o.behind {
 		o.floor = e.bytes / 2
@@ -197,6 +210,9 @@ func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[No
 		h := &holding{nodeNotes: known[node], limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool)}
 		if h.nodeNotes == nil {
 			h.nodeNotes = &nodeNotes{Node: node}
+		}
+		if k := m.silent[node]; k != nil && !k.heard.Load() {
+			h.failure, h.skipped = k.failure, true
 		}
 		all, byNode[node], m.notes.Nodes = append(all, h), h, append(m.notes.Nodes, h.nodeNotes)
 	}

@@ -3,6 +3,7 @@ package memory
 import (
 	"strconv"
 
+	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
@@ -16,6 +17,17 @@ type Node struct {
 }
 
 func (n Node) target() route.Target { return route.Target{Cluster: n.Cluster, Node: n.Addr} }
+
+// eval returns the call of a script on the node. ASKING lets it reach the keys of
+// a slot that is still moving there.
+func (n Node) eval(line *route.Line, script string, args ...string) route.Call {
+	call := route.Eval(n.target(), script, nil, args...)
+	if line.Map().Sharded() {
+		asking, whole := func(wire []byte) []byte { return append(resp.AppendCommand(nil, "ASKING"), wire...) }, call.Fallback
+		call.Wire, call.Skip, call.Fallback = asking(call.Wire), 1, func() []byte { return asking(whole()) }
+	}
+	return call
+}
 
 func nodeOf(keys *route.Map, key []byte) Node {
 	to := keys.Target(keys.Place(key))
@@ -52,5 +64,8 @@ func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
 // withSlack returns how far use may go between two readings, given its bound.
 // Without slack, a tenant at its quota could not even overwrite a key.
 func withSlack(bound int64) int64 { return bound + bound/10 }
+
+// overrun reports whether use is past what the slack accounts for.
+func overrun(use, bound int64) bool { return use > bound+bound/8 }
 
 func decimal[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }

@@ -1,10 +1,9 @@
 package memory
 
 import (
-	"encoding/binary"
+	"slices"
 
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 )
 
@@ -16,12 +15,12 @@ const (
 	// A stream's first entry takes a whole block, and a merged HyperLogLog is dense.
 	streamBytes = 4 << 10
 	denseBytes  = 14 << 10
-	// smallExtent is the end of a string up to which it is cheaper to pay for all
-	// of it than to ask how much there is.
-	smallExtent = 1 << 10
-	maxExtents  = 1024
-	// expansion is the most that a DUMP's compression, and its encoding, can hide.
-	expansion = 100
+	// A sorted set with a member over packedMember has a skip list, however few it holds.
+	packedMember  = 64
+	skipListBytes = 1 << 10
+	maxExtents    = 1024
+	// unpacking is about the most by which a collection outgrows its DUMP.
+	unpacking = 16
 )
 
 // plainCost returns the cost of a command that stores only its arguments.
@@ -31,7 +30,9 @@ func plainCost(req resp.Request) int64 {
 
 // Price is what a command may add to a tenant's data.
 type Price struct {
+	// Write has the cost that is certain, and Doubt is what may come on top.
 	Write
+	Doubt int64
 	// Read is the size of the values that the node must go through.
 	Read int64
 	// Unsure says that the one key that is written, which takes Before bytes now,
@@ -40,35 +41,60 @@ type Price struct {
 	Before int64
 }
 
-// Appraise returns the price of a command that Grows, or an error reply. Where
-// that depends on what is stored, it asks the nodes through line.
-func (q *Quota) Appraise(line *route.Line, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
+// Sizer asks the nodes about keys, and returns a figure for each or an error reply.
+type Sizer interface {
+	Lengths(keys [][]byte) (lengths []int64, failed []byte)
+	Sizes(keys [][]byte) (sizes []int64, failed []byte)
+}
+
+// Appraise returns the price of a command that writes, or an error reply. Where
+// that depends on what is stored, it asks line.
+func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
+	if !spec.Grows {
+		if q.Shrinks(); !spec.Creeps() {
+			return p, nil
+		}
+	}
 	p.Write = Write{Cost: plainCost(req), Keys: keys}
 	switch spec.Name {
 	case "setrange", "setbit", "bitfield":
 		return q.appraiseExtent(line, p, spec.Extent(req.Args))
+	case "append":
+		return q.appraiseAppend(line, p, int64(len(req.Args[2])))
 	case "xadd", "xgroup|create":
 		p.Cost += q.extend(keys[0], streamBytes)
-	case "lmove", "blmove", "rpoplpush", "brpoplpush":
+	case "zadd", "zincrby", "geoadd":
+		if slices.ContainsFunc(req.Args[2:], func(arg []byte) bool { return len(arg) > packedMember }) {
+			p.Cost += q.extend(keys[0], skipListBytes)
+		}
+	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
 		p.Keys = keys[1:]
+	case "rename", "renamenx":
+		q.renamed(keys)
+		longer := int64(max(0, len(keys[1])-len(keys[0])))
+		p.Write = Write{Cost: longer + longer/4, Keys: keys[1:]}
 	case "restore":
 		payload := req.Args[3]
-		return q.appraiseUnsure(line, p, keys[0], nil, func([]int64) (int64, int64) {
-			return max(int64(len(payload)), restoredString(payload)), expansion * int64(len(payload))
-		})
+		least := inflation(payload)
+		if p.Cost += least + least/4; holdsString(payload) {
+			break
+		}
+		if p.Doubt = skipListBytes + unpacking*(least+int64(len(payload))); q.Guess(p.Doubt) < p.Doubt {
+			p.Unsure = true
+		}
 	case "copy":
-		return q.appraiseUnsure(line, p, keys[1], keys[:1], all)
+		return appraiseResult(line, p, keys[1], keys[:1], all)
 	case "sunionstore", "zunionstore", "bitop":
-		return q.appraiseUnsure(line, p, keys[0], keys[1:], all)
+		return appraiseResult(line, p, keys[0], keys[1:], all)
 	case "pfmerge":
 		p.Cost += denseBytes
 	case "sinterstore", "zinterstore", "sdiffstore", "zdiffstore", "zrangestore", "geosearchstore":
-		return q.appraiseUnsure(line, p, keys[0], keys[1:], some)
+		return appraiseResult(line, p, keys[0], keys[1:], some)
 	case "sort", "georadius", "georadiusbymember":
 		if len(keys) == 1 {
 			return Price{}, nil
 		}
-		return q.appraiseUnsure(line, p, keys[1], keys[:1], some)
+		return appraiseResult(line, p, keys[len(keys)-1], keys[:1], some)
 	}
 	return p, nil
 }
@@ -92,12 +118,9 @@ func some(sizes []int64) (least, most int64) {
 // all of it could evict much of the tenant for a write that adds nothing.
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
-func (q *Quota) appraiseUnsure(line *route.Line, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, []byte) {
+// appraiseResult prices a command that stores what it makes of other keys.
+func appraiseResult(line Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, []byte) {
 	p.Keys = [][]byte{dest}
-	if least, most := bounds(nil); len(sources) == 0 && q.Guess(most) == most {
-		p.Cost += max(least, most)
-		return p, nil
-	}
 	sizes, failed := line.Sizes(append([][]byte{dest}, sources...))
 	if failed != nil {
 		return p, failed
@@ -105,52 +128,8 @@ func (q *Quota) appraiseUnsure(line *route.Line, p Price, dest []byte, sources [
 	least, most := bounds(sizes[1:])
 	p.Unsure, p.Before = true, sizes[0]
 	p.Read, _ = all(sizes[1:])
-	p.Cost += max(0, least-p.Before, q.Guess(most-p.Before))
-	return p, nil
-}
-
-// restoredString returns the length of the string in a DUMP payload that holds
-// one compressed, and otherwise 0.
-func restoredString(payload []byte) int64 {
-	if len(payload) < 2 || payload[0] != 0 || payload[1] != 0xc3 {
-		return 0
-	}
-	rest, length := payload[2:], int64(0)
-	for range 2 { // the compressed length, then the true one
-		switch {
-		case len(rest) < 5:
-			return 0
-		case rest[0] < 0x40:
-			length, rest = int64(rest[0]), rest[1:]
-		case rest[0] < 0x80:
-			length, rest = int64(binary.BigEndian.Uint16(rest)&0x3fff), rest[2:]
-		default:
-			length, rest = int64(binary.BigEndian.Uint32(rest[1:])), rest[5:]
-		}
-	}
-	return length
-}
-
-// appraiseExtent prices a command that pads a string to a length. A bitmap is
-// written again and again, so it pays only for what is not there yet.
-func (q *Quota) appraiseExtent(line *route.Line, p Price, extent int64) (Price, []byte) {
-	key := p.Keys[0]
-	if extent <= smallExtent {
-		p.Cost += extent
-		return p, nil
-	}
-	if q.covers(key, extent) {
-		return p, nil
-	}
-	lengths, failed := line.Lengths(p.Keys[:1])
-	if failed != nil {
-		return p, failed
-	}
-	if added := extent - lengths[0]; added > 0 {
-		p.Cost += added + added/4
-	} else {
-		q.extend(key, lengths[0])
-	}
+	p.Cost += max(0, least-p.Before)
+	p.Doubt = max(0, most-max(least, p.Before))
 	return p, nil
 }
 
@@ -176,12 +155,13 @@ func (q *Quota) extend(key []byte, extent int64) (added int64) {
 	return max(added, 0)
 }
 
-// Renamed says that the value of one key may now be another's.
-func (q *Quota) Renamed(keys [][]byte) {
+// renamed says that the value of one key may now be another's.
+func (q *Quota) renamed(keys [][]byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, key := range keys {
 		delete(q.extents, string(key))
+		delete(q.spare, string(key))
 		q.suspects.add(key)
 	}
 }

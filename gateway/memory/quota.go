@@ -71,6 +71,8 @@ type Quota struct {
 	stale    time.Time
 	suspects suspects
 	extents  map[string]int64
+	// spare is what can be appended to a string before it grows.
+	spare map[string]int64
 }
 
 // waiter is a write that needs a round, or with no cost a wish for a reading.
@@ -160,7 +162,36 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (ref
 	if refusal, answered := q.await(ctx, waiter, patience); answered {
 		return refusal
 	}
+	if q.overdraw(waiter) {
+		return nil
+	}
 	return resp.Errorf("OOM no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
+}
+
+// overdraw admits a small write on no credit, where there was room at the last
+// reading. The next may be held up by a node that the write does not need.
+func (q *Quota) overdraw(w *waiter) bool {
+	config := q.Config()
+	quota := config.Quota.MemoryBytes
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.reading.refusal(config, w) != nil || q.reading.Bytes+w.Cost > quota || w.Cost-min(q.credit, 0) > quota/50 {
+		return false
+	}
+	q.spendLocked(w.Write)
+	return true
+}
+
+// Tolerate reports whether a command that only creeps may run although it was
+// refused. A full tenant needs such commands to work off its queues.
+func (q *Quota) Tolerate(w Write) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.reading.Overrun || w.Cost > q.Config().Quota.MemoryBytes/100 {
+		return false
+	}
+	q.chargeLocked(w.Cost, w.Cost, w.Keys)
+	return true
 }
 
 // await returns a waiter's answer, if it comes in time.

@@ -20,7 +20,8 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) []byte {
 	switch {
 	case r.Full || r.Stuck && w.Cost > withSlack(quota)-r.Bytes:
 		return resp.Errorf(prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
-	case slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
+	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // a script that names no key can write anywhere
+		slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
 		return resp.Errorf(prefix + "the tenant has all that it may keep on this key's node; spread keys over more hash tags, " + remedy)
 	}
 	return nil

@@ -130,6 +130,7 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	r.Eager = waiting > 0 || q.spent > 0 && !p.published
 	r.Debt, q.credit = max(0, -q.credit), max(0, q.credit)
 	r.Held, r.Asked, r.Suspects = q.credit+q.underWay.Load(), q.want-q.credit, q.suspects.take()
+	r.Least, first.underWay = first.bytes-q.credit, r.Held-q.credit
 	q.credit += min(r.Asked, 0)
 	q.spent, q.low, q.active, p.last = 0, true, false, now
 	return r, first
@@ -148,7 +149,7 @@ func (q *Quota) receive(credit ledger.Credit, asked time.Time, lapse time.Durati
 }
 
 func (q *Quota) adoptLocked(reading Reading, began time.Time) {
-	q.reading, q.began, q.extents = reading, began, nil
+	q.reading, q.began, q.extents, q.spare = reading, began, nil, nil
 }
 
 // serve answers the waiters that can be, and reports whether any is left.
@@ -202,7 +203,7 @@ func (q *Quota) meterAlone(suspects []string, need need) {
 	o := q.read(suspects, need, 0)
 	part := max(o.Room, o.floor) / max(q.pace.gateways, 1)
 	if need.bytes <= o.Room {
-		part = max(part, need.bytes)
+		part = max(part, min(need.bytes+need.underWay, o.Room))
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -16,13 +16,16 @@ const ScriptMark = "LHSCRIPT "
 // own reply unless that is null.
 const GrowthMark = "LHGREW "
 
-// Grew is told what a script added. The key is valid only during the call, which
+// Grew is told what a script added, be it nothing. The key is valid only during the call, which
 // must not block.
 type Grew func(key []byte, bytes int64)
 
 // unwrap returns the script's own reply.
 func (grew Grew) unwrap(reply []byte, version resp.Version) []byte {
 	if reply[0] != '*' || !bytes.HasPrefix(reply[len("*3\r\n"):], []byte("+"+GrowthMark)) {
+		if !resp.IsError(reply) {
+			grew(nil, 0)
+		}
 		return reply
 	}
 	parts := resp.Elements(reply)

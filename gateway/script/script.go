@@ -77,6 +77,9 @@ const (
 	NoRoom       Room = "none"
 )
 
+// UpTo stops a run's writes once they have stored more than bytes.
+func (r Room) UpTo(bytes int64) Room { return r + Room(strconv.FormatInt(bytes, 10)) }
+
 // SHA returns the name by which EVALSHA calls source.
 func SHA(source []byte) string {
 	sum := sha1.Sum(source)
@@ -128,16 +131,21 @@ func wrap(tenant snapshot.TenantID, source []byte) *Script {
 }
 
 // writes lists the commands that write, as " name:K" where K is what the wrapper
-// must know: that it cannot grow data (-), that it stores its arguments (+), or
-// the position of the key that it may grow by any amount (1, 2, or $ for the last).
+// must know: that it cannot grow data (-) or only creeps (~), that it stores its
+// arguments (+) and much more in a new key (?), or the position of the key that it
+// may grow by any amount (1, 2, or $ for the one after STORE).
 var writes = sync.OnceValue(func() string {
 	var list strings.Builder
 	for _, spec := range command.Commands().All() {
 		kind := "-"
 		switch name := spec.Name; {
-		case !spec.Writes || !spec.Offered() || strings.Contains(name, "|"):
+		case !spec.Writes || !spec.Offered():
 			continue
-		case name == "bitop":
+		case spec.Creeps():
+			kind = "~"
+		case slices.Contains([]string{"xadd", "zadd", "zincrby", "geoadd"}, name):
+			kind = "?"
+		case name == "bitop" || spec.Grows && strings.HasPrefix(name, "xgroup|"):
 			kind = "2"
 		case name == "sort" || strings.HasPrefix(name, "georadius"):
 			kind = "$"

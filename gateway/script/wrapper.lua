@@ -10,7 +10,9 @@
 local _G, redis, server, loadstring, load, __leasehold = (function(globals, real, compile, prefix)
   local type, lower, find, sub, select, tonumber = type, string.lower, string.find, string.sub, select, tonumber
   local writes = '$WRITES'
-  local room, wrote, added, most, largest = table.remove(ARGV), false, 0, 0, nil
+  local room, limit = string.match(table.remove(ARGV), '^(%a*)(%d*)$')
+  local wrote, added, most, largest = false, 0, 0, nil
+  limit = tonumber(limit) or math.huge
   local function size(key)
     local bytes = real.pcall('memory', 'usage', key, 'samples', 64)
     return type(bytes) == 'number' and bytes or 0
@@ -35,26 +37,39 @@ local _G, redis, server, loadstring, load, __leasehold = (function(globals, real
     return {err = 'ERR value is not an integer or out of range'}
   end
   local function metered(...)
-    local name, _, count = ...
+    local name, first, count = ...
     name = type(name) == 'string' and lower(name) or ''
     if (name == 'srandmember' or name == 'hrandfield' or name == 'zrandmember') and (tonumber(count) or 0) < -$REPEATS then
       return {err = 'ERR value is out of range: a count below -$REPEATS would stall a node that others share'}
     end
+    if name == 'xgroup' and type(first) == 'string' then name = name .. '|' .. lower(first) end
     local _, at = find(writes, ' ' .. name .. ':', 1, true)
     local kind = at and sub(writes, at + 1, at + 1)
-    local n = select('#', ...)
-    if not kind or kind == '$' and (n < 4 or not find(lower(tostring((select(n - 1, ...)))), '^store')) then
+    if not kind then
       return scoped(real.pcall, ...)
     elseif kind == '-' then
       wrote = true
       return real.pcall(...)
-    elseif room == 'none' or room == 'finish' and not wrote then
+    end
+    local args, n, key = {...}, select('#', ...), first
+    if kind == '2' or name == 'rename' or name == 'renamenx' or name == 'smove' then
+      key = args[3]
+    elseif kind == '$' then
+      key = nil
+      for i = 3, n - 1 do
+        local word = type(args[i]) == 'string' and lower(args[i])
+        if word == 'store' or word == 'storedist' then key = args[i + 1] end
+      end
+      if not key then return real.pcall(...) end
+    end
+    if room == 'none' or room == 'finish' and not wrote and kind ~= '~' then
       return {err = "OOM command not allowed when used memory > 'maxmemory': the tenant is at its memory quota"}
+    elseif added > limit then
+      return {err = 'OOM the script has stored more than the memory quota allows one run; its earlier writes stand'}
     end
     wrote = true
-    local args = {...}
-    local key, bytes, reply = args[kind == '$' and n or kind == '2' and 3 or 2], 64
-    if kind == '+' then
+    local bytes, reply = 64
+    if kind == '+' or kind == '~' or kind == '?' and real.pcall('exists', key) == 1 then
       for i = 2, n do bytes = bytes + 16 + (type(args[i]) == 'string' and #args[i] * 1.25 or 8) end
       reply = real.pcall(...)
     else

@@ -35,6 +35,10 @@ func (s *session) admit(r *request, spec *command.Spec, req resp.Request, keys [
 			strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond))
 	}
 	if refusal = s.pace(quota.Cost{Ops: max(1, len(keys)), Bytes: len(req.Wire)}, h.steers); refusal != nil {
+		// These errors are longer than most commands, and could take all of the bytes.
+		if !r.silent {
+			s.waive(len(refusal))
+		}
 		return refusal
 	}
 	extra, refusal := guard.Check(s.line, spec, req.Args, s.server.Limits.Request.ArgumentBytes)
@@ -54,6 +58,13 @@ func (s *session) refused(reason usage.Reason, refusal []byte) []byte {
 		s.grant.Tenant.Metrics.Refused(reason)
 	}
 	return refusal
+}
+
+// waive leaves so many bytes of the replies that follow uncharged.
+func (s *session) waive(bytes int) {
+	s.outbox.mu.Lock()
+	defer s.outbox.mu.Unlock()
+	s.outbox.tally.free += bytes
 }
 
 // charge takes operations that a command costs beyond its keys.

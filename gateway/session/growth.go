@@ -14,31 +14,24 @@ import (
 
 // afford pays the memory quota for a command that writes, or returns its error.
 func (s *session) afford(r *request, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
-	write, failed := s.appraise(spec, req, keys)
-	if failed != nil || write.Cost == 0 {
+	quota := s.grant.Tenant.Memory
+	price, failed := quota.Appraise(s.line, spec, req, keys)
+	if failed != nil || price.Cost == 0 {
 		return failed
 	}
-	if refusal = s.spend(r, write); refusal != nil {
-		s.unsure = nil
+	price.Cost += quota.Guess(price.Doubt)
+	if refusal = s.spend(r, price.Write); refusal != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
 		return s.refused(usage.MemoryQuota, refusal)
 	}
+	s.measureLater(price)
 	return nil
 }
 
-func (s *session) appraise(spec *command.Spec, req resp.Request, keys [][]byte) (write memory.Write, failed []byte) {
-	quota := s.grant.Tenant.Memory
-	if !spec.Grows {
-		if quota.Shrinks(); spec.Name == "rename" || spec.Name == "renamenx" {
-			quota.Renamed(keys)
-		}
-		return write, nil
-	}
-	price, failed := quota.Appraise(s.line, spec, req, keys)
+func (s *session) measureLater(price memory.Price) {
 	if price.Unsure {
 		s.unsure = append(s.unsure, price)
 		s.charge(guard.ReadOps(price.Read))
 	}
-	return price.Write, failed
 }
 
 func (s *session) spend(r *request, write memory.Write) (refusal []byte) {
@@ -83,64 +76,77 @@ func (s *session) scriptCost(found *script.Script, args [][]byte) int64 {
 	const least = 64
 	quota := s.grant.Tenant.Memory
 	quota.Shrinks()
-	var cost int64
+	var given, guess int64
+	for _, arg := range args[3:] {
+		given += int64(len(arg))
+	}
 	if found != nil {
-		cost = found.Growth()
+		guess = quota.Guess(found.Growth())
 	}
-	if cost == 0 {
-		for _, arg := range args[3:] {
-			cost += int64(len(arg))
-		}
-	}
-	return max(least, quota.Guess(cost))
+	return max(least, given, guess)
 }
 
 // scriptRoom returns the room for scripts, given what the quota said to their
 // cost. They run in any case, since they may only read or delete.
 func (s *session) scriptRoom(refusal []byte) script.Room {
+	// A run's overwrites count too, so a small quota must not stop a long loop of them.
+	const least = 8 << 20
 	t := s.grant.Tenant
-	switch quota := t.Config().Quota.MemoryBytes; {
+	switch quota := max(t.Config().Quota.MemoryBytes, least); {
 	case refusal == nil:
-		return script.AnyRoom
-	case t.Memory.Latest().Bytes > quota+quota/8:
+		return script.AnyRoom.UpTo(quota)
+	case t.Memory.Latest().Overrun:
 		return script.NoRoom
+	default:
+		return script.RoomToFinish.UpTo(quota / 8)
 	}
-	return script.RoomToFinish
 }
 
 // grew returns what settles a run's growth against what was paid for it.
 func (s *session) grew(found *script.Script, paid int64) route.Grew {
 	quota := s.grant.Tenant.Memory
 	return func(key []byte, bytes int64) {
-		found.Grew(bytes)
-		quota.Grew(key, bytes, paid)
+		if found.Grew(bytes); bytes > 0 {
+			quota.Grew(key, bytes, paid)
+		}
 	}
 }
 
 // affordTransaction pays for all of a transaction at once, since parts that held
 // credit while waiting for more could keep each other waiting.
 func (s *session) affordTransaction(r *request, multi *queued) (room script.Room, refusal []byte) {
-	var total memory.Write
+	quota := s.grant.Tenant.Memory
+	bill := quota.NewBill(s.line)
+	var unsure []memory.Price
+	var creep memory.Write
 	grows := false
 	for _, c := range multi.commands {
 		keys := s.appendKeys(nil, c.spec, c.Args)
 		switch {
 		case c.spec.Writes:
-			write, failed := s.appraise(c.spec, c.Request, keys)
+			price, failed := bill.Appraise(c.spec, c.Request, keys)
 			if failed != nil {
 				return room, failed
 			}
-			total.Cost, total.Keys, grows = total.Cost+write.Cost, append(total.Keys, write.Keys...), grows || write.Cost > 0
+			if price.Unsure {
+				unsure = append(unsure, price)
+			}
+			if grows = grows || c.spec.Grows && price.Cost > 0; !c.spec.Grows {
+				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)
+			}
 		case s.mayWrite(c.spec):
 			found := s.grant.Tenant.Scripts.Cached(scriptHash(c.spec, c.Args))
-			total.Cost, total.Keys = total.Cost+s.scriptCost(found, c.Args), append(total.Keys, keys...)
+			bill.Add(memory.Write{Cost: s.scriptCost(found, c.Args), Keys: keys})
 		}
 	}
-	if total.Cost > 0 {
+	if total := bill.Total(); total.Cost > 0 {
 		refusal = s.spend(r, total)
 	}
-	if refusal != nil && grows {
+	if refusal != nil && (grows || creep.Cost > 0 && !quota.Tolerate(creep)) {
 		return room, s.refused(usage.MemoryQuota, refusal)
+	}
+	for _, price := range unsure {
+		s.measureLater(price)
 	}
 	return s.scriptRoom(refusal), nil
 }

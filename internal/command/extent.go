@@ -32,6 +32,16 @@ func (s *Spec) Extent(args [][]byte) (length int64) {
 	return length
 }
 
+// Creeps reports whether a command stores names or bookkeeping, although the
+// engine runs it when it is out of memory.
+func (s *Spec) Creeps() bool {
+	switch s.Name {
+	case "rename", "renamenx", "smove", "xreadgroup", "xclaim", "xautoclaim":
+		return true
+	}
+	return false
+}
+
 // offset reads an argument, kept small enough that arithmetic on it is safe.
 func offset(arg []byte) int64 {
 	n, err := strconv.ParseInt(string(arg), 10, 64)

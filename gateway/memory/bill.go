@@ -1,0 +1,82 @@
+package memory
+
+import (
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+)
+
+// Bill prices a transaction. The nodes cannot say what its earlier commands will
+// have done to the sources of later ones, so it keeps count of that.
+type Bill struct {
+	quota *Quota
+	line  Sizer
+	total Write
+	// doubt is that of all commands. copied is the part that comes from other
+	// keys, which the size of the request does not bound, and largest the most
+	// of that in one command.
+	doubt, copied, largest int64
+	added                  map[string]int64
+	// origins has, for the new name of a key, the name that the nodes know.
+	origins map[string][]byte
+}
+
+// NewBill returns a bill for no command yet.
+func (q *Quota) NewBill(line Sizer) *Bill {
+	return &Bill{quota: q, line: line, added: make(map[string]int64), origins: make(map[string][]byte)}
+}
+
+// Appraise adds a command that writes, and returns its own price or an error reply.
+func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
+	if p, failed = b.quota.Appraise(b, spec, req, keys); failed != nil {
+		return p, failed
+	}
+	if spec.Name == "rename" || spec.Name == "renamenx" {
+		b.origins[string(keys[1])] = b.origin(keys[0])
+		b.added[string(keys[1])] += b.added[string(keys[0])]
+	}
+	if p.Read > 0 {
+		b.copied, b.largest = b.copied+p.Doubt, max(b.largest, p.Doubt)
+	}
+	b.doubt += p.Doubt
+	for _, key := range p.Keys {
+		// Results that feed each other double with each command.
+		b.added[string(key)] = min(b.added[string(key)]+p.Cost+p.Doubt, 1<<40)
+	}
+	b.Add(p.Write)
+	return p, nil
+}
+
+// Add adds a cost that is known.
+func (b *Bill) Add(w Write) {
+	b.total.Cost, b.total.Keys = b.total.Cost+w.Cost, append(b.total.Keys, w.Keys...)
+}
+
+// Total returns what to pay. Nothing is measured between the commands, so only
+// one result can be guessed at.
+func (b *Bill) Total() Write {
+	whole := b.copied - b.largest
+	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.doubt-whole), Keys: b.total.Keys}
+}
+
+func (b *Bill) origin(key []byte) []byte {
+	if origin, renamed := b.origins[string(key)]; renamed {
+		return origin
+	}
+	return key
+}
+
+// Lengths returns the lengths that the strings have before the transaction.
+func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed []byte) { return b.line.Lengths(keys) }
+
+// Sizes returns the most that the keys take after the commands so far.
+func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
+	stored := make([][]byte, len(keys))
+	for i, key := range keys {
+		stored[i] = b.origin(key)
+	}
+	sizes, failed = b.line.Sizes(stored)
+	for i := range sizes {
+		sizes[i] += b.added[string(keys[i])]
+	}
+	return sizes, failed
+}
