@@ -21,9 +21,9 @@ import (
 // settings are the flags.
 type settings struct {
 	Binary      string   `default:"bin/leasehold" type:"existingfile" help:"The leasehold executable to measure."`
-	Rounds      int      `default:"5" help:"Measurements of which each figure is the median."`
+	Rounds      int      `default:"5" help:"Measurements behind each figure that is a median."`
 	Scenario    []string `placeholder:"NAME" enum:"${scenarios}" help:"Run only these, of: ${scenarios}."`
-	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn."`
+	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn of the pipeline scenarios."`
 	GatewayFlag []string `placeholder:"FLAG" sep:"none" help:"Add a flag to the gateway's command line."`
 }
 
@@ -50,6 +50,14 @@ func scenarios() []scenario {
 		{"startup", startup},
 		{"pipeline-16", forwarding{load: load{pipeline: 16, requests: 1_000_000}, cpuRatio: 0.8}.run},
 		{"pipeline-1", forwarding{load: load{pipeline: 1, requests: 100_000}, cpuRatio: 1.2}.run},
+		{"rate-quota", rateQuota},
+		{"noisy-neighbour", noisyNeighbour},
+		{"fair-share", fairShare},
+		{"memory-quota", memoryQuota},
+		{"writes-at-quota", writesAtQuota},
+		{"hit-rate", hitRate},
+		{"hot-key", hotKey},
+		{"idle-tenants", idleTenants},
 	}
 }
 
@@ -79,7 +87,7 @@ func run(ctx context.Context, s settings) error {
 		}
 		verdicts = append(verdicts, found...)
 	}
-	fmt.Printf("\n== targets, on medians of %d\n", s.Rounds)
+	fmt.Println("\n== targets")
 	return judge(os.Stdout, verdicts)
 }
 

@@ -28,25 +28,15 @@ type proxy struct {
 
 // startGateway serves one tenant, whose quotas are counted but never reached.
 func startGateway(ctx context.Context, host *devstack.Host, cpus cores, s settings) (proxy, error) {
-	stack, err := host.StartStack(ctx, devstack.StackOptions{
-		Binary: s.Binary, GatewayLauncher: cpus.launcher(), GatewayFlags: s.GatewayFlag,
-		Clusters: []devstack.ClusterOptions{{Name: "alpha", Primaries: nodesPerProxy}},
-	})
+	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodesPerProxy}, cpus.launcher()...)
 	if err != nil {
 		return proxy{}, err
 	}
-	tenant, err := stack.API.CreateTenant(ctx, rest.Tenant{
-		Name: "bench", Team: devstack.Demo,
-		Quota: rest.Quota{MemoryBytes: 512 << 20, OpsPerSecond: 100_000_000, BytesPerSecond: 100 << 30, Connections: 10_000},
-	})
+	tenant, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 512 << 20}})
 	if err != nil {
-		return proxy{}, fmt.Errorf("create a tenant: %w", err)
+		return proxy{}, err
 	}
-	gateway := stack.Gateways[0]
-	return proxy{
-		name: "gateway", addr: gateway.Addr, pid: gateway.PID(),
-		secret: tenant.Credential.Secret, nodes: stack.Clusters[0].Nodes(),
-	}, nil
+	return proxy{name: "gateway", addr: tenant.addr, pid: p.Gateways[0].PID(), secret: tenant.secret, nodes: tenant.nodes}, nil
 }
 
 func findTwemproxy() (string, error) {

@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/rest"
+)
+
+const (
+	cacheQuota  = 16 << 20
+	cachePrefix = "item:"
+	cacheItems  = 500_000
+	// Idle times are whole seconds. At this rate an unused key lasts about six.
+	cacheRate  = 30_000
+	cacheBatch = 100
+
+	// The stages of the run, in batches. The tenant is full after the first.
+	batchesPerSecond = cacheRate / cacheBatch
+	filledAfter      = 8 * batchesPerSecond
+	warmAfter        = 15 * batchesPerSecond
+	doneAfter        = 30 * batchesPerSecond
+	sizeEvery        = batchesPerSecond / 10
+)
+
+var usedMemory = regexp.MustCompile(`(?m)^used_memory:(\d+)`)
+
+// cache is one side of the comparison.
+type cache struct {
+	name   string
+	at     endpoint
+	client *client
+
+	replies     tally
+	reads, hits int
+	// sizes are its numbers of keys, from time to time.
+	sizes []float64
+}
+
+func (c *cache) hitPercent() float64 { return 100 * float64(c.hits) / float64(c.reads) }
+
+// hitRate sends the same reads, at the same time, to a full tenant and to
+// dedicated servers. Random eviction shows how much the load can tell apart.
+func hitRate(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	caches, err := startCaches(ctx, host, s)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Printf("%d reads a second of %d keys, Zipf 0.99, with a SET after each miss; a quota of %d MiB\n\n", cacheRate, cacheItems, cacheQuota>>20)
+	if err := readAside(ctx, caches); err != nil {
+		return nil, err
+	}
+
+	tenant, lru := caches[0], caches[1]
+	fmt.Printf("%-28s %10s %10s\n", "", "hit rate", "keys")
+	for _, c := range caches {
+		fmt.Printf("%-28s %9.2f%% %10.0f\n", c.name, c.hitPercent(), median(c.sizes))
+		if err := c.replies.refusals(); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+		if math.Abs(median(c.sizes)/median(tenant.sizes)-1) > 0.01 {
+			return nil, fmt.Errorf("%s did not hold as many keys as the tenant", c.name)
+		}
+	}
+	return []verdict{{what: "hit rate's distance from a dedicated allkeys-lru", value: math.Abs(lru.hitPercent() - tenant.hitPercent()), limit: 1, unit: " points"}}, nil
+}
+
+// startCaches returns the tenant, then the dedicated servers.
+func startCaches(ctx context.Context, host *devstack.Host, s settings) ([]*cache, error) {
+	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
+	if err != nil {
+		return nil, err
+	}
+	tenant, err := p.addTenant(ctx, rest.Tenant{Name: "cache", Quota: rest.Quota{MemoryBytes: cacheQuota}})
+	if err != nil {
+		return nil, err
+	}
+	caches := []*cache{{name: tenant.side, at: tenant}}
+	for _, policy := range []string{"allkeys-lru", "allkeys-random"} {
+		bare, err := startBare(ctx, host, 0)
+		if err != nil {
+			return nil, err
+		}
+		if err := bare.nodes[0].Do(ctx, "CONFIG", "SET", "maxmemory-policy", policy).Error(); err != nil {
+			return nil, fmt.Errorf("choose %s: %w", policy, err)
+		}
+		caches = append(caches, &cache{name: "dedicated, " + policy, at: bare})
+	}
+	for _, c := range caches {
+		if c.client, err = dial(ctx, c.at); err != nil {
+			return nil, err
+		}
+	}
+	return caches, nil
+}
+
+func readAside(ctx context.Context, caches []*cache) error {
+	draw, items, began := zipf(cacheItems, 0.99), make([]int, cacheBatch), time.Now()
+	for batch := range doneAfter {
+		if err := sleep(ctx, time.Until(began.Add(time.Duration(batch)*time.Second/batchesPerSecond))); err != nil {
+			return err
+		}
+		for i := range items {
+			items[i] = draw()
+		}
+		for _, c := range caches {
+			if batch == warmAfter {
+				c.reads, c.hits, c.sizes = 0, 0, nil
+			}
+			if err := c.read(items); err != nil {
+				return err
+			}
+		}
+		if batch >= filledAfter && batch%sizeEvery == 0 {
+			if err := matchSizes(ctx, caches[0], caches[1:]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// read gets the items, and writes those that were missing.
+func (c *cache) read(items []int) error {
+	var missing []int
+	answered := inOrder(items)
+	err := c.client.exchange(len(items), onKey("GET", cachePrefix, inOrder(items)), func(reply []byte) {
+		c.replies.count(reply)
+		if item := answered(); resp.IsNull(reply) {
+			missing = append(missing, item)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	c.reads, c.hits = c.reads+len(items), c.hits+len(items)-len(missing)
+	return c.client.exchange(len(missing), set(cachePrefix, inOrder(missing)), c.replies.count)
+}
+
+func (c *cache) size() (float64, error) {
+	reply, err := c.client.do("DBSIZE")
+	keys, _ := resp.Integer(reply) // any other reply is an error
+	c.sizes = append(c.sizes, float64(keys))
+	return float64(keys), err
+}
+
+// matchSizes scales each dedicated server's maxmemory towards the tenant's
+// number of keys, since Valkey cannot limit keys as such.
+func matchSizes(ctx context.Context, tenant *cache, dedicated []*cache) error {
+	want, err := tenant.size()
+	if err != nil {
+		return err
+	}
+	for _, c := range dedicated {
+		have, err := c.size()
+		if err != nil {
+			return err
+		}
+		used, err := sumInfo(ctx, c.at.nodes, "memory", usedMemory)
+		if err != nil {
+			return err
+		}
+		if _, err := c.client.do("CONFIG", "SET", "maxmemory", strconv.Itoa(used+int(want-have)*valueBytes)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
