@@ -34,8 +34,9 @@ func countableCluster() devstack.ClusterOptions {
 // census counts an application's memory on the nodes themselves, without
 // trusting the gateway.
 type census struct {
-	nodes    []*devstack.Node
-	database int
+	endpoint
+	// stored is the database's number on the nodes.
+	stored int
 }
 
 // newCensus finds an application's database by where a key of its own turns up.
@@ -59,37 +60,33 @@ func newCensus(ctx context.Context, of endpoint) (census, error) {
 			database, _ := strconv.Atoi(match[1]) // the pattern admits only digits
 			// The nodes that lack its slot answer with an error.
 			if deleted, _ := node.DoIn(ctx, database, "DEL", marker).AsInt64(); deleted == 1 {
-				return census{nodes: of.nodes, database: database}, nil
+				return census{endpoint: of, stored: database}, nil
 			}
 		}
 	}
 	return census{}, errors.New("a key that was just written is on no node")
 }
 
-// count returns the use at one instant. Writes are paused on all nodes first:
-// counted in turn, they would each be caught at another stage of an eviction.
+// count returns the use at one instant. The gateway is paused meanwhile, or each
+// node would be caught at another stage of an eviction. CLIENT PAUSE will not do:
+// after it, Valkey 9.1.0 can leave the rest of a pipeline unanswered.
 func (c census) count(ctx context.Context) (bytes int, err error) {
-	defer func() {
-		_, resumed := sumOver(c.nodes, func(node *devstack.Node) (int, error) {
-			return 0, node.Do(context.WithoutCancel(ctx), "CLIENT", "UNPAUSE").Error()
-		})
-		err = errors.Join(err, resumed)
-	}()
-	if _, err := sumOver(c.nodes, func(node *devstack.Node) (int, error) {
-		return 0, node.Do(ctx, "CLIENT", "PAUSE", "10000", "WRITE").Error()
-	}); err != nil {
-		return 0, err
+	if c.gateway != nil {
+		if err := c.gateway.Pause(); err != nil {
+			return 0, err
+		}
+		defer func() { err = errors.Join(err, c.gateway.Resume()) }()
 	}
 	return sumOver(c.nodes, func(node *devstack.Node) (int, error) {
-		bytes, err := node.DoIn(ctx, c.database, "EVAL_RO", countScript, "0").AsInt64()
+		bytes, err := node.DoIn(ctx, c.stored, "EVAL_RO", countScript, "0").AsInt64()
 		return int(bytes), err
 	})
 }
 
 // peak returns the highest count until stop is closed. Counting stalls the
 // nodes, so it takes a tenth of the time, and is also done whenever the nodes'
-// own totals suggest a new peak above the quota.
-func (c census) peak(ctx context.Context, quota int, stop <-chan struct{}) (peak int, err error) {
+// own totals suggest a new peak between the quota and the limit.
+func (c census) peak(ctx context.Context, quota, limit int, stop <-chan struct{}) (peak int, err error) {
 	ticker := time.NewTicker(5 * time.Millisecond)
 	defer ticker.Stop()
 	var due time.Time
@@ -99,7 +96,8 @@ func (c census) peak(ctx context.Context, quota int, stop <-chan struct{}) (peak
 		if err != nil {
 			return 0, err
 		}
-		if began := time.Now(); began.After(due) || total-overhead > max(peak, quota)+quota/100 {
+		rising := peak <= limit && total-overhead > max(peak, quota)+quota/100
+		if began := time.Now(); rising || began.After(due) {
 			bytes, err := c.count(ctx)
 			if err != nil {
 				return 0, err

@@ -13,7 +13,13 @@ import (
 	"example.com/leasehold/internal/devstack/rest"
 )
 
-const quotaBytes = 32 << 20
+const (
+	quotaBytes = 32 << 20
+	peakLimit  = 1.25
+	// sharedBytes is a bare Valkey's maxmemory. With only two quotas, the buffers
+	// of large requests would fill it, and it would refuse them for ever.
+	sharedBytes = 4 * quotaBytes
+)
 
 // spill is what came of one overfill.
 type spill struct {
@@ -31,7 +37,7 @@ func memoryQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 	if err != nil {
 		return nil, err
 	}
-	fmt.Printf("10× a quota of %d MiB; the bare Valkey has room for two quotas, and allkeys-lru\n\n", quotaBytes>>20)
+	fmt.Printf("10× a quota of %d MiB; the bare Valkey has %d MiB, and allkeys-lru\n\n", quotaBytes>>20, sharedBytes>>20)
 	fmt.Printf("%-30s %8s %8s %8s %8s %22s %8s\n", "", "peak", "settled", "seconds", "refused", "neighbour: keys lost", "refused")
 
 	var verdicts []verdict
@@ -48,14 +54,14 @@ func memoryQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 			return nil, fmt.Errorf("%s: %w", way.name, err)
 		}
 		lost, refused = lost+got.lostKeys, refused+got.refusedWrites
-		verdicts = append(verdicts, verdict{what: "peak use against the quota, " + way.name, value: got.peak, limit: 1.25, unit: "×"})
+		verdicts = append(verdicts, verdict{what: "peak use against the quota, " + way.name, value: got.peak, limit: peakLimit, unit: "×"})
 		if way.settles {
 			verdicts = append(verdicts, verdict{
 				what: "settled use's distance from the quota, " + way.name, value: 100 * math.Abs(got.settled-1), limit: 10, unit: "%",
 			})
 		}
 
-		bare, err := startBare(ctx, host, 2*quotaBytes)
+		bare, err := startBare(ctx, host, sharedBytes)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +115,7 @@ func spillAlone(ctx context.Context, way overfill, to endpoint, use census) (got
 	written := make(chan struct{})
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		peak, err = use.peak(groupCtx, quotaBytes, written)
+		peak, err = use.peak(groupCtx, quotaBytes, peakLimit*quotaBytes, written)
 		return err
 	})
 	group.Go(func() (err error) {

@@ -25,6 +25,8 @@ type endpoint struct {
 	secret   string
 	database int
 	nodes    []*devstack.Node
+	// gateway is nil for a bare Valkey.
+	gateway *devstack.Gateway
 }
 
 // platform is Leasehold with one gateway and one cluster.
@@ -48,7 +50,8 @@ func (p platform) addTenant(ctx context.Context, tenant rest.Tenant) (endpoint, 
 	if err != nil {
 		return endpoint{}, fmt.Errorf("create tenant %s: %w", tenant.Name, err)
 	}
-	return endpoint{side: ourSide, addr: p.Gateways[0].Addr, secret: created.Credential.Secret, nodes: p.Clusters[0].Nodes()}, nil
+	gateway := p.Gateways[0]
+	return endpoint{side: ourSide, addr: gateway.Addr, secret: created.Credential.Secret, nodes: p.Clusters[0].Nodes(), gateway: gateway}, nil
 }
 
 // startBare starts a Valkey with no gateway. With maxMemory 0 it has no limit,
