@@ -105,16 +105,18 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 		if h.Node == need.node {
 			target = min(target, withSlack(h.limit)-need.bytes)
 		}
-		if h.limit < quota && h.Bytes > target && !(evicts && e.free([]*holding{h}, h.Bytes-target)) && h.Bytes > h.limit {
+		if h.limit < quota && h.Bytes > target && (!evicts || !e.free([]*holding{h}, h.Bytes-target) && !h.failed()) && h.Bytes > h.limit {
 			o.FullNodes = append(o.FullNodes, h.Node)
 			o.Overrun = o.Overrun || overrun(h.Bytes, h.limit)
 		}
 	}
 	target := max(0, min(quota, withSlack(quota)-elsewhere-max(need.bytes, quota/40)))
-	o.Stuck = !evicts || !e.free(holdings, m.use()-target)
+	freed := evicts && e.free(holdings, m.use()-target)
+	// A node that did not answer may have plenty to evict, so writes wait for it.
+	o.Stuck = !evicts || !freed && !slices.ContainsFunc(holdings, (*holding).failed)
 	o.Bytes, o.evicted = m.use(), e.keys
 	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
-	o.Full, o.behind = o.Stuck && o.Bytes > quota, !o.Stuck && o.Bytes > target
+	o.Full, o.behind = o.Stuck && o.Bytes > quota, freed && o.Bytes > target
 
 	// A write can cost less than it takes, so only part of the room is given
 	// out on one reading.

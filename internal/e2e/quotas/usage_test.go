@@ -1,0 +1,123 @@
+package quotas
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/e2e/wire"
+)
+
+func near(got, want int64) bool { return got >= want-want/10 && got <= want+want/10 }
+
+// wantUsage waits until the API's figures are as they should be.
+func wantUsage(t *testing.T, n *tenant, holds func(u rest.Usage) bool) {
+	t.Helper()
+	devtest.Eventually(t, func() error {
+		u, err := n.stack.API.Usage(t.Context(), n.Name)
+		if err == nil && !holds(u) {
+			err = fmt.Errorf("the usage is %+v", u)
+		}
+		return err
+	})
+}
+
+func TestUsageIsReportedFromAllGateways(t *testing.T) {
+	t.Parallel()
+	stack := platform(t, 2)
+	all := cases{t: t}
+	defer all.Wait()
+
+	all.run("traffic and memory", func(t *testing.T) {
+		const keys = 300
+		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
+		writer, reader := n.signIn(t, 0), n.signIn(t, 1)
+		mustRun(t, writer, series(keys, func(i int) []string { return []string{"SET", strconv.Itoa(i), filler(kib)} }))
+		writer.Want("+OK", "SET", "big", filler(mib))
+		mustRun(t, reader, series(keys+100, func(i int) []string { return []string{"GET", strconv.Itoa(i)} }))
+		mustRun(t, writer, [][]string{{"MGET", "0", "1", "absent"}})
+
+		use := n.use(t)
+		wantUsage(t, n, func(u rest.Usage) bool {
+			sum := u.Totals
+			return near(u.MemoryBytes, use) && u.Keys == keys+1 && u.Connections == 2 &&
+				sum.Operations == 2*keys+104 && sum.Hits == keys+2 && sum.Misses == 101 && sum.Evictions == 0 &&
+				near(sum.ReceivedBytes, keys*kib+mib) && near(sum.SentBytes, keys*kib)
+		})
+		wantUsage(t, n, func(u rest.Usage) bool {
+			mustRun(t, reader, [][]string{{"GET", "0"}, {"GET", "absent"}})
+			return u.OpsPerSecond > 0 && u.ReceivedBytesPerSecond > 0 && u.SentBytesPerSecond > 0 &&
+				u.HitRate > 0 && u.HitRate < 1 && u.LatencyP50MS > 0 && u.LatencyP99MS >= u.LatencyP50MS
+		})
+		devtest.Eventually(t, func() error {
+			big, err := stack.API.BigKeys(t.Context(), n.Name)
+			if err == nil && (len(big) != 1 || big[0].Key != "big" || big[0].Bytes < mib) {
+				err = fmt.Errorf("the big keys are %+v", big)
+			}
+			return err
+		})
+		devtest.Eventually(t, func() error {
+			info := reader.Do("INFO", "memory").Text
+			used, err := strconv.ParseInt(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(info)[1], 10, 64)
+			if err == nil && !near(used, use) {
+				err = fmt.Errorf("with %d bytes in use, INFO says %s", use, info)
+			}
+			return err
+		})
+
+		writer.Want("+OK", "FLUSHDB")
+		devtest.Check(t, writer.Close())
+		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes == 0 && u.Keys == 0 && u.Connections == 1 })
+	})
+
+	all.run("evictions", func(t *testing.T) {
+		n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: mib}, rest.Policy{})
+		l, c := values(4*kib, 4*mib, "key:"), n.signIn(t, 0)
+		n.flood(t, l, 0, 1)
+		wantUsage(t, n, func(u rest.Usage) bool {
+			return u.Totals.Evictions > 0 && c.Do("DBSIZE").Text == strconv.FormatInt(int64(l.steps)-u.Totals.Evictions, 10)
+		})
+	})
+
+	for reason, quota := range map[string]rest.Quota{
+		"ops_quota": {OpsPerSecond: 10}, "bytes_quota": {BytesPerSecond: 4 * kib}, "memory_quota": {MemoryBytes: mib},
+	} {
+		all.run(reason, func(t *testing.T) {
+			n := newTenant(t, stack, "solo", quota, brisk)
+			words := []string{"ECHO", filler(200)}
+			if reason == "memory_quota" {
+				words = []string{"SETRANGE", "k", strconv.Itoa(2 * mib), "x"}
+			}
+			var refused int64
+			for gateway := range 2 {
+				replies, err := pipeline(n.signIn(t, gateway), series(50, func(int) []string { return words }))
+				devtest.Check(t, err)
+				for _, reply := range replies {
+					if fails(reply, "THROTTLED") || fails(reply, "OOM") {
+						refused++
+					}
+				}
+			}
+			wantUsage(t, n, func(u rest.Usage) bool { return refused > 0 && u.Totals.Refusals[reason] == refused })
+		})
+	}
+
+	all.run("connection_quota", func(t *testing.T) {
+		n := newTenant(t, stack, "solo", rest.Quota{}, rest.Policy{})
+		n.signIn(t, 0)
+		n.signIn(t, 1)
+		n.change(t, rest.TenantChange{Quota: rest.Quota{Connections: 1}})
+		devtest.Eventually(t, func() error {
+			c := wire.Dial(t, stack.Gateways[0].Addr)
+			defer func() { _ = c.Close() }()
+			if reply := c.Do("AUTH", n.Credential.Username, n.Credential.Secret); reply.Kind != '-' {
+				return fmt.Errorf("a third sign-in gave %s", reply)
+			}
+			return nil
+		})
+		wantUsage(t, n, func(u rest.Usage) bool { return u.Connections == 2 && u.Totals.Refusals["connection_quota"] == 1 })
+	})
+}
