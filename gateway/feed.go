@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -25,6 +26,7 @@ type feed struct {
 	tenantds []*url.URL
 	token    string
 	gateway  string
+	saved    savedSnapshot
 	log      *slog.Logger
 }
 
@@ -34,7 +36,12 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, time.Second
 	warn := rate.Sometimes{Interval: warnEvery}
+	// This starts at 0 even after a saved snapshot, so that tenantd's replaces it.
 	var applied int64
+	if snap := f.saved.load(); snap != nil {
+		apply(snap)
+		f.log.Info("serving the saved snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
+	}
 	for turn := 0; ctx.Err() == nil; {
 		tenantd := f.tenantds[turn%len(f.tenantds)]
 		snap, err := f.poll(ctx, tenantd, applied)
@@ -49,6 +56,7 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 		}
 		if retry.Reset(); snap != nil {
 			apply(snap)
+			f.saved.save(snap)
 			applied = snap.Version
 			f.log.Info("serving a new snapshot", "version", applied, "tenants", len(snap.Tenants))
 		}
@@ -84,15 +92,19 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snap
 	default:
 		return nil, fmt.Errorf("the answer was %s", response.Status)
 	}
+	return decodeSnapshot(response.Body)
+}
+
+func decodeSnapshot(from io.Reader) (*snapshot.Snapshot, error) {
 	var snap snapshot.Snapshot
-	err = json.NewDecoder(response.Body).Decode(&snap)
+	err := json.NewDecoder(from).Decode(&snap)
 	switch {
 	case snap.Format > snapshot.Format:
 		return nil, fmt.Errorf("the snapshot is in format %d, and this gateway reads %d; upgrade it", snap.Format, snapshot.Format)
 	case err != nil:
 		return nil, fmt.Errorf("read the snapshot: %w", err)
 	case snap.Format != snapshot.Format:
-		return nil, errors.New("the answer is not a snapshot; --tenantd must be tenantd's URL")
+		return nil, errors.New("it is not a snapshot; --tenantd must be tenantd's URL")
 	}
 	return &snap, nil
 }

@@ -43,6 +43,12 @@ type Config struct {
 	// Tenantds are tried in turn for snapshots, with Token.
 	Tenantds []*url.URL
 	Token    string
+	// Zone is where the gateway runs, or empty.
+	Zone string
+	// StateDir holds the last snapshot.
+	StateDir string
+	// Grace is how long stopping may take.
+	Grace time.Duration
 	// TLS is for clients, and nil for plain TCP. ClusterTLS is for the clusters
 	// that ask for it.
 	TLS        *tls.Config
@@ -53,24 +59,28 @@ type Config struct {
 	Log           *slog.Logger
 }
 
-// Run serves until ctx ends, and returns when every connection is closed.
-func Run(ctx context.Context, config Config) error {
+// Run serves until stop ends, then drains, and returns when every connection is closed.
+func Run(stop context.Context, config Config) error {
 	id := rand.Text()
 	registry := prometheus.NewRegistry()
 	counts := metrics.New(registry)
 	directory := tenant.NewDirectory(tenant.Options{
-		Gateway: id, Limits: config.TenantLimits, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
+		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
 	})
 	defer directory.Close()
 	registry.MustRegister(directory.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	sessions := session.NewServer(session.Options{
 		Directory: directory, Limits: config.SessionLimits, TLS: config.TLS, Metrics: counts, Log: config.Log,
 	})
-	web := &http.Server{Handler: routes(registry, directory), ReadHeaderTimeout: httpHeaderTimeout}
+	web := &http.Server{Handler: routes(stop, registry, directory), ReadHeaderTimeout: httpHeaderTimeout}
 	config.Log.Info("gateway is listening", "clients", config.Clients.Addr(), "http", config.HTTP.Addr(), "tls", config.TLS != nil, "id", id)
 
-	group, ctx := errgroup.WithContext(ctx)
+	// Quotas and revocations must go on working while connections drain.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	group, stop := errgroup.WithContext(stop)
 	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, log: config.Log}
+	feed.saved = newSavedSnapshot(config.StateDir, config.Token, config.Log)
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })
@@ -84,10 +94,23 @@ func Run(ctx context.Context, config Config) error {
 		return nil
 	})
 	group.Go(func() error {
-		<-ctx.Done()
+		<-stop.Done()
+		config.Log.Info("draining", "connections", sessions.Sessions(), "grace", config.Grace)
+		drain(sessions, config.Grace)
+		cancel()
 		return errors.Join(config.Clients.Close(), web.Close())
 	})
 	return group.Wait()
+}
+
+// drain returns when no client is left, or grace has passed. Clients are still
+// accepted meanwhile, since a load balancer takes time to see that it should stop.
+func drain(sessions *session.Server, grace time.Duration) {
+	const lookEvery = 10 * time.Millisecond
+	sessions.Drain(grace * 3 / 4)
+	for end := time.Now().Add(grace); sessions.Sessions() > 0 && time.Now().Before(end); {
+		time.Sleep(lookEvery)
+	}
 }
 
 func accept(ctx context.Context, listener *net.TCPListener, sessions *session.Server, log *slog.Logger) {
@@ -108,12 +131,14 @@ func accept(ctx context.Context, listener *net.TCPListener, sessions *session.Se
 	}
 }
 
-func routes(registry *prometheus.Registry, directory *tenant.Directory) http.Handler {
+func routes(stop context.Context, registry *prometheus.Registry, directory *tenant.Directory) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !directory.Ready() {
+		if stop.Err() != nil {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+		} else if !directory.Ready() {
 			http.Error(w, "no snapshot from tenantd yet", http.StatusServiceUnavailable)
 		}
 	})

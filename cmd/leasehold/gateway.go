@@ -24,13 +24,16 @@ import (
 )
 
 type gatewayCommand struct {
-	Listen       string   `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:6380" help:"Address for clients."`
-	HTTPListen   string   `env:"LEASEHOLD_HTTP_LISTEN" name:"http-listen" default:"127.0.0.1:9380" help:"Address for /metrics, /healthz and /readyz."`
-	Tenantd      []string `env:"LEASEHOLD_TENANTD" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where to get snapshots. Several are tried in turn."`
-	GatewayToken string   `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"The token that tenantd asks of gateways."`
-	PlainTenantd bool     `env:"LEASEHOLD_PLAIN_TENANTD" help:"Allow http:// for a tenantd that is not on loopback."`
-	TLSCert      string   `env:"LEASEHOLD_TLS_CERT" name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate to present to clients, who must then use TLS."`
-	TLSKey       string   `env:"LEASEHOLD_TLS_KEY" name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
+	Listen       string        `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:6380" help:"Address for clients."`
+	HTTPListen   string        `env:"LEASEHOLD_HTTP_LISTEN" name:"http-listen" default:"127.0.0.1:9380" help:"Address for /metrics, /healthz and /readyz."`
+	Tenantd      []string      `env:"LEASEHOLD_TENANTD" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where to get snapshots. Several are tried in turn."`
+	GatewayToken string        `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"The token that tenantd asks of gateways."`
+	PlainTenantd bool          `env:"LEASEHOLD_PLAIN_TENANTD" help:"Allow http:// for a tenantd that is not on loopback."`
+	TLSCert      string        `env:"LEASEHOLD_TLS_CERT" name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate to present to clients, who must then use TLS."`
+	TLSKey       string        `env:"LEASEHOLD_TLS_KEY" name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
+	Zone         string        `env:"LEASEHOLD_ZONE" help:"Where this gateway runs, as in nodes' labels, for tenants that read from the nearest."`
+	StateDir     string        `env:"LEASEHOLD_STATE_DIR" default:"~/.local/state/leasehold" type:"path" placeholder:"DIR" help:"Where to keep the last snapshot, to start from while tenantd is away."`
+	Grace        time.Duration `env:"LEASEHOLD_GRACE" default:"20s" help:"The time over which connections are closed after SIGTERM."`
 
 	tlsfiles.ClusterFlags
 	Limits gatewayLimits `embed:"" group:"Limits"`
@@ -82,11 +85,14 @@ func (c *gatewayCommand) Validate() error {
 	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxTotalDedicatedConnections < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
 		return errors.New("--max-arguments, --max-dedicated-connections, --max-total-dedicated-connections, --max-scripts and --sign-in-timeout must be above 0")
 	}
+	if c.Grace < 0 {
+		return errors.New("--grace must not be below 0")
+	}
 	return nil
 }
 
 func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
-	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Log: log}
+	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Zone: c.Zone, StateDir: c.StateDir, Grace: c.Grace, Log: log}
 	config.SessionLimits, config.TenantLimits = c.Limits.split()
 	if config.Tenantds, err = c.tenantds(); err != nil {
 		return err

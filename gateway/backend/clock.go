@@ -27,13 +27,38 @@ type clock struct {
 	lastUsed time.Time
 	// silentSince is the first deadline missed since the last reply, or zero.
 	silentSince time.Time
+	// listening says that a look is due within silence of the last, at which the
+	// pipe had heard so many replies.
+	listening bool
+	listened  time.Time
+	heard     uint64
 }
 
 func (c *clock) stop() {
 	if c.timer != nil {
 		c.timer.Stop()
 	}
-	c.due = time.Time{}
+	c.due, c.listening = time.Time{}, false
+}
+
+func (p *Pipe) listenLocked(now time.Time) {
+	p.clock.listening, p.clock.listened, p.clock.heard = true, now, p.heard
+	p.wakeByLocked(now.Add(silence))
+}
+
+// silentLocked reports whether the pipe is owed a reply, and has had none for a while.
+func (p *Pipe) silentLocked(now time.Time) (silent bool) {
+	c, oldest := &p.clock, p.oldestLocked()
+	switch {
+	case oldest == nil || oldest.Wait > 0:
+		c.listening = false
+	case now.Sub(c.listened) < silence:
+		p.wakeByLocked(c.listened.Add(silence))
+	default:
+		silent = c.heard == p.heard
+		p.listenLocked(now)
+	}
+	return silent
 }
 
 func (p *Pipe) wakeByLocked(at time.Time) {
@@ -78,6 +103,7 @@ func (p *Pipe) tick() {
 	}
 	missed := unsent.Len()+unanswered.Len() > 0
 	p.clock.due = time.Time{}
+	silent := p.silentLocked(now)
 	if p.hangUp != nil {
 		if p.spentLocked(now, missed) {
 			p.closed = p.closed || p.dedicated
@@ -87,6 +113,9 @@ func (p *Pipe) tick() {
 	}
 	p.mu.Unlock()
 
+	if silent {
+		p.health.doubt()
+	}
 	if missed {
 		p.link.cluster.Refresh("")
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,9 @@ const (
 	// refreshEvery is the mean time between looks at a topology that nothing
 	// has put in doubt.
 	refreshEvery = 5 * time.Second
+	// failoverEvery takes its place while a primary is down, and always under
+	// Sentinel, where a primary that has been replaced takes writes for a while yet.
+	failoverEvery = 200 * time.Millisecond
 	// A look is followed by a rest of restFactor times its own length, which
 	// bounds its cost on a cluster of any size, up to maxRest. One that failed
 	// is followed by maxRest.
@@ -35,9 +39,11 @@ type Cluster struct {
 	log      *slog.Logger
 	tls      func() *tls.Config
 	config   atomic.Pointer[snapshot.Cluster]
+	labels   atomic.Pointer[map[string]snapshot.NodeLabel]
 	topology atomic.Pointer[Topology]
 	asking   atomic.Pointer[Link] // as the gateway user
 	open     atomic.Int64
+	probes   atomic.Int64
 	warn     rate.Sometimes
 
 	// wanted holds at most one request to refresh, with the node to ask.
@@ -52,6 +58,8 @@ type Cluster struct {
 	// script and the shortest time that connecting took.
 	killings map[string]*killing
 	quickest map[string]time.Duration
+	// healths is replaced under mu, and read without it.
+	healths atomic.Pointer[map[string]*health]
 }
 
 // NewCluster starts following a cluster. It uses tlsConfig where the cluster
@@ -63,6 +71,7 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 		warn: rate.Sometimes{Interval: warnEvery}, wanted: make(chan string, 1), cancel: cancel,
 		killings: make(map[string]*killing), quickest: make(map[string]time.Duration),
 	}
+	c.healths.Store(&map[string]*health{})
 	c.Update(config)
 	c.topology.Store(newTopology(nil))
 	c.nextLook.Store(new(make(chan struct{})))
@@ -75,12 +84,24 @@ func (c *Cluster) Config() *snapshot.Cluster { return c.config.Load() }
 
 // Update replaces the entry, for new connections.
 func (c *Cluster) Update(config snapshot.Cluster) {
+	labels := make(map[string]snapshot.NodeLabel, len(config.Nodes))
+	for _, label := range config.Nodes {
+		labels[label.Addr] = label
+	}
+	c.labels.Store(&labels)
 	if old := c.config.Swap(&config); old != nil && old.Gateway == config.Gateway {
 		return
 	}
-	if old := c.asking.Swap(NewLink(c, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing})); old != nil {
+	if old := c.asking.Swap(NewLink(c, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing, probing: true})); old != nil {
 		old.Close()
 	}
+}
+
+// Label returns where a node runs, as far as that is known.
+func (c *Cluster) Label(addr string) snapshot.NodeLabel {
+	label := (*c.labels.Load())[addr]
+	label.Addr = addr
+	return label
 }
 
 // Topology returns the latest view, which is empty until a node has answered.
@@ -154,7 +175,9 @@ func (c *Cluster) follow(ctx context.Context) {
 		view, err := survey.look(ctx, hint)
 		rest, period := min(restFactor*time.Since(began), maxRest), refreshEvery/2+rand.N(refreshEvery)
 		if err == nil {
-			c.adopt(view)
+			if c.adopt(view); c.DownPrimaries() > 0 || c.Config().Sentinel != nil {
+				period = failoverEvery/2 + rand.N(failoverEvery)
+			}
 		} else if rest, period = maxRest, 0; ctx.Err() == nil {
 			c.warn.Do(func() { c.log.Warn("cannot read the topology", "error", err) })
 		}
@@ -178,9 +201,17 @@ func (c *Cluster) adopt(view *Topology) {
 	if old := c.Topology(); !view.equal(old) {
 		c.topology.Store(view)
 		old.outdate()
+		for _, addr := range old.Primaries {
+			if !slices.Contains(view.Primaries, addr) {
+				c.health(addr).replaced()
+			}
+		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.killings, func(addr string, _ *killing) bool { return !view.Lists(addr) })
+		healths := maps.Clone(*c.healths.Load())
+		maps.DeleteFunc(healths, func(addr string, _ *health) bool { return !view.Lists(addr) })
+		c.healths.Store(&healths)
 		maps.DeleteFunc(c.quickest, func(addr string, _ time.Duration) bool { return !view.Lists(addr) })
 	}
 }

@@ -75,7 +75,7 @@ func (c *conn) handshake(profile *Profile) error {
 		case string(resp.ErrorCode(reply.Wire)) == "BUSY":
 			err = errBusy
 		case reply.Kind == '-':
-			err = fmt.Errorf("%s: %s", commands[0][0], resp.Text(reply.Wire))
+			err = fmt.Errorf("%w %s: %s", errRefused, commands[0][0], resp.Text(reply.Wire))
 		case reply.Kind != '>':
 			commands = commands[1:]
 		}
@@ -156,7 +156,8 @@ func (p *Pipe) take(buf []byte) (out, grown []byte) {
 
 var (
 	errUnexpectedReply = errors.New("a reply came that no command asked for")
-	errBusy            = errors.New("the node is busy with a script")
+	errBusy            = fmt.Errorf("%w to sign in, being busy with a script", errRefused)
+	errRefused         = errors.New("the node refused")
 	errPushTooLarge    = errors.New("a push was over the limit for replies")
 )
 
@@ -170,7 +171,9 @@ func (p *Pipe) read(c *conn) error {
 		case err != nil:
 		case !ok:
 			batch.Flush()
-			_, err = c.replies.Fill(c.Conn)
+			if _, err = c.replies.Fill(c.Conn); err == nil {
+				p.health.heard()
+			}
 		case reply.Kind != '>':
 			refusal, err = p.deliver(reply, refusal, &batch)
 		case reply.Wire == nil:

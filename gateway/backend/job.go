@@ -7,7 +7,7 @@
 // reader never waits for a client.
 //
 // Lock order: Link.mu or Allowance.mu, then Pipe.mu. Receivers are called with
-// none held.
+// none held. A health's mu is taken with no Pipe.mu held.
 package backend
 
 import "time"
@@ -22,6 +22,8 @@ type Job struct {
 	Wire []byte
 	// Skip is the number of replies that come before the one that matters.
 	Skip int
+	// Begun is needed on a pipe from Lane.
+	Begun time.Time
 	// Deadline moves back by Wait once the job has been written.
 	Deadline time.Time
 	Wait     time.Duration

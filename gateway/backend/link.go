@@ -29,6 +29,8 @@ type Profile struct {
 	Private   bool
 	// Listener, if not nil, hears from the shared and borrowed connections.
 	Listener Listener
+	// probing says that the link's jobs are sent even where the breaker is open.
+	probing bool
 	// Runaway is needed where jobs have Scripts. It must not block.
 	Runaway func(Runaway)
 }
@@ -57,7 +59,7 @@ type Link struct {
 	unfollow func() bool // nil without a listener
 
 	mu     sync.Mutex
-	shared map[string]*Pipe
+	shared map[string]*lanes
 	spare  map[string][]*Pipe
 }
 
@@ -66,7 +68,7 @@ func NewLink(cluster *Cluster, profile Profile) *Link {
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &Link{
 		cluster: cluster, profile: profile, ctx: ctx, cancel: cancel,
-		shared: make(map[string]*Pipe), spare: make(map[string][]*Pipe),
+		shared: make(map[string]*lanes), spare: make(map[string][]*Pipe),
 	}
 	if profile.Listener != nil {
 		l.followTopology()
@@ -92,18 +94,6 @@ func (l *Link) Cluster() *Cluster { return l.cluster }
 
 // User returns the name under which the link signs in.
 func (l *Link) User() string { return l.profile.User.Name }
-
-// Shared returns the pipe to a node that all of the link's users share.
-func (l *Link) Shared(addr string) *Pipe {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	pipe := l.shared[addr]
-	if pipe == nil {
-		pipe = newPipe(l, addr, l.profile.Listener, false)
-		l.shared[addr] = pipe
-	}
-	return pipe
-}
 
 // Borrow returns a pipe for the caller alone, who must Return or Close it. It
 // never connects a second time, since its connection's state would be gone.

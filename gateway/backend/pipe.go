@@ -2,10 +2,18 @@ package backend
 
 import (
 	"context"
+	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
 	"example.com/leasehold/gateway/fifo"
+)
+
+// A pipe whose dial has failed rests before the next, twice as long each time.
+const (
+	firstRedial = 10 * time.Millisecond
+	lastRedial  = 500 * time.Millisecond
 )
 
 // Pipe carries jobs to one node in order, over a connection that it opens when
@@ -14,6 +22,7 @@ type Pipe struct {
 	// Fixed.
 	link      *Link
 	addr      string
+	health    *health
 	listener  Listener
 	dedicated bool
 	wake      chan struct{} // tells the writer to look again
@@ -34,11 +43,14 @@ type Pipe struct {
 	// watchScripts runs.
 	heard    uint64
 	watching bool
+	// After failures dials in a row have failed, the next waits until redial.
+	failures int
+	redial   time.Time
 }
 
 func newPipe(link *Link, addr string, listener Listener, dedicated bool) *Pipe {
 	return &Pipe{
-		link: link, addr: addr, listener: listener, dedicated: dedicated, held: dedicated,
+		link: link, addr: addr, health: link.cluster.health(addr), listener: listener, dedicated: dedicated, held: dedicated,
 		wake: make(chan struct{}, 1),
 	}
 }
@@ -50,7 +62,7 @@ func (p *Pipe) Addr() string { return p.addr }
 // bounded by its senders' windows, and its age by their deadlines.
 func (p *Pipe) Send(job *Job) {
 	p.mu.Lock()
-	if p.closed || p.hangUp == nil && !p.connectLocked() {
+	if p.closed || !p.admitsLocked() || p.hangUp == nil && !p.connectLocked() {
 		p.mu.Unlock()
 		job.Receiver.Failed(Unreachable, nil)
 		return
@@ -58,7 +70,14 @@ func (p *Pipe) Send(job *Job) {
 	p.waiting.Push(*job)
 	p.clock.used = true
 	p.wakeByLocked(job.Deadline)
+	if !p.clock.listening {
+		p.listenLocked(time.Now())
+	}
 	p.mu.Unlock()
+}
+
+func (p *Pipe) admitsLocked() bool {
+	return p.link.profile.probing || p.health.admits() && (p.hangUp != nil || time.Now().After(p.redial))
 }
 
 // Flush has the queued jobs written. It does not wait.
@@ -124,10 +143,17 @@ func (p *Pipe) run(ctx context.Context, hangUp context.CancelFunc) {
 	}
 	conn, err := dial(ctx, p.link, p.addr)
 	if err == nil {
+		keep := context.AfterFunc(p.health.connections(), hangUp)
 		err = p.serve(ctx, conn)
+		keep()
 	}
 	if ctx.Err() == nil {
 		p.link.cluster.connectionFailed(p.addr, err)
+		if errors.Is(err, errRefused) {
+			p.health.heard()
+		} else {
+			p.health.doubt()
+		}
 	}
 	if counted {
 		profile.Dedicated.release(p) // before the pipe can connect again
@@ -144,6 +170,12 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
 	p.heard++
+	if p.failures++; worked || why == Exhausted {
+		p.failures = 0
+	} else {
+		rest := min(firstRedial<<min(p.failures-1, 8), lastRedial)
+		p.redial = time.Now().Add(rest/2 + rand.N(rest/2))
+	}
 	p.closed = p.closed || p.dedicated
 	p.clock.silentSince = time.Time{}
 	if worked && waiting.Len() > 0 && !p.closed && p.connectLocked() {

@@ -11,7 +11,6 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -24,15 +23,23 @@ type surveyor struct {
 	cluster *Cluster
 	addr    string
 	client  valkey.Client
+	// last is the latest view. It can have newer epochs than the cluster's, which
+	// is replaced only when routing changes.
+	last *Topology
 }
 
-// look returns the view of the first node that has one, starting with hint.
+// look returns the view of the first node that has one and is not behind, starting with hint.
 func (s *surveyor) look(ctx context.Context, hint string) (*Topology, error) {
 	err := errors.New("the cluster has no addresses")
 	for _, addr := range s.candidates(hint) {
 		var nodes []engine.Node
 		if nodes, err = s.ask(ctx, addr); err == nil {
-			return newTopology(nodes), nil
+			view := newTopology(nodes)
+			if s.last == nil || !view.behind(s.last, addr, s.cluster.Down) {
+				s.last = view
+				return view, nil
+			}
+			err = fmt.Errorf("%s has not heard of the latest failover or move", addr)
 		}
 		if s.close(); ctx.Err() != nil {
 			break
@@ -43,6 +50,9 @@ func (s *surveyor) look(ctx context.Context, hint string) (*Topology, error) {
 
 func (s *surveyor) candidates(hint string) []string {
 	addrs := slices.Concat(s.cluster.Config().Addrs, s.cluster.Topology().members)
+	if sentinel := s.cluster.Config().Sentinel; sentinel != nil {
+		addrs = slices.Clone(sentinel.Addrs)
+	}
 	slices.Sort(addrs)
 	addrs = slices.Compact(addrs)
 	rand.Shuffle(len(addrs), func(i, j int) { addrs[i], addrs[j] = addrs[j], addrs[i] })
@@ -51,7 +61,9 @@ func (s *surveyor) candidates(hint string) []string {
 			addrs[0], addrs[i] = addrs[i], addrs[0]
 		}
 	}
-	return addrs
+	// A node that is down would take the whole timeout to ask.
+	up := slices.DeleteFunc(slices.Clone(addrs), s.cluster.Down)
+	return append(up, slices.DeleteFunc(addrs, func(addr string) bool { return slices.Contains(up, addr) })...)
 }
 
 func (s *surveyor) ask(ctx context.Context, addr string) ([]engine.Node, error) {
@@ -65,7 +77,9 @@ func (s *surveyor) ask(ctx context.Context, addr string) ([]engine.Node, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if s.cluster.Config().Kind == snapshot.KindStandalone {
+	if config := s.cluster.Config(); config.Sentinel != nil {
+		return s.askSentinel(ctx, config.Sentinel.Name)
+	} else if config.Kind == snapshot.KindStandalone {
 		return s.askRole(ctx)
 	}
 	nodes, err := engine.ClusterNodes(ctx, s.client, addr)
@@ -73,18 +87,6 @@ func (s *surveyor) ask(ctx context.Context, addr string) ([]engine.Node, error) 
 		return nil, fmt.Errorf("%s knows of no slots", addr) // it has left the cluster, or not yet joined
 	}
 	return nodes, err
-}
-
-// askRole describes a standalone primary as the owner of every slot.
-func (s *surveyor) askRole(ctx context.Context) ([]engine.Node, error) {
-	fields, err := s.client.Do(ctx, s.client.B().Role().Build()).ToArray()
-	if err != nil || len(fields) == 0 {
-		return nil, fmt.Errorf("ROLE on %s: %w", s.addr, err)
-	}
-	if role, _ := fields[0].ToString(); role != "master" {
-		return nil, fmt.Errorf("%s is not a primary", s.addr)
-	}
-	return []engine.Node{{Addr: s.addr, Slots: []engine.SlotRange{{First: 0, Last: keyhash.Slots - 1}}}}, nil
 }
 
 func (s *surveyor) close() {

@@ -15,6 +15,10 @@ import (
 type Topology struct {
 	// Primaries are the nodes that own slots, in order of address.
 	Primaries []string
+	// epochs has the epoch of each primary's claim to its slots.
+	epochs []int64
+	// replicas has each primary's that are not known to have failed, in order.
+	replicas [][]string
 	// members are all the nodes, in order of address.
 	members     []string
 	firstSerial uint64
@@ -39,9 +43,18 @@ func newTopology(nodes []engine.Node) *Topology {
 	t.firstSerial = xxhash.Sum64String(strings.Join(t.members, " "))
 	slices.Sort(t.Primaries)
 	t.Primaries = slices.Compact(t.Primaries)
+	t.epochs, t.replicas = make([]int64, len(t.Primaries)), make([][]string, len(t.Primaries))
+	following := make(map[string][]string)
+	for _, node := range nodes {
+		if node.Follows != "" && !node.Failed {
+			following[node.Follows] = append(following[node.Follows], node.Addr)
+		}
+	}
 	for _, node := range nodes {
 		index, _ := slices.BinarySearch(t.Primaries, node.Addr)
 		for _, slots := range node.Slots {
+			slices.Sort(following[node.ID])
+			t.epochs[index], t.replicas[index] = node.Epoch, following[node.ID]
 			for slot := slots.First; slot <= slots.Last; slot++ {
 				t.owners[slot] = uint16(index + 1)
 			}
@@ -58,6 +71,9 @@ func (t *Topology) Owner(slot int) string {
 	}
 	return t.Primaries[t.owners[slot]-1]
 }
+
+// Replicas returns those of a slot's owner, which must be known.
+func (t *Topology) Replicas(slot int) []string { return t.replicas[t.owners[slot]-1] }
 
 // Serial returns a number for a listed node. Views with the same members agree on
 // it, and number those members consecutively. Otherwise it is arbitrary.
@@ -79,6 +95,26 @@ func (t *Topology) Lists(addr string) bool {
 // Outdated is closed when a newer view has replaced this one.
 func (t *Topology) Outdated() <-chan struct{} { return t.current.Done() }
 
+// behind reports whether a view, which is source's, takes a slot from its known
+// owner on an older claim, as a primary that was cut off and replaced would. An
+// operator can do that too, so the owner itself is believed, and anyone is about
+// an owner that is down and no longer a member.
+func (t *Topology) behind(known *Topology, source string, down func(addr string) bool) (behind bool) {
+	for slot, was := range known.owners {
+		if was == 0 || t.Owner(slot) == known.Owner(slot) {
+			continue
+		}
+		switch owner, now := known.Owner(slot), t.owners[slot]; {
+		case owner == source:
+			return false
+		case now == 0 || t.epochs[now-1] < known.epochs[was-1]:
+			behind = behind || t.Lists(owner) && now != 0 || !down(owner)
+		}
+	}
+	return behind
+}
+
 func (t *Topology) equal(other *Topology) bool {
-	return t.owners == other.owners && slices.Equal(t.Primaries, other.Primaries) && slices.Equal(t.members, other.members)
+	return t.owners == other.owners && slices.Equal(t.Primaries, other.Primaries) && slices.Equal(t.members, other.members) &&
+		slices.EqualFunc(t.replicas, other.replicas, slices.Equal)
 }

@@ -12,6 +12,8 @@ type Tally struct {
 	Operations, ReceivedBytes, SentBytes, Hits, Misses, Evictions atomic.Int64
 	// Cached counts replies from the hot key cache, and Turns waits for other tenants.
 	Cached, Turns atomic.Int64
+	// PartialReads and PartialWrites count split commands that failed in part.
+	PartialReads, PartialWrites atomic.Int64
 	// Latencies are as usage.Latencies, and Waited is their sum in nanoseconds.
 	Latencies [len(usage.Latencies{})]atomic.Int64
 	Waited    atomic.Int64
@@ -21,6 +23,15 @@ type Tally struct {
 
 // Refused counts a refusal.
 func (t *Tally) Refused(reason usage.Reason) { t.refusals[reason].Add(1) }
+
+// Partial counts a split command that failed in part.
+func (t *Tally) Partial(writes bool) {
+	if writes {
+		t.PartialWrites.Add(1)
+	} else {
+		t.PartialReads.Add(1)
+	}
+}
 
 // Counts returns the totals so far.
 func (t *Tally) Counts() usage.Counts {

@@ -25,6 +25,8 @@ type Call struct {
 	To   Target
 	// Writes says that the call may change keys.
 	Writes bool
+	// Stale says that the call is a read which a replica may serve, if the policy says so.
+	Stale bool
 	// Fragile says that a node may refuse this call and yet run a later one on
 	// the same key. That holds for a call on several keys of a slot that is on
 	// the move, and for one with a Fallback.
@@ -51,7 +53,12 @@ type Call struct {
 	serial   uint64 // its position among the line's calls
 	deadline time.Time
 	sentAt   time.Time
-	detour   detour
+	node     string // of the latest attempt
+	retries  int
+	// onReplica says that the first attempt may go to a replica. Later ones do not.
+	onReplica bool
+	delay     time.Duration // injected
+	detour    detour
 }
 
 // detour is what the last node to refuse a call said.
@@ -63,6 +70,8 @@ type detour struct {
 	asking bool
 	// later says that nothing will have changed yet if it is sent at once.
 	later bool
+	// failure is the error that a retry is for, or nil.
+	failure []byte
 }
 
 // Received acts on a node's reply.
@@ -100,7 +109,7 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 		c.bounce(detour{node: c.detour.node, asking: c.detour.asking}, batch)
 	case notServing(code) != "":
 		cluster.Refresh("")
-		c.line.finish(c, unavailable(notServing(code)), batch)
+		c.retryOrFail(unavailable(notServing(code)), false, batch)
 	case refusal != nil:
 		c.line.finish(c, c.line.clean(Aborted(refusal)), batch)
 	default:
@@ -114,7 +123,11 @@ func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
 		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
 		return
 	}
-	c.line.finish(c, FailureReply(why), batch)
+	if why == backend.Unreachable || why == backend.Lost {
+		c.retryOrFail(FailureReply(why), why == backend.Lost, batch)
+	} else {
+		c.line.finish(c, FailureReply(why), batch)
+	}
 }
 
 func (c *Call) bounce(d detour, batch *backend.Batch) {
@@ -139,8 +152,8 @@ func redirectTarget(reply []byte) string {
 }
 
 // job returns what to send for the call's next attempt.
-func (c *Call) job() backend.Job {
-	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
+func (c *Call) job(now time.Time) backend.Job {
+	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Begun: now, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
 	if c.Wait > 0 {
 		c.sentAt = time.Now()
 	}

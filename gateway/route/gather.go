@@ -2,6 +2,7 @@ package route
 
 import (
 	"bytes"
+	"slices"
 	"sync/atomic"
 
 	"example.com/leasehold/gateway/backend"
@@ -52,6 +53,8 @@ func (l *Line) gather(calls []Call, done func(*gathering, *backend.Batch)) {
 	for i := range calls {
 		l.awaitTurnLocked(&calls[i])
 	}
+	l.bulk = l.bulk || l.pending == 0 && slices.ContainsFunc(calls, func(c Call) bool { return len(c.Wire) > BulkBytes })
+	l.latest = l.serial + 1
 	for i := range calls {
 		pieces[i] = piece{g, i}
 		calls[i].Waiter = &pieces[i]

@@ -2,7 +2,7 @@
 // and brings back one reply for each.
 //
 // It follows redirects without changing the order of a client's commands on a
-// key, and sends a command again only where the node said that it did not run.
+// key, and sends a command again only if it is a read or is known not to have run.
 // Its replies never name a node or a backend user.
 package route
 

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -8,12 +9,17 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
+	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/snapshot"
 )
 
 // maxUnflushed is the most pipes that wait for a Flush.
 const maxUnflushed = 16
+
+// BulkBytes is the size from which a command or a reply would hold up others on
+// its connection.
+const BulkBytes = 256 << 10
 
 // Settings are what a Line needs to know of its client.
 type Settings struct {
@@ -24,35 +30,49 @@ type Settings struct {
 	MaxReply int
 	// Redirected, if not nil, is called for each call that is sent again.
 	Redirected func()
+	// Retries is nil where no call is to be tried again after a failure.
+	Retries *RetryBudget
+	// Replicas and Faults are nil on the gateway's own lines.
+	Replicas *Replicas
+	Faults   *fault.Injector
+	// Partial, if not nil, is called for each split command that fails in part.
+	Partial func(writes bool)
 }
 
 // Line sends one client's calls. One goroutine at a time uses it; waiters are
 // answered from others.
 //
-// Calls on a key stay in order because they take the same connection. Three
-// things could break that, and a new call waits for each:
+// Calls on a key stay in order because they take the same connection: a line
+// chooses one to a node anew only when it has no call under way. Four things
+// could break that, and a new call waits for each:
 //
 //   - The topology changes: SET k is on its way to the old owner, which will
 //     redirect it, and GET k would go straight to the new one.
 //   - A call was refused and has not yet been sent again.
 //   - A Fragile call on the slot is under way: the node could refuse MSET a b,
 //     and then run the SET a that is already behind it.
+//   - A read is under way on a replica, and the call is a write. While a write is
+//     under way, reads go to the primary.
 type Line struct {
 	Settings
 
 	// Fixed.
 	keys  *Map
 	links []*backend.Link
+	seed  int // for choosing among replicas
 
 	// The sender's own.
 	policy    *snapshot.Policy
 	views     []*backend.Topology // by which the calls under way were routed
 	unflushed []*backend.Pipe
-	serial    uint64    // of the last call
 	now       time.Time // of this batch; zero until it is needed
 
 	// Late is how much of their deadline the calls that follow have already used.
 	Late time.Duration
+	// Command is the name of the client's command that the calls that follow are for.
+	Command string
+	// Bulky says that the replies to the calls that follow are likely to be large.
+	Bulky bool
 
 	gathered atomic.Int64 // bytes held for merging
 	// Merging, if not nil, accounts for those bytes. It is set before any call.
@@ -61,7 +81,16 @@ type Line struct {
 	mu      sync.Mutex
 	settled sync.Cond
 	pending int // calls that are not yet answered
-	fragile fragileSet
+	// writing and onReplicas count those that write, and that may be on a replica.
+	writing, onReplicas int
+	fragile             fragileSet
+	// serial is that of the last call, latest that of the first that was sent
+	// together with it, and latestWrite that of the last write.
+	serial, latest, latestWrite uint64
+	// pipes has the connection to each node that the pending calls took. bulk
+	// says that they are those for large commands and replies.
+	pipes map[way]*backend.Pipe
+	bulk  bool
 	// bounced counts the pending calls that a node has refused. They are parked
 	// until the recovery goroutine, which runs while there are any, resends them.
 	bounced    int
@@ -70,10 +99,15 @@ type Line struct {
 	recovering bool
 }
 
+type way struct {
+	link *backend.Link
+	node string
+}
+
 // NewLine returns a line that reaches each of the map's clusters through the
 // link with the same index.
 func NewLine(keys *Map, links []*backend.Link, settings Settings) *Line {
-	l := &Line{Settings: settings, keys: keys, links: links, views: make([]*backend.Topology, len(links))}
+	l := &Line{Settings: settings, keys: keys, links: links, seed: rand.IntN(1 << 16), views: make([]*backend.Topology, len(links))}
 	l.settled.L = &l.mu
 	for i, cluster := range keys.Clusters {
 		l.views[i] = cluster.Topology()
@@ -95,6 +129,7 @@ func (l *Line) Timeout() time.Duration { return l.policy.Timeout() }
 func (l *Line) Send(c *Call) {
 	l.mu.Lock()
 	l.awaitTurnLocked(c)
+	l.latest = l.serial + 1
 	l.enterLocked(c)
 	l.mu.Unlock()
 	l.dispatch(c)
@@ -123,13 +158,14 @@ func (l *Line) waitLocked() {
 }
 
 func (l *Line) awaitTurnLocked(c *Call) {
-	for {
+	for bulk := l.Bulky || len(c.Wire) > BulkBytes; ; {
 		latest := l.keys.Clusters[c.To.Cluster].Topology()
 		if l.pending == 0 {
-			l.views[c.To.Cluster] = latest
+			l.views[c.To.Cluster], l.bulk = latest, bulk
+			clear(l.pipes)
 			return
 		}
-		if l.views[c.To.Cluster] == latest && l.bounced == 0 && !l.fragile.blocks(c) {
+		if l.views[c.To.Cluster] == latest && l.bounced == 0 && !l.fragile.blocks(c) && (l.bulk || !bulk) && (!c.Writes || l.onReplicas == 0) {
 			return
 		}
 		l.waitLocked()
@@ -138,6 +174,13 @@ func (l *Line) awaitTurnLocked(c *Call) {
 
 func (l *Line) enterLocked(c *Call) {
 	l.pending++
+	if l.serial++; c.Writes {
+		l.latestWrite, l.writing = l.serial, l.writing+1
+	}
+	if c.onReplica = c.Stale && l.writing == 0 && l.Replicas != nil && l.policy.ReadFrom != snapshot.ReadPrimary; c.onReplica {
+		l.onReplicas++
+	}
+	c.serial = l.serial
 	if c.Fragile {
 		l.fragile.add(c)
 	}
@@ -147,8 +190,7 @@ func (l *Line) dispatch(c *Call) {
 	if l.now.IsZero() {
 		l.now = time.Now()
 	}
-	l.serial++
-	c.line, c.serial, c.deadline = l, l.serial, l.now.Add(l.Timeout()-min(l.Late, l.Timeout()/2))
+	c.line, c.deadline = l, l.now.Add(l.Timeout()-min(l.Late, l.Timeout()/2))
 	node := c.To.Node
 	if node == "" {
 		node = l.views[c.To.Cluster].Owner(c.To.Slot)
@@ -157,7 +199,16 @@ func (l *Line) dispatch(c *Call) {
 		c.bounce(detour{}, nil)
 		return
 	}
-	pipe := l.send(c, node)
+	link := l.links[c.To.Cluster]
+	if c.onReplica {
+		if replica := l.replicaFor(c, node); replica != "" {
+			link, node = l.Replicas.Links[c.To.Cluster], replica
+		}
+	}
+	if l.Faults.Active() && l.inject(c, node) {
+		return
+	}
+	pipe := l.send(c, link, node, l.now)
 	if !slices.Contains(l.unflushed, pipe) {
 		if len(l.unflushed) == maxUnflushed {
 			l.Flush()
@@ -168,25 +219,49 @@ func (l *Line) dispatch(c *Call) {
 
 // send queues a call for a node. The call may be answered, and reused, before
 // send returns.
-func (l *Line) send(c *Call, node string) *backend.Pipe {
+func (l *Line) send(c *Call, link *backend.Link, node string, now time.Time) *backend.Pipe {
 	var pipe *backend.Pipe
-	if link := l.links[c.To.Cluster]; c.Via != nil {
+	if c.Via != nil {
 		pipe = c.Via.pipeTo(link, node)
 	} else {
-		pipe = link.Shared(node)
+		pipe = l.lane(link, node, now)
 	}
-	job := c.job()
+	c.node = node
+	job := c.job(now)
 	pipe.Send(&job)
+	return pipe
+}
+
+func (l *Line) lane(link *backend.Link, node string, now time.Time) *backend.Pipe {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	pipe := l.pipes[way{link, node}]
+	if pipe == nil {
+		if pipe = link.Lane(node, l.bulk, now); l.pipes == nil {
+			l.pipes = make(map[way]*backend.Pipe)
+		}
+		l.pipes[way{link, node}] = pipe
+	}
 	return pipe
 }
 
 // finish answers a call's waiter.
 func (l *Line) finish(c *Call, reply []byte, batch *backend.Batch) {
-	fragile, bounced := c.Fragile, c.detour.count > 0
+	if c.delay > 0 {
+		l.finishLate(c, reply)
+		return
+	}
+	fragile, bounced, writes, onReplica := c.Fragile, c.detour.count > 0, c.Writes, c.onReplica
 	c.Waiter.Answer(reply, batch) // after which c is not ours
 
 	l.mu.Lock()
 	l.pending--
+	if writes {
+		l.writing--
+	}
+	if onReplica {
+		l.onReplicas--
+	}
 	if fragile {
 		l.fragile.remove()
 	}
@@ -194,7 +269,7 @@ func (l *Line) finish(c *Call, reply []byte, batch *backend.Batch) {
 		l.bounced--
 		l.resent--
 	}
-	if l.pending == 0 || fragile || bounced {
+	if l.pending == 0 || fragile || bounced || onReplica && l.onReplicas == 0 {
 		l.settled.Broadcast()
 	}
 	l.mu.Unlock()

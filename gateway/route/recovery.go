@@ -2,6 +2,7 @@ package route
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -20,6 +21,10 @@ const (
 func (l *Line) park(c *Call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.parkLocked(c)
+}
+
+func (l *Line) parkLocked(c *Call) {
 	if c.detour.count == 1 {
 		l.bounced++
 	} else {
@@ -58,7 +63,9 @@ func (l *Line) recover() {
 // resend sends a round. The calls of a slot go out together for as long as they
 // go to the same node and none is fragile; the rest are parked again.
 func (l *Line) resend(calls []*Call) {
-	if slices.ContainsFunc(calls, l.mustPause) {
+	if slices.ContainsFunc(calls, func(c *Call) bool { return c.detour.failure != nil }) {
+		time.Sleep(retryPause + rand.N(retryJitter))
+	} else if slices.ContainsFunc(calls, l.mustPause) {
 		time.Sleep(retryPause)
 	}
 	var batch backend.Batch
@@ -78,10 +85,10 @@ func (l *Line) resend(calls []*Call) {
 		if lanes[c.To] = node; c.Fragile {
 			lanes[c.To] = ""
 		}
-		if l.Redirected != nil {
+		if l.Redirected != nil && c.detour.failure == nil {
 			l.Redirected()
 		}
-		batch.Add(l.send(c, node))
+		batch.Add(l.send(c, l.links[c.To.Cluster], node, time.Now()))
 	}
 	batch.Flush()
 
@@ -110,6 +117,9 @@ func (l *Line) nextNode(c *Call) string {
 }
 
 func gaveUp(c *Call, node string) []byte {
+	if c.detour.failure != nil {
+		return c.detour.failure
+	}
 	if node == "" && c.detour.node == "" {
 		return Unmapped()
 	}

@@ -72,11 +72,11 @@ func (m *Map) split(spec *command.Spec, args [][]byte, bySlot bool) splitting {
 
 // SendSplit starts a Split command whose keys are in several places. Its
 // arguments must be whole groups of a key and its values, and are not kept.
-func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked bool, outcome Outcome) {
+func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked, stale bool, outcome Outcome) {
 	s := l.keys.split(spec, args, len(args) > widePartLimit)
 	calls := make([]Call, len(s.parts))
 	for i, p := range s.parts {
-		calls[i] = Call{Wire: p.wire, To: l.keys.Target(p.place), Writes: spec.Writes, Fragile: len(p.positions) > 1}
+		calls[i] = Call{Wire: p.wire, To: l.keys.Target(p.place), Writes: spec.Writes, Stale: stale, Fragile: len(p.positions) > 1}
 		if tracked {
 			calls[i].Track()
 		}
@@ -84,7 +84,11 @@ func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked bool, outcom
 	version, policy := l.Version, l.policy.PartialReads
 	l.gather(calls, merged(outcome, func(replies [][]byte) []byte {
 		reply := s.merge(replies, version, policy)
-		if tracked && !resp.IsError(reply) && FirstError(replies) != nil {
+		failure, all := worstError(replies)
+		if failure != nil && !all && l.Partial != nil {
+			l.Partial(spec.Writes)
+		}
+		if tracked && !resp.IsError(reply) && failure != nil {
 			outcome.LoseTrack() // the client would cache what stands in for a failed part
 		}
 		return reply

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"os"
 	"time"
@@ -19,13 +20,15 @@ func (s *session) block(call *route.Call) {
 	s.line.Flush()
 	s.describe(true)
 
+	defer context.AfterFunc(s.ctx, func() {
+		s.outbox.close() // or a client that has half-closed could read the call's failure
+		lease.Abandon()
+	})()
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
 		if why := s.readAhead(); why != "" {
 			s.end(why)
-			s.outbox.close() // or a client that has half-closed could read the failure below
-			lease.Abandon()
 		}
 	}()
 	s.line.Drain()

@@ -62,6 +62,7 @@ func (s *session) serve(r *request, spec *command.Spec, req resp.Request) {
 	s.keys = s.appendKeys(s.keys[:0], spec, req.Args)
 	defer s.dropKeys()
 	r.sample(s.keys)
+	s.line.Command, s.line.Bulky = spec.Name, r.bulky
 	if refusal := s.admit(r, spec, req, s.keys); refusal != nil {
 		r.answer(s.refuse(spec, refusal))
 		return
@@ -185,8 +186,10 @@ func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
 	if tracked = tracked && call.Wait == 0; tracked {
 		s.noteRead(r, keys)
 	}
+	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
+	call.Stale = spec.Reads && !tracked && call.Wait == 0 && len(keys) > 0 && s.watch == nil && spec.Name != "touch" && !strings.HasSuffix(spec.Name, "scan")
 	if !together {
-		s.line.SendSplit(spec, req.Args, tracked, r)
+		s.line.SendSplit(spec, req.Args, tracked, call.Stale, r)
 		return
 	}
 	r.wire = append(r.wire, req.Wire...)

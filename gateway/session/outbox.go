@@ -8,6 +8,7 @@ import (
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/fifo"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/gateway/tracking"
 )
@@ -62,6 +63,7 @@ func (o *outbox) tryAdd(size int) *request {
 		r = new(request)
 	}
 	r.outbox, r.tenant, r.size = o, o.tally.tenant, size
+	r.bulky = o.window.largest > route.BulkBytes
 	o.queue.Push(r)
 	o.window.enter(size)
 	o.accountLocked()

@@ -19,6 +19,7 @@ type request struct {
 	outbox *outbox
 	tenant *tenant.Tenant // nil before sign-in
 	size   int            // of the command
+	bulky  bool           // the client's recent replies were large
 	silent bool           // the client wants no reply
 	call   route.Call
 	wire   []byte // room for the call's own copy of the command

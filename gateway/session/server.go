@@ -58,11 +58,17 @@ type Server struct {
 	started   time.Time
 	lastID    atomic.Int64
 	requests  sync.Pool
+	sessions  atomic.Int64
+	// drainBy is set before draining ends.
+	draining   context.Context
+	startDrain context.CancelFunc
+	drainBy    time.Time
 }
 
 // NewServer returns a server.
 func NewServer(options Options) *Server {
 	s := &Server{Options: options, commands: command.Commands(), penalties: newPenalties(), started: time.Now()}
+	s.draining, s.startDrain = context.WithCancel(context.Background())
 	s.handlers = make([]handler, len(s.commands.All()))
 	for name, h := range handlers() {
 		s.handlers[s.commands.Named(name).Index] = h
@@ -91,7 +97,10 @@ const (
 
 // Serve runs a session until either side ends it or ctx ends, and closes conn.
 func (srv *Server) Serve(ctx context.Context, conn *net.TCPConn) {
+	srv.sessions.Add(1)
+	defer srv.sessions.Add(-1)
 	s := newSession(ctx, srv, conn)
+	defer s.awaitDrain()()
 	defer func() {
 		if cause := recover(); cause != nil {
 			srv.Log.Error("a connection's goroutine panicked", "cause", cause, "stack", string(debug.Stack()))

@@ -2,8 +2,11 @@ package session
 
 import (
 	"context"
+	"errors"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/leasehold/gateway/memory"
@@ -23,6 +26,8 @@ type session struct {
 	cancel context.CancelCauseFunc
 	socket *socket
 	outbox outbox
+	// draining says that the gateway is stopping, and it is this connection's turn.
+	draining atomic.Bool
 
 	// The session goroutine's own.
 	reader      resp.RequestReader
@@ -101,7 +106,9 @@ func (s *session) run() closeReason {
 			if s.joined != nil && !s.socket.readable() {
 				s.stopJoining()
 			}
-			if err := s.fill(); err != nil {
+			if s.drained() {
+				s.leaving = shutdown
+			} else if err := s.fill(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 				s.leaving = closedByClient // perhaps only its sending half
 			}
 			s.endBatch()

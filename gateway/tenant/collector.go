@@ -9,9 +9,9 @@ import (
 
 // collector reads the directory's state when metrics are scraped.
 type collector struct {
-	directory                    *Directory
-	connections, nodes, refusals *prometheus.Desc
-	perTenant                    []tenantSeries
+	directory                                  *Directory
+	connections, nodes, down, probes, refusals *prometheus.Desc
+	perTenant                                  []tenantSeries
 }
 
 type tenantSeries struct {
@@ -35,6 +35,8 @@ func (d *Directory) Collector() prometheus.Collector {
 		directory:   d,
 		connections: describe("backend_connections", "Open connections to a cluster's nodes.", "cluster"),
 		nodes:       describe("cluster_primaries", "Primaries that own slots in the gateway's view.", "cluster"),
+		down:        describe("down_primaries", "Primaries whose breaker is open.", "cluster"),
+		probes:      describe("probes_total", "Probes of nodes that were silent or suspect.", "cluster"),
 		refusals:    describe("refusals_total", "Commands and connections refused by a quota or a guard.", "tenant", "reason"),
 		perTenant: []tenantSeries{
 			counter("operations_total", "Operations taken from the quota.", func(t *Tenant) int64 { return t.Metrics.Operations.Load() }),
@@ -43,6 +45,10 @@ func (d *Directory) Collector() prometheus.Collector {
 			counter("evicted_keys_total", "Keys that this gateway evicted.", func(t *Tenant) int64 { return t.Metrics.Evictions.Load() }),
 			counter("cached_replies_total", "Reads answered from the hot key cache.", func(t *Tenant) int64 { return t.Metrics.Cached.Load() }),
 			counter("turns_waited_total", "Times that a client waited for other tenants to be served.", func(t *Tenant) int64 { return t.Metrics.Turns.Load() }),
+			counter("retries_total", "Commands tried again after a failure.", func(t *Tenant) int64 { return t.retries.Retries() }),
+			counter("injected_faults_total", "Commands that a fault rule delayed or refused.", func(t *Tenant) int64 { return t.faults.Injected() }),
+			counter("partial_reads_total", "Split reads for which some nodes failed.", func(t *Tenant) int64 { return t.Metrics.PartialReads.Load() }),
+			counter("partial_writes_total", "Split writes for which some nodes failed.", func(t *Tenant) int64 { return t.Metrics.PartialWrites.Load() }),
 			gauge("memory_bytes", "The tenant's data, in the last reading that this gateway heard of.", func(t *Tenant) int64 { return t.Memory.Latest().Bytes }),
 			gauge("held_bytes", "The gateway's memory that the tenant's clients hold.", func(t *Tenant) int64 { return t.Account.Used() }),
 			gauge("dedicated_connections", "Backend connections that serve one client, or are kept to.", func(t *Tenant) int64 { return t.dedicated.Used() }),
@@ -53,6 +59,8 @@ func (d *Directory) Collector() prometheus.Collector {
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.connections
 	out <- c.nodes
+	out <- c.down
+	out <- c.probes
 	out <- c.refusals
 	for _, series := range c.perTenant {
 		out <- series.desc
@@ -67,6 +75,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for name, cluster := range serving.clusters {
 		out <- prometheus.MustNewConstMetric(c.connections, prometheus.GaugeValue, float64(cluster.Connections()), name)
 		out <- prometheus.MustNewConstMetric(c.nodes, prometheus.GaugeValue, float64(len(cluster.Topology().Primaries)), name)
+		out <- prometheus.MustNewConstMetric(c.down, prometheus.GaugeValue, float64(cluster.DownPrimaries()), name)
+		out <- prometheus.MustNewConstMetric(c.probes, prometheus.CounterValue, float64(cluster.Probes()), name)
 	}
 	for _, t := range serving.tenants {
 		name := t.Config().Name

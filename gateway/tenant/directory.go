@@ -18,7 +18,9 @@ import (
 type Options struct {
 	// Gateway tells this process from other gateways.
 	Gateway string
-	Limits  Limits
+	// Zone is where it runs, or empty.
+	Zone   string
+	Limits Limits
 	// ClusterTLS returns the settings for clusters that ask for TLS.
 	ClusterTLS func() *tls.Config
 	Metrics    *metrics.Gateway
@@ -95,6 +97,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 			d.Log.Error("cannot serve a tenant", "tenant", config.Name, "error", err)
 			continue
 		}
+		t.faults.Follow(snap.Faults, &config)
 		next.tenants[config.ID], names[config.Name] = t, true
 		for _, credential := range config.Credentials {
 			next.bySecret[credential.SecretHash] = Grant{t, credential}

@@ -13,10 +13,11 @@ type Path struct {
 	// Tracking hears the invalidations on the path. It is nil in RESP2.
 	Tracking *tracking.Table
 
-	tenant  *Tenant
-	links   []*backend.Link
-	version resp.Version
-	private bool
+	tenant   *Tenant
+	links    []*backend.Link
+	replicas route.Replicas
+	version  resp.Version
+	private  bool
 }
 
 // Path returns the path for a client, who must Release it. With noLoop it is the
@@ -46,6 +47,10 @@ func (t *Tenant) newPath(a access, private bool) *Path {
 		}
 		return db.ReadWrite
 	})
+	if profile.Setup, profile.Listener = nil, nil; t.Keys.Sharded() {
+		profile.Setup = [][]string{{"READONLY"}}
+	}
+	path.replicas = route.Replicas{Zone: t.zone, Links: t.links(profile, func(db snapshot.Database) snapshot.User { return db.ReadOnly })}
 	return path
 }
 
@@ -61,11 +66,21 @@ func (t *Tenant) newTrackingTable() *tracking.Table {
 }
 
 // NewLine returns a line for one client.
-func (p *Path) NewLine() *route.Line { return p.tenant.line(p.links, p.version) }
+func (p *Path) NewLine() *route.Line {
+	line := p.tenant.line(p.links, p.version)
+	line.Retries, line.Partial = &p.tenant.retries, p.tenant.Metrics.Partial
+	line.Replicas, line.Faults = &p.replicas, &p.tenant.faults
+	return line
+}
 
 // Release ends a client's use of the path.
 func (p *Path) Release() {
 	if p.private {
-		closeLinks(p.links)
+		p.close()
 	}
+}
+
+func (p *Path) close() {
+	closeLinks(p.links)
+	closeLinks(p.replicas.Links)
 }

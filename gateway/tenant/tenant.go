@@ -11,6 +11,7 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/fair"
+	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/memory"
@@ -64,6 +65,9 @@ type Tenant struct {
 	config    atomic.Pointer[snapshot.Tenant]
 	limits    Limits
 	dedicated backend.Allowance
+	zone      string
+	faults    fault.Injector
+	retries   route.RetryBudget
 
 	// shared holds the paths that clients take together.
 	shared map[access]*Path
@@ -82,9 +86,10 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tenant{Keys: keys, Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, shared: make(map[access]*Path)}
+	t := &Tenant{Keys: keys, Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone, shared: make(map[access]*Path)}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
+	t.retries.Operations = t.Metrics.Operations.Load
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
 	t.dedicated.Limit, t.dedicated.Pool, t.dedicated.Refused = int64(d.Limits.DedicatedConnections), &d.dedicated, overLimit
 	for _, version := range []resp.Version{resp.V2, resp.V3} {
@@ -186,7 +191,7 @@ func (t *Tenant) close() {
 	t.Hot.Close()
 	t.Shares.Close()
 	for _, path := range t.shared {
-		closeLinks(path.links)
+		path.close()
 	}
 	closeLinks(t.own.housekeeping)
 	closeLinks(t.own.ledger)

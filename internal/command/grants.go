@@ -20,7 +20,7 @@ const (
 const (
 	// connecting is what the gateway sends around a tenant's commands. Scripts
 	// cannot call the CLIENT commands, and the user's db rule confines SELECT.
-	connecting = "select asking client|tracking client|caching"
+	connecting = "select asking readonly client|tracking client|caching"
 	// gatewayCommands can show every tenant's channels, so no tenant's script
 	// ever runs as a user that has them.
 	gatewayCommands = "ping role cluster|nodes cluster|slots cluster|shards asking " +

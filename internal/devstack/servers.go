@@ -2,6 +2,7 @@ package devstack
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,8 @@ type Gateway struct {
 	Addr string
 	// HTTP reaches its /metrics, /healthz and /readyz.
 	HTTP rest.Client
+	// StateDir holds its saved snapshot.
+	StateDir string
 
 	tls *Certificates
 }
@@ -95,14 +98,17 @@ func (s *Stack) startGateway(ctx context.Context, name string, ports gatewayPort
 		return nil, err
 	}
 	g := &Gateway{Addr: Addr(ports.resp), HTTP: rest.Client{URL: "http://" + Addr(ports.http)}, tls: s.options.GatewayTLS}
+	g.StateDir = filepath.Join(s.host.Dir(), name)
 	args := []string{s.options.Binary, "gateway", "--listen", g.Addr, "--http-listen", Addr(ports.http), "--tenantd", s.API.URL}
 	if g.tls != nil {
 		args = append(args, "--tls-cert", g.tls.CertFile, "--tls-key", g.tls.KeyFile)
 	}
 	g.Process, err = s.host.Run(ctx, Program{
-		Name:  name,
-		Args:  slices.Concat(s.options.GatewayLauncher, args, s.clusterTLSFlags(), s.options.GatewayFlags, flags),
-		Env:   append([]string{"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken}, s.options.Env...),
+		Name: name,
+		Args: slices.Concat(s.options.GatewayLauncher, args, s.clusterTLSFlags(), s.options.GatewayFlags, flags),
+		Env: append([]string{
+			"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken, "LEASEHOLD_STATE_DIR=" + g.StateDir, "LEASEHOLD_GRACE=200ms",
+		}, s.options.Env...),
 		Ready: g.HTTP.Ready,
 	})
 	if err != nil {

@@ -18,6 +18,8 @@ type Node struct {
 	ID      string
 	Addr    string
 	Primary bool
+	// Follows is the ID of a replica's primary.
+	Follows string
 	// Self is set for the node that was asked.
 	Self bool
 	// Failed is set once the cluster agrees that the node is down.
@@ -60,7 +62,7 @@ func ParseNodes(text, addr string) ([]Node, error) {
 }
 
 func parseNode(fields []string, asked string) (Node, error) {
-	const idField, addrField, flagsField, epochField, slotsField = 0, 1, 2, 6, 8
+	const idField, addrField, flagsField, primaryField, epochField, slotsField = 0, 1, 2, 3, 6, 8
 	if len(fields) < slotsField {
 		return Node{}, fmt.Errorf("a line has %d fields", len(fields))
 	}
@@ -68,6 +70,7 @@ func parseNode(fields []string, asked string) (Node, error) {
 	node := Node{
 		ID:      fields[idField],
 		Primary: slices.Contains(flags, "master"),
+		Follows: strings.TrimPrefix(fields[primaryField], "-"),
 		Self:    slices.Contains(flags, "myself"),
 		Failed:  slices.Contains(flags, "fail"),
 	}

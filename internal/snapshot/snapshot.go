@@ -20,6 +20,7 @@ type Snapshot struct {
 	Version  int64     `json:"version"`
 	Clusters []Cluster `json:"clusters"`
 	Tenants  []Tenant  `json:"tenants"`
+	Faults   []Fault   `json:"faults,omitempty"`
 }
 
 // Kind is the way a cluster is deployed.
@@ -45,6 +46,24 @@ type Cluster struct {
 	// tenant may keep that many times its own share on one node. It is 0 where
 	// nothing is reserved.
 	Headroom float64 `json:"headroom,omitempty"`
+	// Sentinel is nil unless Sentinels choose a standalone cluster's primary.
+	Sentinel *Sentinel `json:"sentinel,omitempty"`
+	// Nodes are those that have a label.
+	Nodes []NodeLabel `json:"nodes,omitempty"`
+}
+
+// Sentinel is how to ask which node is the primary. The cluster's Gateway user
+// is on each Sentinel too, where it may only ask.
+type Sentinel struct {
+	Name  string   `json:"name"`
+	Addrs []string `json:"addrs"`
+}
+
+// NodeLabel says where a node runs.
+type NodeLabel struct {
+	Addr string `json:"addr"`
+	Zone string `json:"zone,omitempty"`
+	Rack string `json:"rack,omitempty"`
 }
 
 // User is an ACL user on a cluster's nodes.

@@ -41,10 +41,7 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 	s := snapshot.Snapshot{Format: snapshot.Format, Version: version, Clusters: []snapshot.Cluster{}, Tenants: []snapshot.Tenant{}}
 	for _, c := range clusters {
 		if c.Ready {
-			s.Clusters = append(s.Clusters, snapshot.Cluster{
-				Name: c.Name, Kind: c.Kind, Addrs: c.Observed.Addrs(), TLS: c.TLS, Gateway: f.keyring.Gateway(c),
-				Headroom: c.ForPlanning(loads[c.ID]).Headroom(),
-			})
+			s.Clusters = append(s.Clusters, f.cluster(c, c.ForPlanning(loads[c.ID]).Headroom()))
 		}
 	}
 	byTenant := map[snapshot.TenantID][]snapshot.Credential{}

@@ -1,0 +1,187 @@
+package backend
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"example.com/leasehold/gateway/resp"
+)
+
+const (
+	// silence is how long a connection that is owed a reply may hear nothing
+	// before its node is in doubt.
+	silence = 250 * time.Millisecond
+	// probeTimeout is above a node's busy-reply-threshold, after which even one
+	// that runs a script answers. So no tenant's script opens the breaker.
+	probeTimeout = 1500 * time.Millisecond
+	// A node that nobody has asked for in forgetAfter is probed no more.
+	forgetAfter = time.Minute
+)
+
+// health is a gateway's opinion of one node, for all its tenants.
+//
+// Traffic can only put a node in doubt, since a tenant's own deadlines and slow
+// commands say little about it. The node is then probed. Any reply to anyone
+// clears it, and a probe that ends without one opens the breaker. Jobs then fail
+// at once, and probes go on until a reply closes it.
+type health struct {
+	cluster *Cluster
+	addr    string
+	// These change under mu, and are read without it.
+	doubted, open atomic.Bool
+	// wanted says that a job has met the open breaker.
+	wanted atomic.Bool
+
+	mu      sync.Mutex
+	probing bool
+	// cleared counts the times that a reply has ended a doubt.
+	cleared int
+	// kept ends when the node's connections are given up.
+	kept   context.Context
+	giveUp context.CancelFunc
+}
+
+func (c *Cluster) health(addr string) *health {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	healths := *c.healths.Load()
+	h := healths[addr]
+	if h == nil {
+		h = &health{cluster: c, addr: addr}
+		h.kept, h.giveUp = context.WithCancel(context.Background())
+		healths = maps.Clone(healths)
+		healths[addr] = h
+		c.healths.Store(&healths)
+	}
+	return h
+}
+
+// Down reports whether a node's breaker is open.
+func (c *Cluster) Down(addr string) bool {
+	h := (*c.healths.Load())[addr]
+	return h != nil && h.open.Load()
+}
+
+// DownPrimaries returns the number of primaries whose breaker is open.
+func (c *Cluster) DownPrimaries() (n int) {
+	for _, addr := range c.Topology().Primaries {
+		if c.Down(addr) {
+			n++
+		}
+	}
+	return n
+}
+
+// Probes returns the number of probes so far.
+func (c *Cluster) Probes() int64 { return c.probes.Load() }
+
+// admits reports whether a job may be sent.
+func (h *health) admits() bool {
+	if !h.open.Load() {
+		return true
+	}
+	h.wanted.Store(true)
+	return false
+}
+
+// heard says that the node has answered something.
+func (h *health) heard() {
+	if !h.doubted.Load() {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.cleared++
+	if h.doubted.Store(false); h.open.Swap(false) {
+		h.cluster.log.Info("a node answers again", "node", h.addr)
+	}
+}
+
+func (h *health) doubt() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.doubted.Store(true); !h.probing {
+		link := h.cluster.asking.Load()
+		h.probing = link.start(func() { h.probe(link) })
+	}
+}
+
+// connections returns a context that ends when those open now are given up.
+func (h *health) connections() context.Context {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.kept
+}
+
+func (h *health) probe(link *Link) {
+	rest := backoff.NewExponentialBackOff()
+	rest.InitialInterval, rest.MaxInterval = 50*time.Millisecond, 400*time.Millisecond
+	for lastWanted := time.Now(); ; {
+		h.mu.Lock()
+		cleared := h.cleared
+		h.mu.Unlock()
+		// The probe's own connection may be one that has just broken, so it gets a second.
+		for deadline, tries := time.Now().Add(probeTimeout), 2; tries > 0 && h.doubted.Load() && time.Now().Before(deadline); tries-- {
+			h.cluster.probes.Add(1)
+			answer, pipe := make(listing, 1), link.Shared(h.addr)
+			pipe.Send(&Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer})
+			pipe.Flush()
+			if <-answer; h.open.Load() {
+				break
+			}
+		}
+		if h.wanted.Swap(false) {
+			lastWanted = time.Now()
+		}
+		if !h.judge(cleared, link.ctx.Err() == nil && time.Since(lastWanted) < forgetAfter) {
+			return
+		}
+		select {
+		case <-link.ctx.Done():
+		case <-time.After(rest.NextBackOff()):
+		}
+	}
+}
+
+// judge acts on the end of a probe, and reports whether another is due.
+func (h *health) judge(cleared int, matters bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.probing = h.doubted.Load() && matters; !h.probing {
+		h.doubted.Store(false)
+		h.open.Store(false)
+		return false
+	}
+	if h.cleared != cleared {
+		return true // it answered, and this is a new doubt
+	}
+	if !h.open.Swap(true) {
+		h.cluster.log.Warn("a node does not answer, so its commands fail at once", "node", h.addr)
+		h.cluster.Refresh("")
+	}
+	h.releaseLocked()
+	return true
+}
+
+// replaced says that the node has stopped being a primary.
+func (h *health) replaced() {
+	h.doubt()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.releaseLocked()
+}
+
+// releaseLocked hangs up on a node that is down and has been replaced. A command
+// that is blocked there would otherwise wait for ever.
+func (h *health) releaseLocked() {
+	if h.open.Load() && !slices.Contains(h.cluster.Topology().Primaries, h.addr) {
+		h.giveUp()
+		h.kept, h.giveUp = context.WithCancel(context.Background())
+	}
+}

@@ -1,0 +1,100 @@
+// Package fault decides which commands are harmed on purpose. With no rule for a
+// tenant, all that its commands pay is one atomic load.
+package fault
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Injector holds one tenant's rules. The zero value has none. It is safe for
+// concurrent use.
+type Injector struct {
+	rules    atomic.Pointer[[]snapshot.Fault]
+	injected atomic.Int64
+}
+
+// Follow replaces the rules by those of faults that can concern a tenant.
+func (in *Injector) Follow(faults []snapshot.Fault, tenant *snapshot.Tenant) {
+	rules := slices.DeleteFunc(slices.Clone(faults), func(f snapshot.Fault) bool {
+		return f.Tenant != 0 && f.Tenant != tenant.ID || f.Cluster != "" && tenant.Placement.Index(f.Cluster) < 0
+	})
+	if len(rules) == 0 {
+		in.rules.Store(nil)
+	} else {
+		in.rules.Store(&rules)
+	}
+}
+
+// Active reports whether there may be any rule. in may be nil.
+func (in *Injector) Active() bool { return in != nil && in.rules.Load() != nil }
+
+// Injected returns the number of commands that have been harmed.
+func (in *Injector) Injected() int64 { return in.injected.Load() }
+
+// Subject is a command on its way to a node.
+type Subject struct {
+	Command, Cluster string
+	Node             snapshot.NodeLabel
+}
+
+// Harm is what to do to a command.
+type Harm struct {
+	// Refusal is the rule that keeps the command from running, or nil.
+	Refusal *snapshot.Fault
+	// Latency is that of the longest rule.
+	Latency time.Duration
+}
+
+// Draw returns the harm for one command.
+func (in *Injector) Draw(now time.Time, s Subject) (harm Harm) {
+	in.each(now, s, func(rule *snapshot.Fault) {
+		switch {
+		case rand.Float64()*100 >= rule.Percent:
+		case rule.Kind == snapshot.FaultLatency:
+			harm.Latency = max(harm.Latency, time.Duration(rule.LatencyMS)*time.Millisecond)
+		case rule.Kind == snapshot.FaultError || rule.Kind == snapshot.FaultOutage:
+			harm.Refusal = cmp.Or(harm.Refusal, rule)
+		}
+	})
+	if harm != (Harm{}) {
+		in.injected.Add(1)
+	}
+	return harm
+}
+
+// Down reports whether a whole outage covers the subject, so that a read should
+// go to another node if it can.
+func (in *Injector) Down(now time.Time, s Subject) (down bool) {
+	in.each(now, s, func(rule *snapshot.Fault) { down = down || rule.Kind == snapshot.FaultOutage && rule.Percent >= 100 })
+	return down
+}
+
+func (in *Injector) each(now time.Time, s Subject, visit func(*snapshot.Fault)) {
+	rules := in.rules.Load()
+	if rules == nil {
+		return
+	}
+	container, _, _ := strings.Cut(s.Command, "|")
+	is := func(scope, value string) bool { return scope == "" || scope == value }
+	live := false
+	for i := range *rules {
+		rule := &(*rules)[i]
+		if !now.Before(rule.ExpiresAt) {
+			continue
+		}
+		if live = true; is(rule.Cluster, s.Cluster) && is(rule.Node, s.Node.Addr) && is(rule.Zone, s.Node.Zone) &&
+			is(rule.Rack, s.Node.Rack) && (is(rule.Command, s.Command) || rule.Command == container) {
+			visit(rule)
+		}
+	}
+	if !live {
+		in.rules.CompareAndSwap(rules, nil)
+	}
+}

@@ -1,0 +1,71 @@
+package route
+
+import (
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+)
+
+const (
+	maxRetries = 2
+	// retryJitter is the most that is added to retryPause before a retry.
+	retryJitter = 20 * time.Millisecond
+	// A tenant earns one retry for every opsPerRetry operations, and can save up
+	// savedRetries. So retries cannot turn an outage into an overload.
+	opsPerRetry  = 10
+	savedRetries = 64
+)
+
+// RetryBudget bounds one tenant's retries. It is safe for concurrent use.
+type RetryBudget struct {
+	// Operations returns the tenant's total so far.
+	Operations func() int64
+
+	mu sync.Mutex
+	// used is the number of operations whose retries are spent or forfeited.
+	used, retries int64
+}
+
+func (b *RetryBudget) take() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	operations := b.Operations()
+	if b.used = max(b.used, operations-savedRetries*opsPerRetry); operations-b.used < opsPerRetry {
+		return false
+	}
+	b.used, b.retries = b.used+opsPerRetry, b.retries+1
+	return true
+}
+
+// Retries returns the number so far.
+func (b *RetryBudget) Retries() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.retries
+}
+
+// retryOrFail answers a call with an error, unless it is safe and worth it to try
+// again. mayHaveRun says that the node may have got the call.
+func (c *Call) retryOrFail(failure []byte, mayHaveRun bool, batch *backend.Batch) {
+	l := c.line
+	if l.Retries != nil && c.Via == nil && c.retries < maxRetries && !(mayHaveRun && c.Writes) &&
+		time.Until(c.deadline) > retryPause+retryJitter && (c.onReplica && c.retries == 0 || !l.keys.Clusters[c.To.Cluster].Down(c.node)) &&
+		l.parkForRetry(c, failure) {
+		return
+	}
+	l.finish(c, failure, batch)
+}
+
+// parkForRetry refuses a call that a later one may have overtaken, unless both are reads.
+func (l *Line) parkForRetry(c *Call, failure []byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.serial < l.latest && (c.Writes || c.serial < l.latestWrite) || !l.Retries.take() {
+		return false
+	}
+	c.retries++
+	c.detour = detour{count: c.detour.count + 1, later: true, failure: failure}
+	l.parkLocked(c)
+	return true
+}

@@ -1,0 +1,59 @@
+package gateway
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// savedSnapshot is the last snapshot on disk, from which a gateway starts while
+// tenantd is away. Trouble with it is logged, and never stops the gateway.
+type savedSnapshot struct {
+	path string
+	log  *slog.Logger
+}
+
+// newSavedSnapshot names the file after the token, so that gateways of different
+// installations can share a folder.
+func newSavedSnapshot(dir, token string, log *slog.Logger) savedSnapshot {
+	return savedSnapshot{filepath.Join(dir, "snapshot-"+snapshot.HashSecret(token)[:16]+".json"), log}
+}
+
+// load returns the snapshot, or nil.
+func (s savedSnapshot) load() *snapshot.Snapshot {
+	file, err := os.Open(s.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var snap *snapshot.Snapshot
+	if err == nil {
+		defer func() { _ = file.Close() }()
+		snap, err = decodeSnapshot(file)
+	}
+	if err != nil {
+		s.log.Warn("cannot use the saved snapshot, so nobody is served until tenantd answers", "file", s.path, "error", err)
+	}
+	return snap
+}
+
+func (s savedSnapshot) save(snap *snapshot.Snapshot) {
+	text, err := json.Marshal(snap)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(s.path), 0o700)
+	}
+	if err == nil {
+		err = renameio.WriteFile(s.path, text, 0o600, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(s.path)))
+	}
+	if err != nil {
+		// An older one could bring back a credential that has been revoked.
+		_ = os.Remove(s.path)
+		s.log.Error("cannot save the snapshot, so a restart will need tenantd; check --state-dir", "error", err)
+	}
+}

@@ -1,0 +1,16 @@
+package feed
+
+import (
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+)
+
+func (f *Feed) cluster(c store.Cluster, headroom float64) snapshot.Cluster {
+	entry := snapshot.Cluster{
+		Name: c.Name, Kind: c.Kind, Addrs: c.Observed.Addrs(), TLS: c.TLS, Gateway: f.keyring.Gateway(c), Headroom: headroom,
+	}
+	for _, label := range c.Labels {
+		entry.Nodes = append(entry.Nodes, snapshot.NodeLabel(label))
+	}
+	return entry
+}
