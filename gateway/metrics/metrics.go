@@ -5,6 +5,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
 
 	"example.com/leasehold/gateway/resp"
 )
@@ -50,7 +51,8 @@ type Tenant struct {
 	Commands, Resent prometheus.Counter
 	Connections      prometheus.Gauge
 
-	errors *prometheus.CounterVec
+	errors   *prometheus.CounterVec
+	believed *rate.Limiter
 }
 
 // Tenant creates the series of a tenant.
@@ -60,6 +62,7 @@ func (g *Gateway) Tenant(name string) *Tenant {
 		Resent:      g.resent.WithLabelValues(name),
 		Connections: g.connections.WithLabelValues(name),
 		errors:      g.errors.MustCurryWith(prometheus.Labels{"tenant": name}),
+		believed:    rate.NewLimiter(believedPerSecond, believedAtOnce),
 	}
 }
 

@@ -19,6 +19,7 @@ type Tally struct {
 	Waited    atomic.Int64
 
 	refusals [len(usage.Refusals{})]atomic.Int64
+	client   [len(usage.ClientCounts{})]atomic.Int64
 }
 
 // Refused counts a refusal.
@@ -44,6 +45,9 @@ func (t *Tally) Counts() usage.Counts {
 	}
 	for i := range t.Latencies {
 		c.Latency[i] = t.Latencies[i].Load()
+	}
+	for i := range t.client {
+		c.Client[i] = t.client[i].Load()
 	}
 	return c
 }

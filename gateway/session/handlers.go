@@ -29,8 +29,8 @@ type handler struct {
 	wholeKeyspace bool
 	// native says that such a node can always run it as it is.
 	native bool
-	// steers says that the command changes how later ones are taken, so a rate
-	// quota delays it and never refuses it.
+	// steers says that a rate quota delays the command and never refuses it, as
+	// it must for one that changes how later ones are taken.
 	steers bool
 	// immediate commands are not queued by MULTI.
 	immediate bool
@@ -149,11 +149,13 @@ func handlers() map[string]handler {
 	answer("client|getredir", (*session).trackingRedirect)
 
 	answer("info", (*session).tenantInfo)
+	// A report matters most while the tenant is throttled.
+	set("leasehold|report", handler{answer: (*session).clientReport, steers: true})
 	answer("config|get", (*session).configGet)
 	answer("command command|info", (*session).commandInfo)
 	answer("command|count", (*session).commandCount)
 	answer("command|list", (*session).commandList)
-	answer("acl|help client|help config|help memory|help pubsub|help script|help", (*session).help)
+	answer("acl|help client|help config|help leasehold|help memory|help pubsub|help script|help", (*session).help)
 
 	set("multi", handler{answer: (*session).beginMulti, immediate: true})
 	set("discard", handler{answer: (*session).discard, immediate: true})

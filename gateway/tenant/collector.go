@@ -11,6 +11,7 @@ import (
 type collector struct {
 	directory                                  *Directory
 	connections, nodes, down, probes, refusals *prometheus.Desc
+	reported                                   *prometheus.Desc
 	perTenant                                  []tenantSeries
 }
 
@@ -38,6 +39,7 @@ func (d *Directory) Collector() prometheus.Collector {
 		down:        describe("down_primaries", "Primaries whose breaker is open.", "cluster"),
 		probes:      describe("probes_total", "Probes of nodes that were silent or suspect.", "cluster"),
 		refusals:    describe("refusals_total", "Commands and connections refused by a quota or a guard.", "tenant", "reason"),
+		reported:    describe("client_reported_total", "Commands as applications counted them, by LEASEHOLD REPORT.", "tenant", "count"),
 		perTenant: []tenantSeries{
 			counter("operations_total", "Operations taken from the quota.", func(t *Tenant) int64 { return t.Metrics.Operations.Load() }),
 			counter("received_bytes_total", "Bytes of commands read from clients.", func(t *Tenant) int64 { return t.Metrics.ReceivedBytes.Load() }),
@@ -62,6 +64,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.down
 	out <- c.probes
 	out <- c.refusals
+	out <- c.reported
 	for _, series := range c.perTenant {
 		out <- series.desc
 	}
@@ -83,7 +86,14 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		for _, series := range c.perTenant {
 			out <- prometheus.MustNewConstMetric(series.desc, series.kind, float64(series.value(t)), name)
 		}
-		for reason, n := range t.Metrics.Counts().Refusals {
+		counts := t.Metrics.Counts()
+		// All of the series appear together, so that a rate sees the first timeout.
+		if counts.Client != (usage.ClientCounts{}) {
+			for count, n := range counts.Client {
+				out <- prometheus.MustNewConstMetric(c.reported, prometheus.CounterValue, float64(n), name, usage.ClientCount(count).String())
+			}
+		}
+		for reason, n := range counts.Refusals {
 			if n > 0 {
 				out <- prometheus.MustNewConstMetric(c.refusals, prometheus.CounterValue, float64(n), name, usage.Reason(reason).String())
 			}

@@ -31,8 +31,14 @@ func TestTheTableClassifiesEveryCommandOfTheEngine(t *testing.T) {
 			t.Errorf("%s is neither served nor refused with a reason: add it to overrides.go", facts.Name)
 		}
 	}
-	if len(all) != len(table.All()) {
-		t.Errorf("the engine has %d commands, and the table %d", len(all), len(table.All()))
+	var own []string
+	for _, spec := range table.All() {
+		if spec.Own {
+			own = append(own, spec.Name)
+		}
+	}
+	if len(all)+len(own) != len(table.All()) {
+		t.Errorf("the engine has %d commands, and the table %d beside %q", len(all), len(table.All())-len(own), own)
 	}
 }
 

@@ -41,7 +41,7 @@ func overrides() map[string]rule {
 		}
 	}
 
-	set("acl client cluster commandlog config function latency memory module object pubsub script slowlog xgroup xinfo",
+	set("acl client cluster commandlog config function latency leasehold memory module object pubsub script slowlog xgroup xinfo",
 		rule{Handling: Container})
 	set("restore time object|help xgroup|help xinfo|help command|help command|getkeys command|getkeysandflags",
 		rule{Handling: Forwarded})
@@ -65,6 +65,9 @@ func overrides() map[string]rule {
 	set("client|list", handle("it lists the tenant's connections, those on other gateways up to a second late and their activity up to ten; the filters are TYPE, ID, NAME and SKIPME"))
 	set("command command|count command|info command|list", handle("it lists only the commands that tenants can run"))
 	set("acl|help client|help config|help memory|help pubsub|help script|help", handle("it lists the subcommands that tenants can run"))
+
+	set("leasehold|report", handle("it takes pairs of a field and a count, and adds [what an application saw](go-client.md#reports) to the tenant's usage"))
+	set("leasehold|help", handle("it lists the subcommands"))
 
 	set("multi discard unwatch", grant(""))
 	set("exec", grant("on a sharded tenant the keys must share one hash tag, and commands on the whole keyspace are refused, unless the policy `split_transactions` is on; what the gateway answers itself, such as INFO or SCRIPT LOAD, runs after the rest"))

@@ -78,6 +78,8 @@ type Spec struct {
 
 	// Index numbers the specs of a Table from 0.
 	Index int
+	// Own says that the command is the gateway's, and unknown to the engine.
+	Own bool
 	// Writes says that the command changes keys, and Reads that it only reads
 	// them. A script that may write is neither.
 	Writes, Reads bool

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Table holds every command of the engine. It is read-only.
+// Table holds every command of the engine, and the gateway's own. It is read-only.
 type Table struct {
 	all    []*Spec
 	byName map[string]*Spec
@@ -16,10 +16,11 @@ type Table struct {
 var Commands = sync.OnceValue(func() *Table {
 	t := &Table{byName: make(map[string]*Spec)}
 	rules := overrides()
-	for _, facts := range engineFacts() {
+	for _, facts := range allFacts() {
 		spec := &Spec{
 			Facts:         facts,
 			Index:         len(t.all),
+			Own:           isOwn(facts.Name),
 			Writes:        listHas(facts.Flags, "write"),
 			Reads:         listHas(facts.Flags, "readonly"),
 			Grows:         listHas(facts.Flags, "denyoom"),

@@ -18,6 +18,20 @@ func TestEveryOverrideNamesACommand(t *testing.T) {
 	}
 }
 
+// A node would refuse the whole of an ACL that names a command that it lacks.
+func TestTheGatewaysOwnCommandsNeverReachANode(t *testing.T) {
+	for _, facts := range ownFacts() {
+		if spec := Commands().Named(facts.Name); !spec.Own || spec.Handling != Handled && spec.Handling != Container {
+			t.Errorf("%s is not answered by the gateway", facts.Name)
+		}
+		for _, role := range []Role{ReadWrite, ReadOnly, Housekeeping, Gateway} {
+			if slices.Contains(Grants(role, true), "+"+facts.Name) {
+				t.Errorf("role %d is granted %s", role, facts.Name)
+			}
+		}
+	}
+}
+
 func TestANewCommandWithoutKeysIsRefusedWithNoReason(t *testing.T) {
 	if got := classify(Facts{Name: "novel"}, overrides(), "novel"); got != (rule{}) {
 		t.Fatalf("got %+v", got)

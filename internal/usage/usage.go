@@ -64,6 +64,8 @@ type Counts struct {
 	Evictions int64     `json:"evictions,omitempty"`
 	Refusals  Refusals  `json:"refusals,omitzero"`
 	Latency   Latencies `json:"latency,omitzero"`
+	// Client is the applications' own view.
+	Client ClientCounts `json:"client,omitzero"`
 }
 
 // Add adds other to c, or with a sign of -1 takes it away.
@@ -79,6 +81,9 @@ func (c *Counts) Add(other *Counts, sign int64) {
 	}
 	for i, n := range other.Latency {
 		c.Latency[i] += sign * n
+	}
+	for i, n := range other.Client {
+		c.Client[i] += sign * n
 	}
 }
 

@@ -36,6 +36,9 @@ type Rates struct {
 	SentBytesPerSecond     float64 `json:"sent_bytes_per_second"`
 	EvictionsPerSecond     float64 `json:"evictions_per_second"`
 	RefusalsPerSecond      float64 `json:"refusals_per_second"`
+
+	ClientTimeoutsPerSecond float64 `json:"client_timeouts_per_second" doc:"As applications report them."`
+	ClientErrorsPerSecond   float64 `json:"client_errors_per_second" doc:"As applications report them."`
 }
 
 // Quality is how well some commands were served.
@@ -54,6 +57,16 @@ type Counts struct {
 	Misses        int64            `json:"misses"`
 	Evictions     int64            `json:"evictions"`
 	Refusals      map[string]int64 `json:"refusals" doc:"By reason. Every reason is given."`
+	Client        ClientCounts     `json:"client" doc:"What applications report of themselves. All 0 where none does."`
+}
+
+// ClientCounts are commands, as applications counted them.
+type ClientCounts struct {
+	Requests int64 `json:"requests"`
+	Timeouts int64 `json:"timeouts"`
+	Errors   int64 `json:"errors" doc:"Failures that are neither timeouts nor shed."`
+	Retries  int64 `json:"retries"`
+	Shed     int64 `json:"shed" doc:"Refused by the client itself, and never sent."`
 }
 
 func presentCounts(c usage.Counts) Counts {
@@ -61,7 +74,11 @@ func presentCounts(c usage.Counts) Counts {
 	for reason, n := range c.Refusals {
 		refusals[usage.Reason(reason).String()] = n
 	}
-	return Counts{c.Operations, c.ReceivedBytes, c.SentBytes, c.Hits, c.Misses, c.Evictions, refusals}
+	client := ClientCounts{
+		Requests: c.Client[usage.ClientRequests], Timeouts: c.Client[usage.ClientTimeouts], Errors: c.Client[usage.ClientErrors],
+		Retries: c.Client[usage.ClientRetries], Shed: c.Client[usage.ClientShed],
+	}
+	return Counts{c.Operations, c.ReceivedBytes, c.SentBytes, c.Hits, c.Misses, c.Evictions, refusals, client}
 }
 
 func presentQuality(c usage.Counts) Quality {
@@ -140,6 +157,8 @@ func (r *Rates) add(c usage.Counts, seconds float64) {
 	r.ReceivedBytesPerSecond += float64(c.ReceivedBytes) / seconds
 	r.SentBytesPerSecond += float64(c.SentBytes) / seconds
 	r.EvictionsPerSecond += float64(c.Evictions) / seconds
+	r.ClientTimeoutsPerSecond += float64(c.Client[usage.ClientTimeouts]) / seconds
+	r.ClientErrorsPerSecond += float64(c.Client[usage.ClientErrors]) / seconds
 	for _, n := range c.Refusals {
 		r.RefusalsPerSecond += float64(n) / seconds
 	}

@@ -18,14 +18,15 @@ const (
 )
 
 // countColumns are usage.Counts, in the order of scanCounts.
-const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, latency`
+const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, latency, client`
 
 // addCounts is for an upsert into a table that is called old.
 const addCounts = `
 	operations = old.operations + excluded.operations,
 	received_bytes = old.received_bytes + excluded.received_bytes, sent_bytes = old.sent_bytes + excluded.sent_bytes,
 	hits = old.hits + excluded.hits, misses = old.misses + excluded.misses, evictions = old.evictions + excluded.evictions,
-	refusals = add_each(old.refusals, excluded.refusals), latency = add_each(old.latency, excluded.latency)`
+	refusals = add_each(old.refusals, excluded.refusals), latency = add_each(old.latency, excluded.latency),
+	client = add_each(old.client, excluded.client)`
 
 const mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `,
 	peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes),
@@ -48,7 +49,7 @@ const recordReport = `
 			coalesce(c.operations, 0) AS operations,
 			coalesce(c.received_bytes, 0) AS received_bytes, coalesce(c.sent_bytes, 0) AS sent_bytes,
 			coalesce(c.hits, 0) AS hits, coalesce(c.misses, 0) AS misses, coalesce(c.evictions, 0) AS evictions,
-			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency
+			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client
 		FROM fresh, jsonb_array_elements($3) AS report
 			JOIN tenants t ON t.id = (report->'id')::bigint AND state = 'active'
 			JOIN teams ON teams.id = team_id,

@@ -13,15 +13,16 @@ import (
 )
 
 const sumCounts = `sum(operations)::bigint, sum(received_bytes)::bigint, sum(sent_bytes)::bigint,
-	sum(hits)::bigint, sum(misses)::bigint, sum(evictions)::bigint, sum_each(refusals), sum_each(latency)`
+	sum(hits)::bigint, sum(misses)::bigint, sum(evictions)::bigint, sum_each(refusals), sum_each(latency), sum_each(client)`
 
 // scanCounts reads a row that has countColumns, and then the rest. A stored
 // array may have been written when there were fewer reasons, or more.
 func scanCounts(row pgx.CollectableRow, c *usage.Counts, rest ...any) error {
-	var refusals, latency []int64
-	err := row.Scan(append([]any{&c.Operations, &c.ReceivedBytes, &c.SentBytes, &c.Hits, &c.Misses, &c.Evictions, &refusals, &latency}, rest...)...)
+	var refusals, latency, client []int64
+	err := row.Scan(append([]any{&c.Operations, &c.ReceivedBytes, &c.SentBytes, &c.Hits, &c.Misses, &c.Evictions, &refusals, &latency, &client}, rest...)...)
 	copy(c.Refusals[:], refusals)
 	copy(c.Latency[:], latency)
+	copy(c.Client[:], client)
 	return err
 }
 

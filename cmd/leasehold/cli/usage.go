@@ -52,7 +52,7 @@ func describeUsage(u service.Usage) []table {
 	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Refusals)) {
 		totals = append(totals, row{"refused: " + reason, countText(u.Totals.Refusals[reason])})
 	}
-	return []table{{
+	tables := []table{{
 		{"memory", bytesText(u.MemoryBytes)},
 		{"keys", countText(u.Keys)},
 		{"measured", measured},
@@ -66,6 +66,20 @@ func describeUsage(u service.Usage) []table {
 		{"latency-p50", millisecondsText(u.LatencyP50MS)},
 		{"latency-p99", millisecondsText(u.LatencyP99MS)},
 	}, totals}
+	// Zeros would say that all is well with applications that report nothing.
+	if client := u.Totals.Client; client != (service.ClientCounts{}) {
+		tables = append(tables, table{
+			{"REPORTED BY CLIENTS"},
+			{"timeouts-per-second", rateText(u.ClientTimeoutsPerSecond)},
+			{"errors-per-second", rateText(u.ClientErrorsPerSecond)},
+			{"requests", countText(client.Requests)},
+			{"timeouts", countText(client.Timeouts)},
+			{"errors", countText(client.Errors)},
+			{"retries", countText(client.Retries)},
+			{"shed", countText(client.Shed)},
+		})
+	}
+	return tables
 }
 
 type showHistory struct {
@@ -78,7 +92,7 @@ type showHistory struct {
 func (c *showHistory) Run(ctx context.Context, s *session) error {
 	query := url.Values{"from": {string(c.From)}, "to": {string(c.To)}, "step": {c.Step}}
 	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
-		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS"}}
+		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS"}}
 		for _, p := range h.Items {
 			var refusals int64
 			for _, n := range p.Refusals {
@@ -87,7 +101,7 @@ func (c *showHistory) Run(ctx context.Context, s *session) error {
 			rows = append(rows, row{
 				timeText(p.Start), bytesText(p.PeakMemoryBytes), countText(p.PeakKeys), countText(p.Operations),
 				bytesText(p.ReceivedBytes), bytesText(p.SentBytes), percentText(p.HitRate), millisecondsText(p.LatencyP99MS),
-				countText(p.Evictions), countText(refusals),
+				countText(p.Evictions), countText(refusals), countText(p.Client.Timeouts), countText(p.Client.Errors),
 			})
 		}
 		return []table{rows}

@@ -29,8 +29,9 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	memory := usage.Memory{Bytes: 3 << 20, Keys: 12, MeasuredAt: time.Now().Add(time.Minute), BigKeys: []usage.BigKey{
 		{Key: usage.KeyOf(odd), Bytes: 2048}, {Key: usage.Key{Name: []byte("long"), Cut: true}, Bytes: 1024},
 	}}
+	client := usage.ClientCounts{usage.ClientRequests: 90, usage.ClientTimeouts: 7, usage.ClientErrors: 5, usage.ClientRetries: 4, usage.ClientShed: 2}
 	report := usage.Report{Gateway: "cli-test", Serial: 1, Tenants: []usage.Tenant{{
-		ID: id, Seconds: 1, Counts: usage.Counts{Operations: 100, Hits: 3, Misses: 1}, Memory: &memory,
+		ID: id, Seconds: 1, Counts: usage.Counts{Operations: 100, Hits: 3, Misses: 1, Client: client}, Memory: &memory,
 		HotKeys:  []usage.HotKey{{Key: usage.KeyOf("plain"), OpsPerSecond: 50}, {Key: usage.KeyOf(odd), OpsPerSecond: 5, BytesPerSecond: 2048}},
 		Runaways: []usage.Runaway{{SHA: "abc", Cluster: "alpha", Node: "node:1", Killed: true, At: time.Now()}},
 	}}}
@@ -41,7 +42,8 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	devtest.Check(t, err)
 
 	sh.prints("usage show "+tenant, "memory 3.0MiB\n", "keys 12\n", "ops-per-second 100.0\n", "hit-rate 75.0%\n", "operations 100\n")
-	sh.prints("usage history --from 2h --step 5m "+tenant, " 3.0MiB 12 100 ")
+	sh.prints("usage show "+tenant, "timeouts-per-second 7.0\nerrors-per-second 5.0\nrequests 90\ntimeouts 7\nerrors 5\nretries 4\nshed 2\n")
+	sh.prints("usage history --from 2h --step 5m "+tenant, " 3.0MiB 12 100 ", " 0 0 7 5\n")
 	equal(t, "the default step", decode[service.History](sh, "usage history "+tenant).StepSeconds, 60)
 	sh.fails("usage history --step 1s "+tenant, "whole minutes")
 	sh.fails("usage history --from monday "+tenant, "how long ago")

@@ -16,10 +16,12 @@ var intro string
 
 // Page returns the page, which names every command of the table once.
 func Page(table *command.Table) string {
-	served, different, refused := rows{}, rows{}, rows{}
+	served, different, refused, own := rows{}, rows{}, rows{}, rows{}
 	for _, spec := range table.All() {
 		switch {
 		case spec.Handling == command.Container:
+		case spec.Own:
+			own.add(sentence(spec.Note), spec)
 		case spec.Handling == command.Refused:
 			refused.add(sentence(spec.Note), spec)
 		case spec.Note != "":
@@ -37,6 +39,8 @@ func Page(table *command.Table) string {
 	}
 	page.WriteString("\n## Served with a difference\n\n| Commands | Difference |\n|---|---|\n")
 	different.write(&page)
+	page.WriteString("\n## The gateway's own\n\nValkey does not have these, and scripts cannot call them.\n\n| Commands | Use |\n|---|---|\n")
+	own.write(&page)
 	page.WriteString("\n## Refused\n\nThese get `NOPERM` with the reason. `CLUSTER`, `CLUSTERSCAN` and `ASKING` get a standalone server's\n" +
 		"error instead, by which clients choose their mode.\n\n| Commands | Reason |\n|---|---|\n")
 	refused.write(&page)

@@ -12,17 +12,19 @@ type Usage struct {
 	MemoryBytes int64 `json:"memory_bytes"`
 	Keys        int64 `json:"keys"`
 	// MeasuredAt is zero before the first reading.
-	MeasuredAt             time.Time `json:"measured_at"`
-	Connections            int64     `json:"connections"`
-	OpsPerSecond           float64   `json:"ops_per_second"`
-	ReceivedBytesPerSecond float64   `json:"received_bytes_per_second"`
-	SentBytesPerSecond     float64   `json:"sent_bytes_per_second"`
-	EvictionsPerSecond     float64   `json:"evictions_per_second"`
-	RefusalsPerSecond      float64   `json:"refusals_per_second"`
-	HitRate                float64   `json:"hit_rate"`
-	LatencyP50MS           float64   `json:"latency_p50_ms"`
-	LatencyP99MS           float64   `json:"latency_p99_ms"`
-	Totals                 Totals    `json:"totals"`
+	MeasuredAt              time.Time `json:"measured_at"`
+	Connections             int64     `json:"connections"`
+	OpsPerSecond            float64   `json:"ops_per_second"`
+	ReceivedBytesPerSecond  float64   `json:"received_bytes_per_second"`
+	SentBytesPerSecond      float64   `json:"sent_bytes_per_second"`
+	EvictionsPerSecond      float64   `json:"evictions_per_second"`
+	RefusalsPerSecond       float64   `json:"refusals_per_second"`
+	ClientTimeoutsPerSecond float64   `json:"client_timeouts_per_second"`
+	ClientErrorsPerSecond   float64   `json:"client_errors_per_second"`
+	HitRate                 float64   `json:"hit_rate"`
+	LatencyP50MS            float64   `json:"latency_p50_ms"`
+	LatencyP99MS            float64   `json:"latency_p99_ms"`
+	Totals                  Totals    `json:"totals"`
 }
 
 // Totals are counted from a tenant's creation.
@@ -35,6 +37,16 @@ type Totals struct {
 	Evictions     int64 `json:"evictions"`
 	// Refusals are by the reason's name, such as ops_quota.
 	Refusals map[string]int64 `json:"refusals"`
+	Client   ClientCounts     `json:"client"`
+}
+
+// ClientCounts are what a tenant's applications have reported of themselves.
+type ClientCounts struct {
+	Requests int64 `json:"requests"`
+	Timeouts int64 `json:"timeouts"`
+	Errors   int64 `json:"errors"`
+	Retries  int64 `json:"retries"`
+	Shed     int64 `json:"shed"`
 }
 
 // KeyName names a key. KeyBase64 is set only where the name is not UTF-8.

@@ -19,8 +19,9 @@ func ownTests() map[string]func(*testing.T, *pair, *twins, wire.Value) {
 	tests := map[string]func(*testing.T, *pair, *twins, wire.Value){
 		"info": checkInfo, "config|get": checkConfig, "client|info": checkClientInfo, "client|list": checkClientList,
 		"command": checkCatalog, "command|count": checkCommandCount, "command|list": checkCommandList,
+		"leasehold|report": checkReport,
 	}
-	for _, parent := range []string{"acl", "client", "config", "memory", "pubsub", "script"} {
+	for _, parent := range []string{"acl", "client", "config", "leasehold", "memory", "pubsub", "script"} {
 		tests[parent+"|help"] = checkHelp(parent)
 	}
 	return tests

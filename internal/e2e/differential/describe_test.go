@@ -106,7 +106,11 @@ func checkCatalog(t *testing.T, _ *pair, c *twins, reply wire.Value) {
 		t.Errorf("COMMAND lists %q", names)
 	}
 	for _, name := range offeredNames(true) {
-		if len(command.Commands().Named(name).Subcommands) == 0 {
+		switch spec := command.Commands().Named(name); {
+		case spec.Own:
+			c.gateway.Want(fmt.Sprintf("*[*[%q :%d ...", name, spec.Arity), "COMMAND", "INFO", name)
+			c.plain.Want("*[nil]", "COMMAND", "INFO", name)
+		case len(spec.Subcommands) == 0:
 			c.same([]string{"COMMAND", "INFO", name})
 		}
 	}
@@ -126,6 +130,14 @@ func checkCommandList(t *testing.T, _ *pair, c *twins, reply wire.Value) {
 	c.each("COMMAND LIST FILTERBY ACLCAT Hash", "COMMAND LIST FILTERBY ACLCAT nothing", "COMMAND LIST FILTERBY PATTERN Z*",
 		"COMMAND LIST FILTERBY PATTERN x[^a-h]*", "COMMAND LIST FILTERBY PATTERN [-z]add", "COMMAND LIST FILTERBY MODULE nothing",
 		"COMMAND LIST FILTERBY nothing x", "COMMAND LIST FILTERBY PATTERN")
+}
+
+func checkReport(t *testing.T, _ *pair, c *twins, reply wire.Value) {
+	if reply.String() != "+OK" {
+		t.Errorf("got %s", reply)
+	}
+	// Clients know a server that takes no reports by this error.
+	c.plain.Want("-ERR unknown command...", "LEASEHOLD", "REPORT")
 }
 
 func checkHelp(parent string) func(*testing.T, *pair, *twins, wire.Value) {

@@ -1,0 +1,28 @@
+package metrics
+
+import (
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/leasehold/internal/usage"
+)
+
+func TestWhatClientsReportIsBoundedOverTimeForEachTenant(t *testing.T) {
+	var most usage.ClientCounts
+	for i := range most {
+		most[i] = usage.MaxClientCount
+	}
+	g, now := New(prometheus.NewRegistry()), time.Now()
+	loud, quiet := g.Tenant("loud"), g.Tenant("quiet")
+	if !loud.ClientReported(now, most) || loud.ClientReported(now.Add(time.Second), most) {
+		t.Error("the largest report must count once, and not again a second later")
+	}
+	if got := loud.Counts().Client; got != most {
+		t.Errorf("the totals are %v", got)
+	}
+	if !quiet.ClientReported(now, most) || !loud.ClientReported(now.Add(time.Minute), most) {
+		t.Error("the bound holds for another tenant, or for ever")
+	}
+}
