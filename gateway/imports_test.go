@@ -19,3 +19,16 @@ func TestDataPlaneImportsNothingOfTheControlPlane(t *testing.T) {
 		}
 	}
 }
+
+func TestTheClientImportsNothingOfTheServer(t *testing.T) {
+	const module = "example.com/leasehold/"
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "./client/...").Output()
+	if err != nil || !strings.Contains(string(output), module+"gateway/client\n") {
+		t.Fatalf("go list: %v\n%s", err, output)
+	}
+	for path := range strings.FieldsSeq(string(output)) {
+		if strings.HasPrefix(path, module) && !strings.HasPrefix(path+"/", module+"gateway/client/") {
+			t.Errorf("the client depends on %s", path)
+		}
+	}
+}
