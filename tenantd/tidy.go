@@ -2,6 +2,7 @@ package tenantd
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -14,7 +15,7 @@ const (
 	tidyTimeout   = time.Minute
 )
 
-// keepTidy bounds the usage tables until ctx ends.
+// keepTidy bounds usage, fault rules and the audit log until ctx ends.
 func keepTidy(ctx context.Context, registry *store.Store, every time.Duration, log *slog.Logger) {
 	for failing := false; ; {
 		select {
@@ -23,10 +24,10 @@ func keepTidy(ctx context.Context, registry *store.Store, every time.Duration, l
 			return
 		}
 		roundCtx, cancel := context.WithTimeout(ctx, tidyTimeout)
-		err := registry.Tidy(roundCtx)
+		err := errors.Join(registry.PruneFaults(roundCtx), registry.PruneAudit(roundCtx), registry.Tidy(roundCtx))
 		cancel()
 		if err != nil && !failing && ctx.Err() == nil {
-			log.Warn("cannot roll up and prune usage", "error", err)
+			log.Warn("cannot roll up and prune old records", "error", err)
 		}
 		failing = err != nil
 	}

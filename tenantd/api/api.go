@@ -1,4 +1,4 @@
-// Package api serves tenantd over HTTP: REST for holders of the admin token,
+// Package api serves tenantd over HTTP: REST for admins and teams,
 // the snapshot feed and usage reports for holders of the gateway token, and
 // metrics and health checks for anyone. It only translates; package service
 // decides.
@@ -71,13 +71,16 @@ func New(config Config) http.Handler {
 	s.requests = promauto.With(config.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 		Name: "leasehold_tenantd_request_duration_seconds", Help: "Time taken to answer REST requests.",
 	}, []string{"operation", "code"})
-	s.rest.UseMiddleware(s.measure, s.authenticate)
+	s.rest.UseMiddleware(s.measure, s.authorize)
 	s.routeClusters()
 	s.routeTeams()
 	s.routeTenants()
 	s.routeCredentials()
 	s.routeUsage()
 	s.routeKeyLimits()
+	s.routeTokens()
+	s.routeFaults()
+	s.routeAudit()
 
 	router.Get(snapshot.FeedPath, s.serveFeed)
 	router.Post(usage.ReportPath, s.serveReport)
@@ -107,16 +110,6 @@ func (s *server) measure(ctx huma.Context, next func(huma.Context)) {
 	start := time.Now()
 	next(ctx)
 	s.requests.WithLabelValues(ctx.Operation().OperationID, strconv.Itoa(ctx.Status())).Observe(time.Since(start).Seconds())
-}
-
-func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
-	if s.AdminToken.Accepts(ctx.Header("Authorization")) {
-		next(ctx)
-		return
-	}
-	ctx.SetHeader("WWW-Authenticate", "Bearer")
-	// An error here means that the client has gone.
-	_ = huma.WriteErr(s.rest, ctx, http.StatusUnauthorized, "send a valid token, as Authorization: Bearer TOKEN")
 }
 
 // admitGateway reports whether a request has the gateway token, and otherwise answers it.

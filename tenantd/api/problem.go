@@ -38,6 +38,10 @@ func (s *server) problem(operation string, err error) *huma.ErrorModel {
 
 func statusOf(reason service.Reason) int {
 	switch reason {
+	case service.Unauthenticated:
+		return http.StatusUnauthorized
+	case service.Forbidden:
+		return http.StatusForbidden
 	case service.NotFound:
 		return http.StatusNotFound
 	case service.Conflict:

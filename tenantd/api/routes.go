@@ -34,14 +34,13 @@ type namedBody[T any] struct {
 func answer[T any](value T, err error) (*body[T], error) { return &body[T]{value}, err }
 
 // route adds an operation, given as "METHOD /path". Its id comes from the summary.
-func route[In, Out any](s *server, pattern, summary string, status int, handle func(context.Context, *In) (*Out, error)) {
+func route[In, Out any](s *server, pattern, summary string, status int, needs service.Permission, handle func(context.Context, *In) (*Out, error)) {
 	method, path, _ := strings.Cut(pattern, " ")
 	id := strings.ReplaceAll(strings.ToLower(summary), " ", "-")
 	huma.Register(s.rest, huma.Operation{
 		OperationID: id, Summary: summary, Method: method, Path: path, DefaultStatus: status, MaxBodyBytes: maxBodyBytes,
+		Metadata: map[string]any{permissionKey: needs},
 	}, func(ctx context.Context, in *In) (*Out, error) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
 		out, err := handle(ctx, in)
 		if err != nil {
 			return nil, s.problem(id, err)
@@ -51,46 +50,46 @@ func route[In, Out any](s *server, pattern, summary string, status int, handle f
 }
 
 func (s *server) routeClusters() {
-	route(s, "POST /v1/clusters", "Register cluster", http.StatusCreated,
+	route(s, "POST /v1/clusters", "Register cluster", http.StatusCreated, service.Administer,
 		func(ctx context.Context, in *body[service.NewCluster]) (*body[service.Cluster], error) {
 			return answer(s.Service.RegisterCluster(ctx, in.Body))
 		})
-	route(s, "GET /v1/clusters", "List clusters", http.StatusOK,
+	route(s, "GET /v1/clusters", "List clusters", http.StatusOK, service.Administer,
 		func(ctx context.Context, in *Paged) (*body[service.Page[service.Cluster]], error) {
 			return answer(s.Service.Clusters(ctx, service.PageRequest(*in)))
 		})
-	route(s, "GET /v1/clusters/{name}", "Get cluster", http.StatusOK,
+	route(s, "GET /v1/clusters/{name}", "Get cluster", http.StatusOK, service.Administer,
 		func(ctx context.Context, in *Named) (*body[service.Cluster], error) {
 			return answer(s.Service.Cluster(ctx, in.Name))
 		})
-	route(s, "PATCH /v1/clusters/{name}", "Update cluster", http.StatusOK,
+	route(s, "PATCH /v1/clusters/{name}", "Update cluster", http.StatusOK, service.Administer,
 		func(ctx context.Context, in *namedBody[service.ClusterPatch]) (*body[service.Cluster], error) {
 			return answer(s.Service.UpdateCluster(ctx, in.Name, in.Body))
 		})
-	route(s, "DELETE /v1/clusters/{name}", "Delete cluster", http.StatusNoContent,
+	route(s, "DELETE /v1/clusters/{name}", "Delete cluster", http.StatusNoContent, service.Administer,
 		func(ctx context.Context, in *Named) (*struct{}, error) {
 			return nil, s.Service.DeleteCluster(ctx, in.Name)
 		})
 }
 
 func (s *server) routeTeams() {
-	route(s, "POST /v1/teams", "Create team", http.StatusCreated,
+	route(s, "POST /v1/teams", "Create team", http.StatusCreated, service.Administer,
 		func(ctx context.Context, in *body[service.NewTeam]) (*body[service.Team], error) {
 			return answer(s.Service.CreateTeam(ctx, in.Body))
 		})
-	route(s, "GET /v1/teams", "List teams", http.StatusOK,
+	route(s, "GET /v1/teams", "List teams", http.StatusOK, service.List,
 		func(ctx context.Context, in *Paged) (*body[service.Page[service.Team]], error) {
 			return answer(s.Service.Teams(ctx, service.PageRequest(*in)))
 		})
-	route(s, "GET /v1/teams/{name}", "Get team", http.StatusOK,
+	route(s, "GET /v1/teams/{name}", "Get team", http.StatusOK, service.SeeTeam,
 		func(ctx context.Context, in *Named) (*body[service.Team], error) {
 			return answer(s.Service.Team(ctx, in.Name))
 		})
-	route(s, "PATCH /v1/teams/{name}", "Update team", http.StatusOK,
+	route(s, "PATCH /v1/teams/{name}", "Update team", http.StatusOK, service.AdministerTeam,
 		func(ctx context.Context, in *namedBody[service.TeamPatch]) (*body[service.Team], error) {
 			return answer(s.Service.UpdateTeam(ctx, in.Name, in.Body))
 		})
-	route(s, "DELETE /v1/teams/{name}", "Delete team", http.StatusNoContent,
+	route(s, "DELETE /v1/teams/{name}", "Delete team", http.StatusNoContent, service.AdministerTeam,
 		func(ctx context.Context, in *Named) (*struct{}, error) {
 			return nil, s.Service.DeleteTeam(ctx, in.Name)
 		})
@@ -105,23 +104,23 @@ func (s *server) routeTenants() {
 		Status int
 		Body   service.Tenant
 	}
-	route(s, "POST /v1/tenants", "Create tenant", http.StatusCreated,
+	route(s, "POST /v1/tenants", "Create tenant", http.StatusCreated, service.Create,
 		func(ctx context.Context, in *body[service.NewTenant]) (*body[service.CreatedTenant], error) {
 			return answer(s.Service.CreateTenant(ctx, in.Body))
 		})
-	route(s, "GET /v1/tenants", "List tenants", http.StatusOK,
+	route(s, "GET /v1/tenants", "List tenants", http.StatusOK, service.List,
 		func(ctx context.Context, in *listRequest) (*body[service.Page[service.Tenant]], error) {
 			return answer(s.Service.Tenants(ctx, in.Team, service.PageRequest(in.Paged)))
 		})
-	route(s, "GET /v1/tenants/{name}", "Get tenant", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}", "Get tenant", http.StatusOK, service.SeeTenant,
 		func(ctx context.Context, in *Named) (*body[service.Tenant], error) {
 			return answer(s.Service.Tenant(ctx, in.Name))
 		})
-	route(s, "PATCH /v1/tenants/{name}", "Update tenant", http.StatusOK,
+	route(s, "PATCH /v1/tenants/{name}", "Update tenant", http.StatusOK, service.ManageTenant,
 		func(ctx context.Context, in *namedBody[service.TenantPatch]) (*body[service.Tenant], error) {
 			return answer(s.Service.UpdateTenant(ctx, in.Name, in.Body))
 		})
-	route(s, "DELETE /v1/tenants/{name}", "Delete tenant", http.StatusOK,
+	route(s, "DELETE /v1/tenants/{name}", "Delete tenant", http.StatusOK, service.ManageTenant,
 		func(ctx context.Context, in *Named) (*deletion, error) {
 			tenant, err := s.Service.DeleteTenant(ctx, in.Name)
 			if tenant.State != service.Deleted {
@@ -142,18 +141,18 @@ func (s *server) routeCredentials() {
 		Named
 		ID string `path:"id"`
 	}
-	route(s, "POST /v1/tenants/{name}/credentials", "Create credential", http.StatusCreated,
+	route(s, "POST /v1/tenants/{name}/credentials", "Create credential", http.StatusCreated, service.ManageTenant,
 		func(ctx context.Context, in *namedBody[*service.NewCredential]) (*body[service.IssuedCredential], error) {
 			if in.Body == nil {
 				in.Body = &service.NewCredential{}
 			}
 			return answer(s.Service.CreateCredential(ctx, in.Name, *in.Body))
 		})
-	route(s, "GET /v1/tenants/{name}/credentials", "List credentials", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/credentials", "List credentials", http.StatusOK, service.ManageTenant,
 		func(ctx context.Context, in *listRequest) (*body[service.Page[service.Credential]], error) {
 			return answer(s.Service.Credentials(ctx, in.Name, service.PageRequest(in.Paged)))
 		})
-	route(s, "DELETE /v1/tenants/{name}/credentials/{id}", "Revoke credential", http.StatusNoContent,
+	route(s, "DELETE /v1/tenants/{name}/credentials/{id}", "Revoke credential", http.StatusNoContent, service.ManageTenant,
 		func(ctx context.Context, in *revokeRequest) (*struct{}, error) {
 			return nil, s.Service.RevokeCredential(ctx, in.Name, in.ID)
 		})

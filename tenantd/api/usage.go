@@ -19,27 +19,27 @@ func (s *server) routeUsage() {
 		Named
 		By service.Heat `query:"by" enum:"ops,bytes" default:"ops"`
 	}
-	route(s, "GET /v1/tenants/{name}/usage", "Get usage", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/usage", "Get usage", http.StatusOK, service.SeeTenant,
 		func(ctx context.Context, in *Named) (*body[service.Usage], error) {
 			return answer(s.Service.Usage(ctx, in.Name))
 		})
-	route(s, "GET /v1/tenants/{name}/usage/history", "Get usage history", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/usage/history", "Get usage history", http.StatusOK, service.SeeTenant,
 		func(ctx context.Context, in *historyRequest) (*body[service.History], error) {
 			return answer(s.Service.History(ctx, in.Name, service.HistoryRequest{From: in.From, To: in.To, Step: in.Step}))
 		})
-	route(s, "GET /v1/tenants/{name}/hot-keys", "List hot keys", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/hot-keys", "List hot keys", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *hotKeysRequest) (*body[service.Page[service.HotKey]], error) {
 			return answer(s.Service.HotKeys(ctx, in.Name, in.By))
 		})
-	route(s, "GET /v1/tenants/{name}/big-keys", "List big keys", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/big-keys", "List big keys", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *Named) (*body[service.Page[service.BigKey]], error) {
 			return answer(s.Service.BigKeys(ctx, in.Name))
 		})
-	route(s, "GET /v1/tenants/{name}/slow-commands", "List slow commands", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/slow-commands", "List slow commands", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *Named) (*body[service.Page[service.SlowCommand]], error) {
 			return answer(s.Service.SlowCommands(ctx, in.Name))
 		})
-	route(s, "GET /v1/tenants/{name}/runaway-scripts", "List runaway scripts", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/runaway-scripts", "List runaway scripts", http.StatusOK, service.SeeTenant,
 		func(ctx context.Context, in *Named) (*body[service.Page[service.RunawayScript]], error) {
 			return answer(s.Service.RunawayScripts(ctx, in.Name))
 		})
@@ -50,15 +50,15 @@ func (s *server) routeKeyLimits() {
 		Named
 		Key string `query:"key" doc:"The key's bytes, percent-encoded."`
 	}
-	route(s, "PUT /v1/tenants/{name}/key-limits", "Set key limit", http.StatusOK,
+	route(s, "PUT /v1/tenants/{name}/key-limits", "Set key limit", http.StatusOK, service.ManageTenant,
 		func(ctx context.Context, in *namedBody[service.NewKeyLimit]) (*body[service.KeyLimit], error) {
 			return answer(s.Service.PutKeyLimit(ctx, in.Name, in.Body))
 		})
-	route(s, "GET /v1/tenants/{name}/key-limits", "List key limits", http.StatusOK,
+	route(s, "GET /v1/tenants/{name}/key-limits", "List key limits", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *Named) (*body[service.Page[service.KeyLimit]], error) {
 			return answer(s.Service.KeyLimits(ctx, in.Name))
 		})
-	route(s, "DELETE /v1/tenants/{name}/key-limits", "Delete key limit", http.StatusNoContent,
+	route(s, "DELETE /v1/tenants/{name}/key-limits", "Delete key limit", http.StatusNoContent, service.ManageTenant,
 		func(ctx context.Context, in *deleteRequest) (*struct{}, error) {
 			return nil, s.Service.DeleteKeyLimit(ctx, in.Name, in.Key)
 		})

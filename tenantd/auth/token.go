@@ -21,10 +21,26 @@ func NewToken(secret string) Token {
 // Accepts reports, in constant time, whether the value of an Authorization
 // header carries the token.
 func (t Token) Accepts(header string) bool {
-	scheme, secret, _ := strings.Cut(header, " ")
+	secret := Bearer(header)
 	hash := sha256.Sum256([]byte(secret))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(hash[:], t.hash[:]) == 1
+	return secret != "" && subtle.ConstantTimeCompare(hash[:], t.hash[:]) == 1
 }
+
+// Bearer returns the token in the value of an Authorization header, or "".
+func Bearer(header string) string {
+	if scheme, secret, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") {
+		return secret
+	}
+	return ""
+}
+
+const teamTokenPrefix = "lht_"
+
+// NewTeamToken returns the secret of a team's token: 192 random bits.
+func NewTeamToken() string { return teamTokenPrefix + randomHex(24) }
+
+// IsTeamToken reports whether a secret looks like one from NewTeamToken.
+func IsTeamToken(secret string) bool { return strings.HasPrefix(secret, teamTokenPrefix) }
 
 // NewSecret returns 192 random bits as text that needs no escaping in a URL.
 func NewSecret() string { return "lhs_" + randomHex(24) }

@@ -9,13 +9,14 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// build encodes the registry's ready clusters and active tenants.
+// build encodes the registry's ready clusters, active tenants and fault rules.
 func (f *Feed) build(ctx context.Context) (*edition, error) {
 	var (
 		clusters    []store.Cluster
 		tenants     []store.Tenant
 		credentials []store.Credential
 		limits      []store.KeyLimit
+		faults      []store.Fault
 		loads       map[int64]store.Load
 	)
 	version, err := f.store.Read(ctx, func(r store.Reader) (err error) {
@@ -29,6 +30,9 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 			return err
 		}
 		if limits, err = r.AllKeyLimits(ctx); err != nil {
+			return err
+		}
+		if faults, err = r.Faults(ctx); err != nil {
 			return err
 		}
 		credentials, err = r.Credentials(ctx)
@@ -61,6 +65,9 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy,
 			Credentials: byTenant[t.ID], Placement: placement, KeyLimits: keyLimits[t.ID],
 		})
+	}
+	for _, fault := range faults {
+		s.Faults = append(s.Faults, fault.Fault)
 	}
 	body, err := json.Marshal(s)
 	if err != nil {

@@ -17,7 +17,7 @@ type NewTenant struct {
 	Name     string        `json:"name"`
 	Team     string        `json:"team"`
 	Mode     snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"sharded by default."`
-	Clusters []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. By default, placement chooses."`
+	Clusters []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
 	Quota    QuotaPatch    `json:"quota,omitzero"`
 	Policy   PolicyPatch   `json:"policy,omitzero"`
 }
@@ -31,18 +31,21 @@ type CreatedTenant struct {
 // CreateTenant places a tenant and waits until it can be used. If its
 // clusters do not get ready within NodeWait, nothing of it is kept.
 func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedTenant, error) {
+	if len(request.Clusters) > 0 && !callerOf(ctx).isAdmin() {
+		return CreatedTenant{}, refuseField(Forbidden, "clusters", "only admins can choose a tenant's clusters; leave it to placement")
+	}
 	tenant, err := request.check()
 	if err != nil {
 		return CreatedTenant{}, err
 	}
 	var credential IssuedCredential
 	if _, err := s.Store.Write(ctx, func(tx store.Tx) error {
-		if err := vacant(ctx, "tenant", tenant.Name, tx.Tenant); err != nil {
-			return err
-		}
 		team, err := find(ctx, "team", tenant.Team, tx.Team)
 		if err != nil {
-			return referred("team", err)
+			return referred(ctx, "team", err)
+		}
+		if err := vacant(ctx, "tenant", tenant.Name, tx.Tenant); err != nil {
+			return err
 		}
 		if err := checkBudget(team, "quota", snapshot.Quota{}, tenant.Quota); err != nil {
 			return err
@@ -106,8 +109,11 @@ func (s *Service) awaitActive(ctx context.Context, id snapshot.TenantID) (tenant
 		if err != nil {
 			return err
 		}
-		refusal = refuse(Unavailable, "tenant %s was not created, because cluster %s did not get ready for it: %s", tenant.Name, cluster.Name,
-			cmp.Or(cluster.Observed.Problem(), "it has no empty database, or no tenantd is looking after it"))
+		cause := "try again, or ask an admin" // the problem names a node
+		if callerOf(ctx).isAdmin() {
+			cause = cmp.Or(cluster.Observed.Problem(), "it has no empty database, or no tenantd is looking after it")
+		}
+		refusal = refuse(Unavailable, "tenant %s was not created, because cluster %s did not get ready for it: %s", tenant.Name, cluster.Name, cause)
 		return tx.RetireTenant(ctx, id)
 	})
 	return tenant, cmp.Or(err, refusal)

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -21,6 +22,9 @@ const (
 	Conflict
 	// Unavailable means that the same request may work later.
 	Unavailable
+	// Unauthenticated means that the caller is unknown, and Forbidden that its role falls short.
+	Unauthenticated
+	Forbidden
 )
 
 // Error is a refusal. It holds no secret.
@@ -46,11 +50,16 @@ func refuseField(reason Reason, field, format string, args ...any) *Error {
 }
 
 // referred turns a missing object into a fault of the field that names it.
-func referred(field string, err error) error {
-	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Reason == NotFound {
+// For a team it stays not found, as another team's object is on every route.
+func referred(ctx context.Context, field string, err error) error {
+	refusal, ok := errors.AsType[*Error](err)
+	switch {
+	case !ok || refusal.Reason != NotFound:
+		return err
+	case callerOf(ctx).isAdmin():
 		return refuseField(Invalid, field, "%s", refusal.Message)
 	}
-	return err
+	return refuseField(NotFound, field, "%s", refusal.Message)
 }
 
 // checker collects everything that is wrong with a request.

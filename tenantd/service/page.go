@@ -23,7 +23,7 @@ type Page[T any] struct {
 // list reads a page of rows, whose keys are names, and presents each.
 func list[Row, T any](request PageRequest, read func(store.Page) ([]Row, error), key func(Row) string, present func(Row) T) (Page[T], error) {
 	if request.Cursor != "" && !validName(request.Cursor) {
-		return Page[T]{}, refuse(Invalid, "cursor must be the next of an earlier page")
+		return Page[T]{}, badCursor()
 	}
 	limit := min(request.Limit, MaxPageSize)
 	if limit <= 0 {
@@ -43,6 +43,8 @@ func list[Row, T any](request PageRequest, read func(store.Page) ([]Row, error),
 	}
 	return page, nil
 }
+
+func badCursor() error { return refuse(Invalid, "cursor must be the next of an earlier page") }
 
 // whole presents a list that is short enough always to be one page.
 func whole[Row, T any](rows []Row, present func(Row) T) Page[T] {

@@ -1,6 +1,9 @@
 // Package service holds every operation on the registry, with its checks. An
 // operation that changes something returns once connected gateways have
 // applied the change. A refusal is an *Error, whose text is fit to show.
+//
+// An operation on behalf of a person or a script runs in the context that
+// Authorize returns.
 package service
 
 import (
@@ -56,13 +59,15 @@ func (s *Service) awaitUsers(ctx context.Context, clusters []string, version int
 	})
 }
 
-// find looks up an object by a name that may be any text.
+// find looks up an object by a name that may be any text. What the caller may
+// not see is not found.
 func find[T any](ctx context.Context, what, name string, get func(context.Context, string) (T, error)) (found T, err error) {
 	if err = store.ErrNotFound; validName(name) {
 		found, err = get(ctx, name)
 	}
-	if errors.Is(err, store.ErrNotFound) {
-		err = refuse(NotFound, "there is no %s named %.80q", what, name)
+	if errors.Is(err, store.ErrNotFound) || err == nil && !callerOf(ctx).sees(found) {
+		var none T
+		return none, refuse(NotFound, "there is no %s named %.80q", what, name)
 	}
 	return found, err
 }

@@ -33,7 +33,7 @@ type RunawayScript struct {
 	At      time.Time     `json:"at"`
 	SHA     string        `json:"sha"`
 	Cluster string        `json:"cluster"`
-	Node    string        `json:"node"`
+	Node    string        `json:"node" doc:"Hidden from teams."`
 	Outcome store.Outcome `json:"outcome" enum:"killed,pending,ended,unconfirmed,failed_over,needs_restart"`
 }
 
@@ -45,6 +45,6 @@ func (s *Service) RunawayScripts(ctx context.Context, name string) (Page[Runaway
 	}
 	runaways, err := s.Store.Runaways(ctx, tenant.ID)
 	return whole(runaways, func(r store.Runaway) RunawayScript {
-		return RunawayScript{r.At.UTC(), r.SHA, r.Cluster, r.Node, r.Outcome}
+		return RunawayScript{r.At.UTC(), r.SHA, r.Cluster, callerOf(ctx).node(r.Node), r.Outcome}
 	}), err
 }

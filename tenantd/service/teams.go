@@ -114,9 +114,13 @@ func (s *Service) Team(ctx context.Context, name string) (Team, error) {
 	return presentTeam(team), err
 }
 
-// Teams lists teams by name.
+// Teams lists by name the teams that the caller sees.
 func (s *Service) Teams(ctx context.Context, page PageRequest) (Page[Team], error) {
-	return list(page, func(p store.Page) ([]store.Team, error) { return s.Store.TeamPage(ctx, p) },
+	only, err := s.listedTeam(ctx, "")
+	if err != nil {
+		return Page[Team]{}, err
+	}
+	return list(page, func(p store.Page) ([]store.Team, error) { return s.Store.TeamPage(ctx, only.Name, p) },
 		func(t store.Team) string { return t.Name }, presentTeam)
 }
 

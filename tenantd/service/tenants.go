@@ -42,14 +42,13 @@ func (s *Service) Tenant(ctx context.Context, name string) (Tenant, error) {
 	return presentTenant(tenant), err
 }
 
-// Tenants lists tenants by name: one team's, unless team is empty.
+// Tenants lists tenants by name: one team's, or else all that the caller sees.
 func (s *Service) Tenants(ctx context.Context, team string, page PageRequest) (Page[Tenant], error) {
-	if team != "" {
-		if _, err := find(ctx, "team", team, s.Store.Team); err != nil {
-			return Page[Tenant]{}, err
-		}
+	listed, err := s.listedTeam(ctx, team)
+	if err != nil {
+		return Page[Tenant]{}, err
 	}
-	return list(page, func(p store.Page) ([]store.Tenant, error) { return s.Store.TenantPage(ctx, team, p) },
+	return list(page, func(p store.Page) ([]store.Tenant, error) { return s.Store.TenantPage(ctx, listed.Name, p) },
 		func(t store.Tenant) string { return t.Name }, presentTenant)
 }
 

@@ -31,10 +31,10 @@ func (r Reader) Team(ctx context.Context, name string) (Team, error) {
 	return one(ctx, r, "read team", pgx.RowToStructByPos[Team], selectTeams+`WHERE name = $1`, name)
 }
 
-// TeamPage returns some of the teams, by name.
-func (r Reader) TeamPage(ctx context.Context, page Page) ([]Team, error) {
+// TeamPage returns some of the teams, by name: only one, unless only is empty.
+func (r Reader) TeamPage(ctx context.Context, only string, page Page) ([]Team, error) {
 	return many(ctx, r, "list teams", pgx.RowToStructByPos[Team],
-		selectTeams+`WHERE name > $1 ORDER BY name LIMIT $2`, page.After, page.Limit)
+		selectTeams+`WHERE name > $1 AND $3 IN ('', name) ORDER BY name LIMIT $2`, page.After, page.Limit, only)
 }
 
 // InsertTeam adds a team.

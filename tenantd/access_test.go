@@ -1,0 +1,228 @@
+package tenantd_test
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/service"
+)
+
+func (d *daemon) issueToken(team string, role auth.Role) (token service.IssuedToken) {
+	d.t.Helper()
+	d.must(http.MethodPost, "/v1/teams/"+team+"/tokens", raw(`{"name": "ci", "role": "`+string(role)+`"}`), &token)
+	return token
+}
+
+func (d *daemon) holding(secret string) *daemon {
+	holder := *d
+	holder.Token = secret
+	return &holder
+}
+
+// as returns a client with a new token of a team.
+func (d *daemon) as(team string, role auth.Role) *daemon {
+	d.t.Helper()
+	return d.holding(d.issueToken(team, role).Secret)
+}
+
+func (d *daemon) text(path string) string {
+	d.t.Helper()
+	text, err := d.Text(d.t.Context(), path)
+	devtest.Check(d.t, err)
+	return text
+}
+
+// exchange returns the answer to a request, whatever its status.
+func (d *daemon) exchange(route, token, body string) (status int, answer []byte) {
+	d.t.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequestWithContext(d.t.Context(), method, d.URL+path, strings.NewReader(body))
+	devtest.Check(d.t, err)
+	request.Close = true
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	devtest.Check(d.t, err)
+	answer, err = io.ReadAll(response.Body)
+	devtest.Check(d.t, err)
+	devtest.Check(d.t, response.Body.Close())
+	return response.StatusCode, answer
+}
+
+// routes returns every route in the OpenAPI document, as "METHOD /path".
+func (d *daemon) routes() (routes []string) {
+	d.t.Helper()
+	var document struct {
+		Paths map[string]map[string]json.RawMessage
+	}
+	d.must(http.MethodGet, "/openapi.json", nil, &document)
+	for path, methods := range document.Paths {
+		for method := range methods {
+			routes = append(routes, strings.ToUpper(method)+" "+path)
+		}
+	}
+	return routes
+}
+
+func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
+	t.Parallel()
+	d, _, _ := twoSites(t)
+	const (
+		shut, hidden = http.StatusForbidden, http.StatusNotFound
+		// unfit is the answer to a caller who is let in with a body that is not valid.
+		unfit = http.StatusUnprocessableEntity
+	)
+	type expectation struct {
+		body string
+		// The stranger owns another team.
+		stranger, viewer, member, owner, admin int
+	}
+	expected := map[string]expectation{
+		"POST /v1/clusters":          {`{}`, shut, shut, shut, shut, unfit},
+		"GET /v1/clusters":           {``, shut, shut, shut, shut, 200},
+		"GET /v1/clusters/{name}":    {``, shut, shut, shut, shut, 200},
+		"PATCH /v1/clusters/{name}":  {`{"max_tenants": 99}`, shut, shut, shut, shut, 200},
+		"DELETE /v1/clusters/{name}": {``, shut, shut, shut, shut, http.StatusConflict},
+
+		"POST /v1/teams":          {`{"name": "new"}`, shut, shut, shut, shut, 201},
+		"GET /v1/teams":           {``, 200, 200, 200, 200, 200},
+		"GET /v1/teams/{name}":    {``, hidden, 200, 200, 200, 200},
+		"PATCH /v1/teams/{name}":  {`{"budget": {"memory_bytes": null}}`, hidden, shut, shut, shut, 200},
+		"DELETE /v1/teams/{name}": {``, hidden, shut, shut, shut, http.StatusConflict},
+
+		"POST /v1/teams/{name}/tokens":        {`{"name": "ci", "role": "owner"}`, hidden, shut, shut, 201, 201},
+		"GET /v1/teams/{name}/tokens":         {``, hidden, shut, shut, 200, 200},
+		"DELETE /v1/teams/{name}/tokens/{id}": {``, hidden, shut, shut, 204, 204},
+
+		"POST /v1/tenants":          {`{"name": "new-WHO", "team": "shop", "mode": "single", "quota": {"memory_bytes": 1048576}}`, hidden, shut, 201, 201, 201},
+		"GET /v1/tenants":           {``, 200, 200, 200, 200, 200},
+		"GET /v1/tenants/{name}":    {``, hidden, 200, 200, 200, 200},
+		"PATCH /v1/tenants/{name}":  {`{"policy": {"timeout_ms": 500}}`, hidden, shut, 200, 200, 200},
+		"DELETE /v1/tenants/{name}": {``, hidden, shut, 200, 200, 200},
+
+		"POST /v1/tenants/{name}/credentials":        {`{}`, hidden, shut, 201, 201, 201},
+		"GET /v1/tenants/{name}/credentials":         {``, hidden, shut, 200, 200, 200},
+		"DELETE /v1/tenants/{name}/credentials/{id}": {``, hidden, shut, 204, 204, 204},
+
+		"GET /v1/tenants/{name}/usage":           {``, hidden, 200, 200, 200, 200},
+		"GET /v1/tenants/{name}/usage/history":   {``, hidden, 200, 200, 200, 200},
+		"GET /v1/tenants/{name}/runaway-scripts": {``, hidden, 200, 200, 200, 200},
+		"GET /v1/tenants/{name}/hot-keys":        {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/big-keys":        {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/slow-commands":   {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/key-limits":      {``, hidden, shut, 200, 200, 200},
+		"PUT /v1/tenants/{name}/key-limits":      {`{"key": "k", "ops_per_second": 1}`, hidden, shut, 200, 200, 200},
+		"DELETE /v1/tenants/{name}/key-limits":   {``, hidden, shut, 204, 204, 204},
+
+		"POST /v1/faults":        {`{"kind": "error", "duration_seconds": 600, "tenant": "cart"}`, hidden, shut, 201, 201, 201},
+		"GET /v1/faults":         {``, 200, 200, 200, 200, 200},
+		"DELETE /v1/faults/{id}": {``, hidden, shut, 204, 204, 204},
+		"GET /v1/audit":          {``, 200, 200, 200, 200, 200},
+	}
+	// aim returns the path of one of the team's objects: a new one, if the route deletes it.
+	aim := func(route, who string) string {
+		switch route {
+		case "DELETE /v1/teams/{name}/tokens/{id}":
+			return "/v1/teams/shop/tokens/" + d.issueToken(team, auth.Viewer).ID
+		case "DELETE /v1/tenants/{name}":
+			return "/v1/tenants/" + d.create(sized(single("old-"+who), mib)).Name
+		case "DELETE /v1/tenants/{name}/credentials/{id}":
+			credential, err := d.AddCredential(t.Context(), "cart", false)
+			devtest.Check(t, err)
+			return "/v1/tenants/cart/credentials/" + credential.ID
+		case "DELETE /v1/tenants/{name}/key-limits":
+			d.must(http.MethodPut, "/v1/tenants/cart/key-limits", raw(`{"key": "old", "ops_per_second": 1}`), nil)
+			return "/v1/tenants/cart/key-limits?key=old"
+		case "DELETE /v1/faults/{id}":
+			return "/v1/faults/" + d.inject(outageOf("cart"))
+		}
+		_, path, _ := strings.Cut(route, " ")
+		return strings.NewReplacer("clusters/{name}", "clusters/near", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart").Replace(path)
+	}
+	stranger, viewer, member, owner := d.as("rivals", auth.Owner), d.as(team, auth.Viewer), d.as(team, auth.Member), d.as(team, auth.Owner)
+	routes := d.routes()
+	equal(t, "routes", len(routes), len(expected))
+	for _, route := range routes {
+		want, ok := expected[route]
+		if !ok {
+			t.Errorf("%s has no expectation", route)
+			continue
+		}
+		for _, c := range []struct {
+			who, token string
+			status     int
+		}{
+			{"nobody", "", http.StatusUnauthorized}, {"stranger", stranger.Token, want.stranger}, {"viewer", viewer.Token, want.viewer},
+			{"member", member.Token, want.member}, {"owner", owner.Token, want.owner}, {"admin", adminToken, want.admin},
+		} {
+			method, _, _ := strings.Cut(route, " ")
+			status, answer := d.exchange(method+" "+aim(route, c.who), c.token, strings.ReplaceAll(want.body, "WHO", c.who))
+			if status != c.status {
+				t.Errorf("%s as %s: got %d %s, want status %d", route, c.who, status, answer, c.status)
+			}
+		}
+	}
+	for _, list := range []string{"/v1/teams", "/v1/tenants", "/v1/faults", "/v1/audit"} {
+		hides(t, stranger.text(list), team, "cart")
+		hides(t, viewer.text(list), "rivals", "theirs")
+	}
+	stranger.refuses(http.MethodGet, "/v1/tenants?team="+team, nil, hidden)
+	stranger.refuses(http.MethodGet, "/v1/audit?team="+team, nil, hidden)
+	stranger.refuses(http.MethodDelete, "/v1/teams/rivals/tokens/"+d.issueToken(team, auth.Viewer).ID, nil, hidden)
+	owner.refuses(http.MethodPost, "/v1/tenants", sharded("placed", "near"), shut, "body.clusters")
+}
+
+func TestTeamsDoNotLearnNodesFromRunawayScripts(t *testing.T) {
+	t.Parallel()
+	d, node, _ := twoSites(t)
+	d.report("g", usage.Tenant{ID: d.served("cart").ID, Seconds: 1, Runaways: []usage.Runaway{{SHA: "abc", Cluster: "near", Node: node, Killed: true, At: time.Now()}}})
+	const path = "/v1/tenants/cart/runaway-scripts"
+	equal(t, "for an admin", itemsAt[service.RunawayScript](d, path)[0].Node, node)
+	equal(t, "for an owner", itemsAt[service.RunawayScript](d.as(team, auth.Owner), path)[0].Node, "(hidden)")
+}
+
+func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	first, second := d.issueToken(team, auth.Owner), d.issueToken(team, auth.Viewer)
+	d.peer().holding(first.Secret).must(http.MethodGet, "/v1/teams/shop", nil, nil)
+	d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", first.Secret, "", http.StatusUnauthorized)
+	d.problem("GET /v1/teams", first.Secret+"0", "", http.StatusUnauthorized)
+
+	var stored string
+	devtest.Check(t, d.postgres().QueryRow(t.Context(), `SELECT string_agg(t::text, ' ') FROM tokens t`).Scan(&stored))
+	hides(t, stored, first.Secret)
+	mentions(t, stored, snapshot.HashSecret(first.Secret))
+	shown := d.text("/v1/teams/shop/tokens") + d.text("/v1/audit") + d.problem("DELETE /v1/teams/shop/tokens/"+first.Secret, adminToken, "", http.StatusNotFound)
+	hides(t, shown, first.Secret, snapshot.HashSecret(first.Secret))
+	mentions(t, shown, first.ID, second.ID)
+
+	d.must(http.MethodDelete, "/v1/teams/shop/tokens/"+first.ID, nil, nil)
+	d.problem("GET /v1/teams", first.Secret, "", http.StatusUnauthorized)
+	d.holding(second.Secret).must(http.MethodGet, "/v1/teams", nil, nil)
+	d.must(http.MethodDelete, "/v1/teams/shop", nil, nil)
+	d.prepare()
+	d.problem("GET /v1/teams", second.Secret, "", http.StatusUnauthorized)
+	equal(t, "entries that a new team of the same name sees", len(itemsAt[service.AuditEntry](d.as(team, auth.Viewer), "/v1/audit")), 1)
+}
+
+func TestTokensAreCheckedAndBounded(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	const route = "POST /v1/teams/shop/tokens"
+	mentions(t, d.problem(route, adminToken, `{"name": "ci", "role": "admin"}`, http.StatusUnprocessableEntity), "body.role")
+	mentions(t, d.problem(route, adminToken, `{"name": "", "role": "owner"}`, http.StatusUnprocessableEntity), "body.name")
+	mentions(t, d.problem(route, adminToken, `{"name": "a\u0000", "role": "owner"}`, http.StatusUnprocessableEntity), "body.name")
+	for range 100 {
+		d.issueToken(team, auth.Viewer)
+	}
+	mentions(t, d.problem(route, adminToken, `{"name": "ci", "role": "owner"}`, http.StatusConflict), "(100)")
+}

@@ -1,0 +1,44 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/service"
+)
+
+// permissionKey finds the service.Permission in an operation's metadata.
+const permissionKey = "permission"
+
+// authorize runs before the request is read, so that a caller who is refused
+// learns nothing from its validation.
+func (s *server) authorize(request huma.Context, next func(huma.Context)) {
+	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
+	defer cancel()
+	operation := request.Operation()
+	needs, _ := operation.Metadata[permissionKey].(service.Permission) // without one, nobody is let in
+	caller, err := s.identify(ctx, request.Header("Authorization"))
+	if err == nil {
+		ctx, err = s.Service.Authorize(ctx, caller, needs, cmp.Or(request.Param("name"), request.Param("id")))
+	}
+	if err == nil {
+		next(huma.WithContext(request, ctx))
+		return
+	}
+	p := s.problem(operation.OperationID, err)
+	if p.Status == http.StatusUnauthorized {
+		request.SetHeader("WWW-Authenticate", "Bearer")
+	}
+	_ = huma.WriteErr(s.rest, request, p.Status, p.Detail) // fails only if the client has gone
+}
+
+func (s *server) identify(ctx context.Context, header string) (service.Caller, error) {
+	if s.AdminToken.Accepts(header) {
+		return service.Admin(), nil
+	}
+	return s.Service.Authenticate(ctx, auth.Bearer(header))
+}

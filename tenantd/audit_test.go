@@ -1,0 +1,57 @@
+package tenantd_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/service"
+)
+
+func TestAuditSaysWhoChangedWhatNewestFirst(t *testing.T) {
+	t.Parallel()
+	d, _, _ := twoSites(t)
+	token := d.issueToken(team, auth.Member)
+	id := d.holding(token.Secret).inject(outageOf("cart"))
+	devtest.Check(t, d.DeleteFault(t.Context(), id))
+	d.must(http.MethodDelete, "/v1/teams/shop/tokens/"+token.ID, nil, nil)
+	d.issueToken("rivals", auth.Owner)
+
+	var lines []string
+	for page := (service.Page[service.AuditEntry]{}); lines == nil || page.Next != ""; {
+		path := "/v1/audit?team=shop&limit=3&cursor=" + page.Next
+		page = service.Page[service.AuditEntry]{}
+		d.must(http.MethodGet, path, nil, &page)
+		if len(page.Items) == 0 {
+			t.Fatalf("%s is empty", path)
+		}
+		for _, e := range page.Items {
+			lines = append(lines, fmt.Sprint(e.Actor, " ", e.Action, " ", e.Subject, " ", e.Team, " ", e.Before["id"], " ", e.After["id"]))
+		}
+	}
+	equal(t, "entries", strings.Join(lines, "\n"), strings.NewReplacer("T", token.ID, "F", id).Replace(`admin token.delete token/T shop T <nil>
+admin fault.delete fault/F shop F <nil>
+token/T (ci) fault.create fault/F shop <nil> F
+admin token.create token/T shop <nil> T`))
+	d.refuses(http.MethodGet, "/v1/audit?cursor=x", nil, http.StatusUnprocessableEntity, "cursor")
+
+	conn := d.postgres()
+	d.sql(conn, `UPDATE audit SET at = now() - '401 days'::interval WHERE team = 'shop'`)
+	d.awaitRow(conn, `SELECT string_agg(team, ' ') FROM audit`, "rivals")
+}
+
+func TestChangeThatCannotBeAuditedIsNotMade(t *testing.T) {
+	t.Parallel()
+	d, _, _ := twoSites(t)
+	id, token := d.inject(outageOf("cart")), d.issueToken(team, auth.Viewer)
+	before := d.text("/v1/faults") + d.text("/v1/teams/shop/tokens")
+	d.sql(d.postgres(), `ALTER TABLE audit ADD CHECK (false) NOT VALID`)
+	d.refuses(http.MethodPost, "/v1/faults", outageOf("cart"), http.StatusInternalServerError)
+	d.refuses(http.MethodDelete, "/v1/faults/"+id, nil, http.StatusInternalServerError)
+	d.refuses(http.MethodPost, "/v1/teams/shop/tokens", service.NewToken{Name: "ci", Role: auth.Owner}, http.StatusInternalServerError)
+	d.refuses(http.MethodDelete, "/v1/teams/shop/tokens/"+token.ID, nil, http.StatusInternalServerError)
+	equal(t, "rules and tokens", d.text("/v1/faults")+d.text("/v1/teams/shop/tokens"), before)
+}

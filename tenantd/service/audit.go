@@ -1,0 +1,55 @@
+package service
+
+import (
+	"context"
+	"math"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/tenantd/store"
+)
+
+// AuditEntry is one change: who did what, to which object.
+type AuditEntry struct {
+	ID      string         `json:"id"`
+	At      time.Time      `json:"at"`
+	Actor   string         `json:"actor" doc:"admin, or token/ID (NAME)."`
+	Action  string         `json:"action" doc:"Such as fault.create."`
+	Subject string         `json:"subject" doc:"Such as fault/ID."`
+	Team    string         `json:"team,omitempty" doc:"The team that owns the subject."`
+	Before  map[string]any `json:"before,omitempty" doc:"The subject as the API gave it. Absent if it did not exist."`
+	After   map[string]any `json:"after,omitempty" doc:"Likewise."`
+}
+
+// audit records the caller's change. Its Before and After must be of the types
+// that lists give, since those hold no secret.
+func audit(ctx context.Context, tx store.Tx, change store.Change) error {
+	change.Actor = callerOf(ctx).Name
+	return tx.Audit(ctx, change)
+}
+
+// Audit lists changes, newest first: one team's, or else all that the caller sees.
+func (s *Service) Audit(ctx context.Context, team string, page PageRequest) (Page[AuditEntry], error) {
+	listed, err := s.listedTeam(ctx, team)
+	if err != nil {
+		return Page[AuditEntry]{}, err
+	}
+	before := int64(math.MaxInt64)
+	if page.Cursor != "" {
+		if before, err = strconv.ParseInt(page.Cursor, 10, 64); err != nil {
+			return Page[AuditEntry]{}, badCursor()
+		}
+	}
+	id := func(e store.AuditEntry) string { return strconv.FormatInt(e.ID, 10) }
+	return list(page, func(p store.Page) ([]store.AuditEntry, error) {
+		return s.Store.AuditPage(ctx, listed.ID, before, p.Limit)
+	}, id,
+		func(e store.AuditEntry) AuditEntry {
+			for _, state := range []map[string]any{e.Before, e.After} {
+				if addr, ok := state["node"].(string); ok {
+					state["node"] = callerOf(ctx).node(addr)
+				}
+			}
+			return AuditEntry{id(e), e.At.UTC(), e.Actor, e.Action, e.Subject, e.Team, e.Before, e.After}
+		})
+}

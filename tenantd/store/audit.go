@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// keepAudit is how long an audit entry is kept.
+const keepAudit = 400 * Day
+
+// Change is what one caller did to one object.
+type Change struct {
+	Actor, Action, Subject string
+	// TeamID and Team are those of the object's owner, or zero.
+	TeamID int64
+	Team   string
+	// Before and After are stored as JSON. Each is nil where the object did not exist.
+	Before, After any
+}
+
+// AuditEntry is a Change as it was stored.
+type AuditEntry struct {
+	ID                           int64
+	At                           time.Time
+	Actor, Action, Subject, Team string
+	Before, After                map[string]any
+}
+
+// Audit records a change, if and only if the write commits.
+func (tx Tx) Audit(ctx context.Context, c Change) error {
+	return tx.exec(ctx, "add audit entry",
+		`INSERT INTO audit (actor, action, subject, team_id, team, before, after) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		c.Actor, c.Action, c.Subject, c.TeamID, c.Team, c.Before, c.After)
+}
+
+// AuditPage returns up to limit entries whose id is below before, newest first:
+// one team's, unless team is 0.
+func (r Reader) AuditPage(ctx context.Context, team, before int64, limit int) ([]AuditEntry, error) {
+	const (
+		entries = `SELECT id, at, actor, action, subject, team, before, after FROM audit WHERE id < $1 `
+		newest  = `ORDER BY id DESC LIMIT $2`
+	)
+	// Two statements, so that each is planned for its own index.
+	if team == 0 {
+		return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], entries+newest, before, limit)
+	}
+	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], entries+`AND team_id = $3 `+newest, before, limit, team)
+}
+
+// PruneAudit removes the entries that are past their time.
+func (s *Store) PruneAudit(ctx context.Context) error {
+	return s.prune(ctx, "audit", `at < now() - $1::interval`, keepAudit)
+}
