@@ -107,7 +107,7 @@ func Run(stop context.Context, config Config) error {
 // accepted meanwhile, since a load balancer takes time to see that it should stop.
 func drain(sessions *session.Server, grace time.Duration) {
 	const lookEvery = 10 * time.Millisecond
-	sessions.Drain(grace * 3 / 4)
+	sessions.Drain(grace*3/4, grace/8)
 	for end := time.Now().Add(grace); sessions.Sessions() > 0 && time.Now().Before(end); {
 		time.Sleep(lookEvery)
 	}

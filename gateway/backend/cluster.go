@@ -48,6 +48,8 @@ type Cluster struct {
 
 	// wanted holds at most one request to refresh, with the node to ask.
 	wanted chan string
+	// shunned, if not nil, is the node that the next look asks last.
+	shunned atomic.Pointer[string]
 	// nextLook is closed at the end of the next look to begin.
 	nextLook atomic.Pointer[chan struct{}]
 	cancel   context.CancelFunc
@@ -58,7 +60,8 @@ type Cluster struct {
 	// script and the shortest time that connecting took.
 	killings map[string]*killing
 	quickest map[string]time.Duration
-	// healths is replaced under mu, and read without it.
+	// healths is replaced under mu, and read without it. It keeps nodes that have
+	// left, because pipes keep their node's, and all must have the same if it returns.
 	healths atomic.Pointer[map[string]*health]
 }
 
@@ -137,6 +140,13 @@ func (c *Cluster) Refresh(hint string) {
 	}
 }
 
+// RefreshWithout is Refresh from another node than addr, which has stopped serving.
+// One that is cut off from its peers still answers, and never hears that it was replaced.
+func (c *Cluster) RefreshWithout(addr string) {
+	c.shunned.Store(&addr)
+	c.Refresh("")
+}
+
 // Recheck is Refresh, and returns a channel that is closed once a look that
 // began after the call has ended. It is for commands that no node redirects.
 func (c *Cluster) Recheck(hint string) <-chan struct{} {
@@ -209,9 +219,6 @@ func (c *Cluster) adopt(view *Topology) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.killings, func(addr string, _ *killing) bool { return !view.Lists(addr) })
-		healths := maps.Clone(*c.healths.Load())
-		maps.DeleteFunc(healths, func(addr string, _ *health) bool { return !view.Lists(addr) })
-		c.healths.Store(&healths)
 		maps.DeleteFunc(c.quickest, func(addr string, _ time.Duration) bool { return !view.Lists(addr) })
 	}
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// silence is how long a connection that is owed a reply may hear nothing
 	// before its node is in doubt.
-	silence = 250 * time.Millisecond
+	silence = 150 * time.Millisecond
 	// probeTimeout is above a node's busy-reply-threshold, after which even one
 	// that runs a script answers. So no tenant's script opens the breaker.
 	probeTimeout = 1500 * time.Millisecond
@@ -76,6 +76,14 @@ func (c *Cluster) DownPrimaries() (n int) {
 		}
 	}
 	return n
+}
+
+// Doubtful reports whether any primary is silent or down.
+func (c *Cluster) Doubtful() bool {
+	healths := *c.healths.Load()
+	return slices.ContainsFunc(c.Topology().Primaries, func(addr string) bool {
+		return healths[addr] != nil && healths[addr].doubted.Load()
+	})
 }
 
 // Probes returns the number of probes so far.
@@ -139,7 +147,9 @@ func (h *health) probe(link *Link) {
 		if h.wanted.Swap(false) {
 			lastWanted = time.Now()
 		}
-		if !h.judge(cleared, link.ctx.Err() == nil && time.Since(lastWanted) < forgetAfter) {
+		// A node that has left the cluster is probed only until its connections are given up.
+		gone := h.open.Load() && !h.cluster.Topology().Lists(h.addr)
+		if !h.judge(cleared, link.ctx.Err() == nil && time.Since(lastWanted) < forgetAfter && !gone) {
 			return
 		}
 		select {
@@ -154,6 +164,7 @@ func (h *health) judge(cleared int, matters bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.probing = h.doubted.Load() && matters; !h.probing {
+		h.releaseLocked()
 		h.doubted.Store(false)
 		h.open.Store(false)
 		return false

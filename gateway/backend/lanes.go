@@ -57,6 +57,18 @@ func (p *Pipe) clogged(now time.Time) bool {
 	return oldest != nil && now.Sub(oldest.Begun) > cloggedAfter
 }
 
+// Overdue reports whether the node may yet run a job whose deadline has passed.
+func (p *Pipe) Overdue() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range p.sent.Len() {
+		if p.sent.At(i).Receiver == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // oldestLocked returns the job that has waited longest for a reply, or nil.
 func (p *Pipe) oldestLocked() *Job {
 	switch {

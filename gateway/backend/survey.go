@@ -62,7 +62,10 @@ func (s *surveyor) candidates(hint string) []string {
 		}
 	}
 	// A node that is down would take the whole timeout to ask.
-	up := slices.DeleteFunc(slices.Clone(addrs), s.cluster.Down)
+	shunned := s.cluster.shunned.Swap(nil)
+	up := slices.DeleteFunc(slices.Clone(addrs), func(addr string) bool {
+		return s.cluster.Down(addr) || shunned != nil && addr == *shunned
+	})
 	return append(up, slices.DeleteFunc(addrs, func(addr string) bool { return slices.Contains(up, addr) })...)
 }
 

@@ -52,6 +52,8 @@ type Quota struct {
 	// shrunk says that a command may have freed memory since the last round.
 	shrunk atomic.Bool
 	report atomic.Pointer[usage.Memory]
+	// roundBegan is nil between rounds.
+	roundBegan atomic.Pointer[time.Time]
 	// The rounds' own.
 	meter meter
 	pace  pace
@@ -59,6 +61,8 @@ type Quota struct {
 	mu     sync.Mutex
 	credit int64 // below 0 after writes that took more than they paid
 	lapses time.Time
+	// sharers is the number of gateways that held credit, as of the last round.
+	sharers int64
 	// want is the credit to hold, and spent what has gone since the last round.
 	want, spent int64
 	// low says that a round has been asked for, and active that there has been
@@ -176,11 +180,14 @@ func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (r
 	}
 	q.mu.Unlock()
 
-	select {
-	case refusal = <-w.answer:
-		return refusal, true
-	case <-time.After(patience):
-	case <-ctx.Done():
+	for end := time.Now().Add(patience); ctx.Err() == nil && time.Now().Before(end); {
+		select {
+		case refusal = <-w.answer:
+			return refusal, true
+		case <-time.After(min(stalledAfter/4, time.Until(end))):
+			q.overdraw()
+		case <-ctx.Done():
+		}
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -201,7 +208,7 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refusal []byte, answered bo
 	if refusal := q.reading.refusal(q.Config(), w); refusal != nil {
 		return refusal, fresh
 	}
-	if !first || q.credit < w.Cost || time.Now().After(q.lapses) {
+	if !first || (q.credit < w.Cost || time.Now().After(q.lapses)) && !q.mayOverdrawLocked(w.Cost) {
 		return nil, false
 	}
 	q.spendLocked(w.Write)

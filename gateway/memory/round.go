@@ -45,6 +45,8 @@ type pace struct {
 // answers the writes that wait.
 func (q *Quota) round() time.Duration {
 	now := time.Now()
+	q.roundBegan.Store(&now)
+	defer q.roundBegan.Store(nil)
 	request, need := q.prepare(now)
 	credit, answered := q.Ledger.Credit(q.Gateway, request)
 	q.pace.published = false
@@ -79,7 +81,7 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	config, p := q.Config(), &q.pace
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if now.After(q.lapses) {
+	if q.sharers = p.gateways; now.After(q.lapses) {
 		q.credit = min(q.credit, 0)
 	}
 	if q.shrunk.Swap(false) {

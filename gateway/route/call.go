@@ -76,6 +76,7 @@ type detour struct {
 
 // Received acts on a node's reply.
 func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
+	defer c.contain(batch)
 	if refusal != nil {
 		c.Untracked = true
 	}
@@ -108,7 +109,7 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 		}
 		c.bounce(detour{node: c.detour.node, asking: c.detour.asking}, batch)
 	case notServing(code) != "":
-		cluster.Refresh("")
+		cluster.RefreshWithout(c.node)
 		c.retryOrFail(unavailable(notServing(code)), false, batch)
 	case refusal != nil:
 		c.line.finish(c, c.line.clean(Aborted(refusal)), batch)
@@ -119,6 +120,10 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 
 // Failed answers a call that has no reply.
 func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
+	defer c.contain(batch)
+	if why == backend.NoReply && c.Writes {
+		c.line.overdue.Store(true)
+	}
 	if c.Via != nil && c.Via.watching && why == backend.Unreachable {
 		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
 		return

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -37,14 +38,17 @@ type Settings struct {
 	Faults   *fault.Injector
 	// Partial, if not nil, is called for each split command that fails in part.
 	Partial func(writes bool)
+	// Panicked, if not nil, is told of a panic over one of the line's replies, which
+	// then goes no further. It must not block.
+	Panicked func(cause any)
 }
 
 // Line sends one client's calls. One goroutine at a time uses it; waiters are
 // answered from others.
 //
 // Calls on a key stay in order because they take the same connection: a line
-// chooses one to a node anew only when it has no call under way. Four things
-// could break that, and a new call waits for each:
+// chooses one to a node anew only when it has no call under way, and no write that
+// timed out and may yet run. Four things could break that, and a new call waits for each:
 //
 //   - The topology changes: SET k is on its way to the old owner, which will
 //     redirect it, and GET k would go straight to the new one.
@@ -65,6 +69,7 @@ type Line struct {
 	policy    *snapshot.Policy
 	views     []*backend.Topology // by which the calls under way were routed
 	unflushed []*backend.Pipe
+	started   int64     // calls that Retries has not been told of
 	now       time.Time // of this batch; zero until it is needed
 
 	// Late is how much of their deadline the calls that follow have already used.
@@ -73,6 +78,9 @@ type Line struct {
 	Command string
 	// Bulky says that the replies to the calls that follow are likely to be large.
 	Bulky bool
+
+	// overdue says that one of pipes may hold a write that timed out.
+	overdue atomic.Bool
 
 	gathered atomic.Int64 // bytes held for merging
 	// Merging, if not nil, accounts for those bytes. It is set before any call.
@@ -140,7 +148,10 @@ func (l *Line) Flush() {
 	for _, pipe := range l.unflushed {
 		pipe.Flush()
 	}
-	l.unflushed, l.now = l.unflushed[:0], time.Time{}
+	if l.Retries != nil && l.started > 0 {
+		l.Retries.calls.Add(l.started)
+	}
+	l.unflushed, l.now, l.started = l.unflushed[:0], time.Time{}, 0
 }
 
 // Drain waits until every call has been answered.
@@ -162,7 +173,7 @@ func (l *Line) awaitTurnLocked(c *Call) {
 		latest := l.keys.Clusters[c.To.Cluster].Topology()
 		if l.pending == 0 {
 			l.views[c.To.Cluster], l.bulk = latest, bulk
-			clear(l.pipes)
+			l.forgetPipesLocked()
 			return
 		}
 		if l.views[c.To.Cluster] == latest && l.bounced == 0 && !l.fragile.blocks(c) && (l.bulk || !bulk) && (!c.Writes || l.onReplicas == 0) {
@@ -172,7 +183,17 @@ func (l *Line) awaitTurnLocked(c *Call) {
 	}
 }
 
+func (l *Line) forgetPipesLocked() {
+	if !l.overdue.Load() {
+		clear(l.pipes)
+		return
+	}
+	maps.DeleteFunc(l.pipes, func(_ way, pipe *backend.Pipe) bool { return !pipe.Overdue() })
+	l.overdue.Store(len(l.pipes) > 0)
+}
+
 func (l *Line) enterLocked(c *Call) {
+	l.started++
 	l.pending++
 	if l.serial++; c.Writes {
 		l.latestWrite, l.writing = l.serial, l.writing+1
@@ -252,7 +273,7 @@ func (l *Line) finish(c *Call, reply []byte, batch *backend.Batch) {
 		return
 	}
 	fragile, bounced, writes, onReplica := c.Fragile, c.detour.count > 0, c.Writes, c.onReplica
-	c.Waiter.Answer(reply, batch) // after which c is not ours
+	l.answer(c.Waiter, reply, batch) // after which c is not ours
 
 	l.mu.Lock()
 	l.pending--

@@ -2,6 +2,7 @@ package route
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/leasehold/gateway/backend"
@@ -11,30 +12,30 @@ const (
 	maxRetries = 2
 	// retryJitter is the most that is added to retryPause before a retry.
 	retryJitter = 20 * time.Millisecond
-	// A tenant earns one retry for every opsPerRetry operations, and can save up
-	// savedRetries. So retries cannot turn an outage into an overload.
-	opsPerRetry  = 10
-	savedRetries = 64
+	// A tenant earns one retry for every callsPerRetry calls, and can save up
+	// savedRetries. So retries cannot turn an outage into an overload. Operations
+	// would not do: a call on twenty keys would pay for being sent three times.
+	callsPerRetry = 10
+	savedRetries  = 64
 )
 
 // RetryBudget bounds one tenant's retries. It is safe for concurrent use.
 type RetryBudget struct {
-	// Operations returns the tenant's total so far.
-	Operations func() int64
+	calls atomic.Int64
 
 	mu sync.Mutex
-	// used is the number of operations whose retries are spent or forfeited.
+	// used is the number of calls whose retries are spent or forfeited.
 	used, retries int64
 }
 
 func (b *RetryBudget) take() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	operations := b.Operations()
-	if b.used = max(b.used, operations-savedRetries*opsPerRetry); operations-b.used < opsPerRetry {
+	calls := b.calls.Load()
+	if b.used = max(b.used, calls-savedRetries*callsPerRetry); calls-b.used < callsPerRetry {
 		return false
 	}
-	b.used, b.retries = b.used+opsPerRetry, b.retries+1
+	b.used, b.retries = b.used+callsPerRetry, b.retries+1
 	return true
 }
 
@@ -64,7 +65,7 @@ func (l *Line) parkForRetry(c *Call, failure []byte) bool {
 	if c.serial < l.latest && (c.Writes || c.serial < l.latestWrite) || !l.Retries.take() {
 		return false
 	}
-	c.retries++
+	c.retries, c.Untracked = c.retries+1, true
 	c.detour = detour{count: c.detour.count + 1, later: true, failure: failure}
 	l.parkLocked(c)
 	return true

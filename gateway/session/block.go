@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"example.com/leasehold/gateway/route"
@@ -24,14 +25,17 @@ func (s *session) block(call *route.Call) {
 		s.outbox.close() // or a client that has half-closed could read the call's failure
 		lease.Abandon()
 	})()
+	var answered atomic.Bool
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		if why := s.readAhead(); why != "" {
+		defer contain(s.crash)
+		if why := s.watchClient(&answered); why != "" {
 			s.end(why)
 		}
 	}()
 	s.line.Drain()
+	answered.Store(true)
 	if invalidation != nil {
 		s.outbox.Push(invalidation, nil)
 	}
@@ -42,6 +46,28 @@ func (s *session) block(call *route.Call) {
 	lease.Return()
 	s.endBatch()
 	s.describe(false)
+}
+
+// watchClient returns why a blocked client's connection must close, or "" once it
+// is answered. Both that and a drain interrupt it by the read deadline.
+func (s *session) watchClient(answered *atomic.Bool) closeReason {
+	for cutOff := (time.Time{}); ; {
+		if s.draining.Load() {
+			if cutOff.IsZero() {
+				cutOff = time.Now().Add(s.server.blockedFor)
+			}
+			_ = s.socket.SetReadDeadline(cutOff)
+		}
+		if answered.Load() {
+			return ""
+		}
+		if !cutOff.IsZero() && !time.Now().Before(cutOff) {
+			return shutdown
+		}
+		if why := s.readAhead(); why != "" {
+			return why
+		}
+	}
 }
 
 // readAhead buffers input, which is the only way to notice that the client has

@@ -7,9 +7,10 @@ import (
 )
 
 // Drain has every session, those to come too, close between two commands at a
-// random time within spread, so that clients do not all reconnect at once.
-func (srv *Server) Drain(spread time.Duration) {
-	srv.drainBy = time.Now().Add(spread)
+// random time within spread, so that clients do not all reconnect at once. One that is
+// blocked then has blockedFor more, so that a busy worker loses no element.
+func (srv *Server) Drain(spread, blockedFor time.Duration) {
+	srv.drainBy, srv.blockedFor = time.Now().Add(spread), blockedFor
 	srv.startDrain()
 }
 
@@ -34,7 +35,8 @@ func (s *session) drained() bool {
 	if !s.draining.Load() {
 		return false
 	}
-	if s.multi == nil && s.watch == nil && (s.batch.commands > 0 || s.reader.Buffered() == 0 && !s.socket.readable()) {
+	// A TLS handshake that was interrupted cannot go on, so sign-in is not waited for.
+	if s.grant.Tenant == nil || s.multi == nil && s.watch == nil && (s.batch.commands > 0 || s.reader.Buffered() == 0 && !s.socket.readable()) {
 		return true
 	}
 	_ = s.socket.SetReadDeadline(time.Time{})

@@ -31,6 +31,7 @@ type outbox struct {
 	socket   *socket
 	requests *sync.Pool
 	end      func(closeReason) // must not block
+	crash    func(cause any)
 
 	mu      sync.Mutex
 	changed sync.Cond // there may be room, or nothing left to write
@@ -171,20 +172,24 @@ func (o *outbox) retireLocked(r *request) {
 
 // Push sends what no command asked for.
 func (o *outbox) Push(push []byte, batch *backend.Batch) {
+	defer contain(o.crash)
+	if o.takePush(push) {
+		batch.Add(o)
+	}
+}
+
+func (o *outbox) takePush(push []byte) (flushDue bool) {
 	o.mu.Lock()
-	due := false
+	defer o.mu.Unlock()
 	switch {
 	case !o.holdLocked(len(push)):
 	case o.fence != nil:
 		o.fence.pushes = append(o.fence.pushes, push...)
 	default:
 		o.ready = append(o.ready, push...)
-		due = o.scheduleLocked()
+		return o.scheduleLocked()
 	}
-	o.mu.Unlock()
-	if due {
-		batch.Add(o)
-	}
+	return false
 }
 
 // holdLocked counts n more bytes of output, and reports whether to keep them.
@@ -205,24 +210,32 @@ func (o *outbox) scheduleLocked() bool {
 // Flush writes what is ready without waiting. What the client does not take at
 // once is left to a goroutine, which lasts until it has, or the socket closes.
 func (o *outbox) Flush() {
-	o.mu.Lock()
-	o.flushDue = false
-	if o.writing || o.closed || len(o.ready) == 0 {
-		o.tally.publish(0)
-		o.mu.Unlock()
+	defer contain(o.crash)
+	out := o.startWriting()
+	if out == nil {
 		return
 	}
-	o.writing = true
-	out := o.takeLocked()
-	o.mu.Unlock()
-
 	n := o.socket.tryWrite(out)
 	if out, n = o.wrote(out, 0, n); out != nil {
 		go o.drain(out, n)
 	}
 }
 
+// startWriting returns what the caller must write, or nil.
+func (o *outbox) startWriting() []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.flushDue = false
+	if o.writing || o.closed || len(o.ready) == 0 {
+		o.tally.publish(0)
+		return nil
+	}
+	o.writing = true
+	return o.takeLocked()
+}
+
 func (o *outbox) drain(out []byte, from int) {
+	defer contain(o.crash)
 	for out != nil {
 		o.mu.Lock()
 		o.lastWrite = time.Now()

@@ -59,10 +59,11 @@ type Server struct {
 	lastID    atomic.Int64
 	requests  sync.Pool
 	sessions  atomic.Int64
-	// drainBy is set before draining ends.
+	// drainBy and blockedFor are set before draining ends.
 	draining   context.Context
 	startDrain context.CancelFunc
 	drainBy    time.Time
+	blockedFor time.Duration
 }
 
 // NewServer returns a server.
@@ -101,15 +102,24 @@ func (srv *Server) Serve(ctx context.Context, conn *net.TCPConn) {
 	defer srv.sessions.Add(-1)
 	s := newSession(ctx, srv, conn)
 	defer s.awaitDrain()()
-	defer func() {
-		if cause := recover(); cause != nil {
-			srv.Log.Error("a connection's goroutine panicked", "cause", cause, "stack", string(debug.Stack()))
-			s.end(panicked)
-		}
-		srv.Metrics.Closed.WithLabelValues(label(context.Cause(s.ctx))).Inc()
-	}()
+	defer func() { srv.Metrics.Closed.WithLabelValues(label(context.Cause(s.ctx))).Inc() }()
+	defer contain(s.crash)
 	defer s.release()
+	defer contain(s.crash)
 	s.end(s.run())
+}
+
+// contain is deferred wherever a goroutine works for one connection.
+func contain(crash func(cause any)) {
+	if cause := recover(); cause != nil {
+		crash(cause)
+	}
+}
+
+// crash closes the connection after a panic. Any goroutine may call it.
+func (s *session) crash(cause any) {
+	s.end(panicked)
+	s.server.Log.Error("a panic closed a connection", "cause", cause, "stack", string(debug.Stack()))
 }
 
 func label(cause error) string {

@@ -71,7 +71,7 @@ type session struct {
 func newSession(ctx context.Context, srv *Server, conn *net.TCPConn) *session {
 	s := &session{server: srv, socket: newSocket(conn, srv.TLS), version: resp.V2}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
-	s.outbox.socket, s.outbox.requests, s.outbox.end = s.socket, &srv.requests, s.end
+	s.outbox.socket, s.outbox.requests, s.outbox.end, s.outbox.crash = s.socket, &srv.requests, s.end, s.crash
 	s.outbox.changed.L = &s.outbox.mu
 	s.info = tenant.ClientInfo{
 		ID: srv.lastID.Add(1), Addr: conn.RemoteAddr().String(), LocalAddr: conn.LocalAddr().String(), Connected: time.Now(),
@@ -174,7 +174,6 @@ func (s *session) settle() {
 
 // release frees what the session holds, once it has ended.
 func (s *session) release() {
-	s.end(panicked) // where run gave no reason
 	s.signOut()
 	s.signInTimer.Stop()
 }

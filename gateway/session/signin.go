@@ -115,7 +115,7 @@ func (s *session) choosePath() {
 	s.leavePath()
 	s.path = s.grant.Tenant.Path(s.grant.Credential.ReadOnly, s.version, s.caching.noLoop)
 	s.line = s.path.NewLine()
-	s.line.Merging = s.holders.merging
+	s.line.Merging, s.line.Panicked = s.holders.merging, s.crash
 	s.line.Follow(s.policy)
 }
 

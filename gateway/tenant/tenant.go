@@ -89,7 +89,6 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t := &Tenant{Keys: keys, Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone, shared: make(map[access]*Path)}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
-	t.retries.Operations = t.Metrics.Operations.Load
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
 	t.dedicated.Limit, t.dedicated.Pool, t.dedicated.Refused = int64(d.Limits.DedicatedConnections), &d.dedicated, overLimit
 	for _, version := range []resp.Version{resp.V2, resp.V3} {

@@ -1,0 +1,37 @@
+package memory
+
+import (
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+)
+
+// stalledAfter is how long a round may take before a silent node is blamed.
+const stalledAfter = 100 * time.Millisecond
+
+// mayOverdrawLocked reports whether a write may go into debt. A round waits for the
+// ledger and for every node, so one that falls silent would otherwise stop the
+// writes to all the others until its breaker opens.
+func (q *Quota) mayOverdrawLocked(cost int64) bool {
+	began := q.roundBegan.Load()
+	if began == nil || time.Since(*began) < stalledAfter {
+		return false
+	}
+	most := max(q.reading.Room, q.Config().Quota.MemoryBytes/20) / max(q.sharers, 1)
+	return cost-q.credit <= most && slices.ContainsFunc(q.Keys.Clusters, (*backend.Cluster).Doubtful)
+}
+
+// overdraw admits the waiting writes that may go into debt.
+func (q *Quota) overdraw() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
+		if w.Cost == 0 || !q.mayOverdrawLocked(w.Cost) || q.reading.refusal(q.Config(), w) != nil {
+			return false
+		}
+		q.spendLocked(w.Write)
+		w.answer <- nil
+		return true
+	})
+}
