@@ -13,4 +13,7 @@ type Commands struct {
 	Credentials credentialsCommand `cmd:"" group:"Management" help:"Issue and revoke a tenant's credentials."`
 	Usage       usageCommand       `cmd:"" group:"Management" help:"See a tenant's usage, hot and big keys, slow commands and runaway scripts."`
 	KeyLimits   keyLimitsCommand   `cmd:"" group:"Management" help:"Throttle single keys."`
+	Tokens      tokensCommand      `cmd:"" group:"Management" help:"Issue and delete a team's API tokens."`
+	Faults      faultsCommand      `cmd:"" group:"Management" help:"Inject latency, errors and outages, for a time."`
+	Audit       auditCommand       `cmd:"" group:"Management" help:"See who changed what."`
 }

@@ -84,7 +84,7 @@ func list[T any](ctx context.Context, s *session, path string, filter url.Values
 	}
 }
 
-// listWhole prints a list that has no pages.
+// listWhole prints the list in one answer.
 func listWhole[T any](ctx context.Context, s *session, path string, header row, summarize func(T) row) error {
 	return show(ctx, s, http.MethodGet, path, nil, func(page service.Page[T]) []table {
 		rows := table{header}

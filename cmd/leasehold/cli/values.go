@@ -52,6 +52,18 @@ func (m *milliseconds) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// seconds is a duration, as people type it.
+type seconds int64
+
+func (s *seconds) UnmarshalText(text []byte) error {
+	d, err := time.ParseDuration(string(text))
+	if err != nil || d%time.Second != 0 {
+		return fmt.Errorf("%q is not a time in whole seconds, such as 90s or 10m", text)
+	}
+	*s = seconds(d / time.Second)
+	return nil
+}
+
 // moment is a time in RFC 3339. People may also type how long ago it was.
 type moment string
 

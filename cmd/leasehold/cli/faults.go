@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/service"
+)
+
+const faultsPath = "/v1/faults"
+
+type faultsCommand struct {
+	connection
+	List   listFaults  `cmd:"" help:"List the fault rules that have not expired."`
+	Create createFault `cmd:"" help:"Harm the commands that match every part of a scope."`
+	Delete deleteFault `cmd:"" help:"End a fault rule early."`
+}
+
+type listFaults struct{}
+
+func (listFaults) Run(ctx context.Context, s *session) error {
+	return list(ctx, s, faultsPath, nil, row{"ID", "KIND", "PERCENT", "EXPIRES", "SCOPE"}, func(f service.Fault) row {
+		return row{f.ID, harmText(f), fmt.Sprint(f.Percent), timeText(f.ExpiresAt), scopeText(f.FaultScope)}
+	})
+}
+
+type scopeFlags struct {
+	Tenant  string `placeholder:"NAME" help:"Only this tenant's commands. A team must give one of its own."`
+	Cluster string `placeholder:"NAME" help:"Only commands for this cluster."`
+	Node    string `placeholder:"HOST:PORT" help:"Only commands for this node."`
+	Zone    string `placeholder:"ZONE" help:"Only commands for nodes in this zone."`
+	Rack    string `placeholder:"RACK" help:"Only commands for nodes in this rack."`
+	Command string `placeholder:"NAME" help:"Only this command, such as get."`
+}
+
+type createFault struct {
+	Kind     snapshot.FaultKind `arg:"" help:"latency, error or outage."`
+	Duration seconds            `required:"" placeholder:"TIME" help:"How long the rule lasts, such as 90s."`
+	Latency  milliseconds       `placeholder:"TIME" help:"The delay for kind latency, such as 250ms."`
+	Percent  *float64           `placeholder:"N" help:"The share of matching commands to harm (default: 100)."`
+	scopeFlags
+}
+
+func (c *createFault) Run(ctx context.Context, s *session) error {
+	request := service.NewFault{
+		Kind: c.Kind, DurationSeconds: int64(c.Duration), LatencyMS: int64(c.Latency), Percent: c.Percent, FaultScope: service.FaultScope(c.scopeFlags),
+	}
+	return show(ctx, s, http.MethodPost, faultsPath, request, func(f service.Fault) []table {
+		return []table{{
+			{"fault", f.ID},
+			{"kind", harmText(f)},
+			{"percent", fmt.Sprint(f.Percent)},
+			{"scope", scopeText(f.FaultScope)},
+			{"expires", timeText(f.ExpiresAt)},
+		}}
+	})
+}
+
+type deleteFault struct {
+	ID name `arg:"" help:"The rule's id, as list shows it."`
+}
+
+func (c *deleteFault) Run(ctx context.Context, s *session) error {
+	return s.remove(ctx, c.ID.under(faultsPath), fmt.Sprintf("Ended fault rule %s.", c.ID))
+}
+
+func harmText(f service.Fault) string {
+	if f.Kind == snapshot.FaultLatency {
+		return fmt.Sprintf("%s %s", f.Kind, time.Duration(f.LatencyMS)*time.Millisecond)
+	}
+	return string(f.Kind)
+}
+
+func scopeText(s service.FaultScope) string {
+	var parts []string
+	for _, part := range [][2]string{{"tenant", s.Tenant}, {"cluster", s.Cluster}, {"node", s.Node}, {"zone", s.Zone}, {"rack", s.Rack}, {"command", s.Command}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+"="+part[1])
+		}
+	}
+	return strings.Join(parts, " ")
+}

@@ -1,0 +1,41 @@
+package cli_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/tenantd/service"
+)
+
+func TestTeamInjectsAFaultWithItsOwnTokenAndIsAudited(t *testing.T) {
+	sh := admin(t)
+	tenant := devtest.Tenant(t, devtest.SharedStack(t), rest.Tenant{Clusters: []string{"alpha"}}).Name
+	sh.prints("tokens create demo dashboard --role viewer", "role viewer\n", "secret lht_", "cannot be shown again")
+	sh.fails("tokens create demo ci --role admin", "role: ")
+	token := decode[service.IssuedToken](sh, "tokens create demo ci --role member")
+	sh.prints("tokens list demo", token.ID+" ci member ")
+	member := sh
+	member.api.Token = token.Secret
+
+	create := "faults create latency --latency 250ms --tenant " + tenant
+	member.prints(create+" --duration 10m --percent 2.5 --cluster alpha --command GET",
+		"kind latency 250ms\n", "percent 2.5\n", "scope tenant="+tenant+" cluster=alpha command=get\n")
+	member.fails(create+" --duration 1500ms", "whole seconds")
+	member.fails(create+" --duration 10m --percent 0", "percent: must be above 0")
+	member.fails("faults create outage --duration 10m --cluster alpha", "must name one of its tenants")
+	member.fails("clusters list", "needs the role admin")
+	fault := decode[service.Page[service.Fault]](member, "faults list").Items[0]
+	equal(t, "duration", fault.ExpiresAt.Sub(fault.CreatedAt), 10*time.Minute)
+	member.prints("faults list", fault.ID+" latency 250ms 2.5 ")
+	member.prints("faults delete "+fault.ID, "Ended")
+	member.fails("faults delete "+fault.ID, "no fault rule")
+
+	newest := member.prints("audit list --limit 1", "token/"+token.ID+" (ci) fault.delete fault/"+fault.ID+" demo\n")
+	equal(t, "lines", strings.Count(newest, "\n"), 2)
+	sh.prints("audit list --team demo --limit 1 --before "+decode[service.Page[service.AuditEntry]](sh, "audit list --limit 1").Next, " fault.create ")
+	sh.prints("tokens delete demo "+token.ID, "Deleted")
+	member.fails("faults list", "does not accept the token")
+}
