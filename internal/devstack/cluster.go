@@ -27,6 +27,8 @@ type ClusterOptions struct {
 	Primaries int
 	// Replicas is the number for each primary.
 	Replicas int
+	// Sentinel has three Sentinels monitor a standalone cluster, on free ports.
+	Sentinel bool
 	// MaxMemory is in bytes for each node, and defaults to DefaultMaxMemory.
 	MaxMemory int64
 	// Settings are added to those of a shared node, or replace them. An empty
@@ -55,6 +57,10 @@ type Cluster struct {
 	Name  string
 	Kind  snapshot.Kind
 	Admin snapshot.User
+	// Sentinels are empty without ClusterOptions.Sentinel. They monitor the
+	// primary as Name, and SentinelAdmin is their admin.
+	Sentinels     []*Node
+	SentinelAdmin snapshot.User
 
 	host    *Host
 	options ClusterOptions
@@ -70,8 +76,9 @@ type Cluster struct {
 func (h *Host) StartCluster(ctx context.Context, options ClusterOptions) (*Cluster, error) {
 	c := &Cluster{
 		Name: options.Name, Kind: cmp.Or(options.Kind, snapshot.KindCluster),
-		Admin: snapshot.User{Name: "admin", Password: cmp.Or(options.password, rand.Text())},
-		host:  h, options: options,
+		Admin:         snapshot.User{Name: "admin", Password: cmp.Or(options.password, rand.Text())},
+		SentinelAdmin: snapshot.User{Name: "sentinel-admin", Password: cmp.Or(options.password, rand.Text())},
+		host:          h, options: options,
 	}
 	if c.Name == "" {
 		c.Name = h.nextName(string(c.Kind))
@@ -86,6 +93,9 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	primaries := c.options.primaries()
 	if primaries < 1 || c.options.Replicas < 0 || c.options.standalone() && primaries > 1 {
 		return fmt.Errorf("kind %s cannot have %d primaries with %d replicas each", c.Kind, primaries, c.options.Replicas)
+	}
+	if c.options.Sentinel && !c.options.standalone() {
+		return errors.New("only a standalone cluster can have Sentinels")
 	}
 	if c.bin, err = tools.Valkey().Find(ctx); err != nil {
 		return err

@@ -37,6 +37,7 @@ type nodePorts struct{ client, bus int }
 type nodeConfig struct {
 	name     string
 	bin      string
+	flags    []string
 	ports    nodePorts
 	settings Settings
 	// users is what the node's ACL starts as.
@@ -72,7 +73,7 @@ func (h *Host) startNode(ctx context.Context, config nodeConfig) (*Node, error) 
 	var err error
 	n.Process, err = h.Run(ctx, Program{
 		Name: config.name,
-		Args: []string{filepath.Join(config.bin, "valkey-server"), filepath.Join(n.dir, "valkey.conf")},
+		Args: append([]string{filepath.Join(config.bin, "valkey-server"), filepath.Join(n.dir, "valkey.conf")}, config.flags...),
 		Ready: func(ctx context.Context) error {
 			n.dropClients() // their connections went with the last run
 			return n.Do(ctx, "PING").Error()

@@ -64,20 +64,27 @@ func (c *Cluster) nodeSettings(ports nodePorts) Settings {
 	} else {
 		settings["databases"] = "1024"
 	}
-	if files := c.options.TLS; files != nil {
-		maps.Copy(settings, Settings{
-			"port":             "0",
-			"tls-port":         strconv.Itoa(ports.client),
-			"tls-ca-cert-file": strconv.Quote(files.CAFile),
-			"tls-cert-file":    strconv.Quote(files.CertFile),
-			"tls-key-file":     strconv.Quote(files.KeyFile),
-			"tls-auth-clients": "no",
-			"tls-cluster":      "yes",
-			"tls-replication":  "yes",
-		})
-	}
+	maps.Copy(settings, c.tlsSettings(ports.client))
 	maps.Copy(settings, c.options.Settings)
 	return settings
+}
+
+// tlsSettings make a server speak only TLS, if the cluster does.
+func (c *Cluster) tlsSettings(port int) Settings {
+	files := c.options.TLS
+	if files == nil {
+		return nil
+	}
+	return Settings{
+		"port":             "0",
+		"tls-port":         strconv.Itoa(port),
+		"tls-ca-cert-file": strconv.Quote(files.CAFile),
+		"tls-cert-file":    strconv.Quote(files.CertFile),
+		"tls-key-file":     strconv.Quote(files.KeyFile),
+		"tls-auth-clients": "no",
+		"tls-cluster":      "yes",
+		"tls-replication":  "yes",
+	}
 }
 
 // initialUsers locks the default user and lets admin do anything. The lines

@@ -133,8 +133,16 @@ func (s *Stack) Cluster(name string) *Cluster {
 
 // Registration returns the request that registers the cluster with tenantd.
 func (c *Cluster) Registration() rest.Cluster {
-	return rest.Cluster{
+	request := rest.Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs(),
 		Username: c.Admin.Name, Password: c.Admin.Password, TLS: c.options.TLS != nil,
 	}
+	if c.options.Sentinel {
+		request.Sentinel = &rest.Sentinel{Name: c.Name, Username: c.SentinelAdmin.Name, Password: c.SentinelAdmin.Password}
+		request.Addrs = nil
+		for _, sentinel := range c.Sentinels {
+			request.Addrs = append(request.Addrs, sentinel.Addr)
+		}
+	}
+	return request
 }

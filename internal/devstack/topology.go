@@ -19,7 +19,10 @@ func (c *Cluster) formStandalone(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.awaitReplicas(ctx)
+	if err := c.awaitReplicas(ctx); err != nil || !c.options.Sentinel {
+		return err
+	}
+	return c.startSentinels(ctx)
 }
 
 func (c *Cluster) formCluster(ctx context.Context) error {

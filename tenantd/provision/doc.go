@@ -11,7 +11,8 @@
 // One tenantd at a time holds a cluster's lease and runs a keeper for it. The
 // keeper has a goroutine for each node, so a dead node delays only itself. It
 // also collects the nodes' slow commands, and deals with scripts that cannot
-// be killed.
+// be killed. Where Sentinels choose the primary, a goroutine for each of them
+// asks it for the nodes, and keeps the gateway user there.
 //
 // A holder that was paused may wake after its term and act on an old plan. To
 // make that harmless, every change to a node goes through a worker user:

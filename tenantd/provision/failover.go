@@ -25,10 +25,13 @@ const (
 // failOver has a replica take the place of a node that is stuck. The replica
 // first gets the users of version, or a client's retry would stall it too.
 //
-// A standalone primary is left alone: nothing would tell it that it has been
-// replaced, so it would come back as a second primary.
+// A standalone primary with no Sentinels is left alone: nothing would tell it
+// that it has been replaced, so it would come back as a second primary.
 func (k *keeper) failOver(ctx context.Context, stuck string, version int64) (store.Outcome, error) {
 	s := k.status.Load()
+	if len(k.sentinels) > 0 {
+		return k.failOverBySentinel(ctx, s, stuck, version)
+	}
 	if s.kind != snapshot.KindCluster {
 		return store.NeedsRestart, nil
 	}
@@ -95,18 +98,25 @@ func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving b
 }
 
 // awaitReading returns a good reading of a node once there is one that is wanted.
-func (k *keeper) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (*reading, error) {
+func (k *keeper) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (r *reading, err error) {
+	err = await(ctx, func() bool {
+		r = k.status.Load().readings[addr]
+		return r.good() && wanted(r)
+	})
+	return r, err
+}
+
+// await polls for a step of a failover.
+func await(ctx context.Context, done func() bool) error {
 	deadline := time.After(failoverWait)
-	for {
-		if r := k.status.Load().readings[addr]; r.good() && wanted(r) {
-			return r, nil
-		}
+	for !done() {
 		select {
 		case <-time.After(failoverPoll):
 		case <-deadline:
-			return nil, errors.New("it did not happen in " + failoverWait.String())
+			return errors.New("it did not happen in " + failoverWait.String())
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
+	return nil
 }

@@ -16,15 +16,16 @@ import (
 
 // keeper looks after one cluster for one term of its lease.
 type keeper struct {
-	// Fixed, admin from the first load on.
+	// Fixed, admin and sentinels from the first load on.
 	*Provisioner
-	lease    store.Lease
-	log      *slog.Logger
-	admin    engine.Access
-	progress chan struct{} // a node has a new reading
-	reap     chan struct{} // there is a new status
-	recheck  chan struct{} // the reaper wants new readings
-	children sync.WaitGroup
+	lease     store.Lease
+	log       *slog.Logger
+	admin     engine.Access
+	sentinels []*sentinel
+	progress  chan struct{} // a node has a new reading
+	reap      chan struct{} // there is a new status
+	recheck   chan struct{} // the reaper wants new readings
+	children  sync.WaitGroup
 
 	// Shared with the nodes, the reaper and the rescuer.
 	plan   atomic.Pointer[plan]
@@ -91,8 +92,8 @@ func (k *keeper) run(ctx context.Context) {
 }
 
 // load makes a plan from the registry, if that has changed, and wakes the nodes.
-func (k *keeper) load(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+func (k *keeper) load(term context.Context) error {
+	ctx, cancel := context.WithTimeout(term, registryTimeout)
 	defer cancel()
 	current := k.plan.Load()
 	if version, err := k.Store.Version(ctx); err != nil || current != nil && current.version == version {
@@ -117,6 +118,9 @@ func (k *keeper) load(ctx context.Context) error {
 	}
 	if current == nil {
 		if k.admin, err = k.Keyring.Admin(cluster); err != nil {
+			return err
+		}
+		if err := k.watchSentinels(term, cluster); err != nil {
 			return err
 		}
 	}

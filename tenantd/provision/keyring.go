@@ -46,13 +46,27 @@ func (k *Keyring) SealPassword(cluster, password string) []byte {
 	return k.key.Seal(password, "cluster "+cluster)
 }
 
+// SealSentinelPassword encrypts the password of the admin of a cluster's Sentinels.
+func (k *Keyring) SealSentinelPassword(cluster, password string) []byte {
+	return k.key.Seal(password, "the Sentinels of cluster "+cluster)
+}
+
 // Admin returns the way to sign in to a cluster as its admin.
 func (k *Keyring) Admin(c store.Cluster) (engine.Access, error) {
-	password, err := k.key.Open(c.SealedPassword, "cluster "+c.Name)
+	return k.open(c, "cluster "+c.Name, c.Username, c.SealedPassword)
+}
+
+// SentinelAdmin returns the way to sign in to a cluster's Sentinels, which it must have.
+func (k *Keyring) SentinelAdmin(c store.Cluster) (engine.Access, error) {
+	return k.open(c, "the Sentinels of cluster "+c.Name, c.Sentinel.Username, c.Sentinel.SealedPassword)
+}
+
+func (k *Keyring) open(c store.Cluster, owner, username string, sealed []byte) (engine.Access, error) {
+	password, err := k.key.Open(sealed, owner)
 	if err != nil {
-		return engine.Access{}, fmt.Errorf("decrypt the password of cluster %s: %w", c.Name, err)
+		return engine.Access{}, fmt.Errorf("decrypt the password of %s: %w", owner, err)
 	}
-	access := engine.Access{User: snapshot.User{Name: c.Username, Password: password}}
+	access := engine.Access{User: snapshot.User{Name: username, Password: password}}
 	if c.TLS {
 		access.TLS = k.clusterTLS
 	}

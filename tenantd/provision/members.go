@@ -19,7 +19,10 @@ type readings map[string]*reading
 
 // members returns the cluster's nodes as they now are, and every address to
 // watch: theirs, and others that may lead to them.
-func (k *keeper) members(seen readings) (members []store.Node, watch []string) {
+func (k *keeper) members(seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
+	if k.cluster.Sentinel != nil {
+		return monitoredMembers(k.cluster.Observed, seen, sentinels)
+	}
 	if k.cluster.Kind == snapshot.KindStandalone {
 		return standaloneMembers(k.cluster, seen)
 	}
@@ -61,9 +64,33 @@ func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, wa
 	}
 	slices.Sort(watch)
 	watch = append([]string{primary.Addr}, watch...)
+	return distinctNodes(watch, seen), watch
+}
 
-	for _, addr := range watch {
-		member := store.Node{Addr: addr, Primary: addr == primary.Addr}
+// monitoredMembers returns the primary that the best informed Sentinel names,
+// followed by every other node that is known. What a node says of its own role
+// does not count, since a primary that was replaced still says that it is one.
+func monitoredMembers(last store.Observation, seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
+	if len(sentinels) == 0 {
+		return slices.Clone(last.Nodes), last.Addrs()
+	}
+	primary := slices.MaxFunc(sentinels, func(a, b survey.Sentinel) int { return cmp.Compare(a.Epoch, b.Epoch) }).Primary
+	for _, s := range sentinels {
+		watch = append(append(watch, s.Primary), s.Others...)
+	}
+	// A new replica gets its users before a Sentinel hears of it and can promote it.
+	if r := seen[primary]; r.good() {
+		watch = append(watch, r.Replicas...)
+	}
+	slices.Sort(watch)
+	watch = append([]string{primary}, slices.Compact(watch)...)
+	return distinctNodes(watch, seen), watch
+}
+
+// distinctNodes returns the standalone nodes at addrs, each once. The first is the primary.
+func distinctNodes(addrs []string, seen readings) (members []store.Node) {
+	for _, addr := range addrs {
+		member := store.Node{Addr: addr, Primary: addr == addrs[0]}
 		if r := seen[addr]; r != nil {
 			member.ID = r.RunID
 		}
@@ -71,7 +98,7 @@ func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, wa
 			members = append(members, member)
 		}
 	}
-	return members, watch
+	return members
 }
 
 // watch runs a node for each address, and stops any other.

@@ -114,8 +114,8 @@ func (p *Provisioner) Run(ctx context.Context) {
 	}
 }
 
-// Vacate removes the gateway user and the workers from the nodes of a cluster
-// that has left the registry.
+// Vacate removes the gateway user and the workers from the nodes and Sentinels
+// of a cluster that has left the registry.
 func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
 	admin, err := p.Keyring.Admin(cluster)
 	if err != nil {
@@ -137,7 +137,7 @@ func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
 			return saveUsers(ctx, client)
 		})
 	})
-	return errors.Join(errs...)
+	return errors.Join(append(errs, p.vacateSentinels(ctx, cluster))...)
 }
 
 // failureLog logs when something that is tried over and over starts to fail,

@@ -17,7 +17,7 @@ type status struct {
 	readings readings
 	seen     store.Observation
 	// applied is the version that every answering node has reached. It is 0
-	// while some node has yet to be tried.
+	// while some node or Sentinel has yet to be tried.
 	applied int64
 	// inUse lists the databases that hold keys or another registry's tenant.
 	inUse []int
@@ -30,11 +30,14 @@ func (k *keeper) assess(ctx context.Context) *status {
 	for addr, n := range k.nodes {
 		latest[addr] = n.last.Load()
 	}
-	members, watch := k.members(latest)
+	sentinels, heard, tried := k.hearSentinels()
+	members, watch := k.members(latest, heard)
 	k.watch(ctx, watch)
 
 	s := &status{kind: k.cluster.Kind, plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed}
-	s.applied = s.plan.version
+	if tried {
+		s.applied = s.plan.version
+	}
 	var answering []survey.Node
 	for i, member := range members {
 		r := latest[member.Addr]
@@ -53,15 +56,15 @@ func (k *keeper) assess(ctx context.Context) *status {
 	}
 	slices.Sort(s.inUse)
 	s.inUse = slices.Compact(s.inUse)
-	s.seen.Nodes = members
+	s.seen.Nodes, s.seen.Sentinels = members, sentinels
 	if len(answering) > 0 {
-		s.measure(answering)
+		s.measure(answering, heard)
 	}
 	return s
 }
 
 // measure updates what placement needs to know from the nodes that answer.
-func (s *status) measure(answering []survey.Node) {
+func (s *status) measure(answering []survey.Node, sentinels []survey.Sentinel) {
 	memory, databases := survey.Limits(answering)
 	if len(answering) < len(s.seen.Nodes) { // the smallest may be among the silent
 		memory, databases = min(memory, s.seen.NodeMemory), min(databases, s.seen.Databases)
@@ -77,6 +80,7 @@ func (s *status) measure(answering []survey.Node) {
 	}
 	var findings survey.Findings
 	survey.Judge(answering, &findings, &findings)
+	survey.JudgeSentinels(sentinels, len(s.seen.Sentinels), &findings)
 	s.seen.Warnings = findings.List()
 }
 

@@ -16,6 +16,7 @@ type Cluster struct {
 	Addrs         []string      `json:"addrs" nullable:"false" doc:"The addresses that it was registered with."`
 	Username      string        `json:"username"`
 	TLS           bool          `json:"tls"`
+	Sentinel      *Sentinel     `json:"sentinel,omitempty"`
 	Nodes         []Node        `json:"nodes" nullable:"false" doc:"Every node known."`
 	Tenants       int           `json:"tenants"`
 	MaxTenants    int           `json:"max_tenants"`
@@ -48,7 +49,7 @@ func presentCluster(c store.Cluster, load store.Load) Cluster {
 		}
 	}
 	return Cluster{
-		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Nodes: nodes,
+		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(c), Nodes: nodes,
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
 		CapacityBytes: c.ForPlanning(load).Capacity(), ReservedBytes: load.MemoryBytes,
 		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(),

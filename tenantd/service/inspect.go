@@ -20,12 +20,8 @@ var validHost = regexp.MustCompile(`^[A-Za-z0-9._:%-]{1,253}$`).MatchString
 // inspect surveys the deployment that a cluster's addresses lead to, and
 // refuses one that is unfit or registered under another name.
 func (s *Service) inspect(ctx context.Context, cluster store.Cluster) (survey.Deployment, error) {
-	admin, err := s.Keyring.Admin(cluster)
-	if err != nil {
-		return survey.Deployment{}, err
-	}
-	d := survey.Inspect(ctx, admin, cluster.Kind, cluster.Addrs)
-	if err := ctx.Err(); err != nil {
+	d, err := s.survey(ctx, cluster)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return d, err
 	}
 	if len(d.Problems) > 0 {
@@ -45,6 +41,21 @@ func (s *Service) inspect(ctx context.Context, cluster store.Cluster) (survey.De
 	return d, err
 }
 
+func (s *Service) survey(ctx context.Context, cluster store.Cluster) (survey.Deployment, error) {
+	admin, err := s.Keyring.Admin(cluster)
+	if err != nil {
+		return survey.Deployment{}, err
+	}
+	if cluster.Sentinel == nil {
+		return survey.Inspect(ctx, admin, cluster.Kind, cluster.Addrs), nil
+	}
+	sentinelAdmin, err := s.Keyring.SentinelAdmin(cluster)
+	if err != nil {
+		return survey.Deployment{}, err
+	}
+	return survey.InspectMonitored(ctx, admin, sentinelAdmin, cluster.Sentinel.Name, cluster.Addrs), nil
+}
+
 // observe returns what a survey saw, primaries first.
 func observe(d survey.Deployment) store.Observation {
 	seen := store.Observation{Warnings: d.Warnings}
@@ -59,6 +70,9 @@ func observe(d survey.Deployment) store.Observation {
 		}
 	}
 	seen.Nodes = slices.Concat(primaries, others)
+	for _, sentinel := range d.Sentinels {
+		seen.Sentinels = append(seen.Sentinels, store.Node{ID: sentinel.RunID, Addr: sentinel.Addr})
+	}
 	return seen
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -21,26 +22,28 @@ const maxMaxTenants = 16383
 type NewCluster struct {
 	Name       string        `json:"name"`
 	Kind       snapshot.Kind `json:"kind" enum:"cluster,standalone"`
-	Addrs      []string      `json:"addrs" nullable:"false" doc:"HOST:PORT of one or more nodes. The rest are discovered."`
+	Addrs      []string      `json:"addrs" nullable:"false" doc:"HOST:PORT of one or more nodes. The rest are discovered. With sentinel, of every Sentinel."`
 	Username   string        `json:"username" doc:"A user that has +@all on every node."`
 	Password   string        `json:"password" writeOnly:"true"`
 	TLS        bool          `json:"tls,omitempty"`
+	Sentinel   *NewSentinel  `json:"sentinel,omitempty"`
 	Nodes      []NodeLabel   `json:"nodes,omitempty"`
 	MaxTenants *int          `json:"max_tenants,omitempty" doc:"256 by default. 0 keeps new tenants off."`
 }
 
 // ClusterPatch changes the fields that it gives.
 type ClusterPatch struct {
-	Addrs      []string    `json:"addrs,omitzero"`
-	Username   *string     `json:"username,omitempty"`
-	Password   *string     `json:"password,omitempty" writeOnly:"true"`
-	TLS        *bool       `json:"tls,omitempty"`
-	Nodes      []NodeLabel `json:"nodes,omitzero" doc:"Replaces every label."`
-	MaxTenants *int        `json:"max_tenants,omitempty"`
+	Addrs      []string       `json:"addrs,omitzero"`
+	Username   *string        `json:"username,omitempty"`
+	Password   *string        `json:"password,omitempty" writeOnly:"true"`
+	TLS        *bool          `json:"tls,omitempty"`
+	Sentinel   *SentinelPatch `json:"sentinel,omitempty"`
+	Nodes      []NodeLabel    `json:"nodes,omitzero" doc:"Replaces every label."`
+	MaxTenants *int           `json:"max_tenants,omitempty"`
 }
 
 func (p ClusterPatch) changesAccess() bool {
-	return p.Addrs != nil || p.Username != nil || p.Password != nil || p.TLS != nil
+	return p.Addrs != nil || p.Username != nil || p.Password != nil || p.TLS != nil || p.Sentinel != nil
 }
 
 // RegisterCluster checks a deployment and adds it to the registry.
@@ -50,7 +53,7 @@ func (s *Service) RegisterCluster(ctx context.Context, request NewCluster) (Clus
 	oneOf(&c, "kind", request.Kind, snapshot.KindCluster, snapshot.KindStandalone)
 	cluster := s.patchCluster(&c,
 		store.Cluster{Name: request.Name, Kind: request.Kind, MaxTenants: placement.DefaultMaxTenants, UserTag: auth.NewID()},
-		ClusterPatch{request.Addrs, &request.Username, &request.Password, &request.TLS, request.Nodes, request.MaxTenants})
+		ClusterPatch{request.Addrs, &request.Username, &request.Password, &request.TLS, request.Sentinel.patch(), request.Nodes, request.MaxTenants})
 	if err := c.err(); err != nil {
 		return Cluster{}, err
 	}
@@ -128,7 +131,8 @@ func (s *Service) UpdateCluster(ctx context.Context, name string, patch ClusterP
 }
 
 func sameAccess(a, b store.Cluster) bool {
-	return slices.Equal(a.Addrs, b.Addrs) && a.Username == b.Username && a.TLS == b.TLS && slices.Equal(a.SealedPassword, b.SealedPassword)
+	return slices.Equal(a.Addrs, b.Addrs) && a.Username == b.Username && a.TLS == b.TLS && slices.Equal(a.SealedPassword, b.SealedPassword) &&
+		reflect.DeepEqual(a.Sentinel, b.Sentinel)
 }
 
 // settleCluster returns a changed cluster once its nodes and the gateways
@@ -164,6 +168,7 @@ func (s *Service) patchCluster(c *checker, cluster store.Cluster, patch ClusterP
 		cluster.SealedPassword = s.Keyring.SealPassword(cluster.Name, *patch.Password)
 	}
 	assign(&cluster.TLS, patch.TLS)
+	cluster.Sentinel = s.patchSentinel(c, cluster, patch.Sentinel)
 	assign(&cluster.MaxTenants, patch.MaxTenants)
 	c.between("max_tenants", int64(cluster.MaxTenants), 0, maxMaxTenants)
 	if patch.Nodes != nil {

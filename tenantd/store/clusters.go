@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -30,6 +31,16 @@ type Cluster struct {
 	Ready bool
 	// AppliedVersion is the version whose users every reachable node has.
 	AppliedVersion int64
+	// Sentinel is nil unless Addrs are Sentinels, which choose the primary.
+	Sentinel *Sentinel
+}
+
+// Sentinel is how to ask a cluster's Sentinels.
+type Sentinel struct {
+	// Name is the one under which they monitor the primary.
+	Name           string `json:"name"`
+	Username       string `json:"username"`
+	SealedPassword []byte `json:"sealed_password"`
 }
 
 // Label says where a node runs.
@@ -41,7 +52,8 @@ type Label struct {
 
 // Observation is what tenantd last saw of a cluster.
 type Observation struct {
-	Nodes []Node `json:"nodes"`
+	Nodes     []Node `json:"nodes"`
+	Sentinels []Node `json:"sentinels,omitempty"`
 	// NodeMemory and Databases are the least that any node has.
 	NodeMemory int64 `json:"node_memory"`
 	Databases  int   `json:"databases"`
@@ -87,11 +99,14 @@ func (o Observation) Problem() string {
 			return "primary " + node.Addr + ": " + node.Problem
 		}
 	}
+	if len(o.Sentinels) > 0 && !slices.ContainsFunc(o.Sentinels, func(n Node) bool { return n.Problem == "" }) {
+		return "no Sentinel answers; " + o.Sentinels[0].Addr + ": " + o.Sentinels[0].Problem
+	}
 	return ""
 }
 
 const selectClusters = `SELECT id, name, kind, addrs, username, sealed_password, tls, max_tenants,
-	labels, user_tag, created_at, observed, ready, applied_version FROM clusters `
+	labels, user_tag, created_at, observed, ready, applied_version, sentinel FROM clusters `
 
 // Cluster returns the cluster with a name.
 func (r Reader) Cluster(ctx context.Context, name string) (Cluster, error) {
@@ -152,9 +167,9 @@ func (c Cluster) ForPlanning(load Load) placement.Cluster {
 // InsertCluster adds a cluster.
 func (tx Tx) InsertCluster(ctx context.Context, c Cluster) error {
 	return tx.exec(ctx, "add cluster", `
-		INSERT INTO clusters (id, name, kind, addrs, username, sealed_password, tls, max_tenants, labels, user_tag, observed)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, coalesce($9::jsonb, '[]'), $10, $11)`,
-		tx.Version, c.Name, c.Kind, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.MaxTenants, c.Labels, c.UserTag, c.Observed)
+		INSERT INTO clusters (id, name, kind, addrs, username, sealed_password, tls, max_tenants, labels, user_tag, observed, sentinel)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, coalesce($9::jsonb, '[]'), $10, $11, $12)`,
+		tx.Version, c.Name, c.Kind, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.MaxTenants, c.Labels, c.UserTag, c.Observed, c.Sentinel)
 }
 
 // UpdateClusterSettings stores a cluster's MaxTenants and Labels.
@@ -167,9 +182,9 @@ func (tx Tx) UpdateClusterSettings(ctx context.Context, c Cluster) error {
 // there. It ends the lease, so that the next term starts from them.
 func (tx Tx) UpdateClusterAccess(ctx context.Context, c Cluster) error {
 	return tx.execOne(ctx, "update cluster", `
-		UPDATE clusters SET addrs = $2, username = $3, sealed_password = $4, tls = $5, observed = $6,
+		UPDATE clusters SET addrs = $2, username = $3, sealed_password = $4, tls = $5, observed = $6, sentinel = $7,
 			lease_holder = '', lease_term = next_stamp(lease_term), lease_expires_at = '-infinity'
-		WHERE id = $1`, c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Observed)
+		WHERE id = $1`, c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Observed, c.Sentinel)
 }
 
 // DeleteCluster removes a cluster that holds no tenant.

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,6 +43,7 @@ type Member struct {
 // Deployment is the result of a survey. It is fit to share if it has no problems.
 type Deployment struct {
 	Members            []Member
+	Sentinels          []Sentinel
 	Problems, Warnings []string
 }
 
@@ -75,7 +77,7 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 		for i, v := range visits {
 			switch {
 			case v.err != nil:
-				problems.add(addrs[i], "%s", explain(v.err, addrs[i], access))
+				problems.add(addrs[i], "%s", explain(v.err, addrs[i], access, "the node refuses the username and password"))
 			case v.Kind != kind:
 				problems.add(v.Addr, "the node is of kind %s, not %s; change kind, or the node's cluster-enabled", v.Kind, kind)
 			case len(v.view) > MaxNodes || len(d.Members) > MaxNodes:
@@ -147,7 +149,16 @@ func Dial(ctx context.Context, access engine.Access, addr string) (valkey.Client
 	}
 }
 
-func explain(err error, addr string, access engine.Access) string {
+// unfitError is a fault in a server that answers. Its text has the remedy.
+type unfitError string
+
+func (e unfitError) Error() string { return string(e) }
+
+// explain words a failed visit. refused is what to say if signing in failed.
+func explain(err error, addr string, access engine.Access, refused string) string {
+	if unfit, ok := errors.AsType[unfitError](err); ok {
+		return string(unfit)
+	}
 	cause := strings.TrimPrefix(err.Error(), "connect to "+addr+": ")
 	if access.User.Password != "" && strings.Contains(cause, access.User.Password) {
 		// Some servers quote a command that they do not know, arguments and all.
@@ -155,7 +166,6 @@ func explain(err error, addr string, access engine.Access) string {
 	}
 	switch {
 	case strings.Contains(cause, "WRONGPASS"), strings.Contains(cause, "NOAUTH"):
-		const refused = "the node refuses the username and password"
 		if password := access.User.Password; password != strings.TrimSpace(password) {
 			return refused + "; the password starts or ends with white space, which counts"
 		}

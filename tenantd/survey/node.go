@@ -40,6 +40,7 @@ type Node struct {
 	// Occupied lists the databases that hold keys.
 	Occupied []int
 	config   map[string]string
+	sentinel bool
 }
 
 // Read asks the node at addr about itself, through client.
@@ -52,7 +53,9 @@ func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) 
 		return Node{}, fmt.Errorf("INFO: %w", err)
 	}
 	node := parseInfo(info)
-	node.Addr = addr
+	if node.Addr = addr; node.sentinel {
+		return Node{}, unfitError("the server is a Sentinel; give sentinel.name, the name under which it monitors the primary")
+	}
 	if node.config, err = replies[1].AsStrMap(); err != nil {
 		return Node{}, fmt.Errorf("CONFIG GET: %w", err)
 	}
@@ -72,6 +75,8 @@ func parseInfo(info string) Node {
 			node.RunID = value
 		case "valkey_version":
 			node.Version = value
+		case "server_mode", "redis_mode":
+			node.sentinel = value == "sentinel"
 		case "cluster_enabled":
 			if value == "1" {
 				node.Kind = snapshot.KindCluster

@@ -55,28 +55,50 @@ func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin stri
 	if v.Users, err = client.Do(ctx, client.B().AclUsers().Build()).AsStrSlice(); err != nil {
 		return fmt.Errorf("ACL USERS: %w", err)
 	}
+	open, err := letsAnyoneIn(ctx, client)
+	if err != nil {
+		return err
+	}
+	if open {
+		v.problems = append(v.problems, `user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`)
+	}
+	denied, err := deniedCommands(ctx, client, admin, userCommands())
+	for _, command := range denied {
+		v.problems = append(v.problems, fmt.Sprintf("the user may not run %s; %s", command, adminAdvice))
+	}
+	return err
+}
+
+func letsAnyoneIn(ctx context.Context, client valkey.Client) (bool, error) {
 	user, err := client.Do(ctx, client.B().AclGetuser().Username("default").Build()).AsMap()
 	if err != nil {
-		return fmt.Errorf("ACL GETUSER: %w", err)
+		return false, fmt.Errorf("ACL GETUSER: %w", err)
 	}
 	flagsField := user["flags"]
 	flags, err := flagsField.AsStrSlice()
 	if err != nil {
-		return fmt.Errorf("ACL GETUSER: %w", err)
+		return false, fmt.Errorf("ACL GETUSER: %w", err)
 	}
-	if slices.Contains(flags, "on") && slices.Contains(flags, "nopass") {
-		v.problems = append(v.problems, `user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`)
-	}
-	for _, command := range [][]string{{"SETUSER", "lh-"}, {"DELUSER", "lh-"}, {"LIST"}, {"SAVE"}} {
-		answer, err := client.Do(ctx, client.B().AclDryrun().Username(admin).Command("ACL").Arg(command...).Build()).ToString()
+	return slices.Contains(flags, "on") && slices.Contains(flags, "nopass"), nil
+}
+
+// userCommands returns those by which tenantd keeps users.
+func userCommands() [][]string {
+	return [][]string{{"ACL", "SETUSER", "lh-"}, {"ACL", "DELUSER", "lh-"}, {"ACL", "LIST"}, {"ACL", "SAVE"}}
+}
+
+// deniedCommands names the subcommands that a user may not run, of those given.
+func deniedCommands(ctx context.Context, client valkey.Client, user string, commands [][]string) (denied []string, err error) {
+	for _, command := range commands {
+		answer, err := client.Do(ctx, client.B().AclDryrun().Username(user).Command(command[0]).Arg(command[1:]...).Build()).ToString()
 		if err != nil {
-			return fmt.Errorf("ACL DRYRUN: %w", err)
+			return nil, fmt.Errorf("ACL DRYRUN: %w", err)
 		}
 		if answer != "OK" {
-			v.problems = append(v.problems, fmt.Sprintf("the user may not run ACL %s; %s", command[0], adminAdvice))
+			denied = append(denied, command[0]+" "+command[1])
 		}
 	}
-	return nil
+	return denied, nil
 }
 
 // neighbours returns the addresses of the other nodes that this one knows.

@@ -51,37 +51,47 @@ func (c *showCluster) Run(ctx context.Context, s *session) error {
 type createCluster struct {
 	Name         string        `arg:"" help:"A name for the cluster."`
 	Kind         snapshot.Kind `required:"" placeholder:"cluster|standalone" help:"Whether the nodes run in cluster mode."`
-	Addrs        []string      `required:"" placeholder:"HOST:PORT" help:"One or more nodes. The rest are discovered."`
+	Addrs        []string      `required:"" placeholder:"HOST:PORT" help:"One or more nodes. The rest are discovered. With --sentinel-name, every Sentinel."`
 	Username     string        `required:"" placeholder:"USER" help:"A user that has +@all on every node."`
 	PasswordFile string        `required:"" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
 	TLS          bool          `help:"Reach the nodes over TLS."`
 	Label        []label       `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node."`
 	MaxTenants   *int          `placeholder:"N" help:"The most tenants to place here."`
+	sentinelFlags
 }
 
 func (c *createCluster) Run(ctx context.Context, s *session) error {
+	sentinel, err := c.newSentinel(c.PasswordFile)
+	if err != nil {
+		return err
+	}
 	password, err := readPassword(c.PasswordFile)
 	if err != nil {
 		return err
 	}
 	return show(ctx, s, http.MethodPost, clustersPath, service.NewCluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, Password: password,
-		TLS: c.TLS, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants,
+		TLS: c.TLS, Sentinel: sentinel, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants,
 	}, describeCluster)
 }
 
 type updateCluster struct {
 	Name         name     `arg:"" help:"The cluster."`
-	Addrs        []string `placeholder:"HOST:PORT" help:"One or more nodes of the same deployment."`
+	Addrs        []string `placeholder:"HOST:PORT" help:"One or more nodes of the same deployment, or all its Sentinels."`
 	Username     *string  `placeholder:"USER" help:"A user that has +@all on every node."`
 	PasswordFile *string  `placeholder:"FILE" help:"File with that user's password, or - for standard input."`
 	TLS          *bool    `negatable:"" help:"Reach the nodes over TLS."`
 	Label        []label  `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node; these replace all labels."`
 	MaxTenants   *int     `placeholder:"N" help:"The most tenants to place here. 0 keeps new ones off."`
+	sentinelFlags
 }
 
 func (c *updateCluster) Run(ctx context.Context, s *session) error {
-	patch := service.ClusterPatch{Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants}
+	sentinel, err := c.sentinelPatch(c.PasswordFile)
+	if err != nil {
+		return err
+	}
+	patch := service.ClusterPatch{Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: sentinel, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants}
 	if c.PasswordFile != nil {
 		password, err := readPassword(*c.PasswordFile)
 		if err != nil {
@@ -145,6 +155,9 @@ func describeCluster(c service.Cluster) []table {
 		{"capacity", bytesText(c.CapacityBytes)},
 		{"created", timeText(c.CreatedAt)},
 	}, nodes}
+	if c.Sentinel != nil {
+		tables = append(tables, describeSentinel(*c.Sentinel)...)
+	}
 	if len(c.Warnings) == 0 {
 		return tables
 	}

@@ -36,7 +36,7 @@ type settingFlags struct {
 	Scripts            *bool                  `group:"Policy" negatable:"" help:"Allow Lua scripts."`
 	HotKeyCache        *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys."`
 	HotKeyOpsPerSecond *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit."`
-	ReadFrom           *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads. Not enforced yet."`
+	ReadFrom           *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads. Replicas can lag behind writes."`
 }
 
 func (f settingFlags) patch() service.TenantPatch {

@@ -15,6 +15,21 @@ type Cluster struct {
 	Username string        `json:"username"`
 	Password string        `json:"password"`
 	TLS      bool          `json:"tls,omitzero"`
+	Sentinel *Sentinel     `json:"sentinel,omitzero"`
+}
+
+// Sentinel says that a cluster's Addrs are Sentinels, and how to ask them.
+type Sentinel struct {
+	Name     string `json:"name"`
+	Username string `json:"username,omitzero"`
+	Password string `json:"password,omitzero"`
+}
+
+// NodeLabel says where a node runs.
+type NodeLabel struct {
+	Addr string `json:"addr"`
+	Zone string `json:"zone,omitzero"`
+	Rack string `json:"rack,omitzero"`
 }
 
 // Quota holds the limits to set. A zero field is left out of the request.
@@ -72,6 +87,13 @@ func (c Client) EnsureCluster(ctx context.Context, cluster Cluster) error {
 		return err
 	}
 	return c.Do(ctx, http.MethodPost, "/v1/clusters", cluster, nil)
+}
+
+// LabelNodes replaces all of a cluster's labels.
+func (c Client) LabelNodes(ctx context.Context, cluster string, labels ...NodeLabel) error {
+	return c.Do(ctx, http.MethodPatch, "/v1/clusters/"+cluster, struct {
+		Nodes []NodeLabel `json:"nodes"`
+	}{append([]NodeLabel{}, labels...)}, nil)
 }
 
 // EnsureTeam creates a team with no budget, unless it exists.

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+// sentinelFlags are for a standalone cluster whose primary Sentinels choose.
+type sentinelFlags struct {
+	SentinelName         *string `group:"Sentinel" placeholder:"NAME" help:"The name under which the Sentinels at --addrs monitor the primary. In an update, '' ends their use."`
+	SentinelUsername     *string `group:"Sentinel" placeholder:"USER" help:"A user that has +@all on every Sentinel, if not default."`
+	SentinelPasswordFile *string `group:"Sentinel" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
+}
+
+// sentinelPatch returns nil if no flag is given. passwordFile is that of the nodes, or nil.
+func (f sentinelFlags) sentinelPatch(passwordFile *string) (*service.SentinelPatch, error) {
+	if f == (sentinelFlags{}) {
+		return nil, nil
+	}
+	patch := &service.SentinelPatch{Name: f.SentinelName, Username: f.SentinelUsername}
+	if f.SentinelPasswordFile == nil {
+		return patch, nil
+	}
+	if *f.SentinelPasswordFile == "-" && passwordFile != nil && *passwordFile == "-" {
+		return nil, errors.New("only one of --password-file and --sentinel-password-file can be standard input")
+	}
+	password, err := readLine(*f.SentinelPasswordFile)
+	if err != nil {
+		return nil, fmt.Errorf("--sentinel-password-file: %w", err)
+	}
+	patch.Password = &password
+	return patch, nil
+}
+
+func (f sentinelFlags) newSentinel(passwordFile string) (*service.NewSentinel, error) {
+	patch, err := f.sentinelPatch(&passwordFile)
+	if patch == nil {
+		return nil, err
+	}
+	text := func(given *string) string { return *cmp.Or(given, new("")) }
+	return &service.NewSentinel{Name: text(patch.Name), Username: text(patch.Username), Password: text(patch.Password)}, nil
+}
+
+func describeSentinel(s service.Sentinel) []table {
+	nodes := table{{"SENTINEL", "PROBLEM"}}
+	for _, n := range s.Nodes {
+		nodes = append(nodes, row{n.Addr, n.Problem})
+	}
+	return []table{{{"sentinel-name", s.Name}, {"sentinel-username", s.Username}}, nodes}
+}

@@ -1,0 +1,189 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// sentinelReading is the outcome of one look at a Sentinel. It is never changed once made.
+type sentinelReading struct {
+	survey.Sentinel
+	err error
+}
+
+// sentinel looks after one Sentinel for a keeper. It needs no worker, since the
+// one user that it writes is the same in every term.
+type sentinel struct {
+	// Fixed.
+	keeper     *keeper
+	addr, name string
+	access     engine.Access
+	gateway    snapshot.User
+
+	// Shared with the keeper.
+	last atomic.Pointer[sentinelReading]
+
+	// Owned by run.
+	client       valkey.Client
+	unsaved      bool
+	saveFailures failureLog
+}
+
+// watchSentinels runs a sentinel for each that the cluster has. They are fixed
+// for the term, since a change to them ends it.
+func (k *keeper) watchSentinels(ctx context.Context, c store.Cluster) error {
+	if c.Sentinel == nil {
+		return nil
+	}
+	access, err := k.Keyring.SentinelAdmin(c)
+	if err != nil {
+		return err
+	}
+	for _, addr := range c.Addrs {
+		s := &sentinel{keeper: k, addr: addr, name: c.Sentinel.Name, access: access, gateway: k.Keyring.Gateway(c)}
+		k.sentinels = append(k.sentinels, s)
+		k.children.Go(func() { s.run(ctx) })
+	}
+	return nil
+}
+
+func (s *sentinel) run(ctx context.Context) {
+	defer s.disconnect()
+	log := s.keeper.log.With("sentinel", s.addr)
+	failures := failureLog{log: log, message: "cannot manage the Sentinel"}
+	s.saveFailures = failureLog{log: log, message: "cannot save the Sentinel's users"}
+	for {
+		seen, err := s.look(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if failures.note(ctx, err); err != nil {
+			s.disconnect()
+		}
+		s.last.Store(&sentinelReading{seen, err})
+		nudge(s.keeper.progress)
+		select {
+		case <-time.After(s.keeper.Interval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
+	if s.client == nil {
+		if s.client, err = survey.Dial(ctx, s.access, s.addr); err != nil {
+			return survey.Sentinel{}, err
+		}
+	}
+	readCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	// Reading comes first, so that no user is written to what is not a Sentinel.
+	seen, err := survey.ReadSentinel(readCtx, s.client, s.addr, s.name)
+	if err != nil {
+		return seen, err
+	}
+	return seen, s.syncUser(ctx)
+}
+
+// syncUser lets gateways ask the Sentinel for the primary, and do nothing else there.
+func (s *sentinel) syncUser(ctx context.Context) error {
+	lines, err := do(ctx, s.client, s.client.B().AclList().Build()).AsStrSlice()
+	if err != nil {
+		return fmt.Errorf("ACL LIST: %w", err)
+	}
+	want := newRules(s.gateway, allow(strings.Fields(engine.SentinelGrants)), "alldbs")
+	if !slices.ContainsFunc(lines, func(line string) bool {
+		name, has := parseUser(line)
+		return name == s.gateway.Name && has == want
+	}) {
+		// The user may be missing because the cluster has just been deleted.
+		leaseCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
+		defer cancel()
+		if err := s.keeper.Store.CheckLease(leaseCtx, s.keeper.lease); errors.Is(err, store.ErrLeaseLost) {
+			return err
+		}
+		s.unsaved = true
+		if err := do(ctx, s.client, setUser(s.client, s.gateway.Name, want)).Error(); err != nil {
+			return fmt.Errorf("ACL SETUSER: %w", err)
+		}
+		s.keeper.usersWritten.WithLabelValues(s.keeper.lease.Cluster).Inc()
+	}
+	if s.unsaved {
+		err := saveSentinelUsers(ctx, s.client)
+		s.saveFailures.note(ctx, err)
+		s.unsaved = err != nil
+	}
+	return nil
+}
+
+func (s *sentinel) disconnect() {
+	if s.client != nil {
+		s.client.Close()
+	}
+	s.client = nil
+}
+
+// saveSentinelUsers writes a Sentinel's ACL file, and its configuration, which
+// holds the users where there is no such file.
+func saveSentinelUsers(ctx context.Context, client valkey.Client) error {
+	if err := saveUsers(ctx, client); err != nil {
+		return err
+	}
+	if err := do(ctx, client, client.B().Arbitrary("SENTINEL", "FLUSHCONFIG").Build()).Error(); err != nil {
+		return fmt.Errorf("SENTINEL FLUSHCONFIG: %w", err)
+	}
+	return nil
+}
+
+// hearSentinels returns every Sentinel as the registry records it, and the
+// readings of those that answer. tried is false until each has had a look.
+func (k *keeper) hearSentinels() (all []store.Node, answering []survey.Sentinel, tried bool) {
+	tried = true
+	for _, s := range k.sentinels {
+		record := store.Node{Addr: s.addr}
+		switch r := s.last.Load(); {
+		case r == nil:
+			tried = false
+		case r.err != nil:
+			record.Problem = describe(r.err)
+		default:
+			record.ID, answering = r.RunID, append(answering, r.Sentinel)
+		}
+		all = append(all, record)
+	}
+	return all, answering, tried
+}
+
+// vacateSentinels removes a deleted cluster's gateway user from its Sentinels.
+func (p *Provisioner) vacateSentinels(ctx context.Context, cluster store.Cluster) error {
+	if cluster.Sentinel == nil {
+		return nil
+	}
+	access, err := p.Keyring.SentinelAdmin(cluster)
+	if err != nil {
+		return err
+	}
+	errs := make([]error, len(cluster.Addrs))
+	survey.Each(cluster.Addrs, func(i int, addr string) {
+		errs[i] = survey.Visit(ctx, access, addr, func(ctx context.Context, client valkey.Client) error {
+			if err := deleteUsers(ctx, client, []string{p.Keyring.Gateway(cluster).Name}); err != nil {
+				return err
+			}
+			return saveSentinelUsers(ctx, client)
+		})
+	})
+	return errors.Join(errs...)
+}

@@ -1,0 +1,73 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// failOverBySentinel is failOver for a primary that Sentinels monitor. They would
+// replace it unasked, but only after their down-after-milliseconds.
+func (k *keeper) failOverBySentinel(ctx context.Context, s *status, stuck string, version int64) (store.Outcome, error) {
+	// The Sentinel chooses among the replicas, so all of them need the users.
+	for addr, r := range s.readings {
+		if addr != stuck && r.good() {
+			if _, err := k.awaitReading(ctx, addr, func(r *reading) bool { return r.version >= version }); err != nil {
+				return "", fmt.Errorf("wait for the users on replica %s: %w", addr, err)
+			}
+		}
+	}
+	asked, view, err := k.bestInformedSentinel(ctx)
+	if err != nil {
+		return "", err
+	}
+	if view.Primary != stuck {
+		return store.FailedOver, nil
+	}
+	if !view.FailingOver {
+		err := survey.Visit(ctx, asked.access, asked.addr, func(ctx context.Context, client valkey.Client) error {
+			return client.Do(ctx, client.B().Arbitrary("SENTINEL", "FAILOVER").Args(asked.name).Build()).Error()
+		})
+		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") {
+			return store.NeedsRestart, nil
+		} else if err != nil {
+			return "", fmt.Errorf("SENTINEL FAILOVER on %s: %w", asked.addr, err)
+		}
+	}
+	if err := await(ctx, func() bool {
+		return slices.ContainsFunc(k.status.Load().seen.Nodes, func(n store.Node) bool { return n.Primary && n.Addr != stuck })
+	}); err != nil {
+		return "", fmt.Errorf("wait for Sentinel %s to promote a replica: %w", asked.addr, err)
+	}
+	return store.FailedOver, nil
+}
+
+// bestInformedSentinel returns the Sentinel that knows of the latest failover, be it
+// still under way. It asks anew, since an old answer could cause a second one.
+func (k *keeper) bestInformedSentinel(ctx context.Context) (best *sentinel, view engine.SentinelView, err error) {
+	var errs []error
+	for _, s := range k.sentinels {
+		if r := s.last.Load(); r == nil || r.err != nil {
+			continue
+		}
+		errs = append(errs, survey.Visit(ctx, s.access, s.addr, func(ctx context.Context, client valkey.Client) error {
+			v, err := engine.AskSentinel(ctx, client, s.name)
+			if err == nil && (best == nil || v.Epoch > view.Epoch || v.Epoch == view.Epoch && v.FailingOver) {
+				best, view = s, v
+			}
+			return err
+		}))
+	}
+	if best == nil {
+		return nil, view, errors.Join(append(errs, errors.New("no Sentinel answers"))...)
+	}
+	return best, view, nil
+}
