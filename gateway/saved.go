@@ -44,16 +44,26 @@ func (s savedSnapshot) load() *snapshot.Snapshot {
 }
 
 func (s savedSnapshot) save(snap *snapshot.Snapshot) {
-	text, err := json.Marshal(snap)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(s.path), 0o700)
-	}
-	if err == nil {
-		err = renameio.WriteFile(s.path, text, 0o600, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(s.path)))
-	}
-	if err != nil {
+	if err := s.write(snap); err != nil {
 		// An older one could bring back a credential that has been revoked.
 		_ = os.Remove(s.path)
 		s.log.Error("cannot save the snapshot, so a restart will need tenantd; check --state-dir", "error", err)
 	}
+}
+
+// write does not use renameio.WriteFile, which keeps the mode of the file that it replaces.
+func (s savedSnapshot) write(snap *snapshot.Snapshot) error {
+	dir := filepath.Dir(s.path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(s.path, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(dir))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	if err := json.NewEncoder(file).Encode(snap); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
