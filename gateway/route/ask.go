@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -24,6 +25,10 @@ func Eval(to Target, script string, keys []string, args ...string) Call {
 // reached: then that is the error, and nothing has changed.
 func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, failed []byte) {
 	const atOnce = 1024
+	l.Drain() // a delayed reply needs l.Faults
+	// A fault rule's error would count as 0, and let the command past its checks.
+	defer func(faults *fault.Injector) { l.Faults = faults }(l.Faults)
+	l.Faults = nil
 	for chunk := range slices.Chunk(keys, atOnce) {
 		calls := make([]Call, len(chunk))
 		for i, key := range chunk {

@@ -55,8 +55,8 @@ type Settings struct {
 //   - A call was refused and has not yet been sent again.
 //   - A Fragile call on the slot is under way: the node could refuse MSET a b,
 //     and then run the SET a that is already behind it.
-//   - A read is under way on a replica, and the call is a write. While a write is
-//     under way, reads go to the primary.
+//   - A read is under way on a replica, and the call is a write. Reads that follow
+//     a write in a pipeline go to the primary.
 type Line struct {
 	Settings
 
@@ -78,6 +78,8 @@ type Line struct {
 	Command string
 	// Bulky says that the replies to the calls that follow are likely to be large.
 	Bulky bool
+	// Wrote keeps reads off replicas: they may have been pipelined behind a write.
+	Wrote bool
 
 	// overdue says that one of pipes may hold a write that timed out.
 	overdue atomic.Bool
@@ -154,6 +156,18 @@ func (l *Line) Flush() {
 	l.unflushed, l.now, l.started = l.unflushed[:0], time.Time{}, 0
 }
 
+// AwaitsInput says that the client's commands so far have been started. more
+// reports whether others have arrived.
+func (l *Line) AwaitsInput(more func() bool) {
+	if !l.Wrote || l.policy.ReadFrom == snapshot.ReadPrimary {
+		return
+	}
+	l.mu.Lock()
+	answered := l.writing == 0
+	l.mu.Unlock()
+	l.Wrote = !answered || more()
+}
+
 // Drain waits until every call has been answered.
 func (l *Line) Drain() {
 	l.mu.Lock()
@@ -196,9 +210,9 @@ func (l *Line) enterLocked(c *Call) {
 	l.started++
 	l.pending++
 	if l.serial++; c.Writes {
-		l.latestWrite, l.writing = l.serial, l.writing+1
+		l.latestWrite, l.writing, l.Wrote = l.serial, l.writing+1, true
 	}
-	if c.onReplica = c.Stale && l.writing == 0 && l.Replicas != nil && l.policy.ReadFrom != snapshot.ReadPrimary; c.onReplica {
+	if c.onReplica = c.Stale && !l.Wrote && l.Replicas != nil && l.policy.ReadFrom != snapshot.ReadPrimary; c.onReplica {
 		l.onReplicas++
 	}
 	c.serial = l.serial

@@ -36,7 +36,7 @@ func (s *session) drained() bool {
 		return false
 	}
 	// A TLS handshake that was interrupted cannot go on, so sign-in is not waited for.
-	if s.grant.Tenant == nil || s.multi == nil && s.watch == nil && (s.batch.commands > 0 || s.reader.Buffered() == 0 && !s.socket.readable()) {
+	if s.grant.Tenant == nil || s.multi == nil && s.watch == nil && (s.batch.commands > 0 || !s.inputWaits()) {
 		return true
 	}
 	_ = s.socket.SetReadDeadline(time.Time{})

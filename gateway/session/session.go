@@ -103,6 +103,9 @@ func (s *session) run() closeReason {
 			s.leaving = protocolError
 		default:
 			s.flush()
+			if s.line != nil {
+				s.line.AwaitsInput(s.inputWaits)
+			}
 			if s.joined != nil && !s.socket.readable() {
 				s.stopJoining()
 			}
@@ -120,6 +123,9 @@ func (s *session) run() closeReason {
 	s.socket.linger()
 	return s.leaving
 }
+
+// inputWaits reports whether any of a further command has arrived.
+func (s *session) inputWaits() bool { return s.reader.Buffered() > 0 || s.socket.readable() }
 
 // fill reads from the client once.
 func (s *session) fill() error {
