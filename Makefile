@@ -2,13 +2,14 @@
 DEV_FLAGS ?=
 TEST_FLAGS ?=
 BENCH_FLAGS ?=
+CHAOS_FLAGS ?=
 PACKAGES ?= ./...
 
 GOLANGCI_LINT_VERSION := v2.15.0
 CACHE := $(or $(LEASEHOLD_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/leasehold)
 GOLANGCI_LINT := $(abspath $(CACHE))/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build run test test-clients tools lint bench
+.PHONY: build run test test-clients tools lint bench chaos
 
 build:
 	go build -o bin/leasehold ./cmd/leasehold
@@ -23,6 +24,10 @@ test: tools
 # Apart from `test`, because it needs Node.js and installs packages from conda-forge and npm.
 test-clients: tools
 	go test -race -count=1 -tags clients -run '^TestProgram' $(TEST_FLAGS) ./internal/e2e/clients
+
+# `test` runs one round of this with a fixed seed. To repeat a run: CHAOS_FLAGS='--seed 7 --duration 10m'.
+chaos: tools
+	go test -race -count=1 -v -timeout 0 -run '^TestChaos$$' ./internal/e2e/chaos -args --seed 0 --duration 2m $(CHAOS_FLAGS)
 
 tools:
 	@go run ./internal/devstack/tools/install

@@ -1,0 +1,134 @@
+package failures
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/e2e/chaos"
+	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// With an endless deadline, any answer at all shows that the command did not wait.
+func TestStalledNodeDelaysNobodyElseAndThenFailsAtOnce(t *testing.T) {
+	p := start(t, unwatched(0))
+	tenant, victim := p.tenant(endless), p.cluster.Primaries()[0]
+	stalled, healthy := p.keyOn(victim, "stalled"), p.keyOn(p.another(victim), "healthy")
+	first, second, newcomer := p.signIn(tenant), p.signIn(tenant), p.tenant(endless)
+	first.Want("+OK", "MSET", stalled, "late", healthy, "fine")
+
+	devtest.Check(t, victim.Pause())
+	first.Send("GET", stalled)
+	second.Want(`"fine"`, "GET", healthy)
+	p.awaitMetric("down_primaries", 1)
+	second.Want("-UNAVAILABLE...", "SET", stalled, "refused")
+	second.Want("-UNAVAILABLE...", "BLPOP", stalled, "0")
+	p.signIn(newcomer).Want("-UNAVAILABLE...", "GET", stalled)
+
+	devtest.Check(t, victim.Resume())
+	first.Want(`"late"`)
+	p.awaitMetric("down_primaries", 0)
+	awaitReply(t, second, `"late"`, "GET", stalled)
+}
+
+func TestSplitCommandsAreAnsweredWhenANodeCannotBeDialled(t *testing.T) {
+	t.Parallel()
+	for name, harm := range harms() {
+		t.Run(name, func(t *testing.T) {
+			p := start(t, unwatched(0))
+			tenant, victim := p.tenant(patient), p.cluster.Primaries()[0]
+			lost, kept := p.keyOn(victim, "lost"), p.keyOn(p.another(victim), "kept")
+			client := p.signIn(tenant)
+			client.Want("+OK", "SET", kept, "fine")
+
+			devtest.Check(t, harm(victim.Process)) // before the tenant has connected to it
+			client.Want(`*[nil "fine"]`, "MGET", lost, kept)
+			client.Want("-UNAVAILABLE...", "EXISTS", lost, kept)
+			p.follow(tenant, rest.Policy{PartialReads: snapshot.PartialError})
+			client.Want(`*["fine" -UNAVAILABLE...`, "MGET", kept, lost)
+			p.follow(tenant, rest.Policy{PartialReads: snapshot.PartialFail})
+			client.Want("-UNAVAILABLE...", "MGET", kept, lost)
+			client.Want("-TIMEOUT mset ran for some of its keys only...", "MSET", lost, "x", kept, "x")
+			client.Want("-TIMEOUT del ran for some of its keys only...", "DEL", lost, kept)
+			client.Want("-UNAVAILABLE...", "DEL", lost, "{"+lost+"}2")
+
+			label := probe.Label("tenant", tenant.Name)
+			if reads, writes := p.metric("partial_reads_total", label), p.metric("partial_writes_total", label); reads != 4 || writes != 2 {
+				t.Errorf("counted %v partial reads and %v partial writes, want 4 and 2", reads, writes)
+			}
+		})
+	}
+}
+
+func TestProbesAreOneStreamAndOnlyForANodeInDoubt(t *testing.T) {
+	p := start(t, standalone())
+	var clients []*chaos.Client
+	small := rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: rest.Policy{TimeoutMS: patient}}
+	for range 12 {
+		clients = append(clients, p.traffic(p.tenantLike(small), "tag", true))
+	}
+	probesIn := func(d time.Duration) (probes float64, took time.Duration) {
+		began, before := time.Now(), p.metric("probes_total")
+		time.Sleep(d)
+		return p.metric("probes_total") - before, time.Since(began)
+	}
+
+	node := p.cluster.Primaries()[0]
+	devtest.Check(t, node.Pause())
+	p.awaitMetric("down_primaries", 1)
+	// Each probe of a silent node waits 1.5 s, unless its connection ends first.
+	if probes, took := probesIn(4 * time.Second); probes > 2+took.Seconds() {
+		t.Errorf("%v probes in %s for %d tenants", probes, took, len(clients))
+	}
+	devtest.Check(t, node.Resume())
+	for _, client := range clients {
+		devtest.Eventually(t, client.Progress())
+		client.Stop()
+	}
+	// The tenants' housekeeping goes on for a moment, and a busy machine can delay its replies.
+	devtest.Eventually(t, func() error {
+		if probes, took := probesIn(3 * time.Second); probes > 0 {
+			return fmt.Errorf("%v probes of an idle node in %s", probes, took)
+		}
+		return nil
+	})
+}
+
+func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
+	const spin = `local t = redis.call('TIME'); local stop = t[1] * 1e6 + t[2] + ARGV[1] * 1e3
+		repeat t = redis.call('TIME') until t[1] * 1e6 + t[2] >= stop; return 1`
+	options := standalone()
+	options.Settings = map[string]string{"busy-reply-threshold": "200"}
+	p := start(t, options)
+	slow, hasty, neighbour := p.signIn(p.tenant(endless)), p.signIn(p.tenant(1)), p.signIn(p.tenant(endless))
+	neighbour.Want("+OK", "SET", "k", "v")
+
+	// It has written, so it cannot be killed, and it outlasts a probe.
+	slow.Send("EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
+	slow.Want(":1")
+	timeouts := 0
+	for range 20 {
+		slow.Send("EVAL", spin, "0", "100")
+		for range 20 {
+			if hasty.Do("GET", "k").Kind == '-' {
+				timeouts++
+			}
+		}
+		slow.Next() // on a busy machine it may have been killed
+	}
+	neighbour.Want(`"v"`, "GET", "k")
+
+	log, err := os.ReadFile(p.gateway.LogPath())
+	devtest.Check(t, err)
+	if strings.Contains(string(log), "a node does not answer") {
+		t.Error("the breaker opened")
+	}
+	if probes := p.metric("probes_total"); timeouts == 0 || probes == 0 {
+		t.Errorf("with %d timeouts and %v probes, the node was never in doubt", timeouts, probes)
+	}
+}
