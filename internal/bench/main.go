@@ -50,6 +50,7 @@ func scenarios() []scenario {
 		{"startup", startup},
 		{"pipeline-16", forwarding{load: load{pipeline: 16, requests: 1_000_000}, cpuRatio: 0.8}.run},
 		{"pipeline-1", forwarding{load: load{pipeline: 1, requests: 100_000}, cpuRatio: 1.2}.run},
+		{"failover", failover},
 	}
 }
 
