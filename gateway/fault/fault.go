@@ -3,7 +3,6 @@
 package fault
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -18,13 +17,18 @@ import (
 type Injector struct {
 	rules    atomic.Pointer[[]snapshot.Fault]
 	injected atomic.Int64
+	held     holding
 }
 
 // Follow replaces the rules by those of faults that can concern a tenant.
 func (in *Injector) Follow(faults []snapshot.Fault, tenant *snapshot.Tenant) {
-	rules := slices.DeleteFunc(slices.Clone(faults), func(f snapshot.Fault) bool {
-		return f.Tenant != 0 && f.Tenant != tenant.ID || f.Cluster != "" && tenant.Placement.Index(f.Cluster) < 0
-	})
+	var rules []snapshot.Fault
+	for _, f := range faults {
+		if (f.Tenant == 0 || f.Tenant == tenant.ID) && (f.Cluster == "" || tenant.Placement.Index(f.Cluster) >= 0) {
+			rules = append(rules, f)
+		}
+	}
+	in.held.follow(slices.ContainsFunc(rules, func(f snapshot.Fault) bool { return f.Kind == snapshot.FaultLatency }))
 	if len(rules) == 0 {
 		in.rules.Store(nil)
 	} else {
@@ -46,7 +50,8 @@ type Subject struct {
 
 // Harm is what to do to a command.
 type Harm struct {
-	// Refusal is the rule that keeps the command from running, or nil.
+	// Refusal is the rule that keeps the command from running, or nil. An outage
+	// comes before an error, since a node that is down gives none.
 	Refusal *snapshot.Fault
 	// Latency is that of the longest rule.
 	Latency time.Duration
@@ -59,8 +64,8 @@ func (in *Injector) Draw(now time.Time, s Subject) (harm Harm) {
 		case rand.Float64()*100 >= rule.Percent:
 		case rule.Kind == snapshot.FaultLatency:
 			harm.Latency = max(harm.Latency, time.Duration(rule.LatencyMS)*time.Millisecond)
-		case rule.Kind == snapshot.FaultError || rule.Kind == snapshot.FaultOutage:
-			harm.Refusal = cmp.Or(harm.Refusal, rule)
+		case rule.Kind == snapshot.FaultOutage, rule.Kind == snapshot.FaultError && harm.Refusal == nil:
+			harm.Refusal = rule
 		}
 	})
 	if harm != (Harm{}) {

@@ -19,12 +19,16 @@ func (l *Line) subject(cluster int, node string) fault.Subject {
 // has answered it.
 func (l *Line) inject(c *Call, node string) (answered bool) {
 	harm := l.Faults.Draw(l.now, l.subject(c.To.Cluster, node))
-	switch c.delay = harm.Latency; {
-	case harm.Refusal == nil:
+	if harm.Refusal == nil {
+		c.delay = harm.Latency
 		return false
-	case harm.Refusal.Kind == snapshot.FaultOutage:
+	}
+	if c.Via != nil && c.Via.watching {
+		c.Via.Abandon() // no EXEC will end the watch, and the next borrower would inherit it
+	}
+	if harm.Refusal.Kind == snapshot.FaultOutage {
 		l.finish(c, unavailable("the fault rule "+harm.Refusal.ID+" makes the node that holds these keys seem down"), nil)
-	default:
+	} else {
 		l.finish(c, resp.Errorf("ERR the fault rule %s injected this error; the command did not run", harm.Refusal.ID), nil)
 	}
 	return true
@@ -32,9 +36,23 @@ func (l *Line) inject(c *Call, node string) (answered bool) {
 
 // finishLate answers a call after its delay, or at its deadline as if no reply had come.
 func (l *Line) finishLate(c *Call, reply []byte) {
-	delay := c.delay
-	if c.delay, reply = 0, bytes.Clone(reply); c.Wait == 0 && delay > time.Until(c.deadline) {
-		delay, reply = time.Until(c.deadline), FailureReply(backend.NoReply)
+	delay, left := c.delay, time.Until(c.deadline)
+	if c.delay = 0; c.Wait > 0 && !c.sentAt.IsZero() {
+		left += min(time.Since(c.sentAt), c.Wait)
 	}
-	time.AfterFunc(delay, func() { l.finish(c, reply, nil) })
+	// The reply counts against the client's bounds, or a rule could fill the gateway's memory.
+	held := int64(len(reply))
+	if l.gathered.Add(held) > int64(l.MaxReply) {
+		l.gathered.Add(-held)
+		held, reply = 0, TooLarge()
+	}
+	l.Merging.Set(int(l.gathered.Load()))
+	reply = bytes.Clone(reply)
+	l.Faults.Hold(min(delay, left), func(early bool) {
+		l.Merging.Set(int(l.gathered.Add(-held)))
+		if delay > left && !early {
+			reply = FailureReply(backend.NoReply)
+		}
+		l.finish(c, reply, nil)
+	})
 }

@@ -1,0 +1,91 @@
+package injection
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/snapshot"
+)
+
+func latency(d time.Duration, command string) rest.Fault {
+	return rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: d.Milliseconds(), Command: command}
+}
+
+func TestLatencyOnAPipelineDoesNotAddUpAndKeepsOrder(t *testing.T) {
+	s := on(t, "alpha")
+	const delay, pairs = time.Second, 15
+	s.harm(latency(delay, "incr"))
+	start := time.Now()
+	s.SendRaw(strings.Repeat(wire.Encode("INCR", "n")+wire.Encode("GET", "n"), pairs))
+	for i := 1; i <= pairs; i++ {
+		s.Want(fmt.Sprint(":", i))
+		s.Want(fmt.Sprintf(`"%d"`, i))
+	}
+	if took := time.Since(start); took < delay || took >= pairs*delay/2 {
+		t.Errorf("%d delays of %v took %v", pairs, delay, took)
+	}
+}
+
+func TestLatencyHoldsUpNoOtherClientAndEndsWithItsRule(t *testing.T) {
+	s, neighbour := on(t, "alpha"), on(t, "alpha")
+	other := s.another()
+	// The delay outlasts a client's patience, so whatever waits behind it fails.
+	s.follow(rest.Policy{TimeoutMS: 120_000})
+	end := s.harm(latency(3*time.Minute, "incr"))
+	s.Send("INCR", "n")
+	other.await(`"1"`, "GET", "n")
+	neighbour.Want(":1", "INCR", "n")
+	end()
+	s.Want(":1")
+}
+
+func TestLatencyPastTheDeadlineIsATimeout(t *testing.T) {
+	s := on(t, "alpha")
+	s.Want(":1", "RPUSH", "list", "x")
+	s.Want("+OK", "SET", "n", "0")
+	const deadline = time.Second
+	s.follow(rest.Policy{TimeoutMS: deadline.Milliseconds()})
+	end := s.harm(latency(10*time.Minute, ""))
+	for _, command := range []string{"INCR n", "BLPOP list 0"} {
+		start := time.Now()
+		if s.Want("-TIMEOUT...", strings.Fields(command)...); time.Since(start) < deadline {
+			t.Errorf("%s timed out after %v", command, time.Since(start))
+		}
+	}
+	end()
+	s.follow(rest.Policy{TimeoutMS: 20_000})
+	s.await(`"1"`, "GET", "n")
+}
+
+func TestTimeSpentBlockingIsNotTakenFromTheDeadline(t *testing.T) {
+	s := on(t, "alpha")
+	s.follow(rest.Policy{TimeoutMS: 2000})
+	s.harm(latency(time.Millisecond, ""))
+	s.Want("*nil", "BLPOP", "list", "2.1")
+}
+
+func TestDelayedRepliesCountAgainstTheClientsLimit(t *testing.T) {
+	t.Parallel()
+	stack, _, _ := replicated(t, "--max-reply-bytes=1MiB")
+	s := onStack(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	s.Want("+OK", "SET", "big", strings.Repeat("x", 600<<10))
+	end := s.harm(latency(3*time.Second, "get"))
+	s.SendRaw(strings.Repeat(wire.Encode("GET", "big"), 2))
+	s.Want(`"xxx...`)
+	s.Want("-ERR the command ran, but its reply is larger than the gateway holds...")
+	end()
+	s.harm(latency(time.Millisecond, "get"))
+	s.Want(`"xxx...`, "GET", "big")
+}
+
+func TestSizeCheckCanFollowADelayedCommand(t *testing.T) {
+	s := on(t, "alpha")
+	s.harm(latency(10*time.Millisecond, ""))
+	s.SendRaw(wire.Encode("SET", "{a}1", "v") + wire.Encode("COPY", "{a}1", "{a}2"))
+	s.Want("+OK")
+	s.Want(":1")
+}
