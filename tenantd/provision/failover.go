@@ -27,15 +27,15 @@ const (
 //
 // A standalone primary with no Sentinels is left alone: nothing would tell it
 // that it has been replaced, so it would come back as a second primary.
-func (k *keeper) failOver(ctx context.Context, stuck string, version int64) (store.Outcome, error) {
+func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version int64) (store.Outcome, error) {
 	s := k.status.Load()
 	if len(k.sentinels) > 0 {
-		return k.failOverBySentinel(ctx, s, stuck, version)
+		return k.failOverBySentinel(ctx, s, runaway, version)
 	}
 	if s.kind != snapshot.KindCluster {
 		return store.NeedsRestart, nil
 	}
-	serving, replicas, err := k.shardOf(ctx, s, stuck)
+	serving, replicas, err := k.shardOf(ctx, s, runaway.Node)
 	if err != nil {
 		return "", err
 	}

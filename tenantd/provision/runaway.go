@@ -68,7 +68,7 @@ func (k *keeper) rescue(ctx context.Context, r store.Runaway) (err error) {
 		if err != nil {
 			return err
 		}
-		if r.Outcome, err = k.failOver(ctx, r.Node, version); err != nil {
+		if r.Outcome, err = k.failOver(ctx, r, version); err != nil {
 			return fmt.Errorf("fail %s over: %w", r.Node, err)
 		}
 	}

@@ -16,11 +16,12 @@ import (
 
 // failOverBySentinel is failOver for a primary that Sentinels monitor. They would
 // replace it unasked, but only after their down-after-milliseconds.
-func (k *keeper) failOverBySentinel(ctx context.Context, s *status, stuck string, version int64) (store.Outcome, error) {
+func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runaway, version int64) (store.Outcome, error) {
+	stuck := r.Node
 	// The Sentinel chooses among the replicas, so all of them need the users.
-	for addr, r := range s.readings {
-		if addr != stuck && r.good() {
-			if _, err := k.awaitReading(ctx, addr, func(r *reading) bool { return r.version >= version }); err != nil {
+	for addr, last := range s.readings {
+		if addr != stuck && last.good() {
+			if _, err := k.awaitReading(ctx, addr, func(now *reading) bool { return now.version >= version }); err != nil {
 				return "", fmt.Errorf("wait for the users on replica %s: %w", addr, err)
 			}
 		}
@@ -36,7 +37,8 @@ func (k *keeper) failOverBySentinel(ctx context.Context, s *status, stuck string
 		err := survey.Visit(ctx, asked.access, asked.addr, func(ctx context.Context, client valkey.Client) error {
 			return client.Do(ctx, client.B().Arbitrary("SENTINEL", "FAILOVER").Args(asked.name).Build()).Error()
 		})
-		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") {
+		// Sentinel also passes over a replica that has only been slow to answer it lately.
+		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") && (len(view.Readable) == 0 || r.Age > confirmIntervals*k.Interval) {
 			return store.NeedsRestart, nil
 		} else if err != nil {
 			return "", fmt.Errorf("SENTINEL FAILOVER on %s: %w", asked.addr, err)
