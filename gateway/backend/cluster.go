@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,9 @@ const (
 	// refreshEvery is the mean time between looks at a topology that nothing
 	// has put in doubt.
 	refreshEvery = 5 * time.Second
+	// failoverEvery takes its place while a primary is down, and always under
+	// Sentinel, where a primary that has been replaced takes writes for a while yet.
+	failoverEvery = 200 * time.Millisecond
 	// A look is followed by a rest of restFactor times its own length, which
 	// bounds its cost on a cluster of any size, up to maxRest. One that failed
 	// is followed by maxRest.
@@ -35,13 +39,17 @@ type Cluster struct {
 	log      *slog.Logger
 	tls      func() *tls.Config
 	config   atomic.Pointer[snapshot.Cluster]
+	labels   atomic.Pointer[map[string]snapshot.NodeLabel]
 	topology atomic.Pointer[Topology]
 	asking   atomic.Pointer[Link] // as the gateway user
 	open     atomic.Int64
+	probes   atomic.Int64
 	warn     rate.Sometimes
 
 	// wanted holds at most one request to refresh, with the node to ask.
 	wanted chan string
+	// shunned, if not nil, is the node that the next look asks last.
+	shunned atomic.Pointer[string]
 	// nextLook is closed at the end of the next look to begin.
 	nextLook atomic.Pointer[chan struct{}]
 	cancel   context.CancelFunc
@@ -52,6 +60,9 @@ type Cluster struct {
 	// script and the shortest time that connecting took.
 	killings map[string]*killing
 	quickest map[string]time.Duration
+	// healths is replaced under mu, and read without it. It keeps nodes that have
+	// left, because pipes keep their node's, and all must have the same if it returns.
+	healths atomic.Pointer[map[string]*health]
 }
 
 // NewCluster starts following a cluster. It uses tlsConfig where the cluster
@@ -63,6 +74,7 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 		warn: rate.Sometimes{Interval: warnEvery}, wanted: make(chan string, 1), cancel: cancel,
 		killings: make(map[string]*killing), quickest: make(map[string]time.Duration),
 	}
+	c.healths.Store(&map[string]*health{})
 	c.Update(config)
 	c.topology.Store(newTopology(nil))
 	c.nextLook.Store(new(make(chan struct{})))
@@ -75,12 +87,24 @@ func (c *Cluster) Config() *snapshot.Cluster { return c.config.Load() }
 
 // Update replaces the entry, for new connections.
 func (c *Cluster) Update(config snapshot.Cluster) {
+	labels := make(map[string]snapshot.NodeLabel, len(config.Nodes))
+	for _, label := range config.Nodes {
+		labels[label.Addr] = label
+	}
+	c.labels.Store(&labels)
 	if old := c.config.Swap(&config); old != nil && old.Gateway == config.Gateway {
 		return
 	}
-	if old := c.asking.Swap(NewLink(c, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing})); old != nil {
+	if old := c.asking.Swap(NewLink(c, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing, probing: true})); old != nil {
 		old.Close()
 	}
+}
+
+// Label returns where a node runs, as far as that is known.
+func (c *Cluster) Label(addr string) snapshot.NodeLabel {
+	label := (*c.labels.Load())[addr]
+	label.Addr = addr
+	return label
 }
 
 // Topology returns the latest view, which is empty until a node has answered.
@@ -114,6 +138,13 @@ func (c *Cluster) Refresh(hint string) {
 	case c.wanted <- hint:
 	default:
 	}
+}
+
+// RefreshWithout is Refresh from another node than addr, which has stopped serving.
+// One that is cut off from its peers still answers, and never hears that it was replaced.
+func (c *Cluster) RefreshWithout(addr string) {
+	c.shunned.Store(&addr)
+	c.Refresh("")
 }
 
 // Recheck is Refresh, and returns a channel that is closed once a look that
@@ -154,7 +185,9 @@ func (c *Cluster) follow(ctx context.Context) {
 		view, err := survey.look(ctx, hint)
 		rest, period := min(restFactor*time.Since(began), maxRest), refreshEvery/2+rand.N(refreshEvery)
 		if err == nil {
-			c.adopt(view)
+			if c.adopt(view); c.DownPrimaries() > 0 || c.Config().Sentinel != nil {
+				period = failoverEvery/2 + rand.N(failoverEvery)
+			}
 		} else if rest, period = maxRest, 0; ctx.Err() == nil {
 			c.warn.Do(func() { c.log.Warn("cannot read the topology", "error", err) })
 		}
@@ -178,6 +211,11 @@ func (c *Cluster) adopt(view *Topology) {
 	if old := c.Topology(); !view.equal(old) {
 		c.topology.Store(view)
 		old.outdate()
+		for _, addr := range old.Primaries {
+			if !slices.Contains(view.Primaries, addr) {
+				c.health(addr).replaced()
+			}
+		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.killings, func(addr string, _ *killing) bool { return !view.Lists(addr) })

@@ -25,6 +25,8 @@ type Call struct {
 	To   Target
 	// Writes says that the call may change keys.
 	Writes bool
+	// Stale says that the call is a read which a replica may serve, if the policy says so.
+	Stale bool
 	// Fragile says that a node may refuse this call and yet run a later one on
 	// the same key. That holds for a call on several keys of a slot that is on
 	// the move, and for one with a Fallback.
@@ -51,7 +53,12 @@ type Call struct {
 	serial   uint64 // its position among the line's calls
 	deadline time.Time
 	sentAt   time.Time
-	detour   detour
+	node     string // of the latest attempt
+	retries  int
+	// onReplica says that the first attempt may go to a replica. Later ones do not.
+	onReplica bool
+	delay     time.Duration // injected
+	detour    detour
 }
 
 // detour is what the last node to refuse a call said.
@@ -63,10 +70,13 @@ type detour struct {
 	asking bool
 	// later says that nothing will have changed yet if it is sent at once.
 	later bool
+	// failure is the error that a retry is for, or nil.
+	failure []byte
 }
 
 // Received acts on a node's reply.
 func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
+	defer c.contain(batch)
 	if refusal != nil {
 		c.Untracked = true
 	}
@@ -99,8 +109,8 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 		}
 		c.bounce(detour{node: c.detour.node, asking: c.detour.asking}, batch)
 	case notServing(code) != "":
-		cluster.Refresh("")
-		c.line.finish(c, unavailable(notServing(code)), batch)
+		cluster.RefreshWithout(c.node)
+		c.retryOrFail(unavailable(notServing(code)), false, batch)
 	case refusal != nil:
 		c.line.finish(c, c.line.clean(Aborted(refusal)), batch)
 	default:
@@ -110,11 +120,19 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 
 // Failed answers a call that has no reply.
 func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
+	defer c.contain(batch)
+	if why == backend.NoReply && c.Writes {
+		c.line.overdue.Store(true)
+	}
 	if c.Via != nil && c.Via.watching && why == backend.Unreachable {
 		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
 		return
 	}
-	c.line.finish(c, FailureReply(why), batch)
+	if why == backend.Unreachable || why == backend.Lost {
+		c.retryOrFail(FailureReply(why), why == backend.Lost, batch)
+	} else {
+		c.line.finish(c, FailureReply(why), batch)
+	}
 }
 
 func (c *Call) bounce(d detour, batch *backend.Batch) {
@@ -139,8 +157,8 @@ func redirectTarget(reply []byte) string {
 }
 
 // job returns what to send for the call's next attempt.
-func (c *Call) job() backend.Job {
-	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
+func (c *Call) job(now time.Time) backend.Job {
+	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Begun: now, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
 	if c.Wait > 0 {
 		c.sentAt = time.Now()
 	}

@@ -58,11 +58,18 @@ type Server struct {
 	started   time.Time
 	lastID    atomic.Int64
 	requests  sync.Pool
+	sessions  atomic.Int64
+	// drainBy and blockedFor are set before draining ends.
+	draining   context.Context
+	startDrain context.CancelFunc
+	drainBy    time.Time
+	blockedFor time.Duration
 }
 
 // NewServer returns a server.
 func NewServer(options Options) *Server {
 	s := &Server{Options: options, commands: command.Commands(), penalties: newPenalties(), started: time.Now()}
+	s.draining, s.startDrain = context.WithCancel(context.Background())
 	s.handlers = make([]handler, len(s.commands.All()))
 	for name, h := range handlers() {
 		s.handlers[s.commands.Named(name).Index] = h
@@ -91,16 +98,28 @@ const (
 
 // Serve runs a session until either side ends it or ctx ends, and closes conn.
 func (srv *Server) Serve(ctx context.Context, conn *net.TCPConn) {
+	srv.sessions.Add(1)
+	defer srv.sessions.Add(-1)
 	s := newSession(ctx, srv, conn)
-	defer func() {
-		if cause := recover(); cause != nil {
-			srv.Log.Error("a connection's goroutine panicked", "cause", cause, "stack", string(debug.Stack()))
-			s.end(panicked)
-		}
-		srv.Metrics.Closed.WithLabelValues(label(context.Cause(s.ctx))).Inc()
-	}()
+	defer s.awaitDrain()()
+	defer func() { srv.Metrics.Closed.WithLabelValues(label(context.Cause(s.ctx))).Inc() }()
+	defer contain(s.crash)
 	defer s.release()
+	defer contain(s.crash)
 	s.end(s.run())
+}
+
+// contain is deferred wherever a goroutine works for one connection.
+func contain(crash func(cause any)) {
+	if cause := recover(); cause != nil {
+		crash(cause)
+	}
+}
+
+// crash closes the connection after a panic. Any goroutine may call it.
+func (s *session) crash(cause any) {
+	s.end(panicked)
+	s.server.Log.Error("a panic closed a connection", "cause", cause, "stack", string(debug.Stack()))
 }
 
 func label(cause error) string {

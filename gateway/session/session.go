@@ -2,8 +2,11 @@ package session
 
 import (
 	"context"
+	"errors"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/leasehold/gateway/memory"
@@ -23,6 +26,8 @@ type session struct {
 	cancel context.CancelCauseFunc
 	socket *socket
 	outbox outbox
+	// draining says that the gateway is stopping, and it is this connection's turn.
+	draining atomic.Bool
 
 	// The session goroutine's own.
 	reader      resp.RequestReader
@@ -66,7 +71,7 @@ type session struct {
 func newSession(ctx context.Context, srv *Server, conn *net.TCPConn) *session {
 	s := &session{server: srv, socket: newSocket(conn, srv.TLS), version: resp.V2}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
-	s.outbox.socket, s.outbox.requests, s.outbox.end = s.socket, &srv.requests, s.end
+	s.outbox.socket, s.outbox.requests, s.outbox.end, s.outbox.crash = s.socket, &srv.requests, s.end, s.crash
 	s.outbox.changed.L = &s.outbox.mu
 	s.info = tenant.ClientInfo{
 		ID: srv.lastID.Add(1), Addr: conn.RemoteAddr().String(), LocalAddr: conn.LocalAddr().String(), Connected: time.Now(),
@@ -98,10 +103,15 @@ func (s *session) run() closeReason {
 			s.leaving = protocolError
 		default:
 			s.flush()
+			if s.line != nil {
+				s.line.AwaitsInput(s.inputWaits)
+			}
 			if s.joined != nil && !s.socket.readable() {
 				s.stopJoining()
 			}
-			if err := s.fill(); err != nil {
+			if s.drained() {
+				s.leaving = shutdown
+			} else if err := s.fill(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 				s.leaving = closedByClient // perhaps only its sending half
 			}
 			s.endBatch()
@@ -113,6 +123,9 @@ func (s *session) run() closeReason {
 	s.socket.linger()
 	return s.leaving
 }
+
+// inputWaits reports whether any of a further command has arrived.
+func (s *session) inputWaits() bool { return s.reader.Buffered() > 0 || s.socket.readable() }
 
 // fill reads from the client once.
 func (s *session) fill() error {
@@ -167,7 +180,6 @@ func (s *session) settle() {
 
 // release frees what the session holds, once it has ended.
 func (s *session) release() {
-	s.end(panicked) // where run gave no reason
 	s.signOut()
 	s.holders.output.Close()
 	s.signInTimer.Stop()

@@ -58,6 +58,7 @@ func scenarios() []scenario {
 		{"hit-rate", hitRate},
 		{"hot-key", hotKey},
 		{"idle-tenants", idleTenants},
+		{"failover", failover},
 	}
 }
 
