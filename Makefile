@@ -19,7 +19,7 @@ run: tools build
 
 # Go's test cache does not see the servers and the binary that tests start.
 test: tools
-	go test -race -count=1 $(TEST_FLAGS) $(PACKAGES)
+	go test -race -count=1 -timeout 20m $(TEST_FLAGS) $(PACKAGES)
 
 # Apart from `test`, because it needs Node.js and installs packages from conda-forge and npm.
 test-clients: tools

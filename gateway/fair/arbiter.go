@@ -45,6 +45,8 @@ type Load struct {
 	UnderWay float64
 	// Queue is how much longer they took, on average, than the network explains.
 	Queue time.Duration
+	// Hindered is true while the tenant may be slowed on purpose.
+	Hindered bool
 }
 
 // Arbiter decides who waits. The zero value is ready, for one goroutine.
@@ -82,7 +84,7 @@ func (a *Arbiter) Judge(loads []Load, gatewaySaturated bool) {
 	for i := range loads {
 		load, turn := &loads[i], loads[i].Turn
 		var rivals []*Load
-		if load.Queue >= queue && load.UnderWay >= backlog && turn.contest == nil && a.tick >= turn.retry {
+		if load.Queue >= queue && load.UnderWay >= backlog && !load.Hindered && turn.contest == nil && a.tick >= turn.retry {
 			rivals = rivalsOf(load, loads[i+1:], gatewaySaturated)
 		}
 		if len(rivals) == 0 {

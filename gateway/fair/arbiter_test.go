@@ -13,6 +13,7 @@ type tenant struct {
 	connections float64
 	// slowness is added to each command's time, whatever others do.
 	slowness time.Duration
+	hindered bool
 
 	done      float64 // commands since the last run began
 	heldTicks int
@@ -67,7 +68,7 @@ func (w *world) run(length time.Duration) {
 			if rate > 0 {
 				loads = append(loads, Load{
 					Turn: &t.turn, Clusters: []string{t.cluster}, Commands: rate, Work: rate,
-					UnderWay: rate * (roundTrip + t.slowness + queue).Seconds(), Queue: queue + t.slowness,
+					UnderWay: rate * (roundTrip + t.slowness + queue).Seconds(), Queue: queue + t.slowness, Hindered: t.hindered,
 				})
 			}
 		}
@@ -99,6 +100,7 @@ func TestNobodyIsHeldWithoutACommonQueue(t *testing.T) {
 		"nothing is saturated":    {capacity: 1e7, tenants: []*tenant{{connections: 5}, {connections: 200}}},
 		"the clusters differ":     {capacity: 50_000, tenants: []*tenant{{connections: 5, cluster: "a", slowness: time.Millisecond}, {connections: 200, cluster: "b"}}},
 		"the tenants are alike":   {capacity: 50_000, tenants: []*tenant{{connections: 180}, {connections: 200}}},
+		"one is slowed by a rule": {capacity: 50_000, tenants: []*tenant{{connections: 5, slowness: time.Millisecond, hindered: true}, {connections: 200}}},
 		"one sends one at a time": {capacity: 50_000, tenants: []*tenant{{connections: 1}, {connections: 200}}},
 	} {
 		if w.run(10 * time.Second); w.tenants[0].heldTicks+w.tenants[1].heldTicks > 0 {

@@ -4,6 +4,7 @@
 package guard
 
 import (
+	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
@@ -57,6 +58,15 @@ func Check(line *route.Line, spec *command.Spec, args [][]byte, maxString int) (
 			return 0, failed
 		}
 		return ReadOps(sizes[0]), nil
+	case "keys": // with a narrow pattern, nor does this
+		reply := keyspace.Size(line)
+		keys, ok := resp.Integer(reply)
+		if !ok {
+			return 0, reply
+		}
+		return int(keys / elementsPerOp), nil
+	case "scan", "hscan", "sscan", "zscan":
+		return scanOps(line, spec, args)
 	}
 	return 0, nil
 }

@@ -58,9 +58,10 @@ func dumpLength(b []byte) (length uint64, rest []byte) {
 func unpackedLength(stream []byte, steps *int) (length int64) {
 	for ; len(stream) > 0; *steps-- {
 		run, size := int(stream[0]>>5), 2
-		if run == 0 { // so many bytes as they are
+		switch run {
+		case 0: // so many bytes as they are
 			size += int(stream[0])
-		} else if run == 7 { // a long repeat
+		case 7: // a long repeat
 			size++
 		}
 		switch {

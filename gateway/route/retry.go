@@ -50,7 +50,7 @@ func (b *RetryBudget) Retries() int64 {
 // again. mayHaveRun says that the node may have got the call.
 func (c *Call) retryOrFail(failure []byte, mayHaveRun bool, batch *backend.Batch) {
 	l := c.line
-	if l.Retries != nil && c.Via == nil && c.retries < maxRetries && !(mayHaveRun && c.Writes) &&
+	if l.Retries != nil && c.Via == nil && c.retries < maxRetries && (!mayHaveRun || !c.Writes) &&
 		time.Until(c.deadline) > retryPause+retryJitter && (c.onReplica && c.retries == 0 || !l.keys.Clusters[c.To.Cluster].Down(c.node)) &&
 		l.parkForRetry(c, failure) {
 		return

@@ -56,7 +56,9 @@ func TestCommandsOnManyElementsAreChargedForThem(t *testing.T) {
 	}
 	client.Want(":16000", append([]string{"RPUSH", "list"}, elements...)...)
 	client.Want(":16000", append([]string{"SADD", "set"}, elements...)...)
+	client.Want("nil", "EVAL", "for i = 1, 16000 do redis.call('set', i, '') end", "0")
 	for command, least := range map[string]float64{
+		"KEYS none": members / 16, "SCAN 0 MATCH none COUNT 8000": 500, "SSCAN set 0 MATCH none COUNT 1600": 100,
 		"LRANGE list 0 -1": members / 16, "SMEMBERS set": members / 16, "SORT list LIMIT 0 1": 100, "SUNIONSTORE copy set": 100,
 	} {
 		before := metric(t, gateway, tenant, "operations_total")
@@ -69,6 +71,12 @@ func TestCommandsOnManyElementsAreChargedForThem(t *testing.T) {
 			}
 			return nil
 		})
+	}
+	before := metric(t, gateway, tenant, "operations_total")
+	client.Want(`*["0" *[]]`, "SSCAN", "absent", "0", "COUNT", "10000")
+	client.Want("+PONG", "PING")
+	if charged := metric(t, gateway, tenant, "operations_total") - before; charged > 2 {
+		t.Errorf("a large COUNT for an absent key cost %.0f operations", charged)
 	}
 }
 
