@@ -8,7 +8,7 @@ import (
 // fill takes connections for an allowance until one is refused.
 func fill(a *Allowance) (pipes []*Pipe) {
 	for {
-		pipe := newPipe(nil, "", nil, true)
+		pipe := &Pipe{dedicated: true, held: true, wake: make(chan struct{}, 1)}
 		if !a.take(pipe) {
 			return pipes
 		}

@@ -229,7 +229,7 @@ func TestMissThatStandsForAFailedReadIsNotLeftInTheCache(t *testing.T) {
 	a.setPolicy(rest.Policy{TimeoutMS: 500, PartialReads: snapshot.PartialNil})
 
 	resume := a.stall(where.node)
-	writer.Want("-TIMEOUT ...", "SET", "{"+failing+"}ahead", "v")
+	c.Want("-TIMEOUT ...", "SET", "{"+failing+"}ahead", "v") // another client's write would be gone around
 	c.readTogether(failing, healthy)
 	resume()
 	if c.values[failing] != "nil" {
