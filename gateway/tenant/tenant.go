@@ -187,6 +187,7 @@ func closeLinks(links []*backend.Link) {
 // close disconnects the tenant's clients, and then the tenant from its nodes.
 func (t *Tenant) close() {
 	t.Clients.close()
+	t.faults.Follow(nil, t.Config()) // or the cache and the clients would wait for delayed replies
 	t.Hot.Close()
 	t.Shares.Close()
 	for _, path := range t.shared {

@@ -1,12 +1,15 @@
 package injection
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -88,4 +91,41 @@ func TestSizeCheckCanFollowADelayedCommand(t *testing.T) {
 	s.SendRaw(wire.Encode("SET", "{a}1", "v") + wire.Encode("COPY", "{a}1", "{a}2"))
 	s.Want("+OK")
 	s.Want(":1")
+}
+
+func TestDeletingADelayedTenantHoldsUpNoOtherChange(t *testing.T) {
+	t.Parallel()
+	stack, _, _ := replicated(t)
+	s := onStack(t, stack, rest.Tenant{Mode: snapshot.ModeSingle, Policy: rest.Policy{TimeoutMS: 60_000, HotKeyCache: new(true)}})
+	s.Want("+OK", "SET", "hot", "v")
+	count := func(name string) float64 {
+		return probe.Metric(t, stack.Gateways[0], "leasehold_gateway_"+name, probe.Label("tenant", s.tenant.Name))
+	}
+	devtest.Eventually(t, func() error {
+		for range 500 {
+			s.Want(`"v"`, "GET", "hot")
+		}
+		if count("cached_replies_total") == 0 {
+			return errors.New("the key is not cached")
+		}
+		return nil
+	})
+	_, err := stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 60_000, Tenant: s.tenant.Name, DurationSeconds: 600})
+	devtest.Check(t, err)
+	// A GET that the cache misses is delayed, and so is the cache's own read of the key.
+	devtest.Eventually(t, func() error {
+		if s.Send("GET", "hot"); count("injected_faults_total") < 2 {
+			return errors.New("the cache still has the key")
+		}
+		return nil
+	})
+	devtest.Check(t, stack.API.DeleteTenant(t.Context(), s.tenant.Name))
+
+	next := devtest.Tenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	devtest.Eventually(t, func() error {
+		if reply := wire.Dial(t, stack.Gateways[0].Addr).Do("AUTH", next.Credential.Secret); reply.String() != "+OK" {
+			return fmt.Errorf("a new tenant got %s", reply)
+		}
+		return nil
+	})
 }
