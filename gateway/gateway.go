@@ -67,6 +67,9 @@ func Run(stop context.Context, config Config) error {
 	directory := tenant.NewDirectory(tenant.Options{
 		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
 	})
+	// A session ends only once its commands are answered, which closing the directory hastens.
+	var serving sync.WaitGroup
+	defer serving.Wait()
 	defer directory.Close()
 	registry.MustRegister(directory.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	sessions := session.NewServer(session.Options{
@@ -86,7 +89,7 @@ func Run(stop context.Context, config Config) error {
 	running.Go(func() { feed.follow(ctx, directory.Apply) })
 	running.Go(func() { feed.report(ctx, directory.Usage) })
 	running.Go(func() { directory.Arbitrate(ctx) })
-	running.Go(func() { accept(ctx, config.Clients, sessions, config.Log) })
+	serving.Go(func() { accept(ctx, config.Clients, sessions, config.Log) })
 	group.Go(func() error {
 		if err := web.Serve(config.HTTP); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve HTTP: %w", err)

@@ -15,6 +15,7 @@ import (
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/snapshot"
 )
 
 // withGrace returns the platform with a new gateway.
@@ -137,4 +138,30 @@ func TestDrainEndsWithItsGracePeriod(t *testing.T) {
 	p.terminate()
 	client.WantClosed()
 	p.wantCleanExit()
+}
+
+func TestDrainDoesNotOutlastItsGracePeriodForAReply(t *testing.T) {
+	t.Parallel()
+	for name, hold := range map[string]func(platform, rest.Tenant){
+		"stalled": func(p platform, _ rest.Tenant) { holdWrites(p.t, p.cluster.Primaries()[0]) },
+		"delayed": func(p platform, tenant rest.Tenant) {
+			_, err := p.API.CreateFault(p.t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: endless, Tenant: tenant.Name, DurationSeconds: 600})
+			devtest.Check(p.t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := start(t, standalone()).withGrace(time.Second)
+			tenant := p.tenant(endless)
+			client := p.signIn(tenant)
+			client.Want("+OK", "SET", "k", "1")
+			hold(p, tenant)
+			client.Send("DEL", "k")
+			began := time.Now()
+			p.terminate()
+			client.WantClosed()
+			if p.wantCleanExit(); time.Since(began) > 15*time.Second {
+				t.Errorf("the gateway took %s to exit", time.Since(began))
+			}
+		})
+	}
 }
