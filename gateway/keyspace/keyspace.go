@@ -163,12 +163,12 @@ func Flush(ctx context.Context, line *route.Line) []byte {
 func unlinks(m *route.Map, cluster int, keys [][]byte) []route.Call {
 	unlink := []byte("UNLINK")
 	if !m.Sharded() && len(keys) > 0 {
-		return []route.Call{{Wire: resp.AppendCommand(nil, append([][]byte{unlink}, keys...)...)}}
+		return []route.Call{{Wire: resp.AppendCommand(nil, append([][]byte{unlink}, keys...)...), Writes: true}}
 	}
 	calls := make([]route.Call, len(keys))
 	for i, key := range keys {
 		to := route.Target{Cluster: cluster, Slot: keyhash.Slot(keyhash.Tag(key))}
-		calls[i] = route.Call{Wire: resp.AppendCommand(nil, unlink, key), To: to}
+		calls[i] = route.Call{Wire: resp.AppendCommand(nil, unlink, key), To: to, Writes: true}
 	}
 	return calls
 }

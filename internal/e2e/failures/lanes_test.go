@@ -59,3 +59,17 @@ func TestWriteThatTimedOutIsNotOvertakenByItsClientsNextCommand(t *testing.T) {
 	release()
 	awaitReply(t, client, `"new"`, "GET", "k")
 }
+
+func TestFlushThatTimedOutIsNotOvertakenByItsClientsNextCommand(t *testing.T) {
+	p := start(t, standalone())
+	node, tenant := p.cluster.Primaries()[0], p.tenant(patient)
+	client := p.signIn(tenant)
+	client.Want("+OK", "SET", "k", "old")
+	p.follow(tenant, rest.Policy{TimeoutMS: 500})
+
+	release := holdWrites(t, node)
+	client.Want("-TIMEOUT the flush stopped...", "FLUSHDB")
+	client.Want("-TIMEOUT...", "GET", "k")
+	release()
+	awaitReply(t, client, "nil", "GET", "k")
+}
