@@ -8,11 +8,21 @@ import (
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
 )
 
 // soleOwner describes a standalone primary as the owner of every slot.
 func soleOwner(addr string, epoch int64) engine.Node {
 	return engine.Node{ID: addr, Addr: addr, Primary: true, Epoch: epoch, Slots: []engine.SlotRange{{First: 0, Last: keyhash.Slots - 1}}}
+}
+
+// sameEpochs reports whether two sets of Sentinels, each of which may be nil, count
+// failovers together. New Sentinels start from 0, as does a cluster without any.
+func sameEpochs(a, b *snapshot.Sentinel) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Name == b.Name && slices.ContainsFunc(a.Addrs, func(addr string) bool { return slices.Contains(b.Addrs, addr) })
 }
 
 // askRole returns a standalone primary and its replicas, as it says itself.

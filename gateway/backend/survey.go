@@ -26,10 +26,17 @@ type surveyor struct {
 	// last is the latest view. It can have newer epochs than the cluster's, which
 	// is replaced only when routing changes.
 	last *Topology
+	// sentinel is who counts the epochs in last, or nil if the nodes do.
+	sentinel *snapshot.Sentinel
 }
 
 // look returns the view of the first node that has one and is not behind, starting with hint.
 func (s *surveyor) look(ctx context.Context, hint string) (*Topology, error) {
+	sentinel := s.cluster.Config().Sentinel
+	if !sameEpochs(s.sentinel, sentinel) {
+		s.last = nil
+	}
+	s.sentinel = sentinel
 	err := errors.New("the cluster has no addresses")
 	for _, addr := range s.candidates(hint) {
 		var nodes []engine.Node

@@ -2,6 +2,8 @@ package replicas
 
 import (
 	"fmt"
+	"net"
+	"net/http"
 	"testing"
 
 	"example.com/leasehold/internal/devstack"
@@ -113,4 +115,29 @@ func TestAFormerPrimaryAndAStaleSentinelDoNotTakeRoutingBack(t *testing.T) {
 	if got := calls(t, "SETNX", old); got != 0 {
 		t.Errorf("the former primary ran %d writes", got)
 	}
+}
+
+func TestAPrimaryChosenByHandServesOnceTheSentinelsAreGivenUp(t *testing.T) {
+	t.Parallel()
+	stack := platform(t, monitored("solo", 1))
+	c := stack.Clusters[0]
+	first := c.Primaries()[0]
+	conn := signIn(t, stack, tenantOn(t, stack, c, snapshot.ReadPrimary))
+	seed(t, conn, c)
+	devtest.Check(t, first.Pause())
+	heir, err := c.AwaitFailover(t.Context(), first)
+	devtest.Check(t, err)
+	awaitWrites(t, conn, heir)
+
+	for _, sentinel := range c.Sentinels {
+		devtest.Check(t, sentinel.Kill())
+	}
+	devtest.Check(t, first.Resume())
+	host, port, err := net.SplitHostPort(first.Addr)
+	devtest.Check(t, err)
+	devtest.Check(t, first.Do(t.Context(), "REPLICAOF", "NO", "ONE").Error())
+	devtest.Check(t, heir.Do(t.Context(), "REPLICAOF", host, port).Error())
+	change := map[string]any{"addrs": []string{first.Addr}, "sentinel": map[string]string{"name": ""}}
+	devtest.Eventually(t, func() error { return stack.API.Do(t.Context(), http.MethodPatch, "/v1/clusters/"+c.Name, change, nil) })
+	awaitWrites(t, conn, first)
 }
