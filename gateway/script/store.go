@@ -92,10 +92,19 @@ func (s *Store) Admit(source []byte, node route.Target) (*Script, []byte) {
 	return script, nil
 }
 
-// Keep stores a script that EVAL brought, until another needs its room.
+// Keep stores a script that EVAL brought, until another needs its room. The script
+// can run without the ledger, so a silent one is left to answer in the background.
 func (s *Store) Keep(script *Script) {
-	era := s.watch()
-	s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits)
+	const patience = 250 * time.Millisecond
+	era, stored := s.watch(), make(chan struct{})
+	go func() {
+		defer close(stored)
+		s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits)
+	}()
+	select {
+	case <-stored:
+	case <-time.After(patience):
+	}
 	s.remember(script, era)
 }
 

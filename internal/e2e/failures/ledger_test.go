@@ -72,3 +72,13 @@ func TestFirstWriteDoesNotWaitForASilentLedger(t *testing.T) {
 	devtest.Check(t, ledger.Pause())
 	client.Want("+OK", "SET", key, "v")
 }
+
+func TestNewScriptDoesNotWaitForASilentLedger(t *testing.T) {
+	p := start(t, unwatched(0))
+	tenant := p.tenant(endless)
+	ledger, client := p.ledgerOf(tenant), p.signIn(tenant)
+	key := p.keyOn(p.another(ledger), "key")
+	client.Want(":1", "EVAL", "return redis.call('INCR', KEYS[1])", "1", key)
+	devtest.Check(t, ledger.Pause())
+	client.Want(":3", "EVAL", "return redis.call('INCRBY', KEYS[1], 2)", "1", key)
+}
