@@ -68,6 +68,12 @@ func (c *Cluster) Down(addr string) bool {
 	return h != nil && h.open.Load()
 }
 
+// Refuses is Down for a caller that has a job for the node, and so keeps its probes going.
+func (c *Cluster) Refuses(addr string) bool {
+	h := (*c.healths.Load())[addr]
+	return h != nil && !h.admits()
+}
+
 // DownPrimaries returns the number of primaries whose breaker is open.
 func (c *Cluster) DownPrimaries() (n int) {
 	for _, addr := range c.Topology().Primaries {

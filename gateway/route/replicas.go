@@ -18,7 +18,7 @@ type Replicas struct {
 func (l *Line) replicaFor(c *Call, primary string) string {
 	cluster := l.keys.Clusters[c.To.Cluster]
 	up := func(node string) bool {
-		return !cluster.Down(node) && (!l.Faults.Active() || !l.Faults.Down(l.now, l.subject(c.To.Cluster, node)))
+		return !cluster.Refuses(node) && (!l.Faults.Active() || !l.Faults.Down(l.now, l.subject(c.To.Cluster, node)))
 	}
 	near := func(node string) bool { return l.Replicas.Zone != "" && cluster.Label(node).Zone == l.Replicas.Zone }
 	primaryWillDo := l.policy.ReadFrom == snapshot.ReadNearest && up(primary)

@@ -1,6 +1,7 @@
 package failures
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -130,5 +131,33 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 	}
 	if probes := p.metric("probes_total"); timeouts == 0 || probes == 0 {
 		t.Errorf("with %d timeouts and %v probes, the node was never in doubt", timeouts, probes)
+	}
+}
+
+// A gateway forgets a node that nobody has asked for in a minute. Reads that go
+// around a replica count as asking, or they would all meet it again.
+func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
+	options := standalone()
+	options.Replicas, options.Settings = 1, map[string]string{"repl-timeout": "600"}
+	p := start(t, options)
+	replica := p.cluster.Replicas(p.cluster.Primaries()[0])[0]
+	tenant := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica}})
+	client := p.signIn(tenant)
+	devtest.Eventually(t, func() error {
+		client.Want("nil", "GET", "k")
+		if stats, _ := replica.Do(t.Context(), "INFO", "commandstats").ToString(); !strings.Contains(stats, "cmdstat_get:") {
+			return errors.New("the replica has served no read")
+		}
+		return nil
+	})
+	devtest.Check(t, replica.Pause())
+	client.Want("-TIMEOUT...", "GET", "k")
+	for began := time.Now(); time.Since(began) < 62*time.Second; time.Sleep(100 * time.Millisecond) {
+		client.Want("nil", "GET", "k")
+	}
+	log, err := os.ReadFile(p.gateway.LogPath())
+	devtest.Check(t, err)
+	if opened := strings.Count(string(log), `fail at once" cluster=alpha node=`+replica.Addr); opened != 1 {
+		t.Errorf("the breaker opened %d times", opened)
 	}
 }
