@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/resp"
@@ -157,6 +158,11 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (ref
 		if limit := nodeCap(config, q.Keys, waiter.nodes[0].Cluster); w.Cost > limit {
 			return tooLarge(w.Cost, "what the tenant may keep on one node", limit)
 		}
+	}
+	// A write that cannot run must not evict, or keep those behind it waiting.
+	serves := func(node Node) bool { return !q.Keys.Clusters[node.Cluster].Refuses(node.Addr) }
+	if len(waiter.nodes) > 0 && !slices.ContainsFunc(waiter.nodes, serves) {
+		return route.FailureReply(backend.Unreachable)
 	}
 	if q.shrunk.Swap(false) {
 		waiter.since = now

@@ -100,7 +100,9 @@ func (s *session) plan(r *request, multi *queued) (*plan, []byte) {
 	}
 	room, refusal := s.affordTransaction(r, multi)
 	if refusal != nil {
-		s.unsure = nil
+		if s.unsure = nil; string(resp.ErrorCode(refusal)) == "UNAVAILABLE" {
+			return nil, refusal // as when the transaction itself finds its node down
+		}
 		return nil, route.Aborted(refusal)
 	}
 	// CLIENT CACHING inside the transaction counts for all of it.

@@ -134,6 +134,24 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 	}
 }
 
+// No room can be made on a node that is down, so waiting for some would take half the deadline.
+func TestWriteThatNeedsEvictionFailsAtOnceOnANodeThatIsDown(t *testing.T) {
+	p := start(t, standalone())
+	tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{MemoryBytes: 4 << 20}, Policy: rest.Policy{TimeoutMS: patient}})
+	client := p.signIn(tenant)
+	for i := range 300 {
+		client.Want("+OK", "SET", fmt.Sprint("k", i), strings.Repeat("v", 16<<10))
+	}
+	devtest.Check(t, p.cluster.Primaries()[0].Kill())
+	awaitReply(t, client, "-UNAVAILABLE", "GET", "k")
+	p.awaitMetric("down_primaries", 1)
+	large := strings.Repeat("v", 2<<20)
+	client.Want("-UNAVAILABLE...", "SET", "large", large)
+	client.Want("+OK", "MULTI")
+	client.Want("+QUEUED", "SET", "large", large)
+	client.Want("-UNAVAILABLE...", "EXEC")
+}
+
 // A gateway forgets a node that nobody has asked for in a minute. Reads that go
 // around a replica count as asking, or they would all meet it again.
 func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
