@@ -57,6 +57,8 @@ type holding struct {
 	failure []byte
 	// skipped says that it was not even asked.
 	skipped bool
+	// steadyMS is the least time to live among the keys that it described.
+	steadyMS int64
 
 	measured, sampled, scanned []sized
 }
@@ -111,7 +113,7 @@ func (h *holding) failed() bool { return h.failure != nil }
 
 func (h *holding) hear(reply []byte) {
 	fields := resp.Elements(reply)
-	if len(fields) < 2 {
+	if len(fields) < 3 {
 		h.failure = reply
 		return
 	}
@@ -123,7 +125,10 @@ func (h *holding) hear(reply []byte) {
 	if into == &h.sampled && h.Keys <= minNodeSamples {
 		h.calls = nil // it has given all that there is
 	}
-	for rest := fields[2:]; len(rest) >= 3; rest = rest[3:] {
+	if ttl, _ := resp.Integer(fields[2]); ttl >= 0 {
+		h.steadyMS = min(h.steadyMS, ttl)
+	}
+	for rest := fields[3:]; len(rest) >= 3; rest = rest[3:] {
 		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])

@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -32,6 +33,9 @@ type Reading struct {
 	// Overrun says that use is so far over the quota, or a cap, that nothing more
 	// can be let through.
 	Overrun bool `json:"overrun,omitempty"`
+	// SteadyMS is how long use should stay as it is without writes, going by the
+	// expiry of the keys that were looked at.
+	SteadyMS int64 `json:"steady_ms,omitempty"`
 }
 
 // notes are what one reading leaves for the next, on whichever gateway.
@@ -125,8 +129,10 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	out := elsewhere + need.underWay
 	fitsIn := func(use, bound int64) bool { return use+need.bytes+max(0, out-bound/20) <= withSlack(bound) }
 	fits := need.bytes > 0 && fitsIn(o.Bytes, quota)
+	o.SteadyMS = longestIdle.Milliseconds()
 	for _, h := range holdings {
-		if h.failed() {
+		if o.SteadyMS = min(o.SteadyMS, h.steadyMS); h.failed() {
+			o.SteadyMS = 0
 			m.warn.Do(func() {
 				m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", h.Addr, "error", string(resp.Text(h.failure)))
 			})
@@ -209,7 +215,7 @@ func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[No
 	}
 	m.notes.Nodes, byNode = nil, make(map[Node]*holding)
 	for _, node := range primaries(m.keys) {
-		h := &holding{nodeNotes: known[node], limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool)}
+		h := &holding{nodeNotes: known[node], limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if h.nodeNotes == nil {
 			h.nodeNotes = &nodeNotes{Node: node}
 		}

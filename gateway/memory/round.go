@@ -14,7 +14,8 @@ const (
 	activeRound   = 500 * time.Millisecond
 	activeReading = time.Second
 	// After the last write, keys can still expire. Readings go on, each after
-	// four times the wait for the one before.
+	// four times the wait for the one before, or when a key is due to expire if
+	// that is later.
 	longestIdle = 10 * time.Minute
 
 	// The credit of a gateway that dies comes back when it lapses. A small amount
@@ -71,9 +72,20 @@ func (q *Quota) round() time.Duration {
 	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
 		p.rest, p.idle = 0, activeRound
 	default:
-		p.rest, p.idle = 0, min(4*p.idle, longestIdle)
+		p.rest, p.idle = 0, min(max(4*p.idle, q.steadyFor(now)), longestIdle)
 	}
 	return q.pace.idle
+}
+
+// steadyFor returns how long the last reading should hold, if it has seen all
+// that happened here.
+func (q *Quota) steadyFor(now time.Time) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.began.Before(q.pace.wrote.Add(activeRound/2)) || q.began.Before(q.stale) {
+		return 0
+	}
+	return time.Duration(q.reading.SteadyMS)*time.Millisecond - now.Sub(q.began)
 }
 
 // prepare returns what to ask of the ledger, and the first write that waits for room.

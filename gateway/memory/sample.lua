@@ -13,11 +13,13 @@ else
 end
 
 -- A key can have expired, or be in a slot that is moving.
-local found, n, longest = {total, cursor}, 2, tonumber(ARGV[5])
+local found, n, longest, soonest = {total, cursor, -1}, 3, tonumber(ARGV[5]), math.huge
 for _, key in ipairs(keys) do
   local size = redis.pcall('memory', 'usage', key, 'samples', depth)
   if type(size) == 'number' and size >= least then
-    local idle = (not volatile or redis.pcall('pttl', key) ~= -1) and redis.pcall('object', 'idletime', key)
+    local ttl = redis.pcall('pttl', key)
+    if type(ttl) == 'number' and ttl >= 0 and ttl < soonest then soonest, found[3] = ttl, ttl end
+    local idle = (not volatile or ttl ~= -1) and redis.pcall('object', 'idletime', key)
     found[n + 1], found[n + 2], found[n + 3] = #key <= longest and key, size, type(idle) == 'number' and idle or -1
     n = n + 3
   end

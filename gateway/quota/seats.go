@@ -15,6 +15,7 @@ const (
 	// Otherwise it is late, which makes an idle tenant cheap.
 	soonLapse = 6 * time.Second
 	lateLapse = 90 * time.Second
+	lastLapse = 5 * time.Minute
 )
 
 // seats counts a tenant's connections on this gateway. Shares.mu guards it.
@@ -74,10 +75,13 @@ func (s *seats) admitLocked(n int) {
 }
 
 func (s *seats) lapse() time.Duration {
-	if s.held+int64(len(s.joining)) > s.quota/10 {
+	switch held := s.held + int64(len(s.joining)); {
+	case held > s.quota/10:
 		return soonLapse
+	case held > s.quota/100:
+		return lateLapse
 	}
-	return lateLapse
+	return lastLapse
 }
 
 // remindIn returns the time until the ledger must hear of the connections again.

@@ -41,6 +41,8 @@ func (s *session) describe(blocked bool) {
 	s.infoMu.Unlock()
 	if clientType(*i) != was {
 		s.grant.Tenant.Clients.Changed()
+	} else {
+		s.grant.Tenant.Clients.Stirred()
 	}
 }
 

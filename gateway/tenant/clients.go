@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,11 +15,12 @@ import (
 )
 
 const (
-	// announceDelay gathers changes into one write to the ledger. Without any,
-	// the list is written every announceEvery, and it lapses after announceTTL.
+	// announceDelay gathers changes into one write to the ledger. Without any, the
+	// list is written every announceEvery, or restingEvery while no client sends
+	// anything. It lapses after three such waits.
 	announceDelay = 500 * time.Millisecond
 	announceEvery = 10 * time.Second
-	announceTTL   = 3 * announceEvery
+	restingEvery  = 100 * time.Second
 	// farewellWait is how long closing waits for the ledger to drop the list.
 	// It may be away.
 	farewellWait = 100 * time.Millisecond
@@ -71,6 +73,8 @@ type Clients struct {
 	gauge   prometheus.Gauge
 	// announcing is held for each write to the ledger, which keeps them in order.
 	announcing sync.Mutex
+	// stirred says that a client has sent something since the last write.
+	stirred atomic.Bool
 
 	mu       sync.Mutex
 	members  map[Client]string // to the ID of its credential
@@ -118,6 +122,18 @@ func (c *Clients) Changed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.changedLocked()
+}
+
+// Stirred says that a client's Info has changed in a way that can wait.
+func (c *Clients) Stirred() {
+	if c.stirred.Load() || c.stirred.Swap(true) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.changed && !c.closed {
+		c.timer.Reset(announceEvery)
+	}
 }
 
 // List returns the connections on every gateway in order of ID, or an error reply.
@@ -185,10 +201,14 @@ func (c *Clients) announce() {
 	c.announcing.Lock()
 	defer c.announcing.Unlock()
 	c.mu.Lock()
+	next := restingEvery
+	if c.stirred.Swap(false) && !c.changed {
+		next = announceEvery
+	}
 	c.changed, c.listed = false, true
 	present := len(c.members) > 0 && !c.closed
 	if present {
-		c.timer.Reset(announceEvery)
+		c.timer.Reset(next)
 	}
 	c.mu.Unlock()
 
@@ -197,8 +217,8 @@ func (c *Clients) announce() {
 		c.mu.Lock()
 		c.listed = failed != nil
 		c.mu.Unlock()
-	} else if description, err := json.Marshal(c.local()); err == nil {
-		c.ledger.PutClients(c.gateway, description, announceTTL)
+	} else if description, err := json.Marshal(c.local()); err == nil && c.ledger.PutClients(c.gateway, description, 3*next) != nil {
+		c.Stirred()
 	}
 }
 
