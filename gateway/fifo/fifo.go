@@ -34,8 +34,11 @@ func (q *Queue[T]) Pop() T {
 	item := q.ring[q.head]
 	q.ring[q.head] = zero
 	q.head = (q.head + 1) & (len(q.ring) - 1)
-	if q.size--; q.size == 0 && len(q.ring) > keptRoom {
-		q.ring, q.head = nil, 0
+	if q.size--; q.size == 0 {
+		// The front is the part most likely to be in the processor's cache.
+		if q.head = 0; len(q.ring) > keptRoom {
+			q.ring = nil
+		}
 	}
 	return item
 }

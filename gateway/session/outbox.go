@@ -18,6 +18,10 @@ const (
 	writeChunk = 256 << 10
 	// stallLimit is how long a client that the session waits for may read nothing.
 	stallLimit = 30 * time.Second
+	// Up to gatherBytes of replies wait up to gatherFor for the rest of their batch.
+	// It comes from several nodes, and a write costs as much as several commands.
+	gatherBytes = 16 << 10
+	gatherFor   = 2 * time.Millisecond
 )
 
 // outbox puts a client's replies in order and writes them.
@@ -47,13 +51,16 @@ type outbox struct {
 	ready, spare []byte
 	held         int  // bytes in the queue, ready or being written
 	flushDue     bool // a batch will call Flush
+	gathering    bool // gather will
+	gather       *time.Timer
 	writing      bool
 	lastWrite    time.Time // of a blocking write that made progress
 	closed       bool
 }
 
 // tryAdd gives a command the next place, unless there is no room for it now.
-func (o *outbox) tryAdd(size int) *request {
+// follows says that it is in one batch with the command before.
+func (o *outbox) tryAdd(size int, follows bool) *request {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.fullLocked() {
@@ -63,7 +70,7 @@ func (o *outbox) tryAdd(size int) *request {
 	if !reused {
 		r = new(request)
 	}
-	r.outbox, r.tenant, r.size = o, o.tally.tenant, size
+	r.outbox, r.tenant, r.size, r.follows = o, o.tally.tenant, size, follows
 	r.bulky = o.window.largest > route.BulkBytes
 	o.queue.Push(r)
 	o.window.enter(size)
@@ -166,7 +173,24 @@ func (o *outbox) complete(r *request, reply []byte, now time.Time, schedule bool
 		o.retireLocked(o.queue.Pop())
 	}
 	o.changed.Signal()
-	return schedule && o.scheduleLocked()
+	return schedule && !o.gatherLocked() && o.scheduleLocked()
+}
+
+// gatherLocked reports whether what is ready should wait for more, and if so sees
+// to a Flush.
+func (o *outbox) gatherLocked() bool {
+	if o.queue.Len() == 0 || !(*o.queue.At(0)).follows || len(o.ready) > gatherBytes {
+		return false
+	}
+	switch {
+	case o.gathering:
+	case o.gather == nil:
+		o.gather = time.AfterFunc(gatherFor, o.Flush)
+	default:
+		o.gather.Reset(gatherFor)
+	}
+	o.gathering = true
+	return true
 }
 
 func (o *outbox) retireLocked(r *request) {
@@ -235,7 +259,10 @@ func (o *outbox) Flush() {
 func (o *outbox) startWriting() []byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.flushDue = false
+	if o.gathering {
+		o.gather.Stop()
+	}
+	o.flushDue, o.gathering = false, false
 	if o.writing || o.closed || len(o.ready) == 0 {
 		o.tally.publish(0)
 		return nil

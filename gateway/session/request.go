@@ -16,13 +16,14 @@ const keptBytes = backend.LargeWire
 // request is one command's place in the order of replies.
 type request struct {
 	// Set before the command starts.
-	outbox *outbox
-	tenant *tenant.Tenant // nil before sign-in
-	size   int            // of the command
-	bulky  bool           // the client's recent replies were large
-	silent bool           // the client wants no reply
-	call   route.Call
-	wire   []byte // room for the call's own copy of the command
+	outbox  *outbox
+	tenant  *tenant.Tenant // nil before sign-in
+	size    int            // of the command
+	bulky   bool           // the client's recent replies were large
+	follows bool           // it is in one batch with the command before
+	silent  bool           // the client wants no reply
+	call    route.Call
+	wire    []byte // room for the call's own copy of the command
 	// spec is nil unless the command runs, and started zero unless it is timed.
 	spec    *command.Spec
 	started time.Time

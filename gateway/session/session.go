@@ -144,11 +144,11 @@ func (s *session) fill() error {
 
 // begin gives a command its place among the replies, waiting for room.
 func (s *session) begin(size int) *request {
-	r := s.outbox.tryAdd(size)
+	r := s.outbox.tryAdd(size, s.commands > 1)
 	for r == nil {
 		s.flush()
 		s.outbox.awaitRoom()
-		r = s.outbox.tryAdd(size)
+		r = s.outbox.tryAdd(size, false)
 	}
 	s.begun++
 	r.silent = s.replies != repliesOn
