@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/leasehold/gateway/direct"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/engine"
 )
@@ -31,6 +32,9 @@ func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
 		return nil, err
 	}
 	link.cluster.connected(addr, time.Since(began))
+	if tcp, plain := socket.(*net.TCPConn); plain {
+		socket = direct.Wrap(tcp)
+	}
 	c := &conn{Conn: socket, replies: resp.ReplyReader{MaxBytes: link.profile.MaxReply}}
 	keep := context.AfterFunc(ctx, c.close)
 	err = c.handshake(&link.profile)

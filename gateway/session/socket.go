@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"syscall"
 	"time"
+
+	"example.com/leasehold/gateway/direct"
 )
 
 // lingerFor is how long a closing connection's input is thrown away.
@@ -15,27 +17,14 @@ const lingerFor = time.Second
 // socket is a client's connection.
 type socket struct {
 	net.Conn // tcp, or TLS over it
-	tcp      *net.TCPConn
-
-	// raw is nil under TLS. The fields after it are for the one goroutine that
-	// writes, and spare each write the allocation of a closure.
-	raw       syscall.RawConn
-	writeOnce func(fd uintptr) bool
-	unwritten []byte
+	tcp      *direct.Conn
+	secure   bool
 }
 
 func newSocket(tcp *net.TCPConn, config *tls.Config) *socket {
-	s := &socket{Conn: tcp, tcp: tcp}
-	if config != nil {
-		s.Conn = tls.Server(tcp, config)
-		return s
-	}
-	s.raw, _ = tcp.SyscallConn() // without it, every write takes the slow way
-	s.writeOnce = func(fd uintptr) bool {
-		if n, err := syscall.Write(int(fd), s.unwritten); err == nil {
-			s.unwritten = s.unwritten[n:]
-		}
-		return true
+	s := &socket{tcp: direct.Wrap(tcp), secure: config != nil}
+	if s.Conn = s.tcp; s.secure {
+		s.Conn = tls.Server(s.tcp, config)
 	}
 	return s
 }
@@ -49,14 +38,10 @@ func (s *socket) peer() netip.Addr {
 // tryWrite writes what the kernel takes at once, and returns how much that was.
 // An error is left for Write to find.
 func (s *socket) tryWrite(b []byte) int {
-	if s.raw == nil {
+	if s.secure {
 		return 0
 	}
-	s.unwritten = b
-	_ = s.raw.Write(s.writeOnce)
-	n := len(b) - len(s.unwritten)
-	s.unwritten = nil
-	return n
+	return s.tcp.TryWrite(b)
 }
 
 // readable reports whether input is waiting in the kernel.
