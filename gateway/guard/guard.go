@@ -4,6 +4,7 @@
 package guard
 
 import (
+	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -60,10 +61,10 @@ func Check(line *route.Line, spec *command.Spec, args [][]byte, maxString int) (
 		return ReadOps(sizes[0]), nil
 	case "keys": // with a narrow pattern, nor does this
 		reply := keyspace.Size(line)
-		keys, ok := resp.Integer(reply)
-		if !ok {
-			return 0, reply
+		if code := string(resp.ErrorCode(reply)); code == "UNAVAILABLE" || code == "TIMEOUT" {
+			return 0, route.FailureReply(backend.Unreachable)
 		}
+		keys, _ := resp.Integer(reply)
 		return int(keys / elementsPerOp), nil
 	case "scan", "hscan", "sscan", "zscan":
 		return scanOps(line, spec, args)

@@ -63,7 +63,7 @@ func (b *bucket) take(cost float64) {
 // demand returns the rate to ask for, and starts a new period. Clients that are
 // held back do not show how much they want, so it may be anything.
 func (b *bucket) demand(period time.Duration) float64 {
-	demand := min(b.quota, growth*b.used/period.Seconds())
+	demand := min(b.quota, growth*max(b.used, 0)/period.Seconds())
 	if b.short || b.tokens < 0 {
 		demand = b.quota
 	}

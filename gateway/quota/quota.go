@@ -78,7 +78,7 @@ func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait ti
 }
 
 // Charge takes a cost that could not be known or refused beforehand. Later
-// commands wait for any debt.
+// commands wait for any debt. A negative cost is given back.
 func (s *Shares) Charge(cost Cost) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

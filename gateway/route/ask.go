@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strconv"
+	"time"
 
 	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/resp"
@@ -29,6 +30,7 @@ func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values 
 	// A fault rule's error would count as 0, and let the command past its checks.
 	defer func(faults *fault.Injector) { l.Faults = faults }(l.Faults)
 	l.Faults = nil
+	defer func(began time.Time) { l.Late += time.Since(began) }(time.Now())
 	for chunk := range slices.Chunk(keys, atOnce) {
 		calls := make([]Call, len(chunk))
 		for i, key := range chunk {

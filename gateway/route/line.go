@@ -134,6 +134,10 @@ func (l *Line) Follow(policy *snapshot.Policy) { l.policy = policy }
 // Timeout returns the time within which each call is answered.
 func (l *Line) Timeout() time.Duration { return l.policy.Timeout() }
 
+// Spare returns how much longer the calls that follow can be kept waiting. A
+// quarter of the deadline is always left to the node.
+func (l *Line) Spare() time.Duration { return max(0, l.Timeout()/4*3-l.Late) }
+
 // Send starts a call. It may wait for earlier calls, and the call's deadline
 // runs from when it is done waiting. Nothing need be written before Flush.
 func (l *Line) Send(c *Call) {
@@ -225,7 +229,7 @@ func (l *Line) dispatch(c *Call) {
 	if l.now.IsZero() {
 		l.now = time.Now()
 	}
-	c.line, c.deadline = l, l.now.Add(l.Timeout()-min(l.Late, l.Timeout()/2))
+	c.line, c.deadline = l, l.now.Add(l.Timeout()/4+l.Spare())
 	node := c.To.Node
 	if node == "" {
 		node = l.views[c.To.Cluster].Owner(c.To.Slot)

@@ -16,6 +16,9 @@ const (
 	shortestPace = 2 * time.Millisecond
 	// retryPace is how often a command that the quota has no time for asks again.
 	retryPace = 50 * time.Millisecond
+	// mostAhead is the most of the quota's time that a paced command pays for
+	// those behind it.
+	mostAhead = 5 * time.Millisecond
 )
 
 // batch is the commands of one read from the client.
@@ -23,6 +26,8 @@ type batch struct {
 	commands int
 	// paced is how long they have been held back. It may reach half the deadline.
 	paced time.Duration
+	// paid is the operations that have been taken for those still to come.
+	paid int
 }
 
 // admit applies the tenant's policies to a command that it may run, and returns
@@ -80,12 +85,20 @@ func (s *session) charge(ops int) {
 // deadline the answer is THROTTLED, but a command that must run goes into debt.
 func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
 	t := s.grant.Tenant
+	if cost.Ops <= s.batch.paid {
+		s.batch.paid, s.operations = s.batch.paid-cost.Ops, s.operations+cost.Ops
+		t.Shares.Charge(quota.Cost{Bytes: cost.Bytes})
+		return nil
+	}
 	for {
 		patience := max(0, s.policy.Timeout()/2-s.batch.paced)
 		wait, short := t.Shares.Take(s.clock(), cost, patience)
 		switch {
 		case wait <= patience:
 			if s.operations += cost.Ops; wait > 0 {
+				if short == usage.OpsQuota {
+					s.payAhead(cost)
+				}
 				s.holdBack(min(max(wait, shortestPace), patience))
 			}
 			return nil
@@ -100,6 +113,27 @@ func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
 		default:
 			return s.refused(short, throttled("bytes_per_second", t.Config().Quota.BytesPerSecond))
 		}
+	}
+}
+
+// payAhead takes operations for the commands that have arrived behind one that
+// must wait, supposing them to be like it. They then go to the nodes together. One
+// at a time, a flood's would cost the machine several times as much.
+func (s *session) payAhead(each quota.Cost) {
+	t := s.grant.Tenant
+	most := int(float64(t.Config().Quota.OpsPerSecond) * mostAhead.Seconds())
+	ops := min(s.reader.Buffered()/max(each.Bytes, 1)*each.Ops, most) - s.batch.paid
+	if ops > 0 {
+		t.Shares.Charge(quota.Cost{Ops: ops})
+		s.batch.paid += ops
+	}
+}
+
+// refund gives back what was paid ahead and not used.
+func (s *session) refund() {
+	if s.batch.paid > 0 {
+		s.grant.Tenant.Shares.Charge(quota.Cost{Ops: -s.batch.paid})
+		s.batch.paid = 0
 	}
 }
 
@@ -132,7 +166,7 @@ func (s *session) awaitTurn(subscribing bool) {
 
 // endBatch gives the commands that follow a deadline of their own.
 func (s *session) endBatch() {
-	if s.batch.commands > 0 {
+	if s.refund(); s.batch.commands > 0 {
 		s.lastBatch, s.batch = s.batch.commands, batch{}
 	}
 	s.now = time.Time{}

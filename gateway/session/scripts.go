@@ -5,6 +5,7 @@ import (
 	"crypto/sha1"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/resp"
@@ -74,7 +75,9 @@ func (s *session) evaluate(r *request, args [][]byte) {
 	}
 	if !found.Tried() {
 		s.settle()
+		began := time.Now()
 		defer found.Try()()
+		s.line.Late += time.Since(began)
 	}
 	if refusal := s.grant.Tenant.Scripts.Refusal(found.SHA); refusal != nil {
 		r.answer(s.refused(usage.RunawayScript, refusal))

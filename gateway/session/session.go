@@ -103,6 +103,7 @@ func (s *session) run() closeReason {
 			s.leaving = protocolError
 		default:
 			s.flush()
+			s.refund()
 			if s.line != nil {
 				s.line.AwaitsInput(s.inputWaits)
 			}

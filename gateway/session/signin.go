@@ -143,6 +143,7 @@ func (s *session) signOut() {
 	s.caching.mode = trackingOff
 	s.leavePath()
 	s.stopJoining()
+	s.refund()
 	s.grant.Tenant.Clients.Leave(s)
 	s.grant.Tenant.Shares.Leave()
 	s.holders.input.Close()

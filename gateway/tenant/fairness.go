@@ -53,7 +53,7 @@ func (t *Tenant) load(elapsed time.Duration) fair.Load {
 	now := served{t.Metrics.Counts(), t.Metrics.Waited.Load()}
 	counts := now.counts
 	counts.Add(&t.served.counts, -1)
-	load := fair.Load{Turn: &t.Turn, UnderWay: float64(now.waited-t.served.waited) / float64(elapsed), Hindered: t.faults.Active()}
+	load := fair.Load{Turn: &t.Turn, UnderWay: float64(now.waited-t.served.waited) / float64(elapsed), Hindered: t.faults.Delays()}
 	t.served = now
 
 	var network time.Duration

@@ -60,9 +60,10 @@ func failover(ctx context.Context, host *devstack.Host, s settings) ([]verdict, 
 		if err = errors.Join(err, victim.Kill()); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		fmt.Printf("%-26s %6d writes, %d errors elsewhere, slowest %.0f ms, %.1f ms with the breaker open, served %.0f ms after promotion\n",
-			name, o.writes, o.elsewhere, millis(o.slowest), millis(o.whileOpen), millis(o.recovery))
-		worst = outage{0, worst.elsewhere + o.elsewhere, max(worst.slowest, o.slowest), max(worst.whileOpen, o.whileOpen), max(worst.recovery, o.recovery)}
+		fmt.Printf("%-26s %6d writes, %d errors elsewhere, slowest %.0f ms, %.1f ms with the breaker open (%.1f ms on healthy nodes), served %.0f ms after promotion\n",
+			name, o.writes, o.elsewhere, millis(o.slowest), millis(o.whileOpen), millis(o.healthy), millis(o.recovery))
+		worst.elsewhere += o.elsewhere
+		worst.slowest, worst.whileOpen, worst.recovery = max(worst.slowest, o.slowest), max(worst.whileOpen, o.whileOpen), max(worst.recovery, o.recovery)
 	}
 	return []verdict{
 		{what: "errors on other nodes' keys in a failover", value: float64(worst.elsewhere)},
@@ -122,6 +123,8 @@ func (w writer) run(ctx context.Context, until <-chan struct{}) (writes []write)
 type outage struct {
 	writes, elsewhere            int
 	slowest, whileOpen, recovery time.Duration
+	// healthy is the slowest write on another node, which shows the machine's own pauses.
+	healthy time.Duration
 }
 
 func loseNode(ctx context.Context, stack *devstack.Stack, writers []writer, victim *devstack.Node, harm func() error) (o outage, err error) {
@@ -141,6 +144,9 @@ func loseNode(ctx context.Context, stack *devstack.Stack, writers []writer, vict
 		lastFailure := -1
 		for j, write := range writes[i] {
 			took := write.ended.Sub(write.began)
+			if w.node != victim {
+				o.healthy = max(o.healthy, took)
+			}
 			if o.writes, o.slowest = o.writes+1, max(o.slowest, took); !write.failed {
 				continue
 			}

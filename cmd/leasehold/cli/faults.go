@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -46,6 +47,9 @@ type createFault struct {
 }
 
 func (c *createFault) Run(ctx context.Context, s *session) error {
+	if c.Percent != nil && (math.IsNaN(*c.Percent) || math.IsInf(*c.Percent, 0)) { // JSON cannot carry these
+		return fmt.Errorf("--percent must be above 0 and at most 100, not %v", *c.Percent)
+	}
 	request := service.NewFault{
 		Kind: c.Kind, DurationSeconds: int64(c.Duration), LatencyMS: int64(c.Latency), Percent: c.Percent, FaultScope: service.FaultScope(c.scopeFlags),
 	}

@@ -24,6 +24,7 @@ func TestTeamInjectsAFaultWithItsOwnTokenAndIsAudited(t *testing.T) {
 	member.prints(create+" --duration 10m --percent 2.5 --cluster alpha --command GET",
 		"kind latency 250ms\n", "percent 2.5\n", "scope tenant="+tenant+" cluster=alpha command=get\n")
 	member.fails(create+" --duration 1500ms", "whole seconds")
+	member.fails(create+" --duration 10m --percent NaN", "--percent must be above 0")
 	member.fails(create+" --duration 10m --percent 0", "percent: must be above 0")
 	member.fails("faults create outage --duration 10m --cluster alpha", "must name one of its tenants")
 	member.fails("clusters list", "needs the role admin")

@@ -68,3 +68,17 @@ func TestGatewayThatStopsTakesItsClientsOffTheList(t *testing.T) {
 	a.check(leaving.Stop())
 	a.wantSet(listed(here, "name"), []string{"here"})
 }
+
+func TestCommandOfAClientThatWasAtRestShowsOnOtherGateways(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, single, 2)
+	here, resting := a.connect(0), a.named(1, "resting")
+	a.awaitNames(here, "", "resting")
+	resting.Want(":0", "STRLEN", "k")
+	devtest.Eventually(t, func() error {
+		if got := listed(here, "cmd", "NAME", "resting"); !slices.Equal(got, []string{"strlen"}) {
+			return fmt.Errorf("its last command is %q", got)
+		}
+		return nil
+	})
+}

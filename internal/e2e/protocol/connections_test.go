@@ -99,6 +99,19 @@ func TestLateReplyReachesNobody(t *testing.T) {
 	})
 }
 
+func TestReplyDoesNotWaitForAStalledCommandBehindIt(t *testing.T) {
+	a := newApp(t, sharded, 2)
+	healthy, stalled := a.tagOn("alpha"), a.tagOn("beta")
+	c := a.connect(0)
+	c.Want("+OK", "MSET", healthy, "v", stalled, "v")
+	a.setPolicy(rest.Policy{TimeoutMS: 60_000})
+	resume := a.stall(a.locate(stalled).node)
+	c.SendRaw(pipeline("GET "+healthy, "DEL "+stalled))
+	c.Want(`"v"`)
+	resume()
+	c.Want(":1")
+}
+
 func TestPipelinedRoundsOnOneKeyAnswerInOrder(t *testing.T) {
 	t.Parallel()
 	everyWay(t, func(a *app) {

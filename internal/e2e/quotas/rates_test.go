@@ -116,10 +116,10 @@ func TestRates(t *testing.T) {
 	})
 
 	// A client that waits for each reply cannot run ahead of its debt.
-	inTurn := func(t *testing.T, c *wire.Conn, ran *atomic.Int64, words ...string) {
+	inTurn := func(t *testing.T, c *wire.Conn, ran *atomic.Int64, commands ...[]string) {
 		background(t, func(ctx context.Context) error {
 			for ctx.Err() == nil {
-				replies, err := pipeline(c, [][]string{words, words, words, words})
+				replies, err := pipeline(c, commands)
 				if err != nil {
 					return err
 				}
@@ -136,9 +136,19 @@ func TestRates(t *testing.T) {
 		n := limited(t, rest.Quota{BytesPerSecond: opsQuota * size})
 		n.signIn(t, 0).Want("+OK", "SET", "k", filler(size-29))
 		var ran atomic.Int64
-		inTurn(t, n.signIn(t, 0), &ran, "GET", "k")
-		inTurn(t, n.signIn(t, 1), &ran, "GET", "k")
+		get := []string{"GET", "k"}
+		inTurn(t, n.signIn(t, 0), &ran, get, get, get, get)
+		inTurn(t, n.signIn(t, 1), &ran, get, get, get, get)
 		wantRate(t, &ran, opsQuota)
+	})
+
+	all.run("a short command before a long one costs no more for it", func(t *testing.T) {
+		n := limited(t, rest.Quota{OpsPerSecond: 4 * opsQuota})
+		var ran atomic.Int64
+		for range 16 {
+			inTurn(t, n.signIn(t, 0), &ran, []string{"GET", "k"}, []string{"EXISTS", filler(200)})
+		}
+		wantRate(t, &ran, 4*opsQuota)
 	})
 
 	all.run("deliveries count as bytes", func(t *testing.T) {
@@ -150,7 +160,7 @@ func TestRates(t *testing.T) {
 			offer(t, c, 0, new(atomic.Int64))
 		}
 		var ran atomic.Int64
-		inTurn(t, n.signIn(t, 0), &ran, "PUBLISH", "news", filler(size-37))
+		inTurn(t, n.signIn(t, 0), &ran, []string{"PUBLISH", "news", filler(size - 37)})
 		wantRate(t, &ran, opsQuota)
 	})
 

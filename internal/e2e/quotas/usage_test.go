@@ -31,6 +31,13 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 	all := cases{t: t}
 	defer all.Wait()
 
+	all.run("an idle tenant's use falls when its keys expire", func(t *testing.T) {
+		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
+		mustRun(t, n.signIn(t, 0), [][]string{{"SET", "stays", filler(10 * kib)}, {"SET", "goes", filler(mib), "EX", "8"}})
+		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > mib })
+		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > 0 && u.MemoryBytes < 30*kib })
+	})
+
 	all.run("traffic and memory", func(t *testing.T) {
 		const keys = 300
 		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
