@@ -6,6 +6,7 @@
 package direct
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -80,10 +81,10 @@ func (c *Conn) readOnce(fd uintptr) (done bool) {
 	if c.streak++; c.streak > maxStreak {
 		call, c.streak = syscall.Read, 0
 	}
-	switch n, err := call(int(fd), c.in.buf); err { //nolint:errorlint // a bare errno
-	case nil:
+	switch n, err := call(int(fd), c.in.buf); {
+	case err == nil:
 		c.in.n = n
-	case syscall.EAGAIN:
+	case errors.Is(err, syscall.EAGAIN):
 		c.streak = 0
 		return false
 	default:
@@ -94,12 +95,12 @@ func (c *Conn) readOnce(fd uintptr) (done bool) {
 
 func (c *Conn) writeOnce(fd uintptr) (done bool) {
 	for out := &c.out; out.n < len(out.buf); {
-		switch n, err := write(int(fd), out.buf[out.n:]); err { //nolint:errorlint // a bare errno
-		case nil:
+		switch n, err := write(int(fd), out.buf[out.n:]); {
+		case err == nil:
 			if out.n += n; !c.patient {
 				return true
 			}
-		case syscall.EAGAIN:
+		case errors.Is(err, syscall.EAGAIN):
 			return !c.patient
 		default:
 			out.err = os.NewSyscallError("write", err)

@@ -18,7 +18,8 @@ func pair(t *testing.T) (ours, theirs *Conn) {
 		t.Fatal(err)
 	}
 	defer func() { _ = listener.Close() }()
-	dialled, err := net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr))
+	addr, _ := listener.Addr().(*net.TCPAddr)
+	dialled, err := net.DialTCP("tcp", nil, addr)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,7 +4,6 @@
 package guard
 
 import (
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -60,12 +59,8 @@ func Check(line *route.Line, spec *command.Spec, args [][]byte, maxString int) (
 		}
 		return ReadOps(sizes[0]), nil
 	case "keys": // with a narrow pattern, nor does this
-		reply := keyspace.Size(line)
-		if code := string(resp.ErrorCode(reply)); code == "UNAVAILABLE" || code == "TIMEOUT" {
-			return 0, route.FailureReply(backend.Unreachable)
-		}
-		keys, _ := resp.Integer(reply)
-		return int(keys / elementsPerOp), nil
+		keys, failed := line.Integer(keyspace.Size)
+		return int(keys / elementsPerOp), failed
 	case "scan", "hscan", "sscan", "zscan":
 		return scanOps(line, spec, args)
 	}

@@ -33,7 +33,9 @@ const (
 type pace struct {
 	last time.Time
 	// wrote is the last round that found that there had been writes.
-	wrote      time.Time
+	wrote time.Time
+	// unanswered is just after the last that found writes under way, which can land late.
+	unanswered time.Time
 	idle, rest time.Duration
 	// gateways is the number that held credit when the ledger last said.
 	gateways int64
@@ -72,7 +74,8 @@ func (q *Quota) round() time.Duration {
 	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
 		p.rest, p.idle = 0, activeRound
 	default:
-		p.rest, p.idle = 0, min(max(4*p.idle, q.steadyFor(now)), longestIdle)
+		p.rest, p.idle = 0, min(4*p.idle, longestIdle)
+		return max(p.idle, q.steadyFor(now))
 	}
 	return q.pace.idle
 }
@@ -82,10 +85,11 @@ func (q *Quota) round() time.Duration {
 func (q *Quota) steadyFor(now time.Time) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.began.Before(q.pace.wrote.Add(activeRound/2)) || q.began.Before(q.stale) {
+	if q.began.Before(q.pace.wrote.Add(activeRound/2)) || q.began.Before(q.stale) || q.began.Before(q.pace.unanswered) {
 		return 0
 	}
-	return time.Duration(q.reading.SteadyMS)*time.Millisecond - now.Sub(q.began)
+	// A node takes a moment to delete what has expired.
+	return time.Duration(q.reading.SteadyMS)*time.Millisecond + activeRound - now.Sub(q.began)
 }
 
 // prepare returns what to ask of the ledger, and the first write that waits for room.
@@ -102,6 +106,9 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 		}
 	}
 
+	if q.underWay.Load() > 0 {
+		p.unanswered = now.Add(activeRound / 2)
+	}
 	r.Oldest = max(p.idle/2, activeReading)
 	mustSee := func(event time.Time) {
 		if q.began.Before(event) { // the ledger's ages are rounded up
@@ -109,7 +116,7 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 		}
 	}
 	if q.active {
-		p.wrote, r.Oldest = now, activeReading
+		p.wrote, p.idle, r.Oldest = now, activeRound, activeReading
 	} else if landed := p.wrote.Add(activeRound / 2); now.After(landed) {
 		mustSee(landed)
 	}

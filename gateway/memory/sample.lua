@@ -18,7 +18,8 @@ for _, key in ipairs(keys) do
   local size = redis.pcall('memory', 'usage', key, 'samples', depth)
   if type(size) == 'number' and size >= least then
     local ttl = redis.pcall('pttl', key)
-    if type(ttl) == 'number' and ttl >= 0 and ttl < soonest then soonest, found[3] = ttl, ttl end
+    -- MEMORY USAGE also counts a key that is past its time, for which PTTL gives -2.
+    if type(ttl) == 'number' and ttl ~= -1 and ttl < soonest then soonest, found[3] = ttl, math.max(ttl, 0) end
     local idle = (not volatile or ttl ~= -1) and redis.pcall('object', 'idletime', key)
     found[n + 1], found[n + 2], found[n + 3] = #key <= longest and key, size, type(idle) == 'number' and idle or -1
     n = n + 3

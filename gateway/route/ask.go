@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -21,26 +20,46 @@ func Eval(to Target, script string, keys []string, args ...string) Call {
 	return Call{Wire: wire("EVALSHA", hex.EncodeToString(sum[:])), To: to, Fallback: func() []byte { return wire("EVAL", script) }}
 }
 
-// integers returns the reply to one command on each key, after all earlier calls.
-// Anything but an integer counts as 0, unless it says that the node was not
-// reached: then that is the error, and nothing has changed.
-func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, failed []byte) {
-	const atOnce = 1024
+// inquire begins the questions that come before a command, after all earlier
+// calls, and returns what ends them. Their time comes out of the command's.
+func (l *Line) inquire() (end func()) {
 	l.Drain() // a delayed reply needs l.Faults
 	// A fault rule's error would count as 0, and let the command past its checks.
-	defer func(faults *fault.Injector) { l.Faults = faults }(l.Faults)
+	faults, began := l.Faults, time.Now()
 	l.Faults = nil
-	defer func(began time.Time) { l.Late += time.Since(began) }(time.Now())
+	return func() { l.Faults, l.Late = faults, l.Late+time.Since(began) }
+}
+
+// asInteger takes anything but an integer for 0, unless it says that the node was
+// not reached: then that is the error, and nothing has changed.
+func asInteger(reply []byte) (value int64, failed []byte) {
+	if code := string(resp.ErrorCode(reply)); code == "UNAVAILABLE" || code == "TIMEOUT" {
+		return 0, unavailable("the node that holds these keys did not say how large they are")
+	}
+	value, _ = resp.Integer(reply)
+	return value, nil
+}
+
+// Integer returns the answer to a question that comes before a command, or an error reply.
+func (l *Line) Integer(ask func(*Line) []byte) (value int64, failed []byte) {
+	defer l.inquire()()
+	return asInteger(ask(l))
+}
+
+// integers returns the reply to one command on each key.
+func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, failed []byte) {
+	const atOnce = 1024
+	defer l.inquire()()
 	for chunk := range slices.Chunk(keys, atOnce) {
 		calls := make([]Call, len(chunk))
 		for i, key := range chunk {
 			calls[i] = Call{Wire: command(key), To: l.keys.Target(l.keys.Place(key))}
 		}
 		for _, reply := range l.Do(calls...) {
-			if code := string(resp.ErrorCode(reply)); code == "UNAVAILABLE" || code == "TIMEOUT" {
-				return nil, unavailable("the node that holds these keys did not say how large they are")
+			value, failed := asInteger(reply)
+			if failed != nil {
+				return nil, failed
 			}
-			value, _ := resp.Integer(reply)
 			values = append(values, value)
 		}
 	}

@@ -96,7 +96,7 @@ func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
 		switch {
 		case wait <= patience:
 			if s.operations += cost.Ops; wait > 0 {
-				if short == usage.OpsQuota {
+				if short == usage.OpsQuota && wait < patience/2 { // or others would run out of theirs
 					s.payAhead(cost)
 				}
 				s.holdBack(min(max(wait, shortestPace), patience))
@@ -121,7 +121,7 @@ func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
 // at a time, a flood's would cost the machine several times as much.
 func (s *session) payAhead(each quota.Cost) {
 	t := s.grant.Tenant
-	most := int(float64(t.Config().Quota.OpsPerSecond) * mostAhead.Seconds())
+	most := int(float64(t.Config().Quota.OpsPerSecond) * mostAhead.Seconds() / float64(max(t.Shares.Gateways(), 1)))
 	ops := min(s.reader.Buffered()/max(each.Bytes, 1)*each.Ops, most) - s.batch.paid
 	if ops > 0 {
 		t.Shares.Charge(quota.Cost{Ops: ops})
@@ -159,8 +159,10 @@ func (s *session) awaitTurn(subscribing bool) {
 		}
 	}
 	if t.Hub.Joining.Raised() && !subscribing {
+		began := time.Now()
 		t.Hub.Joining.Wait(s.policy.Timeout() / 4)
-		s.now = time.Time{}
+		s.batch.paced += time.Since(began)
+		s.now, s.line.Late = time.Time{}, s.batch.paced
 	}
 }
 

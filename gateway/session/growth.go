@@ -43,7 +43,7 @@ func (s *session) spend(r *request, write memory.Write) (refusal []byte) {
 		}
 		s.flush()
 		began := time.Now()
-		refusal = quota.Spend(s.ctx, write, min(s.policy.Timeout()/2, s.line.Spare()))
+		refusal = quota.Spend(s.ctx, write, min(s.policy.Timeout()/2, max(s.line.Spare(), s.policy.Timeout()/16)))
 		s.line.Late += time.Since(began)
 	}
 	if refusal == nil {

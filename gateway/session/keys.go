@@ -30,6 +30,7 @@ func (s *session) flushKeys(args [][]byte) []byte {
 		return resp.SyntaxError()
 	}
 	s.flush()
+	defer s.grant.Tenant.Memory.Shrinks() // a reading meanwhile would not be the last word
 	return keyspace.Flush(s.ctx, s.line)
 }
 

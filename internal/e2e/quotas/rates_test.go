@@ -268,3 +268,22 @@ func wantSeats(t *testing.T, n *tenant, gateways ...int) {
 		c.Want("+PONG", "PING")
 	}
 }
+
+func TestClientThatWaitsForEachReplyIsOnlySlowedBesideItsTenantsPipelines(t *testing.T) {
+	n := newTenant(t, platform(t, 1), "alpha", rest.Quota{OpsPerSecond: 1000}, brisk)
+	patient := n.signIn(t, 0)
+	for range 120 {
+		c := n.signIn(t, 0)
+		background(t, func(context.Context) (err error) {
+			for t.Context().Err() == nil && err == nil { // so that all stop together
+				_, err = pipeline(c, series(16, func(int) []string { return []string{"GET", "k"} }))
+			}
+			return err
+		})
+	}
+	for range 15 {
+		if reply := patient.Do("GET", "k"); fails(reply, "THROTTLED") {
+			t.Fatal(reply)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/snapshot"
 )
 
 func near(got, want int64) bool { return got >= want-want/10 && got <= want+want/10 }
@@ -36,6 +37,17 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 		mustRun(t, n.signIn(t, 0), [][]string{{"SET", "stays", filler(10 * kib)}, {"SET", "goes", filler(mib), "EX", "8"}})
 		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > mib })
 		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > 0 && u.MemoryBytes < 30*kib })
+	})
+
+	all.run("use is read again after a long flush", func(t *testing.T) {
+		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
+		c := n.signIn(t, 0)
+		c.Want("nil", "EVAL", "for i = 1, 5000 do redis.call('set', '{k}' .. i, '') end", "1", "{k}")
+		_, err := stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 300, Tenant: n.Name, DurationSeconds: 60})
+		devtest.Check(t, err)
+		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 5000 })
+		c.Want("+OK", "FLUSHDB")
+		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 0 })
 	})
 
 	all.run("traffic and memory", func(t *testing.T) {
