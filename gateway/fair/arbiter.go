@@ -29,7 +29,8 @@ const (
 	maxRetryTicks   = 1200
 
 	// efficiency is the part of the work done before that an experiment must leave.
-	efficiency = 0.4
+	// Long queues batch so well that even parts can add up to a third of it.
+	efficiency = 0.25
 	// follow is how fast the level moves towards the crowded tenant's work.
 	follow = 0.3
 )
@@ -92,10 +93,14 @@ func (a *Arbiter) Judge(loads []Load, gatewaySaturated bool) {
 			continue
 		}
 		turn.stuck, turn.stuckWork = turn.stuck+1, turn.stuckWork+load.Work
-		if turn.stuck >= stuckTicks || turn.proven > 0 && a.tick-turn.proven < lastTicks {
+		if turn.stuck >= stuckTicks || a.latelyHelped(turn) {
 			a.begin(load, rivals)
 		}
 	}
+}
+
+func (a *Arbiter) latelyHelped(turn *Turn) bool {
+	return turn.proven > 0 && a.tick-turn.proven < lastTicks
 }
 
 // rivalsOf returns those among busier, which is in order of work, that may be
@@ -121,6 +126,9 @@ func (a *Arbiter) begin(crowded *Load, rivals []*Load) {
 		c.rivals, c.total, rival.Turn.contest = append(c.rivals, rival.Turn), c.total+rival.Work, c
 	}
 	c.level = c.total / float64(len(rivals)+1)
+	if a.latelyHelped(turn) {
+		c.level = min(c.level, turn.provenLevel)
+	}
 	for _, rival := range rivals {
 		c.restrain(rival)
 	}
@@ -145,7 +153,7 @@ func (a *Arbiter) pursue(c *contest, loads map[*Turn]*Load) bool {
 	case age > trialTicks && (!helps || crowded.UnderWay < backlog/4), age >= lastTicks:
 		return c.end()
 	case age >= trialTicks:
-		turn.proven, turn.failures = a.tick, 0
+		turn.proven, turn.provenLevel, turn.failures = a.tick, c.level, 0
 	}
 
 	floor := (efficiency*c.total - crowded.Work) / float64(len(c.rivals))

@@ -23,6 +23,8 @@ type tenant struct {
 type world struct {
 	arbiter  Arbiter
 	capacity float64
+	// batching is the part of the capacity that each millisecond of queue adds.
+	batching float64
 	// oneGateway puts all tenants in one queue, which is the gateway's.
 	oneGateway bool
 	tenants    []*tenant
@@ -47,7 +49,7 @@ func (w *world) queue(of *tenant) time.Duration {
 				offered += t.rate(queue)
 			}
 		}
-		if offered <= w.capacity {
+		if offered <= w.capacity*(1+w.batching*1000*queue.Seconds()) {
 			return queue
 		}
 	}
@@ -91,6 +93,17 @@ func TestCrowdedTenantGetsAnEvenPart(t *testing.T) {
 		}
 		if used := total / 20 / w.capacity; least < 0.8*most || used < 0.8 {
 			t.Errorf("%s: the least served got %.2f of the most, and %.2f of the capacity was used", name, least/most, used)
+		}
+	}
+}
+
+func TestPartsAreEvenInEverySecondWhereLongQueuesAreServedFaster(t *testing.T) {
+	few, many := &tenant{connections: 5}, &tenant{connections: 200}
+	w := &world{capacity: 20_000, batching: 0.6, tenants: []*tenant{few, many}}
+	w.run(2 * time.Second)
+	for second := range 20 {
+		if w.run(time.Second); few.done < 0.8*many.done {
+			t.Errorf("in second %d, one got %.2f of the other", second, few.done/many.done)
 		}
 	}
 }

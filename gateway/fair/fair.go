@@ -29,6 +29,7 @@ type Turn struct {
 	// proven is the last tick in which holding others helped it.
 	stuck, proven int
 	stuckWork     float64 // over those ticks
+	provenLevel   float64 // what the others were held to
 	// After an experiment that did not help, the next waits until tick retry.
 	retry, failures int
 }
