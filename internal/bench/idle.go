@@ -17,7 +17,7 @@ const (
 	idlers = 1000
 	// idleWindow is one measurement, because a median of short ones would leave
 	// out work that is done only now and then.
-	idleWindow = time.Minute
+	idleWindow = 20 * time.Second
 	idleAfter  = 5 * time.Second
 )
 

@@ -12,7 +12,7 @@ import (
 
 const (
 	quietRate = 1000
-	quietTurn = 5 * time.Second
+	quietTurn = 2 * time.Second
 )
 
 // noisyNeighbour compares a quiet tenant's p99 beside a flood with its p99 alone.
