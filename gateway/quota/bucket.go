@@ -3,8 +3,13 @@ package quota
 import "time"
 
 const (
-	// burstSeconds of a rate can be saved up, and then used at once.
+	// burstSeconds of a rate can be saved up.
 	burstSeconds = 1
+	// Saved operations spent at full speed would fill the queues that neighbours
+	// share. So a part of them goes at once, and the rest at peakRate times the quota.
+	peakRate    = 2
+	partAtOnce  = 0.1
+	leastAtOnce = 1024
 	// growth is how much more than it uses a gateway asks for. Others cannot have
 	// that, so it is small, and savings cover the rest of a sudden rise.
 	growth = 1.1
@@ -20,6 +25,12 @@ type bucket struct {
 	// Since the last claim.
 	used  float64
 	short bool
+}
+
+// newPeak returns the bucket that spreads out what was saved of a quota of operations.
+func newPeak(quota float64) bucket {
+	atOnce := max(partAtOnce*quota, leastAtOnce)
+	return bucket{quota: quota, rate: peakRate * quota, burst: atOnce, tokens: atOnce}
 }
 
 // setQuota starts afresh on an even share. A debt run up at another rate could

@@ -28,6 +28,7 @@ type Shares struct {
 
 	mu         sync.Mutex
 	ops, bytes bucket
+	peak       bucket // of ops
 	keys       map[string]*bucket
 	seats      seats
 	// gateways is the number that held a lease when the ledger last said.
@@ -52,6 +53,9 @@ func (s *Shares) SetQuota(quota snapshot.Quota) {
 	defer s.mu.Unlock()
 	s.ops.setQuota(float64(quota.OpsPerSecond), s.gateways)
 	s.bytes.setQuota(float64(quota.BytesPerSecond), s.gateways)
+	if s.peak.quota != s.ops.quota {
+		s.peak = newPeak(s.ops.quota)
+	}
 	if s.seats.quota != quota.Connections {
 		s.seats.quota, s.seats.leased = quota.Connections, 0
 	}
@@ -66,15 +70,21 @@ func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait ti
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.wakeLocked(now)
-	wait, short = s.ops.wait(now), usage.OpsQuota
+	// The peak only delays: what the quota covers is never refused.
+	wait, short = max(s.ops.wait(now), min(s.peak.wait(now), patience/4)), usage.OpsQuota
 	if forBytes := s.bytes.wait(now); forBytes > wait {
 		wait, short = forBytes, usage.BytesQuota
 	}
 	if wait <= patience {
-		s.ops.take(float64(cost.Ops))
-		s.bytes.take(float64(cost.Bytes))
+		s.takeLocked(cost)
 	}
 	return wait, short
+}
+
+func (s *Shares) takeLocked(cost Cost) {
+	s.ops.take(float64(cost.Ops))
+	s.peak.take(float64(cost.Ops))
+	s.bytes.take(float64(cost.Bytes))
 }
 
 // Charge takes a cost that could not be known or refused beforehand. Later
@@ -86,14 +96,14 @@ func (s *Shares) Charge(cost Cost) {
 		s.wakeLocked(time.Now())
 	}
 	s.active = true
-	s.ops.take(float64(cost.Ops))
-	s.bytes.take(float64(cost.Bytes))
+	s.takeLocked(cost)
 }
 
 func (s *Shares) wakeLocked(now time.Time) {
 	if s.active = true; !s.busy {
 		s.busy, s.claimed = true, now
 		s.ops.fill(now)
+		s.peak.fill(now)
 		s.bytes.fill(now)
 		s.renewal.Within(firstRenewal)
 	}

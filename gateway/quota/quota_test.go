@@ -107,6 +107,26 @@ func TestOnlyASecondCanBeSavedUp(t *testing.T) {
 	})
 }
 
+func TestSavingsAreSpreadOutButNeverRefused(t *testing.T) {
+	const quota = 5000
+	for patience, want := range map[time.Duration]time.Duration{time.Second: 398 * time.Millisecond, 0: 0} {
+		withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+			s.SetQuota(snapshot.Quota{OpsPerSecond: quota, BytesPerSecond: 1})
+			began := time.Now()
+			for i := range quota {
+				wait, _ := s.Take(time.Now(), Cost{Ops: 1}, patience)
+				if wait > patience || i < 1024 && wait > 0 {
+					t.Fatalf("with a patience of %v, command %d must wait %v", patience, i, wait)
+				}
+				time.Sleep(wait)
+			}
+			if took := time.Since(began).Round(time.Millisecond); took != want {
+				t.Errorf("with a patience of %v they took %v, want %v", patience, took, want)
+			}
+		})
+	}
+}
+
 func TestDebtDelaysLaterCommandsAndARefusalCostsNothing(t *testing.T) {
 	withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
 		s.Charge(Cost{Bytes: 3_000_000})
