@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
@@ -26,19 +27,32 @@ func TestGetAndSetAllocateNothing(t *testing.T) {
 
 	const rounds = 40_000
 	value := strings.Repeat("v", 256)
-	run := func(rounds int) float64 {
-		for i := range rounds {
-			key := fmt.Sprint("key", i%100)
-			client.SendRaw(wire.Encode("SET", key, value) + wire.Encode("GET", key))
-			client.Want("+OK")
-			client.Want(`"vvv...`)
-		}
-		return probe.Metric(t, stack.Gateways[0], "go_memstats_mallocs_total")
+	round := func(i int) {
+		key := fmt.Sprint("key", i%3) // each is also ranked and reported as a hot key, by the second
+		client.SendRaw(wire.Encode("SET", key, value) + wire.Encode("GET", key))
+		client.Want("+OK")
+		client.Want(`"vvv...`)
 	}
-	warm := run(rounds / 10)
-	each := (run(rounds) - warm) / rounds
-	// The count is the whole process's, so the scrape and timers add a little.
-	if t.Logf("%.2f allocations for each SET and GET", each); each > 0.5 {
+	mallocs := func() float64 { return probe.Metric(t, stack.Gateways[0], "go_memstats_mallocs_total") }
+	for i := range rounds / 10 {
+		round(i)
+	}
+	warm, began := mallocs(), time.Now()
+	for i := range rounds {
+		round(i)
+	}
+	took, busy := time.Since(began), mallocs()
+
+	// The count is the whole process's, and metering, leases and reports add to it by
+	// the second. A trickle keeps those going for as long again, to show their part.
+	few := 0
+	for end := time.Now().Add(took); time.Now().Before(end); few++ {
+		round(few)
+		time.Sleep(20 * took / rounds)
+	}
+	background := mallocs() - busy
+	each := (busy - warm - background) / float64(rounds-few)
+	if t.Logf("%.2f allocations for each SET and GET, beside %.0f a second", each, background/took.Seconds()); each > 0.25 {
 		t.Error("want none")
 	}
 }
