@@ -196,12 +196,12 @@ func TestPausedTenantdCannotHarmTheNextTenantOfADatabase(t *testing.T) {
 		if slices.Contains(backendUsers(t, node), worker[0]) {
 			t.Error("the last term's worker still exists")
 		}
-		writes := calls(t, node, "acl|setuser")
+		writes := devtest.Calls(t, "acl|setuser", node)
 
 		devtest.Check(t, v.process.Resume())
 		v.release()
 		awaitCalls(t, node, "acl|users", 3)
-		equal(t, "users written", calls(t, node, "acl|setuser"), writes)
+		equal(t, "users written", devtest.Calls(t, "acl|setuser", node), writes)
 		equal(t, "the new tenant's keys", keyCount(t, db.Number, node), 4000)
 		checkRevoked(t, db, node)
 

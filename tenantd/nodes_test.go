@@ -157,24 +157,12 @@ func checkRevoked(t *testing.T, db snapshot.Database, nodes ...*devstack.Node) {
 	}
 }
 
-// calls returns how often a node has run a command, such as "acl|setuser".
-func calls(t *testing.T, node *devstack.Node, command string) (count int) {
-	t.Helper()
-	info, err := node.Do(t.Context(), "INFO", "commandstats").ToString()
-	devtest.Check(t, err)
-	if _, rest, found := strings.Cut(info, "cmdstat_"+command+":"); found {
-		_, err = fmt.Sscanf(rest, "calls=%d", &count)
-		devtest.Check(t, err)
-	}
-	return count
-}
-
 // awaitCalls waits until a node has run a command some more times.
 func awaitCalls(t *testing.T, node *devstack.Node, command string, more int) {
 	t.Helper()
-	want := calls(t, node, command) + more
+	want := devtest.Calls(t, command, node) + more
 	devtest.Eventually(t, func() error {
-		if got := calls(t, node, command); got < want {
+		if got := devtest.Calls(t, command, node); got < want {
 			return fmt.Errorf("%s ran %d times of %d", command, got, want)
 		}
 		return nil

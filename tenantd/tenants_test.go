@@ -114,13 +114,13 @@ func TestDeleteWipesOnlyThatTenantAndFreesItsDatabases(t *testing.T) {
 		run(t, owner(t, a, key), 0, "SET", key, "x")
 	}
 	connection := signIn(t, b.Nodes()[0], onBeta.ReadWrite, onBeta.Number)
-	flushes := calls(t, b.Nodes()[0], "flushdb")
+	flushes := devtest.Calls(t, "flushdb", b.Nodes()[0])
 
 	d.remove("doomed", "deleted")
 
 	checkVacated(t, onAlpha, a.Nodes()...)
 	checkVacated(t, onBeta, b.Nodes()...)
-	equal(t, "FLUSHDB calls", calls(t, b.Nodes()[0], "flushdb"), flushes)
+	equal(t, "FLUSHDB calls", devtest.Calls(t, "flushdb", b.Nodes()[0]), flushes)
 	equal(t, "the neighbour's keys", keyCount(t, kept.Placement.Databases[0].Number, a.Primaries()...), 4000)
 	equal(t, "ledger keys", keyCount(t, 0, a.Primaries()...), 1)
 	key := kept.ID.LedgerPrefix() + "scripts"

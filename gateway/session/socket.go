@@ -18,12 +18,11 @@ const lingerFor = time.Second
 type socket struct {
 	net.Conn // tcp, or TLS over it
 	tcp      *direct.Conn
-	secure   bool
 }
 
 func newSocket(tcp *net.TCPConn, config *tls.Config) *socket {
-	s := &socket{tcp: direct.Wrap(tcp), secure: config != nil}
-	if s.Conn = s.tcp; s.secure {
+	s := &socket{tcp: direct.Wrap(tcp)}
+	if s.Conn = s.tcp; config != nil {
 		s.Conn = tls.Server(s.tcp, config)
 	}
 	return s
@@ -38,7 +37,7 @@ func (s *socket) peer() netip.Addr {
 // tryWrite writes what the kernel takes at once, and returns how much that was.
 // An error is left for Write to find.
 func (s *socket) tryWrite(b []byte) int {
-	if s.secure {
+	if _, secure := s.Conn.(*tls.Conn); secure {
 		return 0
 	}
 	return s.tcp.TryWrite(b)

@@ -163,7 +163,7 @@ func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	client := p.signIn(tenant)
 	devtest.Eventually(t, func() error {
 		client.Want("nil", "GET", "k")
-		if stats, _ := replica.Do(t.Context(), "INFO", "commandstats").ToString(); !strings.Contains(stats, "cmdstat_get:") {
+		if devtest.Calls(t, "GET", replica) == 0 {
 			return errors.New("the replica has served no read")
 		}
 		return nil

@@ -47,29 +47,25 @@ func TestStalledConnectionHoldsUpOnlyItsOwnClientAndKeepsItsOrder(t *testing.T) 
 }
 
 func TestWriteThatTimedOutIsNotOvertakenByItsClientsNextCommand(t *testing.T) {
-	p := start(t, standalone())
-	node, tenant := p.cluster.Primaries()[0], p.tenant(patient)
-	client := p.signIn(tenant)
-	client.Want("+OK", "SET", "k", "old")
-	p.follow(tenant, rest.Policy{TimeoutMS: 500})
+	for _, test := range []struct {
+		write          []string
+		timeout, after string
+	}{
+		{[]string{"SET", "k", "new"}, "-TIMEOUT...", `"new"`},
+		{[]string{"FLUSHDB"}, "-TIMEOUT the flush stopped...", "nil"},
+	} {
+		t.Run(test.write[0], func(t *testing.T) {
+			p := start(t, standalone())
+			node, tenant := p.cluster.Primaries()[0], p.tenant(patient)
+			client := p.signIn(tenant)
+			client.Want("+OK", "SET", "k", "old")
+			p.follow(tenant, rest.Policy{TimeoutMS: 500})
 
-	release := holdWrites(t, node)
-	client.Want("-TIMEOUT...", "SET", "k", "new")
-	client.Want("-TIMEOUT...", "GET", "k") // on another connection it would have read "old"
-	release()
-	awaitReply(t, client, `"new"`, "GET", "k")
-}
-
-func TestFlushThatTimedOutIsNotOvertakenByItsClientsNextCommand(t *testing.T) {
-	p := start(t, standalone())
-	node, tenant := p.cluster.Primaries()[0], p.tenant(patient)
-	client := p.signIn(tenant)
-	client.Want("+OK", "SET", "k", "old")
-	p.follow(tenant, rest.Policy{TimeoutMS: 500})
-
-	release := holdWrites(t, node)
-	client.Want("-TIMEOUT the flush stopped...", "FLUSHDB")
-	client.Want("-TIMEOUT...", "GET", "k")
-	release()
-	awaitReply(t, client, "nil", "GET", "k")
+			release := holdWrites(t, node)
+			client.Want(test.timeout, test.write...)
+			client.Want("-TIMEOUT...", "GET", "k") // on another connection it would have read "old"
+			release()
+			awaitReply(t, client, test.after, "GET", "k")
+		})
+	}
 }

@@ -3,7 +3,6 @@ package neighbours
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -51,30 +50,22 @@ func (c cached) await(client *wire.Conn, reply string) {
 	})
 }
 
-func getsOn(t *testing.T, node *devstack.Node) int {
-	info, err := node.Do(t.Context(), "INFO", "commandstats").ToString()
-	devtest.Check(t, err)
-	calls, err := strconv.Atoi(regexp.MustCompile(`cmdstat_get:calls=(\d+)`).FindStringSubmatch(info)[1])
-	devtest.Check(t, err)
-	return calls
-}
-
 func TestNodeSeesFewOfACachedKeysReadsUntilThePolicyIsOff(t *testing.T) {
 	stack, c := devtest.SharedStack(t), newCached(t, "alpha", 2)
 	node := probe.Locate(t, stack, c.tenant.Name).Holder(t, hot).Node
-	before, reads := getsOn(t, node), 0
+	before, reads := devtest.Calls(t, "GET", node), 0
 	for began := time.Now(); time.Since(began) < 2500*time.Millisecond || reads < 5000; reads++ { // entries last a second
 		c.reader.Want(`"first"`, "GET", hot)
 	}
-	seen := getsOn(t, node) - before
+	seen := devtest.Calls(t, "GET", node) - before
 	if t.Logf("the node saw %d of %d reads", seen, reads); seen*20 >= reads {
 		t.Error("that is a twentieth or more")
 	}
 
 	setPolicy(t, stack, c.tenant, rest.Policy{HotKeyCache: new(false)})
 	devtest.Eventually(t, func() error {
-		before := getsOn(t, node)
-		if repeat(c.reader, 100, `"first"`, "GET", hot) != 100 || getsOn(t, node) < before+100 {
+		before := devtest.Calls(t, "GET", node)
+		if repeat(c.reader, 100, `"first"`, "GET", hot) != 100 || devtest.Calls(t, "GET", node) < before+100 {
 			return errors.New("the node does not see every read")
 		}
 		return nil

@@ -44,12 +44,7 @@ func TestUnreadRepliesLeaveMemoryBounded(t *testing.T) {
 			value := strings.Repeat("x", 1<<20)
 			other.Want("+OK", "SET", "large", value)
 			where := a.locate("large")
-			served := func() int {
-				_, after, _ := strings.Cut(a.ask(where.node, "INFO", "commandstats"), "cmdstat_get:calls=")
-				calls, _, _ := strings.Cut(after, ",")
-				n, _ := strconv.Atoi(calls) // there is no line before the first call
-				return n
-			}
+			served := func() int { return devtest.Calls(t, "GET", where.node) }
 			before := served()
 
 			a.wantMemoryBounded(func() {

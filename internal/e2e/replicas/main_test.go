@@ -53,33 +53,17 @@ func signIn(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) *wire.Conn 
 	return wire.SignIn(t, stack.Gateways[0].Addr, tenant.Credential, 2)
 }
 
-// calls returns how often the nodes together have run a command.
-func calls(t *testing.T, command string, nodes ...*devstack.Node) (total int) {
-	t.Helper()
-	for _, node := range nodes {
-		info, err := node.Do(t.Context(), "INFO", "commandstats").ToString()
-		devtest.Check(t, err)
-		if _, stats, found := strings.Cut(info, "cmdstat_"+strings.ToLower(command)+":"); found {
-			var count int
-			_, err = fmt.Sscanf(stats, "calls=%d", &count)
-			devtest.Check(t, err)
-			total += count
-		}
-	}
-	return total
-}
-
 // servedBy sends a command several times, and checks each reply, and that nodes ran them all.
 func servedBy(t *testing.T, conn *wire.Conn, nodes []*devstack.Node, want string, words ...string) error {
 	t.Helper()
 	const times = 5
-	before := calls(t, words[0], nodes...)
+	before := devtest.Calls(t, words[0], nodes...)
 	for range times {
 		if got := conn.Do(words...).String(); got != want {
 			return fmt.Errorf("%q: got %s, want %s", words, got, want)
 		}
 	}
-	if got := calls(t, words[0], nodes...) - before; got != times {
+	if got := devtest.Calls(t, words[0], nodes...) - before; got != times {
 		return fmt.Errorf("%q: the nodes that should serve it ran it %d times of %d", words, got, times)
 	}
 	return nil

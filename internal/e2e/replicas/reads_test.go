@@ -88,9 +88,9 @@ func (s shard) followsPolicyAndLabels(t *testing.T) {
 	s.configure(t, snapshot.ReadReplica, s.primary)
 	awaitReads(t, conn, s.replicas...)
 
-	before := calls(t, "MGET", s.primary)
+	before := devtest.Calls(t, "MGET", s.primary)
 	conn.Want(`*["value" nil]`, "MGET", "key", "absent")
-	if calls(t, "MGET", s.primary) != before {
+	if devtest.Calls(t, "MGET", s.primary) != before {
 		t.Error("the primary served part of an MGET")
 	}
 }
@@ -112,7 +112,7 @@ func (s shard) keepsToThePrimary(t *testing.T) {
 		{"touch", "TOUCH", []string{"TOUCH key"}, ":1"},
 	} {
 		conn := s.connect(t, 3)
-		onPrimary, onReplicas := calls(t, test.read, s.primary), calls(t, test.read, s.replicas...)
+		onPrimary, onReplicas := devtest.Calls(t, test.read, s.primary), devtest.Calls(t, test.read, s.replicas...)
 		var reply wire.Value
 		for _, command := range test.commands {
 			if reply = conn.Do(strings.Fields(command)...); reply.Kind == '-' {
@@ -122,7 +122,7 @@ func (s shard) keepsToThePrimary(t *testing.T) {
 		if test.last != "" && reply.String() != test.last {
 			t.Errorf("%s: got %s, want %s", test.name, reply, test.last)
 		}
-		if calls(t, test.read, s.primary) == onPrimary || calls(t, test.read, s.replicas...) != onReplicas {
+		if devtest.Calls(t, test.read, s.primary) == onPrimary || devtest.Calls(t, test.read, s.replicas...) != onReplicas {
 			t.Errorf("%s: the primary did not serve %s alone", test.name, test.read)
 		}
 		devtest.Check(t, conn.Close())

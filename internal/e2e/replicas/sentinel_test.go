@@ -112,7 +112,7 @@ func TestAFormerPrimaryAndAStaleSentinelDoNotTakeRoutingBack(t *testing.T) {
 		}
 		return nil
 	})
-	if got := calls(t, "SETNX", old); got != 0 {
+	if got := devtest.Calls(t, "SETNX", old); got != 0 {
 		t.Errorf("the former primary ran %d writes", got)
 	}
 }
