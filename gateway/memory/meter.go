@@ -70,6 +70,8 @@ type need struct {
 	node  Node
 	// underWay is what the same gateway has spent on writes that are not yet answered.
 	underWay int64
+	// pressing says that it cannot wait for other gateways to give back their credit.
+	pressing bool
 }
 
 // outcome is a reading, and what else came of taking it.
@@ -114,7 +116,13 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 			o.Overrun = o.Overrun || overrun(h.Bytes, h.limit)
 		}
 	}
-	target := max(0, min(quota, withSlack(quota)-elsewhere-max(need.bytes, quota/40)))
+	// More credit than a reading gives out is for a large write. Room was made for that
+	// when it was granted, and if it has just landed it would count twice.
+	expected := elsewhere
+	if elsewhere > mostRoom(quota) && !need.pressing {
+		expected = 0
+	}
+	target := max(0, min(quota, withSlack(quota)-expected-max(need.bytes, quota/40)))
 	freed := evicts && e.free(holdings, m.use()-target)
 	// A node that did not answer may have plenty to evict, so writes wait for it.
 	o.Stuck = !evicts || !freed && !slices.ContainsFunc(holdings, (*holding).failed)
@@ -122,9 +130,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
 	o.Full, o.behind = o.Stuck && o.Bytes > quota, freed && o.Bytes > target
 
-	// A write can cost less than it takes, so only part of the room is given
-	// out on one reading.
-	o.Room = min(withSlack(quota)-o.Bytes, quota/5)
+	o.Room = min(withSlack(quota)-o.Bytes, mostRoom(quota))
 	// Idle gateways keep a little credit, which must not keep a write waiting for ever.
 	out := elsewhere + need.underWay
 	fitsIn := func(use, bound int64) bool { return use+need.bytes+max(0, out-bound/20) <= withSlack(bound) }

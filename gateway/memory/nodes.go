@@ -65,6 +65,10 @@ func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
 // Without slack, a tenant at its quota could not even overwrite a key.
 func withSlack(bound int64) int64 { return bound + bound/10 }
 
+// mostRoom returns the most credit that one reading gives out unasked. A write can
+// cost less than it takes, so it is only part of the quota.
+func mostRoom(quota int64) int64 { return quota / 5 }
+
 // overrun reports whether use is past what the slack accounts for.
 func overrun(use, bound int64) bool { return use > bound+bound/8 }
 

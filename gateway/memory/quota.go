@@ -85,8 +85,10 @@ type waiter struct {
 	Write
 	nodes []Node
 	// since is the earliest that a reading may have begun, to refuse the write.
-	since  time.Time
-	answer chan []byte
+	since time.Time
+	// pressing is when a quarter of its patience has gone.
+	pressing time.Time
+	answer   chan []byte
 }
 
 // New returns a quota that holds no credit yet.
@@ -145,7 +147,7 @@ func (q *Quota) wakeLocked() {
 // returns nil, and then Done must follow the write's reply, or an error reply.
 func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (refusal []byte) {
 	config, now := q.Config(), time.Now()
-	waiter := &waiter{Write: w}
+	waiter := &waiter{Write: w, pressing: now.Add(patience / 4)}
 	for _, key := range w.Keys {
 		if node := nodeOf(q.Keys, key); !slices.Contains(waiter.nodes, node) {
 			waiter.nodes = append(waiter.nodes, node)
@@ -236,7 +238,11 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refusal []byte, answered bo
 }
 
 // Done says that a write which spent cost has been answered.
-func (q *Quota) Done(cost int64) { q.underWay.Add(-cost) }
+func (q *Quota) Done(cost int64) {
+	if q.underWay.Add(-cost); cost > q.Config().Quota.MemoryBytes/20 {
+		q.rounds.Within(0) // other gateways may be waiting for the credit
+	}
+}
 
 // Grew says that a key took size bytes from a write that had paid less, or more.
 func (q *Quota) Grew(key []byte, size, paid int64) {

@@ -58,7 +58,11 @@ func (q *Quota) round() time.Duration {
 	}
 	switch {
 	case credit.Election != nil:
+		// A write that is let through here may land before the reading, so it needs no more room.
 		q.serve()
+		q.mu.Lock()
+		need = q.needLocked(now)
+		q.mu.Unlock()
 		q.meterForAll(credit.Election, need)
 		return 0
 	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
@@ -128,12 +132,11 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	for _, w := range q.waiters {
 		if w.Cost == 0 || q.reading.refusal(config, w) != nil {
 			mustSee(w.since)
-		} else if waiting += w.Cost; first.bytes == 0 {
-			if first.bytes = w.Cost; len(w.nodes) == 1 {
-				first.node = w.nodes[0]
-			}
+		} else {
+			waiting += w.Cost
 		}
 	}
+	first = q.needLocked(now)
 
 	// Enough for about 100 ms, but no more than leaves others their part.
 	most := max(q.reading.Room, config.Quota.MemoryBytes/100) / (2 * max(p.gateways, 1))
@@ -151,10 +154,24 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	r.Eager = waiting > 0 || q.spent > 0 && !p.published
 	r.Debt, q.credit = max(0, -q.credit), max(0, q.credit)
 	r.Held, r.Asked, r.Suspects = q.credit+q.underWay.Load(), q.want-q.credit, q.suspects.take()
-	r.Least, first.underWay = first.bytes-q.credit, r.Held-q.credit
+	r.Least = first.bytes - q.credit
 	q.credit += min(r.Asked, 0)
 	q.spent, q.low, q.active, p.last = 0, true, false, now
 	return r, first
+}
+
+// needLocked returns the first write that waits for room, if any.
+func (q *Quota) needLocked(now time.Time) (first need) {
+	first.underWay = q.underWay.Load()
+	for _, w := range q.waiters {
+		if w.Cost > 0 && q.reading.refusal(q.Config(), w) == nil {
+			if first.bytes, first.pressing = w.Cost, now.After(w.pressing); len(w.nodes) == 1 {
+				first.node = w.nodes[0]
+			}
+			break
+		}
+	}
+	return first
 }
 
 func (q *Quota) receive(credit ledger.Credit, asked time.Time, lapse time.Duration) {

@@ -140,6 +140,16 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 		}
 	})
 
+	t.Run("a large write that has landed is not evicted for its own credit", func(t *testing.T) {
+		for range 10 {
+			n, c := full(t)
+			other := n.signIn(t, 1)
+			c.Want(":0", "SETBIT", "bitmap", strconv.Itoa(8*quota/2), "1")
+			other.Want("+OK", "SET", "small", "v")
+			other.Want(":3", "EXISTS", "kept", "bitmap", "small")
+		}
+	})
+
 	t.Run("a big bitmap is paid for once", func(t *testing.T) {
 		n, c := full(t)
 		const bits = 8 * quota / 2
