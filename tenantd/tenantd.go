@@ -1,6 +1,6 @@
 // Package tenantd is the control plane. It keeps the registry, provisions the
-// clusters, and serves the REST API and the snapshot feed. Any number can run
-// on one registry.
+// clusters, migrates tenants, and serves the REST API and the snapshot feed. Any
+// number can run on one registry.
 package tenantd
 
 import (
@@ -24,6 +24,7 @@ import (
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/migrate"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
@@ -112,7 +113,8 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots,
 		NodeWait: cmp.Or(config.NodeWait, service.DefaultNodeWait), Hook: config.Hook, Log: log,
 	}
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newFleetCollector(operations))
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		newFleetCollector(operations), newMigrationCollector(operations))
 	handler := api.New(api.Config{
 		Service: operations, Feed: snapshots,
 		AdminToken: auth.NewToken(config.AdminToken), GatewayToken: auth.NewToken(config.GatewayToken),
@@ -128,6 +130,11 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 	feedCtx, stopFeed := context.WithCancel(ctx)
 	defer stopFeed()
 	background.Go(func() { provisioner.Run(workCtx) })
+	background.Go(func() {
+		migrate.Run(workCtx, migrate.Config{
+			Store: registry, Keyring: keyring, AwaitGateways: snapshots.AwaitGateways, Interval: provisioner.Interval, Hook: config.Hook, Log: log,
+		})
+	})
 	background.Go(func() { snapshots.Run(feedCtx) })
 	background.Go(func() { keepTidy(workCtx, registry, tidyIntervals*provisioner.Interval, log) })
 

@@ -89,7 +89,7 @@ func (s *surveyor) ask(ctx context.Context, addr string) ([]engine.Node, error) 
 	defer cancel()
 	if config := s.cluster.Config(); config.Sentinel != nil {
 		return s.askSentinel(ctx, config.Sentinel.Name)
-	} else if config.Kind == snapshot.KindStandalone {
+	} else if !config.Slotted() {
 		return s.askRole(ctx)
 	}
 	nodes, err := engine.ClusterNodes(ctx, s.client, addr)

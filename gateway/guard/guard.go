@@ -58,8 +58,11 @@ func Check(line *route.Line, spec *command.Spec, args [][]byte, maxString int) (
 			return 0, failed
 		}
 		return ReadOps(sizes[0]), nil
-	case "keys": // with a narrow pattern, nor does this
-		keys, failed := line.Integer(keyspace.Size)
+	case "keys", "dbsize": // with a narrow pattern, nor does this
+		if spec.Name == "dbsize" && !keyspace.SizeScans(line.Map()) {
+			break
+		}
+		keys, failed := line.Integer(keyspace.Stored)
 		return int(keys / elementsPerOp), failed
 	case "scan", "hscan", "sscan", "zscan":
 		return scanOps(line, spec, args)

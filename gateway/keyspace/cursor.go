@@ -17,20 +17,28 @@ import (
 //	cluster  an index into the placement
 //	taker    one bit: the slot is leaving its owner, whose part has been scanned
 //	node     the serial of the node that gave the position, which means nothing on another
-//	position within the slot, as that node counts
+//	position within the slot, as that node counts, which is cut in two by the
+//	era      the placement's epoch, less 1, modulo 16
 //
-// The position is last so that cursors stay below 2^53, for clients that read
-// them as floating point. A cluster-mode node's own cursor is its position above
-// the same slot bits.
+// The position's high bits are last so that cursors stay below 2^53, for clients
+// that read them as floating point. A cluster-mode node's own cursor is its position
+// above the same slot bits.
+//
+// A standalone node's cursor is the position alone, around the era. Redis 7.0 does
+// not scan by slot, so on an external cluster the position follows a node's number.
 const (
 	slotBits    = 14
 	clusterBits = 6
 	nodeBits    = 11
+	eraBits     = 4
 
 	takerShift    = slotBits + clusterBits
 	nodeShift     = takerShift + 1
 	positionShift = nodeShift + nodeBits
+	eraShift      = 53 - eraBits
 )
+
+func era(keys *route.Map) uint64 { return uint64(keys.Epoch-1) % (1 << eraBits) }
 
 // cursor goes through each cluster's slots in order, so a slot that moves is
 // still visited. No node redirects a SCAN, so a page counts only if its node says
@@ -42,7 +50,18 @@ type cursor struct {
 	node, position uint64
 }
 
-func decodeCursor(n uint64) cursor {
+// decodeCursor returns the start for a cursor of another placement, where it says
+// nothing of which keys have been returned.
+func decodeCursor(keys *route.Map, n uint64) cursor {
+	if n>>eraShift%(1<<eraBits) != era(keys) {
+		return cursor{}
+	}
+	switch n = n>>(eraShift+eraBits)<<eraShift | n%(1<<eraShift); {
+	case !keys.Sharded():
+		return cursor{position: n}
+	case keys.External():
+		return cursor{node: n % (1 << nodeBits), position: n >> nodeBits}
+	}
 	return cursor{
 		slot:     int(n % (1 << slotBits)),
 		cluster:  int(n >> slotBits % (1 << clusterBits)),
@@ -52,12 +71,21 @@ func decodeCursor(n uint64) cursor {
 	}
 }
 
-func (c *cursor) encode() uint64 {
-	n := c.position<<positionShift | c.node<<nodeShift | uint64(c.cluster)<<slotBits | uint64(c.slot)
-	if c.taker {
-		n |= 1 << takerShift
+func (c *cursor) encode(keys *route.Map) uint64 {
+	var n uint64
+	switch {
+	case c.cluster >= len(keys.Clusters):
+		return 0
+	case !keys.Sharded():
+		n = c.position
+	case keys.External():
+		n = c.position<<nodeBits | c.node
+	default:
+		if n = c.position<<positionShift | c.node<<nodeShift | uint64(c.cluster)<<slotBits | uint64(c.slot); c.taker {
+			n |= 1 << takerShift
+		}
 	}
-	return n
+	return n>>eraShift<<(eraShift+eraBits) | era(keys)<<eraShift | n%(1<<eraShift)
 }
 
 func serial(view *backend.Topology, node string) uint64 { return view.Serial(node) % (1 << nodeBits) }
@@ -72,7 +100,7 @@ type page struct {
 func fetch(line *route.Line, args [][]byte, to route.Target, from uint64) (_ page, failed []byte) {
 	args = slices.Clone(args)
 	args[1] = strconv.AppendUint(nil, from, 10)
-	reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, args...), To: to})[0]
+	reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, args...), To: to, Scope: route.OnNode})[0]
 	if parts := resp.Elements(reply); len(parts) == 2 {
 		if next, err := strconv.ParseUint(string(resp.Text(parts[0])), 10, 64); err == nil {
 			return page{next, resp.Texts(parts[1])}, nil
@@ -84,12 +112,8 @@ func fetch(line *route.Line, args [][]byte, to route.Target, from uint64) (_ pag
 // advance scans one page with the options in args, and reports whether that was
 // the last of a run of slots on one node.
 func (c *cursor) advance(line *route.Line, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
-	if !line.Map().Sharded() {
-		p, failed := fetch(line, args, route.Target{}, c.position)
-		if c.position = p.next; p.next == 0 {
-			c.cluster++
-		}
-		return p.keys, p.next == 0, failed
+	if !line.Map().Sharded() || line.Map().External() {
+		return c.advanceByNode(line, args)
 	}
 	line.Drain()
 	cluster, deadline := line.Map().Clusters[c.cluster], time.Now().Add(line.Timeout())
@@ -108,6 +132,26 @@ func (c *cursor) advance(line *route.Line, args [][]byte) (keys [][]byte, runEnd
 			return nil, false, route.Moving()
 		}
 	}
+}
+
+// advanceByNode is advance where each node's cursor is passed on as it is.
+func (c *cursor) advanceByNode(line *route.Line, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
+	to, nodes := route.Target{}, uint64(1)
+	if line.Map().Sharded() {
+		view := line.Map().Clusters[0].Topology()
+		if !view.Complete() {
+			return nil, false, route.Unmapped()
+		}
+		nodes = uint64(len(view.Primaries))
+		to.Node = view.Primaries[min(c.node, nodes-1)]
+	}
+	p, failed := fetch(line, args, to, c.position)
+	if c.position = p.next; p.next == 0 {
+		if c.node++; c.node >= nodes {
+			*c = cursor{cluster: 1}
+		}
+	}
+	return p.keys, p.next == 0, failed
 }
 
 // step is one attempt at a page, by one view of the cluster.

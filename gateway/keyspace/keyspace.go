@@ -7,6 +7,7 @@ package keyspace
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"example.com/leasehold/gateway/resp"
@@ -46,7 +47,7 @@ func recheck(line *route.Line) {
 func everyNode(line *route.Line, words ...string) (calls []route.Call, failed []byte) {
 	wire := resp.AppendCommand(nil, words...)
 	if !line.Map().Sharded() {
-		return []route.Call{{Wire: wire}}, nil
+		return []route.Call{{Wire: wire, Scope: route.OnNode}}, nil
 	}
 	recheck(line)
 	for i, cluster := range line.Map().Clusters {
@@ -55,14 +56,14 @@ func everyNode(line *route.Line, words ...string) (calls []route.Call, failed []
 			return nil, route.Unmapped()
 		}
 		for _, node := range view.Primaries {
-			calls = append(calls, route.Call{Wire: wire, To: route.Target{Cluster: i, Node: node}})
+			calls = append(calls, route.Call{Wire: wire, To: route.Target{Cluster: i, Node: node}, Scope: route.OnNode})
 		}
 	}
 	return calls, nil
 }
 
-// Size returns the reply to DBSIZE.
-func Size(line *route.Line) []byte {
+// Stored returns the number of keys that the nodes hold, strays included.
+func Stored(line *route.Line) []byte {
 	calls, failed := everyNode(line, "DBSIZE")
 	if failed != nil {
 		return failed
@@ -70,60 +71,109 @@ func Size(line *route.Line) []byte {
 	return route.Sum(line.Do(calls...))
 }
 
-// RandomKey returns the reply to RANDOMKEY. Every key is about as likely.
-func RandomKey(line *route.Line) []byte {
+// Size returns the reply to DBSIZE. It has to scan the clusters that hold strays.
+func Size(ctx context.Context, line *route.Line) []byte {
 	calls, failed := everyNode(line, "DBSIZE")
 	if failed != nil {
 		return failed
 	}
-	var seen int64
-	to := calls[0].To
-	for i, reply := range line.Do(calls...) {
-		size, ok := resp.Integer(reply)
-		if !ok {
-			return reply
-		}
-		if seen += size; size > 0 && rand.Int64N(seen) < size {
-			to = calls[i].To
-		}
+	keyMap, scanned := line.Map(), straysOf(line.Map())
+	var count int
+	if len(scanned) > 0 {
+		failed = walk(ctx, line, scanned, []byte("*"), func(cluster int, keys [][]byte) []byte {
+			count += len(slices.DeleteFunc(keys, func(key []byte) bool { return !keyMap.Owns(cluster, key) }))
+			return nil
+		})
 	}
-	return line.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to})[0]
+	if failed != nil {
+		return failed
+	}
+	calls = slices.DeleteFunc(calls, func(c route.Call) bool { return slices.Contains(scanned, c.To.Cluster) })
+	return route.Sum(append(line.Do(calls...), resp.AppendInt(nil, count)))
 }
 
-// walk scans the whole keyspace, and gives each page of keys to visit with the
-// index of its cluster. It returns nil, or the first error reply.
-func walk(ctx context.Context, line *route.Line, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
+// SizeScans reports whether Size would scan.
+func SizeScans(keys *route.Map) bool { return len(straysOf(keys)) > 0 }
+
+func straysOf(keys *route.Map) []int {
+	return slices.DeleteFunc(allOf(keys), func(cluster int) bool { return !keys.HoldsStrays(cluster) })
+}
+
+func allOf(keys *route.Map) []int {
+	clusters := make([]int, len(keys.Clusters))
+	for i := range clusters {
+		clusters[i] = i
+	}
+	return clusters
+}
+
+// RandomKey returns the reply to RANDOMKEY. Every key is about as likely.
+func RandomKey(ctx context.Context, line *route.Line) []byte {
+	const draws = 16
+	calls, failed := everyNode(line, "DBSIZE")
+	if failed != nil {
+		return failed
+	}
+	sizes := line.Do(calls...)
+	if failed = route.FirstError(sizes); failed != nil {
+		return failed
+	}
+	for range draws {
+		var seen int64
+		to := calls[0].To
+		for i, reply := range sizes {
+			size, _ := resp.Integer(reply)
+			if seen += size; size > 0 && rand.Int64N(seen) < size {
+				to = calls[i].To
+			}
+		}
+		reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to, Scope: route.OnNode})[0]
+		if resp.IsError(reply) || resp.IsNull(reply) || !line.Map().HoldsStrays(to.Cluster) || line.Map().Owns(to.Cluster, resp.Text(reply)) {
+			return reply
+		}
+	}
+	// Nearly all are strays, so any other key will do.
+	found := walk(ctx, line, allOf(line.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+		if i := slices.IndexFunc(keys, func(key []byte) bool { return line.Map().Owns(cluster, key) }); i >= 0 {
+			return resp.AppendBulk(nil, keys[i])
+		}
+		return nil
+	})
+	if found == nil {
+		return line.Version.AppendNull(nil)
+	}
+	return found
+}
+
+// walk scans some clusters, and gives each page of keys to visit with the index
+// of its cluster. It returns nil, or else an error reply or what visit stopped it with.
+func walk(ctx context.Context, line *route.Line, clusters []int, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
 	args := [][]byte{[]byte("SCAN"), []byte("0"), []byte("MATCH"), pattern, []byte("COUNT"), []byte(pageSize)}
 	recheck(line)
-	for at := (cursor{}); at.cluster < len(line.Map().Clusters); {
-		if ctx.Err() != nil {
-			return resp.Errorf("ERR the connection is closing")
-		}
-		cluster := at.cluster
-		keys, _, failed := at.advance(line, args)
-		if failed == nil {
-			failed = visit(cluster, keys)
-		}
-		if failed != nil {
-			return failed
+	for _, cluster := range clusters {
+		for at := (cursor{cluster: cluster}); at.cluster == cluster; {
+			if ctx.Err() != nil {
+				return resp.Errorf("ERR the connection is closing")
+			}
+			keys, _, failed := at.advance(line, args)
+			if failed == nil {
+				failed = visit(cluster, keys)
+			}
+			if failed != nil {
+				return failed
+			}
 		}
 	}
 	return nil
-}
-
-// reachable reports whether commands on key go to cluster. A script can write a
-// key of another hash tag to the wrong one.
-func reachable(keys *route.Map, cluster int, key []byte) bool {
-	return keys.Target(keys.Place(key)).Cluster == cluster
 }
 
 // Keys returns the reply to KEYS.
 func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
 	found := make(map[string]struct{}) // SCAN can return a key twice
 	size := 0
-	failed := walk(ctx, line, pattern, func(cluster int, keys [][]byte) []byte {
+	failed := walk(ctx, line, allOf(line.Map()), pattern, func(cluster int, keys [][]byte) []byte {
 		for _, key := range keys {
-			if reachable(line.Map(), cluster, key) {
+			if line.Map().Owns(cluster, key) {
 				found[string(key)] = struct{}{}
 				size += len(key) + keyOverhead
 			}
@@ -147,7 +197,10 @@ func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
 // tenant's tracking clients, and abort a slot migration.
 func Flush(ctx context.Context, line *route.Line) []byte {
 	began := false
-	failed := walk(ctx, line, []byte("*"), func(cluster int, keys [][]byte) []byte {
+	failed := walk(ctx, line, allOf(line.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+		if line.Map().HoldsStrays(cluster) {
+			keys = slices.DeleteFunc(keys, func(key []byte) bool { return !line.Map().Owns(cluster, key) })
+		}
 		began = began || len(keys) > 0
 		return route.FirstError(line.Do(unlinks(line.Map(), cluster, keys)...))
 	})

@@ -15,8 +15,8 @@ const (
 	defaultCount    = 10
 )
 
-// Scan returns the reply to SCAN for a sharded tenant. It keeps no state, so the
-// next call can go to any gateway.
+// Scan returns the reply to SCAN. It keeps no state, so the next
+// call can go to any gateway.
 func Scan(line *route.Line, args [][]byte) []byte {
 	n, err := strconv.ParseUint(string(args[1]), 10, 64)
 	if err != nil {
@@ -25,7 +25,7 @@ func Scan(line *route.Line, args [][]byte) []byte {
 	if n == 0 {
 		recheck(line)
 	}
-	at, clusters := decodeCursor(n), len(line.Map().Clusters)
+	at, clusters := decodeCursor(line.Map(), n), len(line.Map().Clusters)
 	var found [][]byte
 	for range maxNodesPerScan {
 		if at.cluster >= clusters || len(found) >= wanted(args) {
@@ -36,15 +36,12 @@ func Scan(line *route.Line, args [][]byte) []byte {
 		if failed != nil {
 			return failed
 		}
-		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !reachable(line.Map(), cluster, key) })
+		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !line.Map().Owns(cluster, key) })
 		if found = append(found, keys...); !runEnded {
 			break
 		}
 	}
-	if at.cluster >= clusters {
-		at = cursor{}
-	}
-	reply := resp.AppendBulk(resp.AppendArray(nil, 2), strconv.FormatUint(at.encode(), 10))
+	reply := resp.AppendBulk(resp.AppendArray(nil, 2), strconv.FormatUint(at.encode(line.Map()), 10))
 	return resp.AppendCommand(reply, found...)
 }
 

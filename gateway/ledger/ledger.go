@@ -33,7 +33,7 @@ type Ledger struct {
 }
 
 // New returns a tenant's ledger, reached through the lines that line returns,
-// which must be signed in as the gateway user.
+// which must lead to its home cluster alone, as the gateway user.
 func New(tenant snapshot.TenantID, line func() *route.Line) *Ledger {
 	return &Ledger{prefix: tenant.LedgerPrefix(), line: line}
 }
@@ -43,10 +43,8 @@ func (l *Ledger) do(words ...string) []byte {
 	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: l.target(line.Map())})[0]
 }
 
-func (l *Ledger) target(keys *route.Map) route.Target {
-	to := keys.Target(keys.Place([]byte(l.prefix)))
-	to.Cluster = keys.Home
-	return to
+func (l *Ledger) target(home *route.Map) route.Target {
+	return home.Target(home.Place([]byte(l.prefix)))
 }
 
 // promptly runs a script for a quota, which can do without the ledger but cannot

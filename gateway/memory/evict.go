@@ -30,6 +30,8 @@ type eviction struct {
 	line     *route.Line
 	volatile bool
 	until    time.Time
+	// dropped, if not nil, is told the names of the keys.
+	dropped func(keys [][]byte)
 
 	keys, bytes int64
 }
@@ -109,14 +111,23 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		s := sources[len(calls)]
 		part := min(left, max(float64(excess)*s.bytes/total, s.bytes/max(s.keys, 1)))
 		left -= part
-		calls = append(calls, s.eval(e.line, evictScript,
-			cmp.Or(s.Sweep, "0"), decimal(int64(part)+1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead)))
+		cursor, page := cmp.Or(s.Sweep, "0"), []string(nil)
+		if s.stray != nil {
+			cursor, page = s.ownPage(e.line)
+		}
+		calls = append(calls, s.eval(e.line, evictScript, slices.Concat([]string{
+			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead),
+			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil),
+		}, page)...))
 	}
 	for i, reply := range e.line.Do(calls...) {
 		s, fields := sources[i], resp.Elements(reply)
-		if len(fields) != 3 {
+		if len(fields) != 4 {
 			s.failure = reply
 			continue
+		}
+		if e.dropped != nil {
+			e.dropped(resp.Texts(fields[3]))
 		}
 		keys, _ := resp.Integer(fields[1])
 		bytes, _ := resp.Integer(fields[2])
@@ -128,4 +139,22 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		e.keys, e.bytes, freed = e.keys+keys, e.bytes+bytes, freed+bytes
 	}
 	return freed
+}
+
+// ownPage scans the next page for the script, which cannot tell strays from the
+// tenant's keys. It returns the cursor that follows.
+func (s *source) ownPage(line *route.Line) (cursor string, keys []string) {
+	cursor = cmp.Or(s.Sweep, "0")
+	reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "SCAN", cursor, "COUNT", "160"), To: s.target(), Scope: route.OnNode})[0]
+	page := resp.Elements(reply)
+	if len(page) != 2 {
+		s.failure = reply
+		return cursor, nil
+	}
+	for _, key := range resp.Texts(page[1]) {
+		if !s.stray(key) {
+			keys = append(keys, string(key))
+		}
+	}
+	return string(resp.Text(page[0])), keys
 }

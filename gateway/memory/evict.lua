@@ -1,6 +1,7 @@
 #!lua flags=allow-cross-slot-keys,allow-oom
 local wanted, floor, volatile, overhead = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true', tonumber(ARGV[5])
-local page = redis.call('scan', ARGV[1], 'count', 160)
+local given, named, names = ARGV[6] == 'true', ARGV[7] == 'true', {}
+local page = given and {ARGV[1], {unpack(ARGV, 8)}} or redis.call('scan', ARGV[1], 'count', 160)
 
 -- Idle times are whole seconds, so keys fall into few groups.
 local seen, groups, times = 0, {}, {}
@@ -23,11 +24,12 @@ table.sort(times)
 local evicted, freed = 0, 0
 for _, time in ipairs(times) do
   for _, key in ipairs(groups[0 - time]) do
-    if freed >= wanted or evicted >= seen / 5 then return {page[1], evicted, freed} end
+    if freed >= wanted or evicted >= seen / 5 then return {page[1], evicted, freed, names} end
     local size = redis.pcall('memory', 'usage', key, 'samples', 64)
     if type(size) == 'number' and redis.pcall('unlink', key) == 1 then
       evicted, freed = evicted + 1, freed + size + overhead
+      if named then names[evicted] = key end
     end
   end
 end
-return {page[1], evicted, freed}
+return {page[1], evicted, freed, names}

@@ -50,6 +50,10 @@ type sized struct {
 type holding struct {
 	*nodeNotes
 	limit int64
+	// stray is nil unless the node holds a migration's copies of keys that belong
+	// elsewhere. strays is about how many, and straysSampled how many came up.
+	stray                 func(key []byte) bool
+	strays, straysSampled int64
 	// listed are the keys to measure one by one, and calls what is left to ask.
 	listed map[string]bool
 	calls  []sampleCall
@@ -132,7 +136,11 @@ func (h *holding) hear(reply []byte) {
 		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])
-		if key.bytes += keyOverhead; into == &h.measured || !key.named || !h.listed[key.name] {
+		if key.bytes += keyOverhead; h.stray != nil && key.named && h.stray([]byte(key.name)) {
+			if into == &h.sampled {
+				h.straysSampled++
+			}
+		} else if into == &h.measured || !key.named || !h.listed[key.name] {
 			*into = append(*into, key)
 		}
 	}
@@ -141,6 +149,10 @@ func (h *holding) hear(reply []byte) {
 // estimate sets the node's use: the listed keys as measured, and the rest by their samples.
 func (h *holding) estimate() {
 	rest := float64(max(0, h.Keys-int64(len(h.measured))))
+	if h.straysSampled > 0 {
+		h.strays = int64(rest) * h.straysSampled / (h.straysSampled + int64(len(h.sampled)))
+		rest -= float64(h.strays)
+	}
 	var use float64
 	for _, key := range h.measured {
 		use += float64(key.bytes)

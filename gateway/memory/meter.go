@@ -85,8 +85,10 @@ type outcome struct {
 
 // meter measures a tenant and evicts for it. One goroutine at a time uses it.
 type meter struct {
+	line    func() *route.Line
+	dropped func(keys [][]byte)
+	// keys is the map of the latest reading.
 	keys  *route.Map
-	line  func() *route.Line
 	log   *slog.Logger
 	warn  rate.Sometimes
 	notes notes
@@ -96,15 +98,26 @@ type meter struct {
 
 // read takes a reading, and makes room for a need beside the credit held elsewhere.
 func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, elsewhere int64) outcome {
-	// The tenant's own deadline may be too short for this work, or too long for writers.
-	line := m.line()
-	line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
-	holdings := m.measure(line, config, suspects)
+	var line *route.Line
+	var holdings []*holding
+	for line == nil || line.Replaced() {
+		// The tenant's own deadline may be too short for this work, or too long for writers.
+		line = m.line()
+		line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
+		m.keys = line.Map()
+		holdings = m.measure(line, config, suspects)
+	}
 	defer m.watchSilent(holdings)
 
 	quota := config.Quota.MemoryBytes
+	if m.keys.External() {
+		quota = max(quota, 2*m.use()) + need.bytes // its own maxmemory is what binds
+	}
 	e := eviction{line: line, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
-	evicts := config.Policy.Eviction != snapshot.EvictNone
+	if follower := config.Placement.Follower; follower != nil && follower.Mirrored {
+		e.dropped = m.dropped
+	}
+	evicts := config.Policy.Eviction != snapshot.EvictNone && !m.keys.External()
 	var o outcome
 	for _, h := range holdings {
 		target := h.limit
@@ -143,7 +156,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 				m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", h.Addr, "error", string(resp.Text(h.failure)))
 			})
 		}
-		if o.Keys += h.Keys; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
+		if o.Keys += h.Keys - h.strays; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
 			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)
 			fits = fits && (h.Node != need.node || fitsIn(h.Bytes, h.limit))
 			o.behind = o.behind || h.Bytes > h.limit
@@ -169,7 +182,7 @@ func (m *meter) use() (bytes int64) {
 func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []string) []*holding {
 	holdings, byNode := m.holdings(config)
 	list := func(node Node, name []byte) {
-		if h := byNode[node]; h != nil {
+		if h := byNode[node]; h != nil && (h.stray == nil || !h.stray(name)) {
 			h.listed[string(name)] = true
 		}
 	}
@@ -222,6 +235,11 @@ func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[No
 	m.notes.Nodes, byNode = nil, make(map[Node]*holding)
 	for _, node := range primaries(m.keys) {
 		h := &holding{nodeNotes: known[node], limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
+		if m.keys.External() {
+			h.limit = math.MaxInt64 / 2
+		} else if m.keys.HoldsStrays(node.Cluster) {
+			h.stray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
+		}
 		if h.nodeNotes == nil {
 			h.nodeNotes = &nodeNotes{Node: node}
 		}

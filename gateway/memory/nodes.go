@@ -51,12 +51,7 @@ func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
 	if headroom == 0 || nodes == 0 || !keys.Sharded() {
 		return quota
 	}
-	partitions := 0
-	for _, run := range config.Placement.Partitions {
-		if run.Cluster == cluster.Config().Name {
-			partitions += run.Count
-		}
-	}
+	partitions := config.Placement.Partitions.Count(cluster.Config().Name)
 	share := float64(quota) * float64(partitions) / keyhash.Partitions / float64(nodes)
 	return min(quota, int64(share*max(headroom, 1)))
 }

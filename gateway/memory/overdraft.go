@@ -19,7 +19,7 @@ func (q *Quota) mayOverdrawLocked(cost int64) bool {
 		return false
 	}
 	most := max(q.reading.Room, q.Config().Quota.MemoryBytes/20) / max(q.sharers, 1)
-	return cost-q.credit <= most && slices.ContainsFunc(q.Keys.Clusters, (*backend.Cluster).Doubtful)
+	return cost-q.credit <= most && slices.ContainsFunc(q.Keys().Clusters, (*backend.Cluster).Doubtful)
 }
 
 // overdraw admits the waiting writes that may go into debt.

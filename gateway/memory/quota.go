@@ -35,12 +35,15 @@ const trustFull = 200 * time.Millisecond
 type Options struct {
 	Gateway string
 	Config  func() *snapshot.Tenant
-	Keys    *route.Map
-	Ledger  *ledger.Ledger
+	// Keys returns where the tenant's keys are now.
+	Keys   func() *route.Map
+	Ledger *ledger.Ledger
 	// Housekeeping returns a line for scripts in the tenant's database.
 	Housekeeping func() *route.Line
-	// Evicted is told of evicted keys.
+	// Evicted is told the number of evicted keys, and Dropped their names while
+	// the placement's follower is mirrored.
 	Evicted func(keys int64)
+	Dropped func(keys [][]byte)
 	Log     *slog.Logger
 }
 
@@ -93,11 +96,13 @@ type waiter struct {
 
 // New returns a quota that holds no credit yet.
 func New(options Options) *Quota {
-	q := &Quota{Options: options, meter: meter{keys: options.Keys, line: options.Housekeeping, log: options.Log}}
+	q := &Quota{Options: options, meter: meter{line: options.Housekeeping, dropped: options.Dropped, log: options.Log}}
 	q.meter.warn.Interval = time.Minute
 	q.rounds = chore.New(q.round)
 	q.pace.idle = longestIdle
-	q.rounds.Within(rand.N(longestIdle))
+	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() {
+		q.rounds.Within(activeRound) // it came with data
+	}
 	return q
 }
 
@@ -146,10 +151,10 @@ func (q *Quota) wakeLocked() {
 // Spend pays for a write, waiting up to patience for credit or eviction. It
 // returns nil, and then Done must follow the write's reply, or an error reply.
 func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (refusal []byte) {
-	config, now := q.Config(), time.Now()
+	config, keys, now := q.Config(), q.Keys(), time.Now()
 	waiter := &waiter{Write: w, pressing: now.Add(patience / 4)}
 	for _, key := range w.Keys {
-		if node := nodeOf(q.Keys, key); !slices.Contains(waiter.nodes, node) {
+		if node := nodeOf(keys, key); !slices.Contains(waiter.nodes, node) {
 			waiter.nodes = append(waiter.nodes, node)
 		}
 	}
@@ -157,12 +162,12 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (ref
 		return tooLarge(w.Cost, "the tenant's memory quota", config.Quota.MemoryBytes)
 	}
 	if len(waiter.nodes) == 1 {
-		if limit := nodeCap(config, q.Keys, waiter.nodes[0].Cluster); w.Cost > limit {
+		if limit := nodeCap(config, keys, waiter.nodes[0].Cluster); w.Cost > limit {
 			return tooLarge(w.Cost, "what the tenant may keep on one node", limit)
 		}
 	}
 	// A write that cannot run must not evict, or keep those behind it waiting.
-	serves := func(node Node) bool { return !q.Keys.Clusters[node.Cluster].Refuses(node.Addr) }
+	serves := func(node Node) bool { return !keys.Clusters[node.Cluster].Refuses(node.Addr) }
 	if len(waiter.nodes) > 0 && !slices.ContainsFunc(waiter.nodes, serves) {
 		return route.FailureReply(backend.Unreachable)
 	}

@@ -46,7 +46,7 @@ func (m *meter) watchSilent(holdings []*holding) {
 		k, line := &knock{failure: h.failure}, m.line()
 		m.silent[h.Node] = k
 		line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
-		line.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Waiter: k})
+		line.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Scope: route.OnNode, Waiter: k})
 		line.Flush()
 	}
 }

@@ -39,9 +39,9 @@ type antenna struct {
 	waiters []chan<- []byte // each has room for its one result
 }
 
-func (h *Hub) newAntenna(cluster int, a audience) *antenna {
+func (h *Hub) newAntenna(link *backend.Link, a audience) *antenna {
 	ctx, cancel := context.WithCancel(context.Background())
-	ant := &antenna{hub: h, link: h.links[cluster], audience: a, wake: make(chan struct{}, 1), cancel: cancel}
+	ant := &antenna{hub: h, link: link, audience: a, wake: make(chan struct{}, 1), cancel: cancel}
 	ant.running.Go(func() { ant.run(ctx) })
 	return ant
 }

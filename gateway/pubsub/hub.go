@@ -5,11 +5,14 @@
 // tenant's subscribers, and each subscriber has its own connection to it. So the
 // engine's counts are the tenant's, across gateways, and a gateway that dies
 // leaves nothing behind. Clients publish on the home cluster; the others carry
-// only what scripts publish.
+// only what scripts publish. During a migration subscribers listen on both sides.
 package pubsub
 
 import (
 	"bytes"
+	"maps"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,12 +49,21 @@ type Hub struct {
 	nameBytes atomic.Int64
 
 	prefix string
-	// links are to each of the tenant's clusters, as the gateway user, in RESP3.
-	links []*backend.Link
-	home  int
 	// line returns a line as the gateway user.
-	line   func() *route.Line
-	chosen atomic.Pointer[choice]
+	line     func() *route.Line
+	chosen   atomic.Pointer[choice]
+	stations atomic.Pointer[Stations]
+
+	mu    sync.Mutex
+	masts map[*mast]struct{} // those that have antennas
+}
+
+// Stations are the clusters on which a tenant's messages can be published.
+type Stations struct {
+	// Links are signed in as the gateway user, in RESP3. Home is the one of them
+	// on which clients publish.
+	Links []*backend.Link
+	Home  *backend.Link
 }
 
 // Limit bounds a tenant's subscriptions on one gateway, which a node of each of
@@ -73,10 +85,28 @@ type choice struct {
 	node string
 }
 
-// NewHub returns a tenant's hub. Links and the lines that line returns must be
-// signed in as the gateway user, links in RESP3.
-func NewHub(tenant snapshot.TenantID, links []*backend.Link, home int, line func() *route.Line, limit Limit) *Hub {
-	return &Hub{Limit: limit, prefix: tenant.ChannelPrefix(), links: links, home: home, line: line}
+// NewHub returns a tenant's hub, which needs a call of Follow. The lines that line
+// returns must be signed in as the gateway user.
+func NewHub(tenant snapshot.TenantID, line func() *route.Line, limit Limit) *Hub {
+	return &Hub{Limit: limit, prefix: tenant.ChannelPrefix(), line: line, masts: make(map[*mast]struct{})}
+}
+
+// Follow has subscribers listen on these stations and no others. It waits a
+// moment for those that are new, so that a switch to them loses no message.
+func (h *Hub) Follow(stations *Stations) {
+	const patience = 500 * time.Millisecond
+	h.stations.Store(stations)
+	h.mu.Lock()
+	masts := slices.Collect(maps.Keys(h.masts))
+	h.mu.Unlock()
+	var results []<-chan []byte
+	for _, m := range masts {
+		results = append(results, m.retune()...)
+	}
+	deadline := time.Now().Add(patience)
+	for _, result := range results {
+		await(result, deadline)
+	}
 }
 
 func (h *Hub) name(kind Kind, channel string) string { return h.prefix + string(kind) + channel }
@@ -96,14 +126,14 @@ func (h *Hub) node(view *backend.Topology) string {
 	return best
 }
 
-// Target returns where clients' messages are published.
-func (h *Hub) Target() route.Target {
-	view, c := h.links[h.home].Cluster().Topology(), h.chosen.Load()
+// Target returns where clients' messages are published, on a placement.
+func (h *Hub) Target(keys *route.Map) route.Target {
+	view, c := keys.Clusters[keys.Home].Topology(), h.chosen.Load()
 	if c == nil || c.view != view {
 		c = &choice{view, h.node(view)}
 		h.chosen.Store(c)
 	}
-	return route.Target{Cluster: h.home, Node: c.node}
+	return route.Target{Cluster: keys.Home, Node: c.node}
 }
 
 // Publish returns the command that publishes a message.
@@ -112,7 +142,8 @@ func (h *Hub) Publish(kind Kind, channel, message []byte) []byte {
 }
 
 func (h *Hub) ask(words ...string) []byte {
-	return h.line().Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target()})[0]
+	line := h.line()
+	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target(line.Map())})[0]
 }
 
 // Active returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.

@@ -13,19 +13,21 @@ type Signal struct {
 	channel string
 	raised  func()
 
-	start   sync.Once
-	antenna *antenna
+	start sync.Once
+	mast  mast
 }
 
 // NewSignal returns the signal of a name. After Listen, raised is called
 // whenever any gateway raises it, or may have done so unheard. It must not block.
 func (h *Hub) NewSignal(name string, raised func()) *Signal {
-	return &Signal{hub: h, channel: h.name(signals, name), raised: raised}
+	s := &Signal{hub: h, channel: h.name(signals, name), raised: raised}
+	s.mast = mast{hub: h, audience: s, homeOnly: true}
+	return s
 }
 
 // Listen starts listening, the first time that it is called.
 func (s *Signal) Listen() {
-	s.start.Do(func() { s.antenna = s.hub.newAntenna(s.hub.home, s) })
+	s.start.Do(func() { s.mast.changeHome(nil) })
 }
 
 // Raise sends the signal. It returns nil, or an error reply.
@@ -39,9 +41,7 @@ func (s *Signal) Raise() (failed []byte) {
 // Close stops listening for good.
 func (s *Signal) Close() {
 	s.start.Do(func() {})
-	if s.antenna != nil {
-		s.antenna.close()
-	}
+	s.mast.lower()
 }
 
 func (s *Signal) subscriptions() []byte { return resp.AppendCommand(nil, "SUBSCRIBE", s.channel) }

@@ -24,10 +24,9 @@ type Sink interface {
 // Subscriber is one client's subscriptions. One goroutine at a time uses it. It
 // holds connections only while there are any.
 type Subscriber struct {
-	hub  *Hub
-	sink Sink
-	// antennas has an entry for each cluster, which is nil until it is needed.
-	antennas  []*antenna
+	hub       *Hub
+	sink      Sink
+	mast      mast
 	nameBytes int
 
 	// mu is held while a message is passed on, so none follows the end of its
@@ -40,10 +39,9 @@ type Subscriber struct {
 
 // NewSubscriber returns a subscriber to nothing.
 func (h *Hub) NewSubscriber(sink Sink, version resp.Version) *Subscriber {
-	return &Subscriber{
-		hub: h, sink: sink, version: version, antennas: make([]*antenna, len(h.links)),
-		names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}},
-	}
+	s := &Subscriber{hub: h, sink: sink, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
+	s.mast = mast{hub: h, audience: s}
+	return s
 }
 
 // SetVersion changes the protocol of what follows.
@@ -90,17 +88,11 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	}
 
 	commands, deadline := s.commands(nil, "SUBSCRIBE", kind, added), time.Now().Add(s.hub.timeout())
-	if failed := await(s.tell(s.hub.home, commands), deadline); failed != nil {
+	if failed := await(s.mast.changeHome(commands), deadline); failed != nil {
 		s.remove(kind, added, time.Now())
 		return failed
 	}
-	var results []<-chan []byte
-	for cluster := range s.antennas {
-		if cluster != s.hub.home {
-			results = append(results, s.tell(cluster, commands))
-		}
-	}
-	for _, result := range results {
+	for _, result := range s.mast.changeOthers(commands) {
 		await(result, deadline)
 	}
 	return reply
@@ -148,6 +140,7 @@ func (s *Subscriber) Unsubscribe(kind Kind, names [][]byte) []byte {
 // remove ends subscriptions and returns the confirmations. It waits until the
 // deadline for the node that counts subscribers to know.
 func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (reply []byte) {
+	listening := s.Active()
 	s.mu.Lock()
 	for _, name := range names {
 		if _, had := s.names[kind][name]; had {
@@ -158,13 +151,9 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 	}
 	s.mu.Unlock()
 
-	commands := s.commands(nil, "UNSUBSCRIBE", kind, names)
-	for cluster, antenna := range s.antennas {
-		if antenna != nil {
-			if result := antenna.change(commands); cluster == s.hub.home {
-				await(result, deadline)
-			}
-		}
+	if commands := s.commands(nil, "UNSUBSCRIBE", kind, names); listening {
+		await(s.mast.changeHome(commands), deadline)
+		s.mast.changeOthers(commands)
 	}
 	if !s.Active() {
 		s.Close()
@@ -180,19 +169,7 @@ func (s *Subscriber) Close() {
 	}
 	s.charge(-s.nameBytes)
 	s.mu.Unlock()
-	for _, antenna := range s.antennas {
-		if antenna != nil {
-			antenna.close()
-		}
-	}
-	clear(s.antennas)
-}
-
-func (s *Subscriber) tell(cluster int, commands []byte) <-chan []byte {
-	if s.antennas[cluster] == nil {
-		s.antennas[cluster] = s.hub.newAntenna(cluster, s)
-	}
-	return s.antennas[cluster].change(commands)
+	s.mast.lower()
 }
 
 func await(result <-chan []byte, deadline time.Time) (failed []byte) {

@@ -71,6 +71,11 @@ func SyntaxError() []byte { return Errorf("ERR syntax error") }
 // NotAnInteger returns Valkey's error for an argument that ParseInt refuses.
 func NotAnInteger() []byte { return Errorf("ERR value is not an integer or out of range") }
 
+// WrongArity is Valkey's error for a command with too few or too many arguments.
+func WrongArity(name string) []byte {
+	return Errorf("ERR wrong number of arguments for '%s' command", name)
+}
+
 // AppendCommand appends an array of bulk strings, the form of every request.
 func AppendCommand[T Bytes](dst []byte, args ...T) []byte {
 	return AppendBulks(AppendArray(dst, len(args)), args...)

@@ -17,7 +17,7 @@ func Eval(to Target, script string, keys []string, args ...string) Call {
 	wire := func(name, script string) []byte {
 		return resp.AppendCommand(nil, slices.Concat([]string{name, script, strconv.Itoa(len(keys))}, keys, args)...)
 	}
-	return Call{Wire: wire("EVALSHA", hex.EncodeToString(sum[:])), To: to, Fallback: func() []byte { return wire("EVAL", script) }}
+	return Call{Wire: wire("EVALSHA", hex.EncodeToString(sum[:])), To: to, Scope: OnNode, Fallback: func() []byte { return wire("EVAL", script) }}
 }
 
 // inquire begins the questions that come before a command, after all earlier
@@ -43,7 +43,7 @@ func asInteger(reply []byte) (value int64, failed []byte) {
 // Integer returns the answer to a question that comes before a command, or an error reply.
 func (l *Line) Integer(ask func(*Line) []byte) (value int64, failed []byte) {
 	defer l.inquire()()
-	return asInteger(ask(l))
+	return asInteger(l.Across(ask))
 }
 
 // integers returns the reply to one command on each key.
@@ -64,6 +64,25 @@ func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values 
 		}
 	}
 	return values, nil
+}
+
+// LastEntries returns the ID of each stream's last entry, which is 0-0 without
+// one, and nil where the node does not say.
+func (l *Line) LastEntries(keys [][]byte) (ids [][]byte) {
+	defer l.inquire()()
+	calls := make([]Call, len(keys))
+	for i, key := range keys {
+		calls[i] = Call{Wire: resp.AppendCommand(nil, "XREVRANGE", string(key), "+", "-", "COUNT", "1"), To: l.keys.Target(l.keys.Place(key))}
+	}
+	ids = make([][]byte, len(keys))
+	for i, reply := range l.Do(calls...) {
+		if entries := resp.Elements(reply); len(entries) > 0 {
+			ids[i] = resp.Text(resp.Elements(entries[0])[0])
+		} else if !resp.IsError(reply) {
+			ids[i] = []byte("0-0")
+		}
+	}
+	return ids
 }
 
 // Lengths returns the length of each string, or an error reply.

@@ -23,6 +23,10 @@ type Call struct {
 	// Skip is the number of replies that come before the one that matters.
 	Skip int
 	To   Target
+	// Scope says whether the call means the same on another placement. Aim, if not
+	// nil, returns its target there, in place of its keys.
+	Scope Scope
+	Aim   func(*Map) Target
 	// Writes says that the call may change keys.
 	Writes bool
 	// Stale says that the call is a read which a replica may serve, if the policy says so.
@@ -52,8 +56,10 @@ type Call struct {
 	line     *Line
 	serial   uint64 // its position among the line's calls
 	deadline time.Time
+	timeout  time.Duration
 	sentAt   time.Time
-	node     string // of the latest attempt
+	waited   time.Duration // of Wait, in earlier attempts
+	node     string        // of the latest attempt
 	retries  int
 	// onReplica says that the first attempt may go to a replica. Later ones do not.
 	onReplica bool
@@ -72,6 +78,8 @@ type detour struct {
 	later bool
 	// failure is the error that a retry is for, or nil.
 	failure []byte
+	// fenced says that the node serves this placement no more.
+	fenced bool
 }
 
 // Received acts on a node's reply.
@@ -100,6 +108,8 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 		c.bounce(detour{node: node}, batch)
 	case code == "ASK":
 		c.bounce(detour{node: redirectTarget(reply), asking: true}, batch)
+	case c.line.Succession != nil && fenced(reply):
+		c.bounce(detour{fenced: true}, batch)
 	case code == "TRYAGAIN":
 		c.bounce(detour{later: true}, batch)
 	case code == "NOSCRIPT" && c.Fallback != nil:
@@ -143,7 +153,7 @@ func (c *Call) bounce(d detour, batch *backend.Batch) {
 	}
 	if c.Wait > 0 {
 		blocked := min(time.Since(c.sentAt), c.Wait)
-		c.deadline = c.deadline.Add(blocked)
+		c.deadline, c.waited = c.deadline.Add(blocked), c.waited+blocked
 	}
 	d.count = c.detour.count + 1
 	c.detour, c.Untracked = d, true

@@ -34,6 +34,10 @@ func Unmapped() []byte { return unavailable("no node is known to serve these key
 // they are changing hands.
 func Moving() []byte { return unavailable("these keys are being moved between nodes") }
 
+// Relocating is the error for a call that a migration has fenced off, and that
+// could not be sent to the new placement.
+func Relocating() []byte { return unavailable("the tenant is being moved to other clusters") }
+
 func unavailable(cause string) []byte {
 	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
 }

@@ -7,19 +7,49 @@
 package route
 
 import (
+	"slices"
+	"sync/atomic"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Map says where a keyspace lives. It never changes.
+// Map says where a keyspace lives. That never changes.
 type Map struct {
+	// Epoch is that of the placement.
+	Epoch    int64
 	Clusters []*backend.Cluster
 	// Home is the index of the cluster that serves what has no key.
 	Home int
 	// Owners is nil where one standalone primary holds every key.
 	Owners *snapshot.Owners
+
+	// strays has a bit for each cluster.
+	strays atomic.Uint64
 }
+
+// SetStrays names the clusters that hold copies of keys which belong on others.
+func (m *Map) SetStrays(names []string) {
+	var bits uint64
+	for i, cluster := range m.Clusters {
+		if slices.Contains(names, cluster.Config().Name) {
+			bits |= 1 << i
+		}
+	}
+	m.strays.Store(bits)
+}
+
+// HoldsStrays reports whether a cluster has such copies. They are a migration's,
+// so nothing may show, count or delete them.
+func (m *Map) HoldsStrays(cluster int) bool { return m.strays.Load()>>cluster&1 == 1 }
+
+// Owns reports whether commands on key go to a cluster. Beside strays, it can have
+// keys of another hash tag that a script wrote.
+func (m *Map) Owns(cluster int, key []byte) bool { return m.Target(m.Place(key)).Cluster == cluster }
+
+// External reports whether the keys are on a cluster that was adopted.
+func (m *Map) External() bool { return m.Clusters[0].Config().Kind == snapshot.KindExternal }
 
 // Place is the partition and slot of a hash tag. Keys with the same place are
 // on the same node whatever moves, so they can be used together atomically.
@@ -68,3 +98,11 @@ func (m *Map) Target(place Place) Target {
 
 // Anywhere returns the target for a command that has no keys.
 func (m *Map) Anywhere() Target { return Target{Cluster: m.Home} }
+
+// Near returns the target of the first key, or Anywhere without one.
+func (m *Map) Near(keys [][]byte) Target {
+	if len(keys) == 0 {
+		return m.Anywhere()
+	}
+	return m.Target(m.Place(keys[0]))
+}

@@ -26,7 +26,7 @@ func (l *Lease) Watch() { l.watching = true }
 func (l *Lease) pipeTo(link *backend.Link, node string) *backend.Pipe {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.pipe == nil || l.pipe.Addr() != node && !l.watching {
+	if l.pipe == nil || (l.link != link || l.pipe.Addr() != node) && !l.watching {
 		l.returnLocked()
 		l.link, l.pipe = link, link.Borrow(node)
 	}

@@ -36,6 +36,8 @@ type Settings struct {
 	// Replicas and Faults are nil on the gateway's own lines.
 	Replicas *Replicas
 	Faults   *fault.Injector
+	// Succession is nil on a line that no migration can fence.
+	Succession *Succession
 	// Partial, if not nil, is called for each split command that fails in part.
 	Partial func(writes bool)
 	// Panicked, if not nil, is told of a panic over one of the line's replies, which
@@ -71,6 +73,7 @@ type Line struct {
 	unflushed []*backend.Pipe
 	started   int64     // calls that Retries has not been told of
 	now       time.Time // of this batch; zero until it is needed
+	until     time.Time // if not zero, the deadline of the calls that follow
 
 	// Late is how much of their deadline the calls that follow have already used.
 	Late time.Duration
@@ -229,7 +232,9 @@ func (l *Line) dispatch(c *Call) {
 	if l.now.IsZero() {
 		l.now = time.Now()
 	}
-	c.line, c.deadline = l, l.now.Add(l.Timeout()/4+l.Spare())
+	if c.line, c.timeout, c.deadline = l, l.Timeout(), l.until; c.deadline.IsZero() {
+		c.deadline = l.now.Add(c.timeout/4 + l.Spare())
+	}
 	node := c.To.Node
 	if node == "" {
 		node = l.views[c.To.Cluster].Owner(c.To.Slot)

@@ -56,7 +56,11 @@ func (l *Line) recover() {
 			return
 		}
 		slices.SortFunc(calls, func(a, b *Call) int { return cmp.Compare(a.serial, b.serial) })
-		l.resend(calls)
+		if slices.ContainsFunc(calls, func(c *Call) bool { return c.detour.fenced }) {
+			l.handOver(calls)
+		} else {
+			l.resend(calls)
+		}
 	}
 }
 

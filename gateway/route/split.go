@@ -70,6 +70,18 @@ func (m *Map) split(spec *command.Spec, args [][]byte, bySlot bool) splitting {
 	return s
 }
 
+// CheckSplit returns nil where a command whose keys are apart can be split, and
+// otherwise its error.
+func CheckSplit(spec *command.Spec, args [][]byte) []byte {
+	switch {
+	case spec.Handling != command.Split:
+		return CrossSlot()
+	case (len(args)-1)%spec.Step != 0:
+		return resp.WrongArity(spec.Name)
+	}
+	return nil
+}
+
 // SendSplit starts a Split command whose keys are in several places. Its
 // arguments must be whole groups of a key and its values, and are not kept.
 func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked, stale bool, outcome Outcome) {

@@ -17,6 +17,8 @@ type Transaction struct {
 	byPlace map[Place]int
 	// Tracked has the nodes track the keys that the transaction reads.
 	Tracked bool
+	// Scope is that of its calls.
+	Scope Scope
 }
 
 // block is the commands that run atomically on one node.
@@ -117,7 +119,7 @@ func (t *Transaction) calls() []Call {
 	for i, b := range t.blocks {
 		calls[i] = Call{
 			Wire: slices.Concat(multi, b.wire, exec), Skip: 1 + b.count,
-			To: keys.Anywhere(), Writes: b.writes, Fragile: keys.Sharded(), Scripts: b.scripts,
+			To: keys.Anywhere(), Scope: t.Scope, Writes: b.writes, Fragile: keys.Sharded(), Scripts: b.scripts,
 		}
 		if b.placed {
 			calls[i].To = keys.Target(b.place)

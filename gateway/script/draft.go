@@ -1,7 +1,5 @@
 package script
 
-import "example.com/leasehold/gateway/route"
-
 // Draft is a tenant's scripts as the commands of a transaction will find them.
 // It changes nothing in the store, since the transaction may yet be aborted.
 type Draft struct {
@@ -22,7 +20,7 @@ func (d *Draft) Find(sha string) *Script {
 }
 
 // Add returns the script for source, and whether the store will need to Keep it.
-func (d *Draft) Add(source []byte, node route.Target) (script *Script, isNew bool, failed []byte) {
+func (d *Draft) Add(source []byte, keys [][]byte) (script *Script, isNew bool, failed []byte) {
 	sha := SHA(source)
 	if script = d.added[sha]; script == nil && !d.flushed {
 		script = d.store.Cached(sha)
@@ -30,7 +28,7 @@ func (d *Draft) Add(source []byte, node route.Target) (script *Script, isNew boo
 	if script != nil {
 		return script, false, nil
 	}
-	if script, failed = d.store.compile(source, node); failed != nil {
+	if script, failed = d.store.compile(source, keys); failed != nil {
 		return nil, false, failed
 	}
 	d.added[sha] = script

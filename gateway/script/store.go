@@ -31,6 +31,8 @@ type Store struct {
 	sharing *chore.Chore
 	// housekeeping returns a line on which scripts can be compiled.
 	housekeeping func() *route.Line
+	// migrating reports whether the tenant may be switched to another ledger.
+	migrating func() bool
 
 	mu     sync.RWMutex
 	cached map[string]*Script
@@ -46,8 +48,8 @@ type Store struct {
 }
 
 // NewStore returns a tenant's store. It connects to nothing until it is used.
-func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line) *Store {
-	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, bansEra: -1}
+func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line, migrating func() bool) *Store {
+	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, bansEra: -1}
 	s.bans, s.unshared = make(map[string]time.Time), make(map[string]time.Time)
 	s.sharing = chore.New(s.shareBans)
 	s.changed = hub.NewSignal("scripts", s.forget)
@@ -83,8 +85,8 @@ func (s *Store) Find(sha string) *Script {
 
 // Admit returns the script for EVAL, compiling it on the node that will run it.
 // It can run even where the ledger is away or full.
-func (s *Store) Admit(source []byte, node route.Target) (*Script, []byte) {
-	script, failed := s.compile(source, node)
+func (s *Store) Admit(source []byte, keys [][]byte) (*Script, []byte) {
+	script, failed := s.compile(source, keys)
 	if failed != nil {
 		return nil, failed
 	}
@@ -99,7 +101,7 @@ func (s *Store) Keep(script *Script) {
 	era, stored := s.watch(), make(chan struct{})
 	go func() {
 		defer close(stored)
-		s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits)
+		s.durably(func() { s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits) })
 	}()
 	select {
 	case <-stored:
@@ -109,14 +111,17 @@ func (s *Store) Keep(script *Script) {
 }
 
 // Load returns the reply to SCRIPT LOAD.
-func (s *Store) Load(source []byte, node route.Target) []byte {
-	script, failed := s.compile(source, node)
+func (s *Store) Load(source []byte) []byte {
+	script, failed := s.compile(source, nil)
 	if failed != nil {
 		return failed
 	}
 	era := s.watch()
-	stored, failed := s.ledger.PutScript(script.SHA, source, true, s.limits.ScriptLimits)
+	var stored bool
+	unsure := s.durably(func() { stored, failed = s.ledger.PutScript(script.SHA, source, true, s.limits.ScriptLimits) })
 	switch {
+	case unsure != nil:
+		return unsure
 	case failed != nil:
 		return failed
 	case !stored:
@@ -132,7 +137,10 @@ func (s *Store) Exists(shas []string) []byte { return s.ledger.HasScripts(shas) 
 // Flush returns the reply to SCRIPT FLUSH.
 func (s *Store) Flush() []byte {
 	defer s.forget()
-	if failed := s.ledger.DropScripts(); failed != nil {
+	var failed []byte
+	if unsure := s.durably(func() { failed = s.ledger.DropScripts() }); unsure != nil {
+		return unsure
+	} else if failed != nil {
 		return failed
 	}
 	if failed := s.changed.Raise(); failed != nil {
@@ -141,7 +149,27 @@ func (s *Store) Flush() []byte {
 	return resp.OK()
 }
 
-func (s *Store) compile(source []byte, node route.Target) (*Script, []byte) {
+// durably makes a change to the ledger that a switch will carry over, or returns an
+// error reply. A switch copies the scripts after it has fenced the tenant's users,
+// so a change counts if one of those still works after it.
+func (s *Store) durably(change func()) (failed []byte) {
+	for {
+		line := s.housekeeping()
+		if change(); !s.migrating() && !line.Replaced() {
+			return nil
+		}
+		reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "PING"), To: line.Map().Anywhere(), Scope: route.OnNode})[0]
+		switch {
+		case line.Replaced():
+		case resp.IsError(reply):
+			return reply
+		default:
+			return nil
+		}
+	}
+}
+
+func (s *Store) compile(source []byte, keys [][]byte) (*Script, []byte) {
 	if len(source) > s.limits.ScriptBytes {
 		return nil, resp.Errorf("ERR the script is %d bytes long, and the limit is %d", len(source), s.limits.ScriptBytes)
 	}
@@ -149,7 +177,8 @@ func (s *Store) compile(source []byte, node route.Target) (*Script, []byte) {
 		return script, nil
 	}
 	wire := resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0"))
-	if reply := s.housekeeping().Do(route.Call{Wire: wire, To: node})[0]; resp.IsError(reply) {
+	line := s.housekeeping()
+	if reply := line.Do(route.Call{Wire: wire, To: line.Map().Near(keys)})[0]; resp.IsError(reply) {
 		return nil, reply
 	}
 	return wrap(s.tenant, source), nil

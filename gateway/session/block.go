@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/command"
 )
 
 // block runs a call that may wait for data, on a connection of its own. It
@@ -81,4 +84,22 @@ func (s *session) readAhead() closeReason {
 		}
 	}
 	return tooMuchInput
+}
+
+// pinStreams returns an XREAD with each $ replaced by the ID that it stands for now.
+// Sent again after a redirect or a switch, $ would skip what was added meanwhile.
+func (s *session) pinStreams(req resp.Request) resp.Request {
+	args := slices.Clone(req.Args)
+	_, streams := command.StreamOptions(args)
+	keys, ids := streams[:len(streams)/2], streams[len(streams)/2:]
+	if len(keys) != len(ids) || !slices.ContainsFunc(ids, func(id []byte) bool { return string(id) == "$" }) {
+		return req
+	}
+	s.flush()
+	for i, last := range s.line.LastEntries(keys) {
+		if last != nil && string(ids[i]) == "$" {
+			ids[i] = last
+		}
+	}
+	return resp.Request{Args: args, Wire: resp.AppendCommand(nil, args...)}
 }

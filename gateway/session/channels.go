@@ -39,7 +39,7 @@ func unsubscribe(kind pubsub.Kind) answerFunc {
 
 func (s *session) publishCall(kind pubsub.Kind, args [][]byte) route.Call {
 	hub := s.grant.Tenant.Hub
-	return route.Call{Wire: hub.Publish(kind, args[1], args[2]), To: hub.Target(), Writes: true}
+	return route.Call{Wire: hub.Publish(kind, args[1], args[2]), To: hub.Target(s.line.Map()), Aim: hub.Target, Writes: true}
 }
 
 func (s *session) publish(r *request, kind pubsub.Kind, args [][]byte) {

@@ -25,7 +25,7 @@ func (s *session) clientReport(args [][]byte) []byte {
 // parseClientReport passes over fields that it does not know, which newer clients may send.
 func parseClientReport(pairs [][]byte) (counts usage.ClientCounts, failed []byte) {
 	if len(pairs)%2 != 0 {
-		return counts, wrongArity("leasehold|report")
+		return counts, resp.WrongArity("leasehold|report")
 	}
 	for pair := range slices.Chunk(pairs, 2) {
 		for i := range counts {

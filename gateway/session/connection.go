@@ -31,7 +31,7 @@ func (s *session) ping(args [][]byte) []byte {
 	}
 	switch {
 	case len(args) > 2:
-		return wrongArity("ping")
+		return resp.WrongArity("ping")
 	case s.subscribedInRESP2():
 		return resp.AppendCommand(nil, []byte("pong"), message)
 	case len(args) == 2:

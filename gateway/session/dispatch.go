@@ -22,7 +22,9 @@ func (s *session) dispatch(req resp.Request) {
 		s.publishing = s.publishing && s.handler(spec).publishes != ""
 	}
 	if t := s.grant.Tenant; t != nil {
-		s.policy = &t.Config().Policy
+		if s.policy = &t.Config().Policy; s.path.Replaced() {
+			s.choosePath()
+		}
 		s.line.Follow(s.policy)
 		s.line.Late = s.batch.paced
 		subscribing := known && s.handler(spec).confirms
@@ -74,6 +76,7 @@ func (s *session) serve(r *request, spec *command.Spec, req resp.Request) {
 		r.answer(s.queue(spec, req))
 		return
 	}
+	s.mirror(spec, req.Args, true)
 	switch r.spec, r.started = spec, s.clock(); {
 	case s.fromCache(r, spec, s.keys):
 	case spec.Handling == command.Handled:
@@ -105,7 +108,7 @@ func (s *session) refusal(spec *command.Spec, known bool, args [][]byte) []byte 
 	case !known:
 		return resp.Errorf("ERR unknown subcommand '%s'. Try %s HELP.", clip(args[1]), strings.ToUpper(spec.Name))
 	case !spec.Accepts(len(args)):
-		return wrongArity(spec.Name)
+		return resp.WrongArity(spec.Name)
 	case s.grant.Tenant == nil && !spec.NoSignIn:
 		return resp.Errorf("NOAUTH Authentication required.")
 	case s.multi != nil && spec.NoTransaction:
@@ -148,10 +151,6 @@ func clip(word []byte) []byte {
 	return word
 }
 
-func wrongArity(name string) []byte {
-	return resp.Errorf("ERR wrong number of arguments for '%s' command", name)
-}
-
 func notOffered(spec *command.Spec) []byte {
 	switch {
 	case strings.HasPrefix(spec.Name, "cluster") || spec.Name == "asking":
@@ -176,14 +175,16 @@ func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
 	tracked := spec.Reads && s.caching.wanted()
 	to, together := s.locate(keys)
 	if !together {
-		if failed := checkSplit(spec, req.Args); failed != nil {
+		if failed := route.CheckSplit(spec, req.Args); failed != nil {
 			r.answer(failed)
 			return
 		}
 	}
 	call := route.Call{To: to, Writes: spec.Writes, Fragile: keyMap.Sharded() && len(keys) > 1}
 	if spec.Handling == command.Blocking {
-		call.Wait = spec.Wait(req.Args)
+		if call.Wait = spec.Wait(req.Args); call.Wait > 0 && spec.Name == "xread" {
+			req = s.pinStreams(req)
+		}
 	}
 	// A blocked read would hold back the client's invalidations without end.
 	if tracked = tracked && call.Wait == 0; tracked {
@@ -216,18 +217,6 @@ func (s *session) locate(keys [][]byte) (to route.Target, together bool) {
 	}
 	place, together := keyMap.Locate(keys)
 	return keyMap.Target(place), together
-}
-
-// checkSplit returns nil where a command whose keys are apart can be split, and
-// otherwise its error.
-func checkSplit(spec *command.Spec, args [][]byte) []byte {
-	switch {
-	case spec.Handling != command.Split:
-		return route.CrossSlot()
-	case (len(args)-1)%spec.Step != 0:
-		return wrongArity(spec.Name)
-	}
-	return nil
 }
 
 // send starts the call that answers a request.

@@ -78,6 +78,9 @@ func (s *session) exec(r *request, _ [][]byte) {
 		r.answer(failed)
 		return
 	}
+	for _, c := range multi.commands {
+		s.mirror(c.spec, c.Args, s.watch == nil)
+	}
 	if p.tracked {
 		s.noteRead(r, p.reads)
 	}
@@ -135,6 +138,9 @@ func (s *session) addStage(p *plan) *stage {
 func (s *session) addToPlan(p *plan, c queuedCommand) (failed []byte) {
 	st, h, sharded := p.lastStage(), s.handler(c.spec), s.line.Map().Sharded()
 	defer func() { st.steps++ }()
+	if h.wholeKeyspace && !sharded {
+		st.tx.Scope = route.OnKeyspace
+	}
 
 	switch {
 	case h.plan != nil:
@@ -181,8 +187,8 @@ func (s *session) addToStage(p *plan, st *stage, c queuedCommand, cmd rewritten)
 		st.tx.Add(cmd.wire, place, cmd.writes)
 	case c.spec.Handling != command.Split:
 		return route.CrossSlot()
-	case checkSplit(c.spec, c.Args) != nil:
-		st.tx.AddReply(checkSplit(c.spec, c.Args))
+	case route.CheckSplit(c.spec, c.Args) != nil:
+		st.tx.AddReply(route.CheckSplit(c.spec, c.Args))
 	default:
 		st.tx.AddSplit(c.spec, c.Args)
 	}

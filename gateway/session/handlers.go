@@ -27,8 +27,6 @@ type handler struct {
 	// wholeKeyspace marks a command on all keys. On the one node of a tenant in
 	// mode single, a transaction runs it as it is, or by rewrite.
 	wholeKeyspace bool
-	// native says that such a node can always run it as it is.
-	native bool
 	// steers says that a rate quota delays the command and never refuses it, as
 	// it must for one that changes how later ones are taken.
 	steers bool
@@ -72,8 +70,6 @@ func (s *session) handle(r *request, spec *command.Spec, req resp.Request) {
 		h.start(s, r, req.Args)
 	case h.publishes != "":
 		s.publish(r, h.publishes, req.Args)
-	case h.native && !s.line.Map().Sharded():
-		s.forward(r, spec, req)
 	case h.answer != nil:
 		if h.opensPushes {
 			s.outbox.holdPushes(r)
@@ -181,9 +177,9 @@ func handlers() map[string]handler {
 	answer("pubsub|shardnumsub", subscriberCounts(pubsub.ShardChannels))
 	answer("pubsub|numpat", (*session).patternCount)
 
-	set("dbsize", handler{answer: (*session).size, wholeKeyspace: true, native: true})
-	set("randomkey", handler{answer: (*session).randomKey, wholeKeyspace: true, native: true})
-	set("scan", handler{answer: (*session).scan, wholeKeyspace: true, native: true})
+	set("dbsize", handler{answer: (*session).size, wholeKeyspace: true})
+	set("randomkey", handler{answer: (*session).randomKey, wholeKeyspace: true})
+	set("scan", handler{answer: (*session).scan, wholeKeyspace: true})
 	set("keys", handler{answer: (*session).matchingKeys, wholeKeyspace: true})
 	set("flushdb flushall", handler{answer: (*session).flushKeys, rewrite: atomicFlush, wholeKeyspace: true, scripted: true})
 	set("sort sort_ro", handler{rewrite: (*session).sort})

@@ -95,7 +95,11 @@ func (s *session) infoSection(section string) []field {
 	}
 	// Clients send INFO to see whether they may go on, so a node that is down
 	// costs them this line and no more.
-	if keys, ok := resp.Integer(keyspace.Size(s.line)); ok && keys > 0 {
+	keys := s.grant.Tenant.Memory.Latest().Keys // an estimate will do, where a count takes a scan
+	if !keyspace.SizeScans(s.line.Map()) {
+		keys, _ = resp.Integer(s.line.Across(keyspace.Stored))
+	}
+	if keys > 0 {
 		return []field{{"db0", "keys=" + strconv.FormatInt(keys, 10)}}
 	}
 	return nil

@@ -2,22 +2,31 @@ package session
 
 import (
 	"bytes"
+	"context"
 
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/keyhash"
 )
 
-func (s *session) size([][]byte) []byte { return keyspace.Size(s.line) }
+// onKeyspace returns the reply of work on all keys, which starts again after a switch.
+func (s *session) onKeyspace(work func(context.Context, *route.Line) []byte) []byte {
+	s.flush()
+	return s.line.Across(func(line *route.Line) []byte { return work(s.ctx, line) })
+}
 
-func (s *session) randomKey([][]byte) []byte { return keyspace.RandomKey(s.line) }
+func (s *session) size([][]byte) []byte { return s.onKeyspace(keyspace.Size) }
 
-func (s *session) scan(args [][]byte) []byte { return keyspace.Scan(s.line, args) }
+func (s *session) randomKey([][]byte) []byte { return s.onKeyspace(keyspace.RandomKey) }
+
+func (s *session) scan(args [][]byte) []byte {
+	return s.line.Across(func(line *route.Line) []byte { return keyspace.Scan(line, args) })
+}
 
 func (s *session) matchingKeys(args [][]byte) []byte {
-	s.flush()
-	return keyspace.Keys(s.ctx, s.line, args[1])
+	return s.onKeyspace(func(ctx context.Context, line *route.Line) []byte { return keyspace.Keys(ctx, line, args[1]) })
 }
 
 // flushOptions reports whether options are none, SYNC or ASYNC.
@@ -29,9 +38,8 @@ func (s *session) flushKeys(args [][]byte) []byte {
 	if !flushOptions(args[1:]) {
 		return resp.SyntaxError()
 	}
-	s.flush()
 	defer s.grant.Tenant.Memory.Shrinks() // a reading meanwhile would not be the last word
-	return keyspace.Flush(s.ctx, s.line)
+	return s.onKeyspace(keyspace.Flush)
 }
 
 func atomicFlush(_ *session, _ *command.Spec, req resp.Request) (rewritten, []byte) {

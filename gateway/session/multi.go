@@ -86,6 +86,9 @@ func (w *watch) spoil() {
 func (s *session) watchKeys(args [][]byte) []byte {
 	keyMap := s.line.Map()
 	place, together := keyMap.Locate(args[1:])
+	if together && s.watch != nil && s.watch.spoiled {
+		return resp.OK() // EXEC will report a conflict whatever is watched
+	}
 	if !together || s.watch != nil && s.watch.place != place {
 		return route.CrossSlot()
 	}

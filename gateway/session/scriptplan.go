@@ -64,8 +64,7 @@ func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (*script.
 		}
 		return nil, noScript()
 	}
-	to, _ := s.locate(keys)
-	found, isNew, failed := s.draft(p).Add(c.Args[1], to)
+	found, isNew, failed := s.draft(p).Add(c.Args[1], keys)
 	if st := p.lastStage(); isNew {
 		st.after = append(st.after, deferred{st.steps, func() []byte {
 			s.grant.Tenant.Scripts.Keep(found)
@@ -76,7 +75,7 @@ func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (*script.
 }
 
 func (s *session) planScriptLoad(p *plan, c queuedCommand) (failed []byte) {
-	if _, _, failed := s.draft(p).Add(c.Args[2], s.line.Map().Anywhere()); failed != nil {
+	if _, _, failed := s.draft(p).Add(c.Args[2], nil); failed != nil {
 		return p.lastStage().fail(failed)
 	}
 	p.lastStage().later(func() []byte { return s.scriptLoad(c.Args) })

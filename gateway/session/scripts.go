@@ -3,7 +3,6 @@ package session
 import (
 	"bytes"
 	"crypto/sha1"
-	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/command"
-	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/usage"
 )
 
@@ -42,15 +40,7 @@ func evaluation(spec *command.Spec, args [][]byte) (rewritten, []byte) {
 	case count < 0:
 		return rewritten{}, resp.Errorf("ERR Number of keys can't be negative")
 	}
-	cmd := rewritten{keys: args[3 : 3+count], reads: true, writes: !spec.Reads}
-	if count == 0 {
-		// The script can only be building its keys from its arguments.
-		tagged := func(arg []byte) bool { return len(keyhash.Tag(arg)) < len(arg) }
-		if i := slices.IndexFunc(args[3:], tagged); i >= 0 {
-			cmd.keys = args[3+i:][:1]
-		}
-	}
-	return cmd, nil
+	return rewritten{keys: spec.RoutingKeys(args), reads: true, writes: !spec.Reads}, nil
 }
 
 // scriptHash returns the name of the script that an evaluation runs.
@@ -112,8 +102,7 @@ func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Sc
 	}
 	s.flush()
 	if !byHash {
-		to, _ := s.locate(keys)
-		return store.Admit(arg, to)
+		return store.Admit(arg, keys)
 	}
 	if found := store.Find(sha); found != nil {
 		return found, nil
@@ -123,7 +112,7 @@ func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Sc
 
 func (s *session) scriptLoad(args [][]byte) []byte {
 	s.flush()
-	return s.grant.Tenant.Scripts.Load(args[2], s.line.Map().Anywhere())
+	return s.grant.Tenant.Scripts.Load(args[2])
 }
 
 func (s *session) scriptExists(args [][]byte) []byte {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/mirror"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -38,10 +39,11 @@ type session struct {
 	policy     *snapshot.Policy // as of the present command
 	path       *tenant.Path
 	line       *route.Line
-	multi      *queued // nil outside MULTI
-	watch      *watch  // nil unless WATCH was sent
-	executing  bool    // inside EXEC
-	publishing bool    // no command but PUBLISH can be under way
+	mirroring  *mirror.Writer // nil unless the tenant has a mirror
+	multi      *queued        // nil outside MULTI
+	watch      *watch         // nil unless WATCH was sent
+	executing  bool           // inside EXEC
+	publishing bool           // no command but PUBLISH can be under way
 	subscriber *pubsub.Subscriber
 	caching    caching
 	replies    replyMode
@@ -160,6 +162,7 @@ func (s *session) begin(size int) *request {
 func (s *session) flush() {
 	if s.line != nil {
 		s.line.Flush()
+		s.mirroring.Flush()
 	}
 	s.outbox.Flush()
 	if t := s.grant.Tenant; t != nil && s.commands+s.operations > 0 {

@@ -111,7 +111,7 @@ func (s *session) pause(d time.Duration) {
 	}
 }
 
-// choosePath takes the path that suits the credential, protocol and tracking.
+// choosePath takes the path that suits the placement, credential, protocol and tracking.
 // What was watched or tracked on the last one cannot be vouched for any more.
 func (s *session) choosePath() {
 	s.leavePath()
@@ -126,10 +126,11 @@ func (s *session) leavePath() {
 		return
 	}
 	s.settle()
+	s.mirroring.Drain() // after a switch, these writes are on their way to the keys themselves
 	s.watch.spoil()
 	s.forgetReads()
 	s.path.Release()
-	s.path, s.line = nil, nil
+	s.path, s.line, s.mirroring = nil, nil, nil
 }
 
 // signOut drops everything that ties the session to its tenant.

@@ -3,8 +3,6 @@ package tenant
 import (
 	"crypto/tls"
 	"log/slog"
-	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -141,13 +139,10 @@ func (d *Directory) followClusters(configs []snapshot.Cluster, old map[string]*b
 	return clusters
 }
 
-// follow returns t brought up to date or, where its keys are somewhere else now,
-// a tenant to replace it.
+// follow returns t brought up to date or, if t is nil, a new tenant.
 func (d *Directory) follow(config *snapshot.Tenant, t *Tenant) (*Tenant, error) {
-	replaced := func(c *backend.Cluster) bool { return d.clusters[c.Config().Name] != c }
-	if t == nil || !reflect.DeepEqual(t.Config().Placement, config.Placement) || slices.ContainsFunc(t.Keys.Clusters, replaced) {
+	if t == nil {
 		return newTenant(config, d)
 	}
-	t.update(config)
-	return t, nil
+	return t, t.update(config, d.clusters)
 }

@@ -57,7 +57,7 @@ func (t *Tenant) load(elapsed time.Duration) fair.Load {
 	t.served = now
 
 	var network time.Duration
-	for _, cluster := range t.Keys.Clusters {
+	for _, cluster := range t.keys().Clusters {
 		load.Clusters, network = append(load.Clusters, cluster.Config().Name), max(network, cluster.RoundTrip())
 	}
 	var commands float64

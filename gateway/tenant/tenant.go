@@ -3,8 +3,10 @@
 package tenant
 
 import (
-	"fmt"
 	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,11 +18,13 @@ import (
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/gateway/mirror"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/gateway/tracking"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 )
@@ -41,9 +45,8 @@ type Limits struct {
 	Scripts       script.Limits
 }
 
-// Tenant is one tenant on one placement. It is safe for concurrent use.
+// Tenant is one tenant, wherever its keys are. It is safe for concurrent use.
 type Tenant struct {
-	Keys    *route.Map
 	Metrics *metrics.Tenant
 	Hub     *pubsub.Hub
 	Scripts *script.Store
@@ -69,10 +72,16 @@ type Tenant struct {
 	faults    fault.Injector
 	retries   route.RetryBudget
 
-	// shared holds the paths that clients take together.
-	shared map[access]*Path
-	// own holds the links that the gateway uses for itself.
-	own struct{ housekeeping, ledger, subscribing []*backend.Link }
+	mirrored mirror.Tally
+	// tracking has the tables of the RESP3 paths that clients share, by whether
+	// those are read-only. They outlast a site, as the clients do.
+	tracking map[bool]*tracking.Table
+
+	site atomic.Pointer[site]
+	// The directory's own. former are the sites that calls may still be on, and
+	// subscribing has a link to each cluster of both sides of a migration.
+	former      []*site
+	subscribing map[*backend.Cluster]*backend.Link
 }
 
 // access is what clients must have in common to share connections.
@@ -82,96 +91,87 @@ type access struct {
 }
 
 func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
-	keys, err := keyMap(config, d.clusters)
+	layout, err := readLayout(config, d.clusters)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tenant{Keys: keys, Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone, shared: make(map[access]*Path)}
+	t := &Tenant{Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
 	t.dedicated.Limit, t.dedicated.Pool, t.dedicated.Refused = int64(d.Limits.DedicatedConnections), &d.dedicated, overLimit
-	for _, version := range []resp.Version{resp.V2, resp.V3} {
-		for _, readOnly := range []bool{false, true} {
-			t.shared[access{readOnly, version}] = t.newPath(access{readOnly, version}, false)
-		}
-	}
-	t.own.housekeeping = t.links(backend.Profile{Version: resp.V2}, func(db snapshot.Database) snapshot.User { return db.Housekeeping })
-	t.own.ledger = t.links(backend.Profile{Version: resp.V2}, nil)
-	t.own.subscribing = t.links(backend.Profile{Version: resp.V3}, nil)
+	reads := tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil))
+	t.tracking = map[bool]*tracking.Table{true: reads, false: reads.Sibling()}
 
-	asGateway := func() *route.Line { return t.line(t.own.ledger, resp.V2) }
-	book := ledger.New(config.ID, asGateway)
-	t.Hub = pubsub.NewHub(config.ID, t.own.subscribing, keys.Home, asGateway, pubsub.Limit{MaxNameBytes: d.Limits.SubscriptionBytes, Refused: overLimit})
-	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping)
+	book := ledger.New(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.home, s.ledger, resp.V2) })
+	t.Hub = pubsub.NewHub(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.keys, s.asGateway, resp.V2) },
+		pubsub.Limit{MaxNameBytes: d.Limits.SubscriptionBytes, Refused: overLimit})
+	t.settle(config, layout)
+	migrating := func() bool { return t.Config().Placement.Follower != nil }
+	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping, migrating)
 	t.Clients = newClients(d.Gateway, book, t.Metrics.Connections, config.Credentials)
 
 	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
 	t.Memory = memory.New(memory.Options{
-		Gateway: d.Gateway, Config: t.Config, Keys: keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
-		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) },
+		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
+		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror,
 	})
-	reads := t.shared[access{readOnly: true, version: resp.V3}]
-	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(reads.NewLine, reads.Tracking), t.Account.Holder(nil)
+	readLine := func() *route.Line { return t.Path(true, resp.V3, false).NewLine() }
+	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(readLine, reads), t.Account.Holder(nil)
 	t.treatKeys()
 	return t, nil
 }
 
-// update applies a new entry with the same placement.
-func (t *Tenant) update(config *snapshot.Tenant) {
-	old := t.config.Swap(config)
+// update applies a new entry. If its placement is unusable, it changes nothing.
+func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cluster) error {
+	old := t.Config()
+	replaced := func(c *backend.Cluster) bool { return clusters[c.Config().Name] != c }
+	if !reflect.DeepEqual(old.Placement, config.Placement) || slices.ContainsFunc(t.site.Load().clusters(), replaced) {
+		layout, err := readLayout(config, clusters)
+		if err != nil {
+			return err
+		}
+		t.config.Store(config)
+		t.settle(config, layout)
+	}
+	t.config.Store(config)
 	t.Clients.admitOnly(config.Credentials)
 	t.Shares.SetQuota(config.Quota)
 	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction {
 		t.Memory.Changed()
 	}
 	t.treatKeys()
-}
-
-func keyMap(config *snapshot.Tenant, clusters map[string]*backend.Cluster) (*route.Map, error) {
-	placement := config.Placement
-	keys := &route.Map{Home: placement.Index(placement.Home)}
-	if keys.Home < 0 {
-		return nil, fmt.Errorf("it has no database on its home cluster %q", placement.Home)
-	}
-	for _, db := range placement.Databases {
-		if clusters[db.Cluster] == nil {
-			return nil, fmt.Errorf("its cluster %q is not in the snapshot", db.Cluster)
-		}
-		keys.Clusters = append(keys.Clusters, clusters[db.Cluster])
-	}
-	var err error
-	if config.Mode == snapshot.ModeSharded {
-		keys.Owners, err = placement.Owners()
-	}
-	return keys, err
+	return nil
 }
 
 // Config returns the tenant's entry in the latest snapshot.
 func (t *Tenant) Config() *snapshot.Tenant { return t.config.Load() }
 
+func (t *Tenant) keys() *route.Map { return t.site.Load().keys }
+
 // Housekeeping returns a new line for Leasehold's own scripts in the tenant's
 // database.
-func (t *Tenant) Housekeeping() *route.Line { return t.line(t.own.housekeeping, resp.V2) }
+func (t *Tenant) Housekeeping() *route.Line { return t.site.Load().housekeepingLine() }
 
-// links returns a link to each cluster, as the given user in the tenant's
-// database or, if user is nil, as the gateway user in database 0.
-func (t *Tenant) links(profile backend.Profile, user func(snapshot.Database) snapshot.User) []*backend.Link {
+// link returns a link to a cluster, within the tenant's limits.
+func (t *Tenant) link(cluster *backend.Cluster, profile backend.Profile) *backend.Link {
 	profile.MaxReply, profile.Dedicated = t.limits.ReplyBytes, &t.dedicated
-	links := make([]*backend.Link, len(t.Keys.Clusters))
-	for i, db := range t.Config().Placement.Databases {
-		cluster := t.Keys.Clusters[i]
-		if profile.User = cluster.Config().Gateway; user != nil {
-			profile.User, profile.Database = user(db), db.Number
-		}
-		links[i] = backend.NewLink(cluster, profile)
+	return backend.NewLink(cluster, profile)
+}
+
+// links returns a link to each of a side's databases, as one of its users.
+func (t *Tenant) links(s side, profile backend.Profile, user func(snapshot.Database) snapshot.User) []*backend.Link {
+	links := make([]*backend.Link, len(s.databases))
+	for i, db := range s.databases {
+		profile.User, profile.Database = user(db), db.Number
+		links[i] = t.link(s.keys.Clusters[i], profile)
 	}
 	return links
 }
 
-func (t *Tenant) line(links []*backend.Link, version resp.Version) *route.Line {
+func (t *Tenant) line(keys *route.Map, links []*backend.Link, version resp.Version) *route.Line {
 	config := t.Config()
-	line := route.NewLine(t.Keys, links, route.Settings{
+	line := route.NewLine(keys, links, route.Settings{
 		Name: config.Name, Version: version, MaxReply: t.limits.ReplyBytes, Redirected: t.Metrics.Resent.Inc,
 	})
 	line.Follow(&config.Policy)
@@ -190,13 +190,11 @@ func (t *Tenant) close() {
 	t.faults.Follow(nil, t.Config()) // or the cache and the clients would wait for delayed replies
 	t.Hot.Close()
 	t.Shares.Close()
-	for _, path := range t.shared {
-		path.close()
+	for _, s := range append(t.former, t.site.Load()) {
+		s.close()
 	}
-	closeLinks(t.own.housekeeping)
-	closeLinks(t.own.ledger)
 	t.Scripts.Close()
-	closeLinks(t.own.subscribing)
+	closeLinks(slices.Collect(maps.Values(t.subscribing)))
 	// With the links closed, nothing keeps these waiting.
 	t.Memory.Close()
 	t.Cache.Close()

@@ -51,7 +51,7 @@ func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
 	n, counts := &t.news, t.Metrics.Counts()
 	report = usage.Tenant{
 		ID: t.Config().ID, Counts: counts, Seconds: now.Sub(n.looked).Seconds(),
-		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(),
+		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(),
 	}
 	report.Counts.Add(&n.counts, -1)
 	n.mu.Lock()
@@ -65,7 +65,7 @@ func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
 	}
 	t.busiest.mu.Unlock()
 
-	worth = counts != n.counts || report.Connections != n.connections || report.Memory != nil || len(report.Runaways)+len(report.HotKeys) > 0 ||
+	worth = counts != n.counts || report.Connections != n.connections || report.Memory != nil || report.Mirror != usage.Mirror{} || len(report.Runaways)+len(report.HotKeys) > 0 ||
 		report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
 	if n.looked = now; worth {
 		n.told, n.counts, n.connections = now, counts, report.Connections

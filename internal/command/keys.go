@@ -1,6 +1,12 @@
 package command
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/leasehold/internal/keyhash"
+)
 
 // AppendKeys appends the keys of a request whose arity is right. They alias
 // args. Where the arguments are malformed it finds what it can, and leaves the
@@ -91,16 +97,16 @@ func SortOptions(args [][]byte) (store []byte, patterns [][]byte) {
 	return store, patterns
 }
 
-// StreamOptions returns the BLOCK argument of an XREAD or XREADGROUP, or nil,
-// and the keys and IDs that follow STREAMS. They alias args.
-func StreamOptions(args [][]byte) (block []byte, streams [][]byte) {
+// StreamOptions returns the position of the BLOCK argument of an XREAD or XREADGROUP,
+// or 0, and the keys and IDs that follow STREAMS, which alias args.
+func StreamOptions(args [][]byte) (block int, streams [][]byte) {
 	for i := 1; i+1 < len(args); i++ {
 		switch {
 		case Is(args[i], "streams"):
 			return block, args[i+1:]
 		case Is(args[i], "block"):
 			i++
-			block = args[i]
+			block = i
 		case Is(args[i], "count"):
 			i++
 		case Is(args[i], "group"):
@@ -108,4 +114,18 @@ func StreamOptions(args [][]byte) (block []byte, streams [][]byte) {
 		}
 	}
 	return block, nil
+}
+
+// RoutingKeys returns the keys that decide where a request goes. A script that
+// declares none can only be building them from its arguments, so it goes by the
+// first that has a hash tag.
+func (s *Spec) RoutingKeys(args [][]byte) [][]byte {
+	keys := s.AppendKeys(nil, args)
+	if len(keys) == 0 && strings.HasPrefix(s.Name, "eval") {
+		tagged := func(arg []byte) bool { return len(keyhash.Tag(arg)) < len(arg) }
+		if i := slices.IndexFunc(args[3:], tagged); i >= 0 {
+			return args[3+i:][:1]
+		}
+	}
+	return keys
 }

@@ -21,6 +21,8 @@ const DialTimeout = 2 * time.Second
 type Access struct {
 	User     snapshot.User
 	Database int
+	// NoTouch has reads leave idle times alone. It needs Valkey, or Redis 7.2.
+	NoTouch bool
 	// TLS returns the settings for a new connection. It is nil for plain TCP.
 	TLS func() *tls.Config
 }
@@ -38,11 +40,12 @@ func (a Access) Connect(ctx context.Context, addr string) (net.Conn, error) {
 // retries nothing, and connects again on the next command after a failure.
 func (a Access) Dial(addr string) (valkey.Client, error) {
 	client, err := valkey.NewClient(valkey.ClientOption{
-		InitAddress: []string{addr},
-		Username:    a.User.Name,
-		Password:    a.User.Password,
-		SelectDB:    a.Database,
-		Dialer:      net.Dialer{Timeout: DialTimeout},
+		InitAddress:   []string{addr},
+		Username:      a.User.Name,
+		Password:      a.User.Password,
+		SelectDB:      a.Database,
+		ClientNoTouch: a.NoTouch,
+		Dialer:        net.Dialer{Timeout: DialTimeout},
 		DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 			return a.Connect(ctx, addr)
 		},
@@ -63,4 +66,17 @@ func (a Access) Dial(addr string) (valkey.Client, error) {
 		return nil, fmt.Errorf("connect to %s: %w", addr, err)
 	}
 	return client, nil
+}
+
+// Commands returns the names of a node's commands, and of its subcommands as "parent|name".
+func Commands(ctx context.Context, client valkey.Client) (map[string]bool, error) {
+	names, err := client.Do(ctx, client.B().CommandList().Build()).AsStrSlice()
+	if err != nil {
+		return nil, fmt.Errorf("COMMAND LIST: %w", err)
+	}
+	known := make(map[string]bool, len(names))
+	for _, name := range names {
+		known[name] = true
+	}
+	return known, nil
 }

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"slices"
 
 	"example.com/leasehold/internal/keyhash"
 )
@@ -12,12 +13,28 @@ const MaxClustersPerTenant = 64
 
 // Placement is where a tenant's keys live.
 type Placement struct {
-	// Epoch rises whenever anything else here changes.
+	// Epoch rises whenever Home, Partitions or the backend users change.
 	Epoch int64 `json:"epoch"`
-	// Home names the cluster that holds the tenant's ledger.
+	// Home names the cluster that holds the tenant's ledger. It is one of those
+	// that hold its keys, unless they are on an external cluster.
 	Home       string         `json:"home"`
 	Databases  []Database     `json:"databases"`
 	Partitions PartitionTable `json:"partitions"`
+	// Follower is the other side of a migration, or nil.
+	Follower *Follower `json:"follower,omitempty"`
+	// Strays names the clusters that, for a migration, hold keys of partitions
+	// which are not theirs.
+	Strays []string `json:"strays,omitempty"`
+}
+
+// Follower is where a migration keeps a second copy of the keys, and where they
+// will be after its next switch.
+type Follower struct {
+	Mode       Mode           `json:"mode"`
+	Databases  []Database     `json:"databases"`
+	Partitions PartitionTable `json:"partitions"`
+	// Mirrored says that gateways write to it. Otherwise tenantd does.
+	Mirrored bool `json:"mirrored,omitempty"`
 }
 
 // Database is a tenant's numbered database on one cluster, with the users
@@ -78,4 +95,49 @@ func (p Placement) Index(cluster string) int {
 		}
 	}
 	return -1
+}
+
+// Expand returns the cluster of each partition.
+func (t PartitionTable) Expand() []string {
+	clusters := make([]string, 0, keyhash.Partitions)
+	for _, run := range t {
+		for range run.Count {
+			clusters = append(clusters, run.Cluster)
+		}
+	}
+	return clusters
+}
+
+// Count returns the number of partitions on a cluster.
+func (t PartitionTable) Count(cluster string) (count int) {
+	for _, run := range t {
+		if run.Cluster == cluster {
+			count += run.Count
+		}
+	}
+	return count
+}
+
+// Clusters returns the clusters that have partitions, in order of name.
+func (t PartitionTable) Clusters() []string {
+	names := make([]string, len(t))
+	for i, run := range t {
+		names[i] = run.Cluster
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Moves returns the number of partitions that are on another cluster in next, and
+// the clusters that lose and that gain any, in order of name.
+func (t PartitionTable) Moves(next PartitionTable) (count int, losing, gaining []string) {
+	after := next.Expand()
+	for partition, cluster := range t.Expand() {
+		if cluster != after[partition] {
+			count, losing, gaining = count+1, append(losing, cluster), append(gaining, after[partition])
+		}
+	}
+	slices.Sort(losing)
+	slices.Sort(gaining)
+	return count, slices.Compact(losing), slices.Compact(gaining)
 }

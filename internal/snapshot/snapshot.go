@@ -30,12 +30,16 @@ type Kind string
 const (
 	KindCluster    Kind = "cluster"
 	KindStandalone Kind = "standalone"
+	// KindExternal is a Redis or Valkey that one tenant has adopted, in order to leave it.
+	KindExternal Kind = "external"
 )
 
 // Cluster is a registered Valkey deployment.
 type Cluster struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
+	// ClusterMode says that an external cluster's nodes run in cluster mode.
+	ClusterMode bool `json:"cluster_mode,omitempty"`
 	// Addrs are nodes to ask for the topology.
 	Addrs []string `json:"addrs"`
 	TLS   bool     `json:"tls"`
@@ -51,6 +55,9 @@ type Cluster struct {
 	// Nodes are those that have a label.
 	Nodes []NodeLabel `json:"nodes,omitempty"`
 }
+
+// Slotted reports whether the cluster's nodes run in cluster mode.
+func (c *Cluster) Slotted() bool { return c.Kind == KindCluster || c.ClusterMode }
 
 // Sentinel is how to ask which node is the primary. The cluster's Gateway user
 // is on each Sentinel too, where it may only ask.

@@ -50,6 +50,18 @@ type Tenant struct {
 	// HotKeys are those that stand out on this gateway now.
 	HotKeys  []HotKey  `json:"hot_keys,omitempty"`
 	Runaways []Runaway `json:"runaways,omitempty"`
+	// Mirror is for the same Seconds as Counts.
+	Mirror Mirror `json:"mirror,omitzero"`
+}
+
+// Mirror is how well the follower of a migration with the strategy ttl has kept up.
+type Mirror struct {
+	// Reads counts the sampled reads that found their key, and Differing those of
+	// them that the follower would have answered otherwise.
+	Reads     int64 `json:"reads,omitempty"`
+	Differing int64 `json:"differing,omitempty"`
+	// Failed counts the writes that may not have reached the follower.
+	Failed int64 `json:"failed,omitempty"`
 }
 
 // Counts add up over time and over gateways.

@@ -80,6 +80,7 @@ func New(config Config) http.Handler {
 	s.routeKeyLimits()
 	s.routeTokens()
 	s.routeFaults()
+	s.routeMigrations()
 	s.routeAudit()
 
 	router.Get(snapshot.FeedPath, s.serveFeed)

@@ -17,6 +17,7 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 		credentials []store.Credential
 		limits      []store.KeyLimit
 		faults      []store.Fault
+		migrations  []store.Migration
 		loads       map[int64]store.Load
 	)
 	version, err := f.store.Read(ctx, func(r store.Reader) (err error) {
@@ -33,6 +34,9 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 			return err
 		}
 		if faults, err = r.Faults(ctx); err != nil {
+			return err
+		}
+		if migrations, err = r.ActiveMigrations(ctx); err != nil {
 			return err
 		}
 		credentials, err = r.Credentials(ctx)
@@ -56,14 +60,14 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 	for _, l := range limits {
 		keyLimits[l.Tenant] = append(keyLimits[l.Tenant], l.KeyLimit)
 	}
+	migrating := map[snapshot.TenantID]*store.Migration{}
+	for _, m := range migrations {
+		migrating[m.Tenant] = &m
+	}
 	for _, t := range tenants {
-		placement := snapshot.Placement{Epoch: t.Epoch, Home: t.Home, Partitions: t.Partitions}
-		for _, db := range t.Databases {
-			placement.Databases = append(placement.Databases, f.keyring.Database(t.ID, db))
-		}
 		s.Tenants = append(s.Tenants, snapshot.Tenant{
 			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy,
-			Credentials: byTenant[t.ID], Placement: placement, KeyLimits: keyLimits[t.ID],
+			Credentials: byTenant[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
 		})
 	}
 	for _, fault := range faults {

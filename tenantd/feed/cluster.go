@@ -9,6 +9,9 @@ func (f *Feed) cluster(c store.Cluster, headroom float64) snapshot.Cluster {
 	entry := snapshot.Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Observed.Addrs(), TLS: c.TLS, Gateway: f.keyring.Gateway(c), Headroom: headroom,
 	}
+	if c.External() {
+		entry.ClusterMode, entry.Headroom = c.Observed.ClusterMode, 0
+	}
 	if c.Sentinel != nil {
 		entry.Sentinel = &snapshot.Sentinel{Name: c.Sentinel.Name, Addrs: c.Addrs}
 	}

@@ -33,6 +33,9 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string {
+	if r.Shortfall == 0 {
+		return r.Reason
+	}
 	return fmt.Sprintf("%s: short by %s (%d bytes)", r.Reason, size(r.Shortfall), r.Shortfall)
 }
 
@@ -42,6 +45,14 @@ func KindFor(mode snapshot.Mode) snapshot.Kind {
 		return snapshot.KindStandalone
 	}
 	return snapshot.KindCluster
+}
+
+// ModeFor returns the mode of the tenants on a kind of shared cluster.
+func ModeFor(kind snapshot.Kind) snapshot.Mode {
+	if kind == snapshot.KindStandalone {
+		return snapshot.ModeSingle
+	}
+	return snapshot.ModeSharded
 }
 
 // MaxClusters returns how many clusters a tenant of a mode can span.
@@ -94,6 +105,19 @@ func Spread(clusters []Cluster, quota int64) ([]Share, error) {
 	return divide(clusters, quota), nil
 }
 
+// LedgerHost returns a share with no partitions, on the shared cluster that has the
+// fewest tenants. It is the home of a tenant whose keys are on an external cluster.
+// Its error is a *Refusal.
+func LedgerHost(clusters []Cluster) (Share, error) {
+	open := where(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal && c.open() && !c.Degraded })
+	if len(open) == 0 {
+		return Share{}, &Refusal{Reason: "the tenant's ledger needs a shared cluster that is healthy and can take a tenant, and there is none"}
+	}
+	host := slices.MinFunc(open, func(a, b Cluster) int { return cmp.Compare(len(a.Assigned), len(b.Assigned)) })
+	number, _ := host.FreeDatabase()
+	return Share{Cluster: host.Name, Database: number}, nil
+}
+
 // Resize checks that a cluster can hold its partitions of a tenant whose
 // memory quota changes. Its error is a *Refusal.
 func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64) error {
@@ -137,12 +161,18 @@ func pick(candidates []Cluster, quota snapshot.Quota, limit int) []Cluster {
 // divide deals out the partitions, each to the cluster that has the fewest
 // for each primary and still has room. The clusters must have enough in all.
 func divide(clusters []Cluster, quota int64) []Share {
-	shares := make([]Share, len(clusters))
 	limits := make([]int, len(clusters))
+	for i, c := range clusters {
+		limits[i] = c.partitionsFor(quota)
+	}
+	return divideWithin(clusters, limits)
+}
+
+func divideWithin(clusters []Cluster, limits []int) []Share {
+	shares := make([]Share, len(clusters))
 	for i, c := range clusters {
 		number, _ := c.FreeDatabase()
 		shares[i] = Share{Cluster: c.Name, Database: number}
-		limits[i] = c.partitionsFor(quota)
 	}
 	for range keyhash.Partitions {
 		best := -1

@@ -5,6 +5,9 @@
 //	creating --database empty, users exist--> active
 //	deleting --users gone, database empty on every node--> removed
 //
+// A migration's databases come and go in the same way. An external cluster's
+// database need not be empty, and is never wiped.
+//
 // Each step is derived from the registry and from what the nodes report, so
 // that carrying on after a crash is no different from running normally.
 //

@@ -16,11 +16,12 @@ import (
 
 // keeper looks after one cluster for one term of its lease.
 type keeper struct {
-	// Fixed, admin and sentinels from the first load on.
+	// Fixed: admin, external and sentinels from the first load on.
 	*Provisioner
 	lease     store.Lease
 	log       *slog.Logger
 	admin     engine.Access
+	external  bool
 	sentinels []*sentinel
 	progress  chan struct{} // a node has a new reading
 	reap      chan struct{} // there is a new status
@@ -117,6 +118,7 @@ func (k *keeper) load(term context.Context) error {
 		return err
 	}
 	if current == nil {
+		k.external = cluster.External()
 		if k.admin, err = k.Keyring.Admin(cluster); err != nil {
 			return err
 		}
@@ -148,11 +150,14 @@ func (k *keeper) advance(ctx context.Context, s *status) error {
 	if err := k.report(ctx, s); err != nil || s.seen.Problem() != "" {
 		return err
 	}
+	if err := k.saveNotifications(ctx, s); err != nil {
+		return err
+	}
 	var verified []store.Resident
 	for _, r := range s.plan.residents {
 		switch {
 		case r.Ready || r.StateVersion > s.applied:
-		case slices.Contains(s.inUse, r.Database):
+		case slices.Contains(s.inUse, r.Database) && !k.external:
 			if moved, err := k.renumber(ctx, s, r); moved || err != nil {
 				return err
 			}

@@ -90,6 +90,12 @@ func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot
 	}
 }
 
+// Mover returns the user that copies a tenant's keys on a cluster, for as long as
+// its migration has that tag.
+func (k *Keyring) Mover(tenant snapshot.TenantID, clusterID int64, tag string) snapshot.User {
+	return k.user(fmt.Sprintf("%smover-t%d-%d-%s", k.prefix, tenant, clusterID, tag))
+}
+
 // newWorker returns a worker for a lease that has not been used before.
 func (k *Keyring) newWorker(lease store.Lease) snapshot.User {
 	return k.user(k.termPrefix(lease) + auth.NewID())
@@ -101,8 +107,8 @@ func (k *Keyring) termPrefix(lease store.Lease) string {
 
 func (k *Keyring) workerPrefix() string { return k.prefix + "worker-" }
 
-// owns reports whether this registry made the user. It touches no other.
-func (k *Keyring) owns(name string) bool { return strings.HasPrefix(name, k.prefix) }
+// Owns reports whether this registry made the user. It touches no other.
+func (k *Keyring) Owns(name string) bool { return strings.HasPrefix(name, k.prefix) }
 
 func (k *Keyring) user(name string) snapshot.User {
 	mac := hmac.New(sha256.New, k.seed)

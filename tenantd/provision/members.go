@@ -23,7 +23,7 @@ func (k *keeper) members(seen readings, sentinels []survey.Sentinel) (members []
 	if k.cluster.Sentinel != nil {
 		return monitoredMembers(k.cluster.Observed, seen, sentinels)
 	}
-	if k.cluster.Kind == snapshot.KindStandalone {
+	if k.cluster.Shape() == snapshot.KindStandalone {
 		return standaloneMembers(k.cluster, seen)
 	}
 	members = slices.Clone(k.cluster.Observed.Nodes)
@@ -112,7 +112,9 @@ func (k *keeper) watch(ctx context.Context, addrs []string) {
 			n.wantView.Store(true)
 			k.nodes[addr] = n
 			k.children.Go(func() { n.run(nodeCtx) })
-			k.children.Go(func() { (&slowLog{node: n}).run(nodeCtx) })
+			if !k.external {
+				k.children.Go(func() { (&slowLog{node: n}).run(nodeCtx) })
+			}
 		}
 	}
 	for addr, n := range k.nodes {
@@ -133,7 +135,7 @@ func (k *keeper) requestView() {
 			answering = append(answering, n)
 		}
 	}
-	if len(answering) > 0 && k.cluster.Kind == snapshot.KindCluster {
+	if len(answering) > 0 && k.cluster.Shape() == snapshot.KindCluster {
 		n := answering[rand.N(len(answering))]
 		n.wantView.Store(true)
 		nudge(n.wake)

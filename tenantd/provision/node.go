@@ -43,6 +43,7 @@ type node struct {
 	// Owned by run.
 	admin, working valkey.Client
 	worker         snapshot.User
+	commands       map[string]bool // of an external node
 	users          map[string]rules
 	audited        time.Time
 	unsaved        bool
@@ -84,6 +85,13 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 			return reading{}, err
 		}
 	}
+	if n.keeper.external && n.commands == nil {
+		ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+		defer cancel()
+		if n.commands, err = engine.Commands(ctx, n.admin); err != nil {
+			return reading{}, err
+		}
+	}
 	plan := n.keeper.plan.Load()
 	if err := n.syncUsers(ctx, plan); err != nil {
 		return reading{}, err
@@ -98,6 +106,9 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 		n.disconnect()
 		n.last.Store(nil)
 		return n.look(ctx)
+	}
+	if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
+		return reading{}, err
 	}
 	if r.Kind == snapshot.KindCluster && n.wantView.Swap(false) {
 		view, err := engine.ClusterNodes(ctx, n.admin, n.addr)
@@ -117,7 +128,7 @@ func (n *node) disconnect() {
 			client.Close()
 		}
 	}
-	n.admin, n.working, n.users = nil, nil, nil
+	n.admin, n.working, n.users, n.commands = nil, nil, nil, nil
 }
 
 // access returns the way to sign in to a database as a worker.

@@ -32,6 +32,16 @@ func (r rules) arguments() []string {
 	return strings.Fields("reset resetchannels " + r.scope + " " + r.commands.Value())
 }
 
+// argumentsFor is arguments for an external node that has only some commands, and
+// may know nothing of database rules. Its other clients' scripts are not ours to kill.
+func (r rules) argumentsFor(commands map[string]bool) []string {
+	return slices.DeleteFunc(r.arguments(), func(word string) bool {
+		name, grants := strings.CutPrefix(word, "+")
+		return word == "alldbs" || strings.HasPrefix(word, "db=") || word == "~"+snapshot.LedgerKeys+"*" ||
+			grants && name[0] != '@' && (!commands[name] || name == "script|kill")
+	})
+}
+
 // database returns the one database to which the user is pinned.
 func (r rules) database() (int, bool) {
 	_, digits, _ := strings.Cut(r.scope, " db=")
@@ -65,8 +75,23 @@ func allow(grants []string) unique.Handle[string] {
 
 func workerRules(worker snapshot.User) rules {
 	return newRules(worker, allow([]string{
-		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover",
+		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover", "+config|set",
 	}), "~*", "alldbs")
+}
+
+func moverRules(mover snapshot.User) rules {
+	return newRules(mover, allow([]string{
+		"+@read", "+@write", "+eval", "+evalsha", "+ping", "+select", "+psubscribe", "+punsubscribe", "+client|no-touch",
+	}), "~*", "&*", "alldbs")
+}
+
+// fencedCommands leave a user only what a gateway sends on a new connection. It
+// then hears of the fence from the command that it came to run, and can hold that.
+func fencedCommands() []string { return []string{"+select", "+readonly", "+client|tracking"} }
+
+// Fence returns what follows the name in the ACL SETUSER that fences a tenant's user.
+func Fence() []string {
+	return append([]string{"resetkeys", "resetchannels", denyAll}, fencedCommands()...)
 }
 
 // rulebook holds the commands of each role, with and without scripts.
@@ -93,6 +118,12 @@ type plan struct {
 	version   int64
 	residents []store.Resident
 	users     map[string]rules
+	// untouched are the users that a mover may be fencing. To write one could reopen it.
+	untouched map[string]bool
+	// notifies says that a migration needs keyspace notifications. They are changed
+	// only while ownNotifications, which is what to go back to, is not nil.
+	notifies         bool
+	ownNotifications *string
 }
 
 func (p *Provisioner) newPlan(version int64, cluster store.Cluster, residents []store.Resident) *plan {
@@ -100,20 +131,44 @@ func (p *Provisioner) newPlan(version int64, cluster store.Cluster, residents []
 	users := map[string]rules{
 		gateway.Name: newRules(gateway, p.rulebook[grant{command.Gateway, true}], "~"+snapshot.LedgerKeys+"*", "&*", "db=0"),
 	}
+	made := &plan{version: version, residents: residents, users: users, untouched: map[string]bool{}, ownNotifications: cluster.OwnNotifications}
+	fenced := allow(fencedCommands())
 	for _, r := range residents {
 		if r.State == store.Deleting {
 			continue
 		}
-		add := func(user snapshot.User, role command.Role) {
-			users[user.Name] = newRules(user, p.rulebook[grant{role, r.Scripts}],
-				"~*", "&"+r.Tenant.ChannelPrefix()+"*", "db="+strconv.Itoa(r.Database))
+		pinned := "db=" + strconv.Itoa(r.Database)
+		for role, user := range p.usersOf(r, r.UserTag) {
+			if made.untouched[user.Name] = r.Fencing; !r.Fencing {
+				users[user.Name] = p.tenantRules(r, role, user, pinned)
+			}
 		}
-		db := p.Keyring.Database(r.Tenant, store.Database{UserTag: r.UserTag})
-		add(db.ReadWrite, command.ReadWrite)
-		add(db.ReadOnly, command.ReadOnly)
-		add(db.Housekeeping, command.Housekeeping)
+		for role, user := range p.usersOf(r, r.NextUserTag) {
+			users[user.Name] = p.tenantRules(r, role, user, pinned)
+		}
+		for _, user := range p.usersOf(r, r.FencedUserTag) {
+			users[user.Name] = newRules(user, fenced, pinned)
+		}
+		if r.MoverTag != "" {
+			mover := p.Keyring.Mover(r.Tenant, cluster.ID, r.MoverTag)
+			users[mover.Name] = moverRules(mover)
+		}
+		made.notifies = made.notifies || r.Notifies
 	}
-	return &plan{version, residents, users}
+	return made
+}
+
+// usersOf returns a resident's users that have a tag, or none if it is empty.
+func (p *Provisioner) usersOf(r store.Resident, tag string) map[command.Role]snapshot.User {
+	if tag == "" {
+		return nil
+	}
+	db := p.Keyring.Database(r.Tenant, store.Database{UserTag: tag})
+	return map[command.Role]snapshot.User{command.ReadWrite: db.ReadWrite, command.ReadOnly: db.ReadOnly, command.Housekeeping: db.Housekeeping}
+}
+
+func (p *Provisioner) tenantRules(r store.Resident, role command.Role, user snapshot.User, pinned string) rules {
+	return newRules(user, p.rulebook[grant{role, r.Scripts}], "~*", "&"+r.Tenant.ChannelPrefix()+"*", pinned)
 }
 
 // databases returns the numbers that the residents have.

@@ -158,7 +158,7 @@ func (k *keeper) hearSentinels() (all []store.Node, answering []survey.Sentinel,
 		case r == nil:
 			tried = false
 		case r.err != nil:
-			record.Problem = describe(r.err)
+			record.Problem = store.Storable(r.err.Error())
 		default:
 			record.ID, answering = r.RunID, append(answering, r.Sentinel)
 		}

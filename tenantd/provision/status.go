@@ -3,7 +3,6 @@ package provision
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
@@ -46,7 +45,7 @@ func (k *keeper) assess(ctx context.Context) *status {
 		case r == nil:
 			s.applied = 0
 		case r.err != nil:
-			members[i].Problem = describe(r.err)
+			members[i].Problem = store.Storable(r.err.Error())
 		default:
 			members[i].Problem = ""
 			s.applied = min(s.applied, r.version)
@@ -79,12 +78,9 @@ func (s *status) measure(answering []survey.Node, sentinels []survey.Sentinel) {
 		}
 	}
 	var findings survey.Findings
-	survey.Judge(answering, &findings, &findings)
+	if s.kind != snapshot.KindExternal {
+		survey.Judge(answering, &findings, &findings)
+	}
 	survey.JudgeSentinels(sentinels, len(s.seen.Sentinels), &findings)
 	s.seen.Warnings = findings.List()
-}
-
-// describe returns an error's text in a form that Postgres can store.
-func describe(err error) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(err.Error(), "\x00", ""), "?")
 }

@@ -26,7 +26,7 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	}
 	if surplus := n.userNames(func(name string) bool {
 		_, planned := plan.users[name]
-		return !planned && n.keeper.Keyring.owns(name) && !n.currentWorker(name)
+		return !planned && !plan.untouched[name] && n.keeper.Keyring.Owns(name) && !n.currentWorker(name)
 	}); len(surplus) > 0 {
 		if err := n.remove(ctx, surplus); err != nil {
 			return err
@@ -72,9 +72,13 @@ func (n *node) readUsers(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("ACL LIST: %w", err)
 	}
+	before := n.users
 	n.users, n.audited = make(map[string]rules, len(lines)), time.Now()
 	for _, line := range lines {
 		name, r := parseUser(line)
+		if written, known := before[name]; known && n.keeper.external {
+			r = written // such a node words rules in its own way
+		}
 		n.users[name] = r
 	}
 	return nil
@@ -122,7 +126,7 @@ func (n *node) enlist(ctx context.Context) error {
 	}
 	worker := k.Keyring.newWorker(k.lease)
 	want := workerRules(worker)
-	if err := n.admin.Do(ctx, setUser(n.admin, worker.Name, want)).Error(); err != nil {
+	if err := n.admin.Do(ctx, n.setUser(n.admin, worker.Name, want)).Error(); err != nil {
 		return fmt.Errorf("ACL SETUSER: %w", err)
 	}
 	if err := k.Store.CheckLease(ctx, k.lease); err != nil {
@@ -143,7 +147,7 @@ func (n *node) write(ctx context.Context, names []string, plan *plan) error {
 	defer cancel()
 	commands := make([]valkey.Completed, len(names))
 	for i, name := range names {
-		commands[i] = setUser(n.working, name, plan.users[name])
+		commands[i] = n.setUser(n.working, name, plan.users[name])
 	}
 	n.unsaved = true
 	for i, reply := range n.working.DoMulti(ctx, commands...) {
@@ -176,7 +180,7 @@ func (n *node) userNames(match func(string) bool) (names []string) {
 // pinned returns the databases to which other registries have pinned users.
 func (n *node) pinned() (numbers []int) {
 	for name, r := range n.users {
-		if number, ok := r.database(); ok && strings.HasPrefix(name, userPrefix) && !n.keeper.Keyring.owns(name) {
+		if number, ok := r.database(); ok && strings.HasPrefix(name, userPrefix) && !n.keeper.Keyring.Owns(name) {
 			numbers = append(numbers, number)
 		}
 	}
@@ -189,6 +193,13 @@ func do(ctx context.Context, client valkey.Client, command valkey.Completed) *va
 	defer cancel()
 	result := client.Do(ctx, command)
 	return &result
+}
+
+func (n *node) setUser(client valkey.Client, name string, r rules) valkey.Completed {
+	if n.keeper.external {
+		return client.B().AclSetuser().Username(name).Rule(r.argumentsFor(n.commands)...).Build()
+	}
+	return setUser(client, name, r)
 }
 
 func setUser(client valkey.Client, name string, r rules) valkey.Completed {

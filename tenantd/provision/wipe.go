@@ -10,21 +10,20 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
 
 const keysPerScan = 1000
 
-// runReaper wipes and frees the databases of deleted tenants. It runs beside
-// the keeper so that a long wipe holds up nothing else.
+// runReaper wipes and frees the databases of deleted tenants, and those that
+// migrations have left. It runs beside the keeper so that a long wipe holds up nothing else.
 func (k *keeper) runReaper(ctx context.Context) {
 	failures := failureLog{log: k.log, message: "cannot wipe a deleted tenant"}
 	var disconnected int64
 	// A database is never wiped again once it was seen empty. An old status
 	// still lists it after it is freed, when it may have a new tenant.
-	wiped := map[snapshot.TenantID]bool{}
+	wiped := map[string]bool{} // by UserTag
 	for {
 		select {
 		case <-k.reap:
@@ -32,22 +31,22 @@ func (k *keeper) runReaper(ctx context.Context) {
 			return
 		}
 		s := k.status.Load()
-		listed := map[snapshot.TenantID]bool{}
+		listed := map[string]bool{}
 		var errs []error
 		for _, r := range s.plan.residents {
 			if r.State != store.Deleting {
 				continue
 			}
-			if listed[r.Tenant] = wiped[r.Tenant]; !wiped[r.Tenant] && r.StateVersion <= s.applied {
-				if r.Home && r.StateVersion > disconnected {
+			if listed[r.UserTag] = wiped[r.UserTag]; !wiped[r.UserTag] && r.StateVersion <= s.applied {
+				if r.StateVersion > disconnected {
 					// A gateway writes to the ledger until it has dropped the tenant.
 					k.AwaitGateways(ctx, s.plan.version)
 					disconnected = s.plan.version
 				}
 				empty, err := k.wipe(ctx, s, r)
-				listed[r.Tenant], errs = empty, append(errs, err)
+				listed[r.UserTag], errs = empty, append(errs, err)
 			}
-			if listed[r.Tenant] {
+			if listed[r.UserTag] {
 				errs = append(errs, k.free(ctx, r))
 			}
 		}
@@ -59,6 +58,9 @@ func (k *keeper) runReaper(ctx context.Context) {
 // wipe removes a tenant's keys from the nodes that answer. It reports whether
 // every node, answering or not, is known to have neither its keys nor its users.
 func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
+	if k.external {
+		return true, nil // its keys are its owner's, and its database goes to no other tenant
+	}
 	addrs := slices.Collect(maps.Keys(s.readings))
 	errs := make([]error, len(addrs))
 	var unfinished atomic.Bool
@@ -73,7 +75,7 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 			}
 		}
 	})
-	if r.Home && !unfinished.Load() {
+	if !unfinished.Load() {
 		survey.Each(addrs, func(i int, addr string) {
 			var found int
 			if found, errs[i] = k.sweep(ctx, s.readings[addr], 0, r.Tenant.LedgerPrefix()+"*"); found > 0 {

@@ -42,7 +42,7 @@ type Permission uint8
 
 // The permissions.
 const (
-	// Administer is for clusters and new teams, and AdministerTeam for a budget.
+	// Administer is for clusters, migrations and new teams, and AdministerTeam for a budget.
 	Administer Permission = iota + 1
 	AdministerTeam
 	// List is for lists, which hold only what the caller's team owns.

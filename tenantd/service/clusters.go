@@ -12,7 +12,7 @@ import (
 // Cluster is a registered deployment. It never includes the password.
 type Cluster struct {
 	Name          string        `json:"name"`
-	Kind          snapshot.Kind `json:"kind" enum:"cluster,standalone"`
+	Kind          snapshot.Kind `json:"kind" enum:"cluster,standalone,external"`
 	Addrs         []string      `json:"addrs" nullable:"false" doc:"The addresses that it was registered with."`
 	Username      string        `json:"username"`
 	TLS           bool          `json:"tls"`
@@ -48,10 +48,14 @@ func presentCluster(c store.Cluster, load store.Load) Cluster {
 			nodes[i].NodeLabel = NodeLabel(c.Labels[at])
 		}
 	}
+	capacity := c.ForPlanning(load).Capacity()
+	if c.External() {
+		capacity, load.MemoryBytes, c.MaxTenants = 0, 0, 1
+	}
 	return Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(c), Nodes: nodes,
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
-		CapacityBytes: c.ForPlanning(load).Capacity(), ReservedBytes: load.MemoryBytes,
+		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes,
 		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(),
 	}
 }
@@ -90,7 +94,7 @@ func (s *Service) DeleteCluster(ctx context.Context, name string) error {
 			return err
 		}
 		if tenants := len(loads[cluster.ID].Databases); tenants > 0 {
-			return refuse(Conflict, "cluster %s still holds tenants (%d); delete them first", name, tenants)
+			return refuse(Conflict, "cluster %s still holds tenants (%d); drain it, or delete them first", name, tenants)
 		}
 		return tx.DeleteCluster(ctx, cluster.ID)
 	}); err != nil {

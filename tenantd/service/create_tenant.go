@@ -18,6 +18,7 @@ type NewTenant struct {
 	Team     string        `json:"team"`
 	Mode     snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"sharded by default."`
 	Clusters []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
+	Database *int          `json:"database,omitempty" doc:"Where clusters names an external one: which of its databases to adopt. 0 by default."`
 	Quota    QuotaPatch    `json:"quota,omitzero"`
 	Policy   PolicyPatch   `json:"policy,omitzero"`
 }
@@ -50,7 +51,7 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 		if err := checkBudget(team, "quota", snapshot.Quota{}, tenant.Quota); err != nil {
 			return err
 		}
-		if err := place(ctx, tx, &tenant, request.Clusters); err != nil {
+		if err := place(ctx, tx, &tenant, request); err != nil {
 			return err
 		}
 		if tenant.ID, err = tx.InsertTenant(ctx, tenant); err != nil {

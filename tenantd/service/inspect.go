@@ -29,13 +29,17 @@ func (s *Service) inspect(ctx context.Context, cluster store.Cluster) (survey.De
 		for _, warning := range d.Warnings {
 			all = append(all, warning+" (advised, not required)")
 		}
-		refusal := refuse(Invalid, "cluster %s is unfit to share: %s", cluster.Name, strings.Join(all, ". "))
+		purpose := "share"
+		if cluster.External() {
+			purpose = "import from"
+		}
+		refusal := refuse(Invalid, "cluster %s is unfit to %s: %s", cluster.Name, purpose, strings.Join(all, ". "))
 		for _, problem := range all {
 			refusal.Fields = append(refusal.Fields, FieldError{"addrs", problem})
 		}
 		return d, refusal
 	}
-	if cluster.Kind == snapshot.KindStandalone {
+	if d.Members[0].Kind == snapshot.KindStandalone {
 		err = s.checkRunIDs(ctx, cluster, d)
 	}
 	return d, err
@@ -57,8 +61,8 @@ func (s *Service) survey(ctx context.Context, cluster store.Cluster) (survey.Dep
 }
 
 // observe returns what a survey saw, primaries first.
-func observe(d survey.Deployment) store.Observation {
-	seen := store.Observation{Warnings: d.Warnings}
+func observe(cluster store.Cluster, d survey.Deployment) store.Observation {
+	seen := store.Observation{Warnings: d.Warnings, ClusterMode: cluster.External() && d.Members[0].Kind == snapshot.KindCluster}
 	seen.NodeMemory, seen.Databases = survey.Limits(d.Nodes())
 	var primaries, others []store.Node
 	for _, m := range d.Members {
@@ -120,7 +124,7 @@ func (s *Service) checkRunIDs(ctx context.Context, cluster store.Cluster, d surv
 		owners []owner
 	)
 	for _, other := range others {
-		if other.ID == cluster.ID || other.Kind != snapshot.KindStandalone {
+		if other.ID == cluster.ID || other.Shape() != snapshot.KindStandalone {
 			continue
 		}
 		admin, err := s.Keyring.Admin(other)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/placement"
@@ -15,16 +16,16 @@ import (
 // fleet is every cluster, as placement sees it.
 type fleet []placement.Cluster
 
-func readFleet(ctx context.Context, tx store.Tx) (fleet, error) {
-	clusters, err := tx.Clusters(ctx)
+func readFleet(ctx context.Context, r store.Reader) (fleet, error) {
+	clusters, err := r.Clusters(ctx)
 	if err != nil {
 		return nil, err
 	}
-	loads, err := tx.Loads(ctx)
+	loads, err := r.Loads(ctx)
 	if err != nil {
 		return nil, err
 	}
-	holdings, err := tx.Holdings(ctx)
+	holdings, err := r.Holdings(ctx)
 	held := map[int64][]placement.Holding{}
 	for _, h := range holdings {
 		held[h.ClusterID] = append(held[h.ClusterID], h.Holding)
@@ -37,28 +38,34 @@ func readFleet(ctx context.Context, tx store.Tx) (fleet, error) {
 	return f, err
 }
 
-func (f fleet) named(name string) (placement.Cluster, error) {
+func (f fleet) named(field, name string) (placement.Cluster, error) {
 	index := slices.IndexFunc(f, func(c placement.Cluster) bool { return c.Name == name })
 	if index < 0 {
-		return placement.Cluster{}, refuseField(Invalid, "clusters", "there is no cluster named %.80q", name)
+		return placement.Cluster{}, refuseField(Invalid, field, "there is no cluster named %.80q", name)
 	}
 	return f[index], nil
 }
 
 // place gives a new tenant its placement: on the named clusters, if any.
-func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, names []string) error {
-	clusters, err := readFleet(ctx, tx)
+func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, request NewTenant) error {
+	clusters, err := readFleet(ctx, tx.Reader)
 	if err != nil {
 		return err
 	}
-	named := make([]placement.Cluster, len(names))
-	for i, name := range names {
-		if named[i], err = clusters.named(name); err != nil {
+	named := make([]placement.Cluster, len(request.Clusters))
+	for i, name := range request.Clusters {
+		if named[i], err = clusters.named("clusters", name); err != nil {
 			return err
+		}
+		if named[i].Kind == snapshot.KindExternal {
+			return adopt(ctx, tx, tenant, request, clusters, named[i])
 		}
 		if kind := placement.KindFor(tenant.Mode); named[i].Kind != kind {
 			return refuseField(Invalid, "clusters", "%s is of kind %s, and mode %s needs kind %s", name, named[i].Kind, tenant.Mode, kind)
 		}
+	}
+	if request.Database != nil {
+		return refuseField(Invalid, "database", "is only for a tenant on an external cluster")
 	}
 	var shares []placement.Share
 	if len(named) > 0 {
@@ -69,38 +76,85 @@ func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, names []strin
 	if err != nil {
 		return refuseField(Conflict, "quota.memory_bytes", "%v", err)
 	}
-	tenant.Home = slices.MaxFunc(shares, func(a, b placement.Share) int { return cmp.Compare(a.Partitions, b.Partitions) }).Cluster
+	settle(tenant, largestShare(shares), shares)
+	return nil
+}
+
+// adopt places a new tenant on the keys that an external cluster has.
+func adopt(ctx context.Context, tx store.Tx, tenant *store.Tenant, request NewTenant, clusters fleet, external placement.Cluster) error {
+	cluster, err := tx.Cluster(ctx, external.Name)
+	if err != nil {
+		return err
+	}
+	var c checker
+	var number int
+	assign(&number, request.Database)
+	c.between("database", int64(number), 0, int64(external.Databases)-1)
+	if len(request.Clusters) > 1 {
+		c.fail("clusters", "must name only %s, since that is an external cluster", external.Name)
+	}
+	if tenant.Mode = placement.ModeFor(cluster.Shape()); request.Mode != "" && request.Mode != tenant.Mode {
+		c.fail("mode", "must be %s on external cluster %s; a migration can change it", tenant.Mode, external.Name)
+	}
+	if err := c.err(); err != nil {
+		return err
+	}
+	if len(external.Assigned) > 0 {
+		return refuseField(Conflict, "clusters", "external cluster %s has a tenant already, and cannot keep two apart; migrate that one first", external.Name)
+	}
+	host, err := placement.LedgerHost(clusters)
+	if err != nil {
+		return refuseField(Conflict, "clusters", "%v", err)
+	}
+	settle(tenant, host.Cluster, []placement.Share{{Cluster: external.Name, Database: number, Partitions: keyhash.Partitions}, host})
+	return nil
+}
+
+func settle(tenant *store.Tenant, home string, shares []placement.Share) {
+	tenant.Home = home
 	for _, share := range shares {
-		tenant.Partitions = append(tenant.Partitions, snapshot.Run{Cluster: share.Cluster, Count: share.Partitions})
+		if share.Partitions > 0 {
+			tenant.Partitions = append(tenant.Partitions, snapshot.Run{Cluster: share.Cluster, Count: share.Partitions})
+		}
 		tenant.Databases = append(tenant.Databases, store.Database{
 			Cluster: share.Cluster, Number: share.Database, Partitions: share.Partitions, UserTag: auth.NewID(),
 		})
 	}
-	return nil
 }
 
-// checkResize checks that a tenant's clusters can hold its new memory quota.
-func checkResize(ctx context.Context, tx store.Tx, tenant store.Tenant, old int64) error {
-	if tenant.Quota.MemoryBytes <= old {
-		return nil
-	}
-	clusters, err := readFleet(ctx, tx)
-	if err != nil {
-		return err
-	}
-	var worst *placement.Refusal
+func largestShare(shares []placement.Share) string {
+	return slices.MaxFunc(shares, func(a, b placement.Share) int { return cmp.Compare(a.Partitions, b.Partitions) }).Cluster
+}
+
+// resize returns the refusal of the cluster that falls furthest short of a tenant's
+// new memory quota, or nil.
+func (f fleet) resize(tenant store.Tenant, quota int64) (worst *placement.Refusal) {
 	for _, db := range tenant.Databases {
-		cluster, err := clusters.named(db.Cluster)
-		if err != nil {
-			return err
+		cluster, _ := f.named("", db.Cluster) // the registry has it
+		if cluster.Kind == snapshot.KindExternal || db.Leaving || quota <= tenant.Quota.MemoryBytes {
+			continue
 		}
-		err = placement.Resize(cluster, tenant.ID, db.Partitions, old, tenant.Quota.MemoryBytes)
+		err := placement.Resize(cluster, tenant.ID, db.Partitions, tenant.Quota.MemoryBytes, quota)
 		if refusal, ok := errors.AsType[*placement.Refusal](err); ok && (worst == nil || refusal.Shortfall > worst.Shortfall) {
 			worst = refusal
 		}
 	}
-	if worst != nil {
-		return refuseField(Conflict, "quota.memory_bytes", "%v", worst)
+	return worst
+}
+
+// checkResize checks that a tenant's clusters can hold its new memory quota.
+func checkResize(ctx context.Context, tx store.Tx, tenant store.Tenant, old int64) error {
+	quota := tenant.Quota.MemoryBytes
+	if quota <= old {
+		return nil
+	}
+	clusters, err := readFleet(ctx, tx.Reader)
+	if err != nil {
+		return err
+	}
+	tenant.Quota.MemoryBytes = old
+	if refusal := clusters.resize(tenant, quota); refusal != nil {
+		return refuseField(Conflict, "quota.memory_bytes", "%v%s", refusal, proposal(ctx, tx.Reader, tenant.Name, quota))
 	}
 	return nil
 }

@@ -21,10 +21,10 @@ const maxMaxTenants = 16383
 // NewCluster asks to register a deployment.
 type NewCluster struct {
 	Name       string        `json:"name"`
-	Kind       snapshot.Kind `json:"kind" enum:"cluster,standalone"`
+	Kind       snapshot.Kind `json:"kind" enum:"cluster,standalone,external"`
 	Addrs      []string      `json:"addrs" nullable:"false" doc:"HOST:PORT of one or more nodes. The rest are discovered. With sentinel, of every Sentinel."`
-	Username   string        `json:"username" doc:"A user that has +@all on every node."`
-	Password   string        `json:"password" writeOnly:"true"`
+	Username   string        `json:"username,omitempty" doc:"A user that has +@all on every node. Without one, default."`
+	Password   string        `json:"password,omitempty" writeOnly:"true"`
 	TLS        bool          `json:"tls,omitempty"`
 	Sentinel   *NewSentinel  `json:"sentinel,omitempty"`
 	Nodes      []NodeLabel   `json:"nodes,omitempty"`
@@ -50,7 +50,7 @@ func (p ClusterPatch) changesAccess() bool {
 func (s *Service) RegisterCluster(ctx context.Context, request NewCluster) (Cluster, error) {
 	var c checker
 	c.name("name", request.Name)
-	oneOf(&c, "kind", request.Kind, snapshot.KindCluster, snapshot.KindStandalone)
+	oneOf(&c, "kind", request.Kind, snapshot.KindCluster, snapshot.KindStandalone, snapshot.KindExternal)
 	cluster := s.patchCluster(&c,
 		store.Cluster{Name: request.Name, Kind: request.Kind, MaxTenants: placement.DefaultMaxTenants, UserTag: auth.NewID()},
 		ClusterPatch{request.Addrs, &request.Username, &request.Password, &request.TLS, request.Sentinel.patch(), request.Nodes, request.MaxTenants})
@@ -64,7 +64,7 @@ func (s *Service) RegisterCluster(ctx context.Context, request NewCluster) (Clus
 	if err != nil {
 		return Cluster{}, err
 	}
-	cluster.Observed = observe(deployment)
+	cluster.Observed = observe(cluster, deployment)
 	if err := checkLabels(request.Nodes, cluster.Observed); err != nil {
 		return Cluster{}, err
 	}
@@ -100,7 +100,7 @@ func (s *Service) UpdateCluster(ctx context.Context, name string, patch ClusterP
 		if deployment, err = s.inspect(ctx, cluster); err != nil {
 			return Cluster{}, err
 		}
-		cluster.Observed = observe(deployment)
+		cluster.Observed = observe(cluster, deployment)
 	}
 	if err := checkLabels(patch.Nodes, cluster.Observed); err != nil {
 		return Cluster{}, err

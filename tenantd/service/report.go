@@ -60,6 +60,7 @@ func (c *checker) reported(t usage.Tenant) {
 	n := t.Counts
 	figures(c, "counts", slices.Concat(
 		[]int64{n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions}, n.Refusals[:], n.Latency[:], n.Client[:])...)
+	figures(c, "mirror", t.Mirror.Reads, t.Mirror.Differing, t.Mirror.Failed)
 	figures(c, "seconds", t.Seconds)
 	figures(c, "connections", t.Connections)
 	c.atMost("hot_keys", len(t.HotKeys), usage.MaxKeys)

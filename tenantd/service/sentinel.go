@@ -51,6 +51,8 @@ func (s *Service) patchSentinel(c *checker, cluster store.Cluster, patch *Sentin
 	}
 	if cluster.Kind == snapshot.KindCluster {
 		c.fail("sentinel", "is only for kind standalone; nodes in cluster mode fail over by themselves")
+	} else if cluster.External() {
+		c.fail("sentinel", "is only for kind standalone; give the addresses of an external cluster's nodes")
 	}
 	sentinel := store.Sentinel{SealedPassword: s.Keyring.SealSentinelPassword(cluster.Name, "")}
 	assign(&sentinel, cluster.Sentinel)

@@ -33,7 +33,21 @@ type Cluster struct {
 	AppliedVersion int64
 	// Sentinel is nil unless Addrs are Sentinels, which choose the primary.
 	Sentinel *Sentinel
+	// OwnNotifications is the nodes' notify-keyspace-events before a migration
+	// changed it, or nil.
+	OwnNotifications *string
 }
+
+// Shape returns KindCluster or KindStandalone, also for an external cluster.
+func (c Cluster) Shape() snapshot.Kind {
+	if c.Kind == snapshot.KindCluster || c.Observed.ClusterMode {
+		return snapshot.KindCluster
+	}
+	return snapshot.KindStandalone
+}
+
+// External reports whether the cluster is only adopted, and so never wiped.
+func (c Cluster) External() bool { return c.Kind == snapshot.KindExternal }
 
 // Sentinel is how to ask a cluster's Sentinels.
 type Sentinel struct {
@@ -54,6 +68,8 @@ type Label struct {
 type Observation struct {
 	Nodes     []Node `json:"nodes"`
 	Sentinels []Node `json:"sentinels,omitempty"`
+	// ClusterMode is set for an external cluster whose nodes run in it.
+	ClusterMode bool `json:"cluster_mode,omitempty"`
 	// NodeMemory and Databases are the least that any node has.
 	NodeMemory int64 `json:"node_memory"`
 	Databases  int   `json:"databases"`
@@ -106,7 +122,7 @@ func (o Observation) Problem() string {
 }
 
 const selectClusters = `SELECT id, name, kind, addrs, username, sealed_password, tls, max_tenants,
-	labels, user_tag, created_at, observed, ready, applied_version, sentinel FROM clusters `
+	labels, user_tag, created_at, observed, ready, applied_version, sentinel, own_notifications FROM clusters `
 
 // Cluster returns the cluster with a name.
 func (r Reader) Cluster(ctx context.Context, name string) (Cluster, error) {

@@ -10,31 +10,39 @@ import (
 
 // Resident is a tenant as one of its clusters sees it.
 type Resident struct {
-	Tenant       snapshot.TenantID
+	Tenant snapshot.TenantID
+	// State is also Deleting for a database that a migration has left.
 	State        State
 	StateVersion int64
 	Scripts      bool
-	// Home is set where the cluster holds the tenant's ledger.
-	Home     bool
-	Database int
-	UserTag  string
-	Ready    bool
+	Database     int
+	UserTag      string
+	Ready        bool
+
+	// The rest is for a migration, and otherwise zero. See Migration.
+	NextUserTag, FencedUserTag, MoverTag string
+	Fencing                              bool
+	// Notifies says that a mover needs keyspace notifications.
+	Notifies bool
 }
 
 // Residents returns the tenants that have a database on a cluster.
 func (r Reader) Residents(ctx context.Context, lease Lease) ([]Resident, error) {
 	return many(ctx, r, "list the cluster's tenants", pgx.RowToStructByPos[Resident], `
-		SELECT t.id, state, state_version, (policy->'scripts')::boolean, home = $2, number, user_tag, ready
-		FROM databases JOIN tenants t ON t.id = tenant_id WHERE cluster_id = $1 ORDER BY number`,
-		lease.ClusterID, lease.Cluster)
+		SELECT t.id, CASE WHEN leaving THEN 'deleting' ELSE state END, greatest(t.state_version, d.state_version),
+			(policy->'scripts')::boolean, number, user_tag, ready, next_user_tag, fenced_user_tag,
+			coalesce(mover_tag, ''), coalesce(fencing, false),
+			coalesce(strategy = 'copy' AND ended_at IS NULL AND d.partitions > 0 AND NOT leaving, false)
+		FROM databases d JOIN tenants t ON t.id = d.tenant_id LEFT JOIN migrations m ON m.tenant_id = t.id AND active
+		WHERE cluster_id = $1 ORDER BY number`, lease.ClusterID)
 }
 
 // MarkReady records that a resident's database is ready, and activates the
 // tenant if it was the last one.
 func (tx Tx) MarkReady(ctx context.Context, lease Lease, r Resident) error {
 	if err := tx.exec(ctx, "mark database ready",
-		`UPDATE databases SET ready = true WHERE tenant_id = $1 AND cluster_id = $2 AND number = $3`,
-		r.Tenant, lease.ClusterID, r.Database); err != nil {
+		`UPDATE databases SET ready = true WHERE tenant_id = $1 AND cluster_id = $2 AND number = $3 AND user_tag = $4`,
+		r.Tenant, lease.ClusterID, r.Database, r.UserTag); err != nil {
 		return err
 	}
 	return tx.exec(ctx, "activate tenant", `
@@ -54,7 +62,7 @@ func (tx Tx) Renumber(ctx context.Context, lease Lease, r Resident, number int) 
 // Free gives up a wiped database, and removes the tenant if it was the last one.
 func (tx Tx) Free(ctx context.Context, lease Lease, r Resident) error {
 	if err := tx.execOne(ctx, "free database",
-		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id = $2`, r.Tenant, lease.ClusterID); err != nil {
+		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id = $2 AND user_tag = $3`, r.Tenant, lease.ClusterID, r.UserTag); err != nil {
 		return err
 	}
 	return tx.exec(ctx, "remove tenant",

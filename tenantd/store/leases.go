@@ -9,7 +9,7 @@ import (
 )
 
 // ErrLeaseLost means that a lease's term is over.
-var ErrLeaseLost = errors.New("the lease on the cluster has ended")
+var ErrLeaseLost = errors.New("the lease has ended")
 
 // Lease is one tenantd's right to change a cluster's nodes. The term rises
 // whenever the holder changes.
@@ -69,4 +69,10 @@ func leaseError(err error) error {
 		return ErrLeaseLost
 	}
 	return err
+}
+
+// SaveNotifications records the nodes' own notify-keyspace-events, or with nil
+// that they have it back.
+func (tx Tx) SaveNotifications(ctx context.Context, lease Lease, flags *string) error {
+	return tx.execOne(ctx, "save the nodes' notifications", `UPDATE clusters SET own_notifications = $2 WHERE id = $1`, lease.ClusterID, flags)
 }

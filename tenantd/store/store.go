@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -202,4 +203,9 @@ func wrap(action string, err error) error {
 		return fmt.Errorf("%s: %w", action, err)
 	}
 	return nil
+}
+
+// Storable returns text from elsewhere in a form that Postgres can store.
+func Storable(text string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "?")
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -49,22 +50,27 @@ type Database struct {
 	UserTag string `json:"user_tag"`
 	// Ready is set once it was found empty and its users exist.
 	Ready bool `json:"ready"`
+	// Leaving is set for one that a migration has left behind, until it is wiped.
+	Leaving bool `json:"leaving"`
 }
 
-// Clusters names the clusters that hold the tenant.
-func (t Tenant) Clusters() []string {
-	names := make([]string, len(t.Databases))
-	for i, db := range t.Databases {
-		names[i] = db.Cluster
-	}
-	return names
+// Clusters names the clusters that hold the tenant's keys. It can have databases on
+// others: for a migration, or for the ledger of an external cluster's tenant.
+func (t Tenant) Clusters() []string { return t.Partitions.Clusters() }
+
+// Layout returns where the tenant is.
+func (t Tenant) Layout() Layout { return Layout{t.Mode, t.Home, t.Partitions} }
+
+// Provisioned reports whether all of its databases are ready.
+func (t Tenant) Provisioned() bool {
+	return !slices.ContainsFunc(t.Databases, func(db Database) bool { return !db.Ready })
 }
 
 const selectTenants = `
-	SELECT t.id, t.name, teams.name, mode, state, state_version,
+	SELECT t.id, t.name, teams.name, mode, state, t.state_version,
 		memory_bytes, ops_per_second, bytes_per_second, connections, policy, scripts_suspended, epoch, home, t.partitions,
 		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
-				'user_tag', d.user_tag, 'ready', d.ready) ORDER BY c.name)
+				'user_tag', d.user_tag, 'ready', d.ready, 'leaving', leaving) ORDER BY c.name)
 			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
 		t.created_at
 	FROM tenants t JOIN teams ON teams.id = team_id `
@@ -130,9 +136,12 @@ func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 }
 
 // RetireTenant starts to delete a tenant. One that was never served goes at
-// once, and is not wiped: whatever its databases hold is somebody else's.
+// once, and is not wiped: whatever its databases hold is somebody else's. The same
+// holds for a migration's database that is not ready.
 func (tx Tx) RetireTenant(ctx context.Context, id snapshot.TenantID) error {
 	return tx.exec(ctx, "retire tenant", `
-		WITH unserved AS (DELETE FROM tenants WHERE id = $1 AND state = 'creating')
+		WITH unserved AS (DELETE FROM tenants WHERE id = $1 AND state = 'creating'),
+			unused AS (DELETE FROM databases WHERE tenant_id = $1 AND NOT ready),
+			abandoned AS (DELETE FROM migrations WHERE tenant_id = $1)
 		UPDATE tenants SET state = 'deleting', state_version = $2 WHERE id = $1 AND state = 'active'`, id, tx.Version)
 }

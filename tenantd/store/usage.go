@@ -92,3 +92,18 @@ func (r Reader) Holdings(ctx context.Context) ([]Holding, error) {
 			JOIN databases d ON d.tenant_id = t.id AND d.cluster_id = c.id
 		GROUP BY c.id, t.id, d.partitions`)
 }
+
+// UsedBytes returns the memory of every tenant that has been measured.
+func (r Reader) UsedBytes(ctx context.Context) (map[snapshot.TenantID]int64, error) {
+	type use struct {
+		Tenant snapshot.TenantID
+		Bytes  int64
+	}
+	uses, err := many(ctx, r, "read what tenants use", pgx.RowToStructByPos[use],
+		`SELECT tenant_id, (memory->'bytes')::bigint FROM usage_totals WHERE memory IS NOT NULL`)
+	byTenant := make(map[snapshot.TenantID]int64, len(uses))
+	for _, u := range uses {
+		byTenant[u.Tenant] = u.Bytes
+	}
+	return byTenant, err
+}

@@ -57,8 +57,9 @@ func (d Deployment) Nodes() []Node {
 }
 
 // Inspect finds every node of the deployment that addrs belong to, and
-// reports everything that makes it unfit.
+// reports everything that makes it unfit. An external one can have either shape.
 func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addrs []string) Deployment {
+	external := kind == snapshot.KindExternal
 	var (
 		d                  Deployment
 		problems, warnings Findings
@@ -71,10 +72,13 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 			return seen
 		})
 		visits := make([]visit, len(addrs))
-		Each(addrs, func(i int, addr string) { visits[i] = inspectNode(ctx, access, addr) })
+		Each(addrs, func(i int, addr string) { visits[i] = inspectNode(ctx, access, addr, external) })
 
 		var next []string
 		for i, v := range visits {
+			if v.err == nil && kind == snapshot.KindExternal {
+				kind = v.Kind
+			}
 			switch {
 			case v.err != nil:
 				problems.add(addrs[i], "%s", explain(v.err, addrs[i], access, "the node refuses the username and password"))
@@ -92,7 +96,11 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 		}
 		addrs = next
 	}
-	Judge(d.Nodes(), &problems, &warnings)
+	if external {
+		judgeExternal(d.Nodes(), &problems)
+	} else {
+		Judge(d.Nodes(), &problems, &warnings)
+	}
 	if len(d.Members) > 0 && len(d.Problems) == 0 {
 		d.Problems = checkShape(kind, d.Members)
 	}

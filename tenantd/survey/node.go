@@ -23,7 +23,9 @@ type Node struct {
 	RunID string
 	// Version is empty where the server is not Valkey.
 	Version string
-	Kind    snapshot.Kind
+	// redisVersion is the version of Redis that the server is, or says that it is like.
+	redisVersion string
+	Kind         snapshot.Kind
 
 	Primary bool
 	// Upstream is the node that a replica follows, and Linked whether it does so now.
@@ -75,6 +77,8 @@ func parseInfo(info string) Node {
 			node.RunID = value
 		case "valkey_version":
 			node.Version = value
+		case "redis_version":
+			node.redisVersion = value
 		case "server_mode", "redis_mode":
 			node.sentinel = value == "sentinel"
 		case "cluster_enabled":
@@ -128,8 +132,11 @@ func attribute(list, name string) string {
 // MaxMemory returns the node's memory limit, or 0 if it has none.
 func (n Node) MaxMemory() int64 { return n.number("maxmemory") }
 
+// Notifications returns the node's notify-keyspace-events.
+func (n Node) Notifications() string { return n.config[engine.NotificationsSetting] }
+
 // Databases returns how many databases the node has.
-func (n Node) Databases() int { return int(n.number(n.databasesSetting())) }
+func (n Node) Databases() int { return max(1, int(n.number(n.databasesSetting()))) }
 
 func (n Node) databasesSetting() string {
 	if n.Kind == snapshot.KindCluster {

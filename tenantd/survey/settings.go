@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -17,7 +18,7 @@ const (
 func settingNames() []string {
 	return []string{
 		"maxmemory", "maxmemory-policy", "maxmemory-clients", "databases", "cluster-databases",
-		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len",
+		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len", engine.NotificationsSetting,
 	}
 }
 
@@ -94,6 +95,17 @@ func Judge(nodes []Node, problems, warnings *Findings) {
 		}
 		if n.number("proto-max-bulk-len") > maxBulkBytes {
 			advise(warnings, "proto-max-bulk-len", "64mb or less", "since it bounds how long one command can stall the node")
+		}
+	}
+}
+
+// judgeExternal checks nodes that one tenant is to adopt. Nobody shares them, so
+// their settings are their owner's affair.
+func judgeExternal(nodes []Node, problems *Findings) {
+	for _, n := range nodes {
+		var major int
+		if _, _ = fmt.Sscanf(n.redisVersion, "%d.", &major); major < 7 { // 0 if it gives none
+			problems.add(n.Addr, "the server is Redis %.20s; upgrade it to Redis 7.0 or later, or to Valkey", n.redisVersion)
 		}
 	}
 }

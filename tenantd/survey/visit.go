@@ -20,7 +20,7 @@ type visit struct {
 	err      error
 }
 
-func inspectNode(ctx context.Context, access engine.Access, addr string) (v visit) {
+func inspectNode(ctx context.Context, access engine.Access, addr string, external bool) (v visit) {
 	v.err = Visit(ctx, access, addr, func(ctx context.Context, client valkey.Client) (err error) {
 		if v.Node, err = Read(ctx, client, addr); err != nil {
 			return err
@@ -31,7 +31,7 @@ func inspectNode(ctx context.Context, access engine.Access, addr string) (v visi
 				return err
 			}
 		}
-		return v.checkUsers(ctx, client, access.User.Name)
+		return v.checkUsers(ctx, client, access.User.Name, external)
 	})
 	return v
 }
@@ -51,7 +51,7 @@ func (v *visit) readView(ctx context.Context, client valkey.Client) (err error) 
 	return nil
 }
 
-func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin string) (err error) {
+func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin string, external bool) (err error) {
 	if v.Users, err = client.Do(ctx, client.B().AclUsers().Build()).AsStrSlice(); err != nil {
 		return fmt.Errorf("ACL USERS: %w", err)
 	}
@@ -59,7 +59,7 @@ func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin stri
 	if err != nil {
 		return err
 	}
-	if open {
+	if open && !external {
 		v.problems = append(v.problems, `user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`)
 	}
 	denied, err := deniedCommands(ctx, client, admin, userCommands())
@@ -82,9 +82,9 @@ func letsAnyoneIn(ctx context.Context, client valkey.Client) (bool, error) {
 	return slices.Contains(flags, "on") && slices.Contains(flags, "nopass"), nil
 }
 
-// userCommands returns those by which tenantd keeps users.
+// userCommands returns those by which tenantd keeps users, and fences them.
 func userCommands() [][]string {
-	return [][]string{{"ACL", "SETUSER", "lh-"}, {"ACL", "DELUSER", "lh-"}, {"ACL", "LIST"}, {"ACL", "SAVE"}}
+	return [][]string{{"ACL", "SETUSER", "lh-"}, {"ACL", "DELUSER", "lh-"}, {"ACL", "LIST"}, {"ACL", "SAVE"}, {"CLIENT", "LIST"}, {"CLIENT", "UNBLOCK", "1"}}
 }
 
 // deniedCommands names the subcommands that a user may not run, of those given.

@@ -1,0 +1,130 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/command"
+)
+
+// maxUnanswered is the bytes of one writer's calls from which further ones are
+// dropped, so that a slow follower holds up no client.
+const maxUnanswered = 4 << 20
+
+// Writer sends one client's writes to the follower, in order. One goroutine at a
+// time uses it. A nil Writer, which a nil Mirror has, can be flushed and drained.
+type Writer struct {
+	mirror     *Mirror
+	line       *route.Line
+	unanswered atomic.Int64
+}
+
+// NewWriter returns a writer for one client.
+func (m *Mirror) NewWriter() *Writer {
+	if m == nil {
+		return nil
+	}
+	return &Writer{mirror: m, line: m.follower.Line()}
+}
+
+// Mirror returns the mirror that made the writer.
+func (w *Writer) Mirror() *Mirror {
+	if w == nil {
+		return nil
+	}
+	return w.mirror
+}
+
+// Flush has the writes so far sent.
+func (w *Writer) Flush() {
+	if w != nil {
+		w.line.Flush()
+	}
+}
+
+// Drain waits until they have been answered.
+func (w *Writer) Drain() {
+	if w != nil {
+		w.line.Drain()
+	}
+}
+
+// Write passes on a command that may write. Unless it is sure to run, its keys
+// are only deleted. The arguments are not kept.
+func (w *Writer) Write(spec *command.Spec, args [][]byte, sure bool) {
+	switch {
+	case sure && repeatable(spec, args):
+		w.send(args...)
+	case sure && spec.Name == "mset" && len(args)%2 == 1:
+		for pair := range slices.Chunk(args[1:], 2) {
+			w.send([]byte("SET"), pair[0], pair[1])
+		}
+	default:
+		w.Delete(spec.AppendKeys(nil, args))
+	}
+}
+
+// repeatable reports whether a command on one key leaves it the same whatever it
+// held, or changes only its expiry.
+func repeatable(spec *command.Spec, args [][]byte) bool {
+	switch spec.Name {
+	case "setex", "psetex", "getset", "getex", "expire", "pexpire", "expireat", "pexpireat", "persist":
+		return true
+	case "set":
+		return !slices.ContainsFunc(args[3:], func(option []byte) bool {
+			return command.Is(option, "nx") || command.Is(option, "xx") || command.Is(option, "ifeq") || command.Is(option, "keepttl")
+		})
+	}
+	return false
+}
+
+// Delete deletes keys on the follower.
+func (w *Writer) Delete(keys [][]byte) {
+	for _, key := range keys {
+		w.send([]byte("UNLINK"), key)
+	}
+}
+
+// Empty deletes all of the follower's keys, and waits for that.
+func (w *Writer) Empty(ctx context.Context) {
+	if resp.IsError(keyspace.Flush(ctx, w.line)) {
+		w.mirror.tally.failed.Add(1)
+	}
+}
+
+// send starts a command whose first argument is its key.
+func (w *Writer) send(args ...[]byte) {
+	if !w.mirror.moves(args[1]) {
+		return
+	}
+	if w.unanswered.Load() > maxUnanswered {
+		w.mirror.tally.failed.Add(1)
+		return
+	}
+	keys := w.line.Map()
+	c := &write{writer: w}
+	c.Call = route.Call{Wire: resp.AppendCommand(nil, args...), To: keys.Target(keys.Place(args[1])), Writes: true, Waiter: c}
+	w.unanswered.Add(c.held())
+	w.line.Send(&c.Call)
+}
+
+type write struct {
+	route.Call
+	writer *Writer
+}
+
+// held is about the memory that the call takes.
+func (c *write) held() int64 { return int64(len(c.Wire)) + 512 }
+
+// Answer counts a failure. A command that is malformed fails on both sides alike.
+func (c *write) Answer(reply []byte, _ *backend.Batch) {
+	c.writer.unanswered.Add(-c.held())
+	if code := string(resp.ErrorCode(reply)); code != "" && code != "ERR" && code != "WRONGTYPE" {
+		c.writer.mirror.tally.failed.Add(1)
+	}
+}

@@ -1,0 +1,204 @@
+package route
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+)
+
+// Succession is what follows a line's placement. A migration ends one by taking
+// every permission from its users, which are never opened again. So a call that
+// is refused did not run, and nor did any behind it on that connection.
+type Succession struct {
+	// Replaced is closed once the gateway has a later placement.
+	Replaced <-chan struct{}
+	// Line then returns a new line like this one, on the latest.
+	Line func() *Line
+}
+
+// Scope is what a call is about.
+type Scope uint8
+
+const (
+	// OnKeys calls go wherever their keys are, or anywhere without any.
+	OnKeys Scope = iota
+	// OnKeyspace calls need one node to hold every key.
+	OnKeyspace
+	// OnNode calls mean nothing on another placement. They get Relocating once
+	// there is one, and Across can start again.
+	OnNode
+)
+
+// fenced reports whether an error is a node's for a user that has been fenced.
+// The gateway sends nothing that an open one is denied.
+func fenced(reply []byte) bool {
+	code := string(resp.ErrorCode(reply))
+	return code == "NOPERM" || code == "EXECABORT" && bytes.Contains(reply, []byte("because of: NOPERM")) ||
+		bytes.HasPrefix(reply, []byte("-UNBLOCKED client unblocked via"))
+}
+
+// Replaced reports whether the gateway has a later placement than the line's.
+func (l *Line) Replaced() bool {
+	if l.Succession == nil {
+		return false
+	}
+	select {
+	case <-l.Succession.Replaced:
+		return true
+	default:
+		return false
+	}
+}
+
+// Across returns the reply of work, which it repeats on the latest placement for
+// as long as a switch interrupts it.
+func (l *Line) Across(work func(*Line) []byte) []byte {
+	for {
+		reply := work(l)
+		if !resp.IsError(reply) || !bytes.Contains(reply, resp.Text(Relocating())) || !l.Replaced() {
+			return reply
+		}
+		l = l.successor()
+	}
+}
+
+func (l *Line) successor() *Line {
+	next := l.Succession.Line()
+	next.Merging, next.Panicked = l.Merging, l.Panicked
+	return next
+}
+
+// handOver holds a round of refused calls until there is a new placement, and
+// sends them there in order. One whose deadline comes first is answered Relocating,
+// early enough that none is sent with no time left to run.
+func (l *Line) handOver(calls []*Call) {
+	for len(calls) > 0 && !l.Replaced() {
+		soonest := slices.MinFunc(calls, func(a, b *Call) int { return a.heldUntil().Compare(b.heldUntil()) })
+		select {
+		case <-l.Succession.Replaced:
+		case <-time.After(time.Until(soonest.heldUntil())):
+		}
+		// Giving up on a later call is fine, but not on one that others then follow.
+		now, last := time.Now(), -1
+		for i, c := range calls {
+			if now.After(c.heldUntil()) {
+				last = i
+			}
+		}
+		for _, c := range calls[:last+1] {
+			l.finish(c, Relocating(), nil)
+		}
+		calls = calls[last+1:]
+	}
+	if len(calls) == 0 {
+		return
+	}
+	next := l.successor()
+	next.Faults = nil // they have had their draw
+	for _, c := range calls {
+		next.until = c.deadline
+		if failed := next.adopt(c); failed != nil {
+			l.finish(c, failed, nil)
+		}
+	}
+	next.Flush()
+}
+
+func (c *Call) heldUntil() time.Time { return c.deadline.Add(-c.timeout / 10) }
+
+// relay answers a call with the reply that it got on a later placement.
+type relay struct{ call *Call }
+
+func (r relay) Answer(reply []byte, batch *backend.Batch) { r.call.line.finish(r.call, reply, batch) }
+
+// LoseTrack has nothing to add: a call that was refused is Untracked already.
+func (relay) LoseTrack() {}
+
+// adopt starts a call of an earlier placement on this line, or returns its error.
+// Keys that were together there can be apart here, so it reads the commands again.
+func (l *Line) adopt(c *Call) (failed []byte) {
+	if c.Scope == OnNode || c.Scope == OnKeyspace && l.keys.Sharded() {
+		return Relocating()
+	}
+	next := &Call{
+		Wire: c.Wire, Skip: c.Skip, To: l.keys.Anywhere(), Scope: c.Scope, Aim: c.Aim, Writes: c.Writes, Fragile: l.keys.Sharded() || c.Fallback != nil,
+		Fallback: c.Fallback, Scripts: c.Scripts, Grew: c.Grew, Wait: c.Wait, Via: c.Via, Waiter: relay{c},
+	}
+	if c.Tracked {
+		next.Wire, next.Skip = next.Wire[len(cachingYes):], next.Skip-1
+	}
+	commands := parseCommands(next.Wire, next.Skip+1)
+	var keys [][]byte
+	for _, parsed := range commands {
+		keys = append(keys, parsed.keys...)
+	}
+	switch first := commands[0]; {
+	case c.Aim != nil:
+		next.To = c.Aim(l.keys)
+	case len(keys) > 0:
+		place, together := l.keys.Locate(keys)
+		if !together {
+			return l.adoptApart(c, commands)
+		}
+		if next.To = l.keys.Target(place); c.Wait > 0 && c.Wait < command.Forever {
+			first.spec.SetWait(first.args, max(c.Wait-c.waited, 0))
+			next.Wire, next.Wait = resp.AppendCommand(nil, first.args...), first.spec.Wait(first.args)
+		}
+	}
+	if next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1 || c.Fallback != nil); l.Redirected != nil {
+		l.Redirected()
+	}
+	l.Send(next)
+	return nil
+}
+
+// adoptApart is adopt for a command, or a transaction, whose keys are in several places.
+func (l *Line) adoptApart(c *Call, commands []parsedCommand) (failed []byte) {
+	if first := commands[0]; len(commands) == 1 {
+		if failed = CheckSplit(first.spec, first.args); failed == nil {
+			l.SendSplit(first.spec, first.args, false, false, relay{c})
+		}
+		return failed
+	}
+	switch {
+	case !l.policy.SplitTransactions:
+		return CrossSlotTransaction()
+	case c.Scripts != nil: // only the first run of each carries its source
+		return Relocating()
+	}
+	tx := l.Begin()
+	for _, queued := range commands[1 : len(commands)-1] {
+		if len(queued.keys) == 0 {
+			tx.AddKeyless(queued.wire, c.Writes)
+		} else if place, together := l.keys.Locate(queued.keys); together {
+			tx.Add(queued.wire, place, c.Writes)
+		} else if failed = CheckSplit(queued.spec, queued.args); failed != nil {
+			return failed
+		} else {
+			tx.AddSplit(queued.spec, queued.args)
+		}
+	}
+	tx.Send(relay{c})
+	return nil
+}
+
+type parsedCommand struct {
+	spec       *command.Spec
+	wire       []byte
+	args, keys [][]byte
+}
+
+// parseCommands reads back count commands that the gateway has checked.
+func parseCommands(wire []byte, count int) []parsedCommand {
+	commands := make([]parsedCommand, count)
+	for i, one := range resp.Elements(append(resp.AppendArray(nil, count), wire...)) {
+		args := resp.Texts(one)
+		spec, _ := command.Commands().Find(args)
+		commands[i] = parsedCommand{spec, one, args, spec.RoutingKeys(args)}
+	}
+	return commands
+}

@@ -1,0 +1,185 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"example.com/leasehold/tenantd/mover"
+	"example.com/leasehold/tenantd/store"
+)
+
+// errEnded ends an attempt at a migration that has been cancelled or decommissioned.
+var errEnded = errors.New("the migration has ended")
+
+// waiting ends an attempt that is too early.
+type waiting string
+
+func (w waiting) Error() string { return string(w) }
+
+// driver runs one migration for one term of its lease.
+type driver struct {
+	// Fixed.
+	Config
+	lease store.MoverLease
+	turns chan struct{}
+	log   *slog.Logger
+
+	state
+	// enlisted is the mover's tag while nothing has been written under it, or "".
+	enlisted string
+	// problem is why the last attempt ended.
+	problem error
+	leg     *mover.Leg
+	// missed is when a gateway last reported a write that did not reach a mirror.
+	missed time.Time
+	// pause is that of the last switch.
+	pause time.Duration
+}
+
+// run makes attempts until the migration needs no more.
+func (d *driver) run(ctx context.Context) {
+	retry := backoff.NewExponentialBackOff()
+	retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, 2*time.Second
+	for {
+		changed, began := d.Store.Changed(), time.Now()
+		err := d.attempt(ctx)
+		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) {
+			return
+		} else if errors.Is(err, errEnded) {
+			continue
+		}
+		if _, early := errors.AsType[waiting](err); !early {
+			if changed = nil; d.problem == nil || d.problem.Error() != err.Error() {
+				d.log.Warn("the migration will start again", "tenant", d.TenantName, "error", err)
+			}
+		}
+		d.problem = err
+		progress := d.Progress
+		progress.InSync, progress.Problem, progress.SecondsLeft = false, describe(err), nil
+		d.report(ctx, progress)
+		if time.Since(began) > retry.MaxInterval {
+			retry.Reset()
+		}
+		select {
+		case <-changed:
+		case <-time.After(retry.NextBackOff()):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *driver) attempt(ctx context.Context) error {
+	if err := d.load(ctx); err != nil {
+		return err
+	}
+	cause := cmp.Or(d.problem, errors.New("another tenantd has taken over the migration"))
+	if d.Fencing {
+		if err := d.fallBack(ctx, cause); err != nil {
+			return err
+		}
+	} else if d.Request != "" {
+		if err := d.refuse(ctx, fmt.Errorf("both sides have to be scanned again, because %w", cause)); err != nil {
+			return err
+		}
+	}
+	if d.Phase.Ended() {
+		return d.finish(ctx)
+	}
+	if !d.tenant.Provisioned() {
+		return waiting("the new databases are not ready yet")
+	}
+	if err := d.checkSize(ctx); err != nil {
+		return err
+	}
+	select {
+	case d.turns <- struct{}{}:
+	default:
+		return waiting("other migrations are scanning first")
+	}
+	endTurn := sync.OnceFunc(func() { <-d.turns })
+	defer endTurn()
+
+	m, err := d.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	leader, follower := d.Sides()
+	d.leg, err = m.Listen(ctx, mover.Course{Leader: leader.Partitions, Follower: follower.Partitions, Mirrored: d.Strategy == store.StrategyTTL}, d.limits())
+	if errors.Is(err, mover.ErrNoNotifications) {
+		return waiting(err.Error()) // the keepers are about to turn them on
+	} else if err != nil {
+		return err
+	}
+	defer func() { d.leg.Stop() }()
+	d.enlisted, d.problem = "", nil
+	d.leg.Start()
+	d.Hook.Reach(StepCopying)
+	return d.supervise(ctx, m, endTurn)
+}
+
+// open connects as a user under which nothing can be on its way to a node. By then
+// gateways know of the follower too.
+func (d *driver) open(ctx context.Context) (*mover.Mover, error) {
+	if d.enlisted == "" || d.enlisted != d.MoverTag {
+		if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
+			return tx.ReplaceMover(ctx, m.ID)
+		}); err != nil {
+			return nil, err
+		}
+		d.Hook.Reach(StepEnlisted)
+		ended := d.Phase.Ended()
+		if err := d.load(ctx); err != nil {
+			return nil, err
+		} else if d.Phase.Ended() != ended {
+			return nil, errEnded
+		}
+		d.enlisted = d.MoverTag
+	}
+	if err := d.awaitUsers(ctx, d.version); err != nil {
+		return nil, err
+	}
+	d.AwaitGateways(ctx, d.version)
+	return mover.Open(ctx, d.clusters, d.Source.Partitions, d.Target.Partitions)
+}
+
+// finish deletes the copies that are left on the clusters that the tenant keeps. The
+// keepers wipe the databases that it has left.
+func (d *driver) finish(ctx context.Context) error {
+	d.Hook.Reach(StepSweeping)
+	if len(d.Strays()) > 0 {
+		m, err := d.open(ctx)
+		if err != nil {
+			return err
+		}
+		defer m.Close()
+		leader, follower := d.Sides()
+		d.enlisted = ""
+		if err := m.Sweep(ctx, leader.Partitions, follower.Partitions, d.limits()); err != nil {
+			return err
+		}
+	}
+	d.Hook.Reach(StepSwept)
+	_, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error { return tx.RetireMigration(ctx, m) })
+	return err
+}
+
+// refuse answers the request that is waiting.
+func (d *driver) refuse(ctx context.Context, why error) error {
+	_, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
+		m.Request, m.Refusal = "", describe(why)
+		return tx.UpdateMigration(ctx, m)
+	})
+	return err
+}
+
+// describe returns an error's text in a form that Postgres can store.
+func describe(err error) string { return store.Storable(err.Error()) }

@@ -1,0 +1,122 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/mover"
+	"example.com/leasehold/tenantd/store"
+)
+
+// state is a migration at one version of the registry.
+type state struct {
+	store.Migration
+	version  int64
+	tenant   store.Tenant
+	clusters []mover.Cluster
+}
+
+// load reads the migration.
+func (d *driver) load(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	var s state
+	var err error
+	s.version, err = d.Store.Read(ctx, func(r store.Reader) (err error) {
+		if s.Migration, err = r.Migration(ctx, d.lease.Migration); err != nil {
+			return err
+		}
+		if s.tenant, err = r.TenantByID(ctx, s.Tenant); err != nil {
+			return err
+		}
+		for _, db := range s.tenant.Databases {
+			if db.Leaving {
+				continue
+			}
+			cluster, err := r.Cluster(ctx, db.Cluster)
+			if err != nil {
+				return err
+			}
+			described, err := d.describe(s.Migration, db, cluster)
+			if err != nil {
+				return err
+			}
+			s.clusters = append(s.clusters, described)
+		}
+		return nil
+	})
+	switch {
+	case errors.Is(err, store.ErrNotFound) || err == nil && !s.Active:
+		return store.ErrLeaseLost
+	case err == nil:
+		d.state = s
+	}
+	return err
+}
+
+func (d *driver) describe(m store.Migration, db store.Database, c store.Cluster) (mover.Cluster, error) {
+	admin, err := d.Keyring.Admin(c)
+	users := d.Keyring.Database(m.Tenant, db)
+	// Those that answer come first, but a standalone primary stays there.
+	nodes := slices.Clone(c.Observed.Nodes)
+	if c.Shape() == snapshot.KindCluster {
+		slices.SortStableFunc(nodes, func(a, b store.Node) int { return len(a.Problem) - len(b.Problem) })
+	}
+	return mover.Cluster{
+		Name: c.Name, Slotted: c.Shape() == snapshot.KindCluster, External: c.External(), Addrs: store.Observation{Nodes: nodes}.Addrs(),
+		Database: db.Number, Admin: admin, Mover: d.Keyring.Mover(m.Tenant, c.ID, m.MoverTag),
+		Users: []string{users.ReadWrite.Name, users.ReadOnly.Name, users.Housekeeping.Name},
+	}, err
+}
+
+func (s state) cluster(name string) mover.Cluster {
+	return s.clusters[slices.IndexFunc(s.clusters, func(c mover.Cluster) bool { return c.Name == name })]
+}
+
+// served returns the clusters that gateways send the tenant's commands to.
+func (s state) served() []mover.Cluster {
+	leader, follower := s.Sides()
+	return slices.DeleteFunc(slices.Clone(s.clusters), func(c mover.Cluster) bool {
+		return leader.Partitions.Count(c.Name) == 0 && (s.Strategy != store.StrategyTTL || follower.Partitions.Count(c.Name) == 0)
+	})
+}
+
+func (s state) limits() mover.Limits {
+	return mover.Limits{Keys: s.Settings.KeysPerSecond, Bytes: s.Settings.BytesPerSecond}
+}
+
+// write changes the migration as it now is, provided that the term is not over, and
+// returns the registry's new version.
+func (d *driver) write(ctx context.Context, change func(context.Context, store.Tx, store.Migration) error) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	return d.Store.Write(ctx, func(tx store.Tx) error {
+		m, err := tx.LeasedMigration(ctx, d.lease)
+		if err != nil {
+			return err
+		}
+		return change(ctx, tx, m)
+	})
+}
+
+// awaitUsers returns once the nodes that answer have the users of a version.
+func (d *driver) awaitUsers(ctx context.Context, version int64) error {
+	const patience = 15 * time.Second
+	names := make([]string, len(d.clusters))
+	for i, c := range d.clusters {
+		names[i] = c.Name
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := d.Store.Await(ctx, func() (bool, error) {
+		behind, err := d.Store.ClustersBehind(ctx, names, version)
+		return behind == 0, err
+	}); err != nil {
+		return fmt.Errorf("wait for the nodes to get their users: %w", err)
+	}
+	return nil
+}

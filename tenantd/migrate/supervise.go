@@ -1,0 +1,180 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/mover"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// reportEvery is the time between reports of progress.
+	reportEvery = 250 * time.Millisecond
+	// autoRest follows an automatic switch that was refused.
+	autoRest = 5 * time.Second
+
+	// A mirrored follower must answer all but one in differingOneIn of the reads that
+	// gateways sampled in the last readsWindow, if those are at least leastReads.
+	differingOneIn = 100
+	readsWindow    = 5 * time.Second
+	leastReads     = 50
+)
+
+// supervise reports on the leg and acts on requests, until either fails. It calls
+// scanned once the first scan is over, or stuck.
+func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) error {
+	var notBefore time.Time
+	for {
+		changed := d.Store.Changed()
+		// Copying needs no registry, so it goes on while that is away.
+		err := d.load(ctx)
+		switch {
+		case errors.Is(err, store.ErrLeaseLost):
+			return err
+		case d.Phase.Ended():
+			return errEnded
+		case !m.Current(d.clusters):
+			return errors.New("a standalone cluster has failed over")
+		case d.leg.Err() != nil:
+			return d.leg.Err()
+		}
+		d.leg.Limit(d.limits())
+		status := d.leg.Status()
+		if status.Surveyed || status.Problem != nil {
+			scanned()
+		}
+		if err == nil {
+			if err := d.checkSize(ctx); err != nil && !store.Unreachable(err) {
+				return err
+			}
+			progress := d.progress(ctx, status)
+			d.report(ctx, progress)
+			auto := d.Settings.Auto && progress.InSync && time.Now().After(notBefore)
+			switch {
+			case d.Request != "" || auto && d.Phase != store.Switched:
+				err, notBefore = d.changeSides(ctx, progress), time.Now().Add(autoRest)
+				if err != nil {
+					return err
+				}
+				if d.Refusal == "" {
+					notBefore = time.Time{}
+				}
+				continue
+			case d.Settings.Auto && d.Phase == store.Switched && time.Since(*d.SwitchedAt).Seconds() >= float64(d.Settings.SoakSeconds):
+				d.decommission(ctx)
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(reportEvery):
+		case <-d.leg.Failed():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// decommission is tried again at the next look if it fails.
+func (d *driver) decommission(ctx context.Context) {
+	if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
+		if m.Phase != store.Switched || m.Request != "" || !m.Settings.Auto {
+			return nil
+		}
+		m.Phase = store.Done
+		return cmp.Or(tx.EndMigration(ctx, m), auditAuto(ctx, tx, m, "decommission"))
+	}); err != nil && ctx.Err() == nil {
+		d.log.Warn("cannot decommission", "error", err)
+	}
+}
+
+func auditAuto(ctx context.Context, tx store.Tx, m store.Migration, action string) error {
+	return tx.Audit(ctx, store.Change{Actor: "auto", Action: "migration." + action, Subject: "migration/" + m.ID})
+}
+
+// checkSize fails for a tenant that is on its way from an external cluster, where its
+// quota is not enforced, with more than has been reserved for it.
+func (d *driver) checkSize(ctx context.Context) error {
+	if leader, _ := d.Sides(); !d.cluster(leader.Partitions[0].Cluster).External {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	totals, err := d.Store.Totals(ctx, d.Tenant)
+	if used, quota := totals.Memory.Bytes, d.tenant.Quota.MemoryBytes; used > quota {
+		return waiting(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
+			humanize.IBytes(uint64(used)), humanize.IBytes(uint64(quota))))
+	}
+	return err
+}
+
+// report loses nothing if it fails: the next one says as much.
+func (d *driver) report(ctx context.Context, progress store.Progress) {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	_ = d.Store.ReportProgress(ctx, d.lease, progress)
+}
+
+func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
+	p := store.Progress{
+		InSync: s.InSync, Percent: math.Floor(1000*s.Done) / 10,
+		Keys: s.Keys, KeysCopied: s.FirstCopies, ChangesCopied: s.LaterCopies, BytesCopied: s.Bytes,
+		LagKeys: s.LagKeys, LagMS: s.Lag.Milliseconds(), RateFactor: s.RateFactor,
+		PauseMS: cmp.Or(float64(d.pause.Microseconds())/1000, d.Progress.PauseMS),
+		Parity: store.Parity{
+			Passed: s.Parity.Passed, Compared: s.Parity.Compared, Differing: s.Parity.Differing, Missing: s.Parity.Missing,
+			Repaired: s.Repaired, Keys: s.RepairedKeys,
+		},
+	}
+	if s.Surveyed {
+		p.Parity.CheckedAt = new(s.Parity.Ended.UTC())
+	}
+	if s.Left >= 0 {
+		p.SecondsLeft = new(int64(math.Ceil(s.Left.Seconds())))
+	}
+	problem := s.Problem
+	if d.Strategy == store.StrategyTTL {
+		var lapse error
+		if p.Parity.Reads, lapse = d.judgeMirror(ctx, s.Parity.Began); s.InSync {
+			problem, p.InSync, p.Parity.Passed = lapse, lapse == nil, lapse == nil
+		}
+	}
+	if problem != nil {
+		p.Problem = describe(problem)
+	}
+	return p
+}
+
+// judgeMirror returns what gateways have lately said of a mirrored follower, and what
+// is wrong with that. compared is when the last comparison began.
+func (d *driver) judgeMirror(ctx context.Context, compared time.Time) (sum usage.Mirror, err error) {
+	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	defer cancel()
+	reports, err := d.Store.RecentReports(ctx, d.Tenant, time.Minute)
+	for _, r := range reports {
+		m := r.Report.Mirror
+		if m.Failed > 0 && r.Age < time.Since(d.missed) {
+			d.missed = time.Now().Add(-r.Age)
+		}
+		if r.Age <= readsWindow {
+			sum.Reads, sum.Differing, sum.Failed = sum.Reads+m.Reads, sum.Differing+m.Differing, sum.Failed+m.Failed
+		}
+	}
+	switch {
+	case err != nil:
+	case d.missed.After(compared):
+		d.leg.Recheck()
+		err = errors.New("some writes did not reach the other side, so both are being compared again")
+	case sum.Reads >= leastReads && sum.Differing > max(1, sum.Reads/differingOneIn):
+		err = fmt.Errorf("parity failed: the other side would have missed %d of %d sampled reads; "+
+			"if that lasts, the keys are written in ways that only the strategy copy can follow", sum.Differing, sum.Reads)
+	}
+	return sum, err
+}

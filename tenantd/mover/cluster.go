@@ -1,0 +1,212 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// Cluster is how to reach a tenant's database on one cluster.
+type Cluster struct {
+	Name              string
+	Slotted, External bool
+	// Addrs are the nodes that are known. A standalone cluster's primary comes first.
+	Addrs    []string
+	Database int
+	Admin    engine.Access
+	// Mover is the user that reads and writes keys.
+	Mover snapshot.User
+	// Users are the tenant's, which a switch fences.
+	Users []string
+}
+
+func (c Cluster) moverAccess(database int) engine.Access {
+	return engine.Access{User: c.Mover, Database: database, TLS: c.Admin.TLS}
+}
+
+// members returns the cluster's nodes. A standalone primary owns every slot.
+func (c Cluster) members(ctx context.Context) (nodes []engine.Node, err error) {
+	if !c.Slotted {
+		for _, addr := range c.Addrs {
+			nodes = append(nodes, engine.Node{Addr: addr})
+		}
+		nodes[0].Primary, nodes[0].Slots = true, []engine.SlotRange{{First: 0, Last: keyhash.Slots - 1}}
+		return nodes, nil
+	}
+	for _, addr := range c.Addrs {
+		if err = survey.Visit(ctx, c.Admin, addr, func(ctx context.Context, client valkey.Client) (err error) {
+			nodes, err = engine.ClusterNodes(ctx, client, addr)
+			return err
+		}); err != nil {
+			continue
+		}
+		if survey.Coverage(nodes) == keyhash.Slots {
+			return nodes, nil
+		}
+		err = errors.New("not every slot has an owner")
+	}
+	return nil, fmt.Errorf("cluster %s: %w", c.Name, err)
+}
+
+// confirm checks that a node has the role and the slots that it was thought to.
+func (c Cluster) confirm(ctx context.Context, admin peer, thought engine.Node) error {
+	var is engine.Node
+	if c.Slotted {
+		listing, err := admin.text(ctx, "CLUSTER", "NODES")
+		if err != nil {
+			return err
+		}
+		nodes, err := engine.ParseNodes(listing, admin.addr)
+		self := slices.IndexFunc(nodes, func(n engine.Node) bool { return n.Self })
+		if self < 0 {
+			return cmp.Or(err, fmt.Errorf("node %s does not list itself", admin.addr))
+		}
+		is = nodes[self]
+	} else {
+		role, err := admin.array(ctx, "ROLE")
+		if err != nil {
+			return err
+		}
+		is.Primary, is.Slots = len(role) > 0 && text(role[0]) == "master", thought.Slots
+	}
+	switch {
+	case is.Primary != thought.Primary:
+		return fmt.Errorf("cluster %s has failed over at node %s", c.Name, admin.addr)
+	case len(is.Leaving) > 0 || !slices.Equal(is.Slots, thought.Slots):
+		return fmt.Errorf("slots of cluster %s have moved, or are moving, at node %s", c.Name, admin.addr)
+	}
+	return nil
+}
+
+// cluster is connections to a Cluster's primaries.
+type cluster struct {
+	Cluster
+	nodes  []*node
+	owners [keyhash.Slots]*node
+	// commands are those that its nodes have.
+	commands map[string]bool
+}
+
+// node is a primary. Its own connection is the mover's, in the tenant's database.
+type node struct {
+	peer
+	cluster *cluster
+	member  engine.Node
+	admin   peer
+	// adminID changes if that connection is ever made again.
+	adminID int64
+	// ahead is how far its clock is ahead of ours, give or take doubt.
+	ahead, doubt time.Duration
+}
+
+func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
+	members, err := config.members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{Cluster: config}
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
+	for _, member := range members {
+		if len(member.Slots) > 0 {
+			c.nodes = append(c.nodes, &node{cluster: c, member: member})
+		}
+		for _, slots := range member.Slots {
+			for slot := slots.First; slot <= slots.Last; slot++ {
+				c.owners[slot] = c.nodes[len(c.nodes)-1]
+			}
+		}
+	}
+	if err := each(c.nodes, func(n *node) error { return n.meet(ctx) }); err != nil {
+		return nil, err
+	}
+	listCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if c.commands, err = engine.Commands(listCtx, c.nodes[0].admin.client); err != nil {
+		return nil, err
+	}
+	access := config.moverAccess(config.Database)
+	access.NoTouch = c.commands["client|no-touch"]
+	return c, each(c.nodes, func(n *node) (err error) {
+		n.peer, err = dial(ctx, access, n.member.Addr)
+		return err
+	})
+}
+
+// meet connects as the admin, and reads the node's clock.
+func (n *node) meet(ctx context.Context) (err error) {
+	const readings = 5
+	if n.admin, err = dial(ctx, n.cluster.Admin, n.member.Addr); err != nil {
+		return err
+	}
+	if n.adminID, err = n.admin.integer(ctx, "CLIENT", "ID"); err != nil {
+		return err
+	}
+	for i := range readings {
+		began := time.Now()
+		clock, err := n.admin.array(ctx, "TIME")
+		if err != nil || len(clock) != 2 {
+			return cmp.Or(err, fmt.Errorf("node %s does not tell the time", n.member.Addr))
+		}
+		if half := time.Since(began) / 2; i == 0 || half < n.doubt {
+			n.ahead, n.doubt = time.Unix(integer(clock[0]), 1000*integer(clock[1])).Sub(began.Add(half)), half
+		}
+	}
+	return n.cluster.confirm(ctx, n.admin, n.member)
+}
+
+// shift returns the milliseconds to add to a time on one node to get it on another.
+// Clocks that may well agree are taken to, so that such times stay exact.
+func shift(from, to *node) int64 {
+	if d := to.ahead - from.ahead; d.Abs() > from.doubt+to.doubt+10*time.Millisecond {
+		return d.Milliseconds()
+	}
+	return 0
+}
+
+func (c *cluster) close() {
+	for _, n := range c.nodes {
+		n.close()
+		n.admin.close()
+	}
+}
+
+// scan gives each page of the node's keys to visit. size returns about how many to ask for.
+func (n *node) scan(ctx context.Context, size func() int, visit func(keys []string) error) error {
+	for cursor := "0"; ; {
+		page, err := n.array(ctx, "SCAN", cursor, "COUNT", decimal(size()))
+		if err != nil || len(page) != 2 {
+			return cmp.Or(err, fmt.Errorf("node %s gave no page for SCAN", n.addr))
+		}
+		if err := visit(texts(page[1])); err != nil {
+			return err
+		}
+		if cursor = text(page[0]); cursor == "0" {
+			return nil
+		}
+	}
+}
+
+func stored(ctx context.Context, nodes []*node) (int64, error) {
+	var total atomic.Int64
+	err := each(nodes, func(n *node) error {
+		size, err := n.integer(ctx, "DBSIZE")
+		total.Add(size)
+		return err
+	})
+	return total.Load(), err
+}

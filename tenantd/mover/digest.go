@@ -1,0 +1,77 @@
+package mover
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// digest sums up a key's content, whatever its encoding, its order where it has
+// none, and the chunks that it comes in.
+type digest struct {
+	kind string
+	// A field's expiry is moved by shift, and a field that then expires before
+	// horizon is left out: it may be gone from one side already.
+	shift, horizon int64
+
+	ordered   *xxhash.Digest
+	unordered uint64
+	begun     bool
+}
+
+func newDigest(kind string, shift, horizon int64) *digest {
+	return &digest{kind: kind, shift: shift, horizon: horizon, ordered: xxhash.New()}
+}
+
+func (d *digest) add(items []string) {
+	switch d.kind {
+	case "string":
+		for _, part := range items {
+			// PFCOUNT keeps its last result in these bytes, and says nothing of it.
+			if !d.begun && strings.HasPrefix(part, "HYLL") && len(part) >= 16 {
+				_, _ = d.ordered.WriteString(part[:8]) // never fails
+				part = part[16:]
+			}
+			_, _ = d.ordered.WriteString(part)
+			d.begun = true
+		}
+	case "set":
+		for _, member := range items {
+			d.unordered += xxhash.Sum64String(member)
+		}
+	case "zset":
+		for pair := range slices.Chunk(items, 2) {
+			score, _ := strconv.ParseFloat(pair[1], 64) // engines print the same number differently
+			if score == 0 {
+				score = 0 // not -0, which some encodings keep
+			}
+			d.addTuple(xxhash.Sum64String(pair[0]), math.Float64bits(score))
+		}
+	case "hash":
+		for field := range slices.Chunk(items, 3) {
+			expires, _ := strconv.ParseInt(field[2], 10, 64)
+			if expires = later(expires, d.shift); field[2] == decimal(forever) || expires >= d.horizon {
+				d.addTuple(xxhash.Sum64String(field[0]), xxhash.Sum64String(field[1]), uint64(expires))
+			}
+		}
+	default:
+		for _, item := range items {
+			_, _ = d.ordered.Write(binary.AppendUvarint(nil, uint64(len(item))))
+			_, _ = d.ordered.WriteString(item)
+		}
+	}
+}
+
+func (d *digest) addTuple(parts ...uint64) {
+	var bytes []byte
+	for _, part := range parts {
+		bytes = binary.LittleEndian.AppendUint64(bytes, part)
+	}
+	d.unordered += xxhash.Sum64(bytes)
+}
+
+func (d *digest) sum() uint64 { return d.ordered.Sum64() + d.unordered }

@@ -1,0 +1,68 @@
+package mover
+
+import (
+	"context"
+	"slices"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Ledger carries what gateways cannot rebuild of a tenant's ledger to its next home.
+type Ledger struct {
+	prefix   string
+	from, to peer
+}
+
+// OpenLedger connects to the nodes of both homes. The caller must Close the result.
+func OpenLedger(ctx context.Context, tenant snapshot.TenantID, from, to Cluster) (l *Ledger, err error) {
+	l = &Ledger{prefix: tenant.LedgerPrefix()}
+	if l.from, err = l.dial(ctx, from); err == nil {
+		l.to, err = l.dial(ctx, to)
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Ledger) dial(ctx context.Context, home Cluster) (peer, error) {
+	members, err := home.members(ctx)
+	if err != nil {
+		return peer{}, err
+	}
+	slot := keyhash.Slot(keyhash.Tag([]byte(l.prefix)))
+	owner := slices.IndexFunc(members, func(n engine.Node) bool {
+		return slices.ContainsFunc(n.Slots, func(r engine.SlotRange) bool { return r.First <= slot && slot <= r.Last })
+	})
+	return dial(ctx, home.moverAccess(0), members[owner].Addr)
+}
+
+// Close disconnects.
+func (l *Ledger) Close() {
+	l.from.close()
+	l.to.close()
+}
+
+// Carry replaces the scripts, and the bans on them, at the next home.
+func (l *Ledger) Carry(ctx context.Context) error {
+	var reads, writes [][]string
+	for _, name := range []string{"scripts", "evictable", "banned"} {
+		reads = append(reads, []string{"DUMP", l.prefix + name})
+	}
+	dumps, err := l.from.all(ctx, reads...)
+	if err != nil {
+		return err
+	}
+	for i, dump := range dumps {
+		if key := reads[i][1]; dump.IsNil() {
+			writes = append(writes, []string{"UNLINK", key})
+		} else {
+			writes = append(writes, []string{"RESTORE", key, "0", text(dump), "REPLACE"})
+		}
+	}
+	_, err = l.to.all(ctx, writes...)
+	return err
+}

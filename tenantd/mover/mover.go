@@ -1,0 +1,148 @@
+package mover
+
+import (
+	"context"
+	"slices"
+
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// Mover is connections to the primaries between which a tenant's partitions move.
+// Its legs use them in turn.
+type Mover struct {
+	clusters map[string]*cluster
+}
+
+// Open connects to those of the clusters that lose or gain between two tables.
+func Open(ctx context.Context, clusters []Cluster, a, b snapshot.PartitionTable) (*Mover, error) {
+	m := &Mover{clusters: make(map[string]*cluster)}
+	_, losing, gaining := a.Moves(b)
+	for _, config := range clusters {
+		if !slices.Contains(losing, config.Name) && !slices.Contains(gaining, config.Name) {
+			continue
+		}
+		c, err := connect(ctx, config)
+		if err != nil {
+			m.Close()
+			return nil, err
+		}
+		m.clusters[c.Name] = c
+	}
+	return m, nil
+}
+
+// Close disconnects. Every leg must have stopped.
+func (m *Mover) Close() {
+	for _, c := range m.clusters {
+		c.close()
+	}
+}
+
+// Current reports whether each standalone cluster still has the primary that the
+// mover is connected to. One that Sentinels have replaced does not say so itself.
+func (m *Mover) Current(clusters []Cluster) bool {
+	return !slices.ContainsFunc(clusters, func(now Cluster) bool {
+		c := m.clusters[now.Name]
+		return c != nil && !c.Slotted && c.Addrs[0] != now.Addrs[0]
+	})
+}
+
+// course says where each key that moves comes from and goes to.
+type course struct {
+	// from and to are nil for a partition that stays.
+	from, to           [keyhash.Partitions]*cluster
+	leaders, followers []*node
+}
+
+func (m *Mover) course(leader, follower snapshot.PartitionTable) *course {
+	c, after := new(course), follower.Expand()
+	for partition, name := range leader.Expand() {
+		if name != after[partition] {
+			c.from[partition], c.to[partition] = m.clusters[name], m.clusters[after[partition]]
+		}
+	}
+	_, losing, gaining := leader.Moves(follower)
+	for _, name := range losing {
+		c.leaders = append(c.leaders, m.clusters[name].nodes...)
+	}
+	for _, name := range gaining {
+		c.followers = append(c.followers, m.clusters[name].nodes...)
+	}
+	return c
+}
+
+// ends returns the nodes between which a key moves, or nil twice.
+func (c *course) ends(key string) (from, to *node) {
+	tag := keyhash.Tag([]byte(key))
+	partition := keyhash.Partition(tag)
+	if c.from[partition] == nil {
+		return nil, nil
+	}
+	slot := keyhash.Slot(tag)
+	return c.from[partition].owners[slot], c.to[partition].owners[slot]
+}
+
+func (c *course) leaderOf(key string) *node {
+	from, _ := c.ends(key)
+	return from
+}
+
+func (c *course) followerOf(key string) *node {
+	_, to := c.ends(key)
+	return to
+}
+
+// on returns those of the keys that end gives a node for. It changes keys.
+func on(n *node, end func(key string) *node, keys []string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool { return end(key) != n })
+}
+
+// eachNode calls do once for each node that end gives for any of the keys, with the
+// positions of its own.
+func eachNode(keys []string, end func(key string) *node, do func(n *node, positions []int) error) error {
+	var nodes []*node
+	positions := make(map[*node][]int)
+	for i, key := range keys {
+		n := end(key)
+		if positions[n] == nil {
+			nodes = append(nodes, n)
+		}
+		positions[n] = append(positions[n], i)
+	}
+	return each(nodes, func(n *node) error { return do(n, positions[n]) })
+}
+
+// Sweep deletes the copies that a follower has on those of its clusters that the
+// leader uses too.
+func (m *Mover) Sweep(ctx context.Context, leader, follower snapshot.PartitionTable, limits Limits) error {
+	course, pace := m.course(leader, follower), newPacer(limits)
+	for _, n := range course.followers {
+		if leader.Count(n.cluster.Name) == 0 {
+			continue
+		}
+		if err := n.scan(ctx, pace.batch, func(keys []string) error {
+			if err := pace.wait(ctx, len(keys), 0); err != nil {
+				return err
+			}
+			return n.unlink(ctx, on(n, course.followerOf, keys))
+		}); err != nil {
+			return err
+		}
+		// A slot that moved meanwhile may have taken keys past the scan.
+		if err := n.cluster.confirm(ctx, n.admin, n.member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unlink sends a command for each key, since they are in different slots.
+func (n *node) unlink(ctx context.Context, keys []string) error {
+	commands := make([][]string, len(keys))
+	for i, key := range keys {
+		commands[i] = []string{"UNLINK", key}
+	}
+	_, err := n.all(ctx, commands...)
+	return err
+}

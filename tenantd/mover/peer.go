@@ -1,0 +1,201 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/survey"
+)
+
+const (
+	// callTimeout bounds one round trip.
+	callTimeout = 10 * time.Second
+	// busyRest is the wait before asking a node again that is running a long script.
+	busyRest = 50 * time.Millisecond
+)
+
+// peer is a connection to a node.
+type peer struct {
+	addr   string
+	client valkey.Client
+}
+
+func dial(ctx context.Context, access engine.Access, addr string) (peer, error) {
+	client, err := survey.Dial(ctx, access, addr)
+	return peer{addr, client}, err
+}
+
+func (p peer) close() {
+	if p.client != nil {
+		p.client.Close()
+	}
+}
+
+// command names no keys to the builder, which would refuse those of several slots.
+func (p peer) command(words []string) valkey.Completed {
+	return p.client.B().Arbitrary(words[0]).Args(words[1:]...).Build()
+}
+
+// do runs one command, again for as long as the node is busy.
+func (p peer) do(ctx context.Context, words ...string) (valkey.ValkeyMessage, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for {
+		reply, err := p.client.Do(ctx, p.command(words)).ToMessage()
+		if errorCode(err) != "BUSY" || !sleep(ctx, busyRest) {
+			return reply, p.describe(words[0], err)
+		}
+	}
+}
+
+func (p peer) array(ctx context.Context, words ...string) ([]valkey.ValkeyMessage, error) {
+	reply, err := p.do(ctx, words...)
+	if err != nil {
+		return nil, err
+	}
+	return reply.ToArray()
+}
+
+func (p peer) integer(ctx context.Context, words ...string) (int64, error) {
+	reply, err := p.do(ctx, words...)
+	if err != nil {
+		return 0, err
+	}
+	return reply.AsInt64()
+}
+
+func (p peer) text(ctx context.Context, words ...string) (string, error) {
+	reply, err := p.do(ctx, words...)
+	return strings.TrimPrefix(text(reply), "txt:"), err
+}
+
+// pipeline runs commands in one round trip, and returns each one's reply and error.
+func (p peer) pipeline(ctx context.Context, commands [][]string) (replies []valkey.ValkeyMessage, errs []error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	built := make([]valkey.Completed, len(commands))
+	for i, words := range commands {
+		built[i] = p.command(words)
+	}
+	replies, errs = make([]valkey.ValkeyMessage, len(commands)), make([]error, len(commands))
+	for i, result := range p.client.DoMulti(ctx, built...) {
+		reply, err := result.ToMessage()
+		replies[i], errs[i] = reply, p.describe(commands[i][0], err)
+	}
+	return replies, errs
+}
+
+// all is pipeline where only the worst error matters.
+func (p peer) all(ctx context.Context, commands ...[]string) ([]valkey.ValkeyMessage, error) {
+	replies, errs := p.pipeline(ctx, commands)
+	return replies, worst(errs)
+}
+
+func (p peer) describe(command string, err error) error {
+	if err == nil || valkey.IsValkeyNil(err) {
+		return nil
+	}
+	return fmt.Errorf("%s on %s: %w", command, p.addr, err)
+}
+
+// errorCode returns the first word of a node's own error, or "".
+func errorCode(err error) string {
+	refusal, ok := errors.AsType[*valkey.ValkeyError](err)
+	if !ok {
+		return ""
+	}
+	code, _, _ := strings.Cut(refusal.Error(), " ")
+	return cmp.Or(code, "ERR")
+}
+
+// fatal reports whether an error ends the leg. After any other, the node has only
+// refused a command, and the key can be tried again.
+func fatal(err error) bool {
+	if err == nil || errors.Is(err, errChanged) || errors.Is(err, errUnsupported) {
+		return false
+	}
+	return slices.Contains([]string{"", "MOVED", "ASK", "READONLY", "NOPERM", "WRONGPASS", "LOADING", "CLUSTERDOWN"}, errorCode(err))
+}
+
+var (
+	errChanged     = errors.New("it changed while it was being read")
+	errUnsupported = errors.New("only Valkey's own types can be moved")
+)
+
+// worst returns a fatal error if there is one, or else the first.
+func worst(errs []error) error {
+	if i := slices.IndexFunc(errs, fatal); i >= 0 {
+		return errs[i]
+	}
+	return cmp.Or(errs...)
+}
+
+// text, integer and elements give the zero value for a reply of another type.
+
+func text(m valkey.ValkeyMessage) string {
+	if m.IsInt64() {
+		return decimal(integer(m))
+	}
+	s, _ := m.ToString()
+	return s
+}
+
+func integer(m valkey.ValkeyMessage) int64 {
+	n, _ := m.AsInt64()
+	return n
+}
+
+func elements(m valkey.ValkeyMessage) []valkey.ValkeyMessage {
+	all, _ := m.ToArray()
+	return all
+}
+
+func texts(m valkey.ValkeyMessage) []string {
+	parts := elements(m)
+	all := make([]string, len(parts))
+	for i, part := range parts {
+		all[i] = text(part)
+	}
+	return all
+}
+
+func decimal[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// each calls do for every item, many at a time, and returns the first error.
+func each[T any](items []T, do func(T) error) error {
+	const atOnce = 64
+	if len(items) == 1 {
+		return do(items[0])
+	}
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
+	}
+	return group.Wait()
+}
+
+// quote returns the start of a key's name, fit for a message.
+func quote(key string) string { return strconv.Quote(key[:min(len(key), usage.MaxKeyBytes)]) }

@@ -1,0 +1,218 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+// stream is what a stream knows beyond its entries.
+type stream struct{ lastID, added, maxDeleted string }
+
+// group is a consumer group.
+type group struct {
+	name, lastID string
+	// read is the number of entries that it has read, or "" if that is not known.
+	read      string
+	consumers []string
+	pending   []pending
+}
+
+// pending is an entry that was delivered and is not acknowledged.
+type pending struct{ id, consumer, idleMS, deliveries string }
+
+// fieldsOf returns the fields of one of XINFO's maps.
+func fieldsOf(m valkey.ValkeyMessage) func(name string) string {
+	fields, _ := m.AsMap()
+	return func(name string) string {
+		if field, present := fields[name]; present {
+			return text(field)
+		}
+		return ""
+	}
+}
+
+func (k large) describeStream(ctx context.Context) (stream, error) {
+	reply, err := k.node.do(ctx, "XINFO", "STREAM", k.key)
+	field := fieldsOf(reply)
+	return stream{field("last-generated-id"), field("entries-added"), field("max-deleted-entry-id")}, err
+}
+
+// entries gives those up to an ID to visit, asItems.
+func (k large) entries(ctx context.Context, last string, visit func(items []string) error) error {
+	for from := "-"; from != "("+last; {
+		page, err := k.node.array(ctx, "XRANGE", k.key, from, last, "COUNT", decimal(k.step))
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		var items []string
+		for _, entry := range page {
+			parts := elements(entry)
+			words := texts(parts[1])
+			from, items = "("+text(parts[0]), append(append(items, text(parts[0]), decimal(len(words))), words...)
+		}
+		if err := visit(items); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readGroups(ctx context.Context, n *node, key string) (groups []group, err error) {
+	listed, err := n.array(ctx, "XINFO", "GROUPS", key)
+	if err != nil {
+		return nil, err
+	}
+	for _, info := range listed {
+		field := fieldsOf(info)
+		g := group{name: field("name"), lastID: field("last-delivered-id"), read: field("entries-read")}
+		consumers, err := n.array(ctx, "XINFO", "CONSUMERS", key, g.name)
+		if err != nil {
+			return nil, err
+		}
+		for _, consumer := range consumers {
+			g.consumers = append(g.consumers, fieldsOf(consumer)("name"))
+		}
+		for from, more := "-", true; more; {
+			page, err := n.array(ctx, "XPENDING", key, g.name, from, "+", decimal(maxChunkItems))
+			if err != nil {
+				return nil, err
+			}
+			for _, entry := range page {
+				words := texts(entry)
+				from, g.pending = "("+words[0], append(g.pending, pending{words[0], words[1], words[2], words[3]})
+			}
+			more = len(page) == maxChunkItems
+		}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}
+
+// creation returns the commands that give a stream a group, whose pending entries
+// it must hold. The last of them each claim one.
+func (g group) creation(key string) [][]string {
+	commands := [][]string{{"XGROUP", "CREATE", key, g.name, g.lastID}}
+	if g.read != "" {
+		commands[0] = append(commands[0], "ENTRIESREAD", g.read)
+	}
+	for _, consumer := range g.consumers {
+		commands = append(commands, []string{"XGROUP", "CREATECONSUMER", key, g.name, consumer})
+	}
+	for _, p := range g.pending {
+		commands = append(commands, []string{"XCLAIM", key, g.name, p.consumer, "0", p.id, "IDLE", p.idleMS, "RETRYCOUNT", p.deliveries, "FORCE", "JUSTID"})
+	}
+	return commands
+}
+
+func compareIDs(a, b string) int {
+	parse := func(id string) (ms, serial uint64) {
+		first, second, _ := strings.Cut(id, "-")
+		ms, _ = strconv.ParseUint(first, 10, 64) // they are a node's
+		serial, _ = strconv.ParseUint(second, 10, 64)
+		return ms, serial
+	}
+	aMS, aSerial := parse(a)
+	bMS, bSerial := parse(b)
+	return cmp.Or(cmp.Compare(aMS, bMS), cmp.Compare(aSerial, bSerial))
+}
+
+// copyStream builds a stream with its groups, and returns how long those would take
+// to bring up to date, or 0 without any.
+//
+// An entry can be pending although it was deleted, and XCLAIM takes only one that
+// exists. So each such entry has a stand-in until it has been claimed.
+func (k large) copyStream(ctx context.Context, w *chunkWriter) (resync time.Duration, err error) {
+	began := time.Now()
+	groups, err := readGroups(ctx, k.node, k.key)
+	if err != nil {
+		return 0, err
+	}
+	resync = time.Since(began)
+	info, err := k.describeStream(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var claimed, standIns []string
+	for _, g := range groups {
+		for _, p := range g.pending {
+			claimed = append(claimed, p.id)
+		}
+	}
+	slices.SortFunc(claimed, compareIDs)
+	claimed = slices.Compact(claimed)
+
+	// Only a group can create an empty stream.
+	commands := [][]string{{"XGROUP", "CREATE", k.key, "lh", "0", "MKSTREAM"}, {"XGROUP", "DESTROY", k.key, "lh"}}
+	standInBefore := func(id string) {
+		for ; len(claimed) > 0 && (id == "" || compareIDs(claimed[0], id) <= 0); claimed = claimed[1:] {
+			if claimed[0] != id {
+				commands, standIns = append(commands, []string{"XADD", k.key, claimed[0], "", ""}), append(standIns, claimed[0])
+			}
+		}
+	}
+	trim, trimmed := []string{"XTRIM", k.key, "MAXLEN", "0"}, -1
+	if err := k.entries(ctx, info.lastID, func(items []string) error {
+		for len(items) > 0 {
+			count, _ := strconv.Atoi(items[1])
+			if standInBefore(items[0]); trimmed < 0 {
+				trim, trimmed = []string{"XTRIM", k.key, "MINID", items[0]}, len(standIns)
+			}
+			commands, items = append(commands, append([]string{"XADD", k.key, items[0]}, items[2:2+count]...)), items[2+count:]
+		}
+		defer func() { commands = nil }()
+		return w.write(ctx, commands...)
+	}); err != nil {
+		return 0, err
+	}
+	standInBefore("")
+	for _, g := range groups {
+		commands = append(commands, g.creation(k.key)...)
+	}
+	// Unlike XDEL, XTRIM leaves no mark of a deletion.
+	if commands = append(commands, trim); trimmed >= 0 {
+		for _, id := range standIns[trimmed:] {
+			commands = append(commands, []string{"XDEL", k.key, id})
+		}
+	}
+	commands = append(commands, []string{"XSETID", k.key, info.lastID, "ENTRIESADDED", info.added, "MAXDELETEDID", info.maxDeleted})
+	for chunk := range slices.Chunk(commands, maxChunkItems) {
+		if err := w.write(ctx, chunk...); err != nil {
+			return 0, err
+		}
+	}
+	switch {
+	case len(groups) == 0:
+		return 0, nil
+	case len(standIns) > 0: // syncGroups cannot do it
+		return time.Since(began) - w.waited, nil
+	}
+	return 3 * resync, nil
+}
+
+// syncGroups gives a stream's follower, which has its entries, its groups as they
+// are now. It reports false where that takes a whole copy.
+func (l *Leg) syncGroups(ctx context.Context, key string) (done bool, err error) {
+	from, to := l.ends(key)
+	groups, err := readGroups(ctx, from, key)
+	for _, g := range groups {
+		commands := append([][]string{{"XGROUP", "DESTROY", key, g.name}}, g.creation(key)...)
+		for chunk := range slices.Chunk(commands, maxChunkItems) {
+			replies, err := to.all(ctx, chunk...)
+			if err != nil {
+				return false, err
+			}
+			for i, reply := range replies {
+				if chunk[i][0] == "XCLAIM" && len(elements(reply)) == 0 {
+					return false, nil
+				}
+			}
+		}
+	}
+	return err == nil, err
+}

@@ -1,0 +1,149 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+//go:embed read.lua
+var readSource string
+
+// readScript is safe for concurrent use.
+var readScript = valkey.NewLuaScript(readSource)
+
+const (
+	// A key of up to smallBytes is read whole, and a call reads about chunkBytes.
+	// That takes a node a millisecond or two.
+	smallBytes = 64 << 10
+	chunkBytes = 128 << 10
+)
+
+// form is what to read of a key.
+type form string
+
+const (
+	asType form = "type"
+	asDump form = "dump"
+	// asItems is the content as words: a string; the elements of a list or a set;
+	// member and score; field, value and expiry; or for each of a stream's entries its
+	// ID, the number of its words and those, and at the end the stream's last ID.
+	asItems form = "items"
+)
+
+const (
+	absent = "none"
+	// forever is the expiry of a key or a field that has none.
+	forever = -1
+)
+
+// value is a key as a node described it.
+type value struct {
+	kind string
+	// grouped says that a stream has consumer groups.
+	grouped bool
+	size    int
+	// expires is in milliseconds on the node's clock, and idle in seconds.
+	expires, idle int64
+	// whole says that dump or items holds all of it.
+	whole bool
+	dump  string
+	items []string
+}
+
+// read describes keys that belong on the node.
+func (n *node) read(ctx context.Context, as form, keys []string) ([]value, error) {
+	const fields = 5
+	values := make([]value, 0, len(keys))
+	options := []string{string(as), decimal(smallBytes), decimal(chunkBytes), strconv.FormatBool(n.cluster.commands["hpexpiretime"])}
+	for len(values) < len(keys) {
+		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+		found, err := readScript.Exec(callCtx, n.client, nil, slices.Concat(options, keys[len(values):])).ToArray()
+		cancel()
+		if errorCode(err) == "BUSY" && sleep(ctx, busyRest) {
+			continue
+		} else if err != nil || len(found) == 0 || len(found)%fields != 0 {
+			return nil, cmp.Or(n.describe("reading keys", err), fmt.Errorf("node %s did not describe the keys", n.addr))
+		}
+		for f := range slices.Chunk(found, fields) {
+			v := value{size: int(integer(f[1])), expires: integer(f[2]), idle: integer(f[3]), whole: !f[4].IsInt64()}
+			if v.kind, v.grouped = strings.CutSuffix(text(f[0]), " with groups"); v.kind == absent {
+				v.whole = true
+			} else if f[4].IsArray() {
+				v.items = texts(f[4])
+			} else if v.whole {
+				v.dump = text(f[4])
+			}
+			values = append(values, v)
+		}
+	}
+	return values, nil
+}
+
+// readAll describes keys, each on the node that end gives.
+func readAll(ctx context.Context, as form, keys []string, end func(key string) *node) ([]value, error) {
+	values := make([]value, len(keys))
+	return values, eachNode(keys, end, func(n *node, positions []int) error {
+		own := make([]string, len(positions))
+		for i, position := range positions {
+			own[i] = keys[position]
+		}
+		found, err := n.read(ctx, as, own)
+		for i, v := range found {
+			values[positions[i]] = v
+		}
+		return err
+	})
+}
+
+// later returns an expiry on a clock that is ahead by shift.
+func later(expires, shift int64) int64 {
+	if expires == forever {
+		return forever
+	}
+	return min(expires, math.MaxInt64-max(shift, 0)) + shift
+}
+
+// additions returns the commands that add items to a key of any kind but a stream.
+func additions(kind, key string, items []string, shift int64) [][]string {
+	if len(items) == 0 {
+		return nil
+	}
+	switch kind {
+	case "string":
+		return [][]string{{"APPEND", key, items[0]}}
+	case "list":
+		return [][]string{append([]string{"RPUSH", key}, items...)}
+	case "set":
+		return [][]string{append([]string{"SADD", key}, items...)}
+	case "zset":
+		add := []string{"ZADD", key}
+		for pair := range slices.Chunk(items, 2) {
+			add = append(add, pair[1], pair[0])
+		}
+		return [][]string{add}
+	}
+	commands := [][]string{{"HSET", key}}
+	for field := range slices.Chunk(items, 3) {
+		commands[0] = append(commands[0], field[0], field[1])
+		if expires, _ := strconv.ParseInt(field[2], 10, 64); expires != forever {
+			// A field that has just gone has -2, and a time in the past deletes it here too.
+			commands = append(commands, []string{"HPEXPIREAT", key, decimal(max(1, later(expires, shift))), "FIELDS", "1", field[0]})
+		}
+	}
+	return commands
+}
+
+func itemBytes(items []string) (bytes int) {
+	for _, item := range items {
+		bytes += len(item)
+	}
+	return bytes
+}

@@ -1,0 +1,157 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+)
+
+const (
+	// lookEvery is the time between looks at the nodes. Each look times them all, and
+	// asks one for its role and slots.
+	lookEvery = 100 * time.Millisecond
+	// silenceLimit is how long a node may take over a look.
+	silenceLimit = 3 * time.Second
+)
+
+// subscription is a connection that hears of the changes on one node.
+type subscription struct {
+	owner  peer
+	client valkey.DedicatedClient
+}
+
+func (s *subscription) close() {
+	if s.client != nil {
+		s.client.Close()
+	}
+	s.owner.close()
+}
+
+func (l *Leg) subscribe(ctx context.Context) error {
+	if l.Mirrored {
+		return nil
+	}
+	ofNode := make(map[*node]*subscription)
+	for _, n := range l.leaders {
+		ofNode[n] = new(subscription)
+		l.subscriptions = append(l.subscriptions, ofNode[n])
+	}
+	return each(l.leaders, func(n *node) (err error) {
+		s, prefix := ofNode[n], "__keyspace@"+decimal(n.cluster.Database)+"__:"
+		if s.owner, err = dial(ctx, n.cluster.moverAccess(0), n.addr); err != nil {
+			return err
+		}
+		s.client, _ = s.owner.client.Dedicate()
+		lost := s.client.SetPubSubHooks(valkey.PubSubHooks{OnMessage: func(m valkey.PubSubMessage) {
+			if key := m.Channel[len(prefix):]; l.leaderOf(key) == n {
+				l.heard(key, m.Message)
+			}
+		}})
+		l.running.Go(func() {
+			select {
+			case err := <-lost:
+				l.fail(fmt.Errorf("the subscription on %s was lost: %w", n.addr, cmp.Or(err, valkey.ErrClosing)))
+			case <-l.ctx.Done():
+			}
+		})
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		if err := s.client.Do(ctx, s.client.B().Psubscribe().Pattern(prefix+"*").Build()).Error(); err != nil {
+			return n.describe("PSUBSCRIBE", err)
+		}
+		return n.confirmNotifications(ctx)
+	})
+}
+
+// ErrNoNotifications says that a node's keyspace notifications are not all on.
+var ErrNoNotifications = errors.New("keyspace notifications are off")
+
+func (n *node) confirmNotifications(ctx context.Context) error {
+	reply, err := n.admin.do(ctx, "CONFIG", "GET", engine.NotificationsSetting)
+	if err == nil && !engine.NotifiesAll(fieldsOf(reply)(engine.NotificationsSetting)) {
+		err = fmt.Errorf("%w on %s", ErrNoNotifications, n.addr)
+	}
+	return err
+}
+
+func (l *Leg) heard(key, event string) {
+	if l.sealed.Load() {
+		// Keys go on expiring, on both sides. A hash whose last field does is deleted.
+		if strings.HasSuffix(event, "expired") || event == "evicted" {
+			return
+		} else if event != "del" {
+			l.intruder.Store(new(quote(key)))
+		}
+	}
+	if err := l.backlog.mark(key); err != nil {
+		l.fail(err)
+	}
+}
+
+// catchUp returns once the backlog has every change that was made before the call.
+// A node answers a subscriber's PING behind the events that are due to it.
+func (l *Leg) catchUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return each(l.subscriptions, func(s *subscription) error {
+		return s.owner.describe("PING", s.client.Do(ctx, s.client.B().Ping().Build()).Error())
+	})
+}
+
+// monitor sets the pace by the nodes' latency, and fails when one may have lost or
+// hidden a change.
+func (l *Leg) monitor(ctx context.Context) error {
+	nodes := slices.Concat(l.leaders, l.followers)
+	latencies := make(map[*node]*latency, len(nodes))
+	for _, n := range nodes {
+		latencies[n] = new(latency)
+	}
+	for turn := 0; sleep(ctx, lookEvery); turn++ {
+		lookCtx, cancel := context.WithTimeout(ctx, silenceLimit)
+		var slow atomic.Bool
+		err := each(nodes, func(n *node) error {
+			began := time.Now()
+			err := n.confirmConnection(lookCtx)
+			if latencies[n].slow(time.Since(began)) {
+				slow.Store(true)
+			}
+			return err
+		})
+		if err == nil {
+			err = l.confirm(lookCtx, nodes[turn%len(nodes)])
+		}
+		if cancel(); err != nil {
+			return err
+		}
+		l.pace.heed(slow.Load())
+		l.backlog.rouse(false)
+	}
+	return ctx.Err()
+}
+
+func (n *node) confirmConnection(ctx context.Context) error {
+	id, err := n.admin.integer(ctx, "CLIENT", "ID")
+	if err == nil && id != n.adminID {
+		err = fmt.Errorf("the connection to %s was lost", n.addr)
+	}
+	return err
+}
+
+// confirm checks that a node is what it was when the leg began.
+func (l *Leg) confirm(ctx context.Context, n *node) error {
+	if !l.Mirrored && slices.Contains(l.leaders, n) {
+		if err := n.confirmNotifications(ctx); err != nil {
+			return err
+		}
+	}
+	return n.cluster.confirm(ctx, n.admin, n.member)
+}

@@ -1,0 +1,224 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const (
+	// evenWithin is how far apart clusters' fullness may be left.
+	evenWithin = 0.1
+	// moveOverhead is what a migration is taken to cost beyond its bytes, so that
+	// of two plans that move as much, the one with fewer tenants wins.
+	moveOverhead = 1 << 20
+)
+
+// Move is a migration that a plan proposes.
+type Move struct {
+	Tenant   string
+	From, To []string
+	// Bytes is about how much of the tenant's data changes cluster.
+	Bytes int64
+
+	before, after snapshot.PartitionTable
+	quota         int64
+}
+
+// change returns how much more the tenant reserves on a cluster after the move.
+func (m Move) change(cluster string) int64 {
+	return Reservation(m.quota, m.after.Count(cluster)) - Reservation(m.quota, m.before.Count(cluster))
+}
+
+// Plan is moves that can all run at once, and the clusters' memory after them.
+type Plan struct {
+	Moves []Move
+	// Reserved has what each shared cluster will then have reserved.
+	Reserved map[string]int64
+
+	// during are the clusters while tenants hold both their old and new room.
+	during []Cluster
+}
+
+// NewPlan returns a plan with no moves.
+func NewPlan(clusters []Cluster) *Plan {
+	p := &Plan{Reserved: map[string]int64{}, during: where(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal })}
+	for _, c := range p.during {
+		p.Reserved[c.Name] = c.ReservedBytes
+	}
+	return p
+}
+
+// try returns the move of a tenant to the named clusters, if a quota fits there.
+func (p *Plan) try(t Tenant, to []string, quota int64) (Move, error) {
+	to = slices.Compact(slices.Sorted(slices.Values(to)))
+	_, table, err := Reshape(t, where(p.during, func(c Cluster) bool { return slices.Contains(to, c.Name) }), quota)
+	if err != nil {
+		return Move{}, err
+	}
+	moved, _, _ := t.Partitions.Moves(table)
+	return Move{t.Name, t.Partitions.Clusters(), to, t.UsedBytes * int64(moved) / keyhash.Partitions, t.Partitions, table, t.QuotaBytes}, nil
+}
+
+func (p *Plan) add(m Move) {
+	p.Moves = append(p.Moves, m)
+	for i := range p.during {
+		c := &p.during[i]
+		p.Reserved[c.Name] += m.change(c.Name)
+		c.ReservedBytes += max(0, m.change(c.Name))
+		if m.before.Count(c.Name) == 0 && m.after.Count(c.Name) > 0 {
+			number, _ := c.FreeDatabase()
+			c.Assigned = append(slices.Clip(c.Assigned), number)
+		}
+	}
+}
+
+func (p *Plan) fullness(c Cluster) float64 {
+	return float64(p.Reserved[c.Name]) / float64(max(1, c.Capacity()))
+}
+
+// takers returns the clusters of a kind that can be given more, emptiest first.
+func (p *Plan) takers(kind snapshot.Kind) []Cluster {
+	open := where(p.during, func(c Cluster) bool { return c.Kind == kind && c.open() && !c.Degraded })
+	slices.SortStableFunc(open, func(a, b Cluster) int { return cmp.Compare(p.fullness(a), p.fullness(b)) })
+	return open
+}
+
+// gain returns how much a move evens out the clusters, as the fall in the sum of
+// their squared fullness, weighed by capacity.
+func (p *Plan) gain(m Move) (gain float64) {
+	for _, c := range p.during {
+		before := float64(p.Reserved[c.Name])
+		after := before + float64(m.change(c.Name))
+		gain += (before*before - after*after) / float64(max(1, c.Capacity()))
+	}
+	return gain
+}
+
+// Balance plans to even out the part of each cluster's capacity that is reserved,
+// among the clusters of each kind. It moves each tenant at most once. The least
+// possible bytes are a knapsack problem, so it takes in turn the move that evens
+// out most for each byte.
+func Balance(clusters []Cluster, tenants []Tenant) *Plan {
+	p := NewPlan(clusters)
+	tenants = slices.Clone(tenants)
+	for _, kind := range []snapshot.Kind{snapshot.KindCluster, snapshot.KindStandalone} {
+		for {
+			move, found := p.nextToEven(kind, tenants)
+			if !found {
+				break
+			}
+			p.add(move)
+			tenants = slices.DeleteFunc(tenants, func(t Tenant) bool { return t.Name == move.Tenant })
+		}
+	}
+	return p
+}
+
+func (p *Plan) nextToEven(kind snapshot.Kind, tenants []Tenant) (best Move, found bool) {
+	givers := where(p.during, func(c Cluster) bool { return c.Kind == kind && !c.Degraded })
+	slices.SortStableFunc(givers, func(a, b Cluster) int { return cmp.Compare(p.fullness(b), p.fullness(a)) })
+	takers := p.takers(kind)
+	for _, giver := range givers {
+		for _, taker := range takers {
+			if p.fullness(giver)-p.fullness(taker) <= evenWithin {
+				break
+			}
+			if best, found = p.bestBetween(giver, taker, tenants); found {
+				return best, true
+			}
+		}
+	}
+	return best, false
+}
+
+func (p *Plan) bestBetween(giver, taker Cluster, tenants []Tenant) (best Move, found bool) {
+	// This much would leave the two equally full.
+	gap := (p.fullness(giver) - p.fullness(taker)) / (1/float64(max(1, giver.Capacity())) + 1/float64(max(1, taker.Capacity())))
+	var highest float64
+	for _, t := range tenants {
+		share := Reservation(t.QuotaBytes, t.Partitions.Count(giver.Name))
+		if share == 0 {
+			continue
+		}
+		others := append(without(t.Partitions.Clusters(), giver.Name), taker.Name)
+		options := [][]string{others}
+		if float64(share) > gap && len(others) < MaxClusters(t.Mode) { // only then is it worth a wider federation
+			options = append(options, append(slices.Clip(others), giver.Name))
+		}
+		for _, to := range options {
+			move, err := p.try(t, to, t.QuotaBytes)
+			// A gain of under a byte squared is rounding.
+			if worth := p.gain(move) / float64(move.Bytes+moveOverhead); err == nil && p.gain(move) > 1 && worth > highest {
+				best, highest, found = move, worth, true
+			}
+		}
+	}
+	return best, found
+}
+
+// Drain plans to move every one of the tenants off a cluster, the largest first. Its
+// error is a *Refusal.
+func Drain(clusters []Cluster, tenants []Tenant, name string) (*Plan, error) {
+	p := NewPlan(clusters)
+	for _, t := range slices.SortedStableFunc(slices.Values(tenants), func(a, b Tenant) int { return cmp.Compare(b.QuotaBytes, a.QuotaBytes) }) {
+		if t.Partitions.Count(name) == 0 {
+			continue
+		}
+		move, err := p.widen(t, without(t.Partitions.Clusters(), name), name, t.QuotaBytes)
+		if err != nil {
+			return nil, &Refusal{Reason: fmt.Sprintf("there is no room elsewhere for tenant %s: %v", t.Name, err)}
+		}
+		p.add(move)
+	}
+	return p, nil
+}
+
+// Grow plans the move after which a larger memory quota fits. Its error is a *Refusal.
+func Grow(clusters []Cluster, t Tenant, quota int64) (*Plan, error) {
+	p := NewPlan(clusters)
+	kept := t.Partitions.Clusters()
+	if _, shared := p.Reserved[kept[0]]; !shared || t.Mode == snapshot.ModeSingle {
+		kept = nil
+	}
+	move, err := p.widen(t, kept, "", quota)
+	if err == nil {
+		p.add(move)
+	}
+	return p, err
+}
+
+// widen returns the move to kept and as few other clusters as a quota needs.
+func (p *Plan) widen(t Tenant, kept []string, shunned string, quota int64) (Move, error) {
+	takers := where(p.takers(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != shunned && !slices.Contains(kept, c.Name) && c.room() > 0 })
+	var options [][]string
+	if len(kept) > 0 {
+		options = append(options, kept)
+	}
+	for _, c := range takers {
+		options = append(options, append(slices.Clip(kept), c.Name))
+	}
+	slices.SortStableFunc(takers, func(a, b Cluster) int { return cmp.Compare(b.room(), a.room()) })
+	for _, c := range takers {
+		kept = append(slices.Clip(kept), c.Name)
+		options = append(options, kept)
+	}
+	var refusal error = &Refusal{Reason: fmt.Sprintf("no other cluster of kind %s has room for a tenant", KindFor(t.Mode))}
+	for _, to := range options {
+		if len(to) > MaxClusters(t.Mode) {
+			continue
+		}
+		move, err := p.try(t, to, quota)
+		if refusal = err; err == nil {
+			return move, nil
+		}
+	}
+	return Move{}, refusal
+}
+
+func without(names []string, name string) []string {
+	return slices.DeleteFunc(names, func(other string) bool { return other == name })
+}

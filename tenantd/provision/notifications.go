@@ -1,0 +1,53 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Keyspace notifications cost every tenant of a node, so they are on only while a
+// migration needs them. The nodes may have had some on before. That setting is saved
+// in the registry before any node is changed, and forgotten once all have it back.
+
+func (n *node) syncNotifications(ctx context.Context, plan *plan, flags string) error {
+	wanted := flags
+	switch {
+	case plan.ownNotifications == nil:
+	case !plan.notifies:
+		wanted = *plan.ownNotifications
+	case !engine.NotifiesAll(flags):
+		wanted += engine.AllNotifications
+	}
+	if wanted == flags {
+		return nil
+	}
+	set := n.working.B().ConfigSet().ParameterValue().ParameterValue(engine.NotificationsSetting, wanted).Build()
+	if err := do(ctx, n.working, set).Error(); err != nil {
+		return fmt.Errorf("CONFIG SET %s: %w", engine.NotificationsSetting, err)
+	}
+	return nil
+}
+
+func (k *keeper) saveNotifications(ctx context.Context, s *status) error {
+	if s.plan.notifies == (s.plan.ownNotifications != nil) || s.applied != s.plan.version {
+		return nil
+	}
+	var flags *string
+	for _, r := range s.readings {
+		if s.plan.notifies && r.good() && r.Primary {
+			flags = new(r.Notifications())
+		} else if !s.plan.notifies && !r.good() {
+			return nil
+		}
+	}
+	if s.plan.notifies && flags == nil {
+		return nil
+	}
+	if err := k.write(ctx, func(tx store.Tx) error { return tx.SaveNotifications(ctx, k.lease, flags) }); err != nil {
+		return err
+	}
+	return k.load(ctx)
+}

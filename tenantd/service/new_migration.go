@@ -1,0 +1,163 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	maxSoakSeconds  = 30 * 24 * 3600
+	maxPauseLimitMS = 60_000
+	minCopyBytes    = 64 << 10
+)
+
+// NewMigration asks to move a tenant.
+type NewMigration struct {
+	Tenant      string         `json:"tenant"`
+	To          []string       `json:"to" nullable:"false" doc:"The whole new list of clusters. Their kind sets the tenant's mode."`
+	Strategy    store.Strategy `json:"strategy,omitempty" enum:"copy,ttl" doc:"copy by default."`
+	MemoryBytes int64          `json:"memory_bytes,omitempty" doc:"Share the tenant out so that this larger memory quota would fit afterwards."`
+	MigrationPatch
+}
+
+// MigrationPatch sets the parts of a migration's settings that it gives.
+type MigrationPatch struct {
+	Auto           *bool  `json:"auto,omitempty" doc:"Switch once ready, and decommission after the soak. Off by default."`
+	SoakSeconds    *int64 `json:"soak_seconds,omitempty" doc:"600 by default."`
+	PauseLimitMS   *int64 `json:"pause_limit_ms,omitempty" doc:"The longest that a switch may hold commands. 1,000 by default."`
+	KeysPerSecond  *int64 `json:"keys_per_second,omitempty" doc:"For scanning and comparing. 5,000 by default; 0 is no limit."`
+	BytesPerSecond *int64 `json:"bytes_per_second,omitempty" doc:"32 MiB by default; 0 is no limit."`
+}
+
+func defaultMigrationSettings() store.MigrationSettings {
+	return store.MigrationSettings{SoakSeconds: 600, PauseLimitMS: 1000, KeysPerSecond: 5000, BytesPerSecond: 32 << 20}
+}
+
+// migrationSettings returns s with a patch applied, and checks the result.
+func (c *checker) migrationSettings(s store.MigrationSettings, patch MigrationPatch) store.MigrationSettings {
+	assign(&s.Auto, patch.Auto)
+	assign(&s.SoakSeconds, patch.SoakSeconds)
+	assign(&s.PauseLimitMS, patch.PauseLimitMS)
+	assign(&s.KeysPerSecond, patch.KeysPerSecond)
+	assign(&s.BytesPerSecond, patch.BytesPerSecond)
+
+	c.between("soak_seconds", s.SoakSeconds, 0, maxSoakSeconds)
+	c.between("pause_limit_ms", s.PauseLimitMS, 1, maxPauseLimitMS)
+	c.between("keys_per_second", s.KeysPerSecond, 0, maxOps)
+	if s.BytesPerSecond != 0 {
+		c.between("bytes_per_second", s.BytesPerSecond, minCopyBytes, maxBandwidth)
+	}
+	return s
+}
+
+// CreateMigration reserves room on the new clusters, and leaves the rest to a mover.
+func (s *Service) CreateMigration(ctx context.Context, request NewMigration) (Migration, error) {
+	var m store.Migration
+	err := s.write(ctx, func(tx store.Tx) (err error) {
+		m, err = startMigration(ctx, tx, request)
+		return err
+	})
+	return presentMigration(m), err
+}
+
+func (n NewMigration) check() (store.Migration, error) {
+	var c checker
+	m := store.Migration{Strategy: cmp.Or(n.Strategy, store.StrategyCopy), Settings: c.migrationSettings(defaultMigrationSettings(), n.MigrationPatch)}
+	c.name("tenant", n.Tenant)
+	oneOf(&c, "strategy", m.Strategy, store.StrategyCopy, store.StrategyTTL)
+	c.between("memory_bytes", n.MemoryBytes, 0, placement.MaxMemoryBytes)
+	if len(n.To) == 0 || len(n.To) > snapshot.MaxClustersPerTenant {
+		c.fail("to", "must name from 1 to %d clusters", snapshot.MaxClustersPerTenant)
+	} else if len(slices.Compact(slices.Sorted(slices.Values(n.To)))) < len(n.To) {
+		c.fail("to", "must not name a cluster twice")
+	}
+	return m, c.err()
+}
+
+func startMigration(ctx context.Context, tx store.Tx, request NewMigration) (store.Migration, error) {
+	m, err := request.check()
+	if err != nil {
+		return m, err
+	}
+	tenant, err := findLiving(ctx, tx, request.Tenant)
+	if err != nil {
+		return m, referred(ctx, "tenant", err)
+	}
+	if err := checkMovable(ctx, tx, tenant, request.To); err != nil {
+		return m, err
+	}
+	clusters, err := readFleet(ctx, tx.Reader)
+	if err != nil {
+		return m, err
+	}
+	to, err := clusters.destinations(request.To)
+	if err != nil {
+		return m, err
+	}
+	shares, table, err := placement.Reshape(forPlanning(tenant, 0), to, max(request.MemoryBytes, tenant.Quota.MemoryBytes))
+	if err != nil {
+		return m, refuseField(Conflict, "to", "%v", err)
+	}
+	if moved, _, _ := tenant.Partitions.Moves(table); moved == 0 {
+		return m, refuseField(Conflict, "to", "tenant %s is on these clusters already, so nothing would move", tenant.Name)
+	}
+	// Ids sort by age.
+	m.ID, m.Tenant = strconv.FormatInt(tx.Version, 36)+"-"+auth.NewID()[:6], tenant.ID
+	m.Source, m.Target = tenant.Layout(), store.Layout{Mode: placement.ModeFor(to[0].Kind), Home: tenant.Home, Partitions: table}
+	if table.Count(tenant.Home) == 0 {
+		m.Target.Home = largestShare(shares)
+	}
+	if err := tx.InsertMigration(ctx, m, shares); err != nil {
+		return m, err
+	}
+	return auditMigration(ctx, tx, "create", nil, m.ID)
+}
+
+func checkMovable(ctx context.Context, tx store.Tx, tenant store.Tenant, to []string) error {
+	if tenant.State != store.Active {
+		return refuseField(Conflict, "tenant", "tenant %s is still being created", tenant.Name)
+	}
+	for _, db := range tenant.Databases {
+		if db.Leaving && slices.Contains(to, db.Cluster) {
+			return refuseField(Conflict, "to", "the last database of tenant %s on cluster %s is still being wiped; try again shortly", tenant.Name, db.Cluster)
+		}
+	}
+	active, err := tx.ActiveMigrations(ctx)
+	for _, other := range active {
+		if other.Tenant != tenant.ID {
+			continue
+		} else if other.Phase.Ended() {
+			return refuseField(Conflict, "tenant", "migration %s of tenant %s is still being cleaned up; try again shortly", other.ID, tenant.Name)
+		}
+		return refuseField(Conflict, "tenant", "tenant %s has migration %s under way; finish or cancel that first", tenant.Name, other.ID)
+	}
+	return err
+}
+
+// destinations returns the named clusters, in order of name, if one tenant can be on them all.
+func (f fleet) destinations(names []string) (to []placement.Cluster, err error) {
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		c, err := f.named("to", name)
+		switch {
+		case err != nil:
+			return nil, err
+		case c.Kind == snapshot.KindExternal:
+			return nil, refuseField(Invalid, "to", "%s is an external cluster, which tenants can only leave", name)
+		case c.Kind == snapshot.KindStandalone && len(names) > 1:
+			return nil, refuseField(Invalid, "to", "%s is of kind standalone, so it must be the only cluster", name)
+		}
+		to = append(to, c)
+	}
+	return to, nil
+}
+
+func forPlanning(t store.Tenant, used int64) placement.Tenant {
+	return placement.Tenant{Name: t.Name, Mode: t.Mode, Home: t.Home, Partitions: t.Partitions, QuotaBytes: t.Quota.MemoryBytes, UsedBytes: used}
+}

@@ -1,0 +1,196 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/store"
+)
+
+// maxMoves is the most migrations that one request starts.
+const maxMoves = 256
+
+// Goal is what a plan is for. The zero value is to even out memory.
+type Goal struct {
+	Drain       string `query:"drain" doc:"Plan to move every tenant off this cluster."`
+	Tenant      string `query:"tenant" doc:"Plan the move after which this tenant can have memory_bytes."`
+	MemoryBytes int64  `query:"memory_bytes"`
+}
+
+// Plan is migrations that have not been started.
+type Plan struct {
+	Moves    []Move        `json:"moves" nullable:"false"`
+	Drain    string        `json:"drain,omitempty"`
+	Bytes    int64         `json:"bytes" doc:"About how much data all would move."`
+	Clusters []PlanCluster `json:"clusters" nullable:"false"`
+	Notes    []string      `json:"notes,omitempty" doc:"What the plan has to leave as it is."`
+}
+
+// Move is one of a plan's migrations.
+type Move struct {
+	Tenant      string   `json:"tenant"`
+	From        []string `json:"from,omitempty"`
+	To          []string `json:"to" nullable:"false"`
+	Bytes       int64    `json:"bytes,omitempty"`
+	MemoryBytes int64    `json:"memory_bytes,omitempty" doc:"The quota that is to fit afterwards."`
+}
+
+// PlanCluster is a cluster's memory before and after a plan.
+type PlanCluster struct {
+	Name               string `json:"name"`
+	CapacityBytes      int64  `json:"capacity_bytes"`
+	ReservedBytes      int64  `json:"reserved_bytes"`
+	ReservedBytesAfter int64  `json:"reserved_bytes_after"`
+}
+
+// Rebalance asks to apply a plan.
+type Rebalance struct {
+	Moves []Move `json:"moves" nullable:"false" doc:"As the plan gave them."`
+	Drain string `json:"drain,omitempty" doc:"Also set this cluster's max_tenants to 0."`
+	MigrationPatch
+}
+
+// Plan proposes migrations, and changes nothing.
+func (s *Service) Plan(ctx context.Context, goal Goal) (plan Plan, err error) {
+	switch {
+	case goal.Drain != "" && goal.Tenant != "":
+		return plan, refuse(Invalid, "give either drain or tenant")
+	case (goal.Tenant == "") != (goal.MemoryBytes == 0) || goal.MemoryBytes < 0 || goal.MemoryBytes > placement.MaxMemoryBytes:
+		return plan, refuse(Invalid, "tenant and memory_bytes go together, and memory_bytes must be from 1 to %d", int64(placement.MaxMemoryBytes))
+	}
+	_, err = s.Store.Read(ctx, func(r store.Reader) (err error) {
+		plan, err = makePlan(ctx, r, goal)
+		return err
+	})
+	return plan, err
+}
+
+func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
+	clusters, err := readFleet(ctx, r)
+	if err != nil {
+		return Plan{}, err
+	}
+	free, notes, err := movableTenants(ctx, r, goal)
+	if err != nil {
+		return Plan{}, err
+	}
+	var made *placement.Plan
+	switch {
+	case goal.Drain != "":
+		if _, err := find(ctx, "cluster", goal.Drain, r.Cluster); err != nil {
+			return Plan{}, err
+		}
+		made, err = placement.Drain(clusters, free, goal.Drain)
+	case goal.Tenant != "":
+		tenant, err := find(ctx, "tenant", goal.Tenant, r.Tenant)
+		if err != nil {
+			return Plan{}, err
+		}
+		i := slices.IndexFunc(free, func(t placement.Tenant) bool { return t.Name == tenant.Name })
+		if i < 0 {
+			return Plan{}, refuse(Conflict, "tenant %s cannot be moved now: it is %s or has a migration under way", tenant.Name, tenant.State)
+		}
+		if clusters.resize(tenant, goal.MemoryBytes) == nil {
+			made = placement.NewPlan(clusters)
+		} else if made, err = placement.Grow(clusters, free[i], goal.MemoryBytes); err != nil {
+			return Plan{}, refuse(Conflict, "%v", err)
+		}
+	default:
+		made = placement.Balance(clusters, free)
+	}
+	if err != nil {
+		return Plan{}, refuse(Conflict, "%v", err)
+	}
+
+	plan := Plan{Moves: []Move{}, Drain: goal.Drain, Clusters: []PlanCluster{}, Notes: notes}
+	for _, move := range made.Moves {
+		plan.Moves, plan.Bytes = append(plan.Moves, Move{move.Tenant, move.From, move.To, move.Bytes, goal.MemoryBytes}), plan.Bytes+move.Bytes
+	}
+	for _, c := range clusters {
+		if c.Kind != snapshot.KindExternal {
+			plan.Clusters = append(plan.Clusters, PlanCluster{c.Name, c.Capacity(), c.ReservedBytes, made.Reserved[c.Name]})
+		}
+	}
+	return plan, nil
+}
+
+// movableTenants returns the tenants that a plan may move, and a note on each other
+// one that is in the way of its goal.
+func movableTenants(ctx context.Context, r store.Reader, goal Goal) (free []placement.Tenant, notes []string, err error) {
+	tenants, err := r.ActiveTenants(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	active, err := r.ActiveMigrations(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	used, err := r.UsedBytes(ctx)
+	for _, t := range tenants {
+		concerned := goal == Goal{} || slices.ContainsFunc(t.Databases, func(db store.Database) bool { return db.Cluster == goal.Drain })
+		if i := slices.IndexFunc(active, func(m store.Migration) bool { return m.Tenant == t.ID }); i < 0 {
+			if free = append(free, forPlanning(t, used[t.ID])); t.Home == goal.Drain && t.Partitions.Count(t.Home) == 0 {
+				notes = append(notes, fmt.Sprintf("tenant %s keeps its ledger here until it has left its external cluster", t.Name))
+			}
+		} else if concerned {
+			notes = append(notes, fmt.Sprintf("tenant %s has migration %s under way, and holds room on both sides until that ends", t.Name, active[i].ID))
+		}
+	}
+	return free, notes, err
+}
+
+// Apply starts all of a plan's migrations, or none. They are automatic unless the
+// request says otherwise.
+func (s *Service) Apply(ctx context.Context, request Rebalance) (Page[Migration], error) {
+	if len(request.Moves) > maxMoves {
+		return Page[Migration]{}, refuseField(Invalid, "moves", "must have at most %d entries; apply the rest after these", maxMoves)
+	}
+	request.Auto = cmp.Or(request.Auto, new(true))
+	var started []store.Migration
+	err := s.write(ctx, func(tx store.Tx) error {
+		if request.Drain != "" {
+			cluster, err := find(ctx, "cluster", request.Drain, tx.Cluster)
+			if err != nil {
+				return referred(ctx, "drain", err)
+			}
+			cluster.MaxTenants = 0
+			if err := tx.UpdateClusterSettings(ctx, cluster); err != nil {
+				return err
+			}
+		}
+		for i, move := range request.Moves {
+			m, err := startMigration(ctx, tx, NewMigration{Tenant: move.Tenant, To: move.To, MemoryBytes: move.MemoryBytes, MigrationPatch: request.MigrationPatch})
+			if refusal, ok := errors.AsType[*Error](err); ok {
+				for j, f := range refusal.Fields {
+					if slices.Contains([]string{"tenant", "to", "memory_bytes"}, f.Field) {
+						refusal.Fields[j].Field = fmt.Sprintf("moves[%d].%s", i, f.Field)
+					}
+				}
+			}
+			if started = append(started, m); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return whole(started, presentMigration), err
+}
+
+// proposal returns advice for a tenant whose memory quota does not fit where it is,
+// or "". Only admins are told of other clusters.
+func proposal(ctx context.Context, r store.Reader, tenant string, quota int64) string {
+	plan, err := makePlan(ctx, r, Goal{Tenant: tenant, MemoryBytes: quota})
+	switch {
+	case err != nil || len(plan.Moves) == 0:
+		return ""
+	case !callerOf(ctx).isAdmin():
+		return "; an admin can move the tenant to where it would fit"
+	}
+	return fmt.Sprintf("; it would fit after a migration to %s with memory_bytes %d", strings.Join(plan.Moves[0].To, ", "), quota)
+}

@@ -1,0 +1,209 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
+)
+
+// Phase is a stage in a migration. Package migrate has the transitions.
+type Phase string
+
+// The phases.
+const (
+	DualWrite Phase = "dual_write"
+	Ready     Phase = "ready"
+	Switched  Phase = "switched"
+	Done      Phase = "done"
+	Cancelled Phase = "cancelled"
+)
+
+// Ended reports whether the phase is a last one.
+func (p Phase) Ended() bool { return p == Done || p == Cancelled }
+
+// Strategy is how the follower is kept up.
+type Strategy string
+
+// The strategies.
+const (
+	StrategyCopy Strategy = "copy"
+	StrategyTTL  Strategy = "ttl"
+)
+
+// Request is a change of sides that has been asked for.
+type Request string
+
+// The requests.
+const (
+	RequestSwitch   Request = "switch"
+	RequestRollback Request = "rollback"
+)
+
+// Layout is one side of a migration.
+type Layout struct {
+	Mode       snapshot.Mode           `json:"mode"`
+	Home       string                  `json:"home"`
+	Partitions snapshot.PartitionTable `json:"partitions"`
+}
+
+// Uses reports whether the side has keys, or its ledger, on a cluster.
+func (l Layout) Uses(cluster string) bool {
+	return cluster == l.Home || l.Partitions.Count(cluster) > 0
+}
+
+// MigrationSettings can be changed while a migration runs.
+type MigrationSettings struct {
+	Auto           bool  `json:"auto" doc:"Switch once ready, and decommission after the soak."`
+	SoakSeconds    int64 `json:"soak_seconds"`
+	PauseLimitMS   int64 `json:"pause_limit_ms"`
+	KeysPerSecond  int64 `json:"keys_per_second" doc:"0 is no limit."`
+	BytesPerSecond int64 `json:"bytes_per_second" doc:"0 is no limit."`
+}
+
+// Migration is a change of a tenant's placement.
+type Migration struct {
+	ID             string
+	Tenant         snapshot.TenantID
+	TenantName     string
+	Strategy       Strategy
+	Source, Target Layout
+	Settings       MigrationSettings
+	Phase          Phase
+	// Active is set until it has ended and its stray keys are gone.
+	Active  bool
+	Request Request
+	Refusal string
+	// Fencing says that the users of the tenant's epoch may have been fenced.
+	Fencing bool
+	// MoverTag makes the name of the mover's user unique.
+	MoverTag            string
+	Progress            Progress
+	CreatedAt           time.Time
+	SwitchedAt, EndedAt *time.Time
+}
+
+// Sides returns the side that is authoritative, and the other.
+func (m Migration) Sides() (leader, follower Layout) {
+	if m.Phase == Switched || m.Phase == Done {
+		return m.Target, m.Source
+	}
+	return m.Source, m.Target
+}
+
+// Strays names the leader's clusters that hold some of the follower's keys too.
+func (m Migration) Strays() []string {
+	leader, follower := m.Sides()
+	_, _, gaining := leader.Partitions.Moves(follower.Partitions)
+	return slices.DeleteFunc(gaining, func(cluster string) bool { return leader.Partitions.Count(cluster) == 0 })
+}
+
+const selectMigrations = `SELECT m.id, tenant_id, t.name, strategy, source, target, settings, phase, active,
+	request, refusal, fencing, mover_tag, progress, m.created_at, switched_at, ended_at
+	FROM migrations m JOIN tenants t ON t.id = tenant_id `
+
+// Migration returns the migration with an id.
+func (r Reader) Migration(ctx context.Context, id string) (Migration, error) {
+	return one(ctx, r, "read migration", pgx.RowToStructByPos[Migration], selectMigrations+`WHERE m.id = $1`, id)
+}
+
+// ActiveMigrations returns every one that is active.
+func (r Reader) ActiveMigrations(ctx context.Context) ([]Migration, error) {
+	return many(ctx, r, "list active migrations", pgx.RowToStructByPos[Migration], selectMigrations+`WHERE active ORDER BY m.id`)
+}
+
+// MigrationPage returns some of the migrations, newest first: one tenant's, unless tenant is empty.
+func (r Reader) MigrationPage(ctx context.Context, tenant string, page Page) ([]Migration, error) {
+	return many(ctx, r, "list migrations", pgx.RowToStructByPos[Migration],
+		selectMigrations+`WHERE ($1 = '' OR m.id < $1) AND $3 IN ('', t.name) ORDER BY m.id DESC LIMIT $2`, page.After, page.Limit, tenant)
+}
+
+// InsertMigration adds a migration, and reserves the target's shares. The tenant
+// keeps the database that it already has on a cluster.
+func (tx Tx) InsertMigration(ctx context.Context, m Migration, shares []placement.Share) error {
+	if err := tx.exec(ctx, "add migration", `
+		INSERT INTO migrations (id, tenant_id, strategy, source, target, settings, phase) VALUES ($1, $2, $3, $4, $5, $6, 'dual_write')`,
+		m.ID, m.Tenant, m.Strategy, m.Source, m.Target, m.Settings); err != nil {
+		return err
+	}
+	for _, share := range shares {
+		if err := tx.execOne(ctx, "reserve database", `
+			INSERT INTO databases AS old (tenant_id, cluster_id, number, partitions, user_tag, state_version)
+			SELECT $1, id, $3, $4, `+newTag+`, $5 FROM clusters WHERE name = $2
+			ON CONFLICT (tenant_id, cluster_id) DO UPDATE SET partitions = greatest(old.partitions, $4)`,
+			m.Tenant, share.Cluster, share.Database, share.Partitions, tx.Version); err != nil {
+			return err
+		}
+	}
+	return tx.exec(ctx, "name the next users", `UPDATE databases SET next_user_tag = `+newTag+` WHERE tenant_id = $1 AND NOT leaving`, m.Tenant)
+}
+
+// newTag is twelve random hex digits, which differ for each row.
+const newTag = `right(gen_random_uuid()::text, 12)`
+
+// UpdateMigration stores a migration's Settings, Request and Refusal.
+func (tx Tx) UpdateMigration(ctx context.Context, m Migration) error {
+	return tx.execOne(ctx, "update migration",
+		`UPDATE migrations SET settings = $2, request = $3, refusal = $4 WHERE id = $1`, m.ID, m.Settings, m.Request, m.Refusal)
+}
+
+// ReplaceMover gives the mover a new user in place of the last.
+func (tx Tx) ReplaceMover(ctx context.Context, id string) error {
+	return tx.execOne(ctx, "replace the mover's user", `UPDATE migrations SET mover_tag = `+newTag+` WHERE id = $1`, id)
+}
+
+// BeginFence records that the users of the tenant's epoch are about to be fenced.
+func (tx Tx) BeginFence(ctx context.Context, id string) error {
+	return tx.execOne(ctx, "begin the fence", `UPDATE migrations SET fencing = true WHERE id = $1`, id)
+}
+
+// CommitEpoch ends a fence: the next users serve the leader of m's phase. It also
+// stores m's Settings and Refusal, and answers its request.
+func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
+	leader, _ := m.Sides()
+	return tx.execOne(ctx, "commit the new epoch", `
+		WITH users AS (
+			UPDATE databases SET fenced_user_tag = user_tag, user_tag = next_user_tag, next_user_tag = `+newTag+`
+			WHERE tenant_id = $2 AND NOT leaving
+		), placed AS (
+			UPDATE tenants SET epoch = epoch + 1, mode = $3, home = $4, partitions = $5 WHERE id = $2
+		)
+		UPDATE migrations SET fencing = false, request = '', refusal = $6, settings = $7, phase = $8,
+			switched_at = CASE WHEN $8 <> 'switched' THEN NULL WHEN phase <> 'switched' THEN now() ELSE switched_at END
+		WHERE id = $1`,
+		m.ID, m.Tenant, leader.Mode, leader.Home, leader.Partitions, m.Refusal, m.Settings, m.Phase)
+}
+
+// EndMigration stores m's phase, which is a last one, and gives up the follower's
+// databases. One that was never found empty is not wiped.
+func (tx Tx) EndMigration(ctx context.Context, m Migration) error {
+	leader, _ := m.Sides()
+	return tx.execOne(ctx, "end migration", `
+		WITH other AS (
+			SELECT id FROM clusters WHERE name <> ALL($3)
+		), unused AS (
+			DELETE FROM databases WHERE tenant_id = $2 AND cluster_id IN (TABLE other) AND NOT ready
+		), left_behind AS (
+			UPDATE databases SET leaving = true, state_version = $5
+			WHERE tenant_id = $2 AND cluster_id IN (TABLE other) AND ready AND NOT leaving
+		)
+		UPDATE migrations SET phase = $4, request = '', refusal = '', mover_tag = '', ended_at = now() WHERE id = $1`,
+		m.ID, m.Tenant, append(leader.Partitions.Clusters(), leader.Home), m.Phase, tx.Version)
+}
+
+// RetireMigration frees what was still reserved for a migration that has ended.
+func (tx Tx) RetireMigration(ctx context.Context, m Migration) error {
+	leader, _ := m.Sides()
+	return tx.execOne(ctx, "retire migration", `
+		WITH kept AS (
+			UPDATE databases d SET next_user_tag = '', fenced_user_tag = '', partitions = (
+				SELECT coalesce(sum(count), 0) FROM jsonb_to_recordset($3) AS run (cluster text, count integer)
+					JOIN clusters c ON c.name = cluster WHERE c.id = d.cluster_id)
+			WHERE tenant_id = $2 AND NOT leaving
+		)
+		UPDATE migrations SET active = false, mover_tag = '' WHERE id = $1`, m.ID, m.Tenant, leader.Partitions)
+}
