@@ -18,7 +18,8 @@ run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)
 
 # Go's test cache does not see the servers and the binary that tests start.
-test: tools
+test:
+	@go run ./internal/devstack/tools/install --tests
 	go test -race -count=1 -timeout 20m $(TEST_FLAGS) $(PACKAGES)
 
 # Apart from `test`, because it needs Node.js and installs packages from conda-forge and npm.

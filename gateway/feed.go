@@ -18,8 +18,12 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// pollTimeout gives up on a tenantd that holds a poll for longer than it should.
-const pollTimeout = snapshot.FeedHold + 10*time.Second
+const (
+	// pollTimeout gives up on a tenantd that holds a poll for longer than it should.
+	pollTimeout = snapshot.FeedHold + 10*time.Second
+	// overduePatience is how long a poll gets in any case.
+	overduePatience = time.Second
+)
 
 // feed follows the registry through any one of several tenantds.
 type feed struct {
@@ -27,7 +31,9 @@ type feed struct {
 	token    string
 	gateway  string
 	saved    savedSnapshot
-	log      *slog.Logger
+	// overdue says that there must be a newer snapshot than a poll has brought.
+	overdue <-chan struct{}
+	log     *slog.Logger
 }
 
 // follow applies each new snapshot until ctx ends. While no tenantd answers, the
@@ -67,6 +73,17 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snapshot.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	// This tenantd may be the one that stopped in the middle of a switch.
+	impatience := time.AfterFunc(overduePatience, func() {
+		select {
+		case <-f.overdue:
+			abandon(errors.New("it has said nothing of a tenant that is fenced"))
+		case <-ctx.Done():
+		}
+	})
+	defer impatience.Stop()
 	target := tenantd.JoinPath(snapshot.FeedPath)
 	target.RawQuery = url.Values{
 		snapshot.FeedGatewayParam: {f.gateway},

@@ -82,7 +82,7 @@ func Run(stop context.Context, config Config) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	group, stop := errgroup.WithContext(stop)
-	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, log: config.Log}
+	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, overdue: directory.Overdue(), log: config.Log}
 	feed.saved = newSavedSnapshot(config.StateDir, config.Token, config.Log)
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -126,6 +126,17 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		"GET /v1/faults":         {``, 200, 200, 200, 200, 200},
 		"DELETE /v1/faults/{id}": {``, hidden, shut, 204, 204, 204},
 		"GET /v1/audit":          {``, 200, 200, 200, 200, 200},
+
+		"POST /v1/migrations":                   {`{}`, shut, shut, shut, shut, unfit},
+		"GET /v1/migrations":                    {``, shut, shut, shut, shut, 200},
+		"GET /v1/migrations/{id}":               {``, shut, shut, shut, shut, http.StatusNotFound},
+		"PATCH /v1/migrations/{id}":             {`{}`, shut, shut, shut, shut, http.StatusNotFound},
+		"POST /v1/migrations/{id}/switch":       {``, shut, shut, shut, shut, http.StatusNotFound},
+		"POST /v1/migrations/{id}/rollback":     {``, shut, shut, shut, shut, http.StatusNotFound},
+		"POST /v1/migrations/{id}/decommission": {``, shut, shut, shut, shut, http.StatusNotFound},
+		"POST /v1/migrations/{id}/cancel":       {``, shut, shut, shut, shut, http.StatusNotFound},
+		"GET /v1/rebalance":                     {``, shut, shut, shut, shut, 200},
+		"POST /v1/rebalance":                    {`{"moves": []}`, shut, shut, shut, shut, 201},
 	}
 	// aim returns the path of one of the team's objects: a new one, if the route deletes it.
 	aim := func(route, who string) string {
@@ -145,7 +156,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 			return "/v1/faults/" + d.inject(outageOf("cart"))
 		}
 		_, path, _ := strings.Cut(route, " ")
-		return strings.NewReplacer("clusters/{name}", "clusters/near", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart").Replace(path)
+		return strings.NewReplacer("clusters/{name}", "clusters/near", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart", "{id}", "none").Replace(path)
 	}
 	stranger, viewer, member, owner := d.as("rivals", auth.Owner), d.as(team, auth.Viewer), d.as(team, auth.Member), d.as(team, auth.Owner)
 	routes := d.routes()

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"bytes"
 	"strconv"
 
 	"example.com/leasehold/gateway/resp"
@@ -51,7 +52,8 @@ func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
 	if headroom == 0 || nodes == 0 || !keys.Sharded() {
 		return quota
 	}
-	partitions := config.Placement.Partitions.Count(cluster.Config().Name)
+	// Across a switch, config can have another placement than keys.
+	partitions := bytes.Count(keys.Owners[:], []byte{byte(index)})
 	share := float64(quota) * float64(partitions) / keyhash.Partitions / float64(nodes)
 	return min(quota, int64(share*max(headroom, 1)))
 }

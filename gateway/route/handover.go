@@ -18,6 +18,8 @@ type Succession struct {
 	Replaced <-chan struct{}
 	// Line then returns a new line like this one, on the latest.
 	Line func() *Line
+	// Overdue is told when a call could not wait for one any longer. It must not block.
+	Overdue func()
 }
 
 // Scope is what a call is about.
@@ -90,6 +92,7 @@ func (l *Line) handOver(calls []*Call) {
 			}
 		}
 		for _, c := range calls[:last+1] {
+			l.Succession.Overdue()
 			l.finish(c, Relocating(), nil)
 		}
 		calls = calls[last+1:]

@@ -32,6 +32,7 @@ type Directory struct {
 	budget    *budget.Process
 	dedicated backend.Pool
 	clusters  map[string]*backend.Cluster
+	overdue   chan struct{}
 	serving   atomic.Pointer[edition]
 }
 
@@ -50,7 +51,7 @@ type Grant struct {
 
 // NewDirectory returns a directory that has no snapshot yet.
 func NewDirectory(options Options) *Directory {
-	d := &Directory{Options: options, budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
+	d := &Directory{Options: options, overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }
@@ -60,6 +61,17 @@ func (d *Directory) tenants() map[snapshot.TenantID]*Tenant {
 		return serving.tenants
 	}
 	return nil
+}
+
+// Overdue tells whoever is waiting that a tenant has been fenced, and that no
+// snapshot has come to say where it has gone.
+func (d *Directory) Overdue() <-chan struct{} { return d.overdue }
+
+func (d *Directory) noteOverdue() {
+	select {
+	case d.overdue <- struct{}{}:
+	default:
+	}
 }
 
 // Ready reports whether a snapshot has been applied.

@@ -110,7 +110,7 @@ func (s *site) clusters() []*backend.Cluster { return slices.Concat(s.keys.Clust
 
 // succession returns what hands a line's calls over to the lines of next.
 func (s *site) succession(next func() *route.Line) *route.Succession {
-	return &route.Succession{Replaced: s.current.Done(), Line: next}
+	return &route.Succession{Replaced: s.current.Done(), Line: next, Overdue: s.tenant.overdue}
 }
 
 func (s *site) housekeepingLine() *route.Line {

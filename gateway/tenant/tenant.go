@@ -69,6 +69,7 @@ type Tenant struct {
 	limits    Limits
 	dedicated backend.Allowance
 	zone      string
+	overdue   func()
 	faults    fault.Injector
 	retries   route.RetryBudget
 
@@ -95,7 +96,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tenant{Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone}
+	t := &Tenant{Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -29,6 +30,8 @@ type ClusterOptions struct {
 	Replicas int
 	// Sentinel has three Sentinels monitor a standalone cluster, on free ports.
 	Sentinel bool
+	// Redis has the nodes run Redis 7.0, which tenants cannot share.
+	Redis bool
 	// MaxMemory is in bytes for each node, and defaults to DefaultMaxMemory.
 	MaxMemory int64
 	// Settings are added to those of a shared node, or replace them. An empty
@@ -64,7 +67,7 @@ type Cluster struct {
 
 	host    *Host
 	options ClusterOptions
-	bin     string
+	server  string
 
 	mu sync.Mutex
 	// shards holds each first primary, followed by its replicas.
@@ -97,9 +100,15 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.options.Sentinel && !c.options.standalone() {
 		return errors.New("only a standalone cluster can have Sentinels")
 	}
-	if c.bin, err = tools.Valkey().Find(ctx); err != nil {
+	tool, program := tools.Valkey(), "valkey-server"
+	if c.options.Redis {
+		tool, program = tools.Redis(), "redis-server"
+	}
+	folder, err := tool.Find(ctx)
+	if err != nil {
 		return err
 	}
+	c.server = filepath.Join(folder, program)
 	group, groupCtx := errgroup.WithContext(ctx)
 	c.shards = make([][]*Node, primaries)
 	for s := range c.shards {
@@ -130,7 +139,7 @@ func (c *Cluster) startNode(ctx context.Context, index int) (*Node, error) {
 		ports = nodePorts{first, first + 1}
 	}
 	node, err := c.host.startNode(ctx, nodeConfig{
-		name: fmt.Sprintf("%s.%d", c.Name, index+1), bin: c.bin, ports: ports,
+		name: fmt.Sprintf("%s.%d", c.Name, index+1), server: c.server, ports: ports,
 		settings: c.nodeSettings(ports), users: initialUsers(c.Admin), admin: c.Access(),
 	})
 	if err != nil || c.Kind != snapshot.KindCluster {

@@ -78,5 +78,5 @@ Manage tenants with the CLI or the API:
   export LEASEHOLD_API=%[2]s LEASEHOLD_TOKEN=%[10]s
 
 `, strings.Join(gateways, " "), s.API.URL, filepath.Join(s.host.dir, ManifestFile), filepath.Join(s.host.dir, "logs"),
-		Demo, filepath.Join(s.Clusters[0].bin, "valkey-cli"), demo.Username, demo.Secret, gateways[0], s.API.Token)
+		Demo, filepath.Join(filepath.Dir(s.Clusters[0].server), "valkey-cli"), demo.Username, demo.Secret, gateways[0], s.API.Token)
 }

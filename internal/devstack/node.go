@@ -35,8 +35,9 @@ type Node struct {
 type nodePorts struct{ client, bus int }
 
 type nodeConfig struct {
-	name     string
-	bin      string
+	name string
+	// server is the path of the program.
+	server   string
 	flags    []string
 	ports    nodePorts
 	settings Settings
@@ -57,7 +58,7 @@ func (h *Host) StartPlainValkey(ctx context.Context) (*Node, error) {
 		return nil, err
 	}
 	return h.startNode(ctx, nodeConfig{
-		name: h.nextName("plain"), bin: bin, ports: nodePorts{client: port}, settings: plainSettings(port),
+		name: h.nextName("plain"), server: filepath.Join(bin, "valkey-server"), ports: nodePorts{client: port}, settings: plainSettings(port),
 	})
 }
 
@@ -73,7 +74,7 @@ func (h *Host) startNode(ctx context.Context, config nodeConfig) (*Node, error) 
 	var err error
 	n.Process, err = h.Run(ctx, Program{
 		Name: config.name,
-		Args: append([]string{filepath.Join(config.bin, "valkey-server"), filepath.Join(n.dir, "valkey.conf")}, config.flags...),
+		Args: append([]string{config.server, filepath.Join(n.dir, "valkey.conf")}, config.flags...),
 		Ready: func(ctx context.Context) error {
 			n.dropClients() // their connections went with the last run
 			return n.Do(ctx, "PING").Error()

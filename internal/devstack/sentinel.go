@@ -58,7 +58,7 @@ func (c *Cluster) startSentinel(ctx context.Context, index int) (*Node, error) {
 	access := c.Access()
 	access.User = c.SentinelAdmin
 	node, err := c.host.startNode(ctx, nodeConfig{
-		name: fmt.Sprintf("%s.sentinel-%d", c.Name, index+1), bin: c.bin, flags: []string{"--sentinel"},
+		name: fmt.Sprintf("%s.sentinel-%d", c.Name, index+1), server: c.server, flags: []string{"--sentinel"},
 		ports: nodePorts{client: port}, settings: settings, users: initialUsers(c.SentinelAdmin), admin: access,
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package devstack
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -47,6 +48,11 @@ func (s *Stack) startServers(ctx context.Context) (err error) {
 	if s.Tenantd, s.API, err = s.startTenantd(ctx, layout.api); err != nil {
 		return err
 	}
+	if s.options.SpareTenantd {
+		if s.Spare, s.SpareAPI, err = s.startTenantd(ctx, 0); err != nil {
+			return err
+		}
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range s.Gateways {
 		name := s.host.nextName("gateway")
@@ -72,7 +78,7 @@ func (s *Stack) startTenantd(ctx context.Context, port int) (*Process, rest.Clie
 	api := rest.Client{URL: "http://" + Addr(port), Token: s.options.secrets.AdminToken}
 	process, err := s.host.Run(ctx, Program{
 		Name: s.host.nextName("tenantd"),
-		Args: slices.Concat([]string{s.options.Binary, "tenantd", "--listen", Addr(port)}, s.clusterTLSFlags(), s.options.TenantdFlags),
+		Args: slices.Concat([]string{cmp.Or(s.options.TenantdBinary, s.options.Binary), "tenantd", "--listen", Addr(port)}, s.clusterTLSFlags(), s.options.TenantdFlags),
 		Env: append([]string{
 			"LEASEHOLD_POSTGRES_URL=" + s.Postgres.URL(),
 			"LEASEHOLD_ADMIN_TOKEN=" + api.Token,
@@ -100,6 +106,9 @@ func (s *Stack) startGateway(ctx context.Context, name string, ports gatewayPort
 	g := &Gateway{Addr: Addr(ports.resp), HTTP: rest.Client{URL: "http://" + Addr(ports.http)}, tls: s.options.GatewayTLS}
 	g.StateDir = filepath.Join(s.host.Dir(), name)
 	args := []string{s.options.Binary, "gateway", "--listen", g.Addr, "--http-listen", Addr(ports.http), "--tenantd", s.API.URL}
+	if s.Spare != nil {
+		args = append(args, "--tenantd", s.SpareAPI.URL)
+	}
 	if g.tls != nil {
 		args = append(args, "--tls-cert", g.tls.CertFile, "--tls-key", g.tls.KeyFile)
 	}

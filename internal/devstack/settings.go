@@ -64,6 +64,10 @@ func (c *Cluster) nodeSettings(ports nodePorts) Settings {
 	} else {
 		settings["databases"] = "1024"
 	}
+	if c.options.Redis {
+		settings["masteruser"], settings["masterauth"] = c.Admin.Name, c.Admin.Password
+		maps.DeleteFunc(settings, func(name, _ string) bool { return strings.HasPrefix(name, "primary") || name == "cluster-databases" })
+	}
 	maps.Copy(settings, c.tlsSettings(ports.client))
 	maps.Copy(settings, c.options.Settings)
 	return settings

@@ -23,6 +23,10 @@ type StackOptions struct {
 	Binary string
 	// Gateways defaults to 1.
 	Gateways int
+	// SpareTenantd starts a second tenantd, to which the gateways turn after the first.
+	SpareTenantd bool
+	// TenantdBinary, unless empty, runs as tenantd in place of Binary.
+	TenantdBinary string
 	// Clusters are started and registered. Nil means DefaultClusters(Replicas).
 	Clusters []ClusterOptions
 	Replicas int
@@ -79,7 +83,10 @@ type Stack struct {
 	GatewayToken string
 	Postgres     *Postgres
 	Tenantd      *Process
-	Gateways     []*Gateway
+	// Spare and SpareAPI are zero without StackOptions.SpareTenantd.
+	Spare    *Process
+	SpareAPI rest.Client
+	Gateways []*Gateway
 	// Clusters are in the order of StackOptions.Clusters.
 	Clusters []*Cluster
 

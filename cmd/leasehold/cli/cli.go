@@ -11,6 +11,8 @@ type Commands struct {
 	Teams       teamsCommand       `cmd:"" group:"Management" help:"Manage teams and their budgets."`
 	Tenants     tenantsCommand     `cmd:"" group:"Management" help:"Manage tenants, their quotas and their policies."`
 	Credentials credentialsCommand `cmd:"" group:"Management" help:"Issue and revoke a tenant's credentials."`
+	Migrations  migrationsCommand  `cmd:"" group:"Management" help:"Move tenants between clusters while they run."`
+	Rebalance   rebalanceCommand   `cmd:"" group:"Management" help:"Plan and start the migrations that even out memory, drain a cluster or make room."`
 	Usage       usageCommand       `cmd:"" group:"Management" help:"See a tenant's usage, hot and big keys, slow commands and runaway scripts."`
 	KeyLimits   keyLimitsCommand   `cmd:"" group:"Management" help:"Throttle single keys."`
 	Tokens      tokensCommand      `cmd:"" group:"Management" help:"Issue and delete a team's API tokens."`

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -50,10 +51,10 @@ func (c *showCluster) Run(ctx context.Context, s *session) error {
 
 type createCluster struct {
 	Name         string        `arg:"" help:"A name for the cluster."`
-	Kind         snapshot.Kind `required:"" placeholder:"cluster|standalone" help:"Whether the nodes run in cluster mode."`
+	Kind         snapshot.Kind `required:"" placeholder:"cluster|standalone|external" help:"Whether shared nodes run in cluster mode, or external for a Redis or Valkey to import from."`
 	Addrs        []string      `required:"" placeholder:"HOST:PORT" help:"One or more nodes. The rest are discovered. With --sentinel-name, every Sentinel."`
-	Username     string        `required:"" placeholder:"USER" help:"A user that has +@all on every node."`
-	PasswordFile string        `required:"" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
+	Username     string        `placeholder:"USER" help:"A user that has +@all on every node. Without one, default."`
+	PasswordFile string        `placeholder:"FILE" help:"File with that user's password, or - for standard input. Only an external cluster can do without."`
 	TLS          bool          `help:"Reach the nodes over TLS."`
 	Label        []label       `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node."`
 	MaxTenants   *int          `placeholder:"N" help:"The most tenants to place here."`
@@ -65,9 +66,13 @@ func (c *createCluster) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	password, err := readPassword(c.PasswordFile)
-	if err != nil {
-		return err
+	var password string
+	if c.PasswordFile != "" {
+		if password, err = readPassword(c.PasswordFile); err != nil {
+			return err
+		}
+	} else if c.Kind != snapshot.KindExternal {
+		return errors.New("missing flags: --password-file=FILE")
 	}
 	return show(ctx, s, http.MethodPost, clustersPath, service.NewCluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, Password: password,

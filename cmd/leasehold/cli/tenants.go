@@ -75,12 +75,13 @@ type createTenant struct {
 	Team     string        `required:"" placeholder:"TEAM" help:"The team that owns it."`
 	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes (the default), or on one standalone primary."`
 	Clusters []string      `placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
+	Database *int          `placeholder:"N" help:"With an external cluster: the database to adopt (default: 0)."`
 	settingFlags
 }
 
 func (c *createTenant) Run(ctx context.Context, s *session) error {
 	settings := c.patch()
-	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Quota: settings.Quota, Policy: settings.Policy}
+	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
 	return show(ctx, s, http.MethodPost, tenantsPath, request, func(t service.CreatedTenant) []table {
 		return append(describeTenant(t.Tenant), describeIssued(t.Credential)...)
 	})

@@ -58,8 +58,10 @@ type Tenant struct {
 	Team     string        `json:"team"`
 	Mode     snapshot.Mode `json:"mode,omitzero"`
 	Clusters []string      `json:"clusters,omitzero"`
-	Quota    Quota         `json:"quota,omitzero"`
-	Policy   Policy        `json:"policy,omitzero"`
+	// Database is the one to adopt, of an external cluster.
+	Database int    `json:"database,omitzero"`
+	Quota    Quota  `json:"quota,omitzero"`
+	Policy   Policy `json:"policy,omitzero"`
 	// Credential is set only in the answer to CreateTenant.
 	Credential Credential `json:"credential,omitzero"`
 }

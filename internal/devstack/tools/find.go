@@ -1,4 +1,4 @@
-// Package tools finds the Valkey and Postgres programs that the local stack
+// Package tools finds the Valkey, Postgres and Redis programs that the local stack
 // runs, and installs pinned ones where the machine has none that suit.
 package tools
 
@@ -21,7 +21,8 @@ type Tool struct {
 	name string
 	// programs[0] is the server, which is asked for its version.
 	programs []string
-	oldest   version
+	// newest is zero where any later version will do.
+	oldest, newest version
 	// usual holds patterns for the folders where package managers put it.
 	usual []string
 	// conda is the pinned conda-forge package.
@@ -44,6 +45,19 @@ func Valkey() Tool {
 		},
 		conda:  "valkey-server=9.1.0",
 		advice: "`brew install valkey`, or a release from valkey.io",
+	}
+}
+
+// Redis is the oldest server that tenants can be imported from. Only tests need it.
+func Redis() Tool {
+	return Tool{
+		name:     "Redis",
+		programs: []string{"redis-server"},
+		oldest:   version{7, 0},
+		newest:   version{7, 0},
+		usual:    []string{"/usr/bin", "/usr/local/bin"},
+		conda:    "redis-server=7.0.11",
+		advice:   "`apt-get install redis-server` on Debian 12 or Ubuntu 24.04",
 	}
 }
 
@@ -76,6 +90,9 @@ func (e *MissingError) Error() string {
 
 func (e *MissingError) summary() string {
 	first := fmt.Sprintf("%s %s or later was not found.", e.tool.name, e.tool.oldest)
+	if e.tool.newest == e.tool.oldest {
+		first = fmt.Sprintf("%s %s was not found.", e.tool.name, e.tool.oldest)
+	}
 	return strings.Join(append([]string{first}, e.rejected...), "\n  ")
 }
 
@@ -145,7 +162,7 @@ func (t Tool) check(ctx context.Context, folder string) error {
 	if !ok {
 		return fmt.Errorf("it gives its version as %q", strings.TrimSpace(string(output)))
 	}
-	if slices.Compare(found[:], t.oldest[:]) < 0 {
+	if slices.Compare(found[:], t.oldest[:]) < 0 || t.newest != (version{}) && slices.Compare(found[:], t.newest[:]) > 0 {
 		return fmt.Errorf("it is version %s", found)
 	}
 	return nil

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"syscall"
@@ -16,8 +17,13 @@ func main() {
 		// Another user has to run the Postgres that root installs.
 		syscall.Umask(0o022)
 	}
-	code := 0
-	for _, tool := range []tools.Tool{tools.Valkey(), tools.Postgres()} {
+	forTests := flag.Bool("tests", false, "also get what only the tests need")
+	flag.Parse()
+	code, needed := 0, []tools.Tool{tools.Valkey(), tools.Postgres()}
+	if *forTests {
+		needed = append(needed, tools.Redis())
+	}
+	for _, tool := range needed {
 		folder, err := tool.Install(context.Background(), os.Stderr)
 		if err != nil {
 			fmt.Fprintf(os.Stderr, "%v\n\n", err)

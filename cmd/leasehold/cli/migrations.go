@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
+)
+
+const migrationsPath = "/v1/migrations"
+
+type migrationsCommand struct {
+	connection
+	List         listMigrations  `cmd:"" help:"List migrations, newest first."`
+	Show         showMigration   `cmd:"" help:"Show a migration and its progress."`
+	Create       createMigration `cmd:"" help:"Start to move a tenant."`
+	Update       updateMigration `cmd:"" help:"Change a migration's limits."`
+	Watch        watchMigration  `cmd:"" help:"Show a progress bar until the migration needs you, or has ended."`
+	Switch       stepMigration   `cmd:"" help:"Serve the tenant from its new clusters."`
+	Rollback     stepMigration   `cmd:"" help:"Serve it from the old ones again."`
+	Decommission stepMigration   `cmd:"" help:"After the switch, delete the old copies. There is no rollback after this."`
+	Cancel       stepMigration   `cmd:"" help:"Before the switch, give up and delete the new copies."`
+}
+
+type migrationFlags struct {
+	Auto           *bool         `negatable:"" help:"Switch once ready, and decommission after the soak."`
+	Soak           *seconds      `placeholder:"TIME" help:"With --auto, the time between the two (default: 10m)."`
+	PauseLimit     *milliseconds `placeholder:"TIME" help:"The longest that a switch may hold commands (default: 1s)."`
+	KeysPerSecond  *int64        `placeholder:"N" help:"The most keys to copy or compare; 0 is no limit (default: 5000)."`
+	BytesPerSecond *size         `placeholder:"SIZE" help:"Likewise for bytes (default: 32MiB)."`
+}
+
+func (f migrationFlags) patch() service.MigrationPatch {
+	return service.MigrationPatch{
+		Auto: f.Auto, SoakSeconds: (*int64)(f.Soak), PauseLimitMS: (*int64)(f.PauseLimit),
+		KeysPerSecond: f.KeysPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond),
+	}
+}
+
+type listMigrations struct {
+	Tenant string `placeholder:"NAME" help:"List only this tenant's."`
+}
+
+func migrationHeader() row { return row{"ID", "TENANT", "PHASE", "STRATEGY", "FROM", "TO", "DONE"} }
+
+func summarizeMigration(m service.Migration) row {
+	return row{m.ID, m.Tenant, phaseText(m), string(m.Strategy), strings.Join(m.From, ","), strings.Join(m.To, ","), doneText(m.Progress.Percent)}
+}
+
+func (c *listMigrations) Run(ctx context.Context, s *session) error {
+	return list(ctx, s, migrationsPath, url.Values{"tenant": {c.Tenant}}, migrationHeader(), summarizeMigration)
+}
+
+type oneMigration struct {
+	ID name `arg:"" help:"The migration's id, as list shows it."`
+}
+
+type showMigration struct{ oneMigration }
+
+func (c *showMigration) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodGet, c.ID.under(migrationsPath), nil, describeMigration)
+}
+
+type createMigration struct {
+	Tenant   string         `arg:"" help:"The tenant."`
+	To       []string       `required:"" placeholder:"CLUSTER" help:"The whole new list of clusters. Their kind sets the tenant's mode."`
+	Strategy store.Strategy `placeholder:"copy|ttl" help:"Copy every key (the default), or for a pure cache write to both sides until all have expired."`
+	Memory   size           `placeholder:"SIZE" help:"Share the tenant out so that this larger memory quota would fit afterwards."`
+	Watch    bool           `help:"Then do as watch does."`
+	migrationFlags
+}
+
+func (c *createMigration) Run(ctx context.Context, s *session) error {
+	request := service.NewMigration{Tenant: c.Tenant, To: c.To, Strategy: c.Strategy, MemoryBytes: int64(c.Memory), MigrationPatch: c.patch()}
+	var m service.Migration
+	if err := s.call(ctx, http.MethodPost, migrationsPath, request, &m); err != nil {
+		return err
+	}
+	if c.Watch {
+		return s.watch(ctx, name(m.ID))
+	}
+	return s.print(m, describeMigration(m)...)
+}
+
+type updateMigration struct {
+	oneMigration
+	migrationFlags
+}
+
+func (c *updateMigration) Run(ctx context.Context, s *session) error {
+	if c.migrationFlags == (migrationFlags{}) {
+		return errNoChange
+	}
+	return show(ctx, s, http.MethodPatch, c.ID.under(migrationsPath), c.patch(), describeMigration)
+}
+
+type watchMigration struct{ oneMigration }
+
+func (c *watchMigration) Run(ctx context.Context, s *session) error { return s.watch(ctx, c.ID) }
+
+// stepMigration is each of the verbs that have a route of their name.
+type stepMigration struct{ oneMigration }
+
+func (c *stepMigration) Run(ctx context.Context, s *session, parsed *kong.Context) error {
+	return show(ctx, s, http.MethodPost, c.ID.under(migrationsPath)+"/"+parsed.Selected().Name, nil, describeMigration)
+}
+
+func phaseText(m service.Migration) string {
+	switch {
+	case m.Pending != "":
+		return fmt.Sprintf("%s (%s under way)", m.Phase, m.Pending)
+	case m.Cleaning:
+		return string(m.Phase) + " (cleaning)"
+	}
+	return string(m.Phase)
+}
+
+func doneText(percent float64) string { return fmt.Sprintf("%d%%", int(percent)) }
+
+func paceText(limit int64, format func(int64) string) string {
+	if limit == 0 {
+		return unlimited
+	}
+	return format(limit)
+}
+
+func describeMigration(m service.Migration) []table {
+	p := m.Progress
+	facts := table{
+		{"migration", m.ID},
+		{"tenant", m.Tenant},
+		{"phase", phaseText(m)},
+		{"strategy", string(m.Strategy)},
+		{"from", strings.Join(m.From, ",")},
+		{"to", fmt.Sprintf("%s, in mode %s", strings.Join(m.To, ","), m.Mode)},
+		{"auto", yesNo(m.Auto)},
+		{"soak", (time.Duration(m.SoakSeconds) * time.Second).String()},
+		{"pause limit", (time.Duration(m.PauseLimitMS) * time.Millisecond).String()},
+		{"keys per second", paceText(m.KeysPerSecond, countText)},
+		{"bytes per second", paceText(m.BytesPerSecond, bytesText)},
+		{"progress", progressBar(p.Percent) + " " + progressText(m)},
+		{"parity", parityText(p.Parity)},
+	}
+	if p.PauseMS > 0 {
+		facts = append(facts, row{"last pause", fmt.Sprintf("%.1fms", p.PauseMS)})
+	}
+	for _, trouble := range []row{{"problem", p.Problem}, {"last refusal", m.Refusal}} {
+		if trouble[1] != "" {
+			facts = append(facts, trouble)
+		}
+	}
+	repaired := table{{"REPAIRED KEY"}}
+	for _, key := range p.Parity.Keys {
+		repaired = append(repaired, row{key.Name()})
+	}
+	if len(repaired) == 1 {
+		return []table{facts}
+	}
+	return []table{facts, repaired}
+}
+
+func parityText(p service.Parity) string {
+	if p.CheckedAt == nil {
+		return "not checked yet"
+	}
+	verdict := "failed"
+	if p.Passed {
+		verdict = "passed"
+	}
+	text := fmt.Sprintf("%s at %s: %d of %d keys differed, and %d have been repaired in all", verdict, timeText(*p.CheckedAt), p.Differing, p.Compared, p.Repaired)
+	if p.SampledReads > 0 {
+		text += fmt.Sprintf("; %d of %d sampled reads differed", p.DifferingReads, p.SampledReads)
+	}
+	return text
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+const rebalancePath = "/v1/rebalance"
+
+type rebalanceCommand struct {
+	connection
+	Even  evenOut      `cmd:"" help:"Even out the memory that is reserved on the clusters."`
+	Drain drainCluster `cmd:"" help:"Move every tenant off a cluster, and keep new ones off."`
+	Fit   fitQuota     `cmd:"" help:"Move a tenant to where a larger memory quota fits."`
+}
+
+type planFlags struct {
+	Apply bool `help:"Start the plan's migrations, which are automatic unless --no-auto. Without this it is only shown."`
+	migrationFlags
+}
+
+type evenOut struct{ planFlags }
+
+func (c *evenOut) Run(ctx context.Context, s *session) error { return c.run(ctx, s, nil) }
+
+type drainCluster struct {
+	Cluster name `arg:"" help:"The cluster."`
+	planFlags
+}
+
+func (c *drainCluster) Run(ctx context.Context, s *session) error {
+	return c.run(ctx, s, url.Values{"drain": {string(c.Cluster)}})
+}
+
+type fitQuota struct {
+	Tenant name `arg:"" help:"The tenant."`
+	Memory size `required:"" placeholder:"SIZE" help:"The quota. Set it once the migration is done."`
+	planFlags
+}
+
+func (c *fitQuota) Run(ctx context.Context, s *session) error {
+	return c.run(ctx, s, url.Values{"tenant": {string(c.Tenant)}, "memory_bytes": {countText(int64(c.Memory))}})
+}
+
+func (f planFlags) run(ctx context.Context, s *session, goal url.Values) error {
+	var plan service.Plan
+	if err := s.call(ctx, http.MethodGet, rebalancePath+"?"+goal.Encode(), nil, &plan); err != nil {
+		return err
+	}
+	tables := describePlan(plan)
+	if !f.Apply {
+		if len(plan.Moves) > 0 {
+			tables = append(tables, sentence("Nothing has been changed. Add --apply to start these migrations."))
+		}
+		return s.print(plan, tables...)
+	}
+	request := service.Rebalance{Moves: plan.Moves, Drain: plan.Drain, MigrationPatch: f.patch()}
+	return show(ctx, s, http.MethodPost, rebalancePath, request, func(started service.Page[service.Migration]) []table {
+		if len(started.Items) == 0 {
+			return tables
+		}
+		rows := table{migrationHeader()}
+		for _, m := range started.Items {
+			rows = append(rows, summarizeMigration(m))
+		}
+		return append(tables, rows)
+	})
+}
+
+func describePlan(plan service.Plan) []table {
+	moves := table{{"TENANT", "FROM", "TO", "DATA"}}
+	for _, m := range plan.Moves {
+		moves = append(moves, row{m.Tenant, strings.Join(m.From, ","), strings.Join(m.To, ","), bytesText(m.Bytes)})
+	}
+	if len(plan.Moves) == 0 {
+		moves = sentence("There is nothing to move.")
+	}
+	clusters := table{{"CLUSTER", "CAPACITY", "RESERVED", "AFTERWARDS"}}
+	for _, c := range plan.Clusters {
+		part := func(bytes int64) string {
+			return fmt.Sprintf("%s (%d%%)", bytesText(bytes), 100*bytes/max(c.CapacityBytes, 1))
+		}
+		clusters = append(clusters, row{c.Name, bytesText(c.CapacityBytes), part(c.ReservedBytes), part(c.ReservedBytesAfter)})
+	}
+	tables := []table{moves, clusters}
+	for _, note := range plan.Notes {
+		tables = append(tables, sentence("Note: "+note+"."))
+	}
+	return tables
+}

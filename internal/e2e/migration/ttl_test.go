@@ -1,0 +1,176 @@
+package migration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+func (n *tenant) startMirror(to ...string) {
+	n.t.Helper()
+	n.start(rest.NewMigration{To: to, Strategy: "ttl", MigrationSettings: unhindered()})
+	n.until(func(m rest.Migration) bool { return m.Progress.Parity.Compared > 0 || m.Progress.InSync })
+}
+
+func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
+	t.Parallel()
+	const keys, ttl = 600, 6 * time.Second
+	n := newTenant(t, platform(t, "alpha", "beta"), "alpha")
+	// A key's times to live are spread, so that misses are too.
+	lifetime := func() string { return strconv.FormatInt((ttl/2 + rand.N(ttl/2)).Milliseconds(), 10) }
+	var reads, hits atomic.Int64
+	for client := range 4 {
+		c := n.signIn(client % 2)
+		repeat(t, func(int) error {
+			time.Sleep(5 * time.Millisecond)
+			batch := make([][]string, 20)
+			for i := range batch {
+				batch[i] = []string{"GET", key(rand.N(keys))}
+			}
+			replies, err := succeed(c, batch...)
+			var fills [][]string
+			for i, reply := range replies {
+				switch name := batch[i][1]; {
+				case err != nil:
+				case reply.Null:
+					fills = append(fills, []string{"SET", name, name, "PX", lifetime()})
+				case reply.Text != name:
+					err = fmt.Errorf("%s is %s", name, reply)
+				default:
+					hits.Add(1)
+				}
+			}
+			if reads.Add(int64(len(batch))); err == nil {
+				_, err = succeed(c, fills...)
+			}
+			return err
+		})
+	}
+	// Misses come with time and not with reads, so both windows are put at the same number of those.
+	const readsPerWindow = 12_000
+	hitRate := func(first func()) float64 {
+		began, misses := time.Now(), hits.Load()-reads.Load()
+		first()
+		time.Sleep(ttl - time.Since(began))
+		misses += reads.Load() - hits.Load()
+		return 100 - 100*float64(misses)/readsPerWindow*ttl.Seconds()/time.Since(began).Seconds()
+	}
+	time.Sleep(ttl)
+	before := hitRate(func() {})
+
+	began := time.Now()
+	n.startMirror("beta")
+	n.refused("switch", "dual_write")
+	m := n.await("ready")
+	if took := time.Since(began); took < ttl/2 || m.Progress.KeysCopied > 0 || m.Progress.Parity.SampledReads == 0 {
+		t.Errorf("it was ready after %s, with %+v", took, m.Progress)
+	}
+	after := hitRate(func() { n.step("switch") })
+	if t.Logf("the hit rate was %.2f%% before, and %.2f%% from the switch on", before, after); after < before-2 {
+		t.Error("want it within 2 points")
+	}
+	n.step("rollback")
+	n.step("switch")
+	n.step("decommission")
+	n.wantOn(snapshot.ModeSharded, "beta")
+}
+
+func TestAMirrorTakesOverwritesAndDropsWhatItCannotFollow(t *testing.T) {
+	t.Parallel()
+	n := createTenant(t, platform(t, "alpha", "solo"), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	c := n.signIn(0)
+	c.Want("+OK", "SET", "lasting", "v")
+	n.startMirror("solo")
+	n.until(func(m rest.Migration) bool {
+		return strings.Contains(m.Progress.Problem, `key "lasting" has no time to live`)
+	})
+	n.refused("switch", "lasting")
+
+	db := n.follower("")
+	for _, step := range []struct{ commands, key, want string }{
+		{"SET a 1 EX 100", "a", "1"},
+		{"SET a 2 XX", "a", ""},
+		{"SETEX a 100 3", "a", "3"},
+		{"INCR a", "a", ""},
+		{"MSET a 4 b 5", "b", "5"},
+		{"DEL a b", "b", ""},
+		{"MULTI; MSET a 6 b 7; EXPIRE a 100; EXPIRE b 100; EXEC", "a", "6"},
+		{"MULTI; SET a 8; DISCARD; SET b 9 EX 100", "a", "6"},
+		{"WATCH a; MULTI; SET a 10; EXEC", "a", ""},
+		{"EVAL return(redis.call('append',KEYS[1],1)) 1 b", "b", ""},
+		{"SET a 11; PEXPIRE a 1", "a", ""},
+		{"SET {t}a 12; SET {t}b 13; RENAME {t}a {t}b", "{t}b", ""},
+		{"SET a 14", "a", "14"},
+		{"FLUSHDB", "a", ""},
+	} {
+		for line := range strings.SplitSeq(step.commands+"; SET marker "+strconv.Itoa(len(step.commands))+step.key+step.want+" EX 100", "; ") {
+			devtest.Check(t, asError(c.Do(words(line)...)))
+		}
+		// The marker follows the rest on one connection.
+		devtest.Eventually(t, func() error {
+			values, err := n.direct(db, "MGET", "marker", step.key).AsStrSlice()
+			if err == nil && (values[0] != c.Do("GET", "marker").Text || values[1] != step.want) {
+				err = fmt.Errorf("after %s the follower has %q, want %q", step.commands, values, step.want)
+			}
+			return err
+		})
+	}
+
+	// A stale key is found, and dropped.
+	c.Want("+OK", "SET", "stale", "new", "EX", "100")
+	n.await("ready")
+	devtest.Check(t, n.direct(db, "SET", "stale", "old", "KEEPTTL").Error())
+	n.until(func(m rest.Migration) bool {
+		return m.Progress.InSync && slices.ContainsFunc(m.Progress.Parity.Keys, func(k rest.ListedKey) bool { return k.Key == "stale" })
+	})
+	n.step("switch")
+	c.Want("nil", "GET", "stale")
+}
+
+func TestAMirrorThatMissesReadsIsNotReady(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n.startMirror("solo-2")
+	c := n.signIn(0)
+	stop := repeat(t, func(i int) error {
+		_, err := succeed(c, words("MULTI"), []string{"HSET", key(i % 20), "f", "v"}, []string{"EXPIRE", key(i % 20), "100"}, words("EXEC"), []string{"HGET", key(i % 20), "f"})
+		return err
+	})
+	n.until(func(m rest.Migration) bool {
+		return m.Phase == "dual_write" && strings.Contains(m.Progress.Problem, "sampled reads")
+	})
+	stop()
+	n.step("cancel")
+}
+
+func TestADeadMirrorFailsNoClient(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n.startMirror("solo-2")
+	c, node := n.signIn(0), n.stack.Cluster("solo-2").Primaries()[0]
+	write := func(value string) {
+		run(t, c, 200, func(i int) []string { return []string{"SET", key(i), value, "EX", "1000"} })
+	}
+	write("old")
+	n.await("ready")
+	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "min-replicas-to-write", "1").Error())
+	write("new")
+	n.until(func(m rest.Migration) bool { return m.Phase == "dual_write" })
+	devtest.Check(t, node.Kill())
+	write("newer")
+	devtest.Check(t, node.Restart(t.Context()))
+	devtest.Eventually(t, func() error {
+		write("newest")
+		return sameSize(t, n.stack.Cluster("solo-1").Primaries()[0], node)
+	})
+	n.step("cancel")
+}
