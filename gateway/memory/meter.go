@@ -138,7 +138,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	target := max(0, min(quota, withSlack(quota)-expected-max(need.bytes, quota/40)))
 	freed := evicts && e.free(holdings, m.use()-target)
 	// A node that did not answer may have plenty to evict, so writes wait for it.
-	o.Stuck = !evicts || !freed && !slices.ContainsFunc(holdings, (*holding).failed)
+	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(holdings, (*holding).failed))
 	o.Bytes, o.evicted = m.use(), e.keys
 	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
 	o.Full, o.behind = o.Stuck && o.Bytes > quota, freed && o.Bytes > target

@@ -136,6 +136,14 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 		t.settle(config, layout)
 	}
 	t.config.Store(config)
+	if follower := config.Placement.Follower; follower != nil {
+		// A switch begins with a new snapshot, and no command would have shown a failover there.
+		for _, db := range follower.Databases {
+			if cluster := clusters[db.Cluster]; cluster != nil {
+				cluster.Refresh("")
+			}
+		}
+	}
 	t.Clients.admitOnly(config.Credentials)
 	t.Shares.SetQuota(config.Quota)
 	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction {

@@ -59,6 +59,9 @@ func scenarios() []scenario {
 		{"hot-key", hotKey},
 		{"idle-tenants", idleTenants},
 		{"failover", failover},
+		{"switch-pause", switchPause},
+		{"backfill", backfill},
+		{"migration-neighbour", migrationNeighbour},
 	}
 }
 

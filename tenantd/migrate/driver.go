@@ -39,8 +39,6 @@ type driver struct {
 	leg     *mover.Leg
 	// missed is when a gateway last reported a write that did not reach a mirror.
 	missed time.Time
-	// pause is that of the last switch.
-	pause time.Duration
 }
 
 // run makes attempts until the migration needs no more.
@@ -61,9 +59,7 @@ func (d *driver) run(ctx context.Context) {
 			}
 		}
 		d.problem = err
-		progress := d.Progress
-		progress.InSync, progress.Problem, progress.SecondsLeft = false, describe(err), nil
-		d.report(ctx, progress)
+		d.reportProblem(ctx, err)
 		if time.Since(began) > retry.MaxInterval {
 			retry.Reset()
 		}
@@ -81,6 +77,9 @@ func (d *driver) attempt(ctx context.Context) error {
 		return err
 	}
 	cause := cmp.Or(d.problem, errors.New("another tenantd has taken over the migration"))
+	if d.Progress.InSync {
+		d.reportProblem(ctx, cause)
+	}
 	if d.Fencing {
 		if err := d.fallBack(ctx, cause); err != nil {
 			return err
@@ -124,6 +123,13 @@ func (d *driver) attempt(ctx context.Context) error {
 	d.leg.Start()
 	d.Hook.Reach(StepCopying)
 	return d.supervise(ctx, m, endTurn)
+}
+
+// reportProblem records that no leg is running.
+func (d *driver) reportProblem(ctx context.Context, problem error) {
+	progress := d.Progress
+	progress.InSync, progress.Problem, progress.SecondsLeft = false, describe(problem), nil
+	d.report(ctx, progress)
 }
 
 // open connects as a user under which nothing can be on its way to a node. By then

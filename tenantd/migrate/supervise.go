@@ -127,7 +127,7 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 		InSync: s.InSync, Percent: math.Floor(1000*s.Done) / 10,
 		Keys: s.Keys, KeysCopied: s.FirstCopies, ChangesCopied: s.LaterCopies, BytesCopied: s.Bytes,
 		LagKeys: s.LagKeys, LagMS: s.Lag.Milliseconds(), RateFactor: s.RateFactor,
-		PauseMS: cmp.Or(float64(d.pause.Microseconds())/1000, d.Progress.PauseMS),
+		PauseMS: d.Progress.PauseMS,
 		Parity: store.Parity{
 			Passed: s.Parity.Passed, Compared: s.Parity.Compared, Differing: s.Parity.Differing, Missing: s.Parity.Missing,
 			Repaired: s.Repaired, Keys: s.RepairedKeys,

@@ -78,16 +78,15 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 		return d.giveUp(ctx, c.fence, refusal)
 	}
 	d.Hook.Reach(StepDrained)
-	if version, err = d.commit(ctx, nil); err != nil {
+	if version, err = d.commit(ctx, began, nil); err != nil {
 		return err
 	}
-	d.pause = time.Since(began)
+	d.log.Info("the sides were switched", "tenant", d.TenantName, "pause", time.Since(began))
 	d.Hook.Reach(StepCommitted)
 	last := d.leg
 	last.Stop()
 	d.leg, c.reverse = c.reverse, nil
 	d.leg.Succeed(last)
-	d.log.Info("the sides were switched", "tenant", d.TenantName, "pause", d.pause)
 	d.AwaitGateways(ctx, version)
 	return d.reload(ctx)
 }
@@ -145,7 +144,7 @@ func (d *driver) giveUp(ctx context.Context, fence *mover.Fence, why error) erro
 	mendCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), mendFor)
 	defer cancel()
 	_ = fence.Raise(mendCtx, provision.Fence()) // the keepers do the rest
-	version, err := d.commit(ctx, fmt.Errorf("it gave up, and the tenant is where it was: %w", why))
+	version, err := d.commit(ctx, time.Time{}, fmt.Errorf("it gave up, and the tenant is where it was: %w", why))
 	if err != nil {
 		return err
 	}
@@ -164,13 +163,16 @@ func (d *driver) fallBack(ctx context.Context, why error) error {
 
 // commit ends the fence: on the other side, or with a refusal on this one. It tries
 // until it knows the outcome, since the tenant is not served meanwhile.
-func (d *driver) commit(ctx context.Context, refusal error) (version int64, err error) {
+func (d *driver) commit(ctx context.Context, fenced time.Time, refusal error) (version int64, err error) {
 	for {
 		version, err = d.write(context.WithoutCancel(ctx), func(ctx context.Context, tx store.Tx, m store.Migration) error {
 			if !m.Fencing {
 				return nil // the last try did commit
 			}
 			asked := m.Request != ""
+			if refusal == nil {
+				m.Progress.PauseMS = float64(time.Since(fenced).Microseconds()) / 1000
+			}
 			switch m.Refusal = ""; {
 			case refusal != nil:
 				m.Refusal = describe(refusal)

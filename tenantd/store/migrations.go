@@ -162,7 +162,7 @@ func (tx Tx) BeginFence(ctx context.Context, id string) error {
 }
 
 // CommitEpoch ends a fence: the next users serve the leader of m's phase. It also
-// stores m's Settings and Refusal, and answers its request.
+// stores m's Settings, Progress and Refusal, and answers its request.
 func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
 	return tx.execOne(ctx, "commit the new epoch", `
@@ -172,10 +172,10 @@ func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 		), placed AS (
 			UPDATE tenants SET epoch = epoch + 1, mode = $3, home = $4, partitions = $5 WHERE id = $2
 		)
-		UPDATE migrations SET fencing = false, request = '', refusal = $6, settings = $7, phase = $8,
+		UPDATE migrations SET fencing = false, request = '', refusal = $6, settings = $7, phase = $8, progress = $9,
 			switched_at = CASE WHEN $8 <> 'switched' THEN NULL WHEN phase <> 'switched' THEN now() ELSE switched_at END
 		WHERE id = $1`,
-		m.ID, m.Tenant, leader.Mode, leader.Home, leader.Partitions, m.Refusal, m.Settings, m.Phase)
+		m.ID, m.Tenant, leader.Mode, leader.Home, leader.Partitions, m.Refusal, m.Settings, m.Phase, m.Progress)
 }
 
 // EndMigration stores m's phase, which is a last one, and gives up the follower's

@@ -199,7 +199,7 @@ func TestCopyingKeepsToItsRateAndBacksOffFromASlowNode(t *testing.T) {
 		node := cluster.Primaries()[0]
 		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor > 0.5 })
 		stop := repeat(t, func(int) error {
-			return node.Do(t.Context(), "EVAL", "local function now() local t = redis.call('time') return t[1] * 1e6 + t[2] end local began = now() while now() - began < 50000 do end return 1", "0").Error()
+			return node.Do(t.Context(), "EVAL", "for i = 1, 5e6 do end return 1", "0").Error()
 		})
 		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor < 0.2 })
 		stop()

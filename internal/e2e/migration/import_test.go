@@ -145,10 +145,10 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	c.Want(written, "GET", "direct")
 
 	// What the old engine cannot hold is in the way of a rollback, and of nothing else.
-	c.Want(":1", "HSETEX", "fields", "EX", "1000", "FIELDS", "1", "f", "v")
+	c.Want(":1", "HSETEX", "session", "EX", "1000", "FIELDS", "1", "f", "v")
 	n.until(func(m rest.Migration) bool { return m.Progress.Problem != "" })
-	n.refused("rollback", "fields", "HPEXPIREAT")
-	c.Want(":1", "DEL", "fields")
+	n.refused("rollback", "session", "HPEXPIREAT")
+	c.Want(":1", "DEL", "session")
 	n.await("switched")
 	n.step("rollback")
 

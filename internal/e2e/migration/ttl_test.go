@@ -23,15 +23,18 @@ func (n *tenant) startMirror(to ...string) {
 
 func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 	t.Parallel()
-	const keys, ttl = 600, 6 * time.Second
+	const keys, ttl, period = 300, 6 * time.Second, 40 * time.Millisecond
 	n := newTenant(t, platform(t, "alpha", "beta"), "alpha")
-	// A key's times to live are spread, so that misses are too.
-	lifetime := func() string { return strconv.FormatInt((ttl/2 + rand.N(ttl/2)).Milliseconds(), 10) }
+	// The keys expire at all times, so that the misses come evenly from the start.
+	lifetime := func(least time.Duration) string {
+		return strconv.FormatInt((least + rand.N(ttl-least)).Milliseconds(), 10)
+	}
+	run(t, n.signIn(0), keys, func(i int) []string { return []string{"SET", key(i), key(i), "PX", lifetime(time.Millisecond)} })
 	var reads, hits atomic.Int64
 	for client := range 4 {
-		c := n.signIn(client % 2)
-		repeat(t, func(int) error {
-			time.Sleep(5 * time.Millisecond)
+		c, began := n.signIn(client%2), time.Now()
+		repeat(t, func(round int) error {
+			time.Sleep(time.Until(began.Add(time.Duration(round) * period)))
 			batch := make([][]string, 20)
 			for i := range batch {
 				batch[i] = []string{"GET", key(rand.N(keys))}
@@ -42,7 +45,7 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 				switch name := batch[i][1]; {
 				case err != nil:
 				case reply.Null:
-					fills = append(fills, []string{"SET", name, name, "PX", lifetime()})
+					fills = append(fills, []string{"SET", name, name, "PX", lifetime(ttl / 2)})
 				case reply.Text != name:
 					err = fmt.Errorf("%s is %s", name, reply)
 				default:
@@ -55,17 +58,13 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 			return err
 		})
 	}
-	// Misses come with time and not with reads, so both windows are put at the same number of those.
-	const readsPerWindow = 12_000
-	hitRate := func(first func()) float64 {
-		began, misses := time.Now(), hits.Load()-reads.Load()
-		first()
-		time.Sleep(ttl - time.Since(began))
-		misses += reads.Load() - hits.Load()
-		return 100 - 100*float64(misses)/readsPerWindow*ttl.Seconds()/time.Since(began).Seconds()
+	hitRate := func(during func()) float64 {
+		firstReads, firstHits := reads.Load(), hits.Load()
+		during()
+		return 100 * float64(hits.Load()-firstHits) / float64(reads.Load()-firstReads)
 	}
-	time.Sleep(ttl)
-	before := hitRate(func() {})
+	time.Sleep(ttl / 2)
+	before := hitRate(func() { time.Sleep(ttl) })
 
 	began := time.Now()
 	n.startMirror("beta")
@@ -74,7 +73,11 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 	if took := time.Since(began); took < ttl/2 || m.Progress.KeysCopied > 0 || m.Progress.Parity.SampledReads == 0 {
 		t.Errorf("it was ready after %s, with %+v", took, m.Progress)
 	}
-	after := hitRate(func() { n.step("switch") })
+	// An empty cache would lose about five points over this time.
+	after := hitRate(func() {
+		n.step("switch")
+		time.Sleep(ttl / 3)
+	})
 	if t.Logf("the hit rate was %.2f%% before, and %.2f%% from the switch on", before, after); after < before-2 {
 		t.Error("want it within 2 points")
 	}
