@@ -3,8 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -70,18 +70,11 @@ func inSync(m rest.Migration) bool { return m.Progress.InSync }
 
 // cancel returns once the copies are gone.
 func (m *moving) cancel(ctx context.Context) error {
-	if _, err := m.API.StepMigration(ctx, m.id, "cancel"); err != nil {
-		return err
+	cancelled, err := m.API.StepMigration(ctx, m.id, "cancel")
+	if err == nil && cancelled.Cleaning {
+		err = errors.New("the copies of a cancelled migration are still there")
 	}
-	for {
-		var beta struct{ Tenants int }
-		if err := m.API.Do(ctx, http.MethodGet, "/v1/clusters/beta", nil, &beta); err != nil || beta.Tenants == 0 {
-			return err
-		}
-		if err := sleep(ctx, followEvery); err != nil {
-			return err
-		}
-	}
+	return err
 }
 
 // switchPause measures the longest wait for a reply across switches and rollbacks.
@@ -155,7 +148,10 @@ func backfill(ctx context.Context, host *devstack.Host, s settings) ([]verdict, 
 		}
 		ready := time.Since(began).Seconds()
 		peak, err := peakMiB(m.Tenantd.PID())
-		if err := cmp.Or(err, m.cancel(ctx)); err != nil {
+		if err == nil && keys == few {
+			err = m.cancel(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 		fmt.Printf("%-10d %12.0f %16.1f %18.1f\n", keys, rate, ready, peak)

@@ -65,6 +65,7 @@ func (l *Leg) judge(ctx context.Context, key string, ours, theirs *value) (f fin
 	}
 	switch {
 	case fading(ours, shift(from, to)) && fading(theirs, 0):
+		f.verdict = equal
 		return f, nil
 	case theirs.kind == absent:
 		f.verdict = missing
