@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/rest"
 )
 
 const (
-	// backlogKeys outlast a turn at the default rate.
-	backlogKeys = 50_000
+	// A turn is as long as the backfill of backfillKeys at the default rate. That is
+	// also long enough for the hot list to be copied again.
+	backfillKeys = 50_000
+	backfillTurn = 10 * time.Second
 	// The hot list has hotElements of hotElementBytes, and is changed hotListRate times a second.
 	hotElements, hotElementBytes, hotListRate = 10_000, 1000, 100
 )
@@ -20,7 +23,7 @@ const (
 // migrationNeighbour compares a quiet tenant's p99 beside a migration at the default
 // rate with its p99 beside the same tenant at rest.
 func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (verdicts []verdict, err error) {
-	m, err := startMoving(ctx, host, s, backlogKeys)
+	m, err := startMoving(ctx, host, s, backfillKeys)
 	if err != nil {
 		return nil, err
 	}
@@ -33,23 +36,25 @@ func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (v
 		return nil, err
 	}
 	fmt.Printf("%d GETs a second, beside a tenant that is being copied\n\n", quietRate)
-	fmt.Printf("%-22s %13s %13s %8s %12s\n", "", "p99 alone ms", "beside ms", "ratio", "MiB copied")
+	fmt.Printf("%-22s %13s %13s %8s %20s %12s\n", "", "p99 alone ms", "beside ms", "ratio", "in the first 2 s ms", "MiB copied")
 	compare := func(name, what string) error {
-		var alone, beside []float64
+		const row = "%-22s %13.3f %13.3f %7.2f× %20.3f %12.1f\n"
+		var alone, beside, opening, copied []float64
 		for round := range s.Rounds {
-			p99Alone, err := quiet.p99Millis(ctx)
+			without, err := quiet.read(ctx, backfillTurn)
 			if err != nil {
 				return err
 			}
-			p99Beside, copied, err := m.beside(ctx, &quiet)
+			with, copiedMiB, err := m.beside(ctx, &quiet)
 			if err != nil {
 				return err
 			}
-			fmt.Printf("%-22s %13.3f %13.3f %7.2f× %12.1f\n", fmt.Sprintf("round %d %s", round+1, name), p99Alone, p99Beside, p99Beside/p99Alone, copied)
-			alone, beside = append(alone, p99Alone), append(beside, p99Beside)
+			alone, beside = append(alone, p99Millis(without)), append(beside, p99Millis(with))
+			opening, copied = append(opening, p99Millis(with[:2*quietRate])), append(copied, copiedMiB)
+			fmt.Printf(row, fmt.Sprintf("round %d %s", round+1, name), alone[round], beside[round], beside[round]/alone[round], opening[round], copiedMiB)
 		}
 		ratio := median(beside) / median(alone)
-		fmt.Printf("%-22s %13.3f %13.3f %7.2f×\n", "median "+name, median(alone), median(beside), ratio)
+		fmt.Printf(row, "median "+name, median(alone), median(beside), ratio, median(opening), median(copied))
 		verdicts = append(verdicts, verdict{what: "neighbour's p99 beside " + what + ", against alone", value: ratio, limit: 2, unit: "×"})
 		return nil
 	}
@@ -57,7 +62,7 @@ func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (v
 		return nil, err
 	}
 
-	// With nothing else to copy, each turn has the list's copy and what follows it.
+	// With nothing else to copy, each turn begins with the list.
 	c, err := dial(ctx, m.at)
 	if err == nil {
 		_, err = c.do("FLUSHDB")
@@ -74,16 +79,16 @@ func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (v
 }
 
 // beside measures a quiet tenant from the start of a migration, which it then cancels.
-func (m *moving) beside(ctx context.Context, quiet *quietTenant) (p99Millis, copiedMiB float64, err error) {
+func (m *moving) beside(ctx context.Context, quiet *quietTenant) (latencies []time.Duration, copiedMiB float64, err error) {
 	if err = m.start(ctx, rest.MigrationSettings{}); err == nil {
-		p99Millis, err = quiet.p99Millis(ctx)
+		latencies, err = quiet.read(ctx, backfillTurn)
 	}
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
 	now, err := m.API.Migration(ctx, m.id)
 	if err == nil && now.Progress.KeysCopied == 0 {
 		err = errors.New("nothing was copied during the turn")
 	}
-	return p99Millis, float64(now.Progress.BytesCopied) / (1 << 20), cmp.Or(err, m.cancel(ctx))
+	return latencies, float64(now.Progress.BytesCopied) / (1 << 20), cmp.Or(err, m.cancel(ctx))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -60,13 +61,23 @@ type quietTenant struct {
 }
 
 func (q *quietTenant) p99Millis(ctx context.Context) (float64, error) {
+	latencies, err := q.read(ctx, quietTurn)
+	return p99Millis(latencies), err
+}
+
+// read returns the latency of each read in a turn, in their order.
+func (q *quietTenant) read(ctx context.Context, turn time.Duration) ([]time.Duration, error) {
 	load := stream{to: q.at, perSecond: quietRate, command: randomGet()}
-	if err := load.during(ctx, lasting(quietTurn)); err != nil {
-		return 0, err
-	}
+	err := load.during(ctx, lasting(turn))
 	q.errors += load.refused.Load()
-	slices.Sort(load.latencies)
-	return load.latencies[len(load.latencies)*99/100].Seconds() * 1000, nil
+	return load.latencies, err
+}
+
+func p99Millis(latencies []time.Duration) float64 {
+	if len(latencies) == 0 {
+		return math.NaN()
+	}
+	return slices.Sorted(slices.Values(latencies))[len(latencies)*99/100].Seconds() * 1000
 }
 
 // besideFlood starts with the flood, so it includes the burst that a rested

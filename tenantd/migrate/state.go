@@ -20,12 +20,15 @@ type state struct {
 	clusters []mover.Cluster
 }
 
-// load reads the migration.
+// load reads the migration, unless the registry is as it was.
 func (d *driver) load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
+	version, err := d.Store.Version(ctx)
+	if err != nil || version == d.version {
+		return err
+	}
 	var s state
-	var err error
 	s.version, err = d.Store.Read(ctx, func(r store.Reader) (err error) {
 		if s.Migration, err = r.Migration(ctx, d.lease.Migration); err != nil {
 			return err

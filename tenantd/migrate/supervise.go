@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -115,11 +116,13 @@ func (d *driver) checkSize(ctx context.Context) error {
 	return err
 }
 
-// report loses nothing if it fails: the next one says as much.
+// report records progress that is news. A failure loses nothing, since the next says as much.
 func (d *driver) report(ctx context.Context, progress store.Progress) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	_ = d.Store.ReportProgress(ctx, d.lease, progress)
+	if !reflect.DeepEqual(progress, d.Progress) && d.Store.ReportProgress(ctx, d.lease, progress) == nil {
+		d.Progress = progress
+	}
 }
 
 func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {

@@ -18,7 +18,7 @@ import (
 const (
 	// lookEvery is the time between looks at the nodes. Each look times them all, and
 	// asks one for its role and slots.
-	lookEvery = 100 * time.Millisecond
+	lookEvery = 200 * time.Millisecond
 	// silenceLimit is how long a node may take over a look.
 	silenceLimit = 3 * time.Second
 )
