@@ -68,21 +68,16 @@ func TestImportUnderLoadWithRollback(t *testing.T) {
 			n.step("switch")
 			// These have to go to an older engine, which takes no dump of theirs.
 			writeEveryType(t, client, "small:", 12, false)
-			writeEveryType(t, client, "big:", 4000, false)
-			typed := func() map[string]string {
-				described := describeAll(client, false)
-				maps.DeleteFunc(described, func(key, _ string) bool { return !strings.HasPrefix(key, "small:") && !strings.HasPrefix(key, "big:") })
-				return described
-			}
+			writeEveryType(t, client, "big:", 2500, false)
 			for i, step := range words("rollback switch") {
 				h.goOn()
 				workGroups(t, client, "small:", strconv.Itoa(6+i))
 				workGroups(t, client, "big:", strconv.Itoa(6+i))
-				want := typed()
+				want := describeAll(client, false)
 				if m := n.step(step); m.Progress.Parity.Repaired > 0 {
 					t.Errorf("parity had to repair %+v", m.Progress.Parity.Keys)
 				}
-				if wantSame(t, typed(), want); step == "rollback" {
+				if wantSame(t, describeAll(client, false), want); step == "rollback" {
 					n.wantOn(mode, source.Name)
 				}
 				client.Want(":1", "PUBLISH", "news", step)

@@ -57,10 +57,10 @@ func writeEveryType(t *testing.T, c *wire.Conn, prefix string, count int, fieldE
 
 var streamFacts = regexp.MustCompile(`"(length|last-generated-id|max-deleted-entry-id|entries-added)" \S+`)
 
-// describeAll returns all that clients can find out of each key, but for how long ago things were.
+// describeAll returns all that clients can find out of the keys of writeEveryType, but for how long ago things were.
 func describeAll(c *wire.Conn, fieldExpiry bool) map[string]string {
 	described := make(map[string]string)
-	for _, key := range c.Do("KEYS", "*").Texts() {
+	for _, key := range append(c.Do("KEYS", "small:*").Texts(), c.Do("KEYS", "big:*").Texts()...) {
 		kind := c.Do("TYPE", key).Text
 		parts := []string{kind, c.Do("PEXPIRETIME", key).Text}
 		switch kind {
@@ -158,7 +158,7 @@ func TestParityFindsAndRepairsEveryKindOfDifference(t *testing.T) {
 	harm := []string{
 		"SETRANGE small:string 3 X", "SETRANGE big:string 140000 X", "LSET small:list 0 X", "LSET big:list 5000 X", "SADD small:set X", "SREM big:numbers 77",
 		"ZINCRBY small:geo 1 Palermo", "ZADD big:zset 5 top", "HSET big:hash X X", "XDEL small:plain 9-0", "XDEL big:plain 4000-0",
-		"PERSIST big:set", "EXPIRE small:numbers 5000", "DEL small:empty", "SET revived X",
+		"PERSIST big:set", "EXPIRE small:numbers 5000", "DEL small:empty", "SET small:revived X",
 	}
 	var harmed []string
 	databases := make(map[string]probe.Database)
