@@ -27,10 +27,10 @@ const (
 
 // feed follows the registry through any one of several tenantds.
 type feed struct {
-	tenantds []*url.URL
-	token    string
-	gateway  string
-	saved    savedSnapshot
+	tenantds      []*url.URL
+	token         string
+	gateway, name string
+	saved         savedSnapshot
 	// overdue says that there must be a newer snapshot than a poll has brought.
 	overdue <-chan struct{}
 	log     *slog.Logger
@@ -87,6 +87,7 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snap
 	target := tenantd.JoinPath(snapshot.FeedPath)
 	target.RawQuery = url.Values{
 		snapshot.FeedGatewayParam: {f.gateway},
+		snapshot.FeedNameParam:    {f.name},
 		snapshot.FeedAppliedParam: {strconv.FormatInt(applied, 10)},
 	}.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)

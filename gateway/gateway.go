@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -82,7 +83,8 @@ func Run(stop context.Context, config Config) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	group, stop := errgroup.WithContext(stop)
-	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, overdue: directory.Overdue(), log: config.Log}
+	host, _ := os.Hostname() // it is only shown
+	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, name: host + " " + config.Clients.Addr().String(), overdue: directory.Overdue(), log: config.Log}
 	feed.saved = newSavedSnapshot(config.StateDir, config.Token, config.Log)
 	var running sync.WaitGroup
 	defer running.Wait()

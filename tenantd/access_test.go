@@ -2,6 +2,7 @@ package tenantd_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
@@ -44,17 +46,23 @@ func (d *daemon) text(path string) string {
 // exchange returns the answer to a request, whatever its status.
 func (d *daemon) exchange(route, token, body string) (status int, answer []byte) {
 	d.t.Helper()
+	status, _, answer = d.holding(token).exchangeWith(http.Header{}, route, body)
+	return status, answer
+}
+
+func (d *daemon) exchangeWith(header http.Header, route, body string) (status int, _ http.Header, answer []byte) {
+	d.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(d.t.Context(), method, d.URL+path, strings.NewReader(body))
 	devtest.Check(d.t, err)
-	request.Close = true
-	request.Header.Set("Authorization", "Bearer "+token)
+	request.Close, request.Header = true, header.Clone()
+	request.Header.Set("Authorization", "Bearer "+d.Token)
 	response, err := http.DefaultClient.Do(request)
 	devtest.Check(d.t, err)
 	answer, err = io.ReadAll(response.Body)
 	devtest.Check(d.t, err)
 	devtest.Check(d.t, response.Body.Close())
-	return response.StatusCode, answer
+	return response.StatusCode, response.Header, answer
 }
 
 // routes returns every route in the OpenAPI document, as "METHOD /path".
@@ -72,10 +80,16 @@ func (d *daemon) routes() (routes []string) {
 	return routes
 }
 
-func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
+func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 	t.Parallel()
-	d, _, _ := twoSites(t)
+	d, nearNode, _ := twoSites(t)
+	db := d.served("cart").Placement.Databases[0]
+	writer, err := engine.Access{User: db.ReadWrite, Database: db.Number}.Dial(nearNode)
+	devtest.Check(t, err)
+	defer writer.Close()
+	devtest.Check(t, writer.Do(t.Context(), writer.B().Set().Key("k").Value("v").Build()).Error())
 	const (
+		askForMore   = `{"team": "shop", "budget": {"ops_per_second": 2000000}, "reason": "growth"}`
 		shut, hidden = http.StatusForbidden, http.StatusNotFound
 		// unfit is the answer to a caller who is let in with a body that is not valid.
 		unfit = http.StatusUnprocessableEntity
@@ -91,6 +105,34 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		"GET /v1/clusters/{name}":    {``, shut, shut, shut, shut, 200},
 		"PATCH /v1/clusters/{name}":  {`{"max_tenants": 99}`, shut, shut, shut, shut, 200},
 		"DELETE /v1/clusters/{name}": {``, shut, shut, shut, shut, http.StatusConflict},
+
+		"GET /v1/gateways":             {``, shut, shut, shut, shut, 200},
+		"GET /v1/me":                   {``, 200, 200, 200, 200, 200},
+		"POST /v1/me/sign-in-link":     {``, 200, 200, 200, 200, 200},
+		"POST /v1/admin-tokens":        {`{"name": "ci"}`, shut, shut, shut, shut, 201},
+		"GET /v1/admin-tokens":         {``, shut, shut, shut, shut, 200},
+		"DELETE /v1/admin-tokens/{id}": {``, shut, shut, shut, shut, 204},
+
+		"POST /v1/teams/{name}/members":         {`{"group": "WHO", "role": "owner"}`, hidden, shut, shut, 201, 201},
+		"GET /v1/teams/{name}/members":          {``, hidden, 200, 200, 200, 200},
+		"PATCH /v1/teams/{name}/members/{id}":   {`{"role": "owner"}`, hidden, shut, shut, 200, 200},
+		"DELETE /v1/teams/{name}/members/{id}":  {``, hidden, shut, shut, 204, 204},
+		"GET /v1/teams/{name}/usage-report":     {``, hidden, 200, 200, 200, 200},
+		"GET /v1/teams/{name}/usage-report.csv": {``, hidden, 200, 200, 200, 200},
+
+		"POST /v1/budget-requests":               {askForMore, hidden, shut, 201, 201, 201},
+		"GET /v1/budget-requests":                {``, 200, 200, 200, 200, 200},
+		"GET /v1/budget-requests/{id}":           {``, hidden, 200, 200, 200, 200},
+		"POST /v1/budget-requests/{id}/approve":  {``, hidden, shut, shut, shut, 200},
+		"POST /v1/budget-requests/{id}/decline":  {``, hidden, shut, shut, shut, 200},
+		"POST /v1/budget-requests/{id}/withdraw": {``, hidden, shut, 200, 200, 200},
+
+		"POST /v1/tenants/{name}/suspend":                 {`{"reason": "abuse"}`, hidden, shut, shut, shut, 200},
+		"POST /v1/tenants/{name}/resume":                  {``, hidden, shut, shut, shut, 200},
+		"POST /v1/tenants/{name}/credentials/{id}/rotate": {``, hidden, shut, 201, 201, 201},
+		"GET /v1/tenants/{name}/keys":                     {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/keys/value":               {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/refused-commands":         {``, hidden, shut, 200, 200, 200},
 
 		"POST /v1/teams":          {`{"name": "new"}`, shut, shut, shut, shut, 201},
 		"GET /v1/teams":           {``, 200, 200, 200, 200, 200},
@@ -138,24 +180,41 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		"GET /v1/rebalance":                     {``, shut, shut, shut, shut, 200},
 		"POST /v1/rebalance":                    {`{"moves": []}`, shut, shut, shut, shut, 201},
 	}
+	conn := d.postgres()
+	newest := func() string { return itemsAt[service.AuditEntry](d, "/v1/audit?limit=1")[0].ID }
 	// aim returns the path of one of the team's objects: a new one, if the route deletes it.
 	aim := func(route, who string) string {
+		_, path, _ := strings.Cut(route, " ")
+		create := func(under, body string) string {
+			var made struct{ ID string }
+			d.must(http.MethodPost, under, raw(body), &made)
+			return strings.NewReplacer("tenants/{name}", "tenants/cart", "{name}", team, "{id}", made.ID).Replace(path)
+		}
+		switch {
+		case strings.HasPrefix(path, "/v1/budget-requests"):
+			d.sql(conn, `DELETE FROM budget_requests`)
+			d.must(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"ops_per_second": 1000000}}`), nil)
+			return create("/v1/budget-requests", askForMore)
+		case strings.Contains(path, "/members/"):
+			return create("/v1/teams/shop/members", `{"group": "`+auth.NewID()+`", "role": "viewer"}`)
+		case strings.Contains(path, "/credentials/"):
+			return create("/v1/tenants/cart/credentials", `{}`)
+		case strings.Contains(path, "/admin-tokens/"):
+			return create("/v1/admin-tokens", `{"name": "old"}`)
+		}
 		switch route {
+		case "GET /v1/tenants/{name}/keys/value":
+			return "/v1/tenants/cart/keys/value?key=k"
 		case "DELETE /v1/teams/{name}/tokens/{id}":
 			return "/v1/teams/shop/tokens/" + d.issueToken(team, auth.Viewer).ID
 		case "DELETE /v1/tenants/{name}":
 			return "/v1/tenants/" + d.create(sized(single("old-"+who), mib)).Name
-		case "DELETE /v1/tenants/{name}/credentials/{id}":
-			credential, err := d.AddCredential(t.Context(), "cart", false)
-			devtest.Check(t, err)
-			return "/v1/tenants/cart/credentials/" + credential.ID
 		case "DELETE /v1/tenants/{name}/key-limits":
 			d.must(http.MethodPut, "/v1/tenants/cart/key-limits", raw(`{"key": "old", "ops_per_second": 1}`), nil)
 			return "/v1/tenants/cart/key-limits?key=old"
 		case "DELETE /v1/faults/{id}":
 			return "/v1/faults/" + d.inject(outageOf("cart"))
 		}
-		_, path, _ := strings.Cut(route, " ")
 		return strings.NewReplacer("clusters/{name}", "clusters/near", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart", "{id}", "none").Replace(path)
 	}
 	stranger, viewer, member, owner := d.as("rivals", auth.Owner), d.as(team, auth.Viewer), d.as(team, auth.Member), d.as(team, auth.Owner)
@@ -175,13 +234,19 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 			{"member", member.Token, want.member}, {"owner", owner.Token, want.owner}, {"admin", adminToken, want.admin},
 		} {
 			method, _, _ := strings.Cut(route, " ")
-			status, answer := d.exchange(method+" "+aim(route, c.who), c.token, strings.ReplaceAll(want.body, "WHO", c.who))
+			target, before := aim(route, c.who), newest()
+			status, answer := d.exchange(method+" "+target, c.token, strings.ReplaceAll(want.body, "WHO", c.who))
+			// A link is no part of the registry, and this plan has no moves.
+			changes := method != http.MethodGet && status/100 == 2 && target != "/v1/me/sign-in-link" && target != "/v1/rebalance"
+			if audited := newest() != before; audited != changes {
+				t.Errorf("%s as %s: audited: %t", route, c.who, audited)
+			}
 			if status != c.status {
 				t.Errorf("%s as %s: got %d %s, want status %d", route, c.who, status, answer, c.status)
 			}
 		}
 	}
-	for _, list := range []string{"/v1/teams", "/v1/tenants", "/v1/faults", "/v1/audit"} {
+	for _, list := range []string{"/v1/teams", "/v1/tenants", "/v1/faults", "/v1/audit", "/v1/budget-requests", "/v1/me"} {
 		hides(t, stranger.text(list), team, "cart")
 		hides(t, viewer.text(list), "rivals", "theirs")
 	}
@@ -222,7 +287,7 @@ func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
 	d.must(http.MethodDelete, "/v1/teams/shop", nil, nil)
 	d.prepare()
 	d.problem("GET /v1/teams", second.Secret, "", http.StatusUnauthorized)
-	equal(t, "entries that a new team of the same name sees", len(itemsAt[service.AuditEntry](d.as(team, auth.Viewer), "/v1/audit")), 1)
+	hides(t, d.as(team, auth.Viewer).text("/v1/audit"), first.ID, second.ID) // from a new team of the same name
 }
 
 func TestTokensAreCheckedAndBounded(t *testing.T) {
@@ -236,4 +301,36 @@ func TestTokensAreCheckedAndBounded(t *testing.T) {
 		d.issueToken(team, auth.Viewer)
 	}
 	mentions(t, d.problem(route, adminToken, `{"name": "ci", "role": "owner"}`, http.StatusConflict), "(100)")
+}
+
+func TestTokenExpiresAndMakesNoneThatOutlastsIt(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{})
+	var first, second, brief service.IssuedToken
+	d.must(http.MethodPost, "/v1/admin-tokens", raw(`{"name": "ops", "expires_in_seconds": 3600}`), &first)
+	d.holding(first.Secret).must(http.MethodPost, "/v1/teams/shop/tokens", raw(`{"name": "ci", "role": "owner"}`), &second)
+	equal(t, "expiry", *second.ExpiresAt, *first.ExpiresAt)
+	d.holding(second.Secret).must(http.MethodPost, "/v1/teams/shop/tokens", raw(`{"name": "ci", "role": "viewer", "expires_in_seconds": 1}`), &brief)
+	devtest.Eventually(t, func() error {
+		if _, answer := d.exchange("GET /v1/me", brief.Secret, ""); !strings.Contains(string(answer), "the token expired at") {
+			return fmt.Errorf("got %s", answer)
+		}
+		return nil
+	})
+	mentions(t, d.text("/v1/teams/shop/tokens"), `"expired":true`)
+	mentions(t, d.text("/v1/admin-tokens"), first.ID, "last_used_at")
+	d.refuses(http.MethodDelete, "/v1/admin-tokens/"+second.ID, nil, http.StatusNotFound)
+	d.refuses(http.MethodDelete, "/v1/teams/shop/tokens/"+first.ID, nil, http.StatusNotFound)
+}
+
+func TestOnlyAnAdminUndoesWhatAnAdminDidToScripts(t *testing.T) {
+	t.Parallel()
+	d, _ := withTenant(t)
+	member, on, off := d.as(team, auth.Member), raw(`{"policy": {"scripts": true}}`), raw(`{"policy": {"scripts": false}}`)
+	member.must(http.MethodPatch, "/v1/tenants/cart", off, nil)
+	member.must(http.MethodPatch, "/v1/tenants/cart", on, nil)
+	d.must(http.MethodPatch, "/v1/tenants/cart", off, nil)
+	member.refuses(http.MethodPatch, "/v1/tenants/cart", on, http.StatusForbidden, "only an admin")
+	d.must(http.MethodPatch, "/v1/tenants/cart", on, nil)
+	equal(t, "suspension", d.suspension("cart"), "")
 }

@@ -172,7 +172,12 @@ func TestClusterCanBeChangedAndDeleted(t *testing.T) {
 
 	var got service.Cluster
 	d.must(http.MethodPatch, path, raw(`{"max_tenants": 1, "nodes": [{"addr": "`+node.Addr+`", "zone": "a", "rack": "r1"}]}`), &got)
-	equal(t, "node", got.Nodes[0], service.Node{NodeLabel: service.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true})
+	if got.UsedBytes == 0 {
+		t.Error("the cluster uses no memory")
+	}
+	equal(t, "node", got.Nodes[0], service.Node{
+		NodeLabel: service.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true, UsedBytes: got.UsedBytes, MaxBytes: 512 * mib,
+	})
 	d.refuses(http.MethodPost, "/v1/tenants", single("second"), http.StatusConflict, "max_tenants")
 	d.refuses(http.MethodPatch, path, raw(`{"nodes": [{"addr": "127.0.0.1:1"}]}`), unfit, "nodes[0].addr")
 

@@ -106,7 +106,7 @@ func TestBadFaultRulesNameTheField(t *testing.T) {
 		mentions(t, d.problem("POST /v1/faults", adminToken, "{"+c.body+"}", http.StatusUnprocessableEntity), `"body.`+c.field+`"`)
 	}
 	equal(t, "rules", len(d.snapshot().Faults), 0)
-	equal(t, "audit entries", len(itemsAt[service.AuditEntry](d, "/v1/audit")), 0)
+	hides(t, d.text("/v1/audit"), "fault.")
 }
 
 func TestExpiredFaultRulesLeaveListsAndThenTheSnapshot(t *testing.T) {

@@ -50,6 +50,7 @@ func withDefaults(config tenantd.Config) tenantd.Config {
 	config.AdminToken = cmp.Or(config.AdminToken, adminToken)
 	config.GatewayToken = cmp.Or(config.GatewayToken, gatewayToken)
 	config.EncryptionKey = cmp.Or(config.EncryptionKey, encryptionKey)
+	config.GatewayURL = cmp.Or(config.GatewayURL, "redis://gateway.test:6380")
 	config.Interval = cmp.Or(config.Interval, interval)
 	config.Log = cmp.Or(config.Log, slog.Default())
 	return config

@@ -12,17 +12,20 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
 	"unicode"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/browse"
 	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/migrate"
 	"example.com/leasehold/tenantd/provision"
@@ -42,6 +45,12 @@ type Config struct {
 	AdminToken, GatewayToken string
 	// EncryptionKey is 64 hex digits.
 	EncryptionKey string
+	// AdminGroup is the identity provider's group whose people are admins, or empty.
+	AdminGroup string
+	// GatewayURL is where applications connect, such as redis://cache.example.com:6380.
+	GatewayURL string
+	// Console, unless nil, makes the web console.
+	Console func(*service.Service, *huma.OpenAPI) http.Handler
 	// ClusterTLS returns the settings for a connection to a cluster that uses
 	// TLS. If it is nil, the system's authorities are trusted.
 	ClusterTLS func() *tls.Config
@@ -68,6 +77,14 @@ func (c Config) check() error {
 	return nil
 }
 
+func parseGatewayURL(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSuffix(strings.TrimSpace(text), "/"))
+	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Port() == "" || u.Hostname() == "" || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) {
+		return nil, errors.New("the gateway URL must be redis://HOST:PORT, or rediss://HOST:PORT for TLS")
+	}
+	return u, nil
+}
+
 // Run serves on listener until ctx ends, and closes it.
 func Run(ctx context.Context, listener net.Listener, config Config) error {
 	defer func() { _ = listener.Close() }()
@@ -84,7 +101,8 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		*secret = strings.TrimSpace(*secret)
 	}
 	key, err := auth.ParseKey(config.EncryptionKey)
-	if err := errors.Join(config.check(), err); err != nil {
+	gatewayURL, errURL := parseGatewayURL(config.GatewayURL)
+	if err := errors.Join(config.check(), err, errURL); err != nil {
 		return err
 	}
 	if config.ClusterTLS == nil {
@@ -110,17 +128,20 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		Interval: config.Interval, Hook: config.Hook, Metrics: metrics, Log: log,
 	})
 	operations := &service.Service{
-		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots,
+		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots, Browser: browse.New(),
+		AdminToken: auth.NewToken(config.AdminToken), AdminGroup: config.AdminGroup, GatewayURL: gatewayURL,
 		NodeWait: cmp.Or(config.NodeWait, service.DefaultNodeWait), Hook: config.Hook, Log: log,
 	}
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		newFleetCollector(operations), newMigrationCollector(operations))
-	handler := api.New(api.Config{
-		Service: operations, Feed: snapshots,
-		AdminToken: auth.NewToken(config.AdminToken), GatewayToken: auth.NewToken(config.GatewayToken),
+	routes := api.Config{
+		Service: operations, Feed: snapshots, GatewayToken: auth.NewToken(config.GatewayToken),
 		Ready:   func(ctx context.Context) error { _, err := registry.Version(ctx); return err },
 		Metrics: metrics, Log: log,
-	})
+	}
+	if config.Console != nil {
+		routes.Console = func(document *huma.OpenAPI) http.Handler { return config.Console(operations, document) }
+	}
 
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -139,13 +160,14 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 	background.Go(func() { keepTidy(workCtx, registry, tidyIntervals*provisioner.Interval, log) })
 
 	log.Info("tenantd is serving", "addr", listener.Addr().String())
-	return serve(ctx, listener, handler, log)
+	return serve(ctx, listener, api.New(routes), log)
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    32 << 10,

@@ -2,7 +2,6 @@ package tenantd
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -15,7 +14,7 @@ const (
 	tidyTimeout   = time.Minute
 )
 
-// keepTidy bounds usage, fault rules and the audit log until ctx ends.
+// keepTidy removes what is past its time, until ctx ends.
 func keepTidy(ctx context.Context, registry *store.Store, every time.Duration, log *slog.Logger) {
 	for failing := false; ; {
 		select {
@@ -24,7 +23,7 @@ func keepTidy(ctx context.Context, registry *store.Store, every time.Duration, l
 			return
 		}
 		roundCtx, cancel := context.WithTimeout(ctx, tidyTimeout)
-		err := errors.Join(registry.PruneFaults(roundCtx), registry.PruneAudit(roundCtx), registry.Tidy(roundCtx))
+		err := registry.Tidy(roundCtx)
 		cancel()
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("cannot roll up and prune old records", "error", err)

@@ -17,6 +17,7 @@ type tenantdCommand struct {
 	AdminToken    string `env:"LEASEHOLD_ADMIN_TOKEN" required:"" placeholder:"TOKEN" help:"Token that may do anything over REST."`
 	GatewayToken  string `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage."`
 	EncryptionKey string `env:"LEASEHOLD_ENCRYPTION_KEY" required:"" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry."`
+	GatewayURL    string `env:"LEASEHOLD_GATEWAY_URL" default:"redis://127.0.0.1:6380" placeholder:"URL" help:"Where applications reach the gateways, for connection URLs (default: ${default})."`
 	TLSCert       string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
 	TLSKey        string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 
@@ -46,6 +47,7 @@ func (c *tenantdCommand) Run(ctx context.Context, log *slog.Logger) error {
 		AdminToken:    c.AdminToken,
 		GatewayToken:  c.GatewayToken,
 		EncryptionKey: c.EncryptionKey,
+		GatewayURL:    c.GatewayURL,
 		ClusterTLS:    clusterTLS,
 		Log:           log,
 	})

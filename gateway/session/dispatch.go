@@ -37,6 +37,7 @@ func (s *session) dispatch(req resp.Request) {
 	}
 	s.batch.commands++
 	r := s.begin(len(req.Wire))
+	r.asked, r.client = spec, s.info.Name
 	if s.replies == repliesSkipNext {
 		s.replies = repliesOn
 	}

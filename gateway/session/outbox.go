@@ -153,6 +153,7 @@ func (o *outbox) holdPushes(latest *request) {
 func (o *outbox) complete(r *request, reply []byte, now time.Time, schedule bool) bool {
 	if r.release(); r.tenant != nil && resp.IsError(reply) {
 		r.tenant.Metrics.CountError(reply)
+		r.tenant.Refusals.Note(r.asked, reply, r.client)
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

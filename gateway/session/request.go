@@ -18,6 +18,8 @@ type request struct {
 	// Set before the command starts.
 	outbox  *outbox
 	tenant  *tenant.Tenant // nil before sign-in
+	asked   *command.Spec  // nil for an unknown command
+	client  string         // the connection's name
 	size    int            // of the command
 	bulky   bool           // the client's recent replies were large
 	follows bool           // it is in one batch with the command before

@@ -48,6 +48,8 @@ func (s *session) signIn(user, secret []byte) (failed []byte) {
 		return resp.Errorf("ERR a transaction cannot change to another tenant or kind of credential; sign in outside it")
 	case !ok:
 		return s.wrongSecret()
+	case grant.Tenant.Config().Suspended:
+		return resp.Errorf("NOPERM an admin has suspended this tenant; its keys are kept, and the console says why")
 	case grant.Tenant != s.grant.Tenant:
 		if failed := s.moveTo(grant); failed != nil {
 			return failed

@@ -26,17 +26,6 @@ const (
 	farewellWait = 100 * time.Millisecond
 )
 
-// Dismissal is why a tenant ends a client's connection.
-type Dismissal string
-
-func (d Dismissal) Error() string { return string(d) }
-
-// The reasons for a dismissal.
-const (
-	Revoked Dismissal = "credential_revoked"
-	Removed Dismissal = "tenant_removed"
-)
-
 // ClientInfo is what CLIENT LIST shows of a connection. Gateways exchange it
 // through the ledger.
 type ClientInfo struct {
@@ -76,19 +65,21 @@ type Clients struct {
 	// stirred says that a client has sent something since the last write.
 	stirred atomic.Bool
 
-	mu       sync.Mutex
-	members  map[Client]string // to the ID of its credential
-	admitted []snapshot.Credential
-	closed   bool
-	timer    *time.Timer
-	changed  bool // the timer is set for announceDelay
-	listed   bool // the ledger may hold a list from this gateway
+	mu      sync.Mutex
+	members map[Client]string // to the ID of its credential
+	admission
+	closed  bool
+	timer   *time.Timer
+	changed bool // the timer is set for announceDelay
+	listed  bool // the ledger may hold a list from this gateway
 }
 
-func newClients(gateway string, book *ledger.Ledger, gauge prometheus.Gauge, admitted []snapshot.Credential) *Clients {
-	c := &Clients{gateway: gateway, ledger: book, gauge: gauge, members: make(map[Client]string), admitted: admitted}
+func newClients(gateway string, book *ledger.Ledger, gauge prometheus.Gauge, config *snapshot.Tenant) *Clients {
+	c := &Clients{gateway: gateway, ledger: book, gauge: gauge, members: make(map[Client]string)}
 	c.timer = time.AfterFunc(time.Hour, c.announce)
 	c.timer.Stop()
+	c.used, c.expiry = make(map[string]int), time.AfterFunc(time.Hour, c.expire)
+	c.follow(config)
 	return c
 }
 
@@ -97,12 +88,15 @@ func newClients(gateway string, book *ledger.Ledger, gauge prometheus.Gauge, adm
 func (c *Clients) Join(client Client, credential string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.admitsLocked(credential) {
+	if !c.admits(credential) {
 		return false
 	}
-	if _, known := c.members[client]; !known {
+	if last, known := c.members[client]; known {
+		c.used[last]--
+	} else {
 		c.gauge.Inc()
 	}
+	c.used[credential]++
 	c.members[client] = credential
 	c.changedLocked()
 	return true
@@ -112,6 +106,7 @@ func (c *Clients) Join(client Client, credential string) bool {
 func (c *Clients) Leave(client Client) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.used[c.members[client]]--
 	delete(c.members, client)
 	c.gauge.Dec()
 	c.changedLocked()
@@ -170,24 +165,6 @@ func (c *Clients) local() []ClientInfo {
 	return infos
 }
 
-func (c *Clients) admitsLocked(id string) bool {
-	return slices.ContainsFunc(c.admitted, func(credential snapshot.Credential) bool { return credential.ID == id })
-}
-
-func (c *Clients) admitOnly(credentials []snapshot.Credential) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if slices.Equal(c.admitted, credentials) {
-		return
-	}
-	c.admitted = credentials
-	for client, credential := range c.members {
-		if !c.admitsLocked(credential) {
-			client.Dismiss(Revoked)
-		}
-	}
-}
-
 func (c *Clients) changedLocked() {
 	if !c.changed && !c.closed {
 		c.changed = true
@@ -228,9 +205,7 @@ func (c *Clients) close() {
 	c.mu.Lock()
 	c.closed, c.admitted = true, nil
 	c.timer.Stop()
-	for client := range c.members {
-		client.Dismiss(Removed)
-	}
+	c.enforceLocked(Removed)
 	listed := c.listed
 	c.mu.Unlock()
 	if !listed {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
@@ -84,7 +85,7 @@ func (d *Directory) SignIn(user, secret string) (Grant, bool) {
 		return Grant{}, false
 	}
 	grant, found := serving.bySecret[snapshot.HashSecret(secret)]
-	if !found || user != "default" && user != grant.Tenant.Config().Name {
+	if !found || grant.Credential.ExpiredBy(time.Now()) || user != "default" && user != grant.Tenant.Config().Name {
 		return Grant{}, false
 	}
 	return grant, true

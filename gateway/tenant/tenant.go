@@ -47,10 +47,11 @@ type Limits struct {
 
 // Tenant is one tenant, wherever its keys are. It is safe for concurrent use.
 type Tenant struct {
-	Metrics *metrics.Tenant
-	Hub     *pubsub.Hub
-	Scripts *script.Store
-	Clients *Clients
+	Metrics  *metrics.Tenant
+	Hub      *pubsub.Hub
+	Scripts  *script.Store
+	Clients  *Clients
+	Refusals Refusals
 
 	// What keeps it from harming other tenants.
 	Shares  *quota.Shares
@@ -110,7 +111,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.settle(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
 	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping, migrating)
-	t.Clients = newClients(d.Gateway, book, t.Metrics.Connections, config.Credentials)
+	t.Clients = newClients(d.Gateway, book, t.Metrics.Connections, config)
 
 	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
 	t.Memory = memory.New(memory.Options{
@@ -144,7 +145,7 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 			}
 		}
 	}
-	t.Clients.admitOnly(config.Credentials)
+	t.Clients.follow(config)
 	t.Shares.SetQuota(config.Quota)
 	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction {
 		t.Memory.Changed()

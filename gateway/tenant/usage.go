@@ -51,8 +51,9 @@ func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
 	n, counts := &t.news, t.Metrics.Counts()
 	report = usage.Tenant{
 		ID: t.Config().ID, Counts: counts, Seconds: now.Sub(n.looked).Seconds(),
-		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(),
+		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(), Refused: t.Refusals.take(),
 	}
+	report.Credentials, worth = t.Clients.takeUsed()
 	report.Counts.Add(&n.counts, -1)
 	n.mu.Lock()
 	report.Runaways, n.runaways = n.runaways, nil
@@ -65,8 +66,8 @@ func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
 	}
 	t.busiest.mu.Unlock()
 
-	worth = counts != n.counts || report.Connections != n.connections || report.Memory != nil || report.Mirror != usage.Mirror{} || len(report.Runaways)+len(report.HotKeys) > 0 ||
-		report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
+	worth = worth || counts != n.counts || report.Connections != n.connections || report.Memory != nil || report.Mirror != usage.Mirror{} ||
+		len(report.Runaways)+len(report.HotKeys)+len(report.Refused) > 0 || report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
 	if n.looked = now; worth {
 		n.told, n.counts, n.connections = now, counts, report.Connections
 	}

@@ -45,6 +45,13 @@ func (s *Stack) startServers(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	first := layout.gateway(0) // tenantd tells people where it is
+	if first.resp, err = s.host.portOrFree(first.resp); err != nil {
+		return err
+	}
+	if s.gatewayURL = "redis://" + Addr(first.resp); s.options.GatewayTLS != nil {
+		s.gatewayURL = "rediss://" + Addr(first.resp)
+	}
 	if s.Tenantd, s.API, err = s.startTenantd(ctx, layout.api); err != nil {
 		return err
 	}
@@ -55,9 +62,12 @@ func (s *Stack) startServers(ctx context.Context) (err error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range s.Gateways {
-		name := s.host.nextName("gateway")
+		name, ports := s.host.nextName("gateway"), layout.gateway(i)
+		if i == 0 {
+			ports = first
+		}
 		group.Go(func() (err error) {
-			s.Gateways[i], err = s.startGateway(ctx, name, layout.gateway(i))
+			s.Gateways[i], err = s.startGateway(ctx, name, ports)
 			return err
 		})
 	}
@@ -81,6 +91,7 @@ func (s *Stack) startTenantd(ctx context.Context, port int) (*Process, rest.Clie
 		Args: slices.Concat([]string{cmp.Or(s.options.TenantdBinary, s.options.Binary), "tenantd", "--listen", Addr(port)}, s.clusterTLSFlags(), s.options.TenantdFlags),
 		Env: append([]string{
 			"LEASEHOLD_POSTGRES_URL=" + s.Postgres.URL(),
+			"LEASEHOLD_GATEWAY_URL=" + s.gatewayURL,
 			"LEASEHOLD_ADMIN_TOKEN=" + api.Token,
 			"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken,
 			"LEASEHOLD_ENCRYPTION_KEY=" + s.options.secrets.EncryptionKey,

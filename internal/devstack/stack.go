@@ -90,8 +90,9 @@ type Stack struct {
 	// Clusters are in the order of StackOptions.Clusters.
 	Clusters []*Cluster
 
-	host    *Host
-	options StackOptions
+	host       *Host
+	options    StackOptions
+	gatewayURL string
 }
 
 // StartStack starts a platform and waits until all of it is ready.

@@ -119,6 +119,8 @@ type Tenant struct {
 	Credentials []Credential `json:"credentials"`
 	Placement   Placement    `json:"placement"`
 	KeyLimits   []KeyLimit   `json:"key_limits,omitempty"`
+	// Suspended says that no client may be signed in. The keys stay.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // MaxKeyLimits is the most KeyLimits that a tenant can have.
@@ -192,6 +194,13 @@ type Credential struct {
 	// SecretHash is HashSecret of the secret.
 	SecretHash string `json:"secret_hash"`
 	ReadOnly   bool   `json:"read_only"`
+	// ExpiresAt, unless zero, is when gateways withdraw it by themselves.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+// ExpiredBy reports whether the credential is of no use at a time.
+func (c Credential) ExpiredBy(now time.Time) bool {
+	return !c.ExpiresAt.IsZero() && !now.Before(c.ExpiresAt)
 }
 
 // HashSecret returns the form in which a secret is stored. Secrets are long

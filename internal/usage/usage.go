@@ -26,6 +26,10 @@ const (
 	MaxKeys = 32
 	// MaxKeyBytes is the most of a key's name that is reported.
 	MaxKeyBytes = 256
+	// MaxRefused is the most entries of Refused for a tenant in one report, and
+	// MaxTextBytes the most of each text in them.
+	MaxRefused   = 8
+	MaxTextBytes = 300
 )
 
 // Report is one gateway's news.
@@ -52,6 +56,22 @@ type Tenant struct {
 	Runaways []Runaway `json:"runaways,omitempty"`
 	// Mirror is for the same Seconds as Counts.
 	Mirror Mirror `json:"mirror,omitzero"`
+	// Credentials are the IDs of those with which a client is signed in, or has been
+	// since the last report.
+	Credentials []string  `json:"credentials,omitempty"`
+	Refused     []Refused `json:"refused,omitempty"`
+}
+
+// Refused is the times, since the last report, that a command got one of the
+// gateway's own errors. Its texts are printable UTF-8.
+type Refused struct {
+	Command string `json:"command"`
+	// Code is the error's first word.
+	Code  string `json:"code"`
+	Count int64  `json:"count"`
+	// Message is the rest of the error, and Client the connection's name, on one of those times.
+	Message string `json:"message"`
+	Client  string `json:"client,omitempty"`
 }
 
 // Mirror is how well the follower of a migration with the strategy ttl has kept up.

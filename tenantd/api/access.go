@@ -21,24 +21,18 @@ func (s *server) authorize(request huma.Context, next func(huma.Context)) {
 	defer cancel()
 	operation := request.Operation()
 	needs, _ := operation.Metadata[permissionKey].(service.Permission) // without one, nobody is let in
-	caller, err := s.identify(ctx, request.Header("Authorization"))
+	caller, err := s.Service.Authenticate(ctx, auth.Bearer(request.Header("Authorization")))
 	if err == nil {
 		ctx, err = s.Service.Authorize(ctx, caller, needs, cmp.Or(request.Param("name"), request.Param("id")))
 	}
 	if err == nil {
-		next(huma.WithContext(request, ctx))
+		asked := conditions{request.Header(retryHeader), request.Header(matchHeader)}
+		next(huma.WithContext(request, context.WithValue(ctx, conditionsKey{}, asked)))
 		return
 	}
-	p := s.problem(operation.OperationID, err)
+	p := Problem(s.Log, operation.OperationID, err)
 	if p.Status == http.StatusUnauthorized {
 		request.SetHeader("WWW-Authenticate", "Bearer")
 	}
 	_ = huma.WriteErr(s.rest, request, p.Status, p.Detail) // fails only if the client has gone
-}
-
-func (s *server) identify(ctx context.Context, header string) (service.Caller, error) {
-	if s.AdminToken.Accepts(header) {
-		return service.Admin(), nil
-	}
-	return s.Service.Authenticate(ctx, auth.Bearer(header))
 }

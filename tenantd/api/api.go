@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -36,9 +37,11 @@ const (
 
 // Config is what the handler serves.
 type Config struct {
-	Service                  *service.Service
-	Feed                     *feed.Feed
-	AdminToken, GatewayToken auth.Token
+	Service      *service.Service
+	Feed         *feed.Feed
+	GatewayToken auth.Token
+	// Console, unless nil, is given the OpenAPI document and serves every other path.
+	Console func(*huma.OpenAPI) http.Handler
 	// Ready fails while the registry cannot be read.
 	Ready   func(context.Context) error
 	Metrics *prometheus.Registry
@@ -49,15 +52,14 @@ type server struct {
 	Config
 	rest     huma.API
 	requests *prometheus.HistogramVec
+	// topic is the tag of the routes that New is adding.
+	topic string
 }
 
 // New returns the handler for every route.
 func New(config Config) http.Handler {
 	router := chi.NewRouter()
 	router.Use(middleware.SetHeader("Cache-Control", "no-store"), middleware.SetHeader("X-Content-Type-Options", "nosniff"), assumeJSON)
-	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
-	})
 	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
 		for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 			if router.Match(chi.NewRouteContext(), method, r.URL.Path) {
@@ -72,16 +74,39 @@ func New(config Config) http.Handler {
 		Name: "leasehold_tenantd_request_duration_seconds", Help: "Time taken to answer REST requests.",
 	}, []string{"operation", "code"})
 	s.rest.UseMiddleware(s.measure, s.authorize)
-	s.routeClusters()
-	s.routeTeams()
-	s.routeTenants()
-	s.routeCredentials()
-	s.routeUsage()
-	s.routeKeyLimits()
-	s.routeTokens()
-	s.routeFaults()
-	s.routeMigrations()
-	s.routeAudit()
+	document := s.rest.OpenAPI()
+	for _, topic := range []struct {
+		name, about string
+		route       func()
+	}{
+		{"Tenants", "A tenant is a private keyspace, with a quota and a policy.", s.routeTenants},
+		{"Credentials", "Applications sign in to a tenant with these.", s.routeCredentials},
+		{"Usage", "What a tenant does, over all gateways.", s.routeUsage},
+		{"Keys", "Look at a tenant's keys, and throttle single ones.", s.routeKeys},
+		{"Teams", "A team owns tenants, whose quotas must fit in its budget.", s.routeTeams},
+		{"Budget requests", "A team asks for a larger budget, and an admin decides.", s.routeBudgetRequests},
+		{"Reports", "What a team reserved and used in a month.", s.routeReports},
+		{"People", "Who may sign in to the console, and in which role.", s.routePeople},
+		{"Tokens", "Scripts and the CLI sign in to this API with these.", s.routeTokens},
+		{"Fleet", "The Valkey deployments that tenants share, and the gateways in front of them.", s.routeClusters},
+		{"Migrations", "Move tenants between clusters while they run.", s.routeMigrations},
+		{"Faults", "Inject latency, errors and outages, for a time.", s.routeFaults},
+		{"Audit", "Who changed what.", s.routeAudit},
+	} {
+		s.topic, document.Tags = topic.name, append(document.Tags, &huma.Tag{Name: topic.name, Description: topic.about})
+		topic.route()
+	}
+	var console http.Handler
+	if config.Console != nil {
+		console = config.Console(document)
+	}
+	router.NotFound(func(w http.ResponseWriter, r *http.Request) {
+		if console == nil || strings.HasPrefix(r.URL.Path, "/v1/") || strings.HasPrefix(r.URL.Path, "/internal/") {
+			writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
+		} else {
+			console.ServeHTTP(w, r)
+		}
+	})
 
 	router.Get(snapshot.FeedPath, s.serveFeed)
 	router.Post(usage.ReportPath, s.serveReport)
@@ -95,11 +120,13 @@ func New(config Config) http.Handler {
 
 func restConfig() huma.Config {
 	config := huma.DefaultConfig("Leasehold", "1")
-	config.DocsPath = "" // the page would load from a CDN
+	config.Info.Description = "Send a token as Authorization: Bearer TOKEN. A write answers once the gateways have applied it. " +
+		"A PATCH changes only the fields that it gives. To get the rest of a list, send its next back as cursor until that is empty."
+	config.DocsPath = "" // huma's page would load from a CDN
 	config.SchemasPath, config.CreateHooks = "", nil
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshalBody}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
-	config.Transformers = []huma.Transformer{tidyProblem}
+	config.Transformers = []huma.Transformer{tidyProblem, tagRevision}
 	config.RejectUnknownQueryParameters = true
 	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[service.Limit](), reflect.TypeFor[*int64]())
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{securityScheme: {Type: "http", Scheme: "bearer"}}
@@ -115,7 +142,7 @@ func (s *server) measure(ctx huma.Context, next func(huma.Context)) {
 
 // admitGateway reports whether a request has the gateway token, and otherwise answers it.
 func (s *server) admitGateway(w http.ResponseWriter, r *http.Request) bool {
-	if s.GatewayToken.Accepts(r.Header.Get("Authorization")) {
+	if s.GatewayToken.Accepts(auth.Bearer(r.Header.Get("Authorization"))) {
 		return true
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")

@@ -8,9 +8,6 @@ import (
 )
 
 func (s *server) routeFaults() {
-	type deleteRequest struct {
-		ID string `path:"id"`
-	}
 	route(s, "POST /v1/faults", "Create fault", http.StatusCreated, service.Create,
 		func(ctx context.Context, in *body[service.NewFault]) (*body[service.Fault], error) {
 			return answer(s.Service.CreateFault(ctx, in.Body))
@@ -20,7 +17,7 @@ func (s *server) routeFaults() {
 			return answer(s.Service.Faults(ctx, service.PageRequest(*in)))
 		})
 	route(s, "DELETE /v1/faults/{id}", "Delete fault", http.StatusNoContent, service.EndFault,
-		func(ctx context.Context, in *deleteRequest) (*struct{}, error) {
+		func(ctx context.Context, in *Identified) (*struct{}, error) {
 			return nil, s.Service.DeleteFault(ctx, in.ID)
 		})
 }

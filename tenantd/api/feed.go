@@ -18,14 +18,18 @@ func (s *server) serveFeed(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedGatewayParam+" must be 1 to 300 printable ASCII characters")
 		return
 	}
+	name := query.Get(snapshot.FeedNameParam)
+	if !service.ValidGatewayID(name) {
+		name = gateway
+	}
 	applied, err := strconv.ParseInt(query.Get(snapshot.FeedAppliedParam), 10, 64)
 	if err != nil || applied < 0 {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedAppliedParam+" must be the version of a snapshot, or 0")
 		return
 	}
-	switch body, err := s.Feed.Poll(r.Context(), gateway, applied); {
+	switch body, err := s.Feed.Poll(r.Context(), gateway, name, applied); {
 	case err != nil:
-		p := s.problem("poll", err)
+		p := Problem(s.Log, "poll", err)
 		writeProblem(w, p.Status, p.Detail)
 	case body == nil:
 		w.WriteHeader(http.StatusNotModified)

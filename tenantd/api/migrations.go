@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -14,13 +12,6 @@ func (s *server) routeMigrations() {
 		listRequest struct {
 			Paged
 			Tenant string `query:"tenant" doc:"List only this tenant's."`
-		}
-		oneRequest struct {
-			ID string `path:"id"`
-		}
-		patchRequest struct {
-			ID   string `path:"id"`
-			Body service.MigrationPatch
 		}
 		outcome struct {
 			Status int
@@ -36,31 +27,27 @@ func (s *server) routeMigrations() {
 			return answer(s.Service.Migrations(ctx, in.Tenant, service.PageRequest(in.Paged)))
 		})
 	route(s, "GET /v1/migrations/{id}", "Get migration", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *oneRequest) (*body[service.Migration], error) {
+		func(ctx context.Context, in *Identified) (*body[service.Migration], error) {
 			return answer(s.Service.Migration(ctx, in.ID))
 		})
 	route(s, "PATCH /v1/migrations/{id}", "Update migration", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *patchRequest) (*body[service.Migration], error) {
+		func(ctx context.Context, in *identifiedBody[service.MigrationPatch]) (*body[service.Migration], error) {
 			return answer(s.Service.UpdateMigration(ctx, in.ID, in.Body))
-		})
-	step := func(name, summary string, take func(context.Context, string) (service.Migration, error)) *huma.Operation {
-		path := "/v1/migrations/{id}/" + name
-		route(s, "POST "+path, summary, http.StatusOK, service.Administer, func(ctx context.Context, in *oneRequest) (*outcome, error) {
+		}).guarded()
+	step := func(name, summary string, take func(context.Context, string) (service.Migration, error)) operation {
+		return route(s, "POST /v1/migrations/{id}/"+name, summary, http.StatusOK, service.Administer, func(ctx context.Context, in *Identified) (*outcome, error) {
 			m, err := take(ctx, in.ID)
 			if m.Pending != "" {
 				return &outcome{http.StatusAccepted, m}, err
 			}
 			return &outcome{http.StatusOK, m}, err
 		})
-		return s.rest.OpenAPI().Paths[path].Post
 	}
-	for _, operation := range []*huma.Operation{
-		step("switch", "Switch migration", s.Service.Switch), step("rollback", "Roll back migration", s.Service.Rollback),
-	} {
-		operation.Responses["202"] = &huma.Response{Description: "Asked for, and still under way", Content: operation.Responses["200"].Content}
-	}
-	step("decommission", "Decommission migration", s.Service.Decommission)
-	step("cancel", "Cancel migration", s.Service.Cancel)
+	const underWay = "Asked for, and still under way"
+	step("switch", "Switch migration", s.Service.Switch).mayGoOn(underWay).says("The new clusters become the tenant's.")
+	step("rollback", "Roll back migration", s.Service.Rollback).mayGoOn(underWay).says("The old clusters become the tenant's again.")
+	step("decommission", "Decommission migration", s.Service.Decommission).says("It wipes the old copies, after which there is no rollback.")
+	step("cancel", "Cancel migration", s.Service.Cancel).says("It wipes the new copies.")
 
 	route(s, "GET /v1/rebalance", "Plan migrations", http.StatusOK, service.Administer,
 		func(ctx context.Context, in *service.Goal) (*body[service.Plan], error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -15,10 +16,13 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-const registryAway = "the registry in Postgres is not answering"
+const (
+	problemType  = "application/problem+json"
+	registryAway = "the registry in Postgres is not answering"
+)
 
-// problem maps an error to its answer. Only a refusal's own text is shown.
-func (s *server) problem(operation string, err error) *huma.ErrorModel {
+// Problem maps an error to its answer, for the console too. Only a refusal's own text is shown.
+func Problem(log *slog.Logger, operation string, err error) *huma.ErrorModel {
 	if refusal, ok := errors.AsType[*service.Error](err); ok {
 		p := newProblem(statusOf(refusal.Reason), refusal.Message)
 		for _, f := range refusal.Fields {
@@ -32,7 +36,7 @@ func (s *server) problem(operation string, err error) *huma.ErrorModel {
 	case store.Unreachable(err):
 		return newProblem(http.StatusServiceUnavailable, registryAway+"; a change may have been saved")
 	}
-	s.Log.Error("request failed", "operation", operation, "error", err)
+	log.Error("request failed", "operation", operation, "error", err)
 	return newProblem(http.StatusInternalServerError, "the request failed; tenantd's log has the cause")
 }
 
@@ -44,8 +48,10 @@ func statusOf(reason service.Reason) int {
 		return http.StatusForbidden
 	case service.NotFound:
 		return http.StatusNotFound
-	case service.Conflict:
+	case service.Conflict, service.OverBudget:
 		return http.StatusConflict
+	case service.Stale:
+		return http.StatusPreconditionFailed
 	case service.Unavailable:
 		return http.StatusServiceUnavailable
 	default:
@@ -59,7 +65,7 @@ func newProblem(status int, detail string) *huma.ErrorModel {
 
 // writeProblem answers a request that huma does not handle.
 func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Content-Type", problemType)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(newProblem(status, detail)) // fails only if the client has gone
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxReportBytes holds a report in which every list and name is at its limit.
-	maxReportBytes = 8 << 20
+	maxReportBytes = 16 << 20
 	reportTimeout  = 10 * time.Second
 )
 
@@ -39,7 +39,7 @@ func (s *server) serveReport(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), reportTimeout)
 	defer cancel()
 	if err := s.Service.RecordReport(ctx, report); err != nil {
-		p := s.problem("report", err)
+		p := Problem(s.Log, "report", err)
 		writeProblem(w, p.Status, p.Detail)
 		return
 	}

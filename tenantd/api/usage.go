@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -43,23 +45,33 @@ func (s *server) routeUsage() {
 		func(ctx context.Context, in *Named) (*body[service.Page[service.RunawayScript]], error) {
 			return answer(s.Service.RunawayScripts(ctx, in.Name))
 		})
+	route(s, "GET /v1/tenants/{name}/refused-commands", "List refused commands", http.StatusOK, service.SeeKeys,
+		func(ctx context.Context, in *Named) (*body[service.Page[service.RefusedCommand]], error) {
+			return answer(s.Service.RefusedCommands(ctx, in.Name))
+		})
 }
 
-func (s *server) routeKeyLimits() {
-	type deleteRequest struct {
-		Named
-		Key string `query:"key" doc:"The key's bytes, percent-encoded."`
+func (s *server) routeReports() {
+	type (
+		request struct {
+			Named
+			Month string `query:"month" doc:"Such as 2026-01, in UTC. The present one by default."`
+		}
+		file struct {
+			Type        string `header:"Content-Type"`
+			Disposition string `header:"Content-Disposition"`
+			Body        []byte
+		}
+	)
+	route(s, "GET /v1/teams/{name}/usage-report", "Get usage report", http.StatusOK, service.SeeTeam,
+		func(ctx context.Context, in *request) (*body[service.UsageReport], error) {
+			return answer(s.Service.UsageReport(ctx, in.Name, in.Month))
+		})
+	route(s, "GET /v1/teams/{name}/usage-report.csv", "Get usage report as CSV", http.StatusOK, service.SeeTeam,
+		func(ctx context.Context, in *request) (*file, error) {
+			report, err := s.Service.UsageReport(ctx, in.Name, in.Month)
+			return &file{"text/csv; charset=utf-8", "attachment; filename=" + report.FileName(), report.CSV()}, err
+		}).Responses["200"] = &huma.Response{
+		Description: "A header, and a row for each tenant", Content: map[string]*huma.MediaType{"text/csv": {Schema: &huma.Schema{Type: huma.TypeString}}},
 	}
-	route(s, "PUT /v1/tenants/{name}/key-limits", "Set key limit", http.StatusOK, service.ManageTenant,
-		func(ctx context.Context, in *namedBody[service.NewKeyLimit]) (*body[service.KeyLimit], error) {
-			return answer(s.Service.PutKeyLimit(ctx, in.Name, in.Body))
-		})
-	route(s, "GET /v1/tenants/{name}/key-limits", "List key limits", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Page[service.KeyLimit]], error) {
-			return answer(s.Service.KeyLimits(ctx, in.Name))
-		})
-	route(s, "DELETE /v1/tenants/{name}/key-limits", "Delete key limit", http.StatusNoContent, service.ManageTenant,
-		func(ctx context.Context, in *deleteRequest) (*struct{}, error) {
-			return nil, s.Service.DeleteKeyLimit(ctx, in.Name, in.Key)
-		})
 }

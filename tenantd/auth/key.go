@@ -17,6 +17,13 @@ func ParseKey(digits string) (Key, error) {
 	if err != nil || len(raw) != 32 {
 		return Key{}, errors.New("the encryption key must be 64 hex digits; make one with: openssl rand -hex 32")
 	}
+	return newKey(raw)
+}
+
+// DeriveKey returns a key that only the holder of a secret can make, for one purpose.
+func DeriveKey(secret, purpose string) (Key, error) { return newKey(mac([]byte(secret), purpose)) }
+
+func newKey(raw []byte) (Key, error) {
 	block, err := aes.NewCipher(raw)
 	if err != nil {
 		return Key{}, fmt.Errorf("use the encryption key: %w", err)

@@ -1,8 +1,9 @@
-// Package auth makes and checks secrets, and encrypts the ones that the
-// registry has to be able to read back.
+// Package auth makes and checks secrets, encrypts the ones that the registry has
+// to be able to read back, and signs people in through an identity provider.
 package auth
 
 import (
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -18,12 +19,21 @@ func NewToken(secret string) Token {
 	return Token{sha256.Sum256([]byte(secret))}
 }
 
-// Accepts reports, in constant time, whether the value of an Authorization
-// header carries the token.
-func (t Token) Accepts(header string) bool {
-	secret := Bearer(header)
+// Accepts reports, in constant time, whether a secret is the token.
+func (t Token) Accepts(secret string) bool {
 	hash := sha256.Sum256([]byte(secret))
 	return secret != "" && subtle.ConstantTimeCompare(hash[:], t.hash[:]) == 1
+}
+
+// Hash returns a hash of a secret that another token would not give.
+func (t Token) Hash(secret string) string {
+	return hex.EncodeToString(mac(t.hash[:], secret))
+}
+
+func mac(key []byte, text string) []byte {
+	hash := hmac.New(sha256.New, key)
+	hash.Write([]byte(text))
+	return hash.Sum(nil)
 }
 
 // Bearer returns the token in the value of an Authorization header, or "".
@@ -34,13 +44,13 @@ func Bearer(header string) string {
 	return ""
 }
 
-const teamTokenPrefix = "lht_"
+const apiTokenPrefix = "lht_"
 
-// NewTeamToken returns the secret of a team's token: 192 random bits.
-func NewTeamToken() string { return teamTokenPrefix + randomHex(24) }
+// NewAPIToken returns the secret of an API token: 192 random bits.
+func NewAPIToken() string { return apiTokenPrefix + randomHex(24) }
 
-// IsTeamToken reports whether a secret looks like one from NewTeamToken.
-func IsTeamToken(secret string) bool { return strings.HasPrefix(secret, teamTokenPrefix) }
+// IsAPIToken reports whether a secret looks like one from NewAPIToken.
+func IsAPIToken(secret string) bool { return strings.HasPrefix(secret, apiTokenPrefix) }
 
 // NewSecret returns 192 random bits as text that needs no escaping in a URL.
 func NewSecret() string { return "lhs_" + randomHex(24) }

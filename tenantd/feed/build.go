@@ -54,7 +54,11 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 	}
 	byTenant := map[snapshot.TenantID][]snapshot.Credential{}
 	for _, c := range credentials {
-		byTenant[c.Tenant] = append(byTenant[c.Tenant], snapshot.Credential{ID: c.ID, SecretHash: c.SecretHash, ReadOnly: c.ReadOnly})
+		credential := snapshot.Credential{ID: c.ID, SecretHash: c.SecretHash, ReadOnly: c.ReadOnly}
+		if c.ExpiresAt != nil {
+			credential.ExpiresAt = c.ExpiresAt.UTC()
+		}
+		byTenant[c.Tenant] = append(byTenant[c.Tenant], credential)
 	}
 	keyLimits := map[snapshot.TenantID][]snapshot.KeyLimit{}
 	for _, l := range limits {
@@ -66,7 +70,7 @@ func (f *Feed) build(ctx context.Context) (*edition, error) {
 	}
 	for _, t := range tenants {
 		s.Tenants = append(s.Tenants, snapshot.Tenant{
-			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy,
+			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy, Suspended: t.Suspended != "",
 			Credentials: byTenant[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
 		})
 	}

@@ -105,11 +105,11 @@ func (f *Feed) refresh(ctx context.Context) error {
 // Poll records that a gateway serves the version applied. It returns the
 // encoded snapshot once its version is another, or nil after the hold.
 // The caller must not change the result.
-func (f *Feed) Poll(ctx context.Context, gateway string, applied int64) (body []byte, err error) {
+func (f *Feed) Poll(ctx context.Context, gateway, name string, applied int64) (body []byte, err error) {
 	f.polls.Inc()
 	defer f.polls.Dec()
 	hold := time.After(f.hold)
-	poll := store.Poll{ID: auth.NewID(), Gateway: gateway, Applied: applied}
+	poll := store.Poll{ID: auth.NewID(), Gateway: gateway, Name: name, Applied: applied}
 	defer func() {
 		if ctx.Err() != nil {
 			f.hangUp(ctx, poll)

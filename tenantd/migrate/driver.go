@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -85,12 +84,16 @@ func (d *driver) attempt(ctx context.Context) error {
 			return err
 		}
 	} else if d.Request != "" {
-		if err := d.refuse(ctx, fmt.Errorf("both sides have to be scanned again, because %w", cause)); err != nil {
+		why := cmp.Or(d.Progress.Spared, "both sides have to be scanned again, because "+cause.Error())
+		if err := d.refuse(ctx, errors.New(why)); err != nil {
 			return err
 		}
 	}
 	if d.Phase.Ended() {
 		return d.finish(ctx)
+	}
+	if d.Progress.Spared != "" {
+		return waiting(d.Progress.Spared)
 	}
 	if !d.tenant.Provisioned() {
 		return waiting("the new databases are not ready yet")
@@ -106,7 +109,10 @@ func (d *driver) attempt(ctx context.Context) error {
 	endTurn := sync.OnceFunc(func() { <-d.turns })
 	defer endTurn()
 
-	m, err := d.open(ctx)
+	if err := d.enlist(ctx); err != nil {
+		return err
+	}
+	m, err := mover.Open(ctx, d.clusters, d.Source.Partitions, d.Target.Partitions)
 	if err != nil {
 		return err
 	}
@@ -119,6 +125,9 @@ func (d *driver) attempt(ctx context.Context) error {
 		return err
 	}
 	defer func() { d.leg.Stop() }()
+	if err := d.spareExternal(ctx); err != nil {
+		return err
+	}
 	d.enlisted, d.problem = "", nil
 	d.leg.Start()
 	d.Hook.Reach(StepCopying)
@@ -132,29 +141,29 @@ func (d *driver) reportProblem(ctx context.Context, problem error) {
 	d.report(ctx, progress)
 }
 
-// open connects as a user under which nothing can be on its way to a node. By then
+// enlist provides a user under which nothing can be on its way to a node. By then
 // gateways know of the follower too.
-func (d *driver) open(ctx context.Context) (*mover.Mover, error) {
+func (d *driver) enlist(ctx context.Context) error {
 	if d.enlisted == "" || d.enlisted != d.MoverTag {
 		if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
 			return tx.ReplaceMover(ctx, m.ID)
 		}); err != nil {
-			return nil, err
+			return err
 		}
 		d.Hook.Reach(StepEnlisted)
 		ended := d.Phase.Ended()
 		if err := d.load(ctx); err != nil {
-			return nil, err
+			return err
 		} else if d.Phase.Ended() != ended {
-			return nil, errEnded
+			return errEnded
 		}
 		d.enlisted = d.MoverTag
 	}
 	if err := d.awaitUsers(ctx, d.version); err != nil {
-		return nil, err
+		return err
 	}
 	d.AwaitGateways(ctx, d.version)
-	return mover.Open(ctx, d.clusters, d.Source.Partitions, d.Target.Partitions)
+	return nil
 }
 
 // finish deletes the copies that are left on the clusters that the tenant keeps. The
@@ -162,14 +171,14 @@ func (d *driver) open(ctx context.Context) (*mover.Mover, error) {
 func (d *driver) finish(ctx context.Context) error {
 	d.Hook.Reach(StepSweeping)
 	if len(d.Strays()) > 0 {
-		m, err := d.open(ctx)
-		if err != nil {
+		if err := d.enlist(ctx); err != nil {
 			return err
 		}
-		defer m.Close()
-		leader, follower := d.Sides()
 		d.enlisted = ""
-		if err := m.Sweep(ctx, leader.Partitions, follower.Partitions, d.limits()); err != nil {
+	}
+	leader, _ := d.Sides()
+	for _, name := range d.Strays() {
+		if err := mover.Sweep(ctx, d.cluster(name), leader.Partitions, d.limits()); err != nil {
 			return err
 		}
 	}

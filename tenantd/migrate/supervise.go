@@ -9,8 +9,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/store"
@@ -27,6 +25,9 @@ const (
 	differingOneIn = 100
 	readsWindow    = 5 * time.Second
 	leastReads     = 50
+	// It may lack one in missingOneIn of the keys, or leastMissing.
+	missingOneIn = 50
+	leastMissing = 5
 )
 
 // supervise reports on the leg and acts on requests, until either fails. It calls
@@ -97,23 +98,7 @@ func (d *driver) decommission(ctx context.Context) {
 }
 
 func auditAuto(ctx context.Context, tx store.Tx, m store.Migration, action string) error {
-	return tx.Audit(ctx, store.Change{Actor: "auto", Action: "migration." + action, Subject: "migration/" + m.ID})
-}
-
-// checkSize fails for a tenant that is on its way from an external cluster, where its
-// quota is not enforced, with more than has been reserved for it.
-func (d *driver) checkSize(ctx context.Context) error {
-	if leader, _ := d.Sides(); !d.cluster(leader.Partitions[0].Cluster).External {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
-	defer cancel()
-	totals, err := d.Store.Totals(ctx, d.Tenant)
-	if used, quota := totals.Memory.Bytes, d.tenant.Quota.MemoryBytes; used > quota {
-		return waiting(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
-			humanize.IBytes(uint64(used)), humanize.IBytes(uint64(quota))))
-	}
-	return err
+	return tx.Audit(ctx, store.Change{Actor: store.AutoActor, Action: "migration." + action, Subject: "migration/" + m.ID})
 }
 
 // report records progress that is news. A failure loses nothing, since the next says as much.
@@ -146,6 +131,11 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 	if d.Strategy == store.StrategyTTL {
 		var lapse error
 		if p.Parity.Reads, lapse = d.judgeMirror(ctx, s.Parity.Began); s.InSync {
+			// A rollback is not held up: it is for when the tenant is in trouble already.
+			if missing := s.Parity.Missing; lapse == nil && d.Phase != store.Switched && missing > max(leastMissing, s.Parity.Compared/missingOneIn) {
+				lapse = fmt.Errorf("the other side lacks %d of %d keys; if that lasts, they are written or kept alive in ways "+
+					"that only the strategy copy can follow", missing, s.Parity.Compared)
+			}
 			problem, p.InSync, p.Parity.Passed = lapse, lapse == nil, lapse == nil
 		}
 	}

@@ -177,7 +177,7 @@ func (d *driver) commit(ctx context.Context, fenced time.Time, refusal error) (v
 			case refusal != nil:
 				m.Refusal = describe(refusal)
 			case m.Phase == store.Switched:
-				m.Phase, m.Settings.Auto = store.Ready, false // or it would switch again at once
+				m.Phase, m.Settings.Auto = store.Ready, false // if set since the request, it would switch again at once
 			default:
 				m.Phase = store.Switched
 			}

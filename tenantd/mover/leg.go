@@ -88,6 +88,14 @@ func (l *Leg) estimate(ctx context.Context) error {
 	return err
 }
 
+// Stored counts the keys on the leader's nodes, and on the follower's.
+func (l *Leg) Stored(ctx context.Context) (leader, follower int64, err error) {
+	if leader, err = stored(ctx, l.leaders); err == nil {
+		follower, err = stored(ctx, l.followers)
+	}
+	return leader, follower, err
+}
+
 // Start begins to copy, by scanning both sides.
 func (l *Leg) Start() {
 	l.tally.began = time.Now()

@@ -113,24 +113,26 @@ func eachNode(keys []string, end func(key string) *node, do func(n *node, positi
 	return each(nodes, func(n *node) error { return do(n, positions[n]) })
 }
 
-// Sweep deletes the copies that a follower has on those of its clusters that the
-// leader uses too.
-func (m *Mover) Sweep(ctx context.Context, leader, follower snapshot.PartitionTable, limits Limits) error {
-	course, pace := m.course(leader, follower), newPacer(limits)
-	for _, n := range course.followers {
-		if leader.Count(n.cluster.Name) == 0 {
-			continue
-		}
+// Sweep deletes from a cluster the keys of partitions that a table gives to others.
+func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, limits Limits) error {
+	c, err := connect(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	owners, pace := table.Expand(), newPacer(limits)
+	belongs := func(key string) bool { return owners[keyhash.Partition(keyhash.Tag([]byte(key)))] == c.Name }
+	for _, n := range c.nodes {
 		if err := n.scan(ctx, pace.batch, func(keys []string) error {
 			if err := pace.wait(ctx, len(keys), 0); err != nil {
 				return err
 			}
-			return n.unlink(ctx, on(n, course.followerOf, keys))
+			return n.unlink(ctx, slices.DeleteFunc(keys, belongs))
 		}); err != nil {
 			return err
 		}
 		// A slot that moved meanwhile may have taken keys past the scan.
-		if err := n.cluster.confirm(ctx, n.admin, n.member); err != nil {
+		if err := c.confirm(ctx, n.admin, n.member); err != nil {
 			return err
 		}
 	}

@@ -34,8 +34,9 @@ type keeper struct {
 	status atomic.Pointer[status]
 
 	// Owned by run.
-	cluster store.Cluster
-	nodes   map[string]*node
+	cluster  store.Cluster
+	nodes    map[string]*node
+	reported time.Time
 }
 
 func newKeeper(p *Provisioner, lease store.Lease) *keeper {
@@ -194,11 +195,12 @@ func (k *keeper) report(ctx context.Context, s *status) error {
 		}
 		c.Observed, c.Ready = s.seen, ready
 	}
-	if s.applied != c.AppliedVersion || !reflect.DeepEqual(s.seen, c.Observed) {
+	const useIntervals = 5 // between reports that bring only the nodes' use
+	if s.applied != c.AppliedVersion || !reflect.DeepEqual(s.seen.WithoutUse(), c.Observed.WithoutUse()) || time.Since(k.reported) > useIntervals*k.Interval {
 		if err := k.Store.Report(ctx, k.lease, s.seen, s.applied); err != nil {
 			return err
 		}
-		c.Observed, c.AppliedVersion = s.seen, s.applied
+		c.Observed, c.AppliedVersion, k.reported = s.seen, s.applied, time.Now()
 	}
 	return nil
 }

@@ -90,6 +90,15 @@ func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot
 	}
 }
 
+// Reader returns the way to sign in to a tenant's database as its read-only user.
+func (k *Keyring) Reader(c store.Cluster, tenant snapshot.TenantID, db store.Database) engine.Access {
+	access := engine.Access{User: k.Database(tenant, db).ReadOnly, Database: db.Number}
+	if c.TLS {
+		access.TLS = k.clusterTLS
+	}
+	return access
+}
+
 // Mover returns the user that copies a tenant's keys on a cluster, for as long as
 // its migration has that tag.
 func (k *Keyring) Mover(tenant snapshot.TenantID, clusterID int64, tag string) snapshot.User {

@@ -118,7 +118,7 @@ func (k *keeper) suspendScripts(ctx context.Context, r store.Runaway) (version i
 	if err != nil || suspended {
 		return version, err
 	}
-	reason := fmt.Sprintf("script %s wrote and then did not end, at %s, so it could not be killed; fix it, and set policy.scripts to true",
+	reason := fmt.Sprintf("script %s wrote and then did not end, at %s, so it could not be killed; fix it, and have an admin set policy.scripts to true",
 		r.SHA, r.At.UTC().Format(time.RFC3339))
 	err = k.write(ctx, func(tx store.Tx) error {
 		version = tx.Version

@@ -45,9 +45,9 @@ func (k *keeper) assess(ctx context.Context) *status {
 		case r == nil:
 			s.applied = 0
 		case r.err != nil:
-			members[i].Problem = store.Storable(r.err.Error())
+			members[i].Problem, members[i].UsedBytes, members[i].MaxBytes = store.Storable(r.err.Error()), 0, 0
 		default:
-			members[i].Problem = ""
+			members[i].Problem, members[i].UsedBytes, members[i].MaxBytes = "", r.UsedBytes, r.MaxBytes
 			s.applied = min(s.applied, r.version)
 			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
 			answering = append(answering, r.Node)

@@ -2,86 +2,18 @@ package service
 
 import (
 	"context"
-	"errors"
+	"slices"
 
-	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/store"
 )
 
-// Caller is who asks for an operation. The zero value may do nothing.
-type Caller struct {
-	// Name stands for the caller in the audit log.
-	Name string
-	Role auth.Role
-	// TeamID and Team are zero for an admin.
-	TeamID int64
-	Team   string
-}
-
-// Admin returns the holder of the admin token.
-func Admin() Caller { return Caller{Name: "admin", Role: auth.Admin} }
-
-// Authenticate returns the holder of a team's token.
-func (s *Service) Authenticate(ctx context.Context, secret string) (Caller, error) {
-	token, err := store.Token{}, store.ErrNotFound
-	if auth.IsTeamToken(secret) {
-		token, err = s.Store.TokenByHash(ctx, snapshot.HashSecret(secret))
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		err = refuse(Unauthenticated, "send a valid token, as Authorization: Bearer TOKEN")
-	}
-	if err != nil {
-		return Caller{}, err
-	}
-	return Caller{Name: tokenSubject(token) + " (" + token.Name + ")", Role: token.Role, TeamID: token.TeamID, Team: token.Team}, nil
-}
-
 // Permission is what an operation asks of its caller. Nobody has the zero value.
-type Permission uint8
-
-// The permissions.
-const (
-	// Administer is for clusters, migrations and new teams, and AdministerTeam for a budget.
-	Administer Permission = iota + 1
-	AdministerTeam
-	// List is for lists, which hold only what the caller's team owns.
-	List
-	// Create is for new tenants and faults, which must be the caller's team's.
-	Create
-	SeeTeam
-	ManageTokens
-	SeeTenant
-	// SeeKeys is for whatever shows the names of a tenant's keys.
-	SeeKeys
-	ManageTenant
-	EndFault
-)
-
-// needs returns the least role that has a permission, and the kind of object
-// that it is held over, if any.
-func (p Permission) needs() (auth.Role, objectKind) {
-	switch p {
-	case Administer:
-		return auth.Admin, noObject
-	case AdministerTeam:
-		return auth.Admin, teamObject
-	case List:
-		return auth.Viewer, noObject
-	case Create:
-		return auth.Member, noObject
-	case SeeTeam:
-		return auth.Viewer, teamObject
-	case ManageTokens:
-		return auth.Owner, teamObject
-	case SeeTenant:
-		return auth.Viewer, tenantObject
-	case SeeKeys, ManageTenant:
-		return auth.Member, tenantObject
-	case EndFault:
-		return auth.Member, faultObject
-	}
-	return "", noObject
+type Permission struct {
+	// Least is the least role that has it.
+	Least auth.Role
+	// over is the kind of object, named in the route, in whose team the role must be held.
+	over objectKind
 }
 
 type objectKind uint8
@@ -91,79 +23,131 @@ const (
 	teamObject
 	tenantObject
 	faultObject
+	requestObject
 )
 
-type callerKey struct{}
+// The permissions. The API and the console name one for each route.
+var (
+	// Administer is for clusters, migrations and new teams. The next three are for what
+	// only an admin may do to a team's objects.
+	Administer        = Permission{auth.Admin, noObject}
+	AdministerTeam    = Permission{auth.Admin, teamObject}
+	AdministerTenant  = Permission{auth.Admin, tenantObject}
+	AdministerRequest = Permission{auth.Admin, requestObject}
+	// List is for everybody who is known. Lists hold only what the caller's teams own.
+	List = Permission{auth.Viewer, noObject}
+	// Create is for new tenants, faults and budget requests, in a team that the request names.
+	Create       = Permission{auth.Member, noObject}
+	SeeTeam      = Permission{auth.Viewer, teamObject}
+	ManagePeople = Permission{auth.Owner, teamObject}
+	SeeTenant    = Permission{auth.Viewer, tenantObject}
+	// SeeKeys is for whatever shows a tenant's keys, or their names.
+	SeeKeys         = Permission{auth.Member, tenantObject}
+	ManageTenant    = Permission{auth.Member, tenantObject}
+	EndFault        = Permission{auth.Member, faultObject}
+	SeeRequest      = Permission{auth.Viewer, requestObject}
+	WithdrawRequest = Permission{auth.Member, requestObject}
+)
+
+// May reports whether the caller has a permission in a team or, where that is empty, in any.
+func (c Caller) May(p Permission, team string) bool {
+	if team != "" || c.Admin {
+		return c.RoleIn(team).Includes(p.Least)
+	}
+	return p == List && c.Name != "" || slices.ContainsFunc(c.Teams, func(m Membership) bool { return m.Role.Includes(p.Least) })
+}
+
+// grant is what Authorize leaves in a context.
+type grant struct {
+	caller     Caller
+	permission Permission
+}
+
+type grantKey struct{}
+
+func grantOf(ctx context.Context) grant {
+	g, _ := ctx.Value(grantKey{}).(grant) // without one, nothing is found
+	return g
+}
+
+func callerOf(ctx context.Context) Caller { return grantOf(ctx).caller }
 
 // Authorize checks that a caller has a permission over the object with a name,
 // and returns the context in which to run the operation. Another team's object
 // is not found, whatever the caller's role.
 //
-// The name may pass to another team before the operation runs, so find checks
-// the owner again, in the operation's own transaction.
-func (s *Service) Authorize(ctx context.Context, caller Caller, permission Permission, name string) (context.Context, error) {
-	ctx = context.WithValue(ctx, callerKey{}, caller)
-	least, kind := permission.needs()
-	var err error
-	switch {
-	case caller.isAdmin():
+// A name may pass to another team before the operation runs, and a body can name
+// an object too. So find checks the permission again on everything that it returns.
+func (s *Service) Authorize(ctx context.Context, caller Caller, permission Permission, name string) (_ context.Context, err error) {
+	ctx = context.WithValue(ctx, grantKey{}, grant{caller, permission})
+	switch kind := permission.over; {
+	case caller.Admin || kind == noObject:
+		if !caller.May(permission, "") {
+			err = refuse(Forbidden, "this needs the role %s", permission.Least)
+		}
 	case kind == teamObject:
 		_, err = find(ctx, "team", name, s.Store.Team)
 	case kind == tenantObject:
 		_, err = find(ctx, "tenant", name, s.Store.Tenant)
 	case kind == faultObject:
 		_, err = findFault(ctx, s.Store.Reader, name)
+	case kind == requestObject:
+		_, err = findBudgetRequest(ctx, s.Store.Reader, name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !caller.Role.Includes(least) {
-		return nil, refuse(Forbidden, "this needs the role %s, and the token has the role %s", least, caller.Role)
-	}
 	return ctx, nil
 }
 
-func callerOf(ctx context.Context) Caller {
-	caller, _ := ctx.Value(callerKey{}).(Caller) // without one, nothing is found
-	return caller
-}
-
-func (c Caller) isAdmin() bool { return c.Role == auth.Admin }
-
-// sees reports whether an object exists as far as the caller can tell. Only
-// admins see a kind that is not listed here.
-func (c Caller) sees(object any) bool {
-	var team string
+// permit returns store.ErrNotFound for an object that the caller does not see, and a
+// refusal where the caller's role falls short. Only admins see a kind that is not listed.
+func (g grant) permit(object any) error {
+	var team int64
 	switch o := object.(type) {
 	case store.Team:
-		team = o.Name
+		team = o.ID
 	case store.Tenant:
-		team = o.Team
+		team = o.TeamID
 	case store.Fault:
-		team = o.Team
+		team = o.TeamID
+	case store.BudgetRequest:
+		team = o.TeamID
 	}
-	return c.isAdmin() || team != "" && team == c.Team
+	if g.caller.Admin {
+		return nil
+	}
+	i := slices.IndexFunc(g.caller.Teams, func(m Membership) bool { return m.id == team })
+	if i < 0 {
+		return store.ErrNotFound
+	}
+	if m := g.caller.Teams[i]; !m.Role.Includes(g.permission.Least) {
+		return refuse(Forbidden, "this needs the role %s, and you have the role %s in team %s", g.permission.Least, m.Role, m.Team)
+	}
+	return nil
 }
 
-// listedTeam returns the team to which a list is confined: the one asked for, or
-// else the caller's. It is the zero Team where an admin asks for everything.
-func (s *Service) listedTeam(ctx context.Context, asked string) (store.Team, error) {
-	if caller := callerOf(ctx); asked == "" {
-		if caller.isAdmin() {
-			return store.Team{}, nil
-		}
-		asked = caller.Team
+// scope returns the teams to which a list is confined: the one asked for, or else the caller's.
+func (s *Service) scope(ctx context.Context, asked string) (store.Scope, error) {
+	if asked != "" {
+		team, err := find(ctx, "team", asked, s.Store.Team)
+		return store.Scope{Teams: []int64{team.ID}}, err
 	}
-	return find(ctx, "team", asked, s.Store.Team)
+	caller := callerOf(ctx)
+	scope := store.Scope{All: caller.Admin}
+	for _, m := range caller.Teams {
+		scope.Teams = append(scope.Teams, m.id)
+	}
+	return scope, nil
 }
 
-// hiddenNode is what a team sees in place of a node's address.
-const hiddenNode = "(hidden)"
+// hidden is what a caller sees in place of a node's address or a key's name.
+const hidden = "(hidden)"
 
 // node returns a node's address as the caller may see it.
 func (c Caller) node(addr string) string {
-	if addr == "" || c.isAdmin() {
+	if addr == "" || c.Admin {
 		return addr
 	}
-	return hiddenNode
+	return hidden
 }

@@ -13,7 +13,7 @@ import (
 type AuditEntry struct {
 	ID      string         `json:"id"`
 	At      time.Time      `json:"at"`
-	Actor   string         `json:"actor" doc:"admin, token/ID (NAME), or auto."`
+	Actor   string         `json:"actor" doc:"admin, token/ID (NAME), person/EMAIL, or auto."`
 	Action  string         `json:"action" doc:"Such as fault.create."`
 	Subject string         `json:"subject" doc:"Such as fault/ID."`
 	Team    string         `json:"team,omitempty" doc:"The team that owns the subject."`
@@ -28,9 +28,19 @@ func audit(ctx context.Context, tx store.Tx, change store.Change) error {
 	return tx.Audit(ctx, change)
 }
 
+// auditTenant records a change to a tenant, or to one of its parts.
+func auditTenant(ctx context.Context, tx store.Tx, tenant store.Tenant, action string, before, after any) error {
+	return audit(ctx, tx, store.Change{Action: action, Subject: "tenant/" + tenant.Name, TeamID: tenant.TeamID, Team: tenant.Team, Before: before, After: after})
+}
+
+// auditTeam records a change to a team, or to one of its members.
+func auditTeam(ctx context.Context, tx store.Tx, team store.Team, action string, before, after any) error {
+	return audit(ctx, tx, store.Change{Action: action, Subject: "team/" + team.Name, TeamID: team.ID, Team: team.Name, Before: before, After: after})
+}
+
 // Audit lists changes, newest first: one team's, or else all that the caller sees.
 func (s *Service) Audit(ctx context.Context, team string, page PageRequest) (Page[AuditEntry], error) {
-	listed, err := s.listedTeam(ctx, team)
+	scope, err := s.scope(ctx, team)
 	if err != nil {
 		return Page[AuditEntry]{}, err
 	}
@@ -42,12 +52,16 @@ func (s *Service) Audit(ctx context.Context, team string, page PageRequest) (Pag
 	}
 	id := func(e store.AuditEntry) string { return strconv.FormatInt(e.ID, 10) }
 	return list(page, func(p store.Page) ([]store.AuditEntry, error) {
-		return s.Store.AuditPage(ctx, listed.ID, before, p.Limit)
+		return s.Store.AuditPage(ctx, scope, before, p.Limit)
 	}, id,
 		func(e store.AuditEntry) AuditEntry {
 			for _, state := range []map[string]any{e.Before, e.After} {
 				if addr, ok := state["node"].(string); ok {
 					state["node"] = callerOf(ctx).node(addr)
+				}
+				if _, ok := state["key"]; ok && !callerOf(ctx).May(SeeKeys, e.Team) {
+					state["key"] = hidden
+					delete(state, "key_base64")
 				}
 			}
 			return AuditEntry{id(e), e.At.UTC(), e.Actor, e.Action, e.Subject, e.Team, e.Before, e.After}

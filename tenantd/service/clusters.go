@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -22,8 +23,10 @@ type Cluster struct {
 	MaxTenants    int           `json:"max_tenants"`
 	CapacityBytes int64         `json:"capacity_bytes" doc:"The memory quota that it can hold in all."`
 	ReservedBytes int64         `json:"reserved_bytes"`
+	UsedBytes     int64         `json:"used_bytes" doc:"By the primaries that answer."`
 	Warnings      []string      `json:"warnings,omitempty" doc:"Settings that should be changed."`
 	CreatedAt     time.Time     `json:"created_at"`
+	Revised
 }
 
 // NodeLabel says where a node runs.
@@ -36,28 +39,59 @@ type NodeLabel struct {
 // Node is a member of a cluster.
 type Node struct {
 	NodeLabel
-	Primary bool   `json:"primary" doc:"Whether it takes writes for a share of the keys."`
-	Problem string `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
+	Primary   bool   `json:"primary" doc:"Whether it takes writes for a share of the keys."`
+	Problem   string `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
+	UsedBytes int64  `json:"used_bytes" doc:"Its used_memory, a few seconds ago. 0 while it has a problem."`
+	MaxBytes  int64  `json:"max_bytes" doc:"Its maxmemory, likewise."`
 }
 
 func presentCluster(c store.Cluster, load store.Load) Cluster {
 	nodes := make([]Node, len(c.Observed.Nodes))
+	var used int64
 	for i, n := range c.Observed.Nodes {
-		nodes[i] = Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem}
+		if nodes[i] = (Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem, n.UsedBytes, n.MaxBytes}); n.Primary {
+			used += n.UsedBytes
+		}
 		if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {
 			nodes[i].NodeLabel = NodeLabel(c.Labels[at])
 		}
 	}
-	capacity := c.ForPlanning(load).Capacity()
+	capacity, revised := c.ForPlanning(load).Capacity(), clusterRevision(c)
 	if c.External() {
 		capacity, load.MemoryBytes, c.MaxTenants = 0, 0, 1
 	}
 	return Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(c), Nodes: nodes,
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
-		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes,
-		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(),
+		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes, UsedBytes: used,
+		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(), Revised: revised,
 	}
+}
+
+func clusterRevision(c store.Cluster) Revised {
+	return revise(c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Sentinel, c.Labels, c.MaxTenants)
+}
+
+// auditCluster records a cluster's settings. Of its passwords, only the revision
+// shows a change.
+func auditCluster(ctx context.Context, tx store.Tx, action string, before, after *store.Cluster) error {
+	type settings struct {
+		Kind       snapshot.Kind `json:"kind"`
+		Addrs      []string      `json:"addrs"`
+		Username   string        `json:"username"`
+		TLS        bool          `json:"tls"`
+		Sentinel   *Sentinel     `json:"sentinel,omitempty"`
+		Nodes      []store.Label `json:"nodes,omitempty"`
+		MaxTenants int           `json:"max_tenants"`
+		Revised
+	}
+	state := func(c *store.Cluster) any {
+		if c == nil {
+			return nil
+		}
+		return settings{c.Kind, c.Addrs, c.Username, c.TLS, presentSentinel(*c), c.Labels, c.MaxTenants, clusterRevision(*c)}
+	}
+	return audit(ctx, tx, store.Change{Action: "cluster." + action, Subject: "cluster/" + cmp.Or(before, after).Name, Before: state(before), After: state(after)})
 }
 
 // Cluster returns a cluster.
@@ -90,13 +124,13 @@ func (s *Service) DeleteCluster(ctx context.Context, name string) error {
 			return err
 		}
 		loads, err := tx.Loads(ctx)
-		if err != nil {
+		if err := cmp.Or(err, clusterRevision(cluster).check(ctx)); err != nil {
 			return err
 		}
 		if tenants := len(loads[cluster.ID].Databases); tenants > 0 {
 			return refuse(Conflict, "cluster %s still holds tenants (%d); drain it, or delete them first", name, tenants)
 		}
-		return tx.DeleteCluster(ctx, cluster.ID)
+		return cmp.Or(tx.DeleteCluster(ctx, cluster.ID), auditCluster(ctx, tx, "delete", &cluster, nil))
 	}); err != nil {
 		return err
 	}

@@ -14,13 +14,14 @@ import (
 
 // NewTenant asks for a tenant.
 type NewTenant struct {
-	Name     string        `json:"name"`
-	Team     string        `json:"team"`
-	Mode     snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"sharded by default."`
-	Clusters []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
-	Database *int          `json:"database,omitempty" doc:"Where clusters names an external one: which of its databases to adopt. 0 by default."`
-	Quota    QuotaPatch    `json:"quota,omitzero"`
-	Policy   PolicyPatch   `json:"policy,omitzero"`
+	Name        string        `json:"name"`
+	Team        string        `json:"team"`
+	Description string        `json:"description,omitempty"`
+	Mode        snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"sharded by default."`
+	Clusters    []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
+	Database    *int          `json:"database,omitempty" doc:"Where clusters names an external one: which of its databases to adopt. 0 by default."`
+	Quota       QuotaPatch    `json:"quota,omitzero"`
+	Policy      PolicyPatch   `json:"policy,omitzero"`
 }
 
 // CreatedTenant is a new tenant with its first credential.
@@ -32,55 +33,77 @@ type CreatedTenant struct {
 // CreateTenant places a tenant and waits until it can be used. If its
 // clusters do not get ready within NodeWait, nothing of it is kept.
 func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedTenant, error) {
-	if len(request.Clusters) > 0 && !callerOf(ctx).isAdmin() {
+	if len(request.Clusters) > 0 && !callerOf(ctx).Admin {
 		return CreatedTenant{}, refuseField(Forbidden, "clusters", "only admins can choose a tenant's clusters; leave it to placement")
 	}
 	tenant, err := request.check()
 	if err != nil {
 		return CreatedTenant{}, err
 	}
-	var credential IssuedCredential
-	if _, err := s.Store.Write(ctx, func(tx store.Tx) error {
-		team, err := find(ctx, "team", tenant.Team, tx.Team)
-		if err != nil {
-			return referred(ctx, "team", err)
+	type reservation struct {
+		ID         snapshot.TenantID
+		Credential IssuedCredential
+	}
+	reserved, _, err := once(ctx, s, func(tx store.Tx) (r reservation, err error) {
+		if tenant, err = reserve(ctx, tx, tenant, request); err != nil {
+			return r, err
 		}
-		if err := vacant(ctx, "tenant", tenant.Name, tx.Tenant); err != nil {
-			return err
-		}
-		if err := checkBudget(team, "quota", snapshot.Quota{}, tenant.Quota); err != nil {
-			return err
-		}
-		if err := place(ctx, tx, &tenant, request); err != nil {
-			return err
-		}
-		if tenant.ID, err = tx.InsertTenant(ctx, tenant); err != nil {
-			return err
-		}
-		credential, err = issue(ctx, tx, tenant, false)
-		return err
-	}); err != nil {
+		credential, err := s.issue(ctx, tx, tenant, NewCredential{})
+		return reservation{tenant.ID, credential}, err
+	})
+	if err != nil {
 		return CreatedTenant{}, err
 	}
 	s.Hook.Reach(provision.StepReserved)
 
-	if tenant, err = s.awaitActive(ctx, tenant.ID); errors.Is(err, store.ErrNotFound) || err == nil && tenant.State == store.Deleting {
+	if tenant, err = s.awaitActive(ctx, reserved.ID); errors.Is(err, store.ErrNotFound) || err == nil && tenant.State == store.Deleting {
 		return CreatedTenant{}, refuse(Conflict, "tenant %s was deleted while it was being created", request.Name)
 	} else if err != nil {
 		return CreatedTenant{}, err
 	}
 	s.Feed.AwaitGateways(ctx, tenant.StateVersion)
-	return CreatedTenant{presentTenant(tenant), credential}, nil
+	return CreatedTenant{presentTenant(tenant), reserved.Credential}, nil
+}
+
+// reserve stores a new tenant, if its team and some clusters have room for it.
+func reserve(ctx context.Context, tx store.Tx, tenant store.Tenant, request NewTenant) (store.Tenant, error) {
+	team, err := find(ctx, "team", tenant.Team, tx.Team)
+	if err != nil {
+		return tenant, referred(ctx, "team", err)
+	}
+	if err := cmp.Or(vacant(ctx, "tenant", tenant.Name, tx.Tenant), checkBudget(team, "quota", snapshot.Quota{}, tenant.Quota)); err != nil {
+		return tenant, err
+	}
+	if err := place(ctx, tx, &tenant, request); err != nil {
+		return tenant, err
+	}
+	tenant.TeamID = team.ID
+	id, err := tx.InsertTenant(ctx, tenant)
+	if err != nil {
+		return tenant, err
+	}
+	if tenant, err = tx.TenantByID(ctx, id); err != nil {
+		return tenant, err
+	}
+	return tenant, auditTenant(ctx, tx, tenant, "tenant.create", nil, presentTenant(tenant))
+}
+
+// Preview returns the tenant that a request would create, all but its placement, or
+// what is wrong with the request whatever the registry holds.
+func (n NewTenant) Preview() (Tenant, error) {
+	tenant, err := n.check()
+	return presentTenant(tenant), err
 }
 
 func (n NewTenant) check() (store.Tenant, error) {
 	var c checker
-	tenant := store.Tenant{Name: n.Name, Team: n.Team, Mode: cmp.Or(n.Mode, snapshot.ModeSharded)}
+	tenant := store.Tenant{Name: n.Name, Team: n.Team, Description: n.Description, Mode: cmp.Or(n.Mode, snapshot.ModeSharded)}
 	c.name("name", n.Name)
 	if n.Name == "default" {
 		c.fail("name", "cannot be default, which clients send when they have no username")
 	}
 	c.name("team", n.Team)
+	c.sentence("description", n.Description)
 	oneOf(&c, "mode", tenant.Mode, snapshot.ModeSharded, snapshot.ModeSingle)
 	if most := placement.MaxClusters(tenant.Mode); len(n.Clusters) > most {
 		c.fail("clusters", "must name at most %d in mode %s", most, tenant.Mode)
@@ -111,11 +134,11 @@ func (s *Service) awaitActive(ctx context.Context, id snapshot.TenantID) (tenant
 			return err
 		}
 		cause := "try again, or ask an admin" // the problem names a node
-		if callerOf(ctx).isAdmin() {
+		if callerOf(ctx).Admin {
 			cause = cmp.Or(cluster.Observed.Problem(), "it has no empty database, or no tenantd is looking after it")
 		}
 		refusal = refuse(Unavailable, "tenant %s was not created, because cluster %s did not get ready for it: %s", tenant.Name, cluster.Name, cause)
-		return tx.RetireTenant(ctx, id)
+		return cmp.Or(tx.RetireTenant(ctx, id), forget(ctx, tx), auditTenant(ctx, tx, tenant, "tenant.abandon", presentTenant(tenant), nil))
 	})
 	return tenant, cmp.Or(err, refusal)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Reason is why an operation was refused.
@@ -18,13 +19,17 @@ const (
 	// Invalid input would be refused whatever the registry held.
 	Invalid Reason = iota
 	NotFound
-	// Conflict is a clash with what the registry holds: a name, a budget, capacity.
+	// Conflict is a clash with what the registry holds: a name, capacity.
 	Conflict
+	// OverBudget is a conflict that a larger budget would end.
+	OverBudget
 	// Unavailable means that the same request may work later.
 	Unavailable
 	// Unauthenticated means that the caller is unknown, and Forbidden that its role falls short.
 	Unauthenticated
 	Forbidden
+	// Stale means that an object has changed since the caller read it.
+	Stale
 )
 
 // Error is a refusal. It holds no secret.
@@ -56,7 +61,7 @@ func referred(ctx context.Context, field string, err error) error {
 	switch {
 	case !ok || refusal.Reason != NotFound:
 		return err
-	case callerOf(ctx).isAdmin():
+	case callerOf(ctx).Admin:
 		return refuseField(Invalid, field, "%s", refusal.Message)
 	}
 	return refuseField(NotFound, field, "%s", refusal.Message)
@@ -99,6 +104,14 @@ func (c *checker) word(field, text string) {
 	const longest = 255
 	if len(text) > longest || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
 		c.fail(field, "must be at most %d bytes, with no spaces or control characters", longest)
+	}
+}
+
+// sentence checks free text, such as a description.
+func (c *checker) sentence(field, text string) {
+	const longest = 500
+	if utf8.RuneCountInString(text) > longest || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		c.fail(field, "must be one line of at most %d characters, in UTF-8", longest)
 	}
 }
 

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -39,35 +38,35 @@ func (s *Service) CreateFault(ctx context.Context, request NewFault) (Fault, err
 	if err != nil {
 		return Fault{}, err
 	}
-	var fault store.Fault
-	err = s.write(ctx, func(tx store.Tx) error {
+	return create(ctx, s, func(tx store.Tx) (Fault, error) {
 		tenant, err := request.locate(ctx, tx)
 		if err != nil {
-			return err
+			return Fault{}, err
 		}
 		if live, err := tx.CountLiveFaults(ctx, tenant.Team); err != nil {
-			return err
+			return Fault{}, err
 		} else if live >= maxFaults && tenant.Team != "" {
-			return refuse(Conflict, "the tenants of team %s have the most fault rules allowed (%d); delete one first", tenant.Team, maxFaults)
+			return Fault{}, refuse(Conflict, "the tenants of team %s have the most fault rules allowed (%d); delete one first", tenant.Team, maxFaults)
 		} else if live >= maxFaults {
-			return refuse(Conflict, "the most fault rules allowed without a tenant (%d) are live; delete one first", maxFaults)
+			return Fault{}, refuse(Conflict, "the most fault rules allowed without a tenant (%d) are live; delete one first", maxFaults)
 		}
 		rule.ID, rule.Tenant = auth.NewID(), tenant.ID
-		if fault, err = tx.InsertFault(ctx, rule, time.Duration(request.DurationSeconds)*time.Second); err != nil {
-			return err
+		fault, err := tx.InsertFault(ctx, rule, time.Duration(request.DurationSeconds)*time.Second)
+		if err != nil {
+			return Fault{}, err
 		}
-		return audit(ctx, tx, store.Change{Action: "fault.create", Subject: "fault/" + fault.ID, TeamID: fault.TeamID, Team: fault.Team, After: presentFault(fault)})
+		shown := presentFault(fault)
+		return shown, audit(ctx, tx, store.Change{Action: "fault.create", Subject: "fault/" + fault.ID, TeamID: fault.TeamID, Team: fault.Team, After: shown})
 	})
-	return presentFault(fault), err
 }
 
 // Faults lists the live rules by id. A team sees those that name its tenants.
 func (s *Service) Faults(ctx context.Context, page PageRequest) (Page[Fault], error) {
-	team, err := s.listedTeam(ctx, "")
+	scope, err := s.scope(ctx, "")
 	if err != nil {
 		return Page[Fault]{}, err
 	}
-	return list(page, func(p store.Page) ([]store.Fault, error) { return s.Store.LiveFaultPage(ctx, team.Name, p) },
+	return list(page, func(p store.Page) ([]store.Fault, error) { return s.Store.LiveFaultPage(ctx, scope, p) },
 		func(f store.Fault) string { return f.ID },
 		func(f store.Fault) Fault {
 			f.Node = callerOf(ctx).node(f.Node)
@@ -90,9 +89,5 @@ func (s *Service) DeleteFault(ctx context.Context, id string) error {
 }
 
 func findFault(ctx context.Context, r store.Reader, id string) (store.Fault, error) {
-	fault, err := find(ctx, "fault", id, r.LiveFault)
-	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Reason == NotFound {
-		err = refuse(NotFound, "there is no fault rule with the id %.80q; it may have expired", id)
-	}
-	return fault, err
+	return lookUp(ctx, id, r.LiveFault, refuse(NotFound, "there is no fault rule with the id %.80q; it may have expired", id))
 }

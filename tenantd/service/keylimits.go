@@ -2,6 +2,7 @@ package service
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -67,12 +68,14 @@ func (s *Service) PutKeyLimit(ctx context.Context, name string, request NewKeyLi
 		if err != nil {
 			return err
 		}
-		replaces := slices.ContainsFunc(existing, func(l store.KeyLimit) bool { return bytes.Equal(l.Key, limit.Key) })
-		if !replaces && len(existing) >= snapshot.MaxKeyLimits {
+		var before any
+		if i := slices.IndexFunc(existing, func(l store.KeyLimit) bool { return bytes.Equal(l.Key, limit.Key) }); i >= 0 {
+			before = presentKeyLimit(existing[i])
+		} else if len(existing) >= snapshot.MaxKeyLimits {
 			return refuse(Conflict, "tenant %s has the most key limits allowed (%d); delete one first", name, snapshot.MaxKeyLimits)
 		}
 		limit.Tenant = tenant.ID
-		return tx.PutKeyLimit(ctx, limit)
+		return cmp.Or(tx.PutKeyLimit(ctx, limit), auditTenant(ctx, tx, tenant, "key_limit.set", before, presentKeyLimit(limit)))
 	})
 	return presentKeyLimit(limit), err
 }
@@ -94,9 +97,12 @@ func (s *Service) DeleteKeyLimit(ctx context.Context, name, key string) error {
 		if err != nil {
 			return err
 		}
-		if err = tx.DeleteKeyLimit(ctx, tenant.ID, []byte(key)); errors.Is(err, store.ErrNotFound) {
+		limit, err := tx.DeleteKeyLimit(ctx, tenant.ID, []byte(key))
+		if errors.Is(err, store.ErrNotFound) {
 			return refuse(NotFound, "tenant %s has no limit on key %.80q", name, key)
+		} else if err != nil {
+			return err
 		}
-		return err
+		return auditTenant(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
 	})
 }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -28,6 +27,7 @@ type Migration struct {
 	CreatedAt  time.Time     `json:"created_at"`
 	SwitchedAt *time.Time    `json:"switched_at,omitempty"`
 	EndedAt    *time.Time    `json:"ended_at,omitempty"`
+	Revised
 }
 
 // Progress is how far the side that follows has got.
@@ -64,12 +64,6 @@ func presentMigration(m store.Migration) Migration {
 	p, parity := m.Progress, m.Progress.Parity
 	moved, _, _ := m.Source.Partitions.Moves(m.Target.Partitions)
 	keys := whole(parity.Keys, func(key usage.Key) Key { return presentKey(key.Name, key.Cut) }).Items
-	utc := func(t *time.Time) *time.Time {
-		if t == nil {
-			return nil
-		}
-		return new(t.UTC())
-	}
 	if m.Phase.Ended() {
 		if p.InSync, p.LagKeys, p.LagMS, p.SecondsLeft = false, 0, 0, nil; !m.Active {
 			p.Problem = ""
@@ -84,7 +78,7 @@ func presentMigration(m store.Migration) Migration {
 			Parity{parity.Passed, parity.CheckedAt, parity.Compared, parity.Differing, parity.Repaired, keys, parity.Missing, parity.Reads.Reads, parity.Reads.Differing},
 			p.PauseMS,
 		},
-		CreatedAt: m.CreatedAt.UTC(), SwitchedAt: utc(m.SwitchedAt), EndedAt: utc(m.EndedAt),
+		CreatedAt: m.CreatedAt.UTC(), SwitchedAt: utc(m.SwitchedAt), EndedAt: utc(m.EndedAt), Revised: revise(m.ID, m.Settings),
 	}
 }
 
@@ -112,11 +106,7 @@ func (s *Service) ActiveMigrations(ctx context.Context) ([]Migration, error) {
 }
 
 func findMigration(ctx context.Context, r store.Reader, id string) (store.Migration, error) {
-	m, err := find(ctx, "migration", id, r.Migration)
-	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Reason == NotFound {
-		err = refuse(NotFound, "there is no migration with the id %.80q", id)
-	}
-	return m, err
+	return lookUp(ctx, id, r.Migration, refuse(NotFound, "there is no migration with the id %.80q", id))
 }
 
 func auditMigration(ctx context.Context, tx store.Tx, action string, before *store.Migration, id string) (store.Migration, error) {

@@ -37,7 +37,7 @@ type NewFault struct {
 // permit checks that the caller may use a scope of this shape.
 func (s FaultScope) permit(caller Caller) error {
 	switch {
-	case caller.isAdmin():
+	case caller.Admin:
 	case s.Tenant == "":
 		return refuseField(Forbidden, "tenant", "a team's fault rule must name one of its tenants")
 	case s.Node != "":

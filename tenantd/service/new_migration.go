@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/placement"
 	"example.com/leasehold/tenantd/store"
 )
@@ -59,12 +57,10 @@ func (c *checker) migrationSettings(s store.MigrationSettings, patch MigrationPa
 
 // CreateMigration reserves room on the new clusters, and leaves the rest to a mover.
 func (s *Service) CreateMigration(ctx context.Context, request NewMigration) (Migration, error) {
-	var m store.Migration
-	err := s.write(ctx, func(tx store.Tx) (err error) {
-		m, err = startMigration(ctx, tx, request)
-		return err
+	return create(ctx, s, func(tx store.Tx) (Migration, error) {
+		m, err := startMigration(ctx, tx, request)
+		return presentMigration(m), err
 	})
-	return presentMigration(m), err
 }
 
 func (n NewMigration) check() (store.Migration, error) {
@@ -108,8 +104,7 @@ func startMigration(ctx context.Context, tx store.Tx, request NewMigration) (sto
 	if moved, _, _ := tenant.Partitions.Moves(table); moved == 0 {
 		return m, refuseField(Conflict, "to", "tenant %s is on these clusters already, so nothing would move", tenant.Name)
 	}
-	// Ids sort by age.
-	m.ID, m.Tenant = strconv.FormatInt(tx.Version, 36)+"-"+auth.NewID()[:6], tenant.ID
+	m.ID, m.Tenant = sortableID(tx), tenant.ID
 	m.Source, m.Target = tenant.Layout(), store.Layout{Mode: placement.ModeFor(to[0].Kind), Home: tenant.Home, Partitions: table}
 	if table.Count(tenant.Home) == 0 {
 		m.Target.Home = largestShare(shares)

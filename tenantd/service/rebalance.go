@@ -93,8 +93,10 @@ func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
 			return Plan{}, err
 		}
 		i := slices.IndexFunc(free, func(t placement.Tenant) bool { return t.Name == tenant.Name })
-		if i < 0 {
-			return Plan{}, refuse(Conflict, "tenant %s cannot be moved now: it is %s or has a migration under way", tenant.Name, tenant.State)
+		if tenant.State != store.Active {
+			return Plan{}, refuse(Conflict, "tenant %s cannot be moved now: it is %s", tenant.Name, tenant.State)
+		} else if i < 0 {
+			return Plan{}, refuse(Conflict, "tenant %s cannot be moved now: it has a migration under way", tenant.Name)
 		}
 		if clusters.resize(tenant, goal.MemoryBytes) == nil {
 			made = placement.NewPlan(clusters)
@@ -109,6 +111,10 @@ func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
 	}
 
 	plan := Plan{Moves: []Move{}, Drain: goal.Drain, Clusters: []PlanCluster{}, Notes: notes}
+	if len(made.Moves) > maxMoves {
+		plan.Notes = append(plan.Notes, fmt.Sprintf("these are the first %d of %d moves, and the clusters are shown after all; plan again for the rest", maxMoves, len(made.Moves)))
+		made.Moves = made.Moves[:maxMoves]
+	}
 	for _, move := range made.Moves {
 		plan.Moves, plan.Bytes = append(plan.Moves, Move{move.Tenant, move.From, move.To, move.Bytes, goal.MemoryBytes}), plan.Bytes+move.Bytes
 	}
@@ -152,16 +158,17 @@ func (s *Service) Apply(ctx context.Context, request Rebalance) (Page[Migration]
 		return Page[Migration]{}, refuseField(Invalid, "moves", "must have at most %d entries; apply the rest after these", maxMoves)
 	}
 	request.Auto = cmp.Or(request.Auto, new(true))
-	var started []store.Migration
-	err := s.write(ctx, func(tx store.Tx) error {
+	return create(ctx, s, func(tx store.Tx) (none Page[Migration], err error) {
+		var started []store.Migration
 		if request.Drain != "" {
 			cluster, err := find(ctx, "cluster", request.Drain, tx.Cluster)
 			if err != nil {
-				return referred(ctx, "drain", err)
+				return none, referred(ctx, "drain", err)
 			}
-			cluster.MaxTenants = 0
-			if err := tx.UpdateClusterSettings(ctx, cluster); err != nil {
-				return err
+			closed := cluster
+			closed.MaxTenants = 0
+			if err := cmp.Or(tx.UpdateClusterSettings(ctx, closed), auditCluster(ctx, tx, "update", &cluster, &closed)); err != nil {
+				return none, err
 			}
 		}
 		for i, move := range request.Moves {
@@ -174,12 +181,11 @@ func (s *Service) Apply(ctx context.Context, request Rebalance) (Page[Migration]
 				}
 			}
 			if started = append(started, m); err != nil {
-				return err
+				return none, err
 			}
 		}
-		return nil
+		return whole(started, presentMigration), nil
 	})
-	return whole(started, presentMigration), err
 }
 
 // proposal returns advice for a tenant whose memory quota does not fit where it is,
@@ -189,7 +195,7 @@ func proposal(ctx context.Context, r store.Reader, tenant string, quota int64) s
 	switch {
 	case err != nil || len(plan.Moves) == 0:
 		return ""
-	case !callerOf(ctx).isAdmin():
+	case !callerOf(ctx).Admin:
 		return "; an admin can move the tenant to where it would fit"
 	}
 	return fmt.Sprintf("; it would fit after a migration to %s with memory_bytes %d", strings.Join(plan.Moves[0].To, ", "), quota)

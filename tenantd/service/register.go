@@ -57,6 +57,11 @@ func (s *Service) RegisterCluster(ctx context.Context, request NewCluster) (Clus
 	if err := c.err(); err != nil {
 		return Cluster{}, err
 	}
+	if version, again, err := recall[int64](ctx, s.Store.Reader); err != nil {
+		return Cluster{}, err
+	} else if again {
+		return s.settleCluster(ctx, cluster.Name, version)
+	}
 	if err := vacant(ctx, "cluster", cluster.Name, s.Store.Cluster); err != nil {
 		return Cluster{}, err
 	}
@@ -68,14 +73,15 @@ func (s *Service) RegisterCluster(ctx context.Context, request NewCluster) (Clus
 	if err := checkLabels(request.Nodes, cluster.Observed); err != nil {
 		return Cluster{}, err
 	}
-	version, err := s.Store.Write(ctx, func(tx store.Tx) error {
-		if err := vacant(ctx, "cluster", cluster.Name, tx.Cluster); err != nil {
-			return err
+	version, _, err := once(ctx, s, func(tx store.Tx) (int64, error) {
+		if err := cmp.Or(vacant(ctx, "cluster", cluster.Name, tx.Cluster), checkDistinct(ctx, tx.Reader, cluster, deployment)); err != nil {
+			return 0, err
 		}
-		if err := checkDistinct(ctx, tx.Reader, cluster, deployment); err != nil {
-			return err
+		if err := tx.InsertCluster(ctx, cluster); err != nil {
+			return 0, err
 		}
-		return tx.InsertCluster(ctx, cluster)
+		stored, err := tx.Cluster(ctx, cluster.Name)
+		return tx.Version, cmp.Or(err, auditCluster(ctx, tx, "create", nil, &stored))
 	})
 	if err != nil {
 		return Cluster{}, err
@@ -113,16 +119,22 @@ func (s *Service) UpdateCluster(ctx context.Context, name string, patch ClusterP
 		if current.ID != old.ID || patch.changesAccess() && !sameAccess(current, old) {
 			return refuse(Conflict, "cluster %s was changed meanwhile; try again", name)
 		}
-		if err := tx.UpdateClusterSettings(ctx, s.patchCluster(&c, current, patch)); err != nil || !patch.changesAccess() {
+		if err := clusterRevision(current).check(ctx); err != nil {
 			return err
 		}
-		if err := checkDistinct(ctx, tx.Reader, cluster, deployment); err != nil {
+		if err := tx.UpdateClusterSettings(ctx, s.patchCluster(&c, current, patch)); err != nil {
 			return err
 		}
-		if err := s.checkSame(ctx, tx, current, deployment); err != nil {
-			return err
+		if patch.changesAccess() {
+			if err := cmp.Or(checkDistinct(ctx, tx.Reader, cluster, deployment), s.checkSame(ctx, tx, current, deployment)); err != nil {
+				return err
+			}
+			if err := tx.UpdateClusterAccess(ctx, cluster); err != nil {
+				return err
+			}
 		}
-		return tx.UpdateClusterAccess(ctx, cluster)
+		stored, err := tx.Cluster(ctx, name)
+		return cmp.Or(err, auditCluster(ctx, tx, "update", &current, &stored))
 	})
 	if err != nil {
 		return Cluster{}, err

@@ -68,6 +68,16 @@ func (c *checker) reported(t usage.Tenant) {
 		c.reportedKey("hot_keys", key.Key)
 		figures(c, "hot_keys", key.OpsPerSecond, key.BytesPerSecond)
 	}
+	c.atMost("refused", len(t.Refused), usage.MaxRefused)
+	for _, r := range t.Refused {
+		figures(c, "refused", r.Count)
+		for _, text := range []string{r.Command, r.Code, r.Message, r.Client} {
+			c.sentence("refused", text)
+		}
+	}
+	for _, id := range t.Credentials {
+		c.name("credentials", id)
+	}
 	for i, r := range t.Runaways {
 		field := fmt.Sprintf("runaways[%d].", i)
 		c.word(field+"sha", r.SHA)

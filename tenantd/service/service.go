@@ -10,8 +10,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/url"
+	"strconv"
 	"time"
 
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/browse"
 	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
@@ -26,9 +30,15 @@ type Service struct {
 	Keyring     *provision.Keyring
 	Provisioner *provision.Provisioner
 	Feed        *feed.Feed
-	NodeWait    time.Duration
-	Hook        provision.Hook
-	Log         *slog.Logger
+	Browser     *browse.Browser
+	AdminToken  auth.Token
+	// AdminGroup is the identity provider's group whose people are admins, or empty.
+	AdminGroup string
+	// GatewayURL is where applications connect.
+	GatewayURL *url.URL
+	NodeWait   time.Duration
+	Hook       provision.Hook
+	Log        *slog.Logger
 }
 
 // write commits a change and waits for the gateways.
@@ -59,17 +69,52 @@ func (s *Service) awaitUsers(ctx context.Context, clusters []string, version int
 	})
 }
 
-// find looks up an object by a name that may be any text. What the caller may
-// not see is not found.
-func find[T any](ctx context.Context, what, name string, get func(context.Context, string) (T, error)) (found T, err error) {
-	if err = store.ErrNotFound; validName(name) {
-		found, err = get(ctx, name)
+// find looks up an object by a name that may be any text, and checks the operation's
+// permission on it. What the caller may not see is not found.
+func find[T any](ctx context.Context, what, name string, get func(context.Context, string) (T, error)) (T, error) {
+	return lookUp(ctx, name, get, refuse(NotFound, "there is no %s named %.80q", what, name))
+}
+
+// lookUp is find with its own refusal for an object that is missing.
+func lookUp[T any](ctx context.Context, name string, get func(context.Context, string) (T, error), missing error) (T, error) {
+	var none T
+	if !validName(name) {
+		return none, missing
 	}
-	if errors.Is(err, store.ErrNotFound) || err == nil && !callerOf(ctx).sees(found) {
-		var none T
-		return none, refuse(NotFound, "there is no %s named %.80q", what, name)
+	found, err := get(ctx, name)
+	if err == nil {
+		err = grantOf(ctx).permit(found)
 	}
-	return found, err
+	if errors.Is(err, store.ErrNotFound) {
+		return none, missing
+	} else if err != nil {
+		return none, err
+	}
+	return found, nil
+}
+
+// findPart looks up a part of an object that has been found. Its refusal does not
+// quote the id, in case that is a secret sent by mistake.
+func findPart[T any](whole, what, id string, get func() (T, error)) (part T, err error) {
+	if err = store.ErrNotFound; validName(id) {
+		part, err = get()
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = refuse(NotFound, "%s has no %s with that id", whole, what)
+	}
+	return part, err
+}
+
+// sortableID returns an id that sorts after those of earlier writes.
+func sortableID(tx store.Tx) string {
+	return strconv.FormatInt(tx.Version, 36) + "-" + auth.NewID()[:6]
+}
+
+func utc(t *time.Time) *time.Time {
+	if t == nil {
+		return nil
+	}
+	return new(t.UTC())
 }
 
 // vacant checks that no object has a name.

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"example.com/leasehold/tenantd/store"
@@ -12,6 +13,7 @@ type SlowCommand struct {
 	At         time.Time `json:"at"`
 	Command    string    `json:"command"`
 	DurationMS float64   `json:"duration_ms" doc:"The time for which the node ran it."`
+	Remedy     string    `json:"remedy"`
 	// Key is the first of its keys, and empty if it has none.
 	Key
 }
@@ -24,7 +26,7 @@ func (s *Service) SlowCommands(ctx context.Context, name string) (Page[SlowComma
 	}
 	commands, err := s.Store.SlowCommands(ctx, tenant.ID)
 	return whole(commands, func(c store.SlowCommand) SlowCommand {
-		return SlowCommand{c.At.UTC(), c.Command, milliseconds(time.Duration(c.Microseconds) * time.Microsecond), presentKey(c.Key, c.KeyCut)}
+		return SlowCommand{c.At.UTC(), c.Command, milliseconds(time.Duration(c.Microseconds) * time.Microsecond), slowRemedy(strings.ToLower(c.Command)), presentKey(c.Key, c.KeyCut)}
 	}), err
 }
 

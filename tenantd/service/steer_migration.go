@@ -20,6 +20,9 @@ func (s *Service) UpdateMigration(ctx context.Context, id string, patch Migratio
 		if !m.Active {
 			return wrongPhase(m, "changed")
 		}
+		if err := presentMigration(m).check(ctx); err != nil {
+			return err
+		}
 		var c checker
 		m.Settings = c.migrationSettings(m.Settings, patch)
 		return cmp.Or(c.err(), tx.UpdateMigration(ctx, m))
@@ -43,7 +46,10 @@ func (s *Service) changeSides(ctx context.Context, id string, request store.Requ
 		if m.Phase != from {
 			return wrongPhase(m, verb)
 		}
-		m.Request, m.Refusal = request, ""
+		// Even if it is refused, the old copy must not be wiped behind the admin's back.
+		if m.Request, m.Refusal = request, ""; request == store.RequestRollback {
+			m.Settings.Auto = false
+		}
 		return tx.UpdateMigration(ctx, m)
 	})
 	if err != nil {

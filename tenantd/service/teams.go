@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -16,11 +17,13 @@ const maxBudget = 1<<53 - 1
 
 // Team owns tenants.
 type Team struct {
-	Name      string    `json:"name"`
-	Budget    Budget    `json:"budget"`
-	Reserved  Reserved  `json:"reserved" doc:"The sum of its tenants' quotas."`
-	Tenants   int       `json:"tenants"`
-	CreatedAt time.Time `json:"created_at"`
+	Name        string    `json:"name"`
+	Description string    `json:"description,omitempty"`
+	Budget      Budget    `json:"budget"`
+	Reserved    Reserved  `json:"reserved" doc:"The sum of its tenants' quotas."`
+	Tenants     int       `json:"tenants"`
+	CreatedAt   time.Time `json:"created_at"`
+	Revised
 }
 
 // Budget bounds the sum of a team's quotas.
@@ -37,13 +40,15 @@ type Reserved struct {
 
 // NewTeam asks for a team.
 type NewTeam struct {
-	Name   string `json:"name"`
-	Budget Budget `json:"budget,omitzero"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Budget      Budget `json:"budget,omitzero"`
 }
 
 // TeamPatch changes the fields that it gives.
 type TeamPatch struct {
-	Budget BudgetPatch `json:"budget,omitzero"`
+	Description *string     `json:"description,omitempty"`
+	Budget      BudgetPatch `json:"budget,omitzero"`
 }
 
 // BudgetPatch changes the limits that it gives.
@@ -69,11 +74,13 @@ func (l *Limit) UnmarshalJSON(data []byte) error {
 
 func presentTeam(t store.Team) Team {
 	return Team{
-		Name:      t.Name,
-		Budget:    Budget{t.BudgetMemoryBytes, t.BudgetOpsPerSecond},
-		Reserved:  Reserved{t.MemoryBytes, t.OpsPerSecond},
-		Tenants:   t.Tenants,
-		CreatedAt: t.CreatedAt.UTC(),
+		Name:        t.Name,
+		Description: t.Description,
+		Budget:      Budget{t.BudgetMemoryBytes, t.BudgetOpsPerSecond},
+		Reserved:    Reserved{t.MemoryBytes, t.OpsPerSecond},
+		Tenants:     t.Tenants,
+		CreatedAt:   t.CreatedAt.UTC(),
+		Revised:     revise(t.ID, t.Description, t.BudgetMemoryBytes, t.BudgetOpsPerSecond),
 	}
 }
 
@@ -86,26 +93,35 @@ func (c *checker) budget(b Budget) {
 	}
 }
 
+// Check returns what is wrong with the request, whatever the registry holds.
+func (n NewTeam) Check() error {
+	var c checker
+	c.name("name", n.Name)
+	c.sentence("description", n.Description)
+	c.budget(n.Budget)
+	return c.err()
+}
+
 // CreateTeam adds a team.
 func (s *Service) CreateTeam(ctx context.Context, request NewTeam) (Team, error) {
-	var c checker
-	c.name("name", request.Name)
-	c.budget(request.Budget)
-	if err := c.err(); err != nil {
+	if err := request.Check(); err != nil {
 		return Team{}, err
 	}
-	team := store.Team{Name: request.Name, BudgetMemoryBytes: request.Budget.MemoryBytes, BudgetOpsPerSecond: request.Budget.OpsPerSecond}
-	err := s.write(ctx, func(tx store.Tx) (err error) {
-		if err := vacant(ctx, "team", team.Name, tx.Team); err != nil {
-			return err
+	return create(ctx, s, func(tx store.Tx) (Team, error) {
+		if err := vacant(ctx, "team", request.Name, tx.Team); err != nil {
+			return Team{}, err
 		}
-		if err := tx.InsertTeam(ctx, team); err != nil {
-			return err
+		if err := tx.InsertTeam(ctx, store.Team{
+			Name: request.Name, Description: request.Description, BudgetMemoryBytes: request.Budget.MemoryBytes, BudgetOpsPerSecond: request.Budget.OpsPerSecond,
+		}); err != nil {
+			return Team{}, err
 		}
-		team, err = tx.Team(ctx, team.Name)
-		return err
+		team, err := tx.Team(ctx, request.Name)
+		if err != nil {
+			return Team{}, err
+		}
+		return presentTeam(team), auditTeam(ctx, tx, team, "team.create", nil, presentTeam(team))
 	})
-	return presentTeam(team), err
 }
 
 // Team returns a team.
@@ -116,52 +132,62 @@ func (s *Service) Team(ctx context.Context, name string) (Team, error) {
 
 // Teams lists by name the teams that the caller sees.
 func (s *Service) Teams(ctx context.Context, page PageRequest) (Page[Team], error) {
-	only, err := s.listedTeam(ctx, "")
+	scope, err := s.scope(ctx, "")
 	if err != nil {
 		return Page[Team]{}, err
 	}
-	return list(page, func(p store.Page) ([]store.Team, error) { return s.Store.TeamPage(ctx, only.Name, p) },
+	return list(page, func(p store.Page) ([]store.Team, error) { return s.Store.TeamPage(ctx, scope, p) },
 		func(t store.Team) string { return t.Name }, presentTeam)
 }
 
-// UpdateTeam changes a team's budget, but not to below what it has reserved.
-func (s *Service) UpdateTeam(ctx context.Context, name string, patch TeamPatch) (Team, error) {
+// UpdateTeam changes a team. Its budget cannot go below what it has reserved.
+func (s *Service) UpdateTeam(ctx context.Context, name string, patch TeamPatch) (team Team, err error) {
 	memory, ops := patch.Budget.MemoryBytes, patch.Budget.OpsPerSecond
 	var c checker
-	c.budget(Budget{memory.Value, ops.Value})
+	if c.budget(Budget{memory.Value, ops.Value}); patch.Description != nil {
+		c.sentence("description", *patch.Description)
+	}
 	if err := c.err(); err != nil {
 		return Team{}, err
 	}
-	var team store.Team
-	err := s.write(ctx, func(tx store.Tx) (err error) {
-		if team, err = find(ctx, "team", name, tx.Team); err != nil {
-			return err
-		}
-		if memory.Given {
-			team.BudgetMemoryBytes = memory.Value
-		}
-		if ops.Given {
-			team.BudgetOpsPerSecond = ops.Value
-		}
-		if err := checkBudget(team, "budget", snapshot.Quota{}, snapshot.Quota{}); err != nil {
-			return err
-		}
-		return tx.UpdateTeam(ctx, team)
+	err = s.write(ctx, func(tx store.Tx) (err error) {
+		team, err = changeTeam(ctx, tx, name, func(team *store.Team) {
+			if assign(&team.Description, patch.Description); memory.Given {
+				team.BudgetMemoryBytes = memory.Value
+			}
+			if ops.Given {
+				team.BudgetOpsPerSecond = ops.Value
+			}
+		})
+		return err
 	})
-	return presentTeam(team), err
+	return team, err
+}
+
+func changeTeam(ctx context.Context, tx store.Tx, name string, change func(*store.Team)) (Team, error) {
+	team, err := find(ctx, "team", name, tx.Team)
+	if err != nil {
+		return Team{}, err
+	}
+	before := presentTeam(team)
+	change(&team)
+	if err := cmp.Or(before.check(ctx), checkBudget(team, "budget", snapshot.Quota{}, snapshot.Quota{})); err != nil {
+		return Team{}, err
+	}
+	return presentTeam(team), cmp.Or(tx.UpdateTeam(ctx, team), auditTeam(ctx, tx, team, "team.update", before, presentTeam(team)))
 }
 
 // DeleteTeam removes a team that has no tenants.
 func (s *Service) DeleteTeam(ctx context.Context, name string) error {
 	return s.write(ctx, func(tx store.Tx) error {
 		team, err := find(ctx, "team", name, tx.Team)
-		if err != nil {
+		if err := cmp.Or(err, presentTeam(team).check(ctx)); err != nil {
 			return err
 		}
 		if team.Tenants > 0 {
 			return refuse(Conflict, "team %s still has tenants (%d); delete them first", name, team.Tenants)
 		}
-		return tx.DeleteTeam(ctx, team.ID)
+		return cmp.Or(tx.DeleteTeam(ctx, team.ID), auditTeam(ctx, tx, team, "team.delete", presentTeam(team), nil))
 	})
 }
 
@@ -170,12 +196,12 @@ func (s *Service) DeleteTeam(ctx context.Context, name string) error {
 func checkBudget(team store.Team, object string, from, to snapshot.Quota) error {
 	memory := team.MemoryBytes - from.MemoryBytes + to.MemoryBytes
 	if budget := team.BudgetMemoryBytes; budget != nil && memory > *budget {
-		return refuseField(Conflict, object+".memory_bytes", "the memory quotas of team %s would come to %s, which is %s over its budget of %s",
+		return refuseField(OverBudget, object+".memory_bytes", "the memory quotas of team %s would come to %s, which is %s over its budget of %s",
 			team.Name, humanize.IBytes(uint64(memory)), humanize.IBytes(uint64(memory-*budget)), humanize.IBytes(uint64(*budget)))
 	}
 	ops := team.OpsPerSecond - from.OpsPerSecond + to.OpsPerSecond
 	if budget := team.BudgetOpsPerSecond; budget != nil && ops > *budget {
-		return refuseField(Conflict, object+".ops_per_second", "the quotas of team %s would come to %d operations a second, which is %d over its budget of %d",
+		return refuseField(OverBudget, object+".ops_per_second", "the quotas of team %s would come to %d operations a second, which is %d over its budget of %d",
 			team.Name, ops, ops-*budget, *budget)
 	}
 	return nil

@@ -1,8 +1,10 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -17,23 +19,54 @@ const Deleted store.State = "deleted"
 type Tenant struct {
 	Name             string          `json:"name"`
 	Team             string          `json:"team"`
+	Description      string          `json:"description,omitempty"`
 	Mode             snapshot.Mode   `json:"mode" enum:"sharded,single"`
 	State            store.State     `json:"state" enum:"creating,active,deleting,deleted"`
 	Clusters         []string        `json:"clusters" nullable:"false"`
 	Quota            snapshot.Quota  `json:"quota"`
 	Policy           snapshot.Policy `json:"policy"`
-	ScriptsSuspended string          `json:"scripts_suspended,omitempty" doc:"Why tenantd turned policy.scripts off. Turning it on clears this."`
+	Suspended        string          `json:"suspended,omitempty" doc:"Why an admin has suspended it. No client can sign in meanwhile."`
+	ScriptsSuspended string          `json:"scripts_suspended,omitempty" doc:"Why policy.scripts was turned off, where only an admin can turn it on again."`
 	CreatedAt        time.Time       `json:"created_at"`
+	Revised
+}
+
+// ListedTenant is a tenant with its present use.
+type ListedTenant struct {
+	Tenant
+	Used Used `json:"used"`
+}
+
+// Used is the gist of a tenant's Usage.
+type Used struct {
+	MemoryBytes  int64   `json:"memory_bytes"`
+	Keys         int64   `json:"keys"`
+	OpsPerSecond float64 `json:"ops_per_second"`
+}
+
+// TenantFilter narrows a list of tenants.
+type TenantFilter struct {
+	Team   string `query:"team" doc:"List only this team's."`
+	Search string `query:"search" doc:"List only those whose names hold this, in any letter case."`
 }
 
 // TenantPatch changes the fields that it gives.
 type TenantPatch struct {
-	Quota  QuotaPatch  `json:"quota,omitzero"`
-	Policy PolicyPatch `json:"policy,omitzero"`
+	Description *string     `json:"description,omitempty"`
+	Quota       QuotaPatch  `json:"quota,omitzero"`
+	Policy      PolicyPatch `json:"policy,omitzero"`
+}
+
+// Suspension asks to shut a tenant's clients out.
+type Suspension struct {
+	Reason string `json:"reason" doc:"For the team to read."`
 }
 
 func presentTenant(t store.Tenant) Tenant {
-	return Tenant{t.Name, t.Team, t.Mode, t.State, t.Clusters(), t.Quota, t.Policy, t.ScriptsSuspended, t.CreatedAt.UTC()}
+	return Tenant{
+		t.Name, t.Team, t.Description, t.Mode, t.State, t.Clusters(), t.Quota, t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
+		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended),
+	}
 }
 
 // Tenant returns a tenant.
@@ -42,57 +75,115 @@ func (s *Service) Tenant(ctx context.Context, name string) (Tenant, error) {
 	return presentTenant(tenant), err
 }
 
-// Tenants lists tenants by name: one team's, or else all that the caller sees.
-func (s *Service) Tenants(ctx context.Context, team string, page PageRequest) (Page[Tenant], error) {
-	listed, err := s.listedTeam(ctx, team)
+// Tenants lists by name the tenants that the caller sees.
+func (s *Service) Tenants(ctx context.Context, filter TenantFilter, page PageRequest) (Page[ListedTenant], error) {
+	scope, err := s.scope(ctx, filter.Team)
 	if err != nil {
-		return Page[Tenant]{}, err
+		return Page[ListedTenant]{}, err
 	}
-	return list(page, func(p store.Page) ([]store.Tenant, error) { return s.Store.TenantPage(ctx, listed.Name, p) },
-		func(t store.Tenant) string { return t.Name }, presentTenant)
+	var ids []snapshot.TenantID
+	text := strings.ToLower(strings.TrimSpace(store.Storable(filter.Search)))
+	listed, err := list(page, func(p store.Page) ([]store.Tenant, error) { return s.Store.TenantPage(ctx, scope, text, p) },
+		func(t store.Tenant) string { return t.Name },
+		func(t store.Tenant) ListedTenant {
+			ids = append(ids, t.ID)
+			return ListedTenant{Tenant: presentTenant(t)}
+		})
+	if err != nil {
+		return listed, err
+	}
+	uses, err := s.Store.Uses(ctx, ids, rateWindow)
+	for i, use := range uses {
+		listed.Items[i].Used = Used(use)
+	}
+	return listed, err
 }
 
-// UpdateTenant changes a tenant's quota and policy. The tenant stays where it
-// is, so a larger memory quota has to fit there.
+// UpdateTenant changes a tenant's settings. The tenant stays where it is, so a
+// larger memory quota has to fit there.
 func (s *Service) UpdateTenant(ctx context.Context, name string, patch TenantPatch) (Tenant, error) {
-	var tenant store.Tenant
-	version, err := s.Store.Write(ctx, func(tx store.Tx) (err error) {
-		if tenant, err = findLiving(ctx, tx, name); err != nil {
-			return err
-		}
+	tenant, version, err := s.changeTenant(ctx, name, "tenant.update", func(tx store.Tx, tenant *store.Tenant) error {
 		var c checker
-		old := tenant.Quota
-		tenant.Quota, tenant.Policy = c.quota(old, patch.Quota), c.policy(tenant.Policy, patch.Policy)
-		if err := c.err(); err != nil {
+		old := *tenant
+		assign(&tenant.Description, patch.Description)
+		c.sentence("description", tenant.Description)
+		tenant.Quota, tenant.Policy = c.quota(old.Quota, patch.Quota), c.policy(old.Policy, patch.Policy)
+		if err := cmp.Or(c.err(), lockScripts(callerOf(ctx), old, tenant)); err != nil {
 			return err
-		}
-		if tenant.Policy.Scripts {
-			tenant.ScriptsSuspended = ""
 		}
 		team, err := tx.Team(ctx, tenant.Team)
 		if err != nil {
 			return err
 		}
-		if err := checkBudget(team, "quota", old, tenant.Quota); err != nil {
+		if err := checkBudget(team, "quota", old.Quota, tenant.Quota); err != nil {
 			return err
 		}
-		if err := checkResize(ctx, tx, tenant, old.MemoryBytes); err != nil {
-			return err
-		}
-		return tx.UpdateTenant(ctx, tenant)
+		return checkResize(ctx, tx, *tenant, old.Quota.MemoryBytes)
 	})
-	if err != nil {
-		return Tenant{}, err
-	}
-	s.Feed.AwaitGateways(ctx, version)
-	if patch.Policy.Scripts != nil {
-		if applied, err := s.awaitUsers(ctx, tenant.Clusters(), version); err != nil {
+	if err == nil && patch.Policy.Scripts != nil {
+		if applied, err := s.awaitUsers(ctx, tenant.Clusters, version); err != nil {
 			return Tenant{}, err
 		} else if !applied {
 			return Tenant{}, refuse(Unavailable, "the change is saved, but the nodes do not enforce it yet; repeat the request to wait for them")
 		}
 	}
-	return presentTenant(tenant), nil
+	return tenant, err
+}
+
+// lockScripts keeps a team from undoing what was done to protect its neighbours.
+func lockScripts(caller Caller, old store.Tenant, tenant *store.Tenant) error {
+	switch on := tenant.Policy.Scripts; {
+	case on && old.ScriptsSuspended != "" && !caller.Admin:
+		return refuseField(Forbidden, "policy.scripts", "only an admin can turn scripts on again: %s", old.ScriptsSuspended)
+	case on:
+		tenant.ScriptsSuspended = ""
+	case old.Policy.Scripts && caller.Admin:
+		tenant.ScriptsSuspended = "an admin turned them off"
+	}
+	return nil
+}
+
+// SuspendTenant disconnects a tenant's clients and refuses new ones. Its keys and its
+// reservation stay.
+func (s *Service) SuspendTenant(ctx context.Context, name string, request Suspension) (Tenant, error) {
+	var c checker
+	if c.sentence("reason", request.Reason); request.Reason == "" {
+		c.fail("reason", "must tell the team why")
+	}
+	if err := c.err(); err != nil {
+		return Tenant{}, err
+	}
+	return s.setSuspended(ctx, name, "tenant.suspend", request.Reason)
+}
+
+// ResumeTenant lets a suspended tenant's clients in again.
+func (s *Service) ResumeTenant(ctx context.Context, name string) (Tenant, error) {
+	return s.setSuspended(ctx, name, "tenant.resume", "")
+}
+
+func (s *Service) setSuspended(ctx context.Context, name, action, reason string) (Tenant, error) {
+	tenant, _, err := s.changeTenant(ctx, name, action, func(_ store.Tx, tenant *store.Tenant) error {
+		tenant.Suspended = reason
+		return nil
+	})
+	return tenant, err
+}
+
+// changeTenant stores a change and waits for the gateways.
+func (s *Service) changeTenant(ctx context.Context, name, action string, change func(store.Tx, *store.Tenant) error) (after Tenant, version int64, err error) {
+	err = s.write(ctx, func(tx store.Tx) error {
+		tenant, err := findLiving(ctx, tx, name)
+		before := presentTenant(tenant)
+		if err := cmp.Or(err, before.check(ctx)); err != nil {
+			return err
+		}
+		if err := change(tx, &tenant); err != nil {
+			return err
+		}
+		after, version = presentTenant(tenant), tx.Version
+		return cmp.Or(tx.UpdateTenant(ctx, tenant), auditTenant(ctx, tx, tenant, action, before, after))
+	})
+	return after, version, err
 }
 
 // DeleteTenant disconnects a tenant, wipes it and frees its databases. The
@@ -104,7 +195,10 @@ func (s *Service) DeleteTenant(ctx context.Context, name string) (Tenant, error)
 		if tenant, err = find(ctx, "tenant", name, tx.Tenant); err != nil {
 			return err
 		}
-		return tx.RetireTenant(ctx, tenant.ID)
+		if err := presentTenant(tenant).check(ctx); err != nil || tenant.State == store.Deleting {
+			return err
+		}
+		return cmp.Or(tx.RetireTenant(ctx, tenant.ID), auditTenant(ctx, tx, tenant, "tenant.delete", presentTenant(tenant), nil))
 	})
 	if err != nil {
 		return Tenant{}, err

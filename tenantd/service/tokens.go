@@ -1,8 +1,8 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -10,15 +10,21 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-const maxTokens = 100
+const (
+	maxTokens       = 100
+	maxTokenSeconds = 10 * 366 * 24 * 3600
+)
 
-// Token lets its holder use the API in a role of one team.
+// Token lets its holder use the API in a role of one team, or as an admin.
 type Token struct {
-	ID        string    `json:"id"`
-	Team      string    `json:"team"`
-	Name      string    `json:"name"`
-	Role      auth.Role `json:"role" enum:"owner,member,viewer"`
-	CreatedAt time.Time `json:"created_at"`
+	ID         string     `json:"id"`
+	Team       string     `json:"team,omitempty" doc:"Absent for an admin's."`
+	Name       string     `json:"name"`
+	Role       auth.Role  `json:"role" enum:"admin,owner,member,viewer"`
+	CreatedAt  time.Time  `json:"created_at"`
+	ExpiresAt  *time.Time `json:"expires_at,omitempty" doc:"Absent: never."`
+	Expired    bool       `json:"expired,omitempty"`
+	LastUsedAt *time.Time `json:"last_used_at,omitempty" doc:"To the minute."`
 }
 
 // IssuedToken is a new token with its secret.
@@ -27,47 +33,87 @@ type IssuedToken struct {
 	Secret string `json:"secret" doc:"Shown only this once."`
 }
 
-// NewToken asks for a token.
+// NewAdminToken asks for an admin's token.
+type NewAdminToken struct {
+	Name             string `json:"name" doc:"Who or what will hold it. It need not be unique."`
+	ExpiresInSeconds *int64 `json:"expires_in_seconds,omitempty" doc:"Never, by default. A token never outlasts the one that made it."`
+}
+
+// NewToken asks for a team's token.
 type NewToken struct {
-	Name string    `json:"name" doc:"Who or what will hold it. It need not be unique."`
+	NewAdminToken
 	Role auth.Role `json:"role" enum:"owner,member,viewer"`
 }
 
-func presentToken(t store.Token) Token { return Token{t.ID, t.Team, t.Name, t.Role, t.CreatedAt.UTC()} }
+func presentToken(t store.Token) Token {
+	return Token{t.ID, t.Team, t.Name, t.Role, t.CreatedAt.UTC(), utc(t.ExpiresAt), t.Expired, utc(t.LastUsedAt)}
+}
 
 func tokenSubject(t store.Token) string { return "token/" + t.ID }
 
 // CreateToken gives a team another token.
-func (s *Service) CreateToken(ctx context.Context, name string, request NewToken) (IssuedToken, error) {
+func (s *Service) CreateToken(ctx context.Context, team string, request NewToken) (IssuedToken, error) {
 	var c checker
-	if c.word("name", request.Name); request.Name == "" {
-		c.fail("name", "must not be empty")
+	token := c.token(callerOf(ctx), request.NewAdminToken, request.Role)
+	if oneOf(&c, "role", request.Role, auth.Owner, auth.Member, auth.Viewer); c.err() != nil {
+		return IssuedToken{}, c.err()
 	}
-	oneOf(&c, "role", request.Role, auth.Owner, auth.Member, auth.Viewer)
+	return create(ctx, s, func(tx store.Tx) (IssuedToken, error) {
+		team, err := find(ctx, "team", team, tx.Team)
+		if err != nil {
+			return IssuedToken{}, err
+		}
+		return issueToken(ctx, tx, team, token)
+	})
+}
+
+// CreateAdminToken makes a token that may do whatever tenantd's own may.
+func (s *Service) CreateAdminToken(ctx context.Context, request NewAdminToken) (IssuedToken, error) {
+	var c checker
+	token := c.token(callerOf(ctx), request, auth.Admin)
 	if err := c.err(); err != nil {
 		return IssuedToken{}, err
 	}
-	issued := IssuedToken{Secret: auth.NewTeamToken()}
-	err := s.write(ctx, func(tx store.Tx) error {
-		team, err := find(ctx, "team", name, tx.Team)
-		if err != nil {
-			return err
+	return create(ctx, s, func(tx store.Tx) (IssuedToken, error) { return issueToken(ctx, tx, store.Team{}, token) })
+}
+
+func (c *checker) token(maker Caller, request NewAdminToken, role auth.Role) store.Token {
+	if c.word("name", request.Name); request.Name == "" {
+		c.fail("name", "must not be empty")
+	}
+	token := store.Token{ID: auth.NewID(), Name: request.Name, Role: role, ExpiresAt: maker.ExpiresAt}
+	if seconds := request.ExpiresInSeconds; seconds != nil {
+		c.between("expires_in_seconds", *seconds, 1, maxTokenSeconds)
+		if at := time.Now().Add(time.Duration(*seconds) * time.Second); maker.ExpiresAt == nil || at.Before(*maker.ExpiresAt) {
+			token.ExpiresAt = &at
 		}
-		existing, err := tx.TokenPage(ctx, team.ID, store.Page{Limit: maxTokens})
-		if err != nil {
-			return err
-		}
-		if len(existing) == maxTokens {
-			return refuse(Conflict, "team %s has the most tokens allowed (%d); delete one first", name, maxTokens)
-		}
-		token, err := tx.InsertToken(ctx, store.Token{ID: auth.NewID(), TeamID: team.ID, Name: request.Name, Role: request.Role}, snapshot.HashSecret(issued.Secret))
-		if err != nil {
-			return err
-		}
-		issued.Token = presentToken(token)
-		return audit(ctx, tx, store.Change{Action: "token.create", Subject: tokenSubject(token), TeamID: team.ID, Team: team.Name, After: issued.Token})
-	})
-	return issued, err
+	}
+	return token
+}
+
+// issueToken stores a token of a team, or with the zero Team of the admins.
+func issueToken(ctx context.Context, tx store.Tx, team store.Team, token store.Token) (IssuedToken, error) {
+	existing, err := tx.TokenPage(ctx, team.ID, store.Page{Limit: maxTokens})
+	if err != nil {
+		return IssuedToken{}, err
+	}
+	if len(existing) == maxTokens {
+		return IssuedToken{}, refuse(Conflict, "%s has the most tokens allowed (%d); delete one first", tokenOwner(team), maxTokens)
+	}
+	secret := auth.NewAPIToken()
+	token.TeamID = team.ID
+	if token, err = tx.InsertToken(ctx, token, snapshot.HashSecret(secret)); err != nil {
+		return IssuedToken{}, err
+	}
+	return IssuedToken{presentToken(token), secret},
+		audit(ctx, tx, store.Change{Action: "token.create", Subject: tokenSubject(token), TeamID: team.ID, Team: team.Name, After: presentToken(token)})
+}
+
+func tokenOwner(team store.Team) string {
+	if team.ID == 0 {
+		return "the role admin"
+	}
+	return "team " + team.Name
 }
 
 // Tokens lists a team's tokens, without their secrets.
@@ -76,30 +122,46 @@ func (s *Service) Tokens(ctx context.Context, name string, page PageRequest) (Pa
 	if err != nil {
 		return Page[Token]{}, err
 	}
+	return s.listTokens(ctx, team, page)
+}
+
+// AdminTokens lists the admins' tokens, all but tenantd's own.
+func (s *Service) AdminTokens(ctx context.Context, page PageRequest) (Page[Token], error) {
+	return s.listTokens(ctx, store.Team{}, page)
+}
+
+func (s *Service) listTokens(ctx context.Context, team store.Team, page PageRequest) (Page[Token], error) {
 	return list(page, func(p store.Page) ([]store.Token, error) { return s.Store.TokenPage(ctx, team.ID, p) },
 		func(t store.Token) string { return t.ID }, presentToken)
 }
 
-// DeleteToken removes a token, so that the next request with it is refused.
+// DeleteToken removes a team's token, so that the next request with it is refused.
 func (s *Service) DeleteToken(ctx context.Context, name, id string) error {
 	return s.write(ctx, func(tx store.Tx) error {
 		team, err := find(ctx, "team", name, tx.Team)
 		if err != nil {
 			return err
 		}
-		var token store.Token
-		if err = store.ErrNotFound; validName(id) {
-			token, err = tx.Token(ctx, team.ID, id)
-		}
-		if errors.Is(err, store.ErrNotFound) {
-			// The id is not quoted, in case it is a secret sent by mistake.
-			return refuse(NotFound, "team %s has no token with that id", name)
-		} else if err != nil {
-			return err
-		}
-		if err := tx.DeleteToken(ctx, id); err != nil {
-			return err
-		}
-		return audit(ctx, tx, store.Change{Action: "token.delete", Subject: tokenSubject(token), TeamID: team.ID, Team: team.Name, Before: presentToken(token)})
+		return deleteToken(ctx, tx, team, id)
 	})
+}
+
+// DeleteAdminToken is DeleteToken for an admin's.
+func (s *Service) DeleteAdminToken(ctx context.Context, id string) error {
+	return s.write(ctx, func(tx store.Tx) error { return deleteToken(ctx, tx, store.Team{}, id) })
+}
+
+func deleteToken(ctx context.Context, tx store.Tx, team store.Team, id string) error {
+	token, err := findPart(tokenOwner(team), "token", id, func() (store.Token, error) {
+		token, err := tx.Token(ctx, id)
+		if err == nil && token.TeamID != team.ID {
+			err = store.ErrNotFound
+		}
+		return token, err
+	})
+	if err != nil {
+		return err
+	}
+	return cmp.Or(tx.DeleteToken(ctx, id),
+		audit(ctx, tx, store.Change{Action: "token.delete", Subject: tokenSubject(token), TeamID: team.ID, Team: team.Name, Before: presentToken(token)}))
 }

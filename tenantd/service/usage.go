@@ -6,6 +6,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/store"
 )
 
 const (
@@ -125,8 +126,13 @@ type traffic struct {
 	hotKeys []usage.HotKey
 }
 
-func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (now traffic, err error) {
+func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffic, error) {
 	reports, err := s.Store.RecentReports(ctx, tenant, connectionWindow)
+	return sumTraffic(reports), err
+}
+
+// sumTraffic takes reports in the order of store.RecentReports.
+func sumTraffic(reports []store.Recent) (now traffic) {
 	seconds := map[string]float64{}
 	for _, r := range reports {
 		if r.Age <= rateWindow {
@@ -149,7 +155,7 @@ func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (now tr
 			now.rates.add(r.Report.Counts, over)
 		}
 	}
-	return now, err
+	return now
 }
 
 func (r *Rates) add(c usage.Counts, seconds float64) {

@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// keepAudit is how long an audit entry is kept.
-const keepAudit = 400 * Day
+// AutoActor stands for tenantd itself in the audit log.
+const AutoActor = "auto"
 
 // Change is what one caller did to one object.
 type Change struct {
@@ -35,21 +35,16 @@ func (tx Tx) Audit(ctx context.Context, c Change) error {
 		c.Actor, c.Action, c.Subject, c.TeamID, c.Team, c.Before, c.After)
 }
 
-// AuditPage returns up to limit entries whose id is below before, newest first:
-// one team's, unless team is 0.
-func (r Reader) AuditPage(ctx context.Context, team, before int64, limit int) ([]AuditEntry, error) {
+// AuditPage returns up to limit entries whose id is below before, newest first.
+func (r Reader) AuditPage(ctx context.Context, scope Scope, before int64, limit int) ([]AuditEntry, error) {
 	const (
 		entries = `SELECT id, at, actor, action, subject, team, before, after FROM audit WHERE id < $1 `
 		newest  = `ORDER BY id DESC LIMIT $2`
 	)
 	// Two statements, so that each is planned for its own index.
-	if team == 0 {
+	if scope.All {
 		return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], entries+newest, before, limit)
 	}
-	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], entries+`AND team_id = $3 `+newest, before, limit, team)
-}
-
-// PruneAudit removes the entries that are past their time.
-func (s *Store) PruneAudit(ctx context.Context) error {
-	return s.prune(ctx, "audit", `at < now() - $1::interval`, keepAudit)
+	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry],
+		`SELECT own.* FROM unnest($3::bigint[]) AS asked, LATERAL (`+entries+`AND team_id = asked `+newest+`) own `+newest, before, limit, scope.ids())
 }

@@ -87,6 +87,9 @@ type Node struct {
 	Primary bool `json:"primary"`
 	// Problem says why tenantd cannot manage the node, if it cannot.
 	Problem string `json:"problem"`
+	// UsedBytes and MaxBytes are its used_memory and maxmemory, or 0 while it has a Problem.
+	UsedBytes int64 `json:"used_bytes,omitempty"`
+	MaxBytes  int64 `json:"max_bytes,omitempty"`
 }
 
 // Addrs returns the address of every node.
@@ -96,6 +99,15 @@ func (o Observation) Addrs() []string {
 		addrs[i] = node.Addr
 	}
 	return addrs
+}
+
+// WithoutUse returns the observation without the figures that change all the time.
+func (o Observation) WithoutUse() Observation {
+	o.Nodes = slices.Clone(o.Nodes)
+	for i := range o.Nodes {
+		o.Nodes[i].UsedBytes = 0
+	}
+	return o
 }
 
 // Primaries counts the nodes over which keys are spread.

@@ -45,9 +45,12 @@ func (tx Tx) MarkReady(ctx context.Context, lease Lease, r Resident) error {
 		r.Tenant, lease.ClusterID, r.Database, r.UserTag); err != nil {
 		return err
 	}
-	return tx.exec(ctx, "activate tenant", `
+	if err := tx.exec(ctx, "activate tenant", `
 		UPDATE tenants SET state = 'active', state_version = $2 WHERE id = $1 AND state = 'creating'
-			AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1 AND NOT ready)`, r.Tenant, tx.Version)
+			AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1 AND NOT ready)`, r.Tenant, tx.Version); err != nil {
+		return err
+	}
+	return tx.trackReservation(ctx, r.Tenant)
 }
 
 // Renumber reserves another database for a resident that is not ready.

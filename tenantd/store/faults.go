@@ -35,11 +35,11 @@ func (r Reader) LiveFault(ctx context.Context, id string) (Fault, error) {
 	return one(ctx, r, "read fault", pgx.RowToStructByPos[Fault], selectFaults+`WHERE f.id = $1 AND expires_at > now()`, id)
 }
 
-// LiveFaultPage returns some of the rules that have not expired, by id: those
-// on one team's tenants, unless team is empty.
-func (r Reader) LiveFaultPage(ctx context.Context, team string, page Page) ([]Fault, error) {
+// LiveFaultPage returns some of the rules that have not expired, by id.
+func (r Reader) LiveFaultPage(ctx context.Context, scope Scope, page Page) ([]Fault, error) {
 	return many(ctx, r, "list faults", pgx.RowToStructByPos[Fault],
-		selectFaults+`WHERE f.id > $1 AND $3 IN ('', teams.name) AND expires_at > now() ORDER BY f.id LIMIT $2`, page.After, page.Limit, team)
+		selectFaults+`WHERE f.id > $1 AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND expires_at > now() ORDER BY f.id LIMIT $2`,
+		page.After, page.Limit, scope.ids())
 }
 
 // CountLiveFaults counts the rules on a team's tenants or, where team is empty,
@@ -63,15 +63,4 @@ func (tx Tx) InsertFault(ctx context.Context, f snapshot.Fault, duration time.Du
 // DeleteFault removes a rule.
 func (tx Tx) DeleteFault(ctx context.Context, id string) error {
 	return tx.execOne(ctx, "delete fault", `DELETE FROM faults WHERE id = $1`, id)
-}
-
-// PruneFaults removes the rules that have expired. Where there are none, the
-// registry keeps its version, and gateways get no new snapshot.
-func (s *Store) PruneFaults(ctx context.Context) error {
-	const expired = `FROM faults WHERE expires_at <= now()`
-	found, err := one(ctx, s.Reader, "look for expired faults", pgx.RowTo[bool], `SELECT EXISTS (SELECT `+expired+`)`)
-	if err == nil && found {
-		_, err = s.Write(ctx, func(tx Tx) error { return tx.exec(ctx, "prune faults", `DELETE `+expired) })
-	}
-	return err
 }

@@ -7,11 +7,14 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// keepGateways is how long one that has gone silent, without hanging up, stays listed.
+const keepGateways = 10 * time.Minute
+
 // Poll is one request by a gateway for the next snapshot.
 type Poll struct {
-	ID      string
-	Gateway string
-	Applied int64
+	ID            string
+	Gateway, Name string
+	Applied       int64
 }
 
 // RecordPoll notes that a gateway serves a version, and counts it as
@@ -19,10 +22,10 @@ type Poll struct {
 func (s *Store) RecordPoll(ctx context.Context, poll Poll, valid time.Duration) error {
 	return s.exec(ctx, "record gateway", `
 		WITH expired AS (DELETE FROM gateways WHERE id IN (
-			SELECT id FROM gateways WHERE expires_at < now() AND id <> $1 FOR UPDATE SKIP LOCKED))
-		INSERT INTO gateways (id, poll, applied, expires_at) VALUES ($1, $2, $3, now() + $4)
-		ON CONFLICT (id) DO UPDATE SET poll = $2, applied = $3, expires_at = now() + $4
-		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel)
+			SELECT id FROM gateways WHERE polled_at < now() - $7::interval AND id <> $1 FOR UPDATE SKIP LOCKED))
+		INSERT INTO gateways (id, poll, applied, expires_at, name) VALUES ($1, $2, $3, now() + $4, $6)
+		ON CONFLICT (id) DO UPDATE SET poll = $2, applied = $3, expires_at = now() + $4, polled_at = now()
+		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel, poll.Name, keepGateways)
 }
 
 // DropPoll forgets a gateway that hung up, unless it has polled again since.
@@ -38,9 +41,23 @@ func (s *Store) GatewaysBehind(ctx context.Context, version int64) (int, error) 
 		`SELECT count(*) FROM gateways WHERE applied < $1 AND expires_at > now()`, version)
 }
 
-// DropGateways forgets, until they poll again, the gateways that have not
-// applied version. It returns their ids.
+// DropGateways stops counting as connected, until they poll again, the gateways that
+// have not applied version. It returns their ids.
 func (s *Store) DropGateways(ctx context.Context, version int64) ([]string, error) {
 	return many(ctx, s.Reader, "forget gateways", pgx.RowTo[string],
-		`DELETE FROM gateways WHERE applied < $1 RETURNING id`, version)
+		`UPDATE gateways SET expires_at = '-infinity' WHERE applied < $1 AND expires_at > now() RETURNING id`, version)
+}
+
+// Gateway is a gateway as of its last poll.
+type Gateway struct {
+	ID, Name  string
+	Applied   int64
+	PolledAt  time.Time
+	Connected bool
+}
+
+// Gateways returns those that have polled lately, by name.
+func (r Reader) Gateways(ctx context.Context) ([]Gateway, error) {
+	return many(ctx, r, "list gateways", pgx.RowToStructByPos[Gateway],
+		`SELECT id, name, applied, polled_at, expires_at > now() FROM gateways WHERE polled_at > now() - $1::interval ORDER BY name, id`, keepGateways)
 }

@@ -33,7 +33,8 @@ func (tx Tx) PutKeyLimit(ctx context.Context, limit KeyLimit) error {
 		ON CONFLICT (tenant_id, key) DO UPDATE SET ops_per_second = $3`, limit.Tenant, limit.Key, limit.OpsPerSecond)
 }
 
-// DeleteKeyLimit removes the limit on a key.
-func (tx Tx) DeleteKeyLimit(ctx context.Context, tenant snapshot.TenantID, key []byte) error {
-	return tx.execOne(ctx, "delete key limit", `DELETE FROM key_limits WHERE tenant_id = $1 AND key = $2`, tenant, key)
+// DeleteKeyLimit removes the limit on a key, and returns it.
+func (tx Tx) DeleteKeyLimit(ctx context.Context, tenant snapshot.TenantID, key []byte) (KeyLimit, error) {
+	return one(ctx, tx.Reader, "delete key limit", pgx.RowToStructByPos[KeyLimit],
+		`DELETE FROM key_limits WHERE tenant_id = $1 AND key = $2 RETURNING tenant_id, key, ops_per_second`, tenant, key)
 }

@@ -78,6 +78,8 @@ type Progress struct {
 	Parity     Parity  `json:"parity"`
 	// PauseMS is how long the last switch took from the fence to the commit.
 	PauseMS float64 `json:"pause_ms,omitempty"`
+	// Spared says why an external follower is no longer written to. It is never cleared.
+	Spared string `json:"spared,omitempty"`
 }
 
 // Parity is the outcome of the last comparison of both sides.

@@ -70,7 +70,22 @@ const recordReport = `
 		FROM totals JOIN news USING (tenant_id) ` + mergeHistory + `
 	), recent AS (
 		INSERT INTO usage_recent (tenant_id, gateway, serial, reported_at, report)
-		SELECT tenant_id, $1, $2, now(), report - 'memory' - 'runaways' FROM news
+		SELECT tenant_id, $1, $2, now(), (report - '{runaways, refused, credentials}'::text[]) #- '{memory, big_keys}' #- '{memory, fullest}'
+		FROM news
+	), used AS (
+		INSERT INTO credential_uses (credential_id, used_at)
+		SELECT c.id, now() FROM totals JOIN news USING (tenant_id) JOIN credentials c USING (tenant_id)
+		WHERE report->'credentials' ? c.id
+			AND NOT EXISTS (SELECT FROM credential_uses WHERE credential_id = c.id AND used_at > now() - interval '5 s')
+		ON CONFLICT (credential_id) DO UPDATE SET used_at = now()
+	), refused AS (
+		INSERT INTO refused_commands AS old (tenant_id, command, code, count, at, message, client)
+		SELECT tenant_id, command, code, sum(count), now(), min(message), coalesce(min(r.client), '')
+		FROM totals JOIN news USING (tenant_id),
+			jsonb_to_recordset(report->'refused') AS r (command text, code text, count bigint, message text, client text)
+		GROUP BY tenant_id, command, code
+		ON CONFLICT (tenant_id, command, code) DO UPDATE
+		SET count = old.count + excluded.count, at = now(), message = excluded.message, client = excluded.client
 	)
 	INSERT INTO runaway_scripts AS old (tenant_id, cluster, node, sha, killed, at, reported_at, outcome)
 	SELECT tenant_id, cluster, node, sha, killed, least(max(at), now() + $4), now(), CASE WHEN killed THEN 'killed' ELSE 'pending' END

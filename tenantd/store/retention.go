@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // Day is the widest step of history. Days are those of UTC.
@@ -19,6 +21,15 @@ const (
 	// MaxSlowCommands and MaxRunaways are the most that are kept for a tenant.
 	MaxSlowCommands = 128
 	MaxRunaways     = 100
+	// MaxRefusedCommands is likewise, and counts a command once for each error code.
+	MaxRefusedCommands = 100
+
+	// KeepReceipts is how long a create can be retried.
+	KeepReceipts = Day
+
+	keepAudit = 400 * Day
+	// keepTokens lets an owner see why a token has stopped working.
+	keepTokens = 30 * Day
 
 	keepRecent       = time.Minute
 	keepReporters    = 7 * Day
@@ -34,10 +45,23 @@ const (
 // itself, and passes over rows that another has locked.
 func (s *Store) Tidy(ctx context.Context) error {
 	const orphaned = `NOT EXISTS (SELECT FROM tenants WHERE id = tenant_id)`
+	for _, table := range []string{"faults", "credentials"} {
+		if err := s.pruneWrite(ctx, table, `expires_at <= now()`); err != nil {
+			return err
+		}
+	}
 	for _, old := range []struct {
 		table, where string
 		keep         time.Duration
 	}{
+		{"audit", `at < now() - $1::interval`, keepAudit},
+		{"budget_requests", `decided_at < now() - $1::interval`, keepAudit},
+		{"reservations", `until < now() - $1::interval`, KeepDays},
+		{"receipts", `created_at < now() - $1::interval`, KeepReceipts},
+		{"tokens", `expires_at < now() - $1::interval`, keepTokens},
+		{"sessions", `expires_at < now() - $1::interval`, 0},
+		{"credential_uses", `used_at < now() - $1::interval AND NOT EXISTS (SELECT FROM credentials WHERE id = credential_id)`, 0},
+		{"refused_commands", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
 		{"usage_recent", `reported_at < now() - $1::interval`, keepRecent},
 		{"usage_reporters", `reported_at < now() - $1::interval`, keepReporters},
 		{"usage_history", `width = '1 day' AND start < now() - $1::interval`, KeepDays},
@@ -49,9 +73,10 @@ func (s *Store) Tidy(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.prune(ctx, "runaway_scripts", `outcome <> 'pending' AND ctid IN (
-		SELECT ctid FROM (SELECT ctid, row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC) AS place FROM runaway_scripts) ranked
-		WHERE place > $1)`, MaxRunaways); err != nil {
+	if err := s.prune(ctx, "runaway_scripts", `outcome <> 'pending' AND `+olderThanNewest("runaway_scripts"), MaxRunaways); err != nil {
+		return err
+	}
+	if err := s.prune(ctx, "refused_commands", olderThanNewest("refused_commands"), MaxRefusedCommands); err != nil {
 		return err
 	}
 	// A reading names keys, which go with their tenant.
@@ -64,6 +89,23 @@ func (s *Store) Tidy(ctx context.Context) error {
 		return err
 	}
 	return s.rollUp(ctx, time.Hour, Day, KeepHours)
+}
+
+// olderThanNewest selects the rows that are not among their tenant's newest $1.
+func olderThanNewest(table string) string {
+	return `ctid IN (SELECT ctid FROM (
+		SELECT ctid, row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC) AS place FROM ` + table + `) ranked WHERE place > $1)`
+}
+
+// pruneWrite deletes some of the registry's rows. Where there are none, the registry
+// keeps its version, and gateways get no new snapshot.
+func (s *Store) pruneWrite(ctx context.Context, table, where string) error {
+	rows := ` FROM ` + table + ` WHERE ` + where
+	found, err := one(ctx, s.Reader, "look for "+table+" to prune", pgx.RowTo[bool], `SELECT EXISTS (SELECT`+rows+`)`)
+	if err == nil && found {
+		_, err = s.Write(ctx, func(tx Tx) error { return tx.exec(ctx, "prune "+table, `DELETE`+rows) })
+	}
+	return err
 }
 
 func (s *Store) prune(ctx context.Context, table, where string, args ...any) error {

@@ -31,6 +31,20 @@ type Page struct {
 	Limit int
 }
 
+// Scope selects what some teams own. The zero value selects nothing.
+type Scope struct {
+	All   bool
+	Teams []int64
+}
+
+// ids returns the teams as a parameter that is null for all.
+func (s Scope) ids() []int64 {
+	if s.All {
+		return nil
+	}
+	return append([]int64{}, s.Teams...)
+}
+
 type querier interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)

@@ -9,8 +9,8 @@ import (
 
 // Team owns tenants.
 type Team struct {
-	ID   int64
-	Name string
+	ID                int64
+	Name, Description string
 	// A nil budget is unlimited.
 	BudgetMemoryBytes, BudgetOpsPerSecond *int64
 	CreatedAt                             time.Time
@@ -19,7 +19,7 @@ type Team struct {
 	MemoryBytes, OpsPerSecond int64
 }
 
-const selectTeams = `SELECT id, name, budget_memory_bytes, budget_ops_per_second, created_at, used.*
+const selectTeams = `SELECT id, name, description, budget_memory_bytes, budget_ops_per_second, created_at, used.*
 	FROM teams, LATERAL (
 		SELECT count(*),
 			coalesce(sum(memory_bytes) FILTER (WHERE state <> 'deleting'), 0)::bigint,
@@ -31,24 +31,24 @@ func (r Reader) Team(ctx context.Context, name string) (Team, error) {
 	return one(ctx, r, "read team", pgx.RowToStructByPos[Team], selectTeams+`WHERE name = $1`, name)
 }
 
-// TeamPage returns some of the teams, by name: only one, unless only is empty.
-func (r Reader) TeamPage(ctx context.Context, only string, page Page) ([]Team, error) {
+// TeamPage returns some of the teams, by name.
+func (r Reader) TeamPage(ctx context.Context, scope Scope, page Page) ([]Team, error) {
 	return many(ctx, r, "list teams", pgx.RowToStructByPos[Team],
-		selectTeams+`WHERE name > $1 AND $3 IN ('', name) ORDER BY name LIMIT $2`, page.After, page.Limit, only)
+		selectTeams+`WHERE name > $1 AND ($3::bigint[] IS NULL OR id = ANY ($3)) ORDER BY name LIMIT $2`, page.After, page.Limit, scope.ids())
 }
 
 // InsertTeam adds a team.
 func (tx Tx) InsertTeam(ctx context.Context, t Team) error {
 	return tx.exec(ctx, "add team",
-		`INSERT INTO teams (id, name, budget_memory_bytes, budget_ops_per_second) VALUES ($1, $2, $3, $4)`,
-		tx.Version, t.Name, t.BudgetMemoryBytes, t.BudgetOpsPerSecond)
+		`INSERT INTO teams (id, name, description, budget_memory_bytes, budget_ops_per_second) VALUES ($1, $2, $3, $4, $5)`,
+		tx.Version, t.Name, t.Description, t.BudgetMemoryBytes, t.BudgetOpsPerSecond)
 }
 
-// UpdateTeam stores a team's budget.
+// UpdateTeam stores a team's description and budget.
 func (tx Tx) UpdateTeam(ctx context.Context, t Team) error {
 	return tx.execOne(ctx, "update team",
-		`UPDATE teams SET budget_memory_bytes = $2, budget_ops_per_second = $3 WHERE id = $1`,
-		t.ID, t.BudgetMemoryBytes, t.BudgetOpsPerSecond)
+		`UPDATE teams SET description = $2, budget_memory_bytes = $3, budget_ops_per_second = $4 WHERE id = $1`,
+		t.ID, t.Description, t.BudgetMemoryBytes, t.BudgetOpsPerSecond)
 }
 
 // DeleteTeam removes a team that has no tenant.

@@ -22,20 +22,23 @@ const (
 
 // Tenant is a keyspace and its placement.
 type Tenant struct {
-	ID    snapshot.TenantID
-	Name  string
-	Team  string
-	Mode  snapshot.Mode
-	State State
+	ID          snapshot.TenantID
+	Name        string
+	Description string
+	TeamID      int64
+	Team        string
+	Mode        snapshot.Mode
+	State       State
 	// StateVersion is what nodes must reach before the tenant leaves State.
 	StateVersion int64
 	Quota        snapshot.Quota
 	Policy       snapshot.Policy
-	// ScriptsSuspended says why tenantd turned its scripts off, if it did.
-	ScriptsSuspended string
-	Epoch            int64
-	Home             string
-	Partitions       snapshot.PartitionTable
+	// Suspended says why an admin suspended it, and ScriptsSuspended why an admin or
+	// tenantd turned its scripts off. Each is empty if that has not happened.
+	Suspended, ScriptsSuspended string
+	Epoch                       int64
+	Home                        string
+	Partitions                  snapshot.PartitionTable
 	// Databases are in the order of their clusters' names.
 	Databases []Database
 	CreatedAt time.Time
@@ -67,8 +70,8 @@ func (t Tenant) Provisioned() bool {
 }
 
 const selectTenants = `
-	SELECT t.id, t.name, teams.name, mode, state, t.state_version,
-		memory_bytes, ops_per_second, bytes_per_second, connections, policy, scripts_suspended, epoch, home, t.partitions,
+	SELECT t.id, t.name, t.description, team_id, teams.name, mode, state, t.state_version,
+		memory_bytes, ops_per_second, bytes_per_second, connections, policy, suspended, scripts_suspended, epoch, home, t.partitions,
 		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
 				'user_tag', d.user_tag, 'ready', d.ready, 'leaving', leaving) ORDER BY c.name)
 			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
@@ -76,9 +79,9 @@ const selectTenants = `
 	FROM tenants t JOIN teams ON teams.id = team_id `
 
 func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
-	err = row.Scan(&t.ID, &t.Name, &t.Team, &t.Mode, &t.State, &t.StateVersion,
+	err = row.Scan(&t.ID, &t.Name, &t.Description, &t.TeamID, &t.Team, &t.Mode, &t.State, &t.StateVersion,
 		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections,
-		&t.Policy, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.CreatedAt)
+		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.CreatedAt)
 	return t, err
 }
 
@@ -92,10 +95,11 @@ func (r Reader) TenantByID(ctx context.Context, id snapshot.TenantID) (Tenant, e
 	return one(ctx, r, "read tenant", scanTenant, selectTenants+`WHERE t.id = $1`, id)
 }
 
-// TenantPage returns some of the tenants, by name: one team's, unless team is empty.
-func (r Reader) TenantPage(ctx context.Context, team string, page Page) ([]Tenant, error) {
+// TenantPage returns some of the tenants whose names hold a text, by name.
+func (r Reader) TenantPage(ctx context.Context, scope Scope, text string, page Page) ([]Tenant, error) {
 	return many(ctx, r, "list tenants", scanTenant,
-		selectTenants+`WHERE t.name > $1 AND $3 IN ('', teams.name) ORDER BY t.name LIMIT $2`, page.After, page.Limit, team)
+		selectTenants+`WHERE t.name > $1 AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND strpos(t.name, $4) > 0 ORDER BY t.name LIMIT $2`,
+		page.After, page.Limit, scope.ids(), text)
 }
 
 // ActiveTenants returns every tenant that is served.
@@ -107,11 +111,11 @@ func (r Reader) ActiveTenants(ctx context.Context) ([]Tenant, error) {
 func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, error) {
 	err := tx.execOne(ctx, "add tenant", `
 		INSERT INTO tenants (id, name, team_id, mode, state, state_version,
-			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions)
-		SELECT $1, $2, id, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11 FROM teams WHERE name = $3`,
-		tx.Version, t.Name, t.Team, t.Mode,
+			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description)
+		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12)`,
+		tx.Version, t.Name, t.TeamID, t.Mode,
 		t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections,
-		t.Policy, t.Home, t.Partitions)
+		t.Policy, t.Home, t.Partitions, t.Description)
 	if err != nil {
 		return 0, err
 	}
@@ -126,22 +130,29 @@ func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, err
 	return snapshot.TenantID(tx.Version), nil
 }
 
-// UpdateTenant stores a tenant's quota, policy and suspension.
+// UpdateTenant stores a tenant's description, quota, policy and suspensions.
 func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
-	return tx.execOne(ctx, "update tenant", `
+	if err := tx.execOne(ctx, "update tenant", `
 		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6,
-			scripts_suspended = $7
+			scripts_suspended = $7, suspended = $8, description = $9
 		WHERE id = $1`,
-		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy, t.ScriptsSuspended)
+		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy,
+		t.ScriptsSuspended, t.Suspended, t.Description); err != nil {
+		return err
+	}
+	return tx.trackReservation(ctx, t.ID)
 }
 
 // RetireTenant starts to delete a tenant. One that was never served goes at
 // once, and is not wiped: whatever its databases hold is somebody else's. The same
 // holds for a migration's database that is not ready.
 func (tx Tx) RetireTenant(ctx context.Context, id snapshot.TenantID) error {
-	return tx.exec(ctx, "retire tenant", `
+	if err := tx.exec(ctx, "retire tenant", `
 		WITH unserved AS (DELETE FROM tenants WHERE id = $1 AND state = 'creating'),
 			unused AS (DELETE FROM databases WHERE tenant_id = $1 AND NOT ready),
 			abandoned AS (DELETE FROM migrations WHERE tenant_id = $1)
-		UPDATE tenants SET state = 'deleting', state_version = $2 WHERE id = $1 AND state = 'active'`, id, tx.Version)
+		UPDATE tenants SET state = 'deleting', state_version = $2 WHERE id = $1 AND state = 'active'`, id, tx.Version); err != nil {
+		return err
+	}
+	return tx.trackReservation(ctx, id)
 }

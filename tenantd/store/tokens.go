@@ -9,21 +9,26 @@ import (
 	"example.com/leasehold/tenantd/auth"
 )
 
-// Token lets its holder use the API in a role of one team.
+// Token lets its holder use the API in a role of one team, or as an admin.
 type Token struct {
-	ID        string
-	TeamID    int64
-	Team      string
-	Name      string
-	Role      auth.Role
-	CreatedAt time.Time
+	ID string
+	// TeamID and Team are zero for an admin's.
+	TeamID                int64
+	Team                  string
+	Name                  string
+	Role                  auth.Role
+	CreatedAt             time.Time
+	ExpiresAt, LastUsedAt *time.Time
+	Expired               bool
 }
 
-const selectTokens = `SELECT t.id, team_id, teams.name, t.name, role, t.created_at FROM tokens t JOIN teams ON teams.id = team_id `
+const selectTokens = `
+	SELECT t.id, coalesce(team_id, 0), coalesce(teams.name, ''), t.name, role, t.created_at, expires_at, last_used_at, NOT` + unexpired + `
+	FROM tokens t LEFT JOIN teams ON teams.id = team_id `
 
-// Token returns one of a team's tokens.
-func (r Reader) Token(ctx context.Context, team int64, id string) (Token, error) {
-	return one(ctx, r, "read token", pgx.RowToStructByPos[Token], selectTokens+`WHERE team_id = $1 AND t.id = $2`, team, id)
+// Token returns the token with an id.
+func (r Reader) Token(ctx context.Context, id string) (Token, error) {
+	return one(ctx, r, "read token", pgx.RowToStructByPos[Token], selectTokens+`WHERE t.id = $1`, id)
 }
 
 // TokenByHash returns the token whose secret has a hash.
@@ -31,22 +36,28 @@ func (r Reader) TokenByHash(ctx context.Context, hash string) (Token, error) {
 	return one(ctx, r, "read token", pgx.RowToStructByPos[Token], selectTokens+`WHERE secret_hash = $1`, hash)
 }
 
-// TokenPage returns some of a team's tokens, by id.
+// TokenPage returns some of a team's tokens, or with 0 of the admins', by id.
 func (r Reader) TokenPage(ctx context.Context, team int64, page Page) ([]Token, error) {
 	return many(ctx, r, "list tokens", pgx.RowToStructByPos[Token],
-		selectTokens+`WHERE team_id = $1 AND t.id > $2 ORDER BY t.id LIMIT $3`, team, page.After, page.Limit)
+		selectTokens+`WHERE (team_id = $1 OR $1 = 0 AND team_id IS NULL) AND t.id > $2 ORDER BY t.id LIMIT $3`, team, page.After, page.Limit)
 }
 
 // InsertToken adds a token, and returns it as stored.
 func (tx Tx) InsertToken(ctx context.Context, t Token, secretHash string) (Token, error) {
-	if err := tx.exec(ctx, "add token", `INSERT INTO tokens (id, team_id, name, role, secret_hash) VALUES ($1, $2, $3, $4, $5)`,
-		t.ID, t.TeamID, t.Name, t.Role, secretHash); err != nil {
+	if err := tx.exec(ctx, "add token",
+		`INSERT INTO tokens (id, team_id, name, role, secret_hash, expires_at) VALUES ($1, nullif($2::bigint, 0), $3, $4, $5, $6)`,
+		t.ID, t.TeamID, t.Name, t.Role, secretHash, t.ExpiresAt); err != nil {
 		return Token{}, err
 	}
-	return tx.Token(ctx, t.TeamID, t.ID)
+	return tx.Token(ctx, t.ID)
 }
 
-// DeleteToken removes a token.
+// DeleteToken removes a token, and the sessions that it started.
 func (tx Tx) DeleteToken(ctx context.Context, id string) error {
 	return tx.execOne(ctx, "delete token", `DELETE FROM tokens WHERE id = $1`, id)
+}
+
+// NoteTokenUse records that a token has been used now.
+func (s *Store) NoteTokenUse(ctx context.Context, id string) error {
+	return s.exec(ctx, "record the token's use", `UPDATE tokens SET last_used_at = now() WHERE id = $1`, id)
 }

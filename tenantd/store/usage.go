@@ -12,8 +12,9 @@ import (
 	"example.com/leasehold/tenantd/placement"
 )
 
-const sumCounts = `sum(operations)::bigint, sum(received_bytes)::bigint, sum(sent_bytes)::bigint,
-	sum(hits)::bigint, sum(misses)::bigint, sum(evictions)::bigint, sum_each(refusals), sum_each(latency), sum_each(client)`
+const sumCounts = `coalesce(sum(operations), 0)::bigint, coalesce(sum(received_bytes), 0)::bigint, coalesce(sum(sent_bytes), 0)::bigint,
+	coalesce(sum(hits), 0)::bigint, coalesce(sum(misses), 0)::bigint, coalesce(sum(evictions), 0)::bigint,
+	sum_each(refusals), sum_each(latency), sum_each(client)`
 
 // scanCounts reads a row that has countColumns, and then the rest. A stored
 // array may have been written when there were fewer reasons, or more.
@@ -57,6 +58,36 @@ func (r Reader) RecentReports(ctx context.Context, tenant snapshot.TenantID, age
 	return many(ctx, r, "read recent usage", pgx.RowToStructByPos[Recent], `
 		SELECT gateway, now() - reported_at, report FROM usage_recent
 		WHERE tenant_id = $1 AND reported_at > now() - $2::interval ORDER BY gateway, serial DESC`, tenant, age)
+}
+
+// Use is the little that a list shows of a tenant's usage.
+type Use struct {
+	MemoryBytes, Keys int64
+	OpsPerSecond      float64
+}
+
+// Uses returns the use of each of some tenants, in their order. Rates are from the
+// reports that are no older than age.
+func (r Reader) Uses(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]Use, error) {
+	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[Use], `
+		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0),
+			(SELECT coalesce(sum(rate), 0) FROM (
+				SELECT sum((report->'counts'->'operations')::float8) / nullif(sum((report->'seconds')::float8), 0) AS rate
+				FROM usage_recent WHERE tenant_id = id AND reported_at > now() - $2::interval GROUP BY gateway) gateways)
+		FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) LEFT JOIN usage_totals ON tenant_id = id ORDER BY place`, tenants, age)
+}
+
+// RefusedCommand is all the times that a command got one error code, and the last of them.
+type RefusedCommand struct {
+	usage.Refused
+	At time.Time
+}
+
+// RefusedCommands returns a tenant's refused commands, the latest first.
+func (r Reader) RefusedCommands(ctx context.Context, tenant snapshot.TenantID) ([]RefusedCommand, error) {
+	return many(ctx, r, "list refused commands", pgx.RowToStructByPos[RefusedCommand], `
+		SELECT command, code, count, message, client, at FROM refused_commands
+		WHERE tenant_id = $1 ORDER BY at DESC, count DESC, command, code LIMIT $2`, tenant, MaxRefusedCommands)
 }
 
 // Period is a tenant's usage in one step of its history.

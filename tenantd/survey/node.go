@@ -39,6 +39,8 @@ type Node struct {
 	History  string
 	Replicas []string
 
+	// UsedBytes and MaxBytes are its used_memory and maxmemory.
+	UsedBytes, MaxBytes int64
 	// Occupied lists the databases that hold keys.
 	Occupied []int
 	config   map[string]string
@@ -48,7 +50,7 @@ type Node struct {
 // Read asks the node at addr about itself, through client.
 func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) {
 	replies := client.DoMulti(ctx,
-		client.B().Info().Section("server", "replication", "cluster", "keyspace").Build(),
+		client.B().Info().Section("server", "memory", "replication", "cluster", "keyspace").Build(),
 		client.B().ConfigGet().Parameter(settingNames()...).Build())
 	info, err := replies[0].ToString()
 	if err != nil {
@@ -98,6 +100,10 @@ func parseInfo(info string) Node {
 			node.Synced = value != "-1"
 		case "slave_repl_offset":
 			node.Offset, _ = strconv.ParseInt(value, 10, 64) // 0 ranks it last
+		case "used_memory":
+			node.UsedBytes, _ = strconv.ParseInt(value, 10, 64) // it is only shown
+		case "maxmemory":
+			node.MaxBytes, _ = strconv.ParseInt(value, 10, 64) // likewise
 		case "master_replid":
 			node.History = value
 		}

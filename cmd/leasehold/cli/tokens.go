@@ -35,7 +35,7 @@ type createToken struct {
 }
 
 func (c *createToken) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, tokensPath(c.Team), service.NewToken{Name: c.Name, Role: c.Role}, func(t service.IssuedToken) []table {
+	return show(ctx, s, http.MethodPost, tokensPath(c.Team), service.NewToken{NewAdminToken: service.NewAdminToken{Name: c.Name}, Role: c.Role}, func(t service.IssuedToken) []table {
 		return []table{
 			{{"token", t.ID}, {"name", t.Name}, {"role", string(t.Role)}, {"secret", t.Secret}},
 			sentence("Keep the secret now: it cannot be shown again."),

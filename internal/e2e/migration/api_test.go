@@ -227,3 +227,29 @@ func TestPlansEvenOutMakeRoomAndDrain(t *testing.T) {
 		n.wantFilled(100)
 	}
 }
+
+func TestEndingAMigrationThatBothSweepsAndLeavesAClusterLeavesNoCopies(t *testing.T) {
+	t.Parallel()
+	const keys = 1000
+	options := clusters("alpha", "beta", "gamma", "delta")
+	for i := range options {
+		options[i].Primaries = 1
+	}
+	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: options})
+	n := newTenant(t, stack, "beta", "gamma")
+	n.fill(keys)
+	// In the first, gamma loses keys and beta is left. In the second, gamma gains beside beta.
+	for _, move := range []struct{ to, steps string }{{"gamma delta alpha", "switch decommission"}, {"beta gamma", "cancel"}} {
+		n.move(words(move.to)...)
+		for _, step := range words(move.steps) {
+			n.step(step)
+		}
+		stored := 0
+		for _, db := range n.placed().Databases() {
+			stored += db.Keys(t)
+		}
+		if n.wantFilled(keys); stored != keys {
+			t.Errorf("after the move to %s, the nodes hold %d keys", move.to, stored)
+		}
+	}
+}

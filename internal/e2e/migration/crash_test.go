@@ -39,6 +39,7 @@ func runTrappedTenantd() {
 	listener, err := net.Listen("tcp", os.Args[3])
 	if err == nil {
 		err = tenantd.Run(context.Background(), listener, tenantd.Config{
+			GatewayURL:  os.Getenv("LEASEHOLD_GATEWAY_URL"),
 			PostgresURL: os.Getenv("LEASEHOLD_POSTGRES_URL"), EncryptionKey: os.Getenv("LEASEHOLD_ENCRYPTION_KEY"),
 			AdminToken: os.Getenv("LEASEHOLD_ADMIN_TOKEN"), GatewayToken: os.Getenv("LEASEHOLD_GATEWAY_TOKEN"),
 			Log: slog.New(slog.NewTextHandler(os.Stderr, nil)), Interval: 500 * time.Millisecond,

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
@@ -14,6 +15,7 @@ import (
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/service"
 )
 
 // external starts a deployment that has notifications of its own on, and registers it.
@@ -135,6 +137,13 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	})
 	n.refused("switch", direct.LocalAddr().String(), "still writes")
 	stop()
+	stop = repeat(t, func(int) error {
+		_, err := succeed(direct, words("INCR direct"), words("GET direct"))
+		time.Sleep(20 * time.Millisecond)
+		return err
+	})
+	n.refused("switch", direct.LocalAddr().String(), "point it at the gateway")
+	stop()
 	written := direct.Do("GET", "direct").String()
 	n.step("switch")
 	c.Want(written, "GET", "direct")
@@ -142,11 +151,40 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	// What the old engine cannot hold is in the way of a rollback, and of nothing else.
 	c.Want(":1", "HSETEX", "session", "EX", "1000", "FIELDS", "1", "f", "v")
 	n.until(func(m rest.Migration) bool { return m.Progress.Problem != "" })
-	n.refused("rollback", "session", "HPEXPIREAT")
+	devtest.Check(t, stack.API.PatchMigration(t.Context(), n.id, rest.MigrationSettings{Auto: true}))
+	if n.refused("rollback", "session", "HPEXPIREAT"); get[service.Migration](t, stack, "/v1/migrations/"+n.id).Auto {
+		t.Error("after a refused rollback, the migration would still decommission itself")
+	}
 	c.Want(":1", "DEL", "session")
 	n.await("switched")
 	n.step("rollback")
 
 	devtest.Check(t, stack.API.DeleteTenant(t.Context(), n.Name))
 	direct.Want(fmt.Sprint(":", 2*keys+1), "DBSIZE")
+}
+
+func TestALossOnTheNewSideDoesNotEmptyTheExternalCluster(t *testing.T) {
+	t.Parallel()
+	const keys = 500
+	stack := platform(t, "solo")
+	direct := signInDirectly(t, external(t, stack, devstack.ClusterOptions{Name: "redis", Redis: true, Kind: snapshot.KindStandalone}), 0)
+	run(t, direct, keys, func(i int) []string { return []string{"SET", key(i), key(i)} })
+	direct.Want("+PONG", "PING")
+	// No client ever comes, and the tenant is measured all the same.
+	n := &tenant{Tenant: devtest.Tenant(t, stack, rest.Tenant{Clusters: words("redis")}), t: t, stack: stack, api: stack.API}
+	n.move("solo")
+	n.step("switch")
+
+	node := stack.Cluster("solo").Primaries()[0]
+	devtest.Check(t, node.Kill())
+	devtest.Check(t, node.Restart(t.Context()))
+	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "may have lost data") })
+	// It stays so once the cache has filled again.
+	c := n.signIn(0)
+	devtest.Eventually(t, func() error { return asError(c.Do("SET", "first", "v")) })
+	run(t, c, keys, func(i int) []string { return []string{"SET", key(keys + i), "v"} })
+	n.refused("rollback", "adopt it again")
+	n.step("decommission")
+	direct.Want(fmt.Sprint(":", keys), "DBSIZE")
+	direct.Want(strconv.Quote(key(0)), "GET", key(0))
 }

@@ -177,3 +177,15 @@ func TestADeadMirrorFailsNoClient(t *testing.T) {
 	})
 	n.step("cancel")
 }
+
+func TestAMirrorThatLacksKeysWhichAreKeptAliveIsNotReady(t *testing.T) {
+	t.Parallel()
+	const keys = 50
+	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	c := n.signIn(0)
+	run(t, c, keys, func(i int) []string { return []string{"SET", key(i), "session", "EX", "5"} })
+	n.startMirror("solo-2")
+	run(t, c, keys, func(i int) []string { return []string{"EXPIRE", key(i), "1000"} })
+	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "lacks 50 of 50 keys") })
+	n.refused("switch", "strategy copy")
+}

@@ -1,0 +1,113 @@
+package selfservice
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/tenantd/service"
+)
+
+func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
+	t.Parallel()
+	stack := devtest.SharedStack(t)
+	n := newTenant(t, stack, rest.Tenant{})
+	devtest.Check(t, stack.API.PutKeyLimit(t.Context(), n.Name, "hot\xff\x00", 0))
+	c := n.signIn(n.Credential.Secret)
+	c.Want("+OK", "CLIENT", "SETNAME", "<b>=1+1")
+	for _, line := range []string{"GET hot\xff\x00", "GET hot\xff\x00", "RENAME a b", "SHUTDOWN", "JSON.SET k private", "lhs_private", "SRANDMEMBER s -999999", "GET"} {
+		if reply := c.Do(strings.Fields(line)...); reply.Kind != '-' {
+			t.Fatalf("%q: %s", line, reply)
+		}
+	}
+	devtest.Eventually(t, func() error {
+		var listed string
+		items := get[service.Page[service.RefusedCommand]](n, "/refused-commands").Items
+		for _, r := range items {
+			listed += fmt.Sprintln(r.Count, r.Command, r.Code, r.Client, r.Remedy, r.Message)
+		}
+		if len(items) != 5 || strings.Contains(listed, "private") {
+			return fmt.Errorf("got %s", listed)
+		}
+		return wantText(listed, "2 get THROTTLED <b>=1+1 Cache this key", "1 rename CROSSSLOT <b>=1+1 Give the keys one hash tag",
+			"1 shutdown NOPERM", "1 json.set ERR <b>=1+1 Check the spelling", "1 srandmember ERR <b>=1+1 Ask for less")
+	})
+}
+
+func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
+	t.Parallel()
+	const keys = 300
+	stack := devtest.SharedStack(t)
+	n, other := newTenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}}), newTenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}})
+	other.signIn(other.Credential.Secret).Want("+OK", "SET", "key:theirs", "v")
+	c := n.signIn(n.Credential.Secret)
+	for i := range keys {
+		c.Want("+OK", "SET", "key:"+strconv.Itoa(i), "v")
+	}
+	// After the switch, alpha still has copies of the keys that are now beta's.
+	m, err := stack.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: []string{"alpha", "beta"}, MigrationSettings: rest.MigrationSettings{Auto: true, PauseLimitMS: 15_000}})
+	devtest.Check(t, err)
+	devtest.Eventually(t, func() error {
+		m, err = stack.API.Migration(t.Context(), m.ID)
+		return cmp.Or(err, wantText(m.Phase, "switched"))
+	})
+	for line, want := range map[string]string{
+		"SET s\xff \xfe EX 100":                 `string 1 true "" "\xfe"`,
+		"SET long " + strings.Repeat("x", 5000): `string 5000 false "" "xxx" cut`,
+		"RPUSH l a b":                           `list 2 false "0" "a" "1" "b"`,
+		"HSET h f v":                            `hash 1 false "f" "v"`,
+		"SADD set b a":                          `set 2 false "" "a" "" "b"`,
+		"ZADD z 1.5 a":                          `zset 1 false "1.5" "a"`,
+		"XADD x 1-1 f v":                        `stream 1 false "1-1 f" "v"`,
+	} {
+		words := strings.Fields(line)
+		c.Do(words...)
+		value := get[service.KeyValue](n, "/keys/value?key="+url.QueryEscape(words[1]))
+		got := fmt.Sprint(value.Type, " ", value.Length, value.TTLMS != nil)
+		for _, e := range value.Elements {
+			if got += fmt.Sprintf(" %q %.3q", service.Key(e.Label).Name(), service.Key(e.Value).Name()); e.Value.Cut {
+				got += " cut"
+			}
+		}
+		if got != want || value.Name() != words[1] {
+			t.Errorf("%q: got %s, want %s", value.Name(), got, want)
+		}
+	}
+
+	found, listed := map[string]bool{}, 0
+	for page := (service.Page[service.StoredKey]{Next: "0-0"}); page.Next != ""; {
+		page = get[service.Page[service.StoredKey]](n, "/keys?match=key:*&cursor="+page.Next)
+		for _, key := range page.Items {
+			found[key.Name()], listed = true, listed+1
+		}
+	}
+	if len(found) != keys || listed != keys {
+		t.Errorf("%d keys are listed, of which %d differ; want %d", listed, len(found), keys)
+	}
+	for below, want := range map[string]string{"/keys/value?key=key:theirs": "404", "/keys?cursor=x": "422", "/keys?match=*a*a*a*a*b": "422"} {
+		devtest.Check(t, wantText(fmt.Sprint(stack.API.Do(t.Context(), http.MethodGet, "/v1/tenants/"+n.Name+below, nil, nil)), "status "+want))
+	}
+}
+
+func TestListsShowGatewaysAndTenantsUse(t *testing.T) {
+	t.Parallel()
+	stack := devtest.SharedStack(t)
+	n := newTenant(t, stack, rest.Tenant{})
+	c := n.signIn(n.Credential.Secret)
+	devtest.Eventually(t, func() error {
+		c.Want("+OK", "SET", "k", "v")
+		var tenants service.Page[service.ListedTenant]
+		devtest.Check(t, stack.API.Do(t.Context(), http.MethodGet, "/v1/tenants?search="+strings.ToUpper(n.Name[1:]), nil, &tenants))
+		if used := tenants.Items[0].Used; len(tenants.Items) != 1 || used.Keys != 1 || used.MemoryBytes == 0 || used.OpsPerSecond == 0 {
+			return fmt.Errorf("got %+v", tenants)
+		}
+		gateways, err := stack.API.Text(t.Context(), "/v1/gateways")
+		return cmp.Or(err, wantText(gateways, stack.Gateways[0].Addr, `"current"`))
+	})
+}

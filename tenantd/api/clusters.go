@@ -1,0 +1,35 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+func (s *server) routeClusters() {
+	route(s, "POST /v1/clusters", "Register cluster", http.StatusCreated, service.Administer,
+		func(ctx context.Context, in *body[service.NewCluster]) (*body[service.Cluster], error) {
+			return answer(s.Service.RegisterCluster(ctx, in.Body))
+		}).says("Its nodes are checked first, and one that is unfit to share is refused with the settings to change.")
+	route(s, "GET /v1/clusters", "List clusters", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *Paged) (*body[service.Page[service.Cluster]], error) {
+			return answer(s.Service.Clusters(ctx, service.PageRequest(*in)))
+		})
+	route(s, "GET /v1/clusters/{name}", "Get cluster", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *Named) (*body[service.Cluster], error) {
+			return answer(s.Service.Cluster(ctx, in.Name))
+		})
+	route(s, "PATCH /v1/clusters/{name}", "Update cluster", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *namedBody[service.ClusterPatch]) (*body[service.Cluster], error) {
+			return answer(s.Service.UpdateCluster(ctx, in.Name, in.Body))
+		}).guarded()
+	route(s, "DELETE /v1/clusters/{name}", "Delete cluster", http.StatusNoContent, service.Administer,
+		func(ctx context.Context, in *Named) (*struct{}, error) {
+			return nil, s.Service.DeleteCluster(ctx, in.Name)
+		}).guarded().says("It must hold no tenant.")
+	route(s, "GET /v1/gateways", "List gateways", http.StatusOK, service.Administer,
+		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Gateway]], error) {
+			return answer(s.Service.Gateways(ctx))
+		}).says("One that has gone silent stays listed for ten minutes.")
+}

@@ -1,0 +1,123 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// SessionLifetime is how long a browser stays signed in. A person's groups are
+	// those that the provider gave at its start.
+	SessionLifetime = 12 * time.Hour
+
+	// LinkPath is the console's route for a sign-in link, and LinkParam its secret.
+	LinkPath  = "/sign-in/link"
+	LinkParam = "code"
+
+	defaultLinkSeconds = 600
+	maxLinkSeconds     = 24 * 3600
+)
+
+// Link signs one browser in to the console, as whoever asked for it.
+type Link struct {
+	Path      string    `json:"path" doc:"To be put after tenantd's URL. It works once."`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// NewLink asks for a link.
+type NewLink struct {
+	ExpiresInSeconds *int64 `json:"expires_in_seconds,omitempty" doc:"600 by default, and a day at most."`
+}
+
+// CreateLink returns a link for the caller.
+func (s *Service) CreateLink(ctx context.Context, request NewLink) (Link, error) {
+	var c checker
+	seconds := int64(defaultLinkSeconds)
+	assign(&seconds, request.ExpiresInSeconds)
+	if c.between("expires_in_seconds", seconds, 1, maxLinkSeconds); c.err() != nil {
+		return Link{}, c.err()
+	}
+	secret := auth.NewSecret()
+	link := store.Session{SecretHash: s.sessionHash(secret), IsLink: true, Holder: callerOf(ctx).holder}
+	expires, err := s.Store.InsertSession(ctx, link, time.Duration(seconds)*time.Second)
+	return Link{LinkPath + "?" + LinkParam + "=" + secret, expires.UTC()}, err
+}
+
+// SignInWithLink uses a link up, and returns the secret of a new session.
+func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
+	holder, err := s.Store.TakeLink(ctx, s.sessionHash(secret))
+	if errors.Is(err, store.ErrNotFound) {
+		return "", refuse(Unauthenticated, "this link has been used, or has expired; `leasehold console` prints a new one")
+	} else if err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, holder)
+}
+
+// SignInWithToken returns the secret of a new session, which ends with the token at the latest.
+func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, error) {
+	caller, err := s.Authenticate(ctx, secret)
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return "", refuseField(refusal.Reason, "token", "the token is not known, or has expired")
+	} else if err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, caller.holder)
+}
+
+// SignInAs returns the secret of a new session for a person whom the provider has vouched for.
+func (s *Service) SignInAs(ctx context.Context, person auth.Person) (string, error) {
+	return s.startSession(ctx, store.Holder{Person: &person})
+}
+
+func (s *Service) startSession(ctx context.Context, holder store.Holder) (string, error) {
+	caller, err := s.callerFor(ctx, holder)
+	if err != nil {
+		return "", err
+	}
+	secret := auth.NewSecret()
+	if _, err := s.Store.InsertSession(ctx, store.Session{SecretHash: s.sessionHash(secret), Holder: holder}, SessionLifetime); err != nil {
+		return "", err
+	}
+	s.Log.Info("signed in to the console", "actor", caller.Name)
+	return secret, nil
+}
+
+// Resume returns the holder of a session, with the roles that they have now.
+func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err error) {
+	holder, err := s.Store.SessionHolder(ctx, s.sessionHash(secret))
+	if err == nil {
+		caller, err = s.callerFor(ctx, holder)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = refuse(Unauthenticated, "sign in first")
+	}
+	caller.secret = secret
+	return caller, err
+}
+
+// SignOut ends a session.
+func (s *Service) SignOut(ctx context.Context, secret string) error {
+	return s.Store.DeleteSession(ctx, s.sessionHash(secret))
+}
+
+func (s *Service) callerFor(ctx context.Context, holder store.Holder) (Caller, error) {
+	switch {
+	case holder.Person != nil:
+		return s.personCaller(ctx, *holder.Person)
+	case holder.TokenID == "":
+		return Admin(), nil
+	}
+	token, err := s.Store.Token(ctx, holder.TokenID)
+	if err != nil {
+		return Caller{}, err
+	}
+	return s.tokenCaller(ctx, token)
+}
+
+// sessionHash depends on the admin token, so that replacing that ends every session.
+func (s *Service) sessionHash(secret string) string { return s.AdminToken.Hash(secret) }

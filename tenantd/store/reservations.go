@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+// trackReservation follows a change to a tenant's state or memory quota. Only an
+// active tenant has an open reservation.
+func (tx Tx) trackReservation(ctx context.Context, tenant snapshot.TenantID) error {
+	if err := tx.exec(ctx, "end reservation", `
+		UPDATE reservations r SET until = clock_timestamp() WHERE tenant_id = $1 AND until = 'infinity'
+			AND NOT EXISTS (SELECT FROM tenants WHERE id = $1 AND state = 'active' AND memory_bytes = r.memory_bytes)`, tenant); err != nil {
+		return err
+	}
+	return tx.exec(ctx, "start reservation", `
+		INSERT INTO reservations (tenant_id, tenant, team_id, memory_bytes, since)
+		SELECT id, name, team_id, memory_bytes, clock_timestamp() FROM tenants WHERE id = $1 AND state = 'active'
+		ON CONFLICT DO NOTHING`, tenant)
+}
+
+// Account is what one tenant reserved and used in a span of time.
+type Account struct {
+	Tenant string
+	// Description is empty once the tenant is Deleted.
+	Description               string
+	Deleted                   bool
+	ReservedByteHours         float64
+	Counts                    usage.Counts
+	PeakMemoryBytes, PeakKeys int64
+}
+
+// Accounts returns, by name, each tenant that a team had at any time from from until
+// to. Both must be the start of a day.
+func (r Reader) Accounts(ctx context.Context, team int64, from, to time.Time) ([]Account, error) {
+	return many(ctx, r, "add up a team's usage", func(row pgx.CollectableRow) (a Account, err error) {
+		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours)
+		return a, err
+	}, `SELECT used.*, held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours
+		FROM (
+			SELECT tenant_id, tenant,
+				sum(memory_bytes * extract(epoch FROM least(until, $3, now()) - greatest(since, $2)) / 3600)::float8 AS byte_hours
+			FROM reservations WHERE team_id = $1 AND until > $2 AND greatest(since, $2) < least($3, now()) GROUP BY tenant_id, tenant) held
+		LEFT JOIN tenants t ON t.id = held.tenant_id,
+		LATERAL (
+			SELECT `+sumCounts+`, coalesce(max(peak_memory_bytes), 0), coalesce(max(peak_keys), 0)
+			FROM usage_history WHERE tenant_id = held.tenant_id AND start >= $2 AND start < $3) used
+		ORDER BY held.tenant, held.tenant_id`, team, from, to)
+}
