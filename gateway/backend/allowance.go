@@ -30,13 +30,20 @@ func (p *Pool) take(held int) bool {
 // Allowance counts connections against a limit. One that is only kept for the
 // next borrower gives way to one that is needed now.
 type Allowance struct {
-	Limit int64
-	Pool  *Pool
+	Pool *Pool
 	// Refused is told of each connection that is not allowed.
 	Refused func()
 
 	mu      sync.Mutex
+	limit   int64
 	holders map[*Pipe]struct{}
+}
+
+// SetLimit applies to the connections that follow.
+func (a *Allowance) SetLimit(limit int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.limit = limit
 }
 
 // Used returns the number of connections that are open or opening.
@@ -49,7 +56,7 @@ func (a *Allowance) Used() int64 {
 func (a *Allowance) take(pipe *Pipe) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if (int64(len(a.holders)) >= a.Limit || !a.Pool.take(len(a.holders))) && !a.evictLocked() {
+	if (int64(len(a.holders)) >= a.limit || !a.Pool.take(len(a.holders))) && !a.evictLocked() {
 		a.Refused()
 		return false
 	}

@@ -17,7 +17,7 @@ func fill(a *Allowance) (pipes []*Pipe) {
 }
 
 func allowance(pool *Pool, limit int64) *Allowance {
-	return &Allowance{Limit: limit, Pool: pool, Refused: func() {}}
+	return &Allowance{limit: limit, Pool: pool, Refused: func() {}}
 }
 
 func TestLastQuarterOfAPoolIsForThoseWithFewConnections(t *testing.T) {

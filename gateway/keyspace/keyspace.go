@@ -196,11 +196,15 @@ func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
 // Flush returns the reply to FLUSHDB. The engine's own would invalidate every
 // tenant's tracking clients, and abort a slot migration.
 func Flush(ctx context.Context, line *route.Line) []byte {
+	return FlushSome(ctx, line, func([]byte) bool { return true })
+}
+
+// FlushSome is Flush for the keys that chosen reports true for.
+func FlushSome(ctx context.Context, line *route.Line, chosen func(key []byte) bool) []byte {
 	began := false
 	failed := walk(ctx, line, allOf(line.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
-		if line.Map().HoldsStrays(cluster) {
-			keys = slices.DeleteFunc(keys, func(key []byte) bool { return !line.Map().Owns(cluster, key) })
-		}
+		strays := line.Map().HoldsStrays(cluster)
+		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !chosen(key) || strays && !line.Map().Owns(cluster, key) })
 		began = began || len(keys) > 0
 		return route.FirstError(line.Do(unlinks(line.Map(), cluster, keys)...))
 	})

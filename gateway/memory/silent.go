@@ -44,6 +44,10 @@ func (m *meter) watchSilent(holdings []*holding) {
 			continue
 		}
 		k, line := &knock{failure: h.failure}, m.line()
+		if line.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
+			clear(m.silent)
+			return
+		}
 		m.silent[h.Node] = k
 		line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
 		line.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Scope: route.OnNode, Waiter: k})

@@ -65,7 +65,7 @@ func (w *Writer) Write(spec *command.Spec, args [][]byte, sure bool) {
 			w.send([]byte("SET"), pair[0], pair[1])
 		}
 	default:
-		w.Delete(spec.AppendKeys(nil, args))
+		w.Delete(spec.RoutingKeys(args))
 	}
 }
 
@@ -90,9 +90,9 @@ func (w *Writer) Delete(keys [][]byte) {
 	}
 }
 
-// Empty deletes all of the follower's keys, and waits for that.
+// Empty deletes all of the follower's copies, and waits for that.
 func (w *Writer) Empty(ctx context.Context) {
-	if resp.IsError(keyspace.Flush(ctx, w.line)) {
+	if resp.IsError(keyspace.FlushSome(ctx, w.line, w.mirror.moves)) {
 		w.mirror.tally.failed.Add(1)
 	}
 }

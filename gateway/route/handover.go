@@ -150,6 +150,9 @@ func (l *Line) adopt(c *Call) (failed []byte) {
 		if next.To = l.keys.Target(place); c.Wait > 0 && c.Wait < command.Forever {
 			first.spec.SetWait(first.args, max(c.Wait-c.waited, 0))
 			next.Wire, next.Wait = resp.AppendCommand(nil, first.args...), first.spec.Wait(first.args)
+		} else if first.spec.ScansKey() { // its cursor means nothing here
+			first.args[2] = []byte("0")
+			next.Wire = resp.AppendCommand(nil, first.args...)
 		}
 	}
 	if next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1 || c.Fallback != nil); l.Redirected != nil {

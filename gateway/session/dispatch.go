@@ -2,10 +2,12 @@ package session
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
 	"example.com/leasehold/gateway/guard"
+	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -22,6 +24,9 @@ func (s *session) dispatch(req resp.Request) {
 		s.publishing = s.publishing && s.handler(spec).publishes != ""
 	}
 	if t := s.grant.Tenant; t != nil {
+		if known {
+			s.awaitSwitch(spec)
+		}
 		if s.policy = &t.Config().Policy; s.path.Replaced() {
 			s.choosePath()
 		}
@@ -187,12 +192,18 @@ func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
 			req = s.pinStreams(req)
 		}
 	}
+	if spec.ScansKey() {
+		r.era = keyspace.EraOf(keyMap)
+		if cursor := r.era.Unmark(req.Args[2]); cursor != nil {
+			req.Wire = resp.AppendCommand(nil, slices.Concat(req.Args[:2], [][]byte{cursor}, req.Args[3:])...)
+		}
+	}
 	// A blocked read would hold back the client's invalidations without end.
 	if tracked = tracked && call.Wait == 0; tracked {
 		s.noteRead(r, keys)
 	}
 	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
-	call.Stale = spec.Reads && !tracked && call.Wait == 0 && len(keys) > 0 && s.watch == nil && spec.Name != "touch" && !strings.HasSuffix(spec.Name, "scan")
+	call.Stale = spec.Reads && !tracked && call.Wait == 0 && len(keys) > 0 && s.watch == nil && spec.Name != "touch" && !spec.ScansKey()
 	if !together {
 		s.line.SendSplit(spec, req.Args, tracked, call.Stale, r)
 		return

@@ -5,6 +5,7 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/hotkey"
+	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
@@ -29,6 +30,8 @@ type request struct {
 	// spec is nil unless the command runs, and started zero unless it is timed.
 	spec    *command.Spec
 	started time.Time
+	// era is for the cursor in the reply to a scan of one key.
+	era keyspace.Era
 	// key is one of the command's keys, where keys is not 0.
 	key  []byte
 	keys int
@@ -47,6 +50,9 @@ type request struct {
 
 // Answer gives the reply, after which the request must not be used.
 func (r *request) Answer(reply []byte, batch *backend.Batch) {
+	if r.era != 0 {
+		reply = r.era.Mark(reply)
+	}
 	if o := r.outbox; o.complete(r, reply, batch.Now(), true) {
 		batch.Add(o)
 	}

@@ -62,6 +62,15 @@ func (m *mirroring) close() {
 // Mirror returns the mirror of the path's placement, or nil.
 func (p *Path) Mirror() *mirror.Mirror { return p.site.mirrorOrNil() }
 
+// Switching returns nil, or while a mirrored tenant changes sides a channel that closes
+// when the path has been replaced.
+func (p *Path) Switching() <-chan struct{} {
+	if !p.site.switching.Load() {
+		return nil
+	}
+	return p.site.current.Done()
+}
+
 func (s *site) mirrorOrNil() *mirror.Mirror {
 	if m := s.mirror.Load(); m != nil {
 		return m.Mirror

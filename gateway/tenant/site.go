@@ -33,7 +33,8 @@ type site struct {
 	replace context.CancelFunc
 
 	mirror atomic.Pointer[mirroring]
-	closed atomic.Bool
+	// switching says that the site is about to be replaced, and has a mirror.
+	switching, closed atomic.Bool
 	// closing is set once the site has been replaced.
 	closing *time.Timer
 }
@@ -71,6 +72,7 @@ func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
 		s = t.newSite(l)
 	}
 	s.keys.SetStrays(config.Placement.Strays)
+	s.switching.Store(l.follower != nil && config.Placement.Follower.Switching)
 	s.followMirror(config.Placement, l.follower)
 	if t.site.Store(s); old != nil && old != s {
 		old.replace()
@@ -99,6 +101,12 @@ func (t *Tenant) listen(l layout) {
 		t.subscribing[cluster], stations.Links = link, append(stations.Links, link)
 	}
 	stations.Home = t.subscribing[l.keys.Clusters[l.keys.Home]]
+	// Each subscriber needs a connection to every station, on both sides.
+	fewest := len(l.keys.Clusters)
+	if l.follower != nil {
+		fewest = min(fewest, len(l.follower.keys.Clusters))
+	}
+	t.dedicated.SetLimit(int64(t.limits.DedicatedConnections * len(stations.Links) / fewest))
 	t.Hub.Follow(&stations)
 	for _, link := range before {
 		link.Close()

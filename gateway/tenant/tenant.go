@@ -101,7 +101,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
-	t.dedicated.Limit, t.dedicated.Pool, t.dedicated.Refused = int64(d.Limits.DedicatedConnections), &d.dedicated, overLimit
+	t.dedicated.Pool, t.dedicated.Refused = &d.dedicated, overLimit
 	reads := tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil))
 	t.tracking = map[bool]*tracking.Table{true: reads, false: reads.Sibling()}
 

@@ -129,3 +129,6 @@ func (s *Spec) RoutingKeys(args [][]byte) [][]byte {
 	}
 	return keys
 }
+
+// ScansKey reports whether the command takes a key, and then a cursor into its elements.
+func (s *Spec) ScansKey() bool { return s.Name == "hscan" || s.Name == "sscan" || s.Name == "zscan" }

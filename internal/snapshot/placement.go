@@ -35,6 +35,9 @@ type Follower struct {
 	Partitions PartitionTable `json:"partitions"`
 	// Mirrored says that gateways write to it. Otherwise tenantd does.
 	Mirrored bool `json:"mirrored,omitempty"`
+	// Switching says that a mirrored tenant is about to be fenced, and that a new epoch
+	// will follow. Gateways hold its writes back until then.
+	Switching bool `json:"switching,omitempty"`
 }
 
 // Database is a tenant's numbered database on one cluster, with the users

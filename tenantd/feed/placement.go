@@ -24,6 +24,7 @@ func (f *Feed) placement(t store.Tenant, m *store.Migration) snapshot.Placement 
 		placement.Follower = &snapshot.Follower{
 			Mode: side.Mode, Databases: databases(side.Partitions), Partitions: side.Partitions, Mirrored: m.Strategy == store.StrategyTTL,
 		}
+		placement.Follower.Switching = placement.Follower.Mirrored && m.Fencing
 	}
 	return placement
 }

@@ -70,6 +70,9 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	if refusal != nil {
 		return d.giveUp(ctx, c.fence, refusal)
 	}
+	if d.Strategy == store.StrategyTTL {
+		d.AwaitGateways(ctx, version) // they then hold writes back by themselves
+	}
 
 	began := time.Now()
 	resume, refusal := d.cross(ctx, &c)

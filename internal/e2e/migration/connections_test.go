@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
 )
 
@@ -197,4 +199,73 @@ func TestABlockedCommandKeepsItsTimeoutAcrossASwitch(t *testing.T) {
 			return
 		}
 	}
+}
+
+func TestScansOfOneKeyMissNothingAcrossSwitches(t *testing.T) {
+	t.Parallel()
+	const elements = 3000
+	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	c := n.signIn(0)
+	run(t, c, 3*elements, func(i int) []string {
+		return [][]string{{"HSET", "HSCAN", key(i / 3), "v"}, {"SADD", "SSCAN", key(i / 3)}, {"ZADD", "ZSCAN", "1", key(i / 3)}}[i%3]
+	})
+	n.move("solo-2")
+	for _, step := range words("switch rollback") {
+		cursors, found := map[string]string{"HSCAN": "0", "SSCAN": "0", "ZSCAN": "0"}, map[string]bool{}
+		advance := func(scan string) bool {
+			reply := c.Do(scan, scan, cursors[scan], "COUNT", "250")
+			for _, element := range reply.Items[1].Texts() {
+				found[scan+element] = true
+			}
+			cursors[scan] = reply.Items[0].Text
+			return cursors[scan] != "0"
+		}
+		for scan := range cursors {
+			for range 5 {
+				advance(scan)
+			}
+		}
+		n.step(step)
+		for scan := range cursors {
+			for more := true; more; {
+				more = advance(scan)
+			}
+			for i := range elements {
+				if !found[scan+key(i)] {
+					t.Fatalf("across the %s, %s missed %s", step, scan, key(i))
+				}
+			}
+		}
+	}
+}
+
+func TestSubscribersNearTheirLimitAllHearAfterASwitch(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: clusters("solo-1", "solo-2"), GatewayFlags: words("--max-dedicated-connections 20")})
+	n := newTenant(t, stack, "solo-1")
+	for range 15 {
+		n.signIn(0).Want(`*["subscribe" "news" :1]`, "SUBSCRIBE", "news")
+	}
+	n.move("solo-2")
+	c := n.signIn(0)
+	c.Want("*nil", "BLPOP", "queue", "0.01")
+	n.step("switch")
+	c.Want(":15", "PUBLISH", "news", "moved")
+}
+
+func TestATenantThatIsEvictingSwitchesToFewerClusters(t *testing.T) {
+	t.Parallel()
+	n := createTenant(t, platform(t, "alpha", "beta", "solo"), rest.Tenant{Clusters: words("alpha beta"), Quota: rest.Quota{MemoryBytes: 2 * mib}})
+	n.move("solo")
+	c, value := n.signIn(0), strings.Repeat("v", 4000)
+	stop := repeat(t, func(i int) error {
+		_, err := succeed(c, []string{"SET", key(i), value})
+		time.Sleep(time.Millisecond)
+		return err
+	})
+	for range 4 {
+		n.step("switch")
+		n.step("rollback")
+	}
+	stop()
 }

@@ -189,3 +189,48 @@ func TestAMirrorThatLacksKeysWhichAreKeptAliveIsNotReady(t *testing.T) {
 	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "lacks 50 of 50 keys") })
 	n.refused("switch", "strategy copy")
 }
+
+func TestMirroredWritesRunOnceAndInOrderAcrossSwitches(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n.startMirror("solo-2")
+	n.await("ready")
+	c, last := n.signIn(0), 0
+	stop := repeat(t, func(int) error {
+		var batch [][]string
+		for i := range 4 {
+			batch = append(batch, []string{"SET", "k", strconv.Itoa(last + i + 1), "EX", "100", "GET"})
+		}
+		replies, err := succeed(c, batch...)
+		for _, reply := range replies {
+			// Parity may drop the copy, which is a miss like any other.
+			if err == nil && !reply.Null && reply.Text != strconv.Itoa(last) {
+				err = fmt.Errorf("write %d found %s", last+1, reply)
+			}
+			last++
+		}
+		time.Sleep(time.Millisecond)
+		return err
+	})
+	for range 3 {
+		n.step("switch")
+		n.step("rollback")
+	}
+	stop()
+}
+
+func TestAMirrorsFlushLeavesKeysThatStayUntilTheirTurn(t *testing.T) {
+	t.Parallel()
+	n := createTenant(t, platform(t, "alpha", "beta"), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n.fill(20)
+	n.startMirror("alpha", "beta")
+	commands := [][]string{{"MULTI"}}
+	for i := range 20 {
+		commands = append(commands, []string{"GET", key(i)})
+	}
+	replies, err := succeed(n.signIn(0), append(commands, words("FLUSHDB"), words("EXEC"))...)
+	devtest.Check(t, err)
+	if exec := replies[len(replies)-1]; strings.Contains(exec.String(), "nil") {
+		t.Errorf("EXEC gave %s", exec)
+	}
+}
