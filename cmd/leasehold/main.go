@@ -8,18 +8,18 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
-	"strconv"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"example.com/leasehold/cmd/leasehold/cli"
+	"example.com/leasehold/internal/units"
 )
 
 type commands struct {
 	Dev     devCommand     `cmd:"" group:"Servers" help:"Run the whole platform on this machine."`
 	Gateway gatewayCommand `cmd:"" group:"Servers" help:"Serve tenants over RESP."`
-	Tenantd tenantdCommand `cmd:"" group:"Servers" help:"Keep the registry and serve the REST API."`
+	Tenantd tenantdCommand `cmd:"" group:"Servers" help:"Keep the registry and serve the REST API and the console."`
 
 	cli.Commands
 }
@@ -27,7 +27,7 @@ type commands struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	parsed := kong.Parse(&commands{},
+	parser := kong.Must(&commands{},
 		kong.Name("leasehold"),
 		kong.Description("A private Valkey for every team, on a few shared clusters."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
@@ -36,7 +36,10 @@ func main() {
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))),
 	)
-	parsed.FatalIfErrorf(parsed.Run())
+	cli.Complete(ctx, parser)
+	parsed, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(cli.Tame(err))
+	parser.FatalIfErrorf(cli.Tame(parsed.Run()))
 }
 
 // decodeDecimal replaces kong's reader of integers, for which 010 is eight.
@@ -45,8 +48,8 @@ func decodeDecimal(ctx *kong.DecodeContext, target reflect.Value) error {
 	if err := ctx.Scan.PopValueInto("number", &text); err != nil {
 		return err
 	}
-	n, err := strconv.ParseInt(text, 10, target.Type().Bits())
-	if err != nil {
+	n, err := units.ParseCount(text)
+	if err != nil || target.OverflowInt(n) {
 		return fmt.Errorf("%q is not a whole number that fits in %d bits", text, target.Type().Bits())
 	}
 	target.SetInt(n)

@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/web"
 )
 
 type tenantdCommand struct {
-	Listen        string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the REST API, the snapshot feed and metrics."`
+	Listen        string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the console, the REST API, the snapshot feed and metrics."`
 	PostgresURL   string `env:"LEASEHOLD_POSTGRES_URL" required:"" placeholder:"URL" help:"Postgres database that holds the registry."`
 	AdminToken    string `env:"LEASEHOLD_ADMIN_TOKEN" required:"" placeholder:"TOKEN" help:"Token that may do anything over REST."`
 	GatewayToken  string `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage."`
@@ -22,10 +27,15 @@ type tenantdCommand struct {
 	TLSKey        string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 
 	tlsfiles.ClusterFlags `embed:""`
+	consoleFlags
 }
 
 func (c *tenantdCommand) Run(ctx context.Context, log *slog.Logger) error {
 	clusterTLS, err := c.Load(log)
+	if err != nil {
+		return err
+	}
+	console, err := c.console(log)
 	if err != nil {
 		return err
 	}
@@ -48,7 +58,11 @@ func (c *tenantdCommand) Run(ctx context.Context, log *slog.Logger) error {
 		GatewayToken:  c.GatewayToken,
 		EncryptionKey: c.EncryptionKey,
 		GatewayURL:    c.GatewayURL,
-		ClusterTLS:    clusterTLS,
-		Log:           log,
+		AdminGroup:    c.OIDCAdminGroup,
+		Console: func(operations *service.Service, document *huma.OpenAPI) http.Handler {
+			return web.New(console, operations, document)
+		},
+		ClusterTLS: clusterTLS,
+		Log:        log,
 	})
 }

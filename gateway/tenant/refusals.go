@@ -26,7 +26,7 @@ type Refusals struct {
 
 // Note takes an error reply to a command, whose spec is nil if it is unknown.
 func (r *Refusals) Note(spec *command.Spec, reply []byte, client string) {
-	text, name := resp.Text(reply), ""
+	text := resp.Text(reply)
 	code, message, _ := bytes.Cut(text, []byte(" "))
 	switch string(code) {
 	case "THROTTLED", "OOM", "CROSSSLOT", "NOPERM", "UNAVAILABLE", "TIMEOUT":
@@ -37,6 +37,7 @@ func (r *Refusals) Note(spec *command.Spec, reply []byte, client string) {
 	default:
 		return
 	}
+	var name string
 	if spec != nil {
 		name = spec.Name
 	} else if match := unknownCommand.FindSubmatch(text); match != nil {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/devstack/tools"
@@ -70,7 +71,14 @@ func RunDev(ctx context.Context, options DevOptions, out io.Writer, log *slog.Lo
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(out, stack.greeting(demo)); err != nil {
+	link, err := stack.API.SignInLink(ctx, 24*time.Hour)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("ask for a link to the console: %w", err)
+	}
+	if _, err := io.WriteString(out, stack.greeting(demo, link)); err != nil {
 		return fmt.Errorf("print how to connect: %w", err)
 	}
 	if err := writeJSON(manifestPath, stack.manifest()); err != nil {

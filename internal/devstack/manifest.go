@@ -57,7 +57,7 @@ func (s *Stack) manifest() manifest {
 }
 
 // greeting tells a person how to connect.
-func (s *Stack) greeting(demo rest.Credential) string {
+func (s *Stack) greeting(demo rest.Credential, link string) string {
 	var gateways []string
 	for _, gateway := range s.Gateways {
 		gateways = append(gateways, gateway.Addr)
@@ -69,6 +69,10 @@ func (s *Stack) greeting(demo rest.Credential) string {
   Details  %[3]s
   Logs     %[4]s
 
+Open the console. This link works once; "leasehold console" prints another:
+
+  %[11]s
+
 Use the tenant %[5]s:
 
   %[6]s -u redis://%[7]s:%[8]s@%[9]s
@@ -78,5 +82,5 @@ Manage tenants with the CLI or the API:
   export LEASEHOLD_API=%[2]s LEASEHOLD_TOKEN=%[10]s
 
 `, strings.Join(gateways, " "), s.API.URL, filepath.Join(s.host.dir, ManifestFile), filepath.Join(s.host.dir, "logs"),
-		Demo, filepath.Join(filepath.Dir(s.Clusters[0].server), "valkey-cli"), demo.Username, demo.Secret, gateways[0], s.API.Token)
+		Demo, filepath.Join(filepath.Dir(s.Clusters[0].server), "valkey-cli"), demo.Username, demo.Secret, gateways[0], s.API.Token, link)
 }

@@ -49,7 +49,7 @@ func (c Caller) RoleIn(team string) auth.Role {
 
 // Authenticate returns the holder of a token.
 func (s *Service) Authenticate(ctx context.Context, secret string) (caller Caller, err error) {
-	token := store.Token{}
+	var token store.Token
 	if s.AdminToken.Accepts(secret) {
 		caller = Admin()
 	} else if err = store.ErrNotFound; auth.IsAPIToken(secret) {

@@ -29,6 +29,16 @@ type Cluster struct {
 	Revised
 }
 
+// NodesUp counts the nodes that have no problem.
+func (c Cluster) NodesUp() (up int) {
+	for _, node := range c.Nodes {
+		if node.Problem == "" {
+			up++
+		}
+	}
+	return up
+}
+
 // NodeLabel says where a node runs.
 type NodeLabel struct {
 	Addr string `json:"addr"`

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"example.com/leasehold/internal/units"
 )
 
 // Reason is why an operation was refused.
@@ -96,6 +98,12 @@ func (c *checker) name(field, name string) {
 func (c *checker) between(field string, value, least, most int64) {
 	if value < least || value > most {
 		c.fail(field, "must be from %d to %d", least, most)
+	}
+}
+
+func (c *checker) size(field string, bytes, least, most int64) {
+	if bytes < least || bytes > most {
+		c.fail(field, "must be from %s to %s", units.ExactSize(least), units.ExactSize(most))
 	}
 }
 

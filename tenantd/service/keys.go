@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -31,6 +32,20 @@ func presentKey(name []byte, cut bool) Key {
 
 // Name returns the key's exact bytes.
 func (k Key) Name() string { return cmp.Or(string(k.Base64), k.Text) }
+
+// Spelled returns the name as it is if it can be read and typed so, and otherwise in
+// double quotes, with Go's escapes.
+func (k Key) Spelled() string {
+	key := k.Name()
+	quoted := strings.ReplaceAll(strconv.Quote(key), "\ufffd", `\ufffd`)
+	switch {
+	case k.Cut:
+		return quoted + "..."
+	case key == "" || key == "-" || strings.Contains(key, " ") || quoted != `"`+key+`"`:
+		return quoted
+	}
+	return key
+}
 
 // HotKey is a key with a large part of a tenant's traffic.
 type HotKey struct {

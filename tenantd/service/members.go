@@ -38,7 +38,8 @@ func presentMember(m store.Member) Member {
 	return Member{m.ID, NewMember{m.Email, m.Group, m.Role}, m.CreatedAt.UTC(), revise(m.ID, m.Role)}
 }
 
-func (n NewMember) check() error {
+// Check returns what is wrong with the request, whatever the registry holds.
+func (n NewMember) Check() error {
 	var c checker
 	if (n.Email == "") == (n.Group == "") {
 		c.fail("email", "give either email or group")
@@ -56,7 +57,7 @@ func (n NewMember) check() error {
 // AddMember gives a team another member. It counts from the person's next request.
 func (s *Service) AddMember(ctx context.Context, name string, request NewMember) (Member, error) {
 	request.Email, request.Group = strings.ToLower(strings.TrimSpace(request.Email)), strings.TrimSpace(request.Group)
-	if err := request.check(); err != nil {
+	if err := request.Check(); err != nil {
 		return Member{}, err
 	}
 	return create(ctx, s, func(tx store.Tx) (Member, error) {

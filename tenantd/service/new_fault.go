@@ -34,6 +34,17 @@ type NewFault struct {
 	FaultScope
 }
 
+// Summary lists the parts that are given, as in "tenant=cart zone=east".
+func (s FaultScope) Summary() string {
+	var parts []string
+	for _, part := range [][2]string{{"tenant", s.Tenant}, {"cluster", s.Cluster}, {"node", s.Node}, {"zone", s.Zone}, {"rack", s.Rack}, {"command", s.Command}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+"="+part[1])
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
 // permit checks that the caller may use a scope of this shape.
 func (s FaultScope) permit(caller Caller) error {
 	switch {

@@ -54,9 +54,9 @@ func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
 	assign(&q.BytesPerSecond, patch.BytesPerSecond)
 	assign(&q.Connections, patch.Connections)
 
-	c.between("quota.memory_bytes", q.MemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
+	c.size("quota.memory_bytes", q.MemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
 	c.between("quota.ops_per_second", q.OpsPerSecond, 1, maxOps)
-	c.between("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
+	c.size("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
 	c.between("quota.connections", q.Connections, 1, maxConnections)
 	return q
 }

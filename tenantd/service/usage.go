@@ -42,6 +42,9 @@ type Rates struct {
 	ClientErrorsPerSecond   float64 `json:"client_errors_per_second" doc:"As applications report them."`
 }
 
+// BytesPerSecond is the traffic in plus out, as the quota counts it.
+func (r Rates) BytesPerSecond() int64 { return int64(r.ReceivedBytesPerSecond + r.SentBytesPerSecond) }
+
 // Quality is how well some commands were served.
 type Quality struct {
 	HitRate      *float64 `json:"hit_rate" doc:"From 0 to 1. Null where nothing was read."`

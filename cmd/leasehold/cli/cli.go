@@ -7,15 +7,27 @@ package cli
 // Commands are the nouns, to be embedded in the program's kong grammar. Each
 // embeds connection, which gives its verbs a *session.
 type Commands struct {
-	Clusters    clustersCommand    `cmd:"" group:"Management" help:"Register and inspect Valkey deployments."`
-	Teams       teamsCommand       `cmd:"" group:"Management" help:"Manage teams and their budgets."`
-	Tenants     tenantsCommand     `cmd:"" group:"Management" help:"Manage tenants, their quotas and their policies."`
-	Credentials credentialsCommand `cmd:"" group:"Management" help:"Issue and revoke a tenant's credentials."`
-	Migrations  migrationsCommand  `cmd:"" group:"Management" help:"Move tenants between clusters while they run."`
-	Rebalance   rebalanceCommand   `cmd:"" group:"Management" help:"Plan and start the migrations that even out memory, drain a cluster or make room."`
-	Usage       usageCommand       `cmd:"" group:"Management" help:"See a tenant's usage, hot and big keys, slow commands and runaway scripts."`
-	KeyLimits   keyLimitsCommand   `cmd:"" group:"Management" help:"Throttle single keys."`
-	Tokens      tokensCommand      `cmd:"" group:"Management" help:"Issue and delete a team's API tokens."`
-	Faults      faultsCommand      `cmd:"" group:"Management" help:"Inject latency, errors and outages, for a time."`
-	Audit       auditCommand       `cmd:"" group:"Management" help:"See who changed what."`
+	Tenants     tenantsCommand     `cmd:"" group:"Tenants" help:"Manage tenants, their quotas and their policies."`
+	Credentials credentialsCommand `cmd:"" group:"Tenants" help:"Issue, rotate and revoke a tenant's credentials."`
+	Usage       usageCommand       `cmd:"" group:"Tenants" help:"See a tenant's usage, hot and big keys, and slow and refused commands."`
+	Keys        keysCommand        `cmd:"" group:"Tenants" help:"Look at a tenant's keys."`
+	KeyLimits   keyLimitsCommand   `cmd:"" group:"Tenants" help:"Throttle single keys."`
+	Faults      faultsCommand      `cmd:"" group:"Tenants" help:"Inject latency, errors and outages, for a time."`
+	Apply       applyCommand       `cmd:"" group:"Tenants" help:"Make teams and tenants match a YAML file."`
+
+	Teams    teamsCommand    `cmd:"" group:"Teams" help:"Manage teams and their budgets, and report their usage."`
+	Members  membersCommand  `cmd:"" group:"Teams" help:"Give people and groups a role in a team."`
+	Tokens   tokensCommand   `cmd:"" group:"Teams" help:"Issue and delete a team's API tokens."`
+	Requests requestsCommand `cmd:"" group:"Teams" help:"Ask for a larger budget, and decide such requests."`
+	Audit    auditCommand    `cmd:"" group:"Teams" help:"See who changed what."`
+
+	Clusters    clustersCommand    `cmd:"" group:"Fleet" help:"Register and inspect Valkey deployments."`
+	Gateways    gatewaysCommand    `cmd:"" group:"Fleet" help:"See the gateways, and the snapshot that each serves."`
+	Migrations  migrationsCommand  `cmd:"" group:"Fleet" help:"Move tenants between clusters while they run."`
+	Rebalance   rebalanceCommand   `cmd:"" group:"Fleet" help:"Plan and start the migrations that even out memory, drain a cluster or make room."`
+	AdminTokens adminTokensCommand `cmd:"" group:"Fleet" help:"Issue and delete admins' API tokens."`
+
+	Whoami     whoamiCommand     `cmd:"" group:"Yourself" help:"Show whose the token is, and its role."`
+	Console    consoleCommand    `cmd:"" group:"Yourself" help:"Print a link that signs one browser in to the console."`
+	Completion completionCommand `cmd:"" group:"Yourself" help:"Print the script that makes a shell complete these commands."`
 }

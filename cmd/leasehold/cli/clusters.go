@@ -26,23 +26,17 @@ type clustersCommand struct {
 type listClusters struct{}
 
 func (listClusters) Run(ctx context.Context, s *session) error {
-	header := row{"NAME", "KIND", "NODES-UP", "TENANTS", "RESERVED", "CAPACITY", "WARNINGS"}
+	header := row{"NAME", "KIND", "NODES-UP", "TENANTS", "USED", "RESERVED", "CAPACITY", "WARNINGS"}
 	return list(ctx, s, clustersPath, nil, header, func(c service.Cluster) row {
-		up := 0
-		for _, node := range c.Nodes {
-			if node.Problem == "" {
-				up++
-			}
-		}
 		return row{
-			c.Name, string(c.Kind), fmt.Sprintf("%d/%d", up, len(c.Nodes)), fmt.Sprintf("%d/%d", c.Tenants, c.MaxTenants),
-			bytesText(c.ReservedBytes), bytesText(c.CapacityBytes), countText(len(c.Warnings)),
+			c.Name, string(c.Kind), fmt.Sprintf("%d/%d", c.NodesUp(), len(c.Nodes)), fmt.Sprintf("%d/%d", c.Tenants, c.MaxTenants),
+			bytesText(c.UsedBytes), bytesText(c.ReservedBytes), bytesText(c.CapacityBytes), countText(len(c.Warnings)),
 		}
 	})
 }
 
 type showCluster struct {
-	Name name `arg:"" help:"The cluster."`
+	Name name `arg:"" predictor:"cluster" help:"The cluster."`
 }
 
 func (c *showCluster) Run(ctx context.Context, s *session) error {
@@ -54,7 +48,7 @@ type createCluster struct {
 	Kind         snapshot.Kind `required:"" placeholder:"cluster|standalone|external" help:"Whether shared nodes run in cluster mode, or external for a Redis or Valkey to import from."`
 	Addrs        []string      `required:"" placeholder:"HOST:PORT" help:"One or more nodes. The rest are discovered. With --sentinel-name, every Sentinel."`
 	Username     string        `placeholder:"USER" help:"A user that has +@all on every node. Without one, default."`
-	PasswordFile string        `placeholder:"FILE" help:"File with that user's password, or - for standard input. Only an external cluster can do without."`
+	PasswordFile string        `predictor:"file" placeholder:"FILE" help:"File with that user's password, or - for standard input. Only an external cluster can do without."`
 	TLS          bool          `help:"Reach the nodes over TLS."`
 	Label        []label       `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node."`
 	MaxTenants   *int          `placeholder:"N" help:"The most tenants to place here."`
@@ -81,10 +75,10 @@ func (c *createCluster) Run(ctx context.Context, s *session) error {
 }
 
 type updateCluster struct {
-	Name         name     `arg:"" help:"The cluster."`
+	Name         name     `arg:"" predictor:"cluster" help:"The cluster."`
 	Addrs        []string `placeholder:"HOST:PORT" help:"One or more nodes of the same deployment, or all its Sentinels."`
 	Username     *string  `placeholder:"USER" help:"A user that has +@all on every node."`
-	PasswordFile *string  `placeholder:"FILE" help:"File with that user's password, or - for standard input."`
+	PasswordFile *string  `predictor:"file" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
 	TLS          *bool    `negatable:"" help:"Reach the nodes over TLS."`
 	Label        []label  `sep:"none" placeholder:"ADDR,zone=Z,rack=R" help:"Where a node runs. Repeat for each node; these replace all labels."`
 	MaxTenants   *int     `placeholder:"N" help:"The most tenants to place here. 0 keeps new ones off."`
@@ -111,7 +105,7 @@ func (c *updateCluster) Run(ctx context.Context, s *session) error {
 }
 
 type deleteCluster struct {
-	Name name `arg:"" help:"The cluster."`
+	Name name `arg:"" predictor:"cluster" help:"The cluster."`
 }
 
 func (c *deleteCluster) Run(ctx context.Context, s *session) error {
@@ -144,9 +138,9 @@ func nodeLabels(labels []label) (nodes []service.NodeLabel) {
 }
 
 func describeCluster(c service.Cluster) []table {
-	nodes := table{{"NODE", "PRIMARY", "ZONE", "RACK", "PROBLEM"}}
+	nodes := table{{"NODE", "PRIMARY", "ZONE", "RACK", "USED", "PROBLEM"}}
 	for _, n := range c.Nodes {
-		nodes = append(nodes, row{n.Addr, yesNo(n.Primary), n.Zone, n.Rack, n.Problem})
+		nodes = append(nodes, row{n.Addr, yesNo(n.Primary), n.Zone, n.Rack, bytesText(n.UsedBytes), n.Problem})
 	}
 	tables := []table{{
 		{"name", c.Name},
@@ -156,9 +150,11 @@ func describeCluster(c service.Cluster) []table {
 		{"tls", yesNo(c.TLS)},
 		{"tenants", countText(c.Tenants)},
 		{"max-tenants", countText(c.MaxTenants)},
+		{"used", bytesText(c.UsedBytes)},
 		{"reserved", bytesText(c.ReservedBytes)},
 		{"capacity", bytesText(c.CapacityBytes)},
 		{"created", timeText(c.CreatedAt)},
+		{"revision", c.Revision},
 	}, nodes}
 	if c.Sentinel != nil {
 		tables = append(tables, describeSentinel(*c.Sentinel)...)

@@ -12,35 +12,48 @@ type credentialsCommand struct {
 	connection
 	List   listCredentials  `cmd:"" help:"List a tenant's credentials, without their secrets."`
 	Create createCredential `cmd:"" help:"Give a tenant another credential."`
+	Rotate rotateCredential `cmd:"" help:"Issue a credential like another, which then expires."`
 	Revoke revokeCredential `cmd:"" help:"Remove a credential and close its connections."`
 }
 
 func credentialsPath(tenant name) string { return tenant.under(tenantsPath) + "/credentials" }
 
 type listCredentials struct {
-	Tenant name `arg:"" help:"The tenant."`
+	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
 }
 
 func (c *listCredentials) Run(ctx context.Context, s *session) error {
-	header := row{"ID", "USERNAME", "READ-ONLY", "CREATED"}
+	header := row{"ID", "USERNAME", "READ-ONLY", "CREATED", "LAST-USED", "EXPIRES", "DESCRIPTION"}
 	return list(ctx, s, credentialsPath(c.Tenant), nil, header, func(c service.Credential) row {
-		return row{c.ID, c.Username, yesNo(c.ReadOnly), timeText(c.CreatedAt)}
+		return row{c.ID, c.Username, yesNo(c.ReadOnly), timeText(c.CreatedAt), timeOrNever(c.LastUsedAt), timeOrNever(c.ExpiresAt), c.Description}
 	})
 }
 
 type createCredential struct {
-	Tenant   name `arg:"" help:"The tenant."`
-	ReadOnly bool `help:"Refuse writes from clients that sign in with it."`
+	Tenant      name   `arg:"" predictor:"tenant" help:"The tenant."`
+	Description string `placeholder:"TEXT" help:"Who or what will hold it."`
+	ReadOnly    bool   `help:"Refuse writes from clients that sign in with it."`
 }
 
 func (c *createCredential) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, credentialsPath(c.Tenant), service.NewCredential{ReadOnly: c.ReadOnly}, describeIssued)
+	return show(ctx, s, http.MethodPost, credentialsPath(c.Tenant), service.NewCredential{Description: c.Description, ReadOnly: c.ReadOnly}, describeIssued)
 }
 
-type revokeCredential struct {
-	Tenant name `arg:"" help:"The tenant."`
+type oneCredential struct {
+	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
 	ID     name `arg:"" help:"The credential's id, as list shows it."`
 }
+
+type rotateCredential struct {
+	oneCredential
+	Overlap *seconds `placeholder:"TIME" help:"How long the old one goes on working (default: 1d)."`
+}
+
+func (c *rotateCredential) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodPost, c.ID.under(credentialsPath(c.Tenant))+"/rotate", service.Rotation{OverlapSeconds: (*int64)(c.Overlap)}, describeIssued)
+}
+
+type revokeCredential struct{ oneCredential }
 
 func (c *revokeCredential) Run(ctx context.Context, s *session) error {
 	return s.remove(ctx, c.ID.under(credentialsPath(c.Tenant)), fmt.Sprintf("Revoked credential %s of tenant %s.", c.ID, c.Tenant))
@@ -52,5 +65,6 @@ func describeIssued(c service.IssuedCredential) []table {
 		{"read-only", yesNo(c.ReadOnly)},
 		{"username", c.Username},
 		{"secret", c.Secret},
+		{"url", c.URL},
 	}, sentence("Keep the secret now: it cannot be shown again.")}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"strings"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -25,7 +24,7 @@ type listFaults struct{}
 
 func (listFaults) Run(ctx context.Context, s *session) error {
 	return list(ctx, s, faultsPath, nil, row{"ID", "KIND", "PERCENT", "EXPIRES", "SCOPE"}, func(f service.Fault) row {
-		return row{f.ID, harmText(f), fmt.Sprint(f.Percent), timeText(f.ExpiresAt), scopeText(f.FaultScope)}
+		return row{f.ID, harmText(f), fmt.Sprint(f.Percent), timeText(f.ExpiresAt), f.Summary()}
 	})
 }
 
@@ -58,7 +57,7 @@ func (c *createFault) Run(ctx context.Context, s *session) error {
 			{"fault", f.ID},
 			{"kind", harmText(f)},
 			{"percent", fmt.Sprint(f.Percent)},
-			{"scope", scopeText(f.FaultScope)},
+			{"scope", f.Summary()},
 			{"expires", timeText(f.ExpiresAt)},
 		}}
 	})
@@ -77,14 +76,4 @@ func harmText(f service.Fault) string {
 		return fmt.Sprintf("%s %s", f.Kind, time.Duration(f.LatencyMS)*time.Millisecond)
 	}
 	return string(f.Kind)
-}
-
-func scopeText(s service.FaultScope) string {
-	var parts []string
-	for _, part := range [][2]string{{"tenant", s.Tenant}, {"cluster", s.Cluster}, {"node", s.Node}, {"zone", s.Zone}, {"rack", s.Rack}, {"command", s.Command}} {
-		if part[1] != "" {
-			parts = append(parts, part[0]+"="+part[1])
-		}
-	}
-	return strings.Join(parts, " ")
 }

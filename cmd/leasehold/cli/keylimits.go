@@ -43,24 +43,11 @@ func (o ofKey) name() (string, error) {
 	return key, nil
 }
 
-// keyText quotes a key unless it can be read, and typed, as it is.
-func keyText(k service.Key) string {
-	key := k.Name()
-	quoted := strings.ReplaceAll(strconv.Quote(key), "\ufffd", `\ufffd`)
-	switch {
-	case k.Cut:
-		return quoted + "..."
-	case key == "" || key == "-" || strings.Contains(key, " ") || quoted != `"`+key+`"`:
-		return quoted
-	}
-	return key
-}
-
 type listKeyLimits struct{ ofTenant }
 
 func (c *listKeyLimits) Run(ctx context.Context, s *session) error {
 	return listWhole(ctx, s, c.path("/key-limits"), row{"OPS/S", "KEY"}, func(l service.KeyLimit) row {
-		return row{countText(l.OpsPerSecond), keyText(l.Key)}
+		return row{countText(l.OpsPerSecond), l.Spelled()}
 	})
 }
 
@@ -76,7 +63,7 @@ func (c *setKeyLimit) Run(ctx context.Context, s *session) error {
 	}
 	request := service.NewKeyLimit{KeyBase64: new(base64.StdEncoding.EncodeToString([]byte(key))), OpsPerSecond: c.OpsPerSecond}
 	return show(ctx, s, http.MethodPut, c.path("/key-limits"), request, func(l service.KeyLimit) []table {
-		return []table{{{"key", keyText(l.Key)}, {"ops-per-second", countText(l.OpsPerSecond)}}}
+		return []table{{{"key", l.Spelled()}, {"ops-per-second", countText(l.OpsPerSecond)}}}
 	})
 }
 

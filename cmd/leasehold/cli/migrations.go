@@ -10,6 +10,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
 )
@@ -69,8 +70,8 @@ func (c *showMigration) Run(ctx context.Context, s *session) error {
 }
 
 type createMigration struct {
-	Tenant   string         `arg:"" help:"The tenant."`
-	To       []string       `required:"" placeholder:"CLUSTER" help:"The whole new list of clusters. Their kind sets the tenant's mode."`
+	Tenant   string         `arg:"" predictor:"tenant" help:"The tenant."`
+	To       []string       `required:"" predictor:"cluster" placeholder:"CLUSTER" help:"The whole new list of clusters. Their kind sets the tenant's mode."`
 	Strategy store.Strategy `placeholder:"copy|ttl" help:"Copy every key (the default), or for a pure cache write to both sides until all have expired."`
 	Memory   size           `placeholder:"SIZE" help:"Share the tenant out so that this larger memory quota would fit afterwards."`
 	Watch    bool           `help:"Then do as watch does."`
@@ -126,7 +127,7 @@ func doneText(percent float64) string { return fmt.Sprintf("%d%%", int(percent))
 
 func paceText(limit int64, format func(int64) string) string {
 	if limit == 0 {
-		return unlimited
+		return units.Unlimited
 	}
 	return format(limit)
 }
@@ -140,6 +141,7 @@ func describeMigration(m service.Migration) []table {
 		{"strategy", string(m.Strategy)},
 		{"from", strings.Join(m.From, ",")},
 		{"to", fmt.Sprintf("%s, in mode %s", strings.Join(m.To, ","), m.Mode)},
+		{"revision", m.Revision},
 		{"auto", yesNo(m.Auto)},
 		{"soak", (time.Duration(m.SoakSeconds) * time.Second).String()},
 		{"pause limit", (time.Duration(m.PauseLimitMS) * time.Millisecond).String()},
@@ -158,7 +160,7 @@ func describeMigration(m service.Migration) []table {
 	}
 	repaired := table{{"REPAIRED KEY"}}
 	for _, key := range p.Parity.Keys {
-		repaired = append(repaired, row{key.Name()})
+		repaired = append(repaired, row{key.Spelled()})
 	}
 	if len(repaired) == 1 {
 		return []table{facts}

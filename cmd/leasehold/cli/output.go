@@ -12,7 +12,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/dustin/go-humanize"
+	"example.com/leasehold/internal/units"
 )
 
 type (
@@ -93,12 +93,27 @@ func printable(text string) string {
 	return safe.String()
 }
 
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // bytesText gives a size in a form that the flags take back.
-func bytesText(n int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(n)), " ", "") }
+func bytesText(n int64) string { return strings.ReplaceAll(units.Size(n), " ", "") }
 
 func countText[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
 
 func timeText(t time.Time) string { return t.Format(time.RFC3339) }
+
+func timeOrNever(t *time.Time) string {
+	if t == nil {
+		return "never"
+	}
+	return timeText(*t)
+}
 
 func yesNo(on bool) string {
 	if on {

@@ -37,7 +37,7 @@ func explainRefusal(refusal *rest.Error, api string) (lines []string) {
 	if json.Unmarshal([]byte(refusal.Body), &problem) != nil || problem.Detail == "" {
 		return []string{fmt.Sprintf("the answer was %d %s; is tenantd at %s (LEASEHOLD_API)?", refusal.Status, http.StatusText(refusal.Status), api)}
 	}
-	if refusal.Status == http.StatusUnauthorized {
+	if refusal.Status == http.StatusUnauthorized && !strings.Contains(problem.Detail, "expired") {
 		return []string{fmt.Sprintf("tenantd at %s does not accept the token; check LEASEHOLD_TOKEN", api)}
 	}
 	headline := problem.Detail
@@ -54,3 +54,17 @@ func explainRefusal(refusal *rest.Error, api string) (lines []string) {
 	}
 	return append([]string{strings.TrimSpace(headline)}, lines...)
 }
+
+// Tame makes an error fit for a terminal, whatever it quotes. It keeps nil.
+func Tame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return tamed{err}
+}
+
+type tamed struct{ cause error }
+
+func (t tamed) Unwrap() error { return t.cause }
+
+func (t tamed) Error() string { return printableLines(t.cause.Error()) }

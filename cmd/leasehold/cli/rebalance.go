@@ -29,7 +29,7 @@ type evenOut struct{ planFlags }
 func (c *evenOut) Run(ctx context.Context, s *session) error { return c.run(ctx, s, nil) }
 
 type drainCluster struct {
-	Cluster name `arg:"" help:"The cluster."`
+	Cluster name `arg:"" predictor:"cluster" help:"The cluster."`
 	planFlags
 }
 
@@ -38,7 +38,7 @@ func (c *drainCluster) Run(ctx context.Context, s *session) error {
 }
 
 type fitQuota struct {
-	Tenant name `arg:"" help:"The tenant."`
+	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
 	Memory size `required:"" placeholder:"SIZE" help:"The quota. Set it once the migration is done."`
 	planFlags
 }

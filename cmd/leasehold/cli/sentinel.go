@@ -12,7 +12,7 @@ import (
 type sentinelFlags struct {
 	SentinelName         *string `group:"Sentinel" placeholder:"NAME" help:"The name under which the Sentinels at --addrs monitor the primary. In an update, '' ends their use."`
 	SentinelUsername     *string `group:"Sentinel" placeholder:"USER" help:"A user that has +@all on every Sentinel, if not default."`
-	SentinelPasswordFile *string `group:"Sentinel" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
+	SentinelPasswordFile *string `group:"Sentinel" predictor:"file" placeholder:"FILE" help:"File with that user's password, or - for standard input."`
 }
 
 // sentinelPatch returns nil if no flag is given. passwordFile is that of the nodes, or nil.

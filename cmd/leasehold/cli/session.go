@@ -21,6 +21,9 @@ type connection struct {
 	API   string `env:"LEASEHOLD_API" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where tenantd is (default: ${default})."`
 	Token string `env:"LEASEHOLD_TOKEN" placeholder:"TOKEN" help:"API token. Prefer the variable: other users can read a command line."`
 	JSON  bool   `help:"Print JSON, as the API gives it."`
+
+	RetryKey   string `placeholder:"TEXT" help:"Make a create safe to repeat: for a day, the same text gives the first result again."`
+	IfRevision string `placeholder:"REVISION" help:"Update or delete only while the object has this revision, as show gives it."`
 }
 
 // session is one run of a command.
@@ -44,7 +47,7 @@ func (c *connection) open(out io.Writer) (*session, error) {
 	if token == "" {
 		return nil, errors.New("set LEASEHOLD_TOKEN to an API token; `leasehold dev` prints one when it starts")
 	}
-	return &session{rest.Client{URL: address, Token: token}, out, c.JSON}, nil
+	return &session{rest.Client{URL: address, Token: token, RetryKey: c.RetryKey, Revision: strings.Trim(c.IfRevision, `" `)}, out, c.JSON}, nil
 }
 
 // call sends body and decodes the answer. Either may be nil.
@@ -64,34 +67,43 @@ func show[T any](ctx context.Context, s *session, method, path string, body any,
 	return s.print(answer, describe(answer)...)
 }
 
-// list prints every page of a list as one, with a row for each item.
-func list[T any](ctx context.Context, s *session, path string, filter url.Values, header row, summarize func(T) row) error {
+// fetchAll returns every page of a list as one.
+func fetchAll[T any](ctx context.Context, s *session, path string, filter url.Values) ([]T, error) {
 	query := url.Values{"limit": {strconv.Itoa(service.MaxPageSize)}}
 	maps.Copy(query, filter)
-	all, rows := service.Page[T]{Items: []T{}}, table{header}
-	for {
+	for all := []T{}; ; {
 		var page service.Page[T]
 		if err := s.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
-			return err
+			return nil, err
 		}
-		for _, item := range page.Items {
-			all.Items, rows = append(all.Items, item), append(rows, summarize(item))
-		}
-		if page.Next == "" {
-			return s.print(all, rows)
+		if all = append(all, page.Items...); page.Next == "" {
+			return all, nil
 		}
 		query.Set("cursor", page.Next)
 	}
 }
 
+// list prints every page of a list as one, with a row for each item.
+func list[T any](ctx context.Context, s *session, path string, filter url.Values, header row, summarize func(T) row) error {
+	items, err := fetchAll[T](ctx, s, path, filter)
+	if err != nil {
+		return err
+	}
+	return s.print(service.Page[T]{Items: items}, tabulate(header, items, summarize))
+}
+
+func tabulate[T any](header row, items []T, summarize func(T) row) table {
+	rows := table{header}
+	for _, item := range items {
+		rows = append(rows, summarize(item))
+	}
+	return rows
+}
+
 // listWhole prints the list in one answer.
 func listWhole[T any](ctx context.Context, s *session, path string, header row, summarize func(T) row) error {
 	return show(ctx, s, http.MethodGet, path, nil, func(page service.Page[T]) []table {
-		rows := table{header}
-		for _, item := range page.Items {
-			rows = append(rows, summarize(item))
-		}
-		return []table{rows}
+		return []table{tabulate(header, page.Items, summarize)}
 	})
 }
 

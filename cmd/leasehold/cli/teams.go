@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -15,7 +16,8 @@ type teamsCommand struct {
 	List   listTeams  `cmd:"" help:"List teams."`
 	Show   showTeam   `cmd:"" help:"Show a team and how much of its budget is reserved."`
 	Create createTeam `cmd:"" help:"Create a team."`
-	Update updateTeam `cmd:"" help:"Change a team's budget."`
+	Update updateTeam `cmd:"" help:"Change a team's budget or description."`
+	Report reportTeam `cmd:"" help:"Show what its tenants reserved and used in a month."`
 	Delete deleteTeam `cmd:"" help:"Delete a team that has no tenants."`
 }
 
@@ -31,14 +33,14 @@ func (listTeams) Run(ctx context.Context, s *session) error {
 	return list(ctx, s, teamsPath, nil, header, func(t service.Team) row {
 		return row{
 			t.Name, countText(t.Tenants),
-			bytesText(t.Reserved.MemoryBytes), limitText(t.Budget.MemoryBytes, bytesText),
-			countText(t.Reserved.OpsPerSecond), limitText(t.Budget.OpsPerSecond, countText),
+			bytesText(t.Reserved.MemoryBytes), units.Limit(t.Budget.MemoryBytes, bytesText),
+			countText(t.Reserved.OpsPerSecond), units.Limit(t.Budget.OpsPerSecond, countText),
 		}
 	})
 }
 
 type showTeam struct {
-	Name name `arg:"" help:"The team."`
+	Name name `arg:"" predictor:"team" help:"The team."`
 }
 
 func (c *showTeam) Run(ctx context.Context, s *session) error {
@@ -46,30 +48,33 @@ func (c *showTeam) Run(ctx context.Context, s *session) error {
 }
 
 type createTeam struct {
-	Name string `arg:"" help:"A name for the team."`
+	Name        string `arg:"" help:"A name for the team."`
+	Description string `placeholder:"TEXT" help:"One line about it."`
 	budgetFlags
 }
 
 func (c *createTeam) Run(ctx context.Context, s *session) error {
 	budget := service.Budget{MemoryBytes: c.Memory.Value, OpsPerSecond: c.OpsPerSecond.Value}
-	return show(ctx, s, http.MethodPost, teamsPath, service.NewTeam{Name: c.Name, Budget: budget}, describeTeam)
+	return show(ctx, s, http.MethodPost, teamsPath, service.NewTeam{Name: c.Name, Description: c.Description, Budget: budget}, describeTeam)
 }
 
 type updateTeam struct {
-	Name name `arg:"" help:"The team."`
+	Name        name    `arg:"" predictor:"team" help:"The team."`
+	Description *string `placeholder:"TEXT" help:"One line about it."`
 	budgetFlags
 }
 
 func (c *updateTeam) Run(ctx context.Context, s *session) error {
 	budget := service.BudgetPatch{MemoryBytes: service.Limit(c.Memory), OpsPerSecond: service.Limit(c.OpsPerSecond)}
-	if budget == (service.BudgetPatch{}) {
+	patch := service.TeamPatch{Description: c.Description, Budget: budget}
+	if patch == (service.TeamPatch{}) {
 		return errNoChange
 	}
-	return show(ctx, s, http.MethodPatch, c.Name.under(teamsPath), service.TeamPatch{Budget: budget}, describeTeam)
+	return show(ctx, s, http.MethodPatch, c.Name.under(teamsPath), patch, describeTeam)
 }
 
 type deleteTeam struct {
-	Name name `arg:"" help:"The team."`
+	Name name `arg:"" predictor:"team" help:"The team."`
 }
 
 func (c *deleteTeam) Run(ctx context.Context, s *session) error {
@@ -79,9 +84,11 @@ func (c *deleteTeam) Run(ctx context.Context, s *session) error {
 func describeTeam(t service.Team) []table {
 	return []table{{
 		{"name", t.Name},
+		{"description", t.Description},
 		{"tenants", countText(t.Tenants)},
-		{"memory", bytesText(t.Reserved.MemoryBytes) + " of " + limitText(t.Budget.MemoryBytes, bytesText)},
-		{"ops-per-second", countText(t.Reserved.OpsPerSecond) + " of " + limitText(t.Budget.OpsPerSecond, countText)},
+		{"memory", bytesText(t.Reserved.MemoryBytes) + " of " + units.Limit(t.Budget.MemoryBytes, bytesText)},
+		{"ops-per-second", countText(t.Reserved.OpsPerSecond) + " of " + units.Limit(t.Budget.OpsPerSecond, countText)},
 		{"created", timeText(t.CreatedAt)},
+		{"revision", t.Revision},
 	}}
 }

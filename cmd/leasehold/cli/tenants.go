@@ -9,21 +9,26 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
 )
 
 const tenantsPath = "/v1/tenants"
 
 type tenantsCommand struct {
 	connection
-	List   listTenants  `cmd:"" help:"List tenants."`
-	Show   showTenant   `cmd:"" help:"Show a tenant's placement, quota and policy."`
-	Create createTenant `cmd:"" help:"Create a tenant and its first credential."`
-	Update updateTenant `cmd:"" help:"Change a tenant's quota or policy."`
-	Delete deleteTenant `cmd:"" help:"Disconnect a tenant and wipe its keys."`
+	List    listTenants   `cmd:"" help:"List tenants."`
+	Show    showTenant    `cmd:"" help:"Show a tenant's placement, quota and policy."`
+	Create  createTenant  `cmd:"" help:"Create a tenant and its first credential."`
+	Update  updateTenant  `cmd:"" help:"Change a tenant's quota or policy."`
+	Suspend suspendTenant `cmd:"" help:"Disconnect and refuse a tenant's clients. Its keys stay."`
+	Resume  resumeTenant  `cmd:"" help:"Let a suspended tenant's clients in again."`
+	Delete  deleteTenant  `cmd:"" help:"Disconnect a tenant and wipe its keys."`
 }
 
 // settingFlags have no defaults: what is not given is the server's to choose.
 type settingFlags struct {
+	Description *string `placeholder:"TEXT" help:"One line about it."`
+
 	Memory         *size  `group:"Quota" placeholder:"SIZE" help:"Memory to reserve, such as 256MiB."`
 	OpsPerSecond   *int64 `group:"Quota" placeholder:"N" help:"Operations a second."`
 	BytesPerSecond *size  `group:"Quota" placeholder:"SIZE" help:"Traffic a second, in plus out."`
@@ -41,6 +46,7 @@ type settingFlags struct {
 
 func (f settingFlags) patch() service.TenantPatch {
 	return service.TenantPatch{
+		Description: f.Description,
 		Quota: service.QuotaPatch{
 			MemoryBytes: (*int64)(f.Memory), OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections,
 		},
@@ -52,18 +58,29 @@ func (f settingFlags) patch() service.TenantPatch {
 }
 
 type listTenants struct {
-	Team string `placeholder:"TEAM" help:"List only this team's."`
+	Team   string `predictor:"team" placeholder:"TEAM" help:"List only this team's."`
+	Search string `placeholder:"TEXT" help:"List only those whose names hold this."`
 }
 
 func (c *listTenants) Run(ctx context.Context, s *session) error {
-	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS"}
-	return list(ctx, s, tenantsPath, url.Values{"team": {c.Team}}, header, func(t service.Tenant) row {
-		return row{t.Name, t.Team, string(t.Mode), string(t.State), bytesText(t.Quota.MemoryBytes), strings.Join(t.Clusters, ",")}
+	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S"}
+	return list(ctx, s, tenantsPath, url.Values{"team": {c.Team}, "search": {c.Search}}, header, func(t service.ListedTenant) row {
+		return row{
+			t.Name, t.Team, string(t.Mode), stateText(t.Tenant), bytesText(t.Quota.MemoryBytes), strings.Join(t.Clusters, ","),
+			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond),
+		}
 	})
 }
 
+func stateText(t service.Tenant) string {
+	if t.State == store.Active && t.Suspended != "" {
+		return "suspended"
+	}
+	return string(t.State)
+}
+
 type showTenant struct {
-	Name name `arg:"" help:"The tenant."`
+	Name name `arg:"" predictor:"tenant" help:"The tenant."`
 }
 
 func (c *showTenant) Run(ctx context.Context, s *session) error {
@@ -72,9 +89,9 @@ func (c *showTenant) Run(ctx context.Context, s *session) error {
 
 type createTenant struct {
 	Name     string        `arg:"" help:"A name for the tenant. Clients sign in with it."`
-	Team     string        `required:"" placeholder:"TEAM" help:"The team that owns it."`
+	Team     string        `required:"" predictor:"team" placeholder:"TEAM" help:"The team that owns it."`
 	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes (the default), or on one standalone primary."`
-	Clusters []string      `placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
+	Clusters []string      `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
 	Database *int          `placeholder:"N" help:"With an external cluster: the database to adopt (default: 0)."`
 	settingFlags
 }
@@ -82,13 +99,16 @@ type createTenant struct {
 func (c *createTenant) Run(ctx context.Context, s *session) error {
 	settings := c.patch()
 	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
+	if c.Description != nil {
+		request.Description = *c.Description
+	}
 	return show(ctx, s, http.MethodPost, tenantsPath, request, func(t service.CreatedTenant) []table {
 		return append(describeTenant(t.Tenant), describeIssued(t.Credential)...)
 	})
 }
 
 type updateTenant struct {
-	Name name `arg:"" help:"The tenant."`
+	Name name `arg:"" predictor:"tenant" help:"The tenant."`
 	settingFlags
 }
 
@@ -99,8 +119,23 @@ func (c *updateTenant) Run(ctx context.Context, s *session) error {
 	return show(ctx, s, http.MethodPatch, c.Name.under(tenantsPath), c.patch(), describeTenant)
 }
 
+type suspendTenant struct {
+	ofTenant
+	Reason string `required:"" placeholder:"TEXT" help:"For the team to read."`
+}
+
+func (c *suspendTenant) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodPost, c.path("/suspend"), service.Suspension{Reason: c.Reason}, describeTenant)
+}
+
+type resumeTenant struct{ ofTenant }
+
+func (c *resumeTenant) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodPost, c.path("/resume"), nil, describeTenant)
+}
+
 type deleteTenant struct {
-	Name name `arg:"" help:"The tenant."`
+	Name name `arg:"" predictor:"tenant" help:"The tenant."`
 	Yes  bool `help:"Confirm that its keys are to be wiped."`
 }
 
@@ -121,10 +156,12 @@ func describeTenant(t service.Tenant) []table {
 	tables := []table{{
 		{"name", t.Name},
 		{"team", t.Team},
+		{"description", t.Description},
 		{"mode", string(t.Mode)},
-		{"state", string(t.State)},
+		{"state", stateText(t)},
 		{"clusters", strings.Join(t.Clusters, ",")},
 		{"created", timeText(t.CreatedAt)},
+		{"revision", t.Revision},
 		{"memory", bytesText(t.Quota.MemoryBytes)},
 		{"ops-per-second", countText(t.Quota.OpsPerSecond)},
 		{"bytes-per-second", bytesText(t.Quota.BytesPerSecond)},
@@ -138,6 +175,9 @@ func describeTenant(t service.Tenant) []table {
 		{"hot-key-ops-per-second", countText(t.Policy.HotKeyOpsPerSecond)},
 		{"read-from", string(t.Policy.ReadFrom)},
 	}}
+	if t.Suspended != "" {
+		tables = append(tables, sentence("An admin has suspended it: "+t.Suspended))
+	}
 	if t.ScriptsSuspended != "" {
 		tables = append(tables, sentence("Scripts are suspended: "+t.ScriptsSuspended+"."))
 	}

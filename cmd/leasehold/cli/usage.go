@@ -14,17 +14,18 @@ import (
 
 type usageCommand struct {
 	connection
-	Show           showUsage          `cmd:"" help:"Show a tenant's memory, present rates and totals."`
-	History        showHistory        `cmd:"" help:"Show a tenant's usage over time."`
-	HotKeys        listHotKeys        `cmd:"" help:"List the keys that are hot now."`
-	BigKeys        listBigKeys        `cmd:"" help:"List the biggest keys that are known."`
-	SlowCommands   listSlowCommands   `cmd:"" help:"List the commands that nodes found slow."`
-	RunawayScripts listRunawayScripts `cmd:"" help:"List the scripts that stalled a node, and what became of them."`
+	Show            showUsage           `cmd:"" help:"Show a tenant's memory, present rates and totals."`
+	History         showHistory         `cmd:"" help:"Show a tenant's usage over time."`
+	HotKeys         listHotKeys         `cmd:"" help:"List the keys that are hot now."`
+	BigKeys         listBigKeys         `cmd:"" help:"List the biggest keys that are known."`
+	SlowCommands    listSlowCommands    `cmd:"" help:"List the commands that nodes found slow."`
+	RefusedCommands listRefusedCommands `cmd:"" help:"List the commands that gateways refused in the last week."`
+	RunawayScripts  listRunawayScripts  `cmd:"" help:"List the scripts that stalled a node, and what became of them."`
 }
 
 // ofTenant is the argument of a verb that is about one tenant.
 type ofTenant struct {
-	Tenant name `arg:"" help:"The tenant."`
+	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
 }
 
 func (o ofTenant) path(below string) string { return o.Tenant.under(tenantsPath) + below }
@@ -94,14 +95,10 @@ func (c *showHistory) Run(ctx context.Context, s *session) error {
 	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
 		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS"}}
 		for _, p := range h.Items {
-			var refusals int64
-			for _, n := range p.Refusals {
-				refusals += n
-			}
 			rows = append(rows, row{
 				timeText(p.Start), bytesText(p.PeakMemoryBytes), countText(p.PeakKeys), countText(p.Operations),
 				bytesText(p.ReceivedBytes), bytesText(p.SentBytes), percentText(p.HitRate), millisecondsText(p.LatencyP99MS),
-				countText(p.Evictions), countText(refusals), countText(p.Client.Timeouts), countText(p.Client.Errors),
+				countText(p.Evictions), countText(p.Refused()), countText(p.Client.Timeouts), countText(p.Client.Errors),
 			})
 		}
 		return []table{rows}
@@ -116,7 +113,7 @@ type listHotKeys struct {
 func (c *listHotKeys) Run(ctx context.Context, s *session) error {
 	path := c.path("/hot-keys?by=" + url.QueryEscape(string(c.By)))
 	return listWhole(ctx, s, path, row{"OPS/S", "BYTES/S", "KEY"}, func(k service.HotKey) row {
-		return row{rateText(k.OpsPerSecond), bytesText(int64(k.BytesPerSecond)), keyText(k.Key)}
+		return row{rateText(k.OpsPerSecond), bytesText(int64(k.BytesPerSecond)), k.Spelled()}
 	})
 }
 
@@ -124,19 +121,36 @@ type listBigKeys struct{ ofTenant }
 
 func (c *listBigKeys) Run(ctx context.Context, s *session) error {
 	return listWhole(ctx, s, c.path("/big-keys"), row{"SIZE", "KEY"}, func(k service.BigKey) row {
-		return row{bytesText(k.Bytes), keyText(k.Key)}
+		return row{bytesText(k.Bytes), k.Spelled()}
 	})
 }
 
 type listSlowCommands struct{ ofTenant }
 
 func (c *listSlowCommands) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, c.path("/slow-commands"), row{"AT", "DURATION", "COMMAND", "KEY"}, func(slow service.SlowCommand) row {
+	return listWhole(ctx, s, c.path("/slow-commands"), row{"AT", "DURATION", "COMMAND", "KEY", "REMEDY"}, func(slow service.SlowCommand) row {
 		key := ""
 		if slow.Name() != "" {
-			key = keyText(slow.Key)
+			key = slow.Spelled()
 		}
-		return row{timeText(slow.At), millisecondsText(slow.DurationMS), slow.Command, key}
+		return row{timeText(slow.At), millisecondsText(slow.DurationMS), slow.Command, key, slow.Remedy}
+	})
+}
+
+type listRefusedCommands struct{ ofTenant }
+
+func (c *listRefusedCommands) Run(ctx context.Context, s *session) error {
+	return show(ctx, s, http.MethodGet, c.path("/refused-commands"), nil, func(page service.Page[service.RefusedCommand]) (tables []table) {
+		for _, r := range page.Items {
+			tables = append(tables, table{
+				{"command", r.Command}, {"error", r.Code + " " + r.Message}, {"times", countText(r.Count)},
+				{"last", timeText(r.At)}, {"client", r.Client}, {"remedy", r.Remedy},
+			})
+		}
+		if len(tables) == 0 {
+			return []table{sentence("Nothing has been refused in the last week.")}
+		}
+		return tables
 	})
 }
 

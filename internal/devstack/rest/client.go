@@ -22,6 +22,8 @@ const timeout = 70 * time.Second
 type Client struct {
 	URL   string
 	Token string
+	// RetryKey and Revision, unless empty, are sent as Idempotency-Key and If-Match.
+	RetryKey, Revision string
 }
 
 // Error is an answer with a status other than 2xx.
@@ -82,6 +84,12 @@ func (c Client) exchange(ctx context.Context, method, path string, body any) ([]
 	request.Header.Set("Content-Type", "application/json")
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	if c.RetryKey != "" {
+		request.Header.Set("Idempotency-Key", c.RetryKey)
+	}
+	if c.Revision != "" {
+		request.Header.Set("If-Match", `"`+c.Revision+`"`)
 	}
 	// Following a redirect can turn a DELETE into a GET, which then succeeds.
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}

@@ -3,6 +3,7 @@ package rest
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"example.com/leasehold/internal/snapshot"
 )
@@ -130,6 +131,17 @@ func (c Client) PatchTenant(ctx context.Context, name string, change TenantChang
 // DeleteTenant deletes a tenant and its keys.
 func (c Client) DeleteTenant(ctx context.Context, name string) error {
 	return c.Do(ctx, http.MethodDelete, "/v1/tenants/"+name, nil, nil)
+}
+
+// SignInLink returns a URL that signs one browser in to the console, with the client's token.
+func (c Client) SignInLink(ctx context.Context, lifetime time.Duration) (string, error) {
+	var link struct {
+		Path string `json:"path"`
+	}
+	err := c.Do(ctx, http.MethodPost, "/v1/me/sign-in-link", struct {
+		Seconds int64 `json:"expires_in_seconds"`
+	}{int64(lifetime.Seconds())}, &link)
+	return c.URL + link.Path, err
 }
 
 // AddCredential gives a tenant another credential.

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/posener/complete"
+	"github.com/willabides/kongplete"
+)
+
+// completionTimeout is as long as somebody waits after a tab.
+const completionTimeout = 2 * time.Second
+
+type completionCommand struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+}
+
+func (c *completionCommand) Run(parsed *kong.Context) error {
+	script := "complete -C leasehold leasehold\n"
+	switch c.Shell {
+	case "zsh":
+		script = "autoload -U +X bashcompinit && bashcompinit\n" + script
+	case "fish":
+		script = `complete -c leasehold -f -a '(begin; set -lx COMP_LINE (commandline -cp); leasehold; end)'` + "\n"
+	}
+	_, err := io.WriteString(parsed.Stdout, script)
+	return err
+}
+
+// Complete prints the words that could come next and exits, if a shell has asked for them.
+func Complete(ctx context.Context, parser *kong.Kong) {
+	kongplete.Complete(parser, kongplete.WithPredictors(map[string]complete.Predictor{
+		"file":    complete.PredictFiles("*"),
+		"tenant":  namesAt(ctx, tenantsPath),
+		"team":    namesAt(ctx, teamsPath),
+		"cluster": namesAt(ctx, clustersPath),
+	}))
+}
+
+// namesAt offers nothing where tenantd cannot be asked: an error would land amid what is being typed.
+func namesAt(ctx context.Context, path string) complete.PredictFunc {
+	return func(complete.Args) (names []string) {
+		ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+		defer cancel()
+		s, err := (&connection{API: cmp.Or(os.Getenv("LEASEHOLD_API"), "http://127.0.0.1:8080"), Token: os.Getenv("LEASEHOLD_TOKEN")}).open(nil)
+		if err != nil {
+			return nil
+		}
+		objects, _ := fetchAll[struct{ Name string }](ctx, s, path, nil)
+		for _, object := range objects {
+			names = append(names, printable(object.Name))
+		}
+		return names
+	}
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+type keysCommand struct {
+	connection
+	List listKeys `cmd:"" help:"List some keys, in no order."`
+	Show showKey  `cmd:"" help:"Show a key, and the start of its value."`
+}
+
+type listKeys struct {
+	ofTenant
+	Match  string `placeholder:"PATTERN" help:"As for SCAN, such as 'user:*'."`
+	Cursor string `placeholder:"CURSOR" help:"Go on from where a list ended."`
+	Limit  int    `default:"100" placeholder:"N" help:"Stop at the page that reaches this many (default: ${default})."`
+}
+
+func (c *listKeys) Run(ctx context.Context, s *session) error {
+	all := service.Page[service.StoredKey]{Items: []service.StoredKey{}, Next: c.Cursor}
+	for {
+		var page service.Page[service.StoredKey]
+		if err := s.call(ctx, http.MethodGet, c.path("/keys?"+url.Values{"match": {c.Match}, "cursor": {all.Next}}.Encode()), nil, &page); err != nil {
+			return err
+		}
+		if all.Items, all.Next = append(all.Items, page.Items...), page.Next; all.Next == "" || len(all.Items) >= c.Limit {
+			break
+		}
+	}
+	tables := []table{tabulate(row{"TYPE", "SIZE", "EXPIRES-IN", "KEY"}, all.Items, func(k service.StoredKey) row {
+		return row{k.Type, bytesText(k.Bytes), ttlText(k.TTLMS), k.Spelled()}
+	})}
+	if all.Next != "" {
+		tables = append(tables, sentence("For more, add --cursor "+all.Next))
+	}
+	return s.print(all, tables...)
+}
+
+type showKey struct{ ofKey }
+
+func (c *showKey) Run(ctx context.Context, s *session) error {
+	key, err := c.name()
+	if err != nil {
+		return err
+	}
+	return show(ctx, s, http.MethodGet, c.path("/keys/value?key="+url.QueryEscape(key)), nil, func(v service.KeyValue) []table {
+		return []table{
+			{{"key", v.Spelled()}, {"type", v.Type}, {"length", countText(v.Length)}, {"size", bytesText(v.Bytes)}, {"expires-in", ttlText(v.TTLMS)}},
+			tabulate(row{"LABEL", "VALUE"}, v.Elements, func(e service.Element) row {
+				if v.Type == "string" || v.Type == "set" {
+					return row{"", service.Key(e.Value).Spelled()}
+				}
+				return row{service.Key(e.Label).Spelled(), service.Key(e.Value).Spelled()}
+			}),
+		}
+	})
+}
+
+func ttlText(ms *int64) string {
+	if ms == nil {
+		return "never"
+	}
+	return countText((*ms+999)/1000) + "s"
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+type reportTeam struct {
+	Name  name   `arg:"" predictor:"team" help:"The team."`
+	Month string `placeholder:"YYYY-MM" help:"In UTC. The present one by default."`
+	CSV   bool   `help:"Print CSV, for a spreadsheet."`
+}
+
+func (c *reportTeam) Run(ctx context.Context, s *session) error {
+	if c.CSV && s.json {
+		return errors.New("give either --csv or --json")
+	}
+	var report service.UsageReport
+	if err := s.call(ctx, http.MethodGet, c.Name.under(teamsPath)+"/usage-report?month="+url.QueryEscape(c.Month), nil, &report); err != nil {
+		return err
+	}
+	if c.CSV {
+		_, err := io.WriteString(s.out, printableLines(string(report.CSV())))
+		return err
+	}
+	header := row{"TENANT", "GIB-HOURS", "PEAK-MEMORY", "OPERATIONS", "RECEIVED", "SENT", "EVICTIONS", "REFUSALS"}
+	lines := append(slices.Clone(report.Tenants), service.ReportLine{Tenant: "(all in " + report.Month + ")", Consumption: report.Total})
+	return s.print(report, tabulate(header, lines, func(l service.ReportLine) row {
+		if l.Deleted {
+			l.Tenant += " (deleted)"
+		}
+		return row{
+			l.Tenant, strconv.FormatFloat(l.ReservedGiBHours, 'f', 2, 64), bytesText(l.PeakMemoryBytes), countText(l.Operations),
+			bytesText(l.ReceivedBytes), bytesText(l.SentBytes), countText(l.Evictions), countText(l.Refused()),
+		}
+	}))
+}

@@ -1,0 +1,175 @@
+// Package manifest reads the YAML file of `leasehold apply`, and plans the requests that
+// make the registry match it. It does no I/O. Every fault that can be known beforehand is
+// reported with its line, and all of them at once.
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/service"
+)
+
+// MaxBytes is the size of the largest file.
+const MaxBytes = 4 << 20
+
+// File is what should exist. A field that it does not give is left alone.
+type File struct {
+	teams   []team
+	tenants []tenant
+}
+
+type team struct {
+	place
+	name  string
+	patch service.TeamPatch
+	// members is nil where the file does not speak of them.
+	members []member
+}
+
+type member struct {
+	place
+	service.NewMember
+}
+
+type tenant struct {
+	place
+	name, team string
+	mode       snapshot.Mode
+	clusters   []string
+	patch      service.TenantPatch
+}
+
+// Parse reads a file of one or more documents. Its error is Faults.
+func Parse(text []byte) (File, error) {
+	var file File
+	r := &reader{}
+	if len(text) > MaxBytes {
+		return file, Faults{{0, "the file is larger than " + units.ExactSize(MaxBytes)}}
+	}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return file, Faults{syntaxFault(err)}
+		}
+		if r.narrow(&document) {
+			r.object(document.Content[0], place{}, "", fields{
+				"teams":   r.each(func(n *yaml.Node) { file.teams = append(file.teams, r.team(n)) }),
+				"tenants": r.each(func(n *yaml.Node) { file.tenants = append(file.tenants, r.tenant(n)) }),
+			})
+		}
+	}
+	if len(r.faults)+len(file.teams)+len(file.tenants) == 0 {
+		r.faults.add(0, "the file has no teams and no tenants")
+	}
+	unique(&r.faults, "team", file.teams, func(t team) (string, place) { return t.name, t.place })
+	unique(&r.faults, "tenant", file.tenants, func(t tenant) (string, place) { return t.name, t.place })
+	return file, r.faults.err()
+}
+
+func (r *reader) team(node *yaml.Node) team {
+	t := team{place: placeOf(node)}
+	limit := func(into *service.Limit, parse func(string) (int64, error)) field {
+		return value(r, into, func(text string) (service.Limit, error) {
+			n, err := units.ParseLimit(text, parse)
+			return service.Limit{Given: true, Value: n}, err
+		})
+	}
+	members := r.each(func(n *yaml.Node) { t.members = append(t.members, r.member(n)) })
+	r.object(node, t.place, "", fields{
+		"name":        value(r, &t.name, word[string]),
+		"description": optional(r, &t.patch.Description, line),
+		"budget": r.nested(t.place, fields{
+			"memory_bytes":   limit(&t.patch.Budget.MemoryBytes, units.ParseSize),
+			"ops_per_second": limit(&t.patch.Budget.OpsPerSecond, units.ParseCount),
+		}),
+		"members": func(path string, n *yaml.Node) {
+			t.members = []member{}
+			members(path, n)
+		},
+	})
+	r.check(t.place, t.request().Check())
+	unique(&r.faults, "member", t.members, func(m member) (string, place) { return who(m.NewMember), m.place })
+	return t
+}
+
+func (t team) request() service.NewTeam {
+	budget := service.Budget{MemoryBytes: t.patch.Budget.MemoryBytes.Value, OpsPerSecond: t.patch.Budget.OpsPerSecond.Value}
+	return service.NewTeam{Name: t.name, Description: *cmp.Or(t.patch.Description, new("")), Budget: budget}
+}
+
+func (r *reader) member(node *yaml.Node) member {
+	m := member{place: placeOf(node)}
+	r.object(node, m.place, "", fields{"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[auth.Role])})
+	r.check(m.place, m.Check())
+	return m
+}
+
+func who(m service.NewMember) string {
+	if m.Group != "" {
+		return "group " + m.Group
+	}
+	return m.Email
+}
+
+func (r *reader) tenant(node *yaml.Node) tenant {
+	t := tenant{place: placeOf(node)}
+	quota, policy := &t.patch.Quota, &t.patch.Policy
+	r.object(node, t.place, "", fields{
+		"name":        value(r, &t.name, word[string]),
+		"team":        value(r, &t.team, word[string]),
+		"description": optional(r, &t.patch.Description, line),
+		"mode":        value(r, &t.mode, word[snapshot.Mode]),
+		"clusters": r.each(func(n *yaml.Node) {
+			t.clusters = append(t.clusters, "")
+			value(r, &t.clusters[len(t.clusters)-1], word[string])("clusters", n)
+		}),
+		"quota": r.nested(t.place, fields{
+			"memory_bytes":     optional(r, &quota.MemoryBytes, units.ParseSize),
+			"ops_per_second":   optional(r, &quota.OpsPerSecond, units.ParseCount),
+			"bytes_per_second": optional(r, &quota.BytesPerSecond, units.ParseSize),
+			"connections":      optional(r, &quota.Connections, units.ParseCount),
+		}),
+		"policy": r.nested(t.place, fields{
+			"eviction":               optional(r, &policy.Eviction, word[snapshot.Eviction]),
+			"timeout_ms":             optional(r, &policy.TimeoutMS, milliseconds),
+			"partial_reads":          optional(r, &policy.PartialReads, word[snapshot.PartialReads]),
+			"split_transactions":     optional(r, &policy.SplitTransactions, boolean),
+			"scripts":                optional(r, &policy.Scripts, boolean),
+			"hot_key_cache":          optional(r, &policy.HotKeyCache, boolean),
+			"hot_key_ops_per_second": optional(r, &policy.HotKeyOpsPerSecond, units.ParseCount),
+			"read_from":              optional(r, &policy.ReadFrom, word[snapshot.ReadFrom]),
+		}),
+	})
+	_, err := t.request().Preview()
+	r.check(t.place, err)
+	return t
+}
+
+func (t tenant) request() service.NewTenant {
+	return service.NewTenant{
+		Name: t.name, Team: t.team, Description: *cmp.Or(t.patch.Description, new("")), Mode: t.mode, Clusters: t.clusters,
+		Quota: t.patch.Quota, Policy: t.patch.Policy,
+	}
+}
+
+func unique[T any](faults *Faults, what string, entries []T, identify func(T) (string, place)) {
+	first := map[string]int{}
+	for _, entry := range entries {
+		name, at := identify(entry)
+		if line, seen := first[name]; seen && name != "" {
+			faults.add(at.line(""), "%s %.80q is on line %d already", what, name, line)
+		} else {
+			first[name] = at.line("")
+		}
+	}
+}

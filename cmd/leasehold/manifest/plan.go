@@ -1,0 +1,255 @@
+package manifest
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/internal/fielddiff"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Registry is what exists, of all that the caller sees.
+type Registry struct {
+	Teams   []service.Team
+	Tenants []service.Tenant
+	// Members has those of the teams that File.Staffed names.
+	Members map[string][]service.Member
+}
+
+// Action is what a step does.
+type Action string
+
+// The actions. Keep stands for a deletion that was not asked for.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	Delete Action = "delete"
+	Keep   Action = "keep"
+)
+
+// stage orders steps so that no budget is exceeded on the way to one that holds.
+type stage uint8
+
+const (
+	raiseBudgets stage = iota
+	changeMembers
+	deleteTenants
+	shrinkTenants
+	growTenants
+	lowerBudgets
+)
+
+// Step is one request to the REST API.
+type Step struct {
+	Action Action `json:"action"`
+	// Kind is team, member or tenant.
+	Kind    string             `json:"kind"`
+	Name    string             `json:"name"`
+	Changes []fielddiff.Change `json:"changes,omitempty"`
+	// Line is 0 for what is not in the file.
+	Line int `json:"line,omitempty"`
+
+	Path string `json:"-"`
+	Body any    `json:"-"`
+	// Revision is the object's when the plan was made. An earlier step on Path replaces it.
+	Revision string `json:"-"`
+
+	stage stage
+}
+
+// Staffed names the teams whose members the file gives.
+func (f File) Staffed() (names []string) {
+	for _, t := range f.teams {
+		if t.members != nil {
+			names = append(names, t.name)
+		}
+	}
+	return names
+}
+
+type planner struct {
+	// unlisted is what happens to a tenant or a member that the file leaves out.
+	unlisted Action
+	// teams are as they will be after the steps so far.
+	teams  map[string]*service.Team
+	steps  []Step
+	faults Faults
+}
+
+// Plan returns the steps in the order in which to take them. With prune, they delete the
+// tenants and the members that the file leaves out of the teams that it lists. Its error is Faults.
+func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
+	p := planner{unlisted: Keep, teams: map[string]*service.Team{}, steps: []Step{}}
+	if prune {
+		p.unlisted = Delete
+	}
+	for _, t := range registry.Teams {
+		p.teams[t.Name] = &t
+	}
+	listed := map[string]bool{}
+	for _, t := range f.teams {
+		listed[t.name] = true
+		p.planTeam(t)
+		p.planMembers(t, registry.Members[t.name])
+	}
+	existing := map[string]service.Tenant{}
+	for _, t := range registry.Tenants {
+		existing[t.Name] = t
+	}
+	for _, t := range f.tenants {
+		if p.teams[t.team] == nil {
+			p.faults.add(t.line("team"), "there is no team %s that you can see, and the file does not list it", t.team)
+		} else if was, ok := existing[t.name]; ok {
+			p.updateTenant(t, was)
+		} else {
+			p.createTenant(t)
+		}
+		delete(existing, t.name)
+	}
+	for _, t := range registry.Tenants {
+		if _, left := existing[t.Name]; left && listed[t.Team] && t.State != store.Deleting {
+			p.steps = append(p.steps, Step{Action: p.unlisted, Kind: "tenant", Name: t.Name, Path: "/v1/tenants/" + t.Name, Revision: t.Revision, stage: deleteTenants})
+			if prune {
+				p.reserve(t.Team, t.Quota, snapshot.Quota{})
+			}
+		}
+	}
+	p.checkBudgets(f)
+	slices.SortStableFunc(p.steps, func(a, b Step) int { return cmp.Compare(a.stage, b.stage) })
+	return p.steps, p.faults.err()
+}
+
+func (p *planner) planTeam(t team) {
+	step := Step{Kind: "team", Name: t.name, Line: t.line("")}
+	now := p.teams[t.name]
+	if now == nil {
+		request := t.request()
+		p.teams[t.name] = &service.Team{Name: t.name, Budget: request.Budget}
+		p.create(step, "/v1/teams", request, request)
+		return
+	}
+	early, late := t.patch, service.TeamPatch{}
+	if lowers(early.Budget.MemoryBytes.Value, now.Budget.MemoryBytes) {
+		early.Budget.MemoryBytes, late.Budget.MemoryBytes = service.Limit{}, early.Budget.MemoryBytes
+	}
+	if lowers(early.Budget.OpsPerSecond.Value, now.Budget.OpsPerSecond) {
+		early.Budget.OpsPerSecond, late.Budget.OpsPerSecond = service.Limit{}, early.Budget.OpsPerSecond
+	}
+	step.Path, step.Revision = "/v1/teams/"+t.name, now.Revision
+	update(p, step, raiseBudgets, now, early)
+	update(p, step, lowerBudgets, now, late)
+}
+
+// lowers takes nil for no limit.
+func lowers(to, from *int64) bool { return to != nil && (from == nil || *to < *from) }
+
+func (p *planner) planMembers(t team, existing []service.Member) {
+	path, left := "/v1/teams/"+t.name+"/members", slices.Clone(existing)
+	for _, m := range t.members {
+		step := Step{Kind: "member", Name: who(m.NewMember) + " of " + t.name, Line: m.line(""), stage: changeMembers}
+		i := slices.IndexFunc(left, func(e service.Member) bool { return e.Email == m.Email && e.Group == m.Group })
+		if i < 0 {
+			p.create(step, path, m.NewMember, service.MemberPatch{Role: m.Role})
+			continue
+		}
+		step.Path, step.Revision = path+"/"+left[i].ID, left[i].Revision
+		update(p, step, changeMembers, &left[i], service.MemberPatch{Role: m.Role})
+		left = slices.Delete(left, i, i+1)
+	}
+	for _, m := range left {
+		p.steps = append(p.steps, Step{
+			Action: p.unlisted, Kind: "member", Name: who(m.NewMember) + " of " + t.name, Path: path + "/" + m.ID, Revision: m.Revision, stage: changeMembers,
+		})
+	}
+}
+
+func (p *planner) createTenant(t tenant) {
+	request := t.request()
+	will, _ := request.Preview() // Parse has checked it
+	p.reserve(t.team, snapshot.Quota{}, will.Quota)
+	p.create(Step{Kind: "tenant", Name: t.name, Line: t.line(""), stage: growTenants}, "/v1/tenants", request, request)
+}
+
+func (p *planner) updateTenant(t tenant, now service.Tenant) {
+	switch {
+	case now.State == store.Deleting:
+		p.faults.add(t.line(""), "tenant %s is still being deleted", t.name)
+	case t.team != now.Team:
+		p.faults.add(t.line("team"), "tenant %s belongs to team %s, and that cannot change", t.name, now.Team)
+	case t.mode != "" && t.mode != now.Mode:
+		p.faults.add(t.line("mode"), "tenant %s is in mode %s, which only a migration changes", t.name, now.Mode)
+	case len(t.clusters) > 0 && !slices.Equal(slices.Sorted(slices.Values(t.clusters)), slices.Sorted(slices.Values(now.Clusters))):
+		p.faults.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
+	}
+	early, late, was := service.TenantPatch{}, t.patch, now.Quota
+	if lowers(late.Quota.MemoryBytes, &was.MemoryBytes) {
+		early.Quota.MemoryBytes, late.Quota.MemoryBytes = late.Quota.MemoryBytes, nil
+	}
+	if lowers(late.Quota.OpsPerSecond, &was.OpsPerSecond) {
+		early.Quota.OpsPerSecond, late.Quota.OpsPerSecond = late.Quota.OpsPerSecond, nil
+	}
+	step := Step{Kind: "tenant", Name: t.name, Line: t.line(""), Path: "/v1/tenants/" + t.name, Revision: now.Revision}
+	update(p, step, shrinkTenants, &now, early)
+	update(p, step, growTenants, &now, late)
+	p.reserve(t.team, was, now.Quota)
+}
+
+func (p *planner) reserve(team string, from, to snapshot.Quota) {
+	p.teams[team].Reserved.MemoryBytes += to.MemoryBytes - from.MemoryBytes
+	p.teams[team].Reserved.OpsPerSecond += to.OpsPerSecond - from.OpsPerSecond
+}
+
+// checkBudgets blames a team's budget where the file has it, and otherwise its last tenant.
+func (p *planner) checkBudgets(f File) {
+	places := map[string]place{}
+	for _, t := range f.tenants {
+		places[t.team] = t.place
+	}
+	for _, t := range f.teams {
+		places[t.name] = t.place
+	}
+	for _, name := range slices.Sorted(maps.Keys(places)) {
+		t := p.teams[name]
+		if t == nil {
+			continue
+		}
+		if lowers(t.Budget.MemoryBytes, &t.Reserved.MemoryBytes) {
+			p.faults.add(places[name].line("budget.memory_bytes"), "the memory quotas of team %s would come to %s, over its budget of %s",
+				name, units.ExactSize(t.Reserved.MemoryBytes), units.ExactSize(*t.Budget.MemoryBytes))
+		}
+		if lowers(t.Budget.OpsPerSecond, &t.Reserved.OpsPerSecond) {
+			p.faults.add(places[name].line("budget.ops_per_second"), "the quotas of team %s would come to %d operations a second, over its budget of %d",
+				name, t.Reserved.OpsPerSecond, *t.Budget.OpsPerSecond)
+		}
+	}
+}
+
+func (p *planner) create(step Step, path string, request, shown any) {
+	given := asObject(shown)
+	delete(given, "name")
+	step.Action, step.Path, step.Body, step.Changes = Create, path, request, fielddiff.Between(nil, given)
+	p.steps = append(p.steps, step)
+}
+
+// update patches an object as tenantd would, and adds a step if that changes it.
+func update[T any](p *planner, step Step, when stage, object *T, patch any) {
+	before := asObject(object)
+	text, _ := json.Marshal(patch)   // it is plain data
+	_ = json.Unmarshal(text, object) // a patch has its object's fields
+	if step.Changes = fielddiff.Between(before, asObject(object)); len(step.Changes) > 0 {
+		step.Action, step.Body, step.stage = Update, patch, when
+		p.steps = append(p.steps, step)
+	}
+}
+
+func asObject(value any) (object map[string]any) {
+	text, _ := json.Marshal(value)    // it is plain data
+	_ = json.Unmarshal(text, &object) // and a struct
+	return object
+}

@@ -1,0 +1,171 @@
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+)
+
+const (
+	// maxKeys is far more than any object has. The YAML library compares each pair of keys.
+	maxKeys = 100
+	// maxNodes bounds what aliases can make of a small file.
+	maxNodes = 1_000_000
+)
+
+// reader walks a document, and collects its faults.
+type reader struct {
+	faults Faults
+	nodes  int
+}
+
+type (
+	// field reads the node at a path.
+	field  func(path string, node *yaml.Node)
+	fields map[string]field
+)
+
+// narrow reports whether every object in a tree has few keys.
+func (r *reader) narrow(node *yaml.Node) bool {
+	if node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys {
+		r.faults.add(node.Line, "there are more than %d fields here; teams and tenants are lists, with a dash before each", maxKeys)
+		return false
+	}
+	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !r.narrow(child) })
+}
+
+// resolve follows an alias. It returns nil for a node that has nothing to read.
+func (r *reader) resolve(node *yaml.Node) *yaml.Node {
+	if r.nodes++; r.nodes > maxNodes {
+		r.faults.add(0, "with its aliases, the file has more than %d values", maxNodes)
+		return nil
+	}
+	if node = cmp.Or(node.Alias, node); node.ShortTag() == "!!null" {
+		return nil
+	}
+	return node
+}
+
+func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) {
+	if node = r.resolve(node); node == nil {
+		return
+	}
+	expected := func() string { return strings.Join(slices.Sorted(maps.Keys(known)), ", ") }
+	if node.Kind != yaml.MappingNode {
+		r.faults.add(node.Line, "expected fields here, each as NAME: VALUE, out of %s", expected())
+		return
+	}
+	var given map[string]yaml.Node
+	if err := node.Decode(&given); err != nil {
+		fault := syntaxFault(err)
+		r.faults.add(cmp.Or(fault.Line, node.Line), "%s", fault.Message)
+		return
+	}
+	seen := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		child, name := given[key], strings.ToLower(strings.TrimSpace(key))
+		line := child.Line
+		for i := 0; i < len(node.Content); i += 2 {
+			if node.Content[i].Value == key {
+				line = node.Content[i].Line
+			}
+		}
+		switch read := known[name]; {
+		case strings.HasPrefix(name, "x-"): // a place for anchors
+		case read == nil:
+			r.faults.add(line, "unknown field %.80q; the fields here are %s", prefix+key, expected())
+		case seen[name]:
+			r.faults.add(line, "%s is given twice, in different letter case", prefix+name)
+		default:
+			seen[name], at[prefix+name] = true, line
+			read(prefix+name, &child)
+		}
+	}
+}
+
+func (r *reader) nested(at place, known fields) field {
+	return func(path string, node *yaml.Node) { r.object(node, at, path+".", known) }
+}
+
+func (r *reader) each(read func(*yaml.Node)) field {
+	return func(path string, node *yaml.Node) {
+		if node = r.resolve(node); node == nil {
+			return
+		}
+		if node.Kind != yaml.SequenceNode {
+			r.faults.add(node.Line, "%s must be a list, with a dash before each entry", path)
+			return
+		}
+		for i := 0; i < len(node.Content) && r.nodes <= maxNodes && len(r.faults) < maxFaults; i++ {
+			read(node.Content[i])
+		}
+	}
+}
+
+func value[T any](r *reader, into *T, parse func(string) (T, error)) field {
+	return func(path string, given *yaml.Node) {
+		node := r.resolve(given)
+		if node == nil || node.Kind != yaml.ScalarNode {
+			r.faults.add(given.Line, "%s needs one value", path)
+		} else if parsed, err := parse(node.Value); err != nil {
+			r.faults.add(node.Line, "%s: %v", path, err)
+		} else {
+			*into = parsed
+		}
+	}
+}
+
+func optional[T any](r *reader, into **T, parse func(string) (T, error)) field {
+	return value(r, into, func(text string) (*T, error) {
+		parsed, err := parse(text)
+		return &parsed, err
+	})
+}
+
+// check reports what tenantd would say of an entry.
+func (r *reader) check(at place, err error) {
+	refusal, ok := errors.AsType[*service.Error](err)
+	if !ok {
+		return
+	}
+	for _, f := range refusal.Fields {
+		switch line := at[f.Field]; {
+		case len(at) == 1 && len(r.faults) > 0: // it is not an object at all
+		case line == 0 && f.Field != "email":
+			r.faults.add(at.line(""), "%s is missing", f.Field)
+		default:
+			r.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
+		}
+	}
+}
+
+// word reads a name, or one of a few choices. None has a capital.
+func word[T ~string](text string) (T, error) { return T(strings.ToLower(strings.TrimSpace(text))), nil }
+
+func line(text string) (string, error) { return strings.TrimSpace(text), nil }
+
+func boolean(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%.40q is neither true nor false", text)
+}
+
+// milliseconds takes a plain number too, since its field's name gives the unit.
+func milliseconds(text string) (int64, error) {
+	if n, err := units.ParseCount(text); err == nil {
+		return n, nil
+	}
+	return units.ParseMilliseconds(text)
+}

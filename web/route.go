@@ -1,0 +1,170 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+const (
+	// maxFormBytes holds the largest rebalance plan.
+	maxFormBytes   = 2 << 20
+	requestTimeout = time.Minute
+	pageSize       = 50
+)
+
+// visit is one request.
+type visit struct {
+	*console
+	ctx context.Context
+	w   http.ResponseWriter
+	r   *http.Request
+	// caller is zero until somebody is known to be signed in.
+	caller service.Caller
+	// self is the path of the page that is shown, or that an action goes back to.
+	self string
+	form *submission
+}
+
+// handler answers a visit.
+type handler func(*visit) (reply, error)
+
+func (v *visit) name() string             { return v.r.PathValue("name") }
+func (v *visit) id() string               { return v.r.PathValue("id") }
+func (v *visit) query(name string) string { return v.r.URL.Query().Get(name) }
+
+func (v *visit) paging() service.PageRequest {
+	return service.PageRequest{Cursor: v.query("cursor"), Limit: pageSize}
+}
+
+// all asks for a list that is bounded by what one team or tenant can have.
+func all() service.PageRequest { return service.PageRequest{Limit: service.MaxPageSize} }
+
+// polled reports whether a page asks for itself again, to keep fresh.
+func (v *visit) polled() bool { return v.r.Header.Get("HX-Request") != "" }
+
+func (c *console) serve(handle handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+		defer cancel()
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+		v := &visit{console: c, ctx: ctx, w: w, r: r, self: r.URL.EscapedPath(), form: &submission{}}
+		answer, err := handle(v)
+		if err != nil {
+			trouble := v.trouble(err)
+			answer = screen{template: "error", title: http.StatusText(trouble.Status), trouble: trouble}
+		}
+		answer.send(v)
+	}
+}
+
+// page adds a route that changes nothing.
+func (c *console) page(pattern string, needs service.Permission, show handler) {
+	c.pages[pattern] = show
+	c.router.Get(pattern, c.serve(c.holding(needs, show)))
+}
+
+// action adds the route of a form on the page back. If the form is refused, that page is
+// shown again with the cause, and with what was typed.
+func (c *console) action(pattern string, needs service.Permission, back string, act handler) {
+	guarded := c.holding(needs, submitted(act, c.pages[back]))
+	c.router.Post(pattern, c.serve(func(v *visit) (reply, error) {
+		v.self = strings.NewReplacer("{name}", url.PathEscape(v.name()), "{id}", url.PathEscape(v.id())).Replace(back)
+		return guarded(v)
+	}))
+}
+
+// holding lets through those who are signed in and have a permission.
+func (c *console) holding(needs service.Permission, next handler) handler {
+	return func(v *visit) (reply, error) {
+		if err := v.resume(); refusedAs(err, service.Unauthenticated) {
+			return v.toSignIn(), nil
+		} else if err != nil {
+			return nil, err
+		}
+		ctx, err := c.service.Authorize(v.ctx, v.caller, needs, cmp.Or(v.name(), v.id()))
+		if err != nil {
+			return nil, err
+		}
+		v.ctx = ctx
+		return next(v)
+	}
+}
+
+// anybody is for a page that needs no sign-in, and only has more links with one.
+func (c *console) anybody(next handler) handler {
+	return func(v *visit) (reply, error) {
+		_ = v.resume() // the page does without
+		return next(v)
+	}
+}
+
+func submitted(act, back handler) handler {
+	return func(v *visit) (reply, error) {
+		if err := v.r.ParseForm(); err != nil {
+			return nil, &service.Error{Message: fmt.Sprintf("the form cannot be read: %.200v", err)}
+		}
+		v.form = &submission{values: v.r.PostForm}
+		answer, err := act(v)
+		if err == nil {
+			return answer, nil
+		}
+		again, errBack := back(v)
+		page, ok := again.(screen)
+		if errBack != nil || !ok {
+			return nil, err
+		}
+		page.trouble = v.trouble(err)
+		return page, nil
+	}
+}
+
+// safely returns the context for a change. Sending the same form twice then creates
+// nothing twice, and a form that somebody else's change has outdated is refused.
+func (v *visit) safely() (context.Context, error) {
+	if err := v.form.err(); err != nil {
+		return nil, err
+	}
+	ctx := v.ctx
+	if revision := v.form.text(revisionField); revision != "" {
+		ctx = service.IfRevision(ctx, revision)
+	}
+	if v.form.text(retryField) == "" {
+		return ctx, nil
+	}
+	request := v.r.URL.Path + "?" + v.form.values.Encode()
+	return service.Retryable(ctx, request, request)
+}
+
+// create calls an operation safely, with a request that has been read from the form.
+func create[In, Out any](v *visit, operation func(context.Context, In) (Out, error), request In) (result Out, err error) {
+	ctx, err := v.safely()
+	if err != nil {
+		return result, err
+	}
+	return operation(ctx, request)
+}
+
+// change is create for an operation on the object that the route names.
+func change[In, Out any](v *visit, operation func(context.Context, string, In) (Out, error), request In) (Out, error) {
+	return create(v, func(ctx context.Context, request In) (Out, error) {
+		return operation(ctx, cmp.Or(v.name(), v.id()), request)
+	}, request)
+}
+
+// changePart is create for an operation on a part of that object.
+func changePart[In, Out any](v *visit, operation func(context.Context, string, string, In) (Out, error), request In) (Out, error) {
+	return create(v, func(ctx context.Context, request In) (Out, error) { return operation(ctx, v.name(), v.id(), request) }, request)
+}
+
+func refusedAs(err error, reason service.Reason) bool {
+	refusal, ok := errors.AsType[*service.Error](err)
+	return ok && refusal.Reason == reason
+}

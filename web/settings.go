@@ -1,0 +1,59 @@
+package web
+
+import (
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+)
+
+func (c *console) routeSettings() {
+	const page = "/tenants/{name}/settings"
+	c.page(page, service.SeeTenant, tenantPage("settings", "Settings", func(*visit, service.Tenant) (struct{}, error) { return struct{}{}, nil }))
+	c.action(page, service.ManageTenant, page, func(v *visit) (reply, error) {
+		patch := v.form.tenantPatch()
+		if patch == (service.TenantPatch{}) {
+			return v.done("Nothing was changed."), nil
+		}
+		_, err := change(v, c.service.UpdateTenant, patch)
+		return v.done("The settings are saved, and in force."), err
+	})
+	c.action("/tenants/{name}/delete", service.ManageTenant, page, confirmed(func(v *visit) question {
+		return question{"Delete " + v.name() + "?", "Its clients are disconnected, and its keys are wiped for good.", "Delete the tenant", v.name()}
+	}, func(v *visit) (reply, error) {
+		tenant, err := c.service.DeleteTenant(v.ctx, v.name())
+		if tenant.State != service.Deleted {
+			return redirect{"/", "Tenant " + tenant.Name + " is disconnected. It stays listed until every node has been wiped."}, err
+		}
+		return redirect{"/", "Tenant " + tenant.Name + " is deleted."}, err
+	}))
+	c.action("/tenants/{name}/suspend", service.AdministerTenant, page, confirmed(func(v *visit) question {
+		return question{Title: "Suspend " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}
+	}, func(v *visit) (reply, error) {
+		_, err := change(v, c.service.SuspendTenant, service.Suspension{Reason: v.form.text("reason")})
+		return v.done("Its clients are disconnected."), err
+	}))
+	c.action("/tenants/{name}/resume", service.AdministerTenant, page, func(v *visit) (reply, error) {
+		_, err := c.service.ResumeTenant(v.ctx, v.name())
+		return v.done("Its clients can sign in again."), err
+	})
+}
+
+func (s *submission) tenantPatch() service.TenantPatch {
+	return service.TenantPatch{
+		Description: word[string](s, "description"),
+		Quota: service.QuotaPatch{
+			MemoryBytes: s.size("quota.memory_bytes"), OpsPerSecond: s.count("quota.ops_per_second"),
+			BytesPerSecond: s.size("quota.bytes_per_second"), Connections: s.count("quota.connections"),
+		},
+		Policy: service.PolicyPatch{
+			Eviction:           word[snapshot.Eviction](s, "policy.eviction"),
+			TimeoutMS:          read(s, "policy.timeout_ms", units.ParseMilliseconds),
+			PartialReads:       word[snapshot.PartialReads](s, "policy.partial_reads"),
+			SplitTransactions:  s.flag("policy.split_transactions"),
+			Scripts:            s.flag("policy.scripts"),
+			HotKeyCache:        s.flag("policy.hot_key_cache"),
+			HotKeyOpsPerSecond: s.count("policy.hot_key_ops_per_second"),
+			ReadFrom:           word[snapshot.ReadFrom](s, "policy.read_from"),
+		},
+	}
+}

@@ -1,0 +1,60 @@
+// What every page does beyond its links and forms.
+"use strict";
+
+function setStale(stale) {
+  document.getElementById("stale").hidden = !stale;
+}
+
+// A refresh must not take away a selection, a click under way, or the keyboard's place.
+const identify = (control) => [control.tagName, control.href, control.formAction, control.form?.action].join(" ");
+let focused = null;
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (document.hidden) event.preventDefault();
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const region = event.detail.target;
+  const selection = getSelection();
+  if (region.matches(":active") || (!selection.isCollapsed && region.contains(selection.anchorNode))) {
+    event.detail.shouldSwap = false;
+  }
+  focused = region.contains(document.activeElement) ? identify(document.activeElement) : null;
+  const scrolled = [...region.querySelectorAll(".table")].map((table) => table.scrollLeft);
+  if (!event.detail.shouldSwap) return;
+  document.addEventListener("htmx:afterSwap", () => {
+    const fresh = document.getElementById("live");
+    fresh?.querySelectorAll(".table").forEach((table, i) => (table.scrollLeft = scrolled[i] ?? 0));
+    [...(fresh?.querySelectorAll("a, button") ?? [])].find((control) => identify(control) === focused)?.focus({ preventScroll: true });
+  }, { once: true });
+});
+
+document.addEventListener("htmx:afterRequest", (event) => {
+  // What has gone, or is no longer ours to see, gets its own page.
+  if ([403, 404].includes(event.detail.xhr.status)) location.assign(event.detail.requestConfig.path);
+  setStale(!event.detail.successful);
+});
+
+document.addEventListener("submit", (event) => event.target.setAttribute("aria-busy", "true"));
+addEventListener("pageshow", () => document.querySelectorAll("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy")));
+
+for (const block of document.querySelectorAll("[data-copy]")) {
+  const code = block.querySelector("code");
+  const button = Object.assign(document.createElement("button"), {
+    type: "button", className: "small", textContent: "Copy", ariaLabel: `Copy ${block.dataset.copy}`,
+  });
+  button.addEventListener("click", async () => {
+    getSelection().selectAllChildren(code);
+    // Browsers offer the clipboard only over HTTPS and on loopback.
+    button.textContent = await (navigator.clipboard?.writeText(code.textContent).then(() => "Copied", () => "Selected") ?? "Selected");
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+  block.append(button);
+}
+
+for (const menu of document.querySelectorAll(".tabs, .side nav")) {
+  const current = menu.querySelector("[aria-current]");
+  if (current) menu.scrollLeft = current.offsetLeft - menu.clientWidth / 2;
+}
+
+(document.querySelector("[aria-invalid]") ?? document.getElementById("trouble"))?.focus();

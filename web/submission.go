@@ -1,0 +1,120 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+)
+
+// A form's inputs are named as the API's fields are, so that a refusal finds its input.
+// These are the others.
+const (
+	retryField    = "retry"
+	revisionField = "revision"
+	confirmField  = "confirm"
+	// shownPrefix names what an input held when a form to change an object was shown.
+	shownPrefix = "shown:"
+)
+
+// submission is a form that has been sent. Reading it collects its faults.
+type submission struct {
+	values url.Values
+	faults []service.FieldError
+}
+
+// typed returns an input's value. A checkbox follows a hidden input that says false.
+func (s *submission) typed(name string) string {
+	if values := s.values[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+func (s *submission) text(name string) string { return strings.TrimSpace(s.typed(name)) }
+
+// list reads an input of words, or some checkboxes of one name.
+func (s *submission) list(name string) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(s.values[name], " "), ",", " "))
+}
+
+// touched reports whether an input was filled in or, in a form to change an object, changed.
+func (s *submission) touched(name string) bool {
+	return s.values.Has(name) && s.text(name) != s.text(shownPrefix+name)
+}
+
+// read returns nil for an input that was not touched.
+func read[T any](s *submission, name string, parse func(string) (T, error)) *T {
+	if !s.touched(name) {
+		return nil
+	}
+	value, err := parse(s.text(name))
+	if err != nil {
+		s.faults = append(s.faults, service.FieldError{Field: name, Message: err.Error()})
+	}
+	return &value
+}
+
+// need is read for an input that has no default.
+func need[T any](s *submission, name string, parse func(string) (T, error)) (value T) {
+	if given := read(s, name, parse); given != nil {
+		return *given
+	}
+	s.faults = append(s.faults, service.FieldError{Field: name, Message: "must be filled in"})
+	return value
+}
+
+func word[T ~string](s *submission, name string) *T {
+	return read(s, name, func(text string) (T, error) { return T(text), nil })
+}
+
+func (s *submission) size(name string) *int64  { return read(s, name, units.ParseSize) }
+func (s *submission) count(name string) *int64 { return read(s, name, units.ParseCount) }
+func (s *submission) flag(name string) *bool   { return read(s, name, strconv.ParseBool) }
+func (s *submission) on(name string) bool      { return s.text(name) == "true" }
+
+// limit takes an input that has been emptied for unlimited.
+func (s *submission) limit(name string, parse func(string) (int64, error)) service.Limit {
+	limit := read(s, name, func(text string) (*int64, error) {
+		if text == "" {
+			return nil, nil
+		}
+		return units.ParseLimit(text, parse)
+	})
+	if limit == nil {
+		return service.Limit{}
+	}
+	return service.Limit{Given: true, Value: *limit}
+}
+
+func parsePercent(text string) (float64, error) {
+	percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(text, "%")), 64)
+	if err != nil || math.IsNaN(percent) {
+		return 0, fmt.Errorf("%.40q is not a number, such as 10 or 0.5", text)
+	}
+	return percent, nil
+}
+
+// parseKey is the reverse of service.Key's Spelled.
+func parseKey(text string) (string, error) {
+	if !strings.HasPrefix(text, `"`) {
+		return text, nil
+	}
+	key, err := strconv.Unquote(text)
+	if err != nil {
+		return "", errors.New(`a key that starts with a double quote must end with one, and can have escapes such as \x00 between them`)
+	}
+	return key, nil
+}
+
+func (s *submission) err() error {
+	if len(s.faults) == 0 {
+		return nil
+	}
+	return &service.Error{Message: "invalid form", Fields: s.faults}
+}

@@ -1,0 +1,92 @@
+package web
+
+import (
+	"strconv"
+	"time"
+
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+)
+
+func (c *console) routeTeams() {
+	c.page("/teams", service.List, func(v *visit) (reply, error) {
+		teams, err := c.service.Teams(v.ctx, v.paging())
+		return show("teams", "Teams", teams), err
+	})
+	c.action("/teams", service.Administer, "/teams", func(v *visit) (reply, error) {
+		team, err := create(v, c.service.CreateTeam, service.NewTeam{Name: v.form.text("name"), Description: v.form.text("description"), Budget: v.form.budget()})
+		return redirect{"/teams/" + team.Name + "/people", "Team " + team.Name + " is created. Give it members or a token."}, err
+	})
+
+	const page = "/teams/{name}"
+	c.page(page, service.SeeTeam, teamPage("team", "Budget", func(v *visit) (service.Page[service.BudgetRequest], error) {
+		return c.service.BudgetRequests(v.ctx, v.name(), "", service.PageRequest{Limit: 10})
+	}))
+	c.action(page, service.AdministerTeam, page, func(v *visit) (reply, error) {
+		_, err := change(v, c.service.UpdateTeam, service.TeamPatch{Description: word[string](v.form, "description"), Budget: v.form.budgetPatch()})
+		return v.done("The team is saved."), err
+	})
+	c.action(page+"/delete", service.AdministerTeam, page, confirmed(func(v *visit) question {
+		return question{"Delete " + v.name() + "?", "Its members, tokens and usage reports go with it.", "Delete the team", v.name()}
+	}, func(v *visit) (reply, error) {
+		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.DeleteTeam(v.ctx, v.name())
+	}))
+
+	report := func(v *visit) (service.UsageReport, error) {
+		return c.service.UsageReport(v.ctx, v.name(), v.query("month"))
+	}
+	c.page(page+"/usage", service.SeeTeam, teamPage("report", "Usage", func(v *visit) (monthly, error) {
+		whole, err := report(v)
+		return pageOfReport(whole, v.query("cursor")), err
+	}))
+	c.page(page+"/usage.csv", service.SeeTeam, func(v *visit) (reply, error) {
+		usage, err := report(v)
+		return file{"text/csv; charset=utf-8", usage.FileName(), usage.CSV()}, err
+	})
+}
+
+// monthly is a report with one page of its tenants.
+type monthly struct {
+	service.UsageReport
+	Next   string
+	Months []string
+}
+
+// pageOfReport counts lines for its cursor, since a deleted tenant's name can come again.
+func pageOfReport(report service.UsageReport, cursor string) monthly {
+	page := monthly{UsageReport: report}
+	from, _ := strconv.Atoi(cursor) // anything else is the start
+	from = min(max(from, 0), len(report.Tenants))
+	if page.Tenants = report.Tenants[from:]; len(page.Tenants) > pageSize {
+		page.Tenants, page.Next = page.Tenants[:pageSize], strconv.Itoa(from+pageSize)
+	}
+	now := time.Now().UTC()
+	for back := range 13 {
+		page.Months = append(page.Months, now.AddDate(0, -back, 1-now.Day()).Format(service.MonthLayout))
+	}
+	return page
+}
+
+func (s *submission) budgetPatch() service.BudgetPatch {
+	return service.BudgetPatch{MemoryBytes: s.limit("budget.memory_bytes", units.ParseSize), OpsPerSecond: s.limit("budget.ops_per_second", units.ParseCount)}
+}
+
+func (s *submission) budget() service.Budget {
+	patch := s.budgetPatch()
+	return service.Budget{MemoryBytes: patch.MemoryBytes.Value, OpsPerSecond: patch.OpsPerSecond.Value}
+}
+
+// teamPage is the handler of a page under a team's heading.
+func teamPage[T any](template, title string, load func(*visit) (T, error)) handler {
+	return func(v *visit) (reply, error) {
+		team, err := v.service.Team(v.ctx, v.name())
+		if err != nil {
+			return nil, err
+		}
+		data, err := load(v)
+		return show(template, title+" · "+team.Name, struct {
+			Team service.Team
+			Of   T
+		}{team, data}), err
+	}
+}

@@ -1,0 +1,104 @@
+package web
+
+import (
+	"html/template"
+	"io/fs"
+	"math"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+)
+
+// templates has each page's by its name, with the layout and the parts that all share.
+type templates map[string]*template.Template
+
+// parseTemplates panics if the embedded files are at fault, which every test would show.
+func parseTemplates() templates {
+	shared := template.Must(template.New("").Funcs(template.FuncMap{
+		"size":       units.Size,
+		"exactSize":  units.ExactSize,
+		"count":      humanize.Comma,
+		"limit":      func(limit *int64) string { return units.Limit(limit, humanize.Comma) },
+		"sizeLimit":  func(limit *int64) string { return units.Limit(limit, units.Size) },
+		"exactLimit": func(limit *int64) string { return units.Limit(limit, units.ExactSize) },
+		"whole":      whole,
+		"rate":       rate,
+		"percent":    func(fraction float64) string { return strconv.FormatFloat(100*fraction, 'f', 1, 64) + "%" },
+		"ms":         func(ms int64) string { return span(ms, time.Millisecond) },
+		"seconds":    func(seconds int64) string { return span(seconds, time.Second) },
+		"ttl":        func(ms int64) string { return span((ms+999)/1000, time.Second) },
+		"latency":    func(ms float64) string { return humanize.FtoaWithDigits(ms, 2) + " ms" },
+		"ago":        humanize.Time,
+		"gauge":      newGauge,
+		"join":       func(words []string) string { return strings.Join(words, ", ") },
+		"sentence":   sentence,
+		"legible":    legible,
+		"excerpt":    excerpt,
+	}).ParseFS(files, "templates/shared/*.html"))
+	names, _ := fs.Glob(files, "templates/*.html") // the pattern is valid
+	pages := templates{}
+	for _, name := range names {
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+	}
+	return pages
+}
+
+func whole(n float64) int64 { return int64(math.Round(n)) }
+
+func rate(perSecond float64) string {
+	if perSecond < 10 {
+		return humanize.FtoaWithDigits(perSecond, 1)
+	}
+	return humanize.Comma(whole(perSecond))
+}
+
+// span gives a time in a form that inputs take back.
+func span(n int64, unit time.Duration) string {
+	if n > math.MaxInt64/int64(unit) {
+		return "centuries"
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace((time.Duration(n) * unit).String())
+}
+
+// gauge is a bar that shows how much of something is taken.
+type gauge struct {
+	Label   string
+	Percent int64
+}
+
+func newGauge(label string, used, of int64) gauge {
+	return gauge{label, min(100, whole(100*float64(used)/float64(max(of, 1))))}
+}
+
+// sentence gives an error's text a capital and a full stop.
+func sentence(text string) string {
+	first, n := utf8.DecodeRuneInString(text)
+	if n == 0 || strings.HasPrefix(text, "tenantd") {
+		return text + "."
+	}
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[n:], ".") + "."
+}
+
+// legible spells out what a browser would hide or act on, such as a change of direction.
+func legible(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }) {
+		return text
+	}
+	return strconv.QuoteToGraphic(text)
+}
+
+func excerpt(e service.Excerpt) string {
+	text := legible(service.Key(e).Name())
+	if e.Cut {
+		text += "…"
+	}
+	return text
+}
