@@ -9,7 +9,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 CACHE := $(or $(LEASEHOLD_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/leasehold)
 GOLANGCI_LINT := $(abspath $(CACHE))/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build run test test-clients tools lint bench chaos
+.PHONY: build run test test-browser test-clients tools lint bench chaos
 
 build:
 	go build -o bin/leasehold ./cmd/leasehold
@@ -21,6 +21,11 @@ run: tools build
 test:
 	@go run ./internal/devstack/tools/install --tests
 	go test -race -count=1 -timeout 20m $(TEST_FLAGS) $(PACKAGES)
+
+# Apart from `test`, because it needs Chromium, which only a system's own packages offer.
+# To see every page: TEST_FLAGS='-args --screenshots /some/folder'.
+test-browser: tools
+	go test ./web -race -count=1 -tags browser -run '^TestBrowser' $(TEST_FLAGS)
 
 # Apart from `test`, because it needs Node.js and installs packages from conda-forge and npm.
 test-clients: tools
@@ -36,8 +41,8 @@ tools:
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u); \
 	if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	go vet -tags clients $(PACKAGES)
-	$(GOLANGCI_LINT) run --build-tags clients $(PACKAGES)
+	go vet -tags browser,clients $(PACKAGES)
+	$(GOLANGCI_LINT) run --build-tags browser,clients $(PACKAGES)
 
 bench: tools build
 	go run ./internal/bench --binary bin/leasehold $(BENCH_FLAGS)

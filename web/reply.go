@@ -99,7 +99,7 @@ func (v *visit) trouble(err error) *trouble {
 		t.Fields = refusal.Fields
 	}
 	if t.stale {
-		t.Message = "somebody else changed this after you opened it; their values are below, beside yours, so check them and save again"
+		t.Message = "somebody else changed this after you opened it; their changes are marked below, so check them and save again"
 	}
 	return t
 }

@@ -106,10 +106,12 @@ func (f form) Refused() bool { return f.trouble != nil }
 type input struct {
 	ID, Name, Label, Hint, Value, Fault string
 	// Shown is the object's own value, where Tracked.
-	Shown    string
-	Tracked  bool
-	Required bool
-	Options  []option
+	Shown   string
+	Tracked bool
+	// Overtaken says that somebody else has changed it since the form was first shown.
+	Overtaken bool
+	Required  bool
+	Options   []option
 }
 
 type option struct{ Value, Label string }
@@ -120,14 +122,20 @@ func (f form) Input(name, label string, value any, hint ...string) input {
 		ID: fmt.Sprintf("%s-%x", name, uint32(xxhash.Sum64String(f.Action))), Name: name, Label: label, Hint: strings.Join(hint, " "),
 		Value: fmt.Sprint(value), Shown: fmt.Sprint(value), Tracked: f.Revision != "",
 	}
-	if f.sent.touched(name) || !in.Tracked && f.sent.values.Has(name) {
+	if !f.Refused() {
+		return in
+	}
+	if was := f.sent.typed(shownPrefix + name); in.Tracked && f.trouble.stale {
+		in.Overtaken = was != in.Shown
+	} else if in.Tracked {
+		in.Shown = was // it goes with the revision that is kept
+	}
+	if f.sent.touched(name) || !f.trouble.stale && f.sent.values.Has(name) {
 		in.Value = f.sent.typed(name)
 	}
-	if f.Refused() {
-		for _, fault := range f.trouble.Fields {
-			if fault.Field == name {
-				in.Fault = fault.Message
-			}
+	for _, fault := range f.trouble.Fields {
+		if fault.Field == name {
+			in.Fault = fault.Message
 		}
 	}
 	return in
