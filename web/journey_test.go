@@ -118,7 +118,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 
 	t.Log("A page on another origin cannot send a form with the admin's cookie")
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, `<!doctype html><link rel="icon" href="data:,"><form method="post" action="%s/teams"><input name="name" value="forged"><button>Go</button></form>`, p.url)
+		_, _ = fmt.Fprintf(w, `<!doctype html><link rel="icon" href="data:,"><h1>A prize</h1><form method="post" action="%s/teams"><input name="name" value="forged"><button>Go</button></form>`, p.url)
 	}))
 	defer elsewhere.Close()
 	admin.allowed.Store(elsewhere.URL + "/")

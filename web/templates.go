@@ -36,7 +36,7 @@ func parseTemplates() templates {
 		"seconds":    func(seconds int64) string { return span(seconds, time.Second) },
 		"ttl":        func(ms int64) string { return span((ms+999)/1000, time.Second) },
 		"latency":    func(ms float64) string { return humanize.FtoaWithDigits(ms, 2) + " ms" },
-		"ago":        humanize.Time,
+		"ago":        ago,
 		"gauge":      newGauge,
 		"join":       func(words []string) string { return strings.Join(words, ", ") },
 		"sentence":   sentence,
@@ -49,6 +49,14 @@ func parseTemplates() templates {
 		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
 	return pages
+}
+
+// ago gives a far time as a date, since "2 months" would stand for 89 days.
+func ago(t time.Time) string {
+	if time.Since(t).Abs() > 6*24*time.Hour {
+		return t.Format("2 Jan 2006")
+	}
+	return humanize.Time(t)
 }
 
 func whole(n float64) int64 { return int64(math.Round(n)) }

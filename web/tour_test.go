@@ -27,6 +27,7 @@ var screenshots = flag.String("screenshots", "", "save a picture of every page i
 // faultsOfPage lists what would hinder somebody on a phone, or with a screen reader.
 const faultsOfPage = `[
 	document.documentElement.scrollWidth > innerWidth && "it is wider than the window",
+	[...document.querySelectorAll(".table")].some((t) => t.scrollWidth > t.clientWidth) && "a table hides columns",
 	document.querySelectorAll("h1").length !== 1 && "it has not one h1",
 	...[...document.querySelectorAll("input:not([type=hidden]), select")].map((i) => !i.labels.length && !i.ariaLabel && i.name + " has no label"),
 	...[...document.querySelectorAll("[id]")].map((e) => document.getElementById(e.id) !== e && "the id " + e.id + " is used twice"),
@@ -112,8 +113,7 @@ func (p *platform) furnish() string {
 	c.Want(":2", "HSET", "cart:1", "sku-17", "2", "sku-90", "1")
 	c.Want("-CROSSSLOT...", "RENAME", "cart:1", "cart:2")
 	c.Want("-NOPERM...", "SHUTDOWN")
-	c.Want(":1", "EVAL", `local function now() local t = redis.call("TIME") return t[1] * 1e6 + t[2] end
-		local start = now() while now() - start < 30000 do end return 1`, "1", "cart:1")
+	c.Want(":1", "EVAL", `local start = os.clock() while os.clock() - start < 0.03 do end return 1`, "1", "cart:1")
 	value := strings.Repeat("x", 2000)
 	p.keepSending(p.cart.Credential, func(round int) (batch [][]string) {
 		for range 50 + int(25*math.Sin(float64(round)/70)) {

@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"slices"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -37,6 +39,10 @@ func main() {
 		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))),
 	)
 	cli.Complete(ctx, parser)
+	// kong would replace such bytes without a word.
+	if i := slices.IndexFunc(os.Args[1:], func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		parser.Fatalf(`argument %d is not UTF-8; give such a key with --quoted, as in '"a\xff"'`, i+1)
+	}
 	parsed, err := parser.Parse(os.Args[1:])
 	parser.FatalIfErrorf(cli.Tame(err))
 	parser.FatalIfErrorf(cli.Tame(parsed.Run()))

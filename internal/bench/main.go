@@ -62,6 +62,7 @@ func scenarios() []scenario {
 		{"switch-pause", switchPause},
 		{"backfill", backfill},
 		{"migration-neighbour", migrationNeighbour},
+		{"pages", pages},
 	}
 }
 

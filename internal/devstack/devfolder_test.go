@@ -144,6 +144,9 @@ func useDemo(t *testing.T, dev *devstack.Process) string {
 	if match == nil {
 		t.Fatalf("no URL in:\n%s", dev.LogTail(50))
 	}
+	if !strings.Contains(dev.LogTail(50), "/sign-in/link?code=") {
+		t.Errorf("no link to the console in:\n%s", dev.LogTail(50))
+	}
 	client, err := engine.Access{User: snapshot.User{Name: match[1], Password: match[2]}}.Dial(match[3])
 	devtest.Check(t, err)
 	defer client.Close()

@@ -52,9 +52,14 @@ for (const block of document.querySelectorAll("[data-copy]")) {
   block.append(button);
 }
 
-for (const menu of document.querySelectorAll(".tabs, .side nav")) {
-  const current = menu.querySelector("[aria-current]");
-  if (current) menu.scrollLeft = current.offsetLeft - menu.clientWidth / 2;
+// At phone width a row is a card, where each cell needs its column's name.
+function labelCells() {
+  for (const table of document.querySelectorAll("table:has(thead)")) {
+    const names = [...table.tHead.rows[0].cells].map((head) => (head.querySelector(".unseen") ? "" : head.textContent));
+    for (const cell of table.querySelectorAll("td:not(:first-child)")) cell.dataset.label = names[cell.cellIndex];
+  }
 }
+labelCells();
+document.addEventListener("htmx:afterSwap", labelCells);
 
 (document.querySelector("[aria-invalid]") ?? document.getElementById("trouble"))?.focus();

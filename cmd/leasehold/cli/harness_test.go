@@ -23,11 +23,15 @@ type shell struct {
 
 func admin(t *testing.T) shell { return shell{t: t, api: devtest.SharedStack(t).API} }
 
+func (s shell) env() []string {
+	return []string{"LEASEHOLD_API=" + s.api.URL, "LEASEHOLD_TOKEN=" + s.api.Token, "GORACE=atexit_sleep_ms=0"}
+}
+
 // run splits line at spaces, and adds the further arguments as they are.
 func (s shell) run(line string, further ...string) (stdout, stderr string, ok bool) {
 	s.t.Helper()
 	cmd := exec.CommandContext(s.t.Context(), devtest.Binary(s.t), append(strings.Fields(line), further...)...)
-	cmd.Env = []string{"LEASEHOLD_API=" + s.api.URL, "LEASEHOLD_TOKEN=" + s.api.Token, "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = s.env()
 	var out, errs strings.Builder
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(s.stdin), &out, &errs
 	err := cmd.Run()

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"example.com/leasehold/tenantd/service"
 )
@@ -29,10 +27,6 @@ type ofKey struct {
 }
 
 func (o ofKey) name() (string, error) {
-	// kong has already replaced any byte that is not UTF-8.
-	if strings.ContainsRune(o.Key, utf8.RuneError) {
-		return "", errors.New(`the key is not UTF-8; give it with --quoted, as in '"a\xff"'`)
-	}
 	if !o.Quoted {
 		return o.Key, nil
 	}

@@ -25,9 +25,9 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 	client := devtest.Client(t, gateway, rest.Credential{Username: "cart", Secret: strings.Fields(secret)[0]})
 	devtest.Check(t, client.Do(t.Context(), client.B().Set().Key("k").Value("v").Build()).Error())
 
-	equal(t, "the list", sh.prints("tenants list --team shop"), ""+
-		"NAME  TEAM  MODE     STATE   MEMORY  CLUSTERS\n"+
-		"cart  shop  sharded  active  1.5GiB  alpha,beta\n")
+	aligned := "NAME  TEAM  MODE     STATE   MEMORY  CLUSTERS    USED"
+	list := sh.prints("tenants list --team shop", "KEYS OPS/S\ncart shop sharded active 1.5GiB alpha,beta ")
+	equal(t, "the list's heading", list[:len(aligned)], aligned)
 	sh.fails("tenants delete cart", "--yes")
 	sh.prints("tenants show cart", "state active\n")
 	sh.prints("tenants delete cart --yes", "Deleted tenant cart.")
@@ -115,8 +115,8 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 	equal(t, "times that the remedy is given", strings.Count(refusal, "set it to noeviction"), 1)
 
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "maxmemory-policy", "noeviction").Error())
-	sh.prints(create, node.Addr+" yes a r1 -\n", "max-tenants 9\n", "WARNINGS\n"+node.Addr+": databases is")
-	sh.prints("clusters list", "\nextra standalone 1/1 0/9 0B 279MiB 1\n", "\nalpha cluster 3/3 ")
+	sh.prints(create, node.Addr+" yes a r1 ", "max-tenants 9\n", "WARNINGS\n"+node.Addr+": databases is")
+	sh.prints("clusters list", "\nextra standalone 1/1 0/9 ", " 0B 279MiB 1\n", "\nalpha cluster 3/3 ")
 
 	const rotated = " spaces count "
 	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", "second", "on", ">"+rotated, "+@all").Error())
@@ -131,7 +131,7 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 		sh.fails(update, "one line of UTF-8")
 	}
 	sh.prints("clusters update extra --max-tenants 0", "max-tenants 0\n", " a r1 ")
-	sh.prints("clusters update extra --label "+node.Addr+",zone=b", node.Addr+" yes b - -\n")
+	sh.prints("clusters update extra --label "+node.Addr+",zone=b", node.Addr+" yes b - ")
 	equal(t, "username", decode[service.Cluster](sh, "clusters show extra").Username, "second")
 	sh.prints("clusters delete extra", "Deleted cluster extra.")
 	sh.fails("clusters show extra", "there is no cluster")

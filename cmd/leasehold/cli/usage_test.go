@@ -50,7 +50,7 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	sh.prints("usage hot-keys "+tenant, "KEY\n50.0 0B plain\n5.0 2.0KiB "+shown+"\n")
 	equal(t, "the hottest by bytes", decode[service.Page[service.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
 	sh.prints("usage big-keys "+tenant, "2.0KiB "+shown+"\n1.0KiB \"long\"...\n")
-	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+"\n")
+	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+" Ask for a shorter range")
 	sh.prints("usage runaway-scripts "+tenant, " abc alpha node:1 killed\n")
 
 	_, err = conn.Exec(t.Context(), `UPDATE tenants SET scripts_suspended = 'it ran away' WHERE id = $1`, id)
