@@ -27,10 +27,10 @@ const (
 
 // feed follows the registry through any one of several tenantds.
 type feed struct {
-	tenantds      []*url.URL
-	token         string
-	gateway, name string
-	saved         savedSnapshot
+	tenantds            []*url.URL
+	token               string
+	gateway, name, pool string
+	saved               savedSnapshot
 	// overdue says that there must be a newer snapshot than a poll has brought.
 	overdue <-chan struct{}
 	log     *slog.Logger
@@ -42,8 +42,8 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, time.Second
 	warn := rate.Sometimes{Interval: warnEvery}
-	// This starts at 0 even after a saved snapshot, so that tenantd's replaces it.
-	var applied int64
+	// This starts empty even after a saved snapshot, so that tenantd's replaces it.
+	applied := &snapshot.Snapshot{}
 	if snap := f.saved.load(); snap != nil {
 		apply(snap)
 		f.log.Info("serving the saved snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
@@ -63,14 +63,14 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 		if retry.Reset(); snap != nil {
 			apply(snap)
 			f.saved.save(snap)
-			applied = snap.Version
-			f.log.Info("serving a new snapshot", "version", applied, "tenants", len(snap.Tenants))
+			applied = snap
+			f.log.Info("serving a new snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
 		}
 	}
 }
 
 // poll returns a snapshot of another version than applied, or nil if there is none.
-func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snapshot.Snapshot, error) {
+func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied *snapshot.Snapshot) (*snapshot.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	ctx, abandon := context.WithCancelCause(ctx)
@@ -88,7 +88,9 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snap
 	target.RawQuery = url.Values{
 		snapshot.FeedGatewayParam: {f.gateway},
 		snapshot.FeedNameParam:    {f.name},
-		snapshot.FeedAppliedParam: {strconv.FormatInt(applied, 10)},
+		snapshot.FeedAppliedParam: {strconv.FormatInt(applied.Version, 10)},
+		snapshot.FeedPoolParam:    {f.pool},
+		snapshot.FeedChangesParam: {"true"},
 	}.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
@@ -107,14 +109,17 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64) (*snap
 		return nil, nil
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, errors.New("the token was refused; --gateway-token must be the same as tenantd's")
+	case http.StatusUnprocessableEntity:
+		return nil, fmt.Errorf("there is no pool named %q; create it, or correct --pool", f.pool)
 	default:
 		return nil, fmt.Errorf("the answer was %s", response.Status)
 	}
-	return decodeSnapshot(response.Body)
+	return decodeSnapshot(response.Body, applied)
 }
 
-func decodeSnapshot(from io.Reader) (*snapshot.Snapshot, error) {
-	var snap snapshot.Snapshot
+// decodeSnapshot reads a whole snapshot, or changes to an earlier one.
+func decodeSnapshot(from io.Reader, earlier *snapshot.Snapshot) (*snapshot.Snapshot, error) {
+	var snap snapshot.Update
 	err := json.NewDecoder(from).Decode(&snap)
 	switch {
 	case snap.Format > snapshot.Format:
@@ -124,5 +129,5 @@ func decodeSnapshot(from io.Reader) (*snapshot.Snapshot, error) {
 	case snap.Format != snapshot.Format:
 		return nil, errors.New("it is not a snapshot; --tenantd must be tenantd's URL")
 	}
-	return &snap, nil
+	return snap.After(earlier)
 }

@@ -44,6 +44,8 @@ type Config struct {
 	// Tenantds are tried in turn for snapshots, with Token.
 	Tenantds []*url.URL
 	Token    string
+	// Pool names the pool whose tenants the gateway serves.
+	Pool string
 	// Zone is where the gateway runs, or empty.
 	Zone string
 	// StateDir holds the last snapshot.
@@ -84,8 +86,8 @@ func Run(stop context.Context, config Config) error {
 	defer cancel()
 	group, stop := errgroup.WithContext(stop)
 	host, _ := os.Hostname() // it is only shown
-	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, name: host + " " + config.Clients.Addr().String(), overdue: directory.Overdue(), log: config.Log}
-	feed.saved = newSavedSnapshot(config.StateDir, config.Token, config.Log)
+	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(), overdue: directory.Overdue(), log: config.Log}
+	feed.saved = newSavedSnapshot(config.StateDir, config.Token, config.Pool, config.Log)
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })

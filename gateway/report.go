@@ -15,18 +15,28 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-const reportTimeout = 5 * time.Second
+const (
+	reportTimeout     = 5 * time.Second
+	lastReportTimeout = 500 * time.Millisecond
+)
 
-// report sends tenants' usage until ctx ends. While no tenantd takes a report,
+// report sends tenants' usage until ctx ends, and a last time then. While no tenantd takes a report,
 // the counts since it build up for the next.
 func (f *feed) report(ctx context.Context, news func() []usage.Tenant) {
 	warn := rate.Sometimes{Interval: warnEvery}
 	var unsent []usage.Report
 	var serial int64
-	for turn, tick := 0, time.Tick(usage.ReportEvery); ; {
+	stopping := ctx.Done()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	go func() {
+		<-stopping
+		time.AfterFunc(lastReportTimeout, cancel)
+	}()
+	for turn, tick, last := 0, time.Tick(usage.ReportEvery), false; !last; {
 		select {
-		case <-ctx.Done():
-			return
+		case <-stopping:
+			last = true
 		case <-tick:
 		}
 		if len(unsent) == 0 {

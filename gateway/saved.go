@@ -20,10 +20,10 @@ type savedSnapshot struct {
 	log  *slog.Logger
 }
 
-// newSavedSnapshot names the file after the token, so that gateways of different
-// installations can share a folder.
-func newSavedSnapshot(dir, token string, log *slog.Logger) savedSnapshot {
-	return savedSnapshot{filepath.Join(dir, "snapshot-"+snapshot.HashSecret(token)[:16]+".json"), log}
+// newSavedSnapshot names the file after the token and the pool, so that gateways of
+// different installations and pools can share a folder.
+func newSavedSnapshot(dir, token, pool string, log *slog.Logger) savedSnapshot {
+	return savedSnapshot{filepath.Join(dir, "snapshot-"+snapshot.HashSecret(token + "\n" + pool)[:16]+".json"), log}
 }
 
 // load returns the snapshot, or nil.
@@ -35,7 +35,7 @@ func (s savedSnapshot) load() *snapshot.Snapshot {
 	var snap *snapshot.Snapshot
 	if err == nil {
 		defer func() { _ = file.Close() }()
-		snap, err = decodeSnapshot(file)
+		snap, err = decodeSnapshot(file, nil)
 	}
 	if err != nil {
 		s.log.Warn("cannot use the saved snapshot, so nobody is served until tenantd answers", "file", s.path, "error", err)

@@ -25,7 +25,7 @@ func formatOne(t *testing.T) []byte {
 
 func loadText(t *testing.T, text []byte) (snap *snapshot.Snapshot, logged string) {
 	var log strings.Builder
-	saved := newSavedSnapshot(t.TempDir(), "token", slog.New(slog.NewTextHandler(&log, nil)))
+	saved := newSavedSnapshot(t.TempDir(), "token", snapshot.DefaultPool, slog.New(slog.NewTextHandler(&log, nil)))
 	devtest.Check(t, os.WriteFile(saved.path, text, 0o600))
 	snap = saved.load()
 	return snap, log.String()
@@ -88,7 +88,7 @@ func TestUnusableSavedSnapshotIsLoggedAndLeftOut(t *testing.T) {
 func TestSavedSnapshotIsPrivateAndForOneToken(t *testing.T) {
 	snap, _ := loadText(t, formatOne(t))
 	dir, log := filepath.Join(t.TempDir(), "new", "folder"), slog.New(slog.DiscardHandler)
-	saved := newSavedSnapshot(dir, "token", log)
+	saved := newSavedSnapshot(dir, "token", snapshot.DefaultPool, log)
 	saved.save(snap)
 	devtest.Check(t, os.Chmod(saved.path, 0o644))
 	saved.save(snap)
@@ -100,7 +100,7 @@ func TestSavedSnapshotIsPrivateAndForOneToken(t *testing.T) {
 	if got := saved.load(); !reflect.DeepEqual(got, snap) {
 		t.Errorf("got %+v", got)
 	}
-	if newSavedSnapshot(dir, "another token", log).load() != nil {
+	if newSavedSnapshot(dir, "another token", snapshot.DefaultPool, log).load() != nil {
 		t.Error("another installation's gateway would serve it")
 	}
 }

@@ -106,6 +106,13 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"PATCH /v1/clusters/{name}":  {`{"max_tenants": 99}`, shut, shut, shut, shut, 200},
 		"DELETE /v1/clusters/{name}": {``, shut, shut, shut, shut, http.StatusConflict},
 
+		"POST /v1/pools":               {`{"name": "new", "url": "redis://127.0.0.1:1"}`, shut, shut, shut, shut, 201},
+		"GET /v1/pools":                {``, shut, shut, shut, shut, 200},
+		"GET /v1/pools/{name}":         {``, shut, shut, shut, shut, 200},
+		"PATCH /v1/pools/{name}":       {`{"open": true}`, shut, shut, shut, shut, 200},
+		"DELETE /v1/pools/{name}":      {``, shut, shut, shut, shut, http.StatusConflict},
+		"PUT /v1/tenants/{name}/pools": {`{"pools": ["default"]}`, hidden, shut, shut, shut, 200},
+
 		"GET /v1/gateways":             {``, shut, shut, shut, shut, 200},
 		"GET /v1/me":                   {``, 200, 200, 200, 200, 200},
 		"POST /v1/me/sign-in-link":     {``, 200, 200, 200, 200, 200},
@@ -215,7 +222,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		case "DELETE /v1/faults/{id}":
 			return "/v1/faults/" + d.inject(outageOf("cart"))
 		}
-		return strings.NewReplacer("clusters/{name}", "clusters/near", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart", "{id}", "none").Replace(path)
+		return strings.NewReplacer("clusters/{name}", "clusters/near", "pools/{name}", "pools/default", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart", "{id}", "none").Replace(path)
 	}
 	stranger, viewer, member, owner := d.as("rivals", auth.Owner), d.as(team, auth.Viewer), d.as(team, auth.Member), d.as(team, auth.Owner)
 	routes := d.routes()
@@ -236,8 +243,8 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 			method, _, _ := strings.Cut(route, " ")
 			target, before := aim(route, c.who), newest()
 			status, answer := d.exchange(method+" "+target, c.token, strings.ReplaceAll(want.body, "WHO", c.who))
-			// A link is no part of the registry, and this plan has no moves.
-			changes := method != http.MethodGet && status/100 == 2 && target != "/v1/me/sign-in-link" && target != "/v1/rebalance"
+			// This plan has no moves.
+			changes := method != http.MethodGet && status/100 == 2 && target != "/v1/rebalance"
 			if audited := newest() != before; audited != changes {
 				t.Errorf("%s as %s: audited: %t", route, c.who, audited)
 			}

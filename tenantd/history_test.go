@@ -64,7 +64,7 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 	d.remove("cart", "deleted")
 	d.report("a", usage.Tenant{ID: id, Counts: counts})
 	d.dateReports(conn, 2*time.Minute)
-	d.awaitRow(conn, `SELECT concat_ws(' ', team, tenant, operations, memory, (SELECT count(*) FROM usage_recent)) FROM usage_totals`, "shop cart 10 0")
+	d.awaitRow(conn, `SELECT concat_ws(' ', team, tenant, operations, memory, (SELECT count(*) FROM usage_recent)) FROM usage_totals`, "shop cart 20 0")
 	d.awaitRow(conn, rows, "1200 600 600 10")
 	d.create(single("cart"))
 	equal(t, "the history of a namesake", steps(today.Add(-600*day), ""), "")

@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -77,14 +76,6 @@ func (c Config) check() error {
 	return nil
 }
 
-func parseGatewayURL(text string) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimSuffix(strings.TrimSpace(text), "/"))
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Port() == "" || u.Hostname() == "" || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) {
-		return nil, errors.New("the gateway URL must be redis://HOST:PORT, or rediss://HOST:PORT for TLS")
-	}
-	return u, nil
-}
-
 // Run serves on listener until ctx ends, and closes it.
 func Run(ctx context.Context, listener net.Listener, config Config) error {
 	defer func() { _ = listener.Close() }()
@@ -101,7 +92,10 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		*secret = strings.TrimSpace(*secret)
 	}
 	key, err := auth.ParseKey(config.EncryptionKey)
-	gatewayURL, errURL := parseGatewayURL(config.GatewayURL)
+	gatewayURL, errURL := service.ParseGatewayURL(config.GatewayURL)
+	if errURL != nil {
+		errURL = fmt.Errorf("the gateway URL %w", errURL)
+	}
 	if err := errors.Join(config.check(), err, errURL); err != nil {
 		return err
 	}

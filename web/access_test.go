@@ -115,6 +115,10 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		"POST /clusters/{name}":              {"max_tenants=99", admins(done)},
 		"POST /clusters/{name}/delete":       {"confirm=alpha", admins(clash)},
 		"GET /gateways":                      {"", admins(ok)},
+		"POST /pools":                        {"name=new&url=redis://127.0.0.1:1", admins(done)},
+		"POST /pools/{name}":                 {"state=closed", admins(done)},
+		"POST /pools/{name}/delete":          {"confirm=yes", admins(done)},
+		"POST /tenants/{name}/pools":         {"confirm=yes&pools=default", overseers(done)},
 		"GET /rebalance":                     {"", admins(ok)},
 		"POST /rebalance":                    {"confirm=yes&plan={}", admins(done)},
 		"GET /migrations":                    {"", admins(ok)},
@@ -152,6 +156,10 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 			}
 			budget++
 			id = p.create("/v1/budget-requests", fmt.Sprintf(`{"team": "shop", "budget": {"ops_per_second": %d}, "reason": "growth"}`, budget)).ID
+		case strings.HasPrefix(pattern, "/pools/"):
+			name := strings.ToLower(rand.Text())
+			p.create("/v1/pools", `{"name": "`+name+`", "url": "redis://127.0.0.1:1"}`)
+			return strings.Replace(pattern, "{name}", name, 1)
 		case pattern == "/tenants/{name}/delete":
 			return "/tenants/" + p.tenant("old-"+who).Name + "/delete"
 		}

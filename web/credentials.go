@@ -10,7 +10,8 @@ import (
 
 func (c *console) routeCredentials() {
 	c.page("/tenants/{name}/connect", service.SeeTenant, tenantPage("connect", "Connect", func(v *visit, t service.Tenant) (connection, error) {
-		return connection{URL: c.service.ConnectionURL(t.Name, "SECRET").String()}, nil
+		address, err := c.service.ConnectionURL(v.ctx, t, "SECRET")
+		return connection{URL: address}, err
 	}))
 	const page = "/tenants/{name}/credentials"
 	c.page(page, service.ManageTenant, tenantPage("credentials", "Credentials", func(v *visit, t service.Tenant) ([]service.Credential, error) {

@@ -28,13 +28,9 @@ func (c *console) routeFleet() {
 	c.action(page+"/delete", service.Administer, page, confirmed(func(v *visit) question {
 		return question{"Forget " + v.name() + "?", "Its nodes go on running, and no tenant is placed on them.", "Forget the cluster", v.name()}
 	}, func(v *visit) (reply, error) {
-		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.DeleteCluster(v.ctx, v.name())
+		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.DeleteCluster(v.asShown(), v.name())
 	}))
-
-	c.page("/gateways", service.Administer, func(v *visit) (reply, error) {
-		gateways, err := c.service.Gateways(v.ctx)
-		return show("gateways", "Gateways", gateways.Items), err
-	})
+	c.routeGateways()
 }
 
 func parseInt(text string) (int, error) {

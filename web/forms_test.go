@@ -66,6 +66,7 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 		Eviction: snapshot.EvictVolatileLRU, TimeoutMS: 90000, PartialReads: snapshot.PartialFail, SplitTransactions: true,
 		HotKeyCache: true, HotKeyOpsPerSecond: 9, ReadFrom: snapshot.ReadNearest,
 	})
+	opened.submit("/delete").confirm("/delete", "confirm", "cart").says(http.StatusPreconditionFailed, "Somebody else changed this")
 }
 
 func TestOwnerManagesPeopleAndTokens(t *testing.T) {
@@ -79,7 +80,7 @@ func TestOwnerManagesPeopleAndTokens(t *testing.T) {
 	lacks(t, people.submit(group+"/remove").confirm("/remove").follow().says(http.StatusOK, "removed").text(), "shop-devs")
 
 	secret := people.submit("/tokens", "name", "ci", "role", "viewer", "expires_in_seconds", "30d").shown("token")
-	var me service.Identity
+	var me service.Caller
 	devtest.Check(t, rest.Client{URL: p.API.URL, Token: secret}.Do(t.Context(), http.MethodGet, "/v1/me", nil, &me))
 	equal(t, "days", time.Until(*me.ExpiresAt).Round(time.Hour), 30*24*time.Hour)
 	lacks(t, owner.get("/teams/shop/people").body+owner.get("/audit").body, secret)
@@ -108,7 +109,10 @@ func TestAdminRunsTheFleet(t *testing.T) {
 		"username", solo.Admin.Name, "password", solo.Admin.Password).says(http.StatusUnprocessableEntity, "lowercase")
 	lacks(t, refused.body, solo.Admin.Password)
 	refused.submit("/new-cluster", "name", "again", "password", solo.Admin.Password).follow().says(http.StatusOK, "registered", "primary")
-	admin.get("/gateways").says(http.StatusOK, p.Gateways[0].Addr)
+	admin.get("/gateways").says(http.StatusOK, p.Gateways[0].Addr).
+		submit("/pools", "name", "spare", "url", "redis://spare.example:6380").follow().says(http.StatusOK, "--pool spare").
+		submit("/spare/delete").confirm("/spare/delete").follow().says(http.StatusOK, "The pool is deleted")
+	admin.get("/admin-tokens").submit("/admin-tokens", "name", "a\xffb").says(http.StatusUnprocessableEntity, "UTF-8")
 
 	admin.get("/rebalance?tenant=cart&memory=lots").says(http.StatusUnprocessableEntity, "not a size")
 	admin.get("/rebalance?drain=alpha").says(http.StatusOK, "The plan to drain alpha", "cart").

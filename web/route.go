@@ -132,10 +132,7 @@ func (v *visit) safely() (context.Context, error) {
 	if err := v.form.err(); err != nil {
 		return nil, err
 	}
-	ctx := v.ctx
-	if revision := v.form.text(revisionField); revision != "" {
-		ctx = service.IfRevision(ctx, revision)
-	}
+	ctx := v.asShown()
 	if v.form.text(retryField) == "" {
 		return ctx, nil
 	}
@@ -167,4 +164,12 @@ func changePart[In, Out any](v *visit, operation func(context.Context, string, s
 func refusedAs(err error, reason service.Reason) bool {
 	refusal, ok := errors.AsType[*service.Error](err)
 	return ok && refusal.Reason == reason
+}
+
+// asShown returns a context in which an object is changed only if it is as the form showed it.
+func (v *visit) asShown() context.Context {
+	if revision := v.form.text(revisionField); revision != "" {
+		return service.IfRevision(v.ctx, revision)
+	}
+	return v.ctx
 }

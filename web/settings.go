@@ -20,7 +20,7 @@ func (c *console) routeSettings() {
 	c.action("/tenants/{name}/delete", service.ManageTenant, page, confirmed(func(v *visit) question {
 		return question{"Delete " + v.name() + "?", "Its clients are disconnected, and its keys are wiped for good.", "Delete the tenant", v.name()}
 	}, func(v *visit) (reply, error) {
-		tenant, err := c.service.DeleteTenant(v.ctx, v.name())
+		tenant, err := c.service.DeleteTenant(v.asShown(), v.name())
 		if tenant.State != service.Deleted {
 			return redirect{"/", "Tenant " + tenant.Name + " is disconnected. It stays listed until every node has been wiped."}, err
 		}

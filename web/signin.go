@@ -108,6 +108,9 @@ func (v *visit) signedIn(secret, next string, err error) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := v.service.SignOut(v.ctx, v.cookie(sessionCookie)); err != nil {
+		return nil, err
+	}
 	v.setCookie(sessionCookie, secret, service.SessionLifetime)
 	return redirect{to: localPath(next)}, nil
 }

@@ -89,6 +89,12 @@ func TestSessionsBeginAndEnd(t *testing.T) {
 	led.client.Jar.SetCookies(site, cookies)
 	equal(t, "status", led.get("/").status, http.StatusSeeOther)
 
+	t.Log("So does signing in again")
+	cookies = typed.client.Jar.Cookies(site)
+	typed.get(link()).follow().says(http.StatusOK, "Clusters")
+	typed.client.Jar.SetCookies(site, cookies)
+	equal(t, "status", typed.get("/").status, http.StatusSeeOther)
+
 	t.Log("A session ends with its token, and opens nothing in the API")
 	token := p.token("shop", "member")
 	member := p.holder(token.Secret)

@@ -29,7 +29,7 @@ func (c *console) routeTeams() {
 	c.action(page+"/delete", service.AdministerTeam, page, confirmed(func(v *visit) question {
 		return question{"Delete " + v.name() + "?", "Its members, tokens and usage reports go with it.", "Delete the team", v.name()}
 	}, func(v *visit) (reply, error) {
-		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.DeleteTeam(v.ctx, v.name())
+		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.DeleteTeam(v.asShown(), v.name())
 	}))
 
 	report := func(v *visit) (service.UsageReport, error) {

@@ -31,6 +31,7 @@ type gatewayCommand struct {
 	PlainTenantd bool          `env:"LEASEHOLD_PLAIN_TENANTD" help:"Allow http:// for a tenantd that is not on loopback."`
 	TLSCert      string        `env:"LEASEHOLD_TLS_CERT" name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate to present to clients, who must then use TLS."`
 	TLSKey       string        `env:"LEASEHOLD_TLS_KEY" name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
+	Pool         string        `env:"LEASEHOLD_POOL" default:"default" help:"The pool whose tenants this gateway serves."`
 	Zone         string        `env:"LEASEHOLD_ZONE" help:"Where this gateway runs, as in nodes' labels, for tenants that read from the nearest."`
 	StateDir     string        `env:"LEASEHOLD_STATE_DIR" default:"~/.local/state/leasehold" type:"path" placeholder:"DIR" help:"Where to keep the last snapshot, to start from while tenantd is away."`
 	Grace        time.Duration `env:"LEASEHOLD_GRACE" default:"20s" help:"The time over which connections are closed after SIGTERM."`
@@ -92,7 +93,7 @@ func (c *gatewayCommand) Validate() error {
 }
 
 func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
-	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Zone: c.Zone, StateDir: c.StateDir, Grace: c.Grace, Log: log}
+	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Pool: strings.ToLower(strings.TrimSpace(c.Pool)), Zone: c.Zone, StateDir: c.StateDir, Grace: c.Grace, Log: log}
 	config.SessionLimits, config.TenantLimits = c.Limits.split()
 	if config.Tenantds, err = c.tenantds(); err != nil {
 		return err

@@ -22,7 +22,7 @@ type tenantdCommand struct {
 	AdminToken    string `env:"LEASEHOLD_ADMIN_TOKEN" required:"" placeholder:"TOKEN" help:"Token that may do anything over REST."`
 	GatewayToken  string `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage."`
 	EncryptionKey string `env:"LEASEHOLD_ENCRYPTION_KEY" required:"" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry."`
-	GatewayURL    string `env:"LEASEHOLD_GATEWAY_URL" default:"redis://127.0.0.1:6380" placeholder:"URL" help:"Where applications reach the gateways, for connection URLs (default: ${default})."`
+	GatewayURL    string `env:"LEASEHOLD_GATEWAY_URL" default:"redis://127.0.0.1:6380" placeholder:"URL" help:"Where applications reach the default pool's gateways (default: ${default})."`
 	TLSCert       string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
 	TLSKey        string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 

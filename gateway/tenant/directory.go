@@ -35,6 +35,7 @@ type Directory struct {
 	clusters  map[string]*backend.Cluster
 	overdue   chan struct{}
 	serving   atomic.Pointer[edition]
+	parted    parted
 }
 
 // edition is the directory under one snapshot. It never changes.
@@ -119,7 +120,10 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	var closing sync.WaitGroup // each may wait a moment for its ledger
 	for id, t := range old.tenants {
 		if next.tenants[id] != t {
-			closing.Go(t.close)
+			closing.Go(func() {
+				t.close()
+				d.part(t)
+			})
 		}
 		if name := t.Config().Name; !names[name] {
 			d.Metrics.Forget(name)

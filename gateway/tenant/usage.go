@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 )
 
@@ -36,12 +37,39 @@ func (t *Tenant) ranAway(r backend.Runaway) {
 	}
 }
 
+// parted are the tenants that are no longer served, and have yet to be reported a last time.
+type parted struct {
+	mu      sync.Mutex
+	tenants map[snapshot.TenantID]*Tenant
+}
+
+func (d *Directory) part(t *Tenant) {
+	d.parted.mu.Lock()
+	defer d.parted.mu.Unlock()
+	if d.parted.tenants == nil {
+		d.parted.tenants = map[snapshot.TenantID]*Tenant{}
+	}
+	d.parted.tenants[t.Config().ID] = t
+}
+
 // Usage returns the news of every tenant that has any. It is for one goroutine.
 func (d *Directory) Usage() (all []usage.Tenant) {
 	now := time.Now()
-	for _, t := range d.tenants() {
+	d.parted.mu.Lock()
+	gone := d.parted.tenants
+	d.parted.tenants = nil
+	d.parted.mu.Unlock()
+	note := func(t *Tenant) {
 		if report, worth := t.usage(now); worth {
 			all = append(all, report)
+		}
+	}
+	for _, t := range gone {
+		note(t)
+	}
+	for id, t := range d.tenants() {
+		if gone[id] == nil { // a report has a tenant once
+			note(t)
 		}
 	}
 	return all

@@ -18,11 +18,14 @@ const Unlimited = "unlimited"
 
 const day = 24 * time.Hour
 
+// ambiguousSize matches what ParseBytes could misread: 1,5GiB as 15GiB, and 100.000 or
+// 1.500MiB as a thousandth of what was meant.
+var ambiguousSize = regexp.MustCompile(`(?i),|\.\d*\s*b?\s*$|^\s*[1-9]\d{0,2}\.\d\d0(\D|$)`)
+
 // ParseSize reads a number of bytes. MiB is 2^20 of them, and MB 10^6.
 func ParseSize(text string) (int64, error) {
 	n, err := humanize.ParseBytes(strings.TrimSpace(text))
-	// ParseBytes drops commas, and would read 1,5GiB as 15GiB.
-	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") {
+	if err != nil || n > math.MaxInt64 || ambiguousSize.MatchString(text) {
 		return 0, fmt.Errorf("%.40q is not a size, such as 64MiB or 1.5GiB", text)
 	}
 	return int64(n), nil
@@ -41,7 +44,11 @@ func ExactSize(bytes int64) string {
 			name  string
 			bytes int64
 		}{{prefix + "B", decimal}, {prefix + "iB", binary}} {
-			if text := strconv.FormatInt(bytes/unit.bytes, 10) + unit.name; bytes%unit.bytes == 0 && len(text) <= len(shortest) {
+			number, rest := strconv.FormatInt(bytes/unit.bytes, 10), bytes%unit.bytes
+			if rest == unit.bytes/2 && bytes > unit.bytes {
+				number, rest = number+".5", 0
+			}
+			if text := number + unit.name; rest == 0 && len(text) <= len(shortest) {
 				shortest = text
 			}
 		}

@@ -16,7 +16,7 @@ func TestValuesAreReadAsTypedOrRefused(t *testing.T) {
 	}{
 		"size": {units.ParseSize, map[string]int64{
 			"512MiB": 512 << 20, "2gb": 2e9, " 1.5 GIB\r": 3 << 29, "1024": 1024,
-			"1,5GiB": refused, "-1": refused, "": refused, "lots": refused, "9EiB": refused,
+			"1,5GiB": refused, "100.000": refused, "1.5b": refused, "1.500MiB": refused, "0.250GiB": 1 << 28, "-1": refused, "": refused, "lots": refused, "9EiB": refused,
 		}},
 		"count": {units.ParseCount, map[string]int64{
 			"50000": 50_000, "50,000": 50_000, "1_000_000": 1e6, "010": 10,
@@ -36,7 +36,7 @@ func TestValuesAreReadAsTypedOrRefused(t *testing.T) {
 }
 
 func TestExactSizeIsReadBackUnchanged(t *testing.T) {
-	for bytes, want := range map[int64]string{0: "0B", 1 << 20: "1MiB", 1536 << 20: "1536MiB", 2e9: "2GB", 1001: "1001B"} {
+	for bytes, want := range map[int64]string{0: "0B", 1 << 20: "1MiB", 1536 << 20: "1.5GiB", 2e9: "2GB", 1001: "1001B"} {
 		if got := units.ExactSize(bytes); got != want {
 			t.Errorf("%d: got %s, want %s", bytes, got, want)
 		}

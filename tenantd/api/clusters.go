@@ -28,8 +28,5 @@ func (s *server) routeClusters() {
 		func(ctx context.Context, in *Named) (*struct{}, error) {
 			return nil, s.Service.DeleteCluster(ctx, in.Name)
 		}).guarded().says("It must hold no tenant.")
-	route(s, "GET /v1/gateways", "List gateways", http.StatusOK, service.Administer,
-		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Gateway]], error) {
-			return answer(s.Service.Gateways(ctx))
-		}).says("One that has gone silent stays listed for ten minutes.")
+	s.routeGateways()
 }

@@ -1,11 +1,15 @@
 package api
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 	"strconv"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
 )
 
 func (s *server) serveFeed(w http.ResponseWriter, r *http.Request) {
@@ -27,7 +31,14 @@ func (s *server) serveFeed(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedAppliedParam+" must be the version of a snapshot, or 0")
 		return
 	}
-	switch body, err := s.Feed.Poll(r.Context(), gateway, name, applied); {
+	poll := store.Poll{Gateway: gateway, Name: name, Pool: cmp.Or(query.Get(snapshot.FeedPoolParam), snapshot.DefaultPool), Applied: applied}
+	if !service.ValidGatewayID(poll.Pool) {
+		writeProblem(w, http.StatusBadRequest, snapshot.FeedPoolParam+" must be the name of a pool")
+		return
+	}
+	switch body, err := s.Feed.Poll(r.Context(), poll, query.Get(snapshot.FeedChangesParam) == "true"); {
+	case errors.Is(err, feed.ErrNoPool):
+		writeProblem(w, http.StatusUnprocessableEntity, "there is no such pool")
 	case err != nil:
 		p := Problem(s.Log, "poll", err)
 		writeProblem(w, p.Status, p.Detail)

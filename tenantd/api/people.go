@@ -9,7 +9,7 @@ import (
 
 func (s *server) routePeople() {
 	route(s, "GET /v1/me", "Get caller", http.StatusOK, service.List,
-		func(ctx context.Context, _ *struct{}) (*body[service.Identity], error) {
+		func(ctx context.Context, _ *struct{}) (*body[service.Caller], error) {
 			return answer(s.Service.Identity(ctx), nil)
 		})
 	route(s, "POST /v1/me/sign-in-link", "Create sign-in link", http.StatusOK, service.List,

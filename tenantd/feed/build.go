@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,77 +10,126 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// build encodes the registry's ready clusters, active tenants and fault rules.
-func (f *Feed) build(ctx context.Context) (*edition, error) {
-	var (
-		clusters    []store.Cluster
-		tenants     []store.Tenant
-		credentials []store.Credential
-		limits      []store.KeyLimit
-		faults      []store.Fault
-		migrations  []store.Migration
-		loads       map[int64]store.Load
-	)
-	version, err := f.store.Read(ctx, func(r store.Reader) (err error) {
-		if clusters, err = r.Clusters(ctx); err != nil {
+// build returns the edition that follows old: the registry's ready clusters, active
+// tenants and fault rules. It reads only the tenants that have changed.
+func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
+	next := &edition{replaced: make(chan struct{}), pools: map[string]bool{}}
+	change := step{since: old.version}
+	var err error
+	next.version, err = f.store.Read(ctx, func(r store.Reader) (err error) {
+		if next.clusters, err = f.readClusters(ctx, r); err != nil {
 			return err
 		}
-		if tenants, err = r.ActiveTenants(ctx); err != nil {
+		if next.tenants, change.tenants, err = f.readTenants(ctx, r, old.tenants); err != nil {
 			return err
 		}
-		if loads, err = r.Loads(ctx); err != nil {
+		pools, err := r.PoolNames(ctx)
+		if err != nil {
 			return err
 		}
-		if limits, err = r.AllKeyLimits(ctx); err != nil {
-			return err
+		for _, name := range pools {
+			next.pools[name] = true
 		}
-		if faults, err = r.Faults(ctx); err != nil {
-			return err
+		faults, err := r.Faults(ctx)
+		for _, fault := range faults {
+			next.faults = append(next.faults, fault.Fault)
 		}
-		if migrations, err = r.ActiveMigrations(ctx); err != nil {
-			return err
-		}
-		credentials, err = r.Credentials(ctx)
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("build the snapshot: %w", err)
 	}
-
-	s := snapshot.Snapshot{Format: snapshot.Format, Version: version, Clusters: []snapshot.Cluster{}, Tenants: []snapshot.Tenant{}}
-	for _, c := range clusters {
-		if c.Ready {
-			s.Clusters = append(s.Clusters, f.cluster(c, c.ForPlanning(loads[c.ID]).Headroom()))
+	for _, side := range []map[string]json.RawMessage{old.clusters, next.clusters} {
+		for name := range side {
+			if !bytes.Equal(old.clusters[name], next.clusters[name]) {
+				change.clusters = append(change.clusters, name)
+			}
 		}
 	}
-	byTenant := map[snapshot.TenantID][]snapshot.Credential{}
-	for _, c := range credentials {
+	if old.version != 0 {
+		next.steps = append([]step{change}, old.steps[:min(len(old.steps), keptSteps-1)]...)
+	}
+	return next, nil
+}
+
+func (f *Feed) readClusters(ctx context.Context, r store.Reader) (map[string]json.RawMessage, error) {
+	clusters, err := r.Clusters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	loads, err := r.Loads(ctx)
+	entries := map[string]json.RawMessage{}
+	for _, c := range clusters {
+		if c.Ready && err == nil {
+			entries[c.Name], err = json.Marshal(f.cluster(c, c.ForPlanning(loads[c.ID]).Headroom()))
+		}
+	}
+	return entries, err
+}
+
+// readTenants also returns those that are new, other or gone.
+func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot.TenantID]*entry) (all map[snapshot.TenantID]*entry, changed []snapshot.TenantID, err error) {
+	stamps, err := r.Stamps(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	all = make(map[snapshot.TenantID]*entry, len(stamps))
+	for _, stamp := range stamps {
+		known := old[stamp.Tenant]
+		if known == nil || known.stamp != stamp.Value {
+			known, changed = &entry{stamp: stamp.Value}, append(changed, stamp.Tenant)
+		}
+		all[stamp.Tenant] = known
+	}
+	if len(changed) > 0 {
+		err = f.fill(ctx, r, changed, all)
+	}
+	for id := range old {
+		if all[id] == nil {
+			changed = append(changed, id)
+		}
+	}
+	return all, changed, err
+}
+
+// fill completes the entries of some tenants.
+func (f *Feed) fill(ctx context.Context, r store.Reader, ids []snapshot.TenantID, entries map[snapshot.TenantID]*entry) error {
+	stored, err := r.CredentialsOf(ctx, ids)
+	if err != nil {
+		return err
+	}
+	credentials := map[snapshot.TenantID][]snapshot.Credential{}
+	for _, c := range stored {
 		credential := snapshot.Credential{ID: c.ID, SecretHash: c.SecretHash, ReadOnly: c.ReadOnly}
 		if c.ExpiresAt != nil {
 			credential.ExpiresAt = c.ExpiresAt.UTC()
 		}
-		byTenant[c.Tenant] = append(byTenant[c.Tenant], credential)
+		credentials[c.Tenant] = append(credentials[c.Tenant], credential)
+	}
+	limits, err := r.KeyLimits(ctx, ids...)
+	if err != nil {
+		return err
 	}
 	keyLimits := map[snapshot.TenantID][]snapshot.KeyLimit{}
 	for _, l := range limits {
 		keyLimits[l.Tenant] = append(keyLimits[l.Tenant], l.KeyLimit)
 	}
+	migrations, err := r.ActiveMigrations(ctx)
+	if err != nil {
+		return err
+	}
 	migrating := map[snapshot.TenantID]*store.Migration{}
 	for _, m := range migrations {
 		migrating[m.Tenant] = &m
 	}
-	for _, t := range tenants {
-		s.Tenants = append(s.Tenants, snapshot.Tenant{
+	tenants, err := r.TenantsByID(ctx, ids)
+	for i := 0; i < len(tenants) && err == nil; i++ {
+		t := tenants[i]
+		entries[t.ID].pools = t.Pools
+		entries[t.ID].body, err = json.Marshal(snapshot.Tenant{
 			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy, Suspended: t.Suspended != "",
-			Credentials: byTenant[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
+			Credentials: credentials[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
 		})
 	}
-	for _, fault := range faults {
-		s.Faults = append(s.Faults, fault.Fault)
-	}
-	body, err := json.Marshal(s)
-	if err != nil {
-		return nil, fmt.Errorf("encode the snapshot: %w", err)
-	}
-	return &edition{version: version, body: body, replaced: make(chan struct{})}, nil
+	return err
 }

@@ -27,8 +27,12 @@ const (
 	registryTimeout = 10 * time.Second
 )
 
-// ErrStopping ends the polls that are open when tenantd stops.
-var ErrStopping = errors.New("tenantd is stopping")
+var (
+	// ErrStopping ends the polls that are open when tenantd stops.
+	ErrStopping = errors.New("tenantd is stopping")
+	// ErrNoPool answers a new gateway that names a pool which does not exist.
+	ErrNoPool = errors.New("there is no such pool")
+)
 
 // Feed holds the newest snapshot.
 type Feed struct {
@@ -41,18 +45,10 @@ type Feed struct {
 	latest  atomic.Pointer[edition]
 }
 
-// edition is an encoded snapshot.
-type edition struct {
-	version int64
-	body    []byte
-	// replaced closes when there is a newer edition.
-	replaced chan struct{}
-}
-
 // Open builds the first snapshot. A poll with no news is held for hold.
 func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, hold time.Duration, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
 	f := &Feed{store: registry, keyring: keyring, hold: hold, log: log, stopped: make(chan struct{})}
-	first, err := f.build(ctx)
+	first, err := f.build(ctx, &edition{})
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +89,7 @@ func (f *Feed) refresh(ctx context.Context) error {
 	if version, err := f.store.Version(ctx); err != nil || version == old.version {
 		return err
 	}
-	next, err := f.build(ctx)
+	next, err := f.build(ctx, old)
 	if err != nil {
 		return err
 	}
@@ -102,14 +98,22 @@ func (f *Feed) refresh(ctx context.Context) error {
 	return nil
 }
 
-// Poll records that a gateway serves the version applied. It returns the
-// encoded snapshot once its version is another, or nil after the hold.
-// The caller must not change the result.
-func (f *Feed) Poll(ctx context.Context, gateway, name string, applied int64) (body []byte, err error) {
+// Poll records that a gateway serves the version that it has applied. It returns an
+// encoded snapshot.Update once its version is another, or nil after the hold. With
+// changes, that need not be whole. The caller must not change the result.
+func (f *Feed) Poll(ctx context.Context, poll store.Poll, changes bool) (body []byte, err error) {
 	f.polls.Inc()
 	defer f.polls.Dec()
 	hold := time.After(f.hold)
-	poll := store.Poll{ID: auth.NewID(), Gateway: gateway, Name: name, Applied: applied}
+	poll.ID = auth.NewID()
+	var since int64
+	if changes {
+		since = poll.Applied
+	}
+	// One whose pool has been deleted must still hear that its tenants have gone.
+	if e := f.latest.Load(); !e.pools[poll.Pool] && poll.Applied == 0 {
+		return nil, ErrNoPool
+	}
 	defer func() {
 		if ctx.Err() != nil {
 			f.hangUp(ctx, poll)
@@ -123,8 +127,8 @@ func (f *Feed) Poll(ctx context.Context, gateway, name string, applied int64) (b
 	}
 	for {
 		e := f.latest.Load()
-		if e.version >= current && e.version != applied {
-			return e.body, nil
+		if e.version >= current && e.version != poll.Applied {
+			return e.answer(poll.Pool, since)
 		}
 		select {
 		case <-e.replaced:

@@ -90,15 +90,24 @@ func (d *driver) decommission(ctx context.Context) {
 		if m.Phase != store.Switched || m.Request != "" || !m.Settings.Auto {
 			return nil
 		}
+		before := m
 		m.Phase = store.Done
-		return cmp.Or(tx.EndMigration(ctx, m), auditAuto(ctx, tx, m, "decommission"))
+		return cmp.Or(tx.EndMigration(ctx, m), auditAuto(ctx, tx, before, m, "decommission"))
 	}); err != nil && ctx.Err() == nil {
 		d.log.Warn("cannot decommission", "error", err)
 	}
 }
 
-func auditAuto(ctx context.Context, tx store.Tx, m store.Migration, action string) error {
-	return tx.Audit(ctx, store.Change{Actor: store.AutoActor, Action: "migration." + action, Subject: "migration/" + m.ID})
+func auditAuto(ctx context.Context, tx store.Tx, before, after store.Migration, action string) error {
+	type state struct {
+		Tenant  string        `json:"tenant"`
+		Phase   store.Phase   `json:"phase"`
+		Request store.Request `json:"request,omitempty"`
+	}
+	return tx.Audit(ctx, store.Change{
+		Actor: store.AutoActor, Action: "migration." + action, Subject: "migration/" + after.ID,
+		Before: state{before.TenantName, before.Phase, before.Request}, After: state{after.TenantName, after.Phase, after.Request},
+	})
 }
 
 // report records progress that is news. A failure loses nothing, since the next says as much.

@@ -172,7 +172,7 @@ func (d *driver) commit(ctx context.Context, fenced time.Time, refusal error) (v
 			if !m.Fencing {
 				return nil // the last try did commit
 			}
-			asked := m.Request != ""
+			before, asked := m, m.Request != ""
 			if refusal == nil {
 				m.Progress.PauseMS = float64(time.Since(fenced).Microseconds()) / 1000
 			}
@@ -187,7 +187,7 @@ func (d *driver) commit(ctx context.Context, fenced time.Time, refusal error) (v
 			if err := tx.CommitEpoch(ctx, m); err != nil || asked || refusal != nil {
 				return err
 			}
-			return auditAuto(ctx, tx, m, "switch")
+			return auditAuto(ctx, tx, before, m, "switch")
 		})
 		if err == nil || errors.Is(err, store.ErrLeaseLost) || !pause(ctx, commitRest) {
 			return version, err

@@ -128,6 +128,13 @@ func (k *keeper) load(term context.Context) error {
 		}
 	}
 	k.cluster = cluster
+	// Most writes are about other clusters, and must not cost a visit to each node of this one.
+	if current != nil && slices.Equal(current.residents, residents) && reflect.DeepEqual(current.ownNotifications, cluster.OwnNotifications) {
+		same := *current
+		same.version = version
+		k.plan.Store(&same)
+		return nil
+	}
 	k.plan.Store(k.newPlan(version, cluster, residents))
 	k.wakeNodes()
 	return nil

@@ -115,7 +115,9 @@ func newRulebook() rulebook {
 // plan is what one version of the registry asks of a cluster's nodes. It is
 // never changed once made.
 type plan struct {
-	version   int64
+	version int64
+	// since is the first version from which nothing else in the plan has changed.
+	since     int64
 	residents []store.Resident
 	users     map[string]rules
 	// untouched are the users that a mover may be fencing. To write one could reopen it.
@@ -131,7 +133,7 @@ func (p *Provisioner) newPlan(version int64, cluster store.Cluster, residents []
 	users := map[string]rules{
 		gateway.Name: newRules(gateway, p.rulebook[grant{command.Gateway, true}], "~"+snapshot.LedgerKeys+"*", "&*", "db=0"),
 	}
-	made := &plan{version: version, residents: residents, users: users, untouched: map[string]bool{}, ownNotifications: cluster.OwnNotifications}
+	made := &plan{version: version, since: version, residents: residents, users: users, untouched: map[string]bool{}, ownNotifications: cluster.OwnNotifications}
 	fenced := allow(fencedCommands())
 	for _, r := range residents {
 		if r.State == store.Deleting {

@@ -48,7 +48,9 @@ func (k *keeper) assess(ctx context.Context) *status {
 			members[i].Problem, members[i].UsedBytes, members[i].MaxBytes = store.Storable(r.err.Error()), 0, 0
 		default:
 			members[i].Problem, members[i].UsedBytes, members[i].MaxBytes = "", r.UsedBytes, r.MaxBytes
-			s.applied = min(s.applied, r.version)
+			if r.version < s.plan.since {
+				s.applied = min(s.applied, r.version)
+			}
 			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
 			answering = append(answering, r.Node)
 		}

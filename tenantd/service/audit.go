@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.com/leasehold/tenantd/store"
@@ -17,7 +18,7 @@ type AuditEntry struct {
 	Action  string         `json:"action" doc:"Such as fault.create."`
 	Subject string         `json:"subject" doc:"Such as fault/ID."`
 	Team    string         `json:"team,omitempty" doc:"The team that owns the subject."`
-	Before  map[string]any `json:"before,omitempty" doc:"The subject as the API gave it. Absent if it did not exist."`
+	Before  map[string]any `json:"before,omitempty" doc:"The subject as the API gave it. Absent if it did not exist, or the caller's role does not see such objects."`
 	After   map[string]any `json:"after,omitempty" doc:"Likewise."`
 }
 
@@ -55,6 +56,10 @@ func (s *Service) Audit(ctx context.Context, team string, page PageRequest) (Pag
 		return s.Store.AuditPage(ctx, scope, before, p.Limit)
 	}, id,
 		func(e store.AuditEntry) AuditEntry {
+			switch kind, _, _ := strings.Cut(e.Action, "."); {
+			case kind == "token" && !callerOf(ctx).May(ManagePeople, e.Team), kind == "credential" && !callerOf(ctx).May(ManageTenant, e.Team):
+				e.Before, e.After = nil, nil
+			}
 			for _, state := range []map[string]any{e.Before, e.After} {
 				if addr, ok := state["node"].(string); ok {
 					state["node"] = callerOf(ctx).node(addr)

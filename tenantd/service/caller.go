@@ -101,13 +101,5 @@ func (s *Service) personCaller(ctx context.Context, person auth.Person) (Caller,
 	return caller, err
 }
 
-// Identity is a caller, and where its applications connect.
-type Identity struct {
-	Caller
-	GatewayURL string `json:"gateway_url" doc:"Where applications connect, without a credential."`
-}
-
 // Identity tells the caller who it is.
-func (s *Service) Identity(ctx context.Context) Identity {
-	return Identity{callerOf(ctx), s.GatewayURL.String()}
-}
+func (s *Service) Identity(ctx context.Context) Caller { return callerOf(ctx) }

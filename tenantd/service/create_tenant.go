@@ -19,6 +19,7 @@ type NewTenant struct {
 	Description string        `json:"description,omitempty"`
 	Mode        snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"sharded by default."`
 	Clusters    []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
+	Pools       []string      `json:"pools,omitempty" doc:"Have these pools of gateways serve it. For admins only. By default, placement chooses an open one."`
 	Database    *int          `json:"database,omitempty" doc:"Where clusters names an external one: which of its databases to adopt. 0 by default."`
 	Quota       QuotaPatch    `json:"quota,omitzero"`
 	Policy      PolicyPatch   `json:"policy,omitzero"`
@@ -35,6 +36,9 @@ type CreatedTenant struct {
 func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedTenant, error) {
 	if len(request.Clusters) > 0 && !callerOf(ctx).Admin {
 		return CreatedTenant{}, refuseField(Forbidden, "clusters", "only admins can choose a tenant's clusters; leave it to placement")
+	}
+	if len(request.Pools) > 0 && !callerOf(ctx).Admin {
+		return CreatedTenant{}, refuseField(Forbidden, "pools", "only admins can choose a tenant's pools; leave it to placement")
 	}
 	tenant, err := request.check()
 	if err != nil {
@@ -57,7 +61,7 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 	s.Hook.Reach(provision.StepReserved)
 
 	if tenant, err = s.awaitActive(ctx, reserved.ID); errors.Is(err, store.ErrNotFound) || err == nil && tenant.State == store.Deleting {
-		return CreatedTenant{}, refuse(Conflict, "tenant %s was deleted while it was being created", request.Name)
+		return CreatedTenant{}, refuse(Conflict, "tenant %s was created and has been deleted; if this request repeats an earlier one, give it a new idempotency key", request.Name)
 	} else if err != nil {
 		return CreatedTenant{}, err
 	}
@@ -75,6 +79,9 @@ func reserve(ctx context.Context, tx store.Tx, tenant store.Tenant, request NewT
 		return tenant, err
 	}
 	if err := place(ctx, tx, &tenant, request); err != nil {
+		return tenant, err
+	}
+	if err := choosePools(ctx, tx, &tenant, request.Pools); err != nil {
 		return tenant, err
 	}
 	tenant.TeamID = team.ID

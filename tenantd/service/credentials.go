@@ -53,10 +53,21 @@ func presentCredential(tenant store.Tenant, c store.Credential) Credential {
 }
 
 // ConnectionURL returns the URL with which a client signs in to a tenant.
-func (s *Service) ConnectionURL(tenant, secret string) *url.URL {
-	address := *s.GatewayURL
-	address.User = url.UserPassword(tenant, secret)
-	return &address
+func (s *Service) ConnectionURL(ctx context.Context, tenant Tenant, secret string) (string, error) {
+	return s.connectionURL(ctx, s.Store.Reader, tenant, secret)
+}
+
+func (s *Service) connectionURL(ctx context.Context, r store.Reader, tenant Tenant, secret string) (string, error) {
+	text, err := r.PoolURL(ctx, tenant.Pools[0])
+	if err != nil {
+		return "", err
+	}
+	address, err := url.Parse(cmp.Or(text, s.GatewayURL.String()))
+	if err != nil {
+		return "", err
+	}
+	address.User = url.UserPassword(tenant.Name, secret)
+	return address.String(), nil
 }
 
 func (s *Service) issue(ctx context.Context, tx store.Tx, tenant store.Tenant, request NewCredential) (IssuedCredential, error) {
@@ -74,7 +85,10 @@ func (s *Service) issue(ctx context.Context, tx store.Tx, tenant store.Tenant, r
 	if err != nil {
 		return IssuedCredential{}, err
 	}
-	issued := IssuedCredential{presentCredential(tenant, stored), secret, s.ConnectionURL(tenant.Name, secret).String()}
+	issued := IssuedCredential{Credential: presentCredential(tenant, stored), Secret: secret}
+	if issued.URL, err = s.connectionURL(ctx, tx.Reader, presentTenant(tenant), secret); err != nil {
+		return IssuedCredential{}, err
+	}
 	return issued, auditTenant(ctx, tx, tenant, "credential.create", nil, issued.Credential)
 }
 

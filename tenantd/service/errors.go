@@ -110,8 +110,8 @@ func (c *checker) size(field string, bytes, least, most int64) {
 // word checks text that is shown in tables and logs.
 func (c *checker) word(field, text string) {
 	const longest = 255
-	if len(text) > longest || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
-		c.fail(field, "must be at most %d bytes, with no spaces or control characters", longest)
+	if len(text) > longest || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }) {
+		c.fail(field, "must be at most %d bytes of UTF-8, with no spaces or control characters", longest)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 type Gateway struct {
 	ID              string    `json:"id" doc:"New at every start."`
 	Name            string    `json:"name" doc:"Its host, and the address that it listens on."`
+	Pool            string    `json:"pool"`
 	State           string    `json:"state" enum:"current,behind,silent"`
 	SnapshotVersion int64     `json:"snapshot_version" doc:"What it serves."`
 	RegistryVersion int64     `json:"registry_version" doc:"What it should serve."`
@@ -31,6 +32,6 @@ func (s *Service) Gateways(ctx context.Context) (Page[Gateway], error) {
 		} else if g.Applied < version {
 			state = "behind"
 		}
-		return Gateway{g.ID, g.Name, state, g.Applied, version, g.PolledAt.UTC()}
+		return Gateway{g.ID, g.Name, g.Pool, state, g.Applied, version, g.PolledAt.UTC()}
 	}), err
 }

@@ -34,7 +34,7 @@ type Service struct {
 	AdminToken  auth.Token
 	// AdminGroup is the identity provider's group whose people are admins, or empty.
 	AdminGroup string
-	// GatewayURL is where applications connect.
+	// GatewayURL is the default pool's, unless that has been given another.
 	GatewayURL *url.URL
 	NodeWait   time.Duration
 	Hook       provision.Hook

@@ -43,8 +43,21 @@ func (s *Service) CreateLink(ctx context.Context, request NewLink) (Link, error)
 	}
 	secret := auth.NewSecret()
 	link := store.Session{SecretHash: s.sessionHash(secret), IsLink: true, Holder: callerOf(ctx).holder}
-	expires, err := s.Store.InsertSession(ctx, link, time.Duration(seconds)*time.Second)
-	return Link{LinkPath + "?" + LinkParam + "=" + secret, expires.UTC()}, err
+	lifetime := time.Duration(seconds) * time.Second
+	if end := callerOf(ctx).ExpiresAt; end != nil {
+		lifetime = min(lifetime, time.Until(*end))
+	}
+	var made Link
+	_, err := s.Store.Write(ctx, func(tx store.Tx) error {
+		expires, err := tx.InsertSession(ctx, link, lifetime)
+		if err != nil {
+			return err
+		}
+		made.ExpiresAt = expires.UTC()
+		return audit(ctx, tx, store.Change{Action: "link.create", Subject: callerOf(ctx).Name, After: made})
+	})
+	made.Path = LinkPath + "?" + LinkParam + "=" + secret
+	return made, err
 }
 
 // SignInWithLink uses a link up, and returns the secret of a new session.

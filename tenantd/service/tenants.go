@@ -23,6 +23,7 @@ type Tenant struct {
 	Mode             snapshot.Mode   `json:"mode" enum:"sharded,single"`
 	State            store.State     `json:"state" enum:"creating,active,deleting,deleted"`
 	Clusters         []string        `json:"clusters" nullable:"false"`
+	Pools            []string        `json:"pools" nullable:"false" doc:"The pools of gateways that serve it."`
 	Quota            snapshot.Quota  `json:"quota"`
 	Policy           snapshot.Policy `json:"policy"`
 	Suspended        string          `json:"suspended,omitempty" doc:"Why an admin has suspended it. No client can sign in meanwhile."`
@@ -64,8 +65,8 @@ type Suspension struct {
 
 func presentTenant(t store.Tenant) Tenant {
 	return Tenant{
-		t.Name, t.Team, t.Description, t.Mode, t.State, t.Clusters(), t.Quota, t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
-		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended),
+		t.Name, t.Team, t.Description, t.Mode, t.State, t.Clusters(), t.Pools, t.Quota, t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
+		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools),
 	}
 }
 
@@ -197,6 +198,9 @@ func (s *Service) DeleteTenant(ctx context.Context, name string) (Tenant, error)
 		}
 		if err := presentTenant(tenant).check(ctx); err != nil || tenant.State == store.Deleting {
 			return err
+		}
+		if tenant.Suspended != "" && !callerOf(ctx).Admin {
+			return refuse(Forbidden, "only an admin can delete a tenant that is suspended: %s", tenant.Suspended)
 		}
 		return cmp.Or(tx.RetireTenant(ctx, tenant.ID), auditTenant(ctx, tx, tenant, "tenant.delete", presentTenant(tenant), nil))
 	})

@@ -2,9 +2,12 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
 )
 
 // AutoActor stands for tenantd itself in the audit log.
@@ -33,6 +36,22 @@ func (tx Tx) Audit(ctx context.Context, c Change) error {
 	return tx.exec(ctx, "add audit entry",
 		`INSERT INTO audit (actor, action, subject, team_id, team, before, after) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		c.Actor, c.Action, c.Subject, c.TeamID, c.Team, c.Before, c.After)
+}
+
+// auditMove tells a team, which sees no migration, that its tenant is about to be elsewhere.
+func (tx Tx) auditMove(ctx context.Context, id snapshot.TenantID, to Layout) error {
+	type place struct {
+		Mode     snapshot.Mode `json:"mode"`
+		Clusters []string      `json:"clusters"`
+	}
+	t, err := tx.TenantByID(ctx, id)
+	if err != nil || slices.Equal(t.Partitions, to.Partitions) {
+		return err
+	}
+	return tx.Audit(ctx, Change{
+		Actor: AutoActor, Action: "tenant.move", Subject: "tenant/" + t.Name, TeamID: t.TeamID, Team: t.Team,
+		Before: place{t.Mode, t.Clusters()}, After: place{to.Mode, to.Partitions.Clusters()},
+	})
 }
 
 // AuditPage returns up to limit entries whose id is below before, newest first.

@@ -26,10 +26,10 @@ const (
 	unexpired = ` coalesce(expires_at > now(), true) `
 )
 
-// Credentials returns every credential that has not been pruned, so that one
+// CredentialsOf returns some tenants' credentials that have not been pruned, so that one
 // version of the registry always gives the same ones.
-func (r Reader) Credentials(ctx context.Context) ([]Credential, error) {
-	return many(ctx, r, "list credentials", pgx.RowToStructByPos[Credential], selectCredentials+`ORDER BY id`)
+func (r Reader) CredentialsOf(ctx context.Context, tenants []snapshot.TenantID) ([]Credential, error) {
+	return many(ctx, r, "list credentials", pgx.RowToStructByPos[Credential], selectCredentials+`WHERE tenant_id = ANY ($1) ORDER BY id`, tenants)
 }
 
 // Credential returns one of a tenant's credentials, unless it has expired.

@@ -12,9 +12,9 @@ const keepGateways = 10 * time.Minute
 
 // Poll is one request by a gateway for the next snapshot.
 type Poll struct {
-	ID            string
-	Gateway, Name string
-	Applied       int64
+	ID                  string
+	Gateway, Name, Pool string
+	Applied             int64
 }
 
 // RecordPoll notes that a gateway serves a version, and counts it as
@@ -23,9 +23,9 @@ func (s *Store) RecordPoll(ctx context.Context, poll Poll, valid time.Duration) 
 	return s.exec(ctx, "record gateway", `
 		WITH expired AS (DELETE FROM gateways WHERE id IN (
 			SELECT id FROM gateways WHERE polled_at < now() - $7::interval AND id <> $1 FOR UPDATE SKIP LOCKED))
-		INSERT INTO gateways (id, poll, applied, expires_at, name) VALUES ($1, $2, $3, now() + $4, $6)
+		INSERT INTO gateways (id, poll, applied, expires_at, name, pool) VALUES ($1, $2, $3, now() + $4, $6, $8)
 		ON CONFLICT (id) DO UPDATE SET poll = $2, applied = $3, expires_at = now() + $4, polled_at = now()
-		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel, poll.Name, keepGateways)
+		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel, poll.Name, keepGateways, poll.Pool)
 }
 
 // DropPoll forgets a gateway that hung up, unless it has polled again since.
@@ -50,14 +50,14 @@ func (s *Store) DropGateways(ctx context.Context, version int64) ([]string, erro
 
 // Gateway is a gateway as of its last poll.
 type Gateway struct {
-	ID, Name  string
-	Applied   int64
-	PolledAt  time.Time
-	Connected bool
+	ID, Name, Pool string
+	Applied        int64
+	PolledAt       time.Time
+	Connected      bool
 }
 
-// Gateways returns those that have polled lately, by name.
+// Gateways returns those that have polled lately, by pool and name.
 func (r Reader) Gateways(ctx context.Context) ([]Gateway, error) {
 	return many(ctx, r, "list gateways", pgx.RowToStructByPos[Gateway],
-		`SELECT id, name, applied, polled_at, expires_at > now() FROM gateways WHERE polled_at > now() - $1::interval ORDER BY name, id`, keepGateways)
+		`SELECT id, name, pool, applied, polled_at, expires_at > now() FROM gateways WHERE polled_at > now() - $1::interval ORDER BY pool, name, id`, keepGateways)
 }

@@ -14,16 +14,10 @@ type KeyLimit struct {
 	snapshot.KeyLimit
 }
 
-const selectKeyLimits = `SELECT tenant_id, key, ops_per_second FROM key_limits `
-
-// AllKeyLimits returns the key limits of every tenant, by key.
-func (r Reader) AllKeyLimits(ctx context.Context) ([]KeyLimit, error) {
-	return many(ctx, r, "list key limits", pgx.RowToStructByPos[KeyLimit], selectKeyLimits+`ORDER BY key`)
-}
-
-// KeyLimits returns a tenant's key limits, by key.
-func (r Reader) KeyLimits(ctx context.Context, tenant snapshot.TenantID) ([]KeyLimit, error) {
-	return many(ctx, r, "list key limits", pgx.RowToStructByPos[KeyLimit], selectKeyLimits+`WHERE tenant_id = $1 ORDER BY key`, tenant)
+// KeyLimits returns some tenants' key limits, by key.
+func (r Reader) KeyLimits(ctx context.Context, tenants ...snapshot.TenantID) ([]KeyLimit, error) {
+	return many(ctx, r, "list key limits", pgx.RowToStructByPos[KeyLimit],
+		`SELECT tenant_id, key, ops_per_second FROM key_limits WHERE tenant_id = ANY ($1) ORDER BY key`, tenants)
 }
 
 // PutKeyLimit adds a key limit, or replaces the one on its key.

@@ -165,6 +165,9 @@ func (tx Tx) BeginFence(ctx context.Context, id string) error {
 // stores m's Settings, Progress and Refusal, and answers its request.
 func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
+	if err := tx.auditMove(ctx, m.Tenant, leader); err != nil {
+		return err
+	}
 	return tx.execOne(ctx, "commit the new epoch", `
 		WITH users AS (
 			UPDATE databases SET fenced_user_tag = user_tag, user_tag = next_user_tag, next_user_tag = `+newTag+`

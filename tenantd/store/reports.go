@@ -45,13 +45,15 @@ const recordReport = `
 		ON CONFLICT (gateway) DO UPDATE SET serial = $2, reported_at = now() WHERE old.serial < $2
 		RETURNING gateway
 	), news AS (
-		SELECT t.id AS tenant_id, t.name AS tenant, team_id, teams.name AS team, report,
+		SELECT t.tenant_id, t.tenant, team_id, teams.name AS team, report,
 			coalesce(c.operations, 0) AS operations,
 			coalesce(c.received_bytes, 0) AS received_bytes, coalesce(c.sent_bytes, 0) AS sent_bytes,
 			coalesce(c.hits, 0) AS hits, coalesce(c.misses, 0) AS misses, coalesce(c.evictions, 0) AS evictions,
 			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client
 		FROM fresh, jsonb_array_elements($3) AS report
-			JOIN tenants t ON t.id = (report->'id')::bigint AND state = 'active'
+			CROSS JOIN LATERAL (
+				SELECT tenant_id, tenant, team_id FROM reservations
+				WHERE tenant_id = (report->'id')::bigint AND until > now() - interval '1 minute' LIMIT 1) t
 			JOIN teams ON teams.id = team_id,
 			jsonb_populate_record(NULL::usage_history, report->'counts') AS c
 	), totals AS (
@@ -102,7 +104,7 @@ const recordReport = `
 	RETURNING ` + runawayColumns
 
 // RecordReport counts a report, unless it or a later one from its gateway has
-// been counted. It skips tenants that are not active, and leaves the
+// been counted. It skips tenants that have not been active for a minute, and leaves the
 // registry's lock and version alone. It returns the runaways that were news.
 func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runaway, error) {
 	return many(ctx, s.Reader, "record usage", pgx.RowToStructByPos[Runaway], recordReport,

@@ -23,8 +23,8 @@ type Session struct {
 }
 
 // InsertSession adds a session that lasts for a time, and returns when it ends.
-func (s *Store) InsertSession(ctx context.Context, session Session, lifetime time.Duration) (time.Time, error) {
-	return one(ctx, s.Reader, "add session", pgx.RowTo[time.Time], `
+func (r Reader) InsertSession(ctx context.Context, session Session, lifetime time.Duration) (time.Time, error) {
+	return one(ctx, r, "add session", pgx.RowTo[time.Time], `
 		INSERT INTO sessions (secret_hash, is_link, token_id, person, expires_at)
 		VALUES ($1, $2, nullif($3, ''), $4, now() + $5::interval) RETURNING expires_at`,
 		session.SecretHash, session.IsLink, session.Holder.TokenID, session.Holder.Person, lifetime)

@@ -41,6 +41,8 @@ type Tenant struct {
 	Partitions                  snapshot.PartitionTable
 	// Databases are in the order of their clusters' names.
 	Databases []Database
+	// Pools are those whose gateways serve it. Its URL is the first one's.
+	Pools     []string
 	CreatedAt time.Time
 }
 
@@ -75,13 +77,13 @@ const selectTenants = `
 		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
 				'user_tag', d.user_tag, 'ready', d.ready, 'leaving', leaving) ORDER BY c.name)
 			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
-		t.created_at
+		t.pools, t.created_at
 	FROM tenants t JOIN teams ON teams.id = team_id `
 
 func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
 	err = row.Scan(&t.ID, &t.Name, &t.Description, &t.TeamID, &t.Team, &t.Mode, &t.State, &t.StateVersion,
 		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections,
-		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.CreatedAt)
+		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.Pools, &t.CreatedAt)
 	return t, err
 }
 
@@ -107,15 +109,35 @@ func (r Reader) ActiveTenants(ctx context.Context) ([]Tenant, error) {
 	return many(ctx, r, "list active tenants", scanTenant, selectTenants+`WHERE state = 'active' ORDER BY t.name`)
 }
 
+// Stamp changes whenever its tenant does, or that tenant's databases, credentials, key
+// limits or migration.
+type Stamp struct {
+	Tenant snapshot.TenantID
+	Value  int64
+}
+
+// Stamps returns those of the tenants that are served.
+func (r Reader) Stamps(ctx context.Context) ([]Stamp, error) {
+	return many(ctx, r, "list tenants' stamps", func(row pgx.CollectableRow) (s Stamp, err error) {
+		err = row.Scan((*int64)(&s.Tenant), &s.Value)
+		return s, err
+	}, `SELECT id, stamp FROM tenants WHERE state = 'active'`)
+}
+
+// TenantsByID returns some tenants, in no order.
+func (r Reader) TenantsByID(ctx context.Context, ids []snapshot.TenantID) ([]Tenant, error) {
+	return many(ctx, r, "read tenants", scanTenant, selectTenants+`WHERE t.id = ANY ($1)`, ids)
+}
+
 // InsertTenant adds a tenant in state Creating and reserves its databases.
 func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, error) {
 	err := tx.execOne(ctx, "add tenant", `
 		INSERT INTO tenants (id, name, team_id, mode, state, state_version,
-			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description)
-		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12)`,
+			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description, pools)
+		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12, $13)`,
 		tx.Version, t.Name, t.TeamID, t.Mode,
 		t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections,
-		t.Policy, t.Home, t.Partitions, t.Description)
+		t.Policy, t.Home, t.Partitions, t.Description, t.Pools)
 	if err != nil {
 		return 0, err
 	}
@@ -130,14 +152,14 @@ func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, err
 	return snapshot.TenantID(tx.Version), nil
 }
 
-// UpdateTenant stores a tenant's description, quota, policy and suspensions.
+// UpdateTenant stores a tenant's description, quota, policy, suspensions and pools.
 func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 	if err := tx.execOne(ctx, "update tenant", `
 		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6,
-			scripts_suspended = $7, suspended = $8, description = $9
+			scripts_suspended = $7, suspended = $8, description = $9, pools = $10
 		WHERE id = $1`,
 		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy,
-		t.ScriptsSuspended, t.Suspended, t.Description); err != nil {
+		t.ScriptsSuspended, t.Suspended, t.Description, t.Pools); err != nil {
 		return err
 	}
 	return tx.trackReservation(ctx, t.ID)

@@ -10,7 +10,7 @@ import (
 type whoamiCommand struct{ connection }
 
 func (whoamiCommand) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, "/v1/me", nil, func(me service.Identity) []table {
+	return show(ctx, s, http.MethodGet, "/v1/me", nil, func(me service.Caller) []table {
 		facts := table{{"name", me.Name}}
 		if me.Admin {
 			facts = append(facts, row{"role", "admin"})
@@ -18,7 +18,7 @@ func (whoamiCommand) Run(ctx context.Context, s *session) error {
 		for _, m := range me.Teams {
 			facts = append(facts, row{"role", string(m.Role) + " of " + m.Team})
 		}
-		return []table{append(facts, row{"expires", timeOrNever(me.ExpiresAt)}, row{"gateway", me.GatewayURL})}
+		return []table{append(facts, row{"expires", timeOrNever(me.ExpiresAt)})}
 	})
 }
 

@@ -23,6 +23,7 @@ type Commands struct {
 
 	Clusters    clustersCommand    `cmd:"" group:"Fleet" help:"Register and inspect Valkey deployments."`
 	Gateways    gatewaysCommand    `cmd:"" group:"Fleet" help:"See the gateways, and the snapshot that each serves."`
+	Pools       poolsCommand       `cmd:"" group:"Fleet" help:"Divide gateways and tenants into pools."`
 	Migrations  migrationsCommand  `cmd:"" group:"Fleet" help:"Move tenants between clusters while they run."`
 	Rebalance   rebalanceCommand   `cmd:"" group:"Fleet" help:"Plan and start the migrations that even out memory, drain a cluster or make room."`
 	AdminTokens adminTokensCommand `cmd:"" group:"Fleet" help:"Issue and delete admins' API tokens."`

@@ -14,7 +14,7 @@ type gatewaysCommand struct {
 type listGateways struct{}
 
 func (listGateways) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, "/v1/gateways", row{"NAME", "STATE", "SNAPSHOT", "REGISTRY", "POLLED"}, func(g service.Gateway) row {
-		return row{g.Name, g.State, countText(g.SnapshotVersion), countText(g.RegistryVersion), timeText(g.PolledAt)}
+	return listWhole(ctx, s, "/v1/gateways", row{"NAME", "POOL", "STATE", "SNAPSHOT", "REGISTRY", "POLLED"}, func(g service.Gateway) row {
+		return row{g.Name, g.Pool, g.State, countText(g.SnapshotVersion), countText(g.RegistryVersion), timeText(g.PolledAt)}
 	})
 }

@@ -84,7 +84,7 @@ func writeJSON(text *bytes.Buffer, value any) error {
 func printable(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
-		if unicode.IsPrint(r) {
+		if unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r) {
 			safe.WriteRune(r)
 		} else {
 			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))

@@ -31,7 +31,7 @@ type listRequests struct {
 func (c *listRequests) Run(ctx context.Context, s *session) error {
 	header := row{"ID", "TEAM", "STATE", "MEMORY", "OPS/S", "REASON"}
 	return list(ctx, s, requestsPath, url.Values{"team": {c.Team}, "state": {c.State}}, header, func(r service.BudgetRequest) row {
-		return row{r.ID, r.Team, string(r.State), askedText(r.Budget.MemoryBytes, bytesText), askedText(r.Budget.OpsPerSecond, countText), r.Reason}
+		return row{r.ID, r.Team, string(r.State), askedText(r.Budget.MemoryBytes, units.ExactSize), askedText(r.Budget.OpsPerSecond, countText), r.Reason}
 	})
 }
 
@@ -87,7 +87,7 @@ func describeRequest(r service.BudgetRequest) []table {
 	}
 	return []table{facts, {
 		{"BUDGET", "ASKED", "NOW"},
-		{"memory", askedText(r.Budget.MemoryBytes, bytesText), units.Limit(r.TeamBudget.MemoryBytes, bytesText)},
+		{"memory", askedText(r.Budget.MemoryBytes, units.ExactSize), units.Limit(r.TeamBudget.MemoryBytes, units.ExactSize)},
 		{"ops-per-second", askedText(r.Budget.OpsPerSecond, countText), units.Limit(r.TeamBudget.OpsPerSecond, countText)},
 	}}
 }

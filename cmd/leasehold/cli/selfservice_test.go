@@ -47,8 +47,14 @@ func TestTeamOutgrowsItsBudgetAndAsksForMore(t *testing.T) {
 	sh.prints("tenants suspend sprout --reason unpaid")
 	owner.prints("tenants show sprout", "state suspended\n", "unpaid")
 	owner.fails("tenants resume sprout", "admin")
+	owner.fails("tenants delete sprout --yes", "only an admin", "unpaid")
 	sh.prints("tenants resume sprout", "state active\n")
 	owner.prints("audit list", "tenant.update", "tenant.suspend", "budget_request.approve")
+	for _, entry := range decode[service.Page[service.AuditEntry]](sh.as("growing", "viewer"), "audit list").Items {
+		secret := strings.HasPrefix(entry.Action, "token.") || strings.HasPrefix(entry.Action, "credential.")
+		equal(t, "whether a viewer sees the subject of "+entry.Action, entry.After != nil, !secret)
+	}
+	owner.prints("requests create growing --memory 11263551734 --reason odd", "memory 11263551734B 32MiB\n")
 }
 
 func TestMembersAndAdminTokensComeAndGo(t *testing.T) {
@@ -97,7 +103,7 @@ func TestUsersTextStaysTextInTheTerminal(t *testing.T) {
 	c.Want("+OK", "AUTH", tenant.Name, tenant.Credential.Secret)
 	c.Want("+OK", "CLIENT", "SETNAME", formula)
 	c.Want(":1", "HSET", key, key, key)
-	c.Want("-ERR unknown command...", key, key)
+	c.Want("-ERR unknown command...", "FLY", key)
 	devtest.Eventually(t, func() error {
 		if list := sh.prints("usage refused-commands " + tenant.Name); !strings.Contains(list, formula) {
 			return fmt.Errorf("the client is not in %q", list)
@@ -115,9 +121,12 @@ func TestUsersTextStaysTextInTheTerminal(t *testing.T) {
 			}
 		}
 	}
+	const description = formula + "\u00a0👩\u200d🎨"
+	_, _, ok := sh.run("tenants update "+tenant.Name+" --description", description)
+	equal(t, "success", ok, true)
 	rows, err := csv.NewReader(strings.NewReader(sh.prints("teams report texts --csv"))).ReadAll()
 	devtest.Check(t, err)
-	equal(t, "the description's cell", rows[1][3], "'"+formula)
+	equal(t, "the description's cell", rows[1][3], "'"+description)
 }
 
 func TestConsoleLinkSignsInOnce(t *testing.T) {
@@ -153,4 +162,22 @@ func TestShellCompletesCommandsFlagsAndNames(t *testing.T) {
 	registered, err := exec.CommandContext(t.Context(), "bash", "-c", sh.prints("completion bash")+"complete -p leasehold").Output()
 	devtest.Check(t, err)
 	mentions(t, string(registered), "-C 'leasehold' leasehold")
+}
+
+func TestReportHasTheLastSecondOfADeletedTenant(t *testing.T) {
+	sh, stack := admin(t), devtest.SharedStack(t)
+	sh.prints("teams create brief")
+	tenant := decode[rest.Tenant](sh, "tenants create brief --team brief --memory 1MiB")
+	c := wire.Dial(t, stack.Gateways[0].Addr)
+	c.Want("+OK", "AUTH", tenant.Name, tenant.Credential.Secret)
+	for range 50 {
+		c.Want("+OK", "SET", "k", "v")
+	}
+	sh.prints("tenants delete brief --yes")
+	devtest.Eventually(t, func() error {
+		if n := decode[service.UsageReport](sh, "teams report brief").Total.Operations; n < 50 {
+			return fmt.Errorf("the report has %d operations", n)
+		}
+		return nil
+	})
 }

@@ -33,7 +33,7 @@ func (listTeams) Run(ctx context.Context, s *session) error {
 	return list(ctx, s, teamsPath, nil, header, func(t service.Team) row {
 		return row{
 			t.Name, countText(t.Tenants),
-			bytesText(t.Reserved.MemoryBytes), units.Limit(t.Budget.MemoryBytes, bytesText),
+			units.ExactSize(t.Reserved.MemoryBytes), units.Limit(t.Budget.MemoryBytes, units.ExactSize),
 			countText(t.Reserved.OpsPerSecond), units.Limit(t.Budget.OpsPerSecond, countText),
 		}
 	})
@@ -86,7 +86,7 @@ func describeTeam(t service.Team) []table {
 		{"name", t.Name},
 		{"description", t.Description},
 		{"tenants", countText(t.Tenants)},
-		{"memory", bytesText(t.Reserved.MemoryBytes) + " of " + units.Limit(t.Budget.MemoryBytes, bytesText)},
+		{"memory", units.ExactSize(t.Reserved.MemoryBytes) + " of " + units.Limit(t.Budget.MemoryBytes, units.ExactSize)},
 		{"ops-per-second", countText(t.Reserved.OpsPerSecond) + " of " + units.Limit(t.Budget.OpsPerSecond, countText)},
 		{"created", timeText(t.CreatedAt)},
 		{"revision", t.Revision},

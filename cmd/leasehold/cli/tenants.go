@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
 )
@@ -66,7 +67,7 @@ func (c *listTenants) Run(ctx context.Context, s *session) error {
 	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S"}
 	return list(ctx, s, tenantsPath, url.Values{"team": {c.Team}, "search": {c.Search}}, header, func(t service.ListedTenant) row {
 		return row{
-			t.Name, t.Team, string(t.Mode), stateText(t.Tenant), bytesText(t.Quota.MemoryBytes), strings.Join(t.Clusters, ","),
+			t.Name, t.Team, string(t.Mode), stateText(t.Tenant), units.ExactSize(t.Quota.MemoryBytes), strings.Join(t.Clusters, ","),
 			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond),
 		}
 	})
@@ -92,13 +93,14 @@ type createTenant struct {
 	Team     string        `required:"" predictor:"team" placeholder:"TEAM" help:"The team that owns it."`
 	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes (the default), or on one standalone primary."`
 	Clusters []string      `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
+	Pools    []string      `placeholder:"POOL" help:"Have these pools of gateways serve it. By default, placement chooses an open one."`
 	Database *int          `placeholder:"N" help:"With an external cluster: the database to adopt (default: 0)."`
 	settingFlags
 }
 
 func (c *createTenant) Run(ctx context.Context, s *session) error {
 	settings := c.patch()
-	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
+	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Pools: c.Pools, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
 	if c.Description != nil {
 		request.Description = *c.Description
 	}
@@ -160,11 +162,12 @@ func describeTenant(t service.Tenant) []table {
 		{"mode", string(t.Mode)},
 		{"state", stateText(t)},
 		{"clusters", strings.Join(t.Clusters, ",")},
+		{"pools", strings.Join(t.Pools, ",")},
 		{"created", timeText(t.CreatedAt)},
 		{"revision", t.Revision},
-		{"memory", bytesText(t.Quota.MemoryBytes)},
+		{"memory", units.ExactSize(t.Quota.MemoryBytes)},
 		{"ops-per-second", countText(t.Quota.OpsPerSecond)},
-		{"bytes-per-second", bytesText(t.Quota.BytesPerSecond)},
+		{"bytes-per-second", units.ExactSize(t.Quota.BytesPerSecond)},
 		{"connections", countText(t.Quota.Connections)},
 		{"eviction", string(t.Policy.Eviction)},
 		{"timeout", t.Policy.Timeout().String()},

@@ -1,10 +1,13 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -66,6 +69,27 @@ func syntaxFault(err error) Fault {
 		match[2] += ", such as a tab; indent with spaces"
 	}
 	return Fault{line, match[2]}
+}
+
+// locate finds the line at which a file stops being YAML. The library names none for some
+// faults, and for others the one where the enclosing list began.
+func locate(text []byte, err error) Fault {
+	var ends []int
+	end := 0
+	for line := range bytes.Lines(text) {
+		end += len(line)
+		ends = append(ends, end)
+	}
+	fault := syntaxFault(err)
+	fault.Line = 1 + sort.Search(len(ends)-1, func(i int) bool {
+		// The blank lines keep a bad character at the end from counting as one that is cut short.
+		for documents := yaml.NewDecoder(io.MultiReader(bytes.NewReader(text[:ends[i]]), strings.NewReader("\n\n\n"))); ; {
+			if sofar := documents.Decode(new(yaml.Node)); sofar != nil {
+				return sofar.Error() == err.Error()
+			}
+		}
+	})
+	return fault
 }
 
 // place has the line of each of an entry's fields by its path, and its own under "".

@@ -24,6 +24,8 @@ const MaxBytes = 4 << 20
 type File struct {
 	teams   []team
 	tenants []tenant
+	// listsTenants is false where the file does not speak of them.
+	listsTenants bool
 }
 
 type team struct {
@@ -59,12 +61,15 @@ func Parse(text []byte) (File, error) {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return file, Faults{syntaxFault(err)}
+			return file, Faults{locate(text, err)}
 		}
 		if r.narrow(&document) {
 			r.object(document.Content[0], place{}, "", fields{
-				"teams":   r.each(func(n *yaml.Node) { file.teams = append(file.teams, r.team(n)) }),
-				"tenants": r.each(func(n *yaml.Node) { file.tenants = append(file.tenants, r.tenant(n)) }),
+				"teams": r.each(func(n *yaml.Node) { file.teams = append(file.teams, r.team(n)) }),
+				"tenants": func(path string, list *yaml.Node) {
+					file.listsTenants = true
+					r.each(func(n *yaml.Node) { file.tenants = append(file.tenants, r.tenant(n)) })(path, list)
+				},
 			})
 		}
 	}

@@ -89,6 +89,12 @@ func TestFaultsComeWithTheirLines(t *testing.T) {
 		{"    team: shop", "\tteam: shop", "tab"},
 		{"tenants:\n", "tenants:\n  - {name: Cart, team: shop}\n", `line 9: tenant "cart" is on line 8 already`},
 		{"  - name: cart", "    name: cart", "line 8: tenants must be a list"},
+		{"    policy:", "   policy:", "line 13: "},
+		{"256MiB", "*large", "line 11: "},
+		{"256MiB", "caf\xe9", "line 11: "},
+		{"    policy:", "    ~:", `line 13: unknown field "~"`},
+		{"      - {email: dev@example.com, role: owner}\n", "", "line 5: members has no entry"},
+		{clean, "tenants: [{name: cart, team: shop}]", "--prune deletes only"},
 		{clean, "# nothing\n", "no teams and no tenants"},
 		{clean, strings.Repeat("#", manifest.MaxBytes+1), "larger than 4MiB"},
 	} {
@@ -118,8 +124,30 @@ func TestPruneKeepsToListedTeamsAndNothingIsMoved(t *testing.T) {
 		t.Errorf("got %+v, %v", steps, err)
 	}
 	for fields, want := range map[string]string{"team: rivals": "team shop", "team: shop, mode: single": "migration", "team: shop, clusters: [beta]": "migration"} {
-		if _, err := plan(fmt.Sprintf("tenants: [{name: old, %s}]", fields), registry); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := plan(fmt.Sprintf("teams: [{name: shop}]\ntenants: [{name: old, %s}]", fields), registry); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("with %s: got %v, want %q", fields, err, want)
+		}
+	}
+}
+
+func TestKeysAreWipedLastUnlessTheBudgetNeedsTheRoom(t *testing.T) {
+	old := snapshot.Quota{MemoryBytes: 64 << 20}
+	for file, want := range map[string]string{
+		"teams: [{name: shop}]": "",
+		"teams: [{name: shop}]\ntenants: [{name: new, team: shop, quota: {memory_bytes: 36MiB}}]":                                "create delete ",
+		"teams: [{name: shop}]\ntenants: [{name: new, team: shop, quota: {memory_bytes: 37MiB}}]":                                "delete create ",
+		"teams: [{name: shop, budget: {memory_bytes: 40MiB}}]\ntenants: [{name: new, team: shop, quota: {memory_bytes: 36MiB}}]": "create delete update ",
+	} {
+		steps, err := plan(file, manifest.Registry{
+			Teams:   []service.Team{{Name: "shop", Budget: service.Budget{MemoryBytes: new(int64(100 << 20))}, Reserved: service.Reserved{MemoryBytes: old.MemoryBytes}}},
+			Tenants: []service.Tenant{{Name: "old", Team: "shop", Quota: old}},
+		})
+		var got string
+		for _, step := range steps {
+			got += string(step.Action) + " "
+		}
+		if err != nil || got != want {
+			t.Errorf("%q: got %q, %v; want %q", file, got, err, want)
 		}
 	}
 }

@@ -33,15 +33,17 @@ const (
 	Keep   Action = "keep"
 )
 
-// stage orders steps so that no budget is exceeded on the way to one that holds.
+// stage orders steps so that no budget is exceeded on the way to one that holds, and
+// so that keys are wiped only once whatever can come first has succeeded.
 type stage uint8
 
 const (
 	raiseBudgets stage = iota
 	changeMembers
-	deleteTenants
 	shrinkTenants
+	makeRoom
 	growTenants
+	deleteTenants
 	lowerBudgets
 )
 
@@ -77,7 +79,9 @@ type planner struct {
 	// unlisted is what happens to a tenant or a member that the file leaves out.
 	unlisted Action
 	// teams are as they will be after the steps so far.
-	teams  map[string]*service.Team
+	teams map[string]*service.Team
+	// raised are the budgets before any is lowered.
+	raised map[string]service.Budget
 	steps  []Step
 	faults Faults
 }
@@ -85,7 +89,7 @@ type planner struct {
 // Plan returns the steps in the order in which to take them. With prune, they delete the
 // tenants and the members that the file leaves out of the teams that it lists. Its error is Faults.
 func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
-	p := planner{unlisted: Keep, teams: map[string]*service.Team{}, steps: []Step{}}
+	p := planner{unlisted: Keep, teams: map[string]*service.Team{}, raised: map[string]service.Budget{}, steps: []Step{}}
 	if prune {
 		p.unlisted = Delete
 	}
@@ -112,17 +116,32 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 		}
 		delete(existing, t.name)
 	}
+	if prune && len(f.teams) == 0 {
+		p.faults.add(0, "--prune deletes only from the teams that the file lists under teams, and it lists none")
+	}
+	var leftOut []service.Tenant
 	for _, t := range registry.Tenants {
-		if _, left := existing[t.Name]; left && listed[t.Team] && t.State != store.Deleting {
-			p.steps = append(p.steps, Step{Action: p.unlisted, Kind: "tenant", Name: t.Name, Path: "/v1/tenants/" + t.Name, Revision: t.Revision, stage: deleteTenants})
-			if prune {
-				p.reserve(t.Team, t.Quota, snapshot.Quota{})
-			}
+		if _, left := existing[t.Name]; left && f.listsTenants && listed[t.Team] && t.State != store.Deleting {
+			leftOut = append(leftOut, t)
 		}
 	}
+	p.planLeftOut(leftOut)
 	p.checkBudgets(f)
 	slices.SortStableFunc(p.steps, func(a, b Step) int { return cmp.Compare(a.stage, b.stage) })
 	return p.steps, p.faults.err()
+}
+
+func (p *planner) planLeftOut(tenants []service.Tenant) {
+	for _, t := range tenants {
+		step := Step{Action: p.unlisted, Kind: "tenant", Name: t.Name, Path: "/v1/tenants/" + t.Name, Revision: t.Revision, stage: deleteTenants}
+		budget, reserved := p.raised[t.Team], p.teams[t.Team].Reserved
+		if lowers(budget.MemoryBytes, &reserved.MemoryBytes) || lowers(budget.OpsPerSecond, &reserved.OpsPerSecond) {
+			step.stage = makeRoom
+		}
+		if p.steps = append(p.steps, step); p.unlisted == Delete {
+			p.reserve(t.Team, t.Quota, snapshot.Quota{})
+		}
+	}
 }
 
 func (p *planner) planTeam(t team) {
@@ -143,7 +162,15 @@ func (p *planner) planTeam(t team) {
 	}
 	step.Path, step.Revision = "/v1/teams/"+t.name, now.Revision
 	update(p, step, raiseBudgets, now, early)
+	p.raised[t.name] = service.Budget{MemoryBytes: clone(now.Budget.MemoryBytes), OpsPerSecond: clone(now.Budget.OpsPerSecond)}
 	update(p, step, lowerBudgets, now, late)
+}
+
+func clone(limit *int64) *int64 {
+	if limit == nil {
+		return nil
+	}
+	return new(*limit)
 }
 
 // lowers takes nil for no limit.

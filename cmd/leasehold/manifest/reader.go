@@ -69,6 +69,11 @@ func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) 
 		r.faults.add(cmp.Or(fault.Line, node.Line), "%s", fault.Message)
 		return
 	}
+	for i := 0; i < len(node.Content); i += 2 {
+		if key := node.Content[i]; key.ShortTag() == "!!null" { // which Decode drops
+			r.faults.add(key.Line, "unknown field %q; the fields here are %s", prefix+key.Value, expected())
+		}
+	}
 	seen := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		child, name := given[key], strings.ToLower(strings.TrimSpace(key))
@@ -96,8 +101,11 @@ func (r *reader) nested(at place, known fields) field {
 }
 
 func (r *reader) each(read func(*yaml.Node)) field {
-	return func(path string, node *yaml.Node) {
-		if node = r.resolve(node); node == nil {
+	return func(path string, given *yaml.Node) {
+		node := r.resolve(given)
+		if node == nil {
+			// A file that was cut short looks like this.
+			r.faults.add(given.Line, "%s has no entry; write [] if that is meant", path)
 			return
 		}
 		if node.Kind != yaml.SequenceNode {

@@ -1,0 +1,39 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+func (s *server) routeGateways() {
+	route(s, "GET /v1/gateways", "List gateways", http.StatusOK, service.Administer,
+		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Gateway]], error) {
+			return answer(s.Service.Gateways(ctx))
+		}).says("One that has gone silent stays listed for ten minutes.")
+	route(s, "POST /v1/pools", "Create pool", http.StatusCreated, service.Administer,
+		func(ctx context.Context, in *body[service.NewPool]) (*body[service.Pool], error) {
+			return answer(s.Service.CreatePool(ctx, in.Body))
+		}).says("A gateway joins it by its --pool.")
+	route(s, "GET /v1/pools", "List pools", http.StatusOK, service.Administer,
+		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Pool]], error) {
+			return answer(s.Service.Pools(ctx))
+		})
+	route(s, "GET /v1/pools/{name}", "Get pool", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *Named) (*body[service.Pool], error) {
+			return answer(s.Service.Pool(ctx, in.Name))
+		})
+	route(s, "PATCH /v1/pools/{name}", "Update pool", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *namedBody[service.PoolPatch]) (*body[service.Pool], error) {
+			return answer(s.Service.UpdatePool(ctx, in.Name, in.Body))
+		}).guarded()
+	route(s, "DELETE /v1/pools/{name}", "Delete pool", http.StatusNoContent, service.Administer,
+		func(ctx context.Context, in *Named) (*struct{}, error) {
+			return nil, s.Service.DeletePool(ctx, in.Name)
+		}).guarded().says("It must have no tenant.")
+	route(s, "PUT /v1/tenants/{name}/pools", "Assign tenant", http.StatusOK, service.AdministerTenant,
+		func(ctx context.Context, in *namedBody[service.Assignment]) (*body[service.Tenant], error) {
+			return answer(s.Service.AssignTenant(ctx, in.Name, in.Body))
+		}).guarded().says("Gateways of a pool that it leaves disconnect its clients. To avoid that, give it both pools until they have moved.")
+}

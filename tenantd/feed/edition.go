@@ -1,0 +1,92 @@
+package feed
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+
+	"example.com/leasehold/internal/snapshot"
+)
+
+// keptSteps is how many editions a gateway can be behind, and still get only the changes.
+const keptSteps = 256
+
+// edition is the snapshots of all pools at one version. Once it is on offer, only its
+// answers change.
+type edition struct {
+	version  int64
+	clusters map[string]json.RawMessage
+	tenants  map[snapshot.TenantID]*entry
+	faults   []snapshot.Fault
+	pools    map[string]bool
+	// steps lead back to earlier editions, the latest first. Changes are given only since
+	// one of those: what a version that was skipped here held is not known.
+	steps []step
+	// replaced closes when there is a newer edition.
+	replaced chan struct{}
+
+	answers sync.Map // question to func() ([]byte, error)
+}
+
+// entry is an encoded tenant.
+type entry struct {
+	stamp int64
+	pools []string
+	body  json.RawMessage
+}
+
+// step names what differs between an edition and the one before it.
+type step struct {
+	since    int64
+	clusters []string
+	tenants  []snapshot.TenantID
+}
+
+// question has the number of steps that a gateway lacks, or 0 if it needs everything.
+type question struct {
+	pool  string
+	steps int
+}
+
+// answer returns a pool's snapshot.Update, which is encoded once for all its gateways.
+func (e *edition) answer(pool string, since int64) ([]byte, error) {
+	q := question{pool, 1 + slices.IndexFunc(e.steps, func(s step) bool { return s.since == since })}
+	encode, _ := e.answers.LoadOrStore(q, sync.OnceValues(func() ([]byte, error) { return e.encode(q) }))
+	return encode.(func() ([]byte, error))()
+}
+
+func (e *edition) encode(q question) ([]byte, error) {
+	var update struct {
+		snapshot.Update
+		// These take the place of the Update's own.
+		Clusters []json.RawMessage `json:"clusters"`
+		Tenants  []json.RawMessage `json:"tenants"`
+	}
+	update.Format, update.Version, update.Faults = snapshot.Format, e.version, e.faults
+	update.Clusters, update.Tenants = []json.RawMessage{}, []json.RawMessage{}
+	var changed step
+	if q.steps == 0 {
+		changed.clusters, changed.tenants = slices.Collect(maps.Keys(e.clusters)), slices.Collect(maps.Keys(e.tenants))
+	}
+	for _, s := range e.steps[:q.steps] {
+		update.Since, changed.clusters, changed.tenants = s.since, append(changed.clusters, s.clusters...), append(changed.tenants, s.tenants...)
+	}
+	slices.Sort(changed.clusters)
+	slices.Sort(changed.tenants)
+	for _, name := range slices.Compact(changed.clusters) {
+		if body := e.clusters[name]; body != nil {
+			update.Clusters = append(update.Clusters, body)
+		} else {
+			update.GoneClusters = append(update.GoneClusters, name)
+		}
+	}
+	for _, id := range slices.Compact(changed.tenants) {
+		if t := e.tenants[id]; t != nil && slices.Contains(t.pools, q.pool) {
+			update.Tenants = append(update.Tenants, t.body)
+		} else if q.steps > 0 {
+			update.GoneTenants = append(update.GoneTenants, id)
+		}
+	}
+	return json.Marshal(update)
+}

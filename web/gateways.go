@@ -1,0 +1,37 @@
+package web
+
+import "example.com/leasehold/tenantd/service"
+
+func (c *console) routeGateways() {
+	const page = "/gateways"
+	c.page(page, service.Administer, func(v *visit) (reply, error) {
+		pools, err := c.service.Pools(v.ctx)
+		if err != nil {
+			return nil, err
+		}
+		gateways, err := c.service.Gateways(v.ctx)
+		return show("gateways", "Gateways", struct {
+			Pools    []service.Pool
+			Gateways []service.Gateway
+		}{pools.Items, gateways.Items}), err
+	})
+	c.action("/pools", service.Administer, page, func(v *visit) (reply, error) {
+		pool, err := create(v, c.service.CreatePool, service.NewPool{Name: v.form.text("name"), URL: v.form.text("url"), Open: v.form.on("open")})
+		return v.done("Start its gateways with --pool %s.", pool.Name), err
+	})
+	c.action("/pools/{name}", service.Administer, page, func(v *visit) (reply, error) {
+		_, err := change(v, c.service.UpdatePool, service.PoolPatch{Open: new(v.form.text("state") == "open")})
+		return v.done("The pool is saved."), err
+	})
+	c.action("/pools/{name}/delete", service.Administer, page, confirmed(func(v *visit) question {
+		return question{Title: "Delete pool " + v.name() + "?", Consequence: "No gateway can join it any more.", Button: "Delete the pool"}
+	}, func(v *visit) (reply, error) {
+		return v.done("The pool is deleted."), c.service.DeletePool(v.asShown(), v.name())
+	}))
+	c.action("/tenants/{name}/pools", service.AdministerTenant, "/tenants/{name}/settings", confirmed(func(v *visit) question {
+		return question{Title: "Change the pools of " + v.name() + "?", Consequence: "Gateways of a pool that it leaves disconnect its clients.", Button: "Change the pools"}
+	}, func(v *visit) (reply, error) {
+		_, err := change(v, c.service.AssignTenant, service.Assignment{Pools: v.form.list("pools")})
+		return v.done("The pools are saved, and in force."), err
+	}))
+}
