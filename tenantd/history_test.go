@@ -62,10 +62,12 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 	}
 
 	d.remove("cart", "deleted")
+	d.report("a", usage.Tenant{ID: id, Counts: counts}) // its last second counts, and nothing after a minute
+	d.sql(conn, `UPDATE reservations SET until = until - interval '1 minute'`)
 	d.report("a", usage.Tenant{ID: id, Counts: counts})
 	d.dateReports(conn, 2*time.Minute)
 	d.awaitRow(conn, `SELECT concat_ws(' ', team, tenant, operations, memory, (SELECT count(*) FROM usage_recent)) FROM usage_totals`, "shop cart 20 0")
-	d.awaitRow(conn, rows, "1200 600 600 10")
+	d.awaitRow(conn, rows, "1200 600 600 20")
 	d.create(single("cart"))
 	equal(t, "the history of a namesake", steps(today.Add(-600*day), ""), "")
 }

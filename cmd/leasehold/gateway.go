@@ -37,6 +37,7 @@ type gatewayCommand struct {
 	Grace        time.Duration `env:"LEASEHOLD_GRACE" default:"20s" help:"The time over which connections are closed after SIGTERM."`
 
 	tlsfiles.ClusterFlags
+	profilingFlags
 	Limits gatewayLimits `embed:"" group:"Limits"`
 }
 
@@ -93,6 +94,9 @@ func (c *gatewayCommand) Validate() error {
 }
 
 func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+	if err := c.profile(ctx); err != nil {
+		return err
+	}
 	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Pool: strings.ToLower(strings.TrimSpace(c.Pool)), Zone: c.Zone, StateDir: c.StateDir, Grace: c.Grace, Log: log}
 	config.SessionLimits, config.TenantLimits = c.Limits.split()
 	if config.Tenantds, err = c.tenantds(); err != nil {

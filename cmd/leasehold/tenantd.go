@@ -28,9 +28,13 @@ type tenantdCommand struct {
 
 	tlsfiles.ClusterFlags `embed:""`
 	consoleFlags
+	profilingFlags
 }
 
 func (c *tenantdCommand) Run(ctx context.Context, log *slog.Logger) error {
+	if err := c.profile(ctx); err != nil {
+		return err
+	}
 	clusterTLS, err := c.Load(log)
 	if err != nil {
 		return err

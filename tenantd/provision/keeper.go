@@ -9,10 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/tenantd/placement"
 	"example.com/leasehold/tenantd/store"
 )
+
+// freeRounds is how many changes in a row a keeper follows without delay.
+const freeRounds = 20
 
 // keeper looks after one cluster for one term of its lease.
 type keeper struct {
@@ -59,10 +64,14 @@ func (k *keeper) run(ctx context.Context) {
 	ticker := time.NewTicker(k.Interval)
 	defer ticker.Stop()
 
+	// A burst of writes is read at one go, and so are the readings of a large cluster's nodes.
+	loads, rounds := rate.NewLimiter(rate.Every(k.Interval/5), freeRounds), rate.NewLimiter(rate.Every(k.Interval/20), 2*freeRounds)
 	var changed <-chan struct{}
 	for stale := true; ; {
 		var err error
+		time.Sleep(rounds.Reserve().Delay())
 		if stale {
+			time.Sleep(loads.Reserve().Delay())
 			changed = k.Store.Changed()
 			err = k.load(ctx)
 			stale = err != nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -21,6 +22,9 @@ const (
 	progressedChannel = "leasehold_progressed"
 	// recheckInterval bounds the delay from a lost notification.
 	recheckInterval = 250 * time.Millisecond
+	// After freeLooks in a row, Await leaves busyInterval between two.
+	freeLooks    = 5
+	busyInterval = 25 * time.Millisecond
 )
 
 // signal wakes everyone who is waiting.
@@ -54,7 +58,10 @@ func (s *Store) Changed() <-chan struct{} { return s.changed.wait() }
 // Await returns once done reports true or fails, or ctx ends. It asks again
 // whenever the registry changes or a cluster or gateway catches up.
 func (s *Store) Await(ctx context.Context, done func() (bool, error)) error {
+	// Every cluster and gateway announces each write, which must not cost a query apiece.
+	pace := rate.NewLimiter(rate.Every(busyInterval), freeLooks)
 	for {
+		time.Sleep(pace.Reserve().Delay())
 		changed, progressed := s.changed.wait(), s.progressed.wait()
 		if ok, err := done(); ok || err != nil {
 			return err
