@@ -4,8 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"example.com/leasehold/internal/usage"
 )
 
@@ -14,8 +12,7 @@ func TestWhatClientsReportIsBoundedOverTimeForEachTenant(t *testing.T) {
 	for i := range most {
 		most[i] = usage.MaxClientCount
 	}
-	g, now := New(prometheus.NewRegistry()), time.Now()
-	loud, quiet := g.Tenant("loud"), g.Tenant("quiet")
+	loud, quiet, now := NewTenant(), NewTenant(), time.Now()
 	if !loud.ClientReported(now, most) || loud.ClientReported(now.Add(time.Second), most) {
 		t.Error("the largest report must count once, and not again a second later")
 	}

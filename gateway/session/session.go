@@ -166,7 +166,7 @@ func (s *session) flush() {
 	}
 	s.outbox.Flush()
 	if t := s.grant.Tenant; t != nil && s.commands+s.operations > 0 {
-		t.Metrics.Commands.Add(float64(s.commands))
+		t.Metrics.Commands.Add(int64(s.commands))
 		t.Metrics.ReceivedBytes.Add(int64(s.commandBytes))
 		t.Metrics.Operations.Add(int64(s.operations))
 		s.describe(false)

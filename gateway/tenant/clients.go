@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -59,7 +57,7 @@ type Client interface {
 type Clients struct {
 	gateway string
 	ledger  *ledger.Ledger
-	gauge   prometheus.Gauge
+	gauge   *atomic.Int64
 	// announcing is held for each write to the ledger, which keeps them in order.
 	announcing sync.Mutex
 	// stirred says that a client has sent something since the last write.
@@ -74,7 +72,7 @@ type Clients struct {
 	listed  bool // the ledger may hold a list from this gateway
 }
 
-func newClients(gateway string, book *ledger.Ledger, gauge prometheus.Gauge, config *snapshot.Tenant) *Clients {
+func newClients(gateway string, book *ledger.Ledger, gauge *atomic.Int64, config *snapshot.Tenant) *Clients {
 	c := &Clients{gateway: gateway, ledger: book, gauge: gauge, members: make(map[Client]string)}
 	c.timer = time.AfterFunc(time.Hour, c.announce)
 	c.timer.Stop()
@@ -94,7 +92,7 @@ func (c *Clients) Join(client Client, credential string) bool {
 	if last, known := c.members[client]; known {
 		c.used[last]--
 	} else {
-		c.gauge.Inc()
+		c.gauge.Add(1)
 	}
 	c.used[credential]++
 	c.members[client] = credential
@@ -108,7 +106,7 @@ func (c *Clients) Leave(client Client) {
 	defer c.mu.Unlock()
 	c.used[c.members[client]]--
 	delete(c.members, client)
-	c.gauge.Dec()
+	c.gauge.Add(-1)
 	c.changedLocked()
 }
 

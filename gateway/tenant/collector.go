@@ -11,7 +11,7 @@ import (
 type collector struct {
 	directory                                  *Directory
 	connections, nodes, down, probes, refusals *prometheus.Desc
-	reported                                   *prometheus.Desc
+	errors, reported                           *prometheus.Desc
 	perTenant                                  []tenantSeries
 }
 
@@ -39,8 +39,11 @@ func (d *Directory) Collector() prometheus.Collector {
 		down:        describe("down_primaries", "Primaries whose breaker is open.", "cluster"),
 		probes:      describe("probes_total", "Probes of nodes that were silent or suspect.", "cluster"),
 		refusals:    describe("refusals_total", "Commands and connections refused by a quota or a guard.", "tenant", "reason"),
+		errors:      describe("errors_total", "Error replies, by their first word.", "tenant", "code"),
 		reported:    describe("client_reported_total", "Commands as applications counted them, by LEASEHOLD REPORT.", "tenant", "count"),
 		perTenant: []tenantSeries{
+			counter("commands_total", "Commands read from clients.", func(t *Tenant) int64 { return t.Metrics.Commands.Load() }),
+			counter("resent_total", "Commands sent again because a node redirected or deferred them.", func(t *Tenant) int64 { return t.Metrics.Resent.Load() }),
 			counter("operations_total", "Operations taken from the quota.", func(t *Tenant) int64 { return t.Metrics.Operations.Load() }),
 			counter("received_bytes_total", "Bytes of commands read from clients.", func(t *Tenant) int64 { return t.Metrics.ReceivedBytes.Load() }),
 			counter("sent_bytes_total", "Bytes of replies and pushes written to clients.", func(t *Tenant) int64 { return t.Metrics.SentBytes.Load() }),
@@ -51,6 +54,7 @@ func (d *Directory) Collector() prometheus.Collector {
 			counter("injected_faults_total", "Commands that a fault rule delayed or refused.", func(t *Tenant) int64 { return t.faults.Injected() }),
 			counter("partial_reads_total", "Split reads for which some nodes failed.", func(t *Tenant) int64 { return t.Metrics.PartialReads.Load() }),
 			counter("partial_writes_total", "Split writes for which some nodes failed.", func(t *Tenant) int64 { return t.Metrics.PartialWrites.Load() }),
+			gauge("connections", "Client connections that are signed in.", func(t *Tenant) int64 { return t.Metrics.Connections.Load() }),
 			gauge("memory_bytes", "The tenant's data, in the last reading that this gateway heard of.", func(t *Tenant) int64 { return t.Memory.Latest().Bytes }),
 			gauge("held_bytes", "The gateway's memory that the tenant's clients hold.", func(t *Tenant) int64 { return t.Account.Used() }),
 			gauge("dedicated_connections", "Backend connections that serve one client, or are kept to.", func(t *Tenant) int64 { return t.dedicated.Used() }),
@@ -64,6 +68,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.down
 	out <- c.probes
 	out <- c.refusals
+	out <- c.errors
 	out <- c.reported
 	for _, series := range c.perTenant {
 		out <- series.desc
@@ -85,6 +90,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		name := t.Config().Name
 		for _, series := range c.perTenant {
 			out <- prometheus.MustNewConstMetric(series.desc, series.kind, float64(series.value(t)), name)
+		}
+		for code, n := range t.Metrics.Errors() {
+			out <- prometheus.MustNewConstMetric(c.errors, prometheus.CounterValue, float64(n), name, code)
 		}
 		counts := t.Metrics.Counts()
 		// All of the series appear together, so that a rate sees the first timeout.

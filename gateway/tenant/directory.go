@@ -102,7 +102,6 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	}
 	d.clusters = d.followClusters(snap.Clusters, old.clusters)
 	next := &edition{clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
-	names := make(map[string]bool)
 	for _, config := range snap.Tenants {
 		t, err := d.follow(&config, old.tenants[config.ID])
 		if err != nil {
@@ -110,7 +109,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 			continue
 		}
 		t.faults.Follow(snap.Faults, &config)
-		next.tenants[config.ID], names[config.Name] = t, true
+		next.tenants[config.ID] = t
 		for _, credential := range config.Credentials {
 			next.bySecret[credential.SecretHash] = Grant{t, credential}
 		}
@@ -124,9 +123,6 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 				t.close()
 				d.part(t)
 			})
-		}
-		if name := t.Config().Name; !names[name] {
-			d.Metrics.Forget(name)
 		}
 	}
 	closing.Wait()

@@ -97,7 +97,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tenant{Metrics: d.Metrics.Tenant(config.Name), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
+	t := &Tenant{Metrics: metrics.NewTenant(), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
@@ -111,7 +111,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.settle(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
 	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping, migrating)
-	t.Clients = newClients(d.Gateway, book, t.Metrics.Connections, config)
+	t.Clients = newClients(d.Gateway, book, &t.Metrics.Connections, config)
 
 	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
 	t.Memory = memory.New(memory.Options{
@@ -182,7 +182,7 @@ func (t *Tenant) links(s side, profile backend.Profile, user func(snapshot.Datab
 func (t *Tenant) line(keys *route.Map, links []*backend.Link, version resp.Version) *route.Line {
 	config := t.Config()
 	line := route.NewLine(keys, links, route.Settings{
-		Name: config.Name, Version: version, MaxReply: t.limits.ReplyBytes, Redirected: t.Metrics.Resent.Inc,
+		Name: config.Name, Version: version, MaxReply: t.limits.ReplyBytes, Redirected: func() { t.Metrics.Resent.Add(1) },
 	})
 	line.Follow(&config.Policy)
 	return line

@@ -45,8 +45,8 @@ func TestOnlyAMissedTargetFails(t *testing.T) {
 func TestATurnCountsOnlyIfEveryRequestWasServed(t *testing.T) {
 	ctx := t.Context()
 	node := devtest.PlainValkey(t)
-	direct := proxy{name: "a node", addr: node.Addr, nodes: []*devstack.Node{node}}
-	small := load{pipeline: 4, requests: 2000}
+	direct := proxy{name: "a node", places: []endpoint{{addr: node.Addr}}, nodes: []*devstack.Node{node}}
+	small := standard(4, 2000)
 	turn := func(tests string) error {
 		devtest.Check(t, node.Do(ctx, "CONFIG", "RESETSTAT").Error())
 		if _, err := small.generate(ctx, direct, "-t", tests); err != nil {
@@ -58,7 +58,7 @@ func TestATurnCountsOnlyIfEveryRequestWasServed(t *testing.T) {
 	if err := turn("set,get"); err == nil || !strings.Contains(err.Error(), "had a value for") {
 		t.Errorf("with GETs that miss: got %v", err)
 	}
-	devtest.Check(t, fill(ctx, direct))
+	devtest.Check(t, small.fill(ctx, direct))
 	devtest.Check(t, turn("set,get"))
 	if err := turn("get"); err == nil || !strings.Contains(err.Error(), "ran 0 SETs") {
 		t.Errorf("with SETs that never arrive: got %v", err)

@@ -31,7 +31,7 @@ func dial(ctx context.Context, to endpoint) (*client, error) {
 	c := &client{conn: conn, replies: resp.ReplyReader{MaxBytes: 1 << 20}}
 	if to.secret != "" {
 		_, err = c.do("AUTH", to.secret)
-	} else {
+	} else if to.database != 0 {
 		_, err = c.do("SELECT", strconv.Itoa(to.database))
 	}
 	return c, err

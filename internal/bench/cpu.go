@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -68,6 +69,35 @@ func cpuSeconds(pid int) (float64, error) {
 		return 0, fmt.Errorf("read CPU time: %w", err)
 	}
 	return stat.CPUTime(), nil
+}
+
+// cost is what a process has spent, on all its threads.
+type cost struct {
+	cpuMicros float64
+	// reads and writes are system calls, and wakeups the times that a thread slept.
+	reads, writes, wakeups float64
+}
+
+func costSoFar(pid int) (c cost, err error) {
+	seconds, err := cpuSeconds(pid)
+	if err != nil {
+		return c, err
+	}
+	threads, err := procfs.AllThreads(pid)
+	for _, thread := range threads {
+		calls, errCalls := thread.IO()
+		status, errStatus := thread.NewStatus()
+		c.reads, c.writes, c.wakeups = c.reads+float64(calls.SyscR), c.writes+float64(calls.SyscW), c.wakeups+float64(status.VoluntaryCtxtSwitches)
+		err = cmp.Or(err, errCalls, errStatus)
+	}
+	c.cpuMicros = seconds * 1e6
+	return c, err
+}
+
+// since returns the cost of each of the commands that came between two readings.
+func (c cost) since(before cost, commands int) cost {
+	n := float64(commands)
+	return cost{(c.cpuMicros - before.cpuMicros) / n, (c.reads - before.reads) / n, (c.writes - before.writes) / n, (c.wakeups - before.wakeups) / n}
 }
 
 var modelName = regexp.MustCompile(`(?m)^model name\s*: (.+)`)

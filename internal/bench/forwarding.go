@@ -4,84 +4,105 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/leasehold/internal/devstack"
 )
 
 // forwarding compares the gateway with twemproxy under one load.
 type forwarding struct {
+	what string
 	load load
-	// cpuRatio is the most CPU that the gateway may use, as a multiple of twemproxy's.
-	cpuRatio float64
+	// most is the highest ratio to twemproxy: of CPU or, with byLatency, of p50.
+	most      float64
+	byLatency bool
 }
 
 func (f forwarding) run(ctx context.Context, host *devstack.Host, s settings) (_ []verdict, err error) {
-	f.load.requests = int(float64(f.load.requests) * s.Scale)
 	cpus, err := splitCores(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, cpus.rejoin(ctx)) }()
-	twemproxy, err := startTwemproxy(ctx, host, cpus)
+	twemproxy, err := startTwemproxy(ctx, host, cpus, f.load.tenants())
 	if err != nil {
 		return nil, err
 	}
-	gateway, err := startGateway(ctx, host, cpus, s)
+	gateway, err := startGateway(ctx, host, cpus, s, f.load.tenants())
 	if err != nil {
 		return nil, err
 	}
-	fmt.Printf("%d SETs then as many GETs a turn: %d bytes, %d keys, %d connections, pipeline %d\n",
-		f.load.requests, valueBytes, keys, connections, f.load.pipeline)
-	fmt.Printf("each proxy on CPU %s; its %d nodes and the load on CPU %s\n\n", cpus.proxy, nodesPerProxy, cpus.rest)
-	fmt.Printf("%-20s %12s %12s %12s\n", "", "CPU µs/op", "ops/s", "p99 ms")
-
-	samples, err := f.takeTurns(ctx, [2]proxy{gateway, twemproxy}, s.Rounds)
+	fmt.Printf("%v\neach proxy on CPU %s; its %d nodes and the load on CPU %s\n", f.load, cpus.proxy, nodesPerProxy, cpus.rest)
+	rivals := []contender{{gateway.name, gateway, f.load}, {twemproxy.name, twemproxy, f.load}}
+	if f.load.tenants() > 1 {
+		// The same connections and keys, all of one tenant.
+		alone := gateway
+		alone.places = slices.Repeat(gateway.places[:1], f.load.tenants())
+		rivals = append(rivals, contender{"as one tenant", alone, f.load})
+	}
+	medians, err := takeTurns(ctx, s, rivals...)
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := medianSample(samples[0]), medianSample(samples[1])
-	ratio := ours.cpuMicros / theirs.cpuMicros
-	fmt.Println()
-	printSample("median "+gateway.name, ours)
-	printSample("median "+twemproxy.name, theirs)
-	fmt.Printf("%-20s %11.2f× %11.2f× %11.2f×\n", "ratio", ratio, ours.opsPerSecond/theirs.opsPerSecond, ours.p99Millis/theirs.p99Millis)
-	return []verdict{{
-		what:  fmt.Sprintf("CPU per operation against twemproxy's, pipeline %d", f.load.pipeline),
-		value: ratio, limit: f.cpuRatio, unit: "×",
-	}}, nil
+	ours, theirs := medians[0], medians[1]
+	if f.byLatency {
+		return []verdict{{what: "p50 against twemproxy's, " + f.what, value: ours.p50Millis / theirs.p50Millis, limit: f.most, unit: "×"}}, nil
+	}
+	return []verdict{{what: "CPU per operation against twemproxy's, " + f.what, value: ours.cpuMicros / theirs.cpuMicros, limit: f.most, unit: "×"}}, nil
 }
 
-// takeTurns swaps who goes first each round, so that a drift in the machine's
-// speed favours neither.
-func (f forwarding) takeTurns(ctx context.Context, proxies [2]proxy, rounds int) (samples [2][]sample, err error) {
-	for _, p := range proxies {
-		if err := fill(ctx, p); err != nil {
-			return samples, err
-		}
+// contender is a proxy under a load.
+type contender struct {
+	name  string
+	proxy proxy
+	load  load
+}
+
+// takeTurns returns each contender's medians. It changes who goes first each round, so
+// that a drift in the machine's speed favours none.
+func takeTurns(ctx context.Context, s settings, all ...contender) (medians []sample, err error) {
+	for i := range all {
+		all[i].load.requests = int(float64(all[i].load.requests) * s.Scale)
 	}
-	for round := range rounds {
-		for turn := range proxies {
-			i := (round + turn) % len(proxies)
-			s, err := f.load.measure(ctx, proxies[i])
-			if err != nil {
-				return samples, err
+	fmt.Printf("\n%-28s %10s %8s %8s %8s %10s %8s %8s\n", "for each command:", "CPU µs", "reads", "writes", "wakeups", "ops/s", "p50 ms", "p99 ms")
+	samples := make([][]sample, len(all))
+	for round := range s.Rounds {
+		for turn := range all {
+			i := (round + turn) % len(all)
+			if err := all[i].load.fill(ctx, all[i].proxy); err != nil {
+				return nil, err
 			}
-			printSample(fmt.Sprintf("round %d %s", round+1, proxies[i].name), s)
-			samples[i] = append(samples[i], s)
+			measured, err := all[i].load.measure(ctx, all[i].proxy)
+			if err != nil {
+				return nil, err
+			}
+			measured.print(fmt.Sprintf("round %d %s", round+1, all[i].name))
+			samples[i] = append(samples[i], measured)
 		}
 	}
-	return samples, nil
+	for i, c := range all {
+		medians = append(medians, medianSample(samples[i]))
+		medians[i].print("median " + c.name)
+	}
+	return medians, nil
+}
+
+func (s *sample) figures() []*float64 {
+	return []*float64{&s.cpuMicros, &s.reads, &s.writes, &s.wakeups, &s.opsPerSecond, &s.p50Millis, &s.p99Millis}
 }
 
 // medianSample takes the median of each figure on its own.
-func medianSample(samples []sample) sample {
-	var cpu, rate, p99 []float64
-	for _, s := range samples {
-		cpu, rate, p99 = append(cpu, s.cpuMicros), append(rate, s.opsPerSecond), append(p99, s.p99Millis)
+func medianSample(samples []sample) (middle sample) {
+	for i, figure := range middle.figures() {
+		var values []float64
+		for _, s := range samples {
+			values = append(values, *s.figures()[i])
+		}
+		*figure = median(values)
 	}
-	return sample{cpuMicros: median(cpu), opsPerSecond: median(rate), p99Millis: median(p99)}
+	return middle
 }
 
-func printSample(label string, s sample) {
-	fmt.Printf("%-20s %12.2f %12.0f %12.2f\n", label, s.cpuMicros, s.opsPerSecond, s.p99Millis)
+func (s *sample) print(label string) {
+	fmt.Printf("%-28s %10.2f %8.3f %8.3f %8.3f %10.0f %8.4f %8.2f\n", label, s.cpuMicros, s.reads, s.writes, s.wakeups, s.opsPerSecond, s.p50Millis, s.p99Millis)
 }

@@ -3,10 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/rest"
@@ -29,7 +26,7 @@ func idleTenants(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 	if err != nil {
 		return nil, err
 	}
-	places, err := addIdlers(ctx, p)
+	places, err := p.addTenants(ctx, idlers, rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}})
 	if err != nil {
 		return nil, err
 	}
@@ -67,22 +64,6 @@ func idleTenants(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 		}
 	}
 	return []verdict{{what: "gateway's CPU with 1,000 idle tenants", value: percents[0], bound: under, limit: 2, unit: "% of a core"}}, nil
-}
-
-func addIdlers(ctx context.Context, p platform) ([]endpoint, error) {
-	if err := p.API.Do(ctx, http.MethodPatch, "/v1/clusters/"+p.Clusters[0].Name, map[string]int{"max_tenants": idlers}, nil); err != nil {
-		return nil, err
-	}
-	tenants := make([]endpoint, idlers)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i := range tenants {
-		group.Go(func() (err error) {
-			tenants[i], err = p.addTenant(ctx, rest.Tenant{Name: fmt.Sprint("idle-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}})
-			return err
-		})
-	}
-	return tenants, group.Wait()
 }
 
 // corePercents returns the part of a core that each process uses during the next while.

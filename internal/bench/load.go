@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/csv"
 	"errors"
@@ -28,71 +29,117 @@ const (
 
 // load is a number of SETs on random keys, followed by as many GETs.
 type load struct {
-	pipeline int
-	requests int
+	pipeline, requests, connections, valueBytes, keys int
+	// width, if not 0, puts MGETs of so many keys in place of both.
+	width int
+	// own has this program generate it, with each connection as another tenant.
+	// valkey-benchmark has one address, and rounds short times.
+	own bool
+}
+
+// standard returns the load that the others are variations of.
+func standard(pipeline, requests int) load {
+	return load{pipeline: pipeline, requests: requests, connections: connections, valueBytes: valueBytes, keys: keys}
+}
+
+func (l load) with(change func(*load)) load {
+	change(&l)
+	return l
+}
+
+func (l load) tenants() int {
+	if l.own {
+		return l.connections
+	}
+	return 1
+}
+
+func (l load) String() string {
+	what := fmt.Sprintf("%d SETs then as many GETs", l.requests)
+	if l.width > 0 {
+		what = fmt.Sprintf("%d MGETs of %d keys", l.requests, l.width)
+	}
+	return fmt.Sprintf("%s: %d bytes, %d keys, %d tenants, %d connections, pipeline %d", what, l.valueBytes, l.keys, l.tenants(), l.connections, l.pipeline)
 }
 
 // sample is what one turn under a load measured.
 type sample struct {
-	cpuMicros    float64 // for each operation
+	cost         // for each command
 	opsPerSecond float64
-	p99Millis    float64 // of SET or GET, whichever is worse
+	// Of SET or GET, whichever is worse. p50Millis is only from the own generator.
+	p50Millis, p99Millis float64
 }
 
 // fill writes every key, so that each GET returns a value.
-func fill(ctx context.Context, p proxy) error {
-	_, err := load{pipeline: 16, requests: keys}.generate(ctx, p, "-t", "set", "--sequential")
+func (l load) fill(ctx context.Context, p proxy) (err error) {
+	if l.requests, l.pipeline = l.keys, 16; l.own {
+		_, err = l.drive(ctx, p, func() command { return onKey("SET", workingPrefix, counting(), filler(l.valueBytes)) })
+	} else {
+		_, err = l.generate(ctx, p, "-t", "set", "--sequential")
+	}
 	return err
 }
 
-// measure runs one turn. valkey-benchmark fails on any error reply; a proxy
-// that answered without doing the work is caught by the nodes' own counts.
+// measure runs one turn. An error reply fails it; a proxy that answered without
+// doing the work is caught by the nodes' own counts.
 func (l load) measure(ctx context.Context, p proxy) (sample, error) {
 	for _, node := range p.nodes {
 		if err := node.Do(ctx, "CONFIG", "RESETSTAT").Error(); err != nil {
 			return sample{}, fmt.Errorf("reset the counts of %s: %w", node.Name(), err)
 		}
 	}
-	before, err := cpuSeconds(p.pid)
+	before, err := costSoFar(p.pid)
 	if err != nil {
 		return sample{}, err
 	}
-	report, err := l.generate(ctx, p, "-t", "set,get")
+	s, commands, err := l.turn(ctx, p)
 	if err != nil {
 		return sample{}, err
 	}
-	after, err := cpuSeconds(p.pid)
-	if err != nil {
-		return sample{}, err
+	after, err := costSoFar(p.pid)
+	s.cost = after.since(before, commands)
+	return s, cmp.Or(err, l.checkServed(ctx, p))
+}
+
+func (l load) turn(ctx context.Context, p proxy) (s sample, commands int, err error) {
+	tests, commands := []string{"-t", "set,get"}, 2*l.requests
+	if l.own {
+		some := uniform(l.keys / l.connections)
+		s, err = l.drive(ctx, p,
+			func() command { return onKey("SET", workingPrefix, some, filler(l.valueBytes)) },
+			func() command { return onKey("GET", workingPrefix, some) })
+		return s, commands, err
 	}
-	if err := l.checkServed(ctx, p); err != nil {
-		return sample{}, err
+	if l.width > 0 {
+		tests, commands = append([]string{"MGET"}, slices.Repeat([]string{"key:__rand_int__"}, l.width)...), l.requests
 	}
-	s, err := parseReport(report)
-	s.cpuMicros = (after - before) * 1e6 / float64(2*l.requests)
-	return s, err
+	report, err := l.generate(ctx, p, tests...)
+	if err == nil {
+		s, err = parseReport(report)
+	}
+	return s, commands, err
 }
 
 // generate runs valkey-benchmark and returns its CSV report.
-func (l load) generate(ctx context.Context, p proxy, flags ...string) ([]byte, error) {
+func (l load) generate(ctx context.Context, p proxy, tests ...string) ([]byte, error) {
 	bin, err := tools.Valkey().Find(ctx)
 	if err != nil {
 		return nil, err
 	}
-	host, port, err := net.SplitHostPort(p.addr)
+	host, port, err := net.SplitHostPort(p.places[0].addr)
 	if err != nil {
 		return nil, err
 	}
-	flags = append(flags, "--csv", "-h", host, "-p", port, "-n", strconv.Itoa(l.requests), "-P", strconv.Itoa(l.pipeline),
-		"-c", strconv.Itoa(connections), "-d", strconv.Itoa(valueBytes), "-r", strconv.Itoa(keys))
-	if p.secret != "" {
+	flags := []string{"--csv", "-h", host, "-p", port, "-n", strconv.Itoa(l.requests), "-P", strconv.Itoa(l.pipeline),
+		"-c", strconv.Itoa(l.connections), "-d", strconv.Itoa(l.valueBytes), "-r", strconv.Itoa(l.keys)}
+	if secret := p.places[0].secret; secret != "" {
 		// It takes a password in no other way. This one dies with the scenario.
-		flags = append(flags, "-a", p.secret)
+		flags = append(flags, "-a", secret)
 	}
 	ctx, cancel := context.WithTimeout(ctx, turnLimit)
 	defer cancel()
 	var complaints strings.Builder
-	cmd := exec.CommandContext(ctx, filepath.Join(bin, "valkey-benchmark"), flags...)
+	cmd := exec.CommandContext(ctx, filepath.Join(bin, "valkey-benchmark"), append(flags, tests...)...)
 	cmd.Stderr = &complaints
 	report, err := cmd.Output()
 	if err != nil {
@@ -117,7 +164,7 @@ func (l load) checkServed(ctx context.Context, p proxy) error {
 		hits += count(getHits, info)
 	}
 	// valkey-benchmark hangs up with its last pipelines still in flight.
-	if least := l.requests - connections*l.pipeline; sets < least || hits < least {
+	if least := l.requests - l.connections*l.pipeline; l.width == 0 && sets < least || hits < least*max(1, l.width) {
 		return fmt.Errorf("of %d requests each, the nodes behind %s ran %d SETs and had a value for %d GETs", l.requests, p.name, sets, hits)
 	}
 	return nil

@@ -23,7 +23,7 @@ type settings struct {
 	Binary      string   `default:"bin/leasehold" type:"existingfile" help:"The leasehold executable to measure."`
 	Rounds      int      `default:"5" help:"Measurements behind each figure that is a median."`
 	Scenario    []string `placeholder:"NAME" enum:"${scenarios}" help:"Run only these, of: ${scenarios}."`
-	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn of the pipeline scenarios."`
+	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn of the scenarios that compare CPU."`
 	GatewayFlag []string `placeholder:"FLAG" sep:"none" help:"Add a flag to the gateway's command line."`
 }
 
@@ -46,10 +46,17 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
+	alone := func(l *load) { l.own, l.connections = true, 1 }
 	return []scenario{
 		{"startup", startup},
-		{"pipeline-16", forwarding{load: load{pipeline: 16, requests: 1_000_000}, cpuRatio: 0.8}.run},
-		{"pipeline-1", forwarding{load: load{pipeline: 1, requests: 100_000}, cpuRatio: 1.2}.run},
+		{"pipeline-16", forwarding{what: "pipeline 16", load: standard(16, 1_000_000), most: 0.6}.run},
+		{"pipeline-1", forwarding{what: "no pipeline", load: standard(1, 100_000), most: 1}.run},
+		{"one-connection", forwarding{what: "one connection", load: standard(1, 20_000).with(alone), most: 1.1, byLatency: true}.run},
+		{"large-values", forwarding{what: "16 KiB values", load: largeValues(1, 40_000), most: 1}.run},
+		{"mget", forwarding{what: "MGET of 20 keys", load: mget(1, 60_000), most: 1}.run},
+		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), most: 1}.run},
+		{"idle-connections", idleConnections},
+		{"tenfold", tenfold},
 		{"rate-quota", rateQuota},
 		{"noisy-neighbour", noisyNeighbour},
 		{"fair-share", fairShare},

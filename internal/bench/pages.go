@@ -71,22 +71,30 @@ func pages(ctx context.Context, host *devstack.Host, s settings) ([]verdict, err
 
 // addListed has each tenant write a key, so that each has usage.
 func addListed(ctx context.Context, p platform) ([]*client, error) {
-	clients := make([]*client, listedTenants)
-	var group errgroup.Group
-	group.SetLimit(32)
-	for i := range clients {
-		group.Go(func() error {
-			place, err := p.addTenant(ctx, rest.Tenant{Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}})
-			if err == nil {
-				clients[i], err = dial(ctx, place)
-			}
-			if err == nil {
-				_, err = clients[i].do("SET", "key", "value")
-			}
-			return err
-		})
+	places, clients := make([]endpoint, listedTenants), make([]*client, listedTenants)
+	each := func(do func(i int) error) error {
+		var group errgroup.Group
+		group.SetLimit(32)
+		for i := range listedTenants {
+			group.Go(func() error { return do(i) })
+		}
+		return group.Wait()
 	}
-	return clients, group.Wait()
+	if err := each(func(i int) (err error) {
+		places[i], err = p.addTenant(ctx, rest.Tenant{Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}})
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return clients, each(func(i int) (err error) {
+		if clients[i], err = dial(ctx, places[i]); err == nil {
+			_, err = clients[i].do("SET", "key", "value")
+		}
+		if err == nil && i >= busyTenants {
+			err = clients[i].conn.Close() // the gateway has three descriptors of its own for each tenant
+		}
+		return err
+	})
 }
 
 func keepBusy(ctx context.Context, clients []*client, done <-chan struct{}) error {

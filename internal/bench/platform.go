@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"strconv"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/rest"
@@ -52,6 +55,25 @@ func (p platform) addTenant(ctx context.Context, tenant rest.Tenant) (endpoint, 
 	}
 	gateway := p.Gateways[0]
 	return endpoint{side: ourSide, addr: gateway.Addr, secret: created.Credential.Secret, nodes: p.Clusters[0].Nodes(), gateway: gateway}, nil
+}
+
+// addTenants adds many like one, and lets the first cluster have them and one more.
+func (p platform) addTenants(ctx context.Context, n int, like rest.Tenant) ([]endpoint, error) {
+	if err := p.API.Do(ctx, http.MethodPatch, "/v1/clusters/"+p.Clusters[0].Name, map[string]int{"max_tenants": n + 1}, nil); err != nil {
+		return nil, err
+	}
+	tenants := make([]endpoint, n)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i := range tenants {
+		group.Go(func() (err error) {
+			tenant := like
+			tenant.Name = fmt.Sprint("tenant-", i)
+			tenants[i], err = p.addTenant(ctx, tenant)
+			return err
+		})
+	}
+	return tenants, group.Wait()
 }
 
 // startBare starts a Valkey with no gateway. With maxMemory 0 it has no limit,

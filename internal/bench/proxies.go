@@ -19,24 +19,24 @@ const nodesPerProxy = 3
 // proxy is something to put under load, with the nodes behind it.
 type proxy struct {
 	name string
-	addr string
 	pid  int
-	// secret is empty where there is no sign-in.
-	secret string
+	// places has one for each tenant.
+	places []endpoint
 	nodes  []*devstack.Node
 }
 
-// startGateway serves one tenant, whose quotas are counted but never reached.
-func startGateway(ctx context.Context, host *devstack.Host, cpus cores, s settings) (proxy, error) {
-	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodesPerProxy}, cpus.launcher()...)
+// startGateway serves tenants whose quotas are counted but never reached.
+func startGateway(ctx context.Context, host *devstack.Host, cpus cores, s settings, tenants int) (proxy, error) {
+	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodesPerProxy, MaxMemory: 8 << 30}, cpus.launcher()...)
 	if err != nil {
 		return proxy{}, err
 	}
-	tenant, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 512 << 20}})
+	first, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 1 << 30}})
 	if err != nil {
 		return proxy{}, err
 	}
-	return proxy{name: "gateway", addr: tenant.addr, pid: p.Gateways[0].PID(), secret: tenant.secret, nodes: tenant.nodes}, nil
+	others, err := p.addTenants(ctx, tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}})
+	return proxy{name: "gateway", pid: p.Gateways[0].PID(), places: append([]endpoint{first}, others...), nodes: first.nodes}, err
 }
 
 func findTwemproxy() (string, error) {
@@ -49,7 +49,7 @@ func findTwemproxy() (string, error) {
 	return "", errors.New("twemproxy was not found; install it with `apt-get install nutcracker`")
 }
 
-const twemproxyPool = `bench:
+const twemproxyPool = `pool-%d:
   listen: %s
   redis: true
   hash: fnv1a_64
@@ -58,17 +58,18 @@ const twemproxyPool = `bench:
   servers:
 `
 
-func startTwemproxy(ctx context.Context, host *devstack.Host, cpus cores) (proxy, error) {
+// startTwemproxy has a pool for each tenant.
+func startTwemproxy(ctx context.Context, host *devstack.Host, cpus cores, tenants int) (proxy, error) {
 	binary, err := findTwemproxy()
 	if err != nil {
 		return proxy{}, err
 	}
-	port, err := host.ReservePorts(2)
+	port, err := host.ReservePorts(tenants + 1)
 	if err != nil {
 		return proxy{}, err
 	}
-	p := proxy{name: "twemproxy", addr: devstack.Addr(port)}
-	config := fmt.Appendf(nil, twemproxyPool, p.addr)
+	p := proxy{name: "twemproxy"}
+	var servers, config []byte
 	for i := range nodesPerProxy {
 		node, err := host.StartPlainValkey(ctx)
 		if err != nil {
@@ -76,7 +77,11 @@ func startTwemproxy(ctx context.Context, host *devstack.Host, cpus cores) (proxy
 		}
 		p.nodes = append(p.nodes, node)
 		// Hashing the name, not the port, spreads keys alike in every run.
-		config = fmt.Appendf(config, "    - %s:1 node-%d\n", node.Addr, i)
+		servers = fmt.Appendf(servers, "    - %s:1 node-%d\n", node.Addr, i)
+	}
+	for i := range tenants {
+		p.places = append(p.places, endpoint{addr: devstack.Addr(port + i)})
+		config = append(fmt.Appendf(config, twemproxyPool, i, p.places[i].addr), servers...)
 	}
 	configPath := filepath.Join(host.Dir(), "twemproxy.yml")
 	if err := os.WriteFile(configPath, config, 0o600); err != nil {
@@ -87,9 +92,9 @@ func startTwemproxy(ctx context.Context, host *devstack.Host, cpus cores) (proxy
 		Args: append(cpus.launcher(), binary, "--conf-file", configPath,
 			// Debian's build defaults to the system service's files, and to every interface.
 			"--output", "/dev/stderr", "--pid-file", filepath.Join(host.Dir(), "twemproxy.pid"),
-			"--stats-addr", "127.0.0.1", "--stats-port", strconv.Itoa(port+1)),
+			"--stats-addr", "127.0.0.1", "--stats-port", strconv.Itoa(port+tenants)),
 		Ready: func(ctx context.Context) error {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.addr)
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.places[tenants-1].addr)
 			if err != nil {
 				return err
 			}
