@@ -22,7 +22,7 @@ const (
 
 // report sends tenants' usage until ctx ends, and a last time then. While no tenantd takes a report,
 // the counts since it build up for the next.
-func (f *feed) report(ctx context.Context, news func() []usage.Tenant) {
+func (f *feed) report(ctx context.Context, news func(last bool) []usage.Tenant) {
 	warn := rate.Sometimes{Interval: warnEvery}
 	var unsent []usage.Report
 	var serial int64
@@ -40,7 +40,7 @@ func (f *feed) report(ctx context.Context, news func() []usage.Tenant) {
 		case <-tick:
 		}
 		if len(unsent) == 0 {
-			for tenants := range slices.Chunk(news(), usage.MaxTenants) {
+			for tenants := range slices.Chunk(news(last), usage.MaxTenants) {
 				serial++
 				unsent = append(unsent, usage.Report{Gateway: f.gateway, Serial: serial, Tenants: tenants})
 			}

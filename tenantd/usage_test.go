@@ -18,6 +18,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/service"
 )
 
 var serials atomic.Int64
@@ -184,4 +185,22 @@ func TestBadReportsAreRefusedWithTheCause(t *testing.T) {
 		mentions(t, d.problem(route, gatewayToken, c.body, c.status), c.word)
 	}
 	d.report("g")
+}
+
+func TestAReportStaysPresentForItsPause(t *testing.T) {
+	t.Parallel()
+	d, cart := withTenant(t)
+	conn := d.postgres()
+	d.report("prompt", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 7}})
+	d.report("paced", usage.Tenant{ID: cart, Seconds: 10, Pause: 20, Counts: usage.Counts{Operations: 1000}})
+	for age, want := range map[time.Duration]float64{6 * time.Second: 100, 26 * time.Second: 0} {
+		d.dateReports(conn, age)
+		equal(t, fmt.Sprint("the rate after ", age), d.usage("cart").OpsPerSecond, want)
+		var list service.Page[service.ListedTenant]
+		d.must(http.MethodGet, "/v1/tenants", nil, &list)
+		equal(t, "the rate in a list", list.Items[0].Used.OpsPerSecond, want)
+	}
+	if err := d.send(usage.Report{Gateway: "slow", Tenants: []usage.Tenant{{ID: cart, Pause: 21}}}); err == nil {
+		t.Error("a pause over the limit was taken")
+	}
 }

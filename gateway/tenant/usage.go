@@ -15,10 +15,10 @@ const maxRunaways = 16
 
 // news is what tenantd has yet to hear of a tenant.
 type news struct {
-	// The reporter's own: the last look, and what the last report held.
-	looked, told time.Time
-	counts       usage.Counts
-	connections  int64
+	// The reporter's own: the last look and the next, and what the last report held.
+	looked, due, told time.Time
+	counts            usage.Counts
+	connections       int64
 
 	mu       sync.Mutex
 	runaways []usage.Runaway
@@ -52,8 +52,9 @@ func (d *Directory) part(t *Tenant) {
 	d.parted.tenants[t.Config().ID] = t
 }
 
-// Usage returns the news of every tenant that has any. It is for one goroutine.
-func (d *Directory) Usage() (all []usage.Tenant) {
+// Usage returns the news of the tenants that are due or, for the last report, of all.
+// It is for one goroutine.
+func (d *Directory) Usage(last bool) (all []usage.Tenant) {
 	now := time.Now()
 	d.parted.mu.Lock()
 	gone := d.parted.tenants
@@ -68,11 +69,17 @@ func (d *Directory) Usage() (all []usage.Tenant) {
 		note(t)
 	}
 	for id, t := range d.tenants() {
-		if gone[id] == nil { // a report has a tenant once
+		if gone[id] == nil && (last || t.news.dueBy(now)) { // a report has a tenant once
 			note(t)
 		}
 	}
 	return all
+}
+
+func (n *news) dueBy(now time.Time) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.runaways) > 0 || !now.Before(n.due)
 }
 
 func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
@@ -98,6 +105,8 @@ func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
 		len(report.Runaways)+len(report.HotKeys)+len(report.Refused) > 0 || report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
 	if n.looked = now; worth {
 		n.told, n.counts, n.connections = now, counts, report.Connections
+		pause := usage.Pause(t.Shares.Gateways())
+		n.due, report.Pause = now.Add(pause), pause.Seconds()
 	}
 	return report, worth
 }

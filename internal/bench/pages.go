@@ -40,7 +40,7 @@ func pages(ctx context.Context, host *devstack.Host, s settings) ([]verdict, err
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	options := devstack.StackOptions{Binary: s.Binary, GatewayFlags: s.GatewayFlag}
-	for i := range listedClusters {
+	for i := range listedClusters + 1 { // an empty one gives the plans something to do
 		options.Clusters = append(options.Clusters, devstack.ClusterOptions{Name: fmt.Sprint("pool-", i), Kind: snapshot.KindStandalone, MaxMemory: 1 << 30})
 	}
 	stack, err := host.StartStack(ctx, options)
@@ -81,7 +81,9 @@ func addListed(ctx context.Context, p platform) ([]*client, error) {
 		return group.Wait()
 	}
 	if err := each(func(i int) (err error) {
-		places[i], err = p.addTenant(ctx, rest.Tenant{Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}})
+		places[i], err = p.addTenant(ctx, rest.Tenant{
+			Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}, Clusters: []string{fmt.Sprint("pool-", i%listedClusters)},
+		})
 		return err
 	}); err != nil {
 		return nil, err

@@ -134,10 +134,17 @@ func (t PartitionTable) Clusters() []string {
 // Moves returns the number of partitions that are on another cluster in next, and
 // the clusters that lose and that gain any, in order of name.
 func (t PartitionTable) Moves(next PartitionTable) (count int, losing, gaining []string) {
-	after := next.Expand()
-	for partition, cluster := range t.Expand() {
-		if cluster != after[partition] {
-			count, losing, gaining = count+1, append(losing, cluster), append(gaining, after[partition])
+	var before, after Run // what is left of each table's present run
+	for len(t)+before.Count > 0 && len(next)+after.Count > 0 {
+		if before.Count == 0 {
+			before, t = t[0], t[1:]
+		}
+		if after.Count == 0 {
+			after, next = next[0], next[1:]
+		}
+		both := min(before.Count, after.Count)
+		if before.Count, after.Count = before.Count-both, after.Count-both; before.Cluster != after.Cluster {
+			count, losing, gaining = count+both, append(losing, before.Cluster), append(gaining, after.Cluster)
 		}
 	}
 	slices.Sort(losing)

@@ -3,6 +3,7 @@
 package usage
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -20,6 +21,8 @@ const (
 	ReportEvery = time.Second
 	// RemindEvery is how often a tenant that has only idle connections is reported.
 	RemindEvery = 20 * time.Second
+	// MaxPause bounds a Tenant's Pause.
+	MaxPause = 20 * time.Second
 	// MaxTenants is the most tenants in one report. More take several.
 	MaxTenants = 200
 	// MaxKeys is the most hot keys, and big keys, of a tenant in one report.
@@ -47,6 +50,8 @@ type Tenant struct {
 	// hold nothing that an earlier report did.
 	Counts  Counts  `json:"counts"`
 	Seconds float64 `json:"seconds"`
+	// Pause is how many seconds later than usual the gateway will next report this tenant.
+	Pause float64 `json:"pause,omitempty"`
 	// Connections are those open now.
 	Connections int64 `json:"connections"`
 	// Memory is nil unless this gateway has metered the tenant since its last report.
@@ -172,4 +177,16 @@ type Runaway struct {
 	// Killed is false for a script that has written, which Valkey will not kill.
 	Killed bool      `json:"killed"`
 	At     time.Time `json:"at"`
+}
+
+// Pause returns how long one of a tenant's gateways leaves it out of reports, so that
+// tenantd hears of a tenant a few times a second however many gateways serve it. The
+// time varies, so that they do not all report at once.
+func Pause(gateways int) time.Duration {
+	const unpaced = 3
+	most := min(time.Duration(gateways-unpaced)*ReportEvery, MaxPause)
+	if most <= 0 {
+		return 0
+	}
+	return most - rand.N(most/2)
 }

@@ -174,6 +174,10 @@ func divideWithin(clusters []Cluster, limits []int) []Share {
 		number, _ := c.FreeDatabase()
 		shares[i] = Share{Cluster: c.Name, Database: number}
 	}
+	if len(shares) == 1 {
+		shares[0].Partitions = keyhash.Partitions
+		return shares
+	}
 	for range keyhash.Partitions {
 		best := -1
 		for i, c := range clusters {

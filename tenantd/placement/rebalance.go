@@ -59,8 +59,15 @@ func (p *Plan) try(t Tenant, to []string, quota int64) (Move, error) {
 	if err != nil {
 		return Move{}, err
 	}
-	moved, _, _ := t.Partitions.Moves(table)
-	return Move{t.Name, t.Partitions.Clusters(), to, t.UsedBytes * int64(moved) / keyhash.Partitions, t.Partitions, table, t.QuotaBytes}, nil
+	move := newMove(t, table)
+	move.From, move.To = t.Partitions.Clusters(), to
+	return move, nil
+}
+
+// newMove leaves From and To empty.
+func newMove(t Tenant, after snapshot.PartitionTable) Move {
+	moved, _, _ := t.Partitions.Moves(after)
+	return Move{Tenant: t.Name, Bytes: t.UsedBytes * int64(moved) / keyhash.Partitions, before: t.Partitions, after: after, quota: t.QuotaBytes}
 }
 
 func (p *Plan) add(m Move) {
@@ -87,15 +94,21 @@ func (p *Plan) takers(kind snapshot.Kind) []Cluster {
 	return open
 }
 
-// gain returns how much a move evens out the clusters, as the fall in the sum of
-// their squared fullness, weighed by capacity.
-func (p *Plan) gain(m Move) (gain float64) {
-	for _, c := range p.during {
-		before := float64(p.Reserved[c.Name])
-		after := before + float64(m.change(c.Name))
-		gain += (before*before - after*after) / float64(max(1, c.Capacity()))
+// worth returns how much a move evens out the clusters for each byte, as the fall in
+// the sum of their squared fullness, weighed by capacity.
+func (p *Plan) worth(m Move) float64 {
+	var gain float64
+	for i := range p.during {
+		c := &p.during[i]
+		if change := float64(m.change(c.Name)); change != 0 {
+			before := float64(p.Reserved[c.Name])
+			gain += (before*before - (before+change)*(before+change)) / float64(max(1, c.Capacity()))
+		}
 	}
-	return gain
+	if gain <= 1 { // a byte squared is rounding
+		return 0
+	}
+	return gain / float64(m.Bytes+moveOverhead)
 }
 
 // Balance plans to even out the part of each cluster's capacity that is reserved,
@@ -104,21 +117,28 @@ func (p *Plan) gain(m Move) (gain float64) {
 // out most for each byte.
 func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	p := NewPlan(clusters)
-	tenants = slices.Clone(tenants)
+	unmoved := map[string][]Tenant{} // by cluster
+	for _, t := range tenants {
+		for _, name := range t.Partitions.Clusters() {
+			unmoved[name] = append(unmoved[name], t)
+		}
+	}
 	for _, kind := range []snapshot.Kind{snapshot.KindCluster, snapshot.KindStandalone} {
 		for {
-			move, found := p.nextToEven(kind, tenants)
+			move, found := p.nextToEven(kind, unmoved)
 			if !found {
 				break
 			}
 			p.add(move)
-			tenants = slices.DeleteFunc(tenants, func(t Tenant) bool { return t.Name == move.Tenant })
+			for _, name := range move.From {
+				unmoved[name] = slices.DeleteFunc(unmoved[name], func(t Tenant) bool { return t.Name == move.Tenant })
+			}
 		}
 	}
 	return p
 }
 
-func (p *Plan) nextToEven(kind snapshot.Kind, tenants []Tenant) (best Move, found bool) {
+func (p *Plan) nextToEven(kind snapshot.Kind, unmoved map[string][]Tenant) (best Move, found bool) {
 	givers := where(p.during, func(c Cluster) bool { return c.Kind == kind && !c.Degraded })
 	slices.SortStableFunc(givers, func(a, b Cluster) int { return cmp.Compare(p.fullness(b), p.fullness(a)) })
 	takers := p.takers(kind)
@@ -127,7 +147,7 @@ func (p *Plan) nextToEven(kind snapshot.Kind, tenants []Tenant) (best Move, foun
 			if p.fullness(giver)-p.fullness(taker) <= evenWithin {
 				break
 			}
-			if best, found = p.bestBetween(giver, taker, tenants); found {
+			if best, found = p.bestBetween(giver, taker, unmoved[giver.Name]); found {
 				return best, true
 			}
 		}
@@ -141,19 +161,18 @@ func (p *Plan) bestBetween(giver, taker Cluster, tenants []Tenant) (best Move, f
 	var highest float64
 	for _, t := range tenants {
 		share := Reservation(t.QuotaBytes, t.Partitions.Count(giver.Name))
-		if share == 0 {
-			continue
-		}
 		others := append(without(t.Partitions.Clusters(), giver.Name), taker.Name)
 		options := [][]string{others}
 		if float64(share) > gap && len(others) < MaxClusters(t.Mode) { // only then is it worth a wider federation
 			options = append(options, append(slices.Clip(others), giver.Name))
 		}
 		for _, to := range options {
-			move, err := p.try(t, to, t.QuotaBytes)
-			// A gain of under a byte squared is rounding.
-			if worth := p.gain(move) / float64(move.Bytes+moveOverhead); err == nil && p.gain(move) > 1 && worth > highest {
-				best, highest, found = move, worth, true
+			// Whether a move fits takes longest to learn, and the worth of this kind is known without.
+			if len(to) == 1 && p.worth(newMove(t, snapshot.PartitionTable{{Cluster: to[0], Count: keyhash.Partitions}})) <= highest {
+				continue
+			}
+			if move, err := p.try(t, to, t.QuotaBytes); err == nil && p.worth(move) > highest {
+				best, highest, found = move, p.worth(move), true
 			}
 		}
 	}

@@ -51,26 +51,27 @@ func Reshape(t Tenant, clusters []Cluster, quota int64) ([]Share, snapshot.Parti
 // reassign returns a table with the given shares. Each cluster keeps its first
 // partitions, so none both loses and gains.
 func reassign(table snapshot.PartitionTable, shares []Share) (next snapshot.PartitionTable) {
-	owners, wanted := table.Expand(), make(map[string]int, len(shares))
-	for _, share := range shares {
-		wanted[share.Cluster] = share.Partitions
+	kept, gained := make(map[string]int, len(shares)), slices.Clone(shares)
+	for i, share := range shares {
+		kept[share.Cluster] = min(share.Partitions, table.Count(share.Cluster))
+		gained[i].Partitions -= kept[share.Cluster]
 	}
-	for i, owner := range owners {
-		if wanted[owner] == 0 {
-			owners[i] = ""
-		} else {
-			wanted[owner]--
+	give := func(cluster string, count int) {
+		if last := len(next) - 1; last >= 0 && next[last].Cluster == cluster {
+			next[last].Count += count
+		} else if count > 0 {
+			next = append(next, snapshot.Run{Cluster: cluster, Count: count})
 		}
 	}
-	for _, owner := range owners {
-		if owner == "" {
-			owner = shares[slices.IndexFunc(shares, func(s Share) bool { return wanted[s.Cluster] > 0 })].Cluster
-			wanted[owner]--
+	for _, run := range table {
+		stay := min(run.Count, kept[run.Cluster])
+		kept[run.Cluster] -= stay
+		give(run.Cluster, stay)
+		for i, leaving := 0, run.Count-stay; leaving > 0; i++ {
+			taken := min(leaving, gained[i].Partitions)
+			gained[i].Partitions, leaving = gained[i].Partitions-taken, leaving-taken
+			give(gained[i].Cluster, taken)
 		}
-		if len(next) == 0 || next[len(next)-1].Cluster != owner {
-			next = append(next, snapshot.Run{Cluster: owner})
-		}
-		next[len(next)-1].Count++
 	}
 	return next
 }

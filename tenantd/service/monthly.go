@@ -61,7 +61,7 @@ func (s *Service) UsageReport(ctx context.Context, name, month string) (UsageRep
 	if err != nil {
 		return UsageReport{}, err
 	}
-	accounts, err := s.Store.Accounts(ctx, team.ID, from, from.AddDate(0, 1, 0))
+	accounts, err := s.Store.Accounts(ctx, team.ID, from)
 	var total store.Account
 	lines := whole(accounts, func(a store.Account) ReportLine {
 		total.ReservedByteHours += a.ReservedByteHours

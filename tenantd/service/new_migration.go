@@ -97,7 +97,7 @@ func startMigration(ctx context.Context, tx store.Tx, request NewMigration) (sto
 	if err != nil {
 		return m, err
 	}
-	shares, table, err := placement.Reshape(forPlanning(tenant, 0), to, max(request.MemoryBytes, tenant.Quota.MemoryBytes))
+	shares, table, err := placement.Reshape(forPlanning(tenant), to, max(request.MemoryBytes, tenant.Quota.MemoryBytes))
 	if err != nil {
 		return m, refuseField(Conflict, "to", "%v", err)
 	}
@@ -153,6 +153,6 @@ func (f fleet) destinations(names []string) (to []placement.Cluster, err error) 
 	return to, nil
 }
 
-func forPlanning(t store.Tenant, used int64) placement.Tenant {
-	return placement.Tenant{Name: t.Name, Mode: t.Mode, Home: t.Home, Partitions: t.Partitions, QuotaBytes: t.Quota.MemoryBytes, UsedBytes: used}
+func forPlanning(t store.Tenant) placement.Tenant {
+	return placement.Tenant{Name: t.Name, Mode: t.Mode, Home: t.Home, Partitions: t.Partitions, QuotaBytes: t.Quota.MemoryBytes}
 }

@@ -129,23 +129,25 @@ func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
 // movableTenants returns the tenants that a plan may move, and a note on each other
 // one that is in the way of its goal.
 func movableTenants(ctx context.Context, r store.Reader, goal Goal) (free []placement.Tenant, notes []string, err error) {
-	tenants, err := r.ActiveTenants(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
 	active, err := r.ActiveMigrations(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	used, err := r.UsedBytes(ctx)
-	for _, t := range tenants {
-		concerned := goal == Goal{} || slices.ContainsFunc(t.Databases, func(db store.Database) bool { return db.Cluster == goal.Drain })
-		if i := slices.IndexFunc(active, func(m store.Migration) bool { return m.Tenant == t.ID }); i < 0 {
-			if free = append(free, forPlanning(t, used[t.ID])); t.Home == goal.Drain && t.Partitions.Count(t.Home) == 0 {
-				notes = append(notes, fmt.Sprintf("tenant %s keeps its ledger here until it has left its external cluster", t.Name))
-			}
-		} else if concerned {
-			notes = append(notes, fmt.Sprintf("tenant %s has migration %s under way, and holds room on both sides until that ends", t.Name, active[i].ID))
+	migrating := make(map[string]bool)
+	for _, m := range active {
+		t, err := r.TenantByID(ctx, m.Tenant)
+		if err != nil {
+			return nil, nil, err
+		}
+		if migrating[t.Name] = true; goal == (Goal{}) || slices.ContainsFunc(t.Databases, func(db store.Database) bool { return db.Cluster == goal.Drain }) {
+			notes = append(notes, fmt.Sprintf("tenant %s has migration %s under way, and holds room on both sides until that ends", t.Name, m.ID))
+		}
+	}
+	free, err = r.PlacedTenants(ctx)
+	free = slices.DeleteFunc(free, func(t placement.Tenant) bool { return migrating[t.Name] })
+	for _, t := range free {
+		if t.Home == goal.Drain && t.Partitions.Count(t.Home) == 0 {
+			notes = append(notes, fmt.Sprintf("tenant %s keeps its ledger here until it has left its external cluster", t.Name))
 		}
 	}
 	return free, notes, err

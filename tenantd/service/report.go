@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"time"
@@ -62,6 +63,7 @@ func (c *checker) reported(t usage.Tenant) {
 		[]int64{n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions}, n.Refusals[:], n.Latency[:], n.Client[:])...)
 	figures(c, "mirror", t.Mirror.Reads, t.Mirror.Differing, t.Mirror.Failed)
 	figures(c, "seconds", t.Seconds)
+	c.between("pause", int64(math.Ceil(t.Pause)), 0, int64(usage.MaxPause.Seconds()))
 	figures(c, "connections", t.Connections)
 	c.atMost("hot_keys", len(t.HotKeys), usage.MaxKeys)
 	for _, key := range t.HotKeys {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// rateWindow is how long a report counts as the present.
+	// rateWindow is how long a report counts as the present, besides its pause.
 	rateWindow = 5 * time.Second
 	// connectionWindow is how long a silent gateway's connections count as
 	// open. It allows for one lost reminder.
@@ -134,11 +134,13 @@ func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffi
 	return sumTraffic(reports), err
 }
 
+func present(r store.Recent) bool { return r.Age.Seconds() <= rateWindow.Seconds()+r.Report.Pause }
+
 // sumTraffic takes reports in the order of store.RecentReports.
 func sumTraffic(reports []store.Recent) (now traffic) {
 	seconds := map[string]float64{}
 	for _, r := range reports {
-		if r.Age <= rateWindow {
+		if present(r) {
 			seconds[r.Gateway] += r.Report.Seconds
 		}
 	}
@@ -147,7 +149,7 @@ func sumTraffic(reports []store.Recent) (now traffic) {
 		if newest {
 			now.connections += r.Report.Connections
 		}
-		if r.Age > rateWindow {
+		if !present(r) {
 			continue
 		}
 		if newest {

@@ -20,17 +20,22 @@ const (
 // countColumns are usage.Counts, in the order of scanCounts.
 const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, latency, client`
 
-// addCounts is for an upsert into a table that is called old.
-const addCounts = `
+// addCounts is for an upsert into a table that is called old. Adding arrays is slow,
+// and two of them nearly always add nothing.
+const (
+	addCounts = addMonthlyCounts + `, latency = add_each(old.latency, excluded.latency)`
+
+	addMonthlyCounts = `
 	operations = old.operations + excluded.operations,
 	received_bytes = old.received_bytes + excluded.received_bytes, sent_bytes = old.sent_bytes + excluded.sent_bytes,
 	hits = old.hits + excluded.hits, misses = old.misses + excluded.misses, evictions = old.evictions + excluded.evictions,
-	refusals = add_each(old.refusals, excluded.refusals), latency = add_each(old.latency, excluded.latency),
-	client = add_each(old.client, excluded.client)`
+	refusals = CASE WHEN 0 = ALL (excluded.refusals) THEN old.refusals ELSE add_each(old.refusals, excluded.refusals) END,
+	client = CASE WHEN 0 = ALL (excluded.client) THEN old.client ELSE add_each(old.client, excluded.client) END`
 
-const mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `,
-	peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes),
-	peak_keys = greatest(old.peak_keys, excluded.peak_keys)`
+	raisePeaks = `peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes), peak_keys = greatest(old.peak_keys, excluded.peak_keys)`
+
+	mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `, ` + raisePeaks
+)
 
 // recordReport is one statement, so it counts wholly or not at all, and a
 // paused tenantd holds no lock. It cannot deadlock with another: it locks its
@@ -70,6 +75,12 @@ const recordReport = `
 		SELECT tenant_id, date_bin('1 minute', now(), 'epoch'), '1 minute', ` + countColumns + `,
 			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
 		FROM totals JOIN news USING (tenant_id) ` + mergeHistory + `
+	), months AS (
+		INSERT INTO usage_months AS old
+		SELECT date_trunc('month', now(), 'UTC'), tenant_id, operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, client,
+			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
+		FROM totals JOIN news USING (tenant_id)
+		ON CONFLICT (month, tenant_id) DO UPDATE SET ` + addMonthlyCounts + `, ` + raisePeaks + `
 	), recent AS (
 		INSERT INTO usage_recent (tenant_id, gateway, serial, reported_at, report)
 		SELECT tenant_id, $1, $2, now(), (report - '{runaways, refused, credentials}'::text[]) #- '{memory, big_keys}' #- '{memory, fullest}'

@@ -35,20 +35,20 @@ type Account struct {
 	PeakMemoryBytes, PeakKeys int64
 }
 
-// Accounts returns, by name, each tenant that a team had at any time from from until
-// to. Both must be the start of a day.
-func (r Reader) Accounts(ctx context.Context, team int64, from, to time.Time) ([]Account, error) {
+// Accounts returns, by name, each tenant that a team had at any time in the month
+// that begins at from. Their counts have no latencies.
+func (r Reader) Accounts(ctx context.Context, team int64, from time.Time) ([]Account, error) {
 	return many(ctx, r, "add up a team's usage", func(row pgx.CollectableRow) (a Account, err error) {
 		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours)
 		return a, err
-	}, `SELECT used.*, held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours
+	}, `SELECT coalesce(operations, 0), coalesce(received_bytes, 0), coalesce(sent_bytes, 0), coalesce(hits, 0), coalesce(misses, 0),
+			coalesce(evictions, 0), refusals, NULL::bigint[], client, coalesce(peak_memory_bytes, 0), coalesce(peak_keys, 0),
+			held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours
 		FROM (
 			SELECT tenant_id, tenant,
 				sum(memory_bytes * extract(epoch FROM least(until, $3, now()) - greatest(since, $2)) / 3600)::float8 AS byte_hours
 			FROM reservations WHERE team_id = $1 AND until > $2 AND greatest(since, $2) < least($3, now()) GROUP BY tenant_id, tenant) held
-		LEFT JOIN tenants t ON t.id = held.tenant_id,
-		LATERAL (
-			SELECT `+sumCounts+`, coalesce(max(peak_memory_bytes), 0), coalesce(max(peak_keys), 0)
-			FROM usage_history WHERE tenant_id = held.tenant_id AND start >= $2 AND start < $3) used
-		ORDER BY held.tenant, held.tenant_id`, team, from, to)
+		LEFT JOIN tenants t ON t.id = held.tenant_id
+		LEFT JOIN usage_months used ON used.month = $2 AND used.tenant_id = held.tenant_id
+		ORDER BY held.tenant, held.tenant_id`, team, from, from.AddDate(0, 1, 0))
 }

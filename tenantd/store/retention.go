@@ -65,6 +65,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 		{"usage_recent", `reported_at < now() - $1::interval`, keepRecent},
 		{"usage_reporters", `reported_at < now() - $1::interval`, keepReporters},
 		{"usage_history", `width = '1 day' AND start < now() - $1::interval`, KeepDays},
+		{"usage_months", `month < now() - $1::interval`, KeepDays},
 		{"usage_totals", `reported_at < now() - $1::interval AND ` + orphaned, KeepDays},
 		{"slow_commands", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
 		{"runaway_scripts", `reported_at < now() - $1::interval OR ` + orphaned, keepRunaways},

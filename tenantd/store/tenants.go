@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
 )
 
 // State is a stage in a tenant's life. Only an active tenant is served.
@@ -104,9 +105,13 @@ func (r Reader) TenantPage(ctx context.Context, scope Scope, text string, page P
 		page.After, page.Limit, scope.ids(), text)
 }
 
-// ActiveTenants returns every tenant that is served.
-func (r Reader) ActiveTenants(ctx context.Context) ([]Tenant, error) {
-	return many(ctx, r, "list active tenants", scanTenant, selectTenants+`WHERE state = 'active' ORDER BY t.name`)
+// PlacedTenants returns what planning needs of every tenant that is served, by name.
+func (r Reader) PlacedTenants(ctx context.Context) ([]placement.Tenant, error) {
+	return many(ctx, r, "list tenants' places", func(row pgx.CollectableRow) (t placement.Tenant, err error) {
+		err = row.Scan(&t.Name, (*string)(&t.Mode), &t.Home, &t.Partitions, &t.QuotaBytes, &t.UsedBytes)
+		return t, err
+	}, `SELECT name, mode, home, partitions, memory_bytes, coalesce((memory->'bytes')::bigint, 0)
+		FROM tenants LEFT JOIN usage_totals ON tenant_id = id WHERE state = 'active' ORDER BY name`)
 }
 
 // Stamp changes whenever its tenant does, or that tenant's databases, credentials, key

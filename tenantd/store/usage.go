@@ -67,13 +67,14 @@ type Use struct {
 }
 
 // Uses returns the use of each of some tenants, in their order. Rates are from the
-// reports that are no older than age.
+// reports that are no older than age and their pause.
 func (r Reader) Uses(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]Use, error) {
 	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[Use], `
 		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0),
 			(SELECT coalesce(sum(rate), 0) FROM (
 				SELECT sum((report->'counts'->'operations')::float8) / nullif(sum((report->'seconds')::float8), 0) AS rate
-				FROM usage_recent WHERE tenant_id = id AND reported_at > now() - $2::interval GROUP BY gateway) gateways)
+				FROM usage_recent WHERE tenant_id = id
+					AND reported_at > now() - $2::interval - coalesce((report->'pause')::float8, 0) * interval '1 s' GROUP BY gateway) gateways)
 		FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) LEFT JOIN usage_totals ON tenant_id = id ORDER BY place`, tenants, age)
 }
 
@@ -122,19 +123,4 @@ func (r Reader) Holdings(ctx context.Context) ([]Holding, error) {
 			JOIN clusters c ON c.name = f.cluster
 			JOIN databases d ON d.tenant_id = t.id AND d.cluster_id = c.id
 		GROUP BY c.id, t.id, d.partitions`)
-}
-
-// UsedBytes returns the memory of every tenant that has been measured.
-func (r Reader) UsedBytes(ctx context.Context) (map[snapshot.TenantID]int64, error) {
-	type use struct {
-		Tenant snapshot.TenantID
-		Bytes  int64
-	}
-	uses, err := many(ctx, r, "read what tenants use", pgx.RowToStructByPos[use],
-		`SELECT tenant_id, (memory->'bytes')::bigint FROM usage_totals WHERE memory IS NOT NULL`)
-	byTenant := make(map[snapshot.TenantID]int64, len(uses))
-	for _, u := range uses {
-		byTenant[u.Tenant] = u.Bytes
-	}
-	return byTenant, err
 }
