@@ -76,7 +76,7 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 	}
 	c.healths.Store(&map[string]*health{})
 	c.Update(config)
-	c.topology.Store(newTopology(nil))
+	c.topology.Store(NewTopology(nil))
 	c.nextLook.Store(new(make(chan struct{})))
 	c.running.Go(func() { c.follow(ctx) })
 	return c

@@ -41,7 +41,7 @@ func (s *surveyor) look(ctx context.Context, hint string) (*Topology, error) {
 	for _, addr := range s.candidates(hint) {
 		var nodes []engine.Node
 		if nodes, err = s.ask(ctx, addr); err == nil {
-			view := newTopology(nodes)
+			view := NewTopology(nodes)
 			if s.last == nil || !view.behind(s.last, addr, s.cluster.Down) {
 				s.last = view
 				return view, nil

@@ -30,7 +30,8 @@ type Topology struct {
 	outdate context.CancelFunc
 }
 
-func newTopology(nodes []engine.Node) *Topology {
+// NewTopology returns the view that a list of nodes gives.
+func NewTopology(nodes []engine.Node) *Topology {
 	t := new(Topology)
 	t.current, t.outdate = context.WithCancel(context.Background())
 	for _, node := range nodes {

@@ -11,7 +11,7 @@ func TestAViewIsBehindIfItGivesASlotToAnOlderClaim(t *testing.T) {
 		return engine.Node{ID: addr, Addr: addr, Epoch: epoch, Slots: []engine.SlotRange{{First: 0, Last: 99}}}
 	}
 	member := func(addr string) engine.Node { return engine.Node{ID: addr, Addr: addr} }
-	known := newTopology([]engine.Node{member("a"), owner("b", 5)})
+	known := NewTopology([]engine.Node{member("a"), owner("b", 5)})
 	for name, c := range map[string]struct {
 		nodes        []engine.Node
 		source, down string
@@ -27,7 +27,7 @@ func TestAViewIsBehindIfItGivesASlotToAnOlderClaim(t *testing.T) {
 		"no owner":                         {[]engine.Node{member("a"), member("b")}, "a", "", true},
 		"no owner, and the known one down": {[]engine.Node{member("a"), member("b")}, "a", "b", false},
 	} {
-		if got := newTopology(c.nodes).behind(known, c.source, func(addr string) bool { return addr == c.down }); got != c.behind {
+		if got := NewTopology(c.nodes).behind(known, c.source, func(addr string) bool { return addr == c.down }); got != c.behind {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -86,3 +86,23 @@ func corePercents(ctx context.Context, while time.Duration, pids ...int) (percen
 	}
 	return percents, nil
 }
+
+// upkeep measures what tenantd spends on nodes that have as many tenants as a full cluster's.
+func upkeep(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
+	const nodes, tenants, window = 10, 200, time.Minute
+	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodes, MaxMemory: 1 << 30})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := p.addTenants(ctx, tenants, rest.Tenant{Quota: rest.Quota{MemoryBytes: 1 << 20}}); err != nil {
+		return nil, err
+	}
+	if err := sleep(ctx, idleAfter); err != nil {
+		return nil, err
+	}
+	percents, err := corePercents(ctx, window, p.Tenantd.PID())
+	if err == nil {
+		fmt.Printf("tenantd with %d nodes of %d tenants, for %v: %.2f%% of a core\n", nodes, tenants, window, percents[0])
+	}
+	return nil, err
+}

@@ -70,6 +70,8 @@ func scenarios() []scenario {
 		{"backfill", backfill},
 		{"migration-neighbour", migrationNeighbour},
 		{"pages", pages},
+		{"federation", federation},
+		{"upkeep", upkeep},
 	}
 }
 

@@ -37,6 +37,7 @@ type keeper struct {
 	plan   atomic.Pointer[plan]
 	view   atomic.Pointer[[]engine.Node]
 	status atomic.Pointer[status]
+	size   atomic.Int64 // the number of nodes
 
 	// Owned by run.
 	cluster  store.Cluster
@@ -147,6 +148,12 @@ func (k *keeper) load(term context.Context) error {
 	k.plan.Store(k.newPlan(version, cluster, residents))
 	k.wakeNodes()
 	return nil
+}
+
+// spaced returns a number of intervals for each so many nodes, and at least that number.
+// Routine work done at that pace costs no more in a larger cluster.
+func (k *keeper) spaced(intervals, nodes int64) time.Duration {
+	return time.Duration(intervals*max(k.size.Load(), nodes)) * k.Interval / time.Duration(nodes)
 }
 
 func (k *keeper) wakeNodes() {

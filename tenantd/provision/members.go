@@ -103,6 +103,7 @@ func distinctNodes(addrs []string, seen readings) (members []store.Node) {
 
 // watch runs a node for each address, and stops any other.
 func (k *keeper) watch(ctx context.Context, addrs []string) {
+	k.size.Store(int64(len(addrs)))
 	wanted := make(map[string]bool, len(addrs))
 	for _, addr := range addrs {
 		wanted[addr] = true

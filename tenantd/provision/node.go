@@ -70,9 +70,13 @@ func (n *node) run(ctx context.Context) {
 		}
 		n.last.Store(&r)
 		nudge(n.keeper.progress)
+		rest := n.keeper.Interval
+		if err == nil {
+			rest = n.keeper.spaced(1, lookedTogether)
+		}
 		select {
 		case <-n.wake:
-		case <-time.After(n.keeper.Interval):
+		case <-time.After(rest):
 		case <-ctx.Done():
 			return
 		}

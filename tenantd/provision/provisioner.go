@@ -27,6 +27,8 @@ const (
 	// auditIntervals is the time between readings of every user's rules. In
 	// between only names are read, which is a hundredth of the bytes.
 	auditIntervals = 30
+	// These are the most nodes of a cluster that get their looks, and their audits, that often.
+	lookedTogether, auditedTogether = 40, 10
 
 	registryTimeout = 5 * time.Second
 )

@@ -50,7 +50,7 @@ func (l *slowLog) run(ctx context.Context) {
 	failures := failureLog{log: k.log.With("node", l.node.addr), message: "cannot record the node's slow commands"}
 	for {
 		select {
-		case <-time.After(slowLogIntervals * k.Interval):
+		case <-time.After(k.spaced(slowLogIntervals, lookedTogether)):
 		case <-ctx.Done():
 			return
 		}

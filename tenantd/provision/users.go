@@ -58,7 +58,7 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 // readUsers brings n.users up to date. It reads rules only when the names are
 // not the expected ones, or an audit is due.
 func (n *node) readUsers(ctx context.Context) error {
-	if n.users != nil && time.Since(n.audited) < auditIntervals*n.keeper.Interval {
+	if n.users != nil && time.Since(n.audited) < n.keeper.spaced(auditIntervals, auditedTogether) {
 		names, err := userNames(ctx, n.admin)
 		if err != nil {
 			return err

@@ -43,6 +43,7 @@ type Node struct {
 	UsedBytes, MaxBytes int64
 	// Occupied lists the databases that hold keys.
 	Occupied []int
+	clients  int64
 	config   map[string]string
 	sentinel bool
 }
@@ -50,7 +51,7 @@ type Node struct {
 // Read asks the node at addr about itself, through client.
 func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) {
 	replies := client.DoMulti(ctx,
-		client.B().Info().Section("server", "memory", "replication", "cluster", "keyspace").Build(),
+		client.B().Info().Section("server", "clients", "memory", "replication", "cluster", "keyspace").Build(),
 		client.B().ConfigGet().Parameter(settingNames()...).Build())
 	info, err := replies[0].ToString()
 	if err != nil {
@@ -104,6 +105,8 @@ func parseInfo(info string) Node {
 			node.UsedBytes, _ = strconv.ParseInt(value, 10, 64) // it is only shown
 		case "maxmemory":
 			node.MaxBytes, _ = strconv.ParseInt(value, 10, 64) // likewise
+		case "connected_clients":
+			node.clients, _ = strconv.ParseInt(value, 10, 64) // 0 gives no warning
 		case "master_replid":
 			node.History = value
 		}

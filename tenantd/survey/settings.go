@@ -17,7 +17,7 @@ const (
 
 func settingNames() []string {
 	return []string{
-		"maxmemory", "maxmemory-policy", "maxmemory-clients", "databases", "cluster-databases",
+		"maxmemory", "maxmemory-policy", "maxmemory-clients", "maxclients", "databases", "cluster-databases",
 		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len", engine.NotificationsSetting,
 	}
 }
@@ -92,6 +92,9 @@ func Judge(nodes []Node, problems, warnings *Findings) {
 		}
 		if n.number("busy-reply-threshold") > maxBusyMillis {
 			advise(warnings, "busy-reply-threshold", fmt.Sprint(maxBusyMillis, " or less"), "since a runaway script cannot be killed sooner")
+		}
+		if n.clients > n.number("maxclients")/5*4 {
+			advise(warnings, "maxclients", "more, or serve its tenants from smaller pools of gateways", "since over four fifths are connected")
 		}
 		if n.number("proto-max-bulk-len") > maxBulkBytes {
 			advise(warnings, "proto-max-bulk-len", "64mb or less", "since it bounds how long one command can stall the node")

@@ -9,10 +9,10 @@ import (
 )
 
 func fitNode(addr string) Node {
-	return Node{Addr: addr, Version: "9.1.0", Kind: snapshot.KindCluster, config: map[string]string{
+	return Node{Addr: addr, Version: "9.1.0", Kind: snapshot.KindCluster, clients: parseInfo("connected_clients:8000\r\n").clients, config: map[string]string{
 		"maxmemory": "1073741824", "maxmemory-policy": "noeviction", "maxmemory-clients": "10%",
 		"databases": "16", "cluster-databases": "1024", "cluster-require-full-coverage": "no",
-		"aclfile": "users.acl", "busy-reply-threshold": "1000", "proto-max-bulk-len": "67108864",
+		"maxclients": "10000", "aclfile": "users.acl", "busy-reply-threshold": "1000", "proto-max-bulk-len": "67108864",
 	}}
 }
 
@@ -51,6 +51,7 @@ func TestOnlySettingsThatBreakIsolationAreProblems(t *testing.T) {
 		{"cluster-databases", "1", true},
 		{"cluster-databases", "16", false},
 		{"aclfile", "", false},
+		{"maxclients", "9995", false},
 		{"busy-reply-threshold", "1001", false},
 		{"proto-max-bulk-len", "67108865", false},
 	} {

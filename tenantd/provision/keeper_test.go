@@ -1,0 +1,16 @@
+package provision
+
+import (
+	"testing"
+	"time"
+)
+
+func TestRoutineWorkIsSpacedOutOnlyInLargeClusters(t *testing.T) {
+	k := keeper{Provisioner: &Provisioner{Config: Config{Interval: time.Second}}}
+	for nodes, want := range map[int64][2]time.Duration{0: {time.Second, 30 * time.Second}, 10: {time.Second, 30 * time.Second}, 400: {10 * time.Second, 20 * time.Minute}} {
+		k.size.Store(nodes)
+		if got := [2]time.Duration{k.spaced(1, lookedTogether), k.spaced(auditIntervals, auditedTogether)}; got != want {
+			t.Errorf("%d nodes get a look and an audit every %v, want %v", nodes, got, want)
+		}
+	}
+}
