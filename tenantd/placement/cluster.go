@@ -92,7 +92,10 @@ func (c Cluster) partitionsFor(quota int64) int {
 
 // open reports whether the cluster can take one more tenant of any size.
 func (c Cluster) open() bool {
-	_, free := c.FreeDatabase()
+	free := len(c.Assigned)+len(c.Foreign) < c.Databases-1
+	if !free { // the two lists may overlap
+		_, free = c.FreeDatabase()
+	}
 	return free && len(c.Assigned) < c.MaxTenants
 }
 

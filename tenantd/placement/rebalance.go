@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
 	"example.com/leasehold/internal/keyhash"
@@ -95,11 +96,11 @@ func (p *Plan) takers(kind snapshot.Kind) []Cluster {
 }
 
 // worth returns how much a move evens out the clusters for each byte, as the fall in
-// the sum of their squared fullness, weighed by capacity.
-func (p *Plan) worth(m Move) float64 {
+// the sum of their squared fullness, weighed by capacity. It must change only those among.
+func (p *Plan) worth(m Move, among []Cluster) float64 {
 	var gain float64
-	for i := range p.during {
-		c := &p.during[i]
+	for i := range among {
+		c := &among[i]
 		if change := float64(m.change(c.Name)); change != 0 {
 			before := float64(p.Reserved[c.Name])
 			gain += (before*before - (before+change)*(before+change)) / float64(max(1, c.Capacity()))
@@ -159,6 +160,7 @@ func (p *Plan) bestBetween(giver, taker Cluster, tenants []Tenant) (best Move, f
 	// This much would leave the two equally full.
 	gap := (p.fullness(giver) - p.fullness(taker)) / (1/float64(max(1, giver.Capacity())) + 1/float64(max(1, taker.Capacity())))
 	var highest float64
+	whole, both := snapshot.PartitionTable{{Cluster: taker.Name, Count: keyhash.Partitions}}, []Cluster{giver, taker}
 	for _, t := range tenants {
 		share := Reservation(t.QuotaBytes, t.Partitions.Count(giver.Name))
 		others := append(without(t.Partitions.Clusters(), giver.Name), taker.Name)
@@ -168,11 +170,11 @@ func (p *Plan) bestBetween(giver, taker Cluster, tenants []Tenant) (best Move, f
 		}
 		for _, to := range options {
 			// Whether a move fits takes longest to learn, and the worth of this kind is known without.
-			if len(to) == 1 && p.worth(newMove(t, snapshot.PartitionTable{{Cluster: to[0], Count: keyhash.Partitions}})) <= highest {
+			if len(to) == 1 && p.worth(newMove(t, whole), both) <= highest {
 				continue
 			}
-			if move, err := p.try(t, to, t.QuotaBytes); err == nil && p.worth(move) > highest {
-				best, highest, found = move, p.worth(move), true
+			if move, err := p.try(t, to, t.QuotaBytes); err == nil && p.worth(move, p.during) > highest {
+				best, highest, found = move, p.worth(move, p.during), true
 			}
 		}
 	}
@@ -212,21 +214,9 @@ func Grow(clusters []Cluster, t Tenant, quota int64) (*Plan, error) {
 
 // widen returns the move to kept and as few other clusters as a quota needs.
 func (p *Plan) widen(t Tenant, kept []string, shunned string, quota int64) (Move, error) {
-	takers := where(p.takers(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != shunned && !slices.Contains(kept, c.Name) && c.room() > 0 })
-	var options [][]string
-	if len(kept) > 0 {
-		options = append(options, kept)
-	}
-	for _, c := range takers {
-		options = append(options, append(slices.Clip(kept), c.Name))
-	}
-	slices.SortStableFunc(takers, func(a, b Cluster) int { return cmp.Compare(b.room(), a.room()) })
-	for _, c := range takers {
-		kept = append(slices.Clip(kept), c.Name)
-		options = append(options, kept)
-	}
+	takers := where(p.takers(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != shunned && !slices.Contains(kept, c.Name) })
 	var refusal error = &Refusal{Reason: fmt.Sprintf("no other cluster of kind %s has room for a tenant", KindFor(t.Mode))}
-	for _, to := range options {
+	for to := range widenings(kept, takers) {
 		if len(to) > MaxClusters(t.Mode) {
 			continue
 		}
@@ -236,6 +226,31 @@ func (p *Plan) widen(t Tenant, kept []string, shunned string, quota int64) (Move
 		}
 	}
 	return Move{}, refusal
+}
+
+// widenings gives kept, then that with each taker that has room, and then with more and
+// more of the roomiest. A cluster's room is slow to work out, and the first nearly always does.
+func widenings(kept []string, takers []Cluster) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		if len(kept) > 0 && !yield(kept) {
+			return
+		}
+		var roomy []Cluster
+		for _, c := range takers {
+			if c.room() == 0 {
+				continue
+			}
+			if roomy = append(roomy, c); !yield(append(slices.Clip(kept), c.Name)) {
+				return
+			}
+		}
+		slices.SortStableFunc(roomy, func(a, b Cluster) int { return cmp.Compare(b.room(), a.room()) })
+		for _, c := range roomy {
+			if kept = append(slices.Clip(kept), c.Name); !yield(kept) {
+				return
+			}
+		}
+	}
 }
 
 func without(names []string, name string) []string {

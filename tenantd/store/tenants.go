@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -107,8 +108,16 @@ func (r Reader) TenantPage(ctx context.Context, scope Scope, text string, page P
 
 // PlacedTenants returns what planning needs of every tenant that is served, by name.
 func (r Reader) PlacedTenants(ctx context.Context) ([]placement.Tenant, error) {
+	tables := map[string]snapshot.PartitionTable{} // most tenants have one of a few, and they are only read
 	return many(ctx, r, "list tenants' places", func(row pgx.CollectableRow) (t placement.Tenant, err error) {
-		err = row.Scan(&t.Name, (*string)(&t.Mode), &t.Home, &t.Partitions, &t.QuotaBytes, &t.UsedBytes)
+		var table string
+		if err = row.Scan(&t.Name, (*string)(&t.Mode), &t.Home, &table, &t.QuotaBytes, &t.UsedBytes); err != nil {
+			return t, err
+		}
+		if t.Partitions = tables[table]; t.Partitions == nil {
+			err = json.Unmarshal([]byte(table), &t.Partitions)
+			tables[table] = t.Partitions
+		}
 		return t, err
 	}, `SELECT name, mode, home, partitions, memory_bytes, coalesce((memory->'bytes')::bigint, 0)
 		FROM tenants LEFT JOIN usage_totals ON tenant_id = id WHERE state = 'active' ORDER BY name`)

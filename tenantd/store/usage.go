@@ -114,13 +114,17 @@ type Holding struct {
 	placement.Holding
 }
 
-// Holdings returns the holdings of every tenant that has been measured.
+// Holdings returns what tenants hold on their fullest nodes, where that is above an even
+// share of their reservation. No cap is below that.
 func (r Reader) Holdings(ctx context.Context) ([]Holding, error) {
 	return many(ctx, r, "read what tenants hold", pgx.RowToStructByPos[Holding], `
+		WITH c AS MATERIALIZED (
+			SELECT id, name, jsonb_array_length(jsonb_path_query_array(observed, '$.nodes[*] ? (@.primary == true)')) AS primaries FROM clusters)
 		SELECT c.id, t.id, t.memory_bytes, d.partitions, max(f.bytes)
 		FROM usage_totals u CROSS JOIN jsonb_to_recordset(memory->'fullest') AS f (cluster text, bytes bigint)
 			JOIN tenants t ON t.id = u.tenant_id
-			JOIN clusters c ON c.name = f.cluster
+			JOIN c ON c.name = f.cluster
 			JOIN databases d ON d.tenant_id = t.id AND d.cluster_id = c.id
+		WHERE f.bytes > t.memory_bytes / 4096 * d.partitions / greatest(primaries, 1)
 		GROUP BY c.id, t.id, d.partitions`)
 }
