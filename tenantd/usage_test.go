@@ -192,15 +192,15 @@ func TestAReportStaysPresentForItsPause(t *testing.T) {
 	d, cart := withTenant(t)
 	conn := d.postgres()
 	d.report("prompt", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 7}})
-	d.report("paced", usage.Tenant{ID: cart, Seconds: 10, Pause: 20, Counts: usage.Counts{Operations: 1000}})
-	for age, want := range map[time.Duration]float64{6 * time.Second: 100, 26 * time.Second: 0} {
+	d.report("paced", usage.Tenant{ID: cart, Seconds: 10, Pause: 15, Counts: usage.Counts{Operations: 1000}})
+	for age, want := range map[time.Duration]float64{6 * time.Second: 100, 21 * time.Second: 0} {
 		d.dateReports(conn, age)
 		equal(t, fmt.Sprint("the rate after ", age), d.usage("cart").OpsPerSecond, want)
 		var list service.Page[service.ListedTenant]
 		d.must(http.MethodGet, "/v1/tenants", nil, &list)
 		equal(t, "the rate in a list", list.Items[0].Used.OpsPerSecond, want)
 	}
-	if err := d.send(usage.Report{Gateway: "slow", Tenants: []usage.Tenant{{ID: cart, Pause: 21}}}); err == nil {
+	if err := d.send(usage.Report{Gateway: "slow", Tenants: []usage.Tenant{{ID: cart, Pause: 16}}}); err == nil {
 		t.Error("a pause over the limit was taken")
 	}
 }

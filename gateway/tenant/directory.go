@@ -3,6 +3,7 @@ package tenant
 import (
 	"crypto/tls"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +37,8 @@ type Directory struct {
 	overdue   chan struct{}
 	serving   atomic.Pointer[edition]
 	parted    parted
+	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
+	round int
 }
 
 // edition is the directory under one snapshot. It never changes.
@@ -53,7 +56,7 @@ type Grant struct {
 
 // NewDirectory returns a directory that has no snapshot yet.
 func NewDirectory(options Options) *Directory {
-	d := &Directory{Options: options, overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
+	d := &Directory{Options: options, round: rand.N(1 << 10), overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }

@@ -15,10 +15,11 @@ const maxRunaways = 16
 
 // news is what tenantd has yet to hear of a tenant.
 type news struct {
-	// The reporter's own: the last look and the next, and what the last report held.
-	looked, due, told time.Time
-	counts            usage.Counts
-	connections       int64
+	// The reporter's own: the last look, the round of the next, and what the last report held.
+	looked, told time.Time
+	due          int
+	counts       usage.Counts
+	connections  int64
 
 	mu       sync.Mutex
 	runaways []usage.Runaway
@@ -56,12 +57,13 @@ func (d *Directory) part(t *Tenant) {
 // It is for one goroutine.
 func (d *Directory) Usage(last bool) (all []usage.Tenant) {
 	now := time.Now()
+	d.round++
 	d.parted.mu.Lock()
 	gone := d.parted.tenants
 	d.parted.tenants = nil
 	d.parted.mu.Unlock()
 	note := func(t *Tenant) {
-		if report, worth := t.usage(now); worth {
+		if report, worth := t.usage(now, d.round); worth {
 			all = append(all, report)
 		}
 	}
@@ -69,20 +71,20 @@ func (d *Directory) Usage(last bool) (all []usage.Tenant) {
 		note(t)
 	}
 	for id, t := range d.tenants() {
-		if gone[id] == nil && (last || t.news.dueBy(now)) { // a report has a tenant once
+		if gone[id] == nil && (last || t.news.dueBy(d.round)) { // a report has a tenant once
 			note(t)
 		}
 	}
 	return all
 }
 
-func (n *news) dueBy(now time.Time) bool {
+func (n *news) dueBy(round int) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return len(n.runaways) > 0 || !now.Before(n.due)
+	return len(n.runaways) > 0 || round >= n.due
 }
 
-func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
+func (t *Tenant) usage(now time.Time, round int) (report usage.Tenant, worth bool) {
 	n, counts := &t.news, t.Metrics.Counts()
 	report = usage.Tenant{
 		ID: t.Config().ID, Counts: counts, Seconds: now.Sub(n.looked).Seconds(),
@@ -105,8 +107,8 @@ func (t *Tenant) usage(now time.Time) (report usage.Tenant, worth bool) {
 		len(report.Runaways)+len(report.HotKeys)+len(report.Refused) > 0 || report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
 	if n.looked = now; worth {
 		n.told, n.counts, n.connections = now, counts, report.Connections
-		pause := usage.Pause(t.Shares.Gateways())
-		n.due, report.Pause = now.Add(pause), pause.Seconds()
+		pause := usage.Pause(round, t.Shares.Gateways())
+		n.due, report.Pause = round+1+int(pause/usage.ReportEvery), pause.Seconds()
 	}
 	return report, worth
 }

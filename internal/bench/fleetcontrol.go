@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -104,7 +105,7 @@ func (c *controlPlane) measure(ctx context.Context, group *errgroup.Group, s set
 	if err := sleep(ctx, usage.MaxPause); err != nil {
 		return nil, err
 	}
-	const window = 20 * time.Second
+	const window = 2 * (usage.MaxPause + usage.ReportEvery)
 	ours, theirs, errBefore := c.cpu()
 	before := counted.Load()
 	late.Store(0)
@@ -182,34 +183,30 @@ func (c *controlPlane) follow(ctx context.Context, gateway int) error {
 // report has every tenant of a gateway's pool busy on it. It counts entries, and those
 // that waited longer than a gateway would.
 func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *atomic.Int64) error {
-	const gateways = fleetGateways / fleetPools
-	next := map[snapshot.TenantID]time.Time{}
+	var entries []usage.Tenant
 	for i, t := range c.tenants {
 		if t.pool == gateway%fleetPools {
-			next[c.ids[i]] = time.Now().Add(rand.N(usage.MaxPause))
+			entries = append(entries, usage.Tenant{
+				ID: c.ids[i], Seconds: 1, Connections: 10,
+				Counts: usage.Counts{Operations: 1000, ReceivedBytes: 1e5, SentBytes: 1e5, Hits: 800, Misses: 100, Latency: usage.Latencies{0, 0, 900, 100}},
+			})
 		}
 	}
-	operations := service.Service{Store: c.db}
-	for serial, at := int64(1), time.Now().Add(rand.N(usage.ReportEvery)); ; serial, at = serial+1, at.Add(usage.ReportEvery) {
+	operations, serial := service.Service{Store: c.db}, int64(0)
+	for round, at := rand.N(1<<10), time.Now().Add(rand.N(usage.ReportEvery)); ; {
+		step := usage.Pause(round, fleetGateways/fleetPools) + usage.ReportEvery
+		round, at = round+int(step/usage.ReportEvery), at.Add(step)
 		if err := sleep(ctx, time.Until(at)); err != nil {
 			return err
 		}
-		report := usage.Report{Gateway: fmt.Sprint(gateway), Serial: serial}
-		for id, when := range next {
-			if !at.Before(when) {
-				pause := usage.Pause(gateways)
-				next[id] = at.Add(pause)
-				report.Tenants = append(report.Tenants, usage.Tenant{
-					ID: id, Seconds: pause.Seconds(), Pause: pause.Seconds(), Connections: 10,
-					Counts: usage.Counts{Operations: 1000, ReceivedBytes: 1e5, SentBytes: 1e5, Hits: 800, Misses: 100, Latency: usage.Latencies{0, 0, 900, 100}},
-				})
+		for tenants := range slices.Chunk(entries, usage.MaxTenants) {
+			serial++
+			if err := operations.RecordReport(ctx, usage.Report{Gateway: fmt.Sprint(gateway), Serial: serial, Tenants: tenants}); err != nil {
+				return err
 			}
 		}
-		if err := operations.RecordReport(ctx, report); err != nil {
-			return err
-		}
-		if counted.Add(int64(len(report.Tenants))); time.Since(at) > 5*time.Second {
-			late.Add(int64(len(report.Tenants)))
+		if counted.Add(int64(len(entries))); time.Since(at) > 5*time.Second {
+			late.Add(int64(len(entries)))
 		}
 	}
 }

@@ -3,7 +3,7 @@
 package usage
 
 import (
-	"math/rand/v2"
+	"math/bits"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -22,7 +22,7 @@ const (
 	// RemindEvery is how often a tenant that has only idle connections is reported.
 	RemindEvery = 20 * time.Second
 	// MaxPause bounds a Tenant's Pause.
-	MaxPause = 20 * time.Second
+	MaxPause = 15 * ReportEvery
 	// MaxTenants is the most tenants in one report. More take several.
 	MaxTenants = 200
 	// MaxKeys is the most hot keys, and big keys, of a tenant in one report.
@@ -179,14 +179,13 @@ type Runaway struct {
 	At     time.Time `json:"at"`
 }
 
-// Pause returns how long one of a tenant's gateways leaves it out of reports, so that
-// tenantd hears of a tenant a few times a second however many gateways serve it. The
-// time varies, so that they do not all report at once.
-func Pause(gateways int) time.Duration {
-	const unpaced = 3
-	most := min(time.Duration(gateways-unpaced)*ReportEvery, MaxPause)
-	if most <= 0 {
+// Pause returns for how long after a round of reports one of a tenant's gateways leaves it
+// out. So tenantd hears of a tenant a few times a second however many serve it. Pauses end in
+// the same rounds, because a report costs as much as 40 of its entries.
+func Pause(round, gateways int) time.Duration {
+	if gateways < 4 {
 		return 0
 	}
-	return most - rand.N(most/2)
+	every := min(1<<(bits.Len(uint(gateways))-1), int(MaxPause/ReportEvery)+1)
+	return time.Duration(every-1-round%every) * ReportEvery
 }

@@ -40,7 +40,7 @@ const (
 // recordReport is one statement, so it counts wholly or not at all, and a
 // paused tenantd holds no lock. It cannot deadlock with another: it locks its
 // gateway, then totals in order of id, and a tenant's other rows only after
-// that tenant's totals.
+// that tenant's totals. Each OFFSET 0 keeps the planner from reading a whole table.
 //
 // A script that could not be killed is looked into again at each later report,
 // unless it was confirmed and the tenant has been unable to run it since.
@@ -87,9 +87,9 @@ const recordReport = `
 		FROM news
 	), used AS (
 		INSERT INTO credential_uses (credential_id, used_at)
-		SELECT c.id, now() FROM totals JOIN news USING (tenant_id) JOIN credentials c USING (tenant_id)
-		WHERE report->'credentials' ? c.id
-			AND NOT EXISTS (SELECT FROM credential_uses WHERE credential_id = c.id AND used_at > now() - interval '5 s')
+		SELECT c.id, now() FROM totals JOIN news USING (tenant_id),
+			LATERAL (SELECT id FROM credentials WHERE tenant_id = news.tenant_id AND report->'credentials' ? id OFFSET 0) c
+		WHERE NOT EXISTS (SELECT FROM credential_uses WHERE credential_id = c.id AND used_at > now() - interval '5 s' OFFSET 0)
 		ON CONFLICT (credential_id) DO UPDATE SET used_at = now()
 	), refused AS (
 		INSERT INTO refused_commands AS old (tenant_id, command, code, count, at, message, client)
@@ -104,7 +104,7 @@ const recordReport = `
 	SELECT tenant_id, cluster, node, sha, killed, least(max(at), now() + $4), now(), CASE WHEN killed THEN 'killed' ELSE 'pending' END
 	FROM totals JOIN news USING (tenant_id),
 		jsonb_to_recordset(report->'runaways') AS r (cluster text, node text, sha text, killed boolean, at timestamptz)
-	WHERE EXISTS (SELECT FROM databases d JOIN clusters c ON c.id = cluster_id WHERE d.tenant_id = news.tenant_id AND c.name = cluster)
+	WHERE EXISTS (SELECT FROM databases d JOIN clusters c ON c.id = cluster_id WHERE d.tenant_id = news.tenant_id AND c.name = cluster OFFSET 0)
 	GROUP BY tenant_id, cluster, node, sha, killed
 	ON CONFLICT (tenant_id, cluster, node, sha, killed) DO UPDATE SET at = excluded.at, reported_at = now(), outcome = excluded.outcome
 	WHERE CASE
@@ -118,6 +118,12 @@ const recordReport = `
 // been counted. It skips tenants that have not been active for a minute, and leaves the
 // registry's lock and version alone. It returns the runaways that were news.
 func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runaway, error) {
+	select {
+	case s.reporting <- struct{}{}:
+		defer func() { <-s.reporting }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	return many(ctx, s.Reader, "record usage", pgx.RowToStructByPos[Runaway], recordReport,
 		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunaway)
 }

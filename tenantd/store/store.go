@@ -69,6 +69,8 @@ type Store struct {
 	// writing queues this process's writes, so that they do not take up the
 	// whole pool while they wait for the lock.
 	writing chan struct{}
+	// reporting keeps usage reports to half of the pool, so that no backlog of them delays a snapshot.
+	reporting chan struct{}
 
 	changed, progressed signal
 	stopListening       context.CancelFunc
@@ -82,6 +84,11 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
 		// The parser's error quotes the URL, which may hold a password.
 		return nil, errors.New("the Postgres URL is not valid; its form is postgres://USER:PASSWORD@HOST:PORT/DATABASE")
 	}
+	// The planner overrates the rows that JSON unfolds to, and would spend 200 ms compiling a statement that runs in 10.
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, "SET jit = off")
+		return err
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
@@ -90,7 +97,7 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
 		pool.Close()
 		return nil, fmt.Errorf("prepare the registry in Postgres: %w", err)
 	}
-	s := &Store{Reader: Reader{pool}, pool: pool, writing: make(chan struct{}, 1)}
+	s := &Store{Reader: Reader{pool}, pool: pool, writing: make(chan struct{}, 1), reporting: make(chan struct{}, max(1, config.MaxConns/2))}
 	ctx, s.stopListening = context.WithCancel(context.WithoutCancel(ctx))
 	s.listener.Go(func() { s.listen(ctx, log) })
 	return s, nil
