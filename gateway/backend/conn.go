@@ -203,7 +203,9 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 	p.heard++
 	p.undrained += cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // a dropped reply was at least that
 	if job := p.sent.At(0); job.Skip > 0 {
-		job.Skip--
+		if job.Skip--; job.Skipped != nil && job.Receiver != nil {
+			job.Skipped.Add(reply.Wire, p.link.profile.MaxReply)
+		}
 		p.mu.Unlock()
 		if refusal == nil && reply.Kind == '-' {
 			refusal = append(refusal, reply.Wire...)

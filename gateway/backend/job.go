@@ -22,6 +22,8 @@ type Job struct {
 	Wire []byte
 	// Skip is the number of replies that come before the one that matters.
 	Skip int
+	// Skipped, if not nil, gets those replies. It is the pipe's until the outcome.
+	Skipped *Replies
 	// Begun is needed on a pipe from Lane.
 	Begun time.Time
 	// Deadline moves back by Wait once the job has been written.
@@ -33,6 +35,23 @@ type Job struct {
 	// Scripts names the tenant's scripts that the job runs.
 	Scripts  []string
 	Receiver Receiver
+}
+
+// Replies are kept one after another.
+type Replies struct {
+	Wire []byte
+	// Ends has where each of them ends.
+	Ends []int
+	// TooLarge says that together they passed the limit for one, so that some are missing.
+	TooLarge bool
+}
+
+// Add takes nil for a reply that was over the limit.
+func (r *Replies) Add(reply []byte, limit int) {
+	if r.TooLarge = r.TooLarge || reply == nil || len(r.Wire)+len(reply) > limit; !r.TooLarge {
+		r.Wire = append(r.Wire, reply...)
+		r.Ends = append(r.Ends, len(r.Wire))
+	}
 }
 
 // Receiver gets the outcome of a job. Its methods must not block.

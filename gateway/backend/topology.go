@@ -73,6 +73,9 @@ func (t *Topology) Owner(slot int) string {
 	return t.Primaries[t.owners[slot]-1]
 }
 
+// OwnerIndex returns the index of a slot's Owner among Primaries, or -1.
+func (t *Topology) OwnerIndex(slot int) int { return int(t.owners[slot]) - 1 }
+
 // Replicas returns those of a slot's owner, which must be known.
 func (t *Topology) Replicas(slot int) []string { return t.replicas[t.owners[slot]-1] }
 

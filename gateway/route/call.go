@@ -65,6 +65,8 @@ type Call struct {
 	onReplica bool
 	delay     time.Duration // injected
 	detour    detour
+	// bundle, if not nil, is what the call stands for, and gets its replies.
+	bundle *bundle
 }
 
 // detour is what the last node to refuse a call said.
@@ -169,6 +171,9 @@ func redirectTarget(reply []byte) string {
 // job returns what to send for the call's next attempt.
 func (c *Call) job(now time.Time) backend.Job {
 	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Begun: now, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
+	if c.bundle != nil {
+		job.Receiver, job.Skipped = c.bundle, &c.bundle.replies
+	}
 	if c.Wait > 0 {
 		c.sentAt = time.Now()
 	}

@@ -28,19 +28,30 @@ type piece struct {
 
 func (p *piece) Answer(reply []byte, batch *backend.Batch) {
 	g := p.of
-	if size := int64(len(reply)); g.line.gathered.Add(size) > int64(g.line.MaxReply) {
-		g.line.gathered.Add(-size)
-		g.overflowed.Store(true)
-	} else {
-		g.held.Add(size)
-		g.line.Merging.Set(int(g.line.gathered.Load()))
+	if g.line.holdForMerging(len(reply)) {
+		g.held.Add(int64(len(reply)))
 		g.replies[p.index] = bytes.Clone(reply)
+	} else {
+		g.overflowed.Store(true)
 	}
 	if g.left.Add(-1) == 0 {
-		g.line.Merging.Set(int(g.line.gathered.Add(-g.held.Load())))
+		g.line.merged(g.held.Load())
 		g.done(g, batch)
 	}
 }
+
+// holdForMerging accounts for bytes of replies, unless that would pass the limit.
+func (l *Line) holdForMerging(bytes int) bool {
+	held := l.gathered.Add(int64(bytes))
+	if held > int64(l.MaxReply) {
+		l.gathered.Add(-int64(bytes))
+		return false
+	}
+	l.Merging.Set(int(held))
+	return true
+}
+
+func (l *Line) merged(bytes int64) { l.Merging.Set(int(l.gathered.Add(-bytes))) }
 
 // gather starts calls, at least one, whose order among themselves does not
 // matter, and calls done when all are answered.

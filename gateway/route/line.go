@@ -249,7 +249,7 @@ func (l *Line) dispatch(c *Call) {
 			link, node = l.Replicas.Links[c.To.Cluster], replica
 		}
 	}
-	if l.Faults.Active() && l.inject(c, node) {
+	if c.bundle == nil && l.Faults.Active() && l.inject(c, node) {
 		return
 	}
 	pipe := l.send(c, link, node, l.now)

@@ -85,6 +85,10 @@ func CheckSplit(spec *command.Spec, args [][]byte) []byte {
 // SendSplit starts a Split command whose keys are in several places. Its
 // arguments must be whole groups of a key and its values, and are not kept.
 func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked, stale bool, outcome Outcome) {
+	plain := spec.Merge == command.MergeValues && spec.Step == 1 && !spec.Writes && !tracked && len(args) <= widePartLimit
+	if plain && (!stale || l.policy.ReadFrom == snapshot.ReadPrimary) && !l.Faults.Active() && l.sendBundled(spec, args, outcome) {
+		return
+	}
 	s := l.keys.split(spec, args, len(args) > widePartLimit)
 	calls := make([]Call, len(s.parts))
 	for i, p := range s.parts {
@@ -93,18 +97,23 @@ func (l *Line) SendSplit(spec *command.Spec, args [][]byte, tracked, stale bool,
 			calls[i].Track()
 		}
 	}
-	version, policy := l.Version, l.policy.PartialReads
+	policy := l.policy.PartialReads
 	l.gather(calls, merged(outcome, func(replies [][]byte) []byte {
-		reply := s.merge(replies, version, policy)
-		failure, all := worstError(replies)
-		if failure != nil && !all && l.Partial != nil {
-			l.Partial(spec.Writes)
-		}
-		if tracked && !resp.IsError(reply) && failure != nil {
+		reply, failed := l.mergeSplit(&s, replies, policy)
+		if tracked && !resp.IsError(reply) && failed {
 			outcome.LoseTrack() // the client would cache what stands in for a failed part
 		}
 		return reply
 	}))
+}
+
+// mergeSplit also reports whether any part failed.
+func (l *Line) mergeSplit(s *splitting, replies [][]byte, policy snapshot.PartialReads) (reply []byte, failed bool) {
+	failure, all := worstError(replies)
+	if failure != nil && !all && l.Partial != nil {
+		l.Partial(s.spec.Writes)
+	}
+	return s.merge(replies, l.Version, policy), failure != nil
 }
 
 // merge makes one reply of the parts'. A count or an OK is given only where

@@ -76,6 +76,13 @@ func TestLimitsFollowTheFlags(t *testing.T) {
 		client.Want(fmt.Sprint(":", 2*i+2), "RPUSH", "list", full, full)
 	}
 	client.Want("-ERR the command ran, but its reply is larger...", "LRANGE", "list", "0", "-1")
+	wide := []string{"MGET"}
+	for i := range 9 {
+		wide = append(wide, fmt.Sprint("part", i))
+		client.Want("+OK", "SET", wide[i+1], full)
+	}
+	client.Want("-ERR the command ran, but its reply is larger...", wide...)
+	client.Want(`*["`+full+`" "`+full+`" nil]`, "MGET", "part0", "part8", "none")
 	client.Want("+OK", "MULTI")
 	client.Want("+QUEUED", "RPUSH", "list", full, full)
 	client.Want("-ERR the transaction is larger...", "RPUSH", "list", full)

@@ -49,6 +49,11 @@ func checkedLoad(ctx context.Context, client *wire.Conn, name string, tags []str
 			add(`"`+n+`"`, "GETDEL", key+"brief")
 			add("nil", "GET", key+"brief")
 		}
+		wide := []string{"MGET"} // no two keys share a slot, so each node's travel together
+		for _, tag := range tags {
+			wide = append(wide, tag+name+"a")
+		}
+		add("*["+strings.TrimSpace(strings.Repeat(`"`+n+`" `, len(tags)))+"]", wide...)
 		if err := client.TryWrite(pipeline.String()); err != nil {
 			return replies, err
 		}
