@@ -41,6 +41,13 @@ func (b *buffer) Fill(src io.Reader) (int, error) {
 	return 0, err
 }
 
+// Shrink drops an empty buffer that is larger than size.
+func (b *buffer) Shrink(size int) {
+	if b.Buffered() == 0 && cap(b.data) > size {
+		*b = buffer{}
+	}
+}
+
 // MakeRoom sizes the buffer for the next Fill, which otherwise does so itself. It
 // invalidates everything returned earlier.
 func (b *buffer) MakeRoom() {

@@ -17,6 +17,7 @@ import (
 // returns when the call is answered or the client has gone.
 func (s *session) block(call *route.Call) {
 	s.settle() // earlier commands are on another connection
+	s.cancelRest()
 	invalidation := s.cancelRead(call.Wire)
 	lease := new(route.Lease)
 	call.Via = lease

@@ -63,6 +63,7 @@ type session struct {
 	unsure    []memory.Price
 	ownWrites ownWrites
 	holders   holders
+	rest      rest
 	// joined, if not nil, lowers the barrier that the session's subscribing raised.
 	joined func()
 
@@ -112,9 +113,13 @@ func (s *session) run() closeReason {
 			if s.joined != nil && !s.socket.readable() {
 				s.stopJoining()
 			}
-			if s.drained() {
+			if s.planRest(); s.drained() {
 				s.leaving = shutdown
-			} else if err := s.fill(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			} else if err := s.fill(); err == nil {
+				s.rest.heard = true
+			} else if errors.Is(err, os.ErrDeadlineExceeded) {
+				s.takeRest()
+			} else {
 				s.leaving = closedByClient // perhaps only its sending half
 			}
 			s.endBatch()
