@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"example.com/leasehold/internal/devstack"
@@ -39,6 +40,13 @@ func (f forwarding) run(ctx context.Context, host *devstack.Host, s settings) (_
 		alone := gateway
 		alone.places = slices.Repeat(gateway.places[:1], f.load.tenants())
 		rivals = append(rivals, contender{"as one tenant", alone, f.load})
+	}
+	for _, s.Binary = range s.Against {
+		other, err := startGateway(ctx, host, cpus, s, f.load.tenants())
+		if err != nil {
+			return nil, err
+		}
+		rivals = append(rivals, contender{filepath.Base(s.Binary), other, f.load})
 	}
 	medians, err := takeTurns(ctx, s, rivals...)
 	if err != nil {

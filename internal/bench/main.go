@@ -21,6 +21,7 @@ import (
 // settings are the flags.
 type settings struct {
 	Binary      string   `default:"bin/leasehold" type:"existingfile" help:"The leasehold executable to measure."`
+	Against     []string `type:"existingfile" placeholder:"BINARY" help:"Have other builds take turns too, in the scenarios that compare with twemproxy."`
 	Rounds      int      `default:"5" help:"Measurements behind each figure that is a median."`
 	Scenario    []string `placeholder:"NAME" enum:"${scenarios}" help:"Run only these, of: ${scenarios}."`
 	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn of the scenarios that compare CPU."`
