@@ -13,7 +13,7 @@ import (
 // build returns the edition that follows old: the registry's ready clusters, active
 // tenants and fault rules. It reads only the tenants that have changed.
 func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
-	next := &edition{replaced: make(chan struct{}), pools: map[string]bool{}}
+	next := &edition{replaced: make(chan struct{}), pools: map[string]bool{}, answers: map[question]func() ([]byte, error){}}
 	change := step{since: old.version}
 	var err error
 	next.version, err = f.store.Read(ctx, func(r store.Reader) (err error) {

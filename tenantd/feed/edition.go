@@ -26,7 +26,8 @@ type edition struct {
 	// replaced closes when there is a newer edition.
 	replaced chan struct{}
 
-	answers sync.Map // question to func() ([]byte, error)
+	mu      sync.Mutex
+	answers map[question]func() ([]byte, error)
 }
 
 // entry is an encoded tenant.
@@ -52,8 +53,14 @@ type question struct {
 // answer returns a pool's snapshot.Update, which is encoded once for all its gateways.
 func (e *edition) answer(pool string, since int64) ([]byte, error) {
 	q := question{pool, 1 + slices.IndexFunc(e.steps, func(s step) bool { return s.since == since })}
-	encode, _ := e.answers.LoadOrStore(q, sync.OnceValues(func() ([]byte, error) { return e.encode(q) }))
-	return encode.(func() ([]byte, error))()
+	e.mu.Lock()
+	encode := e.answers[q]
+	if encode == nil {
+		encode = sync.OnceValues(func() ([]byte, error) { return e.encode(q) })
+		e.answers[q] = encode
+	}
+	e.mu.Unlock()
+	return encode()
 }
 
 func (e *edition) encode(q question) ([]byte, error) {

@@ -121,7 +121,7 @@ func (s *Service) changeMember(ctx context.Context, name, id string, change func
 			return err
 		}
 		member, err := findPart("team "+name, "member", id, func() (store.Member, error) { return tx.Member(ctx, team.ID, id) })
-		if err := cmp.Or(err, presentMember(member).Revised.check(ctx)); err != nil {
+		if err := cmp.Or(err, presentMember(member).check(ctx)); err != nil {
 			return err
 		}
 		return change(tx, team, member)
