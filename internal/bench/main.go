@@ -58,6 +58,7 @@ func scenarios() []scenario {
 		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), most: 1}.run},
 		{"idle-connections", idleConnections},
 		{"tenfold", tenfold},
+		{"locks", locks},
 		{"rate-quota", rateQuota},
 		{"noisy-neighbour", noisyNeighbour},
 		{"fair-share", fairShare},

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/pprof/profile"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/rest"
+)
+
+const (
+	gatewayPackages = "example.com/leasehold/gateway/"
+	goRuntime       = "Go's runtime"
+	anyone          = "shared, or not known"
+)
+
+// lockOwner says whose lock a function of the gateway takes, by the type that it belongs to.
+func lockOwner(function string) string {
+	receiver, _, _ := strings.Cut(strings.TrimPrefix(function, gatewayPackages), ").")
+	switch strings.Replace(receiver, "(*", "", 1) {
+	case "session.outbox", "session.session", "route.Line":
+		return "one connection"
+	case "backend.Pipe", "backend.Link", "quota.Shares", "memory.Quota", "hotkey.Tracker", "budget.Holder", "fair.Turn":
+		return "one tenant"
+	}
+	return anyone
+}
+
+// onRequestPath reports whether a function is the root of a goroutine that carries commands or replies.
+func onRequestPath(function string) bool {
+	return slices.Contains([]string{"session.(*session).run", "backend.(*Pipe).read", "backend.(*Pipe).write"}, strings.TrimPrefix(function, gatewayPackages))
+}
+
+// locks lists every lock that requests of several tenants waited for, in a gateway on all CPUs.
+func locks(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
+	const tenants, each, period = 8, 8, 20 * time.Second
+	port, err := host.ReservePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	profiles := fmt.Sprint("127.0.0.1:", port)
+	s.GatewayFlag = append(slices.Clone(s.GatewayFlag), "--pprof-listen="+profiles)
+	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
+	if err != nil {
+		return nil, err
+	}
+	places, err := p.addTenants(ctx, tenants, rest.Tenant{Quota: rest.Quota{MemoryBytes: 32 << 20}})
+	if err != nil {
+		return nil, err
+	}
+	gateway := proxy{name: ourSide, places: slices.Repeat(places, each)}
+	traffic := standard(1, 20_000).with(func(l *load) { l.own, l.connections = true, tenants*each })
+	if err := traffic.fill(ctx, gateway); err != nil {
+		return nil, err
+	}
+
+	var mutex, block *profile.Profile
+	var reading errgroup.Group
+	reading.Go(func() (err error) { mutex, err = readProfile(ctx, profiles, "mutex", period); return err })
+	reading.Go(func() (err error) { block, err = readProfile(ctx, profiles, "block", period); return err })
+	commands := 0
+	for began := time.Now(); err == nil && time.Since(began) < period; traffic.pipeline = 17 - traffic.pipeline {
+		var sent int
+		_, sent, err = traffic.with(func(l *load) { l.requests *= l.pipeline }).turn(ctx, gateway)
+		commands += sent
+	}
+	if err := errors.Join(err, reading.Wait()); err != nil {
+		return nil, err
+	}
+	fmt.Printf("%d commands of %d tenants on %d connections each, at pipeline 1 and 16 in turn\n", commands, tenants, each)
+	return slices.Concat(judgeLocks("mutex", mutex), judgeLocks("block", block)), nil
+}
+
+func readProfile(ctx context.Context, addr, kind string, period time.Duration) (*profile.Profile, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/%s?seconds=%.0f", addr, kind, period.Seconds()), nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	return profile.Parse(response.Body)
+}
+
+// contendedIn returns the function that took the lock of a stack, innermost first, or "" if it has none.
+func contendedIn(stack []string) string {
+	switch at := slices.IndexFunc(stack, func(f string) bool { return strings.HasPrefix(f, gatewayPackages) }); {
+	case !slices.ContainsFunc(stack, onRequestPath):
+		return ""
+	case strings.HasPrefix(stack[0], "runtime.unlock") || slices.Contains(stack, "sync.(*Pool).pinSlow"):
+		return goRuntime
+	case !strings.Contains(stack[0], "Mutex)"):
+		return "" // a wait for work
+	case at > 1 && !strings.HasPrefix(stack[at-1], "sync."):
+		return stack[at-1] // a library's
+	default:
+		return stack[at]
+	}
+}
+
+// judgeLocks prints a profile's waits for locks on the request path.
+func judgeLocks(kind string, p *profile.Profile) []verdict {
+	waits := map[string]int64{}
+	for _, sample := range p.Sample {
+		var stack []string
+		for _, location := range sample.Location {
+			for _, line := range location.Line {
+				stack = append(stack, line.Function.Name)
+			}
+		}
+		if function := contendedIn(stack); function != "" {
+			waits[function] += sample.Value[0]
+		}
+	}
+	fmt.Printf("\n%-48s %8s  %s\n", "in the "+kind+" profile", "waits", "whose lock")
+	var all, shared int64
+	for _, function := range slices.Sorted(maps.Keys(waits)) {
+		owner := lockOwner(function)
+		if all += waits[function]; function == goRuntime {
+			owner = "the scheduler's, the heap's or a channel's"
+		} else if owner == anyone {
+			shared += waits[function]
+		}
+		fmt.Printf("%-48s %8d  %s\n", strings.TrimPrefix(function, gatewayPackages), waits[function], owner)
+	}
+	return []verdict{
+		{what: "waits for any lock in the " + kind + " profile", value: float64(all), limit: 1, bound: atLeast},
+		{what: "waits there for a lock of the gateway's that tenants share", value: float64(shared)},
+	}
+}
