@@ -92,10 +92,10 @@ func TestEachPhaseAllowsOnlyItsOwnSteps(t *testing.T) {
 	for _, m := range get[service.Page[rest.Migration]](t, stack, "/v1/migrations?tenant="+n.Name).Items {
 		phases = append(phases, m.Phase)
 	}
-	for _, entry := range get[service.Page[service.AuditEntry]](t, stack, "/v1/audit?limit=4").Items {
+	for _, entry := range get[service.Page[service.AuditEntry]](t, stack, "/v1/audit?limit=5").Items {
 		actions = append(actions, strings.TrimPrefix(entry.Action, "migration."))
 	}
-	if !slices.Equal(phases, words("cancelled done cancelled")) || !slices.Equal(actions, words("cancel create decommission switch")) {
+	if !slices.Equal(phases, words("cancelled done cancelled")) || !slices.Equal(actions, words("cancel create decommission tenant.move switch")) {
 		t.Errorf("the list has %q, and the audit log %q", phases, actions)
 	}
 

@@ -160,7 +160,8 @@ func TestRates(t *testing.T) {
 			offer(t, c, 0, new(atomic.Int64))
 		}
 		var ran atomic.Int64
-		inTurn(t, n.signIn(t, 0), &ran, []string{"PUBLISH", "news", filler(size - 37)})
+		// One at a time, a round trip of over 10 ms would set the rate.
+		inTurn(t, n.signIn(t, 0), &ran, series(8, func(int) []string { return []string{"PUBLISH", "news", filler(size - 37)} })...)
 		wantRate(t, &ran, opsQuota)
 	})
 
