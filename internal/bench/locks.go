@@ -29,7 +29,7 @@ func lockOwner(function string) string {
 	switch strings.Replace(receiver, "(*", "", 1) {
 	case "session.outbox", "session.session", "route.Line":
 		return "one connection"
-	case "backend.Pipe", "backend.Link", "quota.Shares", "memory.Quota", "hotkey.Tracker", "budget.Holder", "fair.Turn":
+	case "backend.Pipe", "backend.Link", "quota.Shares", "memory.Quota", "hotkey.Tracker", "budget.Holder", "fair.Turn", "chore.Chore":
 		return "one tenant"
 	}
 	return anyone
