@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -21,6 +20,10 @@ import (
 type conn struct {
 	net.Conn
 	replies resp.ReplyReader
+	// ended returns an error once the connection is given up. Jobs must then wait for the next.
+	ended func() error
+	// unwritten is what FlushAs left for the writer. Pipe.mu guards it.
+	unwritten []byte
 }
 
 func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
@@ -95,6 +98,7 @@ func (p *Pipe) serve(ctx context.Context, c *conn) error {
 	p.link.cluster.open.Add(1)
 	defer p.link.cluster.open.Add(-1)
 	group, ctx := errgroup.WithContext(ctx)
+	c.ended = ctx.Err
 	context.AfterFunc(ctx, func() {
 		c.close()
 		p.Flush()
@@ -102,60 +106,6 @@ func (p *Pipe) serve(ctx context.Context, c *conn) error {
 	group.Go(func() error { return p.read(c) })
 	group.Go(func() error { return p.write(ctx, c) })
 	return group.Wait()
-}
-
-func (p *Pipe) write(ctx context.Context, c *conn) error {
-	var buf []byte
-	for ctx.Err() == nil {
-		var out []byte
-		if out, buf = p.take(buf[:0]); len(out) == 0 {
-			<-p.wake
-			// Other clients may be ready to add to the queue. Letting them
-			// run first turns many small writes into one.
-			runtime.Gosched()
-		} else if _, err := c.Write(out); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// drainAfter is how many bytes of replies may come before the writer waits for
-// the rest. A node counts large replies as the connection's memory, even those
-// that it has written, until it has written them all, and closes a connection
-// that passes its maxmemory-clients.
-const drainAfter = 8 << 20
-
-// maxSent is the most jobs that a connection has on its node. The node takes
-// connections in turn, so this bounds how far one tenant gets ahead of others.
-const maxSent = 512
-
-// take moves jobs from waiting to sent, and returns their bytes: gathered in
-// buf, or one large job's own.
-func (p *Pipe) take(buf []byte) (out, grown []byte) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter && p.sent.Len() < maxSent {
-		large := len(p.waiting.At(0).Wire) > LargeWire
-		if large && len(buf) > 0 || p.waiting.At(0).Scripts != nil && !p.admitsScriptLocked() {
-			break
-		}
-		job := p.waiting.Pop()
-		wire := job.Wire
-		job.Wire = nil
-		if job.Wait > 0 {
-			job.Deadline = job.Deadline.Add(job.Wait)
-		}
-		p.tracked = p.tracked || job.Tracked
-		if p.sent.Push(job); job.Scripts != nil && !p.watching {
-			p.watching = p.link.start(p.watchScripts)
-		}
-		if large {
-			return wire, buf
-		}
-		buf = append(buf, wire...)
-	}
-	return buf, buf
 }
 
 var (

@@ -33,6 +33,8 @@ type Pipe struct {
 	// keeps its place, without a receiver, so that its reply is dropped.
 	sent    fifo.Queue[Job]
 	hangUp  context.CancelFunc // ends the present connection; nil without one
+	spare   *conn              // the present connection, while its writer has nothing to write
+	sender  int                // of the last FlushAs
 	closed  bool
 	held    bool // a borrower has it
 	tracked bool // pushes are due on the present connection
@@ -181,6 +183,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	sent, waiting := p.sent, p.waiting
 	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
+	p.spare = nil
 	p.heard++
 	p.scriptJobs, p.scriptSent, p.scriptHeld = 0, time.Time{}, false
 	if p.failures++; worked || why == Exhausted {

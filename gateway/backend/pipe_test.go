@@ -2,11 +2,13 @@ package backend
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
+	"example.com/leasehold/gateway/direct"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
@@ -93,6 +95,60 @@ func TestSteadyStreamOfLargeRepliesKeepsItsConnection(t *testing.T) {
 		if i < reads {
 			pipe.Send(&Job{Wire: resp.AppendCommand(nil, "GET", "large"), Deadline: time.Now().Add(time.Minute), Receiver: results})
 			pipe.Flush()
+		}
+	}
+}
+
+// spareConn connects a pipe, and waits until its writer is done.
+func spareConn(t *testing.T, pipe *Pipe) (c *conn) {
+	run(pipe, time.Minute, "PING")
+	devtest.Eventually(t, func() error {
+		pipe.mu.Lock()
+		defer pipe.mu.Unlock()
+		if c = pipe.spare; c == nil {
+			return errors.New("the writer is not done")
+		}
+		return nil
+	})
+	return c
+}
+
+func TestSenderDoesNotWriteToAConnectionThatWasGivenUp(t *testing.T) {
+	node := devtest.PlainValkey(t)
+	pipe := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}}).Shared(node.Addr)
+	results := make(outcomes, 1)
+	for range 20 {
+		spareConn(t, pipe)
+		pipe.mu.Lock()
+		pipe.hangUp() // as when it has been idle
+		pipe.mu.Unlock()
+		pipe.Send(&Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: time.Now().Add(time.Minute), Receiver: results})
+		pipe.FlushAs(0)
+		if got := <-results; got.reply != "+PONG\r\n" {
+			t.Fatalf("got %+v", got)
+		}
+	}
+}
+
+// The node is paused, so the socket takes only part of what the sender writes itself.
+func TestSenderThatWritesForItselfLosesNothingToAFullSocket(t *testing.T) {
+	node := devtest.PlainValkey(t)
+	pipe := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}, MaxReply: 2 * LargeWire}).Shared(node.Addr)
+	socket, _ := spareConn(t, pipe).Conn.(*direct.Conn)
+	devtest.Check(t, socket.SetWriteBuffer(1))
+	devtest.Check(t, node.Pause())
+	results, values := make(outcomes, 4), []string{"a", "b", "c", "d"}
+	for i := range values {
+		values[i] = strings.Repeat(values[i], LargeWire-100)
+		pipe.Send(&Job{Wire: resp.AppendCommand(nil, "ECHO", values[i]), Deadline: time.Now().Add(time.Minute), Receiver: results})
+		if i > 0 {
+			pipe.FlushAs(0)
+		}
+	}
+	devtest.Check(t, node.Resume())
+	for i, value := range values {
+		if got := <-results; got.reply != string(resp.AppendBulk(nil, value)) {
+			t.Fatalf("reply %d has %d bytes, and the failure %d", i, len(got.reply), got.why)
 		}
 	}
 }

@@ -136,6 +136,9 @@ func (c *counts) busiest() []Key {
 	var keys []Key
 	collect := func(s *sketch, measure func(*weight) float64) {
 		slots := s.live()
+		if !slices.ContainsFunc(slots, func(s *slot) bool { return s.samples >= evidence }) {
+			return // as for most tenants, which spares the sort
+		}
 		slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(measure(&b.weight), measure(&a.weight)) })
 		bar := hotShare * measure(&c.total)
 		if len(slots) >= crowd {

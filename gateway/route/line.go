@@ -65,7 +65,7 @@ type Line struct {
 	// Fixed.
 	keys  *Map
 	links []*backend.Link
-	seed  int // for choosing among replicas
+	seed  int // for choosing among replicas, and to tell senders apart
 
 	// The sender's own.
 	policy    *snapshot.Policy
@@ -155,7 +155,7 @@ func (l *Line) Send(c *Call) {
 // Flush has the calls so far written, and ends the batch.
 func (l *Line) Flush() {
 	for _, pipe := range l.unflushed {
-		pipe.Flush()
+		pipe.FlushAs(l.seed)
 	}
 	if l.Retries != nil && l.started > 0 {
 		l.Retries.calls.Add(l.started)
