@@ -35,7 +35,8 @@ func startGateway(ctx context.Context, host *devstack.Host, cpus cores, s settin
 	if err != nil {
 		return proxy{}, err
 	}
-	others, err := p.addTenants(ctx, tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}})
+	// A thousand tenants that start at once on one CPU wait longer than the default deadline.
+	others, err := p.addTenants(ctx, tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: rest.Policy{TimeoutMS: 30_000}})
 	return proxy{name: "gateway", pid: p.Gateways[0].PID(), places: append([]endpoint{first}, others...), nodes: first.nodes}, err
 }
 
