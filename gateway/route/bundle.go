@@ -157,7 +157,7 @@ func (b *bundle) Failed(why backend.Failure, batch *backend.Batch) {
 	g, start := b.of, 0
 	if b.replies.TooLarge || why == backend.TooLarge && len(b.replies.Ends) < len(b.order) || !g.hold(len(b.replies.Wire)) {
 		g.tooLarge.Store(true)
-		b.order = nil
+		b.order, b.replies = nil, backend.Replies{} // or they would be held, uncounted, until the slowest node answers
 	}
 	for i, order := range b.order {
 		key := &g.keys[position(order)]

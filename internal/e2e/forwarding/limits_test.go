@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
@@ -102,4 +104,44 @@ func TestWrongCommandKeepsTheConnection(t *testing.T) {
 	client.SendRaw("\r\n\nset  greeting \"two words\"\nGET greeting\r\n")
 	client.Want("+OK")
 	client.Want(`"two words"`)
+}
+
+func TestRepliesOverTheLimitAreNotHeldForASilentNode(t *testing.T) {
+	const depth, width, size = 200, 10, 100 << 10
+	stack := alphaOnly(t, devstack.Settings{"cluster-node-timeout": "60000"})
+	patient := roomy("alpha")
+	patient.Policy.TimeoutMS = 60_000
+	tenant := devtest.Tenant(t, stack, patient)
+	gateway, err := stack.StartGateway(t.Context(), "--max-reply-bytes=4MiB")
+	devtest.Check(t, err)
+	placed, client := probe.Locate(t, stack, tenant.Name), wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
+	silent, mget := placed.Holder(t, "late").Node, []string{"MGET", "late"}
+	var quick *devstack.Node
+	for i := 0; len(mget) < 2+width; i++ {
+		key := fmt.Sprint("k", i)
+		if node := placed.Holder(t, key).Node; node != silent && (quick == nil || node == quick) {
+			quick, mget = node, append(mget, key)
+			client.Want("+OK", "SET", key, strings.Repeat("v", size))
+		}
+	}
+	for range depth { // a client's window opens with its replies
+		client.Want("nil", "GET", "late")
+	}
+	devtest.Check(t, quick.Do(t.Context(), "CONFIG", "RESETSTAT").Error())
+	devtest.Check(t, silent.Pause())
+	defer func() { devtest.Check(t, silent.Resume()) }()
+	other := wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
+	for sent := 1; sent <= depth; sent++ {
+		client.Send(mget...)
+		for deadline := time.Now().Add(10 * time.Second); devtest.Calls(t, "mget", quick) < sent*width; {
+			if time.Now().After(deadline) {
+				t.Fatalf("MGET %d did not reach its node", sent)
+			}
+		}
+		other.Want(fmt.Sprint(":", size), "STRLEN", mget[2]) // its reply follows those
+	}
+	heap := probe.Metric(t, gateway, "go_memstats_heap_alloc_bytes")
+	if t.Logf("the gateway holds %.0f MiB", heap/(1<<20)); heap > depth*width*size/3 {
+		t.Error("that is over a third of the replies")
+	}
 }
