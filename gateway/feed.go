@@ -25,6 +25,8 @@ const (
 	overduePatience = time.Second
 )
 
+var errNoPool = errors.New("there is no pool")
+
 // feed follows the registry through any one of several tenantds.
 type feed struct {
 	tenantds            []*url.URL
@@ -44,13 +46,19 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 	warn := rate.Sometimes{Interval: warnEvery}
 	// This starts empty even after a saved snapshot, so that tenantd's replaces it.
 	applied := &snapshot.Snapshot{}
-	if snap := f.saved.load(); snap != nil {
-		apply(snap)
-		f.log.Info("serving the saved snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
+	saved := f.saved.load()
+	if saved != nil {
+		apply(saved)
+		f.log.Info("serving the saved snapshot", "version", saved.Version, "tenants", len(saved.Tenants))
 	}
 	for turn := 0; ctx.Err() == nil; {
 		tenantd := f.tenantds[turn%len(f.tenantds)]
 		snap, err := f.poll(ctx, tenantd, applied)
+		if saved != nil && errors.Is(err, errNoPool) { // it was deleted meanwhile, and its tenants have gone
+			apply(&snapshot.Snapshot{})
+			f.saved.remove()
+			saved = nil
+		}
 		if err != nil {
 			turn++
 			select {
@@ -63,7 +71,7 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 		if retry.Reset(); snap != nil {
 			apply(snap)
 			f.saved.save(snap)
-			applied = snap
+			applied, saved = snap, nil
 			f.log.Info("serving a new snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
 		}
 	}
@@ -110,7 +118,7 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied *snapshot.Sna
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, errors.New("the token was refused; --gateway-token must be the same as tenantd's")
 	case http.StatusUnprocessableEntity:
-		return nil, fmt.Errorf("there is no pool named %q; create it, or correct --pool", f.pool)
+		return nil, fmt.Errorf("%w named %q; create it, or correct --pool", errNoPool, f.pool)
 	default:
 		return nil, fmt.Errorf("the answer was %s", response.Status)
 	}

@@ -46,10 +46,12 @@ func (s savedSnapshot) load() *snapshot.Snapshot {
 func (s savedSnapshot) save(snap *snapshot.Snapshot) {
 	if err := s.write(snap); err != nil {
 		// An older one could bring back a credential that has been revoked.
-		_ = os.Remove(s.path)
+		s.remove()
 		s.log.Error("cannot save the snapshot, so a restart will need tenantd; check --state-dir", "error", err)
 	}
 }
+
+func (s savedSnapshot) remove() { _ = os.Remove(s.path) }
 
 // write does not use renameio.WriteFile, which keeps the mode of the file that it replaces.
 func (s savedSnapshot) write(snap *snapshot.Snapshot) error {

@@ -87,6 +87,9 @@ func (c *gatewayCommand) Validate() error {
 	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxTotalDedicatedConnections < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
 		return errors.New("--max-arguments, --max-dedicated-connections, --max-total-dedicated-connections, --max-scripts and --sign-in-timeout must be above 0")
 	}
+	if strings.TrimSpace(c.Pool) == "" {
+		return errors.New("--pool is empty; name a pool, or leave it out for the pool default")
+	}
 	if c.Grace < 0 {
 		return errors.New("--grace must not be below 0")
 	}

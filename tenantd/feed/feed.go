@@ -112,7 +112,12 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, changes bool) (body []
 	}
 	// One whose pool has been deleted must still hear that its tenants have gone.
 	if e := f.latest.Load(); !e.pools[poll.Pool] && poll.Applied == 0 {
-		return nil, ErrNoPool
+		// The answer makes a gateway drop its saved snapshot, and this edition may be old.
+		if _, err := f.store.PoolURL(ctx, poll.Pool); errors.Is(err, store.ErrNotFound) {
+			return nil, ErrNoPool
+		} else if err != nil {
+			return nil, err
+		}
 	}
 	defer func() {
 		if ctx.Err() != nil {

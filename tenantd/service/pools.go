@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -55,6 +56,9 @@ func ParseGatewayURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSuffix(strings.TrimSpace(text), "/"))
 	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Port() == "" || u.Hostname() == "" || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) {
 		return nil, errors.New("must be redis://HOST:PORT, or rediss://HOST:PORT for TLS")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); err != nil || port == 0 {
+		return nil, errors.New("must have a port from 1 to 65535")
 	}
 	return u, nil
 }

@@ -1,6 +1,8 @@
 package cli_test
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -15,6 +17,7 @@ func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
 	sh := shell{t: t, api: stack.API}
 	sh.fails("pools create east --url cache.example.com", "redis://HOST:PORT")
+	sh.fails("pools create east --url redis://cache.example.com:99999", "from 1 to 65535")
 	sh.prints("pools create east --url redis://127.0.0.1:1 --open")
 	const create = "tenants create --team demo --mode single --memory 1MiB "
 	sh.prints(create+"early", "pools default\n") // east has no gateway yet
@@ -47,4 +50,26 @@ func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
 	sh.prints("pools update default --no-open")
 	member.fails(create+"late", "no pool of gateways is open")
 	sh.prints("pools list", " no 1 2 100000 ")
+}
+
+func TestGatewayDropsTheSavedSnapshotOfADeletedPool(t *testing.T) {
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
+	sh := shell{t: t, api: stack.API}
+	sh.prints("pools create east --url redis://127.0.0.1:1")
+	east, err := stack.StartGateway(t.Context(), "--pool", "east")
+	devtest.Check(t, err)
+	cart := decode[service.CreatedTenant](sh, "tenants create cart --team demo --mode single --memory 1MiB --pools east")
+	wire.Dial(t, east.Addr).Want("+OK", "AUTH", "cart", cart.Credential.Secret)
+	devtest.Check(t, east.Stop())
+	sh.prints("pools assign cart default")
+	sh.prints("pools delete east")
+
+	devtest.Check(t, east.Restart(t.Context()))
+	devtest.Eventually(t, func() error {
+		if files, err := os.ReadDir(east.StateDir); err != nil || len(files) > 0 {
+			return fmt.Errorf("%v is still saved (%w)", files, err)
+		}
+		return nil
+	})
+	wire.Dial(t, east.Addr).Want("-WRONGPASS...", "AUTH", "cart", cart.Credential.Secret)
 }
