@@ -71,13 +71,21 @@ type sample struct {
 }
 
 // fill writes every key, so that each GET returns a value.
-func (l load) fill(ctx context.Context, p proxy) (err error) {
-	if l.requests, l.pipeline = l.keys, 16; l.own {
-		_, err = l.drive(ctx, p, func() command { return onKey("SET", workingPrefix, counting(), filler(l.valueBytes)) })
-	} else {
-		_, err = l.generate(ctx, p, "-t", "set", "--sequential")
+func (l load) fill(ctx context.Context, p proxy) error {
+	if l.requests, l.pipeline = l.keys, 16; !l.own {
+		_, err := l.generate(ctx, p, "-t", "set", "--sequential")
+		return err
 	}
-	return err
+	// Thousands of first connections at once keep a node from signing them in.
+	const atOnce = 100
+	each := l.keys / l.connections
+	for p.places = range slices.Chunk(p.places[:l.connections], atOnce) {
+		l.connections, l.requests = len(p.places), len(p.places)*each
+		if _, err := l.drive(ctx, p, func() command { return onKey("SET", workingPrefix, counting(), filler(l.valueBytes)) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // measure runs one turn. An error reply fails it; a proxy that answered without

@@ -31,12 +31,13 @@ func startGateway(ctx context.Context, host *devstack.Host, cpus cores, s settin
 	if err != nil {
 		return proxy{}, err
 	}
-	first, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 1 << 30}})
+	// A thousand busy tenants on one CPU wait longer than the default deadline, and twemproxy has none.
+	patient := rest.Policy{TimeoutMS: 30_000}
+	first, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 1 << 30}, Policy: patient})
 	if err != nil {
 		return proxy{}, err
 	}
-	// A thousand tenants that start at once on one CPU wait longer than the default deadline.
-	others, err := p.addTenants(ctx, tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: rest.Policy{TimeoutMS: 30_000}})
+	others, err := p.addTenants(ctx, tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: patient})
 	return proxy{name: "gateway", pid: p.Gateways[0].PID(), places: append([]endpoint{first}, others...), nodes: first.nodes}, err
 }
 
