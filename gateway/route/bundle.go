@@ -28,9 +28,8 @@ type bundling struct {
 	merged  []byte
 
 	// left counts the bundles, and the keys' own calls, that are not yet answered.
-	left     atomic.Int64
-	held     atomic.Int64
-	tooLarge atomic.Bool
+	left atomic.Int64
+	holding
 }
 
 type bundledKey struct {
@@ -149,14 +148,20 @@ func (g *bundling) cut(args [][]byte) {
 // Received takes the last of the bundle's replies.
 func (b *bundle) Received(reply, _ []byte, batch *backend.Batch) {
 	b.replies.Add(reply, b.of.line.MaxReply)
-	b.Failed(backend.TooLarge, batch)
+	b.settle(0, batch) // no key is left for a failure
 }
 
-// Failed passes on the replies that came, and the failure to the keys that have none.
+// Failed keeps the replies that came before.
 func (b *bundle) Failed(why backend.Failure, batch *backend.Batch) {
+	b.replies.TooLarge = b.replies.TooLarge || why == backend.TooLarge
+	b.settle(why, batch)
+}
+
+// settle passes on the replies that came, and a failure to the keys that have none.
+func (b *bundle) settle(why backend.Failure, batch *backend.Batch) {
 	g, start := b.of, 0
-	if b.replies.TooLarge || why == backend.TooLarge && len(b.replies.Ends) < len(b.order) || !g.hold(len(b.replies.Wire)) {
-		g.tooLarge.Store(true)
+	if b.replies.TooLarge || !g.hold(g.line, len(b.replies.Wire)) {
+		g.overflowed.Store(true)
 		b.order, b.replies = nil, backend.Replies{} // or they would be held, uncounted, until the slowest node answers
 	}
 	for i, order := range b.order {
@@ -170,15 +175,6 @@ func (b *bundle) Failed(why backend.Failure, batch *backend.Batch) {
 		}
 	}
 	g.line.finish(&b.call, nil, batch)
-}
-
-// hold accounts for bytes of replies, unless that would pass the line's limit.
-func (g *bundling) hold(bytes int) bool {
-	fits := g.line.holdForMerging(bytes)
-	if fits {
-		g.held.Add(int64(bytes))
-	}
-	return fits
 }
 
 // unbundle returns a call for one key, as if that had been sent in the bundle's place.
@@ -199,10 +195,8 @@ type straggler struct {
 }
 
 func (s straggler) Answer(reply []byte, batch *backend.Batch) {
-	if s.of.hold(len(reply)) {
+	if s.of.hold(s.of.line, len(reply)) {
 		s.key.reply = bytes.Clone(reply)
-	} else {
-		s.of.tooLarge.Store(true)
 	}
 	s.of.Answer(nil, batch)
 }
@@ -212,8 +206,8 @@ func (g *bundling) Answer(_ []byte, batch *backend.Batch) {
 	if g.left.Add(-1) > 0 {
 		return
 	}
-	g.line.merged(g.held.Swap(0))
-	if g.tooLarge.Swap(false) {
+	g.release(g.line)
+	if g.overflowed.Swap(false) {
 		g.outcome.Answer(TooLarge(), batch)
 	} else {
 		g.outcome.Answer(g.merge(), batch)

@@ -14,10 +14,8 @@ type gathering struct {
 	calls   []Call
 	replies [][]byte
 	left    atomic.Int64
-	held    atomic.Int64
-	// overflowed says that replies were dropped to stay within the limit.
-	overflowed atomic.Bool
-	done       func(g *gathering, batch *backend.Batch)
+	done    func(g *gathering, batch *backend.Batch)
+	holding
 }
 
 // piece is the Waiter of one of a gathering's calls.
@@ -28,30 +26,36 @@ type piece struct {
 
 func (p *piece) Answer(reply []byte, batch *backend.Batch) {
 	g := p.of
-	if g.line.holdForMerging(len(reply)) {
-		g.held.Add(int64(len(reply)))
+	if g.hold(g.line, len(reply)) {
 		g.replies[p.index] = bytes.Clone(reply)
-	} else {
-		g.overflowed.Store(true)
 	}
 	if g.left.Add(-1) == 0 {
-		g.line.merged(g.held.Load())
+		g.release(g.line)
 		g.done(g, batch)
 	}
 }
 
-// holdForMerging accounts for bytes of replies, unless that would pass the limit.
-func (l *Line) holdForMerging(bytes int) bool {
-	held := l.gathered.Add(int64(bytes))
-	if held > int64(l.MaxReply) {
+// holding is one command's part of the replies that a line holds for merging.
+type holding struct {
+	bytes atomic.Int64
+	// overflowed says that replies were dropped to stay within the limit.
+	overflowed atomic.Bool
+}
+
+// hold accounts for bytes of replies, and reports whether they may be kept.
+func (h *holding) hold(l *Line, bytes int) bool {
+	total := l.gathered.Add(int64(bytes))
+	if total > int64(l.MaxReply) {
 		l.gathered.Add(-int64(bytes))
+		h.overflowed.Store(true)
 		return false
 	}
-	l.Merging.Set(int(held))
+	h.bytes.Add(int64(bytes))
+	l.Merging.Set(int(total))
 	return true
 }
 
-func (l *Line) merged(bytes int64) { l.Merging.Set(int(l.gathered.Add(-bytes))) }
+func (h *holding) release(l *Line) { l.Merging.Set(int(l.gathered.Add(-h.bytes.Swap(0)))) }
 
 // gather starts calls, at least one, whose order among themselves does not
 // matter, and calls done when all are answered.
