@@ -25,7 +25,7 @@ func (p *Pipe) writeHere(sender int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	alone := p.sender == sender
-	if p.sender = sender; !alone || p.spare == nil || p.spare.ended() != nil || p.sent.Len() > 0 || p.waiting.Len() == 0 || len(p.waiting.At(0).Wire) > LargeWire {
+	if p.sender = sender; !alone || p.spare == nil || p.sent.Len() > 0 || p.waiting.Len() == 0 || len(p.waiting.At(0).Wire) > LargeWire {
 		return false
 	}
 	socket, plain := p.spare.Conn.(*direct.Conn)
@@ -34,7 +34,7 @@ func (p *Pipe) writeHere(sender int) bool {
 	}
 	buf, _ := scratch.Get().(*[]byte)
 	defer scratch.Put(buf)
-	*buf, _ = p.takeLocked((*buf)[:0])
+	*buf, _ = p.takeLocked(p.spare, (*buf)[:0])
 	if rest := (*buf)[socket.TryWrite(*buf):]; len(rest) > 0 {
 		p.spare.unwritten, p.spare = bytes.Clone(rest), nil
 		return false
@@ -73,7 +73,7 @@ func (p *Pipe) take(c *conn, buf []byte) (out, grown []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if out, grown, c.unwritten = c.unwritten, buf, nil; len(out) == 0 {
-		out, grown = p.takeLocked(buf)
+		out, grown = p.takeLocked(c, buf)
 	}
 	if p.spare = nil; len(out) == 0 {
 		p.spare = c
@@ -83,7 +83,10 @@ func (p *Pipe) take(c *conn, buf []byte) (out, grown []byte) {
 
 // takeLocked moves jobs from waiting to sent, and returns their bytes: gathered in
 // buf, or one large job's own.
-func (p *Pipe) takeLocked(buf []byte) (out, grown []byte) {
+func (p *Pipe) takeLocked(c *conn, buf []byte) (out, grown []byte) {
+	if c.ended() != nil {
+		return buf, buf
+	}
 	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter && p.sent.Len() < maxSent {
 		large := len(p.waiting.At(0).Wire) > LargeWire
 		if large && len(buf) > 0 || p.waiting.At(0).Scripts != nil && !p.admitsScriptLocked() {
