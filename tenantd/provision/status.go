@@ -45,9 +45,9 @@ func (k *keeper) assess(ctx context.Context) *status {
 		case r == nil:
 			s.applied = 0
 		case r.err != nil:
-			members[i].Problem, members[i].UsedBytes, members[i].MaxBytes = store.Storable(r.err.Error()), 0, 0
+			members[i] = store.Node{ID: member.ID, Addr: member.Addr, Primary: member.Primary, Problem: store.Storable(r.err.Error())}
 		default:
-			members[i].Problem, members[i].UsedBytes, members[i].MaxBytes = "", r.UsedBytes, r.MaxBytes
+			members[i].Problem, members[i].UsedBytes, members[i].ResidentBytes, members[i].MaxBytes = "", r.UsedBytes, r.ResidentBytes, r.MaxBytes
 			if r.version < s.plan.since {
 				s.applied = min(s.applied, r.version)
 			}

@@ -49,17 +49,18 @@ type NodeLabel struct {
 // Node is a member of a cluster.
 type Node struct {
 	NodeLabel
-	Primary   bool   `json:"primary" doc:"Whether it takes writes for a share of the keys."`
-	Problem   string `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
-	UsedBytes int64  `json:"used_bytes" doc:"Its used_memory, a few seconds ago. 0 while it has a problem."`
-	MaxBytes  int64  `json:"max_bytes" doc:"Its maxmemory, likewise."`
+	Primary       bool   `json:"primary" doc:"Whether it takes writes for a share of the keys."`
+	Problem       string `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
+	UsedBytes     int64  `json:"used_bytes" doc:"Its used_memory, a few seconds ago. 0 while it has a problem."`
+	ResidentBytes int64  `json:"resident_bytes" doc:"Its used_memory_rss, likewise."`
+	MaxBytes      int64  `json:"max_bytes" doc:"Its maxmemory, likewise."`
 }
 
 func presentCluster(c store.Cluster, load store.Load) Cluster {
 	nodes := make([]Node, len(c.Observed.Nodes))
 	var used int64
 	for i, n := range c.Observed.Nodes {
-		if nodes[i] = (Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem, n.UsedBytes, n.MaxBytes}); n.Primary {
+		if nodes[i] = (Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem, n.UsedBytes, n.ResidentBytes, n.MaxBytes}); n.Primary {
 			used += n.UsedBytes
 		}
 		if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {

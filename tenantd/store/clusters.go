@@ -87,9 +87,10 @@ type Node struct {
 	Primary bool `json:"primary"`
 	// Problem says why tenantd cannot manage the node, if it cannot.
 	Problem string `json:"problem"`
-	// UsedBytes and MaxBytes are its used_memory and maxmemory, or 0 while it has a Problem.
-	UsedBytes int64 `json:"used_bytes,omitempty"`
-	MaxBytes  int64 `json:"max_bytes,omitempty"`
+	// These are its used_memory, used_memory_rss and maxmemory, or 0 while it has a Problem.
+	UsedBytes     int64 `json:"used_bytes,omitempty"`
+	ResidentBytes int64 `json:"resident_bytes,omitempty"`
+	MaxBytes      int64 `json:"max_bytes,omitempty"`
 }
 
 // Addrs returns the address of every node.
@@ -105,7 +106,7 @@ func (o Observation) Addrs() []string {
 func (o Observation) WithoutUse() Observation {
 	o.Nodes = slices.Clone(o.Nodes)
 	for i := range o.Nodes {
-		o.Nodes[i].UsedBytes = 0
+		o.Nodes[i].UsedBytes, o.Nodes[i].ResidentBytes = 0, 0
 	}
 	return o
 }

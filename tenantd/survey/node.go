@@ -39,8 +39,8 @@ type Node struct {
 	History  string
 	Replicas []string
 
-	// UsedBytes and MaxBytes are its used_memory and maxmemory.
-	UsedBytes, MaxBytes int64
+	// UsedBytes, ResidentBytes and MaxBytes are its used_memory, used_memory_rss and maxmemory.
+	UsedBytes, ResidentBytes, MaxBytes int64
 	// Occupied lists the databases that hold keys.
 	Occupied []int
 	clients  int64
@@ -103,6 +103,8 @@ func parseInfo(info string) Node {
 			node.Offset, _ = strconv.ParseInt(value, 10, 64) // 0 ranks it last
 		case "used_memory":
 			node.UsedBytes, _ = strconv.ParseInt(value, 10, 64) // it is only shown
+		case "used_memory_rss":
+			node.ResidentBytes, _ = strconv.ParseInt(value, 10, 64) // likewise
 		case "maxmemory":
 			node.MaxBytes, _ = strconv.ParseInt(value, 10, 64) // likewise
 		case "connected_clients":
