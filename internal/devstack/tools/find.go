@@ -1,8 +1,9 @@
-// Package tools finds the Valkey, Postgres and Redis programs that the local stack
-// runs, and installs pinned ones where the machine has none that suit.
+// Package tools finds the programs that the local stack and the tests run, and
+// installs pinned ones where the machine has none that suit.
 package tools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -19,8 +20,9 @@ import (
 // Tool is a set of programs that are installed together, in one folder.
 type Tool struct {
 	name string
-	// programs[0] is the server, which is asked for its version.
-	programs []string
+	// programs[0] is asked for its version, with versionArgument or else --version.
+	programs        []string
+	versionArgument string
 	// newest is zero where any later version will do.
 	oldest, newest version
 	// usual holds patterns for the folders where package managers put it.
@@ -32,50 +34,6 @@ type Tool struct {
 }
 
 func (t Tool) String() string { return t.name }
-
-// Valkey is the engine, with its command-line client and load generator.
-func Valkey() Tool {
-	return Tool{
-		name:     "Valkey",
-		programs: []string{"valkey-server", "valkey-cli", "valkey-benchmark"},
-		oldest:   version{9, 1},
-		usual: []string{
-			"/usr/bin", "/usr/local/bin", "/opt/homebrew/opt/valkey/bin",
-			"/usr/local/opt/valkey/bin", "/home/linuxbrew/.linuxbrew/opt/valkey/bin",
-		},
-		conda:  "valkey-server=9.1.0",
-		advice: "`brew install valkey`, or a release from valkey.io",
-	}
-}
-
-// Redis is the oldest server that tenants can be imported from. Only tests need it.
-func Redis() Tool {
-	return Tool{
-		name:     "Redis",
-		programs: []string{"redis-server"},
-		oldest:   version{7, 0},
-		newest:   version{7, 0},
-		usual:    []string{"/usr/bin", "/usr/local/bin"},
-		conda:    "redis-server=7.0.11",
-		advice:   "`apt-get install redis-server` on Debian 12 or Ubuntu 24.04",
-	}
-}
-
-// Postgres is the registry's server.
-func Postgres() Tool {
-	return Tool{
-		name:     "Postgres",
-		programs: []string{"postgres", "initdb"},
-		oldest:   version{14, 0},
-		usual: []string{
-			"/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin",
-			"/usr/local/opt/postgresql*/bin", "/home/linuxbrew/.linuxbrew/opt/postgresql*/bin",
-		},
-		conda:       "postgresql=18.6",
-		advice:      "`apt-get install postgresql` or `brew install postgresql@18`",
-		refusesRoot: true,
-	}
-}
 
 // MissingError says that no suitable copy of a tool is installed.
 type MissingError struct {
@@ -103,18 +61,18 @@ func (t Tool) Find(ctx context.Context) (string, error) {
 	var seen []string
 	for _, folder := range t.candidates() {
 		// A link on PATH often leads to the folder that has the other programs.
-		server, err := filepath.EvalSymlinks(filepath.Join(folder, t.programs[0]))
-		if err != nil || slices.Contains(seen, server) {
+		program, err := filepath.EvalSymlinks(filepath.Join(folder, t.programs[0]))
+		if err != nil || slices.Contains(seen, program) {
 			continue
 		}
-		seen = append(seen, server)
-		if err = t.check(ctx, filepath.Dir(server)); err == nil {
-			return filepath.Dir(server), nil
+		seen = append(seen, program)
+		if err = t.check(ctx, filepath.Dir(program)); err == nil {
+			return filepath.Dir(program), nil
 		}
 		if ctx.Err() != nil {
 			return "", ctx.Err()
 		}
-		missing.rejected = append(missing.rejected, fmt.Sprintf("%s: %v", server, err))
+		missing.rejected = append(missing.rejected, fmt.Sprintf("%s: %v", program, err))
 	}
 	return "", missing
 }
@@ -134,7 +92,7 @@ func (t Tool) candidates() []string {
 	return folders
 }
 
-// check runs the server as the user that will run it later, which also shows
+// check runs the program as the user that will run it later, which also shows
 // whether that user can reach it.
 func (t Tool) check(ctx context.Context, folder string) error {
 	for _, program := range t.programs {
@@ -148,7 +106,7 @@ func (t Tool) check(ctx context.Context, folder string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, filepath.Join(folder, t.programs[0]), "--version")
+	cmd := exec.CommandContext(ctx, filepath.Join(folder, t.programs[0]), cmp.Or(t.versionArgument, "--version"))
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	output, err := cmd.Output()
@@ -173,7 +131,7 @@ type version [2]int
 
 func (v version) String() string { return fmt.Sprintf("%d.%d", v[0], v[1]) }
 
-var versionPattern = regexp.MustCompile(`(?:v=|\(PostgreSQL\) )(\d+)(?:\.(\d+))?`)
+var versionPattern = regexp.MustCompile(`(?:v=|\(PostgreSQL\) |version v?|Version:"v?)(\d+)(?:\.(\d+))?`)
 
 func parseVersion(output string) (version, bool) {
 	match := versionPattern.FindStringSubmatch(output)

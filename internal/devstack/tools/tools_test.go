@@ -83,10 +83,13 @@ while [ "$1" != --prefix ]; do shift; done
 	}
 }
 
-func TestVersionsOfPostgresAreRead(t *testing.T) {
+func TestVersionsAreRead(t *testing.T) {
 	for output, want := range map[string]version{
-		"postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)": {15, 18},
-		"postgres (PostgreSQL) 19beta1":                        {19, 0},
+		"postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)":    {15, 18},
+		"postgres (PostgreSQL) 19beta1":                           {19, 0},
+		"promtool, version 2.34.0 (branch: HEAD)":                 {2, 34},
+		`version.BuildInfo{Version:"v4.2.0", GoVersion:"go1.26"}`: {4, 2},
+		"Docker Compose version v5.5.1":                           {5, 5},
 	} {
 		if got, ok := parseVersion(output); !ok || got != want {
 			t.Errorf("%q: got %v, want %v", output, got, want)
