@@ -50,8 +50,9 @@ func Promtool() Tool {
 		name:     "Prometheus",
 		programs: []string{"promtool", "prometheus"},
 		oldest:   version{2, 34},
-		conda:    "prometheus=2.34.0",
-		advice:   "`apt-get install prometheus` or `brew install prometheus`",
+		// conda-forge's package has no promtool. Debian 13 gives it a package of its own.
+		debian: []string{"prometheus", "promtool"},
+		advice: "`apt-get install prometheus` or `brew install prometheus`",
 	}
 }
 
@@ -75,6 +76,7 @@ func Compose() Tool {
 		versionArgument: "version",
 		oldest:          version{5, 0},
 		usual:           []string{"/usr/libexec/docker/cli-plugins"},
+		unstamped:       "version dev", // conda-forge's build
 		conda:           "docker-compose=5.5.1",
 		advice:          "`brew install docker-compose`, or Docker's package docker-compose-plugin",
 	}

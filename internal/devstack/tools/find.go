@@ -1,5 +1,5 @@
 // Package tools finds the programs that the local stack and the tests run, and
-// installs pinned ones where the machine has none that suit.
+// installs them where the machine has none that suit.
 package tools
 
 import (
@@ -27,8 +27,11 @@ type Tool struct {
 	oldest, newest version
 	// usual holds patterns for the folders where package managers put it.
 	usual []string
-	// conda is the pinned conda-forge package.
+	// unstamped ends the version of a build that has no number, and is taken on trust.
+	unstamped string
+	// conda is the pinned conda-forge package. A tool that has none has Debian packages.
 	conda       string
+	debian      []string
 	advice      string
 	refusesRoot bool
 }
@@ -87,7 +90,7 @@ func (t Tool) candidates() []string {
 		folders = append(folders, matches...)
 	}
 	if prefix, err := t.prefix(); err == nil {
-		folders = append(folders, filepath.Join(prefix, "bin"))
+		folders = append(folders, t.installedIn(prefix))
 	}
 	return folders
 }
@@ -115,6 +118,9 @@ func (t Tool) check(ctx context.Context, folder string) error {
 	}
 	if err != nil {
 		return fmt.Errorf("it does not run: %w", err)
+	}
+	if t.unstamped != "" && strings.HasSuffix(strings.TrimSpace(string(output)), t.unstamped) {
+		return nil
 	}
 	found, ok := parseVersion(string(output))
 	if !ok {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 )
@@ -17,7 +16,7 @@ const CacheVariable = "LEASEHOLD_CACHE"
 // sharedCache replaces root's own cache folder, which other users cannot enter.
 const sharedCache = "/var/cache/leasehold"
 
-// prefix is the conda environment that holds the pinned copy.
+// prefix is the folder into which Install puts its copy.
 func (t Tool) prefix() (string, error) {
 	cache := os.Getenv(CacheVariable)
 	switch {
@@ -34,18 +33,25 @@ func (t Tool) prefix() (string, error) {
 	return filepath.Abs(filepath.Join(cache, strings.ToLower(t.name)))
 }
 
-// Install is Find, except that it first installs the pinned copy from
-// conda-forge where there is no suitable one. It reports progress to log.
+// installedIn returns the folder that has the programs after Install.
+func (t Tool) installedIn(prefix string) string {
+	if t.conda == "" {
+		return filepath.Join(prefix, "usr", "bin")
+	}
+	return filepath.Join(prefix, "bin")
+}
+
+// Install is Find, except that it first installs a copy into the cache folder
+// where there is no suitable one. It reports progress to log.
 func (t Tool) Install(ctx context.Context, log io.Writer) (string, error) {
 	folder, err := t.Find(ctx)
 	missing, ok := errors.AsType[*MissingError](err)
 	if !ok {
 		return folder, err
 	}
-	installer, ok := findInstaller()
-	if !ok {
-		return "", fmt.Errorf("%s\nInstall it (%s),\nor put micromamba, mamba or conda on PATH to have it installed for you",
-			missing.summary(), t.advice)
+	source := t.source()
+	if source.installer == "" {
+		return "", fmt.Errorf("%s\nInstall it (%s)%s", missing.summary(), t.advice, source.advice)
 	}
 	prefix, err := t.prefix()
 	if err != nil {
@@ -54,27 +60,13 @@ func (t Tool) Install(ctx context.Context, log io.Writer) (string, error) {
 	if err := os.MkdirAll(filepath.Dir(prefix), 0o755); err != nil {
 		return "", fmt.Errorf("make the cache folder (%s moves it): %w", CacheVariable, err)
 	}
-	_, _ = fmt.Fprintf(log, "%s\nInstalling %s from conda-forge into %s\n", missing.summary(), t.conda, prefix)
-	cmd := exec.CommandContext(ctx, installer, "create", "--yes", "--quiet", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", t.conda)
-	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Run(); err != nil {
-		return "", fmt.Errorf("install %s into %s with %s: %w", t.conda, prefix, installer, err)
+	_, _ = fmt.Fprintf(log, "%s\nInstalling %s into %s\n", missing.summary(), source.name, prefix)
+	if err := source.fetch(ctx, source.installer, prefix, log); err != nil {
+		return "", fmt.Errorf("install %s into %s with %s: %w", source.name, prefix, source.installer, err)
 	}
-	folder = filepath.Join(prefix, "bin")
+	folder = t.installedIn(prefix)
 	if err := t.check(ctx, folder); err != nil {
 		return "", fmt.Errorf("the %s installed in %s is of no use (%s moves it): %w", t.name, prefix, CacheVariable, err)
 	}
 	return folder, nil
-}
-
-func findInstaller() (string, bool) {
-	// Their shell set-up often defines a function and these variables, and
-	// leaves the program itself off PATH.
-	for _, name := range []string{"micromamba", "mamba", "conda", os.Getenv("MAMBA_EXE"), os.Getenv("CONDA_EXE")} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, true
-		}
-	}
-	return "", false
 }

@@ -96,3 +96,19 @@ func TestVersionsAreRead(t *testing.T) {
 		}
 	}
 }
+
+func TestDebianPackagesAreUnpackedUntilTheProgramsAreThere(t *testing.T) {
+	aptGet := scripts(t, `echo "fetched $3"; echo "$3" >"$3_1_all.deb"`, "apt-get")
+	dpkg := scripts(t, `read -r name <"$2"; /bin/mkdir -p "$3/usr/bin"
+/bin/cp `+scripts(t, "echo it, version 2.53.3", "program")+`/program "$3/usr/bin/$name"`, "dpkg-deb")
+	isolatedValkey(t, aptGet, dpkg)
+	tool := Promtool()
+	tool.debian = append(tool.debian, "needless")
+	var log strings.Builder
+	if _, err := tool.Install(t.Context(), &log); err != nil || !strings.HasSuffix(log.String(), "fetched prometheus\nfetched promtool\n") {
+		t.Errorf("got %v, and the log:\n%s", err, log.String())
+	}
+	if _, err := tool.Find(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
