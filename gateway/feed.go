@@ -13,8 +13,9 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"golang.org/x/time/rate"
 
+	"example.com/leasehold/gateway/metrics"
+	"example.com/leasehold/internal/series"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -29,12 +30,14 @@ var errNoPool = errors.New("there is no pool")
 
 // feed follows the registry through any one of several tenantds.
 type feed struct {
+	client              *http.Client
 	tenantds            []*url.URL
 	token               string
 	gateway, name, pool string
 	saved               savedSnapshot
 	// overdue says that there must be a newer snapshot than a poll has brought.
 	overdue <-chan struct{}
+	metrics *metrics.Gateway
 	log     *slog.Logger
 }
 
@@ -43,15 +46,15 @@ type feed struct {
 func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, time.Second
-	warn := rate.Sometimes{Interval: warnEvery}
 	// This starts empty even after a saved snapshot, so that tenantd's replaces it.
 	applied := &snapshot.Snapshot{}
 	saved := f.saved.load()
 	if saved != nil {
 		apply(saved)
+		f.metrics.SnapshotSaved.Set(1)
 		f.log.Info("serving the saved snapshot", "version", saved.Version, "tenants", len(saved.Tenants))
 	}
-	for turn := 0; ctx.Err() == nil; {
+	for turn, heard := 0, false; ctx.Err() == nil; {
 		tenantd := f.tenantds[turn%len(f.tenantds)]
 		snap, err := f.poll(ctx, tenantd, applied)
 		if saved != nil && errors.Is(err, errNoPool) { // it was deleted meanwhile, and its tenants have gone
@@ -60,19 +63,26 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 			saved = nil
 		}
 		if err != nil {
-			turn++
+			turn, heard = turn+1, false
+			f.metrics.FailedPolls.Inc()
 			select {
 			case <-ctx.Done():
 			case <-time.After(retry.NextBackOff()):
-				warn.Do(func() { f.log.Warn("cannot get a snapshot", "tenantd", tenantd.Redacted(), "error", err) })
+				f.log.Warn("cannot get a snapshot", "tenantd", tenantd.Redacted(), "error", err)
 			}
 			continue
 		}
-		if retry.Reset(); snap != nil {
+		retry.Reset()
+		f.metrics.LastPoll.SetToCurrentTime()
+		if snap != nil {
 			apply(snap)
-			f.saved.save(snap)
+			f.metrics.SnapshotSaved.Set(series.Truth(f.saved.save(snap)))
 			applied, saved = snap, nil
-			f.log.Info("serving a new snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
+			f.log.Debug("serving a new snapshot", "version", snap.Version, "tenants", len(snap.Tenants))
+		}
+		if !heard {
+			heard = true
+			f.log.Info("following tenantd", "tenantd", tenantd.Redacted(), "version", applied.Version, "tenants", len(applied.Tenants))
 		}
 	}
 }
@@ -105,7 +115,7 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied *snapshot.Sna
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+f.token)
-	response, err := http.DefaultClient.Do(request)
+	response, err := f.client.Do(request)
 	if err != nil {
 		return nil, err
 	}

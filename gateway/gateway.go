@@ -17,10 +17,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/session"
@@ -29,9 +27,7 @@ import (
 
 const (
 	// acceptPause follows a failed accept, as when descriptors have run out.
-	acceptPause = 50 * time.Millisecond
-	// warnEvery spaces out the log lines of a failure that lasts.
-	warnEvery         = 10 * time.Second
+	acceptPause       = 50 * time.Millisecond
 	httpHeaderTimeout = 10 * time.Second
 )
 
@@ -41,9 +37,10 @@ type Config struct {
 	// served. Run closes both.
 	Clients *net.TCPListener
 	HTTP    net.Listener
-	// Tenantds are tried in turn for snapshots, with Token.
-	Tenantds []*url.URL
-	Token    string
+	// Tenantds are tried in turn for snapshots, with Token and through Transport.
+	Transport http.RoundTripper
+	Tenantds  []*url.URL
+	Token     string
 	// Pool names the pool whose tenants the gateway serves.
 	Pool string
 	// Zone is where the gateway runs, or empty.
@@ -59,14 +56,15 @@ type Config struct {
 
 	SessionLimits session.Limits
 	TenantLimits  tenant.Limits
-	Log           *slog.Logger
+	// Metrics gets the gateway's own, and is served.
+	Metrics *prometheus.Registry
+	Log     *slog.Logger
 }
 
 // Run serves until stop ends, then drains, and returns when every connection is closed.
 func Run(stop context.Context, config Config) error {
 	id := rand.Text()
-	registry := prometheus.NewRegistry()
-	counts := metrics.New(registry)
+	counts := metrics.New(config.Metrics)
 	directory := tenant.NewDirectory(tenant.Options{
 		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
 	})
@@ -74,20 +72,23 @@ func Run(stop context.Context, config Config) error {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer directory.Close()
-	registry.MustRegister(directory.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	config.Metrics.MustRegister(directory.Collector())
 	sessions := session.NewServer(session.Options{
 		Directory: directory, Limits: config.SessionLimits, TLS: config.TLS, Metrics: counts, Log: config.Log,
 	})
-	web := &http.Server{Handler: routes(stop, registry, directory), ReadHeaderTimeout: httpHeaderTimeout}
-	config.Log.Info("gateway is listening", "clients", config.Clients.Addr(), "http", config.HTTP.Addr(), "tls", config.TLS != nil, "id", id)
+	web := &http.Server{Handler: routes(stop, config.Metrics, directory), ReadHeaderTimeout: httpHeaderTimeout}
+	config.Log.Info("gateway is listening", "clients", config.Clients.Addr().String(), "http", config.HTTP.Addr().String(), "tls", config.TLS != nil, "id", id)
 
 	// Quotas and revocations must go on working while connections drain.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	group, stop := errgroup.WithContext(stop)
 	host, _ := os.Hostname() // it is only shown
-	feed := feed{tenantds: config.Tenantds, token: config.Token, gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(), overdue: directory.Overdue(), log: config.Log}
-	feed.saved = newSavedSnapshot(config.StateDir, config.Token, config.Pool, config.Log)
+	feed := feed{
+		client: &http.Client{Transport: config.Transport}, tenantds: config.Tenantds, token: config.Token,
+		gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(),
+		saved: newSavedSnapshot(config.StateDir, config.Token, config.Pool, config.Log), overdue: directory.Overdue(), metrics: counts, log: config.Log,
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })
@@ -102,7 +103,7 @@ func Run(stop context.Context, config Config) error {
 	})
 	group.Go(func() error {
 		<-stop.Done()
-		config.Log.Info("draining", "connections", sessions.Sessions(), "grace", config.Grace)
+		config.Log.Info("draining", "connections", sessions.Sessions(), "grace", config.Grace.String())
 		drain(sessions, config.Grace)
 		cancel()
 		return errors.Join(config.Clients.Close(), web.Close())
@@ -123,7 +124,6 @@ func drain(sessions *session.Server, grace time.Duration) {
 func accept(ctx context.Context, listener *net.TCPListener, sessions *session.Server, log *slog.Logger) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	warn := rate.Sometimes{Interval: warnEvery}
 	for {
 		conn, err := listener.AcceptTCP()
 		switch {
@@ -132,7 +132,7 @@ func accept(ctx context.Context, listener *net.TCPListener, sessions *session.Se
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
-			warn.Do(func() { log.Error("cannot accept a connection", "error", err) })
+			log.Error("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 		}
 	}

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.com/leasehold/internal/usage"
 )
 
@@ -23,7 +21,6 @@ const (
 // report sends tenants' usage until ctx ends, and a last time then. While no tenantd takes a report,
 // the counts since it build up for the next.
 func (f *feed) report(ctx context.Context, news func(last bool) []usage.Tenant) {
-	warn := rate.Sometimes{Interval: warnEvery}
 	var unsent []usage.Report
 	var serial int64
 	stopping := ctx.Done()
@@ -49,7 +46,7 @@ func (f *feed) report(ctx context.Context, news func(last bool) []usage.Tenant) 
 			tenantd := f.tenantds[turn%len(f.tenantds)]
 			again, err := f.post(ctx, tenantd, &unsent[0])
 			if err != nil && ctx.Err() == nil {
-				warn.Do(func() { f.log.Warn("cannot report usage", "tenantd", tenantd.Redacted(), "error", err) })
+				f.log.Warn("cannot report usage", "tenantd", tenantd.Redacted(), "error", err)
 			}
 			if again {
 				turn++
@@ -74,7 +71,7 @@ func (f *feed) post(ctx context.Context, tenantd *url.URL, report *usage.Report)
 	}
 	request.Header.Set("Authorization", "Bearer "+f.token)
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	response, err := f.client.Do(request)
 	if err != nil {
 		return true, err
 	}

@@ -43,12 +43,15 @@ func (s savedSnapshot) load() *snapshot.Snapshot {
 	return snap
 }
 
-func (s savedSnapshot) save(snap *snapshot.Snapshot) {
-	if err := s.write(snap); err != nil {
+// save reports whether it did.
+func (s savedSnapshot) save(snap *snapshot.Snapshot) bool {
+	err := s.write(snap)
+	if err != nil {
 		// An older one could bring back a credential that has been revoked.
 		s.remove()
 		s.log.Error("cannot save the snapshot, so a restart will need tenantd; check --state-dir", "error", err)
 	}
+	return err == nil
 }
 
 func (s savedSnapshot) remove() { _ = os.Remove(s.path) }

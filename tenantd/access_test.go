@@ -113,6 +113,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"DELETE /v1/pools/{name}":      {``, shut, shut, shut, shut, http.StatusConflict},
 		"PUT /v1/tenants/{name}/pools": {`{"pools": ["default"]}`, hidden, shut, shut, shut, 200},
 
+		"GET /v1/checkup":              {``, shut, shut, shut, shut, 200},
 		"GET /v1/gateways":             {``, shut, shut, shut, shut, 200},
 		"GET /v1/me":                   {``, 200, 200, 200, 200, 200},
 		"POST /v1/me/sign-in-link":     {``, 200, 200, 200, 200, 200},

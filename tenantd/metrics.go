@@ -2,69 +2,138 @@ package tenantd
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"example.com/leasehold/internal/series"
 	"example.com/leasehold/tenantd/service"
 )
 
-const scrapeTimeout = 2 * time.Second
+const scrapeTimeout = 3 * time.Second
 
-// fleetCollector reports on every cluster from the registry, so that all
-// tenantds give the same figures.
-type fleetCollector struct {
-	service                                      *service.Service
-	up, capacity, reserved, tenants, unreachable *prometheus.Desc
-}
-
-func newFleetCollector(s *service.Service) fleetCollector {
-	perCluster := func(name, help string) *prometheus.Desc {
-		return prometheus.NewDesc("leasehold_cluster_"+name, help, []string{"cluster"}, nil)
-	}
-	return fleetCollector{
-		service:     s,
-		up:          prometheus.NewDesc("leasehold_tenantd_registry_up", "Whether the registry answered this scrape.", nil, nil),
-		capacity:    perCluster("capacity_bytes", "Memory quota that the cluster can hold."),
-		reserved:    perCluster("reserved_bytes", "Memory quota reserved on the cluster."),
-		tenants:     perCluster("tenants", "Tenants with a database on the cluster."),
-		unreachable: perCluster("unreachable_nodes", "Nodes that tenantd cannot manage."),
-	}
-}
-
-func (f fleetCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{f.up, f.capacity, f.reserved, f.tenants, f.unreachable} {
-		out <- desc
-	}
-}
-
-func (f fleetCollector) Collect(out chan<- prometheus.Metric) {
-	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
-	defer cancel()
-	for request := (service.PageRequest{Limit: service.MaxPageSize}); ; {
-		page, err := f.service.Clusters(ctx, request)
-		if err != nil {
-			gauge(f.up, 0)
+// newCollector reports from the registry, so that all tenantds give the same figures.
+func newCollector(operations *service.Service, log *slog.Logger) prometheus.Collector {
+	registry := series.NewTable[bool]("leasehold_tenantd_")
+	registry.Gauge("registry_up", "Whether the registry answered this scrape.", series.Truth)
+	clusters, nodes, tenants, pools, migrations := clusterSeries(), nodeSeries(), tenantSeries(), poolSeries(), migrationSeries()
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+		defer cancel()
+		all, err := operations.Inventory(ctx)
+		if registry.Collect(out, err == nil); err != nil {
+			log.Warn("cannot read the registry for a scrape", "error", err)
 			return
 		}
-		for _, c := range page.Items {
-			var unreachable int64
-			for _, node := range c.Nodes {
-				if node.Problem != "" {
-					unreachable++
-				}
+		for _, c := range all.Clusters {
+			clusters.Collect(out, c, c.Name)
+			for _, n := range c.Nodes {
+				nodes.Collect(out, n, c.Name, n.Addr)
 			}
-			gauge(f.capacity, c.CapacityBytes, c.Name)
-			gauge(f.reserved, c.ReservedBytes, c.Name)
-			gauge(f.tenants, int64(c.Tenants), c.Name)
-			gauge(f.unreachable, unreachable, c.Name)
 		}
-		if request.Cursor = page.Next; page.Next == "" {
-			gauge(f.up, 1)
-			return
+		for _, t := range all.Tenants {
+			tenants.Collect(out, t, t.Name, t.Team)
 		}
+		for _, p := range all.Pools {
+			pools.Collect(out, pool{p, all.Gateways}, p.Name)
+		}
+		for _, m := range all.Migrations {
+			migrations.Collect(out, m, m.Tenant)
+		}
+	})
+}
+
+func clusterSeries() *series.Table[service.Cluster] {
+	type cluster = service.Cluster
+	s := series.NewTable[cluster]("leasehold_cluster_", "cluster")
+	s.Gauge("capacity_bytes", "Memory quota that the cluster can hold.", func(c cluster) float64 { return float64(c.CapacityBytes) })
+	s.Gauge("reserved_bytes", "Memory quota reserved on the cluster.", func(c cluster) float64 { return float64(c.ReservedBytes) })
+	s.Gauge("tenants", "Tenants with a database on the cluster.", func(c cluster) float64 { return float64(c.Tenants) })
+	s.Gauge("max_tenants", "The most that placement puts there.", func(c cluster) float64 { return float64(c.MaxTenants) })
+	s.Gauge("unreachable_nodes", "Nodes that tenantd cannot manage.", func(c cluster) float64 { return float64(len(c.Nodes) - c.NodesUp()) })
+	s.Gauge("warnings", "Settings that should be changed.", func(c cluster) float64 { return float64(len(c.Warnings)) })
+	return s
+}
+
+func nodeSeries() *series.Table[service.Node] {
+	type node = service.Node
+	s := series.NewTable[node]("leasehold_node_", "cluster", "node")
+	s.Gauge("up", "Whether tenantd can manage the node.", func(n node) float64 { return series.Truth(n.Problem == "") })
+	s.Gauge("primary", "Whether it takes writes for a share of the keys.", func(n node) float64 { return series.Truth(n.Primary) })
+	measured := func(name, help string, value func(node) float64) {
+		s.Gauges(name, help, nil, func(n node, emit series.Emit) {
+			if n.UsedBytes > 0 {
+				emit(value(n))
+			}
+		})
 	}
+	measured("memory_used_bytes", "Its used_memory.", func(n node) float64 { return float64(n.UsedBytes) })
+	measured("memory_resident_bytes", "Its used_memory_rss.", func(n node) float64 { return float64(n.ResidentBytes) })
+	measured("memory_max_bytes", "Its maxmemory.", func(n node) float64 { return float64(n.MaxBytes) })
+	measured("memory_fragmentation_ratio", "Resident over used memory.", func(n node) float64 { return float64(n.ResidentBytes) / float64(n.UsedBytes) })
+	return s
+}
+
+func tenantSeries() *series.Table[service.ListedTenant] {
+	type tenant = service.ListedTenant
+	s := series.NewTable[tenant]("leasehold_tenant_", "tenant", "team")
+	s.Gauge("memory_used_bytes", "The tenant's data, as last measured.", func(t tenant) float64 { return float64(t.Used.MemoryBytes) })
+	s.Gauge("keys", "Its keys, likewise.", func(t tenant) float64 { return float64(t.Used.Keys) })
+	s.Gauge("quota_memory_bytes", "Its memory quota.", func(t tenant) float64 { return float64(t.Quota.MemoryBytes) })
+	s.Gauge("quota_operations_per_second", "Its quota of operations.", func(t tenant) float64 { return float64(t.Quota.OpsPerSecond) })
+	s.Gauge("quota_bytes_per_second", "Its quota of traffic, in plus out.", func(t tenant) float64 { return float64(t.Quota.BytesPerSecond) })
+	s.Gauge("quota_connections", "Its quota of connections.", func(t tenant) float64 { return float64(t.Quota.Connections) })
+	return s
+}
+
+type pool struct {
+	service.Pool
+	// gateways are those of all pools.
+	gateways []service.Gateway
+}
+
+func poolSeries() *series.Table[pool] {
+	s := series.NewTable[pool]("leasehold_pool_", "pool")
+	s.Gauge("tenants", "Tenants that the pool serves.", func(p pool) float64 { return float64(p.Tenants) })
+	s.Gauges("gateways", "Its gateways, by whether they have the latest snapshot.", []string{"state"}, func(p pool, emit series.Emit) {
+		for _, state := range []service.GatewayState{service.Current, service.Behind, service.Silent} {
+			var n float64
+			for _, g := range p.gateways {
+				n += series.Truth(g.Pool == p.Name && g.State == state)
+			}
+			emit(n, string(state))
+		}
+	})
+	return s
+}
+
+func migrationSeries() *series.Table[service.Migration] {
+	s := series.NewTable[service.Migration]("leasehold_migration_", "tenant")
+	s.Gauges("phase", "1 for the phase of a tenant's active migration.", []string{"phase", "strategy"}, func(m service.Migration, emit series.Emit) {
+		emit(1, string(m.Phase), string(m.Strategy))
+	})
+	s.Gauges("remaining_seconds", "About how long until it is first in sync.", nil, func(m service.Migration, emit series.Emit) {
+		if left := m.Progress.SecondsLeft; left != nil {
+			emit(float64(*left))
+		}
+	})
+	type p = service.Progress
+	gauge := func(name, help string, value func(p) float64) {
+		s.Gauge(name, help, func(m service.Migration) float64 { return value(m.Progress) })
+	}
+	gauge("in_sync", "Whether the sides can be switched.", func(p p) float64 { return series.Truth(p.InSync) })
+	gauge("hindered", "Whether it reports a problem.", func(p p) float64 { return series.Truth(p.Problem != "") })
+	gauge("done_ratio", "The part of the work until it is first in sync.", func(p p) float64 { return p.Percent / 100 })
+	gauge("keys", "About how many keys move.", func(p p) float64 { return float64(p.Keys) })
+	gauge("copied_keys", "Keys that the scan has copied.", func(p p) float64 { return float64(p.KeysCopied) })
+	gauge("copied_changes", "Copies of keys that changed.", func(p p) float64 { return float64(p.ChangesCopied) })
+	gauge("copied_bytes", "Bytes copied.", func(p p) float64 { return float64(p.BytesCopied) })
+	gauge("lag_keys", "Keys that have changed since they were copied.", func(p p) float64 { return float64(p.LagKeys) })
+	gauge("lag_seconds", "How long ago the first of them did.", func(p p) float64 { return float64(p.LagMS) / 1000 })
+	gauge("parity_passed", "Whether the last comparison passed.", func(p p) float64 { return series.Truth(p.Parity.Passed) })
+	gauge("differing_keys", "Keys that differed in the last comparison.", func(p p) float64 { return float64(p.Parity.Differing) })
+	gauge("repaired_keys", "Keys that differed in any.", func(p p) float64 { return float64(p.Parity.Repaired) })
+	gauge("pause_seconds", "From the fence to the commit, in the last switch or rollback.", func(p p) float64 { return p.PauseMS / 1000 })
+	return s
 }

@@ -19,7 +19,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
@@ -53,7 +52,9 @@ type Config struct {
 	// ClusterTLS returns the settings for a connection to a cluster that uses
 	// TLS. If it is nil, the system's authorities are trusted.
 	ClusterTLS func() *tls.Config
-	Log        *slog.Logger
+	// Metrics gets tenantd's own, and is served. If it is nil, there are no others.
+	Metrics *prometheus.Registry
+	Log     *slog.Logger
 
 	// The rest is for tests, and zero otherwise.
 	Interval, NodeWait, FeedHold time.Duration
@@ -112,7 +113,7 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 	if err != nil {
 		return err
 	}
-	metrics := prometheus.NewRegistry()
+	metrics := cmp.Or(config.Metrics, prometheus.NewRegistry())
 	snapshots, err := feed.Open(ctx, registry, keyring, cmp.Or(config.FeedHold, snapshot.FeedHold), metrics, log)
 	if err != nil {
 		return err
@@ -126,8 +127,7 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		AdminToken: auth.NewToken(config.AdminToken), AdminGroup: config.AdminGroup, GatewayURL: gatewayURL,
 		NodeWait: cmp.Or(config.NodeWait, service.DefaultNodeWait), Hook: config.Hook, Log: log,
 	}
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		newFleetCollector(operations), newMigrationCollector(operations))
+	metrics.MustRegister(newCollector(operations, log))
 	routes := api.Config{
 		Service: operations, Feed: snapshots, GatewayToken: auth.NewToken(config.GatewayToken),
 		Ready:   func(ctx context.Context) error { _, err := registry.Version(ctx); return err },

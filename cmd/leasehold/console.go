@@ -6,40 +6,46 @@ import (
 	"net/url"
 	"strings"
 
+	"example.com/leasehold/internal/secretfile"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/web"
 )
 
 // consoleFlags are tenantd's flags for signing people in.
 type consoleFlags struct {
-	PublicURL        string   `group:"Console" env:"LEASEHOLD_PUBLIC_URL" placeholder:"URL" help:"Where browsers reach the console. Needed with an identity provider, and behind a proxy that ends TLS."`
-	OIDCIssuer       string   `group:"Console" name:"oidc-issuer" env:"LEASEHOLD_OIDC_ISSUER" placeholder:"URL" help:"Sign people in with this OpenID Connect provider."`
-	OIDCClientID     string   `group:"Console" name:"oidc-client-id" env:"LEASEHOLD_OIDC_CLIENT_ID" placeholder:"ID" help:"The console's id there."`
-	OIDCClientSecret string   `group:"Console" name:"oidc-client-secret" env:"LEASEHOLD_OIDC_CLIENT_SECRET" placeholder:"SECRET" help:"Its secret, unless it is a public client."`
-	OIDCScopes       []string `group:"Console" name:"oidc-scopes" env:"LEASEHOLD_OIDC_SCOPES" default:"email,groups" placeholder:"SCOPE" help:"What to ask for besides openid (default: ${default})."`
-	OIDCGroupsClaim  string   `group:"Console" name:"oidc-groups-claim" env:"LEASEHOLD_OIDC_GROUPS_CLAIM" default:"groups" placeholder:"NAME" help:"The ID token's list of groups (default: ${default})."`
-	OIDCAdminGroup   string   `group:"Console" name:"oidc-admin-group" env:"LEASEHOLD_OIDC_ADMIN_GROUP" placeholder:"GROUP" help:"People in this group are admins."`
+	PublicURL            string   `group:"Console" env:"LEASEHOLD_PUBLIC_URL" placeholder:"URL" help:"Where browsers reach the console. Needed with an identity provider, and behind a proxy that ends TLS."`
+	OIDCIssuer           string   `group:"Console" name:"oidc-issuer" env:"LEASEHOLD_OIDC_ISSUER" placeholder:"URL" help:"Sign people in with this OpenID Connect provider."`
+	OIDCClientID         string   `group:"Console" name:"oidc-client-id" env:"LEASEHOLD_OIDC_CLIENT_ID" placeholder:"ID" help:"The console's id there."`
+	OIDCClientSecret     string   `group:"Console" name:"oidc-client-secret" env:"LEASEHOLD_OIDC_CLIENT_SECRET" placeholder:"SECRET" help:"Its secret, unless it is a public client."`
+	OIDCClientSecretFile string   `group:"Console" name:"oidc-client-secret-file" env:"LEASEHOLD_OIDC_CLIENT_SECRET_FILE" placeholder:"FILE" help:"Holds the same."`
+	OIDCScopes           []string `group:"Console" name:"oidc-scopes" env:"LEASEHOLD_OIDC_SCOPES" default:"email,groups" placeholder:"SCOPE" help:"What to ask for besides openid (default: ${default})."`
+	OIDCGroupsClaim      string   `group:"Console" name:"oidc-groups-claim" env:"LEASEHOLD_OIDC_GROUPS_CLAIM" default:"groups" placeholder:"NAME" help:"The ID token's list of groups (default: ${default})."`
+	OIDCAdminGroup       string   `group:"Console" name:"oidc-admin-group" env:"LEASEHOLD_OIDC_ADMIN_GROUP" placeholder:"GROUP" help:"People in this group are admins."`
 }
 
 func (f *consoleFlags) console(log *slog.Logger) (web.Config, error) {
-	for _, value := range []*string{&f.PublicURL, &f.OIDCIssuer, &f.OIDCClientID, &f.OIDCClientSecret, &f.OIDCGroupsClaim, &f.OIDCAdminGroup} {
+	for _, value := range []*string{&f.PublicURL, &f.OIDCIssuer, &f.OIDCClientID, &f.OIDCGroupsClaim, &f.OIDCAdminGroup} {
 		*value = strings.TrimSpace(*value)
 	}
 	config := web.Config{Log: log}
+	secret, err := secretfile.Setting{Flag: "oidc-client-secret", Value: f.OIDCClientSecret, File: f.OIDCClientSecretFile}.Optional()
+	if err != nil {
+		return config, err
+	}
 	if f.PublicURL != "" {
 		u, ok := parseWebURL(strings.ToLower(strings.TrimSuffix(f.PublicURL, "/")))
 		if config.PublicURL = u; !ok || u.Path != "" {
 			return config, errors.New("--public-url must be such as https://leasehold.example.com, with no path")
 		}
 	}
-	if f.OIDCIssuer+f.OIDCClientID+f.OIDCClientSecret+f.OIDCAdminGroup == "" {
+	if f.OIDCIssuer+f.OIDCClientID+secret+f.OIDCAdminGroup == "" {
 		return config, nil
 	}
 	if _, ok := parseWebURL(f.OIDCIssuer); !ok || f.OIDCClientID == "" || config.PublicURL == nil {
 		return config, errors.New("an identity provider needs --oidc-issuer, which is a URL, --oidc-client-id and --public-url")
 	}
 	config.Provider = &auth.Provider{
-		Issuer: f.OIDCIssuer, ClientID: f.OIDCClientID, ClientSecret: f.OIDCClientSecret,
+		Issuer: f.OIDCIssuer, ClientID: f.OIDCClientID, ClientSecret: secret,
 		Scopes: strings.Fields(strings.Join(f.OIDCScopes, " ")), GroupsClaim: f.OIDCGroupsClaim,
 	}
 	return config, nil

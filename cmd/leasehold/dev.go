@@ -18,7 +18,7 @@ type devCommand struct {
 	Replicas int    `default:"0" placeholder:"N" help:"Replicas for each primary of alpha and beta (default: ${default})."`
 }
 
-func (c *devCommand) Run(ctx context.Context, log *slog.Logger) error {
+func (c *devCommand) Run(ctx context.Context) error {
 	binary, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("find this program, to start the servers: %w", err)
@@ -31,5 +31,5 @@ func (c *devCommand) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	return devstack.RunDev(ctx, devstack.DevOptions{
 		Binary: binary, Dir: c.Dir, PortBase: c.PortBase, Gateways: c.Gateways, Replicas: c.Replicas,
-	}, os.Stdout, log)
+	}, os.Stdout, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
-	"net"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -20,24 +18,27 @@ import (
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/secretfile"
 	"example.com/leasehold/internal/tlsfiles"
 )
 
 type gatewayCommand struct {
-	Listen       string        `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:6380" help:"Address for clients."`
-	HTTPListen   string        `env:"LEASEHOLD_HTTP_LISTEN" name:"http-listen" default:"127.0.0.1:9380" help:"Address for /metrics, /healthz and /readyz."`
-	Tenantd      []string      `env:"LEASEHOLD_TENANTD" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where to get snapshots. Several are tried in turn."`
-	GatewayToken string        `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"The token that tenantd asks of gateways."`
-	PlainTenantd bool          `env:"LEASEHOLD_PLAIN_TENANTD" help:"Allow http:// for a tenantd that is not on loopback."`
-	TLSCert      string        `env:"LEASEHOLD_TLS_CERT" name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate to present to clients, who must then use TLS."`
-	TLSKey       string        `env:"LEASEHOLD_TLS_KEY" name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
-	Pool         string        `env:"LEASEHOLD_POOL" default:"default" help:"The pool whose tenants this gateway serves."`
-	Zone         string        `env:"LEASEHOLD_ZONE" help:"Where this gateway runs, as in nodes' labels, for tenants that read from the nearest."`
-	StateDir     string        `env:"LEASEHOLD_STATE_DIR" default:"~/.local/state/leasehold" type:"path" placeholder:"DIR" help:"Where to keep the last snapshot, to start from while tenantd is away."`
-	Grace        time.Duration `env:"LEASEHOLD_GRACE" default:"20s" help:"The time over which connections are closed after SIGTERM."`
+	Listen           string        `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:6380" help:"Address for clients."`
+	HTTPListen       string        `env:"LEASEHOLD_HTTP_LISTEN" name:"http-listen" default:"127.0.0.1:9380" help:"Address for /metrics, /healthz and /readyz."`
+	Tenantd          []string      `env:"LEASEHOLD_TENANTD" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where to get snapshots. Several are tried in turn."`
+	GatewayToken     string        `env:"LEASEHOLD_GATEWAY_TOKEN" placeholder:"TOKEN" help:"The token that tenantd asks of gateways. Required."`
+	GatewayTokenFile string        `env:"LEASEHOLD_GATEWAY_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
+	TenantdCA        string        `env:"LEASEHOLD_TENANTD_CA" name:"tenantd-ca" placeholder:"FILE" help:"Authorities that sign tenantd's certificate. The default is the system's."`
+	PlainTenantd     bool          `env:"LEASEHOLD_PLAIN_TENANTD" help:"Allow http:// for a tenantd that is not on loopback."`
+	TLSCert          string        `env:"LEASEHOLD_TLS_CERT" name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate to present to clients, who must then use TLS."`
+	TLSKey           string        `env:"LEASEHOLD_TLS_KEY" name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
+	Pool             string        `env:"LEASEHOLD_POOL" default:"default" help:"The pool whose tenants this gateway serves."`
+	Zone             string        `env:"LEASEHOLD_ZONE" help:"Where this gateway runs, as in nodes' labels, for tenants that read from the nearest."`
+	StateDir         string        `env:"LEASEHOLD_STATE_DIR" default:"~/.local/state/leasehold" type:"path" placeholder:"DIR" help:"Where to keep the last snapshot, to start from while tenantd is away."`
+	Grace            time.Duration `env:"LEASEHOLD_GRACE" default:"20s" help:"The time over which connections are closed after SIGTERM."`
 
 	tlsfiles.ClusterFlags
-	profilingFlags
+	watchingFlags
 	Limits gatewayLimits `embed:"" group:"Limits"`
 }
 
@@ -96,11 +97,19 @@ func (c *gatewayCommand) Validate() error {
 	return nil
 }
 
-func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+func (c *gatewayCommand) Run(ctx context.Context) (err error) {
 	if err := c.profile(ctx); err != nil {
 		return err
 	}
-	config := gateway.Config{Token: strings.TrimSpace(c.GatewayToken), Pool: strings.ToLower(strings.TrimSpace(c.Pool)), Zone: c.Zone, StateDir: c.StateDir, Grace: c.Grace, Log: log}
+	log := c.logger()
+	config := gateway.Config{Pool: strings.ToLower(strings.TrimSpace(c.Pool)), Zone: c.Zone, StateDir: c.StateDir, Grace: c.Grace, Metrics: processMetrics(), Log: log}
+	token := secretfile.Setting{Flag: "gateway-token", Value: c.GatewayToken, File: c.GatewayTokenFile}
+	if config.Token, err = token.Required("it is the one that tenantd was given"); err != nil {
+		return err
+	}
+	if config.Transport, err = tlsfiles.Transport(c.TenantdCA, log); err != nil {
+		return fmt.Errorf("--tenantd-ca: %w", err)
+	}
 	config.SessionLimits, config.TenantLimits = c.Limits.split()
 	if config.Tenantds, err = c.tenantds(); err != nil {
 		return err
@@ -113,15 +122,11 @@ func (c *gatewayCommand) Run(ctx context.Context, log *slog.Logger) (err error) 
 			return err
 		}
 	}
-	addr, err := net.ResolveTCPAddr("tcp", c.Listen)
-	if err == nil {
-		config.Clients, err = net.ListenTCP("tcp", addr)
+	if config.Clients, err = listen(ctx, "--listen", c.Listen); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
-	}
-	if config.HTTP, err = new(net.ListenConfig).Listen(ctx, "tcp", c.HTTPListen); err != nil {
-		return fmt.Errorf("--http-listen: %w", err)
+	if config.HTTP, err = listen(ctx, "--http-listen", c.HTTPListen); err != nil {
+		return err
 	}
 	return gateway.Run(ctx, config)
 }

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"reflect"
@@ -24,6 +23,8 @@ type commands struct {
 	Tenantd tenantdCommand `cmd:"" group:"Servers" help:"Keep the registry and serve the REST API and the console."`
 
 	cli.Commands
+
+	Version versionCommand `cmd:"" group:"Yourself" help:"Print this binary's version, and those of the formats that it writes."`
 }
 
 func main() {
@@ -36,7 +37,6 @@ func main() {
 		kong.KindMapper(reflect.Int, kong.MapperFunc(decodeDecimal)),
 		kong.KindMapper(reflect.Int64, kong.MapperFunc(decodeDecimal)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))),
 	)
 	cli.Complete(ctx, parser)
 	// kong would replace such bytes without a word.

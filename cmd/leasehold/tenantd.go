@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
-	"log/slog"
+	"errors"
 	"net"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"example.com/leasehold/internal/secretfile"
 	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/service"
@@ -17,31 +17,63 @@ import (
 )
 
 type tenantdCommand struct {
-	Listen        string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the console, the REST API, the snapshot feed and metrics."`
-	PostgresURL   string `env:"LEASEHOLD_POSTGRES_URL" required:"" placeholder:"URL" help:"Postgres database that holds the registry."`
-	AdminToken    string `env:"LEASEHOLD_ADMIN_TOKEN" required:"" placeholder:"TOKEN" help:"Token that may do anything over REST."`
-	GatewayToken  string `env:"LEASEHOLD_GATEWAY_TOKEN" required:"" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage."`
-	EncryptionKey string `env:"LEASEHOLD_ENCRYPTION_KEY" required:"" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry."`
-	GatewayURL    string `env:"LEASEHOLD_GATEWAY_URL" default:"redis://127.0.0.1:6380" placeholder:"URL" help:"Where applications reach the default pool's gateways (default: ${default})."`
-	TLSCert       string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
-	TLSKey        string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
+	Listen     string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the console, the REST API, the snapshot feed and metrics."`
+	GatewayURL string `env:"LEASEHOLD_GATEWAY_URL" default:"redis://127.0.0.1:6380" placeholder:"URL" help:"Where applications reach the default pool's gateways (default: ${default})."`
+	TLSCert    string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
+	TLSKey     string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 
+	tenantdSecrets        `group:"Secrets"`
 	tlsfiles.ClusterFlags `embed:""`
 	consoleFlags
-	profilingFlags
+	watchingFlags
 }
 
-func (c *tenantdCommand) Run(ctx context.Context, log *slog.Logger) error {
+type tenantdSecrets struct {
+	PostgresURL       string `env:"LEASEHOLD_POSTGRES_URL" placeholder:"URL" help:"Postgres database that holds the registry. Required."`
+	PostgresURLFile   string `env:"LEASEHOLD_POSTGRES_URL_FILE" placeholder:"FILE" help:"Holds the same."`
+	AdminToken        string `env:"LEASEHOLD_ADMIN_TOKEN" placeholder:"TOKEN" help:"Token that may do anything over REST. Required."`
+	AdminTokenFile    string `env:"LEASEHOLD_ADMIN_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
+	GatewayToken      string `env:"LEASEHOLD_GATEWAY_TOKEN" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage. Required."`
+	GatewayTokenFile  string `env:"LEASEHOLD_GATEWAY_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
+	EncryptionKey     string `env:"LEASEHOLD_ENCRYPTION_KEY" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry. Required."`
+	EncryptionKeyFile string `env:"LEASEHOLD_ENCRYPTION_KEY_FILE" placeholder:"FILE" help:"Holds the same."`
+}
+
+// read reports all that are missing at once.
+func (s tenantdSecrets) read(into *tenantd.Config) error {
+	var errs []error
+	require := func(flag, value, file, source string) string {
+		secret, err := secretfile.Setting{Flag: flag, Value: value, File: file}.Required(source)
+		errs = append(errs, err)
+		return secret
+	}
+	const makeToken = "make one with: openssl rand -hex 24"
+	into.PostgresURL = require("postgres-url", s.PostgresURL, s.PostgresURLFile, "it is such as postgres://USER:PASSWORD@HOST/DATABASE")
+	into.AdminToken = require("admin-token", s.AdminToken, s.AdminTokenFile, makeToken)
+	into.GatewayToken = require("gateway-token", s.GatewayToken, s.GatewayTokenFile, makeToken)
+	into.EncryptionKey = require("encryption-key", s.EncryptionKey, s.EncryptionKeyFile, "for a new registry, make one with: openssl rand -hex 32")
+	return errors.Join(errs...)
+}
+
+func (c *tenantdCommand) Run(ctx context.Context) (err error) {
 	if err := c.profile(ctx); err != nil {
 		return err
 	}
-	clusterTLS, err := c.Load(log)
-	if err != nil {
+	log := c.logger()
+	config := tenantd.Config{GatewayURL: c.GatewayURL, Metrics: processMetrics(), Log: log}
+	if err := c.read(&config); err != nil {
+		return err
+	}
+	if config.ClusterTLS, err = c.Load(log); err != nil {
 		return err
 	}
 	console, err := c.console(log)
 	if err != nil {
 		return err
+	}
+	config.AdminGroup = c.OIDCAdminGroup
+	config.Console = func(operations *service.Service, document *huma.OpenAPI) http.Handler {
+		return web.New(console, operations, document)
 	}
 	var serverTLS *tls.Config
 	if c.TLSCert != "" || c.TLSKey != "" {
@@ -49,24 +81,12 @@ func (c *tenantdCommand) Run(ctx context.Context, log *slog.Logger) error {
 			return err
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
-	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
+	var listener net.Listener
+	if listener, err = listen(ctx, "--listen", c.Listen); err != nil {
+		return err
 	}
 	if serverTLS != nil {
 		listener = tls.NewListener(listener, serverTLS)
 	}
-	return tenantd.Run(ctx, listener, tenantd.Config{
-		PostgresURL:   c.PostgresURL,
-		AdminToken:    c.AdminToken,
-		GatewayToken:  c.GatewayToken,
-		EncryptionKey: c.EncryptionKey,
-		GatewayURL:    c.GatewayURL,
-		AdminGroup:    c.OIDCAdminGroup,
-		Console: func(operations *service.Service, document *huma.OpenAPI) http.Handler {
-			return web.New(console, operations, document)
-		},
-		ClusterTLS: clusterTLS,
-		Log:        log,
-	})
+	return tenantd.Run(ctx, listener, config)
 }

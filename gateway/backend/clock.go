@@ -119,8 +119,8 @@ func (p *Pipe) tick() {
 	if missed {
 		p.link.cluster.Refresh("")
 	}
-	fail(&unanswered, NoReply)
-	fail(&unsent, Unreachable)
+	p.fail(&unanswered, NoReply)
+	p.fail(&unsent, Unreachable)
 }
 
 // spentLocked reports whether the connection is dead or no longer needed.

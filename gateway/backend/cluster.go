@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
@@ -30,8 +28,6 @@ const (
 	// is followed by maxRest.
 	restFactor = 10
 	maxRest    = 200 * time.Millisecond
-	// warnEvery spaces out the log lines of an outage.
-	warnEvery = 5 * time.Second
 )
 
 // Cluster follows the topology of one registered cluster.
@@ -44,7 +40,6 @@ type Cluster struct {
 	asking   atomic.Pointer[Link] // as the gateway user
 	open     atomic.Int64
 	probes   atomic.Int64
-	warn     rate.Sometimes
 
 	// wanted holds at most one request to refresh, with the node to ask.
 	wanted chan string
@@ -71,7 +66,7 @@ func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Cluster{
 		log: log.With("cluster", config.Name), tls: tlsConfig,
-		warn: rate.Sometimes{Interval: warnEvery}, wanted: make(chan string, 1), cancel: cancel,
+		wanted: make(chan string, 1), cancel: cancel,
 		killings: make(map[string]*killing), quickest: make(map[string]time.Duration),
 	}
 	c.healths.Store(&map[string]*health{})
@@ -172,7 +167,7 @@ func (c *Cluster) access() engine.Access {
 }
 
 func (c *Cluster) connectionFailed(addr string, err error) {
-	c.warn.Do(func() { c.log.Warn("connection to a node failed", "node", addr, "error", err) })
+	c.log.Warn("connection to a node failed", "node", addr, "error", err)
 	c.Refresh("")
 }
 
@@ -189,7 +184,7 @@ func (c *Cluster) follow(ctx context.Context) {
 				period = failoverEvery/2 + rand.N(failoverEvery)
 			}
 		} else if rest, period = maxRest, 0; ctx.Err() == nil {
-			c.warn.Do(func() { c.log.Warn("cannot read the topology", "error", err) })
+			c.log.Warn("cannot read the topology", "error", err)
 		}
 		close(*looked)
 		select {

@@ -163,6 +163,7 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		return refusal, nil
 	}
 	job := p.sent.Pop()
+	p.stopwatch.answered(&p.health.counts.Latency)
 	if p.sent.Len() == maxSent/2 && p.waiting.Len() > 0 {
 		p.Flush()
 	}

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -37,6 +39,7 @@ type health struct {
 	doubted, open atomic.Bool
 	// wanted says that a job has met the open breaker.
 	wanted atomic.Bool
+	counts metrics.Node
 
 	mu      sync.Mutex
 	probing bool
@@ -94,6 +97,37 @@ func (c *Cluster) Doubtful() bool {
 
 // Probes returns the number of probes so far.
 func (c *Cluster) Probes() int64 { return c.probes.Load() }
+
+// Nodes gives what has been counted of each node that the cluster lists, and that has been used.
+func (c *Cluster) Nodes() iter.Seq2[string, *metrics.Node] {
+	return func(yield func(string, *metrics.Node) bool) {
+		view := c.Topology()
+		for addr, h := range *c.healths.Load() {
+			if view.Lists(addr) && !yield(addr, &h.counts) {
+				return
+			}
+		}
+	}
+}
+
+// Retried counts a command that is tried again after a node failed it.
+func (c *Cluster) Retried(addr string) {
+	if h := (*c.healths.Load())[addr]; h != nil {
+		h.counts.Retries.Add(1)
+	}
+}
+
+// failed counts a job's failure, where that says something of the node.
+func (h *health) failed(why Failure) {
+	switch why {
+	case Unreachable:
+		h.counts.Unreachable.Add(1)
+	case NoReply:
+		h.counts.NoReply.Add(1)
+	case Lost:
+		h.counts.Lost.Add(1)
+	}
+}
 
 // admits reports whether a job may be sent.
 func (h *health) admits() bool {
@@ -179,6 +213,7 @@ func (h *health) judge(cleared int, matters bool) bool {
 		return true // it answered, and this is a new doubt
 	}
 	if !h.open.Swap(true) {
+		h.counts.Trips.Add(1)
 		h.cluster.log.Warn("a node does not answer, so its commands fail at once", "node", h.addr)
 		h.cluster.Refresh("")
 	}

@@ -31,14 +31,15 @@ type Pipe struct {
 	waiting fifo.Queue[Job] // not yet written
 	// sent holds the jobs whose replies are due. One whose deadline has passed
 	// keeps its place, without a receiver, so that its reply is dropped.
-	sent    fifo.Queue[Job]
-	hangUp  context.CancelFunc // ends the present connection; nil without one
-	spare   *conn              // the present connection, while its writer has nothing to write
-	sender  int                // of the last FlushAs
-	closed  bool
-	held    bool // a borrower has it
-	tracked bool // pushes are due on the present connection
-	clock   clock
+	sent      fifo.Queue[Job]
+	hangUp    context.CancelFunc // ends the present connection; nil without one
+	spare     *conn              // the present connection, while its writer has nothing to write
+	sender    int                // of the last FlushAs
+	closed    bool
+	held      bool // a borrower has it
+	tracked   bool // pushes are due on the present connection
+	clock     clock
+	stopwatch stopwatch
 	// undrained counts the bytes of replies since sent was last empty.
 	undrained int
 	// heard rises with each reply, and when a connection ends. watching says that
@@ -72,6 +73,7 @@ func (p *Pipe) Send(job *Job) {
 	p.mu.Lock()
 	if p.closed || !p.admitsLocked() || p.hangUp == nil && !p.connectLocked() {
 		p.mu.Unlock()
+		p.health.failed(Unreachable)
 		job.Receiver.Failed(Unreachable, nil)
 		return
 	}
@@ -183,7 +185,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	sent, waiting := p.sent, p.waiting
 	deaf := p.tracked
 	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
-	p.spare = nil
+	p.spare, p.stopwatch = nil, stopwatch{}
 	p.heard++
 	p.scriptJobs, p.scriptSent, p.scriptHeld = 0, time.Time{}, false
 	if p.failures++; worked || why == Exhausted {
@@ -205,14 +207,15 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	if deaf && p.listener != nil {
 		p.listener.Lost()
 	}
-	fail(&sent, Lost)
-	fail(&waiting, why)
+	p.fail(&sent, Lost)
+	p.fail(&waiting, why)
 }
 
-func fail(jobs *fifo.Queue[Job], why Failure) {
+func (p *Pipe) fail(jobs *fifo.Queue[Job], why Failure) {
 	var batch Batch
 	for jobs.Len() > 0 {
 		if job := jobs.Pop(); job.Receiver != nil {
+			p.health.failed(why)
 			job.Receiver.Failed(why, &batch)
 		}
 	}

@@ -103,7 +103,7 @@ func (p *Pipe) ranAway(scripts []string, killed bool) {
 		p.hangUp()
 	}
 	p.mu.Unlock()
-	fail(&dropped, Stalling)
+	p.fail(&dropped, Stalling)
 }
 
 // admitsScriptLocked counts another job with scripts, if it may be written. Once

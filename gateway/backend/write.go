@@ -92,6 +92,9 @@ func (p *Pipe) takeLocked(c *conn, buf []byte) (out, grown []byte) {
 		if large && len(buf) > 0 || p.waiting.At(0).Scripts != nil && !p.admitsScriptLocked() {
 			break
 		}
+		if len(buf) == 0 && !p.dedicated { // a dedicated pipe's commands may block
+			p.stopwatch.writing(p.sent.Len() + 1)
+		}
 		job := p.waiting.Pop()
 		wire := job.Wire
 		job.Wire = nil

@@ -14,9 +14,8 @@ type Tally struct {
 	Cached, Turns atomic.Int64
 	// PartialReads and PartialWrites count split commands that failed in part.
 	PartialReads, PartialWrites atomic.Int64
-	// Latencies are as usage.Latencies, and Waited is their sum in nanoseconds.
-	Latencies [len(usage.Latencies{})]atomic.Int64
-	Waited    atomic.Int64
+	// Latency is from the reading of each command to its reply.
+	Latency Latency
 
 	refusals [len(usage.Refusals{})]atomic.Int64
 	client   [len(usage.ClientCounts{})]atomic.Int64
@@ -38,13 +37,10 @@ func (t *Tally) Partial(writes bool) {
 func (t *Tally) Counts() usage.Counts {
 	c := usage.Counts{
 		Operations: t.Operations.Load(), ReceivedBytes: t.ReceivedBytes.Load(), SentBytes: t.SentBytes.Load(),
-		Hits: t.Hits.Load(), Misses: t.Misses.Load(), Evictions: t.Evictions.Load(),
+		Hits: t.Hits.Load(), Misses: t.Misses.Load(), Evictions: t.Evictions.Load(), Latency: t.Latency.Counts(),
 	}
 	for i := range t.refusals {
 		c.Refusals[i] = t.refusals[i].Load()
-	}
-	for i := range t.Latencies {
-		c.Latency[i] = t.Latencies[i].Load()
 	}
 	for i := range t.client {
 		c.Client[i] = t.client[i].Load()

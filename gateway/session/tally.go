@@ -89,8 +89,7 @@ func (t *tally) sample(r *request, size int) {
 
 func (t *tally) endRun() {
 	if t.run > 0 {
-		t.tenant.Metrics.Latencies[t.bucket].Add(t.run)
-		t.tenant.Metrics.Waited.Add(int64(t.waited))
+		t.tenant.Metrics.Latency.Add(t.bucket, t.run, t.waited)
 		t.run, t.waited = 0, 0
 	}
 }

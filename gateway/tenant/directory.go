@@ -135,6 +135,8 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 		}
 	}
 	d.Metrics.SnapshotVersion.Set(float64(snap.Version))
+	d.Metrics.Tenants.Set(float64(len(next.tenants)))
+	d.Metrics.UnservedTenants.Set(float64(len(snap.Tenants) - len(next.tenants)))
 }
 
 // Close disconnects everything.

@@ -21,7 +21,7 @@ const (
 // served is a tenant's totals at the arbiter's last look.
 type served struct {
 	counts usage.Counts
-	waited int64
+	waited time.Duration
 }
 
 // Arbitrate shares the gateway and the clusters between tenants until ctx ends.
@@ -38,7 +38,7 @@ func (d *Directory) Arbitrate(ctx context.Context) {
 		now := time.Now()
 		loads = loads[:0]
 		for _, t := range d.tenants() {
-			if t.Metrics.Waited.Load() != t.served.waited {
+			if t.Metrics.Latency.Sum() != t.served.waited {
 				loads = append(loads, t.load(now.Sub(last)))
 			}
 		}
@@ -50,7 +50,7 @@ func (d *Directory) Arbitrate(ctx context.Context) {
 }
 
 func (t *Tenant) load(elapsed time.Duration) fair.Load {
-	now := served{t.Metrics.Counts(), t.Metrics.Waited.Load()}
+	now := served{t.Metrics.Counts(), t.Metrics.Latency.Sum()}
 	counts := now.counts
 	counts.Add(&t.served.counts, -1)
 	load := fair.Load{Turn: &t.Turn, UnderWay: float64(now.waited-t.served.waited) / float64(elapsed), Hindered: t.faults.Delays()}

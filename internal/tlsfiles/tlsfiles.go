@@ -5,12 +5,16 @@ package tlsfiles
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"log/slog"
+	"net"
+	"net/http"
+	"time"
 )
 
 // Server returns the settings for a listener that presents the given pair.
@@ -63,6 +67,21 @@ func (f ClusterFlags) Load(log *slog.Logger) (func() *tls.Config, error) {
 		}
 		return config
 	}, nil
+}
+
+// Transport returns one for HTTP that trusts the authorities in caFile or, if that is empty, the system's.
+func Transport(caFile string, log *slog.Logger) (http.RoundTripper, error) {
+	if caFile == "" {
+		return http.DefaultTransport, nil
+	}
+	roots, err := watch(parseRoots, log, caFile)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Transport{DialTLSContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: 10 * time.Second}, Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots.current()}}
+		return dialer.DialContext(ctx, network, addr)
+	}}, nil
 }
 
 func watchPair(certFile, keyFile string, log *slog.Logger) (*watched[tls.Certificate], error) {

@@ -8,6 +8,10 @@ import (
 )
 
 func (s *server) routeGateways() {
+	route(s, "GET /v1/checkup", "Check installation", http.StatusOK, service.Administer,
+		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Finding]], error) {
+			return answer(s.Service.Checkup(ctx))
+		}).says("It visits every node, and changes nothing.")
 	route(s, "GET /v1/gateways", "List gateways", http.StatusOK, service.Administer,
 		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Gateway]], error) {
 			return answer(s.Service.Gateways(ctx))

@@ -82,8 +82,11 @@ func (s *Service) Tenants(ctx context.Context, filter TenantFilter, page PageReq
 	if err != nil {
 		return Page[ListedTenant]{}, err
 	}
+	return s.listTenants(ctx, scope, strings.ToLower(strings.TrimSpace(store.Storable(filter.Search))), page)
+}
+
+func (s *Service) listTenants(ctx context.Context, scope store.Scope, text string, page PageRequest) (Page[ListedTenant], error) {
 	var ids []snapshot.TenantID
-	text := strings.ToLower(strings.TrimSpace(store.Storable(filter.Search)))
 	listed, err := list(page, func(p store.Page) ([]store.Tenant, error) { return s.Store.TenantPage(ctx, scope, text, p) },
 		func(t store.Tenant) string { return t.Name },
 		func(t store.Tenant) ListedTenant {

@@ -21,6 +21,7 @@ type Commands struct {
 	Requests requestsCommand `cmd:"" group:"Teams" help:"Ask for a larger budget, and decide such requests."`
 	Audit    auditCommand    `cmd:"" group:"Teams" help:"See who changed what."`
 
+	Doctor      doctorCommand      `cmd:"" group:"Fleet" help:"Check the nodes' settings, users and headroom, and that no gateway lags."`
 	Clusters    clustersCommand    `cmd:"" group:"Fleet" help:"Register and inspect Valkey deployments."`
 	Gateways    gatewaysCommand    `cmd:"" group:"Fleet" help:"See the gateways, and the snapshot that each serves."`
 	Pools       poolsCommand       `cmd:"" group:"Fleet" help:"Divide gateways and tenants into pools."`

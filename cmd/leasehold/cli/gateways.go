@@ -15,6 +15,6 @@ type listGateways struct{}
 
 func (listGateways) Run(ctx context.Context, s *session) error {
 	return listWhole(ctx, s, "/v1/gateways", row{"NAME", "POOL", "STATE", "SNAPSHOT", "REGISTRY", "POLLED"}, func(g service.Gateway) row {
-		return row{g.Name, g.Pool, g.State, countText(g.SnapshotVersion), countText(g.RegistryVersion), timeText(g.PolledAt)}
+		return row{g.Name, g.Pool, string(g.State), countText(g.SnapshotVersion), countText(g.RegistryVersion), timeText(g.PolledAt)}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/leasehold/internal/secretfile"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -27,7 +28,7 @@ func (f sentinelFlags) sentinelPatch(passwordFile *string) (*service.SentinelPat
 	if *f.SentinelPasswordFile == "-" && passwordFile != nil && *passwordFile == "-" {
 		return nil, errors.New("only one of --password-file and --sentinel-password-file can be standard input")
 	}
-	password, err := readLine(*f.SentinelPasswordFile)
+	password, err := secretfile.Read(*f.SentinelPasswordFile)
 	if err != nil {
 		return nil, fmt.Errorf("--sentinel-password-file: %w", err)
 	}

@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
@@ -13,14 +15,18 @@ import (
 	"github.com/alecthomas/kong"
 
 	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/secretfile"
+	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd/service"
 )
 
 // connection holds the flags that every noun has.
 type connection struct {
-	API   string `env:"LEASEHOLD_API" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where tenantd is (default: ${default})."`
-	Token string `env:"LEASEHOLD_TOKEN" placeholder:"TOKEN" help:"API token. Prefer the variable: other users can read a command line."`
-	JSON  bool   `help:"Print JSON, as the API gives it."`
+	API       string `env:"LEASEHOLD_API" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where tenantd is (default: ${default})."`
+	Token     string `env:"LEASEHOLD_TOKEN" placeholder:"TOKEN" help:"API token. Prefer the variable: other users can read a command line."`
+	TokenFile string `env:"LEASEHOLD_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
+	APICA     string `env:"LEASEHOLD_API_CA" name:"api-ca" placeholder:"FILE" help:"Authorities that sign tenantd's certificate. The default is the system's."`
+	JSON      bool   `help:"Print JSON, as the API gives it."`
 
 	RetryKey   string `placeholder:"TEXT" help:"Make a create safe to repeat: for a day, the same text gives the first result again."`
 	IfRevision string `placeholder:"REVISION" help:"Update or delete only while the object has this revision, as show gives it."`
@@ -39,15 +45,20 @@ func (c *connection) AfterApply(parsed *kong.Context) error {
 }
 
 func (c *connection) open(out io.Writer) (*session, error) {
-	address, token := strings.TrimRight(strings.TrimSpace(c.API), "/"), strings.TrimSpace(c.Token)
+	address := strings.TrimRight(strings.TrimSpace(c.API), "/")
 	base, err := url.Parse(address)
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
 		return nil, errors.New("LEASEHOLD_API (or --api) must be a URL such as https://tenantd.example.com:8080")
 	}
-	if token == "" {
-		return nil, errors.New("set LEASEHOLD_TOKEN to an API token; `leasehold dev` prints one when it starts")
+	client := rest.Client{URL: address, RetryKey: c.RetryKey, Revision: strings.Trim(c.IfRevision, `" `)}
+	token := secretfile.Setting{Flag: "token", Value: c.Token, File: c.TokenFile}
+	if client.Token, err = token.Required("it is an API token, such as the one that `leasehold dev` prints"); err != nil {
+		return nil, err
 	}
-	return &session{rest.Client{URL: address, Token: token, RetryKey: c.RetryKey, Revision: strings.Trim(c.IfRevision, `" `)}, out, c.JSON}, nil
+	if client.Transport, err = tlsfiles.Transport(c.APICA, slog.Default()); err != nil {
+		return nil, fmt.Errorf("--api-ca: %w", err)
+	}
+	return &session{client, out, c.JSON}, nil
 }
 
 // call sends body and decodes the answer. Either may be nil.

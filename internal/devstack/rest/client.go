@@ -24,6 +24,8 @@ type Client struct {
 	Token string
 	// RetryKey and Revision, unless empty, are sent as Idempotency-Key and If-Match.
 	RetryKey, Revision string
+	// Transport is nil for the usual one.
+	Transport http.RoundTripper
 }
 
 // Error is an answer with a status other than 2xx.
@@ -92,7 +94,7 @@ func (c Client) exchange(ctx context.Context, method, path string, body any) ([]
 		request.Header.Set("If-Match", `"`+c.Revision+`"`)
 	}
 	// Following a redirect can turn a DELETE into a GET, which then succeeds.
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,125 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities. A problem means that some tenant is not served, or not isolated.
+const (
+	Healthy Severity = "ok"
+	Warning Severity = "warning"
+	Problem Severity = "problem"
+)
+
+// Finding is the outcome of one check.
+type Finding struct {
+	Severity Severity `json:"severity" enum:"ok,warning,problem"`
+	Check    string   `json:"check" doc:"What was checked: engine, users, headroom, gateways or registry."`
+	Subject  string   `json:"subject" doc:"cluster/NAME, pool/NAME or tenants."`
+	Detail   string   `json:"detail" doc:"What was found, and the remedy."`
+}
+
+// Checkup visits every node, and compares what it finds with the registry. It changes nothing.
+func (s *Service) Checkup(ctx context.Context) (Page[Finding], error) {
+	all, err := s.Inventory(ctx)
+	if err != nil {
+		return Page[Finding]{}, err
+	}
+	found := make([][]Finding, len(all.Clusters)+1)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	group.Go(func() (err error) {
+		found[len(all.Clusters)], err = s.examinePools(ctx, all)
+		return err
+	})
+	for i, c := range all.Clusters {
+		group.Go(func() (err error) {
+			found[i], err = s.examineCluster(ctx, c)
+			return err
+		})
+	}
+	err = group.Wait()
+	return Page[Finding]{Items: append(slices.Concat(found...), examineRegistry(all)...)}, err
+}
+
+// check gathers the findings of one check of one subject.
+type check struct {
+	name, subject string
+	found         []Finding
+}
+
+func (c *check) add(severity Severity, format string, args ...any) {
+	c.found = append(c.found, Finding{severity, c.name, c.subject, fmt.Sprintf(format, args...)})
+}
+
+// or returns the findings or, if there are none, one that says what is well.
+func (c *check) or(format string, args ...any) []Finding {
+	if len(c.found) == 0 {
+		c.add(Healthy, format, args...)
+	}
+	return c.found
+}
+
+func (s *Service) examinePools(ctx context.Context, all Inventory) (found []Finding, err error) {
+	var version int64
+	if len(all.Gateways) > 0 {
+		// Every gateway is behind for a moment after each write, so they get time to catch up.
+		version = all.Gateways[0].RegistryVersion
+		waitCtx, cancel := context.WithTimeout(ctx, feed.GatewayWait)
+		defer cancel()
+		_ = s.Store.Await(waitCtx, func() (bool, error) { // the next read tells of a failure
+			behind, err := s.Store.GatewaysBehind(waitCtx, version)
+			return behind == 0, err
+		})
+	}
+	gateways, err := s.Gateways(ctx)
+	for _, pool := range all.Pools {
+		c, current := check{name: "gateways", subject: "pool/" + pool.Name}, 0
+		for _, g := range gateways.Items {
+			switch {
+			case g.Pool != pool.Name:
+			case g.State == Silent:
+				c.add(Warning, "%s has not asked for a snapshot since %s, so it may honour revoked credentials; see its log, or restart it", g.Name, g.PolledAt.Format(time.RFC3339))
+			case g.SnapshotVersion < version:
+				c.add(Warning, "%s serves snapshot %d, and should have %d; see its log, or restart it", g.Name, g.SnapshotVersion, version)
+			default:
+				current++
+			}
+		}
+		if current == 0 && pool.Tenants > 0 {
+			c.add(Problem, "it has tenants (%d), and no gateway that follows the registry; start one with --pool %s", pool.Tenants, pool.Name)
+		}
+		found = append(found, c.or("%d connected, none behind", current)...)
+	}
+	return found, err
+}
+
+func examineRegistry(all Inventory) []Finding {
+	c := check{name: "registry", subject: "tenants"}
+	if len(all.Clusters) == 0 {
+		c.add(Warning, "no cluster is registered, so none can be created; see `leasehold clusters create --help`")
+	}
+	for _, t := range all.Tenants {
+		if t.State != store.Active {
+			c.add(Warning, "%s is %s; if that lasts, a node of %s does not answer", t.Name, t.State, strings.Join(t.Clusters, ", "))
+		}
+	}
+	for _, m := range all.Migrations {
+		if m.Progress.Problem != "" {
+			c.add(Warning, "migration %s of %s: %s", m.ID, m.Tenant, m.Progress.Problem)
+		}
+	}
+	return c.or("%d active, %d migrating", len(all.Tenants), len(all.Migrations))
+}
