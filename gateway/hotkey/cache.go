@@ -168,7 +168,7 @@ func (c *Cache) read(key []byte, e *Entry, era int) {
 	wire := resp.AppendCommand(nil, "MULTI")
 	wire = resp.AppendCommand(wire, []byte("PTTL"), key)
 	wire = resp.AppendCommand(wire, []byte("GET"), key)
-	calls := []route.Call{{Wire: resp.AppendCommand(wire, "EXEC"), Skip: 3, To: line.Map().Target(line.Map().Place(key))}}
+	calls := []route.Call{{Wire: resp.AppendCommand(wire, "EXEC"), Skip: 3, To: line.Map().TargetOf(key)}}
 	calls[0].Track()
 	c.reader.Note([][]byte{key})
 	replies := resp.Elements(line.Do(calls...)[0])

@@ -31,7 +31,7 @@ func (n Node) eval(line *route.Line, script string, args ...string) route.Call {
 }
 
 func nodeOf(keys *route.Map, key []byte) Node {
-	to := keys.Target(keys.Place(key))
+	to := keys.TargetOf(key)
 	return Node{to.Cluster, keys.Clusters[to.Cluster].Topology().Owner(to.Slot)}
 }
 

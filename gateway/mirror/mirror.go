@@ -67,7 +67,7 @@ func (m *Mirror) Close() { m.comparing.Close() }
 
 // moves reports whether the follower has a key on another cluster.
 func (m *Mirror) moves(key []byte) bool {
-	cluster := func(keys *route.Map) string { return keys.Clusters[keys.Target(keys.Place(key)).Cluster].Config().Name }
+	cluster := func(keys *route.Map) string { return keys.Clusters[keys.TargetOf(key).Cluster].Config().Name }
 	return cluster(m.leader.Keys) != cluster(m.follower.Keys)
 }
 
@@ -114,7 +114,7 @@ func (m *Mirror) read(samples []sample) (found int, differing []sample) {
 			if s.isString {
 				name = "GET"
 			}
-			calls[i] = route.Call{Wire: resp.AppendCommand(nil, []byte(name), s.key), To: side.Keys.Target(side.Keys.Place(s.key)), Scope: route.OnNode}
+			calls[i] = route.Call{Wire: resp.AppendCommand(nil, []byte(name), s.key), To: side.Keys.TargetOf(s.key), Scope: route.OnNode}
 		}
 		return side.Line().Do(calls...)
 	}

@@ -106,9 +106,8 @@ func (w *Writer) send(args ...[]byte) {
 		w.mirror.tally.failed.Add(1)
 		return
 	}
-	keys := w.line.Map()
 	c := &write{writer: w}
-	c.Call = route.Call{Wire: resp.AppendCommand(nil, args...), To: keys.Target(keys.Place(args[1])), Writes: true, Waiter: c}
+	c.Call = route.Call{Wire: resp.AppendCommand(nil, args...), To: w.line.Map().TargetOf(args[1]), Writes: true, Waiter: c}
 	w.unanswered.Add(c.held())
 	w.line.Send(&c.Call)
 }

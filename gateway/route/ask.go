@@ -53,7 +53,7 @@ func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values 
 	for chunk := range slices.Chunk(keys, atOnce) {
 		calls := make([]Call, len(chunk))
 		for i, key := range chunk {
-			calls[i] = Call{Wire: command(key), To: l.keys.Target(l.keys.Place(key))}
+			calls[i] = Call{Wire: command(key), To: l.keys.TargetOf(key)}
 		}
 		for _, reply := range l.Do(calls...) {
 			value, failed := asInteger(reply)
@@ -72,7 +72,7 @@ func (l *Line) LastEntries(keys [][]byte) (ids [][]byte) {
 	defer l.inquire()()
 	calls := make([]Call, len(keys))
 	for i, key := range keys {
-		calls[i] = Call{Wire: resp.AppendCommand(nil, "XREVRANGE", string(key), "+", "-", "COUNT", "1"), To: l.keys.Target(l.keys.Place(key))}
+		calls[i] = Call{Wire: resp.AppendCommand(nil, "XREVRANGE", string(key), "+", "-", "COUNT", "1"), To: l.keys.TargetOf(key)}
 	}
 	ids = make([][]byte, len(keys))
 	for i, reply := range l.Do(calls...) {

@@ -46,7 +46,7 @@ func (m *Map) HoldsStrays(cluster int) bool { return m.strays.Load()>>cluster&1 
 
 // Owns reports whether commands on key go to a cluster. Beside strays, it can have
 // keys of another hash tag that a script wrote.
-func (m *Map) Owns(cluster int, key []byte) bool { return m.Target(m.Place(key)).Cluster == cluster }
+func (m *Map) Owns(cluster int, key []byte) bool { return m.TargetOf(key).Cluster == cluster }
 
 // External reports whether the keys are on a cluster that was adopted.
 func (m *Map) External() bool { return m.Clusters[0].Config().Kind == snapshot.KindExternal }
@@ -59,8 +59,8 @@ type Place struct{ partition, slot uint16 }
 type Target struct {
 	// Cluster is an index into Map.Clusters.
 	Cluster int
+	Slot    int
 	// Node, if not empty, is used instead of the owner of Slot.
-	Slot int
 	Node string
 }
 
@@ -96,6 +96,9 @@ func (m *Map) Target(place Place) Target {
 	return Target{Cluster: int(m.Owners[place.partition]), Slot: int(place.slot)}
 }
 
+// TargetOf returns where a key is served.
+func (m *Map) TargetOf(key []byte) Target { return m.Target(m.Place(key)) }
+
 // Anywhere returns the target for a command that has no keys.
 func (m *Map) Anywhere() Target { return Target{Cluster: m.Home} }
 
@@ -104,5 +107,5 @@ func (m *Map) Near(keys [][]byte) Target {
 	if len(keys) == 0 {
 		return m.Anywhere()
 	}
-	return m.Target(m.Place(keys[0]))
+	return m.TargetOf(keys[0])
 }
