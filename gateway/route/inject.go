@@ -41,15 +41,13 @@ func (l *Line) finishLate(c *Call, reply []byte) {
 		left += min(time.Since(c.sentAt), c.Wait)
 	}
 	// The reply counts against the client's bounds, or a rule could fill the gateway's memory.
-	held := int64(len(reply))
-	if l.gathered.Add(held) > int64(l.MaxReply) {
-		l.gathered.Add(-held)
-		held, reply = 0, TooLarge()
+	var held holding
+	if !held.hold(l, len(reply)) {
+		reply = TooLarge()
 	}
-	l.Merging.Set(int(l.gathered.Load()))
 	reply = bytes.Clone(reply)
 	l.Faults.Hold(min(delay, left), func(early bool) {
-		l.Merging.Set(int(l.gathered.Add(-held)))
+		held.release(l)
 		if delay > left && !early {
 			reply = FailureReply(backend.NoReply)
 		}
