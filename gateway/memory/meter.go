@@ -96,14 +96,21 @@ type meter struct {
 	silent map[Node]*knock
 }
 
+// newLine does not keep the tenant's own deadline, which may be too short for this
+// work, or too long for writers.
+func (m *meter) newLine() *route.Line {
+	const nodePatience = time.Second
+	line := m.line()
+	line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
+	return line
+}
+
 // read takes a reading, and makes room for a need beside the credit held elsewhere.
 func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, elsewhere int64) outcome {
 	var line *route.Line
 	var holdings []*holding
 	for line == nil || line.Replaced() {
-		// The tenant's own deadline may be too short for this work, or too long for writers.
-		line = m.line()
-		line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
+		line = m.newLine()
 		m.keys = line.Map()
 		holdings = m.measure(line, config, suspects)
 	}

@@ -2,16 +2,11 @@ package memory
 
 import (
 	"sync/atomic"
-	"time"
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
-	"example.com/leasehold/internal/snapshot"
 )
-
-// nodePatience is how long a reading waits for a node.
-const nodePatience = time.Second
 
 // knock is a PING to a node that has been silent. Readings leave the node out
 // until it answers, or each would keep the writes to all other nodes waiting.
@@ -22,13 +17,8 @@ type knock struct {
 
 // Answer takes the reply to the PING.
 func (k *knock) Answer(reply []byte, _ *backend.Batch) {
-	k.heard.Store(!unanswered(reply))
+	k.heard.Store(!route.Unanswered(reply))
 	k.ended.Store(true)
-}
-
-func unanswered(reply []byte) bool {
-	code := string(resp.ErrorCode(reply))
-	return code == "TIMEOUT" || code == "UNAVAILABLE"
 }
 
 // watchSilent keeps a knock under way for each node that did not answer a reading.
@@ -36,20 +26,19 @@ func (m *meter) watchSilent(holdings []*holding) {
 	before := m.silent
 	m.silent = make(map[Node]*knock)
 	for _, h := range holdings {
-		if !h.failed() || !unanswered(h.failure) {
+		if !h.failed() || !route.Unanswered(h.failure) {
 			continue
 		}
 		if k := before[h.Node]; k != nil && (!k.ended.Load() || k.heard.Load() && h.skipped) {
 			m.silent[h.Node] = k
 			continue
 		}
-		k, line := &knock{failure: h.failure}, m.line()
+		k, line := &knock{failure: h.failure}, m.newLine()
 		if line.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
 			clear(m.silent)
 			return
 		}
 		m.silent[h.Node] = k
-		line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
 		line.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Scope: route.OnNode, Waiter: k})
 		line.Flush()
 	}

@@ -33,7 +33,7 @@ func (l *Line) inquire() (end func()) {
 // asInteger takes anything but an integer for 0, unless it says that the node was
 // not reached: then that is the error, and nothing has changed.
 func asInteger(reply []byte) (value int64, failed []byte) {
-	if code := string(resp.ErrorCode(reply)); code == "UNAVAILABLE" || code == "TIMEOUT" {
+	if Unanswered(reply) {
 		return 0, unavailable("the node that holds these keys did not say how large they are")
 	}
 	value, _ = resp.Integer(reply)

@@ -42,6 +42,14 @@ func unavailable(cause string) []byte {
 	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
 }
 
+// IsUnavailable reports whether a reply says that its command could not be run.
+func IsUnavailable(reply []byte) bool { return string(resp.ErrorCode(reply)) == "UNAVAILABLE" }
+
+// Unanswered reports whether a reply stands in for one that no node gave.
+func Unanswered(reply []byte) bool {
+	return IsUnavailable(reply) || string(resp.ErrorCode(reply)) == "TIMEOUT"
+}
+
 // FailureReply is the error for a job that got no reply.
 func FailureReply(why backend.Failure) []byte {
 	const unknown = "a write may have run, so retry only what is safe to repeat"

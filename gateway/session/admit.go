@@ -7,6 +7,7 @@ import (
 	"example.com/leasehold/gateway/guard"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"
 )
@@ -59,7 +60,7 @@ func (s *session) admit(r *request, spec *command.Spec, req resp.Request, keys [
 
 // refused counts an error for a reason, unless it is only a node's failure.
 func (s *session) refused(reason usage.Reason, refusal []byte) []byte {
-	if string(resp.ErrorCode(refusal)) != "UNAVAILABLE" {
+	if !route.IsUnavailable(refusal) {
 		s.grant.Tenant.Metrics.Refused(reason)
 	}
 	return refusal

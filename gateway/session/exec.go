@@ -103,7 +103,7 @@ func (s *session) plan(r *request, multi *queued) (*plan, []byte) {
 	}
 	room, refusal := s.affordTransaction(r, multi)
 	if refusal != nil {
-		if s.unsure = nil; string(resp.ErrorCode(refusal)) == "UNAVAILABLE" {
+		if s.unsure = nil; route.IsUnavailable(refusal) {
 			return nil, refusal // as when the transaction itself finds its node down
 		}
 		return nil, route.Aborted(refusal)
