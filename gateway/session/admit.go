@@ -22,6 +22,9 @@ const (
 	mostAhead = 5 * time.Millisecond
 )
 
+// hotKeyRefusal starts the error for a key that is over its limit.
+const hotKeyRefusal = "THROTTLED hot key "
+
 // batch is the commands of one read from the client.
 type batch struct {
 	commands int
@@ -37,7 +40,7 @@ func (s *session) admit(r *request, spec *command.Spec, req resp.Request, keys [
 	t, h := s.grant.Tenant, s.handler(spec)
 	// A hot key's refusals cost nothing, or they would slow the tenant's other keys.
 	if limit, ok := t.Shares.TakeKeys(s.clock(), keys); !ok && !h.steers {
-		return s.refused(usage.HotKeyLimit, resp.Errorf("THROTTLED hot key %s is limited to %d operations a second; the command did not run",
+		return s.refused(usage.HotKeyLimit, resp.Errorf(hotKeyRefusal+"%s is limited to %d operations a second; the command did not run",
 			strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond))
 	}
 	if refusal = s.pace(quota.Cost{Ops: max(1, len(keys)), Bytes: len(req.Wire)}, h.steers); refusal != nil {

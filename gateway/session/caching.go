@@ -61,8 +61,8 @@ func (s *session) cancelOwnFlush(r *request, spec *command.Spec) {
 	if !s.caching.noLoop {
 		return
 	}
-	flushes := func(c queuedCommand) bool { return c.spec.Name == "flushdb" || c.spec.Name == "flushall" }
-	if flushes(queuedCommand{spec: spec}) || spec.Name == "exec" && s.multi != nil && slices.ContainsFunc(s.multi.commands, flushes) {
+	queuedFlush := func(c queuedCommand) bool { return flushes(c.spec) }
+	if flushes(spec) || spec.Name == "exec" && s.multi != nil && slices.ContainsFunc(s.multi.commands, queuedFlush) {
 		r.LoseTrack()
 	}
 }

@@ -135,7 +135,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)
 			}
 		case s.mayWrite(c.spec):
-			found := s.grant.Tenant.Scripts.Cached(scriptHash(c.spec, c.Args))
+			found := s.grant.Tenant.Scripts.Cached(scriptHash(c.Args[1], namesHash(c.spec)))
 			bill.Add(memory.Write{Cost: s.scriptCost(found, c.Args), Keys: keys})
 		}
 	}

@@ -29,6 +29,8 @@ func (s *session) matchingKeys(args [][]byte) []byte {
 	return s.onKeyspace(func(ctx context.Context, line *route.Line) []byte { return keyspace.Keys(ctx, line, args[1]) })
 }
 
+func flushes(spec *command.Spec) bool { return spec.Name == "flushdb" || spec.Name == "flushall" }
+
 // flushOptions reports whether options are none, SYNC or ASYNC.
 func flushOptions(options [][]byte) bool {
 	return len(options) == 0 || len(options) == 1 && (command.Is(options[0], "sync") || command.Is(options[0], "async"))

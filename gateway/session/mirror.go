@@ -34,7 +34,7 @@ func (s *session) mirror(spec *command.Spec, args [][]byte, sure bool) {
 	}
 	switch {
 	case m == nil:
-	case spec.Name == "flushdb" || spec.Name == "flushall":
+	case flushes(spec):
 		if flushOptions(args[1:]) {
 			s.flush()
 			s.mirroring.Empty(s.ctx)

@@ -43,12 +43,12 @@ func evaluation(spec *command.Spec, args [][]byte) (rewritten, []byte) {
 	return rewritten{keys: spec.RoutingKeys(args), reads: true, writes: !spec.Reads}, nil
 }
 
-// scriptHash returns the name of the script that an evaluation runs.
-func scriptHash(spec *command.Spec, args [][]byte) string {
-	if namesHash(spec) {
-		return hashOf(args[1])
+// scriptHash returns the name of the script that arg names, or is the source of.
+func scriptHash(arg []byte, byHash bool) string {
+	if byHash {
+		return hashOf(arg)
 	}
-	return script.SHA(args[1])
+	return script.SHA(arg)
 }
 
 // evaluate runs an evaluation outside a transaction.
@@ -92,11 +92,7 @@ func (s *session) evaluate(r *request, args [][]byte) {
 }
 
 func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Script, []byte) {
-	store := s.grant.Tenant.Scripts
-	sha := hashOf(arg)
-	if !byHash {
-		sha = script.SHA(arg)
-	}
+	store, sha := s.grant.Tenant.Scripts, scriptHash(arg, byHash)
 	if found := store.Cached(sha); found != nil {
 		return found, nil
 	}

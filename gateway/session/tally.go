@@ -13,10 +13,6 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// hotKeyRefusal starts the error for a key that is over its limit. Charging for
-// those would slow the tenant's other keys.
-const hotKeyRefusal = "-THROTTLED hot key "
-
 // tally counts a connection's replies, and adds them to its tenant's totals once
 // for each batch. outbox.mu guards it.
 type tally struct {
@@ -47,7 +43,7 @@ func (t *tally) count(r *request, reply []byte, now time.Time) {
 	}
 	if r.spec != nil {
 		t.countValues(r.spec, reply)
-	} else if !r.silent && bytes.HasPrefix(reply, []byte(hotKeyRefusal)) {
+	} else if !r.silent && bytes.HasPrefix(reply, []byte("-"+hotKeyRefusal)) {
 		t.free += len(reply)
 	}
 	if r.keys > 0 {
