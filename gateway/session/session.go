@@ -187,6 +187,18 @@ func (s *session) settle() {
 	}
 }
 
+// pause ends the batch of commands, and waits.
+func (s *session) pause(d time.Duration) {
+	if s.flush(); d <= retryPace { // too short to be worth a timer that can be cut off
+		time.Sleep(d)
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-s.ctx.Done():
+	}
+}
+
 // release frees what the session holds, once it has ended.
 func (s *session) release() {
 	s.signOut()

@@ -102,39 +102,6 @@ func (s *session) moveTo(grant tenant.Grant) (failed []byte) {
 	return nil
 }
 
-func (s *session) pause(d time.Duration) {
-	if s.flush(); d <= retryPace { // too short to be worth a timer that can be cut off
-		time.Sleep(d)
-		return
-	}
-	select {
-	case <-time.After(d):
-	case <-s.ctx.Done():
-	}
-}
-
-// choosePath takes the path that suits the placement, credential, protocol and tracking.
-// What was watched or tracked on the last one cannot be vouched for any more.
-func (s *session) choosePath() {
-	s.leavePath()
-	s.path = s.grant.Tenant.Path(s.grant.Credential.ReadOnly, s.version, s.caching.noLoop)
-	s.line = s.path.NewLine()
-	s.line.Merging, s.line.Panicked = s.holders.merging, s.crash
-	s.line.Follow(s.policy)
-}
-
-func (s *session) leavePath() {
-	if s.path == nil {
-		return
-	}
-	s.settle()
-	s.mirroring.Drain() // after a switch, these writes are on their way to the keys themselves
-	s.watch.spoil()
-	s.forgetReads()
-	s.path.Release()
-	s.path, s.line, s.mirroring = nil, nil, nil
-}
-
 // signOut drops everything that ties the session to its tenant.
 func (s *session) signOut() {
 	if s.grant.Tenant == nil {

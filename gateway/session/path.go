@@ -1,0 +1,23 @@
+package session
+
+// choosePath takes the path that suits the placement, credential, protocol and tracking.
+// What was watched or tracked on the last one cannot be vouched for any more.
+func (s *session) choosePath() {
+	s.leavePath()
+	s.path = s.grant.Tenant.Path(s.grant.Credential.ReadOnly, s.version, s.caching.noLoop)
+	s.line = s.path.NewLine()
+	s.line.Merging, s.line.Panicked = s.holders.merging, s.crash
+	s.line.Follow(s.policy)
+}
+
+func (s *session) leavePath() {
+	if s.path == nil {
+		return
+	}
+	s.settle()
+	s.mirroring.Drain() // after a switch, these writes are on their way to the keys themselves
+	s.watch.spoil()
+	s.forgetReads()
+	s.path.Release()
+	s.path, s.line, s.mirroring = nil, nil, nil
+}
