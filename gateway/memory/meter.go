@@ -30,6 +30,9 @@ type Reading struct {
 	Stuck     bool   `json:"stuck,omitempty"`
 	Full      bool   `json:"full,omitempty"`
 	FullNodes []Node `json:"full_nodes,omitempty"`
+	// Tight says that use is near enough to the quota, or to the cap of a node that is
+	// not full, for writes to wait for room.
+	Tight bool `json:"tight,omitempty"`
 	// Overrun says that use is so far over the quota, or a cap, that nothing more
 	// can be let through.
 	Overrun bool `json:"overrun,omitempty"`
@@ -148,6 +151,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(holdings, (*holding).failed))
 	o.Bytes, o.evicted = m.use(), e.keys
 	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
+	o.Tight = o.evicted > 0 || near(o.Bytes, need.bytes, quota)
 	o.Full, o.behind = o.Stuck && o.Bytes > quota, freed && o.Bytes > target
 
 	o.Room = min(withSlack(quota)-o.Bytes, mostRoom(quota))
@@ -166,6 +170,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 		if o.Keys += h.Keys - h.strays; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
 			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)
 			fits = fits && (h.Node != need.node || fitsIn(h.Bytes, h.limit))
+			o.Tight = o.Tight || near(h.Bytes, 0, h.limit) || h.Node == need.node && near(h.Bytes, need.bytes, h.limit)
 			o.behind = o.behind || h.Bytes > h.limit
 		}
 	}

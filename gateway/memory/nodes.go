@@ -66,6 +66,9 @@ func withSlack(bound int64) int64 { return bound + bound/10 }
 // cost less than it takes, so it is only part of the quota.
 func mostRoom(quota int64) int64 { return quota / 5 }
 
+// near reports whether use is within a tenth of its bound, or leaves no room for need.
+func near(use, need, bound int64) bool { return use+max(need, bound/10) > bound }
+
 // overrun reports whether use is past what the slack accounts for.
 func overrun(use, bound int64) bool { return use > bound+bound/8 }
 

@@ -21,7 +21,6 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
@@ -179,7 +178,7 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (ref
 	if refusal, answered := q.await(ctx, waiter, patience); answered {
 		return refusal
 	}
-	return resp.Errorf("OOM no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
+	return q.late(waiter)
 }
 
 // Tolerate reports whether a command that only creeps may run although it was

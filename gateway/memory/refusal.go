@@ -6,6 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -25,6 +26,17 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) []byte {
 		return resp.Errorf(prefix + "the tenant has all that it may keep on this key's node; spread keys over more hash tags, " + remedy)
 	}
 	return nil
+}
+
+// late returns the error for a write that has run out of time. It blames the quota
+// only on the word of a reading that still holds.
+func (q *Quota) late(w *waiter) []byte {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.began.Before(q.stale) || !q.reading.Tight && q.reading.refusal(q.Config(), w) == nil {
+		return route.Unmetered()
+	}
+	return resp.Errorf("OOM no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
 }
 
 func tooLarge(cost int64, what string, limit int64) []byte {

@@ -38,6 +38,12 @@ func Moving() []byte { return unavailable("these keys are being moved between no
 // could not be sent to the new placement.
 func Relocating() []byte { return unavailable("the tenant is being moved to other clusters") }
 
+// Unmetered is the error for a write whose credit did not come in time, although
+// the tenant is not known to be short of memory.
+func Unmetered() []byte {
+	return unavailable("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
+}
+
 func unavailable(cause string) []byte {
 	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
 }

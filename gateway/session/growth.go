@@ -87,7 +87,8 @@ func (s *session) scriptCost(found *script.Script, args [][]byte) int64 {
 }
 
 // scriptRoom returns the room for scripts, given what the quota said to their
-// cost. They run in any case, since they may only read or delete.
+// cost. They run even when the tenant is full, since they may only read or delete.
+// With UNAVAILABLE they must not, or their first write would say that it is.
 func (s *session) scriptRoom(refusal []byte) script.Room {
 	// A run's overwrites count too, so a small quota must not stop a long loop of them.
 	const least = 8 << 20
@@ -119,7 +120,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 	bill := quota.NewBill(s.line)
 	var unsure []memory.Price
 	var creep memory.Write
-	grows := false
+	var grows, scripted bool
 	for _, c := range multi.commands {
 		keys := s.appendKeys(nil, c.spec, c.Args)
 		switch {
@@ -135,6 +136,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)
 			}
 		case s.mayWrite(c.spec):
+			scripted = true
 			found := s.grant.Tenant.Scripts.Cached(scriptHash(c.Args[1], namesHash(c.spec)))
 			bill.Add(memory.Write{Cost: s.scriptCost(found, c.Args), Keys: keys})
 		}
@@ -142,7 +144,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 	if total := bill.Total(); total.Cost > 0 {
 		refusal = s.spend(r, total)
 	}
-	if refusal != nil && (grows || creep.Cost > 0 && !quota.Tolerate(creep)) {
+	if refusal != nil && (grows || scripted && route.IsUnavailable(refusal) || creep.Cost > 0 && !quota.Tolerate(creep)) {
 		return room, s.refused(usage.MemoryQuota, refusal)
 	}
 	for _, price := range unsure {

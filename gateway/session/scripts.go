@@ -8,6 +8,7 @@ import (
 
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"
@@ -75,7 +76,12 @@ func (s *session) evaluate(r *request, args [][]byte) {
 	}
 	room := script.AnyRoom
 	if s.mayWrite(spec) {
-		room = s.scriptRoom(s.spend(r, memory.Write{Cost: s.scriptCost(found, args), Keys: cmd.keys}))
+		refusal := s.spend(r, memory.Write{Cost: s.scriptCost(found, args), Keys: cmd.keys})
+		if route.IsUnavailable(refusal) {
+			r.answer(refusal)
+			return
+		}
+		room = s.scriptRoom(refusal)
 	}
 	cmd.script, cmd.grew = found.SHA, s.grew(found, r.credit)
 	// A node may not have the script, so commands behind a call by hash must
