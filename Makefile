@@ -9,10 +9,32 @@ GOLANGCI_LINT_VERSION := v2.15.0
 CACHE := $(or $(LEASEHOLD_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/leasehold)
 GOLANGCI_LINT := $(abspath $(CACHE))/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build run test test-browser test-clients tools lint bench chaos
+PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PREFIX ?= /usr/local
+
+.PHONY: build dist install run test test-browser test-clients tools lint bench chaos
 
 build:
 	go build -o bin/leasehold ./cmd/leasehold
+
+install: build
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install bin/leasehold $(DESTDIR)$(PREFIX)/bin/
+
+# Each archive has the binary, the manual and deploy/.
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=leasehold_$(VERSION)_$$platform; \
+		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
+			go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o dist/$$name/leasehold ./cmd/leasehold; \
+		cp -R README.md CONTRIBUTING.md docs deploy dist/$$name/; \
+		rm -r dist/$$name/deploy/*_test.go; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
 
 run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)

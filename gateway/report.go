@@ -36,7 +36,7 @@ func (f *feed) report(ctx context.Context, news func(last bool) []usage.Tenant) 
 			last = true
 		case <-tick:
 		}
-		if len(unsent) == 0 {
+		if len(unsent) == 0 || last {
 			for tenants := range slices.Chunk(news(last), usage.MaxTenants) {
 				serial++
 				unsent = append(unsent, usage.Report{Gateway: f.gateway, Serial: serial, Tenants: tenants})

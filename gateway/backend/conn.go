@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -82,7 +83,9 @@ func (c *conn) handshake(profile *Profile) error {
 		case string(resp.ErrorCode(reply.Wire)) == "BUSY":
 			err = errBusy
 		case reply.Kind == '-':
-			err = fmt.Errorf("%w %s: %s", errRefused, commands[0][0], resp.Text(reply.Wire))
+			// A server that does not know HELLO quotes its arguments, the password among them.
+			cause, _, _ := strings.Cut(string(resp.Text(reply.Wire)), ", with args")
+			err = fmt.Errorf("%w %s: %s", errRefused, commands[0][0], cause)
 		case reply.Kind != '>':
 			commands = commands[1:]
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/direct"
+	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
@@ -57,6 +58,35 @@ func TestNothingIsSentBehindARefusedHandshake(t *testing.T) {
 	}
 	if info, err := node.Do(t.Context(), "INFO", "keyspace").ToString(); err != nil || strings.Contains(info, "keys=") {
 		t.Errorf("the command ran: %s %v", info, err)
+	}
+}
+
+func TestARefusedHandshakeDoesNotQuoteThePassword(t *testing.T) {
+	node := devtest.PlainValkey(t)
+	// The node answers this as a server without HELLO answers that.
+	link := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}, Setup: [][]string{{"HULLO", "3", "AUTH", "user", "hunter2"}}})
+	if _, err := dial(t.Context(), link, node.Addr); err == nil || !strings.Contains(err.Error(), "unknown command") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestANodesLatencyIsThatOfTheTimedJobItself(t *testing.T) {
+	var watch stopwatch
+	var latency metrics.Latency
+	watch.writing(3)
+	for range 2 {
+		watch.answered(&latency)
+	}
+	if n := latency.Export(1).Count; n != 0 {
+		t.Fatalf("%d were counted while only earlier jobs had their replies", n)
+	}
+	watch.answered(&latency)
+	for range 2 * timedOneIn {
+		watch.writing(1)
+		watch.answered(&latency)
+	}
+	if n := latency.Export(1).Count; n != 3 {
+		t.Errorf("%d were timed, want 3", n)
 	}
 }
 

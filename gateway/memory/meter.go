@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
@@ -93,7 +91,6 @@ type meter struct {
 	// keys is the map of the latest reading.
 	keys  *route.Map
 	log   *slog.Logger
-	warn  rate.Sometimes
 	notes notes
 	// silent are the nodes that have not answered since they missed a deadline.
 	silent map[Node]*knock
@@ -163,9 +160,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	for _, h := range holdings {
 		if o.SteadyMS = min(o.SteadyMS, h.steadyMS); h.failed() {
 			o.SteadyMS = 0
-			m.warn.Do(func() {
-				m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", h.Addr, "error", string(resp.Text(h.failure)))
-			})
+			m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", h.Addr, "error", string(resp.Text(h.failure)))
 		}
 		if o.Keys += h.Keys - h.strays; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
 			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)

@@ -96,7 +96,6 @@ type waiter struct {
 // New returns a quota that holds no credit yet.
 func New(options Options) *Quota {
 	q := &Quota{Options: options, meter: meter{line: options.Housekeeping, dropped: options.Dropped, log: options.Log}}
-	q.meter.warn.Interval = time.Minute
 	q.rounds = chore.New(q.round)
 	q.pace.idle = longestIdle
 	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() {

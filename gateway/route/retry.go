@@ -65,6 +65,7 @@ func (l *Line) parkForRetry(c *Call, failure []byte) bool {
 	if c.serial < l.latest && (c.Writes || c.serial < l.latestWrite) || !l.Retries.take() {
 		return false
 	}
+	l.keys.Clusters[c.To.Cluster].Retried(c.node)
 	c.retries, c.Untracked = c.retries+1, true
 	c.detour = detour{count: c.detour.count + 1, later: true, failure: failure}
 	l.parkLocked(c)

@@ -1,5 +1,5 @@
-// Package engine opens valkey-go clients for every conversation with Valkey
-// other than forwarding tenants' commands.
+// Package engine opens valkey-go clients and reads topologies, for both planes. What a
+// gateway does in a tenant's databases and its ledger goes through its own connections.
 package engine
 
 import (

@@ -3,7 +3,6 @@ package failures
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -124,9 +123,7 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 	}
 	neighbour.Want(`"v"`, "GET", "k")
 
-	log, err := os.ReadFile(p.gateway.LogPath())
-	devtest.Check(t, err)
-	if strings.Contains(string(log), "a node does not answer") {
+	if p.metric("node_breaker_trips_total") != 0 {
 		t.Error("the breaker opened")
 	}
 	if probes := p.metric("probes_total"); timeouts == 0 || probes == 0 {
@@ -173,9 +170,11 @@ func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	for began := time.Now(); time.Since(began) < 62*time.Second; time.Sleep(100 * time.Millisecond) {
 		client.Want("nil", "GET", "k")
 	}
-	log, err := os.ReadFile(p.gateway.LogPath())
-	devtest.Check(t, err)
-	if opened := strings.Count(string(log), `fail at once" cluster=alpha node=`+replica.Addr); opened != 1 {
-		t.Errorf("the breaker opened %d times", opened)
+	node := probe.Label("node", replica.Addr)
+	if opened, open := p.metric("node_breaker_trips_total", node), p.metric("node_breaker_open", node); opened != 1 || open != 1 {
+		t.Errorf("the breaker opened %v times, and its state is %v", opened, open)
+	}
+	if timeouts, all := p.metric("node_failures_total", node, `cause="timeout"`), p.metric("node_failures_total", `cause="timeout"`); timeouts == 0 || timeouts != all {
+		t.Errorf("the replica has %v of %v timeouts", timeouts, all)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -76,7 +77,7 @@ func TestQuotasHoldWithoutTheLedger(t *testing.T) {
 	t.Run("a tenant with room writes to the other nodes", func(t *testing.T) {
 		c := roomy.signIn(t, 0)
 		for i := range 200 {
-			if reply := c.Do("SET", tags[i%2]+strconv.Itoa(i), filler(16*kib)); fails(reply, "OOM") {
+			if reply := c.Do("SET", tags[i%2]+strconv.Itoa(i), filler(16*kib)); fails(reply, "OOM") || strings.Contains(reply.Text, "could not be checked in time") {
 				t.Fatalf("write %d: %s", i, reply)
 			}
 		}

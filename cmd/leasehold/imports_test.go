@@ -1,0 +1,106 @@
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "example.com/leasehold/"
+
+// layers lists the product from the top down. A package imports only from later lines,
+// and one that is not named has the line of the nearest folder above it.
+var layers = []string{
+	"cmd/leasehold",
+	"cmd/leasehold/cli",
+	"cmd/leasehold/manifest",
+	"web",
+
+	"tenantd",
+	"tenantd/api",
+	"tenantd/service",
+	"tenantd/migrate tenantd/feed",
+	"tenantd/provision tenantd/mover tenantd/browse",
+	"tenantd/store tenantd/survey",
+	"tenantd/placement tenantd/auth migrations",
+
+	"gateway",
+	"gateway/session",
+	"gateway/tenant",
+	"gateway/script gateway/quota gateway/memory gateway/hotkey gateway/mirror gateway/fair",
+	"gateway/guard gateway/pubsub gateway/tracking gateway/ledger",
+	"gateway/keyspace",
+	"gateway/route",
+	"gateway/backend gateway/fault",
+	"gateway/metrics",
+	"gateway/resp gateway/budget gateway/chore gateway/direct gateway/fifo",
+
+	"internal",
+}
+
+func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
+
+func layerOf(path string) (line int, named bool) {
+	for ; ; path = path[:strings.LastIndexByte(path, '/')] {
+		line = slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), path) })
+		if line >= 0 || !strings.Contains(path, "/") {
+			return line, line >= 0
+		}
+	}
+}
+
+// listed returns a field of `go list` for the packages that match, and all that they need.
+func listed(t *testing.T, field, pattern string) map[string][]string {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+pattern).Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	all := map[string][]string{}
+	for line := range strings.Lines(string(output)) {
+		words := strings.Fields(line)
+		if path, ours := strings.CutPrefix(words[0], module); ours {
+			all[path] = words[1:]
+		}
+	}
+	if len(all) == 0 {
+		t.Fatalf("no package matches %s", pattern)
+	}
+	return all
+}
+
+func TestImportsPointDown(t *testing.T) {
+	for path, imports := range listed(t, "Imports", "cmd/leasehold") {
+		own, named := layerOf(path)
+		if !named {
+			t.Errorf("%s is in no layer", path)
+		}
+		for _, imported := range imports {
+			imported, ours := strings.CutPrefix(imported, module)
+			if line, _ := layerOf(imported); ours && line <= own && !(within(path, "internal") && within(imported, "internal")) {
+				t.Errorf("%s imports %s, which is not below it", path, imported)
+			}
+		}
+	}
+}
+
+func TestPartsThatMustStandApart(t *testing.T) {
+	for _, rule := range []struct {
+		part   string
+		barred []string
+	}{
+		{"gateway", []string{module + "tenantd", module + "web", module + "internal/devstack", "github.com/jackc/pgx"}},
+		{"tenantd", []string{module + "gateway", module + "web", module + "internal/devstack"}},
+		{"web", []string{module + "gateway", module + "internal/devstack"}},
+		{"cmd/leasehold/cli", []string{module + "gateway", module + "internal/devstack"}},
+		{"cmd/leasehold", []string{module + "internal/e2e", module + "internal/bench", module + "internal/devstack/devtest"}},
+		{"gateway/client", []string{strings.TrimSuffix(module, "/")}},
+	} {
+		for _, needed := range listed(t, "Deps", rule.part)[rule.part] {
+			if slices.ContainsFunc(rule.barred, func(folder string) bool { return within(needed, folder) }) {
+				t.Errorf("%s depends on %s", rule.part, needed)
+			}
+		}
+	}
+}

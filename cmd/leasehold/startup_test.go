@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+)
+
+func TestMain(m *testing.M) { devtest.Main(m) }
+
+func leasehold(t *testing.T, line string) (string, error) {
+	cmd := exec.CommandContext(t.Context(), devtest.Binary(t), strings.Fields(line)...)
+	cmd.Env = []string{"GORACE=atexit_sleep_ms=0", "HOME=" + t.TempDir()}
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+func TestARefusalToStartNamesTheFix(t *testing.T) {
+	for line, want := range map[string][]string{
+		"tenantd":                              {"LEASEHOLD_POSTGRES_URL", "--admin-token-file; make one with: openssl", "LEASEHOLD_GATEWAY_TOKEN", "--encryption-key-file"},
+		"gateway":                              {"set LEASEHOLD_GATEWAY_TOKEN, or name a file"},
+		"gateway --gateway-token-file hunter2": {"--gateway-token-file: no such file"},
+		"gateway --gateway-token hunter2 --listen=":                {"give --listen a free HOST:PORT"},
+		"gateway --gateway-token hunter2 --tenantd-ca missing.pem": {"--tenantd-ca", "missing.pem"},
+		"gateway --gateway-token hunter2 --log-level loud":         {"--log-level"},
+	} {
+		output, err := leasehold(t, line)
+		for _, words := range want {
+			if err == nil || !strings.Contains(output, words) || strings.Contains(output, "hunter2") {
+				t.Errorf("%s: want %q, got %v and:\n%s", line, words, err, output)
+			}
+		}
+	}
+}
+
+func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
+	host, files, dir := devtest.Host(t), devtest.Certificates(t), t.TempDir()
+	secrets := map[string]string{
+		"postgres-url": devtest.Database(t), "admin-token": "admin-token-of-this-test", "gateway-token": "gateway-token-of-this-test", "encryption-key": strings.Repeat("5e", 32),
+	}
+	tenantdArgs := []string{devtest.Binary(t), "tenantd", "--tls-cert", files.CertFile, "--tls-key", files.KeyFile}
+	for name, secret := range secrets {
+		devtest.Check(t, os.WriteFile(filepath.Join(dir, name), []byte("\ufeff"+secret+"\r\n"), 0o600))
+		tenantdArgs = append(tenantdArgs, "--"+name+"-file", filepath.Join(dir, name))
+	}
+	var addrs [3]string
+	for i := range addrs {
+		port, err := host.ReservePorts(1)
+		devtest.Check(t, err)
+		addrs[i] = devstack.Addr(port)
+	}
+	env := []string{"LEASEHOLD_LOG_FORMAT=json", "LEASEHOLD_LOG_LEVEL=DEBUG", "GORACE=atexit_sleep_ms=0"}
+	whoami := fmt.Sprintf("whoami --api https://%s --token-file %s", addrs[0], filepath.Join(dir, "admin-token"))
+	tenantd, err := host.Run(t.Context(), devstack.Program{
+		Name: "tenantd", Args: append(tenantdArgs, "--listen", addrs[0]), Env: env,
+		Ready: func(context.Context) error { _, err := leasehold(t, whoami+" --api-ca "+files.CAFile); return err },
+	})
+	devtest.Check(t, err)
+	if output, err := leasehold(t, whoami); err == nil || !strings.Contains(output, "certificate") {
+		t.Errorf("an unknown authority gave %v and %s", err, output)
+	}
+	gateway, err := host.Run(t.Context(), devstack.Program{
+		Name: "gateway", Env: append(env, "LEASEHOLD_GATEWAY_TOKEN_FILE="+filepath.Join(dir, "gateway-token")),
+		Args:  []string{devtest.Binary(t), "gateway", "--tenantd", "https://" + addrs[0], "--tenantd-ca", files.CAFile, "--listen", addrs[1], "--http-listen", addrs[2], "--state-dir", dir},
+		Ready: rest.Client{URL: "http://" + addrs[2]}.Ready,
+	})
+	devtest.Check(t, err)
+
+	for _, server := range []*devstack.Process{gateway, tenantd} {
+		devtest.Check(t, server.Stop())
+		log := strings.TrimSpace(server.LogTail(1000))
+		for line := range strings.SplitSeq(log, "\n") {
+			var record struct{ Level, Msg string }
+			if err := json.Unmarshal([]byte(line), &record); err != nil || record.Level == "" || record.Msg == "" {
+				t.Errorf("%s logged %q", server.Name(), line)
+			}
+		}
+		for name, secret := range secrets {
+			if strings.Contains(log, secret) {
+				t.Errorf("%s logged its %s", server.Name(), name)
+			}
+		}
+	}
+}
+
+func TestEveryServerFlagHasItsVariableAndIsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	devtest.Check(t, err)
+	for _, parser := range []*kong.Kong{kong.Must(new(gatewayCommand)), kong.Must(new(tenantdCommand))} {
+		for _, flag := range parser.Model.Flags {
+			if flag == parser.Model.HelpFlag {
+				continue
+			}
+			if want := "LEASEHOLD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); len(flag.Envs) != 1 || flag.Envs[0] != want {
+				t.Errorf("--%s has the variables %v, want %s", flag.Name, flag.Envs, want)
+			}
+			if !strings.Contains(string(manual), "`--"+flag.Name+"`") {
+				t.Errorf("docs/configuration.md lacks --%s", flag.Name)
+			}
+		}
+	}
+}

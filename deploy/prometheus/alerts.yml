@@ -1,0 +1,133 @@
+# Each runbook_url is relative to the manual. Put the address of your copy before it.
+groups:
+  - name: leasehold
+    rules:
+      - alert: LeaseholdPoolHasNoGateway
+        expr: |
+          max by (pool) (leasehold_pool_tenants) > 0
+          unless on (pool) leasehold_pool_gateways{state=~"current|behind"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has tenants, and no gateway that follows the registry."
+          runbook_url: docs/operating.md#leaseholdpoolhasnogateway
+      - alert: LeaseholdGatewayDown
+        expr: up{job="leasehold-gateway"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Gateway {{ $labels.instance }} does not answer scrapes."
+          runbook_url: docs/operating.md#leaseholdgatewaydown
+      - alert: LeaseholdGatewayStale
+        expr: time() - leasehold_gateway_snapshot_confirmed_timestamp_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Gateway {{ $labels.instance }} does not hear from tenantd."
+          runbook_url: docs/operating.md#leaseholdgatewaystale
+      - alert: LeaseholdSnapshotNotSaved
+        expr: leasehold_gateway_snapshot_saved == 0 and leasehold_gateway_snapshot_version > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Gateway {{ $labels.instance }} could not restart without tenantd."
+          runbook_url: docs/operating.md#leaseholdsnapshotnotsaved
+      - alert: LeaseholdTenantUnserved
+        expr: leasehold_gateway_unserved_tenants > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Gateway {{ $labels.instance }} cannot serve some of its tenants."
+          runbook_url: docs/operating.md#leaseholdtenantunserved
+      - alert: LeaseholdControlPlaneDown
+        expr: absent(leasehold_tenantd_registry_up == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No tenantd can read the registry."
+          runbook_url: docs/operating.md#leaseholdcontrolplanedown
+      - alert: LeaseholdPrimaryUnreachable
+        expr: max by (cluster) (leasehold_gateway_down_primaries) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Gateways cannot reach a primary of cluster {{ $labels.cluster }}."
+          runbook_url: docs/operating.md#leaseholdprimaryunreachable
+      - alert: LeaseholdNodeDown
+        expr: max by (cluster, node) (leasehold_node_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "tenantd cannot manage node {{ $labels.node }} of cluster {{ $labels.cluster }}."
+          runbook_url: docs/operating.md#leaseholdnodedown
+      - alert: LeaseholdNodeSlow
+        expr: histogram_quantile(0.99, sum by (cluster, node, le) (rate(leasehold_gateway_node_reply_duration_seconds_bucket[5m]))) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} takes over 50 ms for more than 1% of replies."
+          runbook_url: docs/operating.md#leaseholdnodeslow
+      - alert: LeaseholdNodeMemoryHigh
+        expr: max by (cluster, node) (leasehold_node_memory_used_bytes / (leasehold_node_memory_max_bytes > 0)) > 0.9
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} is nearly at its maxmemory."
+          runbook_url: docs/operating.md#leaseholdnodememoryhigh
+      - alert: LeaseholdNodeFragmented
+        expr: max by (cluster, node) (leasehold_node_memory_resident_bytes / (leasehold_node_memory_max_bytes > 0)) > 1.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} takes far more of its host than its maxmemory."
+          runbook_url: docs/operating.md#leaseholdnodefragmented
+      - alert: LeaseholdClusterFull
+        expr: |
+          max by (cluster) (leasehold_cluster_reserved_bytes / (leasehold_cluster_capacity_bytes > 0)) > 0.9
+          or max by (cluster) (leasehold_cluster_tenants / (leasehold_cluster_max_tenants > 1)) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} has little room for more tenants or quota."
+          runbook_url: docs/operating.md#leaseholdclusterfull
+      - alert: LeaseholdClusterMisconfigured
+        expr: max by (cluster) (leasehold_cluster_warnings) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} has settings that should be changed."
+          runbook_url: docs/operating.md#leaseholdclustermisconfigured
+      - alert: LeaseholdTenantErrors
+        expr: |
+          sum by (tenant) (rate(leasehold_gateway_errors_total{code=~"UNAVAILABLE|TIMEOUT"}[5m]))
+          / sum by (tenant) (rate(leasehold_gateway_commands_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 1% of the commands of tenant {{ $labels.tenant }} fail through no fault of its own."
+          runbook_url: docs/operating.md#leaseholdtenanterrors
+      - alert: LeaseholdTenantAtQuota
+        expr: |
+          sum by (tenant, reason) (rate(leasehold_gateway_refusals_total[5m]))
+          / on (tenant) group_left sum by (tenant) (rate(leasehold_gateway_commands_total[5m])) > 0.05
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} is refused often, for {{ $labels.reason }}."
+          runbook_url: docs/operating.md#leaseholdtenantatquota
+      - alert: LeaseholdClientsFailing
+        expr: |
+          sum by (tenant) (rate(leasehold_gateway_client_reported_total{count=~"timeouts|errors"}[5m]))
+          / sum by (tenant) (rate(leasehold_gateway_client_reported_total{count="requests"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Applications of tenant {{ $labels.tenant }} say that over 5% of their requests fail."
+          runbook_url: docs/operating.md#leaseholdclientsfailing
+      - alert: LeaseholdMigrationStuck
+        expr: max by (tenant) (leasehold_migration_hindered) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The migration of tenant {{ $labels.tenant }} reports a problem."
+          runbook_url: docs/operating.md#leaseholdmigrationstuck

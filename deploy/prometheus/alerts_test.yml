@@ -1,0 +1,245 @@
+# For `promtool test rules`. Each case has a series that must fire, and a near miss or a time that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_pool_tenants{pool="east"}', values: 3x40}
+      - {series: 'leasehold_pool_gateways{pool="east",state="current"}', values: 0x40}
+      - {series: 'leasehold_pool_gateways{pool="east",state="silent"}', values: 1x40}
+      - {series: 'leasehold_pool_tenants{pool="west"}', values: 3x40}
+      - {series: 'leasehold_pool_gateways{pool="west",state="behind"}', values: 1x40}
+      - {series: 'leasehold_pool_tenants{pool="empty"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdPoolHasNoGateway
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: east}
+            exp_annotations:
+              summary: "Pool east has tenants, and no gateway that follows the registry."
+              runbook_url: docs/operating.md#leaseholdpoolhasnogateway
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="leasehold-gateway",instance="a"}', values: 0x40}
+      - {series: 'up{job="leasehold-gateway",instance="b"}', values: 1x40}
+      - {series: 'up{job="other",instance="c"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdGatewayDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leasehold-gateway, instance: a}
+            exp_annotations:
+              summary: "Gateway a does not answer scrapes."
+              runbook_url: docs/operating.md#leaseholdgatewaydown
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_snapshot_confirmed_timestamp_seconds{instance="a"}', values: 60x40}
+      - {series: 'leasehold_gateway_snapshot_confirmed_timestamp_seconds{instance="b"}', values: 0+60x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdGatewayStale
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "Gateway a does not hear from tenantd."
+              runbook_url: docs/operating.md#leaseholdgatewaystale
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_snapshot_saved{instance="a"}', values: 0x40}
+      - {series: 'leasehold_gateway_snapshot_version{instance="a"}', values: 7x40}
+      - {series: 'leasehold_gateway_snapshot_saved{instance="starting"}', values: 0x40}
+      - {series: 'leasehold_gateway_snapshot_version{instance="starting"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdSnapshotNotSaved
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "Gateway a could not restart without tenantd."
+              runbook_url: docs/operating.md#leaseholdsnapshotnotsaved
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_unserved_tenants{instance="a"}', values: 1x40}
+      - {series: 'leasehold_gateway_unserved_tenants{instance="b"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantUnserved
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "Gateway a cannot serve some of its tenants."
+              runbook_url: docs/operating.md#leaseholdtenantunserved
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_tenantd_registry_up{instance="a"}', values: 0x40}
+      - {series: 'leasehold_tenantd_registry_up{instance="b"}', values: 1x10 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: LeaseholdControlPlaneDown, exp_alerts: []}
+      - eval_time: 30m
+        alertname: LeaseholdControlPlaneDown
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No tenantd can read the registry."
+              runbook_url: docs/operating.md#leaseholdcontrolplanedown
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_down_primaries{cluster="alpha",instance="a"}', values: 1x40}
+      - {series: 'leasehold_gateway_down_primaries{cluster="alpha",instance="b"}', values: 0x40}
+      - {series: 'leasehold_gateway_down_primaries{cluster="beta",instance="a"}', values: 0x29 1 0x9}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdPrimaryUnreachable
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: alpha}
+            exp_annotations:
+              summary: "Gateways cannot reach a primary of cluster alpha."
+              runbook_url: docs/operating.md#leaseholdprimaryunreachable
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_node_up{cluster="alpha",node="n1"}', values: 0x40}
+      - {series: 'leasehold_node_up{cluster="alpha",node="n2"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdNodeDown
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: alpha, node: n1}
+            exp_annotations:
+              summary: "tenantd cannot manage node n1 of cluster alpha."
+              runbook_url: docs/operating.md#leaseholdnodedown
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n1",le="0.032768"}', values: 0+900x40}
+      - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n1",le="0.131072"}', values: 0+1000x40}
+      - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n1",le="+Inf"}', values: 0+1000x40}
+      - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n2",le="0.032768"}', values: 0+995x40}
+      - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n2",le="0.131072"}', values: 0+1000x40}
+      - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n2",le="+Inf"}', values: 0+1000x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdNodeSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: alpha, node: n1}
+            exp_annotations:
+              summary: "Node n1 of cluster alpha takes over 50 ms for more than 1% of replies."
+              runbook_url: docs/operating.md#leaseholdnodeslow
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_node_memory_used_bytes{cluster="alpha",node="n1"}', values: 95x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="n1"}', values: 100x40}
+      - {series: 'leasehold_node_memory_used_bytes{cluster="alpha",node="n2"}', values: 85x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="n2"}', values: 100x40}
+      - {series: 'leasehold_node_memory_used_bytes{cluster="alpha",node="unlimited"}', values: 85x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="unlimited"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdNodeMemoryHigh
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: alpha, node: n1}
+            exp_annotations:
+              summary: "Node n1 of cluster alpha is nearly at its maxmemory."
+              runbook_url: docs/operating.md#leaseholdnodememoryhigh
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_node_memory_resident_bytes{cluster="alpha",node="n1"}', values: 130x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="n1"}', values: 100x40}
+      - {series: 'leasehold_node_memory_resident_bytes{cluster="alpha",node="n2"}', values: 110x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="n2"}', values: 100x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdNodeFragmented
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: alpha, node: n1}
+            exp_annotations:
+              summary: "Node n1 of cluster alpha takes far more of its host than its maxmemory."
+              runbook_url: docs/operating.md#leaseholdnodefragmented
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_cluster_reserved_bytes{cluster="alpha"}', values: 95x40}
+      - {series: 'leasehold_cluster_capacity_bytes{cluster="alpha"}', values: 100x40}
+      - {series: 'leasehold_cluster_tenants{cluster="alpha"}', values: 3x40}
+      - {series: 'leasehold_cluster_max_tenants{cluster="alpha"}', values: 256x40}
+      - {series: 'leasehold_cluster_reserved_bytes{cluster="beta"}', values: 50x40}
+      - {series: 'leasehold_cluster_capacity_bytes{cluster="beta"}', values: 100x40}
+      - {series: 'leasehold_cluster_tenants{cluster="beta"}', values: 3x40}
+      - {series: 'leasehold_cluster_max_tenants{cluster="beta"}', values: 256x40}
+      - {series: 'leasehold_cluster_reserved_bytes{cluster="external"}', values: 0x40}
+      - {series: 'leasehold_cluster_capacity_bytes{cluster="external"}', values: 0x40}
+      - {series: 'leasehold_cluster_tenants{cluster="external"}', values: 1x40}
+      - {series: 'leasehold_cluster_max_tenants{cluster="external"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdClusterFull
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: alpha}
+            exp_annotations:
+              summary: "Cluster alpha has little room for more tenants or quota."
+              runbook_url: docs/operating.md#leaseholdclusterfull
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_cluster_warnings{cluster="alpha"}', values: 2x40}
+      - {series: 'leasehold_cluster_warnings{cluster="beta"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdClusterMisconfigured
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: alpha}
+            exp_annotations:
+              summary: "Cluster alpha has settings that should be changed."
+              runbook_url: docs/operating.md#leaseholdclustermisconfigured
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_errors_total{tenant="cart",code="TIMEOUT"}', values: 0+20x40}
+      - {series: 'leasehold_gateway_commands_total{tenant="cart"}', values: 0+1000x40}
+      - {series: 'leasehold_gateway_errors_total{tenant="search",code="WRONGTYPE"}', values: 0+500x40}
+      - {series: 'leasehold_gateway_errors_total{tenant="search",code="TIMEOUT"}', values: 0+5x40}
+      - {series: 'leasehold_gateway_commands_total{tenant="search"}', values: 0+1000x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, tenant: cart}
+            exp_annotations:
+              summary: "Over 1% of the commands of tenant cart fail through no fault of its own."
+              runbook_url: docs/operating.md#leaseholdtenanterrors
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="ops_quota"}', values: 0+100x40}
+      - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="hot_key"}', values: 0+1x40}
+      - {series: 'leasehold_gateway_commands_total{tenant="cart"}', values: 0+1000x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantAtQuota
+        exp_alerts:
+          - exp_labels: {severity: info, tenant: cart, reason: ops_quota}
+            exp_annotations:
+              summary: "Tenant cart is refused often, for ops_quota."
+              runbook_url: docs/operating.md#leaseholdtenantatquota
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_gateway_client_reported_total{tenant="cart",count="requests"}', values: 0+1000x40}
+      - {series: 'leasehold_gateway_client_reported_total{tenant="cart",count="timeouts"}', values: 0+100x40}
+      - {series: 'leasehold_gateway_client_reported_total{tenant="cart",count="retries"}', values: 0+0x40}
+      - {series: 'leasehold_gateway_client_reported_total{tenant="search",count="requests"}', values: 0+1000x40}
+      - {series: 'leasehold_gateway_client_reported_total{tenant="search",count="timeouts"}', values: 0+10x40}
+      - {series: 'leasehold_gateway_client_reported_total{tenant="search",count="retries"}', values: 0+500x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdClientsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: cart}
+            exp_annotations:
+              summary: "Applications of tenant cart say that over 5% of their requests fail."
+              runbook_url: docs/operating.md#leaseholdclientsfailing
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_migration_hindered{tenant="cart"}', values: 1x40}
+      - {series: 'leasehold_migration_hindered{tenant="search"}', values: 1x10 0x30}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdMigrationStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: cart}
+            exp_annotations:
+              summary: "The migration of tenant cart reports a problem."
+              runbook_url: docs/operating.md#leaseholdmigrationstuck
