@@ -73,14 +73,6 @@ func (s *Service) UsageReport(ctx context.Context, name, month string) (UsageRep
 	return UsageReport{team.Name, month, lines.Items, presentConsumption(total)}, err
 }
 
-// Refused adds up the refusals.
-func (c Counts) Refused() (sum int64) {
-	for _, n := range c.Refusals {
-		sum += n
-	}
-	return sum
-}
-
 // FileName is what to call the report's CSV.
 func (r UsageReport) FileName() string { return "leasehold-" + r.Team + "-" + r.Month + ".csv" }
 

@@ -59,27 +59,3 @@ func refusalRemedy(code, message string) string {
 	}
 	return "Tenants share servers, so this is not offered. Turn off the client feature that sends it."
 }
-
-func slowRemedy(command string) string {
-	switch command {
-	case "keys":
-		return "Use SCAN, which takes the keys a few at a time."
-	case "hgetall", "hkeys", "hvals":
-		return "Fetch the fields that you need with HMGET, or go through them with HSCAN."
-	case "smembers":
-		return "Test with SISMEMBER, or go through the set with SSCAN."
-	case "lrange", "zrange", "zrevrange", "zrangebyscore", "zrevrangebyscore", "zrangebylex", "xrange", "xrevrange", "xread", "xreadgroup":
-		return "Ask for a shorter range, or give a LIMIT or COUNT."
-	case "del":
-		return "Use UNLINK, which frees big keys in the background."
-	case "eval", "evalsha", "eval_ro", "evalsha_ro":
-		return "Have the script do less in one run. Nothing else runs on its node meanwhile."
-	case "sort", "sort_ro":
-		return "Keep the elements in a sorted set, or sort them in the application."
-	case "lindex", "linsert", "lpos", "lrem", "lset":
-		return "This walks the list. Keep it shorter, or use a hash or a sorted set."
-	case "exec":
-		return "Put fewer commands in one transaction."
-	}
-	return "Split big keys, or send fewer keys and elements in one command. If both are small, the node was short of CPU."
-}

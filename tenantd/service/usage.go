@@ -64,6 +64,14 @@ type Counts struct {
 	Client        ClientCounts     `json:"client" doc:"What applications report of themselves. All 0 where none does."`
 }
 
+// Refused adds up the refusals.
+func (c Counts) Refused() (sum int64) {
+	for _, n := range c.Refusals {
+		sum += n
+	}
+	return sum
+}
+
 // ClientCounts are commands, as applications counted them.
 type ClientCounts struct {
 	Requests int64 `json:"requests"`
@@ -134,13 +142,14 @@ func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffi
 	return sumTraffic(reports), err
 }
 
-func present(r store.Recent) bool { return r.Age.Seconds() <= rateWindow.Seconds()+r.Report.Pause }
+// fresh reports whether a report still counts as the present.
+func fresh(r store.Recent) bool { return r.Age.Seconds() <= rateWindow.Seconds()+r.Report.Pause }
 
 // sumTraffic takes reports in the order of store.RecentReports.
 func sumTraffic(reports []store.Recent) (now traffic) {
 	seconds := map[string]float64{}
 	for _, r := range reports {
-		if present(r) {
+		if fresh(r) {
 			seconds[r.Gateway] += r.Report.Seconds
 		}
 	}
@@ -149,7 +158,7 @@ func sumTraffic(reports []store.Recent) (now traffic) {
 		if newest {
 			now.connections += r.Report.Connections
 		}
-		if !present(r) {
+		if !fresh(r) {
 			continue
 		}
 		if newest {

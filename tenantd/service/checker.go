@@ -1,0 +1,72 @@
+package service
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"example.com/leasehold/internal/units"
+)
+
+// checker collects everything that is wrong with a request.
+type checker struct{ fields []FieldError }
+
+func (c *checker) fail(field, format string, args ...any) {
+	c.fields = append(c.fields, FieldError{field, fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) err() error {
+	if len(c.fields) == 0 {
+		return nil
+	}
+	var names []string
+	for _, f := range c.fields {
+		names = append(names, f.Field)
+	}
+	return &Error{Invalid, "invalid " + strings.Join(slices.Compact(names), ", "), c.fields}
+}
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`).MatchString
+
+func (c *checker) name(field, name string) {
+	if !validName(name) {
+		c.fail(field, "must be 1 to 63 lowercase letters, digits, '-' or '_', and start with a letter or digit")
+	}
+}
+
+func (c *checker) between(field string, value, least, most int64) {
+	if value < least || value > most {
+		c.fail(field, "must be from %d to %d", least, most)
+	}
+}
+
+func (c *checker) size(field string, bytes, least, most int64) {
+	if bytes < least || bytes > most {
+		c.fail(field, "must be from %s to %s", units.ExactSize(least), units.ExactSize(most))
+	}
+}
+
+// word checks text that is shown in tables and logs.
+func (c *checker) word(field, text string) {
+	const longest = 255
+	if len(text) > longest || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }) {
+		c.fail(field, "must be at most %d bytes of UTF-8, with no spaces or control characters", longest)
+	}
+}
+
+// sentence checks free text, such as a description.
+func (c *checker) sentence(field, text string) {
+	const longest = 500
+	if utf8.RuneCountInString(text) > longest || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		c.fail(field, "must be one line of at most %d characters, in UTF-8", longest)
+	}
+}
+
+func oneOf[T ~string](c *checker, field string, value T, allowed ...T) {
+	if !slices.Contains(allowed, value) {
+		c.fail(field, "must be one of %q", allowed)
+	}
+}
