@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
 )
 
 // MaxMemoryBytes is the largest quota that the arithmetic here can take.
@@ -36,7 +35,7 @@ func (r *Refusal) Error() string {
 	if r.Shortfall == 0 {
 		return r.Reason
 	}
-	return fmt.Sprintf("%s: short by %s (%d bytes)", r.Reason, size(r.Shortfall), r.Shortfall)
+	return fmt.Sprintf("%s: short by %s (%d bytes)", r.Reason, units.Size(r.Shortfall), r.Shortfall)
 }
 
 // KindFor returns the kind of cluster that holds tenants of a mode.
@@ -135,7 +134,7 @@ func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64)
 		return nil
 	}
 	free := Reservation(most, partitions) - held
-	reason := fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, size(Reservation(to, partitions)-held), size(free))
+	reason := fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, units.Size(Reservation(to, partitions)-held), units.Size(free))
 	if free < c.Capacity()-c.ReservedBytes {
 		reason += aboveCaps
 	}
@@ -203,7 +202,7 @@ func tooLarge(clusters []Cluster, quota int64) *Refusal {
 	if len(clusters) == 0 {
 		return &Refusal{"no cluster has memory left to reserve", quota}
 	}
-	reason := fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", size(quota), size(room), strings.Join(names, ", "))
+	reason := fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", units.Size(quota), units.Size(room), strings.Join(names, ", "))
 	if room < unreserved {
 		reason += aboveCaps
 	}
@@ -220,5 +219,3 @@ func partitionsFor(clusters []Cluster, quota int64) (count int) {
 func where(clusters []Cluster, keep func(Cluster) bool) []Cluster {
 	return slices.DeleteFunc(slices.Clone(clusters), func(c Cluster) bool { return !keep(c) })
 }
-
-func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -7,6 +7,7 @@ import (
 
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
 )
 
 // Tenant is what planning needs to know about a tenant that has a place.
@@ -41,7 +42,7 @@ func Reshape(t Tenant, clusters []Cluster, quota int64) ([]Share, snapshot.Parti
 		names[i], room, partitions = c.Name, room+bytes, partitions+limits[i]
 	}
 	if partitions < keyhash.Partitions {
-		reason := fmt.Sprintf("a memory quota of %s does not fit in the %s that the tenant can have on %s", size(quota), size(room), strings.Join(names, ", "))
+		reason := fmt.Sprintf("a memory quota of %s does not fit in the %s that the tenant can have on %s", units.Size(quota), units.Size(room), strings.Join(names, ", "))
 		return nil, nil, &Refusal{reason, Reservation(quota, keyhash.Partitions-partitions)}
 	}
 	shares := divideWithin(clusters, limits)

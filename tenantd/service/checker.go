@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/auth"
 )
 
 // checker collects everything that is wrong with a request.
@@ -69,4 +70,12 @@ func oneOf[T ~string](c *checker, field string, value T, allowed ...T) {
 	if !slices.Contains(allowed, value) {
 		c.fail(field, "must be one of %q", allowed)
 	}
+}
+
+func (c *checker) teamRole(role auth.Role) {
+	oneOf(c, "role", role, auth.Owner, auth.Member, auth.Viewer)
+}
+
+func repeats(names []string) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
 }

@@ -115,7 +115,7 @@ func (n NewTenant) check() (store.Tenant, error) {
 	if most := placement.MaxClusters(tenant.Mode); len(n.Clusters) > most {
 		c.fail("clusters", "must name at most %d in mode %s", most, tenant.Mode)
 	}
-	if len(slices.Compact(slices.Sorted(slices.Values(n.Clusters)))) < len(n.Clusters) {
+	if repeats(n.Clusters) {
 		c.fail("clusters", "must not name a cluster twice")
 	}
 	tenant.Quota, tenant.Policy = c.quota(defaultQuota(), n.Quota), c.policy(defaultPolicy(), n.Policy)

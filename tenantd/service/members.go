@@ -50,7 +50,7 @@ func (n NewMember) Check() error {
 		c.word("email", n.Email)
 	}
 	c.sentence("group", n.Group)
-	oneOf(&c, "role", n.Role, auth.Owner, auth.Member, auth.Viewer)
+	c.teamRole(n.Role)
 	return c.err()
 }
 
@@ -95,7 +95,7 @@ func (s *Service) Members(ctx context.Context, name string, page PageRequest) (P
 // UpdateMember changes a member's role.
 func (s *Service) UpdateMember(ctx context.Context, name, id string, patch MemberPatch) (after Member, err error) {
 	var c checker
-	if oneOf(&c, "role", patch.Role, auth.Owner, auth.Member, auth.Viewer); c.err() != nil {
+	if c.teamRole(patch.Role); c.err() != nil {
 		return Member{}, c.err()
 	}
 	err = s.changeMember(ctx, name, id, func(tx store.Tx, team store.Team, member store.Member) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -162,7 +161,7 @@ func (s *Service) AssignTenant(ctx context.Context, name string, request Assignm
 }
 
 func checkPools(ctx context.Context, tx store.Tx, names []string) error {
-	if len(names) < 1 || len(names) > maxPoolsPerTenant || len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names) {
+	if len(names) < 1 || len(names) > maxPoolsPerTenant || repeats(names) {
 		return refuseField(Invalid, "pools", "must name from 1 to %d pools, each once", maxPoolsPerTenant)
 	}
 	for _, name := range names {

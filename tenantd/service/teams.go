@@ -6,9 +6,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -197,7 +196,7 @@ func checkBudget(team store.Team, object string, from, to snapshot.Quota) error 
 	memory := team.MemoryBytes - from.MemoryBytes + to.MemoryBytes
 	if budget := team.BudgetMemoryBytes; budget != nil && memory > *budget {
 		return refuseField(OverBudget, object+".memory_bytes", "the memory quotas of team %s would come to %s, which is %s over its budget of %s",
-			team.Name, humanize.IBytes(uint64(memory)), humanize.IBytes(uint64(memory-*budget)), humanize.IBytes(uint64(*budget)))
+			team.Name, units.Size(memory), units.Size(memory-*budget), units.Size(*budget))
 	}
 	ops := team.OpsPerSecond - from.OpsPerSecond + to.OpsPerSecond
 	if budget := team.BudgetOpsPerSecond; budget != nil && ops > *budget {

@@ -55,7 +55,7 @@ func tokenSubject(t store.Token) string { return "token/" + t.ID }
 func (s *Service) CreateToken(ctx context.Context, team string, request NewToken) (IssuedToken, error) {
 	var c checker
 	token := c.token(callerOf(ctx), request.NewAdminToken, request.Role)
-	if oneOf(&c, "role", request.Role, auth.Owner, auth.Member, auth.Viewer); c.err() != nil {
+	if c.teamRole(request.Role); c.err() != nil {
 		return IssuedToken{}, c.err()
 	}
 	return create(ctx, s, func(tx store.Tx) (IssuedToken, error) {
