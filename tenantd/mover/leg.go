@@ -29,7 +29,7 @@ type Course struct {
 // methods are for one goroutine.
 type Leg struct {
 	Course
-	*course
+	*routes
 	mover   *Mover
 	backlog *backlog
 	pace    *pacer
@@ -56,7 +56,7 @@ type Leg struct {
 // The caller must Stop it.
 func (m *Mover) Listen(ctx context.Context, course Course, limits Limits) (*Leg, error) {
 	l := &Leg{
-		Course: course, course: m.course(course.Leader, course.Follower), mover: m,
+		Course: course, routes: m.routes(course.Leader, course.Follower), mover: m,
 		backlog: newBacklog(), pace: newPacer(limits), recheck: make(chan struct{}, 1),
 	}
 	l.ctx, l.fail = context.WithCancelCause(context.WithoutCancel(ctx))

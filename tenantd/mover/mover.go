@@ -48,48 +48,48 @@ func (m *Mover) Current(clusters []Cluster) bool {
 	})
 }
 
-// course says where each key that moves comes from and goes to.
-type course struct {
+// routes say where each key that moves comes from and goes to.
+type routes struct {
 	// from and to are nil for a partition that stays.
 	from, to           [keyhash.Partitions]*cluster
 	leaders, followers []*node
 }
 
-func (m *Mover) course(leader, follower snapshot.PartitionTable) *course {
-	c, after := new(course), follower.Expand()
+func (m *Mover) routes(leader, follower snapshot.PartitionTable) *routes {
+	r, after := new(routes), follower.Expand()
 	for partition, name := range leader.Expand() {
 		if name != after[partition] {
-			c.from[partition], c.to[partition] = m.clusters[name], m.clusters[after[partition]]
+			r.from[partition], r.to[partition] = m.clusters[name], m.clusters[after[partition]]
 		}
 	}
 	_, losing, gaining := leader.Moves(follower)
 	for _, name := range losing {
-		c.leaders = append(c.leaders, m.clusters[name].nodes...)
+		r.leaders = append(r.leaders, m.clusters[name].nodes...)
 	}
 	for _, name := range gaining {
-		c.followers = append(c.followers, m.clusters[name].nodes...)
+		r.followers = append(r.followers, m.clusters[name].nodes...)
 	}
-	return c
+	return r
 }
 
 // ends returns the nodes between which a key moves, or nil twice.
-func (c *course) ends(key string) (from, to *node) {
+func (r *routes) ends(key string) (from, to *node) {
 	tag := keyhash.Tag([]byte(key))
 	partition := keyhash.Partition(tag)
-	if c.from[partition] == nil {
+	if r.from[partition] == nil {
 		return nil, nil
 	}
 	slot := keyhash.Slot(tag)
-	return c.from[partition].owners[slot], c.to[partition].owners[slot]
+	return r.from[partition].owners[slot], r.to[partition].owners[slot]
 }
 
-func (c *course) leaderOf(key string) *node {
-	from, _ := c.ends(key)
+func (r *routes) leaderOf(key string) *node {
+	from, _ := r.ends(key)
 	return from
 }
 
-func (c *course) followerOf(key string) *node {
-	_, to := c.ends(key)
+func (r *routes) followerOf(key string) *node {
+	_, to := r.ends(key)
 	return to
 }
 
