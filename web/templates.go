@@ -31,7 +31,6 @@ func parseTemplates() templates {
 		"exactLimit": func(limit *int64) string { return units.Limit(limit, units.ExactSize) },
 		"whole":      whole,
 		"rate":       rate,
-		"percent":    func(fraction float64) string { return strconv.FormatFloat(100*fraction, 'f', 1, 64) + "%" },
 		"ms":         func(ms int64) string { return span(ms, time.Millisecond) },
 		"seconds":    func(seconds int64) string { return span(seconds, time.Second) },
 		"ttl":        func(ms int64) string { return span((ms+999)/1000, time.Second) },

@@ -16,8 +16,8 @@ type Status struct {
 	// Problem, if not nil, is why not, where waiting will not be enough.
 	InSync  bool
 	Problem error
-	// Backfilled says that every key has been copied once, and Surveyed compared too.
-	Backfilled, Surveyed bool
+	// Surveyed says that every key has been copied once, and compared.
+	Surveyed bool
 	// Done is the part of the work until the leg is first in sync, and Left about
 	// how long the rest will take. That is negative while it is not known.
 	Done float64
@@ -79,8 +79,9 @@ func (t *tally) wholeAt() time.Time {
 // Status returns the leg's, once it has started.
 func (l *Leg) Status() Status {
 	t, backlog := &l.tally, l.backlog.outlook()
+	backfilled := t.backfilled.Load() // before the counts, which are then final
 	s := Status{
-		Problem: backlog.refusal, Backfilled: t.backfilled.Load(), Keys: t.keys, Left: -1,
+		Problem: backlog.refusal, Keys: t.keys, Left: -1,
 		FirstCopies: t.first.Load(), LaterCopies: t.later.Load(), Bytes: t.bytes.Load(),
 		LagKeys: int64(backlog.keys), Lag: backlog.lag, RateFactor: l.pace.rateFactor(),
 	}
@@ -88,7 +89,7 @@ func (l *Leg) Status() Status {
 	s.Parity, s.Repaired, s.RepairedKeys = t.parity, t.repaired, slices.Clone(t.repairedKeys)
 	whole := t.whole
 	t.mu.Unlock()
-	if s.Surveyed = !s.Parity.Ended.IsZero(); s.Backfilled && !l.inherited && !l.Mirrored {
+	if s.Surveyed = !s.Parity.Ended.IsZero(); backfilled && !l.inherited && !l.Mirrored {
 		s.Keys = s.FirstCopies
 	}
 

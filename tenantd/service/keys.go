@@ -57,11 +57,8 @@ type HotKey struct {
 // Heat is a measure by which keys are hot.
 type Heat string
 
-// The measures.
-const (
-	ByOps   Heat = "ops"
-	ByBytes Heat = "bytes"
-)
+// ByBytes ranks keys by their traffic. Any other measure ranks them by operations.
+const ByBytes Heat = "bytes"
 
 // HotKeys lists the keys that are hot now, over all gateways, hottest first.
 func (s *Service) HotKeys(ctx context.Context, name string, by Heat) (Page[HotKey], error) {
