@@ -74,7 +74,8 @@ func (c *console) page(pattern string, needs service.Permission, show handler) {
 // action adds the route of a form on the page back. If the form is refused, that page is
 // shown again with the cause, and with what was typed.
 func (c *console) action(pattern string, needs service.Permission, back string, act handler) {
-	guarded := c.holding(needs, submitted(act, c.pages[back]))
+	// The page may be added after its action.
+	guarded := c.holding(needs, submitted(act, func(v *visit) (reply, error) { return c.pages[back](v) }))
 	c.router.Post(pattern, c.serve(func(v *visit) (reply, error) {
 		v.self = strings.NewReplacer("{name}", url.PathEscape(v.name()), "{id}", url.PathEscape(v.id())).Replace(back)
 		return guarded(v)
