@@ -16,32 +16,28 @@ type credentialsCommand struct {
 	Revoke revokeCredential `cmd:"" help:"Remove a credential and close its connections."`
 }
 
-func credentialsPath(tenant name) string { return tenant.under(tenantsPath) + "/credentials" }
-
-type listCredentials struct {
-	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
-}
+type listCredentials struct{ ofTenant }
 
 func (c *listCredentials) Run(ctx context.Context, s *session) error {
 	header := row{"ID", "USERNAME", "READ-ONLY", "CREATED", "LAST-USED", "EXPIRES", "DESCRIPTION"}
-	return list(ctx, s, credentialsPath(c.Tenant), nil, header, func(c service.Credential) row {
+	return list(ctx, s, c.path("/credentials"), nil, header, func(c service.Credential) row {
 		return row{c.ID, c.Username, yesNo(c.ReadOnly), timeText(c.CreatedAt), timeOrNever(c.LastUsedAt), timeOrNever(c.ExpiresAt), c.Description}
 	})
 }
 
 type createCredential struct {
-	Tenant      name   `arg:"" predictor:"tenant" help:"The tenant."`
+	ofTenant
 	Description string `placeholder:"TEXT" help:"Who or what will hold it."`
 	ReadOnly    bool   `help:"Refuse writes from clients that sign in with it."`
 }
 
 func (c *createCredential) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, credentialsPath(c.Tenant), service.NewCredential{Description: c.Description, ReadOnly: c.ReadOnly}, describeIssued)
+	return show(ctx, s, http.MethodPost, c.path("/credentials"), service.NewCredential{Description: c.Description, ReadOnly: c.ReadOnly}, describeIssued)
 }
 
 type oneCredential struct {
-	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
-	ID     name `arg:"" help:"The credential's id, as list shows it."`
+	ofTenant
+	ID name `arg:"" help:"The credential's id, as list shows it."`
 }
 
 type rotateCredential struct {
@@ -50,13 +46,13 @@ type rotateCredential struct {
 }
 
 func (c *rotateCredential) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, c.ID.under(credentialsPath(c.Tenant))+"/rotate", service.Rotation{OverlapSeconds: (*int64)(c.Overlap)}, describeIssued)
+	return show(ctx, s, http.MethodPost, c.ID.under(c.path("/credentials"))+"/rotate", service.Rotation{OverlapSeconds: (*int64)(c.Overlap)}, describeIssued)
 }
 
 type revokeCredential struct{ oneCredential }
 
 func (c *revokeCredential) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under(credentialsPath(c.Tenant)), fmt.Sprintf("Revoked credential %s of tenant %s.", c.ID, c.Tenant))
+	return s.remove(ctx, c.ID.under(c.path("/credentials")), fmt.Sprintf("Revoked credential %s of tenant %s.", c.ID, c.Tenant))
 }
 
 func describeIssued(c service.IssuedCredential) []table {

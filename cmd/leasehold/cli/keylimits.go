@@ -3,11 +3,9 @@ package cli
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"example.com/leasehold/tenantd/service"
 )
@@ -17,24 +15,6 @@ type keyLimitsCommand struct {
 	List   listKeyLimits  `cmd:"" help:"List a tenant's key limits."`
 	Set    setKeyLimit    `cmd:"" help:"Throttle a key, in place of any limit that it has."`
 	Delete deleteKeyLimit `cmd:"" help:"Lift the limit on a key."`
-}
-
-// ofKey are the arguments of a verb that is about one key.
-type ofKey struct {
-	ofTenant
-	Key    string `arg:"" help:"The key."`
-	Quoted bool   `help:"Read the key as lists show an unusual one: in double quotes, with escapes such as \\x00."`
-}
-
-func (o ofKey) name() (string, error) {
-	if !o.Quoted {
-		return o.Key, nil
-	}
-	key, err := strconv.Unquote(o.Key)
-	if err != nil || o.Key[0] != '"' {
-		return "", errors.New(`with --quoted, the key must be in double quotes that the shell leaves alone, as in '"a\x00b"'`)
-	}
-	return key, nil
 }
 
 type listKeyLimits struct{ ofTenant }

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"example.com/leasehold/tenantd/service"
 )
@@ -12,6 +14,24 @@ type keysCommand struct {
 	connection
 	List listKeys `cmd:"" help:"List some keys, in no order."`
 	Show showKey  `cmd:"" help:"Show a key, and the start of its value."`
+}
+
+// ofKey are the arguments of a verb that is about one key.
+type ofKey struct {
+	ofTenant
+	Key    string `arg:"" help:"The key."`
+	Quoted bool   `help:"Read the key as lists show an unusual one: in double quotes, with escapes such as \\x00."`
+}
+
+func (o ofKey) name() (string, error) {
+	if !o.Quoted {
+		return o.Key, nil
+	}
+	key, err := strconv.Unquote(o.Key)
+	if err != nil || o.Key[0] != '"' {
+		return "", errors.New(`with --quoted, the key must be in double quotes that the shell leaves alone, as in '"a\x00b"'`)
+	}
+	return key, nil
 }
 
 type listKeys struct {

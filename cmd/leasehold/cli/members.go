@@ -27,16 +27,14 @@ func summarizeMember(m service.Member) row {
 
 func describeMember(m service.Member) []table { return []table{{memberHeader(), summarizeMember(m)}} }
 
-type listMembers struct {
-	Team name `arg:"" predictor:"team" help:"The team."`
-}
+type listMembers struct{ ofTeam }
 
 func (c *listMembers) Run(ctx context.Context, s *session) error {
 	return list(ctx, s, membersPath(c.Team), nil, memberHeader(), summarizeMember)
 }
 
 type addMember struct {
-	Team  name      `arg:"" predictor:"team" help:"The team."`
+	ofTeam
 	Email string    `xor:"who" required:"" placeholder:"ADDRESS" help:"A person, by an address that the identity provider has verified."`
 	Group string    `xor:"who" required:"" placeholder:"NAME" help:"One of the provider's groups."`
 	Role  auth.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
@@ -47,8 +45,8 @@ func (c *addMember) Run(ctx context.Context, s *session) error {
 }
 
 type oneMember struct {
-	Team name `arg:"" predictor:"team" help:"The team."`
-	ID   name `arg:"" help:"The member's id, as list shows it."`
+	ofTeam
+	ID name `arg:"" help:"The member's id, as list shows it."`
 }
 
 type updateMember struct {

@@ -38,7 +38,7 @@ func (c *drainCluster) Run(ctx context.Context, s *session) error {
 }
 
 type fitQuota struct {
-	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
+	ofTenant
 	Memory size `required:"" placeholder:"SIZE" help:"The quota. Set it once the migration is done."`
 	planFlags
 }
@@ -64,11 +64,7 @@ func (f planFlags) run(ctx context.Context, s *session, goal url.Values) error {
 		if len(started.Items) == 0 {
 			return tables
 		}
-		rows := table{migrationHeader()}
-		for _, m := range started.Items {
-			rows = append(rows, summarizeMigration(m))
-		}
-		return append(tables, rows)
+		return append(tables, tabulate(migrationHeader(), started.Items, summarizeMigration))
 	})
 }
 

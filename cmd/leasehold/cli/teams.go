@@ -21,6 +21,11 @@ type teamsCommand struct {
 	Delete deleteTeam `cmd:"" help:"Delete a team that has no tenants."`
 }
 
+// ofTeam is the argument of a verb that is about a part of one team.
+type ofTeam struct {
+	Team name `arg:"" predictor:"team" help:"The team."`
+}
+
 type budgetFlags struct {
 	Memory       sizeLimit  `placeholder:"SIZE" help:"The most that its tenants' memory quotas may add up to, or unlimited."`
 	OpsPerSecond countLimit `placeholder:"N" help:"The most that its tenants' operation quotas may add up to, or unlimited."`

@@ -26,6 +26,13 @@ type tenantsCommand struct {
 	Delete  deleteTenant  `cmd:"" help:"Disconnect a tenant and wipe its keys."`
 }
 
+// ofTenant is the argument of a verb that is about one tenant.
+type ofTenant struct {
+	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
+}
+
+func (o ofTenant) path(below string) string { return o.Tenant.under(tenantsPath) + below }
+
 // settingFlags have no defaults: what is not given is the server's to choose.
 type settingFlags struct {
 	Description *string `placeholder:"TEXT" help:"One line about it."`

@@ -18,9 +18,7 @@ type tokensCommand struct {
 
 func tokensPath(team name) string { return team.under(teamsPath) + "/tokens" }
 
-type listTokens struct {
-	Team name `arg:"" predictor:"team" help:"The team."`
-}
+type listTokens struct{ ofTeam }
 
 func (c *listTokens) Run(ctx context.Context, s *session) error {
 	return s.listTokens(ctx, tokensPath(c.Team))
@@ -46,7 +44,7 @@ func (n newToken) request() service.NewAdminToken {
 }
 
 type createToken struct {
-	Team name `arg:"" predictor:"team" help:"The team."`
+	ofTeam
 	newToken
 	Role auth.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
 }
@@ -63,8 +61,8 @@ func describeToken(t service.IssuedToken) []table {
 }
 
 type deleteToken struct {
-	Team name `arg:"" predictor:"team" help:"The team."`
-	ID   name `arg:"" help:"The token's id, as list shows it."`
+	ofTeam
+	ID name `arg:"" help:"The token's id, as list shows it."`
 }
 
 func (c *deleteToken) Run(ctx context.Context, s *session) error {

@@ -23,13 +23,6 @@ type usageCommand struct {
 	RunawayScripts  listRunawayScripts  `cmd:"" help:"List the scripts that stalled a node, and what became of them."`
 }
 
-// ofTenant is the argument of a verb that is about one tenant.
-type ofTenant struct {
-	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
-}
-
-func (o ofTenant) path(below string) string { return o.Tenant.under(tenantsPath) + below }
-
 type showUsage struct{ ofTenant }
 
 func (c *showUsage) Run(ctx context.Context, s *session) error {
