@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"strconv"
 
@@ -22,7 +23,13 @@ type listAudit struct {
 // Run fetches one page only, since the log can be very long.
 func (c *listAudit) Run(ctx context.Context, s *session) error {
 	query := url.Values{"team": {c.Team}, "limit": {strconv.Itoa(c.Limit)}, "cursor": {c.Before}}
-	return listWhole(ctx, s, "/v1/audit?"+query.Encode(), row{"ID", "TIME", "ACTOR", "ACTION", "SUBJECT", "TEAM"}, func(e service.AuditEntry) row {
-		return row{e.ID, timeText(e.At), e.Actor, e.Action, e.Subject, e.Team}
+	return show(ctx, s, http.MethodGet, "/v1/audit?"+query.Encode(), nil, func(page service.Page[service.AuditEntry]) []table {
+		tables := []table{tabulate(row{"ID", "TIME", "ACTOR", "ACTION", "SUBJECT", "TEAM"}, page.Items, func(e service.AuditEntry) row {
+			return row{e.ID, timeText(e.At), e.Actor, e.Action, e.Subject, e.Team}
+		})}
+		if page.Next != "" {
+			tables = append(tables, sentence("For more, add --before "+page.Next))
+		}
+		return tables
 	})
 }

@@ -35,7 +35,10 @@ func TestTeamInjectsAFaultWithItsOwnTokenAndIsAudited(t *testing.T) {
 	member.fails("faults delete "+fault.ID, "no fault rule")
 
 	newest := member.prints("audit list --limit 1", "token/"+token.ID+" (ci) fault.delete fault/"+fault.ID+" demo\n")
-	equal(t, "lines", strings.Count(newest, "\n"), 2)
+	entries, more, _ := strings.Cut(newest, "\n\n")
+	equal(t, "lines", len(strings.Split(entries, "\n")), 2)
+	equal(t, "how to go on", more, "For more, add --before "+decode[service.Page[service.AuditEntry]](member, "audit list --limit 1").Next+"\n")
+	equal(t, "more after the oldest", strings.Contains(member.prints("audit list --before 1"), "For more"), false)
 	sh.prints("audit list --team demo --limit 1 --before "+decode[service.Page[service.AuditEntry]](sh, "audit list --limit 1").Next, " fault.create ")
 	sh.prints("tokens delete demo "+token.ID, "Deleted")
 	member.fails("faults list", "does not accept the token")
