@@ -38,8 +38,8 @@ func (l load) drive(ctx context.Context, p proxy, phases ...func() command) (s s
 			return s, err
 		}
 		all := slices.Sorted(slices.Values(slices.Concat(waits...)))
-		s.p50Millis = max(s.p50Millis, all[len(all)/2].Seconds()*1000)
-		s.p99Millis = max(s.p99Millis, all[len(all)*99/100].Seconds()*1000)
+		s.p50Millis = max(s.p50Millis, millis(all[len(all)/2]))
+		s.p99Millis = max(s.p99Millis, millis(all[len(all)*99/100]))
 	}
 	s.opsPerSecond = float64(replies.served.Load()) / time.Since(began).Seconds()
 	return s, replies.refusals()

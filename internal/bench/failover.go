@@ -73,8 +73,6 @@ func failover(ctx context.Context, host *devstack.Host, s settings) ([]verdict, 
 	}, nil
 }
 
-func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
-
 // writer is a connection that writes one key.
 type writer struct {
 	client valkey.Client

@@ -95,7 +95,7 @@ func newFleet() (*fleet, error) {
 			Name: name, Kind: snapshot.KindCluster, Primaries: fleetNodes, NodeMemory: fleetNodeMemory, Databases: 1024, MaxTenants: placement.DefaultMaxTenants,
 		})
 	}
-	fmt.Printf("%-44s %8.1f ms\n", "reading every topology", millisSince(began))
+	fmt.Printf("%-44s %8.1f ms\n", "reading every topology", millis(time.Since(began)))
 	for i := range fleetPools {
 		f.pools = append(f.pools, placement.Pool{Name: fmt.Sprint("pool-", i), Gateways: fleetGateways / fleetPools})
 	}
@@ -114,7 +114,7 @@ func newFleet() (*fleet, error) {
 			return nil, err
 		}
 	}
-	fmt.Printf("%-44s %8.2f ms\n", "placing a tenant", millisSince(began)/fleetTenants)
+	fmt.Printf("%-44s %8.2f ms\n", "placing a tenant", millis(time.Since(began))/fleetTenants)
 	return f, nil
 }
 
@@ -212,12 +212,3 @@ func (f *fleet) connect(how string, gateways func(pool int) int) float64 {
 func printSpread(what string, values []float64) {
 	fmt.Printf("%-44s %8.0f %8.0f %8.0f\n", what, slices.Min(values), sum(values)/float64(len(values)), slices.Max(values))
 }
-
-func sum(values []float64) (total float64) {
-	for _, v := range values {
-		total += v
-	}
-	return total
-}
-
-func millisSince(began time.Time) float64 { return time.Since(began).Seconds() * 1000 }

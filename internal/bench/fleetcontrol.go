@@ -158,7 +158,7 @@ func (c *controlPlane) spread(ctx context.Context, change func(registry.Tx) erro
 			return behind == 0, err
 		})
 	}
-	return millisSince(began), err
+	return millis(time.Since(began)), err
 }
 
 // follow decodes and merges updates as a gateway does.

@@ -110,7 +110,7 @@ func switchPause(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 		}); err != nil {
 			return nil, err
 		}
-		wait := slices.Max(load.latencies).Seconds() * 1000
+		wait := millis(slices.Max(load.latencies))
 		fmt.Printf("%-18s %18.1f %18.1f %8d\n", fmt.Sprintf("round %d %s", turn/2+1, step), wait, after.Progress.PauseMS, load.refused.Load())
 		longest, failed = max(longest, wait), failed+load.refused.Load()
 	}

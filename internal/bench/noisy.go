@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
-	"slices"
 	"time"
 
 	"example.com/leasehold/internal/devstack"
@@ -71,13 +69,6 @@ func (q *quietTenant) read(ctx context.Context, turn time.Duration) ([]time.Dura
 	err := load.during(ctx, lasting(turn))
 	q.errors += load.refused.Load()
 	return load.latencies, err
-}
-
-func p99Millis(latencies []time.Duration) float64 {
-	if len(latencies) == 0 {
-		return math.NaN()
-	}
-	return slices.Sorted(slices.Values(latencies))[len(latencies)*99/100].Seconds() * 1000
 }
 
 // besideFlood starts with the flood, so it includes the burst that a rested

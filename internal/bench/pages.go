@@ -30,7 +30,7 @@ func pagePaths() []string {
 		"/", "/?search=499", "/?team=demo", "/new-tenant", "/teams", "/teams/demo", "/teams/demo/usage", "/teams/demo/usage.csv", "/requests", "/audit", "/audit?team=demo",
 		"/tenants/listed-1", "/tenants/listed-1/chart", "/tenants/listed-1/hot-keys", "/tenants/listed-1/commands", "/tenants/listed-1/keys",
 		"/tenants/listed-1/credentials", "/tenants/listed-1/settings",
-		"/clusters", "/clusters/pool-0", "/gateways", "/migrations", "/new-migration", "/rebalance", "/rebalance?drain=pool-0", "/faults",
+		"/clusters", "/clusters/solo-0", "/gateways", "/migrations", "/new-migration", "/rebalance", "/rebalance?drain=solo-0", "/faults",
 		"/v1/tenants", "/v1/tenants?limit=1000", "/v1/tenants?team=demo&search=499", "/v1/teams", "/v1/clusters", "/v1/audit?limit=1000", "/v1/teams/demo/usage-report",
 	}
 }
@@ -41,7 +41,7 @@ func pages(ctx context.Context, host *devstack.Host, s settings) ([]verdict, err
 	defer hangUp()
 	options := devstack.StackOptions{Binary: s.Binary, GatewayFlags: s.GatewayFlag}
 	for i := range listedClusters + 1 { // an empty one gives the plans something to do
-		options.Clusters = append(options.Clusters, devstack.ClusterOptions{Name: fmt.Sprint("pool-", i), Kind: snapshot.KindStandalone, MaxMemory: 1 << 30})
+		options.Clusters = append(options.Clusters, devstack.ClusterOptions{Name: fmt.Sprint("solo-", i), Kind: snapshot.KindStandalone, MaxMemory: 1 << 30})
 	}
 	stack, err := host.StartStack(ctx, options)
 	if err != nil {
@@ -82,7 +82,7 @@ func addListed(ctx context.Context, p platform) ([]*client, error) {
 	}
 	if err := each(func(i int) (err error) {
 		places[i], err = p.addTenant(ctx, rest.Tenant{
-			Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}, Clusters: []string{fmt.Sprint("pool-", i%listedClusters)},
+			Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}, Clusters: []string{fmt.Sprint("solo-", i%listedClusters)},
 		})
 		return err
 	}); err != nil {
@@ -137,7 +137,7 @@ func timePages(ctx context.Context, api rest.Client, rounds int) (slowest float6
 			if size, err = fetch(ctx, browser, api, path); err != nil {
 				return 0, err
 			}
-			took = append(took, time.Since(began).Seconds()*1000)
+			took = append(took, millis(time.Since(began)))
 		}
 		fmt.Printf("%-36s %9.1f %9.1f %9d\n", path, median(took), slices.Max(took), size>>10)
 		slowest = max(slowest, median(took))

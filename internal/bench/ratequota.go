@@ -99,9 +99,7 @@ func offer(ctx context.Context, to endpoint, addrs []string, loaded int) (served
 		if err != nil {
 			return err
 		}
-		for _, rate := range each {
-			served += rate
-		}
+		served = sum(each)
 		return measured
 	}
 	for i := range offerers {

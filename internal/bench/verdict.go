@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 )
 
@@ -57,9 +56,4 @@ func judge(out io.Writer, verdicts []verdict) error {
 		return fmt.Errorf("missed the target for %s", strings.Join(missed, "; "))
 	}
 	return nil
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
