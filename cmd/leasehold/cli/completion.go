@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"os"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -46,7 +44,11 @@ func namesAt(ctx context.Context, path string) complete.PredictFunc {
 	return func(complete.Args) (names []string) {
 		ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 		defer cancel()
-		s, err := (&connection{API: cmp.Or(os.Getenv("LEASEHOLD_API"), "http://127.0.0.1:8080"), Token: os.Getenv("LEASEHOLD_TOKEN")}).open(nil)
+		var c connection
+		if _, err := kong.Must(&c).Parse(nil); err != nil { // for its variables and defaults
+			return nil
+		}
+		s, err := c.open(nil)
 		if err != nil {
 			return nil
 		}
