@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode"
@@ -159,6 +161,14 @@ func TestShellCompletesCommandsFlagsAndNames(t *testing.T) {
 		devtest.Check(t, err)
 		equal(t, line, string(words), want)
 	}
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	devtest.Check(t, os.WriteFile(tokenFile, []byte(sh.api.Token), 0o600))
+	byFile := exec.CommandContext(t.Context(), devtest.Binary(t))
+	byFile.Env = append(sh.env(), "LEASEHOLD_TOKEN=", "LEASEHOLD_TOKEN_FILE="+tokenFile, "COMP_LINE=leasehold teams show compl")
+	words, err := byFile.Output()
+	devtest.Check(t, err)
+	equal(t, "with the token in a file", string(words), "completed\n")
+
 	registered, err := exec.CommandContext(t.Context(), "bash", "-c", sh.prints("completion bash")+"complete -p leasehold").Output()
 	devtest.Check(t, err)
 	mentions(t, string(registered), "-C 'leasehold' leasehold")
