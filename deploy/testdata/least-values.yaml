@@ -1,0 +1,4 @@
+image: {repository: leasehold, tag: v1.2.3}
+secretName: tokens
+tenantd:
+  tls: {secretName: tenantd-tls}
