@@ -9,7 +9,7 @@ import (
 )
 
 //go:embed credit.lua
-var creditScript string
+var creditScript guarded
 
 // publishScript does nothing for a meter whose term has passed to another.
 const publishScript = `#!lua flags=allow-oom

@@ -10,7 +10,7 @@ import (
 )
 
 //go:embed leases.lua
-var leasesScript string
+var leasesScript guarded
 
 // RateLapse is how long a gateway's share of a rate stays its own, unless it asks again.
 const RateLapse = time.Second

@@ -10,11 +10,17 @@
 //	PREFIX credit      hash: the last reading of memory, its meter, and the credit left
 //	PREFIX holders     hash: gateway to its write credit, each field expiring
 //	PREFIX suspects    set: keys for the next reading to measure
+//	PREFIX format      hash: "version" to the later format that has taken over, if one has
+//
+// Gateways of two formats cannot damage each other's keys, but each would hand out
+// the whole quota. So whoever first uses a later format writes the last key, and a
+// gateway that finds it does without the ledger, as it does while that is away.
 //
 // A failure that a tenant may see comes back as an error reply fit for it.
 package ledger
 
 import (
+	"log/slog"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -28,17 +34,23 @@ import (
 type Ledger struct {
 	prefix string
 	line   func() *route.Line
+	log    *slog.Logger
+	// format is the later one that the ledger was last found in, or 0.
+	format atomic.Int64
 	// away is when a call that must be prompt last failed, or nil.
 	away atomic.Pointer[time.Time]
 }
 
 // New returns a tenant's ledger, reached through the lines that line returns,
 // which must lead to its home cluster alone, as the gateway user.
-func New(tenant snapshot.TenantID, line func() *route.Line) *Ledger {
-	return &Ledger{prefix: tenant.LedgerPrefix(), line: line}
+func New(tenant snapshot.TenantID, line func() *route.Line, log *slog.Logger) *Ledger {
+	return &Ledger{prefix: tenant.LedgerPrefix(), line: line, log: log}
 }
 
 func (l *Ledger) do(words ...string) []byte {
+	if format := l.format.Load(); format != 0 {
+		return resp.Errorf("UNAVAILABLE %s", tooNew(format))
+	}
 	line := l.line()
 	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: l.target(line.Map())})[0]
 }
@@ -49,19 +61,20 @@ func (l *Ledger) target(home *route.Map) route.Target {
 
 // promptly runs a script for a quota, which can do without the ledger but cannot
 // wait for it. It returns the elements of the reply, or nil.
-func (l *Ledger) promptly(script string, names []string, args ...string) [][]byte {
+func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]byte {
 	const patience, retryAfter = 250 * time.Millisecond, time.Second
 	if away := l.away.Load(); away != nil && time.Since(*away) < retryAfter {
 		return nil
 	}
-	keys := make([]string, len(names))
+	keys := make([]string, len(names), len(names)+1)
 	for i, name := range names {
 		keys[i] = l.prefix + name
 	}
+	keys = append(keys, l.prefix+"format")
 	line := l.line()
 	line.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
-	reply := line.Do(route.Eval(l.target(line.Map()), script, keys, args...))[0]
-	if resp.IsError(reply) {
+	reply := line.Do(route.Eval(l.target(line.Map()), script.source(), keys, args...))[0]
+	if resp.IsError(reply) || l.refuses(reply) {
 		l.away.Store(new(time.Now()))
 	}
 	return resp.Elements(reply)

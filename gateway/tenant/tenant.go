@@ -105,7 +105,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	reads := tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil))
 	t.tracking = map[bool]*tracking.Table{true: reads, false: reads.Sibling()}
 
-	book := ledger.New(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.home, s.ledger, resp.V2) })
+	book := ledger.New(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
 	t.Hub = pubsub.NewHub(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.keys, s.asGateway, resp.V2) },
 		pubsub.Limit{MaxNameBytes: d.Limits.SubscriptionBytes, Refused: overLimit})
 	t.settle(config, layout)

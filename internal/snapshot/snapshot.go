@@ -103,10 +103,13 @@ func (id TenantID) ClientName() string { return "lh-t" + strconv.FormatInt(int64
 // LedgerKeys starts the name of every key that Leasehold keeps in database 0.
 const LedgerKeys = "lh:"
 
+// LedgerFormat is the version of what those keys hold.
+const LedgerFormat = 1
+
 // LedgerPrefix starts the name of each of the tenant's keys in database 0 of
-// its home cluster. It holds the ledger's format version and a hash tag.
+// its home cluster. It holds LedgerFormat and a hash tag.
 func (id TenantID) LedgerPrefix() string {
-	return LedgerKeys + "1:{t" + strconv.FormatInt(int64(id), 10) + "}:"
+	return LedgerKeys + strconv.Itoa(LedgerFormat) + ":{t" + strconv.FormatInt(int64(id), 10) + "}:"
 }
 
 // Tenant is a keyspace that is ready to be served.

@@ -1,0 +1,126 @@
+package ledger
+
+import (
+	"crypto/sha1"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// openFormatOne returns a ledger as gateways have left it on a node. The file must never be changed to suit the code.
+func openFormatOne(t *testing.T, log *slog.Logger) (*Ledger, *devstack.Node) {
+	deployment := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone})
+	node := deployment.Nodes()[0]
+	text, err := os.ReadFile("testdata/ledger-format-1.json")
+	devtest.Check(t, err)
+	var commands [][]string
+	devtest.Check(t, json.Unmarshal(text, &commands))
+	for _, command := range commands {
+		devtest.Check(t, node.Do(t.Context(), command...).Error())
+	}
+
+	config := snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: deployment.Addrs(), Gateway: deployment.Admin}
+	home := backend.NewCluster(config, nil, slog.New(slog.DiscardHandler))
+	t.Cleanup(home.Close)
+	link := backend.NewLink(home, backend.Profile{Version: resp.V2, User: deployment.Admin, MaxReply: 1 << 20})
+	t.Cleanup(link.Close)
+	l := New(7, func() *route.Line {
+		line := route.NewLine(&route.Map{Clusters: []*backend.Cluster{home}}, []*backend.Link{link}, route.Settings{Version: resp.V2, MaxReply: 1 << 20})
+		line.Follow(&snapshot.Policy{TimeoutMS: 20_000})
+		return line
+	}, log)
+	return l, node
+}
+
+func shaOf(source string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(source))) }
+
+// answered repeats a prompt call, which a busy machine can delay for too long.
+func answered[T any](t *testing.T, call func() (T, bool)) (result T) {
+	t.Helper()
+	devtest.Eventually(t, func() error {
+		var ok bool
+		if result, ok = call(); !ok {
+			return fmt.Errorf("the ledger gave no %T", result)
+		}
+		return nil
+	})
+	return result
+}
+
+func TestFormatOneOpensWithNothingLost(t *testing.T) {
+	const loaded, evaluated, banned, another = "return 'loaded'", "return 'evaluated'", "while true do end", "return 1"
+	l, _ := openFormatOne(t, slog.New(slog.DiscardHandler))
+	same := func(what string, got, want any) {
+		t.Helper()
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, want %+v", what, got, want)
+		}
+	}
+	if bans := answered(t, l.Bans); len(bans) != 1 || bans[shaOf(banned)] < time.Minute {
+		t.Errorf("the bans are %v", bans)
+	}
+	for _, want := range []string{loaded, evaluated} {
+		source, _ := l.Script(shaOf(want))
+		same("script", string(source), want)
+	}
+	l.PutScript(shaOf(another), []byte(another), true, ScriptLimits{Count: 10, Bytes: len(loaded + evaluated)})
+	same("scripts once one has made room", string(l.HasScripts([]string{shaOf(loaded), shaOf(evaluated), shaOf(another)})), "*3\r\n:1\r\n:0\r\n:1\r\n")
+
+	clients, _ := l.OtherClients("newer")
+	same("clients", clients, [][]byte{[]byte(`[{"id":3,"name":"worker"}]`)})
+	same("lease", answered(t, func() (Lease, bool) {
+		return l.Lease("newer", Claim{Rates: []RateClaim{{"ops", 900, 900}}, Quota: 100, Joining: 100, Lapse: time.Minute})
+	}), Lease{Gateways: 2, Connections: 60, Rates: []float64{300}})
+
+	credit := answered(t, func() (Credit, bool) { return l.Credit("newer", CreditRequest{Asked: 9000, Lapse: time.Minute}) })
+	same("credit", credit, Credit{
+		Granted: 5000, Gateways: 2, Reading: []byte(`{"bytes":1000,"keys":10,"room":8000}`), Age: credit.Age,
+		Election: &Election{Elsewhere: 3000, Notes: []byte(`{"spread":1}`), Suspects: []string{"big-list"}},
+	})
+}
+
+func TestLaterFormatIsRefusedAndLeftAlone(t *testing.T) {
+	const refusal = "the tenant's ledger is in format 2, and this gateway reads 1; upgrade it"
+	var logged strings.Builder
+	l, node := openFormatOne(t, slog.New(slog.NewTextHandler(&logged, nil)))
+	lease := func() (Lease, bool) { return l.Lease("newer", Claim{Quota: 100, Joining: 1, Lapse: time.Minute}) }
+	devtest.Check(t, node.Do(t.Context(), "HSET", "lh:1:{t7}:format", "version", "2").Error())
+
+	for range 2 {
+		before := devtest.Calls(t, "hget", node)
+		answered(t, func() (Lease, bool) {
+			got, granted := lease()
+			if granted {
+				t.Fatalf("the ledger granted %+v", got)
+			}
+			return got, devtest.Calls(t, "hget", node) > before && logged.Len() > 0
+		})
+	}
+	if strings.Count(logged.String(), refusal) != 1 {
+		t.Errorf("the log has: %s", &logged)
+	}
+	if failed := l.DropScripts(); string(failed) != "-UNAVAILABLE "+refusal+"\r\n" {
+		t.Errorf("flushing the scripts gave %q", failed)
+	}
+	if written, err := node.Do(t.Context(), "HEXISTS", "lh:1:{t7}:leases", "newer").AsBool(); written || err != nil {
+		t.Errorf("a lease was written (error %v)", err)
+	}
+
+	devtest.Check(t, node.Do(t.Context(), "DEL", "lh:1:{t7}:format").Error())
+	answered(t, lease)
+	if _, found := l.Script(shaOf("return 'loaded'")); !found {
+		t.Error("the scripts are not found once the later format has been withdrawn")
+	}
+}
