@@ -28,5 +28,13 @@ func (s *server) routeClusters() {
 		func(ctx context.Context, in *Named) (*struct{}, error) {
 			return nil, s.Service.DeleteCluster(ctx, in.Name)
 		}).guarded().says("It must hold no tenant.")
+	route(s, "GET /v1/clusters/{name}/recovery", "Plan recovery", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *Named) (*body[service.Recovery], error) {
+			return answer(s.Service.PlanRecovery(ctx, in.Name))
+		}).says("It changes nothing.").fails(http.StatusConflict, "The cluster has not seen a later registry")
+	route(s, "POST /v1/clusters/{name}/recovery", "Recover cluster", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *Named) (*body[service.Recovery], error) {
+			return answer(s.Service.Recover(ctx, in.Name))
+		}).says("Where stale_registry is set, tenants give up, unwiped, the databases that the nodes do not show to be still theirs.")
 	s.routeGateways()
 }

@@ -17,4 +17,8 @@
 //     fenced are never needed again, and fencing them late harms nobody.
 //   - The new epoch is one write to the registry, which checks the lease. Until then
 //     the old side has everything, and from then on the new one.
+//
+// A stale registry may show a migration that has since gone further. Keepers apply
+// no version of such a registry, so the holder writes one and waits for it to be
+// applied before it copies, sweeps, fences or falls back.
 package migrate

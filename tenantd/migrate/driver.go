@@ -75,6 +75,9 @@ func (d *driver) attempt(ctx context.Context) error {
 	if err := d.load(ctx); err != nil {
 		return err
 	}
+	if d.stale != nil {
+		return waiting(d.stale.Error())
+	}
 	cause := cmp.Or(d.problem, errors.New("another tenantd has taken over the migration"))
 	if d.Progress.InSync {
 		d.reportProblem(ctx, cause)

@@ -9,6 +9,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/mover"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -18,7 +19,14 @@ type state struct {
 	version  int64
 	tenant   store.Tenant
 	clusters []mover.Cluster
+	// stale is not nil while one of them has seen a later registry.
+	stale error
 }
+
+// staleError names a cluster that has seen a later registry.
+type staleError string
+
+func (e staleError) Error() string { return provision.StaleWarning(string(e)) }
 
 // load reads the migration, unless the registry is as it was.
 func (d *driver) load(ctx context.Context) error {
@@ -43,6 +51,9 @@ func (d *driver) load(ctx context.Context) error {
 			cluster, err := r.Cluster(ctx, db.Cluster)
 			if err != nil {
 				return err
+			}
+			if cluster.Stale {
+				s.stale = staleError(cluster.Name)
 			}
 			described, err := d.describe(s.Migration, db, cluster)
 			if err != nil {
@@ -117,7 +128,14 @@ func (d *driver) awaitUsers(ctx context.Context, version int64) error {
 	defer cancel()
 	if err := d.Store.Await(ctx, func() (bool, error) {
 		behind, err := d.Store.ClustersBehind(ctx, names, version)
-		return behind == 0, err
+		if behind == 0 || err != nil {
+			return err == nil, err
+		}
+		stale, err := d.Store.StaleClusters(ctx, names)
+		if len(stale) > 0 {
+			err = staleError(stale[0])
+		}
+		return false, err
 	}); err != nil {
 		return fmt.Errorf("wait for the nodes to get their users: %w", err)
 	}

@@ -41,6 +41,10 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 		switch {
 		case errors.Is(err, store.ErrLeaseLost):
 			return err
+		case d.stale != nil:
+			return d.stale
+		case d.Fencing:
+			return errors.New("the registry has lost the end of a switch")
 		case d.Phase.Ended():
 			return errEnded
 		case !m.Current(d.clusters):

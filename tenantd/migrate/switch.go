@@ -67,7 +67,9 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	if refusal = d.awaitUsers(ctx, version); refusal == nil {
 		c.reverse, refusal = d.leg.Reverse(ctx, d.limits())
 	}
-	if refusal != nil {
+	if _, stale := errors.AsType[staleError](refusal); stale {
+		return refusal // the next epoch's users may be serving elsewhere
+	} else if refusal != nil {
 		return d.giveUp(ctx, c.fence, refusal)
 	}
 	if d.Strategy == store.StrategyTTL {
@@ -155,8 +157,16 @@ func (d *driver) giveUp(ctx context.Context, fence *mover.Fence, why error) erro
 	return d.reload(ctx)
 }
 
-// fallBack is giveUp for a fence that an earlier attempt left.
+// fallBack is giveUp for a fence that an earlier attempt left. It first has the keepers
+// apply a new version, since a stale registry shows the fence of a switch that was committed.
 func (d *driver) fallBack(ctx context.Context, why error) error {
+	version, err := d.write(ctx, func(context.Context, store.Tx, store.Migration) error { return nil })
+	if err != nil {
+		return err
+	}
+	if err := d.awaitUsers(ctx, version); err != nil {
+		return err
+	}
 	openCtx, cancel := context.WithTimeout(ctx, mendFor)
 	defer cancel()
 	fence, _ := mover.OpenFence(openCtx, d.served()) // with the nodes that answer

@@ -44,6 +44,8 @@ type Cluster struct {
 	MaxTenants int
 	// Degraded clusters are chosen only when no others will do.
 	Degraded bool
+	// Stale clusters are never chosen, since what they hold is not known.
+	Stale bool
 
 	// Assigned are the tenants' databases, and Foreign others that are in use.
 	Assigned, Foreign []int
@@ -96,7 +98,7 @@ func (c Cluster) open() bool {
 	if !free { // the two lists may overlap
 		_, free = c.FreeDatabase()
 	}
-	return free && len(c.Assigned) < c.MaxTenants
+	return free && !c.Stale && len(c.Assigned) < c.MaxTenants
 }
 
 // FreeDatabase returns the lowest database that a tenant can be given. Low

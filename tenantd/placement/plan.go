@@ -72,7 +72,7 @@ func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Sha
 	}
 	open := where(suitable, Cluster.open)
 	if len(open) == 0 {
-		return nil, &Refusal{fmt.Sprintf("every cluster of kind %s has reached its max_tenants or has no free database", kind), bytes}
+		return nil, &Refusal{fmt.Sprintf("every cluster of kind %s has reached its max_tenants, has no free database or is waiting to be recovered", kind), bytes}
 	}
 	healthy := where(open, func(c Cluster) bool { return !c.Degraded })
 	proportionate := where(healthy, func(c Cluster) bool { return !c.dwarfs(bytes) })

@@ -38,6 +38,8 @@ type keeper struct {
 	view   atomic.Pointer[[]engine.Node]
 	status atomic.Pointer[status]
 	size   atomic.Int64 // the number of nodes
+	// trusted is set while the nodes may be changed. See vet.
+	trusted atomic.Bool
 
 	// Owned by run.
 	cluster  store.Cluster
@@ -113,6 +115,7 @@ func (k *keeper) load(term context.Context) error {
 	}
 	var (
 		cluster   store.Cluster
+		mark      store.Mark
 		residents []store.Resident
 	)
 	version, err := k.Store.Read(ctx, func(r store.Reader) (err error) {
@@ -122,13 +125,22 @@ func (k *keeper) load(term context.Context) error {
 		if cluster, err = r.Cluster(ctx, k.lease.Cluster); err != nil {
 			return err
 		}
-		residents, err = r.Residents(ctx, k.lease)
+		if mark, err = r.LatestMark(ctx, cluster.ID); err != nil {
+			return err
+		}
+		residents, err = r.Residents(ctx, cluster.ID)
 		return err
 	})
+	if err == nil && current != nil && current.mark != mark {
+		err = k.checkPast(ctx, current.mark)
+	}
 	if err != nil {
 		return err
 	}
 	if current == nil {
+		if cluster.Stale {
+			k.log.Error(StaleWarning(cluster.Name))
+		}
 		k.external = cluster.External()
 		if k.admin, err = k.Keyring.Admin(cluster); err != nil {
 			return err
@@ -139,13 +151,13 @@ func (k *keeper) load(term context.Context) error {
 	}
 	k.cluster = cluster
 	// Most writes are about other clusters, and must not cost a visit to each node of this one.
-	if current != nil && slices.Equal(current.residents, residents) && reflect.DeepEqual(current.ownNotifications, cluster.OwnNotifications) {
+	if current != nil && current.mark == mark && slices.Equal(current.residents, residents) && reflect.DeepEqual(current.ownNotifications, cluster.OwnNotifications) {
 		same := *current
 		same.version = version
 		k.plan.Store(&same)
 		return nil
 	}
-	k.plan.Store(k.newPlan(version, cluster, residents))
+	k.plan.Store(k.newPlan(version, mark, cluster, residents))
 	k.wakeNodes()
 	return nil
 }
@@ -164,11 +176,11 @@ func (k *keeper) wakeNodes() {
 
 // advance records a status, and whatever it allows new tenants to do next.
 func (k *keeper) advance(ctx context.Context, s *status) error {
-	if s.applied == 0 {
-		return nil // some node has yet to be tried
-	}
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
+	if trusted, err := k.vet(ctx, s); !trusted || s.applied == 0 {
+		return err
+	}
 	k.status.Store(s)
 	nudge(k.reap)
 	if err := k.report(ctx, s); err != nil || s.seen.Problem() != "" {
@@ -209,7 +221,7 @@ func (k *keeper) advance(ctx context.Context, s *status) error {
 
 func (k *keeper) report(ctx context.Context, s *status) error {
 	c := &k.cluster
-	ready := c.Ready || s.seen.Problem() == ""
+	ready := c.Ready || !c.Stale && s.seen.Problem() == ""
 	// The snapshot's headroom follows from the primaries and their memory.
 	resized := s.seen.Primaries() != c.Observed.Primaries() || s.seen.NodeMemory != c.Observed.NodeMemory
 	if ready != c.Ready || resized || !slices.Equal(s.seen.Addrs(), c.Observed.Addrs()) {

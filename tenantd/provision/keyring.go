@@ -80,7 +80,7 @@ func (k *Keyring) Gateway(c store.Cluster) snapshot.User {
 
 // Database returns a tenant's database with its users.
 func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot.Database {
-	stem := fmt.Sprintf("%st%d-%s-", k.prefix, tenant, db.UserTag)
+	stem := k.tenantPrefix(tenant) + db.UserTag + "-"
 	return snapshot.Database{
 		Cluster:      db.Cluster,
 		Number:       db.Number,
@@ -89,6 +89,12 @@ func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot
 		Housekeeping: k.user(stem + "hk"),
 	}
 }
+
+func (k *Keyring) tenantPrefix(tenant snapshot.TenantID) string {
+	return fmt.Sprintf("%s%d-", k.tenantsPrefix(), tenant)
+}
+
+func (k *Keyring) tenantsPrefix() string { return k.prefix + "t" }
 
 // Reader returns the way to sign in to a tenant's database as its read-only user.
 func (k *Keyring) Reader(c store.Cluster, tenant snapshot.TenantID, db store.Database) engine.Access {

@@ -9,6 +9,7 @@ import (
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
 
@@ -18,7 +19,10 @@ type reading struct {
 	// err is set if the look failed. The rest is then from the last good one.
 	err error
 	// version is that of the plan whose users the node had before Node was read.
+	// It is 0 where the node was only read.
 	version int64
+	// ahead says that the node has seen a later registry. It is up to date even with err.
+	ahead bool
 	// pinned lists the databases of other registries' tenants.
 	pinned []int
 	// worker may change the node.
@@ -45,6 +49,8 @@ type node struct {
 	worker         snapshot.User
 	commands       map[string]bool // of an external node
 	users          map[string]rules
+	known          store.Mark // the last that was found in the registry
+	ahead          bool
 	audited        time.Time
 	unsaved        bool
 	saveFailures   failureLog
@@ -68,6 +74,7 @@ func (n *node) run(ctx context.Context) {
 			}
 			r.err = err
 		}
+		r.ahead = n.ahead
 		n.last.Store(&r)
 		nudge(n.keeper.progress)
 		rest := n.keeper.Interval
@@ -97,7 +104,11 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 		}
 	}
 	plan := n.keeper.plan.Load()
-	if err := n.syncUsers(ctx, plan); err != nil {
+	claimed, err := n.claim(ctx, plan)
+	if claimed {
+		err = n.syncUsers(ctx, plan)
+	}
+	if err != nil {
 		return reading{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
@@ -111,8 +122,11 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 		n.last.Store(nil)
 		return n.look(ctx)
 	}
-	if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
-		return reading{}, err
+	if claimed {
+		if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
+			return reading{}, err
+		}
+		r.version, r.worker = plan.version, n.worker
 	}
 	if r.Kind == snapshot.KindCluster && n.wantView.Swap(false) {
 		view, err := engine.ClusterNodes(ctx, n.admin, n.addr)
@@ -121,7 +135,7 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 		}
 		n.keeper.offerView(view)
 	}
-	r.version, r.worker, r.pinned = plan.version, n.worker, n.pinned()
+	r.pinned = n.pinned()
 	return r, nil
 }
 

@@ -116,7 +116,7 @@ func (p *Provisioner) Run(ctx context.Context) {
 	}
 }
 
-// Vacate removes the gateway user and the workers from the nodes and Sentinels
+// Vacate removes the gateway user, the workers and the marks from the nodes and Sentinels
 // of a cluster that has left the registry.
 func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
 	admin, err := p.Keyring.Admin(cluster)
@@ -132,7 +132,9 @@ func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
 			if err != nil {
 				return err
 			}
-			names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, workers) })
+			names = slices.DeleteFunc(names, func(name string) bool {
+				return !strings.HasPrefix(name, workers) && !strings.HasPrefix(name, p.Keyring.markPrefix())
+			})
 			if err := deleteUsers(ctx, client, append(names, p.Keyring.Gateway(cluster).Name)); err != nil {
 				return err
 			}

@@ -8,7 +8,6 @@ import (
 
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/store"
 )
 
 // rules describes an ACL user in the words and order of ACL LIST, so that
@@ -48,6 +47,9 @@ func (r rules) database() (int, bool) {
 	number, err := strconv.Atoi(digits)
 	return number, err == nil
 }
+
+// fenced reports whether a tenant's user has lost its keys.
+func (r rules) fenced() bool { return !slices.Contains(strings.Fields(r.scope), "~*") }
 
 // parseUser reads a line of ACL LIST.
 func parseUser(line string) (name string, r rules) {
@@ -110,74 +112,4 @@ func newRulebook() rulebook {
 		}
 	}
 	return book
-}
-
-// plan is what one version of the registry asks of a cluster's nodes. It is
-// never changed once made.
-type plan struct {
-	version int64
-	// since is the first version from which nothing else in the plan has changed.
-	since     int64
-	residents []store.Resident
-	users     map[string]rules
-	// untouched are the users that a mover may be fencing. To write one could reopen it.
-	untouched map[string]bool
-	// notifies says that a migration needs keyspace notifications. They are changed
-	// only while ownNotifications, which is what to go back to, is not nil.
-	notifies         bool
-	ownNotifications *string
-}
-
-func (p *Provisioner) newPlan(version int64, cluster store.Cluster, residents []store.Resident) *plan {
-	gateway := p.Keyring.Gateway(cluster)
-	users := map[string]rules{
-		gateway.Name: newRules(gateway, p.rulebook[grant{command.Gateway, true}], "~"+snapshot.LedgerKeys+"*", "&*", "db=0"),
-	}
-	made := &plan{version: version, since: version, residents: residents, users: users, untouched: map[string]bool{}, ownNotifications: cluster.OwnNotifications}
-	fenced := allow(fencedCommands())
-	for _, r := range residents {
-		if r.State == store.Deleting {
-			continue
-		}
-		pinned := "db=" + strconv.Itoa(r.Database)
-		for role, user := range p.usersOf(r, r.UserTag) {
-			if made.untouched[user.Name] = r.Fencing; !r.Fencing {
-				users[user.Name] = p.tenantRules(r, role, user, pinned)
-			}
-		}
-		for role, user := range p.usersOf(r, r.NextUserTag) {
-			users[user.Name] = p.tenantRules(r, role, user, pinned)
-		}
-		for _, user := range p.usersOf(r, r.FencedUserTag) {
-			users[user.Name] = newRules(user, fenced, pinned)
-		}
-		if r.MoverTag != "" {
-			mover := p.Keyring.Mover(r.Tenant, cluster.ID, r.MoverTag)
-			users[mover.Name] = moverRules(mover)
-		}
-		made.notifies = made.notifies || r.Notifies
-	}
-	return made
-}
-
-// usersOf returns a resident's users that have a tag, or none if it is empty.
-func (p *Provisioner) usersOf(r store.Resident, tag string) map[command.Role]snapshot.User {
-	if tag == "" {
-		return nil
-	}
-	db := p.Keyring.Database(r.Tenant, store.Database{UserTag: tag})
-	return map[command.Role]snapshot.User{command.ReadWrite: db.ReadWrite, command.ReadOnly: db.ReadOnly, command.Housekeeping: db.Housekeeping}
-}
-
-func (p *Provisioner) tenantRules(r store.Resident, role command.Role, user snapshot.User, pinned string) rules {
-	return newRules(user, p.rulebook[grant{role, r.Scripts}], "~*", "&"+r.Tenant.ChannelPrefix()+"*", pinned)
-}
-
-// databases returns the numbers that the residents have.
-func (p *plan) databases() []int {
-	numbers := make([]int, len(p.residents))
-	for i, r := range p.residents {
-		numbers[i] = r.Database
-	}
-	return numbers
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -100,15 +99,12 @@ func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
 
 // syncUser lets gateways ask the Sentinel for the primary, and do nothing else there.
 func (s *sentinel) syncUser(ctx context.Context) error {
-	lines, err := do(ctx, s.client, s.client.B().AclList().Build()).AsStrSlice()
+	users, err := listUsers(ctx, s.client)
 	if err != nil {
-		return fmt.Errorf("ACL LIST: %w", err)
+		return err
 	}
 	want := newRules(s.gateway, allow(strings.Fields(engine.SentinelGrants)), "alldbs")
-	if !slices.ContainsFunc(lines, func(line string) bool {
-		name, has := parseUser(line)
-		return name == s.gateway.Name && has == want
-	}) {
+	if users[s.gateway.Name] != want {
 		// The user may be missing because the cluster has just been deleted.
 		leaseCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
 		defer cancel()

@@ -15,8 +15,11 @@ type status struct {
 	plan     *plan
 	readings readings
 	seen     store.Observation
+	// tried says that every node and Sentinel has had a look, and ahead that one
+	// of the nodes has seen a later registry.
+	tried, ahead bool
 	// applied is the version that every answering node has reached. It is 0
-	// while some node or Sentinel has yet to be tried.
+	// until all have been tried, and while any has only been read.
 	applied int64
 	// inUse lists the databases that hold keys or another registry's tenant.
 	inUse []int
@@ -33,17 +36,15 @@ func (k *keeper) assess(ctx context.Context) *status {
 	members, watch := k.members(latest, heard)
 	k.watch(ctx, watch)
 
-	s := &status{kind: k.cluster.Kind, plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed}
-	if tried {
-		s.applied = s.plan.version
-	}
+	s := &status{kind: k.cluster.Kind, plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed, tried: tried}
+	s.applied = s.plan.version
 	var answering []survey.Node
 	for i, member := range members {
 		r := latest[member.Addr]
-		s.readings[member.Addr] = r
+		s.readings[member.Addr], s.ahead = r, s.ahead || r != nil && r.ahead
 		switch {
 		case r == nil:
-			s.applied = 0
+			s.tried = false
 		case r.err != nil:
 			members[i] = store.Node{ID: member.ID, Addr: member.Addr, Primary: member.Primary, Problem: store.Storable(r.err.Error())}
 		default:
@@ -54,6 +55,9 @@ func (k *keeper) assess(ctx context.Context) *status {
 			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
 			answering = append(answering, r.Node)
 		}
+	}
+	if !s.tried {
+		s.applied = 0
 	}
 	slices.Sort(s.inUse)
 	s.inUse = slices.Compact(s.inUse)

@@ -16,12 +16,18 @@ import (
 // usersPerBatch keeps each pause of a node short while it gets all its users.
 const usersPerBatch = 32
 
-// syncUsers gives the node the plan's users and no others of this registry.
-func (n *node) syncUsers(ctx context.Context, plan *plan) error {
-	if err := n.readUsers(ctx); err != nil {
-		return err
+// claim reads the node's users, and reports whether it may be changed. If so, it has a worker.
+func (n *node) claim(ctx context.Context, plan *plan) (claimed bool, err error) {
+	if err := n.readUsers(ctx, plan); err != nil || n.ahead || !n.keeper.trusted.Load() {
+		return false, err
 	}
-	if err := n.takeOver(ctx); err != nil {
+	err = n.takeOver(ctx, plan)
+	return err == nil && !n.ahead, err
+}
+
+// syncUsers gives a claimed node the plan's users and no others of this registry.
+func (n *node) syncUsers(ctx context.Context, plan *plan) error {
+	if err := n.writeMark(ctx, plan); err != nil {
 		return err
 	}
 	if surplus := n.userNames(func(name string) bool {
@@ -55,9 +61,9 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	return nil
 }
 
-// readUsers brings n.users up to date. It reads rules only when the names are
-// not the expected ones, or an audit is due.
-func (n *node) readUsers(ctx context.Context) error {
+// readUsers brings n.users and n.ahead up to date. It reads rules only when the
+// names are not the expected ones, or an audit is due.
+func (n *node) readUsers(ctx context.Context, plan *plan) error {
 	if n.users != nil && time.Since(n.audited) < n.keeper.spaced(auditIntervals, auditedTogether) {
 		names, err := userNames(ctx, n.admin)
 		if err != nil {
@@ -68,25 +74,22 @@ func (n *node) readUsers(ctx context.Context) error {
 			return nil
 		}
 	}
-	lines, err := do(ctx, n.admin, n.admin.B().AclList().Build()).AsStrSlice()
+	users, err := listUsers(ctx, n.admin)
 	if err != nil {
-		return fmt.Errorf("ACL LIST: %w", err)
+		return err
 	}
-	before := n.users
-	n.users, n.audited = make(map[string]rules, len(lines)), time.Now()
-	for _, line := range lines {
-		name, r := parseUser(line)
-		if written, known := before[name]; known && n.keeper.external {
-			r = written // such a node words rules in its own way
+	for name := range users {
+		if written, known := n.users[name]; known && n.keeper.external {
+			users[name] = written // such a node words rules in its own way
 		}
-		n.users[name] = r
 	}
-	return nil
+	n.users, n.audited = users, time.Now()
+	return n.checkMark(ctx, plan)
 }
 
 // takeOver leaves the node with a worker of this term and none of another.
 // The package comment explains the order.
-func (n *node) takeOver(ctx context.Context) (err error) {
+func (n *node) takeOver(ctx context.Context, plan *plan) (err error) {
 	k := n.keeper
 	_, enlisted := n.users[n.worker.Name]
 	if !enlisted {
@@ -109,7 +112,7 @@ func (n *node) takeOver(ctx context.Context) (err error) {
 		return err
 	}
 	n.users = nil // a rival may have changed them since they were read
-	return n.readUsers(ctx)
+	return n.readUsers(ctx, plan)
 }
 
 func (n *node) enlist(ctx context.Context) error {
@@ -212,6 +215,19 @@ func userNames(ctx context.Context, client valkey.Client) ([]string, error) {
 		return nil, fmt.Errorf("ACL USERS: %w", err)
 	}
 	return names, nil
+}
+
+func listUsers(ctx context.Context, client valkey.Client) (map[string]rules, error) {
+	lines, err := do(ctx, client, client.B().AclList().Build()).AsStrSlice()
+	if err != nil {
+		return nil, fmt.Errorf("ACL LIST: %w", err)
+	}
+	users := make(map[string]rules, len(lines))
+	for _, line := range lines {
+		name, r := parseUser(line)
+		users[name] = r
+	}
+	return users, nil
 }
 
 func deleteUsers(ctx context.Context, client valkey.Client, names []string) error {

@@ -50,7 +50,7 @@ func (s *Service) expectedUsers(ctx context.Context, cluster store.Cluster) (nam
 	if cluster.Ready {
 		names = append(names, s.Keyring.Gateway(cluster).Name)
 	}
-	residents, err := s.Store.Residents(ctx, store.Lease{ClusterID: cluster.ID})
+	residents, err := s.Store.Residents(ctx, cluster.ID)
 	for _, r := range residents {
 		if r.State == store.Active && r.Ready {
 			db := s.Keyring.Database(r.Tenant, store.Database{UserTag: r.UserTag})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -24,7 +25,9 @@ type Cluster struct {
 	CapacityBytes int64         `json:"capacity_bytes" doc:"The memory quota that it can hold in all."`
 	ReservedBytes int64         `json:"reserved_bytes"`
 	UsedBytes     int64         `json:"used_bytes" doc:"By the primaries that answer."`
-	Warnings      []string      `json:"warnings,omitempty" doc:"Settings that should be changed."`
+	StaleRegistry bool          `json:"stale_registry" doc:"Its nodes have seen a later registry than this one, so tenantd changes nothing there until it is recovered."`
+	Unclaimed     []int         `json:"unclaimed_databases,omitempty" doc:"Those that are in use, but by no tenant of this registry. They are neither handed out nor wiped."`
+	Warnings      []string      `json:"warnings,omitempty" doc:"What needs an admin, such as settings that should be changed."`
 	CreatedAt     time.Time     `json:"created_at"`
 	Revised
 }
@@ -71,10 +74,14 @@ func presentCluster(c store.Cluster, load store.Load) Cluster {
 	if c.External() {
 		capacity, load.MemoryBytes, c.MaxTenants = 0, 0, 1
 	}
+	if c.Stale {
+		c.Observed.Warnings = append([]string{provision.StaleWarning(c.Name)}, c.Observed.Warnings...)
+	}
 	return Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(c), Nodes: nodes,
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
 		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes, UsedBytes: used,
+		StaleRegistry: c.Stale, Unclaimed: c.Observed.Foreign,
 		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(), Revised: revised,
 	}
 }
@@ -127,7 +134,7 @@ func (s *Service) Clusters(ctx context.Context, page PageRequest) (Page[Cluster]
 }
 
 // DeleteCluster forgets a cluster that holds no tenant, and removes
-// Leasehold's users from those of its nodes that answer.
+// Leasehold's users from those of its nodes that answer, unless they are a later registry's.
 func (s *Service) DeleteCluster(ctx context.Context, name string) error {
 	var cluster store.Cluster
 	if err := s.write(ctx, func(tx store.Tx) (err error) {
@@ -142,7 +149,7 @@ func (s *Service) DeleteCluster(ctx context.Context, name string) error {
 			return refuse(Conflict, "cluster %s still holds tenants (%d); drain it, or delete them first", name, tenants)
 		}
 		return cmp.Or(tx.DeleteCluster(ctx, cluster.ID), auditCluster(ctx, tx, "delete", &cluster, nil))
-	}); err != nil {
+	}); err != nil || cluster.Stale {
 		return err
 	}
 	if err := s.Provisioner.Vacate(context.WithoutCancel(ctx), cluster); err != nil {

@@ -119,6 +119,9 @@ func checkMovable(ctx context.Context, tx store.Tx, tenant store.Tenant, to []st
 	if tenant.State != store.Active {
 		return refuseField(Conflict, "tenant", "tenant %s is still being created", tenant.Name)
 	}
+	if err := checkNoneStale(ctx, tx.Reader, append(tenant.AllClusters(), to...)); err != nil {
+		return err
+	}
 	for _, db := range tenant.Databases {
 		if db.Leaving && slices.Contains(to, db.Cluster) {
 			return refuseField(Conflict, "to", "the last database of tenant %s on cluster %s is still being wiped; try again shortly", tenant.Name, db.Cluster)

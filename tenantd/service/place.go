@@ -52,6 +52,9 @@ func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, request NewTe
 	if err != nil {
 		return err
 	}
+	if err := checkNoneStale(ctx, tx.Reader, request.Clusters); err != nil {
+		return err
+	}
 	named := make([]placement.Cluster, len(request.Clusters))
 	for i, name := range request.Clusters {
 		if named[i], err = clusters.named("clusters", name); err != nil {

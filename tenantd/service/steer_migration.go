@@ -135,6 +135,10 @@ func (s *Service) steer(ctx context.Context, id, action string, change func(stor
 		if err != nil {
 			return err
 		}
+		tenant, err := tx.TenantByID(ctx, before.Tenant)
+		if err := cmp.Or(err, checkNoneStale(ctx, tx.Reader, tenant.AllClusters())); err != nil {
+			return err
+		}
 		if err := change(tx, before); err != nil {
 			return err
 		}

@@ -36,6 +36,8 @@ type Cluster struct {
 	// OwnNotifications is the nodes' notify-keyspace-events before a migration
 	// changed it, or nil.
 	OwnNotifications *string
+	// Stale says that its nodes have seen a later registry than this one.
+	Stale bool
 }
 
 // Shape returns KindCluster or KindStandalone, also for an external cluster.
@@ -135,7 +137,7 @@ func (o Observation) Problem() string {
 }
 
 const selectClusters = `SELECT id, name, kind, addrs, username, sealed_password, tls, max_tenants,
-	labels, user_tag, created_at, observed, ready, applied_version, sentinel, own_notifications FROM clusters `
+	labels, user_tag, created_at, observed, ready, applied_version, sentinel, own_notifications, stale FROM clusters `
 
 // Cluster returns the cluster with a name.
 func (r Reader) Cluster(ctx context.Context, name string) (Cluster, error) {
@@ -186,6 +188,7 @@ func (c Cluster) ForPlanning(load Load) placement.Cluster {
 		Databases:     c.Observed.Databases,
 		MaxTenants:    c.MaxTenants,
 		Degraded:      !c.Ready || c.Observed.Problem() != "",
+		Stale:         c.Stale,
 		Assigned:      load.Databases,
 		Foreign:       c.Observed.Foreign,
 		ReservedBytes: load.MemoryBytes,
@@ -211,8 +214,7 @@ func (tx Tx) UpdateClusterSettings(ctx context.Context, c Cluster) error {
 // there. It ends the lease, so that the next term starts from them.
 func (tx Tx) UpdateClusterAccess(ctx context.Context, c Cluster) error {
 	return tx.execOne(ctx, "update cluster", `
-		UPDATE clusters SET addrs = $2, username = $3, sealed_password = $4, tls = $5, observed = $6, sentinel = $7,
-			lease_holder = '', lease_term = next_stamp(lease_term), lease_expires_at = '-infinity'
+		UPDATE clusters SET addrs = $2, username = $3, sealed_password = $4, tls = $5, observed = $6, sentinel = $7, `+endTerm+`
 		WHERE id = $1`, c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Observed, c.Sentinel)
 }
 

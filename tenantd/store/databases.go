@@ -27,14 +27,14 @@ type Resident struct {
 }
 
 // Residents returns the tenants that have a database on a cluster.
-func (r Reader) Residents(ctx context.Context, lease Lease) ([]Resident, error) {
+func (r Reader) Residents(ctx context.Context, clusterID int64) ([]Resident, error) {
 	return many(ctx, r, "list the cluster's tenants", pgx.RowToStructByPos[Resident], `
 		SELECT t.id, CASE WHEN leaving THEN 'deleting' ELSE state END, greatest(t.state_version, d.state_version),
 			(policy->'scripts')::boolean, number, user_tag, ready, next_user_tag, fenced_user_tag,
 			coalesce(mover_tag, ''), coalesce(fencing, false),
 			coalesce(strategy = 'copy' AND ended_at IS NULL AND d.partitions > 0 AND NOT leaving, false)
 		FROM databases d JOIN tenants t ON t.id = d.tenant_id LEFT JOIN migrations m ON m.tenant_id = t.id AND active
-		WHERE cluster_id = $1 ORDER BY number`, lease.ClusterID)
+		WHERE cluster_id = $1 ORDER BY number`, clusterID)
 }
 
 // MarkReady records that a resident's database is ready, and activates the
@@ -68,6 +68,10 @@ func (tx Tx) Free(ctx context.Context, lease Lease, r Resident) error {
 		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id = $2 AND user_tag = $3`, r.Tenant, lease.ClusterID, r.UserTag); err != nil {
 		return err
 	}
+	return tx.removeIfPlaceless(ctx, r.Tenant)
+}
+
+func (tx Tx) removeIfPlaceless(ctx context.Context, tenant snapshot.TenantID) error {
 	return tx.exec(ctx, "remove tenant",
-		`DELETE FROM tenants WHERE id = $1 AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1)`, r.Tenant)
+		`DELETE FROM tenants WHERE id = $1 AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1)`, tenant)
 }

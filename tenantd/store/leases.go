@@ -37,6 +37,14 @@ func (s *Store) ReleaseLeases(ctx context.Context, holder string) error {
 		SELECT pg_notify($2, '')`, holder, changedChannel)
 }
 
+// endTerm is the assignments that free a cluster's lease.
+const endTerm = `lease_holder = '', lease_term = next_stamp(lease_term), lease_expires_at = '-infinity'`
+
+// EndTerm frees a lease, so that its next holder starts afresh.
+func (tx Tx) EndTerm(ctx context.Context, lease Lease) error {
+	return tx.execOne(ctx, "end the lease", `UPDATE clusters SET `+endTerm+` WHERE id = $1`, lease.ClusterID)
+}
+
 // CheckLease returns ErrLeaseLost if a later term has begun.
 func (r Reader) CheckLease(ctx context.Context, lease Lease) error {
 	return leaseError(r.execOne(ctx, "check the lease",

@@ -198,15 +198,18 @@ func (tx Tx) EndMigration(ctx context.Context, m Migration) error {
 		m.ID, m.Tenant, append(leader.Partitions.Clusters(), leader.Home), m.Phase, tx.Version)
 }
 
+// settled returns the assignments that leave database d with nothing of a migration's,
+// given the parameter that has the tenant's partition table.
+func settled(table string) string {
+	return `next_user_tag = '', fenced_user_tag = '', partitions = (
+		SELECT coalesce(sum(count), 0) FROM jsonb_to_recordset(` + table + `) AS run (cluster text, count integer)
+			JOIN clusters c ON c.name = cluster WHERE c.id = d.cluster_id)`
+}
+
 // RetireMigration frees what was still reserved for a migration that has ended.
 func (tx Tx) RetireMigration(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
 	return tx.execOne(ctx, "retire migration", `
-		WITH kept AS (
-			UPDATE databases d SET next_user_tag = '', fenced_user_tag = '', partitions = (
-				SELECT coalesce(sum(count), 0) FROM jsonb_to_recordset($3) AS run (cluster text, count integer)
-					JOIN clusters c ON c.name = cluster WHERE c.id = d.cluster_id)
-			WHERE tenant_id = $2 AND NOT leaving
-		)
+		WITH kept AS (UPDATE databases d SET `+settled("$3")+` WHERE tenant_id = $2 AND NOT leaving)
 		UPDATE migrations SET active = false, mover_tag = '' WHERE id = $1`, m.ID, m.Tenant, leader.Partitions)
 }

@@ -65,6 +65,15 @@ type Database struct {
 // others: for a migration, or for the ledger of an external cluster's tenant.
 func (t Tenant) Clusters() []string { return t.Partitions.Clusters() }
 
+// AllClusters names every cluster on which the tenant has a database.
+func (t Tenant) AllClusters() []string {
+	names := make([]string, len(t.Databases))
+	for i, db := range t.Databases {
+		names[i] = db.Cluster
+	}
+	return names
+}
+
 // Layout returns where the tenant is.
 func (t Tenant) Layout() Layout { return Layout{t.Mode, t.Home, t.Partitions} }
 

@@ -16,11 +16,12 @@ const clustersPath = "/v1/clusters"
 
 type clustersCommand struct {
 	connection
-	List   listClusters  `cmd:"" help:"List clusters."`
-	Show   showCluster   `cmd:"" help:"Show a cluster, its nodes and its warnings."`
-	Create createCluster `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
-	Update updateCluster `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
-	Delete deleteCluster `cmd:"" help:"Forget a cluster that holds no tenant."`
+	List    listClusters   `cmd:"" help:"List clusters."`
+	Show    showCluster    `cmd:"" help:"Show a cluster, its nodes and its warnings."`
+	Create  createCluster  `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
+	Update  updateCluster  `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
+	Recover recoverCluster `cmd:"" help:"Square a restored registry with a cluster that has seen a later one."`
+	Delete  deleteCluster  `cmd:"" help:"Forget a cluster that holds no tenant."`
 }
 
 type listClusters struct{}
@@ -153,6 +154,7 @@ func describeCluster(c service.Cluster) []table {
 		{"used", bytesText(c.UsedBytes)},
 		{"reserved", bytesText(c.ReservedBytes)},
 		{"capacity", bytesText(c.CapacityBytes)},
+		{"unclaimed-databases", numbersText(c.Unclaimed)},
 		{"created", timeText(c.CreatedAt)},
 		{"revision", c.Revision},
 	}, nodes}

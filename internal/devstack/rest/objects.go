@@ -92,6 +92,19 @@ func (c Client) EnsureCluster(ctx context.Context, cluster Cluster) error {
 	return c.Do(ctx, http.MethodPost, "/v1/clusters", cluster, nil)
 }
 
+// ClusterHealth is what is reported of a cluster's need for an admin.
+type ClusterHealth struct {
+	StaleRegistry      bool     `json:"stale_registry"`
+	UnclaimedDatabases []int    `json:"unclaimed_databases"`
+	Warnings           []string `json:"warnings"`
+}
+
+// ClusterHealth returns that of the cluster with the given name.
+func (c Client) ClusterHealth(ctx context.Context, name string) (health ClusterHealth, err error) {
+	err = c.Do(ctx, http.MethodGet, "/v1/clusters/"+name, nil, &health)
+	return health, err
+}
+
 // LabelNodes replaces all of a cluster's labels.
 func (c Client) LabelNodes(ctx context.Context, cluster string, labels ...NodeLabel) error {
 	return c.Do(ctx, http.MethodPatch, "/v1/clusters/"+cluster, struct {

@@ -1,0 +1,336 @@
+package upgrades
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// place is a database on a cluster.
+type place struct {
+	cluster  string
+	database int
+}
+
+// owners returns the value of the key "owner" in each database that has one.
+func (p platform) owners() map[place]string {
+	p.t.Helper()
+	const highest = 12
+	owners := map[place]string{}
+	for _, cluster := range p.Clusters {
+		for number := 1; number <= highest; number++ {
+			values, err := cluster.Primaries()[0].DoIn(p.t.Context(), number, "MGET", "owner").AsStrSlice()
+			if devtest.Check(p.t, err); values[0] != "" {
+				owners[place{cluster.Name, number}] = values[0]
+			}
+		}
+	}
+	return owners
+}
+
+// users returns every node's, with their rules.
+func (p platform) users() (all []string) {
+	p.t.Helper()
+	for _, cluster := range p.Clusters {
+		for _, node := range cluster.Nodes() {
+			lines, err := node.Do(p.t.Context(), "ACL", "LIST").AsStrSlice()
+			devtest.Check(p.t, err)
+			all = append(all, lines...)
+		}
+	}
+	return all
+}
+
+// inhabit creates a tenant whose key "owner" holds its name.
+func (p platform) inhabit(name, cluster string) rest.Tenant {
+	p.t.Helper()
+	tenant := p.create(name, cluster)
+	p.signIn(tenant).Want("+OK", "SET", "owner", name)
+	return tenant
+}
+
+func (p platform) placeOf(tenant string) place {
+	p.t.Helper()
+	db := probe.Locate(p.t, p.Stack, tenant).Placement.Databases[0]
+	return place{db.Cluster, db.Number}
+}
+
+func (p platform) health(cluster string) rest.ClusterHealth {
+	p.t.Helper()
+	health, err := p.API.ClusterHealth(p.t.Context(), cluster)
+	devtest.Check(p.t, err)
+	return health
+}
+
+// rejoin restarts a standalone cluster's replica, which by itself would come back as a primary.
+func (p platform) rejoin(cluster string, restart func(context.Context) error) {
+	p.t.Helper()
+	ctx, nodes := p.t.Context(), p.Cluster(cluster).Nodes()
+	host, port, err := net.SplitHostPort(nodes[0].Addr)
+	devtest.Check(p.t, errors.Join(err, restart(ctx)))
+	devtest.Check(p.t, nodes[1].Do(ctx, "REPLICAOF", host, port).Error())
+}
+
+func (p platform) wantConflict(err error, parts ...string) {
+	p.t.Helper()
+	if rest.Status(err) != http.StatusConflict {
+		p.t.Fatalf("got %v, want a conflict", err)
+	}
+	mentions(p.t, err.Error(), parts...)
+}
+
+// history is a platform that has gone on in every dangerous way since a backup.
+type history struct {
+	platform
+	backup     string
+	tenants    map[string]rest.Tenant
+	migrations map[string]string
+}
+
+// makeHistory names each tenant for what the backup has wrong about it.
+func makeHistory(t *testing.T) history {
+	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
+		standalone("old", 1), {Name: "new", Primaries: 1}, standalone("quiet", 0),
+	}})
+	h := history{platform: p, tenants: map[string]rest.Tenant{}, migrations: map[string]string{}}
+	ctx, replica := t.Context(), p.Cluster("old").Nodes()[1]
+	for _, name := range []string{"deleting", "deleted", "nothing", "moved", "copying", "switched", "fencing", "cancelled"} {
+		h.tenants[name] = p.inhabit(name, "old")
+	}
+	h.tenants["elsewhere"] = p.inhabit("elsewhere", "quiet")
+	for _, name := range []string{"copying", "switched", "fencing", "cancelled"} {
+		h.migrations[name] = p.migrate(name, "new")
+	}
+	p.step(h.migrations["switched"], "switch")
+	for _, id := range h.migrations {
+		p.awaitSync(id)
+	}
+
+	// A delete cannot finish while a node is down.
+	devtest.Check(t, replica.Stop())
+	var deleting sync.WaitGroup
+	defer deleting.Wait()
+	deleting.Go(func() {
+		if err := p.API.DeleteTenant(ctx, "deleting"); err != nil {
+			t.Error(err)
+		}
+	})
+	p.awaitReply(h.tenants["deleting"].Credential, "-WRONGPASS", "PING")
+	h.backup = p.backUp()
+	// As if the backup had been taken a moment into the switch.
+	psql(t, h.backup, "--command", "UPDATE migrations SET fencing = true WHERE id = '"+h.migrations["fencing"]+"'")
+	p.rejoin("old", replica.Restart)
+	deleting.Wait()
+
+	devtest.Check(t, p.API.DeleteTenant(ctx, "deleted"))
+	for i, name := range []string{"first-heir", "second-heir"} {
+		if p.inhabit(name, "old"); p.placeOf(name).database != i+1 {
+			t.Fatalf("%s is in %v", name, p.placeOf(name))
+		}
+	}
+	p.inhabit("newcomer", "old")
+	moving := p.migrate("moved", "new")
+	p.step(h.migrations["fencing"], "switch")
+	p.step(h.migrations["cancelled"], "cancel")
+	p.step(h.migrations["copying"], "switch", "decommission")
+	p.step(h.migrations["switched"], "rollback", "cancel")
+	p.step(moving, "switch", "decommission")
+	p.awaitSync(h.migrations["fencing"])
+	// Any write after the restore takes the version past those that were lost.
+	psql(t, h.backup, "--command", "UPDATE registry SET version = next_stamp(version)")
+	return h
+}
+
+// intact ends the test unless the keys are as they were.
+func (h history) intact(owners map[place]string) {
+	h.t.Helper()
+	if now := h.owners(); !maps.Equal(now, owners) {
+		h.t.Fatalf("the databases hold\n%v, and held\n%v", now, owners)
+	}
+}
+
+// checkLeftAlone follows the restore.
+func (h history) checkLeftAlone(owners map[place]string, users []string) {
+	t := h.t
+	devtest.Eventually(t, func() error {
+		h.intact(owners)
+		if err := h.API.Ready(t.Context()); err != nil {
+			return err
+		}
+		for _, cluster := range []string{"old", "new"} {
+			if health := h.health(cluster); !health.StaleRegistry {
+				return fmt.Errorf("cluster %s has %+v", cluster, health)
+			}
+		}
+		for name, id := range h.migrations {
+			if problem := h.migration(id).Progress.Problem; !strings.Contains(problem, "later registry") {
+				return fmt.Errorf("the migration of %s has the problem %q", name, problem)
+			}
+		}
+		return nil
+	})
+	mentions(t, fmt.Sprint(h.health("old").Warnings), "leasehold clusters recover old")
+	devtest.Eventually(t, func() error {
+		if !strings.Contains(readText(t, h.Tenantd.LogPath()), "cluster new has seen a later registry") {
+			return errors.New("the log does not say so")
+		}
+		return nil
+	})
+
+	_, err := h.API.CreateTenant(t.Context(), rest.Tenant{Name: "early", Team: devstack.Demo, Mode: snapshot.ModeSingle, Clusters: []string{"old"}})
+	h.wantConflict(err, "cluster old has seen a later registry")
+	_, err = h.API.CreateTenant(t.Context(), rest.Tenant{Name: "early", Team: devstack.Demo})
+	h.wantConflict(err, "waiting to be recovered")
+	_, err = h.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: "nothing", To: []string{"quiet"}})
+	h.wantConflict(err, "later registry")
+	_, err = h.API.StepMigration(t.Context(), h.migrations["switched"], "decommission")
+	h.wantConflict(err, "later registry")
+
+	for _, name := range []string{"nothing", "cancelled", "elsewhere"} {
+		h.awaitReply(h.tenants[name].Credential, strconv.Quote(name), "GET", "owner")
+	}
+	// With its long deadline, each would be held as if for a switch.
+	for _, name := range []string{"deleted", "moved", "copying", "switched", "fencing"} {
+		_, err := h.API.PatchTenant(t.Context(), name, rest.TenantChange{Policy: rest.Policy{TimeoutMS: 100}})
+		devtest.Check(t, err)
+		h.awaitReply(h.tenants[name].Credential, "-UNAVAILABLE", "GET", "owner")
+	}
+	h.intact(owners)
+	now := h.users()
+	for _, line := range slices.Concat(users, now) {
+		// The cluster that has seen nothing later has a worker for each term.
+		if slices.Contains(users, line) != slices.Contains(now, line) && !strings.Contains(line, "-worker-") {
+			t.Errorf("this has come or gone: %.110s", line)
+		}
+	}
+	if h.health("quiet").StaleRegistry {
+		t.Error("a cluster on which nothing has changed is held up")
+	}
+}
+
+// checkRecovery follows checkLeftAlone.
+func (h history) checkRecovery(owners map[place]string) {
+	t := h.t
+	const onOld = "1 deleting abandoned 2 deleted displaced 3 nothing kept 4 moved displaced 5 copying displaced " +
+		"6 switched abandoned 7 fencing displaced 8 cancelled kept 9"
+	mentions(t, h.cli("clusters", "recover", "old"), onOld, "unclaimed", "Nothing has been changed")
+	mentions(t, h.cli("clusters", "recover", "old", "--apply"), onOld, "The cluster is recovered")
+	mentions(t, h.cli("clusters", "recover", "new", "--apply"), "switched displaced", "cancelled abandoned")
+	h.wantConflict(h.API.Do(t.Context(), http.MethodPost, "/v1/clusters/old/recovery", nil, nil), "nothing to recover")
+
+	for _, name := range []string{"nothing", "cancelled"} {
+		h.awaitReply(h.tenants[name].Credential, strconv.Quote(name), "GET", "owner")
+	}
+	if phase := h.migration(h.migrations["cancelled"]).Phase; phase != "cancelled" {
+		t.Errorf("the migration that was cancelled is in phase %s", phase)
+	}
+	if _, err := h.API.Tenant(t.Context(), "deleting"); rest.Status(err) != http.StatusNotFound {
+		t.Errorf("the tenant that was being deleted gives %v", err)
+	}
+	for _, name := range []string{"deleted", "moved", "copying", "switched", "fencing"} {
+		mentions(t, h.cli("tenants", "show", name), "the registry was restored")
+		h.cli("tenants", "resume", name)
+		_, err := h.API.PatchTenant(t.Context(), name, rest.TenantChange{Policy: rest.Policy{TimeoutMS: 20_000}})
+		devtest.Check(t, err)
+		h.awaitReply(h.tenants[name].Credential, ":0", "DBSIZE")
+		devtest.Check(t, h.API.DeleteTenant(t.Context(), name))
+	}
+	h.signIn(h.create("later", "old")).Want(":0", "DBSIZE")
+	h.intact(owners)
+
+	h.awaitUnclaimed("old", 1, 2, 6, 7, 9)
+	devtest.Check(t, h.Cluster("old").Primaries()[0].DoIn(t.Context(), 1, "FLUSHDB", "ASYNC").Error())
+	h.awaitUnclaimed("old", 2, 6, 7, 9)
+	if h.create("reclaiming", "old"); h.placeOf("reclaiming").database != 1 {
+		t.Errorf("the next tenant is in %v", h.placeOf("reclaiming"))
+	}
+}
+
+func (p platform) awaitUnclaimed(cluster string, want ...int) {
+	p.t.Helper()
+	devtest.Eventually(p.t, func() error {
+		if got := p.health(cluster).UnclaimedDatabases; !slices.Equal(got, want) {
+			return fmt.Errorf("the unclaimed databases are %v, want %v", got, want)
+		}
+		return nil
+	})
+}
+
+func TestStaleBackupHarmsNoDataAndIsRecoveredFrom(t *testing.T) {
+	t.Parallel()
+	h := makeHistory(t)
+	devtest.Check(t, h.Tenantd.Stop())
+	// This node then has the keys, and nothing that tells whose they are.
+	h.rejoin("old", h.Cluster("old").Nodes()[1].RestartEmpty)
+	owners, users := h.owners(), h.users()
+	h.promote(h.backup)
+	devtest.Check(t, h.Tenantd.Restart(t.Context()))
+	h.checkLeftAlone(owners, users)
+	h.checkRecovery(owners)
+}
+
+func TestLaggingReplicaUnderARunningTenantdHarmsNoDataAndALaterBackupMendsIt(t *testing.T) {
+	t.Parallel()
+	h := makeHistory(t)
+	latest, owners, users := h.backUp(), h.owners(), h.users()
+	h.promote(h.backup)
+	h.checkLeftAlone(owners, users)
+
+	h.promote(latest)
+	for _, name := range []string{"moved", "copying", "switched", "fencing"} {
+		h.awaitReply(h.tenants[name].Credential, strconv.Quote(name), "GET", "owner")
+	}
+	h.create("later", "old")
+	h.step(h.migrations["fencing"], "rollback")
+	h.intact(owners)
+}
+
+func TestBackupThatIsNotStaleAndNodeWithOldUsersNeedNoStep(t *testing.T) {
+	t.Parallel()
+	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{standalone("solo", 1)}})
+	ctx, replica := t.Context(), p.Cluster("solo").Nodes()[1]
+	settings, err := replica.Do(ctx, "CONFIG", "GET", "dir", "aclfile").AsStrMap()
+	devtest.Check(t, err)
+	aclFile := filepath.Join(settings["dir"], settings["aclfile"])
+	p.inhabit("gone", "solo")
+	oldUsers := readText(t, aclFile)
+	mentions(t, oldUsers, "-mark-")
+	devtest.Check(t, p.API.DeleteTenant(ctx, "gone"))
+	cart := p.inhabit("cart", "solo")
+
+	dump := filepath.Join(t.TempDir(), "registry.sql")
+	postgresTool(t, "pg_dump", "--file", dump, p.Postgres.URL())
+	devtest.Check(t, p.API.RevokeCredential(ctx, "cart", cart.Credential.ID))
+	p.awaitReply(cart.Credential, "-WRONGPASS", "PING")
+	devtest.Check(t, errors.Join(p.Tenantd.Stop(), replica.Stop(), os.WriteFile(aclFile, []byte(oldUsers), 0o600)))
+	p.rejoin("solo", replica.Restart)
+	restored, err := p.Postgres.NewDatabase(ctx)
+	devtest.Check(t, err)
+	psql(t, restored, "--single-transaction", "--file", dump)
+	p.promote(restored)
+	devtest.Check(t, p.Tenantd.Restart(ctx))
+
+	// As the manual warns, the credential is back.
+	p.awaitReply(cart.Credential, `"cart"`, "GET", "owner")
+	p.inhabit("later", "solo")
+	devtest.Check(t, p.API.DeleteTenant(ctx, "cart"))
+	if got, want := p.owners(), (map[place]string{{"solo", 2}: "later"}); !maps.Equal(got, want) {
+		t.Errorf("the databases hold %v", got)
+	}
+}
