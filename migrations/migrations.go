@@ -1,4 +1,6 @@
-// Package migrations holds the registry's schema, as goose migrations.
+// Package migrations holds the registry's schema, as goose migrations. One that has
+// been released never changes. A new one must leave the last release's tenantds
+// working, since they run beside the first that applies it.
 package migrations
 
 import "embed"

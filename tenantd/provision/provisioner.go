@@ -7,14 +7,13 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/valkey-io/valkey-go"
 
-	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/lease"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -22,8 +21,6 @@ import (
 const (
 	// An interval is the time between looks at a node, and between renewals.
 	defaultInterval = time.Second
-	// leaseIntervals is how long a crashed tenantd's clusters go unattended.
-	leaseIntervals = 4
 	// auditIntervals is the time between readings of every user's rules. In
 	// between only names are read, which is a hundredth of the bytes.
 	auditIntervals = 30
@@ -49,7 +46,6 @@ type Config struct {
 // Provisioner looks after the clusters whose leases it can get.
 type Provisioner struct {
 	Config
-	holder   string
 	rulebook rulebook
 
 	usersWritten, keysWiped, runaways *prometheus.CounterVec
@@ -65,7 +61,6 @@ func New(config Config) *Provisioner {
 	}
 	return &Provisioner{
 		Config:       config,
-		holder:       auth.NewID(),
 		rulebook:     newRulebook(),
 		usersWritten: counter("leasehold_tenantd_backend_users_written_total", "Backend users created or rewritten on a node."),
 		keysWiped:    counter("leasehold_tenantd_wiped_keys_total", "Keys removed for deleted tenants."),
@@ -77,41 +72,17 @@ func New(config Config) *Provisioner {
 
 // Run keeps a keeper running for each lease held, until ctx ends.
 func (p *Provisioner) Run(ctx context.Context) {
-	var keepers sync.WaitGroup
-	running := map[store.Lease]context.CancelFunc{}
 	failures := failureLog{log: p.Log, message: "cannot renew leases on clusters"}
-	for ctx.Err() == nil {
-		changed := p.Store.Changed()
-		claimCtx, cancel := context.WithTimeout(ctx, registryTimeout)
-		leases, err := p.Store.ClaimLeases(claimCtx, p.holder, leaseIntervals*p.Interval)
-		cancel()
-		failures.note(ctx, err)
-		// While Postgres is away the keepers run on. Should their terms end
-		// meanwhile, the next holder shuts their workers out.
-		for lease, stop := range running {
-			if err == nil && !slices.Contains(leases, lease) {
-				stop()
-				delete(running, lease)
-			}
-		}
-		for _, lease := range leases {
-			if running[lease] == nil {
-				keeperCtx, stop := context.WithCancel(ctx)
-				running[lease] = stop
-				keepers.Go(func() { newKeeper(p, lease).run(keeperCtx) })
-			}
-		}
-		select {
-		case <-changed:
-		case <-time.After(p.Interval):
-		case <-ctx.Done():
-		}
+	holder := lease.Holder[store.Lease]{
+		Claim: func(claimCtx context.Context, id string, duration time.Duration) ([]store.Lease, error) {
+			leases, err := p.Store.ClaimLeases(claimCtx, id, duration)
+			failures.note(ctx, err)
+			return leases, err
+		},
+		Release: p.Store.ReleaseLeases, Interval: p.Interval, Changed: p.Store.Changed,
+		Work: func(ctx context.Context, held store.Lease) { newKeeper(p, held).run(ctx) },
 	}
-	keepers.Wait()
-
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	if err := p.Store.ReleaseLeases(ctx, p.holder); err != nil {
+	if err := holder.Run(ctx); err != nil {
 		p.Log.Warn("leases are left to expire", "error", err)
 	}
 }

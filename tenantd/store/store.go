@@ -15,11 +15,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
-
-	"example.com/leasehold/migrations"
 )
 
 // ErrNotFound means that no row has the name or id asked for.
@@ -93,7 +88,7 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
 	}
-	if err := migrate(ctx, pool); err != nil {
+	if err := upgradeSchema(ctx, pool); err != nil {
 		pool.Close()
 		return nil, fmt.Errorf("prepare the registry in Postgres: %w", err)
 	}
@@ -101,28 +96,6 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
 	ctx, s.stopListening = context.WithCancel(context.WithoutCancel(ctx))
 	s.listener.Go(func() { s.listen(ctx, log) })
 	return s, nil
-}
-
-func migrate(ctx context.Context, pool *pgxpool.Pool) error {
-	const retrySeconds, attempts = 1, 300
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(retrySeconds, attempts))
-	if err != nil {
-		return err
-	}
-	db := stdlib.OpenDBFromPool(pool)
-	defer func() { _ = db.Close() }()
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files, goose.WithSessionLocker(locker))
-	if err != nil {
-		return err
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return err
-	}
-	current, known, err := provider.GetVersions(ctx)
-	if err == nil && current > known {
-		return fmt.Errorf("its schema is at version %d and this binary knows up to %d; upgrade leasehold", current, known)
-	}
-	return err
 }
 
 // Close releases the connections.
