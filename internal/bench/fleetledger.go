@@ -45,7 +45,7 @@ func overdraw(ctx context.Context, gateways int, line func() *route.Line, node i
 	const rate, settle, window, step = 1_000_000, 3 * time.Second, 5 * time.Second, 10 * time.Millisecond
 	shares := make([]*quota.Shares, gateways)
 	for i := range shares {
-		book := ledger.New(snapshot.TenantID(gateways), line)
+		book := ledger.New(snapshot.TenantID(gateways), line, slog.Default())
 		shares[i] = quota.New(snapshot.Quota{OpsPerSecond: rate, BytesPerSecond: 1 << 40, Connections: 10_000},
 			func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(fmt.Sprint("gateway-", i), claim) })
 		defer shares[i].Close()
