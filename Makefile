@@ -39,10 +39,11 @@ dist:
 run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)
 
-# Go's test cache does not see the servers and the binary that tests start.
+# Go's test cache does not see the servers and the binary that tests start. With
+# TEST_FLAGS=-race, which CI gives, that binary has the race detector too.
 test:
 	@go run ./internal/devstack/tools/install --tests
-	go test -race -count=1 -timeout 20m $(TEST_FLAGS) $(PACKAGES)
+	go test -count=1 -timeout 20m $(TEST_FLAGS) $(PACKAGES)
 
 # Apart from `test`, because it needs Chromium, which only a system's own packages offer.
 # To see every page: TEST_FLAGS='-args --screenshots /some/folder'.
