@@ -9,3 +9,9 @@ import "embed"
 //
 //go:embed *.sql
 var Files embed.FS
+
+// Latest returns the version of the schema, which is the number of the last file.
+func Latest() int {
+	files, _ := Files.ReadDir(".") // they are in the binary
+	return len(files)
+}

@@ -52,7 +52,8 @@ func clusterSeries() *series.Table[service.Cluster] {
 	s.Gauge("tenants", "Tenants with a database on the cluster.", func(c cluster) float64 { return float64(c.Tenants) })
 	s.Gauge("max_tenants", "The most that placement puts there.", func(c cluster) float64 { return float64(c.MaxTenants) })
 	s.Gauge("unreachable_nodes", "Nodes that tenantd cannot manage.", func(c cluster) float64 { return float64(len(c.Nodes) - c.NodesUp()) })
-	s.Gauge("warnings", "Settings that should be changed.", func(c cluster) float64 { return float64(len(c.Warnings)) })
+	s.Gauge("stale_registry", "Whether its nodes have seen a later registry than this one.", func(c cluster) float64 { return series.Truth(c.StaleRegistry) })
+	s.Gauge("warnings", "Things that need an admin, such as settings that should be changed.", func(c cluster) float64 { return float64(len(c.Warnings)) })
 	return s
 }
 

@@ -22,6 +22,7 @@ var layers = []string{
 	"tenantd/service",
 	"tenantd/migrate tenantd/feed",
 	"tenantd/provision tenantd/mover tenantd/browse",
+	"tenantd/lease",
 	"tenantd/store tenantd/survey",
 	"tenantd/placement tenantd/auth migrations",
 

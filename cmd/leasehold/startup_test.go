@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -91,6 +92,18 @@ func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
 				t.Errorf("%s logged its %s", server.Name(), name)
 			}
 		}
+	}
+}
+
+func TestVersionGivesTheFormatsThatTheManualDoes(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/upgrading.md")
+	devtest.Check(t, err)
+	var formats []any
+	for _, row := range regexp.MustCompile(`(?m)^\| [^|]+ \| (\d+) \|`).FindAllStringSubmatch(string(manual), -1) {
+		formats = append(formats, row[1])
+	}
+	if output, err := leasehold(t, "version"); err != nil || !strings.HasSuffix(output, fmt.Sprintf("formats: schema %s, snapshot %s, ledger %s\n", formats...)) {
+		t.Errorf("got %v and %q, where the manual has %v", err, output, formats)
 	}
 }
 

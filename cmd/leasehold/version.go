@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/migrations"
 )
 
 // release is set by the linker, for a build that has no git history to take its version from.
@@ -26,7 +27,7 @@ func version() string {
 type versionCommand struct{}
 
 func (versionCommand) Run(parsed *kong.Context) error {
-	_, err := fmt.Fprintf(parsed.Stdout, "leasehold %s (%s, %s/%s)\nformats: snapshot %d\n",
-		version(), runtime.Version(), runtime.GOOS, runtime.GOARCH, snapshot.Format)
+	_, err := fmt.Fprintf(parsed.Stdout, "leasehold %s (%s, %s/%s)\nformats: schema %d, snapshot %d, ledger %d\n",
+		version(), runtime.Version(), runtime.GOOS, runtime.GOARCH, migrations.Latest(), snapshot.Format, snapshot.LedgerFormat)
 	return err
 }

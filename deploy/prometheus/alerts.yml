@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: "No tenantd can read the registry."
           runbook_url: docs/operating.md#leaseholdcontrolplanedown
+      - alert: LeaseholdRegistryStale
+        expr: max by (cluster) (leasehold_cluster_stale_registry) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} has seen a later registry than this one."
+          runbook_url: docs/operating.md#leaseholdregistrystale
       - alert: LeaseholdPrimaryUnreachable
         expr: max by (cluster) (leasehold_gateway_down_primaries) > 0
         for: 1m

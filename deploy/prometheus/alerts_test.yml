@@ -84,6 +84,18 @@ tests:
               runbook_url: docs/operating.md#leaseholdcontrolplanedown
   - interval: 1m
     input_series:
+      - {series: 'leasehold_cluster_stale_registry{cluster="alpha"}', values: 1x40}
+      - {series: 'leasehold_cluster_stale_registry{cluster="beta"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdRegistryStale
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: alpha}
+            exp_annotations:
+              summary: "Cluster alpha has seen a later registry than this one."
+              runbook_url: docs/operating.md#leaseholdregistrystale
+  - interval: 1m
+    input_series:
       - {series: 'leasehold_gateway_down_primaries{cluster="alpha",instance="a"}', values: 1x40}
       - {series: 'leasehold_gateway_down_primaries{cluster="alpha",instance="b"}', values: 0x40}
       - {series: 'leasehold_gateway_down_primaries{cluster="beta",instance="a"}', values: 0x29 1 0x9}

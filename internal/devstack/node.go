@@ -181,12 +181,7 @@ func (n *Node) View(ctx context.Context) ([]engine.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := engine.ClusterNodes(ctx, client, n.Addr)
-	if len(view) > 0 {
-		// Over RESP3 the reply starts with its format, ahead of the first id.
-		view[0].ID = strings.TrimPrefix(view[0].ID, "txt:")
-	}
-	return view, err
+	return engine.ClusterNodes(ctx, client, n.Addr)
 }
 
 func (n *Node) dropClients() {

@@ -1,6 +1,6 @@
 // Package snapshot defines everything a gateway needs in order to serve, and
-// how it fetches that from tenantd. It is all that the two planes know of each
-// other. A snapshot holds backend passwords, so it is never logged.
+// how it fetches that from tenantd. Package usage has what gateways send
+// back. A snapshot holds backend passwords, so it is never logged.
 package snapshot
 
 import (

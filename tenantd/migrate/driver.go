@@ -40,6 +40,11 @@ type driver struct {
 	missed time.Time
 }
 
+// warn logs a setback without its cause, which may name a tenant's key and so is kept in the registry.
+func (d *driver) warn(setback string) {
+	d.log.Warn(setback+"; `leasehold migrations show` says why", "tenant", d.TenantName)
+}
+
 // run makes attempts until the migration needs no more.
 func (d *driver) run(ctx context.Context) {
 	retry := backoff.NewExponentialBackOff()
@@ -54,7 +59,7 @@ func (d *driver) run(ctx context.Context) {
 		}
 		if _, early := errors.AsType[waiting](err); !early {
 			if changed = nil; d.problem == nil || d.problem.Error() != err.Error() {
-				d.log.Warn("the migration will start again", "tenant", d.TenantName, "error", err)
+				d.warn("the migration will start again")
 			}
 		}
 		d.problem = err

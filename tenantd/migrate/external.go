@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/dustin/go-humanize"
+	"example.com/leasehold/internal/units"
 )
 
 // checkSize fails for a tenant that is on its way from an external cluster, where its
@@ -23,7 +23,7 @@ func (d *driver) checkSize(ctx context.Context) error {
 		return waiting("no gateway has measured the tenant's memory yet")
 	case used > quota:
 		return waiting(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
-			humanize.IBytes(uint64(used)), humanize.IBytes(uint64(quota))))
+			units.Size(used), units.Size(quota)))
 	}
 	return nil
 }

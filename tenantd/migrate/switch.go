@@ -48,7 +48,7 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	refusal := d.prepare(ctx, &c, progress)
 	if refusal != nil {
 		d.report(ctx, d.progress(ctx, d.leg.Status()))
-		d.log.Warn("the switch was refused", "tenant", d.TenantName, "reason", refusal)
+		d.warn("the switch was refused")
 		return cmp.Or(ctx.Err(), d.refuse(ctx, refusal), d.load(ctx))
 	}
 	d.Hook.Reach(StepChecked)
@@ -86,7 +86,7 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	if version, err = d.commit(ctx, began, nil); err != nil {
 		return err
 	}
-	d.log.Info("the sides were switched", "tenant", d.TenantName, "pause", time.Since(began))
+	d.log.Info("the sides were switched", "tenant", d.TenantName, "pause", time.Since(began).String())
 	d.Hook.Reach(StepCommitted)
 	last := d.leg
 	last.Stop()
@@ -144,7 +144,7 @@ func (d *driver) cross(ctx context.Context, c *crossing) (resume func(), refusal
 // giveUp ends a fence with a new epoch on the old placement. The old users' blocked
 // clients have to move too, so it first fences what it can.
 func (d *driver) giveUp(ctx context.Context, fence *mover.Fence, why error) error {
-	d.log.Warn("the switch gave up", "tenant", d.TenantName, "reason", why)
+	d.warn("the switch gave up")
 	// A tenantd that is stopping must not leave the tenant fenced.
 	mendCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), mendFor)
 	defer cancel()

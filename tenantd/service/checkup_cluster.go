@@ -6,7 +6,9 @@ import (
 	"errors"
 	"slices"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -39,7 +41,7 @@ func (s *Service) examineCluster(ctx context.Context, shown Cluster) ([]Finding,
 	expected := slices.DeleteFunc(before, func(name string) bool { return !slices.Contains(after, name) })
 	subject := "cluster/" + cluster.Name
 	found := slices.Concat(examineEngine(subject, seen), examineUsers(subject, seen, expected))
-	if !cluster.External() {
+	if found = append(found, examineClaims(subject, shown)...); !cluster.External() {
 		found = append(found, examineHeadroom(subject, shown, seen)...)
 	}
 	return found, nil
@@ -58,6 +60,17 @@ func (s *Service) expectedUsers(ctx context.Context, cluster store.Cluster) (nam
 		}
 	}
 	return names, err
+}
+
+// examineClaims says nothing where the registry accounts for all that the cluster holds.
+func examineClaims(subject string, shown Cluster) []Finding {
+	c := check{name: "registry", subject: subject}
+	if shown.StaleRegistry {
+		c.add(Problem, "%s", provision.StaleWarning(shown.Name))
+	} else if len(shown.Unclaimed) > 0 && shown.Kind != snapshot.KindExternal {
+		c.add(Warning, "no tenant has the databases %v, which are in use and take memory that placement does not count; empty them if nobody needs them", shown.Unclaimed)
+	}
+	return c.found
 }
 
 func examineEngine(subject string, seen survey.Deployment) []Finding {

@@ -71,7 +71,7 @@ func (n NewMigration) check() (store.Migration, error) {
 	c.between("memory_bytes", n.MemoryBytes, 0, placement.MaxMemoryBytes)
 	if len(n.To) == 0 || len(n.To) > snapshot.MaxClustersPerTenant {
 		c.fail("to", "must name from 1 to %d clusters", snapshot.MaxClustersPerTenant)
-	} else if len(slices.Compact(slices.Sorted(slices.Values(n.To)))) < len(n.To) {
+	} else if repeats(n.To) {
 		c.fail("to", "must not name a cluster twice")
 	}
 	return m, c.err()

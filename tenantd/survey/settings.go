@@ -18,7 +18,7 @@ const (
 func settingNames() []string {
 	return []string{
 		"maxmemory", "maxmemory-policy", "maxmemory-clients", "maxclients", "databases", "cluster-databases",
-		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len", engine.NotificationsSetting,
+		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len", "save", "appendonly", engine.NotificationsSetting,
 	}
 }
 
@@ -54,7 +54,7 @@ func (f *Findings) List() []string {
 }
 
 // Judge checks the nodes' settings. A problem would break isolation between
-// tenants. A warning only makes the cluster smaller or easier to stall.
+// tenants. A warning makes the cluster smaller, or a stall or a restart worse.
 func Judge(nodes []Node, problems, warnings *Findings) {
 	mostDatabases := 0
 	for _, n := range nodes {
@@ -89,6 +89,9 @@ func Judge(nodes []Node, problems, warnings *Findings) {
 		}
 		if n.config["aclfile"] == "" {
 			advise(warnings, "aclfile", "a file that the node can write", "or a restarted node serves nobody until tenantd restores its users")
+		}
+		if n.config["save"] != "" && n.config["appendonly"] != "yes" {
+			advise(warnings, "save", `""`, "since a restart from an old dump can put a deleted tenant's keys into another's database")
 		}
 		if n.number("busy-reply-threshold") > maxBusyMillis {
 			advise(warnings, "busy-reply-threshold", fmt.Sprint(maxBusyMillis, " or less"), "since a runaway script cannot be killed sooner")

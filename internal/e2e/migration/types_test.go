@@ -261,6 +261,9 @@ func TestABigKeyGoesInChunksAndOneThatKeepsChangingIsNamed(t *testing.T) {
 	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: settings})
 	m, epoch := n.await("ready"), n.placed().Placement.Epoch
 	n.refused("switch", `key \"big\" is large and keeps changing`, "pause limit of 20ms")
+	if log := n.stack.Tenantd.LogTail(100); !strings.Contains(log, "the switch was refused") || strings.Contains(log, `big\"`) {
+		t.Errorf("the log must tell of it, and not name the key:\n%s", log)
+	}
 	if n.placed().Placement.Epoch != epoch {
 		t.Error("the tenant was fenced")
 	}

@@ -177,6 +177,11 @@ func (h history) checkLeftAlone(owners map[place]string, users []string) {
 			if health := h.health(cluster); !health.StaleRegistry {
 				return fmt.Errorf("cluster %s has %+v", cluster, health)
 			}
+			for path, want := range map[string]string{"/v1/checkup": "clusters recover " + cluster, "/metrics": fmt.Sprintf("stale_registry{cluster=%q} 1", cluster)} {
+				if page, err := h.API.Text(t.Context(), path); !strings.Contains(page, want) {
+					return errors.Join(fmt.Errorf("%s lacks %s", path, want), err)
+				}
+			}
 		}
 		for name, id := range h.migrations {
 			if problem := h.migration(id).Progress.Problem; !strings.Contains(problem, "later registry") {
