@@ -21,7 +21,7 @@ const (
 )
 
 // displacedReason is shown to the team of a tenant that is Displaced.
-const displacedReason = "the registry was restored from before this tenant was last moved or deleted, so it has been given empty databases; " +
+const displacedReason = "the registry was restored from before this tenant was last moved or deleted, so its latest keys are out of reach; " +
 	"an admin can resume or delete it"
 
 // Recovery is how a stale registry is squared with a cluster.
