@@ -14,8 +14,8 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd"
@@ -172,11 +172,11 @@ func TestClusterCanBeChangedAndDeleted(t *testing.T) {
 
 	var got service.Cluster
 	d.must(http.MethodPatch, path, raw(`{"max_tenants": 1, "nodes": [{"addr": "`+node.Addr+`", "zone": "a", "rack": "r1"}]}`), &got)
-	if got.UsedBytes == 0 {
+	if got.UsedBytes == 0 || got.Nodes[0].ResidentBytes == 0 {
 		t.Error("the cluster uses no memory")
 	}
 	equal(t, "node", got.Nodes[0], service.Node{
-		NodeLabel: service.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true, UsedBytes: got.UsedBytes, MaxBytes: 512 * mib,
+		NodeLabel: service.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true, UsedBytes: got.UsedBytes, ResidentBytes: got.Nodes[0].ResidentBytes, MaxBytes: 512 * mib,
 	})
 	d.refuses(http.MethodPost, "/v1/tenants", single("second"), http.StatusConflict, "max_tenants")
 	d.refuses(http.MethodPatch, path, raw(`{"nodes": [{"addr": "127.0.0.1:1"}]}`), unfit, "nodes[0].addr")

@@ -14,7 +14,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd"
 )
 

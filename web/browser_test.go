@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 // browser is a Chromium with a profile of its own.

@@ -19,7 +19,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every page in this `folder`")

@@ -18,9 +18,9 @@ import (
 	"example.com/leasehold/gateway/client"
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
 

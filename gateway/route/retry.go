@@ -50,10 +50,12 @@ func (b *RetryBudget) Retries() int64 {
 // again. mayHaveRun says that the node may have got the call.
 func (c *Call) retryOrFail(failure []byte, mayHaveRun bool, batch *backend.Batch) {
 	l := c.line
-	if l.Retries != nil && c.Via == nil && c.retries < maxRetries && (!mayHaveRun || !c.Writes) &&
-		time.Until(c.deadline) > retryPause+retryJitter && (c.onReplica && c.retries == 0 || !l.keys.Clusters[c.To.Cluster].Down(c.node)) &&
-		l.parkForRetry(c, failure) {
-		return
+	if l.Retries != nil && c.Via == nil && c.retries < maxRetries && (!mayHaveRun || !c.Writes) && time.Until(c.deadline) > retryPause+retryJitter {
+		cluster, node := l.keys.Clusters[c.To.Cluster], c.node // a parked call is another goroutine's
+		if (c.onReplica && c.retries == 0 || !cluster.Down(node)) && l.parkForRetry(c, failure) {
+			cluster.Retried(node)
+			return
+		}
 	}
 	l.finish(c, failure, batch)
 }
@@ -65,7 +67,6 @@ func (l *Line) parkForRetry(c *Call, failure []byte) bool {
 	if c.serial < l.latest && (c.Writes || c.serial < l.latestWrite) || !l.Retries.take() {
 		return false
 	}
-	l.keys.Clusters[c.To.Cluster].Retried(c.node)
 	c.retries, c.Untracked = c.retries+1, true
 	c.detour = detour{count: c.detour.count + 1, later: true, failure: failure}
 	l.parkLocked(c)

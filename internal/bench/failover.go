@@ -11,8 +11,8 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/rest"
 )
 
 const (

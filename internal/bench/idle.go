@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
 

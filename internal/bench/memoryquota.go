@@ -10,7 +10,7 @@ import (
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 const (

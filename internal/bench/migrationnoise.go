@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 const nodesPerProxy = 3

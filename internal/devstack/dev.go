@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/internal/rest"
 )
 
 // DevOptions are the flags of `leasehold dev`, and the path of its binary.

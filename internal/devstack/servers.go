@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/rest"
 )
 
 // Gateway is a running gateway.

@@ -5,7 +5,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestAStackServesOverTLSAndTakesMoreServers(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 const stateFile = "state.json"

@@ -96,7 +96,7 @@ func examineUsers(subject string, seen survey.Deployment, expected []string) []F
 			return found
 		})
 		if len(missing) > 0 {
-			c.add(Problem, "%s lacks %d of %d backend users, such as %s; tenantd restores them within seconds, and its log says why if it cannot",
+			c.add(Problem, "%s lacks %d of %d backend users, such as %s; tenantd restores them within seconds, unless another finding or its log says why not",
 				node.Addr, len(missing), len(expected), missing[0])
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/service"
 )
 

@@ -14,8 +14,8 @@ import (
 	"unicode/utf8"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/service"
 )
 

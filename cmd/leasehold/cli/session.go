@@ -14,7 +14,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/secretfile"
 	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd/service"

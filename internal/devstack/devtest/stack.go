@@ -16,7 +16,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 // Binary returns the path of a leasehold executable, built once for all tests,

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 // Load says what one client does. No other client may use its tag in its tenant.

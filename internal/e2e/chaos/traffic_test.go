@@ -3,8 +3,8 @@ package chaos
 import (
 	"testing"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestTheChecksRefuseWrongAndForeignReplies(t *testing.T) {

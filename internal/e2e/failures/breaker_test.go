@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/chaos"
 	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -29,6 +29,9 @@ func TestStalledNodeDelaysNobodyElseAndThenFailsAtOnce(t *testing.T) {
 	second.Want("-UNAVAILABLE...", "SET", stalled, "refused")
 	second.Want("-UNAVAILABLE...", "BLPOP", stalled, "0")
 	p.signIn(newcomer).Want("-UNAVAILABLE...", "GET", stalled)
+	if n := p.metric("node_failures_total", probe.Label("node", victim.Addr), `cause="unreachable"`); n == 0 {
+		t.Error("the refusals were not counted")
+	}
 
 	devtest.Check(t, victim.Resume())
 	first.Want(`"late"`)
@@ -174,7 +177,8 @@ func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	if opened, open := p.metric("node_breaker_trips_total", node), p.metric("node_breaker_open", node); opened != 1 || open != 1 {
 		t.Errorf("the breaker opened %v times, and its state is %v", opened, open)
 	}
-	if timeouts, all := p.metric("node_failures_total", node, `cause="timeout"`), p.metric("node_failures_total", `cause="timeout"`); timeouts == 0 || timeouts != all {
-		t.Errorf("the replica has %v of %v timeouts", timeouts, all)
+	// The gateway hangs up on a replica whose breaker opens, which is before the read's deadline.
+	if lost, all := p.metric("node_failures_total", node, `cause="connection_lost"`), p.metric("node_failures_total", `cause="connection_lost"`); lost == 0 || lost != all {
+		t.Errorf("the replica lost %v of %v commands", lost, all)
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 // holdWrites makes a node stall each connection at its next write, and serve the others.

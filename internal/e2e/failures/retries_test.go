@@ -12,9 +12,10 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/chaos"
+	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 // Each client checks every reply, and that its counter is between the INCRs that
@@ -66,6 +67,9 @@ func TestReadIsRetriedAfterItsConnectionBreaksAndWriteIsNot(t *testing.T) {
 		reader.Want(`"1"`)
 		if p.metric("retries_total") == 0 {
 			return errors.New("no read was cut")
+		}
+		if all, its := p.metric("retries_total"), p.metric("node_retries_total", probe.Label("node", node.Addr)); its != all {
+			return fmt.Errorf("the node has %v of %v retries", its, all)
 		}
 		return nil
 	})

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
 

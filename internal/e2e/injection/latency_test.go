@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
 

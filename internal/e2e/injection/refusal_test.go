@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
 

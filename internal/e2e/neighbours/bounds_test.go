@@ -7,8 +7,8 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 func awaitMetric(t *testing.T, gateway *devstack.Gateway, tenant rest.Tenant, name string, least, most float64) {

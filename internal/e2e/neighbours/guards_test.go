@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestCommandsThatWouldStallANodeAreRefused(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 // browse sends 400 GETs over 10,000 keys, of which one in every so many is of key.

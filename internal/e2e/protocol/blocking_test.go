@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 // blocker is a command that blocks for ever, the command that wakes it, and its

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestHelloWithCredentialsOpensEitherProtocolOnOnePort(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 // underEachMove runs a test for each way to move a slot. The protocols take turns,

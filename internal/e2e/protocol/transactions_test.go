@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestTransactionWithoutWatchTakesNoDedicatedConnection(t *testing.T) {

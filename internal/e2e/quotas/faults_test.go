@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestQuotasHoldWithoutTheControlPlane(t *testing.T) {

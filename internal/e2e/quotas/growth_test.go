@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 func TestGrowthCountsHoweverItComes(t *testing.T) {

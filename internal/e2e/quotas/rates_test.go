@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/rest"
 	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
 )
 
 // opsQuota is low enough for any machine to offer ten times as much.

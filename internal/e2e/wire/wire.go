@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/leasehold/internal/devstack/rest"
+	"example.com/leasehold/internal/rest"
 )
 
 // patience bounds every read and write, so that a hang fails its test.
