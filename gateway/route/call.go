@@ -140,7 +140,9 @@ func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
 		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
 		return
 	}
-	if why == backend.Unreachable || why == backend.Lost {
+	if why == backend.Unreachable && c.line.Replaced() && time.Now().Before(c.heldUntil()) {
+		c.bounce(detour{fenced: true}, batch) // the old placement's users have been deleted since
+	} else if why == backend.Unreachable || why == backend.Lost {
 		c.retryOrFail(FailureReply(why), why == backend.Lost, batch)
 	} else {
 		c.line.finish(c, FailureReply(why), batch)
