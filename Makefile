@@ -40,10 +40,11 @@ run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)
 
 # Go's test cache does not see the servers and the binary that tests start. With
-# TEST_FLAGS=-race, which CI gives, that binary has the race detector too.
+# TEST_FLAGS=-race, which CI gives, that binary has the race detector too. Tests spend much
+# of their time waiting, so more run together than a small machine has cores.
 test:
 	@go run ./internal/devstack/tools/install --tests
-	go test -count=1 -timeout 20m $(TEST_FLAGS) $(PACKAGES)
+	go test -count=1 -timeout 20m -p 3 -parallel 3 $(TEST_FLAGS) $(PACKAGES)
 
 # Apart from `test`, because it needs Chromium, which only a system's own packages offer.
 # To see every page: TEST_FLAGS='-args --screenshots /some/folder'.

@@ -25,6 +25,10 @@ const patience = 60 * time.Second
 
 // Host owns a folder, and the processes and ports taken through it.
 type Host struct {
+	// PostgresTemplate, unless nil, returns a stopped server. New ones then start from a
+	// copy of its data and have its password, which is far quicker than initdb.
+	PostgresTemplate func() (*Postgres, error)
+
 	dir    string
 	onExit func(*Process, *os.ProcessState)
 

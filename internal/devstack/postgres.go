@@ -25,6 +25,7 @@ const postgresUser = "leasehold"
 type Postgres struct {
 	*Process
 	config postgresConfig
+	home   postgresHome
 }
 
 type postgresConfig struct {
@@ -83,7 +84,9 @@ func (h *Host) startPostgres(ctx context.Context, config postgresConfig) (*Postg
 	if err != nil {
 		return nil, fmt.Errorf("prepare the folder of %s: %w", config.name, err)
 	}
-	if _, err = os.Stat(home.path("data")); errors.Is(err, fs.ErrNotExist) {
+	if h.PostgresTemplate != nil {
+		config.password, err = home.copyFrom(h.PostgresTemplate)
+	} else if _, err = os.Stat(home.path("data")); errors.Is(err, fs.ErrNotExist) {
 		err = h.initdb(ctx, bin, home, config)
 	}
 	if err != nil {
@@ -105,7 +108,7 @@ func (h *Host) startPostgres(ctx context.Context, config postgresConfig) (*Postg
 	if err != nil {
 		return nil, err
 	}
-	return &Postgres{Process: process, config: config}, nil
+	return &Postgres{Process: process, config: config, home: home}, nil
 }
 
 // initdb works in a draft folder, so that an interrupted run is never taken
@@ -136,54 +139,4 @@ func (h *Host) initdb(ctx context.Context, bin string, home postgresHome, config
 		return fmt.Errorf("initdb failed (%s):\n%s", state, process.LogTail(8))
 	}
 	return errors.Join(os.Remove(home.path("password")), os.Rename(home.path("draft"), home.path("data")))
-}
-
-// postgresHome is the folder of one server. Under root the server runs as
-// another user, who owns this folder but may be shut out of those above it.
-type postgresHome struct {
-	folder *os.File
-	// user is nil where the server runs as the current user.
-	user *syscall.Credential
-}
-
-func (h *Host) openPostgresHome(name string) (postgresHome, error) {
-	user, err := tools.Postgres().User()
-	if err != nil {
-		return postgresHome{}, err
-	}
-	path := filepath.Join(h.dir, name)
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return postgresHome{}, err
-	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return postgresHome{}, err
-	}
-	h.hold(folder)
-	home := postgresHome{folder: folder, user: user}
-	return home, home.handOver(".")
-}
-
-func (home postgresHome) path(name string) string { return filepath.Join(home.folder.Name(), name) }
-
-// childPath is path as the server must spell it.
-func (home postgresHome) childPath(name string) string {
-	if home.user == nil {
-		return home.path(name)
-	}
-	return filepath.Join(inheritedPath(home.folder), name)
-}
-
-func (home postgresHome) handOver(name string) error {
-	if home.user == nil {
-		return nil
-	}
-	return os.Lchown(home.path(name), int(home.user.Uid), int(home.user.Gid))
-}
-
-func (home postgresHome) program(name string, args ...string) Program {
-	return Program{
-		Name: name, Args: args, Env: []string{"LC_ALL=C"},
-		dir: "/", user: home.user, files: []*os.File{home.folder},
-	}
 }

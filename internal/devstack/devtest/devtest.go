@@ -46,7 +46,9 @@ func EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
 func Host(t testing.TB) *devstack.Host {
 	t.Helper()
 	host, err := newHost()
-	Check(t, err)
+	if Check(t, err); shared != nil {
+		host.PostgresTemplate = shared.template
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(logTails(host))

@@ -17,6 +17,7 @@ var shared *common
 type common struct {
 	host     *devstack.Host
 	postgres func() (*devstack.Postgres, error)
+	template func() (*devstack.Postgres, error)
 	binary   func() (string, error)
 	stack    func() (*devstack.Stack, error)
 	// startedStack is nil until a test has asked for stack.
@@ -39,7 +40,14 @@ func Run(m *testing.M) int {
 	shared = &common{
 		host:     host,
 		postgres: sync.OnceValues(func() (*devstack.Postgres, error) { return host.StartPostgres(context.Background()) }),
-		binary:   sync.OnceValues(func() (string, error) { return build(host.Dir()) }),
+		template: sync.OnceValues(func() (*devstack.Postgres, error) {
+			postgres, err := host.StartPostgres(context.Background())
+			if err != nil {
+				return nil, err
+			}
+			return postgres, postgres.Stop()
+		}),
+		binary: sync.OnceValues(func() (string, error) { return build(host.Dir(), hasRaceDetector()) }),
 		stack: sync.OnceValues(func() (*devstack.Stack, error) {
 			return startStack(context.Background(), host, devstack.StackOptions{})
 		}),

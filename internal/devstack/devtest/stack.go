@@ -28,12 +28,24 @@ func Binary(t testing.TB) string {
 	return binary
 }
 
-func build(dir string) (string, error) {
-	binary := filepath.Join(dir, "leasehold")
+// BinaryWithoutRace is Binary with no race detector.
+func BinaryWithoutRace(t testing.TB) string {
+	t.Helper()
+	binary, err := build(t.TempDir(), false)
+	Check(t, err)
+	return binary
+}
+
+func hasRaceDetector() bool {
 	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	output, err := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w",
-		"-o", binary, "example.com/leasehold/cmd/leasehold").CombinedOutput()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func build(dir string, race bool) (string, error) {
+	binary := filepath.Join(dir, "leasehold")
+	// `go run` keeps what it links in the build cache, and `go build` would link again for every package.
+	output, err := exec.Command("go", "run", fmt.Sprintf("-race=%t", race), "-buildvcs=false",
+		"-exec", "cp", "example.com/leasehold/cmd/leasehold", binary).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build leasehold: %w\n%s", err, output)
 	}

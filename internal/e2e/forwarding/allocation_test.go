@@ -2,8 +2,6 @@ package forwarding
 
 import (
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -16,11 +14,7 @@ import (
 
 func TestGetAndSetAllocateNothing(t *testing.T) {
 	// Under the race detector sync.Pool drops items on purpose.
-	binary := filepath.Join(t.TempDir(), "leasehold")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", binary, "example.com/leasehold/cmd/leasehold")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	binary := devtest.BinaryWithoutRace(t)
 	stack, err := devtest.Host(t).StartStack(t.Context(), devstack.StackOptions{Binary: binary, Clusters: []devstack.ClusterOptions{{Name: "alpha"}}})
 	devtest.Check(t, err)
 	client := signIn(t, stack, devtest.Tenant(t, stack, roomy("alpha")))
