@@ -105,6 +105,7 @@ func TestMetricsOfARunningStack(t *testing.T) {
 			answers(t, name)
 		}
 		answers(t, `up{job="leasehold-gateway"} == 1`)
+		answers(t, `up{job="leasehold-tenantd"} == 1`)
 	})
 	t.Run("they say what happened", func(t *testing.T) {
 		for _, expr := range []string{

@@ -42,6 +42,9 @@ func TestStartIsRefusedWithTheCause(t *testing.T) {
 	refused(tenantd.Config{PostgresURL: url, GatewayToken: adminToken}, "must differ")
 	refused(tenantd.Config{PostgresURL: url, GatewayToken: "hunter2\n" + gatewayToken}, "one line")
 	refused(tenantd.Config{PostgresURL: "postgres://u:hunter2@127.0.0.1:port/db"}, "Postgres URL")
+	refused(tenantd.Config{PostgresURL: "postgres://u:p@hunter2@127.0.0.1:1/db"}, "percent-encoded")
+	refused(tenantd.Config{PostgresURL: "postgres://127.0.0.1:1/hunter2@127.0.0.1:1/db"}, "percent-encoded")
+	refused(tenantd.Config{PostgresURL: url + "&password=hunter2"}, "(SQLSTATE 28P01); check that it runs, and the address, user, password")
 
 	_, err := d.connect().Exec(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (99999, true)`)
 	devtest.Check(t, err)

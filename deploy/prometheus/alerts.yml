@@ -39,6 +39,13 @@ groups:
         annotations:
           summary: "Gateway {{ $labels.instance }} cannot serve some of its tenants."
           runbook_url: docs/operating.md#leaseholdtenantunserved
+      - alert: LeaseholdTenantdDown
+        expr: up{job="leasehold-tenantd"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "tenantd {{ $labels.instance }} does not answer scrapes."
+          runbook_url: docs/operating.md#leaseholdtenantddown
       - alert: LeaseholdControlPlaneDown
         expr: absent(leasehold_tenantd_registry_up == 1)
         for: 5m
@@ -98,7 +105,7 @@ groups:
           summary: "Cluster {{ $labels.cluster }} has little room for more tenants or quota."
           runbook_url: docs/operating.md#leaseholdclusterfull
       - alert: LeaseholdClusterMisconfigured
-        expr: max by (cluster) (leasehold_cluster_warnings) > 0
+        expr: max by (cluster) (leasehold_cluster_warnings - leasehold_cluster_stale_registry) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -71,6 +71,18 @@ tests:
               runbook_url: docs/operating.md#leaseholdtenantunserved
   - interval: 1m
     input_series:
+      - {series: 'up{job="leasehold-tenantd",instance="a"}', values: 0x40}
+      - {series: 'up{job="leasehold-tenantd",instance="b"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantdDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leasehold-tenantd, instance: a}
+            exp_annotations:
+              summary: "tenantd a does not answer scrapes."
+              runbook_url: docs/operating.md#leaseholdtenantddown
+  - interval: 1m
+    input_series:
       - {series: 'leasehold_tenantd_registry_up{instance="a"}', values: 0x40}
       - {series: 'leasehold_tenantd_registry_up{instance="b"}', values: 1x10 0x30}
     alert_rule_test:
@@ -190,7 +202,9 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'leasehold_cluster_warnings{cluster="alpha"}', values: 2x40}
-      - {series: 'leasehold_cluster_warnings{cluster="beta"}', values: 0x40}
+      - {series: 'leasehold_cluster_stale_registry{cluster="alpha"}', values: 0x40}
+      - {series: 'leasehold_cluster_warnings{cluster="beta"}', values: 1x40}
+      - {series: 'leasehold_cluster_stale_registry{cluster="beta"}', values: 1x40}
     alert_rule_test:
       - eval_time: 30m
         alertname: LeaseholdClusterMisconfigured

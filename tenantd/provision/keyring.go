@@ -36,7 +36,7 @@ func OpenKeyring(ctx context.Context, registry *store.Store, key auth.Key, clust
 	}
 	seed, err := key.Open(identity.SealedSeed, owner)
 	if err != nil {
-		return nil, fmt.Errorf("decrypt the registry: %w", err)
+		return nil, fmt.Errorf("decrypt the registry: %w; --encryption-key must be the one of its first start", err)
 	}
 	return &Keyring{key: key, seed: []byte(seed), prefix: userPrefix + identity.ID + "-", clusterTLS: clusterTLS}, nil
 }

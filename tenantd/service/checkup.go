@@ -31,10 +31,16 @@ type Finding struct {
 	Detail   string   `json:"detail" doc:"What was found, and the remedy."`
 }
 
+const registryPatience = 5 * time.Second
+
 // Checkup visits every node, and compares what it finds with the registry. It changes nothing.
 func (s *Service) Checkup(ctx context.Context) (Page[Finding], error) {
-	all, err := s.Inventory(ctx)
-	if err != nil {
+	readCtx, cancel := context.WithTimeout(ctx, registryPatience)
+	defer cancel()
+	all, err := s.Inventory(readCtx)
+	if readCtx.Err() != nil && err != nil {
+		return Page[Finding]{}, refuse(Unavailable, "the registry in Postgres has not answered in %s", registryPatience)
+	} else if err != nil {
 		return Page[Finding]{}, err
 	}
 	found := make([][]Finding, len(all.Clusters)+1)
@@ -112,8 +118,9 @@ func examineRegistry(all Inventory) []Finding {
 		c.add(Warning, "no cluster is registered, so none can be created; see `leasehold clusters create --help`")
 	}
 	for _, t := range all.Tenants {
-		if t.State != store.Active {
-			c.add(Warning, "%s is %s; if that lasts, a node of %s does not answer", t.Name, t.State, strings.Join(t.Clusters, ", "))
+		// Any create or delete passes through those states, and stays only for a node.
+		if t.State != store.Active && slices.ContainsFunc(all.Clusters, func(c Cluster) bool { return c.NodesUp() < len(c.Nodes) && slices.Contains(t.Clusters, c.Name) }) {
+			c.add(Warning, "%s is %s, and waits for a node of %s", t.Name, t.State, strings.Join(t.Clusters, ", "))
 		}
 	}
 	for _, m := range all.Migrations {
@@ -121,5 +128,5 @@ func examineRegistry(all Inventory) []Finding {
 			c.add(Warning, "migration %s of %s: %s", m.ID, m.Tenant, m.Progress.Problem)
 		}
 	}
-	return c.or("%d active, %d migrating", len(all.Tenants), len(all.Migrations))
+	return c.or("%d in all, %d migrating", len(all.Tenants), len(all.Migrations))
 }

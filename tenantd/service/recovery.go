@@ -35,7 +35,7 @@ type Recovery struct {
 type RecoveredDatabase struct {
 	Number  int     `json:"number"`
 	Tenant  string  `json:"tenant"`
-	Outcome Outcome `json:"outcome" enum:"kept,displaced,abandoned" doc:"kept: the nodes show that it is still the tenant's. displaced: the tenant is suspended, and gets empty databases. abandoned: the tenant was leaving it or migrating to it, and gives it up."`
+	Outcome Outcome `json:"outcome" enum:"kept,displaced,abandoned" doc:"kept: the nodes show that it is still the tenant's, which loses any migration that it leads. displaced: the tenant is suspended, and gets empty databases. abandoned: the tenant was leaving it or migrating to it, and gives it up."`
 }
 
 // verdict is the outcome for a tenant's database, with the tenant as it was.
@@ -142,6 +142,11 @@ func judge(ctx context.Context, r store.Reader, cluster store.Cluster, evidence 
 func (v verdict) enforce(ctx context.Context, tx store.Tx, cluster string) error {
 	switch v.Outcome {
 	case Kept:
+		// Its migration may have ended since, and the other side have been put to another use.
+		if v.tenant.Layout().Uses(cluster) {
+			_, err := dropMigration(ctx, tx, v.tenant, func(store.Layout) bool { return true })
+			return err
+		}
 	case Displaced:
 		if err := tx.Displace(ctx, v.tenant, displacedReason); err != nil {
 			return err
@@ -157,13 +162,18 @@ func (v verdict) enforce(ctx context.Context, tx store.Tx, cluster string) error
 // abandon gives up a database that does not serve its tenant. If it is part of a
 // migration's follower, the migration ends and the rest of the follower goes too.
 func abandon(ctx context.Context, tx store.Tx, tenant store.Tenant, cluster string) error {
-	active, err := tx.ActiveMigrations(ctx)
-	if err != nil {
+	if dropped, err := dropMigration(ctx, tx, tenant, func(follower store.Layout) bool { return follower.Uses(cluster) }); dropped || err != nil {
 		return err
 	}
+	return tx.Abandon(ctx, tenant.ID, cluster)
+}
+
+// dropMigration ends a tenant's migration, if it has one whose follower is chosen, and gives that up unwiped.
+func dropMigration(ctx context.Context, tx store.Tx, tenant store.Tenant, chosen func(follower store.Layout) bool) (dropped bool, err error) {
+	active, err := tx.ActiveMigrations(ctx)
 	for _, m := range active {
 		leader, follower := m.Sides()
-		if m.Tenant != tenant.ID || m.Phase.Ended() || !follower.Uses(cluster) {
+		if m.Tenant != tenant.ID || m.Phase.Ended() || !chosen(follower) {
 			continue
 		}
 		before := m
@@ -172,12 +182,12 @@ func abandon(ctx context.Context, tx store.Tx, tenant store.Tenant, cluster stri
 		}
 		left := slices.DeleteFunc(append(follower.Partitions.Clusters(), follower.Home), leader.Uses)
 		if err := cmp.Or(tx.EndMigration(ctx, m), tx.Abandon(ctx, tenant.ID, left...)); err != nil {
-			return err
+			return false, err
 		}
 		_, err := auditMigration(ctx, tx, "abandon", &before, m.ID)
-		return err
+		return true, err
 	}
-	return tx.Abandon(ctx, tenant.ID, cluster)
+	return false, err
 }
 
 func presentRecovery(cluster store.Cluster, verdicts []verdict) Recovery {

@@ -75,9 +75,10 @@ type Store struct {
 // Open connects to Postgres and brings the schema up to date.
 func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// The parser's error quotes the URL, which may hold a password.
-		return nil, errors.New("the Postgres URL is not valid; its form is postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	// The parser's error quotes the URL. After an unescaped @ or /, part of the password is
+	// taken for the host or the database, which other errors quote.
+	if err != nil || strings.Contains(config.ConnConfig.Host+config.ConnConfig.Database, "@") {
+		return nil, errors.New("the Postgres URL is not valid; its form is postgres://USER:PASSWORD@HOST:PORT/DATABASE, with punctuation in the password percent-encoded")
 	}
 	// The planner overrates the rows that JSON unfolds to, and would spend 200 ms compiling a statement that runs in 10.
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
@@ -87,6 +88,13 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Store, error) {
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
+	}
+	if err := pool.Ping(ctx); err != nil {
+		pool.Close()
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+			err = refusal // without the attempts that came before it
+		}
+		return nil, fmt.Errorf("connect to Postgres: %w; check that it runs, and the address, user, password and database in --postgres-url", err)
 	}
 	if err := upgradeSchema(ctx, pool); err != nil {
 		pool.Close()

@@ -64,6 +64,9 @@ func (c *connection) open(out io.Writer) (*session, error) {
 // call sends body and decodes the answer. Either may be nil.
 func (s *session) call(ctx context.Context, method, path string, body, answer any) error {
 	if err := s.client.Do(ctx, method, path, body, answer); err != nil {
+		if method == http.MethodGet && errors.Is(err, context.Canceled) {
+			return errors.New("interrupted")
+		}
 		return explain(err, s.client.URL)
 	}
 	return nil

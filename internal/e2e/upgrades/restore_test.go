@@ -236,7 +236,7 @@ func (h history) checkRecovery(owners map[place]string) {
 		"6 switched abandoned 7 fencing displaced 8 cancelled kept 9"
 	mentions(t, h.cli("clusters", "recover", "old"), onOld, "unclaimed", "Nothing has been changed")
 	mentions(t, h.cli("clusters", "recover", "old", "--apply"), onOld, "The cluster is recovered")
-	mentions(t, h.cli("clusters", "recover", "new", "--apply"), "switched displaced", "cancelled abandoned")
+	mentions(t, h.cli("clusters", "recover", "new", "--apply"), "switched displaced")
 	h.wantConflict(h.API.Do(t.Context(), http.MethodPost, "/v1/clusters/old/recovery", nil, nil), "nothing to recover")
 
 	for _, name := range []string{"nothing", "cancelled"} {
