@@ -13,6 +13,9 @@ import (
 const (
 	// evenWithin is how far apart clusters' fullness may be left.
 	evenWithin = 0.1
+	// leastNarrowing is how much closer a move must bring two clusters if it leaves
+	// the other one the fuller.
+	leastNarrowing = 0.01
 	// moveOverhead is what a migration is taken to cost beyond its bytes, so that
 	// of two plans that move as much, the one with fewer tenants wins.
 	moveOverhead = 1 << 20
@@ -98,15 +101,17 @@ func (p *Plan) takers(kind snapshot.Kind) []Cluster {
 // worth returns how much a move evens out the clusters for each byte, as the fall in
 // the sum of their squared fullness, weighed by capacity. It must change only those among.
 func (p *Plan) worth(m Move, among []Cluster) float64 {
-	var gain float64
+	var gain, shifted float64
 	for i := range among {
 		c := &among[i]
 		if change := float64(m.change(c.Name)); change != 0 {
 			before := float64(p.Reserved[c.Name])
 			gain += (before*before - (before+change)*(before+change)) / float64(max(1, c.Capacity()))
+			shifted += max(0, change)
 		}
 	}
-	if gain <= 1 { // a byte squared is rounding
+	// Between two clusters, gain/shifted is the giver's lead in fullness before the move plus that after it.
+	if shifted == 0 || gain <= leastNarrowing*shifted {
 		return 0
 	}
 	return gain / float64(m.Bytes+moveOverhead)

@@ -132,3 +132,17 @@ func TestBalancingSplitsOnlyATenantThatIsTooLargeToMoveWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestBalancingDoesNotMerelySwapWhichClusterIsFuller(t *testing.T) {
+	empty := Cluster{Name: "b", Kind: snapshot.KindStandalone, Primaries: 1, NodeMemory: 1 << 30, Databases: 1024, MaxTenants: DefaultMaxTenants}
+	full := empty
+	full.Name, full.ReservedBytes, full.Assigned = "a", 256<<20, []int{1} // its database leaves it a little less capacity
+	only := []Tenant{{"t", snapshot.ModeSingle, "a", snapshot.PartitionTable{{Cluster: "a", Count: keyhash.Partitions}}, 256 << 20, 1 << 20}}
+	if moves := Balance([]Cluster{full, empty}, only).Moves; len(moves) != 0 {
+		t.Errorf("to a cluster of the same size: got %+v", moves)
+	}
+	empty.NodeMemory *= 2
+	if moves := Balance([]Cluster{full, empty}, only).Moves; len(moves) != 1 {
+		t.Errorf("to a cluster of twice the size: got %+v, want a move", moves)
+	}
+}
