@@ -73,8 +73,12 @@ func TestMetricsOfARunningStack(t *testing.T) {
 		t.Helper()
 		devtest.Eventually(t, func() error {
 			use()
-			if found, err := query(expr); err != nil || found == 0 {
-				return fmt.Errorf("%s gives %d series, and the error %v", expr, found, err)
+			found, err := query(expr)
+			if err != nil {
+				return fmt.Errorf("%s: %w", expr, err)
+			}
+			if found == 0 {
+				return fmt.Errorf("%s gives no series", expr)
 			}
 			return nil
 		})

@@ -79,7 +79,8 @@ func TestImportsPointDown(t *testing.T) {
 		}
 		for _, imported := range imports {
 			imported, ours := strings.CutPrefix(imported, module)
-			if line, _ := layerOf(imported); ours && line <= own && !(within(path, "internal") && within(imported, "internal")) {
+			bothInternal := within(path, "internal") && within(imported, "internal")
+			if line, _ := layerOf(imported); ours && line <= own && !bothInternal {
 				t.Errorf("%s imports %s, which is not below it", path, imported)
 			}
 		}
