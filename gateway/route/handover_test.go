@@ -25,8 +25,8 @@ func TestACallIsHandedOverWhenTheOldPlacementsUserIsGone(t *testing.T) {
 		line.Follow(&snapshot.Policy{TimeoutMS: 30_000})
 		return line
 	}
-	old, next, replaced := lineAs(snapshot.User{Name: "deleted", Password: "any"}), lineAs(nodes.Admin), make(chan struct{})
-	old.Succession = &Succession{Replaced: replaced, Line: func() *Line { return next }, Overdue: func() {}}
+	old, replaced := lineAs(snapshot.User{Name: "deleted", Password: "any"}), make(chan struct{})
+	old.Succession = &Succession{Replaced: replaced, Line: func() *Line { return lineAs(nodes.Admin) }, Overdue: func() {}}
 	write := func() string {
 		return string(old.Do(Call{Wire: resp.AppendCommand(nil, "INCR", "k"), Writes: true})[0])
 	}
