@@ -145,11 +145,12 @@ func throttled(name string, quota int64) []byte {
 	return resp.Errorf("THROTTLED the tenant is over its quota %s of %d; the command did not run, so slow down or raise the quota", name, quota)
 }
 
-// holdBack waits, out of the batch's deadline.
+// holdBack waits, out of the batch's deadline. On a busy machine that takes longer than d.
 func (s *session) holdBack(d time.Duration) {
 	s.stopJoining()
+	began := time.Now()
 	s.pause(d)
-	s.batch.paced += d
+	s.batch.paced += time.Since(began)
 	s.line.Late = s.batch.paced
 }
 

@@ -2,6 +2,7 @@ package quotas
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -286,5 +287,27 @@ func TestClientThatWaitsForEachReplyIsOnlySlowedBesideItsTenantsPipelines(t *tes
 		if reply := patient.Do("GET", "k"); fails(reply, "THROTTLED") {
 			t.Fatal(reply)
 		}
+	}
+}
+
+// A gateway that is short of CPU sleeps for longer than it means to.
+func TestTimeThatAStarvedGatewayLosesCountsAsHeldBack(t *testing.T) {
+	const rate = 10
+	stack := platform(t, 1)
+	c := newTenant(t, stack, "solo", rest.Quota{OpsPerSecond: rate}, rest.Policy{TimeoutMS: 4000}).signIn(t, 0)
+	gateway := stack.Gateways[0]
+	background(t, func(ctx context.Context) (err error) {
+		for ctx.Err() == nil && err == nil {
+			err = gateway.Pause()
+			time.Sleep(500 * time.Millisecond)
+			err = errors.Join(err, gateway.Resume())
+			time.Sleep(20 * time.Millisecond)
+		}
+		return err
+	})
+	replies, err := pipeline(c, series(8*rate, func(int) []string { return []string{"INCR", "n"} }))
+	devtest.Check(t, err)
+	if last := replies[len(replies)-1]; !fails(last, "THROTTLED") {
+		t.Errorf("the last of eight seconds' worth got %s, though it may be held for only two", last)
 	}
 }
