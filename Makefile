@@ -18,6 +18,7 @@ PREFIX ?= /usr/local
 build:
 	go build -o bin/leasehold ./cmd/leasehold
 
+install: export CGO_ENABLED = 0
 install: build
 	install -d $(DESTDIR)$(PREFIX)/bin
 	install bin/leasehold $(DESTDIR)$(PREFIX)/bin/
