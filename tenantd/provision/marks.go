@@ -84,6 +84,17 @@ func (k *keeper) vet(ctx context.Context, s *status) (trusted bool, err error) {
 	return k.trusted.Load(), nil
 }
 
+// vetted reports whether every node has shown its mark in this term. One that has not may
+// be the only one to have seen a later registry, so until then nothing is wiped.
+func (all readings) vetted() bool {
+	for _, r := range all {
+		if r == nil || r.RunID == "" {
+			return false
+		}
+	}
+	return true
+}
+
 // checkPast ends the term if the registry has lost the mark of a plan that it gave, since
 // the next term begins by vetting the nodes.
 func (k *keeper) checkPast(ctx context.Context, given store.Mark) error {

@@ -61,6 +61,9 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 	if k.external {
 		return true, nil // its keys are its owner's, and its database goes to no other tenant
 	}
+	if !s.readings.vetted() {
+		return false, nil
+	}
 	addrs := slices.Collect(maps.Keys(s.readings))
 	errs := make([]error, len(addrs))
 	var unfinished atomic.Bool

@@ -87,6 +87,13 @@ func (p platform) rejoin(cluster string, restart func(context.Context) error) {
 	devtest.Check(p.t, nodes[1].Do(ctx, "REPLICAOF", host, port).Error())
 }
 
+func aclFileOf(t *testing.T, node *devstack.Node) string {
+	t.Helper()
+	settings, err := node.Do(t.Context(), "CONFIG", "GET", "dir", "aclfile").AsStrMap()
+	devtest.Check(t, err)
+	return filepath.Join(settings["dir"], settings["aclfile"])
+}
+
 func (p platform) wantConflict(err error, parts ...string) {
 	p.t.Helper()
 	if rest.Status(err) != http.StatusConflict {
@@ -310,9 +317,7 @@ func TestBackupThatIsNotStaleAndNodeWithOldUsersNeedNoStep(t *testing.T) {
 	t.Parallel()
 	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{standalone("solo", 1)}})
 	ctx, replica := t.Context(), p.Cluster("solo").Nodes()[1]
-	settings, err := replica.Do(ctx, "CONFIG", "GET", "dir", "aclfile").AsStrMap()
-	devtest.Check(t, err)
-	aclFile := filepath.Join(settings["dir"], settings["aclfile"])
+	aclFile := aclFileOf(t, replica)
 	p.inhabit("gone", "solo")
 	oldUsers := readText(t, aclFile)
 	mentions(t, oldUsers, "-mark-")
@@ -337,5 +342,37 @@ func TestBackupThatIsNotStaleAndNodeWithOldUsersNeedNoStep(t *testing.T) {
 	devtest.Check(t, p.API.DeleteTenant(ctx, "cart"))
 	if got, want := p.owners(), (map[place]string{{"solo", 2}: "later"}); !maps.Equal(got, want) {
 		t.Errorf("the databases hold %v", got)
+	}
+}
+
+func TestNothingIsWipedWhileTheOnlyNodeThatSawTheLaterRegistryIsDown(t *testing.T) {
+	t.Parallel()
+	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{standalone("solo", 1)}})
+	ctx, primary, replica := t.Context(), p.Cluster("solo").Nodes()[0], p.Cluster("solo").Nodes()[1]
+	p.inhabit("gone", "solo")
+	backup, aclFile := p.backUp(), aclFileOf(t, primary)
+	oldUsers := readText(t, aclFile)
+	devtest.Check(t, p.API.DeleteTenant(ctx, "gone"))
+	p.inhabit("heir", "solo")
+
+	// So is a node that missed those changes, copied the keys, and was promoted.
+	devtest.Check(t, errors.Join(p.Tenantd.Stop(), replica.Stop(), os.WriteFile(aclFile, []byte(oldUsers), 0o600)))
+	devtest.Check(t, primary.Do(ctx, "ACL", "LOAD").Error())
+	p.promote(backup)
+	devtest.Check(t, p.Tenantd.Restart(ctx))
+	devtest.Check(t, p.API.DeleteTenant(ctx, "gone"))
+	if got, want := p.owners(), (map[place]string{{"solo", 1}: "heir"}); !maps.Equal(got, want) {
+		t.Fatalf("the databases hold %v", got)
+	}
+
+	p.rejoin("solo", replica.Restart)
+	devtest.Eventually(t, func() error {
+		if !p.health("solo").StaleRegistry {
+			return errors.New("the registry is not taken as stale")
+		}
+		return nil
+	})
+	if got := p.owners()[place{"solo", 1}]; got != "heir" {
+		t.Errorf("with the node back, the database holds %q", got)
 	}
 }
