@@ -118,7 +118,7 @@ func examineRegistry(all Inventory) []Finding {
 		c.add(Warning, "no cluster is registered, so none can be created; see `leasehold clusters create --help`")
 	}
 	for _, t := range all.Tenants {
-		// Any create or delete passes through those states, and stays only for a node.
+		// Any create or delete passes through those states, so one is named only if a node is down.
 		if t.State != store.Active && slices.ContainsFunc(all.Clusters, func(c Cluster) bool { return c.NodesUp() < len(c.Nodes) && slices.Contains(t.Clusters, c.Name) }) {
 			c.add(Warning, "%s is %s, and waits for a node of %s", t.Name, t.State, strings.Join(t.Clusters, ", "))
 		}

@@ -81,6 +81,11 @@ func examineEngine(subject string, seen survey.Deployment) []Finding {
 	for _, warning := range seen.Warnings {
 		c.add(Warning, "%s", warning)
 	}
+	for _, node := range seen.Members {
+		if !node.Primary && !node.Linked {
+			c.add(Warning, "%s does not follow its primary %s, and deletes wait for it; unless it is still syncing, see its log and its primaryauth", node.Addr, node.Upstream)
+		}
+	}
 	return c.or("every node (%d) answers, and has the right settings", len(seen.Members))
 }
 

@@ -56,3 +56,13 @@ func TestDoctorNamesEachFaultOfALiveInstallation(t *testing.T) {
 	devtest.Check(t, node.Kill())
 	ailing("doctor --json", `"severity": "problem"`, node.Addr+": cannot be reached")
 }
+
+func TestDoctorNamesAReplicaThatAnswersButDoesNotFollow(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "alpha", Primaries: 1, Replicas: 1}}})
+	s, replica := shell{t: t, api: stack.API}, stack.Clusters[0].Nodes()[1]
+	s.prints("doctor", "ok cluster/alpha engine")
+	devtest.Check(t, replica.Do(t.Context(), "CONFIG", "SET", "primaryauth", "wrong").Error())
+	devtest.Check(t, replica.Do(t.Context(), "CLIENT", "KILL", "TYPE", "primary").Error())
+	s.prints("doctor", "warning cluster/alpha engine "+replica.Addr+" does not follow its primary")
+}
