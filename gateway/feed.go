@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -116,7 +117,9 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied *snapshot.Sna
 	}
 	request.Header.Set("Authorization", "Bearer "+f.token)
 	response, err := f.client.Do(request)
-	if err != nil {
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return nil, errors.New("tenantd's certificate is from an unknown authority; give that authority's with --tenantd-ca")
+	} else if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
@@ -127,6 +130,8 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied *snapshot.Sna
 		return nil, nil
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, errors.New("the token was refused; --gateway-token must be the same as tenantd's")
+	case http.StatusBadRequest:
+		return nil, fmt.Errorf("the answer was %s; if tenantd uses TLS, --tenantd must start with https://", response.Status)
 	case http.StatusUnprocessableEntity:
 		return nil, fmt.Errorf("%w named %q; create it, or correct --pool", errNoPool, f.pool)
 	default:

@@ -23,6 +23,7 @@ import (
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/logging"
 )
 
 const (
@@ -76,7 +77,7 @@ func Run(stop context.Context, config Config) error {
 	sessions := session.NewServer(session.Options{
 		Directory: directory, Limits: config.SessionLimits, TLS: config.TLS, Metrics: counts, Log: config.Log,
 	})
-	web := &http.Server{Handler: routes(stop, config.Metrics, directory), ReadHeaderTimeout: httpHeaderTimeout}
+	web := &http.Server{Handler: routes(stop, config.Metrics, directory), ReadHeaderTimeout: httpHeaderTimeout, ErrorLog: logging.HTTPErrors(config.Log)}
 	config.Log.Info("gateway is listening", "clients", config.Clients.Addr().String(), "http", config.HTTP.Addr().String(), "tls", config.TLS != nil, "id", id)
 
 	// Quotas and revocations must go on working while connections drain.

@@ -55,7 +55,7 @@ func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
 		devtest.Check(t, os.WriteFile(filepath.Join(dir, name), []byte("\ufeff"+secret+"\r\n"), 0o600))
 		tenantdArgs = append(tenantdArgs, "--"+name+"-file", filepath.Join(dir, name))
 	}
-	var addrs [3]string
+	var addrs [5]string
 	for i := range addrs {
 		port, err := host.ReservePorts(1)
 		devtest.Check(t, err)
@@ -68,8 +68,18 @@ func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
 		Ready: func(context.Context) error { _, err := leasehold(t, whoami+" --api-ca "+files.CAFile); return err },
 	})
 	devtest.Check(t, err)
-	if output, err := leasehold(t, whoami); err == nil || !strings.Contains(output, "certificate") {
-		t.Errorf("an unknown authority gave %v and %s", err, output)
+	for line, fix := range map[string]string{whoami: "--api-ca", strings.Replace(whoami, "https", "http", 1): "https://"} {
+		if output, err := leasehold(t, line); err == nil || !strings.Contains(output, fix) {
+			t.Errorf("%s gave %v and %s, which does not name %s", line, err, output, fix)
+		}
+	}
+	for range 50 {
+		if (rest.Client{URL: "http://" + addrs[0]}).Ready(t.Context()) == nil {
+			t.Fatal("tenantd answers without TLS")
+		}
+	}
+	if lines := strings.Count(tenantd.LogTail(1000), "TLS handshake error"); lines == 0 || lines > 25 {
+		t.Errorf("over 50 failed handshakes made %d lines", lines)
 	}
 	gateway, err := host.Run(t.Context(), devstack.Program{
 		Name: "gateway", Env: append(env, "LEASEHOLD_GATEWAY_TOKEN_FILE="+filepath.Join(dir, "gateway-token")),
@@ -77,6 +87,21 @@ func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
 		Ready: rest.Client{URL: "http://" + addrs[2]}.Ready,
 	})
 	devtest.Check(t, err)
+	for scheme, fix := range map[string]string{"https://": "--tenantd-ca", "http://": "must start with https://"} {
+		mistaken, err := host.Run(t.Context(), devstack.Program{
+			Name: "mistaken-" + strings.TrimSuffix(scheme, "://"), Env: append(env, "LEASEHOLD_GATEWAY_TOKEN_FILE="+filepath.Join(dir, "gateway-token")),
+			Args:  []string{devtest.Binary(t), "gateway", "--tenantd", scheme + addrs[0], "--listen", addrs[3], "--http-listen", addrs[4], "--state-dir", t.TempDir()},
+			Ready: func(context.Context) error { return nil },
+		})
+		devtest.Check(t, err)
+		devtest.Eventually(t, func() error {
+			if log := mistaken.LogTail(100); !strings.Contains(log, fix) {
+				return fmt.Errorf("a gateway on %s does not name %s in: %s", scheme, fix, log)
+			}
+			return nil
+		})
+		devtest.Check(t, mistaken.Stop())
+	}
 
 	for _, server := range []*devstack.Process{gateway, tenantd} {
 		devtest.Check(t, server.Stop())

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,6 +27,9 @@ func explain(err error, api string) error {
 	if errors.Is(err, context.Canceled) {
 		return errors.New("interrupted; a change may have been saved")
 	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fmt.Errorf("the certificate of tenantd at %s is from an unknown authority; give that authority's with --api-ca", api)
+	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("no answer from tenantd at %s (LEASEHOLD_API): %s", api, printable(failure.Err.Error()))
 	}
@@ -33,6 +37,9 @@ func explain(err error, api string) error {
 }
 
 func explainRefusal(refusal *rest.Error, api string) (lines []string) {
+	if strings.HasPrefix(refusal.Body, "Client sent an HTTP request to an HTTPS server") { // net/http's words
+		return []string{fmt.Sprintf("tenantd at %s uses TLS; start LEASEHOLD_API with https://", api)}
+	}
 	var problem huma.ErrorModel
 	if json.Unmarshal([]byte(refusal.Body), &problem) != nil || problem.Detail == "" {
 		return []string{fmt.Sprintf("the answer was %d %s; is tenantd at %s (LEASEHOLD_API)?", refusal.Status, http.StatusText(refusal.Status), api)}
