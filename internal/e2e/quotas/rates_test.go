@@ -144,9 +144,9 @@ func TestRates(t *testing.T) {
 	})
 
 	all.run("a short command before a long one costs no more for it", func(t *testing.T) {
-		n := limited(t, rest.Quota{OpsPerSecond: 4 * opsQuota})
+		n := newTenant(t, stack, "alpha", rest.Quota{OpsPerSecond: 4 * opsQuota}, rest.Policy{TimeoutMS: 8000})
 		var ran atomic.Int64
-		for range 16 {
+		for range 64 { // enough to offer the quota when a round trip takes 300 ms
 			inTurn(t, n.signIn(t, 0), &ran, []string{"GET", "k"}, []string{"EXISTS", filler(200)})
 		}
 		wantRate(t, &ran, 4*opsQuota)
