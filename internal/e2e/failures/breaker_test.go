@@ -112,25 +112,29 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 	neighbour.Want("+OK", "SET", "k", "v")
 
 	// It has written, so it cannot be killed, and it outlasts a probe.
-	slow.Send("EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
-	slow.Want(":1")
-	timeouts := 0
-	for range 20 {
-		slow.Send("EVAL", spin, "0", "100")
+	// Its tenant loses its scripts for that, so another runs those that follow.
+	p.signIn(p.tenant(endless)).Want(":1", "EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
+	timeouts, finished := 0, 0
+	for round := range 20 {
+		// TIME stands still in a script until the node is busy, so these go by the processor's clock.
+		// They all differ, since one that is killed is refused afterwards.
+		slow.Send("EVAL", fmt.Sprint("local stop = os.clock() + 0.03; repeat until os.clock() >= stop; return 1 -- ", round), "0")
 		for range 20 {
 			if hasty.Do("GET", "k").Kind == '-' {
 				timeouts++
 			}
 		}
-		slow.Next() // on a busy machine it may have been killed
+		if slow.Next().String() == ":1" { // on a busy machine it may have been killed
+			finished++
+		}
 	}
 	neighbour.Want(`"v"`, "GET", "k")
 
 	if p.metric("node_breaker_trips_total") != 0 {
 		t.Error("the breaker opened")
 	}
-	if probes := p.metric("probes_total"); timeouts == 0 || probes == 0 {
-		t.Errorf("with %d timeouts and %v probes, the node was never in doubt", timeouts, probes)
+	if probes := p.metric("probes_total"); finished == 0 || timeouts == 0 || probes == 0 {
+		t.Errorf("with %d slow scripts, %d timeouts and %v probes, the node was never in doubt", finished, timeouts, probes)
 	}
 }
 
