@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -57,7 +58,14 @@ func start(t *testing.T) *platform {
 	devtest.Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(back)
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // a browser drops its polls when it leaves a page
-	front.Config.Handler = proxy
+	// The server closes a request's body once the answer begins. If the proxy has yet to
+	// find that body's end, it cuts the answer short. So it is given a copy.
+	front.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, err := io.ReadAll(r.Body); err == nil { // or the client has gone
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			proxy.ServeHTTP(w, r)
+		}
+	})
 	front.Start()
 
 	p.create("/v1/teams", `{"name": "shop", "budget": {"memory_bytes": 536870912, "ops_per_second": 1000000}}`)
