@@ -179,7 +179,12 @@ func TestAnEmptyTenantCountsAndHearsNothingOfANeighbour(t *testing.T) {
 		}
 		for _, own := range [][]string{{"PUBLISH", "last", "own"}, inLua(n.prefix, []string{"PUBLISH", "last", "own"})} {
 			succeed(t, c, own)
-			if message := listener.Next(); !slices.Equal(message.Texts(), []string{"pmessage", "*", "last", "own"}) {
+			message := listener.Next()
+			// What our own scripts published above can still be on its way between nodes.
+			for slices.Contains(message.Texts(), "x") {
+				message = listener.Next()
+			}
+			if !slices.Equal(message.Texts(), []string{"pmessage", "*", "last", "own"}) {
 				t.Errorf("heard %s", message)
 			}
 		}
