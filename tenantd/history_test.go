@@ -38,7 +38,9 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 			hits, misses, evictions, refusals, latency, i, peak_keys
 		FROM usage_history, unnest($1::timestamptz[]) AS midnight, generate_series(0, 119) AS i`,
 		[]time.Time{today.Add(-5 * day), today.Add(-50 * day), today.Add(-500 * day)})
-	const rows = `SELECT string_agg(operations::text, ' ' ORDER BY start) FROM usage_history`
+	// The test's own reports are taken together, since a new minute can begin between them.
+	const rows = `SELECT string_agg(operations::text, ' ' ORDER BY start) FROM (
+		SELECT least(start, now() - interval '1 day') AS start, sum(operations) AS operations FROM usage_history GROUP BY 1) AS steps`
 	d.awaitRow(conn, rows, "1200 600 600 10")
 	steps := func(from time.Time, step string) (text string) {
 		var h service.History
