@@ -6,18 +6,27 @@ const (
 )
 
 // weight is an amount of traffic. It fades with time.
-type weight struct{ ops, bytes, samples float64 }
+type weight struct {
+	ops, bytes, samples float64
+	squares             float64 // of each sample's ops
+}
+
+// evenSamples is how many samples of equal weight would be as certain. That is far
+// fewer just after the sampling has thinned out, when a few heavy ones dominate.
+func (w *weight) evenSamples() float64 { return min(w.samples, w.ops*w.ops/w.squares) }
 
 func (w *weight) add(more weight) {
 	w.ops += more.ops
 	w.bytes += more.bytes
 	w.samples += more.samples
+	w.squares += more.squares
 }
 
 func (w *weight) scale(by float64) {
 	w.ops *= by
 	w.bytes *= by
 	w.samples *= by
+	w.squares *= by * by
 }
 
 // sketch finds the keys that have the most votes, in fixed memory. A key that

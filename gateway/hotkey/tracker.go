@@ -94,6 +94,7 @@ type Sample struct {
 func (t *Tracker) Observe(s Sample) {
 	hash := maphash.Bytes(t.seed, s.Key)
 	w := weight{ops: float64(s.Commands * s.Keys), bytes: float64(s.Commands * s.Bytes), samples: 1}
+	w.squares = w.ops * w.ops
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.counted == nil {
@@ -143,7 +144,7 @@ func (c *counts) busiest() []Key {
 		bar := hotShare * measure(&c.total)
 		if len(slots) >= crowd {
 			middle := &slots[len(slots)/2].weight
-			bar = max(bar, measure(middle)*max(standOut, 1+luck/math.Sqrt(middle.samples)))
+			bar = max(bar, measure(middle)*max(standOut, 1+luck/math.Sqrt(middle.evenSamples())))
 		}
 		for _, slot := range slots[:min(len(slots), usage.MaxKeys/2)] {
 			if slot.samples < evidence {

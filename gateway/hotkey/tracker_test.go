@@ -89,6 +89,22 @@ func TestUniformTrafficNeverHasAHotKey(t *testing.T) {
 	}
 }
 
+// Sampling is random, so this takes many trials.
+func TestAFewHeavySamplesAfterManyLightOnesMakeNoKeyHot(t *testing.T) {
+	const trials = 200
+	mistakes := 0
+	for range trials {
+		simulate(t, func(_ *testing.T, tr *traffic) {
+			if tr.run(4, 20_000, tr.mix("", 0, 0, 40)); tr.everHot.Load() {
+				mistakes++
+			}
+		})
+	}
+	if t.Logf("%d mistakes in %d trials", mistakes, trials); mistakes > trials/100 {
+		t.Error("that is over one in a hundred")
+	}
+}
+
 func TestKeyCanBeHotByItsBytesAlone(t *testing.T) {
 	simulate(t, func(t *testing.T, tr *traffic) {
 		hot := tr.run(3, 2000, tr.mix("video", 0.01, 10_000, 100_000))
