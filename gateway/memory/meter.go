@@ -112,7 +112,9 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	for line == nil || line.Replaced() {
 		line = m.newLine()
 		m.keys = line.Map()
-		holdings = m.measure(line, config, suspects)
+		if holdings = m.measure(line, config, suspects); m.surprised(holdings) {
+			holdings = m.measure(line, config, nil)
+		}
 	}
 	defer m.watchSilent(holdings)
 
@@ -233,6 +235,15 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 	return holdings
 }
 
+// surprised reports whether measuring again would do much better. A big key that was
+// not listed counts for nothing if the scan found it, and for many if a sample did.
+func (m *meter) surprised(holdings []*holding) bool {
+	if len(m.notes.Big) == maxBigKeys || slices.ContainsFunc(holdings, (*holding).failed) {
+		return false
+	}
+	return slices.ContainsFunc(holdings, func(h *holding) bool { return h.foundBig })
+}
+
 // holdings returns an entry for each primary, and keeps notes on those alone.
 func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[Node]*holding) {
 	known := make(map[Node]*nodeNotes, len(m.notes.Nodes))
@@ -262,7 +273,7 @@ func (m *meter) noteBig(h *holding, big int64) {
 	seen := make(map[string]bool)
 	for _, key := range slices.Concat(h.measured, h.sampled, h.scanned) {
 		if key.named && key.bytes >= big && !seen[key.name] {
-			seen[key.name] = true
+			seen[key.name], h.foundBig = true, h.foundBig || !h.listed[key.name]
 			m.notes.Big = append(m.notes.Big, bigKey{h.Node, []byte(key.name), key.bytes})
 		}
 	}

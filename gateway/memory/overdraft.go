@@ -30,7 +30,7 @@ func (q *Quota) overdraw() {
 		if w.Cost == 0 || !q.mayOverdrawLocked(w.Cost) || q.reading.refusal(q.Config(), w) != nil {
 			return false
 		}
-		q.spendLocked(w.Write)
+		w.receipt = q.spendLocked(w.Write)
 		w.answer <- nil
 		return true
 	})

@@ -39,6 +39,8 @@ type Price struct {
 	// must be measured again once the command has run.
 	Unsure bool
 	Before int64
+	// Renamed has a key's new name. That costs next to nothing, however big the key is.
+	Renamed [][]byte
 }
 
 // Sizer asks the nodes about keys, and returns a figure for each or an error reply.
@@ -72,7 +74,7 @@ func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys 
 	case "rename", "renamenx":
 		q.renamed(keys)
 		longer := int64(max(0, len(keys[1])-len(keys[0])))
-		p.Write = Write{Cost: longer + longer/4, Keys: keys[1:]}
+		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
 	case "restore":
 		payload := req.Args[3]
 		least := inflation(payload)
@@ -162,6 +164,5 @@ func (q *Quota) renamed(keys [][]byte) {
 	for _, key := range keys {
 		delete(q.extents, string(key))
 		delete(q.spare, string(key))
-		q.suspects.add(key)
 	}
 }

@@ -91,6 +91,8 @@ type waiter struct {
 	// pressing is when a quarter of its patience has gone.
 	pressing time.Time
 	answer   chan []byte
+	// receipt is set before an answer that admits the write.
+	receipt Receipt
 }
 
 // New returns a quota that holds no credit yet.
@@ -111,27 +113,45 @@ type Write struct {
 	Keys [][]byte
 }
 
-// TrySpend pays for a write if that needs no wait. Done must then follow its reply.
-func (q *Quota) TrySpend(now time.Time, w Write) bool {
+// Receipt is for a write that is paid for. It must go to Done after the write's reply.
+type Receipt struct {
+	Cost int64
+	// suspects are kept back until the write has landed. A reading before that
+	// would find them small, and forget them.
+	suspects []string
+}
+
+// Suspect has keys measured by themselves once the write has landed.
+func (r *Receipt) Suspect(keys [][]byte) { r.suspects = appendNames(r.suspects, keys) }
+
+// Empty reports whether Done has nothing to do.
+func (r *Receipt) Empty() bool { return r.Cost == 0 && len(r.suspects) == 0 }
+
+// TrySpend pays for a write if that needs no wait.
+func (q *Quota) TrySpend(now time.Time, w Write) (_ Receipt, paid bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.credit < w.Cost || len(q.waiters) > 0 || now.After(q.lapses) || q.reading.Full || len(q.reading.FullNodes) > 0 {
-		return false
+		return Receipt{}, false
 	}
-	q.spendLocked(w)
-	return true
+	return q.spendLocked(w), true
 }
 
-func (q *Quota) spendLocked(w Write) {
+func (q *Quota) spendLocked(w Write) Receipt {
 	q.underWay.Add(w.Cost)
-	q.chargeLocked(w.Cost, w.Cost, w.Keys)
+	q.chargeLocked(w.Cost, nil)
+	return Receipt{w.Cost, q.pickLocked(w.Cost, w.Keys)}
 }
 
-// chargeLocked takes credit, for keys that have grown by about size.
-func (q *Quota) chargeLocked(credit, size int64, keys [][]byte) {
+func (q *Quota) pickLocked(size int64, keys [][]byte) (suspects []string) {
+	return q.suspects.pick(size, keys, q.Config().Quota.MemoryBytes)
+}
+
+// chargeLocked takes credit, and notes suspects for the next reading.
+func (q *Quota) chargeLocked(credit int64, suspects []string) {
 	q.credit -= credit
 	q.spent += credit
-	q.suspects.observe(size, keys, q.Config().Quota.MemoryBytes)
+	q.suspects.add(suspects)
 	if !q.low && (q.credit < q.want/2 || q.suspects.many()) {
 		q.low = true
 		q.rounds.Within(0)
@@ -146,9 +166,9 @@ func (q *Quota) wakeLocked() {
 	}
 }
 
-// Spend pays for a write, waiting up to patience for credit or eviction. It
-// returns nil, and then Done must follow the write's reply, or an error reply.
-func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (refusal []byte) {
+// Spend pays for a write, waiting up to patience for credit or eviction, or
+// returns an error reply.
+func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ Receipt, refusal []byte) {
 	config, keys, now := q.Config(), q.Keys(), time.Now()
 	waiter := &waiter{Write: w, pressing: now.Add(patience / 4)}
 	for _, key := range w.Keys {
@@ -157,17 +177,17 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (ref
 		}
 	}
 	if w.Cost > config.Quota.MemoryBytes {
-		return tooLarge(w.Cost, "the tenant's memory quota", config.Quota.MemoryBytes)
+		return Receipt{}, tooLarge(w.Cost, "the tenant's memory quota", config.Quota.MemoryBytes)
 	}
 	if len(waiter.nodes) == 1 {
 		if limit := nodeCap(config, keys, waiter.nodes[0].Cluster); w.Cost > limit {
-			return tooLarge(w.Cost, "what the tenant may keep on one node", limit)
+			return Receipt{}, tooLarge(w.Cost, "what the tenant may keep on one node", limit)
 		}
 	}
 	// A write that cannot run must not evict, or keep those behind it waiting.
 	serves := func(node Node) bool { return !keys.Clusters[node.Cluster].Refuses(node.Addr) }
 	if len(waiter.nodes) > 0 && !slices.ContainsFunc(waiter.nodes, serves) {
-		return route.FailureReply(backend.Unreachable)
+		return Receipt{}, route.FailureReply(backend.Unreachable)
 	}
 	if q.shrunk.Swap(false) {
 		waiter.since = now
@@ -175,9 +195,9 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (ref
 		waiter.since = now.Add(-trustFull)
 	}
 	if refusal, answered := q.await(ctx, waiter, patience); answered {
-		return refusal
+		return waiter.receipt, refusal
 	}
-	return q.late(waiter)
+	return Receipt{}, q.late(waiter)
 }
 
 // Tolerate reports whether a command that only creeps may run although it was
@@ -188,7 +208,7 @@ func (q *Quota) Tolerate(w Write) bool {
 	if q.reading.Overrun || w.Cost > q.Config().Quota.MemoryBytes/100 {
 		return false
 	}
-	q.chargeLocked(w.Cost, w.Cost, w.Keys)
+	q.chargeLocked(w.Cost, q.pickLocked(w.Cost, w.Keys))
 	return true
 }
 
@@ -236,13 +256,18 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refusal []byte, answered bo
 	if !first || (q.credit < w.Cost || time.Now().After(q.lapses)) && !q.mayOverdrawLocked(w.Cost) {
 		return nil, false
 	}
-	q.spendLocked(w.Write)
+	w.receipt = q.spendLocked(w.Write)
 	return nil, true
 }
 
-// Done says that a write which spent cost has been answered.
-func (q *Quota) Done(cost int64) {
-	if q.underWay.Add(-cost); cost > q.Config().Quota.MemoryBytes/20 {
+// Done says that a write has been answered.
+func (q *Quota) Done(r Receipt) {
+	if len(r.suspects) > 0 {
+		q.mu.Lock()
+		q.chargeLocked(0, r.suspects)
+		q.mu.Unlock()
+	}
+	if q.underWay.Add(-r.Cost); r.Cost > q.Config().Quota.MemoryBytes/20 {
 		q.rounds.Within(0) // other gateways may be waiting for the credit
 	}
 }
@@ -251,7 +276,7 @@ func (q *Quota) Done(cost int64) {
 func (q *Quota) Grew(key []byte, size, paid int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.chargeLocked(max(0, size-paid), size, [][]byte{key})
+	q.chargeLocked(max(0, size-paid), q.pickLocked(size, [][]byte{key}))
 }
 
 // Shrinks says that a command may free memory.

@@ -14,23 +14,32 @@ type suspects struct {
 	next int64
 }
 
-func (s *suspects) observe(size int64, keys [][]byte, quota int64) {
+// pick returns those to suspect, if any, of keys that grow by about size.
+func (s *suspects) pick(size int64, keys [][]byte, quota int64) (names []string) {
 	if s.next -= size; s.next > 0 || len(keys) == 0 {
-		return
+		return nil
 	}
 	gap := bigBytes(quota)
 	if s.next = 1 + rand.Int64N(gap); size < gap {
 		keys = keys[rand.IntN(len(keys)):][:1]
 	}
-	for _, key := range keys {
-		s.add(key)
-	}
+	return appendNames(nil, keys)
 }
 
-func (s *suspects) add(key []byte) {
-	again := len(s.names) > 0 && s.names[len(s.names)-1] == string(key)
-	if !again && len(key) <= maxNameBytes && len(s.names) < ledger.MaxSuspects {
-		s.names = append(s.names, string(key))
+func appendNames(names []string, keys [][]byte) []string {
+	for _, key := range keys {
+		if len(key) <= maxNameBytes && len(names) < ledger.MaxSuspects {
+			names = append(names, string(key))
+		}
+	}
+	return names
+}
+
+func (s *suspects) add(names []string) {
+	for _, name := range names {
+		if again := len(s.names) > 0 && s.names[len(s.names)-1] == name; !again && len(s.names) < ledger.MaxSuspects {
+			s.names = append(s.names, name)
+		}
 	}
 }
 

@@ -16,13 +16,16 @@ import (
 func (s *session) afford(r *request, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
 	quota := s.grant.Tenant.Memory
 	price, failed := quota.Appraise(s.line, spec, req, keys)
-	if failed != nil || price.Cost == 0 {
+	if failed != nil {
 		return failed
 	}
-	price.Cost += quota.Guess(price.Doubt)
-	if refusal = s.spend(r, price.Write); refusal != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
-		return s.refused(usage.MemoryQuota, refusal)
+	if price.Cost > 0 {
+		price.Cost += quota.Guess(price.Doubt)
+		if refusal = s.spend(r, price.Write); refusal != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
+			return s.refused(usage.MemoryQuota, refusal)
+		}
 	}
+	r.credit.Suspect(price.Renamed)
 	s.measureLater(price)
 	return nil
 }
@@ -36,18 +39,16 @@ func (s *session) measureLater(price memory.Price) {
 
 func (s *session) spend(r *request, write memory.Write) (refusal []byte) {
 	quota := s.grant.Tenant.Memory
-	if !quota.TrySpend(s.clock(), write) {
+	var paid bool
+	if r.credit, paid = quota.TrySpend(s.clock(), write); !paid {
 		// Earlier commands may free what this one needs.
 		if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
 			s.settle()
 		}
 		s.flush()
 		began := time.Now()
-		refusal = quota.Spend(s.ctx, write, min(s.policy.Timeout()/2, max(s.line.Spare(), s.policy.Timeout()/16)))
+		r.credit, refusal = quota.Spend(s.ctx, write, min(s.policy.Timeout()/2, max(s.line.Spare(), s.policy.Timeout()/16)))
 		s.line.Late += time.Since(began)
-	}
-	if refusal == nil {
-		r.credit = write.Cost
 	}
 	return refusal
 }
@@ -119,6 +120,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 	quota := s.grant.Tenant.Memory
 	bill := quota.NewBill(s.line)
 	var unsure []memory.Price
+	var renamed [][]byte
 	var creep memory.Write
 	var grows, scripted bool
 	for _, c := range multi.commands {
@@ -129,7 +131,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 			if failed != nil {
 				return room, failed
 			}
-			if price.Unsure {
+			if renamed = append(renamed, price.Renamed...); price.Unsure {
 				unsure = append(unsure, price)
 			}
 			if grows = grows || c.spec.Grows && price.Cost > 0; !c.spec.Grows {
@@ -147,6 +149,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 	if refusal != nil && (grows || scripted && route.IsUnavailable(refusal) || creep.Cost > 0 && !quota.Tolerate(creep)) {
 		return room, s.refused(usage.MemoryQuota, refusal)
 	}
+	r.credit.Suspect(renamed)
 	for _, price := range unsure {
 		s.measureLater(price)
 	}

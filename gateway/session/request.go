@@ -6,6 +6,7 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
@@ -36,7 +37,7 @@ type request struct {
 	key  []byte
 	keys int
 	// credit and writing are what the command holds until it is answered.
-	credit  int64
+	credit  memory.Receipt
 	writing []*hotkey.Entry
 
 	// lostTrack is set before the answer, by the goroutine that gives it.
@@ -66,7 +67,7 @@ func (r *request) LoseTrack() { r.lostTrack = true }
 
 // release gives back what the command held, before its client can know that it ran.
 func (r *request) release() {
-	if r.credit > 0 {
+	if !r.credit.Empty() {
 		r.tenant.Memory.Done(r.credit)
 	}
 	for _, entry := range r.writing {

@@ -83,7 +83,7 @@ func (s *session) evaluate(r *request, args [][]byte) {
 		}
 		room = s.scriptRoom(refusal)
 	}
-	cmd.script, cmd.grew = found.SHA, s.grew(found, r.credit)
+	cmd.script, cmd.grew = found.SHA, s.grew(found, r.credit.Cost)
 	// A node may not have the script, so commands behind a call by hash must
 	// wait for its answer.
 	run := found.Invoke(spec.Reads, args[2:], room)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/wire"
@@ -23,6 +24,55 @@ func wantUsage(t *testing.T, n *tenant, holds func(u rest.Usage) bool) {
 			err = fmt.Errorf("the usage is %+v", u)
 		}
 		return err
+	})
+}
+
+// usedMemory returns what INFO says.
+func usedMemory(t *testing.T, c *wire.Conn) int64 {
+	t.Helper()
+	used, err := strconv.ParseInt(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(c.Do("INFO", "memory").Text)[1], 10, 64)
+	devtest.Check(t, err)
+	return used
+}
+
+func TestABigKeyAmongManyIsCounted(t *testing.T) {
+	t.Parallel()
+	stack := platform(t, 1)
+	counted := func(u rest.Usage) bool { return u.MemoryBytes > 2*mib }
+
+	t.Run("it is written and renamed while readings go on", func(t *testing.T) {
+		n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: 64 * mib}, rest.Policy{})
+		_, tags := n.ledgerNode(t)
+		c, node := n.signIn(t, 0), n.placed.Holder(t, tags[0]).Node
+		// They are too many for a sample or the slow scan to come upon one more.
+		c.Want("nil", "EVAL", "for i = 1, 15000 do redis.call('set', KEYS[1] .. i, '') end", "1", tags[0])
+		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 15000 && !counted(u) })
+
+		readAfter := func(d time.Duration, holds func(rest.Usage) bool) {
+			then, asker := time.Now().Add(d), n.signIn(t, 0)
+			wantUsage(t, n, func(u rest.Usage) bool { usedMemory(t, asker); return u.MeasuredAt.After(then) && holds(u) })
+		}
+		for _, words := range [][]string{{"SET", tags[0] + "big", filler(2 * mib)}, {"RENAME", tags[0] + "big", tags[0] + "new"}} {
+			devtest.Check(t, node.Do(t.Context(), "CLIENT", "PAUSE", "15000", "WRITE").Error())
+			c.Send(words...)
+			readAfter(time.Second, func(rest.Usage) bool { return true })
+			devtest.Check(t, node.Do(t.Context(), "CLIENT", "UNPAUSE").Error())
+			c.Want("+OK")
+			readAfter(0, counted)
+		}
+	})
+
+	t.Run("no gateway saw it written", func(t *testing.T) {
+		n := newTenant(t, stack, "solo", rest.Quota{}, rest.Policy{})
+		c, db := n.signIn(t, 0), n.placed.Holder(t, "big")
+		// They are more than a sample, and fewer than a page of the scan.
+		devtest.Check(t, db.Node.DoIn(t.Context(), db.Number, "EVAL", "for i = 1, 120 do redis.call('set', i, '') end return 1", "0").Error())
+		usedMemory(t, c)
+		devtest.Check(t, db.Node.DoIn(t.Context(), db.Number, "SET", "big", filler(2*mib)).Error())
+		time.Sleep(1100 * time.Millisecond) // INFO uses a reading for a second
+		if used, use := usedMemory(t, c), n.use(t); !near(used, use) {
+			t.Fatalf("with %d bytes in use, the reading that found the key says %d", use, used)
+		}
 	})
 }
 
@@ -79,12 +129,10 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 			return err
 		})
 		devtest.Eventually(t, func() error {
-			info := reader.Do("INFO", "memory").Text
-			used, err := strconv.ParseInt(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(info)[1], 10, 64)
-			if err == nil && !near(used, use) {
-				err = fmt.Errorf("with %d bytes in use, INFO says %s", use, info)
+			if used := usedMemory(t, reader); !near(used, use) {
+				return fmt.Errorf("with %d bytes in use, INFO says %d", use, used)
 			}
-			return err
+			return nil
 		})
 
 		writer.Want("+OK", "FLUSHDB")
