@@ -15,6 +15,7 @@ import (
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/service"
@@ -142,7 +143,7 @@ func TestDeleteFinishesAfterACrashAtAnyStep(t *testing.T) {
 				fill(t, clusters[i], db.Number)
 			}
 			ledger := tenant.ID.LedgerPrefix() + "usage"
-			run(t, owner(t, clusters[0], ledger), 0, "SET", ledger, "1")
+			run(t, owner(t, clusters[0], ledger), snapshot.LedgerDatabase, "SET", ledger, "1")
 			v.crashDuring(http.MethodDelete, "/v1/tenants/cart", nil)
 
 			d := v.peer()
@@ -151,7 +152,7 @@ func TestDeleteFinishesAfterACrashAtAnyStep(t *testing.T) {
 				checkVacated(t, db, clusters[i].Nodes()...)
 				equal(t, "tenants on "+db.Cluster, d.cluster(db.Cluster).Tenants, 0)
 			}
-			equal(t, "ledger keys", keyCount(t, 0, clusters[0].Nodes()...), 0)
+			equal(t, "ledger keys", keyCount(t, snapshot.LedgerDatabase, clusters[0].Nodes()...), 0)
 		})
 	}
 }

@@ -31,7 +31,7 @@ func TestNewTenantHasTheDefaultsAndUsersOnEveryNode(t *testing.T) {
 	equal(t, "quota", tenant.Quota, snapshot.Quota{MemoryBytes: 64 * mib, OpsPerSecond: 50_000, BytesPerSecond: 100 * mib, Connections: 1000})
 	equal(t, "policy", tenant.Policy, snapshot.Policy{Eviction: "lru", TimeoutMS: 1000, PartialReads: "nil", Scripts: true, ReadFrom: "primary"})
 	equal(t, "credential", tenant.Credentials[0], snapshot.Credential{ID: created.Credential.ID, SecretHash: snapshot.HashSecret(created.Credential.Secret)})
-	equal(t, "database", tenant.Placement.Databases[0].Number, 1)
+	equal(t, "database", tenant.Placement.Databases[0].Number, 2)
 	devtest.Check(t, canSignIn(tenant.Placement.Databases[0], a.Nodes()...))
 	equal(t, "addresses", fmt.Sprint(d.snapshot().Clusters[0].Addrs), fmt.Sprint(slices.Sorted(slices.Values(a.Addrs()))))
 	equal(t, "reserved", d.cluster("alpha").ReservedBytes, 64*mib)
@@ -89,9 +89,9 @@ func TestBackendUsersCannotLeaveTheirDatabase(t *testing.T) {
 		if err := signIn(t, node, db.ReadOnly, db.Number)("SET", "k", "x"); err == nil {
 			t.Error("the read-only user wrote")
 		}
-		gateway := signIn(t, node, d.snapshot().Clusters[0].Gateway, 0)
+		gateway := signIn(t, node, d.snapshot().Clusters[0].Gateway, snapshot.LedgerDatabase)
 		devtest.Check(t, gateway("HSET", snapshot.LedgerKeys+"{k}", "f", "v"))
-		if gateway("SELECT", number) == nil || gateway("HSET", "{k}3", "f", "v") == nil {
+		if gateway("SELECT", number) == nil || gateway("SELECT", "0") == nil || gateway("HSET", "{k}3", "f", "v") == nil {
 			t.Error("the gateway user left the ledger")
 		}
 		value, err := run(t, node, other, "GET", "k").ToString()
@@ -111,7 +111,7 @@ func TestDeleteWipesOnlyThatTenantAndFreesItsDatabases(t *testing.T) {
 	fill(t, a, kept.Placement.Databases[0].Number)
 	for _, tenant := range []snapshot.Tenant{doomed, kept} {
 		key := tenant.ID.LedgerPrefix() + "scripts"
-		run(t, owner(t, a, key), 0, "SET", key, "x")
+		run(t, owner(t, a, key), snapshot.LedgerDatabase, "SET", key, "x")
 	}
 	connection := signIn(t, b.Nodes()[0], onBeta.ReadWrite, onBeta.Number)
 	flushes := devtest.Calls(t, "flushdb", b.Nodes()[0])
@@ -122,9 +122,9 @@ func TestDeleteWipesOnlyThatTenantAndFreesItsDatabases(t *testing.T) {
 	checkVacated(t, onBeta, b.Nodes()...)
 	equal(t, "FLUSHDB calls", devtest.Calls(t, "flushdb", b.Nodes()[0]), flushes)
 	equal(t, "the neighbour's keys", keyCount(t, kept.Placement.Databases[0].Number, a.Primaries()...), 4000)
-	equal(t, "ledger keys", keyCount(t, 0, a.Primaries()...), 1)
+	equal(t, "ledger keys", keyCount(t, snapshot.LedgerDatabase, a.Primaries()...), 1)
 	key := kept.ID.LedgerPrefix() + "scripts"
-	run(t, owner(t, a, key), 0, "GET", key)
+	run(t, owner(t, a, key), snapshot.LedgerDatabase, "GET", key)
 	if connection("SET", "k", "v") == nil {
 		t.Error("an open connection still works")
 	}
@@ -163,14 +163,14 @@ func TestDatabaseThatHoldsDataIsNeitherHandedOutNorWiped(t *testing.T) {
 	t.Parallel()
 	c := solo(t, devstack.ClusterOptions{})
 	node := c.Nodes()[0]
-	run(t, node, 1, "SET", "there", "before")
+	run(t, node, 2, "SET", "there", "before")
 	// With no timed looks, placement cannot know of the second key.
 	d := start(t, tenantd.Config{Interval: time.Hour}, c)
-	run(t, node, 2, "SET", "there", "since")
+	run(t, node, 3, "SET", "there", "since")
 
-	equal(t, "database", d.create(single("cart")).Placement.Databases[0].Number, 3)
+	equal(t, "database", d.create(single("cart")).Placement.Databases[0].Number, 4)
 	d.remove("cart", "deleted")
-	equal(t, "foreign keys", keyCount(t, 1, node)+keyCount(t, 2, node), 2)
+	equal(t, "foreign keys", keyCount(t, 2, node)+keyCount(t, 3, node), 2)
 }
 
 func TestAnotherRegistrysTenantsAreLeftAlone(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package ledger is the state that gateways share about a tenant. It lives in
-// database 0 of the tenant's home cluster, out of the tenant's reach, under keys
-// that carry the format's version:
+// snapshot.LedgerDatabase of the tenant's home cluster, out of the tenant's reach,
+// under keys that carry the format's version:
 //
 //	PREFIX scripts     hash: SHA-1 to source, and "bytes" to their total size
 //	PREFIX evictable   sorted set: the SHA-1s that only EVAL added, by age

@@ -49,7 +49,11 @@ func (t *Tenant) newSite(l layout) *site {
 	}
 	s.housekeeping = t.links(s.side, backend.Profile{Version: resp.V2}, func(db snapshot.Database) snapshot.User { return db.Housekeeping })
 	asGateway := func(c *backend.Cluster) *backend.Link {
-		return t.link(c, backend.Profile{Version: resp.V2, User: c.Config().Gateway})
+		profile := backend.Profile{Version: resp.V2, User: c.Config().Gateway}
+		if c.Config().Kind != snapshot.KindExternal {
+			profile.Database = snapshot.LedgerDatabase
+		}
+		return t.link(c, profile)
 	}
 	for _, cluster := range s.keys.Clusters {
 		s.asGateway = append(s.asGateway, asGateway(cluster))

@@ -23,7 +23,7 @@ const (
 	connecting = "select asking readonly client|tracking client|caching"
 	// gatewayCommands can show every tenant's channels, so no tenant's script
 	// ever runs as a user that has them.
-	gatewayCommands = "ping role cluster|nodes cluster|slots cluster|shards asking " +
+	gatewayCommands = "ping role cluster|nodes cluster|slots cluster|shards select asking " +
 		"subscribe unsubscribe psubscribe punsubscribe publish pubsub|channels pubsub|numsub " +
 		"eval evalsha time del hget hmget hset hsetex hdel hgetall hexists hlen hstrlen hincrby zadd zrem zpopmin " +
 		"hkeys hvals hpttl sadd scard smembers script|kill"

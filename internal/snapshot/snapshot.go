@@ -100,13 +100,22 @@ func (id TenantID) ChannelPrefix() string {
 // commands. A node's command log records it, and not the user.
 func (id TenantID) ClientName() string { return "lh-t" + strconv.FormatInt(int64(id), 10) }
 
-// LedgerKeys starts the name of every key that Leasehold keeps in database 0.
+const (
+	// LedgerDatabase holds the ledgers on every cluster but an external one. It is not
+	// 0, because Valkey 9.1.0 can apply a write to database 0 that comes during CLUSTER
+	// MIGRATESLOTS to the last database that has keys in the slots, which is a tenant's.
+	LedgerDatabase = 1
+	// FirstTenantDatabase is the lowest that a tenant is given.
+	FirstTenantDatabase = LedgerDatabase + 1
+)
+
+// LedgerKeys starts the name of every key that Leasehold keeps in LedgerDatabase.
 const LedgerKeys = "lh:"
 
 // LedgerFormat is the version of what those keys hold.
 const LedgerFormat = 1
 
-// LedgerPrefix starts the name of each of the tenant's keys in database 0 of
+// LedgerPrefix starts the name of each of the tenant's keys in LedgerDatabase of
 // its home cluster. It holds LedgerFormat and a hash tag.
 func (id TenantID) LedgerPrefix() string {
 	return LedgerKeys + strconv.Itoa(LedgerFormat) + ":{t" + strconv.FormatInt(int64(id), 10) + "}:"

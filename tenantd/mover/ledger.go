@@ -37,7 +37,7 @@ func (l *Ledger) dial(ctx context.Context, home Cluster) (peer, error) {
 	owner := slices.IndexFunc(members, func(n engine.Node) bool {
 		return slices.ContainsFunc(n.Slots, func(r engine.SlotRange) bool { return r.First <= slot && slot <= r.Last })
 	})
-	return dial(ctx, home.moverAccess(0), members[owner].Addr)
+	return dial(ctx, home.moverAccess(snapshot.LedgerDatabase), members[owner].Addr)
 }
 
 // Close disconnects.

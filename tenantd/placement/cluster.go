@@ -65,7 +65,7 @@ func (c Cluster) capacity(tenants int) int64 {
 
 // usable returns how much tenants can keep on one node, as they are metered.
 func (c Cluster) usable(tenants int) float64 {
-	overhead := int64(tenants+1) * c.databaseBytes() // the ledger is one more
+	overhead := int64(snapshot.FirstTenantDatabase+tenants) * c.databaseBytes()
 	return (dataFraction*float64(c.NodeMemory) - float64(overhead)) / undercount
 }
 
@@ -94,7 +94,7 @@ func (c Cluster) partitionsFor(quota int64) int {
 
 // open reports whether the cluster can take one more tenant of any size.
 func (c Cluster) open() bool {
-	free := len(c.Assigned)+len(c.Foreign) < c.Databases-1
+	free := len(c.Assigned)+len(c.Foreign) < c.Databases-snapshot.FirstTenantDatabase
 	if !free { // the two lists may overlap
 		_, free = c.FreeDatabase()
 	}
@@ -106,7 +106,7 @@ func (c Cluster) open() bool {
 func (c Cluster) FreeDatabase() (number int, ok bool) {
 	taken := slices.Concat(c.Assigned, c.Foreign)
 	slices.Sort(taken)
-	number = 1
+	number = snapshot.FirstTenantDatabase
 	for _, used := range taken {
 		if used == number {
 			number++

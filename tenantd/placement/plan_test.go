@@ -145,7 +145,7 @@ func TestTenantSpansAtMost64Clusters(t *testing.T) {
 }
 
 func TestLowestFreeDatabaseIsUsed(t *testing.T) {
-	c := Cluster{Databases: 6, Assigned: []int{5, 1, 2}, Foreign: []int{2, 0, 3}}
+	c := Cluster{Databases: 6, Assigned: []int{5, 2}, Foreign: []int{2, 0, 3}}
 	if number, ok := c.FreeDatabase(); number != 4 || !ok {
 		t.Errorf("got %d, %t", number, ok)
 	}

@@ -52,7 +52,7 @@ func checkPlan(t *rapid.T, fleet []Cluster, shares []Share, mode snapshot.Mode, 
 		if share.Partitions < 1 || c.Kind != KindFor(mode) || slices.Contains(clustersOf(shares[:i]), c.Name) {
 			t.Fatalf("share %+v of %+v is on %+v", share, shares, *c)
 		}
-		if n := share.Database; n < 1 || n >= c.Databases || slices.Contains(c.Assigned, n) || slices.Contains(c.Foreign, n) {
+		if n := share.Database; n < snapshot.FirstTenantDatabase || n >= c.Databases || slices.Contains(c.Assigned, n) || slices.Contains(c.Foreign, n) {
 			t.Fatalf("database %d is not free on %+v", n, *c)
 		}
 		commit(fleet, share, quota)

@@ -26,9 +26,9 @@ type plan struct {
 }
 
 func (p *Provisioner) newPlan(version int64, mark store.Mark, cluster store.Cluster, residents []store.Resident) *plan {
-	gateway := p.Keyring.Gateway(cluster)
+	gateway, ledger := p.Keyring.Gateway(cluster), "db="+strconv.Itoa(snapshot.LedgerDatabase)
 	users := map[string]rules{
-		gateway.Name: newRules(gateway, p.rulebook[grant{command.Gateway, true}], "~"+snapshot.LedgerKeys+"*", "&*", "db=0"),
+		gateway.Name: newRules(gateway, p.rulebook[grant{command.Gateway, true}], "~"+snapshot.LedgerKeys+"*", "&*", ledger),
 	}
 	if mark != 0 {
 		users[p.Keyring.markUser(mark)] = markRules()

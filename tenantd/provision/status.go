@@ -79,7 +79,7 @@ func (s *status) measure(answering []survey.Node, sentinels []survey.Sentinel) {
 	assigned := s.plan.databases()
 	s.seen.Foreign = nil
 	for _, number := range s.inUse {
-		if _, found := slices.BinarySearch(assigned, number); !found && number != 0 {
+		if _, found := slices.BinarySearch(assigned, number); !found && number >= snapshot.FirstTenantDatabase {
 			s.seen.Foreign = append(s.seen.Foreign, number)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -81,7 +82,7 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 	if !unfinished.Load() {
 		survey.Each(addrs, func(i int, addr string) {
 			var found int
-			if found, errs[i] = k.sweep(ctx, s.readings[addr], 0, r.Tenant.LedgerPrefix()+"*"); found > 0 {
+			if found, errs[i] = k.sweep(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*"); found > 0 {
 				unfinished.Store(true)
 			}
 		})

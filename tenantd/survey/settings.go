@@ -80,8 +80,8 @@ func Judge(nodes []Node, problems, warnings *Findings) {
 			advise(problems, "cluster-require-full-coverage", "no", "or one lost shard would stop them all")
 		}
 		switch advised := fmt.Sprint(max(advisedDatabases, mostDatabases)); {
-		case n.Databases() < 2:
-			advise(problems, n.databasesSetting(), advised, "since every tenant needs a database besides 0")
+		case n.Databases() <= snapshot.FirstTenantDatabase:
+			advise(problems, n.databasesSetting(), advised, "since every tenant needs a database besides 0 and 1")
 		case n.Databases() < mostDatabases:
 			advise(problems, n.databasesSetting(), advised, "on every node, since a replica with fewer than its primary cannot sync")
 		case n.Databases() < advisedDatabases:

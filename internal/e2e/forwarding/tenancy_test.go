@@ -44,7 +44,7 @@ func TestBackendUserCannotReachAnotherDatabase(t *testing.T) {
 		user := ours.Placement.Databases[0].ReadWrite
 		node := wire.Dial(t, holder.Node.Addr)
 		node.Want("+OK", "AUTH", user.Name, user.Password)
-		node.Want("-NOPERM...", "GET", "k") // still in database 0, the ledger's
+		node.Want("-NOPERM...", "GET", "k") // still in database 0
 		node.Want("+OK", "SELECT", own)
 		node.Want("+OK", "SET", "k", "ours")
 		for _, attempt := range [][]string{

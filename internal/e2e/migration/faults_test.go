@@ -104,8 +104,8 @@ func TestParityIsReachedAgainAfterAFailoverOnEitherSide(t *testing.T) {
 }
 
 func sameSize(t *testing.T, primary, replica *devstack.Node) error {
-	ours, err := primary.DoIn(t.Context(), 1, "DBSIZE").AsInt64()
-	if theirs, _ := replica.DoIn(t.Context(), 1, "DBSIZE").AsInt64(); err == nil && ours != theirs {
+	ours, err := primary.DoIn(t.Context(), snapshot.FirstTenantDatabase, "DBSIZE").AsInt64()
+	if theirs, _ := replica.DoIn(t.Context(), snapshot.FirstTenantDatabase, "DBSIZE").AsInt64(); err == nil && ours != theirs {
 		err = fmt.Errorf("the replica has %d of %d keys", theirs, ours)
 	}
 	return err

@@ -3,6 +3,7 @@ package protocol
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -188,9 +189,15 @@ func (a *app) awaitCount(what string, want int, count func() int) {
 // wantSet checks that got holds each of want once, in any order.
 func (a *app) wantSet(got, want []string) {
 	a.Helper()
-	got, want = slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))
-	if !slices.Equal(got, want) {
-		a.Fatalf("got %d items, want %d:\n%.400s\n%.400s", len(got), len(want), fmt.Sprint(got), fmt.Sprint(want))
+	surplus := make(map[string]int)
+	for _, item := range got {
+		surplus[item]++
+	}
+	for _, item := range want {
+		surplus[item]--
+	}
+	if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
+		a.Fatalf("got %d items, want %d; too many or too few of: %.400s", len(got), len(want), fmt.Sprint(surplus))
 	}
 }
 

@@ -2,8 +2,13 @@ package protocol
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
+	"time"
 
+	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/rest"
 )
 
@@ -148,4 +153,28 @@ func TestCachedKeysAreInvalidatedAcrossASlotMove(t *testing.T) {
 			c.awaitDropped("{k}present")
 		})
 	}
+}
+
+// Valkey 9.1.0 would put the ledger's writes among the neighbour's keys if it were in database 0.
+func TestLedgerThatIsWrittenWhileItsSlotMovesStaysOutOfOtherTenants(t *testing.T) {
+	mover, onAlpha := newApp(t, sharded, 2), rest.Tenant{Clusters: []string{"alpha"}}
+	a, b := appOn(t, mover.stack, onAlpha, 2), appOn(t, mover.stack, onAlpha, 2)
+	tag := string(keyhash.Tag([]byte(probe.Locate(t, a.stack, a.tenant.Name).ID.LedgerPrefix())))
+	ours, theirs, where := a.connect(0), b.connect(0), b.locate(tag)
+	keys := fill(theirs, "{"+tag+"}", 3)
+
+	// This draws out the move's snapshot, during which nothing but the ledger is written.
+	a.ask(where.node, "CONFIG", "SET", "rdb-key-save-delay", "100000")
+	defer a.ask(where.node, "CONFIG", "SET", "rdb-key-save-delay", "0")
+	stop := a.repeat(func(i int) error {
+		time.Sleep(20 * time.Millisecond)
+		if err := ours.TryWrite(wire.Encode("SCRIPT", "LOAD", "return "+strconv.Itoa(i))); err != nil {
+			return err
+		}
+		_, err := ours.TryRead()
+		return err
+	})
+	mover.move(where, moves()["at once"])
+	stop()
+	b.wantSet(theirs.Do("KEYS", "*").Texts(), keys)
 }

@@ -15,6 +15,7 @@ import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
 )
 
 func TestQuotasHoldWithoutTheControlPlane(t *testing.T) {
@@ -126,7 +127,7 @@ func TestAGatewayThatIsKilledLeavesItsSharesToOthers(t *testing.T) {
 	// Pausing it holds the term still for long enough to look.
 	devtest.Eventually(t, func() error {
 		devtest.Check(t, doomed.Pause())
-		meters, err := ledger.Do(t.Context(), "HEXISTS", n.placed.ID.LedgerPrefix()+"credit", "meter").AsBool()
+		meters, err := ledger.DoIn(t.Context(), snapshot.LedgerDatabase, "HEXISTS", n.placed.ID.LedgerPrefix()+"credit", "meter").AsBool()
 		if devtest.Check(t, err); meters && n.use(t) > quota/2 {
 			return doomed.Kill()
 		}

@@ -109,7 +109,7 @@ func TestGatewayThatMeetsALaterLedgerSaysSoAndServesOn(t *testing.T) {
 	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{standalone("solo", 0)}})
 	tenant := p.create("cart", "solo")
 	key := probe.Locate(t, p.Stack, "cart").ID.LedgerPrefix() + "format"
-	devtest.Check(t, p.Cluster("solo").Nodes()[0].Do(t.Context(), "HSET", key, "version", "2").Error())
+	devtest.Check(t, p.Cluster("solo").Nodes()[0].DoIn(t.Context(), snapshot.LedgerDatabase, "HSET", key, "version", "2").Error())
 
 	client := p.signIn(tenant)
 	devtest.Eventually(t, func() error {

@@ -239,8 +239,8 @@ func (h history) checkLeftAlone(owners map[place]string, users []string) {
 // checkRecovery follows checkLeftAlone.
 func (h history) checkRecovery(owners map[place]string) {
 	t := h.t
-	const onOld = "1 deleting abandoned 2 deleted displaced 3 nothing kept 4 moved displaced 5 copying displaced " +
-		"6 switched abandoned 7 fencing displaced 8 cancelled kept 9"
+	const onOld = "2 deleting abandoned 3 deleted displaced 4 nothing kept 5 moved displaced 6 copying displaced " +
+		"7 switched abandoned 8 fencing displaced 9 cancelled kept 10"
 	mentions(t, h.cli("clusters", "recover", "old"), onOld, "unclaimed", "Nothing has been changed")
 	mentions(t, h.cli("clusters", "recover", "old", "--apply"), onOld, "The cluster is recovered")
 	mentions(t, h.cli("clusters", "recover", "new", "--apply"), "switched displaced")
@@ -266,10 +266,10 @@ func (h history) checkRecovery(owners map[place]string) {
 	h.signIn(h.create("later", "old")).Want(":0", "DBSIZE")
 	h.intact(owners)
 
-	h.awaitUnclaimed("old", 1, 2, 6, 7, 9)
-	devtest.Check(t, h.Cluster("old").Primaries()[0].DoIn(t.Context(), 1, "FLUSHDB", "ASYNC").Error())
-	h.awaitUnclaimed("old", 2, 6, 7, 9)
-	if h.create("reclaiming", "old"); h.placeOf("reclaiming").database != 1 {
+	h.awaitUnclaimed("old", 2, 3, 7, 8, 10)
+	devtest.Check(t, h.Cluster("old").Primaries()[0].DoIn(t.Context(), 2, "FLUSHDB", "ASYNC").Error())
+	h.awaitUnclaimed("old", 3, 7, 8, 10)
+	if h.create("reclaiming", "old"); h.placeOf("reclaiming").database != 2 {
 		t.Errorf("the next tenant is in %v", h.placeOf("reclaiming"))
 	}
 }
