@@ -181,8 +181,8 @@ func TestClusterCanBeChangedAndDeleted(t *testing.T) {
 	d.refuses(http.MethodPost, "/v1/tenants", single("second"), http.StatusConflict, "max_tenants")
 	d.refuses(http.MethodPatch, path, raw(`{"nodes": [{"addr": "127.0.0.1:1"}]}`), unfit, "nodes[0].addr")
 
-	run(t, stranger.Nodes()[0], 1, "SET", "not", "yours")
-	d.refuses(http.MethodPatch, path, service.ClusterPatch{Addrs: stranger.Addrs(), Password: &stranger.Admin.Password}, http.StatusConflict, "database 1")
+	run(t, stranger.Nodes()[0], 2, "SET", "not", "yours")
+	d.refuses(http.MethodPatch, path, service.ClusterPatch{Addrs: stranger.Addrs(), Password: &stranger.Admin.Password}, http.StatusConflict, "database 2")
 
 	run(t, node, 0, "ACL", "SETUSER", "second-admin", "on", ">rotated", "+@all")
 	d.refuses(http.MethodPatch, path, raw(`{"username": "second-admin"}`), unfit, "refuses the username and password")

@@ -43,11 +43,11 @@ func clustersOf(shares []Share) (names []string) {
 func TestCapacityLeavesRoomForBuffersOverheadAndSkew(t *testing.T) {
 	// (0.85 × 512 MiB − 0.9 MB for each database in use) / 1.25 / 1.25, on each primary.
 	c := cluster("a", 3)
-	if got := c.Capacity(); got != 3*291_481_776 {
+	if got := c.Capacity(); got != 3*290_905_776 {
 		t.Errorf("empty: got %d", got)
 	}
 	c.Assigned = make([]int, 100)
-	if got := c.Capacity(); got != 3*233_881_776 {
+	if got := c.Capacity(); got != 3*233_305_776 {
 		t.Errorf("with 100 tenants: got %d", got)
 	}
 	c.NodeMemory = 64 * mib

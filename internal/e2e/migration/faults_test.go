@@ -3,6 +3,7 @@ package migration
 import (
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -180,7 +181,7 @@ func TestAReplicaThatCannotBeFencedRefusesTheSwitch(t *testing.T) {
 	n.step("switch")
 	c := wire.Dial(t, replica.Addr)
 	c.Want("+OK", "AUTH", user.Name, user.Password)
-	c.Want("+OK", "SELECT", "1")
+	c.Want("+OK", "SELECT", strconv.Itoa(snapshot.FirstTenantDatabase))
 	c.Want("-NOPERM...", "GET", "k")
 }
 

@@ -27,7 +27,7 @@ func wantUsage(t *testing.T, n *tenant, holds func(u rest.Usage) bool) {
 	})
 }
 
-// usedMemory returns what INFO says.
+// usedMemory returns what INFO says. Asking brings a reading about, unless the last is fresh.
 func usedMemory(t *testing.T, c *wire.Conn) int64 {
 	t.Helper()
 	used, err := strconv.ParseInt(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(c.Do("INFO", "memory").Text)[1], 10, 64)
@@ -67,10 +67,13 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 		c, db := n.signIn(t, 0), n.placed.Holder(t, "big")
 		// They are more than a sample, and fewer than a page of the scan.
 		devtest.Check(t, db.Node.DoIn(t.Context(), db.Number, "EVAL", "for i = 1, 120 do redis.call('set', i, '') end return 1", "0").Error())
-		usedMemory(t, c)
+		read := func(keys int64) (used int64) {
+			wantUsage(t, n, func(u rest.Usage) bool { usedMemory(t, c); used = u.MemoryBytes; return u.Keys == keys })
+			return used
+		}
+		read(120)
 		devtest.Check(t, db.Node.DoIn(t.Context(), db.Number, "SET", "big", filler(2*mib)).Error())
-		time.Sleep(1100 * time.Millisecond) // INFO uses a reading for a second
-		if used, use := usedMemory(t, c), n.use(t); !near(used, use) {
+		if used, use := read(121), n.use(t); !near(used, use) {
 			t.Fatalf("with %d bytes in use, the reading that found the key says %d", use, used)
 		}
 	})

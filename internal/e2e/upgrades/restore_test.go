@@ -147,7 +147,7 @@ func makeHistory(t *testing.T) history {
 
 	devtest.Check(t, p.API.DeleteTenant(ctx, "deleted"))
 	for i, name := range []string{"first-heir", "second-heir"} {
-		if p.inhabit(name, "old"); p.placeOf(name).database != i+1 {
+		if p.inhabit(name, "old"); p.placeOf(name).database != i+2 {
 			t.Fatalf("%s is in %v", name, p.placeOf(name))
 		}
 	}
@@ -340,7 +340,7 @@ func TestBackupThatIsNotStaleAndNodeWithOldUsersNeedNoStep(t *testing.T) {
 	p.awaitReply(cart.Credential, `"cart"`, "GET", "owner")
 	p.inhabit("later", "solo")
 	devtest.Check(t, p.API.DeleteTenant(ctx, "cart"))
-	if got, want := p.owners(), (map[place]string{{"solo", 2}: "later"}); !maps.Equal(got, want) {
+	if got, want := p.owners(), (map[place]string{{"solo", 3}: "later"}); !maps.Equal(got, want) {
 		t.Errorf("the databases hold %v", got)
 	}
 }
@@ -361,7 +361,7 @@ func TestNothingIsWipedWhileTheOnlyNodeThatSawTheLaterRegistryIsDown(t *testing.
 	p.promote(backup)
 	devtest.Check(t, p.Tenantd.Restart(ctx))
 	devtest.Check(t, p.API.DeleteTenant(ctx, "gone"))
-	if got, want := p.owners(), (map[place]string{{"solo", 1}: "heir"}); !maps.Equal(got, want) {
+	if got, want := p.owners(), (map[place]string{{"solo", 2}: "heir"}); !maps.Equal(got, want) {
 		t.Fatalf("the databases hold %v", got)
 	}
 
@@ -372,7 +372,7 @@ func TestNothingIsWipedWhileTheOnlyNodeThatSawTheLaterRegistryIsDown(t *testing.
 		}
 		return nil
 	})
-	if got := p.owners()[place{"solo", 1}]; got != "heir" {
+	if got := p.owners()[place{"solo", 2}]; got != "heir" {
 		t.Errorf("with the node back, the database holds %q", got)
 	}
 }
