@@ -61,8 +61,8 @@ type holding struct {
 	failure []byte
 	// skipped says that it was not even asked.
 	skipped bool
-	// foundBig says that it described a big key that was not listed.
-	foundBig bool
+	// unlisted is the most bytes that one big key, which was not listed, stands for.
+	unlisted float64
 	// steadyMS is the least time to live among the keys that it described.
 	steadyMS int64
 

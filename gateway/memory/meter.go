@@ -238,10 +238,9 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 // surprised reports whether measuring again would do much better. A big key that was
 // not listed counts for nothing if the scan found it, and for many if a sample did.
 func (m *meter) surprised(holdings []*holding) bool {
-	if len(m.notes.Big) == maxBigKeys || slices.ContainsFunc(holdings, (*holding).failed) {
-		return false
-	}
-	return slices.ContainsFunc(holdings, func(h *holding) bool { return h.foundBig })
+	tolerable := precision * float64(m.use())
+	return slices.ContainsFunc(holdings, func(h *holding) bool { return h.unlisted > tolerable }) &&
+		!slices.ContainsFunc(holdings, (*holding).failed)
 }
 
 // holdings returns an entry for each primary, and keeps notes on those alone.
@@ -273,7 +272,9 @@ func (m *meter) noteBig(h *holding, big int64) {
 	seen := make(map[string]bool)
 	for _, key := range slices.Concat(h.measured, h.sampled, h.scanned) {
 		if key.named && key.bytes >= big && !seen[key.name] {
-			seen[key.name], h.foundBig = true, h.foundBig || !h.listed[key.name]
+			if seen[key.name] = true; !h.listed[key.name] {
+				h.unlisted = max(h.unlisted, key.weight*float64(key.bytes))
+			}
 			m.notes.Big = append(m.notes.Big, bigKey{h.Node, []byte(key.name), key.bytes})
 		}
 	}

@@ -242,6 +242,11 @@ func TestKeysOverAMillionIsWholeOrAClearError(t *testing.T) {
 		if n := len(c.Do("KEYS", "*"+strings.Repeat("7", 3)).Items); n != million/1000 {
 			t.Fatalf("a narrow pattern gave %d keys", n)
 		}
+		// This spares tenantd a wipe key by key, which would slow the tests that follow.
+		for _, tag := range tags {
+			where := a.locate(tag)
+			a.check(where.node.DoIn(t.Context(), where.database, "FLUSHDB", "ASYNC").Error())
+		}
 		a.check(a.stack.API.DeleteTenant(t.Context(), a.tenant.Name))
 	}
 }
