@@ -87,6 +87,9 @@ func Judge(nodes []Node, problems, warnings *Findings) {
 		case n.Databases() < advisedDatabases:
 			advise(warnings, n.databasesSetting(), advised, "since every tenant needs a database")
 		}
+		if n.Kind == snapshot.KindCluster && slices.Contains(n.Occupied, 0) {
+			warnings.add(n.Addr, "database 0 holds keys; stop what writes them and delete them, since a slot move can put such a write among a tenant's keys")
+		}
 		if n.config["aclfile"] == "" {
 			advise(warnings, "aclfile", "a file that the node can write", "or a restarted node serves nobody until tenantd restores its users")
 		}

@@ -76,6 +76,14 @@ func TestNodeWithFewerDatabasesThanAnotherIsAProblem(t *testing.T) {
 	}
 }
 
+func TestKeysInDatabaseZeroOfAClusterAreWarnedOf(t *testing.T) {
+	used, clean := fitNode("used"), fitNode("clean")
+	used.Occupied, clean.Occupied = []int{0, 1}, []int{1, 2}
+	if problems, warnings := judge(used, clean); problems != "" || !strings.HasPrefix(warnings, "used: database 0 holds keys") {
+		t.Errorf("got %q and %q", problems, warnings)
+	}
+}
+
 func TestFindingOnManyNodesIsGivenOnce(t *testing.T) {
 	var nodes []Node
 	for i := range 10 {

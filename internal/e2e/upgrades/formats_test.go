@@ -103,6 +103,19 @@ func TestFirstReleasesRegistryOpensWithNothingLost(t *testing.T) {
 	}
 }
 
+func TestRegistryWithATenantInTheLedgersDatabaseIsRefused(t *testing.T) {
+	t.Parallel()
+	database := devtest.Database(t)
+	psql(t, database, "--single-transaction", "--file", "testdata/registry-schema-10.sql",
+		"--command", "RESET search_path; UPDATE databases SET number = 1 WHERE user_tag = 'edf23db47680'")
+	registry, err := store.Open(t.Context(), database, slog.New(slog.DiscardHandler))
+	if err == nil {
+		registry.Close()
+		t.Fatal("it opened")
+	}
+	mentions(t, err.Error(), "database 1 is for the ledger, and these tenants have it: idle; delete them")
+}
+
 func TestGatewayThatMeetsALaterLedgerSaysSoAndServesOn(t *testing.T) {
 	t.Parallel()
 	const refusal = "the tenant's ledger is in format 2, and this gateway reads 1; upgrade it"
