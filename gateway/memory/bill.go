@@ -11,6 +11,8 @@ type Bill struct {
 	quota *Quota
 	line  Sizer
 	total Write
+	// shares has the part of the cost for each of total.Keys.
+	shares []int64
 	// doubt is that of all commands. copied is the part that comes from other
 	// keys, which the size of the request does not bound, and largest the most
 	// of that in one command.
@@ -49,13 +51,17 @@ func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p 
 // Add adds a cost that is known.
 func (b *Bill) Add(w Write) {
 	b.total.Cost, b.total.Keys = b.total.Cost+w.Cost, append(b.total.Keys, w.Keys...)
+	for range w.Keys {
+		b.shares = append(b.shares, w.Cost/int64(len(w.Keys)))
+	}
 }
 
 // Total returns what to pay. Nothing is measured between the commands, so only
 // one result can be guessed at.
 func (b *Bill) Total() Write {
 	whole := b.copied - b.largest
-	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.doubt-whole), Keys: b.total.Keys}
+	keys := heaviestFirst(b.total.Keys, func(i int) int64 { return b.shares[i] })
+	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.doubt-whole), Keys: keys}
 }
 
 func (b *Bill) origin(key []byte) []byte {

@@ -61,6 +61,14 @@ func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys 
 	switch spec.Name {
 	case "setrange", "setbit", "bitfield":
 		return q.appraiseExtent(line, p, spec.Extent(req.Args))
+	case "mset", "msetnx", "msetex":
+		pairs := req.Args[1:]
+		if spec.Name == "msetex" {
+			pairs = pairs[1:]
+		}
+		if len(pairs) >= 2*len(keys) {
+			p.Keys = heaviestFirst(keys, func(i int) int64 { return int64(len(pairs[2*i+1])) })
+		}
 	case "append":
 		return q.appraiseAppend(line, p, int64(len(req.Args[2])))
 	case "xadd", "xgroup|create":

@@ -122,7 +122,7 @@ type Receipt struct {
 }
 
 // Suspect has keys measured by themselves once the write has landed.
-func (r *Receipt) Suspect(keys [][]byte) { r.suspects = appendNames(r.suspects, keys) }
+func (r *Receipt) Suspect(keys [][]byte) { r.suspects = append(namesOf(keys), r.suspects...) }
 
 // Empty reports whether Done has nothing to do.
 func (r *Receipt) Empty() bool { return r.Cost == 0 && len(r.suspects) == 0 }

@@ -1,7 +1,9 @@
 package memory
 
 import (
+	"cmp"
 	"math/rand/v2"
+	"slices"
 
 	"example.com/leasehold/gateway/ledger"
 )
@@ -15,7 +17,7 @@ type suspects struct {
 }
 
 // pick returns those to suspect, if any, of keys that grow by about size.
-func (s *suspects) pick(size int64, keys [][]byte, quota int64) (names []string) {
+func (s *suspects) pick(size int64, keys [][]byte, quota int64) []string {
 	if s.next -= size; s.next > 0 || len(keys) == 0 {
 		return nil
 	}
@@ -23,10 +25,10 @@ func (s *suspects) pick(size int64, keys [][]byte, quota int64) (names []string)
 	if s.next = 1 + rand.Int64N(gap); size < gap {
 		keys = keys[rand.IntN(len(keys)):][:1]
 	}
-	return appendNames(nil, keys)
+	return namesOf(keys)
 }
 
-func appendNames(names []string, keys [][]byte) []string {
+func namesOf(keys [][]byte) (names []string) {
 	for _, key := range keys {
 		if len(key) <= maxNameBytes && len(names) < ledger.MaxSuspects {
 			names = append(names, string(key))
@@ -41,6 +43,24 @@ func (s *suspects) add(names []string) {
 			s.names = append(s.names, name)
 		}
 	}
+}
+
+// heaviestFirst returns keys in the order in which to suspect them, where there
+// are so many that not all may be. weight is given an index.
+func heaviestFirst(keys [][]byte, weight func(i int) int64) [][]byte {
+	if len(keys) <= ledger.MaxSuspects/4 {
+		return keys
+	}
+	weights := make(map[string]int64, len(keys))
+	var distinct [][]byte
+	for i, key := range keys {
+		if _, seen := weights[string(key)]; !seen {
+			distinct = append(distinct, key)
+		}
+		weights[string(key)] += weight(i)
+	}
+	slices.SortStableFunc(distinct, func(a, b []byte) int { return cmp.Compare(weights[string(b)], weights[string(a)]) })
+	return distinct
 }
 
 // many reports whether they should be handed on before more are lost.

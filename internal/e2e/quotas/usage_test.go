@@ -3,6 +3,7 @@ package quotas
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -59,6 +60,36 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 			devtest.Check(t, node.Do(t.Context(), "CLIENT", "UNPAUSE").Error())
 			c.Want("+OK")
 			readAfter(0, counted)
+		}
+	})
+
+	t.Run("it comes after more keys than a gateway can name", func(t *testing.T) {
+		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 64 * mib}, rest.Policy{})
+		c := n.signIn(t, 0)
+		c.Want("nil", "EVAL", "for i = 1, 15000 do redis.call('set', i, '') end", "0")
+		pairs := slices.Concat(series(1100, func(i int) []string { return []string{strconv.Itoa(i), ""} })...)
+		after := func(write func(i int) []string, last ...string) [][]string {
+			return slices.Concat([][]string{{"MULTI"}}, series(1100, write), [][]string{last, {"EXEC"}})
+		}
+		set := func(i int) []string { return []string{"SET", strconv.Itoa(i), ""} }
+		for _, way := range []struct {
+			key      string
+			commands [][]string
+		}{
+			{"a", after(func(int) []string { return []string{"INCR", "count"} }, "SET", "a", filler(mib))},
+			{"b", after(set, "SET", "b", filler(mib))},
+			{"c", after(set, "RENAME", "b", "c")},
+			{"d", [][]string{slices.Concat([]string{"MSET"}, pairs, []string{"d", filler(mib)})}},
+			{"e", [][]string{slices.Concat([]string{"MSETEX", "1101"}, pairs, []string{"e", filler(mib), "EX", "600"})}},
+		} {
+			mustRun(t, c, way.commands)
+			devtest.Eventually(t, func() error {
+				big, err := stack.API.BigKeys(t.Context(), n.Name)
+				if err == nil && !slices.ContainsFunc(big, func(key rest.BigKey) bool { return key.Key == way.key }) {
+					err = fmt.Errorf("%s is not among the big keys %+v", way.key, big)
+				}
+				return err
+			})
 		}
 	})
 
