@@ -27,6 +27,13 @@ type finding struct {
 	verdict verdict
 	lasts   bool
 	expires time.Time
+	// followerString is a digest of the follower's string, or 0 if none was read.
+	followerString uint64
+}
+
+// overwrittenSince tells whether the follower has taken a write since an earlier finding.
+func (f finding) overwrittenSince(earlier finding) bool {
+	return f.followerString != 0 && earlier.followerString != 0 && f.followerString != earlier.followerString
 }
 
 // compare reads keys on both sides.
@@ -92,6 +99,9 @@ func (l *Leg) judge(ctx context.Context, key string, ours, theirs *value) (f fin
 	near := l.Mirrored && wanted != forever && theirs.expires != forever && max(wanted-theirs.expires, theirs.expires-wanted) <= mirrorSlack.Milliseconds()
 	if a.sum() != b.sum() || wanted != theirs.expires && !near {
 		f.verdict = differing
+	}
+	if err == nil && theirs.kind == "string" {
+		f.followerString = b.sum()
 	}
 	return f, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/leasehold/internal/usage"
@@ -17,6 +18,9 @@ const (
 	// Racing writers leave a few of a mirrored follower's keys stale. Up to one in
 	// staleOneIn is put right without failing the comparison.
 	staleOneIn = 100
+	// A mirrored key that differs is read again after firstWait, and then after twice
+	// as long each time, until the comparison has waited for patience in all.
+	firstWait, patience = 20 * time.Millisecond, 500 * time.Millisecond
 )
 
 // Parity is the outcome of comparing every key on both sides. Consumer groups are
@@ -39,6 +43,7 @@ type Parity struct {
 // pass is a comparison under way.
 type pass struct {
 	*Leg
+	waited atomic.Int64 // nanoseconds, of its patience
 	mu     sync.Mutex
 	result Parity
 }
@@ -98,13 +103,14 @@ func (p *pass) check(ctx context.Context, keys []string) error {
 	keys = p.backlog.watch(keys)
 	findings, err := p.compare(ctx, keys)
 	var suspects []string
+	var grounds []finding
 	for i, f := range findings {
 		if f.verdict == differing || f.verdict == missing && !p.Mirrored {
-			suspects = append(suspects, keys[i])
+			suspects, grounds = append(suspects, keys[i]), append(grounds, f)
 		}
 	}
 	if err == nil && len(suspects) > 0 {
-		suspects, err = p.confirm(ctx, suspects)
+		suspects, err = p.confirm(ctx, suspects, grounds)
 	}
 	if suspects = p.backlog.unwatch(keys, suspects); err != nil {
 		return err
@@ -114,17 +120,29 @@ func (p *pass) check(ctx context.Context, keys []string) error {
 }
 
 // confirm gives the writes to suspects time to show, and returns those that are left.
-func (p *pass) confirm(ctx context.Context, suspects []string) ([]string, error) {
+// A mirrored key that is written all the time may never be seen alike on both sides,
+// so it is also cleared once the follower is seen to take those writes.
+func (p *pass) confirm(ctx context.Context, suspects []string, grounds []finding) ([]string, error) {
 	if !p.Mirrored {
 		return suspects, p.catchUp(ctx)
 	}
-	sleep(ctx, 20*time.Millisecond)
-	findings, err := p.compare(ctx, suspects)
-	if err != nil {
-		return nil, err
+	for wait := firstWait; ; wait *= 2 {
+		sleep(ctx, wait)
+		findings, err := p.compare(ctx, suspects)
+		if err != nil {
+			return nil, err
+		}
+		left := 0
+		for i, f := range findings {
+			if f.verdict == differing && !f.overwrittenSince(grounds[i]) {
+				suspects[left], grounds[left] = suspects[i], f
+				left++
+			}
+		}
+		if suspects = suspects[:left]; left == 0 || time.Duration(p.waited.Add(int64(wait))) > patience {
+			return suspects, nil
+		}
 	}
-	i := -1
-	return slices.DeleteFunc(suspects, func(string) bool { i++; return findings[i].verdict != differing }), nil
 }
 
 func (p *pass) note(keys []string, findings []finding, differing []string) {
