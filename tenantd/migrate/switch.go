@@ -104,6 +104,10 @@ func (d *driver) prepare(ctx context.Context, c *crossing, progress store.Progre
 	if refusal = d.leg.Check(ctx, d.pauseLimit()); refusal != nil {
 		return refusal
 	}
+	// The check may have made a new comparison, and found more keys missing from a mirror.
+	if problem := d.progress(ctx, d.leg.Status()).Problem; problem != "" {
+		return errors.New(problem)
+	}
 	if c.fence, refusal = mover.OpenFence(ctx, d.served()); refusal != nil {
 		return refusal
 	}

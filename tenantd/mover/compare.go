@@ -27,13 +27,15 @@ type finding struct {
 	verdict verdict
 	lasts   bool
 	expires time.Time
-	// followerString is a digest of the follower's string, or 0 if none was read.
-	followerString uint64
+	// unlike is what differed, on the leader and on the follower: their digests, or else
+	// their expiries. It is zero if the two were not both read to the end.
+	unlike [2]uint64
 }
 
-// overwrittenSince tells whether the follower has taken a write since an earlier finding.
-func (f finding) overwrittenSince(earlier finding) bool {
-	return f.followerString != 0 && earlier.followerString != 0 && f.followerString != earlier.followerString
+// movedSince tells whether what differs has changed on both sides since an earlier finding.
+func (f finding) movedSince(earlier finding) bool {
+	var unread [2]uint64
+	return f.unlike != unread && earlier.unlike != unread && f.unlike[0] != earlier.unlike[0] && f.unlike[1] != earlier.unlike[1]
 }
 
 // compare reads keys on both sides.
@@ -94,16 +96,19 @@ func (l *Leg) judge(ctx context.Context, key string, ours, theirs *value) (f fin
 		if ours.expires, err = l.digestChunks(ctx, from, key, a); err == nil {
 			theirs.expires, err = l.digestChunks(ctx, to, key, b)
 		}
+		if err != nil {
+			return f, err
+		}
 	}
 	wanted := later(ours.expires, shift(from, to))
 	near := l.Mirrored && wanted != forever && theirs.expires != forever && max(wanted-theirs.expires, theirs.expires-wanted) <= mirrorSlack.Milliseconds()
-	if a.sum() != b.sum() || wanted != theirs.expires && !near {
-		f.verdict = differing
+	switch {
+	case a.sum() != b.sum():
+		f.verdict, f.unlike = differing, [2]uint64{a.sum(), b.sum()}
+	case wanted != theirs.expires && !near:
+		f.verdict, f.unlike = differing, [2]uint64{uint64(ours.expires), uint64(theirs.expires)}
 	}
-	if err == nil && theirs.kind == "string" {
-		f.followerString = b.sum()
-	}
-	return f, err
+	return f, nil
 }
 
 // digestChunks reads a large key into a digest, and returns its expiry.

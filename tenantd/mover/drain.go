@@ -37,6 +37,9 @@ func (l *Leg) Check(ctx context.Context, limit time.Duration) error {
 		case <-l.recheck: // or the next would run during the fence
 		default:
 		}
+		if s.InSync && s.Parity.Began.Before(asked) {
+			return fmt.Errorf("the sides are still being compared after %s; try again when that has ended", 4*quickPass)
+		}
 	}
 	if !s.InSync {
 		return cmp.Or(s.Problem, fmt.Errorf("the other side is not in sync yet, at %.0f%%", 100*s.Done))

@@ -18,9 +18,9 @@ const (
 	// Racing writers leave a few of a mirrored follower's keys stale. Up to one in
 	// staleOneIn is put right without failing the comparison.
 	staleOneIn = 100
-	// A mirrored key that differs is read again after firstWait, and then after twice
-	// as long each time, until the comparison has waited for patience in all.
-	firstWait, patience = 20 * time.Millisecond, 500 * time.Millisecond
+	// A mirrored key that differs is read again after mirrorWait, and more than once
+	// until the comparison has spent patience on such keys, since a gateway can stall.
+	mirrorWait, patience = 20 * time.Millisecond, 300 * time.Millisecond
 )
 
 // Parity is the outcome of comparing every key on both sides. Consumer groups are
@@ -43,7 +43,7 @@ type Parity struct {
 // pass is a comparison under way.
 type pass struct {
 	*Leg
-	waited atomic.Int64 // nanoseconds, of its patience
+	spent  atomic.Int64 // nanoseconds, of its patience
 	mu     sync.Mutex
 	result Parity
 }
@@ -102,47 +102,67 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) check(ctx context.Context, keys []string) error {
 	keys = p.backlog.watch(keys)
 	findings, err := p.compare(ctx, keys)
-	var suspects []string
-	var grounds []finding
+	var suspects []suspect
 	for i, f := range findings {
 		if f.verdict == differing || f.verdict == missing && !p.Mirrored {
-			suspects, grounds = append(suspects, keys[i]), append(grounds, f)
+			suspects = append(suspects, suspect{key: keys[i], last: f})
 		}
 	}
+	var stale []string
 	if err == nil && len(suspects) > 0 {
-		suspects, err = p.confirm(ctx, suspects, grounds)
+		stale, err = p.confirm(ctx, suspects)
 	}
-	if suspects = p.backlog.unwatch(keys, suspects); err != nil {
+	if stale = p.backlog.unwatch(keys, stale); err != nil {
 		return err
 	}
-	p.note(keys, findings, suspects)
-	return p.repair(ctx, suspects)
+	p.note(keys, findings, stale)
+	return p.repair(ctx, stale)
 }
 
-// confirm gives the writes to suspects time to show, and returns those that are left.
-// A mirrored key that is written all the time may never be seen alike on both sides,
-// so it is also cleared once the follower is seen to take those writes.
-func (p *pass) confirm(ctx context.Context, suspects []string, grounds []finding) ([]string, error) {
-	if !p.Mirrored {
-		return suspects, p.catchUp(ctx)
+// suspect is a key that differed when it was last read. moving says that it had then
+// changed on both sides.
+type suspect struct {
+	key    string
+	last   finding
+	moving bool
+}
+
+func keysOf(suspects []suspect) []string {
+	keys := make([]string, len(suspects))
+	for i, s := range suspects {
+		keys[i] = s.key
 	}
-	for wait := firstWait; ; wait *= 2 {
-		sleep(ctx, wait)
-		findings, err := p.compare(ctx, suspects)
+	return keys
+}
+
+// confirm gives the writes to suspects time to show, and returns the keys that are left.
+// A mirrored key that is overwritten all the time may never be seen alike on both sides,
+// so it is also cleared if it changes on both, twice in a row.
+func (p *pass) confirm(ctx context.Context, suspects []suspect) (stale []string, err error) {
+	if !p.Mirrored {
+		return keysOf(suspects), p.catchUp(ctx)
+	}
+	for len(suspects) > 0 {
+		began := time.Now()
+		sleep(ctx, mirrorWait)
+		findings, err := p.compare(ctx, keysOf(suspects))
 		if err != nil {
 			return nil, err
 		}
-		left := 0
-		for i, f := range findings {
-			if f.verdict == differing && !f.overwrittenSince(grounds[i]) {
-				suspects[left], grounds[left] = suspects[i], f
-				left++
+		patient := time.Duration(p.spent.Add(int64(time.Since(began)))) < patience
+		var undecided []suspect
+		for i, s := range suspects {
+			switch moving := findings[i].movedSince(s.last); {
+			case findings[i].verdict != differing, moving && s.moving:
+			case moving, patient:
+				undecided = append(undecided, suspect{key: s.key, last: findings[i], moving: moving})
+			default:
+				stale = append(stale, s.key)
 			}
 		}
-		if suspects = suspects[:left]; left == 0 || time.Duration(p.waited.Add(int64(wait))) > patience {
-			return suspects, nil
-		}
+		suspects = undecided
 	}
+	return stale, nil
 }
 
 func (p *pass) note(keys []string, findings []finding, differing []string) {

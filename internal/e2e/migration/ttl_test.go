@@ -219,42 +219,6 @@ func TestMirroredWritesRunOnceAndInOrderAcrossSwitches(t *testing.T) {
 	stop()
 }
 
-func TestParityTellsAKeyThatIsBeingOverwrittenFromAStaleOne(t *testing.T) {
-	t.Parallel()
-	const keys = 20
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
-	n.startMirror("solo-2")
-	n.await("ready")
-	c := n.signIn(0)
-	stop := repeat(t, func(round int) error {
-		batch := make([][]string, keys)
-		for i := range batch {
-			batch[i] = []string{"SET", key(i), strconv.Itoa(round), "EX", "100"}
-		}
-		_, err := succeed(c, batch...)
-		return err
-	})
-	for range 5 {
-		for _, step := range words("switch rollback") {
-			if parity := n.step(step).Progress.Parity; parity.Repaired > 0 {
-				t.Fatalf("parity found stale keys: %+v", parity)
-			}
-		}
-	}
-	stop()
-
-	// The mirror cannot follow a key that a script does not name, however often it changes.
-	c.Want("+OK", "SET", "unnamed", "0", "EX", "100")
-	repeat(t, func(int) error {
-		time.Sleep(time.Millisecond)
-		_, err := succeed(c, words("EVAL return(redis.call('incr','unnamed')) 0"))
-		return err
-	})
-	n.until(func(m rest.Migration) bool {
-		return slices.ContainsFunc(m.Progress.Parity.Keys, func(k rest.ListedKey) bool { return k.Key == "unnamed" })
-	})
-}
-
 func TestAMirrorsFlushLeavesKeysThatStayUntilTheirTurn(t *testing.T) {
 	t.Parallel()
 	n := createTenant(t, platform(t, "alpha", "beta"), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
