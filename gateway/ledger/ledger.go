@@ -74,6 +74,9 @@ func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]by
 	line := l.line()
 	line.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
 	reply := line.Do(route.Eval(l.target(line.Map()), script.source(), keys, args...))[0]
+	if resp.IsError(reply) {
+		l.log.Warn("the ledger is away, so this gateway keeps to its own share of the quotas", "error", string(resp.Text(reply)))
+	}
 	if resp.IsError(reply) || l.refuses(reply) {
 		l.away.Store(new(time.Now()))
 	}

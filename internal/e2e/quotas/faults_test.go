@@ -3,6 +3,7 @@ package quotas
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,6 +75,12 @@ func TestQuotasHoldWithoutTheLedger(t *testing.T) {
 	t.Run("connections", func(t *testing.T) {
 		takeSeats(t, first, seats/2-1, 0)
 		takeSeats(t, first, seats/2-1, 1)
+	})
+	t.Run("the log says so", func(t *testing.T) {
+		log, err := os.ReadFile(stack.Gateways[0].LogPath())
+		if devtest.Check(t, err); !strings.Contains(string(log), "the ledger is away") {
+			t.Errorf("the log is:\n%s", log)
+		}
 	})
 	t.Run("a tenant with room writes to the other nodes", func(t *testing.T) {
 		c := roomy.signIn(t, 0)

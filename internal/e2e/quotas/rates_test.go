@@ -75,7 +75,6 @@ func wantOps(t *testing.T, n *tenant, key string, multiples ...float64) {
 func TestRates(t *testing.T) {
 	stack := platform(t, 3)
 	all := cases{t: t}
-	defer all.Wait()
 	limited := func(t *testing.T, quota rest.Quota) *tenant { return newTenant(t, stack, "alpha", quota, brisk) }
 
 	for name, multiples := range map[string][]float64{
@@ -232,7 +231,9 @@ func TestRates(t *testing.T) {
 		})
 	})
 
-	all.run("connections", func(t *testing.T) { wantSeats(t, limited(t, rest.Quota{Connections: seats}), 0, 1, 2) })
+	// The count is exact only while the ledger answers promptly, which the load above can prevent.
+	all.Wait()
+	t.Run("connections", func(t *testing.T) { wantSeats(t, limited(t, rest.Quota{Connections: seats}), 0, 1, 2) })
 }
 
 const seats = 12
