@@ -17,7 +17,7 @@ local state = redis.call('hmget', KEYS[1], 'meter', 'term', 'out')
 if state[1] ~= ARGV[1] then return {} end
 local pool = math.max(ARGV[2] - state[3], ARGV[3] + 0)
 redis.call('hset', KEYS[1], 'pool', pool, 'issued', pool, 'began', state[2], 'author', ARGV[1], 'reading', ARGV[4], 'notes', ARGV[5])
-redis.call('hdel', KEYS[1], 'meter')
+redis.call('hdel', KEYS[1], 'meter', 'unread')
 return {}`
 
 const (

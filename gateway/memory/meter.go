@@ -280,6 +280,14 @@ func (m *meter) noteBig(h *holding, big int64) {
 	}
 }
 
+// biggest returns the names of the largest keys known, at most count.
+func (m *meter) biggest(count int) (names []string) {
+	for _, key := range m.notes.Big[:min(len(m.notes.Big), count)] {
+		names = append(names, string(key.Name))
+	}
+	return names
+}
+
 // report describes the last reading for tenantd.
 func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
 	report := &usage.Memory{Bytes: reading.Bytes, Keys: reading.Keys, MeasuredAt: began}

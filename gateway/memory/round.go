@@ -67,6 +67,11 @@ func (q *Quota) round() time.Duration {
 		return 0
 	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
 		q.meterAlone(request.Suspects, need)
+		if !answered { // the next meter may be another gateway
+			q.nameAgain(q.meter.biggest(ledger.MaxSuspects / 4))
+		}
+	case !answered:
+		q.nameAgain(request.Suspects)
 	}
 
 	switch p := &q.pace; {
@@ -78,10 +83,19 @@ func (q *Quota) round() time.Duration {
 	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
 		p.rest, p.idle = 0, activeRound
 	default:
-		p.rest, p.idle = 0, min(4*p.idle, longestIdle)
-		return max(p.idle, q.steadyFor(now))
+		// A ledger that did not answer may hold suspects that no reading has seen.
+		if p.rest, p.idle = 0, min(4*p.idle, longestIdle); answered {
+			return max(p.idle, q.steadyFor(now))
+		}
 	}
 	return q.pace.idle
+}
+
+// nameAgain keeps suspects for the next request, since the ledger may not have them.
+func (q *Quota) nameAgain(suspects []string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.suspects.add(suspects)
 }
 
 // steadyFor returns how long the last reading should hold, if it has seen all

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
@@ -38,7 +39,7 @@ func usedMemory(t *testing.T, c *wire.Conn) int64 {
 
 func TestABigKeyAmongManyIsCounted(t *testing.T) {
 	t.Parallel()
-	stack := platform(t, 1)
+	stack := platform(t, 2)
 	counted := func(u rest.Usage) bool { return u.MemoryBytes > 2*mib }
 
 	t.Run("it is written and renamed while readings go on", func(t *testing.T) {
@@ -91,6 +92,31 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 				return err
 			})
 		}
+	})
+
+	t.Run("it is written while the ledger is away", func(t *testing.T) {
+		n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: 64 * mib}, rest.Policy{})
+		ledger, tags := n.ledgerNode(t)
+		c, other := n.signIn(t, 0), n.signIn(t, 1)
+		other.Want("nil", "EVAL", "for i = 1, 15000 do redis.call('set', KEYS[1] .. i, '') end", "1", tags[0])
+		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 15000 && !counted(u) })
+
+		// A key of the wrong type fails every request for credit.
+		holders := n.placed.ID.LedgerPrefix() + "holders"
+		devtest.Check(t, ledger.DoIn(t.Context(), snapshot.LedgerDatabase, "SET", holders, "").Error())
+		c.Want("+OK", "SET", tags[0]+"big", filler(2*mib))
+		wantUsage(t, n, counted)
+		devtest.Check(t, ledger.DoIn(t.Context(), snapshot.LedgerDatabase, "DEL", holders).Error())
+		c.Want("+OK", "SET", tags[0]+"small", "")
+		// Asking a gateway would bring on readings, until the slow scan had found the key.
+		devtest.Eventually(t, func() error {
+			var shared memory.Reading
+			err := ledger.DoIn(t.Context(), snapshot.LedgerDatabase, "HGET", n.placed.ID.LedgerPrefix()+"credit", "reading").DecodeJSON(&shared)
+			if err == nil && shared.Bytes < 2*mib {
+				err = fmt.Errorf("the ledger has %+v", shared)
+			}
+			return err
+		})
 	})
 
 	t.Run("no gateway saw it written", func(t *testing.T) {
