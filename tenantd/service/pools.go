@@ -53,7 +53,7 @@ type Assignment struct {
 // ParseGatewayURL reads an address at which applications connect.
 func ParseGatewayURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSuffix(strings.TrimSpace(text), "/"))
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Port() == "" || u.Hostname() == "" || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) {
+	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Port() == "" || !validHost(u.Hostname()) || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) {
 		return nil, errors.New("must be redis://HOST:PORT, or rediss://HOST:PORT for TLS")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); err != nil || port == 0 {
