@@ -37,6 +37,7 @@ func parseTemplates() templates {
 		"latency":    func(ms float64) string { return humanize.FtoaWithDigits(ms, 2) + " ms" },
 		"ago":        ago,
 		"gauge":      newGauge,
+		"keyOf":      func(tenantPath string, key service.Key) keyLink { return keyLink{tenantPath, key} },
 		"join":       func(words []string) string { return strings.Join(words, ", ") },
 		"sentence":   sentence,
 		"legible":    legible,
@@ -83,6 +84,12 @@ type gauge struct {
 
 func newGauge(label string, used, of int64) gauge {
 	return gauge{label, min(100, whole(100*float64(used)/float64(max(of, 1))))}
+}
+
+// keyLink leads to a key's value, if its whole name is known.
+type keyLink struct {
+	TenantPath string
+	service.Key
 }
 
 // sentence gives an error's text a capital and a full stop.
