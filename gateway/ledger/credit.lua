@@ -25,10 +25,13 @@ elseif now - began > oldest or noted >= most / 2 or eager and (pool < issued / 2
   -- The reading may miss whatever is spent of the credit that is out now.
   out = 0
   for _, amount in ipairs(redis.call('hvals', holders)) do out = out + amount end
-  -- The last election's suspects are still here if its reading was never published.
-  local names, unread = redis.call('smembers', suspects), redis.call('hget', credit, 'unread')
+  -- Suspects stay in 'unread', as far as they fit, until a reading is published.
+  local unread = redis.call('hget', credit, 'unread')
+  for _, name in ipairs(unread and cmsgpack.unpack(unread) or {}) do
+    if noted < 2 * most then noted = noted + redis.call('sadd', suspects, name) end
+  end
+  local names = redis.call('smembers', suspects)
   redis.call('hset', credit, 'meter', gateway, 'term', now, 'unread', cmsgpack.pack(names))
-  for _, name in ipairs(unread and cmsgpack.unpack(unread) or {}) do names[#names + 1] = name end
   answer[6] = {out - held, state[8] ~= gateway and redis.call('hget', credit, 'notes') or '', names}
   redis.call('del', suspects)
 end

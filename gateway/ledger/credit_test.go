@@ -27,6 +27,7 @@ func TestSuspectsOutliveAnElectionThatIsNeverPublished(t *testing.T) {
 	const binary = "a\x00\xff"
 	elect(binary, binary)
 	elect("b", binary, "b")
+	elect("b", binary, "b")
 	devtest.Check(t, node.Do(t.Context(), "EVAL", publishScript, "1", credit, "gateway", "0", "0", "{}", "{}").Error())
 	elect("c", "c")
 }

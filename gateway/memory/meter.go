@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
@@ -37,32 +38,6 @@ type Reading struct {
 	// SteadyMS is how long use should stay as it is without writes, going by the
 	// expiry of the keys that were looked at.
 	SteadyMS int64 `json:"steady_ms,omitempty"`
-}
-
-// notes are what one reading leaves for the next, on whichever gateway.
-type notes struct {
-	Nodes []*nodeNotes `json:"nodes"`
-	Big   []bigKey     `json:"big"`
-	// Spread follows the spread of sizes, upwards at once and downwards slowly,
-	// so that a rare size is still sampled for when it has not come up lately.
-	Spread float64   `json:"spread"`
-	Census time.Time `json:"census"`
-}
-
-// nodeNotes stand for a node while it does not answer.
-type nodeNotes struct {
-	Node
-	Keys  int64 `json:"keys"`
-	Bytes int64 `json:"bytes"`
-	// Sweep and Census are the cursors of eviction and of the search for big keys.
-	Sweep  string `json:"sweep,omitempty"`
-	Census string `json:"census,omitempty"`
-}
-
-type bigKey struct {
-	Node  Node   `json:"node"`
-	Name  []byte `json:"name"`
-	Bytes int64  `json:"bytes"`
 }
 
 // need is a write that waits for room.
@@ -195,8 +170,9 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 			h.listed[string(name)] = true
 		}
 	}
-	for _, name := range suspects {
-		list(nodeOf(m.keys, []byte(name)), []byte(name))
+	m.notes.suspect(suspects)
+	for _, name := range m.notes.Unread {
+		list(nodeOf(m.keys, name), name)
 	}
 	for _, key := range m.notes.Big {
 		list(key.Node, key.Name)
@@ -221,6 +197,11 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 	}
 	ask(line, holdings)
 
+	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {
+		h := byNode[nodeOf(m.keys, name)]
+		return h != nil && h.listed[string(name)] && !h.failed()
+	})
+	m.notes.Unread = m.notes.Unread[:min(len(m.notes.Unread), ledger.MaxSuspects)]
 	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byNode[key.Node] == nil || !byNode[key.Node].failed() })
 	for _, h := range holdings {
 		if !h.failed() {
@@ -278,14 +259,6 @@ func (m *meter) noteBig(h *holding, big int64) {
 			m.notes.Big = append(m.notes.Big, bigKey{h.Node, []byte(key.name), key.bytes})
 		}
 	}
-}
-
-// biggest returns the names of the largest keys known, at most count.
-func (m *meter) biggest(count int) (names []string) {
-	for _, key := range m.notes.Big[:min(len(m.notes.Big), count)] {
-		names = append(names, string(key.Name))
-	}
-	return names
 }
 
 // report describes the last reading for tenantd.

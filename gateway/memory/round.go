@@ -17,6 +17,8 @@ const (
 	// four times the wait for the one before, or when a key is due to expire if
 	// that is later.
 	longestIdle = 10 * time.Minute
+	// longestUnheard takes its place while the ledger has not answered since a write.
+	longestUnheard = 8 * time.Second
 
 	// The credit of a gateway that dies comes back when it lapses. A small amount
 	// can be held for long, so that occasional writes need not wait for any.
@@ -34,6 +36,8 @@ type pace struct {
 	last time.Time
 	// wrote is the last round that found that there had been writes.
 	wrote time.Time
+	// heard is the last that the ledger answered.
+	heard time.Time
 	// unanswered is just after the last that found writes under way, which can land late.
 	unanswered time.Time
 	idle, rest time.Duration
@@ -54,6 +58,7 @@ func (q *Quota) round() time.Duration {
 	credit, answered := q.Ledger.Credit(q.Gateway, request)
 	q.pace.published = false
 	if answered {
+		q.pace.heard = now
 		q.receive(credit, now, request.Lapse)
 	}
 	switch {
@@ -68,7 +73,7 @@ func (q *Quota) round() time.Duration {
 	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
 		q.meterAlone(request.Suspects, need)
 		if !answered { // the next meter may be another gateway
-			q.nameAgain(q.meter.biggest(ledger.MaxSuspects / 4))
+			q.nameAgain(q.meter.notes.worthNaming())
 		}
 	case !answered:
 		q.nameAgain(request.Suspects)
@@ -82,6 +87,8 @@ func (q *Quota) round() time.Duration {
 		return longestRest
 	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
 		p.rest, p.idle = 0, activeRound
+	case p.wrote.After(p.heard): // other gateways need its suspects once the ledger is back
+		p.rest, p.idle = 0, min(4*p.idle, longestUnheard)
 	default:
 		// A ledger that did not answer may hold suspects that no reading has seen.
 		if p.rest, p.idle = 0, min(4*p.idle, longestIdle); answered {
