@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/probe"
@@ -109,14 +111,29 @@ func (n *tenant) ledgerNode(t *testing.T) (ledger *devstack.Node, elsewhere []st
 	return ledger, elsewhere
 }
 
-// cases runs subtests all at once. They mostly wait, and t.Parallel would run
+// cases runs subtests side by side. They mostly wait, and t.Parallel would run
 // only as many as there are cores.
 type cases struct {
-	t *testing.T
-	sync.WaitGroup
+	t       *testing.T
+	running errgroup.Group
 }
 
-func (c *cases) run(name string, test func(t *testing.T)) { c.Go(func() { c.t.Run(name, test) }) }
+// newCases runs few enough at once to leave a gateway with the race detector time to
+// spare. One that is saturated misses its ledger's deadline, and so a quota.
+func newCases(t *testing.T) *cases {
+	c := &cases{t: t}
+	c.running.SetLimit(4)
+	return c
+}
+
+func (c *cases) run(name string, test func(t *testing.T)) {
+	c.running.Go(func() error {
+		c.t.Run(name, test)
+		return nil
+	})
+}
+
+func (c *cases) wait() { _ = c.running.Wait() }
 
 // background runs work until the function returned is called, or the test ends.
 func background(t *testing.T, work func(ctx context.Context) error) (stop func()) {

@@ -78,8 +78,8 @@ func TestEvictionPolicies(t *testing.T) {
 	t.Parallel()
 	const quota = 2 * mib
 	stack := platform(t, 2)
-	all := cases{t: t}
-	defer all.Wait()
+	all := newCases(t)
+	defer all.wait()
 	for _, cluster := range []string{"alpha", "solo"} {
 		run := func(name string, policy rest.Policy, test func(t *testing.T, n *tenant, c *wire.Conn)) {
 			all.run(cluster+"/"+name, func(t *testing.T) {

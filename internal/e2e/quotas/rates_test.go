@@ -74,7 +74,7 @@ func wantOps(t *testing.T, n *tenant, key string, multiples ...float64) {
 
 func TestRates(t *testing.T) {
 	stack := platform(t, 3)
-	all := cases{t: t}
+	all := newCases(t)
 	limited := func(t *testing.T, quota rest.Quota) *tenant { return newTenant(t, stack, "alpha", quota, brisk) }
 
 	for name, multiples := range map[string][]float64{
@@ -232,7 +232,7 @@ func TestRates(t *testing.T) {
 	})
 
 	// The count is exact only while the ledger answers promptly, which the load above can prevent.
-	all.Wait()
+	all.wait()
 	t.Run("connections", func(t *testing.T) { wantSeats(t, limited(t, rest.Quota{Connections: seats}), 0, 1, 2) })
 }
 

@@ -139,8 +139,8 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 func TestUsageIsReportedFromAllGateways(t *testing.T) {
 	t.Parallel()
 	stack := platform(t, 2)
-	all := cases{t: t}
-	defer all.Wait()
+	all := newCases(t)
+	defer all.wait()
 
 	all.run("an idle tenant's use falls when its keys expire", func(t *testing.T) {
 		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
