@@ -170,13 +170,15 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 			h.listed[string(name)] = true
 		}
 	}
-	m.notes.suspect(suspects)
+	var moved []string // in a failover, or with their slot
+	for _, key := range m.notes.Big {
+		if list(key.Node, key.Name); nodeOf(m.keys, key.Name) != key.Node {
+			moved = append(moved, string(key.Name))
+		}
+	}
+	m.notes.suspect(slices.Concat(moved, suspects))
 	for _, name := range m.notes.Unread {
 		list(nodeOf(m.keys, name), name)
-	}
-	for _, key := range m.notes.Big {
-		list(key.Node, key.Name)
-		list(nodeOf(m.keys, key.Name), key.Name) // its slot may have moved
 	}
 
 	big, scanFrom := bigBytes(config.Quota.MemoryBytes), int64(0)
@@ -226,25 +228,20 @@ func (m *meter) surprised(holdings []*holding) bool {
 
 // holdings returns an entry for each primary, and keeps notes on those alone.
 func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[Node]*holding) {
-	known := make(map[Node]*nodeNotes, len(m.notes.Nodes))
-	for _, node := range m.notes.Nodes {
-		known[node.Node] = node
-	}
-	m.notes.Nodes, byNode = nil, make(map[Node]*holding)
-	for _, node := range primaries(m.keys) {
-		h := &holding{nodeNotes: known[node], limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
+	m.notes.follow(primaries(m.keys))
+	byNode = make(map[Node]*holding)
+	for _, noted := range m.notes.Nodes {
+		node := noted.Node
+		h := &holding{nodeNotes: noted, limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if m.keys.External() {
 			h.limit = math.MaxInt64 / 2
 		} else if m.keys.HoldsStrays(node.Cluster) {
 			h.stray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
 		}
-		if h.nodeNotes == nil {
-			h.nodeNotes = &nodeNotes{Node: node}
-		}
 		if k := m.silent[node]; k != nil && !k.heard.Load() {
 			h.failure, h.skipped = k.failure, true
 		}
-		all, byNode[node], m.notes.Nodes = append(all, h), h, append(m.notes.Nodes, h.nodeNotes)
+		all, byNode[node] = append(all, h), h
 	}
 	return all, byNode
 }

@@ -1,9 +1,8 @@
 package memory
 
 import (
+	"slices"
 	"time"
-
-	"example.com/leasehold/gateway/ledger"
 )
 
 // notes are what one reading leaves for the next, on whichever gateway.
@@ -30,17 +29,41 @@ func (n *notes) suspect(names []string) {
 	}
 }
 
-// worthNaming returns the largest keys and the oldest suspects, which together are too
-// few to bring on a round or a reading.
-func (n *notes) worthNaming() (names []string) {
-	const each = ledger.MaxSuspects / 5
-	for _, key := range n.Big[:min(len(n.Big), each)] {
-		names = append(names, string(key.Name))
-	}
-	for _, name := range n.Unread[:min(len(n.Unread), each)] {
+// names returns the keys to measure one by one: the suspects, then the big ones by size.
+func (n *notes) names() (names []string) {
+	for _, name := range n.Unread {
 		names = append(names, string(name))
 	}
+	for _, key := range n.Big {
+		names = append(names, string(key.Name))
+	}
 	return names
+}
+
+// follow keeps notes on the given primaries alone. A new one starts with the figures of
+// one that has left its cluster, as in a failover, in case it misses its first reading.
+func (n *notes) follow(primaries []Node) {
+	left := make(map[Node]*nodeNotes, len(n.Nodes))
+	for _, node := range n.Nodes {
+		left[node.Node] = node
+	}
+	before := n.Nodes
+	n.Nodes = make([]*nodeNotes, len(primaries))
+	for i, node := range primaries {
+		n.Nodes[i] = left[node]
+		delete(left, node)
+	}
+	before = slices.DeleteFunc(before, func(old *nodeNotes) bool { return left[old.Node] == nil })
+	for i, node := range primaries {
+		if n.Nodes[i] != nil {
+			continue
+		}
+		n.Nodes[i] = &nodeNotes{Node: node}
+		if at := slices.IndexFunc(before, func(old *nodeNotes) bool { return old.Cluster == node.Cluster }); at >= 0 {
+			n.Nodes[i].Keys, n.Nodes[i].Bytes = before[at].Keys, before[at].Bytes
+			before = slices.Delete(before, at, at+1)
+		}
+	}
 }
 
 // nodeNotes stand for a node while it does not answer.

@@ -34,7 +34,8 @@ const (
 // pace is what rounds remember of each other.
 type pace struct {
 	last time.Time
-	// wrote is the last round that found that there had been writes.
+	// wrote is the last round that found that there had been writes, or that left
+	// suspects in the ledger.
 	wrote time.Time
 	// heard is the last that the ledger answered.
 	heard time.Time
@@ -46,6 +47,8 @@ type pace struct {
 	// behind says that eviction has more to do, and published that this gateway
 	// has yet to draw on its own reading.
 	behind, published bool
+	// unshared says that it has taken a reading since the ledger last answered.
+	unshared bool
 }
 
 // round renews this gateway's credit, takes a reading where one is due, and
@@ -55,12 +58,8 @@ func (q *Quota) round() time.Duration {
 	q.roundBegan.Store(&now)
 	defer q.roundBegan.Store(nil)
 	request, need := q.prepare(now)
-	credit, answered := q.Ledger.Credit(q.Gateway, request)
+	credit, answered := q.askLedger(request, now)
 	q.pace.published = false
-	if answered {
-		q.pace.heard = now
-		q.receive(credit, now, request.Lapse)
-	}
 	switch {
 	case credit.Election != nil:
 		// A write that is let through here may land before the reading, so it needs no more room.
@@ -72,9 +71,7 @@ func (q *Quota) round() time.Duration {
 		return 0
 	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
 		q.meterAlone(request.Suspects, need)
-		if !answered { // the next meter may be another gateway
-			q.nameAgain(q.meter.notes.worthNaming())
-		}
+		q.pace.unshared = !answered
 	case !answered:
 		q.nameAgain(request.Suspects)
 	}
@@ -96,6 +93,23 @@ func (q *Quota) round() time.Duration {
 		}
 	}
 	return q.pace.idle
+}
+
+// askLedger adds to a request the keys that only this gateway may know of, since the
+// next reading starts from the ledger's notes.
+func (q *Quota) askLedger(request ledger.CreditRequest, now time.Time) (credit ledger.Credit, answered bool) {
+	p := &q.pace
+	if p.unshared {
+		names := slices.Concat(request.Suspects, q.meter.notes.names())
+		request.Suspects = names[:min(len(names), ledger.MaxSuspects)]
+	}
+	if credit, answered = q.Ledger.Credit(q.Gateway, request); answered {
+		if p.heard, p.unshared = now, false; len(request.Suspects) > 0 && credit.Election == nil {
+			p.wrote = now
+		}
+		q.receive(credit, now, request.Lapse)
+	}
+	return credit, answered
 }
 
 // nameAgain keeps suspects for the next request, since the ledger may not have them.

@@ -77,13 +77,7 @@ func write(q *Quota, suspects ...string) {
 // wantFound fails unless the first shared reading that reaches the node has the big key.
 func (h *haystack) wantFound(q *Quota) {
 	h.t.Helper()
-	devtest.Eventually(h.t, func() error {
-		if write(q); !q.pace.published || q.reading.SteadyMS == 0 {
-			return fmt.Errorf("the reading is %+v", q.reading)
-		}
-		return nil
-	})
-	if q.reading.Bytes < hiddenBytes {
+	if h.publish(q); q.reading.Bytes < hiddenBytes {
 		h.t.Errorf("use is %d, without the big key", q.reading.Bytes)
 	}
 }
@@ -118,14 +112,89 @@ func TestAGatewayKeepsTryingALedgerThatHasNotHeardOfItsWrites(t *testing.T) {
 	h := newHaystack(t)
 	writer, idle := h.gateway("writer"), h.gateway("idle")
 	idle.pace.idle = activeRound
-	h.do("SET", h.config.ID.LedgerPrefix()+"holders", "the wrong type fails every request")
-	write(writer, "big")
-	time.Sleep(activeRound / 2)
 	var writerWaits, idleWaits time.Duration
-	for range 8 {
-		writerWaits, idleWaits = writer.round(), idle.round()
-	}
+	h.withoutLedger(func() {
+		write(writer, "big")
+		time.Sleep(activeRound / 2)
+		for range 8 {
+			writerWaits, idleWaits = writer.round(), idle.round()
+		}
+	})
 	if writerWaits > 10*time.Second || idleWaits != longestIdle {
 		t.Errorf("the gateway that wrote waits %v, and the other %v", writerWaits, idleWaits)
 	}
+}
+
+// withoutLedger runs a step while every request for credit fails.
+func (h *haystack) withoutLedger(step func()) {
+	holders := h.config.ID.LedgerPrefix() + "holders"
+	h.do("SET", holders, "the wrong type fails every request")
+	step()
+	h.do("DEL", holders)
+}
+
+// publish has a gateway take a reading for all.
+func (h *haystack) publish(q *Quota) {
+	h.t.Helper()
+	devtest.Eventually(h.t, func() error {
+		if write(q); !q.pace.published || q.reading.SteadyMS == 0 {
+			return fmt.Errorf("the reading is %+v", q.reading)
+		}
+		return nil
+	})
+}
+
+func TestSuspectsThatReachTheLedgerLateAreReadSoon(t *testing.T) {
+	t.Parallel()
+	h := newHaystack(t)
+	writer, other := h.gateway("writer"), h.gateway("other")
+	h.withoutLedger(func() { write(writer, "big") })
+	time.Sleep(activeRound)
+	h.publish(other)
+	writer.pace.idle = longestIdle // so that the other's reading is young enough, however slow the test
+	devtest.Eventually(t, func() error {
+		wait := writer.round()
+		if writer.pace.published {
+			return nil
+		}
+		if answered := writer.pace.heard.Equal(writer.pace.last); answered && wait > time.Minute {
+			t.Fatalf("the writer waits %v, though no shared reading has seen its suspect", wait)
+		}
+		return errors.New("the writer has published no reading")
+	})
+	h.wantFound(writer)
+}
+
+func TestAllBigKeysFoundWithoutTheLedgerOutliveItsReturn(t *testing.T) {
+	t.Parallel()
+	h := newHaystack(t)
+	writer, other := h.gateway("writer"), h.gateway("other")
+	h.publish(other)
+	const count = 500
+	h.do("EVAL", "for i = 1, ARGV[1] do redis.call('setrange', 'big:' .. i, 80000, 'x') end return 1", "0", fmt.Sprint(count))
+	var names []string
+	for i := range count {
+		names = append(names, fmt.Sprint("big:", i+1))
+	}
+	h.withoutLedger(func() { write(writer, names...) })
+	h.publish(writer)
+	if known := len(writer.meter.notes.Big); known < count {
+		t.Errorf("%d of %d big keys are known", known, count)
+	}
+}
+
+func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
+	t.Parallel()
+	h := newHaystack(t)
+	q := h.gateway("first")
+	write(q, "big")
+	h.wantFound(q)
+	before := q.reading
+	q.meter.notes.Big[0].Node.Addr, q.meter.notes.Nodes[0].Addr = "former", "former"
+	q.meter.silent = map[Node]*knock{primaries(h.keys)[0]: {failure: route.Relocating()}}
+	if missed := q.read(nil, need{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
+		t.Errorf("the reading went from %+v to %+v", before, missed.Reading)
+	}
+	q.meter.silent = nil
+	h.wantFound(q)
 }
