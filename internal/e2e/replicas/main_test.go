@@ -4,7 +4,6 @@ package replicas
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"example.com/leasehold/internal/devstack"
@@ -73,32 +72,4 @@ func servedBy(t *testing.T, conn *wire.Conn, nodes []*devstack.Node, want string
 func awaitReads(t *testing.T, conn *wire.Conn, nodes ...*devstack.Node) {
 	t.Helper()
 	devtest.Eventually(t, func() error { return servedBy(t, conn, nodes, `"value"`, "GET", "key") })
-}
-
-// field returns a number from an answer to INFO.
-func field(t *testing.T, info, name string) (n int64) {
-	t.Helper()
-	_, digits, _ := strings.Cut(info, name+":")
-	_, err := fmt.Sscanf(digits, "%d", &n)
-	devtest.Check(t, err)
-	return n
-}
-
-// awaitReplication waits until replicas have all that a primary has now.
-func awaitReplication(t *testing.T, primary *devstack.Node, replicas ...*devstack.Node) {
-	t.Helper()
-	offset := func(node *devstack.Node) int64 {
-		info, err := node.Do(t.Context(), "INFO", "replication").ToString()
-		devtest.Check(t, err)
-		return field(t, info, "master_repl_offset")
-	}
-	want := offset(primary)
-	for _, replica := range replicas {
-		devtest.Eventually(t, func() error {
-			if got := offset(replica); got < want {
-				return fmt.Errorf("%s is at %d of %d", replica.Name(), got, want)
-			}
-			return nil
-		})
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
@@ -24,7 +25,7 @@ func seed(t *testing.T, conn *wire.Conn, c *devstack.Cluster) {
 	t.Helper()
 	conn.Want("+OK", "SET", "key", "value")
 	primary := c.Primaries()[0]
-	awaitReplication(t, primary, c.Replicas(primary)...)
+	probe.AwaitReplication(t, primary, c.Replicas(primary)...)
 }
 
 func TestGatewaysFollowSentinelToANewPrimary(t *testing.T) {
@@ -102,7 +103,7 @@ func TestAFormerPrimaryAndAStaleSentinelDoNotTakeRoutingBack(t *testing.T) {
 	connections := func() int64 {
 		info, err := stale.Do(t.Context(), "INFO", "stats").ToString()
 		devtest.Check(t, err)
-		return field(t, info, "total_connections_received")
+		return probe.InfoNumber(t, info, "total_connections_received")
 	}
 	before := connections()
 	devtest.Eventually(t, func() error {

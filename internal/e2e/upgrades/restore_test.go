@@ -65,6 +65,15 @@ func (p platform) inhabit(name, cluster string) rest.Tenant {
 	return tenant
 }
 
+// vacate deletes a tenant of a standalone cluster. Its database is not handed out again
+// while a replica still has its keys.
+func (p platform) vacate(tenant, cluster string) {
+	p.t.Helper()
+	devtest.Check(p.t, p.API.DeleteTenant(p.t.Context(), tenant))
+	nodes := p.Cluster(cluster).Nodes()
+	probe.AwaitReplication(p.t, nodes[0], nodes[1:]...)
+}
+
 func (p platform) placeOf(tenant string) place {
 	p.t.Helper()
 	db := probe.Locate(p.t, p.Stack, tenant).Placement.Databases[0]
@@ -145,7 +154,7 @@ func makeHistory(t *testing.T) history {
 	p.rejoin("old", replica.Restart)
 	deleting.Wait()
 
-	devtest.Check(t, p.API.DeleteTenant(ctx, "deleted"))
+	p.vacate("deleted", "old")
 	for i, name := range []string{"first-heir", "second-heir"} {
 		if p.inhabit(name, "old"); p.placeOf(name).database != i+2 {
 			t.Fatalf("%s is in %v", name, p.placeOf(name))
@@ -321,7 +330,7 @@ func TestBackupThatIsNotStaleAndNodeWithOldUsersNeedNoStep(t *testing.T) {
 	p.inhabit("gone", "solo")
 	oldUsers := readText(t, aclFile)
 	mentions(t, oldUsers, "-mark-")
-	devtest.Check(t, p.API.DeleteTenant(ctx, "gone"))
+	p.vacate("gone", "solo")
 	cart := p.inhabit("cart", "solo")
 
 	dump := filepath.Join(t.TempDir(), "registry.sql")
@@ -352,7 +361,7 @@ func TestNothingIsWipedWhileTheOnlyNodeThatSawTheLaterRegistryIsDown(t *testing.
 	p.inhabit("gone", "solo")
 	backup, aclFile := p.backUp(), aclFileOf(t, primary)
 	oldUsers := readText(t, aclFile)
-	devtest.Check(t, p.API.DeleteTenant(ctx, "gone"))
+	p.vacate("gone", "solo")
 	p.inhabit("heir", "solo")
 
 	// So is a node that missed those changes, copied the keys, and was promoted.
