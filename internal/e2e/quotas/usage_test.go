@@ -2,7 +2,6 @@ package quotas
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"testing"
@@ -10,6 +9,7 @@ import (
 
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
@@ -32,9 +32,7 @@ func wantUsage(t *testing.T, n *tenant, holds func(u rest.Usage) bool) {
 // usedMemory returns what INFO says. Asking brings a reading about, unless the last is fresh.
 func usedMemory(t *testing.T, c *wire.Conn) int64 {
 	t.Helper()
-	used, err := strconv.ParseInt(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(c.Do("INFO", "memory").Text)[1], 10, 64)
-	devtest.Check(t, err)
-	return used
+	return probe.InfoNumber(t, c.Do("INFO", "memory").Text, "used_memory")
 }
 
 func TestABigKeyAmongManyIsCounted(t *testing.T) {
