@@ -4,6 +4,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"strconv"
@@ -193,7 +194,26 @@ type Policy struct {
 	HotKeyCache        bool         `json:"hot_key_cache"`
 	HotKeyOpsPerSecond int64        `json:"hot_key_ops_per_second"`
 	ReadFrom           ReadFrom     `json:"read_from"`
+	// MaxCommandMS and ScriptMemoryBytes are 0 in a snapshot that was saved without
+	// them, so gateways read them through MaxCommand and ScriptMemory.
+	MaxCommandMS      int64 `json:"max_command_ms"`
+	ScriptMemoryBytes int64 `json:"script_memory_bytes"`
 }
+
+// The defaults of the policies that bound one command.
+const (
+	DefaultMaxCommandMS      = 250
+	DefaultScriptMemoryBytes = 64 << 20
+)
+
+// MaxCommand is the CPU time after which a script is stopped. A command that is
+// predicted to take longer is refused.
+func (p Policy) MaxCommand() time.Duration {
+	return time.Duration(cmp.Or(p.MaxCommandMS, DefaultMaxCommandMS)) * time.Millisecond
+}
+
+// ScriptMemory is the bytes that one run of a script may add to a node's Lua heap.
+func (p Policy) ScriptMemory() int64 { return cmp.Or(p.ScriptMemoryBytes, DefaultScriptMemoryBytes) }
 
 // Timeout is the time within which every request is answered.
 func (p Policy) Timeout() time.Duration {

@@ -21,13 +21,15 @@ const (
 	RunawayScript
 	// GatewayLimit is for a bound on what a tenant can make one gateway hold.
 	GatewayLimit
+	// NodeShare is for a slow command whose turn on a shared node did not come by its deadline.
+	NodeShare
 	reasons
 )
 
 // String returns the reason's name in the API and in metrics.
 func (r Reason) String() string {
 	return [reasons]string{
-		"ops_quota", "bytes_quota", "connection_quota", "memory_quota", "hot_key", "would_stall", "runaway_script", "gateway_limit",
+		"ops_quota", "bytes_quota", "connection_quota", "memory_quota", "hot_key", "would_stall", "runaway_script", "gateway_limit", "node_share",
 	}[r]
 }
 

@@ -27,6 +27,8 @@ const (
 	MaxTenants = 200
 	// MaxKeys is the most hot keys, and big keys, of a tenant in one report.
 	MaxKeys = 32
+	// MaxNodes is the most entries of Nodes for a tenant in one report.
+	MaxNodes = 32
 	// MaxKeyBytes is the most of a key's name that is reported.
 	MaxKeyBytes = 256
 	// MaxRefused is the most entries of Refused for a tenant in one report, and
@@ -59,6 +61,8 @@ type Tenant struct {
 	// HotKeys are those that stand out on this gateway now.
 	HotKeys  []HotKey  `json:"hot_keys,omitempty"`
 	Runaways []Runaway `json:"runaways,omitempty"`
+	// Nodes divides Counts.NodeMicros among the nodes. It has the MaxNodes that got most.
+	Nodes []NodeTime `json:"nodes,omitempty"`
 	// Mirror is for the same Seconds as Counts.
 	Mirror Mirror `json:"mirror,omitzero"`
 	// Credentials are the IDs of those with which a client is signed in, or has been
@@ -101,6 +105,9 @@ type Counts struct {
 	Evictions int64     `json:"evictions,omitempty"`
 	Refusals  Refusals  `json:"refusals,omitzero"`
 	Latency   Latencies `json:"latency,omitzero"`
+	// NodeMicros is node time: the microseconds for which nodes ran the tenant's scripts,
+	// transactions and commands that can be slow, and the gateway's own work for it.
+	NodeMicros int64 `json:"node_micros,omitempty"`
 	// Client is the applications' own view.
 	Client ClientCounts `json:"client,omitzero"`
 }
@@ -113,6 +120,7 @@ func (c *Counts) Add(other *Counts, sign int64) {
 	c.Hits += sign * other.Hits
 	c.Misses += sign * other.Misses
 	c.Evictions += sign * other.Evictions
+	c.NodeMicros += sign * other.NodeMicros
 	for i, n := range other.Refusals {
 		c.Refusals[i] += sign * n
 	}
@@ -168,13 +176,25 @@ type HotKey struct {
 	BytesPerSecond float64 `json:"bytes_per_second"`
 }
 
-// Runaway is a script that kept a node from serving anyone else.
-type Runaway struct {
-	// SHA is the script's name for the tenant.
-	SHA     string `json:"sha"`
+// NodeTime is a tenant's node time on one node.
+type NodeTime struct {
 	Cluster string `json:"cluster"`
 	Node    string `json:"node"`
-	// Killed is false for a script that has written, which Valkey will not kill.
+	Micros  int64  `json:"micros"`
+}
+
+// Runaway is a script or a command that kept a node from serving anyone else.
+type Runaway struct {
+	// SHA is the script's name for the tenant. For a command it is a hash of the
+	// command's name and keys, and Command is that name, in lower case.
+	SHA     string `json:"sha"`
+	Command string `json:"command,omitempty"`
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+	// Silent says that the node answered nobody while this was under way, not even to
+	// refuse a kill. The node may have failed for another reason.
+	Silent bool `json:"silent,omitempty"`
+	// Killed is false for a script that has written, which Valkey will not kill, and where Silent is true.
 	Killed bool      `json:"killed"`
 	At     time.Time `json:"at"`
 }
