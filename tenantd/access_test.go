@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
@@ -344,4 +345,27 @@ func TestOnlyAnAdminUndoesWhatAnAdminDidToScripts(t *testing.T) {
 	member.refuses(http.MethodPatch, "/v1/tenants/cart", on, http.StatusForbidden, "only an admin")
 	d.must(http.MethodPatch, "/v1/tenants/cart", on, nil)
 	equal(t, "suspension", d.suspension("cart"), "")
+}
+
+func TestOnlyAdminsRaiseTheLimitsOfACommand(t *testing.T) {
+	t.Parallel()
+	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
+	owner := d.as(team, auth.Owner)
+	d.create(single("cart"))
+	for field, usual := range map[string]int{"max_command_ms": 250, "script_memory_bytes": 64 * mib} {
+		const path = "/v1/tenants/cart"
+		set := func(value int) any { return raw(fmt.Sprintf(`{"policy": {%q: %d}}`, field, value)) }
+		owner.refuses(http.MethodPost, "/v1/tenants", raw(fmt.Sprintf(`{"name": "big", "team": "shop", "mode": "single", "policy": {%q: %d}}`, field, usual+1)),
+			http.StatusForbidden, "only an admin", field)
+		owner.refuses(http.MethodPatch, path, set(usual+1), http.StatusForbidden, "only an admin", "back up to the default")
+		owner.must(http.MethodPatch, path, set(usual/2), nil)
+		owner.must(http.MethodPatch, path, set(usual), nil)
+		d.must(http.MethodPatch, path, set(4*usual), nil)
+		owner.must(http.MethodPatch, path, set(4*usual), nil)
+		owner.must(http.MethodPatch, path, set(2*usual), nil)
+		owner.refuses(http.MethodPatch, path, set(3*usual), http.StatusForbidden, "only an admin")
+	}
+	policy := d.served("cart").Policy
+	equal(t, "the time in the snapshot", policy.MaxCommandMS, 500)
+	equal(t, "the memory in the snapshot", policy.ScriptMemoryBytes, 128*mib)
 }

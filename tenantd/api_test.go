@@ -113,6 +113,8 @@ func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 		{"POST /v1/tenants", tenant(`"quota": {"connections": 1.5}`), 422, "connections"},
 		{"POST /v1/tenants", tenant(`"policy": {"eviction": "lfu"}`), 422, "body.policy.eviction"},
 		{"POST /v1/tenants", tenant(`"policy": {"timeout_ms": 0}`), 422, "body.policy.timeout_ms"},
+		{"POST /v1/tenants", tenant(`"policy": {"max_command_ms": 0}`), 422, "body.policy.max_command_ms"},
+		{"POST /v1/tenants", tenant(`"policy": {"script_memory_bytes": 64}`), 422, "body.policy.script_memory_bytes"},
 		{"POST /v1/tenants", tenant(`"policy": {"hot_key_ops_per_second": -1}`), 422, "body.policy.hot_key_ops_per_second"},
 		{"POST /v1/tenants", tenant(`"mode": "single"`), 409, "none is registered"},
 		{"POST /v1/tenants", tenant(`"mode": "` + strings.Repeat("x", 300<<10) + `"`), 413, "too large"},

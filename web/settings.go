@@ -54,6 +54,8 @@ func (s *submission) tenantPatch() service.TenantPatch {
 			HotKeyCache:        s.flag("policy.hot_key_cache"),
 			HotKeyOpsPerSecond: s.count("policy.hot_key_ops_per_second"),
 			ReadFrom:           word[snapshot.ReadFrom](s, "policy.read_from"),
+			MaxCommandMS:       read(s, "policy.max_command_ms", units.ParseMilliseconds),
+			ScriptMemoryBytes:  s.size("policy.script_memory_bytes"),
 		},
 	}
 }

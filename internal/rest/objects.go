@@ -51,6 +51,8 @@ type Policy struct {
 	HotKeyCache        *bool                 `json:"hot_key_cache,omitzero"`
 	HotKeyOpsPerSecond *int64                `json:"hot_key_ops_per_second,omitzero"`
 	ReadFrom           snapshot.ReadFrom     `json:"read_from,omitzero"`
+	MaxCommandMS       int64                 `json:"max_command_ms,omitzero"`
+	ScriptMemoryBytes  int64                 `json:"script_memory_bytes,omitzero"`
 }
 
 // Tenant is a tenant as it is asked for, and as it is reported.

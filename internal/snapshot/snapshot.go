@@ -196,8 +196,8 @@ type Policy struct {
 	ReadFrom           ReadFrom     `json:"read_from"`
 	// MaxCommandMS and ScriptMemoryBytes are 0 in a snapshot that was saved without
 	// them, so gateways read them through MaxCommand and ScriptMemory.
-	MaxCommandMS      int64 `json:"max_command_ms"`
-	ScriptMemoryBytes int64 `json:"script_memory_bytes"`
+	MaxCommandMS      int64 `json:"max_command_ms,omitzero"`
+	ScriptMemoryBytes int64 `json:"script_memory_bytes,omitzero"`
 }
 
 // The defaults of the policies that bound one command.

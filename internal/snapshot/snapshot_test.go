@@ -40,6 +40,9 @@ func TestEncodingIsFormatOne(t *testing.T) {
 	if got := s.Tenants[0].Policy.Timeout(); got != 250*time.Millisecond {
 		t.Errorf("the timeout is %v", got)
 	}
+	if p := s.Tenants[0].Policy; p.MaxCommand() != 250*time.Millisecond || p.ScriptMemory() != 64<<20 {
+		t.Errorf("a command's limits are %v and %d bytes", p.MaxCommand(), p.ScriptMemory())
+	}
 }
 
 func TestStoredNamesAndHashesNeverChange(t *testing.T) {

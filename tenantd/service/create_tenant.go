@@ -41,7 +41,7 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 		return CreatedTenant{}, refuseField(Forbidden, "pools", "only admins can choose a tenant's pools; leave it to placement")
 	}
 	tenant, err := request.check()
-	if err != nil {
+	if err := cmp.Or(err, checkRaise(callerOf(ctx), defaultPolicy(), tenant.Policy)); err != nil {
 		return CreatedTenant{}, err
 	}
 	type reservation struct {

@@ -1,7 +1,10 @@
 package service
 
 import (
+	"time"
+
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/placement"
 )
 
@@ -31,6 +34,8 @@ type PolicyPatch struct {
 	HotKeyCache        *bool                  `json:"hot_key_cache,omitempty"`
 	HotKeyOpsPerSecond *int64                 `json:"hot_key_ops_per_second,omitempty" doc:"0: no limit."`
 	ReadFrom           *snapshot.ReadFrom     `json:"read_from,omitempty" enum:"primary,replica,nearest" doc:"A new tenant gets primary."`
+	MaxCommandMS       *int64                 `json:"max_command_ms,omitempty" doc:"A script is stopped after this much CPU time, and a command that is predicted to take longer is refused. A new tenant gets 250, and only admins raise it above that. Whatever it says, gateways have a script killed once it passes the node's busy-reply-threshold, which is 500 ms as shipped."`
+	ScriptMemoryBytes  *int64                 `json:"script_memory_bytes,omitempty" doc:"What one run of a script may add to a node's Lua heap. At least 1 MiB. A new tenant gets 64 MiB, and only admins raise it above that."`
 }
 
 func defaultQuota() snapshot.Quota {
@@ -39,11 +44,13 @@ func defaultQuota() snapshot.Quota {
 
 func defaultPolicy() snapshot.Policy {
 	return snapshot.Policy{
-		Eviction:     snapshot.EvictLRU,
-		TimeoutMS:    1000,
-		PartialReads: snapshot.PartialNil,
-		Scripts:      true,
-		ReadFrom:     snapshot.ReadPrimary,
+		Eviction:          snapshot.EvictLRU,
+		TimeoutMS:         1000,
+		PartialReads:      snapshot.PartialNil,
+		Scripts:           true,
+		ReadFrom:          snapshot.ReadPrimary,
+		MaxCommandMS:      snapshot.DefaultMaxCommandMS,
+		ScriptMemoryBytes: snapshot.DefaultScriptMemoryBytes,
 	}
 }
 
@@ -71,11 +78,32 @@ func (c *checker) policy(p snapshot.Policy, patch PolicyPatch) snapshot.Policy {
 	assign(&p.HotKeyCache, patch.HotKeyCache)
 	assign(&p.HotKeyOpsPerSecond, patch.HotKeyOpsPerSecond)
 	assign(&p.ReadFrom, patch.ReadFrom)
+	assign(&p.MaxCommandMS, patch.MaxCommandMS)
+	assign(&p.ScriptMemoryBytes, patch.ScriptMemoryBytes)
 
 	oneOf(c, "policy.eviction", p.Eviction, snapshot.EvictLRU, snapshot.EvictVolatileLRU, snapshot.EvictNone)
 	c.between("policy.timeout_ms", p.TimeoutMS, 1, maxTimeoutMS)
 	oneOf(c, "policy.partial_reads", p.PartialReads, snapshot.PartialNil, snapshot.PartialError, snapshot.PartialFail)
 	c.between("policy.hot_key_ops_per_second", p.HotKeyOpsPerSecond, 0, maxOps)
 	oneOf(c, "policy.read_from", p.ReadFrom, snapshot.ReadPrimary, snapshot.ReadReplica, snapshot.ReadNearest)
+	c.between("policy.max_command_ms", p.MaxCommandMS, 1, maxTimeoutMS)
+	c.size("policy.script_memory_bytes", p.ScriptMemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
 	return p
+}
+
+// checkRaise keeps a team from raising the limits that protect its neighbours. It may
+// go up to the default, or keep what an admin has given it.
+func checkRaise(caller Caller, old, wanted snapshot.Policy) error {
+	const refusal = "only an admin can raise %s above %s, since it protects the other tenants of a node; a team can lower it, and set it back up to the default of %s"
+	longest := max(old.MaxCommand(), snapshot.DefaultMaxCommandMS*time.Millisecond)
+	largest := max(old.ScriptMemory(), snapshot.DefaultScriptMemoryBytes)
+	switch {
+	case caller.Admin:
+	case wanted.MaxCommand() > longest:
+		return refuseField(Forbidden, "policy.max_command_ms", refusal, "the time limit of a command", longest, defaultPolicy().MaxCommand())
+	case wanted.ScriptMemory() > largest:
+		return refuseField(Forbidden, "policy.script_memory_bytes", refusal,
+			"the memory limit of a script", units.ExactSize(largest), units.ExactSize(snapshot.DefaultScriptMemoryBytes))
+	}
+	return nil
 }

@@ -112,7 +112,7 @@ func (s *Service) UpdateTenant(ctx context.Context, name string, patch TenantPat
 		assign(&tenant.Description, patch.Description)
 		c.sentence("description", tenant.Description)
 		tenant.Quota, tenant.Policy = c.quota(old.Quota, patch.Quota), c.policy(old.Policy, patch.Policy)
-		if err := cmp.Or(c.err(), lockScripts(callerOf(ctx), old, tenant)); err != nil {
+		if err := cmp.Or(c.err(), checkRaise(callerOf(ctx), old.Policy, tenant.Policy), lockScripts(callerOf(ctx), old, tenant)); err != nil {
 			return err
 		}
 		team, err := tx.Team(ctx, tenant.Team)

@@ -95,6 +95,8 @@ func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
 	err = row.Scan(&t.ID, &t.Name, &t.Description, &t.TeamID, &t.Team, &t.Mode, &t.State, &t.StateVersion,
 		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections,
 		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.Pools, &t.CreatedAt)
+	// An earlier release stores a policy without these, also while it runs beside this one.
+	t.Policy.MaxCommandMS, t.Policy.ScriptMemoryBytes = t.Policy.MaxCommand().Milliseconds(), t.Policy.ScriptMemory()
 	return t, err
 }
 

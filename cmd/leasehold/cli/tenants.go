@@ -50,6 +50,8 @@ type settingFlags struct {
 	HotKeyCache        *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys."`
 	HotKeyOpsPerSecond *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit."`
 	ReadFrom           *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads. Replicas can lag behind writes."`
+	MaxCommand         *milliseconds          `group:"Policy" placeholder:"TIME" help:"Stop a script after this, and refuse a command that would take longer. Only admins go above 250ms. A node's busy-reply-threshold (500ms as shipped) ends a script regardless."`
+	ScriptMemory       *size                  `group:"Policy" placeholder:"SIZE" help:"Memory for one run of a script. Only admins go above 64MiB."`
 }
 
 func (f settingFlags) patch() service.TenantPatch {
@@ -61,6 +63,7 @@ func (f settingFlags) patch() service.TenantPatch {
 		Policy: service.PolicyPatch{
 			Eviction: f.Eviction, TimeoutMS: (*int64)(f.Timeout), PartialReads: f.PartialReads, SplitTransactions: f.SplitTransactions,
 			Scripts: f.Scripts, HotKeyCache: f.HotKeyCache, HotKeyOpsPerSecond: f.HotKeyOpsPerSecond, ReadFrom: f.ReadFrom,
+			MaxCommandMS: (*int64)(f.MaxCommand), ScriptMemoryBytes: (*int64)(f.ScriptMemory),
 		},
 	}
 }
@@ -184,6 +187,8 @@ func describeTenant(t service.Tenant) []table {
 		{"hot-key-cache", yesNo(t.Policy.HotKeyCache)},
 		{"hot-key-ops-per-second", countText(t.Policy.HotKeyOpsPerSecond)},
 		{"read-from", string(t.Policy.ReadFrom)},
+		{"max-command", t.Policy.MaxCommand().String()},
+		{"script-memory", units.ExactSize(t.Policy.ScriptMemory())},
 	}}
 	if t.Suspended != "" {
 		tables = append(tables, sentence("An admin has suspended it: "+t.Suspended))

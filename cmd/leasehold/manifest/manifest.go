@@ -153,6 +153,8 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			"hot_key_cache":          optional(r, &policy.HotKeyCache, boolean),
 			"hot_key_ops_per_second": optional(r, &policy.HotKeyOpsPerSecond, units.ParseCount),
 			"read_from":              optional(r, &policy.ReadFrom, word[snapshot.ReadFrom]),
+			"max_command_ms":         optional(r, &policy.MaxCommandMS, milliseconds),
+			"script_memory_bytes":    optional(r, &policy.ScriptMemoryBytes, units.ParseSize),
 		}),
 	})
 	_, err := t.request().Preview()

@@ -88,6 +88,11 @@ func TestFirstReleasesRegistryOpensWithNothingLost(t *testing.T) {
 		}
 	}
 
+	api.Token = adminToken
+	if cart, err := api.Tenant(ctx, "cart"); err != nil || cart.Policy.MaxCommandMS != 250 || cart.Policy.ScriptMemoryBytes != 64<<20 {
+		t.Errorf("a stored tenant lacks the default limits of a command: %+v (error %v)", cart.Policy, err)
+	}
+
 	// No answer has a cluster's password.
 	registry, err := store.Open(ctx, database, slog.New(slog.DiscardHandler))
 	devtest.Check(t, err)
