@@ -6,7 +6,6 @@ package keyspace
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -105,44 +104,6 @@ func allOf(keys *route.Map) []int {
 		clusters[i] = i
 	}
 	return clusters
-}
-
-// RandomKey returns the reply to RANDOMKEY. Every key is about as likely.
-func RandomKey(ctx context.Context, line *route.Line) []byte {
-	const draws = 16
-	calls, failed := everyNode(line, "DBSIZE")
-	if failed != nil {
-		return failed
-	}
-	sizes := line.Do(calls...)
-	if failed = route.FirstError(sizes); failed != nil {
-		return failed
-	}
-	for range draws {
-		var seen int64
-		to := calls[0].To
-		for i, reply := range sizes {
-			size, _ := resp.Integer(reply)
-			if seen += size; size > 0 && rand.Int64N(seen) < size {
-				to = calls[i].To
-			}
-		}
-		reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to, Scope: route.OnNode})[0]
-		if resp.IsError(reply) || resp.IsNull(reply) || !line.Map().HoldsStrays(to.Cluster) || line.Map().Owns(to.Cluster, resp.Text(reply)) {
-			return reply
-		}
-	}
-	// Nearly all are strays, so any other key will do.
-	found := walk(ctx, line, allOf(line.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
-		if i := slices.IndexFunc(keys, func(key []byte) bool { return line.Map().Owns(cluster, key) }); i >= 0 {
-			return resp.AppendBulk(nil, keys[i])
-		}
-		return nil
-	})
-	if found == nil {
-		return line.Version.AppendNull(nil)
-	}
-	return found
 }
 
 // walk scans some clusters, and gives each page of keys to visit with the index
