@@ -33,7 +33,7 @@ var layers = []string{
 	"gateway/guard gateway/pubsub gateway/tracking gateway/ledger",
 	"gateway/keyspace",
 	"gateway/route",
-	"gateway/backend gateway/fault",
+	"gateway/backend gateway/fault gateway/cost",
 	"gateway/metrics",
 	"gateway/resp gateway/budget gateway/chore gateway/direct gateway/fifo",
 

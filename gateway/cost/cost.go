@@ -1,0 +1,92 @@
+// Package cost says which commands can keep a node busy, and predicts for how long.
+// A prediction only has to decide whether a command may run and whether it runs
+// alone: what a command is charged is measured.
+//
+// The arguments of a command can show that it is quick, which Of works out without a
+// node. Otherwise the answer depends on what is stored, and Lua gives the code that
+// works it out on the node, for the gateway and for tenants' scripts alike.
+package cost
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+)
+
+const (
+	// Unbounded is the Most of a command whose arguments set it no bound.
+	Unbounded = time.Duration(math.MaxInt64 / 4)
+	// plainTime is the most that a command can take and not be worth measuring.
+	plainTime = 20 * time.Microsecond
+	// Any command can be slow through its arguments alone, if it has more than plainArgs.
+	plainArgs = 128
+	perArg    = 150 * time.Nanosecond
+)
+
+// Work is what a command's arguments say of its time on a node.
+type Work struct {
+	// Most is about the longest that it can take, whatever is stored.
+	Most time.Duration
+	// Predictable says that the code from Lua can tell more.
+	Predictable bool
+	// Uncapped says that the size of its keys does not bound it, so that one
+	// prediction says nothing of the next.
+	Uncapped bool
+	// Frees says that it deletes data, and so is never refused for its size.
+	Frees bool
+}
+
+// Plain reports whether a command is always quick, whatever its keys hold and its
+// arguments say. It is the only question that GET and SET ask of this package.
+func Plain(spec *command.Spec, args [][]byte) bool {
+	return bySpec()[spec.Index] == nil && len(args) <= plainArgs
+}
+
+// Of returns the work of a request whose arity is right, and whether it can be slow.
+func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
+	w.Most = time.Duration(len(args)) * perArg
+	r := bySpec()[spec.Index]
+	if r == nil {
+		return w, len(args) > plainArgs
+	}
+	elements := int64(unlimited)
+	if r.most != nil {
+		elements = r.most(spec, args)
+	}
+	if elements == unlimited {
+		w.Most = Unbounded
+	} else {
+		w.Most += time.Duration(min(float64(elements)*r.nanos, float64(Unbounded)))
+	}
+	w.Predictable, w.Frees = r.visits != "", r.frees
+	w.Uncapped = r.uncapped != nil && r.uncapped(args)
+	return w, w.Most > plainTime
+}
+
+// tooLong has the verbs of both Go's and Lua's formats: the command, the
+// milliseconds predicted and allowed, and the remedy.
+const tooLong = "ERR %s is predicted to take %d ms, over the policy max_command_ms of %d, and would stall a node that others share; %s"
+
+// Refusal returns the error for a command that is predicted to take longer than limit.
+func Refusal(spec *command.Spec, predicted, limit time.Duration) []byte {
+	remedy := fewerArguments
+	if r := bySpec()[spec.Index]; r != nil && r.remedy != "" {
+		remedy = r.remedy
+	}
+	return refusal(displayName(spec.Name), predicted, limit, remedy)
+}
+
+// TransactionRefusal is Refusal for commands that would take too long together.
+func TransactionRefusal(predicted, limit time.Duration) []byte {
+	return refusal("the transaction", predicted, limit, "split it")
+}
+
+func refusal(subject string, predicted, limit time.Duration, remedy string) []byte {
+	return resp.Errorf("%s", fmt.Sprintf(tooLong, subject, (predicted+time.Millisecond-1).Milliseconds(), limit.Milliseconds(), remedy))
+}
+
+func displayName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "|", " ")) }

@@ -1,0 +1,117 @@
+package cost
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+)
+
+const (
+	// MaxPatternBytes bounds the pattern of KEYS and of a scan.
+	MaxPatternBytes = 4096
+	// maxScanCount bounds one step of a scan, to about 3 ms.
+	maxScanCount = 10_000
+	// scanComparisons bounds the COUNT of a step times the weight of its pattern.
+	scanComparisons = 4000
+	// lightPattern is the most weight that adds little to the time for a name.
+	lightPattern = 8
+	defaultCount = 10
+)
+
+// Check returns the error for arguments that are refused whatever is stored, or
+// nil. A string can be padded to maxString.
+func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
+	var pattern []byte
+	switch spec.Name {
+	case "setrange":
+		if spec.Extent(args) > int64(maxString) {
+			return resp.Errorf("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
+		}
+	case "setbit", "bitfield":
+		if spec.Extent(args) > int64(maxString) {
+			return resp.Errorf("ERR bit offset is not an integer or out of range")
+		}
+	case "keys":
+		pattern = args[1]
+	case "scan", "hscan", "sscan", "zscan":
+		pattern = readScan(args).pattern
+	}
+	if len(pattern) > MaxPatternBytes {
+		return resp.Errorf("ERR a pattern of over %d bytes would stall a node that others share; use a shorter one", MaxPatternBytes)
+	}
+	return nil
+}
+
+// weight is about the most comparisons that a pattern takes for each byte of a
+// name. What follows a star is tried again at every position.
+func weight(pattern []byte) int64 {
+	_, rest, _ := bytes.Cut(pattern, []byte("*"))
+	return int64(len(rest) - bytes.Count(rest, []byte("*")) + len(pattern)/256)
+}
+
+// ScanCount returns the largest COUNT for one step of a scan with a pattern.
+func ScanCount(pattern []byte) int64 {
+	if w := weight(pattern); w > 0 {
+		return max(scanComparisons/w, 1)
+	}
+	return maxScanCount
+}
+
+// scanOptions are those of SCAN, HSCAN, SSCAN or ZSCAN that a node will use.
+type scanOptions struct {
+	pattern []byte
+	count   int64
+	// countAt is the position of count, or 0 where it is the default.
+	countAt int
+}
+
+func readScan(args [][]byte) scanOptions {
+	options, from := scanOptions{count: defaultCount}, 3
+	if command.Is(args[0], "scan") {
+		from = 2
+	}
+	for i := from; i+1 < len(args); i += 2 {
+		switch name := args[i]; {
+		case command.Is(name, "novalues"), command.Is(name, "noscores"):
+			i-- // It has no value.
+		case command.Is(name, "match"):
+			options.pattern = args[i+1]
+		case command.Is(name, "count"):
+			count, _ := resp.ParseInt(args[i+1])
+			options.count, options.countAt = max(count, 0), i+1
+		}
+	}
+	return options
+}
+
+func scanned(_ *command.Spec, args [][]byte) int64 {
+	if matchesSlowly(args) {
+		return unlimited // It depends on the length of the names.
+	}
+	return readScan(args).count
+}
+
+func matchesSlowly(args [][]byte) bool { return weight(readScan(args).pattern) > 8*lightPattern }
+
+// BoundScan returns req, with a lower COUNT if it is a scan that would stall a node
+// as KEYS does. COUNT is only a hint, so the client just takes more steps.
+func BoundScan(spec *command.Spec, req resp.Request) resp.Request {
+	if spec.Name != "scan" && !spec.ScansKey() {
+		return req
+	}
+	options := readScan(req.Args)
+	most := ScanCount(options.pattern)
+	if options.count <= most {
+		return req
+	}
+	args, count := slices.Clone(req.Args), strconv.AppendInt(nil, most, 10)
+	if options.countAt == 0 {
+		args = append(args, []byte("COUNT"), count)
+	} else {
+		args[options.countAt] = count
+	}
+	return resp.Request{Args: args, Wire: resp.AppendCommand(nil, args...)}
+}
