@@ -2,7 +2,6 @@ package memory
 
 import (
 	"cmp"
-	_ "embed"
 	"slices"
 	"strconv"
 	"time"
@@ -11,15 +10,14 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-//go:embed evict.lua
-var evictScript string
-
 const (
 	// idlest is the part of the tenant's keys from which eviction takes first. A
 	// page of a scan can be all one hash tag's, so its own idlest may be in use.
 	idlest = 0.3
 	// evictFor bounds one reading's eviction, so that writers hear of its progress.
 	evictFor = 100 * time.Millisecond
+	// pageKeys is the size of a page, unless the node is too slow over them.
+	pageKeys = 160
 	// barrenPages without a key to evict make a node be passed over.
 	barrenPages = 8
 )
@@ -117,7 +115,7 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		}
 		calls = append(calls, s.eval(e.line, evictScript, slices.Concat([]string{
 			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead),
-			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil),
+			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys),
 		}, page)...))
 	}
 	for i, reply := range e.line.Do(calls...) {
@@ -145,7 +143,7 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 // tenant's keys. It returns the cursor that follows.
 func (s *source) ownPage(line *route.Line) (cursor string, keys []string) {
 	cursor = cmp.Or(s.Sweep, "0")
-	reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "SCAN", cursor, "COUNT", "160"), To: s.target(), Scope: route.OnNode})[0]
+	reply := line.Do(s.eval(line, pageScript, cursor, decimal(pageKeys)))[0]
 	page := resp.Elements(reply)
 	if len(page) != 2 {
 		s.failure = reply

@@ -1,11 +1,11 @@
-#!lua flags=allow-cross-slot-keys,allow-oom
 local wanted, floor, volatile, overhead = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true', tonumber(ARGV[5])
 local given, named, names = ARGV[6] == 'true', ARGV[7] == 'true', {}
-local page = given and {ARGV[1], {unpack(ARGV, 8)}} or redis.call('scan', ARGV[1], 'count', 160)
+local cursor, keys = ARGV[1], {unpack(ARGV, 9)}
+if not given then cursor, keys = scan(cursor, tonumber(ARGV[8])) end
 
 -- Idle times are whole seconds, so keys fall into few groups.
 local seen, groups, times = 0, {}, {}
-for _, key in ipairs(page[2]) do
+for _, key in ipairs(keys) do
   local idle = (not volatile or redis.pcall('pttl', key) ~= -1) and redis.pcall('object', 'idletime', key)
   if type(idle) == 'number' then
     seen = seen + 1
@@ -24,7 +24,7 @@ table.sort(times)
 local evicted, freed = 0, 0
 for _, time in ipairs(times) do
   for _, key in ipairs(groups[0 - time]) do
-    if freed >= wanted or evicted >= seen / 5 then return {page[1], evicted, freed, names} end
+    if freed >= wanted or evicted >= seen / 5 or evicted > 0 and spent(1) then return {cursor, evicted, freed, names} end
     local size = redis.pcall('memory', 'usage', key, 'samples', 64)
     if type(size) == 'number' and redis.pcall('unlink', key) == 1 then
       evicted, freed = evicted + 1, freed + size + overhead
@@ -32,4 +32,4 @@ for _, time in ipairs(times) do
     end
   end
 end
-return {page[1], evicted, freed, names}
+return {cursor, evicted, freed, names}

@@ -2,16 +2,13 @@ package memory
 
 import (
 	"cmp"
-	_ "embed"
+	"math"
 	"slices"
 	"strconv"
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 )
-
-//go:embed sample.lua
-var sampleScript string
 
 const (
 	// keyOverhead is what a key costs beyond its MEMORY USAGE.
@@ -24,7 +21,7 @@ const (
 	precision              = 0.03
 	minSamples, maxSamples = 96, 2000
 	minNodeSamples         = 16
-	// callKeys bounds one call, and so how long other tenants wait for the node.
+	// callKeys are asked for in one call, which looks at fewer if it runs out of time.
 	callKeys = 128
 	// MEMORY USAGE extrapolates from the first elements of a value. It looks at
 	// shallow of them, and at deep for all the big keys of a node together.
@@ -54,6 +51,12 @@ type holding struct {
 	// elsewhere. strays is about how many, and straysSampled how many came up.
 	stray                 func(key []byte) bool
 	strays, straysSampled int64
+	// before is the node as the last reading left it.
+	before nodeNotes
+	// expired is how many expired keys came up in sampling. unsampled says that a call
+	// found too few live keys to draw any.
+	expired   int64
+	unsampled bool
 	// listed are the keys to measure one by one, and calls what is left to ask.
 	listed map[string]bool
 	calls  []sampleCall
@@ -70,15 +73,16 @@ type holding struct {
 }
 
 type sampleCall struct {
-	args []string
-	into *[]sized
+	// args are the script's first arguments, and more those that depend on the kind of call.
+	args, more []string
+	into       *[]sized
 }
 
 // plan prepares the calls that measure a node.
 func (h *holding) plan(samples int, volatile bool, scanFrom int64) {
 	add := func(into *[]sized, how string, count, depth int, more ...string) {
 		args := []string{how, decimal(count), decimal(depth), strconv.FormatBool(volatile), decimal(maxNameBytes)}
-		h.calls = append(h.calls, sampleCall{append(args, more...), into})
+		h.calls = append(h.calls, sampleCall{args, more, into})
 	}
 	var names []string
 	for name := range h.listed {
@@ -103,7 +107,8 @@ func ask(line *route.Line, holdings []*holding) {
 		var asked []*holding
 		for _, h := range holdings {
 			if len(h.calls) > 0 && !h.failed() {
-				calls, asked = append(calls, h.eval(line, sampleScript, h.calls[0].args...)), append(asked, h)
+				args := slices.Concat(h.calls[0].args, h.calls[0].more)
+				calls, asked = append(calls, h.eval(line, sampleScript, args...)), append(asked, h)
 			}
 		}
 		if len(calls) == 0 {
@@ -117,24 +122,39 @@ func ask(line *route.Line, holdings []*holding) {
 
 func (h *holding) failed() bool { return h.failure != nil }
 
+// expiring reports whether most of the node's keys have expired, and wait to be deleted.
+func (h *holding) expiring() bool { return h.unsampled || h.expired > int64(len(h.sampled)) }
+
 func (h *holding) hear(reply []byte) {
 	fields := resp.Elements(reply)
-	if len(fields) < 3 {
+	if len(fields) < 5 {
 		h.failure = reply
 		return
 	}
-	into := h.calls[0].into
-	h.calls = h.calls[1:]
+	call := &h.calls[0]
+	into := call.into
+	looked, _ := resp.Integer(fields[3])
+	if into == &h.measured && looked < int64(len(call.more)) {
+		call.more = call.more[looked:] // every listed key must be measured, while samples can be fewer
+	} else {
+		h.calls = h.calls[1:]
+	}
 	if h.Keys, _ = resp.Integer(fields[0]); into == &h.scanned {
 		h.Census = string(resp.Text(fields[1]))
 	}
-	if into == &h.sampled && h.Keys <= minNodeSamples {
-		h.calls = nil // it has given all that there is
+	if into == &h.sampled {
+		expired, _ := resp.Integer(fields[4])
+		h.expired += expired
+		if h.unsampled = looked == 0 && h.Keys > 0; h.unsampled {
+			h.calls, h.steadyMS = nil, 0
+		} else if h.Keys <= minNodeSamples {
+			h.calls = nil // it has given all that there is
+		}
 	}
 	if ttl, _ := resp.Integer(fields[2]); ttl >= 0 {
 		h.steadyMS = min(h.steadyMS, ttl)
 	}
-	for rest := fields[3:]; len(rest) >= 3; rest = rest[3:] {
+	for rest := fields[5:]; len(rest) >= 3; rest = rest[3:] {
 		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])
@@ -155,16 +175,41 @@ func (h *holding) estimate() {
 		h.strays = int64(rest) * h.straysSampled / (h.straysSampled + int64(len(h.sampled)))
 		rest -= float64(h.strays)
 	}
-	var use float64
+	var listed, unlisted float64
 	for _, key := range h.measured {
-		use += float64(key.bytes)
+		listed += float64(key.bytes)
 	}
+	live := h.liveShare()
 	for i := range h.sampled {
 		key := &h.sampled[i]
-		key.weight = rest / float64(len(h.sampled))
-		use += key.weight * float64(key.bytes)
+		key.weight = live * rest / float64(len(h.sampled))
+		unlisted += key.weight * float64(key.bytes)
 	}
-	h.Bytes = int64(use)
+	h.Bytes = int64(listed + unlisted)
+	if live == 1 {
+		return
+	}
+	// Expired keys hold memory until the node deletes them, but cannot be measured. They keep
+	// the figure from falling faster than the number of keys. They never raise it, since
+	// live keys would be evicted for a guess.
+	held := float64(h.before.Bytes) * min(1, float64(h.Keys)/float64(max(h.before.Keys, 1)))
+	if live > 0 {
+		held = min(held, listed+unlisted/live)
+	}
+	h.Bytes = max(h.Bytes, int64(held))
+}
+
+// liveShare returns the part of the keys that has not expired. It errs low, by about two
+// standard errors.
+func (h *holding) liveShare() float64 {
+	drawn := float64(int64(len(h.sampled)) + h.straysSampled)
+	switch {
+	case h.expired == 0 && (drawn > 0 || !h.unsampled):
+		return 1
+	case drawn == 0:
+		return 0
+	}
+	return drawn / (drawn + float64(h.expired)*(1+2/math.Sqrt(drawn)))
 }
 
 // spread returns the variance of the sampled sizes over the square of their mean.

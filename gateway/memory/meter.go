@@ -121,8 +121,10 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	}
 	target := max(0, min(quota, withSlack(quota)-expected-max(need.bytes, quota/40)))
 	freed := evicts && e.free(holdings, m.use()-target)
-	// A node that did not answer may have plenty to evict, so writes wait for it.
-	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(holdings, (*holding).failed))
+	// A node that did not answer may have plenty to evict, and one that is deleting expired
+	// keys makes room by itself, so writes wait for those.
+	promising := func(h *holding) bool { return h.failed() || h.expiring() }
+	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(holdings, promising))
 	o.Bytes, o.evicted = m.use(), e.keys
 	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
 	o.Tight = o.evicted > 0 || near(o.Bytes, need.bytes, quota)
@@ -232,7 +234,7 @@ func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[No
 	byNode = make(map[Node]*holding)
 	for _, noted := range m.notes.Nodes {
 		node := noted.Node
-		h := &holding{nodeNotes: noted, limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
+		h := &holding{nodeNotes: noted, before: *noted, limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if m.keys.External() {
 			h.limit = math.MaxInt64 / 2
 		} else if m.keys.HoldsStrays(node.Cluster) {

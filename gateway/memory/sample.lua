@@ -1,28 +1,57 @@
-#!lua flags=allow-cross-slot-keys,no-writes
-local how, count, depth, volatile = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4] == 'true'
-local total, keys, cursor, least = redis.call('dbsize'), {}, '0', 0
-if how == 'named' then
-  keys = {unpack(ARGV, 6)}
-elseif how == 'scan' then
-  local page = redis.call('scan', ARGV[6], 'count', count)
-  cursor, keys, least = page[1], page[2], tonumber(ARGV[7])
-elseif total <= count + ARGV[6] then
-  keys = redis.call('keys', '*')
-else
-  for i = 1, count do keys[i] = redis.call('randomkey') or '' end
+local how, count, depth, volatile = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true'
+local longest = tonumber(ARGV[5])
+
+-- The reply begins with the node's number of keys, the cursor, the least time to live,
+-- the number of keys that were looked at, and the number of expired ones that were drawn.
+local found, n, soonest = {0, '0', -1, 0, 0}, 5, math.huge
+
+-- describe adds a key of at least some size. A key can have expired, or be in a slot that is moving.
+local function describe(key, least)
+  found[4] = found[4] + 1
+  -- In a stream the depth applies to the groups, and again to each group's consumers.
+  local samples = depth > 128 and redis.pcall('type', key).ok == 'stream' and '128' or ARGV[3]
+  local size = redis.pcall('memory', 'usage', key, 'samples', samples)
+  if type(size) ~= 'number' or size < least then return end
+  local ttl = redis.pcall('pttl', key)
+  -- MEMORY USAGE also counts a key that is past its time, for which PTTL gives -2.
+  if type(ttl) == 'number' and ttl ~= -1 and ttl < soonest then soonest, found[3] = ttl, math.max(ttl, 0) end
+  local idle = (not volatile or ttl ~= -1) and redis.pcall('object', 'idletime', key)
+  found[n + 1], found[n + 2], found[n + 3] = #key <= longest and key, size, type(idle) == 'number' and idle or -1
+  n = n + 3
 end
 
--- A key can have expired, or be in a slot that is moving.
-local found, n, longest, soonest = {total, cursor, -1}, 3, tonumber(ARGV[5]), math.huge
-for _, key in ipairs(keys) do
-  local size = redis.pcall('memory', 'usage', key, 'samples', depth)
-  if type(size) == 'number' and size >= least then
-    local ttl = redis.pcall('pttl', key)
-    -- MEMORY USAGE also counts a key that is past its time, for which PTTL gives -2.
-    if type(ttl) == 'number' and ttl ~= -1 and ttl < soonest then soonest, found[3] = ttl, math.max(ttl, 0) end
-    local idle = (not volatile or ttl ~= -1) and redis.pcall('object', 'idletime', key)
-    found[n + 1], found[n + 2], found[n + 3] = #key <= longest and key, size, type(idle) == 'number' and idle or -1
-    n = n + 3
+local function describeAll(keys, least)
+  for _, key in ipairs(keys) do
+    describe(key, least)
+    if spent(1) then return end
   end
 end
+
+-- RANDOMKEY deletes expired keys until it draws a live one, which takes seconds just after
+-- a mass expiry. So a scan must first show one live key in 1,024, or 512 of them, or as
+-- many long names as it has time for. Otherwise nothing is looked at.
+local function sample(few)
+  local total = redis.call('dbsize')
+  local needed = math.min(total / 1024, 512)
+  local cursor, keys, bytes = scan('0', total <= few and math.huge or needed)
+  if cursor == '0' then return describeAll(keys, 0) end
+  if #keys < needed and bytes < 65536 then return end
+  total = redis.call('dbsize')
+  for _ = 1, count do
+    describe(redis.call('randomkey') or '', 0)
+    if spent(1) then break end
+  end
+  found[5] = total - redis.call('dbsize')
+end
+
+if how == 'named' then
+  describeAll({unpack(ARGV, 6)}, 0)
+elseif how == 'scan' then
+  local cursor, keys = scan(ARGV[6], count)
+  found[2] = cursor
+  describeAll(keys, tonumber(ARGV[7]))
+else
+  sample(count + ARGV[6])
+end
+found[1] = redis.call('dbsize')
 return found
