@@ -105,19 +105,21 @@ func TestUsersAreRewrittenOnlyWhenTheyDiffer(t *testing.T) {
 
 	// The next tenantd starts from what the node has, as a new binary does.
 	run(t, node, 0, "ACL", "SETUSER", db.ReadOnly.Name, "+flushall", "-get")
-	before := devtest.Calls(t, "acl|setuser", node)
+	before, savesBefore := devtest.Calls(t, "acl|setuser", node), devtest.Calls(t, "acl|save", node)
 	d = d.peer()
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"policy": {"scripts": true}}`), nil)
 	devtest.Check(t, signIn(t, node, db.ReadOnly, db.Number)("STRLEN", "k"))
 	if signIn(t, node, db.ReadOnly, db.Number)("FLUSHALL") == nil {
 		t.Error("the old rules are still in force")
 	}
-	equal(t, "users written: the worker, and the one that differed", devtest.Calls(t, "acl|setuser", node)-before, 2)
-
+	// Each save takes RESTORE from the read-write user, and gives it back.
 	saves := devtest.Calls(t, "acl|save", node)
+	written := 2 + 2*(saves-savesBefore)
+	equal(t, "users written: the worker, and the one that differed", devtest.Calls(t, "acl|setuser", node)-before, written)
+
 	awaitCalls(t, node, "acl|list", 1)
 	awaitCalls(t, node, "acl|users", 2)
-	equal(t, "users written after an audit", devtest.Calls(t, "acl|setuser", node)-before, 2)
+	equal(t, "users written after an audit", devtest.Calls(t, "acl|setuser", node)-before, written)
 	equal(t, "saves after an audit", devtest.Calls(t, "acl|save", node), saves)
 }
 

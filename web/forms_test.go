@@ -60,7 +60,7 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 		submit(form, "policy.eviction", "volatile-lru", "policy.partial_reads", "fail", "policy.read_from", "nearest", "policy.hot_key_cache", "true",
 			"policy.split_transactions", "true", "policy.hot_key_ops_per_second", "9", "quota.bytes_per_second", "1GB", "quota.ops_per_second", "11",
 			"policy.max_command_ms", "1s", "policy.script_memory_bytes", "8MiB").
-		says(http.StatusForbidden, "only an admin can raise the time limit of a command above 250ms").submit(form, "policy.max_command_ms", "100ms").
+		says(http.StatusForbidden, "Only an admin can raise the time limit of a command above 250ms").submit(form, "policy.max_command_ms", "100ms").
 		follow().says(http.StatusOK, "saved")
 	cart := call[service.Tenant](p, http.MethodGet, "/v1/tenants/cart", "")
 	equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000})

@@ -54,6 +54,9 @@ type node struct {
 	audited        time.Time
 	unsaved        bool
 	saveFailures   failureLog
+	// unsanitized says that the node does not check RESTORE payloads, and cannot be made to.
+	unsanitized      bool
+	sanitizeFailures failureLog
 }
 
 func (n *node) run(ctx context.Context) {
@@ -61,6 +64,7 @@ func (n *node) run(ctx context.Context) {
 	log := n.keeper.log.With("node", n.addr)
 	failures := failureLog{log: log, message: "cannot manage the node"}
 	n.saveFailures = failureLog{log: log, message: "cannot save the node's ACL file"}
+	n.sanitizeFailures = failureLog{log: log, message: "cannot have the node check RESTORE payloads, so tenants are denied RESTORE there"}
 	for {
 		r, err := n.look(ctx)
 		if ctx.Err() != nil {

@@ -77,7 +77,7 @@ func allow(grants []string) unique.Handle[string] {
 
 func workerRules(worker snapshot.User) rules {
 	return newRules(worker, allow([]string{
-		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover", "+config|set",
+		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover", "+config|set", "+multi", "+exec",
 	}), "~*", "alldbs")
 }
 
@@ -108,7 +108,11 @@ func newRulebook() rulebook {
 	book := rulebook{}
 	for _, role := range []command.Role{command.ReadWrite, command.ReadOnly, command.Housekeeping, command.Gateway} {
 		for _, scripts := range []bool{false, true} {
-			book[grant{role, scripts}] = allow(command.Grants(role, scripts))
+			grants := command.Grants(role, scripts)
+			if role == command.ReadWrite && slices.Contains(grants, grantRestore) {
+				grants = append(grants, grantRestore) // where a node keeps it once it has been taken away and given back
+			}
+			book[grant{role, scripts}] = allow(grants)
 		}
 	}
 	return book

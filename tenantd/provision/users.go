@@ -30,6 +30,9 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	if err := n.writeMark(ctx, plan); err != nil {
 		return err
 	}
+	if err := n.sanitize(ctx); err != nil {
+		return err
+	}
 	if surplus := n.userNames(func(name string) bool {
 		_, planned := plan.users[name]
 		return !planned && !plan.untouched[name] && n.keeper.Keyring.Owns(name) && !n.currentWorker(name)
@@ -41,7 +44,7 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	}
 	var differing []string
 	for name, want := range plan.users {
-		if n.users[name] != want {
+		if n.users[name] != n.permitted(want) {
 			differing = append(differing, name)
 		}
 	}
@@ -54,7 +57,7 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	}
 	if n.unsaved {
 		// The users work without the file, so the node still counts as done.
-		err := saveUsers(ctx, n.working)
+		err := n.saveWithoutRestore(ctx)
 		n.saveFailures.note(ctx, err)
 		n.unsaved = err != nil
 	}
@@ -150,14 +153,14 @@ func (n *node) write(ctx context.Context, names []string, plan *plan) error {
 	defer cancel()
 	commands := make([]valkey.Completed, len(names))
 	for i, name := range names {
-		commands[i] = n.setUser(n.working, name, plan.users[name])
+		commands[i] = n.setUser(n.working, name, n.permitted(plan.users[name]))
 	}
 	n.unsaved = true
 	for i, reply := range n.working.DoMulti(ctx, commands...) {
 		if err := reply.Error(); err != nil {
 			return fmt.Errorf("ACL SETUSER: %w", err)
 		}
-		n.users[names[i]] = plan.users[names[i]]
+		n.users[names[i]] = n.permitted(plan.users[names[i]])
 	}
 	n.keeper.usersWritten.WithLabelValues(n.keeper.lease.Cluster).Add(float64(len(names)))
 	return nil
@@ -239,7 +242,10 @@ func deleteUsers(ctx context.Context, client valkey.Client, names []string) erro
 
 // saveUsers writes the node's ACL file, if it has one.
 func saveUsers(ctx context.Context, client valkey.Client) error {
-	err := do(ctx, client, client.B().AclSave().Build()).Error()
+	return saveError(do(ctx, client, client.B().AclSave().Build()).Error())
+}
+
+func saveError(err error) error {
 	if err != nil && !strings.Contains(err.Error(), "not configured to use an ACL file") {
 		return fmt.Errorf("ACL SAVE: %w", err)
 	}

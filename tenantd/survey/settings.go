@@ -16,10 +16,15 @@ const (
 )
 
 func settingNames() []string {
-	return []string{
+	return append(lazyFreeSettings(),
 		"maxmemory", "maxmemory-policy", "maxmemory-clients", "maxclients", "databases", "cluster-databases",
-		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len", "save", "appendonly", engine.NotificationsSetting,
-	}
+		"cluster-require-full-coverage", "aclfile", "busy-reply-threshold", "proto-max-bulk-len", "save", "appendonly",
+		engine.NotificationsSetting, engine.SanitizeSetting)
+}
+
+// lazyFreeSettings have a node free a big key in the background when it is deleted, expires or is overwritten.
+func lazyFreeSettings() []string {
+	return []string{"lazyfree-lazy-user-del", "lazyfree-lazy-expire", "lazyfree-lazy-server-del"}
 }
 
 // Findings collects what is wrong with nodes, each thing once.
@@ -104,6 +109,16 @@ func Judge(nodes []Node, problems, warnings *Findings) {
 		}
 		if n.number("proto-max-bulk-len") > maxBulkBytes {
 			advise(warnings, "proto-max-bulk-len", "64mb or less", "since it bounds how long one command can stall the node")
+		}
+		// This is only a warning, since tenantd makes the setting or else denies tenants RESTORE.
+		if !engine.Sanitizes(n.config) {
+			advise(warnings, engine.SanitizeSetting, engine.SanitizeClients,
+				"since a damaged RESTORE can crash the node; tenantd tries to set it until the next restart, and denies tenants RESTORE there meanwhile")
+		}
+		for _, setting := range lazyFreeSettings() {
+			if n.config[setting] == "no" {
+				advise(warnings, setting, "yes", "or freeing one big key stalls the node")
+			}
 		}
 	}
 }

@@ -55,6 +55,10 @@ func TestOnlySettingsThatBreakIsolationAreProblems(t *testing.T) {
 		{"maxclients", "9995", false},
 		{"busy-reply-threshold", "1001", false},
 		{"proto-max-bulk-len", "67108865", false},
+		{"sanitize-dump-payload", "no", false},
+		{"lazyfree-lazy-user-del", "no", false},
+		{"lazyfree-lazy-expire", "no", false},
+		{"lazyfree-lazy-server-del", "no", false},
 	} {
 		node := fitNode("a")
 		node.config[c.setting] = c.value

@@ -1,0 +1,83 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/tenantd/survey"
+)
+
+// A damaged RESTORE payload crashes a node that does not sanitize it, which is Valkey's
+// default. So a tenant's read-write user has RESTORE only on a node that has been seen to
+// sanitize. The ACL file never grants it, since the node may restart with any settings.
+
+// One of these ends the rules of each read-write user.
+const (
+	grantRestore    = "+restore"
+	withholdRestore = "-restore"
+)
+
+// restores reports whether the rules end by granting RESTORE.
+func (r rules) restores() bool { return strings.HasSuffix(r.commands.Value(), " "+grantRestore) }
+
+// sanitize has the node check payloads, if it does not already, and notes the outcome.
+func (n *node) sanitize(ctx context.Context) error {
+	if n.keeper.external {
+		return nil
+	}
+	config, err := do(ctx, n.admin, n.admin.B().ConfigGet().Parameter(engine.SanitizeSetting).Build()).AsStrMap()
+	if err != nil {
+		return fmt.Errorf("CONFIG GET: %w", err)
+	}
+	if !engine.Sanitizes(config) {
+		set := n.working.B().ConfigSet().ParameterValue().ParameterValue(engine.SanitizeSetting, engine.SanitizeClients).Build()
+		if err = do(ctx, n.working, set).Error(); err == nil {
+			n.keeper.log.Warn("the node did not check RESTORE payloads, and now does; add the setting to its configuration file",
+				"node", n.addr, "setting", engine.SanitizeSetting+" "+engine.SanitizeClients)
+		}
+	}
+	n.sanitizeFailures.note(ctx, err)
+	n.unsanitized = err != nil
+	return nil
+}
+
+// permitted returns the rules that this node may have in place of a plan's.
+func (n *node) permitted(r rules) rules {
+	if n.unsanitized && r.restores() {
+		r.commands = unique.Make(strings.TrimSuffix(r.commands.Value(), grantRestore) + withholdRestore)
+	}
+	return r
+}
+
+// saveWithoutRestore writes the node's ACL file. It takes RESTORE away and gives it
+// back within one transaction, so no client finds it missing.
+func (n *node) saveWithoutRestore(ctx context.Context) error {
+	// A user that a mover has just fenced stays so, since it has lost its keys too.
+	names := n.userNames(func(name string) bool { return n.keeper.Keyring.Owns(name) && n.users[name].restores() })
+	if len(names) == 0 || n.keeper.external {
+		return saveUsers(ctx, n.working)
+	}
+	each := func(rule string) (commands valkey.Commands) {
+		for _, name := range names {
+			commands = append(commands, n.working.B().AclSetuser().Username(name).Rule(rule).Build())
+		}
+		return commands
+	}
+	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
+	defer cancel()
+	replies := n.working.DoMulti(ctx, slices.Concat(
+		valkey.Commands{n.working.B().Multi().Build()}, each(withholdRestore), valkey.Commands{n.working.B().AclSave().Build()},
+		each(grantRestore), valkey.Commands{n.working.B().Exec().Build()})...)
+	results, err := replies[len(replies)-1].ToArray()
+	for _, result := range results {
+		err = cmp.Or(err, result.Error())
+	}
+	return saveError(err)
+}
