@@ -14,6 +14,7 @@ import (
 
 	"example.com/leasehold/gateway"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
@@ -54,6 +55,9 @@ type gatewayLimits struct {
 	MaxDedicatedConnections      int           `env:"LEASEHOLD_MAX_DEDICATED_CONNECTIONS" default:"2048" help:"A tenant's backend connections for blocked, watching and subscribed clients."`
 	MaxTotalDedicatedConnections int           `env:"LEASEHOLD_MAX_TOTAL_DEDICATED_CONNECTIONS" default:"16384" help:"The same for all tenants together."`
 	MaxSubscriptionBytes         sizeLimit     `env:"LEASEHOLD_MAX_SUBSCRIPTION_BYTES" default:"16MiB" help:"The names that a tenant's clients are subscribed to."`
+	MaxPatterns                  int           `env:"LEASEHOLD_MAX_PATTERNS" default:"1024" help:"The different patterns that a tenant's clients are subscribed to, on all gateways."`
+	MaxChannelBytes              sizeLimit     `env:"LEASEHOLD_MAX_CHANNEL_BYTES" default:"2KiB" help:"A pattern, or the channel name of a PUBLISH."`
+	MaxBlockedKeys               int           `env:"LEASEHOLD_MAX_BLOCKED_KEYS" default:"65536" help:"The keys that a tenant's blocked clients wait on, all together."`
 	MaxTrackingBytes             sizeLimit     `env:"LEASEHOLD_MAX_TRACKING_BYTES" default:"32MiB" help:"A tenant's table of keys that clients may have cached."`
 	MaxScripts                   int           `env:"LEASEHOLD_MAX_SCRIPTS" default:"1000" help:"A tenant's scripts."`
 	MaxScriptBytes               sizeLimit     `env:"LEASEHOLD_MAX_SCRIPT_BYTES" default:"512KiB" help:"One script."`
@@ -85,8 +89,8 @@ func (t *totalLimit) UnmarshalText(text []byte) error {
 }
 
 func (c *gatewayCommand) Validate() error {
-	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxTotalDedicatedConnections < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
-		return errors.New("--max-arguments, --max-dedicated-connections, --max-total-dedicated-connections, --max-scripts and --sign-in-timeout must be above 0")
+	if l := c.Limits; l.MaxArguments < 1 || l.MaxDedicatedConnections < 1 || l.MaxTotalDedicatedConnections < 1 || l.MaxPatterns < 1 || l.MaxBlockedKeys < 1 || l.MaxScripts < 1 || l.SignInTimeout <= 0 {
+		return errors.New("--max-arguments, --max-dedicated-connections, --max-total-dedicated-connections, --max-patterns, --max-blocked-keys, --max-scripts and --sign-in-timeout must be above 0")
 	}
 	if strings.TrimSpace(c.Pool) == "" {
 		return errors.New("--pool is empty; name a pool, or leave it out for the pool default")
@@ -158,7 +162,8 @@ func (l gatewayLimits) split() (session.Limits, tenant.Limits) {
 	return perSession, tenant.Limits{
 		ReplyBytes: int(l.MaxReplyBytes), HeldBytes: int64(l.MaxHeldBytes), TotalHeldBytes: int64(l.MaxTotalHeldBytes),
 		DedicatedConnections: l.MaxDedicatedConnections, TotalDedicatedConnections: l.MaxTotalDedicatedConnections,
-		SubscriptionBytes: int(l.MaxSubscriptionBytes), TrackingBytes: int(l.MaxTrackingBytes),
+		Channels:    pubsub.Limits{SubscriptionBytes: int(l.MaxSubscriptionBytes), Patterns: l.MaxPatterns, ChannelBytes: int(l.MaxChannelBytes)},
+		BlockedKeys: l.MaxBlockedKeys, TrackingBytes: int(l.MaxTrackingBytes),
 		Scripts: script.Limits{
 			ScriptLimits: ledger.ScriptLimits{Count: l.MaxScripts, Bytes: int(l.MaxTotalScriptBytes)},
 			ScriptBytes:  int(l.MaxScriptBytes),

@@ -9,7 +9,6 @@
 package pubsub
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"sync"
@@ -43,12 +42,16 @@ const (
 
 // Hub is one tenant's channels. It is safe for concurrent use.
 type Hub struct {
-	Limit
 	// Joining holds back the tenant's commands while subscriptions are being made.
 	Joining   Barrier
 	nameBytes atomic.Int64
+	patterns  patternSet
+	// listing is full during a listing, and during the rest that follows it.
+	listing chan struct{}
 
-	prefix string
+	limits  Limits
+	refused func()
+	prefix  string
 	// line returns a line as the gateway user.
 	line     func() *route.Line
 	chosen   atomic.Pointer[choice]
@@ -66,19 +69,6 @@ type Stations struct {
 	Home  *backend.Link
 }
 
-// Limit bounds a tenant's subscriptions on one gateway, which a node of each of
-// its clusters holds too.
-type Limit struct {
-	MaxNameBytes int
-	// Refused is told of each command that would pass it.
-	Refused func()
-}
-
-func (l Limit) overLimit() []byte {
-	l.Refused()
-	return resp.Errorf("ERR a tenant's subscriptions can take at most %d bytes on one gateway; use patterns", l.MaxNameBytes)
-}
-
 // choice is the tenant's node in one view of the home cluster.
 type choice struct {
 	view *backend.Topology
@@ -86,9 +76,17 @@ type choice struct {
 }
 
 // NewHub returns a tenant's hub, which needs a call of Follow. The lines that line
-// returns must be signed in as the gateway user.
-func NewHub(tenant snapshot.TenantID, line func() *route.Line, limit Limit) *Hub {
-	return &Hub{Limit: limit, prefix: tenant.ChannelPrefix(), line: line, masts: make(map[*mast]struct{})}
+// returns must be signed in as the gateway user. refused is told of each command that
+// is over a limit.
+func NewHub(tenant snapshot.TenantID, line func() *route.Line, limits Limits, refused func()) *Hub {
+	h := &Hub{
+		limits: limits, refused: refused, prefix: tenant.ChannelPrefix(), line: line,
+		listing: make(chan struct{}, 1), masts: make(map[*mast]struct{}),
+	}
+	h.patterns.limit = limits.Patterns
+	h.patterns.list = func() ([]string, []byte) { return h.list(Patterns, "*") }
+	h.patterns.busy = func() bool { return len(h.listing) > 0 }
+	return h
 }
 
 // Follow has subscribers listen on these stations and no others. It waits a
@@ -139,50 +137,4 @@ func (h *Hub) Target(keys *route.Map) route.Target {
 // Publish returns the command that publishes a message.
 func (h *Hub) Publish(kind Kind, channel, message []byte) []byte {
 	return resp.AppendCommand(nil, []byte("PUBLISH"), []byte(h.name(kind, string(channel))), message)
-}
-
-func (h *Hub) ask(words ...string) []byte {
-	line := h.line()
-	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target(line.Map())})[0]
-}
-
-// Active returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.
-func (h *Hub) Active(kind Kind, pattern []byte) []byte {
-	reply := h.ask("PUBSUB", "CHANNELS", h.name(kind, string(pattern)))
-	if resp.IsError(reply) {
-		return reply
-	}
-	var names [][]byte
-	for _, element := range resp.Elements(reply) {
-		if name, ours := bytes.CutPrefix(resp.Text(element), []byte(h.name(kind, ""))); ours {
-			names = append(names, name)
-		}
-	}
-	return resp.AppendCommand(nil, names...)
-}
-
-// PatternCount returns the reply to PUBSUB NUMPAT.
-func (h *Hub) PatternCount() []byte {
-	reply := h.Active(Patterns, []byte("*"))
-	if resp.IsError(reply) {
-		return reply
-	}
-	return resp.AppendInt(nil, len(resp.Elements(reply)))
-}
-
-// SubscriberCounts returns the reply to PUBSUB NUMSUB or SHARDNUMSUB.
-func (h *Hub) SubscriberCounts(kind Kind, channels [][]byte) []byte {
-	words := []string{"PUBSUB", "NUMSUB"}
-	for _, channel := range channels {
-		words = append(words, h.name(kind, string(channel)))
-	}
-	reply := h.ask(words...)
-	pairs := resp.Elements(reply)
-	if resp.IsError(reply) || len(pairs) != 2*len(channels) {
-		return reply
-	}
-	for i, channel := range channels {
-		pairs[2*i] = resp.AppendBulk(nil, channel)
-	}
-	return resp.Array(pairs)
 }

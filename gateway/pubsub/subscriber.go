@@ -68,17 +68,17 @@ func (s *Subscriber) Active() bool {
 // error and changes nothing. Messages can reach the sink before it returns. It
 // fails only for the home cluster: the others join when they can.
 func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
-	if !s.hasRoom(kind, names) {
-		return s.hub.overLimit()
+	deadline := time.Now().Add(s.hub.timeout())
+	added, failed := s.admit(kind, names)
+	if failed != nil {
+		return failed
 	}
 	var reply []byte
-	var added []string
 	s.mu.Lock()
 	for _, name := range names {
 		if _, had := s.names[kind][string(name)]; !had {
 			s.names[kind][string(name)] = struct{}{}
 			s.charge(nameOverhead + len(name))
-			added = append(added, string(name))
 		}
 		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
 	}
@@ -87,7 +87,7 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 		return reply
 	}
 
-	commands, deadline := s.commands(nil, "SUBSCRIBE", kind, added), time.Now().Add(s.hub.timeout())
+	commands := s.commands(nil, "SUBSCRIBE", kind, added)
 	if failed := await(s.mast.changeHome(commands), deadline); failed != nil {
 		s.remove(kind, added, time.Now())
 		return failed
@@ -98,14 +98,43 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	return reply
 }
 
-func (s *Subscriber) hasRoom(kind Kind, names [][]byte) bool {
-	total := int(s.hub.nameBytes.Load())
+// admit returns those of the names that are new, once each, or the error for all. From
+// then on patterns among them count against the tenant's limit.
+func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []byte) {
+	h := s.hub
+	total, seen := int(h.nameBytes.Load()), make(map[string]bool)
 	for _, name := range names {
-		if _, had := s.names[kind][string(name)]; !had {
-			total += nameOverhead + len(name)
+		if _, had := s.names[kind][string(name)]; had || seen[string(name)] {
+			continue
 		}
+		if kind == Patterns {
+			if failed = h.checkLength("pattern", name); failed != nil {
+				return nil, failed
+			}
+		}
+		if total += nameOverhead + len(name); total > h.limits.SubscriptionBytes {
+			return nil, h.refuse("ERR a tenant's subscriptions can take at most %d bytes on one gateway; use patterns", h.limits.SubscriptionBytes)
+		}
+		seen[string(name)], added = true, append(added, string(name))
 	}
-	return total <= s.hub.MaxNameBytes
+	if kind != Patterns {
+		return added, nil
+	}
+	fits, failed := h.patterns.add(added)
+	if failed == nil && !fits {
+		failed = h.refuse("ERR over %d different patterns (the gateway's --max-patterns) would stall a node that others share; use fewer and wider ones, or SUBSCRIBE. "+
+			"A pattern counts once more for every %d bytes after its first *", h.limits.Patterns, searchBytesPerPattern)
+	}
+	return added, unsent(failed)
+}
+
+// forgetLocked ends a subscription that it has, here but not on any node.
+func (s *Subscriber) forgetLocked(kind Kind, name string) {
+	delete(s.names[kind], name)
+	s.charge(-nameOverhead - len(name))
+	if kind == Patterns {
+		s.hub.patterns.remove(name)
+	}
 }
 
 func (s *Subscriber) charge(bytes int) {
@@ -144,8 +173,7 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 	s.mu.Lock()
 	for _, name := range names {
 		if _, had := s.names[kind][name]; had {
-			delete(s.names[kind], name)
-			s.charge(-nameOverhead - len(name))
+			s.forgetLocked(kind, name)
 		}
 		reply = s.confirm(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
 	}
@@ -163,12 +191,24 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 
 // Close ends every subscription. The subscriber can be used again.
 func (s *Subscriber) Close() {
+	var commands []byte
 	s.mu.Lock()
-	for _, names := range s.names {
-		clear(names)
+	for kind, names := range s.names {
+		// A node drops all of a closed connection's subscriptions at once, so many are ended in steps first.
+		if len(names) > stepNames {
+			commands = s.commands(commands, "UNSUBSCRIBE", kind, slices.Collect(maps.Keys(names)))
+		}
+		for name := range names {
+			s.forgetLocked(kind, name)
+		}
 	}
-	s.charge(-s.nameBytes)
 	s.mu.Unlock()
+	if commands != nil {
+		deadline := time.Now().Add(s.hub.timeout())
+		for _, result := range append([]<-chan []byte{s.mast.changeHome(commands)}, s.mast.changeOthers(commands)...) {
+			await(result, deadline)
+		}
+	}
 	s.mast.lower()
 }
 
@@ -184,9 +224,11 @@ func await(result <-chan []byte, deadline time.Time) (failed []byte) {
 // commands appends what makes the engine do verb for at least one name.
 func (s *Subscriber) commands(dst []byte, verb string, kind Kind, names []string) []byte {
 	one := func(verb string, kind Kind) {
-		dst = resp.AppendBulk(resp.AppendArray(dst, 1+len(names)), verb)
-		for _, name := range names {
-			dst = resp.AppendBulk(dst, s.hub.name(kind, name))
+		for step := range slices.Chunk(names, stepNames) {
+			dst = resp.AppendBulk(resp.AppendArray(dst, 1+len(step)), verb)
+			for _, name := range step {
+				dst = resp.AppendBulk(dst, s.hub.name(kind, name))
+			}
 		}
 	}
 	if one(verb, kind); kind == Patterns {

@@ -13,9 +13,15 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// block runs a call that may wait for data, on a connection of its own. It
+// block runs a request's call that may wait for data, on a connection of its own. It
 // returns when the call is answered or the client has gone.
-func (s *session) block(call *route.Call) {
+func (s *session) block(r *request) {
+	call, blocked := &r.call, &s.grant.Tenant.Blocked
+	if refusal := blocked.Add(len(s.keys)); refusal != nil {
+		r.answer(refusal)
+		return
+	}
+	defer blocked.Remove(len(s.keys))
 	s.settle() // earlier commands are on another connection
 	s.cancelRest()
 	invalidation := s.cancelRead(call.Wire)

@@ -33,13 +33,19 @@ func (c *caching) wanted() bool {
 	return c.mode == trackingAll || c.mode == trackingOptIn && c.asked || c.mode == trackingOptOut && !c.asked
 }
 
-// noteRead prepares for a request that reads keys which the client may cache.
-func (s *session) noteRead(r *request, keys [][]byte) {
+// noteRead prepares for a request that reads keys which the client may cache. It reports
+// false if no node is to track them, and the client is then told after the reply to drop them.
+func (s *session) noteRead(r *request, keys [][]byte) (tracked bool) {
+	s.outbox.holdPushes(r)
+	if !tracking.Fits(keys) {
+		s.outbox.Push(tracking.Invalidate(keys...), nil)
+		return false
+	}
 	if s.caching.reads == nil {
 		s.caching.reads = s.path.Tracking.Join(&s.outbox)
 	}
-	s.outbox.holdPushes(r)
 	s.caching.reads.Note(keys)
+	return true
 }
 
 // cancelRead returns the push that must follow the reply to the present command,

@@ -42,7 +42,20 @@ func (s *session) publishCall(kind pubsub.Kind, args [][]byte) route.Call {
 	return route.Call{Wire: hub.Publish(kind, args[1], args[2]), To: hub.Target(s.line.Map()), Aim: hub.Target, Writes: true}
 }
 
+// checkPublish returns the error for a command that must not publish, or nil. kind is
+// empty for a command that does not.
+func (s *session) checkPublish(kind pubsub.Kind, args [][]byte) (failed []byte) {
+	if kind == "" {
+		return nil
+	}
+	return s.grant.Tenant.Hub.CheckPublish(kind, args[1], args[2], s.flush)
+}
+
 func (s *session) publish(r *request, kind pubsub.Kind, args [][]byte) {
+	if failed := s.checkPublish(kind, args); failed != nil {
+		r.answer(failed)
+		return
+	}
 	// A subscriber must find what the client wrote before it published, which
 	// may be on its way to another node.
 	if s.line.Map().Sharded() && !s.publishing {

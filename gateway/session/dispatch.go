@@ -199,9 +199,7 @@ func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
 		}
 	}
 	// A blocked read would hold back the client's invalidations without end.
-	if tracked = tracked && call.Wait == 0; tracked {
-		s.noteRead(r, keys)
-	}
+	tracked = tracked && call.Wait == 0 && s.noteRead(r, keys)
 	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
 	call.Stale = spec.Reads && !tracked && call.Wait == 0 && len(keys) > 0 && s.watch == nil && spec.Name != "touch" && !spec.ScansKey()
 	if !together {
@@ -240,7 +238,7 @@ func (s *session) send(r *request, call route.Call, tracked bool) {
 	switch {
 	case call.Wait > 0:
 		r.started = time.Time{}
-		s.block(&r.call)
+		s.block(r)
 	case len(call.Wire) > hugeRequest:
 		s.sendAlone(&r.call)
 	default:

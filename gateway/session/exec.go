@@ -81,8 +81,10 @@ func (s *session) exec(r *request, _ [][]byte) {
 	for _, c := range multi.commands {
 		s.mirror(c.spec, c.Args, s.watch == nil)
 	}
-	if p.tracked {
-		s.noteRead(r, p.reads)
+	if p.tracked && !s.noteRead(r, p.reads) {
+		for _, st := range p.stages {
+			st.tx.Tracked = false
+		}
 	}
 	if only := p.stages[0]; s.watch == nil && len(only.after) == 0 && only.tx.Blocks() > 0 {
 		s.outbox.grow(r, p.bytes) // the session goes on, and no longer counts them as input
@@ -138,6 +140,9 @@ func (s *session) addStage(p *plan) *stage {
 func (s *session) addToPlan(p *plan, c queuedCommand) (failed []byte) {
 	st, h, sharded := p.lastStage(), s.handler(c.spec), s.line.Map().Sharded()
 	defer func() { st.steps++ }()
+	if failed := s.checkPublish(h.publishes, c.Args); failed != nil {
+		return route.Aborted(failed)
+	}
 	if h.wholeKeyspace && !sharded {
 		st.tx.Scope = route.OnKeyspace
 	}

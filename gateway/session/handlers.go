@@ -104,10 +104,7 @@ func (s *session) sendRewritten(r *request, cmd rewritten, scripted bool) {
 		r.answer(s.grant.Tenant.Housekeeping().Do(call)[0])
 		return
 	}
-	tracked := cmd.reads && s.caching.wanted()
-	if tracked {
-		s.noteRead(r, cmd.keys)
-	}
+	tracked := cmd.reads && s.caching.wanted() && s.noteRead(r, cmd.keys)
 	s.send(r, call, tracked)
 }
 

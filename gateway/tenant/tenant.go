@@ -38,8 +38,9 @@ type Limits struct {
 	// totals are for all tenants together.
 	HeldBytes, TotalHeldBytes                       int64
 	DedicatedConnections, TotalDedicatedConnections int
-	// SubscriptionBytes bounds the names that clients are subscribed to.
-	SubscriptionBytes int
+	Channels                                        pubsub.Limits
+	// BlockedKeys bounds the keys that blocked clients wait on.
+	BlockedKeys int
 	// TrackingBytes bounds the table of keys that clients may have cached.
 	TrackingBytes int
 	Scripts       script.Limits
@@ -58,6 +59,7 @@ type Tenant struct {
 	Memory  *memory.Quota
 	Turn    fair.Turn
 	Account *budget.Account
+	Blocked BlockedKeys
 	Hot     *hotkey.Tracker
 	Cache   *hotkey.Cache
 
@@ -102,12 +104,13 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
 	t.dedicated.Pool, t.dedicated.Refused = &d.dedicated, overLimit
+	t.Blocked.limit, t.Blocked.refused = d.Limits.BlockedKeys, overLimit
 	reads := tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil))
 	t.tracking = map[bool]*tracking.Table{true: reads, false: reads.Sibling()}
 
 	book := ledger.New(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
 	t.Hub = pubsub.NewHub(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.keys, s.asGateway, resp.V2) },
-		pubsub.Limit{MaxNameBytes: d.Limits.SubscriptionBytes, Refused: overLimit})
+		d.Limits.Channels, overLimit)
 	t.settle(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
 	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping, migrating)

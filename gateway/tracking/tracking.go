@@ -22,6 +22,15 @@ const (
 	readerOverhead = 16
 )
 
+// maxNameBytes is the longest name that a node is asked to track. It keeps a name until
+// the key is written, even if there is no such key or the client has left, and no quota counts that.
+const maxNameBytes = 1 << 10
+
+// Fits reports whether a node may be asked to track the keys.
+func Fits(keys [][]byte) bool {
+	return !slices.ContainsFunc(keys, func(key []byte) bool { return len(key) > maxNameBytes })
+}
+
 // Sink takes a client's invalidations.
 type Sink interface {
 	// Push must not block, and must not let the push pass the reply to a read

@@ -1,0 +1,33 @@
+package tenant
+
+import (
+	"sync/atomic"
+
+	"example.com/leasehold/gateway/resp"
+)
+
+// BlockedKeys bounds the keys that a tenant's blocked clients wait on, all together. A node
+// lets go of each such key when its client wakes, and one write can wake every client.
+// It is safe for concurrent use.
+type BlockedKeys struct {
+	limit   int
+	refused func()
+	count   atomic.Int64
+}
+
+// Add counts a client's keys until Remove, or returns the error for a command that must not block.
+func (b *BlockedKeys) Add(keys int) (refusal []byte) {
+	for {
+		count := b.count.Load()
+		if count+int64(keys) > int64(b.limit) {
+			b.refused()
+			return resp.Errorf("ERR clients that are blocked on over %d keys together (the gateway's --max-blocked-keys) would stall a node that others share; wait on fewer keys", b.limit)
+		}
+		if b.count.CompareAndSwap(count, count+int64(keys)) {
+			return nil
+		}
+	}
+}
+
+// Remove undoes Add.
+func (b *BlockedKeys) Remove(keys int) { b.count.Add(-int64(keys)) }
