@@ -28,7 +28,7 @@ func dial(ctx context.Context, to endpoint) (*client, error) {
 	if err := conn.SetDeadline(time.Now().Add(turnLimit)); err != nil {
 		return nil, err
 	}
-	c := &client{conn: conn, replies: resp.ReplyReader{MaxBytes: 1 << 20}}
+	c := &client{conn: conn, replies: resp.ReplyReader{MaxBytes: 64 << 20}}
 	if to.secret != "" {
 		_, err = c.do("AUTH", to.secret)
 	} else if to.database != 0 {

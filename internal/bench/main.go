@@ -1,6 +1,7 @@
 // Command bench measures Leasehold against its targets, and exits non-zero if
-// it misses one. It needs Linux, two CPUs and twemproxy, and an otherwise idle
-// machine for its figures to mean anything.
+// it misses one. It needs Linux, two CPUs, twemproxy and the BullMQ that
+// `make test-clients` installs, and an otherwise idle machine
+// for its figures to mean anything.
 package main
 
 import (
@@ -22,6 +23,7 @@ import (
 type settings struct {
 	Binary      string   `default:"bin/leasehold" type:"existingfile" help:"The leasehold executable to measure."`
 	Against     []string `type:"existingfile" placeholder:"BINARY" help:"Have other builds take turns too, in the scenarios that compare with twemproxy."`
+	Baseline    string   `type:"existingfile" placeholder:"BINARY" help:"An earlier build, whose CPU the scenarios script-cost and plain-cost must not pass."`
 	Rounds      int      `default:"5" help:"Measurements behind each figure that is a median."`
 	Scenario    []string `placeholder:"NAME" enum:"${scenarios}" help:"Run only these, of: ${scenarios}."`
 	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn of the scenarios that compare CPU."`
@@ -62,6 +64,11 @@ func scenarios() []scenario {
 		{"rate-quota", rateQuota},
 		{"noisy-neighbour", noisyNeighbour},
 		{"fair-share", fairShare},
+		{"slow-commands", slowCommands},
+		{"runaway-scripts", runawayScripts},
+		{"script-writes", scriptWrites},
+		{"script-cost", scriptCost},
+		{"plain-cost", plainCost},
 		{"memory-quota", memoryQuota},
 		{"writes-at-quota", writesAtQuota},
 		{"hit-rate", hitRate},
