@@ -29,7 +29,7 @@ var layers = []string{
 	"gateway",
 	"gateway/session",
 	"gateway/tenant",
-	"gateway/script gateway/quota gateway/memory gateway/hotkey gateway/mirror gateway/fair",
+	"gateway/script gateway/nodetime gateway/quota gateway/memory gateway/hotkey gateway/mirror gateway/fair",
 	"gateway/guard gateway/pubsub gateway/tracking gateway/ledger",
 	"gateway/keyspace",
 	"gateway/route",

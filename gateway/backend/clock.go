@@ -97,13 +97,14 @@ func (p *Pipe) tick() {
 	}
 	for i := range p.sent.Len() {
 		if job := p.sent.At(i); job.Receiver != nil && overdue(job) {
-			unanswered.Push(*job)
+			unanswered.Push(Job{Receiver: job.Receiver}) // Its Timer waits on for the reply.
 			job.Receiver = nil
 		}
 	}
 	missed := unsent.Len()+unanswered.Len() > 0
 	p.clock.due = time.Time{}
 	silent := p.silentLocked(now)
+	suspects := p.suspectsLocked()
 	if p.hangUp != nil {
 		if p.spentLocked(now, missed) {
 			p.closed = p.closed || p.dedicated
@@ -116,6 +117,7 @@ func (p *Pipe) tick() {
 	if silent {
 		p.health.doubt()
 	}
+	p.blame(suspects)
 	if missed {
 		p.link.cluster.Refresh("")
 	}
@@ -133,7 +135,7 @@ func (p *Pipe) spentLocked(now time.Time, missed bool) bool {
 		c.silentSince = now
 	}
 	patience := deadAfter
-	if !p.scriptSent.IsZero() { // the node may not yet take a SCRIPT KILL
+	if p.watching { // the node may not yet take a SCRIPT KILL
 		patience = killTimeout
 	}
 	dead := !c.silentSince.IsZero() && now.Sub(c.silentSince) >= patience

@@ -40,6 +40,7 @@ type Cluster struct {
 	asking   atomic.Pointer[Link] // as the gateway user
 	open     atomic.Int64
 	probes   atomic.Int64
+	shared   atomic.Bool
 
 	// wanted holds at most one request to refresh, with the node to ask.
 	wanted chan string
@@ -217,3 +218,9 @@ func (c *Cluster) adopt(view *Topology) {
 		maps.DeleteFunc(c.quickest, func(addr string, _ time.Duration) bool { return !view.Lists(addr) })
 	}
 }
+
+// Shared reports whether more than one tenant has keys on the cluster.
+func (c *Cluster) Shared() bool { return c.shared.Load() }
+
+// SetShared sets what Shared reports.
+func (c *Cluster) SetShared(shared bool) { c.shared.Store(shared) }

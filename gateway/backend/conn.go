@@ -23,8 +23,10 @@ type conn struct {
 	replies resp.ReplyReader
 	// ended returns an error once the connection is given up. Jobs must then wait for the next.
 	ended func() error
-	// unwritten is what FlushAs left for the writer. Pipe.mu guards it.
-	unwritten []byte
+	// unwritten is what the writer must write before any more jobs. Pipe.mu guards it.
+	unwritten [][]byte
+	// timed is the reader's own.
+	timed timed
 }
 
 func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
@@ -128,11 +130,12 @@ func (p *Pipe) read(c *conn) error {
 		case err != nil:
 		case !ok:
 			batch.Flush()
+			c.timed.keep()
 			if _, err = c.replies.Fill(c.Conn); err == nil {
 				p.health.heard()
 			}
 		case reply.Kind != '>':
-			refusal, err = p.deliver(reply, refusal, &batch)
+			refusal, err = p.deliver(&c.timed, reply, refusal, &batch)
 		case reply.Wire == nil:
 			err = errPushTooLarge
 		case p.listener != nil:
@@ -146,7 +149,7 @@ func (p *Pipe) read(c *conn) error {
 
 // deliver gives a reply to the oldest job. It returns the refusal to pass with
 // the next reply.
-func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, error) {
+func (p *Pipe) deliver(timed *timed, reply resp.Reply, refusal []byte, batch *Batch) ([]byte, error) {
 	p.mu.Lock()
 	if p.sent.Len() == 0 {
 		p.mu.Unlock()
@@ -155,7 +158,13 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 	p.clock.silentSince = time.Time{}
 	p.heard++
 	p.undrained += cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // a dropped reply was at least that
-	if job := p.sent.At(0); job.Skip > 0 {
+	switch job := p.sent.At(0); {
+	case job.timing.opening:
+		job.timing.opening = false
+		p.mu.Unlock()
+		timed.began = clockOf(reply.Wire)
+		return refusal, nil
+	case job.Skip > 0:
 		if job.Skip--; job.Skipped != nil && job.Receiver != nil {
 			job.Skipped.Add(reply.Wire, p.link.profile.MaxReply)
 		}
@@ -164,8 +173,14 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 			refusal = append(refusal, reply.Wire...)
 		}
 		return refusal, nil
+	case job.Timer != nil && !job.timing.closing:
+		job.timing.closing = true
+		p.mu.Unlock()
+		timed.reply = reply
+		return refusal, nil
 	}
 	job := p.sent.Pop()
+	p.unanswered -= int(job.size)
 	p.stopwatch.answered(&p.health.counts.Latency)
 	if p.sent.Len() == maxSent/2 && p.waiting.Len() > 0 {
 		p.Flush()
@@ -174,18 +189,20 @@ func (p *Pipe) deliver(reply resp.Reply, refusal []byte, batch *Batch) ([]byte, 
 		if p.undrained >= drainAfter {
 			p.Flush()
 		}
-		p.undrained = 0
+		if p.undrained = 0; p.closed { // It was kept open for this reply.
+			p.closeLocked()
+		}
 	}
 	p.mu.Unlock()
 
+	if job.Timer != nil {
+		reply = timed.close(p, &job, reply.Wire)
+	}
 	if reply.Kind == '-' && string(resp.ErrorCode(reply.Wire)) == "BUSY" {
 		p.link.cluster.killScript(p.addr)
 	}
-	if job.Scripts != nil {
-		if wasKilled(reply.Wire) {
-			p.ranAway(job.Scripts, true)
-		}
-		p.scriptAnswered()
+	if job.Scripts != nil && wasKilled(reply.Wire) {
+		p.ranAway(job.Scripts, true)
 	}
 	switch receiver := job.Receiver; {
 	case receiver == nil:

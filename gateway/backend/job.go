@@ -33,8 +33,14 @@ type Job struct {
 	// connection must not be closed for being idle.
 	Tracked bool
 	// Scripts names the tenant's scripts that the job runs.
-	Scripts  []string
+	Scripts []string
+	// Timer, if not nil, has the job's time on its node measured.
+	Timer    Timer
 	Receiver Receiver
+
+	// These are set when the job is written.
+	size   int32
+	timing timing
 }
 
 // Replies are kept one after another.

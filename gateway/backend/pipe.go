@@ -42,16 +42,12 @@ type Pipe struct {
 	stopwatch stopwatch
 	// undrained counts the bytes of replies since sent was last empty.
 	undrained int
+	// unanswered is the bytes of the jobs in sent.
+	unanswered int
 	// heard rises with each reply, and when a connection ends. watching says that
 	// watchScripts runs.
 	heard    uint64
 	watching bool
-	// scriptJobs counts the sent jobs that have scripts. scriptSent is when one was
-	// first due to be written since one was last answered, or zero. scriptHeld says
-	// that the writer waits for the next answer.
-	scriptJobs int
-	scriptSent time.Time
-	scriptHeld bool
 	// After failures dials in a row have failed, the next waits until redial.
 	failures int
 	redial   time.Time
@@ -76,6 +72,9 @@ func (p *Pipe) Send(job *Job) {
 		p.health.failed(Unreachable)
 		job.Receiver.Failed(Unreachable, nil)
 		return
+	}
+	if job.Timer != nil {
+		job.Timer.Hold()
 	}
 	p.waiting.Push(*job)
 	p.clock.used = true
@@ -107,15 +106,19 @@ func (p *Pipe) Close() {
 
 func (p *Pipe) closeLocked() {
 	p.closed = true
-	if p.hangUp != nil && !p.awaitsOverdueScriptLocked() {
+	if p.hangUp != nil && !p.awaitsOverdueJobLocked() {
 		p.hangUp()
 	}
 }
 
-// awaitsOverdueScriptLocked reports whether all that is left is to learn whether a
-// script ran away, which only this connection can tell.
-func (p *Pipe) awaitsOverdueScriptLocked() bool {
-	return p.watching && p.waiting.Len() == 0 && p.sent.Len() == 1 && p.sent.At(0).Receiver == nil && p.sent.At(0).Scripts != nil
+// awaitsOverdueJobLocked reports whether all that is left is to learn how long a job
+// took, or whether its script ran away, which only this connection can tell.
+func (p *Pipe) awaitsOverdueJobLocked() bool {
+	if p.waiting.Len() > 0 || p.sent.Len() != 1 {
+		return false
+	}
+	job := p.sent.At(0)
+	return job.Receiver == nil && job.Wait == 0 && (job.Timer != nil || job.Scripts != nil)
 }
 
 // closeIfSpare closes a dedicated pipe that nobody has borrowed, and reports
@@ -183,11 +186,10 @@ func (p *Pipe) run(ctx context.Context, hangUp context.CancelFunc) {
 func (p *Pipe) disconnected(worked bool, why Failure) {
 	p.mu.Lock()
 	sent, waiting := p.sent, p.waiting
-	deaf := p.tracked
-	p.sent, p.hangUp, p.tracked, p.undrained = fifo.Queue[Job]{}, nil, false, 0
+	deaf, suspects := p.tracked, p.suspectsLocked()
+	p.sent, p.hangUp, p.tracked, p.undrained, p.unanswered = fifo.Queue[Job]{}, nil, false, 0, 0
 	p.spare, p.stopwatch = nil, stopwatch{}
 	p.heard++
-	p.scriptJobs, p.scriptSent, p.scriptHeld = 0, time.Time{}, false
 	if p.failures++; worked || why == Exhausted {
 		p.failures = 0
 	} else {
@@ -207,6 +209,7 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 	if deaf && p.listener != nil {
 		p.listener.Lost()
 	}
+	p.blame(suspects)
 	p.fail(&sent, Lost)
 	p.fail(&waiting, why)
 }
@@ -214,7 +217,14 @@ func (p *Pipe) disconnected(worked bool, why Failure) {
 func (p *Pipe) fail(jobs *fifo.Queue[Job], why Failure) {
 	var batch Batch
 	for jobs.Len() > 0 {
-		if job := jobs.Pop(); job.Receiver != nil {
+		job := jobs.Pop()
+		if job.Timer != nil {
+			if why == Lost {
+				job.Timer.Ran(Reading{Node: p.node()})
+			}
+			job.Timer.Release()
+		}
+		if job.Receiver != nil {
 			p.health.failed(why)
 			job.Receiver.Failed(why, &batch)
 		}

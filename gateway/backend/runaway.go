@@ -17,12 +17,6 @@ const (
 	killTimeout = 10 * time.Second
 	// killRest spaces out attempts on a script that cannot be killed.
 	killRest = 100 * time.Millisecond
-	// scriptDoubt is how long a connection may be silent on a script before other
-	// scripts wait in the gateway.
-	scriptDoubt = 20 * time.Millisecond
-	// maxScriptsSent bounds the jobs with scripts that a connection has on its node.
-	// If they all run away, the node stalls for each in turn.
-	maxScriptsSent = 16
 	// blindKills is how many scripts are killed on a connection that stays silent
 	// before all that are under way are blamed. A reply would say which it was.
 	blindKills = 3
@@ -106,27 +100,6 @@ func (p *Pipe) ranAway(scripts []string, killed bool) {
 	p.fail(&dropped, Stalling)
 }
 
-// admitsScriptLocked counts another job with scripts, if it may be written. Once
-// written it cannot be taken back if those before it turn out to have run away.
-func (p *Pipe) admitsScriptLocked() bool {
-	if p.scriptSent.IsZero() {
-		p.scriptSent = time.Now()
-	}
-	if p.scriptHeld = p.scriptJobs == maxScriptsSent || time.Since(p.scriptSent) > scriptDoubt; !p.scriptHeld {
-		p.scriptJobs++
-	}
-	return !p.scriptHeld
-}
-
-func (p *Pipe) scriptAnswered() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.scriptHeld {
-		p.Flush()
-	}
-	p.scriptJobs, p.scriptSent, p.scriptHeld = p.scriptJobs-1, time.Time{}, false
-}
-
 // watchScripts runs while scripts are under way.
 func (p *Pipe) watchScripts() {
 	for p.pause(nil) {
@@ -138,14 +111,11 @@ func (p *Pipe) watchScripts() {
 	}
 }
 
-// keepWatching reports whether there are scripts under way. With none, the watch
-// is over, and so is a connection that was kept open for it.
+// keepWatching reports whether there are scripts under way. With none, the watch is over.
 func (p *Pipe) keepWatching() (heard uint64, goesOn bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.watching = p.scriptsLocked() != nil; !p.watching && p.closed {
-		p.closeLocked()
-	}
+	p.watching = p.scriptsLocked() != nil
 	return p.heard, p.watching
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 
 	"example.com/leasehold/gateway/direct"
@@ -36,7 +37,7 @@ func (p *Pipe) writeHere(sender int) bool {
 	defer scratch.Put(buf)
 	*buf, _ = p.takeLocked(p.spare, (*buf)[:0])
 	if rest := (*buf)[socket.TryWrite(*buf):]; len(rest) > 0 {
-		p.spare.unwritten, p.spare = bytes.Clone(rest), nil
+		p.spare.unwritten, p.spare = [][]byte{bytes.Clone(rest)}, nil
 		return false
 	}
 	return p.waiting.Len() == 0
@@ -72,7 +73,10 @@ const maxSent = 512
 func (p *Pipe) take(c *conn, buf []byte) (out, grown []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if out, grown, c.unwritten = c.unwritten, buf, nil; len(out) == 0 {
+	if len(c.unwritten) > 0 {
+		out, grown = c.unwritten[0], buf
+		c.unwritten = slices.Delete(c.unwritten, 0, 1)
+	} else {
 		out, grown = p.takeLocked(c, buf)
 	}
 	if p.spare = nil; len(out) == 0 {
@@ -82,14 +86,15 @@ func (p *Pipe) take(c *conn, buf []byte) (out, grown []byte) {
 }
 
 // takeLocked moves jobs from waiting to sent, and returns their bytes: gathered in
-// buf, or one large job's own.
+// buf, or the first piece of one large job's.
 func (p *Pipe) takeLocked(c *conn, buf []byte) (out, grown []byte) {
 	if c.ended() != nil {
 		return buf, buf
 	}
+	afterTime := false // buf ends with a TIME
 	for p.waiting.Len() > 0 && len(buf) < LargeWire && p.undrained < drainAfter && p.sent.Len() < maxSent {
 		large := len(p.waiting.At(0).Wire) > LargeWire
-		if large && len(buf) > 0 || p.waiting.At(0).Scripts != nil && !p.admitsScriptLocked() {
+		if large && len(buf) > 0 {
 			break
 		}
 		if len(buf) == 0 && !p.dedicated { // a dedicated pipe's commands may block
@@ -102,13 +107,29 @@ func (p *Pipe) takeLocked(c *conn, buf []byte) (out, grown []byte) {
 			job.Deadline = job.Deadline.Add(job.Wait)
 		}
 		p.tracked = p.tracked || job.Tracked
+		job.size = int32(len(wire))
+		timed := job.Timer != nil
+		if timed {
+			job.size += 2 * int32(len(timeCommand))
+			job.timing = timing{opening: !afterTime, exact: p.unanswered+int(job.size) <= nodeRead, suspect: job.Wait == 0 && !p.health.doubted.Load()}
+		}
+		p.unanswered += int(job.size)
 		if p.sent.Push(job); job.Scripts != nil && !p.watching {
 			p.watching = p.link.start(p.watchScripts)
 		}
-		if large {
+		if job.timing.opening {
+			buf = append(buf, timeCommand...)
+		}
+		switch {
+		case large && timed:
+			c.unwritten = append(c.unwritten, wire, []byte(timeCommand))
+			return buf, buf
+		case large:
 			return wire, buf
 		}
-		buf = append(buf, wire...)
+		if buf, afterTime = append(buf, wire...), timed; timed {
+			buf = append(buf, timeCommand...)
+		}
 	}
 	return buf, buf
 }

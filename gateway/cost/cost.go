@@ -8,7 +8,6 @@
 package cost
 
 import (
-	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -25,6 +24,12 @@ const (
 	// Any command can be slow through its arguments alone, if it has more than plainArgs.
 	plainArgs = 128
 	perArg    = 150 * time.Nanosecond
+	// bulkArgs are the arguments from which a command adds much at once.
+	bulkArgs = 500
+
+	// PlainCommands is the most plain commands in a transaction that is not worth measuring.
+	PlainCommands = 64
+	perCommand    = time.Microsecond
 )
 
 // Work is what a command's arguments say of its time on a node.
@@ -38,6 +43,8 @@ type Work struct {
 	Uncapped bool
 	// Frees says that it deletes data, and so is never refused for its size.
 	Frees bool
+	// Grows says that it may make its first or its last key much larger at once.
+	Grows bool
 }
 
 // Plain reports whether a command is always quick, whatever its keys hold and its
@@ -51,6 +58,10 @@ func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
 	w.Most = time.Duration(len(args)) * perArg
 	r := bySpec()[spec.Index]
 	if r == nil {
+		for _, arg := range args {
+			w.Most += time.Duration(len(arg)) * time.Nanosecond / 4
+		}
+		w.Grows = spec.Grows && spec.Handling != command.Split && len(args) >= bulkArgs
 		return w, len(args) > plainArgs
 	}
 	elements := int64(unlimited)
@@ -63,21 +74,22 @@ func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
 		w.Most += time.Duration(min(float64(elements)*r.nanos, float64(Unbounded)))
 	}
 	w.Predictable, w.Frees = r.visits != "", r.frees
+	w.Grows = r.renames || spec.Grows && w.Most > plainTime
 	w.Uncapped = r.uncapped != nil && r.uncapped(args)
 	return w, w.Most > plainTime
 }
+
+// OfPlain returns the work of so many plain commands in one transaction.
+func OfPlain(commands int) Work { return Work{Most: time.Duration(commands) * perCommand} }
 
 // tooLong has the verbs of both Go's and Lua's formats: the command, the
 // milliseconds predicted and allowed, and the remedy.
 const tooLong = "ERR %s is predicted to take %d ms, over the policy max_command_ms of %d, and would stall a node that others share; %s"
 
-// Refusal returns the error for a command that is predicted to take longer than limit.
-func Refusal(spec *command.Spec, predicted, limit time.Duration) []byte {
-	remedy := fewerArguments
-	if r := bySpec()[spec.Index]; r != nil && r.remedy != "" {
-		remedy = r.remedy
-	}
-	return refusal(displayName(spec.Name), predicted, limit, remedy)
+// Refusal returns the error for a Predictable command that is predicted to take longer than limit.
+func Refusal(name string, predicted, limit time.Duration) []byte {
+	subject := strings.ToUpper(strings.ReplaceAll(name, "|", " "))
+	return refusal(subject, predicted, limit, bySpec()[command.Commands().Named(name).Index].remedy)
 }
 
 // TransactionRefusal is Refusal for commands that would take too long together.
@@ -86,7 +98,5 @@ func TransactionRefusal(predicted, limit time.Duration) []byte {
 }
 
 func refusal(subject string, predicted, limit time.Duration, remedy string) []byte {
-	return resp.Errorf("%s", fmt.Sprintf(tooLong, subject, (predicted+time.Millisecond-1).Milliseconds(), limit.Milliseconds(), remedy))
+	return resp.Errorf(tooLong, subject, (predicted + time.Millisecond - 1).Milliseconds(), limit.Milliseconds(), remedy)
 }
-
-func displayName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "|", " ")) }

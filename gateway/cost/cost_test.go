@@ -148,7 +148,7 @@ func TestScriptsAndTheGatewayWordARefusalAlike(t *testing.T) {
 		spec, _ := parse(t, line)
 		texts := predict(conn, "2", 1, spec, strings.Fields(line)).Texts()
 		sure, _ := strconv.ParseFloat(texts[1], 64)
-		if own := resp.Text(Refusal(spec, micros(sure), micros(1000))); texts[0] != want || string(own) != want {
+		if own := resp.Text(Refusal(spec.Name, micros(sure), micros(1000))); texts[0] != want || string(own) != want {
 			t.Errorf("%s\nin a script: %s\noutside:     %s", line, texts[0], own)
 		}
 	}

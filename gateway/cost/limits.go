@@ -37,7 +37,7 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
 	case "keys":
 		pattern = args[1]
 	case "scan", "hscan", "sscan", "zscan":
-		pattern = readScan(args).pattern
+		pattern = ScanPattern(args)
 	}
 	if len(pattern) > MaxPatternBytes {
 		return resp.Errorf("ERR a pattern of over %d bytes would stall a node that others share; use a shorter one", MaxPatternBytes)
@@ -87,6 +87,9 @@ func readScan(args [][]byte) scanOptions {
 	return options
 }
 
+// ScanPattern returns the MATCH of a scan, or nil.
+func ScanPattern(args [][]byte) []byte { return readScan(args).pattern }
+
 func scanned(_ *command.Spec, args [][]byte) int64 {
 	if matchesSlowly(args) {
 		return unlimited // It depends on the length of the names.
@@ -94,7 +97,10 @@ func scanned(_ *command.Spec, args [][]byte) int64 {
 	return readScan(args).count
 }
 
-func matchesSlowly(args [][]byte) bool { return weight(readScan(args).pattern) > 8*lightPattern }
+// Costly reports whether a pattern can take far longer to match than to read a name.
+func Costly(pattern []byte) bool { return weight(pattern) > 8*lightPattern }
+
+func matchesSlowly(args [][]byte) bool { return Costly(ScanPattern(args)) }
 
 // BoundScan returns req, with a lower COUNT if it is a scan that would stall a node
 // as KEYS does. COUNT is only a hint, so the client just takes more steps.

@@ -110,7 +110,7 @@ type Prediction struct {
 
 // Script returns the script that predicts a command whose Work is Predictable. It takes the
 // command's words as its arguments, and ParsePrediction reads its reply.
-func Script(spec *command.Spec) string { return scripts()[spec.Name] }
+func Script(name string) string { return scripts()[name] }
 
 var scripts = sync.OnceValue(func() map[string]string {
 	all := make(map[string]string)

@@ -23,15 +23,16 @@ type rule struct {
 	uncapped func(args [][]byte) bool
 	remedy   string
 	frees    bool
+	// renames says that it is quick itself, and may put a big key under another name.
+	renames bool
 }
 
 // unlimited is what most returns where the arguments set no bound.
 const unlimited = -1
 
 const (
-	fewerArguments = "send fewer arguments at a time"
-	inApplication  = "read the keys with SSCAN or ZSCAN, and combine them in the application"
-	smallerCount   = "ask for fewer at a time with COUNT"
+	inApplication = "read the keys with SSCAN or ZSCAN, and combine them in the application"
+	smallerCount  = "ask for fewer at a time with COUNT"
 )
 
 // bySpec has the rule of each command by its index, or nil.
@@ -111,6 +112,8 @@ func rules() map[string]rule {
 		"bitcount bitpos xinfo|groups xinfo|consumers": {},
 		"restore":                  {nanos: 20, most: func(_ *command.Spec, args [][]byte) int64 { return int64(len(args[3])) }},
 		"setrange setbit bitfield": {nanos: 0.005, most: (*command.Spec).Extent}, // which is seldom new
+
+		"rename renamenx": {most: func(*command.Spec, [][]byte) int64 { return 0 }, renames: true},
 
 		"lpop rpop spop zpopmin zpopmax": {nanos: 150, most: count, frees: true},
 		"lmpop blmpop zmpop bzmpop":      {nanos: 150, most: option("count", 3, 1), frees: true},

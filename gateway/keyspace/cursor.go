@@ -100,7 +100,7 @@ type page struct {
 func fetch(line *route.Line, args [][]byte, to route.Target, from uint64) (_ page, failed []byte) {
 	args = slices.Clone(args)
 	args[1] = strconv.AppendUint(nil, from, 10)
-	reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, args...), To: to, Scope: route.OnNode})[0]
+	reply := line.Step(route.Call{Wire: resp.AppendCommand(nil, args...), To: to, Scope: route.OnNode})[0]
 	if parts := resp.Elements(reply); len(parts) == 2 {
 		if next, err := strconv.ParseUint(string(resp.Text(parts[0])), 10, 64); err == nil {
 			return page{next, resp.Texts(parts[1])}, nil

@@ -7,16 +7,18 @@ package keyspace
 import (
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
+	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/keyhash"
 )
 
 const (
-	// pageSize is the COUNT of each SCAN in a walk.
-	pageSize = "1000"
+	// pageSize is the COUNT of each SCAN in a walk, unless its pattern needs a lower one.
+	pageSize = 1000
 	// keyOverhead is about what holding a key costs beyond its bytes.
 	keyOverhead = 48
 )
@@ -109,7 +111,7 @@ func allOf(keys *route.Map) []int {
 // walk scans some clusters, and gives each page of keys to visit with the index
 // of its cluster. It returns nil, or else an error reply or what visit stopped it with.
 func walk(ctx context.Context, line *route.Line, clusters []int, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
-	args := [][]byte{[]byte("SCAN"), []byte("0"), []byte("MATCH"), pattern, []byte("COUNT"), []byte(pageSize)}
+	args := [][]byte{[]byte("SCAN"), []byte("0"), []byte("MATCH"), pattern, []byte("COUNT"), strconv.AppendInt(nil, min(pageSize, cost.ScanCount(pattern)), 10)}
 	recheck(line)
 	for _, cluster := range clusters {
 		for at := (cursor{cluster: cluster}); at.cluster == cluster; {
@@ -167,7 +169,7 @@ func FlushSome(ctx context.Context, line *route.Line, chosen func(key []byte) bo
 		strays := line.Map().HoldsStrays(cluster)
 		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !chosen(key) || strays && !line.Map().Owns(cluster, key) })
 		began = began || len(keys) > 0
-		return route.FirstError(line.Do(unlinks(line.Map(), cluster, keys)...))
+		return route.FirstError(line.Step(unlinks(line.Map(), cluster, keys)...))
 	})
 	switch {
 	case failed == nil:

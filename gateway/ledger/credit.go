@@ -16,7 +16,7 @@ const publishScript = `#!lua flags=allow-oom
 local state = redis.call('hmget', KEYS[1], 'meter', 'term', 'out')
 if state[1] ~= ARGV[1] then return {} end
 local pool = math.max(ARGV[2] - state[3], ARGV[3] + 0)
-redis.call('hset', KEYS[1], 'pool', pool, 'issued', pool, 'began', state[2], 'author', ARGV[1], 'reading', ARGV[4], 'notes', ARGV[5])
+redis.call('hset', KEYS[1], 'pool', pool, 'issued', pool, 'began', state[2], 'author', ARGV[1], 'reading', ARGV[4], 'notes', ARGV[5], 'big', ARGV[6])
 redis.call('hdel', KEYS[1], 'meter', 'unread')
 return {}`
 
@@ -94,7 +94,7 @@ func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 }
 
 // Publish ends a gateway's term as meter. The credit that can then be leased is
-// room less what is out, and at least floor.
-func (l *Ledger) Publish(gateway string, room, floor int64, reading, notes []byte) {
-	l.promptly(publishScript, []string{"credit"}, gateway, decimal(room), decimal(floor), string(reading), string(notes))
+// room less what is out, and at least floor. big are the keys for BigKeys.
+func (l *Ledger) Publish(gateway string, room, floor int64, reading, notes []byte, big [][]byte) {
+	l.promptly(publishScript, []string{"credit"}, gateway, decimal(room), decimal(floor), string(reading), string(notes), packHashes(big))
 }

@@ -28,6 +28,6 @@ func TestSuspectsOutliveAnElectionThatIsNeverPublished(t *testing.T) {
 	elect(binary, binary)
 	elect("b", binary, "b")
 	elect("b", binary, "b")
-	devtest.Check(t, node.Do(t.Context(), "EVAL", publishScript, "1", credit, "gateway", "0", "0", "{}", "{}").Error())
+	devtest.Check(t, node.Do(t.Context(), "EVAL", publishScript, "1", credit, "gateway", "0", "0", "{}", "{}", "").Error())
 	elect("c", "c")
 }

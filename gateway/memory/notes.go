@@ -81,3 +81,14 @@ type bigKey struct {
 	Name  []byte `json:"name"`
 	Bytes int64  `json:"bytes"`
 }
+
+// slowToRead returns the big keys that have room for enough elements to make a command slow.
+func (n *notes) slowToRead() (names [][]byte) {
+	const leastBytes = 16 << 10
+	for _, key := range n.Big {
+		if key.Bytes >= leastBytes {
+			names = append(names, key.Name)
+		}
+	}
+	return names
+}

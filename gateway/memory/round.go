@@ -265,7 +265,7 @@ func (q *Quota) meterForAll(election *ledger.Election, need need) {
 	// Neither holds anything that cannot be encoded.
 	reading, _ := json.Marshal(o.Reading)
 	notes, _ := json.Marshal(q.meter.notes)
-	q.Ledger.Publish(q.Gateway, o.Room, o.floor, reading, notes)
+	q.Ledger.Publish(q.Gateway, o.Room, o.floor, reading, notes, q.meter.notes.slowToRead())
 	q.pace.published = true
 }
 

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"sync/atomic"
+	"time"
 
 	"example.com/leasehold/internal/usage"
 )
@@ -10,6 +11,8 @@ import (
 // arbiter all read it. It is safe for concurrent use.
 type Tally struct {
 	Operations, ReceivedBytes, SentBytes, Hits, Misses, Evictions atomic.Int64
+	// NodeTime is in nanoseconds.
+	NodeTime atomic.Int64
 	// Cached counts replies from the hot key cache, and Turns waits for other tenants.
 	Cached, Turns atomic.Int64
 	// PartialReads and PartialWrites count split commands that failed in part.
@@ -38,6 +41,7 @@ func (t *Tally) Counts() usage.Counts {
 	c := usage.Counts{
 		Operations: t.Operations.Load(), ReceivedBytes: t.ReceivedBytes.Load(), SentBytes: t.SentBytes.Load(),
 		Hits: t.Hits.Load(), Misses: t.Misses.Load(), Evictions: t.Evictions.Load(), Latency: t.Latency.Counts(),
+		NodeMicros: time.Duration(t.NodeTime.Load()).Microseconds(),
 	}
 	for i := range t.refusals {
 		c.Refusals[i] = t.refusals[i].Load()

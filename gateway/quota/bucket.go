@@ -21,6 +21,8 @@ type bucket struct {
 	quota, rate, burst float64
 	tokens             float64
 	filled             time.Time
+	// owed is a debt that is paid off by degrees, so that takers go on meanwhile.
+	owed float64
 
 	// Since the last claim.
 	used  float64
@@ -50,8 +52,18 @@ func (b *bucket) setRate(now time.Time, rate float64, gateways int) {
 
 func (b *bucket) fill(now time.Time) {
 	if elapsed := now.Sub(b.filled); elapsed > 0 {
-		b.tokens, b.filled = min(b.burst, b.tokens+elapsed.Seconds()*b.rate), now
+		income := elapsed.Seconds() * b.rate
+		if b.tokens += income; b.owed > 0 {
+			b.repay(income / 2)
+		}
+		b.tokens, b.filled = min(b.burst, b.tokens), now
 	}
+}
+
+// repay pays at least an amount of what is owed, and more while that leaves a tenth of the savings.
+func (b *bucket) repay(least float64) {
+	paid := min(b.owed, max(least, b.tokens-b.burst/10))
+	b.tokens, b.owed = b.tokens-paid, b.owed-paid
 }
 
 // wait returns the time until there is a balance, up to an hour.
@@ -60,10 +72,15 @@ func (b *bucket) wait(now time.Time) time.Duration {
 		return 0
 	}
 	b.short = true
-	if -b.tokens >= b.rate*time.Hour.Seconds() {
+	return b.timeFor(-b.tokens)
+}
+
+// timeFor returns how long it takes to earn an amount, up to an hour.
+func (b *bucket) timeFor(amount float64) time.Duration {
+	if amount >= b.rate*time.Hour.Seconds() {
 		return time.Hour
 	}
-	return 1 + time.Duration(-b.tokens/b.rate*float64(time.Second))
+	return 1 + time.Duration(amount/b.rate*float64(time.Second))
 }
 
 func (b *bucket) take(cost float64) {
@@ -75,7 +92,7 @@ func (b *bucket) take(cost float64) {
 // held back do not show how much they want, so it may be anything.
 func (b *bucket) demand(period time.Duration) float64 {
 	demand := min(b.quota, growth*max(b.used, 0)/period.Seconds())
-	if b.short || b.tokens < 0 {
+	if b.short || b.tokens < 0 || b.owed > 0 {
 		demand = b.quota
 	}
 	b.used, b.short = 0, false

@@ -99,6 +99,31 @@ func (s *Shares) Charge(cost Cost) {
 	s.takeLocked(cost)
 }
 
+// Spend is Charge for operations alone.
+func (s *Shares) Spend(ops int) { s.Charge(Cost{Ops: ops}) }
+
+// Owe takes the operations that a slow command turned out to cost. They are paid off from
+// savings and from at least half of the rate, so Take goes on admitting other commands.
+func (s *Shares) Owe(ops int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	s.wakeLocked(now)
+	s.ops.fill(now)
+	s.ops.owed, s.ops.used = s.ops.owed+float64(ops), s.ops.used+float64(ops)
+	s.ops.repay(0)
+}
+
+// Owing returns the least time until what Owe took is paid off, up to an hour.
+func (s *Shares) Owing(now time.Time) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ops.fill(now); s.ops.owed == 0 {
+		return 0
+	}
+	return s.ops.timeFor(s.ops.owed)
+}
+
 func (s *Shares) wakeLocked(now time.Time) {
 	if s.active = true; !s.busy {
 		s.busy, s.claimed = true, now

@@ -65,7 +65,7 @@ func (s *Shares) claim() (claim ledger.Claim, buckets []*bucket) {
 		claim.Rates = append(claim.Rates, ledger.RateClaim{Name: name, Quota: b.quota, Demand: b.demand(period)})
 		buckets = append(buckets, b)
 	}
-	if s.active || s.ops.tokens < 0 || s.bytes.tokens < 0 {
+	if s.active || s.ops.tokens < 0 || s.ops.owed > 0 || s.bytes.tokens < 0 {
 		add("ops", &s.ops)
 		add("bytes", &s.bytes)
 		for key, b := range s.keys {

@@ -34,16 +34,10 @@ func (l *Line) inquire() (end func()) {
 // not reached: then that is the error, and nothing has changed.
 func asInteger(reply []byte) (value int64, failed []byte) {
 	if Unanswered(reply) {
-		return 0, unavailable("the node that holds these keys did not say how large they are")
+		return 0, Unsized()
 	}
 	value, _ = resp.Integer(reply)
 	return value, nil
-}
-
-// Integer returns the answer to a question that comes before a command, or an error reply.
-func (l *Line) Integer(ask func(*Line) []byte) (value int64, failed []byte) {
-	defer l.inquire()()
-	return asInteger(l.Across(ask))
 }
 
 // integers returns the reply to one command on each key.

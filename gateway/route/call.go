@@ -43,6 +43,8 @@ type Call struct {
 	// says that it is one script alone.
 	Scripts []string
 	Grew    Grew
+	// Timer, if not nil, hears how long nodes take over the call. It is held until the answer.
+	Timer backend.Timer
 	// Wait is how long the node may block before it answers.
 	Wait time.Duration
 	// Via, if not nil, supplies the connection in place of a shared one.
@@ -172,7 +174,7 @@ func redirectTarget(reply []byte) string {
 
 // job returns what to send for the call's next attempt.
 func (c *Call) job(now time.Time) backend.Job {
-	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Begun: now, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Receiver: c}
+	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Begun: now, Deadline: c.deadline, Wait: c.Wait, Tracked: c.Tracked, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}
 	if c.bundle != nil {
 		job.Receiver, job.Skipped = c.bundle, &c.bundle.replies
 	}

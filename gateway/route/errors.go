@@ -44,6 +44,17 @@ func Unmetered() []byte {
 	return unavailable("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
 }
 
+// Backlogged is the error for a command that waited, unsent, for a node to answer the
+// tenant's earlier ones.
+func Backlogged() []byte {
+	return unavailable("the node that holds these keys has yet to answer the tenant's earlier commands")
+}
+
+// Unsized is the error for a command whose keys' sizes had to be known first.
+func Unsized() []byte {
+	return unavailable("the node that holds these keys did not say how large they are")
+}
+
 func unavailable(cause string) []byte {
 	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
 }

@@ -127,3 +127,27 @@ func (l *Line) Do(calls ...Call) [][]byte {
 	}
 	return replies
 }
+
+// Pace waits until a node may be given the next step of a long job. It returns the
+// step's Timer, held once and perhaps nil, or else an error reply.
+type Pace func(keys *Map, to Target) (_ backend.Timer, refusal []byte)
+
+// Step is Do for calls to one node that are a step of a long job. If it is not admitted,
+// the one reply is the error.
+func (l *Line) Step(calls ...Call) [][]byte {
+	if l.Pace == nil || len(calls) == 0 {
+		return l.Do(calls...)
+	}
+	l.Drain()
+	timer, refusal := l.Pace(l.keys, calls[0].To)
+	if refusal != nil {
+		return [][]byte{refusal}
+	}
+	if timer != nil {
+		defer timer.Release()
+	}
+	for i := range calls {
+		calls[i].Timer = timer
+	}
+	return l.Do(calls...)
+}

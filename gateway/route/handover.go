@@ -70,7 +70,7 @@ func (l *Line) Across(work func(*Line) []byte) []byte {
 
 func (l *Line) successor() *Line {
 	next := l.Succession.Line()
-	next.Merging, next.Panicked = l.Merging, l.Panicked
+	next.Merging, next.Panicked, next.Pace = l.Merging, l.Panicked, l.Pace
 	return next
 }
 
@@ -129,7 +129,7 @@ func (l *Line) adopt(c *Call) (failed []byte) {
 	}
 	next := &Call{
 		Wire: c.Wire, Skip: c.Skip, To: l.keys.Anywhere(), Scope: c.Scope, Aim: c.Aim, Writes: c.Writes, Fragile: l.keys.Sharded() || c.Fallback != nil,
-		Fallback: c.Fallback, Scripts: c.Scripts, Grew: c.Grew, Wait: c.Wait, Via: c.Via, Waiter: relay{c},
+		Fallback: c.Fallback, Scripts: c.Scripts, Grew: c.Grew, Timer: c.Timer, Wait: c.Wait, Via: c.Via, Waiter: relay{c},
 	}
 	if c.Tracked {
 		next.Wire, next.Skip = next.Wire[len(cachingYes):], next.Skip-1

@@ -64,6 +64,20 @@ type Target struct {
 	Node string
 }
 
+// in returns the address of the target's node by a view of its cluster, or "".
+func (t Target) in(view *backend.Topology) string {
+	if t.Node != "" {
+		return t.Node
+	}
+	return view.Owner(t.Slot)
+}
+
+// Node returns the primary that serves a target now. Its address is empty if none is known.
+func (m *Map) Node(to Target) backend.Node {
+	cluster := m.Clusters[to.Cluster]
+	return backend.Node{Cluster: cluster.Config().Name, Addr: to.in(cluster.Topology())}
+}
+
 // Sharded reports whether keys can be in different places.
 func (m *Map) Sharded() bool { return m.Owners != nil }
 

@@ -40,6 +40,8 @@ type Settings struct {
 	Succession *Succession
 	// Partial, if not nil, is called for each split command that fails in part.
 	Partial func(writes bool)
+	// Timer, if not nil, is that of every call which has none of its own.
+	Timer backend.Timer
 	// Panicked, if not nil, is told of a panic over one of the line's replies, which
 	// then goes no further. It must not block.
 	Panicked func(cause any)
@@ -81,6 +83,8 @@ type Line struct {
 	Command string
 	// Bulky says that the replies to the calls that follow are likely to be large.
 	Bulky bool
+	// Pace, if not nil, admits each Step.
+	Pace Pace
 	// Wrote keeps reads off replicas: they may have been pipelined behind a write.
 	Wrote bool
 
@@ -222,6 +226,12 @@ func (l *Line) enterLocked(c *Call) {
 	if c.onReplica = c.Stale && !l.Wrote && l.Replicas != nil && l.policy.ReadFrom != snapshot.ReadPrimary; c.onReplica {
 		l.onReplicas++
 	}
+	if c.Timer == nil {
+		c.Timer = l.Timer
+	}
+	if c.Timer != nil {
+		c.Timer.Hold()
+	}
 	c.serial = l.serial
 	if c.Fragile {
 		l.fragile.add(c)
@@ -235,10 +245,7 @@ func (l *Line) dispatch(c *Call) {
 	if c.line, c.timeout, c.deadline = l, l.Timeout(), l.until; c.deadline.IsZero() {
 		c.deadline = l.now.Add(c.timeout/4 + l.Spare())
 	}
-	node := c.To.Node
-	if node == "" {
-		node = l.views[c.To.Cluster].Owner(c.To.Slot)
-	}
+	node := c.To.in(l.views[c.To.Cluster])
 	if node == "" {
 		c.bounce(detour{}, nil)
 		return
@@ -296,6 +303,9 @@ func (l *Line) finish(c *Call, reply []byte, batch *backend.Batch) {
 		return
 	}
 	fragile, bounced, writes, onReplica := c.Fragile, c.detour.count > 0, c.Writes, c.onReplica
+	if c.Timer != nil {
+		c.Timer.Release()
+	}
 	l.answer(c.Waiter, reply, batch) // after which c is not ours
 
 	l.mu.Lock()

@@ -3,6 +3,7 @@ package route
 import (
 	"slices"
 
+	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
@@ -19,6 +20,8 @@ type Transaction struct {
 	Tracked bool
 	// Scope is that of its calls.
 	Scope Scope
+	// Timer, if not nil, returns that of the calls to a node, which may be nil.
+	Timer func(backend.Node) backend.Timer
 }
 
 // block is the commands that run atomically on one node.
@@ -123,6 +126,9 @@ func (t *Transaction) calls() []Call {
 		}
 		if b.placed {
 			calls[i].To = keys.Target(b.place)
+		}
+		if t.Timer != nil {
+			calls[i].Timer = t.Timer(keys.Node(calls[i].To))
 		}
 		if t.Tracked {
 			calls[i].Track()

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/leasehold/gateway/guard"
+	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -35,8 +35,8 @@ type batch struct {
 }
 
 // admit applies the tenant's policies to a command that it may run, and returns
-// nil or the error. keys are the command's.
-func (s *session) admit(r *request, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
+// nil or the error. keys are the command's. It may lower the COUNT of a scan.
+func (s *session) admit(r *request, spec *command.Spec, req *resp.Request, keys [][]byte) (refusal []byte) {
 	t, h := s.grant.Tenant, s.handler(spec)
 	// A hot key's refusals cost nothing, or they would slow the tenant's other keys.
 	if limit, ok := t.Shares.TakeKeys(s.clock(), keys); !ok && !h.steers {
@@ -50,15 +50,18 @@ func (s *session) admit(r *request, spec *command.Spec, req resp.Request, keys [
 		}
 		return refusal
 	}
-	extra, refusal := guard.Check(s.line, spec, req.Args, s.server.Limits.Request.ArgumentBytes)
-	if refusal != nil {
-		return s.refused(usage.WouldStall, refusal)
+	if !s.plain(spec, req.Args) {
+		if refusal = cost.Check(spec, req.Args, s.server.Limits.Request.ArgumentBytes); refusal != nil {
+			return s.refused(usage.WouldStall, refusal)
+		}
+		if *req = cost.BoundScan(spec, *req); s.multi == nil {
+			refusal = s.admitSlow(spec, req.Args, keys)
+		}
 	}
-	s.charge(extra)
-	if s.multi == nil && spec.Writes {
-		return s.afford(r, spec, req, keys)
+	if refusal == nil && s.multi == nil && spec.Writes {
+		return s.afford(r, spec, *req, keys)
 	}
-	return nil
+	return refusal
 }
 
 // refused counts an error for a reason, unless it is only a node's failure.
@@ -87,21 +90,21 @@ func (s *session) charge(ops int) {
 // pace waits until the rate quotas cover a cost. Nothing is read from the client
 // meanwhile, so one that floods costs nothing. When the batch has waited half its
 // deadline the answer is THROTTLED, but a command that must run goes into debt.
-func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
+func (s *session) pace(price quota.Cost, mustRun bool) (refusal []byte) {
 	t := s.grant.Tenant
-	if cost.Ops <= s.batch.paid {
-		s.batch.paid, s.operations = s.batch.paid-cost.Ops, s.operations+cost.Ops
-		t.Shares.Charge(quota.Cost{Bytes: cost.Bytes})
+	if price.Ops <= s.batch.paid {
+		s.batch.paid, s.operations = s.batch.paid-price.Ops, s.operations+price.Ops
+		t.Shares.Charge(quota.Cost{Bytes: price.Bytes})
 		return nil
 	}
 	for {
 		patience := max(0, s.policy.Timeout()/2-s.batch.paced)
-		wait, short := t.Shares.Take(s.clock(), cost, patience)
+		wait, short := t.Shares.Take(s.clock(), price, patience)
 		switch {
 		case wait <= patience:
-			if s.operations += cost.Ops; wait > 0 {
+			if s.operations += price.Ops; wait > 0 {
 				if short == usage.OpsQuota && wait < patience/2 { // or others would run out of theirs
-					s.payAhead(cost)
+					s.payAhead(price)
 				}
 				s.holdBack(min(max(wait, shortestPace), patience))
 			}
@@ -109,8 +112,8 @@ func (s *session) pace(cost quota.Cost, mustRun bool) (refusal []byte) {
 		case patience > 0 && s.ctx.Err() == nil:
 			s.holdBack(min(retryPace, patience))
 		case mustRun:
-			t.Shares.Charge(cost)
-			s.operations += cost.Ops
+			t.Shares.Charge(price)
+			s.operations += price.Ops
 			return nil
 		case short == usage.OpsQuota:
 			return s.refused(short, throttled("ops_per_second", t.Config().Quota.OpsPerSecond))

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"example.com/leasehold/gateway/guard"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
@@ -69,15 +68,14 @@ func (s *session) dispatch(req resp.Request) {
 // serve starts a command that the tenant may run.
 func (s *session) serve(r *request, spec *command.Spec, req resp.Request) {
 	s.keys = s.appendKeys(s.keys[:0], spec, req.Args)
-	defer s.dropKeys()
+	defer s.endCommand()
 	r.sample(s.keys)
 	s.line.Command, s.line.Bulky = spec.Name, r.bulky
 	s.line.Wrote = s.line.Wrote || spec.Writes // FLUSHDB's calls do not say so
-	if refusal := s.admit(r, spec, req, s.keys); refusal != nil {
+	if refusal := s.admit(r, spec, &req, s.keys); refusal != nil {
 		r.answer(s.refuse(spec, refusal))
 		return
 	}
-	req = guard.BoundScan(spec, req)
 	if s.multi != nil && !s.handler(spec).immediate {
 		r.answer(s.queue(spec, req))
 		return
@@ -211,9 +209,14 @@ func (s *session) forward(r *request, spec *command.Spec, req resp.Request) {
 	s.send(r, call, tracked)
 }
 
-// dropKeys lets go of the keys, which would keep a large request alive.
-func (s *session) dropKeys() {
+// endCommand lets go of the command's ticket, and of its keys, which would keep a large
+// request alive.
+func (s *session) endCommand() {
 	const keptKeys = 64
+	if s.ticket != nil {
+		s.ticket.Release()
+		s.ticket = nil
+	}
 	if clear(s.keys); cap(s.keys) > keptKeys {
 		s.keys = nil
 	}
@@ -231,7 +234,9 @@ func (s *session) locate(keys [][]byte) (to route.Target, together bool) {
 
 // send starts the call that answers a request.
 func (s *session) send(r *request, call route.Call, tracked bool) {
-	r.call = call
+	if r.call = call; s.ticket != nil {
+		r.call.Timer = s.ticket
+	}
 	if r.call.Waiter = r; tracked {
 		r.call.Track()
 	}

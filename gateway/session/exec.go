@@ -20,7 +20,8 @@ type plan struct {
 	reads   [][]byte
 	tracked bool
 	// apart says that the commands are not all in one place.
-	apart bool
+	apart   bool
+	tickets tickets
 	// scripts is nil until a command needs it.
 	scripts *script.Draft
 	room    script.Room
@@ -72,8 +73,9 @@ func (s *session) exec(r *request, _ [][]byte) {
 	s.multi, s.executing = nil, true
 	defer func() { s.executing = false }()
 
-	p, failed := s.plan(r, multi)
-	if failed != nil {
+	p := new(plan)
+	defer func() { p.tickets.release() }()
+	if failed := s.plan(r, multi, p); failed != nil {
 		s.endWatch()
 		r.answer(failed)
 		return
@@ -95,43 +97,47 @@ func (s *session) exec(r *request, _ [][]byte) {
 	r.answer(s.runStages(r, p))
 }
 
-// plan returns how to run a transaction, or the reply that says why it will not.
-func (s *session) plan(r *request, multi *queued) (*plan, []byte) {
+// plan fills in how to run a transaction, or returns the reply that says why it will not.
+func (s *session) plan(r *request, multi *queued, p *plan) (failed []byte) {
 	switch {
 	case multi.spoiled:
-		return nil, resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
+		return resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
 	case s.watch != nil && s.watch.spoiled:
-		return nil, s.version.AppendNullArray(nil)
+		return s.version.AppendNullArray(nil)
 	}
-	room, refusal := s.affordTransaction(r, multi)
-	if refusal != nil {
-		if s.unsure = nil; route.IsUnavailable(refusal) {
-			return nil, refusal // as when the transaction itself finds its node down
+	if p.tickets, failed = s.admitTransaction(multi); failed == nil {
+		p.room, failed = s.affordTransaction(r, multi)
+	}
+	if failed != nil {
+		if s.unsure = nil; route.IsUnavailable(failed) {
+			return failed // as when the transaction itself finds its node down
 		}
-		return nil, route.Aborted(refusal)
+		return route.Aborted(failed)
 	}
 	// CLIENT CACHING inside the transaction counts for all of it.
-	p := &plan{room: room, tracked: s.caching.wanted() || s.caching.mode != trackingOff &&
-		slices.ContainsFunc(multi.commands, func(c queuedCommand) bool { return c.spec.Name == "client|caching" })}
+	p.tracked = s.caching.wanted() || s.caching.mode != trackingOff &&
+		slices.ContainsFunc(multi.commands, func(c queuedCommand) bool { return c.spec.Name == "client|caching" })
 	first := s.addStage(p)
 	if s.watch != nil {
 		first.tx.Guard(s.watch.place, s.watch.keys)
 	}
 	for _, c := range multi.commands {
 		if failed := s.addToPlan(p, c); failed != nil {
-			return nil, failed
+			return failed
 		}
 	}
 	// A watch can guard only the first stage.
 	if (p.apart || first.tx.Blocks() > 1) && !s.policy.SplitTransactions || len(p.stages) > 1 && s.watch != nil {
-		return nil, route.CrossSlotTransaction()
+		return route.CrossSlotTransaction()
 	}
-	return p, nil
+	return nil
 }
 
 func (s *session) addStage(p *plan) *stage {
 	st := &stage{tx: s.line.Begin()}
-	st.tx.Tracked = p.tracked
+	if st.tx.Tracked = p.tracked; len(p.tickets) > 0 {
+		st.tx.Timer = p.tickets.timer
+	}
 	p.stages = append(p.stages, st)
 	return st
 }

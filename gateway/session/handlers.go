@@ -27,6 +27,8 @@ type handler struct {
 	// wholeKeyspace marks a command on all keys. On the one node of a tenant in
 	// mode single, a transaction runs it as it is, or by rewrite.
 	wholeKeyspace bool
+	// evaluates says that the command runs one of the tenant's scripts.
+	evaluates bool
 	// steers says that a rate quota delays the command and never refuses it, as
 	// it must for one that changes how later ones are taken.
 	steers bool
@@ -100,7 +102,9 @@ func (s *session) sendRewritten(r *request, cmd rewritten, scripted bool) {
 		call.Scripts, call.Grew = []string{cmd.script}, cmd.grew
 	}
 	if scripted && !s.policy.Scripts {
-		s.settle()
+		if s.settle(); s.ticket != nil {
+			call.Timer = s.ticket
+		}
 		r.answer(s.grant.Tenant.Housekeeping().Do(call)[0])
 		return
 	}
@@ -156,7 +160,7 @@ func handlers() map[string]handler {
 	answer("watch", (*session).watchKeys)
 	answer("unwatch", (*session).unwatch)
 
-	set("eval eval_ro evalsha evalsha_ro", handler{start: (*session).evaluate, plan: (*session).planEvaluation})
+	set("eval eval_ro evalsha evalsha_ro", handler{start: (*session).evaluate, plan: (*session).planEvaluation, evaluates: true})
 	set("script|load", handler{answer: (*session).scriptLoad, plan: (*session).planScriptLoad})
 	set("script|flush", handler{answer: (*session).scriptFlush, plan: (*session).planScriptFlush})
 	answer("script|exists", (*session).scriptExists)

@@ -4,29 +4,37 @@ import (
 	"bytes"
 	"context"
 
+	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/keyhash"
 )
 
-// onKeyspace returns the reply of work on all keys, which starts again after a switch.
-func (s *session) onKeyspace(work func(context.Context, *route.Line) []byte) []byte {
+// onKeyspace returns the reply of a job on all keys, which starts again after a switch.
+func (s *session) onKeyspace(step nodetime.Work, job func(context.Context, *route.Line) []byte) []byte {
 	s.flush()
-	return s.line.Across(func(line *route.Line) []byte { return work(s.ctx, line) })
+	return s.inSteps(step, func(line *route.Line) []byte { return job(s.ctx, line) })
 }
 
-func (s *session) size([][]byte) []byte { return s.onKeyspace(keyspace.Size) }
+// scanStep describes one page of a scan. What that takes depends on its pattern, which
+// stands in for its keys.
+func scanStep(pattern []byte) nodetime.Work {
+	return nodetime.Work{Name: "scan", Work: cost.Work{Most: cost.Unbounded, Uncapped: cost.Costly(pattern)}, Keys: [][]byte{pattern}}
+}
 
-func (s *session) randomKey([][]byte) []byte { return s.onKeyspace(keyspace.RandomKey) }
+func (s *session) size([][]byte) []byte { return s.onKeyspace(scanStep(nil), keyspace.Size) }
+
+func (s *session) randomKey([][]byte) []byte { return s.onKeyspace(scanStep(nil), keyspace.RandomKey) }
 
 func (s *session) scan(args [][]byte) []byte {
-	return s.line.Across(func(line *route.Line) []byte { return keyspace.Scan(line, args) })
+	return s.inSteps(scanStep(cost.ScanPattern(args)), func(line *route.Line) []byte { return keyspace.Scan(line, args) })
 }
 
 func (s *session) matchingKeys(args [][]byte) []byte {
-	return s.onKeyspace(func(ctx context.Context, line *route.Line) []byte { return keyspace.Keys(ctx, line, args[1]) })
+	return s.onKeyspace(scanStep(args[1]), func(ctx context.Context, line *route.Line) []byte { return keyspace.Keys(ctx, line, args[1]) })
 }
 
 func flushes(spec *command.Spec) bool { return spec.Name == "flushdb" || spec.Name == "flushall" }
@@ -41,7 +49,7 @@ func (s *session) flushKeys(args [][]byte) []byte {
 		return resp.SyntaxError()
 	}
 	defer s.grant.Tenant.Memory.Shrinks() // a reading meanwhile would not be the last word
-	return s.onKeyspace(keyspace.Flush)
+	return s.onKeyspace(nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, keyspace.Flush)
 }
 
 func atomicFlush(_ *session, _ *command.Spec, req resp.Request) (rewritten, []byte) {

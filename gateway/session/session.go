@@ -11,6 +11,7 @@ import (
 
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/mirror"
+	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -59,6 +60,8 @@ type session struct {
 	batch     batch
 	lastBatch int
 	now       time.Time // zero after a wait
+	// ticket is the present command's admission to its node, or nil if it needs none.
+	ticket *nodetime.Ticket
 	// unsure are the writes of the present command that must be measured after it.
 	unsure    []memory.Price
 	ownWrites ownWrites

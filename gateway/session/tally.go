@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"time"
 
-	"example.com/leasehold/gateway/guard"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
@@ -18,7 +17,7 @@ import (
 type tally struct {
 	tenant *tenant.Tenant // nil before sign-in
 
-	hits, misses, ops int64
+	hits, misses int64
 	// free is the bytes of replies, not yet sent, that are not to be charged.
 	free int
 	// run counts the latest replies, which all fell in one bucket of latency.
@@ -51,14 +50,13 @@ func (t *tally) count(r *request, reply []byte, now time.Time) {
 	}
 }
 
-// countValues counts what a read found, and what a long reply cost its node.
+// countValues counts what a read found.
 func (t *tally) countValues(spec *command.Spec, reply []byte) {
-	if spec.Merge == command.MergeValues { // which paid for each key
+	if spec.Merge == command.MergeValues {
 		nulls := resp.Nulls(reply)
 		t.hits, t.misses = t.hits+int64(resp.Length(reply)-nulls), t.misses+int64(nulls)
 		return
 	}
-	t.ops += int64(guard.ReplyOps(reply))
 	switch {
 	case !spec.Reads || len(spec.KeySpecs) == 0 || len(reply) < 2 || reply[0] == '-' || reply[0] == ':' || reply[0] == '+':
 	case resp.IsNull(reply) || reply[1] == '0' && (reply[0] == '*' || reply[0] == '%' || reply[0] == '~'):
@@ -90,7 +88,7 @@ func (t *tally) endRun() {
 	}
 }
 
-// publish hands on the counts, and charges for them and for bytes that were sent.
+// publish hands on the counts, and charges for the bytes that were sent.
 func (t *tally) publish(sent int) {
 	if t.tenant == nil {
 		return
@@ -100,14 +98,11 @@ func (t *tally) publish(sent int) {
 		m.Hits.Add(t.hits)
 		m.Misses.Add(t.misses)
 	}
-	if t.ops > 0 {
-		m.Operations.Add(t.ops)
-	}
-	if t.ops > 0 || sent > 0 {
+	if sent > 0 {
 		m.SentBytes.Add(int64(sent))
 		free := min(t.free, sent)
 		t.free -= free
-		t.tenant.Shares.Charge(quota.Cost{Ops: int(t.ops), Bytes: sent - free})
+		t.tenant.Shares.Charge(quota.Cost{Bytes: sent - free})
 	}
-	t.hits, t.misses, t.ops = 0, 0, 0
+	t.hits, t.misses = 0, 0
 }

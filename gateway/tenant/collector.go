@@ -1,6 +1,8 @@
 package tenant
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/leasehold/gateway/backend"
@@ -34,6 +36,9 @@ func tenantSeries() *series.Table[*Tenant] {
 	s.Counter("commands_total", "Commands read from clients.", func(t *Tenant) int64 { return t.Metrics.Commands.Load() })
 	s.Counter("resent_total", "Commands sent again because a node redirected or deferred them.", func(t *Tenant) int64 { return t.Metrics.Resent.Load() })
 	s.Counter("operations_total", "Operations taken from the quota.", func(t *Tenant) int64 { return t.Metrics.Operations.Load() })
+	s.Counters("node_time_seconds_total", "Time for which nodes ran the tenant's work that can be slow.", nil, func(t *Tenant, emit series.Emit) {
+		emit(time.Duration(t.Metrics.NodeTime.Load()).Seconds())
+	})
 	s.Counter("hits_total", "Reads that found their key.", func(t *Tenant) int64 { return t.Metrics.Hits.Load() })
 	s.Counter("misses_total", "Reads that did not.", func(t *Tenant) int64 { return t.Metrics.Misses.Load() })
 	s.Counter("received_bytes_total", "Bytes of commands read from clients.", func(t *Tenant) int64 { return t.Metrics.ReceivedBytes.Load() })

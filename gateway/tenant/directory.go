@@ -104,6 +104,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 		old = &edition{}
 	}
 	d.clusters = d.followClusters(snap.Clusters, old.clusters)
+	markShared(d.clusters, snap.Tenants)
 	next := &edition{clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
 	for _, config := range snap.Tenants {
 		t, err := d.follow(&config, old.tenants[config.ID])

@@ -127,7 +127,9 @@ func (s *site) succession(next func() *route.Line) *route.Succession {
 
 func (s *site) housekeepingLine() *route.Line {
 	line := s.tenant.line(s.keys, s.housekeeping, resp.V2)
-	line.Succession = s.succession(s.tenant.Housekeeping)
+	if line.Succession = s.succession(s.tenant.Housekeeping); !s.keys.External() {
+		line.Timer = s.tenant.NodeTime.OwnWork()
+	}
 	return line
 }
 

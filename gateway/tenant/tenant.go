@@ -19,6 +19,7 @@ import (
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/mirror"
+	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
@@ -55,13 +56,14 @@ type Tenant struct {
 	Refusals Refusals
 
 	// What keeps it from harming other tenants.
-	Shares  *quota.Shares
-	Memory  *memory.Quota
-	Turn    fair.Turn
-	Account *budget.Account
-	Blocked BlockedKeys
-	Hot     *hotkey.Tracker
-	Cache   *hotkey.Cache
+	Shares   *quota.Shares
+	NodeTime *nodetime.Account
+	Memory   *memory.Quota
+	Turn     fair.Turn
+	Account  *budget.Account
+	Blocked  BlockedKeys
+	Hot      *hotkey.Tracker
+	Cache    *hotkey.Cache
 
 	log     *slog.Logger
 	busiest busiest
@@ -117,6 +119,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.Clients = newClients(d.Gateway, book, &t.Metrics.Connections, config)
 
 	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
+	t.NodeTime = t.newNodeTime(book)
 	t.Memory = memory.New(memory.Options{
 		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
 		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror,
@@ -210,6 +213,7 @@ func (t *Tenant) close() {
 	closeLinks(slices.Collect(maps.Values(t.subscribing)))
 	// With the links closed, nothing keeps these waiting.
 	t.Memory.Close()
+	t.NodeTime.Close()
 	t.Cache.Close()
 	t.busiest.cached.Close()
 	t.Account.Close()

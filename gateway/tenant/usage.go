@@ -1,17 +1,12 @@
 package tenant
 
 import (
-	"slices"
 	"sync"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 )
-
-// maxRunaways is the most that wait to be reported.
-const maxRunaways = 16
 
 // news is what tenantd has yet to hear of a tenant.
 type news struct {
@@ -23,19 +18,6 @@ type news struct {
 
 	mu       sync.Mutex
 	runaways []usage.Runaway
-}
-
-// ranAway bans the scripts of a job that stalled a node.
-func (t *Tenant) ranAway(r backend.Runaway) {
-	shas := slices.Compact(slices.Sorted(slices.Values(r.Scripts)))
-	t.log.Warn("a script stalled a node", "tenant", t.Config().Name, "cluster", r.Cluster, "node", r.Node, "sha", shas[0], "killed", r.Killed)
-	t.news.mu.Lock()
-	defer t.news.mu.Unlock()
-	for _, sha := range shas[:min(len(shas), maxRunaways)] {
-		if t.Scripts.Ban(sha); len(t.news.runaways) < maxRunaways {
-			t.news.runaways = append(t.news.runaways, usage.Runaway{SHA: sha, Cluster: r.Cluster, Node: r.Node, Killed: r.Killed, At: time.Now()})
-		}
-	}
 }
 
 // parted are the tenants that are no longer served, and have yet to be reported a last time.
@@ -88,7 +70,7 @@ func (t *Tenant) usage(now time.Time, round int) (report usage.Tenant, worth boo
 	n, counts := &t.news, t.Metrics.Counts()
 	report = usage.Tenant{
 		ID: t.Config().ID, Counts: counts, Seconds: now.Sub(n.looked).Seconds(),
-		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(), Refused: t.Refusals.take(),
+		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(), Refused: t.Refusals.take(), Nodes: t.nodeTimes(),
 	}
 	report.Credentials, worth = t.Clients.takeUsed()
 	report.Counts.Add(&n.counts, -1)

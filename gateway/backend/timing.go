@@ -1,0 +1,133 @@
+package backend
+
+import (
+	"bytes"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+)
+
+// A job with a Timer is written between two TIME commands. A node runs what it has
+// read of a connection back to back, so their difference is the job's own time,
+// whoever else is waiting. Jobs that follow each other share the TIME between them.
+const timeCommand = "*1\r\n$4\r\nTIME\r\n"
+
+const (
+	// nodeRead is how much of a connection a node reads at once. It serves others
+	// between two reads.
+	nodeRead = 16 << 10
+	// blockedPerByte bounds the time of a job that may block, by the size of its reply.
+	// The two TIMEs take in its wait too.
+	blockedPerByte = 20 * time.Nanosecond
+)
+
+// Timer hears how long nodes took over jobs, also after their deadlines. Its methods
+// must not block.
+type Timer interface {
+	// Hold and Release come in pairs, around all else that concerns one job.
+	Hold()
+	Release()
+	// Ran is told of a job that was written.
+	Ran(Reading)
+	// Silenced says that a node which was answering when a job was written to it has
+	// since answered nobody.
+	Silenced(Node)
+}
+
+// Node names one of a cluster's nodes.
+type Node struct{ Cluster, Addr string }
+
+// Reading is what became known of one job's time.
+type Reading struct {
+	Node Node
+	// Measured is false where the node did not say how long the job Took.
+	Measured bool
+	Took     time.Duration
+	// Exact says that the node read the job in one piece. Otherwise Took may hold the
+	// time that its Bytes took to arrive, and the commands of others.
+	Exact bool
+	Bytes int
+}
+
+// timing is where a timed job stands. Pipe.mu guards it.
+type timing struct {
+	// opening says that the reply to the first TIME is still to come, and closing
+	// that only the reply to the second is.
+	opening, closing bool
+	exact            bool
+	// suspect says that the job may be why its node falls silent, and has not been told so.
+	suspect bool
+}
+
+// timed is what a connection's reader remembers across the replies to a timed job.
+type timed struct {
+	// began is the node's clock at the last TIME, or 0 if it did not say.
+	began time.Duration
+	// reply waits for the closing TIME, so that the Timer hears first. copied says
+	// that it no longer lies in the connection's buffer.
+	reply  resp.Reply
+	copied bool
+}
+
+// keep comes before the connection's buffer is used again.
+func (t *timed) keep() {
+	if t.reply.Wire != nil && !t.copied {
+		t.reply.Wire, t.copied = bytes.Clone(t.reply.Wire), true
+	}
+}
+
+// clockOf reads the reply to TIME. It returns 0 for an error.
+func clockOf(reply []byte) time.Duration {
+	var clock time.Duration
+	for _, unit := range [...]time.Duration{time.Second, time.Microsecond} {
+		_, reply, _ = bytes.Cut(reply, []byte("$"))
+		_, reply, _ = bytes.Cut(reply, []byte("\n"))
+		digits, _, _ := bytes.Cut(reply, []byte("\r"))
+		n, ok := resp.ParseInt(digits)
+		if !ok {
+			return 0
+		}
+		clock += time.Duration(n) * unit
+	}
+	return clock
+}
+
+func (p *Pipe) node() Node { return Node{p.link.cluster.Config().Name, p.addr} }
+
+// close takes the reply to a job's closing TIME, and returns the job's own.
+func (t *timed) close(p *Pipe, job *Job, clock []byte) resp.Reply {
+	began, reply := t.began, t.reply
+	*t = timed{began: clockOf(clock)}
+	reading := Reading{Node: p.node(), Measured: began > 0 && t.began > 0, Exact: job.timing.exact, Bytes: int(job.size)}
+	if reading.Measured {
+		reading.Took = max(t.began-began, 0)
+	}
+	if job.Wait > 0 && reply.Wire != nil {
+		reading.Took = min(reading.Took, time.Duration(len(reply.Wire))*blockedPerByte)
+	}
+	job.Timer.Ran(reading)
+	job.Timer.Release()
+	return reply
+}
+
+// suspectsLocked returns, once, the timers of the jobs that may have silenced the node.
+// Each is held, so the caller must pass them to blame.
+func (p *Pipe) suspectsLocked() (timers []Timer) {
+	if !p.health.open.Load() {
+		return nil
+	}
+	for i := range p.sent.Len() {
+		if job := p.sent.At(i); job.timing.suspect {
+			job.Timer.Hold()
+			job.timing.suspect, timers = false, append(timers, job.Timer)
+		}
+	}
+	return timers
+}
+
+func (p *Pipe) blame(timers []Timer) {
+	for _, timer := range timers {
+		timer.Silenced(p.node())
+		timer.Release()
+	}
+}

@@ -1,0 +1,193 @@
+package nodetime
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/cost"
+)
+
+// maxPredictions is the most that one request waits for. The rest of its work is unknown.
+const maxPredictions = 64
+
+// Request is work that runs together on one node: a command, a script or a transaction.
+type Request struct {
+	Node backend.Node
+	// Shared says that other tenants use the node.
+	Shared bool
+	Work   []Work
+	// Paid is the operations that have been taken for it already.
+	Paid int
+	// Deadline is when its client must have the answer, and Latest the latest that it
+	// may be sent. Quick work waits for the window until QuickLatest.
+	Deadline, Latest, QuickLatest time.Time
+	// Blocks says that the node may wait before it answers, so that the work is not under way meanwhile.
+	Blocks bool
+	// Predict asks the node about one of Work. It returns nil where there is no
+	// prediction, with an error if the request must then fail.
+	Predict func(index int) (*cost.Prediction, error)
+	// Pause is called before each wait.
+	Pause func()
+}
+
+// Cause is why a request was not admitted.
+type Cause uint8
+
+// The causes of a Refusal.
+const (
+	// TooLong: it is predicted to pass the policy max_command_ms.
+	TooLong Cause = iota
+	// Banned: its like has stalled a node.
+	Banned
+	// NoTurn: the tenant's slow work has had its share of the node.
+	NoTurn
+	// NoQuota: the tenant's slow work has used up its quota of operations.
+	NoQuota
+	// Backlog: the node has yet to answer the tenant's earlier work.
+	Backlog
+)
+
+// Refusal is the error for a request that must not be sent.
+type Refusal struct {
+	Cause Cause
+	// Index is that of the Work at fault, or -1 where it is all of them together.
+	Index int
+	// Time is the prediction for TooLong, and what is left of the ban for Banned.
+	Time time.Duration
+}
+
+func (r *Refusal) Error() string {
+	return [...]string{"predicted to take too long", "banned", "no turn on the node", "no quota", "the node is behind"}[r.Cause]
+}
+
+// Admit waits until a request may be sent. The caller must Release the ticket once the
+// request has been given to its node. An error is a *Refusal, or else is from Predict.
+func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
+	t := &Ticket{account: a, paid: r.Paid, shared: r.Shared}
+	t.items = t.only[:0]
+	for _, w := range r.Work {
+		t.items = append(t.items, newItem(w))
+	}
+	t.holds.Store(1)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	t.gate = a.gateLocked(r.Node)
+	t.gate.users++
+	err := t.admitLocked(ctx, r)
+	for i := range t.items {
+		t.items[i].Keys, t.items[i].Args = nil, nil
+	}
+	if err != nil || r.Blocks {
+		t.leaveLocked()
+	}
+	if err != nil {
+		t.gate.users--
+		return nil, err
+	}
+	t.growLocked(time.Now())
+	t.group = t.gate.group
+	return t, nil
+}
+
+// admitLocked lets go of the lock while it waits. What was learnt meanwhile may change
+// the request's class, so it then starts again.
+func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
+	a, g := t.account, t.gate
+	for predictions := 0; ; {
+		now := time.Now()
+		unsizedAt, err := t.forecastLocked(now)
+		if a.refreshLocked(now); err != nil {
+			return err
+		}
+		switch {
+		case unsizedAt >= 0:
+			if predictions++; predictions > maxPredictions {
+				t.items[unsizedAt].asked = true
+			} else if err := t.predictLocked(r, unsizedAt); err != nil {
+				return err
+			}
+		case t.class == slow && t.place.queue == &g.slow:
+			return t.awaitTurnLocked(ctx, r)
+		case t.class == slow:
+			if !t.queueLocked(ctx, r, &g.slow, t.latest(r)) {
+				return t.overdueLocked(time.Now())
+			}
+		case t.place.queue == &g.window && (t.weight <= t.place.held || g.window.weight-t.place.held < window):
+			g.window.resize(t, min(max(t.weight, 1), window))
+			return nil
+		case !t.queueLocked(ctx, r, &g.window, r.QuickLatest):
+			return &Refusal{Cause: Backlog, Index: -1}
+		}
+	}
+}
+
+// forecastLocked brings the ticket's forecast up to date. It returns the index of an
+// item that needs a prediction first, or -1.
+func (t *Ticket) forecastLocked(now time.Time) (unsizedAt int, _ error) {
+	a, limit := t.account, t.account.Limit()
+	t.forecast = forecast{}
+	for i := range t.items {
+		it := &t.items[i]
+		if left := a.bans.left(it, now); left > 0 {
+			return -1, &Refusal{Cause: Banned, Index: i, Time: left}
+		}
+		if it.forecast = a.history.forecast(it, limit, now); it.Frees {
+			it.sure = 0
+		}
+		switch {
+		case it.class == unsized:
+			return i, nil
+		case it.sure > limit:
+			return -1, &Refusal{Cause: TooLong, Index: i, Time: it.sure}
+		}
+		t.add(it.forecast)
+	}
+	if t.sure > limit {
+		return -1, &Refusal{Cause: TooLong, Index: -1, Time: t.sure}
+	}
+	return -1, nil
+}
+
+func (t *Ticket) predictLocked(r *Request, index int) error {
+	a, it, asked := t.account, &t.items[index], time.Now()
+	t.leaveLocked()
+	a.mu.Unlock()
+	prediction, err := r.Predict(index)
+	a.mu.Lock()
+	if it.asked, it.prediction = true, prediction; prediction != nil {
+		a.history.predicted(it, asked)
+	}
+	return err
+}
+
+// latest returns the last time at which slow work can start, and still end by its deadline.
+func (t *Ticket) latest(r *Request) time.Time {
+	if soonest := r.Deadline.Add(-t.expected / 4 * 5); soonest.Before(r.Latest) {
+		return soonest
+	}
+	return r.Latest
+}
+
+// overdueLocked returns the refusal for slow work that did not reach the head of its queue.
+func (t *Ticket) overdueLocked(now time.Time) error {
+	if t.account.Quota.Owing(now) > 0 {
+		return &Refusal{Cause: NoQuota, Index: -1}
+	}
+	return &Refusal{Cause: NoTurn, Index: -1}
+}
+
+// growLocked notes the keys that the work may make much larger. Whatever is sent
+// behind it must not go by their old sizes.
+func (t *Ticket) growLocked(now time.Time) {
+	for i := range t.items {
+		if it := &t.items[i]; it.class != quick || !it.Predictable {
+			t.account.history.sizes.grew(it.targets, now)
+		}
+	}
+}
+
+func (t *Ticket) frees() bool {
+	return !slices.ContainsFunc(t.items, func(it item) bool { return !it.Frees })
+}

@@ -1,0 +1,113 @@
+package nodetime
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+)
+
+// gate is one tenant's work for one node. Account.mu guards it.
+type gate struct {
+	node backend.Node
+	// users counts the tickets that are being admitted or are under way.
+	users int
+	// window is for quick and unknown work, and slow for the rest.
+	window, slow queue
+	turns        turns
+	// group changes whenever work has proved slow, or has been lost.
+	group uint32
+}
+
+func (a *Account) gateLocked(node backend.Node) *gate {
+	g := a.gates[node]
+	if g == nil {
+		g = &gate{node: node, group: rand.Uint32()}
+		a.gates[node] = g
+	}
+	return g
+}
+
+// idle reports whether the gate holds nothing that is worth keeping.
+func (g *gate) idle(now time.Time) bool {
+	return g.users == 0 && now.Sub(g.turns.free) > time.Second && g.turns.unsettled() == 0
+}
+
+// queue admits tickets in order, for as long as the weight of those admitted is less than
+// the window. So one that weighs the whole window keeps all later ones waiting.
+type queue struct {
+	weight  time.Duration
+	waiting []*Ticket
+}
+
+// place is a ticket's in a queue.
+type place struct {
+	queue *queue
+	// held is its weight once it has been admitted, and admitted is nil unless it waits.
+	held     time.Duration
+	admitted chan struct{}
+}
+
+// queueLocked moves the ticket to a queue, and reports whether that admitted it in time.
+func (t *Ticket) queueLocked(ctx context.Context, r *Request, q *queue, latest time.Time) bool {
+	t.leaveLocked()
+	t.place.queue = q
+	if len(q.waiting) == 0 && q.weight < window {
+		q.admit(t)
+		return true
+	}
+	admitted := make(chan struct{})
+	t.place.admitted, q.waiting = admitted, append(q.waiting, t)
+	t.waitLocked(ctx, r, admitted, latest)
+	return t.place.admitted == nil
+}
+
+// waitLocked waits, without the lock, for a time or for done, which may be nil.
+func (t *Ticket) waitLocked(ctx context.Context, r *Request, done <-chan struct{}, until time.Time) {
+	t.account.mu.Unlock()
+	defer t.account.mu.Lock()
+	r.Pause()
+	select {
+	case <-done:
+	case <-time.After(time.Until(until)):
+	case <-ctx.Done():
+	}
+}
+
+func (q *queue) admit(t *Ticket) {
+	if t.place.held = min(max(t.weight, 1), window); t.class == slow {
+		t.place.held = window
+	}
+	q.weight += t.place.held
+}
+
+// resize gives an admitted ticket the weight that its latest forecast says.
+func (q *queue) resize(t *Ticket, weight time.Duration) {
+	q.weight, t.place.held = q.weight+weight-t.place.held, weight
+	q.advance()
+}
+
+func (q *queue) advance() {
+	for len(q.waiting) > 0 && q.weight < window {
+		next := q.waiting[0]
+		q.waiting[0], q.waiting = nil, q.waiting[1:]
+		q.admit(next)
+		close(next.place.admitted)
+		next.place.admitted = nil
+	}
+}
+
+// leaveLocked takes the ticket out of its queue, if it is in one.
+func (t *Ticket) leaveLocked() {
+	q := t.place.queue
+	if q == nil {
+		return
+	}
+	if t.place.admitted != nil {
+		q.waiting = slices.DeleteFunc(q.waiting, func(other *Ticket) bool { return other == t })
+	}
+	q.weight, t.place = q.weight-t.place.held, place{}
+	q.advance()
+}
