@@ -1,6 +1,7 @@
 // Package browse looks at a tenant's keys for its people. It signs in to the nodes as
 // the tenant's read-only user, so the engine keeps it from changing anything and from
-// other tenants' keys. Each look does a bounded amount of work, outside the quotas.
+// other tenants' keys. Each look does a bounded amount of work, outside the quotas,
+// and a node gets one look at a time, at the pace of package pace.
 package browse
 
 import (
@@ -8,16 +9,20 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/valkey-io/valkey-go"
 	"golang.org/x/sync/semaphore"
 
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/engine/pace"
 	"example.com/leasehold/internal/keyhash"
 )
 
 const (
 	// looksAtOnce is the most that one tenantd runs. Others wait their turn.
 	looksAtOnce = 4
+	// nodeQueues is how many queues the nodes are spread over. Nodes that share one take turns.
+	nodeQueues  = 64
 	lookTimeout = 5 * time.Second
 	// maxTextBytes is the most that is kept of a name or an element.
 	maxTextBytes = 4 << 10
@@ -61,32 +66,54 @@ type Key struct {
 }
 
 // Browser takes looks. It is safe for concurrent use.
-type Browser struct{ turns *semaphore.Weighted }
+type Browser struct {
+	turns *semaphore.Weighted
+	nodes [nodeQueues]*semaphore.Weighted
+}
 
 // New returns a Browser.
-func New() *Browser { return &Browser{semaphore.NewWeighted(looksAtOnce)} }
-
-// visit runs a look at one node.
-func (b *Browser) visit(ctx context.Context, site Site, addr string, look func(valkey.Client) error) error {
-	if err := b.turns.Acquire(ctx, 1); err != nil {
-		return err
+func New() *Browser {
+	b := &Browser{turns: semaphore.NewWeighted(looksAtOnce)}
+	for i := range b.nodes {
+		b.nodes[i] = semaphore.NewWeighted(1)
 	}
-	defer b.turns.Release(1)
+	return b
+}
+
+// node is a connection for one look. Its commands go through the job.
+type node struct {
+	*pace.Job
+	build func() valkey.Builder
+}
+
+// visit runs a look at one node, in steps of up to stepKeys.
+func (b *Browser) visit(ctx context.Context, site Site, addr string, stepKeys int, look func(node) error) error {
+	for _, queue := range []*semaphore.Weighted{b.nodes[xxhash.Sum64String(addr)%nodeQueues], b.turns} {
+		if err := queue.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer queue.Release(1)
+	}
 	client, err := site.Access.Dial(addr)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return look(client)
+	job := pace.NewJob(client, stepKeys)
+	defer job.Rest(ctx)
+	return look(node{job, client.B})
 }
 
 // describe leaves out the keys that have gone. It does not touch their idle times.
-func describe(ctx context.Context, client valkey.Client, names []string) (keys []Key, err error) {
+func (n node) describe(ctx context.Context, names []string) (keys []Key, err error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
 	var commands valkey.Commands
 	for _, name := range names {
-		commands = append(commands, client.B().Type().Key(name).Build(), client.B().Pttl().Key(name).Build(), client.B().MemoryUsage().Key(name).Build())
+		commands = append(commands, n.build().Type().Key(name).Build(), n.build().Pttl().Key(name).Build(), n.build().MemoryUsage().Key(name).Build())
 	}
-	replies := client.DoMulti(ctx, commands...)
+	replies := n.Do(ctx, commands...)
 	for i, name := range names {
 		kind, err := replies[3*i].ToString()
 		if err != nil {

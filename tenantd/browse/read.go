@@ -14,6 +14,9 @@ const (
 	maxElements = 100
 	// readBytes is about the most that is fetched of a value with several elements.
 	readBytes = 1 << 20
+	// maxElementBytes is the mean size above which no element is fetched, since a node
+	// can send only whole ones.
+	maxElementBytes = 4 << 20
 )
 
 // ErrNoKey means that there is no such key.
@@ -37,8 +40,8 @@ func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value V
 	err = fmt.Errorf("cluster %s has no primary", site.Cluster)
 	// Any primary that answers knows the key's. Only those that the registry lists are dialled.
 	for left := slices.Clone(site.Primaries); len(left) > 0 && ctx.Err() == nil; {
-		err = b.visit(ctx, site, left[0], func(client valkey.Client) (err error) {
-			value, err = read(ctx, client, key)
+		err = b.visit(ctx, site, left[0], 1, func(n node) (err error) {
+			value, err = n.read(ctx, key)
 			return err
 		})
 		if err == nil || errors.Is(err, ErrNoKey) {
@@ -56,8 +59,8 @@ func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value V
 	return value, err
 }
 
-func read(ctx context.Context, client valkey.Client, key string) (Value, error) {
-	keys, err := describe(ctx, client, []string{key})
+func (n node) read(ctx context.Context, key string) (Value, error) {
+	keys, err := n.describe(ctx, []string{key})
 	if err != nil {
 		return Value{}, err
 	} else if len(keys) == 0 {
@@ -65,7 +68,7 @@ func read(ctx context.Context, client valkey.Client, key string) (Value, error) 
 	}
 	value := Value{Key: keys[0]}
 	ask := func(name string, args ...string) valkey.ValkeyResult {
-		return client.Do(ctx, client.B().Arbitrary(name).Keys(key).Args(args...).Build())
+		return n.Do(ctx, n.build().Arbitrary(name).Keys(key).Args(args...).Build())[0]
 	}
 	length, known := map[string]string{"string": "STRLEN", "list": "LLEN", "set": "SCARD", "hash": "HLEN", "zset": "ZCARD", "stream": "XLEN"}[value.Type]
 	if !known { // a module's type, on an external cluster
@@ -73,6 +76,9 @@ func read(ctx context.Context, client valkey.Client, key string) (Value, error) 
 	}
 	if value.Length, err = ask(length).AsInt64(); err != nil {
 		return Value{}, err
+	}
+	if value.Type != "string" && value.Bytes > maxElementBytes*value.Length {
+		return value, nil
 	}
 	most := int(min(max(readBytes*value.Length/max(value.Bytes, 1), 1), maxElements))
 	err = elements(ask, value.Type, most, func(label, text string) {

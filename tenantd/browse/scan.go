@@ -6,15 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/valkey-io/valkey-go"
+	"strings"
+	"time"
 )
 
 const (
-	// A page ends once it has pageKeys, or after pageSteps of stepKeys each.
-	pageKeys  = 50
-	pageSteps = 100
-	stepKeys  = 100
+	// A page ends once it has pageKeys, has searched pageSearch keys, or has taken pageTime.
+	pageKeys   = 50
+	pageSearch = 10_000
+	pageTime   = time.Second
+
+	maxStepKeys = 100
+	// stepWork bounds a step's keys times the bytes after the pattern's first star. With
+	// names of 2 KB, that much takes a node 3 ms at worst.
+	stepWork = 400
 
 	cursorForm = "%d-%d"
 )
@@ -27,14 +32,14 @@ var ErrCursor = errors.New("not a cursor")
 func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor string) (keys []Key, next string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	type node struct {
+	type primary struct {
 		Site
 		addr string
 	}
-	var nodes []node
+	var primaries []primary
 	for _, site := range space.Sites {
 		for _, addr := range slices.Sorted(slices.Values(site.Primaries)) {
-			nodes = append(nodes, node{site, addr})
+			primaries = append(primaries, primary{site, addr})
 		}
 	}
 	var at, position uint64
@@ -43,24 +48,28 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 			return nil, "", ErrCursor
 		}
 	}
-	steps := 0
-	full := func() bool { return len(keys) >= pageKeys || steps >= pageSteps }
-	for at < uint64(len(nodes)) {
+	began, searched := time.Now(), 0
+	full := func() bool {
+		return len(keys) >= pageKeys || searched >= pageSearch || searched > 0 && time.Since(began) > pageTime
+	}
+	for at < uint64(len(primaries)) {
 		if full() {
 			return keys, fmt.Sprintf(cursorForm, at, position), nil
 		}
-		n := nodes[at]
-		if err := b.visit(ctx, n.Site, n.addr, func(client valkey.Client) error {
+		p := primaries[at]
+		if err := b.visit(ctx, p.Site, p.addr, stepKeys(pattern), func(n node) error {
 			for !full() {
-				step, err := client.Do(ctx, client.B().Scan().Cursor(position).Match(cmp.Or(pattern, "*")).Count(stepKeys).Build()).AsScanEntry()
+				step, err := n.Do(ctx, n.build().Scan().Cursor(position).Match(cmp.Or(pattern, "*")).Count(int64(n.Size())).Build())[0].AsScanEntry()
 				if err != nil {
 					return err
 				}
-				found, err := describe(ctx, client, slices.DeleteFunc(step.Elements, func(key string) bool { return space.owner(key) != n.Cluster }))
-				if keys, steps, position = append(keys, found...), steps+1, step.Cursor; err != nil || position == 0 {
+				found, err := n.describe(ctx, slices.DeleteFunc(step.Elements, func(key string) bool { return space.owner(key) != p.Cluster }))
+				keys, searched, position = append(keys, found...), searched+n.Size(), step.Cursor
+				if err != nil || position == 0 {
 					at++
 					return err
 				}
+				n.Rest(ctx)
 			}
 			return nil
 		}); err != nil {
@@ -68,4 +77,11 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 		}
 	}
 	return keys, "", nil
+}
+
+// stepKeys returns the most keys to match against a pattern in one step. What follows
+// a star can be tried at every byte of a name, so each byte of it multiplies the work.
+func stepKeys(pattern string) int {
+	_, tail, _ := strings.Cut(pattern, "*")
+	return max(1, min(maxStepKeys, stepWork/max(len(tail), 1)))
 }

@@ -99,17 +99,20 @@ func (l *Leg) Stored(ctx context.Context) (leader, follower int64, err error) {
 // Start begins to copy, by scanning both sides.
 func (l *Leg) Start() {
 	l.tally.began = time.Now()
-	run := func(work func(context.Context) error) { l.running.Go(func() { l.fail(work(l.ctx)) }) }
-	run(l.survey)
-	run(l.monitor)
+	run := func(ctx context.Context, work func(context.Context) error) {
+		l.running.Go(func() { l.fail(work(ctx)) })
+	}
+	bulk := asBulk(l.ctx)
+	run(bulk, l.survey)
+	run(l.ctx, l.monitor)
 	if l.Mirrored {
 		return
 	}
 	for range batchWorkers {
-		run(l.workBatches)
+		run(l.ctx, l.workBatches)
 	}
 	for range chunkWorkers {
-		run(l.workChunks)
+		run(bulk, l.workChunks)
 	}
 }
 

@@ -99,6 +99,7 @@ func (p *pacer) hurry() (resume func()) {
 // wait returns when the limits cover some work. It takes a burst at a time, so
 // that a new limit soon applies.
 func (p *pacer) wait(ctx context.Context, keys, bytes int) error {
+	p.rest(ctx)
 	rush := p.rushing()
 	for keys > 0 || bytes > 0 {
 		now, someKeys, someBytes := time.Now(), min(keys, p.keys.Burst()), min(bytes, p.bytes.Burst())
@@ -124,6 +125,22 @@ func (p *pacer) wait(ctx context.Context, keys, bytes int) error {
 		}
 	}
 	return nil
+}
+
+// rest keeps bulk work to its share of the nodes' time, unless the leg has no limits at all.
+func (p *pacer) rest(ctx context.Context) {
+	p.mu.Lock()
+	unlimited := p.limits == Limits{}
+	p.mu.Unlock()
+	s := shareOf(ctx)
+	if s == nil {
+		return
+	}
+	if unlimited {
+		s.forgive() // or a limit that is set later would have all this work to make up for
+		return
+	}
+	p.gather(ctx, s.delay())
 }
 
 // gather waits for a while, unless work is hurried.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/engine/pace"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -48,12 +49,23 @@ func (p peer) command(words []string) valkey.Completed {
 	return p.client.B().Arbitrary(words[0]).Args(words[1:]...).Build()
 }
 
+// send runs commands in one round trip. In bulk work, it charges their time to the share.
+func (p peer) send(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	s := shareOf(ctx)
+	if s == nil {
+		return p.client.DoMulti(ctx, commands...)
+	}
+	replies, spent := pace.Timed(ctx, p.client, commands...)
+	s.charge(p.addr, spent)
+	return replies
+}
+
 // do runs one command, again for as long as the node is busy.
 func (p peer) do(ctx context.Context, words ...string) (valkey.ValkeyMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for {
-		reply, err := p.client.Do(ctx, p.command(words)).ToMessage()
+		reply, err := p.send(ctx, p.command(words))[0].ToMessage()
 		if errorCode(err) != "BUSY" || !sleep(ctx, busyRest) {
 			return reply, p.describe(words[0], err)
 		}
@@ -90,7 +102,7 @@ func (p peer) pipeline(ctx context.Context, commands [][]string) (replies []valk
 		built[i] = p.command(words)
 	}
 	replies, errs = make([]valkey.ValkeyMessage, len(commands)), make([]error, len(commands))
-	for i, result := range p.client.DoMulti(ctx, built...) {
+	for i, result := range p.send(ctx, built...) {
 		reply, err := result.ToMessage()
 		replies[i], errs[i] = reply, p.describe(commands[i][0], err)
 	}

@@ -3,21 +3,20 @@ package mover
 import (
 	"cmp"
 	"context"
+	"crypto/sha1"
 	_ "embed"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/valkey-io/valkey-go"
 )
 
 //go:embed read.lua
 var readSource string
 
-// readScript is safe for concurrent use.
-var readScript = valkey.NewLuaScript(readSource)
+// readSHA is the name under which nodes keep readSource.
+var readSHA = fmt.Sprintf("%x", sha1.Sum([]byte(readSource)))
 
 const (
 	// A key of up to smallBytes is read whole, and a call reads about chunkBytes.
@@ -64,13 +63,16 @@ func (n *node) read(ctx context.Context, as form, keys []string) ([]value, error
 	values := make([]value, 0, len(keys))
 	options := []string{string(as), decimal(smallBytes), decimal(chunkBytes), strconv.FormatBool(n.cluster.commands["hpexpiretime"])}
 	for len(values) < len(keys) {
-		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
-		found, err := readScript.Exec(callCtx, n.client, nil, slices.Concat(options, keys[len(values):])).ToArray()
-		cancel()
+		words := slices.Concat([]string{"EVALSHA", readSHA, "0"}, options, keys[len(values):])
+		found, err := n.array(ctx, words...)
+		if errorCode(err) == "NOSCRIPT" {
+			words[0], words[1] = "EVAL", readSource
+			found, err = n.array(ctx, words...)
+		}
 		if errorCode(err) == "BUSY" && sleep(ctx, busyRest) {
 			continue
 		} else if err != nil || len(found) == 0 || len(found)%fields != 0 {
-			return nil, cmp.Or(n.describe("reading keys", err), fmt.Errorf("node %s did not describe the keys", n.addr))
+			return nil, cmp.Or(err, fmt.Errorf("node %s did not describe the keys", n.addr))
 		}
 		for f := range slices.Chunk(found, fields) {
 			v := value{size: int(integer(f[1])), expires: integer(f[2]), idle: integer(f[3]), whole: !f[4].IsInt64()}

@@ -77,13 +77,13 @@ func allow(grants []string) unique.Handle[string] {
 
 func workerRules(worker snapshot.User) rules {
 	return newRules(worker, allow([]string{
-		"+ping", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover", "+config|set", "+multi", "+exec",
+		"+ping", "+time", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save", "+cluster|failover", "+config|set", "+multi", "+exec",
 	}), "~*", "alldbs")
 }
 
 func moverRules(mover snapshot.User) rules {
 	return newRules(mover, allow([]string{
-		"+@read", "+@write", "+eval", "+evalsha", "+ping", "+select", "+psubscribe", "+punsubscribe", "+client|no-touch",
+		"+@read", "+@write", "+eval", "+evalsha", "+ping", "+time", "+select", "+psubscribe", "+punsubscribe", "+client|no-touch",
 	}), "~*", "&*", "alldbs")
 }
 

@@ -10,12 +10,14 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/internal/engine/pace"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
 
-const keysPerScan = 1000
+// maxStepKeys is the most keys that one step of a wipe takes.
+const maxStepKeys = 1000
 
 // runReaper wipes and frees the databases of deleted tenants, and those that
 // migrations have left. It runs beside the keeper so that a long wipe holds up nothing else.
@@ -99,18 +101,22 @@ func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern
 		return 0, err
 	}
 	defer client.Close()
+	job := pace.NewJob(client, maxStepKeys)
 	for cursor := uint64(0); ; {
-		page, err := do(ctx, client, client.B().Scan().Cursor(cursor).Match(pattern).Count(keysPerScan).Build()).AsScanEntry()
+		scanCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
+		page, err := job.Do(scanCtx, client.B().Scan().Cursor(cursor).Match(pattern).Count(int64(job.Size())).Build())[0].AsScanEntry()
+		cancel()
 		if err != nil {
 			return found, fmt.Errorf("SCAN on %s: %w", node.Addr, err)
 		}
 		found += len(page.Elements)
 		if node.Primary && len(page.Elements) > 0 {
 			k.Hook.Reach(StepWiping)
-			if err := k.unlink(ctx, client, page.Elements); err != nil {
+			if err := k.unlink(ctx, client, job, page.Elements); err != nil {
 				return found, fmt.Errorf("UNLINK on %s: %w", node.Addr, err)
 			}
 		}
+		job.Rest(ctx)
 		if cursor = page.Cursor; cursor == 0 {
 			break
 		}
@@ -122,7 +128,7 @@ func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern
 }
 
 // unlink sends a command for each key, since they are in different slots.
-func (k *keeper) unlink(ctx context.Context, client valkey.Client, keys []string) error {
+func (k *keeper) unlink(ctx context.Context, client valkey.Client, job *pace.Job, keys []string) error {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
 	commands := make([]valkey.Completed, len(keys))
@@ -131,7 +137,7 @@ func (k *keeper) unlink(ctx context.Context, client valkey.Client, keys []string
 	}
 	var first error
 	var removed int64
-	for _, reply := range client.DoMulti(ctx, commands...) {
+	for _, reply := range job.Do(ctx, commands...) {
 		count, err := reply.AsInt64()
 		if removed += count; first == nil {
 			first = err

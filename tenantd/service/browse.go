@@ -27,7 +27,7 @@ type StoredKey struct {
 type KeyValue struct {
 	StoredKey
 	Length   int64     `json:"length" doc:"In bytes for a string, and otherwise in elements."`
-	Elements []Element `json:"elements" nullable:"false" doc:"Up to 100, and fewer where they are large. A string has one."`
+	Elements []Element `json:"elements" nullable:"false" doc:"Up to 100, and fewer where they are large: none where they average over 4 MiB. A string has one."`
 }
 
 // Element is part of a value.
