@@ -107,8 +107,9 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"PATCH /v1/clusters/{name}":  {`{"max_tenants": 99}`, shut, shut, shut, shut, 200},
 		"DELETE /v1/clusters/{name}": {``, shut, shut, shut, shut, http.StatusConflict},
 
-		"GET /v1/clusters/{name}/recovery":  {``, shut, shut, shut, shut, http.StatusConflict},
-		"POST /v1/clusters/{name}/recovery": {``, shut, shut, shut, shut, http.StatusConflict},
+		"GET /v1/clusters/{name}/top-tenants": {``, shut, shut, shut, shut, 200},
+		"GET /v1/clusters/{name}/recovery":    {``, shut, shut, shut, shut, http.StatusConflict},
+		"POST /v1/clusters/{name}/recovery":   {``, shut, shut, shut, shut, http.StatusConflict},
 
 		"POST /v1/pools":               {`{"name": "new", "url": "redis://127.0.0.1:1"}`, shut, shut, shut, shut, 201},
 		"GET /v1/pools":                {``, shut, shut, shut, shut, 200},

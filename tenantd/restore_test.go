@@ -44,6 +44,7 @@ func TestTenantsHaveRestoreOnlyWhereItIsSanitized(t *testing.T) {
 	d, node := start(t, tenantd.Config{}), c.Nodes()[0]
 	var registered service.Cluster
 	d.must(http.MethodPost, "/v1/clusters", c.Registration(), &registered)
+	mentions(t, fmt.Sprint(registered.Warnings), `sanitize-dump-payload is "no"; set it to clients`)
 	db := d.create(single("cart")).Placement.Databases[0]
 	for _, node := range c.Nodes() {
 		equal(t, "the setting once a tenant is active", sanitizing(t, node), "clients")

@@ -136,3 +136,31 @@ func TestRunawaysThatAreOverOrNotOursSuspendNothing(t *testing.T) {
 	d.report("a", usage.Tenant{ID: id, Runaways: flood})
 	d.awaitRow(d.postgres(), `SELECT count(*)::text FROM runaway_scripts`, fmt.Sprint(store.MaxRunaways))
 }
+
+func TestSilentNodeIsOnlyRecordedUntilAKillIsRefused(t *testing.T) {
+	c := solo(t, devstack.ClusterOptions{})
+	d, node, now := start(t, tenantd.Config{}, c), c.Nodes()[0], time.Now()
+	cart, innocent := d.create(single("cart")), d.create(single("innocent"))
+	stall(t, node, cart.Placement.Databases[0])
+	silent := usage.Runaway{SHA: "abc", Cluster: "solo", Node: node.Addr, Silent: true, At: now}
+	for _, gateway := range []string{"a", "b"} {
+		silent.At = silent.At.Add(time.Millisecond)
+		d.report(gateway, usage.Tenant{ID: cart.ID, Runaways: []usage.Runaway{silent}}, usage.Tenant{ID: innocent.ID, Runaways: []usage.Runaway{
+			silent,
+			{SHA: "d", Command: "sort", Cluster: "solo", Node: node.Addr, Silent: true, At: now.Add(-time.Second)},
+			{SHA: "e", Command: "lrem", Cluster: "solo", Node: node.Addr, At: now.Add(-2 * time.Second)},
+		}})
+	}
+	d.awaitOutcomes("cart", "abc=silent")
+	mentions(t, d.metrics(), `leasehold_tenantd_runaway_scripts_total{cluster="solo",outcome="silent"} 3`+"\n")
+
+	// One gateway's kill is refused, while another still hears nothing.
+	d.report("a", usage.Tenant{ID: cart.ID, Runaways: []usage.Runaway{{SHA: "abc", Cluster: "solo", Node: node.Addr, At: now}}})
+	silent.At = now.Add(10 * time.Second)
+	d.report("b", usage.Tenant{ID: cart.ID, Runaways: []usage.Runaway{silent}})
+	d.awaitOutcomes("cart", "abc=needs_restart")
+
+	d.awaitOutcomes("innocent", "abc=silent d=silent e=ended")
+	equal(t, "the suspension", d.suspension("innocent"), "")
+	mentions(t, d.text("/v1/tenants/innocent/runaway-scripts"), `"command":"sort"`)
+}

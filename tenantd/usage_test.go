@@ -180,6 +180,11 @@ func TestBadReportsAreRefusedWithTheCause(t *testing.T) {
 		{tenant(`"seconds": 1e300`), 422, "seconds"},
 		{tenant(`"memory": {"bytes": 1}`), 422, "memory.measured_at"},
 		{tenant(`"hot_keys": [{"name": "` + strings.Repeat("A", 400) + `"}]`), 422, "hot_keys"},
+		{tenant(`"counts": {"node_micros": -1}`), 422, "tenants[0].counts"},
+		{tenant(`"nodes": [{"cluster": "c", "micros": -1}]`), 422, "tenants[0].nodes"},
+		{tenant(`"nodes": [{"cluster": "c", "node": "\u0000"}]`), 422, "nodes.node"},
+		{tenant(`"nodes": [{}` + strings.Repeat(",{}", usage.MaxNodes) + `]`), 422, "at most 32"},
+		{tenant(`"runaways": [{"command": "\u0000"}]`), 422, "runaways[0].command"},
 		{tenant(`"runaways": [{"sha": "\u0000"}]`), 422, "runaways[0].sha"},
 	} {
 		mentions(t, d.problem(route, gatewayToken, c.body, c.status), c.word)

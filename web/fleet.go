@@ -19,7 +19,11 @@ func (c *console) routeFleet() {
 	const page = "/clusters/{name}"
 	c.page(page, service.Administer, func(v *visit) (reply, error) {
 		cluster, err := c.service.Cluster(v.ctx, v.name())
-		return show("cluster", cluster.Name, cluster), err
+		if err != nil {
+			return nil, err
+		}
+		top, err := c.service.TopTenants(v.ctx, cluster.Name, service.TopTenantsRequest{})
+		return show("cluster", cluster.Name, clusterPage{cluster, top}), err
 	})
 	c.action(page, service.Administer, page, func(v *visit) (reply, error) {
 		_, err := change(v, c.service.UpdateCluster, service.ClusterPatch{MaxTenants: read(v.form, "max_tenants", parseInt)})
@@ -31,6 +35,11 @@ func (c *console) routeFleet() {
 		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.DeleteCluster(v.asShown(), v.name())
 	}))
 	c.routeGateways()
+}
+
+type clusterPage struct {
+	service.Cluster
+	Top service.TopTenants
 }
 
 func parseInt(text string) (int, error) {

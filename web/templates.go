@@ -35,6 +35,9 @@ func parseTemplates() templates {
 		"seconds":    func(seconds int64) string { return span(seconds, time.Second) },
 		"ttl":        func(ms int64) string { return span((ms+999)/1000, time.Second) },
 		"latency":    func(ms float64) string { return humanize.FtoaWithDigits(ms, 2) + " ms" },
+		"duration":   duration,
+		"percent":    func(fraction float64) string { return humanize.FtoaWithDigits(100*fraction, 1) + "%" },
+		"upper":      strings.ToUpper,
 		"ago":        ago,
 		"gauge":      newGauge,
 		"keyOf":      func(tenantPath string, key service.Key) keyLink { return keyLink{tenantPath, key} },
@@ -66,6 +69,14 @@ func rate(perSecond float64) string {
 		return humanize.FtoaWithDigits(perSecond, 1)
 	}
 	return humanize.Comma(whole(perSecond))
+}
+
+// duration rounds some milliseconds for reading.
+func duration(ms float64) string {
+	if ms < 1000 {
+		return rate(ms) + " ms"
+	}
+	return rate(ms/1000) + " s"
 }
 
 // span gives a time in a form that inputs take back.

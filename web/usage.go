@@ -45,10 +45,14 @@ type point struct {
 	Memory    *int64   `json:"memory"`
 	Evictions float64  `json:"evictions"`
 	Throttled float64  `json:"throttled"`
+	NodeTime  float64  `json:"node_time"`
 }
 
 func newPoint(at time.Time, memory *int64, r service.Rates, q service.Quality) point {
-	p := point{At: at.Unix(), Ops: r.OpsPerSecond, HitRate: q.HitRate, Memory: memory, Evictions: r.EvictionsPerSecond, Throttled: r.RefusalsPerSecond}
+	p := point{
+		At: at.Unix(), Ops: r.OpsPerSecond, HitRate: q.HitRate, Memory: memory,
+		Evictions: r.EvictionsPerSecond, Throttled: r.RefusalsPerSecond, NodeTime: r.NodeTimeMSPerSecond,
+	}
 	if q.LatencyP99MS > 0 {
 		p.P50, p.P99 = &q.LatencyP50MS, &q.LatencyP99MS
 	}
@@ -104,6 +108,7 @@ func pastChart(v *visit, span, step time.Duration) (chart, error) {
 		p, seconds := periods[0], max(1, min(step, now.Sub(at)).Seconds())
 		rates := service.Rates{
 			OpsPerSecond: float64(p.Operations) / seconds, EvictionsPerSecond: float64(p.Evictions) / seconds, RefusalsPerSecond: float64(p.Refused()) / seconds,
+			NodeTimeMSPerSecond: p.NodeTimeMS / seconds,
 		}
 		drawn.Points, periods = append(drawn.Points, newPoint(at, &p.PeakMemoryBytes, rates, p.Quality)), periods[1:]
 	}

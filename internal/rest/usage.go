@@ -19,6 +19,7 @@ type Usage struct {
 	SentBytesPerSecond      float64   `json:"sent_bytes_per_second"`
 	EvictionsPerSecond      float64   `json:"evictions_per_second"`
 	RefusalsPerSecond       float64   `json:"refusals_per_second"`
+	NodeTimeMSPerSecond     float64   `json:"node_time_ms_per_second"`
 	ClientTimeoutsPerSecond float64   `json:"client_timeouts_per_second"`
 	ClientErrorsPerSecond   float64   `json:"client_errors_per_second"`
 	HitRate                 float64   `json:"hit_rate"`
@@ -29,12 +30,13 @@ type Usage struct {
 
 // Totals are counted from a tenant's creation.
 type Totals struct {
-	Operations    int64 `json:"operations"`
-	ReceivedBytes int64 `json:"received_bytes"`
-	SentBytes     int64 `json:"sent_bytes"`
-	Hits          int64 `json:"hits"`
-	Misses        int64 `json:"misses"`
-	Evictions     int64 `json:"evictions"`
+	Operations    int64   `json:"operations"`
+	ReceivedBytes int64   `json:"received_bytes"`
+	SentBytes     int64   `json:"sent_bytes"`
+	Hits          int64   `json:"hits"`
+	Misses        int64   `json:"misses"`
+	Evictions     int64   `json:"evictions"`
+	NodeTimeMS    float64 `json:"node_time_ms"`
 	// Refusals are by the reason's name, such as ops_quota.
 	Refusals map[string]int64 `json:"refusals"`
 	Client   ClientCounts     `json:"client"`
@@ -78,14 +80,28 @@ type SlowCommand struct {
 	DurationMS float64 `json:"duration_ms"`
 }
 
-// RunawayScript is a script that kept a node from serving others.
+// RunawayScript is a script or a command that kept a node from serving others.
 type RunawayScript struct {
-	At      time.Time `json:"at"`
-	SHA     string    `json:"sha"`
-	Cluster string    `json:"cluster"`
-	Node    string    `json:"node"`
-	// Outcome is killed, pending, ended, unconfirmed, failed_over or needs_restart.
+	At  time.Time `json:"at"`
+	SHA string    `json:"sha"`
+	// Command is empty for a script.
+	Command string `json:"command"`
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+	// Outcome is killed, silent, pending, ended, unconfirmed, failed_over or needs_restart.
 	Outcome string `json:"outcome"`
+}
+
+// TopTenant is one tenant's recent node time on one node.
+type TopTenant struct {
+	Node       string  `json:"node"`
+	Tenant     string  `json:"tenant"`
+	NodeTimeMS float64 `json:"node_time_ms"`
+}
+
+// TopTenants returns, for each of a cluster's nodes, the tenants with the most node time first.
+func (c Client) TopTenants(ctx context.Context, cluster string) ([]TopTenant, error) {
+	return items[TopTenant](ctx, c, "/v1/clusters/"+cluster+"/top-tenants")
 }
 
 // Usage returns a tenant's usage.

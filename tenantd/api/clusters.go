@@ -8,6 +8,10 @@ import (
 )
 
 func (s *server) routeClusters() {
+	type topTenantsRequest struct {
+		Named
+		service.TopTenantsRequest
+	}
 	route(s, "POST /v1/clusters", "Register cluster", http.StatusCreated, service.Administer,
 		func(ctx context.Context, in *body[service.NewCluster]) (*body[service.Cluster], error) {
 			return answer(s.Service.RegisterCluster(ctx, in.Body))
@@ -28,6 +32,10 @@ func (s *server) routeClusters() {
 		func(ctx context.Context, in *Named) (*struct{}, error) {
 			return nil, s.Service.DeleteCluster(ctx, in.Name)
 		}).guarded().says("It must hold no tenant.")
+	route(s, "GET /v1/clusters/{name}/top-tenants", "List top tenants", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *topTenantsRequest) (*body[service.TopTenants], error) {
+			return answer(s.Service.TopTenants(ctx, in.Name, in.TopTenantsRequest))
+		}).says("For each node, the tenants that have taken most of its time in the last minutes.")
 	route(s, "GET /v1/clusters/{name}/recovery", "Plan recovery", http.StatusOK, service.Administer,
 		func(ctx context.Context, in *Named) (*body[service.Recovery], error) {
 			return answer(s.Service.PlanRecovery(ctx, in.Name))

@@ -44,7 +44,7 @@ func (s *server) routeUsage() {
 	route(s, "GET /v1/tenants/{name}/runaway-scripts", "List runaway scripts", http.StatusOK, service.SeeTenant,
 		func(ctx context.Context, in *Named) (*body[service.Page[service.RunawayScript]], error) {
 			return answer(s.Service.RunawayScripts(ctx, in.Name))
-		})
+		}).says("It also lists the commands that stalled a node.")
 	route(s, "GET /v1/tenants/{name}/refused-commands", "List refused commands", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *Named) (*body[service.Page[service.RefusedCommand]], error) {
 			return answer(s.Service.RefusedCommands(ctx, in.Name))

@@ -17,17 +17,22 @@ import (
 // confirmIntervals is how long a node that does not answer is asked about a runaway.
 const confirmIntervals = 30
 
-// NoteRunaway logs and counts a runaway script that has an outcome.
+// NoteRunaway logs and counts a runaway that has an outcome.
 func (p *Provisioner) NoteRunaway(r store.Runaway) {
 	p.runaways.WithLabelValues(r.Cluster, string(r.Outcome)).Inc()
 	log := p.Log.With("tenant", r.TenantName, "cluster", r.Cluster, "node", r.Node, "sha", r.SHA, "outcome", r.Outcome)
+	if r.Command != "" {
+		log = log.With("command", r.Command)
+	}
 	switch r.Outcome {
+	case store.Silent:
+		log.Warn("a node went silent while it ran a tenant's script or command")
 	case store.FailedOver:
 		log.Error("a script cannot be killed; a replica has taken over, and the node must be restarted")
 	case store.NeedsRestart:
 		log.Error("a script cannot be killed and no replica can take over; the node serves nobody until it is restarted")
 	default:
-		log.Warn("a script ran away")
+		log.Warn("a script or command ran away")
 	}
 }
 

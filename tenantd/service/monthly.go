@@ -80,14 +80,14 @@ func (r UsageReport) FileName() string { return "leasehold-" + r.Team + "-" + r.
 func (r UsageReport) CSV() []byte {
 	rows := [][]string{{
 		"month", "team", "tenant", "description", "deleted", "reserved_gib_hours", "peak_memory_bytes", "peak_keys",
-		"operations", "received_bytes", "sent_bytes", "hits", "misses", "evictions", "refusals",
+		"operations", "received_bytes", "sent_bytes", "hits", "misses", "evictions", "refusals", "node_time_ms",
 	}}
 	for _, t := range r.Tenants {
 		row := []string{r.Month, r.Team, t.Tenant, textCell(t.Description), strconv.FormatBool(t.Deleted), strconv.FormatFloat(t.ReservedGiBHours, 'f', -1, 64)}
 		for _, n := range []int64{t.PeakMemoryBytes, t.PeakKeys, t.Operations, t.ReceivedBytes, t.SentBytes, t.Hits, t.Misses, t.Evictions, t.Refused()} {
 			row = append(row, strconv.FormatInt(n, 10))
 		}
-		rows = append(rows, row)
+		rows = append(rows, append(row, strconv.FormatFloat(t.NodeTimeMS, 'f', -1, 64)))
 	}
 	var text bytes.Buffer
 	_ = csv.NewWriter(&text).WriteAll(rows) // a buffer takes everything

@@ -86,7 +86,14 @@ func (s *Service) RegisterCluster(ctx context.Context, request NewCluster) (Clus
 	if err != nil {
 		return Cluster{}, err
 	}
-	return s.settleCluster(ctx, cluster.Name, version)
+	registered, err := s.settleCluster(ctx, cluster.Name, version)
+	// tenantd may have made a setting by now, which the node's configuration file still lacks.
+	for _, warning := range deployment.Warnings {
+		if !slices.Contains(registered.Warnings, warning) {
+			registered.Warnings = append(registered.Warnings, warning)
+		}
+	}
+	return registered, err
 }
 
 // UpdateCluster changes a cluster. A new way to reach it is checked as at

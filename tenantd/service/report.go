@@ -60,7 +60,7 @@ func checkReport(report usage.Report) error {
 func (c *checker) reported(t usage.Tenant) {
 	n := t.Counts
 	figures(c, "counts", slices.Concat(
-		[]int64{n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions}, n.Refusals[:], n.Latency[:], n.Client[:])...)
+		[]int64{n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions, n.NodeMicros}, n.Refusals[:], n.Latency[:], n.Client[:])...)
 	figures(c, "mirror", t.Mirror.Reads, t.Mirror.Differing, t.Mirror.Failed)
 	figures(c, "seconds", t.Seconds)
 	c.between("pause", int64(math.Ceil(t.Pause)), 0, int64(usage.MaxPause.Seconds()))
@@ -80,9 +80,16 @@ func (c *checker) reported(t usage.Tenant) {
 	for _, id := range t.Credentials {
 		c.name("credentials", id)
 	}
+	c.atMost("nodes", len(t.Nodes), usage.MaxNodes)
+	for _, spent := range t.Nodes {
+		c.name("nodes.cluster", spent.Cluster)
+		c.word("nodes.node", spent.Node)
+		figures(c, "nodes", spent.Micros)
+	}
 	for i, r := range t.Runaways {
 		field := fmt.Sprintf("runaways[%d].", i)
 		c.word(field+"sha", r.SHA)
+		c.sentence(field+"command", r.Command)
 		c.name(field+"cluster", r.Cluster)
 		c.word(field+"node", r.Node)
 		c.moment(field+"at", r.At)

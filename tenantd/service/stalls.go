@@ -26,7 +26,7 @@ func (s *Service) SlowCommands(ctx context.Context, name string) (Page[SlowComma
 	}
 	commands, err := s.Store.SlowCommands(ctx, tenant.ID)
 	return whole(commands, func(c store.SlowCommand) SlowCommand {
-		return SlowCommand{c.At.UTC(), c.Command, milliseconds(time.Duration(c.Microseconds) * time.Microsecond), slowRemedy(strings.ToLower(c.Command)), presentKey(c.Key, c.KeyCut)}
+		return SlowCommand{c.At.UTC(), c.Command, fromMicros(c.Microseconds), slowRemedy(strings.ToLower(c.Command)), presentKey(c.Key, c.KeyCut)}
 	}), err
 }
 
@@ -54,16 +54,17 @@ func slowRemedy(command string) string {
 	return "Split big keys, or send fewer keys and elements in one command. If both are small, the node was short of CPU."
 }
 
-// RunawayScript is the last time that a script kept a node from serving others.
+// RunawayScript is the last time that a script or a command kept a node from serving others.
 type RunawayScript struct {
 	At      time.Time     `json:"at"`
-	SHA     string        `json:"sha"`
+	SHA     string        `json:"sha" doc:"The script's SHA-1. For a command, a hash of its name and keys."`
+	Command string        `json:"command,omitempty" doc:"Its name in lower case, where it was a command and not a script."`
 	Cluster string        `json:"cluster"`
 	Node    string        `json:"node" doc:"Hidden from teams."`
-	Outcome store.Outcome `json:"outcome" enum:"killed,pending,ended,unconfirmed,failed_over,needs_restart"`
+	Outcome store.Outcome `json:"outcome" enum:"killed,silent,pending,ended,unconfirmed,failed_over,needs_restart" doc:"silent: the node answered nobody while it ran, and may have failed for another reason."`
 }
 
-// RunawayScripts lists a tenant's runaway scripts, newest first.
+// RunawayScripts lists a tenant's runaway scripts and commands, newest first.
 func (s *Service) RunawayScripts(ctx context.Context, name string) (Page[RunawayScript], error) {
 	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -71,6 +72,19 @@ func (s *Service) RunawayScripts(ctx context.Context, name string) (Page[Runaway
 	}
 	runaways, err := s.Store.Runaways(ctx, tenant.ID)
 	return whole(runaways, func(r store.Runaway) RunawayScript {
-		return RunawayScript{r.At.UTC(), r.SHA, r.Cluster, callerOf(ctx).node(r.Node), r.Outcome}
+		return RunawayScript{r.At.UTC(), r.SHA, r.Command, r.Cluster, callerOf(ctx).node(r.Node), r.Outcome}
 	}), err
+}
+
+// Explanation says in a sentence what the outcome means.
+func (r RunawayScript) Explanation() string {
+	return map[store.Outcome]string{
+		store.Killed:       "It had not written, and was stopped.",
+		store.Silent:       "The node answered nobody while it ran, and may have failed for another reason.",
+		store.Pending:      "It has written and cannot be stopped, so a replica is being asked to take over.",
+		store.Ended:        "It came to an end by itself.",
+		store.Unconfirmed:  "The node could not be asked about it.",
+		store.FailedOver:   "It could not be stopped, so a replica took over without its writes.",
+		store.NeedsRestart: "It could not be stopped, and no replica could take over.",
+	}[r.Outcome]
 }

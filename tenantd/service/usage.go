@@ -37,6 +37,7 @@ type Rates struct {
 	SentBytesPerSecond     float64 `json:"sent_bytes_per_second"`
 	EvictionsPerSecond     float64 `json:"evictions_per_second"`
 	RefusalsPerSecond      float64 `json:"refusals_per_second"`
+	NodeTimeMSPerSecond    float64 `json:"node_time_ms_per_second" doc:"1,000 is all of one node's time."`
 
 	ClientTimeoutsPerSecond float64 `json:"client_timeouts_per_second" doc:"As applications report them."`
 	ClientErrorsPerSecond   float64 `json:"client_errors_per_second" doc:"As applications report them."`
@@ -60,6 +61,7 @@ type Counts struct {
 	Hits          int64            `json:"hits"`
 	Misses        int64            `json:"misses"`
 	Evictions     int64            `json:"evictions"`
+	NodeTimeMS    float64          `json:"node_time_ms" doc:"The time for which nodes ran its scripts, transactions and commands that can be slow. It is also in operations, at 10 µs for each."`
 	Refusals      map[string]int64 `json:"refusals" doc:"By reason. Every reason is given."`
 	Client        ClientCounts     `json:"client" doc:"What applications report of themselves. All 0 where none does."`
 }
@@ -90,7 +92,7 @@ func presentCounts(c usage.Counts) Counts {
 		Requests: c.Client[usage.ClientRequests], Timeouts: c.Client[usage.ClientTimeouts], Errors: c.Client[usage.ClientErrors],
 		Retries: c.Client[usage.ClientRetries], Shed: c.Client[usage.ClientShed],
 	}
-	return Counts{c.Operations, c.ReceivedBytes, c.SentBytes, c.Hits, c.Misses, c.Evictions, refusals, client}
+	return Counts{c.Operations, c.ReceivedBytes, c.SentBytes, c.Hits, c.Misses, c.Evictions, fromMicros(c.NodeMicros), refusals, client}
 }
 
 func presentQuality(c usage.Counts) Quality {
@@ -101,7 +103,10 @@ func presentQuality(c usage.Counts) Quality {
 	return q
 }
 
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+func milliseconds(d time.Duration) float64 { return fromMicros(d.Microseconds()) }
+
+// fromMicros returns milliseconds.
+func fromMicros(micros int64) float64 { return float64(micros) / 1000 }
 
 // Usage returns a tenant's usage.
 func (s *Service) Usage(ctx context.Context, name string) (Usage, error) {
@@ -177,6 +182,7 @@ func (r *Rates) add(c usage.Counts, seconds float64) {
 	r.ReceivedBytesPerSecond += float64(c.ReceivedBytes) / seconds
 	r.SentBytesPerSecond += float64(c.SentBytes) / seconds
 	r.EvictionsPerSecond += float64(c.Evictions) / seconds
+	r.NodeTimeMSPerSecond += fromMicros(c.NodeMicros) / seconds
 	r.ClientTimeoutsPerSecond += float64(c.Client[usage.ClientTimeouts]) / seconds
 	r.ClientErrorsPerSecond += float64(c.Client[usage.ClientErrors]) / seconds
 	for _, n := range c.Refusals {

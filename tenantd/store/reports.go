@@ -13,12 +13,15 @@ const (
 	// clockSlack is how far ahead of Postgres a gateway's clock is believed. A
 	// time beyond it would hide every later one.
 	clockSlack = time.Minute
-	// sameRunaway is the time within which reports of a killed script are of one run.
+	// sameRunaway is the time within which reports of a killed script, or of a silent node, are of one run.
 	sameRunaway = 5 * time.Second
 )
 
 // countColumns are usage.Counts, in the order of scanCounts.
-const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, latency, client`
+const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, latency, client`
+
+// monthlyColumns are countColumns without the latencies.
+const monthlyColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, client`
 
 // addCounts is for an upsert into a table that is called old. Adding arrays is slow,
 // and two of them nearly always add nothing.
@@ -29,6 +32,7 @@ const (
 	operations = old.operations + excluded.operations,
 	received_bytes = old.received_bytes + excluded.received_bytes, sent_bytes = old.sent_bytes + excluded.sent_bytes,
 	hits = old.hits + excluded.hits, misses = old.misses + excluded.misses, evictions = old.evictions + excluded.evictions,
+	node_micros = old.node_micros + excluded.node_micros,
 	refusals = CASE WHEN 0 = ALL (excluded.refusals) THEN old.refusals ELSE add_each(old.refusals, excluded.refusals) END,
 	client = CASE WHEN 0 = ALL (excluded.client) THEN old.client ELSE add_each(old.client, excluded.client) END`
 
@@ -43,7 +47,8 @@ const (
 // that tenant's totals. Each OFFSET 0 keeps the planner from reading a whole table.
 //
 // A script that could not be killed is looked into again at each later report,
-// unless it was confirmed and the tenant has been unable to run it since.
+// unless it was confirmed and the tenant has been unable to run it since. Nothing is done
+// about a command, or for a silent node, so a report of one never displaces a pending script.
 const recordReport = `
 	WITH fresh AS (
 		INSERT INTO usage_reporters AS old (gateway, serial, reported_at) VALUES ($1, $2, now())
@@ -54,6 +59,7 @@ const recordReport = `
 			coalesce(c.operations, 0) AS operations,
 			coalesce(c.received_bytes, 0) AS received_bytes, coalesce(c.sent_bytes, 0) AS sent_bytes,
 			coalesce(c.hits, 0) AS hits, coalesce(c.misses, 0) AS misses, coalesce(c.evictions, 0) AS evictions,
+			coalesce(c.node_micros, 0) AS node_micros,
 			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client
 		FROM fresh, jsonb_array_elements($3) AS report
 			CROSS JOIN LATERAL (
@@ -76,8 +82,8 @@ const recordReport = `
 			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
 		FROM totals JOIN news USING (tenant_id) ` + mergeHistory + `
 	), months AS (
-		INSERT INTO usage_months AS old
-		SELECT date_trunc('month', now(), 'UTC'), tenant_id, operations, received_bytes, sent_bytes, hits, misses, evictions, refusals, client,
+		INSERT INTO usage_months AS old (month, tenant_id, ` + monthlyColumns + `, peak_memory_bytes, peak_keys)
+		SELECT date_trunc('month', now(), 'UTC'), tenant_id, ` + monthlyColumns + `,
 			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
 		FROM totals JOIN news USING (tenant_id)
 		ON CONFLICT (month, tenant_id) DO UPDATE SET ` + addMonthlyCounts + `, ` + raisePeaks + `
@@ -100,15 +106,18 @@ const recordReport = `
 		ON CONFLICT (tenant_id, command, code) DO UPDATE
 		SET count = old.count + excluded.count, at = now(), message = excluded.message, client = excluded.client
 	)
-	INSERT INTO runaway_scripts AS old (tenant_id, cluster, node, sha, killed, at, reported_at, outcome)
-	SELECT tenant_id, cluster, node, sha, killed, least(max(at), now() + $4), now(), CASE WHEN killed THEN 'killed' ELSE 'pending' END
+	INSERT INTO runaway_scripts AS old (tenant_id, cluster, node, sha, killed, command, at, reported_at, outcome)
+	SELECT tenant_id, cluster, node, sha, killed, coalesce(max(command), ''), least(max(at), now() + $4), now(),
+		CASE WHEN killed THEN 'killed' WHEN every(silent IS TRUE) THEN 'silent' WHEN max(command) <> '' THEN 'ended' ELSE 'pending' END
 	FROM totals JOIN news USING (tenant_id),
-		jsonb_to_recordset(report->'runaways') AS r (cluster text, node text, sha text, killed boolean, at timestamptz)
+		jsonb_to_recordset(report->'runaways') AS r (cluster text, node text, sha text, command text, silent boolean, killed boolean, at timestamptz)
 	WHERE EXISTS (SELECT FROM databases d JOIN clusters c ON c.id = cluster_id WHERE d.tenant_id = news.tenant_id AND c.name = cluster OFFSET 0)
 	GROUP BY tenant_id, cluster, node, sha, killed
 	ON CONFLICT (tenant_id, cluster, node, sha, killed) DO UPDATE SET at = excluded.at, reported_at = now(), outcome = excluded.outcome
 	WHERE CASE
-		WHEN old.killed THEN excluded.at > old.at + $5
+		WHEN old.outcome = 'pending' AND excluded.outcome <> 'pending' THEN false
+		WHEN old.outcome = 'silent' AND excluded.outcome = 'pending' THEN true
+		WHEN old.outcome IN ('killed', 'silent') AND excluded.outcome = old.outcome THEN excluded.at > old.at + $5
 		WHEN old.outcome IN ('failed_over', 'needs_restart')
 			THEN excluded.at > old.at AND (SELECT (policy->'scripts')::boolean FROM tenants WHERE id = old.tenant_id)
 		ELSE excluded.at > old.at END

@@ -42,7 +42,7 @@ func (r Reader) Accounts(ctx context.Context, team int64, from time.Time) ([]Acc
 		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours)
 		return a, err
 	}, `SELECT coalesce(operations, 0), coalesce(received_bytes, 0), coalesce(sent_bytes, 0), coalesce(hits, 0), coalesce(misses, 0),
-			coalesce(evictions, 0), refusals, NULL::bigint[], client, coalesce(peak_memory_bytes, 0), coalesce(peak_keys, 0),
+			coalesce(evictions, 0), coalesce(node_micros, 0), refusals, NULL::bigint[], client, coalesce(peak_memory_bytes, 0), coalesce(peak_keys, 0),
 			held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours
 		FROM (
 			SELECT tenant_id, tenant,

@@ -50,6 +50,9 @@ func (s *Store) Tidy(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.retireReports(ctx); err != nil {
+		return err
+	}
 	for _, old := range []struct {
 		table, where string
 		keep         time.Duration
@@ -62,7 +65,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 		{"sessions", `expires_at < now() - $1::interval`, 0},
 		{"credential_uses", `used_at < now() - $1::interval AND NOT EXISTS (SELECT FROM credentials WHERE id = credential_id)`, 0},
 		{"refused_commands", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
-		{"usage_recent", `reported_at < now() - $1::interval`, keepRecent},
+		{"node_time", `start < date_bin('1 minute', now() - $1::interval, 'epoch')`, KeepNodeTime},
 		{"usage_reporters", `reported_at < now() - $1::interval`, keepReporters},
 		{"usage_history", `width = '1 day' AND start < now() - $1::interval`, KeepDays},
 		{"usage_months", `month < now() - $1::interval`, KeepDays},

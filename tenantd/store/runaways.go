@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Outcome is what became of a runaway script.
+// Outcome is what became of a runaway script or command.
 type Outcome string
 
 // The outcomes.
@@ -18,29 +18,34 @@ const (
 	// Pending is for a script that a gateway could not kill, until the holder
 	// of the cluster's lease has dealt with it.
 	Pending Outcome = "pending"
-	// Ended means that the node was no longer running a script.
+	// Ended means that the node was no longer running it.
 	Ended Outcome = "ended"
 	// Unconfirmed means that the cluster does not list the node, or that the
 	// node did not answer.
 	Unconfirmed Outcome = "unconfirmed"
 	FailedOver  Outcome = "failed_over"
+	// Silent means that the node answered nobody while it ran. The node may have failed
+	// for another reason, so tenantd only records it.
+	Silent Outcome = "silent"
 	// NeedsRestart means that no replica could take the node's place.
 	NeedsRestart Outcome = "needs_restart"
 )
 
-// Runaway is the last time that a script ran away on a node.
+// Runaway is the last time that a script or a command ran away on a node.
 type Runaway struct {
 	Tenant             snapshot.TenantID
 	TenantName         string
 	Cluster, Node, SHA string
-	At                 time.Time
+	// Command is empty for a script.
+	Command string
+	At      time.Time
 	// Age is the time since it was reported.
 	Age     time.Duration
 	Outcome Outcome
 }
 
 const runawayColumns = `tenant_id, coalesce((SELECT name FROM tenants WHERE id = tenant_id), ''),
-	cluster, node, sha, at, now() - reported_at, outcome`
+	cluster, node, sha, command, at, now() - reported_at, outcome`
 
 // Runaways returns a tenant's runaways, newest first.
 func (r Reader) Runaways(ctx context.Context, tenant snapshot.TenantID) ([]Runaway, error) {

@@ -10,6 +10,7 @@
 
   const plain = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" }).format;
   const milliseconds = (ms) => `${plain(ms)} ms`;
+  const duration = (ms) => (ms < 1000 ? milliseconds(ms) : `${plain(ms / 1000)} s`);
   const percent = (fraction) => `${plain(100 * fraction)}%`;
   const size = (bytes) => {
     const power = Math.min(5, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
@@ -28,6 +29,7 @@
     hits: { fields: ["hit_rate"], format: percent, least: 1 },
     memory: { fields: ["memory"], format: size, least: Number(board.dataset.quota), steps: Array.from({ length: 51 }, (_, i) => 2 ** i) },
     evictions: { fields: ["evictions"], format: plain, least: 1 },
+    nodeTime: { fields: ["node_time"], format: duration, least: 1 },
     throttled: { fields: ["throttled"], format: plain, least: 1 },
   };
   const colour = (name, opacity = "") => () => getComputedStyle(board).getPropertyValue(name).trim() + opacity;

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"example.com/leasehold/internal/snapshot"
@@ -16,12 +18,13 @@ const clustersPath = "/v1/clusters"
 
 type clustersCommand struct {
 	connection
-	List    listClusters   `cmd:"" help:"List clusters."`
-	Show    showCluster    `cmd:"" help:"Show a cluster, its nodes and its warnings."`
-	Create  createCluster  `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
-	Update  updateCluster  `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
-	Recover recoverCluster `cmd:"" help:"Square a restored registry with a cluster that has seen a later one."`
-	Delete  deleteCluster  `cmd:"" help:"Forget a cluster that holds no tenant."`
+	List       listClusters   `cmd:"" help:"List clusters."`
+	Show       showCluster    `cmd:"" help:"Show a cluster, its nodes and its warnings."`
+	TopTenants listTopTenants `cmd:"" help:"List the tenants that have taken most of each node's time."`
+	Create     createCluster  `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
+	Update     updateCluster  `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
+	Recover    recoverCluster `cmd:"" help:"Square a restored registry with a cluster that has seen a later one."`
+	Delete     deleteCluster  `cmd:"" help:"Forget a cluster that holds no tenant."`
 }
 
 type listClusters struct{}
@@ -42,6 +45,24 @@ type showCluster struct {
 
 func (c *showCluster) Run(ctx context.Context, s *session) error {
 	return show(ctx, s, http.MethodGet, c.Name.under(clustersPath), nil, describeCluster)
+}
+
+type listTopTenants struct {
+	Name    name   `arg:"" predictor:"cluster" help:"The cluster."`
+	Node    string `placeholder:"HOST:PORT" help:"List only this node's."`
+	Minutes int    `placeholder:"N" help:"How far back to look, up to 15. 5 by default."`
+}
+
+func (c *listTopTenants) Run(ctx context.Context, s *session) error {
+	query := url.Values{"node": {c.Node}, "minutes": {strconv.Itoa(c.Minutes)}}
+	return show(ctx, s, http.MethodGet, c.Name.under(clustersPath)+"/top-tenants?"+query.Encode(), nil, func(top service.TopTenants) []table {
+		if len(top.Items) == 0 {
+			return []table{sentence("No node time has been reported since " + timeText(top.From) + ".")}
+		}
+		return []table{tabulate(row{"NODE", "TENANT", "TEAM", "NODE-TIME", "SHARE"}, top.Items, func(t service.TopTenant) row {
+			return row{t.Node, t.Tenant, t.Team, millisecondsText(t.NodeTimeMS), percentText(&t.Share)}
+		})}
+	})
 }
 
 type createCluster struct {

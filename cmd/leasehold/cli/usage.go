@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.com/leasehold/tenantd/service"
@@ -20,7 +22,7 @@ type usageCommand struct {
 	BigKeys         listBigKeys         `cmd:"" help:"List the biggest keys that are known."`
 	SlowCommands    listSlowCommands    `cmd:"" help:"List the commands that nodes found slow."`
 	RefusedCommands listRefusedCommands `cmd:"" help:"List the commands that gateways refused in the last week."`
-	RunawayScripts  listRunawayScripts  `cmd:"" help:"List the scripts that stalled a node, and what became of them."`
+	RunawayScripts  listRunawayScripts  `cmd:"" help:"List the scripts and commands that stalled a node, and what became of them."`
 }
 
 type showUsage struct{ ofTenant }
@@ -42,6 +44,7 @@ func describeUsage(u service.Usage) []table {
 		{"hits", countText(u.Totals.Hits)},
 		{"misses", countText(u.Totals.Misses)},
 		{"evictions", countText(u.Totals.Evictions)},
+		{"node-time", millisecondsText(u.Totals.NodeTimeMS)},
 	}
 	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Refusals)) {
 		totals = append(totals, row{"refused: " + reason, countText(u.Totals.Refusals[reason])})
@@ -56,6 +59,7 @@ func describeUsage(u service.Usage) []table {
 		{"sent-per-second", bytesText(int64(u.SentBytesPerSecond))},
 		{"evictions-per-second", rateText(u.EvictionsPerSecond)},
 		{"refusals-per-second", rateText(u.RefusalsPerSecond)},
+		{"node-time-per-second", millisecondsText(u.NodeTimeMSPerSecond)},
 		{"hit-rate", percentText(u.HitRate)},
 		{"latency-p50", millisecondsText(u.LatencyP50MS)},
 		{"latency-p99", millisecondsText(u.LatencyP99MS)},
@@ -86,12 +90,12 @@ type showHistory struct {
 func (c *showHistory) Run(ctx context.Context, s *session) error {
 	query := url.Values{"from": {string(c.From)}, "to": {string(c.To)}, "step": {c.Step}}
 	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
-		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS"}}
+		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS", "NODE-TIME"}}
 		for _, p := range h.Items {
 			rows = append(rows, row{
 				timeText(p.Start), bytesText(p.PeakMemoryBytes), countText(p.PeakKeys), countText(p.Operations),
 				bytesText(p.ReceivedBytes), bytesText(p.SentBytes), percentText(p.HitRate), millisecondsText(p.LatencyP99MS),
-				countText(p.Evictions), countText(p.Refused()), countText(p.Client.Timeouts), countText(p.Client.Errors),
+				countText(p.Evictions), countText(p.Refused()), countText(p.Client.Timeouts), countText(p.Client.Errors), millisecondsText(p.NodeTimeMS),
 			})
 		}
 		return []table{rows}
@@ -150,8 +154,8 @@ func (c *listRefusedCommands) Run(ctx context.Context, s *session) error {
 type listRunawayScripts struct{ ofTenant }
 
 func (c *listRunawayScripts) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, c.path("/runaway-scripts"), row{"AT", "SHA", "CLUSTER", "NODE", "OUTCOME"}, func(r service.RunawayScript) row {
-		return row{timeText(r.At), r.SHA, r.Cluster, r.Node, string(r.Outcome)}
+	return listWhole(ctx, s, c.path("/runaway-scripts"), row{"AT", "SHA", "CLUSTER", "NODE", "OUTCOME", "WHAT"}, func(r service.RunawayScript) row {
+		return row{timeText(r.At), r.SHA, r.Cluster, r.Node, string(r.Outcome), cmp.Or(strings.ToUpper(r.Command), "script")}
 	})
 }
 

@@ -31,9 +31,13 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	}}
 	client := usage.ClientCounts{usage.ClientRequests: 90, usage.ClientTimeouts: 7, usage.ClientErrors: 5, usage.ClientRetries: 4, usage.ClientShed: 2}
 	report := usage.Report{Gateway: "cli-test", Serial: 1, Tenants: []usage.Tenant{{
-		ID: id, Seconds: 1, Counts: usage.Counts{Operations: 100, Hits: 3, Misses: 1, Client: client}, Memory: &memory,
-		HotKeys:  []usage.HotKey{{Key: usage.KeyOf("plain"), OpsPerSecond: 50}, {Key: usage.KeyOf(odd), OpsPerSecond: 5, BytesPerSecond: 2048}},
-		Runaways: []usage.Runaway{{SHA: "abc", Cluster: "alpha", Node: "node:1", Killed: true, At: time.Now()}},
+		ID: id, Seconds: 1, Counts: usage.Counts{Operations: 100, Hits: 3, Misses: 1, NodeMicros: 12_500, Client: client}, Memory: &memory,
+		HotKeys: []usage.HotKey{{Key: usage.KeyOf("plain"), OpsPerSecond: 50}, {Key: usage.KeyOf(odd), OpsPerSecond: 5, BytesPerSecond: 2048}},
+		Runaways: []usage.Runaway{
+			{SHA: "abc", Cluster: "alpha", Node: "node:1", Killed: true, At: time.Now()},
+			{SHA: "def", Command: "sort", Cluster: "alpha", Node: "node:1", Silent: true, At: time.Now()},
+		},
+		Nodes: []usage.NodeTime{{Cluster: "alpha", Node: "node:1", Micros: 12_500}},
 	}}}
 	devtest.Check(t, rest.Client{URL: stack.API.URL, Token: stack.GatewayToken}.Do(t.Context(), http.MethodPost, usage.ReportPath, report, nil))
 	_, err = conn.Exec(t.Context(), `UPDATE usage_recent SET reported_at = now() + '1 minute' WHERE gateway = 'cli-test'`)
@@ -43,7 +47,9 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 
 	sh.prints("usage show "+tenant, "memory 3.0MiB\n", "keys 12\n", "ops-per-second 100.0\n", "hit-rate 75.0%\n", "operations 100\n")
 	sh.prints("usage show "+tenant, "timeouts-per-second 7.0\nerrors-per-second 5.0\nrequests 90\ntimeouts 7\nerrors 5\nretries 4\nshed 2\n")
-	sh.prints("usage history --from 2h --step 5m "+tenant, " 3.0MiB 12 100 ", " 0 0 7 5\n")
+	sh.prints("usage history --from 2h --step 5m "+tenant, " 3.0MiB 12 100 ", " 0 0 7 5 ")
+	sh.prints("clusters top-tenants alpha --node node:1 --minutes 1", "node:1 "+tenant+" demo 12.5ms ")
+	sh.fails("clusters top-tenants alpha --minutes 60", "from 1 to 15")
 	equal(t, "the default step", decode[service.History](sh, "usage history "+tenant).StepSeconds, 60)
 	sh.fails("usage history --step 1s "+tenant, "whole minutes")
 	sh.fails("usage history --from monday "+tenant, "how long ago")
@@ -51,7 +57,7 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	equal(t, "the hottest by bytes", decode[service.Page[service.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
 	sh.prints("usage big-keys "+tenant, "2.0KiB "+shown+"\n1.0KiB \"long\"...\n")
 	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+" Ask for a shorter range")
-	sh.prints("usage runaway-scripts "+tenant, " abc alpha node:1 killed\n")
+	sh.prints("usage runaway-scripts "+tenant, " abc alpha node:1 killed script\n", " def alpha node:1 silent SORT\n")
 
 	_, err = conn.Exec(t.Context(), `UPDATE tenants SET scripts_suspended = 'it ran away' WHERE id = $1`, id)
 	devtest.Check(t, err)

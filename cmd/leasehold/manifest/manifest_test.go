@@ -26,6 +26,8 @@ tenants:
     policy:
       timeout_ms: 250
       scripts: false
+      max_command_ms: 100
+      script_memory_bytes: 8MiB
 `
 
 func plan(text string, registry manifest.Registry) ([]manifest.Step, error) {
@@ -54,7 +56,9 @@ func requests(t *testing.T, text string) (all string) {
 
 func TestFileMeansTheSameHoweverItIsSavedOrTyped(t *testing.T) {
 	want := requests(t, clean)
-	for _, part := range []string{`"memory_bytes":268435456`, `"timeout_ms":250`, `"scripts":false`, "/v1/teams/shop/members"} {
+	for _, part := range []string{
+		`"memory_bytes":268435456`, `"timeout_ms":250`, `"scripts":false`, `"max_command_ms":100`, `"script_memory_bytes":8388608`, "/v1/teams/shop/members",
+	} {
 		if !strings.Contains(want, part) {
 			t.Fatalf("%s is not in %s", part, want)
 		}
