@@ -80,6 +80,7 @@ type Quota struct {
 	extents  map[string]int64
 	// spare is what can be appended to a string before it grows.
 	spare map[string]int64
+	loans loans
 }
 
 // waiter is a write that needs a round, or with no cost a wish for a reading.
@@ -119,13 +120,15 @@ type Receipt struct {
 	// suspects are kept back until the write has landed. A reading before that
 	// would find them small, and forget them.
 	suspects []string
+	// loan is the room that a script was lent.
+	loan int64
 }
 
 // Suspect has keys measured by themselves once the write has landed.
 func (r *Receipt) Suspect(keys [][]byte) { r.suspects = append(namesOf(keys), r.suspects...) }
 
 // Empty reports whether Done has nothing to do.
-func (r *Receipt) Empty() bool { return r.Cost == 0 && len(r.suspects) == 0 }
+func (r *Receipt) Empty() bool { return r.Cost == 0 && r.loan == 0 && len(r.suspects) == 0 }
 
 // TrySpend pays for a write if that needs no wait.
 func (q *Quota) TrySpend(now time.Time, w Write) (_ Receipt, paid bool) {
@@ -140,7 +143,7 @@ func (q *Quota) TrySpend(now time.Time, w Write) (_ Receipt, paid bool) {
 func (q *Quota) spendLocked(w Write) Receipt {
 	q.underWay.Add(w.Cost)
 	q.chargeLocked(w.Cost, nil)
-	return Receipt{w.Cost, q.pickLocked(w.Cost, w.Keys)}
+	return Receipt{Cost: w.Cost, suspects: q.pickLocked(w.Cost, w.Keys)}
 }
 
 func (q *Quota) pickLocked(size int64, keys [][]byte) (suspects []string) {
@@ -262,8 +265,9 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refusal []byte, answered bo
 
 // Done says that a write has been answered.
 func (q *Quota) Done(r Receipt) {
-	if len(r.suspects) > 0 {
+	if len(r.suspects) > 0 || r.loan > 0 {
 		q.mu.Lock()
+		q.loans.lent -= r.loan
 		q.chargeLocked(0, r.suspects)
 		q.mu.Unlock()
 	}

@@ -2,6 +2,7 @@ package script
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"example.com/leasehold/gateway/chore"
@@ -14,9 +15,41 @@ const (
 	// maxBans at once have all of the tenant's scripts refused, since a script
 	// that is built from its input has a new hash each time.
 	maxBans = 3
+	// A script is banned once it has been stopped maxStops times within banFor. After
+	// maxTenantStops in that time, every script of the tenant's that is stopped is banned.
+	maxStops       = 3
+	maxTenantStops = 5
 	// retryAfter spaces out attempts on a ledger that is away.
 	retryAfter = 250 * time.Millisecond
 )
+
+// stop is a run that was stopped at a limit.
+type stop struct {
+	sha string
+	at  time.Time
+}
+
+// Stopped says that a run was stopped at a limit, and bans a script that keeps being. It does not block.
+func (s *Store) Stopped(sha string) {
+	if s.keepsStopping(sha) {
+		s.Ban(sha)
+	}
+}
+
+func (s *Store) keepsStopping(sha string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	earlier := slices.DeleteFunc(s.stops, func(old stop) bool { return now.Sub(old.at) > banFor })
+	s.stops = append(earlier[max(len(earlier)-maxTenantStops, 0):], stop{sha, now})
+	own := 0
+	for _, recent := range s.stops {
+		if recent.sha == sha {
+			own++
+		}
+	}
+	return own >= maxStops || len(s.stops) > maxTenantStops
+}
 
 // Ban refuses a script on this gateway now, and on the others soon. It does not block.
 func (s *Store) Ban(sha string) {
@@ -82,14 +115,14 @@ func (s *Store) Refusal(sha string) []byte {
 	for banned, until := range s.bans {
 		left := time.Until(until)
 		if left > 0 && banned == sha {
-			return resp.Errorf("NOPERM this script stalled a node that others share, and is refused for %d s more; make it end sooner", left/time.Second+1)
+			return resp.Errorf("NOPERM this script stalled a node that others share, or kept passing its limits, and is refused for %d s more; make it do less in one run", left/time.Second+1)
 		}
 		if left > 0 {
 			count, soonest = count+1, min(soonest, left)
 		}
 	}
 	if count >= maxBans {
-		return resp.Errorf("NOPERM %d scripts have stalled nodes that others share, so all are refused for at least %d s more; make them end sooner", count, soonest/time.Second+1)
+		return resp.Errorf("NOPERM %d scripts have stalled nodes that others share, or kept passing their limits, so all are refused for at least %d s more; make them do less in one run", count, soonest/time.Second+1)
 	}
 	return nil
 }

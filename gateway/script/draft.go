@@ -1,15 +1,22 @@
 package script
 
+import "math/rand/v2"
+
 // Draft is a tenant's scripts as the commands of a transaction will find them.
 // It changes nothing in the store, since the transaction may yet be aborted.
 type Draft struct {
+	// Group is that of all the transaction's runs, and of no others.
+	Group Group
+
 	store   *Store
 	flushed bool
 	added   map[string]*Script
 }
 
 // Draft returns a draft with no changes.
-func (s *Store) Draft() *Draft { return &Draft{store: s, added: make(map[string]*Script)} }
+func (s *Store) Draft() *Draft {
+	return &Draft{Group: Group(rand.Uint64()), store: s, added: make(map[string]*Script)}
+}
 
 // Find returns a script, or nil.
 func (d *Draft) Find(sha string) *Script {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ type Store struct {
 	housekeeping func() *route.Line
 	// migrating reports whether the tenant may be switched to another ledger.
 	migrating func() bool
+	// seed keeps the tenant's groups apart from those of other tenants and gateways.
+	seed maphash.Seed
 
 	mu     sync.RWMutex
 	cached map[string]*Script
@@ -45,11 +48,13 @@ type Store struct {
 	bans, unshared map[string]time.Time
 	bansEra        int
 	unread         bool
+	// stops are the latest runs on this gateway that were stopped at a limit, oldest first.
+	stops []stop
 }
 
 // NewStore returns a tenant's store. It connects to nothing until it is used.
 func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line, migrating func() bool) *Store {
-	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, bansEra: -1}
+	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, seed: maphash.MakeSeed(), bansEra: -1}
 	s.bans, s.unshared = make(map[string]time.Time), make(map[string]time.Time)
 	s.sharing = chore.New(s.shareBans)
 	s.changed = hub.NewSignal("scripts", s.forget)
@@ -80,7 +85,11 @@ func (s *Store) Find(sha string) *Script {
 	if !found {
 		return nil
 	}
-	return s.remember(wrap(s.tenant, source), era)
+	script, err := wrap(s.tenant, source)
+	if err != nil {
+		return nil // The client will send the source, and be told why.
+	}
+	return s.remember(script, era)
 }
 
 // Admit returns the script for EVAL, compiling it on the node that will run it.
@@ -176,12 +185,35 @@ func (s *Store) compile(source []byte, keys [][]byte) (*Script, []byte) {
 	if script := s.Cached(SHA(source)); script != nil {
 		return script, nil
 	}
-	wire := resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0"))
-	line := s.housekeeping()
-	if reply := line.Do(route.Call{Wire: wire, To: line.Map().Near(keys)})[0]; resp.IsError(reply) {
-		return nil, reply
+	script, err := wrap(s.tenant, source)
+	if err != nil && err.TooComplex {
+		return nil, tooComplex(err.Error())
 	}
-	return wrap(s.tenant, source), nil
+	// The engine has the last word on what is Lua, and words the error.
+	line := s.housekeeping()
+	compiling := func(source []byte) route.Call {
+		return route.Call{Wire: resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0")), To: line.Map().Near(keys)}
+	}
+	calls := []route.Call{compiling(source)}
+	if err == nil {
+		calls = append(calls, compiling(script.wrapped))
+	}
+	replies := line.Do(calls...)
+	switch {
+	case resp.IsError(replies[0]):
+		return nil, replies[0]
+	case err != nil:
+		return nil, tooComplex(err.Error())
+	case !resp.IsError(replies[1]):
+		return script, nil
+	case string(resp.ErrorCode(replies[1])) == "ERR":
+		return nil, tooComplex("with its checks it passes a limit of Lua's (" + string(resp.Text(replies[1])) + ")")
+	}
+	return nil, replies[1]
+}
+
+func tooComplex(why string) []byte {
+	return resp.Errorf("ERR the script is too complex to run on a node that others share: %s; simplify it, or split it", why)
 }
 
 // watch makes sure that a change will be heard, and returns the present era.

@@ -3,7 +3,6 @@ package session
 import (
 	"time"
 
-	"example.com/leasehold/gateway/guard"
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -33,7 +32,6 @@ func (s *session) afford(r *request, spec *command.Spec, req resp.Request, keys 
 func (s *session) measureLater(price memory.Price) {
 	if price.Unsure {
 		s.unsure = append(s.unsure, price)
-		s.charge(guard.ReadOps(price.Read))
 	}
 }
 
@@ -47,10 +45,14 @@ func (s *session) spend(r *request, write memory.Write) (refusal []byte) {
 		}
 		s.flush()
 		began := time.Now()
-		r.credit, refusal = quota.Spend(s.ctx, write, min(s.policy.Timeout()/2, max(s.line.Spare(), s.policy.Timeout()/16)))
+		r.credit, refusal = quota.Spend(s.ctx, write, s.patienceForRoom())
 		s.line.Late += time.Since(began)
 	}
 	return refusal
+}
+
+func (s *session) patienceForRoom() time.Duration {
+	return min(s.policy.Timeout()/2, max(s.line.Spare(), s.policy.Timeout()/16))
 }
 
 // reconcile measures the keys whose growth could not be known beforehand, before
@@ -72,44 +74,52 @@ func (s *session) reconcile() {
 	}
 }
 
-// scriptCost returns what to pay before a run. found may be nil.
-func (s *session) scriptCost(found *script.Script, args [][]byte) int64 {
+// scriptCost returns what to pay before a run, and what it is likely to store. found may be nil.
+func (s *session) scriptCost(found *script.Script, args [][]byte) (cost, need int64) {
 	const least = 64
 	quota := s.grant.Tenant.Memory
 	quota.Shrinks()
-	var given, guess int64
+	var given, growth int64
 	for _, arg := range args[3:] {
 		given += int64(len(arg))
 	}
 	if found != nil {
-		guess = quota.Guess(found.Growth())
+		growth = found.Growth()
 	}
-	return max(least, given, guess)
+	return max(least, given, quota.Guess(growth)), max(given+given/4, growth)
 }
 
-// scriptRoom returns the room for scripts, given what the quota said to their
-// cost. They run even when the tenant is full, since they may only read or delete.
+// scriptRoom returns the room for scripts that are likely to store need, given what the quota said
+// to their cost. They run even when the tenant is full, since they may only read or delete.
 // With UNAVAILABLE they must not, or their first write would say that it is.
-func (s *session) scriptRoom(refusal []byte) script.Room {
-	// A run's overwrites count too, so a small quota must not stop a long loop of them.
-	const least = 8 << 20
-	t := s.grant.Tenant
-	switch quota := max(t.Config().Quota.MemoryBytes, least); {
-	case refusal == nil:
-		return script.AnyRoom.UpTo(quota)
-	case t.Memory.Latest().Overrun:
-		return script.NoRoom
-	default:
-		return script.RoomToFinish.UpTo(quota / 8)
+func (s *session) scriptRoom(r *request, need memory.Write, refusal []byte) script.Room {
+	quota, room := s.grant.Tenant.Memory, script.Room{Degree: script.AnyRoom}
+	if refusal != nil {
+		if quota.Latest().Overrun {
+			return script.Room{Degree: script.NoRoom}
+		}
+		room.Degree = script.RoomToFinish
 	}
+	var enough bool
+	if room.Bytes, enough = quota.Allow(&r.credit, need, refusal != nil); !enough {
+		s.flush()
+		began := time.Now()
+		room.Bytes = quota.AwaitAllowance(s.ctx, &r.credit, need, s.patienceForRoom())
+		s.line.Late += time.Since(began)
+	}
+	return room
 }
 
-// grew returns what settles a run's growth against what was paid for it.
+// grew returns what settles a run's growth against what was paid for it, and counts it if it was stopped.
 func (s *session) grew(found *script.Script, paid int64) route.Grew {
-	quota := s.grant.Tenant.Memory
-	return func(key []byte, bytes int64) {
-		if found.Grew(bytes); bytes > 0 {
-			quota.Grew(key, bytes, paid)
+	t := s.grant.Tenant
+	return func(run route.ScriptRun) {
+		if found.Grew(run.Added + run.Denied); run.Added > 0 {
+			t.Memory.Stored(run.Key, run.Added, paid)
+		}
+		if run.Stopped {
+			t.Metrics.Refused(usage.RunawayScript)
+			t.Scripts.Stopped(found.SHA)
 		}
 	}
 }
@@ -121,7 +131,7 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 	bill := quota.NewBill(s.line)
 	var unsure []memory.Price
 	var renamed [][]byte
-	var creep memory.Write
+	var creep, scripts memory.Write
 	var grows, scripted bool
 	for _, c := range multi.commands {
 		keys := s.appendKeys(nil, c.spec, c.Args)
@@ -140,7 +150,9 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 		case s.mayWrite(c.spec):
 			scripted = true
 			found := s.grant.Tenant.Scripts.Cached(scriptHash(c.Args[1], namesHash(c.spec)))
-			bill.Add(memory.Write{Cost: s.scriptCost(found, c.Args), Keys: keys})
+			cost, need := s.scriptCost(found, c.Args)
+			bill.Add(memory.Write{Cost: cost, Keys: keys})
+			scripts.Cost, scripts.Keys = scripts.Cost+need, append(scripts.Keys, keys...)
 		}
 	}
 	if total := bill.Total(); total.Cost > 0 {
@@ -153,7 +165,12 @@ func (s *session) affordTransaction(r *request, multi *queued) (room script.Room
 	for _, price := range unsure {
 		s.measureLater(price)
 	}
-	return s.scriptRoom(refusal), nil
+	if !scripted {
+		return script.Unbounded(), nil
+	}
+	room = s.scriptRoom(r, scripts, refusal)
+	room.Shared = true
+	return room, nil
 }
 
 // mayWrite reports whether a command runs a script that can write.

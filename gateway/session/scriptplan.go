@@ -44,7 +44,7 @@ func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
 	if !id.keyless {
 		id.place = s.line.Map().Place(cmd.keys[0])
 	}
-	run := found.Invoke(c.spec.Reads, c.Args[2:], p.room)
+	run := found.Invoke(c.spec.Reads, c.Args[2:], s.runLimits(s.draft(p).Group, p.room))
 	if st.carried[id] {
 		cmd.wire = run.ByHash()
 	} else {

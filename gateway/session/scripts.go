@@ -74,19 +74,21 @@ func (s *session) evaluate(r *request, args [][]byte) {
 		r.answer(s.refused(usage.RunawayScript, refusal))
 		return
 	}
-	room := script.AnyRoom
+	room := script.Unbounded()
 	if s.mayWrite(spec) {
-		refusal := s.spend(r, memory.Write{Cost: s.scriptCost(found, args), Keys: cmd.keys})
+		cost, need := s.scriptCost(found, args)
+		refusal := s.spend(r, memory.Write{Cost: cost, Keys: cmd.keys})
 		if route.IsUnavailable(refusal) {
 			r.answer(refusal)
 			return
 		}
-		room = s.scriptRoom(refusal)
+		room = s.scriptRoom(r, memory.Write{Cost: need, Keys: cmd.keys}, refusal)
 	}
 	cmd.script, cmd.grew = found.SHA, s.grew(found, r.credit.Cost)
 	// A node may not have the script, so commands behind a call by hash must
 	// wait for its answer.
-	run := found.Invoke(spec.Reads, args[2:], room)
+	group := s.grant.Tenant.Scripts.Group(time.Now(), s.policy.MaxCommand())
+	run := found.Invoke(spec.Reads, args[2:], s.runLimits(group, room))
 	if found.Small() && s.reader.Buffered() > 0 {
 		cmd.wire = run.Whole()
 	} else {
@@ -95,6 +97,10 @@ func (s *session) evaluate(r *request, args [][]byte) {
 	if s.sendRewritten(r, cmd, false); !found.Tried() {
 		s.settle()
 	}
+}
+
+func (s *session) runLimits(group script.Group, room script.Room) script.RunLimits {
+	return script.RunLimits{Time: s.policy.MaxCommand(), Memory: s.policy.ScriptMemory(), Group: group, Room: room}
 }
 
 func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Script, []byte) {

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"
 )
@@ -31,7 +32,7 @@ func (r *Refusals) Note(spec *command.Spec, reply []byte, client string) {
 	switch string(code) {
 	case "THROTTLED", "OOM", "CROSSSLOT", "NOPERM", "UNAVAILABLE", "TIMEOUT":
 	case "ERR":
-		if spec != nil && !bytes.Contains(message, []byte("would stall a node")) {
+		if spec != nil && !bytes.Contains(message, []byte("would stall a node")) && !bytes.HasPrefix(text, []byte(route.ScriptStopped)) {
 			return
 		}
 	default:

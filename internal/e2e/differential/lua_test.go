@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// The gateway runs scripts inside a wrapper, which they should not notice.
+// The gateway rewrites scripts, which they should not notice.
 func TestScriptsBehaveAsOnValkey(t *testing.T) {
 	sources := []string{
 		// What is returned.
@@ -44,8 +44,41 @@ func TestScriptsBehaveAsOnValkey(t *testing.T) {
 		"return redis.call('echo', 'a')", "return #redis.call('time')", "return redis.call('ping')",
 		"return redis.acl_check_cmd('publish', 'a', 'b')", "return redis.acl_check_cmd('select', 0)", "return redis.acl_check_cmd('get', 'a')",
 		"return redis.acl_check_cmd('nothing')", "return _G.redis.call('ping')", "return _G._G['cjson'].encode(1)", "return _G.KEYS", "return rawget(_G, 'server') ~= nil",
-		"return _G.nothing", "return loadstring('return {..., KEYS[1], redis.call(\"ping\")}')(1)", "return {select(2, loadstring('x x'))}",
-		"return {pcall(loadstring('error(\"a\")', 'name'))}", "local p = {'1', 'return '} return load(function() return table.remove(p) end)()",
+		"return _G.nothing", "return arg", "\nreturn redis.call('get')", "local function f()\nreturn redis.call('get')\nend\nf()",
+		"local function f() error('a') end\n\nf()", "local rcall = redis.call\nreturn rcall('get')", "local r = redis return r['call']('ping')",
+		"return redis\n.call('ping')", "local name = 'PI' .. 'NG' return redis.call(name)", "return redis.call(KEYS)", "return redis.call(1)",
+		"return redis.call('xgroup', 'create', KEYS[1] .. 'none', 'g', 0)", "return redis.call('xgroup')", "return redis.call('memory', 'usage', KEYS[1] .. 'none')",
+		"return redis.call('set')", "return redis.call('setrange', KEYS[1])", "return redis.call('lrange')", "return redis.call('zadd', {})",
+
+		// Nothing of Lua's can be changed.
+		"redis.call = 1", "_G = {}", "redis = 1", "server.x = 1", "string.rep = 1", "_G.x = 1", "_G.redis.call = 1", "function redis.f() end", "cjson.encode = 1",
+		"local r = redis r.call = 1", "local t = {redis} t[1].call = 1", "local t = {_G} t[1].string.x = 1", "local t = {_G} return t[1].nothing",
+		"rawset(redis, 'call', 1)", "rawset(_G, 'x', 1)", "setmetatable(redis, {})", "setmetatable(_G, nil)", "table.insert(redis, 1)", "loadstring = 1",
+		"return {pcall(redis.log, 1)}", "redis.log('a', 'b')", "redis.log(9, 'b')", "return {pcall(redis.set_repl)}", "redis.set_repl(9)",
+
+		// Libraries and their functions as values.
+		"local n = 0 for _ in pairs(string) do n = n + 1 end return n", "return type(next(redis))", "return redis == server", "return string.rep == string.rep",
+		"local name = 'rep' return string[name]('a', 2)", "local t = {_G} return t[1].table.concat({1, 2}, '-')", "return {pcall(string.rep)}",
+		"return {pcall(cjson.decode, '{')}", "local t = {rep = string.rep}\nlocal s = t.rep('a', {})", "local r = string.rep\nreturn r()",
+		"local f = string.upper f = f return f('a')", "return cjson.new().encode({1})", "return cjson.new().new().decode('[1]')",
+		"return {cjson.encode_max_depth(), cjson.decode_max_depth(), cjson.encode_sparse_array()}", "return collectgarbage('count') > 0",
+
+		// Calls that are checked.
+		"return ('x'):rep({})", "return string.rep('x')", "return string.rep'x'", "return table.concat{1, {}}", "return ARGV[2]:upper()", "local s\nreturn s:find('a')",
+		"local t = {} return t.a:sub(1)", "local t = {} return t:find()", "return redis.call('get', KEYS[1] .. 'none'):match('a')", "return ARGV[1]:rep(2):upper():byte(1, -1)",
+		"local t = {find = function(self, ...) return select('#', ...) end} return {t:find(), t:find(nil, nil), t:find'a'}",
+		"return {('abc'):gsub('%w', '%0%0')}", "return {('abc'):gsub('%w', {a = 1, b = false}, 2)}", "return {('abc'):gsub('.', function() return {} end)}",
+		"return ('a'):gsub('.', function()\nredis.call('get')\nend)", "return ('a'):find('[')", "return ('a'):rep(3000):find('.-.-[')", "table.sort({1, 'a'})",
+		"local t = {} for i = 1, 9000 do t[i] = i * 7919 % 9001 end table.sort(t) return {t[1], t[4000], t[9000]}",
+		"local t = {} t[1] = t return cjson.encode(t)", "local t = {} t[1] = t return #cmsgpack.pack(t)", "return cjson.encode({[1e9] = 1})",
+		"local t = {1} t.parent = t t.other = t return t", "return unpack({}, 1, 9000)",
+		"local s = ('ab, '):rep(9000) return {#s:match('^%s*(.-)%s*$'), select(2, s:gsub('%s*,%s*', ';')), s:find('(.*),(.*)a') or 0}",
+
+		// Joining.
+		"local a, b = 1 return a .. b", "local a, b return a .. b", "local a return a .. 1 .. 2 .. 3", "return 'a' .. ARGV[2] .. 'b'", "local t = {} return t.x .. 'a'",
+		"local a local function f() return 'a' .. (a) end f()", "return 'a' ..\n{} ..\n'b'\n", "return KEYS .. 'a'", "return 1 .. 2.5 .. -3 .. 1e100", "return 'a' .. ...",
+		"local t = setmetatable({}, {__concat = function(a, b) return type(a) == 'table' and b or false end}) return {t .. 'a' .. 'b', 1 .. t}",
+		"local s = 'a' .. 'b'\n(function() end)()", "local __run = 1 for i = 1, 2 do __run = __run .. i end return __run", "return 1 --\r", "\r\n\n\rerror('a')\r",
 	}
 	inBothModesAndProtocols(t, func(t *testing.T, p *pair, protocol int) {
 		for _, source := range sources {
@@ -64,12 +97,12 @@ func TestScriptsBehaveAsOnValkey(t *testing.T) {
 func TestScriptsDifferAsTheCommandPageSays(t *testing.T) {
 	inBothModes(t, func(t *testing.T, p *pair) {
 		c := p.connect(t, 2)
-		const arity = "-ERR Wrong number of args calling command from script script: on @user_script:"
+		const refused = "-ERR loadstring and load are refused..."
 		for source, want := range map[string]string{
-			"\nreturn redis.call('get')":                             arity + "1.",
-			"local function f()\nreturn redis.call('get')\nend\nf()": arity + "4.",
-			"return arg":     "*[]",
-			"error({err=1})": "-ERR unknown error script: on @user_script:1.",
+			"error({err=1})":                   "-ERR unknown error script: on @user_script:1.",
+			"return loadstring('return 1')()":  refused,
+			"return load(function() end)":      refused,
+			"local t = {_G} t[1].loadstring''": refused,
 		} {
 			c.gateway.Want(want, "EVAL", source, "0")
 		}

@@ -1,0 +1,94 @@
+package memory
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// What a script will store is known only once it has run. So besides what it pays for, each run
+// is lent a part of the room between the tenant's use and a fifth over its quota, and is held to
+// that on the node. Runs that are under way together can then never store more than there is room for.
+
+// loanRetry spaces out the attempts of a run that waits for others to end.
+const loanRetry = 2 * time.Millisecond
+
+// loans is what runs of scripts hold, and have stored, that no reading accounts for.
+type loans struct {
+	lent int64
+	// stored is in order of time.
+	stored []growth
+}
+
+// growth is what runs added at about one time.
+type growth struct {
+	at    time.Time
+	bytes int64
+}
+
+// Allow lends room to a run, which has paid with r if it could, and returns all that the run may
+// store. If that is less than it is known to need, it returns false and lends nothing, unless the run
+// must take what there is. The loan ends when the receipt goes to Done.
+func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bool) {
+	config, keys := q.Config(), q.Keys()
+	quota, cluster := config.Quota.MemoryBytes, 0
+	if len(need.Keys) > 0 {
+		cluster = keys.TargetOf(need.Keys[0]).Cluster
+	}
+	onNode := nodeCap(config, keys, cluster)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.loans.stored = slices.DeleteFunc(q.loans.stored, func(g growth) bool { return g.at.Before(q.began) })
+	room := quota + quota/5 - q.reading.Bytes
+	for _, g := range q.loans.stored {
+		room -= g.bytes
+	}
+	free := max(min(room, onNode+onNode/5)/max(q.sharers, 1)-q.underWay.Load()-q.loans.lent, 0)
+
+	// A run that is alone gets most of it, and each of many gets enough for an ordinary script.
+	loan := free / 16
+	if q.loans.lent == 0 {
+		loan = free - free/4
+	}
+	loan = min(max(loan, 2*need.Cost-r.Cost), free)
+	allowance = r.Cost + loan + max(quota/1024, 8<<10)
+	if allowance < need.Cost && !must {
+		return 0, false
+	}
+	q.loans.lent += loan
+	r.loan += loan
+	return allowance, true
+}
+
+// AwaitAllowance is Allow for a run that needs more than there is. It waits up to patience
+// for a new reading and for other runs to end, and then takes what there is.
+func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, patience time.Duration) (allowance int64) {
+	for end := time.Now().Add(patience); ; {
+		q.mu.Lock()
+		alone := q.loans.lent == 0
+		q.mu.Unlock()
+		if alone {
+			q.await(ctx, &waiter{since: time.Now()}, time.Until(end))
+		}
+		if allowance, ok := q.Allow(r, need, alone || ctx.Err() != nil || time.Now().After(end)); ok {
+			return allowance
+		}
+		time.Sleep(loanRetry)
+	}
+}
+
+// Stored is Grew for a run of a script.
+func (q *Quota) Stored(key []byte, size, paid int64) {
+	// Growth is kept in spans of this length, each under its end, so that the list stays short.
+	const span = 10 * time.Millisecond
+	q.Grew(key, size, paid)
+	now := time.Now()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if last := len(q.loans.stored) - 1; last >= 0 && q.loans.stored[last].at.Truncate(span).Equal(now.Truncate(span)) {
+		q.loans.stored[last] = growth{now, q.loans.stored[last].bytes + size}
+		return
+	}
+	q.loans.stored = append(q.loans.stored, growth{now, size})
+}

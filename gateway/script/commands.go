@@ -1,0 +1,109 @@
+package script
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"example.com/leasehold/gateway/cost"
+	"example.com/leasehold/gateway/script/lua"
+	"example.com/leasehold/internal/command"
+)
+
+const plainHandler = "forward"
+
+// handlerOf returns the definition, in commands.lua or writes.lua, that runs a command for a script.
+func handlerOf(spec *command.Spec) string {
+	switch name := spec.Name; {
+	case name == "publish" || name == "spublish":
+		return "publish"
+	case name == "select":
+		return "selectDatabase"
+	case !spec.Writes || !spec.Offered():
+		return plainHandler
+	case name == "rename" || name == "renamenx" || name == "smove":
+		return "creepToSecond"
+	case spec.Creeps():
+		return "creep"
+	case !spec.Grows:
+		return "remove"
+	case name == "bitop" || strings.HasPrefix(name, "xgroup|"):
+		return "storeInSecond"
+	case name == "sort" || strings.HasPrefix(name, "georadius"):
+		return "storeIfAsked"
+	case strings.HasSuffix(name, "store") || name == "pfmerge" || name == "restore":
+		return "storeInFirst"
+	}
+	switch spec.Name {
+	case "set", "setex", "psetex", "getset":
+		return "replace"
+	case "setrange", "setbit", "bitfield":
+		return "pad"
+	case "xadd", "zadd", "zincrby", "geoadd":
+		return "addOrCreate"
+	case "mset", "msetnx", "msetex":
+		return "addToMany"
+	case "lmove", "blmove", "rpoplpush", "brpoplpush":
+		return "move"
+	}
+	return "add"
+}
+
+// commandDefinitions returns the table of handlers for the commands that a script spells out.
+func commandDefinitions(n needs) []string {
+	var entries, predicted []string
+	otherwise := plainHandler
+	for _, spelled := range slices.Sorted(maps.Keys(n.commands)) {
+		spec := command.Commands().Named(strings.ToLower(spelled))
+		switch {
+		case spec == nil || strings.Contains(spelled, "|"):
+		case len(spec.Subcommands) > 0:
+			n.anyCommand = true
+		case slices.Contains(cost.Predicted(), spec.Name):
+			predicted = append(predicted, spec.Name)
+			entries = append(entries, fmt.Sprintf("%s=predicted(predictSome,'%s',%s)", tableKey(spelled), spec.Name, handlerOf(spec)))
+		default:
+			entries = append(entries, tableKey(spelled)+"="+handlerOf(spec))
+		}
+	}
+	if n.anyCommand {
+		otherwise = "classify"
+	}
+	return []string{
+		"local commands = {" + strings.Join(entries, ",") + "}",
+		"local otherwise = " + otherwise,
+		"local predictSome = " + cost.Lua(slices.Compact(predicted)...),
+	}
+}
+
+func tableKey(text string) string { return "[" + lua.Quote(text) + "]" }
+
+// anyCommandDefinitions returns what finds the handler of any command. handling has " name:N" for
+// each that needs one, where N is its position in handlers and "!" follows if the command is
+// predicted. A command that has subcommands has "|" for N.
+var anyCommandDefinitions = sync.OnceValue(func() []string {
+	var handling strings.Builder
+	var handlers []string
+	for _, spec := range command.Commands().All() {
+		handler, isPredicted := handlerOf(spec), slices.Contains(cost.Predicted(), spec.Name)
+		if len(spec.Subcommands) > 0 && spec.Offered() {
+			fmt.Fprintf(&handling, " %s:|", spec.Name)
+		}
+		if handler == plainHandler && !isPredicted || len(spec.Subcommands) > 0 {
+			continue
+		}
+		if !slices.Contains(handlers, handler) {
+			handlers = append(handlers, handler)
+		}
+		if fmt.Fprintf(&handling, " %s:%d", spec.Name, slices.Index(handlers, handler)+1); isPredicted {
+			handling.WriteByte('!')
+		}
+	}
+	return []string{
+		"local handling = " + lua.Quote(handling.String()),
+		"local handlers = {" + strings.Join(handlers, ",") + "}",
+		"local predictAny = " + cost.Lua(cost.Predicted()...),
+	}
+})

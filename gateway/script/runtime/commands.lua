@@ -1,0 +1,120 @@
+-- These stand in for the engine's API, whose errors name the backend user and whose SELECT
+-- tells the database's number. They are not the boundary: the engine's own API can do only
+-- what the tenant's ACL user can.
+--
+-- Each command has a handler, which takes its words and returns its reply, be that an error.
+
+-- This returns what the words of a command may take when they are stored. The engine
+-- copies each, and all of them can be one long string.
+local function weigh(...)
+  local words, bytes = {...}, 64
+  for i = 2, select('#', ...) do
+    local word = words[i]
+    bytes = bytes + (type(word) == 'string' and 16 + #word * 1.25 or 24)
+  end
+  if bytes > 16384 then check(bytes, bytes) end
+  return bytes
+end
+
+local function forward(...)
+  if select('#', ...) > 4 then weigh(...) end
+  return redis.pcall(...)
+end
+
+local function remove(...)
+  wrote = true
+  return forward(...)
+end
+
+-- This returns the words of PUBLISH or SPUBLISH with the tenant's own name for the channel.
+local function scoped(...)
+  local name, channel = ...
+  if type(channel) ~= 'string' and type(channel) ~= 'number' then return ... end
+  return 'publish', (#name == 7 and channels or shardChannels) .. channel, select(3, ...)
+end
+
+local function publish(...)
+  return forward(scoped(...))
+end
+
+local function selectDatabase(...)
+  local _, index = ...
+  if select('#', ...) ~= 2 or type(index) ~= 'string' and type(index) ~= 'number' then
+    return forward(...)
+  elseif index .. '' == '0' then
+    return {ok = 'OK'}
+  end
+  return {err = string.match(index, '^-?[1-9]%d*$') and 'ERR DB index is out of range' or 'ERR value is not an integer or out of range'}
+end
+
+-- This returns a handler for a command whose time depends on what is stored. One that would
+-- take longer than any run may is refused, and one that this run has no time left for stops it.
+local function predicted(predict, name, handler)
+  return function(...)
+    local ok, refusal, micros = pcall(predict, redis.pcall, maxMillis, name, {...})
+    if ok and refusal then return {err = refusal} end
+    if ok and micros > 1000 then check(micros * 1e3) end
+    return handler(...)
+  end
+end
+
+-- This is the handler of a command that the source does not spell out.
+local function classify(...)
+  local name, subcommand = ...
+  if type(name) ~= 'string' or #name > 32 then return forward(...) end
+  name = name:lower()
+  local _, at = handling:find(' ' .. name .. ':', 1, true)
+  if at and handling:sub(at + 1, at + 1) == '|' then
+    name = type(subcommand) == 'string' and #subcommand <= 32 and name .. '|' .. subcommand:lower() or ''
+    _, at = handling:find(' ' .. name .. ':', 1, true)
+  end
+  local index, slow = handling:match('^(%d+)(!?)', at and at + 1 or 1)
+  local handler = handlers[tonumber(index)] or forward
+  if slow == '!' then handler = predicted(predictAny, name, handler) end
+  if not name:find('|', 1, true) and name ~= '' then commands[(...)] = handler end
+  return handler(...)
+end
+
+local function send(...)
+  if stopped then check() end
+  local reply = (commands[(...)] or otherwise)(...)
+  check()
+  if type(reply) == 'table' and reply.err then
+    reply.err = reply.err:gsub('User %S+ has no', 'This user has no')
+    return reply, true
+  end
+  return reply
+end
+
+local function call(...)
+  local reply, failed = send(...)
+  if failed then error(reply) end
+  return reply
+end
+
+local function protectedCall(...)
+  return (send(...))
+end
+
+local function checkPermission(...)
+  local name = type((...)) == 'string' and #(...) <= 32 and (...):lower()
+  weigh(...)
+  if name == 'select' and select('#', ...) == 2 then return true end
+  if name == 'publish' or name == 'spublish' then return (redis.acl_check_cmd(scoped(...))) end
+  return (redis.acl_check_cmd(...))
+end
+
+-- The node's log and its replication are shared, so the engine sees only calls that it refuses.
+local function log(...)
+  local level = tonumber((...))
+  if select('#', ...) < 2 or not (level and level > -1 and level < 4) then redis.log(...) end
+end
+
+local function setReplication(...)
+  redis.set_repl(...)
+  redis.set_repl(redis.REPL_ALL)
+end
+
+local function refuseCode()
+  error({err = 'ERR loadstring and load are refused, since code that they compile could not be stopped at max_command_ms; write it into the source.'})
+end

@@ -1,0 +1,68 @@
+-- The files of this folder are what a script runs with. Each "local" at the start of a
+-- line begins a definition, and a script is sent with only those that it can reach.
+-- Nothing outlives a run on the node, so each of them costs every run a little.
+--
+-- This one stops a run at its limits. Work is counted in fuel, which is a rough number
+-- of nanoseconds. It decides only when the clock and the heap are next looked at.
+
+-- The last argument is the gateway's: see Limits.
+local maxMillis, maxBytes, group, room, allowance, shared = struct.unpack('<dddddd', table.remove(ARGV))
+
+local began = os.clock()
+
+-- base is the least that the heap has held during the run, in KiB. The run is stopped
+-- for what it adds to that, but not before its garbage has been collected.
+local now, base, ceiling, stride = began, gcinfo(), maxBytes / 1024, 40000
+
+-- stopped is the error of a run that has passed a limit.
+local stopped, wrote
+
+-- This returns the script's line that is nearest the top of the stack, if any. There
+-- is no debug library, but error() puts the position of any level before a message.
+local function currentLine()
+  for level = 3, 1100 do
+    local _, position = pcall(error, '', level)
+    local line = tonumber(position:match('^user_script:(%d+)'))
+    if line and line <= lastLine then return line end
+  end
+end
+
+-- check stops a run that is past a limit, or would be after work that takes so many
+-- nanoseconds and bytes. Estimates are rough, so such work may end a quarter past the
+-- time. From then on every call raises the same error, and pcall cannot keep the run going.
+local function check(nanos, bytes)
+  if not stopped then
+    local last, heap, need, limit = now, gcinfo(), (bytes or 0) / 1024
+    now, nanos = os.clock(), nanos or 0
+    local left = maxMillis - (now - began) * 1e3
+    if heap < base then base = heap end
+    if left > 0 and heap - base + need > ceiling then
+      local most = maxBytes / 1024
+      if need < most then
+        collectgarbage()
+        heap = gcinfo()
+      end
+      ceiling = math.max(most, heap - base + most / 4)
+      if heap - base + need > most then limit = ('memory than script_memory_bytes (%d)'):format(maxBytes) end
+    end
+    if not limit and left > 0 and nanos / 1e6 < left + maxMillis / 4 then
+      -- An operator can take as long as the run's strings are, so a large heap is watched more closely.
+      local longest = 2500 + 37500 / (1 + (heap - base) / 1024)
+      stride = now - last > 0.002 and 100 or stride * 2 < longest and stride * 2 or longest
+      run.fuel = stride - nanos
+      return
+    end
+    local line = currentLine()
+    stopped = ('%s %s: it needs more %s allows; %s'):format(stopText, line and 'at line ' .. line or 'on its reply',
+      limit or ('time than max_command_ms (%d)'):format(maxMillis), wrote and 'its earlier writes stand' or 'it had written nothing')
+  end
+  run.fuel = -1
+  error({err = stopped})
+end
+
+-- spend comes before work that takes about so many nanoseconds, and may need so many bytes.
+local function spend(nanos, bytes)
+  local fuel = run.fuel - nanos
+  run.fuel = fuel
+  if fuel < 0 then check(nanos, bytes) end
+end

@@ -1,0 +1,234 @@
+-- These are the checks for functions that match patterns. See strings.lua.
+--
+-- A call runs at once if even its worst case is short. But most patterns that could be slow are
+-- quick on their real subjects, so the others are first matched here, in steps that can be stopped.
+-- The engine then takes the same steps, and far more quickly.
+
+-- This returns the position of the end of the set that begins at a position.
+local function endOfSet(pattern, at)
+  at = at + (pattern:sub(at + 1, at + 1) == '^' and 2 or 1)
+  repeat
+    spend(200)
+    at = at + (pattern:sub(at, at) == '%' and 2 or 1)
+  until at > #pattern or pattern:sub(at, at) == ']'
+  return at
+end
+
+-- An item opens or closes a capture, repeats one, ends the subject, or has a test, which is a
+-- pattern for it alone. One that matches single bytes also has their class, and any quantifier.
+local function itemsOf(pattern)
+  local items, open, captures, at = {}, {}, 0, 1
+  while at <= #pattern do
+    spend(1000)
+    local first, second, last, item = pattern:sub(at, at), pattern:sub(at + 1, at + 1), at
+    if first == '(' then
+      captures = captures + 1
+      item, open[#open + 1] = {opens = captures}, captures
+    elseif first == ')' then
+      item = {closes = table.remove(open) or 0}
+    elseif first == '$' and at == #pattern then
+      item = {ends = true}
+    elseif first == '%' and tonumber(second) then
+      item, last = {repeats = tonumber(second)}, at + 1
+    elseif first == '%' and (second == 'b' or second == 'f') then
+      last = second == 'b' and at + 3 or endOfSet(pattern, at + 2)
+      item = {test = '^' .. pattern:sub(at, last), scans = second == 'b'}
+    else
+      last = first == '%' and at + 1 or first == '[' and endOfSet(pattern, at) or at
+      local class = pattern:sub(at, last)
+      if #class == 1 and class:find('[^%w.%%[]') then class = '%' .. class end
+      local quantifier = pattern:match('^[*+?-]', last + 1)
+      item = {class = class, quantifier = quantifier, test = '^' .. class .. (quantifier ~= '-' and quantifier or '')}
+      if quantifier then last = last + 1 end
+    end
+    items[#items + 1], at = item, last + 1
+  end
+  return items
+end
+
+-- This reports whether two classes are known to have no byte in common.
+local function disjoint(class, other)
+  local literal = other:match('^%%(%W)$') or other:match('^%w$')
+  if literal then return select(2, pcall(string.find, literal, '^' .. class)) == nil end
+  return class ~= other and class:find('^%%[acdlpsuwx]$') and class:upper() == other or other:find('^%%[acdlpsuwx]$') and other:upper() == class
+end
+
+local shapes = {}
+
+-- A shape is a pattern's items, and what bounds its work from one starting point: the repeats
+-- that can end in many places, the optional items, and whether any other item scans the subject.
+-- Each item is given the class that must follow it, if that is known.
+local function shapeOf(pattern)
+  local shape = shapes[pattern]
+  if shape then return shape end
+  shape = itemsOf(pattern:match('^%Z*'))
+  local choices, options, scans, widest, follower, canFail = 0, 0, 0, 1
+  for i = #shape, 1, -1 do
+    spend(1000)
+    local item = shape[i]
+    local quantifier = item.quantifier
+    item.follower, widest = follower, math.max(widest, #(item.class or ''))
+    if item.scans or item.repeats then
+      scans = 1
+    elseif quantifier == '?' then
+      options = options + 1
+    elseif quantifier and canFail and follower and disjoint(item.class, follower) then
+      scans = 1
+    elseif quantifier and canFail then
+      choices = choices + 1
+    end
+    if not item.opens and not item.closes then
+      local optional = quantifier and quantifier ~= '+'
+      follower, canFail = not optional and item.class, canFail or not optional
+    end
+  end
+  shape.choices, shape.options, shape.scans, shape.perByte, shape.first = choices, options, scans, 4 + widest / 2, follower
+  shapes[pattern] = shape
+  return shape
+end
+
+-- rehearse goes through up to so many matches as the engine would, and returns the bytes that it looked at.
+local function rehearse(s, shape, start, anchored, matches)
+  local steps, opened, closed, find = 0, {}, {}, string.find
+  local function took(bytes)
+    steps = steps + bytes + 1
+    run.fuel = run.fuel - 200 - bytes * shape.perByte
+    if run.fuel < 0 then check() end
+  end
+  -- This returns where a class is next found, if anywhere.
+  local function skipTo(class, at)
+    local found = find(s, class, at)
+    took((found or #s + 1) - at)
+    return found
+  end
+  local function attempt(at, from, depth)
+    -- The engine matches by recursion, and has no limit of its own on the depth.
+    if depth > 200 then check(0, math.huge) end
+    for i = from, #shape do
+      local item = shape[i]
+      local quantifier = item.quantifier
+      if item.opens then
+        opened[item.opens] = at
+      elseif item.closes then
+        closed[item.closes] = at
+      elseif item.ends then
+        return at > #s and at
+      elseif item.repeats then
+        local earlier = s:sub(opened[item.repeats], closed[item.repeats] - 1)
+        took(#earlier)
+        if s:sub(at, at + #earlier - 1) ~= earlier then return end
+        at = at + #earlier
+      elseif quantifier == '-' then
+        while true do
+          if item.class == '.' and item.follower then at = skipTo(item.follower, at) end
+          took(0)
+          local stop = at and attempt(at, i + 1, depth + 1)
+          if stop or not at or not find(s, item.test, at) then return stop end
+          at = at + 1
+        end
+      else
+        local _, last = find(s, item.test, at)
+        took(last and last - at + 1 or item.scans and #s - at + 1 or 0)
+        if not last then return end
+        for after = last + 1, not quantifier and math.huge or quantifier == '+' and at + 1 or at, -1 do
+          took(0)
+          local stop = attempt(after, i + 1, depth + 1)
+          if stop then return stop end
+        end
+        if quantifier then return end
+        at = last + 1
+      end
+    end
+    return at
+  end
+  while matches > 0 and start <= #s + 1 do
+    if shape.first and not anchored then start = skipTo(shape.first, start) end
+    took(0)
+    local stop = start and attempt(start, 1, 0)
+    if anchored or not start then break end
+    matches, start = stop and matches - 1 or matches, stop and stop > start and stop or start + 1
+  end
+  return steps
+end
+
+local function spendOnPattern(s, pattern, start, canAnchor, matches)
+  local anchored = canAnchor and pattern:sub(1, 1) == '^'
+  local shape, length = shapeOf(anchored and pattern:sub(2) or pattern), #s - start + 2
+  local paths = 2 ^ shape.options
+  for i = 1, shape.choices + (anchored and 0 or 1) do paths = paths * (length + i) / i end
+  local worst = (paths * (#shape + 1 + shape.scans * length) + length) * shape.perByte
+  if worst < maxMillis * 25e4 and #shape < 200 then return spend(worst) end
+  check(length * shape.perByte)
+  -- Any error but a stop is one of the pattern's, which the engine will meet at the same step.
+  local ok, steps = pcall(rehearse, s, shape, start, anchored, matches)
+  check(ok and steps * shape.perByte or 0)
+end
+
+local function startOf(s, init)
+  init = tonumber(init) or 1
+  return math.min(math.max(math.floor(init < 0 and #s + init + 1 or init), 1), #s + 1)
+end
+
+local function checkMatch(...)
+  local s, pattern, init = ...
+  s, pattern = text(s), text(pattern)
+  if s and pattern then spendOnPattern(s, pattern, startOf(s, init), true, 1) end
+  return ...
+end
+
+local function checkMatches(...)
+  local s, pattern = ...
+  s, pattern = text(s), text(pattern)
+  if s and pattern then spendOnPattern(s, pattern, 1, false, math.huge) end
+  return ...
+end
+
+-- A search for plain text compares all of it wherever its beginning is found.
+local function checkFind(...)
+  local s, wanted, init, plain = ...
+  s, wanted = text(s), text(wanted)
+  if not s or not wanted then return ... end
+  if #wanted > 256 then spend(#wanted * 10) end
+  if not plain and wanted:find('^[^%z^$*+?.([%%-]*[$*+?.([%%^-]') then return checkMatch(...) end
+  local at = startOf(s, init)
+  local nanos = (#s - at + 1) * 2
+  if #wanted > 64 and nanos * #wanted / 32 > maxMillis * 25e4 then
+    local beginning = wanted:sub(1, 64)
+    repeat
+      at, nanos = s:find(beginning, at, true), nanos + #wanted / 16
+      spend(#wanted + 200)
+      local found = not at or s:sub(at, at + #wanted - 1) == wanted
+      at = at and at + 1
+    until found
+  end
+  spend(nanos)
+  return ...
+end
+
+local function checkReplace(...)
+  local s, pattern, replacement, most = ...
+  local subject, kind = text(s), type(replacement)
+  pattern = text(pattern)
+  if not subject or not pattern then return ... end
+  spendOnPattern(subject, pattern, 1, true, integer(most) or math.huge)
+  if kind == 'function' or kind == 'table' then
+    local bytes = #subject
+    spend(bytes * 2, bytes * 2)
+    return s, pattern, function(...)
+      local value
+      if kind == 'table' then value = replacement[(...)] else value = replacement(...) end
+      local length = type(value) == 'string' and #value or 0
+      bytes = bytes + length
+      spend(100 + length * 2, bytes)
+      return value
+    end, most
+  end
+  -- Matches do not overlap, so each capture in the replacement adds at most the whole subject.
+  local each = text(replacement) or ''
+  spend(#each * 20)
+  local copies, count = select(2, each:gsub('%%%d', '')), #subject + 1
+  if count * #each > maxBytes / 64 then count = tonumber((select(3, pcall(string.gsub, subject, pattern, '', most)))) or 0 end
+  local bytes = #subject * (count > 0 and math.max(copies, 1) or 1) + count * #each
+  spend(bytes * 3, bytes * 2)
+  return ...
+end

@@ -1,0 +1,147 @@
+-- These are the checks for functions that go through tables, or make them. See strings.lua.
+
+-- Lua returns at most 8,000 values from one call.
+local function checkSpread(...)
+  spend(2000)
+  return ...
+end
+
+-- This is for a function whose time cannot be told from its arguments: the clock is read after it.
+local function checkAfter(...)
+  spend(50000)
+  return ...
+end
+
+local function checkConcat(...)
+  local t, separator, from, to = ...
+  if type(t) == 'table' then
+    local gap, bytes, count = #(text(separator) or ''), 0, 0
+    for i = integer(from) or 1, integer(to) or #t do
+      local value = rawget(t, i)
+      local kind = type(value)
+      if kind ~= 'string' and kind ~= 'number' then break end
+      bytes, count = bytes + gap + (kind == 'string' and #value or 12), count + (kind == 'string' and 1 or 6)
+      if i % 4096 == 0 then check() end
+    end
+    spend(count * 40 + bytes * 2, bytes * 2)
+  end
+  return ...
+end
+
+-- Elements after the position are moved, even from far before the first.
+local function checkInsert(...)
+  local t, position = ...
+  if type(t) == 'table' and select('#', ...) == 3 then spend(math.max(#t - (integer(position) or #t), 0) * 10) end
+  return ...
+end
+
+local function checkRemove(...)
+  local t, position = ...
+  position = integer(position)
+  if type(t) == 'table' and position and position > 0 and position < #t then spend((#t - position) * 10) end
+  return ...
+end
+
+-- Some orders take a sort time by the square of the length, so a long one is given a
+-- comparator, which can be stopped. The script's own functions already can.
+local function checkSort(...)
+  local t, comparator = ...
+  if type(t) ~= 'table' or comparator ~= nil then return ... end
+  local kind, longest = type(rawget(t, 1)), 0
+  for i = 1, #t do
+    local value = rawget(t, i)
+    if kind == 'string' and type(value) == kind and #value > longest then longest = #value end
+    if i % 4096 == 0 then check() end
+  end
+  local each = 30 + longest / 8
+  if #t * #t / 4 * each < maxMillis * 25e4 or kind ~= 'string' and kind ~= 'number' then
+    spend(math.min(#t * #t * each, 50000))
+    return ...
+  end
+  return t, function(a, b)
+    run.fuel = run.fuel - each
+    if run.fuel < 0 then check() end
+    return a < b
+  end
+end
+
+-- The collector's settings are shared, so a call that would change one sets it to what it is.
+local function checkCollect(...)
+  local option = ...
+  spend(50000)
+  if option == 'stop' then return 'restart' end
+  if option == 'setpause' or option == 'setstepmul' then return option, 200 end
+  return ...
+end
+
+-- This returns how many of a string's bytes are of a class, going by a sample.
+local function share(s, class)
+  local found, seen = 0, 0
+  for at = 1, #s, math.max(math.floor(#s / 16), 256) do
+    local window = s:sub(at, at + 255)
+    found, seen = found + select(2, window:gsub(class, '')), seen + #window
+  end
+  return found / seen * #s
+end
+
+-- An encoder writes a table out as often as it is referred to. Past its greatest depth it
+-- either fails, or leaves tables out. Escapes can make a string six times as long.
+local function spendOnEncoding(values, depth, isJSON)
+  local count, bytes = 0, 0
+  local function visit(t, level)
+    for key, value in next, t do
+      local kind = type(value)
+      if kind == 'string' then
+        bytes = bytes + #value + (isJSON and #value > 16384 and share(value, '%c') * 5 + share(value, '["/\\]') or 0)
+      elseif kind == 'table' and (level < depth and visit(value, level + 1) or level == depth and isJSON) then
+        return true
+      end
+      kind = type(key)
+      if kind == 'string' then
+        bytes = bytes + #key
+      elseif kind == 'table' and level < depth and not isJSON then
+        visit(key, level + 1)
+      end
+      count = count + 1
+      if count % 1024 == 0 then check(count * 100 + bytes * 2, (count * 4 + bytes) * 2) end
+    end
+  end
+  visit(values, 0)
+  spend(count * 100 + bytes * 2, (count * 4 + bytes) * 2)
+end
+
+local function checkEncode(...)
+  spendOnEncoding({...}, 1000, true)
+  return ...
+end
+
+local function checkPack(...)
+  spendOnEncoding({...}, 16, false)
+  return ...
+end
+
+-- A decoder needs far more for each table and element than the bytes that stand for it.
+local function checkDecode(...)
+  local s = ...
+  if type(s) == 'string' then
+    local parts = #s > 16384 and share(s, '[[{]') * 80 + share(s, '[,:]') * 24 or #s * 4
+    spend(#s * 3 + parts * 2, #s * 2 + parts)
+  end
+  return ...
+end
+
+local function checkUnpack(...)
+  local s = ...
+  if type(s) == 'string' then
+    local bytes = #s * 2 + (#s > 16384 and share(s, '[\128-\159]') * 64 + share(s, '[%z\1-\8\192-\195]') * 24 or #s * 4)
+    spend(bytes * 2, bytes)
+  end
+  return ...
+end
+
+local function checkStruct(...)
+  local format, s = ...
+  local bytes = #(text(format) or '') * 4 + (type(s) == 'string' and math.min(#s, 50000) or 0)
+  spend(bytes)
+  return ...
+end
