@@ -19,15 +19,19 @@ const (
 	// that are not known to be big.
 	trustedRuns = 32
 
+	// provenRuns are the runs after which a script is no longer blamed for a silent node.
+	provenRuns = 8
+
 	// predictionLife is how long a prediction holds for keys that nothing here has grown.
 	predictionLife = time.Second
 	// verdictLife is how long a command is refused for having taken too long.
 	verdictLife = time.Minute
 
-	// A kind is erratic while the slow time that nothing explained, fading by a factor
-	// of e each second, is over erraticTime. A node's machine can pause in the middle of
-	// anything, so a slow run counts only as far as another within peakLife confirms it.
+	// A kind is erratic for erraticLife after the slow time that nothing explained, fading
+	// by a factor of e each second, was over erraticTime. A node's machine can pause in the
+	// middle of anything, so a slow run counts only as far as another within peakLife confirms it.
 	erraticTime = 100 * time.Millisecond
+	erraticLife = 2 * time.Second
 	peakLife    = 10 * time.Second
 )
 
@@ -44,7 +48,8 @@ type history struct {
 
 // kind is the record of a command or a script, on whatever keys.
 type kind struct {
-	quickRuns int
+	// quickRuns counts those since it was last erratic.
+	runs, quickRuns int
 	// typical follows the quick runs.
 	typical  time.Duration
 	lastSlow bool
@@ -52,6 +57,7 @@ type kind struct {
 	// of such runs as of the last, which was at lastUnexplained.
 	peak, unexplained time.Duration
 	lastUnexplained   time.Time
+	erraticUntil      time.Time
 }
 
 // like is the record of a command or a script on particular keys. There is one only
@@ -94,22 +100,16 @@ func (h *history) likeOf(it *item) *like {
 	return l
 }
 
-func (k *kind) unexplainedBy(now time.Time) time.Duration {
-	if k.unexplained == 0 {
-		return 0
-	}
-	return time.Duration(float64(k.unexplained) * math.Exp(-now.Sub(k.lastUnexplained).Seconds()))
-}
-
-func (k *kind) erratic(now time.Time) bool { return k.unexplainedBy(now) > erraticTime }
+func (k *kind) erratic(now time.Time) bool { return now.Before(k.erraticUntil) }
 
 func (k *kind) addUnexplained(took time.Duration, now time.Time) {
 	if now.Sub(k.lastUnexplained) > peakLife {
 		k.peak = 0
 	}
-	k.unexplained, k.lastUnexplained = k.unexplainedBy(now)+min(took, k.peak), now
-	if k.peak = max(took, k.peak/2); k.erratic(now) {
-		k.quickRuns = 0
+	faded := time.Duration(float64(k.unexplained) * math.Exp(-now.Sub(k.lastUnexplained).Seconds()))
+	k.unexplained, k.lastUnexplained = faded+min(took, k.peak), now
+	if k.peak = max(took, k.peak/2); k.unexplained > erraticTime {
+		k.quickRuns, k.erraticUntil = 0, now.Add(erraticLife)
 	}
 }
 
@@ -117,6 +117,9 @@ func (k *kind) addUnexplained(took time.Duration, now time.Time) {
 func (k *kind) weight(places int) time.Duration {
 	return max(k.typical, window/time.Duration(min(1+k.quickRuns/runsPerPlace, places))+1)
 }
+
+// risky returns the time from which work could silence its node, if it was underestimated.
+func risky(limit time.Duration) time.Duration { return min(limit, 500*time.Millisecond) }
 
 // forecast says what to expect of work, given the policy max_command_ms.
 func (h *history) forecast(it *item, limit time.Duration, now time.Time) forecast {
@@ -134,18 +137,20 @@ func (h *history) forecast(it *item, limit time.Duration, now time.Time) forecas
 
 	f := forecast{class: quick, expected: k.typical, weight: k.weight(commandPlaces)}
 	if it.Script {
-		f.weight, f.suspect = k.weight(scriptPlaces), k.quickRuns < runsPerPlace
+		f.weight, f.suspect = k.weight(scriptPlaces), k.runs < provenRuns
 	}
-	first := it.Script && k.quickRuns == 0 && k.peak == 0
+	first := it.Script && k.runs == 0
 	switch {
 	case l != nil && l.class == slow:
-		return forecast{class: slow, expected: l.took, explained: true, suspect: true}
+		return forecast{class: slow, expected: l.took, explained: true, suspect: f.suspect || l.took > risky(limit)/2}
 	case l != nil && l.class == quick && !it.Script && !h.sizes.grewSince(it.groups, l.ran):
 	case k.erratic(now):
 		f.class, f.expected = slow, k.peak
 	case first && h.newScripts.erratic(now):
 		f.class, f.expected = slow, h.newScripts.peak
-	case first, it.Uncapped, l != nil && l.class == unknown, !it.Script && h.sizes.mayBeBig(it, now):
+	case it.Uncapped:
+		f.class, f.suspect = slow, true
+	case first, l != nil && l.class == unknown, !it.Script && h.sizes.mayBeBig(it, now):
 		f.class, f.weight = unknown, window
 	}
 	return f
@@ -166,7 +171,7 @@ func (h *history) forecastBySize(it *item, k *kind, l *like, limit time.Duration
 	case current && (wasSmall || l.class == quick && l.most <= limit):
 		// The other arguments cannot make it slow, or have not so far and cannot make it too slow.
 		return l.forecast(it, 0, l.most, limit, now)
-	case wasSmall && k.quickRuns >= trustedRuns && h.sizes.listed(now) && !h.sizes.mayBeBig(it, now):
+	case wasSmall && k.quickRuns >= trustedRuns && !k.erratic(now) && h.sizes.listed(now) && !h.sizes.mayBeBig(it, now):
 		return forecast{class: quick, expected: k.typical, weight: k.weight(commandPlaces)}
 	}
 	return forecast{class: unsized}
@@ -175,7 +180,7 @@ func (h *history) forecastBySize(it *item, k *kind, l *like, limit time.Duration
 // forecast combines a prediction with the runs so far. l may be nil.
 func (l *like) forecast(it *item, sure, most, limit time.Duration, now time.Time) forecast {
 	most = min(most, it.Most)
-	f := forecast{class: quick, expected: sure, weight: max(most, window/commandPlaces/2), sure: sure, explained: true, suspect: most > limit}
+	f := forecast{class: quick, expected: sure, weight: max(most, window/commandPlaces/2), sure: sure, explained: true, suspect: most > risky(limit)}
 	repeats := l != nil && l.ranArgs == it.args && now.Sub(l.ran) < verdictLife
 	switch {
 	case repeats && l.class == slow:
@@ -215,8 +220,9 @@ func (h *history) predicted(it *item, now time.Time) {
 // ran records how long work took.
 func (h *history) ran(it *item, took time.Duration, now time.Time) {
 	k := h.kindOf(it)
-	first := it.Script && k.quickRuns == 0 && k.peak == 0
+	first := it.Script && k.runs == 0
 	l, _ := h.likes.Peek(it.like)
+	k.runs++
 	if k.lastSlow = took >= slowTime; !k.lastSlow {
 		k.quickRuns, k.typical = k.quickRuns+1, k.typical+(took-k.typical)/8
 		if l == nil && it.class == quick {

@@ -188,3 +188,21 @@ func TestSeatsFollowTheLeaseAndAreAnEvenPartWithoutIt(t *testing.T) {
 		wantJoins(3)
 	})
 }
+
+func TestWhatIsOwedIsPaidOffWhileCommandsGoOn(t *testing.T) {
+	withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+		s.Owe(5000)
+		began, taken := time.Now(), 0
+		for ; s.Owing(time.Now()) > 0; taken++ {
+			wait, _ := s.Take(time.Now(), Cost{Ops: 1}, 10*time.Millisecond)
+			if wait > 10*time.Millisecond {
+				t.Fatalf("a command would wait %s", wait)
+			}
+			time.Sleep(wait)
+		}
+		// The savings and the rate together paid for both.
+		if took := time.Since(began).Seconds(); taken < 3000 || math.Abs(5000+float64(taken)-1000*(1+took)) > 600 {
+			t.Errorf("%d were taken in the %.1f s until the debt was paid", taken, took)
+		}
+	})
+}

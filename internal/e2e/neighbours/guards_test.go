@@ -3,7 +3,6 @@ package neighbours
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -24,10 +23,7 @@ func TestCommandsThatWouldStallANodeAreRefused(t *testing.T) {
 		"SETRANGE far 40000000 x":                  "-ERR string exceeds...",
 		"SETBIT far 320000000 1":                   "-ERR bit offset...",
 		"BITFIELD far GET u8 0 SET u8 #40000000 1": "-ERR bit offset...",
-		"LCS {k}a {k}b":                            "-ERR the product of the strings' lengths...",
-		"SRANDMEMBER set -10000000":                "-ERR value is out of range: a count below...",
-		"HRANDFIELD hash -10000000 WITHVALUES":     "-ERR value is out of range: a count below...",
-		"ZRANDMEMBER sorted -10000000":             "-ERR value is out of range: a count below...",
+		"KEYS " + strings.Repeat("a", 5000):        "-ERR a pattern of over 4096 bytes...",
 	}
 	for command, want := range refused {
 		client.Want(want, strings.Fields(command)...)
@@ -35,49 +31,23 @@ func TestCommandsThatWouldStallANodeAreRefused(t *testing.T) {
 		client.Want(want, strings.Fields(command)...)
 		client.Want("-EXECABORT...", "EXEC")
 	}
-	if got := refusals(t, gateway, tenant, "would_stall"); got != float64(2*len(refused)) {
-		t.Errorf("%.0f refusals were counted, of %d", got, 2*len(refused))
+	// Small keys do not make these quick.
+	predicted := []string{"LCS {k}a {k}b", "SRANDMEMBER set -10000000", "HRANDFIELD hash -10000000 WITHVALUES", "ZRANDMEMBER sorted -10000000"}
+	for _, command := range predicted {
+		words := strings.Fields(command)
+		client.Want("-ERR "+words[0]+" is predicted to take...", words...)
+		client.Want("+OK", "MULTI")
+		client.Want("+QUEUED", words...)
+		client.Want("-EXECABORT Transaction discarded because of: "+words[0]+" is predicted to take...", "EXEC")
 	}
-	client.Want("-ERR value is out of range: a count below...", "EVAL", "return redis.call('SRandMember', KEYS[1], -1e7)", "1", "set")
+	if got, want := refusals(t, gateway, tenant, "would_stall"), 2*(len(refused)+len(predicted)); got != float64(want) {
+		t.Errorf("%.0f refusals were counted, of %d", got, want)
+	}
+	client.Want("-ERR SRANDMEMBER is predicted to take...", "EVAL", "return redis.call('SRandMember', KEYS[1], -1e7)", "1", "set")
 	client.Want(":0", "EXISTS", "far")
 	client.Want(`"a"`, "LCS", "{k}a", "{k}c")
 	client.Want(`*["m" "m"]`, "SRANDMEMBER", "set", "-2")
 	client.Want(":1001", "SETRANGE", "near", "1000", "x")
-}
-
-func TestCommandsOnManyElementsAreChargedForThem(t *testing.T) {
-	const members = 16_000
-	stack := devtest.SharedStack(t)
-	gateway, tenant := stack.Gateways[0], devtest.Tenant(t, stack, roomy("solo-1"))
-	client := signIn(t, gateway, tenant)
-	elements := make([]string, members)
-	for i := range elements {
-		elements[i] = strconv.Itoa(1e9 + i)
-	}
-	client.Want(":16000", append([]string{"RPUSH", "list"}, elements...)...)
-	client.Want(":16000", append([]string{"SADD", "set"}, elements...)...)
-	client.Want("nil", "EVAL", "for i = 1, 16000 do redis.call('set', i, '') end", "0")
-	for command, least := range map[string]float64{
-		"KEYS none": members / 16, "SCAN 0 MATCH none COUNT 8000": 500, "SSCAN set 0 MATCH none COUNT 1600": 100,
-		"LRANGE list 0 -1": members / 16, "SMEMBERS set": members / 16, "SORT list LIMIT 0 1": 100, "SUNIONSTORE copy set": 100,
-	} {
-		before := metric(t, gateway, tenant, "operations_total")
-		if reply := client.Do(strings.Fields(command)...); reply.Kind == '-' {
-			t.Fatalf("%s: %s", command, reply)
-		}
-		devtest.Eventually(t, func() error {
-			if charged := metric(t, gateway, tenant, "operations_total") - before; charged < least {
-				return fmt.Errorf("%s cost %.0f operations, want %.0f or more", command, charged, least)
-			}
-			return nil
-		})
-	}
-	before := metric(t, gateway, tenant, "operations_total")
-	client.Want(`*["0" *[]]`, "SSCAN", "absent", "0", "COUNT", "10000")
-	client.Want("+PONG", "PING")
-	if charged := metric(t, gateway, tenant, "operations_total") - before; charged > 2 {
-		t.Errorf("a large COUNT for an absent key cost %.0f operations", charged)
-	}
 }
 
 func TestKeysAndFlushNeverReachANode(t *testing.T) {

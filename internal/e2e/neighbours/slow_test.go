@@ -1,0 +1,302 @@
+package neighbours
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// sharedNode is a careless tenant with default policies, and a neighbour, on one standalone
+// node that has a replica.
+type sharedNode struct {
+	stack               *devstack.Stack
+	careless, neighbour rest.Tenant
+	db                  probe.Database
+}
+
+func startSharedNode(t *testing.T, gateways int) *sharedNode {
+	t.Helper()
+	stack := devtest.Stack(t, devstack.StackOptions{
+		Gateways: gateways, Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone, Replicas: 1, MaxMemory: 2 << 30}},
+	})
+	careless := roomy("solo")
+	careless.Quota.MemoryBytes, careless.Policy = 512<<20, rest.Policy{}
+	neighbour := roomy("solo")
+	neighbour.Policy.TimeoutMS = 3000
+	n := &sharedNode{stack: stack, careless: devtest.Tenant(t, stack, careless), neighbour: devtest.Tenant(t, stack, neighbour)}
+	n.db = probe.Locate(t, stack, n.careless.Name).Databases()[0]
+	return n
+}
+
+// fill runs a statement on the node for i from 1 to count. No gateway sees the keys grow.
+func (n *sharedNode) fill(t *testing.T, count int, statement string) {
+	t.Helper()
+	const step = 10_000
+	for first := 1; first <= count; first += step {
+		script := fmt.Sprintf("for i = %d, %d do %s end return 1", first, min(count, first+step-1), statement)
+		devtest.Check(t, n.db.Node.DoIn(t.Context(), n.db.Number, "EVAL", script, "0").Error())
+	}
+}
+
+// spent returns how often the node has run a command, and for how long by its own count.
+func (n *sharedNode) spent(t *testing.T, command string) (calls int, took time.Duration) {
+	t.Helper()
+	stats, err := n.db.Node.Do(t.Context(), "INFO", "commandstats").ToString()
+	devtest.Check(t, err)
+	if match := regexp.MustCompile(`cmdstat_` + command + `:calls=(\d+),usec=(\d+)`).FindStringSubmatch(stats); match != nil {
+		calls, _ = strconv.Atoi(match[1])
+		took, _ = time.ParseDuration(match[2] + "us")
+	}
+	return calls, took
+}
+
+// beside runs a load while the neighbour writes, and fails if that gets an error or loses a key.
+func (n *sharedNode) beside(t *testing.T, load func()) {
+	t.Helper()
+	client := signIn(t, n.stack.Gateways[0], n.neighbour)
+	client.Want("+OK", "SET", "kept", t.Name())
+	ctx, stop := context.WithCancel(t.Context())
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for ticks := time.Tick(5 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			if err := client.TryWrite(wire.Encode("SET", "written", "v")); err != nil {
+				t.Errorf("the neighbour could not write: %v", err)
+				return
+			}
+			if reply, err := client.TryRead(); err != nil || reply.String() != "+OK" {
+				t.Errorf("the neighbour got %s, %v", reply, err)
+				return
+			}
+		}
+	})
+	func() {
+		defer writing.Wait()
+		defer stop()
+		load()
+	}()
+	client.Want(strconv.Quote(t.Name()), "GET", "kept")
+	if now := probe.Locate(t, n.stack, n.neighbour.Name).Databases()[0].Node; now.Addr != n.db.Node.Addr {
+		t.Errorf("the primary is now %s", now.Addr)
+	}
+}
+
+// flood has connections, spread over the gateways, each repeat a pipeline of the careless tenant's.
+// Any error must say that the tenant is being slowed, or name the policy.
+func (n *sharedNode) flood(t *testing.T, connections, pipelined int, words []string) {
+	t.Helper()
+	const lasting = 3 * time.Second
+	var clients []*wire.Conn
+	for i := range connections {
+		clients = append(clients, signIn(t, n.stack.Gateways[i%len(n.stack.Gateways)], n.careless))
+	}
+	// On a busy machine a command that was admitted late can still miss its deadline.
+	clear := regexp.MustCompile(`^(THROTTLED the tenant's slow commands|ERR .* over the policy max_command_ms|TIMEOUT|UNAVAILABLE)`)
+	var flooding sync.WaitGroup
+	for _, client := range clients {
+		flooding.Go(func() {
+			for end := time.Now().Add(lasting); time.Now().Before(end); {
+				err := client.TryWrite(strings.Repeat(wire.Encode(words...), pipelined))
+				for i := 0; i < pipelined && err == nil; i++ {
+					var reply wire.Value
+					if reply, err = client.TryRead(); reply.Kind == '-' && !clear.MatchString(reply.Text) {
+						err = fmt.Errorf("got %s", reply)
+					}
+				}
+				if err != nil {
+					t.Errorf("the careless tenant: %v", err)
+					return
+				}
+			}
+		})
+	}
+	flooding.Wait()
+}
+
+func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
+	const gateways = 2
+	n := startSharedNode(t, gateways)
+	n.fill(t, 1_000_000, "redis.call('rpush', 'list', i)")
+	n.fill(t, 150_000, `redis.call('sadd', 'set', i) redis.call('sadd', 'other', i) redis.call('hset', 'hash', i, i)
+		redis.call('geoadd', 'places', 13 + i % 400 / 400, 52 + i / 150000, i)`)
+	long := strings.Repeat("a", 2000)
+	for _, c := range []struct {
+		connections, pipelined int
+		command, counted       string
+		prepare                string
+	}{
+		{connections: 50, pipelined: 1, command: "LREM list 0 absent"},
+		{connections: 1, pipelined: 200, command: "LREM list 0 absent"},
+		{connections: 50, pipelined: 1, command: "LREM list 1 absent"},
+		{connections: 50, pipelined: 1, command: "SORT set LIMIT 0 10"},
+		{connections: 50, pipelined: 1, command: "GEOSEARCH places FROMLONLAT 13.5 52.5 BYRADIUS 500 km COUNT 10"},
+		{connections: 50, pipelined: 1, command: "SINTER set other"},
+		{connections: 50, pipelined: 1, command: "SUNION set other"},
+		{connections: 50, pipelined: 1, command: "ZUNIONSTORE out 1 places"},
+		{connections: 50, pipelined: 1, command: "HGETALL hash"},
+		{connections: 50, pipelined: 1, command: "COPY set copy REPLACE", counted: "restore"},
+		{connections: 50, pipelined: 1, command: "EVAL return(#redis.call('sort',KEYS[1],'limit',0,1)) 1 set", counted: "sort"},
+		{connections: 1, pipelined: 1, command: "SCAN 0 COUNT 10000 MATCH *" + long[:498] + "b", prepare: "redis.call('set', '" + long + "' .. i, '')"},
+	} {
+		words := strings.Fields(c.command)
+		t.Run(fmt.Sprintf("%d of %d %.18s", c.connections, c.pipelined, c.command), func(t *testing.T) {
+			if c.prepare != "" {
+				n.fill(t, 2000, c.prepare)
+			}
+			if c.counted == "" {
+				c.counted = strings.ToLower(words[0])
+			}
+			awaitReply(t, signIn(t, n.stack.Gateways[0], n.careless), "*", "SORT", "set", "LIMIT", "0", "0") // Earlier debts are paid.
+			callsBefore, tookBefore := n.spent(t, c.counted)
+			began := time.Now()
+			n.beside(t, func() { n.flood(t, c.connections, c.pipelined, words) })
+			calls, took := n.spent(t, c.counted)
+			elapsed := time.Since(began)
+			if calls, took = calls-callsBefore, took-tookBefore; calls == 0 {
+				t.Fatal("none ran")
+			}
+			// Before its time is known one can run from each gateway, and another from each can have begun at the end.
+			if unpaced := 2 * gateways * took / time.Duration(calls); took-min(unpaced, time.Second) > elapsed/4 {
+				t.Errorf("%d took %s of the node in %s", calls, took, elapsed)
+			}
+		})
+	}
+}
+
+func TestCommandsPredictedToPassTheLimitAreRefusedWithTheRemedy(t *testing.T) {
+	n := startSharedNode(t, 1)
+	n.fill(t, 200_000, `redis.call('sadd', 'set', i) redis.call('hset', 'hash', i, i) redis.call('rpush', 'list', i) redis.call('zadd', 'sorted', i, i)
+		redis.call('xadd', 'stream', i .. '-1', 'a', i) redis.call('set', i, '')`)
+	setPolicy(t, n.stack, n.careless, rest.Policy{MaxCommandMS: 5, TimeoutMS: 20_000})
+	client := signIn(t, n.stack.Gateways[0], n.careless)
+	awaitReply(t, client, "-ERR HKEYS is predicted", "HKEYS", "hash")
+	refused := func(command, remedy string) *regexp.Regexp {
+		return regexp.MustCompile(strings.Fields(command)[0] + ` is predicted to take \d+ ms, over the policy max_command_ms of 5, .*; .*` + remedy)
+	}
+	n.beside(t, func() {
+		for command, remedy := range map[string]string{
+			"HGETALL hash": "HSCAN", "SMEMBERS set": "SSCAN", "ZRANGE sorted 0 -1": "ZSCAN", "SORT set LIMIT 0 1": "SSCAN", "SUNIONSTORE out set": "SSCAN",
+			"LRANGE list 0 -1": "shorter range", "XRANGE stream - +": "COUNT", "XREAD BLOCK 10 STREAMS stream 0": "COUNT", "COPY set copy": "SSCAN", "KEYS none": "SCAN",
+			"FLUSHDB": "outside the transaction",
+		} {
+			words, want := strings.Fields(command), refused(command, remedy)
+			var replies []wire.Value
+			if !slices.Contains([]string{"KEYS", "FLUSHDB"}, words[0]) { // The gateway serves these in steps.
+				replies = append(replies, client.Do(words...))
+			}
+			if !slices.Contains([]string{"COPY", "FLUSHDB", "XREAD"}, words[0]) { // Scripts cannot call these.
+				replies = append(replies, client.Do(append([]string{"EVAL", "return redis.call(unpack(ARGV))", "0"}, words...)...))
+			}
+			client.Want("+OK", "MULTI")
+			client.Want("+QUEUED", "SET", "aborted", "v")
+			client.Want("+QUEUED", words...)
+			for _, reply := range append(replies, client.Want("-EXECABORT...", "EXEC")) {
+				if reply.Kind != '-' || !want.MatchString(reply.Text) {
+					t.Errorf("%s: got %.200s", command, reply)
+				}
+			}
+		}
+		client.Want("+OK", "MULTI")
+		for range 10 {
+			client.Want("+QUEUED", "LRANGE", "list", "0", "20000")
+		}
+		client.Want("-EXECABORT Transaction discarded because of: the transaction is predicted...", "EXEC")
+		client.Want(":0", "EXISTS", "aborted", "out", "copy")
+
+		// What touches little of a big key goes on, and so does whatever makes it smaller.
+		for _, c := range [][2]string{
+			{`*["1" "2"]`, "ZRANGEBYSCORE sorted -inf 2"}, {":1", "LREM list 1 1"}, {`*["777"]`, "KEYS 777"}, {":0", "SINTERCARD 2 set missing"},
+			{"+OK", "LTRIM list 0 9"}, {":199990", "ZREMRANGEBYRANK sorted 10 -1"}, {":199990", "XTRIM stream MAXLEN 10"}, {"*[...", "SPOP set 150000"},
+			{":1", "DEL hash"}, {"*[...", "LRANGE list 0 -1"}, {"+OK", "FLUSHDB"},
+		} {
+			client.Want(c[0], strings.Fields(c[1])...)
+		}
+	})
+}
+
+func TestNodeTimeIsChargedAfterItsClientHasTimedOutAndLeft(t *testing.T) {
+	n := startSharedNode(t, 1)
+	gateway := n.stack.Gateways[0]
+	n.fill(t, 400_000, "redis.call('zadd', 'sorted', i * 7919 % 400009, i)")
+	client := signIn(t, gateway, n.careless)
+	client.Want(":0", "ZREMRANGEBYRANK", "missing", "0", "1")
+	setPolicy(t, n.stack, n.careless, rest.Policy{TimeoutMS: 20})
+	awaitReply(t, client, "-TIMEOUT", "ZREMRANGEBYRANK", "sorted", "1", "-1")
+	devtest.Check(t, client.Close())
+	devtest.Eventually(t, func() error {
+		_, took := n.spent(t, "zremrangebyrank")
+		seconds, operations := metric(t, gateway, n.careless, "node_time_seconds_total"), metric(t, gateway, n.careless, "operations_total")
+		if took < 10*time.Millisecond || seconds < 0.9*took.Seconds() || operations < 0.9*took.Seconds()*100_000 {
+			return fmt.Errorf("%s on the node was counted as %.3f s and %.0f operations", took, seconds, operations)
+		}
+		return nil
+	})
+}
+
+func TestPlainCommandsAreNotTimed(t *testing.T) {
+	n := startSharedNode(t, 1)
+	client := signIn(t, n.stack.Gateways[0], n.neighbour)
+	const each = 2000
+	before, _ := n.spent(t, "time")
+	for _, command := range []string{"SET k v", "GET k", "HGET h f", "LRANGE l 0 9", "ZRANGEBYSCORE z 0 1 LIMIT 0 1"} {
+		if failed := repeat(client, each, "-", strings.Fields(command)...); failed > 0 {
+			t.Errorf("%s failed %d times", command, failed)
+		}
+	}
+	// The meter and the ledger read the clock a few times a second.
+	if after, _ := n.spent(t, "time"); after-before >= each {
+		t.Errorf("the node ran TIME %d times", after-before)
+	}
+}
+
+// An intersection is predicted by its smallest set, so naming another very many times gets past that.
+func TestWhatSilencesANodeIsRecordedAndRefusedOnEveryGateway(t *testing.T) {
+	intersect := append([]string{"SINTERCARD", "1501", "set"}, slices.Repeat([]string{"other"}, 1500)...)
+	for _, c := range []struct {
+		command, bans, refusal string
+		words                  []string
+	}{
+		{"sintercard", "stalling", "-NOPERM on these keys the command stalled a node...", intersect},
+		{"", "banned", "-NOPERM this script stalled a node...", append([]string{"EVAL", "return redis.call(unpack(ARGV))", "0"}, intersect...)},
+	} {
+		t.Run(c.words[0], func(t *testing.T) {
+			n := startSharedNode(t, 2)
+			n.fill(t, 200_000, "redis.call('sadd', 'set', i) redis.call('sadd', 'other', i)")
+			client, other := signIn(t, n.stack.Gateways[0], n.careless), signIn(t, n.stack.Gateways[1], n.careless)
+			awaitReply(t, client, "-TIMEOUT", c.words...)
+			devtest.Eventually(t, func() error {
+				runaways, err := n.stack.API.RunawayScripts(t.Context(), n.careless.Name)
+				if err != nil || len(runaways) != 1 || runaways[0].Command != c.command {
+					return fmt.Errorf("the record is %+v, %v", runaways, err)
+				}
+				return nil
+			})
+			bans := probe.Locate(t, n.stack, n.careless.Name).ID.LedgerPrefix() + c.bans
+			devtest.EventuallyWithin(t, time.Minute, func() error {
+				if count, err := n.db.Node.DoIn(t.Context(), snapshot.LedgerDatabase, "HLEN", bans).AsInt64(); count == 0 {
+					return fmt.Errorf("the ledger has no ban: %w", err)
+				}
+				return nil
+			})
+			for _, conn := range []*wire.Conn{client, other} {
+				awaitReply(t, conn, ":200000", "SCARD", "set")
+				conn.Want(c.refusal, c.words...)
+			}
+			if calls, _ := n.spent(t, "sintercard"); calls != 1 {
+				t.Errorf("it ran %d times", calls)
+			}
+		})
+	}
+}
