@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -14,8 +12,8 @@ import (
 const (
 	scriptWriters    = 30
 	scriptQuotaBytes = 64 << 20
-	// writeScript stores ARGV[1] values of 10 kB.
-	writeScript = "local v = string.rep('x', 10000) for i = 1, tonumber(ARGV[1]) do redis.call('SET', KEYS[1] .. ':' .. i, v) end"
+	// writeScript stores ARGV[1] values of ARGV[2] bytes.
+	writeScript = "local v = string.rep('x', tonumber(ARGV[2])) for i = 1, tonumber(ARGV[1]) do redis.call('SET', KEYS[1] .. ':' .. i, v) end"
 )
 
 // scriptWrites has many scripts write at once, after one small run that makes them look cheap.
@@ -57,19 +55,23 @@ func writeByScripts(ctx context.Context, pair neighbours) ([]verdict, error) {
 			return nil, err
 		}
 	}
-	if _, err := writers[0].do("EVAL", writeScript, "1", "small", "1"); err != nil {
+	if _, err := writers[0].do("EVAL", writeScript, "1", "small", "1", "1"); err != nil {
 		return nil, err
 	}
 	var runs tally
 	seen, err := standBy(ctx, pair[1], func(ctx context.Context) error {
-		var group errgroup.Group
+		// They are sent without a pause, since the first reply tells the gateway their size.
 		for i, c := range writers {
-			group.Go(func() error {
-				return c.exchange(1, fixed("EVAL", writeScript, "1", strconv.Itoa(i), "1000"), runs.count)
-			})
+			if err := c.send(1, fixed("EVAL", writeScript, "1", strconv.Itoa(i), "1000", "10000")); err != nil {
+				return err
+			}
 		}
-		if err := group.Wait(); err != nil {
-			return err
+		for _, c := range writers {
+			reply, err := c.receive()
+			if err != nil {
+				return err
+			}
+			runs.count(reply)
 		}
 		return sleep(ctx, bystanderLead) // scripts that timed out may still be running
 	})

@@ -1,0 +1,30 @@
+package memory
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestExpiredKeysNeverRaiseTheEstimate(t *testing.T) {
+	draws := func(n int) []sized { return slices.Repeat([]sized{{bytes: 1000}}, n) }
+	before := nodeNotes{Keys: 10_000, Bytes: 2_000_000}
+	for name, c := range map[string]struct {
+		holding     holding
+		keys        int64
+		least, most int64
+	}{
+		"none has expired":                    {holding{sampled: draws(100)}, 10_000, 10_000_000, 10_000_000},
+		"nine in ten have":                    {holding{sampled: draws(100), expired: 900}, 10_000, 2_000_000, 2_000_000},
+		"none could be drawn":                 {holding{unsampled: true}, 10_000, 2_000_000, 2_000_000},
+		"the node has deleted half":           {holding{unsampled: true}, 5000, 1_000_000, 1_000_000},
+		"more have come and expired":          {holding{unsampled: true}, 50_000, 2_000_000, 2_000_000},
+		"live keys have grown beside expired": {holding{sampled: draws(100), expired: 100}, 10_000, 4_500_000, 5_000_000},
+		"live keys have shrunk":               {holding{sampled: slices.Repeat([]sized{{bytes: 50}}, 100), expired: 5}, 10_000, 499_000, 500_000},
+	} {
+		h := c.holding
+		h.nodeNotes, h.before = &nodeNotes{Keys: c.keys}, before
+		if h.estimate(); h.Bytes < c.least || h.Bytes > c.most {
+			t.Errorf("%s: estimated %d bytes, want %d to %d", name, h.Bytes, c.least, c.most)
+		}
+	}
+}
