@@ -53,11 +53,12 @@ func between(first, second []byte, most time.Duration) time.Duration {
 	if len(from) != 2 || len(to) != 2 {
 		return 0
 	}
-	number := func(digits []byte) time.Duration {
-		n, _ := resp.ParseInt(digits)
-		return time.Duration(n)
+	instant := func(fields [][]byte) time.Time {
+		seconds, _ := resp.ParseInt(fields[0])
+		micros, _ := resp.ParseInt(fields[1])
+		return time.Unix(seconds, 1000*micros)
 	}
-	took := (number(to[0])-number(from[0]))*time.Second + (number(to[1])-number(from[1]))*time.Microsecond
+	took := instant(to).Sub(instant(from))
 	if took > most {
 		return 0
 	}
