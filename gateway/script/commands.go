@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/script/lua"
@@ -51,31 +50,45 @@ func handlerOf(spec *command.Spec) string {
 	return "add"
 }
 
-// commandDefinitions returns the table of handlers for the commands that a script spells out.
+// commandDefinitions returns the handlers of the commands that a script spells out, and which of those are quick.
 func commandDefinitions(n needs) []string {
-	var entries, predicted []string
-	otherwise := plainHandler
-	for _, spelled := range slices.Sorted(maps.Keys(n.commands)) {
+	names := n.commands
+	if n.anyCommand {
+		names = n.literals // A name in a variable most often comes from one of these.
+	}
+	var entries, quick []string
+	for _, spelled := range slices.Sorted(maps.Keys(names)) {
 		spec := command.Commands().Named(strings.ToLower(spelled))
 		switch {
 		case spec == nil || strings.Contains(spelled, "|"):
 		case len(spec.Subcommands) > 0:
 			n.anyCommand = true
 		case slices.Contains(cost.Predicted(), spec.Name):
-			predicted = append(predicted, spec.Name)
-			entries = append(entries, fmt.Sprintf("%s=predicted(predictSome,'%s',%s)", tableKey(spelled), spec.Name, handlerOf(spec)))
+			entries = append(entries, tableKey(spelled)+"="+predictedHandler(spec.Name))
 		default:
 			entries = append(entries, tableKey(spelled)+"="+handlerOf(spec))
+			if slices.Contains(strings.Fields(spec.Flags), "fast") {
+				quick = append(quick, tableKey(spelled)+"=true")
+			}
 		}
 	}
-	if n.anyCommand {
-		otherwise = "classify"
+	all := []string{"local commands = {" + strings.Join(entries, ",") + "}", "local quick = {" + strings.Join(quick, ",") + "}"}
+	if !n.anyCommand {
+		all = append(all, "local classify = "+plainHandler)
 	}
-	return []string{
-		"local commands = {" + strings.Join(entries, ",") + "}",
-		"local otherwise = " + otherwise,
-		"local predictSome = " + cost.Lua(slices.Compact(predicted)...),
+	return all
+}
+
+func predictedHandler(name string) string { return "predicted_" + strings.ReplaceAll(name, "|", "_") }
+
+// predictedDefinitions returns a handler for each command that is predicted. Each has the
+// code for its own command alone, which is several times quicker to call than that for all.
+func predictedDefinitions() (all []string) {
+	for _, name := range cost.Predicted() {
+		all = append(all, fmt.Sprintf("local function %s(...) return predicted(%s, '%s', %s, ...) end",
+			predictedHandler(name), cost.Lua(name), name, handlerOf(command.Commands().Named(name))))
 	}
+	return all
 }
 
 func tableKey(text string) string { return "[" + lua.Quote(text) + "]" }
@@ -83,7 +96,7 @@ func tableKey(text string) string { return "[" + lua.Quote(text) + "]" }
 // anyCommandDefinitions returns what finds the handler of any command. handling has " name:N" for
 // each that needs one, where N is its position in handlers and "!" follows if the command is
 // predicted. A command that has subcommands has "|" for N.
-var anyCommandDefinitions = sync.OnceValue(func() []string {
+func anyCommandDefinitions() []string {
 	var handling strings.Builder
 	var handlers []string
 	for _, spec := range command.Commands().All() {
@@ -106,4 +119,4 @@ var anyCommandDefinitions = sync.OnceValue(func() []string {
 		"local handlers = {" + strings.Join(handlers, ",") + "}",
 		"local predictAny = " + cost.Lua(cost.Predicted()...),
 	}
-})
+}

@@ -17,6 +17,8 @@ const (
 	fuelForVararg = 1000
 )
 
+const maxCommandName = 32
+
 // needs is what rewritten code needs at run time.
 type needs struct {
 	// fields are the definitions that it reaches through the run's table.
@@ -24,6 +26,8 @@ type needs struct {
 	// commands are the names that it gives redis.call as constants, and anyCommand says that it may give others.
 	commands   map[string]bool
 	anyCommand bool
+	// literals are all its short strings.
+	literals map[string]bool
 	// sharedJSON says that it uses the cjson that all tenants share, and ownJSON that it must have its own.
 	sharedJSON, ownJSON bool
 	// views says that it uses a library as a value.
@@ -53,7 +57,8 @@ func rewrite(chunk *lua.Chunk) *rewriter {
 	var known needs
 	for {
 		w := &rewriter{Chunk: chunk, local: "__run", paths: make(map[*lua.Node]string)}
-		w.needs = needs{fields: make(map[string]bool), commands: make(map[string]bool), ownJSON: known.ownJSON, views: known.views}
+		w.needs = needs{fields: make(map[string]bool), commands: make(map[string]bool), literals: make(map[string]bool)}
+		w.ownJSON, w.views = known.ownJSON, known.views
 		for n := 0; chunk.Locals[w.local] || chunk.Globals[w.local]; n++ {
 			w.local = "__run" + strconv.Itoa(n)
 		}
@@ -140,6 +145,10 @@ func (w *rewriter) node(n *lua.Node) {
 		w.value(n)
 	case lua.Call:
 		w.call(n)
+	case lua.String:
+		if len(n.Text) <= maxCommandName {
+			w.literals[n.Text] = true
+		}
 	case lua.Method:
 		w.method(n)
 	default:
@@ -166,15 +175,23 @@ func (w *rewriter) function(n *lua.Node) {
 	w.run = outer
 }
 
-// result keeps the call of a replacement from being a tail call. Its errors need the caller's
+// result keeps a call of the runtime's from being a tail call. Its errors need the caller's
 // line, which Lua keeps only when it calls the engine.
 func (w *rewriter) result(n *lua.Node) {
-	if len(n.Parts) != 1 || n.Parts[0].Kind != lua.Call || replacements[w.path(n.Parts[0].Parts[0])] == "" {
+	if len(n.Parts) != 1 || n.Parts[0].Kind != lua.Call {
 		w.parts(n.Parts)
 		return
 	}
-	w.after(n.First, "(")
-	w.node(n.Parts[0])
+	switch function := n.Parts[0].Parts[0]; {
+	case replacements[w.path(function)] != "":
+		w.after(n.First, "(")
+	case function.Kind == lua.Index && w.path(function) == "" && libraries[w.path(function.Parts[0])] != "":
+		w.after(n.First, " "+w.field("pass")+"(")
+	default:
+		w.parts(n.Parts)
+		return
+	}
+	w.parts(n.Parts)
 	w.after(n.Last, ")")
 }
 

@@ -21,6 +21,9 @@ type definition struct {
 	code string
 	// uses are the names in it that are other definitions' or Lua's own.
 	uses []string
+	// deferred says that it is a function which most runs do not call. It, and what only it
+	// uses, are then made by its first call.
+	deferred bool
 }
 
 // definitions are found by each name that they declare. The main program is under mainName.
@@ -71,9 +74,12 @@ var commonDefinitions = sync.OnceValue(func() definitions {
 		}
 	}
 
+	all["classify"].deferred, all["spendOnPattern"].deferred = true, true
+
 	inViews := maps.Clone(checks)
 	maps.Copy(inViews, viewChecks)
 	same := func(name string) string { return name }
+	all.add(predictedDefinitions()...)
 	all.add(anyCommandDefinitions()...)
 	all.add(
 		"local libraries = "+table(libraries, lua.Quote),
@@ -95,14 +101,41 @@ func table(entries map[string]string, value func(string) string) string {
 	return "{" + strings.Join(list, ",") + "}"
 }
 
-// write adds the definitions of some names to out, one to a line, each after those that it
-// uses. It forgets what it has written, so that none is written twice.
-func (d definitions) write(out *strings.Builder, names []string) {
+// program puts definitions together.
+type program struct {
+	*strings.Builder
+	// unwritten loses each definition as it is written.
+	unwritten definitions
+	// deferred have been declared, and are yet to be given their code.
+	deferred map[string]*definition
+}
+
+// define writes the definitions of some names, each after those that it uses.
+func (p *program) define(names []string) {
 	for _, name := range names {
-		if def := d[name]; def != nil {
-			maps.DeleteFunc(d, func(_ string, other *definition) bool { return other == def })
-			d.write(out, def.uses)
-			out.WriteString(def.code + "\n")
+		def := p.unwritten[name]
+		if def == nil {
+			continue
 		}
+		maps.DeleteFunc(p.unwritten, func(_ string, other *definition) bool { return other == def })
+		if def.deferred {
+			p.WriteString("local " + name + "\n")
+			p.deferred[name] = def
+			continue
+		}
+		p.define(def.uses)
+		p.WriteString(def.code + "\n")
+	}
+}
+
+// defineDeferred must follow every other definition, so that no variable is made twice. Each
+// function that it writes replaces itself with the real one.
+func (p *program) defineDeferred() {
+	for _, name := range slices.Sorted(maps.Keys(p.deferred)) {
+		def := p.deferred[name]
+		p.WriteString("function " + name + "(...)\n")
+		inner := program{Builder: p.Builder, unwritten: maps.Clone(p.unwritten)}
+		inner.define(def.uses)
+		p.WriteString(strings.TrimPrefix(def.code, "local ") + " return " + name + "(...)end\n")
 	}
 }

@@ -71,7 +71,11 @@ func wrap(tenant snapshot.TenantID, source []byte) (*Script, *lua.Error) {
 		"local channels, shardChannels = "+lua.Quote(prefix+string(pubsub.Channels))+", "+lua.Quote(prefix+string(pubsub.ShardChannels)),
 	)
 	fields := slices.Sorted(maps.Keys(w.fields))
-	all.write(&out, fields)
+	main := all[mainName]
+	runtime := program{Builder: &out, unwritten: all, deferred: make(map[string]*definition)}
+	runtime.define(fields)
+	runtime.define(main.uses)
+	runtime.defineDeferred()
 	out.WriteString("run={fuel=40000")
 	for _, field := range fields {
 		fmt.Fprintf(&out, ",%[1]s=%[1]s", field)
@@ -80,7 +84,7 @@ func wrap(tenant snapshot.TenantID, source []byte) (*Script, *lua.Error) {
 	if w.crowded {
 		fmt.Fprintf(&out, "setmetatable(%s,{__index={%s=run}})\n", w.carrier, w.local)
 	}
-	all.write(&out, []string{mainName})
+	out.WriteString(main.code)
 
 	wrapped := []byte(out.String())
 	return &Script{SHA: SHA(source), Source: bytes.Clone(source), wrapped: wrapped, wrappedSHA: SHA(wrapped)}, nil

@@ -191,7 +191,7 @@ func Quote(text string) string {
 	return quoted.String()
 }
 
-// Compact returns the chunk on one line, without its comments or the spaces that it can do without.
+// Compact returns the chunk without its comments, blank lines or the spaces that it can do without.
 func (c *Chunk) Compact() string {
 	var compact strings.Builder
 	var last byte
@@ -199,7 +199,9 @@ func (c *Chunk) Compact() string {
 		text := c.Text(i)
 		joins := isWord(last) && isWord(text[0]) || last == '-' && text[0] == '-' || last == '[' && text[0] == '[' ||
 			last == '.' && (text[0] == '.' || isDigit(text[0])) || i > 0 && c.Tokens[i-1].kind == numberToken && text[0] == '.'
-		if joins {
+		if i > 0 && strings.Contains(c.Source[c.Tokens[i-1].End:c.Tokens[i].Start], "\n") {
+			compact.WriteByte('\n')
+		} else if joins {
 			compact.WriteByte(' ')
 		}
 		compact.WriteString(text)

@@ -47,15 +47,13 @@ local function selectDatabase(...)
   return {err = string.match(index, '^-?[1-9]%d*$') and 'ERR DB index is out of range' or 'ERR value is not an integer or out of range'}
 end
 
--- This returns a handler for a command whose time depends on what is stored. One that would
--- take longer than any run may is refused, and one that this run has no time left for stops it.
-local function predicted(predict, name, handler)
-  return function(...)
-    local ok, refusal, micros = pcall(predict, redis.pcall, maxMillis, name, {...})
-    if ok and refusal then return {err = refusal} end
-    if ok and micros > 1000 then check(micros * 1e3) end
-    return handler(...)
-  end
+-- This runs a command whose time depends on what is stored. One that would take longer than
+-- any run may is refused, and one that this run has no time left for stops it.
+local function predicted(predict, name, handler, ...)
+  local ok, refusal, micros = pcall(predict, redis.pcall, maxMillis, name, {...})
+  if ok and refusal then return {err = refusal} end
+  if ok and micros > 1000 then check(micros * 1e3) end
+  return handler(...)
 end
 
 -- This is the handler of a command that the source does not spell out.
@@ -70,30 +68,27 @@ local function classify(...)
   end
   local index, slow = handling:match('^(%d+)(!?)', at and at + 1 or 1)
   local handler = handlers[tonumber(index)] or forward
-  if slow == '!' then handler = predicted(predictAny, name, handler) end
+  if slow == '!' then return predicted(predictAny, name, handler, ...) end
   if not name:find('|', 1, true) and name ~= '' then commands[(...)] = handler end
   return handler(...)
 end
 
-local function send(...)
+-- One command can be slow, so the clock is read after it. That costs as much as a quick
+-- command, which is one that can be slow only by bringing much onto the heap.
+local function protectedCall(...)
   if stopped then check() end
-  local reply = (commands[(...)] or otherwise)(...)
-  check()
-  if type(reply) == 'table' and reply.err then
-    reply.err = reply.err:gsub('User %S+ has no', 'This user has no')
-    return reply, true
-  end
+  local name = ...
+  local reply, fuel = (commands[name] or classify)(...), run.fuel - 4000
+  run.fuel = fuel
+  if fuel < 0 or not quick[name] or gcinfo() - base > 1024 then check() end
+  if type(reply) == 'table' and reply.err then reply.err = reply.err:gsub('User %S+ has no', 'This user has no') end
   return reply
 end
 
 local function call(...)
-  local reply, failed = send(...)
-  if failed then error(reply) end
+  local reply = protectedCall(...)
+  if type(reply) == 'table' and reply.err then error(reply) end
   return reply
-end
-
-local function protectedCall(...)
-  return (send(...))
 end
 
 local function checkPermission(...)

@@ -8,14 +8,16 @@
 -- The last argument is the gateway's: see Limits.
 local maxMillis, maxBytes, group, room, allowance, shared = struct.unpack('<dddddd', table.remove(ARGV))
 
+local type, select = type, select
+
 local began = os.clock()
 
 -- base is the least that the heap has held during the run, in KiB. The run is stopped
 -- for what it adds to that, but not before its garbage has been collected.
 local now, base, ceiling, stride = began, gcinfo(), maxBytes / 1024, 40000
 
--- stopped is the error of a run that has passed a limit.
-local stopped, wrote
+-- stopped names the limit that the run has passed, and stoppedAt the line, once that is known.
+local stopped, stoppedAt, wrote
 
 -- This returns the script's line that is nearest the top of the stack, if any. There
 -- is no debug library, but error() puts the position of any level before a message.
@@ -52,12 +54,11 @@ local function check(nanos, bytes)
       run.fuel = stride - nanos
       return
     end
-    local line = currentLine()
-    stopped = ('%s %s: it needs more %s allows; %s'):format(stopText, line and 'at line ' .. line or 'on its reply',
-      limit or ('time than max_command_ms (%d)'):format(maxMillis), wrote and 'its earlier writes stand' or 'it had written nothing')
+    stopped = limit or ('time than max_command_ms (%d)'):format(maxMillis)
   end
-  run.fuel = -1
-  error({err = stopped})
+  -- A stack that is full has no room to look for the line, but the error is raised again further down.
+  run.fuel, stoppedAt = -1, stoppedAt or currentLine()
+  error({err = 'ERR script stopped'})
 end
 
 -- spend comes before work that takes about so many nanoseconds, and may need so many bytes.

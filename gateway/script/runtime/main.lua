@@ -18,7 +18,8 @@ if usesJSON and recorded ~= 1000 then
   cjson.encode_sparse_array(false, 2, 10)
 end
 
--- The handler words an error as the engine does.
+-- The handler words an error as the engine does. SCRIPT KILL is not caught here, since
+-- the engine raises it again on each new line.
 local ok, result = xpcall(script, function(raised)
   local line = currentLine() or firstLine
   if type(raised) == 'table' then
@@ -68,7 +69,10 @@ if ok and type(result) == 'table' then
     end)
   end
 end
-failure = stopped or failure
+if stopped then
+  failure = ('%s %s: it needs more %s allows; %s'):format(stopText, stoppedAt and 'at line ' .. stoppedAt or 'as it returned',
+    stopped, wrote and 'its earlier writes stand' or 'it had written nothing')
+end
 if failure then result = {err = errorMark .. failure} end
 
 -- Garbage that stayed would raise the next run's base. A cycle may be under way, so it takes two.

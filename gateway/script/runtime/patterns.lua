@@ -2,7 +2,7 @@
 --
 -- A call runs at once if even its worst case is short. But most patterns that could be slow are
 -- quick on their real subjects, so the others are first matched here, in steps that can be stopped.
--- The engine then takes the same steps, and far more quickly.
+-- The engine then takes the same steps, in no more time.
 
 -- This returns the position of the end of the set that begins at a position.
 local function endOfSet(pattern, at)
@@ -53,21 +53,29 @@ local function disjoint(class, other)
   return class ~= other and class:find('^%%[acdlpsuwx]$') and class:upper() == other or other:find('^%%[acdlpsuwx]$') and other:upper() == class
 end
 
+-- This returns the longest subject on which some items take at most so many nanoseconds. Each
+-- choice is a repeat that can end in many places, and scans is 1 if any other goes through the subject.
+local function reachOf(nanos, items, choices, options, scans, perByte)
+  local steps = nanos / perByte / 2 ^ options / (scans == 1 and 1 or items + 1)
+  for i = 2, math.min(choices, 200) do steps = steps * i end
+  return items < 200 and steps >= 1 and steps ^ (1 / math.max(choices + scans, 1)) - choices - scans * items or -1
+end
+
 local shapes = {}
 
--- A shape is a pattern's items, and what bounds its work from one starting point: the repeats
--- that can end in many places, the optional items, and whether any other item scans the subject.
--- Each item is given the class that must follow it, if that is known.
+-- A shape is a pattern's items. Its reach is the longest subject on which it cannot take over a
+-- quarter of the limit, and its quickReach one on which the clock need not even be read. A repeat
+-- that is a choice has a reach too, for the rest of the pattern from there on.
 local function shapeOf(pattern)
-  local shape = shapes[pattern]
-  if shape then return shape end
-  shape = itemsOf(pattern:match('^%Z*'))
-  local choices, options, scans, widest, follower, canFail = 0, 0, 0, 1
+  local anchored = pattern:sub(1, 1) == '^'
+  local shape = itemsOf(pattern:match('^%Z*', anchored and 2 or 1))
+  local choices, options, scans, perByte, rest, follower, canFail = 0, 0, 0, 4, #shape < 200 and ''
   for i = #shape, 1, -1 do
     spend(1000)
     local item = shape[i]
     local quantifier = item.quantifier
-    item.follower, widest = follower, math.max(widest, #(item.class or ''))
+    item.follower, perByte = follower, math.max(perByte, 4 + #(item.class or '') / 2)
+    rest = not item.repeats and rest and (item.ends and '$' or item.class and item.class .. (quantifier or '') or item.test and item.test:sub(2) or '') .. rest
     if item.scans or item.repeats then
       scans = 1
     elseif quantifier == '?' then
@@ -76,22 +84,25 @@ local function shapeOf(pattern)
       scans = 1
     elseif quantifier and canFail then
       choices = choices + 1
+      item.rest, item.reach = rest and '^' .. rest, reachOf(maxMillis * 25e4, #shape - i + 1, choices, options, scans, perByte)
     end
     if not item.opens and not item.closes then
       local optional = quantifier and quantifier ~= '+'
       follower, canFail = not optional and item.class, canFail or not optional
     end
   end
-  shape.choices, shape.options, shape.scans, shape.perByte, shape.first = choices, options, scans, 4 + widest / 2, follower
+  if not anchored then choices = choices + 1 end
+  shape.anchored, shape.first, shape.perByte = anchored, follower, perByte
+  shape.reach = reachOf(maxMillis * 25e4, #shape, choices, options, scans, perByte)
+  shape.quickReach = reachOf(maxMillis * 2e3, #shape, choices, options, scans, perByte)
   shapes[pattern] = shape
   return shape
 end
 
--- rehearse goes through up to so many matches as the engine would, and returns the bytes that it looked at.
-local function rehearse(s, shape, start, anchored, matches)
-  local steps, opened, closed, find = 0, {}, {}, string.find
+-- rehearse goes through up to so many matches as the engine would.
+local function rehearse(s, shape, start, matches)
+  local anchored, opened, closed, find = shape.anchored, {}, {}, string.find
   local function took(bytes)
-    steps = steps + bytes + 1
     run.fuel = run.fuel - 200 - bytes * shape.perByte
     if run.fuel < 0 then check() end
   end
@@ -118,6 +129,10 @@ local function rehearse(s, shape, start, anchored, matches)
         took(#earlier)
         if s:sub(at, at + #earlier - 1) ~= earlier then return end
         at = at + #earlier
+      elseif item.rest and #s - at < item.reach and #s - at > 16 then
+        local _, last = find(s, item.rest, at)
+        check()
+        return last and last + 1
       elseif quantifier == '-' then
         while true do
           if item.class == '.' and item.follower then at = skipTo(item.follower, at) end
@@ -148,20 +163,16 @@ local function rehearse(s, shape, start, anchored, matches)
     if anchored or not start then break end
     matches, start = stop and matches - 1 or matches, stop and stop > start and stop or start + 1
   end
-  return steps
 end
 
-local function spendOnPattern(s, pattern, start, canAnchor, matches)
-  local anchored = canAnchor and pattern:sub(1, 1) == '^'
-  local shape, length = shapeOf(anchored and pattern:sub(2) or pattern), #s - start + 2
-  local paths = 2 ^ shape.options
-  for i = 1, shape.choices + (anchored and 0 or 1) do paths = paths * (length + i) / i end
-  local worst = (paths * (#shape + 1 + shape.scans * length) + length) * shape.perByte
-  if worst < maxMillis * 25e4 and #shape < 200 then return spend(worst) end
+local function spendOnPattern(s, pattern, start, matches)
+  local shape, length = shapes[pattern] or shapeOf(pattern), #s - start + 1
+  if length <= shape.reach then return spend(length <= shape.quickReach and 1000 or 50000) end
   check(length * shape.perByte)
+  local before = now
   -- Any error but a stop is one of the pattern's, which the engine will meet at the same step.
-  local ok, steps = pcall(rehearse, s, shape, start, anchored, matches)
-  check(ok and steps * shape.perByte or 0)
+  pcall(rehearse, s, shape, start, matches)
+  check((os.clock() - before) * 1e9)
 end
 
 local function startOf(s, init)
@@ -172,14 +183,15 @@ end
 local function checkMatch(...)
   local s, pattern, init = ...
   s, pattern = text(s), text(pattern)
-  if s and pattern then spendOnPattern(s, pattern, startOf(s, init), true, 1) end
+  if s and pattern then spendOnPattern(s, pattern, init and startOf(s, init) or 1, 1) end
   return ...
 end
 
+-- To gmatch, a caret at the start is only a character.
 local function checkMatches(...)
   local s, pattern = ...
   s, pattern = text(s), text(pattern)
-  if s and pattern then spendOnPattern(s, pattern, 1, false, math.huge) end
+  if s and pattern then spendOnPattern(s, pattern:sub(1, 1) == '^' and '%' .. pattern or pattern, 1, math.huge) end
   return ...
 end
 
@@ -210,7 +222,7 @@ local function checkReplace(...)
   local subject, kind = text(s), type(replacement)
   pattern = text(pattern)
   if not subject or not pattern then return ... end
-  spendOnPattern(subject, pattern, 1, true, integer(most) or math.huge)
+  spendOnPattern(subject, pattern, 1, integer(most) or math.huge)
   if kind == 'function' or kind == 'table' then
     local bytes = #subject
     spend(bytes * 2, bytes * 2)

@@ -22,7 +22,7 @@ end
 local function checkRep(...)
   local s, count = ...
   s, count = text(s), math.max(tonumber(count) or 0, integer(count) or 0)
-  if s and count > 0 then spend(count * (4 + #s * 3), count * #s * 2) end
+  if s and count > 0 then spend(count * (4 + #s * 6), count * #s * 2) end
   return ...
 end
 
@@ -38,7 +38,7 @@ end
 
 local function checkCopy(...)
   local s = ...
-  if type(s) == 'string' then spend(#s * 4, #s * 2) end
+  if type(s) == 'string' then spend(#s * 6, #s * 2) end
   return ...
 end
 

@@ -42,27 +42,27 @@ local function checkRemove(...)
   return ...
 end
 
--- Some orders take a sort time by the square of the length, so a long one is given a
--- comparator, which can be stopped. The script's own functions already can.
+-- Some orders take a sort time by the square of the length, so a long list is shuffled first,
+-- which cannot change the result. The script's own comparators and metamethods can be stopped.
 local function checkSort(...)
   local t, comparator = ...
   if type(t) ~= 'table' or comparator ~= nil then return ... end
-  local kind, longest = type(rawget(t, 1)), 0
-  for i = 1, #t do
+  local kind, count, bytes, seed = type(rawget(t, 1)), #t, 0, 1
+  if kind ~= 'string' and kind ~= 'number' then return ... end
+  for i = 1, count do
     local value = rawget(t, i)
-    if kind == 'string' and type(value) == kind and #value > longest then longest = #value end
+    if type(value) ~= kind or value ~= value then return checkAfter(...) end
+    if kind == 'string' then bytes = bytes + 200 + #value end
     if i % 4096 == 0 then check() end
   end
-  local each = 30 + longest / 8
-  if #t * #t / 4 * each < maxMillis * 25e4 or kind ~= 'string' and kind ~= 'number' then
-    spend(math.min(#t * #t * each, 50000))
-    return ...
+  for i = count > 256 and count or 0, 2, -1 do
+    seed = seed * 48271 % 2147483647
+    local other = seed % i + 1
+    t[i], t[other] = t[other], t[i]
+    if i % 4096 == 0 then check() end
   end
-  return t, function(a, b)
-    run.fuel = run.fuel - each
-    if run.fuel < 0 then check() end
-    return a < b
-  end
+  spend((count * 40 + bytes / 8) * math.log(count) / math.log(2))
+  return ...
 end
 
 -- The collector's settings are shared, so a call that would change one sets it to what it is.

@@ -1,6 +1,10 @@
 -- These are for a script that uses a library, or one of its functions, as a value. The rewrite
 -- cannot follow that, so the script is given a stand-in that makes the checks itself.
 
+local function pass(...)
+  return ...
+end
+
 local guarded = {}
 
 -- This returns a function that calls a library's with its arguments checked. The engine's

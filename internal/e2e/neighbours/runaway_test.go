@@ -21,6 +21,13 @@ const (
 	banned   = "-NOPERM this script stalled a node"
 )
 
+// unmetered returns a tenant whose scripts do not stop themselves before the last resorts are reached.
+func unmetered(cluster string) rest.Tenant {
+	tenant := roomy(cluster)
+	tenant.Policy.MaxCommandMS = 60_000
+	return tenant
+}
+
 func sha(source string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(source))) }
 
 // awaitReport waits until a script is the only one listed for a tenant.
@@ -56,7 +63,7 @@ func TestRunawayScriptIsKilledRefusedEverywhereAndReported(t *testing.T) {
 		"watched, past a deadline": {250, wire.Encode("WATCH", "k") + multi + loop + exec},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tenant, other := devtest.Tenant(t, stack, roomy("solo-1")), devtest.Tenant(t, stack, roomy("solo-1"))
+			tenant, other := devtest.Tenant(t, stack, unmetered("solo-1")), devtest.Tenant(t, stack, unmetered("solo-1"))
 			client, remote, neighbour := signIn(t, near, tenant), signIn(t, far, tenant), signIn(t, near, other)
 			// These leave connections open, which a short deadline has no time to make.
 			client.Want("+OK", "WATCH", "k")
@@ -79,7 +86,7 @@ func TestRunawayScriptIsKilledRefusedEverywhereAndReported(t *testing.T) {
 
 func TestGatewayThatHasRunNoScriptRefusesABannedOneInATransaction(t *testing.T) {
 	stack := devtest.SharedStack(t)
-	tenant := devtest.Tenant(t, stack, roomy("alpha"))
+	tenant := devtest.Tenant(t, stack, unmetered("alpha"))
 	signIn(t, stack.Gateways[0], tenant).Want("-ERR Script killed...", "EVAL", looper, "0", "loop")
 	awaitReport(t, stack, tenant, looper, "killed")
 	client := signIn(t, anotherGateway(t, stack), tenant)
@@ -92,7 +99,7 @@ func TestGatewayThatHasRunNoScriptRefusesABannedOneInATransaction(t *testing.T) 
 // of them is longer than the test waits.
 func TestCopiesOfARunawayDoNotEachStallTheNode(t *testing.T) {
 	stack := devtest.SharedStack(t)
-	tenant, other := devtest.Tenant(t, stack, roomy("solo-2")), devtest.Tenant(t, stack, roomy("solo-2"))
+	tenant, other := devtest.Tenant(t, stack, unmetered("solo-2")), devtest.Tenant(t, stack, unmetered("solo-2"))
 	var callers []*wire.Conn
 	for i := range 100 {
 		callers = append(callers, signIn(t, stack.Gateways[0], tenant))
@@ -119,7 +126,7 @@ func TestCopiesOfARunawayDoNotEachStallTheNode(t *testing.T) {
 
 func TestThirdRunawayHasAllOfTheTenantsScriptsRefused(t *testing.T) {
 	stack := devtest.SharedStack(t)
-	client := signIn(t, stack.Gateways[0], devtest.Tenant(t, stack, roomy("solo-1")))
+	client := signIn(t, stack.Gateways[0], devtest.Tenant(t, stack, unmetered("solo-1")))
 	for i := range 3 {
 		client.Want("-ERR Script killed...", "EVAL", fmt.Sprint(looper, " -- ", i), "0", "loop")
 	}
@@ -129,7 +136,7 @@ func TestThirdRunawayHasAllOfTheTenantsScriptsRefused(t *testing.T) {
 
 func TestRunawayIsKilledAndRefusedWithTenantdStopped(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: devstack.DefaultClusters(0)[2:3]})
-	tenant, other := devtest.Tenant(t, stack, roomy("solo-1")), devtest.Tenant(t, stack, roomy("solo-1"))
+	tenant, other := devtest.Tenant(t, stack, unmetered("solo-1")), devtest.Tenant(t, stack, unmetered("solo-1"))
 	devtest.Check(t, stack.Tenantd.Stop())
 	signIn(t, stack.Gateways[0], tenant).Want("-ERR Script killed...", "EVAL", looper, "0", "loop")
 	signIn(t, stack.Gateways[0], other).Want(":7", "EVAL", harmless, "0")
@@ -141,7 +148,7 @@ func TestRunawayIsKilledAndRefusedWithTenantdStopped(t *testing.T) {
 func TestRunawayThatHasWrittenFailsItsNodeOverAndSuspendsOnlyItsTenant(t *testing.T) {
 	const writer = "redis.call('set', KEYS[1], 'x') while true do end"
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "alpha", Replicas: 1}}})
-	tenant, other := devtest.Tenant(t, stack, roomy("alpha")), devtest.Tenant(t, stack, roomy("alpha"))
+	tenant, other := devtest.Tenant(t, stack, unmetered("alpha")), devtest.Tenant(t, stack, unmetered("alpha"))
 	stuck := probe.Locate(t, stack, tenant.Name).Holder(t, "k").Node
 	defer func() { devtest.Check(t, stuck.Kill()) }()
 	client, neighbour := signIn(t, stack.Gateways[0], tenant), signIn(t, stack.Gateways[0], other)

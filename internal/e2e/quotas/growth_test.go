@@ -134,7 +134,7 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 
 	t.Run("one run of a script cannot store without end", func(t *testing.T) {
 		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 8 * mib}, noEviction)
-		n.signIn(t, 0).Want("-OOM the script has stored more...", "EVAL", "local v = string.rep('x', 65536) for i = 1, 1280 do redis.call('set', i, v) end", "0")
+		n.signIn(t, 0).Want("-OOM the script would store more...", "EVAL", "local v = string.rep('x', 65536) for i = 1, 1280 do redis.call('set', i, v) end", "0")
 		if use := n.use(t); use > 10*mib {
 			t.Errorf("it stored %d bytes", use)
 		}

@@ -1,0 +1,193 @@
+package neighbours
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const (
+	stoppedOnTime   = "-ERR script stopped at line 1: it needs more time than max_command_ms (250) allows; "
+	stoppedOnMemory = "-ERR script stopped at line 1: it needs more memory than script_memory_bytes (67108864) allows; "
+)
+
+// unhurried keeps a busy machine from making a script pass for one that must be killed.
+var unhurried = devstack.Settings{"busy-reply-threshold": "30000"}
+
+// scriptNode starts a platform with one standalone node, which has a replica.
+func scriptNode(t *testing.T, maxMemory int64) *devstack.Stack {
+	t.Helper()
+	return devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
+		{Name: "solo", Kind: snapshot.KindStandalone, Replicas: 1, MaxMemory: maxMemory, Settings: unhurried},
+	}})
+}
+
+// share places a careless tenant on the node, and a neighbour that has all the time it needs.
+func share(t *testing.T, stack *devstack.Stack, careless rest.Tenant) *sharedNode {
+	t.Helper()
+	neighbour := roomy("solo")
+	neighbour.Quota.MemoryBytes = 1 << 20
+	n := &sharedNode{stack: stack, careless: devtest.Tenant(t, stack, careless), neighbour: devtest.Tenant(t, stack, neighbour)}
+	n.db = probe.Locate(t, stack, n.careless.Name).Databases()[0]
+	return n
+}
+
+func TestAMistakenScriptStopsItselfAndHarmsNoNeighbour(t *testing.T) {
+	stack := scriptNode(t, 2<<30)
+	for name, c := range map[string]struct{ source, want string }{
+		"a write and an endless loop": {"redis.call('set', 'k', 'v') while true do end", stoppedOnTime + "its earlier writes stand"},
+		"a huge string":               {"return #string.rep('x', 2^28)", stoppedOnMemory + "it had written nothing"},
+		"a huge table":                {"local t = {} for i = 1, 2e7 do t[i] = {} end", "-ERR script stopped at line 1: it needs more ..."},
+		"a slow pattern":              {"return string.find(string.rep('a', 1200), '.-.-b')", stoppedOnTime + "it had written nothing"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := share(t, stack, roomy("solo"))
+			client := signIn(t, stack.Gateways[0], n.careless)
+			n.beside(t, func() { client.Want(c.want, "EVAL", c.source, "0") })
+			if got := refusals(t, stack.Gateways[0], n.careless, "runaway_script"); got != 1 {
+				t.Errorf("%v stops were counted", got)
+			}
+			client.Want(":7", "EVAL", harmless, "0")
+			wantInnocent(t, stack, n.careless)
+		})
+	}
+}
+
+func TestAScriptThatIsRetriedAfterEachStopIsBanned(t *testing.T) {
+	const source = "redis.call('incr', 'runs') while true do redis.call('keys', '*') end"
+	stack := scriptNode(t, 2<<30)
+	n := share(t, stack, roomy("solo"))
+	n.fill(t, 200_000, "redis.call('set', 'key:' .. i, 'v')")
+	client := signIn(t, stack.Gateways[0], n.careless)
+	n.beside(t, func() {
+		awaitReply(t, client, banned, "EVAL", source, "0")
+	})
+	client.Want(`"3"`, "GET", "runs")
+	client.Want(":7", "EVAL", harmless, "0")
+	awaitReply(t, signIn(t, anotherGateway(t, stack), n.careless), banned, "EVAL", source, "0")
+	wantInnocent(t, stack, n.careless)
+}
+
+func TestASlowCommandInAScriptIsRefusedWithItsRemedy(t *testing.T) {
+	stack := scriptNode(t, 2<<30)
+	careless := roomy("solo")
+	careless.Policy.MaxCommandMS = 10
+	n := share(t, stack, careless)
+	n.fill(t, 200_000, "redis.call('sadd', 'set', i) redis.call('set', 'key:' .. i, 'v')")
+	client := signIn(t, stack.Gateways[0], n.careless)
+	n.beside(t, func() {
+		client.Want("-ERR SORT is predicted to take...", "EVAL", "return redis.call('sort', 'set', 'limit', 0, 1)", "0")
+		client.Want("-ERR KEYS is predicted to take...", "EVAL", "return #redis.call(ARGV[1], '*')", "0", "KEYS")
+	})
+}
+
+func TestAChangeOfPolicyAppliesToAScriptThatIsAlreadyLoaded(t *testing.T) {
+	const source = "return #string.rep('x', 2^21)"
+	stack := devtest.SharedStack(t)
+	tenant := devtest.Tenant(t, stack, roomy("solo-1"))
+	client := signIn(t, stack.Gateways[0], tenant)
+	client.Want(":2097152", "EVAL", source, "0")
+	setPolicy(t, stack, tenant, rest.Policy{ScriptMemoryBytes: 1 << 20})
+	awaitReply(t, client, "-ERR script stopped at line 1: it needs more memory than script_memory_bytes (1048576)", "EVALSHA", sha(source), "0")
+}
+
+func TestScriptsThatArriveTogetherShareOneLimit(t *testing.T) {
+	const source = "redis.call('incr', 'runs') while ARGV[1] do end return 1"
+	const copies = 12
+	stack := scriptNode(t, 2<<30)
+	run := strings.Repeat(wire.Encode("EVALSHA", sha(source), "0", "loop"), copies)
+	start := func(t *testing.T) (*sharedNode, *wire.Conn) {
+		n := share(t, stack, roomy("solo"))
+		client := signIn(t, stack.Gateways[0], n.careless)
+		for range 50 {
+			client.Want(":1", "EVAL", source, "0")
+		}
+		client.Want(":1", "DEL", "runs")
+		return n, client
+	}
+
+	t.Run("in a transaction", func(t *testing.T) {
+		n, client := start(t)
+		n.beside(t, func() {
+			client.SendRaw(wire.Encode("MULTI") + run + wire.Encode("EXEC"))
+			for range 1 + copies {
+				client.Want("+...")
+			}
+			replies := client.Want("*[" + stoppedOnTime + "...").Items
+			for _, reply := range replies[1:] {
+				if !strings.HasPrefix(reply.Text, "THROTTLED scripts that were sent with this one") {
+					t.Errorf("a later run got %s", reply)
+				}
+			}
+		})
+		client.Want(`"1"`, "GET", "runs")
+	})
+
+	t.Run("in a pipeline", func(t *testing.T) {
+		n, client := start(t)
+		stops := 0
+		n.beside(t, func() {
+			client.SendRaw(run)
+			for range copies {
+				if strings.HasPrefix(client.Want("-...").String(), stoppedOnTime) {
+					stops++
+				}
+			}
+		})
+		if client.Want(fmt.Sprintf(`"%d"`, stops), "GET", "runs"); stops > copies/2 {
+			t.Errorf("%d of %d copies ran", stops, copies)
+		}
+	})
+}
+
+func TestManyScriptsAtOnceShareTheRoomUnderTheQuota(t *testing.T) {
+	const quota, connections = 64 << 20, 30
+	// Each run stores ARGV[2] values of ARGV[3] bytes.
+	const source = "local v = string.rep('x', ARGV[3]) for i = 1, ARGV[2] do redis.call('set', ARGV[1] .. ':' .. i, v) end return 1"
+	for name, size := range map[string][2]string{"10 MB each": {"100", "100000"}, "40 MB each": {"400", "100000"}, "10 MB in one write": {"1", "10000000"}} {
+		t.Run(name, func(t *testing.T) {
+			stack := scriptNode(t, 256<<20)
+			careless := roomy("solo")
+			careless.Quota.MemoryBytes, careless.Policy.Eviction = quota, snapshot.EvictNone
+			n := share(t, stack, careless)
+			var clients []*wire.Conn
+			for range connections {
+				clients = append(clients, signIn(t, stack.Gateways[0], n.careless))
+			}
+			clients[0].Want(":1", "EVAL", source, "0", "small", "1", "1")
+			n.beside(t, func() {
+				for i, client := range clients {
+					client.Send("EVALSHA", sha(source), "0", fmt.Sprint(i), size[0], size[1])
+				}
+				for _, client := range clients {
+					if reply := client.Next().String(); reply != ":1" && !strings.HasPrefix(reply, "-OOM") && !strings.HasPrefix(reply, "-THROTTLED") {
+						t.Errorf("a run got %s", reply)
+					}
+				}
+			})
+			// Nothing is deleted, so use is now at its peak.
+			const sum = "local n = 0 for _, key in ipairs(redis.call('keys', '*')) do n = n + redis.call('memory', 'usage', key) end return n"
+			use, err := n.db.Node.DoIn(t.Context(), n.db.Number, "EVAL", sum, "0").AsInt64()
+			devtest.Check(t, err)
+			if t.Logf("use is %.2f of the quota", float64(use)/quota); use < 10_000_000 || use > quota+quota/4 {
+				t.Error("want at least one run's worth, and at most 1.25")
+			}
+		})
+	}
+}
+
+func TestAScriptThatIsTooComplexIsRefusedWithTheReason(t *testing.T) {
+	stack := devtest.SharedStack(t)
+	client := signIn(t, stack.Gateways[0], devtest.Tenant(t, stack, roomy("solo-1")))
+	const refused = "-ERR the script is too complex to run on a node that others share: "
+	client.Want(refused+"line 2: it nests more than 200 levels deep; simplify it, or split it", "EVAL", "\nreturn "+strings.Repeat("(", 1e5), "0")
+	client.Want(refused+"line 1: its chains of...", "SCRIPT", "LOAD", "local a return a"+strings.Repeat(" or a", 1e5))
+	client.Want(refused+"with its checks it passes a limit of Lua's...", "EVAL", "return ARGV[1]"+strings.Repeat(":upper()", 300), "0", "a")
+}
