@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -154,4 +156,28 @@ func TestLongListsHavePages(t *testing.T) {
 			t.Errorf("%s: %d rows on %d pages", list.path, rows, pages)
 		}
 	}
+}
+
+func TestNodeTimeAndStallsAreShown(t *testing.T) {
+	p := start(t)
+	node := p.reportStall("<b>sort")
+	member := p.holder(p.token("shop", "member").Secret)
+	member.get("/tenants/cart").says(http.StatusOK, "Node time a second")
+	member.get("/tenants/cart/commands").says(http.StatusOK, "command <B>SORT", "silent", "The node answered nobody")
+	member.get("/teams/shop/usage").says(http.StatusOK, "Node time", "90 s")
+	p.holder(p.API.Token).get("/clusters/alpha").says(http.StatusOK, "Top tenants by node time", node+" cart shop 90 s")
+}
+
+// reportStall has a gateway report that a command of cart's silenced a node, which it returns.
+func (p *platform) reportStall(command string) (node string) {
+	p.t.Helper()
+	const micros = 90_000_000
+	node = p.Cluster("alpha").Addrs()[0]
+	report := usage.Report{Gateway: "stalled", Serial: 1, Tenants: []usage.Tenant{{
+		ID: probe.Locate(p.t, p.Stack, "cart").ID, Seconds: 1, Counts: usage.Counts{NodeMicros: micros},
+		Nodes:    []usage.NodeTime{{Cluster: "alpha", Node: node, Micros: micros}},
+		Runaways: []usage.Runaway{{SHA: "abc", Command: command, Cluster: "alpha", Node: node, Silent: true, At: time.Now()}},
+	}}}
+	devtest.Check(p.t, rest.Client{URL: p.API.URL, Token: p.GatewayToken}.Do(p.t.Context(), http.MethodPost, usage.ReportPath, report, nil))
+	return node
 }

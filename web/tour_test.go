@@ -114,6 +114,7 @@ func (p *platform) furnish() string {
 	c.Want("-CROSSSLOT...", "RENAME", "cart:1", "cart:2")
 	c.Want("-NOPERM...", "SHUTDOWN")
 	c.Want(":1", "EVAL", `local start = os.clock() while os.clock() - start < 0.03 do end return 1`, "1", "cart:1")
+	p.reportStall("sort")
 	value := strings.Repeat("x", 2000)
 	p.keepSending(p.cart.Credential, func(round int) (batch [][]string) {
 		for range 50 + int(25*math.Sin(float64(round)/70)) {

@@ -36,6 +36,8 @@ func refusalRemedy(code, message string) string {
 	switch {
 	case code == "THROTTLED" && says("hot key"):
 		return "Cache this key in the application, spread it over several keys, or lift its limit."
+	case code == "THROTTLED" && (says("share of the node") || says("max_command_ms")):
+		return "Send fewer slow commands and scripts at once, or work on big keys in smaller parts. No quota lifts this limit."
 	case code == "THROTTLED":
 		return "Send less, or raise the quota that the error names."
 	case code == "OOM":
@@ -50,8 +52,10 @@ func refusalRemedy(code, message string) string {
 		return "Sign in with a credential that may write."
 	case says("scripts are off"):
 		return "Turn scripts on in the tenant's settings."
+	case says("script stopped"):
+		return "Have the script do less in one run, or ask an admin to raise the limit that the error names."
 	case says("stalled"):
-		return "Have the script do less in one run."
+		return "Have the script or command do less in one run."
 	case says("would stall"):
 		return "Ask for less at a time."
 	case says("unknown command"):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,7 +22,9 @@ func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
 	devtest.Check(t, stack.API.PutKeyLimit(t.Context(), n.Name, "hot\xff\x00", 0))
 	c := n.signIn(n.Credential.Secret)
 	c.Want("+OK", "CLIENT", "SETNAME", "<b>=1+1")
-	for _, line := range []string{"GET hot\xff\x00", "GET hot\xff\x00", "RENAME a b", "SHUTDOWN", "JSON.SET k private", "lhs_private", "SRANDMEMBER s -999999", "GET"} {
+	c.Want(":1", "SADD", "s", "member")
+	c.Want("-ERR script stopped...", "EVAL", "while true do end", "1", "private")
+	for _, line := range []string{"GET hot\xff\x00", "GET hot\xff\x00", "RENAME a b", "SHUTDOWN", "JSON.SET k private", "lhs_private", "SRANDMEMBER s -9999999", "GET"} {
 		if reply := c.Do(strings.Fields(line)...); reply.Kind != '-' {
 			t.Fatalf("%q: %s", line, reply)
 		}
@@ -32,11 +35,12 @@ func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
 		for _, r := range items {
 			listed += fmt.Sprintln(r.Count, r.Command, r.Code, r.Client, r.Remedy, r.Message)
 		}
-		if len(items) != 5 || strings.Contains(listed, "private") {
+		if len(items) != 6 || strings.Contains(listed, "private") {
 			return fmt.Errorf("got %s", listed)
 		}
 		return wantText(listed, "2 get THROTTLED <b>=1+1 Cache this key", "1 rename CROSSSLOT <b>=1+1 Give the keys one hash tag",
-			"1 shutdown NOPERM", "1 json.set ERR <b>=1+1 Check the spelling", "1 srandmember ERR <b>=1+1 Ask for less")
+			"1 shutdown NOPERM", "1 json.set ERR <b>=1+1 Check the spelling", "1 srandmember ERR <b>=1+1 Ask for less",
+			"1 eval ERR <b>=1+1 Have the script do less")
 	})
 }
 
@@ -93,6 +97,22 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 	for below, want := range map[string]string{"/keys/value?key=key:theirs": "404", "/keys?cursor=x": "422", "/keys?match=*a*a*a*a*b": "422"} {
 		devtest.Check(t, wantText(fmt.Sprint(stack.API.Do(t.Context(), http.MethodGet, "/v1/tenants/"+n.Name+below, nil, nil)), "status "+want))
 	}
+}
+
+func TestAScriptsNodeTimeIsShownToItsTeamAndOnItsNode(t *testing.T) {
+	t.Parallel()
+	stack := devtest.SharedStack(t)
+	n := newTenant(t, stack, rest.Tenant{Clusters: []string{"beta"}})
+	n.signIn(n.Credential.Secret).Want(":1", "EVAL", "local start = os.clock() while os.clock() - start < 0.05 do end return 1", "1", "k")
+	devtest.Eventually(t, func() error {
+		top, err := stack.API.TopTenants(t.Context(), "beta")
+		devtest.Check(t, err)
+		named := slices.ContainsFunc(top, func(top rest.TopTenant) bool { return top.Tenant == n.Name && top.NodeTimeMS >= 40 })
+		if total := get[service.Usage](n, "/usage").Totals.NodeTimeMS; total < 40 || !named {
+			return fmt.Errorf("the tenant has %v ms of node time, and the cluster's top tenants are %+v", total, top)
+		}
+		return nil
+	})
 }
 
 func TestListsShowGatewaysAndTenantsUse(t *testing.T) {
