@@ -57,7 +57,7 @@ type gatewayLimits struct {
 	MaxSubscriptionBytes         sizeLimit     `env:"LEASEHOLD_MAX_SUBSCRIPTION_BYTES" default:"16MiB" help:"The names that a tenant's clients are subscribed to."`
 	MaxPatterns                  int           `env:"LEASEHOLD_MAX_PATTERNS" default:"1024" help:"The different patterns that a tenant's clients are subscribed to, on all gateways."`
 	MaxChannelBytes              sizeLimit     `env:"LEASEHOLD_MAX_CHANNEL_BYTES" default:"2KiB" help:"A pattern, or the channel name of a PUBLISH."`
-	MaxBlockedKeys               int           `env:"LEASEHOLD_MAX_BLOCKED_KEYS" default:"65536" help:"The keys that a tenant's blocked clients wait on, all together."`
+	MaxBlockedKeys               int           `env:"LEASEHOLD_MAX_BLOCKED_KEYS" default:"65536" help:"The keys that a tenant's clients are blocked on or watch, all together."`
 	MaxTrackingBytes             sizeLimit     `env:"LEASEHOLD_MAX_TRACKING_BYTES" default:"32MiB" help:"A tenant's table of keys that clients may have cached."`
 	MaxScripts                   int           `env:"LEASEHOLD_MAX_SCRIPTS" default:"1000" help:"A tenant's scripts."`
 	MaxScriptBytes               sizeLimit     `env:"LEASEHOLD_MAX_SCRIPT_BYTES" default:"512KiB" help:"One script."`

@@ -35,7 +35,7 @@ var layers = []string{
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",
 	"gateway/metrics",
-	"gateway/script/lua gateway/resp gateway/budget gateway/chore gateway/direct gateway/fifo",
+	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/chore gateway/direct gateway/fifo",
 
 	"internal",
 }

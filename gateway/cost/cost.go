@@ -34,8 +34,8 @@ const (
 
 // Work is what a command's arguments say of its time on a node.
 type Work struct {
-	// Most is about the longest that it can take, whatever is stored.
-	Most time.Duration
+	// Most is about the longest that it can take, and Least the shortest, whatever is stored.
+	Least, Most time.Duration
 	// Predictable says that the code from Lua can tell more.
 	Predictable bool
 	// Uncapped says that the size of its keys does not bound it, so that one
@@ -73,8 +73,11 @@ func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
 	} else {
 		w.Most += time.Duration(min(float64(elements)*r.nanos, float64(Unbounded)))
 	}
+	if r.certain {
+		w.Least = w.Most / 8
+	}
 	w.Predictable, w.Frees = r.visits != "", r.frees
-	w.Grows = r.renames || spec.Grows && w.Most > plainTime
+	w.Grows = r.renames || spec.Grows && w.Most > plainTime && (w.Predictable || r.certain)
 	w.Uncapped = r.uncapped != nil && r.uncapped(args)
 	return w, w.Most > plainTime
 }
@@ -86,7 +89,7 @@ func OfPlain(commands int) Work { return Work{Most: time.Duration(commands) * pe
 // milliseconds predicted and allowed, and the remedy.
 const tooLong = "ERR %s is predicted to take %d ms, over the policy max_command_ms of %d, and would stall a node that others share; %s"
 
-// Refusal returns the error for a Predictable command that is predicted to take longer than limit.
+// Refusal returns the error for a command that is predicted to take longer than limit.
 func Refusal(name string, predicted, limit time.Duration) []byte {
 	subject := strings.ToUpper(strings.ReplaceAll(name, "|", " "))
 	return refusal(subject, predicted, limit, bySpec()[command.Commands().Named(name).Index].remedy)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/leasehold/gateway/dump"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 )
@@ -33,6 +34,10 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
 	case "setbit", "bitfield":
 		if spec.Extent(args) > int64(maxString) {
 			return resp.Errorf("ERR bit offset is not an integer or out of range")
+		}
+	case "restore":
+		if dump.Harmful(args[3]) {
+			return resp.Errorf("ERR Bad data format: the payload is damaged, and would stall a node that others share or crash it")
 		}
 	case "keys":
 		pattern = args[1]

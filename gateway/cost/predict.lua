@@ -208,3 +208,11 @@ local function scan()
   local each = 1 + (from == 3 and matching(pattern, name, 0, 'count', 1) or matching(pattern, name, a[2], 0, 'count', 1)) / 150
   return math.min(tonumber((option('count', from))) or 10, n) * each, n * each
 end
+
+-- RANDOMKEY deletes expired keys until it draws a live one. A page of a scan, from
+-- wherever the number of keys points, shows whether there is any.
+local function expired()
+  local n = number('dbsize')
+  if n < 1000 or #(call('scan', n, 'count', 200)[2] or 'x') > 0 or number('dbsize') == n then return 0, 0 end
+  return n, n
+end

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/leasehold/gateway/dump"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 )
@@ -23,6 +24,8 @@ type rule struct {
 	uncapped func(args [][]byte) bool
 	remedy   string
 	frees    bool
+	// certain says that it always goes through most elements, at best in an eighth of nanos.
+	certain bool
 	// renames says that it is quick itself, and may put a big key under another name.
 	renames bool
 }
@@ -101,6 +104,7 @@ func rules() map[string]rule {
 		"hscan sscan zscan": {nanos: 200, most: scanned, visits: "scan()", uncapped: matchesSlowly, remedy: "give a smaller COUNT, or a simpler MATCH"},
 		"scan":              {nanos: 120, most: scanned, visits: "scan()", uncapped: matchesSlowly, remedy: "give a smaller COUNT, or a simpler MATCH"},
 		"keys":              {nanos: 60, visits: "keys()", uncapped: always, remedy: "use SCAN, or send KEYS outside any transaction or script"},
+		"randomkey":         {nanos: 1000, visits: "expired()", uncapped: always, remedy: "nearly all keys have just expired, so try again, or send it outside any transaction or script"},
 		"flushdb flushall":  {nanos: 1000, visits: "keys()", uncapped: always, remedy: "send it outside the transaction"},
 
 		"dump":  {nanos: 1.5, visits: "bytes()", remedy: "read the key in parts, with HSCAN, SSCAN, ZSCAN, LRANGE, XRANGE or GETRANGE"},
@@ -110,7 +114,9 @@ func rules() map[string]rule {
 
 		// These are measured, and not predicted.
 		"bitcount bitpos xinfo|groups xinfo|consumers": {},
-		"restore":                  {nanos: 20, most: func(_ *command.Spec, args [][]byte) int64 { return int64(len(args[3])) }},
+		"restore":                  {nanos: 20, most: unpacked, certain: true, remedy: "write the key in parts"},
+		"xadd":                     {most: delivered},
+		"publish spublish":         {most: published},
 		"setrange setbit bitfield": {nanos: 0.005, most: (*command.Spec).Extent}, // which is seldom new
 
 		"rename renamenx": {most: func(*command.Spec, [][]byte) int64 { return 0 }, renames: true},
@@ -122,6 +128,33 @@ func rules() map[string]rule {
 }
 
 const smallerArea = "search a smaller area, or add ANY to COUNT"
+
+// unpacked returns the bytes that RESTORE goes through.
+func unpacked(_ *command.Spec, args [][]byte) int64 {
+	return int64(len(args[3])) + dump.Inflation(args[3])
+}
+
+// delivered is for a command whose arguments go to every client that waits for them. Only long ones can be slow.
+func delivered(_ *command.Spec, args [][]byte) int64 {
+	const longMessage = 16 << 10
+	bytes := 0
+	for _, arg := range args {
+		bytes += len(arg)
+	}
+	if bytes > longMessage {
+		return unlimited
+	}
+	return 0
+}
+
+// published is delivered, where the channel's name is also matched against every pattern.
+func published(spec *command.Spec, args [][]byte) int64 {
+	const longName = 128
+	if len(args[1]) > longName {
+		return unlimited
+	}
+	return delivered(spec, args)
+}
 
 func integer(arg []byte) int64 {
 	n, _ := resp.ParseInt(arg)

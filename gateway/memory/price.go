@@ -3,6 +3,7 @@ package memory
 import (
 	"slices"
 
+	"example.com/leasehold/gateway/dump"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 )
@@ -85,8 +86,8 @@ func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys 
 		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
 	case "restore":
 		payload := req.Args[3]
-		least := inflation(payload)
-		if p.Cost += least + least/4; holdsString(payload) {
+		least := dump.Inflation(payload)
+		if p.Cost += least + least/4; dump.HoldsString(payload) {
 			break
 		}
 		if p.Doubt = skipListBytes + unpacking*(least+int64(len(payload))); q.Guess(p.Doubt) < p.Doubt {

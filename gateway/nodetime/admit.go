@@ -133,7 +133,8 @@ func (t *Ticket) forecastLocked(now time.Time) (unsizedAt int, _ error) {
 		if left := a.bans.left(it, now); left > 0 {
 			return -1, &Refusal{Cause: Banned, Index: i, Time: left}
 		}
-		if it.forecast = a.history.forecast(it, limit, now); it.Frees {
+		it.forecast = a.history.forecast(it, limit, now)
+		if it.sure = max(it.sure, it.Least); it.Frees {
 			it.sure = 0
 		}
 		switch {

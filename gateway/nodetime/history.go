@@ -148,8 +148,8 @@ func (h *history) forecast(it *item, limit time.Duration, now time.Time) forecas
 		f.class, f.expected = slow, k.peak
 	case first && h.newScripts.erratic(now):
 		f.class, f.expected = slow, h.newScripts.peak
-	case it.Uncapped:
-		f.class, f.suspect = slow, true
+	case it.Uncapped, it.Least >= slowTime:
+		f.class, f.expected, f.suspect = slow, it.Least, it.Most > risky(limit)
 	case first, l != nil && l.class == unknown, !it.Script && h.sizes.mayBeBig(it, now):
 		f.class, f.weight = unknown, window
 	}

@@ -84,6 +84,8 @@ type detour struct {
 	failure []byte
 	// fenced says that the node serves this placement no more.
 	fenced bool
+	// restores says that what was denied is RESTORE, which tenantd also withholds by itself.
+	restores bool
 }
 
 // Received acts on a node's reply.
@@ -113,7 +115,7 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 	case code == "ASK":
 		c.bounce(detour{node: redirectTarget(reply), asking: true}, batch)
 	case c.line.Succession != nil && fenced(reply):
-		c.bounce(detour{fenced: true}, batch)
+		c.bounce(detour{fenced: true, restores: bytes.Contains(reply, []byte("'restore'"))}, batch)
 	case code == "TRYAGAIN":
 		c.bounce(detour{later: true}, batch)
 	case code == "NOSCRIPT" && c.Fallback != nil:

@@ -36,7 +36,7 @@ const (
 )
 
 // fenced reports whether an error is a node's for a user that has been fenced.
-// The gateway sends nothing that an open one is denied.
+// The gateway sends nothing that an open one is denied, except RESTORE.
 func fenced(reply []byte) bool {
 	code := string(resp.ErrorCode(reply))
 	return code == "NOPERM" || code == "EXECABORT" && bytes.Contains(reply, []byte("because of: NOPERM")) ||
@@ -93,7 +93,11 @@ func (l *Line) handOver(calls []*Call) {
 		}
 		for _, c := range calls[:last+1] {
 			l.Succession.Overdue()
-			l.finish(c, Relocating(), nil)
+			if c.detour.restores {
+				l.finish(c, unavailable("RESTORE is withheld until the node that holds these keys is seen to check payloads, or the tenant is being moved"), nil)
+			} else {
+				l.finish(c, Relocating(), nil)
+			}
 		}
 		calls = calls[last+1:]
 	}

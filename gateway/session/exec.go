@@ -248,7 +248,7 @@ func (s *session) runOnNodes(r *request, tx *route.Transaction) []byte {
 	reply := tx.Run(&w.lease, r)
 	// An EXEC that a node answers ends the watch, whatever the answer. A
 	// connection that still owes one is not lent again.
-	s.watch = nil
+	s.dropWatch()
 	w.lease.Return()
 	return reply
 }

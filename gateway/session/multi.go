@@ -102,9 +102,15 @@ func (s *session) watchKeys(args [][]byte) []byte {
 		w.spoil()
 		return resp.Errorf("ERR the watched keys are larger than the limit of %d bytes; watch fewer", limit)
 	}
+	blocked := &s.grant.Tenant.Blocked
+	if refusal := blocked.Add(len(args) - 1); refusal != nil {
+		w.spoil()
+		return refusal
+	}
 	s.flush()
 	reply := s.line.Do(route.Call{Wire: wire, To: keyMap.Target(place), Via: &w.lease})[0]
 	if resp.IsError(reply) {
+		blocked.Remove(len(args) - 1)
 		w.spoil()
 		return reply
 	}
@@ -122,10 +128,19 @@ func (s *session) unwatch([][]byte) []byte {
 	return resp.OK()
 }
 
+// dropWatch forgets the watched keys. It returns the watch, which may be nil.
+func (s *session) dropWatch() *watch {
+	w := s.watch
+	if s.watch = nil; w != nil {
+		s.grant.Tenant.Blocked.Remove(len(w.keys))
+	}
+	return w
+}
+
 // endWatch gives back the connection once it is known to watch nothing.
 func (s *session) endWatch() {
-	w := s.watch
-	if s.watch = nil; w == nil || w.spoiled {
+	w := s.dropWatch()
+	if w == nil || w.spoiled {
 		return
 	}
 	call := route.Call{Wire: resp.AppendCommand(nil, "UNWATCH"), To: s.line.Map().Target(w.place), Via: &w.lease}

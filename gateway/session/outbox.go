@@ -221,7 +221,9 @@ func (o *outbox) takePush(push []byte) (flushDue bool) {
 	case o.fence != nil:
 		o.fence.pushes = append(o.fence.pushes, push...)
 	default:
-		o.ready = append(o.ready, push...)
+		if o.ready = append(o.ready, push...); !o.flushDue {
+			o.tally.deliveries++
+		}
 		return o.scheduleLocked()
 	}
 	return false

@@ -112,6 +112,7 @@ func (s *session) signOut() {
 	}
 	s.caching.mode = trackingOff
 	s.leavePath()
+	s.dropWatch()
 	s.stopJoining()
 	s.refund()
 	s.grant.Tenant.Clients.Leave(s)
@@ -119,7 +120,7 @@ func (s *session) signOut() {
 	s.holders.input.Close()
 	s.holders.merging.Close()
 	s.ownWrites = ownWrites{}
-	s.grant, s.policy, s.multi, s.watch, s.subscriber, s.caching = tenant.Grant{}, nil, nil, nil, nil, caching{}
+	s.grant, s.policy, s.multi, s.subscriber, s.caching = tenant.Grant{}, nil, nil, nil, caching{}
 }
 
 func (s *session) auth(args [][]byte) []byte {

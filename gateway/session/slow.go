@@ -37,7 +37,7 @@ func (s *session) workOf(spec *command.Spec, args, keys [][]byte) (w nodetime.Wo
 	case h.evaluates:
 		sha := scriptHash(args[1], namesHash(spec))
 		return nodetime.Work{Name: sha, Script: true, Work: cost.Work{Most: cost.Unbounded}, Keys: keys}, sha != ""
-	case spec.Handling == command.Handled && h.rewrite == nil && !h.wholeKeyspace:
+	case spec.Handling == command.Handled && h.rewrite == nil && h.publishes == "" && !h.wholeKeyspace:
 		return w, false
 	}
 	w = nodetime.Work{Name: spec.Name, Keys: keys, Args: args}
@@ -65,6 +65,9 @@ func (s *session) admitSlow(spec *command.Spec, args, keys [][]byte) (refusal []
 		keys = spec.RoutingKeys(args)
 	}
 	to, together := s.locate(keys)
+	if h.publishes != "" {
+		to = s.grant.Tenant.Hub.Target(s.line.Map())
+	}
 	if !together { // It is refused, or split into parts that each pay for their keys.
 		return nil
 	}

@@ -18,6 +18,8 @@ type tally struct {
 	tenant *tenant.Tenant // nil before sign-in
 
 	hits, misses int64
+	// deliveries counts the batches of pushes. Each is a write on a node, which no command has paid for.
+	deliveries int
 	// free is the bytes of replies, not yet sent, that are not to be charged.
 	free int
 	// run counts the latest replies, which all fell in one bucket of latency.
@@ -88,7 +90,7 @@ func (t *tally) endRun() {
 	}
 }
 
-// publish hands on the counts, and charges for the bytes that were sent.
+// publish hands on the counts, and charges for deliveries and for the bytes that were sent.
 func (t *tally) publish(sent int) {
 	if t.tenant == nil {
 		return
@@ -98,11 +100,14 @@ func (t *tally) publish(sent int) {
 		m.Hits.Add(t.hits)
 		m.Misses.Add(t.misses)
 	}
-	if sent > 0 {
+	if t.deliveries > 0 {
+		m.Operations.Add(int64(t.deliveries))
+	}
+	if t.deliveries > 0 || sent > 0 {
 		m.SentBytes.Add(int64(sent))
 		free := min(t.free, sent)
 		t.free -= free
-		t.tenant.Shares.Charge(quota.Cost{Bytes: sent - free})
+		t.tenant.Shares.Charge(quota.Cost{Ops: t.deliveries, Bytes: sent - free})
 	}
-	t.hits, t.misses = 0, 0
+	t.hits, t.misses, t.deliveries = 0, 0, 0
 }

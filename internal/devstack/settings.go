@@ -39,15 +39,16 @@ func plainSettings(port int) Settings {
 func (c *Cluster) nodeSettings(ports nodePorts) Settings {
 	settings := plainSettings(ports.client)
 	maps.Copy(settings, Settings{
-		"aclfile":               aclFile,
-		"maxmemory":             strconv.FormatInt(cmp.Or(c.options.MaxMemory, DefaultMaxMemory), 10),
-		"maxmemory-policy":      "noeviction",
-		"maxmemory-clients":     "10%",
-		"busy-reply-threshold":  "500",
-		"proto-max-bulk-len":    "64mb",
-		"sanitize-dump-payload": "clients",
-		"primaryuser":           c.Admin.Name,
-		"primaryauth":           c.Admin.Password,
+		"aclfile":                 aclFile,
+		"maxmemory":               strconv.FormatInt(cmp.Or(c.options.MaxMemory, DefaultMaxMemory), 10),
+		"maxmemory-policy":        "noeviction",
+		"maxmemory-clients":       "10%",
+		"tracking-table-max-keys": "250000",
+		"busy-reply-threshold":    "500",
+		"proto-max-bulk-len":      "64mb",
+		"sanitize-dump-payload":   "clients",
+		"primaryuser":             c.Admin.Name,
+		"primaryauth":             c.Admin.Password,
 		// The default holds a new replica back for five seconds.
 		"repl-diskless-sync-delay": "0",
 	})

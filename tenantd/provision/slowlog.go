@@ -157,7 +157,8 @@ func (e logEntry) attribute() (c store.SlowCommand, ok bool) {
 	}
 	spec, _ := command.Commands().Find(args)
 	// Gateways answer a client's own HELLO and SELECT, so these are from a handshake.
-	if spec == nil || spec.Name == "hello" || spec.Name == "select" {
+	// They send TIME to measure other commands.
+	if spec == nil || spec.Name == "hello" || spec.Name == "select" || spec.Name == "time" {
 		return c, false
 	}
 	c = store.SlowCommand{

@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/internal/e2e/wire"
 )
 
-func TestTheKeysThatATenantsClientsAreBlockedOnAreBounded(t *testing.T) {
+func TestTheKeysThatATenantsClientsAreBlockedOnOrWatchAreBounded(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	gateway, node := anotherGateway(t, stack, "--max-blocked-keys=100"), stack.Cluster("solo-1").Primaries()[0]
 	tenant, other := devtest.Tenant(t, stack, roomy("solo-1")), devtest.Tenant(t, stack, roomy("solo-1"))
@@ -26,7 +26,7 @@ func TestTheKeysThatATenantsClientsAreBlockedOnAreBounded(t *testing.T) {
 		return nil
 	})
 
-	late.Want("-ERR clients that are blocked on over 100 keys together (the gateway's --max-blocked-keys)...", pop(41, "0.01")...)
+	late.Want("-ERR clients that are blocked on or watch over 100 keys together (the gateway's --max-blocked-keys)...", pop(41, "0.01")...)
 	late.Want("*nil", pop(40, "0.01")...)
 	signIn(t, gateway, other).Want("*nil", pop(100, "0.01")...)
 	if counted := refusals(t, gateway, tenant, "gateway_limit"); counted != 1 {
@@ -36,6 +36,19 @@ func TestTheKeysThatATenantsClientsAreBlockedOnAreBounded(t *testing.T) {
 	late.Want(":1", "RPUSH", "queue:7", "job")
 	worker.Want(`*["queue:7" "job"]`)
 	awaitReply(t, late, "*nil", pop(100, "0.01")...)
+
+	watch := append([]string{"WATCH"}, numbered("key:%d", 0, 60)...)
+	for _, end := range []func(){
+		func() { worker.Want("+OK", "UNWATCH") },
+		func() { worker.Want("+OK", "MULTI"); worker.Want("*[]", "EXEC") },
+		func() { devtest.Check(t, worker.Close()) },
+	} {
+		awaitReply(t, worker, "+OK", watch...)
+		late.Want("-ERR clients that are blocked on or watch over 100 keys...", watch...)
+		end()
+		awaitReply(t, late, "+OK", watch...)
+		late.Want("+OK", "UNWATCH")
+	}
 }
 
 func TestANodeDoesNotKeepLongNamesForATrackingClient(t *testing.T) {

@@ -1,4 +1,4 @@
-package memory
+package dump
 
 import (
 	"bytes"
@@ -12,11 +12,12 @@ const (
 	maxRatio       = 88
 )
 
-func holdsString(payload []byte) bool { return len(payload) > 0 && payload[0] == 0 }
+// HoldsString reports whether a payload is that of a string.
+func HoldsString(payload []byte) bool { return len(payload) > 0 && payload[0] == 0 }
 
-// inflation returns the true length of the compressed strings in a DUMP payload.
+// Inflation returns the true length of the compressed strings in a DUMP payload.
 // It looks for them at every byte, so that it need not know each type's layout.
-func inflation(payload []byte) (length int64) {
+func Inflation(payload []byte) (length int64) {
 	// Only a payload that is made for it has many long streams that overlap.
 	steps := 4 * len(payload)
 	for rest := payload; ; {
@@ -25,8 +26,8 @@ func inflation(payload []byte) (length int64) {
 			return length
 		}
 		rest = rest[at+1:]
-		packed, stream := dumpLength(rest)
-		claimed, stream := dumpLength(stream)
+		packed, stream := readLength(rest)
+		claimed, stream := readLength(stream)
 		if packed > uint64(len(stream)) {
 			continue
 		}
@@ -39,8 +40,8 @@ func inflation(payload []byte) (length int64) {
 	}
 }
 
-// dumpLength reads a length. Where there is none, nothing follows it.
-func dumpLength(b []byte) (length uint64, rest []byte) {
+// readLength reads a length. Where there is none, nothing follows it.
+func readLength(b []byte) (length uint64, rest []byte) {
 	switch {
 	case len(b) >= 1 && b[0] < 0x40:
 		return uint64(b[0]), b[1:]
