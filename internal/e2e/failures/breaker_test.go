@@ -113,7 +113,8 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 
 	// It has written, so it cannot be killed, and it outlasts a probe.
 	// Its tenant loses its scripts for that, so another runs those that follow.
-	p.signIn(p.tenant(endless)).Want(":1", "EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
+	unlimited := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: endless, MaxCommandMS: endless}})
+	p.signIn(unlimited).Want(":1", "EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
 	timeouts, finished := 0, 0
 	for round := range 20 {
 		// TIME stands still in a script until the node is busy, so these go by the processor's clock.
