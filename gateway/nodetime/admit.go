@@ -18,6 +18,9 @@ type Request struct {
 	// Shared says that other tenants use the node.
 	Shared bool
 	Work   []Work
+	// Client tells clients apart, and Behind is about how many more such requests this one has pipelined.
+	Client int64
+	Behind int
 	// Paid is the operations that have been taken for it already.
 	Paid int
 	// Deadline is when its client must have the answer, and Latest the latest that it
@@ -114,8 +117,13 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 			if !t.queueLocked(ctx, r, &g.slow, t.latest(r)) {
 				return t.overdueLocked(time.Now())
 			}
-		case t.place.queue == &g.window && (t.weight <= t.place.held || g.window.weight-t.place.held < window):
-			g.window.resize(t, min(max(t.weight, 1), window))
+		case t.place.queue == &g.window && t.weight <= t.place.held:
+			g.keepSpare(t, r.Client)
+			return nil
+		case t.place.queue == &g.window && g.window.weight-t.place.held < full:
+			g.window.resize(t, min(t.weight, window))
+			return nil
+		case t.place.queue == nil && g.takeSpare(t, r.Client):
 			return nil
 		case !t.queueLocked(ctx, r, &g.window, r.QuickLatest):
 			return &Refusal{Cause: Backlog, Index: -1}

@@ -16,7 +16,9 @@ type gate struct {
 	users int
 	// window is for quick and unknown work, and slow for the rest.
 	window, slow queue
-	turns        turns
+	// spare has, by client, the ticket that holds a part of the window for the rest of its pipeline.
+	spare map[int64]*Ticket
+	turns turns
 	// group changes whenever work has proved slow, or has been lost.
 	group uint32
 }
@@ -48,18 +50,21 @@ type place struct {
 	// held is its weight once it has been admitted, and admitted is nil unless it waits.
 	held     time.Duration
 	admitted chan struct{}
+	// behind is the requests that it asks a place for besides its own, and client whose they are.
+	behind int
+	client int64
 }
 
 // queueLocked moves the ticket to a queue, and reports whether that admitted it in time.
 func (t *Ticket) queueLocked(ctx context.Context, r *Request, q *queue, latest time.Time) bool {
 	t.leaveLocked()
 	t.place.queue = q
-	if len(q.waiting) == 0 && q.weight < window {
+	if len(q.waiting) == 0 && q.weight < full {
 		q.admit(t)
 		return true
 	}
 	admitted := make(chan struct{})
-	t.place.admitted, q.waiting = admitted, append(q.waiting, t)
+	t.place.admitted, t.place.behind, q.waiting = admitted, r.Behind, append(q.waiting, t)
 	t.waitLocked(ctx, r, admitted, latest)
 	return t.place.admitted == nil
 }
@@ -77,7 +82,7 @@ func (t *Ticket) waitLocked(ctx context.Context, r *Request, done <-chan struct{
 }
 
 func (q *queue) admit(t *Ticket) {
-	if t.place.held = min(max(t.weight, 1), window); t.class == slow {
+	if t.place.held = min(max(t.weight, 1)*time.Duration(1+t.place.behind), window); t.class == slow {
 		t.place.held = window
 	}
 	q.weight += t.place.held
@@ -89,8 +94,35 @@ func (q *queue) resize(t *Ticket, weight time.Duration) {
 	q.advance()
 }
 
+// keepSpare lets a client's later requests take what a ticket holds beyond its own weight. Clients
+// that each got one place at a time would send their pipelines one command to a write.
+func (g *gate) keepSpare(t *Ticket, client int64) {
+	if t.place.held < 2*t.weight {
+		return
+	}
+	if t.place.behind == 0 {
+		g.window.resize(t, max(t.weight, 1))
+		return
+	}
+	if g.spare == nil {
+		g.spare = make(map[int64]*Ticket)
+	}
+	g.spare[client], t.place.client = t, client
+}
+
+// takeSpare reports whether it admitted a ticket from what its client's earlier one holds.
+func (g *gate) takeSpare(t *Ticket, client int64) bool {
+	first := g.spare[client]
+	if first == nil || first.place.held-first.weight < t.weight {
+		return false
+	}
+	first.place.held -= t.weight
+	t.place = place{queue: &g.window, held: t.weight}
+	return true
+}
+
 func (q *queue) advance() {
-	for len(q.waiting) > 0 && q.weight < window {
+	for len(q.waiting) > 0 && q.weight < full {
 		next := q.waiting[0]
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
 		q.admit(next)
@@ -107,6 +139,9 @@ func (t *Ticket) leaveLocked() {
 	}
 	if t.place.admitted != nil {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *Ticket) bool { return other == t })
+	}
+	if t.gate.spare[t.place.client] == t {
+		delete(t.gate.spare, t.place.client)
 	}
 	q.weight, t.place = q.weight-t.place.held, place{}
 	q.advance()

@@ -14,7 +14,7 @@ const (
 	// A kind of work may have one more run on a node at once for every runsPerPlace
 	// that were quick, up to scriptPlaces or commandPlaces.
 	runsPerPlace                = 8
-	scriptPlaces, commandPlaces = 16, 32
+	scriptPlaces, commandPlaces = 16, 64
 	// trustedRuns are the quick runs after which a command goes unpredicted on keys
 	// that are not known to be big.
 	trustedRuns = 32
@@ -115,7 +115,7 @@ func (k *kind) addUnexplained(took time.Duration, now time.Time) {
 
 // weight returns the part of the window for a run of which nothing more is known.
 func (k *kind) weight(places int) time.Duration {
-	return max(k.typical, window/time.Duration(min(1+k.quickRuns/runsPerPlace, places))+1)
+	return max(k.typical, window/time.Duration(min(1+k.quickRuns/runsPerPlace, places)))
 }
 
 // risky returns the time from which work could silence its node, if it was underestimated.
@@ -180,7 +180,7 @@ func (h *history) forecastBySize(it *item, k *kind, l *like, limit time.Duration
 // forecast combines a prediction with the runs so far. l may be nil.
 func (l *like) forecast(it *item, sure, most, limit time.Duration, now time.Time) forecast {
 	most = min(most, it.Most)
-	f := forecast{class: quick, expected: sure, weight: max(most, window/commandPlaces/2), sure: sure, explained: true, suspect: most > risky(limit)}
+	f := forecast{class: quick, expected: sure, weight: max(most, window/commandPlaces), sure: sure, explained: true, suspect: most > risky(limit)}
 	repeats := l != nil && l.ranArgs == it.args && now.Sub(l.ran) < verdictLife
 	switch {
 	case repeats && l.class == slow:

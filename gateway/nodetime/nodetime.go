@@ -31,6 +31,8 @@ const (
 	slowTime = time.Millisecond
 	// window is the expected time of the quick work that may be on a node at once.
 	window = 2 * time.Millisecond
+	// full is the weight from which a queue admits no more. It is less than window by what rounding can lose.
+	full = window - time.Microsecond
 )
 
 // Quota is the tenant's quota of operations.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -394,4 +395,30 @@ func TestReadingsThatMayHoldOthersWorkAreDiscounted(t *testing.T) {
 			t.Errorf("%+v counts as %s, want %s", c, got, want)
 		}
 	}
+}
+
+func TestAPipelineThatHasWaitedGoesOnWhole(t *testing.T) {
+	simulate(t, 1e7, func(t *testing.T, w *world) {
+		const depth = 16
+		w.warm()
+		var pauses, pipelines atomic.Int64
+		w.load(50, 20*ms, func(client, round int) {
+			for i := range depth {
+				ticket, err := w.Admit(t.Context(), &Request{
+					Node: node, Work: []Work{read(strconv.Itoa(round))}, Client: int64(client + 1), Behind: depth - 1 - i,
+					QuickLatest: time.Now().Add(time.Second), Pause: func() { pauses.Add(1) },
+				})
+				if err != nil {
+					t.Errorf("refused: %v", err)
+					return
+				}
+				time.AfterFunc(roundTrip, ticket.Release)
+			}
+			pipelines.Add(1)
+			time.Sleep(roundTrip)
+		})
+		if pipelines.Load() < 100 || pauses.Load() > 2*pipelines.Load() {
+			t.Errorf("%d pipelines waited %d times", pipelines.Load(), pauses.Load())
+		}
+	})
 }

@@ -55,7 +55,7 @@ func (s *session) admit(r *request, spec *command.Spec, req *resp.Request, keys 
 			return s.refused(usage.WouldStall, refusal)
 		}
 		if *req = cost.BoundScan(spec, *req); s.multi == nil {
-			refusal = s.admitSlow(spec, req.Args, keys)
+			refusal = s.admitSlow(spec, *req, keys)
 		}
 	}
 	if refusal == nil && s.multi == nil && spec.Writes {

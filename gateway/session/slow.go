@@ -3,6 +3,7 @@ package session
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,8 @@ type nodeWork struct {
 	work []nodetime.Work
 	// paid is the operations that have been taken for it.
 	paid int
+	// bytes are about those that the client sent for it.
+	bytes int
 	// blocks says that it does not keep its place while it is under way, and stale
 	// that a replica may serve it.
 	blocks, stale bool
@@ -49,8 +52,8 @@ func (s *session) workOf(spec *command.Spec, args, keys [][]byte) (w nodetime.Wo
 
 // admitSlow waits until a command outside a transaction may have its node, and returns nil
 // or the error. It leaves the ticket for the command's call in s.ticket.
-func (s *session) admitSlow(spec *command.Spec, args, keys [][]byte) (refusal []byte) {
-	h := s.handler(spec)
+func (s *session) admitSlow(spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
+	h, args := s.handler(spec), req.Args
 	if h.wholeKeyspace { // Its steps are admitted one by one.
 		return nil
 	}
@@ -72,7 +75,7 @@ func (s *session) admitSlow(spec *command.Spec, args, keys [][]byte) (refusal []
 		return nil
 	}
 	s.ticket, refusal = s.awaitNode(s.line.Map(), nodeWork{
-		to: to, work: []nodetime.Work{w}, paid: max(1, len(w.Keys)),
+		to: to, work: []nodetime.Work{w}, paid: max(1, len(w.Keys)), bytes: len(req.Wire),
 		blocks: spec.Handling == command.Blocking && spec.Wait(args) > 0, stale: spec.Reads && s.policy.ReadFrom != snapshot.ReadPrimary,
 	})
 	return refusal
@@ -146,7 +149,7 @@ func (s *session) transactionWork(multi *queued) (byNode map[backend.Node]*nodeW
 		}
 		node := keyMap.Node(to)
 		if byNode[node] == nil {
-			byNode[node] = &nodeWork{to: to}
+			byNode[node] = &nodeWork{to: to, bytes: multi.bytes}
 		}
 		w := byNode[node]
 		w.paid += max(1, len(keys))
@@ -170,7 +173,7 @@ func (s *session) inSteps(step nodetime.Work, job func(*route.Line) []byte) []by
 			// Each step has a deadline of its own.
 			step.Continued, s.batch.paced, s.line.Late = true, 0, 0
 		}
-		ticket, refusal := s.awaitNode(keyMap, nodeWork{to: to, work: []nodetime.Work{step}})
+		ticket, refusal := s.awaitNode(keyMap, nodeWork{to: to, work: []nodetime.Work{step}, bytes: math.MaxInt})
 		if ticket == nil {
 			return nil, refusal
 		}
@@ -189,7 +192,7 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 	}
 	now, late, waited := s.clock(), s.line.Late, false
 	ticket, err := t.NodeTime.Admit(s.ctx, &nodetime.Request{
-		Node: node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Blocks: w.blocks,
+		Node: node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Blocks: w.blocks, Client: s.info.ID, Behind: s.reader.Buffered() / max(w.bytes, 1),
 		Deadline: now.Add(s.policy.Timeout() - late), Latest: now.Add(s.line.Spare()), QuickLatest: now.Add(max(s.line.Spare(), s.policy.Timeout()/4)),
 		Predict: func(i int) (*cost.Prediction, error) {
 			waited = true
@@ -201,7 +204,6 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 			s.flush()
 		},
 	})
-	var refused *nodetime.Refusal
 	if waited {
 		// Waiting for slow work uses up the deadline of the whole batch, as waiting for
 		// the quota does. Quick work has only waited for earlier commands to be answered.
@@ -210,10 +212,10 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 		}
 		s.now = time.Time{}
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return ticket, nil
-	case errors.As(err, &refused):
+	}
+	if refused, ok := errors.AsType[*nodetime.Refusal](err); ok {
 		return nil, s.explain(refused, w.work, cluster.Doubted(node.Addr))
 	}
 	return nil, route.Unsized()
