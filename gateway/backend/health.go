@@ -71,12 +71,6 @@ func (c *Cluster) Down(addr string) bool {
 	return h != nil && h.open.Load()
 }
 
-// Doubted reports whether a node has been silent or has failed since it last answered.
-func (c *Cluster) Doubted(addr string) bool {
-	h := (*c.healths.Load())[addr]
-	return h != nil && h.doubted.Load()
-}
-
 // Refuses is Down for a caller that has a job for the node, and so keeps its probes going.
 func (c *Cluster) Refuses(addr string) bool {
 	h := (*c.healths.Load())[addr]
@@ -95,7 +89,10 @@ func (c *Cluster) DownPrimaries() (n int) {
 
 // Doubtful reports whether any primary is silent or down.
 func (c *Cluster) Doubtful() bool {
-	return slices.ContainsFunc(c.Topology().Primaries, c.Doubted)
+	healths := *c.healths.Load()
+	return slices.ContainsFunc(c.Topology().Primaries, func(addr string) bool {
+		return healths[addr] != nil && healths[addr].doubted.Load()
+	})
 }
 
 // Probes returns the number of probes so far.

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	"example.com/leasehold/gateway/resp"
@@ -16,6 +17,8 @@ const (
 	// nodeRead is how much of a connection a node reads at once. It serves others
 	// between two reads.
 	nodeRead = 16 << 10
+	// writingPerByte is about what a node takes to write a long reply, which it does after the last TIME.
+	writingPerByte = 2 * time.Nanosecond
 	// blockedPerByte bounds the time of a job that may block, by the size of its reply.
 	// The two TIMEs take in its wait too.
 	blockedPerByte = 20 * time.Nanosecond
@@ -102,9 +105,11 @@ func (t *timed) close(p *Pipe, job *Job, clock []byte) resp.Reply {
 	if reading.Measured {
 		reading.Took = max(t.began-began, 0)
 	}
-	if job.Wait > 0 && reply.Wire != nil {
-		reading.Took = min(reading.Took, time.Duration(len(reply.Wire))*blockedPerByte)
+	replyBytes := cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // A dropped reply was at least that.
+	if job.Wait > 0 {
+		reading.Took = min(reading.Took, time.Duration(replyBytes)*blockedPerByte)
 	}
+	reading.Took += time.Duration(replyBytes) * writingPerByte
 	job.Timer.Ran(reading)
 	job.Timer.Release()
 	return reply

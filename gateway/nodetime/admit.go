@@ -181,6 +181,9 @@ func (t *Ticket) latest(r *Request) time.Time {
 
 // overdueLocked returns the refusal for slow work that did not reach the head of its queue.
 func (t *Ticket) overdueLocked(now time.Time) error {
+	if sent := t.gate.slowSent; !sent.IsZero() && now.Sub(sent) > 2*t.account.Limit() {
+		return &Refusal{Cause: Backlog, Index: -1}
+	}
 	if t.account.Quota.Owing(now) > 0 {
 		return &Refusal{Cause: NoQuota, Index: -1}
 	}

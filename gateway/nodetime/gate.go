@@ -16,6 +16,8 @@ type gate struct {
 	users int
 	// window is for quick and unknown work, and slow for the rest.
 	window, slow queue
+	// slowSent is when the slow work under way was admitted, and zero without any.
+	slowSent time.Time
 	// spare has, by client, the ticket that holds a part of the window for the rest of its pipeline.
 	spare map[int64]*Ticket
 	turns turns
@@ -139,6 +141,9 @@ func (t *Ticket) leaveLocked() {
 	}
 	if t.place.admitted != nil {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *Ticket) bool { return other == t })
+	}
+	if q == &t.gate.slow && t.place.held > 0 {
+		t.gate.slowSent = time.Time{}
 	}
 	if t.gate.spare[t.place.client] == t {
 		delete(t.gate.spare, t.place.client)

@@ -10,8 +10,8 @@ import (
 
 const (
 	// spacing is how much time must pass for each unit that slow work takes of a shared
-	// node. It is over 4 so that the tenant stays under a quarter with the writing
-	// of its replies, which is not measured.
+	// node. It is over 4 so that the tenant stays under a quarter with its
+	// predictions, and with what ran before it was known to be slow.
 	spacing = 4.5
 	// savings is how much of the time that has passed unused still counts.
 	savings = 100 * time.Millisecond
@@ -101,6 +101,7 @@ func (t *Ticket) awaitTurnLocked(ctx context.Context, r *Request) error {
 		t.settleLocked(0)
 		return &Refusal{Cause: NoTurn, Index: -1}
 	}
+	t.gate.slowSent = time.Now()
 	return nil
 }
 

@@ -216,7 +216,7 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 		return ticket, nil
 	}
 	if refused, ok := errors.AsType[*nodetime.Refusal](err); ok {
-		return nil, s.explain(refused, w.work, cluster.Doubted(node.Addr))
+		return nil, s.explain(refused, w.work)
 	}
 	return nil, route.Unsized()
 }
@@ -252,7 +252,7 @@ func (s *session) predict(w nodetime.Work, stale bool, late time.Duration) (*cos
 }
 
 // explain counts a refusal, and returns its error.
-func (s *session) explain(r *nodetime.Refusal, work []nodetime.Work, nodeSilent bool) []byte {
+func (s *session) explain(r *nodetime.Refusal, work []nodetime.Work) []byte {
 	switch {
 	case r.Cause == nodetime.TooLong && r.Index < 0:
 		return s.refused(usage.WouldStall, cost.TransactionRefusal(r.Time, s.policy.MaxCommand()))
@@ -261,7 +261,7 @@ func (s *session) explain(r *nodetime.Refusal, work []nodetime.Work, nodeSilent 
 	case r.Cause == nodetime.Banned:
 		return s.refused(usage.WouldStall, resp.Errorf(
 			"NOPERM on these keys the command stalled a node that others share, and is refused for %d s more; work on them in smaller parts", r.Time/time.Second+1))
-	case r.Cause == nodetime.Backlog, nodeSilent:
+	case r.Cause == nodetime.Backlog:
 		return route.Backlogged()
 	case r.Cause == nodetime.NoQuota:
 		return s.refused(usage.OpsQuota, resp.Errorf(

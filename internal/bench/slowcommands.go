@@ -39,7 +39,7 @@ func slowCommands(ctx context.Context, host *devstack.Host, s settings) ([]verdi
 	}
 	fmt.Printf("a neighbour sends %d SETs a second, and is kept waiting by one that takes over %v\n", bystanderRate, keptWaiting)
 	fmt.Printf("with no load its longest wait is %.1f ms, and it is kept waiting %.1f%% of the time\n\n", idle.longestMillis(), idle.percentWaiting(slowTurn/2))
-	fmt.Printf("%-32s %9s %22s %8s %7s %14s %10s %8s %7s\n", "", "alone ms", "neighbour: longest ms", "waiting", "errors", "careless: ran", "throttled", "refused", "failed")
+	fmt.Printf("%-32s %9s %11s %22s %8s %7s %14s %10s %8s %7s\n", "", "alone ms", "longest ms", "neighbour: longest ms", "waiting", "errors", "careless: ran", "throttled", "refused", "failed")
 
 	var verdicts []verdict
 	bare := bareNeighbour
@@ -74,6 +74,10 @@ func (l slowLoad) beside(ctx context.Context, neighbour endpoint, turn time.Dura
 	if err != nil {
 		return nil, err
 	}
+	node := neighbour.nodes[0]
+	if err := node.Do(ctx, "COMMANDLOG", "RESET", "SLOW").Error(); err != nil {
+		return nil, err
+	}
 	var got fates
 	seen, err := standBy(ctx, neighbour, func(ctx context.Context) error {
 		group, groupCtx := errgroup.WithContext(ctx)
@@ -86,15 +90,20 @@ func (l slowLoad) beside(ctx context.Context, neighbour endpoint, turn time.Dura
 		if err := group.Wait(); err != nil {
 			return err
 		}
-		return awaitQuiet(ctx, neighbour.nodes[0])
+		return awaitQuiet(ctx, node)
 	})
 	if err != nil {
 		return nil, err
 	}
-	fmt.Printf("%-32s %9.1f %22.1f %7.1f%% %7d %14d %10d %8d %7d\n", l.name+", "+neighbour.side, alone, seen.longestMillis(), seen.percentWaiting(turn),
+	// One command's time varies twofold from run to run, so the longest wait is set against the longest run.
+	longest, err := longestLogged(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Printf("%-32s %9.1f %11.1f %22.1f %7.1f%% %7d %14d %10d %8d %7d\n", l.name+", "+neighbour.side, alone, millis(longest), seen.longestMillis(), seen.percentWaiting(turn),
 		seen.errors, got.ran.Load(), got.throttled.Load(), got.refused.Load(), got.failed.Load())
 	return []verdict{
-		{what: "neighbour's longest wait beyond one command, " + l.name, value: seen.longestMillis() - alone, limit: 50, unit: " ms"},
+		{what: "neighbour's longest wait beyond one command, " + l.name, value: seen.longestMillis() - millis(longest), limit: 50, unit: " ms"},
 		{what: "time that the neighbour is kept waiting, " + l.name, value: seen.percentWaiting(turn), limit: 30, bound: under, unit: "%"},
 		{what: "neighbour's errors, " + l.name, value: float64(seen.errors)},
 	}, nil
@@ -125,7 +134,7 @@ func (l slowLoad) aloneMillis(ctx context.Context, at endpoint) (float64, error)
 		return 0, err
 	}
 	node := at.nodes[0]
-	if err := node.Do(ctx, "CONFIG", "SET", "commandlog-execution-slower-than", "1000").Error(); err != nil {
+	if err := node.Do(ctx, "CONFIG", "SET", "commandlog-execution-slower-than", "1000", "commandlog-slow-execution-max-len", "10000").Error(); err != nil {
 		return 0, err
 	}
 	var times []float64
