@@ -135,7 +135,9 @@ func (w *rewriter) checkArguments(n *lua.Node, opening string) {
 		w.after(n.Last, ")")
 		return
 	}
-	w.after(n.Mark, "("+opening)
+	// A parenthesis must be on the line of the token before it, and errors name the argument's line.
+	w.replace(n.Mark, n.Mark, "")
+	w.before(n.Mark+1, w.Text(n.Mark)+"("+opening)
 	w.parts(n.Parts[1:])
 	w.after(n.Last, "))")
 }

@@ -50,7 +50,7 @@ func handlerOf(spec *command.Spec) string {
 	return "add"
 }
 
-// commandDefinitions returns the handlers of the commands that a script spells out, and which of those are quick.
+// commandDefinitions returns the handlers of the commands that a script spells out, with the quick ones apart.
 func commandDefinitions(n needs) []string {
 	names := n.commands
 	if n.anyCommand {
@@ -65,11 +65,10 @@ func commandDefinitions(n needs) []string {
 			n.anyCommand = true
 		case slices.Contains(cost.Predicted(), spec.Name):
 			entries = append(entries, tableKey(spelled)+"="+predictedHandler(spec.Name))
+		case slices.Contains(strings.Fields(spec.Flags), "fast"):
+			quick = append(quick, tableKey(spelled)+"="+handlerOf(spec))
 		default:
 			entries = append(entries, tableKey(spelled)+"="+handlerOf(spec))
-			if slices.Contains(strings.Fields(spec.Flags), "fast") {
-				quick = append(quick, tableKey(spelled)+"=true")
-			}
 		}
 	}
 	all := []string{"local commands = {" + strings.Join(entries, ",") + "}", "local quick = {" + strings.Join(quick, ",") + "}"}

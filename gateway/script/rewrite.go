@@ -196,7 +196,19 @@ func (w *rewriter) result(n *lua.Node) {
 }
 
 func (w *rewriter) concat(n *lua.Node) {
-	count := len(n.Parts)
+	count, variables := len(n.Parts), 0
+	for _, operand := range n.Parts {
+		if operand.Kind != lua.String && operand.Kind != lua.Number {
+			variables++
+		}
+	}
+	// With a metatable, the result of a join can be anything.
+	if variables <= 1 && !w.Globals["setmetatable"] && !w.Globals["_G"] {
+		w.before(n.First, "("+w.field("joined")+"(")
+		w.parts(n.Parts)
+		w.after(n.Last, "))")
+		return
+	}
 	if count <= 3 {
 		w.before(n.First, "("+w.field("join")+"(")
 	} else {

@@ -119,6 +119,7 @@ func tooLarge() map[string]string {
 		"with no collector":     "collectgarbage('stop') local t = {}\nwhile true do t = {t} end",
 		"doubling":              "local s = 'x'\nwhile true do s = s .. s end",
 		"doubling with no loop": "local s = 'x'\n" + strings.Repeat("s = s .. s ", 30),
+		"copies with a suffix":  large + "local t = {} for i = 1, 1000 do s = s .. 'y' t[i] = s end",
 		"a long join":           large + "return #(s" + strings.Repeat(" .. s", 150) + ")",
 		"copies":                large + "local t = {} for i = 1, 1000 do t[i] = s:sub(i) end",
 		"upper":                 large + "local t = {} for i = 1, 1000 do t[i] = (i .. s):upper() end",

@@ -16,8 +16,9 @@ local function weigh(...)
   return bytes
 end
 
+-- No word is longer than the heap.
 local function forward(...)
-  if select('#', ...) > 4 then weigh(...) end
+  if select('#', ...) * gcinfo() * 1024 > maxBytes then weigh(...) end
   return redis.pcall(...)
 end
 
@@ -73,23 +74,29 @@ local function classify(...)
   return handler(...)
 end
 
+-- This makes redis.call or redis.pcall.
+--
 -- One command can be slow, so the clock is read after it. That costs as much as a quick
 -- command, which is one that can be slow only by bringing much onto the heap.
-local function protectedCall(...)
-  if stopped then check() end
-  local name = ...
-  local reply, fuel = (commands[name] or classify)(...), run.fuel - 4000
-  run.fuel = fuel
-  if fuel < 0 or not quick[name] or gcinfo() - base > 1024 then check() end
-  if type(reply) == 'table' and reply.err then reply.err = reply.err:gsub('User %S+ has no', 'This user has no') end
-  return reply
+local function sender(raises)
+  return function(...)
+    if stopped then check() end
+    local name = ...
+    local handler = quick[name]
+    local reply, fuel = (handler or commands[name] or classify)(...), run.fuel - 2000
+    run.fuel = fuel
+    if fuel < 0 or not handler or gcinfo() - heap > 64 then check() end
+    if reply and type(reply) == 'table' and reply.err then
+      reply.err = reply.err:gsub('User %S+ has no', 'This user has no')
+      if raises then error(reply) end
+    end
+    return reply
+  end
 end
 
-local function call(...)
-  local reply = protectedCall(...)
-  if type(reply) == 'table' and reply.err then error(reply) end
-  return reply
-end
+local call = sender(true)
+
+local protectedCall = sender(false)
 
 local function checkPermission(...)
   local name = type((...)) == 'string' and #(...) <= 32 and (...):lower()

@@ -16,6 +16,9 @@ local began = os.clock()
 -- for what it adds to that, but not before its garbage has been collected.
 local now, base, ceiling, stride = began, gcinfo(), maxBytes / 1024, 40000
 
+-- heap is what the heap held when it was last checked.
+local heap = base
+
 -- stopped names the limit that the run has passed, and stoppedAt the line, once that is known.
 local stopped, stoppedAt, wrote
 
@@ -34,8 +37,8 @@ end
 -- time. From then on every call raises the same error, and pcall cannot keep the run going.
 local function check(nanos, bytes)
   if not stopped then
-    local last, heap, need, limit = now, gcinfo(), (bytes or 0) / 1024
-    now, nanos = os.clock(), nanos or 0
+    local last, need, limit = now, (bytes or 0) / 1024
+    now, heap, nanos = os.clock(), gcinfo(), nanos or 0
     local left = maxMillis - (now - began) * 1e3
     if heap < base then base = heap end
     if left > 0 and heap - base + need > ceiling then
@@ -49,7 +52,7 @@ local function check(nanos, bytes)
     end
     if not limit and left > 0 and nanos / 1e6 < left + maxMillis / 4 then
       -- An operator can take as long as the run's strings are, so a large heap is watched more closely.
-      local longest = 2500 + 37500 / (1 + (heap - base) / 1024)
+      local longest = 1000 + 39000 / (1 + ((heap - base) / 8192) ^ 2)
       stride = now - last > 0.002 and 100 or stride * 2 < longest and stride * 2 or longest
       run.fuel = stride - nanos
       return

@@ -62,17 +62,21 @@ local function method(checkCall, ...)
   return select(2, ...)
 end
 
--- An object that is not a variable is evaluated once, and held for the check. The engine no
--- longer knows its name, which an error would give.
+-- An object that is not a variable is evaluated once, and held for the check. The engine no longer
+-- knows its name, so one that cannot be indexed gives way to a table that fails with the name.
 local function hold(object, name)
   run.held = object
-  if name and type(object) ~= 'string' and type(object) ~= 'table' then
-    error('attempt to index ' .. name .. ' (a ' .. type(object) .. ' value)', 2)
-  end
-  return object
+  if not name or type(object) == 'string' or type(object) == 'table' then return object end
+  return setmetatable({}, {__index = function() error('attempt to index ' .. name .. ' (a ' .. type(object) .. ' value)', 2) end})
 end
 
--- a .. b .. c becomes (join(a, b, c) or rejoin(NAMES)). join takes strings and numbers,
+-- A join that adds only constants to one value makes one copy of it, so it is checked afterwards.
+local function joined(s)
+  if #s > 256 then spend(#s, #s) end
+  return s
+end
+
+-- Otherwise a .. b .. c becomes (join(a, b, c) or rejoin(NAMES)). join takes strings and numbers,
 -- and leaves anything else to rejoin, which stands on the line that Lua would blame.
 local function join(a, b, c)
   local x, y, z = type(a), type(b), c == '' and 'string' or type(c)

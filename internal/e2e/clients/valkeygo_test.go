@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+	"github.com/valkey-io/valkey-go/valkeylock"
 
 	"example.com/leasehold/internal/devstack/devtest"
 )
@@ -206,5 +207,27 @@ func TestValkeyGoDedicatedWatchAbortsOnlyAfterAChange(t *testing.T) {
 		}
 		devtest.Check(t, incrementWatched(func() { set(ctx, t, other, "unwatched", "1") }))
 		expect(t, of(client.Do(ctx, client.B().Get().Key("count").Build()).ToString()), "101")
+	})
+}
+
+// Its scripts take, extend and give back the lock.
+func TestValkeyGoLockHasOneHolderAtATime(t *testing.T) {
+	withTenants(t, bothModes(), func(t *testing.T, tenant tenant) {
+		dial := func() valkeylock.Locker {
+			options := valkeylock.LockerOption{ClientOption: must(t, of(valkey.ParseURL(tenant.url()))), KeyValidity: time.Minute, TryNextAfter: time.Minute}
+			locker := must(t, of(valkeylock.NewLocker(options)))
+			t.Cleanup(locker.Close)
+			return locker
+		}
+		ctx, first, second := bounded(t), dial(), dial()
+		_, unlock, err := first.WithContext(ctx, "lock")
+		devtest.Check(t, err)
+		if _, _, err := second.TryWithContext(ctx, "lock"); !errors.Is(err, valkeylock.ErrNotLocked) {
+			t.Fatalf("a second holder got %v", err)
+		}
+		unlock()
+		_, unlock, err = second.WithContext(ctx, "lock")
+		devtest.Check(t, err)
+		unlock()
 	})
 }

@@ -2,6 +2,7 @@ package neighbours
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -151,7 +152,17 @@ func TestManyScriptsAtOnceShareTheRoomUnderTheQuota(t *testing.T) {
 	const quota, connections = 64 << 20, 30
 	// Each run stores ARGV[2] values of ARGV[3] bytes.
 	const source = "local v = string.rep('x', ARGV[3]) for i = 1, ARGV[2] do redis.call('set', ARGV[1] .. ':' .. i, v) end return 1"
-	for name, size := range map[string][2]string{"10 MB each": {"100", "100000"}, "40 MB each": {"400", "100000"}, "10 MB in one write": {"1", "10000000"}} {
+	clear := regexp.MustCompile(`^(:1|-OOM|-THROTTLED)`)
+	for name, c := range map[string]struct {
+		// The more small runs a script has had, the more of it are sent to a node together.
+		smallRuns    int
+		values, size string
+	}{
+		"10 MB each":                  {1, "100", "100000"},
+		"40 MB each":                  {1, "400", "100000"},
+		"10 MB each, after many runs": {100, "100", "100000"},
+		"in one write":                {100, "1", "10000000"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			stack := scriptNode(t, 256<<20)
 			careless := roomy("solo")
@@ -161,13 +172,15 @@ func TestManyScriptsAtOnceShareTheRoomUnderTheQuota(t *testing.T) {
 			for range connections {
 				clients = append(clients, signIn(t, stack.Gateways[0], n.careless))
 			}
-			clients[0].Want(":1", "EVAL", source, "0", "small", "1", "1")
+			for range c.smallRuns {
+				clients[0].Want(":1", "EVAL", source, "0", "small", "1", "1")
+			}
 			n.beside(t, func() {
 				for i, client := range clients {
-					client.Send("EVALSHA", sha(source), "0", fmt.Sprint(i), size[0], size[1])
+					client.Send("EVALSHA", sha(source), "0", fmt.Sprint(i), c.values, c.size)
 				}
 				for _, client := range clients {
-					if reply := client.Next().String(); reply != ":1" && !strings.HasPrefix(reply, "-OOM") && !strings.HasPrefix(reply, "-THROTTLED") {
+					if reply := client.Next().String(); !clear.MatchString(reply) {
 						t.Errorf("a run got %s", reply)
 					}
 				}

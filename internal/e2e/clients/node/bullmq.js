@@ -66,6 +66,35 @@ run('bullmq', {
     assert.deepEqual(await job.waitUntilFinished(events, patience), [1, 2, 3]);
   },
 
+  async 'ten thousand jobs are added, worked off and removed'(afterwards) {
+    const count = 10_000;
+    const queue = await ready(afterwards, new Queue('backlog', options));
+    // A quarter wait in each of the sorted sets for priorities and delays.
+    const kinds = [{}, {}, { priority: 5 }, { delay: 3_600_000 }];
+    await queue.addBulk(Array.from({ length: count }, (_, n) => ({ name: 'job', data: { n }, opts: kinds[n % kinds.length] })));
+    assert.deepEqual(await queue.getJobCounts('waiting', 'prioritized', 'delayed'), { waiting: count / 2, prioritized: count / 4, delayed: count / 4 });
+    assert.equal((await queue.getRanges(['waiting', 'prioritized', 'delayed'], 0, -1)).length, count);
+    await queue.pause();
+    await queue.promoteJobs();
+    await queue.resume();
+
+    const worker = await ready(afterwards, new Worker('backlog', async (job) => job.data.n, { ...options, concurrency: 32 }));
+    await new Promise((resolve) => {
+      let completed = 0;
+      worker.on('completed', () => ++completed === count && resolve());
+    });
+    assert.equal((await queue.clean(0, count / 2, 'completed')).length, count / 2);
+    await queue.obliterate();
+    assert.equal(await queue.getJobCountByTypes('completed', 'waiting'), 0);
+  },
+
+  async 'ten thousand waiting jobs are drained'(afterwards) {
+    const queue = await ready(afterwards, new Queue('unwanted', options));
+    await queue.addBulk(Array.from({ length: 10_000 }, (_, n) => ({ name: 'job', data: { n } })));
+    await queue.drain();
+    assert.equal(await queue.count(), 0);
+  },
+
   // This rests on CLIENT SETNAME and CLIENT LIST.
   async 'a queue sees its worker come and go'(afterwards) {
     const { queue, worker } = await start(afterwards, 'census', async () => {});

@@ -34,6 +34,18 @@ def chain_group_and_chord_complete():
     equal(celery.chord(add.s(i, 1) for i in range(5))(total.s()).get(PATIENCE), 15)
 
 
+def ten_thousand_tasks_wait_while_others_run():
+    with app.producer_or_acquire() as producer:
+        for i in range(10_000):
+            add.apply_async((i, i), queue="backlog", producer=producer, ignore_result=True)
+    equal(add.delay(1, 2).get(PATIENCE), 3)
+    with app.connection_for_write() as connection:
+        channel = connection.default_channel
+        # This takes a lock, which it gives back with a script.
+        channel.qos.restore_visible(interval=1)
+        equal(channel.queue_purge("backlog"), 10_000)
+
+
 def worker_answers_a_control_ping():
     # A broadcast is lost on a worker that has not subscribed yet.
     eventually(lambda: app.control.ping([WORKER]), [{WORKER: {"ok": "pong"}}])
@@ -63,6 +75,7 @@ with tempfile.TemporaryFile("a+") as log:
                 failure_reaches_the_caller,
                 task_is_retried_after_a_countdown,
                 chain_group_and_chord_complete,
+                ten_thousand_tasks_wait_while_others_run,
                 worker_answers_a_control_ping,
                 worker_shuts_down_on_request_having_met_no_trouble,
             ],
