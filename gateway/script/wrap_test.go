@@ -120,8 +120,8 @@ func TestSourceThatIsTooComplexIsRefused(t *testing.T) {
 	}
 }
 
-// Each of these is as long as a script may be by default, and would take minutes if any
-// step went through what came before it.
+// Each of these is as long as a script may be by default, and repeats one thing that could
+// be slow if a step went through all that came before it.
 func BenchmarkRewrite(b *testing.B) {
 	for name, unit := range map[string]string{
 		"statements": "do local a = redis.call('get', KEYS[1]) if a then return a:upper() end end ",

@@ -1,6 +1,7 @@
 -- These are for a script that uses a library, or one of its functions, as a value. The rewrite
 -- cannot follow that, so the script is given a stand-in that makes the checks itself.
 
+-- A call that is passed through this is not a tail call, so its errors keep their line.
 local function pass(...)
   return ...
 end
@@ -49,7 +50,7 @@ local function checkInsertInView(...)
   return checkInsert(checkWrite(...))
 end
 
--- The table that setmetatable or rawset returns is never an original, since they fail on those.
+-- This returns the view of a library, with every function in it checked or replaced.
 local function view(name)
   if views[name] then return views[name] end
   local original, copy, proxy = _G[name], {}, {}
