@@ -30,7 +30,7 @@ dist:
 		name=leasehold_$(VERSION)_$$platform; \
 		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
 			go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o dist/$$name/leasehold ./cmd/leasehold; \
-		cp -R README.md CONTRIBUTING.md docs deploy dist/$$name/; \
+		cp -R README.md CHANGELOG.md CONTRIBUTING.md docs deploy dist/$$name/; \
 		rm -r dist/$$name/deploy/*_test.go; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \

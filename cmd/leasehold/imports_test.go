@@ -30,7 +30,7 @@ var layers = []string{
 	"gateway/session",
 	"gateway/tenant",
 	"gateway/script gateway/nodetime gateway/quota gateway/memory gateway/hotkey gateway/mirror gateway/fair",
-	"gateway/guard gateway/pubsub gateway/tracking gateway/ledger",
+	"gateway/pubsub gateway/tracking gateway/ledger",
 	"gateway/keyspace",
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",

@@ -20,7 +20,7 @@ var (
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	devtest.Check(t, err)
-	for _, page := range append(pages, "../../README.md", "../../CONTRIBUTING.md") {
+	for _, page := range append(pages, "../../README.md", "../../CHANGELOG.md", "../../CONTRIBUTING.md") {
 		text, err := os.ReadFile(page)
 		devtest.Check(t, err)
 		for _, match := range link.FindAllStringSubmatch(string(text), -1) {

@@ -37,7 +37,16 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
 		}
 	case "restore":
 		if dump.Harmful(args[3]) {
-			return resp.Errorf("ERR Bad data format: the payload is damaged, and would stall a node that others share or crash it")
+			return damagedPayload()
+		}
+	case "eval", "evalsha": // The script may RESTORE any of its arguments.
+		for _, arg := range args[3:] {
+			if dump.Harmful(arg) {
+				return damagedPayload()
+			}
+			if dump.Sealed(arg) && dump.Inflation(arg) > int64(maxString) {
+				return resp.Errorf("ERR in a script, a payload that unpacks to over %d bytes would stall a node that others share; send RESTORE by itself", maxString)
+			}
 		}
 	case "keys":
 		pattern = args[1]
@@ -48,6 +57,10 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
 		return resp.Errorf("ERR a pattern of over %d bytes would stall a node that others share; use a shorter one", MaxPatternBytes)
 	}
 	return nil
+}
+
+func damagedPayload() []byte {
+	return resp.Errorf("ERR Bad data format: the payload is damaged, and would stall a node that others share or crash it")
 }
 
 // weight is about the most comparisons that a pattern takes for each byte of a

@@ -90,7 +90,6 @@ func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
 		return nil, err
 	}
 	t.growLocked(time.Now())
-	t.group = t.gate.group
 	return t, nil
 }
 
@@ -152,6 +151,7 @@ func (t *Ticket) forecastLocked(now time.Time) (unsizedAt int, _ error) {
 			return -1, &Refusal{Cause: TooLong, Index: i, Time: it.sure}
 		}
 		t.add(it.forecast)
+		t.add(forecast{weight: it.Besides, besides: it.Besides})
 	}
 	if t.sure > limit {
 		return -1, &Refusal{Cause: TooLong, Index: -1, Time: t.sure}

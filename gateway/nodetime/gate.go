@@ -2,7 +2,6 @@ package nodetime
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -21,14 +20,12 @@ type gate struct {
 	// spare has, by client, the ticket that holds a part of the window for the rest of its pipeline.
 	spare map[int64]*Ticket
 	turns turns
-	// group changes whenever work has proved slow, or has been lost.
-	group uint32
 }
 
 func (a *Account) gateLocked(node backend.Node) *gate {
 	g := a.gates[node]
 	if g == nil {
-		g = &gate{node: node, group: rand.Uint32()}
+		g = &gate{node: node}
 		a.gates[node] = g
 	}
 	return g

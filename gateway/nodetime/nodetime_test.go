@@ -176,6 +176,20 @@ func TestSlowWorkRunsAloneAndTakesUnderAQuarterOfASharedNode(t *testing.T) {
 	}
 }
 
+func TestTimeThatWorkCausesElsewhereTakesTurnsToo(t *testing.T) {
+	simulate(t, 1e7, func(t *testing.T, w *world) {
+		var loads atomic.Int64
+		w.load(10, 10*time.Second, func(int, int) {
+			if w.run(0, Work{Name: "script|load", Besides: 50 * ms}) == nil {
+				loads.Add(1)
+			}
+		})
+		if n := loads.Load(); n < 35 || n > 55 {
+			t.Errorf("%d scripts that take 50 ms to compile were loaded in 10 s", n)
+		}
+	})
+}
+
 func TestATenantThatHasItsNodeToItselfWaitsForNoTurns(t *testing.T) {
 	simulate(t, 1e7, func(t *testing.T, w *world) {
 		w.shared, w.sizes["big"] = false, 40*ms

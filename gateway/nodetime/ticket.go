@@ -29,7 +29,6 @@ type Ticket struct {
 	forecast
 	paid   int
 	shared bool
-	group  uint32
 
 	holds atomic.Int32
 
@@ -41,10 +40,6 @@ type Ticket struct {
 	took     time.Duration
 	measured bool
 }
-
-// Group returns a number that is the same for runs which may reach the node back to
-// back, before the gateway can learn that one of them is slow.
-func (t *Ticket) Group() uint32 { return t.group }
 
 // Slow reports whether the request was admitted as slow work.
 func (t *Ticket) Slow() bool { return t.class == slow }
@@ -75,9 +70,7 @@ func (t *Ticket) Ran(r backend.Reading) {
 			took = min(took, max(longestSurprise, 2*a.Limit()))
 		}
 	}
-	if t.took += took; !r.Measured || r.Took >= slowTime {
-		t.gate.group++
-	}
+	t.took += took
 	a.noteLocked(r.Node, took)
 }
 
@@ -109,15 +102,16 @@ func (t *Ticket) Release() {
 	}
 	a, now := t.account, time.Now()
 	a.mu.Lock()
-	ops := max(int(t.took/PerOperation)-t.paid, 0)
-	gradual := t.took >= slowTime || t.class == slow
+	total := t.took + t.besides
+	ops := max(int(total/PerOperation)-t.paid, 0)
+	gradual := total >= slowTime || t.class == slow
 	if t.measured {
 		t.learnLocked(now)
 	}
 	// The quota hears first, so that the next in the queue finds the debt.
 	if gradual {
 		a.Quota.Owe(ops)
-		t.settleLocked(t.took)
+		t.settleLocked(total)
 	} else if ops > 0 {
 		a.Quota.Spend(ops)
 	}

@@ -110,8 +110,8 @@ func (t *Ticket) awaitTurnLocked(ctx context.Context, r *Request) error {
 func (t *Ticket) reserveLocked(r *Request, latest time.Time) (start time.Time, _ error) {
 	a, u, now := t.account, &t.gate.turns, time.Now()
 	request, length := ledger.TurnRequest{Node: t.gate.node.Addr}, time.Duration(0)
-	if spare := u.credit - u.reserved; t.shared && (spare <= t.expected || now.After(u.lapses)) {
-		request, length = u.settle(request.Node, -spare, now), max(t.expected, leastTurn)
+	if spare := u.credit - u.reserved; t.shared && (spare <= t.expected+t.besides || now.After(u.lapses)) {
+		request, length = u.settle(request.Node, -spare, now), max(t.expected+t.besides, leastTurn)
 	}
 	request.Length, request.Patience, request.Commands = spaced(length), max(latest.Sub(now), 0), t.suspectCommands()
 	var turn ledger.Turn
@@ -142,7 +142,8 @@ func (t *Ticket) reserveLocked(r *Request, latest time.Time) (start time.Time, _
 		u.free, u.credit, u.lapses = u.free.Add(request.Length*gateways), u.credit+length, start.Add(turnLife)
 	}
 	if t.shared {
-		t.reserved, u.reserved = t.expected, u.reserved+t.expected
+		t.reserved = t.expected + t.besides
+		u.reserved += t.reserved
 	}
 	return start, nil
 }

@@ -18,6 +18,8 @@ type Work struct {
 	Keys [][]byte
 	// Args, if not nil, are all of a Predictable command's words, and are used likewise.
 	Args [][]byte
+	// Besides is node time that it causes outside its own call, as in compiling a script.
+	Besides time.Duration
 	// Continued says that it is a later step of a long job. However short the steps
 	// are, together they are slow.
 	Continued bool
@@ -74,6 +76,8 @@ type forecast struct {
 	class class
 	// expected is the time that it should take, and weight its part of the window.
 	expected, weight time.Duration
+	// besides adds up Work.Besides.
+	besides time.Duration
 	// sure is the least that it will take.
 	sure time.Duration
 	// explained says that what is known of this very work is the reason for its class.
@@ -85,7 +89,7 @@ type forecast struct {
 // add has f stand also for other work that runs together with its own.
 func (f *forecast) add(other forecast) {
 	f.class, f.expected, f.weight = max(f.class, other.class), f.expected+other.expected, f.weight+other.weight
-	if f.sure += other.sure; f.expected >= slowTime {
+	if f.sure, f.besides = f.sure+other.sure, f.besides+other.besides; f.expected+f.besides >= slowTime {
 		f.class = max(f.class, slow)
 	}
 }

@@ -20,6 +20,8 @@ func handlerOf(spec *command.Spec) string {
 		return "publish"
 	case name == "select":
 		return "selectDatabase"
+	case name == "dump" || name == "restore":
+		return name
 	case !spec.Writes || !spec.Offered():
 		return plainHandler
 	case name == "rename" || name == "renamenx" || name == "smove":
@@ -32,7 +34,7 @@ func handlerOf(spec *command.Spec) string {
 		return "storeInSecond"
 	case name == "sort" || strings.HasPrefix(name, "georadius"):
 		return "storeIfAsked"
-	case strings.HasSuffix(name, "store") || name == "pfmerge" || name == "restore":
+	case strings.HasSuffix(name, "store") || name == "pfmerge":
 		return "storeInFirst"
 	}
 	switch spec.Name {

@@ -10,7 +10,6 @@ package script
 import (
 	"crypto/sha1"
 	"encoding/hex"
-	"sync"
 	"sync/atomic"
 
 	"example.com/leasehold/gateway/resp"
@@ -25,26 +24,8 @@ type Script struct {
 	wrapped    []byte
 	wrappedSHA string
 
-	trial sync.Mutex
-	tried atomic.Bool
 	// growth follows what runs add, upwards at once and downwards slowly.
 	growth atomic.Int64
-}
-
-// Tried reports whether a run on this gateway has ended.
-func (s *Script) Tried() bool { return s.tried.Load() }
-
-// Try waits for any other first run, and returns what ends the caller's. A first
-// run is alone, so it shows what the script costs before many are under way.
-func (s *Script) Try() (end func()) {
-	if s.trial.Lock(); s.Tried() {
-		s.trial.Unlock()
-		return func() {}
-	}
-	return func() {
-		s.tried.Store(true)
-		s.trial.Unlock()
-	}
 }
 
 // Growth returns what a run is likely to add to the tenant's data.

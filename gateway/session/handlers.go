@@ -27,8 +27,8 @@ type handler struct {
 	// wholeKeyspace marks a command on all keys. On the one node of a tenant in
 	// mode single, a transaction runs it as it is, or by rewrite.
 	wholeKeyspace bool
-	// evaluates says that the command runs one of the tenant's scripts.
-	evaluates bool
+	// evaluates says that the command runs one of the tenant's scripts, and compiles that it only loads one.
+	evaluates, compiles bool
 	// steers says that a rate quota delays the command and never refuses it, as
 	// it must for one that changes how later ones are taken.
 	steers bool
@@ -161,7 +161,7 @@ func handlers() map[string]handler {
 	answer("unwatch", (*session).unwatch)
 
 	set("eval eval_ro evalsha evalsha_ro", handler{start: (*session).evaluate, plan: (*session).planEvaluation, evaluates: true})
-	set("script|load", handler{answer: (*session).scriptLoad, plan: (*session).planScriptLoad})
+	set("script|load", handler{answer: (*session).scriptLoad, plan: (*session).planScriptLoad, compiles: true})
 	set("script|flush", handler{answer: (*session).scriptFlush, plan: (*session).planScriptFlush})
 	answer("script|exists", (*session).scriptExists)
 	answer("script|show", (*session).scriptShow)

@@ -64,12 +64,7 @@ func (s *session) evaluate(r *request, args [][]byte) {
 		r.answer(failed)
 		return
 	}
-	if !found.Tried() {
-		s.settle()
-		began := time.Now()
-		defer found.Try()()
-		s.line.Late += time.Since(began)
-	}
+	// It may have been banned while it waited for its node.
 	if refusal := s.grant.Tenant.Scripts.Refusal(found.SHA); refusal != nil {
 		r.answer(s.refused(usage.RunawayScript, refusal))
 		return
@@ -94,9 +89,7 @@ func (s *session) evaluate(r *request, args [][]byte) {
 	} else {
 		cmd.wire, cmd.fallback = run.ByHash(), run.Whole
 	}
-	if s.sendRewritten(r, cmd, false); !found.Tried() {
-		s.settle()
-	}
+	s.sendRewritten(r, cmd, false)
 }
 
 func (s *session) runLimits(group script.Group, room script.Room) script.RunLimits {

@@ -13,6 +13,7 @@ import (
 	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
@@ -39,7 +40,12 @@ func (s *session) workOf(spec *command.Spec, args, keys [][]byte) (w nodetime.Wo
 	switch h := s.handler(spec); {
 	case h.evaluates:
 		sha := scriptHash(args[1], namesHash(spec))
-		return nodetime.Work{Name: sha, Script: true, Work: cost.Work{Most: cost.Unbounded}, Keys: keys}, sha != ""
+		if w = (nodetime.Work{Name: sha, Script: true, Work: cost.Work{Most: cost.Unbounded}, Keys: keys}); !namesHash(spec) {
+			w.Besides = s.compileTime(sha, args[1])
+		}
+		return w, sha != ""
+	case h.compiles:
+		return nodetime.Work{Name: spec.Name, Besides: s.compileTime(script.SHA(args[2]), args[2])}, true
 	case spec.Handling == command.Handled && h.rewrite == nil && h.publishes == "" && !h.wholeKeyspace:
 		return w, false
 	}
@@ -48,6 +54,15 @@ func (s *session) workOf(spec *command.Spec, args, keys [][]byte) (w nodetime.Wo
 		s.grant.Tenant.NodeTime.Grew(keys)
 	}
 	return w, canBeSlow
+}
+
+// compileTime returns about how long a node will take to compile a script, as it is and rewritten.
+func (s *session) compileTime(sha string, source []byte) time.Duration {
+	const perByte = 50 * time.Nanosecond
+	if s.grant.Tenant.Scripts.Cached(sha) != nil {
+		return 0
+	}
+	return time.Duration(len(source)) * perByte
 }
 
 // admitSlow waits until a command outside a transaction may have its node, and returns nil
@@ -162,7 +177,7 @@ func (s *session) transactionWork(multi *queued) (byNode map[backend.Node]*nodeW
 
 // plain reports whether a command is quick whatever is stored.
 func (s *session) plain(spec *command.Spec, args [][]byte) bool {
-	return cost.Plain(spec, args) && !s.handler(spec).evaluates
+	return cost.Plain(spec, args) && !s.handler(spec).evaluates && !s.handler(spec).compiles
 }
 
 // inSteps returns the reply of a job on the whole keyspace, whose steps are each admitted.

@@ -22,8 +22,7 @@ const (
 	notACluster = "a tenant looks like a standalone server; use a client that is not in cluster mode"
 	splitNote   = "on a sharded tenant it is atomic for each hash tag, not as a whole"
 	scriptNote  = "on a sharded tenant every key that the script touches must share one hash tag, and the flag `no-cluster` is refused; " +
-		"`redis.log` and `redis.set_repl` do nothing; an error in a tail call, `return redis.call(...)`, names the caller's line or the first; " +
-		"`arg` is an empty table; a raised `err` that is not a string is an unknown error"
+		"a script stops at the tenant's limits, and has [a few other differences](scripts.md#differences-from-valkey)"
 )
 
 func refuse(reason string) rule { return rule{Note: reason} }

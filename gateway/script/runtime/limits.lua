@@ -10,7 +10,10 @@ local maxMillis, maxBytes, group, room, allowance, shared = struct.unpack('<dddd
 
 local type, select = type, select
 
-local began = os.clock()
+-- An adopted Redis before 7.4 has no clock. It is the tenant's own, so its scripts go untimed.
+local clock = rawget(_G, 'os') and os.clock or function() return 0 end
+
+local began = clock()
 
 -- base is the least that the heap has held during the run, in KiB. The run is stopped
 -- for what it adds to that, but not before its garbage has been collected.
@@ -38,7 +41,7 @@ end
 local function check(nanos, bytes)
   if not stopped then
     local last, need, limit = now, (bytes or 0) / 1024
-    now, heap, nanos = os.clock(), gcinfo(), nanos or 0
+    now, heap, nanos = clock(), gcinfo(), nanos or 0
     local left = maxMillis - (now - began) * 1e3
     if heap < base then base = heap end
     if left > 0 and heap - base + need > ceiling then

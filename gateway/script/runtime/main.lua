@@ -81,7 +81,7 @@ if (gcinfo() - base) * 4096 > maxBytes then
   local cycles = 0
   repeat
     if collectgarbage('step', 256) then cycles = cycles + 1 end
-    now = os.clock()
+    now = clock()
   until cycles == 2 or (now - began) * 1e3 > maxMillis * 1.2
 end
 

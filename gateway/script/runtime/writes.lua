@@ -73,6 +73,26 @@ local function storeInFirst(...)
   return store(key, weigh(...), usage(key), nil, false, ...)
 end
 
+local dumped = {}
+
+local function dump(...)
+  local payload = forward(...)
+  dumped[payload] = true
+  return payload
+end
+
+-- Valkey's check of a payload misses some that crash it. The gateway has checked the script's arguments.
+local function restore(...)
+  local _, _, _, payload = ...
+  local known = type(payload) ~= 'string' or #payload <= 10 or dumped[payload]
+  for i = 1, known and 0 or #ARGV do
+    if ARGV[i] == payload then known = true end
+  end
+  spend(20 * #ARGV + (type(payload) == 'string' and 5 * #payload or 0))
+  if known then return storeInFirst(...) end
+  return {err = "ERR in a script RESTORE takes only one of the script's arguments, or what DUMP gave in the same run"}
+end
+
 local function storeInSecond(...)
   local _, _, key = ...
   return store(key, weigh(...), usage(key), nil, false, ...)

@@ -36,20 +36,30 @@ func TestDamagedRestoreIsRefusedOnANodeThatWasRegisteredWithoutSanitizing(t *tes
 	// The byte before the field holds its length, which now reaches past the end of the hash.
 	payload := []byte(dump)
 	payload[strings.Index(dump, "field")-1] = 0x80 | 60
-	damaged := withChecksum(payload)
-	for way, commands := range map[string][][]string{
-		"directly":         {{"RESTORE", "broken", "0", damaged}},
-		"in a transaction": {{"MULTI"}, {"RESTORE", "broken", "0", damaged}, {"HGETALL", "broken"}, {"EXEC"}},
-		"in a script":      {{"EVAL", "redis.call('RESTORE', KEYS[1], 0, ARGV[1]) return redis.call('HGETALL', KEYS[1])", "1", "broken", damaged}},
-	} {
-		var last string
-		for _, words := range commands {
-			last = careless.Do(words...).String()
+	// These two get past the node's own check: a sorted set with the score nan, and a set that declares 2^26 members.
+	const footer = "\x0b\x00checksum"
+	notANumber := withChecksum([]byte("\x11\x0f\x0f\x00\x00\x00\x02\x00\x81a\x02\x83nan\x04\xff" + footer))
+	for _, damaged := range []string{withChecksum(payload), notANumber, withChecksum([]byte("\x02\x80\x04\x00\x00\x00\x01a" + footer))} {
+		for way, commands := range map[string][][]string{
+			"directly":         {{"RESTORE", "broken", "0", damaged}},
+			"in a transaction": {{"MULTI"}, {"RESTORE", "broken", "0", damaged}, {"HGETALL", "broken"}, {"EXEC"}},
+			"in a script":      {{"EVAL", "redis.call('RESTORE', KEYS[1], 0, ARGV[1]) return redis.call('HGETALL', KEYS[1])", "1", "broken", damaged}},
+		} {
+			var replies string
+			for _, words := range commands {
+				replies += careless.Do(words...).String()
+			}
+			if !strings.Contains(replies, "Bad data format") {
+				t.Errorf("%q %s: got %s", damaged, way, replies)
+			}
+			careless.Want("*[]", "HGETALL", "broken")
+			neighbour.Want(`"v"`, "GET", "kept")
 		}
-		if !strings.Contains(last, "Bad data format") {
-			t.Errorf("%s: got %s", way, last)
-		}
-		careless.Want("*[]", "HGETALL", "broken")
-		neighbour.Want(`"v"`, "GET", "kept")
 	}
+
+	careless.Want("+OK", "SET", "stored", notANumber)
+	careless.Want("-ERR in a script RESTORE takes only...", "EVAL", "return redis.call('restore', 'broken', 0, redis.call('get', 'stored'))", "0")
+	careless.Want("+OK", "EVAL", "return redis.call('restore', 'second', 0, redis.call('dump', 'hash'))", "0")
+	careless.Want("+OK", "EVAL", "return redis.call(ARGV[2], 'third', 0, redis.call(ARGV[1], 'hash'))", "0", "DUMP", "RESTORE")
+	careless.Want("+OK", "EVAL", "return redis.call('restore', 'fourth', 0, ARGV[1])", "0", dump)
 }

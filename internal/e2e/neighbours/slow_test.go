@@ -278,8 +278,8 @@ func TestWhatSilencesANodeIsRecordedAndRefusedOnEveryGateway(t *testing.T) {
 			awaitReply(t, client, "-TIMEOUT", c.words...)
 			devtest.Eventually(t, func() error {
 				runaways, err := n.stack.API.RunawayScripts(t.Context(), n.careless.Name)
-				if err != nil || len(runaways) != 1 || runaways[0].Command != c.command {
-					return fmt.Errorf("the record is %+v, %v", runaways, err)
+				if devtest.Check(t, err); len(runaways) != 1 || runaways[0].Command != c.command {
+					return fmt.Errorf("the record is %+v", runaways)
 				}
 				return nil
 			})
