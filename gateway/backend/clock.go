@@ -138,6 +138,9 @@ func (p *Pipe) spentLocked(now time.Time, missed bool) bool {
 	if p.watching { // the node may not yet take a SCRIPT KILL
 		patience = killTimeout
 	}
+	if p.health.open.Load() && p.timingLocked() { // A new connection would fare no better, and only this one can say who stalled the node.
+		patience = idleAfter
+	}
 	dead := !c.silentSince.IsZero() && now.Sub(c.silentSince) >= patience
 	return dead || !p.held && !p.tracked && now.Sub(c.lastUsed) >= idleAfter
 }

@@ -161,8 +161,12 @@ func (p *Pipe) deliver(timed *timed, reply resp.Reply, refusal []byte, batch *Ba
 	switch job := p.sent.At(0); {
 	case job.timing.opening:
 		job.timing.opening = false
+		timer, mayBlock := job.Timer, job.Wait > 0
 		p.mu.Unlock()
-		timed.began = clockOf(reply.Wire)
+		// A node writes replies only once it has run all that it has read.
+		if timed.began = clockOf(reply.Wire); mayBlock {
+			timer.Blocked()
+		}
 		return refusal, nil
 	case job.Skip > 0:
 		if job.Skip--; job.Skipped != nil && job.Receiver != nil {

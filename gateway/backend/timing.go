@@ -30,6 +30,8 @@ type Timer interface {
 	// Hold and Release come in pairs, around all else that concerns one job.
 	Hold()
 	Release()
+	// Blocked says that the node has done what it can for now of a job that may block.
+	Blocked()
 	// Ran is told of a job that was written.
 	Ran(Reading)
 	// Silenced says that a node which was answering when a job was written to it has
@@ -128,6 +130,16 @@ func (p *Pipe) suspectsLocked() (timers []Timer) {
 		}
 	}
 	return timers
+}
+
+// timingLocked reports whether a node owes the time of a job that does not block.
+func (p *Pipe) timingLocked() bool {
+	for i := range p.sent.Len() {
+		if job := p.sent.At(i); job.Timer != nil && job.Wait == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *Pipe) blame(timers []Timer) {

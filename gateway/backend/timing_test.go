@@ -22,6 +22,7 @@ func newTimer() *timer { return &timer{readings: make(chan Reading, 1)} }
 func (t *timer) Hold()         { t.holds.Add(1) }
 func (t *timer) Release()      { t.holds.Add(-1) }
 func (t *timer) Ran(r Reading) { t.readings <- r }
+func (t *timer) Blocked()      {}
 func (t *timer) Silenced(Node) {}
 
 // spin returns a command that keeps a node busy for a time.

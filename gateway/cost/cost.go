@@ -22,14 +22,9 @@ const (
 	// plainTime is the most that a command can take and not be worth measuring.
 	plainTime = 20 * time.Microsecond
 	// Any command can be slow through its arguments alone, if it has more than plainArgs.
-	plainArgs = 128
-	perArg    = 150 * time.Nanosecond
-	// bulkArgs are the arguments from which a command adds much at once.
-	bulkArgs = 500
-
-	// PlainCommands is the most plain commands in a transaction that is not worth measuring.
-	PlainCommands = 64
-	perCommand    = time.Microsecond
+	plainArgs = 64
+	// PlainTransaction is the most ArgumentTime in a transaction that is not worth measuring.
+	PlainTransaction = 32 * time.Microsecond
 )
 
 // Work is what a command's arguments say of its time on a node.
@@ -41,6 +36,9 @@ type Work struct {
 	// Uncapped says that the size of its keys does not bound it, so that one
 	// prediction says nothing of the next.
 	Uncapped bool
+	// Searches says that it may end at the first element or go through all of them, and
+	// BySmallest that the smallest of its keys bounds it.
+	Searches, BySmallest bool
 	// Frees says that it deletes data, and so is never refused for its size.
 	Frees bool
 	// Grows says that it may make its first or its last key much larger at once.
@@ -55,13 +53,9 @@ func Plain(spec *command.Spec, args [][]byte) bool {
 
 // Of returns the work of a request whose arity is right, and whether it can be slow.
 func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
-	w.Most = time.Duration(len(args)) * perArg
 	r := bySpec()[spec.Index]
-	if r == nil {
-		for _, arg := range args {
-			w.Most += time.Duration(len(arg)) * time.Nanosecond / 4
-		}
-		w.Grows = spec.Grows && spec.Handling != command.Split && len(args) >= bulkArgs
+	if w = OfArguments(ArgumentTime(spec, args)); r == nil {
+		w.Frees = spec.Writes && !spec.Grows
 		return w, len(args) > plainArgs
 	}
 	elements := int64(unlimited)
@@ -76,14 +70,28 @@ func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
 	if r.certain {
 		w.Least = w.Most / 8
 	}
-	w.Predictable, w.Frees = r.visits != "", r.frees
-	w.Grows = r.renames || spec.Grows && w.Most > plainTime && (w.Predictable || r.certain)
+	w.Predictable, w.Frees, w.Searches, w.BySmallest = r.visits != "", r.frees, r.searches, r.bySmallest
+	w.Grows = spec.Grows && (w.Predictable || r.certain)
 	w.Uncapped = r.uncapped != nil && r.uncapped(args)
 	return w, w.Most > plainTime
 }
 
-// OfPlain returns the work of so many plain commands in one transaction.
-func OfPlain(commands int) Work { return Work{Most: time.Duration(commands) * perCommand} }
+// ArgumentTime returns about the least that a command takes to go through its own arguments.
+func ArgumentTime(spec *command.Spec, args [][]byte) time.Duration {
+	const perCommand = 300 * time.Nanosecond
+	return perCommand + time.Duration(len(args)*arguments()[spec.Index].nanos)
+}
+
+// OfArguments returns the work of commands that take an ArgumentTime between them, and nothing more.
+func OfArguments(least time.Duration) Work { return Work{Least: least, Most: 2 * least} }
+
+// Adds returns about how many elements a command adds to its first key.
+func Adds(spec *command.Spec, args [][]byte) int {
+	if arguments()[spec.Index].adds {
+		return len(args) - 2
+	}
+	return 0
+}
 
 // tooLong has the verbs of both Go's and Lua's formats: the command, the
 // milliseconds predicted and allowed, and the remedy.
@@ -92,7 +100,11 @@ const tooLong = "ERR %s is predicted to take %d ms, over the policy max_command_
 // Refusal returns the error for a command that is predicted to take longer than limit.
 func Refusal(name string, predicted, limit time.Duration) []byte {
 	subject := strings.ToUpper(strings.ReplaceAll(name, "|", " "))
-	return refusal(subject, predicted, limit, bySpec()[command.Commands().Named(name).Index].remedy)
+	remedy := "send fewer arguments at a time"
+	if r := bySpec()[command.Commands().Named(name).Index]; r != nil && r.remedy != "" {
+		remedy = r.remedy
+	}
+	return refusal(subject, predicted, limit, remedy)
 }
 
 // TransactionRefusal is Refusal for commands that would take too long together.

@@ -112,7 +112,8 @@ func scanned(_ *command.Spec, args [][]byte) int64 {
 	if matchesSlowly(args) {
 		return unlimited // It depends on the length of the names.
 	}
-	return readScan(args).count
+	options := readScan(args)
+	return min(options.count, 1<<30) * (1 + 8*weight(options.pattern))
 }
 
 // Costly reports whether a pattern can take far longer to match than to read a name.

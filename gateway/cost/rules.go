@@ -26,8 +26,8 @@ type rule struct {
 	frees    bool
 	// certain says that it always goes through most elements, at best in an eighth of nanos.
 	certain bool
-	// renames says that it is quick itself, and may put a big key under another name.
-	renames bool
+	// These are as in Work.
+	searches, bySmallest bool
 }
 
 // unlimited is what most returns where the arguments set no bound.
@@ -50,6 +50,29 @@ var bySpec = sync.OnceValue(func() []*rule {
 	return all
 })
 
+// argumentRule describes what any command does with each of its arguments.
+type argumentRule struct {
+	nanos int
+	// adds says that they become elements of its first key.
+	adds bool
+}
+
+// arguments has the argumentRule of each command by its index.
+var arguments = sync.OnceValue(func() []argumentRule {
+	table := command.Commands()
+	all := slices.Repeat([]argumentRule{{nanos: 80}}, len(table.All()))
+	for names, r := range map[string]argumentRule{
+		"zadd zincrby geoadd": {300, true},
+		"sadd hset hmset hsetnx hsetex hincrby hincrbyfloat xadd": {150, true},
+		"lpush rpush lpushx rpushx":                               {40, true},
+	} {
+		for name := range strings.FieldsSeq(names) {
+			all[table.Named(name).Index] = r
+		}
+	}
+	return all
+})
+
 // rules has each rule under the names of its commands. Positions count from 0 in Go
 // and from 1 in Lua.
 func rules() map[string]rule {
@@ -60,21 +83,21 @@ func rules() map[string]rule {
 		"smembers":    {nanos: 90, visits: "whole('scard')", remedy: "use SSCAN"},
 
 		"lrange":  {nanos: 80, most: ranks(2), visits: "ranks('llen', 2)", remedy: "ask for a shorter range at a time"},
-		"lrem":    {nanos: 25, visits: "search(tonumber(a[3]) == 0)", remedy: "give a count other than 0, or keep such items in a set"},
-		"lpos":    {nanos: 25, most: option("maxlen", 3, unlimited), visits: "search(option('count', 4) == '0' and not option('maxlen', 4))", remedy: "bound it with MAXLEN"},
-		"linsert": {nanos: 25, visits: "search(false)", remedy: "keep such items in a sorted set"},
+		"lrem":    {nanos: 25, searches: true, visits: "search(tonumber(a[3]) == 0)", remedy: "give a count other than 0, or keep such items in a set"},
+		"lpos":    {nanos: 25, searches: true, most: option("maxlen", 3, unlimited), visits: "search(option('count', 4) == '0' and not option('maxlen', 4))", remedy: "bound it with MAXLEN"},
+		"linsert": {nanos: 25, searches: true, visits: "search(false)", remedy: "keep such items in a sorted set"},
 		"sort sort_ro": {nanos: 200, visits: "sort()", uncapped: func(args [][]byte) bool { return len(args) > 16 },
 			remedy: "keep the order in a sorted set and use ZRANGE, or read the key with SSCAN or LRANGE and sort in the application"},
 
-		"sinter":      {nanos: 150, visits: "smallest(2, #a)", remedy: inApplication},
+		"sinter":      {nanos: 150, bySmallest: true, visits: "smallest(2, #a)", remedy: inApplication},
 		"sinterstore": {nanos: 200, visits: "smallest(3, #a)", remedy: inApplication},
-		"sintercard":  {nanos: 80, visits: "smallest(counted(2))", remedy: inApplication},
+		"sintercard":  {nanos: 80, bySmallest: true, visits: "smallest(counted(2))", remedy: inApplication},
 		"sunion":      {nanos: 180, visits: "total(2, #a)", remedy: inApplication},
 		"sunionstore": {nanos: 150, visits: "total(3, #a)", remedy: inApplication},
 		"sdiff":       {nanos: 100, visits: "first(2, #a)", remedy: inApplication},
 		"sdiffstore":  {nanos: 100, visits: "first(3, #a)", remedy: inApplication},
-		"zinter":      {nanos: 700, visits: "smallest(counted(2))", remedy: inApplication},
-		"zintercard":  {nanos: 300, visits: "smallest(counted(2))", remedy: inApplication},
+		"zinter":      {nanos: 700, bySmallest: true, visits: "smallest(counted(2))", remedy: inApplication},
+		"zintercard":  {nanos: 300, bySmallest: true, visits: "smallest(counted(2))", remedy: inApplication},
 		"zinterstore": {nanos: 700, visits: "smallest(counted(3))", remedy: inApplication},
 		"zunion":      {nanos: 400, visits: "total(counted(2))", remedy: inApplication},
 		"zunionstore": {nanos: 400, visits: "total(counted(3))", remedy: inApplication},
@@ -119,7 +142,8 @@ func rules() map[string]rule {
 		"publish spublish":         {most: published},
 		"setrange setbit bitfield": {nanos: 0.005, most: (*command.Spec).Extent}, // which is seldom new
 
-		"rename renamenx": {most: func(*command.Spec, [][]byte) int64 { return 0 }, renames: true},
+		"lindex lset":     {nanos: 0.2, most: count},
+		"pfcount pfmerge": {nanos: 25_000, most: func(_ *command.Spec, args [][]byte) int64 { return int64(len(args) - 2) }},
 
 		"lpop rpop spop zpopmin zpopmax": {nanos: 150, most: count, frees: true},
 		"lmpop blmpop zmpop bzmpop":      {nanos: 150, most: option("count", 3, 1), frees: true},

@@ -209,6 +209,7 @@ func (s *step) take(c *cursor, owner string) bool {
 
 func (s *step) fetch(c *cursor, node string) (p page, ok bool) {
 	p, s.failed = fetch(s.line, s.args, route.Target{Cluster: c.cluster, Node: node}, c.position<<slotBits|uint64(c.slot))
+	s.deadline = time.Now().Add(s.line.Timeout()) // The page may have waited for its turn.
 	return p, s.failed == nil
 }
 

@@ -26,8 +26,8 @@ type Request struct {
 	// Deadline is when its client must have the answer, and Latest the latest that it
 	// may be sent. Quick work waits for the window until QuickLatest.
 	Deadline, Latest, QuickLatest time.Time
-	// Blocks says that the node may wait before it answers, so that the work is not under way meanwhile.
-	Blocks bool
+	// Staged says that other requests of the client's must be admitted before this one ends, so it keeps no place.
+	Staged bool
 	// Predict asks the node about one of Work. It returns nil where there is no
 	// prediction, with an error if the request must then fail.
 	Predict func(index int) (*cost.Prediction, error)
@@ -69,7 +69,7 @@ func (r *Refusal) Error() string {
 // request has been given to its node. An error is a *Refusal, or else is from Predict.
 func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
 	t := &Ticket{account: a, paid: r.Paid, shared: r.Shared}
-	t.items = t.only[:0]
+	t.items = slices.Grow(t.only[:0], len(r.Work))
 	for _, w := range r.Work {
 		t.items = append(t.items, newItem(w))
 	}
@@ -82,12 +82,17 @@ func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
 	for i := range t.items {
 		t.items[i].Keys, t.items[i].Args = nil, nil
 	}
-	if err != nil || r.Blocks {
+	if err != nil || r.Staged {
 		t.leaveLocked()
 	}
 	if err != nil {
 		t.gate.users--
 		return nil, err
+	}
+	for i := range t.items {
+		if it := &t.items[i]; it.trusted {
+			a.history.trusted[it.like] = struct{}{}
+		}
 	}
 	t.growLocked(time.Now())
 	return t, nil
@@ -96,20 +101,11 @@ func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
 // admitLocked lets go of the lock while it waits. What was learnt meanwhile may change
 // the request's class, so it then starts again.
 func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
-	a, g := t.account, t.gate
-	for predictions := 0; ; {
-		now := time.Now()
-		unsizedAt, err := t.forecastLocked(now)
-		if a.refreshLocked(now); err != nil {
+	for g := t.gate; ; {
+		if err := t.forecastLocked(r); err != nil {
 			return err
 		}
 		switch {
-		case unsizedAt >= 0:
-			if predictions++; predictions > maxPredictions {
-				t.items[unsizedAt].asked = true
-			} else if err := t.predictLocked(r, unsizedAt); err != nil {
-				return err
-			}
 		case t.class == slow && t.place.queue == &g.slow:
 			return t.awaitTurnLocked(ctx, r)
 		case t.class == slow:
@@ -130,42 +126,50 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 	}
 }
 
-// forecastLocked brings the ticket's forecast up to date. It returns the index of an
-// item that needs a prediction first, or -1.
-func (t *Ticket) forecastLocked(now time.Time) (unsizedAt int, _ error) {
-	a, limit := t.account, t.account.Limit()
-	t.forecast = forecast{}
+// forecastLocked brings the ticket's forecast up to date. It lets go of the lock while the node predicts.
+func (t *Ticket) forecastLocked(r *Request) error {
+	a, limit, now := t.account, t.account.Limit(), time.Now()
+	defer func() { a.refreshLocked(now) }()
+	var sum forecast
 	for i := range t.items {
 		it := &t.items[i]
 		if left := a.bans.left(it, now); left > 0 {
-			return -1, &Refusal{Cause: Banned, Index: i, Time: left}
+			return &Refusal{Cause: Banned, Index: i, Time: left}
 		}
-		it.forecast = a.history.forecast(it, limit, now)
+		if it.forecast = a.history.forecast(it, limit, now); it.class == unsized {
+			if err := t.predictLocked(r, i); err != nil {
+				return err
+			}
+			now = time.Now()
+			it.forecast = a.history.forecast(it, limit, now)
+		}
 		if it.sure = max(it.sure, it.Least); it.Frees {
-			it.sure = 0
+			it.sure, it.likely = 0, 0
 		}
-		switch {
-		case it.class == unsized:
-			return i, nil
-		case it.sure > limit:
-			return -1, &Refusal{Cause: TooLong, Index: i, Time: it.sure}
+		if it.sure > limit {
+			return &Refusal{Cause: TooLong, Index: i, Time: it.sure}
 		}
-		t.add(it.forecast)
-		t.add(forecast{weight: it.Besides, besides: it.Besides})
+		sum.add(it.forecast)
+		sum.add(forecast{weight: it.Besides, besides: it.Besides})
 	}
-	if t.sure > limit {
-		return -1, &Refusal{Cause: TooLong, Index: -1, Time: t.sure}
+	// One command may be given the benefit of the doubt. Many together would stall the node for too long.
+	if t.forecast = sum; t.sure > limit || len(t.items) > 1 && t.likely > 2*limit {
+		return &Refusal{Cause: TooLong, Index: -1, Time: t.likely}
 	}
-	return -1, nil
+	return nil
 }
 
 func (t *Ticket) predictLocked(r *Request, index int) error {
 	a, it, asked := t.account, &t.items[index], time.Now()
+	if it.asked = true; t.predictions == maxPredictions {
+		return nil
+	}
+	t.predictions++
 	t.leaveLocked()
 	a.mu.Unlock()
 	prediction, err := r.Predict(index)
 	a.mu.Lock()
-	if it.asked, it.prediction = true, prediction; prediction != nil {
+	if it.prediction = prediction; prediction != nil {
 		a.history.predicted(it, asked)
 	}
 	return err
@@ -194,9 +198,15 @@ func (t *Ticket) overdueLocked(now time.Time) error {
 // behind it must not go by their old sizes.
 func (t *Ticket) growLocked(now time.Time) {
 	for i := range t.items {
-		if it := &t.items[i]; it.class != quick || !it.Predictable {
-			t.account.history.sizes.grew(it.targets, now)
+		if it := &t.items[i]; it.Grows && (it.class != quick || !it.Predictable) {
+			t.account.history.grew(it, now)
 		}
+	}
+}
+
+func (h *history) grew(it *item, now time.Time) {
+	for _, target := range it.targets {
+		h.sizes.add(target, unknownElements, now)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"example.com/leasehold/gateway/backend"
 )
 
 // banFor is how long a command that stalled a node is refused on the same keys.
@@ -25,12 +27,14 @@ func (b *bans) left(it *item, now time.Time) time.Duration {
 	return 0
 }
 
-func (b *bans) add(like uint64, now time.Time) {
+// set bans a like for a time, or with 0 lifts its ban.
+func (b *bans) set(like uint64, d time.Duration) {
+	now := time.Now()
 	if b.until == nil {
 		b.until, b.unshared = make(map[uint64]time.Time), make(map[uint64]time.Time)
 	}
 	maps.DeleteFunc(b.until, func(_ uint64, until time.Time) bool { return now.After(until) })
-	b.until[like], b.unshared[like] = now.Add(banFor), now.Add(banFor)
+	b.until[like], b.unshared[like] = now.Add(d), now.Add(d)
 }
 
 // shareBans reports false if it must be tried again. The node that has been stalled
@@ -40,11 +44,13 @@ func (a *Account) shareBans() bool {
 	unshared := maps.Clone(a.bans.unshared)
 	a.mu.Unlock()
 	for like, until := range unshared {
-		if left := time.Until(until); left > time.Second && !a.Ledger.BanCommand(commandID(like), left) {
+		if !a.Ledger.BanCommand(commandID(like), max(time.Until(until), time.Millisecond)) {
 			return false
 		}
 		a.mu.Lock()
-		delete(a.bans.unshared, like)
+		if a.bans.unshared[like].Equal(until) {
+			delete(a.bans.unshared, like)
+		}
 		a.mu.Unlock()
 	}
 	return true
@@ -58,4 +64,45 @@ func (t *Ticket) suspectCommands() (ids []string) {
 		}
 	}
 	return ids
+}
+
+func (it *item) stall(node backend.Node) Stall {
+	if it.Script {
+		return Stall{Node: node, ID: it.Name}
+	}
+	return Stall{Node: node, ID: commandID(it.like), Command: it.Name}
+}
+
+// Silenced bans the work, and has it recorded, unless there was reason to think it quick.
+// A node can fall silent for other reasons, and all that is under way is then innocent.
+func (t *Ticket) Silenced(node backend.Node) {
+	t.banCommands(banFor)
+	for i := range t.items {
+		if it := &t.items[i]; it.suspect {
+			t.account.Stalled(it.stall(node))
+		}
+	}
+}
+
+// clear lifts the bans on work that was quick after all.
+func (t *Ticket) clear() {
+	t.banCommands(0)
+	for i := range t.items {
+		if it := &t.items[i]; it.suspect && it.Script {
+			t.account.Cleared(it.Name)
+		}
+	}
+}
+
+func (t *Ticket) banCommands(d time.Duration) {
+	a := t.account
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for i := range t.items {
+		it := &t.items[i]
+		if t.blamed = t.blamed || it.suspect; it.suspect && !it.Script && !it.Frees {
+			a.bans.set(it.like, d)
+			a.sharing.Within(0)
+		}
+	}
 }

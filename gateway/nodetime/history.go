@@ -44,6 +44,8 @@ type history struct {
 	// from its input never has a second.
 	newScripts kind
 	sizes      sizes
+	// trusted has the likes of the runs under way that were not predicted.
+	trusted map[uint64]struct{}
 }
 
 // kind is the record of a command or a script, on whatever keys.
@@ -73,12 +75,15 @@ type like struct {
 	ranArgs      uint64
 	ran          time.Time
 	class        class
+	// growth is that of its keys when it was last predicted or, if it cannot be, last run.
+	growth uint32
 }
 
 func (h *history) prepare() {
 	if h.kinds == nil { // The constructor fails only for a size below 1.
 		h.kinds, _ = simplelru.NewLRU[string, *kind](maxKinds, nil)
 		h.likes, _ = simplelru.NewLRU[uint64, *like](maxLikes, nil)
+		h.trusted = make(map[uint64]struct{})
 	}
 }
 
@@ -113,9 +118,12 @@ func (k *kind) addUnexplained(took time.Duration, now time.Time) {
 	}
 }
 
+// places returns how many runs may be on a node at once.
+func (k *kind) places(most int) int { return min(1+k.quickRuns/runsPerPlace, most) }
+
 // weight returns the part of the window for a run of which nothing more is known.
 func (k *kind) weight(places int) time.Duration {
-	return max(k.typical, window/time.Duration(min(1+k.quickRuns/runsPerPlace, places)))
+	return max(k.typical, window/time.Duration(k.places(places)))
 }
 
 // risky returns the time from which work could silence its node, if it was underestimated.
@@ -126,31 +134,39 @@ func (h *history) forecast(it *item, limit time.Duration, now time.Time) forecas
 	h.prepare()
 	k := h.kindOf(it)
 	l, _ := h.likes.Get(it.like)
+	bounded := it.Most < slowTime
+	if !bounded && !it.Script {
+		it.mayBeBig, it.growth = h.sizes.look(it.Keys, now)
+	}
 	switch {
 	case it.Continued:
 		return forecast{class: slow, expected: k.typical, explained: true}
-	case it.Most < slowTime:
-		return forecast{class: quick, expected: it.Most, weight: it.Most}
-	case it.Predictable:
+	case it.Predictable && !bounded:
 		return h.forecastBySize(it, k, l, limit, now)
 	}
 
 	f := forecast{class: quick, expected: k.typical, weight: k.weight(commandPlaces)}
+	if bounded {
+		f.expected, f.weight = it.Most, max(it.Most, window/time.Duration(k.places(commandPlaces)))
+	}
 	if it.Script {
 		f.weight, f.suspect = k.weight(scriptPlaces), k.runs < provenRuns
 	}
 	first := it.Script && k.runs == 0
 	switch {
 	case l != nil && l.class == slow:
-		return forecast{class: slow, expected: l.took, explained: true, suspect: f.suspect || l.took > risky(limit)/2}
-	case l != nil && l.class == quick && !it.Script && !h.sizes.grewSince(it.groups, l.ran):
+		f = forecast{class: slow, expected: l.took, explained: true, suspect: f.suspect || l.took > risky(limit)/2}
+		if !it.Script && now.Sub(l.ran) < verdictLife { // The scripts of a transaction keep to the limit between them.
+			f.likely = min(l.took, it.Most)
+		}
+	case l != nil && l.class == quick && !it.Script && !l.outgrown(it) && it.Least < slowTime:
 	case k.erratic(now):
 		f.class, f.expected = slow, k.peak
 	case first && h.newScripts.erratic(now):
 		f.class, f.expected = slow, h.newScripts.peak
 	case it.Uncapped, it.Least >= slowTime:
 		f.class, f.expected, f.suspect = slow, it.Least, it.Most > risky(limit)
-	case first, l != nil && l.class == unknown, !it.Script && h.sizes.mayBeBig(it, now):
+	case first, l != nil && l.class == unknown, it.mayBeBig > 0:
 		f.class, f.weight = unknown, window
 	}
 	return f
@@ -158,7 +174,7 @@ func (h *history) forecast(it *item, limit time.Duration, now time.Time) forecas
 
 // forecastBySize is forecast for a command that its node can predict.
 func (h *history) forecastBySize(it *item, k *kind, l *like, limit time.Duration, now time.Time) forecast {
-	current := l != nil && now.Sub(l.predicted) < predictionLife && !h.sizes.grewSince(it.groups, l.predicted)
+	current := l != nil && now.Sub(l.predicted) < predictionLife && !l.outgrown(it)
 	wasSmall := l == nil || l.most < slowTime && l.class == quick
 	switch {
 	case it.prediction != nil:
@@ -171,16 +187,30 @@ func (h *history) forecastBySize(it *item, k *kind, l *like, limit time.Duration
 	case current && (wasSmall || l.class == quick && l.most <= limit):
 		// The other arguments cannot make it slow, or have not so far and cannot make it too slow.
 		return l.forecast(it, 0, l.most, limit, now)
-	case wasSmall && k.quickRuns >= trustedRuns && !k.erratic(now) && h.sizes.listed(now) && !h.sizes.mayBeBig(it, now):
-		return forecast{class: quick, expected: k.typical, weight: k.weight(commandPlaces)}
+	case wasSmall && h.trusts(it, k, now):
+		return forecast{class: quick, expected: k.typical, weight: k.weight(commandPlaces), trusted: true}
 	}
 	return forecast{class: unsized}
 }
+
+// trusts reports whether a command may go unpredicted. In case that is wrong, only one at a time does on the same keys.
+func (h *history) trusts(it *item, k *kind, now time.Time) bool {
+	_, underWay := h.trusted[it.like]
+	small := it.mayBeBig == 0 || it.BySmallest && it.mayBeBig < len(it.Keys)
+	return small && !underWay && k.quickRuns >= trustedRuns && !k.erratic(now) && h.sizes.listed(now)
+}
+
+func (l *like) outgrown(it *item) bool { return it.growth-l.growth >= manyElements }
 
 // forecast combines a prediction with the runs so far. l may be nil.
 func (l *like) forecast(it *item, sure, most, limit time.Duration, now time.Time) forecast {
 	most = min(most, it.Most)
 	f := forecast{class: quick, expected: sure, weight: max(most, window/commandPlaces), sure: sure, explained: true, suspect: most > risky(limit)}
+	if it.Searches {
+		f.likely = most
+	} else if l != nil && l.class == slow && now.Sub(l.ran) < verdictLife {
+		f.likely = min(l.took, most)
+	}
 	repeats := l != nil && l.ranArgs == it.args && now.Sub(l.ran) < verdictLife
 	switch {
 	case repeats && l.class == slow:
@@ -192,7 +222,9 @@ func (l *like) forecast(it *item, sure, most, limit time.Duration, now time.Time
 		// Even if all of those under way take their longest, together they stay within the limit.
 		f.expected, f.suspect = min(l.took, slowTime/2), false
 		f.weight = max(l.took, min(window, time.Duration(float64(window)*float64(most)/float64(limit))))
-	case f.suspect, l != nil && l.class == slow:
+	case l != nil && l.class == slow:
+		f.class, f.expected = slow, min(l.took, most)
+	case f.suspect:
 		f.class = slow
 	default:
 		f.class, f.weight, f.explained = unknown, window, false
@@ -211,7 +243,7 @@ func (h *history) predicted(it *item, now time.Time) {
 			l.class = quick
 		}
 	}
-	l.args, l.sure, l.most, l.predicted = it.args, p.Sure, p.Most, now
+	l.args, l.sure, l.most, l.predicted, l.growth = it.args, p.Sure, p.Most, now, it.growth
 	if p.Most < slowTime {
 		h.kindOf(it).quickRuns++
 	}
@@ -238,7 +270,9 @@ func (h *history) ran(it *item, took time.Duration, now time.Time) {
 	if l.before = l.took; l.ranArgs != it.args || l.ran.IsZero() {
 		l.before = l.most // Until it has run twice, only a prediction can confirm that it takes too long.
 	}
-	l.took, l.ranArgs, l.ran = took, it.args, now
+	if l.took, l.ranArgs, l.ran = took, it.args, now; !it.Predictable {
+		l.growth = it.growth
+	}
 	// Work that surprises, either way, runs alone once more before it changes class.
 	switch {
 	case k.lastSlow && it.class == quick, !k.lastSlow && l.class == slow:

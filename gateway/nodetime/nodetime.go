@@ -60,9 +60,11 @@ type Options struct {
 	// Limit returns the policy max_command_ms.
 	Limit func() time.Duration
 	// Charged is told of all node time, with the operations taken for it. Stalled is
-	// told of work that kept a node from answering anyone. Neither may block.
+	// told of work that kept a node from answering anyone, and Cleared of a script that has
+	// proved not to have. None may block.
 	Charged func(took time.Duration, ops int)
 	Stalled func(Stall)
+	Cleared func(sha string)
 }
 
 // Stall is a script or a command that kept its node from answering anyone.
@@ -70,6 +72,8 @@ type Stall struct {
 	Node backend.Node
 	// ID is a script's SHA, or else names the Command with its keys.
 	ID, Command string
+	// Over says that the node has answered since, so that there is no retry to keep from its replica.
+	Over bool
 }
 
 // Account is one gateway's part in one tenant's node time. It is safe for concurrent use.
@@ -110,13 +114,6 @@ func (a *Account) noteLocked(node backend.Node, took time.Duration) {
 	a.unreported[node] += took
 }
 
-// Grew says that a write may make keys much larger at once.
-func (a *Account) Grew(keys [][]byte) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.history.sizes.grew(groupsOf(keys), time.Now())
-}
-
 // OwnWork returns the timer for what the gateway does on the tenant's behalf, such as
 // metering its memory. That is counted as the tenant's node time. It bounds its own
 // steps, and neither waits nor takes from the quota.
@@ -125,6 +122,7 @@ func (a *Account) OwnWork() backend.Timer { return ownWork{a} }
 type ownWork struct{ account *Account }
 
 func (ownWork) Hold()                 {}
+func (ownWork) Blocked()              {}
 func (ownWork) Release()              {}
 func (ownWork) Silenced(backend.Node) {}
 

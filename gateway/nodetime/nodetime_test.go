@@ -42,6 +42,7 @@ type world struct {
 	queued, mostQueued, busy time.Duration
 	predictions, ops         int
 	stalls                   []Stall
+	cleared                  []string
 }
 
 func simulate(t *testing.T, opsPerSecond int64, test func(*testing.T, *world)) {
@@ -53,6 +54,7 @@ func simulate(t *testing.T, opsPerSecond int64, test func(*testing.T, *world)) {
 		w.Account = New(Options{
 			Quota: shares, Ledger: w, Limit: func() time.Duration { return limit },
 			Charged: func(_ time.Duration, ops int) { w.locked(func() { w.ops += ops }) },
+			Cleared: func(sha string) { w.locked(func() { w.cleared = append(w.cleared, sha) }) },
 			Stalled: func(s Stall) { w.locked(func() { w.stalls = append(w.stalls, s) }) },
 		})
 		defer w.Close()
@@ -150,8 +152,11 @@ func causeOf(err error) Cause {
 func TestSlowWorkRunsAloneAndTakesUnderAQuarterOfASharedNode(t *testing.T) {
 	const took = 40 * ms
 	for name, work := range map[string]func(client, round int) []Work{
-		"a command on one key":      func(int, int) []Work { return []Work{read("big0")} },
-		"a command on many keys":    func(client, _ int) []Work { return []Work{read("big" + strconv.Itoa(client))} },
+		"a command on one key":   func(int, int) []Work { return []Work{read("big0")} },
+		"a command on many keys": func(client, _ int) []Work { return []Work{read("big" + strconv.Itoa(client))} },
+		"a command that should be short": func(int, int) []Work {
+			return []Work{{Name: "sscan", Work: cost.Work{Most: 200 * time.Microsecond, Predictable: true}, Keys: [][]byte{[]byte("k")}}}
+		},
 		"one script":                func(int, int) []Work { return []Work{script("sha", "k")} },
 		"a script on ever new keys": func(client, round int) []Work { return []Work{script("sha", strconv.Itoa(client*1e6+round))} },
 		"ever new scripts":          func(client, round int) []Work { return []Work{script(strconv.Itoa(client*1e6+round), "k")} },
@@ -217,7 +222,7 @@ func TestQuickWorkGoesOnWhileSlowWorkWaits(t *testing.T) {
 	simulate(t, 1e7, func(t *testing.T, w *world) {
 		w.sizes["big"] = 40 * ms
 		w.warm()
-		w.Grew([][]byte{[]byte("big")})
+		w.Added([]byte("big"), 1e6, time.Now())
 		w.load(20, 5*time.Second, func(client, round int) {
 			if client > 1 {
 				_ = w.run(40*ms, read("big"))
@@ -276,9 +281,18 @@ func TestATrustedCommandIsStillPredictedOnKeysThatMayBeBig(t *testing.T) {
 			time.Sleep(listEvery)
 			w.warm()
 		},
-		"it was renamed here": func(w *world) { w.Grew([][]byte{[]byte("huge")}) },
-		"it was filled here": func(w *world) {
-			_ = w.run(100*time.Microsecond, Work{Name: "hset", Work: cost.Work{Most: 200 * time.Microsecond, Grows: true}, Keys: [][]byte{[]byte("huge")}})
+		"it was renamed here": func(w *world) {
+			w.Added([]byte("old"), 1e6, time.Now())
+			w.Renamed([]byte("old"), []byte("huge"), time.Now())
+		},
+		"it was filled here in small writes": func(w *world) {
+			for range 3000 {
+				w.Added([]byte("huge"), 1, time.Now())
+			}
+		},
+		"another run on it is under way": func(w *world) { _, _ = w.admit(read("huge")) },
+		"it was stored here": func(w *world) {
+			_ = w.run(100*time.Microsecond, Work{Name: "restore", Work: cost.Work{Least: 25 * time.Microsecond, Most: 200 * time.Microsecond, Grows: true}, Keys: [][]byte{[]byte("huge")}})
 		},
 		"the list is old": func(*world) { time.Sleep(listLife) },
 	} {
@@ -323,6 +337,20 @@ func TestATransactionIsRefusedForTheSumOfItsCommands(t *testing.T) {
 	})
 }
 
+func TestATransactionOfManySearchesIsRefusedAndOneSearchIsNot(t *testing.T) {
+	simulate(t, 1e7, func(t *testing.T, w *world) {
+		search := read("list")
+		search.Searches, w.sizes["list"] = true, 30*ms
+		if err := w.run(10*time.Microsecond, search); err != nil {
+			t.Fatal(err)
+		}
+		w.history.likeOf(new(newItem(search))).sure = 0
+		if _, err := w.admit(slices.Repeat([]Work{search}, 20)...); causeOf(err) != TooLong {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestOnePauseOfTheNodeDoesNotMakeQuickWorkWait(t *testing.T) {
 	simulate(t, 50_000, func(t *testing.T, w *world) {
 		w.warm()
@@ -350,32 +378,6 @@ func TestAScriptThatIsSlowOnlyNowAndThenKeepsToItsShare(t *testing.T) {
 		})
 		if share > 0.25 {
 			t.Errorf("the node was busy for %.0f%% of the time", 100*share)
-		}
-	})
-}
-
-func TestOnlyWorkThatWasInDoubtIsBlamedForASilentNode(t *testing.T) {
-	simulate(t, 1e7, func(t *testing.T, w *world) {
-		w.warm()
-		w.sizes["big"] = 300 * ms
-		w.Grew([][]byte{[]byte("big")})
-		for _, work := range []Work{read("small"), script("sha", "k"), script("new", "k"), read("big")} {
-			ticket, err := w.admit(work)
-			if err != nil {
-				t.Fatal(err)
-			}
-			ticket.Silenced(node)
-			ticket.Release()
-		}
-		if want := []Stall{{node, "new", ""}, {node, commandID(newItem(read("big")).like), "hgetall"}}; !slices.Equal(w.stalls, want) {
-			t.Errorf("blamed %v, want %v", w.stalls, want)
-		}
-		if _, err := w.admit(read("big")); causeOf(err) != Banned {
-			t.Errorf("the retry got %v", err)
-		}
-		time.Sleep(banFor)
-		if err := w.run(ms, read("big")); err != nil {
-			t.Errorf("after the ban: %v", err)
 		}
 	})
 }
@@ -419,7 +421,7 @@ func TestAPipelineThatHasWaitedGoesOnWhole(t *testing.T) {
 		w.load(50, 20*ms, func(client, round int) {
 			for i := range depth {
 				ticket, err := w.Admit(t.Context(), &Request{
-					Node: node, Work: []Work{read(strconv.Itoa(round))}, Client: int64(client + 1), Behind: depth - 1 - i,
+					Node: node, Work: []Work{read(strconv.Itoa(client*1e6 + round*depth + i))}, Client: int64(client + 1), Behind: depth - 1 - i,
 					QuickLatest: time.Now().Add(time.Second), Pause: func() { pauses.Add(1) },
 				})
 				if err != nil {

@@ -1,7 +1,6 @@
 package nodetime
 
 import (
-	"math/bits"
 	"slices"
 	"time"
 
@@ -11,21 +10,18 @@ import (
 
 const (
 	// The meter's list of big keys is asked for every listEvery while it is in use, and
-	// is good for listLife.
+	// is good for listLife. It has no name that is longer than listedNameBytes.
 	listEvery, listLife = time.Second, 3 * time.Second
-	// growthLife is about the longest that a key which has grown takes to be on that list.
-	growthLife = 5 * time.Second
+	listedNameBytes     = 1 << 10
+
+	// Keys are hashed into growthBuckets, each of which counts the elements that writes
+	// have added. That count halves every growthHalfLife, so it covers the time that a key
+	// takes to be listed.
+	growthBuckets  = 2048
+	growthHalfLife = 2 * time.Second
+	// manyElements can make a command slow. A write that adds an unknown number counts as unknownElements.
+	manyElements, unknownElements = 2000, 16_000
 )
-
-// keyGroups has a bit for each of the 64 groups into which keys are hashed.
-type keyGroups uint64
-
-func groupsOf(keys [][]byte) (groups keyGroups) {
-	for _, key := range keys {
-		groups |= 1 << (ledger.KeyHash(key) % 64)
-	}
-	return groups
-}
 
 // sizes says which keys may be big, without asking their node. Account.mu guards it.
 type sizes struct {
@@ -35,23 +31,27 @@ type sizes struct {
 	// wanted says that the list has been used since askedAt.
 	wanted  bool
 	askedAt time.Time
-	// grown has the last time, in Unix nanoseconds, that one write may have added much to a key of each group.
-	grown [64]int64
+	// buckets is nil until a key has grown.
+	buckets *[growthBuckets]bucket
 }
 
-func (s *sizes) grew(groups keyGroups, now time.Time) {
-	for ; groups != 0; groups &= groups - 1 {
-		s.grown[bits.TrailingZeros64(uint64(groups))] = now.UnixNano()
-	}
+type bucket struct {
+	// total only rises, and wraps around. recent is as of period.
+	total, recent, period uint32
 }
 
-func (s *sizes) grewSince(groups keyGroups, since time.Time) bool {
-	for ; groups != 0; groups &= groups - 1 {
-		if s.grown[bits.TrailingZeros64(uint64(groups))] >= since.UnixNano() {
-			return true
-		}
+func periodOf(now time.Time) uint32 { return uint32(now.UnixNano() / int64(growthHalfLife)) }
+
+func (b *bucket) recentBy(now time.Time) uint32 {
+	return b.recent >> max(int32(periodOf(now)-b.period), 0)
+}
+
+func (s *sizes) add(keyHash uint64, elements int, now time.Time) {
+	if s.buckets == nil {
+		s.buckets = new([growthBuckets]bucket)
 	}
-	return false
+	b := &s.buckets[keyHash%growthBuckets]
+	*b = bucket{b.total + uint32(elements), min(b.recentBy(now)+uint32(elements), 1<<20), periodOf(now)}
 }
 
 // listed reports whether a key that is not on the list can be taken for small.
@@ -60,12 +60,40 @@ func (s *sizes) listed(now time.Time) bool {
 	return now.Sub(s.listedAt) < listLife
 }
 
-func (s *sizes) mayBeBig(it *item, now time.Time) bool {
-	s.wanted = s.wanted || len(it.Keys) > 0
-	return s.grewSince(it.groups, now.Add(-growthLife)) || len(s.big) > 0 && slices.ContainsFunc(it.Keys, func(key []byte) bool {
-		_, found := slices.BinarySearch(s.big, ledger.KeyHash(key))
-		return found
-	})
+// look returns how many of some keys may be big, and a count that rises as they grow.
+func (s *sizes) look(keys [][]byte, now time.Time) (mayBeBig int, growth uint32) {
+	s.wanted = s.wanted || len(keys) > 0
+	for _, key := range keys {
+		hash := ledger.KeyHash(key)
+		_, big := slices.BinarySearch(s.big, hash)
+		if s.buckets != nil {
+			b := &s.buckets[hash%growthBuckets]
+			big, growth = big || b.recentBy(now) >= manyElements, growth+b.total
+		}
+		if big || len(key) > listedNameBytes {
+			mayBeBig++
+		}
+	}
+	return mayBeBig, growth
+}
+
+// Added says that a write adds so many elements to a key.
+func (a *Account) Added(key []byte, elements int, now time.Time) {
+	hash := ledger.KeyHash(key)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.history.sizes.add(hash, elements, now)
+}
+
+// Renamed says that a key gets another's value.
+func (a *Account) Renamed(from, to []byte, now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	s := &a.history.sizes
+	if big, _ := s.look([][]byte{from}, now); big > 0 || !s.listed(now) {
+		s.add(ledger.KeyHash(to), unknownElements, now)
+	}
+	a.refreshLocked(now)
 }
 
 // refreshLocked has the list asked for, if it is in use and getting old.

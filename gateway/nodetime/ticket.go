@@ -1,6 +1,7 @@
 package nodetime
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,9 +14,11 @@ const (
 	arrivalPerByte = 16 * time.Nanosecond
 	// doubtfulPart divides a reading that may well be of others' work.
 	doubtfulPart = 8
-	// longestSurprise bounds what counts of work that should have been quick. Anything
+	// longestSurprise bounds what is charged for work that should have been quick. Anything
 	// longer is more likely a pause of the node's machine.
 	longestSurprise = 500 * time.Millisecond
+	// stallTime is the time from which work is recorded as having stalled its node.
+	stallTime = 1500 * time.Millisecond
 )
 
 // Ticket is a request that has been admitted. It is the backend.Timer of the request's calls,
@@ -39,6 +42,9 @@ type Ticket struct {
 	// took adds up the readings, and measured says that one was more than a guess.
 	took     time.Duration
 	measured bool
+	// predictions counts those that it has waited for, and blamed says that its node fell silent under it.
+	predictions int
+	blamed      bool
 }
 
 // Slow reports whether the request was admitted as slow work.
@@ -58,40 +64,36 @@ func attributable(r backend.Reading, mayBeSlow bool) time.Duration {
 	return max(r.Took-time.Duration(r.Bytes)*arrivalPerByte, r.Took/doubtfulPart)
 }
 
+// Blocked gives up the ticket's place, since the node has nothing more to do for it until another write.
+func (t *Ticket) Blocked() {
+	t.account.mu.Lock()
+	defer t.account.mu.Unlock()
+	t.leaveLocked()
+}
+
 // Ran counts the time of one attempt. Where that is unknown, it counts what was expected.
 func (t *Ticket) Ran(r backend.Reading) {
 	a := t.account
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	took := t.expected
 	if r.Measured {
 		mayBeSlow := t.class != quick || r.Took >= slowTime && slices.ContainsFunc(t.items, func(it item) bool { return a.history.kindOf(&it).lastSlow })
-		if took, t.measured = attributable(r, mayBeSlow), true; t.class == quick {
-			took = min(took, max(longestSurprise, 2*a.Limit()))
-		}
+		took, t.measured = attributable(r, mayBeSlow), true
 	}
 	t.took += took
 	a.noteLocked(r.Node, took)
-}
+	blamed := t.blamed
+	a.mu.Unlock()
 
-// Silenced bans the work, and has it recorded, unless there was reason to think it quick.
-// A node can fall silent for other reasons, and all that is under way is then innocent.
-func (t *Ticket) Silenced(node backend.Node) {
-	a := t.account
-	for i := range t.items {
-		switch it := &t.items[i]; {
-		case !it.suspect:
-		case it.Script:
-			a.Stalled(Stall{Node: node, ID: it.Name})
-		default:
-			if !it.Frees {
-				a.mu.Lock()
-				a.bans.add(it.like, time.Now())
-				a.mu.Unlock()
-				a.sharing.Within(0)
-			}
-			a.Stalled(Stall{Node: node, ID: commandID(it.like), Command: it.Name})
-		}
+	switch {
+	case !r.Measured:
+	case blamed && took < risky(a.Limit()):
+		t.clear()
+	case !blamed && took >= stallTime:
+		longest := slices.MaxFunc(t.items, func(a, b item) int { return cmp.Compare(max(a.expected, a.likely), max(b.expected, b.likely)) })
+		stall := longest.stall(r.Node)
+		stall.Over = true
+		a.Stalled(stall)
 	}
 }
 
@@ -102,11 +104,20 @@ func (t *Ticket) Release() {
 	}
 	a, now := t.account, time.Now()
 	a.mu.Lock()
-	total := t.took + t.besides
+	took := t.took
+	if t.class == quick {
+		took = min(took, max(longestSurprise, 2*a.Limit()))
+	}
+	total := took + t.besides
 	ops := max(int(total/PerOperation)-t.paid, 0)
 	gradual := total >= slowTime || t.class == slow
 	if t.measured {
-		t.learnLocked(now)
+		t.learnLocked(took, now)
+	}
+	for i := range t.items {
+		if it := &t.items[i]; it.trusted {
+			delete(a.history.trusted, it.like)
+		}
 	}
 	// The quota hears first, so that the next in the queue finds the debt.
 	if gradual {
@@ -123,10 +134,9 @@ func (t *Ticket) Release() {
 }
 
 // learnLocked divides the time among the ticket's items: first what each was expected
-// to take, and then the rest evenly among those that could have taken it.
-func (t *Ticket) learnLocked(now time.Time) {
-	h := &t.account.history
-	open := 0
+// to take, and then the rest evenly among those whose arguments allow for it, or else all.
+func (t *Ticket) learnLocked(total time.Duration, now time.Time) {
+	h, open := &t.account.history, 0
 	for i := range t.items {
 		if t.items[i].Most >= slowTime {
 			open++
@@ -134,15 +144,15 @@ func (t *Ticket) learnLocked(now time.Time) {
 	}
 	for i := range t.items {
 		it := &t.items[i]
-		if it.Most < slowTime && !it.Continued {
-			continue
-		}
-		took := it.expected + (t.took-t.expected)/time.Duration(max(open, 1))
-		if t.took < t.expected {
-			took = time.Duration(float64(t.took) * float64(it.expected) / float64(t.expected))
+		took := it.expected
+		switch {
+		case total < t.expected:
+			took = time.Duration(float64(total) * float64(it.expected) / float64(t.expected))
+		case it.Most >= slowTime || open == 0:
+			took += (total - t.expected) / time.Duration(cmp.Or(open, len(t.items)))
 		}
 		if h.ran(it, took, now); it.Script && took >= slowTime {
-			h.sizes.grew(it.groups, now)
+			h.grew(it, now)
 		}
 	}
 }

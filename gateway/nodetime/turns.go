@@ -127,19 +127,19 @@ func (t *Ticket) reserveLocked(r *Request, latest time.Time) (start time.Time, _
 	}
 	if start = time.Now(); length > 0 {
 		// Without the ledger, each gateway keeps to an even part of the share.
-		gateways := time.Duration(1)
+		gateways := 1
 		if answered {
 			u.free = start.Add(turn.Wait)
 		} else {
-			gateways = time.Duration(a.Quota.Gateways())
-			u.free = u.free.Add(request.Debt * (gateways - 1))
+			gateways = a.Quota.Gateways()
+			u.free = u.free.Add(request.Debt * time.Duration(gateways-1))
 			turn.Granted = !u.free.After(later(latest, start))
 		}
 		if !turn.Granted {
 			return time.Time{}, nil
 		}
 		start = later(start, u.free)
-		u.free, u.credit, u.lapses = u.free.Add(request.Length*gateways), u.credit+length, start.Add(turnLife)
+		u.free, u.credit, u.lapses = u.free.Add(request.Length*time.Duration(gateways)), u.credit+length, start.Add(turnLife)
 	}
 	if t.shared {
 		t.reserved = t.expected + t.besides

@@ -6,6 +6,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"example.com/leasehold/gateway/cost"
+	"example.com/leasehold/gateway/ledger"
 )
 
 // Work is one command or one run of a script.
@@ -30,8 +31,11 @@ type item struct {
 	Work
 	// like identifies the work's name and keys, and args its words.
 	like, args uint64
-	// groups are those of its keys, and targets of the ones that it may grow.
-	groups, targets keyGroups
+	// targets are the hashes of its first and last keys, if it may grow them.
+	targets []uint64
+	// mayBeBig counts its keys that may be, and growth is their count of added elements, as of the forecast.
+	mayBeBig int
+	growth   uint32
 	// asked says that the node has been asked for a prediction, and prediction is its answer if it gave one.
 	asked      bool
 	prediction *cost.Prediction
@@ -40,9 +44,12 @@ type item struct {
 }
 
 func newItem(w Work) item {
-	it := item{Work: w, like: fold(xxhash.Sum64String(w.Name), w.Keys), groups: groupsOf(w.Keys)}
-	if w.Grows && len(w.Keys) > 0 {
-		it.targets = groupsOf(w.Keys[:1]) | groupsOf(w.Keys[len(w.Keys)-1:])
+	it := item{Work: w, like: fold(xxhash.Sum64String(w.Name), w.Keys)}
+	if w.Most < slowTime { // What bounds itself says nothing of the same command when it does not.
+		it.like++
+	}
+	if (w.Grows || w.Script) && len(w.Keys) > 0 {
+		it.targets = []uint64{ledger.KeyHash(w.Keys[0]), ledger.KeyHash(w.Keys[len(w.Keys)-1])}
 	}
 	if w.Predictable {
 		it.args = fold(0, w.Args)
@@ -78,8 +85,11 @@ type forecast struct {
 	expected, weight time.Duration
 	// besides adds up Work.Besides.
 	besides time.Duration
-	// sure is the least that it will take.
-	sure time.Duration
+	// sure is the least that it will take. likely is more where it has taken more before,
+	// or may have to search all of a key.
+	sure, likely time.Duration
+	// trusted says that it goes unpredicted.
+	trusted bool
 	// explained says that what is known of this very work is the reason for its class.
 	explained bool
 	// suspect says that it is to blame if its node falls silent.
@@ -89,6 +99,7 @@ type forecast struct {
 // add has f stand also for other work that runs together with its own.
 func (f *forecast) add(other forecast) {
 	f.class, f.expected, f.weight = max(f.class, other.class), f.expected+other.expected, f.weight+other.weight
+	f.likely += max(other.likely, other.sure)
 	if f.sure, f.besides = f.sure+other.sure, f.besides+other.besides; f.expected+f.besides >= slowTime {
 		f.class = max(f.class, slow)
 	}

@@ -52,10 +52,14 @@ func (s *Store) keepsStopping(sha string) bool {
 }
 
 // Ban refuses a script on this gateway now, and on the others soon. It does not block.
-func (s *Store) Ban(sha string) {
+func (s *Store) Ban(sha string) { s.banUntil(sha, time.Now().Add(banFor)) }
+
+// Pardon lifts a script's ban likewise.
+func (s *Store) Pardon(sha string) { s.banUntil(sha, time.Now()) }
+
+func (s *Store) banUntil(sha string, until time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	until := time.Now().Add(banFor)
 	s.banLocked(sha, until)
 	s.unshared[sha] = until
 	s.sharing.Within(0)
@@ -77,7 +81,7 @@ func (s *Store) shareBans() time.Duration {
 	}
 	for sha, until := range unshared {
 		// The signal has other gateways read the bans again.
-		if left := time.Until(until); left > time.Second && (s.ledger.Ban(sha, left) != nil || s.changed.Raise() != nil) {
+		if s.ledger.Ban(sha, max(time.Until(until), time.Millisecond)) != nil || s.changed.Raise() != nil {
 			return retryAfter
 		}
 		s.mu.Lock()
@@ -95,15 +99,21 @@ func (s *Store) readBans() {
 	s.mu.RLock()
 	era := s.era
 	s.mu.RUnlock()
+	asked := time.Now()
 	bans, answered := s.ledger.Bans()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.bansEra, s.unread = era, !answered; s.unread {
 		s.sharing.Within(retryAfter)
 	}
+	// The ledger has the last word, except on what it had yet to hear when it was asked.
+	if answered {
+		maps.DeleteFunc(s.bans, func(_ string, until time.Time) bool { return until.Add(-banFor).Before(asked) })
+	}
 	for sha, left := range bans {
 		s.banLocked(sha, time.Now().Add(left))
 	}
+	maps.Copy(s.bans, s.unshared)
 }
 
 // Refusal returns the error for a script that is banned, or nil.

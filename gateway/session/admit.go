@@ -58,6 +58,9 @@ func (s *session) admit(r *request, spec *command.Spec, req *resp.Request, keys 
 			refusal = s.admitSlow(spec, *req, keys)
 		}
 	}
+	if refusal == nil && spec.Writes {
+		s.noteGrowth(spec, req.Args)
+	}
 	if refusal == nil && s.multi == nil && spec.Writes {
 		return s.afford(r, spec, *req, keys)
 	}
@@ -77,14 +80,6 @@ func (s *session) waive(bytes int) {
 	s.outbox.mu.Lock()
 	defer s.outbox.mu.Unlock()
 	s.outbox.tally.free += bytes
-}
-
-// charge takes operations that a command costs beyond its keys.
-func (s *session) charge(ops int) {
-	if ops > 0 {
-		s.grant.Tenant.Shares.Charge(quota.Cost{Ops: ops})
-		s.operations += ops
-	}
 }
 
 // pace waits until the rate quotas cover a cost. Nothing is read from the client

@@ -19,8 +19,12 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// shortJob is the most steps of a job on the whole keyspace that count as quick.
-const shortJob = 8
+const (
+	// shortJob is the most steps of a job on the whole keyspace that count as quick.
+	shortJob = 8
+	// stepPatience is the least that a later step waits for its turn.
+	stepPatience = 2 * time.Second
+)
 
 // nodeWork is what a command or a transaction gives one node to do that can be slow.
 type nodeWork struct {
@@ -30,9 +34,12 @@ type nodeWork struct {
 	paid int
 	// bytes are about those that the client sent for it.
 	bytes int
-	// blocks says that it does not keep its place while it is under way, and stale
-	// that a replica may serve it.
-	blocks, stale bool
+	// arguments is the cost.ArgumentTime of a transaction's commands that are not in work.
+	arguments time.Duration
+	// staged is as in nodetime.Request, and stale says that a replica may serve it.
+	staged, stale bool
+	// patience, if not 0, is how long it may wait, apart from its deadline.
+	patience time.Duration
 }
 
 // workOf describes a command that can be slow, and reports false for any other.
@@ -50,10 +57,17 @@ func (s *session) workOf(spec *command.Spec, args, keys [][]byte) (w nodetime.Wo
 		return w, false
 	}
 	w = nodetime.Work{Name: spec.Name, Keys: keys, Args: args}
-	if w.Work, canBeSlow = cost.Of(spec, args); !canBeSlow && w.Grows {
-		s.grant.Tenant.NodeTime.Grew(keys)
-	}
+	w.Work, canBeSlow = cost.Of(spec, args)
 	return w, canBeSlow
+}
+
+// noteGrowth keeps a key that a write makes larger from being taken for small.
+func (s *session) noteGrowth(spec *command.Spec, args [][]byte) {
+	if elements := cost.Adds(spec, args); elements > 0 {
+		s.grant.Tenant.NodeTime.Added(args[1], elements, s.clock())
+	} else if spec.Name == "rename" || spec.Name == "renamenx" {
+		s.grant.Tenant.NodeTime.Renamed(args[1], args[2], s.clock())
+	}
 }
 
 // compileTime returns about how long a node will take to compile a script, as it is and rewritten.
@@ -91,7 +105,7 @@ func (s *session) admitSlow(spec *command.Spec, req resp.Request, keys [][]byte)
 	}
 	s.ticket, refusal = s.awaitNode(s.line.Map(), nodeWork{
 		to: to, work: []nodetime.Work{w}, paid: max(1, len(w.Keys)), bytes: len(req.Wire),
-		blocks: spec.Handling == command.Blocking && spec.Wait(args) > 0, stale: spec.Reads && s.policy.ReadFrom != snapshot.ReadPrimary,
+		stale: spec.Reads && s.policy.ReadFrom != snapshot.ReadPrimary,
 	})
 	return refusal
 }
@@ -115,7 +129,11 @@ func (ts tickets) timer(node backend.Node) backend.Timer {
 // admitTransaction is admitSlow for the commands of a transaction.
 func (s *session) admitTransaction(multi *queued) (admitted tickets, refusal []byte) {
 	keyMap := s.line.Map()
-	if len(multi.commands) <= cost.PlainCommands && !slices.ContainsFunc(multi.commands, func(c queuedCommand) bool { return !s.plain(c.spec, c.Args) }) {
+	plain, arguments := true, time.Duration(0)
+	for _, c := range multi.commands {
+		plain, arguments = plain && s.plain(c.spec, c.Args), arguments+cost.ArgumentTime(c.spec, c.Args)
+	}
+	if plain && arguments <= cost.PlainTransaction {
 		return nil, nil
 	}
 	byNode, staged := s.transactionWork(multi)
@@ -123,10 +141,10 @@ func (s *session) admitTransaction(multi *queued) (admitted tickets, refusal []b
 	// Transactions that take their nodes in one order cannot each wait for the other's.
 	for _, node := range slices.SortedFunc(maps.Keys(byNode), func(a, b backend.Node) int { return strings.Compare(a.Addr, b.Addr) }) {
 		w := byNode[node]
-		if w.paid > cost.PlainCommands {
-			w.work = append(w.work, nodetime.Work{Name: "exec", Work: cost.OfPlain(w.paid)})
+		if w.arguments > cost.PlainTransaction {
+			w.work = append(w.work, nodetime.Work{Name: "exec", Work: cost.OfArguments(w.arguments)})
 		}
-		if w.blocks = staged; len(w.work) == 0 { // The steps between stages need the place.
+		if w.staged = staged; len(w.work) == 0 {
 			continue
 		}
 		ticket, refusal := s.awaitNode(keyMap, *w)
@@ -170,6 +188,8 @@ func (s *session) transactionWork(multi *queued) (byNode map[backend.Node]*nodeW
 		w.paid += max(1, len(keys))
 		if work, canBeSlow := s.workOf(c.spec, c.Args, keys); canBeSlow {
 			w.work = append(w.work, work)
+		} else {
+			w.arguments += cost.ArgumentTime(c.spec, c.Args)
 		}
 	}
 	return byNode, staged
@@ -184,11 +204,13 @@ func (s *session) plain(spec *command.Spec, args [][]byte) bool {
 func (s *session) inSteps(step nodetime.Work, job func(*route.Line) []byte) []byte {
 	steps := 0
 	s.line.Pace = func(keyMap *route.Map, to route.Target) (backend.Timer, []byte) {
-		if steps++; steps > shortJob {
-			// Each step has a deadline of its own.
-			step.Continued, s.batch.paced, s.line.Late = true, 0, 0
+		steps++
+		step.Continued = steps > shortJob
+		w := nodeWork{to: to, work: []nodetime.Work{step}, bytes: math.MaxInt}
+		if steps > 1 { // Each later step has a deadline of its own, which starts once it is admitted.
+			w.patience, s.line.Late = max(s.policy.Timeout(), stepPatience), 0
 		}
-		ticket, refusal := s.awaitNode(keyMap, nodeWork{to: to, work: []nodetime.Work{step}, bytes: math.MaxInt})
+		ticket, refusal := s.awaitNode(keyMap, w)
 		if ticket == nil {
 			return nil, refusal
 		}
@@ -205,10 +227,10 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 	if keyMap.External() || node.Addr == "" || cluster.Down(node.Addr) {
 		return nil, nil
 	}
-	now, late, waited := s.clock(), s.line.Late, false
+	now, late, spare, waited := s.clock(), s.line.Late, max(s.line.Spare(), w.patience), false
 	ticket, err := t.NodeTime.Admit(s.ctx, &nodetime.Request{
-		Node: node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Blocks: w.blocks, Client: s.info.ID, Behind: s.reader.Buffered() / max(w.bytes, 1),
-		Deadline: now.Add(s.policy.Timeout() - late), Latest: now.Add(s.line.Spare()), QuickLatest: now.Add(max(s.line.Spare(), s.policy.Timeout()/4)),
+		Node: node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.info.ID, Behind: s.reader.Buffered() / max(w.bytes, 1),
+		Deadline: now.Add(s.policy.Timeout() - late + w.patience), Latest: now.Add(spare), QuickLatest: now.Add(max(spare, s.policy.Timeout()/4)),
 		Predict: func(i int) (*cost.Prediction, error) {
 			waited = true
 			return s.predict(w.work[i], w.stale, late+time.Since(now))
@@ -219,12 +241,14 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 			s.flush()
 		},
 	})
-	if waited {
+	if waited && w.patience == 0 {
 		// Waiting for slow work uses up the deadline of the whole batch, as waiting for
 		// the quota does. Quick work has only waited for earlier commands to be answered.
 		if s.line.Late = late + time.Since(now); err != nil || ticket.Slow() {
 			s.batch.paced += time.Since(now)
 		}
+	}
+	if waited {
 		s.now = time.Time{}
 	}
 	if err == nil {
@@ -269,7 +293,7 @@ func (s *session) predict(w nodetime.Work, stale bool, late time.Duration) (*cos
 // explain counts a refusal, and returns its error.
 func (s *session) explain(r *nodetime.Refusal, work []nodetime.Work) []byte {
 	switch {
-	case r.Cause == nodetime.TooLong && r.Index < 0:
+	case r.Cause == nodetime.TooLong && (r.Index < 0 || work[r.Index].Name == "exec"):
 		return s.refused(usage.WouldStall, cost.TransactionRefusal(r.Time, s.policy.MaxCommand()))
 	case r.Cause == nodetime.TooLong:
 		return s.refused(usage.WouldStall, cost.Refusal(work[r.Index].Name, r.Time, s.policy.MaxCommand()))

@@ -17,7 +17,7 @@ const maxRunaways = 16
 
 func (t *Tenant) newNodeTime(book *ledger.Ledger) *nodetime.Account {
 	return nodetime.New(nodetime.Options{
-		Quota: t.Shares, Ledger: book, Stalled: t.silenced,
+		Quota: t.Shares, Ledger: book, Stalled: t.silenced, Cleared: t.Scripts.Pardon,
 		Limit: func() time.Duration { return t.Config().Policy.MaxCommand() },
 		Charged: func(took time.Duration, ops int) {
 			t.Metrics.NodeTime.Add(int64(took))
@@ -51,7 +51,7 @@ func (t *Tenant) ranAway(r backend.Runaway) {
 func (t *Tenant) silenced(s nodetime.Stall) {
 	t.log.Warn("a node fell silent under a script or a slow command",
 		"tenant", t.Config().Name, "cluster", s.Node.Cluster, "node", s.Node.Addr, "sha", s.ID, "command", s.Command)
-	if s.Command == "" {
+	if s.Command == "" && !s.Over {
 		t.Scripts.Ban(s.ID)
 	}
 	t.news.add(usage.Runaway{SHA: s.ID, Command: s.Command, Cluster: s.Node.Cluster, Node: s.Node.Addr, Silent: true, At: time.Now()})

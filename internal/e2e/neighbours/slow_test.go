@@ -148,6 +148,8 @@ func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
 		{connections: 50, pipelined: 1, command: "HGETALL hash"},
 		{connections: 50, pipelined: 1, command: "COPY set copy REPLACE", counted: "restore"},
 		{connections: 50, pipelined: 1, command: "EVAL return(#redis.call('sort',KEYS[1],'limit',0,1)) 1 set", counted: "sort"},
+		{connections: 50, pipelined: 1, command: "XREAD BLOCK 1000 STREAMS stream 11-0", counted: "xread", prepare: "for j = 1, 50 do redis.call('xadd', 'stream', i .. '-' .. j, 'a', j) end"},
+		{connections: 50, pipelined: 1, command: "SSCAN texts 0 MATCH *bob* COUNT 300", prepare: "redis.call('sadd', 'texts', i .. '" + long + "')"},
 		{connections: 1, pipelined: 1, command: "SCAN 0 COUNT 10000 MATCH *" + long[:498] + "b", prepare: "redis.call('set', '" + long + "' .. i, '')"},
 	} {
 		words := strings.Fields(c.command)
@@ -208,11 +210,12 @@ func TestCommandsPredictedToPassTheLimitAreRefusedWithTheRemedy(t *testing.T) {
 				}
 			}
 		}
-		client.Want("+OK", "MULTI")
-		for range 10 {
-			client.Want("+QUEUED", "LRANGE", "list", "0", "20000")
+		for command, times := range map[string]int{"LRANGE list 0 20000": 10, "LREM list 1 absent": 10, "ZADD out" + strings.Repeat(" 1 m", 20): 1000} {
+			client.Want("+OK", "MULTI")
+			repeat(client, times, "+QUEUED", strings.Fields(command)...)
+			client.Want("-EXECABORT Transaction discarded because of: the transaction is predicted...", "EXEC")
 		}
-		client.Want("-EXECABORT Transaction discarded because of: the transaction is predicted...", "EXEC")
+		client.Want("-ERR SADD is predicted...", append([]string{"SADD", "out"}, numbered("%d", 0, 50_000)...)...)
 		client.Want(":0", "EXISTS", "aborted", "out", "copy")
 
 		// What touches little of a big key goes on, and so does whatever makes it smaller.
@@ -240,6 +243,24 @@ func TestNodeTimeIsChargedAfterItsClientHasTimedOutAndLeft(t *testing.T) {
 		seconds, operations := metric(t, gateway, n.careless, "node_time_seconds_total"), metric(t, gateway, n.careless, "operations_total")
 		if took < 10*time.Millisecond || seconds < 0.9*took.Seconds() || operations < 0.9*took.Seconds()*100_000 {
 			return fmt.Errorf("%s on the node was counted as %.3f s and %.0f operations", took, seconds, operations)
+		}
+		return nil
+	})
+}
+
+func TestAShortTimeoutDoesNotKeepAJobOnAllKeysFromTakingItsTurns(t *testing.T) {
+	n := startSharedNode(t, 1)
+	n.fill(t, 220_000, "redis.call('set', i, '')")
+	setPolicy(t, n.stack, n.careless, rest.Policy{TimeoutMS: 25})
+	client := signIn(t, n.stack.Gateways[0], n.careless)
+	// On a busy machine a step can miss so short a deadline, but never for want of a turn.
+	devtest.EventuallyWithin(t, 2*time.Minute, func() error {
+		reply := client.Do("FLUSHDB")
+		if strings.Contains(reply.Text, "part of the way, and is safe to repeat; a step got: THROTTLED") {
+			t.Fatal(reply)
+		}
+		if reply.Kind == '-' {
+			return fmt.Errorf("got %s", reply)
 		}
 		return nil
 	})
