@@ -132,6 +132,12 @@ func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
 	n.fill(t, 150_000, `redis.call('sadd', 'set', i) redis.call('sadd', 'other', i) redis.call('hset', 'hash', i, i)
 		redis.call('geoadd', 'places', 13 + i % 400 / 400, 52 + i / 150000, i)`)
 	long := strings.Repeat("a", 2000)
+	awaitTurn := func(t *testing.T) {
+		t.Helper()
+		for _, gateway := range n.stack.Gateways {
+			awaitReply(t, signIn(t, gateway, n.careless), "*[", "LRANGE", "list", "0", "60000")
+		}
+	}
 	for _, c := range []struct {
 		connections, pipelined int
 		command, counted       string
@@ -160,17 +166,18 @@ func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
 			if c.counted == "" {
 				c.counted = strings.ToLower(words[0])
 			}
-			awaitReply(t, signIn(t, n.stack.Gateways[0], n.careless), "*", "SORT", "set", "LIMIT", "0", "0") // Earlier debts are paid.
+			awaitTurn(t)
 			callsBefore, tookBefore := n.spent(t, c.counted)
 			began := time.Now()
 			n.beside(t, func() { n.flood(t, c.connections, c.pipelined, words) })
-			calls, took := n.spent(t, c.counted)
+			awaitTurn(t) // The last that ran may have taken far longer than expected, and is paid for afterwards.
 			elapsed := time.Since(began)
+			calls, took := n.spent(t, c.counted)
 			if calls, took = calls-callsBefore, took-tookBefore; calls == 0 {
 				t.Fatal("none ran")
 			}
-			// Before its time is known one can run from each gateway, and another from each can have begun at the end.
-			if unpaced := 2 * gateways * took / time.Duration(calls); took-min(unpaced, time.Second) > elapsed/4 {
+			// A gateway that cannot reach the ledger in time takes a turn by its own account.
+			if unpaced := gateways * took / time.Duration(calls); took-min(unpaced, time.Second) > elapsed/4 {
 				t.Errorf("%d took %s of the node in %s", calls, took, elapsed)
 			}
 		})
