@@ -107,7 +107,7 @@ func spreads(n *lua.Node) bool {
 // method checks a call that is to the string library if its object turns out to be a string.
 func (w *rewriter) method(n *lua.Node) {
 	object, check := n.Parts[0], checks["string."+n.Text]
-	if check == "" {
+	if check == "" || len(n.Parts) == quickWith["string."+n.Text] && !spreads(n.Parts[len(n.Parts)-1]) {
 		w.parts(n.Parts)
 		return
 	}

@@ -43,7 +43,7 @@ var viewChecks = map[string]string{
 }
 
 // quickWith has, for a function that is quick with so many arguments, that number.
-var quickWith = map[string]int{"table.insert": 2, "table.remove": 1}
+var quickWith = map[string]int{"table.insert": 2, "table.remove": 1, "string.byte": 2}
 
 // isJSONSetting reports whether a path is a function that configures the cjson of all tenants.
 func isJSONSetting(path string) bool {

@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -173,6 +174,15 @@ func TestAScriptStopsItselfAtTheLimitOnTime(t *testing.T) {
 	}
 }
 
+func TestWritingManyNumbersAsTextIsStoppedBeforeItStarts(t *testing.T) {
+	n := newNode(t)
+	for _, call := range []string{"cjson.encode(t)", "table.concat(t, ',')"} {
+		limits := n.roomy()
+		limits.Time = 100 * time.Millisecond
+		n.want("-ERR script stopped at line 1: it needs more time", "local t = {} for i = 1, 2.8e5 do t[i] = i / 3 end return #"+call, limits)
+	}
+}
+
 func TestAScriptStopsItselfAtTheLimitOnMemory(t *testing.T) {
 	n := newNode(t)
 	for place, sources := range map[string]map[string]string{"at line 2": tooLarge(), "as it returned": tooLargeReplies()} {
@@ -232,11 +242,52 @@ func TestAScriptCannotChangeWhatOthersShare(t *testing.T) {
 	n := newNode(t)
 	n.want(`"[0.3]"`, "local encode = cjson.encode cjson.encode_number_precision(1) cjson.encode_max_depth(1) return encode({1/3})", n.roomy())
 	n.want(":1", "local t = {_G} t[1].cjson.decode_max_depth(1) collectgarbage('setpause', 1e6) collectgarbage('setstepmul', 1) return 1", n.roomy())
+	n.run(crowded("local run, all = KEYS.__run, {_G} rawset({}, 1, 1) run.checkWrite(run.view('cjson')).encode_number_precision(1)"), n.roomy())
 	n.Want(`*["[[0.33333333333333]]" :1 :200 :200]`, "EVAL",
 		"return {cjson.encode({{1/3}}), #cjson.decode('[[1]]'), collectgarbage('setpause', 200), collectgarbage('setstepmul', 200)}", "0")
 
+	n.want(":1", crowded("local view, all = KEYS.__run.view, {_G} return view('server').call == view('redis').call"), n.roomy())
+
 	n.want(":1", "collectgarbage('stop') return 1", n.roomy())
 	n.Want(":1", "EVAL", "for i = 1, 1e6 do local t = {} end return gcinfo() < 16384", "0")
+}
+
+func TestASeedDoesNotOutlastItsRun(t *testing.T) {
+	n := newNode(t)
+	const seeded = "math.randomseed(7) return math.random(1e9)"
+	for _, source := range []string{seeded, "math.randomseed(7) error('failed')"} {
+		drawn := make(map[string]bool)
+		for range 3 {
+			n.run(source, n.roomy())
+			drawn[n.run("return math.random(1e9)", n.roomy())] = true
+		}
+		if len(drawn) == 1 {
+			t.Errorf("after %s, another script always draws %v", source, drawn)
+		}
+	}
+	n.Want(n.run(seeded, n.roomy()), "EVAL", seeded, "0")
+}
+
+func TestDumpOfAMissingKeyIsNullInRESP3(t *testing.T) {
+	n := newNode(t)
+	n.want(":1", "redis.setresp(3) return redis.call('dump', 'missing') == nil and 1", n.roomy())
+}
+
+// Redis before 7.4 has no os, and reading a global that does not exist is an error. Predictions
+// may use it, since one that fails lets its command run.
+func TestTheRuntimeReadsTheClockOnlyWhereThereIsOne(t *testing.T) {
+	for name, def := range commonDefinitions() {
+		if name != "clock" && !strings.HasPrefix(name, "predict") && slices.Contains(def.uses, "os") {
+			t.Errorf("%s uses os", name)
+		}
+	}
+}
+
+func TestPatternsThatAreUsedOnceLeaveLittleOnTheHeap(t *testing.T) {
+	n := newNode(t)
+	limits := n.roomy()
+	limits.Memory = 8 << 20
+	n.want(":10000", "local n = 0 for i = 1, 1e4 do n = n + #('user:' .. i .. ':a'):match('^user:' .. i .. ':(.*)$') end return n", limits)
 }
 
 func TestRunsOfAGroupShareTheLimitOnTime(t *testing.T) {

@@ -68,6 +68,7 @@ func wrap(tenant snapshot.TenantID, source []byte) (*Script, *lua.Error) {
 	all.add(commandDefinitions(w.needs)...)
 	all.add(
 		fmt.Sprintf("local firstLine, lastLine, usesJSON = %d, %d, %t", firstLine, firstLine-1+lua.Lines(chunk.Source), w.sharedJSON),
+		fmt.Sprintf("local maySeed = %t", bytes.Contains(code, []byte("randomseed"))),
 		"local channels, shardChannels = "+lua.Quote(prefix+string(pubsub.Channels))+", "+lua.Quote(prefix+string(pubsub.ShardChannels)),
 	)
 	fields := slices.Sorted(maps.Keys(w.fields))

@@ -18,6 +18,9 @@ if usesJSON and recorded ~= 1000 then
   cjson.encode_sparse_array(false, 2, 10)
 end
 
+-- All scripts on a node draw from one sequence of random numbers, so a seed must not outlast the run.
+local nextSeed = maySeed and (math.random() * 2 ^ 31 + began * 1e6) % 2 ^ 31
+
 -- The handler words an error as the engine does. SCRIPT KILL is not caught here, since
 -- the engine raises it again on each new line.
 local ok, result = xpcall(script, function(raised)
@@ -32,6 +35,8 @@ local ok, result = xpcall(script, function(raised)
   end
   return raised .. ' script: on @user_script:' .. line .. '.'
 end)
+
+if nextSeed then math.randomseed(nextSeed) end
 
 local failure = not ok and (type(result) == 'string' and result or 'ERR unknown error')
 if ok and type(result) == 'table' then

@@ -165,14 +165,22 @@ local function rehearse(s, shape, start, matches)
   end
 end
 
+-- A pattern that is built from data may be used only once, and a shape takes long to make. So at
+-- its first use a cruder bound is tried, which takes every quantifier for a choice.
 local function spendOnPattern(s, pattern, start, matches)
-  local shape, length = shapes[pattern] or shapeOf(pattern), #s - start + 1
+  local shape, length = shapes[pattern], #s - start + 1
+  if shape == nil and #pattern < 200 then
+    local nanos = (length + 2) ^ (select(2, pattern:gsub('[*+?-]', '')) + 2) * #pattern * 4
+    shapes[pattern] = false
+    if nanos < maxMillis * 25e4 then return spend(nanos) end
+  end
+  shape = shape or shapeOf(pattern)
   if length <= shape.reach then return spend(length <= shape.quickReach and 1000 or 50000) end
   check(length * shape.perByte)
   local before = now
   -- Any error but a stop is one of the pattern's, which the engine will meet at the same step.
   pcall(rehearse, s, shape, start, matches)
-  check((os.clock() - before) * 1e9)
+  check((clock() - before) * 1e9)
 end
 
 local function startOf(s, init)

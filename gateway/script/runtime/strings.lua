@@ -28,7 +28,7 @@ end
 
 local function checkSub(...)
   local s, from, to = ...
-  if type(s) == 'string' and #s > 1024 then
+  if from ~= to and type(s) == 'string' and #s > 1024 then
     from, to = tonumber(from) or 1, tonumber(to) or -1
     local length = math.min(to < 0 and #s + to + 1 or to, #s) - math.max(from < 0 and #s + from or from, 0)
     if length > 0 then spend(length, length) end

@@ -20,7 +20,7 @@ local function checkConcat(...)
       local value = rawget(t, i)
       local kind = type(value)
       if kind ~= 'string' and kind ~= 'number' then break end
-      bytes, count = bytes + gap + (kind == 'string' and #value or 12), count + (kind == 'string' and 1 or 6)
+      bytes, count = bytes + gap + (kind == 'string' and #value or 12), count + (kind == 'string' and 1 or 14)
       if i % 4096 == 0 then check() end
     end
     spend(count * 40 + bytes * 2, bytes * 2)
@@ -85,14 +85,17 @@ local function share(s, class)
 end
 
 -- An encoder writes a table out as often as it is referred to. Past its greatest depth it
--- either fails, or leaves tables out. Escapes can make a string six times as long.
+-- either fails, or leaves tables out. Escapes can make a string six times as long, and a number
+-- is slow to write as text.
 local function spendOnEncoding(values, depth, isJSON)
-  local count, bytes = 0, 0
+  local count, bytes, printing = 0, 0, 0
   local function visit(t, level)
     for key, value in next, t do
       local kind = type(value)
       if kind == 'string' then
         bytes = bytes + #value + (isJSON and #value > 16384 and share(value, '%c') * 5 + share(value, '["/\\]') or 0)
+      elseif kind == 'number' then
+        printing = printing + (isJSON and 350 or 0)
       elseif kind == 'table' and (level < depth and visit(value, level + 1) or level == depth and isJSON) then
         return true
       end
@@ -103,11 +106,11 @@ local function spendOnEncoding(values, depth, isJSON)
         visit(key, level + 1)
       end
       count = count + 1
-      if count % 1024 == 0 then check(count * 100 + bytes * 2, (count * 4 + bytes) * 2) end
+      if count % 1024 == 0 then check(count * 100 + printing + bytes * 2, (count * 4 + bytes) * 2) end
     end
   end
   visit(values, 0)
-  spend(count * 100 + bytes * 2, (count * 4 + bytes) * 2)
+  spend(count * 100 + printing + bytes * 2, (count * 4 + bytes) * 2)
 end
 
 local function checkEncode(...)

@@ -32,17 +32,19 @@ local function newJSON()
   return instance
 end
 
--- A view is an empty table, so that assigning to any field of it fails. These give its
--- contents, and the engine's read-only table that it stands for.
-local views, contents, originals = {}, {}, {}
+-- A view is an empty table, so that assigning to any field of it fails. These give the view
+-- of each name, and the contents of each view.
+local views, contents = {}, {}
 
 local function checkRead(...)
   if contents[(...)] then return contents[(...)], select(2, ...) end
   return ...
 end
 
+-- The engine refuses to change any of its libraries in the same words. A script that gets hold of
+-- the run's table can call this, so it gives one that the script has already.
 local function checkWrite(...)
-  if originals[(...)] then return originals[(...)], select(2, ...) end
+  if contents[(...)] then return math, select(2, ...) end
   return ...
 end
 
@@ -52,9 +54,10 @@ end
 
 -- This returns the view of a library, with every function in it checked or replaced.
 local function view(name)
+  name = libraries[name]
   if views[name] then return views[name] end
   local original, copy, proxy = _G[name], {}, {}
-  views[name], contents[proxy], originals[proxy] = proxy, copy, original
+  views[name], contents[proxy] = proxy, copy
   for key, value in pairs(name == 'cjson' and newJSON() or original) do
     local path = name == '_G' and key or name .. '.' .. key
     if name == 'cjson' then

@@ -77,7 +77,7 @@ local dumped = {}
 
 local function dump(...)
   local payload = forward(...)
-  dumped[payload] = true
+  if payload then dumped[payload] = true end
   return payload
 end
 
