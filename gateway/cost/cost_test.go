@@ -98,8 +98,8 @@ func filled(t *testing.T) *wire.Conn {
 
 // predict runs the code for one command alone, as a script that uses no other would hold it.
 func predict(conn *wire.Conn, protocol string, limit int, spec *command.Spec, words []string) wire.Value {
-	script := "redis.setresp(" + protocol + ") local refusal, sure, most = (" + Lua(spec.Name) + ")(redis.pcall, " + strconv.Itoa(limit) + ", '" + spec.Name + "', ARGV) " +
-		"return {refusal or '', tostring(sure), tostring(most)}"
+	script := "redis.setresp(" + protocol + ") local refusal, sure, most, bytes = (" + Lua(spec.Name) + ")(redis.pcall, " + strconv.Itoa(limit) + ", '" + spec.Name + "', ARGV) " +
+		"return {refusal or '', tostring(sure), tostring(most), tostring(bytes)}"
 	return conn.Do(append([]string{"EVAL_RO", script, "0"}, words...)...)
 }
 
@@ -126,13 +126,14 @@ func TestPredictionsCountTheElementsThatACommandIsSureToVisit(t *testing.T) {
 		spec, _ := parse(t, line)
 		for _, protocol := range []string{"2", "3"} {
 			reply := predict(conn, protocol, math.MaxInt32, spec, strings.Fields(line))
-			if len(reply.Texts()) != 3 {
+			if len(reply.Texts()) != 4 {
 				t.Errorf("%s in RESP%s: %s", line, protocol, reply)
 				continue
 			}
 			sure, _ := strconv.ParseFloat(reply.Texts()[1], 64)
 			most, _ := strconv.ParseFloat(reply.Texts()[2], 64)
-			if got := sure * 1000 / bySpec()[spec.Index].nanos; math.Abs(got-want) > want/20 || most < sure*0.999 {
+			replyBytes, _ := strconv.ParseFloat(reply.Texts()[3], 64)
+			if got := (sure*1000 - replyBytes/2) / bySpec()[spec.Index].nanos; math.Abs(got-want) > want/20 || most < sure*0.999 {
 				t.Errorf("%s in RESP%s: sure of %.0f elements, want %.0f; %g µs of at most %g", line, protocol, got, want, sure, most)
 			}
 		}
@@ -142,7 +143,7 @@ func TestPredictionsCountTheElementsThatACommandIsSureToVisit(t *testing.T) {
 func TestScriptsAndTheGatewayWordARefusalAlike(t *testing.T) {
 	conn := filled(t)
 	for line, want := range map[string]string{
-		"HGETALL hash":                     "ERR HGETALL is predicted to take 4 ms, over the policy max_command_ms of 1, and would stall a node that others share; use HSCAN",
+		"HGETALL hash":                     "ERR HGETALL is predicted to take 5 ms, over the policy max_command_ms of 1, and would stall a node that others share; use HSCAN",
 		"XINFO STREAM stream FULL COUNT 0": "ERR XINFO STREAM is predicted to take 12 ms, over the policy max_command_ms of 1, and would stall a node that others share; " + smallerCount,
 	} {
 		spec, _ := parse(t, line)
@@ -161,7 +162,7 @@ func TestEveryPredictedCommandHasCodeThatRuns(t *testing.T) {
 		if bySpec()[spec.Index].remedy == "" {
 			t.Errorf("%s has no remedy", name)
 		}
-		if reply := predict(conn, "2", 250, spec, example.Maker{Prefixes: []string{""}}.Request(name)); len(reply.Texts()) != 3 || reply.Texts()[1] == "nil" {
+		if reply := predict(conn, "2", 250, spec, example.Maker{Prefixes: []string{""}}.Request(name)); len(reply.Texts()) != 4 || reply.Texts()[1] == "nil" {
 			t.Errorf("%s: %s", name, reply)
 		}
 	}

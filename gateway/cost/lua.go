@@ -31,13 +31,14 @@ var Predicted = sync.OnceValue(func() (names []string) {
 // Lua returns, on one line, a function expression that predicts some of the Predicted
 // commands, and holds only the code that those need:
 //
-//	function(call, limit, name, a) ... return refusal, sure, most end
+//	function(call, limit, name, a) ... return refusal, sure, most, replyBytes end
 //
 // call is the engine's own redis.pcall, limit is in milliseconds, name is as in
 // Predicted, and a holds the command's words from 1 on, as strings or numbers.
 // refusal is the text of the error if the command is predicted to pass the limit, and
 // otherwise nil. The command will take at least about sure microseconds, and with
-// other arguments could take most. Nothing is returned for a name that was not asked for.
+// other arguments could take most. replyBytes is about the size of its reply, where that is
+// made of many elements, and otherwise 0. Nothing is returned for a name that was not asked for.
 //
 // It uses the standard globals, makes a few quick calls, and writes nothing. Words that
 // the command itself would refuse, such as too few, may make it raise an error, so call
@@ -62,10 +63,10 @@ func Lua(names ...string) string {
 	if len(order) == 0 {
 		return "function() end"
 	}
-	return "function(call, limit, name, a) " + functionsFor(strings.Join(used, " ")) + "local nanos, remedy, sure, most " + cases.String() + " return end " +
-		"sure = math.max(sure, 0) * nanos / 1e6 " +
+	return "function(call, limit, name, a) local replyBytes = 0 " + functionsFor(strings.Join(used, " ")) + "local nanos, remedy, sure, most " + cases.String() + " return end " +
+		"sure = (math.max(sure, 0) * nanos + replyBytes / 2) / 1e6 " +
 		"return sure > limit and string.format('" + tooLong + "', name:gsub('|', ' '):upper(), math.ceil(math.min(sure, 1e12)), limit, remedy) or nil, " +
-		"math.min(sure * 1e3, 1e15), math.min(most * nanos / 1e3, 1e15) end"
+		"math.min(sure * 1e3, 1e15), math.min((most * nanos + replyBytes / 2) / 1e3, 1e15), replyBytes end"
 }
 
 // function is one of those in predict.lua.

@@ -1,6 +1,7 @@
 -- These functions count the elements that a command will go through. Each returns
 -- how many it is sure of, and how many there could be with other arguments. They
--- see the command's lower-case name, its words as a, and call, which is redis.pcall.
+-- see the command's lower-case name, its words as a, and call, which is redis.pcall, and
+-- may set replyBytes.
 --
 -- Only the functions that a command needs are sent, all on one line. So a blank line
 -- separates them, each follows those that it uses, and no comment shares a line with code.
@@ -99,19 +100,27 @@ local function product()
   return cells, cells
 end
 
+-- One large element among the few that are sampled would stand for many.
 local function bytes()
   local n = number('memory', 'usage', a[2])
+  if n > 4e6 then n = number('memory', 'usage', a[2], 'samples', 1000) end
   return n, n
 end
 
--- A negative count repeats members, and 1,600 bytes take as long as one draw.
+-- This passes on the counts of a command that answers with the elements, and notes their size.
+local function copied(sure, most)
+  if sure >= 8 then replyBytes = bytes() * 0.75 * sure / most end
+  return sure, most
+end
+
+-- A negative count repeats members.
 local function random()
   local wanted = tonumber(a[3]) or 1
   if math.abs(wanted) < 2 then return 0, 0 end
   local n = length(a[2])
   if wanted > 0 or n == 0 then return wanted < n and math.min(wanted, n - wanted) or n / 8, n end
-  local draws = -wanted * (1 + bytes() / n / 1600)
-  return draws, draws
+  copied(-wanted, n)
+  return -wanted, -wanted
 end
 
 -- MEMORY USAGE and XINFO STREAM take 0 for all the elements.

@@ -78,11 +78,12 @@ var arguments = sync.OnceValue(func() []argumentRule {
 func rules() map[string]rule {
 	always := func([][]byte) bool { return true }
 	return map[string]rule{
-		"hgetall":     {nanos: 200, visits: "whole('hlen')", remedy: "use HSCAN"},
-		"hkeys hvals": {nanos: 120, visits: "whole('hlen')", remedy: "use HSCAN"},
-		"smembers":    {nanos: 90, visits: "whole('scard')", remedy: "use SSCAN"},
+		"hgetall":  {nanos: 200, visits: "copied(whole('hlen'))", remedy: "use HSCAN"},
+		"hvals":    {nanos: 120, visits: "copied(whole('hlen'))", remedy: "use HSCAN"},
+		"hkeys":    {nanos: 120, visits: "whole('hlen')", remedy: "use HSCAN"},
+		"smembers": {nanos: 90, visits: "copied(whole('scard'))", remedy: "use SSCAN"},
 
-		"lrange":  {nanos: 80, most: ranks(2), visits: "ranks('llen', 2)", remedy: "ask for a shorter range at a time"},
+		"lrange":  {nanos: 80, most: ranks(2), visits: "copied(ranks('llen', 2))", remedy: "ask for a shorter range at a time"},
 		"lrem":    {nanos: 25, searches: true, visits: "search(tonumber(a[3]) == 0)", remedy: "give a count other than 0, or keep such items in a set"},
 		"lpos":    {nanos: 25, searches: true, most: option("maxlen", 3, unlimited), visits: "search(option('count', 4) == '0' and not option('maxlen', 4))", remedy: "bound it with MAXLEN"},
 		"linsert": {nanos: 25, searches: true, visits: "search(false)", remedy: "keep such items in a sorted set"},
@@ -104,10 +105,10 @@ func rules() map[string]rule {
 		"zdiff":       {nanos: 400, visits: "first(counted(2))", remedy: inApplication},
 		"zdiffstore":  {nanos: 400, visits: "first(counted(3))", remedy: inApplication},
 
-		"zrange zrevrange":               {nanos: 150, most: zrange(2), visits: "zrange(2)", remedy: "use ZSCAN, or ask for a shorter range at a time"},
+		"zrange zrevrange":               {nanos: 150, most: zrange(2), visits: "copied(zrange(2))", remedy: "use ZSCAN, or ask for a shorter range at a time"},
 		"zrangestore":                    {nanos: 400, most: zrange(3), visits: "zrange(3)", remedy: "store a shorter range"},
-		"zrangebyscore zrevrangebyscore": {nanos: 150, most: limit(4), visits: "between('zcount', 2)", remedy: "use ZSCAN, or add LIMIT"},
-		"zrangebylex zrevrangebylex":     {nanos: 150, most: limit(4), visits: "between('zlexcount', 2)", remedy: "use ZSCAN, or add LIMIT"},
+		"zrangebyscore zrevrangebyscore": {nanos: 150, most: limit(4), visits: "copied(between('zcount', 2))", remedy: "use ZSCAN, or add LIMIT"},
+		"zrangebylex zrevrangebylex":     {nanos: 150, most: limit(4), visits: "copied(between('zlexcount', 2))", remedy: "use ZSCAN, or add LIMIT"},
 		"srandmember hrandfield zrandmember": {nanos: 800, most: count, visits: "random()", uncapped: repeats,
 			remedy: "ask for fewer at a time"},
 		"georadius georadius_ro":                 {nanos: 300, visits: "near(2, a[3], a[4], 5)", remedy: smallerArea},
@@ -115,8 +116,8 @@ func rules() map[string]rule {
 		"geosearch":                              {nanos: 300, visits: "geosearch(2)", remedy: smallerArea},
 		"geosearchstore":                         {nanos: 300, visits: "geosearch(3)", remedy: smallerArea},
 
-		"xrange":       {nanos: 300, most: option("count", 4, unlimited), visits: "entries(a[2], a[3], a[4], option('count', 5))", remedy: smallerCount},
-		"xrevrange":    {nanos: 300, most: option("count", 4, unlimited), visits: "entries(a[2], a[4], a[3], option('count', 5))", remedy: smallerCount},
+		"xrange":       {nanos: 300, most: option("count", 4, unlimited), visits: "copied(entries(a[2], a[3], a[4], option('count', 5)))", remedy: smallerCount},
+		"xrevrange":    {nanos: 300, most: option("count", 4, unlimited), visits: "copied(entries(a[2], a[4], a[3], option('count', 5)))", remedy: smallerCount},
 		"xread":        {nanos: 300, most: streams, visits: "streams()", remedy: smallerCount},
 		"xreadgroup":   {nanos: 600, most: streams, visits: "streams()", remedy: smallerCount},
 		"xpending":     {nanos: 250, most: pending, visits: "pending(#a < 8 and a[6])", remedy: "give a smaller count"},

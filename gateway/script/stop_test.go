@@ -345,3 +345,21 @@ func TestASlowCommandIsRefusedBeforeItRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestAReadOfManyLargeValuesIsStoppedBeforeItRuns(t *testing.T) {
+	n := newNode(t)
+	n.want(":1", `local value = ('x'):rep(50000)
+		for i = 1, 400 do redis.call('rpush', 'list', value) redis.call('hset', 'skewed', i, i == 1 and ('x'):rep(2e6) or '') end
+		return redis.call('sadd', 'set', value)`, n.roomy())
+	limits := n.roomy()
+	limits.Memory = 8 << 20
+	n.Want("+OK", "CONFIG", "RESETSTAT")
+	for _, read := range []string{"'lrange', 'list', 0, -1", "'srandmember', 'set', -400"} {
+		n.want("-ERR script stopped at line 1: it needs more memory", "return #redis.call("+read+")", limits)
+	}
+	if stats := n.Do("INFO", "commandstats").Text; strings.Contains(stats, "lrange") || strings.Contains(stats, "srandmember") {
+		t.Errorf("the node ran:\n%s", stats)
+	}
+	n.want(":50", "return #redis.call('lrange', 'list', 0, 49)", limits)
+	n.want(":800", "return #redis.call('hgetall', 'skewed')", limits)
+}

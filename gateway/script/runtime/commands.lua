@@ -49,11 +49,11 @@ local function selectDatabase(...)
 end
 
 -- This runs a command whose time depends on what is stored. One that would take longer than
--- any run may is refused, and one that this run has no time left for stops it.
+-- any run may is refused, and one that this run has no time or memory left for stops it.
 local function predicted(predict, name, handler, ...)
-  local ok, refusal, micros = pcall(predict, redis.pcall, maxMillis, name, {...})
+  local ok, refusal, micros, _, bytes = pcall(predict, redis.pcall, maxMillis, name, {...})
   if ok and refusal then return {err = refusal} end
-  if ok and micros > 1000 then check(micros * 1e3) end
+  if ok and micros > 1000 then check(micros * 1e3 + 2 * bytes, bytes) end
   return handler(...)
 end
 
