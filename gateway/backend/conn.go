@@ -164,7 +164,7 @@ func (p *Pipe) deliver(timed *timed, reply resp.Reply, refusal []byte, batch *Ba
 		timer, mayBlock := job.Timer, job.Wait > 0
 		p.mu.Unlock()
 		// A node writes replies only once it has run all that it has read.
-		if timed.began = clockOf(reply.Wire); mayBlock {
+		if timed.began = ParseTime(reply.Wire); mayBlock {
 			timer.Blocked()
 		}
 		return refusal, nil

@@ -81,8 +81,8 @@ func (t *timed) keep() {
 	}
 }
 
-// clockOf reads the reply to TIME. It returns 0 for an error.
-func clockOf(reply []byte) time.Duration {
+// ParseTime reads the reply to TIME. It returns 0 for an error.
+func ParseTime(reply []byte) time.Duration {
 	var clock time.Duration
 	for _, unit := range [...]time.Duration{time.Second, time.Microsecond} {
 		_, reply, _ = bytes.Cut(reply, []byte("$"))
@@ -102,7 +102,7 @@ func (p *Pipe) node() Node { return Node{p.link.cluster.Config().Name, p.addr} }
 // close takes the reply to a job's closing TIME, and returns the job's own.
 func (t *timed) close(p *Pipe, job *Job, clock []byte) resp.Reply {
 	began, reply := t.began, t.reply
-	*t = timed{began: clockOf(clock)}
+	*t = timed{began: ParseTime(clock)}
 	reading := Reading{Node: p.node(), Measured: began > 0 && t.began > 0, Exact: job.timing.exact, Bytes: int(job.size)}
 	if reading.Measured {
 		reading.Took = max(t.began-began, 0)

@@ -42,7 +42,7 @@ type Cause uint8
 const (
 	// TooLong: it is predicted to pass the policy max_command_ms.
 	TooLong Cause = iota
-	// Banned: its like has stalled a node.
+	// Banned: the same command on the same keys has stalled a node.
 	Banned
 	// NoTurn: the tenant's slow work has had its share of the node.
 	NoTurn

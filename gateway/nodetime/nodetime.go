@@ -3,7 +3,8 @@
 // for the time that it is then measured to take.
 //
 // Work is quick, slow or unknown, by what its arguments allow, what the node
-// predicts from the size of its keys, and what its like took before:
+// predicts from the size of its keys, and what its like (the same command or script
+// on the same keys) took before:
 //
 //   - A tenant has about window of quick work on a node at once.
 //   - Work that is unknown takes the whole window, so it runs alone.

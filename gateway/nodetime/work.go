@@ -45,7 +45,8 @@ type item struct {
 
 func newItem(w Work) item {
 	it := item{Work: w, like: fold(xxhash.Sum64String(w.Name), w.Keys)}
-	if w.Most < slowTime { // What bounds itself says nothing of the same command when it does not.
+	// A command whose arguments keep it quick has a record apart from the same command without such a bound.
+	if w.Most < slowTime {
 		it.like++
 	}
 	if (w.Grows || w.Script) && len(w.Keys) > 0 {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 )
@@ -49,20 +50,11 @@ func (h *Hub) list(kind Kind, pattern string) (names []string, failed []byte) {
 // between returns the time from one reply to TIME to another. It is 0 if either failed, or
 // if it is longer than the calls can have taken, as when the node's clock was set.
 func between(first, second []byte, most time.Duration) time.Duration {
-	from, to := resp.Texts(first), resp.Texts(second)
-	if len(from) != 2 || len(to) != 2 {
+	from, to := backend.ParseTime(first), backend.ParseTime(second)
+	if from == 0 || to == 0 || to-from > most {
 		return 0
 	}
-	instant := func(fields [][]byte) time.Time {
-		seconds, _ := resp.ParseInt(fields[0])
-		micros, _ := resp.ParseInt(fields[1])
-		return time.Unix(seconds, 1000*micros)
-	}
-	took := instant(to).Sub(instant(from))
-	if took > most {
-		return 0
-	}
-	return took
+	return to - from
 }
 
 // Active returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.

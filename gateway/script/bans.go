@@ -29,7 +29,8 @@ type stop struct {
 	at  time.Time
 }
 
-// Stopped says that a run was stopped at a limit, and bans a script that keeps being. It does not block.
+// Stopped says that a run was stopped at a limit, and bans a script that is stopped
+// again and again. It does not block.
 func (s *Store) Stopped(sha string) {
 	if s.keepsStopping(sha) {
 		s.Ban(sha)

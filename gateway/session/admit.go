@@ -54,17 +54,21 @@ func (s *session) admit(r *request, spec *command.Spec, req *resp.Request, keys 
 		if refusal = cost.Check(spec, req.Args, s.server.Limits.Request.ArgumentBytes); refusal != nil {
 			return s.refused(usage.WouldStall, refusal)
 		}
-		if *req = cost.BoundScan(spec, *req); s.multi == nil {
-			refusal = s.admitSlow(spec, *req, keys)
+		*req = cost.BoundScan(spec, *req)
+		if s.multi == nil {
+			if refusal = s.admitSlow(spec, *req, keys); refusal != nil {
+				return refusal
+			}
 		}
 	}
-	if refusal == nil && spec.Writes {
-		s.noteGrowth(spec, req.Args)
+	if !spec.Writes {
+		return nil
 	}
-	if refusal == nil && s.multi == nil && spec.Writes {
-		return s.afford(r, spec, *req, keys)
+	s.noteGrowth(spec, req.Args)
+	if s.multi != nil {
+		return nil
 	}
-	return refusal
+	return s.afford(r, spec, *req, keys)
 }
 
 // refused counts an error for a reason, unless it is only a node's failure.
