@@ -71,9 +71,19 @@ func Lua(names ...string) string {
 
 // function is one of those in predict.lua.
 type function struct {
-	// use matches a call of it, but not of a method or a field with its name.
-	use    *regexp.Regexp
-	source string
+	name, source string
+	// calls are the names of the functions that it calls.
+	calls []string
+}
+
+// callee matches what is called. That of a method or a field includes its object, and so is no function's name.
+var callee = regexp.MustCompile(`[\w.:]+\(`)
+
+func callsIn(code string) (names []string) {
+	for _, call := range callee.FindAllString(code, -1) {
+		names = append(names, strings.TrimSuffix(call, "("))
+	}
+	return names
 }
 
 var functions = sync.OnceValue(func() (all []function) {
@@ -86,7 +96,7 @@ var functions = sync.OnceValue(func() (all []function) {
 		}
 		if rest, found := strings.CutPrefix(source.String(), "local function "); found {
 			name, _, _ := strings.Cut(rest, "(")
-			all = append(all, function{regexp.MustCompile(`(^|[^\w.:])` + name + `\(`), source.String()})
+			all = append(all, function{name, source.String(), callsIn(source.String())})
 		}
 	}
 	return all
@@ -94,9 +104,10 @@ var functions = sync.OnceValue(func() (all []function) {
 
 // functionsFor returns the functions that code calls, directly or through others.
 func functionsFor(code string) (source string) {
+	called := callsIn(code)
 	for _, f := range slices.Backward(functions()) {
-		if f.use.MatchString(code) || f.use.MatchString(source) {
-			source = f.source + source
+		if slices.Contains(called, f.name) {
+			source, called = f.source+source, append(called, f.calls...)
 		}
 	}
 	return source
