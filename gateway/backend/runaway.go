@@ -72,10 +72,12 @@ func (k *killing) spent() bool {
 	}
 }
 
+// ScriptKilled starts a node's error for a script that SCRIPT KILL has ended.
+const ScriptKilled = "-ERR Script killed by user with SCRIPT KILL."
+
 // wasKilled reports whether a reply, which may be EXEC's, is of a killed script.
 func wasKilled(reply []byte) bool {
-	const killed = "-ERR Script killed by user"
-	return bytes.HasPrefix(reply, []byte(killed)) || bytes.HasPrefix(reply, []byte("*")) && bytes.Contains(reply, []byte("\r\n"+killed))
+	return bytes.HasPrefix(reply, []byte(ScriptKilled)) || bytes.HasPrefix(reply, []byte("*")) && bytes.Contains(reply, []byte("\r\n"+ScriptKilled))
 }
 
 // ranAway reports scripts that stalled the node, and stops what it can of their

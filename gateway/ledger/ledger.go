@@ -61,11 +61,17 @@ func (l *Ledger) target(home *route.Map) route.Target {
 	return home.Target(home.Place([]byte(l.prefix)))
 }
 
+// Away reports whether a call that must be prompt has failed within the last second.
+func (l *Ledger) Away() bool {
+	away := l.away.Load()
+	return away != nil && time.Since(*away) < time.Second
+}
+
 // promptly runs a script for a quota, which can do without the ledger but cannot
 // wait for it. It returns the elements of the reply, or nil.
 func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]byte {
-	const patience, retryAfter = 250 * time.Millisecond, time.Second
-	if away := l.away.Load(); away != nil && time.Since(*away) < retryAfter {
+	const patience = 250 * time.Millisecond
+	if l.Away() {
 		return nil
 	}
 	keys := make([]string, len(names), len(names)+1)

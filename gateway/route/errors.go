@@ -104,6 +104,10 @@ func notServing(code string) string {
 
 // clean readies a node's error for the tenant.
 func (l *Line) clean(reply []byte) []byte {
+	// The line that the node names is most often one of the checks that were added to the script.
+	if bytes.HasPrefix(reply, []byte(backend.ScriptKilled)) {
+		return resp.Errorf("%s It kept its node busy for longer than busy-reply-threshold, and had written nothing", backend.ScriptKilled[1:])
+	}
 	if text, marked := bytes.CutPrefix(reply[1:], []byte(ScriptMark)); marked {
 		reply = append([]byte{'-'}, text...)
 	}

@@ -78,7 +78,7 @@ func (s *Store) shareBans() time.Duration {
 	unshared, unread := maps.Clone(s.unshared), s.unread
 	s.mu.RUnlock()
 	if unread {
-		s.readBans()
+		s.ReadBans()
 	}
 	for sha, until := range unshared {
 		// The signal has other gateways read the bans again.
@@ -94,13 +94,17 @@ func (s *Store) shareBans() time.Duration {
 	return chore.Never
 }
 
-// readBans leaves any second attempt to the background, so that scripts do not
-// each wait for a ledger that is away.
-func (s *Store) readBans() {
+// KnowsBans reports whether ReadBans has been called since other gateways last changed anything.
+func (s *Store) KnowsBans() bool {
 	s.mu.RLock()
-	era := s.era
-	s.mu.RUnlock()
-	asked := time.Now()
+	defer s.mu.RUnlock()
+	return s.bansEra == s.era
+}
+
+// ReadBans asks the ledger for the bans of other gateways. It leaves any second attempt
+// to the background, so that scripts do not each wait for a ledger that is away.
+func (s *Store) ReadBans() {
+	era, asked := s.watch(), time.Now()
 	bans, answered := s.ledger.Bans()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,9 +121,8 @@ func (s *Store) readBans() {
 	maps.Copy(s.bans, s.unshared)
 }
 
-// Refusal returns the error for a script that is banned, or nil.
+// Refusal returns the error for a script that is known to be banned, or nil. It does not block.
 func (s *Store) Refusal(sha string) []byte {
-	s.watch()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	count, soonest := 0, banFor

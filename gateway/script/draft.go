@@ -18,6 +18,14 @@ func (s *Store) Draft() *Draft {
 	return &Draft{Group: Group(rand.Uint64()), store: s, added: make(map[string]*Script)}
 }
 
+// Cached returns a script without asking anyone, or nil.
+func (d *Draft) Cached(sha string) *Script {
+	if script := d.added[sha]; script != nil || d.flushed {
+		return script
+	}
+	return d.store.Cached(sha)
+}
+
 // Find returns a script, or nil.
 func (d *Draft) Find(sha string) *Script {
 	if script := d.added[sha]; script != nil || d.flushed {
@@ -26,20 +34,15 @@ func (d *Draft) Find(sha string) *Script {
 	return d.store.Find(sha)
 }
 
-// Add returns the script for source, and whether the store will need to Keep it.
-func (d *Draft) Add(source []byte, keys [][]byte) (script *Script, isNew bool, failed []byte) {
-	sha := SHA(source)
-	if script = d.added[sha]; script == nil && !d.flushed {
-		script = d.store.Cached(sha)
+// Add returns the script for source, compiling it if the store does not have it.
+func (d *Draft) Add(source []byte, keys [][]byte) (script *Script, failed []byte) {
+	if script = d.Cached(SHA(source)); script != nil {
+		return script, nil
 	}
-	if script != nil {
-		return script, false, nil
+	if script, failed = d.store.compile(source, keys); failed == nil {
+		d.added[script.SHA] = script
 	}
-	if script, failed = d.store.compile(source, keys); failed != nil {
-		return nil, false, failed
-	}
-	d.added[sha] = script
-	return script, true, nil
+	return script, failed
 }
 
 // Flush forgets every script.

@@ -112,9 +112,11 @@ func (s *Store) Keep(script *Script) {
 		defer close(stored)
 		s.durably(func() { s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits) })
 	}()
-	select {
-	case <-stored:
-	case <-time.After(patience):
+	if !s.ledger.Away() {
+		select {
+		case <-stored:
+		case <-time.After(patience):
+		}
 	}
 	s.remember(script, era)
 }
@@ -220,12 +222,8 @@ func tooComplex(why string) []byte {
 func (s *Store) watch() int {
 	s.changed.Listen()
 	s.mu.RLock()
-	era, known := s.era, s.bansEra == s.era
-	s.mu.RUnlock()
-	if !known {
-		s.readBans()
-	}
-	return era
+	defer s.mu.RUnlock()
+	return s.era
 }
 
 func (s *Store) remember(script *Script, era int) *Script {

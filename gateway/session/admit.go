@@ -156,6 +156,15 @@ func (s *session) holdBack(d time.Duration) {
 	s.line.Late = s.batch.paced
 }
 
+// wait does something that waits for a node or the ledger. Earlier commands are sent
+// first, and the time comes out of this command's deadline.
+func (s *session) wait(slow func()) {
+	s.flush()
+	began := time.Now()
+	slow()
+	s.line.Late += time.Since(began)
+}
+
 // awaitTurn comes before the first command of a batch.
 func (s *session) awaitTurn(subscribing bool) {
 	t := s.grant.Tenant

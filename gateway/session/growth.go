@@ -43,10 +43,7 @@ func (s *session) spend(r *request, write memory.Write) (refusal []byte) {
 		if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
 			s.settle()
 		}
-		s.flush()
-		began := time.Now()
-		r.credit, refusal = quota.Spend(s.ctx, write, s.patienceForRoom())
-		s.line.Late += time.Since(began)
+		s.wait(func() { r.credit, refusal = quota.Spend(s.ctx, write, s.patienceForRoom()) })
 	}
 	return refusal
 }
@@ -102,10 +99,7 @@ func (s *session) scriptRoom(r *request, need memory.Write, refusal []byte) scri
 	}
 	var enough bool
 	if room.Bytes, enough = quota.Allow(&r.credit, need, refusal != nil); !enough {
-		s.flush()
-		began := time.Now()
-		room.Bytes = quota.AwaitAllowance(s.ctx, &r.credit, need, s.patienceForRoom())
-		s.line.Late += time.Since(began)
+		s.wait(func() { room.Bytes = quota.AwaitAllowance(s.ctx, &r.credit, need, s.patienceForRoom()) })
 	}
 	return room
 }

@@ -3,7 +3,6 @@ package session
 import (
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
-	"example.com/leasehold/internal/usage"
 )
 
 // maxCarried is the most scripts that a transaction counts on a node to keep. A
@@ -36,8 +35,8 @@ func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
 	if failed != nil {
 		return st.fail(failed)
 	}
-	if refusal := s.grant.Tenant.Scripts.Refusal(found.SHA); refusal != nil {
-		return route.Aborted(s.refused(usage.RunawayScript, refusal))
+	if refusal := s.refuseBanned(found.SHA); refusal != nil {
+		return route.Aborted(refusal)
 	}
 	cmd.script, cmd.grew = found.SHA, s.grew(found, s.grant.Tenant.Memory.Guess(found.Growth()))
 	id := carriedScript{sha: found.SHA, keyless: len(cmd.keys) == 0}
@@ -57,25 +56,29 @@ func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
 }
 
 // draftScript is findScript for a transaction.
-func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (*script.Script, []byte) {
-	if namesHash(c.spec) {
-		if found := s.draft(p).Find(hashOf(c.Args[1])); found != nil {
-			return found, nil
+func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (found *script.Script, failed []byte) {
+	draft, byHash := s.draft(p), namesHash(c.spec)
+	sha := scriptHash(c.Args[1], byHash)
+	switch found = draft.Cached(sha); {
+	case found != nil:
+	case byHash:
+		if s.wait(func() { found = draft.Find(sha) }); found == nil {
+			failed = noScript()
 		}
-		return nil, noScript()
-	}
-	found, isNew, failed := s.draft(p).Add(c.Args[1], keys)
-	if st := p.lastStage(); isNew {
-		st.after = append(st.after, deferred{st.steps, func() []byte {
-			s.grant.Tenant.Scripts.Keep(found)
-			return nil
-		}})
+	default:
+		if s.wait(func() { found, failed = draft.Add(c.Args[1], keys) }); failed == nil {
+			st := p.lastStage()
+			st.after = append(st.after, deferred{st.steps, func() []byte {
+				s.grant.Tenant.Scripts.Keep(found)
+				return nil
+			}})
+		}
 	}
 	return found, failed
 }
 
 func (s *session) planScriptLoad(p *plan, c queuedCommand) (failed []byte) {
-	if _, _, failed := s.draft(p).Add(c.Args[2], nil); failed != nil {
+	if s.wait(func() { _, failed = s.draft(p).Add(c.Args[2], nil) }); failed != nil {
 		return p.lastStage().fail(failed)
 	}
 	p.lastStage().later(func() []byte { return s.scriptLoad(c.Args) })

@@ -65,8 +65,8 @@ func (s *session) evaluate(r *request, args [][]byte) {
 		return
 	}
 	// It may have been banned while it waited for its node.
-	if refusal := s.grant.Tenant.Scripts.Refusal(found.SHA); refusal != nil {
-		r.answer(s.refused(usage.RunawayScript, refusal))
+	if refusal := s.refuseBanned(found.SHA); refusal != nil {
+		r.answer(refusal)
 		return
 	}
 	room := script.Unbounded()
@@ -96,19 +96,31 @@ func (s *session) runLimits(group script.Group, room script.Room) script.RunLimi
 	return script.RunLimits{Time: s.policy.MaxCommand(), Memory: s.policy.ScriptMemory(), Group: group, Room: room}
 }
 
-func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (*script.Script, []byte) {
+// refuseBanned returns the error for a script that is banned, or nil.
+func (s *session) refuseBanned(sha string) (refusal []byte) {
+	store := s.grant.Tenant.Scripts
+	if !store.KnowsBans() {
+		s.wait(store.ReadBans)
+	}
+	if refusal = store.Refusal(sha); refusal == nil {
+		return nil
+	}
+	return s.refused(usage.RunawayScript, refusal)
+}
+
+// findScript returns the script that arg names, or is the source of.
+func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (found *script.Script, failed []byte) {
 	store, sha := s.grant.Tenant.Scripts, scriptHash(arg, byHash)
-	if found := store.Cached(sha); found != nil {
-		return found, nil
+	switch found = store.Cached(sha); {
+	case found != nil:
+	case byHash:
+		if s.wait(func() { found = store.Find(sha) }); found == nil {
+			failed = noScript()
+		}
+	default:
+		s.wait(func() { found, failed = store.Admit(arg, keys) })
 	}
-	s.flush()
-	if !byHash {
-		return store.Admit(arg, keys)
-	}
-	if found := store.Find(sha); found != nil {
-		return found, nil
-	}
-	return nil, noScript()
+	return found, failed
 }
 
 func (s *session) scriptLoad(args [][]byte) []byte {

@@ -12,7 +12,6 @@ import (
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/internal/usage"
 )
 
 const (
@@ -71,8 +70,8 @@ func (s *session) admitSlow(spec *command.Spec, req resp.Request, keys [][]byte)
 		return nil
 	}
 	if w.Script {
-		if refusal = s.grant.Tenant.Scripts.Refusal(w.Name); refusal != nil {
-			return s.refused(usage.RunawayScript, refusal)
+		if refusal = s.refuseBanned(w.Name); refusal != nil {
+			return refusal
 		}
 		keys = spec.RoutingKeys(args)
 	}
