@@ -87,7 +87,8 @@ func TestRunawayScriptIsKilledRefusedEverywhereAndReported(t *testing.T) {
 func TestGatewayThatHasRunNoScriptRefusesABannedOneInATransaction(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	tenant := devtest.Tenant(t, stack, unmetered("alpha"))
-	signIn(t, stack.Gateways[0], tenant).Want("-ERR Script killed...", "EVAL", looper, "0", "loop")
+	const killed = "-ERR Script killed by user with SCRIPT KILL. It kept its node busy for longer than busy-reply-threshold, and had written nothing"
+	signIn(t, stack.Gateways[0], tenant).Want(killed, "EVAL", looper, "0", "loop")
 	awaitReport(t, stack, tenant, looper, "killed")
 	client := signIn(t, anotherGateway(t, stack), tenant)
 	client.Want("+OK", "MULTI")

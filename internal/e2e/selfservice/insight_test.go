@@ -18,7 +18,8 @@ import (
 func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
 	t.Parallel()
 	stack := devtest.SharedStack(t)
-	n := newTenant(t, stack, rest.Tenant{})
+	// The limit is in CPU time, and a node on a busy machine must reach it before the script is killed.
+	n := newTenant(t, stack, rest.Tenant{Policy: rest.Policy{MaxCommandMS: 5}})
 	devtest.Check(t, stack.API.PutKeyLimit(t.Context(), n.Name, "hot\xff\x00", 0))
 	c := n.signIn(n.Credential.Secret)
 	c.Want("+OK", "CLIENT", "SETNAME", "<b>=1+1")
