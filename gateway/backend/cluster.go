@@ -205,6 +205,11 @@ func (c *Cluster) follow(ctx context.Context) {
 
 func (c *Cluster) adopt(view *Topology) {
 	if old := c.Topology(); !view.equal(old) {
+		for _, addr := range view.Primaries {
+			if !slices.Contains(old.Primaries, addr) && c.Doubtful() {
+				c.health(addr).recovered.Store(new(time.Now()))
+			}
+		}
 		c.topology.Store(view)
 		old.outdate()
 		for _, addr := range old.Primaries {

@@ -39,7 +39,9 @@ type health struct {
 	doubted, open atomic.Bool
 	// wanted says that a job has met the open breaker.
 	wanted atomic.Bool
-	counts metrics.Node
+	// recovered is nil until the node has ended a silence: its own, or that of the primary that it replaced.
+	recovered atomic.Pointer[time.Time]
+	counts    metrics.Node
 
 	mu      sync.Mutex
 	probing bool
@@ -75,6 +77,17 @@ func (c *Cluster) Down(addr string) bool {
 func (c *Cluster) Refuses(addr string) bool {
 	h := (*c.healths.Load())[addr]
 	return h != nil && !h.admits()
+}
+
+// Recovered returns when a node last answered again after its breaker had opened, or took
+// over from a primary that was silent. That is the zero time if it has done neither.
+func (c *Cluster) Recovered(addr string) time.Time {
+	if h := (*c.healths.Load())[addr]; h != nil {
+		if at := h.recovered.Load(); at != nil {
+			return *at
+		}
+	}
+	return time.Time{}
 }
 
 // DownPrimaries returns the number of primaries whose breaker is open.
@@ -146,7 +159,9 @@ func (h *health) heard() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.cleared++
-	if h.doubted.Store(false); h.open.Swap(false) {
+	if h.doubted.Store(false); h.open.Load() {
+		h.recovered.Store(new(time.Now()))
+		h.open.Store(false)
 		h.cluster.log.Info("a node answers again", "node", h.addr)
 	}
 }

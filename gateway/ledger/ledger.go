@@ -39,9 +39,11 @@ type Ledger struct {
 	log    *slog.Logger
 	// format is the later one that the ledger was last found in, or 0.
 	format atomic.Int64
-	// away is when a call that must be prompt last failed, or nil.
-	away atomic.Pointer[time.Time]
+	// missed is the last call that had to be prompt and failed, or nil.
+	missed atomic.Pointer[failedCall]
 }
+
+type failedCall struct{ began, ended time.Time }
 
 // New returns a tenant's ledger, reached through the lines that line returns,
 // which must lead to its home cluster alone, as the gateway user.
@@ -61,10 +63,15 @@ func (l *Ledger) target(home *route.Map) route.Target {
 	return home.Target(home.Place([]byte(l.prefix)))
 }
 
-// Away reports whether a call that must be prompt has failed within the last second.
+// Away reports whether a call that must be prompt has failed within the last second, and
+// the ledger's node has not come back since.
 func (l *Ledger) Away() bool {
-	away := l.away.Load()
-	return away != nil && time.Since(*away) < time.Second
+	missed := l.missed.Load()
+	if missed == nil || time.Since(missed.ended) >= time.Second {
+		return false
+	}
+	home := l.line().Map()
+	return home.Recovered(l.target(home)).Before(missed.began)
 }
 
 // promptly runs a script for a quota, which can do without the ledger but cannot
@@ -79,14 +86,14 @@ func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]by
 		keys[i] = l.prefix + name
 	}
 	keys = append(keys, l.prefix+"format")
-	line := l.line()
+	line, began := l.line(), time.Now()
 	line.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
 	reply := line.Do(route.Eval(l.target(line.Map()), script.source(), keys, args...))[0]
 	if resp.IsError(reply) {
 		l.log.Warn("the ledger is away, so this gateway keeps to its own share of the quotas", "error", string(resp.Text(reply)))
 	}
 	if resp.IsError(reply) || l.refuses(reply) {
-		l.away.Store(new(time.Now()))
+		l.missed.Store(&failedCall{began, time.Now()})
 	}
 	return resp.Elements(reply)
 }

@@ -31,6 +31,8 @@ type Request struct {
 	// Predict asks the node about one of Work. It returns nil where there is no
 	// prediction, with an error if the request must then fail.
 	Predict func(index int) (*cost.Prediction, error)
+	// Recovered returns when the node last came back from a silence, or took over from a silent one.
+	Recovered func() time.Time
 	// Pause is called before each wait.
 	Pause func()
 }
@@ -50,6 +52,8 @@ const (
 	NoQuota
 	// Backlog: the node has yet to answer the tenant's earlier work.
 	Backlog
+	// JustRecovered: the node has only just come back, and the work may be what stalled it.
+	JustRecovered
 )
 
 // Refusal is the error for a request that must not be sent.
@@ -62,7 +66,7 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string {
-	return [...]string{"predicted to take too long", "banned", "no turn on the node", "no quota", "the node is behind"}[r.Cause]
+	return [...]string{"predicted to take too long", "banned", "no turn on the node", "no quota", "the node is behind", "the node has just come back"}[r.Cause]
 }
 
 // Admit waits until a request may be sent. The caller must Release the ticket once the
@@ -105,7 +109,11 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 		if err := t.forecastLocked(r); err != nil {
 			return err
 		}
-		switch {
+		switch due := t.bansDue(r); {
+		case !due.IsZero():
+			if !t.awaitBansLocked(ctx, r, due) {
+				return &Refusal{Cause: JustRecovered, Index: -1}
+			}
 		case t.class == slow && t.place.queue == &g.slow:
 			return t.awaitTurnLocked(ctx, r)
 		case t.class == slow:

@@ -1,15 +1,21 @@
 package nodetime
 
 import (
+	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"example.com/leasehold/gateway/backend"
 )
 
-// banFor is how long a command that stalled a node is refused on the same keys.
-const banFor = time.Minute
+const (
+	// banFor is how long a command that stalled a node is refused on the same keys.
+	banFor = time.Minute
+	// banDelay is how long a gateway may take to write its bans, once the ledger's node is back.
+	banDelay = 600 * time.Millisecond
+)
 
 // bans are the commands that are refused, by their like. Package script keeps those
 // of scripts. Account.mu guards it.
@@ -64,6 +70,29 @@ func (t *Ticket) suspectCommands() (ids []string) {
 		}
 	}
 	return ids
+}
+
+// bansDue returns the time until which the ticket must wait for the bans of other gateways,
+// or zero. The node that was stalled may have held the ledger, so that they could not be
+// shared, and a retry through this gateway would then stall it again, or its replica.
+func (t *Ticket) bansDue(r *Request) time.Time {
+	if slices.ContainsFunc(t.items, func(it item) bool { return it.suspect && !it.Frees }) {
+		if due := r.Recovered().Add(banDelay); time.Now().Before(due) {
+			return due
+		}
+	}
+	return time.Time{}
+}
+
+// awaitBansLocked reports false if the request has no time to wait until they are due.
+func (t *Ticket) awaitBansLocked(ctx context.Context, r *Request, due time.Time) bool {
+	if due.After(t.latest(r)) {
+		return false
+	}
+	t.leaveLocked()
+	t.waitLocked(ctx, r, nil, due)
+	t.account.BansDue()
+	return ctx.Err() == nil
 }
 
 func (it *item) stall(node backend.Node) Stall {

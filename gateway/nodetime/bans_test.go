@@ -60,3 +60,34 @@ func TestALateReadingSaysWhoStalledTheNode(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkInDoubtWaitsForTheBansOfOtherGatewaysOnceItsNodeIsBack(t *testing.T) {
+	simulate(t, 1e7, func(t *testing.T, w *world) {
+		w.warm()
+		w.sizes["big"] = 370 * ms
+		w.Added([]byte("big"), 1e6, time.Now())
+		for _, c := range []struct {
+			work  Work
+			waits bool
+		}{{read("small"), false}, {script("sha", "k"), false}, {script("new", "k"), true}} {
+			w.recovered = time.Now()
+			err := w.run(0, c.work)
+			if waited := time.Since(w.recovered) >= banDelay; err != nil || waited != c.waits {
+				t.Errorf("%s ran after %s: %v", c.work.Name, time.Since(w.recovered), err)
+			}
+			if reread := w.bansDue.Equal(w.recovered.Add(banDelay)); reread != c.waits {
+				t.Errorf("%s: that the bans were read again is %t", c.work.Name, reread)
+			}
+		}
+
+		// After such a wait this one could not end by its deadline.
+		w.recovered = time.Now().Add(100 * ms)
+		if _, err := w.admit(read("big")); causeOf(err) != JustRecovered {
+			t.Errorf("got %v", err)
+		}
+		time.Sleep(100*ms + banDelay)
+		if err := w.run(ms, read("big")); err != nil {
+			t.Errorf("later: %v", err)
+		}
+	})
+}

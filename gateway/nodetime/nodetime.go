@@ -66,6 +66,8 @@ type Options struct {
 	Charged func(took time.Duration, ops int)
 	Stalled func(Stall)
 	Cleared func(sha string)
+	// BansDue says that the bans of scripts must be read again before the next one runs. It may not block.
+	BansDue func()
 }
 
 // Stall is a script or a command that kept its node from answering anyone.

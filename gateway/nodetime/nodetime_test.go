@@ -43,6 +43,8 @@ type world struct {
 	predictions, ops         int
 	stalls                   []Stall
 	cleared                  []string
+	// recovered is when the node came back, and bansDue when the bans of scripts were last doubted.
+	recovered, bansDue time.Time
 }
 
 func simulate(t *testing.T, opsPerSecond int64, test func(*testing.T, *world)) {
@@ -55,6 +57,7 @@ func simulate(t *testing.T, opsPerSecond int64, test func(*testing.T, *world)) {
 			Quota: shares, Ledger: w, Limit: func() time.Duration { return limit },
 			Charged: func(_ time.Duration, ops int) { w.locked(func() { w.ops += ops }) },
 			Cleared: func(sha string) { w.locked(func() { w.cleared = append(w.cleared, sha) }) },
+			BansDue: func() { w.locked(func() { w.bansDue = time.Now() }) },
 			Stalled: func(s Stall) { w.locked(func() { w.stalls = append(w.stalls, s) }) },
 		})
 		defer w.Close()
@@ -87,7 +90,7 @@ func script(sha, key string) Work {
 func (w *world) admit(work ...Work) (*Ticket, error) {
 	now := time.Now()
 	return w.Admit(context.Background(), &Request{
-		Node: node, Shared: w.shared, Work: work, Paid: 1, Pause: func() {},
+		Node: node, Shared: w.shared, Work: work, Paid: 1, Pause: func() {}, Recovered: func() time.Time { return w.recovered },
 		Deadline: now.Add(time.Second), Latest: now.Add(750 * ms), QuickLatest: now.Add(750 * ms),
 		Predict: func(i int) (p *cost.Prediction, _ error) {
 			time.Sleep(roundTrip)

@@ -50,6 +50,11 @@ func Backlogged() []byte {
 	return unavailable("the node that holds these keys has yet to answer the tenant's earlier commands")
 }
 
+// JustRecovered is the error for work that may be what has just stalled its node.
+func JustRecovered() []byte {
+	return unavailable("the node that holds these keys has only just come back, and takes no new script or large command for a moment")
+}
+
 // Unsized is the error for a command whose keys' sizes had to be known first.
 func Unsized() []byte {
 	return unavailable("the node that holds these keys did not say how large they are")

@@ -9,6 +9,7 @@ package route
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/internal/keyhash"
@@ -76,6 +77,11 @@ func (t Target) in(view *backend.Topology) string {
 func (m *Map) Node(to Target) backend.Node {
 	cluster := m.Clusters[to.Cluster]
 	return backend.Node{Cluster: cluster.Config().Name, Addr: to.in(cluster.Topology())}
+}
+
+// Recovered is backend.Cluster.Recovered for the node that a target now leads to.
+func (m *Map) Recovered(to Target) time.Time {
+	return m.Clusters[to.Cluster].Recovered(m.Node(to).Addr)
 }
 
 // Sharded reports whether keys can be in different places.

@@ -101,6 +101,13 @@ func (s *Store) KnowsBans() bool {
 	return s.bansEra == s.era
 }
 
+// DoubtBans makes KnowsBans false, since other gateways may have added bans unheard. It does not block.
+func (s *Store) DoubtBans() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.bansEra = -1
+}
+
 // ReadBans asks the ledger for the bans of other gateways. It leaves any second attempt
 // to the background, so that scripts do not each wait for a ledger that is away.
 func (s *Store) ReadBans() {

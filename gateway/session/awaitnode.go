@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/resp"
@@ -23,16 +24,21 @@ type nodeWork struct {
 	arguments time.Duration
 	// staged is as in nodetime.Request, and stale says that a replica may serve it.
 	staged, stale bool
+	// split says that it is one part of a transaction, whose other parts run whatever becomes of it.
+	split bool
 	// patience, if not 0, is how long it may wait, apart from its deadline.
 	patience time.Duration
 }
 
 // awaitNode returns a ticket or an error. It returns neither for a node that the tenant
-// has adopted, which is its own, and for one whose commands fail at once.
+// has adopted, which is its own, and for work that has other nodes while this one is down.
 func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, refusal []byte) {
 	t, node, cluster := s.grant.Tenant, keyMap.Node(w.to), keyMap.Clusters[w.to.Cluster]
-	if keyMap.External() || node.Addr == "" || cluster.Down(node.Addr) {
+	switch down := cluster.Refuses(node.Addr); {
+	case keyMap.External() || node.Addr == "" || down && (w.stale || w.split):
 		return nil, nil
+	case down: // If it went on without a ticket, a replica could take over just in time to run it.
+		return nil, route.FailureReply(backend.Unreachable)
 	}
 	now, late, spare, waited := time.Now(), s.line.Late, max(s.line.Spare(), w.patience), false
 	ticket, err := t.NodeTime.Admit(s.ctx, &nodetime.Request{
@@ -42,6 +48,7 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 			waited = true
 			return s.predict(w.work[i], w.stale, late+time.Since(now))
 		},
+		Recovered: func() time.Time { return cluster.Recovered(node.Addr) },
 		Pause: func() {
 			waited = true
 			s.stopJoining()
@@ -109,6 +116,8 @@ func (s *session) explain(r *nodetime.Refusal, work []nodetime.Work) []byte {
 			"NOPERM on these keys the command stalled a node that others share, and is refused for %d s more; work on them in smaller parts", r.Time/time.Second+1))
 	case r.Cause == nodetime.Backlog:
 		return route.Backlogged()
+	case r.Cause == nodetime.JustRecovered:
+		return route.JustRecovered()
 	case r.Cause == nodetime.NoQuota:
 		return s.refused(usage.OpsQuota, resp.Errorf(
 			"THROTTLED the tenant's slow commands have used up its quota ops_per_second of %d, at %d microseconds of a node's time for an operation; the command did not run, so slow down or raise the quota",

@@ -45,7 +45,7 @@ func (s *session) admitTransaction(multi *queued) (admitted tickets, refusal []b
 		if w.arguments > cost.PlainTransaction {
 			w.work = append(w.work, nodetime.Work{Name: "exec", Work: cost.OfArguments(w.arguments)})
 		}
-		if w.staged = staged; len(w.work) == 0 {
+		if w.staged, w.split = staged, staged || len(byNode) > 1; len(w.work) == 0 {
 			continue
 		}
 		ticket, refusal := s.awaitNode(keyMap, *w)

@@ -17,7 +17,7 @@ const maxRunaways = 16
 
 func (t *Tenant) newNodeTime(book *ledger.Ledger) *nodetime.Account {
 	return nodetime.New(nodetime.Options{
-		Quota: t.Shares, Ledger: book, Stalled: t.silenced, Cleared: t.Scripts.Pardon,
+		Quota: t.Shares, Ledger: book, Stalled: t.silenced, Cleared: t.Scripts.Pardon, BansDue: t.Scripts.DoubtBans,
 		Limit: func() time.Duration { return t.Config().Policy.MaxCommand() },
 		Charged: func(took time.Duration, ops int) {
 			t.Metrics.NodeTime.Add(int64(took))
