@@ -56,8 +56,12 @@ func refusalRemedy(code, message string) string {
 		return "Have the script do less in one run, or ask an admin to raise the limit that the error names."
 	case says("stalled"):
 		return "Have the script or command do less in one run."
+	case says("payload is damaged"):
+		return "Send RESTORE exactly the bytes that DUMP gave."
+	case says("is predicted"):
+		return "Ask for less at a time, in the way that the error names."
 	case says("would stall"):
-		return "Ask for less at a time."
+		return "Keep within the limit that the error names."
 	case says("unknown command"):
 		return "Check the spelling. Modules' commands are not offered."
 	}
