@@ -130,6 +130,9 @@ func (c *Cluster) Retried(addr string) {
 	}
 }
 
+// Refused counts a command that was not given to a node, since Refuses said so.
+func (c *Cluster) Refused(addr string) { c.health(addr).failed(Unreachable) }
+
 // failed counts a job's failure, where that says something of the node.
 func (h *health) failed(why Failure) {
 	switch why {

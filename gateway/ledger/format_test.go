@@ -72,7 +72,7 @@ func TestFormatOneOpensWithNothingLost(t *testing.T) {
 		t.Errorf("the bans are %v", bans)
 	}
 	for _, want := range []string{loaded, evaluated} {
-		source, _ := l.Script(shaOf(want))
+		source, _ := l.Script(shaOf(want), 0)
 		same("script", string(source), want)
 	}
 	l.PutScript(shaOf(another), []byte(another), true, ScriptLimits{Count: 10, Bytes: len(loaded + evaluated)})
@@ -120,7 +120,7 @@ func TestLaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 
 	devtest.Check(t, node.Do(t.Context(), "DEL", "lh:1:{t7}:format").Error())
 	answered(t, lease)
-	if _, found := l.Script(shaOf("return 'loaded'")); !found {
+	if _, found := l.Script(shaOf("return 'loaded'"), 0); !found {
 		t.Error("the scripts are not found once the later format has been withdrawn")
 	}
 }

@@ -51,11 +51,15 @@ func New(tenant snapshot.TenantID, line func() *route.Line, log *slog.Logger) *L
 	return &Ledger{prefix: tenant.LedgerPrefix(), line: line, log: log}
 }
 
-func (l *Ledger) do(words ...string) []byte {
+func (l *Ledger) do(words ...string) []byte { return l.doLate(0, words...) }
+
+// doLate is do for a client's command that has already used so much of its deadline.
+func (l *Ledger) doLate(late time.Duration, words ...string) []byte {
 	if format := l.format.Load(); format != 0 {
 		return resp.Errorf("UNAVAILABLE %s", tooNew(format))
 	}
 	line := l.line()
+	line.Late = late
 	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: l.target(line.Map())})[0]
 }
 

@@ -51,12 +51,12 @@ func (l *Ledger) PutScript(sha string, source []byte, keep bool, limits ScriptLi
 	return n == 1, failure(reply)
 }
 
-// Script returns the source of a script, and whether the ledger gave it.
-func (l *Ledger) Script(sha string) (source []byte, found bool) {
+// Script returns the source of a script, and whether the ledger gave it. late is as in route.Line.
+func (l *Ledger) Script(sha string, late time.Duration) (source []byte, found bool) {
 	if len(sha) != 2*sha1.Size {
 		return nil, false
 	}
-	reply := l.do("HGET", l.prefix+"scripts", sha)
+	reply := l.doLate(late, "HGET", l.prefix+"scripts", sha)
 	return resp.Text(reply), !resp.IsError(reply) && !resp.IsNull(reply)
 }
 

@@ -109,7 +109,7 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 		if err := t.forecastLocked(r); err != nil {
 			return err
 		}
-		switch due := t.bansDue(r); {
+		switch due := t.bansDueLocked(r); {
 		case !due.IsZero():
 			if !t.awaitBansLocked(ctx, r, due) {
 				return &Refusal{Cause: JustRecovered, Index: -1}

@@ -22,6 +22,8 @@ const (
 type bans struct {
 	// until has when each ends, and unshared those that the ledger has yet to hear of.
 	until, unshared map[uint64]time.Time
+	// recovered is the last recovery of a node after which those of scripts were read again.
+	recovered time.Time
 }
 
 func commandID(like uint64) string { return fmt.Sprintf("%016x", like) }
@@ -72,14 +74,20 @@ func (t *Ticket) suspectCommands() (ids []string) {
 	return ids
 }
 
-// bansDue returns the time until which the ticket must wait for the bans of other gateways,
+// bansDueLocked returns the time until which the ticket must wait for the bans of other gateways,
 // or zero. The node that was stalled may have held the ledger, so that they could not be
 // shared, and a retry through this gateway would then stall it again, or its replica.
-func (t *Ticket) bansDue(r *Request) time.Time {
-	if slices.ContainsFunc(t.items, func(it item) bool { return it.suspect && !it.Frees }) {
-		if due := r.Recovered().Add(banDelay); time.Now().Before(due) {
-			return due
-		}
+func (t *Ticket) bansDueLocked(r *Request) time.Time {
+	if !slices.ContainsFunc(t.items, func(it item) bool { return it.suspect && !it.Frees }) {
+		return time.Time{}
+	}
+	a, recovered := t.account, r.Recovered()
+	if due := recovered.Add(banDelay); time.Now().Before(due) {
+		return due
+	}
+	if recovered.After(a.bans.recovered) {
+		a.bans.recovered = recovered
+		a.BansDue()
 	}
 	return time.Time{}
 }
@@ -91,7 +99,7 @@ func (t *Ticket) awaitBansLocked(ctx context.Context, r *Request, due time.Time)
 	}
 	t.leaveLocked()
 	t.waitLocked(ctx, r, nil, due)
-	t.account.BansDue()
+	t.awaitedBans = true
 	return ctx.Err() == nil
 }
 

@@ -86,8 +86,8 @@ func TestWorkInDoubtWaitsForTheBansOfOtherGatewaysOnceItsNodeIsBack(t *testing.T
 			t.Errorf("got %v", err)
 		}
 		time.Sleep(100*ms + banDelay)
-		if err := w.run(ms, read("big")); err != nil {
-			t.Errorf("later: %v", err)
+		if err := w.run(ms, read("big")); err != nil || w.bansDue.Before(w.recovered.Add(banDelay)) {
+			t.Errorf("later the bans were not read again, or it got %v", err)
 		}
 	})
 }

@@ -30,8 +30,8 @@ type Ticket struct {
 	items   []item
 	only    [1]item
 	forecast
-	paid   int
-	shared bool
+	paid                int
+	shared, awaitedBans bool
 
 	holds atomic.Int32
 
@@ -47,8 +47,8 @@ type Ticket struct {
 	blamed      bool
 }
 
-// Slow reports whether the request was admitted as slow work.
-func (t *Ticket) Slow() bool { return t.class == slow }
+// HeldBack reports whether the request was admitted as slow work, or had to wait for bans.
+func (t *Ticket) HeldBack() bool { return t.class == slow || t.awaitedBans }
 
 // Hold keeps the ticket from ending until one more Release.
 func (t *Ticket) Hold() { t.holds.Add(1) }

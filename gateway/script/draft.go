@@ -1,6 +1,9 @@
 package script
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"time"
+)
 
 // Draft is a tenant's scripts as the commands of a transaction will find them.
 // It changes nothing in the store, since the transaction may yet be aborted.
@@ -27,19 +30,19 @@ func (d *Draft) Cached(sha string) *Script {
 }
 
 // Find returns a script, or nil.
-func (d *Draft) Find(sha string) *Script {
+func (d *Draft) Find(sha string, late time.Duration) *Script {
 	if script := d.added[sha]; script != nil || d.flushed {
 		return script
 	}
-	return d.store.Find(sha)
+	return d.store.Find(sha, late)
 }
 
 // Add returns the script for source, compiling it if the store does not have it.
-func (d *Draft) Add(source []byte, keys [][]byte) (script *Script, failed []byte) {
+func (d *Draft) Add(source []byte, keys [][]byte, late time.Duration) (script *Script, failed []byte) {
 	if script = d.Cached(SHA(source)); script != nil {
 		return script, nil
 	}
-	if script, failed = d.store.compile(source, keys); failed == nil {
+	if script, failed = d.store.compile(source, keys, late); failed == nil {
 		d.added[script.SHA] = script
 	}
 	return script, failed

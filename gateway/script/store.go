@@ -23,6 +23,7 @@ type Limits struct {
 // Store is one tenant's scripts. The ledger holds them, and each gateway caches
 // those it has used until it hears that they were flushed, or may have missed
 // hearing so. Failures come back as error replies that are fit for the tenant.
+// Where a method takes late, that is how much of its deadline the client's command has used.
 type Store struct {
 	tenant snapshot.TenantID
 	limits Limits
@@ -76,12 +77,12 @@ func (s *Store) Cached(sha string) *Script {
 
 // Find returns a script, or nil. That is also the answer while the ledger is
 // away, since clients then send the source, which needs no ledger.
-func (s *Store) Find(sha string) *Script {
+func (s *Store) Find(sha string, late time.Duration) *Script {
 	if script := s.Cached(sha); script != nil {
 		return script
 	}
 	era := s.watch()
-	source, found := s.ledger.Script(sha)
+	source, found := s.ledger.Script(sha, late)
 	if !found {
 		return nil
 	}
@@ -94,8 +95,8 @@ func (s *Store) Find(sha string) *Script {
 
 // Admit returns the script for EVAL, compiling it on the node that will run it.
 // It can run even where the ledger is away or full.
-func (s *Store) Admit(source []byte, keys [][]byte) (*Script, []byte) {
-	script, failed := s.compile(source, keys)
+func (s *Store) Admit(source []byte, keys [][]byte, late time.Duration) (*Script, []byte) {
+	script, failed := s.compile(source, keys, late)
 	if failed != nil {
 		return nil, failed
 	}
@@ -123,7 +124,7 @@ func (s *Store) Keep(script *Script) {
 
 // Load returns the reply to SCRIPT LOAD.
 func (s *Store) Load(source []byte) []byte {
-	script, failed := s.compile(source, nil)
+	script, failed := s.compile(source, nil, 0)
 	if failed != nil {
 		return failed
 	}
@@ -180,7 +181,7 @@ func (s *Store) durably(change func()) (failed []byte) {
 	}
 }
 
-func (s *Store) compile(source []byte, keys [][]byte) (*Script, []byte) {
+func (s *Store) compile(source []byte, keys [][]byte, late time.Duration) (*Script, []byte) {
 	if len(source) > s.limits.ScriptBytes {
 		return nil, resp.Errorf("ERR the script is %d bytes long, and the limit is %d", len(source), s.limits.ScriptBytes)
 	}
@@ -193,6 +194,7 @@ func (s *Store) compile(source []byte, keys [][]byte) (*Script, []byte) {
 	}
 	// The engine has the last word on what is Lua, and words the error.
 	line := s.housekeeping()
+	line.Late = late
 	compiling := func(source []byte) route.Call {
 		return route.Call{Wire: resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0")), To: line.Map().Near(keys)}
 	}

@@ -31,13 +31,16 @@ type nodeWork struct {
 }
 
 // awaitNode returns a ticket or an error. It returns neither for a node that the tenant
-// has adopted, which is its own, and for work that has other nodes while this one is down.
+// has adopted, which is its own, and for the part of a split transaction whose node is down.
 func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, refusal []byte) {
 	t, node, cluster := s.grant.Tenant, keyMap.Node(w.to), keyMap.Clusters[w.to.Cluster]
 	switch down := cluster.Refuses(node.Addr); {
-	case keyMap.External() || node.Addr == "" || down && (w.stale || w.split):
+	case keyMap.External() || node.Addr == "" || down && w.split:
 		return nil, nil
+	case down && w.stale: // It must not queue behind the work that the primary will never answer.
+		node.Addr = "replicas of " + node.Addr
 	case down: // If it went on without a ticket, a replica could take over just in time to run it.
+		cluster.Refused(node.Addr)
 		return nil, route.FailureReply(backend.Unreachable)
 	}
 	now, late, spare, waited := time.Now(), s.line.Late, max(s.line.Spare(), w.patience), false
@@ -48,7 +51,7 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 			waited = true
 			return s.predict(w.work[i], w.stale, late+time.Since(now))
 		},
-		Recovered: func() time.Time { return cluster.Recovered(node.Addr) },
+		Recovered: func() time.Time { return keyMap.Recovered(w.to) },
 		Pause: func() {
 			waited = true
 			s.stopJoining()
@@ -56,9 +59,9 @@ func (s *session) awaitNode(keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, 
 		},
 	})
 	if waited && w.patience == 0 {
-		// Waiting for slow work uses up the deadline of the whole batch, as waiting for
+		// Waiting for a turn or for bans uses up the deadline of the whole batch, as waiting for
 		// the quota does. Quick work has only waited for earlier commands to be answered.
-		if s.line.Late = late + time.Since(now); err != nil || ticket.Slow() {
+		if s.line.Late = late + time.Since(now); err != nil || ticket.HeldBack() {
 			s.batch.paced += time.Since(now)
 		}
 	}

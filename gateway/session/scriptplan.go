@@ -62,11 +62,11 @@ func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (found *s
 	switch found = draft.Cached(sha); {
 	case found != nil:
 	case byHash:
-		if s.wait(func() { found = draft.Find(sha) }); found == nil {
+		if s.wait(func() { found = draft.Find(sha, s.line.Late) }); found == nil {
 			failed = noScript()
 		}
 	default:
-		if s.wait(func() { found, failed = draft.Add(c.Args[1], keys) }); failed == nil {
+		if s.wait(func() { found, failed = draft.Add(c.Args[1], keys, s.line.Late) }); failed == nil {
 			st := p.lastStage()
 			st.after = append(st.after, deferred{st.steps, func() []byte {
 				s.grant.Tenant.Scripts.Keep(found)
@@ -78,7 +78,7 @@ func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (found *s
 }
 
 func (s *session) planScriptLoad(p *plan, c queuedCommand) (failed []byte) {
-	if s.wait(func() { _, failed = s.draft(p).Add(c.Args[2], nil) }); failed != nil {
+	if s.wait(func() { _, failed = s.draft(p).Add(c.Args[2], nil, s.line.Late) }); failed != nil {
 		return p.lastStage().fail(failed)
 	}
 	p.lastStage().later(func() []byte { return s.scriptLoad(c.Args) })

@@ -114,11 +114,11 @@ func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (found *scr
 	switch found = store.Cached(sha); {
 	case found != nil:
 	case byHash:
-		if s.wait(func() { found = store.Find(sha) }); found == nil {
+		if s.wait(func() { found = store.Find(sha, s.line.Late) }); found == nil {
 			failed = noScript()
 		}
 	default:
-		s.wait(func() { found, failed = store.Admit(arg, keys) })
+		s.wait(func() { found, failed = store.Admit(arg, keys, s.line.Late) })
 	}
 	return found, failed
 }

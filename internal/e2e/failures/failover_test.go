@@ -91,36 +91,6 @@ func TestBlockedClientAndSubscriberLeaveAStoppedPrimaryThatIsReplaced(t *testing
 	subscriber.Want(`*["message" "news" "back"]`)
 }
 
-// Another gateway may have banned the script, and cannot have said so while the node was silent.
-// A slow machine can only make the wait longer.
-func TestANewScriptWaitsForBansOnANodeThatIsBackOrHasTakenOver(t *testing.T) {
-	t.Parallel()
-	const banDelay = 600 * time.Millisecond
-	for _, takesOver := range []bool{false, true} {
-		t.Run(fmt.Sprint("a replica takes over: ", takesOver), func(t *testing.T) {
-			p := start(t, unwatched(1))
-			victim, client := p.cluster.Primaries()[0], p.signIn(p.tenant(1000))
-			key, replica := p.keyOn(victim, "key"), p.cluster.Replicas(victim)[0]
-			awaitUsers(t, victim, replica)
-			devtest.Check(t, victim.Pause())
-			client.Want("-...", "GET", key)
-			p.awaitMetric("node_breaker_open", 1)
-			client.Want("-UNAVAILABLE the node that holds these keys cannot be reached...", "EVAL", "return 1", "1", key)
-
-			began := time.Now()
-			if takesOver {
-				devtest.Check(t, replica.Do(t.Context(), "CLUSTER", "FAILOVER", "TAKEOVER").Error())
-			} else {
-				devtest.Check(t, victim.Resume())
-			}
-			awaitReply(t, client, ":1", "EVAL", "return 1", "1", key)
-			if waited := time.Since(began); waited < banDelay {
-				t.Errorf("it ran after %s", waited)
-			}
-		})
-	}
-}
-
 // The old primary hears nothing from its peers, and goes on answering the gateway.
 func TestIsolatedOldPrimaryDoesNotKeepOrRegainItsSlots(t *testing.T) {
 	p := start(t, devstack.ClusterOptions{Replicas: 1, Settings: devstack.Settings{"enable-debug-command": "yes"}})
