@@ -22,7 +22,7 @@ const (
 type bans struct {
 	// until has when each ends, and unshared those that the ledger has yet to hear of.
 	until, unshared map[uint64]time.Time
-	// recovered is the last recovery of a node after which those of scripts were read again.
+	// recovered is the latest recovery of a node for which Options.BansDue has been called.
 	recovered time.Time
 }
 
@@ -77,6 +77,7 @@ func (t *Ticket) suspectCommands() (ids []string) {
 // bansDueLocked returns the time until which the ticket must wait for the bans of other gateways,
 // or zero. The node that was stalled may have held the ledger, so that they could not be
 // shared, and a retry through this gateway would then stall it again, or its replica.
+// Once that time has passed, it has the bans of scripts read again.
 func (t *Ticket) bansDueLocked(r *Request) time.Time {
 	if !slices.ContainsFunc(t.items, func(it item) bool { return it.suspect && !it.Frees }) {
 		return time.Time{}

@@ -29,19 +29,16 @@ func (d *Draft) Cached(sha string) *Script {
 	return d.store.Cached(sha)
 }
 
-// Find returns a script, or nil.
+// Find returns a script that is not Cached, or nil.
 func (d *Draft) Find(sha string, late time.Duration) *Script {
-	if script := d.added[sha]; script != nil || d.flushed {
-		return script
+	if d.flushed {
+		return nil
 	}
 	return d.store.Find(sha, late)
 }
 
-// Add returns the script for source, compiling it if the store does not have it.
-func (d *Draft) Add(source []byte, keys [][]byte, late time.Duration) (script *Script, failed []byte) {
-	if script = d.Cached(SHA(source)); script != nil {
-		return script, nil
-	}
+// Admit compiles a script that is not Cached, and adds it to the draft alone.
+func (d *Draft) Admit(source []byte, keys [][]byte, late time.Duration) (script *Script, failed []byte) {
 	if script, failed = d.store.compile(source, keys, late); failed == nil {
 		d.added[script.SHA] = script
 	}

@@ -75,12 +75,9 @@ func (s *Store) Cached(sha string) *Script {
 	return s.cached[sha]
 }
 
-// Find returns a script, or nil. That is also the answer while the ledger is
-// away, since clients then send the source, which needs no ledger.
+// Find returns a script that is not Cached, or nil. That is also the answer while the
+// ledger is away, since clients then send the source, which needs no ledger.
 func (s *Store) Find(sha string, late time.Duration) *Script {
-	if script := s.Cached(sha); script != nil {
-		return script
-	}
 	era := s.watch()
 	source, found := s.ledger.Script(sha, late)
 	if !found {

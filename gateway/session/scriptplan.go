@@ -31,9 +31,15 @@ func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
 	if failed != nil {
 		return st.fail(failed)
 	}
-	found, failed := s.draftScript(p, c, cmd.keys)
+	found, isNew, failed := s.findScript(s.draft(p), c.Args[1], namesHash(c.spec), cmd.keys)
 	if failed != nil {
 		return st.fail(failed)
+	}
+	if isNew {
+		st.after = append(st.after, deferred{st.steps, func() []byte {
+			s.grant.Tenant.Scripts.Keep(found)
+			return nil
+		}})
 	}
 	if refusal := s.refuseBanned(found.SHA); refusal != nil {
 		return route.Aborted(refusal)
@@ -55,30 +61,8 @@ func (s *session) planEvaluation(p *plan, c queuedCommand) (failed []byte) {
 	return s.addToStage(p, st, c, cmd)
 }
 
-// draftScript is findScript for a transaction.
-func (s *session) draftScript(p *plan, c queuedCommand, keys [][]byte) (found *script.Script, failed []byte) {
-	draft, byHash := s.draft(p), namesHash(c.spec)
-	sha := scriptHash(c.Args[1], byHash)
-	switch found = draft.Cached(sha); {
-	case found != nil:
-	case byHash:
-		if s.wait(func() { found = draft.Find(sha, s.line.Late) }); found == nil {
-			failed = noScript()
-		}
-	default:
-		if s.wait(func() { found, failed = draft.Add(c.Args[1], keys, s.line.Late) }); failed == nil {
-			st := p.lastStage()
-			st.after = append(st.after, deferred{st.steps, func() []byte {
-				s.grant.Tenant.Scripts.Keep(found)
-				return nil
-			}})
-		}
-	}
-	return found, failed
-}
-
 func (s *session) planScriptLoad(p *plan, c queuedCommand) (failed []byte) {
-	if s.wait(func() { _, failed = s.draft(p).Add(c.Args[2], nil, s.line.Late) }); failed != nil {
+	if _, _, failed := s.findScript(s.draft(p), c.Args[2], false, nil); failed != nil {
 		return p.lastStage().fail(failed)
 	}
 	p.lastStage().later(func() []byte { return s.scriptLoad(c.Args) })

@@ -58,7 +58,7 @@ func (s *session) evaluate(r *request, args [][]byte) {
 	cmd, failed := evaluation(spec, args)
 	var found *script.Script
 	if failed == nil {
-		found, failed = s.findScript(args[1], namesHash(spec), cmd.keys)
+		found, _, failed = s.findScript(s.grant.Tenant.Scripts, args[1], namesHash(spec), cmd.keys)
 	}
 	if failed != nil {
 		r.answer(failed)
@@ -108,19 +108,27 @@ func (s *session) refuseBanned(sha string) (refusal []byte) {
 	return s.refused(usage.RunawayScript, refusal)
 }
 
-// findScript returns the script that arg names, or is the source of.
-func (s *session) findScript(arg []byte, byHash bool, keys [][]byte) (found *script.Script, failed []byte) {
-	store, sha := s.grant.Tenant.Scripts, scriptHash(arg, byHash)
-	switch found = store.Cached(sha); {
-	case found != nil:
-	case byHash:
-		if s.wait(func() { found = store.Find(sha, s.line.Late) }); found == nil {
-			failed = noScript()
-		}
-	default:
-		s.wait(func() { found, failed = store.Admit(arg, keys, s.line.Late) })
+// scriptSource is the tenant's script.Store, or in a transaction a script.Draft of it.
+type scriptSource interface {
+	Cached(sha string) *script.Script
+	Find(sha string, late time.Duration) *script.Script
+	Admit(source []byte, keys [][]byte, late time.Duration) (*script.Script, []byte)
+}
+
+// findScript returns the script that arg names, or is the source of. isNew says that it had to be admitted.
+func (s *session) findScript(from scriptSource, arg []byte, byHash bool, keys [][]byte) (found *script.Script, isNew bool, failed []byte) {
+	sha := scriptHash(arg, byHash)
+	if found = from.Cached(sha); found != nil {
+		return found, false, nil
 	}
-	return found, failed
+	if !byHash {
+		s.wait(func() { found, failed = from.Admit(arg, keys, s.line.Late) })
+		return found, failed == nil, failed
+	}
+	if s.wait(func() { found = from.Find(sha, s.line.Late) }); found == nil {
+		return nil, false, noScript()
+	}
+	return found, false, nil
 }
 
 func (s *session) scriptLoad(args [][]byte) []byte {
@@ -138,7 +146,7 @@ func (s *session) scriptExists(args [][]byte) []byte {
 }
 
 func (s *session) scriptShow(args [][]byte) []byte {
-	found, failed := s.findScript(args[2], true, nil)
+	found, _, failed := s.findScript(s.grant.Tenant.Scripts, args[2], true, nil)
 	if failed != nil {
 		return failed
 	}
