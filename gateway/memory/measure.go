@@ -57,6 +57,8 @@ type holding struct {
 	// found too few live keys to draw any.
 	expired   int64
 	unsampled bool
+	// drawn is how many keys the sampling calls have looked at.
+	drawn int64
 	// listed are the keys to measure one by one, and calls what is left to ask.
 	listed map[string]bool
 	calls  []sampleCall
@@ -134,12 +136,17 @@ func (h *holding) hear(reply []byte) {
 	call := &h.calls[0]
 	into := call.into
 	looked, _ := resp.Integer(fields[3])
+	if h.Keys, _ = resp.Integer(fields[0]); into == &h.sampled {
+		h.drawn += looked
+	}
+	// A call that runs out of time can give a single key, which must not stand for all the others.
+	tooFew := into == &h.sampled && h.drawn < min(minNodeSamples, h.Keys)
 	if into == &h.measured && looked < int64(len(call.more)) {
 		call.more = call.more[looked:] // every listed key must be measured, while samples can be fewer
-	} else {
+	} else if !tooFew {
 		h.calls = h.calls[1:]
 	}
-	if h.Keys, _ = resp.Integer(fields[0]); into == &h.scanned {
+	if into == &h.scanned {
 		h.Census = string(resp.Text(fields[1]))
 	}
 	if into == &h.sampled {
@@ -147,7 +154,7 @@ func (h *holding) hear(reply []byte) {
 		h.expired += expired
 		if h.unsampled = looked == 0 && h.Keys > 0; h.unsampled {
 			h.calls, h.steadyMS = nil, 0
-		} else if h.Keys <= minNodeSamples {
+		} else if h.Keys <= minNodeSamples && !tooFew {
 			h.calls = nil // it has given all that there is
 		}
 	}

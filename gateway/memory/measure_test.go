@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 )
@@ -25,6 +26,20 @@ func TestExpiredKeysNeverRaiseTheEstimate(t *testing.T) {
 		h.nodeNotes, h.before = &nodeNotes{Keys: c.keys}, before
 		if h.estimate(); h.Bytes < c.least || h.Bytes > c.most {
 			t.Errorf("%s: estimated %d bytes, want %d to %d", name, h.Bytes, c.least, c.most)
+		}
+	}
+}
+
+func TestSamplingGoesOnWhileItsCallsRunOutOfTime(t *testing.T) {
+	for _, c := range []struct{ keys, perCall, wantCalls int64 }{{100, 1, minNodeSamples}, {5, 1, 5}, {5, 5, 1}, {100, 96, 1}, {100, 0, 1}, {0, 0, 1}} {
+		h := holding{nodeNotes: new(nodeNotes)}
+		h.plan(minSamples, false, 0)
+		var calls int64
+		for ; len(h.calls) > 0 && calls < 100; calls++ {
+			h.hear(fmt.Appendf(nil, "*5\r\n:%d\r\n$1\r\n0\r\n:-1\r\n:%d\r\n:0\r\n", c.keys, c.perCall))
+		}
+		if calls != c.wantCalls {
+			t.Errorf("%+v: it took %d calls", c, calls)
 		}
 	}
 }
