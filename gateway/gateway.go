@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -20,17 +21,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
+	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/handler"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/logging"
 )
 
-const (
-	// acceptPause follows a failed accept, as when descriptors have run out.
-	acceptPause       = 50 * time.Millisecond
-	httpHeaderTimeout = 10 * time.Second
-)
+const httpHeaderTimeout = 10 * time.Second
 
 // Config is what a gateway needs to run.
 type Config struct {
@@ -63,22 +63,35 @@ type Config struct {
 }
 
 // Run serves until stop ends, then drains, and returns when every connection is closed.
-func Run(stop context.Context, config Config) error {
+func Run(stop context.Context, config Config) (err error) {
+	// Each loop keeps one of Go's processors, so one more is added for everything else.
+	cores := runtime.GOMAXPROCS(0)
+	runtime.GOMAXPROCS(cores + 1)
+	defer runtime.GOMAXPROCS(cores)
+	loops, err := loop.Start(cores)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, loops.Close()) }()
+
 	id := rand.Text()
 	counts := metrics.New(config.Metrics)
 	directory := tenant.NewDirectory(tenant.Options{
-		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
+		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, Loops: loops, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
 	})
 	// A session ends only once its commands are answered, which closing the directory hastens.
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer directory.Close()
 	config.Metrics.MustRegister(directory.Collector())
-	sessions := session.NewServer(session.Options{
-		Directory: directory, Limits: config.SessionLimits, TLS: config.TLS, Metrics: counts, Log: config.Log,
+	sessions := session.NewCommon(session.Options{Directory: directory, Limits: config.SessionLimits, Metrics: counts})
+	clients := connection.NewServer(connection.Options{
+		Group: loops.NewGroup(), TLS: config.TLS, HandshakeTimeout: config.SessionLimits.SignInTimeout, Log: config.Log,
+		NewHandler: func(conn *connection.Conn) connection.Handler { return handler.New(sessions.New(conn)) },
+		Closed:     func(why connection.Reason) { counts.Closed.WithLabelValues(string(why)).Inc() },
 	})
 	web := &http.Server{Handler: routes(stop, config.Metrics, directory), ReadHeaderTimeout: httpHeaderTimeout, ErrorLog: logging.HTTPErrors(config.Log)}
-	config.Log.Info("gateway is listening", "clients", config.Clients.Addr().String(), "http", config.HTTP.Addr().String(), "tls", config.TLS != nil, "id", id)
+	config.Log.Info("gateway is listening", "clients", config.Clients.Addr().String(), "http", config.HTTP.Addr().String(), "tls", config.TLS != nil, "loops", cores, "id", id)
 
 	// Quotas and revocations must go on working while connections drain.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
@@ -94,8 +107,7 @@ func Run(stop context.Context, config Config) error {
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })
 	running.Go(func() { feed.report(ctx, directory.Usage) })
-	running.Go(func() { directory.Arbitrate(ctx) })
-	serving.Go(func() { accept(ctx, config.Clients, sessions, config.Log) })
+	serving.Go(func() { clients.Serve(ctx, config.Clients) })
 	group.Go(func() error {
 		if err := web.Serve(config.HTTP); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve HTTP: %w", err)
@@ -104,8 +116,8 @@ func Run(stop context.Context, config Config) error {
 	})
 	group.Go(func() error {
 		<-stop.Done()
-		config.Log.Info("draining", "connections", sessions.Sessions(), "grace", config.Grace.String())
-		drain(sessions, config.Grace)
+		config.Log.Info("draining", "connections", clients.Connections(), "grace", config.Grace.String())
+		drain(clients, config.Grace)
 		cancel()
 		return errors.Join(config.Clients.Close(), web.Close())
 	})
@@ -114,28 +126,11 @@ func Run(stop context.Context, config Config) error {
 
 // drain returns when no client is left, or grace has passed. Clients are still
 // accepted meanwhile, since a load balancer takes time to see that it should stop.
-func drain(sessions *session.Server, grace time.Duration) {
+func drain(clients *connection.Server, grace time.Duration) {
 	const lookEvery = 10 * time.Millisecond
-	sessions.Drain(grace*3/4, grace/8)
-	for end := time.Now().Add(grace); sessions.Sessions() > 0 && time.Now().Before(end); {
+	clients.Drain(grace*3/4, grace/8)
+	for end := time.Now().Add(grace); clients.Connections() > 0 && time.Now().Before(end); {
 		time.Sleep(lookEvery)
-	}
-}
-
-func accept(ctx context.Context, listener *net.TCPListener, sessions *session.Server, log *slog.Logger) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	for {
-		conn, err := listener.AcceptTCP()
-		switch {
-		case err == nil:
-			running.Go(func() { sessions.Serve(ctx, conn) })
-		case errors.Is(err, net.ErrClosed):
-			return
-		default:
-			log.Error("cannot accept a connection", "error", err)
-			time.Sleep(acceptPause)
-		}
 	}
 }
 

@@ -27,15 +27,17 @@ var layers = []string{
 	"tenantd/placement tenantd/loss tenantd/auth migrations",
 
 	"gateway",
+	"gateway/handler",
+	"gateway/admission gateway/introspect",
 	"gateway/session",
-	"gateway/tenant",
-	"gateway/script gateway/nodetime gateway/quota gateway/memory gateway/hotkey gateway/mirror gateway/fair",
+	"gateway/tenant gateway/connection",
+	"gateway/script gateway/nodetime gateway/quota gateway/memory gateway/hotkey gateway/mirror",
 	"gateway/pubsub gateway/tracking gateway/ledger",
 	"gateway/keyspace",
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",
-	"gateway/metrics",
-	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/chore gateway/direct gateway/fifo",
+	"gateway/metrics gateway/loop",
+	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/chore gateway/fifo",
 
 	"internal",
 }

@@ -5,15 +5,15 @@ import (
 	"sync/atomic"
 )
 
-// Pool bounds several allowances together. Its last quarter is kept for those
+// TotalAllowance bounds several allowances together. Its last quarter is kept for those
 // that have few connections, so that some tenants cannot take them all.
-type Pool struct {
+type TotalAllowance struct {
 	Limit int64
 	used  atomic.Int64
 }
 
 // take counts a connection for an allowance that has held, if there is room.
-func (p *Pool) take(held int) bool {
+func (p *TotalAllowance) take(held int) bool {
 	const few = 16
 	limit := p.Limit
 	if held >= few {
@@ -30,13 +30,13 @@ func (p *Pool) take(held int) bool {
 // Allowance counts connections against a limit. One that is only kept for the
 // next borrower gives way to one that is needed now.
 type Allowance struct {
-	Pool *Pool
+	Total *TotalAllowance
 	// Refused is told of each connection that is not allowed.
 	Refused func()
 
 	mu      sync.Mutex
 	limit   int64
-	holders map[*Pipe]struct{}
+	holders map[*Conn]struct{}
 }
 
 // SetLimit applies to the connections that follow.
@@ -53,21 +53,21 @@ func (a *Allowance) Used() int64 {
 	return int64(len(a.holders))
 }
 
-func (a *Allowance) take(pipe *Pipe) bool {
+func (a *Allowance) take(c *Conn) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if (int64(len(a.holders)) >= a.limit || !a.Pool.take(len(a.holders))) && !a.evictLocked() {
+	if (int64(len(a.holders)) >= a.limit || !a.Total.take(len(a.holders))) && !a.evictLocked() {
 		a.Refused()
 		return false
 	}
 	if a.holders == nil {
-		a.holders = make(map[*Pipe]struct{})
+		a.holders = make(map[*Conn]struct{})
 	}
-	a.holders[pipe] = struct{}{}
+	a.holders[c] = struct{}{}
 	return true
 }
 
-// evictLocked closes a spare connection, whose place in the pool the caller takes.
+// evictLocked closes a spare connection, whose place in the total the caller takes.
 func (a *Allowance) evictLocked() bool {
 	for holder := range a.holders {
 		if holder.closeIfSpare() {
@@ -78,11 +78,11 @@ func (a *Allowance) evictLocked() bool {
 	return false
 }
 
-func (a *Allowance) release(pipe *Pipe) {
+func (a *Allowance) release(c *Conn) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if _, held := a.holders[pipe]; held {
-		delete(a.holders, pipe)
-		a.Pool.used.Add(-1)
+	if _, held := a.holders[c]; held {
+		delete(a.holders, c)
+		a.Total.used.Add(-1)
 	}
 }

@@ -3,61 +3,69 @@ package backend
 import (
 	"sync"
 	"testing"
+
+	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/loop/looptest"
 )
 
 // fill takes connections for an allowance until one is refused.
-func fill(a *Allowance) (pipes []*Pipe) {
+func fill(l *loop.Loop, a *Allowance) (conns []*Conn) {
 	for {
-		pipe := &Pipe{dedicated: true, held: true, wake: make(chan struct{}, 1)}
-		if !a.take(pipe) {
-			return pipes
+		conn := &Conn{loop: l, dedicated: new(dedication)}
+		if !a.take(conn) {
+			return conns
 		}
-		pipes = append(pipes, pipe)
+		conns = append(conns, conn)
 	}
 }
 
-func allowance(pool *Pool, limit int64) *Allowance {
-	return &Allowance{limit: limit, Pool: pool, Refused: func() {}}
+func allowance(total *TotalAllowance, limit int64) *Allowance {
+	return &Allowance{limit: limit, Total: total, Refused: func() {}}
 }
 
 func TestLastQuarterOfAPoolIsForThoseWithFewConnections(t *testing.T) {
-	pool := &Pool{Limit: 100}
+	l := looptest.Group(t).Home()
+	total := &TotalAllowance{Limit: 100}
 	for i, c := range []struct {
 		limit int64
 		want  int
 	}{{5, 5}, {1000, 70}, {1000, 16}, {1000, 9}, {1000, 0}} {
-		if got := len(fill(allowance(pool, c.limit))); got != c.want {
+		if got := len(fill(l, allowance(total, c.limit))); got != c.want {
 			t.Errorf("allowance %d got %d, want %d", i, got, c.want)
 		}
 	}
 }
 
 func TestSpareConnectionGivesItsPlaceToOneThatIsNeeded(t *testing.T) {
-	pool := &Pool{Limit: 4}
-	a := allowance(pool, 10)
-	pipes := fill(a)
-	pipes[0].setHeld(false)
-	more := fill(a)
-	if len(more) != 1 || !pipes[0].closed {
-		t.Fatalf("got %d more; the spare is closed: %v", len(more), pipes[0].closed)
+	l := looptest.Group(t).Home()
+	total := &TotalAllowance{Limit: 4}
+	a := allowance(total, 10)
+	conns := fill(l, a)
+	conns[0].dedicated.spare.Store(true)
+	more := fill(l, a)
+	closed := make(chan bool)
+	l.Post(func() { closed <- conns[0].closed })
+	if closed := <-closed; len(more) != 1 || !closed {
+		t.Fatalf("got %d more; the spare is closed: %v", len(more), closed)
 	}
-	for _, pipe := range append(pipes, more...) {
-		a.release(pipe)
+	for _, conn := range append(conns, more...) {
+		a.release(conn)
 	}
-	if a.Used() != 0 || pool.used.Load() != 0 {
-		t.Errorf("%d are left in the allowance, and %d in the pool", a.Used(), pool.used.Load())
+	if a.Used() != 0 || total.used.Load() != 0 {
+		t.Errorf("%d are left in the allowance, and %d in the total", a.Used(), total.used.Load())
 	}
 }
 
 func TestRacingAllowancesNeverPassThePoolsLimit(t *testing.T) {
+	l := looptest.Group(t).Home()
 	for range 200 {
-		pool := &Pool{Limit: 40}
+		total := &TotalAllowance{Limit: 40}
 		var racers sync.WaitGroup
 		for range 8 {
-			racers.Go(func() { fill(allowance(pool, 10)) })
+			racers.Go(func() { fill(l, allowance(total, 10)) })
 		}
-		if racers.Wait(); pool.used.Load() != pool.Limit {
-			t.Fatalf("%d are taken, of %d", pool.used.Load(), pool.Limit)
+		if racers.Wait(); total.used.Load() != total.Limit {
+			t.Fatalf("%d are taken, of %d", total.used.Load(), total.Limit)
 		}
 	}
 }

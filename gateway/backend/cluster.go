@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
@@ -33,12 +34,13 @@ const (
 // Cluster follows the topology of one registered cluster.
 type Cluster struct {
 	log      *slog.Logger
+	group    *loop.Group
 	tls      func() *tls.Config
 	config   atomic.Pointer[snapshot.Cluster]
 	labels   atomic.Pointer[map[string]snapshot.NodeLabel]
 	topology atomic.Pointer[Topology]
 	listed   atomic.Pointer[[]engine.Node] // the nodes as the latest look gave them
-	asking   atomic.Pointer[Link]          // as the gateway user
+	asking   atomic.Pointer[ConnPool]      // as the gateway user
 	open     atomic.Int64
 	probes   atomic.Int64
 	shared   atomic.Bool
@@ -53,23 +55,21 @@ type Cluster struct {
 	running  sync.WaitGroup
 
 	mu sync.Mutex
-	// killings and quickest have, for each node, the latest attempt to kill a
-	// script and the shortest time that connecting took.
+	// killings has, for each node, the latest attempt to kill a script.
 	killings map[string]*killing
-	quickest map[string]time.Duration
 	// healths is replaced under mu, and read without it. It keeps nodes that have
-	// left, because pipes keep their node's, and all must have the same if it returns.
+	// left, because connections keep their node's, and all must have the same if it returns.
 	healths atomic.Pointer[map[string]*health]
 }
 
 // NewCluster starts following a cluster. It uses tlsConfig where the cluster
-// asks for TLS.
-func NewCluster(config snapshot.Cluster, tlsConfig func() *tls.Config, log *slog.Logger) *Cluster {
+// asks for TLS. Its own connections are on the group's home loop.
+func NewCluster(config snapshot.Cluster, group *loop.Group, tlsConfig func() *tls.Config, log *slog.Logger) *Cluster {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Cluster{
-		log: log.With("cluster", config.Name), tls: tlsConfig,
+		log: log.With("cluster", config.Name), tls: tlsConfig, group: group,
 		wanted: make(chan string, 1), cancel: cancel,
-		killings: make(map[string]*killing), quickest: make(map[string]time.Duration),
+		killings: make(map[string]*killing),
 	}
 	c.healths.Store(&map[string]*health{})
 	c.Update(config)
@@ -93,7 +93,7 @@ func (c *Cluster) Update(config snapshot.Cluster) {
 	if old := c.config.Swap(&config); old != nil && old.Gateway == config.Gateway {
 		return
 	}
-	if old := c.asking.Swap(NewLink(c, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing, probing: true})); old != nil {
+	if old := c.asking.Swap(NewConnPool(c, c.group, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing, probing: true})); old != nil {
 		old.Close()
 	}
 }
@@ -108,26 +108,8 @@ func (c *Cluster) Label(addr string) snapshot.NodeLabel {
 // Topology returns the latest view, which is empty until a node has answered.
 func (c *Cluster) Topology() *Topology { return c.topology.Load() }
 
-// Connections returns the number of connections that all links have open.
+// Connections returns the number of connections that all pools have open.
 func (c *Cluster) Connections() int64 { return c.open.Load() }
-
-// RoundTrip returns about the time that the network takes, to the farthest primary.
-func (c *Cluster) RoundTrip() (longest time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, addr := range c.Topology().Primaries {
-		longest = max(longest, c.quickest[addr])
-	}
-	return longest
-}
-
-func (c *Cluster) connected(addr string, took time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if quickest, known := c.quickest[addr]; !known || took < quickest {
-		c.quickest[addr] = took
-	}
-}
 
 // Refresh has the topology read again soon, from the node at hint if the
 // cluster lists it. It does not wait, and requests made together are one.
@@ -222,7 +204,6 @@ func (c *Cluster) adopt(view *Topology) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.killings, func(addr string, _ *killing) bool { return !view.Lists(addr) })
-		maps.DeleteFunc(c.quickest, func(addr string, _ time.Duration) bool { return !view.Lists(addr) })
 	}
 }
 

@@ -2,221 +2,290 @@ package backend
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"net"
-	"strconv"
-	"strings"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"example.com/leasehold/gateway/direct"
+	"example.com/leasehold/gateway/fifo"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/internal/engine"
 )
 
-// conn is a connection that is signed in and on its database.
-type conn struct {
-	net.Conn
+const (
+	// maxSent is the most jobs that a connection has on its node. The node takes
+	// connections in turn, so this bounds how far one tenant gets ahead of others.
+	maxSent = 512
+	// drainAfter is how many bytes of replies may come before the connection waits for
+	// the rest. A node counts large replies as the connection's memory, even those
+	// that it has written, until it has written them all, and closes a connection
+	// that passes its maxmemory-clients.
+	drainAfter = 8 << 20
+)
+
+// Conn carries jobs to one node in order. It connects when there is work, and again after a failure.
+type Conn struct {
+	// Fixed.
+	pool     *ConnPool
+	loop     *loop.Loop
+	addr     string
+	health   *health
+	listener Listener
+	// dedicated is nil where clients share the connection.
+	dedicated *dedication
+
+	// The rest is the loop's own.
+
+	waiting fifo.Queue[*Job] // not yet written
+	// sent holds the jobs whose replies are due. One whose deadline has passed
+	// keeps its place, without a receiver, so that its reply is dropped.
+	sent fifo.Queue[*Job]
+	// stream is nil unless the connection is open or opening.
+	stream   *stream
+	flushDue bool
+	// closed says that it takes no more jobs, and abandoned that Close is why.
+	closed, abandoned bool
+	deadlines         deadlines
+	redial            redial
+	// heard rises with each reply, and when a stream ends. watching says that watchScripts runs.
+	heard    uint64
+	watching bool
+}
+
+// stream is one TCP connection of a Conn's.
+type stream struct {
+	// socket is nil until the node has accepted the whole handshake.
+	socket  *loop.Socket
 	replies resp.ReplyReader
-	// ended returns an error once the connection is given up. Jobs must then wait for the next.
-	ended func() error
-	// unwritten is what the writer must write before any more jobs. Pipe.mu guards it.
-	unwritten [][]byte
-	// timed is the reader's own.
-	timed timed
+	// cancel gives up the stream, from any goroutine. ending says that the loop has heard of that.
+	cancel func()
+	ending bool
+	// growing says that a goroutine is making room for a large reply.
+	growing bool
+	// tracked says that pushes are due.
+	tracked bool
+	// undrained counts the bytes of replies since sent was last empty, and unanswered those of the jobs in sent.
+	undrained, unanswered int
+	// refusal is the first error among the oldest job's skipped replies, or nil.
+	refusal   []byte
+	timed     timed
+	stopwatch stopwatch
 }
 
-func dial(ctx context.Context, link *Link, addr string) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, engine.DialTimeout)
-	defer cancel()
-	began := time.Now()
-	socket, err := link.cluster.access().Connect(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	link.cluster.connected(addr, time.Since(began))
-	if tcp, plain := socket.(*net.TCPConn); plain {
-		socket = direct.Wrap(tcp)
-	}
-	c := &conn{Conn: socket, replies: resp.ReplyReader{MaxBytes: link.profile.MaxReply}}
-	keep := context.AfterFunc(ctx, c.close)
-	err = c.handshake(&link.profile)
-	if !keep() {
-		return nil, fmt.Errorf("sign in: %w", ctx.Err())
-	}
-	if err != nil {
-		if c.close(); errors.Is(err, errBusy) {
-			link.cluster.killScript(addr)
+// Addr returns the address of the connection's node. Any goroutine may call it.
+func (c *Conn) Addr() string { return c.addr }
+
+// Send queues a job, which is written when the loop next flushes. The queue's length is
+// bounded by its senders' windows, and its age by their deadlines.
+func (c *Conn) Send(job *Job) {
+	if c.closed || !c.admits() || c.stream == nil && !c.connect() {
+		if !c.givenUp() {
+			c.health.failed(Unreachable)
 		}
-		return nil, fmt.Errorf("sign in as %s: %w", link.profile.User.Name, err)
+		job.Receiver.Failed(Unreachable)
+		return
 	}
-	return c, nil
+	if job.Timer != nil {
+		job.Timer.Hold()
+	}
+	job.queued = c.loop.Now()
+	c.waiting.Push(job)
+	c.watchDeadline(job)
+	c.flushLater()
 }
 
-// close has nobody to tell of an error: the connection is given up either way.
-func (c *conn) close() { _ = c.Close() }
+// Post is Send for any goroutine.
+func (c *Conn) Post(job *Job) { c.loop.Post(func() { c.Send(job) }) }
 
-// handshake waits for every answer, because after a failed AUTH or SELECT the
-// node would run what follows as another user or in another database.
-func (c *conn) handshake(profile *Profile) error {
-	commands := [][]string{{"HELLO", strconv.Itoa(int(profile.Version)), "AUTH", profile.User.Name, profile.User.Password}}
-	if profile.Name != "" {
-		commands[0] = append(commands[0], "SETNAME", profile.Name)
+func (c *Conn) flushLater() {
+	if !c.flushDue {
+		c.flushDue = true
+		c.loop.FlushLater(c)
 	}
-	if profile.Database != 0 {
-		commands = append(commands, []string{"SELECT", strconv.Itoa(profile.Database)})
-	}
-	commands = append(commands, profile.Setup...)
-	var wire []byte
-	for _, words := range commands {
-		wire = resp.AppendCommand(wire, words...)
-	}
-	if _, err := c.Write(wire); err != nil {
-		return err
-	}
-	for len(commands) > 0 {
-		reply, ok, err := c.replies.Next()
-		switch {
-		case !ok && err == nil:
-			_, err = c.replies.Fill(c.Conn)
-		case string(resp.ErrorCode(reply.Wire)) == "BUSY":
-			err = errBusy
-		case reply.Kind == '-':
-			// A server that does not know HELLO quotes its arguments, the password among them.
-			cause, _, _ := strings.Cut(string(resp.Text(reply.Wire)), ", with args")
-			err = fmt.Errorf("%w %s: %s", errRefused, commands[0][0], cause)
-		case reply.Kind != '>':
-			commands = commands[1:]
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-// serve writes jobs and reads replies until either fails or ctx ends.
-func (p *Pipe) serve(ctx context.Context, c *conn) error {
-	p.link.cluster.open.Add(1)
-	defer p.link.cluster.open.Add(-1)
-	group, ctx := errgroup.WithContext(ctx)
-	c.ended = ctx.Err
-	context.AfterFunc(ctx, func() {
-		c.close()
-		p.Flush()
-	})
-	group.Go(func() error { return p.read(c) })
-	group.Go(func() error { return p.write(ctx, c) })
-	return group.Wait()
+// Flush is for the loop. It writes the jobs of all clients together.
+func (c *Conn) Flush() {
+	c.flushDue = false
+	s := c.stream
+	switch {
+	case s == nil || s.socket == nil:
+		return
+	case s.ending:
+		c.disconnect(nil)
+		return
+	}
+	if s.socket.Unwritten() == 0 {
+		c.takeJobs(s)
+	}
+	if _, err := s.socket.Flush(); err != nil {
+		c.disconnect(err)
+	} else if s.socket.Writable() || s.socket.Unwritten() == 0 && c.maySend(s) {
+		c.flushLater()
+	}
+}
+
+func (c *Conn) maySend(s *stream) bool {
+	return c.waiting.Len() > 0 && c.sent.Len() < maxSent && s.undrained < drainAfter
+}
+
+// takeJobs moves jobs from waiting to sent, and gives their bytes to the socket.
+func (c *Conn) takeJobs(s *stream) {
+	if c.maySend(s) && c.dedicated == nil { // A dedicated connection's commands may block.
+		s.stopwatch.writing(c.sent.Len() + 1)
+	}
+	for afterTime := false; c.maySend(s) && s.socket.Unwritten() < loop.MostAtOnce-resp.LargeBytes; {
+		job := c.waiting.Pop()
+		c.sent.Push(job)
+		job.size, s.tracked = int32(len(job.Wire)), s.tracked || job.Tracked
+		if job.Wait > 0 {
+			job.Deadline = job.Deadline.Add(job.Wait)
+		}
+		if job.Timer != nil {
+			c.appendTimed(s, job, afterTime)
+		} else {
+			s.socket.Append(job.Wire)
+		}
+		job.Wire, afterTime = nil, job.Timer != nil
+		s.unanswered += int(job.size)
+		if job.Scripts != nil && !c.watching {
+			c.watching = true
+			c.loop.Go(c.watchScripts)
+		}
+	}
 }
 
 var (
 	errUnexpectedReply = errors.New("a reply came that no command asked for")
-	errBusy            = fmt.Errorf("%w to sign in, being busy with a script", errRefused)
-	errRefused         = errors.New("the node refused")
 	errPushTooLarge    = errors.New("a push was over the limit for replies")
 )
 
-func (p *Pipe) read(c *conn) error {
-	var batch Batch
-	var refusal []byte
-	defer batch.Flush()
-	for {
-		reply, ok, err := c.replies.Next()
-		switch {
-		case err != nil:
-		case !ok:
-			batch.Flush()
-			c.timed.keep()
-			if _, err = c.replies.Fill(c.Conn); err == nil {
-				p.health.heard()
-			}
-		case reply.Kind != '>':
-			refusal, err = p.deliver(&c.timed, reply, refusal, &batch)
-		case reply.Wire == nil:
-			err = errPushTooLarge
-		case p.listener != nil:
-			p.listener.Pushed(reply.Wire, &batch)
+// ready is called by the loop when the socket has input, or room.
+func (c *Conn) ready() {
+	s := c.stream
+	if err := c.read(s); err != nil {
+		c.disconnect(err)
+	} else if s.socket.Writable() || c.maySend(s) {
+		c.flushLater()
+	}
+}
+
+// read delivers the replies and pushes that have arrived, or as many as one turn allows.
+func (c *Conn) read(s *stream) error {
+	for total := 0; s.socket.Readable() && !s.growing && !s.ending; {
+		if total >= loop.MostAtOnce {
+			s.socket.Revisit()
+			break
 		}
-		if err != nil {
+		if s.replies.GrowsSlowly() {
+			c.growBuffer(s)
+			break
+		}
+		n, err := s.replies.Fill(s.socket)
+		if n > 0 {
+			total += n
+			c.health.heard()
+			err = c.deliverAll(s)
+		}
+		if err != nil && !errors.Is(err, loop.ErrNoInput) {
 			return err
+		}
+		s.timed.keep()
+		s.replies.Release()
+	}
+	return nil
+}
+
+// growBuffer copies a reply of many megabytes on a goroutine, and then reads on.
+func (c *Conn) growBuffer(s *stream) {
+	s.growing = true
+	c.loop.Go(func(task *loop.Task) {
+		task.Off(s.replies.MakeRoom)
+		if s.growing = false; c.stream == s {
+			s.socket.Revisit()
+		}
+	})
+}
+
+func (c *Conn) deliverAll(s *stream) error {
+	for {
+		reply, ok, err := s.replies.Next()
+		switch {
+		case !ok:
+			return err
+		case reply.Kind != '>' && c.sent.Len() == 0:
+			return errUnexpectedReply
+		case reply.Kind != '>':
+			c.deliver(s, reply)
+		case reply.Wire == nil:
+			return errPushTooLarge
+		case c.listener != nil:
+			c.listener.Pushed(reply.Wire)
 		}
 	}
 }
 
-// deliver gives a reply to the oldest job. It returns the refusal to pass with
-// the next reply.
-func (p *Pipe) deliver(timed *timed, reply resp.Reply, refusal []byte, batch *Batch) ([]byte, error) {
-	p.mu.Lock()
-	if p.sent.Len() == 0 {
-		p.mu.Unlock()
-		return nil, errUnexpectedReply
-	}
-	p.clock.silentSince = time.Time{}
-	p.heard++
-	p.undrained += cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // a dropped reply was at least that
-	switch job := p.sent.At(0); {
+// deliver gives a reply to the oldest job.
+func (c *Conn) deliver(s *stream, reply resp.Reply) {
+	c.heard++
+	s.undrained += cmp.Or(len(reply.Wire), s.replies.MaxBytes) // A dropped reply was at least that.
+	job := *c.sent.At(0)
+	switch {
 	case job.timing.opening:
-		job.timing.opening = false
-		timer, mayBlock := job.Timer, job.Wait > 0
-		p.mu.Unlock()
-		// A node writes replies only once it has run all that it has read.
-		if timed.began = ParseTime(reply.Wire); mayBlock {
-			timer.Blocked()
-		}
-		return refusal, nil
+		s.timed.open(job, reply.Wire)
+		return
 	case job.Skip > 0:
-		if job.Skip--; job.Skipped != nil && job.Receiver != nil {
-			job.Skipped.Add(reply.Wire, p.link.profile.MaxReply)
+		job.Skip--
+		if s.refusal == nil && reply.Kind == '-' {
+			s.refusal = append(s.refusal, reply.Wire...)
 		}
-		p.mu.Unlock()
-		if refusal == nil && reply.Kind == '-' {
-			refusal = append(refusal, reply.Wire...)
-		}
-		return refusal, nil
+		return
 	case job.Timer != nil && !job.timing.closing:
-		job.timing.closing = true
-		p.mu.Unlock()
-		timed.reply = reply
-		return refusal, nil
+		job.timing.closing, s.timed.reply = true, reply
+		return
 	}
-	job := p.sent.Pop()
-	p.unanswered -= int(job.size)
-	p.stopwatch.answered(&p.health.counts.Latency)
-	if p.sent.Len() == maxSent/2 && p.waiting.Len() > 0 {
-		p.Flush()
-	}
-	if p.sent.Len() == 0 {
-		if p.undrained >= drainAfter {
-			p.Flush()
-		}
-		if p.undrained = 0; p.closed { // It was kept open for this reply.
-			p.closeLocked()
-		}
-	}
-	p.mu.Unlock()
 
+	c.sent.Pop()
+	refusal := s.refusal
+	s.refusal, s.unanswered = nil, s.unanswered-int(job.size)
+	s.stopwatch.answered(&c.health.counts.Latency)
+	if c.sent.Len() == 0 {
+		s.undrained = 0
+		if c.closed { // It was kept open for this reply.
+			c.hangUp()
+		}
+	}
 	if job.Tracked {
-		p.watchMoves()
+		c.watchMoves()
 	}
 	if job.Timer != nil {
-		reply = timed.close(p, &job, reply.Wire)
+		reply = s.timed.close(c, job, reply.Wire)
 	}
-	if reply.Kind == '-' && string(resp.ErrorCode(reply.Wire)) == "BUSY" {
-		p.link.cluster.killScript(p.addr)
+	if job.Scripts != nil || reply.Kind == '-' {
+		c.noticeRunaways(job, reply.Wire)
 	}
-	if job.Scripts != nil && wasKilled(reply.Wire) {
-		p.ranAway(job.Scripts, true)
-	}
-	switch receiver := job.Receiver; {
-	case receiver == nil:
+	switch {
+	case job.Receiver == nil:
 	case reply.Wire == nil:
-		receiver.Failed(TooLarge, batch)
+		job.Receiver.Failed(TooLarge)
 	default:
-		receiver.Received(reply.Wire, refusal, batch)
+		job.Receiver.Received(reply.Wire, refusal)
 	}
-	return nil, nil
+}
+
+// fail answers jobs, and with counted counts them as the node's failures.
+func (c *Conn) fail(jobs *fifo.Queue[*Job], why Failure, counted bool) {
+	for jobs.Len() > 0 {
+		job := jobs.Pop()
+		if job.Timer != nil {
+			if why == Lost {
+				job.Timer.Ran(Reading{Node: c.node()})
+			}
+			job.Timer.Release()
+		}
+		if job.Receiver == nil {
+			continue
+		}
+		if counted {
+			c.health.failed(why)
+		}
+		job.Receiver.Failed(why)
+	}
 }

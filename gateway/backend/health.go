@@ -174,8 +174,8 @@ func (h *health) doubt() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.doubted.Store(true); !h.probing {
-		link := h.cluster.asking.Load()
-		h.probing = link.start(func() { h.probe(link) })
+		pool := h.cluster.asking.Load()
+		h.probing = pool.start(func() { h.probe(pool) })
 	}
 }
 
@@ -186,7 +186,7 @@ func (h *health) connections() context.Context {
 	return h.kept
 }
 
-func (h *health) probe(link *Link) {
+func (h *health) probe(pool *ConnPool) {
 	rest := backoff.NewExponentialBackOff()
 	rest.InitialInterval, rest.MaxInterval = 50*time.Millisecond, 400*time.Millisecond
 	for lastWanted := time.Now(); ; {
@@ -196,9 +196,8 @@ func (h *health) probe(link *Link) {
 		// The probe's own connection may be one that has just broken, so it gets a second.
 		for deadline, tries := time.Now().Add(probeTimeout), 2; tries > 0 && h.doubted.Load() && time.Now().Before(deadline); tries-- {
 			h.cluster.probes.Add(1)
-			answer, pipe := make(listing, 1), link.Shared(h.addr)
-			pipe.Send(&Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer})
-			pipe.Flush()
+			answer := make(listing, 1)
+			pool.Post(h.addr, &Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer})
 			if <-answer; h.open.Load() {
 				break
 			}
@@ -208,11 +207,11 @@ func (h *health) probe(link *Link) {
 		}
 		// A node that has left the cluster is probed only until its connections are given up.
 		gone := h.open.Load() && !h.cluster.Topology().Lists(h.addr)
-		if !h.judge(cleared, link.ctx.Err() == nil && time.Since(lastWanted) < forgetAfter && !gone) {
+		if !h.judge(cleared, pool.ctx.Err() == nil && time.Since(lastWanted) < forgetAfter && !gone) {
 			return
 		}
 		select {
-		case <-link.ctx.Done():
+		case <-pool.ctx.Done():
 		case <-time.After(rest.NextBackOff()):
 		}
 	}

@@ -3,69 +3,49 @@
 //
 // Every job that is sent gets exactly one outcome, by its deadline. A reply
 // that comes later reaches nobody, and nothing is ever sent twice. A connection
-// carries no job before it is signed in and on the right database, and its
-// reader never waits for a client.
+// carries no job before it is signed in and on the right database, and is never
+// kept waiting by a client.
 //
-// Lock order: Link.mu or Allowance.mu, then Pipe.mu. Receivers are called with
-// none held. A health's mu is taken with no Pipe.mu held.
+// A Conn belongs to one loop, on which its receivers, timers and listener are called. A Cluster
+// is safe for concurrent use.
 package backend
 
 import "time"
 
-// LargeWire is the size above which a job's bytes are written from where they
-// lie. That write can outlast the job, so such bytes must never be reused.
-const LargeWire = 64 << 10
-
-// Job is one or more commands that are written together and have one outcome.
+// Job is one or more commands that are written together and have one outcome. From
+// Send until then, it and its bytes belong to the connection.
 type Job struct {
-	// Wire must stay unchanged until the outcome. See also LargeWire.
+	// Wire is kept even after the outcome if it is longer than resp.LargeBytes.
 	Wire []byte
 	// Skip is the number of replies that come before the one that matters.
-	Skip int
-	// Skipped, if not nil, gets those replies. It is the pipe's until the outcome.
-	Skipped *Replies
-	// Begun is needed on a pipe from Lane.
-	Begun time.Time
+	Skip     int
+	Receiver Receiver
 	// Deadline moves back by Wait once the job has been written.
 	Deadline time.Time
 	Wait     time.Duration
-	// Tracked says that the node will send invalidations for this job, so its
-	// connection must not be closed for being idle.
-	Tracked bool
 	// Scripts names the tenant's scripts that the job runs.
 	Scripts []string
 	// Timer, if not nil, has the job's time on its node measured.
-	Timer    Timer
-	Receiver Receiver
+	Timer Timer
+	// Tracked says that the node will send invalidations for this job, so its
+	// connection must not be closed for being idle.
+	Tracked bool
 
-	// These are set when the job is written.
-	size   int32
+	// The connection sets the rest.
 	timing timing
+	size   int32
+	queued time.Time
 }
 
-// Replies are kept one after another.
-type Replies struct {
-	Wire []byte
-	// Ends has where each of them ends.
-	Ends []int
-	// TooLarge says that together they passed the limit for one, so that some are missing.
-	TooLarge bool
-}
-
-// Add takes nil for a reply that was over the limit.
-func (r *Replies) Add(reply []byte, limit int) {
-	if r.TooLarge = r.TooLarge || reply == nil || len(r.Wire)+len(reply) > limit; !r.TooLarge {
-		r.Wire = append(r.Wire, reply...)
-		r.Ends = append(r.Ends, len(r.Wire))
-	}
-}
+// Queued returns when the job was given to a connection, or the zero time.
+func (j *Job) Queued() time.Time { return j.queued }
 
 // Receiver gets the outcome of a job. Its methods must not block.
 type Receiver interface {
 	// Received delivers the reply, and the first error among the skipped
 	// replies or nil. Both are valid only during the call.
-	Received(reply, refusal []byte, batch *Batch)
-	Failed(why Failure, batch *Batch)
+	Received(reply, refusal []byte)
+	Failed(why Failure)
 }
 
 // Failure is why a job has no reply.
@@ -86,42 +66,3 @@ const (
 	// TooLarge: the job ran, and its reply was over the limit.
 	TooLarge
 )
-
-// Flusher has output that waits to be written.
-type Flusher interface{ Flush() }
-
-// Batch collects who got output from one read of a connection, so that each
-// writes once however many replies it got.
-type Batch struct {
-	due []Flusher
-	now time.Time
-}
-
-// Now returns the time of the batch, or of the call if b is nil.
-func (b *Batch) Now() time.Time {
-	if b == nil {
-		return time.Now()
-	}
-	if b.now.IsZero() {
-		b.now = time.Now()
-	}
-	return b.now
-}
-
-// Add has f flushed at the end of the batch, or now if b is nil.
-func (b *Batch) Add(f Flusher) {
-	if b == nil {
-		f.Flush()
-		return
-	}
-	b.due = append(b.due, f)
-}
-
-// Flush ends the batch. It can then be used again.
-func (b *Batch) Flush() {
-	for _, f := range b.due {
-		f.Flush()
-	}
-	clear(b.due)
-	b.due, b.now = b.due[:0], time.Time{}
-}

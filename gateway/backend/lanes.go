@@ -1,9 +1,13 @@
 package backend
 
-import "time"
+import (
+	"time"
+
+	"example.com/leasehold/gateway/loop"
+)
 
 const (
-	// A link has up to plainLanes shared connections to a node for ordinary jobs.
+	// On each loop, a pool has up to plainLanes shared connections to a node for ordinary jobs.
 	// It uses the first that is not clogged, so nearly always one, which batches best.
 	plainLanes = 3
 	bulkLane   = plainLanes
@@ -11,71 +15,78 @@ const (
 	cloggedAfter = 20 * time.Millisecond
 )
 
-// lanes are a link's shared pipes to one node, each made when it is first needed.
-type lanes [plainLanes + 1]*Pipe
-
-// Shared returns the first of the pipes to a node that all of the link's users share.
-func (l *Link) Shared(addr string) *Pipe {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.laneLocked(addr, 0)
+// nodeConns are a pool's connections to one node on one loop.
+type nodeConns struct {
+	// lanes are the shared ones, each made when it is first needed.
+	lanes [plainLanes + 1]*Conn
+	// spare are dedicated ones that are kept for the next borrower.
+	spare []*Conn
 }
 
-// Lane returns a shared pipe on which a job will not wait behind others' slow or
+func (p *ConnPool) connsTo(l *loop.Loop, addr string) *nodeConns {
+	byAddr := &p.byLoop[l.Index()]
+	node := (*byAddr)[addr]
+	if node == nil {
+		if *byAddr == nil {
+			*byAddr = make(map[string]*nodeConns)
+		}
+		node = new(nodeConns)
+		(*byAddr)[addr] = node
+	}
+	return node
+}
+
+// Shared returns a connection on which a job will not wait behind others' slow or
 // stalled ones. Bulk jobs, with large commands or replies, have one of their own.
-// Jobs keep their order only on one pipe.
-func (l *Link) Lane(addr string, bulk bool, now time.Time) *Pipe {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// Jobs keep their order only on one connection. It must be called on l.
+func (p *ConnPool) Shared(l *loop.Loop, addr string, bulk bool) *Conn {
 	if bulk {
-		return l.laneLocked(addr, bulkLane)
+		return p.lane(l, addr, bulkLane)
 	}
 	for i := range plainLanes {
-		if pipe := l.laneLocked(addr, i); !pipe.clogged(now) {
-			return pipe
+		if c := p.lane(l, addr, i); !c.clogged() {
+			return c
 		}
 	}
-	return l.laneLocked(addr, 0)
+	return p.lane(l, addr, 0)
 }
 
-func (l *Link) laneLocked(addr string, i int) *Pipe {
-	node := l.shared[addr]
-	if node == nil {
-		node = new(lanes)
-		l.shared[addr] = node
-	}
-	if node[i] == nil {
-		node[i] = newPipe(l, addr, l.profile.Listener, false)
-	}
-	return node[i]
+// Post sends a job on the first shared connection of the pool's home loop. Any goroutine may call it.
+func (p *ConnPool) Post(addr string, job *Job) {
+	l := p.group.Home()
+	l.Post(func() { p.lane(l, addr, 0).Send(job) })
 }
 
-func (p *Pipe) clogged(now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	oldest := p.oldestLocked()
-	return oldest != nil && now.Sub(oldest.Begun) > cloggedAfter
+func (p *ConnPool) lane(l *loop.Loop, addr string, i int) *Conn {
+	node := p.connsTo(l, addr)
+	if node.lanes[i] == nil {
+		node.lanes[i] = p.newConn(l, addr, p.profile.Listener, nil)
+	}
+	return node.lanes[i]
+}
+
+func (c *Conn) clogged() bool {
+	oldest := c.oldest()
+	return oldest != nil && c.loop.Now().Sub(oldest.queued) > cloggedAfter
 }
 
 // Overdue reports whether the node may yet run a job whose deadline has passed.
-func (p *Pipe) Overdue() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i := range p.sent.Len() {
-		if p.sent.At(i).Receiver == nil {
+func (c *Conn) Overdue() bool {
+	for i := range c.sent.Len() {
+		if (*c.sent.At(i)).Receiver == nil {
 			return true
 		}
 	}
 	return false
 }
 
-// oldestLocked returns the job that has waited longest for a reply, or nil.
-func (p *Pipe) oldestLocked() *Job {
+// oldest returns the job that has waited longest for a reply, or nil.
+func (c *Conn) oldest() *Job {
 	switch {
-	case p.sent.Len() > 0:
-		return p.sent.At(0)
-	case p.waiting.Len() > 0:
-		return p.waiting.At(0)
+	case c.sent.Len() > 0:
+		return *c.sent.At(0)
+	case c.waiting.Len() > 0:
+		return *c.waiting.At(0)
 	}
 	return nil
 }

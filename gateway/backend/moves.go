@@ -18,53 +18,53 @@ const (
 // absent when its slot begins to move is created on another node, and this one says nothing of it.
 type moves struct {
 	mu       sync.Mutex
-	pipes    map[*Pipe]struct{} // those on which it tracks keys
+	conns    map[*Conn]struct{} // those on which it tracks keys
 	watching bool
 }
 
-// watchMoves has the pipe's listener told when one of its node's slots moves, until forgetMoves
+// watchMoves has the connection's listener told when one of its node's slots moves, until forgetMoves
 // or until nothing is cached.
-func (p *Pipe) watchMoves() {
-	if p.link.profile.Caching == nil || !p.link.cluster.Config().Slotted() {
+func (c *Conn) watchMoves() {
+	if c.pool.profile.Caching == nil || !c.pool.cluster.Config().Slotted() {
 		return
 	}
-	m := &p.health.moves
+	m := &c.health.moves
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.pipes == nil {
-		m.pipes = make(map[*Pipe]struct{})
+	if m.conns == nil {
+		m.conns = make(map[*Conn]struct{})
 	}
-	m.pipes[p] = struct{}{}
+	m.conns[c] = struct{}{}
 	if !m.watching {
 		m.watching = true
-		m.lookLater(p.link.cluster, p.addr, Holding{})
+		m.lookLater(c.pool.cluster, c.addr, NodeSlots{})
 	}
 }
 
-func (p *Pipe) forgetMoves() {
-	m := &p.health.moves
+func (c *Conn) forgetMoves() {
+	m := &c.health.moves
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.pipes, p)
+	delete(m.conns, c)
 }
 
 // lookLater does nothing once the cluster is closed.
-func (m *moves) lookLater(c *Cluster, addr string, last Holding) {
+func (m *moves) lookLater(c *Cluster, addr string, last NodeSlots) {
 	wait := max(watchMovesEvery, watchMovesPerNode*time.Duration(len(*c.listed.Load())))
 	time.AfterFunc(wait, func() { c.asking.Load().start(func() { m.look(c, addr, last) }) })
 }
 
-func (m *moves) look(c *Cluster, addr string, last Holding) {
+func (m *moves) look(c *Cluster, addr string, last NodeSlots) {
 	now := last
 	if !c.Down(addr) {
-		if holding, ok := c.Holding(addr, time.Now().Add(probeTimeout)); ok {
+		if holding, ok := c.NodeSlots(addr, time.Now().Add(probeTimeout)); ok {
 			now = holding
 		}
 	}
 	m.mu.Lock()
-	maps.DeleteFunc(m.pipes, func(p *Pipe, _ struct{}) bool { return !p.link.profile.Caching() })
-	pipes := slices.Collect(maps.Keys(m.pipes))
-	if m.watching = len(pipes) > 0; m.watching {
+	maps.DeleteFunc(m.conns, func(conn *Conn, _ struct{}) bool { return !conn.pool.profile.Caching() })
+	conns := slices.Collect(maps.Keys(m.conns))
+	if m.watching = len(conns) > 0; m.watching {
 		m.lookLater(c, addr, now)
 	}
 	m.mu.Unlock()
@@ -74,8 +74,8 @@ func (m *moves) look(c *Cluster, addr string, last Holding) {
 	}
 	for slot := range now.self.Leaving {
 		if _, known := last.self.Leaving[slot]; !known {
-			for _, p := range pipes {
-				p.listener.Lost()
+			for _, conn := range conns {
+				conn.listener.Lost()
 			}
 			return
 		}

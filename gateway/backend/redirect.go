@@ -21,7 +21,7 @@ func (c *Cluster) Redirect(source, endpoint string, slot int, ask bool) string {
 		return nodes[i].Addr
 	}
 	c.Refresh(source)
-	if view := newHolding(nodes); ask && view.self.Addr == source {
+	if view := newNodeSlots(nodes); ask && view.self.Addr == source {
 		return view.Taker(slot)
 	}
 	return ""

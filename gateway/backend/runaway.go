@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/fifo"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -38,13 +39,13 @@ type killing struct {
 	ended              time.Time
 }
 
-func (k *killing) Received(reply, _ []byte, _ *Batch) {
+func (k *killing) Received(reply, _ []byte) {
 	k.killed = bytes.Equal(reply, resp.OK())
 	k.unkillable, k.ended = string(resp.ErrorCode(reply)) == "UNKILLABLE", time.Now()
 	close(k.done)
 }
 
-func (k *killing) Failed(Failure, *Batch) { k.Received(nil, nil, nil) }
+func (k *killing) Failed(Failure) { k.Received(nil, nil) }
 
 // killScript has the script that a node is busy with killed, whoever's it is.
 func (c *Cluster) killScript(addr string) *killing {
@@ -57,9 +58,7 @@ func (c *Cluster) killScript(addr string) *killing {
 	k = &killing{done: make(chan struct{})}
 	c.killings[addr] = k
 	c.mu.Unlock()
-	pipe := c.asking.Load().Shared(addr)
-	pipe.Send(&Job{Wire: resp.AppendCommand(nil, "SCRIPT", "KILL"), Deadline: time.Now().Add(killTimeout), Receiver: k})
-	pipe.Flush()
+	c.asking.Load().Post(addr, &Job{Wire: resp.AppendCommand(nil, "SCRIPT", "KILL"), Deadline: time.Now().Add(killTimeout), Receiver: k})
 	return k
 }
 
@@ -80,45 +79,42 @@ func wasKilled(reply []byte) bool {
 	return bytes.HasPrefix(reply, []byte(ScriptKilled)) || bytes.HasPrefix(reply, []byte("*")) && bytes.Contains(reply, []byte("\r\n"+ScriptKilled))
 }
 
+// noticeRunaways acts on a reply that shows a script to be stalling the node, or to have been killed for it.
+func (c *Conn) noticeRunaways(job *Job, reply []byte) {
+	if string(resp.ErrorCode(reply)) == "BUSY" {
+		c.pool.cluster.killScript(c.addr)
+	}
+	if job.Scripts != nil && wasKilled(reply) {
+		c.ranAway(job.Scripts, true)
+	}
+}
+
 // ranAway reports scripts that stalled the node, and stops what it can of their
 // other runs, each of which would stall it again.
-func (p *Pipe) ranAway(scripts []string, killed bool) {
-	p.link.profile.Runaway(Runaway{Scripts: scripts, Cluster: p.link.cluster.Config().Name, Node: p.addr, Killed: killed})
+func (c *Conn) ranAway(scripts []string, killed bool) {
+	c.pool.profile.Runaway(Runaway{Scripts: scripts, Cluster: c.pool.cluster.Config().Name, Node: c.addr, Killed: killed})
 	guilty := func(sha string) bool { return slices.Contains(scripts, sha) }
-	var dropped fifo.Queue[Job]
-	p.mu.Lock()
-	for range p.waiting.Len() {
-		if job := p.waiting.Pop(); slices.ContainsFunc(job.Scripts, guilty) {
+	var dropped fifo.Queue[*Job]
+	c.waiting.DeleteFunc(func(job *Job) bool {
+		drop := slices.ContainsFunc(job.Scripts, guilty)
+		if drop {
 			dropped.Push(job)
-		} else {
-			p.waiting.Push(job)
 		}
-	}
+		return drop
+	})
 	// A node stops reading a connection once it has failed to write to it.
-	if killed && p.hangUp != nil && slices.ContainsFunc(p.scriptsLocked(), guilty) {
-		p.hangUp()
+	if killed && slices.ContainsFunc(c.scripts(), guilty) {
+		c.hangUp()
 	}
-	p.mu.Unlock()
-	p.fail(&dropped, Stalling, false)
+	c.fail(&dropped, Stalling, false)
 }
 
 // watchScripts runs while scripts are under way.
-func (p *Pipe) watchScripts() {
-	for p.pause(nil) {
-		heard, goesOn := p.keepWatching()
-		if !goesOn {
-			return
-		}
-		p.watchSilence(heard)
+func (c *Conn) watchScripts(task *loop.Task) {
+	for task.Sleep(scriptWatch / 2); c.scripts() != nil; task.Sleep(scriptWatch / 2) {
+		c.watchSilence(task, c.heard)
 	}
-}
-
-// keepWatching reports whether there are scripts under way. With none, the watch is over.
-func (p *Pipe) keepWatching() (heard uint64, goesOn bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.watching = p.scriptsLocked() != nil
-	return p.heard, p.watching
+	c.watching = false
 }
 
 // watchSilence has scripts killed until the connection is heard from again.
@@ -126,30 +122,18 @@ func (p *Pipe) keepWatching() (heard uint64, goesOn bool) {
 // A busy node answers every connection but the one whose script it runs. That one
 // gets no reply until the node has run all that it has read from it, so any of the
 // scripts under way may be the cause.
-func (p *Pipe) watchSilence(heard uint64) {
-	silentOn := func() []string {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.heard != heard {
-			return nil
-		}
-		return p.scriptsLocked()
-	}
+func (c *Conn) watchSilence(task *loop.Task, heard uint64) {
 	var last *killing
-	for kills, reported := 0, false; p.pause(nil); {
-		scripts := silentOn()
+	kills, reported := 0, false
+	for task.Sleep(scriptWatch / 2); c.heard == heard; task.Sleep(scriptWatch / 2) {
 		switch {
-		case scripts == nil:
-			return
 		case reported:
 		case last != nil && last.unkillable, kills == blindKills:
-			p.ranAway(scripts, !last.unkillable)
+			c.ranAway(c.scripts(), !last.unkillable)
 			reported = true
 		default:
-			k := p.link.cluster.killScript(p.addr)
-			if !p.pause(k.done) {
-				return
-			}
+			k := c.pool.cluster.killScript(c.addr)
+			task.Off(func() { <-k.done })
 			if k.killed && k != last {
 				kills++
 			}
@@ -158,25 +142,10 @@ func (p *Pipe) watchSilence(heard uint64) {
 	}
 }
 
-// pause waits for done, or if it is nil for half of scriptWatch. It reports false
-// once the link is closed.
-func (p *Pipe) pause(done <-chan struct{}) bool {
-	var timeout <-chan time.Time
-	if done == nil {
-		timeout = time.After(scriptWatch / 2)
-	}
-	select {
-	case <-done:
-	case <-timeout:
-	case <-p.link.ctx.Done():
-	}
-	return p.link.ctx.Err() == nil
-}
-
-// scriptsLocked returns the scripts whose replies are due, oldest first, or nil.
-func (p *Pipe) scriptsLocked() (scripts []string) {
-	for i := range p.sent.Len() {
-		for _, sha := range p.sent.At(i).Scripts {
+// scripts returns the scripts whose replies are due, oldest first, or nil.
+func (c *Conn) scripts() (scripts []string) {
+	for i := range c.sent.Len() {
+		for _, sha := range (*c.sent.At(i)).Scripts {
 			if !slices.Contains(scripts, sha) {
 				scripts = append(scripts, sha)
 			}

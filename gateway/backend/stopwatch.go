@@ -10,7 +10,7 @@ import (
 // timedOneIn keeps tenants from contending for a node's histogram.
 const timedOneIn = 16
 
-// stopwatch times some of a pipe's jobs, one at a time. Pipe.mu guards it.
+// stopwatch times some of a connection's jobs, one at a time.
 type stopwatch struct {
 	// skip is how many more writes go untimed.
 	skip int

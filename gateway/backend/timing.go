@@ -54,7 +54,7 @@ type Reading struct {
 	Bytes int
 }
 
-// timing is where a timed job stands. Pipe.mu guards it.
+// timing is where a timed job stands.
 type timing struct {
 	// opening says that the reply to the first TIME is still to come, and closing
 	// that only the reply to the second is.
@@ -64,7 +64,7 @@ type timing struct {
 	suspect bool
 }
 
-// timed is what a connection's reader remembers across the replies to a timed job.
+// timed is what a connection remembers across the replies to a timed job.
 type timed struct {
 	// began is the node's clock at the last TIME, or 0 if it did not say.
 	began time.Duration
@@ -74,9 +74,28 @@ type timed struct {
 	copied bool
 }
 
+// appendTimed gives the socket a job between two TIMEs. afterTime says that its output ends with one.
+func (c *Conn) appendTimed(s *stream, job *Job, afterTime bool) {
+	job.size += 2 * int32(len(timeCommand))
+	job.timing = timing{opening: !afterTime, exact: s.unanswered+int(job.size) <= nodeRead, suspect: job.Wait == 0 && !c.health.doubted.Load()}
+	if job.timing.opening {
+		s.socket.Append([]byte(timeCommand))
+	}
+	s.socket.Append(job.Wire)
+	s.socket.Append([]byte(timeCommand))
+}
+
+// open takes the reply to a job's opening TIME.
+func (t *timed) open(job *Job, clock []byte) {
+	job.timing.opening, t.began = false, ParseTime(clock)
+	if job.Wait > 0 { // A node writes replies only once it has run all that it has read.
+		job.Timer.Blocked()
+	}
+}
+
 // keep comes before the connection's buffer is used again.
 func (t *timed) keep() {
-	if t.reply.Wire != nil && !t.copied {
+	if t.reply.Wire != nil && len(t.reply.Wire) <= resp.LargeBytes && !t.copied {
 		t.reply.Wire, t.copied = bytes.Clone(t.reply.Wire), true
 	}
 }
@@ -97,17 +116,17 @@ func ParseTime(reply []byte) time.Duration {
 	return clock
 }
 
-func (p *Pipe) node() Node { return Node{p.link.cluster.Config().Name, p.addr} }
+func (c *Conn) node() Node { return Node{c.pool.cluster.Config().Name, c.addr} }
 
 // close takes the reply to a job's closing TIME, and returns the job's own.
-func (t *timed) close(p *Pipe, job *Job, clock []byte) resp.Reply {
+func (t *timed) close(c *Conn, job *Job, clock []byte) resp.Reply {
 	began, reply := t.began, t.reply
 	*t = timed{began: ParseTime(clock)}
-	reading := Reading{Node: p.node(), Measured: began > 0 && t.began > 0, Exact: job.timing.exact, Bytes: int(job.size)}
+	reading := Reading{Node: c.node(), Measured: began > 0 && t.began > 0, Exact: job.timing.exact, Bytes: int(job.size)}
 	if reading.Measured {
 		reading.Took = max(t.began-began, 0)
 	}
-	replyBytes := cmp.Or(len(reply.Wire), p.link.profile.MaxReply) // A dropped reply was at least that.
+	replyBytes := cmp.Or(len(reply.Wire), c.pool.profile.MaxReply) // A dropped reply was at least that.
 	if job.Wait > 0 {
 		reading.Took = min(reading.Took, time.Duration(replyBytes)*blockedPerByte)
 	}
@@ -117,14 +136,14 @@ func (t *timed) close(p *Pipe, job *Job, clock []byte) resp.Reply {
 	return reply
 }
 
-// suspectsLocked returns, once, the timers of the jobs that may have silenced the node.
+// suspects returns, once, the timers of the jobs that may have silenced the node.
 // Each is held, so the caller must pass them to blame.
-func (p *Pipe) suspectsLocked() (timers []Timer) {
-	if !p.health.open.Load() {
+func (c *Conn) suspects() (timers []Timer) {
+	if !c.health.open.Load() {
 		return nil
 	}
-	for i := range p.sent.Len() {
-		if job := p.sent.At(i); job.timing.suspect {
+	for i := range c.sent.Len() {
+		if job := *c.sent.At(i); job.timing.suspect {
 			job.Timer.Hold()
 			job.timing.suspect, timers = false, append(timers, job.Timer)
 		}
@@ -132,19 +151,19 @@ func (p *Pipe) suspectsLocked() (timers []Timer) {
 	return timers
 }
 
-// timingLocked reports whether a node owes the time of a job that does not block.
-func (p *Pipe) timingLocked() bool {
-	for i := range p.sent.Len() {
-		if job := p.sent.At(i); job.Timer != nil && job.Wait == 0 {
+// owesTime reports whether a node owes the time of a job that does not block.
+func (c *Conn) owesTime() bool {
+	for i := range c.sent.Len() {
+		if job := *c.sent.At(i); job.Timer != nil && job.Wait == 0 {
 			return true
 		}
 	}
 	return false
 }
 
-func (p *Pipe) blame(timers []Timer) {
+func (c *Conn) blame(timers []Timer) {
 	for _, timer := range timers {
-		timer.Silenced(p.node())
+		timer.Silenced(c.node())
 		timer.Release()
 	}
 }

@@ -33,7 +33,7 @@ func spin(d time.Duration, padding int) []byte {
 
 func TestEachTimedJobOfAPipelineGetsItsOwnReplyAndTime(t *testing.T) {
 	node := devtest.PlainValkey(t)
-	pipe := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}, MaxReply: 8 << 20}).Shared(node.Addr)
+	conn := sharedConn(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}, MaxReply: 8 << 20})
 	big := strings.Repeat("v", 1<<20)
 	jobs := []struct {
 		Job
@@ -54,9 +54,8 @@ func TestEachTimedJobOfAPipelineGetsItsOwnReplyAndTime(t *testing.T) {
 			timers[i] = newTimer()
 			job.Timer = timers[i]
 		}
-		pipe.Send(&job.Job)
+		conn.Post(&job.Job)
 	}
-	pipe.Flush()
 	var sum time.Duration
 	for i, job := range jobs {
 		if got := <-results; got.reply != job.want {
@@ -77,11 +76,10 @@ func TestEachTimedJobOfAPipelineGetsItsOwnReplyAndTime(t *testing.T) {
 
 func TestAJobIsTimedAfterItsDeadlineAndItsPipeHasBeenClosed(t *testing.T) {
 	node := devtest.PlainValkey(t)
-	pipe := linkTo(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}}).Shared(node.Addr)
+	conn := sharedConn(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}})
 	run(pipe, time.Minute, "PING")
 	result, timer := make(outcomes, 1), newTimer()
-	pipe.Send(&Job{Wire: spin(600*time.Millisecond, 0), Deadline: time.Now().Add(200 * time.Millisecond), Timer: timer, Receiver: result})
-	pipe.Flush()
+	conn.Post(&Job{Wire: spin(600*time.Millisecond, 0), Deadline: time.Now().Add(200 * time.Millisecond), Timer: timer, Receiver: result})
 	if got := <-result; got.why != NoReply {
 		t.Fatalf("got %+v", got)
 	}

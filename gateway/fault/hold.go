@@ -38,13 +38,6 @@ func (in *Injector) Hold(delay time.Duration, release func(early bool)) {
 	h.timers[timer] = false
 }
 
-// Delays reports whether the tenant has a latency rule.
-func (in *Injector) Delays() bool {
-	in.held.mu.Lock()
-	defer in.held.mu.Unlock()
-	return in.held.wanted && in.Active()
-}
-
 func (h *holding) follow(wanted bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

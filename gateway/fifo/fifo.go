@@ -42,3 +42,12 @@ func (q *Queue[T]) Pop() T {
 	}
 	return item
 }
+
+// DeleteFunc removes the items for which del returns true, and keeps the order of the rest.
+func (q *Queue[T]) DeleteFunc(del func(T) bool) {
+	for range q.size {
+		if item := q.Pop(); !del(item) {
+			q.Push(item)
+		}
+	}
+}

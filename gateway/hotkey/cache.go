@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -29,7 +28,7 @@ const (
 // through this gateway also holds the key's entry empty until it is answered.
 // It is safe for concurrent use.
 type Cache struct {
-	line   func() *route.Line
+	router func() *route.Router
 	reader *tracking.Client
 	refill *chore.Chore
 	// current is nil while nothing is to be cached.
@@ -57,10 +56,10 @@ type Entry struct {
 	unfit time.Time
 }
 
-// NewCache returns an empty cache that reads through RESP3 lines whose
+// NewCache returns an empty cache that reads through RESP3 routers whose
 // invalidations go to table.
-func NewCache(line func() *route.Line, table *tracking.Table) *Cache {
-	c := &Cache{line: line}
+func NewCache(router func() *route.Router, table *tracking.Table) *Cache {
+	c := &Cache{router: router}
 	c.reader, c.refill = table.Join(c), chore.New(c.fill)
 	return c
 }
@@ -132,7 +131,7 @@ func (e *Entry) invalidate(writers int) {
 }
 
 // Push acts on an invalidation.
-func (c *Cache) Push(push []byte, _ *backend.Batch) {
+func (c *Cache) Push(push []byte) {
 	set := c.Current()
 	if set == nil {
 		return
@@ -165,14 +164,14 @@ func (c *Cache) fill() time.Duration {
 }
 
 func (c *Cache) read(key []byte, e *Entry, era int) {
-	line, began := c.line(), time.Now()
+	router, began := c.router(), time.Now()
 	// The engine may be slow to notice that a key has expired, and so to say so.
 	wire := resp.AppendCommand(nil, "MULTI")
 	wire = resp.AppendCommand(wire, []byte("PTTL"), key)
 	wire = resp.AppendCommand(wire, []byte("GET"), key)
-	calls := []route.Call{{Wire: resp.AppendCommand(wire, "EXEC"), Skip: 3, To: line.Map().TargetOf(key)}}
-	line.Track(&calls[0], c.reader.Note([][]byte{key}, nil, 1, false))
-	replies := resp.Elements(line.Do(calls...)[0])
+	calls := []route.Call{{Wire: resp.AppendCommand(wire, "EXEC"), Skip: 3, To: router.Map().TargetOf(key)}}
+	router.Track(&calls[0], c.reader.Note([][]byte{key}, nil, 1, false))
+	replies := resp.Elements(router.Do(calls...)[0])
 
 	e.mu.Lock()
 	defer e.mu.Unlock()

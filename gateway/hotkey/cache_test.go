@@ -34,10 +34,10 @@ func TestEntryAnswersOnlyWhileItIsFreshEnoughForTheClient(t *testing.T) {
 
 func TestInvalidationEmptiesTheKeysThatItNames(t *testing.T) {
 	c := filled(time.Now(), "a", "bb", "cccc")
-	if c.Push(tracking.Invalidate([]byte("bb"), []byte("other")), nil); c.Held() != len("a")+len("cccc") {
+	if c.Push(tracking.Invalidate([]byte("bb"), []byte("other"))); c.Held() != len("a")+len("cccc") {
 		t.Errorf("%d bytes are left", c.Held())
 	}
-	if c.Push([]byte(tracking.InvalidateAll), nil); c.Held() != 0 {
+	if c.Push([]byte(tracking.InvalidateAll)); c.Held() != 0 {
 		t.Errorf("%d bytes are left after all were invalidated", c.Held())
 	}
 }

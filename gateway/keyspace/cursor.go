@@ -97,10 +97,10 @@ type page struct {
 }
 
 // fetch runs the SCAN in args from a node's own cursor.
-func fetch(line *route.Line, args [][]byte, to route.Target, from uint64) (_ page, failed []byte) {
+func fetch(router *route.Router, args [][]byte, to route.Target, from uint64) (_ page, failed []byte) {
 	args = slices.Clone(args)
 	args[1] = strconv.AppendUint(nil, from, 10)
-	reply := line.Step(route.Call{Wire: resp.AppendCommand(nil, args...), To: to, Scope: route.OnNode})[0]
+	reply := router.Step(route.Call{Wire: resp.AppendCommand(nil, args...), To: to, Scope: route.OnNode})[0]
 	if parts := resp.Elements(reply); len(parts) == 2 {
 		if next, err := strconv.ParseUint(string(resp.Text(parts[0])), 10, 64); err == nil {
 			return page{next, resp.Texts(parts[1])}, nil
@@ -111,14 +111,14 @@ func fetch(line *route.Line, args [][]byte, to route.Target, from uint64) (_ pag
 
 // advance scans one page with the options in args, and reports whether that was
 // the last of a run of slots on one node.
-func (c *cursor) advance(line *route.Line, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
-	if !line.Map().Sharded() || line.Map().External() {
-		return c.advanceByNode(line, args)
+func (c *cursor) advance(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
+	if !router.Map().Sharded() || router.Map().External() {
+		return c.advanceByNode(router, args)
 	}
-	line.Drain()
-	cluster, deadline := line.Map().Clusters[c.cluster], time.Now().Add(line.Timeout())
+	router.Drain()
+	cluster, deadline := router.Map().Clusters[c.cluster], time.Now().Add(router.Timeout())
 	for {
-		s := step{line: line, args: args, cluster: cluster, view: cluster.Topology(), deadline: deadline}
+		s := step{router: router, args: args, cluster: cluster, view: cluster.Topology(), deadline: deadline}
 		owner := s.view.Owner(c.slot)
 		if owner == "" {
 			return nil, false, route.Unmapped()
@@ -135,17 +135,17 @@ func (c *cursor) advance(line *route.Line, args [][]byte) (keys [][]byte, runEnd
 }
 
 // advanceByNode is advance where each node's cursor is passed on as it is.
-func (c *cursor) advanceByNode(line *route.Line, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
+func (c *cursor) advanceByNode(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
 	to, nodes := route.Target{}, uint64(1)
-	if line.Map().Sharded() {
-		view := line.Map().Clusters[0].Topology()
+	if router.Map().Sharded() {
+		view := router.Map().Clusters[0].Topology()
 		if !view.Complete() {
 			return nil, false, route.Unmapped()
 		}
 		nodes = uint64(len(view.Primaries))
 		to.Node = view.Primaries[min(c.node, nodes-1)]
 	}
-	p, failed := fetch(line, args, to, c.position)
+	p, failed := fetch(router, args, to, c.position)
 	if c.position = p.next; p.next == 0 {
 		if c.node++; c.node >= nodes {
 			*c = cursor{cluster: 1}
@@ -156,7 +156,7 @@ func (c *cursor) advanceByNode(line *route.Line, args [][]byte) (keys [][]byte, 
 
 // step is one attempt at a page, by one view of the cluster.
 type step struct {
-	line     *route.Line
+	router   *route.Router
 	args     [][]byte
 	cluster  *backend.Cluster
 	view     *backend.Topology
@@ -208,13 +208,13 @@ func (s *step) take(c *cursor, owner string) bool {
 }
 
 func (s *step) fetch(c *cursor, node string) (p page, ok bool) {
-	p, s.failed = fetch(s.line, s.args, route.Target{Cluster: c.cluster, Node: node}, c.position<<slotBits|uint64(c.slot))
-	s.deadline = time.Now().Add(s.line.Timeout()) // The page may have waited for its turn.
+	p, s.failed = fetch(s.router, s.args, route.Target{Cluster: c.cluster, Node: node}, c.position<<slotBits|uint64(c.slot))
+	s.deadline = time.Now().Add(s.router.Timeout()) // The page may have waited for its turn.
 	return p, s.failed == nil
 }
 
-func (s *step) holding(node string) (backend.Holding, bool) {
-	holding, ok := s.cluster.Holding(node, s.deadline)
+func (s *step) holding(node string) (backend.NodeSlots, bool) {
+	holding, ok := s.cluster.NodeSlots(node, s.deadline)
 	if !ok {
 		s.failed = route.FailureReply(backend.Unreachable)
 	}

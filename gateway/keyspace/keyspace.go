@@ -5,6 +5,7 @@
 package keyspace
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -25,16 +26,16 @@ const (
 
 // recheck brings the topologies up to date, since no node redirects a command
 // that has no key. It waits for only part of the deadline.
-func recheck(line *route.Line) {
-	if !line.Map().Sharded() {
+func recheck(router *route.Router) {
+	if !router.Map().Sharded() {
 		return
 	}
 	var looks []<-chan struct{}
-	for _, cluster := range line.Map().Clusters {
+	for _, cluster := range router.Map().Clusters {
 		looks = append(looks, cluster.Recheck(""))
 	}
-	line.Drain()
-	timeout := time.After(line.Timeout() / 4)
+	router.Drain()
+	timeout := time.After(router.Timeout() / 4)
 	for _, looked := range looks {
 		select {
 		case <-looked:
@@ -45,13 +46,13 @@ func recheck(line *route.Line) {
 }
 
 // everyNode returns a call of a command for each primary, or an error reply.
-func everyNode(line *route.Line, words ...string) (calls []route.Call, failed []byte) {
+func everyNode(router *route.Router, words ...string) (calls []route.Call, failed []byte) {
 	wire := resp.AppendCommand(nil, words...)
-	if !line.Map().Sharded() {
+	if !router.Map().Sharded() {
 		return []route.Call{{Wire: wire, Scope: route.OnNode}}, nil
 	}
-	recheck(line)
-	for i, cluster := range line.Map().Clusters {
+	recheck(router)
+	for i, cluster := range router.Map().Clusters {
 		view := cluster.Topology()
 		if !view.Complete() {
 			return nil, route.Unmapped()
@@ -64,24 +65,24 @@ func everyNode(line *route.Line, words ...string) (calls []route.Call, failed []
 }
 
 // Stored returns the number of keys that the nodes hold, strays included.
-func Stored(line *route.Line) []byte {
-	calls, failed := everyNode(line, "DBSIZE")
+func Stored(router *route.Router) []byte {
+	calls, failed := everyNode(router, "DBSIZE")
 	if failed != nil {
 		return failed
 	}
-	return route.Sum(line.Do(calls...))
+	return route.Sum(router.Do(calls...))
 }
 
 // Size returns the reply to DBSIZE. It has to scan the clusters that hold strays.
-func Size(ctx context.Context, line *route.Line) []byte {
-	calls, failed := everyNode(line, "DBSIZE")
+func Size(ctx context.Context, router *route.Router) []byte {
+	calls, failed := everyNode(router, "DBSIZE")
 	if failed != nil {
 		return failed
 	}
-	keyMap, scanned := line.Map(), straysOf(line.Map())
+	keyMap, scanned := router.Map(), straysOf(router.Map())
 	var count int
 	if len(scanned) > 0 {
-		failed = walk(ctx, line, scanned, []byte("*"), func(cluster int, keys [][]byte) []byte {
+		failed = walk(ctx, router, scanned, []byte("*"), func(cluster int, keys [][]byte) []byte {
 			count += len(slices.DeleteFunc(keys, func(key []byte) bool { return !keyMap.Owns(cluster, key) }))
 			return nil
 		})
@@ -90,7 +91,7 @@ func Size(ctx context.Context, line *route.Line) []byte {
 		return failed
 	}
 	calls = slices.DeleteFunc(calls, func(c route.Call) bool { return slices.Contains(scanned, c.To.Cluster) })
-	return route.Sum(append(line.Do(calls...), resp.AppendInt(nil, count)))
+	return route.Sum(append(router.Do(calls...), resp.AppendInt(nil, count)))
 }
 
 // SizeScans reports whether Size would scan.
@@ -110,15 +111,15 @@ func allOf(keys *route.Map) []int {
 
 // walk scans some clusters, and gives each page of keys to visit with the index
 // of its cluster. It returns nil, or else an error reply or what visit stopped it with.
-func walk(ctx context.Context, line *route.Line, clusters []int, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
+func walk(ctx context.Context, router *route.Router, clusters []int, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
 	args := [][]byte{[]byte("SCAN"), []byte("0"), []byte("MATCH"), pattern, []byte("COUNT"), strconv.AppendInt(nil, min(pageSize, cost.ScanCount(pattern)), 10)}
-	recheck(line)
+	recheck(router)
 	for _, cluster := range clusters {
 		for at := (cursor{cluster: cluster}); at.cluster == cluster; {
 			if ctx.Err() != nil {
 				return resp.Errorf("ERR the connection is closing")
 			}
-			keys, _, failed := at.advance(line, args)
+			keys, _, failed := at.advance(router, args)
 			if failed == nil {
 				failed = visit(cluster, keys)
 			}
@@ -131,17 +132,17 @@ func walk(ctx context.Context, line *route.Line, clusters []int, pattern []byte,
 }
 
 // Keys returns the reply to KEYS.
-func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
+func Keys(ctx context.Context, router *route.Router, pattern []byte) []byte {
 	found := make(map[string]struct{}) // SCAN can return a key twice
 	size := 0
-	failed := walk(ctx, line, allOf(line.Map()), pattern, func(cluster int, keys [][]byte) []byte {
+	failed := walk(ctx, router, allOf(router.Map()), pattern, func(cluster int, keys [][]byte) []byte {
 		for _, key := range keys {
-			if line.Map().Owns(cluster, key) {
+			if router.Map().Owns(cluster, key) {
 				found[string(key)] = struct{}{}
 				size += len(key) + keyOverhead
 			}
 		}
-		if size > line.MaxReply {
+		if size > router.MaxReply {
 			return resp.Errorf("ERR too many keys match for one reply; use SCAN, or a narrower pattern")
 		}
 		return nil
@@ -158,18 +159,18 @@ func Keys(ctx context.Context, line *route.Line, pattern []byte) []byte {
 
 // Flush returns the reply to FLUSHDB. The engine's own would invalidate every
 // tenant's tracking clients, and abort a slot migration.
-func Flush(ctx context.Context, line *route.Line) []byte {
-	return FlushSome(ctx, line, func([]byte) bool { return true })
+func Flush(ctx context.Context, router *route.Router) []byte {
+	return FlushSome(ctx, router, func([]byte) bool { return true })
 }
 
 // FlushSome is Flush for the keys that chosen reports true for.
-func FlushSome(ctx context.Context, line *route.Line, chosen func(key []byte) bool) []byte {
+func FlushSome(ctx context.Context, router *route.Router, chosen func(key []byte) bool) []byte {
 	began := false
-	failed := walk(ctx, line, allOf(line.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
-		strays := line.Map().HoldsStrays(cluster)
-		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !chosen(key) || strays && !line.Map().Owns(cluster, key) })
+	failed := walk(ctx, router, allOf(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+		strays := router.Map().HoldsStrays(cluster)
+		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !chosen(key) || strays && !router.Map().Owns(cluster, key) })
 		began = began || len(keys) > 0
-		return route.FirstError(line.Step(unlinks(line.Map(), cluster, keys)...))
+		return route.FirstError(router.Step(unlinks(router.Map(), cluster, keys)...))
 	})
 	switch {
 	case failed == nil:
@@ -191,4 +192,9 @@ func unlinks(m *route.Map, cluster int, keys [][]byte) []route.Call {
 		calls[i] = route.Call{Wire: resp.AppendCommand(nil, unlink, key), To: to, Writes: true}
 	}
 	return calls
+}
+
+// Distinct returns each of the keys once, in order.
+func Distinct(keys [][]byte) [][]byte {
+	return slices.CompactFunc(slices.SortedFunc(slices.Values(keys), bytes.Compare), bytes.Equal)
 }

@@ -17,32 +17,32 @@ const keysPerLive, maxLiveNeeded = 1024, 512
 
 // RandomKey returns the reply to RANDOMKEY. Every key is about as likely, unless
 // most of what the nodes hold has expired or is a stray.
-func RandomKey(ctx context.Context, line *route.Line) []byte {
+func RandomKey(ctx context.Context, router *route.Router) []byte {
 	const draws = 16
-	calls, failed := everyNode(line, "DBSIZE")
+	calls, failed := everyNode(router, "DBSIZE")
 	if failed != nil {
 		return failed
 	}
-	sizes := line.Do(calls...)
+	sizes := router.Do(calls...)
 	if failed = route.FirstError(sizes); failed != nil {
 		return failed
 	}
 	for range draws {
 		node, size := pickBySize(sizes)
 		to := calls[node].To
-		quick, failed := drawsQuickly(line, to, size)
+		quick, failed := drawsQuickly(router, to, size)
 		if failed != nil {
 			return failed
 		}
 		if !quick {
 			break
 		}
-		reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to, Scope: route.OnNode})[0]
-		if resp.IsError(reply) || resp.IsNull(reply) || !line.Map().HoldsStrays(to.Cluster) || line.Map().Owns(to.Cluster, resp.Text(reply)) {
+		reply := router.Do(route.Call{Wire: resp.AppendCommand(nil, "RANDOMKEY"), To: to, Scope: route.OnNode})[0]
+		if resp.IsError(reply) || resp.IsNull(reply) || !router.Map().HoldsStrays(to.Cluster) || router.Map().Owns(to.Cluster, resp.Text(reply)) {
 			return reply
 		}
 	}
-	return anyKey(ctx, line)
+	return anyKey(ctx, router)
 }
 
 // pickBySize returns the index of a reply to DBSIZE, with a chance in proportion to
@@ -59,26 +59,26 @@ func pickBySize(sizes [][]byte) (index int, size int64) {
 }
 
 // drawsQuickly reports whether enough of a node's keys are live for its RANDOMKEY.
-func drawsQuickly(line *route.Line, to route.Target, size int64) (quick bool, failed []byte) {
+func drawsQuickly(router *route.Router, to route.Target, size int64) (quick bool, failed []byte) {
 	needed := min(size/keysPerLive, maxLiveNeeded)
 	if needed == 0 {
 		return true, nil
 	}
-	first, failed := fetch(line, [][]byte{[]byte("SCAN"), nil, []byte("COUNT"), strconv.AppendInt(nil, 2*needed, 10)}, to, 0)
+	first, failed := fetch(router, [][]byte{[]byte("SCAN"), nil, []byte("COUNT"), strconv.AppendInt(nil, 2*needed, 10)}, to, 0)
 	return int64(len(first.keys)) >= needed, failed
 }
 
 // anyKey returns a key from the first page of a scan that has one.
-func anyKey(ctx context.Context, line *route.Line) []byte {
-	found := walk(ctx, line, allOf(line.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
-		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !line.Map().Owns(cluster, key) })
+func anyKey(ctx context.Context, router *route.Router) []byte {
+	found := walk(ctx, router, allOf(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !router.Map().Owns(cluster, key) })
 		if len(keys) == 0 {
 			return nil
 		}
 		return resp.AppendBulk(nil, keys[rand.IntN(len(keys))])
 	})
 	if found == nil {
-		return line.Version.AppendNull(nil)
+		return router.Version.AppendNull(nil)
 	}
 	return found
 }

@@ -17,31 +17,31 @@ const (
 
 // Scan returns the reply to SCAN. It keeps no state, so the next
 // call can go to any gateway.
-func Scan(line *route.Line, args [][]byte) []byte {
+func Scan(router *route.Router, args [][]byte) []byte {
 	n, err := strconv.ParseUint(string(args[1]), 10, 64)
 	if err != nil {
 		return resp.Errorf("ERR invalid cursor")
 	}
 	if n == 0 {
-		recheck(line)
+		recheck(router)
 	}
-	at, clusters := decodeCursor(line.Map(), n), len(line.Map().Clusters)
+	at, clusters := decodeCursor(router.Map(), n), len(router.Map().Clusters)
 	var found [][]byte
 	for range maxNodesPerScan {
 		if at.cluster >= clusters || len(found) >= wanted(args) {
 			break
 		}
 		cluster := at.cluster
-		keys, runEnded, failed := at.advance(line, args)
+		keys, runEnded, failed := at.advance(router, args)
 		if failed != nil {
 			return failed
 		}
-		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !line.Map().Owns(cluster, key) })
+		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !router.Map().Owns(cluster, key) })
 		if found = append(found, keys...); !runEnded {
 			break
 		}
 	}
-	reply := resp.AppendBulk(resp.AppendArray(nil, 2), strconv.FormatUint(at.encode(line.Map()), 10))
+	reply := resp.AppendBulk(resp.AppendArray(nil, 2), strconv.FormatUint(at.encode(router.Map()), 10))
 	return resp.AppendCommand(reply, found...)
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/devstack"
@@ -32,14 +33,15 @@ func openFormatOne(t *testing.T, log *slog.Logger) (*Ledger, *devstack.Node) {
 	}
 
 	config := snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: deployment.Addrs(), Gateway: deployment.Admin}
-	home := backend.NewCluster(config, nil, slog.New(slog.DiscardHandler))
+	group := looptest.Group(t)
+	home := backend.NewCluster(config, group, nil, slog.New(slog.DiscardHandler))
 	t.Cleanup(home.Close)
-	link := backend.NewLink(home, backend.Profile{Version: resp.V2, User: deployment.Admin, MaxReply: 1 << 20})
-	t.Cleanup(link.Close)
-	l := New(7, func() *route.Line {
-		line := route.NewLine(&route.Map{Clusters: []*backend.Cluster{home}}, []*backend.Link{link}, route.Settings{Version: resp.V2, MaxReply: 1 << 20})
-		line.Follow(&snapshot.Policy{TimeoutMS: 20_000})
-		return line
+	pool := backend.NewConnPool(home, group, backend.Profile{Version: resp.V2, User: deployment.Admin, MaxReply: 1 << 20})
+	t.Cleanup(pool.Close)
+	l := New(7, func() *route.Router {
+		router := route.NewRouter(&route.Map{Clusters: []*backend.Cluster{home}}, []*backend.ConnPool{pool}, route.Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: 1 << 20})
+		router.Follow(&snapshot.Policy{TimeoutMS: 20_000})
+		return router
 	}, log)
 	return l, node
 }

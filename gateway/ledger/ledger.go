@@ -35,7 +35,7 @@ import (
 // Ledger is one tenant's ledger. It is safe for concurrent use.
 type Ledger struct {
 	prefix string
-	line   func() *route.Line
+	router   func() *route.Router
 	log    *slog.Logger
 	// format is the later one that the ledger was last found in, or 0.
 	format atomic.Int64
@@ -45,10 +45,10 @@ type Ledger struct {
 
 type failedCall struct{ began, ended time.Time }
 
-// New returns a tenant's ledger, reached through the lines that line returns,
+// New returns a tenant's ledger, reached through the routers that router returns,
 // which must lead to its home cluster alone, as the gateway user.
-func New(tenant snapshot.TenantID, line func() *route.Line, log *slog.Logger) *Ledger {
-	return &Ledger{prefix: tenant.LedgerPrefix(), line: line, log: log}
+func New(tenant snapshot.TenantID, router func() *route.Router, log *slog.Logger) *Ledger {
+	return &Ledger{prefix: tenant.LedgerPrefix(), router: router, log: log}
 }
 
 func (l *Ledger) do(words ...string) []byte { return l.doLate(0, words...) }
@@ -58,9 +58,9 @@ func (l *Ledger) doLate(late time.Duration, words ...string) []byte {
 	if format := l.format.Load(); format != 0 {
 		return resp.Errorf("UNAVAILABLE %s", tooNew(format))
 	}
-	line := l.line()
-	line.Late = late
-	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: l.target(line.Map())})[0]
+	router := l.router()
+	router.Late = late
+	return router.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: l.target(router.Map())})[0]
 }
 
 func (l *Ledger) target(home *route.Map) route.Target {
@@ -74,7 +74,7 @@ func (l *Ledger) Away() bool {
 	if missed == nil || time.Since(missed.ended) >= time.Second {
 		return false
 	}
-	home := l.line().Map()
+	home := l.router().Map()
 	return home.Recovered(l.target(home)).Before(missed.began)
 }
 
@@ -90,9 +90,9 @@ func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]by
 		keys[i] = l.prefix + name
 	}
 	keys = append(keys, l.prefix+"format")
-	line, began := l.line(), time.Now()
-	line.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
-	reply := line.Do(route.Eval(l.target(line.Map()), script.source(), keys, args...))[0]
+	router, began := l.router(), time.Now()
+	router.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
+	reply := router.Do(route.Eval(l.target(router.Map()), script.source(), keys, args...))[0]
 	if resp.IsError(reply) {
 		l.log.Warn("the ledger is away, so this gateway keeps to its own share of the quotas", "error", string(resp.Text(reply)))
 	}

@@ -51,7 +51,7 @@ func (l *Ledger) PutScript(sha string, source []byte, keep bool, limits ScriptLi
 	return n == 1, failure(reply)
 }
 
-// Script returns the source of a script, and whether the ledger gave it. late is as in route.Line.
+// Script returns the source of a script, and whether the ledger gave it. late is as in route.Router.
 func (l *Ledger) Script(sha string, late time.Duration) (source []byte, found bool) {
 	if len(sha) != 2*sha1.Size {
 		return nil, false

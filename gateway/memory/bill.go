@@ -8,9 +8,9 @@ import (
 // Bill prices a transaction. The nodes cannot say what its earlier commands will
 // have done to the sources of later ones, so it keeps count of that.
 type Bill struct {
-	quota *Quota
-	line  Sizer
-	total Write
+	quota  *Quota
+	router Sizer
+	total  Write
 	// shares has the part of the cost for each of total.Keys.
 	shares []int64
 	// doubt is that of all commands. copied is the part that comes from other
@@ -23,8 +23,8 @@ type Bill struct {
 }
 
 // NewBill returns a bill for no command yet.
-func (q *Quota) NewBill(line Sizer) *Bill {
-	return &Bill{quota: q, line: line, added: make(map[string]int64), origins: make(map[string][]byte)}
+func (q *Quota) NewBill(router Sizer) *Bill {
+	return &Bill{quota: q, router: router, added: make(map[string]int64), origins: make(map[string][]byte)}
 }
 
 // Appraise adds a command that writes, and returns its own price or an error reply.
@@ -72,7 +72,7 @@ func (b *Bill) origin(key []byte) []byte {
 }
 
 // Lengths returns the lengths that the strings have before the transaction.
-func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed []byte) { return b.line.Lengths(keys) }
+func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed []byte) { return b.router.Lengths(keys) }
 
 // Sizes returns the most that the keys take after the commands so far.
 func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
@@ -80,7 +80,7 @@ func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
 	for i, key := range keys {
 		stored[i] = b.origin(key)
 	}
-	sizes, failed = b.line.Sizes(stored)
+	sizes, failed = b.router.Sizes(stored)
 	for i := range sizes {
 		sizes[i] += b.added[string(keys[i])]
 	}

@@ -25,7 +25,7 @@ const (
 // eviction is one reading's. It sweeps each node by SCAN, and takes the idlest
 // fifth of each page.
 type eviction struct {
-	line     *route.Line
+	router   *route.Router
 	volatile bool
 	until    time.Time
 	// dropped, if not nil, is told the names of the keys.
@@ -111,14 +111,14 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		left -= part
 		cursor, page := cmp.Or(s.Sweep, "0"), []string(nil)
 		if s.stray != nil {
-			cursor, page = s.ownPage(e.line)
+			cursor, page = s.ownPage(e.router)
 		}
-		calls = append(calls, s.eval(e.line, evictScript, slices.Concat([]string{
+		calls = append(calls, s.eval(e.router, evictScript, slices.Concat([]string{
 			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead),
 			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys),
 		}, page)...))
 	}
-	for i, reply := range e.line.Do(calls...) {
+	for i, reply := range e.router.Do(calls...) {
 		s, fields := sources[i], resp.Elements(reply)
 		if len(fields) != 4 {
 			s.failure = reply
@@ -141,9 +141,9 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 
 // ownPage scans the next page for the script, which cannot tell strays from the
 // tenant's keys. It returns the cursor that follows.
-func (s *source) ownPage(line *route.Line) (cursor string, keys []string) {
+func (s *source) ownPage(router *route.Router) (cursor string, keys []string) {
 	cursor = cmp.Or(s.Sweep, "0")
-	reply := line.Do(s.eval(line, pageScript, cursor, decimal(pageKeys)))[0]
+	reply := router.Do(s.eval(router, pageScript, cursor, decimal(pageKeys)))[0]
 	page := resp.Elements(reply)
 	if len(page) != 2 {
 		s.failure = reply

@@ -103,20 +103,20 @@ func (h *holding) plan(samples int, volatile bool, scanFrom int64) {
 }
 
 // ask makes the planned calls, one at a time on each node and on all at once.
-func ask(line *route.Line, holdings []*holding) {
+func ask(router *route.Router, holdings []*holding) {
 	for {
 		var calls []route.Call
 		var asked []*holding
 		for _, h := range holdings {
 			if len(h.calls) > 0 && !h.failed() {
 				args := slices.Concat(h.calls[0].args, h.calls[0].more)
-				calls, asked = append(calls, h.eval(line, sampleScript, args...)), append(asked, h)
+				calls, asked = append(calls, h.eval(router, sampleScript, args...)), append(asked, h)
 			}
 		}
 		if len(calls) == 0 {
 			return
 		}
-		for i, reply := range line.Do(calls...) {
+		for i, reply := range router.Do(calls...) {
 			asked[i].hear(reply)
 		}
 	}

@@ -61,7 +61,7 @@ type outcome struct {
 
 // meter measures a tenant and evicts for it. One goroutine at a time uses it.
 type meter struct {
-	line    func() *route.Line
+	router  func() *route.Router
 	dropped func(keys [][]byte)
 	// keys is the map of the latest reading.
 	keys  *route.Map
@@ -71,24 +71,24 @@ type meter struct {
 	silent map[Node]*knock
 }
 
-// newLine does not keep the tenant's own deadline, which may be too short for this
+// newRouter does not keep the tenant's own deadline, which may be too short for this
 // work, or too long for writers.
-func (m *meter) newLine() *route.Line {
+func (m *meter) newRouter() *route.Router {
 	const nodePatience = time.Second
-	line := m.line()
-	line.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
-	return line
+	router := m.router()
+	router.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
+	return router
 }
 
 // read takes a reading, and makes room for a need beside the credit held elsewhere.
 func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, elsewhere int64) outcome {
-	var line *route.Line
+	var router *route.Router
 	var holdings []*holding
-	for line == nil || line.Replaced() {
-		line = m.newLine()
-		m.keys = line.Map()
-		if holdings = m.measure(line, config, suspects); m.surprised(holdings) {
-			holdings = m.measure(line, config, nil)
+	for router == nil || router.Replaced() {
+		router = m.newRouter()
+		m.keys = router.Map()
+		if holdings = m.measure(router, config, suspects); m.surprised(holdings) {
+			holdings = m.measure(router, config, nil)
 		}
 	}
 	defer m.watchSilent(holdings)
@@ -97,7 +97,7 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	if m.keys.External() {
 		quota = max(quota, 2*m.use()) + need.bytes // its own maxmemory is what binds
 	}
-	e := eviction{line: line, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
+	e := eviction{router: router, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
 	if follower := config.Placement.Follower; follower != nil && follower.Mirrored {
 		e.dropped = m.dropped
 	}
@@ -165,7 +165,7 @@ func (m *meter) use() (bytes int64) {
 }
 
 // measure brings the notes up to date for every node that answers.
-func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []string) []*holding {
+func (m *meter) measure(router *route.Router, config *snapshot.Tenant, suspects []string) []*holding {
 	holdings, byNode := m.holdings(config)
 	list := func(node Node, name []byte) {
 		if h := byNode[node]; h != nil && (h.stray == nil || !h.stray(name)) {
@@ -199,7 +199,7 @@ func (m *meter) measure(line *route.Line, config *snapshot.Tenant, suspects []st
 		}
 		h.plan(max(part, minNodeSamples), config.Policy.Eviction == snapshot.EvictVolatileLRU, scanFrom)
 	}
-	ask(line, holdings)
+	ask(router, holdings)
 
 	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {
 		h := byNode[nodeOf(m.keys, name)]

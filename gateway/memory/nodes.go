@@ -21,9 +21,9 @@ func (n Node) target() route.Target { return route.Target{Cluster: n.Cluster, No
 
 // eval returns the call of a script on the node. ASKING lets it reach the keys of
 // a slot that is still moving there.
-func (n Node) eval(line *route.Line, script string, args ...string) route.Call {
+func (n Node) eval(router *route.Router, script string, args ...string) route.Call {
 	call := route.Eval(n.target(), script, nil, args...)
-	if line.Map().Sharded() {
+	if router.Map().Sharded() {
 		asking, whole := func(wire []byte) []byte { return append(resp.AppendCommand(nil, "ASKING"), wire...) }, call.Fallback
 		call.Wire, call.Skip, call.Fallback = asking(call.Wire), 1, func() []byte { return asking(whole()) }
 	}

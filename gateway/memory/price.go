@@ -51,8 +51,8 @@ type Sizer interface {
 }
 
 // Appraise returns the price of a command that writes, or an error reply. Where
-// that depends on what is stored, it asks line.
-func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
+// that depends on what is stored, it asks sizer.
+func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
 	if !spec.Grows {
 		if q.Shrinks(); !spec.Creeps() {
 			return p, nil
@@ -61,7 +61,7 @@ func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys 
 	p.Write = Write{Cost: plainCost(req), Keys: keys}
 	switch spec.Name {
 	case "setrange", "setbit", "bitfield":
-		return q.appraiseExtent(line, p, spec.Extent(req.Args))
+		return q.appraiseExtent(sizer, p, spec.Extent(req.Args))
 	case "mset", "msetnx", "msetex":
 		pairs := req.Args[1:]
 		if spec.Name == "msetex" {
@@ -71,7 +71,7 @@ func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys 
 			p.Keys = heaviestFirst(keys, func(i int) int64 { return int64(len(pairs[2*i+1])) })
 		}
 	case "append":
-		return q.appraiseAppend(line, p, int64(len(req.Args[2])))
+		return q.appraiseAppend(sizer, p, int64(len(req.Args[2])))
 	case "xadd", "xgroup|create":
 		p.Cost += q.extend(keys[0], streamBytes)
 	case "zadd", "zincrby", "geoadd":
@@ -94,18 +94,18 @@ func (q *Quota) Appraise(line Sizer, spec *command.Spec, req resp.Request, keys 
 			p.Unsure = true
 		}
 	case "copy":
-		return appraiseResult(line, p, keys[1], keys[:1], all)
+		return appraiseResult(sizer, p, keys[1], keys[:1], all)
 	case "sunionstore", "zunionstore", "bitop":
-		return appraiseResult(line, p, keys[0], keys[1:], all)
+		return appraiseResult(sizer, p, keys[0], keys[1:], all)
 	case "pfmerge":
 		p.Cost += denseBytes
 	case "sinterstore", "zinterstore", "sdiffstore", "zdiffstore", "zrangestore", "geosearchstore":
-		return appraiseResult(line, p, keys[0], keys[1:], some)
+		return appraiseResult(sizer, p, keys[0], keys[1:], some)
 	case "sort", "georadius", "georadiusbymember":
 		if len(keys) == 1 {
 			return Price{}, nil
 		}
-		return appraiseResult(line, p, keys[len(keys)-1], keys[:1], some)
+		return appraiseResult(sizer, p, keys[len(keys)-1], keys[:1], some)
 	}
 	return p, nil
 }
@@ -130,9 +130,9 @@ func some(sizes []int64) (least, most int64) {
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
 // appraiseResult prices a command that stores what it makes of other keys.
-func appraiseResult(line Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, []byte) {
+func appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, []byte) {
 	p.Keys = [][]byte{dest}
-	sizes, failed := line.Sizes(append([][]byte{dest}, sources...))
+	sizes, failed := sizer.Sizes(append([][]byte{dest}, sources...))
 	if failed != nil {
 		return p, failed
 	}

@@ -37,8 +37,8 @@ type Options struct {
 	// Keys returns where the tenant's keys are now.
 	Keys   func() *route.Map
 	Ledger *ledger.Ledger
-	// Housekeeping returns a line for scripts in the tenant's database.
-	Housekeeping func() *route.Line
+	// Housekeeping returns a router for scripts in the tenant's database.
+	Housekeeping func() *route.Router
 	// Evicted is told the number of evicted keys, and Dropped their names while
 	// the placement's follower is mirrored.
 	Evicted func(keys int64)
@@ -98,7 +98,7 @@ type waiter struct {
 
 // New returns a quota that holds no credit yet.
 func New(options Options) *Quota {
-	q := &Quota{Options: options, meter: meter{line: options.Housekeeping, dropped: options.Dropped, log: options.Log}}
+	q := &Quota{Options: options, meter: meter{router: options.Housekeeping, dropped: options.Dropped, log: options.Log}}
 	q.rounds = chore.New(q.round)
 	q.pace.idle = longestIdle
 	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() {

@@ -10,6 +10,8 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/devstack"
@@ -25,14 +27,16 @@ type haystack struct {
 	node   *devstack.Node
 	config snapshot.Tenant
 	keys   *route.Map
-	link   *backend.Link
+	group  *loop.Group
+	pool   *backend.ConnPool
 }
 
 func newHaystack(t *testing.T) *haystack {
 	cluster := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone})
-	home := backend.NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: cluster.Addrs(), Gateway: cluster.Admin}, nil, slog.New(slog.DiscardHandler))
+	group := looptest.Group(t)
+	home := backend.NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: cluster.Addrs(), Gateway: cluster.Admin}, group, nil, slog.New(slog.DiscardHandler))
 	t.Cleanup(home.Close)
-	h := &haystack{t: t, node: cluster.Nodes()[0], keys: &route.Map{Clusters: []*backend.Cluster{home}}}
+	h := &haystack{t: t, group: group, node: cluster.Nodes()[0], keys: &route.Map{Clusters: []*backend.Cluster{home}}}
 	h.config.Quota.MemoryBytes = 64 << 20
 	devtest.Eventually(t, func() error {
 		if len(primaries(h.keys)) == 0 {
@@ -40,8 +44,8 @@ func newHaystack(t *testing.T) *haystack {
 		}
 		return nil
 	})
-	h.link = backend.NewLink(home, backend.Profile{Version: resp.V2, User: cluster.Admin, MaxReply: 1 << 26})
-	t.Cleanup(h.link.Close)
+	h.pool = backend.NewConnPool(home, group, backend.Profile{Version: resp.V2, User: cluster.Admin, MaxReply: 1 << 26})
+	t.Cleanup(h.pool.Close)
 	h.do("EVAL", "for i = 1, 60000 do redis.call('set', i, '') end return 1", "0")
 	h.do("SETRANGE", "big", fmt.Sprint(hiddenBytes), "x")
 	return h
@@ -55,12 +59,12 @@ func (h *haystack) do(words ...string) {
 // gateway returns a quota whose rounds only the test runs.
 func (h *haystack) gateway(name string) *Quota {
 	log := slog.New(slog.DiscardHandler)
-	line := func() *route.Line {
-		return route.NewLine(h.keys, []*backend.Link{h.link}, route.Settings{Version: resp.V2, MaxReply: 1 << 26})
+	router := func() *route.Router {
+		return route.NewRouter(h.keys, []*backend.ConnPool{h.pool}, route.Settings{Task: h.group.NewTask(), Version: resp.V2, MaxReply: 1 << 26})
 	}
 	return &Quota{
-		Options: Options{Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, line, log), Evicted: func(int64) {}},
-		meter:   meter{line: line, log: log},
+		Options: Options{Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log), Evicted: func(int64) {}},
+		meter:   meter{router: router, log: log},
 		rounds:  chore.New(func() time.Duration { return chore.Never }),
 	}
 }

@@ -3,7 +3,6 @@ package memory
 import (
 	"sync/atomic"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 )
@@ -16,7 +15,7 @@ type knock struct {
 }
 
 // Answer takes the reply to the PING.
-func (k *knock) Answer(reply []byte, _ *backend.Batch) {
+func (k *knock) Answer(reply []byte) {
 	k.heard.Store(!route.Unanswered(reply))
 	k.ended.Store(true)
 }
@@ -33,13 +32,12 @@ func (m *meter) watchSilent(holdings []*holding) {
 			m.silent[h.Node] = k
 			continue
 		}
-		k, line := &knock{failure: h.failure}, m.newLine()
-		if line.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
+		k, router := &knock{failure: h.failure}, m.newRouter()
+		if router.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
 			clear(m.silent)
 			return
 		}
 		m.silent[h.Node] = k
-		line.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Scope: route.OnNode, Waiter: k})
-		line.Flush()
+		router.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Scope: route.OnNode, Waiter: k})
 	}
 }

@@ -13,12 +13,12 @@ const (
 // allocation is a string as it is stored.
 type allocation struct{ length, capacity int64 }
 
-func askAllocation(line Sizer, key []byte) (a allocation, failed []byte) {
-	lengths, failed := line.Lengths([][]byte{key})
+func askAllocation(sizer Sizer, key []byte) (a allocation, failed []byte) {
+	lengths, failed := sizer.Lengths([][]byte{key})
 	if failed != nil || lengths[0] == 0 {
 		return a, failed
 	}
-	sizes, failed := line.Sizes([][]byte{key})
+	sizes, failed := sizer.Sizes([][]byte{key})
 	if failed != nil {
 		return a, failed
 	}
@@ -38,7 +38,7 @@ func (a allocation) growth(extent int64) int64 {
 
 // appraiseExtent prices a command that pads a string to a length. A bitmap is
 // written again and again, so it pays only for what is not there yet.
-func (q *Quota) appraiseExtent(line Sizer, p Price, extent int64) (Price, []byte) {
+func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, []byte) {
 	key := p.Keys[0]
 	if extent <= smallExtent {
 		p.Cost += 2 * extent
@@ -47,7 +47,7 @@ func (q *Quota) appraiseExtent(line Sizer, p Price, extent int64) (Price, []byte
 	if q.covers(key, extent) {
 		return p, nil
 	}
-	a, failed := askAllocation(line, key)
+	a, failed := askAllocation(sizer, key)
 	if failed == nil {
 		p.Cost += a.growth(extent)
 		q.extend(key, a.capacity)
@@ -56,12 +56,12 @@ func (q *Quota) appraiseExtent(line Sizer, p Price, extent int64) (Price, []byte
 }
 
 // appraiseAppend prices an APPEND, of which one byte can double a string.
-func (q *Quota) appraiseAppend(line Sizer, p Price, added int64) (Price, []byte) {
+func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, []byte) {
 	key := p.Keys[0]
 	if q.takeSpare(key, added) {
 		return p, nil
 	}
-	a, failed := askAllocation(line, key)
+	a, failed := askAllocation(sizer, key)
 	if failed != nil {
 		return p, failed
 	}

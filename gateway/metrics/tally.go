@@ -7,14 +7,14 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Tally is what a tenant has done on this gateway. Scrapes, usage reports and the
-// arbiter all read it. It is safe for concurrent use.
+// Tally is what a tenant has done on this gateway. Scrapes and usage reports
+// read it. It is safe for concurrent use.
 type Tally struct {
 	Operations, ReceivedBytes, SentBytes, Hits, Misses, Evictions atomic.Int64
 	// NodeTime is in nanoseconds.
 	NodeTime atomic.Int64
-	// Cached counts replies from the hot key cache, and Turns waits for other tenants.
-	Cached, Turns atomic.Int64
+	// Cached counts replies from the hot key cache.
+	Cached atomic.Int64
 	// PartialReads and PartialWrites count split commands that failed in part.
 	PartialReads, PartialWrites atomic.Int64
 	// Latency is from the reading of each command to its reply.

@@ -37,8 +37,8 @@ func (t *Tally) Take() usage.Mirror {
 // Side is one of a migration's two.
 type Side struct {
 	Keys *route.Map
-	// Line returns a new line, in RESP2, that may read and write.
-	Line func() *route.Line
+	// Router returns a new router, in RESP2, that may read and write.
+	Router func() *route.Router
 }
 
 // Mirror is one placement's follower. It is safe for concurrent use.
@@ -116,7 +116,7 @@ func (m *Mirror) read(samples []sample) (found int, differing []sample) {
 			}
 			calls[i] = route.Call{Wire: resp.AppendCommand(nil, []byte(name), s.key), To: side.Keys.TargetOf(s.key), Scope: route.OnNode}
 		}
-		return side.Line().Do(calls...)
+		return side.Router().Do(calls...)
 	}
 	ours, theirs := ask(m.leader), ask(m.follower)
 	for i, reply := range ours {

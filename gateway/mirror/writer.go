@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
@@ -16,20 +16,22 @@ import (
 // dropped, so that a slow follower holds up no client.
 const maxUnanswered = 4 << 20
 
-// Writer sends one client's writes to the follower, in order. One goroutine at a
-// time uses it. A nil Writer, which a nil Mirror has, can be flushed and drained.
+// Writer sends one client's writes to the follower, in order. One task
+// uses it. A nil Writer, which a nil Mirror has, can be drained.
 type Writer struct {
 	mirror     *Mirror
-	line       *route.Line
+	router     *route.Router
 	unanswered atomic.Int64
 }
 
 // NewWriter returns a writer for one client.
-func (m *Mirror) NewWriter() *Writer {
+func (m *Mirror) NewWriter(task *loop.Task) *Writer {
 	if m == nil {
 		return nil
 	}
-	return &Writer{mirror: m, line: m.follower.Line()}
+	router := m.follower.Router()
+	router.Task = task
+	return &Writer{mirror: m, router: router}
 }
 
 // Mirror returns the mirror that made the writer.
@@ -40,19 +42,15 @@ func (w *Writer) Mirror() *Mirror {
 	return w.mirror
 }
 
-// Flush has the writes so far sent.
-func (w *Writer) Flush() {
-	if w != nil {
-		w.line.Flush()
-	}
-}
-
 // Drain waits until they have been answered.
 func (w *Writer) Drain() {
 	if w != nil {
-		w.line.Drain()
+		w.router.Drain()
 	}
 }
+
+// Movable is the route.Router's. A nil Writer is.
+func (w *Writer) Movable() bool { return w == nil || w.router.Movable() }
 
 // Write passes on a command that may write. Unless it is sure to run, its keys
 // are only deleted. The arguments are not kept.
@@ -85,14 +83,16 @@ func repeatable(spec *command.Spec, args [][]byte) bool {
 
 // Delete deletes keys on the follower.
 func (w *Writer) Delete(keys [][]byte) {
-	for _, key := range keys {
-		w.send([]byte("UNLINK"), key)
-	}
+	w.router.Task.On(func() {
+		for _, key := range keys {
+			w.send([]byte("UNLINK"), key)
+		}
+	})
 }
 
-// Empty deletes all of the follower's copies, and waits for that.
+// Empty deletes all of the follower's copies, and waits for that. Its task must be off the loop.
 func (w *Writer) Empty(ctx context.Context) {
-	if resp.IsError(keyspace.FlushSome(ctx, w.line, w.mirror.moves)) {
+	if resp.IsError(keyspace.FlushSome(ctx, w.router, w.mirror.moves)) {
 		w.mirror.tally.failed.Add(1)
 	}
 }
@@ -107,9 +107,9 @@ func (w *Writer) send(args ...[]byte) {
 		return
 	}
 	c := &write{writer: w}
-	c.Call = route.Call{Wire: resp.AppendCommand(nil, args...), To: w.line.Map().TargetOf(args[1]), Writes: true, Waiter: c}
+	c.Call = route.Call{Wire: resp.AppendCommand(nil, args...), To: w.router.Map().TargetOf(args[1]), Writes: true, Waiter: c}
 	w.unanswered.Add(c.held())
-	w.line.Send(&c.Call)
+	w.router.Send(&c.Call)
 }
 
 type write struct {
@@ -121,7 +121,7 @@ type write struct {
 func (c *write) held() int64 { return int64(len(c.Wire)) + 512 }
 
 // Answer counts a failure. A command that is malformed fails on both sides alike.
-func (c *write) Answer(reply []byte, _ *backend.Batch) {
+func (c *write) Answer(reply []byte) {
 	c.writer.unanswered.Add(-c.held())
 	if code := string(resp.ErrorCode(reply)); code != "" && code != "ERR" && code != "WRONGTYPE" {
 		c.writer.mirror.tally.failed.Add(1)

@@ -33,8 +33,8 @@ type Request struct {
 	Predict func(index int) (*cost.Prediction, error)
 	// Recovered returns when the node last came back from a silence, or took over from a silent one.
 	Recovered func() time.Time
-	// Pause is called before each wait.
-	Pause func()
+	// Wait calls what blocks.
+	Wait func(func())
 }
 
 // Cause is why a request was not admitted.

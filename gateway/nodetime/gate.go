@@ -72,12 +72,13 @@ func (t *Ticket) queueLocked(ctx context.Context, r *Request, q *queue, latest t
 func (t *Ticket) waitLocked(ctx context.Context, r *Request, done <-chan struct{}, until time.Time) {
 	t.account.mu.Unlock()
 	defer t.account.mu.Lock()
-	r.Pause()
-	select {
-	case <-done:
-	case <-time.After(time.Until(until)):
-	case <-ctx.Done():
-	}
+	r.Wait(func() {
+		select {
+		case <-done:
+		case <-time.After(time.Until(until)):
+		case <-ctx.Done():
+		}
+	})
 }
 
 func (q *queue) admit(t *Ticket) {

@@ -90,7 +90,7 @@ func script(sha, key string) Work {
 func (w *world) admit(work ...Work) (*Ticket, error) {
 	now := time.Now()
 	return w.Admit(context.Background(), &Request{
-		Node: node, Shared: w.shared, Work: work, Paid: 1, Pause: func() {}, Recovered: func() time.Time { return w.recovered },
+		Node: node, Shared: w.shared, Work: work, Paid: 1, Wait: func(wait func()) { wait() }, Recovered: func() time.Time { return w.recovered },
 		Deadline: now.Add(time.Second), Latest: now.Add(750 * ms), QuickLatest: now.Add(750 * ms),
 		Predict: func(i int) (p *cost.Prediction, _ error) {
 			time.Sleep(roundTrip)
@@ -425,7 +425,10 @@ func TestAPipelineThatHasWaitedGoesOnWhole(t *testing.T) {
 			for i := range depth {
 				ticket, err := w.Admit(t.Context(), &Request{
 					Node: node, Work: []Work{read(strconv.Itoa(client*1e6 + round*depth + i))}, Client: int64(client + 1), Behind: depth - 1 - i,
-					QuickLatest: time.Now().Add(time.Second), Pause: func() { pauses.Add(1) },
+					QuickLatest: time.Now().Add(time.Second), Wait: func(wait func()) {
+						pauses.Add(1)
+						wait()
+					},
 				})
 				if err != nil {
 					t.Errorf("refused: %v", err)

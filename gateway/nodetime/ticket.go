@@ -156,3 +156,21 @@ func (t *Ticket) learnLocked(total time.Duration, now time.Time) {
 		}
 	}
 }
+
+// Tickets are a transaction's or a split command's, for each node that may take long over its part.
+type Tickets map[backend.Node]*Ticket
+
+// Release releases each.
+func (ts Tickets) Release() {
+	for _, ticket := range ts {
+		ticket.Release()
+	}
+}
+
+// Timer returns a node's ticket, or nil.
+func (ts Tickets) Timer(node backend.Node) backend.Timer {
+	if ticket := ts[node]; ticket != nil {
+		return ticket
+	}
+	return nil
+}

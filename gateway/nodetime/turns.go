@@ -118,8 +118,7 @@ func (t *Ticket) reserveLocked(r *Request, latest time.Time) (start time.Time, _
 	var answered bool
 	if length > 0 || request.Commands != nil {
 		a.mu.Unlock()
-		r.Pause()
-		turn, answered = a.Ledger.Turn(request)
+		r.Wait(func() { turn, answered = a.Ledger.Turn(request) })
 		a.mu.Lock()
 	}
 	if turn.Banned > 0 {

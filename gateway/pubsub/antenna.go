@@ -20,7 +20,7 @@ type audience interface {
 	// tuned is called when a new connection has them.
 	tuned()
 	// heard delivers the words of a push, which are valid only during the call.
-	heard(words [][]byte, batch *backend.Batch)
+	heard(words [][]byte)
 }
 
 // antenna keeps an audience's subscriptions on the tenant's node of one cluster,
@@ -28,7 +28,7 @@ type audience interface {
 // has no connection are lost, as they are to any Valkey subscriber.
 type antenna struct {
 	hub      *Hub
-	link     *backend.Link
+	pool     *backend.ConnPool
 	audience audience
 	wake     chan struct{}
 	cancel   context.CancelFunc
@@ -39,9 +39,9 @@ type antenna struct {
 	waiters []chan<- []byte // each has room for its one result
 }
 
-func (h *Hub) newAntenna(link *backend.Link, a audience) *antenna {
+func (h *Hub) newAntenna(pool *backend.ConnPool, a audience) *antenna {
 	ctx, cancel := context.WithCancel(context.Background())
-	ant := &antenna{hub: h, link: link, audience: a, wake: make(chan struct{}, 1), cancel: cancel}
+	ant := &antenna{hub: h, pool: pool, audience: a, wake: make(chan struct{}, 1), cancel: cancel}
 	ant.running.Go(func() { ant.run(ctx) })
 	return ant
 }
@@ -71,7 +71,7 @@ func (a *antenna) run(ctx context.Context) {
 	var conn *connection
 	defer func() { conn.close() }()
 	for {
-		view := a.link.Cluster().Topology()
+		view := a.pool.Cluster().Topology()
 		var failed []byte
 		var lost <-chan struct{}
 		var again <-chan time.Time
@@ -106,7 +106,7 @@ func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ 
 		}
 	}()
 
-	if conn != nil && conn.pipe.Addr() == node {
+	if conn != nil && conn.backend.Addr() == node {
 		if len(commands) == 0 || conn.run(ctx, commands, a.hub.timeout()) == nil {
 			return conn, nil
 		}
@@ -117,7 +117,7 @@ func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ 
 		return nil, route.Unmapped()
 	}
 	conn = &connection{audience: a.audience, lost: make(chan struct{})}
-	conn.pipe = a.link.Listen(node, conn)
+	conn.backend = a.pool.Listen(node, conn)
 	if failed = conn.run(ctx, a.audience.subscriptions(), a.hub.timeout()); failed != nil {
 		conn.close()
 		return nil, failed
@@ -128,29 +128,28 @@ func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ 
 
 // connection is one of an antenna's connections, which never reconnects.
 type connection struct {
-	pipe     *backend.Pipe
+	backend  *backend.Conn
 	audience audience
 	lost     chan struct{}
 }
 
 func (c *connection) close() {
 	if c != nil {
-		c.pipe.Close()
+		c.backend.PostClose()
 	}
 }
 
 func (c *connection) Lost() { close(c.lost) }
 
-func (c *connection) Pushed(push []byte, batch *backend.Batch) {
-	c.audience.heard(resp.Texts(push), batch)
+func (c *connection) Pushed(push []byte) {
+	c.audience.heard(resp.Texts(push))
 }
 
 // run sends commands whose answers are all pushes, so a PING behind them gives
 // the reply to wait for. It returns nil, or an error reply.
 func (c *connection) run(ctx context.Context, commands []byte, timeout time.Duration) []byte {
 	result := make(pong, 1)
-	c.pipe.Send(&backend.Job{Wire: resp.AppendCommand(commands, "PING"), Deadline: time.Now().Add(timeout), Receiver: result})
-	c.pipe.Flush()
+	c.backend.Post(&backend.Job{Wire: resp.AppendCommand(commands, "PING"), Deadline: time.Now().Add(timeout), Receiver: result})
 	select {
 	case failed := <-result:
 		return failed
@@ -161,16 +160,16 @@ func (c *connection) run(ctx context.Context, commands []byte, timeout time.Dura
 
 type pong chan []byte
 
-func (p pong) Received(reply, _ []byte, batch *backend.Batch) {
+func (p pong) Received(reply, _ []byte) {
 	if bytes.Equal(reply, resp.Status("PONG")) {
 		p <- nil
 	} else {
-		p.Failed(backend.Unreachable, batch)
+		p.Failed(backend.Unreachable)
 	}
 }
 
 // Failed reports that nothing ran, which is so once the connection is closed.
-func (p pong) Failed(why backend.Failure, _ *backend.Batch) {
+func (p pong) Failed(why backend.Failure) {
 	if why != backend.Exhausted {
 		why = backend.Unreachable
 	}

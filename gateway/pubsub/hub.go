@@ -52,8 +52,8 @@ type Hub struct {
 	limits  Limits
 	refused func()
 	prefix  string
-	// line returns a line as the gateway user.
-	line     func() *route.Line
+	// router returns a router as the gateway user.
+	router   func() *route.Router
 	chosen   atomic.Pointer[choice]
 	stations atomic.Pointer[Stations]
 
@@ -63,10 +63,10 @@ type Hub struct {
 
 // Stations are the clusters on which a tenant's messages can be published.
 type Stations struct {
-	// Links are signed in as the gateway user, in RESP3. Home is the one of them
+	// Pools are signed in as the gateway user, in RESP3. Home is the one of them
 	// on which clients publish.
-	Links []*backend.Link
-	Home  *backend.Link
+	Pools []*backend.ConnPool
+	Home  *backend.ConnPool
 }
 
 // choice is the tenant's node in one view of the home cluster.
@@ -75,12 +75,12 @@ type choice struct {
 	node string
 }
 
-// NewHub returns a tenant's hub, which needs a call of Follow. The lines that line
+// NewHub returns a tenant's hub, which needs a call of Follow. The routers that router
 // returns must be signed in as the gateway user. refused is told of each command that
 // is over a limit.
-func NewHub(tenant snapshot.TenantID, line func() *route.Line, limits Limits, refused func()) *Hub {
+func NewHub(tenant snapshot.TenantID, router func() *route.Router, limits Limits, refused func()) *Hub {
 	h := &Hub{
-		limits: limits, refused: refused, prefix: tenant.ChannelPrefix(), line: line,
+		limits: limits, refused: refused, prefix: tenant.ChannelPrefix(), router: router,
 		listing: make(chan struct{}, 1), masts: make(map[*mast]struct{}),
 	}
 	h.patterns.limit = limits.Patterns
@@ -109,7 +109,7 @@ func (h *Hub) Follow(stations *Stations) {
 
 func (h *Hub) name(kind Kind, channel string) string { return h.prefix + string(kind) + channel }
 
-func (h *Hub) timeout() time.Duration { return h.line().Timeout() }
+func (h *Hub) timeout() time.Duration { return h.router().Timeout() }
 
 // node picks the tenant's node by rendezvous hashing, so that it changes only
 // when that node leaves or a better one joins, and not when slots move.

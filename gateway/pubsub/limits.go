@@ -64,8 +64,8 @@ func (h *Hub) checkLength(what string, name []byte) (refusal []byte) {
 }
 
 // CheckPublish returns the error for a message that must not be published, or nil. For a
-// large one it calls beforeWait, and then waits for the node to count the receivers.
-func (h *Hub) CheckPublish(kind Kind, channel, message []byte, beforeWait func()) (failed []byte) {
+// large one it has wait ask the node to count the receivers.
+func (h *Hub) CheckPublish(kind Kind, channel, message []byte, wait func(func())) (failed []byte) {
 	if kind == Channels {
 		if failed = h.checkLength("channel name", channel); failed != nil {
 			return failed
@@ -75,8 +75,8 @@ func (h *Hub) CheckPublish(kind Kind, channel, message []byte, beforeWait func()
 	if size <= largeMessage {
 		return nil
 	}
-	beforeWait()
-	receivers, failed := h.receivers(kind, string(channel))
+	var receivers int64
+	wait(func() { receivers, failed = h.receivers(kind, string(channel)) })
 	if failed == nil && receivers*int64(size) > maxFanOutBytes {
 		return h.refuse("ERR %d bytes for each of up to %d subscribers are over the limit of %d for one message, and would stall a node that others share; "+
 			"store the value in a key, and publish its name", size, receivers, maxFanOutBytes)

@@ -17,7 +17,7 @@ type mast struct {
 	homeOnly bool
 
 	mu       sync.Mutex
-	antennas map[*backend.Link]*antenna // nil while it is down
+	antennas map[*backend.ConnPool]*antenna // nil while it is down
 }
 
 // changeHome is an antenna's change, for the home station.
@@ -25,7 +25,7 @@ func (m *mast) changeHome(commands []byte) <-chan []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.antennas == nil {
-		m.antennas = make(map[*backend.Link]*antenna)
+		m.antennas = make(map[*backend.ConnPool]*antenna)
 		m.hub.mu.Lock()
 		m.hub.masts[m] = struct{}{}
 		m.hub.mu.Unlock()
@@ -38,27 +38,27 @@ func (m *mast) changeHome(commands []byte) <-chan []byte {
 func (m *mast) changeOthers(commands []byte) (results []<-chan []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if links := m.links(); m.antennas != nil && len(links) > 1 {
-		for _, link := range links {
-			results = append(results, m.antennaLocked(link).change(commands))
+	if pools := m.pools(); m.antennas != nil && len(pools) > 1 {
+		for _, pool := range pools {
+			results = append(results, m.antennaLocked(pool).change(commands))
 		}
 	}
 	return results
 }
 
-func (m *mast) links() []*backend.Link {
+func (m *mast) pools() []*backend.ConnPool {
 	stations := m.hub.stations.Load()
 	if m.homeOnly {
-		return []*backend.Link{stations.Home}
+		return []*backend.ConnPool{stations.Home}
 	}
-	return stations.Links
+	return stations.Pools
 }
 
-func (m *mast) antennaLocked(link *backend.Link) *antenna {
-	if m.antennas[link] == nil {
-		m.antennas[link] = m.hub.newAntenna(link, m.audience)
+func (m *mast) antennaLocked(pool *backend.ConnPool) *antenna {
+	if m.antennas[pool] == nil {
+		m.antennas[pool] = m.hub.newAntenna(pool, m.audience)
 	}
-	return m.antennas[link]
+	return m.antennas[pool]
 }
 
 // retune follows a change of stations, and returns the results of the new antennas.
@@ -68,14 +68,14 @@ func (m *mast) retune() (results []<-chan []byte) {
 	if m.antennas == nil {
 		return nil
 	}
-	links := m.links()
-	for _, link := range links {
-		if m.antennas[link] == nil {
-			results = append(results, m.antennaLocked(link).change(nil))
+	pools := m.pools()
+	for _, pool := range pools {
+		if m.antennas[pool] == nil {
+			results = append(results, m.antennaLocked(pool).change(nil))
 		}
 	}
-	maps.DeleteFunc(m.antennas, func(link *backend.Link, a *antenna) bool {
-		gone := !slices.Contains(links, link)
+	maps.DeleteFunc(m.antennas, func(pool *backend.ConnPool, a *antenna) bool {
+		gone := !slices.Contains(pools, pool)
 		if gone {
 			a.close()
 		}

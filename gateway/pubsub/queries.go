@@ -14,16 +14,16 @@ import (
 const listingRest = 9
 
 func (h *Hub) ask(words ...string) []byte {
-	line := h.line()
-	return line.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target(line.Map())})[0]
+	router := h.router()
+	return router.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target(router.Map())})[0]
 }
 
 // list returns the names of a kind that match a pattern and have subscribers. The node
 // walks every tenant's channels for that, so a tenant's listings go one at a time, and
 // take at most a tenth of the node's time for each gateway.
 func (h *Hub) list(kind Kind, pattern string) (names []string, failed []byte) {
-	line := h.line()
-	patience := time.NewTimer(line.Timeout() / 2)
+	router := h.router()
+	patience := time.NewTimer(router.Timeout() / 2)
 	defer patience.Stop()
 	began := time.Now()
 	select {
@@ -31,11 +31,11 @@ func (h *Hub) list(kind Kind, pattern string) (names []string, failed []byte) {
 	case <-patience.C:
 		return nil, resp.Errorf("THROTTLED the tenant lists its channels or patterns too often for a node that others share; the command did not run and is safe to retry")
 	}
-	line.Late = time.Since(began)
-	to := h.Target(line.Map())
+	router.Late = time.Since(began)
+	to := h.Target(router.Map())
 	call := func(words ...string) route.Call { return route.Call{Wire: resp.AppendCommand(nil, words...), To: to} }
-	replies := line.Do(call("TIME"), call("PUBSUB", "CHANNELS", h.name(kind, pattern)), call("TIME"))
-	time.AfterFunc(listingRest*between(replies[0], replies[2], line.Timeout()), func() { <-h.listing })
+	replies := router.Do(call("TIME"), call("PUBSUB", "CHANNELS", h.name(kind, pattern)), call("TIME"))
+	time.AfterFunc(listingRest*between(replies[0], replies[2], router.Timeout()), func() { <-h.listing })
 	if resp.IsError(replies[1]) {
 		return nil, replies[1]
 	}

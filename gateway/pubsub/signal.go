@@ -3,7 +3,6 @@ package pubsub
 import (
 	"sync"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -48,7 +47,7 @@ func (s *Signal) subscriptions() []byte { return resp.AppendCommand(nil, "SUBSCR
 
 func (s *Signal) tuned() { s.raised() }
 
-func (s *Signal) heard(words [][]byte, _ *backend.Batch) {
+func (s *Signal) heard(words [][]byte) {
 	if len(words) > 0 && string(words[0]) == "message" {
 		s.raised()
 	}

@@ -18,7 +18,7 @@ const nameOverhead = 64
 // Sink takes a client's messages.
 type Sink interface {
 	// Push must not block. The bytes are valid only during the call.
-	Push(push []byte, batch *backend.Batch)
+	Push(push []byte)
 }
 
 // Subscriber is one client's subscriptions. One goroutine at a time uses it. It
@@ -265,7 +265,7 @@ func (s *Subscriber) tuned() {}
 
 // heard passes on "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT",
 // under the names that the client knows.
-func (s *Subscriber) heard(words [][]byte, batch *backend.Batch) {
+func (s *Subscriber) heard(words [][]byte) {
 	if len(words) < 3 {
 		return
 	}
@@ -294,7 +294,8 @@ func (s *Subscriber) heard(words [][]byte, batch *backend.Batch) {
 	for _, word := range words {
 		message = resp.AppendBulk(message, word)
 	}
-	if s.sink.Push(message, batch); cap(message) <= backend.LargeWire {
+	s.sink.Push(message)
+	if cap(message) <= resp.LargeBytes {
 		s.message = message
 	}
 }

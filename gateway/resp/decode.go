@@ -44,21 +44,51 @@ func Integer(reply []byte) (int64, bool) {
 // Elements returns the elements of an array, set or push, each a whole reply,
 // and nil for any other reply.
 func Elements(reply []byte) [][]byte {
+	walk := Walk(reply)
+	if walk.left < 0 {
+		return nil
+	}
+	elements := make([][]byte, 0, min(walk.left, len(walk.rest)))
+	for walk.left > 0 {
+		element := walk.Next()
+		if element == nil {
+			return nil
+		}
+		elements = append(elements, element)
+	}
+	return elements
+}
+
+// Walker gives Elements one at a time.
+type Walker struct {
+	rest []byte
+	// left is -1 for a reply that has no elements.
+	left int
+}
+
+// Walk returns a walker at the first of a reply's elements.
+func Walk(reply []byte) Walker {
 	line, rest := cutLine(reply)
 	count, ok := ParseInt(line)
 	if !ok || count < 0 || reply[0] != '*' && reply[0] != '~' && reply[0] != '>' {
+		return Walker{left: -1}
+	}
+	return Walker{rest, int(count)}
+}
+
+// Next returns nil after the last element.
+func (w *Walker) Next() []byte {
+	if w.left <= 0 {
 		return nil
 	}
-	elements := make([][]byte, 0, min(int(count), len(rest)))
-	for range count {
-		scan := scanner{values: 1}
-		n, err := scan.advance(rest)
-		if err != nil || !scan.done() {
-			return nil
-		}
-		elements, rest = append(elements, rest[:n:n]), rest[n:]
+	scan := scanner{values: 1}
+	n, err := scan.advance(w.rest)
+	if err != nil || !scan.done() {
+		return nil
 	}
-	return elements
+	element := w.rest[:n:n]
+	w.rest, w.left = w.rest[n:], w.left-1
+	return element
 }
 
 // Texts returns the Text of each of a reply's Elements.
@@ -95,14 +125,11 @@ func Length(reply []byte) int {
 
 // Nulls returns the number of an array's elements that are null.
 func Nulls(reply []byte) (nulls int) {
-	_, rest := cutLine(reply)
-	for range Length(reply) {
-		scan := scanner{values: 1}
-		n, _ := scan.advance(rest)
-		if IsNull(rest[:n]) {
+	walk := Walk(reply)
+	for element := walk.Next(); element != nil; element = walk.Next() {
+		if IsNull(element) {
 			nulls++
 		}
-		rest = rest[n:]
 	}
 	return nulls
 }

@@ -1,7 +1,9 @@
 package resp
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -53,12 +55,15 @@ func AppendBulk[T Bytes](dst []byte, text T) []byte {
 func AppendArray(dst []byte, n int) []byte { return appendHeader(dst, '*', int64(n)) }
 
 // Array returns an array of whole replies.
-func Array(elements [][]byte) []byte {
+func Array(elements [][]byte) []byte { return AppendElements(nil, elements) }
+
+// AppendElements appends an array of whole replies.
+func AppendElements(dst []byte, elements [][]byte) []byte {
 	size := len("*18446744073709551615\r\n")
 	for _, element := range elements {
 		size += len(element)
 	}
-	out := AppendArray(make([]byte, 0, size), len(elements))
+	out := AppendArray(slices.Grow(dst, size), len(elements))
 	for _, element := range elements {
 		out = append(out, element...)
 	}
@@ -130,4 +135,13 @@ func pick(v Version, v2, v3 string) string {
 		return v3
 	}
 	return v2
+}
+
+// ClipBytes is the most of a client's word that an error repeats.
+const ClipBytes = 128
+
+// Clip returns as much of a client's word as an error may repeat.
+func Clip(word []byte) []byte {
+	word, _, _ = bytes.Cut(word[:min(len(word), ClipBytes)], []byte{0})
+	return word
 }

@@ -11,7 +11,7 @@ import (
 var ErrMalformedReply = errors.New("malformed reply")
 
 // Reply is one whole reply or push. Its bytes belong to its reader, and are
-// valid until the reader's next Fill.
+// valid until the reader's next Fill, unless there are over LargeBytes.
 type Reply struct {
 	// Kind is the reply's first byte.
 	Kind byte
@@ -51,14 +51,18 @@ func (r *ReplyReader) Next() (Reply, bool, error) {
 		}
 		if r.dropped {
 			r.head, r.scanned = r.head+r.scanned, 0
+		} else {
+			r.need = r.scanned + r.scan.payload
 		}
 		return Reply{}, false, err
 	}
 	reply := Reply{Kind: r.kind}
-	if !r.dropped {
-		reply.Wire = in[:r.scanned]
+	if r.dropped {
+		r.head += r.scanned
+	} else {
+		reply.Wire = r.take(r.scanned)
 	}
-	r.head, r.scanned = r.head+r.scanned, 0
+	r.scanned = 0
 	return reply, true, nil
 }
 

@@ -30,7 +30,7 @@ const (
 )
 
 // Request is one command. It belongs to its reader, and is valid until the
-// reader's next call.
+// reader's next call, except for a Wire of over LargeBytes.
 type Request struct {
 	// Args is never empty.
 	Args [][]byte
@@ -80,6 +80,15 @@ func (r *RequestReader) Next() (req Request, ok bool, err error) {
 	return Request{}, false, nil
 }
 
+// Release is the buffer's, and also drops the room for many arguments.
+func (r *RequestReader) Release() {
+	const idleArguments = 32
+	r.buffer.Release()
+	if cap(r.spans) > idleArguments && r.count == 0 {
+		r.args, r.spans = nil, nil
+	}
+}
+
 func (r *RequestReader) array() (Request, bool, error) {
 	in := r.unread()
 	if r.count == 0 {
@@ -103,8 +112,7 @@ func (r *RequestReader) array() (Request, bool, error) {
 	for _, s := range r.spans {
 		r.args = append(r.args, in[s.from:s.to:s.to])
 	}
-	req := Request{Args: r.args, Wire: in[:r.next]}
-	r.head += r.next
+	req := Request{Args: r.args, Wire: r.take(r.next)}
 	r.next, r.count, r.spans = 0, 0, r.spans[:0]
 	return req, true, nil
 }
@@ -127,6 +135,7 @@ func (r *RequestReader) argument(in []byte) (bool, error) {
 	}
 	to := from + int(size)
 	if len(in) < to+2 {
+		r.need = to + 2
 		return false, nil
 	}
 	if in[to] != '\r' || in[to+1] != '\n' {

@@ -22,12 +22,12 @@ func Eval(to Target, script string, keys []string, args ...string) Call {
 
 // inquire begins the questions that come before a command, after all earlier
 // calls, and returns what ends them. Their time comes out of the command's.
-func (l *Line) inquire() (end func()) {
-	l.Drain() // a delayed reply needs l.Faults
+func (r *Router) inquire() (end func()) {
+	r.Drain() // a delayed reply needs r.Faults
 	// A fault rule's error would count as 0, and let the command past its checks.
-	faults, began := l.Faults, time.Now()
-	l.Faults = nil
-	return func() { l.Faults, l.Late = faults, l.Late+time.Since(began) }
+	faults, began := r.Faults, time.Now()
+	r.Faults = nil
+	return func() { r.Faults, r.Late = faults, r.Late+time.Since(began) }
 }
 
 // asInteger takes anything but an integer for 0, unless it says that the node was
@@ -41,15 +41,15 @@ func asInteger(reply []byte) (value int64, failed []byte) {
 }
 
 // integers returns the reply to one command on each key.
-func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, failed []byte) {
+func (r *Router) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, failed []byte) {
 	const atOnce = 1024
-	defer l.inquire()()
+	defer r.inquire()()
 	for chunk := range slices.Chunk(keys, atOnce) {
 		calls := make([]Call, len(chunk))
 		for i, key := range chunk {
-			calls[i] = Call{Wire: command(key), To: l.keys.TargetOf(key)}
+			calls[i] = Call{Wire: command(key), To: r.keys.TargetOf(key)}
 		}
-		for _, reply := range l.Do(calls...) {
+		for _, reply := range r.Do(calls...) {
 			value, failed := asInteger(reply)
 			if failed != nil {
 				return nil, failed
@@ -62,14 +62,14 @@ func (l *Line) integers(keys [][]byte, command func(key []byte) []byte) (values 
 
 // LastEntries returns the ID of each stream's last entry, which is 0-0 without
 // one, and nil where the node does not say.
-func (l *Line) LastEntries(keys [][]byte) (ids [][]byte) {
-	defer l.inquire()()
+func (r *Router) LastEntries(keys [][]byte) (ids [][]byte) {
+	defer r.inquire()()
 	calls := make([]Call, len(keys))
 	for i, key := range keys {
-		calls[i] = Call{Wire: resp.AppendCommand(nil, "XREVRANGE", string(key), "+", "-", "COUNT", "1"), To: l.keys.TargetOf(key)}
+		calls[i] = Call{Wire: resp.AppendCommand(nil, "XREVRANGE", string(key), "+", "-", "COUNT", "1"), To: r.keys.TargetOf(key)}
 	}
 	ids = make([][]byte, len(keys))
-	for i, reply := range l.Do(calls...) {
+	for i, reply := range r.Do(calls...) {
 		if entries := resp.Elements(reply); len(entries) > 0 {
 			ids[i] = resp.Text(resp.Elements(entries[0])[0])
 		} else if !resp.IsError(reply) {
@@ -80,13 +80,13 @@ func (l *Line) LastEntries(keys [][]byte) (ids [][]byte) {
 }
 
 // Lengths returns the length of each string, or an error reply.
-func (l *Line) Lengths(keys [][]byte) (lengths []int64, failed []byte) {
-	return l.integers(keys, func(key []byte) []byte { return resp.AppendCommand(nil, []byte("STRLEN"), key) })
+func (r *Router) Lengths(keys [][]byte) (lengths []int64, failed []byte) {
+	return r.integers(keys, func(key []byte) []byte { return resp.AppendCommand(nil, []byte("STRLEN"), key) })
 }
 
 // Sizes returns about how much memory each key takes, or an error reply.
-func (l *Line) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
-	return l.integers(keys, func(key []byte) []byte {
+func (r *Router) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
+	return r.integers(keys, func(key []byte) []byte {
 		return resp.AppendCommand(nil, []byte("MEMORY"), []byte("USAGE"), key, []byte("SAMPLES"), []byte("64"))
 	})
 }

@@ -7,17 +7,18 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
 )
 
 // Waiter gets the reply to a call, exactly once.
 type Waiter interface {
-	// Answer must not block. The reply is valid only during the call. A
-	// failure comes as an error reply.
-	Answer(reply []byte, batch *backend.Batch)
+	// Answer is called on the loop. The reply is valid only during the call, unless it
+	// is longer than resp.LargeBytes. A failure comes as an error reply.
+	Answer(reply []byte)
 }
 
 // Call is a command, or commands that run together, bound for one node. From
-// Send until its Waiter is answered, it and its bytes belong to the Line.
+// Send until its Waiter is answered, it and its bytes belong to the Router.
 type Call struct {
 	Wire []byte
 	// Skip is the number of replies that come before the one that matters.
@@ -49,23 +50,25 @@ type Call struct {
 	// Wait is how long the node may block before it answers.
 	Wait time.Duration
 	// Via, if not nil, supplies the connection in place of a shared one.
-	Via    *Lease
+	Via    *DedicatedConn
 	Waiter Waiter
 
-	line     *Line
-	serial   uint64 // its position among the line's calls
+	// The router sets the rest.
+	router   *Router
+	policy   *snapshot.Policy
+	serial   uint64 // its position among the router's calls
 	deadline time.Time
-	timeout  time.Duration
-	sentAt   time.Time
-	waited   time.Duration // of Wait, in earlier attempts
-	node     string        // of the latest attempt
-	retries  int
+	// job and node are of the latest attempt.
+	job  backend.Job
+	node string
 	// onReplica says that the first attempt may go to a replica. Later ones do not.
 	onReplica bool
+	retries   uint8
 	delay     time.Duration // injected
-	detour    detour
-	// bundle, if not nil, is what the call stands for, and gets its replies.
-	bundle *bundle
+	// blockedFor is how much of Wait has passed in earlier attempts.
+	blockedFor time.Duration
+	// detour is nil until a node has refused the call.
+	detour *detour
 }
 
 // detour is what the last node to refuse a call said.
@@ -86,13 +89,13 @@ type detour struct {
 }
 
 // Received acts on a node's reply.
-func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
-	defer c.contain(batch)
+func (c *Call) Received(reply, refusal []byte) {
+	defer c.contain()
 	if c.Grew != nil {
-		reply = c.Grew.unwrap(reply, c.line.Version)
+		reply = c.Grew.unwrap(reply, c.router.Version)
 	}
 	if reply[0] != '-' {
-		c.line.finish(c, reply, batch)
+		c.router.finish(c, reply)
 		return
 	}
 	if refusal != nil && string(resp.ErrorCode(reply)) == "EXECABORT" {
@@ -100,61 +103,72 @@ func (c *Call) Received(reply, refusal []byte, batch *backend.Batch) {
 	} else {
 		refusal = nil
 	}
-	cluster := c.line.keys.Clusters[c.To.Cluster]
+	cluster := c.router.keys.Clusters[c.To.Cluster]
 	switch code := string(resp.ErrorCode(reply)); {
 	case code == "MOVED" || code == "ASK":
 		node := cluster.Redirect(c.node, redirectTarget(reply), c.To.Slot, code == "ASK")
-		c.bounce(detour{node: node, asking: code == "ASK" && node != ""}, batch)
-	case c.line.Succession != nil && fenced(reply):
-		c.bounce(detour{fenced: true, restores: bytes.Contains(reply, []byte("'restore'"))}, batch)
+		c.bounce(detour{node: node, asking: code == "ASK" && node != ""})
+	case c.router.Succession != nil && fenced(reply):
+		c.bounce(detour{fenced: true, restores: bytes.Contains(reply, []byte("'restore'"))})
 	case code == "TRYAGAIN":
-		c.bounce(detour{later: true}, batch)
+		c.bounce(detour{later: true})
 	case code == "NOSCRIPT" && c.Fallback != nil:
 		c.Wire, c.Fallback = c.Fallback(), nil
-		c.bounce(detour{node: c.detour.node, asking: c.detour.asking}, batch)
+		var same detour
+		if c.detour != nil {
+			same = detour{node: c.detour.node, asking: c.detour.asking}
+		}
+		c.bounce(same)
 	case notServing(code) != "":
 		cluster.RefreshWithout(c.node)
-		c.retryOrFail(unavailable(notServing(code)), false, batch)
+		c.retryOrFail(unavailable(notServing(code)), false)
 	case refusal != nil:
-		c.line.finish(c, c.line.clean(Aborted(refusal)), batch)
+		c.router.finish(c, c.router.clean(Aborted(refusal)))
 	default:
-		c.line.finish(c, c.line.clean(reply), batch)
+		c.router.finish(c, c.router.clean(reply))
 	}
 }
 
 // Failed answers a call that has no reply.
-func (c *Call) Failed(why backend.Failure, batch *backend.Batch) {
-	defer c.contain(batch)
+func (c *Call) Failed(why backend.Failure) {
+	defer c.contain()
 	if why == backend.NoReply && c.Writes {
-		c.line.overdue.Store(true)
+		c.router.overdue = true
 	}
 	if c.Via != nil && c.Via.watching && why == backend.Unreachable {
-		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
+		c.router.finish(c, c.router.Version.AppendNullArray(nil))
 		return
 	}
-	if why == backend.Unreachable && c.line.Replaced() && time.Now().Before(c.heldUntil()) {
-		c.bounce(detour{fenced: true}, batch) // the old placement's users have been deleted since
+	if why == backend.Unreachable && c.router.Replaced() && time.Now().Before(c.heldUntil()) {
+		c.bounce(detour{fenced: true}) // the old placement's users have been deleted since
 	} else if why == backend.Unreachable || why == backend.Lost {
-		c.retryOrFail(FailureReply(why), why == backend.Lost, batch)
+		c.retryOrFail(FailureReply(why), why == backend.Lost)
 	} else {
-		c.line.finish(c, FailureReply(why), batch)
+		c.router.finish(c, FailureReply(why))
 	}
 }
 
-func (c *Call) bounce(d detour, batch *backend.Batch) {
+func (c *Call) bounce(d detour) {
 	if c.Via != nil && c.Via.watching {
 		// The watch does not move with the keys, so it can vouch for nothing.
-		c.line.finish(c, c.line.Version.AppendNullArray(nil), batch)
+		c.router.finish(c, c.router.Version.AppendNullArray(nil))
 		return
 	}
-	if c.Wait > 0 {
-		blocked := min(time.Since(c.sentAt), c.Wait)
-		c.deadline, c.waited = c.deadline.Add(blocked), c.waited+blocked
-	}
-	d.count = c.detour.count + 1
-	c.detour = d
-	c.line.park(c)
+	blocked := c.blocked()
+	c.deadline, c.blockedFor = c.deadline.Add(blocked), c.blockedFor+blocked
+	c.router.park(c, d)
 }
+
+// blocked returns how much of its Wait the latest attempt has used.
+func (c *Call) blocked() time.Duration {
+	if c.Wait == 0 || c.job.Queued().IsZero() {
+		return 0
+	}
+	return min(time.Since(c.job.Queued()), c.Wait)
+}
+
+// asking reports whether the call's next attempt follows an ASK.
+func (c *Call) asking() bool { return c.detour != nil && c.detour.asking }
 
 // redirectTarget returns the address in "-MOVED 3999 10.0.0.1:6381", or "" if it has no host.
 func redirectTarget(reply []byte) string {
@@ -162,19 +176,13 @@ func redirectTarget(reply []byte) string {
 	return engine.JoinEndpoint(string(text[bytes.LastIndexByte(text, ' ')+1:]))
 }
 
-// job returns what to send for the call's next attempt.
-func (c *Call) job(now time.Time) backend.Job {
-	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Begun: now, Deadline: c.deadline, Wait: c.Wait, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}
-	if c.bundle != nil {
-		job.Receiver, job.Skipped = c.bundle, &c.bundle.replies
+// prepareJob sets up the call's next attempt.
+func (c *Call) prepareJob(node string) {
+	c.node = node
+	c.job = backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}
+	if c.asking() {
+		c.job.Wire, c.job.Skip = append(resp.AppendCommand(nil, "ASKING"), c.Wire...), c.Skip+1
 	}
-	if c.Wait > 0 {
-		c.sentAt = time.Now()
-	}
-	if c.detour.asking {
-		job.Wire, job.Skip = append(resp.AppendCommand(nil, "ASKING"), job.Wire...), job.Skip+1
-	}
-	return job
 }
 
 // cachingYes asks a node to track the keys that the next command reads.

@@ -108,7 +108,7 @@ func notServing(code string) string {
 }
 
 // clean readies a node's error for the tenant.
-func (l *Line) clean(reply []byte) []byte {
+func (r *Router) clean(reply []byte) []byte {
 	// The line that the node names is most often one of the checks that were added to the script.
 	if bytes.HasPrefix(reply, []byte(backend.ScriptKilled)) {
 		return resp.Errorf("%s It kept its node busy for longer than busy-reply-threshold, and had written nothing", backend.ScriptKilled[1:])
@@ -116,9 +116,9 @@ func (l *Line) clean(reply []byte) []byte {
 	if text, marked := bytes.CutPrefix(reply[1:], []byte(ScriptMark)); marked {
 		reply = append([]byte{'-'}, text...)
 	}
-	for _, link := range l.links {
-		if user := []byte(link.User()); bytes.Contains(reply, user) {
-			reply = bytes.ReplaceAll(reply, user, []byte(l.Name))
+	for _, pool := range r.pools {
+		if user := []byte(pool.User()); bytes.Contains(reply, user) {
+			reply = bytes.ReplaceAll(reply, user, []byte(r.Name))
 		}
 	}
 	return reply

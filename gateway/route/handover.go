@@ -5,19 +5,19 @@ import (
 	"slices"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 )
 
-// Succession is what follows a line's placement. A migration ends one by taking
+// Succession is what follows a router's placement. A migration ends one by taking
 // every permission from its users, which are never opened again. So a call that
 // is refused did not run, and nor did any behind it on that connection.
 type Succession struct {
 	// Replaced is closed once the gateway has a later placement.
 	Replaced <-chan struct{}
-	// Line then returns a new line like this one, on the latest.
-	Line func() *Line
+	// Router then returns a new router like this one, on the latest.
+	Router func() *Router
 	// Overdue is told when a call could not wait for one any longer. It must not block.
 	Overdue func()
 }
@@ -43,13 +43,13 @@ func fenced(reply []byte) bool {
 		bytes.HasPrefix(reply, []byte("-UNBLOCKED client unblocked via"))
 }
 
-// Replaced reports whether the gateway has a later placement than the line's.
-func (l *Line) Replaced() bool {
-	if l.Succession == nil {
+// Replaced reports whether the gateway has a later placement than the router's.
+func (r *Router) Replaced() bool {
+	if r.Succession == nil {
 		return false
 	}
 	select {
-	case <-l.Succession.Replaced:
+	case <-r.Succession.Replaced:
 		return true
 	default:
 		return false
@@ -58,32 +58,35 @@ func (l *Line) Replaced() bool {
 
 // Across returns the reply of work, which it repeats on the latest placement for
 // as long as a switch interrupts it.
-func (l *Line) Across(work func(*Line) []byte) []byte {
+func (r *Router) Across(work func(*Router) []byte) []byte {
 	for {
-		reply := work(l)
-		if !resp.IsError(reply) || !bytes.Contains(reply, resp.Text(Relocating())) || !l.Replaced() {
+		reply := work(r)
+		if !resp.IsError(reply) || !bytes.Contains(reply, resp.Text(Relocating())) || !r.Replaced() {
 			return reply
 		}
-		l = l.successor()
+		r = r.successor(r.Task)
 	}
 }
 
-func (l *Line) successor() *Line {
-	next := l.Succession.Line()
-	next.Merging, next.Panicked, next.Pace = l.Merging, l.Panicked, l.Pace
+func (r *Router) successor(task *loop.Task) *Router {
+	next := r.Succession.Router()
+	next.Task, next.Merging, next.Panicked, next.Pace = task, r.Merging, r.Panicked, r.Pace
 	return next
 }
 
 // handOver holds a round of refused calls until there is a new placement, and
 // sends them there in order. One whose deadline comes first is answered Relocating,
 // early enough that none is sent with no time left to run.
-func (l *Line) handOver(calls []*Call) {
-	for len(calls) > 0 && !l.Replaced() {
+func (r *Router) handOver(task *loop.Task, calls []*Call) {
+	for len(calls) > 0 && !r.Replaced() {
 		soonest := slices.MinFunc(calls, func(a, b *Call) int { return a.heldUntil().Compare(b.heldUntil()) })
-		select {
-		case <-l.Succession.Replaced:
-		case <-time.After(time.Until(soonest.heldUntil())):
-		}
+		until := soonest.heldUntil()
+		task.Off(func() {
+			select {
+			case <-r.Succession.Replaced:
+			case <-time.After(time.Until(until)):
+			}
+		})
 		// Giving up on a later call is fine, but not on one that others then follow.
 		now, last := time.Now(), -1
 		for i, c := range calls {
@@ -92,11 +95,11 @@ func (l *Line) handOver(calls []*Call) {
 			}
 		}
 		for _, c := range calls[:last+1] {
-			l.Succession.Overdue()
+			r.Succession.Overdue()
 			if c.detour.restores {
-				l.finish(c, unavailable("RESTORE is withheld until the node that holds these keys is seen to check payloads, or the tenant is being moved"), nil)
+				r.finish(c, unavailable("RESTORE is withheld until the node that holds these keys is seen to check payloads, or the tenant is being moved"))
 			} else {
-				l.finish(c, Relocating(), nil)
+				r.finish(c, Relocating())
 			}
 		}
 		calls = calls[last+1:]
@@ -104,36 +107,35 @@ func (l *Line) handOver(calls []*Call) {
 	if len(calls) == 0 {
 		return
 	}
-	next := l.successor()
+	next := r.successor(task)
 	next.Faults = nil // they have had their draw
 	for _, c := range calls {
 		next.until = c.deadline
 		if failed := next.adopt(c); failed != nil {
-			l.finish(c, failed, nil)
+			r.finish(c, failed)
 		}
 	}
-	next.Flush()
 }
 
-func (c *Call) heldUntil() time.Time { return c.deadline.Add(-c.timeout / 10) }
+func (c *Call) heldUntil() time.Time { return c.deadline.Add(-c.policy.Timeout() / 10) }
 
 // relay answers a call with the reply that it got on a later placement.
 type relay struct{ call *Call }
 
-func (r relay) Answer(reply []byte, batch *backend.Batch) { r.call.line.finish(r.call, reply, batch) }
+func (to relay) Answer(reply []byte) { to.call.router.finish(to.call, reply) }
 
-// adopt starts a call of an earlier placement on this line, or returns its error.
+// adopt starts a call of an earlier placement on this router, or returns its error.
 // Keys that were together there can be apart here, so it reads the commands again.
-func (l *Line) adopt(c *Call) (failed []byte) {
-	if c.Scope == OnNode || c.Scope == OnKeyspace && l.keys.Sharded() {
+func (r *Router) adopt(c *Call) (failed []byte) {
+	if c.Scope == OnNode || c.Scope == OnKeyspace && r.keys.Sharded() {
 		return Relocating()
 	}
 	next := &Call{
-		Wire: c.Wire, Skip: c.Skip, To: l.keys.Anywhere(), Scope: c.Scope, Aim: c.Aim, Writes: c.Writes, Fragile: l.keys.Sharded(),
+		Wire: c.Wire, Skip: c.Skip, To: r.keys.Anywhere(), Scope: c.Scope, Aim: c.Aim, Writes: c.Writes, Fragile: r.keys.Sharded(),
 		Scripts: c.Scripts, Grew: c.Grew, Rewire: c.Rewire, Timer: c.Timer, Wait: c.Wait, Via: c.Via, Waiter: relay{c},
 	}
 	if c.Rewire != nil {
-		next.Wire = c.Rewire(l.keys)
+		next.Wire = c.Rewire(r.keys)
 	}
 	commands := parseCommands(next.Wire, next.Skip+1)
 	var keys [][]byte
@@ -142,46 +144,46 @@ func (l *Line) adopt(c *Call) (failed []byte) {
 	}
 	switch first := commands[0]; {
 	case c.Aim != nil:
-		next.To = c.Aim(l.keys)
+		next.To = c.Aim(r.keys)
 	case len(keys) > 0:
-		place, together := l.keys.Locate(keys)
+		place, together := r.keys.Locate(keys)
 		if !together {
-			return l.adoptApart(c, commands)
+			return r.adoptApart(c, commands)
 		}
-		if next.To = l.keys.Target(place); c.Wait > 0 && c.Wait < command.Forever {
-			first.spec.SetWait(first.args, max(c.Wait-c.waited, 0))
+		if next.To = r.keys.Target(place); c.Wait > 0 && c.Wait < command.Forever {
+			first.spec.SetWait(first.args, max(c.Wait-c.blockedFor, 0))
 			next.Wire, next.Wait = resp.AppendCommand(nil, first.args...), first.spec.Wait(first.args)
 		} else if first.spec.ScansKey() { // its cursor means nothing here
 			first.args[2] = []byte("0")
 			next.Wire = resp.AppendCommand(nil, first.args...)
 		}
 	}
-	if next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1); l.Redirected != nil {
-		l.Redirected()
+	if next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1); r.Redirected != nil {
+		r.Redirected()
 	}
-	l.Send(next)
+	r.Send(next)
 	return nil
 }
 
 // adoptApart is adopt for a command, or a transaction, whose keys are in several places.
-func (l *Line) adoptApart(c *Call, commands []parsedCommand) (failed []byte) {
+func (r *Router) adoptApart(c *Call, commands []parsedCommand) (failed []byte) {
 	if first := commands[0]; len(commands) == 1 {
 		if failed = CheckSplit(first.spec, first.args); failed == nil {
-			l.SendSplit(first.spec, first.args, nil, false, relay{c})
+			r.SendSplit(first.spec, first.args, nil, false, relay{c})
 		}
 		return failed
 	}
 	switch {
-	case !l.policy.SplitTransactions:
+	case !r.policy.SplitTransactions:
 		return CrossSlotTransaction()
 	case c.Scripts != nil: // only the first run of each carries its source
 		return Relocating()
 	}
-	tx := l.Begin()
+	tx := r.Begin()
 	for _, queued := range commands[1 : len(commands)-1] {
 		if len(queued.keys) == 0 {
 			tx.AddKeyless(queued.wire, c.Writes)
-		} else if place, together := l.keys.Locate(queued.keys); together {
+		} else if place, together := r.keys.Locate(queued.keys); together {
 			tx.Add(queued.wire, place, c.Writes)
 		} else if failed = CheckSplit(queued.spec, queued.args); failed != nil {
 			return failed

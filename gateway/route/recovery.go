@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/loop"
 )
 
 const (
@@ -17,98 +17,86 @@ const (
 	eagerRedirects = 3
 )
 
-// park keeps a refused call for the recovery goroutine.
-func (l *Line) park(c *Call) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.parkLocked(c)
-}
-
-func (l *Line) parkLocked(c *Call) {
-	if c.detour.count == 1 {
-		l.bounced++
+// park keeps a refused call for the recovery task.
+func (r *Router) park(c *Call, d detour) {
+	d.count = 1
+	if c.detour == nil {
+		r.bounced++
 	} else {
-		l.resent--
+		d.count += c.detour.count
+		r.resent--
 	}
-	l.parked = append(l.parked, c)
-	if !l.recovering {
-		l.recovering = true
-		go l.recover()
+	c.detour, r.parked = &d, append(r.parked, c)
+	if r.recovery == nil {
+		r.recovery = r.Task.Loop().Go(r.recover)
 	}
-	l.settled.Broadcast()
+	r.recovery.Wake()
 }
 
-// recover resends parked calls in rounds, until none is left. Each is answered
-// by its deadline, so Drain also waits for this goroutine's work.
+// recover resends parked calls in rounds, until none is left.
 //
 // Calls on one slot took one connection, so they were refused in their order,
 // and any earlier one that was not refused has run.
-func (l *Line) recover() {
-	for {
-		l.mu.Lock()
-		for l.resent > 0 {
-			l.settled.Wait()
-		}
-		calls := l.parked
-		l.parked, l.resent, l.recovering = nil, len(calls), len(calls) > 0
-		l.mu.Unlock()
-		if len(calls) == 0 {
-			return
-		}
+func (r *Router) recover(task *loop.Task) {
+	for len(r.parked) > 0 {
+		calls := r.parked
+		r.parked, r.resent = nil, len(calls)
 		slices.SortFunc(calls, func(a, b *Call) int { return cmp.Compare(a.serial, b.serial) })
 		if slices.ContainsFunc(calls, func(c *Call) bool { return c.detour.fenced }) {
-			l.handOver(calls)
+			r.handOver(task, calls)
 		} else {
-			l.resend(calls)
+			r.resend(task, calls)
+		}
+		for r.resent > 0 {
+			task.Suspend()
 		}
 	}
+	r.recovery = nil
+	r.wake()
 }
 
 // resend sends a round. The calls of a slot go out together for as long as they
 // go to the same node and none is fragile; the rest are parked again.
-func (l *Line) resend(calls []*Call) {
+func (r *Router) resend(task *loop.Task, calls []*Call) {
 	if slices.ContainsFunc(calls, func(c *Call) bool { return c.detour.failure != nil }) {
-		time.Sleep(retryPause + rand.N(retryJitter))
-	} else if slices.ContainsFunc(calls, l.mustPause) {
-		time.Sleep(retryPause)
+		task.Sleep(retryPause + rand.N(retryJitter))
+	} else if slices.ContainsFunc(calls, r.mustPause) {
+		task.Sleep(retryPause)
 	}
-	var batch backend.Batch
 	var later []*Call
-	lanes := make(map[Target]string) // the node that a slot's calls took; "" once no more may follow
+	nodes := make(map[Target]string) // the node that a slot's calls took; "" once no more may follow
 	for _, c := range calls {
-		node := l.nextNode(c)
+		node := r.nextNode(c)
 		if time.Now().After(c.deadline) {
-			l.finish(c, gaveUp(c, node), &batch)
+			r.finish(c, gaveUp(c, node))
 			continue
 		}
-		if taken, used := lanes[c.To]; node == "" || used && taken != node {
-			lanes[c.To] = ""
+		if taken, used := nodes[c.To]; node == "" || used && taken != node {
+			nodes[c.To] = ""
 			later = append(later, c)
 			continue
 		}
-		if lanes[c.To] = node; c.Fragile {
-			lanes[c.To] = ""
+		nodes[c.To] = node
+		if c.Fragile {
+			nodes[c.To] = ""
 		}
-		if l.Redirected != nil && c.detour.failure == nil {
-			l.Redirected()
+		if r.Redirected != nil && c.detour.failure == nil {
+			r.Redirected()
 		}
-		batch.Add(l.send(c, l.links[c.To.Cluster], node, time.Now()))
+		r.send(c, r.pools[c.To.Cluster], node)
 	}
-	batch.Flush()
 
-	l.mu.Lock()
-	l.parked = append(l.parked, later...)
-	l.resent -= len(later)
-	l.mu.Unlock()
+	r.parked = append(r.parked, later...)
+	r.resent -= len(later)
 }
 
-func (l *Line) mustPause(c *Call) bool {
-	return c.detour.later || c.detour.count > eagerRedirects || l.nextNode(c) == ""
+func (r *Router) mustPause(c *Call) bool {
+	return c.detour.later || c.detour.count > eagerRedirects || r.nextNode(c) == ""
 }
 
 // nextNode returns where to send a refused call, or "" where that is not yet known.
-func (l *Line) nextNode(c *Call) string {
-	cluster := l.keys.Clusters[c.To.Cluster]
+func (r *Router) nextNode(c *Call) string {
+	cluster := r.keys.Clusters[c.To.Cluster]
 	view, node := cluster.Topology(), cmp.Or(c.detour.node, c.To.Node)
 	if node == "" {
 		node = view.Owner(c.To.Slot)

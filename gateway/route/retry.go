@@ -4,8 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"example.com/leasehold/gateway/backend"
 )
 
 const (
@@ -48,27 +46,33 @@ func (b *RetryBudget) Retries() int64 {
 
 // retryOrFail answers a call with an error, unless it is safe and worth it to try
 // again. mayHaveRun says that the node may have got the call.
-func (c *Call) retryOrFail(failure []byte, mayHaveRun bool, batch *backend.Batch) {
-	l := c.line
-	if l.Retries != nil && c.Via == nil && c.retries < maxRetries && (!mayHaveRun || !c.Writes) && time.Until(c.deadline) > retryPause+retryJitter {
-		cluster, node := l.keys.Clusters[c.To.Cluster], c.node // a parked call is another goroutine's
-		if (c.onReplica && c.retries == 0 || !cluster.Down(node)) && l.parkForRetry(c, failure) {
+func (c *Call) retryOrFail(failure []byte, mayHaveRun bool) {
+	r := c.router
+	if r.Retries != nil && c.Via == nil && c.retries < maxRetries && (!mayHaveRun || !c.Writes) && time.Until(c.deadline) > retryPause+retryJitter {
+		cluster, node := r.keys.Clusters[c.To.Cluster], c.node
+		if (c.onReplica && c.retries == 0 || !cluster.Down(node)) && r.parkForRetry(c, failure) {
 			cluster.Retried(node)
 			return
 		}
 	}
-	l.finish(c, failure, batch)
+	r.finish(c, failure)
 }
 
 // parkForRetry refuses a call that a later one may have overtaken, unless both are reads.
-func (l *Line) parkForRetry(c *Call, failure []byte) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if c.serial < l.latest && (c.Writes || c.serial < l.latestWrite) || !l.Retries.take() {
+func (r *Router) parkForRetry(c *Call, failure []byte) bool {
+	r.earnRetries()
+	if c.serial < r.latest && (c.Writes || c.serial < r.latestWrite) || !r.Retries.take() {
 		return false
 	}
 	c.retries++
-	c.detour = detour{count: c.detour.count + 1, later: true, failure: failure}
-	l.parkLocked(c)
+	r.park(c, detour{later: true, failure: failure})
 	return true
+}
+
+// earnRetries tells the budget of the calls that it has yet to hear of.
+func (r *Router) earnRetries() {
+	if r.Retries != nil {
+		r.Retries.calls.Add(int64(r.serial - r.earned))
+		r.earned = r.serial
+	}
 }

@@ -1,6 +1,10 @@
 package route
 
-import "testing"
+import (
+	"testing"
+
+	"example.com/leasehold/gateway/loop/looptest"
+)
 
 func TestRetriesAreEarnedByCallsAndSavedUpToALimit(t *testing.T) {
 	var budget RetryBudget
@@ -22,18 +26,21 @@ func TestOnlyReadsMayBeRetriedBehindLaterReads(t *testing.T) {
 		{followed: true, retried: true},
 		{followed: true, byWrite: true},
 	} {
-		line := &Line{Settings: Settings{Retries: new(RetryBudget)}, recovering: true} // so that nothing is sent
-		line.Retries.calls.Add(callsPerRetry)
+		task := looptest.Group(t).NewTask()
+		router := &Router{Settings: Settings{Task: task, Retries: new(RetryBudget)}, recovery: task} // so that nothing is sent
+		router.Retries.calls.Add(callsPerRetry)
 		start := func(call *Call) *Call {
-			line.latest = line.serial + 1
-			line.enterLocked(call)
+			router.latest = router.serial + 1
+			router.enter(call)
 			return call
 		}
 		call := start(&Call{Writes: c.writes})
 		if c.followed {
 			start(&Call{Writes: c.byWrite})
 		}
-		if got := line.parkForRetry(call, Unmapped()); got != c.retried {
+		var got bool
+		task.On(func() { got = router.parkForRetry(call, Unmapped()) })
+		if got != c.retried {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}

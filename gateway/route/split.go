@@ -2,6 +2,7 @@ package route
 
 import (
 	"slices"
+	"sync"
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
@@ -13,11 +14,16 @@ import (
 // waiting while a slot moves.
 const widePartLimit = 1024
 
-// splitting is a command cut into parts that each go to one node.
-type splitting struct {
+// splitCommand is a command cut into parts that each go to one node.
+type splitCommand struct {
 	spec  *command.Spec
 	parts []part
-	keys  int
+	// These hold what the parts refer to, and what it takes to make and merge them. They can be reused.
+	wire      []byte
+	positions []int
+	places    []Place
+	order     []uint64
+	values    [][]byte
 }
 
 type part struct {
@@ -28,46 +34,39 @@ type part struct {
 }
 
 // split cuts a Split command whose arguments are whole groups of a key and its
-// values. With bySlot, keys of one slot and cluster share a part. The parts own
-// their bytes.
-func (m *Map) split(spec *command.Spec, args [][]byte, bySlot bool) splitting {
+// values. With bySlot, keys of one slot and cluster share a part. The arguments are not kept.
+func (s *splitCommand) split(m *Map, spec *command.Spec, args [][]byte, bySlot bool) {
 	step, count := spec.Step, (len(args)-1)/spec.Step
-	places, order := make([]Place, count), make([]uint64, count)
-	size := 0
+	s.spec, s.parts = spec, s.parts[:0]
+	s.places, s.order, s.positions = resized(s.places, count), resized(s.order, count), resized(s.positions, count)
 	for i := range count {
 		place := m.Place(args[1+i*step])
 		group := uint64(place.partition)
 		if bySlot {
 			group = uint64(m.Owners[place.partition])
 		}
-		places[i], order[i] = place, group<<48|uint64(place.slot)<<32|uint64(i)
+		s.places[i], s.order[i] = place, group<<48|uint64(place.slot)<<32|uint64(i)
 	}
-	slices.Sort(order)
-	for _, arg := range args[1:] {
-		size += len(arg)
-	}
+	slices.Sort(s.order)
 
-	const framing = 16 // a guess at the bytes around an argument; append corrects it
-	arena := make([]byte, 0, size+len(args)*framing+count*(len(args[0])+framing))
-	s := splitting{spec: spec, keys: count, parts: make([]part, 0, min(count, widePartLimit))}
-	positions := make([]int, count)
-	for from := 0; from < count; {
-		to := from + 1
-		for to < count && order[to]>>32 == order[from]>>32 {
+	const framing = 16 // This is a guess at the bytes around an argument, which append corrects.
+	size := count * (len(args[0]) + framing)
+	for _, arg := range args {
+		size += len(arg) + framing
+	}
+	s.wire = slices.Grow(s.wire[:0], size)
+	for from, to := 0, 0; from < count; from = to {
+		for to < count && s.order[to]>>32 == s.order[from]>>32 {
 			to++
 		}
-		start := len(arena)
-		arena = resp.AppendBulk(resp.AppendArray(arena, 1+(to-from)*step), args[0])
+		start := len(s.wire)
+		s.wire = resp.AppendBulk(resp.AppendArray(s.wire, 1+(to-from)*step), args[0])
 		for i := from; i < to; i++ {
-			positions[i] = int(uint32(order[i]))
-			for _, arg := range args[1+positions[i]*step:][:step] {
-				arena = resp.AppendBulk(arena, arg)
-			}
+			s.positions[i] = int(uint32(s.order[i]))
+			s.wire = resp.AppendBulks(s.wire, args[1+s.positions[i]*step:][:step]...)
 		}
-		s.parts = append(s.parts, part{places[positions[from]], arena[start:len(arena):len(arena)], positions[from:to]})
-		from = to
+		s.parts = append(s.parts, part{s.places[s.positions[from]], slices.Clip(s.wire[start:]), s.positions[from:to]})
 	}
-	return s
 }
 
 // CheckSplit returns nil where a command whose keys are apart can be split, and
@@ -82,79 +81,109 @@ func CheckSplit(spec *command.Spec, args [][]byte) []byte {
 	return nil
 }
 
+// splitRequest is a splitCommand that is under way. It is reused, so that an MGET allocates nothing.
+type splitRequest struct {
+	splitCommand
+	fanOut
+	policy  snapshot.PartialReads
+	outcome Waiter
+	reply   []byte
+}
+
+var splitRequests sync.Pool
+
 // SendSplit starts a Split command whose keys are in several places. Its
 // arguments must be whole groups of a key and its values, and are not kept. observe may be nil.
-func (l *Line) SendSplit(spec *command.Spec, args [][]byte, observe Observe, stale bool, outcome Waiter) {
-	plain := spec.Merge == command.MergeValues && spec.Step == 1 && !spec.Writes && observe == nil && len(args) <= widePartLimit
-	if plain && (!stale || l.policy.ReadFrom == snapshot.ReadPrimary) && !l.Faults.Active() && l.sendBundled(spec, args, outcome) {
-		return
+func (r *Router) SendSplit(spec *command.Spec, args [][]byte, observe Observe, stale bool, outcome Waiter) {
+	s, reused := splitRequests.Get().(*splitRequest)
+	if !reused {
+		s = new(splitRequest)
+		s.done = s.answer
 	}
-	s := l.keys.split(spec, args, len(args) > widePartLimit)
-	calls := make([]Call, len(s.parts))
+	s.split(r.keys, spec, args, len(args) > widePartLimit)
+	s.router, s.policy, s.outcome, s.calls = r, r.policy.PartialReads, outcome, resized(s.calls, len(s.parts))
 	for i, p := range s.parts {
-		calls[i] = Call{Wire: p.wire, To: l.keys.Target(p.place), Writes: spec.Writes, Stale: stale, Fragile: len(p.positions) > 1}
-		if observe == nil {
-			continue
-		}
-		keys := make([][]byte, len(p.positions))
-		for j, position := range p.positions {
-			keys[j] = args[1+position*spec.Step]
-		}
-		if spec.Writes {
-			l.Track(&calls[i], observe(nil, keys))
-		} else {
-			l.Track(&calls[i], observe(keys, nil))
+		c := &s.calls[i]
+		c.Wire, c.To, c.Writes, c.Stale, c.Fragile = p.wire, r.keys.Target(p.place), spec.Writes, stale, len(p.positions) > 1
+		if observe != nil {
+			r.Track(c, p.observer(spec, args, observe))
 		}
 	}
-	policy := l.policy.PartialReads
-	l.gather(calls, merged(outcome, func(replies [][]byte) []byte { return l.mergeSplit(&s, replies, policy) }))
-}
-
-func (l *Line) mergeSplit(s *splitting, replies [][]byte, policy snapshot.PartialReads) []byte {
-	failure, all := worstError(replies)
-	if failure != nil && !all && l.Partial != nil {
-		l.Partial(s.spec.Writes)
+	if r.Task.IsOn() {
+		r.start(&s.fanOut)
+	} else {
+		r.sendMerged(s.calls, s.mergeReplies, outcome)
 	}
-	return s.merge(replies, l.Version, policy)
 }
 
-// merge makes one reply of the parts'. A count or an OK is given only where
+func (p *part) observer(spec *command.Spec, args [][]byte, observe Observe) Observer {
+	keys := make([][]byte, len(p.positions))
+	for i, position := range p.positions {
+		keys[i] = args[1+position*spec.Step]
+	}
+	if spec.Writes {
+		return observe(nil, keys)
+	}
+	return observe(keys, nil)
+}
+
+// answer gives the outcome, and keeps the buffers for another command unless they are large.
+func (s *splitRequest) answer() {
+	s.outcome.Answer(s.merged(s.mergeReplies))
+	if max(cap(s.wire), cap(s.reply)) <= resp.LargeBytes {
+		clear(s.replies)
+		clear(s.values)
+		s.router, s.outcome, s.copies = nil, nil, s.copies[:0]
+		splitRequests.Put(s)
+	}
+}
+
+func (s *splitRequest) mergeReplies(replies [][]byte) []byte {
+	if failure, all := worstError(replies); failure != nil && !all && s.router.Partial != nil {
+		s.router.Partial(s.spec.Writes)
+	}
+	s.reply = s.merge(s.reply[:0], replies, s.router.Version, s.policy)
+	return s.reply
+}
+
+// merge appends one reply for the parts'. A count or an OK is given only where
 // every part succeeded.
-func (s *splitting) merge(replies [][]byte, version resp.Version, policy snapshot.PartialReads) []byte {
+func (s *splitCommand) merge(dst []byte, replies [][]byte, version resp.Version, policy snapshot.PartialReads) []byte {
 	failure, all := worstError(replies)
 	switch {
 	case failure == nil:
 	case s.spec.Writes && !all:
-		return resp.Errorf("TIMEOUT %s ran for some of its keys only; another part got: %s", s.spec.Name, resp.Text(failure))
+		return append(dst, resp.Errorf("TIMEOUT %s ran for some of its keys only; another part got: %s", s.spec.Name, resp.Text(failure))...)
 	case all, s.spec.Merge != command.MergeValues, policy == snapshot.PartialFail:
-		return failure
+		return append(dst, failure...)
 	}
 	switch s.spec.Merge {
 	case command.MergeSum:
-		return Sum(replies)
+		return append(dst, Sum(replies)...)
 	case command.MergeValues:
-		return s.mergeValues(replies, version, policy)
+		return s.mergeValues(dst, replies, version, policy)
 	default:
-		return resp.OK()
+		return append(dst, resp.OK()...)
 	}
 }
 
-func (s *splitting) mergeValues(replies [][]byte, version resp.Version, policy snapshot.PartialReads) []byte {
-	values := make([][]byte, s.keys)
+func (s *splitCommand) mergeValues(dst []byte, replies [][]byte, version resp.Version, policy snapshot.PartialReads) []byte {
+	s.values = resized(s.values, len(s.positions))
 	for i, reply := range replies {
-		elements := resp.Elements(reply)
-		for j, position := range s.parts[i].positions {
+		elements := resp.Walk(reply)
+		for _, position := range s.parts[i].positions {
+			value := elements.Next()
 			switch {
-			case j < len(elements):
-				values[position] = elements[j]
+			case value != nil:
 			case policy == snapshot.PartialError:
-				values[position] = reply
+				value = reply
 			default:
-				values[position] = version.AppendNull(nil)
+				value = version.AppendNull(nil)
 			}
+			s.values[position] = value
 		}
 	}
-	return resp.Array(values)
+	return resp.AppendElements(dst, s.values)
 }
 
 // worstError returns an error among the replies, or nil, and whether all are

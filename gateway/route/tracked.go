@@ -15,17 +15,17 @@ type Observer interface {
 	Probe() []byte
 	// Observed is called once, before the call is answered, with the script's replies from just
 	// before and just after the call. They are nil where the node does not track the keys.
-	Observed(before, after []byte, batch *backend.Batch)
+	Observed(before, after []byte)
 }
 
 // Observe returns the Observer of a call that reads and writes the keys given, or nil if it needs none.
 type Observe func(reads, writes [][]byte) Observer
 
-// Tracking is what a line needs for calls that have an Observer.
+// Tracking is what a router needs for calls that have an Observer.
 type Tracking struct {
-	// Scripted are links like the line's own, whose user may run scripts whatever the policy.
+	// Scripted are pools like the router's own, whose user may run scripts whatever the policy.
 	// While the tenant's scripts are off such calls take them, and so keep no order with others.
-	Scripted []*backend.Link
+	Scripted []*backend.ConnPool
 	// Admitted, if not nil, returns the timer of such a call to a node, where the call has none of its own.
 	// Where it returns nil, Timer stands in. That may be nil too.
 	Admitted func(backend.Node) backend.Timer
@@ -40,8 +40,8 @@ type trackedCall struct {
 	call     *Call
 	waiter   Waiter
 	observer Observer
-	// links is nil where the call takes the line's own.
-	links   []*backend.Link
+	// pools is nil where the call takes the router's own.
+	pools   []*backend.ConnPool
 	noTouch bool
 	// denied says that the node has refused the script to the call's user.
 	denied bool
@@ -51,20 +51,20 @@ type trackedCall struct {
 
 // Track gives a call an Observer, unless that is nil. The call's Waiter and Timer must be
 // set already, if it is to have them.
-func (l *Line) Track(c *Call, observer Observer) {
+func (r *Router) Track(c *Call, observer Observer) {
 	if observer == nil {
 		return
 	}
-	t := &trackedCall{call: c, waiter: c.Waiter, observer: observer, noTouch: l.Tracking.NoTouch}
-	if !l.policy.Scripts {
-		t.links = l.Tracking.Scripted
+	t := &trackedCall{call: c, waiter: c.Waiter, observer: observer, noTouch: r.Tracking.NoTouch}
+	if !r.policy.Scripts {
+		t.pools = r.Tracking.Scripted
 	}
 	c.Waiter = t
-	if c.Timer == nil && l.Tracking.Admitted != nil {
-		c.Timer = l.Tracking.Admitted(l.keys.Node(c.To))
+	if c.Timer == nil && r.Tracking.Admitted != nil {
+		c.Timer = r.Tracking.Admitted(r.keys.Node(c.To))
 	}
 	if c.Timer == nil {
-		c.Timer = l.Tracking.Timer
+		c.Timer = r.Tracking.Timer
 	}
 }
 
@@ -89,7 +89,7 @@ func (t *trackedCall) isTransaction() bool { return t.call.Skip > 0 }
 // wrap changes the job of the call's next attempt.
 func (t *trackedCall) wrap(job *backend.Job) {
 	t.before, t.after = nil, nil
-	if t.denied || t.call.detour.asking { // ASKING and CLIENT CACHING each apply to the next command alone.
+	if t.denied || t.call.asking() { // ASKING and CLIENT CACHING each apply to the next command alone.
 		return
 	}
 	body, commands := job.Wire, 1
@@ -110,20 +110,20 @@ func (t *trackedCall) wrap(job *backend.Job) {
 }
 
 // Received gives the call the reply that it would have got by itself.
-func (t *trackedCall) Received(reply, refusal []byte, batch *backend.Batch) {
+func (t *trackedCall) Received(reply, refusal []byte) {
 	replies := resp.Elements(reply)
 	if replies == nil {
 		// A node hears that the tenant's scripts are off before the gateway does. A fenced user is denied EXEC too.
 		if fenced(refusal) && bytes.Contains(refusal, []byte("'eval_ro'")) && !fenced(reply) {
-			defer t.call.contain(batch)
+			defer t.call.contain()
 			t.denied = true
-			t.call.retryOrFail(unavailable("the tenant's policy scripts is being changed"), false, batch)
+			t.call.retryOrFail(unavailable("the tenant's policy scripts is being changed"), false)
 			return
 		}
 		if refusal != nil && !t.isTransaction() && string(resp.ErrorCode(reply)) == "EXECABORT" {
 			reply = refusal
 		}
-		t.call.Received(reply, refusal, batch)
+		t.call.Received(reply, refusal)
 		return
 	}
 	before, after := replies[len(replies)-1], replies[len(replies)-1]
@@ -134,17 +134,17 @@ func (t *trackedCall) Received(reply, refusal []byte, batch *backend.Batch) {
 		t.before, t.after = slices.Clone(before), slices.Clone(after)
 	}
 	if t.isTransaction() {
-		t.call.Received(resp.Array(replies), nil, batch)
+		t.call.Received(resp.Array(replies), nil)
 	} else {
-		t.call.Received(replies[0], nil, batch)
+		t.call.Received(replies[0], nil)
 	}
 }
 
-func (t *trackedCall) Failed(why backend.Failure, batch *backend.Batch) { t.call.Failed(why, batch) }
+func (t *trackedCall) Failed(why backend.Failure) { t.call.Failed(why) }
 
-func (t *trackedCall) Answer(reply []byte, batch *backend.Batch) {
-	t.observer.Observed(t.before, t.after, batch)
+func (t *trackedCall) Answer(reply []byte) {
+	t.observer.Observed(t.before, t.after)
 	if t.waiter != nil {
-		t.waiter.Answer(reply, batch)
+		t.waiter.Answer(reply)
 	}
 }

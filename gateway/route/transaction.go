@@ -12,7 +12,7 @@ import (
 // Transaction is commands to run between MULTI and EXEC: one such block for each
 // place that they touch. Its reply is EXEC's, with an element for each command.
 type Transaction struct {
-	line    *Line
+	router  *Router
 	steps   []step
 	blocks  []block
 	byPlace map[Place]int
@@ -56,15 +56,15 @@ func (b *block) wireOn(m *Map) []byte {
 type step struct {
 	known []byte // without any node
 	from  []source
-	split *splitting
+	split *splitCommand
 	grew  Grew // nil unless the command is a tenant's script
 }
 
 type source struct{ block, element int }
 
 // Begin returns an empty transaction.
-func (l *Line) Begin() *Transaction {
-	return &Transaction{line: l, byPlace: make(map[Place]int)}
+func (r *Router) Begin() *Transaction {
+	return &Transaction{router: r, byPlace: make(map[Place]int)}
 }
 
 // Blocks returns the number of separate transactions that nodes will run.
@@ -76,7 +76,7 @@ func (t *Transaction) Blocks() int { return len(t.blocks) }
 // A watch sees only its own node, so the block also names the keys: the node then
 // refuses it if any of them could have been written on another.
 func (t *Transaction) Guard(place Place, watched [][]byte) {
-	if first := t.blockAt(place); t.line.keys.Sharded() {
+	if first := t.blockAt(place); t.router.keys.Sharded() {
 		t.append(first, resp.AppendCommand(nil, append([][]byte{[]byte("EXISTS")}, watched...)...), false)
 	}
 }
@@ -96,17 +96,18 @@ func (t *Transaction) AddKeyless(wire []byte, writes bool) {
 
 // AddSplit adds a command that is fit for SendSplit.
 func (t *Transaction) AddSplit(spec *command.Spec, args [][]byte) {
-	s := t.line.keys.split(spec, args, false)
+	s := new(splitCommand)
+	s.split(t.router.keys, spec, args, false)
 	from := make([]source, len(s.parts))
 	for i, p := range s.parts {
 		from[i] = t.append(t.blockAt(p.place), p.wire, spec.Writes)
 	}
-	t.steps = append(t.steps, step{from: from, split: &s})
+	t.steps = append(t.steps, step{from: from, split: s})
 }
 
 // Leads reports whether a key is in the place of the first block, where commands without keys run.
 func (t *Transaction) Leads(key []byte) bool {
-	return len(t.blocks) > 0 && t.blocks[0].placed && t.blocks[0].place == t.line.keys.Place(key)
+	return len(t.blocks) > 0 && t.blocks[0].placed && t.blocks[0].place == t.router.keys.Place(key)
 }
 
 // SetScript says that the last command, from Add or AddKeyless with no wire, runs a tenant's
@@ -121,7 +122,7 @@ func (t *Transaction) SetScript(sha string, wire func(*Map) []byte, grew Grew) {
 // Uses names keys that a command which has been added reads, writes or both. They are kept.
 func (t *Transaction) Uses(keys [][]byte, reads, writes bool) {
 	for _, key := range keys {
-		b := &t.blocks[t.blockAt(t.line.keys.Place(key))]
+		b := &t.blocks[t.blockAt(t.router.keys.Place(key))]
 		if reads {
 			b.read = append(b.read, key)
 		}
@@ -154,7 +155,7 @@ func (t *Transaction) append(index int, wire []byte, writes bool) source {
 }
 
 func (t *Transaction) calls() []Call {
-	keys := t.line.keys
+	keys := t.router.keys
 	calls := make([]Call, len(t.blocks))
 	for i := range t.blocks {
 		b := &t.blocks[i]
@@ -178,29 +179,29 @@ func (t *Transaction) calls() []Call {
 // tracked returns the calls of some blocks with their observers, after which they must be sent.
 func (t *Transaction) tracked(calls []Call, from, to int) []Call {
 	for i := from; i < to && t.Observe != nil; i++ {
-		t.line.Track(&calls[i], t.Observe(t.blocks[i].read, t.blocks[i].written))
+		t.router.Track(&calls[i], t.Observe(t.blocks[i].read, t.blocks[i].written))
 	}
 	return calls[from:to]
 }
 
 // Send starts a transaction that has at least one block.
 func (t *Transaction) Send(outcome Waiter) {
-	t.line.gather(t.tracked(t.calls(), 0, len(t.blocks)), merged(outcome, t.merge))
+	t.router.sendMerged(t.tracked(t.calls(), 0, len(t.blocks)), t.merge, outcome)
 }
 
 // Run runs the transaction after all earlier calls, and returns its reply. With
-// a lease that watches keys, the first block runs there, and the others only if
+// a connection that watches keys, the first block runs there, and the others only if
 // it does.
-func (t *Transaction) Run(watch *Lease) []byte {
+func (t *Transaction) Run(watch *DedicatedConn) []byte {
 	calls := t.calls()
 	var replies [][]byte
 	if watch != nil {
 		calls[0].Via = watch
-		if replies = t.line.Do(t.tracked(calls, 0, 1)...); resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
+		if replies = t.router.Do(t.tracked(calls, 0, 1)...); resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
 			return replies[0]
 		}
 	}
-	replies = append(replies, t.line.Do(t.tracked(calls, len(replies), len(calls))...)...)
+	replies = append(replies, t.router.Do(t.tracked(calls, len(replies), len(calls))...)...)
 	return t.merge(replies)
 }
 
@@ -220,10 +221,10 @@ func (t *Transaction) merge(replies [][]byte) []byte {
 		}
 		element := results[s.block][s.element]
 		if grew != nil {
-			element = grew.unwrap(element, t.line.Version)
+			element = grew.unwrap(element, t.router.Version)
 		}
 		if resp.IsError(element) {
-			return t.line.clean(element)
+			return t.router.clean(element)
 		}
 		return element
 	}
@@ -236,7 +237,7 @@ func (t *Transaction) merge(replies [][]byte) []byte {
 			for j, from := range s.from {
 				parts[j] = result(from, nil)
 			}
-			elements[i] = s.split.merge(parts, t.line.Version, snapshot.PartialFail)
+			elements[i] = s.split.merge(nil, parts, t.router.Version, snapshot.PartialFail)
 		case s.from != nil:
 			elements[i] = result(s.from[0], s.grew)
 		default:

@@ -8,6 +8,7 @@
 package script
 
 import (
+	"bytes"
 	"crypto/sha1"
 	"encoding/hex"
 	"slices"
@@ -115,4 +116,21 @@ func invocation[T resp.Bytes](i Invocation, name string, reach Reach, head, rest
 	wire = append(strconv.AppendInt(wire, int64(len(head)+len(rest)), 10), "\r\n"...)
 	wire = append(append(append(wire, head...), rest...), "\r\n"...)
 	return resp.AppendBulk(append(wire, i.args...), argument)
+}
+
+// ParseName returns a client's name for a script in its one form, or "" for what
+// cannot be one.
+func ParseName(arg []byte) string {
+	if len(arg) != 2*sha1.Size {
+		return ""
+	}
+	return string(bytes.ToLower(arg))
+}
+
+// Name returns the name of the script that arg names, or is the source of.
+func Name(arg []byte, byHash bool) string {
+	if byHash {
+		return ParseName(arg)
+	}
+	return SHA(arg)
 }

@@ -31,8 +31,8 @@ type Store struct {
 	// changed is how gateways tell each other of SCRIPT FLUSH and of bans.
 	changed *pubsub.Signal
 	sharing *chore.Chore
-	// housekeeping returns a line on which scripts can be compiled.
-	housekeeping func() *route.Line
+	// housekeeping returns a router on which scripts can be compiled.
+	housekeeping func() *route.Router
 	// migrating reports whether the tenant may be switched to another ledger.
 	migrating func() bool
 	// seed keeps the tenant's groups apart from those of other tenants and gateways.
@@ -54,7 +54,7 @@ type Store struct {
 }
 
 // NewStore returns a tenant's store. It connects to nothing until it is used.
-func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Line, migrating func() bool) *Store {
+func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Router, migrating func() bool) *Store {
 	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, seed: maphash.MakeSeed(), bansEra: -1}
 	s.bans, s.unshared = make(map[string]time.Time), make(map[string]time.Time)
 	s.sharing = chore.New(s.shareBans)
@@ -163,13 +163,13 @@ func (s *Store) Flush() []byte {
 // so a change counts if one of those still works after it.
 func (s *Store) durably(change func()) (failed []byte) {
 	for {
-		line := s.housekeeping()
-		if change(); !s.migrating() && !line.Replaced() {
+		router := s.housekeeping()
+		if change(); !s.migrating() && !router.Replaced() {
 			return nil
 		}
-		reply := line.Do(route.Call{Wire: resp.AppendCommand(nil, "PING"), To: line.Map().Anywhere(), Scope: route.OnNode})[0]
+		reply := router.Do(route.Call{Wire: resp.AppendCommand(nil, "PING"), To: router.Map().Anywhere(), Scope: route.OnNode})[0]
 		switch {
-		case line.Replaced():
+		case router.Replaced():
 		case resp.IsError(reply):
 			return reply
 		default:
@@ -190,16 +190,16 @@ func (s *Store) compile(source []byte, keys [][]byte, late time.Duration) (*Scri
 		return nil, tooComplex(err.Error())
 	}
 	// The engine has the last word on what is Lua, and words the error.
-	line := s.housekeeping()
-	line.Late = late
+	router := s.housekeeping()
+	router.Late = late
 	compiling := func(source []byte) route.Call {
-		return route.Call{Wire: resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0")), To: line.Map().Near(keys)}
+		return route.Call{Wire: resp.AppendCommand(nil, []byte("EVAL"), compileOnly(source), []byte("0")), To: router.Map().Near(keys)}
 	}
 	calls := []route.Call{compiling(source)}
 	if err == nil {
 		calls = append(calls, compiling(script.text(script.confined)))
 	}
-	replies := line.Do(calls...)
+	replies := router.Do(calls...)
 	switch {
 	case resp.IsError(replies[0]):
 		return nil, replies[0]

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"example.com/leasehold/gateway/connection"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
@@ -11,18 +12,19 @@ import (
 
 // ownWrites is what keeps the hot key cache from hiding a client's writes from
 // it. An entry knows of a write that names its key. It does not know of a script
-// or a flush, nor of a write that began before the key was cached: after those
+// or a flush, nor of a write that began before the key was Cached: after those
 // the client takes only replies that were read later.
 type ownWrites struct {
 	set *hotkey.Set
 	// last and unknown are positions among the session's commands: of its last
 	// write, and of the last that entries may not know of, or 0.
-	last, unknown uint64
+	last, unknown connection.Place
 	since         time.Time
 }
 
-// sample leaves one of a command's keys with its request, for the tracker.
-func (r *request) sample(keys [][]byte) {
+// SampleKey leaves one of a command's keys with its request, for the tracker.
+func (r *Request) SampleKey() {
+	keys := r.Keys
 	if len(keys) == 0 {
 		return
 	}
@@ -31,26 +33,28 @@ func (r *request) sample(keys [][]byte) {
 		key = keys[rand.IntN(len(keys))]
 	}
 	if len(key) <= hotkey.MaxKeyBytes {
-		r.key, r.keys = append(r.key, key...), len(keys)
+		r.sampledKey, r.keyCount = append(r.sampledKey, key...), len(keys)
 	}
 }
 
-// fromCache answers a command from the hot key cache if it can, and tells the
+// FromCache answers a command from the hot key cache if it can, and tells the
 // cache of one that writes. The command must be about to run.
-func (s *session) fromCache(r *request, spec *command.Spec, keys [][]byte) (answered bool) {
-	own, set := &s.ownWrites, s.grant.Tenant.Cache.Current()
+func (r *Request) FromCache() (answered bool) {
+	s, spec, keys := r.session, r.Spec, r.Keys
+	own, set := &s.ownWrites, s.Tenant.Cache.Current()
 	if set != own.set {
 		own.set, own.unknown = set, own.last
 	}
-	if exec := spec.Name == "exec"; exec || spec.Writes || s.mayWrite(spec) {
-		if own.last = s.begun; set == nil {
+	if exec := spec.Name == "exec"; exec || spec.Writes || s.MayWrite(spec) {
+		own.last = r.place
+		if set == nil {
 			return false
 		}
 		if spec.Handling == command.Handled {
-			own.unknown = s.begun
+			own.unknown = r.place
 		}
-		if exec && s.multi != nil {
-			keys = s.writtenKeys(s.multi)
+		if exec && s.Multi != nil {
+			keys = s.writtenKeys(s.Multi)
 		}
 		for _, key := range keys {
 			if entry := set.Find(key); entry != nil {
@@ -61,11 +65,11 @@ func (s *session) fromCache(r *request, spec *command.Spec, keys [][]byte) (answ
 		return false
 	}
 	// A watching or tracking client needs the node itself to know what it read.
-	if set == nil || spec.Name != "get" || s.watch != nil || s.caching.mode != trackingOff {
+	if set == nil || spec.Name != "get" || s.Watch != nil || s.Caching.Mode != TrackingOff {
 		return false
 	}
 	entry := set.Find(keys[0])
-	if entry == nil || !s.outbox.answered(own.unknown) {
+	if entry == nil || own.unknown != 0 && !s.Conn.Answered(own.unknown) {
 		return false
 	}
 	if own.unknown != 0 {
@@ -76,17 +80,17 @@ func (s *session) fromCache(r *request, spec *command.Spec, keys [][]byte) (answ
 		return false
 	}
 	if resp.IsNull(reply) {
-		reply = s.version.AppendNull(nil)
+		reply = s.Version.AppendNull(nil)
 	}
-	s.grant.Tenant.Metrics.Cached.Add(1)
-	r.answer(reply)
+	s.Tenant.Metrics.Cached.Add(1)
+	r.Reply(reply)
 	return true
 }
 
-func (s *session) writtenKeys(multi *queued) (keys [][]byte) {
-	for _, c := range multi.commands {
-		if c.spec.Writes || s.mayWrite(c.spec) {
-			keys = c.spec.AppendKeys(keys, c.Args)
+func (s *Session) writtenKeys(multi *Transaction) (keys [][]byte) {
+	for _, c := range multi.Commands {
+		if c.Spec.Writes || s.MayWrite(c.Spec) {
+			keys = c.Spec.AppendKeys(keys, c.Args)
 		}
 	}
 	return keys

@@ -9,37 +9,35 @@ import (
 // awaitSwitch keeps a write of a mirrored tenant from meeting the fence. Its copy would
 // reach the new side first, and it would then run there on top of that. After half of
 // the deadline it goes ahead all the same.
-func (s *session) awaitSwitch(spec *command.Spec) {
-	replaced := s.path.Switching()
-	if replaced == nil || !spec.Writes && !s.mayWrite(spec) && spec.Name != "exec" {
+func (s *Session) awaitSwitch(spec *command.Spec) {
+	replaced := s.pools.Switching()
+	if replaced == nil || !spec.Writes && !s.MayWrite(spec) && spec.Name != "exec" {
 		return
 	}
-	s.flush()
-	began := time.Now()
-	select {
-	case <-replaced:
-	case <-time.After(s.policy.Timeout()/2 - s.batch.paced):
-	case <-s.ctx.Done():
-	}
-	s.batch.paced += time.Since(began)
+	s.Block(ToBatch, func() {
+		select {
+		case <-replaced:
+		case <-time.After(s.Policy.Timeout()/2 - s.Batch.Waited):
+		case <-s.Conn.Context().Done():
+		}
+	})
 }
 
-// mirror passes a command that is about to run to the tenant's mirror, while it
+// Mirror passes a command that is about to run to the tenant's mirror, while it
 // has one. sure is false where the command may yet be called off.
-func (s *session) mirror(spec *command.Spec, args [][]byte, sure bool) {
-	m := s.path.Mirror()
+func (s *Session) Mirror(spec *command.Spec, args [][]byte, sure bool) {
+	m := s.pools.Mirror()
 	if m != s.mirroring.Mirror() {
-		s.mirroring.Flush()
-		s.mirroring = m.NewWriter()
+		s.mirroring.Drain()
+		s.mirroring = m.NewWriter(s.Task)
 	}
 	switch {
 	case m == nil:
-	case flushes(spec):
-		if flushOptions(args[1:]) {
-			s.flush()
-			s.mirroring.Empty(s.ctx)
+	case spec.Flushes():
+		if command.FlushOptions(args[1:]) {
+			s.Block(Free, func() { s.mirroring.Empty(s.Conn.Context()) })
 		}
-	case spec.Writes || s.mayWrite(spec):
+	case spec.Writes || s.MayWrite(spec):
 		s.mirroring.Write(spec, args, sure)
 	case spec.Reads:
 		m.Sample(spec, args)

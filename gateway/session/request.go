@@ -1,81 +1,274 @@
 package session
 
 import (
+	"slices"
+	"sync"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/connection"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/nodetime"
+	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
 )
 
-// keptBytes is the largest buffer that a request keeps for its next use.
-const keptBytes = backend.LargeWire
+// Request is one command, from its read to its reply.
+type Request struct {
+	// Spec is nil for an unknown command.
+	Spec *command.Spec
+	// The command and its Keys are valid until End.
+	resp.Request
+	Keys [][]byte
+	// Silent says that the client wants no reply, and Waived that the reply's bytes are not charged.
+	Silent, Waived bool
 
-// request is one command's place in the order of replies.
-type request struct {
-	// Set before the command starts.
-	outbox  *outbox
-	tenant  *tenant.Tenant // nil before sign-in
-	asked   *command.Spec  // nil for an unknown command
-	client  string         // the connection's name
-	size    int            // of the command
-	bulky   bool           // the client's recent replies were large
-	follows bool           // it is in one batch with the command before
-	silent  bool           // the client wants no reply
-	call    route.Call
-	wire    []byte // room for the call's own copy of the command
-	// spec is nil unless the command runs, and started zero unless it is timed.
-	spec    *command.Spec
-	started time.Time
-	// era is for the cursor in the reply to a scan of one key.
-	era keyspace.Era
-	// key is one of the command's keys, where keys is not 0.
-	key  []byte
-	keys int
-	// credit and writing are what the command holds until it is answered.
-	credit  memory.Receipt
+	// Ticket is the command's admission to its node, or nil if it needs none. SplitTickets stand in
+	// for it where the command is split, and its parts take digests. End releases both.
+	Ticket       *nodetime.Ticket
+	SplitTickets nodetime.Tickets
+	// Unsure are the writes that must be measured after the command.
+	Unsure []memory.Price
+	// Credit and writing are what the command holds until it is answered.
+	Credit  memory.Receipt
 	writing []*hotkey.Entry
 
-	// outbox.mu guards the rest.
-	done   bool
-	reply  []byte
-	pushes []byte // to follow the reply
+	session *Session
+	tenant  *tenant.Tenant // nil before sign-in
+	client  string         // the connection's name
+	place   connection.Place
+	size    int // of the command
+	// admitted says that the command runs, and started is zero unless it is timed.
+	admitted bool
+	started  time.Time
+	// The request is reused once it has both ended and been answered.
+	ended, answered bool
+	// era is for the cursor in the reply to a scan of one key.
+	era keyspace.Era
+	// sampledKey is one of the command's keys, where keyCount is not 0.
+	sampledKey []byte
+	keyCount   int
+
+	call route.Call
+	// wire is room for the call's own copy of the command.
+	wire []byte
 }
 
-// Answer gives the reply, after which the request must not be used.
-func (r *request) Answer(reply []byte, batch *backend.Batch) {
+var requests = sync.Pool{New: func() any { return new(Request) }}
+
+// Begin gives a command its place among the replies, once it may start. It must be called on the loop, and
+// the request must End. known is false where spec is nil, or the parent of an unknown subcommand.
+func (s *Session) Begin(spec *command.Spec, known bool, req resp.Request) *Request {
+	if known {
+		s.last, s.Publishing = spec, s.Publishing && spec.Publishes
+	}
+	if s.Tenant != nil {
+		s.prepare(known)
+	}
+	place := s.Conn.Reserve(len(req.Wire))
+	s.unpublished.commands++
+	s.unpublished.bytes += len(req.Wire)
+
+	r, _ := requests.Get().(*Request)
+	r.Spec, r.Request, r.Silent = spec, req, s.Replies != RepliesOn
+	r.session, r.tenant, r.client, r.place, r.size = s, s.Tenant, s.info.Name, place, len(req.Wire)
+	if s.Replies == RepliesSkipNext {
+		s.Replies = RepliesOn
+	}
+	if known && s.Router != nil {
+		s.Router.Command, s.Router.Bulky = spec.Name, s.Conn.Bulky(route.BulkBytes)
+		if spec.Writes { // Not every write is a call on this router that says so.
+			s.Router.NoteWrite()
+		}
+	}
+	s.Request = r
+	return r
+}
+
+// prepare brings the session up to date with its tenant. With known, s.last is the command to come.
+func (s *Session) prepare(known bool) {
+	if known {
+		s.awaitSwitch(s.last)
+	}
+	s.Policy = &s.Tenant.Config().Policy
+	if s.pools.Replaced() {
+		s.choosePools()
+	}
+	if s.Task.Misplaced() {
+		s.changeLoop()
+	}
+	s.Router.Follow(s.Policy)
+	s.Router.Late = s.Batch.Waited
+	if !known || !s.last.Subscribes {
+		s.StopJoining()
+		if !s.Batch.begun {
+			s.awaitJoining()
+		}
+	}
+	s.Batch.begun = true
+}
+
+// Admitted says that the command will run, and starts timing it.
+func (r *Request) Admitted() { r.admitted, r.started = true, r.session.Now() }
+
+// Forward sends the command as it is to the node, or nodes, of its keys.
+func (r *Request) Forward() {
+	s, spec := r.session, r.Spec
+	keyMap := s.Router.Map()
+	to, together := s.Locate(r.Keys)
+	if !together {
+		if failed := route.CheckSplit(spec, r.Args); failed != nil {
+			r.Reply(failed)
+			return
+		}
+	}
+	call := &r.call
+	call.To, call.Writes, call.Fragile = to, spec.Writes, keyMap.Sharded() && len(r.Keys) > 1
+	if spec.Handling == command.Blocking {
+		if call.Wait = spec.Wait(r.Args); call.Wait > 0 && spec.Name == "xread" {
+			r.Request = s.pinStreams(r.Request)
+		}
+	}
+	if spec.ScansKey() {
+		r.era = keyspace.EraOf(keyMap)
+		if cursor := r.era.Unmark(r.Args[2]); cursor != nil {
+			r.Wire = resp.AppendCommand(nil, slices.Concat(r.Args[:2], [][]byte{cursor}, r.Args[3:])...)
+		}
+	}
+	var u Use
+	if call.Wait == 0 && s.Caching.Mode != TrackingOff { // A blocked call would hold back the client's invalidations without end.
+		u = Use{Keys: r.Keys, Cached: spec.Reads && s.Caching.Wanted(), Writes: spec.Writes, Untrackable: spec.ReadsUsage()}
+	}
+	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
+	call.Stale = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && spec.Name != "touch" && !spec.ScansKey()
+	if !together {
+		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.Stale, r)
+		return
+	}
+	if call.Wire = r.Wire; len(r.Wire) <= resp.LargeBytes {
+		r.wire = append(r.wire, r.Wire...)
+		call.Wire = r.wire
+	}
+	r.send(u)
+}
+
+// Locate returns where a command on keys goes, and whether they are all there.
+func (s *Session) Locate(keys [][]byte) (to route.Target, together bool) {
+	keyMap := s.Router.Map()
+	if len(keys) == 0 {
+		return keyMap.Anywhere(), true
+	}
+	place, together := keyMap.Locate(keys)
+	return keyMap.Target(place), together
+}
+
+// Send starts a call that stands in for the command.
+func (r *Request) Send(call route.Call, u Use) {
+	r.call = call
+	r.send(u)
+}
+
+func (r *Request) send(u Use) {
+	s, call := r.session, &r.call
+	call.Waiter = r
+	if r.Ticket != nil {
+		call.Timer = r.Ticket
+	}
+	if s.Caching.Mode != TrackingOff {
+		u.Untrackable = u.Untrackable || len(call.Wire) > hugeRequest
+		s.Router.Track(call, s.observer(u))
+	}
+	switch {
+	case call.Wait > 0:
+		r.block()
+	case len(call.Wire) > hugeRequest:
+		s.sendAlone(call)
+	default:
+		s.Router.Send(call)
+	}
+}
+
+// End lets go of what the command holds only while it is being started. It must be called on the loop.
+func (r *Request) End() {
+	s := r.session
+	if s.Caching.apart {
+		s.Caching.apart = false
+		s.Settle()
+	}
+	if r.Ticket != nil {
+		r.Ticket.Release()
+	}
+	if r.SplitTickets != nil {
+		r.SplitTickets.Release()
+	}
+	s.Task.Charge(max(1, len(r.Keys)))
+	clear(r.Keys) // They would keep a large request alive.
+	s.Request, r.Request, r.ended = nil, resp.Request{}, true
+	r.recycle()
+}
+
+// Answer gives the reply of a node, as a route.Waiter.
+func (r *Request) Answer(reply []byte) {
 	if r.era != 0 {
 		reply = r.era.Mark(reply)
 	}
-	if o := r.outbox; o.complete(r, reply, batch.Now(), true) {
-		batch.Add(o)
+	r.complete(reply, true)
+}
+
+// Reply gives a reply of the gateway's own. It must not be changed later if it is longer than resp.LargeBytes.
+func (r *Request) Reply(reply []byte) {
+	if task := r.session.Task; task.IsOn() {
+		r.complete(reply, false)
+	} else {
+		task.On(func() { r.complete(reply, false) })
 	}
 }
 
-// answer is Answer for the session's own goroutine, which flushes before it reads.
-func (r *request) answer(reply []byte) { r.outbox.complete(r, reply, time.Now(), false) }
+// Grow adds to the size of the command, where nodes are sent more than the client sent.
+func (r *Request) Grow(bytes int) {
+	r.size += bytes
+	r.session.Conn.Grow(r.place, bytes)
+}
 
-// release gives back what the command held, before its client can know that it ran.
-func (r *request) release() {
-	if !r.credit.Empty() {
-		r.tenant.Memory.Done(r.credit)
+// complete gives back what the command held before its client can know that it ran.
+func (r *Request) complete(reply []byte, fromNode bool) {
+	s := r.session
+	if !r.Credit.Empty() {
+		r.tenant.Memory.Done(r.Credit)
 	}
 	for _, entry := range r.writing {
 		entry.EndWrite()
 	}
-}
-
-func (r *request) reset() {
-	*r = request{wire: reusable(r.wire), reply: reusable(r.reply), key: r.key[:0]}
-}
-
-func reusable(buf []byte) []byte {
-	if cap(buf) > keptBytes {
-		return nil
+	// An error may only say that the connection ended while the command was blocked, or waiting in
+	// the gateway. A node's failure still counts after the client has gone.
+	if r.tenant != nil && resp.IsError(reply) && (!s.Conn.Ended() || fromNode && r.call.Wait == 0) {
+		r.tenant.Metrics.CountError(reply)
+		r.tenant.Refusals.Note(r.Spec, reply, r.client)
 	}
-	return buf[:0]
+	s.tally.count(r, reply, s.Task.Loop().Now())
+	s.Conn.Reply(r.place, reply, r.Silent)
+	r.answered = true
+	r.recycle()
+}
+
+func (r *Request) recycle() {
+	const keptKeys = 64
+	if r.ended && r.answered && cap(r.Keys) <= keptKeys {
+		wire, keys, sampledKey := r.wire[:0], r.Keys[:0], r.sampledKey[:0]
+		*r = Request{}
+		r.wire, r.Keys, r.sampledKey = wire, keys, sampledKey
+		requests.Put(r)
+	}
+}
+
+// Reject answers input that cannot be framed.
+func (s *Session) Reject(err error) {
+	s.Replies = RepliesOn
+	r := s.Begin(nil, false, resp.Request{})
+	s.unpublished.commands--
+	r.Reply(resp.Errorf("ERR %v", err))
+	r.End()
 }

@@ -1,17 +1,21 @@
+// Package session is what the gateway knows of one client: who it is, the state that its
+// commands have left, and the way to its tenant's nodes. Package handler serves commands with it.
+//
+// A Session belongs to its connection's task. Its methods work on the loop and off it, unless
+// they say otherwise. What may block must go through Block.
 package session
 
 import (
-	"context"
-	"errors"
-	"net"
-	"os"
+	"math/rand/v2"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/mirror"
-	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -20,194 +24,133 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// session is one client connection.
-type session struct {
+// Limits bound what one connection can make the gateway hold.
+type Limits struct {
+	// Request applies after sign-in. Its RequestBytes also bounds a transaction.
+	Request resp.Limits
+	// SignInBytes bounds a request before sign-in, and SignInTimeout the wait for it.
+	SignInBytes   int
+	SignInTimeout time.Duration
+	// ReplyBytes bounds the replies that wait for the client.
+	ReplyBytes int
+}
+
+// Options are what sessions have in common.
+type Options struct {
+	Directory *tenant.Directory
+	Limits    Limits
+	Metrics   *metrics.Gateway
+}
+
+// Common is shared by all of a gateway's sessions. It is safe for concurrent use.
+type Common struct {
+	Options
+	Started   time.Time
+	penalties *penalties
+	lastID    atomic.Int64
+}
+
+// NewCommon returns what sessions share.
+func NewCommon(options Options) *Common {
+	c := &Common{Options: options, penalties: newPenalties(), Started: time.Now()}
+	// A random start keeps IDs apart across gateways, and below 2^53.
+	c.lastID.Store(rand.Int64N(1 << 52))
+	return c
+}
+
+// Session is one client.
+type Session struct {
 	// Fixed.
-	server *Server
-	ctx    context.Context // its cause is why the connection ended
-	cancel context.CancelCauseFunc
-	socket *socket
-	outbox outbox
-	// draining says that the gateway is stopping, and it is this connection's turn.
-	draining atomic.Bool
+	*Common
+	Conn *connection.Conn
+	Task *loop.Task
 
-	// The session goroutine's own.
-	reader      resp.RequestReader
-	version     resp.Version
-	signInTimer *time.Timer
-	// grant is zero, and policy, path and line are nil, before sign-in.
-	grant      tenant.Grant
-	policy     *snapshot.Policy // as of the present command
-	path       *tenant.Path
-	line       *route.Line
+	// Tenant, Policy and Router are nil before sign-in. Policy is as of the present command.
+	Tenant     *tenant.Tenant
+	Credential snapshot.Credential
+	Policy     *snapshot.Policy
+	Router     *route.Router
+	pools      *tenant.ClientPools
 	mirroring  *mirror.Writer // nil unless the tenant has a mirror
-	multi      *queued        // nil outside MULTI
-	watch      *watch         // nil unless WATCH was sent
-	executing  bool           // inside EXEC
-	publishing bool           // no command but PUBLISH can be under way
-	subscriber *pubsub.Subscriber
-	caching    caching
-	replies    replyMode
-	// leaving, once set, ends the session after the replies so far.
-	leaving closeReason
-	last    *command.Spec // the latest known command
-	keys    [][]byte      // the present command's; reused
-	// Not yet added to the tenant's metrics.
-	commands, commandBytes, operations int
+	holders    holders
+	// signInTimer is nil after sign-in.
+	signInTimer *time.Timer
 
-	// begun counts the commands so far, and lastBatch those of the last read.
-	begun     uint64
-	batch     batch
-	lastBatch int
-	now       time.Time // zero after a wait
-	// ticket is the present command's admission to its node, or nil if it needs none.
-	ticket *nodetime.Ticket
-	// splitTickets stand in for it where the command is split, and its parts take digests.
-	splitTickets tickets
-	// unsure are the writes of the present command that must be measured after it.
-	unsure    []memory.Price
-	ownWrites ownWrites
-	holders   holders
-	rest      rest
+	// What commands have left.
+	Version    resp.Version
+	Replies    ReplyMode
+	Executing  bool         // inside EXEC
+	Publishing bool         // no command but PUBLISH can be under way
+	Multi      *Transaction // nil outside MULTI
+	Watch      *Watch       // nil unless WATCH was sent
+	Subscriber *pubsub.Subscriber
+	Caching    Caching
+	ownWrites  ownWrites
 	// joined, if not nil, lowers the barrier that the session's subscribing raised.
 	joined func()
 
+	// Request is the present command, and nil between commands. last is the latest known one.
+	Request *Request
+	last    *command.Spec
+	Batch   Batch
+	// unpublished is what has yet to be added to the tenant's metrics.
+	unpublished struct{ commands, bytes, operations int }
+
+	// tally is the loop's own.
+	tally tally
+
 	infoMu sync.Mutex
-	info   tenant.ClientInfo // only the session's goroutine writes it
+	info   tenant.ClientInfo // only the session's task writes it
 }
 
-func newSession(ctx context.Context, srv *Server, conn *net.TCPConn) *session {
-	s := &session{server: srv, socket: newSocket(conn, srv.TLS), version: resp.V2}
-	s.ctx, s.cancel = context.WithCancelCause(ctx)
-	s.outbox.socket, s.outbox.requests, s.outbox.end, s.outbox.crash = s.socket, &srv.requests, s.end, s.crash
-	s.outbox.ctx, s.outbox.changed.L = s.ctx, &s.outbox.mu
-	s.info = tenant.ClientInfo{
-		ID: srv.lastID.Add(1), Addr: conn.RemoteAddr().String(), LocalAddr: conn.LocalAddr().String(), Connected: time.Now(),
-	}
-	context.AfterFunc(s.ctx, func() {
-		s.outbox.close()
-		s.socket.close()
-	})
-	s.awaitSignIn()
+// ReplyMode is the setting of CLIENT REPLY.
+type ReplyMode uint8
+
+// The modes of replying.
+const (
+	RepliesOn ReplyMode = iota
+	RepliesOff
+	RepliesSkipNext
+)
+
+// New returns the session of a connection, which has yet to sign in.
+func (c *Common) New(conn *connection.Conn) *Session {
+	s := &Session{Common: c, Conn: conn, Task: conn.Task, Version: resp.V2}
+	s.info = tenant.ClientInfo{ID: c.lastID.Add(1), Addr: addrText(conn.Remote), LocalAddr: addrText(conn.Local), Connected: time.Now()}
+	s.awaitSignIn(signInReplyBytes)
 	return s
 }
 
-// end closes the connection now. It does not block, and any goroutine may call it.
-func (s *session) end(why closeReason) { s.cancel(why) }
-
-// Dismiss closes the connection for the tenant.
-func (s *session) Dismiss(why tenant.Dismissal) { s.cancel(why) }
-
-// run serves commands until there will be no more, and their replies are written.
-func (s *session) run() closeReason {
-	for s.leaving == "" && s.ctx.Err() == nil {
-		req, ok, err := s.reader.Next()
-		switch {
-		case ok:
-			s.dispatch(req)
-		case err != nil:
-			s.replies = repliesOn
-			s.begin(0).answer(resp.Errorf("ERR %v", err))
-			s.leaving = protocolError
-		default:
-			s.flush()
-			s.refund()
-			if s.joined != nil && !s.socket.tcp.Readable() {
-				s.stopJoining()
-			}
-			betweenCommands := s.reader.Buffered() == 0
-			if s.planRest(); s.drained() {
-				s.leaving = shutdown
-			} else if err := s.fill(); err == nil {
-				s.rest.heard = true
-				if s.line != nil && betweenCommands {
-					s.line.NewBatch()
-				}
-			} else if errors.Is(err, os.ErrDeadlineExceeded) {
-				s.takeRest()
-			} else {
-				s.leaving = closedByClient // perhaps only its sending half
-			}
-			s.endBatch()
-		}
-	}
-	s.stopJoining()
-	s.flush()
-	s.outbox.awaitEmpty()
-	s.socket.linger()
-	return s.leaving
+func addrText(addr netip.AddrPort) string {
+	return netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()).String()
 }
 
-// inputWaits reports whether any of a further command has arrived.
-func (s *session) inputWaits() bool { return s.reader.Buffered() > 0 || s.socket.tcp.Readable() }
+// Dismiss closes the connection for the tenant. Any goroutine may call it.
+func (s *Session) Dismiss(why tenant.Dismissal) { s.Conn.End(connection.Reason(why)) }
 
-// fill reads from the client once.
-func (s *session) fill() error {
-	s.reader.MakeRoom()
-	held := s.reader.Held() + s.subscriber.Held()
-	if s.multi != nil && !s.multi.spoiled {
-		held += s.multi.bytes
+// Held returns the memory that the client's earlier commands still take.
+func (s *Session) Held() int {
+	held := s.Subscriber.Held()
+	if s.Multi != nil && !s.Multi.Spoiled {
+		held += s.Multi.Bytes
 	}
-	if s.watch != nil {
-		held += s.watch.bytes
+	if s.Watch != nil {
+		held += s.Watch.Bytes
 	}
-	s.holders.input.Set(held)
-	_, err := s.reader.Fill(s.socket.Conn)
-	return err
+	return held
 }
 
-// begin gives a command its place among the replies, waiting for room.
-func (s *session) begin(size int) *request {
-	r := s.outbox.tryAdd(size, s.commands > 1)
-	for r == nil {
-		s.flush()
-		s.outbox.awaitRoom()
-		r = s.outbox.tryAdd(size, false)
-	}
-	s.begun++
-	r.silent = s.replies != repliesOn
-	return r
+// InTransaction reports whether the client is between WATCH or MULTI, and EXEC.
+func (s *Session) InTransaction() bool { return s.Multi != nil || s.Watch != nil }
+
+// MayWrite reports whether a command runs a script that can write.
+func (s *Session) MayWrite(spec *command.Spec) bool {
+	return spec.Evaluates && !spec.Reads && !s.Credential.ReadOnly
 }
 
-// flush ends a batch of commands. It comes before any wait that could be long.
-func (s *session) flush() {
-	if s.line != nil {
-		s.line.Flush()
-		s.mirroring.Flush()
-	}
-	s.outbox.Flush()
-	if t := s.grant.Tenant; t != nil && s.commands+s.operations > 0 {
-		t.Metrics.Commands.Add(int64(s.commands))
-		t.Metrics.ReceivedBytes.Add(int64(s.commandBytes))
-		t.Metrics.Operations.Add(int64(s.operations))
-		s.describe(false)
-	}
-	s.commands, s.commandBytes, s.operations, s.now = 0, 0, 0, time.Time{}
-}
-
-// settle waits until every earlier command has been answered.
-func (s *session) settle() {
-	s.flush()
-	if s.line != nil {
-		s.line.Drain()
-	}
-}
-
-// pause ends the batch of commands, and waits.
-func (s *session) pause(d time.Duration) {
-	if s.flush(); d <= retryPace { // too short to be worth a timer that can be cut off
-		time.Sleep(d)
-		return
-	}
-	select {
-	case <-time.After(d):
-	case <-s.ctx.Done():
-	}
-}
-
-// release frees what the session holds, once it has ended.
-func (s *session) release() {
+// Close frees what the session holds, once its connection has ended.
+func (s *Session) Close() {
 	s.signOut()
 	s.holders.output.Close()
-	s.signInTimer.Stop()
+	s.stopSignInTimer()
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bytes"
 	"time"
 
 	"example.com/leasehold/gateway/hotkey"
@@ -13,13 +12,11 @@ import (
 )
 
 // tally counts a connection's replies, and adds them to its tenant's totals once
-// for each batch. outbox.mu guards it.
+// for each batch.
 type tally struct {
 	tenant *tenant.Tenant // nil before sign-in
 
 	hits, misses int64
-	// deliveries counts the batches of pushes. Each is a write on a node, which no command has paid for.
-	deliveries int
 	// free is the bytes of replies, not yet sent, that are not to be charged.
 	free int
 	// run counts the latest replies, which all fell in one bucket of latency.
@@ -30,7 +27,7 @@ type tally struct {
 	skip, gap int
 }
 
-func (t *tally) count(r *request, reply []byte, now time.Time) {
+func (t *tally) count(r *Request, reply []byte, now time.Time) {
 	if r.tenant != t.tenant || r.tenant == nil {
 		return
 	}
@@ -42,12 +39,12 @@ func (t *tally) count(r *request, reply []byte, now time.Time) {
 		}
 		t.run, t.waited = t.run+1, t.waited+took
 	}
-	if r.spec != nil {
-		t.countValues(r.spec, reply)
-	} else if !r.silent && bytes.HasPrefix(reply, []byte("-"+hotKeyRefusal)) {
+	if r.admitted {
+		t.countValues(r.Spec, reply)
+	} else if r.Waived && !r.Silent {
 		t.free += len(reply)
 	}
-	if r.keys > 0 {
+	if r.keyCount > 0 {
 		t.sample(r, r.size+len(reply))
 	}
 }
@@ -68,8 +65,8 @@ func (t *tally) countValues(spec *command.Spec, reply []byte) {
 	}
 }
 
-func (t *tally) sample(r *request, size int) {
-	sample := hotkey.Sample{Key: r.key, Keys: r.keys, Bytes: size, Commands: 1}
+func (t *tally) sample(r *Request, size int) {
+	sample := hotkey.Sample{Key: r.sampledKey, Keys: r.keyCount, Bytes: size, Commands: 1}
 	if size < hotkey.HeavyBytes {
 		if t.gap == 0 {
 			t.gap = t.tenant.Hot.Gap()
@@ -90,24 +87,46 @@ func (t *tally) endRun() {
 	}
 }
 
-// publish hands on the counts, and charges for deliveries and for the bytes that were sent.
-func (t *tally) publish(sent int) {
+// publish hands on the counts, and charges for the bytes that were sent and for deliveries. Each of
+// those is a batch of pushes, and so a write on a node that no command has paid for.
+func (t *tally) publish(sent, deliveries int) {
 	if t.tenant == nil {
 		return
 	}
 	m := t.tenant.Metrics
-	if t.endRun(); t.hits+t.misses > 0 {
+	t.endRun()
+	if t.hits+t.misses > 0 {
 		m.Hits.Add(t.hits)
 		m.Misses.Add(t.misses)
 	}
-	if t.deliveries > 0 {
-		m.Operations.Add(int64(t.deliveries))
+	if deliveries > 0 {
+		m.Operations.Add(int64(deliveries))
 	}
-	if t.deliveries > 0 || sent > 0 {
+	if deliveries > 0 || sent > 0 {
 		m.SentBytes.Add(int64(sent))
 		free := min(t.free, sent)
 		t.free -= free
-		t.tenant.Shares.Charge(quota.Cost{Ops: t.deliveries, Bytes: sent - free})
+		t.tenant.Shares.Charge(quota.Cost{Ops: deliveries, Bytes: sent - free})
 	}
-	t.hits, t.misses, t.deliveries = 0, 0, 0
+	t.hits, t.misses = 0, 0
+}
+
+// Flushed is told by the loop of what was written to the client.
+func (s *Session) Flushed(bytes, deliveries int) { s.tally.publish(bytes, deliveries) }
+
+// Paid counts operations that were taken from the quota.
+func (s *Session) Paid(operations int) { s.unpublished.operations += operations }
+
+// publishCounts adds the commands so far to the tenant's metrics, and brings Info up to date.
+func (s *Session) publishCounts() {
+	counts := &s.unpublished
+	if t := s.Tenant; t != nil && counts.commands+counts.operations > 0 {
+		t.Metrics.Commands.Add(int64(counts.commands))
+		t.Metrics.ReceivedBytes.Add(int64(counts.bytes))
+		t.Metrics.Operations.Add(int64(counts.operations))
+	}
+	counts.commands, counts.bytes, counts.operations = 0, 0, 0
+	if s.Tenant != nil {
+		s.Describe(false)
+	}
 }

@@ -47,6 +47,14 @@ type ClientInfo struct {
 	ShardChannels int `json:"ssub,omitempty"`
 }
 
+// Type returns the connection's, as CLIENT LIST TYPE names it.
+func (i *ClientInfo) Type() string {
+	if i.Channels+i.Patterns+i.ShardChannels > 0 {
+		return "pubsub"
+	}
+	return "normal"
+}
+
 // Client is a connection that is signed in. Its methods must not block.
 type Client interface {
 	Info() ClientInfo
@@ -211,7 +219,7 @@ func (c *Clients) close() {
 	}
 
 	dropped := make(chan struct{})
-	go func() { // ends at the latest when the tenant closes its links, which is next
+	go func() { // ends at the latest when the tenant closes its pools, which is next
 		defer close(dropped)
 		c.announce()
 	}()

@@ -1,20 +1,25 @@
 package tenant
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/internal/series"
 	"example.com/leasehold/internal/usage"
 )
 
-// Collector returns the metrics of the directory's tenants, clusters and nodes.
+// Collector returns the metrics of the directory's loops, tenants, clusters and nodes.
 func (d *Directory) Collector() prometheus.Collector {
-	tenants, clusters, nodes := tenantSeries(), clusterSeries(), nodeSeries()
+	tenants, clusters, nodes, loops := tenantSeries(), clusterSeries(), nodeSeries(), loopSeries()
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for i, l := range d.Loops.Loops() {
+			loops.Collect(out, l, strconv.Itoa(i))
+		}
 		serving := d.serving.Load()
 		if serving == nil {
 			return
@@ -45,7 +50,7 @@ func tenantSeries() *series.Table[*Tenant] {
 	s.Counter("sent_bytes_total", "Bytes of replies and pushes written to clients.", func(t *Tenant) int64 { return t.Metrics.SentBytes.Load() })
 	s.Counter("evicted_keys_total", "Keys that this gateway evicted.", func(t *Tenant) int64 { return t.Metrics.Evictions.Load() })
 	s.Counter("cached_replies_total", "Reads answered from the hot key cache.", func(t *Tenant) int64 { return t.Metrics.Cached.Load() })
-	s.Counter("turns_waited_total", "Times that a client waited for other tenants to be served.", func(t *Tenant) int64 { return t.Metrics.Turns.Load() })
+	s.Counter("turns_waited_total", "Times that a client waited for other tenants to be served.", func(t *Tenant) int64 { return t.Group.TurnsWaited() })
 	s.Counter("retries_total", "Commands tried again after a failure.", func(t *Tenant) int64 { return t.retries.Retries() })
 	s.Counter("injected_faults_total", "Commands that a fault rule delayed or refused.", func(t *Tenant) int64 { return t.faults.Injected() })
 	s.Counter("partial_reads_total", "Split reads for which some nodes failed.", func(t *Tenant) int64 { return t.Metrics.PartialReads.Load() })
@@ -104,5 +109,11 @@ func nodeSeries() *series.Table[node] {
 		emit(float64(n.NoReply.Load()), "timeout")
 		emit(float64(n.Lost.Load()), "connection_lost")
 	})
+	return s
+}
+
+func loopSeries() *series.Table[*loop.Loop] {
+	s := series.NewTable[*loop.Loop](metrics.Prefix+"loop_", "loop")
+	s.Counters("busy_seconds_total", "Time in which an event loop did not sleep.", nil, func(l *loop.Loop, emit series.Emit) { emit(l.BusyTime().Seconds()) })
 	return s
 }

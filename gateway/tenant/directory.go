@@ -10,6 +10,7 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -21,6 +22,7 @@ type Options struct {
 	// Zone is where it runs, or empty.
 	Zone   string
 	Limits Limits
+	Loops  *loop.Set
 	// ClusterTLS returns the settings for clusters that ask for TLS.
 	ClusterTLS func() *tls.Config
 	Metrics    *metrics.Gateway
@@ -32,7 +34,7 @@ type Options struct {
 type Directory struct {
 	Options
 	budget    *budget.Process
-	dedicated backend.Pool
+	dedicated backend.TotalAllowance
 	clusters  map[string]*backend.Cluster
 	overdue   chan struct{}
 	serving   atomic.Pointer[edition]
@@ -152,7 +154,7 @@ func (d *Directory) followClusters(configs []snapshot.Cluster, old map[string]*b
 			cluster.Update(config)
 			clusters[config.Name] = cluster
 		} else {
-			clusters[config.Name] = backend.NewCluster(config, d.ClusterTLS, d.Log)
+			clusters[config.Name] = backend.NewCluster(config, d.Loops.NewGroup(), d.ClusterTLS, d.Log)
 		}
 	}
 	return clusters

@@ -10,16 +10,16 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// mirroring is a site's mirror, with its connections.
+// mirroring is a placement's mirror, with its connections.
 type mirroring struct {
 	*mirror.Mirror
 	side
-	links      []*backend.Link
+	pools      []*backend.ConnPool
 	partitions snapshot.PartitionTable
 }
 
-// followMirror gives the site a mirror for as long as its follower is mirrored.
-func (s *site) followMirror(placement snapshot.Placement, follower *side) {
+// followMirror gives the placement a mirror for as long as its follower is mirrored.
+func (s *placement) followMirror(placement snapshot.Placement, follower *side) {
 	if follower == nil || !placement.Follower.Mirrored {
 		s.mirror.Swap(nil).close()
 		return
@@ -31,47 +31,47 @@ func (s *site) followMirror(placement snapshot.Placement, follower *side) {
 	m := &mirroring{side: *follower, partitions: placement.Follower.Partitions}
 	// On a cluster of both sides, the leader's keys are the follower's strays.
 	m.keys.SetStrays(placement.Partitions.Clusters())
-	m.links = t.links(m.side, backend.Profile{Version: resp.V2}, func(db snapshot.Database) snapshot.User { return db.Housekeeping })
-	m.Mirror = mirror.New(mirror.Side{Keys: s.keys, Line: s.housekeepingLine}, mirror.Side{Keys: m.keys, Line: func() *route.Line { return s.mirrorLine(m) }}, &t.mirrored)
+	m.pools = t.pools(m.side, backend.Profile{Version: resp.V2}, func(db snapshot.Database) snapshot.User { return db.Housekeeping })
+	m.Mirror = mirror.New(mirror.Side{Keys: s.keys, Router: s.housekeepingRouter}, mirror.Side{Keys: m.keys, Router: func() *route.Router { return s.mirrorRouter(m) }}, &t.mirrored)
 	s.mirror.Swap(m).close()
 }
 
-// mirrorLine returns a line to a follower. Writes that the fence refuses go on to the
+// mirrorRouter returns a router to a follower. Writes that the fence refuses go on to the
 // same databases, which hold the tenant's own keys unless the switch gave up.
-func (s *site) mirrorLine(m *mirroring) *route.Line {
+func (s *placement) mirrorRouter(m *mirroring) *route.Router {
 	t := s.tenant
-	line := t.line(m.keys, m.links, resp.V2)
-	line.Succession = s.succession(func() *route.Line {
-		latest := t.site.Load()
+	router := t.router(m.keys, m.pools, resp.V2)
+	router.Succession = s.succession(func() *route.Router {
+		latest := t.placement.Load()
 		if next := latest.mirror.Load(); next != nil && slices.Equal(next.partitions, m.partitions) {
-			return latest.mirrorLine(next)
+			return latest.mirrorRouter(next)
 		}
-		return latest.housekeepingLine()
+		return latest.housekeepingRouter()
 	})
-	return line
+	return router
 }
 
 // close disconnects from the follower. m may be nil.
 func (m *mirroring) close() {
 	if m != nil {
-		closeLinks(m.links)
+		closePools(m.pools)
 		m.Close()
 	}
 }
 
-// Mirror returns the mirror of the path's placement, or nil.
-func (p *Path) Mirror() *mirror.Mirror { return p.site.mirrorOrNil() }
+// Mirror returns the mirror of the pools' placement, or nil.
+func (p *ClientPools) Mirror() *mirror.Mirror { return p.placement.mirrorOrNil() }
 
 // Switching returns nil, or while a mirrored tenant changes sides a channel that closes
-// when the path has been replaced.
-func (p *Path) Switching() <-chan struct{} {
-	if !p.site.switching.Load() {
+// when the pools have been replaced.
+func (p *ClientPools) Switching() <-chan struct{} {
+	if !p.placement.switching.Load() {
 		return nil
 	}
-	return p.site.current.Done()
+	return p.placement.current.Done()
 }
 
-func (s *site) mirrorOrNil() *mirror.Mirror {
+func (s *placement) mirrorOrNil() *mirror.Mirror {
 	if m := s.mirror.Load(); m != nil {
 		return m.Mirror
 	}
@@ -80,8 +80,7 @@ func (s *site) mirrorOrNil() *mirror.Mirror {
 
 // dropFromMirror deletes evicted keys on the follower too.
 func (t *Tenant) dropFromMirror(keys [][]byte) {
-	if writer := t.site.Load().mirrorOrNil().NewWriter(); writer != nil {
+	if writer := t.placement.Load().mirrorOrNil().NewWriter(t.Group.NewTask()); writer != nil {
 		writer.Delete(keys)
-		writer.Flush()
 	}
 }

@@ -12,10 +12,10 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
-	"example.com/leasehold/gateway/fair"
 	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/mirror"
@@ -61,7 +61,7 @@ type Tenant struct {
 	Shares   *quota.Shares
 	NodeTime *nodetime.Account
 	Memory   *memory.Quota
-	Turn     fair.Turn
+	Group    *loop.Group
 	Account  *budget.Account
 	Blocked  BlockedKeys
 	Hot      *hotkey.Tracker
@@ -70,7 +70,6 @@ type Tenant struct {
 	log     *slog.Logger
 	busiest busiest
 	news    news
-	served  served // the arbiter's own
 
 	config    atomic.Pointer[snapshot.Tenant]
 	limits    Limits
@@ -82,11 +81,11 @@ type Tenant struct {
 
 	mirrored mirror.Tally
 
-	site atomic.Pointer[site]
-	// The directory's own. former are the sites that calls may still be on, and
-	// subscribing has a link to each cluster of both sides of a migration.
-	former      []*site
-	subscribing map[*backend.Cluster]*backend.Link
+	placement atomic.Pointer[placement]
+	// The directory's own. former are the placements that calls may still be on, and
+	// subscribing has a pool to each cluster of both sides of a migration.
+	former      []*placement
+	subscribing map[*backend.Cluster]*backend.ConnPool
 }
 
 // access is what clients must have in common to share connections.
@@ -100,16 +99,16 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tenant{Metrics: metrics.NewTenant(), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
+	t := &Tenant{Metrics: metrics.NewTenant(), Group: d.Loops.NewGroup(), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
-	t.dedicated.Pool, t.dedicated.Refused = &d.dedicated, overLimit
+	t.dedicated.Total, t.dedicated.Refused = &d.dedicated, overLimit
 	t.Blocked.limit, t.Blocked.refused = d.Limits.BlockedKeys, overLimit
-	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.site.Load().check(checks) })
+	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
-	book := ledger.New(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
-	t.Hub = pubsub.NewHub(config.ID, func() *route.Line { s := t.site.Load(); return t.line(s.keys, s.asGateway, resp.V2) },
+	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
+	t.Hub = pubsub.NewHub(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.keys, s.asGateway, resp.V2) },
 		d.Limits.Channels, overLimit)
 	t.settle(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
@@ -122,8 +121,8 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
 		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror,
 	})
-	readLine := func() *route.Line { return t.Path(true, resp.V3).NewLine() }
-	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(readLine, t.Tracking), t.Account.Holder(nil)
+	readRouter := func() *route.Router { return t.ClientPools(true, resp.V3).NewRouter() }
+	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(readRouter, t.Tracking), t.Account.Holder(nil)
 	t.treatKeys()
 	return t, nil
 }
@@ -132,7 +131,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cluster) error {
 	old := t.Config()
 	replaced := func(c *backend.Cluster) bool { return clusters[c.Config().Name] != c }
-	if !reflect.DeepEqual(old.Placement, config.Placement) || slices.ContainsFunc(t.site.Load().clusters(), replaced) {
+	if !reflect.DeepEqual(old.Placement, config.Placement) || slices.ContainsFunc(t.placement.Load().clusters(), replaced) {
 		layout, err := readLayout(config, clusters)
 		if err != nil {
 			return err
@@ -161,40 +160,40 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 // Config returns the tenant's entry in the latest snapshot.
 func (t *Tenant) Config() *snapshot.Tenant { return t.config.Load() }
 
-func (t *Tenant) keys() *route.Map { return t.site.Load().keys }
+func (t *Tenant) keys() *route.Map { return t.placement.Load().keys }
 
-// Housekeeping returns a new line for Leasehold's own scripts in the tenant's
+// Housekeeping returns a new router for Leasehold's own scripts in the tenant's
 // database.
-func (t *Tenant) Housekeeping() *route.Line { return t.site.Load().housekeepingLine() }
+func (t *Tenant) Housekeeping() *route.Router { return t.placement.Load().housekeepingRouter() }
 
-// link returns a link to a cluster, within the tenant's limits.
-func (t *Tenant) link(cluster *backend.Cluster, profile backend.Profile) *backend.Link {
+// pool returns a pool to a cluster, within the tenant's limits.
+func (t *Tenant) pool(cluster *backend.Cluster, profile backend.Profile) *backend.ConnPool {
 	profile.MaxReply, profile.Dedicated = t.limits.ReplyBytes, &t.dedicated
-	return backend.NewLink(cluster, profile)
+	return backend.NewConnPool(cluster, t.Group, profile)
 }
 
-// links returns a link to each of a side's databases, as one of its users.
-func (t *Tenant) links(s side, profile backend.Profile, user func(snapshot.Database) snapshot.User) []*backend.Link {
-	links := make([]*backend.Link, len(s.databases))
+// pools returns a pool to each of a side's databases, as one of its users.
+func (t *Tenant) pools(s side, profile backend.Profile, user func(snapshot.Database) snapshot.User) []*backend.ConnPool {
+	pools := make([]*backend.ConnPool, len(s.databases))
 	for i, db := range s.databases {
 		profile.User, profile.Database = user(db), db.Number
-		links[i] = t.link(s.keys.Clusters[i], profile)
+		pools[i] = t.pool(s.keys.Clusters[i], profile)
 	}
-	return links
+	return pools
 }
 
-func (t *Tenant) line(keys *route.Map, links []*backend.Link, version resp.Version) *route.Line {
+func (t *Tenant) router(keys *route.Map, pools []*backend.ConnPool, version resp.Version) *route.Router {
 	config := t.Config()
-	line := route.NewLine(keys, links, route.Settings{
-		Name: config.Name, Version: version, MaxReply: t.limits.ReplyBytes, Redirected: func() { t.Metrics.Resent.Add(1) },
+	router := route.NewRouter(keys, pools, route.Settings{
+		Task: t.Group.NewTask(), Name: config.Name, Version: version, MaxReply: t.limits.ReplyBytes, Redirected: func() { t.Metrics.Resent.Add(1) },
 	})
-	line.Follow(&config.Policy)
-	return line
+	router.Follow(&config.Policy)
+	return router
 }
 
-func closeLinks(links []*backend.Link) {
-	for _, link := range links {
-		link.Close()
+func closePools(pools []*backend.ConnPool) {
+	for _, pool := range pools {
+		pool.Close()
 	}
 }
 
@@ -204,12 +203,12 @@ func (t *Tenant) close() {
 	t.faults.Follow(nil, t.Config()) // or the cache and the clients would wait for delayed replies
 	t.Hot.Close()
 	t.Shares.Close()
-	for _, s := range append(t.former, t.site.Load()) {
+	for _, s := range append(t.former, t.placement.Load()) {
 		s.close()
 	}
 	t.Scripts.Close()
-	closeLinks(slices.Collect(maps.Values(t.subscribing)))
-	// With the links closed, nothing keeps these waiting.
+	closePools(slices.Collect(maps.Values(t.subscribing)))
+	// With the pools closed, nothing keeps these waiting.
 	t.Memory.Close()
 	t.NodeTime.Close()
 	t.Cache.Close()

@@ -3,7 +3,6 @@ package tracking
 import (
 	"time"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -35,16 +34,17 @@ type Check struct {
 	began  uint64 // by the table's clock
 }
 
-// Send starts checks on a line whose Tracking has NoTouch. It does not wait for their replies,
+// Send starts checks on a router whose Tracking has NoTouch. It does not wait for their replies,
 // so a slow node delays only its own keys.
-func Send(line *route.Line, checks []Check) {
-	for i := range checks {
-		key := checks[i].entry.key
-		call := &route.Call{Wire: resp.AppendCommand(nil, "EXISTS", key), To: line.Map().TargetOf([]byte(key))}
-		line.Track(call, &checks[i])
-		line.Send(call)
-	}
-	line.Flush()
+func Send(router *route.Router, checks []Check) {
+	router.Task.On(func() {
+		for i := range checks {
+			key := checks[i].entry.key
+			call := &route.Call{Wire: resp.AppendCommand(nil, "EXISTS", key), To: router.Map().TargetOf([]byte(key))}
+			router.Track(call, &checks[i])
+			router.Send(call)
+		}
+	})
 }
 
 // weight returns the most that a reader has found the key to weigh, and whether any has found out.
@@ -56,9 +56,9 @@ func (e *entry) weight() (weight int, known bool) {
 }
 
 // hintLocked has a key checked that may have changed.
-func (t *Table) hintLocked(e *entry, batch *backend.Batch) {
+func (t *Table) hintLocked(e *entry) {
 	e.hinted = t.tickLocked()
-	t.dropLocked(e, nil, func(*reader) bool { return false })
+	t.dropLocked(e, func(*reader) bool { return false })
 	weight, known := e.weight()
 	if e.waiting || !known {
 		return
@@ -70,7 +70,7 @@ func (t *Table) hintLocked(e *entry, batch *backend.Batch) {
 	repaid := t.repaid.Add(digestTime(weight) * allowanceShare)
 	delay := repaid.Sub(now) - allowance*allowanceShare
 	if delay > maxDelay {
-		t.invalidateAllLocked(batch)
+		t.invalidateAllLocked()
 		return
 	}
 	t.repaid, e.waiting = repaid, true
@@ -129,12 +129,12 @@ func (c *Check) Probe() []byte {
 }
 
 // Observed invalidates the key unless it is sure to be unchanged.
-func (c *Check) Observed(_, after []byte, batch *backend.Batch) {
+func (c *Check) Observed(_, after []byte) {
 	t, e, now := c.table, c.entry, parseStates(after, 1)[0]
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	had := len(e.readers)
-	t.compareLocked(e, now, c.began, batch)
+	t.compareLocked(e, now, c.began)
 	if len(e.readers) < had || had == 0 { // The read that cached the key has paid for this check.
 		t.refundLocked(c.weight)
 	} else {

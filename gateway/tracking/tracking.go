@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/fifo"
@@ -43,7 +42,7 @@ func Fits(keys [][]byte) bool {
 type Sink interface {
 	// Push must not block, and must not let the push pass the reply to a call
 	// that has been noted. The bytes are valid only during the call.
-	Push(push []byte, batch *backend.Batch)
+	Push(push []byte)
 }
 
 // Table knows which of a tenant's clients may have cached which keys. It is the
@@ -151,8 +150,6 @@ func (t *Table) leaveLocked(c *Client) {
 // writes. With noLoop the client is not told of what the call changes. The keys are not kept.
 // requestKeys counts those of the command or transaction of which the call is a part.
 func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) route.Observer {
-	var batch backend.Batch
-	defer batch.Flush()
 	t := c.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -172,7 +169,7 @@ func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) rout
 		if e.readerOf(c) == nil {
 			e.readers = append(e.readers, &reader{client: c})
 			t.chargeLocked(readerOverhead)
-			t.dropLocked(e, nil, func(*reader) bool { return false })
+			t.dropLocked(e, func(*reader) bool { return false })
 		}
 		keys = append(keys, observed{entry: e, reader: e.readerOf(c), read: true})
 	}
@@ -189,7 +186,7 @@ func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) rout
 		if t.bytes <= limit {
 			break
 		}
-		t.dropLocked(e, &batch, func(*reader) bool { return true })
+		t.dropLocked(e, func(*reader) bool { return true })
 	}
 	return o
 }
@@ -212,7 +209,7 @@ func (t *Table) chargeLocked(bytes int) {
 }
 
 // dropLocked invalidates a key for the readers that are stale, and forgets those that have closed.
-func (t *Table) dropLocked(e *entry, batch *backend.Batch, stale func(*reader) bool) {
+func (t *Table) dropLocked(e *entry, stale func(*reader) bool) {
 	var push []byte
 	t.forgetLocked(e, func(r *reader) bool {
 		if r.client.sink == nil {
@@ -224,7 +221,7 @@ func (t *Table) dropLocked(e *entry, batch *backend.Batch, stale func(*reader) b
 		if push == nil {
 			push = Invalidate([]byte(e.key))
 		}
-		r.client.sink.Push(push, batch)
+		r.client.sink.Push(push)
 		return true
 	})
 }
@@ -246,7 +243,7 @@ func (t *Table) forgetLocked(e *entry, chosen func(*reader) bool) {
 }
 
 // Pushed acts on a node's push.
-func (t *Table) Pushed(push []byte, batch *backend.Batch) {
+func (t *Table) Pushed(push []byte) {
 	words := resp.Elements(push)
 	if len(words) != 2 || string(resp.Text(words[0])) != "invalidate" {
 		return
@@ -255,28 +252,26 @@ func (t *Table) Pushed(push []byte, batch *backend.Batch) {
 	defer t.mu.Unlock()
 	if resp.IsNull(words[1]) { // Some database was flushed.
 		for _, e := range t.entries {
-			t.hintLocked(e, batch)
+			t.hintLocked(e)
 		}
 	}
 	for _, key := range resp.Texts(words[1]) {
 		if e := t.entries[string(key)]; e != nil {
-			t.hintLocked(e, batch)
+			t.hintLocked(e)
 		}
 	}
 }
 
 // Lost invalidates every key, for when no node can be relied on to do so.
 func (t *Table) Lost() {
-	var batch backend.Batch
 	t.mu.Lock()
-	t.invalidateAllLocked(&batch)
+	t.invalidateAllLocked()
 	t.mu.Unlock()
-	batch.Flush()
 }
 
-func (t *Table) invalidateAllLocked(batch *backend.Batch) {
+func (t *Table) invalidateAllLocked() {
 	for client := range t.clients {
-		client.sink.Push([]byte(InvalidateAll), batch)
+		client.sink.Push([]byte(InvalidateAll))
 	}
 	t.resetLocked()
 }

@@ -11,7 +11,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -32,7 +31,7 @@ func answering(t *testing.T, maxBytes, value int) (_ *Table, checks *atomic.Int6
 	table := NewTable(maxBytes, nil, func(round []Check) {
 		for _, check := range round {
 			checks.Add(1)
-			check.Observed(nil, described(value), nil)
+			check.Observed(nil, described(value))
 		}
 	})
 	t.Cleanup(table.Close)
@@ -51,12 +50,12 @@ func join(table *Table) *listener {
 	return l
 }
 
-func (l *listener) Push(push []byte, _ *backend.Batch) { l.pushes = append(l.pushes, string(push)) }
+func (l *listener) Push(push []byte) { l.pushes = append(l.pushes, string(push)) }
 
 // read finds each key to hold 0.
 func (l *listener) read(keys ...string) {
 	for _, key := range keys {
-		l.Note([][]byte{[]byte(key)}, nil, 1, false).Observed(described(0), described(0), nil)
+		l.Note([][]byte{[]byte(key)}, nil, 1, false).Observed(described(0), described(0))
 	}
 }
 
@@ -73,7 +72,7 @@ func invalidation(key string) string {
 	return fmt.Sprintf(">2\r\n$10\r\ninvalidate\r\n*1\r\n$%d\r\n%s\r\n", len(key), key)
 }
 
-func hint(table *Table, key string) { table.Pushed([]byte(invalidation(key)), nil) }
+func hint(table *Table, key string) { table.Pushed([]byte(invalidation(key))) }
 
 func TestOnlyAKeysReadersHearOfItAndOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -82,7 +81,7 @@ func TestOnlyAKeysReadersHearOfItAndOnlyOnce(t *testing.T) {
 		both.read("a", "a", "")
 		one.read("")
 		none.read("c")
-		table.Pushed(Invalidate([]byte("a"), []byte("unread"), []byte("")), nil)
+		table.Pushed(Invalidate([]byte("a"), []byte("unread"), []byte("")))
 		hint(table, "a")
 		both.want(t, invalidation("a"), invalidation(""))
 		one.want(t, invalidation(""))
@@ -96,7 +95,7 @@ func TestNoteKeepsNoneOfTheCallersBytes(t *testing.T) {
 		l, key := join(table), []byte("a")
 		observer := l.Note([][]byte{key}, nil, 1, false)
 		key[0] = 'b'
-		observer.Observed(described(0), described(0), nil)
+		observer.Observed(described(0), described(0))
 		hint(table, "a")
 		l.want(t, invalidation("a"))
 	})
@@ -111,7 +110,7 @@ func TestLossEmptiesEveryCacheThatHoldsAnything(t *testing.T) {
 		table.Lost()
 		hint(table, "a")
 		active.read("b")
-		table.Pushed([]byte(InvalidateAll), nil)
+		table.Pushed([]byte(InvalidateAll))
 		active.want(t, InvalidateAll, invalidation("b"))
 		idle.want(t)
 	})
@@ -123,7 +122,7 @@ func TestOtherPushesAreIgnored(t *testing.T) {
 		l := join(table)
 		l.read("a")
 		for _, push := range []string{">0\r\n", ">1\r\n$10\r\ninvalidate\r\n", ">2\r\n$5\r\nother\r\n*1\r\n$1\r\na\r\n", invalidate + ":1\r\n"} {
-			table.Pushed([]byte(push), nil)
+			table.Pushed([]byte(push))
 		}
 		l.want(t)
 	})
@@ -181,7 +180,7 @@ func TestNeighbourThatKeepsWritingManyOfTheSameNamesIsNotHeard(t *testing.T) {
 		for i := range names {
 			l.read(strconv.Itoa(i))
 		}
-		l.Note([][]byte{[]byte("changed")}, nil, 1, false).Observed(described(1), described(1), nil)
+		l.Note([][]byte{[]byte("changed")}, nil, 1, false).Observed(described(1), described(1))
 		for began := time.Now(); time.Since(began) < lasting; time.Sleep(50 * time.Millisecond) {
 			for i := range names {
 				hint(table, strconv.Itoa(i))
@@ -288,7 +287,7 @@ type cacher struct {
 	invalidated int
 }
 
-func (c *cacher) Push(push []byte, _ *backend.Batch) {
+func (c *cacher) Push(push []byte) {
 	keys := []string{"a", "b"}
 	if c.invalidated++; string(push) != InvalidateAll {
 		keys = []string{string(resp.Texts(resp.Elements(push)[1])[0])}
@@ -306,7 +305,7 @@ func (m *model) read(c *cacher, key string) {
 	c.held = append(c.held, nil)
 	observer := c.Note([][]byte{[]byte(key)}, nil, 1, false)
 	m.call(&c.connection, key, -1, func(before, after int) {
-		observer.Observed(described(before), described(after), nil)
+		observer.Observed(described(before), described(after))
 		c.cached[key] = after
 		for _, dropped := range c.held[0] {
 			delete(c.cached, dropped)
@@ -319,7 +318,7 @@ func (m *model) write(c *cacher, key string, value int) {
 	observer := c.Note(nil, [][]byte{[]byte(key)}, 1, false)
 	m.call(&c.connection, key, value, func(before, after int) {
 		if observer != nil {
-			observer.Observed(described(before), described(after), nil)
+			observer.Observed(described(before), described(after))
 		}
 	})
 }
@@ -342,7 +341,7 @@ func TestInAnyOrderOfEventsNoCacheStaysStaleAndNoNeighbourIsHeard(t *testing.T) 
 		m.table = NewTable(bound, nil, func(round []Check) {
 			for _, check := range round {
 				m.call(&m.checks, check.entry.key, -1, func(_, after int) {
-					check.Observed(nil, described(after), nil)
+					check.Observed(nil, described(after))
 					check.entry.rest = 0
 				})
 			}

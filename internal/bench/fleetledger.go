@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -16,22 +18,28 @@ import (
 )
 
 // leaseAtScale has many gateways' shares of one tenant's rate renewed on a real node.
-func leaseAtScale(ctx context.Context, host *devstack.Host) error {
+func leaseAtScale(ctx context.Context, host *devstack.Host) (err error) {
 	node, err := host.StartPlainValkey(ctx)
 	if err != nil {
 		return err
 	}
+	loops, err := loop.Start(1)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, loops.Close()) }()
+	group := loops.NewGroup()
 	user := snapshot.User{Name: "default", Password: "any"}
-	cluster := backend.NewCluster(snapshot.Cluster{Name: "ledger", Kind: snapshot.KindStandalone, Addrs: []string{node.Addr}, Gateway: user}, nil, slog.New(slog.DiscardHandler))
+	cluster := backend.NewCluster(snapshot.Cluster{Name: "ledger", Kind: snapshot.KindStandalone, Addrs: []string{node.Addr}, Gateway: user}, group, nil, slog.New(slog.DiscardHandler))
 	defer cluster.Close()
-	link := backend.NewLink(cluster, backend.Profile{User: user, Version: resp.V2, MaxReply: 1 << 20})
-	defer link.Close()
-	line := func() *route.Line {
-		return route.NewLine(&route.Map{Clusters: []*backend.Cluster{cluster}}, []*backend.Link{link}, route.Settings{Version: resp.V2, MaxReply: 1 << 20})
+	pool := backend.NewConnPool(cluster, group, backend.Profile{User: user, Version: resp.V2, MaxReply: 1 << 20})
+	defer pool.Close()
+	router := func() *route.Router {
+		return route.NewRouter(&route.Map{Clusters: []*backend.Cluster{cluster}}, []*backend.ConnPool{pool}, route.Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: 1 << 20})
 	}
 	fmt.Printf("\n%-44s %8s %8s\n", "a tenant that sends twice its quota", "admitted", "ledger")
 	for _, gateways := range []int{fleetGateways / fleetPools, 100, fleetGateways} {
-		admitted, percent, err := overdraw(ctx, gateways, line, node.PID())
+		admitted, percent, err := overdraw(ctx, gateways, router, node.PID())
 		if err != nil {
 			return err
 		}
@@ -41,11 +49,11 @@ func leaseAtScale(ctx context.Context, host *devstack.Host) error {
 }
 
 // overdraw returns the part of the quota that was admitted, and the CPU of the ledger's node.
-func overdraw(ctx context.Context, gateways int, line func() *route.Line, node int) (admitted, percent float64, err error) {
+func overdraw(ctx context.Context, gateways int, router func() *route.Router, node int) (admitted, percent float64, err error) {
 	const rate, settle, window, step = 1_000_000, 3 * time.Second, 5 * time.Second, 10 * time.Millisecond
 	shares := make([]*quota.Shares, gateways)
 	for i := range shares {
-		book := ledger.New(snapshot.TenantID(gateways), line, slog.Default())
+		book := ledger.New(snapshot.TenantID(gateways), router, slog.Default())
 		shares[i] = quota.New(snapshot.Quota{OpsPerSecond: rate, BytesPerSecond: 1 << 40, Connections: 10_000},
 			func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(fmt.Sprint("gateway-", i), claim) })
 		defer shares[i].Close()

@@ -75,6 +75,7 @@ const (
 type Spec struct {
 	Facts
 	rule
+	traits
 
 	// Index numbers the specs of a Table from 0.
 	Index int

@@ -27,6 +27,7 @@ var Commands = sync.OnceValue(func() *Table {
 			NoTransaction: listHas(facts.Flags, "no_multi"),
 			NoSignIn:      listHas(facts.Flags, "no_auth"),
 		}
+		spec.traits = traitsOf(facts.Name)
 		parent, _, isSub := strings.Cut(facts.Name, "|")
 		spec.rule = classify(facts, rules, parent)
 		if isSub {

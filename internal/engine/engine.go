@@ -38,11 +38,26 @@ func (a Access) As(user snapshot.User, database int) Access {
 
 // Connect opens a connection to the node at addr, without signing in.
 func (a Access) Connect(ctx context.Context, addr string) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: DialTimeout}
-	if a.TLS == nil {
-		return dialer.DialContext(ctx, "tcp", addr)
+	return a.ConnectThrough(ctx, addr, func(tcp *net.TCPConn) net.Conn { return tcp })
+}
+
+// ConnectThrough is Connect with a layer of the caller's between TCP and any TLS.
+func (a Access) ConnectThrough(ctx context.Context, addr string, layer func(*net.TCPConn) net.Conn) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, DialTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil || a.TLS == nil {
+		return conn, err
 	}
-	return (&tls.Dialer{NetDialer: dialer, Config: a.tlsConfig(addr)}).DialContext(ctx, "tcp", addr)
+	config := a.tlsConfig(addr).Clone()
+	config.ServerName, _, _ = net.SplitHostPort(addr) // It has been dialled, so it is well formed.
+	tcp, _ := conn.(*net.TCPConn)
+	secure := tls.Client(layer(tcp), config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close() // The handshake's error says more.
+		return nil, err
+	}
+	return secure, nil
 }
 
 // Dial returns a client for the one node at addr. It follows no redirect and

@@ -1,0 +1,118 @@
+package admission
+
+import (
+	"time"
+
+	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
+)
+
+// afford pays the memory quota for a command that writes, or returns its error.
+func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
+	quota := s.Tenant.Memory
+	price, failed := quota.Appraise(s.Router, spec, req, keys)
+	if failed != nil {
+		return failed
+	}
+	if price.Cost > 0 {
+		price.Cost += quota.Guess(price.Doubt)
+		if refusal = spend(s, r, price.Write); refusal != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
+			return refused(s, usage.MemoryQuota, refusal)
+		}
+	}
+	r.Credit.Suspect(price.Renamed)
+	measureLater(s, price)
+	return nil
+}
+
+func measureLater(s *session.Session, price memory.Price) {
+	if price.Unsure {
+		s.Request.Unsure = append(s.Request.Unsure, price)
+	}
+}
+
+func spend(s *session.Session, r *session.Request, write memory.Write) (refusal []byte) {
+	quota := s.Tenant.Memory
+	var paid bool
+	if r.Credit, paid = quota.TrySpend(s.Now(), write); !paid {
+		// Earlier commands may free what this one needs.
+		if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
+			s.Settle()
+		}
+		s.Block(session.ToCommand, func() { r.Credit, refusal = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+	}
+	return refusal
+}
+
+func patienceForRoom(s *session.Session) time.Duration {
+	return min(s.Policy.Timeout()/2, max(s.Router.Spare(), s.Policy.Timeout()/16))
+}
+
+// Reconcile measures the keys whose growth could not be known beforehand, before
+// the client can write any more.
+func Reconcile(s *session.Session) {
+	prices := s.Request.Unsure
+	s.Request.Unsure = nil
+	keys := make([][]byte, len(prices))
+	for i, price := range prices {
+		keys[i] = price.Keys[0]
+	}
+	sizes, _ := s.Router.Sizes(keys) // without them, the next reading will tell
+	for i, size := range sizes {
+		s.Tenant.Memory.Grew(keys[i], size-prices[i].Before, prices[i].Cost)
+	}
+}
+
+// affordTransaction pays for all of a transaction at once, since parts that held
+// credit while waiting for more could keep each other waiting.
+func affordTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refusal []byte) {
+	quota := s.Tenant.Memory
+	bill := quota.NewBill(s.Router)
+	var unsure []memory.Price
+	var renamed [][]byte
+	var creep, scripts memory.Write
+	var grows, scripted bool
+	for _, c := range multi.Commands {
+		keys := c.Spec.AppendDataKeys(nil, c.Args)
+		switch {
+		case c.Spec.Writes:
+			price, failed := bill.Appraise(c.Spec, c.Request, keys)
+			if failed != nil {
+				return room, failed
+			}
+			if renamed = append(renamed, price.Renamed...); price.Unsure {
+				unsure = append(unsure, price)
+			}
+			if grows = grows || c.Spec.Grows && price.Cost > 0; !c.Spec.Grows {
+				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)
+			}
+		case s.MayWrite(c.Spec):
+			scripted = true
+			found := s.Tenant.Scripts.Cached(script.Name(c.Args[1], c.Spec.ByHash))
+			cost, need := scriptCost(s, found, c.Args)
+			bill.Add(memory.Write{Cost: cost, Keys: keys})
+			scripts.Cost, scripts.Keys = scripts.Cost+need, append(scripts.Keys, keys...)
+		}
+	}
+	if total := bill.Total(); total.Cost > 0 {
+		refusal = spend(s, r, total)
+	}
+	if refusal != nil && (grows || scripted && route.IsUnavailable(refusal) || creep.Cost > 0 && !quota.Tolerate(creep)) {
+		return room, refused(s, usage.MemoryQuota, refusal)
+	}
+	r.Credit.Suspect(renamed)
+	for _, price := range unsure {
+		measureLater(s, price)
+	}
+	if !scripted {
+		return script.Unbounded(), nil
+	}
+	room = scriptRoom(s, r, scripts, refusal)
+	room.Shared = true
+	return room, nil
+}

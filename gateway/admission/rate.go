@@ -1,0 +1,93 @@
+package admission
+
+import (
+	"strconv"
+	"time"
+
+	"example.com/leasehold/gateway/quota"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/internal/usage"
+)
+
+const (
+	// shortestPace lets a pipeline that is paced go on by many commands at a time.
+	shortestPace = 2 * time.Millisecond
+	// retryPace is how often a command that the quota has no time for asks again.
+	retryPace = 50 * time.Millisecond
+	// mostAhead is the most of the quota's time that a paced command pays for
+	// those behind it.
+	mostAhead = 5 * time.Millisecond
+)
+
+// limitKeys refuses a command on a key that is over its own rate. That costs nothing, or it would slow the tenant's other keys.
+func limitKeys(s *session.Session, r *session.Request) (refusal []byte) {
+	limit, ok := s.Tenant.Shares.TakeKeys(s.Now(), r.Keys)
+	if ok || r.Spec.Steers {
+		return nil
+	}
+	r.Waived = true
+	return refused(s, usage.HotKeyLimit, resp.Errorf("THROTTLED hot key %s is limited to %d operations a second; the command did not run",
+		strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond))
+}
+
+// pace waits until the rate quotas cover a cost. Nothing is read from the client
+// meanwhile, so one that floods costs nothing. When the batch has waited half its
+// deadline the answer is THROTTLED, but a command that must run goes into debt.
+func pace(s *session.Session, price quota.Cost, mustRun bool) (refusal []byte) {
+	t := s.Tenant
+	if price.Ops <= s.Batch.Prepaid {
+		s.Batch.Prepaid -= price.Ops
+		s.Paid(price.Ops)
+		t.Shares.Charge(quota.Cost{Bytes: price.Bytes})
+		return nil
+	}
+	for {
+		patience := max(0, s.Policy.Timeout()/2-s.Batch.Waited)
+		wait, short := t.Shares.Take(s.Now(), price, patience)
+		switch {
+		case wait <= patience:
+			s.Paid(price.Ops)
+			if wait > 0 {
+				if short == usage.OpsQuota && wait < patience/2 { // or others would run out of theirs
+					payAhead(s, price)
+				}
+				holdBack(s, min(max(wait, shortestPace), patience))
+			}
+			return nil
+		case patience > 0 && !s.Conn.Ended():
+			holdBack(s, min(retryPace, patience))
+		case mustRun:
+			t.Shares.Charge(price)
+			s.Paid(price.Ops)
+			return nil
+		case short == usage.OpsQuota:
+			return refused(s, short, throttled("ops_per_second", t.Config().Quota.OpsPerSecond))
+		default:
+			return refused(s, short, throttled("bytes_per_second", t.Config().Quota.BytesPerSecond))
+		}
+	}
+}
+
+// payAhead takes operations for the commands that have arrived behind one that
+// must wait, supposing them to be like it. They then go to the nodes together. One
+// at a time, a flood's would cost the machine several times as much.
+func payAhead(s *session.Session, each quota.Cost) {
+	t := s.Tenant
+	most := int(float64(t.Config().Quota.OpsPerSecond) * mostAhead.Seconds() / float64(max(t.Shares.Gateways(), 1)))
+	ops := min(s.Conn.Buffered()/max(each.Bytes, 1)*each.Ops, most) - s.Batch.Prepaid
+	if ops > 0 {
+		t.Shares.Charge(quota.Cost{Ops: ops})
+		s.Batch.Prepaid += ops
+	}
+}
+
+func throttled(name string, quota int64) []byte {
+	return resp.Errorf("THROTTLED the tenant is over its quota %s of %d; the command did not run, so slow down or raise the quota", name, quota)
+}
+
+// holdBack waits, out of the batch's deadline. On a busy machine that takes longer than d.
+func holdBack(s *session.Session, d time.Duration) {
+	s.StopJoining()
+	s.Sleep(session.ToBatch, d)
+}

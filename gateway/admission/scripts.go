@@ -1,0 +1,81 @@
+package admission
+
+import (
+	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/internal/usage"
+)
+
+// AffordScript returns the room for a run of a script on keys, or the error that keeps it from running.
+func AffordScript(s *session.Session, r *session.Request, found *script.Script, keys [][]byte) (room script.Room, refusal []byte) {
+	if !s.MayWrite(r.Spec) {
+		return script.Unbounded(), nil
+	}
+	cost, need := scriptCost(s, found, r.Args)
+	refusal = spend(s, r, memory.Write{Cost: cost, Keys: keys})
+	if route.IsUnavailable(refusal) {
+		return room, refusal
+	}
+	return scriptRoom(s, r, memory.Write{Cost: need, Keys: keys}, refusal), nil
+}
+
+// scriptCost returns what to pay before a run, and what it is likely to store. found may be nil.
+func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, need int64) {
+	const least = 64
+	quota := s.Tenant.Memory
+	quota.Shrinks()
+	var given, growth int64
+	for _, arg := range args[3:] {
+		given += int64(len(arg))
+	}
+	if found != nil {
+		growth = found.Growth()
+	}
+	return max(least, given, quota.Guess(growth)), max(given+given/4, growth)
+}
+
+// scriptRoom returns the room for scripts that are likely to store need, given what the quota said
+// to their cost. They run even when the tenant is full, since they may only read or delete.
+// With UNAVAILABLE they must not, or their first write would say that it is.
+func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refusal []byte) script.Room {
+	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom}
+	if refusal != nil {
+		if quota.Latest().Overrun {
+			return script.Room{Degree: script.NoRoom}
+		}
+		room.Degree = script.RoomToFinish
+	}
+	var enough bool
+	if room.Bytes, enough = quota.Allow(&r.Credit, need, refusal != nil); !enough {
+		s.Block(session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, patienceForRoom(s)) })
+	}
+	return room
+}
+
+// Grew returns what settles a run's growth against what was paid for it, and counts it if it was stopped.
+func Grew(s *session.Session, found *script.Script, paid int64) route.Grew {
+	t := s.Tenant
+	return func(run route.ScriptRun) {
+		if found.Grew(run.Added + run.Denied); run.Added > 0 {
+			t.Memory.Stored(run.Key, run.Added, paid)
+		}
+		if run.Stopped {
+			t.Metrics.Refused(usage.RunawayScript)
+			t.Scripts.Stopped(found.SHA)
+		}
+	}
+}
+
+// RefuseBanned returns the error for a script that is banned, or nil.
+func RefuseBanned(s *session.Session, sha string) (refusal []byte) {
+	store := s.Tenant.Scripts
+	if !store.KnowsBans() {
+		s.Block(session.ToCommand, store.ReadBans)
+	}
+	if refusal = store.Refusal(sha); refusal == nil {
+		return nil
+	}
+	return refused(s, usage.RunawayScript, refusal)
+}

@@ -1,0 +1,139 @@
+package backend
+
+import (
+	"time"
+
+	"example.com/leasehold/gateway/fifo"
+	"example.com/leasehold/gateway/loop"
+)
+
+const (
+	// leastCheckGap is the least time between two checks of a connection's deadlines.
+	leastCheckGap = 2 * time.Millisecond
+	// idleAfter is how long an unused connection stays open.
+	idleAfter = time.Minute
+	// deadAfter is how long a connection may stay silent past a deadline. TCP
+	// alone takes a quarter of an hour to give up on a peer that has vanished.
+	deadAfter = 3 * time.Second
+)
+
+// deadlines is a connection's one timer. It is set for the earliest deadline and left
+// alone when that job is answered, so a busy connection pays for it once per timeout
+// and not once per job.
+type deadlines struct {
+	timer loop.Timer
+	// used is set by every job, and lastUsed is the last check that found it so.
+	used     bool
+	lastUsed time.Time
+	// missed is the first deadline that passed with no reply since, or zero.
+	missed moment
+	// listened is when the timer was last set to check for silence, or zero while it is not.
+	listened moment
+}
+
+// moment is a time, and the connection's count of replies then.
+type moment struct {
+	at    time.Time
+	heard uint64
+}
+
+func (c *Conn) watchDeadline(job *Job) {
+	d := &c.deadlines
+	d.used = true
+	c.loop.AdvanceTimer(&d.timer, job.Deadline)
+	if d.listened.at.IsZero() {
+		c.listen(job.queued)
+	}
+}
+
+func (c *Conn) stopDeadlines() {
+	c.loop.StopTimer(&c.deadlines.timer)
+	c.deadlines.listened = moment{}
+}
+
+func (c *Conn) listen(now time.Time) {
+	c.deadlines.listened = moment{now, c.heard}
+	c.loop.AdvanceTimer(&c.deadlines.timer, now.Add(silence))
+}
+
+// silent reports whether the connection is owed a reply, and has had none for a while.
+func (c *Conn) silent(now time.Time) (silent bool) {
+	d, oldest := &c.deadlines, c.oldest()
+	switch {
+	case oldest == nil || oldest.Wait > 0:
+		d.listened = moment{}
+	case now.Sub(d.listened.at) < silence:
+		c.loop.AdvanceTimer(&d.timer, d.listened.at.Add(silence))
+	default:
+		silent = !d.listened.at.IsZero() && d.listened.heard == c.heard
+		c.listen(now)
+	}
+	return silent
+}
+
+// checkDeadlines fails the jobs that are overdue, and hangs up on a stream that is idle or dead.
+func (c *Conn) checkDeadlines(now time.Time) {
+	var unsent, unanswered fifo.Queue[*Job]
+	next := now.Add(idleAfter)
+	overdue := func(job *Job) bool {
+		if job.Deadline.After(now) && job.Deadline.Before(next) {
+			next = job.Deadline
+		}
+		return !job.Deadline.After(now)
+	}
+	c.waiting.DeleteFunc(func(job *Job) bool {
+		late := overdue(job)
+		if late {
+			unsent.Push(job)
+		}
+		return late
+	})
+	for i := range c.sent.Len() {
+		if job := *c.sent.At(i); job.Receiver != nil && overdue(job) {
+			// Its sender may reuse the job, so a copy keeps its place, and its Timer waits on for the reply.
+			left := *job
+			left.Receiver, *c.sent.At(i) = nil, &left
+			unanswered.Push(&Job{Receiver: job.Receiver})
+		}
+	}
+	missed := unsent.Len()+unanswered.Len() > 0
+	if c.silent(now) {
+		c.health.doubt()
+	}
+	if c.stream != nil {
+		if c.spent(now, missed) {
+			c.closed = c.closed || c.dedicated != nil
+			c.hangUp()
+		}
+		c.loop.AdvanceTimer(&c.deadlines.timer, now.Add(max(next.Sub(now), leastCheckGap)))
+	}
+	c.blame(c.suspects())
+	if missed {
+		c.pool.cluster.Refresh("")
+	}
+	c.fail(&unanswered, NoReply, true)
+	c.fail(&unsent, Unreachable, true)
+}
+
+// spent reports whether the stream is dead or no longer needed.
+func (c *Conn) spent(now time.Time, missed bool) bool {
+	d := &c.deadlines
+	if d.used || c.sent.Len()+c.waiting.Len() > 0 {
+		d.used, d.lastUsed = false, now
+	}
+	if d.missed.heard != c.heard {
+		d.missed = moment{}
+	}
+	if missed && d.missed.at.IsZero() {
+		d.missed = moment{now, c.heard}
+	}
+	patience := deadAfter
+	if c.watching { // The node may not yet take a SCRIPT KILL.
+		patience = killTimeout
+	}
+	if c.health.open.Load() && c.owesTime() { // A new connection would fare no better, and only this one can say who stalled the node.
+		patience = idleAfter
+	}
+	dead := !d.missed.at.IsZero() && now.Sub(d.missed.at) >= patience
+	return dead || !c.borrowed() && !c.stream.tracked && now.Sub(d.lastUsed) >= idleAfter
+}

@@ -1,0 +1,252 @@
+package connection
+
+import (
+	"sync"
+	"time"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"example.com/leasehold/gateway/budget"
+	"example.com/leasehold/gateway/fifo"
+	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/resp"
+)
+
+const (
+	// stallLimit is how long a client that the gateway waits for may read nothing.
+	stallLimit = 30 * time.Second
+	// Up to batchBytes of replies wait up to batchWait for the rest of their batch.
+	// It comes from several nodes, and a write costs as much as several commands.
+	batchBytes = 16 << 10
+	batchWait  = 2 * time.Millisecond
+)
+
+// Place is a command's position in the order of replies, counted from 1.
+type Place uint64
+
+// replies puts a client's replies in order.
+//
+// It holds at most limit bytes. From three quarters of that no more commands are started;
+// if those under way, or pushes, still pass it, the connection is closed. Stopping any sooner
+// would deadlock the many clients that send a whole pipeline before they read.
+type replies struct {
+	// backlog is nil while every command has been answered.
+	backlog *backlog
+	// reserved is the last place, and retired the last whose reply has gone to the socket.
+	reserved, retired Place
+	// fence is the last place that pushes must not pass. It means nothing once that is retired.
+	fence Place
+	// follows says that the next command is in one batch with the last.
+	follows bool
+	window  window
+	// held is the bytes of replies and pushes that are not yet written.
+	held, limit int
+	output      *budget.Holder
+	// deliveries counts the batches of pushes since the last flush.
+	deliveries int
+	// flushDue says that the loop will call Flush, and urgent that it must not wait for the rest of a batch.
+	flushDue, urgent bool
+	batchTimer       loop.Timer
+	// stalled is when the socket last took any of the output that waits, or zero if none does.
+	stalled time.Time
+	// awaited says that the task waits for room.
+	awaited bool
+}
+
+// backlog is the commands that are under way. It is pooled, so that an idle connection has none.
+type backlog struct {
+	slots fifo.Queue[slot]
+	// early holds the replies that came before their turn.
+	early fifo.Queue[earlyReplies]
+}
+
+var backlogs = sync.Pool{New: func() any { return new(backlog) }}
+
+type slot struct {
+	size          int // of the command
+	follows, done bool
+	// pushes follow the reply.
+	reply, pushes []byte
+}
+
+// earlyReplies is a pooled buffer, which is free once the place last has been retired.
+type earlyReplies struct {
+	data []byte
+	last Place
+}
+
+// Reserve gives a command of a size the next place, waiting for room. It must be called on the loop.
+func (c *Conn) Reserve(size int) Place {
+	if c.full() {
+		c.follows = false
+		c.await(c.full)
+	}
+	c.takePushes()
+	if c.backlog == nil {
+		c.backlog, _ = backlogs.Get().(*backlog)
+	}
+	c.backlog.slots.Push(slot{size: size, follows: c.follows})
+	c.follows = true
+	c.window.enter(size)
+	c.countOutput()
+	c.reserved++
+	return c.reserved
+}
+
+func (c *Conn) full() bool {
+	return c.window.full() || c.held >= c.limit/4*3 || c.window.open+c.held > 0 && c.output.Tight()
+}
+
+// await waits while busy, closing the connection if the client stops reading.
+func (c *Conn) await(busy func() bool) {
+	c.handler.EndTurn()
+	c.awaited = true
+	for busy() && !c.ended.Load() {
+		now := c.Task.Loop().Now()
+		if !c.stalled.IsZero() && now.Sub(c.stalled) >= stallLimit {
+			c.End(UnreadReplies)
+		} else {
+			c.Task.SuspendUntil(now.Add(stallLimit / 4))
+		}
+	}
+	c.awaited = false
+}
+
+func (c *Conn) countOutput() { c.output.Set(c.held + c.window.openBytes) }
+
+func (c *Conn) slot(place Place) *slot { return c.backlog.slots.At(int(place - c.retired - 1)) }
+
+// Reply answers a command, on the loop. The reply is kept if it is longer than
+// resp.LargeBytes. With silent it counts, but is not sent.
+func (c *Conn) Reply(place Place, reply []byte, silent bool) {
+	c.takePushes()
+	c.window.observe(len(reply))
+	if silent || !c.hold(len(reply)) {
+		reply = nil
+	}
+	if place != c.retired+1 {
+		s := c.slot(place)
+		s.done, s.reply = true, c.backlog.keep(place, reply)
+		return
+	}
+	s, slots := c.slot(place), &c.backlog.slots
+	for s.reply, s.done = reply, true; slots.Len() > 0 && slots.At(0).done; {
+		c.retire(slots.Pop())
+	}
+	c.backlog.free(c.retired)
+	if slots.Len() == 0 {
+		backlogs.Put(c.backlog)
+		c.backlog = nil
+	}
+	c.flushLater()
+}
+
+// hold counts n more bytes of output, and reports whether to keep them.
+func (c *Conn) hold(n int) bool {
+	c.held += n
+	if c.held > c.limit {
+		c.End(UnreadReplies)
+	}
+	c.countOutput()
+	return !c.ended.Load()
+}
+
+func (c *Conn) retire(s slot) {
+	c.retired++
+	c.window.leave(s.size)
+	if c.closed {
+		return
+	}
+	c.Socket.Append(s.reply)
+	if s.pushes != nil {
+		c.Socket.Append(s.pushes)
+	}
+}
+
+// keep returns a reply that stays valid until its place is retired.
+func (b *backlog) keep(place Place, reply []byte) []byte {
+	const leastBuffer = 4 << 10
+	if len(reply) == 0 || len(reply) > resp.LargeBytes {
+		return reply
+	}
+	last := b.early.Len() - 1
+	if last < 0 || len(reply) > cap(b.early.At(last).data)-len(b.early.At(last).data) {
+		b.early.Push(earlyReplies{data: pool.Get(max(len(reply), leastBuffer))[:0]})
+		last++
+	}
+	buffer := b.early.At(last)
+	buffer.data, buffer.last = append(buffer.data, reply...), max(buffer.last, place)
+	return buffer.data[len(buffer.data)-len(reply):]
+}
+
+func (b *backlog) free(retired Place) {
+	for b.early.Len() > 0 && b.early.At(0).last <= retired {
+		pool.Put(b.early.Pop().data)
+	}
+}
+
+func (c *Conn) flushLater() {
+	if !c.flushDue {
+		c.flushDue = true
+		c.Task.Loop().FlushLater(c)
+	}
+}
+
+// flushSoon is flushLater for output that must not wait for the rest of a batch.
+func (c *Conn) flushSoon() {
+	c.urgent = true
+	c.flushLater()
+}
+
+// Flush is for the loop. It writes what is in order, as far as the socket takes it.
+func (c *Conn) Flush() {
+	defer c.contain()
+	c.flushDue = false
+	if c.awaited {
+		c.Task.Wake()
+	}
+	l := c.Task.Loop()
+	if c.backlog != nil && c.backlog.slots.At(0).follows && !c.urgent && c.stalled.IsZero() && c.Socket.Unwritten() <= batchBytes {
+		if !c.batchTimer.IsSet() {
+			l.SetTimer(&c.batchTimer, l.Now().Add(batchWait))
+		}
+		return
+	}
+	l.StopTimer(&c.batchTimer)
+
+	n, err := c.Socket.Flush()
+	c.held -= n
+	c.countOutput()
+	c.Task.Charge(n / loop.BytesPerUnit)
+	c.handler.Flushed(n, c.deliveries)
+	c.deliveries, c.urgent = 0, false
+	switch {
+	case err != nil:
+		c.End(ClosedByClient)
+	case c.Socket.Unwritten() == 0:
+		c.stalled = time.Time{}
+	case n > 0 || c.stalled.IsZero():
+		c.stalled = l.Now()
+	}
+	if err == nil && c.Socket.Writable() {
+		c.Socket.Revisit()
+	}
+}
+
+// Bulky reports whether the client's recent replies were longer than size. It must be called on the loop.
+func (c *Conn) Bulky(size int) bool { return c.window.largest > size }
+
+// Grow adds to the size of a command that is not yet answered.
+func (c *Conn) Grow(place Place, bytes int) {
+	c.Task.On(func() {
+		c.slot(place).size += bytes
+		c.window.openBytes += bytes
+		c.countOutput()
+	})
+}
+
+// Answered reports whether the commands up to a place have been.
+func (c *Conn) Answered(place Place) (answered bool) {
+	c.Task.On(func() { answered = c.retired >= place })
+	return answered
+}

@@ -1,0 +1,85 @@
+// Package handler serves a client's commands. Handle takes each through the checks and the
+// tenant's policies, and then forwards it or gives it to its own handler.
+package handler
+
+import (
+	"strings"
+
+	"example.com/leasehold/gateway/admission"
+	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/internal/command"
+)
+
+// A command with more than heavyArgs arguments or heavyBytes takes long enough to look
+// at that it would hold up the loop's other clients, so it is served off the loop.
+const heavyArgs, heavyBytes = 1024, 256 << 10
+
+// client is a session as the handler of its connection.
+type client struct{ *session.Session }
+
+// New returns the handler of a session's connection.
+func New(s *session.Session) connection.Handler { return client{s} }
+
+// Handle starts one command.
+func (c client) Handle(req resp.Request) {
+	s := c.Session
+	spec, known := command.Commands().Find(req.Args)
+	r := s.Begin(spec, known, req)
+	defer r.End()
+	if isHeavy(s, r) {
+		s.Block(session.Free, func() { serve(s, r, known) })
+	} else {
+		serve(s, r, known)
+	}
+	if s.Caching.Asked && s.Multi == nil && (!known || !strings.HasPrefix(spec.Name, "client|")) {
+		s.Caching.Asked = false
+	}
+}
+
+func isHeavy(s *session.Session, r *session.Request) bool {
+	return len(r.Args) > heavyArgs || len(r.Wire) > heavyBytes || s.Multi != nil && s.Multi.Bytes > heavyBytes && r.Spec != nil && r.Spec.Name == "exec"
+}
+
+func serve(s *session.Session, r *session.Request, known bool) {
+	spec := r.Spec
+	if refusal := check(s, spec, known, r.Args); refusal != nil {
+		if s.Tenant != nil {
+			admission.ChargeRefused(s, r)
+		}
+		r.Reply(refuse(s, spec, refusal))
+		return
+	}
+	if s.Tenant == nil {
+		handle(s, r)
+		return
+	}
+
+	r.Keys = spec.AppendDataKeys(r.Keys, r.Args)
+	r.SampleKey()
+	if refusal := admission.Admit(s, r); refusal != nil {
+		r.Reply(refuse(s, spec, refusal))
+		return
+	}
+	if s.Multi != nil && !handlerOf(spec).immediate {
+		r.Reply(queue(s, spec, r.Request))
+		return
+	}
+
+	if len(r.Keys) > 1 {
+		noteCommandAcrossTags(s, spec, r.Keys)
+	}
+	s.Mirror(spec, r.Args, true)
+	r.Admitted()
+	switch {
+	case r.FromCache():
+	case spec.Handling == command.Handled:
+		handle(s, r)
+	default:
+		r.Forward()
+	}
+	if r.Unsure != nil {
+		admission.Reconcile(s)
+	}
+}

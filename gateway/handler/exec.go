@@ -1,0 +1,273 @@
+package handler
+
+import (
+	"slices"
+
+	"example.com/leasehold/gateway/admission"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/internal/command"
+)
+
+// plan is how a queued transaction will run.
+//
+// What nodes run is in stages, of which there is one unless split_transactions
+// lets a command on the whole keyspace come between them. What the gateway
+// answers itself follows its stage, and only if that ran.
+type plan struct {
+	stages []*stage
+	// tracked says that the client may cache what the transaction reads.
+	tracked bool
+	// use has no keys unless the client has tracking on. readAfterWrite says that a read has followed a write.
+	use            session.Use
+	readAfterWrite bool
+	// apart says that the commands are not all in one place.
+	apart bool
+	// scripts is nil until a command needs it.
+	scripts *script.Draft
+	room    script.Room
+	// bytes counts what nodes will be sent, which scripts can make far more than
+	// the client sent.
+	bytes int
+}
+
+func (p *plan) lastStage() *stage { return p.stages[len(p.stages)-1] }
+
+type stage struct {
+	tx    *route.Transaction
+	steps int
+	// after holds what the gateway answers itself.
+	after []deferred
+	// carried holds scripts that the stage has sent whole, so that a node knows them.
+	carried map[carriedScript]bool
+	// leading is empty, or begins with a key of the block in which commands without keys run.
+	leading [][]byte
+}
+
+type deferred struct {
+	position int // among the stage's replies
+	// answer returns the reply, or nil to keep the node's.
+	answer func() []byte
+}
+
+// later has the gateway answer the present command once the stage has run.
+func (st *stage) later(answer func() []byte) {
+	st.tx.AddReply(resp.OK()) // holds the place
+	st.after = append(st.after, deferred{st.steps, answer})
+}
+
+// fail has an error be the present command's reply. It returns one that should
+// instead keep the whole transaction from running: one that is no fault of the
+// command's, or that Valkey would not find.
+func (st *stage) fail(failure []byte) (failed []byte) {
+	if code := string(resp.ErrorCode(failure)); code != "ERR" && code != "NOSCRIPT" {
+		return failure
+	}
+	st.tx.AddReply(failure)
+	return nil
+}
+
+func exec(s *session.Session, r *session.Request, _ [][]byte) {
+	multi := s.Multi
+	if multi == nil {
+		r.Reply(resp.Errorf("ERR EXEC without MULTI"))
+		return
+	}
+	s.Multi, s.Executing = nil, true
+	defer func() { s.Executing = false }()
+
+	p := new(plan)
+	if failed := makePlan(s, r, multi, p); failed != nil {
+		s.EndWatch()
+		r.Reply(failed)
+		return
+	}
+	noteTransactionAcrossTags(s, multi)
+	for _, c := range multi.Commands {
+		s.Mirror(c.Spec, c.Args, s.Watch == nil)
+	}
+	p.use.Untrackable = p.use.Untrackable || !s.Policy.Scripts && s.Watch != nil // A watch is on the tenant's own user.
+	observe := s.Observe(p.use)
+	for _, st := range p.stages {
+		st.tx.Observe = observe
+	}
+	if only := p.stages[0]; s.Watch == nil && len(only.after) == 0 && only.tx.Blocks() > 0 {
+		r.Grow(p.bytes) // The session goes on, and no longer counts them as input.
+		only.tx.Send(r)
+		return
+	}
+	r.Reply(runStages(s, p))
+}
+
+// makePlan fills in how to run a transaction, or returns the reply that says why it will not.
+func makePlan(s *session.Session, r *session.Request, multi *session.Transaction, p *plan) (failed []byte) {
+	switch {
+	case multi.Spoiled:
+		return resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
+	case s.Watch != nil && s.Watch.Spoiled:
+		return s.Version.AppendNullArray(nil)
+	}
+	if p.room, failed = admission.AdmitTransaction(s, r, multi); failed != nil {
+		if route.IsUnavailable(failed) {
+			return failed // as when the transaction itself finds its node down
+		}
+		return route.Aborted(failed)
+	}
+	// CLIENT CACHING inside the transaction counts for all of it.
+	p.tracked = s.Caching.Wanted() || s.Caching.Mode != session.TrackingOff &&
+		slices.ContainsFunc(multi.Commands, func(c session.Queued) bool { return c.Spec.Name == "client|caching" })
+	first := addStage(s, p)
+	if s.Watch != nil {
+		first.tx.Guard(s.Watch.Place, s.Watch.Keys)
+		first.leading = s.Watch.Keys
+	}
+	for _, c := range multi.Commands {
+		if failed := addToPlan(s, p, c); failed != nil {
+			return failed
+		}
+	}
+	// A watch can guard only the first stage.
+	if (p.apart || first.tx.Blocks() > 1) && !s.Policy.SplitTransactions || len(p.stages) > 1 && s.Watch != nil {
+		return route.CrossSlotTransaction()
+	}
+	return nil
+}
+
+func addStage(s *session.Session, p *plan) *stage {
+	st := &stage{tx: s.Router.Begin()}
+	if admitted := s.Request.SplitTickets; len(admitted) > 0 {
+		st.tx.Timer = admitted.Timer
+	}
+	p.stages = append(p.stages, st)
+	return st
+}
+
+// addToPlan adds a command, or returns the error that keeps all from running.
+func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
+	st, h, sharded := p.lastStage(), handlerOf(c.Spec), s.Router.Map().Sharded()
+	defer func() { st.steps++ }()
+	if failed := checkPublish(s, h.publishes, c.Args); failed != nil {
+		return route.Aborted(failed)
+	}
+	if c.Spec.WholeKeyspace && !sharded {
+		st.tx.Scope = route.OnKeyspace
+	}
+
+	switch {
+	case h.plan != nil:
+		return h.plan(s, p, c)
+	case c.Spec.WholeKeyspace && sharded:
+		st.later(func() []byte { return h.run(s, c.Args) })
+		p.apart = true
+		addStage(s, p)
+	case h.publishes != "" && sharded: // on the node that counts the subscribers
+		st.later(func() []byte { return s.Router.Do(publishCall(s, h.publishes, c.Args))[0] })
+	case h.publishes != "":
+		st.tx.AddKeyless(publishCall(s, h.publishes, c.Args).Wire, true)
+		p.use.Writes = true
+	case h.rewrite != nil:
+		cmd, failed := h.rewrite(s, c.Spec, c.Request)
+		if failed != nil {
+			return st.fail(failed)
+		}
+		return addToStage(s, p, st, c, cmd)
+	case h.answer != nil && !c.Spec.WholeKeyspace:
+		st.later(func() []byte { return h.run(s, c.Args) })
+	default:
+		cmd := rewritten{wire: c.Wire, keys: c.Spec.AppendKeys(nil, c.Args), reads: c.Spec.Reads, writes: c.Spec.Writes}
+		return addToStage(s, p, st, c, cmd)
+	}
+	return nil
+}
+
+func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd rewritten) (failed []byte) {
+	limit := s.Limits.Request.RequestBytes
+	if p.bytes += len(cmd.wire); p.bytes > limit {
+		return route.Aborted(resp.Errorf("ERR with its scripts the transaction is larger than the limit of %d bytes; split it", limit))
+	}
+	place, together := route.Place{}, true
+	if len(cmd.keys) > 0 {
+		place, together = s.Router.Map().Locate(cmd.keys)
+	}
+	switch {
+	case len(cmd.keys) == 0:
+		st.tx.AddKeyless(cmd.wire, cmd.writes)
+	case together:
+		st.tx.Add(cmd.wire, place, cmd.writes)
+	case c.Spec.Handling != command.Split:
+		return route.CrossSlot()
+	case route.CheckSplit(c.Spec, c.Args) != nil:
+		st.tx.AddReply(route.CheckSplit(c.Spec, c.Args))
+		return nil
+	default:
+		st.tx.AddSplit(c.Spec, c.Args)
+	}
+	if cmd.script != "" {
+		st.tx.SetScript(cmd.script, cmd.rewire, cmd.grew)
+	}
+	if st.leading == nil {
+		if i := slices.IndexFunc(cmd.keys, st.tx.Leads); i >= 0 {
+			st.leading = cmd.keys[i:]
+		}
+	}
+	if s.Caching.Mode != session.TrackingOff {
+		p.noteUse(c.Spec, cmd)
+	}
+	return nil
+}
+
+// noteUse records what the last command that was added does to keys.
+func (p *plan) noteUse(spec *command.Spec, cmd rewritten) {
+	u, cached := &p.use, cmd.reads && p.tracked
+	p.lastStage().tx.Uses(cmd.keys, cached, cmd.writes)
+	// Digests are taken at the two ends, so they miss a value that is written, read and then undone.
+	u.Untrackable = u.Untrackable || spec.ReadsUsage() || p.readAfterWrite && cmd.writes
+	p.readAfterWrite = p.readAfterWrite || cached && u.Writes && cmd.script == ""
+	u.Keys, u.Cached, u.Writes = append(u.Keys, cmd.keys...), u.Cached || cached, u.Writes || cmd.writes
+}
+
+// runStages runs a plan step by step, and returns EXEC's reply.
+func runStages(s *session.Session, p *plan) []byte {
+	var replies [][]byte
+	held := 0
+	for i, st := range p.stages {
+		reply := runOnNodes(s, st.tx)
+		elements := resp.Elements(reply)
+		if len(elements) != st.steps || elements == nil {
+			if i == 0 {
+				return reply
+			}
+			elements = slices.Repeat([][]byte{reply}, st.steps)
+		}
+		for _, d := range st.after {
+			s.Conn.HoldPushes()
+			if answer := d.answer(); answer != nil {
+				if held += len(answer); held <= s.Limits.ReplyBytes {
+					elements[d.position] = answer
+				}
+			}
+		}
+		if held += len(reply); held <= s.Limits.ReplyBytes {
+			replies = append(replies, elements...)
+		}
+	}
+	if held > s.Limits.ReplyBytes {
+		return route.TooLarge()
+	}
+	return resp.Array(replies)
+}
+
+func runOnNodes(s *session.Session, tx *route.Transaction) []byte {
+	w := s.Watch
+	if w == nil {
+		return tx.Run(nil)
+	}
+	reply := tx.Run(w.Conn)
+	// An EXEC that a node answers ends the watch, whatever the answer. A
+	// connection that still owes one is not lent again.
+	s.DropWatch()
+	w.Conn.Return()
+	return reply
+}

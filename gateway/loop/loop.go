@@ -1,0 +1,152 @@
+// Package loop runs the gateway's event loops, one for each core.
+//
+// A loop owns its sockets, timers and tasks, and runs one thing at a time, so what it
+// owns needs no lock. Code is "on the loop" while the loop runs it. It must not block
+// there, except through its Task. Other goroutines reach a loop only through Post, and
+// whatever does not say that any goroutine may call it must be called on the loop.
+package loop
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/fifo"
+)
+
+// Loop is one event loop.
+type Loop struct {
+	// Fixed.
+	set    *Set
+	index  int
+	poller *poller
+
+	// The loop's own.
+	now     time.Time
+	sockets []*Socket // by descriptor
+	timers  timerHeap
+	// ready has the sockets to look at, and unflushed what has output to write.
+	ready     fifo.Queue[*Socket]
+	unflushed fifo.Queue[Flusher]
+	scheduler scheduler
+	// leaving has the tasks that move to other loops once their output is written.
+	leaving    []move
+	coroutines []*coroutine // idle ones
+	// awaiting counts the clients that wait for replies from nodes.
+	awaiting int
+	stopped  bool
+	load     load
+
+	// sleeping says that Post must interrupt the poller.
+	sleeping, hasMail atomic.Bool
+
+	mu      sync.Mutex
+	mailbox []func()
+}
+
+// Flusher has output that waits to be written.
+type Flusher interface{ Flush() }
+
+// run is the loop. Replies are read before timers fire, so a gateway that was short of
+// CPU does not time out a command whose reply has arrived.
+func (l *Loop) run() {
+	for l.now = time.Now(); !l.stopped; {
+		l.poll()
+		l.readMail()
+		l.visitSockets()
+		l.fireTimers()
+		l.serveTasks()
+		l.readMail()
+		for range l.unflushed.Len() {
+			l.unflushed.Pop().Flush()
+		}
+		l.sendOffTasks()
+		l.balance()
+	}
+	for _, co := range l.coroutines {
+		co.stop()
+	}
+}
+
+// While gatherFrom clients or more wait for nodes, the loop sleeps for gatherEach for each of
+// them before it polls, up to gatherMost. More commands then share each write to a node, and
+// both sides wake less often. Those clients are queueing in any case, so they lose no time.
+const (
+	gatherFrom = 16
+	gatherEach = 3 * time.Microsecond
+	gatherMost = 150 * time.Microsecond
+)
+
+// poll finds the sockets that are ready, and waits for one if there is nothing else to do.
+func (l *Loop) poll() {
+	if l.ready.Len()+l.unflushed.Len() > 0 || l.scheduler.runnable() {
+		l.poller.wait(0, l.noteReady)
+		l.now = time.Now()
+		return
+	}
+	began := time.Now()
+	if l.awaiting >= gatherFrom {
+		nap(min(time.Duration(l.awaiting)*gatherEach, gatherMost))
+	}
+	timeout := l.untilNextTimer(began)
+	l.sleeping.Store(true)
+	if l.hasMail.Load() {
+		timeout = 0
+	}
+	l.poller.wait(timeout, l.noteReady)
+	l.sleeping.Store(false)
+	l.now = time.Now()
+	l.load.idle += l.now.Sub(began)
+}
+
+func (l *Loop) noteReady(fd int, events readiness) {
+	if socket := l.sockets[fd]; socket != nil {
+		socket.note(events)
+	}
+}
+
+// visitSockets calls each socket that is ready once. A call can close others.
+func (l *Loop) visitSockets() {
+	for n := l.ready.Len(); n > 0 && l.ready.Len() > 0; n-- {
+		l.ready.Pop().notify()
+	}
+}
+
+// Post has the loop call f, after all that was posted before. Any goroutine may call it,
+// and it does not wait. The mailbox is bounded by its senders, which wait for an outcome.
+func (l *Loop) Post(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.postLocked(f)
+}
+
+func (l *Loop) postLocked(f func()) {
+	l.mailbox = append(l.mailbox, f)
+	l.hasMail.Store(true)
+	if l.sleeping.Swap(false) {
+		l.poller.interrupt()
+	}
+}
+
+func (l *Loop) readMail() {
+	if !l.hasMail.Load() {
+		return
+	}
+	l.mu.Lock()
+	mail := l.mailbox
+	l.mailbox = nil
+	l.hasMail.Store(false)
+	l.mu.Unlock()
+	for _, f := range mail {
+		f()
+	}
+}
+
+// Index numbers the loops of a Set from 0. Any goroutine may call it.
+func (l *Loop) Index() int { return l.index }
+
+// Now returns the time as of the last poll, or the start of the present task's turn.
+func (l *Loop) Now() time.Time { return l.now }
+
+// FlushLater has f flushed once the loop has done what it can without polling again.
+func (l *Loop) FlushLater(f Flusher) { l.unflushed.Push(f) }

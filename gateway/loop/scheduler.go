@@ -1,0 +1,97 @@
+package loop
+
+import "example.com/leasehold/gateway/fifo"
+
+// Work is counted in units of about what one small command costs the gateway.
+const (
+	// BytesPerUnit of commands or replies count as one more unit.
+	BytesPerUnit = 4 << 10
+	// turnUnits stand for the system calls of one client's turn.
+	turnUnits = 4
+	// quantum is what a group may do before the next has its turn.
+	quantum = 128
+	// pollEvery is the most that the loop does before it writes, and looks at its sockets again.
+	pollEvery = 1024
+	// mostDebt bounds how long a group pays for one large command or reply.
+	mostDebt = 16 * quantum
+)
+
+// scheduler serves a loop's groups in turn, by deficit round robin. So a tenant's part of
+// a busy loop does not depend on how many connections it has.
+type scheduler struct {
+	// own has the gateway's own tasks, and active the queues that have tasks.
+	own    fifo.Queue[*Task]
+	active fifo.Queue[*queue]
+	// budget is what is left of pollEvery.
+	budget int
+}
+
+// queue is one group's tasks on one loop, and belongs to that loop.
+type queue struct {
+	group *Group
+	tasks fifo.Queue[*Task]
+	// deficit is what it may still do in its turn.
+	deficit int
+	active  bool
+	usage   usage
+}
+
+func (s *scheduler) runnable() bool { return s.own.Len()+s.active.Len() > 0 }
+
+func (s *scheduler) add(t *Task) {
+	if t.serve == nil {
+		s.own.Push(t)
+		return
+	}
+	q := t.queue()
+	q.tasks.Push(t)
+	if !q.active {
+		q.active, q.deficit = true, min(q.deficit, 0)+quantum
+		s.active.Push(q)
+	}
+}
+
+func (l *Loop) serveTasks() {
+	s := &l.scheduler
+	for range s.own.Len() {
+		l.runTask(s.own.Pop())
+	}
+	for s.budget = pollEvery; s.budget > 0 && s.active.Len() > 0; {
+		q := *s.active.At(0)
+		switch {
+		case q.tasks.Len() == 0:
+			q.active = false
+			s.active.Pop()
+		case q.deficit <= 0:
+			q.deficit += quantum
+			if s.active.Len() > 1 {
+				q.group.waited.Add(1)
+			}
+			s.active.Push(s.active.Pop())
+		default:
+			t := q.tasks.Pop()
+			l.load.note(q, t)
+			t.Charge(turnUnits)
+			l.runTask(t)
+		}
+	}
+}
+
+func (t *Task) queue() *queue { return &t.group.queues[t.Loop().index] }
+
+// Charge counts units of work against the turn of a client's group.
+func (t *Task) Charge(units int) {
+	q := t.queue()
+	q.deficit, q.usage.units = max(q.deficit-units, -mostDebt), q.usage.units+units
+	t.Loop().scheduler.budget -= units
+}
+
+// TurnIsOver reports whether a client that has more to do should call Wake and return.
+func (t *Task) TurnIsOver() bool { return t.queue().deficit <= -quantum }
+
+// Awaiting adds to the number of clients that wait for replies from nodes.
+func (t *Task) Awaiting(clients int) {
+	if t.serve != nil {
+		t.Loop().awaiting += clients
+	}
+}

@@ -1,0 +1,66 @@
+package session
+
+import (
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+)
+
+// Speak changes the protocol.
+func (s *Session) Speak(version resp.Version) {
+	if version == s.Version {
+		return
+	}
+	s.Version = version
+	s.Caching = Caching{reads: s.Caching.reads} // It was off in RESP2, or cannot go on in it.
+	s.choosePools()
+	if s.Subscriber != nil {
+		s.Subscriber.SetVersion(version)
+	}
+}
+
+// choosePools takes the connections that suit the placement, credential and protocol.
+// What was watched or tracked on the last ones cannot be vouched for any more.
+func (s *Session) choosePools() {
+	s.leavePools()
+	s.pools = s.Tenant.ClientPools(s.Credential.ReadOnly, s.Version)
+	router := s.pools.NewRouter()
+	router.Task, router.Input, router.Merging, router.Panicked = s.Task, s.Conn.Socket, s.holders.merging, s.Conn.Crash
+	router.Tracking.Admitted = func(node backend.Node) backend.Timer { return s.Request.SplitTickets.Timer(node) }
+	router.Follow(s.Policy)
+	s.Router = router
+}
+
+func (s *Session) leavePools() {
+	if s.pools == nil {
+		return
+	}
+	s.Settle()
+	s.mirroring.Drain() // After a switch, these writes are on their way to the keys themselves.
+	s.Watch.Spoil()
+	s.ForgetReads()
+	s.pools, s.Router, s.mirroring = nil, nil, nil
+}
+
+// Housekeeping returns the tenant's, for the session's own task.
+func (s *Session) Housekeeping() *route.Router {
+	router := s.Tenant.Housekeeping()
+	router.Task = s.Task
+	return router
+}
+
+// changeLoop moves the client to the loop that its tenant wants it on, unless something of
+// its own is tied to a connection of this one.
+func (s *Session) changeLoop() {
+	movable := func() bool { return s.Watch == nil && s.Router.Movable() && s.mirroring.Movable() }
+	if !movable() {
+		return
+	}
+	s.Settle()
+	s.mirroring.Drain()
+	if movable() {
+		s.Router.ForgetConns()
+		s.mirroring = nil
+		s.Wait(Free, s.Conn.Move)
+	}
+}

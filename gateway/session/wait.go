@@ -1,0 +1,120 @@
+package session
+
+import (
+	"time"
+
+	"example.com/leasehold/gateway/quota"
+)
+
+// Batch is the commands of one read from the client.
+type Batch struct {
+	// Waited is how long they have been held back. It may reach half the deadline.
+	Waited time.Duration
+	// Prepaid is the operations that have been taken for those still to come.
+	Prepaid int
+	begun   bool
+}
+
+// Charge says whose deadline a wait comes out of.
+type Charge uint8
+
+const (
+	// Free waits come out of none. They are for earlier commands, or have a deadline of their own.
+	Free Charge = iota
+	// ToCommand waits come out of the present command's deadline.
+	ToCommand
+	// ToBatch waits come out of the deadline of every command that was read with it.
+	ToBatch
+)
+
+// Wait is how a session waits. It brings up to date what others can see of the client, calls wait,
+// and charges the time. wait must suspend the task and not block it. Earlier commands are sent meanwhile.
+func (s *Session) Wait(charge Charge, wait func()) {
+	s.publishCounts()
+	began := time.Now()
+	wait()
+	waited := time.Since(began)
+	if charge != Free {
+		s.Router.Late += waited
+	}
+	if charge == ToBatch {
+		s.Batch.Waited += waited
+	}
+}
+
+// Block is Wait for ordinary code, which runs off the loop and may block or take long.
+func (s *Session) Block(charge Charge, f func()) { s.Wait(charge, func() { s.Task.Off(f) }) }
+
+// Sleep is Wait for a time, or until the connection ends.
+func (s *Session) Sleep(charge Charge, d time.Duration) { s.Wait(charge, func() { s.Conn.Sleep(d) }) }
+
+// Settle is Wait until every earlier command has been answered.
+func (s *Session) Settle() {
+	if s.Router != nil {
+		s.Wait(Free, s.Router.Drain)
+	}
+}
+
+// Now returns the time, as of the last wait.
+func (s *Session) Now() time.Time {
+	if s.Task.IsOn() {
+		return s.Task.Loop().Now()
+	}
+	return time.Now()
+}
+
+// BeginBatch gives the commands that are about to be read a deadline of their own.
+func (s *Session) BeginBatch(betweenCommands bool) {
+	s.endBatch()
+	if s.Router != nil && betweenCommands {
+		s.Router.NewBatch()
+	}
+}
+
+func (s *Session) endBatch() {
+	s.refund()
+	s.Batch = Batch{}
+}
+
+// EndTurn comes when the client has nothing more to be started for now.
+func (s *Session) EndTurn() {
+	s.publishCounts()
+	if s.Conn.Buffered() > 0 {
+		return
+	}
+	s.refund()
+	if s.joined != nil && !s.Conn.Socket.InputWaits() {
+		s.StopJoining()
+	}
+}
+
+// refund gives back what was paid ahead and not used.
+func (s *Session) refund() {
+	if s.Batch.Prepaid > 0 {
+		s.Tenant.Shares.Charge(quota.Cost{Ops: -s.Batch.Prepaid})
+		s.Batch.Prepaid = 0
+	}
+}
+
+// StartJoining keeps the tenant's other commands behind the subscriptions that the client is about to make.
+func (s *Session) StartJoining() {
+	if s.joined == nil {
+		s.joined = s.Tenant.Hub.Joining.Raise()
+	}
+}
+
+// StopJoining lets the tenant's other commands go on. Until the client's input has
+// run dry it may hold more subscriptions, so this comes then, or with any other command.
+func (s *Session) StopJoining() {
+	if s.joined != nil {
+		s.joined()
+		s.joined = nil
+	}
+}
+
+// awaitJoining keeps a batch behind the subscriptions that other clients are making.
+func (s *Session) awaitJoining() {
+	if joining := &s.Tenant.Hub.Joining; joining.Raised() {
+		s.Block(ToBatch, func() { joining.Wait(s.Policy.Timeout() / 4) })
+	}
+}

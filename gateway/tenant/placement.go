@@ -1,0 +1,166 @@
+package tenant
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/pubsub"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/tracking"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// lingering is how long a replaced placement stays connected, beyond the deadlines of
+// the calls that are on it.
+const lingering = 5 * time.Second
+
+// placement is a tenant's connections for one epoch of its placement. Clients leave it
+// for the next between two commands.
+type placement struct {
+	// Fixed.
+	side
+	tenant *Tenant
+	// shared holds the pools that clients take together.
+	shared map[access]*ClientPools
+	// The pools that the gateway uses for itself. ledger leads to home.
+	housekeeping, asGateway, ledger []*backend.ConnPool
+	home                            *route.Map
+	// scripted carries tracked reads while the tenant's scripts are off, and checking the checks of tracked keys.
+	scripted, checking []*backend.ConnPool
+	// current ends when the tenant has a later placement.
+	current context.Context
+	replace context.CancelFunc
+
+	mirror atomic.Pointer[mirroring]
+	// switching says that the placement is about to be replaced, and has a mirror.
+	switching, closed atomic.Bool
+	// closing is set once the placement has been replaced.
+	closing *time.Timer
+}
+
+func (t *Tenant) newPlacement(l layout) *placement {
+	s := &placement{side: l.side, tenant: t, home: l.home, shared: make(map[access]*ClientPools)}
+	s.current, s.replace = context.WithCancel(context.Background())
+	for _, version := range []resp.Version{resp.V2, resp.V3} {
+		for _, readOnly := range []bool{false, true} {
+			s.shared[access{readOnly, version}] = s.newClientPools(access{readOnly, version})
+		}
+	}
+	context.AfterFunc(s.current, t.Tracking.Lost) // No node of this placement hears of writes on the next.
+	housekeeper := func(db snapshot.Database) snapshot.User { return db.Housekeeping }
+	s.housekeeping = t.pools(s.side, backend.Profile{Version: resp.V2}, housekeeper)
+	s.scripted, s.checking = t.pools(s.side, t.trackingProfile(), housekeeper), t.pools(s.side, t.trackingProfile(), housekeeper)
+	asGateway := func(c *backend.Cluster) *backend.ConnPool {
+		profile := backend.Profile{Version: resp.V2, User: c.Config().Gateway}
+		if c.Config().Kind != snapshot.KindExternal {
+			profile.Database = snapshot.LedgerDatabase
+		}
+		return t.pool(c, profile)
+	}
+	for _, cluster := range s.keys.Clusters {
+		s.asGateway = append(s.asGateway, asGateway(cluster))
+	}
+	if i := slices.Index(s.keys.Clusters, s.home.Clusters[0]); i >= 0 {
+		s.ledger = s.asGateway[i : i+1]
+	} else {
+		s.ledger = []*backend.ConnPool{asGateway(s.home.Clusters[0])}
+	}
+	return s
+}
+
+// settle has the tenant served as a layout says. Only a new epoch, or a cluster
+// that was registered anew, makes a new placement.
+func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
+	old := t.placement.Load()
+	s := old
+	if old == nil || old.keys.Epoch != l.keys.Epoch || !slices.Equal(old.databases, l.databases) ||
+		!slices.Equal(old.keys.Clusters, l.keys.Clusters) || old.home.Clusters[0] != l.home.Clusters[0] {
+		s = t.newPlacement(l)
+	}
+	s.keys.SetStrays(config.Placement.Strays)
+	s.switching.Store(l.follower != nil && config.Placement.Follower.Switching)
+	s.followMirror(config.Placement, l.follower)
+	if t.placement.Store(s); old != nil && old != s {
+		old.replace()
+		old.closing = time.AfterFunc(2*config.Policy.Timeout()+lingering, old.disconnect)
+		t.former = append(slices.DeleteFunc(t.former, func(s *placement) bool { return s.closed.Load() }), old)
+	}
+	t.listen(l)
+}
+
+// listen has subscribers listen on every cluster of a layout.
+func (t *Tenant) listen(l layout) {
+	clusters, before := l.keys.Clusters, t.subscribing
+	if l.follower != nil {
+		clusters = slices.Concat(clusters, l.follower.keys.Clusters)
+	}
+	t.subscribing = make(map[*backend.Cluster]*backend.ConnPool)
+	var stations pubsub.Stations
+	for _, cluster := range clusters {
+		if t.subscribing[cluster] != nil {
+			continue
+		}
+		pool := before[cluster]
+		if delete(before, cluster); pool == nil {
+			pool = t.pool(cluster, backend.Profile{Version: resp.V3, User: cluster.Config().Gateway})
+		}
+		t.subscribing[cluster], stations.Pools = pool, append(stations.Pools, pool)
+	}
+	stations.Home = t.subscribing[l.keys.Clusters[l.keys.Home]]
+	// Each subscriber needs a connection to every station, on both sides.
+	fewest := len(l.keys.Clusters)
+	if l.follower != nil {
+		fewest = min(fewest, len(l.follower.keys.Clusters))
+	}
+	t.dedicated.SetLimit(int64(t.limits.DedicatedConnections * len(stations.Pools) / fewest))
+	t.Hub.Follow(&stations)
+	for _, pool := range before {
+		pool.Close()
+	}
+}
+
+// clusters returns those that the placement depends on.
+func (s *placement) clusters() []*backend.Cluster {
+	return slices.Concat(s.keys.Clusters, s.home.Clusters)
+}
+
+// succession returns what hands a router's calls over to the routers of next.
+func (s *placement) succession(next func() *route.Router) *route.Succession {
+	return &route.Succession{Replaced: s.current.Done(), Router: next, Overdue: s.tenant.overdue}
+}
+
+func (s *placement) housekeepingRouter() *route.Router {
+	router := s.tenant.router(s.keys, s.housekeeping, resp.V2)
+	if router.Succession = s.succession(s.tenant.Housekeeping); !s.keys.External() {
+		router.Timer = s.tenant.NodeTime.OwnWork()
+	}
+	return router
+}
+
+// check starts checks of tracked keys. They are not timed, since a neighbour may have caused them.
+func (s *placement) check(checks []tracking.Check) {
+	router := s.tenant.router(s.keys, s.checking, resp.V3)
+	router.Tracking.NoTouch = true
+	tracking.Send(router, checks)
+}
+
+// close is disconnect for a tenant that is no longer served.
+func (s *placement) close() {
+	if s.closing != nil {
+		s.closing.Stop()
+	}
+	s.disconnect()
+}
+
+func (s *placement) disconnect() {
+	for _, pools := range s.shared {
+		pools.close()
+	}
+	closePools(slices.Concat(s.housekeeping, s.asGateway, s.ledger, s.scripted, s.checking))
+	s.mirror.Swap(nil).close()
+	s.closed.Store(true)
+}
