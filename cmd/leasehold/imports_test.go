@@ -36,7 +36,7 @@ var layers = []string{
 	"gateway/keyspace",
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",
-	"gateway/metrics gateway/loop",
+	"gateway/metrics gateway/loop gateway/refusal",
 	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/chore gateway/fifo",
 
 	"internal",

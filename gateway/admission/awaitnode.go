@@ -4,10 +4,10 @@ import (
 	"errors"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/nodetime"
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/usage"
@@ -35,7 +35,7 @@ type nodeWork struct {
 
 // awaitNode returns a ticket or an error. It returns neither for a node that the tenant
 // has adopted, which is its own, and for the part of a split transaction whose node is down.
-func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, refusal []byte) {
+func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, refused *refusal.Error) {
 	t, node, cluster := s.Tenant, keyMap.Node(w.to), keyMap.Clusters[w.to.Cluster]
 	switch down := cluster.Refuses(node.Addr); {
 	case keyMap.External() || node.Addr == "" || down && w.split:
@@ -44,7 +44,7 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 		node.Addr = "replicas of " + node.Addr
 	case down: // If it went on without a ticket, a replica could take over just in time to run it.
 		cluster.Refused(node.Addr)
-		return nil, route.FailureReply(backend.Unreachable)
+		return nil, route.Unreachable()
 	}
 	now, late, spare, waited := time.Now(), s.Router.Late, max(s.Router.Spare(), w.patience), false
 	ticket, err := t.NodeTime.Admit(s.Conn.Context(), &nodetime.Request{
@@ -109,25 +109,25 @@ func predict(s *session.Session, w nodetime.Work, stale bool, late time.Duration
 	return nil, nil
 }
 
-// explain counts a refusal, and returns its error.
-func explain(s *session.Session, r *nodetime.Refusal, work []nodetime.Work) []byte {
+// explain words why work was not admitted.
+func explain(s *session.Session, r *nodetime.Refusal, work []nodetime.Work) *refusal.Error {
 	switch {
 	case r.Cause == nodetime.TooLong && (r.Index < 0 || work[r.Index].Name == "exec"):
-		return refused(s, usage.WouldStall, cost.TransactionRefusal(r.Time, s.Policy.MaxCommand()))
+		return cost.TransactionRefusal(r.Time, s.Policy.MaxCommand())
 	case r.Cause == nodetime.TooLong:
-		return refused(s, usage.WouldStall, cost.Refusal(work[r.Index].Name, r.Time, s.Policy.MaxCommand()))
+		return cost.Refusal(work[r.Index].Name, r.Time, s.Policy.MaxCommand())
 	case r.Cause == nodetime.Banned:
-		return refused(s, usage.WouldStall, resp.Errorf(
-			"NOPERM on these keys the command stalled a node that others share, and is refused for %d s more; work on them in smaller parts", r.Time/time.Second+1))
+		return refusal.By(usage.WouldStall, refusal.NoPerm,
+			"on these keys the command stalled a node that others share, and is refused for %d s more; work on them in smaller parts", r.Time/time.Second+1)
 	case r.Cause == nodetime.Backlog:
 		return route.Backlogged()
 	case r.Cause == nodetime.JustRecovered:
 		return route.JustRecovered()
 	case r.Cause == nodetime.NoQuota:
-		return refused(s, usage.OpsQuota, resp.Errorf(
-			"THROTTLED the tenant's slow commands have used up its quota ops_per_second of %d, at %d microseconds of a node's time for an operation; the command did not run, so slow down or raise the quota",
-			s.Tenant.Config().Quota.OpsPerSecond, nodetime.PerOperation.Microseconds()))
+		return refusal.By(usage.OpsQuota, refusal.Throttled,
+			"the tenant's slow commands have used up its quota ops_per_second of %d, at %d microseconds of a node's time for an operation; the command did not run, so slow down or raise the quota",
+			s.Tenant.Config().Quota.OpsPerSecond, nodetime.PerOperation.Microseconds())
 	}
-	return refused(s, usage.NodeShare, resp.Errorf(
-		"THROTTLED the tenant's slow commands have had their share of the node's time; the command did not run, so send fewer of them or work on big keys in smaller parts"))
+	return refusal.By(usage.NodeShare, refusal.Throttled,
+		"the tenant's slow commands have had their share of the node's time; the command did not run, so send fewer of them or work on big keys in smaller parts")
 }

@@ -3,17 +3,17 @@ package admission
 import (
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
-	"example.com/leasehold/internal/usage"
 )
 
 // afford pays the memory quota for a command that writes, or returns its error.
-func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
+func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp.Request, keys [][]byte) (refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	price, failed := quota.Appraise(s.Router, spec, req, keys)
 	if failed != nil {
@@ -21,8 +21,8 @@ func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp
 	}
 	if price.Cost > 0 {
 		price.Cost += quota.Guess(price.Doubt)
-		if refusal = spend(s, r, price.Write); refusal != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
-			return refused(s, usage.MemoryQuota, refusal)
+		if refused = spend(s, r, price.Write); refused != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
+			return refused
 		}
 	}
 	r.Credit.Suspect(price.Renamed)
@@ -36,7 +36,7 @@ func measureLater(s *session.Session, price memory.Price) {
 	}
 }
 
-func spend(s *session.Session, r *session.Request, write memory.Write) (refusal []byte) {
+func spend(s *session.Session, r *session.Request, write memory.Write) (refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	var paid bool
 	if r.Credit, paid = quota.TrySpend(s.Now(), write); !paid {
@@ -44,9 +44,9 @@ func spend(s *session.Session, r *session.Request, write memory.Write) (refusal 
 		if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
 			s.Settle()
 		}
-		s.Block(session.ToCommand, func() { r.Credit, refusal = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+		s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
 	}
-	return refusal
+	return refused
 }
 
 func patienceForRoom(s *session.Session) time.Duration {
@@ -70,7 +70,7 @@ func Reconcile(s *session.Session) {
 
 // affordTransaction pays for all of a transaction at once, since parts that held
 // credit while waiting for more could keep each other waiting.
-func affordTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refusal []byte) {
+func affordTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	bill := quota.NewBill(s.Router)
 	var unsure []memory.Price
@@ -100,10 +100,10 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		}
 	}
 	if total := bill.Total(); total.Cost > 0 {
-		refusal = spend(s, r, total)
+		refused = spend(s, r, total)
 	}
-	if refusal != nil && (grows || scripted && route.IsUnavailable(refusal) || creep.Cost > 0 && !quota.Tolerate(creep)) {
-		return room, refused(s, usage.MemoryQuota, refusal)
+	if refused != nil && (grows || scripted && refused.IsUnavailable() || creep.Cost > 0 && !quota.Tolerate(creep)) {
+		return room, refused
 	}
 	r.Credit.Suspect(renamed)
 	for _, price := range unsure {
@@ -112,7 +112,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 	if !scripted {
 		return script.Unbounded(), nil
 	}
-	room = scriptRoom(s, r, scripts, refusal)
+	room = scriptRoom(s, r, scripts, refused)
 	room.Shared = true
 	return room, nil
 }

@@ -4,8 +4,9 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/quota"
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/usage"
 )
@@ -21,20 +22,21 @@ const (
 )
 
 // limitKeys refuses a command on a key that is over its own rate. That costs nothing, or it would slow the tenant's other keys.
-func limitKeys(s *session.Session, r *session.Request) (refusal []byte) {
+func limitKeys(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	limit, ok := s.Tenant.Shares.TakeKeys(s.Now(), r.Keys)
 	if ok || r.Spec.Steers {
 		return nil
 	}
 	r.Waived = true
-	return refused(s, usage.HotKeyLimit, resp.Errorf("THROTTLED hot key %s is limited to %d operations a second; the command did not run",
-		strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond))
+	return refusal.By(usage.HotKeyLimit, refusal.Throttled,
+		"hot key %s is limited to %d operations a second; the command did not run",
+		strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond)
 }
 
 // pace waits until the rate quotas cover a cost. Nothing is read from the client
 // meanwhile, so one that floods costs nothing. When the batch has waited half its
 // deadline the answer is THROTTLED, but a command that must run goes into debt.
-func pace(s *session.Session, price quota.Cost, mustRun bool) (refusal []byte) {
+func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.Error) {
 	t := s.Tenant
 	if price.Ops <= s.Batch.Prepaid {
 		s.Batch.Prepaid -= price.Ops
@@ -62,9 +64,9 @@ func pace(s *session.Session, price quota.Cost, mustRun bool) (refusal []byte) {
 			s.Paid(price.Ops)
 			return nil
 		case short == usage.OpsQuota:
-			return refused(s, short, throttled("ops_per_second", t.Config().Quota.OpsPerSecond))
+			return throttled(short, "ops_per_second", t.Config().Quota.OpsPerSecond)
 		default:
-			return refused(s, short, throttled("bytes_per_second", t.Config().Quota.BytesPerSecond))
+			return throttled(short, "bytes_per_second", t.Config().Quota.BytesPerSecond)
 		}
 	}
 }
@@ -82,8 +84,8 @@ func payAhead(s *session.Session, each quota.Cost) {
 	}
 }
 
-func throttled(name string, quota int64) []byte {
-	return resp.Errorf("THROTTLED the tenant is over its quota %s of %d; the command did not run, so slow down or raise the quota", name, quota)
+func throttled(reason usage.Reason, name string, quota int64) *refusal.Error {
+	return refusal.By(reason, refusal.Throttled, "the tenant is over its quota %s of %d; the command did not run, so slow down or raise the quota", name, quota)
 }
 
 // holdBack waits, out of the batch's deadline. On a busy machine that takes longer than d.

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
@@ -9,16 +10,16 @@ import (
 )
 
 // AffordScript returns the room for a run of a script on keys, or the error that keeps it from running.
-func AffordScript(s *session.Session, r *session.Request, found *script.Script, keys [][]byte) (room script.Room, refusal []byte) {
+func AffordScript(s *session.Session, r *session.Request, found *script.Script, keys [][]byte) (room script.Room, refused *refusal.Error) {
 	if !s.MayWrite(r.Spec) {
 		return script.Unbounded(), nil
 	}
 	cost, need := scriptCost(s, found, r.Args)
-	refusal = spend(s, r, memory.Write{Cost: cost, Keys: keys})
-	if route.IsUnavailable(refusal) {
-		return room, refusal
+	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys})
+	if refused.IsUnavailable() {
+		return room, refused
 	}
-	return scriptRoom(s, r, memory.Write{Cost: need, Keys: keys}, refusal), nil
+	return scriptRoom(s, r, memory.Write{Cost: need, Keys: keys}, refused), nil
 }
 
 // scriptCost returns what to pay before a run, and what it is likely to store. found may be nil.
@@ -39,16 +40,16 @@ func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, 
 // scriptRoom returns the room for scripts that are likely to store need, given what the quota said
 // to their cost. They run even when the tenant is full, since they may only read or delete.
 // With UNAVAILABLE they must not, or their first write would say that it is.
-func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refusal []byte) script.Room {
+func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refused *refusal.Error) script.Room {
 	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom}
-	if refusal != nil {
+	if refused != nil {
 		if quota.Latest().Overrun {
 			return script.Room{Degree: script.NoRoom}
 		}
 		room.Degree = script.RoomToFinish
 	}
 	var enough bool
-	if room.Bytes, enough = quota.Allow(&r.Credit, need, refusal != nil); !enough {
+	if room.Bytes, enough = quota.Allow(&r.Credit, need, refused != nil); !enough {
 		s.Block(session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, patienceForRoom(s)) })
 	}
 	return room
@@ -69,13 +70,10 @@ func Grew(s *session.Session, found *script.Script, paid int64) route.Grew {
 }
 
 // RefuseBanned returns the error for a script that is banned, or nil.
-func RefuseBanned(s *session.Session, sha string) (refusal []byte) {
+func RefuseBanned(s *session.Session, sha string) (refused *refusal.Error) {
 	store := s.Tenant.Scripts
 	if !store.KnowsBans() {
 		s.Block(session.ToCommand, store.ReadBans)
 	}
-	if refusal = store.Refusal(sha); refusal == nil {
-		return nil
-	}
-	return refused(s, usage.RunawayScript, refusal)
+	return store.Refusal(sha)
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/nodetime"
@@ -62,7 +64,7 @@ func compileTime(s *session.Session, sha string, source []byte) time.Duration {
 
 // admitSlow waits until a command outside a transaction may have its node, and returns nil
 // or the error. It leaves the ticket for the command's call in the request.
-func admitSlow(s *session.Session, spec *command.Spec, req resp.Request, keys [][]byte) (refusal []byte) {
+func admitSlow(s *session.Session, spec *command.Spec, req resp.Request, keys [][]byte) (refused *refusal.Error) {
 	args := req.Args
 	if spec.WholeKeyspace { // Its steps are admitted one by one.
 		return nil
@@ -80,8 +82,8 @@ func admitSlow(s *session.Session, spec *command.Spec, req resp.Request, keys []
 		return nil
 	}
 	if w.Script && canBeSlow {
-		if refusal = RefuseBanned(s, w.Name); refusal != nil {
-			return refusal
+		if refused = RefuseBanned(s, w.Name); refused != nil {
+			return refused
 		}
 		keys = spec.RoutingKeys(args)
 	}
@@ -96,15 +98,15 @@ func admitSlow(s *session.Session, spec *command.Spec, req resp.Request, keys []
 				w := byNode.at(keyMap, keyMap.TargetOf(key), len(req.Wire))
 				w.paid, w.digested = w.paid+1, append(w.digested, key)
 			}
-			s.Request.SplitTickets, refusal = awaitNodes(s, byNode, false)
+			s.Request.SplitTickets, refused = awaitNodes(s, byNode, false)
 		}
-		return refusal
+		return refused
 	}
-	s.Request.Ticket, refusal = awaitNode(s, s.Router.Map(), nodeWork{
+	s.Request.Ticket, refused = awaitNode(s, s.Router.Map(), nodeWork{
 		to: to, work: work, paid: max(1, len(w.Keys)), bytes: len(req.Wire),
 		stale: spec.Reads && s.Policy.ReadFrom != snapshot.ReadPrimary,
 	})
-	return refusal
+	return refused
 }
 
 // plain reports whether a command is quick whatever is stored.
@@ -122,9 +124,12 @@ func InSteps(s *session.Session, step nodetime.Work, job func(*route.Router) []b
 		if steps > 1 { // Each later step has a deadline of its own, which starts once it is admitted.
 			w.patience, s.Router.Late = max(s.Policy.Timeout(), stepPatience), 0
 		}
-		ticket, refusal := awaitNode(s, keyMap, w)
-		if ticket == nil {
-			return nil, refusal
+		ticket, refused := awaitNode(s, keyMap, w)
+		switch {
+		case refused != nil:
+			return nil, s.Refuse(refused)
+		case ticket == nil:
+			return nil, nil
 		}
 		return ticket, nil
 	}

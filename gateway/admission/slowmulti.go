@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/keyspace"
@@ -15,7 +17,7 @@ import (
 )
 
 // admitSlowTransaction is admitSlow for the commands of a transaction.
-func admitSlowTransaction(s *session.Session, multi *session.Transaction) (admitted nodetime.Tickets, refusal []byte) {
+func admitSlowTransaction(s *session.Session, multi *session.Transaction) (admitted nodetime.Tickets, refused *refusal.Error) {
 	quick, arguments := true, time.Duration(0)
 	for _, c := range multi.Commands {
 		quick, arguments = quick && plain(c.Spec, c.Args), arguments+cost.ArgumentTime(c.Spec, c.Args)
@@ -41,7 +43,7 @@ func (ws workByNode) at(keyMap *route.Map, to route.Target, bytes int) *nodeWork
 }
 
 // awaitNodes is awaitNode for each node.
-func awaitNodes(s *session.Session, byNode workByNode, staged bool) (admitted nodetime.Tickets, refusal []byte) {
+func awaitNodes(s *session.Session, byNode workByNode, staged bool) (admitted nodetime.Tickets, refused *refusal.Error) {
 	keyMap := s.Router.Map()
 	admitted = make(nodetime.Tickets)
 	// Transactions that take their nodes in one order cannot each wait for the other's.
@@ -56,10 +58,10 @@ func awaitNodes(s *session.Session, byNode workByNode, staged bool) (admitted no
 		if w.staged, w.split = staged, staged || len(byNode) > 1; len(w.work) == 0 {
 			continue
 		}
-		ticket, refusal := awaitNode(s, keyMap, *w)
-		if refusal != nil {
+		ticket, refused := awaitNode(s, keyMap, *w)
+		if refused != nil {
 			admitted.Release()
-			return nil, refusal
+			return nil, refused
 		}
 		if ticket != nil {
 			admitted[node] = ticket

@@ -179,3 +179,20 @@ func TestNothingIsLostToAFullSocket(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleConnectionClosesAndOpensAgainForTheNextJob(t *testing.T) {
+	node := devtest.PlainValkey(t)
+	conn := sharedConn(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}})
+	first, now := run(conn, time.Minute, "CLIENT", "ID"), time.Now()
+	onLoop(conn, func() {
+		conn.checkDeadlines(now)
+		conn.checkDeadlines(now.Add(idleAfter - time.Second))
+		if conn.stream.ending {
+			t.Error("it was closed early")
+		}
+		conn.checkDeadlines(now.Add(idleAfter))
+	})
+	if next := run(conn, time.Minute, "CLIENT", "ID"); next == first || next.reply == "" {
+		t.Errorf("the node's client was %+v, and is %+v", first, next)
+	}
+}

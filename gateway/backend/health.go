@@ -175,7 +175,7 @@ func (h *health) doubt() {
 	defer h.mu.Unlock()
 	if h.doubted.Store(true); !h.probing {
 		pool := h.cluster.asking.Load()
-		h.probing = pool.start(func() { h.probe(pool) })
+		h.probing = pool.start(func() { h.probe(pool.ctx, func(deadline time.Time) { ping(pool, h.addr, deadline) }) })
 	}
 }
 
@@ -186,7 +186,15 @@ func (h *health) connections() context.Context {
 	return h.kept
 }
 
-func (h *health) probe(pool *ConnPool) {
+// ping returns when a node has answered, or has failed to.
+func ping(pool *ConnPool, addr string, deadline time.Time) {
+	answer := make(listing, 1)
+	pool.Post(addr, &Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer})
+	<-answer
+}
+
+// probe asks the node until it answers, nobody wants it any more, or ctx ends.
+func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 	rest := backoff.NewExponentialBackOff()
 	rest.InitialInterval, rest.MaxInterval = 50*time.Millisecond, 400*time.Millisecond
 	for lastWanted := time.Now(); ; {
@@ -196,9 +204,8 @@ func (h *health) probe(pool *ConnPool) {
 		// The probe's own connection may be one that has just broken, so it gets a second.
 		for deadline, tries := time.Now().Add(probeTimeout), 2; tries > 0 && h.doubted.Load() && time.Now().Before(deadline); tries-- {
 			h.cluster.probes.Add(1)
-			answer := make(listing, 1)
-			pool.Post(h.addr, &Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer})
-			if <-answer; h.open.Load() {
+			ask(deadline)
+			if h.open.Load() {
 				break
 			}
 		}
@@ -207,11 +214,11 @@ func (h *health) probe(pool *ConnPool) {
 		}
 		// A node that has left the cluster is probed only until its connections are given up.
 		gone := h.open.Load() && !h.cluster.Topology().Lists(h.addr)
-		if !h.judge(cleared, pool.ctx.Err() == nil && time.Since(lastWanted) < forgetAfter && !gone) {
+		if !h.judge(cleared, ctx.Err() == nil && time.Since(lastWanted) < forgetAfter && !gone) {
 			return
 		}
 		select {
-		case <-pool.ctx.Done():
+		case <-ctx.Done():
 		case <-time.After(rest.NextBackOff()):
 		}
 	}

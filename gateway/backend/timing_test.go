@@ -74,16 +74,16 @@ func TestEachTimedJobOfAPipelineGetsItsOwnReplyAndTime(t *testing.T) {
 	}
 }
 
-func TestAJobIsTimedAfterItsDeadlineAndItsPipeHasBeenClosed(t *testing.T) {
+func TestAJobIsTimedAfterItsDeadlineAndItsConnectionHasBeenClosed(t *testing.T) {
 	node := devtest.PlainValkey(t)
 	conn := sharedConn(t, node.Addr, Profile{User: snapshot.User{Name: "default", Password: "any"}})
-	run(pipe, time.Minute, "PING")
+	run(conn, time.Minute, "PING")
 	result, timer := make(outcomes, 1), newTimer()
 	conn.Post(&Job{Wire: spin(600*time.Millisecond, 0), Deadline: time.Now().Add(200 * time.Millisecond), Timer: timer, Receiver: result})
 	if got := <-result; got.why != NoReply {
 		t.Fatalf("got %+v", got)
 	}
-	pipe.Close()
+	conn.PostClose()
 	if r := <-timer.readings; !r.Measured || r.Took < 300*time.Millisecond {
 		t.Errorf("got %+v", r)
 	}

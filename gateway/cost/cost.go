@@ -12,8 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 const (
@@ -95,23 +97,23 @@ func Adds(spec *command.Spec, args [][]byte) int {
 
 // tooLong has the verbs of both Go's and Lua's formats: the command, the
 // milliseconds predicted and allowed, and the remedy.
-const tooLong = "ERR %s is predicted to take %d ms, over the policy max_command_ms of %d, and would stall a node that others share; %s"
+const tooLong = "%s is predicted to take %d ms, over the policy max_command_ms of %d, and would stall a node that others share; %s"
 
 // Refusal returns the error for a command that is predicted to take longer than limit.
-func Refusal(name string, predicted, limit time.Duration) []byte {
+func Refusal(name string, predicted, limit time.Duration) *refusal.Error {
 	subject := strings.ToUpper(strings.ReplaceAll(name, "|", " "))
 	remedy := "send fewer arguments at a time"
 	if r := bySpec()[command.Commands().Named(name).Index]; r != nil && r.remedy != "" {
 		remedy = r.remedy
 	}
-	return refusal(subject, predicted, limit, remedy)
+	return tooSlow(subject, predicted, limit, remedy)
 }
 
 // TransactionRefusal is Refusal for commands that would take too long together.
-func TransactionRefusal(predicted, limit time.Duration) []byte {
-	return refusal("the transaction", predicted, limit, "split it")
+func TransactionRefusal(predicted, limit time.Duration) *refusal.Error {
+	return tooSlow("the transaction", predicted, limit, "split it")
 }
 
-func refusal(subject string, predicted, limit time.Duration, remedy string) []byte {
-	return resp.Errorf(tooLong, subject, (predicted + time.Millisecond - 1).Milliseconds(), limit.Milliseconds(), remedy)
+func tooSlow(subject string, predicted, limit time.Duration, remedy string) *refusal.Error {
+	return refusal.By(usage.WouldStall, refusal.Generic, tooLong, subject, (predicted + time.Millisecond - 1).Milliseconds(), limit.Milliseconds(), remedy)
 }

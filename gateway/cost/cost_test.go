@@ -68,7 +68,7 @@ func TestScansAreBoundedByTheirPattern(t *testing.T) {
 		}
 	}
 	spec, args := parse(t, "KEYS "+strings.Repeat("a", MaxPatternBytes+1))
-	if refusal := Check(spec, args, math.MaxInt); !bytes.Contains(refusal, []byte("a pattern of over 4096 bytes")) {
+	if refusal := Check(spec, args, math.MaxInt); refusal == nil || !bytes.Contains(refusal.Reply(), []byte("a pattern of over 4096 bytes")) {
 		t.Errorf("a long pattern got %q", refusal)
 	}
 }
@@ -149,7 +149,7 @@ func TestScriptsAndTheGatewayWordARefusalAlike(t *testing.T) {
 		spec, _ := parse(t, line)
 		texts := predict(conn, "2", 1, spec, strings.Fields(line)).Texts()
 		sure, _ := strconv.ParseFloat(texts[1], 64)
-		if own := resp.Text(Refusal(spec.Name, micros(sure), micros(1000))); texts[0] != want || string(own) != want {
+		if own := resp.Text(Refusal(spec.Name, micros(sure), micros(1000)).Reply()); texts[0] != want || string(own) != want {
 			t.Errorf("%s\nin a script: %s\noutside:     %s", line, texts[0], own)
 		}
 	}

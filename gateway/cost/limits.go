@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/dump"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 const (
@@ -24,16 +27,16 @@ const (
 
 // Check returns the error for arguments that are refused whatever is stored, or
 // nil. A string can be padded to maxString.
-func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
+func Check(spec *command.Spec, args [][]byte, maxString int) (refused *refusal.Error) {
 	var pattern []byte
 	switch spec.Name {
 	case "setrange":
 		if spec.Extent(args) > int64(maxString) {
-			return resp.Errorf("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
+			return refusal.By(usage.WouldStall, refusal.Generic, "string exceeds maximum allowed size (proto-max-bulk-len)")
 		}
 	case "setbit", "bitfield":
 		if spec.Extent(args) > int64(maxString) {
-			return resp.Errorf("ERR bit offset is not an integer or out of range")
+			return refusal.By(usage.WouldStall, refusal.Generic, "bit offset is not an integer or out of range")
 		}
 	case "restore":
 		if dump.Harmful(args[3]) {
@@ -45,7 +48,7 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
 				return damagedPayload()
 			}
 			if dump.Sealed(arg) && dump.Inflation(arg) > int64(maxString) {
-				return resp.Errorf("ERR in a script, a payload that unpacks to over %d bytes would stall a node that others share; send RESTORE by itself", maxString)
+				return refusal.By(usage.WouldStall, refusal.Generic, "in a script, a payload that unpacks to over %d bytes would stall a node that others share; send RESTORE by itself", maxString)
 			}
 		}
 	case "keys":
@@ -54,13 +57,13 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refusal []byte) {
 		pattern = ScanPattern(args)
 	}
 	if len(pattern) > MaxPatternBytes {
-		return resp.Errorf("ERR a pattern of over %d bytes would stall a node that others share; use a shorter one", MaxPatternBytes)
+		return refusal.By(usage.WouldStall, refusal.Generic, "a pattern of over %d bytes would stall a node that others share; use a shorter one", MaxPatternBytes)
 	}
 	return nil
 }
 
-func damagedPayload() []byte {
-	return resp.Errorf("ERR Bad data format: the payload is damaged, and would stall a node that others share or crash it")
+func damagedPayload() *refusal.Error {
+	return refusal.By(usage.WouldStall, refusal.Generic, "Bad data format: the payload is damaged, and would stall a node that others share or crash it")
 }
 
 // weight is about the most comparisons that a pattern takes for each byte of a

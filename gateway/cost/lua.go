@@ -65,7 +65,7 @@ func Lua(names ...string) string {
 	}
 	return "function(call, limit, name, a) local replyBytes = 0 " + functionsFor(strings.Join(used, " ")) + "local nanos, remedy, sure, most " + cases.String() + " return end " +
 		"sure = (math.max(sure, 0) * nanos + replyBytes / 2) / 1e6 " +
-		"return sure > limit and string.format('" + tooLong + "', name:gsub('|', ' '):upper(), math.ceil(math.min(sure, 1e12)), limit, remedy) or nil, " +
+		"return sure > limit and string.format('ERR " + tooLong + "', name:gsub('|', ' '):upper(), math.ceil(math.min(sure, 1e12)), limit, remedy) or nil, " +
 		"math.min(sure * 1e3, 1e15), math.min((most * nanos + replyBytes / 2) / 1e3, 1e15), replyBytes end"
 }
 

@@ -3,6 +3,8 @@ package handler
 import (
 	"strings"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/connection"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
@@ -11,33 +13,33 @@ import (
 
 // check returns the error for a command that will not run, in the order that
 // Valkey checks, or nil.
-func check(s *session.Session, spec *command.Spec, known bool, args [][]byte) []byte {
+func check(s *session.Session, spec *command.Spec, known bool, args [][]byte) *refusal.Error {
 	switch {
 	case spec == nil:
 		return unknownCommand(s, args)
 	case !known:
-		return resp.Errorf("ERR unknown subcommand '%s'. Try %s HELP.", resp.Clip(args[1]), strings.ToUpper(spec.Name))
+		return refusal.New(refusal.Generic, "unknown subcommand '%s'. Try %s HELP.", resp.Clip(args[1]), strings.ToUpper(spec.Name))
 	case !spec.Accepts(len(args)):
-		return resp.WrongArity(spec.Name)
+		return refusal.New(refusal.Generic, resp.WrongArityFormat, spec.Name)
 	case s.Tenant == nil && !spec.NoSignIn:
-		return resp.Errorf("NOAUTH Authentication required.")
+		return refusal.New(refusal.NoAuth, "Authentication required.")
 	case s.Multi != nil && spec.NoTransaction:
-		return resp.Errorf("ERR Command '%s' not allowed inside a transaction", spec.Name)
+		return refusal.New(refusal.Generic, "Command '%s' not allowed inside a transaction", spec.Name)
 	case spec.Handling == command.Refused:
 		return notOffered(spec)
 	case s.Credential.ReadOnly && spec.NeedsWriteAccess():
-		return resp.Errorf("NOPERM this credential is read-only and cannot run the '%s' command", spec.Name)
+		return refusal.New(refusal.NoPerm, "this credential is read-only and cannot run the '%s' command", spec.Name)
 	case spec.Handling != command.Handled && !subscribedInRESP2(s):
 		return nil
 	case s.Tenant != nil && !s.Policy.Scripts && (spec.Scripting() || s.Multi != nil && handlerOf(spec).scripted):
 		return scriptsOff(spec)
 	case subscribedInRESP2(s) && !handlerOf(spec).whileSubscribed:
-		return resp.Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
+		return refusal.New(refusal.Generic, "Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
 	}
 	return nil
 }
 
-func unknownCommand(s *session.Session, args [][]byte) []byte {
+func unknownCommand(s *session.Session, args [][]byte) *refusal.Error {
 	// A web page can make a browser send these, with commands in the body.
 	if command.Is(args[0], "post") || command.Is(args[0], "host:") {
 		s.Conn.Leave(connection.ProtocolError)
@@ -50,23 +52,23 @@ func unknownCommand(s *session.Session, args [][]byte) []byte {
 		arg = resp.Clip(arg)
 		shown = append(append(append(shown, '\''), arg[:min(len(arg), resp.ClipBytes-len(shown))]...), "' "...)
 	}
-	return resp.Errorf("ERR unknown command '%s', with args beginning with: %s", resp.Clip(args[0]), shown)
+	return refusal.New(refusal.Generic, "unknown command '%s', with args beginning with: %s", resp.Clip(args[0]), shown)
 }
 
-func notOffered(spec *command.Spec) []byte {
+func notOffered(spec *command.Spec) *refusal.Error {
 	switch {
 	case strings.HasPrefix(spec.Name, "cluster") || spec.Name == "asking":
 		// Clients look for these very words to choose standalone mode.
-		return resp.Errorf("ERR This instance has cluster support disabled")
+		return refusal.New(refusal.Generic, "This instance has cluster support disabled")
 	case spec.Note == "":
-		return resp.Errorf("NOPERM the '%s' command is not offered to tenants", spec.Name)
+		return refusal.New(refusal.NoPerm, "the '%s' command is not offered to tenants", spec.Name)
 	}
-	return resp.Errorf("NOPERM the '%s' command is not offered to tenants: %s", spec.Name, spec.Note)
+	return refusal.New(refusal.NoPerm, "the '%s' command is not offered to tenants: %s", spec.Name, spec.Note)
 }
 
-func scriptsOff(spec *command.Spec) []byte {
+func scriptsOff(spec *command.Spec) *refusal.Error {
 	if spec.Scripting() {
-		return resp.Errorf("NOPERM scripts are off for this tenant; the policy 'scripts' turns them on")
+		return refusal.New(refusal.NoPerm, "scripts are off for this tenant; the policy 'scripts' turns them on")
 	}
-	return resp.Errorf("NOPERM inside a transaction '%s' runs as a script, and scripts are off for this tenant; send it outside one", spec.Name)
+	return refusal.New(refusal.NoPerm, "inside a transaction '%s' runs as a script, and scripts are off for this tenant; send it outside one", spec.Name)
 }

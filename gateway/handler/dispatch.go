@@ -44,11 +44,11 @@ func isHeavy(s *session.Session, r *session.Request) bool {
 
 func serve(s *session.Session, r *session.Request, known bool) {
 	spec := r.Spec
-	if refusal := check(s, spec, known, r.Args); refusal != nil {
+	if refused := check(s, spec, known, r.Args); refused != nil {
 		if s.Tenant != nil {
 			admission.ChargeRefused(s, r)
 		}
-		r.Reply(refuse(s, spec, refusal))
+		r.Reply(refuse(s, spec, refused))
 		return
 	}
 	if s.Tenant == nil {
@@ -58,8 +58,8 @@ func serve(s *session.Session, r *session.Request, known bool) {
 
 	r.Keys = spec.AppendDataKeys(r.Keys, r.Args)
 	r.SampleKey()
-	if refusal := admission.Admit(s, r); refusal != nil {
-		r.Reply(refuse(s, spec, refusal))
+	if refused := admission.Admit(s, r); refused != nil {
+		r.Reply(refuse(s, spec, refused))
 		return
 	}
 	if s.Multi != nil && !handlerOf(spec).immediate {

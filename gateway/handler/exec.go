@@ -3,6 +3,8 @@ package handler
 import (
 	"slices"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/admission"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -109,11 +111,12 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 	case s.Watch != nil && s.Watch.Spoiled:
 		return s.Version.AppendNullArray(nil)
 	}
-	if p.room, failed = admission.AdmitTransaction(s, r, multi); failed != nil {
-		if route.IsUnavailable(failed) {
-			return failed // as when the transaction itself finds its node down
-		}
-		return route.Aborted(failed)
+	var refused *refusal.Error
+	switch p.room, refused = admission.AdmitTransaction(s, r, multi); {
+	case refused.IsUnavailable(): // It is the same as when the transaction itself finds its node down.
+		return s.Refuse(refused)
+	case refused != nil:
+		return route.Aborted(s.Refuse(refused))
 	}
 	// CLIENT CACHING inside the transaction counts for all of it.
 	p.tracked = s.Caching.Wanted() || s.Caching.Mode != session.TrackingOff &&

@@ -3,6 +3,8 @@ package handler
 import (
 	"bytes"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
@@ -21,7 +23,7 @@ func queue(s *session.Session, spec *command.Spec, req resp.Request) []byte {
 	limit := s.Limits.Request.RequestBytes
 	s.Multi.Bytes += len(req.Wire) + queuedOverhead*len(req.Args)
 	if s.Multi.Bytes > limit {
-		return refuse(s, spec, resp.Errorf("ERR the transaction is larger than the limit of %d bytes; split it", limit))
+		return refuse(s, spec, refusal.New(refusal.Generic, "the transaction is larger than the limit of %d bytes; split it", limit))
 	}
 	if !s.Multi.Spoiled {
 		wire := bytes.Clone(req.Wire)
@@ -32,16 +34,16 @@ func queue(s *session.Session, spec *command.Spec, req resp.Request) []byte {
 
 // refuse returns the reply for a command that is refused before it can run or be
 // queued, which dooms an open transaction. spec may be nil.
-func refuse(s *session.Session, spec *command.Spec, refusal []byte) []byte {
+func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []byte {
 	if spec != nil && spec.Name == "exec" {
 		s.Multi = nil
 		s.EndWatch()
-		return route.Aborted(refusal)
+		return route.Aborted(s.Refuse(refused))
 	}
 	if s.Multi != nil {
 		s.Multi.Commands, s.Multi.Spoiled = nil, true
 	}
-	return refusal
+	return s.Refuse(refused)
 }
 
 func discard(s *session.Session, _ [][]byte) []byte {
@@ -75,9 +77,9 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 		return resp.Errorf("ERR the watched keys are larger than the limit of %d bytes; watch fewer", limit)
 	}
 	blocked := &s.Tenant.Blocked
-	if refusal := blocked.Add(len(args) - 1); refusal != nil {
+	if refused := blocked.Add(len(args) - 1); refused != nil {
 		w.Spoil()
-		return refusal
+		return s.Refuse(refused)
 	}
 	reply := s.Router.Do(route.Call{Wire: wire, To: keyMap.Target(place), Via: w.Conn})[0]
 	if resp.IsError(reply) {

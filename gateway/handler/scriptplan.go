@@ -44,8 +44,8 @@ func planEvaluation(s *session.Session, p *plan, c session.Queued) (failed []byt
 			return nil
 		}})
 	}
-	if refusal := admission.RefuseBanned(s, found.SHA); refusal != nil {
-		return route.Aborted(refusal)
+	if refused := admission.RefuseBanned(s, found.SHA); refused != nil {
+		return route.Aborted(s.Refuse(refused))
 	}
 	cmd.script, cmd.grew = found.SHA, admission.Grew(s, found, s.Tenant.Memory.Guess(found.Growth()))
 	id := carriedScript{sha: found.SHA, keyless: len(cmd.keys) == 0}

@@ -44,13 +44,13 @@ func evaluate(s *session.Session, r *session.Request, args [][]byte) {
 		return
 	}
 	// It may have been banned while it waited for its node.
-	if refusal := admission.RefuseBanned(s, found.SHA); refusal != nil {
-		r.Reply(refusal)
+	if refused := admission.RefuseBanned(s, found.SHA); refused != nil {
+		r.Reply(s.Refuse(refused))
 		return
 	}
-	room, refusal := admission.AffordScript(s, r, found, cmd.keys)
-	if refusal != nil {
-		r.Reply(refusal)
+	room, refused := admission.AffordScript(s, r, found, cmd.keys)
+	if refused != nil {
+		r.Reply(s.Refuse(refused))
 		return
 	}
 	cmd.script, cmd.grew = found.SHA, admission.Grew(s, found, r.Credit.Cost)

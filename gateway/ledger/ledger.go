@@ -35,7 +35,7 @@ import (
 // Ledger is one tenant's ledger. It is safe for concurrent use.
 type Ledger struct {
 	prefix string
-	router   func() *route.Router
+	router func() *route.Router
 	log    *slog.Logger
 	// format is the later one that the ledger was last found in, or 0.
 	format atomic.Int64

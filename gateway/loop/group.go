@@ -54,18 +54,21 @@ type Group struct {
 	// queues has one for each loop of the set.
 	queues  []queue
 	serials atomic.Uint32
-	waited atomic.Int64
+	waited  atomic.Int64
 	// loops are those that its clients should be on. The slice never changes.
 	loops atomic.Pointer[[]*Loop]
 }
 
 // NewGroup returns a group on the first loop that has room.
-func (s *Set) NewGroup() *Group {
-	g := &Group{queues: make([]queue, len(s.loops))}
+func (s *Set) NewGroup() *Group { return s.roomiest(nil, time.Now()).NewGroup() }
+
+// NewGroup returns a group that starts on this loop. Any goroutine may call it.
+func (l *Loop) NewGroup() *Group {
+	g := &Group{queues: make([]queue, len(l.set.loops))}
 	for i := range g.queues {
 		g.queues[i].group = g
 	}
-	g.loops.Store(&[]*Loop{s.roomiest(nil, time.Now())})
+	g.loops.Store(&[]*Loop{l})
 	return g
 }
 
@@ -140,14 +143,13 @@ func (l *Loop) sendOffTasks() {
 		}
 		m.leave()
 		next := m.task.wantedLoop()
-		// Under the lock, no Post that finds the task's new loop can come before its arrival.
-		next.mu.Lock()
+		m.task.moving.Store(true)
 		m.task.loop.Store(next)
-		next.postLocked(func() {
+		next.Post(func() {
+			m.task.moving.Store(false)
 			m.arrive()
 			m.task.Wake()
 		})
-		next.mu.Unlock()
 	}
 	l.leaving = later
 }

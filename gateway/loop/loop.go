@@ -7,7 +7,6 @@
 package loop
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,11 +36,15 @@ type Loop struct {
 	stopped  bool
 	load     load
 
-	// sleeping says that Post must interrupt the poller.
-	sleeping, hasMail atomic.Bool
+	// Any goroutine may use these. sleeping says that Post must interrupt the poller.
+	sleeping atomic.Bool
+	mailbox  atomic.Pointer[mail]
+}
 
-	mu      sync.Mutex
-	mailbox []func()
+// mail is a function that was posted. The mailbox is a list of them, latest first.
+type mail struct {
+	call func()
+	next *mail
 }
 
 // Flusher has output that waits to be written.
@@ -90,7 +93,7 @@ func (l *Loop) poll() {
 	}
 	timeout := l.untilNextTimer(began)
 	l.sleeping.Store(true)
-	if l.hasMail.Load() {
+	if l.mailbox.Load() != nil {
 		timeout = 0
 	}
 	l.poller.wait(timeout, l.noteReady)
@@ -115,30 +118,25 @@ func (l *Loop) visitSockets() {
 // Post has the loop call f, after all that was posted before. Any goroutine may call it,
 // and it does not wait. The mailbox is bounded by its senders, which wait for an outcome.
 func (l *Loop) Post(f func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.postLocked(f)
-}
-
-func (l *Loop) postLocked(f func()) {
-	l.mailbox = append(l.mailbox, f)
-	l.hasMail.Store(true)
+	m := &mail{call: f, next: l.mailbox.Load()}
+	for !l.mailbox.CompareAndSwap(m.next, m) {
+		m.next = l.mailbox.Load()
+	}
 	if l.sleeping.Swap(false) {
 		l.poller.interrupt()
 	}
 }
 
 func (l *Loop) readMail() {
-	if !l.hasMail.Load() {
+	if l.mailbox.Load() == nil {
 		return
 	}
-	l.mu.Lock()
-	mail := l.mailbox
-	l.mailbox = nil
-	l.hasMail.Store(false)
-	l.mu.Unlock()
-	for _, f := range mail {
-		f()
+	var oldest *mail
+	for m := l.mailbox.Swap(nil); m != nil; {
+		m.next, oldest, m = oldest, m, m.next
+	}
+	for ; oldest != nil; oldest = oldest.next {
+		oldest.call()
 	}
 }
 

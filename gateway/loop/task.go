@@ -16,6 +16,8 @@ import (
 // loop owns. On and Off take it from one to the other, and do nothing where it is there already.
 type Task struct {
 	loop atomic.Pointer[Loop]
+	// moving says that it has left one loop, and the next has yet to hear of it.
+	moving atomic.Bool
 	// onLoop belongs to whoever is running the task.
 	onLoop bool
 
@@ -122,7 +124,7 @@ func (t *Task) On(f func()) {
 func (t *Task) Post(f func()) {
 	l := t.Loop()
 	l.Post(func() {
-		if t.Loop() == l {
+		if t.Loop() == l && !t.moving.Load() {
 			f()
 		} else {
 			t.Post(f)

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 )
@@ -27,8 +28,8 @@ func (q *Quota) NewBill(router Sizer) *Bill {
 	return &Bill{quota: q, router: router, added: make(map[string]int64), origins: make(map[string][]byte)}
 }
 
-// Appraise adds a command that writes, and returns its own price or an error reply.
-func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
+// Appraise adds a command that writes, and returns its own price or a refusal.
+func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if p, failed = b.quota.Appraise(b, spec, req, keys); failed != nil {
 		return p, failed
 	}
@@ -72,10 +73,12 @@ func (b *Bill) origin(key []byte) []byte {
 }
 
 // Lengths returns the lengths that the strings have before the transaction.
-func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed []byte) { return b.router.Lengths(keys) }
+func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error) {
+	return b.router.Lengths(keys)
+}
 
 // Sizes returns the most that the keys take after the commands so far.
-func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
+func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
 	stored := make([][]byte, len(keys))
 	for i, key := range keys {
 		stored[i] = b.origin(key)

@@ -3,6 +3,8 @@ package memory
 import (
 	"slices"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/dump"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
@@ -44,15 +46,15 @@ type Price struct {
 	Renamed [][]byte
 }
 
-// Sizer asks the nodes about keys, and returns a figure for each or an error reply.
+// Sizer asks the nodes about keys, and returns a figure for each or a refusal.
 type Sizer interface {
-	Lengths(keys [][]byte) (lengths []int64, failed []byte)
-	Sizes(keys [][]byte) (sizes []int64, failed []byte)
+	Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error)
+	Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
 }
 
-// Appraise returns the price of a command that writes, or an error reply. Where
+// Appraise returns the price of a command that writes, or a refusal. Where
 // that depends on what is stored, it asks sizer.
-func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed []byte) {
+func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if !spec.Grows {
 		if q.Shrinks(); !spec.Creeps() {
 			return p, nil
@@ -130,7 +132,7 @@ func some(sizes []int64) (least, most int64) {
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
 // appraiseResult prices a command that stores what it makes of other keys.
-func appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, []byte) {
+func appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
 	p.Keys = [][]byte{dest}
 	sizes, failed := sizer.Sizes(append([][]byte{dest}, sources...))
 	if failed != nil {

@@ -18,7 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/route"
@@ -91,7 +92,7 @@ type waiter struct {
 	since time.Time
 	// pressing is when a quarter of its patience has gone.
 	pressing time.Time
-	answer   chan []byte
+	answer   chan *refusal.Error
 	// receipt is set before an answer that admits the write.
 	receipt Receipt
 }
@@ -170,8 +171,8 @@ func (q *Quota) wakeLocked() {
 }
 
 // Spend pays for a write, waiting up to patience for credit or eviction, or
-// returns an error reply.
-func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ Receipt, refusal []byte) {
+// returns a refusal.
+func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ Receipt, refused *refusal.Error) {
 	config, keys, now := q.Config(), q.Keys(), time.Now()
 	waiter := &waiter{Write: w, pressing: now.Add(patience / 4)}
 	for _, key := range w.Keys {
@@ -190,15 +191,15 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 	// A write that cannot run must not evict, or keep those behind it waiting.
 	serves := func(node Node) bool { return !keys.Clusters[node.Cluster].Refuses(node.Addr) }
 	if len(waiter.nodes) > 0 && !slices.ContainsFunc(waiter.nodes, serves) {
-		return Receipt{}, route.FailureReply(backend.Unreachable)
+		return Receipt{}, route.Unreachable()
 	}
 	if q.shrunk.Swap(false) {
 		waiter.since = now
 	} else {
 		waiter.since = now.Add(-trustFull)
 	}
-	if refusal, answered := q.await(ctx, waiter, patience); answered {
-		return waiter.receipt, refusal
+	if refused, answered := q.await(ctx, waiter, patience); answered {
+		return waiter.receipt, refused
 	}
 	return Receipt{}, q.late(waiter)
 }
@@ -216,13 +217,13 @@ func (q *Quota) Tolerate(w Write) bool {
 }
 
 // await returns a waiter's answer, if it comes in time.
-func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (refusal []byte, answered bool) {
+func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (refused *refusal.Error, answered bool) {
 	q.mu.Lock()
-	if refusal, answered = q.answerLocked(w, len(q.waiters) == 0); answered {
+	if refused, answered = q.answerLocked(w, len(q.waiters) == 0); answered {
 		q.mu.Unlock()
-		return refusal, true
+		return refused, true
 	}
-	w.answer = make(chan []byte, 1)
+	w.answer = make(chan *refusal.Error, 1)
 	if q.waiters = append(q.waiters, w); len(q.waiters) == 1 {
 		q.rounds.Within(0)
 	}
@@ -230,8 +231,8 @@ func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (r
 
 	for end := time.Now().Add(patience); ctx.Err() == nil && time.Now().Before(end); {
 		select {
-		case refusal = <-w.answer:
-			return refusal, true
+		case refused = <-w.answer:
+			return refused, true
 		case <-time.After(min(stalledAfter/4, time.Until(end))):
 			q.overdraw()
 		case <-ctx.Done():
@@ -248,13 +249,13 @@ func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (r
 
 // answerLocked admits or refuses a waiter where that can be done now. Only the
 // first in line is admitted, or small writes would keep a large one waiting.
-func (q *Quota) answerLocked(w *waiter, first bool) (refusal []byte, answered bool) {
+func (q *Quota) answerLocked(w *waiter, first bool) (refused *refusal.Error, answered bool) {
 	fresh := !q.began.Before(w.since) && !q.began.Before(q.stale)
 	if w.Cost == 0 {
 		return nil, fresh
 	}
-	if refusal := q.reading.refusal(q.Config(), w); refusal != nil {
-		return refusal, fresh
+	if refused := q.reading.refusal(q.Config(), w); refused != nil {
+		return refused, fresh
 	}
 	if !first || (q.credit < w.Cost || time.Now().After(q.lapses)) && !q.mayOverdrawLocked(w.Cost) {
 		return nil, false

@@ -3,44 +3,46 @@ package memory
 import (
 	"slices"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"github.com/dustin/go-humanize"
 
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 // refusal returns the error for a write that the reading leaves no room for, or
 // nil. It begins with Valkey's own words, which clients know.
-func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) []byte {
+func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	const (
-		prefix = "OOM command not allowed when used memory > 'maxmemory': "
+		prefix = "command not allowed when used memory > 'maxmemory': "
 		remedy = "delete keys, raise the quota, or choose an eviction policy that can evict them"
 	)
 	quota := config.Quota.MemoryBytes
 	switch {
 	case r.Full || r.Stuck && w.Cost > withSlack(quota)-r.Bytes:
-		return resp.Errorf(prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
+		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
 	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // a script that names no key can write anywhere
 		slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
-		return resp.Errorf(prefix + "the tenant has all that it may keep on this key's node; spread keys over more hash tags, " + remedy)
+		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant has all that it may keep on this key's node; spread keys over more hash tags, "+remedy)
 	}
 	return nil
 }
 
 // late returns the error for a write that has run out of time. It blames the quota
 // only on the word of a reading that still holds.
-func (q *Quota) late(w *waiter) []byte {
+func (q *Quota) late(w *waiter) *refusal.Error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.began.Before(q.stale) || !q.reading.Tight && q.reading.refusal(q.Config(), w) == nil {
 		return route.Unmetered()
 	}
-	return resp.Errorf("OOM no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
+	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
 }
 
-func tooLarge(cost int64, what string, limit int64) []byte {
-	return resp.Errorf("OOM the command needs up to %s, and %s is %s; write less at once, or raise the quota", size(cost), what, size(limit))
+func tooLarge(cost int64, what string, limit int64) *refusal.Error {
+	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "the command needs up to %s, and %s is %s; write less at once, or raise the quota", size(cost), what, size(limit))
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -231,11 +231,11 @@ func (q *Quota) serve() bool {
 	defer q.mu.Unlock()
 	first := true
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
-		refusal, answered := q.answerLocked(w, first)
+		refused, answered := q.answerLocked(w, first)
 		if answered {
-			w.answer <- refusal
+			w.answer <- refused
 			q.pace.rest = 0
-		} else if w.Cost > 0 && refusal == nil {
+		} else if w.Cost > 0 && refused == nil {
 			first = false
 		}
 		return answered

@@ -1,5 +1,7 @@
 package memory
 
+import "example.com/leasehold/gateway/refusal"
+
 const (
 	// smallExtent is the end of a string up to which it is cheaper to pay for all
 	// of it than to ask how much there is.
@@ -13,7 +15,7 @@ const (
 // allocation is a string as it is stored.
 type allocation struct{ length, capacity int64 }
 
-func askAllocation(sizer Sizer, key []byte) (a allocation, failed []byte) {
+func askAllocation(sizer Sizer, key []byte) (a allocation, failed *refusal.Error) {
 	lengths, failed := sizer.Lengths([][]byte{key})
 	if failed != nil || lengths[0] == 0 {
 		return a, failed
@@ -38,7 +40,7 @@ func (a allocation) growth(extent int64) int64 {
 
 // appraiseExtent prices a command that pads a string to a length. A bitmap is
 // written again and again, so it pays only for what is not there yet.
-func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, []byte) {
+func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
 	if extent <= smallExtent {
 		p.Cost += 2 * extent
@@ -56,7 +58,7 @@ func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, []byt
 }
 
 // appraiseAppend prices an APPEND, of which one byte can double a string.
-func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, []byte) {
+func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
 	if q.takeSpare(key, added) {
 		return p, nil

@@ -76,10 +76,11 @@ func SyntaxError() []byte { return Errorf("ERR syntax error") }
 // NotAnInteger returns Valkey's error for an argument that ParseInt refuses.
 func NotAnInteger() []byte { return Errorf("ERR value is not an integer or out of range") }
 
-// WrongArity is Valkey's error for a command with too few or too many arguments.
-func WrongArity(name string) []byte {
-	return Errorf("ERR wrong number of arguments for '%s' command", name)
-}
+// WrongArityFormat words Valkey's error for a command with too few or too many arguments, given its name.
+const WrongArityFormat = "wrong number of arguments for '%s' command"
+
+// WrongArity returns that error.
+func WrongArity(name string) []byte { return Errorf("ERR "+WrongArityFormat, name) }
 
 // AppendCommand appends an array of bulk strings, the form of every request.
 func AppendCommand[T Bytes](dst []byte, args ...T) []byte {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -32,7 +34,7 @@ func (r *Router) inquire() (end func()) {
 
 // asInteger takes anything but an integer for 0, unless it says that the node was
 // not reached: then that is the error, and nothing has changed.
-func asInteger(reply []byte) (value int64, failed []byte) {
+func asInteger(reply []byte) (value int64, refused *refusal.Error) {
 	if Unanswered(reply) {
 		return 0, Unsized()
 	}
@@ -41,7 +43,7 @@ func asInteger(reply []byte) (value int64, failed []byte) {
 }
 
 // integers returns the reply to one command on each key.
-func (r *Router) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, failed []byte) {
+func (r *Router) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, refused *refusal.Error) {
 	const atOnce = 1024
 	defer r.inquire()()
 	for chunk := range slices.Chunk(keys, atOnce) {
@@ -50,9 +52,9 @@ func (r *Router) integers(keys [][]byte, command func(key []byte) []byte) (value
 			calls[i] = Call{Wire: command(key), To: r.keys.TargetOf(key)}
 		}
 		for _, reply := range r.Do(calls...) {
-			value, failed := asInteger(reply)
-			if failed != nil {
-				return nil, failed
+			value, refused := asInteger(reply)
+			if refused != nil {
+				return nil, refused
 			}
 			values = append(values, value)
 		}
@@ -79,13 +81,13 @@ func (r *Router) LastEntries(keys [][]byte) (ids [][]byte) {
 	return ids
 }
 
-// Lengths returns the length of each string, or an error reply.
-func (r *Router) Lengths(keys [][]byte) (lengths []int64, failed []byte) {
+// Lengths returns the length of each string.
+func (r *Router) Lengths(keys [][]byte) (lengths []int64, refused *refusal.Error) {
 	return r.integers(keys, func(key []byte) []byte { return resp.AppendCommand(nil, []byte("STRLEN"), key) })
 }
 
-// Sizes returns about how much memory each key takes, or an error reply.
-func (r *Router) Sizes(keys [][]byte) (sizes []int64, failed []byte) {
+// Sizes returns about how much memory each key takes.
+func (r *Router) Sizes(keys [][]byte) (sizes []int64, refused *refusal.Error) {
 	return r.integers(keys, func(key []byte) []byte {
 		return resp.AppendCommand(nil, []byte("MEMORY"), []byte("USAGE"), key, []byte("SAMPLES"), []byte("64"))
 	})

@@ -3,6 +3,8 @@ package route
 import (
 	"bytes"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 )
@@ -40,29 +42,32 @@ func Relocating() []byte { return unavailable("the tenant is being moved to othe
 
 // Unmetered is the error for a write whose credit did not come in time, although
 // the tenant is not known to be short of memory.
-func Unmetered() []byte {
-	return unavailable("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
+func Unmetered() *refusal.Error {
+	return refusal.NotNow("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
 }
 
 // Backlogged is the error for a command that waited, unsent, for a node to answer the
 // tenant's earlier ones.
-func Backlogged() []byte {
-	return unavailable("the node that holds these keys has yet to answer the tenant's earlier commands")
+func Backlogged() *refusal.Error {
+	return refusal.NotNow("the node that holds these keys has yet to answer the tenant's earlier commands")
 }
 
 // JustRecovered is the error for work that may be what has just stalled its node.
-func JustRecovered() []byte {
-	return unavailable("the node that holds these keys has only just come back, and takes no new script or large command for a moment")
+func JustRecovered() *refusal.Error {
+	return refusal.NotNow("the node that holds these keys has only just come back, and takes no new script or large command for a moment")
 }
 
 // Unsized is the error for a command whose keys' sizes had to be known first.
-func Unsized() []byte {
-	return unavailable("the node that holds these keys did not say how large they are")
+func Unsized() *refusal.Error {
+	return refusal.NotNow("the node that holds these keys did not say how large they are")
 }
 
-func unavailable(cause string) []byte {
-	return resp.Errorf("UNAVAILABLE %s; the command did not run and is safe to retry", cause)
+// Unreachable is the error for keys whose node is down.
+func Unreachable() *refusal.Error {
+	return refusal.NotNow("the node that holds these keys cannot be reached")
 }
+
+func unavailable(cause string) []byte { return refusal.NotNow(cause).Reply() }
 
 // IsUnavailable reports whether a reply says that its command could not be run.
 func IsUnavailable(reply []byte) bool { return string(resp.ErrorCode(reply)) == "UNAVAILABLE" }
@@ -87,7 +92,7 @@ func FailureReply(why backend.Failure) []byte {
 	case backend.TooLarge:
 		return TooLarge()
 	default:
-		return unavailable("the node that holds these keys cannot be reached")
+		return Unreachable().Reply()
 	}
 }
 

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+	"example.com/leasehold/internal/usage"
+
 	"example.com/leasehold/gateway/chore"
-	"example.com/leasehold/gateway/resp"
 )
 
 const (
@@ -129,21 +131,21 @@ func (s *Store) ReadBans() {
 }
 
 // Refusal returns the error for a script that is known to be banned, or nil. It does not block.
-func (s *Store) Refusal(sha string) []byte {
+func (s *Store) Refusal(sha string) *refusal.Error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	count, soonest := 0, banFor
 	for banned, until := range s.bans {
 		left := time.Until(until)
 		if left > 0 && banned == sha {
-			return resp.Errorf("NOPERM this script stalled a node that others share, or kept passing its limits, and is refused for %d s more; make it do less in one run", left/time.Second+1)
+			return refusal.By(usage.RunawayScript, refusal.NoPerm, "this script stalled a node that others share, or kept passing its limits, and is refused for %d s more; make it do less in one run", left/time.Second+1)
 		}
 		if left > 0 {
 			count, soonest = count+1, min(soonest, left)
 		}
 	}
 	if count >= maxBans {
-		return resp.Errorf("NOPERM %d scripts have stalled nodes that others share, or kept passing their limits, so all are refused for at least %d s more; make them do less in one run", count, soonest/time.Second+1)
+		return refusal.By(usage.RunawayScript, refusal.NoPerm, "%d scripts have stalled nodes that others share, or kept passing their limits, so all are refused for at least %d s more; make them do less in one run", count, soonest/time.Second+1)
 	}
 	return nil
 }

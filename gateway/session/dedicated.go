@@ -15,8 +15,8 @@ func (r *Request) block() {
 	s, call, keys := r.session, &r.call, len(r.Keys)
 	blocked := &s.Tenant.Blocked
 	r.started = time.Time{}
-	if refusal := blocked.Add(keys); refusal != nil {
-		r.Reply(refusal)
+	if refused := blocked.Add(keys); refused != nil {
+		r.Reply(s.Refuse(refused))
 		return
 	}
 	defer blocked.Remove(keys)

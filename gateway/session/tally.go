@@ -3,6 +3,8 @@ package session
 import (
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
+
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/resp"
@@ -113,6 +115,14 @@ func (t *tally) publish(sent, deliveries int) {
 
 // Flushed is told by the loop of what was written to the client.
 func (s *Session) Flushed(bytes, deliveries int) { s.tally.publish(bytes, deliveries) }
+
+// Refuse counts a refusal, unless the connection's end may be what cut a wait short, and returns its reply.
+func (s *Session) Refuse(refused *refusal.Error) []byte {
+	if refused.Counted && !s.Conn.Ended() {
+		s.Tenant.Metrics.Refused(refused.Reason)
+	}
+	return refused.Reply()
+}
 
 // Paid counts operations that were taken from the quota.
 func (s *Session) Paid(operations int) { s.unpublished.operations += operations }

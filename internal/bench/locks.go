@@ -27,17 +27,17 @@ const (
 func lockOwner(function string) string {
 	receiver, _, _ := strings.Cut(strings.TrimPrefix(function, gatewayPackages), ").")
 	switch strings.Replace(receiver, "(*", "", 1) {
-	case "session.outbox", "session.session", "route.Line":
+	case "connection.Conn", "connection.inbox", "session.Session":
 		return "one connection"
-	case "backend.Pipe", "backend.Link", "quota.Shares", "memory.Quota", "hotkey.Tracker", "budget.Holder", "fair.Turn", "chore.Chore":
+	case "backend.ConnPool", "tenant.Clients", "quota.Shares", "memory.Quota", "hotkey.Tracker", "budget.Holder", "chore.Chore":
 		return "one tenant"
 	}
 	return anyone
 }
 
-// onRequestPath reports whether a function is the root of a goroutine that carries commands or replies.
+// onRequestPath reports whether a function is a loop, or the root of a coroutine that carries commands or replies.
 func onRequestPath(function string) bool {
-	return slices.Contains([]string{"session.(*session).run", "backend.(*Pipe).read", "backend.(*Pipe).write"}, strings.TrimPrefix(function, gatewayPackages))
+	return slices.Contains([]string{"loop.(*Loop).run", "connection.(*Conn).serve"}, strings.TrimPrefix(function, gatewayPackages))
 }
 
 // locks lists every lock that requests of several tenants waited for, in a gateway on all CPUs.

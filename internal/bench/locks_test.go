@@ -7,16 +7,16 @@ import (
 )
 
 func TestOnlyLocksThatTenantsShareOnTheRequestPathCount(t *testing.T) {
-	const lock, session = "sync.(*Mutex).Lock", gatewayPackages + "session.(*session).run"
+	const lock, session = "sync.(*Mutex).Lock", gatewayPackages + "connection.(*Conn).serve"
 	for _, c := range []struct {
 		stack  []string
 		shared float64
 	}{
-		{[]string{lock, gatewayPackages + "backend.(*Pipe).Send", session}, 0},
+		{[]string{lock, gatewayPackages + "quota.(*Shares).Take", session}, 0},
 		{[]string{"runtime.chanrecv1", gatewayPackages + "backend.(*Cluster).Refresh", session}, 0},
 		{[]string{lock, gatewayPackages + "backend.(*Cluster).health", gatewayPackages + "chore.(*Chore).run"}, 0},
 		{[]string{lock, gatewayPackages + "backend.(*Cluster).health", session}, 3},
-		{[]string{"sync.(*RWMutex).RLock", "prometheus.(*metricMap).get", gatewayPackages + "session.(*outbox).complete", session}, 3},
+		{[]string{"sync.(*RWMutex).RLock", "prometheus.(*metricMap).get", gatewayPackages + "session.(*Request).complete", session}, 3},
 	} {
 		location := new(profile.Location)
 		for _, name := range c.stack {
