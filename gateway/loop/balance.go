@@ -34,12 +34,20 @@ type load struct {
 	busy   atomic.Int64
 }
 
-// usage is what a group has done on one loop in the present window.
-type usage struct {
+// counts are what a group has done on one loop in the present window.
+type counts struct {
 	units int
+	// waited is the time that its answered commands were under way.
+	waited   time.Duration
+	answered int
 	// first is the first task that was served, and several says that there was another.
 	first   *Task
 	several bool
+}
+
+// usage is those counts, and what is kept of earlier ones.
+type usage struct {
+	counts
 	// calm counts the windows in a row in which the group could have done with a loop less.
 	calm   int
 	latest measurement
@@ -90,6 +98,8 @@ func (l *Loop) balance() {
 		l.narrow(q)
 	}
 
+	l.judgePacing(elapsed)
+
 	ld.overloaded++
 	if busy < full {
 		ld.overloaded = 0
@@ -99,7 +109,7 @@ func (l *Loop) balance() {
 	}
 
 	for _, q := range ld.served {
-		q.usage.units, q.usage.first, q.usage.several = 0, nil, false
+		q.usage.counts = counts{}
 	}
 	clear(ld.served)
 	ld.began, ld.idle, ld.served = l.now, 0, ld.served[:0]

@@ -28,6 +28,7 @@ type Loop struct {
 	ready     fifo.Queue[*Socket]
 	unflushed fifo.Queue[Flusher]
 	scheduler scheduler
+	pacing    pacing
 	// leaving has the tasks that move to other loops once their output is written.
 	leaving    []move
 	coroutines []*coroutine // idle ones

@@ -34,6 +34,7 @@ type queue struct {
 	deficit int
 	active  bool
 	usage   usage
+	rivalry rivalry
 }
 
 func (s *scheduler) runnable() bool { return s.own.Len()+s.active.Len() > 0 }
@@ -68,6 +69,9 @@ func (l *Loop) serveTasks() {
 				q.group.waited.Add(1)
 			}
 			s.active.Push(s.active.Pop())
+		case l.holds(q):
+			q.group.waited.Add(1)
+			s.active.Pop()
 		default:
 			t := q.tasks.Pop()
 			l.load.note(q, t)
@@ -75,6 +79,7 @@ func (l *Loop) serveTasks() {
 			l.runTask(t)
 		}
 	}
+	l.releaseRivals()
 }
 
 func (t *Task) queue() *queue { return &t.group.queues[t.Loop().index] }

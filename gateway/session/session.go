@@ -115,7 +115,7 @@ const (
 
 // New returns the session of a connection, which has yet to sign in.
 func (c *Common) New(conn *connection.Conn) *Session {
-	s := &Session{Common: c, Conn: conn, Task: conn.Task, Version: resp.V2}
+	s := &Session{Common: c, Conn: conn, Task: conn.Task, Version: resp.V2, tally: tally{task: conn.Task}}
 	s.info = tenant.ClientInfo{ID: c.lastID.Add(1), Addr: addrText(conn.Remote), LocalAddr: addrText(conn.Local), Connected: time.Now()}
 	s.awaitSignIn(signInReplyBytes)
 	return s

@@ -3,6 +3,7 @@ package session
 import (
 	"time"
 
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/refusal"
 
 	"example.com/leasehold/gateway/hotkey"
@@ -16,6 +17,7 @@ import (
 // tally counts a connection's replies, and adds them to its tenant's totals once
 // for each batch.
 type tally struct {
+	task   *loop.Task
 	tenant *tenant.Tenant // nil before sign-in
 
 	hits, misses int64
@@ -85,6 +87,7 @@ func (t *tally) sample(r *Request, size int) {
 func (t *tally) endRun() {
 	if t.run > 0 {
 		t.tenant.Metrics.Latency.Add(t.bucket, t.run, t.waited)
+		t.task.Waited(t.waited, int(t.run))
 		t.run, t.waited = 0, 0
 	}
 }

@@ -1,0 +1,139 @@
+package loop
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Taking turns shares out the loop. Where nodes are what is short, the queue is on them instead,
+// and a group's part follows the number of commands that it has under way. So a group that is
+// crowded out may set the pace: its rivals then get a turn only when they are not ahead of it.
+const (
+	// A group is crowded if it has leastUnderWay commands under way on average, and they take
+	// longWait. A rival has gap times as many under way, and gets gap times as much done.
+	leastUnderWay = 1.5
+	longWait      = time.Millisecond
+	gap           = 1.5
+	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times
+	// as much done as before, and for at most pacedWindows. If it does not help at all, the loop does
+	// without for twice as many windows each time.
+	pacedWindows          = 100
+	firstPause, lastPause = 4, 512
+	// A rival always gets one part in leastPart of what it got before.
+	leastPart = 8
+)
+
+// pacing is a loop's state for that.
+type pacing struct {
+	// crowded is nil while no group sets the pace. before is its units in the window before that.
+	crowded *queue
+	before  int
+	rivals  []*queue
+	// windows counts those since pacing began or ended, and pause is how many must pass before it begins again.
+	windows, pause int
+	timer          Timer
+}
+
+// rivalry is a queue's part in pacing.
+type rivalry struct {
+	// before is its units in the window before pacing, or 0 if it is no rival.
+	before int
+	// lead is how far ahead it was when this window began.
+	lead int
+	// turns is how many of its tasks may run before it is looked at again. They are all that
+	// were waiting, since commands cost the least where many are sent together.
+	turns int
+	held  bool
+}
+
+// Waited counts the time that a client's commands have been under way.
+func (t *Task) Waited(total time.Duration, commands int) {
+	usage := &t.queue().usage
+	usage.waited, usage.answered = usage.waited+total, usage.answered+commands
+}
+
+// allowance returns the units that a rival may have done by now in this window.
+func (l *Loop) allowance(q *queue) int {
+	return max(l.pacing.crowded.usage.units, int(time.Duration(q.rivalry.before)*l.now.Sub(l.load.began)/window/leastPart))
+}
+
+// holds reports whether a queue must wait before its next task, and if so sees to its release.
+func (l *Loop) holds(q *queue) bool {
+	r := &q.rivalry
+	if r.before == 0 {
+		return false
+	}
+	if r.turns == 0 {
+		if r.held = r.lead+q.usage.units > l.allowance(q); r.held {
+			l.AdvanceTimer(&l.pacing.timer, l.now.Add(window/20))
+			return true
+		}
+		r.turns = q.tasks.Len()
+	}
+	r.turns--
+	return false
+}
+
+// releaseRivals lets those go on that are no longer ahead.
+func (l *Loop) releaseRivals() {
+	for _, q := range l.pacing.rivals {
+		if q.rivalry.held && !l.holds(q) {
+			q.rivalry.turns++
+			l.scheduler.active.Push(q)
+		}
+	}
+}
+
+// judgePacing comes at the end of a window, before its counts are cleared.
+func (l *Loop) judgePacing(elapsed time.Duration) {
+	p := &l.pacing
+	p.windows++
+	if p.crowded == nil {
+		if p.windows > p.pause {
+			l.beginPacing(elapsed)
+		}
+		return
+	}
+	helps := float64(p.crowded.usage.units) >= gap*float64(p.before)*float64(elapsed)/float64(window)
+	if helps && p.windows < pacedWindows {
+		for _, q := range p.rivals {
+			q.rivalry.lead = max(0, q.rivalry.lead+q.usage.units-l.allowance(q))
+		}
+		return
+	}
+	for _, q := range p.rivals {
+		if q.rivalry.held {
+			l.scheduler.active.Push(q)
+		}
+		q.rivalry = rivalry{}
+	}
+	pause := 0
+	if p.windows == 1 {
+		pause = min(max(2*p.pause, firstPause), lastPause)
+	}
+	p.crowded, p.rivals, p.windows, p.pause = nil, nil, 0, pause
+}
+
+// beginPacing gives the pace to the crowded group that gets least done, if there is one.
+func (l *Loop) beginPacing(elapsed time.Duration) {
+	queued := slices.DeleteFunc(slices.Clone(l.load.served), func(q *queue) bool {
+		return float64(q.usage.waited) < leastUnderWay*float64(elapsed) || q.usage.waited < longWait*time.Duration(q.usage.answered)
+	})
+	if len(queued) < 2 {
+		return
+	}
+	crowded := slices.MinFunc(queued, func(a, b *queue) int { return cmp.Compare(a.usage.units, b.usage.units) })
+	rivals := slices.DeleteFunc(queued, func(q *queue) bool {
+		return float64(q.usage.waited) < gap*float64(crowded.usage.waited) || float64(q.usage.units) < gap*float64(crowded.usage.units)
+	})
+	if len(rivals) == 0 {
+		return
+	}
+	perWindow := func(q *queue) int { return max(1, int(time.Duration(q.usage.units)*window/elapsed)) }
+	for _, q := range rivals {
+		q.rivalry = rivalry{before: perWindow(q)}
+	}
+	p := &l.pacing
+	p.crowded, p.before, p.rivals, p.windows, p.timer.Fire = crowded, perWindow(crowded), rivals, 0, l.releaseRivals
+}
