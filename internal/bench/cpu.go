@@ -58,17 +58,21 @@ func pinSelf(ctx context.Context, cpus string) error {
 	return nil
 }
 
-// cpuSeconds returns the user and system time of all of a process's threads.
-func cpuSeconds(pid int) (float64, error) {
-	process, err := procfs.NewProc(pid)
+// cpuSeconds returns the user and system time of a process's living threads. The
+// scheduler counts it in nanoseconds, where /proc/PID/stat has steps of 10 ms.
+func cpuSeconds(pid int) (seconds float64, err error) {
+	threads, err := procfs.AllThreads(pid)
 	if err != nil {
 		return 0, fmt.Errorf("read CPU time: %w", err)
 	}
-	stat, err := process.Stat()
-	if err != nil {
-		return 0, fmt.Errorf("read CPU time: %w", err)
+	for _, thread := range threads {
+		stat, err := thread.Schedstat()
+		if err != nil {
+			return 0, fmt.Errorf("read CPU time: %w", err)
+		}
+		seconds += float64(stat.RunningNanoseconds) / 1e9
 	}
-	return stat.CPUTime(), nil
+	return seconds, nil
 }
 
 // cost is what a process has spent, on all its threads.
