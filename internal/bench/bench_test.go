@@ -10,19 +10,29 @@ import (
 )
 
 func TestAReportJoinsItsRows(t *testing.T) {
-	got, err := parseReport([]byte(`"test","rps","avg_latency_ms","p99_latency_ms"
+	got, err := parseReport([]byte(`"test","rps","p50_latency_ms","p99_latency_ms"
 "SET","100.00","0.5","3.5"
 "GET","300.00","0.2","1.5"
 `))
 	devtest.Check(t, err)
 	// 300 of each take 3 s and 1 s.
-	if math.Abs(got.opsPerSecond-150) > 1e-6 || got.p99Millis != 3.5 {
+	if math.Abs(got.opsPerSecond-150) > 1e-6 || got.p50Millis != 0.5 || got.p99Millis != 3.5 {
 		t.Errorf("got %+v", got)
 	}
-	for _, bad := range []string{"", "test,rps\nSET,1\n", "rps,p99_latency_ms\nfast,1\n"} {
+	for _, bad := range []string{"", "test,rps\nSET,1\n", "rps,p50_latency_ms,p99_latency_ms\nfast,1,1\n"} {
 		if _, err := parseReport([]byte(bad)); err == nil {
 			t.Errorf("%q was accepted", bad)
 		}
+	}
+}
+
+func TestALoadIsJudgedOnlyByTheTargetsThatItHas(t *testing.T) {
+	ours, theirs := sample{cost: cost{cpuMicros: 1}, p50Millis: 3, opsPerSecond: 9}, sample{cost: cost{cpuMicros: 2}, p50Millis: 2, opsPerSecond: 10}
+	if got := (forwarding{cpu: 0.7}).verdicts(ours, theirs); len(got) != 1 || !got[0].met() {
+		t.Errorf("with a target for CPU: got %+v", got)
+	}
+	if got := (forwarding{p50: 1.1, throughput: 1}).verdicts(ours, theirs); len(got) != 2 || got[0].met() || got[1].met() {
+		t.Errorf("with targets for p50 and throughput: got %+v", got)
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 type forwarding struct {
 	what string
 	load load
-	// most is the highest ratio to twemproxy: of CPU or, with byLatency, of p50.
-	most      float64
-	byLatency bool
+	// The targets are ratios to twemproxy, and 0 means that there is none. Those for
+	// CPU and p50 are upper limits, and that for throughput is a lower one.
+	cpu, p50, throughput float64
 }
 
 func (f forwarding) run(ctx context.Context, host *devstack.Host, s settings) (_ []verdict, err error) {
@@ -52,11 +52,16 @@ func (f forwarding) run(ctx context.Context, host *devstack.Host, s settings) (_
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := medians[0], medians[1]
-	if f.byLatency {
-		return []verdict{{what: "p50 against twemproxy's, " + f.what, value: ours.p50Millis / theirs.p50Millis, limit: f.most, unit: "×"}}, nil
-	}
-	return []verdict{{what: "CPU per operation against twemproxy's, " + f.what, value: ours.cpuMicros / theirs.cpuMicros, limit: f.most, unit: "×"}}, nil
+	return f.verdicts(medians[0], medians[1]), nil
+}
+
+func (f forwarding) verdicts(ours, theirs sample) []verdict {
+	against := " against twemproxy's, " + f.what
+	return slices.DeleteFunc([]verdict{
+		{what: "CPU per operation" + against, value: ours.cpuMicros / theirs.cpuMicros, limit: f.cpu, unit: "×"},
+		{what: "p50" + against, value: ours.p50Millis / theirs.p50Millis, limit: f.p50, unit: "×"},
+		{what: "throughput" + against, value: ours.opsPerSecond / theirs.opsPerSecond, bound: atLeast, limit: f.throughput, unit: "×"},
+	}, func(v verdict) bool { return v.limit == 0 })
 }
 
 // contender is a proxy under a load.

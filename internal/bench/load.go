@@ -66,7 +66,7 @@ func (l load) String() string {
 type sample struct {
 	cost         // for each command
 	opsPerSecond float64
-	// Of SET or GET, whichever is worse. p50Millis is only from the own generator.
+	// Of SET or GET, whichever is worse.
 	p50Millis, p99Millis float64
 }
 
@@ -194,20 +194,21 @@ func parseReport(report []byte) (sample, error) {
 	if err != nil || len(rows) < 2 {
 		return sample{}, fmt.Errorf("valkey-benchmark's report is not a table: %q", report)
 	}
-	rateColumn, p99Column := slices.Index(rows[0], "rps"), slices.Index(rows[0], "p99_latency_ms")
-	if rateColumn < 0 || p99Column < 0 {
-		return sample{}, fmt.Errorf("valkey-benchmark's report lacks rps or p99_latency_ms: %q", rows[0])
+	rateColumn, p50Column, p99Column := slices.Index(rows[0], "rps"), slices.Index(rows[0], "p50_latency_ms"), slices.Index(rows[0], "p99_latency_ms")
+	if min(rateColumn, p50Column, p99Column) < 0 {
+		return sample{}, fmt.Errorf("valkey-benchmark's report lacks rps, p50_latency_ms or p99_latency_ms: %q", rows[0])
 	}
 	var s sample
 	var secondsPerRequest float64
 	for _, row := range rows[1:] {
 		rate, errRate := strconv.ParseFloat(row[rateColumn], 64)
+		p50, errP50 := strconv.ParseFloat(row[p50Column], 64)
 		p99, errP99 := strconv.ParseFloat(row[p99Column], 64)
-		if err := errors.Join(errRate, errP99); err != nil {
+		if err := errors.Join(errRate, errP50, errP99); err != nil {
 			return sample{}, fmt.Errorf("read valkey-benchmark's report: %w", err)
 		}
 		secondsPerRequest += 1 / rate
-		s.p99Millis = max(s.p99Millis, p99)
+		s.p50Millis, s.p99Millis = max(s.p50Millis, p50), max(s.p99Millis, p99)
 	}
 	s.opsPerSecond = float64(len(rows)-1) / secondsPerRequest
 	return s, nil

@@ -50,14 +50,16 @@ type scenario struct {
 
 func scenarios() []scenario {
 	alone := func(l *load) { l.own, l.connections = true, 1 }
+	crowded := func(l *load) { l.connections = 200 }
 	return []scenario{
 		{"startup", startup},
-		{"pipeline-16", forwarding{what: "pipeline 16", load: standard(16, 1_000_000), most: 0.6}.run},
-		{"pipeline-1", forwarding{what: "no pipeline", load: standard(1, 100_000), most: 1}.run},
-		{"one-connection", forwarding{what: "one connection", load: standard(1, 20_000).with(alone), most: 1.1, byLatency: true}.run},
-		{"large-values", forwarding{what: "16 KiB values", load: largeValues(1, 40_000), most: 1}.run},
-		{"mget", forwarding{what: "MGET of 20 keys", load: mget(1, 60_000), most: 1}.run},
-		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), most: 1}.run},
+		{"pipeline-16", forwarding{what: "pipeline 16", load: standard(16, 1_000_000), cpu: 0.45}.run},
+		{"pipeline-1", forwarding{what: "no pipeline", load: standard(1, 100_000), cpu: 0.7, p50: 1.1, throughput: 1}.run},
+		{"many-connections", forwarding{what: "200 connections", load: standard(1, 100_000).with(crowded), cpu: 0.7, p50: 1.1, throughput: 1}.run},
+		{"one-connection", forwarding{what: "one connection", load: standard(1, 20_000).with(alone), p50: 1.05}.run},
+		{"large-values", forwarding{what: "16 KiB values", load: largeValues(1, 40_000), cpu: 0.9}.run},
+		{"mget", forwarding{what: "MGET of 20 keys", load: mget(1, 60_000), cpu: 0.9}.run},
+		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), cpu: 0.8}.run},
 		{"idle-connections", idleConnections},
 		{"tenfold", tenfold},
 		{"locks", locks},

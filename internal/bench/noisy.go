@@ -45,7 +45,7 @@ func noisyNeighbour(ctx context.Context, host *devstack.Host, s settings) ([]ver
 		fmt.Printf(row, "median "+quiet.at.side, median(alone), median(beside), ratio, median(flooded), quiet.errors)
 		if quiet.at.side == ourSide {
 			verdicts = []verdict{
-				{what: "quiet tenant's p99 beside a flood, against alone", value: ratio, limit: 2, unit: "×"},
+				{what: "quiet tenant's p99 beside a flood, against alone", value: ratio, limit: 1.3, unit: "×"},
 				{what: "quiet tenant's errors", value: float64(quiet.errors)},
 			}
 		}
