@@ -18,10 +18,13 @@ const (
 	burstClients, burstBytes = 200, 512 << 10
 	// returnWithin is longer than the two minutes between collections in an idle Go program.
 	returnWithin = 150 * time.Second
+	// A loop that never sleeps passes idlePercent of a core, and one that polls every 10 ms passes idleWakeups a second.
+	idlePercent, idleWakeups = 1, 100
 )
 
 // idleConnections measures the gateway's resident memory for each connection that
-// has been used and is silent, before and after a burst of large values.
+// has been used and is silent, before and after a burst of large values. Between the two
+// it checks that the gateway sleeps.
 func idleConnections(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
@@ -38,7 +41,7 @@ func idleConnections(ctx context.Context, host *devstack.Host, s settings) ([]ve
 		return nil, err
 	}
 	// settle returns the memory for each connection, once that is within the limit or has had time to be.
-	const limit = 16
+	const limit = 8
 	settle := func(when string) (each float64, err error) {
 		began := time.Now()
 		for wait := time.Duration(0); err == nil && (wait == 0 || each > limit && time.Since(began) < returnWithin); wait = time.Second {
@@ -79,6 +82,12 @@ func idleConnections(ctx context.Context, host *devstack.Host, s settings) ([]ve
 	if err != nil {
 		return nil, err
 	}
+	second, err := idleCost(ctx, place.gateway.PID())
+	if err != nil {
+		return nil, err
+	}
+	percent := 100 * second.cpuMicros / 1e6
+	fmt.Printf("%-20s %6.2f%% of a core, and %.1f wake-ups a second\n", "silent", percent, second.wakeups)
 	if err := use(func(i int) int {
 		if i < burstClients {
 			return burstBytes
@@ -91,7 +100,25 @@ func idleConnections(ctx context.Context, host *devstack.Host, s settings) ([]ve
 	return []verdict{
 		{what: "memory for each of 10,000 idle connections", value: before, limit: limit, unit: " KiB"},
 		{what: "the same after a burst of large values", value: after, limit: limit, unit: " KiB"},
+		{what: "gateway's CPU with those connections silent", value: percent, bound: under, limit: idlePercent, unit: "% of a core"},
+		{what: "its wake-ups meanwhile", value: second.wakeups, bound: under, limit: idleWakeups, unit: " a second"},
 	}, err
+}
+
+// idleCost returns what a process spends in a second, once it has had time to come to rest.
+func idleCost(ctx context.Context, pid int) (cost, error) {
+	if err := sleep(ctx, idleAfter); err != nil {
+		return cost{}, err
+	}
+	before, err := costSoFar(pid)
+	if err != nil {
+		return cost{}, err
+	}
+	if err := sleep(ctx, idleWindow); err != nil {
+		return cost{}, err
+	}
+	after, err := costSoFar(pid)
+	return after.since(before, int(idleWindow/time.Second)), err
 }
 
 func residentKiB(pid int) (float64, error) {
