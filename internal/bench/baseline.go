@@ -45,7 +45,7 @@ func plainCost(ctx context.Context, host *devstack.Host, s settings) (verdicts [
 	defer func() { err = errors.Join(err, cpus.rejoin(ctx)) }()
 	var gateways []proxy
 	for _, b := range s.builds() {
-		gateway, err := startGateway(ctx, host, cpus, b.settings, 1)
+		gateway, err := usualGateway(cpus, 1).start(ctx, host, b.settings)
 		if err == nil {
 			err = standard(16, 0).fill(ctx, gateway)
 		}

@@ -78,3 +78,21 @@ func TestATurnCountsOnlyIfEveryRequestWasServed(t *testing.T) {
 		t.Errorf("with error replies: got %v", err)
 	}
 }
+
+func TestErrorsEndALoadUnlessItCountsThem(t *testing.T) {
+	ctx, full := t.Context(), bareValkey(t, 1)
+	stranger := full
+	stranger.secret = "wrong"
+	direct := proxy{name: "a node", places: []endpoint{full, stranger}}
+	small := load{own: true, connections: 1, keys: 20, valueBytes: 1}
+	if err := small.fill(ctx, direct); err == nil {
+		t.Error("a load that counts no errors went on after one")
+	}
+
+	small.connections, small.pipeline, small.failures = 2, 4, new(failures)
+	devtest.Check(t, small.fill(ctx, direct))
+	small.fillAtOnce(ctx, direct.places, small.failures)
+	if kinds := small.failures.kinds; kinds["OOM"].count != 20 || kinds["AUTH: ERR"].count != 2 || small.failures.total() != 22 {
+		t.Errorf("got %+v", kinds)
+	}
+}

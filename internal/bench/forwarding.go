@@ -29,7 +29,7 @@ func (f forwarding) run(ctx context.Context, host *devstack.Host, s settings) (_
 	if err != nil {
 		return nil, err
 	}
-	gateway, err := startGateway(ctx, host, cpus, s, f.load.tenants())
+	gateway, err := usualGateway(cpus, f.load.tenants()).start(ctx, host, s)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (f forwarding) run(ctx context.Context, host *devstack.Host, s settings) (_
 		rivals = append(rivals, contender{"as one tenant", alone, f.load})
 	}
 	for _, s.Binary = range s.Against {
-		other, err := startGateway(ctx, host, cpus, s, f.load.tenants())
+		other, err := usualGateway(cpus, f.load.tenants()).start(ctx, host, s)
 		if err != nil {
 			return nil, err
 		}

@@ -27,7 +27,7 @@ func tenfold(ctx context.Context, host *devstack.Host, s settings) (verdicts []v
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, cpus.rejoin(ctx)) }()
-	gateway, err := startGateway(ctx, host, cpus, s, 10*manyTenants().tenants())
+	gateway, err := usualGateway(cpus, 1).start(ctx, host, s)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,6 @@ func tenfold(ctx context.Context, host *devstack.Host, s settings) (verdicts []v
 		{"MGET width", mget(1, 40_000), func(l *load) { l.width, l.requests = l.width*10, l.requests/10 }, 10},
 		{"value size", largeValues(1, 20_000), func(l *load) { l.valueBytes, l.requests = l.valueBytes*10, l.requests/5 }, 10},
 		{"connections", standard(1, 60_000), func(l *load) { l.connections *= 10 }, 1},
-		{"tenants", manyTenants(), func(l *load) { l.connections *= 10 }, 1},
 	} {
 		to := dimension.from.with(dimension.grow)
 		fmt.Printf("\nonce:      %v\nten times: %v\n", dimension.from, to)

@@ -35,6 +35,8 @@ type load struct {
 	// own has this program generate it, with each connection as another tenant.
 	// valkey-benchmark has one address, and rounds short times.
 	own bool
+	// failures, unless nil, counts the errors of an own load, which then do not end it.
+	failures *failures
 }
 
 // standard returns the load that the others are variations of.
@@ -76,20 +78,17 @@ func (l load) fill(ctx context.Context, p proxy) error {
 		_, err := l.generate(ctx, p, "-t", "set", "--sequential")
 		return err
 	}
-	// Thousands of first connections at once keep a node from signing them in.
-	const atOnce = 100
-	each := l.keys / l.connections
-	for p.places = range slices.Chunk(p.places[:l.connections], atOnce) {
-		l.connections, l.requests = len(p.places), len(p.places)*each
-		if _, err := l.drive(ctx, p, func() command { return onKey("SET", workingPrefix, counting(), filler(l.valueBytes)) }); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err := l.drive(ctx, p, l.everyKey)
+	return err
 }
 
-// measure runs one turn. An error reply fails it; a proxy that answered without
-// doing the work is caught by the nodes' own counts.
+// everyKey makes the SETs with which one connection of an own load fills its tenant.
+func (l load) everyKey() command {
+	return onKey("SET", workingPrefix, counting(), filler(l.valueBytes))
+}
+
+// measure runs one turn. Unless errors are counted, one fails it; a proxy that
+// answered without doing the work is caught by the nodes' own counts.
 func (l load) measure(ctx context.Context, p proxy) (sample, error) {
 	for _, node := range p.nodes {
 		if err := node.Do(ctx, "CONFIG", "RESETSTAT").Error(); err != nil {
@@ -106,6 +105,9 @@ func (l load) measure(ctx context.Context, p proxy) (sample, error) {
 	}
 	after, err := costSoFar(p.pid)
 	s.cost = after.since(before, commands)
+	if l.failures != nil && l.failures.total() > 0 {
+		return s, err // the nodes lack what was refused, and the errors already miss a target
+	}
 	return s, cmp.Or(err, l.checkServed(ctx, p))
 }
 

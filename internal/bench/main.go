@@ -60,6 +60,7 @@ func scenarios() []scenario {
 		{"large-values", forwarding{what: "16 KiB values", load: largeValues(1, 40_000), cpu: 0.9}.run},
 		{"mget", forwarding{what: "MGET of 20 keys", load: mget(1, 60_000), cpu: 0.9}.run},
 		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), cpu: 0.8}.run},
+		{"thousand-tenants", thousandTenants},
 		{"idle-connections", idleConnections},
 		{"tenfold", tenfold},
 		{"locks", locks},

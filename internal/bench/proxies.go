@@ -25,19 +25,28 @@ type proxy struct {
 	nodes  []*devstack.Node
 }
 
-// startGateway serves tenants whose quotas are counted but never reached.
-func startGateway(ctx context.Context, host *devstack.Host, cpus cores, s settings, tenants int) (proxy, error) {
-	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodesPerProxy, MaxMemory: 8 << 30}, cpus.launcher()...)
+// gatewaySetup describes a gateway whose tenants have quotas that are counted but never reached.
+type gatewaySetup struct {
+	launcher []string
+	tenants  int
+	policy   rest.Policy
+}
+
+// usualGateway has the proxy's CPU, and a deadline that no load reaches, since twemproxy has none.
+func usualGateway(cpus cores, tenants int) gatewaySetup {
+	return gatewaySetup{launcher: cpus.launcher(), tenants: tenants, policy: rest.Policy{TimeoutMS: 30_000}}
+}
+
+func (g gatewaySetup) start(ctx context.Context, host *devstack.Host, s settings) (proxy, error) {
+	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodesPerProxy, MaxMemory: 8 << 30}, g.launcher...)
 	if err != nil {
 		return proxy{}, err
 	}
-	// A thousand busy tenants on one CPU wait longer than the default deadline, and twemproxy has none.
-	patient := rest.Policy{TimeoutMS: 30_000}
-	first, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 1 << 30}, Policy: patient})
+	first, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 1 << 30}, Policy: g.policy})
 	if err != nil {
 		return proxy{}, err
 	}
-	others, err := p.addTenants(ctx, tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: patient})
+	others, err := p.addTenants(ctx, g.tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: g.policy})
 	return proxy{name: "gateway", pid: p.Gateways[0].PID(), places: append([]endpoint{first}, others...), nodes: first.nodes}, err
 }
 
