@@ -146,6 +146,9 @@ func (l load) generate(ctx context.Context, p proxy, tests ...string) ([]byte, e
 		// It takes a password in no other way. This one dies with the scenario.
 		flags = append(flags, "-a", secret)
 	}
+	if caFile := p.places[0].caFile; caFile != "" {
+		flags = append(flags, "--tls", "--cacert", caFile)
+	}
 	ctx, cancel := context.WithTimeout(ctx, turnLimit)
 	defer cancel()
 	var complaints strings.Builder

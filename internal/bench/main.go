@@ -61,6 +61,7 @@ func scenarios() []scenario {
 		{"mget", forwarding{what: "MGET of 20 keys", load: mget(1, 60_000), cpu: 0.9}.run},
 		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), cpu: 0.8}.run},
 		{"thousand-tenants", thousandTenants},
+		{"tls", tlsCost},
 		{"idle-connections", idleConnections},
 		{"tenfold", tenfold},
 		{"locks", locks},

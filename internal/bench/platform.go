@@ -29,6 +29,8 @@ type endpoint struct {
 	secret   string
 	database int
 	nodes    []*devstack.Node
+	// caFile, unless empty, has valkey-benchmark use TLS and trust this authority.
+	caFile string
 	// gateway is nil for a bare Valkey.
 	gateway *devstack.Gateway
 }
