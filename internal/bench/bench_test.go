@@ -96,3 +96,13 @@ func TestErrorsEndALoadUnlessItCountsThem(t *testing.T) {
 		t.Errorf("got %+v", kinds)
 	}
 }
+
+func TestALoopThatIsNotReportedHasNoBusyTime(t *testing.T) {
+	const metrics = `# TYPE leasehold_gateway_loop_busy_seconds_total counter
+leasehold_gateway_loop_busy_seconds_total{loop="0"} 1.5
+leasehold_gateway_loop_busy_seconds_total{loop="1"} 2.5e-05
+`
+	if first, second, third := busySeconds(metrics, 0), busySeconds(metrics, 1), busySeconds(metrics, 2); first != 1.5 || second != 2.5e-05 || !math.IsNaN(third) {
+		t.Errorf("got %v, %v and %v", first, second, third)
+	}
+}

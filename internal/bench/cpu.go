@@ -50,6 +50,11 @@ func (c cores) rejoin(ctx context.Context) error { return pinSelf(context.Withou
 // runtime sizes itself for one CPU.
 func (c cores) launcher() []string { return []string{"taskset", "--cpu-list", c.proxy} }
 
+// launcherOnBoth is launcher for a gateway that also has the CPU of the nodes and the load.
+func (c cores) launcherOnBoth() []string {
+	return []string{"taskset", "--cpu-list", c.proxy + "," + c.rest}
+}
+
 func pinSelf(ctx context.Context, cpus string) error {
 	output, err := exec.CommandContext(ctx, "taskset", "--all-tasks", "--cpu-list", "--pid", cpus, strconv.Itoa(os.Getpid())).CombinedOutput()
 	if err != nil {

@@ -62,6 +62,7 @@ func scenarios() []scenario {
 		{"many-tenants", forwarding{what: "100 tenants", load: manyTenants(), cpu: 0.8}.run},
 		{"thousand-tenants", thousandTenants},
 		{"tls", tlsCost},
+		{"two-cores", twoCores},
 		{"idle-connections", idleConnections},
 		{"tenfold", tenfold},
 		{"locks", locks},
