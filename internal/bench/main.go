@@ -67,6 +67,7 @@ func scenarios() []scenario {
 		{"tenfold", tenfold},
 		{"locks", locks},
 		{"rate-quota", rateQuota},
+		{"short-of-cpu", shortOfCPU},
 		{"noisy-neighbour", noisyNeighbour},
 		{"fair-share", fairShare},
 		{"slow-commands", slowCommands},
