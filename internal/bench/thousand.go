@@ -44,7 +44,8 @@ func thousandTenants(ctx context.Context, host *devstack.Host, s settings) (_ []
 	thousand.proxy.pid = gateway.PID()
 	medians, err := takeTurns(ctx, s, hundred, thousand)
 	warm.print()
-	if err != nil {
+	// An interrupt closes the connections, which must not pass for errors of the gateway.
+	if err := errors.Join(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	return []verdict{
