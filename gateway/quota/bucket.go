@@ -88,6 +88,11 @@ func (b *bucket) take(cost float64) {
 	b.used += cost
 }
 
+// light reports whether what has been used since the last claim, and more, is light traffic for a period.
+func (b *bucket) light(more float64, period time.Duration, gateways int) bool {
+	return b.used+more <= lightPart*b.quota/float64(gateways)*period.Seconds() && b.tokens >= 0 && b.owed == 0 && !b.short
+}
+
 // demand returns the rate to ask for, and starts a new period. Clients that are
 // held back do not show how much they want, so it may be anything.
 func (b *bucket) demand(period time.Duration) float64 {

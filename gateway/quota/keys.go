@@ -37,9 +37,14 @@ func (s *Shares) TakeKeys(now time.Time, keys [][]byte) (exceeded snapshot.KeyLi
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.wakeLocked(now)
 	for _, key := range keys {
-		if b := s.keys[string(key)]; b != nil && b.wait(now) > 0 {
+		b := s.keys[string(key)]
+		if b == nil {
+			continue
+		}
+		s.urgent = true
+		s.wakeLocked(now)
+		if b.wait(now) > 0 {
 			return snapshot.KeyLimit{Key: key, OpsPerSecond: int64(b.quota)}, false
 		}
 	}

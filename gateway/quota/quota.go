@@ -2,7 +2,8 @@
 // all gateways. A gateway admits from its own share, and renews that from the
 // ledger in the background. Shares never add up to more than the quota while the
 // ledger answers. While it does not, each gateway keeps its last share, and has
-// at least an even one.
+// at least an even one. Light traffic needs no lease, so a tenant costs the ledger
+// in proportion to what it uses of its quotas.
 package quota
 
 import (
@@ -33,9 +34,9 @@ type Shares struct {
 	seats      seats
 	// gateways is the number that held a lease when the ledger last said.
 	gateways int
-	// busy says that renewals are going on, and active that there has been
-	// traffic since the last, which was at claimed.
-	busy, active bool
+	// busy says that rates are being leased. The last claim was at claimed. Since then, stirred says
+	// that there has been traffic, and urgent that some of it needs a lease however little there was.
+	busy, stirred, urgent bool
 	claimed      time.Time
 }
 
@@ -69,7 +70,6 @@ type Cost struct{ Ops, Bytes int }
 func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait time.Duration, short usage.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.wakeLocked(now)
 	// The peak only delays: what the quota covers is never refused.
 	wait, short = max(s.ops.wait(now), min(s.peak.wait(now), patience/4)), usage.OpsQuota
 	if forBytes := s.bytes.wait(now); forBytes > wait {
@@ -82,6 +82,9 @@ func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait ti
 }
 
 func (s *Shares) takeLocked(cost Cost) {
+	if !s.busy {
+		s.noteLightUseLocked(cost)
+	}
 	s.ops.take(float64(cost.Ops))
 	s.peak.take(float64(cost.Ops))
 	s.bytes.take(float64(cost.Bytes))
@@ -92,10 +95,6 @@ func (s *Shares) takeLocked(cost Cost) {
 func (s *Shares) Charge(cost Cost) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.busy { // as for a subscriber, which sends nothing
-		s.wakeLocked(time.Now())
-	}
-	s.active = true
 	s.takeLocked(cost)
 }
 
@@ -108,6 +107,7 @@ func (s *Shares) Owe(ops int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
+	s.urgent = true
 	s.wakeLocked(now)
 	s.ops.fill(now)
 	s.ops.owed, s.ops.used = s.ops.owed+float64(ops), s.ops.used+float64(ops)
@@ -124,9 +124,21 @@ func (s *Shares) Owing(now time.Time) time.Duration {
 	return s.ops.timeFor(s.ops.owed)
 }
 
+// noteLightUseLocked starts leasing rates if a cost makes the traffic more than light.
+func (s *Shares) noteLightUseLocked(cost Cost) {
+	switch {
+	case !s.ops.light(float64(cost.Ops), lightEvery, s.gateways) || !s.bytes.light(float64(cost.Bytes), lightEvery, s.gateways):
+		s.wakeLocked(time.Now())
+	case !s.stirred:
+		s.stirred = true
+		s.renewal.Within(lightEvery)
+	}
+}
+
+// wakeLocked starts leasing rates.
 func (s *Shares) wakeLocked(now time.Time) {
-	if s.active = true; !s.busy {
-		s.busy, s.claimed = true, now
+	if !s.busy {
+		s.busy, s.claimed, s.ops.used, s.bytes.used = true, now, 0, 0
 		s.ops.fill(now)
 		s.peak.fill(now)
 		s.bytes.fill(now)

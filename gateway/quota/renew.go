@@ -13,6 +13,10 @@ const (
 	// firstRenewal gives a tenant that wakes the time to show its demand.
 	firstRenewal = 50 * time.Millisecond
 	renewEvery   = ledger.RateLapse / 4
+	// Traffic of under lightPart of an even share is light. A gateway that has no more only
+	// asks every lightEvery how many gateways there are. All of them together add at most that part to a rate.
+	lightPart  = 0.02
+	lightEvery = 5 * time.Second
 )
 
 // renew tells the ledger what this gateway needs, and applies its answer.
@@ -38,12 +42,15 @@ func (s *Shares) renew() time.Duration {
 			b.setRate(now, max(b.rate, b.quota/float64(s.gateways)), s.gateways)
 		}
 	}
-	if s.busy = s.active || len(buckets) > 0; s.busy || claim.Spare > 0 {
+	if s.busy {
 		return renewEvery
 	}
-	// Until its next lease, a gateway that wakes has an even share.
+	// Until its next lease, a gateway has an even share.
 	s.ops.setRate(now, s.ops.quota/float64(s.gateways), s.gateways)
 	s.bytes.setRate(now, s.bytes.quota/float64(s.gateways), s.gateways)
+	if claim.Spare > 0 {
+		return renewEvery
+	}
 	return seats.remindIn()
 }
 
@@ -65,7 +72,9 @@ func (s *Shares) claim() (claim ledger.Claim, buckets []*bucket) {
 		claim.Rates = append(claim.Rates, ledger.RateClaim{Name: name, Quota: b.quota, Demand: b.demand(period)})
 		buckets = append(buckets, b)
 	}
-	if s.active || s.ops.tokens < 0 || s.ops.owed > 0 || s.bytes.tokens < 0 {
+	s.ops.fill(now)
+	s.bytes.fill(now)
+	if s.urgent || !s.ops.light(0, period, s.gateways) || !s.bytes.light(0, period, s.gateways) {
 		add("ops", &s.ops)
 		add("bytes", &s.bytes)
 		for key, b := range s.keys {
@@ -76,6 +85,6 @@ func (s *Shares) claim() (claim ledger.Claim, buckets []*bucket) {
 			}
 		}
 	}
-	s.active, s.claimed = false, now
+	s.busy, s.stirred, s.urgent, s.claimed, s.ops.used, s.bytes.used = len(buckets) > 0, false, false, now, 0, 0
 	return claim, buckets
 }
