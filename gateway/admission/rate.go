@@ -38,10 +38,17 @@ func limitKeys(s *session.Session, r *session.Request) (refused *refusal.Error) 
 // deadline the answer is THROTTLED, but a command that must run goes into debt.
 func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.Error) {
 	t := s.Tenant
-	if price.Ops <= s.Batch.Prepaid {
-		s.Batch.Prepaid -= price.Ops
+	prepaid := &s.Batch.Prepaid
+	// The commands that were read together pay at once, where the tenant can easily afford them.
+	if behind := s.Conn.Buffered(); behind > 0 && *prepaid == (quota.Cost{}) {
+		all := quota.Cost{Ops: price.Ops * (1 + behind/max(price.Bytes, 1)), Bytes: price.Bytes + behind}
+		if t.Shares.TakeSaved(s.Now(), all) {
+			*prepaid = all
+		}
+	}
+	if price.Ops <= prepaid.Ops {
+		prepaid.Ops, prepaid.Bytes = prepaid.Ops-price.Ops, prepaid.Bytes-price.Bytes
 		s.Paid(price.Ops)
-		t.Shares.Charge(quota.Cost{Bytes: price.Bytes})
 		return nil
 	}
 	for {
@@ -77,10 +84,10 @@ func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.
 func payAhead(s *session.Session, each quota.Cost) {
 	t := s.Tenant
 	most := int(float64(t.Config().Quota.OpsPerSecond) * mostAhead.Seconds() / float64(max(t.Shares.Gateways(), 1)))
-	ops := min(s.Conn.Buffered()/max(each.Bytes, 1)*each.Ops, most) - s.Batch.Prepaid
+	ops := min(s.Conn.Buffered()/max(each.Bytes, 1)*each.Ops, most) - s.Batch.Prepaid.Ops
 	if ops > 0 {
 		t.Shares.Charge(quota.Cost{Ops: ops})
-		s.Batch.Prepaid += ops
+		s.Batch.Prepaid.Ops += ops
 	}
 }
 

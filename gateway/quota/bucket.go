@@ -75,6 +75,13 @@ func (b *bucket) wait(now time.Time) time.Duration {
 	return b.timeFor(-b.tokens)
 }
 
+// covers reports whether an amount is a small part of the balance, so that others will hardly miss it.
+func (b *bucket) covers(now time.Time, amount int) bool {
+	const part = 8
+	b.fill(now)
+	return float64(part*amount) < b.tokens
+}
+
 // timeFor returns how long it takes to earn an amount, up to an hour.
 func (b *bucket) timeFor(amount float64) time.Duration {
 	if amount >= b.rate*time.Hour.Seconds() {

@@ -37,7 +37,7 @@ type Shares struct {
 	// busy says that rates are being leased. The last claim was at claimed. Since then, stirred says
 	// that there has been traffic, and urgent that some of it needs a lease however little there was.
 	busy, stirred, urgent bool
-	claimed      time.Time
+	claimed               time.Time
 }
 
 // New returns shares that ask nothing of the ledger until they are used.
@@ -79,6 +79,17 @@ func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait ti
 		s.takeLocked(cost)
 	}
 	return wait, short
+}
+
+// TakeSaved pays for a cost, and reports true, only if savings cover all of it.
+func (s *Shares) TakeSaved(now time.Time, cost Cost) (paid bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	paid = s.ops.covers(now, cost.Ops) && s.peak.covers(now, cost.Ops) && s.bytes.covers(now, cost.Bytes)
+	if paid {
+		s.takeLocked(cost)
+	}
+	return paid
 }
 
 func (s *Shares) takeLocked(cost Cost) {

@@ -84,6 +84,12 @@ func (s *scanner) advance(in []byte) (int, error) {
 		if s.payload > 0 || s.values == 0 {
 			return at, nil
 		}
+		if at < len(in) && in[at] == '$' {
+			if length, end := plainLength(in, at+1); end > 0 {
+				s.values, s.payload, at = s.values-1, length+2, end
+				continue
+			}
+		}
 		width := bytes.IndexByte(in[at:], '\n') + 1
 		if width == 0 {
 			return at, nil

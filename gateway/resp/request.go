@@ -149,6 +149,10 @@ func (r *RequestReader) argument(in []byte) (bool, error) {
 // length reads the number on the line at r.next, and returns the position after
 // that line, or 0 where the line is incomplete or wrong.
 func (r *RequestReader) length(in []byte, tooLong, invalid ProtocolError) (n int64, end int, err error) {
+	if n, end := plainLength(in, r.next+1); end > 0 {
+		r.searched = 0
+		return int64(n), end, nil
+	}
 	cr, fits := r.find(in, '\r')
 	switch {
 	case !fits:
@@ -163,6 +167,23 @@ func (r *RequestReader) length(in []byte, tooLong, invalid ProtocolError) (n int
 		return 0, 0, invalid
 	}
 	return n, cr + 2, nil
+}
+
+// plainLength is the quick way to read a line from in[from], where that is whole and holds
+// a short number without a sign. It returns the position after the line, or else 0.
+func plainLength(in []byte, from int) (n, end int) {
+	const maxDigits = 9
+	for at := from; at+1 < len(in) && at <= from+maxDigits; at++ {
+		switch digit := in[at] - '0'; {
+		case digit <= 9 && (n > 0 || at == from):
+			n = n*10 + int(digit)
+		case at > from && in[at] == '\r' && in[at+1] == '\n':
+			return n, at + 2
+		default:
+			return 0, 0
+		}
+	}
+	return 0, 0
 }
 
 // find returns the position of the byte that ends the line at r.next, or -1,

@@ -33,7 +33,7 @@ func (r *Request) SampleKey() {
 		key = keys[rand.IntN(len(keys))]
 	}
 	if len(key) <= hotkey.MaxKeyBytes {
-		r.sampledKey, r.keyCount = append(r.sampledKey, key...), len(keys)
+		r.copies, r.keyBytes, r.keyCount = append(r.copies, key...), len(key), len(keys)
 	}
 }
 

@@ -48,13 +48,11 @@ type Request struct {
 	ended, answered bool
 	// era is for the cursor in the reply to a scan of one key.
 	era keyspace.Era
-	// sampledKey is one of the command's keys, where keyCount is not 0.
-	sampledKey []byte
-	keyCount   int
+	// copies holds one of the command's keys, of keyBytes, where keyCount is not 0. Then comes the call's own copy of the command.
+	copies             []byte
+	keyBytes, keyCount int
 
 	call route.Call
-	// wire is room for the call's own copy of the command.
-	wire []byte
 }
 
 var requests = sync.Pool{New: func() any { return new(Request) }}
@@ -73,7 +71,7 @@ func (s *Session) Begin(spec *command.Spec, known bool, req resp.Request) *Reque
 	s.unpublished.bytes += len(req.Wire)
 
 	r, _ := requests.Get().(*Request)
-	r.Spec, r.Request, r.Silent = spec, req, s.Replies != RepliesOn
+	r.Spec, r.Request, r.Keys, r.Silent = spec, req, s.keyRoom[:0], s.Replies != RepliesOn
 	r.session, r.tenant, r.client, r.place, r.size = s, s.Tenant, s.info.Name, place, len(req.Wire)
 	if s.Replies == RepliesSkipNext {
 		s.Replies = RepliesOn
@@ -148,9 +146,10 @@ func (r *Request) Forward() {
 		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.Stale, r)
 		return
 	}
-	if call.Wire = r.Wire; len(r.Wire) <= resp.LargeBytes {
-		r.wire = append(r.wire, r.Wire...)
-		call.Wire = r.wire
+	call.Wire = r.Wire
+	if len(r.Wire) <= resp.LargeBytes {
+		r.copies = append(r.copies, r.Wire...)
+		call.Wire = r.copies[r.keyBytes:]
 	}
 	r.send(u)
 }
@@ -205,8 +204,8 @@ func (r *Request) End() {
 		r.SplitTickets.Release()
 	}
 	s.Task.Charge(max(1, len(r.Keys)))
-	clear(r.Keys) // They would keep a large request alive.
-	s.Request, r.Request, r.ended = nil, resp.Request{}, true
+	clear(s.keyRoom[:min(len(r.Keys), len(s.keyRoom))]) // They would keep a large request alive.
+	s.Request, r.Request, r.Keys, r.ended = nil, resp.Request{}, nil, true
 	r.recycle()
 }
 
@@ -255,11 +254,10 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 }
 
 func (r *Request) recycle() {
-	const keptKeys = 64
-	if r.ended && r.answered && cap(r.Keys) <= keptKeys {
-		wire, keys, sampledKey := r.wire[:0], r.Keys[:0], r.sampledKey[:0]
+	if r.ended && r.answered {
+		copies := r.copies[:0]
 		*r = Request{}
-		r.wire, r.Keys, r.sampledKey = wire, keys, sampledKey
+		r.copies = copies
 		requests.Put(r)
 	}
 }

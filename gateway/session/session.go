@@ -93,6 +93,8 @@ type Session struct {
 	Request *Request
 	last    *command.Spec
 	Batch   Batch
+	// keyRoom holds the present command's Keys, unless there are many.
+	keyRoom [24][]byte
 	// unpublished is what has yet to be added to the tenant's metrics.
 	unpublished struct{ commands, bytes, operations int }
 

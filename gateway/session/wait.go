@@ -10,8 +10,8 @@ import (
 type Batch struct {
 	// Waited is how long they have been held back. It may reach half the deadline.
 	Waited time.Duration
-	// Prepaid is the operations that have been taken for those still to come.
-	Prepaid int
+	// Prepaid is what has been taken from the rates for those still to come. Its Bytes are below 0 where they are owed.
+	Prepaid quota.Cost
 	begun   bool
 }
 
@@ -90,9 +90,9 @@ func (s *Session) EndTurn() {
 
 // refund gives back what was paid ahead and not used.
 func (s *Session) refund() {
-	if s.Batch.Prepaid > 0 {
-		s.Tenant.Shares.Charge(quota.Cost{Ops: -s.Batch.Prepaid})
-		s.Batch.Prepaid = 0
+	if left := &s.Batch.Prepaid; *left != (quota.Cost{}) {
+		s.Tenant.Shares.Charge(quota.Cost{Ops: -left.Ops, Bytes: -left.Bytes})
+		*left = quota.Cost{}
 	}
 }
 

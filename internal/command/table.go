@@ -10,6 +10,14 @@ import (
 type Table struct {
 	all    []*Spec
 	byName map[string]*Spec
+	// byShape has the commands, without their subcommands, whose names have each shape.
+	// Few share one, so it is quicker than a map.
+	byShape [1 << 10][]*Spec
+}
+
+// shape sums up a name that is not empty, whatever its letter case.
+func shape[Name string | []byte](name Name) int {
+	return (int(name[0]&31)<<5 | int(name[len(name)-1]&31)) ^ len(name)&31<<2
 }
 
 // Commands returns the table.
@@ -32,6 +40,8 @@ var Commands = sync.OnceValue(func() *Table {
 		spec.rule = classify(facts, rules, parent)
 		if isSub {
 			t.byName[parent].Subcommands = append(t.byName[parent].Subcommands, spec)
+		} else {
+			t.byShape[shape(spec.Name)] = append(t.byShape[shape(spec.Name)], spec)
 		}
 		t.all = append(t.all, spec)
 		t.byName[spec.Name] = spec
@@ -72,32 +82,27 @@ func (t *Table) Named(name string) *Spec { return t.byName[name] }
 // unknown subcommand it returns the parent and false, and for an unknown
 // command nil and false.
 func (t *Table) Find(args [][]byte) (spec *Spec, known bool) {
-	var buf [64]byte // longer than any name
-	name := appendLower(buf[:0], args[0])
-	spec = t.byName[string(name)]
-	if spec == nil || len(spec.Subcommands) == 0 || len(args) == 1 {
-		return spec, spec != nil
+	if len(args[0]) == 0 {
+		return nil, false
 	}
-	name = appendLower(append(name, '|'), args[1])
-	if sub := t.byName[string(name)]; sub != nil {
-		return sub, true
+	for _, spec := range t.byShape[shape(args[0])] {
+		if Is(args[0], spec.Name) {
+			return spec.findSubcommand(args)
+		}
 	}
-	return spec, false
+	return nil, false
 }
 
-// appendLower appends as much of word as dst has room for. A '|' becomes a
-// space, so that a command's name cannot spell a subcommand.
-func appendLower(dst, word []byte) []byte {
-	for _, c := range word[:min(len(word), cap(dst)-len(dst))] {
-		switch {
-		case 'A' <= c && c <= 'Z':
-			c += 'a' - 'A'
-		case c == '|':
-			c = ' '
-		}
-		dst = append(dst, c)
+func (s *Spec) findSubcommand(args [][]byte) (_ *Spec, known bool) {
+	if len(s.Subcommands) == 0 || len(args) == 1 {
+		return s, true
 	}
-	return dst
+	for _, sub := range s.Subcommands {
+		if Is(args[1], sub.Name[len(s.Name)+1:]) {
+			return sub, true
+		}
+	}
+	return s, false
 }
 
 // Is reports whether arg is word, which is in lower case, in any letter case.
