@@ -36,16 +36,18 @@ func measureLater(s *session.Session, price memory.Price) {
 	}
 }
 
-func spend(s *session.Session, r *session.Request, write memory.Write) (refused *refusal.Error) {
+func spend(s *session.Session, r *session.Request, write memory.Write) *refusal.Error {
 	quota := s.Tenant.Memory
 	var paid bool
-	if r.Credit, paid = quota.TrySpend(s.Now(), write); !paid {
-		// Earlier commands may free what this one needs.
-		if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
-			s.Settle()
-		}
-		s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+	if r.Credit, paid = quota.TrySpend(s.Now(), write); paid {
+		return nil
 	}
+	// Earlier commands may free what this one needs.
+	if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
+		s.Settle()
+	}
+	var refused *refusal.Error
+	s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
 	return refused
 }
 

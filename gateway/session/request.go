@@ -89,6 +89,7 @@ func (s *Session) Begin(spec *command.Spec, known bool, req resp.Request) *Reque
 // prepare brings the session up to date with its tenant. With known, s.last is the command to come.
 func (s *Session) prepare(known bool) {
 	if known {
+		s.awaitWarmUp(s.last)
 		s.awaitSwitch(s.last)
 	}
 	s.Policy = &s.Tenant.Config().Policy
@@ -214,6 +215,7 @@ func (r *Request) Answer(reply []byte) {
 	if r.era != 0 {
 		reply = r.era.Mark(reply)
 	}
+	r.session.tally.fromNode = true
 	r.complete(reply, true)
 }
 

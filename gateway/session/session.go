@@ -96,7 +96,7 @@ type Session struct {
 	// keyRoom holds the present command's Keys, unless there are many.
 	keyRoom [24][]byte
 	// unpublished is what has yet to be added to the tenant's metrics.
-	unpublished struct{ commands, bytes, operations int }
+	unpublished commandCounts
 
 	// tally is the loop's own.
 	tally tally

@@ -82,7 +82,7 @@ type holders struct{ input, output, merging *budget.Holder }
 // moveTo makes the session one of another tenant's connections, if it may have one more.
 func (s *Session) moveTo(grant tenant.Grant) (failed []byte) {
 	t := grant.Tenant
-	if !t.Shares.Join() {
+	if !t.TakeConnection(s.Conn.Context()) {
 		t.Metrics.Refused(usage.ConnectionQuota)
 		if s.Tenant == nil {
 			s.Conn.Leave(connection.OverQuota)

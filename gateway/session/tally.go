@@ -21,6 +21,8 @@ type tally struct {
 	tenant *tenant.Tenant // nil before sign-in
 
 	hits, misses int64
+	// fromNode says that a node has given one of the replies.
+	fromNode bool
 	// free is the bytes of replies, not yet sent, that are not to be charged.
 	free int
 	// run counts the latest replies, which all fell in one bucket of latency.
@@ -98,6 +100,10 @@ func (t *tally) publish(sent, deliveries int) {
 	if t.tenant == nil {
 		return
 	}
+	if t.fromNode {
+		t.fromNode = false
+		t.tenant.WarmUp.Answered(t.task.Loop().Now())
+	}
 	m := t.tenant.Metrics
 	t.endRun()
 	if t.hits+t.misses > 0 {
@@ -127,19 +133,23 @@ func (s *Session) Refuse(refused *refusal.Error) []byte {
 	return refused.Reply()
 }
 
+// commandCounts are of commands that were read, and the operations that they paid for.
+type commandCounts struct{ commands, bytes, operations int }
+
 // Paid counts operations that were taken from the quota.
 func (s *Session) Paid(operations int) { s.unpublished.operations += operations }
 
 // publishCounts adds the commands so far to the tenant's metrics, and brings Info up to date.
 func (s *Session) publishCounts() {
-	counts := &s.unpublished
-	if t := s.Tenant; t != nil && counts.commands+counts.operations > 0 {
+	t := s.Tenant
+	if t == nil { // A sign-in that is under way counts once it has succeeded.
+		return
+	}
+	if counts := s.unpublished; counts != (commandCounts{}) {
 		t.Metrics.Commands.Add(int64(counts.commands))
 		t.Metrics.ReceivedBytes.Add(int64(counts.bytes))
 		t.Metrics.Operations.Add(int64(counts.operations))
+		s.unpublished = commandCounts{}
 	}
-	counts.commands, counts.bytes, counts.operations = 0, 0, 0
-	if s.Tenant != nil {
-		s.Describe(false)
-	}
+	s.Describe(false)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/quota"
+	"example.com/leasehold/internal/command"
 )
 
 // Batch is the commands of one read from the client.
@@ -79,6 +80,7 @@ func (s *Session) endBatch() {
 // EndTurn comes when the client has nothing more to be started for now.
 func (s *Session) EndTurn() {
 	s.publishCounts()
+	s.unpublished = commandCounts{} // Without a tenant they count for nobody.
 	if s.Conn.Buffered() > 0 {
 		return
 	}
@@ -116,5 +118,12 @@ func (s *Session) StopJoining() {
 func (s *Session) awaitJoining() {
 	if joining := &s.Tenant.Hub.Joining; joining.Raised() {
 		s.Block(ToBatch, func() { joining.Wait(s.Policy.Timeout() / 4) })
+	}
+}
+
+// awaitWarmUp keeps a command on keys from being taken up before its tenant may connect to nodes.
+func (s *Session) awaitWarmUp(spec *command.Spec) {
+	if warmUp := &s.Tenant.WarmUp; len(spec.KeySpecs) > 0 && warmUp.Due(s.Now()) {
+		s.Block(Free, func() { warmUp.Await(s.Conn.Context()) })
 	}
 }

@@ -37,6 +37,7 @@ type Directory struct {
 	dedicated backend.TotalAllowance
 	clusters  map[string]*backend.Cluster
 	overdue   chan struct{}
+	warmUps   warmUps
 	serving   atomic.Pointer[edition]
 	parted    parted
 	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
@@ -59,6 +60,7 @@ type Grant struct {
 // NewDirectory returns a directory that has no snapshot yet.
 func NewDirectory(options Options) *Directory {
 	d := &Directory{Options: options, round: rand.N(1 << 10), overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
+	d.warmUps = make(warmUps, mostWarming)
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }

@@ -64,6 +64,7 @@ type Tenant struct {
 	Group    *loop.Group
 	Account  *budget.Account
 	Blocked  BlockedKeys
+	WarmUp   WarmUp
 	Hot      *hotkey.Tracker
 	Cache    *hotkey.Cache
 
@@ -104,7 +105,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
 	t.dedicated.Total, t.dedicated.Refused = &d.dedicated, overLimit
-	t.Blocked.limit = d.Limits.BlockedKeys
+	t.Blocked.limit, t.WarmUp.all = d.Limits.BlockedKeys, d.warmUps
 	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
 	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))

@@ -1,0 +1,86 @@
+package tenant
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A tenant that has been idle has no backend connections, lease or reading of its memory, and getting
+// them costs as much as a thousand commands. If many tenants did that at once, as after a restart, all would
+// miss their deadlines. So only mostWarming do at a time, and the others' commands are not yet taken up.
+const (
+	mostWarming = 16
+	// longestWarmUp is how long one may keep others waiting, in case its nodes are down.
+	longestWarmUp = 200 * time.Millisecond
+	// coldAfter is about when idle backend connections close.
+	coldAfter = time.Minute
+)
+
+// warmUps is a gateway's semaphore for that.
+type warmUps chan struct{}
+
+// begin waits for a place, or for ctx to end. end may be called more than once.
+func (w warmUps) begin(ctx context.Context) (end func()) {
+	select {
+	case w <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}
+	}
+	release := sync.OnceFunc(func() { <-w })
+	timer := time.AfterFunc(longestWarmUp, release)
+	return func() {
+		timer.Stop()
+		release()
+	}
+}
+
+// WarmUp is one tenant's part in that. It is safe for concurrent use.
+type WarmUp struct {
+	all warmUps
+	// warmUntil is in seconds since 1970.
+	warmUntil atomic.Int64
+	// end is nil unless the tenant has a place.
+	end atomic.Pointer[func()]
+	// waiting is held by the one client that waits for a place for all.
+	waiting sync.Mutex
+}
+
+// Due reports whether a command for a node must Await first.
+func (w *WarmUp) Due(now time.Time) bool { return now.Unix() > w.warmUntil.Load() }
+
+// Await returns when the tenant's commands may be taken up, or ctx has ended.
+func (w *WarmUp) Await(ctx context.Context) {
+	w.waiting.Lock()
+	defer w.waiting.Unlock()
+	if w.Due(time.Now()) {
+		w.end.Store(new(w.all.begin(ctx)))
+		w.extend(time.Now())
+	}
+}
+
+// Answered says that a node has answered one of the tenant's commands.
+func (w *WarmUp) Answered(now time.Time) {
+	w.extend(now)
+	if w.end.Load() == nil {
+		return
+	}
+	if end := w.end.Swap(nil); end != nil {
+		(*end)()
+	}
+}
+
+func (w *WarmUp) extend(now time.Time) {
+	if until := now.Unix() + int64(coldAfter/time.Second); w.warmUntil.Load() != until {
+		w.warmUntil.Store(until)
+	}
+}
+
+// TakeConnection is quota.Shares.Join, in its turn among the tenants that warm up.
+func (t *Tenant) TakeConnection(ctx context.Context) bool {
+	if t.Clients.Count() == 0 {
+		defer t.WarmUp.all.begin(ctx)()
+	}
+	return t.Shares.Join()
+}
