@@ -71,6 +71,7 @@ func (c *Conn) connected(ctx context.Context, socket *loop.Socket, err error) {
 		return
 	}
 	s.socket = socket
+	socket.ReadFor(c.pool.group)
 	c.pool.cluster.open.Add(1)
 	stopFollowing := context.AfterFunc(c.health.connections(), s.cancel)
 	context.AfterFunc(ctx, func() {

@@ -24,7 +24,7 @@ const (
 type load struct {
 	began time.Time
 	idle  time.Duration
-	// served has the queues that had a turn.
+	// served has the queues that have counts.
 	served []*queue
 	// overloaded counts the windows in a row in which the loop was full.
 	overloaded int
@@ -36,7 +36,8 @@ type load struct {
 
 // counts are what a group has done on one loop in the present window.
 type counts struct {
-	units int
+	listed bool // among the loop's served queues
+	units  int
 	// waited is the time that its answered commands were under way.
 	waited   time.Duration
 	answered int
@@ -69,11 +70,21 @@ func (m *measurement) get(now time.Time) float64 {
 	return float64(m.millionths.Load()) / 1e6
 }
 
+// note counts a turn of one of a queue's tasks.
 func (ld *load) note(q *queue, t *Task) {
-	if q.usage.first == nil {
-		q.usage.first, ld.served = t, append(ld.served, q)
+	c := ld.countsOf(q)
+	if c.first == nil {
+		c.first = t
 	}
-	q.usage.several = q.usage.several || t != q.usage.first
+	c.several = c.several || t != c.first
+}
+
+// countsOf returns a queue's counts, and sees that they are cleared when the window ends.
+func (ld *load) countsOf(q *queue) *counts {
+	if !q.usage.listed {
+		q.usage.listed, ld.served = true, append(ld.served, q)
+	}
+	return &q.usage.counts
 }
 
 // BusyTime returns how long the loop has worked, up to its last window. Any goroutine may call it.

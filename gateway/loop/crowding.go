@@ -49,7 +49,7 @@ type rivalry struct {
 
 // Waited counts the time that a client's commands have been under way.
 func (t *Task) Waited(total time.Duration, commands int) {
-	usage := &t.queue().usage
+	usage := t.Loop().load.countsOf(t.queue())
 	usage.waited, usage.answered = usage.waited+total, usage.answered+commands
 }
 

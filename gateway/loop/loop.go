@@ -22,6 +22,7 @@ type Loop struct {
 
 	// The loop's own.
 	now     time.Time
+	pass    int
 	sockets []*Socket // by descriptor
 	timers  timerHeap
 	// ready has the sockets to look at, and unflushed what has output to write.
@@ -109,10 +110,27 @@ func (l *Loop) noteReady(fd int, events readiness) {
 	}
 }
 
+// One group's sockets take about mostReadInPass bytes in a pass, where each counts for at least
+// BytesPerUnit. So messages to thousands of subscribers hold up no other tenant.
+const mostReadInPass = 2 * MostAtOnce
+
 // visitSockets calls each socket that is ready once. A call can close others.
 func (l *Loop) visitSockets() {
+	l.pass++
 	for n := l.ready.Len(); n > 0 && l.ready.Len() > 0; n-- {
-		l.ready.Pop().notify()
+		s := l.ready.Pop()
+		if q := s.queue; q != nil {
+			if q.pass != l.pass {
+				q.pass, q.read = l.pass, 0
+			}
+			if q.read >= mostReadInPass {
+				l.ready.Push(s)
+				continue
+			}
+			q.read += BytesPerUnit
+		}
+		s.queued = false
+		s.ready()
 	}
 }
 

@@ -34,7 +34,9 @@ type queue struct {
 	deficit int
 	active  bool
 	usage   usage
-	rivalry rivalry
+	// read is the bytes that its sockets have taken in the loop's pass number pass.
+	read, pass int
+	rivalry    rivalry
 }
 
 func (s *scheduler) runnable() bool { return s.own.Len()+s.active.Len() > 0 }
@@ -86,9 +88,10 @@ func (t *Task) queue() *queue { return &t.group.queues[t.Loop().index] }
 
 // Charge counts units of work against the turn of a client's group.
 func (t *Task) Charge(units int) {
-	q := t.queue()
-	q.deficit, q.usage.units = max(q.deficit-units, -mostDebt), q.usage.units+units
-	t.Loop().scheduler.budget -= units
+	l, q := t.Loop(), t.queue()
+	q.deficit = max(q.deficit-units, -mostDebt)
+	l.load.countsOf(q).units += units
+	l.scheduler.budget -= units
 }
 
 // TurnIsOver reports whether a client that has more to do should call Wake and return.

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -116,5 +117,26 @@ func TestALargeGroupHasAsManyLoopsAsItNeeds(t *testing.T) {
 		if got := loopsOf(large); got != step.loops {
 			t.Errorf("for %.1f cores it has %d loops, want %d", step.need, got, step.loops)
 		}
+	}
+}
+
+func TestOneGroupsManySocketsDoNotKeepAnothersWaiting(t *testing.T) {
+	loops := idle(1)
+	l, visits := loops.loops[0], make(map[*Group]int)
+	many, one := loops.NewGroup(), loops.NewGroup()
+	for _, g := range append(slices.Repeat([]*Group{many}, 2000), one) {
+		s := &Socket{loop: l, ready: func() { visits[g]++ }}
+		s.ReadFor(g)
+		s.Revisit()
+	}
+	l.visitSockets()
+	if visits[many] != mostReadInPass/BytesPerUnit || visits[one] != 1 {
+		t.Errorf("one pass visited %d and %d sockets", visits[many], visits[one])
+	}
+	for l.ready.Len() > 0 {
+		l.visitSockets()
+	}
+	if visits[many] != 2000 {
+		t.Errorf("%d were visited in the end", visits[many])
 	}
 }

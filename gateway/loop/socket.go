@@ -20,6 +20,8 @@ type Socket struct {
 	fd    int
 	loop  *Loop
 	ready func()
+	// queue is nil unless the socket's input counts as a group's.
+	queue *queue
 	// queued says that the socket is among the loop's ready ones.
 	queued bool
 	state  readiness
@@ -66,6 +68,10 @@ func (s *Socket) Attach(l *Loop, ready func()) error {
 	return nil
 }
 
+// ReadFor has a socket that is attached take turns with the others of a group. It is for
+// one that is read as soon as it is ready, and not in a task's turn.
+func (s *Socket) ReadFor(g *Group) { s.queue = &g.queues[s.loop.index] }
+
 // Detach undoes Attach, if that is in force.
 func (s *Socket) Detach() {
 	l := s.loop
@@ -105,11 +111,6 @@ func (s *Socket) Revisit() {
 	}
 }
 
-func (s *Socket) notify() {
-	s.queued = false
-	s.ready()
-}
-
 // Readable reports whether Read may find anything, as of the last poll.
 func (s *Socket) Readable() bool { return s.state.input || s.secure != nil && s.secure.unread }
 
@@ -119,6 +120,9 @@ func (s *Socket) Read(b []byte) (n int, err error) {
 		n, err = s.secure.read(b)
 	} else {
 		n, err = s.readRaw(b)
+	}
+	if s.queue != nil {
+		s.queue.read += n
 	}
 	s.behind = s.behind && s.Readable()
 	return n, err

@@ -64,13 +64,14 @@ func (r *Router) Across(work func(*Router) []byte) []byte {
 		if !resp.IsError(reply) || !bytes.Contains(reply, resp.Text(Relocating())) || !r.Replaced() {
 			return reply
 		}
-		r = r.successor(r.Task)
+		next := r.successor(r.Task)
+		next.Pace, r = r.Pace, next
 	}
 }
 
 func (r *Router) successor(task *loop.Task) *Router {
 	next := r.Succession.Router()
-	next.Task, next.Merging, next.Panicked, next.Pace = task, r.Merging, r.Panicked, r.Pace
+	next.Task, next.Merging, next.Panicked = task, r.Merging, r.Panicked
 	return next
 }
 
