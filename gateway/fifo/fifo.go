@@ -28,6 +28,14 @@ func (q *Queue[T]) Push(item T) {
 	q.size++
 }
 
+// PushFront adds an item at the front.
+func (q *Queue[T]) PushFront(item T) {
+	var zero T
+	q.Push(zero) // This makes room.
+	q.head = (q.head - 1) & (len(q.ring) - 1)
+	*q.At(0) = item
+}
+
 // Pop removes the oldest item. The queue must not be empty.
 func (q *Queue[T]) Pop() T {
 	var zero T

@@ -7,6 +7,7 @@
 package loop
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -117,6 +118,7 @@ const mostReadInPass = 2 * MostAtOnce
 // visitSockets calls each socket that is ready once. A call can close others.
 func (l *Loop) visitSockets() {
 	l.pass++
+	var passedOver []*Socket
 	for n := l.ready.Len(); n > 0 && l.ready.Len() > 0; n-- {
 		s := l.ready.Pop()
 		if q := s.queue; q != nil {
@@ -124,13 +126,19 @@ func (l *Loop) visitSockets() {
 				q.pass, q.read = l.pass, 0
 			}
 			if q.read >= mostReadInPass {
-				l.ready.Push(s)
+				passedOver = append(passedOver, s)
 				continue
 			}
 			q.read += BytesPerUnit
 		}
 		s.queued = false
 		s.ready()
+	}
+	// They come first in the next pass, before those that have been read and have more.
+	for _, s := range slices.Backward(passedOver) {
+		if s.queued {
+			l.ready.PushFront(s)
+		}
 	}
 }
 

@@ -122,21 +122,22 @@ func TestALargeGroupHasAsManyLoopsAsItNeeds(t *testing.T) {
 
 func TestOneGroupsManySocketsDoNotKeepAnothersWaiting(t *testing.T) {
 	loops := idle(1)
-	l, visits := loops.loops[0], make(map[*Group]int)
-	many, one := loops.NewGroup(), loops.NewGroup()
-	for _, g := range append(slices.Repeat([]*Group{many}, 2000), one) {
-		s := &Socket{loop: l, ready: func() { visits[g]++ }}
+	l, many, one := loops.loops[0], loops.NewGroup(), loops.NewGroup()
+	visits := make([]int, 2001)
+	for i, g := range append(slices.Repeat([]*Group{many}, 2000), one) {
+		s := &Socket{loop: l}
+		s.ready = func() {
+			visits[i]++
+			s.Revisit()
+		}
 		s.ReadFor(g)
 		s.Revisit()
 	}
-	l.visitSockets()
-	if visits[many] != mostReadInPass/BytesPerUnit || visits[one] != 1 {
-		t.Errorf("one pass visited %d and %d sockets", visits[many], visits[one])
-	}
-	for l.ready.Len() > 0 {
+	const passes = 2000 * BytesPerUnit / mostReadInPass
+	for range passes + 1 {
 		l.visitSockets()
 	}
-	if visits[many] != 2000 {
-		t.Errorf("%d were visited in the end", visits[many])
+	if least, most := slices.Min(visits[:2000]), slices.Max(visits[:2000]); least != 1 || most != 2 || visits[2000] != passes+1 {
+		t.Errorf("the many had from %d to %d visits, and the one %d", least, most, visits[2000])
 	}
 }
