@@ -46,8 +46,21 @@ func (p *Postgres) URL() string { return p.config.url("postgres") }
 
 // NewDatabase creates an empty database and returns its URL.
 func (p *Postgres) NewDatabase(ctx context.Context) (string, error) {
+	return p.createDatabase(ctx, "template1")
+}
+
+// CopyDatabase copies the database that a URL names, to which nobody may be connected, and returns the copy's URL.
+func (p *Postgres) CopyDatabase(ctx context.Context, original string) (string, error) {
+	config, err := pgx.ParseConfig(original)
+	if err != nil {
+		return "", fmt.Errorf("copy a database: %w", err)
+	}
+	return p.createDatabase(ctx, config.Database)
+}
+
+func (p *Postgres) createDatabase(ctx context.Context, template string) (string, error) {
 	name := "db_" + strings.ToLower(rand.Text())
-	if err := p.config.exec(ctx, "CREATE DATABASE "+name); err != nil {
+	if err := p.config.exec(ctx, "CREATE DATABASE "+name+" TEMPLATE "+pgx.Identifier{template}.Sanitize()); err != nil {
 		return "", fmt.Errorf("create a database: %w", err)
 	}
 	return p.config.url(name), nil

@@ -96,14 +96,14 @@ func (s *Stack) startTenantd(ctx context.Context, ports tenantdPorts) (_ *Proces
 	process, err := s.host.Run(ctx, Program{
 		Name: s.host.nextName("tenantd"),
 		Args: slices.Concat([]string{cmp.Or(s.options.TenantdBinary, s.options.Binary), "tenantd", "--listen", Addr(ports.api)}, s.clusterTLSFlags(), s.options.TenantdFlags),
-		Env: append([]string{
+		Env: slices.Concat([]string{
 			"LEASEHOLD_HTTP_LISTEN=" + Addr(ports.http), // not a flag, which a TenantdBinary may lack
 			"LEASEHOLD_POSTGRES_URL=" + s.Postgres.URL(),
 			"LEASEHOLD_GATEWAY_URL=" + s.gatewayURL,
 			"LEASEHOLD_ADMIN_TOKEN=" + api.Token,
 			"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken,
 			"LEASEHOLD_ENCRYPTION_KEY=" + s.options.secrets.EncryptionKey,
-		}, s.options.Env...),
+		}, s.options.Env, s.options.TenantdEnv),
 		Ready: api.Ready,
 	})
 	return process, api, err

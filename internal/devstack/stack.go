@@ -31,8 +31,8 @@ type StackOptions struct {
 	Clusters []ClusterOptions
 	Replicas int
 	// GatewayFlags and TenantdFlags are added to those servers' command lines,
-	// and Env to their environment.
-	GatewayFlags, TenantdFlags, Env []string
+	// Env to the environment of both, and TenantdEnv to that of tenantd alone.
+	GatewayFlags, TenantdFlags, Env, TenantdEnv []string
 	// GatewayLauncher, such as `taskset -c 0`, goes before each gateway's
 	// command line. It must become the gateway, not fork it.
 	GatewayLauncher []string

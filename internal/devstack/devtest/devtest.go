@@ -47,7 +47,7 @@ func Host(t testing.TB) *devstack.Host {
 	t.Helper()
 	host, err := newHost()
 	if Check(t, err); shared != nil {
-		host.PostgresTemplate = shared.template
+		host.PostgresTemplate = shared.emptyTemplate
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -58,14 +58,6 @@ func Host(t testing.TB) *devstack.Host {
 		}
 	})
 	return host
-}
-
-// Postgres starts a server for this test alone. Database is cheaper.
-func Postgres(t testing.TB) *devstack.Postgres {
-	t.Helper()
-	postgres, err := Host(t).StartPostgres(t.Context())
-	Check(t, err)
-	return postgres
 }
 
 // Cluster starts a Valkey deployment of either kind.
@@ -93,7 +85,7 @@ func Certificates(t testing.TB) *devstack.Certificates {
 }
 
 func newHost() (*devstack.Host, error) {
-	dir, err := os.MkdirTemp("", "leasehold-test-")
+	dir, err := newFolder()
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package devtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -15,9 +16,12 @@ import (
 var shared *common
 
 type common struct {
-	host     *devstack.Host
-	postgres func() (*devstack.Postgres, error)
-	template func() (*devstack.Postgres, error)
+	host *devstack.Host
+	// Every other Postgres is a copy of one of these stopped servers. The one for stacks has the schema.
+	emptyTemplate, stackTemplate func() (*devstack.Postgres, error)
+	postgres                     func() (*devstack.Postgres, error)
+	// registry returns the URL of the database on postgres that Registry copies.
+	registry func() (string, error)
 	binary   func() (string, error)
 	stack    func() (*devstack.Stack, error)
 	// startedStack is nil until a test has asked for stack.
@@ -32,35 +36,57 @@ func Main(m *testing.M) { os.Exit(Run(m)) }
 // Run is Main for a TestMain that has more to do. It returns the exit code,
 // once the shared processes are gone.
 func Run(m *testing.M) int {
-	host, err := newHost()
+	code, err := run(m)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	shared = &common{
-		host:     host,
-		postgres: sync.OnceValues(func() (*devstack.Postgres, error) { return host.StartPostgres(context.Background()) }),
-		template: sync.OnceValues(func() (*devstack.Postgres, error) {
-			postgres, err := host.StartPostgres(context.Background())
-			if err != nil {
-				return nil, err
-			}
-			return postgres, postgres.Stop()
-		}),
-		binary: sync.OnceValues(func() (string, error) { return build(host.Dir(), hasRaceDetector()) }),
-		stack: sync.OnceValues(func() (*devstack.Stack, error) {
-			return startStack(context.Background(), host, devstack.StackOptions{})
-		}),
-	}
-	code := m.Run()
-	if code != 0 {
-		fmt.Fprint(os.Stderr, logTails(host))
-	}
-	if err := closeHost(host); err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)
 		return 1
 	}
 	return code
+}
+
+func run(m *testing.M) (code int, err error) {
+	// Programs cannot always be run from a folder in memory.
+	binaries, err := os.MkdirTemp("", "leasehold-test-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(binaries)) }()
+	var hosts [3]*devstack.Host
+	for i := range hosts {
+		if hosts[i], err = newHost(); err != nil {
+			return 0, err
+		}
+		defer func() { err = errors.Join(err, closeHost(hosts[i])) }()
+	}
+	shared = newCommon(binaries, hosts[0], hosts[1], hosts[2])
+	if code = m.Run(); code != 0 {
+		fmt.Fprint(os.Stderr, logTails(shared.host))
+	}
+	return code, nil
+}
+
+// newCommon starts nothing until it is asked for. A Host starts each Postgres from the same
+// template, so each template needs a Host of its own.
+func newCommon(binaries string, forEmpty, forStack, host *devstack.Host) *common {
+	ctx, c := context.Background(), &common{host: host}
+	c.emptyTemplate = sync.OnceValues(func() (*devstack.Postgres, error) { return makeTemplate(forEmpty, makeCheap) })
+	c.stackTemplate = sync.OnceValues(func() (*devstack.Postgres, error) { return makeTemplate(forStack, createSchema) })
+	forStack.PostgresTemplate, host.PostgresTemplate = c.emptyTemplate, c.emptyTemplate
+	c.postgres = sync.OnceValues(func() (*devstack.Postgres, error) { return host.StartPostgres(ctx) })
+	c.registry = sync.OnceValues(func() (string, error) {
+		postgres, err := c.postgres()
+		if err != nil {
+			return "", err
+		}
+		url, err := postgres.NewDatabase(ctx)
+		if err != nil {
+			return "", err
+		}
+		return url, createSchema(ctx, url)
+	})
+	c.binary = sync.OnceValues(func() (string, error) { return build(binaries, hasRaceDetector()) })
+	c.stack = sync.OnceValues(func() (*devstack.Stack, error) { return startStack(ctx, host, devstack.StackOptions{}) })
+	return c
 }
 
 func inCommon(t testing.TB) *common {
@@ -75,14 +101,4 @@ func inCommon(t testing.TB) *common {
 func SharedHost(t testing.TB) *devstack.Host {
 	t.Helper()
 	return inCommon(t).host
-}
-
-// Database returns the URL of a new, empty database on a shared Postgres.
-func Database(t testing.TB) string {
-	t.Helper()
-	postgres, err := inCommon(t).postgres()
-	Check(t, err)
-	url, err := postgres.NewDatabase(t.Context())
-	Check(t, err)
-	return url
 }

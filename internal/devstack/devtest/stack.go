@@ -57,7 +57,9 @@ func build(dir string, race bool) (string, error) {
 func Stack(t testing.TB, options devstack.StackOptions) *devstack.Stack {
 	t.Helper()
 	inCommon(t)
-	stack, err := startStack(t.Context(), Host(t), options)
+	host := Host(t)
+	host.PostgresTemplate = shared.stackTemplate
+	stack, err := startStack(t.Context(), host, options)
 	Check(t, err)
 	return stack
 }
@@ -78,6 +80,8 @@ func startStack(ctx context.Context, host *devstack.Host, options devstack.Stack
 	}
 	// The race detector otherwise lingers for a second at exit.
 	options.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, options.Env...)
+	// With its small heap, tenantd would otherwise spend a tenth of its time collecting garbage.
+	options.TenantdEnv = append([]string{"GOGC=400"}, options.TenantdEnv...)
 	return host.StartStack(ctx, options)
 }
 
