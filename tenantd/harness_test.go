@@ -69,7 +69,7 @@ func listen(t *testing.T) net.Listener {
 func launch(t *testing.T, config tenantd.Config) *daemon {
 	t.Helper()
 	if config.PostgresURL == "" {
-		config.PostgresURL = devtest.Database(t)
+		config.PostgresURL = devtest.Registry(t)
 	}
 	config.Log = cmp.Or(config.Log, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	config = withDefaults(config)

@@ -63,7 +63,7 @@ func TestSecretsMayEndInANewline(t *testing.T) {
 
 func TestTenantdsStartedTogetherMigrateOnceAndShareOneRegistry(t *testing.T) {
 	t.Parallel()
-	first := launch(t, tenantd.Config{})
+	first := launch(t, tenantd.Config{PostgresURL: devtest.Database(t)})
 	daemons := []*daemon{first, first.peer(), first.peer(), first.peer()}
 	first.prepare(solo(t, devstack.ClusterOptions{}))
 	want := first.create(single("cart")).Placement.Databases[0]
