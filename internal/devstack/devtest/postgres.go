@@ -83,6 +83,8 @@ func makeCheap(ctx context.Context, url string) error {
 		"ALTER DATABASE template0 IS_TEMPLATE false",
 		"DROP DATABASE template0",
 		"ALTER SYSTEM SET autovacuum = off",
+		// A session would plan each statement five times before it kept a plan.
+		"ALTER SYSTEM SET plan_cache_mode = force_generic_plan",
 		"ALTER SYSTEM SET full_page_writes = off",
 	} {
 		if _, err := conn.Exec(ctx, statement); err != nil {

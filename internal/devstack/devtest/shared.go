@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"example.com/leasehold/internal/devstack"
@@ -23,9 +23,13 @@ type common struct {
 	// registry returns the URL of the database on postgres that Registry copies.
 	registry func() (string, error)
 	binary   func() (string, error)
-	stack    func() (*devstack.Stack, error)
-	// startedStack is nil until a test has asked for stack.
-	startedStack atomic.Pointer[devstack.Stack]
+
+	mu sync.Mutex
+	// starts has the start of each shared stack by its name, and stacks those that have started.
+	starts map[string]func() (*devstack.Stack, error)
+	stacks []*devstack.Stack
+	// stackHosts has a Host for each, since the names of their clusters may be the same.
+	stackHosts []*devstack.Host
 }
 
 // Main is the TestMain of a package that uses anything shared between tests:
@@ -60,15 +64,20 @@ func run(m *testing.M) (code int, err error) {
 	}
 	shared = newCommon(binaries, hosts[0], hosts[1], hosts[2])
 	if code = m.Run(); code != 0 {
-		fmt.Fprint(os.Stderr, logTails(shared.host))
+		for _, host := range append(shared.stackHosts, shared.host) {
+			fmt.Fprint(os.Stderr, logTails(host))
+		}
 	}
-	return code, nil
+	for _, host := range shared.stackHosts {
+		err = errors.Join(err, closeHost(host))
+	}
+	return code, err
 }
 
 // newCommon starts nothing until it is asked for. A Host starts each Postgres from the same
 // template, so each template needs a Host of its own.
 func newCommon(binaries string, forEmpty, forStack, host *devstack.Host) *common {
-	ctx, c := context.Background(), &common{host: host}
+	ctx, c := context.Background(), &common{host: host, starts: map[string]func() (*devstack.Stack, error){}}
 	c.emptyTemplate = sync.OnceValues(func() (*devstack.Postgres, error) { return makeTemplate(forEmpty, makeCheap) })
 	c.stackTemplate = sync.OnceValues(func() (*devstack.Postgres, error) { return makeTemplate(forStack, createSchema) })
 	forStack.PostgresTemplate, host.PostgresTemplate = c.emptyTemplate, c.emptyTemplate
@@ -85,8 +94,37 @@ func newCommon(binaries string, forEmpty, forStack, host *devstack.Host) *common
 		return url, createSchema(ctx, url)
 	})
 	c.binary = sync.OnceValues(func() (string, error) { return build(binaries, hasRaceDetector()) })
-	c.stack = sync.OnceValues(func() (*devstack.Stack, error) { return startStack(ctx, host, devstack.StackOptions{}) })
 	return c
+}
+
+// stack returns what starts the shared stack of a name, once.
+func (c *common) stack(name string, options devstack.StackOptions) func() (*devstack.Stack, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.starts[name] == nil {
+		c.starts[name] = sync.OnceValues(func() (*devstack.Stack, error) { return c.startStack(options) })
+	}
+	return c.starts[name]
+}
+
+// startStack starts from an empty database, so that tenantd creates the schema as in a new installation.
+func (c *common) startStack(options devstack.StackOptions) (*devstack.Stack, error) {
+	host, err := newHost()
+	if err != nil {
+		return nil, err
+	}
+	host.PostgresTemplate = c.emptyTemplate
+	stack, err := startStack(context.Background(), host, options)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stackHosts, c.stacks = append(c.stackHosts, host), append(c.stacks, stack)
+	return stack, err
+}
+
+func (c *common) hasStack(stack *devstack.Stack) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Contains(c.stacks, stack)
 }
 
 func inCommon(t testing.TB) *common {

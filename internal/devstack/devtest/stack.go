@@ -68,9 +68,15 @@ func Stack(t testing.TB, options devstack.StackOptions) *devstack.Stack {
 // all tests. They may add tenants to it, but must not harm its processes.
 func SharedStack(t testing.TB) *devstack.Stack {
 	t.Helper()
-	stack, err := inCommon(t).stack()
+	return SharedStackWith(t, "", devstack.StackOptions{})
+}
+
+// SharedStackWith is SharedStack with other options. All tests that give a name get one
+// platform, which has the options that the first of them gave.
+func SharedStackWith(t testing.TB, name string, options devstack.StackOptions) *devstack.Stack {
+	t.Helper()
+	stack, err := inCommon(t).stack(name, options)()
 	Check(t, err)
-	shared.startedStack.Store(stack)
 	return stack
 }
 
@@ -88,7 +94,7 @@ func startStack(ctx context.Context, host *devstack.Host, options devstack.Stack
 // Tenant creates a tenant, by default with a new name and in the team Demo. Unless it says
 // otherwise or is adopted, it is a sharded cache that evicts any key and answers an MGET in
 // part, since that takes more of the gateway's code than the product's defaults do.
-// On the shared stack it is deleted when the test ends, to make room.
+// On a shared stack it is deleted when the test ends, to make room.
 func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant {
 	t.Helper()
 	tenant.Name = cmp.Or(tenant.Name, "t-"+strings.ToLower(rand.Text()[:12]))
@@ -103,7 +109,7 @@ func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant
 	created, err := stack.API.CreateTenant(t.Context(), tenant)
 	Check(t, err)
 	t.Cleanup(func() {
-		if stack != shared.startedStack.Load() {
+		if !shared.hasStack(stack) {
 			return
 		}
 		if err := stack.API.DeleteTenant(context.Background(), created.Name); err != nil && rest.Status(err) != http.StatusNotFound {
