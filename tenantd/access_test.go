@@ -14,7 +14,6 @@ import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/service"
 )
@@ -288,7 +287,7 @@ func TestTeamsDoNotLearnNodesFromRunawayScripts(t *testing.T) {
 
 func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	first, second := d.issueToken(team, auth.Owner), d.issueToken(team, auth.Viewer)
 	d.peer().holding(first.Secret).must(http.MethodGet, "/v1/teams/shop", nil, nil)
 	d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", first.Secret, "", http.StatusUnauthorized)
@@ -313,7 +312,7 @@ func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
 
 func TestTokensAreCheckedAndBounded(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	const route = "POST /v1/teams/shop/tokens"
 	mentions(t, d.problem(route, adminToken, `{"name": "ci", "role": "admin"}`, http.StatusUnprocessableEntity), "body.role")
 	mentions(t, d.problem(route, adminToken, `{"name": "", "role": "owner"}`, http.StatusUnprocessableEntity), "body.name")
@@ -326,7 +325,7 @@ func TestTokensAreCheckedAndBounded(t *testing.T) {
 
 func TestTokenExpiresAndMakesNoneThatOutlastsIt(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	var first, second, brief service.IssuedToken
 	d.must(http.MethodPost, "/v1/admin-tokens", raw(`{"name": "ops", "expires_in_seconds": 3600}`), &first)
 	d.holding(first.Secret).must(http.MethodPost, "/v1/teams/shop/tokens", raw(`{"name": "ci", "role": "owner"}`), &second)
@@ -358,7 +357,7 @@ func TestOnlyAnAdminUndoesWhatAnAdminDidToScripts(t *testing.T) {
 
 func TestOnlyAdminsRaiseTheLimitsOfACommand(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
+	d := start(t, usualPace(), solo(t, devstack.ClusterOptions{}))
 	owner := d.as(team, auth.Owner)
 	d.create(single("cart"))
 	for field, usual := range map[string]int{"max_command_ms": 250, "script_memory_bytes": 64 * mib} {

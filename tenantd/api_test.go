@@ -10,7 +10,6 @@ import (
 
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -48,7 +47,7 @@ func (d *daemon) problem(route, token, body string, status int) string {
 
 func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	var document struct {
 		Paths map[string]map[string]json.RawMessage
 	}
@@ -77,7 +76,7 @@ func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 
 func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	tenant := func(fields string) string { return `{"name": "a", "team": "shop", ` + fields + `}` }
 	cluster := func(fields string) string {
 		return `{"name": "a", "kind": "cluster", "password": "hunter2", ` + fields + `}`
@@ -147,7 +146,7 @@ func TestBadRequestsGetAProblemThatNamesTheField(t *testing.T) {
 
 func TestBodiesAsOtherProgramsWriteThem(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	for i, c := range []struct {
 		kind, prefix, number string
 		want                 int64
@@ -175,7 +174,7 @@ func TestBodiesAsOtherProgramsWriteThem(t *testing.T) {
 
 func TestListsArePaged(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	for _, name := range []string{"d", "a_b", "a-c", "b", "gone"} {
 		d.must(http.MethodPost, "/v1/teams", service.NewTeam{Name: name}, nil)
 	}

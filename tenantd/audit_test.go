@@ -9,7 +9,6 @@ import (
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/service"
 )
@@ -65,7 +64,7 @@ func TestChangeThatCannotBeAuditedIsNotMade(t *testing.T) {
 func TestAuditHasBeforeAndAfterButNoSecretAndNoKeyForViewers(t *testing.T) {
 	t.Parallel()
 	node := solo(t, devstack.ClusterOptions{Name: "solo"})
-	d := start(t, tenantd.Config{}, node)
+	d := start(t, usualPace(), node)
 	var created service.CreatedTenant
 	var rotated service.IssuedCredential
 	d.must(http.MethodPost, "/v1/tenants", single("cart"), &created)

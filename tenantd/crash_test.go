@@ -65,7 +65,7 @@ type victim struct {
 
 func startVictim(t *testing.T, step provision.Step, clusters ...deployment) victim {
 	t.Helper()
-	host, url := devtest.Host(t), devtest.Registry(t)
+	url, host := devtest.Registry(t), devtest.Host(t)
 	port, err := host.ReservePorts(1)
 	devtest.Check(t, err)
 	d := &daemon{Client: rest.Client{URL: "http://" + devstack.Addr(port), Token: adminToken}, t: t, config: tenantd.Config{PostgresURL: url}}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"example.com/leasehold/internal/devstack/tools"
-	"example.com/leasehold/tenantd"
 )
 
 // Redis 7.0 takes any address but 127.0.0.1 for another machine's, and Linux has the others on loopback too.
@@ -20,5 +19,5 @@ func TestProtectedModeIsNamed(t *testing.T) {
 			_ = conn.Close()
 		}
 	})
-	diagnosedBy(t, diagnostician(t, tenantd.Config{}), relay, "is in protected mode")
+	diagnosedBy(t, diagnostician(t, usualPace()), relay, "is in protected mode")
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
@@ -106,7 +107,7 @@ func TestAServerThatAnswersGetsItsTrueDiagnosis(t *testing.T) {
 	t.Parallel()
 	files, err := devtest.Host(t).NewHostnameCertificates()
 	devtest.Check(t, err)
-	d := diagnostician(t, tenantd.Config{ClusterTLS: files.ClientConfig})
+	d := diagnostician(t, tenantd.Config{Interval: time.Second, ClusterTLS: files.ClientConfig})
 	valkey := func(options ...string) func(*testing.T) rest.Cluster {
 		return func(t *testing.T) rest.Cluster { return stockServer(t, tools.Valkey(), "valkey-server", options...) }
 	}
@@ -151,7 +152,10 @@ func TestAServerThatAnswersGetsItsTrueDiagnosis(t *testing.T) {
 			return rest.Cluster{Addrs: []string{web.Listener.Addr().String()}}
 		}, []string{"does not speak RESP", "HTTP/1.1 400"}},
 	} {
-		t.Run(name, func(t *testing.T) { diagnosedBy(t, d, c.server(t), c.want...) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			diagnosedBy(t, d, c.server(t), c.want...)
+		})
 	}
 }
 
@@ -159,12 +163,12 @@ func TestAStalledServerIsNotCalledUnreachable(t *testing.T) {
 	t.Parallel()
 	c := solo(t, devstack.ClusterOptions{})
 	devtest.Check(t, c.Nodes()[0].Pause())
-	start(t, tenantd.Config{}).refuses(http.MethodPost, "/v1/clusters", c.Registration(), unfit, "takes connections but does not answer")
+	start(t, usualPace()).refuses(http.MethodPost, "/v1/clusters", c.Registration(), unfit, "takes connections but does not answer")
 }
 
 func TestRegistrationNamesAVersionWithKnownFaultsAndRaisesNoAlert(t *testing.T) {
 	t.Parallel()
-	c, d := solo(t, devstack.ClusterOptions{}), start(t, tenantd.Config{})
+	c, d := solo(t, devstack.ClusterOptions{}), start(t, usualPace())
 	var registered service.Cluster
 	d.must(http.MethodPost, "/v1/clusters", c.Registration(), &registered)
 	equal(t, "the version is named", strings.Contains(fmt.Sprint(registered.Warnings), "known memory-safety faults"), devtest.Unpatched(t, c.Nodes()[0]))

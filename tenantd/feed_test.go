@@ -74,7 +74,7 @@ func (d *daemon) timeWrite() time.Duration {
 
 func TestWritesAnswerOnceAnotherTenantdsGatewayHasAppliedThem(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	gateway := d.peer().follow(100 * time.Millisecond)
 	credentials := func() []snapshot.Credential { return gateway.applied.Load().Tenants[0].Credentials }
 
@@ -103,7 +103,7 @@ func TestWritesAnswerOnceAnotherTenantdsGatewayHasAppliedThem(t *testing.T) {
 
 func TestStuckGatewayDelaysOneWriteOnly(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	d.follow(time.Hour)
 	if took := d.timeWrite(); took < feed.GatewayWait || took > feed.GatewayWait+time.Second {
 		t.Errorf("the first write took %v", took)
@@ -115,7 +115,7 @@ func TestStuckGatewayDelaysOneWriteOnly(t *testing.T) {
 
 func TestGatewayThatHangsUpDelaysNoWrite(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	d.follow(0).stop()
 	if took := d.timeWrite(); took >= feed.GatewayWait {
 		t.Errorf("the write took %v", took)
@@ -136,7 +136,7 @@ func TestPollWithNoNewsIsHeldAndThenNotModified(t *testing.T) {
 
 func TestStoppingEndsOpenPolls(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	version := d.snapshot().Version
 	ended := make(chan error, 1)
 	go func() { _, err := d.poll(t.Context(), "g", version); ended <- err }()

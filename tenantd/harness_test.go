@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // The heap is small, and would be collected all the time.
 	if step, ok := os.LookupEnv(stepVariable); ok {
 		runUntilStep(step)
 	}
@@ -57,6 +59,10 @@ func withDefaults(config tenantd.Config) tenantd.Config {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	return config
 }
+
+// usualPace is for a test that waits for none of tenantd's rounds. Those of a tenantd with the
+// short interval cost more than most tests do.
+func usualPace() tenantd.Config { return tenantd.Config{Interval: time.Second} }
 
 func listen(t *testing.T) net.Listener {
 	t.Helper()

@@ -6,12 +6,11 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd"
 )
 
 func TestMetricsHaveAnAddressOfTheirOwn(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
+	d := start(t, usualPace(), solo(t, devstack.ClusterOptions{}))
 	d.create(single("cart"))
 	mentions(t, d.metrics(), `team="shop",tenant="cart"`)
 	for _, token := range []string{"", adminToken} {

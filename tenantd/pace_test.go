@@ -10,7 +10,6 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -40,7 +39,7 @@ func TestBrowsingAndWipingTakeSmallStepsThroughCostlyKeys(t *testing.T) {
 	t.Parallel()
 	const keys = 200
 	c := solo(t, devstack.ClusterOptions{})
-	d, node := start(t, tenantd.Config{}, c), c.Nodes()[0]
+	d, node := start(t, usualPace(), c), c.Nodes()[0]
 	db := d.create(single("cart")).Placement.Databases[0].Number
 	stem := strings.Repeat("a", 2048)
 	for i := range keys {

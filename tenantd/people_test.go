@@ -47,7 +47,7 @@ func TestStoredTokensGetTheirMakersFromTheAuditLog(t *testing.T) {
 
 func TestATokenThatIsDeletedWhileItsRequestWaitsMakesNoOther(t *testing.T) {
 	t.Parallel()
-	d := start(t, tenantd.Config{})
+	d := start(t, usualPace())
 	maker := d.issueToken(team, auth.Owner)
 	tx, err := d.connect().Begin(t.Context())
 	devtest.Check(t, err)
