@@ -34,6 +34,7 @@ type outcomes [6]int
 const signIn = -1
 
 func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
+	t.Parallel()
 	const ok, done, shut, hidden, unfit, clash = 200, 303, 403, 404, 422, 409
 	var (
 		open    = func(s int) outcomes { return outcomes{s, s, s, s, s, s} }
@@ -218,6 +219,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 }
 
 func TestViewerIsOfferedNothingThatItMayNotDo(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	p.create("/v1/faults", `{"kind": "error", "duration_seconds": 600, "tenant": "cart"}`)
 	p.create("/v1/budget-requests", `{"team": "shop", "budget": {"ops_per_second": 2000000}, "reason": "growth"}`)

@@ -18,6 +18,7 @@ import (
 )
 
 func TestRefusedFormKeepsWhatWasTypedAndNamesTheCause(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	member := p.holder(p.token("shop", "member").Secret)
 	const form = "/new-tenant"
@@ -47,6 +48,7 @@ func TestRefusedFormKeepsWhatWasTypedAndNamesTheCause(t *testing.T) {
 }
 
 func TestSettingsLoseNobodysChange(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	const form = "/tenants/cart/settings"
 	call[created](p, http.MethodPatch, "/v1/tenants/cart", `{"quota": {"memory_bytes": 17000001}}`)
@@ -74,6 +76,7 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 }
 
 func TestOwnerManagesPeopleAndTokens(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	owner := p.holder(p.token("shop", "owner").Secret)
 	people := owner.get("/teams/shop/people").submit("/members", "email", "nobody").says(http.StatusUnprocessableEntity, "must be an address").
@@ -93,6 +96,7 @@ func TestOwnerManagesPeopleAndTokens(t *testing.T) {
 }
 
 func TestAdminRunsTheFleet(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	admin := p.holder(p.API.Token)
 	admin.get("/teams").submit("/teams", "name", "search", "budget.memory_bytes", "2GiB").follow()
@@ -129,6 +133,7 @@ func TestAdminRunsTheFleet(t *testing.T) {
 }
 
 func TestLongListsHavePages(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	for i := range 50 {
 		p.create("/v1/teams", fmt.Sprintf(`{"name": "t%02d"}`, i))
@@ -159,6 +164,7 @@ func TestLongListsHavePages(t *testing.T) {
 }
 
 func TestNodeTimeAndStallsAreShown(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	node := p.reportStall("<b>sort")
 	member := p.holder(p.token("shop", "member").Secret)

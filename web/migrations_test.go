@@ -11,6 +11,7 @@ import (
 )
 
 func TestAStepThatCanLoseKeysSaysWhichAndHasAWordTyped(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	p.connect(p.cart.Credential).Want("+OK", "SET", "k", "v")
 	page := "/migrations/" + p.create("/v1/migrations", `{"tenant": "cart", "to": ["beta"], "pause_limit_ms": 15000}`).ID

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAnAdminEndsAPersonsSessionsAndDeletesTheirTokens(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	p.create("/v1/teams/shop/members", `{"email": "dev@example.com", "role": "owner"}`)
 	account := mockoidc.MockUser{Subject: "1", Email: "dev@example.com", EmailVerified: true}
@@ -49,6 +50,7 @@ func TestAnAdminEndsAPersonsSessionsAndDeletesTheirTokens(t *testing.T) {
 }
 
 func TestAPersonWhoseAddressIsNotVerifiedIsFoundByIt(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	p.create("/v1/teams/shop/members", `{"group": "leads", "role": "owner"}`)
 	account := mockoidc.MockUser{Subject: "opaque", Email: "dev@example.com", Groups: []string{"leads"}}

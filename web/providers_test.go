@@ -54,8 +54,11 @@ type mockProvider struct {
 	signIn url.Values
 }
 
+// signingKey is that of every mock provider, since making one takes longer than a test of one.
+var signingKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
+
 func startMockProvider(t *testing.T, shape shape) *mockProvider {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	key, err := signingKey()
 	devtest.Check(t, err)
 	m, routes := &mockProvider{shape: shape}, http.NewServeMux()
 	m.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -146,6 +149,7 @@ func (p *platform) signIn(m *mockProvider, who account) page {
 }
 
 func TestSignInWithEachKindOfProvider(t *testing.T) {
+	t.Parallel()
 	const (
 		address    = `"email": "Dev@example.com"`
 		verified   = address + `, "email_verified": true`

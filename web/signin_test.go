@@ -13,6 +13,7 @@ import (
 )
 
 func TestProviderDecidesWhoIsWhoAndTheRegistryWhatTheyMay(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	p.create("/v1/teams/rivals/members", `{"email": "dev@example.com", "role": "viewer"}`)
 	own := p.create("/v1/teams/shop/members", `{"email": "DEV@example.com", "role": "owner"}`)
@@ -61,6 +62,7 @@ func TestProviderDecidesWhoIsWhoAndTheRegistryWhatTheyMay(t *testing.T) {
 }
 
 func TestSessionsBeginAndEnd(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	link := func() string { return call[service.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path }
 

@@ -20,6 +20,7 @@ import (
 )
 
 func TestUsersTextStaysTextEverywhere(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	quoted, err := json.Marshal(hostile)
 	devtest.Check(t, err)
@@ -80,6 +81,7 @@ func TestUsersTextStaysTextEverywhere(t *testing.T) {
 }
 
 func TestReferenceHasEveryOperationAndObject(t *testing.T) {
+	t.Parallel()
 	p := start(t)
 	document := call[struct {
 		Paths map[string]map[string]struct{ OperationID string }
