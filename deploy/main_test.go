@@ -3,10 +3,12 @@
 package deploy
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"example.com/leasehold/internal/devstack/devtest"
@@ -18,10 +20,17 @@ func TestMain(m *testing.M) { devtest.Main(m) }
 // quickExit keeps a binary that has the race detector from lingering for a second.
 const quickExit = "GORACE=atexit_sleep_ms=0"
 
+// programs has the paths that programOf has found, by name. Finding one runs it, and some tests ask at every poll.
+var programs sync.Map
+
 func programOf(t *testing.T, tool tools.Tool, name string) string {
 	t.Helper()
+	if path, found := programs.Load(name); found {
+		return fmt.Sprint(path)
+	}
 	folder, err := tool.Find(t.Context())
 	devtest.Check(t, err)
+	programs.Store(name, filepath.Join(folder, name))
 	return filepath.Join(folder, name)
 }
 

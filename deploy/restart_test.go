@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,6 +25,7 @@ func (n shippedNode) await(t *testing.T, text string, command ...string) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
 		if got := n.ask(t, command...); !strings.Contains(got, text) {
+			time.Sleep(50 * time.Millisecond) // Each question starts a process.
 			return fmt.Errorf("%s on %s lacks %q: %s", command, n.Name(), text, got)
 		}
 		return nil

@@ -70,6 +70,7 @@ func impostor(t *testing.T, status int, body string) shell {
 }
 
 func TestAnswersThatAreNotTenantds(t *testing.T) {
+	t.Parallel()
 	impostor(t, http.StatusBadGateway, "<html>").fails("teams list", "502 Bad Gateway", "LEASEHOLD_API")
 	impostor(t, http.StatusOK, "<html>").fails("teams list", "LEASEHOLD_API")
 	impostor(t, http.StatusMovedPermanently, "").fails("teams delete a", "301 Moved Permanently")
@@ -80,10 +81,12 @@ func TestAnswersThatAreNotTenantds(t *testing.T) {
 }
 
 func TestDeleteThatGoesOnIsNotReportedAsDone(t *testing.T) {
+	t.Parallel()
 	impostor(t, http.StatusAccepted, `{"name": "a", "state": "deleting"}`).prints("tenants delete a --yes", "stays listed")
 }
 
 func TestServerTextStaysText(t *testing.T) {
+	t.Parallel()
 	const hostile = `"a\u001b[2J\r\n\t\u007f\u009b\u202e\udb40\udc01é"`
 	const spelled = `a\x1b[2J\r\n\t\x7f\u009b\u202e\U000e0001é`
 	object := impostor(t, http.StatusOK, `{"name": `+hostile+`, "warnings": [`+hostile+`], "nodes": [{"problem": `+hostile+`}]}`)

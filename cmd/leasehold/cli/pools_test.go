@@ -14,6 +14,7 @@ import (
 )
 
 func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
+	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
 	sh := shell{t: t, api: stack.API}
 	sh.fails("pools create east --url cache.example.com", "redis://HOST:PORT")
@@ -53,6 +54,7 @@ func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
 }
 
 func TestGatewayDropsTheSavedSnapshotOfADeletedPool(t *testing.T) {
+	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
 	sh := shell{t: t, api: stack.API}
 	sh.prints("pools create east --url redis://127.0.0.1:1")
