@@ -58,6 +58,18 @@ func (p *Postgres) CopyDatabase(ctx context.Context, original string) (string, e
 	return p.createDatabase(ctx, config.Database)
 }
 
+// DropDatabase deletes the database that a URL names, and ends its sessions.
+func (p *Postgres) DropDatabase(ctx context.Context, url string) error {
+	config, err := pgx.ParseConfig(url)
+	if err == nil {
+		err = p.config.exec(ctx, "DROP DATABASE "+pgx.Identifier{config.Database}.Sanitize()+" WITH (FORCE)")
+	}
+	if err != nil {
+		return fmt.Errorf("drop a database: %w", err)
+	}
+	return nil
+}
+
 func (p *Postgres) createDatabase(ctx context.Context, template string) (string, error) {
 	name := "db_" + strings.ToLower(rand.Text())
 	if err := p.config.exec(ctx, "CREATE DATABASE "+name+" TEMPLATE "+pgx.Identifier{template}.Sanitize()); err != nil {

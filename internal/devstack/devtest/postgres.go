@@ -37,6 +37,7 @@ func Database(t testing.TB) string {
 }
 
 // Registry is Database with tenantd's schema in it already, which saves tenantd most of its start.
+// It is dropped when the test ends, since a hundred of them would take a gigabyte.
 func Registry(t testing.TB) string {
 	t.Helper()
 	postgres, err := inCommon(t).postgres()
@@ -45,6 +46,7 @@ func Registry(t testing.TB) string {
 	Check(t, err)
 	url, err := postgres.CopyDatabase(t.Context(), original)
 	Check(t, err)
+	t.Cleanup(func() { Check(t, postgres.DropDatabase(context.Background(), url)) })
 	return url
 }
 
@@ -85,6 +87,7 @@ func makeCheap(ctx context.Context, url string) error {
 		"ALTER SYSTEM SET autovacuum = off",
 		// A session would plan each statement five times before it kept a plan.
 		"ALTER SYSTEM SET plan_cache_mode = force_generic_plan",
+		"ALTER SYSTEM SET max_wal_size = '128MB'",
 		"ALTER SYSTEM SET full_page_writes = off",
 	} {
 		if _, err := conn.Exec(ctx, statement); err != nil {
