@@ -140,7 +140,7 @@ func TestAMigrationThatCannotWorkIsRefusedAndReservesNothing(t *testing.T) {
 
 func TestAnAutomaticMigrationSoaksAndARollbackStopsIt(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	n.fill(100)
 	settings := automatic()
 	settings.SoakSeconds = new(int64(3600))

@@ -19,8 +19,8 @@ import (
 
 func TestConnectionsCarryOnAcrossASwitch(t *testing.T) {
 	t.Parallel()
-	stack := platform(t, "alpha", "beta", "solo")
-	for _, c := range [][2]string{{"alpha", "beta"}, {"solo", "alpha beta"}, {"alpha beta", "solo"}} {
+	stack := sharedPlatform(t)
+	for _, c := range [][2]string{{"alpha", "beta"}, {"solo-1", "alpha beta"}, {"alpha beta", "solo-1"}} {
 		t.Run(c[0]+" to "+c[1], func(t *testing.T) {
 			const keys = 1500
 			n := newTenant(t, stack, words(c[0])...)
@@ -43,7 +43,7 @@ func TestConnectionsCarryOnAcrossASwitch(t *testing.T) {
 			var published atomic.Int64
 			publisher := n.signIn(1)
 			stopPublishing := repeat(t, func(i int) error {
-				time.Sleep(time.Millisecond)
+				n.pace(time.Millisecond)
 				replies, err := succeed(publisher, []string{"PUBLISH", "news", strconv.Itoa(i)})
 				if published.Add(1); err == nil && replies[0].Text != "2" {
 					err = fmt.Errorf("message %d reached %s subscriptions", i, replies[0].Text)
@@ -118,7 +118,7 @@ func awaitBlocked(t *testing.T, c *wire.Conn, count int) {
 func TestWhatIsUnderWayAtASwitchIsNeitherLostNorRepeated(t *testing.T) {
 	t.Parallel()
 	const keys = 500
-	n := newTenant(t, platform(t, "alpha", "beta"), "alpha")
+	n := newTenant(t, sharedPlatform(t), "alpha")
 	n.fill(keys)
 	// Each of these holds a state on the nodes, or takes many steps.
 	loader, counter, lister, producer, consumer, checker := n.signIn(0), n.signIn(1), n.signIn(0), n.signIn(0), n.signIn(1), n.signIn(1)
@@ -134,6 +134,7 @@ func TestWhatIsUnderWayAtASwitchIsNeitherLostNorRepeated(t *testing.T) {
 			return err
 		}),
 		repeat(t, func(int) error {
+			n.pace(0)
 			read, err := succeed(counter, words("WATCH count"), words("GET count"))
 			if err != nil {
 				return err
@@ -146,6 +147,7 @@ func TestWhatIsUnderWayAtASwitchIsNeitherLostNorRepeated(t *testing.T) {
 			return err
 		}),
 		repeat(t, func(int) error {
+			n.pace(0)
 			replies, err := succeed(lister, words("KEYS key:*"), words("DBSIZE"), words("RANDOMKEY"))
 			if size, _ := strconv.Atoi(replies[1].Text); err == nil && (len(replies[0].Items) != keys || size < keys || size > keys+2) {
 				err = fmt.Errorf("KEYS gave %d keys and DBSIZE %d", len(replies[0].Items), size)
@@ -205,7 +207,7 @@ func TestABlockedCommandKeepsItsTimeoutAcrossASwitch(t *testing.T) {
 func TestScansOfOneKeyMissNothingAcrossSwitches(t *testing.T) {
 	t.Parallel()
 	const elements = 3000
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	c := n.signIn(0)
 	run(t, c, 3*elements, func(i int) []string {
 		return [][]string{{"HSET", "HSCAN", key(i / 3), "v"}, {"SADD", "SSCAN", key(i / 3)}, {"ZADD", "ZSCAN", "1", key(i / 3)}}[i%3]
@@ -256,8 +258,8 @@ func TestSubscribersNearTheirLimitAllHearAfterASwitch(t *testing.T) {
 
 func TestATenantThatIsEvictingSwitchesToFewerClusters(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, platform(t, "alpha", "beta", "solo"), rest.Tenant{Clusters: words("alpha beta"), Quota: rest.Quota{MemoryBytes: 2 * mib}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
-	n.move("solo")
+	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha beta"), Quota: rest.Quota{MemoryBytes: 2 * mib}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
+	n.move("solo-1")
 	c, value := n.signIn(0), strings.Repeat("v", 4000)
 	stop := repeat(t, func(i int) error {
 		_, err := succeed(c, []string{"SET", key(i), value})

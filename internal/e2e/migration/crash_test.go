@@ -109,7 +109,7 @@ func (n *tenant) startJournal() *journal {
 	for client := range j.outcomes {
 		c := n.signIn(client % 2)
 		j.stops = append(j.stops, repeat(n.t, func(i int) error {
-			time.Sleep(2 * time.Millisecond)
+			n.pace(2 * time.Millisecond)
 			replies, err := exchange(c, []string{"RPUSH", listOf(client, i), strconv.Itoa(i)})
 			outcome := ""
 			switch {
@@ -134,6 +134,7 @@ func (n *tenant) startJournal() *journal {
 // goOn returns once some more writes have been acknowledged.
 func (j *journal) goOn() {
 	j.t.Helper()
+	defer j.hurry()()
 	wanted := j.acked.Load() + 100
 	devtest.Eventually(j.t, func() error {
 		if j.acked.Load() < wanted {
@@ -204,6 +205,7 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 					n.fill(idle)
 					j := n.startJournal()
 					s.arm(t, step)
+					relax := n.hurry()
 					n.start(rest.NewMigration{To: to, MigrationSettings: automatic()})
 					victim, other, release := s.await(t)
 					n.api = other
@@ -213,12 +215,14 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 						devtest.Check(t, victim.Pause())
 					}
 					release()
+					relax()
 
 					if fate == "paused" {
 						// It wakes when the other has taken its place, and is at work.
 						n.until(func(m rest.Migration) bool { return m.Phase == "switched" && m.Progress.InSync || m.Phase == "done" })
 						j.goOn()
 						devtest.Check(t, victim.Resume())
+						j.goOn()
 					}
 					n.await("done")
 					if fate == "killed" {
@@ -248,10 +252,12 @@ func TestAFenceThatIsLeftBehindFallsBack(t *testing.T) {
 				step, on = "rollback", "beta"
 			}
 			s.arm(t, migrate.StepDrained)
+			relax := n.hurry()
 			go func() { _, _ = s.API.StepMigration(t.Context(), n.id, step) }() // its tenantd may be the one to die
 			victim, other, release := s.await(t)
 			devtest.Check(t, victim.Kill())
 			release()
+			relax()
 			n.api = other
 			if m := n.await(from); !strings.Contains(m.Refusal, "the tenant is where it was") {
 				t.Errorf("the refusal is %q", m.Refusal)
@@ -277,6 +283,7 @@ func TestASwitchThatOutlastsThePauseLimitGivesUp(t *testing.T) {
 	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: settings})
 	n.await("ready")
 	s.arm(t, migrate.StepFenced)
+	defer n.hurry()()
 	refusal := make(chan error, 1)
 	go func() {
 		_, err := n.api.StepMigration(t.Context(), n.id, "switch")
@@ -305,10 +312,12 @@ func TestAMigrationOutlivesARestartOfPostgres(t *testing.T) {
 			n := createTenant(t, s.Stack, rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{TimeoutMS: 1000}})
 			j := n.startJournal()
 			s.arm(t, step)
+			relax := n.hurry()
 			n.start(rest.NewMigration{To: words("beta"), MigrationSettings: automatic()})
 			_, _, release := s.await(t)
 			devtest.Check(t, s.Postgres.Stop())
 			release()
+			relax()
 			time.Sleep(300 * time.Millisecond) // so that the next step finds it away
 			devtest.Check(t, s.Postgres.Restart(t.Context()))
 			n.await("done")

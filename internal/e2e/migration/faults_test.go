@@ -1,7 +1,9 @@
 package migration
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -134,6 +136,7 @@ func TestWhateverCouldHideAChangeMeansAnotherScan(t *testing.T) {
 			n.fill(idle)
 			h := n.startClients()
 			n.move("beta")
+			relax := n.hurry()
 			devtest.Check(t, harm(t))
 			h.goOn()
 			// The switch is refused until the harm has been noticed and made good.
@@ -141,6 +144,7 @@ func TestWhateverCouldHideAChangeMeansAnotherScan(t *testing.T) {
 				_, err := n.api.StepMigration(t.Context(), n.id, "switch")
 				return err
 			})
+			relax()
 			h.goOn()
 			h.check(n.signIn(0))
 			n.wantFilled(idle)
@@ -185,10 +189,54 @@ func TestAReplicaThatCannotBeFencedRefusesTheSwitch(t *testing.T) {
 	c.Want("-NOPERM...", "GET", "k")
 }
 
+// registerAtADistance registers a standalone node by a relay that delays the command with which a mover
+// times it. A node counts as slow at twice its best time, so a busy machine alone cannot make this one so.
+func registerAtADistance(t *testing.T, stack *devstack.Stack, name string) *devstack.Node {
+	t.Helper()
+	cluster := devtest.Cluster(t, clusters(name)[0])
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	devtest.Check(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go relayWithDelay(client, cluster.Addrs()[0])
+		}
+	}()
+	registration := cluster.Registration()
+	registration.Addrs = []string{listener.Addr().String()}
+	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
+	return cluster.Primaries()[0]
+}
+
+// relayWithDelay returns when either side hangs up.
+func relayWithDelay(client net.Conn, addr string) {
+	defer func() { _ = client.Close() }()
+	node, err := net.Dial("tcp", addr)
+	if err != nil {
+		return
+	}
+	defer func() { _ = node.Close() }()
+	go func() {
+		_, _ = io.Copy(client, node)
+		_ = client.Close()
+	}()
+	for buffer := make([]byte, 16<<10); err == nil; {
+		var size int
+		if size, err = client.Read(buffer); err == nil {
+			if string(buffer[:size]) == wire.Encode("CLIENT", "ID") {
+				time.Sleep(100 * time.Millisecond)
+			}
+			_, err = node.Write(buffer[:size])
+		}
+	}
+}
+
 func TestCopyingKeepsToItsRateAndBacksOffFromASlowNode(t *testing.T) {
 	t.Parallel()
 	const keys, rate = 5000, 100
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{}})
+	nodes := []*devstack.Node{registerAtADistance(t, stack, "solo-1"), registerAtADistance(t, stack, "solo-2")}
+	n := newTenant(t, stack, "solo-1")
 	n.fill(keys)
 	began := time.Now()
 	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: rest.MigrationSettings{KeysPerSecond: new(int64(rate))}})
@@ -196,11 +244,11 @@ func TestCopyingKeepsToItsRateAndBacksOffFromASlowNode(t *testing.T) {
 	if most := int64(time.Since(began).Seconds()*rate) + 64; m.Progress.KeysCopied > most || m.Progress.Keys != keys || m.Progress.SecondsLeft == nil {
 		t.Errorf("want at most %d of %d keys copied, and the time left: %+v", most, keys, m.Progress)
 	}
-	for _, cluster := range n.stack.Clusters {
-		node := cluster.Primaries()[0]
+	for _, node := range nodes {
 		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor > 0.5 })
 		stop := repeat(t, func(int) error {
-			return node.Do(t.Context(), "EVAL", "for i = 1, 5e6 do end return 1", "0").Error()
+			// The node answers all that have waited, the PING among them, before it is paused again.
+			return errors.Join(node.Do(t.Context(), "CLIENT", "PAUSE", "600").Error(), node.Do(t.Context(), "PING").Error())
 		})
 		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor < 0.2 })
 		stop()

@@ -125,7 +125,7 @@ func (o operation) apply(before object, result string) (after object, possible b
 
 // history is what clients have done to some keys.
 type history struct {
-	t     *testing.T
+	*tenant
 	keys  []string
 	began time.Time
 	stops []func()
@@ -136,7 +136,7 @@ type history struct {
 
 // startClients has four clients of each gateway work on keys of every type.
 func (n *tenant) startClients() *history {
-	h := &history{t: n.t, began: time.Now()}
+	h := &history{tenant: n, began: time.Now()}
 	choices := map[byte][]string{
 		'c': words("INCR INCR INCR MULTI EVAL"), 'l': words("RPUSH RPUSH LPOP"), 's': words("SADD SADD SPOP"), 'h': words("HSET"), 'x': words("XADD"),
 	}
@@ -161,7 +161,7 @@ func (n *tenant) startClients() *history {
 					batch[j].arg += "=" + strconv.Itoa(i)
 				}
 			}
-			time.Sleep(2 * time.Millisecond)
+			n.pace(2 * time.Millisecond)
 			return h.run(client, c, batch...)
 		}))
 	}
@@ -198,6 +198,7 @@ func (h *history) length() int {
 // goOn returns once the clients have done some more.
 func (h *history) goOn() {
 	h.t.Helper()
+	defer h.hurry()()
 	wanted := h.length() + 500
 	devtest.Eventually(h.t, func() error {
 		if h.length() < wanted {

@@ -61,6 +61,12 @@ type stage struct {
 const stagedKeys = 300
 
 func stageMigration(t *testing.T, stack *devstack.Stack, phase, from, to string) *stage {
+	s := beginStage(t, stack, phase, from, to)
+	s.reachPhase()
+	return s
+}
+
+func beginStage(t *testing.T, stack *devstack.Stack, phase, from, to string) *stage {
 	s := &stage{tenant: createTenant(t, stack, rest.Tenant{Clusters: words(from), Quota: rest.Quota{MemoryBytes: 4 * mib}}), phase: phase}
 	s.fill(stagedKeys)
 	settings := unhindered()
@@ -68,16 +74,19 @@ func stageMigration(t *testing.T, stack *devstack.Stack, phase, from, to string)
 		settings.KeysPerSecond = new(int64(1))
 	}
 	s.start(rest.NewMigration{To: words(to), MigrationSettings: settings})
+	return s
+}
+
+func (s *stage) reachPhase() {
 	s.source, s.target = s.sides()
-	if phase == "dual_write" {
+	if s.phase == "dual_write" {
 		s.until(func(m rest.Migration) bool { return m.Progress.KeysCopied > 0 })
-		return s
+		return
 	}
-	if s.await("ready"); phase != "ready" {
+	if s.await("ready"); s.phase != "ready" {
 		s.step("switch")
 	}
 	s.until(func(m rest.Migration) bool { return !m.Progress.SyncedAt.IsZero() })
-	return s
 }
 
 func TestNoStepDestroysTheLastCopyWhicheverSideFailsInWhicheverPhase(t *testing.T) {
@@ -92,7 +101,10 @@ func TestNoStepDestroysTheLastCopyWhicheverSideFailsInWhicheverPhase(t *testing.
 				// Migrations go both ways, so the cluster that fails is the source of some and the target of others.
 				var stages []*stage
 				for _, phase := range words("dual_write ready switched soaking") {
-					stages = append(stages, stageMigration(t, stack, phase, pair[0], pair[1]), stageMigration(t, stack, phase, pair[1], pair[0]))
+					stages = append(stages, beginStage(t, stack, phase, pair[0], pair[1]), beginStage(t, stack, phase, pair[1], pair[0]))
+				}
+				for _, s := range stages {
+					s.reachPhase()
 				}
 				failed := stack.Cluster(pair[random.IntN(2)])
 				meetFault(t, stages, faults[i], failed, failed.Primaries()[random.IntN(len(failed.Primaries()))], random)

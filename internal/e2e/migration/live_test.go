@@ -82,11 +82,12 @@ func wantNotifications(t *testing.T, cluster *devstack.Cluster, flags string) {
 
 func TestCommandsOnSeveralKeysCrossAChangeOfMode(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, platform(t, "alpha", "beta", "solo"), rest.Tenant{Clusters: words("solo"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("solo-1"), Policy: rest.Policy{SplitTransactions: new(true)}})
 	for client := range 6 {
 		c := n.signIn(client % 2)
 		a, b, d := key(3*client), key(3*client+1), key(3*client+2)
 		repeat(t, func(i int) error {
+			n.pace(0)
 			v := strconv.Itoa(i)
 			commands := [][][]string{
 				{{"MSET", a, v, b, v, d, v}, {"MGET", a, b, d}, {"DEL", a, b, d}},
@@ -159,7 +160,7 @@ func scanOnce(c *wire.Conn, cursor string, found map[string]bool) (next string) 
 func TestCopiesOfMovedKeysAreNeitherMeteredNorEvicted(t *testing.T) {
 	t.Parallel()
 	const quota, size = 4 * mib, 1 << 10
-	n := createTenant(t, platform(t, "alpha", "beta"), rest.Tenant{Clusters: words("alpha"), Quota: rest.Quota{MemoryBytes: quota}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
+	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha"), Quota: rest.Quota{MemoryBytes: quota}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
 	c, value := n.signIn(0), strings.Repeat("v", size)
 	write := func(from, count int) {
 		run(t, c, count, func(i int) []string { return []string{"SET", key(from + i), value} })

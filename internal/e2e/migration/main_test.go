@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "tenantd" {
 		runTrappedTenantd()
 	}
+	debug.SetGCPercent(400) // The heap is small, and would be collected all the time.
 	devtest.Main(m)
 }
 
@@ -55,6 +57,17 @@ func platform(t *testing.T, names ...string) *devstack.Stack {
 	return devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: clusters(names...)})
 }
 
+// sharedPlatform has alpha, beta, solo-1 and solo-2, with room for the tenants of all the tests that use it.
+// Those must not harm its processes, change its nodes, or look at anything but their own tenants.
+func sharedPlatform(t *testing.T) *devstack.Stack {
+	t.Helper()
+	options := clusters("alpha", "beta", "solo-1", "solo-2")
+	for i := range options {
+		options[i].MaxMemory = 4 << 30
+	}
+	return devtest.SharedStackWith(t, "migration", devstack.StackOptions{Gateways: 2, Clusters: options})
+}
+
 // tenant is a tenant with the platform that serves it.
 type tenant struct {
 	rest.Tenant
@@ -63,6 +76,25 @@ type tenant struct {
 	api   rest.Client
 	// id is that of its latest migration.
 	id string
+	// hurried counts the calls of hurry that have not been ended.
+	hurried atomic.Int32
+}
+
+// hurry has the tenant's clients send at their full rate, until the function returned is called.
+// It is for the moments at which a write could be lost.
+func (n *tenant) hurry() (relax func()) {
+	n.hurried.Add(1)
+	return func() { n.hurried.Add(-1) }
+}
+
+// pace is a client's rest between two requests. It is the one given while the tenant is hurried, and
+// longer otherwise, so that the test's own waits do not fill the machine with traffic.
+func (n *tenant) pace(hurried time.Duration) {
+	if n.hurried.Load() > 0 {
+		time.Sleep(hurried)
+	} else {
+		time.Sleep(15 * time.Millisecond)
+	}
 }
 
 func newTenant(t *testing.T, stack *devstack.Stack, on ...string) *tenant {
@@ -108,13 +140,14 @@ func (n *tenant) placed() probe.Tenant { return probe.Locate(n.t, n.stack, n.Nam
 
 // unhindered are settings under which a loaded machine slows nothing down to a failure.
 func unhindered() rest.MigrationSettings {
-	return rest.MigrationSettings{PauseLimitMS: 15_000, KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
+	return rest.MigrationSettings{PauseLimitMS: 40_000, KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
 }
 
 // move starts a migration, and returns once it is ready.
 func (n *tenant) move(to ...string) rest.Migration {
 	n.t.Helper()
 	n.start(rest.NewMigration{To: to, MigrationSettings: unhindered()})
+	defer n.hurry()()
 	return n.await("ready")
 }
 
@@ -149,7 +182,9 @@ func (n *tenant) until(reached func(rest.Migration) bool) (m rest.Migration) {
 // step takes a step that must lead to its phase.
 func (n *tenant) step(step string) rest.Migration {
 	n.t.Helper()
+	relax := n.hurry()
 	m, err := n.api.StepMigration(n.t.Context(), n.id, step)
+	relax()
 	devtest.Check(n.t, err)
 	phase := map[string]string{"switch": "switched", "rollback": "ready", "decommission": "done", "cancel": "cancelled"}[step]
 	if m.Phase != phase {

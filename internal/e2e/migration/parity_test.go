@@ -13,7 +13,7 @@ import (
 // mirrored returns a tenant whose writes are mirrored, and which is ready to switch.
 func mirrored(t *testing.T) *tenant {
 	t.Helper()
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	n.startMirror("solo-2")
 	n.await("ready")
 	return n
@@ -81,7 +81,7 @@ func TestASwitchHeedsKeysThatItsOwnComparisonMisses(t *testing.T) {
 
 func TestASwitchIsRefusedIfItsComparisonDoesNotEnd(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	slow := unhindered()
 	slow.KeysPerSecond = new(int64(10))
 	n.start(rest.NewMigration{To: words("solo-2"), Strategy: "ttl", MigrationSettings: slow})

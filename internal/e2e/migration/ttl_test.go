@@ -89,10 +89,10 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 
 func TestAMirrorTakesOverwritesAndDropsWhatItCannotFollow(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, platform(t, "alpha", "solo"), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
 	c := n.signIn(0)
 	c.Want("+OK", "SET", "lasting", "v")
-	n.startMirror("solo")
+	n.startMirror("solo-1")
 	n.until(func(m rest.Migration) bool {
 		return strings.Contains(m.Progress.Problem, `key "lasting" has no time to live`)
 	})
@@ -141,7 +141,7 @@ func TestAMirrorTakesOverwritesAndDropsWhatItCannotFollow(t *testing.T) {
 
 func TestAMirrorThatMissesReadsIsNotReady(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	n.startMirror("solo-2")
 	c := n.signIn(0)
 	stop := repeat(t, func(i int) error {
@@ -192,7 +192,7 @@ func TestAMirrorThatLacksKeysWhichAreKeptAliveIsNotReady(t *testing.T) {
 
 func TestMirroredWritesRunOnceAndInOrderAcrossSwitches(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	n.startMirror("solo-2")
 	n.await("ready")
 	c, last := n.signIn(0), 0
@@ -221,7 +221,7 @@ func TestMirroredWritesRunOnceAndInOrderAcrossSwitches(t *testing.T) {
 
 func TestAMirrorsFlushLeavesKeysThatStayUntilTheirTurn(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, platform(t, "alpha", "beta"), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
 	n.fill(20)
 	n.startMirror("alpha", "beta")
 	commands := [][]string{{"MULTI"}}

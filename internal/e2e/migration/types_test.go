@@ -128,11 +128,11 @@ func workGroups(t *testing.T, c *wire.Conn, prefix, acknowledged string) {
 
 func TestEveryTypeArrivesWhole(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, "alpha", "solo"), "alpha")
+	n := newTenant(t, sharedPlatform(t), "alpha")
 	c := n.signIn(0)
 	writeEveryType(t, c, "small:", 12, true)
 	writeEveryType(t, c, "big:", 6000, true)
-	n.move("solo")
+	n.move("solo-1")
 	for i, step := range words("switch rollback") {
 		workGroups(t, c, "small:", strconv.Itoa(6+i))
 		workGroups(t, c, "big:", strconv.Itoa(6+i))
@@ -189,7 +189,7 @@ func TestParityFindsAndRepairsEveryKindOfDifference(t *testing.T) {
 
 func TestTheSwitchIsRefusedWhileParityFails(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
+	n := newTenant(t, sharedPlatform(t), "solo-1")
 	n.fill(100)
 	n.move("solo-2")
 	db, epoch := n.follower(key(7)), n.placed().Placement.Epoch
@@ -242,10 +242,16 @@ func TestCopyingLeavesIdleTimesAndTheRateQuotaAlone(t *testing.T) {
 
 func TestABigKeyGoesInChunksAndOneThatKeepsChangingIsNamed(t *testing.T) {
 	t.Parallel()
-	const fields = 400_000
+	const fields, fieldsAtOnce = 400_000, 5000
 	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
 	source, c := n.placed().Holder(t, ""), n.signIn(0)
-	devtest.Check(t, n.direct(source, "EVAL", "for i = 1, ARGV[1] do redis.call('hset', 'big', i, i) end return 1", "0", strconv.Itoa(fields)).Error())
+	for first := 0; first < fields; first += fieldsAtOnce {
+		command := words("HSET big")
+		for i := first; i < first+fieldsAtOnce; i++ {
+			command = append(command, strconv.Itoa(i), strconv.Itoa(i))
+		}
+		devtest.Check(t, n.direct(source, command...).Error())
+	}
 	// The log of commands that have a large reply, or are large, shows any that would stall a node.
 	nodes := []*devstack.Node{source.Node, n.stack.Cluster("solo-2").Primaries()[0]}
 	for _, node := range nodes {
