@@ -43,12 +43,17 @@ dist:
 run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)
 
+# These start first, so that none of them is left running alone at the end.
+LONGEST_TESTS := $(addprefix ./,internal/e2e/migration internal/e2e/neighbours internal/e2e/failures tenantd internal/e2e/upgrades)
+
 # Go's test cache does not see the servers and the binary that tests start. With
-# TEST_FLAGS=-race, which CI gives, that binary has the race detector too. Tests spend much
-# of their time waiting, so more run together than a small machine has cores.
+# TEST_FLAGS=-race, which CI gives, that binary has the race detector too. It is built
+# first, or several packages would each build it at once. Tests spend much of their
+# time waiting, so more run together than a small machine has cores. `lint` runs go vet.
 test:
 	@go run ./internal/devstack/tools/install --tests
-	go test -count=1 -timeout 20m -p 3 -parallel 3 $(TEST_FLAGS) $(PACKAGES)
+	@go run $(filter -race,$(TEST_FLAGS)) -buildvcs=false -exec true ./cmd/leasehold
+	go test -count=1 -vet=off -timeout 20m -p 3 -parallel 4 $(TEST_FLAGS) $(if $(filter ./...,$(PACKAGES)),$(LONGEST_TESTS)) $(PACKAGES)
 
 # Apart from `test`, because it needs Chromium, which only a system's own packages offer.
 # To see every page: TEST_FLAGS='-args --screenshots /some/folder'.
