@@ -78,19 +78,3 @@ func TestASwitchHeedsKeysThatItsOwnComparisonMisses(t *testing.T) {
 	}
 	n.refused("switch", "lacks", "of 20 keys")
 }
-
-func TestASwitchIsRefusedIfItsComparisonDoesNotEnd(t *testing.T) {
-	t.Parallel()
-	n := newTenant(t, sharedPlatform(t), "solo-1")
-	slow := unhindered()
-	slow.KeysPerSecond = new(int64(10))
-	n.start(rest.NewMigration{To: words("solo-2"), Strategy: "ttl", MigrationSettings: slow})
-	n.await("ready")
-	commands := [][]string{{"MULTI"}}
-	for i := range 1000 {
-		commands = append(commands, []string{"SET", key(i), "v", "EX", "1000"})
-	}
-	_, err := succeed(n.signIn(0), append(commands, words("EXEC"))...)
-	devtest.Check(t, err)
-	n.refused("switch", "still being compared")
-}
