@@ -1,12 +1,12 @@
 package migration
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -189,27 +189,30 @@ func TestAReplicaThatCannotBeFencedRefusesTheSwitch(t *testing.T) {
 	c.Want("-NOPERM...", "GET", "k")
 }
 
-// registerAtADistance registers a standalone node by a relay that delays the command with which a mover
-// times it. A node counts as slow at twice its best time, so a busy machine alone cannot make this one so.
-func registerAtADistance(t *testing.T, stack *devstack.Stack, name string) *devstack.Node {
+// A node counts as slow at twice its best time. If that is nearDelay, a busy machine alone cannot make it so.
+const nearDelay, slowDelay = 100 * time.Millisecond, 400 * time.Millisecond
+
+// registerBehindRelay registers a standalone node by a relay that delays the command with
+// which a mover times it: by nearDelay, or by slowDelay while slow is set.
+func registerBehindRelay(t *testing.T, stack *devstack.Stack, name string) (slow *atomic.Bool) {
 	t.Helper()
-	cluster := devtest.Cluster(t, clusters(name)[0])
+	cluster, slow := devtest.Cluster(t, clusters(name)[0]), new(atomic.Bool)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	devtest.Check(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go relayWithDelay(client, cluster.Addrs()[0])
+			go relayWithDelay(client, cluster.Addrs()[0], slow)
 		}
 	}()
 	registration := cluster.Registration()
 	registration.Addrs = []string{listener.Addr().String()}
 	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
-	return cluster.Primaries()[0]
+	return slow
 }
 
 // relayWithDelay returns when either side hangs up.
-func relayWithDelay(client net.Conn, addr string) {
+func relayWithDelay(client net.Conn, addr string, slow *atomic.Bool) {
 	defer func() { _ = client.Close() }()
 	node, err := net.Dial("tcp", addr)
 	if err != nil {
@@ -223,8 +226,10 @@ func relayWithDelay(client net.Conn, addr string) {
 	for buffer := make([]byte, 16<<10); err == nil; {
 		var size int
 		if size, err = client.Read(buffer); err == nil {
-			if string(buffer[:size]) == wire.Encode("CLIENT", "ID") {
-				time.Sleep(100 * time.Millisecond)
+			if timed := strings.Contains(string(buffer[:size]), wire.Encode("CLIENT", "ID")); timed && slow.Load() {
+				time.Sleep(slowDelay)
+			} else if timed {
+				time.Sleep(nearDelay)
 			}
 			_, err = node.Write(buffer[:size])
 		}
@@ -235,7 +240,7 @@ func TestCopyingKeepsToItsRateAndBacksOffFromASlowNode(t *testing.T) {
 	t.Parallel()
 	const keys, rate = 5000, 100
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{}})
-	nodes := []*devstack.Node{registerAtADistance(t, stack, "solo-1"), registerAtADistance(t, stack, "solo-2")}
+	nodes := []*atomic.Bool{registerBehindRelay(t, stack, "solo-1"), registerBehindRelay(t, stack, "solo-2")}
 	n := newTenant(t, stack, "solo-1")
 	n.fill(keys)
 	began := time.Now()
@@ -244,14 +249,11 @@ func TestCopyingKeepsToItsRateAndBacksOffFromASlowNode(t *testing.T) {
 	if most := int64(time.Since(began).Seconds()*rate) + 64; m.Progress.KeysCopied > most || m.Progress.Keys != keys || m.Progress.SecondsLeft == nil {
 		t.Errorf("want at most %d of %d keys copied, and the time left: %+v", most, keys, m.Progress)
 	}
-	for _, node := range nodes {
+	for _, slow := range nodes {
 		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor > 0.5 })
-		stop := repeat(t, func(int) error {
-			// The node answers all that have waited, the PING among them, before it is paused again.
-			return errors.Join(node.Do(t.Context(), "CLIENT", "PAUSE", "600").Error(), node.Do(t.Context(), "PING").Error())
-		})
+		slow.Store(true)
 		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor < 0.2 })
-		stop()
+		slow.Store(false)
 	}
 	devtest.Check(t, n.api.PatchMigration(t.Context(), n.id, unhindered()))
 	n.await("ready")
