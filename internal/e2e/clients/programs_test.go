@@ -56,6 +56,10 @@ const lastLine = "all checks passed\n"
 // the test, because that is where libraries warn of a server they dislike.
 func (r runtime) run(t *testing.T, program string, setups []setup) {
 	t.Helper()
+	setups = slices.Clone(setups)
+	for i := range setups {
+		setups[i].fresh = true
+	}
 	withTenants(t, setups, func(t *testing.T, tenant tenant) {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		defer cancel()

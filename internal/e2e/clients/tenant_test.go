@@ -8,6 +8,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/reuse"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -21,6 +22,8 @@ type setup struct {
 	split    bool
 	eviction snapshot.Eviction
 	tls      bool
+	// fresh asks for a tenant that no other test has used.
+	fresh bool
 }
 
 func bothModes() []setup {
@@ -56,7 +59,10 @@ func (t tenant) urlAs(user string) string {
 	return (&url.URL{Scheme: scheme, User: url.UserPassword(user, t.credential.Secret), Host: t.addr}).String()
 }
 
-// withTenants runs a test once for each setup, with a new tenant.
+// tenants are those that the tests have finished with.
+var tenants reuse.Tenants
+
+// withTenants runs a test once for each setup, with an empty tenant.
 func withTenants(t *testing.T, setups []setup, test func(*testing.T, tenant)) {
 	t.Helper()
 	for _, s := range setups {
@@ -71,7 +77,13 @@ func withTenants(t *testing.T, setups []setup, test func(*testing.T, tenant)) {
 				asked.Clusters = []string{"alpha", "beta"}
 			}
 			stack, trusted := s.stack(t)
-			test(t, tenant{s, stack.Gateways[0].Addr, devtest.Tenant(t, stack, asked).Credential, trusted})
+			var given rest.Tenant
+			if s.tls || s.fresh {
+				given = devtest.Tenant(t, stack, asked)
+			} else {
+				given, _ = tenants.Borrow(t, stack.Gateways, asked)
+			}
+			test(t, tenant{s, stack.Gateways[0].Addr, given.Credential, trusted})
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/reuse"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
@@ -32,41 +33,71 @@ var second struct {
 	err     error
 }
 
-// app is a new tenant, as an application that speaks one protocol sees it.
+// tenants are those that the tests have finished with.
+var tenants reuse.Tenants
+
+// app is an empty tenant, as an application that speaks one protocol sees it.
 type app struct {
 	*testing.T
 	tenant   rest.Tenant
 	protocol int
 	stack    *devstack.Stack
 	gateways []*devstack.Gateway
+	// discard keeps a tenant that is no longer as it was created from going to another test.
+	discard func()
 }
 
-func newApp(t *testing.T, mode snapshot.Mode, protocol int) *app {
+// sharedGateways returns both gateways of the shared stack.
+func sharedGateways(t *testing.T) []*devstack.Gateway {
 	t.Helper()
 	stack := devtest.SharedStack(t)
 	second.once.Do(func() { second.gateway, second.err = stack.StartGateway(t.Context()) })
 	devtest.Check(t, second.err)
-	tenant := rest.Tenant{Mode: mode, Clusters: []string{"solo-1"}}
+	return []*devstack.Gateway{stack.Gateways[0], second.gateway}
+}
+
+// inMode returns a tenant on the shared stack's clusters for a mode.
+func inMode(mode snapshot.Mode) rest.Tenant {
 	if mode == sharded {
-		tenant.Clusters = []string{"alpha", "beta"}
+		return rest.Tenant{Mode: mode, Clusters: []string{"alpha", "beta"}}
 	}
-	a := appOn(t, stack, tenant, protocol)
-	a.gateways = []*devstack.Gateway{stack.Gateways[0], second.gateway}
+	return rest.Tenant{Mode: mode, Clusters: []string{"solo-1"}}
+}
+
+// roomy puts a tenant's quotas and deadline out of the tests' way.
+func roomy(tenant rest.Tenant) rest.Tenant {
+	tenant.Quota = rest.Quota{MemoryBytes: 16 << 20, OpsPerSecond: 100_000_000, BytesPerSecond: 1 << 38, Connections: 10_000}
+	tenant.Policy.TimeoutMS = 20_000
+	return tenant
+}
+
+// newApp creates a tenant that no gateway has served yet.
+func newApp(t *testing.T, mode snapshot.Mode, protocol int) *app {
+	t.Helper()
+	gateways := sharedGateways(t)
+	a := appOn(t, devtest.SharedStack(t), inMode(mode), protocol)
+	a.gateways = gateways
 	return a
 }
 
-// appOn creates a tenant whose quotas and deadline are out of the tests' way.
+// borrowApp is newApp with a tenant that another test may have used.
+func borrowApp(t *testing.T, tenant rest.Tenant, protocol int) *app {
+	t.Helper()
+	a := &app{T: t, protocol: protocol, stack: devtest.SharedStack(t), gateways: sharedGateways(t)}
+	a.tenant, a.discard = tenants.Borrow(t, a.gateways, roomy(tenant))
+	return a
+}
+
+// appOn creates a tenant on a stack.
 func appOn(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, protocol int) *app {
 	t.Helper()
-	tenant.Quota = rest.Quota{MemoryBytes: 16 << 20, OpsPerSecond: 100_000_000, BytesPerSecond: 1 << 38, Connections: 10_000}
-	tenant.Policy.TimeoutMS = 20_000
-	return &app{T: t, tenant: devtest.Tenant(t, stack, tenant), protocol: protocol, stack: stack, gateways: stack.Gateways}
+	return &app{T: t, tenant: devtest.Tenant(t, stack, roomy(tenant)), protocol: protocol, stack: stack, gateways: stack.Gateways, discard: func() {}}
 }
 
 func inEach(t *testing.T, modes []snapshot.Mode, protocols []int, test func(*app)) {
 	for _, mode := range modes {
 		for _, protocol := range protocols {
-			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(newApp(t, mode, protocol)) })
+			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(borrowApp(t, inMode(mode), protocol)) })
 		}
 	}
 }
@@ -85,10 +116,11 @@ func inRESP3(t *testing.T, test func(*app)) {
 }
 
 // neighbour returns another tenant on the same nodes.
-func (a *app) neighbour() *app { return newApp(a.T, a.tenant.Mode, a.protocol) }
+func (a *app) neighbour() *app { return borrowApp(a.T, inMode(a.tenant.Mode), a.protocol) }
 
 // through returns the same tenant behind one gateway only.
 func (a *app) through(gateway *devstack.Gateway) *app {
+	a.discard()
 	other := *a
 	other.gateways = []*devstack.Gateway{gateway}
 	return &other
@@ -114,6 +146,7 @@ func (a *app) check(err error) {
 
 func (a *app) change(change rest.TenantChange) {
 	a.Helper()
+	a.discard()
 	_, err := a.stack.API.PatchTenant(a.Context(), a.tenant.Name, change)
 	a.check(err)
 }

@@ -227,7 +227,12 @@ func TestKeysOverAMillionIsWholeOrAClearError(t *testing.T) {
 			tag := tags[first/batch%len(tags)]
 			where := a.locate(tag)
 			a.check(where.node.DoIn(t.Context(), where.database, "EVAL",
-				"for i = ARGV[1], ARGV[1] + ARGV[2] - 1 do redis.call('set', KEYS[1] .. string.format('%032d', i), 1) end return 1",
+				`local format, words = KEYS[1] .. '%032d', {}
+				for from = ARGV[1], ARGV[1] + ARGV[2] - 1, 500 do
+					for i = 1, 500 do words[2 * i - 1], words[2 * i] = format:format(from + i - 1), '1' end
+					redis.call('mset', unpack(words))
+				end
+				return 1`,
 				"1", "{"+tag+"}", strconv.Itoa(first), strconv.Itoa(batch)).Error())
 		}
 		c.Want(":1000000", "DBSIZE")

@@ -86,6 +86,7 @@ func (a *app) awaitBlocked(s site, want int) {
 // cut closes the gateways' connections to the tenant's database on a node.
 func (a *app) cut(s site) {
 	a.Helper()
+	a.discard()
 	users := regexp.MustCompile(` user=(lh-\S+)`).FindAllStringSubmatch(a.ask(s.node, "CLIENT", "LIST", "DB", strconv.Itoa(s.database)), -1)
 	if len(users) == 0 {
 		a.Fatalf("the tenant has no connection to %s", s.node.Name())

@@ -13,6 +13,7 @@ import (
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
 )
 
 // kinds has, for each kind of key, the commands that make one, read it and change it. K stands for its name.
@@ -51,16 +52,17 @@ func (a *app) writer(gateway int) *cache {
 
 // beside returns a tenant whose keys are on the same nodes as keys of the same name of a's.
 func (a *app) beside() *app {
-	other := appOn(a.T, a.stack, rest.Tenant{Mode: a.tenant.Mode, Clusters: a.tenant.Clusters}, a.protocol)
-	other.gateways = a.gateways
-	return other
+	return borrowApp(a.T, rest.Tenant{Mode: a.tenant.Mode, Clusters: a.tenant.Clusters}, a.protocol)
 }
 
 func onOneCluster(t *testing.T, test func(*app)) {
-	inRESP3(t, func(a *app) {
-		a.tenant.Clusters = a.tenant.Clusters[:1]
-		test(a.beside())
-	})
+	for _, mode := range []snapshot.Mode{single, sharded} {
+		t.Run(string(mode), func(t *testing.T) {
+			tenant := inMode(mode)
+			tenant.Clusters = tenant.Clusters[:1]
+			test(borrowApp(t, tenant, 3))
+		})
+	}
 }
 
 // wantSilence has another client change a key that c has read, and wants that to be the next thing
@@ -82,7 +84,9 @@ func TestTrackingClientHearsOfItsTenantsWritesAndNotOfANeighbours(t *testing.T) 
 	for _, scripts := range []bool{true, false} {
 		t.Run(fmt.Sprint("scripts ", scripts), func(t *testing.T) {
 			onOneCluster(t, func(a *app) {
-				a.setPolicy(rest.Policy{Scripts: &scripts})
+				if !scripts {
+					a.setPolicy(rest.Policy{Scripts: &scripts})
+				}
 				own, neighbour := a.writer(1), a.beside().writer(0)
 				clients := []*cache{a.cachingClient(0), a.cachingClient(1), a.cachingClient(0, "NOLOOP")}
 				key := func(name string) string { return a.key(strings.ReplaceAll(name, " ", "-")) }
@@ -260,7 +264,10 @@ func TestDigestsOfOneCommandAreBounded(t *testing.T) {
 		var heavy []string
 		for i := range 1500 {
 			heavy = append(heavy, "heavy"+strconv.Itoa(i))
-			own.Want(":...", "SETRANGE", heavy[i], "4000", "v")
+			own.Send("SETRANGE", heavy[i], "4000", "v")
+		}
+		for range heavy {
+			own.Want(":4001")
 		}
 		for most, keys := range map[int][]string{(4 << 20) / 4000: heavy, 0: fill(own, "light", 5000)} {
 			clear(c.values)
@@ -318,8 +325,9 @@ func TestNodesFullTrackingTableAndItsFlushesAreNotHeard(t *testing.T) {
 	c, own := a.cachingClient(0), a.connect(0)
 	keys := fill(own, "k", 20)
 	c.read(keys...)
+	other := appOn(t, stack, rest.Tenant{Mode: single, Clusters: []string{"solo"}}, 3)
 	for i := range 10 {
-		neighbour := a.beside().cachingClient(0)
+		neighbour := other.cachingClient(0)
 		neighbour.read(fill(neighbour.Conn, "theirs"+strconv.Itoa(i), 100)...)
 		a.check(neighbour.Close())
 	}
