@@ -1,15 +1,19 @@
 package failures
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/chaos"
 	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -105,9 +109,7 @@ func TestProbesAreOneStreamAndOnlyForANodeInDoubt(t *testing.T) {
 func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 	const spin = `local t = redis.call('TIME'); local stop = t[1] * 1e6 + t[2] + ARGV[1] * 1e3
 		repeat t = redis.call('TIME') until t[1] * 1e6 + t[2] >= stop; return 1`
-	options := standalone()
-	options.Settings = map[string]string{"busy-reply-threshold": "200"}
-	p := start(t, options)
+	p := start(t, standalone())
 	slow, hasty, neighbour := p.signIn(p.tenant(endless)), p.signIn(p.tenant(1)), p.signIn(p.tenant(endless))
 	neighbour.Want("+OK", "SET", "k", "v")
 
@@ -115,27 +117,42 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 	// Its tenant loses its scripts for that, so another runs those that follow.
 	unlimited := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: endless, MaxCommandMS: endless}})
 	p.signIn(unlimited).Want(":1", "EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
-	timeouts, finished := 0, 0
-	for round := range 20 {
-		// TIME stands still in a script until the node is busy, so these go by the processor's clock.
-		// They all differ, since one that is killed is refused afterwards.
-		slow.Send("EVAL", fmt.Sprint("local stop = os.clock() + 0.03; repeat until os.clock() >= stop; return 1 -- ", round), "0")
-		for range 20 {
-			if hasty.Do("GET", "k").Kind == '-' {
-				timeouts++
+	// A busy machine must not have the short scripts that follow killed.
+	devtest.Check(t, p.cluster.Primaries()[0].Do(t.Context(), "CONFIG", "SET", "busy-reply-threshold", "30000").Error())
+	var timeouts atomic.Int64
+	var hurrying sync.WaitGroup
+	running, stop := context.WithCancel(t.Context())
+	defer hurrying.Wait()
+	defer stop()
+	hurrying.Go(func() {
+		for ; running.Err() == nil; time.Sleep(time.Millisecond) {
+			writeErr := hasty.TryWrite(wire.Encode("GET", "k"))
+			reply, readErr := hasty.TryRead()
+			if err := errors.Join(writeErr, readErr); err != nil {
+				t.Error(err)
+				return
+			}
+			if strings.HasPrefix(reply.String(), "-TIMEOUT") {
+				timeouts.Add(1)
 			}
 		}
-		if slow.Next().String() == ":1" { // on a busy machine it may have been killed
-			finished++
+	})
+	finished := 0
+	devtest.Eventually(t, func() error {
+		// TIME stands still in a script until the node is busy, so these go by the processor's clock.
+		slow.Want(":1", "EVAL", fmt.Sprint("local stop = os.clock() + 0.03; repeat until os.clock() >= stop; return 1 -- ", finished), "0")
+		if finished++; finished < 20 || timeouts.Load() < 20 {
+			return fmt.Errorf("%d slow scripts caused %d timeouts", finished, timeouts.Load())
 		}
-	}
+		return nil
+	})
 	neighbour.Want(`"v"`, "GET", "k")
 
 	if p.metric("node_breaker_trips_total") != 0 {
 		t.Error("the breaker opened")
 	}
-	if probes := p.metric("probes_total"); finished == 0 || timeouts == 0 || probes == 0 {
-		t.Errorf("with %d slow scripts, %d timeouts and %v probes, the node was never in doubt", finished, timeouts, probes)
+	if p.metric("probes_total") == 0 {
+		t.Error("the node was never in doubt")
 	}
 }
 
@@ -162,7 +179,7 @@ func TestWriteThatNeedsEvictionFailsAtOnceOnANodeThatIsDown(t *testing.T) {
 func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	options := standalone()
 	options.Replicas, options.Settings = 1, map[string]string{"repl-timeout": "600"}
-	p := start(t, options)
+	p := startNow(t, options)
 	replica := p.cluster.Replicas(p.cluster.Primaries()[0])[0]
 	tenant := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica}})
 	client := p.signIn(tenant)
@@ -175,9 +192,19 @@ func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	})
 	devtest.Check(t, replica.Pause())
 	client.Want("-TIMEOUT...", "GET", "k")
-	for began := time.Now(); time.Since(began) < 62*time.Second; time.Sleep(100 * time.Millisecond) {
-		client.Want("nil", "GET", "k")
-	}
+	// The minute starts before the other tests do, and passes while they run.
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for began := time.Now(); time.Since(began) < 62*time.Second; time.Sleep(100 * time.Millisecond) {
+			writeErr := client.TryWrite(wire.Encode("GET", "k"))
+			if reply, err := client.TryRead(); writeErr != nil || err != nil || reply.String() != "nil" {
+				t.Errorf("after %s a read got %s, %v", time.Since(began), reply, errors.Join(writeErr, err))
+				return
+			}
+		}
+	})
+	t.Parallel()
+	reading.Wait()
 	node := probe.Label("node", replica.Addr)
 	if opened, open := p.metric("node_breaker_trips_total", node), p.metric("node_breaker_open", node); opened != 1 || open != 1 {
 		t.Errorf("the breaker opened %v times, and its state is %v", opened, open)

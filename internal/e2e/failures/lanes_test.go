@@ -47,6 +47,7 @@ func TestStalledConnectionHoldsUpOnlyItsOwnClientAndKeepsItsOrder(t *testing.T) 
 }
 
 func TestWriteThatTimedOutIsNotOvertakenByItsClientsNextCommand(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		write          []string
 		timeout, after string
