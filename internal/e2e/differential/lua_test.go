@@ -81,6 +81,7 @@ func TestScriptsBehaveAsOnValkey(t *testing.T) {
 		"local s = 'a' .. 'b'\n(function() end)()", "local __run = 1 for i = 1, 2 do __run = __run .. i end return __run", "return 1 --\r", "\r\n\n\rerror('a')\r",
 	}
 	inBothModesAndProtocols(t, func(t *testing.T, p *pair, protocol int) {
+		p.allowTime(t)
 		for _, source := range sources {
 			t.Run(strings.ToValidUTF8(source, ""), func(t *testing.T) {
 				c := p.connect(t, protocol)

@@ -60,6 +60,19 @@ func newPair(t *testing.T, mode snapshot.Mode) *pair {
 	return p
 }
 
+// allowTime keeps a slow machine from having the tenant's scripts stopped, or killed as runaways.
+func (p *pair) allowTime(t *testing.T) {
+	t.Helper()
+	stack := devtest.SharedStack(t)
+	_, err := stack.API.PatchTenant(t.Context(), p.tenant.Name, rest.TenantChange{Policy: rest.Policy{MaxCommandMS: 10_000}})
+	devtest.Check(t, err)
+	for _, cluster := range stack.Clusters {
+		for _, node := range cluster.Primaries() {
+			devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "busy-reply-threshold", "30000").Error())
+		}
+	}
+}
+
 func inBothModes(t *testing.T, test func(*testing.T, *pair)) {
 	for _, mode := range []snapshot.Mode{snapshot.ModeSingle, snapshot.ModeSharded} {
 		t.Run(string(mode), func(t *testing.T) { test(t, newPair(t, mode)) })
