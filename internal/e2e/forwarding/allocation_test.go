@@ -13,6 +13,7 @@ import (
 )
 
 func TestGetAndSetAllocateNothing(t *testing.T) {
+	t.Parallel()
 	// Under the race detector sync.Pool drops items on purpose.
 	binary := devtest.BinaryWithoutRace(t)
 	stack, err := devtest.Host(t).StartStack(t.Context(), devstack.StackOptions{Binary: binary, Clusters: []devstack.ClusterOptions{{Name: "alpha"}}})

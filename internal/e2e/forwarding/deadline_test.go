@@ -12,6 +12,7 @@ import (
 )
 
 func TestSilentOrDeadNodeFailsOnlyItsOwnKeys(t *testing.T) {
+	t.Parallel()
 	// The cluster must not notice the pause, or it would answer for the node.
 	stack := alphaOnly(t, devstack.Settings{"cluster-node-timeout": "60000"})
 	tenant := devtest.Tenant(t, stack, roomy("alpha"))

@@ -55,6 +55,7 @@ func wantHealthyAt(t *testing.T, stack *devstack.Stack, cluster *devstack.Cluste
 }
 
 func TestRedirectsAreFollowedHoweverNodesNameEachOther(t *testing.T) {
+	t.Parallel()
 	const preferred, announced = "cluster-preferred-endpoint-type", "cluster-announce-hostname"
 	for name, c := range map[string]struct {
 		byName   bool
@@ -68,6 +69,7 @@ func TestRedirectsAreFollowedHoweverNodesNameEachOther(t *testing.T) {
 		"registered by IP address":       {false, devstack.Settings{preferred: "hostname", announced: "localhost"}, "127.0.0.1"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			var stack *devstack.Stack
 			if c.byName {
 				stack = namedStack(t, devstack.ClusterOptions{Name: "alpha", Hostnames: true, Settings: c.settings})
@@ -139,8 +141,10 @@ func awaitWrite(t *testing.T, client *wire.Conn) {
 }
 
 func TestStandaloneNodesAndSentinelsWithHostnames(t *testing.T) {
+	t.Parallel()
 	for name, monitored := range map[string]bool{"replica": false, "Sentinels": true} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			stack := namedStack(t, devstack.ClusterOptions{Name: "jobs", Kind: snapshot.KindStandalone, Replicas: 1, Sentinel: monitored, Hostnames: true})
 			jobs, tenant := stack.Cluster("jobs"), tenantIn(t, stack, snapshot.ModeSingle, "jobs")
 			wantHealthyAt(t, stack, jobs, "localhost")
@@ -162,6 +166,7 @@ func TestStandaloneNodesAndSentinelsWithHostnames(t *testing.T) {
 }
 
 func TestATenantMigratesToAClusterWithHostnamesWhichThenFailsOver(t *testing.T) {
+	t.Parallel()
 	stack := namedStack(t,
 		devstack.ClusterOptions{Name: "old", Primaries: 2, Hostnames: true, Settings: devstack.Settings{"cluster-announce-hostname": ""}},
 		devstack.ClusterOptions{Name: "new", Primaries: 1, Replicas: 1, Hostnames: true})

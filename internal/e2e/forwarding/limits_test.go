@@ -55,6 +55,7 @@ func TestDeclaredSizesAreRefusedOrAwaitedWithoutBeingAllocated(t *testing.T) {
 }
 
 func TestLimitsFollowTheFlags(t *testing.T) {
+	t.Parallel()
 	stack := devtest.SharedStack(t)
 	tenant := devtest.Tenant(t, stack, roomy("alpha"))
 	gateway, err := stack.StartGateway(t.Context(), "--max-argument-bytes=8KiB", "--max-request-bytes=20KiB", "--max-arguments=10",
@@ -107,6 +108,7 @@ func TestWrongCommandKeepsTheConnection(t *testing.T) {
 }
 
 func TestRepliesOverTheLimitAreNotHeldForASilentNode(t *testing.T) {
+	t.Parallel()
 	const depth, width, size = 200, 10, 100 << 10
 	stack := alphaOnly(t, devstack.Settings{"cluster-node-timeout": "60000"})
 	patient := roomy("alpha")
@@ -133,7 +135,7 @@ func TestRepliesOverTheLimitAreNotHeldForASilentNode(t *testing.T) {
 	other := wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
 	for sent := 1; sent <= depth; sent++ {
 		client.Send(mget...)
-		for deadline := time.Now().Add(10 * time.Second); devtest.Calls(t, "mget", quick) < sent*width; {
+		for deadline := time.Now().Add(10 * time.Second); devtest.Calls(t, "mget", quick) < sent*width; time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("MGET %d did not reach its node", sent)
 			}

@@ -68,6 +68,7 @@ func checkedLoad(ctx context.Context, client *wire.Conn, name string, tags []str
 }
 
 func TestReshardingUnderLoadGivesNoErrorAndNoWrongReply(t *testing.T) {
+	t.Parallel()
 	stack := alphaOnly(t, nil)
 	alpha, tenant := stack.Cluster("alpha"), devtest.Tenant(t, stack, roomy("alpha"))
 	slots := engine.SlotRange{First: 0, Last: 39}

@@ -11,6 +11,7 @@ import (
 
 // A silent connection gives up its buffers, by way of a read deadline.
 func TestSilenceLosesNothing(t *testing.T) {
+	t.Parallel()
 	const silence = 3 * time.Second
 	stack := devtest.SharedStack(t)
 	tenant := devtest.Tenant(t, stack, roomy("alpha"))

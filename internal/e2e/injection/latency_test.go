@@ -19,8 +19,10 @@ func latency(d time.Duration, command string) rest.Fault {
 }
 
 func TestLatencyOnAPipelineDoesNotAddUpAndKeepsOrder(t *testing.T) {
+	t.Parallel()
 	s := on(t, "alpha")
-	const delay, pairs = time.Second, 15
+	// Added up, the delays would take a minute, which a busy machine cannot be taken for.
+	const delay, pairs = time.Second, 60
 	s.harm(latency(delay, "incr"))
 	start := time.Now()
 	s.SendRaw(strings.Repeat(wire.Encode("INCR", "n")+wire.Encode("GET", "n"), pairs))
@@ -47,6 +49,7 @@ func TestLatencyHoldsUpNoOtherClientAndEndsWithItsRule(t *testing.T) {
 }
 
 func TestLatencyPastTheDeadlineIsATimeout(t *testing.T) {
+	t.Parallel()
 	s := on(t, "alpha")
 	s.Want(":1", "RPUSH", "list", "x")
 	s.Want("+OK", "SET", "n", "0")
@@ -65,6 +68,7 @@ func TestLatencyPastTheDeadlineIsATimeout(t *testing.T) {
 }
 
 func TestTimeSpentBlockingIsNotTakenFromTheDeadline(t *testing.T) {
+	t.Parallel()
 	s := on(t, "alpha")
 	s.follow(rest.Policy{TimeoutMS: 2000})
 	s.harm(latency(time.Millisecond, ""))
