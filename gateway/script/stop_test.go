@@ -175,8 +175,12 @@ func TestAScriptStopsItselfAtTheLimitOnTime(t *testing.T) {
 	n := newNode(t)
 	for _, source := range tooSlow() {
 		limits := n.roomy()
-		limits.Time = 150 * time.Millisecond
-		n.want("-ERR script stopped at line 2: it needs more time than max_command_ms (150) allows; it had written nothing", source, limits)
+		// A first line that prepares something needs the time to end.
+		if limits.Time = 20 * time.Millisecond; !strings.HasPrefix(source, "\n") {
+			limits.Time = 150 * time.Millisecond
+		}
+		const stopped = "-ERR script stopped at line 2: it needs more time than max_command_ms (%d) allows; it had written nothing"
+		n.want(fmt.Sprintf(stopped, limits.Time.Milliseconds()), source, limits)
 	}
 }
 
