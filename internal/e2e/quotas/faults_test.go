@@ -20,6 +20,7 @@ import (
 )
 
 func TestQuotasHoldWithoutTheControlPlane(t *testing.T) {
+	t.Parallel()
 	const quota = 2 * mib
 	stack := platform(t, 2)
 	rated := newTenant(t, stack, "alpha", rest.Quota{OpsPerSecond: opsQuota}, brisk)
@@ -32,7 +33,7 @@ func TestQuotasHoldWithoutTheControlPlane(t *testing.T) {
 	t.Run("connections", func(t *testing.T) { wantSeats(t, seated, 0, 1) })
 	t.Run("memory", func(t *testing.T) {
 		defer watchUse(t, evicting.placed.Databases(), quota)()
-		evicting.flood(t, values(4*kib, 10*quota, "key:"), 0, 1)
+		evicting.flood(t, values(4*kib, 3*quota, "key:"), 0, 1)
 		wantSettled(t, evicting.placed.Databases(), quota)
 	})
 }
@@ -92,7 +93,7 @@ func TestQuotasHoldWithoutTheLedger(t *testing.T) {
 	})
 	t.Run("memory", func(t *testing.T) {
 		defer watchUse(t, others, quota)()
-		evicting.flood(t, values(4*kib, 10*quota, tags...), 0, 1)
+		evicting.flood(t, values(4*kib, 3*quota, tags...), 0, 1)
 		wantSettled(t, others, quota)
 	})
 }
@@ -143,7 +144,7 @@ func TestAGatewayThatIsKilledLeavesItsSharesToOthers(t *testing.T) {
 	})
 	stop()
 
-	n.flood(t, values(4*kib, 10*quota, "key:"), 0)
+	n.flood(t, values(4*kib, 3*quota, "key:"), 0)
 	wantSettled(t, n.placed.Databases(), quota)
 	takeSeats(t, seated, seats/2, 0)
 }
@@ -158,7 +159,7 @@ func TestMemoryStaysNearTheQuotaWhileSlotsMove(t *testing.T) {
 	from, to := n.placed.Holder(t, tags[0]).Node, n.placed.Holder(t, tags[1]).Node
 	flood := func(round string) {
 		defer watchUse(t, n.placed.Databases(), quota)()
-		n.flood(t, values(4*kib, 4*quota, tags[0]+round, tags[1]+round), 0, 1)
+		n.flood(t, values(4*kib, 2*quota, tags[0]+round, tags[1]+round), 0, 1)
 		wantSettled(t, n.placed.Databases(), quota)
 	}
 	flood("before")

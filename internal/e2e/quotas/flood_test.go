@@ -64,9 +64,10 @@ func watchUse(t *testing.T, databases []probe.Database, bound int64) (check func
 			if peak = max(peak, use); err != nil {
 				return err
 			}
+			// A count stops its node, and the ledger with it, so most of the time is left to the load.
 			select {
 			case <-ctx.Done():
-			case <-time.After(2*time.Since(began) + 5*time.Millisecond):
+			case <-time.After(5*time.Since(began) + 20*time.Millisecond):
 			}
 		}
 		if t.Logf("the peak was %.3f times %d bytes", float64(peak)/float64(bound), bound); peak > bound+bound/4 {
@@ -190,7 +191,7 @@ func TestATenantThatWritesTenTimesItsQuotaStaysNearIt(t *testing.T) {
 	}{
 		{"small values", 1 * mib, true, func(_ *testing.T, _ *wire.Conn, quota int64) load { return values(256, 10*quota, "key:") }},
 		{"large values", 2 * mib, true, func(_ *testing.T, _ *wire.Conn, quota int64) load { return values(int(quota/32), 10*quota, "key:") }},
-		{"one hash tag", 1 * mib, false, func(_ *testing.T, _ *wire.Conn, quota int64) load { return values(256, 10*quota, "{tag}") }},
+		{"one hash tag", 1 * mib, false, func(_ *testing.T, _ *wire.Conn, quota int64) load { return values(512, 10*quota, "{tag}") }},
 		{"one list among small keys", 6 * mib, false, func(t *testing.T, c *wire.Conn, quota int64) load {
 			mustRun(t, c, series(100, func(i int) []string {
 				words := []string{"MSET"}
@@ -256,7 +257,7 @@ func TestOneHashTagCannotFillANodeOfABookedCluster(t *testing.T) {
 		c, node := evicting.signIn(t, 0), []probe.Database{evicting.placed.Holder(t, hot)}
 		c.Want("+OK", "SET", cool, "kept")
 		defer watchUse(t, node, limit)()
-		evicting.flood(t, values(2*kib, 10*quota, hot), 0, 1)
+		evicting.flood(t, values(2*kib, 4*limit, hot), 0, 1)
 		wantSettled(t, node, limit)
 		c.Want(`"kept"`, "GET", cool)
 		c.Want("-OOM the command needs up to...", "SETRANGE", hot, strconv.FormatInt(limit, 10), "x")

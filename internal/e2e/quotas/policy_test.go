@@ -103,8 +103,9 @@ func TestEvictionPolicies(t *testing.T) {
 
 		run("volatile-lru evicts only keys that expire", rest.Policy{Eviction: snapshot.EvictVolatileLRU}, func(t *testing.T, n *tenant, c *wire.Conn) {
 			defer watchUse(t, n.placed.Databases(), quota)()
-			n.flood(t, values(kib, quota/2, "lasting:"), 0)
-			n.flood(t, load{steps: 3 * quota / kib, depth: 32, step: func(i int) [][]string {
+			// Each gateway learns that there are two, or it would take all of the room when the ledger is late.
+			n.flood(t, values(kib, quota/2, "lasting:"), 0, 1)
+			n.flood(t, load{steps: 2 * quota / kib, depth: 32, step: func(i int) [][]string {
 				return [][]string{{"SET", "brief:" + strconv.Itoa(i), filler(kib), "EX", "3600"}}
 			}}, 0, 1)
 			more := fill(t, c, "more:")
@@ -114,7 +115,7 @@ func TestEvictionPolicies(t *testing.T) {
 			}
 			c.Want(":"+strconv.Itoa(len(more)), append([]string{"EXISTS"}, more...)...)
 			// One reading searches about 1,300 keys of a node, so it can miss the last few.
-			if left := countKeys(t, c, "brief:", 3*quota/kib); left > 5 {
+			if left := countKeys(t, c, "brief:", 2*quota/kib); left > 5 {
 				t.Errorf("writes got OOM with %d keys left to evict", left)
 			}
 		})

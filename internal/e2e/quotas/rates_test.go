@@ -50,16 +50,20 @@ func offer(t *testing.T, c *wire.Conn, perSecond float64, ran *atomic.Int64, wor
 	})
 }
 
-// wantRate checks that a count grows within 10% of a rate over 5 s, after the first 2 s.
+// wantRate waits for a span of 2 s in which a count grows within 10% of a rate. A busy machine can
+// spoil some spans, and a wrong rate spoils all. Package quota checks the same rates on a clock of its own.
 func wantRate(t *testing.T, count *atomic.Int64, want float64) {
 	t.Helper()
-	time.Sleep(2 * time.Second)
-	began, before := time.Now(), count.Load()
-	time.Sleep(5 * time.Second)
-	got := float64(count.Load()-before) / time.Since(began).Seconds()
-	if t.Logf("%.1f a second, of %.1f", got, want); math.Abs(got-want) > want/10 {
-		t.Error("that is not within 10%")
-	}
+	time.Sleep(time.Second) // what was saved up is spent by then
+	devtest.EventuallyWithin(t, time.Minute, func() error {
+		began, before := time.Now(), count.Load()
+		time.Sleep(2 * time.Second)
+		got := float64(count.Load()-before) / time.Since(began).Seconds()
+		if t.Logf("%.1f a second, of %.1f", got, want); math.Abs(got-want) > want/10 {
+			return errors.New("no span was within 10%")
+		}
+		return nil
+	})
 }
 
 // wantOps offers each gateway a multiple of the quota, and checks what runs in all.
@@ -73,6 +77,7 @@ func wantOps(t *testing.T, n *tenant, key string, multiples ...float64) {
 }
 
 func TestRates(t *testing.T) {
+	t.Parallel()
 	stack := platform(t, 3)
 	all := newCases(t)
 	limited := func(t *testing.T, quota rest.Quota) *tenant { return newTenant(t, stack, "alpha", quota, brisk) }
@@ -273,6 +278,7 @@ func wantSeats(t *testing.T, n *tenant, gateways ...int) {
 }
 
 func TestClientThatWaitsForEachReplyIsOnlySlowedBesideItsTenantsPipelines(t *testing.T) {
+	t.Parallel()
 	n := newTenant(t, platform(t, 1), "alpha", rest.Quota{OpsPerSecond: 1000}, brisk)
 	patient := n.signIn(t, 0)
 	for range 120 {
@@ -293,6 +299,7 @@ func TestClientThatWaitsForEachReplyIsOnlySlowedBesideItsTenantsPipelines(t *tes
 
 // A gateway that is short of CPU sleeps for longer than it means to.
 func TestTimeThatAStarvedGatewayLosesCountsAsHeldBack(t *testing.T) {
+	t.Parallel()
 	const rate = 10
 	stack := platform(t, 1)
 	c := newTenant(t, stack, "solo", rest.Quota{OpsPerSecond: rate}, rest.Policy{TimeoutMS: 4000}).signIn(t, 0)

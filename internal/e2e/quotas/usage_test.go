@@ -142,8 +142,10 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 
 	all.run("an idle tenant's use falls when its keys expire", func(t *testing.T) {
 		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
-		mustRun(t, n.signIn(t, 0), [][]string{{"SET", "stays", filler(10 * kib)}, {"SET", "goes", filler(mib), "EX", "8"}})
+		c := n.signIn(t, 0)
+		mustRun(t, c, [][]string{{"SET", "stays", filler(10 * kib)}, {"SET", "goes", filler(mib)}})
 		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > mib })
+		c.Want("+OK", "SET", "goes", filler(mib), "EX", "8")
 		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > 0 && u.MemoryBytes < 30*kib })
 	})
 
