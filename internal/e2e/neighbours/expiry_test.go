@@ -81,7 +81,8 @@ func (m *metered) perScript(count func() int64) int64 {
 }
 
 func TestAMassExpiryIsLeftToTheNodesOwnSteps(t *testing.T) {
-	const expiring, lasting = 700_000, 20
+	t.Parallel()
+	const expiring, lasting = 300_000, 20
 	for _, kind := range []snapshot.Kind{snapshot.KindStandalone, snapshot.KindCluster} {
 		t.Run(string(kind), func(t *testing.T) {
 			m := startMetered(t, kind, 128<<20)
@@ -90,7 +91,7 @@ func TestAMassExpiryIsLeftToTheNodesOwnSteps(t *testing.T) {
 			// If these were taken as a sample of all, the tenant would seem to be far over its quota.
 			m.each(lasting, lasting, "redis.call('set', '{a}lasting:' .. i, string.rep('v', 50000))")
 			m.each(expiring, 20_000, "redis.call('set', '{a}' .. i, 'v')")
-			m.awaitUse(20<<20, 128<<20)
+			m.awaitUse(30*expiring, 128<<20)
 
 			// The gateway would delete the first keys before the last had expired.
 			devtest.Check(t, gateway.Pause())
@@ -117,6 +118,7 @@ func TestAMassExpiryIsLeftToTheNodesOwnSteps(t *testing.T) {
 }
 
 func TestKeysWithVeryLongNamesAreMeasuredAndEvictedAFewAtATime(t *testing.T) {
+	t.Parallel()
 	const keys, nameBytes = 120, 512 << 10
 	m := startMetered(t, snapshot.KindStandalone, 128<<20)
 	m.each(keys, 10, fmt.Sprintf("redis.call('set', i .. string.rep('k', %d), 'v')", nameBytes))
@@ -135,6 +137,7 @@ func TestKeysWithVeryLongNamesAreMeasuredAndEvictedAFewAtATime(t *testing.T) {
 }
 
 func TestStreamsWithManyConsumersAreAllMeasuredAFewAtATime(t *testing.T) {
+	t.Parallel()
 	const streams = 48
 	m := startMetered(t, snapshot.KindStandalone, 128<<20)
 	m.each(streams, 1, `local key = 's' .. i

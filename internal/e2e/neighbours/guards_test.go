@@ -8,6 +8,7 @@ import (
 
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 )
 
@@ -50,12 +51,23 @@ func TestCommandsThatWouldStallANodeAreRefused(t *testing.T) {
 	client.Want(":1001", "SETRANGE", "near", "1000", "x")
 }
 
+// store has MSET or HMSET give so many names an empty value. A script that did so could run out of time.
+func store(client *wire.Conn, command []string, format string, count int) {
+	for names := range slices.Chunk(numbered(format, 0, count), 1000) {
+		words := slices.Clone(command)
+		for _, name := range names {
+			words = append(words, name, "")
+		}
+		client.Want("+OK", words...)
+	}
+}
+
 func TestKeysAndFlushNeverReachANode(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	tenant := devtest.Tenant(t, stack, roomy("solo-2"))
 	node, client := stack.Cluster("solo-2").Primaries()[0], signIn(t, stack.Gateways[0], tenant)
 	// Metering uses KEYS itself where there are only a few.
-	client.Want("nil", "EVAL", "for i = 1, 20000 do redis.call('set', i, '') end", "0")
+	store(client, []string{"MSET"}, "%d", 20_000)
 	for _, c := range []struct{ want, command string }{{`*["777"]`, "keys 777"}, {"+OK", "flushdb"}, {"+OK", "flushall"}} {
 		words := strings.Fields(c.command)
 		devtest.Check(t, node.Do(t.Context(), "CONFIG", "RESETSTAT").Error())
@@ -71,7 +83,8 @@ func TestScanWithAHugeCountTakesABoundedStep(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	for _, cluster := range []string{"alpha", "solo-1"} {
 		client := signIn(t, stack.Gateways[0], devtest.Tenant(t, stack, roomy(cluster)))
-		client.Want("nil", "EVAL", "for i = 1, 12000 do redis.call('set', '{k}' .. i, '') redis.call('hset', KEYS[1], i, '') end", "1", "{k}")
+		store(client, []string{"MSET"}, "{k}%d", 12_000)
+		store(client, []string{"HMSET", "{k}"}, "%d", 12_000)
 		for _, command := range []string{"SCAN 0 COUNT 100000000", "HSCAN {k} 0 NOVALUES MATCH * count 100000000"} {
 			page := client.Do(strings.Fields(command)...)
 			if len(page.Items) != 2 || page.Items[0].Text == "0" || len(page.Items[1].Items) > 11_000 {

@@ -31,6 +31,7 @@ func browse(client *wire.Conn, key string, every int) {
 }
 
 func TestKeyWithATwentiethOfTheTrafficIsListedAndUniformTrafficListsNone(t *testing.T) {
+	t.Parallel()
 	stack := devtest.SharedStack(t)
 	near, far := stack.Gateways[0], anotherGateway(t, stack)
 	skewed, uniform := devtest.Tenant(t, stack, roomy("alpha")), devtest.Tenant(t, stack, roomy("alpha"))
@@ -58,6 +59,7 @@ func TestKeyWithATwentiethOfTheTrafficIsListedAndUniformTrafficListsNone(t *test
 }
 
 func TestKeyThatIsSeldomReadButLargeIsListedByBytes(t *testing.T) {
+	t.Parallel()
 	stack := devtest.SharedStack(t)
 	tenant := devtest.Tenant(t, stack, roomy("solo-1"))
 	client := signIn(t, stack.Gateways[0], tenant)
@@ -77,6 +79,7 @@ func TestKeyThatIsSeldomReadButLargeIsListedByBytes(t *testing.T) {
 }
 
 func TestHotKeyIsThrottledAcrossGatewaysAndOtherKeysAreNot(t *testing.T) {
+	t.Parallel()
 	const limit = 100
 	stack := devtest.SharedStack(t)
 	near, far := stack.Gateways[0], anotherGateway(t, stack)

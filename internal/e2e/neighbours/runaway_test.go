@@ -136,6 +136,7 @@ func TestThirdRunawayHasAllOfTheTenantsScriptsRefused(t *testing.T) {
 }
 
 func TestRunawayIsKilledAndRefusedWithTenantdStopped(t *testing.T) {
+	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: devstack.DefaultClusters(0)[2:3]})
 	tenant, other := devtest.Tenant(t, stack, unmetered("solo-1")), devtest.Tenant(t, stack, unmetered("solo-1"))
 	devtest.Check(t, stack.Tenantd.Stop())
@@ -147,6 +148,7 @@ func TestRunawayIsKilledAndRefusedWithTenantdStopped(t *testing.T) {
 }
 
 func TestRunawayThatHasWrittenFailsItsNodeOverAndSuspendsOnlyItsTenant(t *testing.T) {
+	t.Parallel()
 	const writer = "redis.call('set', KEYS[1], 'x') while true do end"
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "alpha", Replicas: 1}}})
 	tenant, other := devtest.Tenant(t, stack, unmetered("alpha")), devtest.Tenant(t, stack, unmetered("alpha"))

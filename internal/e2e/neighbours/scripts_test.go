@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	stoppedOnTime   = "-ERR script stopped at line 1: it needs more time than max_command_ms (250) allows; "
+	stoppedOnTime   = "-ERR script stopped at line 1: it needs more time than max_command_ms (50) allows; "
 	stoppedOnMemory = "-ERR script stopped at line 1: it needs more memory than script_memory_bytes (67108864) allows; "
 )
 
@@ -30,6 +30,14 @@ func scriptNode(t *testing.T, maxMemory int64) *devstack.Stack {
 	}})
 }
 
+// brief returns a tenant whose scripts stop early. A gateway takes a node that is silent for 1.5 s
+// to be stalled, and a busy machine can stretch the default limit to that.
+func brief() rest.Tenant {
+	tenant := roomy("solo")
+	tenant.Policy.MaxCommandMS = 50
+	return tenant
+}
+
 // share places a careless tenant on the node, and a neighbour that has all the time it needs.
 func share(t *testing.T, stack *devstack.Stack, careless rest.Tenant) *sharedNode {
 	t.Helper()
@@ -41,6 +49,7 @@ func share(t *testing.T, stack *devstack.Stack, careless rest.Tenant) *sharedNod
 }
 
 func TestAMistakenScriptStopsItselfAndHarmsNoNeighbour(t *testing.T) {
+	t.Parallel()
 	stack := scriptNode(t, 2<<30)
 	for name, c := range map[string]struct{ source, want string }{
 		"a write and an endless loop": {"redis.call('set', 'k', 'v') while true do end", stoppedOnTime + "its earlier writes stand"},
@@ -49,7 +58,7 @@ func TestAMistakenScriptStopsItselfAndHarmsNoNeighbour(t *testing.T) {
 		"a slow pattern":              {"return string.find(string.rep('a', 1200), '.-.-b')", stoppedOnTime + "it had written nothing"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := share(t, stack, roomy("solo"))
+			n := share(t, stack, brief())
 			client := signIn(t, stack.Gateways[0], n.careless)
 			n.beside(t, func() { client.Want(c.want, "EVAL", c.source, "0") })
 			if got := refusals(t, stack.Gateways[0], n.careless, "runaway_script"); got != 1 {
@@ -62,10 +71,11 @@ func TestAMistakenScriptStopsItselfAndHarmsNoNeighbour(t *testing.T) {
 }
 
 func TestAScriptThatIsRetriedAfterEachStopIsBanned(t *testing.T) {
+	t.Parallel()
 	const source = "redis.call('incr', 'runs') while true do redis.call('keys', '*') end"
 	stack := scriptNode(t, 2<<30)
-	n := share(t, stack, roomy("solo"))
-	n.fill(t, 200_000, "redis.call('set', 'key:' .. i, 'v')")
+	n := share(t, stack, brief())
+	n.fill(t, 40_000, "redis.call('set', 'key:' .. i, 'v')")
 	client := signIn(t, stack.Gateways[0], n.careless)
 	n.beside(t, func() {
 		awaitReply(t, client, banned, "EVAL", source, "0")
@@ -77,11 +87,12 @@ func TestAScriptThatIsRetriedAfterEachStopIsBanned(t *testing.T) {
 }
 
 func TestASlowCommandInAScriptIsRefusedWithItsRemedy(t *testing.T) {
+	t.Parallel()
 	stack := scriptNode(t, 2<<30)
 	careless := roomy("solo")
-	careless.Policy.MaxCommandMS = 10
+	careless.Policy.MaxCommandMS = 4
 	n := share(t, stack, careless)
-	n.fill(t, 200_000, "redis.call('sadd', 'set', i) redis.call('set', 'key:' .. i, 'v')")
+	n.fill(t, 80_000, "redis.call('sadd', 'set', i) redis.call('set', 'key:' .. i, 'v')")
 	client := signIn(t, stack.Gateways[0], n.careless)
 	n.beside(t, func() {
 		client.Want("-ERR SORT is predicted to take...", "EVAL", "return redis.call('sort', 'set', 'limit', 0, 1)", "0")
@@ -95,17 +106,20 @@ func TestAChangeOfPolicyAppliesToAScriptThatIsAlreadyLoaded(t *testing.T) {
 	tenant := devtest.Tenant(t, stack, roomy("solo-1"))
 	client := signIn(t, stack.Gateways[0], tenant)
 	client.Want(":2097152", "EVAL", source, "0")
+	// This is stopped before it starts, so it shows the default limit without taking that long.
+	client.Want("-ERR script stopped at line 1: it needs more time than max_command_ms (250) allows...", "EVAL", "return string.rep('', 2^31 - 1)", "0")
 	setPolicy(t, stack, tenant, rest.Policy{ScriptMemoryBytes: 1 << 20})
 	awaitReply(t, client, "-ERR script stopped at line 1: it needs more memory than script_memory_bytes (1048576)", "EVALSHA", sha(source), "0")
 }
 
 func TestScriptsThatArriveTogetherShareOneLimit(t *testing.T) {
+	t.Parallel()
 	const source = "redis.call('incr', 'runs') while ARGV[1] do end return 1"
 	const copies = 12
 	stack := scriptNode(t, 2<<30)
 	run := strings.Repeat(wire.Encode("EVALSHA", sha(source), "0", "loop"), copies)
 	start := func(t *testing.T) (*sharedNode, *wire.Conn) {
-		n := share(t, stack, roomy("solo"))
+		n := share(t, stack, brief())
 		client := signIn(t, stack.Gateways[0], n.careless)
 		for range 50 {
 			client.Want(":1", "EVAL", source, "0")
@@ -149,10 +163,11 @@ func TestScriptsThatArriveTogetherShareOneLimit(t *testing.T) {
 }
 
 func TestManyScriptsAtOnceShareTheRoomUnderTheQuota(t *testing.T) {
+	t.Parallel()
 	const quota, connections = 64 << 20, 30
 	// Each run stores ARGV[2] values of ARGV[3] bytes.
 	const source = "local v = string.rep('x', ARGV[3]) for i = 1, ARGV[2] do redis.call('set', ARGV[1] .. ':' .. i, v) end return 1"
-	clear := regexp.MustCompile(`^(:1|-OOM|-THROTTLED)`)
+	clear, stack := regexp.MustCompile(`^(:1|-OOM|-THROTTLED)`), scriptNode(t, 256<<20)
 	for name, c := range map[string]struct {
 		// The more small runs a script has had, the more of it are sent to a node together.
 		smallRuns    int
@@ -164,10 +179,14 @@ func TestManyScriptsAtOnceShareTheRoomUnderTheQuota(t *testing.T) {
 		"in one write":                {100, "1", "10000000"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stack := scriptNode(t, 256<<20)
 			careless := roomy("solo")
 			careless.Quota.MemoryBytes, careless.Policy.Eviction = quota, snapshot.EvictNone
 			n := share(t, stack, careless)
+			// The node has room for one such tenant at a time.
+			defer func() {
+				devtest.Check(t, n.db.Node.DoIn(t.Context(), n.db.Number, "FLUSHDB", "SYNC").Error())
+				devtest.Check(t, stack.API.DeleteTenant(t.Context(), n.careless.Name))
+			}()
 			var clients []*wire.Conn
 			for range connections {
 				clients = append(clients, signIn(t, stack.Gateways[0], n.careless))

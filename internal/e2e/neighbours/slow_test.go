@@ -19,18 +19,18 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// sharedNode is a careless tenant with default policies, and a neighbour, on one standalone
-// node that has a replica.
+// sharedNode is a careless tenant with default policies, and a neighbour, on one standalone node.
 type sharedNode struct {
 	stack               *devstack.Stack
 	careless, neighbour rest.Tenant
 	db                  probe.Database
 }
 
-func startSharedNode(t *testing.T, gateways int) *sharedNode {
+// startSharedNode takes a number of replicas, since a test that rules out a failover needs one.
+func startSharedNode(t *testing.T, gateways, replicas int) *sharedNode {
 	t.Helper()
 	stack := devtest.Stack(t, devstack.StackOptions{
-		Gateways: gateways, Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone, Replicas: 1, MaxMemory: 2 << 30}},
+		Gateways: gateways, Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone, Replicas: replicas, MaxMemory: 2 << 30}},
 	})
 	careless := roomy("solo")
 	careless.Quota.MemoryBytes, careless.Policy = 512<<20, rest.Policy{}
@@ -97,7 +97,7 @@ func (n *sharedNode) beside(t *testing.T, load func()) {
 // Any error must say that the tenant is being slowed, or name the policy.
 func (n *sharedNode) flood(t *testing.T, connections, pipelined int, words []string) {
 	t.Helper()
-	const lasting = 3 * time.Second
+	const lasting = 1500 * time.Millisecond
 	var clients []*wire.Conn
 	for i := range connections {
 		clients = append(clients, signIn(t, n.stack.Gateways[i%len(n.stack.Gateways)], n.careless))
@@ -111,7 +111,7 @@ func (n *sharedNode) flood(t *testing.T, connections, pipelined int, words []str
 				err := client.TryWrite(strings.Repeat(wire.Encode(words...), pipelined))
 				for i := 0; i < pipelined && err == nil; i++ {
 					var reply wire.Value
-					if reply, err = client.TryRead(); reply.Kind == '-' && !clear.MatchString(reply.Text) {
+					if reply, err = client.TrySkim(); reply.Kind == '-' && !clear.MatchString(reply.Text) {
 						err = fmt.Errorf("got %s", reply)
 					}
 				}
@@ -126,8 +126,9 @@ func (n *sharedNode) flood(t *testing.T, connections, pipelined int, words []str
 }
 
 func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
+	t.Parallel()
 	const gateways = 2
-	n := startSharedNode(t, gateways)
+	n := startSharedNode(t, gateways, 1)
 	n.fill(t, 1_000_000, "redis.call('rpush', 'list', i)")
 	n.fill(t, 150_000, `redis.call('sadd', 'set', i) redis.call('sadd', 'other', i) redis.call('hset', 'hash', i, i)
 		redis.call('geoadd', 'places', 13 + i % 400 / 400, 52 + i / 150000, i)`)
@@ -135,7 +136,15 @@ func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
 	awaitTurn := func(t *testing.T) {
 		t.Helper()
 		for _, gateway := range n.stack.Gateways {
-			awaitReply(t, signIn(t, gateway, n.careless), "*[", "LRANGE", "list", "0", "60000")
+			client := signIn(t, gateway, n.careless)
+			devtest.Eventually(t, func() error {
+				client.Send("LRANGE", "list", "0", "60000")
+				reply, err := client.TrySkim()
+				if devtest.Check(t, err); reply.Kind != '*' {
+					return fmt.Errorf("got %s", reply)
+				}
+				return nil
+			})
 		}
 	}
 	for _, c := range []struct {
@@ -185,14 +194,15 @@ func TestSlowCommandsTakeAtMostAQuarterOfANodeAcrossGateways(t *testing.T) {
 }
 
 func TestCommandsPredictedToPassTheLimitAreRefusedWithTheRemedy(t *testing.T) {
-	n := startSharedNode(t, 1)
-	n.fill(t, 200_000, `redis.call('sadd', 'set', i) redis.call('hset', 'hash', i, i) redis.call('rpush', 'list', i) redis.call('zadd', 'sorted', i, i)
+	t.Parallel()
+	n := startSharedNode(t, 1, 1)
+	n.fill(t, 80_000, `redis.call('sadd', 'set', i) redis.call('hset', 'hash', i, i) redis.call('rpush', 'list', i) redis.call('zadd', 'sorted', i, i)
 		redis.call('xadd', 'stream', i .. '-1', 'a', i) redis.call('set', i, '')`)
-	setPolicy(t, n.stack, n.careless, rest.Policy{MaxCommandMS: 5, TimeoutMS: 20_000})
+	setPolicy(t, n.stack, n.careless, rest.Policy{MaxCommandMS: 2, TimeoutMS: 20_000})
 	client := signIn(t, n.stack.Gateways[0], n.careless)
 	awaitReply(t, client, "-ERR HKEYS is predicted", "HKEYS", "hash")
 	refused := func(command, remedy string) *regexp.Regexp {
-		return regexp.MustCompile(strings.Fields(command)[0] + ` is predicted to take \d+ ms, over the policy max_command_ms of 5, .*; .*` + remedy)
+		return regexp.MustCompile(strings.Fields(command)[0] + ` is predicted to take \d+ ms, over the policy max_command_ms of 2, .*; .*` + remedy)
 	}
 	n.beside(t, func() {
 		for command, remedy := range map[string]string{
@@ -222,13 +232,13 @@ func TestCommandsPredictedToPassTheLimitAreRefusedWithTheRemedy(t *testing.T) {
 			repeat(client, times, "+QUEUED", strings.Fields(command)...)
 			client.Want("-EXECABORT Transaction discarded because of: the transaction is predicted...", "EXEC")
 		}
-		client.Want("-ERR SADD is predicted...", append([]string{"SADD", "out"}, numbered("%d", 0, 50_000)...)...)
+		client.Want("-ERR SADD is predicted...", append([]string{"SADD", "out"}, numbered("%d", 0, 20_000)...)...)
 		client.Want(":0", "EXISTS", "aborted", "out", "copy")
 
 		// What touches little of a big key goes on, and so does whatever makes it smaller.
 		for _, c := range [][2]string{
 			{`*["1" "2"]`, "ZRANGEBYSCORE sorted -inf 2"}, {":1", "LREM list 1 1"}, {`*["777"]`, "KEYS 777"}, {":0", "SINTERCARD 2 set missing"},
-			{"+OK", "LTRIM list 0 9"}, {":199990", "ZREMRANGEBYRANK sorted 10 -1"}, {":199990", "XTRIM stream MAXLEN 10"}, {"*[...", "SPOP set 150000"},
+			{"+OK", "LTRIM list 0 9"}, {":79990", "ZREMRANGEBYRANK sorted 10 -1"}, {":79990", "XTRIM stream MAXLEN 10"}, {"*[...", "SPOP set 60000"},
 			{":1", "DEL hash"}, {"*[...", "LRANGE list 0 -1"}, {"+OK", "FLUSHDB"},
 		} {
 			client.Want(c[0], strings.Fields(c[1])...)
@@ -237,15 +247,25 @@ func TestCommandsPredictedToPassTheLimitAreRefusedWithTheRemedy(t *testing.T) {
 }
 
 func TestNodeTimeIsChargedAfterItsClientHasTimedOutAndLeft(t *testing.T) {
-	n := startSharedNode(t, 1)
+	t.Parallel()
+	n := startSharedNode(t, 1, 0)
 	gateway := n.stack.Gateways[0]
-	n.fill(t, 400_000, "redis.call('zadd', 'sorted', i * 7919 % 400009, i)")
-	client := signIn(t, gateway, n.careless)
-	client.Want(":0", "ZREMRANGEBYRANK", "missing", "0", "1")
+	n.fill(t, 250_000, "redis.call('zadd', 'sorted', i * 7919 % 400009, i)")
+	signIn(t, gateway, n.careless).Want(":0", "ZREMRANGEBYRANK", "missing", "0", "1")
 	// A command that was expected to be quick is charged at most twice max_command_ms, which a slow machine could pass.
 	setPolicy(t, n.stack, n.careless, rest.Policy{TimeoutMS: 20, MaxCommandMS: 60_000})
-	awaitReply(t, client, "-TIMEOUT", "ZREMRANGEBYRANK", "sorted", "1", "-1")
-	devtest.Check(t, client.Close())
+	// On a busy machine so short a deadline can pass before the command is sent.
+	timedOut := false
+	devtest.Eventually(t, func() error {
+		client := signIn(t, gateway, n.careless)
+		reply := client.Do("ZREMRANGEBYRANK", "sorted", "1", "-1").String()
+		devtest.Check(t, client.Close())
+		timedOut = timedOut || strings.HasPrefix(reply, "-TIMEOUT")
+		if left, err := n.db.Node.DoIn(t.Context(), n.db.Number, "ZCARD", "sorted").AsInt64(); left != 1 || !timedOut {
+			return fmt.Errorf("got %s, and %d members are left (%w)", reply, left, err)
+		}
+		return nil
+	})
 	devtest.Eventually(t, func() error {
 		_, took := n.spent(t, "zremrangebyrank")
 		seconds, operations := metric(t, gateway, n.careless, "node_time_seconds_total"), metric(t, gateway, n.careless, "operations_total")
@@ -257,7 +277,8 @@ func TestNodeTimeIsChargedAfterItsClientHasTimedOutAndLeft(t *testing.T) {
 }
 
 func TestAShortTimeoutDoesNotKeepAJobOnAllKeysFromTakingItsTurns(t *testing.T) {
-	n := startSharedNode(t, 1)
+	t.Parallel()
+	n := startSharedNode(t, 1, 0)
 	n.fill(t, 220_000, "redis.call('set', i, '')")
 	setPolicy(t, n.stack, n.careless, rest.Policy{TimeoutMS: 25})
 	client := signIn(t, n.stack.Gateways[0], n.careless)
@@ -275,36 +296,56 @@ func TestAShortTimeoutDoesNotKeepAJobOnAllKeysFromTakingItsTurns(t *testing.T) {
 }
 
 func TestPlainCommandsAreNotTimed(t *testing.T) {
-	n := startSharedNode(t, 1)
-	client := signIn(t, n.stack.Gateways[0], n.neighbour)
+	stack := devtest.SharedStack(t)
+	node, client := stack.Cluster("solo-2").Primaries()[0], signIn(t, stack.Gateways[0], devtest.Tenant(t, stack, roomy("solo-2")))
+	devtest.Tenant(t, stack, roomy("solo-2")) // so that the node is shared
 	const each = 2000
-	before, _ := n.spent(t, "time")
+	before := devtest.Calls(t, "time", node)
 	for _, command := range []string{"SET k v", "GET k", "HGET h f", "LRANGE l 0 9", "ZRANGEBYSCORE z 0 1 LIMIT 0 1"} {
 		if failed := repeat(client, each, "-", strings.Fields(command)...); failed > 0 {
 			t.Errorf("%s failed %d times", command, failed)
 		}
 	}
 	// The meter and the ledger read the clock a few times a second.
-	if after, _ := n.spent(t, "time"); after-before >= each {
+	if after := devtest.Calls(t, "time", node); after-before >= each {
 		t.Errorf("the node ran TIME %d times", after-before)
 	}
 }
 
-// An intersection is predicted by its smallest set, so naming another very many times gets past that.
+// intersection returns a SINTERCARD that takes the node about so much processor time. It is predicted
+// by its smallest set, so naming another very many times gets past that.
+func (n *sharedNode) intersection(t *testing.T, lasting time.Duration) []string {
+	t.Helper()
+	const (
+		trial = 60
+		timed = "local began = os.clock() redis.call(unpack(ARGV)) return (os.clock() - began) * 1e9"
+	)
+	naming := func(times int) []string {
+		return append([]string{"SINTERCARD", strconv.Itoa(1 + times), "set"}, slices.Repeat([]string{"other"}, times)...)
+	}
+	took, err := n.db.Node.DoIn(t.Context(), n.db.Number, append([]string{"EVAL", timed, "0"}, naming(trial)...)...).AsInt64()
+	devtest.Check(t, err)
+	devtest.Check(t, n.db.Node.Do(t.Context(), "CONFIG", "RESETSTAT").Error())
+	return naming(int(trial * lasting.Nanoseconds() / took))
+}
+
 func TestWhatSilencesANodeIsRecordedAndRefusedOnEveryGateway(t *testing.T) {
-	intersect := append([]string{"SINTERCARD", "1501", "set"}, slices.Repeat([]string{"other"}, 1500)...)
+	t.Parallel()
+	// This is twice the silence after which a gateway takes a node to be down.
+	const silence = 3300 * time.Millisecond
 	for _, c := range []struct {
-		command, bans, refusal string
-		words                  []string
+		name, command, bans, refusal string
+		before                       []string
 	}{
-		{"sintercard", "stalling", "-NOPERM on these keys the command stalled a node...", intersect},
-		{"", "banned", "-NOPERM this script stalled a node...", append([]string{"EVAL", "return redis.call(unpack(ARGV))", "0"}, intersect...)},
+		{"SINTERCARD", "sintercard", "stalling", "-NOPERM on these keys the command stalled a node...", nil},
+		{"EVAL", "", "banned", "-NOPERM this script stalled a node...", []string{"EVAL", "return redis.call(unpack(ARGV))", "0"}},
 	} {
-		t.Run(c.words[0], func(t *testing.T) {
-			n := startSharedNode(t, 2)
+		t.Run(c.name, func(t *testing.T) {
+			n := startSharedNode(t, 2, 1)
 			n.fill(t, 200_000, "redis.call('sadd', 'set', i) redis.call('sadd', 'other', i)")
+			words := slices.Concat(c.before, n.intersection(t, silence))
 			client, other := signIn(t, n.stack.Gateways[0], n.careless), signIn(t, n.stack.Gateways[1], n.careless)
-			awaitReply(t, client, "-TIMEOUT", c.words...)
+			awaitReply(t, client, "-TIMEOUT", words...)
 			devtest.Eventually(t, func() error {
 				runaways, err := n.stack.API.RunawayScripts(t.Context(), n.careless.Name)
 				if devtest.Check(t, err); len(runaways) != 1 || runaways[0].Command != c.command {
@@ -321,7 +362,7 @@ func TestWhatSilencesANodeIsRecordedAndRefusedOnEveryGateway(t *testing.T) {
 			})
 			for _, conn := range []*wire.Conn{client, other} {
 				awaitReply(t, conn, ":200000", "SCARD", "set")
-				conn.Want(c.refusal, c.words...)
+				conn.Want(c.refusal, words...)
 			}
 			if calls, _ := n.spent(t, "sintercard"); calls != 1 {
 				t.Errorf("it ran %d times", calls)

@@ -122,6 +122,23 @@ func (c *Conn) TryRead() (Value, error) {
 	return read(c.reader)
 }
 
+// TrySkim is TryRead for a reply that may be very large, and whose content does not matter.
+// It returns an aggregate without its Items.
+func (c *Conn) TrySkim() (Value, error) {
+	if err := c.SetReadDeadline(time.Now().Add(patience)); err != nil {
+		return Value{}, err
+	}
+	first, err := c.reader.Peek(1)
+	if err != nil {
+		return Value{}, err
+	}
+	if strings.IndexByte("*~>%", first[0]) < 0 {
+		return read(c.reader)
+	}
+	v := Value{Kind: first[0]}
+	return v, skip(c.reader)
+}
+
 // SendRaw sends bytes as they are.
 func (c *Conn) SendRaw(raw string) {
 	c.t.Helper()
@@ -209,4 +226,32 @@ func read(r *bufio.Reader) (Value, error) {
 		}
 	}
 	return v, err
+}
+
+// skip reads past one value, and allocates nothing for it.
+func skip(r *bufio.Reader) error {
+	for left := 1; left > 0; left-- {
+		line, err := r.ReadSlice('\n')
+		if err != nil {
+			return err
+		}
+		kind := line[0]
+		if strings.IndexByte("$=!*~>%", kind) < 0 {
+			continue
+		}
+		n, err := strconv.Atoi(string(line[1:max(1, len(line)-2)]))
+		switch {
+		case err != nil || n < 0:
+		case kind == '%':
+			left += 2 * n
+		case kind == '*' || kind == '~' || kind == '>':
+			left += n
+		default:
+			_, err = r.Discard(n + 2)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
