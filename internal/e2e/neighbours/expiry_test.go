@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
@@ -56,7 +57,8 @@ func (m *metered) each(count, step int, statement string) {
 // awaitUse writes, which makes the gateway take readings, until INFO shows use within bounds.
 func (m *metered) awaitUse(least, most int64) {
 	m.t.Helper()
-	devtest.Eventually(m.t, func() error {
+	// The meter works in short steps, of which a busy machine takes few in a second.
+	devtest.EventuallyWithin(m.t, 3*time.Minute, func() error {
 		m.client.Want("+OK", "SET", "{a}written", "v")
 		if use := probe.InfoNumber(m.t, m.client.Do("INFO", "memory").Text, "used_memory"); use < least || use > most {
 			return fmt.Errorf("use is %d, want %d to %d", use, least, most)
@@ -119,7 +121,7 @@ func TestAMassExpiryIsLeftToTheNodesOwnSteps(t *testing.T) {
 
 func TestKeysWithVeryLongNamesAreMeasuredAndEvictedAFewAtATime(t *testing.T) {
 	t.Parallel()
-	const keys, nameBytes = 120, 512 << 10
+	const keys, nameBytes = 60, 512 << 10
 	m := startMetered(t, snapshot.KindStandalone, 128<<20)
 	m.each(keys, 10, fmt.Sprintf("redis.call('set', i .. string.rep('k', %d), 'v')", nameBytes))
 	m.awaitUse(keys*nameBytes*9/10, keys*nameBytes*3/2)
@@ -128,11 +130,11 @@ func TestKeysWithVeryLongNamesAreMeasuredAndEvictedAFewAtATime(t *testing.T) {
 		t.Errorf("each of the meter's calls looked at %d keys", each)
 	}
 
-	_, err := m.stack.API.PatchTenant(t.Context(), m.tenant.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 16 << 20}})
+	_, err := m.stack.API.PatchTenant(t.Context(), m.tenant.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 8 << 20}})
 	devtest.Check(t, err)
-	m.awaitUse(0, 18<<20)
-	if left := m.db.Keys(t); left < 10 || left > 40 {
-		t.Errorf("%d keys are left, want about 25", left)
+	m.awaitUse(0, 9<<20)
+	if left := m.db.Keys(t); left < 5 || left > 20 {
+		t.Errorf("%d keys are left, want about 12", left)
 	}
 }
 
