@@ -26,6 +26,8 @@ func get(ctx context.Context, url, token string) ([]byte, error) {
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
+	// Compressing a page of metrics costs a gateway more than making it, and tests poll them.
+	request.Header.Set("Accept-Encoding", "identity")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err
@@ -37,13 +39,28 @@ func get(ctx context.Context, url, token string) ([]byte, error) {
 	return io.ReadAll(response.Body)
 }
 
-// Metric returns the sum of a gateway's series of one name that have all the
-// labels, each written as name="value". Without any such series it is 0.
-func Metric(t testing.TB, gateway *devstack.Gateway, name string, labels ...string) (sum float64) {
+// Page is a gateway's metrics at one time.
+type Page string
+
+// Scrape reads a gateway's metrics.
+func Scrape(t testing.TB, gateway *devstack.Gateway) Page {
 	t.Helper()
 	page, err := get(t.Context(), gateway.HTTP.URL+"/metrics", "")
 	devtest.Check(t, err)
-	for line := range strings.Lines(string(page)) {
+	return Page(page)
+}
+
+// Metric is Sum on a gateway's metrics as they are now.
+func Metric(t testing.TB, gateway *devstack.Gateway, name string, labels ...string) float64 {
+	t.Helper()
+	return Scrape(t, gateway).Sum(t, name, labels...)
+}
+
+// Sum returns the sum of the series of one name that have all the labels, each
+// written as name="value". Without any such series it is 0.
+func (p Page) Sum(t testing.TB, name string, labels ...string) (sum float64) {
+	t.Helper()
+	for line := range strings.Lines(string(p)) {
 		lacks := func(label string) bool { return !strings.Contains(line, label) }
 		if !strings.HasPrefix(line, name+" ") && !strings.HasPrefix(line, name+"{") || slices.ContainsFunc(labels, lacks) {
 			continue

@@ -73,10 +73,12 @@ func (p *Tenants) put(kind string, tenant rest.Tenant) {
 func empty(t *testing.T, gateways []*devstack.Gateway, tenant rest.Tenant) bool {
 	t.Helper()
 	for _, gateway := range gateways {
+		var page probe.Page
 		held := func(name string) float64 {
-			return probe.Metric(lasting{t}, gateway, "leasehold_gateway_"+name, probe.Label("tenant", tenant.Name))
+			return page.Sum(t, "leasehold_gateway_"+name, probe.Label("tenant", tenant.Name))
 		}
 		devtest.Eventually(t, func() error {
+			page = probe.Scrape(lasting{t}, gateway)
 			if left := held("connections"); left > 0 {
 				return fmt.Errorf("%v of the test's clients are still connected", left)
 			}
