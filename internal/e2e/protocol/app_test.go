@@ -13,6 +13,7 @@ import (
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/e2e/reuse"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
@@ -94,29 +95,40 @@ func appOn(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, protocol int
 	return &app{T: t, tenant: devtest.Tenant(t, stack, roomy(tenant)), protocol: protocol, stack: stack, gateways: stack.Gateways, discard: func() {}}
 }
 
-func inEach(t *testing.T, modes []snapshot.Mode, protocols []int, test func(*app)) {
+// usedApp is borrowApp for a tenant like newApp's.
+func usedApp(t *testing.T, mode snapshot.Mode, protocol int) *app {
+	t.Helper()
+	return borrowApp(t, inMode(mode), protocol)
+}
+
+func inEach(t *testing.T, get func(*testing.T, snapshot.Mode, int) *app, modes []snapshot.Mode, protocols []int, test func(*app)) {
 	for _, mode := range modes {
 		for _, protocol := range protocols {
-			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(borrowApp(t, inMode(mode), protocol)) })
+			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(get(t, mode, protocol)) })
 		}
 	}
 }
 
 // everyWay runs a test in both modes and both protocols.
 func everyWay(t *testing.T, test func(*app)) {
-	inEach(t, []snapshot.Mode{single, sharded}, []int{2, 3}, test)
+	inEach(t, usedApp, []snapshot.Mode{single, sharded}, []int{2, 3}, test)
+}
+
+// everyWayAnew is everyWay for a test that must know all of its tenant's backend connections.
+func everyWayAnew(t *testing.T, test func(*app)) {
+	inEach(t, newApp, []snapshot.Mode{single, sharded}, []int{2, 3}, test)
 }
 
 func whenSharded(t *testing.T, test func(*app)) {
-	inEach(t, []snapshot.Mode{sharded}, []int{2, 3}, test)
+	inEach(t, usedApp, []snapshot.Mode{sharded}, []int{2, 3}, test)
 }
 
 func inRESP3(t *testing.T, test func(*app)) {
-	inEach(t, []snapshot.Mode{single, sharded}, []int{3}, test)
+	inEach(t, usedApp, []snapshot.Mode{single, sharded}, []int{3}, test)
 }
 
 // neighbour returns another tenant on the same nodes.
-func (a *app) neighbour() *app { return borrowApp(a.T, inMode(a.tenant.Mode), a.protocol) }
+func (a *app) neighbour() *app { return usedApp(a.T, a.tenant.Mode, a.protocol) }
 
 // through returns the same tenant behind one gateway only.
 func (a *app) through(gateway *devstack.Gateway) *app {
@@ -188,9 +200,7 @@ func (a *app) await(c *wire.Conn, want string, words ...string) {
 // metric returns the value of a series on the first gateway, or 0 without one.
 func (a *app) metric(series string) float64 {
 	a.Helper()
-	page, err := a.gateways[0].HTTP.Text(a.Context(), "/metrics")
-	a.check(err)
-	_, after, _ := strings.Cut(page, "\n"+series+" ")
+	_, after, _ := strings.Cut(string(probe.Scrape(a, a.gateways[0])), "\n"+series+" ")
 	text, _, _ := strings.Cut(after, "\n")
 	value, err := strconv.ParseFloat(cmp.Or(text, "0"), 64)
 	a.check(err)

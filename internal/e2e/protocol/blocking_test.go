@@ -112,7 +112,7 @@ func TestBlockedClientThatLeavesPopsNothing(t *testing.T) {
 
 func TestBlockedCommandWhoseConnectionBreaksGetsAnError(t *testing.T) {
 	t.Parallel()
-	everyWay(t, func(a *app) {
+	everyWayAnew(t, func(a *app) {
 		c, where := a.connect(0), a.locate("k")
 		c.Send("BLPOP", "k", "0")
 		a.awaitBlocked(where, 1)

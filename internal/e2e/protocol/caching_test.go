@@ -205,7 +205,7 @@ func TestInvalidationWaitsBehindAReplyThatIsHeldUp(t *testing.T) {
 
 func TestLostBackendConnectionInvalidatesEverything(t *testing.T) {
 	t.Parallel()
-	inRESP3(t, func(a *app) {
+	inEach(t, newApp, []snapshot.Mode{single, sharded}, []int{3}, func(a *app) {
 		k, where := a.key("k"), a.locate(a.tenant.Name)
 		clients := []*cache{a.cachingClient(0), a.cachingClient(1, "NOLOOP")}
 		for _, c := range clients {

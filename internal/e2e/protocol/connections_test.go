@@ -35,7 +35,7 @@ func TestHelloWithCredentialsOpensEitherProtocolOnOnePort(t *testing.T) {
 
 func TestUserDatabaseAndProtocolAreRestoredAfterABackendConnectionDrops(t *testing.T) {
 	t.Parallel()
-	everyWay(t, func(a *app) {
+	everyWayAnew(t, func(a *app) {
 		credential, err := a.stack.API.AddCredential(a.Context(), a.tenant.Name, true)
 		a.check(err)
 		c, reader, where := a.connect(0), wire.SignIn(a.T, a.gateways[0].Addr, credential, a.protocol), a.locate("h")

@@ -91,8 +91,13 @@ func (a *app) cut(s site) {
 	if len(users) == 0 {
 		a.Fatalf("the tenant has no connection to %s", s.node.Name())
 	}
+	// A second kill for one user could meet a connection that a gateway has made since the first.
+	killed := make(map[string]bool)
 	for _, user := range users {
-		a.check(s.node.Do(a.Context(), "CLIENT", "KILL", "USER", user[1]).Error())
+		if name := user[1]; !killed[name] {
+			killed[name] = true
+			a.check(s.node.Do(a.Context(), "CLIENT", "KILL", "USER", name).Error())
+		}
 	}
 }
 

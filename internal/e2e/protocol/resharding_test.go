@@ -17,7 +17,7 @@ import (
 func underEachMove(t *testing.T, test func(*app, move)) {
 	protocol := 2
 	for _, name := range []string{"key by key", "at once"} {
-		t.Run(name, func(t *testing.T) { test(borrowApp(t, inMode(sharded), protocol), moves()[name]) })
+		t.Run(name, func(t *testing.T) { test(usedApp(t, sharded, protocol), moves()[name]) })
 		protocol++
 	}
 }

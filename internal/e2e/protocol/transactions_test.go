@@ -89,7 +89,7 @@ func TestEveryEndOfAWatchHandsItsConnectionOnClean(t *testing.T) {
 
 func TestWatchWhoseConnectionBreaksIsAConflict(t *testing.T) {
 	t.Parallel()
-	everyWay(t, func(a *app) {
+	everyWayAnew(t, func(a *app) {
 		c, where := a.connect(0), a.locate("k")
 		c.Want("+OK", "WATCH", "k")
 		a.cut(where)
