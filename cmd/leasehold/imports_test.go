@@ -37,7 +37,7 @@ var layers = []string{
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",
 	"gateway/metrics gateway/loop gateway/refusal",
-	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/chore gateway/fifo",
+	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/periodic gateway/fifo",
 
 	"internal",
 }

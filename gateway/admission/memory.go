@@ -25,7 +25,7 @@ func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp
 			return refused
 		}
 	}
-	r.Credit.Suspect(price.Renamed)
+	r.Credit.MeasureAlone(price.Renamed)
 	measureLater(s, price)
 	return nil
 }
@@ -107,7 +107,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 	if refused != nil && (grows || scripted && refused.IsUnavailable() || creep.Cost > 0 && !quota.Tolerate(creep)) {
 		return room, refused
 	}
-	r.Credit.Suspect(renamed)
+	r.Credit.MeasureAlone(renamed)
 	for _, price := range unsure {
 		measureLater(s, price)
 	}

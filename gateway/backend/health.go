@@ -37,8 +37,8 @@ type health struct {
 	addr    string
 	// These change under mu, and are read without it.
 	doubted, open atomic.Bool
-	// wanted says that a job has met the open breaker.
-	wanted atomic.Bool
+	// wanted is when a job last met the open breaker, in nanoseconds since 1970.
+	wanted atomic.Int64
 	// recovered is nil until the node has ended a silence: its own, or that of the primary that it replaced.
 	recovered atomic.Pointer[time.Time]
 	counts    metrics.Node
@@ -78,6 +78,11 @@ func (c *Cluster) Down(addr string) bool {
 func (c *Cluster) Refuses(addr string) bool {
 	h := (*c.healths.Load())[addr]
 	return h != nil && !h.admits()
+}
+
+// LastRefused returns when Refuses last reported true of a node. Probes end forgetAfter that.
+func (c *Cluster) LastRefused(addr string) time.Time {
+	return time.Unix(0, c.health(addr).wanted.Load())
 }
 
 // Recovered returns when a node last answered again after its breaker had opened, or took
@@ -151,7 +156,7 @@ func (h *health) admits() bool {
 	if !h.open.Load() {
 		return true
 	}
-	h.wanted.Store(true)
+	h.wanted.Store(time.Now().UnixNano())
 	return false
 }
 
@@ -197,7 +202,7 @@ func ping(pool *ConnPool, addr string, deadline time.Time) {
 func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 	rest := backoff.NewExponentialBackOff()
 	rest.InitialInterval, rest.MaxInterval = 50*time.Millisecond, 400*time.Millisecond
-	for lastWanted := time.Now(); ; {
+	for began := time.Now(); ; {
 		h.mu.Lock()
 		cleared := h.cleared
 		h.mu.Unlock()
@@ -209,12 +214,10 @@ func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 				break
 			}
 		}
-		if h.wanted.Swap(false) {
-			lastWanted = time.Now()
-		}
+		unwanted := min(time.Since(began), time.Since(h.cluster.LastRefused(h.addr)))
 		// A node that has left the cluster is probed only until its connections are given up.
 		gone := h.open.Load() && !h.cluster.Topology().Lists(h.addr)
-		if !h.judge(cleared, ctx.Err() == nil && time.Since(lastWanted) < forgetAfter && !gone) {
+		if !h.judge(cleared, ctx.Err() == nil && unwanted < forgetAfter && !gone) {
 			return
 		}
 		select {

@@ -57,8 +57,8 @@ func (m *moves) lookLater(c *Cluster, addr string, last NodeSlots) {
 func (m *moves) look(c *Cluster, addr string, last NodeSlots) {
 	now := last
 	if !c.Down(addr) {
-		if holding, ok := c.NodeSlots(addr, time.Now().Add(probeTimeout)); ok {
-			now = holding
+		if nodeSlots, ok := c.NodeSlots(addr, time.Now().Add(probeTimeout)); ok {
+			now = nodeSlots
 		}
 	}
 	m.mu.Lock()

@@ -17,7 +17,7 @@ import (
 type Injector struct {
 	rules    atomic.Pointer[[]snapshot.Fault]
 	injected atomic.Int64
-	held     holding
+	held     delayedReplies
 }
 
 // Follow replaces the rules by those of faults that can concern a tenant.

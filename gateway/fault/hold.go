@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// holding is the replies that latency rules keep waiting.
-type holding struct {
+// delayedReplies is the replies that latency rules keep waiting.
+type delayedReplies struct {
 	mu sync.Mutex
 	// wanted says that the tenant has a latency rule.
 	wanted bool
@@ -38,7 +38,7 @@ func (in *Injector) Hold(delay time.Duration, release func(early bool)) {
 	h.timers[timer] = false
 }
 
-func (h *holding) follow(wanted bool) {
+func (h *delayedReplies) follow(wanted bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.wanted = wanted; wanted {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/tracking"
@@ -30,7 +30,7 @@ const (
 type Cache struct {
 	router func() *route.Router
 	reader *tracking.Client
-	refill *chore.Chore
+	refill *periodic.Job
 	// current is nil while nothing is to be cached.
 	current atomic.Pointer[Set]
 }
@@ -60,7 +60,7 @@ type Entry struct {
 // invalidations go to table.
 func NewCache(router func() *route.Router, table *tracking.Table) *Cache {
 	c := &Cache{router: router}
-	c.reader, c.refill = table.Join(c), chore.New(c.fill)
+	c.reader, c.refill = table.Join(c), periodic.New(c.fill)
 	return c
 }
 
@@ -147,7 +147,7 @@ func (c *Cache) Push(push []byte) {
 func (c *Cache) fill() time.Duration {
 	set := c.Current()
 	if set == nil {
-		return chore.Never
+		return periodic.Never
 	}
 	var reading sync.WaitGroup
 	for key, entry := range set.entries {
@@ -160,7 +160,7 @@ func (c *Cache) fill() time.Duration {
 	}
 	reading.Wait()
 	time.Sleep(refillRest)
-	return chore.Never
+	return periodic.Never
 }
 
 func (c *Cache) read(key []byte, e *Entry, era int) {

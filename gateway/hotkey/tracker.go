@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/internal/usage"
 )
 
@@ -52,7 +52,7 @@ type Key struct {
 type Tracker struct {
 	seed    maphash.Seed
 	found   func([]Key)
-	ranking *chore.Chore
+	ranking *periodic.Job
 	every   atomic.Int64 // mean number of commands from one sample to the next
 
 	mu sync.Mutex
@@ -75,7 +75,7 @@ type counts struct {
 func NewTracker(found func([]Key)) *Tracker {
 	t := &Tracker{seed: maphash.MakeSeed(), found: found}
 	t.every.Store(1)
-	t.ranking = chore.New(t.rank)
+	t.ranking = periodic.New(t.rank)
 	return t
 }
 
@@ -125,7 +125,7 @@ func (t *Tracker) rank() time.Duration {
 	c.byBytes.age()
 	c.total.scale(fade)
 	if c.seconds *= fade; c.quiet >= quietTicks {
-		t.counted, wait = nil, chore.Never
+		t.counted, wait = nil, periodic.Never
 	}
 	t.mu.Unlock()
 

@@ -170,14 +170,14 @@ type step struct {
 // take reports false where the view has proved to be out of date.
 func (s *step) take(c *cursor, owner string) bool {
 	if c.taker {
-		holding, ok := s.holding(owner)
+		nodeSlots, ok := s.nodeSlots(owner)
 		if !ok {
 			return true
 		}
-		if _, owned := holding.Run(c.slot); !owned {
+		if _, owned := nodeSlots.Run(c.slot); !owned {
 			return false
 		}
-		if taker := holding.Taker(c.slot); s.view.Lists(taker) && serial(s.view, taker) == c.node {
+		if taker := nodeSlots.Taker(c.slot); s.view.Lists(taker) && serial(s.view, taker) == c.node {
 			if p, ok := s.fetch(c, taker); ok {
 				s.accept(c, p, c.slot)
 			}
@@ -192,12 +192,12 @@ func (s *step) take(c *cursor, owner string) bool {
 	if !ok {
 		return true
 	}
-	holding, ok := s.holding(owner)
+	nodeSlots, ok := s.nodeSlots(owner)
 	if !ok {
 		return true
 	}
-	last, owned := holding.Run(c.slot)
-	taker, cluster := holding.Taker(last), c.cluster
+	last, owned := nodeSlots.Run(c.slot)
+	taker, cluster := nodeSlots.Taker(last), c.cluster
 	if !owned || taker != "" && !s.view.Lists(taker) {
 		return false
 	}
@@ -213,12 +213,12 @@ func (s *step) fetch(c *cursor, node string) (p page, ok bool) {
 	return p, s.failed == nil
 }
 
-func (s *step) holding(node string) (backend.NodeSlots, bool) {
-	holding, ok := s.cluster.NodeSlots(node, s.deadline)
+func (s *step) nodeSlots(node string) (backend.NodeSlots, bool) {
+	nodeSlots, ok := s.cluster.NodeSlots(node, s.deadline)
 	if !ok {
 		s.failed = route.FailureReply(backend.Unreachable)
 	}
-	return holding, ok
+	return nodeSlots, ok
 }
 
 // accept moves c past a page, of which only the slots up to last count. The node

@@ -23,8 +23,8 @@ return {}`
 const (
 	// meterTerm is how long an elected gateway has to publish its reading.
 	meterTerm = 3 * time.Second
-	// MaxSuspects is the most keys that a gateway may name in one request.
-	MaxSuspects = 1024
+	// MaxCandidates is the most keys that a gateway may name in one request.
+	MaxCandidates = 1024
 )
 
 // CreditRequest asks for write credit, which is bytes by which a tenant may grow.
@@ -43,8 +43,8 @@ type CreditRequest struct {
 	// gateway is Eager and half of what that reading allowed is out.
 	Oldest time.Duration
 	Eager  bool
-	// Suspects are keys for the next reading to measure one by one.
-	Suspects []string
+	// Candidates are keys for the next reading to measure one by one.
+	Candidates []string
 }
 
 // Credit is the answer to a CreditRequest.
@@ -66,16 +66,16 @@ type Election struct {
 	// Elsewhere is the credit that other gateways hold.
 	Elsewhere int64
 	// Notes are what the last meter left, and empty if that was this gateway.
-	Notes    []byte
-	Suspects []string
+	Notes      []byte
+	Candidates []string
 }
 
 // Credit serves a request, and returns false where the ledger is away.
 func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 	args := append([]string{
 		gateway, decimal(r.Held), decimal(r.Asked), strconv.FormatBool(r.Eager),
-		millis(r.Oldest), millis(r.Lapse), millis(meterTerm), decimal(MaxSuspects), decimal(r.Debt), decimal(r.Least),
-	}, r.Suspects...)
+		millis(r.Oldest), millis(r.Lapse), millis(meterTerm), decimal(MaxCandidates), decimal(r.Debt), decimal(r.Least),
+	}, r.Candidates...)
 	fields := l.promptly(creditScript, []string{"credit", "holders", "suspects"}, args...)
 	if len(fields) != 6 {
 		return Credit{}, false
@@ -87,7 +87,7 @@ func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 	if elected := resp.Elements(fields[5]); len(elected) == 3 {
 		credit.Election = &Election{Elsewhere: integer(elected[0]), Notes: resp.Text(elected[1])}
 		for _, key := range resp.Texts(elected[2]) {
-			credit.Election.Suspects = append(credit.Election.Suspects, string(key))
+			credit.Election.Candidates = append(credit.Election.Candidates, string(key))
 		}
 	}
 	return credit, true

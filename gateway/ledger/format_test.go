@@ -89,7 +89,7 @@ func TestFormatOneOpensWithNothingLost(t *testing.T) {
 	credit := answered(t, func() (Credit, bool) { return l.Credit("newer", CreditRequest{Asked: 9000, Lapse: time.Minute}) })
 	same("credit", credit, Credit{
 		Granted: 5000, Gateways: 2, Reading: []byte(`{"bytes":1000,"keys":10,"room":8000}`), Age: credit.Age,
-		Election: &Election{Elsewhere: 3000, Notes: []byte(`{"spread":1}`), Suspects: []string{"big-list"}},
+		Election: &Election{Elsewhere: 3000, Notes: []byte(`{"spread":1}`), Candidates: []string{"big-list"}},
 	})
 }
 

@@ -7,9 +7,9 @@
 //	PREFIX banned      hash: the SHA-1s that are refused, each field expiring
 //	PREFIX clients     hash: gateway to its connections, each field expiring
 //	PREFIX leases      hash: gateway to its shares of the quotas, each field expiring
-//	PREFIX credit      hash: the last reading of memory and its big keys, the next one's meter and suspects, and the credit left
+//	PREFIX credit      hash: the last reading of memory and its big keys, the next one's meter and candidates, and the credit left
 //	PREFIX holders     hash: gateway to its write credit, each field expiring
-//	PREFIX suspects    set: keys for the next reading to measure
+//	PREFIX suspects    set: candidates for big keys, which the next reading measures
 //	PREFIX turns       hash: node to the time from which slow work may have it again, each field expiring
 //	PREFIX stalling    hash: the commands that are refused, each field expiring
 //	PREFIX format      hash: "version" to the later format that has taken over, if one has

@@ -36,16 +36,16 @@ type eviction struct {
 
 // source is a node, with what it is thought to have that can be evicted.
 type source struct {
-	*holding
+	*nodeUsage
 	keys, bytes float64
 	barren      int
 }
 
 // free evicts excess bytes from the nodes. It reports false where it found too
 // little that the policy lets it take.
-func (e *eviction) free(holdings []*holding, excess int64) bool {
-	for _, floor := range []int64{idleFloor(holdings), -1} {
-		sources := sourcesOf(holdings, floor)
+func (e *eviction) free(usages []*nodeUsage, excess int64) bool {
+	for _, floor := range []int64{idleFloor(usages), -1} {
+		sources := sourcesOf(usages, floor)
 		for excess > 0 && len(sources) > 0 {
 			if time.Now().After(e.until) && e.bytes > 0 {
 				return true
@@ -58,11 +58,11 @@ func (e *eviction) free(holdings []*holding, excess int64) bool {
 }
 
 // idleFloor returns the idle time from which a key is among the idlest.
-func idleFloor(holdings []*holding) int64 {
+func idleFloor(usages []*nodeUsage) int64 {
 	var keys []sized
 	var total float64
-	for _, h := range holdings {
-		for _, key := range slices.Concat(h.measured, h.sampled) {
+	for _, u := range usages {
+		for _, key := range slices.Concat(u.measured, u.sampled) {
 			if key.idle >= 0 {
 				keys, total = append(keys, key), total+key.weight
 			}
@@ -80,15 +80,15 @@ func idleFloor(holdings []*holding) int64 {
 
 // sourcesOf returns the nodes that have keys idle from floor on. With -1 that is
 // any key, since the samples can miss the few that are to be had.
-func sourcesOf(holdings []*holding, floor int64) (sources []*source) {
-	for _, h := range holdings {
-		s := &source{holding: h}
-		for _, key := range slices.Concat(h.measured, h.sampled) {
+func sourcesOf(usages []*nodeUsage, floor int64) (sources []*source) {
+	for _, u := range usages {
+		s := &source{nodeUsage: u}
+		for _, key := range slices.Concat(u.measured, u.sampled) {
 			if key.idle >= floor {
 				s.keys, s.bytes = s.keys+key.weight, s.bytes+key.weight*float64(key.bytes)
 			}
 		}
-		if s.bytes > 0 && !h.failed() {
+		if s.bytes > 0 && !u.failed() {
 			sources = append(sources, s)
 		}
 	}

@@ -43,8 +43,8 @@ type sized struct {
 	weight float64
 }
 
-// holding is the tenant's part of one node during a reading.
-type holding struct {
+// nodeUsage is the tenant's part of one node during a reading.
+type nodeUsage struct {
 	*nodeNotes
 	limit int64
 	// stray is nil unless the node holds a migration's copies of keys that belong
@@ -81,36 +81,36 @@ type sampleCall struct {
 }
 
 // plan prepares the calls that measure a node.
-func (h *holding) plan(samples int, volatile bool, scanFrom int64) {
+func (u *nodeUsage) plan(samples int, volatile bool, scanFrom int64) {
 	add := func(into *[]sized, how string, count, depth int, more ...string) {
 		args := []string{how, decimal(count), decimal(depth), strconv.FormatBool(volatile), decimal(maxNameBytes)}
-		h.calls = append(h.calls, sampleCall{args, more, into})
+		u.calls = append(u.calls, sampleCall{args, more, into})
 	}
 	var names []string
-	for name := range h.listed {
+	for name := range u.listed {
 		names = append(names, name)
 	}
 	for chunk := range slices.Chunk(names, callKeys) {
-		add(&h.measured, "named", 0, max(shallow, deep/len(names)), chunk...)
+		add(&u.measured, "named", 0, max(shallow, deep/len(names)), chunk...)
 	}
 	// Where few keys are not listed, random ones would miss them, so the node gives all.
 	for ; samples > 0; samples -= callKeys {
-		add(&h.sampled, "random", min(samples, callKeys), shallow, decimal(min(len(names), callKeys)))
+		add(&u.sampled, "random", min(samples, callKeys), shallow, decimal(min(len(names), callKeys)))
 	}
 	if scanFrom > 0 {
-		add(&h.scanned, "scan", callKeys, shallow, cmp.Or(h.Census, "0"), decimal(scanFrom))
+		add(&u.scanned, "scan", callKeys, shallow, cmp.Or(u.Census, "0"), decimal(scanFrom))
 	}
 }
 
 // ask makes the planned calls, one at a time on each node and on all at once.
-func ask(router *route.Router, holdings []*holding) {
+func ask(router *route.Router, usages []*nodeUsage) {
 	for {
 		var calls []route.Call
-		var asked []*holding
-		for _, h := range holdings {
-			if len(h.calls) > 0 && !h.failed() {
-				args := slices.Concat(h.calls[0].args, h.calls[0].more)
-				calls, asked = append(calls, h.eval(router, sampleScript, args...)), append(asked, h)
+		var asked []*nodeUsage
+		for _, u := range usages {
+			if len(u.calls) > 0 && !u.failed() {
+				args := slices.Concat(u.calls[0].args, u.calls[0].more)
+				calls, asked = append(calls, u.eval(router, sampleScript, args...)), append(asked, u)
 			}
 		}
 		if len(calls) == 0 {
@@ -122,108 +122,108 @@ func ask(router *route.Router, holdings []*holding) {
 	}
 }
 
-func (h *holding) failed() bool { return h.failure != nil }
+func (u *nodeUsage) failed() bool { return u.failure != nil }
 
 // expiring reports whether most of the node's keys have expired, and wait to be deleted.
-func (h *holding) expiring() bool { return h.unsampled || h.expired > int64(len(h.sampled)) }
+func (u *nodeUsage) expiring() bool { return u.unsampled || u.expired > int64(len(u.sampled)) }
 
-func (h *holding) hear(reply []byte) {
+func (u *nodeUsage) hear(reply []byte) {
 	fields := resp.Elements(reply)
 	if len(fields) < 5 {
-		h.failure = reply
+		u.failure = reply
 		return
 	}
-	call := &h.calls[0]
+	call := &u.calls[0]
 	into := call.into
 	looked, _ := resp.Integer(fields[3])
-	if h.Keys, _ = resp.Integer(fields[0]); into == &h.sampled {
-		h.drawn += looked
+	if u.Keys, _ = resp.Integer(fields[0]); into == &u.sampled {
+		u.drawn += looked
 	}
 	// A call that runs out of time can give a single key, which must not stand for all the others.
-	tooFew := into == &h.sampled && h.drawn < min(minNodeSamples, h.Keys)
-	if into == &h.measured && looked < int64(len(call.more)) {
+	tooFew := into == &u.sampled && u.drawn < min(minNodeSamples, u.Keys)
+	if into == &u.measured && looked < int64(len(call.more)) {
 		call.more = call.more[looked:] // every listed key must be measured, while samples can be fewer
 	} else if !tooFew {
-		h.calls = h.calls[1:]
+		u.calls = u.calls[1:]
 	}
-	if into == &h.scanned {
-		h.Census = string(resp.Text(fields[1]))
+	if into == &u.scanned {
+		u.Census = string(resp.Text(fields[1]))
 	}
-	if into == &h.sampled {
+	if into == &u.sampled {
 		expired, _ := resp.Integer(fields[4])
-		h.expired += expired
-		if h.unsampled = looked == 0 && h.Keys > 0; h.unsampled {
-			h.calls, h.steadyMS = nil, 0
-		} else if h.Keys <= minNodeSamples && !tooFew {
-			h.calls = nil // it has given all that there is
+		u.expired += expired
+		if u.unsampled = looked == 0 && u.Keys > 0; u.unsampled {
+			u.calls, u.steadyMS = nil, 0
+		} else if u.Keys <= minNodeSamples && !tooFew {
+			u.calls = nil // it has given all that there is
 		}
 	}
 	if ttl, _ := resp.Integer(fields[2]); ttl >= 0 {
-		h.steadyMS = min(h.steadyMS, ttl)
+		u.steadyMS = min(u.steadyMS, ttl)
 	}
 	for rest := fields[5:]; len(rest) >= 3; rest = rest[3:] {
 		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])
-		if key.bytes += keyOverhead; h.stray != nil && key.named && h.stray([]byte(key.name)) {
-			if into == &h.sampled {
-				h.straysSampled++
+		if key.bytes += keyOverhead; u.stray != nil && key.named && u.stray([]byte(key.name)) {
+			if into == &u.sampled {
+				u.straysSampled++
 			}
-		} else if into == &h.measured || !key.named || !h.listed[key.name] {
+		} else if into == &u.measured || !key.named || !u.listed[key.name] {
 			*into = append(*into, key)
 		}
 	}
 }
 
 // estimate sets the node's use: the listed keys as measured, and the rest by their samples.
-func (h *holding) estimate() {
-	rest := float64(max(0, h.Keys-int64(len(h.measured))))
-	if h.straysSampled > 0 {
-		h.strays = int64(rest) * h.straysSampled / (h.straysSampled + int64(len(h.sampled)))
-		rest -= float64(h.strays)
+func (u *nodeUsage) estimate() {
+	rest := float64(max(0, u.Keys-int64(len(u.measured))))
+	if u.straysSampled > 0 {
+		u.strays = int64(rest) * u.straysSampled / (u.straysSampled + int64(len(u.sampled)))
+		rest -= float64(u.strays)
 	}
 	var listed, unlisted float64
-	for _, key := range h.measured {
+	for _, key := range u.measured {
 		listed += float64(key.bytes)
 	}
-	live := h.liveShare()
-	for i := range h.sampled {
-		key := &h.sampled[i]
-		key.weight = live * rest / float64(len(h.sampled))
+	live := u.liveShare()
+	for i := range u.sampled {
+		key := &u.sampled[i]
+		key.weight = live * rest / float64(len(u.sampled))
 		unlisted += key.weight * float64(key.bytes)
 	}
-	h.Bytes = int64(listed + unlisted)
+	u.Bytes = int64(listed + unlisted)
 	if live == 1 {
 		return
 	}
 	// Expired keys hold memory until the node deletes them, but cannot be measured. They keep
 	// the figure from falling faster than the number of keys. They never raise it, since
 	// live keys would be evicted for a guess.
-	held := float64(h.before.Bytes) * min(1, float64(h.Keys)/float64(max(h.before.Keys, 1)))
+	held := float64(u.before.Bytes) * min(1, float64(u.Keys)/float64(max(u.before.Keys, 1)))
 	if live > 0 {
 		held = min(held, listed+unlisted/live)
 	}
-	h.Bytes = max(h.Bytes, int64(held))
+	u.Bytes = max(u.Bytes, int64(held))
 }
 
 // liveShare returns the part of the keys that has not expired. It errs low, by about two
 // standard errors.
-func (h *holding) liveShare() float64 {
-	drawn := float64(int64(len(h.sampled)) + h.straysSampled)
+func (u *nodeUsage) liveShare() float64 {
+	drawn := float64(int64(len(u.sampled)) + u.straysSampled)
 	switch {
-	case h.expired == 0 && (drawn > 0 || !h.unsampled):
+	case u.expired == 0 && (drawn > 0 || !u.unsampled):
 		return 1
 	case drawn == 0:
 		return 0
 	}
-	return drawn / (drawn + float64(h.expired)*(1+2/math.Sqrt(drawn)))
+	return drawn / (drawn + float64(u.expired)*(1+2/math.Sqrt(drawn)))
 }
 
 // spread returns the variance of the sampled sizes over the square of their mean.
-func spread(holdings []*holding) float64 {
+func spread(usages []*nodeUsage) float64 {
 	var count, sum, squares float64
-	for _, h := range holdings {
-		for _, key := range h.sampled {
+	for _, u := range usages {
+		for _, key := range u.sampled {
 			size := float64(key.bytes)
 			count, sum, squares = count+key.weight, sum+key.weight*size, squares+key.weight*size*size
 		}

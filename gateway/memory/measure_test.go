@@ -10,33 +10,33 @@ func TestExpiredKeysNeverRaiseTheEstimate(t *testing.T) {
 	draws := func(n int) []sized { return slices.Repeat([]sized{{bytes: 1000}}, n) }
 	before := nodeNotes{Keys: 10_000, Bytes: 2_000_000}
 	for name, c := range map[string]struct {
-		holding     holding
+		nodeUsage   nodeUsage
 		keys        int64
 		least, most int64
 	}{
-		"none has expired":                    {holding{sampled: draws(100)}, 10_000, 10_000_000, 10_000_000},
-		"nine in ten have":                    {holding{sampled: draws(100), expired: 900}, 10_000, 2_000_000, 2_000_000},
-		"none could be drawn":                 {holding{unsampled: true}, 10_000, 2_000_000, 2_000_000},
-		"the node has deleted half":           {holding{unsampled: true}, 5000, 1_000_000, 1_000_000},
-		"more have come and expired":          {holding{unsampled: true}, 50_000, 2_000_000, 2_000_000},
-		"live keys have grown beside expired": {holding{sampled: draws(100), expired: 100}, 10_000, 4_500_000, 5_000_000},
-		"live keys have shrunk":               {holding{sampled: slices.Repeat([]sized{{bytes: 50}}, 100), expired: 5}, 10_000, 499_000, 500_000},
+		"none has expired":                    {nodeUsage{sampled: draws(100)}, 10_000, 10_000_000, 10_000_000},
+		"nine in ten have":                    {nodeUsage{sampled: draws(100), expired: 900}, 10_000, 2_000_000, 2_000_000},
+		"none could be drawn":                 {nodeUsage{unsampled: true}, 10_000, 2_000_000, 2_000_000},
+		"the node has deleted half":           {nodeUsage{unsampled: true}, 5000, 1_000_000, 1_000_000},
+		"more have come and expired":          {nodeUsage{unsampled: true}, 50_000, 2_000_000, 2_000_000},
+		"live keys have grown beside expired": {nodeUsage{sampled: draws(100), expired: 100}, 10_000, 4_500_000, 5_000_000},
+		"live keys have shrunk":               {nodeUsage{sampled: slices.Repeat([]sized{{bytes: 50}}, 100), expired: 5}, 10_000, 499_000, 500_000},
 	} {
-		h := c.holding
-		h.nodeNotes, h.before = &nodeNotes{Keys: c.keys}, before
-		if h.estimate(); h.Bytes < c.least || h.Bytes > c.most {
-			t.Errorf("%s: estimated %d bytes, want %d to %d", name, h.Bytes, c.least, c.most)
+		u := c.nodeUsage
+		u.nodeNotes, u.before = &nodeNotes{Keys: c.keys}, before
+		if u.estimate(); u.Bytes < c.least || u.Bytes > c.most {
+			t.Errorf("%s: estimated %d bytes, want %d to %d", name, u.Bytes, c.least, c.most)
 		}
 	}
 }
 
 func TestSamplingGoesOnWhileItsCallsRunOutOfTime(t *testing.T) {
 	for _, c := range []struct{ keys, perCall, wantCalls int64 }{{100, 1, minNodeSamples}, {5, 1, 5}, {5, 5, 1}, {100, 96, 1}, {100, 0, 1}, {0, 0, 1}} {
-		h := holding{nodeNotes: new(nodeNotes)}
-		h.plan(minSamples, false, 0)
+		u := nodeUsage{nodeNotes: new(nodeNotes)}
+		u.plan(minSamples, false, 0)
 		var calls int64
-		for ; len(h.calls) > 0 && calls < 100; calls++ {
-			h.hear(fmt.Appendf(nil, "*5\r\n:%d\r\n$1\r\n0\r\n:-1\r\n:%d\r\n:0\r\n", c.keys, c.perCall))
+		for ; len(u.calls) > 0 && calls < 100; calls++ {
+			u.hear(fmt.Appendf(nil, "*5\r\n:%d\r\n$1\r\n0\r\n:-1\r\n:%d\r\n:0\r\n", c.keys, c.perCall))
 		}
 		if calls != c.wantCalls {
 			t.Errorf("%+v: it took %d calls", c, calls)

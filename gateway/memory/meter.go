@@ -68,7 +68,7 @@ type meter struct {
 	log   *slog.Logger
 	notes notes
 	// silent are the nodes that have not answered since they missed a deadline.
-	silent map[Node]*knock
+	silent map[Node]*probe
 }
 
 // newRouter does not keep the tenant's own deadline, which may be too short for this
@@ -81,17 +81,17 @@ func (m *meter) newRouter() *route.Router {
 }
 
 // read takes a reading, and makes room for a need beside the credit held elsewhere.
-func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, elsewhere int64) outcome {
+func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, elsewhere int64) outcome {
 	var router *route.Router
-	var holdings []*holding
+	var usages []*nodeUsage
 	for router == nil || router.Replaced() {
 		router = m.newRouter()
 		m.keys = router.Map()
-		if holdings = m.measure(router, config, suspects); m.surprised(holdings) {
-			holdings = m.measure(router, config, nil)
+		if usages = m.measure(router, config, candidates); m.surprised(usages) {
+			usages = m.measure(router, config, nil)
 		}
 	}
-	defer m.watchSilent(holdings)
+	defer m.watchSilent(usages)
 
 	quota := config.Quota.MemoryBytes
 	if m.keys.External() {
@@ -103,14 +103,14 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	}
 	evicts := config.Policy.Eviction != snapshot.EvictNone && !m.keys.External()
 	var o outcome
-	for _, h := range holdings {
-		target := h.limit
-		if h.Node == need.node {
-			target = min(target, withSlack(h.limit)-need.bytes)
+	for _, u := range usages {
+		target := u.limit
+		if u.Node == need.node {
+			target = min(target, withSlack(u.limit)-need.bytes)
 		}
-		if h.limit < quota && h.Bytes > target && (!evicts || !e.free([]*holding{h}, h.Bytes-target) && !h.failed()) && h.Bytes > h.limit {
-			o.FullNodes = append(o.FullNodes, h.Node)
-			o.Overrun = o.Overrun || overrun(h.Bytes, h.limit)
+		if u.limit < quota && u.Bytes > target && (!evicts || !e.free([]*nodeUsage{u}, u.Bytes-target) && !u.failed()) && u.Bytes > u.limit {
+			o.FullNodes = append(o.FullNodes, u.Node)
+			o.Overrun = o.Overrun || overrun(u.Bytes, u.limit)
 		}
 	}
 	// More credit than a reading gives out is for a large write. Room was made for that
@@ -120,11 +120,11 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 		expected = 0
 	}
 	target := max(0, min(quota, withSlack(quota)-expected-max(need.bytes, quota/40)))
-	freed := evicts && e.free(holdings, m.use()-target)
+	freed := evicts && e.free(usages, m.use()-target)
 	// A node that did not answer may have plenty to evict, and one that is deleting expired
 	// keys makes room by itself, so writes wait for those.
-	promising := func(h *holding) bool { return h.failed() || h.expiring() }
-	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(holdings, promising))
+	promising := func(u *nodeUsage) bool { return u.failed() || u.expiring() }
+	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(usages, promising))
 	o.Bytes, o.evicted = m.use(), e.keys
 	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
 	o.Tight = o.evicted > 0 || near(o.Bytes, need.bytes, quota)
@@ -136,16 +136,16 @@ func (m *meter) read(config *snapshot.Tenant, suspects []string, need need, else
 	fitsIn := func(use, bound int64) bool { return use+need.bytes+max(0, out-bound/20) <= withSlack(bound) }
 	fits := need.bytes > 0 && fitsIn(o.Bytes, quota)
 	o.SteadyMS = longestIdle.Milliseconds()
-	for _, h := range holdings {
-		if o.SteadyMS = min(o.SteadyMS, h.steadyMS); h.failed() {
+	for _, u := range usages {
+		if o.SteadyMS = min(o.SteadyMS, u.steadyMS); u.failed() {
 			o.SteadyMS = 0
-			m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", h.Addr, "error", string(resp.Text(h.failure)))
+			m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", u.Addr, "error", string(resp.Text(u.failure)))
 		}
-		if o.Keys += h.Keys - h.strays; h.limit < quota && !h.failed() && !slices.Contains(o.FullNodes, h.Node) {
-			o.Room = min(o.Room, withSlack(h.limit)-h.Bytes)
-			fits = fits && (h.Node != need.node || fitsIn(h.Bytes, h.limit))
-			o.Tight = o.Tight || near(h.Bytes, 0, h.limit) || h.Node == need.node && near(h.Bytes, need.bytes, h.limit)
-			o.behind = o.behind || h.Bytes > h.limit
+		if o.Keys += u.Keys - u.strays; u.limit < quota && !u.failed() && !slices.Contains(o.FullNodes, u.Node) {
+			o.Room = min(o.Room, withSlack(u.limit)-u.Bytes)
+			fits = fits && (u.Node != need.node || fitsIn(u.Bytes, u.limit))
+			o.Tight = o.Tight || near(u.Bytes, 0, u.limit) || u.Node == need.node && near(u.Bytes, need.bytes, u.limit)
+			o.behind = o.behind || u.Bytes > u.limit
 		}
 	}
 	if fits {
@@ -165,11 +165,11 @@ func (m *meter) use() (bytes int64) {
 }
 
 // measure brings the notes up to date for every node that answers.
-func (m *meter) measure(router *route.Router, config *snapshot.Tenant, suspects []string) []*holding {
-	holdings, byNode := m.holdings(config)
+func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidates []string) []*nodeUsage {
+	usages, byNode := m.usages(config)
 	list := func(node Node, name []byte) {
-		if h := byNode[node]; h != nil && (h.stray == nil || !h.stray(name)) {
-			h.listed[string(name)] = true
+		if u := byNode[node]; u != nil && (u.stray == nil || !u.stray(name)) {
+			u.listed[string(name)] = true
 		}
 	}
 	var moved []string // in a failover, or with their slot
@@ -178,7 +178,7 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, suspects 
 			moved = append(moved, string(key.Name))
 		}
 	}
-	m.notes.suspect(slices.Concat(moved, suspects))
+	m.notes.addCandidates(slices.Concat(moved, candidates))
 	for _, name := range m.notes.Unread {
 		list(nodeOf(m.keys, name), name)
 	}
@@ -188,74 +188,74 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, suspects 
 		scanFrom, m.notes.Census = big, time.Now()
 	}
 	var keys int64
-	for _, h := range holdings {
-		keys += h.Keys
+	for _, u := range usages {
+		keys += u.Keys
 	}
 	samples := min(max(m.notes.Spread/(precision*precision), minSamples), maxSamples)
-	for _, h := range holdings {
-		part := maxSamples / 2 / len(holdings)
+	for _, u := range usages {
+		part := maxSamples / 2 / len(usages)
 		if keys > 0 {
-			part = int(samples * float64(h.Keys) / float64(keys))
+			part = int(samples * float64(u.Keys) / float64(keys))
 		}
-		h.plan(max(part, minNodeSamples), config.Policy.Eviction == snapshot.EvictVolatileLRU, scanFrom)
+		u.plan(max(part, minNodeSamples), config.Policy.Eviction == snapshot.EvictVolatileLRU, scanFrom)
 	}
-	ask(router, holdings)
+	ask(router, usages)
 
 	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {
-		h := byNode[nodeOf(m.keys, name)]
-		return h != nil && h.listed[string(name)] && !h.failed()
+		u := byNode[nodeOf(m.keys, name)]
+		return u != nil && u.listed[string(name)] && !u.failed()
 	})
-	m.notes.Unread = m.notes.Unread[:min(len(m.notes.Unread), ledger.MaxSuspects)]
+	m.notes.Unread = m.notes.Unread[:min(len(m.notes.Unread), ledger.MaxCandidates)]
 	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byNode[key.Node] == nil || !byNode[key.Node].failed() })
-	for _, h := range holdings {
-		if !h.failed() {
-			h.estimate()
-			m.noteBig(h, big)
+	for _, u := range usages {
+		if !u.failed() {
+			u.estimate()
+			m.noteBig(u, big)
 		}
 	}
 	slices.SortFunc(m.notes.Big, func(a, b bigKey) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	m.notes.Big = m.notes.Big[:min(len(m.notes.Big), maxBigKeys)]
-	latest := spread(holdings)
+	latest := spread(usages)
 	m.notes.Spread = max(latest, 0.8*m.notes.Spread+0.2*latest)
-	return holdings
+	return usages
 }
 
 // surprised reports whether measuring again would do much better. A big key that was
 // not listed counts for nothing if the scan found it, and for many if a sample did.
-func (m *meter) surprised(holdings []*holding) bool {
+func (m *meter) surprised(usages []*nodeUsage) bool {
 	tolerable := precision * float64(m.use())
-	return slices.ContainsFunc(holdings, func(h *holding) bool { return h.unlisted > tolerable }) &&
-		!slices.ContainsFunc(holdings, (*holding).failed)
+	return slices.ContainsFunc(usages, func(u *nodeUsage) bool { return u.unlisted > tolerable }) &&
+		!slices.ContainsFunc(usages, (*nodeUsage).failed)
 }
 
-// holdings returns an entry for each primary, and keeps notes on those alone.
-func (m *meter) holdings(config *snapshot.Tenant) (all []*holding, byNode map[Node]*holding) {
+// usages returns an entry for each primary, and keeps notes on those alone.
+func (m *meter) usages(config *snapshot.Tenant) (all []*nodeUsage, byNode map[Node]*nodeUsage) {
 	m.notes.follow(primaries(m.keys))
-	byNode = make(map[Node]*holding)
+	byNode = make(map[Node]*nodeUsage)
 	for _, noted := range m.notes.Nodes {
 		node := noted.Node
-		h := &holding{nodeNotes: noted, before: *noted, limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
+		u := &nodeUsage{nodeNotes: noted, before: *noted, limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if m.keys.External() {
-			h.limit = math.MaxInt64 / 2
+			u.limit = math.MaxInt64 / 2
 		} else if m.keys.HoldsStrays(node.Cluster) {
-			h.stray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
+			u.stray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
 		}
 		if k := m.silent[node]; k != nil && !k.heard.Load() {
-			h.failure, h.skipped = k.failure, true
+			u.failure, u.skipped = k.failure, true
 		}
-		all, byNode[node] = append(all, h), h
+		all, byNode[node] = append(all, u), u
 	}
 	return all, byNode
 }
 
-func (m *meter) noteBig(h *holding, big int64) {
+func (m *meter) noteBig(u *nodeUsage, big int64) {
 	seen := make(map[string]bool)
-	for _, key := range slices.Concat(h.measured, h.sampled, h.scanned) {
+	for _, key := range slices.Concat(u.measured, u.sampled, u.scanned) {
 		if key.named && key.bytes >= big && !seen[key.name] {
-			if seen[key.name] = true; !h.listed[key.name] {
-				h.unlisted = max(h.unlisted, key.weight*float64(key.bytes))
+			if seen[key.name] = true; !u.listed[key.name] {
+				u.unlisted = max(u.unlisted, key.weight*float64(key.bytes))
 			}
-			m.notes.Big = append(m.notes.Big, bigKey{h.Node, []byte(key.name), key.bytes})
+			m.notes.Big = append(m.notes.Big, bigKey{u.Node, []byte(key.name), key.bytes})
 		}
 	}
 }

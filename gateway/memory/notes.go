@@ -9,7 +9,7 @@ import (
 type notes struct {
 	Nodes []*nodeNotes `json:"nodes"`
 	Big   []bigKey     `json:"big"`
-	// Unread are suspects whose node has yet to answer, the oldest first.
+	// Unread are candidates whose node has yet to answer, the oldest first.
 	Unread [][]byte `json:"unread,omitempty"`
 	// Spread follows the spread of sizes, upwards at once and downwards slowly,
 	// so that a rare size is still sampled for when it has not come up lately.
@@ -17,7 +17,7 @@ type notes struct {
 	Census time.Time `json:"census"`
 }
 
-func (n *notes) suspect(names []string) {
+func (n *notes) addCandidates(names []string) {
 	known := make(map[string]bool, len(n.Unread)+len(names))
 	for _, name := range n.Unread {
 		known[string(name)] = true
@@ -29,7 +29,7 @@ func (n *notes) suspect(names []string) {
 	}
 }
 
-// names returns the keys to measure one by one: the suspects, then the big ones by size.
+// names returns the keys to measure one by one: the candidates, then the big ones by size.
 func (n *notes) names() (names []string) {
 	for _, name := range n.Unread {
 		names = append(names, string(name))

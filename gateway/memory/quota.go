@@ -20,8 +20,8 @@ import (
 
 	"example.com/leasehold/gateway/refusal"
 
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
@@ -51,7 +51,7 @@ type Options struct {
 // concurrent use.
 type Quota struct {
 	Options
-	rounds   *chore.Chore
+	rounds   *periodic.Job
 	underWay atomic.Int64 // credit spent on writes that are not yet answered
 	// shrunk says that a command may have freed memory since the last round.
 	shrunk atomic.Bool
@@ -76,9 +76,9 @@ type Quota struct {
 	reading     Reading
 	began       time.Time // of the reading
 	// stale is when something happened that the next reading must have seen.
-	stale    time.Time
-	suspects suspects
-	extents  map[string]int64
+	stale      time.Time
+	candidates bigKeyCandidates
+	extents    map[string]int64
 	// spare is what can be appended to a string before it grows.
 	spare map[string]int64
 	loans loans
@@ -100,7 +100,7 @@ type waiter struct {
 // New returns a quota that holds no credit yet.
 func New(options Options) *Quota {
 	q := &Quota{Options: options, meter: meter{router: options.Housekeeping, dropped: options.Dropped, log: options.Log}}
-	q.rounds = chore.New(q.round)
+	q.rounds = periodic.New(q.round)
 	q.pace.idle = longestIdle
 	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() {
 		q.rounds.Within(activeRound) // it came with data
@@ -118,18 +118,18 @@ type Write struct {
 // Receipt is for a write that is paid for. It must go to Done after the write's reply.
 type Receipt struct {
 	Cost int64
-	// suspects are kept back until the write has landed. A reading before that
+	// candidates are kept back until the write has landed. A reading before that
 	// would find them small, and forget them.
-	suspects []string
+	candidates []string
 	// loan is the room that a script was lent.
 	loan int64
 }
 
-// Suspect has keys measured by themselves once the write has landed.
-func (r *Receipt) Suspect(keys [][]byte) { r.suspects = append(namesOf(keys), r.suspects...) }
+// MeasureAlone has keys measured by themselves once the write has landed.
+func (r *Receipt) MeasureAlone(keys [][]byte) { r.candidates = append(namesOf(keys), r.candidates...) }
 
 // Empty reports whether Done has nothing to do.
-func (r *Receipt) Empty() bool { return r.Cost == 0 && r.loan == 0 && len(r.suspects) == 0 }
+func (r *Receipt) Empty() bool { return r.Cost == 0 && r.loan == 0 && len(r.candidates) == 0 }
 
 // TrySpend pays for a write if that needs no wait.
 func (q *Quota) TrySpend(now time.Time, w Write) (_ Receipt, paid bool) {
@@ -144,19 +144,19 @@ func (q *Quota) TrySpend(now time.Time, w Write) (_ Receipt, paid bool) {
 func (q *Quota) spendLocked(w Write) Receipt {
 	q.underWay.Add(w.Cost)
 	q.chargeLocked(w.Cost, nil)
-	return Receipt{Cost: w.Cost, suspects: q.pickLocked(w.Cost, w.Keys)}
+	return Receipt{Cost: w.Cost, candidates: q.pickLocked(w.Cost, w.Keys)}
 }
 
-func (q *Quota) pickLocked(size int64, keys [][]byte) (suspects []string) {
-	return q.suspects.pick(size, keys, q.Config().Quota.MemoryBytes)
+func (q *Quota) pickLocked(size int64, keys [][]byte) (candidates []string) {
+	return q.candidates.pick(size, keys, q.Config().Quota.MemoryBytes)
 }
 
-// chargeLocked takes credit, and notes suspects for the next reading.
-func (q *Quota) chargeLocked(credit int64, suspects []string) {
+// chargeLocked takes credit, and notes candidates for the next reading.
+func (q *Quota) chargeLocked(credit int64, candidates []string) {
 	q.credit -= credit
 	q.spent += credit
-	q.suspects.add(suspects)
-	if !q.low && (q.credit < q.want/2 || q.suspects.many()) {
+	q.candidates.add(candidates)
+	if !q.low && (q.credit < q.want/2 || q.candidates.many()) {
 		q.low = true
 		q.rounds.Within(0)
 	}
@@ -266,10 +266,10 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refused *refusal.Error, ans
 
 // Done says that a write has been answered.
 func (q *Quota) Done(r Receipt) {
-	if len(r.suspects) > 0 || r.loan > 0 {
+	if len(r.candidates) > 0 || r.loan > 0 {
 		q.mu.Lock()
 		q.loans.lent -= r.loan
-		q.chargeLocked(0, r.suspects)
+		q.chargeLocked(0, r.candidates)
 		q.mu.Unlock()
 	}
 	if q.underWay.Add(-r.Cost); r.Cost > q.Config().Quota.MemoryBytes/20 {

@@ -35,7 +35,7 @@ const (
 type pace struct {
 	last time.Time
 	// wrote is the last round that found that there had been writes, or that left
-	// suspects in the ledger.
+	// candidates in the ledger.
 	wrote time.Time
 	// heard is the last that the ledger answered.
 	heard time.Time
@@ -70,10 +70,10 @@ func (q *Quota) round() time.Duration {
 		q.meterForAll(credit.Election, need)
 		return 0
 	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
-		q.meterAlone(request.Suspects, need)
+		q.meterAlone(request.Candidates, need)
 		q.pace.unshared = !answered
 	case !answered:
-		q.nameAgain(request.Suspects)
+		q.nameAgain(request.Candidates)
 	}
 
 	switch p := &q.pace; {
@@ -84,10 +84,10 @@ func (q *Quota) round() time.Duration {
 		return longestRest
 	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
 		p.rest, p.idle = 0, activeRound
-	case p.wrote.After(p.heard): // other gateways need its suspects once the ledger is back
+	case p.wrote.After(p.heard): // other gateways need its candidates once the ledger is back
 		p.rest, p.idle = 0, min(4*p.idle, longestUnheard)
 	default:
-		// A ledger that did not answer may hold suspects that no reading has seen.
+		// A ledger that did not answer may hold candidates that no reading has seen.
 		if p.rest, p.idle = 0, min(4*p.idle, longestIdle); answered {
 			return max(p.idle, q.steadyFor(now))
 		}
@@ -100,11 +100,11 @@ func (q *Quota) round() time.Duration {
 func (q *Quota) askLedger(request ledger.CreditRequest, now time.Time) (credit ledger.Credit, answered bool) {
 	p := &q.pace
 	if p.unshared {
-		names := slices.Concat(request.Suspects, q.meter.notes.names())
-		request.Suspects = names[:min(len(names), ledger.MaxSuspects)]
+		names := slices.Concat(request.Candidates, q.meter.notes.names())
+		request.Candidates = names[:min(len(names), ledger.MaxCandidates)]
 	}
 	if credit, answered = q.Ledger.Credit(q.Gateway, request); answered {
-		if p.heard, p.unshared = now, false; len(request.Suspects) > 0 && credit.Election == nil {
+		if p.heard, p.unshared = now, false; len(request.Candidates) > 0 && credit.Election == nil {
 			p.wrote = now
 		}
 		q.receive(credit, now, request.Lapse)
@@ -112,11 +112,11 @@ func (q *Quota) askLedger(request ledger.CreditRequest, now time.Time) (credit l
 	return credit, answered
 }
 
-// nameAgain keeps suspects for the next request, since the ledger may not have them.
-func (q *Quota) nameAgain(suspects []string) {
+// nameAgain keeps candidates for the next request, since the ledger may not have them.
+func (q *Quota) nameAgain(candidates []string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.suspects.add(suspects)
+	q.candidates.add(candidates)
 }
 
 // steadyFor returns how long the last reading should hold, if it has seen all
@@ -188,7 +188,7 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	// Right after its own reading, only a write that waits is reason for another.
 	r.Eager = waiting > 0 || q.spent > 0 && !p.published
 	r.Debt, q.credit = max(0, -q.credit), max(0, q.credit)
-	r.Held, r.Asked, r.Suspects = q.credit+q.underWay.Load(), q.want-q.credit, q.suspects.take()
+	r.Held, r.Asked, r.Candidates = q.credit+q.underWay.Load(), q.want-q.credit, q.candidates.take()
 	r.Least = first.bytes - q.credit
 	q.credit += min(r.Asked, 0)
 	q.spent, q.low, q.active, p.last = 0, true, false, now
@@ -244,9 +244,9 @@ func (q *Quota) serve() bool {
 	return len(q.waiters) > 0
 }
 
-func (q *Quota) read(suspects []string, need need, elsewhere int64) outcome {
+func (q *Quota) read(candidates []string, need need, elsewhere int64) outcome {
 	began := time.Now()
-	o := q.meter.read(q.Config(), suspects, need, elsewhere)
+	o := q.meter.read(q.Config(), candidates, need, elsewhere)
 	q.Evicted(o.evicted)
 	q.report.Store(q.meter.report(o.Reading, began))
 	q.pace.behind = o.behind
@@ -261,7 +261,7 @@ func (q *Quota) meterForAll(election *ledger.Election, need need) {
 	if json.Unmarshal(election.Notes, &theirs) == nil {
 		q.meter.notes = theirs
 	}
-	o := q.read(election.Suspects, need, election.Elsewhere)
+	o := q.read(election.Candidates, need, election.Elsewhere)
 	// Neither holds anything that cannot be encoded.
 	reading, _ := json.Marshal(o.Reading)
 	notes, _ := json.Marshal(q.meter.notes)
@@ -269,11 +269,11 @@ func (q *Quota) meterForAll(election *ledger.Election, need need) {
 	q.pace.published = true
 }
 
-func (q *Quota) meterAlone(suspects []string, need need) {
+func (q *Quota) meterAlone(candidates []string, need need) {
 	q.mu.Lock()
 	unseen := q.underWay.Load() - q.spent
 	q.mu.Unlock()
-	o := q.read(suspects, need, 0)
+	o := q.read(candidates, need, 0)
 	part := max(o.Room, o.floor) / max(q.pace.gateways, 1)
 	if need.bytes <= o.Room {
 		part = max(part, min(need.bytes+need.underWay, o.Room))

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/loop/looptest"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/devstack"
@@ -65,14 +65,14 @@ func (h *haystack) gateway(name string) *Quota {
 	return &Quota{
 		Options: Options{Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log), Evicted: func(int64) {}},
 		meter:   meter{router: router, log: log},
-		rounds:  chore.New(func() time.Duration { return chore.Never }),
+		rounds:  periodic.New(func() time.Duration { return periodic.Never }),
 	}
 }
 
 // write runs the round that follows a write to some keys, in which a reading is due.
-func write(q *Quota, suspects ...string) {
+func write(q *Quota, candidates ...string) {
 	q.mu.Lock()
-	q.chargeLocked(1, suspects)
+	q.chargeLocked(1, candidates)
 	q.stale = time.Now()
 	q.mu.Unlock()
 	q.round()
@@ -86,7 +86,7 @@ func (h *haystack) wantFound(q *Quota) {
 	}
 }
 
-func TestASuspectOutlivesAReadingThatItsNodeMissed(t *testing.T) {
+func TestACandidateOutlivesAReadingThatItsNodeMissed(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("first")
@@ -97,11 +97,11 @@ func TestASuspectOutlivesAReadingThatItsNodeMissed(t *testing.T) {
 	h.wantFound(q)
 }
 
-func TestASuspectPassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
+func TestACandidatePassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	first := h.gateway("first")
-	first.meter.silent = map[Node]*knock{primaries(h.keys)[0]: {failure: route.Relocating()}}
+	first.meter.silent = map[Node]*probe{primaries(h.keys)[0]: {failure: route.Relocating()}}
 	devtest.Eventually(t, func() error {
 		if write(first, "big"); !first.pace.published {
 			return fmt.Errorf("the reading %+v is not published", first.reading)
@@ -148,7 +148,7 @@ func (h *haystack) publish(q *Quota) {
 	})
 }
 
-func TestSuspectsThatReachTheLedgerLateAreReadSoon(t *testing.T) {
+func TestCandidatesThatReachTheLedgerLateAreReadSoon(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	writer, other := h.gateway("writer"), h.gateway("other")
@@ -162,7 +162,7 @@ func TestSuspectsThatReachTheLedgerLateAreReadSoon(t *testing.T) {
 			return nil
 		}
 		if answered := writer.pace.heard.Equal(writer.pace.last); answered && wait > time.Minute {
-			t.Fatalf("the writer waits %v, though no shared reading has seen its suspect", wait)
+			t.Fatalf("the writer waits %v, though no shared reading has seen its candidate", wait)
 		}
 		return errors.New("the writer has published no reading")
 	})
@@ -195,7 +195,7 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
 	h.wantFound(q)
 	before := q.reading
 	q.meter.notes.Big[0].Node.Addr, q.meter.notes.Nodes[0].Addr = "former", "former"
-	q.meter.silent = map[Node]*knock{primaries(h.keys)[0]: {failure: route.Relocating()}}
+	q.meter.silent = map[Node]*probe{primaries(h.keys)[0]: {failure: route.Relocating()}}
 	if missed := q.read(nil, need{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
 		t.Errorf("the reading went from %+v to %+v", before, missed.Reading)
 	}

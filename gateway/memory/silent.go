@@ -7,37 +7,37 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// knock is a PING to a node that has been silent. Readings leave the node out
+// probe is a PING to a node that has been silent. Readings leave the node out
 // until it answers, or each would keep the writes to all other nodes waiting.
-type knock struct {
+type probe struct {
 	failure      []byte
 	heard, ended atomic.Bool
 }
 
 // Answer takes the reply to the PING.
-func (k *knock) Answer(reply []byte) {
+func (k *probe) Answer(reply []byte) {
 	k.heard.Store(!route.Unanswered(reply))
 	k.ended.Store(true)
 }
 
-// watchSilent keeps a knock under way for each node that did not answer a reading.
-func (m *meter) watchSilent(holdings []*holding) {
+// watchSilent keeps a probe under way for each node that did not answer a reading.
+func (m *meter) watchSilent(usages []*nodeUsage) {
 	before := m.silent
-	m.silent = make(map[Node]*knock)
-	for _, h := range holdings {
-		if !h.failed() || !route.Unanswered(h.failure) {
+	m.silent = make(map[Node]*probe)
+	for _, u := range usages {
+		if !u.failed() || !route.Unanswered(u.failure) {
 			continue
 		}
-		if k := before[h.Node]; k != nil && (!k.ended.Load() || k.heard.Load() && h.skipped) {
-			m.silent[h.Node] = k
+		if k := before[u.Node]; k != nil && (!k.ended.Load() || k.heard.Load() && u.skipped) {
+			m.silent[u.Node] = k
 			continue
 		}
-		k, router := &knock{failure: h.failure}, m.newRouter()
+		k, router := &probe{failure: u.failure}, m.newRouter()
 		if router.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
 			clear(m.silent)
 			return
 		}
-		m.silent[h.Node] = k
-		router.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: h.target(), Scope: route.OnNode, Waiter: k})
+		m.silent[u.Node] = k
+		router.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: u.target(), Scope: route.OnNode, Waiter: k})
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
@@ -46,7 +46,7 @@ type Mirror struct {
 	leader, follower Side
 	tally            *Tally
 	samples          chan sample
-	comparing        *chore.Chore
+	comparing        *periodic.Job
 }
 
 // sample is a key that a client has read. Only a string's value is compared.
@@ -58,7 +58,7 @@ type sample struct {
 // New returns a mirror that has nothing to do yet.
 func New(leader, follower Side, tally *Tally) *Mirror {
 	m := &Mirror{leader: leader, follower: follower, tally: tally, samples: make(chan sample, roundSamples)}
-	m.comparing = chore.New(m.compare)
+	m.comparing = periodic.New(m.compare)
 	return m
 }
 
@@ -102,7 +102,7 @@ func (m *Mirror) compare() time.Duration {
 	}
 	m.tally.reads.Add(int64(found))
 	m.tally.differing.Add(int64(len(differing)))
-	return chore.Never
+	return periodic.Never
 }
 
 // read returns how many of the keys the leader has, and those of them that differ.

@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
 )
 
 const (
@@ -83,7 +83,7 @@ type Stall struct {
 type Account struct {
 	Options
 	// sharing tells the ledger of debts and bans, and listing asks it for the big keys.
-	sharing, listing *chore.Chore
+	sharing, listing *periodic.Job
 
 	mu      sync.Mutex
 	gates   map[backend.Node]*gate
@@ -96,7 +96,7 @@ type Account struct {
 // New returns an account that asks nothing of the ledger until it is used.
 func New(options Options) *Account {
 	a := &Account{Options: options, gates: make(map[backend.Node]*gate)}
-	a.sharing, a.listing = chore.New(a.share), chore.New(a.listBigKeys)
+	a.sharing, a.listing = periodic.New(a.share), periodic.New(a.listBigKeys)
 	return a
 }
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
 )
 
 const (
@@ -112,5 +112,5 @@ func (a *Account) listBigKeys() time.Duration {
 		defer a.mu.Unlock()
 		a.history.sizes.big, a.history.sizes.listedAt = big, asked
 	}
-	return chore.Never
+	return periodic.Never
 }

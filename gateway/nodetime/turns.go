@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
 )
 
 const (
@@ -166,7 +166,7 @@ func (t *Ticket) settleLocked(took time.Duration) {
 func (a *Account) share() time.Duration {
 	var requests []ledger.TurnRequest
 	a.mu.Lock()
-	now, next := time.Now(), chore.Never
+	now, next := time.Now(), periodic.Never
 	for _, g := range a.gates {
 		switch debt := g.turns.unsettled(); {
 		case debt == 0:

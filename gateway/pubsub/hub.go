@@ -53,16 +53,16 @@ type Hub struct {
 	refused func()
 	prefix  string
 	// router returns a router as the gateway user.
-	router   func() *route.Router
-	chosen   atomic.Pointer[choice]
-	stations atomic.Pointer[Stations]
+	router    func() *route.Router
+	chosen    atomic.Pointer[choice]
+	listening atomic.Pointer[Clusters]
 
-	mu    sync.Mutex
-	masts map[*mast]struct{} // those that have antennas
+	mu   sync.Mutex
+	sets map[*subscriptionSet]struct{} // those that have subscriptions
 }
 
-// Stations are the clusters on which a tenant's messages can be published.
-type Stations struct {
+// Clusters are the clusters on which a tenant's messages can be published.
+type Clusters struct {
 	// Pools are signed in as the gateway user, in RESP3. Home is the one of them
 	// on which clients publish.
 	Pools []*backend.ConnPool
@@ -81,7 +81,7 @@ type choice struct {
 func NewHub(tenant snapshot.TenantID, router func() *route.Router, limits Limits, refused func()) *Hub {
 	h := &Hub{
 		limits: limits, refused: refused, prefix: tenant.ChannelPrefix(), router: router,
-		listing: make(chan struct{}, 1), masts: make(map[*mast]struct{}),
+		listing: make(chan struct{}, 1), sets: make(map[*subscriptionSet]struct{}),
 	}
 	h.patterns.limit = limits.Patterns
 	h.patterns.list = func() ([]string, []byte) { return h.list(Patterns, "*") }
@@ -89,17 +89,17 @@ func NewHub(tenant snapshot.TenantID, router func() *route.Router, limits Limits
 	return h
 }
 
-// Follow has subscribers listen on these stations and no others. It waits a
+// Follow has subscribers listen on these clusters and no others. It waits a
 // moment for those that are new, so that a switch to them loses no message.
-func (h *Hub) Follow(stations *Stations) {
+func (h *Hub) Follow(listening *Clusters) {
 	const patience = 500 * time.Millisecond
-	h.stations.Store(stations)
+	h.listening.Store(listening)
 	h.mu.Lock()
-	masts := slices.Collect(maps.Keys(h.masts))
+	sets := slices.Collect(maps.Keys(h.sets))
 	h.mu.Unlock()
 	var results []<-chan []byte
-	for _, m := range masts {
-		results = append(results, m.retune()...)
+	for _, m := range sets {
+		results = append(results, m.followClusters()...)
 	}
 	deadline := time.Now().Add(patience)
 	for _, result := range results {

@@ -12,21 +12,21 @@ type Signal struct {
 	channel string
 	raised  func()
 
-	start sync.Once
-	mast  mast
+	start   sync.Once
+	onNodes subscriptionSet
 }
 
 // NewSignal returns the signal of a name. After Listen, raised is called
 // whenever any gateway raises it, or may have done so unheard. It must not block.
 func (h *Hub) NewSignal(name string, raised func()) *Signal {
 	s := &Signal{hub: h, channel: h.name(signals, name), raised: raised}
-	s.mast = mast{hub: h, audience: s, homeOnly: true}
+	s.onNodes = subscriptionSet{hub: h, receiver: s, homeOnly: true}
 	return s
 }
 
 // Listen starts listening, the first time that it is called.
 func (s *Signal) Listen() {
-	s.start.Do(func() { s.mast.changeHome(nil) })
+	s.start.Do(func() { s.onNodes.changeHome(nil) })
 }
 
 // Raise sends the signal. It returns nil, or an error reply.
@@ -40,12 +40,12 @@ func (s *Signal) Raise() (failed []byte) {
 // Close stops listening for good.
 func (s *Signal) Close() {
 	s.start.Do(func() {})
-	s.mast.lower()
+	s.onNodes.close()
 }
 
 func (s *Signal) subscriptions() []byte { return resp.AppendCommand(nil, "SUBSCRIBE", s.channel) }
 
-func (s *Signal) tuned() { s.raised() }
+func (s *Signal) subscribed() { s.raised() }
 
 func (s *Signal) heard(words [][]byte) {
 	if len(words) > 0 && string(words[0]) == "message" {

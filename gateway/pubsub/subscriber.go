@@ -26,7 +26,7 @@ type Sink interface {
 type Subscriber struct {
 	hub       *Hub
 	sink      Sink
-	mast      mast
+	onNodes   subscriptionSet
 	nameBytes int
 
 	// mu is held while a message is passed on, so none follows the end of its
@@ -40,7 +40,7 @@ type Subscriber struct {
 // NewSubscriber returns a subscriber to nothing.
 func (h *Hub) NewSubscriber(sink Sink, version resp.Version) *Subscriber {
 	s := &Subscriber{hub: h, sink: sink, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
-	s.mast = mast{hub: h, audience: s}
+	s.onNodes = subscriptionSet{hub: h, receiver: s}
 	return s
 }
 
@@ -88,11 +88,11 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	}
 
 	commands := s.commands(nil, "SUBSCRIBE", kind, added)
-	if failed := await(s.mast.changeHome(commands), deadline); failed != nil {
+	if failed := await(s.onNodes.changeHome(commands), deadline); failed != nil {
 		s.remove(kind, added, time.Now())
 		return failed
 	}
-	for _, result := range s.mast.changeOthers(commands) {
+	for _, result := range s.onNodes.changeOthers(commands) {
 		await(result, deadline)
 	}
 	return reply
@@ -180,8 +180,8 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 	s.mu.Unlock()
 
 	if commands := s.commands(nil, "UNSUBSCRIBE", kind, names); listening {
-		await(s.mast.changeHome(commands), deadline)
-		s.mast.changeOthers(commands)
+		await(s.onNodes.changeHome(commands), deadline)
+		s.onNodes.changeOthers(commands)
 	}
 	if !s.Active() {
 		s.Close()
@@ -205,11 +205,11 @@ func (s *Subscriber) Close() {
 	s.mu.Unlock()
 	if commands != nil {
 		deadline := time.Now().Add(s.hub.timeout())
-		for _, result := range append([]<-chan []byte{s.mast.changeHome(commands)}, s.mast.changeOthers(commands)...) {
+		for _, result := range append([]<-chan []byte{s.onNodes.changeHome(commands)}, s.onNodes.changeOthers(commands)...) {
 			await(result, deadline)
 		}
 	}
-	s.mast.lower()
+	s.onNodes.close()
 }
 
 func await(result <-chan []byte, deadline time.Time) (failed []byte) {
@@ -261,7 +261,7 @@ func (s *Subscriber) subscriptions() (commands []byte) {
 	return commands
 }
 
-func (s *Subscriber) tuned() {}
+func (s *Subscriber) subscribed() {}
 
 // heard passes on "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT",
 // under the names that the client knows.

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 )
@@ -23,15 +23,15 @@ type Leaser func(ledger.Claim) (lease ledger.Lease, answered bool)
 // Shares is one gateway's part of one tenant's quotas. It is safe for concurrent use.
 type Shares struct {
 	lease   Leaser
-	renewal *chore.Chore
+	renewal *periodic.Job
 	// limitsKeys spares commands the lock while keys is empty.
 	limitsKeys atomic.Bool
 
-	mu         sync.Mutex
-	ops, bytes bucket
-	peak       bucket // of ops
-	keys       map[string]*bucket
-	seats      seats
+	mu          sync.Mutex
+	ops, bytes  bucket
+	peak        bucket // of ops
+	keys        map[string]*bucket
+	connections connectionQuota
 	// gateways is the number that held a lease when the ledger last said.
 	gateways int
 	// busy says that rates are being leased. The last claim was at claimed. Since then, stirred says
@@ -43,7 +43,7 @@ type Shares struct {
 // New returns shares that ask nothing of the ledger until they are used.
 func New(quota snapshot.Quota, lease Leaser) *Shares {
 	s := &Shares{lease: lease, gateways: 1}
-	s.renewal = chore.New(s.renew)
+	s.renewal = periodic.New(s.renew)
 	s.SetQuota(quota)
 	return s
 }
@@ -57,8 +57,8 @@ func (s *Shares) SetQuota(quota snapshot.Quota) {
 	if s.peak.quota != s.ops.quota {
 		s.peak = newPeak(s.ops.quota)
 	}
-	if s.seats.quota != quota.Connections {
-		s.seats.quota, s.seats.leased = quota.Connections, 0
+	if s.connections.quota != quota.Connections {
+		s.connections.quota, s.connections.leased = quota.Connections, 0
 	}
 }
 
@@ -168,9 +168,9 @@ func (s *Shares) Gateways() int {
 func (s *Shares) Close() {
 	s.renewal.Close()
 	s.mu.Lock()
-	leased := s.busy || s.seats.listed
-	s.seats.closed = true
-	s.seats.admitLocked(len(s.seats.joining))
+	leased := s.busy || s.connections.listed
+	s.connections.closed = true
+	s.connections.admitLocked(len(s.connections.joining))
 	s.mu.Unlock()
 	if leased {
 		s.lease(ledger.Claim{})

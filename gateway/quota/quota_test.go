@@ -14,20 +14,20 @@ import (
 
 var limits = snapshot.Quota{OpsPerSecond: 1000, BytesPerSecond: 1_000_000, Connections: 10}
 
-// book stands for the ledger. It grants a part of each rate, and some seats.
+// book stands for the ledger. It grants a part of each rate, and some connections.
 type book struct {
-	mu     sync.Mutex
-	part   float64
-	seats  int64
-	away   bool
-	claims []ledger.Claim
+	mu          sync.Mutex
+	part        float64
+	connections int64
+	away        bool
+	claims      []ledger.Claim
 }
 
 func (b *book) lease(claim ledger.Claim) (ledger.Lease, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.claims = append(b.claims, claim)
-	lease := ledger.Lease{Gateways: 2, Connections: max(claim.Held, min(claim.Held+claim.Joining, b.seats))}
+	lease := ledger.Lease{Gateways: 2, Connections: max(claim.Held, min(claim.Held+claim.Joining, b.connections))}
 	for _, rate := range claim.Rates {
 		lease.Rates = append(lease.Rates, b.part*rate.Quota)
 	}
@@ -165,8 +165,8 @@ func TestAGatewayAsksForWhatItUsesAndNothingWhenIdle(t *testing.T) {
 	})
 }
 
-func TestSeatsFollowTheLeaseAndAreAnEvenPartWithoutIt(t *testing.T) {
-	b := &book{seats: 3}
+func TestConnectionsFollowTheLeaseAndAreAnEvenPartWithoutIt(t *testing.T) {
+	b := &book{connections: 3}
 	withShares(t, b, func(t *testing.T, s *Shares) {
 		wantJoins := func(want int) {
 			t.Helper()

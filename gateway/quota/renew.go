@@ -26,14 +26,14 @@ func (s *Shares) renew() time.Duration {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, seats := time.Now(), &s.seats
+	now, connections := time.Now(), &s.connections
 	if answered {
-		s.gateways, seats.leased, seats.listed = lease.Gateways, lease.Connections, lease.Connections > 0
+		s.gateways, connections.leased, connections.listed = lease.Gateways, lease.Connections, lease.Connections > 0
 	} else {
-		seats.leased = max(seats.held, (seats.quota+int64(s.gateways)-1)/int64(s.gateways))
+		connections.leased = max(connections.held, (connections.quota+int64(s.gateways)-1)/int64(s.gateways))
 	}
-	seats.leased = min(seats.leased, seats.quota)
-	seats.admitLocked(int(claim.Joining))
+	connections.leased = min(connections.leased, connections.quota)
+	connections.admitLocked(int(claim.Joining))
 
 	for i, b := range buckets {
 		if answered && b.quota == claim.Rates[i].Quota {
@@ -51,20 +51,20 @@ func (s *Shares) renew() time.Duration {
 	if claim.Spare > 0 {
 		return renewEvery
 	}
-	return seats.remindIn()
+	return connections.remindIn()
 }
 
 // claim returns what to ask for, and the bucket of each rate in it.
 func (s *Shares) claim() (claim ledger.Claim, buckets []*bucket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, seats := time.Now(), &s.seats
-	claim = ledger.Claim{Quota: seats.quota, Held: seats.held, Joining: int64(len(seats.joining)), Lapse: seats.lapse()}
-	if seats.joined {
-		claim.Spare = spareSeats
+	now, connections := time.Now(), &s.connections
+	claim = ledger.Claim{Quota: connections.quota, Held: connections.held, Joining: int64(len(connections.joining)), Lapse: connections.lapse()}
+	if connections.joined {
+		claim.Spare = spareConnections
 	}
-	// The answer may take spare seats away, so none can be given out meanwhile.
-	seats.leased, seats.joined, seats.listed = 0, false, true
+	// The answer may take spare connections away, so none can be given out meanwhile.
+	connections.leased, connections.joined, connections.listed = 0, false, true
 
 	period := max(now.Sub(s.claimed), time.Millisecond)
 	add := func(name string, b *bucket) {

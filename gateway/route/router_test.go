@@ -214,3 +214,24 @@ func TestRepliesHeldForMergingStayWithinTheLimit(t *testing.T) {
 		t.Errorf("%d bytes still count as held", r.merging)
 	}
 }
+
+// A gateway forgets a node that nobody asks for, and all reads would then meet it again.
+func TestAReadThatGoesAroundAStalledReplicaCountsAsAskingForIt(t *testing.T) {
+	nodes := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone, Replicas: 1})
+	r, replica := routerTo(t, nodes), nodes.Replicas(nodes.Primaries()[0])[0]
+	cluster := r.keys.Clusters[0]
+	r.Replicas = &Replicas{Pools: r.pools}
+	r.Follow(&snapshot.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica})
+	read := func() string { return string(r.Do(Call{Wire: resp.AppendCommand(nil, "GET", "k"), Stale: true})[0]) }
+	devtest.Check(t, replica.Pause())
+	devtest.Eventually(t, func() error {
+		if read(); !cluster.Down(replica.Addr) {
+			return errors.New("the replica's breaker is closed")
+		}
+		return nil
+	})
+	before := time.Now()
+	if got := read(); got != "$-1\r\n" || cluster.LastRefused(replica.Addr).Before(before) {
+		t.Errorf("the read got %q, and the replica was last asked for at %v", got, cluster.LastRefused(replica.Addr))
+	}
+}

@@ -8,7 +8,7 @@ import (
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/internal/usage"
 
-	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/periodic"
 )
 
 const (
@@ -93,7 +93,7 @@ func (s *Store) shareBans() time.Duration {
 		}
 		s.mu.Unlock()
 	}
-	return chore.Never
+	return periodic.Never
 }
 
 // KnowsBans reports whether ReadBans has been called since other gateways last changed anything.

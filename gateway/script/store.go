@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -30,7 +30,7 @@ type Store struct {
 	ledger *ledger.Ledger
 	// changed is how gateways tell each other of SCRIPT FLUSH and of bans.
 	changed *pubsub.Signal
-	sharing *chore.Chore
+	sharing *periodic.Job
 	// housekeeping returns a router on which scripts can be compiled.
 	housekeeping func() *route.Router
 	// migrating reports whether the tenant may be switched to another ledger.
@@ -57,7 +57,7 @@ type Store struct {
 func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Router, migrating func() bool) *Store {
 	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, seed: maphash.MakeSeed(), bansEra: -1}
 	s.bans, s.unshared = make(map[string]time.Time), make(map[string]time.Time)
-	s.sharing = chore.New(s.shareBans)
+	s.sharing = periodic.New(s.shareBans)
 	s.changed = hub.NewSignal("scripts", s.forget)
 	return s
 }

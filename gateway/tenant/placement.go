@@ -99,7 +99,7 @@ func (t *Tenant) listen(l layout) {
 		clusters = slices.Concat(clusters, l.follower.keys.Clusters)
 	}
 	t.subscribing = make(map[*backend.Cluster]*backend.ConnPool)
-	var stations pubsub.Stations
+	var listening pubsub.Clusters
 	for _, cluster := range clusters {
 		if t.subscribing[cluster] != nil {
 			continue
@@ -108,16 +108,16 @@ func (t *Tenant) listen(l layout) {
 		if delete(before, cluster); pool == nil {
 			pool = t.pool(cluster, backend.Profile{Version: resp.V3, User: cluster.Config().Gateway})
 		}
-		t.subscribing[cluster], stations.Pools = pool, append(stations.Pools, pool)
+		t.subscribing[cluster], listening.Pools = pool, append(listening.Pools, pool)
 	}
-	stations.Home = t.subscribing[l.keys.Clusters[l.keys.Home]]
-	// Each subscriber needs a connection to every station, on both sides.
+	listening.Home = t.subscribing[l.keys.Clusters[l.keys.Home]]
+	// Each subscriber needs a connection to every cluster, on both sides.
 	fewest := len(l.keys.Clusters)
 	if l.follower != nil {
 		fewest = min(fewest, len(l.follower.keys.Clusters))
 	}
-	t.dedicated.SetLimit(int64(t.limits.DedicatedConnections * len(stations.Pools) / fewest))
-	t.Hub.Follow(&stations)
+	t.dedicated.SetLimit(int64(t.limits.DedicatedConnections * len(listening.Pools) / fewest))
+	t.Hub.Follow(&listening)
 	for _, pool := range before {
 		pool.Close()
 	}

@@ -3,7 +3,7 @@ package tracking
 import (
 	"time"
 
-	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 )
@@ -109,7 +109,7 @@ func (t *Table) checkRound() time.Duration {
 	}
 	wait := took * roundShare
 	if t.nextRound = time.Now().Add(wait); t.due.Len() == 0 {
-		wait = chore.Never
+		wait = periodic.Never
 	}
 	t.mu.Unlock()
 	if checks != nil {

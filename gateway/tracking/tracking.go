@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/budget"
-	"example.com/leasehold/gateway/chore"
 	"example.com/leasehold/gateway/fifo"
+	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 )
@@ -52,7 +52,7 @@ type Table struct {
 	maxBytes int
 	holder   *budget.Holder
 	send     func([]Check)
-	checking *chore.Chore
+	checking *periodic.Job
 
 	mu      sync.Mutex
 	entries map[string]*entry
@@ -99,7 +99,7 @@ type Client struct {
 // no more while holder, which may be nil, is tight. send starts checks, as Send does.
 func NewTable(maxBytes int, holder *budget.Holder, send func([]Check)) *Table {
 	t := &Table{maxBytes: maxBytes, holder: holder, send: send, entries: make(map[string]*entry), clients: make(map[*Client]struct{})}
-	t.checking = chore.New(t.checkRound)
+	t.checking = periodic.New(t.checkRound)
 	return t
 }
 

@@ -14,7 +14,7 @@ func TestOnlyLocksThatTenantsShareOnTheRequestPathCount(t *testing.T) {
 	}{
 		{[]string{lock, gatewayPackages + "quota.(*Shares).Take", session}, 0},
 		{[]string{"runtime.chanrecv1", gatewayPackages + "backend.(*Cluster).Refresh", session}, 0},
-		{[]string{lock, gatewayPackages + "backend.(*Cluster).health", gatewayPackages + "chore.(*Chore).run"}, 0},
+		{[]string{lock, gatewayPackages + "backend.(*Cluster).health", gatewayPackages + "periodic.(*Job).run"}, 0},
 		{[]string{lock, gatewayPackages + "backend.(*Cluster).health", session}, 3},
 		{[]string{"sync.(*RWMutex).RLock", "prometheus.(*metricMap).get", gatewayPackages + "session.(*Request).complete", session}, 3},
 	} {

@@ -174,12 +174,10 @@ func TestWriteThatNeedsEvictionFailsAtOnceOnANodeThatIsDown(t *testing.T) {
 	client.Want("-UNAVAILABLE...", "EXEC")
 }
 
-// A gateway forgets a node that nobody has asked for in a minute. Reads that go
-// around a replica count as asking, or they would all meet it again.
 func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	options := standalone()
 	options.Replicas, options.Settings = 1, map[string]string{"repl-timeout": "600"}
-	p := startNow(t, options)
+	p := start(t, options)
 	replica := p.cluster.Replicas(p.cluster.Primaries()[0])[0]
 	tenant := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica}})
 	client := p.signIn(tenant)
@@ -192,19 +190,10 @@ func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	})
 	devtest.Check(t, replica.Pause())
 	client.Want("-TIMEOUT...", "GET", "k")
-	// The minute starts before the other tests do, and passes while they run.
-	var reading sync.WaitGroup
-	reading.Go(func() {
-		for began := time.Now(); time.Since(began) < 62*time.Second; time.Sleep(100 * time.Millisecond) {
-			writeErr := client.TryWrite(wire.Encode("GET", "k"))
-			if reply, err := client.TryRead(); writeErr != nil || err != nil || reply.String() != "nil" {
-				t.Errorf("after %s a read got %s, %v", time.Since(began), reply, errors.Join(writeErr, err))
-				return
-			}
-		}
-	})
-	t.Parallel()
-	reading.Wait()
+	// This outlasts a probe, after which the breaker could close.
+	for began := time.Now(); time.Since(began) < 2500*time.Millisecond; time.Sleep(100 * time.Millisecond) {
+		client.Want("nil", "GET", "k")
+	}
 	node := probe.Label("node", replica.Addr)
 	if opened, open := p.metric("node_breaker_trips_total", node), p.metric("node_breaker_open", node); opened != 1 || open != 1 {
 		t.Errorf("the breaker opened %v times, and its state is %v", opened, open)

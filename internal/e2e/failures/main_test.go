@@ -45,11 +45,6 @@ type platform struct {
 func start(t *testing.T, options devstack.ClusterOptions) platform {
 	t.Helper()
 	t.Parallel()
-	return startNow(t, options)
-}
-
-// startNow is start for a test that calls t.Parallel later.
-func startNow(t *testing.T, options devstack.ClusterOptions) platform {
 	t.Helper()
 	options.Name = "alpha"
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{options}})

@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/internal/e2e/wire"
 )
 
-// A silent connection gives up its buffers, by way of a read deadline.
+// A silent connection gives up its buffers, which a neighbour's commands then use.
 func TestSilenceLosesNothing(t *testing.T) {
 	t.Parallel()
 	const silence = 3 * time.Second

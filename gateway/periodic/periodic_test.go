@@ -1,4 +1,4 @@
-package chore
+package periodic
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ func TestRunsWhenFirstDueAndNeverOverlap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		var began []time.Duration
-		c := New(func() time.Duration {
+		j := New(func() time.Duration {
 			began = append(began, time.Since(start))
 			time.Sleep(3 * time.Second)
 			if len(began) == 2 {
@@ -19,14 +19,14 @@ func TestRunsWhenFirstDueAndNeverOverlap(t *testing.T) {
 			}
 			return Never
 		})
-		c.Within(time.Hour)
-		c.Within(time.Second)
-		c.Within(time.Minute)
+		j.Within(time.Hour)
+		j.Within(time.Second)
+		j.Within(time.Minute)
 		time.Sleep(2 * time.Second)
-		c.Within(0) // during the first run
+		j.Within(0) // during the first run
 		time.Sleep(16 * time.Second)
-		c.Within(0)
-		c.Close() // during the third
+		j.Within(0)
+		j.Close() // during the third
 		if closed := time.Since(start); closed != 20*time.Second {
 			t.Errorf("Close returned after %s", closed)
 		}

@@ -13,23 +13,23 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// audience is who an antenna listens for.
-type audience interface {
+// receiver is who a subscription listens for.
+type receiver interface {
 	// subscriptions returns the commands that give a new connection all of them.
 	subscriptions() []byte
-	// tuned is called when a new connection has them.
-	tuned()
+	// subscribed is called when a new connection has them.
+	subscribed()
 	// heard delivers the words of a push, which are valid only during the call.
 	heard(words [][]byte)
 }
 
-// antenna keeps an audience's subscriptions on the tenant's node of one cluster,
+// subscription keeps a receiver subscribed on the tenant's node of one cluster,
 // through broken connections and changes of node. Messages published while it
 // has no connection are lost, as they are to any Valkey subscriber.
-type antenna struct {
+type subscription struct {
 	hub      *Hub
 	pool     *backend.ConnPool
-	audience audience
+	receiver receiver
 	wake     chan struct{}
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
@@ -39,43 +39,43 @@ type antenna struct {
 	waiters []chan<- []byte // each has room for its one result
 }
 
-func (h *Hub) newAntenna(pool *backend.ConnPool, a audience) *antenna {
+func (h *Hub) newSubscription(pool *backend.ConnPool, r receiver) *subscription {
 	ctx, cancel := context.WithCancel(context.Background())
-	ant := &antenna{hub: h, pool: pool, audience: a, wake: make(chan struct{}, 1), cancel: cancel}
-	ant.running.Go(func() { ant.run(ctx) })
-	return ant
+	sub := &subscription{hub: h, pool: pool, receiver: r, wake: make(chan struct{}, 1), cancel: cancel}
+	sub.running.Go(func() { sub.run(ctx) })
+	return sub
 }
 
-func (a *antenna) close() {
-	a.cancel()
-	a.running.Wait()
+func (s *subscription) close() {
+	s.cancel()
+	s.running.Wait()
 }
 
-// change sends commands that the audience's subscriptions already reflect. The
+// change sends commands that the receiver's channels already reflect. The
 // channel then gives nil, or an error reply.
-func (a *antenna) change(commands []byte) <-chan []byte {
+func (s *subscription) change(commands []byte) <-chan []byte {
 	result := make(chan []byte, 1)
-	a.mu.Lock()
-	a.changes, a.waiters = append(a.changes, commands...), append(a.waiters, result)
-	a.mu.Unlock()
+	s.mu.Lock()
+	s.changes, s.waiters = append(s.changes, commands...), append(s.waiters, result)
+	s.mu.Unlock()
 	select {
-	case a.wake <- struct{}{}:
+	case s.wake <- struct{}{}:
 	default:
 	}
 	return result
 }
 
-func (a *antenna) run(ctx context.Context) {
+func (s *subscription) run(ctx context.Context) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 20*time.Millisecond, time.Second
 	var conn *connection
 	defer func() { conn.close() }()
 	for {
-		view := a.pool.Cluster().Topology()
+		view := s.pool.Cluster().Topology()
 		var failed []byte
 		var lost <-chan struct{}
 		var again <-chan time.Time
-		if conn, failed = a.update(ctx, conn, a.hub.node(view)); failed == nil {
+		if conn, failed = s.update(ctx, conn, s.hub.node(view)); failed == nil {
 			lost = conn.lost
 			retry.Reset()
 		} else {
@@ -87,7 +87,7 @@ func (a *antenna) run(ctx context.Context) {
 		case <-lost:
 			conn = nil
 		case <-view.Outdated():
-		case <-a.wake:
+		case <-s.wake:
 		case <-again:
 		}
 	}
@@ -95,11 +95,11 @@ func (a *antenna) run(ctx context.Context) {
 
 // update brings the subscriptions on node up to date, and tells those who wait.
 // It returns the connection that holds them, or an error reply.
-func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ *connection, failed []byte) {
-	a.mu.Lock()
-	commands, waiters := a.changes, a.waiters
-	a.changes, a.waiters = nil, nil
-	a.mu.Unlock()
+func (s *subscription) update(ctx context.Context, conn *connection, node string) (_ *connection, failed []byte) {
+	s.mu.Lock()
+	commands, waiters := s.changes, s.waiters
+	s.changes, s.waiters = nil, nil
+	s.mu.Unlock()
 	defer func() {
 		for _, waiter := range waiters {
 			waiter <- failed
@@ -107,7 +107,7 @@ func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ 
 	}()
 
 	if conn != nil && conn.backend.Addr() == node {
-		if len(commands) == 0 || conn.run(ctx, commands, a.hub.timeout()) == nil {
+		if len(commands) == 0 || conn.run(ctx, commands, s.hub.timeout()) == nil {
 			return conn, nil
 		}
 		// It may have broken just now, and subscribing is safe to repeat.
@@ -116,20 +116,20 @@ func (a *antenna) update(ctx context.Context, conn *connection, node string) (_ 
 	if node == "" {
 		return nil, route.Unmapped()
 	}
-	conn = &connection{audience: a.audience, lost: make(chan struct{})}
-	conn.backend = a.pool.Listen(node, conn)
-	if failed = conn.run(ctx, a.audience.subscriptions(), a.hub.timeout()); failed != nil {
+	conn = &connection{receiver: s.receiver, lost: make(chan struct{})}
+	conn.backend = s.pool.Listen(node, conn)
+	if failed = conn.run(ctx, s.receiver.subscriptions(), s.hub.timeout()); failed != nil {
 		conn.close()
 		return nil, failed
 	}
-	a.audience.tuned()
+	s.receiver.subscribed()
 	return conn, nil
 }
 
-// connection is one of an antenna's connections, which never reconnects.
+// connection is one of a subscription's connections, which never reconnects.
 type connection struct {
 	backend  *backend.Conn
-	audience audience
+	receiver receiver
 	lost     chan struct{}
 }
 
@@ -142,7 +142,7 @@ func (c *connection) close() {
 func (c *connection) Lost() { close(c.lost) }
 
 func (c *connection) Pushed(push []byte) {
-	c.audience.heard(resp.Texts(push))
+	c.receiver.heard(resp.Texts(push))
 }
 
 // run sends commands whose answers are all pushes, so a PING behind them gives

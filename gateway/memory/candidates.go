@@ -8,16 +8,16 @@ import (
 	"example.com/leasehold/gateway/ledger"
 )
 
-// suspects are keys that may have become big. One is picked for every so many
+// bigKeyCandidates are keys that may have become big. One is picked for every so many
 // bytes written, so a key cannot get far, in one write or in many, unnoticed.
-type suspects struct {
+type bigKeyCandidates struct {
 	names []string
 	// next is the bytes until the next pick.
 	next int64
 }
 
-// pick returns those to suspect, if any, of keys that grow by about size.
-func (s *suspects) pick(size int64, keys [][]byte, quota int64) []string {
+// pick returns the candidates, if any, of keys that grow by about size.
+func (s *bigKeyCandidates) pick(size int64, keys [][]byte, quota int64) []string {
 	if s.next -= size; s.next > 0 || len(keys) == 0 {
 		return nil
 	}
@@ -30,25 +30,25 @@ func (s *suspects) pick(size int64, keys [][]byte, quota int64) []string {
 
 func namesOf(keys [][]byte) (names []string) {
 	for _, key := range keys {
-		if len(key) <= maxNameBytes && len(names) < ledger.MaxSuspects {
+		if len(key) <= maxNameBytes && len(names) < ledger.MaxCandidates {
 			names = append(names, string(key))
 		}
 	}
 	return names
 }
 
-func (s *suspects) add(names []string) {
+func (s *bigKeyCandidates) add(names []string) {
 	for _, name := range names {
-		if again := len(s.names) > 0 && s.names[len(s.names)-1] == name; !again && len(s.names) < ledger.MaxSuspects {
+		if again := len(s.names) > 0 && s.names[len(s.names)-1] == name; !again && len(s.names) < ledger.MaxCandidates {
 			s.names = append(s.names, name)
 		}
 	}
 }
 
-// heaviestFirst returns keys in the order in which to suspect them, where there
+// heaviestFirst returns keys in the order in which to pick them, where there
 // are so many that not all may be. weight is given an index.
 func heaviestFirst(keys [][]byte, weight func(i int) int64) [][]byte {
-	if len(keys) <= ledger.MaxSuspects/4 {
+	if len(keys) <= ledger.MaxCandidates/4 {
 		return keys
 	}
 	weights := make(map[string]int64, len(keys))
@@ -64,9 +64,9 @@ func heaviestFirst(keys [][]byte, weight func(i int) int64) [][]byte {
 }
 
 // many reports whether they should be handed on before more are lost.
-func (s *suspects) many() bool { return len(s.names) >= ledger.MaxSuspects/2 }
+func (s *bigKeyCandidates) many() bool { return len(s.names) >= ledger.MaxCandidates/2 }
 
-func (s *suspects) take() []string {
+func (s *bigKeyCandidates) take() []string {
 	names := s.names
 	s.names = nil
 	return names

@@ -3,13 +3,13 @@ package quota
 import (
 	"time"
 
-	"example.com/leasehold/gateway/chore"
+	"example.com/leasehold/gateway/periodic"
 )
 
 const (
-	// spareSeats is the most connections that a gateway leases ahead of need, so
+	// spareConnections is the most connections that a gateway leases ahead of need, so
 	// that a run of sign-ins does not wait for the ledger.
-	spareSeats = 16
+	spareConnections = 16
 	// A gateway that dies holds its connections until they lapse. That is soon
 	// where they are enough of the quota to keep its clients from reconnecting.
 	// Otherwise it is late, which makes an idle tenant cheap.
@@ -18,8 +18,8 @@ const (
 	lastLapse = 5 * time.Minute
 )
 
-// seats counts a tenant's connections on this gateway. Shares.mu guards it.
-type seats struct {
+// connectionQuota counts a tenant's connections on this gateway. Shares.mu guards it.
+type connectionQuota struct {
 	quota, held, leased int64
 	// joining holds, for each sign-in that waits for the ledger, where to answer.
 	joining []chan<- bool
@@ -34,20 +34,20 @@ type seats struct {
 // Leave. It may wait for one answer from the ledger.
 func (s *Shares) Join() bool {
 	s.mu.Lock()
-	seats := &s.seats
-	seats.joined = true
-	if seats.closed || seats.held >= seats.quota {
+	connections := &s.connections
+	connections.joined = true
+	if connections.closed || connections.held >= connections.quota {
 		s.mu.Unlock()
 		return false
 	}
-	if seats.held < seats.leased {
-		seats.held++
+	if connections.held < connections.leased {
+		connections.held++
 		s.renewal.Within(renewEvery)
 		s.mu.Unlock()
 		return true
 	}
 	answer := make(chan bool, 1)
-	seats.joining = append(seats.joining, answer)
+	connections.joining = append(connections.joining, answer)
 	s.renewal.Within(0)
 	s.mu.Unlock()
 	return <-answer
@@ -58,12 +58,12 @@ func (s *Shares) Leave() {
 	const releaseWithin = 20 * time.Millisecond
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.seats.held--
+	s.connections.held--
 	s.renewal.Within(releaseWithin)
 }
 
 // admitLocked answers the first n sign-ins that wait.
-func (s *seats) admitLocked(n int) {
+func (s *connectionQuota) admitLocked(n int) {
 	for _, answer := range s.joining[:n] {
 		admitted := s.held < s.leased && !s.closed
 		if admitted {
@@ -74,7 +74,7 @@ func (s *seats) admitLocked(n int) {
 	s.joining = s.joining[n:]
 }
 
-func (s *seats) lapse() time.Duration {
+func (s *connectionQuota) lapse() time.Duration {
 	switch held := s.held + int64(len(s.joining)); {
 	case held > s.quota/10:
 		return soonLapse
@@ -85,9 +85,9 @@ func (s *seats) lapse() time.Duration {
 }
 
 // remindIn returns the time until the ledger must hear of the connections again.
-func (s *seats) remindIn() time.Duration {
+func (s *connectionQuota) remindIn() time.Duration {
 	if s.held == 0 {
-		return chore.Never
+		return periodic.Never
 	}
 	return s.lapse() / 3
 }
