@@ -39,6 +39,9 @@ func limitKeys(s *session.Session, r *session.Request) (refused *refusal.Error) 
 func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.Error) {
 	t := s.Tenant
 	prepaid := &s.Batch.Prepaid
+	if t.Shares.Overdrawn() {
+		s.Refund()
+	}
 	// The commands that were read together pay at once, where the tenant can easily afford them.
 	if behind := s.Conn.Buffered(); behind > 0 && *prepaid == (quota.Cost{}) {
 		all := quota.Cost{Ops: price.Ops * (1 + behind/max(price.Bytes, 1)), Bytes: price.Bytes + behind}

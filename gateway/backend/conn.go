@@ -97,7 +97,7 @@ func (c *Conn) Post(job *Job) { c.loop.Post(func() { c.Send(job) }) }
 func (c *Conn) flushLater() {
 	if !c.flushDue {
 		c.flushDue = true
-		c.loop.FlushLater(c)
+		c.loop.FlushFirst(c)
 	}
 }
 

@@ -43,7 +43,7 @@ func (j *Job) Queued() time.Time { return j.queued }
 // Receiver gets the outcome of a job. Its methods must not block.
 type Receiver interface {
 	// Received delivers the reply, and the first error among the skipped
-	// replies or nil. Both are valid only during the call.
+	// replies or nil. Both are valid only during the call, unless the reply is longer than resp.LargeBytes.
 	Received(reply, refusal []byte)
 	Failed(why Failure)
 }

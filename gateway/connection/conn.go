@@ -90,7 +90,7 @@ func (c *Conn) open() bool { return c.leaving == "" && !c.ended.Load() }
 func (c *Conn) serveCommands() {
 	defer c.contain()
 	for hasRead := false; c.open(); {
-		req, whole, err := c.reader.Next()
+		req, whole, err := c.next()
 		switch {
 		case whole:
 			c.handler.Handle(req)
@@ -117,6 +117,17 @@ func (c *Conn) serveCommands() {
 			return
 		}
 	}
+}
+
+func (c *Conn) next() (resp.Request, bool, error) {
+	if !c.reader.Wide() {
+		return c.reader.Next()
+	}
+	var req resp.Request
+	var whole bool
+	var err error
+	c.Task.Off(func() { req, whole, err = c.reader.Next() })
+	return req, whole && !c.ended.Load(), err
 }
 
 func (c *Conn) endTurn(more bool) {

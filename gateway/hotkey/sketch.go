@@ -75,13 +75,25 @@ func (s *sketch) live() (slots []*slot) {
 	return slots
 }
 
-func (s *sketch) age() {
+// hasEvidence reports whether any key has enough samples to be judged.
+func (s *sketch) hasEvidence() bool {
+	for r := range s {
+		for i := range s[r] {
+			if s[r][i].samples >= evidence {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *sketch) age(ticks int, faded float64) {
 	for r := range s {
 		for i := range s[r] {
 			slot := &s[r][i]
-			slot.votes *= fade
-			slot.scale(fade)
-			slot.quiet++
+			slot.votes *= faded
+			slot.scale(faded)
+			slot.quiet += ticks
 		}
 	}
 }

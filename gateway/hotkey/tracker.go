@@ -25,10 +25,13 @@ const (
 
 	// samplesPerSecond is what sampling aims at, however busy the tenant is.
 	samplesPerSecond = 2000
+
 	// Each tick, what has been counted fades, so about the last 2 s matter.
 	tick       = 250 * time.Millisecond
 	fade       = 0.87
 	quietTicks = 8
+	// Keys are ranked once there are enoughSamples, after from one to mostTicks ticks.
+	enoughSamples, mostTicks = 200, 4
 
 	// A key is hot if it has hotShare of the operations or the bytes, and where
 	// there is a crowd, standOut times the middle key's and luck standard
@@ -66,8 +69,8 @@ type counts struct {
 	seconds        float64 // over which total was counted, faded likewise
 	ticked         time.Time
 	// commands estimates those since the last tick.
-	commands int
-	quiet    int
+	commands, samples int
+	quiet             int
 }
 
 // NewTracker returns a tracker that calls found with the busiest keys, most
@@ -99,13 +102,16 @@ func (t *Tracker) Observe(s Sample) {
 	defer t.mu.Unlock()
 	if t.counted == nil {
 		t.counted = &counts{ticked: time.Now()}
-		t.ranking.Within(tick)
+		t.ranking.Within(mostTicks * tick)
 	}
 	c := t.counted
 	c.byOps.vote(hash, s.Key, w.ops, w)
 	c.byBytes.vote(hash, s.Key, w.bytes, w)
 	c.total.add(w)
-	c.commands += s.Commands
+	c.commands, c.samples = c.commands+s.Commands, c.samples+1
+	if c.samples == enoughSamples {
+		t.ranking.Within(max(tick-time.Since(c.ticked), 0))
+	}
 }
 
 // Close stops ranking.
@@ -115,16 +121,22 @@ func (t *Tracker) rank() time.Duration {
 	t.mu.Lock()
 	c, now := t.counted, time.Now()
 	elapsed := now.Sub(c.ticked).Seconds()
-	t.every.Store(max(1, int64(float64(c.commands)/elapsed/samplesPerSecond)))
-	if c.quiet++; c.commands > 0 {
+	ticks, rate := max(1, int(math.Round(elapsed/tick.Seconds()))), float64(c.commands)/elapsed
+	t.every.Store(int64(max(1, rate/samplesPerSecond)))
+	c.quiet += ticks
+	if c.commands > 0 {
 		c.quiet = 0
 	}
-	c.seconds, c.ticked, c.commands = c.seconds+elapsed, now, 0
-	keys, wait := c.busiest(), tick
-	c.byOps.age()
-	c.byBytes.age()
-	c.total.scale(fade)
-	if c.seconds *= fade; c.quiet >= quietTicks {
+	c.seconds, c.ticked, c.commands, c.samples = c.seconds+elapsed, now, 0, 0
+	keys, wait, faded := c.busiest(), mostTicks*tick, math.Pow(fade, elapsed/tick.Seconds())
+	if len(keys) > 0 { // Those that are listed must not stay so for long after their traffic ends.
+		wait = tick
+	}
+	c.byOps.age(ticks, faded)
+	c.byBytes.age(ticks, faded)
+	c.total.scale(faded)
+	c.seconds *= faded
+	if c.quiet >= quietTicks {
 		t.counted, wait = nil, periodic.Never
 	}
 	t.mu.Unlock()
@@ -136,10 +148,10 @@ func (t *Tracker) rank() time.Duration {
 func (c *counts) busiest() []Key {
 	var keys []Key
 	collect := func(s *sketch, measure func(*weight) float64) {
-		slots := s.live()
-		if !slices.ContainsFunc(slots, func(s *slot) bool { return s.samples >= evidence }) {
-			return // as for most tenants, which spares the sort
+		if !s.hasEvidence() { // That is so for most tenants, and spares the sort.
+			return
 		}
+		slots := s.live()
 		slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(measure(&b.weight), measure(&a.weight)) })
 		bar := hotShare * measure(&c.total)
 		if len(slots) >= crowd {

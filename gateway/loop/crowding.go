@@ -15,20 +15,21 @@ const (
 	leastUnderWay = 1.5
 	longWait      = time.Millisecond
 	gap           = 1.5
-	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times
-	// as much done as before, and for at most pacedWindows. If it does not help at all, the loop does
+	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times as
+	// many replies as before, that much sooner, and for at most pacedWindows. If it does not help at all, the loop does
 	// without for twice as many windows each time.
 	pacedWindows          = 100
 	firstPause, lastPause = 4, 512
-	// A rival always gets one part in leastPart of what it got before.
+	// A rival gets at least one part in leastPart of what it got before. A group that cannot keep up
+	// with half of that is not held back by the queue alone.
 	leastPart = 8
 )
 
 // pacing is a loop's state for that.
 type pacing struct {
-	// crowded is nil while no group sets the pace. before is its units in the window before that.
+	// crowded is nil while no group sets the pace. before is what it got in the window before that.
 	crowded *queue
-	before  int
+	before  counts
 	rivals  []*queue
 	// windows counts those since pacing began or ended, and pause is how many must pass before it begins again.
 	windows, pause int
@@ -47,7 +48,7 @@ type rivalry struct {
 	held  bool
 }
 
-// Waited counts the time that a client's commands have been under way.
+// Waited counts the time that commands have been at nodes, where that is all a matter of queues.
 func (t *Task) Waited(total time.Duration, commands int) {
 	usage := t.Loop().load.countsOf(t.queue())
 	usage.waited, usage.answered = usage.waited+total, usage.answered+commands
@@ -95,10 +96,9 @@ func (l *Loop) judgePacing(elapsed time.Duration) {
 		}
 		return
 	}
-	helps := float64(p.crowded.usage.units) >= gap*float64(p.before)*float64(elapsed)/float64(window)
-	if helps && p.windows < pacedWindows {
+	if p.helps(elapsed) && p.windows < pacedWindows {
 		for _, q := range p.rivals {
-			q.rivalry.lead = max(0, q.rivalry.lead+q.usage.units-l.allowance(q))
+			q.rivalry.lead = min(max(0, q.rivalry.lead+q.usage.units-l.allowance(q)), q.rivalry.before/leastPart)
 		}
 		return
 	}
@@ -115,25 +115,48 @@ func (l *Loop) judgePacing(elapsed time.Duration) {
 	p.crowded, p.rivals, p.windows, p.pause = nil, nil, 0, pause
 }
 
+// perWindow scales counts from the time that they took.
+func (c counts) perWindow(elapsed time.Duration) counts {
+	scale := float64(window) / float64(elapsed)
+	c.units, c.answered, c.waited = int(float64(c.units)*scale), int(float64(c.answered)*scale), time.Duration(float64(c.waited)*scale)
+	return c
+}
+
+func (c counts) meanWait() time.Duration { return c.waited / time.Duration(max(c.answered, 1)) }
+
+func (p *pacing) helps(elapsed time.Duration) bool {
+	now := p.crowded.usage.perWindow(elapsed)
+	keepsUp := slices.ContainsFunc(p.rivals, func(q *queue) bool { return 2*leastPart*now.units >= q.rivalry.before })
+	return keepsUp && float64(now.answered) >= gap*float64(p.before.answered) && gap*float64(now.meanWait()) <= float64(p.before.meanWait())
+}
+
+// SetResources names what the group's commands queue for beyond the loop. Only groups that have one in common can be rivals.
+func (g *Group) SetResources(names []string) { g.resources.Store(&names) }
+
+func (g *Group) competesWith(other *Group) bool {
+	ours, theirs := g.resources.Load(), other.resources.Load()
+	return ours != nil && theirs != nil && slices.ContainsFunc(*ours, func(name string) bool { return slices.Contains(*theirs, name) })
+}
+
 // beginPacing gives the pace to the crowded group that gets least done, if there is one.
 func (l *Loop) beginPacing(elapsed time.Duration) {
 	queued := slices.DeleteFunc(slices.Clone(l.load.served), func(q *queue) bool {
-		return float64(q.usage.waited) < leastUnderWay*float64(elapsed) || q.usage.waited < longWait*time.Duration(q.usage.answered)
+		return float64(q.usage.waited) < leastUnderWay*float64(elapsed) || q.usage.meanWait() < longWait
 	})
 	if len(queued) < 2 {
 		return
 	}
 	crowded := slices.MinFunc(queued, func(a, b *queue) int { return cmp.Compare(a.usage.units, b.usage.units) })
 	rivals := slices.DeleteFunc(queued, func(q *queue) bool {
-		return float64(q.usage.waited) < gap*float64(crowded.usage.waited) || float64(q.usage.units) < gap*float64(crowded.usage.units)
+		return float64(q.usage.waited) < gap*float64(crowded.usage.waited) || float64(q.usage.units) < gap*float64(crowded.usage.units) ||
+			!q.group.competesWith(crowded.group)
 	})
 	if len(rivals) == 0 {
 		return
 	}
-	perWindow := func(q *queue) int { return max(1, int(time.Duration(q.usage.units)*window/elapsed)) }
 	for _, q := range rivals {
-		q.rivalry = rivalry{before: perWindow(q)}
+		q.rivalry = rivalry{before: max(1, q.usage.perWindow(elapsed).units)}
 	}
 	p := &l.pacing
-	p.crowded, p.before, p.rivals, p.windows, p.timer.Fire = crowded, perWindow(crowded), rivals, 0, l.releaseRivals
+	p.crowded, p.before, p.rivals, p.windows, p.timer.Fire = crowded, crowded.usage.perWindow(elapsed), rivals, 0, l.releaseRivals
 }

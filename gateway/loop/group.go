@@ -57,6 +57,8 @@ type Group struct {
 	waited  atomic.Int64
 	// loops are those that its clients should be on. The slice never changes.
 	loops atomic.Pointer[[]*Loop]
+	// resources is nil until SetResources.
+	resources atomic.Pointer[[]string]
 }
 
 // NewGroup returns a group on the first loop that has room.

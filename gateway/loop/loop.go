@@ -27,17 +27,16 @@ type Loop struct {
 	sockets []*Socket // by descriptor
 	timers  timerHeap
 	// ready has the sockets to look at, and unflushed what has output to write.
-	ready     fifo.Queue[*Socket]
-	unflushed fifo.Queue[Flusher]
-	scheduler scheduler
-	pacing    pacing
+	ready                     fifo.Queue[*Socket]
+	unflushedFirst, unflushed fifo.Queue[Flusher]
+	scheduler                 scheduler
+	pacing                    pacing
 	// leaving has the tasks that move to other loops once their output is written.
 	leaving    []move
 	coroutines []*coroutine // idle ones
-	// awaiting counts the clients that wait for replies from nodes.
-	awaiting int
-	stopped  bool
-	load     load
+	gathering  gathering
+	stopped    bool
+	load       load
 
 	// Any goroutine may use these. sleeping says that Post must interrupt the poller.
 	sleeping atomic.Bool
@@ -53,8 +52,8 @@ type mail struct {
 // Flusher has output that waits to be written.
 type Flusher interface{ Flush() }
 
-// run is the loop. Replies are read before timers fire, so a gateway that was short of
-// CPU does not time out a command whose reply has arrived.
+// run is the loop. Replies are read before timers fire, so a gateway that was kept off
+// the CPU does not time out the commands that were answered meanwhile.
 func (l *Loop) run() {
 	for l.now = time.Now(); !l.stopped; {
 		l.poll()
@@ -63,9 +62,8 @@ func (l *Loop) run() {
 		l.fireTimers()
 		l.serveTasks()
 		l.readMail()
-		for range l.unflushed.Len() {
-			l.unflushed.Pop().Flush()
-		}
+		flush(&l.unflushedFirst)
+		flush(&l.unflushed)
 		l.sendOffTasks()
 		l.balance()
 	}
@@ -74,26 +72,15 @@ func (l *Loop) run() {
 	}
 }
 
-// While gatherFrom clients or more wait for nodes, the loop sleeps for gatherEach for each of
-// them before it polls, up to gatherMost. More commands then share each write to a node, and
-// both sides wake less often. Those clients are queueing in any case, so they lose no time.
-const (
-	gatherFrom = 16
-	gatherEach = 3 * time.Microsecond
-	gatherMost = 150 * time.Microsecond
-)
-
 // poll finds the sockets that are ready, and waits for one if there is nothing else to do.
 func (l *Loop) poll() {
-	if l.ready.Len()+l.unflushed.Len() > 0 || l.scheduler.runnable() {
+	if l.ready.Len()+l.unflushedFirst.Len()+l.unflushed.Len() > 0 || l.scheduler.runnable() {
 		l.poller.wait(0, l.noteReady)
 		l.now = time.Now()
 		return
 	}
 	began := time.Now()
-	if l.awaiting >= gatherFrom {
-		nap(min(time.Duration(l.awaiting)*gatherEach, gatherMost))
-	}
+	l.gather(began)
 	timeout := l.untilNextTimer(began)
 	l.sleeping.Store(true)
 	if l.mailbox.Load() != nil {
@@ -103,6 +90,7 @@ func (l *Loop) poll() {
 	l.sleeping.Store(false)
 	l.now = time.Now()
 	l.load.idle += l.now.Sub(began)
+	l.gathering.polled = l.now
 }
 
 func (l *Loop) noteReady(fd int, events readiness) {
@@ -143,7 +131,7 @@ func (l *Loop) visitSockets() {
 }
 
 // Post has the loop call f, after all that was posted before. Any goroutine may call it,
-// and it does not wait. The mailbox is bounded by its senders, which wait for an outcome.
+// and it does not wait. The mailbox is bounded by its senders, each of which has few posts under way.
 func (l *Loop) Post(f func()) {
 	m := &mail{call: f, next: l.mailbox.Load()}
 	for !l.mailbox.CompareAndSwap(m.next, m) {
@@ -170,8 +158,17 @@ func (l *Loop) readMail() {
 // Index numbers the loops of a Set from 0. Any goroutine may call it.
 func (l *Loop) Index() int { return l.index }
 
-// Now returns the time as of the last poll, or the start of the present task's turn.
+// Now returns the time as of the last poll, or the end of the last task's turn.
 func (l *Loop) Now() time.Time { return l.now }
 
 // FlushLater has f flushed once the loop has done what it can without polling again.
 func (l *Loop) FlushLater(f Flusher) { l.unflushed.Push(f) }
+
+// FlushFirst is FlushLater for output to a node, which can then work while the rest is written.
+func (l *Loop) FlushFirst(f Flusher) { l.unflushedFirst.Push(f) }
+
+func flush(due *fifo.Queue[Flusher]) {
+	for range due.Len() {
+		due.Pop().Flush()
+	}
+}

@@ -54,8 +54,11 @@ func (o *output) grow(more int) {
 	if len(o.last.data)+more > MostAtOnce {
 		o.endChunk()
 	}
-	old := o.last.data
-	o.last.data, o.last.pooled = append(pool.Get(max(len(old)+more, o.usual, leastChunk))[:0], old...), true
+	old, size := o.last.data, leastChunk
+	if o.earlier.Len() == 0 { // A client that does not read must not hold many chunks that are mostly empty.
+		size = max(size, o.usual)
+	}
+	o.last.data, o.last.pooled = append(pool.Get(max(len(old)+more, size))[:0], old...), true
 	pool.Put(old)
 }
 

@@ -1,6 +1,10 @@
 package loop
 
-import "example.com/leasehold/gateway/fifo"
+import (
+	"time"
+
+	"example.com/leasehold/gateway/fifo"
+)
 
 // Work is counted in units of about what one small command costs the gateway.
 const (
@@ -8,6 +12,8 @@ const (
 	BytesPerUnit = 4 << 10
 	// turnUnits stand for the system calls of one client's turn.
 	turnUnits = 4
+	// longestUnit is well above what a unit takes.
+	longestUnit = 3 * time.Microsecond
 	// quantum is what a group may do before the next has its turn.
 	quantum = 128
 	// pollEvery is the most that the loop does before it writes, and looks at its sockets again.
@@ -56,6 +62,9 @@ func (s *scheduler) add(t *Task) {
 
 func (l *Loop) serveTasks() {
 	s := &l.scheduler
+	if s.runnable() {
+		l.now = time.Now()
+	}
 	for range s.own.Len() {
 		l.runTask(s.own.Pop())
 	}
@@ -76,12 +85,22 @@ func (l *Loop) serveTasks() {
 			s.active.Pop()
 		default:
 			t := q.tasks.Pop()
-			l.load.note(q, t)
-			t.Charge(turnUnits)
-			l.runTask(t)
+			l.serveTurn(q, t)
 		}
 	}
 	l.releaseRivals()
+}
+
+// serveTurn gives a client its turn. One that takes longer than it has counted pays for the time.
+func (l *Loop) serveTurn(q *queue, t *Task) {
+	s := &l.scheduler
+	began, budget := l.now, s.budget
+	l.load.note(q, t)
+	t.Charge(turnUnits)
+	l.runTask(t)
+	if more := int(l.now.Sub(began)/longestUnit) - (budget - s.budget); more > 0 {
+		q.deficit, s.budget = max(q.deficit-more, -mostDebt), s.budget-more
+	}
 }
 
 func (t *Task) queue() *queue { return &t.group.queues[t.Loop().index] }
@@ -96,10 +115,3 @@ func (t *Task) Charge(units int) {
 
 // TurnIsOver reports whether a client that has more to do should call Wake and return.
 func (t *Task) TurnIsOver() bool { return t.queue().deficit <= -quantum }
-
-// Awaiting adds to the number of clients that wait for replies from nodes.
-func (t *Task) Awaiting(clients int) {
-	if t.serve != nil {
-		t.Loop().awaiting += clients
-	}
-}

@@ -164,8 +164,8 @@ func (l *Loop) runTask(t *Task) {
 		t.current = l.coroutine(t.serve)
 	}
 	co := t.current
-	l.now = time.Now()
 	co.resume()
+	l.now = time.Now()
 	if co.work != nil {
 		return
 	}

@@ -23,6 +23,8 @@ type secure struct {
 	conn   *tls.Conn
 	// unread says that conn may hold input that it has taken from the socket.
 	unread bool
+	// budget is the bytes that it may still take in the present read.
+	budget int
 	// sealed is the records that wait to be written, in a pooled buffer.
 	sealed []byte
 }
@@ -39,7 +41,11 @@ func (c *secure) Read(b []byte) (int, error) {
 	if c.socket == nil {
 		return c.Conn.Read(b)
 	}
-	n, err := c.socket.readRaw(b)
+	if c.budget == 0 {
+		return 0, errTemporary
+	}
+	n, err := c.socket.readRaw(b[:min(len(b), c.budget)])
+	c.budget -= n
 	if err == ErrNoInput { //nolint:errorlint // It is never wrapped, and this is once for each read.
 		return 0, errTemporary
 	}
@@ -67,14 +73,19 @@ func (c *secure) Write(records []byte) (int, error) {
 	return len(records), nil
 }
 
+// mostRecordBytes bounds what one read takes from the socket. Records can cost much and hold no input.
+const mostRecordBytes = 32 << 10
+
 // read decrypts as many records as have arrived and fit.
 func (c *secure) read(b []byte) (total int, err error) {
+	c.budget = mostRecordBytes
 	for total < len(b) && err == nil {
 		var n int
 		n, err = c.conn.Read(b[total:])
 		total += n
 	}
-	if c.unread = err != errTemporary; !c.unread { //nolint:errorlint // crypto/tls returns it as it is.
+	c.unread = err != errTemporary //nolint:errorlint // crypto/tls returns it as it is.
+	if !c.unread {
 		err = ErrNoInput
 	}
 	if total > 0 {

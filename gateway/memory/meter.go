@@ -40,6 +40,12 @@ type Reading struct {
 	SteadyMS int64 `json:"steady_ms,omitempty"`
 }
 
+// roomy reports whether the tenant is far from its quota, and from the cap of every node.
+func (r *Reading) roomy(config *snapshot.Tenant) bool {
+	quota := config.Quota.MemoryBytes
+	return r.Bytes < quota/2 && r.Room >= mostRoom(quota) && len(r.FullNodes) == 0
+}
+
 // need is a write that waits for room.
 type need struct {
 	bytes int64

@@ -55,7 +55,9 @@ type Quota struct {
 	underWay atomic.Int64 // credit spent on writes that are not yet answered
 	// shrunk says that a command may have freed memory since the last round.
 	shrunk atomic.Bool
-	report atomic.Pointer[usage.Memory]
+	// doublings is how often the time between rounds has doubled.
+	doublings atomic.Int32
+	report    atomic.Pointer[usage.Memory]
 	// roundBegan is nil between rounds.
 	roundBegan atomic.Pointer[time.Time]
 	// The rounds' own.
@@ -126,7 +128,11 @@ type Receipt struct {
 }
 
 // MeasureAlone has keys measured by themselves once the write has landed.
-func (r *Receipt) MeasureAlone(keys [][]byte) { r.candidates = append(namesOf(keys), r.candidates...) }
+func (r *Receipt) MeasureAlone(keys [][]byte) {
+	if len(keys) > 0 {
+		r.candidates = append(namesOf(keys), r.candidates...)
+	}
+}
 
 // Empty reports whether Done has nothing to do.
 func (r *Receipt) Empty() bool { return r.Cost == 0 && r.loan == 0 && len(r.candidates) == 0 }
@@ -166,7 +172,7 @@ func (q *Quota) chargeLocked(credit int64, candidates []string) {
 func (q *Quota) wakeLocked() {
 	if !q.active {
 		q.active = true
-		q.rounds.Within(activeRound)
+		q.rounds.Within(q.stretched(activeRound))
 	}
 }
 
@@ -287,7 +293,7 @@ func (q *Quota) Grew(key []byte, size, paid int64) {
 // Shrinks says that a command may free memory.
 func (q *Quota) Shrinks() {
 	if !q.shrunk.Load() && !q.shrunk.Swap(true) {
-		q.rounds.Within(activeRound)
+		q.rounds.Within(q.stretched(activeRound))
 	}
 }
 

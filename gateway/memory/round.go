@@ -13,6 +13,9 @@ const (
 	// activeReading the age at which a reading is then replaced in any case.
 	activeRound   = 500 * time.Millisecond
 	activeReading = time.Second
+	// Both double, mostDoublings times, with each reading that finds a tenant as it was and
+	// under half of its quota. Its credit still brings readings on as it writes more.
+	mostDoublings = 3
 	// After the last write, keys can still expire. Readings go on, each after
 	// four times the wait for the one before, or when a key is due to expire if
 	// that is later.
@@ -82,8 +85,10 @@ func (q *Quota) round() time.Duration {
 		return p.rest
 	case p.behind:
 		return longestRest
-	case request.Lapse == busyLapse || now.Sub(p.wrote) < activeRound/2:
+	case request.Lapse == busyLapse:
 		p.rest, p.idle = 0, activeRound
+	case now.Sub(p.wrote) < activeRound/2:
+		p.rest, p.idle = 0, q.stretched(activeRound)
 	case p.wrote.After(p.heard): // other gateways need its candidates once the ledger is back
 		p.rest, p.idle = 0, min(4*p.idle, longestUnheard)
 	default:
@@ -155,7 +160,7 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 		}
 	}
 	if q.active {
-		p.wrote, p.idle, r.Oldest = now, activeRound, activeReading
+		p.wrote, p.idle, r.Oldest = now, activeRound, q.stretched(activeReading)
 	} else if landed := p.wrote.Add(activeRound / 2); now.After(landed) {
 		mustSee(landed)
 	}
@@ -176,6 +181,9 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	// Enough for about 100 ms, but no more than leaves others their part.
 	most := max(q.reading.Room, config.Quota.MemoryBytes/100) / (2 * max(p.gateways, 1))
 	least := min(config.Quota.MemoryBytes/256, most/2)
+	if q.reading.roomy(config) { // Credit is plentiful, so the ledger can be asked less often.
+		least = most / 4
+	}
 	if recent := int64(float64(q.spent) * 0.1 / max(now.Sub(p.last).Seconds(), 0.001)); !p.published || recent > q.want {
 		q.want = max(recent, waiting, least)
 	}
@@ -222,8 +230,16 @@ func (q *Quota) receive(credit ledger.Credit, asked time.Time, lapse time.Durati
 }
 
 func (q *Quota) adoptLocked(reading Reading, began time.Time) {
+	doublings := int32(0)
+	if change := reading.Bytes - q.reading.Bytes; reading.roomy(q.Config()) && max(change, -change) < reading.Bytes/10 {
+		doublings = min(q.doublings.Load()+1, mostDoublings)
+	}
+	q.doublings.Store(doublings)
 	q.reading, q.began, q.extents, q.spare = reading, began, nil, nil
 }
+
+// stretched returns activeRound or activeReading as it applies now.
+func (q *Quota) stretched(d time.Duration) time.Duration { return d << q.doublings.Load() }
 
 // serve answers the waiters that can be, and reports whether any is left.
 func (q *Quota) serve() bool {

@@ -30,7 +30,7 @@ type Subscriber struct {
 	nameBytes int
 
 	// mu is held while a message is passed on, so none follows the end of its
-	// subscription. The user's goroutine alone writes what it guards.
+	// subscription. The user's goroutine alone writes what it guards, a name at a time, since a loop waits for it.
 	mu      sync.Mutex
 	version resp.Version
 	names   map[Kind]map[string]struct{}
@@ -74,15 +74,15 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 		return failed
 	}
 	var reply []byte
-	s.mu.Lock()
 	for _, name := range names {
 		if _, had := s.names[kind][string(name)]; !had {
+			s.mu.Lock()
 			s.names[kind][string(name)] = struct{}{}
+			s.mu.Unlock()
 			s.charge(nameOverhead + len(name))
 		}
 		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
 	}
-	s.mu.Unlock()
 	if len(added) == 0 {
 		return reply
 	}
@@ -128,9 +128,11 @@ func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []
 	return added, unsent(failed)
 }
 
-// forgetLocked ends a subscription that it has, here but not on any node.
-func (s *Subscriber) forgetLocked(kind Kind, name string) {
+// forget ends a subscription that it has, here but not on any node.
+func (s *Subscriber) forget(kind Kind, name string) {
+	s.mu.Lock()
 	delete(s.names[kind], name)
+	s.mu.Unlock()
 	s.charge(-nameOverhead - len(name))
 	if kind == Patterns {
 		s.hub.patterns.remove(name)
@@ -170,14 +172,12 @@ func (s *Subscriber) Unsubscribe(kind Kind, names [][]byte) []byte {
 // deadline for the node that counts subscribers to know.
 func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (reply []byte) {
 	listening := s.Active()
-	s.mu.Lock()
 	for _, name := range names {
 		if _, had := s.names[kind][name]; had {
-			s.forgetLocked(kind, name)
+			s.forget(kind, name)
 		}
 		reply = s.confirm(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
 	}
-	s.mu.Unlock()
 
 	if commands := s.commands(nil, "UNSUBSCRIBE", kind, names); listening {
 		await(s.onNodes.changeHome(commands), deadline)
@@ -192,17 +192,15 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 // Close ends every subscription. The subscriber can be used again.
 func (s *Subscriber) Close() {
 	var commands []byte
-	s.mu.Lock()
 	for kind, names := range s.names {
 		// A node drops all of a closed connection's subscriptions at once, so many are ended in steps first.
 		if len(names) > stepNames {
 			commands = s.commands(commands, "UNSUBSCRIBE", kind, slices.Collect(maps.Keys(names)))
 		}
 		for name := range names {
-			s.forgetLocked(kind, name)
+			s.forget(kind, name)
 		}
 	}
-	s.mu.Unlock()
 	if commands != nil {
 		deadline := time.Now().Add(s.hub.timeout())
 		for _, result := range append([]<-chan []byte{s.onNodes.changeHome(commands)}, s.onNodes.changeOthers(commands)...) {
@@ -251,11 +249,12 @@ func (s *Subscriber) confirm(dst []byte, kind Kind, verb string, name []byte) []
 }
 
 func (s *Subscriber) subscriptions() (commands []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for kind, names := range s.names {
+	for _, kind := range []Kind{Channels, ShardChannels, Patterns} {
+		s.mu.Lock()
+		names := slices.Collect(maps.Keys(s.names[kind]))
+		s.mu.Unlock()
 		if len(names) > 0 {
-			commands = s.commands(commands, "SUBSCRIBE", kind, slices.Collect(maps.Keys(names)))
+			commands = s.commands(commands, "SUBSCRIBE", kind, names)
 		}
 	}
 	return commands

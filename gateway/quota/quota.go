@@ -26,6 +26,8 @@ type Shares struct {
 	renewal *periodic.Job
 	// limitsKeys spares commands the lock while keys is empty.
 	limitsKeys atomic.Bool
+	// overdrawn says that the last charge left a debt of bytes.
+	overdrawn atomic.Bool
 
 	mu          sync.Mutex
 	ops, bytes  bucket
@@ -99,7 +101,13 @@ func (s *Shares) takeLocked(cost Cost) {
 	s.ops.take(float64(cost.Ops))
 	s.peak.take(float64(cost.Ops))
 	s.bytes.take(float64(cost.Bytes))
+	if debt := s.bytes.tokens < 0; debt != s.overdrawn.Load() {
+		s.overdrawn.Store(debt)
+	}
 }
+
+// Overdrawn reports whether commands that are paid for should Take again, since replies have used up the bytes.
+func (s *Shares) Overdrawn() bool { return s.overdrawn.Load() }
 
 // Charge takes a cost that could not be known or refused beforehand. Later
 // commands wait for any debt. A negative cost is given back.

@@ -3,6 +3,7 @@ package resp
 import (
 	"bytes"
 	"math"
+	"slices"
 )
 
 // maxLine is Valkey's limit on an inline request and on a length's line.
@@ -62,11 +63,11 @@ const keptArguments = 1024
 // be called first. Its error is a ProtocolError.
 func (r *RequestReader) Next() (req Request, ok bool, err error) {
 	// The last request's arguments would keep a replaced buffer alive.
-	clear(r.args)
-	r.args = r.args[:0]
 	if cap(r.args) > keptArguments {
 		r.args, r.spans = nil, nil
 	}
+	clear(r.args)
+	r.args = r.args[:0]
 	for r.Buffered() > 0 {
 		if r.unread()[0] == '*' {
 			req, ok, err = r.array()
@@ -80,11 +81,14 @@ func (r *RequestReader) Next() (req Request, ok bool, err error) {
 	return Request{}, false, nil
 }
 
+// Wide reports whether the request under way has so many arguments that Next can take long.
+func (r *RequestReader) Wide() bool { return r.count > keptArguments }
+
 // Release is the buffer's, and also drops the room for many arguments.
 func (r *RequestReader) Release() {
 	const idleArguments = 32
 	r.buffer.Release()
-	if cap(r.spans) > idleArguments && r.count == 0 {
+	if cap(r.args) > idleArguments && r.count == 0 {
 		r.args, r.spans = nil, nil
 	}
 }
@@ -92,6 +96,9 @@ func (r *RequestReader) Release() {
 func (r *RequestReader) array() (Request, bool, error) {
 	in := r.unread()
 	if r.count == 0 {
+		if end := r.whole(in); end > 0 {
+			return Request{Args: r.args, Wire: r.take(end)}, true, nil
+		}
 		count, end, err := r.length(in, "too big mbulk count string", errCount)
 		switch {
 		case end == 0:
@@ -109,12 +116,34 @@ func (r *RequestReader) array() (Request, bool, error) {
 			return Request{}, false, err
 		}
 	}
+	r.args = slices.Grow(r.args, len(r.spans))
 	for _, s := range r.spans {
 		r.args = append(r.args, in[s.from:s.to:s.to])
 	}
 	req := Request{Args: r.args, Wire: r.take(r.next)}
 	r.next, r.count, r.spans = 0, 0, r.spans[:0]
 	return req, true, nil
+}
+
+// whole is the quick way to frame a request that has arrived in one piece, and is well formed and
+// within the limits. It returns its length, or 0 to leave it to the way that can say what is wrong.
+func (r *RequestReader) whole(in []byte) (end int) {
+	count, at := plainLength(in, 1)
+	if count == 0 || count > min(r.Limits.Arguments, keptArguments) {
+		return 0
+	}
+	args := r.args
+	for range count {
+		size, from := plainLength(in, at+1)
+		to := from + size
+		if from == 0 || in[at] != '$' || size > r.Limits.ArgumentBytes || to+2 > min(len(in), r.Limits.RequestBytes) || in[to] != '\r' || in[to+1] != '\n' {
+			clear(args)
+			return 0
+		}
+		args, at = append(args, in[from:to:to]), to+2
+	}
+	r.args, r.searched = args, 0
+	return at
 }
 
 func (r *RequestReader) argument(in []byte) (bool, error) {
@@ -149,10 +178,6 @@ func (r *RequestReader) argument(in []byte) (bool, error) {
 // length reads the number on the line at r.next, and returns the position after
 // that line, or 0 where the line is incomplete or wrong.
 func (r *RequestReader) length(in []byte, tooLong, invalid ProtocolError) (n int64, end int, err error) {
-	if n, end := plainLength(in, r.next+1); end > 0 {
-		r.searched = 0
-		return int64(n), end, nil
-	}
 	cr, fits := r.find(in, '\r')
 	switch {
 	case !fits:

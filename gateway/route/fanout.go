@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -17,8 +18,9 @@ type fanOut struct {
 	copies []byte
 	left   int
 	held   heldReplies
-	// done is called when all are answered.
-	done func()
+	// outcome gets the merge of the replies. Both are nil where the sender waits for the replies themselves.
+	merge   func(replies [][]byte) []byte
+	outcome Waiter
 }
 
 // partWaiter is the Waiter of one of a fanOut's calls.
@@ -34,8 +36,35 @@ func (w *partWaiter) Answer(reply []byte) {
 	}
 	f.left--
 	if f.left == 0 {
-		f.held.release(f.router)
-		f.done()
+		f.answer()
+	}
+}
+
+// slowMerge is the size of replies from which merging them would hold up the loop.
+const slowMerge = 1 << 20
+
+func (f *fanOut) answer() {
+	r := f.router
+	switch {
+	case f.outcome == nil:
+		f.held.release(r)
+	case f.held.overflowed:
+		f.held.release(r)
+		f.outcome.Answer(TooLarge())
+	case f.held.bytes < slowMerge:
+		f.held.release(r)
+		f.outcome.Answer(f.merge(f.replies))
+	default:
+		// The merge counts as one more call, so that whoever drains the router waits for it.
+		merging := &Call{Waiter: f.outcome, router: r}
+		r.pending++
+		r.Task.Loop().Go(func(task *loop.Task) {
+			defer merging.contain()
+			var reply []byte
+			task.Off(func() { reply = f.merge(f.replies) })
+			f.held.release(r)
+			r.finish(merging, reply)
+		})
 	}
 }
 
@@ -108,9 +137,10 @@ func resized[T any](s []T, n int) []T {
 	return s
 }
 
-// run is start after all earlier calls, and returns when these too are answered.
-func (r *Router) run(calls []Call) *fanOut {
-	f := &fanOut{calls: calls, done: func() {}}
+// Do runs calls whose order among themselves does not matter, after all earlier
+// ones, and returns their replies, which belong to the caller.
+func (r *Router) Do(calls ...Call) [][]byte {
+	f := &fanOut{calls: calls}
 	r.Task.On(func() {
 		r.Drain()
 		if len(calls) > 0 {
@@ -118,33 +148,7 @@ func (r *Router) run(calls []Call) *fanOut {
 			r.Drain()
 		}
 	})
-	return f
-}
-
-// sendMerged starts calls, and answers outcome with the merge of their replies. A task that
-// is off its loop has much to do, so it waits for them and merges them itself.
-func (r *Router) sendMerged(calls []Call, merge func(replies [][]byte) []byte, outcome Waiter) {
-	if !r.Task.IsOn() {
-		reply := r.run(calls).merged(merge)
-		r.Task.On(func() { outcome.Answer(reply) })
-		return
-	}
-	f := &fanOut{calls: calls}
-	f.done = func() { outcome.Answer(f.merged(merge)) }
-	r.start(f)
-}
-
-func (f *fanOut) merged(merge func(replies [][]byte) []byte) []byte {
-	if f.held.overflowed {
-		return TooLarge()
-	}
-	return merge(f.replies)
-}
-
-// Do runs calls whose order among themselves does not matter, after all earlier
-// ones, and returns their replies, which belong to the caller.
-func (r *Router) Do(calls ...Call) [][]byte {
-	replies := r.run(calls).replies
+	replies := f.replies
 	for i, reply := range replies {
 		if reply == nil {
 			replies[i] = TooLarge()

@@ -25,7 +25,7 @@ func routerTo(t *testing.T, nodes *devstack.Cluster) *Router {
 	group := looptest.Group(t)
 	cluster := backend.NewCluster(snapshot.Cluster{Kind: nodes.Kind, Addrs: nodes.Addrs(), Gateway: nodes.Admin}, group, nil, slog.New(slog.DiscardHandler))
 	t.Cleanup(cluster.Close)
-	pool := backend.NewConnPool(cluster, group, backend.Profile{Version: resp.V2, User: nodes.Admin, MaxReply: 1 << 20})
+	pool := backend.NewConnPool(cluster, group, backend.Profile{Version: resp.V2, User: nodes.Admin, MaxReply: 2 * slowMerge})
 	t.Cleanup(pool.Close)
 	devtest.Eventually(t, func() error {
 		if !cluster.Topology().Complete() {
@@ -34,7 +34,7 @@ func routerTo(t *testing.T, nodes *devstack.Cluster) *Router {
 		return nil
 	})
 	keys := &Map{Clusters: []*backend.Cluster{cluster}, Owners: new(snapshot.Owners)}
-	router := NewRouter(keys, []*backend.ConnPool{pool}, Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: 1 << 20})
+	router := NewRouter(keys, []*backend.ConnPool{pool}, Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: 2 * slowMerge})
 	router.Follow(&snapshot.Policy{TimeoutMS: patient, PartialReads: snapshot.PartialNil})
 	return router
 }
@@ -198,6 +198,7 @@ func TestASplitCommandIsMergedInTheOrderOfItsKeysOnTheLoopOrOffIt(t *testing.T) 
 		want(t, pipeline(r, mset, mget, mget), "+OK", values, values)
 		var offLoop string
 		r.SendSplit(command.Commands().Named("mget"), resp.Texts(resp.AppendCommand(nil, strings.Fields(mget)...)), nil, false, replyTo{&offLoop})
+		r.Drain()
 		want(t, []string{offLoop}, values)
 	}
 }

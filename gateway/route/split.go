@@ -85,9 +85,9 @@ func CheckSplit(spec *command.Spec, args [][]byte) []byte {
 type splitRequest struct {
 	splitCommand
 	fanOut
-	policy  snapshot.PartialReads
-	outcome Waiter
-	reply   []byte
+	policy snapshot.PartialReads
+	waiter Waiter
+	reply  []byte
 }
 
 var splitRequests sync.Pool
@@ -98,10 +98,10 @@ func (r *Router) SendSplit(spec *command.Spec, args [][]byte, observe Observe, s
 	s, reused := splitRequests.Get().(*splitRequest)
 	if !reused {
 		s = new(splitRequest)
-		s.done = s.answer
+		s.fanOut.merge, s.outcome = s.mergeReplies, s
 	}
 	s.split(r.keys, spec, args, len(args) > widePartLimit)
-	s.router, s.policy, s.outcome, s.calls = r, r.policy.PartialReads, outcome, resized(s.calls, len(s.parts))
+	s.router, s.policy, s.waiter, s.calls = r, r.policy.PartialReads, outcome, resized(s.calls, len(s.parts))
 	for i, p := range s.parts {
 		c := &s.calls[i]
 		c.Wire, c.To, c.Writes, c.Stale, c.Fragile = p.wire, r.keys.Target(p.place), spec.Writes, stale, len(p.positions) > 1
@@ -109,11 +109,7 @@ func (r *Router) SendSplit(spec *command.Spec, args [][]byte, observe Observe, s
 			r.Track(c, p.observer(spec, args, observe))
 		}
 	}
-	if r.Task.IsOn() {
-		r.start(&s.fanOut)
-	} else {
-		r.sendMerged(s.calls, s.mergeReplies, outcome)
-	}
+	r.start(&s.fanOut)
 }
 
 func (p *part) observer(spec *command.Spec, args [][]byte, observe Observe) Observer {
@@ -127,13 +123,13 @@ func (p *part) observer(spec *command.Spec, args [][]byte, observe Observe) Obse
 	return observe(keys, nil)
 }
 
-// answer gives the outcome, and keeps the buffers for another command unless they are large.
-func (s *splitRequest) answer() {
-	s.outcome.Answer(s.merged(s.mergeReplies))
+// Answer passes on the merged reply, and keeps the buffers for another command unless they are large.
+func (s *splitRequest) Answer(reply []byte) {
+	s.waiter.Answer(reply)
 	if max(cap(s.wire), cap(s.reply)) <= resp.LargeBytes {
 		clear(s.replies)
 		clear(s.values)
-		s.router, s.outcome, s.copies = nil, nil, s.copies[:0]
+		s.router, s.waiter, s.copies = nil, nil, s.copies[:0]
 		splitRequests.Put(s)
 	}
 }
@@ -142,7 +138,7 @@ func (s *splitRequest) mergeReplies(replies [][]byte) []byte {
 	if failure, all := worstError(replies); failure != nil && !all && s.router.Partial != nil {
 		s.router.Partial(s.spec.Writes)
 	}
-	s.reply = s.merge(s.reply[:0], replies, s.router.Version, s.policy)
+	s.reply = s.splitCommand.merge(s.reply[:0], replies, s.router.Version, s.policy)
 	return s.reply
 }
 

@@ -186,7 +186,7 @@ func (t *Transaction) tracked(calls []Call, from, to int) []Call {
 
 // Send starts a transaction that has at least one block.
 func (t *Transaction) Send(outcome Waiter) {
-	t.router.sendMerged(t.tracked(t.calls(), 0, len(t.blocks)), t.merge, outcome)
+	t.router.start(&fanOut{calls: t.tracked(t.calls(), 0, len(t.blocks)), merge: t.merge, outcome: outcome})
 }
 
 // Run runs the transaction after all earlier calls, and returns its reply. With

@@ -215,7 +215,6 @@ func (r *Request) Answer(reply []byte) {
 	if r.era != 0 {
 		reply = r.era.Mark(reply)
 	}
-	r.session.tally.fromNode = true
 	r.complete(reply, true)
 }
 
@@ -249,7 +248,7 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 		r.tenant.Metrics.CountError(reply)
 		r.tenant.Refusals.Note(r.Spec, reply, r.client)
 	}
-	s.tally.count(r, reply, s.Task.Loop().Now())
+	s.tally.count(r, reply, s.Task.Loop().Now(), fromNode)
 	s.Conn.Reply(r.place, reply, r.Silent)
 	r.answered = true
 	r.recycle()

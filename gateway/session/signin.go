@@ -116,7 +116,7 @@ func (s *Session) signOut() {
 	s.leavePools()
 	s.DropWatch()
 	s.StopJoining()
-	s.refund()
+	s.Refund()
 	s.Tenant.Clients.Leave(s)
 	s.Tenant.Shares.Leave()
 	s.holders.input.Close()

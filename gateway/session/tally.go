@@ -21,8 +21,11 @@ type tally struct {
 	tenant *tenant.Tenant // nil before sign-in
 
 	hits, misses int64
-	// fromNode says that a node has given one of the replies.
-	fromNode bool
+	// onKeys says that one of the replies was to a command on keys.
+	onKeys bool
+	// queued counts the replies of nodes to commands that are always quick, and queuedFor is their time.
+	queued    int
+	queuedFor time.Duration
 	// free is the bytes of replies, not yet sent, that are not to be charged.
 	free int
 	// run counts the latest replies, which all fell in one bucket of latency.
@@ -33,7 +36,7 @@ type tally struct {
 	skip, gap int
 }
 
-func (t *tally) count(r *Request, reply []byte, now time.Time) {
+func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 	if r.tenant != t.tenant || r.tenant == nil {
 		return
 	}
@@ -44,6 +47,9 @@ func (t *tally) count(r *Request, reply []byte, now time.Time) {
 			t.bucket = bucket
 		}
 		t.run, t.waited = t.run+1, t.waited+took
+		if fromNode && r.call.Timer == nil {
+			t.queued, t.queuedFor = t.queued+1, t.queuedFor+took
+		}
 	}
 	if r.admitted {
 		t.countValues(r.Spec, reply)
@@ -51,6 +57,7 @@ func (t *tally) count(r *Request, reply []byte, now time.Time) {
 		t.free += len(reply)
 	}
 	if r.keyCount > 0 {
+		t.onKeys = true
 		t.sample(r, r.size+len(reply))
 	}
 }
@@ -89,7 +96,6 @@ func (t *tally) sample(r *Request, size int) {
 func (t *tally) endRun() {
 	if t.run > 0 {
 		t.tenant.Metrics.Latency.Add(t.bucket, t.run, t.waited)
-		t.task.Waited(t.waited, int(t.run))
 		t.run, t.waited = 0, 0
 	}
 }
@@ -100,10 +106,13 @@ func (t *tally) publish(sent, deliveries int) {
 	if t.tenant == nil {
 		return
 	}
-	if t.fromNode {
-		t.fromNode = false
+	if t.onKeys {
 		t.tenant.WarmUp.Answered(t.task.Loop().Now())
 	}
+	if t.queued > 0 && !t.tenant.HasFaults() {
+		t.task.Waited(t.queuedFor, t.queued)
+	}
+	t.onKeys, t.queued, t.queuedFor = false, 0, 0
 	m := t.tenant.Metrics
 	t.endRun()
 	if t.hits+t.misses > 0 {

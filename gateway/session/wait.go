@@ -28,7 +28,7 @@ const (
 	ToBatch
 )
 
-// Wait is how a session waits. It brings up to date what others can see of the client, calls wait,
+// Wait is how a session waits for anything but room for its replies and the order of its calls. It brings up to date what others can see of the client, calls wait,
 // and charges the time. wait must suspend the task and not block it. Earlier commands are sent meanwhile.
 func (s *Session) Wait(charge Charge, wait func()) {
 	s.publishCounts()
@@ -73,7 +73,7 @@ func (s *Session) BeginBatch(betweenCommands bool) {
 }
 
 func (s *Session) endBatch() {
-	s.refund()
+	s.Refund()
 	s.Batch = Batch{}
 }
 
@@ -84,14 +84,14 @@ func (s *Session) EndTurn() {
 	if s.Conn.Buffered() > 0 {
 		return
 	}
-	s.refund()
+	s.Refund()
 	if s.joined != nil && !s.Conn.Socket.InputWaits() {
 		s.StopJoining()
 	}
 }
 
-// refund gives back what was paid ahead and not used.
-func (s *Session) refund() {
+// Refund gives back what was paid ahead and not used.
+func (s *Session) Refund() {
 	if left := &s.Batch.Prepaid; *left != (quota.Cost{}) {
 		s.Tenant.Shares.Charge(quota.Cost{Ops: -left.Ops, Bytes: -left.Bytes})
 		*left = quota.Cost{}
@@ -122,8 +122,9 @@ func (s *Session) awaitJoining() {
 }
 
 // awaitWarmUp keeps a command on keys from being taken up before its tenant may connect to nodes.
+// One that may block needs only a connection, and would keep its place for long.
 func (s *Session) awaitWarmUp(spec *command.Spec) {
-	if warmUp := &s.Tenant.WarmUp; len(spec.KeySpecs) > 0 && warmUp.Due(s.Now()) {
+	if warmUp := &s.Tenant.WarmUp; len(spec.KeySpecs) > 0 && spec.Handling != command.Blocking && warmUp.Due(s.Now()) {
 		s.Block(Free, func() { warmUp.Await(s.Conn.Context()) })
 	}
 }

@@ -33,13 +33,13 @@ type Options struct {
 // goroutine; the rest is safe for concurrent use.
 type Directory struct {
 	Options
-	budget    *budget.Process
-	dedicated backend.TotalAllowance
-	clusters  map[string]*backend.Cluster
-	overdue   chan struct{}
-	warmUps   warmUps
-	serving   atomic.Pointer[edition]
-	parted    parted
+	budget                *budget.Process
+	dedicated             backend.TotalAllowance
+	clusters              map[string]*backend.Cluster
+	overdue               chan struct{}
+	warmUps, firstSignIns semaphore
+	serving               atomic.Pointer[edition]
+	parted                parted
 	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
 	round int
 }
@@ -60,7 +60,7 @@ type Grant struct {
 // NewDirectory returns a directory that has no snapshot yet.
 func NewDirectory(options Options) *Directory {
 	d := &Directory{Options: options, round: rand.N(1 << 10), overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
-	d.warmUps = make(warmUps, mostWarming)
+	d.warmUps, d.firstSignIns = make(semaphore, mostWarming), make(semaphore, mostWarming)
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }

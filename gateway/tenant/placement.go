@@ -81,6 +81,11 @@ func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
 		!slices.Equal(old.keys.Clusters, l.keys.Clusters) || old.home.Clusters[0] != l.home.Clusters[0] {
 		s = t.newPlacement(l)
 	}
+	var clusters []string
+	for _, db := range s.databases {
+		clusters = append(clusters, db.Cluster)
+	}
+	t.Group.SetResources(clusters)
 	s.keys.SetStrays(config.Placement.Strays)
 	s.switching.Store(l.follower != nil && config.Placement.Follower.Switching)
 	s.followMirror(config.Placement, l.follower)

@@ -105,7 +105,9 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
 	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
 	t.dedicated.Total, t.dedicated.Refused = &d.dedicated, overLimit
-	t.Blocked.limit, t.WarmUp.all = d.Limits.BlockedKeys, d.warmUps
+	t.Blocked.limit = d.Limits.BlockedKeys
+	t.WarmUp.commands, t.WarmUp.signIns = d.warmUps, d.firstSignIns
+	t.WarmUp.failing = func() bool { return slices.ContainsFunc(t.placement.Load().clusters(), (*backend.Cluster).Doubtful) }
 	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
 	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
@@ -160,6 +162,9 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 
 // Config returns the tenant's entry in the latest snapshot.
 func (t *Tenant) Config() *snapshot.Tenant { return t.config.Load() }
+
+// HasFaults reports whether a fault rule applies to the tenant.
+func (t *Tenant) HasFaults() bool { return t.faults.Active() }
 
 func (t *Tenant) keys() *route.Map { return t.placement.Load().keys }
 

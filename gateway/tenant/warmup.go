@@ -14,37 +14,46 @@ const (
 	mostWarming = 16
 	// longestWarmUp is how long one may keep others waiting, in case its nodes are down.
 	longestWarmUp = 200 * time.Millisecond
+	// longestQueue is how long one waits for a place before it goes on without.
+	longestQueue = 5 * time.Second
 	// coldAfter is about when idle backend connections close.
 	coldAfter = time.Minute
 )
 
-// warmUps is a gateway's semaphore for that.
-type warmUps chan struct{}
+// semaphore is a gateway's places for that.
+type semaphore chan struct{}
 
-// begin waits for a place, or for ctx to end. end may be called more than once.
-func (w warmUps) begin(ctx context.Context) (end func()) {
+// WarmUp is one tenant's part in that. It is safe for concurrent use.
+type WarmUp struct {
+	commands, signIns semaphore
+	// failing reports whether any of the tenant's nodes is silent or down.
+	failing func() bool
+	// warmUntil is in seconds since 1970.
+	warmUntil atomic.Int64
+	// end is nil unless the tenant has a place.
+	end atomic.Pointer[func()]
+	// These are held by the one client that waits for a place for all.
+	waiting, signingIn sync.Mutex
+}
+
+// begin waits for a place. end may be called more than once.
+func (w *WarmUp) begin(ctx context.Context, places semaphore) (end func()) {
+	ctx, cancel := context.WithTimeout(ctx, longestQueue)
+	defer cancel()
 	select {
-	case w <- struct{}{}:
+	case places <- struct{}{}:
 	case <-ctx.Done():
 		return func() {}
 	}
-	release := sync.OnceFunc(func() { <-w })
+	release := sync.OnceFunc(func() { <-places })
+	if w.failing() { // Its commands would keep the place from tenants whose nodes are well.
+		release()
+	}
 	timer := time.AfterFunc(longestWarmUp, release)
 	return func() {
 		timer.Stop()
 		release()
 	}
-}
-
-// WarmUp is one tenant's part in that. It is safe for concurrent use.
-type WarmUp struct {
-	all warmUps
-	// warmUntil is in seconds since 1970.
-	warmUntil atomic.Int64
-	// end is nil unless the tenant has a place.
-	end atomic.Pointer[func()]
-	// waiting is held by the one client that waits for a place for all.
-	waiting sync.Mutex
 }
 
 // Due reports whether a command for a node must Await first.
@@ -55,12 +64,12 @@ func (w *WarmUp) Await(ctx context.Context) {
 	w.waiting.Lock()
 	defer w.waiting.Unlock()
 	if w.Due(time.Now()) {
-		w.end.Store(new(w.all.begin(ctx)))
+		w.end.Store(new(w.begin(ctx, w.commands)))
 		w.extend(time.Now())
 	}
 }
 
-// Answered says that a node has answered one of the tenant's commands.
+// Answered says that one of the tenant's commands on keys has been answered.
 func (w *WarmUp) Answered(now time.Time) {
 	w.extend(now)
 	if w.end.Load() == nil {
@@ -79,8 +88,12 @@ func (w *WarmUp) extend(now time.Time) {
 
 // TakeConnection is quota.Shares.Join, in its turn among the tenants that warm up.
 func (t *Tenant) TakeConnection(ctx context.Context) bool {
-	if t.Clients.Count() == 0 {
-		defer t.WarmUp.all.begin(ctx)()
+	if w := &t.WarmUp; t.Clients.Count() == 0 {
+		w.signingIn.Lock()
+		defer w.signingIn.Unlock()
+		if t.Clients.Count() == 0 {
+			defer w.begin(ctx, w.signIns)()
+		}
 	}
 	return t.Shares.Join()
 }

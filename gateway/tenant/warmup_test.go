@@ -9,10 +9,10 @@ import (
 
 func TestOnlySoManyTenantsWarmUpAtOnceAndNoneForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		all, tenants := make(warmUps, mostWarming), make([]WarmUp, 3*mostWarming)
+		all, tenants := make(semaphore, mostWarming), make([]WarmUp, 3*mostWarming)
 		var started atomic.Int64
 		for i := range tenants {
-			tenants[i].all = all
+			tenants[i].commands, tenants[i].failing = all, func() bool { return false }
 			go func() {
 				tenants[i].Await(t.Context())
 				started.Add(1)
@@ -40,6 +40,28 @@ func TestOnlySoManyTenantsWarmUpAtOnceAndNoneForLong(t *testing.T) {
 		time.Sleep(coldAfter/2 + time.Second)
 		if !tenants[0].Due(time.Now()) || tenants[1].Due(time.Now()) {
 			t.Error("an idle tenant is warm, or an active one is cold")
+		}
+	})
+}
+
+func TestTenantsWhoseNodesFailKeepNobodyWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all, began := make(semaphore, mostWarming), time.Now()
+		for range 10 * mostWarming {
+			(&WarmUp{commands: all, failing: func() bool { return true }}).Await(t.Context())
+		}
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("they waited for %s", waited)
+		}
+	})
+}
+
+func TestTheWaitForAPlaceIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		(&WarmUp{commands: make(semaphore)}).Await(t.Context())
+		if waited := time.Since(began); waited != longestQueue {
+			t.Errorf("it waited for %s", waited)
 		}
 	})
 }

@@ -37,21 +37,27 @@ func Partition(tag []byte) int {
 // Slot returns the Valkey hash slot of a tag, which picks its node.
 func Slot(tag []byte) int {
 	var crc uint16
+	// Four bytes at a time need four lookups that do not wait for each other.
+	for ; len(tag) >= 4; tag = tag[4:] {
+		crc = crcTables[3][byte(crc>>8)^tag[0]] ^ crcTables[2][byte(crc)^tag[1]] ^ crcTables[1][tag[2]] ^ crcTables[0][tag[3]]
+	}
 	for _, b := range tag {
-		crc = crc<<8 ^ crcTable[byte(crc>>8)^b]
+		crc = crc<<8 ^ crcTables[0][byte(crc>>8)^b]
 	}
 	return int(crc % Slots)
 }
 
-// crcTable holds CRC-16/XMODEM of every byte.
-var crcTable = func() (table [256]uint16) {
+// crcTables holds, at [n][b], CRC-16/XMODEM of the byte b followed by n zero bytes.
+var crcTables = func() (tables [4][256]uint16) {
 	const polynomial = 0x1021
-	for b := range table {
+	for b := range 256 {
 		crc := uint16(b) << 8
-		for range 8 {
-			crc = crc<<1 ^ crc>>15*polynomial
+		for n := range tables {
+			for range 8 {
+				crc = crc<<1 ^ crc>>15*polynomial
+			}
+			tables[n][b] = crc
 		}
-		table[b] = crc
 	}
-	return table
+	return tables
 }()
