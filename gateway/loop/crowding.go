@@ -11,8 +11,9 @@ import (
 // crowded out may set the pace: its rivals then get a turn only when they are not ahead of it.
 const (
 	// A group is crowded if it has leastUnderWay commands under way on average, and they take
-	// longWait. A rival has gap times as many under way, and gets gap times as much done.
+	// someWait. A rival's take longWait. It has gap times as many under way, and gets gap times as much done.
 	leastUnderWay = 1.5
+	someWait      = 300 * time.Microsecond
 	longWait      = time.Millisecond
 	gap           = 1.5
 	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times as
@@ -141,7 +142,7 @@ func (g *Group) competesWith(other *Group) bool {
 // beginPacing gives the pace to the crowded group that gets least done, if there is one.
 func (l *Loop) beginPacing(elapsed time.Duration) {
 	queued := slices.DeleteFunc(slices.Clone(l.load.served), func(q *queue) bool {
-		return float64(q.usage.waited) < leastUnderWay*float64(elapsed) || q.usage.meanWait() < longWait
+		return float64(q.usage.waited) < leastUnderWay*float64(elapsed) || q.usage.meanWait() < someWait
 	})
 	if len(queued) < 2 {
 		return
@@ -149,7 +150,7 @@ func (l *Loop) beginPacing(elapsed time.Duration) {
 	crowded := slices.MinFunc(queued, func(a, b *queue) int { return cmp.Compare(a.usage.units, b.usage.units) })
 	rivals := slices.DeleteFunc(queued, func(q *queue) bool {
 		return float64(q.usage.waited) < gap*float64(crowded.usage.waited) || float64(q.usage.units) < gap*float64(crowded.usage.units) ||
-			!q.group.competesWith(crowded.group)
+			q.usage.meanWait() < longWait || !q.group.competesWith(crowded.group)
 	})
 	if len(rivals) == 0 {
 		return

@@ -107,7 +107,9 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.dedicated.Total, t.dedicated.Refused = &d.dedicated, overLimit
 	t.Blocked.limit = d.Limits.BlockedKeys
 	t.WarmUp.commands, t.WarmUp.signIns = d.warmUps, d.firstSignIns
-	t.WarmUp.failing = func() bool { return slices.ContainsFunc(t.placement.Load().clusters(), (*backend.Cluster).Doubtful) }
+	t.WarmUp.failing = func() bool {
+		return slices.ContainsFunc(t.placement.Load().clusters(), func(c *backend.Cluster) bool { return c.DownPrimaries() > 0 })
+	}
 	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
 	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))

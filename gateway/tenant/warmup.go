@@ -14,8 +14,8 @@ const (
 	mostWarming = 16
 	// longestWarmUp is how long one may keep others waiting, in case its nodes are down.
 	longestWarmUp = 200 * time.Millisecond
-	// longestQueue is how long one waits for a place before it goes on without.
-	longestQueue = 5 * time.Second
+	// After waiting for a place for so long, a command or a sign-in goes on without.
+	longestQueue, longestSignInQueue = 30 * time.Second, 5 * time.Second
 	// coldAfter is about when idle backend connections close.
 	coldAfter = time.Minute
 )
@@ -26,7 +26,7 @@ type semaphore chan struct{}
 // WarmUp is one tenant's part in that. It is safe for concurrent use.
 type WarmUp struct {
 	commands, signIns semaphore
-	// failing reports whether any of the tenant's nodes is silent or down.
+	// failing reports whether any of the tenant's nodes is down.
 	failing func() bool
 	// warmUntil is in seconds since 1970.
 	warmUntil atomic.Int64
@@ -37,8 +37,8 @@ type WarmUp struct {
 }
 
 // begin waits for a place. end may be called more than once.
-func (w *WarmUp) begin(ctx context.Context, places semaphore) (end func()) {
-	ctx, cancel := context.WithTimeout(ctx, longestQueue)
+func (w *WarmUp) begin(ctx context.Context, places semaphore, patience time.Duration) (end func()) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	select {
 	case places <- struct{}{}:
@@ -64,7 +64,7 @@ func (w *WarmUp) Await(ctx context.Context) {
 	w.waiting.Lock()
 	defer w.waiting.Unlock()
 	if w.Due(time.Now()) {
-		w.end.Store(new(w.begin(ctx, w.commands)))
+		w.end.Store(new(w.begin(ctx, w.commands, longestQueue)))
 		w.extend(time.Now())
 	}
 }
@@ -92,7 +92,7 @@ func (t *Tenant) TakeConnection(ctx context.Context) bool {
 		w.signingIn.Lock()
 		defer w.signingIn.Unlock()
 		if t.Clients.Count() == 0 {
-			defer w.begin(ctx, w.signIns)()
+			defer w.begin(ctx, w.signIns, longestSignInQueue)()
 		}
 	}
 	return t.Shares.Join()
