@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // How busy a loop is, is the part of a window in which it did not sleep.
@@ -11,7 +13,7 @@ const (
 	window = 100 * time.Millisecond
 	// A loop that has been over full for fullWindows gives work to another.
 	full        = 0.85
-	fullWindows = 2
+	fullWindows = 3
 	// New groups go to the first loop that is under roomy. A group gives up a loop when, for
 	// calmWindows, the others that it has would have been under that.
 	roomy       = 0.5
@@ -28,6 +30,9 @@ type load struct {
 	served []*queue
 	// overloaded counts the windows in a row in which the loop was full.
 	overloaded int
+	// fullSince is the end of the first of them, and cpuThen the process's CPU time by then.
+	fullSince time.Time
+	cpuThen   time.Duration
 
 	// Any goroutine may read these. busy is in nanoseconds, over all windows.
 	latest measurement
@@ -111,19 +116,41 @@ func (l *Loop) balance() {
 
 	l.judgePacing(elapsed)
 
-	ld.overloaded++
-	if busy < full {
-		ld.overloaded = 0
-	} else if ld.overloaded >= fullWindows && len(l.set.loops) > 1 {
-		l.shed(busy)
-		ld.overloaded = 0
-	}
+	l.relieve(busy)
 
 	for _, q := range ld.served {
 		q.usage.counts = counts{}
 	}
 	clear(ld.served)
 	ld.began, ld.idle, ld.served = l.now, 0, ld.served[:0]
+}
+
+// relieve sheds work from a loop that has been full for long enough. Where the loops look busy only
+// because other processes have the cores, one more would gain nothing.
+func (l *Loop) relieve(busy float64) {
+	ld := &l.load
+	ld.overloaded++
+	switch {
+	case busy < full || len(l.set.loops) == 1:
+		ld.overloaded = 0
+	case ld.overloaded == 1:
+		ld.fullSince, ld.cpuThen = l.now, l.set.cpuTime()
+	case ld.overloaded == fullWindows:
+		ld.overloaded = 0
+		var all float64
+		for _, each := range l.set.loops {
+			all += each.load.latest.get(l.now)
+		}
+		if cores := float64(l.set.cpuTime()-ld.cpuThen) / float64(l.now.Sub(ld.fullSince)); cores >= full*all {
+			l.shed(busy)
+		}
+	}
+}
+
+func processCPUTime() time.Duration {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // It fails only for wrong arguments.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // shed evens the load out with another loop. It moves whole groups where that does, and

@@ -12,9 +12,9 @@ import (
 const (
 	// A group is crowded if it has leastUnderWay commands under way on average, and they take
 	// someWait. A rival's take longWait. It has gap times as many under way, and gets gap times as much done.
-	leastUnderWay = 1.5
-	someWait      = 300 * time.Microsecond
-	longWait      = time.Millisecond
+	leastUnderWay = 1.1
+	someWait      = 200 * time.Microsecond
+	longWait      = 600 * time.Microsecond
 	gap           = 1.5
 	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times as
 	// many replies as before, that much sooner, and for at most pacedWindows. If it does not help at all, the loop does

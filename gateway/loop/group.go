@@ -12,12 +12,15 @@ import (
 type Set struct {
 	loops   []*Loop
 	running sync.WaitGroup
+	// Tests replace these, so as not to depend on the machine.
+	cpuTime     func() time.Duration
+	longestUnit time.Duration
 }
 
 // Start starts n loops. A loop that waits for a short while keeps its place in Go's
 // scheduler, so GOMAXPROCS should be more than n.
 func Start(n int) (*Set, error) {
-	s := new(Set)
+	s := &Set{cpuTime: processCPUTime, longestUnit: longestUnit}
 	for i := range n {
 		p, err := newPoller()
 		if err != nil {

@@ -98,7 +98,7 @@ func (l *Loop) serveTurn(q *queue, t *Task) {
 	l.load.note(q, t)
 	t.Charge(turnUnits)
 	l.runTask(t)
-	if more := int(l.now.Sub(began)/longestUnit) - (budget - s.budget); more > 0 {
+	if more := int(l.now.Sub(began)/l.set.longestUnit) - (budget - s.budget); more > 0 {
 		q.deficit, s.budget = max(q.deficit-more, -mostDebt), s.budget-more
 	}
 }

@@ -8,7 +8,13 @@ import (
 
 // idle returns loops that run only when the test runs them.
 func idle(n int) *Set {
-	s := new(Set)
+	s := &Set{longestUnit: time.Hour}
+	s.cpuTime = func() (all time.Duration) {
+		for _, l := range s.loops {
+			all += l.BusyTime()
+		}
+		return all
+	}
 	for i := range n {
 		s.loops = append(s.loops, &Loop{set: s, index: i, now: time.Now(), load: load{began: time.Now()}})
 	}
@@ -104,6 +110,18 @@ func TestGroupsShareALoopUntilItIsFullAndThenMoveWhole(t *testing.T) {
 	}
 }
 
+func TestLoopsThatWaitForTheirCoresGetNoMore(t *testing.T) {
+	loops := idle(2)
+	loops.cpuTime = func() time.Duration { return loops.loops[0].BusyTime() / 2 }
+	large := loops.NewGroup()
+	for range 20 {
+		work(loops, map[*Group]float64{large: 1.5})
+	}
+	if loopsOf(large) != 1 {
+		t.Error("it has been spread")
+	}
+}
+
 func TestALargeGroupHasAsManyLoopsAsItNeeds(t *testing.T) {
 	loops := idle(4)
 	large := loops.NewGroup()
@@ -139,5 +157,16 @@ func TestOneGroupsManySocketsDoNotKeepAnothersWaiting(t *testing.T) {
 	}
 	if least, most := slices.Min(visits[:2000]), slices.Max(visits[:2000]); least != 1 || most != 2 || visits[2000] != passes+1 {
 		t.Errorf("the many had from %d to %d visits, and the one %d", least, most, visits[2000])
+	}
+}
+
+func TestATurnThatTakesLongPaysForItsTime(t *testing.T) {
+	loops := idle(1)
+	loops.longestUnit = longestUnit
+	slow := loops.NewGroup()
+	slow.NewClient(func() { time.Sleep(pollEvery * longestUnit) }).Wake()
+	loops.loops[0].serveTasks()
+	if deficit := slow.queues[0].deficit; deficit > quantum-pollEvery {
+		t.Errorf("its deficit is %d", deficit)
 	}
 }
