@@ -43,9 +43,6 @@ type load struct {
 type counts struct {
 	listed bool // among the loop's served queues
 	units  int
-	// waited is the time that its answered commands were under way.
-	waited   time.Duration
-	answered int
 	// first is the first task that was served, and several says that there was another.
 	first   *Task
 	several bool
@@ -114,7 +111,7 @@ func (l *Loop) balance() {
 		l.narrow(q)
 	}
 
-	l.judgePacing(elapsed)
+	l.set.pacing.judge(ld.served, l.now)
 
 	l.relieve(busy)
 

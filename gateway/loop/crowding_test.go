@@ -5,47 +5,46 @@ import (
 	"time"
 )
 
-// contest is a loop with a group that has few commands under way, and one that has many.
+// contest is a group that has few commands under way, and one on another loop that has many.
 type contest struct {
-	*Loop
-	few, many *queue
+	*Set
+	few, many *Group
 }
 
 func newContest(fewUses, manyUses string) contest {
-	loops := idle(1)
-	few, many := loops.NewGroup(), loops.NewGroup()
-	few.SetResources([]string{fewUses})
-	many.SetResources([]string{"another", manyUses})
-	c := contest{loops.loops[0], &few.queues[0], &many.queues[0]}
+	loops := idle(2)
+	c := contest{loops, loops.loops[0].NewGroup(), loops.loops[1].NewGroup()}
+	c.few.SetResources([]string{fewUses})
+	c.many.SetResources([]string{"another", manyUses})
+	c.pacing.began = time.Now().Add(time.Hour) // No floor applies before then.
 	c.window(100, 3*time.Millisecond, 8000)
 	return c
 }
 
 // window ends one in which the groups got so many replies, the first after a wait.
 func (c contest) window(few int, wait time.Duration, many int) {
-	*c.load.countsOf(c.few) = counts{listed: true, units: few, answered: few, waited: time.Duration(few) * wait}
-	*c.load.countsOf(c.many) = counts{listed: true, units: many, answered: many, waited: time.Duration(many) * 3 * time.Millisecond}
-	c.now, c.load.idle = c.load.began.Add(window), window
-	c.balance()
+	c.few.pacing.units.Add(int64(few))
+	c.many.pacing.units.Add(int64(many))
+	c.few.NewClient(nil).Waited(time.Duration(few)*wait, few)
+	c.many.NewClient(nil).Waited(time.Duration(many)*3*time.Millisecond, many)
+	c.pacing.judge([]*queue{&c.few.queues[0], &c.many.queues[1]}, c.pacing.began.Add(window))
 }
 
 func TestARivalKeepsToThePaceOfTheGroupThatItCrowdsOutOrToItsFloor(t *testing.T) {
 	c := newContest("shared", "shared")
-	done := saturate(c.many.group, 10, 6)
-	serve := func(part time.Duration) {
+	done := saturate(c.many, 10, 6)
+	const burst = 10 * (6 + turnUnits)
+	for _, units := range []int{500, 1000} {
+		c.few.pacing.units.Add(500)
 		for range 100 {
-			c.load.began = time.Now().Add(-part)
-			c.now = time.Now()
-			c.serveTasks()
+			c.loops[1].serveTasks()
+		}
+		if *done < units || *done > units+burst {
+			t.Errorf("beside %d units the rival did %d", units, *done)
 		}
 	}
-	const burst = 10 * (6 + turnUnits)
-	c.few.usage.units = 500
-	if serve(-time.Hour); *done < 500 || *done > 500+burst {
-		t.Errorf("beside 500 units the rival did %d", *done)
-	}
-	if serve(window); *done < 8000/leastPart || *done > c.allowance(c.many)+burst {
-		t.Errorf("in a whole window the rival did %d", *done)
+	if lead := c.many.pacing.pace.Load().lead(c.many, c.pacing.began.Add(2*window)); lead != int64(*done-2*8000/leastPart) {
+		t.Errorf("after two windows, with %d units done, it is ahead by %d", *done, lead)
 	}
 }
 

@@ -24,6 +24,8 @@ type gathering struct {
 	began          time.Time
 	// polled is when the loop last woke.
 	polled time.Time
+	// paceSet is when it last served a group that sets the pace.
+	paceSet time.Time
 }
 
 // Awaiting adds to the number of clients that wait for replies from nodes.
@@ -50,7 +52,7 @@ func (g *gathering) pause(now time.Time) time.Duration {
 
 // gather does not slow a group that is setting the pace.
 func (l *Loop) gather(now time.Time) {
-	if pause := l.gathering.pause(now); pause >= leastNap && l.pacing.crowded == nil {
+	if pause := l.gathering.pause(now); pause >= leastNap && now.Sub(l.gathering.paceSet) > peakSpan {
 		nap(pause)
 	}
 }

@@ -12,6 +12,7 @@ import (
 type Set struct {
 	loops   []*Loop
 	running sync.WaitGroup
+	pacing  pacing
 	// Tests replace these, so as not to depend on the machine.
 	cpuTime     func() time.Duration
 	longestUnit time.Duration
@@ -59,7 +60,8 @@ type Group struct {
 	serials atomic.Uint32
 	waited  atomic.Int64
 	// loops are those that its clients should be on. The slice never changes.
-	loops atomic.Pointer[[]*Loop]
+	loops  atomic.Pointer[[]*Loop]
+	pacing groupPacing
 	// resources is nil until SetResources.
 	resources atomic.Pointer[[]string]
 }

@@ -30,7 +30,6 @@ type Loop struct {
 	ready                     fifo.Queue[*Socket]
 	unflushedFirst, unflushed fifo.Queue[Flusher]
 	scheduler                 scheduler
-	pacing                    pacing
 	// leaving has the tasks that move to other loops once their output is written.
 	leaving    []move
 	coroutines []*coroutine // idle ones

@@ -28,6 +28,9 @@ type scheduler struct {
 	// own has the gateway's own tasks, and active the queues that have tasks.
 	own    fifo.Queue[*Task]
 	active fifo.Queue[*queue]
+	// held has the queues of rivals that are ahead of their pace.
+	held    []*queue
+	release Timer
 	// budget is what is left of pollEvery.
 	budget int
 }
@@ -42,7 +45,10 @@ type queue struct {
 	usage   usage
 	// read is the bytes that its sockets have taken in the loop's pass number pass.
 	read, pass int
-	rivalry    rivalry
+	// burst is how many more of a rival's tasks may run before its lead is looked at again.
+	burst int
+	// unpublished is the units that have yet to be added to the group's total.
+	unpublished int
 }
 
 func (s *scheduler) runnable() bool { return s.own.Len()+s.active.Len() > 0 }
@@ -82,7 +88,7 @@ func (l *Loop) serveTasks() {
 			s.active.Push(s.active.Pop())
 		case l.holds(q):
 			q.group.waited.Add(1)
-			s.active.Pop()
+			s.held = append(s.held, s.active.Pop())
 		default:
 			t := q.tasks.Pop()
 			l.serveTurn(q, t)
@@ -98,6 +104,11 @@ func (l *Loop) serveTurn(q *queue, t *Task) {
 	l.load.note(q, t)
 	t.Charge(turnUnits)
 	l.runTask(t)
+	q.group.pacing.units.Add(int64(q.unpublished))
+	q.unpublished = 0
+	if q.group.pacing.setsPace.Load() {
+		l.gathering.paceSet = l.now
+	}
 	if more := int(l.now.Sub(began)/l.set.longestUnit) - (budget - s.budget); more > 0 {
 		q.deficit, s.budget = max(q.deficit-more, -mostDebt), s.budget-more
 	}
@@ -108,7 +119,7 @@ func (t *Task) queue() *queue { return &t.group.queues[t.Loop().index] }
 // Charge counts units of work against the turn of a client's group.
 func (t *Task) Charge(units int) {
 	l, q := t.Loop(), t.queue()
-	q.deficit = max(q.deficit-units, -mostDebt)
+	q.deficit, q.unpublished = max(q.deficit-units, -mostDebt), q.unpublished+units
 	l.load.countsOf(q).units += units
 	l.scheduler.budget -= units
 }
