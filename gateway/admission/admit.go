@@ -58,5 +58,5 @@ func AdmitTransaction(s *session.Session, r *session.Request, multi *session.Tra
 
 // ChargeRefused takes the rates for a command that is refused before it comes to Admit.
 func ChargeRefused(s *session.Session, r *session.Request) {
-	pace(s, quota.Cost{Ops: 1, Bytes: len(r.Wire)}, true)
+	_ = pace(s, quota.Cost{Ops: 1, Bytes: len(r.Wire)}, true) // What must run is never refused.
 }

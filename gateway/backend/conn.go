@@ -229,7 +229,7 @@ func (c *Conn) deliver(s *stream, reply resp.Reply) {
 	job := *c.sent.At(0)
 	switch {
 	case job.timing.opening:
-		s.timed.open(job, reply.Wire)
+		s.timed.open(job, reply.Wire, s.replies.Buffered() > 0)
 		return
 	case job.Skip > 0:
 		job.Skip--

@@ -22,6 +22,8 @@ const (
 	// blockedPerByte bounds the time of a job that may block, by the size of its reply.
 	// The two TIMEs take in its wait too.
 	blockedPerByte = 20 * time.Nanosecond
+	// promptPerByte takes its place where the reply came with that to the first TIME, so that the job can hardly have waited.
+	promptPerByte = 200 * time.Nanosecond
 )
 
 // Timer hears how long nodes took over jobs, also after their deadlines. Its methods
@@ -59,7 +61,7 @@ type timing struct {
 	// opening says that the reply to the first TIME is still to come, and closing
 	// that only the reply to the second is.
 	opening, closing bool
-	exact            bool
+	exact, prompt    bool
 	// suspect says that the job may be why its node falls silent, and has not been told so.
 	suspect bool
 }
@@ -85,9 +87,9 @@ func (c *Conn) appendTimed(s *stream, job *Job, afterTime bool) {
 	s.socket.Append([]byte(timeCommand))
 }
 
-// open takes the reply to a job's opening TIME.
-func (t *timed) open(job *Job, clock []byte) {
-	job.timing.opening, t.began = false, ParseTime(clock)
+// open takes the reply to a job's opening TIME. followed says that more has come with it.
+func (t *timed) open(job *Job, clock []byte, followed bool) {
+	job.timing.opening, job.timing.prompt, t.began = false, followed, ParseTime(clock)
 	if job.Wait > 0 { // A node writes replies only once it has run all that it has read.
 		job.Timer.Blocked()
 	}
@@ -128,7 +130,11 @@ func (t *timed) close(c *Conn, job *Job, clock []byte) resp.Reply {
 	}
 	replyBytes := cmp.Or(len(reply.Wire), c.pool.profile.MaxReply) // A dropped reply was at least that.
 	if job.Wait > 0 {
-		reading.Took = min(reading.Took, time.Duration(replyBytes)*blockedPerByte)
+		perByte := blockedPerByte
+		if job.timing.prompt {
+			perByte = promptPerByte
+		}
+		reading.Took = min(reading.Took, time.Duration(replyBytes)*perByte)
 	}
 	reading.Took += time.Duration(replyBytes) * writingPerByte
 	job.Timer.Ran(reading)

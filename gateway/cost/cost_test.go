@@ -180,7 +180,7 @@ func TestNoWellFormedRequestPanics(t *testing.T) {
 				if w, _ := Of(spec, args); w.Most <= 0 {
 					t.Errorf("%q takes at most %s", args, w.Most)
 				}
-				Check(spec, args, math.MaxInt)
+				_ = Check(spec, args, math.MaxInt)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -238,4 +239,36 @@ func TestACommandForASilentNodeTimesOutAndThoseBehindItAreAnswered(t *testing.T)
 	client.Want("-TIMEOUT no reply came...")
 	client.Want("+PONG")
 	devtest.Check(t, g.node.Resume())
+}
+
+func TestCommandsThatWerePaidTogetherStopAtADebtOfBytes(t *testing.T) {
+	const gets, valueBytes = 1000, 100_000
+	client := startGateway(t, func(config *snapshot.Tenant) { config.Quota.BytesPerSecond, config.Policy.TimeoutMS = 1<<20, 1000 }).signIn()
+	devtest.Eventually(t, func() error {
+		if reply := client.Do("SET", "k", strings.Repeat("v", valueBytes)).String(); reply != "+OK" {
+			return errors.New(reply)
+		}
+		return nil
+	})
+	began, served := time.Now(), 0
+	client.SendRaw(strings.Repeat(wire.Encode("GET", "k"), gets))
+	for range gets {
+		if client.Next().Kind == '$' {
+			served++
+		}
+	}
+	// Beyond the quota come the replies of two windows, which were asked for before the debt showed.
+	if most := (1+time.Since(began).Seconds())*(1<<20) + 2*(8<<20); served == 0 || float64(served*valueBytes) > most {
+		t.Errorf("%d were served in %s", served, time.Since(began))
+	}
+}
+
+func TestAWideCommandIsFramedWhole(t *testing.T) {
+	client := startGateway(t, func(*snapshot.Tenant) {}).signIn()
+	client.Want("+OK", "SET", "key-that-exists", "v")
+	wide := wire.Encode(append([]string{"EXISTS"}, slices.Repeat([]string{"key-that-exists"}, 9000)...)...)
+	client.SendRaw(wide + wire.Encode("PING") + wide)
+	for _, want := range []string{":9000", "+PONG", ":9000"} {
+		client.Want(want)
+	}
 }

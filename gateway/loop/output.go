@@ -110,7 +110,8 @@ func (s *Socket) Writable() bool { return s.state.room && s.Unwritten() > 0 }
 // appended bytes have gone.
 func (s *Socket) Flush() (flushed int, err error) {
 	for err == nil && s.Writable() && flushed < MostAtOnce {
-		c, n := s.output.first(), 0
+		var n int
+		c := s.output.first()
 		next := c.data[c.written:min(len(c.data), c.written+MostAtOnce)]
 		if s.secure != nil {
 			n, err = s.secure.write(next)

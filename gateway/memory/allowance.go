@@ -69,7 +69,7 @@ func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, pati
 		alone := q.loans.lent == 0
 		q.mu.Unlock()
 		if alone {
-			q.await(ctx, &waiter{since: time.Now()}, time.Until(end))
+			q.awaitReading(ctx, time.Now(), time.Until(end))
 		}
 		if allowance, ok := q.Allow(r, need, alone || ctx.Err() != nil || time.Now().After(end)); ok {
 			return allowance

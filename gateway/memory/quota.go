@@ -307,8 +307,13 @@ func (q *Quota) Changed() {
 
 // Reading returns one of the last second, or the latest there is after patience.
 func (q *Quota) Reading(ctx context.Context, patience time.Duration) Reading {
-	q.await(ctx, &waiter{since: time.Now().Add(-time.Second)}, patience)
+	q.awaitReading(ctx, time.Now().Add(-time.Second), patience)
 	return q.Latest()
+}
+
+// awaitReading waits up to patience for a reading that began at since or later.
+func (q *Quota) awaitReading(ctx context.Context, since time.Time, patience time.Duration) {
+	_, _ = q.await(ctx, &waiter{since: since}, patience) // It has no cost, so it is never refused.
 }
 
 // Latest returns the last reading that this gateway has heard of.

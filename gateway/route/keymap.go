@@ -121,7 +121,12 @@ func (m *Map) Target(place Place) Target {
 }
 
 // TargetOf returns where a key is served.
-func (m *Map) TargetOf(key []byte) Target { return m.Target(m.Place(key)) }
+func (m *Map) TargetOf(key []byte) Target {
+	if m.Sharded() && len(m.Clusters) == 1 { // Its partition does not matter.
+		return Target{Slot: keyhash.Slot(keyhash.Tag(key))}
+	}
+	return m.Target(m.Place(key))
+}
 
 // Anywhere returns the target for a command that has no keys.
 func (m *Map) Anywhere() Target { return Target{Cluster: m.Home} }

@@ -173,12 +173,12 @@ func TestASilentNodeCostsOnlyItsOwnKeysAndItsLateRepliesReachNobody(t *testing.T
 
 func TestTimeAlreadySpentComesOutOfADeadlineButAQuarterIsLeft(t *testing.T) {
 	r := routerTo(t, devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone}))
-	for late, quarters := range map[time.Duration]time.Duration{0: 4, 2: 2, 9: 1} {
+	for late, quarters := range map[int]int{0: 4, 2: 2, 9: 1} {
 		r.Task.On(func() {
 			c := &Call{Wire: resp.AppendCommand(nil, "PING"), Waiter: replyTo{new(string)}}
-			r.Late = r.Timeout() / 4 * late
+			r.Late = r.Timeout() / 4 * time.Duration(late)
 			r.Send(c)
-			if got := c.deadline.Sub(r.Task.Loop().Now()); got != r.Timeout()/4*quarters {
+			if got := c.deadline.Sub(r.Task.Loop().Now()); got != r.Timeout()/4*time.Duration(quarters) {
 				t.Errorf("%d quarters late, it has %s", late, got)
 			}
 			r.Drain()
@@ -210,7 +210,7 @@ func TestRepliesHeldForMergingStayWithinTheLimit(t *testing.T) {
 	size := fmt.Sprint(" ", r.MaxReply*2/3, " x")
 	pipeline(r, "SETRANGE "+tags[0]+size, "SETRANGE "+tags[1]+size)
 	want(t, pipeline(r, "MGET "+tags[0]+" "+tags[1]), "-ERR the command ran, but its reply is larger...")
-	want(t, pipeline(r, "MGET "+tags[0]+" absent"), "*2...")
+	want(t, pipeline(r, "MGET "+tags[0]+" absent", "EXISTS absent"), "*2...", ":0") // It is merged off the loop.
 	if r.merging != 0 {
 		t.Errorf("%d bytes still count as held", r.merging)
 	}

@@ -158,8 +158,8 @@ func (r *Request) Forward() {
 // Locate returns where a command on keys goes, and whether they are all there.
 func (s *Session) Locate(keys [][]byte) (to route.Target, together bool) {
 	keyMap := s.Router.Map()
-	if len(keys) == 0 {
-		return keyMap.Anywhere(), true
+	if len(keys) <= 1 {
+		return keyMap.Near(keys), true
 	}
 	place, together := keyMap.Locate(keys)
 	return keyMap.Target(place), together
