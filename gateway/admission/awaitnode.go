@@ -4,10 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/nodetime"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/usage"

@@ -3,9 +3,8 @@ package admission
 import (
 	"time"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/memory"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"

@@ -4,9 +4,8 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/quota"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/usage"
 )

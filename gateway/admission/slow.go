@@ -4,11 +4,10 @@ import (
 	"math"
 	"time"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/nodetime"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"

@@ -6,12 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/nodetime"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
 )

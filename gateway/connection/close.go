@@ -42,7 +42,7 @@ func (c *Conn) Ended() bool { return c.ended.Load() }
 // Leave has the connection closed once the replies so far are written.
 func (c *Conn) Leave(why Reason) { c.leaving = why }
 
-// End closes the connection now. No further command is taken from its input, and no more output is
+// End closes the connection now. No further command is taken up, and no more output is
 // kept. It does not block, and any goroutine may call it.
 func (c *Conn) End(why Reason) {
 	c.cancel(why)

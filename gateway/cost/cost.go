@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"
 )

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/dump"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"

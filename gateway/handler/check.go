@@ -3,9 +3,8 @@ package handler
 import (
 	"strings"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"

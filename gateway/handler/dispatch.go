@@ -28,9 +28,12 @@ func (c client) Handle(req resp.Request) {
 	spec, known := command.Commands().Find(req.Args)
 	r := s.Begin(spec, known, req)
 	defer r.End()
-	if isHeavy(s, r) {
+	switch {
+	case s.Conn.Ended(): // Its credential may have been revoked while the command waited to be taken up.
+		r.Reply(nil)
+	case isHeavy(s, r):
 		s.Block(session.Free, func() { serve(s, r, known) })
-	} else {
+	default:
 		serve(s, r, known)
 	}
 	if s.Caching.Asked && s.Multi == nil && (!known || !strings.HasPrefix(spec.Name, "client|")) {

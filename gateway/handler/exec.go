@@ -3,9 +3,8 @@ package handler
 import (
 	"slices"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/admission"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"

@@ -4,7 +4,6 @@ import (
 	"bytes"
 
 	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"

@@ -272,3 +272,20 @@ func TestAWideCommandIsFramedWhole(t *testing.T) {
 		client.Want(want)
 	}
 }
+
+func TestACommandThatWaitedForRoomDoesNotRunOnceItsConnectionHasEnded(t *testing.T) {
+	ran, unanswered := 0, make(chan *session.Session, 1000)
+	replaceEcho(t, map[string]func(*session.Session, *session.Request){"never": func(s *session.Session, _ *session.Request) {
+		if ran++; s.Conn.Ended() {
+			t.Errorf("command %d ran after the end", ran)
+		}
+		unanswered <- s
+	}})
+	g := startGateway(t, func(*snapshot.Tenant) {})
+	g.signIn().SendRaw(strings.Repeat(wire.Encode("ECHO", "never"), 100))
+	s := <-unanswered
+	s.Task.Post(func() { s.Dismiss(tenant.Revoked) })
+	if why := <-g.closed; why != connection.Reason(tenant.Revoked) {
+		t.Errorf("it closed for %s", why)
+	}
+}

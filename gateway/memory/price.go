@@ -3,9 +3,8 @@ package memory
 import (
 	"slices"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/dump"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 )

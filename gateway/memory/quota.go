@@ -18,10 +18,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/periodic"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"

@@ -3,10 +3,9 @@ package memory
 import (
 	"slices"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"github.com/dustin/go-humanize"
 
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/resp"
 )
 

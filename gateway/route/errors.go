@@ -3,9 +3,8 @@ package route
 import (
 	"bytes"
 
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 )
 

@@ -3,11 +3,10 @@ package session
 import (
 	"time"
 
-	"example.com/leasehold/gateway/loop"
-	"example.com/leasehold/gateway/refusal"
-
 	"example.com/leasehold/gateway/hotkey"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/quota"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
