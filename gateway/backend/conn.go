@@ -33,10 +33,10 @@ type Conn struct {
 
 	// The rest is the loop's own.
 
-	waiting fifo.Queue[*Job] // not yet written
+	waiting fifo.Queue[unsentJob]
 	// sent holds the jobs whose replies are due. One whose deadline has passed
 	// keeps its place, without a receiver, so that its reply is dropped.
-	sent fifo.Queue[*Job]
+	sent fifo.Queue[pendingJob]
 	// stream is nil unless the connection is open or opening.
 	stream   *stream
 	flushDue bool
@@ -59,6 +59,8 @@ type stream struct {
 	ending bool
 	// growing says that a goroutine is making room for a large reply.
 	growing bool
+	// filling says that jobs have been given to the socket since the last flush, and endsWithTime that the last of them was timed.
+	filling, endsWithTime bool
 	// tracked says that pushes are due.
 	tracked bool
 	// undrained counts the bytes of replies since sent was last empty, and unanswered those of the jobs in sent.
@@ -72,7 +74,7 @@ type stream struct {
 // Addr returns the address of the connection's node. Any goroutine may call it.
 func (c *Conn) Addr() string { return c.addr }
 
-// Send queues a job, which is written when the loop next flushes. The queue's length is
+// Send takes a job, which is written when the loop next flushes. The queue's length is
 // bounded by its senders' windows, and its age by their deadlines.
 func (c *Conn) Send(job *Job) {
 	if c.closed || !c.admits() || c.stream == nil && !c.connect() {
@@ -85,9 +87,16 @@ func (c *Conn) Send(job *Job) {
 	if job.Timer != nil {
 		job.Timer.Hold()
 	}
-	job.queued = c.loop.Now()
-	c.waiting.Push(job)
-	c.watchDeadline(job)
+	c.watchDeadline(job.Deadline)
+	if s := c.stream; c.waiting.Len() == 0 && c.hasRoom(s) {
+		pending := c.sent.Add()
+		pending.set(job, c.loop.Now())
+		c.write(s, pending, job.Wire)
+	} else {
+		unsent := c.waiting.Add()
+		unsent.set(job, c.loop.Now())
+		unsent.wire = job.Wire
+	}
 	c.flushLater()
 }
 
@@ -112,43 +121,48 @@ func (c *Conn) Flush() {
 		c.disconnect(nil)
 		return
 	}
-	if s.socket.Unwritten() == 0 {
-		c.takeJobs(s)
+	for c.maySend(s) {
+		unsent, pending := c.waiting.Pop(), c.sent.Add()
+		*pending = unsent.pendingJob
+		c.write(s, pending, unsent.wire)
 	}
+	s.filling, s.endsWithTime = false, false
 	if _, err := s.socket.Flush(); err != nil {
 		c.disconnect(err)
-	} else if s.socket.Writable() || s.socket.Unwritten() == 0 && c.maySend(s) {
+	} else if s.socket.Writable() || c.maySend(s) {
 		c.flushLater()
 	}
 }
 
-func (c *Conn) maySend(s *stream) bool {
-	return c.waiting.Len() > 0 && c.sent.Len() < maxSent && s.undrained < drainAfter
+func (c *Conn) maySend(s *stream) bool { return c.waiting.Len() > 0 && c.hasRoom(s) }
+
+// hasRoom reports whether another job may be given to the socket. None is while earlier output is stuck there.
+func (c *Conn) hasRoom(s *stream) bool {
+	if s.socket == nil || s.ending || c.sent.Len() >= maxSent || s.undrained >= drainAfter {
+		return false
+	}
+	unwritten := s.socket.Unwritten()
+	return unwritten == 0 || s.filling && unwritten < loop.MostAtOnce-resp.LargeBytes
 }
 
-// takeJobs moves jobs from waiting to sent, and gives their bytes to the socket.
-func (c *Conn) takeJobs(s *stream) {
-	if c.maySend(s) && c.dedicated == nil { // A dedicated connection's commands may block.
-		s.stopwatch.writing(c.sent.Len() + 1)
+// write gives the socket the bytes of the last job in sent.
+func (c *Conn) write(s *stream, job *pendingJob, wire []byte) {
+	if !s.filling && c.dedicated == nil { // A dedicated connection's commands may block.
+		s.stopwatch.writing(c.sent.Len())
 	}
-	for afterTime := false; c.maySend(s) && s.socket.Unwritten() < loop.MostAtOnce-resp.LargeBytes; {
-		job := c.waiting.Pop()
-		c.sent.Push(job)
-		job.size, s.tracked = int32(len(job.Wire)), s.tracked || job.Tracked
-		if job.Wait > 0 {
-			job.Deadline = job.Deadline.Add(job.Wait)
-		}
-		if job.Timer != nil {
-			c.appendTimed(s, job, afterTime)
-		} else {
-			s.socket.Append(job.Wire)
-		}
-		job.Wire, afterTime = nil, job.Timer != nil
-		s.unanswered += int(job.size)
-		if job.Scripts != nil && !c.watching {
-			c.watching = true
-			c.loop.Go(c.watchScripts)
-		}
+	if job.wait > 0 {
+		job.deadline = job.deadline.Add(job.wait)
+	}
+	if job.timer != nil {
+		c.appendTimed(s, job, wire)
+	} else {
+		s.socket.Append(wire)
+	}
+	s.filling, s.endsWithTime, s.tracked = true, job.timer != nil, s.tracked || job.tracked
+	s.unanswered += int(job.size)
+	if job.scripts != nil && !c.watching {
+		c.watching = true
+		c.loop.Go(c.watchScripts)
 	}
 }
 
@@ -226,25 +240,25 @@ func (c *Conn) deliverAll(s *stream) error {
 func (c *Conn) deliver(s *stream, reply resp.Reply) {
 	c.heard++
 	s.undrained += cmp.Or(len(reply.Wire), s.replies.MaxBytes) // A dropped reply was at least that.
-	job := *c.sent.At(0)
+	job := c.sent.At(0)
 	switch {
 	case job.timing.opening:
 		s.timed.open(job, reply.Wire, s.replies.Buffered() > 0)
 		return
-	case job.Skip > 0:
-		job.Skip--
+	case job.skip > 0:
+		job.skip--
 		if s.refusal == nil && reply.Kind == '-' {
 			s.refusal = append(s.refusal, reply.Wire...)
 		}
 		return
-	case job.Timer != nil && !job.timing.closing:
+	case job.timer != nil && !job.timing.closing:
 		job.timing.closing, s.timed.reply = true, reply
 		return
 	}
 
-	c.sent.Pop()
-	refusal := s.refusal
-	s.refusal, s.unanswered = nil, s.unanswered-int(job.size)
+	receiver, size, options, refusal := job.receiver, job.size, job.jobOptions, s.refusal
+	c.sent.Drop()
+	s.refusal, s.unanswered = nil, s.unanswered-int(size)
 	s.stopwatch.answered(&c.health.counts.Latency)
 	if c.sent.Len() == 0 {
 		s.undrained = 0
@@ -252,40 +266,52 @@ func (c *Conn) deliver(s *stream, reply resp.Reply) {
 			c.hangUp()
 		}
 	}
-	if job.Tracked {
+	if options.tracked {
 		c.watchMoves()
 	}
-	if job.Timer != nil {
-		reply = s.timed.close(c, job, reply.Wire)
+	if options.timer != nil {
+		reply = s.timed.close(c, options, int(size), reply.Wire)
 	}
-	if job.Scripts != nil || reply.Kind == '-' {
-		c.noticeRunaways(job, reply.Wire)
+	if options.scripts != nil || reply.Kind == '-' {
+		c.noticeRunaways(options.scripts, reply.Wire)
 	}
 	switch {
-	case job.Receiver == nil:
+	case receiver == nil:
 	case reply.Wire == nil:
-		job.Receiver.Failed(TooLarge)
+		receiver.Failed(TooLarge)
 	default:
-		job.Receiver.Received(reply.Wire, refusal)
+		receiver.Received(reply.Wire, refusal)
 	}
 }
 
+// takeWaiting removes the jobs not yet written for which take returns true, and returns them.
+func (c *Conn) takeWaiting(take func(*pendingJob) bool) (taken fifo.Queue[pendingJob]) {
+	c.waiting.DeleteFunc(func(job unsentJob) bool {
+		if !take(&job.pendingJob) {
+			return false
+		}
+		taken.Push(job.pendingJob)
+		return true
+	})
+	return taken
+}
+
 // fail answers jobs, and with counted counts them as the node's failures.
-func (c *Conn) fail(jobs *fifo.Queue[*Job], why Failure, counted bool) {
+func (c *Conn) fail(jobs *fifo.Queue[pendingJob], why Failure, counted bool) {
 	for jobs.Len() > 0 {
 		job := jobs.Pop()
-		if job.Timer != nil {
+		if job.timer != nil {
 			if why == Lost {
-				job.Timer.Ran(Reading{Node: c.node()})
+				job.timer.Ran(Reading{Node: c.node()})
 			}
-			job.Timer.Release()
+			job.timer.Release()
 		}
-		if job.Receiver == nil {
+		if job.receiver == nil {
 			continue
 		}
 		if counted {
 			c.health.failed(why)
 		}
-		job.Receiver.Failed(why)
+		job.receiver.Failed(why)
 	}
 }

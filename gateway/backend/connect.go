@@ -120,8 +120,8 @@ func (c *Conn) awaitsOverdueJob() bool {
 	if c.waiting.Len() > 0 || c.sent.Len() != 1 {
 		return false
 	}
-	job := *c.sent.At(0)
-	return job.Receiver == nil && job.Wait == 0 && (job.Timer != nil || job.Scripts != nil)
+	job := c.sent.At(0)
+	return job.receiver == nil && job.wait == 0 && (job.timer != nil || job.scripts != nil)
 }
 
 // disconnect ends the stream, and fails the jobs that it took with it. After one that
@@ -158,11 +158,11 @@ func (c *Conn) disconnect(cause error) {
 	c.forgetMoves()
 
 	suspects, ours := c.suspects(), c.givenUp()
-	var sent, unsent fifo.Queue[*Job]
+	var sent, unsent fifo.Queue[pendingJob]
 	sent, c.sent, c.stream = c.sent, sent, nil
 	c.heard++
 	if !worked || c.waiting.Len() == 0 || c.closed || !c.connect() {
-		unsent, c.waiting = c.waiting, unsent
+		unsent = c.takeWaiting(func(*pendingJob) bool { return true })
 		c.stopDeadlines()
 	}
 	if s.tracked && c.listener != nil {

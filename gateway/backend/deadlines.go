@@ -37,12 +37,12 @@ type moment struct {
 	heard uint64
 }
 
-func (c *Conn) watchDeadline(job *Job) {
+func (c *Conn) watchDeadline(deadline time.Time) {
 	d := &c.deadlines
 	d.used = true
-	c.loop.AdvanceTimer(&d.timer, job.Deadline)
+	c.loop.AdvanceTimer(&d.timer, deadline)
 	if d.listened.at.IsZero() {
-		c.listen(job.queued)
+		c.listen(c.loop.Now())
 	}
 }
 
@@ -60,7 +60,7 @@ func (c *Conn) listen(now time.Time) {
 func (c *Conn) silent(now time.Time) (silent bool) {
 	d, oldest := &c.deadlines, c.oldest()
 	switch {
-	case oldest == nil || oldest.Wait > 0:
+	case oldest == nil || oldest.wait > 0:
 		d.listened = moment{}
 	case now.Sub(d.listened.at) < silence:
 		c.loop.AdvanceTimer(&d.timer, d.listened.at.Add(silence))
@@ -73,27 +73,19 @@ func (c *Conn) silent(now time.Time) (silent bool) {
 
 // checkDeadlines fails the jobs that are overdue, and hangs up on a stream that is idle or dead.
 func (c *Conn) checkDeadlines(now time.Time) {
-	var unsent, unanswered fifo.Queue[*Job]
 	next := now.Add(idleAfter)
-	overdue := func(job *Job) bool {
-		if job.Deadline.After(now) && job.Deadline.Before(next) {
-			next = job.Deadline
+	overdue := func(job *pendingJob) bool {
+		if job.deadline.After(now) && job.deadline.Before(next) {
+			next = job.deadline
 		}
-		return !job.Deadline.After(now)
+		return !job.deadline.After(now)
 	}
-	c.waiting.DeleteFunc(func(job *Job) bool {
-		late := overdue(job)
-		if late {
-			unsent.Push(job)
-		}
-		return late
-	})
+	unsent := c.takeWaiting(overdue)
+	var unanswered fifo.Queue[pendingJob]
 	for i := range c.sent.Len() {
-		if job := *c.sent.At(i); job.Receiver != nil && overdue(job) {
-			// Its sender may reuse the job, so a copy keeps its place, and its Timer waits on for the reply.
-			left := *job
-			left.Receiver, *c.sent.At(i) = nil, &left
-			unanswered.Push(&Job{Receiver: job.Receiver})
+		if job := c.sent.At(i); job.receiver != nil && overdue(job) {
+			unanswered.Push(pendingJob{receiver: job.receiver, jobOptions: &noOptions})
+			job.receiver = nil // It keeps its place, and its timer waits on for the reply.
 		}
 	}
 	missed := unsent.Len()+unanswered.Len() > 0

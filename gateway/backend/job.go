@@ -12,10 +12,9 @@ package backend
 
 import "time"
 
-// Job is one or more commands that are written together and have one outcome. From
-// Send until then, it and its bytes belong to the connection.
+// Job is one or more commands that are written together and have one outcome.
 type Job struct {
-	// Wire is kept even after the outcome if it is longer than resp.LargeBytes.
+	// Wire must not change before the outcome, or ever if it is longer than resp.LargeBytes.
 	Wire []byte
 	// Skip is the number of replies that come before the one that matters.
 	Skip     int
@@ -30,15 +29,43 @@ type Job struct {
 	// Tracked says that the node will send invalidations for this job, so its
 	// connection must not be closed for being idle.
 	Tracked bool
-
-	// The connection sets the rest.
-	timing timing
-	size   int32
-	queued time.Time
 }
 
-// Queued returns when the job was given to a connection, or the zero time.
-func (j *Job) Queued() time.Time { return j.queued }
+// pendingJob is what a connection keeps of a Job until its outcome. These lie side by side in
+// the connection's queues, so they are kept small.
+type pendingJob struct {
+	// receiver is nil once the deadline has passed.
+	receiver         Receiver
+	deadline, queued time.Time
+	skip, size       int32
+	*jobOptions
+}
+
+// jobOptions are the fields that most jobs leave empty.
+type jobOptions struct {
+	wait    time.Duration
+	scripts []string
+	timer   Timer
+	timing  timing
+	tracked bool
+}
+
+// noOptions is shared by those jobs, and never changes.
+var noOptions jobOptions
+
+func (p *pendingJob) set(job *Job, now time.Time) {
+	p.receiver, p.deadline, p.queued = job.Receiver, job.Deadline, now
+	p.skip, p.size, p.jobOptions = int32(job.Skip), int32(len(job.Wire)), &noOptions
+	if job.Wait > 0 || job.Scripts != nil || job.Timer != nil || job.Tracked {
+		p.jobOptions = &jobOptions{wait: job.Wait, scripts: job.Scripts, timer: job.Timer, tracked: job.Tracked}
+	}
+}
+
+// unsentJob is one that has yet to be given to the socket.
+type unsentJob struct {
+	pendingJob
+	wire []byte
+}
 
 // Receiver gets the outcome of a job. Its methods must not block.
 type Receiver interface {

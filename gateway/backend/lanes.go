@@ -73,7 +73,7 @@ func (c *Conn) clogged() bool {
 // Overdue reports whether the node may yet run a job whose deadline has passed.
 func (c *Conn) Overdue() bool {
 	for i := range c.sent.Len() {
-		if (*c.sent.At(i)).Receiver == nil {
+		if c.sent.At(i).receiver == nil {
 			return true
 		}
 	}
@@ -81,12 +81,12 @@ func (c *Conn) Overdue() bool {
 }
 
 // oldest returns the job that has waited longest for a reply, or nil.
-func (c *Conn) oldest() *Job {
+func (c *Conn) oldest() *pendingJob {
 	switch {
 	case c.sent.Len() > 0:
-		return *c.sent.At(0)
+		return c.sent.At(0)
 	case c.waiting.Len() > 0:
-		return *c.waiting.At(0)
+		return &c.waiting.At(0).pendingJob
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"example.com/leasehold/gateway/fifo"
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 )
@@ -80,12 +79,12 @@ func wasKilled(reply []byte) bool {
 }
 
 // noticeRunaways acts on a reply that shows a script to be stalling the node, or to have been killed for it.
-func (c *Conn) noticeRunaways(job *Job, reply []byte) {
+func (c *Conn) noticeRunaways(scripts []string, reply []byte) {
 	if string(resp.ErrorCode(reply)) == "BUSY" {
 		c.pool.cluster.killScript(c.addr)
 	}
-	if job.Scripts != nil && wasKilled(reply) {
-		c.ranAway(job.Scripts, true)
+	if scripts != nil && wasKilled(reply) {
+		c.ranAway(scripts, true)
 	}
 }
 
@@ -94,14 +93,7 @@ func (c *Conn) noticeRunaways(job *Job, reply []byte) {
 func (c *Conn) ranAway(scripts []string, killed bool) {
 	c.pool.profile.Runaway(Runaway{Scripts: scripts, Cluster: c.pool.cluster.Config().Name, Node: c.addr, Killed: killed})
 	guilty := func(sha string) bool { return slices.Contains(scripts, sha) }
-	var dropped fifo.Queue[*Job]
-	c.waiting.DeleteFunc(func(job *Job) bool {
-		drop := slices.ContainsFunc(job.Scripts, guilty)
-		if drop {
-			dropped.Push(job)
-		}
-		return drop
-	})
+	dropped := c.takeWaiting(func(job *pendingJob) bool { return slices.ContainsFunc(job.scripts, guilty) })
 	// A node stops reading a connection once it has failed to write to it.
 	if killed && slices.ContainsFunc(c.scripts(), guilty) {
 		c.hangUp()
@@ -145,7 +137,7 @@ func (c *Conn) watchSilence(task *loop.Task, heard uint64) {
 // scripts returns the scripts whose replies are due, oldest first, or nil.
 func (c *Conn) scripts() (scripts []string) {
 	for i := range c.sent.Len() {
-		for _, sha := range (*c.sent.At(i)).Scripts {
+		for _, sha := range c.sent.At(i).scripts {
 			if !slices.Contains(scripts, sha) {
 				scripts = append(scripts, sha)
 			}

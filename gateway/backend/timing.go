@@ -76,22 +76,22 @@ type timed struct {
 	copied bool
 }
 
-// appendTimed gives the socket a job between two TIMEs. afterTime says that its output ends with one.
-func (c *Conn) appendTimed(s *stream, job *Job, afterTime bool) {
+// appendTimed gives the socket a job between two TIMEs.
+func (c *Conn) appendTimed(s *stream, job *pendingJob, wire []byte) {
 	job.size += 2 * int32(len(timeCommand))
-	job.timing = timing{opening: !afterTime, exact: s.unanswered+int(job.size) <= nodeRead, suspect: job.Wait == 0 && !c.health.doubted.Load()}
+	job.timing = timing{opening: !s.endsWithTime, exact: s.unanswered+int(job.size) <= nodeRead, suspect: job.wait == 0 && !c.health.doubted.Load()}
 	if job.timing.opening {
 		s.socket.Append([]byte(timeCommand))
 	}
-	s.socket.Append(job.Wire)
+	s.socket.Append(wire)
 	s.socket.Append([]byte(timeCommand))
 }
 
 // open takes the reply to a job's opening TIME. followed says that more has come with it.
-func (t *timed) open(job *Job, clock []byte, followed bool) {
+func (t *timed) open(job *pendingJob, clock []byte, followed bool) {
 	job.timing.opening, job.timing.prompt, t.began = false, followed, ParseTime(clock)
-	if job.Wait > 0 { // A node writes replies only once it has run all that it has read.
-		job.Timer.Blocked()
+	if job.wait > 0 { // A node writes replies only once it has run all that it has read.
+		job.timer.Blocked()
 	}
 }
 
@@ -121,15 +121,15 @@ func ParseTime(reply []byte) time.Duration {
 func (c *Conn) node() Node { return Node{c.pool.cluster.Config().Name, c.addr} }
 
 // close takes the reply to a job's closing TIME, and returns the job's own.
-func (t *timed) close(c *Conn, job *Job, clock []byte) resp.Reply {
+func (t *timed) close(c *Conn, job *jobOptions, size int, clock []byte) resp.Reply {
 	began, reply := t.began, t.reply
 	*t = timed{began: ParseTime(clock)}
-	reading := Reading{Node: c.node(), Measured: began > 0 && t.began > 0, Exact: job.timing.exact, Bytes: int(job.size)}
+	reading := Reading{Node: c.node(), Measured: began > 0 && t.began > 0, Exact: job.timing.exact, Bytes: size}
 	if reading.Measured {
 		reading.Took = max(t.began-began, 0)
 	}
 	replyBytes := cmp.Or(len(reply.Wire), c.pool.profile.MaxReply) // A dropped reply was at least that.
-	if job.Wait > 0 {
+	if job.wait > 0 {
 		perByte := blockedPerByte
 		if job.timing.prompt {
 			perByte = promptPerByte
@@ -137,8 +137,8 @@ func (t *timed) close(c *Conn, job *Job, clock []byte) resp.Reply {
 		reading.Took = min(reading.Took, time.Duration(replyBytes)*perByte)
 	}
 	reading.Took += time.Duration(replyBytes) * writingPerByte
-	job.Timer.Ran(reading)
-	job.Timer.Release()
+	job.timer.Ran(reading)
+	job.timer.Release()
 	return reply
 }
 
@@ -149,9 +149,9 @@ func (c *Conn) suspects() (timers []Timer) {
 		return nil
 	}
 	for i := range c.sent.Len() {
-		if job := *c.sent.At(i); job.timing.suspect {
-			job.Timer.Hold()
-			job.timing.suspect, timers = false, append(timers, job.Timer)
+		if job := c.sent.At(i); job.timing.suspect {
+			job.timer.Hold()
+			job.timing.suspect, timers = false, append(timers, job.timer)
 		}
 	}
 	return timers
@@ -160,7 +160,7 @@ func (c *Conn) suspects() (timers []Timer) {
 // owesTime reports whether a node owes the time of a job that does not block.
 func (c *Conn) owesTime() bool {
 	for i := range c.sent.Len() {
-		if job := *c.sent.At(i); job.Timer != nil && job.Wait == 0 {
+		if job := c.sent.At(i); job.timer != nil && job.wait == 0 {
 			return true
 		}
 	}

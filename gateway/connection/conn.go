@@ -22,7 +22,7 @@ type Handler interface {
 	// BeginBatch comes before each read. betweenCommands says that no part of one has been read.
 	BeginBatch(betweenCommands bool)
 	// Handle starts a command, for which it must Reserve one place. The command is valid only during the call.
-	Handle(req resp.Request)
+	Handle(req *resp.Request)
 	// Reject answers input that cannot be framed, after which the connection closes.
 	Reject(err error)
 	// EndTurn comes when the task is about to give the loop back.
@@ -119,11 +119,11 @@ func (c *Conn) serveCommands() {
 	}
 }
 
-func (c *Conn) next() (resp.Request, bool, error) {
+func (c *Conn) next() (*resp.Request, bool, error) {
 	if !c.reader.Wide() {
 		return c.reader.Next()
 	}
-	var req resp.Request
+	var req *resp.Request
 	var whole bool
 	var err error
 	c.Task.Off(func() { req, whole, err = c.reader.Next() })

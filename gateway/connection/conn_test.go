@@ -28,7 +28,7 @@ type manual struct {
 	places chan Place
 }
 
-func (m *manual) Handle(req resp.Request) {
+func (m *manual) Handle(req *resp.Request) {
 	switch place := m.conn.Reserve(len(req.Wire)); string(req.Args[0]) {
 	case "ECHO":
 		m.conn.Reply(place, resp.AppendBulk(nil, req.Args[1]), false)

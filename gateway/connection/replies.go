@@ -85,8 +85,8 @@ func (c *Conn) Reserve(size int) Place {
 	if c.backlog == nil {
 		c.backlog, _ = backlogs.Get().(*backlog)
 	}
-	c.backlog.slots.Push(slot{size: size, follows: c.follows})
-	c.follows = true
+	s := c.backlog.slots.Add()
+	s.size, s.follows, c.follows = size, c.follows, true
 	c.window.enter(size)
 	c.countOutput()
 	c.reserved++
@@ -130,8 +130,8 @@ func (c *Conn) Reply(place Place, reply []byte, silent bool) {
 		return
 	}
 	s, slots := c.slot(place), &c.backlog.slots
-	for s.reply, s.done = reply, true; slots.Len() > 0 && slots.At(0).done; {
-		c.retire(slots.Pop())
+	for s.reply, s.done = reply, true; slots.Len() > 0 && slots.At(0).done; slots.Drop() {
+		c.retire(slots.At(0))
 	}
 	c.backlog.free(c.retired)
 	if slots.Len() == 0 {
@@ -151,7 +151,7 @@ func (c *Conn) hold(n int) bool {
 	return !c.ended.Load()
 }
 
-func (c *Conn) retire(s slot) {
+func (c *Conn) retire(s *slot) {
 	c.retired++
 	c.window.leave(s.size)
 	if c.closed {

@@ -17,29 +17,41 @@ func (q *Queue[T]) Len() int { return q.size }
 func (q *Queue[T]) At(i int) *T { return &q.ring[(q.head+i)&(len(q.ring)-1)] }
 
 // Push adds an item at the back.
-func (q *Queue[T]) Push(item T) {
+func (q *Queue[T]) Push(item T) { *q.Add() = item }
+
+// Add adds a zero item at the back, and returns it as At does. That spares a large item a copy.
+func (q *Queue[T]) Add() *T {
 	if q.size == len(q.ring) {
-		grown := make([]T, max(4, 2*q.size))
-		n := copy(grown, q.ring[q.head:])
-		copy(grown[n:], q.ring[:q.head])
-		q.ring, q.head = grown, 0
+		q.grow()
 	}
-	*q.At(q.size) = item
 	q.size++
+	return q.At(q.size - 1)
+}
+
+func (q *Queue[T]) grow() {
+	grown := make([]T, max(4, 2*q.size))
+	n := copy(grown, q.ring[q.head:])
+	copy(grown[n:], q.ring[:q.head])
+	q.ring, q.head = grown, 0
 }
 
 // PushFront adds an item at the front.
 func (q *Queue[T]) PushFront(item T) {
-	var zero T
-	q.Push(zero) // This makes room.
+	q.Add() // This makes room.
 	q.head = (q.head - 1) & (len(q.ring) - 1)
 	*q.At(0) = item
 }
 
 // Pop removes the oldest item. The queue must not be empty.
 func (q *Queue[T]) Pop() T {
-	var zero T
 	item := q.ring[q.head]
+	q.Drop()
+	return item
+}
+
+// Drop is Pop for a caller that does not need the item.
+func (q *Queue[T]) Drop() {
+	var zero T
 	q.ring[q.head] = zero
 	q.head = (q.head + 1) & (len(q.ring) - 1)
 	if q.size--; q.size == 0 {
@@ -48,7 +60,6 @@ func (q *Queue[T]) Pop() T {
 			q.ring = nil
 		}
 	}
-	return item
 }
 
 // DeleteFunc removes the items for which del returns true, and keeps the order of the rest.

@@ -23,7 +23,7 @@ type client struct{ *session.Session }
 func New(s *session.Session) connection.Handler { return client{s} }
 
 // Handle starts one command.
-func (c client) Handle(req resp.Request) {
+func (c client) Handle(req *resp.Request) {
 	s := c.Session
 	spec, known := command.Commands().Find(req.Args)
 	r := s.Begin(spec, known, req)
@@ -60,7 +60,7 @@ func serve(s *session.Session, r *session.Request, known bool) {
 	}
 
 	r.Keys = spec.AppendDataKeys(r.Keys, r.Args)
-	r.SampleKey()
+	r.KeepKey()
 	if refused := admission.Admit(s, r); refused != nil {
 		r.Reply(refuse(s, spec, refused))
 		return

@@ -9,14 +9,14 @@ import (
 const errQuotes ProtocolError = "unbalanced quotes in request"
 
 // inline reads a request that is typed as one line of words.
-func (r *RequestReader) inline() (Request, bool, error) {
+func (r *RequestReader) inline() (bool, error) {
 	in := r.unread()
 	end, fits := r.find(in, '\n')
 	if !fits {
-		return Request{}, false, ProtocolError("too big inline request")
+		return false, ProtocolError("too big inline request")
 	}
 	if end < 0 {
-		return Request{}, false, nil
+		return false, nil
 	}
 	var args [][]byte
 	for line := bytes.TrimSuffix(in[:end], []byte("\r")); ; {
@@ -26,16 +26,17 @@ func (r *RequestReader) inline() (Request, bool, error) {
 		word, rest, ok := cutWord(line)
 		switch {
 		case !ok:
-			return Request{}, false, errQuotes
+			return false, errQuotes
 		case len(args) == r.Limits.Arguments:
-			return Request{}, false, r.overLimit(errCount, "unauthenticated multibulk length")
+			return false, r.overLimit(errCount, "unauthenticated multibulk length")
 		case len(word) > r.Limits.ArgumentBytes:
-			return Request{}, false, errLength
+			return false, errLength
 		}
 		args, line = append(args, word), rest
 	}
 	r.head += end + 1
-	return Request{Args: args, Wire: AppendCommand(nil, args...)}, true, nil
+	r.last = Request{Args: args, Wire: AppendCommand(nil, args...)}
+	return true, nil
 }
 
 // cutWord returns a copy of the first word of line without its quotes and

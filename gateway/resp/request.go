@@ -51,7 +51,8 @@ type RequestReader struct {
 	count    int    // of its arguments, or 0 before its header
 	spans    []span // the arguments so far
 
-	args [][]byte
+	// last is the request that Next returns.
+	last Request
 }
 
 type span struct{ from, to int }
@@ -61,24 +62,27 @@ const keptArguments = 1024
 
 // Next returns the next request among the bytes read, or false where Fill must
 // be called first. Its error is a ProtocolError.
-func (r *RequestReader) Next() (req Request, ok bool, err error) {
+func (r *RequestReader) Next() (req *Request, ok bool, err error) {
 	// The last request's arguments would keep a replaced buffer alive.
-	if cap(r.args) > keptArguments {
-		r.args, r.spans = nil, nil
+	if cap(r.last.Args) > keptArguments {
+		r.last.Args, r.spans = nil, nil
 	}
-	clear(r.args)
-	r.args = r.args[:0]
+	clear(r.last.Args)
+	r.last.Args, r.last.Wire = r.last.Args[:0], nil
 	for r.Buffered() > 0 {
-		if r.unread()[0] == '*' {
-			req, ok, err = r.array()
-		} else {
-			req, ok, err = r.inline()
+		switch in := r.unread(); {
+		case in[0] != '*':
+			ok, err = r.inline()
+		case r.count == 0 && r.whole(in):
+			return &r.last, true, nil
+		default:
+			ok, err = r.array(in)
 		}
-		if !ok || len(req.Args) > 0 { // Valkey passes over empty requests
-			return req, ok, err
+		if !ok || len(r.last.Args) > 0 { // Valkey passes over empty requests
+			return &r.last, ok, err
 		}
 	}
-	return Request{}, false, nil
+	return &r.last, false, nil
 }
 
 // Wide reports whether the request under way has so many arguments that Next can take long.
@@ -88,62 +92,58 @@ func (r *RequestReader) Wide() bool { return r.count > keptArguments }
 func (r *RequestReader) Release() {
 	const idleArguments = 32
 	r.buffer.Release()
-	if cap(r.args) > idleArguments && r.count == 0 {
-		r.args, r.spans = nil, nil
+	if cap(r.last.Args) > idleArguments && r.count == 0 {
+		r.last.Args, r.spans = nil, nil
 	}
 }
 
-func (r *RequestReader) array() (Request, bool, error) {
-	in := r.unread()
+func (r *RequestReader) array(in []byte) (bool, error) {
 	if r.count == 0 {
-		if end := r.whole(in); end > 0 {
-			return Request{Args: r.args, Wire: r.take(end)}, true, nil
-		}
 		count, end, err := r.length(in, "too big mbulk count string", errCount)
 		switch {
 		case end == 0:
-			return Request{}, false, err
+			return false, err
 		case count > int64(r.Limits.Arguments):
-			return Request{}, false, r.overLimit(errCount, "unauthenticated multibulk length")
+			return false, r.overLimit(errCount, "unauthenticated multibulk length")
 		case count <= 0:
 			r.head += end
-			return Request{}, true, nil
+			return true, nil
 		}
 		r.count, r.next = int(count), end
 	}
 	for len(r.spans) < r.count {
 		if ok, err := r.argument(in); !ok {
-			return Request{}, false, err
+			return false, err
 		}
 	}
-	r.args = slices.Grow(r.args, len(r.spans))
+	r.last.Args = slices.Grow(r.last.Args, len(r.spans))
 	for _, s := range r.spans {
-		r.args = append(r.args, in[s.from:s.to:s.to])
+		r.last.Args = append(r.last.Args, in[s.from:s.to:s.to])
 	}
-	req := Request{Args: r.args, Wire: r.take(r.next)}
+	r.last.Wire = r.take(r.next)
 	r.next, r.count, r.spans = 0, 0, r.spans[:0]
-	return req, true, nil
+	return true, nil
 }
 
 // whole is the quick way to frame a request that has arrived in one piece, and is well formed and
-// within the limits. It returns its length, or 0 to leave it to the way that can say what is wrong.
-func (r *RequestReader) whole(in []byte) (end int) {
+// within the limits. It reports false to leave any other to array, which can say what is wrong.
+func (r *RequestReader) whole(in []byte) bool {
 	count, at := plainLength(in, 1)
 	if count == 0 || count > min(r.Limits.Arguments, keptArguments) {
-		return 0
+		return false
 	}
-	args := r.args
+	args := r.last.Args
 	for range count {
 		size, from := plainLength(in, at+1)
 		to := from + size
 		if from == 0 || in[at] != '$' || size > r.Limits.ArgumentBytes || to+2 > min(len(in), r.Limits.RequestBytes) || in[to] != '\r' || in[to+1] != '\n' {
 			clear(args)
-			return 0
+			return false
 		}
 		args, at = append(args, in[from:to:to]), to+2
 	}
-	r.args, r.searched = args, 0
-	return at
+	r.last.Args, r.last.Wire, r.searched = args, r.take(at), 0
+	return true
 }
 
 func (r *RequestReader) argument(in []byte) (bool, error) {

@@ -58,17 +58,23 @@ type Call struct {
 	policy   *snapshot.Policy
 	serial   uint64 // its position among the router's calls
 	deadline time.Time
-	// job and node are of the latest attempt.
-	job  backend.Job
+	// node is that of the latest attempt.
 	node string
 	// onReplica says that the first attempt may go to a replica. Later ones do not.
 	onReplica bool
 	retries   uint8
 	delay     time.Duration // injected
-	// blockedFor is how much of Wait has passed in earlier attempts.
-	blockedFor time.Duration
+	// blocking is nil unless the call has a Wait.
+	blocking *blocking
 	// detour is nil until a node has refused the call.
 	detour *detour
+}
+
+// blocking is how much of its Wait a call has used.
+type blocking struct {
+	// since is when the latest attempt began, and earlier is what those before it used.
+	since   time.Time
+	earlier time.Duration
 }
 
 // detour is what the last node to refuse a call said.
@@ -154,17 +160,18 @@ func (c *Call) bounce(d detour) {
 		c.router.finish(c, c.router.Version.AppendNullArray(nil))
 		return
 	}
-	blocked := c.blocked()
-	c.deadline, c.blockedFor = c.deadline.Add(blocked), c.blockedFor+blocked
+	if blocked := c.blocked(); blocked > 0 {
+		c.deadline, c.blocking.earlier = c.deadline.Add(blocked), c.blocking.earlier+blocked
+	}
 	c.router.park(c, d)
 }
 
 // blocked returns how much of its Wait the latest attempt has used.
 func (c *Call) blocked() time.Duration {
-	if c.Wait == 0 || c.job.Queued().IsZero() {
+	if c.blocking == nil || c.blocking.since.IsZero() {
 		return 0
 	}
-	return min(time.Since(c.job.Queued()), c.Wait)
+	return min(time.Since(c.blocking.since), c.Wait)
 }
 
 // asking reports whether the call's next attempt follows an ASK.
@@ -174,15 +181,6 @@ func (c *Call) asking() bool { return c.detour != nil && c.detour.asking }
 func redirectTarget(reply []byte) string {
 	text := resp.Text(reply)
 	return engine.JoinEndpoint(string(text[bytes.LastIndexByte(text, ' ')+1:]))
-}
-
-// prepareJob sets up the call's next attempt.
-func (c *Call) prepareJob(node string) {
-	c.node = node
-	c.job = backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}
-	if c.asking() {
-		c.job.Wire, c.job.Skip = append(resp.AppendCommand(nil, "ASKING"), c.Wire...), c.Skip+1
-	}
 }
 
 // cachingYes asks a node to track the keys that the next command reads.

@@ -152,7 +152,7 @@ func (r *Router) adopt(c *Call) (failed []byte) {
 			return r.adoptApart(c, commands)
 		}
 		if next.To = r.keys.Target(place); c.Wait > 0 && c.Wait < command.Forever {
-			first.spec.SetWait(first.args, max(c.Wait-c.blockedFor, 0))
+			first.spec.SetWait(first.args, max(c.Wait-c.blocking.earlier, 0))
 			next.Wire, next.Wait = resp.AppendCommand(nil, first.args...), first.spec.Wait(first.args)
 		} else if first.spec.ScansKey() { // its cursor means nothing here
 			first.args[2] = []byte("0")

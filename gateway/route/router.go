@@ -198,7 +198,9 @@ func (r *Router) enter(c *Call) {
 	if c.Fragile {
 		r.fragile.add(c)
 	}
-	if !r.awaiting && c.Wait == 0 {
+	if c.Wait > 0 {
+		c.blocking = new(blocking)
+	} else if !r.awaiting {
 		r.awaiting = true
 		r.Task.Awaiting(1)
 	}
@@ -227,17 +229,24 @@ func (r *Router) dispatch(c *Call) {
 
 // send queues a call for a node. The call may be answered, and reused, before send returns.
 func (r *Router) send(c *Call, pool *backend.ConnPool, node string) {
-	c.prepareJob(node)
+	c.node = node
+	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}
+	if c.asking() {
+		job.Wire, job.Skip = append(resp.AppendCommand(nil, "ASKING"), c.Wire...), c.Skip+1
+	}
+	if c.Wait > 0 {
+		c.blocking.since = r.Task.Loop().Now()
+	}
 	if tracked, ok := c.Waiter.(*trackedCall); ok {
-		tracked.wrap(&c.job)
+		tracked.wrap(&job)
 		if tracked.pools != nil {
 			pool = tracked.pools[c.To.Cluster]
 		}
 	}
 	if c.Via != nil {
-		c.Via.connTo(pool, node).Send(&c.job)
+		c.Via.connTo(pool, node).Send(&job)
 	} else {
-		r.connTo(pool, node).Send(&c.job)
+		r.connTo(pool, node).Send(&job)
 	}
 }
 

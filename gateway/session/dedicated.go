@@ -9,9 +9,9 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// block runs a call that may wait for data, on a connection of its own. It
+// runBlocking runs a call that may wait for data, on a connection of its own. It
 // returns when the call is answered or the client has gone.
-func (r *Request) block() {
+func (r *Request) runBlocking() {
 	s, call, keys := r.session, &r.call, len(r.Keys)
 	blocked := &s.Tenant.Blocked
 	r.started = time.Time{}

@@ -22,8 +22,8 @@ type ownWrites struct {
 	since         time.Time
 }
 
-// SampleKey leaves one of a command's keys with its request, for the tracker.
-func (r *Request) SampleKey() {
+// KeepKey leaves one of a command's keys with its request, for the tracker.
+func (r *Request) KeepKey() {
 	keys := r.Keys
 	if len(keys) == 0 {
 		return
@@ -33,7 +33,7 @@ func (r *Request) SampleKey() {
 		key = keys[rand.IntN(len(keys))]
 	}
 	if len(key) <= hotkey.MaxKeyBytes {
-		r.copies, r.keyBytes, r.keyCount = append(r.copies, key...), len(key), len(keys)
+		r.key, r.keyCount = r.block.clone(key), len(keys)
 	}
 }
 

@@ -2,7 +2,6 @@ package session
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/leasehold/gateway/connection"
@@ -20,46 +19,50 @@ import (
 type Request struct {
 	// Spec is nil for an unknown command.
 	Spec *command.Spec
-	// The command and its Keys are valid until End.
-	resp.Request
-	Keys [][]byte
+	// Starting is nil after End.
+	*Starting
 	// Silent says that the client wants no reply, and Waived that the reply's bytes are not charged.
 	Silent, Waived bool
+	// admitted says that the command runs. The request's memory is reused once it has both ended and been answered.
+	admitted, answered bool
+	// Credit and writing are what the command holds until it is answered.
+	Credit  memory.Receipt
+	writing []*hotkey.Entry
 
+	session *Session
+	block   *requestBlock
+	tenant  *tenant.Tenant // nil before sign-in
+	client  string         // the connection's name
+	place   connection.Place
+	size    int // of the command
+	// started is zero unless the command is timed.
+	started time.Time
+	// era is for the cursor in the reply to a scan of one key.
+	era keyspace.Era
+	// key is a copy of one of the command's keyCount keys, unless that is 0.
+	key      []byte
+	keyCount int
+	// pooled is nil unless the copy of the command is in a pooled buffer.
+	pooled []byte
+
+	call route.Call
+}
+
+// Starting is what a Request has only while it is being started. A session starts one at a time.
+type Starting struct {
+	resp.Request
+	Keys [][]byte
 	// Ticket is the command's admission to its node, or nil if it needs none. SplitTickets stand in
 	// for it where the command is split, and its parts take digests. End releases both.
 	Ticket       *nodetime.Ticket
 	SplitTickets nodetime.Tickets
 	// Unsure are the writes that must be measured after the command.
 	Unsure []memory.Price
-	// Credit and writing are what the command holds until it is answered.
-	Credit  memory.Receipt
-	writing []*hotkey.Entry
-
-	session *Session
-	tenant  *tenant.Tenant // nil before sign-in
-	client  string         // the connection's name
-	place   connection.Place
-	size    int // of the command
-	// admitted says that the command runs, and started is zero unless it is timed.
-	admitted bool
-	started  time.Time
-	// The request is reused once it has both ended and been answered.
-	ended, answered bool
-	// era is for the cursor in the reply to a scan of one key.
-	era keyspace.Era
-	// copies holds one of the command's keys, of keyBytes, where keyCount is not 0. Then comes the call's own copy of the command.
-	copies             []byte
-	keyBytes, keyCount int
-
-	call route.Call
 }
-
-var requests = sync.Pool{New: func() any { return new(Request) }}
 
 // Begin gives a command its place among the replies, once it may start. It must be called on the loop, and
 // the request must End. known is false where spec is nil, or the parent of an unknown subcommand.
-func (s *Session) Begin(spec *command.Spec, known bool, req resp.Request) *Request {
+func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Request {
 	if known {
 		s.last, s.Publishing = spec, s.Publishing && spec.Publishes
 	}
@@ -70,8 +73,9 @@ func (s *Session) Begin(spec *command.Spec, known bool, req resp.Request) *Reque
 	s.unpublished.commands++
 	s.unpublished.bytes += len(req.Wire)
 
-	r, _ := requests.Get().(*Request)
-	r.Spec, r.Request, r.Keys, r.Silent = spec, req, s.keyRoom[:0], s.Replies != RepliesOn
+	r := s.newRequest()
+	r.Spec, r.Starting, r.Silent = spec, &s.starting, s.Replies != RepliesOn
+	r.Args, r.Wire, r.Keys = req.Args, req.Wire, s.keyRoom[:0]
 	r.session, r.tenant, r.client, r.place, r.size = s, s.Tenant, s.info.Name, place, len(req.Wire)
 	if s.Replies == RepliesSkipNext {
 		s.Replies = RepliesOn
@@ -147,11 +151,7 @@ func (r *Request) Forward() {
 		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.Stale, r)
 		return
 	}
-	call.Wire = r.Wire
-	if len(r.Wire) <= resp.LargeBytes {
-		r.copies = append(r.copies, r.Wire...)
-		call.Wire = r.copies[r.keyBytes:]
-	}
+	call.Wire = r.keepWire()
 	r.send(u)
 }
 
@@ -183,7 +183,7 @@ func (r *Request) send(u Use) {
 	}
 	switch {
 	case call.Wait > 0:
-		r.block()
+		r.runBlocking()
 	case len(call.Wire) > hugeRequest:
 		s.sendAlone(call)
 	default:
@@ -206,8 +206,10 @@ func (r *Request) End() {
 	}
 	s.Task.Charge(max(1, len(r.Keys)))
 	clear(s.keyRoom[:min(len(r.Keys), len(s.keyRoom))]) // They would keep a large request alive.
-	s.Request, r.Request, r.Keys, r.ended = nil, resp.Request{}, nil, true
-	r.recycle()
+	s.Request, s.starting, r.Starting = nil, Starting{}, nil
+	if r.answered {
+		s.freeRequest(r)
+	}
 }
 
 // Answer gives the reply of a node, as a route.Waiter.
@@ -250,23 +252,15 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 	}
 	s.tally.count(r, reply, s.Task.Loop().Now(), fromNode)
 	s.Conn.Reply(r.place, reply, r.Silent)
-	r.answered = true
-	r.recycle()
-}
-
-func (r *Request) recycle() {
-	if r.ended && r.answered {
-		copies := r.copies[:0]
-		*r = Request{}
-		r.copies = copies
-		requests.Put(r)
+	if r.answered = true; r.Starting == nil {
+		s.freeRequest(r)
 	}
 }
 
 // Reject answers input that cannot be framed.
 func (s *Session) Reject(err error) {
 	s.Replies = RepliesOn
-	r := s.Begin(nil, false, resp.Request{})
+	r := s.Begin(nil, false, new(resp.Request))
 	s.unpublished.commands--
 	r.Reply(resp.Errorf("ERR %v", err))
 	r.End()

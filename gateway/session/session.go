@@ -93,13 +93,15 @@ type Session struct {
 	Request *Request
 	last    *command.Spec
 	Batch   Batch
-	// keyRoom holds the present command's Keys, unless there are many.
-	keyRoom [24][]byte
+	// starting is the present command's, and keyRoom holds its Keys unless there are many.
+	starting Starting
+	keyRoom  [24][]byte
 	// unpublished is what has yet to be added to the tenant's metrics.
 	unpublished commandCounts
 
-	// tally is the loop's own.
+	// These are the loop's own. block is nil unless it has a request under way, and room for another.
 	tally tally
+	block *requestBlock
 
 	infoMu sync.Mutex
 	info   tenant.ClientInfo // only the session's task writes it

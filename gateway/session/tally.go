@@ -78,7 +78,7 @@ func (t *tally) countValues(spec *command.Spec, reply []byte) {
 }
 
 func (t *tally) sample(r *Request, size int) {
-	sample := hotkey.Sample{Key: r.copies[:r.keyBytes], Keys: r.keyCount, Bytes: size, Commands: 1}
+	sample := hotkey.Sample{Key: r.key, Keys: r.keyCount, Bytes: size, Commands: 1}
 	if size < hotkey.HeavyBytes {
 		if t.gap == 0 {
 			t.gap = t.tenant.Hot.Gap()
