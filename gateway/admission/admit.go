@@ -38,7 +38,7 @@ func Admit(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	if refused == nil && r.Spec.Writes {
 		noteGrowth(s, r.Spec, r.Args)
 		if s.Multi == nil {
-			refused = afford(s, r, r.Spec, r.Request, r.Keys)
+			refused = afford(s, r)
 		}
 	}
 	return refused

@@ -5,16 +5,14 @@ import (
 
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/refusal"
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
-	"example.com/leasehold/internal/command"
 )
 
 // afford pays the memory quota for a command that writes, or returns its error.
-func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp.Request, keys [][]byte) (refused *refusal.Error) {
-	quota := s.Tenant.Memory
-	price, failed := quota.Appraise(s.Router, spec, req, keys)
+func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
+	quota, spec := s.Tenant.Memory, r.Spec
+	price, failed := quota.Appraise(s.Router, spec, r.Request, r.Keys)
 	if failed != nil {
 		return failed
 	}
@@ -25,14 +23,10 @@ func afford(s *session.Session, r *session.Request, spec *command.Spec, req resp
 		}
 	}
 	r.Credit.MeasureAlone(price.Renamed)
-	measureLater(s, price)
-	return nil
-}
-
-func measureLater(s *session.Session, price memory.Price) {
 	if price.Unsure {
-		s.Request.Unsure = append(s.Request.Unsure, price)
+		r.Unsure = append(r.Unsure, price)
 	}
+	return nil
 }
 
 func spend(s *session.Session, r *session.Request, write memory.Write) *refusal.Error {
@@ -107,9 +101,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		return room, refused
 	}
 	r.Credit.MeasureAlone(renamed)
-	for _, price := range unsure {
-		measureLater(s, price)
-	}
+	r.Unsure = append(r.Unsure, unsure...)
 	if !scripted {
 		return script.Unbounded(), nil
 	}

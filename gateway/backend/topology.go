@@ -25,10 +25,15 @@ type Topology struct {
 	// owners holds, for each slot, 1 more than its owner's index in Primaries,
 	// or 0 where it has none.
 	owners [keyhash.Slots]uint16
+	// groupOwners has the same for each group of slots that has one owner, and otherwise 0. Unlike
+	// owners, it is small enough to stay in the processor's cache.
+	groupOwners [keyhash.Slots / groupSlots]uint16
 
 	current context.Context // ends when a newer view replaces this one
 	outdate context.CancelFunc
 }
+
+const groupSlots = 128
 
 // NewTopology returns the view that a list of nodes gives.
 func NewTopology(nodes []engine.Node) *Topology {
@@ -61,16 +66,25 @@ func NewTopology(nodes []engine.Node) *Topology {
 			}
 		}
 	}
+	for i := range t.groupOwners {
+		if group := t.owners[i*groupSlots:][:groupSlots]; slices.Min(group) == slices.Max(group) {
+			t.groupOwners[i] = group[0]
+		}
+	}
 	return t
 }
 
 // Owner returns the primary that serves a slot, or "" where none is known. A
 // standalone primary serves them all.
 func (t *Topology) Owner(slot int) string {
-	if t.owners[slot] == 0 {
+	owner := t.groupOwners[slot/groupSlots]
+	if owner == 0 {
+		owner = t.owners[slot]
+	}
+	if owner == 0 {
 		return ""
 	}
-	return t.Primaries[t.owners[slot]-1]
+	return t.Primaries[owner-1]
 }
 
 // OwnerIndex returns the index of a slot's Owner among Primaries, or -1.

@@ -33,41 +33,59 @@ func (w *weight) scale(by float64) {
 // finds its row full votes against the weakest there, and takes its slot when
 // that has no votes left. So a key with much more than a row's share of the
 // votes stays, and what a slot has counted is never more than its key's due.
-type sketch [rows][ways]slot
+type sketch struct {
+	// Most votes are for keys that are never seen again, and touch only their row.
+	rows  [rows]row
+	slots [rows][ways]slot
+}
 
-type slot struct {
+// row fills one line of the processor's cache.
+type row [ways]struct {
 	hash  uint64
-	key   []byte
 	votes float64
+}
+
+// slot counts a key from its second sample on.
+type slot struct {
+	// hash is not the row's where another key has since taken the place.
+	hash uint64
+	key  []byte
 	weight
 	// quiet counts the ticks since the key's last sample.
 	quiet int
 }
 
 func (s *sketch) vote(hash uint64, key []byte, votes float64, w weight) {
-	row := &s[hash%rows]
+	row := &s.rows[hash%rows]
 	weakest := &row[0]
 	for i := range row {
-		slot := &row[i]
-		if slot.hash == hash {
-			slot.votes, slot.quiet = slot.votes+votes, 0
-			slot.add(w)
+		if row[i].hash == hash {
+			row[i].votes += votes
+			s.slots[hash%rows][i].count(hash, key, w)
 			return
 		}
-		if slot.votes < weakest.votes {
-			weakest = slot
+		if row[i].votes < weakest.votes {
+			weakest = &row[i]
 		}
 	}
 	if weakest.votes -= votes; weakest.votes <= 0 {
-		*weakest = slot{hash: hash, key: append(weakest.key[:0], key...), votes: votes, weight: w}
+		weakest.hash, weakest.votes = hash, votes
 	}
+}
+
+func (s *slot) count(hash uint64, key []byte, w weight) {
+	if s.hash != hash {
+		*s = slot{hash: hash, key: append(s.key[:0], key...)}
+	}
+	s.quiet = 0
+	s.add(w)
 }
 
 // live returns the slots whose keys have been seen lately.
 func (s *sketch) live() (slots []*slot) {
-	for r := range s {
-		for i := range s[r] {
-			if slot := &s[r][i]; slot.samples > 0 && slot.quiet < quietTicks {
+	for r := range s.slots {
+		for i := range s.slots[r] {
+			if slot := &s.slots[r][i]; slot.samples > 0 && slot.hash == s.rows[r][i].hash && slot.quiet < quietTicks {
 				slots = append(slots, slot)
 			}
 		}
@@ -77,9 +95,9 @@ func (s *sketch) live() (slots []*slot) {
 
 // hasEvidence reports whether any key has enough samples to be judged.
 func (s *sketch) hasEvidence() bool {
-	for r := range s {
-		for i := range s[r] {
-			if s[r][i].samples >= evidence {
+	for r := range s.slots {
+		for i := range s.slots[r] {
+			if s.slots[r][i].samples >= evidence {
 				return true
 			}
 		}
@@ -88,10 +106,10 @@ func (s *sketch) hasEvidence() bool {
 }
 
 func (s *sketch) age(ticks int, faded float64) {
-	for r := range s {
-		for i := range s[r] {
-			slot := &s[r][i]
-			slot.votes *= faded
+	for r := range s.slots {
+		for i := range s.slots[r] {
+			slot := &s.slots[r][i]
+			s.rows[r][i].votes *= faded
 			slot.scale(faded)
 			slot.quiet += ticks
 		}

@@ -7,8 +7,8 @@ import "time"
 // Those clients are queueing in any case, so they lose little time. A few never wait.
 const (
 	gatherFrom = 16
-	gatherEach = 5 * time.Microsecond
-	gatherMost = 400 * time.Microsecond
+	gatherEach = 3 * time.Microsecond
+	gatherMost = 600 * time.Microsecond
 	// leastNap is worth the system calls.
 	leastNap = 10 * time.Microsecond
 	// Clients that are answered together come back together, so what counts is their most in the last span or two.

@@ -55,7 +55,7 @@ func (p *poller) remove(fd int) { _ = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_DEL,
 func (p *poller) interrupt() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)
-	_, _ = write(p.wakeup, one[:]) // It fails only after 2^64 writes.
+	_, _ = unix.Write(p.wakeup, one[:]) // It fails only after 2^64 writes.
 }
 
 // wait may return early with nothing.
@@ -97,13 +97,14 @@ func nap(d time.Duration) {
 	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
 }
 
-func read(fd int, b []byte) (int, error) { return transfer(unix.SYS_READ, fd, b) }
+// These are the calls for sockets, which spare the kernel its checks for files.
+func read(fd int, b []byte) (int, error) { return transfer(unix.SYS_RECVFROM, fd, b, 0) }
 
-func write(fd int, b []byte) (int, error) { return transfer(unix.SYS_WRITE, fd, b) }
+func write(fd int, b []byte) (int, error) { return transfer(unix.SYS_SENDTO, fd, b, unix.MSG_NOSIGNAL) }
 
 // transfer needs no retry: a signal interrupts only a call that waits.
-func transfer(call uintptr, fd int, b []byte) (int, error) {
-	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)))
+func transfer(call uintptr, fd int, b []byte, flags uintptr) (int, error) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), flags, 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}

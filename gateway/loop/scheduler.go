@@ -80,6 +80,7 @@ func (l *Loop) serveTasks() {
 		case q.tasks.Len() == 0:
 			q.active = false
 			s.active.Pop()
+			flush(&l.unflushedFirst) // No other group's commands could share these writes.
 		case q.deficit <= 0:
 			q.deficit += quantum
 			if s.active.Len() > 1 {

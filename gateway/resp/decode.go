@@ -68,12 +68,11 @@ type Walker struct {
 
 // Walk returns a walker at the first of a reply's elements.
 func Walk(reply []byte) Walker {
-	line, rest := cutLine(reply)
-	count, ok := ParseInt(line)
-	if !ok || count < 0 || reply[0] != '*' && reply[0] != '~' && reply[0] != '>' {
+	count, end := plainLength(reply, 1)
+	if end == 0 || reply[0] != '*' && reply[0] != '~' && reply[0] != '>' {
 		return Walker{left: -1}
 	}
-	return Walker{rest, int(count)}
+	return Walker{reply[end:], count}
 }
 
 // Next returns nil after the last element.
@@ -81,10 +80,13 @@ func (w *Walker) Next() []byte {
 	if w.left <= 0 {
 		return nil
 	}
-	scan := scanner{values: 1}
-	n, err := scan.advance(w.rest)
-	if err != nil || !scan.done() {
-		return nil
+	n := wholeBulk(w.rest)
+	if n == 0 {
+		scan := scanner{values: 1}
+		var err error
+		if n, err = scan.advance(w.rest); err != nil || !scan.done() {
+			return nil
+		}
 	}
 	element := w.rest[:n:n]
 	w.rest, w.left = w.rest[n:], w.left-1

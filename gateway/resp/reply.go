@@ -66,6 +66,14 @@ func (r *ReplyReader) Next() (Reply, bool, error) {
 	return reply, true, nil
 }
 
+// wholeBulk returns the size of the bulk string that in starts with, or 0 if it starts with no whole one.
+func wholeBulk(in []byte) int {
+	if length, end := plainLength(in, 1); end > 0 && in[0] == '$' && end+length+2 <= len(in) {
+		return end + length + 2
+	}
+	return 0
+}
+
 // scanner finds the end of a value. An aggregate only adds to the number of
 // values to come, so nesting costs neither stack nor memory.
 type scanner struct {
@@ -84,9 +92,12 @@ func (s *scanner) advance(in []byte) (int, error) {
 		if s.payload > 0 || s.values == 0 {
 			return at, nil
 		}
-		if at < len(in) && in[at] == '$' {
-			if length, end := plainLength(in, at+1); end > 0 {
+		if at < len(in) && (in[at] == '$' || in[at] == '*') {
+			if length, end := plainLength(in, at+1); end > 0 && in[at] == '$' {
 				s.values, s.payload, at = s.values-1, length+2, end
+				continue
+			} else if end > 0 {
+				s.values, at = s.values-1+length, end
 				continue
 			}
 		}

@@ -90,7 +90,7 @@ func (r *RequestReader) Wide() bool { return r.count > keptArguments }
 
 // Release is the buffer's, and also drops the room for many arguments.
 func (r *RequestReader) Release() {
-	const idleArguments = 32
+	const idleArguments = 48
 	r.buffer.Release()
 	if cap(r.last.Args) > idleArguments && r.count == 0 {
 		r.last.Args, r.spans = nil, nil
