@@ -15,10 +15,10 @@ import (
 const (
 	// stallLimit is how long a client that the gateway waits for may read nothing.
 	stallLimit = 30 * time.Second
-	// Up to batchBytes of replies wait up to batchWait for the rest of their batch.
-	// It comes from several nodes, and a write costs as much as several commands.
-	batchBytes = 16 << 10
-	batchWait  = 2 * time.Millisecond
+	// Up to batchBytes of replies wait for the rest of their batch, as long again as they have taken but within
+	// these bounds. It comes from several nodes, and a write costs as much as several commands.
+	batchBytes                    = 16 << 10
+	leastBatchWait, mostBatchWait = 2 * time.Millisecond, 50 * time.Millisecond
 )
 
 // Place is a command's position in the order of replies, counted from 1.
@@ -38,7 +38,9 @@ type replies struct {
 	fence Place
 	// follows says that the next command is in one batch with the last.
 	follows bool
-	window  window
+	// batchBegan is when the latest batch did.
+	batchBegan time.Time
+	window     window
 	// held is the bytes of replies and pushes that are not yet written.
 	held, limit int
 	output      *budget.Holder
@@ -84,6 +86,9 @@ func (c *Conn) Reserve(size int) Place {
 	c.takePushes()
 	if c.backlog == nil {
 		c.backlog, _ = backlogs.Get().(*backlog)
+	}
+	if !c.follows {
+		c.batchBegan = c.Task.Loop().Now()
 	}
 	s := c.backlog.slots.Add()
 	s.size, s.follows, c.follows = size, c.follows, true
@@ -208,7 +213,7 @@ func (c *Conn) Flush() {
 	l := c.Task.Loop()
 	if c.backlog != nil && c.backlog.slots.At(0).follows && !c.urgent && c.stalled.IsZero() && c.Socket.Unwritten() <= batchBytes {
 		if !c.batchTimer.IsSet() {
-			l.SetTimer(&c.batchTimer, l.Now().Add(batchWait))
+			l.SetTimer(&c.batchTimer, l.Now().Add(min(max(l.Now().Sub(c.batchBegan), leastBatchWait), mostBatchWait)))
 		}
 		return
 	}

@@ -45,7 +45,7 @@ type row [ways]struct {
 	votes float64
 }
 
-// slot counts a key from its second sample on.
+// slot is filled in at a key's second sample.
 type slot struct {
 	// hash is not the row's where another key has since taken the place.
 	hash uint64
@@ -60,8 +60,12 @@ func (s *sketch) vote(hash uint64, key []byte, votes float64, w weight) {
 	weakest := &row[0]
 	for i := range row {
 		if row[i].hash == hash {
-			row[i].votes += votes
-			s.slots[hash%rows][i].count(hash, key, w)
+			slot := &s.slots[hash%rows][i]
+			if slot.hash != hash {
+				slot.begin(hash, key, w, row[i].votes/votes)
+			}
+			row[i].votes, slot.quiet = row[i].votes+votes, 0
+			slot.add(w)
 			return
 		}
 		if row[i].votes < weakest.votes {
@@ -73,12 +77,10 @@ func (s *sketch) vote(hash uint64, key []byte, votes float64, w weight) {
 	}
 }
 
-func (s *slot) count(hash uint64, key []byte, w weight) {
-	if s.hash != hash {
-		*s = slot{hash: hash, key: append(s.key[:0], key...)}
-	}
-	s.quiet = 0
-	s.add(w)
+// begin takes a key's first sample to have been like its second, as far as the votes that it has left bear that out.
+func (s *slot) begin(hash uint64, key []byte, second weight, votesLeft float64) {
+	*s = slot{hash: hash, key: append(s.key[:0], key...), weight: second}
+	s.scale(min(votesLeft, 1))
 }
 
 // live returns the slots whose keys have been seen lately.

@@ -11,6 +11,7 @@ import (
 // Set is a process's loops. Any goroutine may use it.
 type Set struct {
 	loops   []*Loop
+	started time.Time
 	running sync.WaitGroup
 	pacing  pacing
 	// Tests replace these, so as not to depend on the machine.
@@ -21,7 +22,7 @@ type Set struct {
 // Start starts n loops. A loop that waits for a short while keeps its place in Go's
 // scheduler, so GOMAXPROCS should be more than n.
 func Start(n int) (*Set, error) {
-	s := &Set{cpuTime: processCPUTime, longestUnit: longestUnit}
+	s := &Set{started: time.Now(), cpuTime: processCPUTime, longestUnit: longestUnit}
 	for i := range n {
 		p, err := newPoller()
 		if err != nil {

@@ -22,12 +22,11 @@ func (t *Timer) IsSet() bool { return t.position > 0 }
 
 // SetTimer has a timer fire at a time, in place of any other.
 func (l *Loop) SetTimer(t *Timer, at time.Time) {
-	t.at = at
-	if t.IsSet() {
-		heap.Fix(&l.timers, t.position-1)
-	} else {
-		heap.Push(&l.timers, t)
+	if !t.IsSet() {
+		l.timers.Push(t)
 	}
+	t.at, l.timers[t.position-1].due = at, at.Sub(l.set.started)
+	heap.Fix(&l.timers, t.position-1)
 }
 
 // AdvanceTimer has a timer fire by a time at the latest.
@@ -48,37 +47,43 @@ func (l *Loop) untilNextTimer(now time.Time) time.Duration {
 	if len(l.timers) == 0 {
 		return forever
 	}
-	return max(l.timers[0].at.Sub(now), 0)
+	return max(l.timers[0].timer.at.Sub(now), 0)
 }
 
 func (l *Loop) fireTimers() {
-	for len(l.timers) > 0 && l.timers[0].at.Before(l.now) {
-		first := l.timers[0]
+	for len(l.timers) > 0 && l.timers[0].timer.at.Before(l.now) {
+		first := l.timers[0].timer
 		l.StopTimer(first)
 		first.Fire()
 	}
 }
 
 // timerHeap is a heap.Interface, with the earliest timer first.
-type timerHeap []*Timer
+type timerHeap []timerEntry
+
+// timerEntry repeats a timer's time, since the loops started. Comparing thousands of them then reads only the heap.
+type timerEntry struct {
+	due   time.Duration
+	timer *Timer
+}
 
 func (h timerHeap) Len() int           { return len(h) }
-func (h timerHeap) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
+func (h timerHeap) Less(i, j int) bool { return h[i].due < h[j].due }
 
 func (h timerHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].position, h[j].position = i+1, j+1
+	h[i].timer.position, h[j].timer.position = i+1, j+1
 }
 
 func (h *timerHeap) Push(timer any) {
 	t, _ := timer.(*Timer)
-	*h = append(*h, t)
+	*h = append(*h, timerEntry{timer: t})
 	t.position = len(*h)
 }
 
 func (h *timerHeap) Pop() any {
 	last := len(*h) - 1
-	t := (*h)[last]
-	(*h)[last], *h, t.position = nil, (*h)[:last], 0
+	t := (*h)[last].timer
+	(*h)[last], *h, t.position = timerEntry{}, (*h)[:last], 0
 	return t
 }

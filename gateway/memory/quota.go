@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/refusal"
@@ -43,6 +45,8 @@ type Options struct {
 	// the placement's follower is mirrored.
 	Evicted func(keys int64)
 	Dropped func(keys [][]byte)
+	// Routine is from NewRoutineLimit, and shared by all of a gateway's tenants.
+	Routine *rate.Limiter
 	Log     *slog.Logger
 }
 

@@ -2,8 +2,11 @@ package memory
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"example.com/leasehold/gateway/ledger"
 )
@@ -32,6 +35,9 @@ const (
 	// Rounds that leave writes waiting follow each other after a rest within these.
 	shortestRest = time.Millisecond
 	longestRest  = 20 * time.Millisecond
+	// A gateway runs up to routinePerSecond rounds that could wait, and tries the others again within putOff.
+	routinePerSecond = 50
+	putOff           = 2 * time.Second
 )
 
 // pace is what rounds remember of each other.
@@ -58,6 +64,9 @@ type pace struct {
 // answers the writes that wait.
 func (q *Quota) round() time.Duration {
 	now := time.Now()
+	if q.canWait(now) && !q.Routine.AllowN(now, 1) {
+		return putOff/2 + rand.N(putOff/2)
+	}
 	q.roundBegan.Store(&now)
 	defer q.roundBegan.Store(nil)
 	request, need := q.prepare(now)
@@ -99,6 +108,19 @@ func (q *Quota) round() time.Duration {
 	}
 	return q.pace.idle
 }
+
+// canWait reports whether a round would be routine: the tenant has plenty of room, this gateway
+// has credit that will last, and nothing has happened that a reading must see.
+func (q *Quota) canWait(now time.Time) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.low && len(q.waiters) == 0 && !q.pace.published && !q.began.Before(q.stale) &&
+		q.reading.roomy(q.Config()) && q.lapses.Sub(now) > busyLapse
+}
+
+// NewRoutineLimit returns a gateway's limit on such rounds. If a thousand tenants had theirs at
+// once, the readings would keep nodes from their commands for seconds.
+func NewRoutineLimit() *rate.Limiter { return rate.NewLimiter(routinePerSecond, routinePerSecond) }
 
 // askLedger adds to a request the keys that only this gateway may know of, since the
 // next reading starts from the ledger's notes.

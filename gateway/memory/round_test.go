@@ -7,11 +7,14 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/periodic"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/devstack"
@@ -63,9 +66,12 @@ func (h *haystack) gateway(name string) *Quota {
 		return route.NewRouter(h.keys, []*backend.ConnPool{h.pool}, route.Settings{Task: h.group.NewTask(), Version: resp.V2, MaxReply: 1 << 26})
 	}
 	return &Quota{
-		Options: Options{Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log), Evicted: func(int64) {}},
-		meter:   meter{router: router, log: log},
-		rounds:  periodic.New(func() time.Duration { return periodic.Never }),
+		Options: Options{
+			Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log),
+			Evicted: func(int64) {}, Routine: NewRoutineLimit(),
+		},
+		meter:  meter{router: router, log: log},
+		rounds: periodic.New(func() time.Duration { return periodic.Never }),
 	}
 }
 
@@ -201,4 +207,33 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
 	}
 	q.meter.silent = nil
 	h.wantFound(q)
+}
+
+func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
+	h := newHaystack(t)
+	for name, c := range map[string]struct {
+		change func(*Quota)
+		runs   bool
+	}{
+		"routine":               {func(*Quota) {}, false},
+		"credit is running low": {func(q *Quota) { q.Grew([]byte("k"), q.want, 0) }, true},
+		"credit will lapse":     {func(q *Quota) { q.lapses = time.Now() }, true},
+		"the quota has changed": {(*Quota).Changed, true},
+		"near the quota":        {func(q *Quota) { q.reading.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
+		"INFO waits":            {func(q *Quota) { q.waiters = []*waiter{{answer: make(chan *refusal.Error, 1)}} }, true},
+	} {
+		q := h.gateway("only")
+		devtest.Eventually(t, func() error {
+			if q.active = true; q.round() == 0 || !q.canWait(time.Now()) {
+				return errors.New("the tenant has yet to settle")
+			}
+			return nil
+		})
+		q.Routine = rate.NewLimiter(0, 0)
+		c.change(q)
+		before := q.pace.last
+		if wait := q.round(); q.pace.last.After(before) != c.runs || !c.runs && wait > putOff {
+			t.Errorf("%s: the round ran: %t, and the next is in %s", name, !c.runs, wait)
+		}
+	}
 }

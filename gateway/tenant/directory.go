@@ -8,9 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -38,6 +41,7 @@ type Directory struct {
 	clusters              map[string]*backend.Cluster
 	overdue               chan struct{}
 	warmUps, firstSignIns semaphore
+	routineRounds         *rate.Limiter
 	serving               atomic.Pointer[edition]
 	parted                parted
 	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
@@ -61,6 +65,7 @@ type Grant struct {
 func NewDirectory(options Options) *Directory {
 	d := &Directory{Options: options, round: rand.N(1 << 10), overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
 	d.warmUps, d.firstSignIns = make(semaphore, mostWarming), make(semaphore, mostWarming)
+	d.routineRounds = memory.NewRoutineLimit()
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }

@@ -124,7 +124,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.NodeTime = t.newNodeTime(book)
 	t.Memory = memory.New(memory.Options{
 		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
-		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror,
+		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror, Routine: d.routineRounds,
 	})
 	readRouter := func() *route.Router { return t.ClientPools(true, resp.V3).NewRouter() }
 	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(readRouter, t.Tracking), t.Account.Holder(nil)

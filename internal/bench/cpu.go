@@ -83,8 +83,8 @@ func cpuSeconds(pid int) (seconds float64, err error) {
 // cost is what a process has spent, on all its threads.
 type cost struct {
 	cpuMicros float64
-	// reads and writes are system calls, and wakeups the times that a thread slept.
-	reads, writes, wakeups float64
+	// wakeups are the times that a thread slept.
+	wakeups float64
 }
 
 func costSoFar(pid int) (c cost, err error) {
@@ -94,10 +94,8 @@ func costSoFar(pid int) (c cost, err error) {
 	}
 	threads, err := procfs.AllThreads(pid)
 	for _, thread := range threads {
-		calls, errCalls := thread.IO()
 		status, errStatus := thread.NewStatus()
-		c.reads, c.writes, c.wakeups = c.reads+float64(calls.SyscR), c.writes+float64(calls.SyscW), c.wakeups+float64(status.VoluntaryCtxtSwitches)
-		err = cmp.Or(err, errCalls, errStatus)
+		c.wakeups, err = c.wakeups+float64(status.VoluntaryCtxtSwitches), cmp.Or(err, errStatus)
 	}
 	c.cpuMicros = seconds * 1e6
 	return c, err
@@ -106,7 +104,7 @@ func costSoFar(pid int) (c cost, err error) {
 // since returns the cost of each of the commands that came between two readings.
 func (c cost) since(before cost, commands int) cost {
 	n := float64(commands)
-	return cost{(c.cpuMicros - before.cpuMicros) / n, (c.reads - before.reads) / n, (c.writes - before.writes) / n, (c.wakeups - before.wakeups) / n}
+	return cost{(c.cpuMicros - before.cpuMicros) / n, (c.wakeups - before.wakeups) / n}
 }
 
 var modelName = regexp.MustCompile(`(?m)^model name\s*: (.+)`)

@@ -77,7 +77,7 @@ func takeTurns(ctx context.Context, s settings, all ...contender) (medians []sam
 	for i := range all {
 		all[i].load.requests = int(float64(all[i].load.requests) * s.Scale)
 	}
-	fmt.Printf("\n%-28s %10s %8s %8s %8s %10s %8s %8s\n", "for each command:", "CPU µs", "reads", "writes", "wakeups", "ops/s", "p50 ms", "p99 ms")
+	fmt.Printf("\n%-28s %10s %8s %10s %8s %8s\n", "for each command:", "CPU µs", "wakeups", "ops/s", "p50 ms", "p99 ms")
 	samples := make([][]sample, len(all))
 	for round := range s.Rounds {
 		for turn := range all {
@@ -101,7 +101,7 @@ func takeTurns(ctx context.Context, s settings, all ...contender) (medians []sam
 }
 
 func (s *sample) figures() []*float64 {
-	return []*float64{&s.cpuMicros, &s.reads, &s.writes, &s.wakeups, &s.opsPerSecond, &s.p50Millis, &s.p99Millis}
+	return []*float64{&s.cpuMicros, &s.wakeups, &s.opsPerSecond, &s.p50Millis, &s.p99Millis}
 }
 
 // medianSample takes the median of each figure on its own.
@@ -117,5 +117,5 @@ func medianSample(samples []sample) (middle sample) {
 }
 
 func (s *sample) print(label string) {
-	fmt.Printf("%-28s %10.2f %8.3f %8.3f %8.3f %10.0f %8.4f %8.2f\n", label, s.cpuMicros, s.reads, s.writes, s.wakeups, s.opsPerSecond, s.p50Millis, s.p99Millis)
+	fmt.Printf("%-28s %10.2f %8.3f %10.0f %8.4f %8.2f\n", label, s.cpuMicros, s.wakeups, s.opsPerSecond, s.p50Millis, s.p99Millis)
 }
