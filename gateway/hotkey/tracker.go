@@ -23,8 +23,8 @@ const (
 	// observed. Sampling would miss a few of them that make most of the bytes.
 	HeavyBytes = 16 << 10
 
-	// Sampling takes one command in usualGap, but from fewestSamples to mostSamples a second.
-	usualGap, fewestSamples, mostSamples = 16, 400, 2000
+	// samplesPerSecond is what sampling aims at, however busy the tenant is.
+	samplesPerSecond = 2000
 
 	// Each tick, what has been counted fades, so about the last 2 s matter.
 	tick       = 250 * time.Millisecond
@@ -122,7 +122,7 @@ func (t *Tracker) rank() time.Duration {
 	c, now := t.counted, time.Now()
 	elapsed := now.Sub(c.ticked).Seconds()
 	ticks, rate := max(1, int(math.Round(elapsed/tick.Seconds()))), float64(c.commands)/elapsed
-	t.every.Store(int64(max(1, min(usualGap, rate/fewestSamples), rate/mostSamples)))
+	t.every.Store(int64(max(1, rate/samplesPerSecond)))
 	c.quiet += ticks
 	if c.commands > 0 {
 		c.quiet = 0

@@ -133,7 +133,7 @@ func TestSamplingCostsTheSameHoweverBusyTheTenantIs(t *testing.T) {
 	simulate(t, func(t *testing.T, tr *traffic) {
 		tr.run(1, 100_000, tr.mix("", 0, 0, 1000))
 		tr.samples = 0
-		if tr.run(1, 100_000, tr.mix("", 0, 0, 1000)); tr.samples > 2*mostSamples {
+		if tr.run(1, 100_000, tr.mix("", 0, 0, 1000)); tr.samples > 2*samplesPerSecond {
 			t.Errorf("%d samples in a second", tr.samples)
 		}
 	})

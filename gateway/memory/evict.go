@@ -44,6 +44,9 @@ type source struct {
 // free evicts excess bytes from the nodes. It reports false where it found too
 // little that the policy lets it take.
 func (e *eviction) free(usages []*nodeUsage, excess int64) bool {
+	if excess <= 0 {
+		return true
+	}
 	for _, floor := range []int64{idleFloor(usages), -1} {
 		sources := sourcesOf(usages, floor)
 		for excess > 0 && len(sources) > 0 {

@@ -35,9 +35,11 @@ const (
 	// Rounds that leave writes waiting follow each other after a rest within these.
 	shortestRest = time.Millisecond
 	longestRest  = 20 * time.Millisecond
-	// A gateway runs up to routinePerSecond rounds that could wait, and tries the others again within putOff.
+	// A gateway runs up to routinePerSecond rounds whose readings could wait. It tries the others
+	// again within retryPutOff, and lets no reading of theirs get much older than longestPutOff.
 	routinePerSecond = 50
-	putOff           = 2 * time.Second
+	retryPutOff      = 2 * time.Second
+	longestPutOff    = time.Minute
 )
 
 // pace is what rounds remember of each other.
@@ -64,12 +66,17 @@ type pace struct {
 // answers the writes that wait.
 func (q *Quota) round() time.Duration {
 	now := time.Now()
-	if q.canWait(now) && !q.Routine.AllowN(now, 1) {
-		return putOff/2 + rand.N(putOff/2)
+	roomy, funded := q.outlook(now)
+	putOff := roomy && !q.Routine.AllowN(now, 1)
+	if putOff && funded {
+		return retryPutOff/2 + rand.N(retryPutOff/2)
 	}
 	q.roundBegan.Store(&now)
 	defer q.roundBegan.Store(nil)
 	request, need := q.prepare(now)
+	if putOff { // The round is for credit alone.
+		request.Oldest = longestPutOff
+	}
 	credit, answered := q.askLedger(request, now)
 	q.pace.published = false
 	switch {
@@ -81,7 +88,7 @@ func (q *Quota) round() time.Duration {
 		q.mu.Unlock()
 		q.meterForAll(credit.Election, need)
 		return 0
-	case !answered && (request.Eager || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
+	case !answered && (request.Eager && !putOff || now.Sub(q.began) > request.Oldest), need.bytes > 0 && credit.Metering > meterPatience:
 		q.meterAlone(request.Candidates, need)
 		q.pace.unshared = !answered
 	case !answered:
@@ -109,16 +116,16 @@ func (q *Quota) round() time.Duration {
 	return q.pace.idle
 }
 
-// canWait reports whether a round would be routine: the tenant has plenty of room, this gateway
-// has credit that will last, and nothing has happened that a reading must see.
-func (q *Quota) canWait(now time.Time) bool {
+// outlook reports whether a reading could wait, since the tenant has plenty of room and nothing has
+// happened that one must see, and whether this gateway has credit that will last meanwhile.
+func (q *Quota) outlook(now time.Time) (roomy, funded bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return !q.low && len(q.waiters) == 0 && !q.pace.published && !q.began.Before(q.stale) &&
-		q.reading.roomy(q.Config()) && q.lapses.Sub(now) > busyLapse
+	roomy = q.reading.roomy(q.Config()) && !q.began.Before(q.stale) && len(q.waiters) == 0
+	return roomy, !q.low && !q.pace.published && q.lapses.Sub(now) > retryPutOff
 }
 
-// NewRoutineLimit returns a gateway's limit on such rounds. If a thousand tenants had theirs at
+// NewRoutineLimit returns a gateway's limit on rounds whose readings could wait. If a thousand tenants had theirs at
 // once, the readings would keep nodes from their commands for seconds.
 func NewRoutineLimit() *rate.Limiter { return rate.NewLimiter(routinePerSecond, routinePerSecond) }
 

@@ -223,17 +223,36 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 		"INFO waits":            {func(q *Quota) { q.waiters = []*waiter{{answer: make(chan *refusal.Error, 1)}} }, true},
 	} {
 		q := h.gateway("only")
-		devtest.Eventually(t, func() error {
-			if q.active = true; q.round() == 0 || !q.canWait(time.Now()) {
-				return errors.New("the tenant has yet to settle")
-			}
-			return nil
-		})
+		q.settle(t)
 		q.Routine = rate.NewLimiter(0, 0)
 		c.change(q)
 		before := q.pace.last
-		if wait := q.round(); q.pace.last.After(before) != c.runs || !c.runs && wait > putOff {
+		if wait := q.round(); q.pace.last.After(before) != c.runs || !c.runs && wait > retryPutOff {
 			t.Errorf("%s: the round ran: %t, and the next is in %s", name, !c.runs, wait)
 		}
 	}
+}
+
+func TestARoundForCreditTakesNoReadingByAgeOnABusyGateway(t *testing.T) {
+	q := newHaystack(t).gateway("only")
+	q.settle(t)
+	began := q.began
+	q.Routine = rate.NewLimiter(0, 0)
+	time.Sleep(q.stretched(activeReading)) // The ledger keeps the reading's age by its node's clock.
+	q.low, q.active = true, true
+	if q.round(); q.began.Sub(began) > activeReading/2 {
+		t.Error("a reading was taken")
+	}
+}
+
+// settle runs rounds until the quota has a reading, and credit that will last.
+func (q *Quota) settle(t *testing.T) {
+	devtest.Eventually(t, func() error {
+		q.active = true
+		q.round()
+		if roomy, funded := q.outlook(time.Now()); !roomy || !funded {
+			return errors.New("the tenant has yet to settle")
+		}
+		return nil
+	})
 }
