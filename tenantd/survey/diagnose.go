@@ -107,6 +107,9 @@ func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause str
 		other.TLS = func() *tls.Config { return &tls.Config{RootCAs: x509.NewCertPool()} }
 	}
 	answer, err := ping(ctx, access, addr)
+	if invalid, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return diagnoseCertificate(invalid) // The visit ran out of time before it got this far.
+	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		return "the server ends the TLS handshake (" + alert.Err.Error() + "); with tls-auth-clients, it needs a certificate that it trusts from --cluster-tls-cert"
 	}
