@@ -40,7 +40,7 @@ func (w *partWaiter) Answer(reply []byte) {
 	}
 }
 
-// slowMerge is the size of replies from which merging them would hold up the loop.
+// slowMerge is the size of replies from which merging them, or taking them apart, would hold up the loop.
 const slowMerge = 1 << 20
 
 func (f *fanOut) answer() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
 )
 
@@ -111,7 +112,20 @@ func (t *trackedCall) wrap(job *backend.Job) {
 
 // Received gives the call the reply that it would have got by itself.
 func (t *trackedCall) Received(reply, refusal []byte) {
-	replies := resp.Elements(reply)
+	if len(reply) < slowMerge {
+		t.unwrap(reply, refusal, resp.Elements(reply))
+		return
+	}
+	refusal = slices.Clone(refusal)
+	t.call.router.Task.Loop().Go(func(task *loop.Task) {
+		var replies [][]byte
+		task.Off(func() { replies = resp.Elements(reply) })
+		t.unwrap(reply, refusal, replies)
+	})
+}
+
+// unwrap takes the reply to EXEC, and its elements.
+func (t *trackedCall) unwrap(reply, refusal []byte, replies [][]byte) {
 	if replies == nil {
 		// A node hears that the tenant's scripts are off before the gateway does. A fenced user is denied EXEC too.
 		if fenced(refusal) && bytes.Contains(refusal, []byte("'eval_ro'")) && !fenced(reply) {

@@ -44,6 +44,7 @@ func (o *observation) Observed(before, after []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, key := range o.keys {
+		t.refreshLocked(key.entry)
 		if left[i].known { // An application's other connections hear of its write as soon as this one.
 			t.compareLocked(key.entry, left[i], o.began)
 		}

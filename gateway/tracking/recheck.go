@@ -100,6 +100,7 @@ func (t *Table) checkRound() time.Duration {
 	t.mu.Lock()
 	for t.due.Len() > 0 && took < roundTime {
 		e := t.due.Pop()
+		t.refreshLocked(e)
 		e.waiting = false
 		if weight, known := e.weight(); known {
 			checks, took = append(checks, Check{t, e, weight, t.tickLocked()}), took+digestTime(weight)
@@ -133,6 +134,7 @@ func (c *Check) Observed(_, after []byte) {
 	t, e, now := c.table, c.entry, parseStates(after, 1)[0]
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.refreshLocked(e)
 	had := len(e.readers)
 	t.compareLocked(e, now, c.began)
 	if len(e.readers) < had || had == 0 { // The read that cached the key has paid for this check.

@@ -58,6 +58,8 @@ type Table struct {
 	entries map[string]*entry
 	clients map[*Client]struct{} // those that have read since all was last invalidated
 	bytes   int
+	// resets counts the times that the table has been emptied.
+	resets uint64
 	// clock orders hints, the starts of calls and their replies.
 	clock uint64
 	// due holds the entries to check, and nextRound is the earliest time for more of them.
@@ -67,9 +69,10 @@ type Table struct {
 	repaid time.Time
 }
 
-// entry is a key that has readers. It has none once it has left the table.
+// entry is a key that has readers. It has none once it has left the table, and has been through refreshLocked.
 type entry struct {
 	key     string
+	resets  uint64 // the table's, when the entry was made
 	readers []*reader
 	// hinted is the table's clock at the last hint, and waiting says that a check has yet to be sent.
 	hinted  uint64
@@ -161,7 +164,7 @@ func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) rout
 	for _, key := range reads {
 		e := t.entries[string(key)]
 		if e == nil {
-			e = &entry{key: string(key)}
+			e = &entry{key: string(key), resets: t.resets}
 			t.entries[e.key] = e
 			t.chargeLocked(entryOverhead + len(key))
 		}
@@ -252,6 +255,9 @@ func (t *Table) Pushed(push []byte) {
 	defer t.mu.Unlock()
 	if resp.IsNull(words[1]) { // Some database was flushed.
 		for _, e := range t.entries {
+			if e.resets != t.resets { // There were too many to check, so all have been invalidated.
+				break
+			}
 			t.hintLocked(e)
 		}
 	}
@@ -276,12 +282,22 @@ func (t *Table) invalidateAllLocked() {
 	t.resetLocked()
 }
 
+// resetLocked leaves the entries as they are, since going through them all would hold up a loop.
 func (t *Table) resetLocked() {
-	for _, e := range t.entries {
-		t.forgetLocked(e, func(*reader) bool { return true })
-	}
-	t.entries = make(map[string]*entry) // a map never shrinks
+	t.resets++
+	t.chargeLocked(-t.bytes)
+	t.entries = make(map[string]*entry)
 	clear(t.clients)
+}
+
+// refreshLocked comes before an entry is used that was not just found in the table, which may have been emptied since.
+func (t *Table) refreshLocked(e *entry) {
+	if e.resets != t.resets {
+		for _, r := range e.readers {
+			r.client = nil
+		}
+		e.readers = nil
+	}
 }
 
 const (

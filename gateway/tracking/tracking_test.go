@@ -398,3 +398,20 @@ func TestInAnyOrderOfEventsNoCacheStaysStaleAndNoNeighbourIsHeard(t *testing.T) 
 		}
 	})
 }
+
+func TestACallThatIsAnsweredAfterALossLeavesLaterReadsOfItsKeyAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, _ := answering(t, roomy, 1)
+		a := join(table)
+		early := a.Note([][]byte{[]byte("k")}, nil, 1, false)
+		table.Lost()
+		a.read("k")
+		held := table.bytes
+		early.Observed(nil, nil)
+		if a.want(t, InvalidateAll); table.bytes != held || held != entryOverhead+len("k")+readerOverhead {
+			t.Errorf("the table counts %d bytes, and %d before the answer", table.bytes, held)
+		}
+		hint(table, "k")
+		a.want(t, InvalidateAll, invalidation("k"))
+	})
+}

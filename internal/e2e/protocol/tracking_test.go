@@ -203,6 +203,22 @@ func TestKeyTooLargeToCompareIsInvalidatedWithItsReply(t *testing.T) {
 	})
 }
 
+func TestATrackedReplyOfMegabytesKeepsItsPlaceInAPipeline(t *testing.T) {
+	t.Parallel()
+	onOneCluster(t, func(a *app) {
+		k, c, value := a.key("k"), a.cachingClient(0), strings.Repeat("v", 2<<20)
+		a.connect(1).Want("+OK", "SET", k, value)
+		c.SendRaw(wire.Encode("GET", k) + wire.Encode("PING"))
+		if got := c.Next(); got.Text != value {
+			a.Errorf("got %.80s", got)
+		}
+		rest := []string{c.Next().String(), c.Next().String()}
+		if !slices.Contains(rest, "+PONG") || !slices.Contains(rest, invalidation(k)) {
+			a.Errorf("then came %q", rest)
+		}
+	})
+}
+
 // Its groups change with no word from the node, so a neighbour's write would be what brought that to light.
 func TestStreamIsInvalidatedWithItsReply(t *testing.T) {
 	t.Parallel()
