@@ -16,10 +16,13 @@ PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
 
-.PHONY: build dist install run test test-browser test-clients test-upgrade tools lint bench chaos
+.PHONY: build dist install run test test-urgent test-rest test-browser test-clients test-upgrade tools lint bench chaos
+
+# The compiler optimises for the CPU profile that docs/development.md describes. Tests do without, since it takes a minute.
+PGO := -pgo=cmd/leasehold/cpu.pgo
 
 build:
-	go build -o bin/leasehold ./cmd/leasehold
+	go build $(PGO) -o bin/leasehold ./cmd/leasehold
 
 install: export CGO_ENABLED = 0
 install: build
@@ -32,7 +35,7 @@ dist:
 	set -e; for platform in $(PLATFORMS); do \
 		name=leasehold_$(VERSION)_$$platform; \
 		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
-			go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o dist/$$name/leasehold ./cmd/leasehold; \
+			go build $(PGO) -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o dist/$$name/leasehold ./cmd/leasehold; \
 		cp -R README.md CHANGELOG.md CONTRIBUTING.md docs deploy dist/$$name/; \
 		rm -r dist/$$name/deploy/*_test.go; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
@@ -44,7 +47,11 @@ run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)
 
 # These start first, so that none of them is left running alone at the end.
-LONGEST_TESTS := $(addprefix ./,internal/e2e/migration internal/e2e/neighbours internal/e2e/failures tenantd internal/e2e/upgrades)
+LONGEST_TESTS := $(addprefix ./,internal/e2e/migration tenantd internal/e2e/failures internal/e2e/upgrades)
+# These tests keep nodes busy on purpose, and a gateway cannot tell a node that others keep off the CPU from one
+# that has stalled. So they run beside the rest, with a higher priority.
+URGENT_TESTS := internal/e2e/neighbours
+GO_TEST = go test -count=1 -vet=off -timeout 20m -parallel 4 $(TEST_FLAGS)
 
 # Go's test cache does not see the servers and the binary that tests start. With
 # TEST_FLAGS=-race, which CI gives, that binary has the race detector too. It is built
@@ -53,7 +60,17 @@ LONGEST_TESTS := $(addprefix ./,internal/e2e/migration internal/e2e/neighbours i
 test:
 	@go run ./internal/devstack/tools/install --tests
 	@go run $(filter -race,$(TEST_FLAGS)) -buildvcs=false -exec true ./cmd/leasehold
-	go test -count=1 -vet=off -timeout 20m -p 3 -parallel 4 $(TEST_FLAGS) $(if $(filter ./...,$(PACKAGES)),$(LONGEST_TESTS)) $(PACKAGES)
+ifeq ($(PACKAGES),./...)
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-urgent test-rest
+else
+	$(GO_TEST) -p 2 $(PACKAGES)
+endif
+
+test-urgent:
+	$(GO_TEST) ./$(URGENT_TESTS)
+
+test-rest:
+	nice -n 5 $(GO_TEST) -p 2 $(LONGEST_TESTS) $$(go list ./... | grep -v $(URGENT_TESTS))
 
 # Apart from `test`, because it needs Chromium, which only a system's own packages offer.
 # To see every page: TEST_FLAGS='-args --screenshots /some/folder'.

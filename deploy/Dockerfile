@@ -9,7 +9,7 @@ COPY . .
 ARG TARGETOS TARGETARCH RELEASE
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.release=$RELEASE" -o /out/leasehold ./cmd/leasehold
+    go build -pgo=cmd/leasehold/cpu.pgo -trimpath -ldflags "-s -w -X main.release=$RELEASE" -o /out/leasehold ./cmd/leasehold
 RUN mkdir /out/state && echo 'leasehold:x:65532:65532::/var/lib/leasehold:/sbin/nologin' >/out/passwd
 
 # Compose registers its clusters from this stage, which has a shell and valkey-cli.
