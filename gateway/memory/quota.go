@@ -18,8 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/refusal"
@@ -45,8 +43,7 @@ type Options struct {
 	// the placement's follower is mirrored.
 	Evicted func(keys int64)
 	Dropped func(keys [][]byte)
-	// Routine is from NewRoutineLimit, and shared by all of a gateway's tenants.
-	Routine *rate.Limiter
+	Routine *RoutineLimit
 	Log     *slog.Logger
 }
 
@@ -81,7 +78,9 @@ type Quota struct {
 	reading     Reading
 	began       time.Time // of the reading
 	// stale is when something happened that the next reading must have seen.
-	stale      time.Time
+	stale time.Time
+	// unreported is when the last rename or large write landed. No round is put off until the ledger has heard of it.
+	unreported time.Time
 	candidates bigKeyCandidates
 	extents    map[string]int64
 	// spare is what can be appended to a string before it grows.
@@ -126,6 +125,8 @@ type Receipt struct {
 	// candidates are kept back until the write has landed. A reading before that
 	// would find them small, and forget them.
 	candidates []string
+	// unpaid says that some of them may have grown by much more than Cost.
+	unpaid bool
 	// loan is the room that a script was lent.
 	loan int64
 }
@@ -133,7 +134,7 @@ type Receipt struct {
 // MeasureAlone has keys measured by themselves once the write has landed.
 func (r *Receipt) MeasureAlone(keys [][]byte) {
 	if len(keys) > 0 {
-		r.candidates = append(namesOf(keys), r.candidates...)
+		r.candidates, r.unpaid = append(namesOf(keys), r.candidates...), true
 	}
 }
 
@@ -275,14 +276,21 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refused *refusal.Error, ans
 
 // Done says that a write has been answered.
 func (q *Quota) Done(r Receipt) {
-	if len(r.candidates) > 0 || r.loan > 0 {
-		q.mu.Lock()
-		q.loans.lent -= r.loan
-		q.chargeLocked(0, r.candidates)
-		q.mu.Unlock()
+	large := r.Cost > q.Config().Quota.MemoryBytes/20
+	if len(r.candidates) == 0 && r.loan == 0 && !large {
+		q.underWay.Add(-r.Cost)
+		return
 	}
-	if q.underWay.Add(-r.Cost); r.Cost > q.Config().Quota.MemoryBytes/20 {
-		q.rounds.Within(0) // other gateways may be waiting for the credit
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.underWay.Add(-r.Cost)
+	q.loans.lent -= r.loan
+	q.chargeLocked(0, r.candidates)
+	if large || r.unpaid {
+		q.unreported = time.Now()
+	}
+	if large {
+		q.rounds.Within(0) // Other gateways may be waiting for the credit.
 	}
 }
 

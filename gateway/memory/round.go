@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.com/leasehold/gateway/ledger"
 )
 
@@ -35,11 +33,9 @@ const (
 	// Rounds that leave writes waiting follow each other after a rest within these.
 	shortestRest = time.Millisecond
 	longestRest  = 20 * time.Millisecond
-	// A gateway runs up to routinePerSecond rounds whose readings could wait. It tries the others
-	// again within retryPutOff, and lets no reading of theirs get much older than longestPutOff.
-	routinePerSecond = 50
-	retryPutOff      = 2 * time.Second
-	longestPutOff    = time.Minute
+	// A round that a RoutineLimit puts off is tried again within retryPutOff, and no reading gets much older than longestPutOff.
+	retryPutOff   = 2 * time.Second
+	longestPutOff = time.Minute
 )
 
 // pace is what rounds remember of each other.
@@ -66,11 +62,13 @@ type pace struct {
 // answers the writes that wait.
 func (q *Quota) round() time.Duration {
 	now := time.Now()
-	roomy, funded := q.outlook(now)
-	putOff := roomy && !q.Routine.AllowN(now, 1)
-	if putOff && funded {
+	roomy, settled := q.outlook(now)
+	putOff := roomy && !q.Routine.allows(now)
+	if putOff && settled {
 		return retryPutOff/2 + rand.N(retryPutOff/2)
 	}
+	q.Routine.running.Add(1)
+	defer q.Routine.running.Add(-1)
 	q.roundBegan.Store(&now)
 	defer q.roundBegan.Store(nil)
 	request, need := q.prepare(now)
@@ -117,17 +115,14 @@ func (q *Quota) round() time.Duration {
 }
 
 // outlook reports whether a reading could wait, since the tenant has plenty of room and nothing has
-// happened that one must see, and whether this gateway has credit that will last meanwhile.
-func (q *Quota) outlook(now time.Time) (roomy, funded bool) {
+// happened that one must see, and whether this gateway could do without the ledger meanwhile.
+func (q *Quota) outlook(now time.Time) (roomy, settled bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	roomy = q.reading.roomy(q.Config()) && !q.began.Before(q.stale) && len(q.waiters) == 0
-	return roomy, !q.low && !q.pace.published && q.lapses.Sub(now) > retryPutOff
+	funded := !q.low && q.lapses.Sub(now) > retryPutOff
+	return roomy, funded && !q.pace.published && !q.unreported.After(q.pace.heard) && now.Sub(q.began) < longestPutOff
 }
-
-// NewRoutineLimit returns a gateway's limit on rounds whose readings could wait. If a thousand tenants had theirs at
-// once, the readings would keep nodes from their commands for seconds.
-func NewRoutineLimit() *rate.Limiter { return rate.NewLimiter(routinePerSecond, routinePerSecond) }
 
 // askLedger adds to a request the keys that only this gateway may know of, since the
 // next reading starts from the ledger's notes.

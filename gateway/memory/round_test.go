@@ -215,16 +215,28 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 		change func(*Quota)
 		runs   bool
 	}{
-		"routine":               {func(*Quota) {}, false},
-		"credit is running low": {func(q *Quota) { q.Grew([]byte("k"), q.want, 0) }, true},
-		"credit will lapse":     {func(q *Quota) { q.lapses = time.Now() }, true},
-		"the quota has changed": {(*Quota).Changed, true},
-		"near the quota":        {func(q *Quota) { q.reading.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
-		"INFO waits":            {func(q *Quota) { q.waiters = []*waiter{{answer: make(chan *refusal.Error, 1)}} }, true},
+		"routine":                {func(*Quota) {}, false},
+		"few others are running": {func(q *Quota) { q.Routine.running.Add(-1) }, true},
+		"credit is running low":  {func(q *Quota) { q.Grew([]byte("k"), q.want, 0) }, true},
+		"credit will lapse":      {func(q *Quota) { q.lapses = time.Now() }, true},
+		"the quota has changed":  {(*Quota).Changed, true},
+		"near the quota":         {func(q *Quota) { q.reading.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
+		"the reading is old":     {func(q *Quota) { q.began = q.began.Add(-longestPutOff) }, true},
+		"a small write landed":   {func(q *Quota) { q.Done(Receipt{candidates: []string{"k"}}) }, false},
+		"a large write landed": {func(q *Quota) {
+			q.underWay.Add(hiddenBytes)
+			q.Done(Receipt{Cost: hiddenBytes})
+		}, true},
+		"a key was renamed": {func(q *Quota) {
+			var renamed Receipt
+			renamed.MeasureAlone([][]byte{[]byte("big")})
+			q.Done(renamed)
+		}, true},
+		"INFO waits": {func(q *Quota) { q.waiters = []*waiter{{answer: make(chan *refusal.Error, 1)}} }, true},
 	} {
 		q := h.gateway("only")
 		q.settle(t)
-		q.Routine = rate.NewLimiter(0, 0)
+		q.Routine = busyGateway()
 		c.change(q)
 		before := q.pace.last
 		if wait := q.round(); q.pace.last.After(before) != c.runs || !c.runs && wait > retryPutOff {
@@ -237,7 +249,7 @@ func TestARoundForCreditTakesNoReadingByAgeOnABusyGateway(t *testing.T) {
 	q := newHaystack(t).gateway("only")
 	q.settle(t)
 	began := q.began
-	q.Routine = rate.NewLimiter(0, 0)
+	q.Routine = busyGateway()
 	time.Sleep(q.stretched(activeReading)) // The ledger keeps the reading's age by its node's clock.
 	q.low, q.active = true, true
 	if q.round(); q.began.Sub(began) > activeReading/2 {
@@ -250,9 +262,16 @@ func (q *Quota) settle(t *testing.T) {
 	devtest.Eventually(t, func() error {
 		q.active = true
 		q.round()
-		if roomy, funded := q.outlook(time.Now()); !roomy || !funded {
+		if roomy, settled := q.outlook(time.Now()); !roomy || !settled {
 			return errors.New("the tenant has yet to settle")
 		}
 		return nil
 	})
+}
+
+// busyGateway returns a limit that is used up.
+func busyGateway() *RoutineLimit {
+	limit := &RoutineLimit{rate: rate.NewLimiter(0, 0)}
+	limit.running.Store(fewRounds)
+	return limit
 }

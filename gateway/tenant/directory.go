@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/loop"
@@ -41,7 +39,7 @@ type Directory struct {
 	clusters              map[string]*backend.Cluster
 	overdue               chan struct{}
 	warmUps, firstSignIns semaphore
-	routineRounds         *rate.Limiter
+	routineRounds         *memory.RoutineLimit
 	serving               atomic.Pointer[edition]
 	parted                parted
 	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
