@@ -97,7 +97,7 @@ func (b *bucket) take(cost float64) {
 
 // light reports whether what has been used since the last claim, and more, is light traffic for a period.
 func (b *bucket) light(more float64, period time.Duration, gateways int) bool {
-	return b.used+more <= lightPart*b.quota/float64(gateways)*period.Seconds() && b.tokens >= 0 && b.owed == 0 && !b.short
+	return b.used+more <= lightPart*b.quota/float64(max(gateways, leastGateways))*period.Seconds() && b.tokens >= 0 && b.owed == 0 && !b.short
 }
 
 // demand returns the rate to ask for, and starts a new period. Clients that are

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -146,6 +147,12 @@ func TestGatewaysTogetherAdmitTheQuota(t *testing.T) {
 			}
 			f.wantRate(float64(quota), one, 5000, 5000)
 		}
+	})
+	run("a little on each of many that have yet to hear of each other", 120, func(f *fleet) {
+		for _, s := range f.gateways {
+			s.SetQuota(snapshot.Quota{OpsPerSecond: 95_000, BytesPerSecond: limits.BytesPerSecond})
+		}
+		f.wantRate(95_000/18, costing(Cost{Ops: 18}), slices.Repeat([]int{100}, 120)...)
 	})
 	run("demand that moves to another gateway", 2, func(f *fleet) {
 		f.wantRate(1000, one, 10_000, 0)

@@ -17,6 +17,8 @@ const (
 	// asks every lightEvery how many gateways there are. All of them together add at most that part to a rate.
 	lightPart  = 0.02
 	lightEvery = 5 * time.Second
+	// A gateway's count of the others can be out of date, so an even share is worked out for at least leastGateways.
+	leastGateways = 20
 )
 
 // renew tells the ledger what this gateway needs, and applies its answer.
