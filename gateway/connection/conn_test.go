@@ -32,6 +32,9 @@ func (m *manual) Handle(req *resp.Request) {
 	switch place := m.conn.Reserve(len(req.Wire)); string(req.Args[0]) {
 	case "ECHO":
 		m.conn.Reply(place, resp.AppendBulk(nil, req.Args[1]), false)
+	case "BLOCK":
+		m.conn.WatchBlocked().Stop()
+		m.places <- place
 	case "FENCE":
 		m.conn.HoldPushes()
 		fallthrough
@@ -174,6 +177,19 @@ func TestAReplyIsNotKeptForALaterOneThatNeverComes(t *testing.T) {
 	f.client.SendRaw(wire.Encode("ECHO", "first") + wire.Encode("LATER"))
 	f.client.Want(`"first"`)
 	f.answer(<-f.places, "second")
+}
+
+func TestACommandThatBlocksIsInNoBatch(t *testing.T) {
+	f := connect(t, false)
+	f.client.SendRaw(wire.Encode("LATER") + wire.Encode("BLOCK") + wire.Encode("LATER") + wire.Encode("LATER"))
+	for _, want := range []bool{false, false, false, true} {
+		place := <-f.places
+		f.onLoop(func() {
+			if follows := f.conn.slot(place).follows; follows != want {
+				t.Errorf("command %d is in one batch with the last: %t", place, follows)
+			}
+		})
+	}
 }
 
 func TestAPushPassesRepliesButNotAFence(t *testing.T) {

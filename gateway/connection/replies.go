@@ -15,8 +15,8 @@ import (
 const (
 	// stallLimit is how long a client that the gateway waits for may read nothing.
 	stallLimit = 30 * time.Second
-	// Up to batchBytes of replies wait for the rest of their batch, as long again as they have taken but within
-	// these bounds. It comes from several nodes, and a write costs as much as several commands.
+	// Up to batchBytes of replies wait for the rest of their batch, which comes from several nodes, because a write
+	// costs as much as several commands. They wait for as long as the batch has taken so far, within these bounds.
 	batchBytes                    = 16 << 10
 	leastBatchWait, mostBatchWait = 2 * time.Millisecond, 50 * time.Millisecond
 )
@@ -38,7 +38,7 @@ type replies struct {
 	fence Place
 	// follows says that the next command is in one batch with the last.
 	follows bool
-	// batchBegan is when the latest batch did.
+	// batchBegan is when the first command of the latest batch was taken up.
 	batchBegan time.Time
 	window     window
 	// held is the bytes of replies and pushes that are not yet written.
@@ -96,6 +96,15 @@ func (c *Conn) Reserve(size int) Place {
 	c.countOutput()
 	c.reserved++
 	return c.reserved
+}
+
+// leaveBatch makes the last command a batch by itself, so that its reply waits for no other, and none for it.
+func (c *Conn) leaveBatch() {
+	c.follows = false
+	if c.backlog != nil {
+		c.slot(c.reserved).follows = false
+		c.flushLater()
+	}
 }
 
 func (c *Conn) full() bool {

@@ -22,6 +22,7 @@ type BlockedWatch struct {
 // WatchBlocked begins a watch, which must be stopped. From then on the present command is not valid.
 func (c *Conn) WatchBlocked() *BlockedWatch {
 	c.reader.Release()
+	c.Task.On(c.leaveBatch)
 	return &BlockedWatch{conn: c}
 }
 
