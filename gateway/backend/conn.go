@@ -130,7 +130,8 @@ func (c *Conn) Flush() {
 	if _, err := s.socket.Flush(); err != nil {
 		c.disconnect(err)
 	} else if s.socket.Writable() || c.maySend(s) {
-		c.flushLater()
+		c.flushDue = true
+		c.loop.FlushLater(c) // The rest waits until other tenants have had their turns.
 	}
 }
 

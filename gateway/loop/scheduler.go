@@ -80,7 +80,10 @@ func (l *Loop) serveTasks() {
 		case q.tasks.Len() == 0:
 			q.active = false
 			s.active.Pop()
-			flush(&l.unflushedFirst) // No other group's commands could share these writes.
+			if l.unflushedFirst.Len() > 0 { // No other group's commands could share these writes.
+				flush(&l.unflushedFirst)
+				l.now = time.Now() // The next group must not pay for them.
+			}
 		case q.deficit <= 0:
 			q.deficit += quantum
 			if s.active.Len() > 1 {

@@ -59,6 +59,22 @@ func TestAQuietGroupWaitsForOneTurnOfABusyOne(t *testing.T) {
 	}
 }
 
+// backdated is a write that seems to have taken a long time.
+type backdated struct{ loop *Loop }
+
+func (b backdated) Flush() { b.loop.now = b.loop.now.Add(-1000 * b.loop.set.longestUnit) }
+
+func TestAGroupDoesNotPayForTheWritesOfTheOneBefore(t *testing.T) {
+	loops := idle(1)
+	l, writer, quiet := loops.loops[0], loops.NewGroup(), loops.NewGroup()
+	writer.NewClient(func() { l.FlushFirst(backdated{l}) }).Wake()
+	quiet.NewClient(func() {}).Wake()
+	l.serveTasks()
+	if paid := quantum - quiet.queues[0].deficit; paid != turnUnits {
+		t.Errorf("an empty turn cost %d units", paid)
+	}
+}
+
 // work has each loop spend one window on the groups that are on it. A group needs the part of a core that is given.
 func work(s *Set, needs map[*Group]float64) {
 	for _, l := range s.loops {
