@@ -107,6 +107,7 @@ func Run(stop context.Context, config Config) (err error) {
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })
 	running.Go(func() { feed.report(ctx, directory.Usage) })
+	running.Go(func() { releaseIdleMemory(ctx) })
 	serving.Go(func() { clients.Serve(ctx, config.Clients) })
 	group.Go(func() error {
 		if err := web.Serve(config.HTTP); !errors.Is(err, http.ErrServerClosed) {
