@@ -171,21 +171,27 @@ func TestAnEmptyTenantCountsAndHearsNothingOfANeighbour(t *testing.T) {
 		n.wantUndisturbed(t)
 
 		listener := ours.connect(t)
-		for _, line := range []string{"SUBSCRIBE a", "SSUBSCRIBE a", "PSUBSCRIBE *", "SUBSCRIBE " + n.ID.ChannelPrefix() + "c:a"} {
-			succeed(t, listener, strings.Fields(line))
+		// What our own scripts published above can still be on its way between nodes.
+		hear := func() []string {
+			heard := listener.Next().Texts()
+			for slices.Contains(heard, "x") {
+				heard = listener.Next().Texts()
+			}
+			return heard
+		}
+		for _, request := range [][]string{{"subscribe", "a"}, {"ssubscribe", "a"}, {"psubscribe", "*"}, {"subscribe", n.ID.ChannelPrefix() + "c:a"}} {
+			listener.Send(request...)
+			if heard := hear(); len(heard) != 3 || !slices.Equal(heard[:2], request) {
+				t.Fatalf("%q: heard %q", request, heard)
+			}
 		}
 		for _, theirs := range [][]string{{"PUBLISH", "a", n.marker}, {"SPUBLISH", "a", n.marker}} {
 			succeed(t, n.client, theirs, inLua(n.prefix, theirs))
 		}
 		for _, own := range [][]string{{"PUBLISH", "last", "own"}, inLua(n.prefix, []string{"PUBLISH", "last", "own"})} {
 			succeed(t, c, own)
-			message := listener.Next()
-			// What our own scripts published above can still be on its way between nodes.
-			for slices.Contains(message.Texts(), "x") {
-				message = listener.Next()
-			}
-			if !slices.Equal(message.Texts(), []string{"pmessage", "*", "last", "own"}) {
-				t.Errorf("heard %s", message)
+			if heard := hear(); !slices.Equal(heard, []string{"pmessage", "*", "last", "own"}) {
+				t.Errorf("heard %q", heard)
 			}
 		}
 	})
