@@ -77,21 +77,24 @@ func NewTopology(nodes []engine.Node) *Topology {
 // Owner returns the primary that serves a slot, or "" where none is known. A
 // standalone primary serves them all.
 func (t *Topology) Owner(slot int) string {
+	index := t.OwnerIndex(slot)
+	if index < 0 {
+		return ""
+	}
+	return t.Primaries[index]
+}
+
+// OwnerIndex returns the index of a slot's Owner among Primaries, or -1.
+func (t *Topology) OwnerIndex(slot int) int {
 	owner := t.groupOwners[slot/groupSlots]
 	if owner == 0 {
 		owner = t.owners[slot]
 	}
-	if owner == 0 {
-		return ""
-	}
-	return t.Primaries[owner-1]
+	return int(owner) - 1
 }
 
-// OwnerIndex returns the index of a slot's Owner among Primaries, or -1.
-func (t *Topology) OwnerIndex(slot int) int { return int(t.owners[slot]) - 1 }
-
 // Replicas returns those of a slot's owner, which must be known.
-func (t *Topology) Replicas(slot int) []string { return t.replicas[t.owners[slot]-1] }
+func (t *Topology) Replicas(slot int) []string { return t.replicas[t.OwnerIndex(slot)] }
 
 // Serial returns a number for a listed node. Views with the same members agree on
 // it, and number those members consecutively. Otherwise it is arbitrary.

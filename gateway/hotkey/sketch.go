@@ -77,7 +77,8 @@ func (s *sketch) vote(hash uint64, key []byte, votes float64, w weight) {
 	}
 }
 
-// begin takes a key's first sample to have been like its second, as far as the votes that it has left bear that out.
+// begin fills in a slot at its key's second sample. The first was not kept, so it is estimated as a copy of
+// the second, scaled down where other keys have since taken some of its votes.
 func (s *slot) begin(hash uint64, key []byte, second weight, votesLeft float64) {
 	*s = slot{hash: hash, key: append(s.key[:0], key...), weight: second}
 	s.scale(min(votesLeft, 1))

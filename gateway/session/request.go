@@ -252,7 +252,8 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 	}
 	s.tally.count(r, reply, s.Task.Loop().Now(), fromNode)
 	s.Conn.Reply(r.place, reply, r.Silent)
-	if r.answered = true; r.Starting == nil {
+	r.answered = true
+	if r.Starting == nil {
 		s.freeRequest(r)
 	}
 }
