@@ -8,12 +8,15 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
@@ -209,4 +212,41 @@ func TestPausedTenantdCannotHarmTheNextTenantOfADatabase(t *testing.T) {
 		d.remove("new", "deleted")
 		d.must(http.MethodDelete, "/v1/clusters/solo", nil, nil)
 	}
+}
+
+// A keeper hears late that its cluster is deleted. The test writes in its place, as its worker, until it is shut out.
+func TestKeeperLeavesNothingOnADeletedCluster(t *testing.T) {
+	t.Parallel()
+	c := solo(t, devstack.ClusterOptions{})
+	node, d := c.Nodes()[0], start(t, tenantd.Config{}, c)
+	workers := slices.DeleteFunc(backendUsers(t, node), func(name string) bool { return !strings.Contains(name, "-worker-") })
+	worker := snapshot.User{Name: workers[0], Password: "the test's"}
+	run(t, node, 0, "ACL", "SETUSER", worker.Name, ">"+worker.Password)
+	client, err := engine.Access{User: worker}.Dial(node.Addr)
+	devtest.Check(t, err)
+	defer client.Close()
+
+	prefix, _, _ := strings.Cut(worker.Name, "worker-")
+	library := "#!lua name=" + strings.ReplaceAll(prefix, "-", "_") + "owners\nserver.register_function('f', function() end)"
+	write := func(i int) error {
+		return errors.Join(
+			client.Do(t.Context(), client.B().FunctionLoad().Replace().FunctionCode(library).Build()).Error(),
+			client.Do(t.Context(), client.B().AclSetuser().Username(prefix+"run-"+strconv.Itoa(i)).Build()).Error())
+	}
+	devtest.Check(t, write(0))
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for i := 1; i < 10_000; i++ {
+			if write(i) != nil {
+				return
+			}
+		}
+	})
+	d.must(http.MethodDelete, "/v1/clusters/solo", nil, nil)
+	writing.Wait()
+
+	libraries, err := run(t, node, 0, "FUNCTION", "LIST").ToArray()
+	devtest.Check(t, err)
+	equal(t, "libraries left on the node", len(libraries), 0)
+	equal(t, "users left on the node", strings.Join(backendUsers(t, node), " "), "")
 }

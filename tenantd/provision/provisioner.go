@@ -3,21 +3,16 @@ package provision
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/lease"
 	"example.com/leasehold/tenantd/store"
-	"example.com/leasehold/tenantd/survey"
 )
 
 const (
@@ -90,42 +85,6 @@ func (p *Provisioner) Run(ctx context.Context) {
 	if err := holder.Run(ctx); err != nil {
 		p.Log.Warn("leases are left to expire", "error", err)
 	}
-}
-
-// Vacate removes the gateway user, the workers and the notes from the nodes and Sentinels
-// of a cluster that has left the registry.
-func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
-	admin, err := p.Keyring.Admin(cluster)
-	if err != nil {
-		return err
-	}
-	workers := fmt.Sprintf("%s%d-", p.Keyring.workerPrefix(), cluster.ID)
-	addrs := cluster.Observed.Addrs()
-	errs := make([]error, len(addrs))
-	survey.Each(addrs, func(i int, addr string) {
-		errs[i] = survey.Visit(ctx, admin, addr, func(ctx context.Context, client valkey.Client) error {
-			names, err := userNames(ctx, client)
-			if err != nil {
-				return err
-			}
-			if err := p.Keyring.allowSlotMoves(ctx, client, names); err != nil {
-				return err
-			}
-			if !cluster.External() {
-				if err := p.Keyring.forgetOwners(ctx, client); err != nil {
-					return err
-				}
-			}
-			names = slices.DeleteFunc(names, func(name string) bool {
-				return !strings.HasPrefix(name, workers) && !p.Keyring.isNote(name)
-			})
-			if err := deleteUsers(ctx, client, append(names, p.Keyring.Gateway(cluster).Name)); err != nil {
-				return err
-			}
-			return saveUsers(ctx, client)
-		})
-	})
-	return errors.Join(append(errs, p.vacateSentinels(ctx, cluster))...)
 }
 
 // failureLog logs when something that is tried over and over starts to fail,

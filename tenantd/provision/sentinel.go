@@ -162,24 +162,3 @@ func (k *keeper) hearSentinels() (all []store.Node, answering []survey.Sentinel,
 	}
 	return all, answering, tried
 }
-
-// vacateSentinels removes a deleted cluster's gateway user from its Sentinels.
-func (p *Provisioner) vacateSentinels(ctx context.Context, cluster store.Cluster) error {
-	if cluster.Sentinel == nil {
-		return nil
-	}
-	access, err := p.Keyring.SentinelAdmin(cluster)
-	if err != nil {
-		return err
-	}
-	errs := make([]error, len(cluster.Addrs))
-	survey.Each(cluster.Addrs, func(i int, addr string) {
-		errs[i] = survey.Visit(ctx, access, addr, func(ctx context.Context, client valkey.Client) error {
-			if err := deleteUsers(ctx, client, []string{p.Keyring.Gateway(cluster).Name}); err != nil {
-				return err
-			}
-			return saveSentinelUsers(ctx, client)
-		})
-	})
-	return errors.Join(errs...)
-}
