@@ -99,3 +99,43 @@ func TestExternalServerKeepsItsSettings(t *testing.T) {
 	}
 	t.Error("the tenant has no database on the server")
 }
+
+// A node stalls while it describes changed users for its ACL file, so a save must not change every tenant's.
+func TestANewTenantChangesNoOtherTenantsUsers(t *testing.T) {
+	t.Parallel()
+	const tenants = 10
+	c := solo(t, devstack.ClusterOptions{})
+	d, node := start(t, tenantd.Config{}, c), c.Nodes()[0]
+	for i := range tenants {
+		earlier := single(fmt.Sprint("earlier-", i))
+		earlier.Quota.MemoryBytes = 4 * mib
+		d.create(earlier)
+	}
+	d.stop()
+	d = d.peer() // It learns how the node started from the node alone.
+	before := devtest.Calls(t, "acl|setuser", node)
+	db := d.create(single("cart")).Placement.Databases[0]
+	if writes := devtest.Calls(t, "acl|setuser", node) - before; writes >= 2*tenants {
+		t.Errorf("users were written %d times", writes)
+	}
+
+	d.stop()
+	devtest.Check(t, node.Restart(t.Context()))
+	awaitRestore(t, node, db, "clients", true)
+}
+
+func TestASettingMadeByHandIsNotTakenToSurviveARestart(t *testing.T) {
+	t.Parallel()
+	c := solo(t, devstack.ClusterOptions{Settings: devstack.Settings{engine.SanitizeSetting: "no"}})
+	node := c.Nodes()[0]
+	run(t, node, 0, "CONFIG", "SET", engine.SanitizeSetting, engine.SanitizeClients)
+	d := start(t, tenantd.Config{}, c)
+	d.create(single("first"))
+	run(t, node, 0, "CONFIG", "RESETSTAT") // This erases the node's only record of the CONFIG SET.
+	db := d.create(single("cart")).Placement.Databases[0]
+	awaitRestore(t, node, db, "clients", true)
+
+	d.stop()
+	devtest.Check(t, node.Restart(t.Context()))
+	awaitRestore(t, node, db, "no", false)
+}

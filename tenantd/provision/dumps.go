@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/tenantd/survey"
 )
 
@@ -46,7 +47,7 @@ func (n *node) readFacts(ctx context.Context) (facts, error) {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
 	replies := n.admin.DoMulti(ctx,
-		n.admin.B().ConfigGet().Parameter("save", "repl-diskless-load").Build(),
+		n.admin.B().ConfigGet().Parameter("save", "repl-diskless-load", engine.SanitizeSetting).Build(),
 		n.admin.B().Info().Section("server", "persistence", "stats", "replication", "cluster", "keyspace").Build())
 	known, err := replies[0].AsStrMap()
 	if err != nil {
@@ -83,13 +84,30 @@ func (f facts) writesDumps() bool {
 	return f["save"] != "" || f.number("rdb_saves") > 0 || !syncsInMemory && (f["role"] != "master" || f.replicated())
 }
 
+// knowsRun reports whether the node has a note that names its present run.
+func (n *node) knowsRun(f facts) bool {
+	note := n.keeper.Keyring.runPrefix() + f["run_id"]
+	_, plain := n.users[note]
+	_, withFile := n.users[note+onDisk]
+	return plain || withFile
+}
+
+// hasExecuted reports whether the node's statistics show a command.
+func (n *node) hasExecuted(ctx context.Context, command string) (bool, error) {
+	calls, err := do(ctx, n.admin, n.admin.B().Info().Section("commandstats").Build()).ToString()
+	if err != nil {
+		return false, fmt.Errorf("INFO: %w", err)
+	}
+	return strings.Contains(calls, "cmdstat_"+command+":"), nil
+}
+
 // discardDump deals with a restart from a dump, and returns the name of the user that says so.
 func (n *node) discardDump(ctx context.Context, plan *plan, f facts) (note string, err error) {
 	prefix := n.keeper.Keyring.runPrefix()
 	note = prefix + f["run_id"]
 	notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
 	hadFile := slices.ContainsFunc(notes, func(name string) bool { return strings.HasSuffix(name, onDisk) })
-	if !slices.Contains(notes, note) && !slices.Contains(notes, note+onDisk) {
+	if !n.knowsRun(f) {
 		// One that has users and no note was last kept by an older tenantd, and may have run for years.
 		_, hasUsers := n.users[plan.gateway]
 		if len(notes) > 0 || !hasUsers {
@@ -120,11 +138,9 @@ func (n *node) emptyLoaded(ctx context.Context, plan *plan, f facts) error {
 		return errUnsynced
 	}
 	// ACL LOAD can take a note away from a node that is in service. tenantd has then saved users in this run.
-	calls, err := do(ctx, n.admin, n.admin.B().Info().Section("commandstats").Build()).ToString()
-	if err != nil {
-		return fmt.Errorf("INFO: %w", err)
-	} else if strings.Contains(calls, "cmdstat_acl|save:") {
-		return nil
+	saved, err := n.hasExecuted(ctx, "acl|save")
+	if saved || err != nil {
+		return err
 	}
 	var owners string
 	if f.restartsFromDump() {

@@ -13,7 +13,7 @@ import (
 func noteRules(scope ...string) rules { return rules{canonicalScope(scope), unique.Make(denyAll)} }
 
 func (k *Keyring) isNote(name string) bool {
-	return slices.ContainsFunc([]string{k.markPrefix(), k.journalPrefix(), k.runPrefix(), k.withheldPrefix(), k.notifyingPrefix()},
+	return slices.ContainsFunc([]string{k.markPrefix(), k.journalPrefix(), k.runPrefix(), k.sanitizingPrefix(), k.withheldPrefix(), k.notifyingPrefix()},
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 

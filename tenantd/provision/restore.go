@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"unique"
 
@@ -11,7 +10,11 @@ import (
 
 // A damaged RESTORE payload crashes a node that does not sanitize it, which is Valkey's
 // default. So a tenant's read-write user has RESTORE only on a node that has been seen to
-// sanitize. The ACL file never grants it, since the node may restart with any settings.
+// sanitize. The ACL file grants it only where the node started with that setting, and so will again.
+// A note that names the run of the node records this.
+//
+// Elsewhere RESTORE is taken from every tenant for each save. That stalls the node, which needs
+// about 0.3 ms to describe each user that has changed.
 
 const (
 	grantRestore    = "+restore"
@@ -23,25 +26,41 @@ func restores(name string, r rules) bool {
 	return strings.HasSuffix(name, "-rw") && strings.Contains(r.commands.Value()+" ", " "+grantRestore+" ")
 }
 
-// sanitize has the node check payloads, if it does not already, and notes the outcome.
-func (n *node) sanitize(ctx context.Context) error {
-	if n.keeper.external {
-		return nil
-	}
-	config, err := do(ctx, n.admin, n.admin.B().ConfigGet().Parameter(engine.SanitizeSetting).Build()).AsStrMap()
-	if err != nil {
-		return fmt.Errorf("CONFIG GET: %w", err)
-	}
-	if !engine.Sanitizes(config) {
+func (k *Keyring) sanitizingPrefix() string { return k.prefix + "sanitizing-run-" }
+
+// sanitize has the node check payloads, if it does not already. It returns the name of the
+// note that says that the node started with the setting, or "" if that is not known.
+func (n *node) sanitize(ctx context.Context, f facts) (note string, err error) {
+	var refused error
+	if engine.Sanitizes(f) {
+		note, err = n.noteSanitizing(ctx, f)
+	} else {
 		set := n.working.B().ConfigSet().ParameterValue().ParameterValue(engine.SanitizeSetting, engine.SanitizeClients).Build()
-		if err = do(ctx, n.working, set).Error(); err == nil {
+		if refused = do(ctx, n.working, set).Error(); refused == nil {
 			n.keeper.log.Warn("the node did not check RESTORE payloads, and now does; add the setting to its configuration file",
 				"node", n.addr, "setting", engine.SanitizeSetting+" "+engine.SanitizeClients)
 		}
 	}
-	n.sanitizeFailures.note(ctx, err)
-	n.unsanitized = err != nil
-	return nil
+	n.sanitizeFailures.note(ctx, refused)
+	n.unsanitized = refused != nil
+	return note, err
+}
+
+// noteSanitizing writes the note if no setting has been changed since the node started. It
+// decides that at the first look only, since CONFIG RESETSTAT erases the evidence.
+func (n *node) noteSanitizing(ctx context.Context, f facts) (note string, err error) {
+	note = n.keeper.Keyring.sanitizingPrefix() + f["run_id"]
+	if _, has := n.users[note]; has {
+		return note, nil
+	}
+	if n.knowsRun(f) {
+		return "", nil
+	}
+	if changed, err := n.hasExecuted(ctx, "config|set"); changed || err != nil {
+		return "", err
+	}
+	n.unsaved = true
+	return note, n.writeNote(ctx, note, noteRules())
 }
 
 // permitted returns the rules that one of a plan's users may have on this node.

@@ -34,15 +34,15 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	if err := n.writeMark(ctx, plan); err != nil {
 		return err
 	}
-	if err := n.sanitize(ctx); err != nil {
-		return err
-	}
 	keyring := n.keeper.Keyring
 	journal := keyring.journalUser(plan.history)
-	var run string
+	var run, sanitizing string
 	if !n.keeper.external {
 		f, err := n.readFacts(ctx)
 		if err != nil {
+			return err
+		}
+		if sanitizing, err = n.sanitize(ctx, f); err != nil {
 			return err
 		}
 		if run, err = n.discardDump(ctx, plan, f); err != nil {
@@ -55,7 +55,7 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	}
 	if surplus := n.userNames(func(name string) bool {
 		_, planned := plan.users[name]
-		wanted := planned || plan.untouched[name] || n.currentWorker(name) || name == journal || name == run ||
+		wanted := planned || plan.untouched[name] || n.currentWorker(name) || name == journal || name == run || name == sanitizing ||
 			strings.HasPrefix(name, keyring.withheldPrefix()) || strings.HasPrefix(name, keyring.notifyingPrefix())
 		return !wanted && keyring.Owns(name)
 	}); len(surplus) > 0 {
@@ -79,7 +79,7 @@ func (n *node) syncUsers(ctx context.Context, plan *plan) error {
 	}
 	if n.unsaved {
 		// The users work without the file, so the node still counts as done.
-		err := n.saveGuarded(ctx, run)
+		err := n.saveGuarded(ctx, run, sanitizing != "")
 		n.saveFailures.note(ctx, err)
 		n.unsaved = err != nil
 	}
@@ -258,10 +258,10 @@ func deleteUsers(ctx context.Context, client valkey.Client, names []string) erro
 	return nil
 }
 
-// saveGuarded writes the node's ACL file without what is unsafe after a restart: RESTORE, and on a
-// node that may have a dump, signing in at all. It takes those away and gives them back within one
-// transaction, so no client finds them missing.
-func (n *node) saveGuarded(ctx context.Context, run string) error {
+// saveGuarded writes the node's ACL file without what is unsafe after a restart: RESTORE, unless the
+// node starts sanitizing, and on a node that may have a dump, signing in at all. It takes those away
+// and gives them back within one transaction, so no client finds them missing.
+func (n *node) saveGuarded(ctx context.Context, run string, startsSanitizing bool) error {
 	var before, after valkey.Commands
 	// A user that a mover has just fenced stays so, since it has lost its keys too.
 	withhold := func(name, take, give string) {
@@ -269,7 +269,7 @@ func (n *node) saveGuarded(ctx context.Context, run string) error {
 		after = append(after, n.working.B().AclSetuser().Username(name).Rule(give).Build())
 	}
 	for name, r := range n.users {
-		if n.keeper.Keyring.Owns(name) && restores(name, r) && !n.keeper.external {
+		if !startsSanitizing && n.keeper.Keyring.Owns(name) && restores(name, r) && !n.keeper.external {
 			withhold(name, withholdRestore, grantRestore)
 		}
 		if n.keeper.Keyring.offInFile(run, name, r) {
