@@ -126,16 +126,22 @@ func TestANewTenantChangesNoOtherTenantsUsers(t *testing.T) {
 
 func TestASettingMadeByHandIsNotTakenToSurviveARestart(t *testing.T) {
 	t.Parallel()
-	c := solo(t, devstack.ClusterOptions{Settings: devstack.Settings{engine.SanitizeSetting: "no"}})
-	node := c.Nodes()[0]
-	run(t, node, 0, "CONFIG", "SET", engine.SanitizeSetting, engine.SanitizeClients)
-	d := start(t, tenantd.Config{}, c)
-	d.create(single("first"))
-	run(t, node, 0, "CONFIG", "RESETSTAT") // This erases the node's only record of the CONFIG SET.
-	db := d.create(single("cart")).Placement.Databases[0]
-	awaitRestore(t, node, db, "clients", true)
+	set := []string{"CONFIG", "SET", engine.SanitizeSetting, engine.SanitizeClients}
+	for name, commands := range map[string][][]string{"set": {set}, "set, and the statistics reset": {set, {"CONFIG", "RESETSTAT"}}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := solo(t, devstack.ClusterOptions{Settings: devstack.Settings{engine.SanitizeSetting: "no"}})
+			node := c.Nodes()[0]
+			for _, command := range commands {
+				run(t, node, 0, command...)
+			}
+			d := start(t, tenantd.Config{}, c)
+			db := d.create(single("cart")).Placement.Databases[0]
+			awaitRestore(t, node, db, "clients", true)
 
-	d.stop()
-	devtest.Check(t, node.Restart(t.Context()))
-	awaitRestore(t, node, db, "no", false)
+			d.stop()
+			devtest.Check(t, node.Restart(t.Context()))
+			awaitRestore(t, node, db, "no", false)
+		})
+	}
 }

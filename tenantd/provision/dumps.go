@@ -48,7 +48,7 @@ func (n *node) readFacts(ctx context.Context) (facts, error) {
 	defer cancel()
 	replies := n.admin.DoMulti(ctx,
 		n.admin.B().ConfigGet().Parameter("save", "repl-diskless-load", engine.SanitizeSetting).Build(),
-		n.admin.B().Info().Section("server", "persistence", "stats", "replication", "cluster", "keyspace").Build())
+		n.admin.B().Info().Section("server", "persistence", "stats", "replication", "cluster", "keyspace", "commandstats").Build())
 	known, err := replies[0].AsStrMap()
 	if err != nil {
 		return nil, fmt.Errorf("CONFIG GET: %w", err)
@@ -63,6 +63,9 @@ func (n *node) readFacts(ctx context.Context) (facts, error) {
 	}
 	return known, nil
 }
+
+// executed reports whether the node has run a command since it started, or since CONFIG RESETSTAT.
+func (f facts) executed(command string) bool { return f["cmdstat_"+command] != "" }
 
 // replicated reports whether the node has had a primary's keys since it started.
 func (f facts) replicated() bool {
@@ -84,30 +87,13 @@ func (f facts) writesDumps() bool {
 	return f["save"] != "" || f.number("rdb_saves") > 0 || !syncsInMemory && (f["role"] != "master" || f.replicated())
 }
 
-// knowsRun reports whether the node has a note that names its present run.
-func (n *node) knowsRun(f facts) bool {
-	note := n.keeper.Keyring.runPrefix() + f["run_id"]
-	_, plain := n.users[note]
-	_, withFile := n.users[note+onDisk]
-	return plain || withFile
-}
-
-// hasExecuted reports whether the node's statistics show a command.
-func (n *node) hasExecuted(ctx context.Context, command string) (bool, error) {
-	calls, err := do(ctx, n.admin, n.admin.B().Info().Section("commandstats").Build()).ToString()
-	if err != nil {
-		return false, fmt.Errorf("INFO: %w", err)
-	}
-	return strings.Contains(calls, "cmdstat_"+command+":"), nil
-}
-
 // discardDump deals with a restart from a dump, and returns the name of the user that says so.
 func (n *node) discardDump(ctx context.Context, plan *plan, f facts) (note string, err error) {
 	prefix := n.keeper.Keyring.runPrefix()
 	note = prefix + f["run_id"]
 	notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
 	hadFile := slices.ContainsFunc(notes, func(name string) bool { return strings.HasSuffix(name, onDisk) })
-	if !n.knowsRun(f) {
+	if !slices.Contains(notes, note) && !slices.Contains(notes, note+onDisk) {
 		// One that has users and no note was last kept by an older tenantd, and may have run for years.
 		_, hasUsers := n.users[plan.gateway]
 		if len(notes) > 0 || !hasUsers {
@@ -128,7 +114,7 @@ func (n *node) discardDump(ctx context.Context, plan *plan, f facts) (note strin
 }
 
 // emptyLoaded empties tenants' databases if their keys came from a dump that may be another's, or long outdated.
-func (n *node) emptyLoaded(ctx context.Context, plan *plan, f facts) error {
+func (n *node) emptyLoaded(ctx context.Context, plan *plan, f facts) (err error) {
 	switch {
 	case f.number("loading") == 1:
 		return errUnsynced
@@ -138,9 +124,8 @@ func (n *node) emptyLoaded(ctx context.Context, plan *plan, f facts) error {
 		return errUnsynced
 	}
 	// ACL LOAD can take a note away from a node that is in service. tenantd has then saved users in this run.
-	saved, err := n.hasExecuted(ctx, "acl|save")
-	if saved || err != nil {
-		return err
+	if f.executed("acl|save") {
+		return nil
 	}
 	var owners string
 	if f.restartsFromDump() {

@@ -10,7 +10,7 @@ import (
 
 // A damaged RESTORE payload crashes a node that does not sanitize it, which is Valkey's
 // default. So a tenant's read-write user has RESTORE only on a node that has been seen to
-// sanitize. The ACL file grants it only where the node started with that setting, and so will again.
+// sanitize. The ACL file grants it only where the node started with that setting, and is assumed to do so again.
 // A note that names the run of the node records this.
 //
 // Elsewhere RESTORE is taken from every tenant for each save. That stalls the node, which needs
@@ -46,18 +46,14 @@ func (n *node) sanitize(ctx context.Context, f facts) (note string, err error) {
 	return note, err
 }
 
-// noteSanitizing writes the note if no setting has been changed since the node started. It
-// decides that at the first look only, since CONFIG RESETSTAT erases the evidence.
+// noteSanitizing writes the note if the node's statistics show that no setting has been changed since it started.
 func (n *node) noteSanitizing(ctx context.Context, f facts) (note string, err error) {
 	note = n.keeper.Keyring.sanitizingPrefix() + f["run_id"]
 	if _, has := n.users[note]; has {
 		return note, nil
 	}
-	if n.knowsRun(f) {
+	if f.executed("config|set") || f.executed("config|resetstat") {
 		return "", nil
-	}
-	if changed, err := n.hasExecuted(ctx, "config|set"); changed || err != nil {
-		return "", err
 	}
 	n.unsaved = true
 	return note, n.writeNote(ctx, note, noteRules())
