@@ -105,7 +105,7 @@ func TestUsersAreRewrittenOnlyWhenTheyDiffer(t *testing.T) {
 
 	// The next tenantd starts from what the node has, as a new binary does.
 	run(t, node, 0, "ACL", "SETUSER", db.ReadOnly.Name, "+flushall", "-get")
-	before, savesBefore := devtest.Calls(t, "acl|setuser", node), devtest.Calls(t, "acl|save", node)
+	before := devtest.Calls(t, "acl|setuser", node)
 	d = d.peer()
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"policy": {"scripts": true}}`), nil)
 	devtest.Check(t, signIn(t, node, db.ReadOnly, db.Number)("STRLEN", "k"))
@@ -115,9 +115,8 @@ func TestUsersAreRewrittenOnlyWhenTheyDiffer(t *testing.T) {
 	// The change to the registry gives the node a new journal, which the next audit saves.
 	awaitCalls(t, node, "acl|list", 1)
 	awaitCalls(t, node, "acl|users", 2)
-	// Each save takes RESTORE from the read-write user, and gives it back.
 	saves := devtest.Calls(t, "acl|save", node)
-	written := 3 + 2*(saves-savesBefore)
+	const written = 3
 	equal(t, "users written: the worker, the journal, and the one that differed", devtest.Calls(t, "acl|setuser", node)-before, written)
 
 	awaitCalls(t, node, "acl|list", 1)
