@@ -164,7 +164,7 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64, kept *
 	case http.StatusConflict:
 		return nil, errors.Join(errGoneBack, f.witness(ctx, tenantd, kept))
 	default:
-		return nil, refusal(response)
+		return nil, describeAnswer(response)
 	}
 	next, err := decodeSnapshot(response.Body, kept)
 	// An older tenantd does not look for the gateway's version in its past.
@@ -188,7 +188,7 @@ func (f *feed) witness(ctx context.Context, tenantd *url.URL, kept *snapshot.Kep
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusNoContent {
-		return fmt.Errorf("tell tenantd so: %w", refusal(response))
+		return fmt.Errorf("tell tenantd so: %w", describeAnswer(response))
 	}
 	return nil
 }
@@ -202,13 +202,18 @@ func (f *feed) send(ctx context.Context, method string, target *url.URL, body []
 	return f.client.Do(request)
 }
 
-// refusal describes an answer by its status, and by tenantd's reason if it gives one.
-func refusal(response *http.Response) error {
-	var problem struct{ Detail string }
-	if json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&problem) != nil || problem.Detail == "" {
-		return fmt.Errorf("the answer was %s", response.Status)
+// describeAnswer describes one by its status, and by tenantd's reason if it gives one.
+func describeAnswer(response *http.Response) error {
+	if detail := problemDetail(response); detail != "" {
+		return fmt.Errorf("the answer was %s: %s", response.Status, detail)
 	}
-	return fmt.Errorf("the answer was %s: %s", response.Status, problem.Detail)
+	return fmt.Errorf("the answer was %s", response.Status)
+}
+
+func problemDetail(response *http.Response) string {
+	var problem struct{ Detail string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&problem) // Without one there is no detail.
+	return problem.Detail
 }
 
 // decodeSnapshot reads a whole snapshot, or changes to an earlier one.

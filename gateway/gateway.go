@@ -76,9 +76,16 @@ func Run(stop context.Context, config Config) (err error) {
 
 	id := rand.Text()
 	counts := metrics.New(config.Metrics)
+	host, _ := os.Hostname() // it is only shown
+	feed := feed{
+		client: &http.Client{Transport: config.Transport}, tenantds: config.Tenantds, token: config.Token,
+		startPatience: startPatience, gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(),
+		saved: newSavedSnapshot(config.StateDir, config.Token, config.Pool, counts.SnapshotSaved, config.Log), metrics: counts, log: config.Log,
+	}
 	directory := tenant.NewDirectory(tenant.Options{
-		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, Loops: loops, ClusterTLS: config.ClusterTLS, Metrics: counts, Log: config.Log,
+		Gateway: id, Zone: config.Zone, Limits: config.TenantLimits, Loops: loops, ClusterTLS: config.ClusterTLS, Change: feed.change, Metrics: counts, Log: config.Log,
 	})
+	feed.overdue = directory.Overdue()
 	// A session ends only once its commands are answered, which closing the directory hastens.
 	var serving sync.WaitGroup
 	defer serving.Wait()
@@ -97,12 +104,6 @@ func Run(stop context.Context, config Config) (err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	group, stop := errgroup.WithContext(stop)
-	host, _ := os.Hostname() // it is only shown
-	feed := feed{
-		client: &http.Client{Transport: config.Transport}, tenantds: config.Tenantds, token: config.Token,
-		startPatience: startPatience, gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(),
-		saved: newSavedSnapshot(config.StateDir, config.Token, config.Pool, counts.SnapshotSaved, config.Log), overdue: directory.Overdue(), metrics: counts, log: config.Log,
-	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })

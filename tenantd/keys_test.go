@@ -27,7 +27,7 @@ func TestHotKeysAreMergedRankedAndForgotten(t *testing.T) {
 	d, id := withTenant(t)
 	conn := d.postgres()
 	hot := func(name string, ops, bytes float64) usage.HotKey {
-		return usage.HotKey{Key: usage.KeyOf(name), OpsPerSecond: ops, BytesPerSecond: bytes}
+		return usage.HotKey{Key: usage.KeyOf(0, name), OpsPerSecond: ops, BytesPerSecond: bytes}
 	}
 	report := func(gateway string, keys ...usage.HotKey) {
 		d.report(gateway, usage.Tenant{ID: id, Seconds: 1, Counts: usage.Counts{Operations: 5000, SentBytes: 500_000}, HotKeys: keys})
@@ -56,7 +56,7 @@ func TestBigKeysAreThoseOfTheLatestReading(t *testing.T) {
 	d, id := withTenant(t)
 	long := strings.Repeat("k", usage.MaxKeyBytes+1)
 	d.report("a", usage.Tenant{ID: id, Memory: &usage.Memory{MeasuredAt: time.Now(), BigKeys: []usage.BigKey{
-		{Key: usage.KeyOf(binaryKey), Bytes: 9}, {Key: usage.KeyOf(long), Bytes: 8},
+		{Key: usage.KeyOf(0, binaryKey), Bytes: 9}, {Key: usage.KeyOf(0, long), Bytes: 8},
 	}}})
 	d.report("a", usage.Tenant{ID: id})
 	keys, err := d.BigKeys(t.Context(), "cart")

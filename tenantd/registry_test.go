@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -68,7 +69,9 @@ func TestTenantdsStartedTogetherMigrateOnceAndShareOneRegistry(t *testing.T) {
 	first.prepare(solo(t, devstack.ClusterOptions{}))
 	want := first.create(single("cart")).Placement.Databases[0]
 	for _, d := range daemons {
-		equal(t, "database and users", d.served("cart").Placement.Databases[0], want)
+		if got := d.served("cart").Placement.Databases[0]; !reflect.DeepEqual(got, want) {
+			t.Errorf("the database and users are %+v, not %+v", got, want)
+		}
 	}
 	var applied int
 	devtest.Check(t, first.connect().QueryRow(t.Context(), `SELECT count(*) FROM goose_db_version WHERE version_id = 1`).Scan(&applied))

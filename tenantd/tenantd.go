@@ -121,7 +121,7 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		return err
 	}
 	metrics := cmp.Or(config.Metrics, prometheus.NewRegistry())
-	snapshots, err := feed.Open(ctx, registry, keyring, cmp.Or(config.FeedHold, snapshot.FeedHold), metrics, log)
+	snapshots, err := feed.Open(ctx, registry, keyring, gatewayURL.String(), cmp.Or(config.FeedHold, snapshot.FeedHold), metrics, log)
 	if err != nil {
 		return err
 	}

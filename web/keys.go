@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"encoding/base64"
+	"strconv"
 
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/service"
@@ -24,11 +25,20 @@ func (c *console) routeKeys() {
 		return v.done("The limit is lifted."), c.service.DeleteKeyLimit(v.ctx, v.name(), key)
 	})
 	c.page("/tenants/{name}/keys", service.SeeKeys, tenantPage("keys", "Browse", func(v *visit, t service.Tenant) (service.Page[service.StoredKey], error) {
-		return c.service.Keys(v.ctx, t.Name, v.query("match"), v.query("cursor"))
+		return c.service.Keys(v.ctx, t.Name, chosenDatabase(v), v.query("match"), v.query("cursor"))
 	}))
 	c.page("/tenants/{name}/keys/value", service.SeeKeys, tenantPage("value", "Key", func(v *visit, t service.Tenant) (service.KeyValue, error) {
-		return c.service.KeyValue(v.ctx, t.Name, v.query("key"))
+		return c.service.KeyValue(v.ctx, t.Name, chosenDatabase(v), v.query("key"))
 	}))
+}
+
+// chosenDatabase returns -1, which the service refuses, for what is no number.
+func chosenDatabase(v *visit) int {
+	database, err := strconv.Atoi(cmp.Or(v.query("database"), "0"))
+	if err != nil {
+		return -1
+	}
+	return database
 }
 
 type notableKeys struct {

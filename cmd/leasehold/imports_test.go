@@ -28,16 +28,17 @@ var layers = []string{
 
 	"gateway",
 	"gateway/handler",
-	"gateway/admission gateway/introspect",
+	"gateway/introspect",
+	"gateway/admission",
 	"gateway/session",
 	"gateway/tenant gateway/connection",
-	"gateway/script gateway/nodetime gateway/quota gateway/memory gateway/hotkey gateway/mirror",
+	"gateway/script gateway/nodetime gateway/quota gateway/memory gateway/hotkey gateway/mirror gateway/events gateway/slowlog",
 	"gateway/pubsub gateway/tracking gateway/ledger",
 	"gateway/keyspace",
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",
 	"gateway/metrics gateway/loop gateway/refusal",
-	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/periodic gateway/fifo",
+	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/periodic gateway/fifo gateway/glob",
 
 	"internal",
 }

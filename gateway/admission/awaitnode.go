@@ -46,8 +46,10 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 		return nil, route.Unreachable()
 	}
 	now, late, spare, waited := time.Now(), s.Router.Late, max(s.Router.Spare(), w.patience), false
+	logged := s.Request.MaybeSlow()
 	ticket, err := t.NodeTime.Admit(s.Conn.Context(), &nodetime.Request{
-		Node: node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Behind: s.Conn.Buffered() / max(w.bytes, 1),
+		Witness: logged,
+		Node:    node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Behind: s.Conn.Buffered() / max(w.bytes, 1),
 		Deadline: now.Add(s.Policy.Timeout() - late + w.patience), Latest: now.Add(spare), QuickLatest: now.Add(max(spare, s.Policy.Timeout()/4)),
 		Predict: func(i int) (*cost.Prediction, error) {
 			waited = true
@@ -69,6 +71,7 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 		}
 	}
 	if err == nil {
+		logged.Hold()
 		return ticket, nil
 	}
 	if refused, ok := errors.AsType[*nodetime.Refusal](err); ok {
@@ -92,7 +95,7 @@ func predict(s *session.Session, w nodetime.Work, stale bool, late time.Duration
 		first = []string{string(w.Keys[0])}
 	}
 	router := s.Housekeeping()
-	router.Late = late + s.Policy.Timeout()/4
+	router.Database, router.Late = w.Database, late+s.Policy.Timeout()/4
 	if stale {
 		router.Late = s.Policy.Timeout()
 	}

@@ -24,7 +24,7 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	}
 	r.Credit.MeasureAlone(price.Renamed)
 	if price.Unsure {
-		r.Unsure = append(r.Unsure, price)
+		r.Unsure = append(r.Unsure, session.UnsureWrite{Price: price, Database: s.Database})
 	}
 	return nil
 }
@@ -51,16 +51,36 @@ func patienceForRoom(s *session.Session) time.Duration {
 // Reconcile measures the keys whose growth could not be known beforehand, before
 // the client can write any more.
 func Reconcile(s *session.Session) {
-	prices := s.Request.Unsure
+	byDatabase := make(map[int][]memory.Price)
+	for _, write := range s.Request.Unsure {
+		byDatabase[write.Database] = append(byDatabase[write.Database], write.Price)
+	}
 	s.Request.Unsure = nil
-	keys := make([][]byte, len(prices))
-	for i, price := range prices {
-		keys[i] = price.Keys[0]
+	for database, prices := range byDatabase {
+		keys := make([][]byte, len(prices))
+		for i, price := range prices {
+			keys[i] = price.Keys[0]
+		}
+		s.Router.Database = database
+		sizes, _ := s.Router.Sizes(keys) // without them, the next reading will tell
+		for i, size := range sizes {
+			s.Tenant.Memory.Grew(keys[i], size-prices[i].Before, prices[i].Cost)
+		}
 	}
-	sizes, _ := s.Router.Sizes(keys) // without them, the next reading will tell
-	for i, size := range sizes {
-		s.Tenant.Memory.Grew(keys[i], size-prices[i].Before, prices[i].Cost)
+	s.Router.Database = s.Database
+}
+
+// RefuseWhenFull returns the error for a command that adds data and is about to be queued, if the tenant is full.
+func RefuseWhenFull(s *session.Session, r *session.Request) (refused *refusal.Error) {
+	quota := s.Tenant.Memory
+	if reading := quota.Latest(); !r.Spec.Grows || !reading.Full && len(reading.FullNodes) == 0 {
+		return nil
 	}
+	// That reading may be old. The request gives the credit back when it is answered.
+	if refused = spend(s, r, memory.Write{Cost: 1, Keys: r.Keys}); refused.IsUnavailable() {
+		return nil
+	}
+	return refused
 }
 
 // affordTransaction pays for all of a transaction at once, since parts that held
@@ -68,11 +88,13 @@ func Reconcile(s *session.Session) {
 func affordTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	bill := quota.NewBill(s.Router)
-	var unsure []memory.Price
+	var unsure []session.UnsureWrite
 	var renamed [][]byte
 	var creep, scripts memory.Write
 	var grows, scripted bool
+	defer func() { s.Router.Database = s.Database }()
 	for _, c := range multi.Commands {
+		s.Router.Database = c.Database
 		keys := c.Spec.AppendDataKeys(nil, c.Args)
 		switch {
 		case c.Spec.Writes:
@@ -81,7 +103,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 				return room, failed
 			}
 			if renamed = append(renamed, price.Renamed...); price.Unsure {
-				unsure = append(unsure, price)
+				unsure = append(unsure, session.UnsureWrite{Price: price, Database: c.Database})
 			}
 			if grows = grows || c.Spec.Grows && price.Cost > 0; !c.Spec.Grows {
 				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)

@@ -25,11 +25,11 @@ const (
 )
 
 // workOf describes a command that can be slow, and reports false for any other.
-func workOf(s *session.Session, spec *command.Spec, args, keys [][]byte) (w nodetime.Work, canBeSlow bool) {
+func workOf(s *session.Session, database int, spec *command.Spec, args, keys [][]byte) (w nodetime.Work, canBeSlow bool) {
 	switch {
 	case spec.Evaluates:
 		sha := script.Name(args[1], spec.ByHash)
-		if w = (nodetime.Work{Name: sha, Script: true, Work: cost.Work{Most: cost.Unbounded}, Keys: keys}); !spec.ByHash {
+		if w = (nodetime.Work{Name: sha, Script: true, Database: database, Work: cost.Work{Most: cost.Unbounded}, Keys: keys}); !spec.ByHash {
 			w.Besides = compileTime(s, sha, args[1])
 		}
 		return w, sha != ""
@@ -38,7 +38,7 @@ func workOf(s *session.Session, spec *command.Spec, args, keys [][]byte) (w node
 	case spec.Handling == command.Handled && !spec.Rewritten && !spec.Publishes && !spec.WholeKeyspace:
 		return w, false
 	}
-	w = nodetime.Work{Name: spec.Name, Keys: keys, Args: args}
+	w = nodetime.Work{Name: spec.Name, Database: database, Keys: keys, Args: args}
 	w.Work, canBeSlow = cost.Of(spec, args)
 	return w, canBeSlow
 }
@@ -69,7 +69,7 @@ func admitSlow(s *session.Session, spec *command.Spec, req resp.Request, keys []
 		return nil
 	}
 	var work []nodetime.Work
-	w, canBeSlow := workOf(s, spec, args, keys)
+	w, canBeSlow := workOf(s, s.Database, spec, args, keys)
 	if canBeSlow {
 		work = append(work, w)
 	}
@@ -118,7 +118,7 @@ func InSteps(s *session.Session, step nodetime.Work, job func(*route.Router) []b
 	steps := 0
 	s.Router.Pace = func(keyMap *route.Map, to route.Target) (backend.Timer, []byte) {
 		steps++
-		step.Continued = steps > shortJob
+		step.Database, step.Continued = s.Router.Database, steps > shortJob
 		w := nodeWork{to: to, work: []nodetime.Work{step}, bytes: math.MaxInt}
 		if steps > 1 { // Each later step has a deadline of its own, which starts once it is admitted.
 			w.patience, s.Router.Late = max(s.Policy.Timeout(), stepPatience), 0

@@ -98,7 +98,7 @@ func transactionWork(s *session.Session, multi *session.Transaction) (byNode wor
 				holder.digested = append(holder.digested, key)
 			}
 		}
-		if work, canBeSlow := workOf(s, c.Spec, c.Args, keys); canBeSlow {
+		if work, canBeSlow := workOf(s, c.Database, c.Spec, c.Args, keys); canBeSlow {
 			w.work = append(w.work, work)
 		} else {
 			w.arguments += cost.ArgumentTime(c.Spec, c.Args)

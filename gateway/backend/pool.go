@@ -2,7 +2,9 @@ package backend
 
 import (
 	"context"
+	"maps"
 	"sync"
+	"sync/atomic"
 
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/resp"
@@ -58,16 +60,41 @@ type ConnPool struct {
 
 	// byLoop has each loop's connections, by the address of their node.
 	byLoop []map[string]*nodeConns
+	// others has a pool like this one for each other database that has been used. It is replaced, under life, and never changed.
+	others atomic.Pointer[map[int]*ConnPool]
 }
+
+// noOthers is never changed.
+var noOthers = map[int]*ConnPool{}
 
 // NewConnPool returns a pool that has no connections yet. Those of no client are on the group's home loop.
 func NewConnPool(cluster *Cluster, group *loop.Group, profile Profile) *ConnPool {
 	p := &ConnPool{cluster: cluster, group: group, profile: profile, byLoop: make([]map[string]*nodeConns, group.LoopCount())}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.others.Store(&noOthers)
 	if profile.Listener != nil {
 		p.followTopology()
 	}
 	return p
+}
+
+// In returns the pool for another of the same user's databases. It closes with this one.
+func (p *ConnPool) In(database int) *ConnPool {
+	if other := (*p.others.Load())[database]; other != nil {
+		return other
+	}
+	p.life.Lock()
+	defer p.life.Unlock()
+	others := maps.Clone(*p.others.Load())
+	if others[database] == nil {
+		other := &ConnPool{cluster: p.cluster, group: p.group, profile: p.profile, byLoop: make([]map[string]*nodeConns, len(p.byLoop))}
+		other.profile.Database = database
+		other.ctx, other.cancel = context.WithCancel(p.ctx)
+		other.others.Store(&noOthers)
+		others[database] = other
+		p.others.Store(&others)
+	}
+	return others[database]
 }
 
 // followTopology tells the listener of each change of topology. A node says
@@ -99,6 +126,9 @@ func (p *ConnPool) Close() {
 	}
 	p.life.Unlock()
 	p.running.Wait()
+	for _, other := range *p.others.Load() {
+		other.Close()
+	}
 }
 
 // hold makes Close wait for one more running.Done, unless the pool is closed.

@@ -96,6 +96,15 @@ func (t *Topology) OwnerIndex(slot int) int {
 // Replicas returns those of a slot's owner, which must be known.
 func (t *Topology) Replicas(slot int) []string { return t.replicas[t.OwnerIndex(slot)] }
 
+// ReplicasOf returns those of a primary, and false for any other node.
+func (t *Topology) ReplicasOf(addr string) (replicas []string, isPrimary bool) {
+	index, isPrimary := slices.BinarySearch(t.Primaries, addr)
+	if !isPrimary {
+		return nil, false
+	}
+	return t.replicas[index], true
+}
+
 // Serial returns a number for a listed node. Views with the same members agree on
 // it, and number those members consecutively. Otherwise it is arbitrary.
 func (t *Topology) Serial(addr string) uint64 {

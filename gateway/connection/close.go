@@ -26,6 +26,8 @@ const (
 	TooMuchInput   Reason = "input_while_blocked"
 	OverBudget     Reason = "gateway_memory"
 	OverQuota      Reason = "connection_quota"
+	NoDatabase     Reason = "database_refused"
+	NoTracking     Reason = "tracking_withdrawn"
 	Shutdown       Reason = "shutdown"
 	Panicked       Reason = "panic"
 )

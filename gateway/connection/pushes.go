@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"bytes"
 	"sync"
 	"sync/atomic"
 )
@@ -60,4 +61,31 @@ func (c *Conn) HoldPushes() {
 		c.takePushes()
 		c.fence = c.reserved
 	})
+}
+
+// divertedPush is a push that goes elsewhere once a place's reply has been written.
+type divertedPush struct {
+	after Place
+	push  []byte
+	to    func(push []byte)
+}
+
+// Divert is Push for one that goes to a function, which must not block, when it would have been written.
+func (c *Conn) Divert(push []byte, to func(push []byte)) {
+	push = bytes.Clone(push)
+	c.Task.Post(func() {
+		if c.hold(len(push)) {
+			c.diverted.Push(divertedPush{c.fence, push, to})
+			c.deliveries++
+			c.flushSoon()
+		}
+	})
+}
+
+func (c *Conn) releaseDiverted() {
+	for c.diverted.Len() > 0 && c.diverted.At(0).after <= c.retired {
+		d := c.diverted.Pop()
+		c.held -= len(d.push)
+		d.to(d.push)
+	}
 }

@@ -14,7 +14,7 @@ func subscriptions(s *session.Session) *pubsub.Subscriber {
 	s.StartJoining()
 	s.Settle()
 	if s.Subscriber == nil {
-		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.Version)
+		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.ID(), s.Version)
 	}
 	return s.Subscriber
 }

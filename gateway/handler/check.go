@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/introspect"
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
@@ -25,7 +26,7 @@ func check(s *session.Session, spec *command.Spec, known bool, args [][]byte) *r
 	case s.Multi != nil && spec.NoTransaction:
 		return refusal.New(refusal.Generic, "Command '%s' not allowed inside a transaction", spec.Name)
 	case spec.Handling == command.Refused:
-		return notOffered(spec)
+		return notOffered(s, spec)
 	case s.Credential.ReadOnly && spec.NeedsWriteAccess():
 		return refusal.New(refusal.NoPerm, "this credential is read-only and cannot run the '%s' command", spec.Name)
 	case spec.Handling != command.Handled && !subscribedInRESP2(s):
@@ -54,11 +55,10 @@ func unknownCommand(s *session.Session, args [][]byte) *refusal.Error {
 	return refusal.New(refusal.Generic, "unknown command '%s', with args beginning with: %s", resp.Clip(args[0]), shown)
 }
 
-func notOffered(spec *command.Spec) *refusal.Error {
+func notOffered(s *session.Session, spec *command.Spec) *refusal.Error {
 	switch {
-	case strings.HasPrefix(spec.Name, "cluster") || spec.Name == "asking":
-		// Clients look for these very words to choose standalone mode.
-		return refusal.New(refusal.Generic, "This instance has cluster support disabled")
+	case strings.HasPrefix(spec.Name, "cluster") && !s.Policy.ClusterAPI:
+		return introspect.NotACluster()
 	case spec.Note == "":
 		return refusal.New(refusal.NoPerm, "the '%s' command is not offered to tenants", spec.Name)
 	}

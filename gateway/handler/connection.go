@@ -2,7 +2,6 @@ package handler
 
 import (
 	"example.com/leasehold/gateway/connection"
-	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
@@ -11,13 +10,6 @@ import (
 func acknowledge(*session.Session, [][]byte) []byte { return resp.OK() }
 
 func echo(_ *session.Session, args [][]byte) []byte { return resp.AppendBulk(nil, args[1]) }
-
-func selectDatabase(_ *session.Session, args [][]byte) []byte {
-	if failed := keyspace.CheckDatabase(args[1]); failed != nil {
-		return failed
-	}
-	return resp.OK()
-}
 
 func role(*session.Session, [][]byte) []byte {
 	out := resp.AppendBulk(resp.AppendArray(nil, 3), "master")

@@ -45,7 +45,7 @@ func noteTransactionAcrossTags(s *session.Session, multi *session.Transaction) {
 	}
 	var all [][]byte
 	if s.Watch != nil {
-		all = append(all, s.Watch.Keys[0])
+		all = append(all, s.Watch.First)
 	}
 	wholeKeyspace := false
 	for _, c := range multi.Commands {

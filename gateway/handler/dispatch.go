@@ -66,14 +66,14 @@ func serve(s *session.Session, r *session.Request, known bool) {
 		return
 	}
 	if s.Multi != nil && !handlerOf(spec).immediate {
-		r.Reply(queue(s, spec, r.Request))
+		r.Reply(queue(s, r))
 		return
 	}
 
 	if len(r.Keys) > 1 {
 		noteCommandAcrossTags(s, spec, r.Keys)
 	}
-	s.Mirror(spec, r.Args, true)
+	s.Mirror(s.Database, spec, r.Args, true)
 	r.Admitted()
 	switch {
 	case r.FromCache():

@@ -82,14 +82,18 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 	p := new(plan)
 	if failed := makePlan(s, r, multi, p); failed != nil {
 		s.EndWatch()
+		if multi.Selects && (multi.Refused || !multi.Spoiled) && resp.IsError(failed) {
+			s.Disown()
+		}
 		r.Reply(failed)
 		return
 	}
 	noteTransactionAcrossTags(s, multi)
 	for _, c := range multi.Commands {
-		s.Mirror(c.Spec, c.Args, s.Watch == nil)
+		s.Mirror(c.Database, c.Spec, c.Args, s.Watch == nil)
 	}
-	p.use.Untrackable = p.use.Untrackable || !s.Policy.Scripts && s.Watch != nil // A watch is on the tenant's own user.
+	// Digests are taken in the database of the connection, which for a watch is also on the tenant's own user.
+	p.use.Untrackable = p.use.Untrackable || multi.Selects || s.Watch != nil && (!s.Policy.Scripts || s.Watch.Database != s.Database)
 	observe := s.Observe(p.use)
 	for _, st := range p.stages {
 		st.tx.Observe = observe
@@ -99,7 +103,11 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 		only.tx.Send(r)
 		return
 	}
-	r.Reply(runStages(s, p))
+	reply := runStages(s, p)
+	if multi.Selects && resp.IsError(reply) {
+		s.Disown()
+	}
+	r.Reply(reply)
 }
 
 // makePlan fills in how to run a transaction, or returns the reply that says why it will not.
@@ -120,10 +128,10 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 	// CLIENT CACHING inside the transaction counts for all of it.
 	p.tracked = s.Caching.Wanted() || s.Caching.Mode != session.TrackingOff &&
 		slices.ContainsFunc(multi.Commands, func(c session.Queued) bool { return c.Spec.Name == "client|caching" })
-	first := addStage(s, p)
+	first := addStage(s, p, s.Database)
 	if s.Watch != nil {
-		first.tx.Guard(s.Watch.Place, s.Watch.Keys)
-		first.leading = s.Watch.Keys
+		first.tx.Guard(s.Watch.Place, s.Watch.Database, s.Watch.Keys)
+		first.leading = [][]byte{s.Watch.First}
 	}
 	for _, c := range multi.Commands {
 		if failed := addToPlan(s, p, c); failed != nil {
@@ -132,13 +140,13 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 	}
 	// A watch can guard only the first stage.
 	if (p.apart || first.tx.Blocks() > 1) && !s.Policy.SplitTransactions || len(p.stages) > 1 && s.Watch != nil {
-		return route.CrossSlotTransaction()
+		return route.CrossSlotTransaction().Reply()
 	}
 	return nil
 }
 
-func addStage(s *session.Session, p *plan) *stage {
-	st := &stage{tx: s.Router.Begin()}
+func addStage(s *session.Session, p *plan, database int) *stage {
+	st := &stage{tx: s.Router.Begin(database)}
 	if admitted := s.Request.SplitTickets; len(admitted) > 0 {
 		st.tx.Timer = admitted.Timer
 	}
@@ -150,6 +158,7 @@ func addStage(s *session.Session, p *plan) *stage {
 func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 	st, h, sharded := p.lastStage(), handlerOf(c.Spec), s.Router.Map().Sharded()
 	defer func() { st.steps++ }()
+	st.tx.Database = c.Database
 	if failed := checkPublish(s, h.publishes, c.Args); failed != nil {
 		return route.Aborted(failed)
 	}
@@ -163,14 +172,14 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 	case c.Spec.WholeKeyspace && sharded:
 		st.later(func() []byte { return h.run(s, c.Args) })
 		p.apart = true
-		addStage(s, p)
+		addStage(s, p, c.Database)
 	case h.publishes != "" && sharded: // on the node that counts the subscribers
 		st.later(func() []byte { return s.Router.Do(publishCall(s, h.publishes, c.Args))[0] })
 	case h.publishes != "":
 		st.tx.AddKeyless(publishCall(s, h.publishes, c.Args).Wire, true)
 		p.use.Writes = true
 	case h.rewrite != nil:
-		cmd, failed := h.rewrite(s, c.Spec, c.Request)
+		cmd, failed := h.rewrite(s, c)
 		if failed != nil {
 			return st.fail(failed)
 		}
@@ -186,6 +195,9 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 
 func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd rewritten) (failed []byte) {
 	limit := s.Limits.Request.RequestBytes
+	if cmd.rewire != nil && cmd.script == "" { // A script has counted itself.
+		p.bytes += len(cmd.rewire(s.Router.Map(), 0))
+	}
 	if p.bytes += len(cmd.wire); p.bytes > limit {
 		return route.Aborted(resp.Errorf("ERR with its scripts the transaction is larger than the limit of %d bytes; split it", limit))
 	}
@@ -199,15 +211,18 @@ func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd re
 	case together:
 		st.tx.Add(cmd.wire, place, cmd.writes)
 	case c.Spec.Handling != command.Split:
-		return route.CrossSlot()
+		return route.CrossSlot().Reply()
 	case route.CheckSplit(c.Spec, c.Args) != nil:
 		st.tx.AddReply(route.CheckSplit(c.Spec, c.Args))
 		return nil
 	default:
 		st.tx.AddSplit(c.Spec, c.Args)
 	}
+	if cmd.rewire != nil {
+		st.tx.SetWire(cmd.rewire)
+	}
 	if cmd.script != "" {
-		st.tx.SetScript(cmd.script, cmd.rewire, cmd.grew)
+		st.tx.SetScript(cmd.script, cmd.grew)
 	}
 	if st.leading == nil {
 		if i := slices.IndexFunc(cmd.keys, st.tx.Leads); i >= 0 {
@@ -225,7 +240,7 @@ func (p *plan) noteUse(spec *command.Spec, cmd rewritten) {
 	u, cached := &p.use, cmd.reads && p.tracked
 	p.lastStage().tx.Uses(cmd.keys, cached, cmd.writes)
 	// Digests are taken at the two ends, so they miss a value that is written, read and then undone.
-	u.Untrackable = u.Untrackable || spec.ReadsUsage() || p.readAfterWrite && cmd.writes
+	u.Untrackable = u.Untrackable || spec.ReadsUsage() || cmd.selects || p.readAfterWrite && cmd.writes
 	p.readAfterWrite = p.readAfterWrite || cached && u.Writes && cmd.script == ""
 	u.Keys, u.Cached, u.Writes = append(u.Keys, cmd.keys...), u.Cached || cached, u.Writes || cmd.writes
 }

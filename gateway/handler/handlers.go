@@ -5,7 +5,6 @@ import (
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
-	"example.com/leasehold/internal/command"
 )
 
 // handler serves a command that is not simply forwarded. Outside a
@@ -37,8 +36,9 @@ type handler struct {
 }
 
 type (
-	answerFunc  func(s *session.Session, args [][]byte) []byte
-	rewriteFunc func(s *session.Session, spec *command.Spec, req resp.Request) (cmd rewritten, failed []byte)
+	answerFunc func(s *session.Session, args [][]byte) []byte
+	// rewriteFunc also takes a command that is not in a transaction.
+	rewriteFunc func(s *session.Session, c session.Queued) (cmd rewritten, failed []byte)
 )
 
 // rewritten is a command for a node.
@@ -49,11 +49,12 @@ type rewritten struct {
 	// keys must be in one place. They alias the client's command.
 	keys          [][]byte
 	reads, writes bool
-	// script is the tenant's own that it runs, or "". Then grew and rewire are as in route.Call.
-	// Inside a transaction rewire stands in for wire.
-	script string
-	grew   route.Grew
-	rewire func(*route.Map) []byte
+	// rewire is as in route.Call, and stands in for wire where that is nil.
+	rewire route.Rewire
+	// script is the tenant's own that it runs, or "". Then grew is as in route.Call, and selects says that the run may use other databases.
+	script  string
+	grew    route.Grew
+	selects bool
 }
 
 // run returns the reply from answer.
@@ -83,7 +84,7 @@ func handle(s *session.Session, r *session.Request) {
 		}
 		r.Reply(reply)
 	default:
-		if cmd, failed := h.rewrite(s, spec, req); failed != nil {
+		if cmd, failed := h.rewrite(s, session.Queued{Spec: spec, Database: s.Database, Request: req}); failed != nil {
 			r.Reply(failed)
 		} else {
 			sendRewritten(s, r, cmd, h.scripted)
@@ -94,21 +95,24 @@ func handle(s *session.Session, r *session.Request) {
 func sendRewritten(s *session.Session, r *session.Request, cmd rewritten, scripted bool) {
 	to, together := s.Locate(cmd.keys)
 	if !together {
-		r.Reply(route.CrossSlot())
+		r.Reply(route.CrossSlot().Reply())
 		return
 	}
-	call := route.Call{Wire: cmd.wire, To: to, Writes: cmd.writes, Fallback: cmd.fallback}
+	call := route.Call{Wire: cmd.wire, To: to, Writes: cmd.writes, Fallback: cmd.fallback, Rewire: cmd.rewire}
+	if cmd.wire == nil {
+		call.Wire = cmd.rewire(s.Router.Map(), to.Cluster)
+	}
 	call.Fragile = cmd.fallback != nil || s.Router.Map().Sharded() && len(cmd.keys) > 1
 	if cmd.script != "" {
-		call.Scripts, call.Grew, call.Rewire = []string{cmd.script}, cmd.grew, cmd.rewire
+		call.Scripts, call.Grew = []string{cmd.script}, cmd.grew
 	}
 	if scripted && !s.Policy.Scripts {
 		s.Settle()
-		if s.Request.Ticket != nil {
-			call.Timer = s.Request.Ticket
+		if call.Housekeeping = true; r.Ticket != nil {
+			call.Timer = r.Ticket
 		}
-		r.Reply(s.Housekeeping().Do(call)[0])
+		r.Reply(s.Router.Do(call)[0])
 		return
 	}
-	r.Send(call, session.Use{Keys: cmd.keys, Cached: cmd.reads && s.Caching.Wanted(), Writes: cmd.writes})
+	r.Send(call, session.Use{Keys: cmd.keys, Cached: cmd.reads && s.Caching.Wanted(), Writes: cmd.writes, Untrackable: cmd.selects})
 }

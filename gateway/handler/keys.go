@@ -8,6 +8,7 @@ import (
 	"example.com/leasehold/gateway/cost"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/nodetime"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
@@ -47,19 +48,16 @@ func flushKeys(s *session.Session, args [][]byte) []byte {
 		return resp.SyntaxError()
 	}
 	defer s.Tenant.Memory.Shrinks() // a reading meanwhile would not be the last word
-	return onKeyspace(s, nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, keyspace.Flush)
+	spec, _ := command.Commands().Find(args)
+	flush := keyspace.Flush{Databases: s.FlushTargets(spec, s.Database), Relabel: keyspace.RelabelChannel(s.Tenant.Config())}
+	return onKeyspace(s, nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, flush.Run)
 }
 
-func atomicFlush(_ *session.Session, _ *command.Spec, req resp.Request) (rewritten, []byte) {
-	if !command.FlushOptions(req.Args[1:]) {
+func atomicFlush(s *session.Session, c session.Queued) (rewritten, []byte) {
+	if !command.FlushOptions(c.Args[1:]) {
 		return rewritten{}, resp.SyntaxError()
 	}
-	return rewritten{wire: keyspace.AtomicFlush(), writes: true}, nil
-}
-
-func copyKey(s *session.Session, _ *command.Spec, req resp.Request) (rewritten, []byte) {
-	wire, failed := keyspace.Copy(req.Args)
-	return rewritten{wire: wire, keys: req.Args[1:3], writes: true}, failed
+	return rewritten{rewire: keyspace.AtomicFlush(s.FlushTargets(c.Spec, c.Database), keyspace.RelabelChannel(s.Tenant.Config())), writes: true}, nil
 }
 
 // strayPattern returns one of a SORT's patterns that can make keys which are not beside its own, or nil.
@@ -76,9 +74,18 @@ func strayPattern(keyMap *route.Map, args [][]byte) []byte {
 	return nil
 }
 
-func sortKey(s *session.Session, spec *command.Spec, req resp.Request) (rewritten, []byte) {
-	if pattern := strayPattern(s.Router.Map(), req.Args); pattern != nil {
-		return rewritten{}, resp.Errorf("CROSSSLOT The pattern '%s' must hold the hash tag of the key being sorted, as in {list}:weight:*; or use a tenant in mode single", resp.Clip(pattern))
+// checkPatterns returns the error for a SORT that has a stray pattern, or nil.
+func checkPatterns(s *session.Session, args [][]byte) *refusal.Error {
+	if pattern := strayPattern(s.Router.Map(), args); pattern != nil {
+		return refusal.New(refusal.CrossSlot, "The pattern '%s' must hold the hash tag of the key being sorted, as in {list}:weight:*; or use a tenant in mode single", resp.Clip(pattern))
+	}
+	return nil
+}
+
+func sortKey(s *session.Session, c session.Queued) (rewritten, []byte) {
+	spec, req := c.Spec, c.Request
+	if refused := checkPatterns(s, req.Args); refused != nil {
+		return rewritten{}, refused.Reply()
 	}
 	noteSortAcrossTags(s, spec, req.Args)
 	return rewritten{wire: bytes.Clone(req.Wire), keys: spec.AppendKeys(nil, req.Args), reads: spec.Reads, writes: spec.Writes}, nil

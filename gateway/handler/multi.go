@@ -3,6 +3,7 @@ package handler
 import (
 	"bytes"
 
+	"example.com/leasehold/gateway/admission"
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -14,33 +15,77 @@ import (
 const queuedOverhead = 24
 
 func beginMulti(s *session.Session, _ [][]byte) []byte {
-	s.Multi = new(session.Transaction)
+	s.Multi = &session.Transaction{Database: s.Database}
 	return resp.OK()
 }
 
-func queue(s *session.Session, spec *command.Spec, req resp.Request) []byte {
-	limit := s.Limits.Request.RequestBytes
+func queue(s *session.Session, r *session.Request) []byte {
+	spec, req, database, limit := r.Spec, r.Request, s.Multi.Database, s.Limits.Request.RequestBytes
 	s.Multi.Bytes += len(req.Wire) + queuedOverhead*len(req.Args)
 	if s.Multi.Bytes > limit {
 		return refuse(s, spec, refusal.New(refusal.Generic, "the transaction is larger than the limit of %d bytes; split it", limit))
 	}
+	if refused := checkQueued(s, r); refused != nil {
+		return refuse(s, spec, refused)
+	}
 	if !s.Multi.Spoiled {
 		wire := bytes.Clone(req.Wire)
-		s.Multi.Commands = append(s.Multi.Commands, session.Queued{Spec: spec, Request: resp.Request{Args: resp.Texts(wire), Wire: wire}})
+		s.Multi.Commands = append(s.Multi.Commands, session.Queued{Spec: spec, Database: database, Request: resp.Request{Args: resp.Texts(wire), Wire: wire}})
 	}
 	return resp.Status("QUEUED")
+}
+
+// checkQueued refuses a command as it is queued, for whatever is already known to keep the transaction from running.
+// That is where a Valkey Cluster does, and some clients hang on an error that comes only from EXEC.
+func checkQueued(s *session.Session, r *session.Request) *refusal.Error {
+	spec, multi, keyMap := r.Spec, s.Multi, s.Router.Map()
+	keys, whole := r.Keys, !s.Policy.SplitTransactions
+	var refused *refusal.Error
+	switch {
+	case spec.Name == "select":
+		return queueSelect(s, r.Args[1])
+	case spec.WholeKeyspace && keyMap.Sharded() && (whole || s.Watch != nil):
+		return route.CrossSlotTransaction()
+	case spec.Evaluates:
+		keys = spec.RoutingKeys(r.Args)
+	case spec.Name == "sort" || spec.Name == "sort_ro":
+		refused = checkPatterns(s, r.Args)
+	}
+	if refused != nil || len(keys) == 0 {
+		return refused
+	}
+	if s.Watch != nil && !s.Watch.Spoiled && !multi.Placed {
+		multi.Place, multi.Placed = s.Watch.Place, true
+	}
+	place, together := keyMap.Locate(keys)
+	to := keyMap.Target(place)
+	switch {
+	case !together && spec.Handling != command.Split:
+		return route.CrossSlot()
+	case !together && route.CheckSplit(spec, r.Args) != nil: // It is malformed, which Valkey says in the reply to EXEC.
+		return nil
+	case whole && (!together || multi.Placed && keyMap.Sharded() && place != multi.Place):
+		return route.CrossSlotTransaction()
+	case whole && keyMap.Clusters[to.Cluster].Refuses(keyMap.Node(to).Addr):
+		return route.Unreachable()
+	}
+	multi.Place, multi.Placed = place, keyMap.Sharded()
+	return admission.RefuseWhenFull(s, r)
 }
 
 // refuse returns the reply for a command that is refused before it can run or be
 // queued, which dooms an open transaction. spec may be nil.
 func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []byte {
 	if spec != nil && spec.Name == "exec" {
+		if s.Multi != nil && s.Multi.Selects && refused.Code != refusal.Generic {
+			s.Disown()
+		}
 		s.Multi = nil
 		s.EndWatch()
 		return route.Aborted(s.Refuse(refused))
 	}
 	if s.Multi != nil {
-		s.Multi.Commands, s.Multi.Spoiled = nil, true
+		s.Multi.Commands, s.Multi.Spoiled, s.Multi.Refused = nil, true, s.Multi.Refused || refused.Code != refusal.Generic
 	}
 	return s.Refuse(refused)
 }
@@ -61,28 +106,32 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 		return resp.OK() // EXEC will report a conflict whatever is watched
 	}
 	if !together || s.Watch != nil && s.Watch.Place != place {
-		return route.CrossSlot()
+		return route.CrossSlot().Reply()
 	}
 	w := s.Watch
 	if w != nil { // Keys of this command alone have been looked at like any command's.
-		noteWatchAcrossTags(s, w.Keys[0], args[1:])
+		noteWatchAcrossTags(s, w.First, args[1:])
 	} else {
-		w = &session.Watch{Conn: s.Router.Dedicate(), Place: place}
+		w = &session.Watch{Conn: s.Router.Dedicate(), Place: place, Database: s.Database}
 	}
-	wire := resp.AppendCommand(nil, args...)
-	size, limit := w.Bytes+len(wire)+queuedOverhead*len(args), s.Limits.Request.RequestBytes
+	keys := w.Missing(s.Database, args[1:])
+	if len(keys) == 0 {
+		return resp.OK()
+	}
+	wire := resp.AppendCommand(nil, append([][]byte{args[0]}, keys...)...)
+	size, limit := w.Bytes+len(wire)+queuedOverhead*len(keys), s.Limits.Request.RequestBytes
 	if size > limit {
 		w.Spoil()
 		return resp.Errorf("ERR the watched keys are larger than the limit of %d bytes; watch fewer", limit)
 	}
 	blocked := &s.Tenant.Blocked
-	if refused := blocked.Add(len(args) - 1); refused != nil {
+	if refused := blocked.Add(len(keys)); refused != nil {
 		w.Spoil()
 		return s.Refuse(refused)
 	}
-	reply := s.Router.Do(route.Call{Wire: wire, To: keyMap.Target(place), Via: w.Conn})[0]
+	reply := sendWatch(s, w, wire)
 	if resp.IsError(reply) {
-		blocked.Remove(len(args) - 1)
+		blocked.Remove(len(keys))
 		w.Spoil()
 		return reply
 	}
@@ -90,9 +139,26 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 		w.Spoil()
 	}
 	w.Conn.Watch()
-	w.Keys, w.Bytes = append(w.Keys, resp.Texts(wire)[1:]...), size
-	s.Watch = w
+	w.Add(s.Database, resp.Texts(wire)[1:])
+	w.Bytes, s.Watch = size, w
 	return resp.OK()
+}
+
+// sendWatch returns OK, or the first other reply. Where the watch began in another database, its
+// connection visits the client's present one, and each step waits for the last to have succeeded.
+func sendWatch(s *session.Session, w *session.Watch, watch []byte) (reply []byte) {
+	keyMap := s.Router.Map()
+	to, steps := keyMap.Target(w.Place), [][]byte{watch}
+	if w.Database != s.Database {
+		visit := func(index int) []byte { return resp.AppendCommand(nil, "SELECT", keyMap.NumberText(to.Cluster, index)) }
+		steps = [][]byte{visit(s.Database), watch, visit(w.Database)}
+	}
+	for _, wire := range steps {
+		if reply = s.Router.Do(route.Call{Wire: wire, To: to, Via: w.Conn})[0]; !bytes.Equal(reply, resp.OK()) {
+			break
+		}
+	}
+	return reply
 }
 
 func unwatch(s *session.Session, _ [][]byte) []byte {

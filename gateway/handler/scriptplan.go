@@ -48,6 +48,7 @@ func planEvaluation(s *session.Session, p *plan, c session.Queued) (failed []byt
 		return route.Aborted(s.Refuse(refused))
 	}
 	cmd.script, cmd.grew = found.SHA, admission.Grew(s, found, s.Tenant.Memory.Guess(found.Growth()))
+	cmd.selects = openForScript(s, found, c.Args)
 	id := carriedScript{sha: found.SHA, keyless: len(cmd.keys) == 0}
 	if !id.keyless {
 		id.place = s.Router.Map().Place(cmd.keys[0])
@@ -61,10 +62,10 @@ func planEvaluation(s *session.Session, p *plan, c session.Queued) (failed []byt
 		st.carried[id] = true
 	}
 	p.bytes += run.Size(whole)
-	cmd.rewire = func(m *route.Map) []byte {
-		reach := run.Reach(m, keys)
+	cmd.rewire = func(m *route.Map, cluster int) []byte {
+		reach := run.Reach(m, cluster, keys)
 		if id.keyless { // The key that places it may come later in the transaction.
-			reach = run.Reach(m, st.leading)
+			reach = run.Reach(m, cluster, st.leading)
 		}
 		if whole {
 			return run.Whole(reach)

@@ -48,6 +48,7 @@ func evaluate(s *session.Session, r *session.Request, args [][]byte) {
 		r.Reply(s.Refuse(refused))
 		return
 	}
+	cmd.selects = openForScript(s, found, args)
 	room, refused := admission.AffordScript(s, r, found, cmd.keys)
 	if refused != nil {
 		r.Reply(s.Refuse(refused))
@@ -62,8 +63,8 @@ func evaluate(s *session.Session, r *session.Request, args [][]byte) {
 	if len(cmd.keys) > 0 {
 		routedBy = [][]byte{bytes.Clone(cmd.keys[0])}
 	}
-	cmd.rewire = func(m *route.Map) []byte { return run.Whole(run.Reach(m, routedBy)) }
-	if reach := run.Reach(s.Router.Map(), routedBy); found.Small() && s.Conn.Buffered() > 0 {
+	cmd.rewire = func(m *route.Map, cluster int) []byte { return run.Whole(run.Reach(m, cluster, routedBy)) }
+	if reach := run.Reach(s.Router.Map(), s.Router.Map().Near(routedBy).Cluster, routedBy); found.Small() && s.Conn.Buffered() > 0 {
 		cmd.wire = run.Whole(reach)
 	} else {
 		cmd.wire, cmd.fallback = run.ByHash(reach), func() []byte { return run.Whole(reach) }
@@ -71,8 +72,15 @@ func evaluate(s *session.Session, r *session.Request, args [][]byte) {
 	sendRewritten(s, r, cmd, false)
 }
 
+// openForScript gets the databases that a run may use, and reports whether it may use any.
+func openForScript(s *session.Session, found *script.Script, args [][]byte) (selects bool) {
+	indexes := found.Databases(args[3:], s.Tenant.Config().Quota.DatabaseCount())
+	s.OpenForScript(indexes)
+	return len(indexes) > 0
+}
+
 func runLimits(s *session.Session, group script.Group, room script.Room) script.RunLimits {
-	return script.RunLimits{Time: s.Policy.MaxCommand(), Memory: s.Policy.ScriptMemory(), Group: group, Room: room}
+	return script.RunLimits{Time: s.Policy.MaxCommand(), Memory: s.Policy.ScriptMemory(), Group: group, Room: room, Databases: s.Tenant.Config().Quota.DatabaseCount()}
 }
 
 // scriptSource is the tenant's script.Store, or in a transaction a script.Draft of it.

@@ -71,7 +71,7 @@ func greeting(s *session.Session) []byte {
 	out = resp.AppendBulks(out, "server", introspect.ServerName, "version", introspect.ServerVersion, "proto")
 	out = resp.AppendInt(out, s.Version)
 	out = resp.AppendInt(resp.AppendBulk(out, "id"), s.ID())
-	out = resp.AppendBulks(out, "mode", "standalone", "role", "master", "modules")
+	out = resp.AppendBulks(out, "mode", introspect.ServerMode(s), "role", "master", "modules")
 	return resp.AppendArray(out, 0)
 }
 

@@ -1,58 +1,114 @@
 package handler
 
 import (
+	"slices"
+	"strings"
+
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/engine"
 )
 
-func clientTracking(s *session.Session, args [][]byte) []byte {
-	var broadcast, redirect, prefix, optIn, optOut, noLoop bool
-	for rest := args[3:]; len(rest) > 0; rest = rest[1:] {
+// A client in BCAST mode has at most maxPrefixes, each of up to maxPrefixBytes.
+const maxPrefixes, maxPrefixBytes = 256, 1 << 10
+
+// trackingOptions are those of CLIENT TRACKING.
+type trackingOptions struct {
+	broadcast, optIn, optOut, noLoop bool
+	redirect                         int64
+	prefixes                         []string
+}
+
+func parseTracking(s *session.Session, args [][]byte) (o trackingOptions, failed []byte) {
+	for rest := args; len(rest) > 0 && failed == nil; rest = rest[1:] {
 		switch option := rest[0]; {
 		case command.Is(option, "redirect") && len(rest) > 1:
-			redirect, rest = true, rest[1:]
+			rest = rest[1:]
+			id, ok := resp.ParseInt(rest[0])
+			if o.redirect != 0 {
+				return o, resp.Errorf("ERR A client can only redirect to a single other client")
+			} else if !ok {
+				return o, resp.NotAnInteger()
+			}
+			o.redirect, failed = id, s.CheckRedirect(id)
 		case command.Is(option, "prefix") && len(rest) > 1:
-			prefix, rest = true, rest[1:]
+			if rest = rest[1:]; len(rest[0]) > maxPrefixBytes || len(o.prefixes)+len(s.Caching.Prefixes) >= maxPrefixes {
+				return o, resp.Errorf("ERR a client can have at most %d prefixes, of up to %d bytes each", maxPrefixes, maxPrefixBytes)
+			}
+			o.prefixes = append(o.prefixes, string(rest[0]))
 		case command.Is(option, "bcast"):
-			broadcast = true
+			o.broadcast = true
 		case command.Is(option, "optin"):
-			optIn = true
+			o.optIn = true
 		case command.Is(option, "optout"):
-			optOut = true
+			o.optOut = true
 		case command.Is(option, "noloop"):
-			noLoop = true
+			o.noLoop = true
 		default:
-			return resp.SyntaxError()
+			return o, resp.SyntaxError()
 		}
 	}
-	mode := session.TrackingAll
+	return o, failed
+}
+
+func clientTracking(s *session.Session, args [][]byte) []byte {
+	o, failed := parseTracking(s, args[3:])
+	was, mode := s.Caching.Mode, session.TrackingAll
 	switch {
+	case failed != nil:
+		return failed
 	case command.Is(args[2], "off"):
-		mode, noLoop = session.TrackingOff, false
+		s.StopTracking()
+		return resp.OK()
 	case !command.Is(args[2], "on"):
 		return resp.SyntaxError()
-	case broadcast:
-		return resp.Errorf("NOPERM BCAST is not offered to tenants: the engine would announce other tenants' key names; track the keys that you read")
-	case redirect:
-		return resp.Errorf("NOPERM REDIRECT is not offered to tenants: two connections can be on different gateways; use RESP3, which needs only one")
-	case prefix:
+	case !o.broadcast && o.prefixes != nil:
 		return resp.Errorf("ERR PREFIX option requires BCAST mode to be enabled")
-	case optIn && optOut:
+	case was != session.TrackingOff && o.broadcast != (was == session.TrackingBroadcast):
+		return resp.Errorf("ERR You can't switch BCAST mode on/off before disabling tracking for this client, and then re-enabling it with a different mode.")
+	case o.broadcast && (o.optIn || o.optOut):
+		return resp.Errorf("ERR OPTIN and OPTOUT are not compatible with BCAST")
+	case o.optIn && o.optOut:
 		return resp.Errorf("ERR You can't specify both OPTIN mode and OPTOUT mode")
-	case optIn && s.Caching.Mode == session.TrackingOptOut, optOut && s.Caching.Mode == session.TrackingOptIn:
+	case o.optIn && was == session.TrackingOptOut, o.optOut && was == session.TrackingOptIn:
 		return resp.Errorf("ERR You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, and then re-enabling it with a different mode.")
-	case s.Version == resp.V2:
-		return resp.Errorf("ERR CLIENT TRACKING needs RESP3 to deliver invalidations; send HELLO 3 first")
-	case optIn:
+	case o.broadcast:
+		return startBroadcast(s, o)
+	case o.optIn:
 		mode = session.TrackingOptIn
-	case optOut:
+	case o.optOut:
 		mode = session.TrackingOptOut
 	}
+	s.Track(mode, o.noLoop, o.redirect, nil)
+	return resp.OK()
+}
 
-	s.Caching.Mode, s.Caching.NoLoop = mode, noLoop
-	if mode == session.TrackingOff {
-		s.ForgetReads()
+func startBroadcast(s *session.Session, o trackingOptions) []byte {
+	const overlaps = "ERR Prefix '%s' overlaps with %s prefix '%s'. Prefixes for a single client must not overlap."
+	hearsAll := func() bool {
+		return engine.Events(s.Tenant.Config().Policy.NotifyKeyspaceEvents).Has(engine.AllChanges)
+	}
+	refused := resp.Errorf("NOPERM BCAST goes by the tenant's keyspace events, so an admin must first add A to its policy notify_keyspace_events; or track the keys that you read")
+	if !hearsAll() {
+		return refused
+	}
+	for i, prefix := range o.prefixes {
+		overlap := func(other string) bool { return strings.HasPrefix(prefix, other) || strings.HasPrefix(other, prefix) }
+		if at := slices.IndexFunc(s.Caching.Prefixes, overlap); at >= 0 {
+			return resp.Errorf(overlaps, prefix, "an existing", s.Caching.Prefixes[at])
+		}
+		if at := slices.IndexFunc(o.prefixes[i+1:], overlap); at >= 0 {
+			return resp.Errorf(overlaps, prefix, "another provided", o.prefixes[i+1+at])
+		}
+	}
+	prefixes := slices.Sorted(slices.Values(slices.Concat(s.Caching.Prefixes, o.prefixes)))
+	if o.prefixes == nil { // The empty prefix covers any that it had.
+		prefixes = []string{""}
+	}
+	if s.Track(session.TrackingBroadcast, o.noLoop, o.redirect, prefixes); !hearsAll() { // The policy has changed meanwhile.
+		s.StopTracking()
+		return refused
 	}
 	return resp.OK()
 }
@@ -87,20 +143,25 @@ func trackingInfo(s *session.Session, _ [][]byte) []byte {
 		if flags = append(flags, "optout"); c.Asked {
 			flags = append(flags, "caching-no")
 		}
+	case session.TrackingBroadcast:
+		flags = append(flags, "bcast")
 	case session.TrackingAll:
 	}
 	if c.NoLoop {
 		flags = append(flags, "noloop")
 	}
+	if s.RedirectBroken() {
+		flags = append(flags, "broken_redirect")
+	}
 	out := resp.AppendBulk(s.Version.AppendMap(nil, 3), "flags")
 	out = resp.AppendBulks(s.Version.AppendSet(out, len(flags)), flags...)
 	out = append(resp.AppendBulk(out, "redirect"), trackingRedirect(s, nil)...)
-	return resp.AppendArray(resp.AppendBulk(out, "prefixes"), 0)
+	return resp.AppendCommand(resp.AppendBulk(out, "prefixes"), c.Prefixes...)
 }
 
 func trackingRedirect(s *session.Session, _ [][]byte) []byte {
 	if s.Caching.Mode == session.TrackingOff {
 		return resp.AppendInt(nil, -1)
 	}
-	return resp.AppendInt(nil, 0)
+	return resp.AppendInt(nil, s.Caching.Redirect)
 }

@@ -42,6 +42,8 @@ type Set struct{ entries map[string]*Entry }
 // Entry is one key's place in the cache.
 type Entry struct {
 	cache *Cache
+	// Database is the one whose key it holds. A write to the same name in any other empties it too.
+	Database int
 
 	mu      sync.Mutex
 	reply   []byte // never changed in place; nil while empty
@@ -64,8 +66,8 @@ func NewCache(router func() *route.Router, table *tracking.Table) *Cache {
 	return c
 }
 
-// Keep replaces the keys to cache. Calls must not overlap.
-func (c *Cache) Keep(keys []string) {
+// Keep replaces the keys to cache, which it takes with the database of each name. Calls must not overlap.
+func (c *Cache) Keep(keys map[string]int) {
 	old := c.Current()
 	if len(keys) == 0 {
 		if c.current.Swap(nil) != nil {
@@ -74,10 +76,10 @@ func (c *Cache) Keep(keys []string) {
 		return
 	}
 	next, changed := &Set{make(map[string]*Entry)}, old == nil || len(old.entries) != len(keys)
-	for _, key := range keys {
+	for key, database := range keys {
 		entry := old.Find([]byte(key))
-		if entry == nil {
-			entry, changed = &Entry{cache: c}, true
+		if entry == nil || entry.Database != database {
+			entry, changed = &Entry{cache: c, Database: database}, true
 		}
 		next.entries[key] = entry
 	}
@@ -165,12 +167,13 @@ func (c *Cache) fill() time.Duration {
 
 func (c *Cache) read(key []byte, e *Entry, era int) {
 	router, began := c.router(), time.Now()
+	router.Database = e.Database
 	// The engine may be slow to notice that a key has expired, and so to say so.
 	wire := resp.AppendCommand(nil, "MULTI")
 	wire = resp.AppendCommand(wire, []byte("PTTL"), key)
 	wire = resp.AppendCommand(wire, []byte("GET"), key)
 	calls := []route.Call{{Wire: resp.AppendCommand(wire, "EXEC"), Skip: 3, To: router.Map().TargetOf(key)}}
-	router.Track(&calls[0], c.reader.Note([][]byte{key}, nil, 1, false))
+	router.Track(&calls[0], c.reader.Note([][]byte{key}, nil, tracking.Request{Database: e.Database, Keys: 1}))
 	replies := resp.Elements(router.Do(calls...)[0])
 
 	e.mu.Lock()

@@ -7,13 +7,21 @@ import (
 	"example.com/leasehold/gateway/tracking"
 )
 
+func inFirstDatabase(keys ...string) map[string]int {
+	databases := map[string]int{}
+	for _, key := range keys {
+		databases[key] = 0
+	}
+	return databases
+}
+
 // filled returns a cache that reads nothing, with a reply for each key as of read.
 func filled(read time.Time, keys ...string) *Cache {
 	table := tracking.NewTable(0, nil, nil)
 	c := NewCache(nil, table)
 	c.refill.Close()
 	table.Close()
-	c.Keep(keys)
+	c.Keep(inFirstDatabase(keys...))
 	for key, entry := range c.Current().entries {
 		entry.reply, entry.read, entry.expires = []byte(key), read, read.Add(maxAge)
 	}
@@ -45,10 +53,10 @@ func TestInvalidationEmptiesTheKeysThatItNames(t *testing.T) {
 func TestSetChangesOnlyWithItsKeysAndKeepsTheirEntries(t *testing.T) {
 	c := filled(time.Now(), "a", "b")
 	first := c.Current()
-	if c.Keep([]string{"b", "a"}); c.Current() != first {
+	if c.Keep(inFirstDatabase("b", "a")); c.Current() != first {
 		t.Error("the same keys made a new set")
 	}
-	c.Keep([]string{"a", "c"})
+	c.Keep(inFirstDatabase("a", "c"))
 	if next := c.Current(); next.Find([]byte("a")) != first.Find([]byte("a")) || next.Find([]byte("b")) != nil || next.Find([]byte("c")) == nil {
 		t.Errorf("the next set is %+v", next)
 	}

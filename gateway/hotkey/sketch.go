@@ -48,21 +48,22 @@ type row [ways]struct {
 // slot is filled in at a key's second sample.
 type slot struct {
 	// hash is not the row's where another key has since taken the place.
-	hash uint64
-	key  []byte
+	hash     uint64
+	key      []byte
+	database int
 	weight
 	// quiet counts the ticks since the key's last sample.
 	quiet int
 }
 
-func (s *sketch) vote(hash uint64, key []byte, votes float64, w weight) {
+func (s *sketch) vote(hash uint64, sample *Sample, votes float64, w weight) {
 	row := &s.rows[hash%rows]
 	weakest := &row[0]
 	for i := range row {
 		if row[i].hash == hash {
 			slot := &s.slots[hash%rows][i]
 			if slot.hash != hash {
-				slot.begin(hash, key, w, row[i].votes/votes)
+				slot.begin(hash, sample, w, row[i].votes/votes)
 			}
 			row[i].votes, slot.quiet = row[i].votes+votes, 0
 			slot.add(w)
@@ -79,8 +80,8 @@ func (s *sketch) vote(hash uint64, key []byte, votes float64, w weight) {
 
 // begin fills in a slot at its key's second sample. The first was not kept, so it is estimated as a copy of
 // the second, scaled down where other keys have since taken some of its votes.
-func (s *slot) begin(hash uint64, key []byte, second weight, votesLeft float64) {
-	*s = slot{hash: hash, key: append(s.key[:0], key...), weight: second}
+func (s *slot) begin(hash uint64, sample *Sample, second weight, votesLeft float64) {
+	*s = slot{hash: hash, key: append(s.key[:0], sample.Key...), database: sample.Database, weight: second}
 	s.scale(min(votesLeft, 1))
 }
 

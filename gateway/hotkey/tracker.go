@@ -46,6 +46,7 @@ const (
 // Key is a key and its traffic on this gateway.
 type Key struct {
 	Name                         string
+	Database                     int
 	OpsPerSecond, BytesPerSecond float64
 	// Hot says that it stands out from the tenant's other keys.
 	Hot bool
@@ -88,14 +89,15 @@ func (t *Tracker) Gap() int { return 1 + rand.IntN(2*int(t.every.Load())-1) }
 // Sample is a command on keys, of which one was chosen at random.
 type Sample struct {
 	// Key is not kept.
-	Key []byte
+	Key      []byte
+	Database int
 	// Keys and Bytes are the whole command's, and it stands for Commands like it.
 	Keys, Bytes, Commands int
 }
 
 // Observe counts a sample.
 func (t *Tracker) Observe(s Sample) {
-	hash := maphash.Bytes(t.seed, s.Key)
+	hash := maphash.Bytes(t.seed, s.Key) + uint64(s.Database)
 	w := weight{ops: float64(s.Commands * s.Keys), bytes: float64(s.Commands * s.Bytes), samples: 1}
 	w.squares = w.ops * w.ops
 	t.mu.Lock()
@@ -105,8 +107,8 @@ func (t *Tracker) Observe(s Sample) {
 		t.ranking.Within(mostTicks * tick)
 	}
 	c := t.counted
-	c.byOps.vote(hash, s.Key, w.ops, w)
-	c.byBytes.vote(hash, s.Key, w.bytes, w)
+	c.byOps.vote(hash, &s, w.ops, w)
+	c.byBytes.vote(hash, &s, w.bytes, w)
 	c.total.add(w)
 	c.commands, c.samples = c.commands+s.Commands, c.samples+1
 	if c.samples == enoughSamples {
@@ -162,9 +164,9 @@ func (c *counts) busiest() []Key {
 			if slot.samples < evidence {
 				continue
 			}
-			i := slices.IndexFunc(keys, func(k Key) bool { return k.Name == string(slot.key) })
+			i := slices.IndexFunc(keys, func(k Key) bool { return k.Name == string(slot.key) && k.Database == slot.database })
 			if i < 0 {
-				i, keys = len(keys), append(keys, Key{Name: string(slot.key)})
+				i, keys = len(keys), append(keys, Key{Name: string(slot.key), Database: slot.database})
 			}
 			k := &keys[i]
 			k.OpsPerSecond = max(k.OpsPerSecond, slot.ops/c.seconds)

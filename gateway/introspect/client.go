@@ -144,8 +144,8 @@ func clientLines(s *session.Session, infos []tenant.ClientInfo) []byte {
 	var text strings.Builder
 	seconds := func(since time.Time) int { return max(int(time.Since(since).Seconds()), 0) }
 	for _, i := range infos {
-		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=0 ",
-			i.ID, i.Addr, i.LocalAddr, i.Name, seconds(i.Connected), seconds(i.Active), clientFlags(i))
+		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d ",
+			i.ID, i.Addr, i.LocalAddr, i.Name, seconds(i.Connected), seconds(i.Active), clientFlags(i), i.Database)
 		fmt.Fprintf(&text, "sub=%d psub=%d ssub=%d multi=%d watch=%d cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
 			i.Channels, i.Patterns, i.ShardChannels, i.Queued, i.Watched, i.Command,
 			s.Tenant.Config().Name, i.Protocol, i.LibName, i.LibVer)

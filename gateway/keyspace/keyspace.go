@@ -64,15 +64,6 @@ func everyNode(router *route.Router, words ...string) (calls []route.Call, faile
 	return calls, nil
 }
 
-// Stored returns the number of keys that the nodes hold, strays included.
-func Stored(router *route.Router) []byte {
-	calls, failed := everyNode(router, "DBSIZE")
-	if failed != nil {
-		return failed
-	}
-	return route.Sum(router.Do(calls...))
-}
-
 // Size returns the reply to DBSIZE. It has to scan the clusters that hold strays.
 func Size(ctx context.Context, router *route.Router) []byte {
 	calls, failed := everyNode(router, "DBSIZE")
@@ -94,8 +85,8 @@ func Size(ctx context.Context, router *route.Router) []byte {
 	return route.Sum(append(router.Do(calls...), resp.AppendInt(nil, count)))
 }
 
-// SizeScans reports whether Size would scan.
-func SizeScans(keys *route.Map) bool { return len(straysOf(keys)) > 0 }
+// HasStrays reports whether any cluster holds some.
+func HasStrays(keys *route.Map) bool { return len(straysOf(keys)) > 0 }
 
 func straysOf(keys *route.Map) []int {
 	return slices.DeleteFunc(allOf(keys), func(cluster int) bool { return !keys.HoldsStrays(cluster) })
@@ -157,21 +148,32 @@ func Keys(ctx context.Context, router *route.Router, pattern []byte) []byte {
 	return reply
 }
 
-// Flush returns the reply to FLUSHDB. The engine's own would invalidate every
+// Flush is a FLUSHDB or a FLUSHALL. The engine's own would invalidate every
 // tenant's tracking clients, and abort a slot migration.
-func Flush(ctx context.Context, router *route.Router) []byte {
-	return FlushSome(ctx, router, func([]byte) bool { return true })
+type Flush struct {
+	Databases []int
+	// Only, if not nil, chooses the keys to remove.
+	Only func(key []byte) bool
+	// Relabel is from RelabelChannel. Unless it is empty, the router needs its Housekeeping pools.
+	Relabel string
 }
 
-// FlushSome is Flush for the keys that chosen reports true for.
-func FlushSome(ctx context.Context, router *route.Router, chosen func(key []byte) bool) []byte {
+// Run returns the flush's reply.
+func (f Flush) Run(ctx context.Context, router *route.Router) []byte {
+	defer func(selected int) { router.Database = selected }(router.Database)
+	var failed []byte
 	began := false
-	failed := walk(ctx, router, allOf(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
-		strays := router.Map().HoldsStrays(cluster)
-		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !chosen(key) || strays && !router.Map().Owns(cluster, key) })
-		began = began || len(keys) > 0
-		return route.FirstError(router.Step(unlinks(router.Map(), cluster, keys)...))
-	})
+	for i := 0; i < len(f.Databases) && failed == nil; i++ {
+		router.Database = f.Databases[i]
+		failed = walk(ctx, router, allOf(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+			strays := router.Map().HoldsStrays(cluster)
+			keys = slices.DeleteFunc(keys, func(key []byte) bool {
+				return f.Only != nil && !f.Only(key) || strays && !router.Map().Owns(cluster, key)
+			})
+			began = began || len(keys) > 0
+			return f.remove(router, cluster, keys)
+		})
+	}
 	switch {
 	case failed == nil:
 		return resp.OK()
@@ -179,6 +181,20 @@ func FlushSome(ctx context.Context, router *route.Router, chosen func(key []byte
 		return resp.Errorf("TIMEOUT the flush stopped part of the way, and is safe to repeat; a step got: %s", resp.Text(failed))
 	}
 	return failed
+}
+
+// remove deletes a page of keys, which are all on one node.
+func (f Flush) remove(router *route.Router, cluster int, keys [][]byte) (failed []byte) {
+	if f.Relabel != "" && len(keys) > 0 {
+		words := slices.Concat([][]byte{[]byte("EVAL"), []byte(flushPageScript), []byte("0"), []byte(f.Relabel)}, keys)
+		to := route.Target{Cluster: cluster, Slot: keyhash.Slot(keyhash.Tag(keys[0]))}
+		left := router.Step(route.Call{Wire: resp.AppendCommand(nil, words...), To: to, Scope: route.OnNode, Writes: true, Housekeeping: true})[0]
+		if resp.IsError(left) {
+			return left
+		}
+		keys = resp.Texts(left)
+	}
+	return route.FirstError(router.Step(unlinks(router.Map(), cluster, keys)...))
 }
 
 func unlinks(m *route.Map, cluster int, keys [][]byte) []route.Call {

@@ -12,6 +12,9 @@
 //	PREFIX suspects    set: candidates for big keys, which the next reading measures
 //	PREFIX turns       hash: node to the time from which slow work may have it again, each field expiring
 //	PREFIX stalling    hash: the commands that are refused, each field expiring
+//	PREFIX stats       hash: the counts that INFO shows, over all gateways
+//	PREFIX gauges      hash: each gateway's part of INFO's other figures, and the serial of its last counts, each field expiring
+//	PREFIX slowlog     hash: the latest slow commands, by ID
 //	PREFIX format      hash: "version" to the later format that has taken over, if one has
 //
 // Gateways of two formats cannot damage each other's keys, but each would hand out

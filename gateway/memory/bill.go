@@ -37,6 +37,13 @@ func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p 
 		b.origins[string(keys[1])] = b.origin(keys[0])
 		b.added[string(keys[1])] += b.added[string(keys[0])]
 	}
+	if spec.Name == "move" { // Later commands may copy it, in a database where the nodes do not know it yet.
+		sizes, failed := b.Sizes(keys)
+		if failed != nil {
+			return p, failed
+		}
+		b.added[string(keys[0])] = sizes[0]
+	}
 	if p.Read > 0 {
 		b.copied, b.largest = b.copied+p.Doubt, max(b.largest, p.Doubt)
 	}
@@ -71,6 +78,9 @@ func (b *Bill) origin(key []byte) []byte {
 	}
 	return key
 }
+
+// SelectedDatabase returns the router's, which its owner sets for each command.
+func (b *Bill) SelectedDatabase() int { return b.router.SelectedDatabase() }
 
 // Lengths returns the lengths that the strings have before the transaction.
 func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error) {

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -29,12 +30,14 @@ type eviction struct {
 	volatile bool
 	until    time.Time
 	// dropped, if not nil, is told the names of the keys.
-	dropped func(keys [][]byte)
+	dropped func(database int, keys [][]byte)
+	// relabel is as keyspace.RelabelChannel gives it.
+	relabel string
 
 	keys, bytes int64
 }
 
-// source is a node, with what it is thought to have that can be evicted.
+// source is a part, with what it is thought to have that can be evicted.
 type source struct {
 	*nodeUsage
 	keys, bytes float64
@@ -103,14 +106,23 @@ func sourcesOf(usages []*nodeUsage, floor int64) (sources []*source) {
 // asking them all would free far too much.
 func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 	slices.SortFunc(sources, func(a, b *source) int { return cmp.Compare(b.bytes, a.bytes) })
+	// A node takes one step at a time. Its parts have their turns by chance, in proportion to their bytes.
+	var chosen []*source
+	onNode := make(map[Node]float64)
 	var total float64
 	for _, s := range sources {
-		total += s.bytes
+		total, onNode[s.Node] = total+s.bytes, onNode[s.Node]+s.bytes
+		if i := slices.IndexFunc(chosen, func(other *source) bool { return other.Node == s.Node }); i < 0 {
+			chosen = append(chosen, s)
+		} else if rand.Float64()*onNode[s.Node] < s.bytes {
+			chosen[i] = s
+		}
 	}
+	sources = chosen
 	var calls []route.Call
 	for left := float64(excess); left > 0 && len(calls) < len(sources); {
 		s := sources[len(calls)]
-		part := min(left, max(float64(excess)*s.bytes/total, s.bytes/max(s.keys, 1)))
+		part := min(left, max(float64(excess)*onNode[s.Node]/total, s.bytes/max(s.keys, 1)))
 		left -= part
 		cursor, page := cmp.Or(s.Sweep, "0"), []string(nil)
 		if s.stray != nil {
@@ -118,7 +130,7 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		}
 		calls = append(calls, s.eval(e.router, evictScript, slices.Concat([]string{
 			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead),
-			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys),
+			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel,
 		}, page)...))
 	}
 	for i, reply := range e.router.Do(calls...) {
@@ -128,7 +140,7 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 			continue
 		}
 		if e.dropped != nil {
-			e.dropped(resp.Texts(fields[3]))
+			e.dropped(s.Database, resp.Texts(fields[3]))
 		}
 		keys, _ := resp.Integer(fields[1])
 		bytes, _ := resp.Integer(fields[2])

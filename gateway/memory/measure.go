@@ -43,10 +43,11 @@ type sized struct {
 	weight float64
 }
 
-// nodeUsage is the tenant's part of one node during a reading.
+// nodeUsage is one Part during a reading.
 type nodeUsage struct {
 	*nodeNotes
-	limit int64
+	// node is all the parts of its node.
+	node *nodeTotal
 	// stray is nil unless the node holds a migration's copies of keys that belong
 	// elsewhere. strays is about how many, and straysSampled how many came up.
 	stray                 func(key []byte) bool
@@ -72,6 +73,30 @@ type nodeUsage struct {
 	steadyMS int64
 
 	measured, sampled, scanned []sized
+}
+
+// nodeTotal is the tenant's use of one node during a reading, over all its databases.
+type nodeTotal struct {
+	Node
+	limit int64
+	parts []*nodeUsage
+}
+
+func (n *nodeTotal) bytes() (total int64) {
+	for _, u := range n.parts {
+		total += u.Bytes
+	}
+	return total
+}
+
+func (n *nodeTotal) failed() bool { return slices.ContainsFunc(n.parts, (*nodeUsage).failed) }
+
+// totalsOf returns the node of each of some usages, once.
+func totalsOf(usages []*nodeUsage) (nodes []*nodeTotal) {
+	for _, u := range usages {
+		nodes = append(nodes, u.node)
+	}
+	return slices.Compact(nodes)
 }
 
 type sampleCall struct {
@@ -108,7 +133,8 @@ func ask(router *route.Router, usages []*nodeUsage) {
 		var calls []route.Call
 		var asked []*nodeUsage
 		for _, u := range usages {
-			if len(u.calls) > 0 && !u.failed() {
+			// A node's parts are next to each other.
+			if len(u.calls) > 0 && !u.failed() && (len(asked) == 0 || asked[len(asked)-1].Node != u.Node) {
 				args := slices.Concat(u.calls[0].args, u.calls[0].more)
 				calls, asked = append(calls, u.eval(router, sampleScript, args...)), append(asked, u)
 			}
@@ -118,6 +144,19 @@ func ask(router *route.Router, usages []*nodeUsage) {
 		}
 		for i, reply := range router.Do(calls...) {
 			asked[i].hear(reply)
+			asked[i].shareFailure()
+		}
+	}
+}
+
+// shareFailure spares a node's other parts the wait, if it has not answered for this one.
+func (u *nodeUsage) shareFailure() {
+	if !u.failed() || !route.Unanswered(u.failure) {
+		return
+	}
+	for _, other := range u.node.parts {
+		if !other.failed() && len(other.calls) > 0 {
+			other.failure = u.failure
 		}
 	}
 }
@@ -138,6 +177,10 @@ func (u *nodeUsage) hear(reply []byte) {
 	looked, _ := resp.Integer(fields[3])
 	if u.Keys, _ = resp.Integer(fields[0]); into == &u.sampled {
 		u.drawn += looked
+	}
+	if u.Keys == 0 { // Most of a tenant's databases are empty on most nodes.
+		u.calls, u.Census = nil, ""
+		return
 	}
 	// A call that runs out of time can give a single key, which must not stand for all the others.
 	tooFew := into == &u.sampled && u.drawn < min(minNodeSamples, u.Keys)

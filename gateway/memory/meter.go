@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -68,7 +69,7 @@ type outcome struct {
 // meter measures a tenant and evicts for it. One goroutine at a time uses it.
 type meter struct {
 	router  func() *route.Router
-	dropped func(keys [][]byte)
+	dropped func(database int, keys [][]byte)
 	// keys is the map of the latest reading.
 	keys  *route.Map
 	log   *slog.Logger
@@ -104,19 +105,21 @@ func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, el
 		quota = max(quota, 2*m.use()) + need.bytes // its own maxmemory is what binds
 	}
 	e := eviction{router: router, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
+	e.relabel = keyspace.RelabelChannel(config)
 	if follower := config.Placement.Follower; follower != nil && follower.Mirrored {
 		e.dropped = m.dropped
 	}
 	evicts := config.Policy.Eviction != snapshot.EvictNone && !m.keys.External()
 	var o outcome
-	for _, u := range usages {
-		target := u.limit
-		if u.Node == need.node {
-			target = min(target, withSlack(u.limit)-need.bytes)
+	nodes := totalsOf(usages)
+	for _, n := range nodes {
+		target := n.limit
+		if n.Node == need.node {
+			target = min(target, withSlack(n.limit)-need.bytes)
 		}
-		if u.limit < quota && u.Bytes > target && (!evicts || !e.free([]*nodeUsage{u}, u.Bytes-target) && !u.failed()) && u.Bytes > u.limit {
-			o.FullNodes = append(o.FullNodes, u.Node)
-			o.Overrun = o.Overrun || overrun(u.Bytes, u.limit)
+		if n.limit < quota && n.bytes() > target && (!evicts || !e.free(n.parts, n.bytes()-target) && !n.failed()) && n.bytes() > n.limit {
+			o.FullNodes = append(o.FullNodes, n.Node)
+			o.Overrun = o.Overrun || overrun(n.bytes(), n.limit)
 		}
 	}
 	// More credit than a reading gives out is for a large write. Room was made for that
@@ -147,11 +150,14 @@ func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, el
 			o.SteadyMS = 0
 			m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", u.Addr, "error", string(resp.Text(u.failure)))
 		}
-		if o.Keys += u.Keys - u.strays; u.limit < quota && !u.failed() && !slices.Contains(o.FullNodes, u.Node) {
-			o.Room = min(o.Room, withSlack(u.limit)-u.Bytes)
-			fits = fits && (u.Node != need.node || fitsIn(u.Bytes, u.limit))
-			o.Tight = o.Tight || near(u.Bytes, 0, u.limit) || u.Node == need.node && near(u.Bytes, need.bytes, u.limit)
-			o.behind = o.behind || u.Bytes > u.limit
+		o.Keys += u.Keys - u.strays
+	}
+	for _, n := range nodes {
+		if used := n.bytes(); n.limit < quota && !n.failed() && !slices.Contains(o.FullNodes, n.Node) {
+			o.Room = min(o.Room, withSlack(n.limit)-used)
+			fits = fits && (n.Node != need.node || fitsIn(used, n.limit))
+			o.Tight = o.Tight || near(used, 0, n.limit) || n.Node == need.node && near(used, need.bytes, n.limit)
+			o.behind = o.behind || used > n.limit
 		}
 	}
 	if fits {
@@ -172,21 +178,24 @@ func (m *meter) use() (bytes int64) {
 
 // measure brings the notes up to date for every node that answers.
 func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidates []string) []*nodeUsage {
-	usages, byNode := m.usages(config)
-	list := func(node Node, name []byte) {
-		if u := byNode[node]; u != nil && (u.stray == nil || !u.stray(name)) {
+	usages, byPart := m.usages(config)
+	list := func(part Part, name []byte) {
+		if u := byPart[part]; u != nil && (u.stray == nil || !u.stray(name)) {
 			u.listed[string(name)] = true
 		}
 	}
 	var moved []string // in a failover, or with their slot
 	for _, key := range m.notes.Big {
-		if list(key.Node, key.Name); nodeOf(m.keys, key.Name) != key.Node {
+		if list(key.Part, key.Name); nodeOf(m.keys, key.Name) != key.Part.Node {
 			moved = append(moved, string(key.Name))
 		}
 	}
 	m.notes.addCandidates(slices.Concat(moved, candidates))
-	for _, name := range m.notes.Unread {
-		list(nodeOf(m.keys, name), name)
+	databases := m.keys.Databases()
+	for _, name := range m.notes.Unread { // A candidate is only a name, and can be in any database.
+		for _, database := range databases {
+			list(Part{nodeOf(m.keys, name), database}, name)
+		}
 	}
 
 	big, scanFrom := bigBytes(config.Quota.MemoryBytes), int64(0)
@@ -208,11 +217,11 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 	ask(router, usages)
 
 	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {
-		u := byNode[nodeOf(m.keys, name)]
-		return u != nil && u.listed[string(name)] && !u.failed()
+		u := byPart[Part{Node: nodeOf(m.keys, name)}]
+		return u != nil && u.listed[string(name)] && !u.node.failed()
 	})
 	m.notes.Unread = m.notes.Unread[:min(len(m.notes.Unread), ledger.MaxCandidates)]
-	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byNode[key.Node] == nil || !byNode[key.Node].failed() })
+	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byPart[key.Part] == nil || !byPart[key.Part].failed() })
 	for _, u := range usages {
 		if !u.failed() {
 			u.estimate()
@@ -234,24 +243,28 @@ func (m *meter) surprised(usages []*nodeUsage) bool {
 		!slices.ContainsFunc(usages, (*nodeUsage).failed)
 }
 
-// usages returns an entry for each primary, and keeps notes on those alone.
-func (m *meter) usages(config *snapshot.Tenant) (all []*nodeUsage, byNode map[Node]*nodeUsage) {
-	m.notes.follow(primaries(m.keys))
-	byNode = make(map[Node]*nodeUsage)
+// usages returns an entry for each part, and keeps notes on those alone.
+func (m *meter) usages(config *snapshot.Tenant) (all []*nodeUsage, byPart map[Part]*nodeUsage) {
+	m.notes.follow(partsOf(m.keys))
+	byPart = make(map[Part]*nodeUsage)
+	var total *nodeTotal
 	for _, noted := range m.notes.Nodes {
 		node := noted.Node
-		u := &nodeUsage{nodeNotes: noted, before: *noted, limit: nodeCap(config, m.keys, node.Cluster), listed: make(map[string]bool), steadyMS: math.MaxInt64}
+		if total == nil || total.Node != node {
+			total = &nodeTotal{Node: node, limit: nodeCap(config, m.keys, node.Cluster)}
+		}
+		u := &nodeUsage{nodeNotes: noted, before: *noted, node: total, listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if m.keys.External() {
-			u.limit = math.MaxInt64 / 2
+			total.limit = math.MaxInt64 / 2
 		} else if m.keys.HoldsStrays(node.Cluster) {
 			u.stray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
 		}
 		if k := m.silent[node]; k != nil && !k.heard.Load() {
 			u.failure, u.skipped = k.failure, true
 		}
-		all, byNode[node] = append(all, u), u
+		all, total.parts, byPart[noted.Part] = append(all, u), append(total.parts, u), u
 	}
-	return all, byNode
+	return all, byPart
 }
 
 func (m *meter) noteBig(u *nodeUsage, big int64) {
@@ -261,7 +274,7 @@ func (m *meter) noteBig(u *nodeUsage, big int64) {
 			if seen[key.name] = true; !u.listed[key.name] {
 				u.unlisted = max(u.unlisted, key.weight*float64(key.bytes))
 			}
-			m.notes.Big = append(m.notes.Big, bigKey{u.Node, []byte(key.name), key.bytes})
+			m.notes.Big = append(m.notes.Big, bigKey{u.Part, []byte(key.name), key.bytes})
 		}
 	}
 }
@@ -272,12 +285,14 @@ func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
 	for _, cluster := range m.keys.Clusters {
 		report.Fullest = append(report.Fullest, usage.NodeUse{Cluster: cluster.Config().Name})
 	}
-	for _, node := range m.notes.Nodes {
-		fullest := &report.Fullest[node.Cluster]
-		fullest.Bytes = max(fullest.Bytes, node.Bytes)
+	onNode := make(map[Node]int64)
+	for _, part := range m.notes.Nodes {
+		onNode[part.Node] += part.Bytes
+		fullest := &report.Fullest[part.Cluster]
+		fullest.Bytes = max(fullest.Bytes, onNode[part.Node])
 	}
 	for _, key := range m.notes.Big[:min(len(m.notes.Big), usage.MaxKeys)] {
-		report.BigKeys = append(report.BigKeys, usage.BigKey{Key: usage.KeyOf(string(key.Name)), Bytes: key.Bytes})
+		report.BigKeys = append(report.BigKeys, usage.BigKey{Key: usage.KeyOf(key.Part.Database, string(key.Name)), Bytes: key.Bytes})
 	}
 	return report
 }

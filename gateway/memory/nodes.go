@@ -17,11 +17,19 @@ type Node struct {
 	Addr    string `json:"addr"`
 }
 
-func (n Node) target() route.Target { return route.Target{Cluster: n.Cluster, Node: n.Addr} }
+// Part is one of the tenant's databases on one node, which is what a script can measure.
+type Part struct {
+	Node
+	Database int `json:"database,omitempty"`
+}
 
-// eval returns the call of a script on the node. ASKING lets it reach the keys of
+func (n Part) target() route.Target {
+	return route.Target{Cluster: n.Cluster, Node: n.Addr, Database: n.Database}
+}
+
+// eval returns the call of a script in the part. ASKING lets it reach the keys of
 // a slot that is still moving there.
-func (n Node) eval(router *route.Router, script string, args ...string) route.Call {
+func (n Part) eval(router *route.Router, script string, args ...string) route.Call {
 	call := route.Eval(n.target(), script, nil, args...)
 	if router.Map().Sharded() {
 		asking, whole := func(wire []byte) []byte { return append(resp.AppendCommand(nil, "ASKING"), wire...) }, call.Fallback
@@ -35,13 +43,17 @@ func nodeOf(keys *route.Map, key []byte) Node {
 	return Node{to.Cluster, keys.Clusters[to.Cluster].Topology().Owner(to.Slot)}
 }
 
-func primaries(keys *route.Map) (nodes []Node) {
+// partsOf returns every database on every primary, node by node.
+func partsOf(keys *route.Map) (parts []Part) {
+	databases := keys.Databases()
 	for i, cluster := range keys.Clusters {
 		for _, addr := range cluster.Topology().Primaries {
-			nodes = append(nodes, Node{i, addr})
+			for _, database := range databases {
+				parts = append(parts, Part{Node{i, addr}, database})
+			}
 		}
 	}
-	return nodes
+	return parts
 }
 
 // nodeCap returns the most that the tenant may keep on one node of a cluster. It

@@ -40,35 +40,35 @@ func (n *notes) names() (names []string) {
 	return names
 }
 
-// follow keeps notes on the given primaries alone. A new one starts with the figures of
-// one that has left its cluster, as in a failover, in case it misses its first reading.
-func (n *notes) follow(primaries []Node) {
-	left := make(map[Node]*nodeNotes, len(n.Nodes))
+// follow keeps notes on the given parts alone. One on a new primary starts with the figures from
+// a primary that has left its cluster, as in a failover, in case it misses its first reading.
+func (n *notes) follow(parts []Part) {
+	left := make(map[Part]*nodeNotes, len(n.Nodes))
 	for _, node := range n.Nodes {
-		left[node.Node] = node
+		left[node.Part] = node
 	}
 	before := n.Nodes
-	n.Nodes = make([]*nodeNotes, len(primaries))
-	for i, node := range primaries {
+	n.Nodes = make([]*nodeNotes, len(parts))
+	for i, node := range parts {
 		n.Nodes[i] = left[node]
 		delete(left, node)
 	}
-	before = slices.DeleteFunc(before, func(old *nodeNotes) bool { return left[old.Node] == nil })
-	for i, node := range primaries {
+	before = slices.DeleteFunc(before, func(old *nodeNotes) bool { return left[old.Part] == nil })
+	for i, node := range parts {
 		if n.Nodes[i] != nil {
 			continue
 		}
-		n.Nodes[i] = &nodeNotes{Node: node}
-		if at := slices.IndexFunc(before, func(old *nodeNotes) bool { return old.Cluster == node.Cluster }); at >= 0 {
+		n.Nodes[i] = &nodeNotes{Part: node}
+		if at := slices.IndexFunc(before, func(old *nodeNotes) bool { return old.Cluster == node.Cluster && old.Database == node.Database }); at >= 0 {
 			n.Nodes[i].Keys, n.Nodes[i].Bytes = before[at].Keys, before[at].Bytes
 			before = slices.Delete(before, at, at+1)
 		}
 	}
 }
 
-// nodeNotes stand for a node while it does not answer.
+// nodeNotes stand for a part while its node does not answer.
 type nodeNotes struct {
-	Node
+	Part
 	Keys  int64 `json:"keys"`
 	Bytes int64 `json:"bytes"`
 	// Sweep and Census are the cursors of eviction and of the search for big keys.
@@ -77,7 +77,7 @@ type nodeNotes struct {
 }
 
 type bigKey struct {
-	Node  Node   `json:"node"`
+	Part  Part   `json:"node"`
 	Name  []byte `json:"name"`
 	Bytes int64  `json:"bytes"`
 }

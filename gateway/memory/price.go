@@ -47,6 +47,8 @@ type Price struct {
 
 // Sizer asks the nodes about keys, and returns a figure for each or a refusal.
 type Sizer interface {
+	// SelectedDatabase returns the index of the one that the keys are in.
+	SelectedDatabase() int
 	Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error)
 	Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
 }
@@ -55,7 +57,7 @@ type Sizer interface {
 // that depends on what is stored, it asks sizer.
 func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if !spec.Grows {
-		if q.Shrinks(); !spec.Creeps() {
+		if q.Shrinks(); !spec.Creeps() && spec.Name != "move" {
 			return p, nil
 		}
 	}
@@ -74,17 +76,20 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 	case "append":
 		return q.appraiseAppend(sizer, p, int64(len(req.Args[2])))
 	case "xadd", "xgroup|create":
-		p.Cost += q.extend(keys[0], streamBytes)
+		p.Cost += q.extend(stored(sizer, keys[0]), streamBytes)
 	case "zadd", "zincrby", "geoadd":
 		if slices.ContainsFunc(req.Args[2:], func(arg []byte) bool { return len(arg) > packedMember }) {
-			p.Cost += q.extend(keys[0], skipListBytes)
+			p.Cost += q.extend(stored(sizer, keys[0]), skipListBytes)
 		}
 	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
 		p.Keys = keys[1:]
 	case "rename", "renamenx":
-		q.renamed(keys)
+		q.renamed(sizer, keys)
 		longer := int64(max(0, len(keys[1])-len(keys[0])))
 		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
+	case "move":
+		q.renamed(sizer, keys)
+		p.Write, p.Renamed = Write{}, keys
 	case "restore":
 		payload := req.Args[3]
 		least := dump.Inflation(payload)
@@ -95,7 +100,14 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			p.Unsure = true
 		}
 	case "copy":
-		return appraiseResult(sizer, p, keys[1], keys[:1], all)
+		if !spec.CrossesDatabases(req.Args) {
+			return appraiseResult(sizer, p, keys[1], keys[:1], all)
+		}
+		sizes, failed := sizer.Sizes(keys[:1]) // Nothing is known of what it replaces there.
+		if failed == nil {
+			p.Keys, p.Cost, p.Read = keys[1:], p.Cost+sizes[0], sizes[0]
+		}
+		return p, failed
 	case "sunionstore", "zunionstore", "bitop":
 		return appraiseResult(sizer, p, keys[0], keys[1:], all)
 	case "pfmerge":
@@ -145,34 +157,45 @@ func appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds 
 	return p, nil
 }
 
+// storedKey is a key's name in one of the tenant's databases.
+type storedKey struct {
+	database int
+	name     string
+}
+
+// stored leaves out all but the start of a name that is too long to remember.
+func stored(sizer Sizer, key []byte) storedKey {
+	return storedKey{sizer.SelectedDatabase(), string(key[:min(len(key), maxNameBytes+1)])}
+}
+
 // The extents are what keys are known to take already. Each reading empties
 // them, since it gives out again the room of keys that were deleted.
 
-func (q *Quota) covers(key []byte, extent int64) bool {
+func (q *Quota) covers(key storedKey, extent int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.extents[string(key)] >= extent
+	return q.extents[key] >= extent
 }
 
 // extend records a key's extent, and returns how much of it is new.
-func (q *Quota) extend(key []byte, extent int64) (added int64) {
+func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if added = extent - q.extents[string(key)]; added > 0 && len(key) <= maxNameBytes {
+	if added = extent - q.extents[key]; added > 0 && len(key.name) <= maxNameBytes {
 		if q.extents == nil || len(q.extents) >= maxExtents {
-			q.extents = make(map[string]int64)
+			q.extents = make(map[storedKey]int64)
 		}
-		q.extents[string(key)] = extent
+		q.extents[key] = extent
 	}
 	return max(added, 0)
 }
 
 // renamed says that the value of one key may now be another's.
-func (q *Quota) renamed(keys [][]byte) {
+func (q *Quota) renamed(sizer Sizer, keys [][]byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, key := range keys {
-		delete(q.extents, string(key))
-		delete(q.spare, string(key))
+		delete(q.extents, stored(sizer, key))
+		delete(q.spare, stored(sizer, key))
 	}
 }

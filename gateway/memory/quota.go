@@ -42,7 +42,7 @@ type Options struct {
 	// Evicted is told the number of evicted keys, and Dropped their names while
 	// the placement's follower is mirrored.
 	Evicted func(keys int64)
-	Dropped func(keys [][]byte)
+	Dropped func(database int, keys [][]byte)
 	Routine *RoutineLimit
 	Log     *slog.Logger
 }
@@ -82,9 +82,9 @@ type Quota struct {
 	// unreported is when the last rename or large write landed. No round is put off until the ledger has heard of it.
 	unreported time.Time
 	candidates bigKeyCandidates
-	extents    map[string]int64
+	extents    map[storedKey]int64
 	// spare is what can be appended to a string before it grows.
-	spare map[string]int64
+	spare map[storedKey]int64
 	loans loans
 }
 

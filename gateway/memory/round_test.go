@@ -42,7 +42,7 @@ func newHaystack(t *testing.T) *haystack {
 	h := &haystack{t: t, group: group, node: cluster.Nodes()[0], keys: &route.Map{Clusters: []*backend.Cluster{home}}}
 	h.config.Quota.MemoryBytes = 64 << 20
 	devtest.Eventually(t, func() error {
-		if len(primaries(h.keys)) == 0 {
+		if len(partsOf(h.keys)) == 0 {
 			return errors.New("no primary is known")
 		}
 		return nil
@@ -107,7 +107,7 @@ func TestACandidatePassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	first := h.gateway("first")
-	first.meter.silent = map[Node]*probe{primaries(h.keys)[0]: {failure: route.Relocating()}}
+	first.meter.silent = map[Node]*probe{partsOf(h.keys)[0].Node: {failure: route.Relocating()}}
 	devtest.Eventually(t, func() error {
 		if write(first, "big"); !first.pace.published {
 			return fmt.Errorf("the reading %+v is not published", first.reading)
@@ -200,8 +200,8 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
 	write(q, "big")
 	h.wantFound(q)
 	before := q.reading
-	q.meter.notes.Big[0].Node.Addr, q.meter.notes.Nodes[0].Addr = "former", "former"
-	q.meter.silent = map[Node]*probe{primaries(h.keys)[0]: {failure: route.Relocating()}}
+	q.meter.notes.Big[0].Part.Addr, q.meter.notes.Nodes[0].Addr = "former", "former"
+	q.meter.silent = map[Node]*probe{partsOf(h.keys)[0].Node: {failure: route.Relocating()}}
 	if missed := q.read(nil, need{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
 		t.Errorf("the reading went from %+v to %+v", before, missed.Reading)
 	}

@@ -1,6 +1,10 @@
 package memory
 
-import _ "embed"
+import (
+	_ "embed"
+
+	"example.com/leasehold/gateway/keyspace"
+)
 
 var (
 	//go:embed step.lua
@@ -15,7 +19,7 @@ var (
 // tenant has stored. Each says how far it got.
 var (
 	sampleScript = stepScript("no-writes", sampleSource)
-	evictScript  = stepScript("allow-oom", evictSource)
+	evictScript  = stepScript("allow-oom", keyspace.RelabelFunction+evictSource)
 	// pageScript returns a page as SCAN does, for a cursor and a count.
 	pageScript = stepScript("no-writes", "local cursor, keys = scan(ARGV[1], tonumber(ARGV[2])) return {cursor, keys}")
 )

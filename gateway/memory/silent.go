@@ -25,7 +25,7 @@ func (m *meter) watchSilent(usages []*nodeUsage) {
 	before := m.silent
 	m.silent = make(map[Node]*probe)
 	for _, u := range usages {
-		if !u.failed() || !route.Unanswered(u.failure) {
+		if !u.failed() || !route.Unanswered(u.failure) || m.silent[u.Node] != nil {
 			continue
 		}
 		if k := before[u.Node]; k != nil && (!k.ended.Load() || k.heard.Load() && u.skipped) {

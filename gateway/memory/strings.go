@@ -46,13 +46,13 @@ func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, *refu
 		p.Cost += 2 * extent
 		return p, nil
 	}
-	if q.covers(key, extent) {
+	if q.covers(stored(sizer, key), extent) {
 		return p, nil
 	}
 	a, failed := askAllocation(sizer, key)
 	if failed == nil {
 		p.Cost += a.growth(extent)
-		q.extend(key, a.capacity)
+		q.extend(stored(sizer, key), a.capacity)
 	}
 	return p, failed
 }
@@ -60,7 +60,7 @@ func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, *refu
 // appraiseAppend prices an APPEND, of which one byte can double a string.
 func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
-	if q.takeSpare(key, added) {
+	if q.takeSpare(stored(sizer, key), added) {
 		return p, nil
 	}
 	a, failed := askAllocation(sizer, key)
@@ -73,20 +73,20 @@ func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, *refus
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if q.spare == nil || len(q.spare) >= maxExtents {
-			q.spare = make(map[string]int64)
+			q.spare = make(map[storedKey]int64)
 		}
-		q.spare[string(key)] = spare
+		q.spare[stored(sizer, key)] = spare
 	}
 	return p, nil
 }
 
 // takeSpare reports whether an APPEND need not ask: where its string is known to
 // have the room, or the tenant has room for all of its data to double.
-func (q *Quota) takeSpare(key []byte, added int64) bool {
+func (q *Quota) takeSpare(key storedKey, added int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if spare := q.spare[string(key)]; spare > added {
-		q.spare[string(key)] = spare - added
+	if spare := q.spare[key]; spare > added {
+		q.spare[key] = spare - added
 		return true
 	}
 	return q.reading.Bytes < q.Config().Quota.MemoryBytes/4

@@ -19,6 +19,9 @@ var errorCodes = [...]string{"ERR", "WRONGTYPE", "NOPERM", "NOSCRIPT", "EXECABOR
 type Tenant struct {
 	Tally
 	Commands, Resent, Connections atomic.Int64
+	// SignIns counts the connections that there have been.
+	SignIns   atomic.Int64
+	ByCommand ByCommand
 
 	errors   [len(errorCodes)]atomic.Int64
 	believed *rate.Limiter

@@ -52,6 +52,7 @@ type Mirror struct {
 // sample is a key that a client has read. Only a string's value is compared.
 type sample struct {
 	key      []byte
+	database int
 	isString bool
 }
 
@@ -72,7 +73,7 @@ func (m *Mirror) moves(key []byte) bool {
 }
 
 // Sample may have one of a read's keys compared on both sides. It does not wait.
-func (m *Mirror) Sample(spec *command.Spec, args [][]byte) {
+func (m *Mirror) Sample(database int, spec *command.Spec, args [][]byte) {
 	if rand.IntN(sampleOneIn) != 0 || len(m.samples) == cap(m.samples) {
 		return
 	}
@@ -82,7 +83,7 @@ func (m *Mirror) Sample(spec *command.Spec, args [][]byte) {
 	}
 	if key := keys[rand.IntN(len(keys))]; m.moves(key) {
 		select {
-		case m.samples <- sample{bytes.Clone(key), spec.Name == "get" || spec.Name == "mget"}:
+		case m.samples <- sample{bytes.Clone(key), database, spec.Name == "get" || spec.Name == "mget"}:
 			m.comparing.Within(sampleRound)
 		default:
 		}
@@ -115,6 +116,7 @@ func (m *Mirror) read(samples []sample) (found int, differing []sample) {
 				name = "GET"
 			}
 			calls[i] = route.Call{Wire: resp.AppendCommand(nil, []byte(name), s.key), To: side.Keys.TargetOf(s.key), Scope: route.OnNode}
+			calls[i].To.Database = s.database
 		}
 		return side.Router().Do(calls...)
 	}

@@ -54,16 +54,20 @@ func (w *Writer) Movable() bool { return w == nil || w.router.Movable() }
 
 // Write passes on a command that may write. Unless it is sure to run, its keys
 // are only deleted. The arguments are not kept.
-func (w *Writer) Write(spec *command.Spec, args [][]byte, sure bool) {
+func (w *Writer) Write(database int, spec *command.Spec, args [][]byte, sure bool) {
 	switch {
+	case spec.CrossesDatabases(args):
+		for _, index := range w.router.Map().Databases() {
+			w.Delete(index, spec.RoutingKeys(args))
+		}
 	case sure && repeatable(spec, args):
-		w.send(args...)
+		w.send(database, args...)
 	case sure && spec.Name == "mset" && len(args)%2 == 1:
 		for pair := range slices.Chunk(args[1:], 2) {
-			w.send([]byte("SET"), pair[0], pair[1])
+			w.send(database, []byte("SET"), pair[0], pair[1])
 		}
 	default:
-		w.Delete(spec.RoutingKeys(args))
+		w.Delete(database, spec.RoutingKeys(args))
 	}
 }
 
@@ -82,23 +86,23 @@ func repeatable(spec *command.Spec, args [][]byte) bool {
 }
 
 // Delete deletes keys on the follower.
-func (w *Writer) Delete(keys [][]byte) {
+func (w *Writer) Delete(database int, keys [][]byte) {
 	w.router.Task.On(func() {
 		for _, key := range keys {
-			w.send([]byte("UNLINK"), key)
+			w.send(database, []byte("UNLINK"), key)
 		}
 	})
 }
 
-// Empty deletes all of the follower's copies, and waits for that. Its task must be off the loop.
-func (w *Writer) Empty(ctx context.Context) {
-	if resp.IsError(keyspace.FlushSome(ctx, w.router, w.mirror.moves)) {
+// Empty deletes all of the follower's copies in some databases, and waits for that. Its task must be off the loop.
+func (w *Writer) Empty(ctx context.Context, databases []int) {
+	if resp.IsError(keyspace.Flush{Databases: databases, Only: w.mirror.moves}.Run(ctx, w.router)) {
 		w.mirror.tally.failed.Add(1)
 	}
 }
 
 // send starts a command whose first argument is its key.
-func (w *Writer) send(args ...[]byte) {
+func (w *Writer) send(database int, args ...[]byte) {
 	if !w.mirror.moves(args[1]) {
 		return
 	}
@@ -108,6 +112,7 @@ func (w *Writer) send(args ...[]byte) {
 	}
 	c := &write{writer: w}
 	c.Call = route.Call{Wire: resp.AppendCommand(nil, args...), To: w.router.Map().TargetOf(args[1]), Writes: true, Waiter: c}
+	c.To.Database = database
 	w.unanswered.Add(c.held())
 	w.router.Send(&c.Call)
 }

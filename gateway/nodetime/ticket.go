@@ -32,6 +32,7 @@ type Ticket struct {
 	forecast
 	paid                int
 	shared, awaitedBans bool
+	witness             Witness
 
 	holds atomic.Int32
 
@@ -131,6 +132,9 @@ func (t *Ticket) Release() {
 	t.gate.users--
 	a.mu.Unlock()
 	a.Charged(t.took, ops)
+	if t.witness != nil {
+		t.witness.Ended(t.took)
+	}
 }
 
 // learnLocked divides the time among the ticket's items: first what each was expected

@@ -15,6 +15,8 @@ type Work struct {
 	Name   string
 	Script bool
 	cost.Work
+	// Database is the index of the one that it runs in.
+	Database int
 	// Keys are those that it names. They are used only until Admit returns.
 	Keys [][]byte
 	// Args, if not nil, are all of a Predictable command's words, and are used likewise.
@@ -44,7 +46,7 @@ type item struct {
 }
 
 func newItem(w Work) item {
-	it := item{Work: w, like: fold(xxhash.Sum64String(w.Name), w.Keys)}
+	it := item{Work: w, like: fold(xxhash.Sum64String(w.Name)+2*uint64(w.Database), w.Keys)}
 	// A command whose arguments keep it quick has a record apart from the same command without such a bound.
 	if w.Most < slowTime {
 		it.like++

@@ -38,12 +38,17 @@ const (
 	Patterns Kind = "p:"
 	// signals are between gateways.
 	signals Kind = "g:"
+	// redirects carry invalidations to one client, whose ID is the channel's name.
+	redirects Kind = "i:"
 )
 
 // Hub is one tenant's channels. It is safe for concurrent use.
 type Hub struct {
 	// Joining holds back the tenant's commands while subscriptions are being made.
-	Joining   Barrier
+	Joining Barrier
+	// Events must be set before there is any subscriber.
+	Events    EventSource
+	onEvents  eventSubscribers
 	nameBytes atomic.Int64
 	patterns  patternSet
 	// listing is full during a listing, and during the rest that follows it.

@@ -43,11 +43,17 @@ func (s *Signal) Close() {
 	s.onNodes.close()
 }
 
-func (s *Signal) subscriptions() []byte { return resp.AppendCommand(nil, "SUBSCRIBE", s.channel) }
+// Subscriptions is for its Subscription.
+func (s *Signal) Subscriptions() []byte { return resp.AppendCommand(nil, "SUBSCRIBE", s.channel) }
 
-func (s *Signal) subscribed() { s.raised() }
+// Subscribed counts as the signal, which may have been raised before.
+func (s *Signal) Subscribed() { s.raised() }
 
-func (s *Signal) heard(words [][]byte) {
+// Interrupted waits for Subscribed.
+func (s *Signal) Interrupted() {}
+
+// Heard is for its Subscription.
+func (s *Signal) Heard(words [][]byte) {
 	if len(words) > 0 && string(words[0]) == "message" {
 		s.raised()
 	}

@@ -26,8 +26,12 @@ type Sink interface {
 type Subscriber struct {
 	hub       *Hub
 	sink      Sink
+	client    int64
 	onNodes   subscriptionSet
 	nameBytes int
+	// onEvents counts the subscriptions that keyspace events can reach. While there are any, releaseEvents is not nil.
+	onEvents      int
+	releaseEvents func()
 
 	// mu is held while a message is passed on, so none follows the end of its
 	// subscription. The user's goroutine alone writes what it guards, a name at a time, since a loop waits for it.
@@ -37,9 +41,9 @@ type Subscriber struct {
 	message []byte // reused
 }
 
-// NewSubscriber returns a subscriber to nothing.
-func (h *Hub) NewSubscriber(sink Sink, version resp.Version) *Subscriber {
-	s := &Subscriber{hub: h, sink: sink, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
+// NewSubscriber returns a subscriber to nothing, for the client with an ID.
+func (h *Hub) NewSubscriber(sink Sink, client int64, version resp.Version) *Subscriber {
+	s := &Subscriber{hub: h, sink: sink, client: client, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
 	s.onNodes = subscriptionSet{hub: h, receiver: s}
 	return s
 }
@@ -80,6 +84,7 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 			s.names[kind][string(name)] = struct{}{}
 			s.mu.Unlock()
 			s.charge(nameOverhead + len(name))
+			s.joinEvents(kind, string(name))
 		}
 		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
 	}
@@ -94,6 +99,9 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	}
 	for _, result := range s.onNodes.changeOthers(commands) {
 		await(result, deadline)
+	}
+	if s.onEvents > 0 {
+		s.hub.Events.Await(deadline)
 	}
 	return reply
 }
@@ -134,6 +142,7 @@ func (s *Subscriber) forget(kind Kind, name string) {
 	delete(s.names[kind], name)
 	s.mu.Unlock()
 	s.charge(-nameOverhead - len(name))
+	s.leaveEvents(kind, name)
 	if kind == Patterns {
 		s.hub.patterns.remove(name)
 	}
@@ -232,6 +241,9 @@ func (s *Subscriber) commands(dst []byte, verb string, kind Kind, names []string
 	if one(verb, kind); kind == Patterns {
 		one("P"+verb, Channels)
 	}
+	if kind == Channels && slices.Contains(names, invalidationChannel) {
+		dst = resp.AppendCommand(dst, verb, s.hub.redirectChannel(s.client))
+	}
 	return dst
 }
 
@@ -248,7 +260,8 @@ func (s *Subscriber) confirm(dst []byte, kind Kind, verb string, name []byte) []
 	return resp.AppendInt(append(dst, name...), count)
 }
 
-func (s *Subscriber) subscriptions() (commands []byte) {
+// Subscriptions is for its connections to nodes.
+func (s *Subscriber) Subscriptions() (commands []byte) {
 	for _, kind := range []Kind{Channels, ShardChannels, Patterns} {
 		s.mu.Lock()
 		names := slices.Collect(maps.Keys(s.names[kind]))
@@ -260,11 +273,12 @@ func (s *Subscriber) subscriptions() (commands []byte) {
 	return commands
 }
 
-func (s *Subscriber) subscribed() {}
+// Subscribed needs nothing done.
+func (s *Subscriber) Subscribed() {}
 
-// heard passes on "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT",
+// Heard passes on "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT",
 // under the names that the client knows.
-func (s *Subscriber) heard(words [][]byte) {
+func (s *Subscriber) Heard(words [][]byte) {
 	if len(words) < 3 {
 		return
 	}
@@ -273,6 +287,9 @@ func (s *Subscriber) heard(words [][]byte) {
 	case verb == "pmessage":
 		kind = Patterns
 	case verb != "message":
+		return
+	case bytes.HasPrefix(words[1], []byte(s.hub.name(redirects, ""))):
+		s.invalidate(words[2])
 		return
 	case bytes.HasPrefix(words[1], []byte(s.hub.name(ShardChannels, ""))):
 		kind, namespace, words[0] = ShardChannels, ShardChannels, []byte("smessage")
@@ -284,6 +301,11 @@ func (s *Subscriber) heard(words [][]byte) {
 		}
 	}
 
+	s.deliver(kind, words...)
+}
+
+// deliver sends a message whose second word names a subscription, unless that has ended.
+func (s *Subscriber) deliver(kind Kind, words ...[]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, wanted := s.names[kind][string(words[1])]; !wanted {

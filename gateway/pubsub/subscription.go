@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -13,47 +14,53 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// receiver is who a subscription listens for.
-type receiver interface {
-	// subscriptions returns the commands that give a new connection all of them.
-	subscriptions() []byte
-	// subscribed is called when a new connection has them.
-	subscribed()
-	// heard delivers the words of a push, which are valid only during the call.
-	heard(words [][]byte)
+// Receiver is who a Subscription listens for. Its methods must not block.
+type Receiver interface {
+	// Subscriptions returns the commands that give a new connection all of them.
+	Subscriptions() []byte
+	// Subscribed is called when a new connection has them.
+	Subscribed()
+	// Interrupted says that messages may have been lost. It is called when a connection ends, and after each attempt at the next.
+	Interrupted()
+	// Heard delivers the words of a push, which are valid only during the call.
+	Heard(words [][]byte)
 }
 
-// subscription keeps a receiver subscribed on the tenant's node of one cluster,
-// through broken connections and changes of node. Messages published while it
+// Subscription keeps a receiver subscribed on one node of a cluster, through
+// broken connections and changes of node. Messages published while it
 // has no connection are lost, as they are to any Valkey subscriber.
-type subscription struct {
+type Subscription struct {
 	hub      *Hub
 	pool     *backend.ConnPool
-	receiver receiver
-	wake     chan struct{}
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
+	receiver Receiver
+	// node is empty where it is the tenant's own, whichever that is at the time.
+	node    string
+	wake    chan struct{}
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	mu      sync.Mutex
 	changes []byte          // commands not yet sent
 	waiters []chan<- []byte // each has room for its one result
 }
 
-func (h *Hub) newSubscription(pool *backend.ConnPool, r receiver) *subscription {
+// Listen returns a subscription on a node, or with "" on the tenant's own, which the caller must Close.
+func (h *Hub) Listen(pool *backend.ConnPool, node string, r Receiver) *Subscription {
 	ctx, cancel := context.WithCancel(context.Background())
-	sub := &subscription{hub: h, pool: pool, receiver: r, wake: make(chan struct{}, 1), cancel: cancel}
+	sub := &Subscription{hub: h, pool: pool, receiver: r, node: node, wake: make(chan struct{}, 1), cancel: cancel}
 	sub.running.Go(func() { sub.run(ctx) })
 	return sub
 }
 
-func (s *subscription) close() {
+// Close ends the subscription. It must not be called on a loop.
+func (s *Subscription) Close() {
 	s.cancel()
 	s.running.Wait()
 }
 
-// change sends commands that the receiver's channels already reflect. The
+// Change sends commands that the receiver's channels already reflect. The
 // channel then gives nil, or an error reply.
-func (s *subscription) change(commands []byte) <-chan []byte {
+func (s *Subscription) Change(commands []byte) <-chan []byte {
 	result := make(chan []byte, 1)
 	s.mu.Lock()
 	s.changes, s.waiters = append(s.changes, commands...), append(s.waiters, result)
@@ -65,17 +72,22 @@ func (s *subscription) change(commands []byte) <-chan []byte {
 	return result
 }
 
-func (s *subscription) run(ctx context.Context) {
+func (s *Subscription) run(ctx context.Context) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 20*time.Millisecond, time.Second
 	var conn *connection
 	defer func() { conn.close() }()
-	for {
+	for connected := false; ; {
 		view := s.pool.Cluster().Topology()
 		var failed []byte
 		var lost <-chan struct{}
 		var again <-chan time.Time
-		if conn, failed = s.update(ctx, conn, s.hub.node(view)); failed == nil {
+		before := conn
+		conn, failed = s.update(ctx, conn, cmp.Or(s.node, s.hub.node(view)))
+		if connected && (conn != before || failed != nil) && ctx.Err() == nil {
+			s.receiver.Interrupted()
+		}
+		if connected = connected || failed == nil; failed == nil {
 			lost = conn.lost
 			retry.Reset()
 		} else {
@@ -86,6 +98,7 @@ func (s *subscription) run(ctx context.Context) {
 			return
 		case <-lost:
 			conn = nil
+			s.receiver.Interrupted()
 		case <-view.Outdated():
 		case <-s.wake:
 		case <-again:
@@ -95,7 +108,7 @@ func (s *subscription) run(ctx context.Context) {
 
 // update brings the subscriptions on node up to date, and tells those who wait.
 // It returns the connection that holds them, or an error reply.
-func (s *subscription) update(ctx context.Context, conn *connection, node string) (_ *connection, failed []byte) {
+func (s *Subscription) update(ctx context.Context, conn *connection, node string) (_ *connection, failed []byte) {
 	s.mu.Lock()
 	commands, waiters := s.changes, s.waiters
 	s.changes, s.waiters = nil, nil
@@ -118,18 +131,18 @@ func (s *subscription) update(ctx context.Context, conn *connection, node string
 	}
 	conn = &connection{receiver: s.receiver, lost: make(chan struct{})}
 	conn.backend = s.pool.Listen(node, conn)
-	if failed = conn.run(ctx, s.receiver.subscriptions(), s.hub.timeout()); failed != nil {
+	if failed = conn.run(ctx, s.receiver.Subscriptions(), s.hub.timeout()); failed != nil {
 		conn.close()
 		return nil, failed
 	}
-	s.receiver.subscribed()
+	s.receiver.Subscribed()
 	return conn, nil
 }
 
 // connection is one of a subscription's connections, which never reconnects.
 type connection struct {
 	backend  *backend.Conn
-	receiver receiver
+	receiver Receiver
 	lost     chan struct{}
 }
 
@@ -142,7 +155,7 @@ func (c *connection) close() {
 func (c *connection) Lost() { close(c.lost) }
 
 func (c *connection) Pushed(push []byte) {
-	c.receiver.heard(resp.Texts(push))
+	c.receiver.Heard(resp.Texts(push))
 }
 
 // run sends commands whose answers are all pushes, so a PING behind them gives

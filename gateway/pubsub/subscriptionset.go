@@ -12,12 +12,12 @@ import (
 // first change until it is closed. It is safe for concurrent use.
 type subscriptionSet struct {
 	hub      *Hub
-	receiver receiver
+	receiver Receiver
 	// homeOnly leaves out the clusters on which only scripts publish.
 	homeOnly bool
 
 	mu        sync.Mutex
-	byCluster map[*backend.ConnPool]*subscription // nil while it is closed
+	byCluster map[*backend.ConnPool]*Subscription // nil while it is closed
 }
 
 // changeHome is a subscription's change, for the home cluster.
@@ -25,12 +25,12 @@ func (set *subscriptionSet) changeHome(commands []byte) <-chan []byte {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	if set.byCluster == nil {
-		set.byCluster = make(map[*backend.ConnPool]*subscription)
+		set.byCluster = make(map[*backend.ConnPool]*Subscription)
 		set.hub.mu.Lock()
 		set.hub.sets[set] = struct{}{}
 		set.hub.mu.Unlock()
 	}
-	return set.onClusterLocked(set.hub.listening.Load().Home).change(commands)
+	return set.onClusterLocked(set.hub.listening.Load().Home).Change(commands)
 }
 
 // changeOthers follows changeHome, for the rest. Home may be another by now, so it
@@ -40,7 +40,7 @@ func (set *subscriptionSet) changeOthers(commands []byte) (results []<-chan []by
 	defer set.mu.Unlock()
 	if pools := set.pools(); set.byCluster != nil && len(pools) > 1 {
 		for _, pool := range pools {
-			results = append(results, set.onClusterLocked(pool).change(commands))
+			results = append(results, set.onClusterLocked(pool).Change(commands))
 		}
 	}
 	return results
@@ -54,9 +54,9 @@ func (set *subscriptionSet) pools() []*backend.ConnPool {
 	return listening.Pools
 }
 
-func (set *subscriptionSet) onClusterLocked(pool *backend.ConnPool) *subscription {
+func (set *subscriptionSet) onClusterLocked(pool *backend.ConnPool) *Subscription {
 	if set.byCluster[pool] == nil {
-		set.byCluster[pool] = set.hub.newSubscription(pool, set.receiver)
+		set.byCluster[pool] = set.hub.Listen(pool, "", set.receiver)
 	}
 	return set.byCluster[pool]
 }
@@ -71,13 +71,13 @@ func (set *subscriptionSet) followClusters() (results []<-chan []byte) {
 	pools := set.pools()
 	for _, pool := range pools {
 		if set.byCluster[pool] == nil {
-			results = append(results, set.onClusterLocked(pool).change(nil))
+			results = append(results, set.onClusterLocked(pool).Change(nil))
 		}
 	}
-	maps.DeleteFunc(set.byCluster, func(pool *backend.ConnPool, sub *subscription) bool {
+	maps.DeleteFunc(set.byCluster, func(pool *backend.ConnPool, sub *Subscription) bool {
 		gone := !slices.Contains(pools, pool)
 		if gone {
-			sub.close()
+			sub.Close()
 		}
 		return gone
 	})
@@ -89,7 +89,7 @@ func (set *subscriptionSet) close() {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	for _, sub := range set.byCluster {
-		sub.close()
+		sub.Close()
 	}
 	set.byCluster = nil
 	set.hub.mu.Lock()

@@ -15,6 +15,7 @@ type Code string
 // The codes of refusals.
 const (
 	Generic     Code = "ERR"
+	CrossSlot   Code = "CROSSSLOT"
 	NoAuth      Code = "NOAUTH"
 	NoPerm      Code = "NOPERM"
 	OutOfMemory Code = "OOM"

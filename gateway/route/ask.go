@@ -80,6 +80,9 @@ func (r *Router) LastEntries(keys [][]byte) (ids [][]byte) {
 	return ids
 }
 
+// SelectedDatabase returns Database.
+func (r *Router) SelectedDatabase() int { return r.Database }
+
 // Lengths returns the length of each string.
 func (r *Router) Lengths(keys [][]byte) (lengths []int64, refused *refusal.Error) {
 	return r.integers(keys, func(key []byte) []byte { return resp.AppendCommand(nil, []byte("STRLEN"), key) })

@@ -42,9 +42,11 @@ type Call struct {
 	// says that it is one script alone.
 	Scripts []string
 	Grew    Grew
-	// Rewire is set with Scripts, since the keys that a script may use depend on the placement.
-	// It returns the Wire for another, which needs no Fallback.
-	Rewire func(*Map) []byte
+	// Rewire is set where Wire depends on the placement, as it does for a script and for the
+	// number of a database. What it returns needs no Fallback.
+	Rewire Rewire
+	// Housekeeping says that the call takes the housekeeping user's connections. It then keeps no order with others.
+	Housekeeping bool
 	// Timer, if not nil, hears how long nodes take over the call. It is held until the answer.
 	Timer backend.Timer
 	// Wait is how long the node may block before it answers.
@@ -69,6 +71,9 @@ type Call struct {
 	// detour is nil until a node has refused the call.
 	detour *detour
 }
+
+// Rewire returns a command as it must be sent to one of a placement's clusters.
+type Rewire func(m *Map, cluster int) []byte
 
 // blocking is how much of its Wait a call has used.
 type blocking struct {

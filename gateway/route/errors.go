@@ -9,13 +9,14 @@ import (
 )
 
 // CrossSlot is the error for a command whose keys are in different places.
-func CrossSlot() []byte {
-	return resp.Errorf("CROSSSLOT Keys in request don't share a hash tag; give them one, as in {user1}:a and {user1}:b, or use a tenant in mode single")
+func CrossSlot() *refusal.Error {
+	return refusal.New(refusal.CrossSlot, "Keys in request don't share a hash tag; give them one, as in {user1}:a and {user1}:b, or use a tenant in mode single")
 }
 
 // CrossSlotTransaction is the error for a transaction that spans places.
-func CrossSlotTransaction() []byte {
-	return resp.Errorf("CROSSSLOT Keys in transaction don't share a hash tag; give them one, as in {user1}:a and {user1}:b, turn on the policy split_transactions, or use a tenant in mode single")
+func CrossSlotTransaction() *refusal.Error {
+	return refusal.New(refusal.CrossSlot,
+		"Keys in transaction don't share a hash tag; give them one, as in {user1}:a and {user1}:b, turn on the policy split_transactions, or use a tenant in mode single")
 }
 
 // Aborted is EXEC's error for a transaction that cause, an error, kept from running.

@@ -65,7 +65,7 @@ func (r *Router) Across(work func(*Router) []byte) []byte {
 			return reply
 		}
 		next := r.successor(r.Task)
-		next.Pace, r = r.Pace, next
+		next.Pace, next.Database, r = r.Pace, r.Database, next
 	}
 }
 
@@ -131,12 +131,13 @@ func (r *Router) adopt(c *Call) (failed []byte) {
 	if c.Scope == OnNode || c.Scope == OnKeyspace && r.keys.Sharded() {
 		return Relocating()
 	}
+	r.Database = c.To.Database
 	next := &Call{
 		Wire: c.Wire, Skip: c.Skip, To: r.keys.Anywhere(), Scope: c.Scope, Aim: c.Aim, Writes: c.Writes, Fragile: r.keys.Sharded(),
-		Scripts: c.Scripts, Grew: c.Grew, Rewire: c.Rewire, Timer: c.Timer, Wait: c.Wait, Via: c.Via, Waiter: relay{c},
+		Scripts: c.Scripts, Grew: c.Grew, Rewire: c.Rewire, Housekeeping: c.Housekeeping, Timer: c.Timer, Wait: c.Wait, Via: c.Via, Waiter: relay{c},
 	}
 	if c.Rewire != nil {
-		next.Wire = c.Rewire(r.keys)
+		next.Wire = c.Rewire(r.keys, next.To.Cluster)
 	}
 	commands := parseCommands(next.Wire, next.Skip+1)
 	var keys [][]byte
@@ -159,6 +160,9 @@ func (r *Router) adopt(c *Call) (failed []byte) {
 			next.Wire = resp.AppendCommand(nil, first.args...)
 		}
 	}
+	if c.Rewire != nil && next.To.Cluster != r.keys.Home { // It was made for home, only to find its keys.
+		next.Wire = c.Rewire(r.keys, next.To.Cluster)
+	}
 	if next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1); r.Redirected != nil {
 		r.Redirected()
 	}
@@ -176,11 +180,11 @@ func (r *Router) adoptApart(c *Call, commands []parsedCommand) (failed []byte) {
 	}
 	switch {
 	case !r.policy.SplitTransactions:
-		return CrossSlotTransaction()
-	case c.Scripts != nil: // only the first run of each carries its source
+		return CrossSlotTransaction().Reply()
+	case c.Rewire != nil: // Only the first run of each script carries its source, and a SELECT holds for all that follow it.
 		return Relocating()
 	}
-	tx := r.Begin()
+	tx := r.Begin(r.Database)
 	for _, queued := range commands[1 : len(commands)-1] {
 		if len(queued.keys) == 0 {
 			tx.AddKeyless(queued.wire, c.Writes)

@@ -7,7 +7,9 @@
 package route
 
 import (
+	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +19,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Map says where a keyspace lives. That never changes.
+// Map says where a keyspace lives. That never changes, but it can gain databases.
 type Map struct {
 	// Epoch is that of the placement.
 	Epoch    int64
@@ -29,6 +31,43 @@ type Map struct {
 
 	// strays has a bit for each cluster.
 	strays atomic.Uint64
+	// numbers has, for each cluster, the engine's number for each of the tenant's databases. It is nil for a map with only database 0.
+	numbers atomic.Pointer[[]map[int]int]
+}
+
+// SetDatabases takes the tenant's on each cluster, in the map's order.
+func (m *Map) SetDatabases(databases []snapshot.Database) {
+	numbers := make([]map[int]int, len(databases))
+	for i, db := range databases {
+		numbers[i] = db.Numbers()
+	}
+	m.numbers.Store(&numbers)
+}
+
+// Numbers returns the engine's number for each of the tenant's databases on a cluster, by index. It is read-only.
+func (m *Map) Numbers(cluster int) map[int]int {
+	if numbers := m.numbers.Load(); numbers != nil {
+		return (*numbers)[cluster]
+	}
+	return map[int]int{0: 0}
+}
+
+// Databases returns the indexes of the tenant's, in order.
+func (m *Map) Databases() []int { return slices.Sorted(maps.Keys(m.Numbers(0))) }
+
+// HasDatabase reports whether the tenant has the one with an index.
+func (m *Map) HasDatabase(index int) bool {
+	_, has := m.Numbers(0)[index]
+	return has
+}
+
+// NumberText returns what a node of a cluster must be told for one of the tenant's databases. For one that
+// the tenant does not have, that is a word which every node refuses.
+func (m *Map) NumberText(cluster, index int) string {
+	if number, has := m.Numbers(cluster)[index]; has {
+		return strconv.Itoa(number)
+	}
+	return "none"
 }
 
 // AnySharded returns a map that has no clusters, and gives keys the places that every sharded one does.
@@ -65,6 +104,8 @@ type Target struct {
 	// Cluster is an index into Map.Clusters.
 	Cluster int
 	Slot    int
+	// Database is the index of one of the tenant's. It counts only on a router whose own Database is 0.
+	Database int
 	// Node, if not empty, is used instead of the owner of Slot.
 	Node string
 }

@@ -37,6 +37,8 @@ type Settings struct {
 	// Replicas and Faults are nil on the gateway's own routers.
 	Replicas *Replicas
 	Faults   *fault.Injector
+	// Housekeeping are pools like the router's own, whose user may run scripts whatever the policy.
+	Housekeeping []*backend.ConnPool
 	// Tracking is needed only for Track.
 	Tracking Tracking
 	// Succession is nil on a router that no migration can fence.
@@ -76,6 +78,9 @@ type Router struct {
 	until  time.Time // if not zero, the deadline of the calls that follow
 	// Late is how much of their deadline the calls that follow have already used.
 	Late time.Duration
+	// Database is the index of the tenant's database that the calls that follow are in. Each
+	// has its own connections, so a change must wait for the calls that those must not pass.
+	Database int
 	// Command is the name of the client's command that the calls that follow are for.
 	Command string
 	// Bulky says that the replies to the calls that follow are likely to be large.
@@ -99,6 +104,8 @@ type Router struct {
 	bulk  bool
 	// overdue says that one of conns may hold a write that timed out.
 	overdue bool
+	// written has the nodes that have been sent writes.
+	written []Target
 	// behindWrite keeps reads off replicas while they may have reached the gateway before the client's last write was answered.
 	behindWrite bool
 	// suspended says that the task waits for calls, and awaiting that its loop has been told of those pending.
@@ -182,6 +189,9 @@ func (r *Router) enter(c *Call) {
 	r.pending++
 	r.serial++
 	c.router, c.serial = r, r.serial
+	if r.Database != 0 {
+		c.To.Database = r.Database
+	}
 	if c.Writes {
 		r.latestWrite, r.writes, r.behindWrite = r.serial, r.writes+1, true
 	}
@@ -229,7 +239,9 @@ func (r *Router) dispatch(c *Call) {
 
 // send queues a call for a node. The call may be answered, and reused, before send returns.
 func (r *Router) send(c *Call, pool *backend.ConnPool, node string) {
-	c.node = node
+	if c.node = node; c.Writes {
+		r.noteWritten(c.To.Cluster, node)
+	}
 	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}
 	if c.asking() {
 		job.Wire, job.Skip = append(resp.AppendCommand(nil, "ASKING"), c.Wire...), c.Skip+1
@@ -239,9 +251,17 @@ func (r *Router) send(c *Call, pool *backend.ConnPool, node string) {
 	}
 	if tracked, ok := c.Waiter.(*trackedCall); ok {
 		tracked.wrap(&job)
-		if tracked.pools != nil {
-			pool = tracked.pools[c.To.Cluster]
+	}
+	if c.Housekeeping {
+		pool = r.Housekeeping[c.To.Cluster]
+	}
+	if c.To.Database != 0 {
+		number, has := r.keys.Numbers(c.To.Cluster)[c.To.Database]
+		if !has {
+			r.finish(c, unavailable("the tenant no longer has this database"))
+			return
 		}
+		pool = pool.In(number)
 	}
 	if c.Via != nil {
 		c.Via.connTo(pool, node).Send(&job)

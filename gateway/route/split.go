@@ -74,7 +74,7 @@ func (s *splitCommand) split(m *Map, spec *command.Spec, args [][]byte, bySlot b
 func CheckSplit(spec *command.Spec, args [][]byte) []byte {
 	switch {
 	case spec.Handling != command.Split:
-		return CrossSlot()
+		return CrossSlot().Reply()
 	case (len(args)-1)%spec.Step != 0:
 		return resp.WrongArity(spec.Name)
 	}

@@ -9,8 +9,8 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-// Observer learns the state in which a call found some of its keys. The call's node tracks
-// those keys from then on.
+// Observer learns the state in which a call found some of its keys. In RESP3, the call's node
+// tracks those keys from then on.
 type Observer interface {
 	// Probe returns the script that describes the keys.
 	Probe() []byte
@@ -24,9 +24,6 @@ type Observe func(reads, writes [][]byte) Observer
 
 // Tracking is what a router needs for calls that have an Observer.
 type Tracking struct {
-	// Scripted are pools like the router's own, whose user may run scripts whatever the policy.
-	// While the tenant's scripts are off such calls take them, and so keep no order with others.
-	Scripted []*backend.ConnPool
 	// Admitted, if not nil, returns the timer of such a call to a node, where the call has none of its own.
 	// Where it returns nil, Timer stands in. That may be nil too.
 	Admitted func(backend.Node) backend.Timer
@@ -41,9 +38,9 @@ type trackedCall struct {
 	call     *Call
 	waiter   Waiter
 	observer Observer
-	// pools is nil where the call takes the router's own.
-	pools   []*backend.ConnPool
-	noTouch bool
+	noTouch  bool
+	// untracked says that the call's connection is in RESP2, in which a node tracks nothing.
+	untracked bool
 	// denied says that the node has refused the script to the call's user.
 	denied bool
 	// before and after are from the latest attempt.
@@ -57,9 +54,8 @@ func (r *Router) Track(c *Call, observer Observer) {
 		return
 	}
 	t := &trackedCall{call: c, waiter: c.Waiter, observer: observer, noTouch: r.Tracking.NoTouch}
-	if !r.policy.Scripts {
-		t.pools = r.Tracking.Scripted
-	}
+	c.Housekeeping = c.Housekeeping || !r.policy.Scripts && r.Housekeeping != nil
+	t.untracked = r.Version == resp.V2
 	c.Waiter = t
 	if c.Timer == nil && r.Tracking.Admitted != nil {
 		c.Timer = r.Tracking.Admitted(r.keys.Node(c.To))
@@ -102,12 +98,15 @@ func (t *trackedCall) wrap(job *backend.Job) {
 	if t.noTouch {
 		first, commands = []byte(noTouchCommand), commands+1
 	}
+	if !t.untracked {
+		first, commands = append(first, cachingYes...), commands+1
+	}
 	if t.call.Writes {
 		before, commands = probe, commands+1
 	}
-	job.Wire = slices.Concat(first, []byte(cachingYes+multiCommand), before, body, probe, []byte(execCommand))
-	job.Skip = commands + 3 // CLIENT CACHING, MULTI and the last probe
-	job.Tracked, job.Receiver = true, t
+	job.Wire = slices.Concat(first, []byte(multiCommand), before, body, probe, []byte(execCommand))
+	job.Skip = commands + 2 // MULTI and the last probe
+	job.Tracked, job.Receiver = !t.untracked, t
 }
 
 // Received gives the call the reply that it would have got by itself.

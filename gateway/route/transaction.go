@@ -16,6 +16,8 @@ type Transaction struct {
 	steps   []step
 	blocks  []block
 	byPlace map[Place]int
+	// Database is the index of the one that the commands which follow are in. began is the one that the router's connections are in.
+	Database, began int
 	// Observe, if not nil, is asked about each block's keys from Uses.
 	Observe Observe
 	// Scope is that of its calls.
@@ -32,22 +34,34 @@ type block struct {
 	count   int
 	writes  bool
 	scripts []string
-	// runs are the commands that run those scripts, which wire leaves out.
-	runs []scriptCommand
+	// rewired are the commands that depend on the placement, which wire leaves out.
+	rewired []rewiredCommand
+	// began is the database of the block's connection, and database the one that its last command is in.
+	began, database int
 	// read and written are the keys from Uses.
 	read, written [][]byte
 }
 
-type scriptCommand struct {
+type rewiredCommand struct {
 	offset int // in the block's wire
-	wire   func(*Map) []byte
+	wire   Rewire
+}
+
+// enter has the block's next commands run in a database. A node that refuses the SELECT runs none of the block.
+func (b *block) enter(database int) {
+	if database != b.database {
+		b.rewired = append(b.rewired, rewiredCommand{len(b.wire), func(m *Map, cluster int) []byte {
+			return resp.AppendCommand(nil, "SELECT", m.NumberText(cluster, database))
+		}})
+		b.database, b.count = database, b.count+1
+	}
 }
 
 // wireOn returns the block as it is sent on a placement.
-func (b *block) wireOn(m *Map) []byte {
-	parts, from := append(make([][]byte, 0, 3+2*len(b.runs)), []byte(multiCommand)), 0
-	for _, run := range b.runs {
-		parts, from = append(parts, b.wire[from:run.offset], run.wire(m)), run.offset
+func (b *block) wireOn(m *Map, cluster int) []byte {
+	parts, from := append(make([][]byte, 0, 3+2*len(b.rewired)), []byte(multiCommand)), 0
+	for _, run := range b.rewired {
+		parts, from = append(parts, b.wire[from:run.offset], run.wire(m, cluster)), run.offset
 	}
 	return slices.Concat(append(parts, b.wire[from:], []byte(execCommand))...)
 }
@@ -62,23 +76,31 @@ type step struct {
 
 type source struct{ block, element int }
 
-// Begin returns an empty transaction.
-func (r *Router) Begin() *Transaction {
-	return &Transaction{router: r, byPlace: make(map[Place]int)}
+// Begin returns an empty transaction that starts in a database.
+func (r *Router) Begin(database int) *Transaction {
+	return &Transaction{router: r, Database: database, began: database, byPlace: make(map[Place]int)}
 }
 
 // Blocks returns the number of separate transactions that nodes will run.
 func (t *Transaction) Blocks() int { return len(t.blocks) }
 
 // Guard makes the first block the one for the place of watched keys, even if it
-// gets no command. It must come before any.
+// gets no command. It must come before any. The watch's connection is in the database began, and
+// watched has the keys by their own.
 //
 // A watch sees only its own node, so the block also names the keys: the node then
 // refuses it if any of them could have been written on another.
-func (t *Transaction) Guard(place Place, watched [][]byte) {
-	if first := t.blockAt(place); t.router.keys.Sharded() {
-		t.append(first, resp.AppendCommand(nil, append([][]byte{[]byte("EXISTS")}, watched...)...), false)
+func (t *Transaction) Guard(place Place, began int, watched map[int][][]byte) {
+	first := t.blockAt(place)
+	t.blocks[first].began, t.blocks[first].database = began, began
+	if !t.router.keys.Sharded() {
+		return
 	}
+	for database, keys := range watched {
+		t.Database = database
+		t.append(first, resp.AppendCommand(nil, append([][]byte{[]byte("EXISTS")}, keys...)...), false)
+	}
+	t.Database = t.began
 }
 
 // Add adds a command whose keys are in one place.
@@ -89,7 +111,7 @@ func (t *Transaction) Add(wire []byte, place Place, writes bool) {
 // AddKeyless adds a command that can run in any block.
 func (t *Transaction) AddKeyless(wire []byte, writes bool) {
 	if len(t.blocks) == 0 {
-		t.blocks = append(t.blocks, block{})
+		t.blocks = append(t.blocks, block{began: t.began, database: t.began})
 	}
 	t.steps = append(t.steps, step{from: []source{t.append(0, wire, writes)}})
 }
@@ -110,13 +132,18 @@ func (t *Transaction) Leads(key []byte) bool {
 	return len(t.blocks) > 0 && t.blocks[0].placed && t.blocks[0].place == t.router.keys.Place(key)
 }
 
-// SetScript says that the last command, from Add or AddKeyless with no wire, runs a tenant's
-// script. wire returns that command on a placement, and is not called before the transaction is sent.
-func (t *Transaction) SetScript(sha string, wire func(*Map) []byte, grew Grew) {
+// SetWire gives the last command, from Add or AddKeyless with no wire, as it is on a placement.
+// wire is not called before the transaction is sent.
+func (t *Transaction) SetWire(wire Rewire) {
+	b := &t.blocks[t.steps[len(t.steps)-1].from[0].block]
+	b.rewired = append(b.rewired, rewiredCommand{len(b.wire), wire})
+}
+
+// SetScript says that the last command runs a tenant's script.
+func (t *Transaction) SetScript(sha string, grew Grew) {
 	last := &t.steps[len(t.steps)-1]
 	b := &t.blocks[last.from[0].block]
 	last.grew, b.scripts = grew, append(b.scripts, sha)
-	b.runs = append(b.runs, scriptCommand{len(b.wire), wire})
 }
 
 // Uses names keys that a command which has been added reads, writes or both. They are kept.
@@ -140,7 +167,7 @@ func (t *Transaction) blockAt(place Place) int {
 	if !ok {
 		if len(t.blocks) == 0 || t.blocks[0].placed {
 			index = len(t.blocks)
-			t.blocks = append(t.blocks, block{})
+			t.blocks = append(t.blocks, block{began: t.began, database: t.began})
 		}
 		t.blocks[index].place, t.blocks[index].placed = place, true
 		t.byPlace[place] = index
@@ -150,6 +177,7 @@ func (t *Transaction) blockAt(place Place) int {
 
 func (t *Transaction) append(index int, wire []byte, writes bool) source {
 	b := &t.blocks[index]
+	b.enter(t.Database)
 	b.wire, b.count, b.writes = append(b.wire, wire...), b.count+1, b.writes || writes
 	return source{index, b.count - 1}
 }
@@ -159,16 +187,17 @@ func (t *Transaction) calls() []Call {
 	calls := make([]Call, len(t.blocks))
 	for i := range t.blocks {
 		b := &t.blocks[i]
+		b.enter(b.began) // Other clients use the connection next.
 		calls[i] = Call{
-			Wire: b.wireOn(keys), Skip: 1 + b.count,
-			To: keys.Anywhere(), Scope: t.Scope, Writes: b.writes, Fragile: keys.Sharded(), Scripts: b.scripts,
+			Skip: 1 + b.count, To: keys.Anywhere(), Scope: t.Scope, Writes: b.writes, Fragile: keys.Sharded(), Scripts: b.scripts,
 		}
-		if b.runs != nil {
+		if b.rewired != nil {
 			calls[i].Rewire = b.wireOn
 		}
 		if b.placed {
 			calls[i].To = keys.Target(b.place)
 		}
+		calls[i].Wire, calls[i].To.Database = b.wireOn(keys, calls[i].To.Cluster), t.began
 		if t.Timer != nil {
 			calls[i].Timer = t.Timer(keys.Node(calls[i].To))
 		}
@@ -184,7 +213,7 @@ func (t *Transaction) tracked(calls []Call, from, to int) []Call {
 	return calls[from:to]
 }
 
-// Send starts a transaction that has at least one block.
+// Send starts a transaction that has at least one block. Like Run, it needs the router to be in the database that it starts in.
 func (t *Transaction) Send(outcome Waiter) {
 	t.router.start(&fanOut{calls: t.tracked(t.calls(), 0, len(t.blocks)), merge: t.merge, outcome: outcome})
 }

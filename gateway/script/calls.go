@@ -88,6 +88,7 @@ func (w *rewriter) call(n *lua.Node) {
 	switch check := w.check(path); {
 	case sendsCommands(path) && len(args) > 0 && args[0].Kind == lua.String && args[0].Text != "":
 		w.commands[args[0].Text] = true
+		w.noteDatabase(args)
 		w.replace(function.First, function.Last, w.field(replacements[path]))
 		w.parts(args)
 	case check == "":

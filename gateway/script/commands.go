@@ -20,6 +20,8 @@ func handlerOf(spec *command.Spec) string {
 		return "publish"
 	case name == "select":
 		return "selectDatabase"
+	case name == "move":
+		return "moveToDatabase"
 	case name == "dump" || name == "restore":
 		return name
 	case !spec.Writes || !spec.Offered():

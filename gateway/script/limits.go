@@ -14,6 +14,8 @@ type RunLimits struct {
 	Memory int64
 	Group  Group
 	Room   Room
+	// Databases is the quota of them.
+	Databases int
 }
 
 // Room is how much a run may add to the tenant's data.

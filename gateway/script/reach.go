@@ -4,20 +4,24 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/keyhash"
+	"example.com/leasehold/internal/snapshot"
 )
 
-// Reach is the keys that a run may use. The zero value is all of them.
+// Reach is the keys and databases that a run may use. The zero value is all keys of the one that it starts in.
 //
 // The engine cannot keep a run to them. A "#!lua" line holds it to a slot, but keys of one slot
 // can belong on different clusters, and such a script is refused whole where it could not write.
 type Reach struct {
 	kind reachKind
 	tag  []byte
+	// databases is as numberOf, in commands.lua, reads it.
+	databases []byte
 }
 
 type reachKind uint8
@@ -29,9 +33,23 @@ const (
 	noTag
 )
 
-// Reach returns the keys that the run may use on a map, where it goes to the node of the first of
-// routedBy, if there is any.
-func (i Invocation) Reach(m *route.Map, routedBy [][]byte) Reach {
+// Reach returns what the run may use on a map, where it goes to a cluster, and there to the node
+// of the first of routedBy, if there is any.
+func (i Invocation) Reach(m *route.Map, cluster int, routedBy [][]byte) Reach {
+	reach := i.keys(m, routedBy)
+	if !i.script.databases.possible {
+		return reach
+	}
+	reach.databases = strconv.AppendInt(nil, int64(max(i.databases, snapshot.DefaultDatabases)), 10)
+	for index, number := range m.Numbers(cluster) {
+		if index < i.databases {
+			reach.databases = fmt.Appendf(reach.databases, " %d=%d", index, number)
+		}
+	}
+	return reach
+}
+
+func (i Invocation) keys(m *route.Map, routedBy [][]byte) Reach {
 	switch {
 	case !m.Sharded():
 		return Reach{}
@@ -45,7 +63,7 @@ func (i Invocation) Reach(m *route.Map, routedBy [][]byte) Reach {
 
 // appendTo adds the reach to the gateway's argument, as keys.lua reads it.
 func (r Reach) appendTo(argument []byte) []byte {
-	return slices.Concat(argument, []byte{byte(r.kind)}, r.tag)
+	return slices.Concat(argument, []byte{byte(r.kind)}, r.databases, []byte{';'}, r.tag)
 }
 
 const keylessFinder = "noKeys"

@@ -26,6 +26,9 @@ type needs struct {
 	// commands are the names that it gives redis.call as constants, and anyCommand says that it may give others.
 	commands   map[string]bool
 	anyCommand bool
+	// indexes are the constants that it gives to SELECT and MOVE, and anyIndex says that it gives them something else.
+	indexes  []int
+	anyIndex bool
 	// literals are all its short strings.
 	literals map[string]bool
 	// sharedJSON says that it uses the cjson that all tenants share, and ownJSON that it must have its own.

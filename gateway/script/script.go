@@ -28,6 +28,7 @@ type Script struct {
 	// checks the hash tag of each key, and free has no code for that.
 	head           []byte
 	free, confined variant
+	databases      databaseUse
 
 	// growth follows what runs add, upwards at once and downwards slowly.
 	growth atomic.Int64
@@ -72,6 +73,7 @@ type Invocation struct {
 	suffix       string // of the command's name
 	count        int
 	declaresKeys bool
+	databases    int
 	args, limits []byte
 }
 
@@ -79,7 +81,7 @@ type Invocation struct {
 // not kept.
 func (s *Script) Invoke(readOnly bool, args [][]byte, limits RunLimits) Invocation {
 	keys, _ := resp.ParseInt(args[0])
-	run := Invocation{script: s, count: 3 + len(args), declaresKeys: keys > 0, args: resp.AppendBulks(nil, args...), limits: limits.argument()}
+	run := Invocation{script: s, count: 3 + len(args), declaresKeys: keys > 0, databases: limits.Databases, args: resp.AppendBulks(nil, args...), limits: limits.argument()}
 	if readOnly {
 		run.suffix = "_RO"
 	}

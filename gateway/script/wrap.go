@@ -77,7 +77,7 @@ func wrap(tenant snapshot.TenantID, source []byte) (*Script, *lua.Error) {
 		return variant{runtime: runtime, sha: SHA(slices.Concat(head, runtime))}
 	}
 	return &Script{
-		SHA: SHA(source), Source: bytes.Clone(source), head: head,
+		SHA: SHA(source), Source: bytes.Clone(source), head: head, databases: w.databaseUse(),
 		free: withFinders(noFinders), confined: withFinders(finderDefinition(w.needs)),
 	}, nil
 }

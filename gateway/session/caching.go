@@ -17,23 +17,30 @@ const (
 	TrackingAll
 	TrackingOptIn
 	TrackingOptOut
+	// TrackingBroadcast is BCAST, in which the client hears of every change under its prefixes.
+	TrackingBroadcast
 )
 
 // Caching is the state of CLIENT TRACKING.
 type Caching struct {
 	Mode   TrackingMode
 	NoLoop bool
+	// Redirect is the ID of the connection that gets the invalidations, or 0. Prefixes are for TrackingBroadcast.
+	Redirect int64
+	Prefixes []string
 	// Asked says that CLIENT CACHING makes an exception of the next command, other than a CLIENT one.
 	Asked bool
 	// apart says that the present command takes other connections than the rest, so the next must wait for it.
 	apart bool
 	// reads is nil until a read has been noted on the session's present pools.
 	reads *tracking.Client
+	// sink is nil while Mode is TrackingOff.
+	sink *invalidations
 }
 
 // Wanted reports whether the present command's reads are to be tracked.
 func (c *Caching) Wanted() bool {
-	return c.Mode == TrackingAll || c.Mode == TrackingOptIn && c.Asked || c.Mode == TrackingOptOut && !c.Asked
+	return c.Mode == TrackingAll || c.Mode == TrackingBroadcast || c.Mode == TrackingOptIn && c.Asked || c.Mode == TrackingOptOut && !c.Asked
 }
 
 // Use is what a command or a transaction does to keys.
@@ -53,11 +60,13 @@ func (s *Session) Observe(u Use) route.Observe {
 	if s.Caching.Mode == TrackingOff || !u.Cached && !u.Writes || len(u.Keys) == 0 {
 		return nil
 	}
-	s.Conn.HoldPushes()
+	if s.Conn.HoldPushes(); s.Caching.Mode == TrackingBroadcast {
+		return nil
+	}
 	// Without scripts, the calls go as another user, who is given only reads.
 	if u.Untrackable || !tracking.Fits(u.Keys) || !s.Policy.Scripts && u.Writes {
 		if u.Cached {
-			s.Conn.Push(tracking.Invalidate(keyspace.Distinct(u.Keys)...))
+			s.Caching.sink.Push(tracking.Invalidate(keyspace.Distinct(u.Keys)...))
 		}
 		return nil
 	}
@@ -66,10 +75,10 @@ func (s *Session) Observe(u Use) route.Observe {
 		s.Caching.apart = true
 	}
 	if s.Caching.reads == nil {
-		s.Caching.reads = s.Tenant.Tracking.Join(s.Conn)
+		s.Caching.reads = s.Tenant.Tracking.Join(s.Caching.sink)
 	}
-	client, requestKeys, noLoop := s.Caching.reads, len(u.Keys), s.Caching.NoLoop
-	return func(reads, writes [][]byte) route.Observer { return client.Note(reads, writes, requestKeys, noLoop) }
+	client, request := s.Caching.reads, tracking.Request{Database: s.Database, Keys: len(u.Keys), NoLoop: s.Caching.NoLoop, Untracked: s.Version == resp.V2}
+	return func(reads, writes [][]byte) route.Observer { return client.Note(reads, writes, request) }
 }
 
 // observer is Observe for a request that is one call.
@@ -86,19 +95,19 @@ func (s *Session) observer(u Use) route.Observer {
 
 // TakesDigests reports whether the node is likely to take digests of a command's keys.
 func (s *Session) TakesDigests(spec *command.Spec, keys [][]byte) bool {
-	if s.Caching.Mode == TrackingOff || len(keys) == 0 || !tracking.Fits(keys) {
+	if s.Caching.Mode == TrackingOff || s.Caching.Mode == TrackingBroadcast || len(keys) == 0 || !tracking.Fits(keys) {
 		return false
 	}
 	if s.Caching.Wanted() && (spec.Reads || spec.Evaluates) {
 		return true
 	}
-	return (spec.Writes || s.MayWrite(spec)) && s.Tenant.Tracking.HasAny(keys)
+	return (spec.Writes || s.MayWrite(spec)) && s.Tenant.Tracking.HasAny(s.Database, keys)
 }
 
 // cancelRead returns the push that must follow the reply to the present command,
 // which no node will track, or nil if the client would not cache that reply.
 func (s *Session) cancelRead(wire []byte) []byte {
-	if !s.last.Reads || !s.Caching.Wanted() {
+	if !s.last.Reads || !s.Caching.Wanted() || s.Caching.Mode == TrackingBroadcast {
 		return nil
 	}
 	keys := s.last.AppendKeys(nil, resp.Texts(wire))
@@ -117,6 +126,6 @@ func (s *Session) ForgetReads() {
 	s.Caching.reads.Close()
 	s.Caching.reads = nil
 	if s.Caching.Mode != TrackingOff {
-		s.Conn.Push([]byte(tracking.InvalidateAll))
+		s.Caching.sink.Push([]byte(tracking.InvalidateAll))
 	}
 }

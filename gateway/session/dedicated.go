@@ -24,12 +24,24 @@ func (r *Request) runBlocking() {
 	invalidation := s.cancelRead(call.Wire)
 	dedicated := s.Router.Dedicate()
 	call.Via = dedicated
+	s.AwaitBlocked(call)
+	if invalidation != nil {
+		s.Caching.sink.Push(invalidation)
+	}
+	dedicated.Return()
+}
+
+// AwaitBlocked sends a call that has a Wait and a Via, and returns when it is answered or the client
+// has gone. From then on the present command's arguments are not valid.
+func (s *Session) AwaitBlocked(call *route.Call) {
+	dedicated := call.Via
 	s.Router.Send(call)
 	s.Describe(true)
 
 	// Reading ahead reuses the command's buffer.
-	clear(r.Keys)
-	r.Request = resp.Request{}
+	clear(s.Request.Keys)
+	s.Request.Request = resp.Request{}
+	s.Request.started = time.Time{} // The time that it waits is not latency.
 	watch := s.Conn.WatchBlocked()
 	s.Router.DrainWhile(func() {
 		if watch.Look() {
@@ -37,11 +49,6 @@ func (r *Request) runBlocking() {
 		}
 	})
 	watch.Stop()
-
-	if invalidation != nil {
-		s.Conn.Push(invalidation)
-	}
-	dedicated.Return()
 	s.endBatch()
 	s.Describe(false)
 }

@@ -33,7 +33,7 @@ func (r *Request) KeepKey() {
 		key = keys[rand.IntN(len(keys))]
 	}
 	if len(key) <= hotkey.MaxKeyBytes {
-		r.key, r.keyCount = r.block.clone(key), len(keys)
+		r.key, r.keyCount, r.database = r.block.clone(key), len(keys), r.session.Database
 	}
 }
 
@@ -69,7 +69,7 @@ func (r *Request) FromCache() (answered bool) {
 		return false
 	}
 	entry := set.Find(keys[0])
-	if entry == nil || own.unknown != 0 && !s.Conn.Answered(own.unknown) {
+	if entry == nil || entry.Database != s.Database || own.unknown != 0 && !s.Conn.Answered(own.unknown) {
 		return false
 	}
 	if own.unknown != 0 {

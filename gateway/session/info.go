@@ -17,7 +17,7 @@ func (s *Session) Describe(blocked bool) {
 	i := &s.info
 	was := i.Type()
 	s.infoMu.Lock()
-	i.Protocol, i.Active, i.Command = int(s.Version), s.Now(), s.last.Name
+	i.Protocol, i.Database, i.Active, i.Command = int(s.Version), s.Database, s.Now(), s.last.Name
 	i.Blocked, i.Tracking, i.Queued, i.Watched = blocked, s.Caching.Mode != TrackingOff, -1, 0
 	i.Channels, i.Patterns = s.Subscriber.Count(pubsub.Channels), s.Subscriber.Count(pubsub.Patterns)
 	i.ShardChannels = s.Subscriber.Count(pubsub.ShardChannels)
@@ -25,10 +25,10 @@ func (s *Session) Describe(blocked bool) {
 		i.Queued = len(s.Multi.Commands)
 	}
 	if s.Watch != nil {
-		i.Watched = len(s.Watch.Keys)
+		i.Watched = s.Watch.Count()
 	}
 	s.infoMu.Unlock()
-	if i.Type() != was {
+	if s.Tenant.Stats.Stirred(); i.Type() != was {
 		s.Tenant.Clients.Changed()
 	} else {
 		s.Tenant.Clients.Stirred()

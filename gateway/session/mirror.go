@@ -25,7 +25,7 @@ func (s *Session) awaitSwitch(spec *command.Spec) {
 
 // Mirror passes a command that is about to run to the tenant's mirror, while it
 // has one. sure is false where the command may yet be called off.
-func (s *Session) Mirror(spec *command.Spec, args [][]byte, sure bool) {
+func (s *Session) Mirror(database int, spec *command.Spec, args [][]byte, sure bool) {
 	m := s.pools.Mirror()
 	if m != s.mirroring.Mirror() {
 		s.mirroring.Drain()
@@ -35,11 +35,11 @@ func (s *Session) Mirror(spec *command.Spec, args [][]byte, sure bool) {
 	case m == nil:
 	case spec.Flushes():
 		if command.FlushOptions(args[1:]) {
-			s.Block(Free, func() { s.mirroring.Empty(s.Conn.Context()) })
+			s.Block(Free, func() { s.mirroring.Empty(s.Conn.Context(), s.FlushTargets(spec, database)) })
 		}
 	case spec.Writes || s.MayWrite(spec):
-		s.mirroring.Write(spec, args, sure)
+		s.mirroring.Write(database, spec, args, sure)
 	case spec.Reads:
-		m.Sample(spec, args)
+		m.Sample(database, spec, args)
 	}
 }

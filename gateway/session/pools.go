@@ -12,8 +12,8 @@ func (s *Session) Speak(version resp.Version) {
 		return
 	}
 	s.Version = version
-	s.Caching = Caching{reads: s.Caching.reads} // It was off in RESP2, or cannot go on in it.
 	s.choosePools()
+	s.followProtocol()
 	if s.Subscriber != nil {
 		s.Subscriber.SetVersion(version)
 	}
@@ -22,12 +22,17 @@ func (s *Session) Speak(version resp.Version) {
 // choosePools takes the connections that suit the placement, credential and protocol.
 // What was watched or tracked on the last ones cannot be vouched for any more.
 func (s *Session) choosePools() {
+	s.Settle()
+	wrote := s.Router != nil && len(s.Router.Written()) > 0
 	s.leavePools()
 	s.pools = s.Tenant.ClientPools(s.Credential.ReadOnly, s.Version)
 	router := s.pools.NewRouter()
 	router.Task, router.Input, router.Merging, router.Panicked = s.Task, s.Conn.Socket, s.holders.merging, s.Conn.Crash
 	router.Tracking.Admitted = func(node backend.Node) backend.Timer { return s.Request.SplitTickets.Timer(node) }
 	router.Follow(s.Policy)
+	if router.Database = s.Database; wrote {
+		router.InheritWrites()
+	}
 	s.Router = router
 }
 

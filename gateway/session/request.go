@@ -11,6 +11,7 @@ import (
 	"example.com/leasehold/gateway/nodetime"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/slowlog"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
 )
@@ -42,6 +43,7 @@ type Request struct {
 	// key is a copy of one of the command's keyCount keys, unless that is 0.
 	key      []byte
 	keyCount int
+	database int
 	// pooled is nil unless the copy of the command is in a pooled buffer.
 	pooled []byte
 
@@ -57,7 +59,23 @@ type Starting struct {
 	Ticket       *nodetime.Ticket
 	SplitTickets nodetime.Tickets
 	// Unsure are the writes that must be measured after the command.
-	Unsure []memory.Price
+	Unsure []UnsureWrite
+	// slow is nil until the command has been admitted to a node as one that can be slow.
+	slow *slowlog.Command
+}
+
+// UnsureWrite is a write whose cost was a guess, with its database.
+type UnsureWrite struct {
+	memory.Price
+	Database int
+}
+
+// MaybeSlow returns the command as the tenant's slow log watches it. End lets go of that.
+func (r *Request) MaybeSlow() *slowlog.Command {
+	if r.slow == nil {
+		r.slow = r.tenant.SlowLog.Watch(r.Args, r.session.info.Addr, r.client)
+	}
+	return r.slow
 }
 
 // Begin gives a command its place among the replies, once it may start. It must be called on the loop, and
@@ -99,6 +117,9 @@ func (s *Session) prepare(known bool) {
 	s.Policy = &s.Tenant.Config().Policy
 	if s.pools.Replaced() {
 		s.choosePools()
+	}
+	if s.Database != 0 && !s.Router.Map().HasDatabase(s.Database) { // Only a recovery of the registry takes one away.
+		s.Conn.End(connection.NoDatabase)
 	}
 	if s.Task.Misplaced() {
 		s.changeLoop()
@@ -203,6 +224,9 @@ func (r *Request) End() {
 	}
 	if r.SplitTickets != nil {
 		r.SplitTickets.Release()
+	}
+	if r.slow != nil {
+		r.slow.Ended(0)
 	}
 	s.Task.Charge(max(1, len(r.Keys)))
 	clear(s.keyRoom[:min(len(r.Keys), len(s.keyRoom))]) // They would keep a large request alive.

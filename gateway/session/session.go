@@ -45,14 +45,13 @@ type Options struct {
 // Common is shared by all of a gateway's sessions. It is safe for concurrent use.
 type Common struct {
 	Options
-	Started   time.Time
 	penalties *penalties
 	lastID    atomic.Int64
 }
 
 // NewCommon returns what sessions share.
 func NewCommon(options Options) *Common {
-	c := &Common{Options: options, penalties: newPenalties(), Started: time.Now()}
+	c := &Common{Options: options, penalties: newPenalties()}
 	// A random start keeps IDs apart across gateways, and below 2^53.
 	c.lastID.Store(rand.Int64N(1 << 52))
 	return c
@@ -77,7 +76,9 @@ type Session struct {
 	signInTimer *time.Timer
 
 	// What commands have left.
-	Version    resp.Version
+	Version resp.Version
+	// Database is the index of the one that is selected.
+	Database   int
 	Replies    ReplyMode
 	Executing  bool         // inside EXEC
 	Publishing bool         // no command but PUBLISH can be under way
@@ -131,6 +132,9 @@ func addrText(addr netip.AddrPort) string {
 
 // Dismiss closes the connection for the tenant. Any goroutine may call it.
 func (s *Session) Dismiss(why tenant.Dismissal) { s.Conn.End(connection.Reason(why)) }
+
+// Push is the connection's.
+func (s *Session) Push(push []byte) { s.Conn.Push(push) }
 
 // Held returns the memory that the client's earlier commands still take.
 func (s *Session) Held() int {

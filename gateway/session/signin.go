@@ -44,6 +44,7 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 		return resp.Errorf("UNAVAILABLE this gateway has not yet heard from tenantd; try again shortly")
 	}
 	grant, ok := s.Directory.SignIn(string(user), string(secret))
+	selected := s.Database
 	switch {
 	case ok && s.Executing && (grant.Tenant != s.Tenant || grant.Credential.ReadOnly != s.Credential.ReadOnly):
 		return resp.Errorf("ERR a transaction cannot change to another tenant or kind of credential; sign in outside it")
@@ -65,7 +66,14 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 	}
 	s.stopSignInTimer()
 	s.setLimits(s.Limits.Request, s.Limits.ReplyBytes)
-	s.Describe(false)
+	defer s.Describe(false)
+	if selected != s.Database { // Valkey keeps the database for another user, and so this does for another tenant.
+		if refused, _ := s.OpenDatabase(int64(selected)); refused != nil {
+			s.Disown()
+			return refused.Reply()
+		}
+		s.Select(selected)
+	}
 	return nil
 }
 
@@ -101,6 +109,7 @@ func (s *Session) moveTo(grant tenant.Grant) (failed []byte) {
 	}
 	s.holders = holders{t.Account.Holder(evict), t.Account.Holder(evict), t.Account.Holder(evict)}
 	s.Task.On(func() { s.Task.Join(t.Group) })
+	t.Metrics.SignIns.Add(1)
 	return nil
 }
 
@@ -112,16 +121,17 @@ func (s *Session) signOut() {
 	if s.Subscriber != nil {
 		s.Block(Free, s.Subscriber.Close)
 	}
-	s.Caching.Mode = TrackingOff
+	s.StopTracking()
 	s.leavePools()
 	s.DropWatch()
 	s.StopJoining()
 	s.Refund()
 	s.Tenant.Clients.Leave(s)
+	s.Tenant.Stats.Stirred()
 	s.Tenant.Shares.Leave()
 	s.holders.input.Close()
 	s.holders.merging.Close()
-	s.ownWrites = ownWrites{}
+	s.ownWrites, s.Database = ownWrites{}, 0
 	s.Tenant, s.Credential, s.Policy, s.Multi, s.Subscriber, s.Caching = nil, snapshot.Credential{}, nil, nil, nil, Caching{}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/quota"
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
@@ -31,6 +32,9 @@ type tally struct {
 	bucket int
 	run    int64
 	waited time.Duration
+	// commands counts the replies by their commands, in its first kinds places.
+	commands [4]metrics.NamedCount
+	kinds    int
 	// The next sample for the tracker is in skip replies, and stands for gap.
 	skip, gap int
 }
@@ -39,8 +43,9 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 	if r.tenant != t.tenant || r.tenant == nil {
 		return
 	}
+	var took time.Duration
 	if !r.started.IsZero() {
-		took := now.Sub(r.started)
+		took = now.Sub(r.started)
 		if bucket := usage.LatencyBucket(took); bucket != t.bucket {
 			t.endRun()
 			t.bucket = bucket
@@ -50,6 +55,9 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 			t.queued, t.queuedFor = t.queued+1, t.queuedFor+took
 		}
 	}
+	if r.Spec != nil && r.Spec.Handling != command.Container {
+		t.countCommand(r, took, resp.IsError(reply))
+	}
 	if r.admitted {
 		t.countValues(r.Spec, reply)
 	} else if r.Waived && !r.Silent {
@@ -58,6 +66,35 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 	if r.keyCount > 0 {
 		t.onKeys = true
 		t.sample(r, r.size+len(reply))
+	}
+}
+
+func (t *tally) countCommand(r *Request, took time.Duration, failed bool) {
+	at := 0
+	for at < t.kinds && t.commands[at].Spec != r.Spec {
+		at++
+	}
+	if at == len(t.commands) {
+		t.publishCommands()
+		at = 0
+	}
+	if at == t.kinds {
+		t.commands[at], t.kinds = metrics.NamedCount{Spec: r.Spec}, at+1
+	}
+	switch c := &t.commands[at]; {
+	case failed && !r.admitted:
+		c.Rejected++
+	case failed:
+		c.Calls, c.Failed, c.Took = c.Calls+1, c.Failed+1, c.Took+took
+	default:
+		c.Calls, c.Took = c.Calls+1, c.Took+took
+	}
+}
+
+func (t *tally) publishCommands() {
+	if t.kinds > 0 {
+		t.tenant.Metrics.ByCommand.Add(t.commands[:t.kinds])
+		t.kinds = 0
 	}
 }
 
@@ -78,7 +115,7 @@ func (t *tally) countValues(spec *command.Spec, reply []byte) {
 }
 
 func (t *tally) sample(r *Request, size int) {
-	sample := hotkey.Sample{Key: r.key, Keys: r.keyCount, Bytes: size, Commands: 1}
+	sample := hotkey.Sample{Key: r.key, Database: r.database, Keys: r.keyCount, Bytes: size, Commands: 1}
 	if size < hotkey.HeavyBytes {
 		if t.gap == 0 {
 			t.gap = t.tenant.Hot.Gap()
@@ -114,6 +151,7 @@ func (t *tally) publish(sent, deliveries int) {
 	t.onKeys, t.queued, t.queuedFor = false, 0, 0
 	m := t.tenant.Metrics
 	t.endRun()
+	t.publishCommands()
 	if t.hits+t.misses > 0 {
 		m.Hits.Add(t.hits)
 		m.Misses.Add(t.misses)
@@ -132,6 +170,12 @@ func (t *tally) publish(sent, deliveries int) {
 
 // Flushed is told by the loop of what was written to the client.
 func (s *Session) Flushed(bytes, deliveries int) { s.tally.publish(bytes, deliveries) }
+
+// PublishCounts adds all that the client's earlier commands have done to the tenant's figures, once they are answered.
+func (s *Session) PublishCounts() {
+	s.Settle()
+	s.Task.On(func() { s.tally.publish(0, 0) })
+}
 
 // Refuse counts a refusal, unless the connection's end may be what cut a wait short, and returns its reply.
 func (s *Session) Refuse(refused *refusal.Error) []byte {

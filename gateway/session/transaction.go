@@ -2,7 +2,9 @@ package session
 
 import (
 	"bytes"
+	"slices"
 
+	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
@@ -15,11 +17,20 @@ type Transaction struct {
 	Bytes    int
 	// Spoiled says that a command was refused, so EXEC will run none.
 	Spoiled bool
+	// Database is the one that the next command will run in. Selects says that the client has asked for another than it began in.
+	Database int
+	Selects  bool
+	// Place is that of its keys so far, where it must have only one. Placed is false until it has any.
+	Place  route.Place
+	Placed bool
+	// Refused says that the gateway has spoiled it for a reason that Valkey would not have had.
+	Refused bool
 }
 
 // Queued is a command of a transaction. It owns its bytes.
 type Queued struct {
-	Spec *command.Spec
+	Spec     *command.Spec
+	Database int
 	resp.Request
 }
 
@@ -27,10 +38,41 @@ type Queued struct {
 type Watch struct {
 	Conn  *route.DedicatedConn
 	Place route.Place
-	Keys  [][]byte
-	Bytes int // of Keys
+	// Database is that of Conn. Keys are by their own, each once, and First is one of them.
+	Database int
+	Keys     map[int][][]byte
+	First    []byte
+	Bytes    int // of Keys
+	known    map[watchedKey]struct{}
 	// Spoiled says that the connection is gone, so EXEC must act as if a key changed.
 	Spoiled bool
+}
+
+type watchedKey struct {
+	database int
+	name     string
+}
+
+// Count returns the number of keys.
+func (w *Watch) Count() int { return len(w.known) }
+
+// Missing returns those of some keys that are not yet watched in a database, each once.
+func (w *Watch) Missing(database int, keys [][]byte) [][]byte {
+	return slices.DeleteFunc(keyspace.Distinct(keys), func(key []byte) bool {
+		_, has := w.known[watchedKey{database, string(key)}]
+		return has
+	})
+}
+
+// Add records keys that were Missing. They are kept.
+func (w *Watch) Add(database int, keys [][]byte) {
+	if w.known == nil {
+		w.known, w.Keys, w.First = make(map[watchedKey]struct{}), make(map[int][][]byte), keys[0]
+	}
+	w.Keys[database] = append(w.Keys[database], keys...)
+	for _, key := range keys {
+		w.known[watchedKey{database, string(key)}] = struct{}{}
+	}
 }
 
 // Spoil closes the connection. w may be nil.
@@ -45,7 +87,7 @@ func (w *Watch) Spoil() {
 func (s *Session) DropWatch() *Watch {
 	w := s.Watch
 	if s.Watch = nil; w != nil {
-		s.Tenant.Blocked.Remove(len(w.Keys))
+		s.Tenant.Blocked.Remove(w.Count())
 	}
 	return w
 }

@@ -33,6 +33,7 @@ type ClientInfo struct {
 	Name      string    `json:"name,omitempty"`
 	LibName   string    `json:"lib_name,omitempty"`
 	LibVer    string    `json:"lib_ver,omitempty"`
+	Database  int       `json:"db,omitempty"`
 	Protocol  int       `json:"resp"`
 	Connected time.Time `json:"connected"`
 	Active    time.Time `json:"active"`
@@ -59,6 +60,8 @@ func (i *ClientInfo) Type() string {
 type Client interface {
 	Info() ClientInfo
 	Dismiss(why Dismissal)
+	// Push is as for a connection.
+	Push(push []byte)
 }
 
 // Clients is a tenant's connections. It is safe for concurrent use.
@@ -152,6 +155,26 @@ func (c *Clients) List() (infos []ClientInfo, failed []byte) {
 	}
 	slices.SortFunc(infos, func(a, b ClientInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return infos, nil
+}
+
+// Find returns the connection on this gateway that has an ID, or nil.
+func (c *Clients) Find(id int64) Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for client := range c.members {
+		if client.Info().ID == id {
+			return client
+		}
+	}
+	return nil
+}
+
+// Has reports whether a connection is still signed in.
+func (c *Clients) Has(client Client) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, has := c.members[client]
+	return has
 }
 
 // Count returns the number of connections on this gateway.

@@ -26,6 +26,7 @@ type Options struct {
 	Loops  *loop.Set
 	// ClusterTLS returns the settings for clusters that ask for TLS.
 	ClusterTLS func() *tls.Config
+	Change     ChangeFunc
 	Metrics    *metrics.Gateway
 	Log        *slog.Logger
 }
@@ -51,6 +52,7 @@ type edition struct {
 	clusters map[string]*backend.Cluster
 	tenants  map[snapshot.TenantID]*Tenant
 	bySecret map[string]Grant
+	address  string
 }
 
 // Grant is what a sign-in gives.
@@ -89,6 +91,9 @@ func (d *Directory) noteOverdue() {
 // Ready reports whether a snapshot has been applied.
 func (d *Directory) Ready() bool { return d.serving.Load() != nil }
 
+// Address returns the host and port at which applications reach the gateway's pool, or "" if that is not known.
+func (d *Directory) Address() string { return d.serving.Load().address }
+
 // SignIn returns what a secret grants. The user is the tenant's name or "default".
 func (d *Directory) SignIn(user, secret string) (Grant, bool) {
 	serving := d.serving.Load()
@@ -112,7 +117,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	}
 	d.clusters = d.followClusters(snap.Clusters, old.clusters)
 	markShared(d.clusters, snap.Tenants)
-	next := &edition{clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
+	next := &edition{address: snap.Address, clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
 	for _, config := range snap.Tenants {
 		t, err := d.follow(&config, old.tenants[config.ID])
 		if err != nil {

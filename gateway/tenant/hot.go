@@ -32,14 +32,14 @@ func (t *Tenant) treatKeys() {
 	limit, limits := config.Policy.HotKeyOpsPerSecond, slices.Clone(config.KeyLimits)
 	// A key is over its limit when its parts on all gateways add up to that.
 	near := float64(limit) / float64(2*t.Shares.Gateways())
-	var keep []string
+	keep := make(map[string]int)
 	for _, key := range t.busiest.keys {
 		if limit > 0 && key.OpsPerSecond >= near {
 			limits = append(limits, snapshot.KeyLimit{Key: []byte(key.Name), OpsPerSecond: limit})
 		}
 		// One that has cooled a little stays, since each change costs clients a miss.
-		if config.Policy.HotKeyCache && (key.Hot && !t.Account.Tight() || cached.Find([]byte(key.Name)) != nil) {
-			keep = append(keep, key.Name)
+		if _, taken := keep[key.Name]; !taken && config.Policy.HotKeyCache && (key.Hot && !t.Account.Tight() || cached.Find([]byte(key.Name)) != nil) {
+			keep[key.Name] = key.Database
 		}
 	}
 	t.Shares.LimitKeys(limits)

@@ -25,7 +25,8 @@ func (s *placement) followMirror(placement snapshot.Placement, follower *side) {
 		return
 	}
 	t, old := s.tenant, s.mirror.Load()
-	if old != nil && slices.Equal(old.databases, follower.databases) && slices.Equal(old.partitions, placement.Follower.Partitions) {
+	if old != nil && slices.EqualFunc(old.databases, follower.databases, snapshot.Database.SameUsers) && slices.Equal(old.partitions, placement.Follower.Partitions) {
+		old.keys.SetDatabases(follower.databases)
 		return
 	}
 	m := &mirroring{side: *follower, partitions: placement.Follower.Partitions}
@@ -79,8 +80,8 @@ func (s *placement) mirrorOrNil() *mirror.Mirror {
 }
 
 // dropFromMirror deletes evicted keys on the follower too.
-func (t *Tenant) dropFromMirror(keys [][]byte) {
+func (t *Tenant) dropFromMirror(database int, keys [][]byte) {
 	if writer := t.placement.Load().mirrorOrNil().NewWriter(t.Group.NewTask()); writer != nil {
-		writer.Delete(keys)
+		writer.Delete(database, keys)
 	}
 }

@@ -29,7 +29,7 @@ type placement struct {
 	// The pools that the gateway uses for itself. ledger leads to home.
 	housekeeping, asGateway, ledger []*backend.ConnPool
 	home                            *route.Map
-	// scripted carries tracked reads while the tenant's scripts are off, and checking the checks of tracked keys.
+	// scripted is housekeeping for clients in RESP3, and checking carries the checks of tracked keys.
 	scripted, checking []*backend.ConnPool
 	// current ends when the tenant has a later placement.
 	current context.Context
@@ -77,7 +77,7 @@ func (t *Tenant) newPlacement(l layout) *placement {
 func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
 	old := t.placement.Load()
 	s := old
-	if old == nil || old.keys.Epoch != l.keys.Epoch || !slices.Equal(old.databases, l.databases) ||
+	if old == nil || old.keys.Epoch != l.keys.Epoch || !slices.EqualFunc(old.databases, l.databases, snapshot.Database.SameUsers) ||
 		!slices.Equal(old.keys.Clusters, l.keys.Clusters) || old.home.Clusters[0] != l.home.Clusters[0] {
 		s = t.newPlacement(l)
 	}
@@ -86,15 +86,18 @@ func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
 		clusters = append(clusters, db.Cluster)
 	}
 	t.Group.SetResources(clusters)
+	s.keys.SetDatabases(l.databases)
 	s.keys.SetStrays(config.Placement.Strays)
 	s.switching.Store(l.follower != nil && config.Placement.Follower.Switching)
 	s.followMirror(config.Placement, l.follower)
 	if t.placement.Store(s); old != nil && old != s {
 		old.replace()
+		t.Stats.Stirred() // The ledger may be another.
 		old.closing = time.AfterFunc(2*config.Policy.Timeout()+lingering, old.disconnect)
 		t.former = append(slices.DeleteFunc(t.former, func(s *placement) bool { return s.closed.Load() }), old)
 	}
 	t.listen(l)
+	t.followEvents(config, l)
 }
 
 // listen has subscribers listen on every cluster of a layout.

@@ -12,6 +12,7 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
+	"example.com/leasehold/gateway/events"
 	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/ledger"
@@ -25,6 +26,7 @@ import (
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
+	"example.com/leasehold/gateway/slowlog"
 	"example.com/leasehold/gateway/tracking"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
@@ -49,13 +51,17 @@ type Limits struct {
 
 // Tenant is one tenant, wherever its keys are. It is safe for concurrent use.
 type Tenant struct {
-	Metrics  *metrics.Tenant
-	Hub      *pubsub.Hub
-	Scripts  *script.Store
-	Clients  *Clients
-	Tracking *tracking.Table
-	Refusals Refusals
-	CrossTag CrossTag
+	Metrics   *metrics.Tenant
+	Hub       *pubsub.Hub
+	Scripts   *script.Store
+	Clients   *Clients
+	Tracking  *tracking.Table
+	Broadcast tracking.Broadcast
+	Events    *events.Listener
+	Stats     *Stats
+	SlowLog   *slowlog.Log
+	Refusals  Refusals
+	CrossTag  CrossTag
 
 	// What keeps it from harming other tenants.
 	Shares   *quota.Shares
@@ -71,6 +77,7 @@ type Tenant struct {
 	log     *slog.Logger
 	busiest busiest
 	news    news
+	changes *changes
 
 	config    atomic.Pointer[snapshot.Tenant]
 	limits    Limits
@@ -84,9 +91,9 @@ type Tenant struct {
 
 	placement atomic.Pointer[placement]
 	// The directory's own. former are the placements that calls may still be on, and
-	// subscribing has a pool to each cluster of both sides of a migration.
-	former      []*placement
-	subscribing map[*backend.Cluster]*backend.ConnPool
+	// subscribing has a pool to each cluster of both sides of a migration, as hearing has while the tenant wants events.
+	former               []*placement
+	subscribing, hearing map[*backend.Cluster]*backend.ConnPool
 }
 
 // access is what clients must have in common to share connections.
@@ -113,8 +120,9 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
 	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
-	t.Hub = pubsub.NewHub(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.keys, s.asGateway, resp.V2) },
-		d.Limits.Channels, overLimit)
+	t.Hub = pubsub.NewHub(config.ID, t.AsGateway, d.Limits.Channels, overLimit)
+	t.Events = events.New(events.Options{Hub: t.Hub, Broadcast: &t.Broadcast, Channel: config.ID.EventsChannel(), Spend: func(ops int) { t.Shares.Spend(ops) }})
+	t.Hub.Events, t.Stats, t.SlowLog, t.changes = t.Events, t.newStats(d.Gateway, book), slowlog.New(book), newChanges(d.Change)
 	t.settle(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
 	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping, migrating)
@@ -136,7 +144,8 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cluster) error {
 	old := t.Config()
 	replaced := func(c *backend.Cluster) bool { return clusters[c.Config().Name] != c }
-	if !reflect.DeepEqual(old.Placement, config.Placement) || slices.ContainsFunc(t.placement.Load().clusters(), replaced) {
+	if !reflect.DeepEqual(old.Placement, config.Placement) || old.Policy.NotifyKeyspaceEvents != config.Policy.NotifyKeyspaceEvents ||
+		slices.ContainsFunc(t.placement.Load().clusters(), replaced) {
 		layout, err := readLayout(config, clusters)
 		if err != nil {
 			return err
@@ -174,6 +183,12 @@ func (t *Tenant) keys() *route.Map { return t.placement.Load().keys }
 // database.
 func (t *Tenant) Housekeeping() *route.Router { return t.placement.Load().housekeepingRouter() }
 
+// AsGateway returns a new router to the tenant's nodes as the gateway user.
+func (t *Tenant) AsGateway() *route.Router {
+	s := t.placement.Load()
+	return t.router(s.keys, s.asGateway, resp.V2)
+}
+
 // pool returns a pool to a cluster, within the tenant's limits.
 func (t *Tenant) pool(cluster *backend.Cluster, profile backend.Profile) *backend.ConnPool {
 	profile.MaxReply, profile.Dedicated = t.limits.ReplyBytes, &t.dedicated
@@ -209,14 +224,17 @@ func closePools(pools []*backend.ConnPool) {
 func (t *Tenant) close() {
 	t.Clients.close()
 	t.faults.Follow(nil, t.Config()) // or the cache and the clients would wait for delayed replies
+	t.Stats.close()
+	t.Events.Close()
 	t.Hot.Close()
 	t.Shares.Close()
 	for _, s := range append(t.former, t.placement.Load()) {
 		s.close()
 	}
 	t.Scripts.Close()
-	closePools(slices.Collect(maps.Values(t.subscribing)))
+	closePools(slices.AppendSeq(slices.Collect(maps.Values(t.subscribing)), maps.Values(t.hearing)))
 	// With the pools closed, nothing keeps these waiting.
+	t.SlowLog.Close()
 	t.Memory.Close()
 	t.NodeTime.Close()
 	t.Cache.Close()

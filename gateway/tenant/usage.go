@@ -81,7 +81,7 @@ func (t *Tenant) usage(now time.Time, round int) (report usage.Tenant, worth boo
 	t.busiest.mu.Lock()
 	for _, key := range t.busiest.keys {
 		if key.Hot {
-			report.HotKeys = append(report.HotKeys, usage.HotKey{Key: usage.KeyOf(key.Name), OpsPerSecond: key.OpsPerSecond, BytesPerSecond: key.BytesPerSecond})
+			report.HotKeys = append(report.HotKeys, usage.HotKey{Key: usage.KeyOf(key.Database, key.Name), OpsPerSecond: key.OpsPerSecond, BytesPerSecond: key.BytesPerSecond})
 		}
 	}
 	t.busiest.mu.Unlock()

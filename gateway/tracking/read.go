@@ -2,9 +2,9 @@ package tracking
 
 // observation is the route.Observer of one of a client's calls.
 type observation struct {
-	table  *Table
-	keys   []observed
-	noLoop bool
+	table *Table
+	keys  []observed
+	Request
 	weight int
 	began  uint64 // by the table's clock
 }
@@ -17,8 +17,8 @@ type observed struct {
 }
 
 // observeLocked keeps the first mention of each key.
-func (t *Table) observeLocked(keys []observed, weight int, noLoop bool) *observation {
-	o, named := &observation{table: t, noLoop: noLoop, weight: weight, began: t.tickLocked()}, make(map[*entry]bool)
+func (t *Table) observeLocked(keys []observed, weight int, request Request) *observation {
+	o, named := &observation{table: t, Request: request, weight: weight, began: t.tickLocked()}, make(map[*entry]bool)
 	for _, key := range keys {
 		if named[key.entry] {
 			continue
@@ -61,7 +61,7 @@ func (o *observation) settleLocked(key observed, found, left state) {
 	itself := func(other *reader) bool { return other == r }
 	r.calls--
 	switch changed := !found.same(left); {
-	case !found.known, r.saw.known && !r.saw.same(found), changed && !o.noLoop:
+	case !found.known, r.saw.known && !r.saw.same(found), changed && !o.NoLoop:
 		t.dropLocked(e, itself)
 	case changed && !key.read && r.calls == 0: // As in Valkey, a NOLOOP client's own write ends the tracking.
 		t.forgetLocked(e, itself)
@@ -69,7 +69,7 @@ func (o *observation) settleLocked(key observed, found, left state) {
 		t.dropLocked(e, itself)
 	default:
 		r.saw, r.seen = left, t.tickLocked()
-		if e.hinted > o.began { // The hint may be of a write after this call, and its check passes this reader over.
+		if e.arming = e.arming || o.Untracked; o.Untracked || e.hinted > o.began { // The hint may be of a write after this call, and its check passes this reader over.
 			t.hintLocked(e)
 		}
 	}

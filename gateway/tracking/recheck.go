@@ -32,6 +32,7 @@ type Check struct {
 	entry  *entry
 	weight int
 	began  uint64 // by the table's clock
+	arming bool
 }
 
 // Send starts checks on a router whose Tracking has NoTouch. It does not wait for their replies,
@@ -41,6 +42,7 @@ func Send(router *route.Router, checks []Check) {
 		for i := range checks {
 			key := checks[i].entry.key
 			call := &route.Call{Wire: resp.AppendCommand(nil, "EXISTS", key), To: router.Map().TargetOf([]byte(key))}
+			call.To.Database = checks[i].entry.database
 			router.Track(call, &checks[i])
 			router.Send(call)
 		}
@@ -103,7 +105,8 @@ func (t *Table) checkRound() time.Duration {
 		t.refreshLocked(e)
 		e.waiting = false
 		if weight, known := e.weight(); known {
-			checks, took = append(checks, Check{t, e, weight, t.tickLocked()}), took+digestTime(weight)
+			checks, took = append(checks, Check{t, e, weight, t.tickLocked(), e.arming}), took+digestTime(weight)
+			e.arming = false
 		} else {
 			t.refundLocked(0)
 		}
@@ -137,7 +140,7 @@ func (c *Check) Observed(_, after []byte) {
 	t.refreshLocked(e)
 	had := len(e.readers)
 	t.compareLocked(e, now, c.began)
-	if len(e.readers) < had || had == 0 { // The read that cached the key has paid for this check.
+	if len(e.readers) < had || had == 0 || c.arming { // The read that cached the key has paid for this check.
 		t.refundLocked(c.weight)
 	} else {
 		e.rested, e.rest = time.Now(), min(max(2*e.rest, firstRest), lastRest)

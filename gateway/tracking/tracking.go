@@ -55,9 +55,11 @@ type Table struct {
 	checking *periodic.Job
 
 	mu      sync.Mutex
-	entries map[string]*entry
-	clients map[*Client]struct{} // those that have read since all was last invalidated
-	bytes   int
+	entries map[keyID]*entry
+	// databases are those that the entries are in, or have been.
+	databases []int
+	clients   map[*Client]struct{} // those that have read since all was last invalidated
+	bytes     int
 	// resets counts the times that the table has been emptied.
 	resets uint64
 	// clock orders hints, the starts of calls and their replies.
@@ -69,14 +71,22 @@ type Table struct {
 	repaid time.Time
 }
 
+// keyID is a key's name in one of the tenant's databases.
+type keyID struct {
+	database int
+	key      string
+}
+
 // entry is a key that has readers. It has none once it has left the table, and has been through refreshLocked.
 type entry struct {
-	key     string
+	keyID
 	resets  uint64 // the table's, when the entry was made
 	readers []*reader
 	// hinted is the table's clock at the last hint, and waiting says that a check has yet to be sent.
 	hinted  uint64
 	waiting bool
+	// arming says that the check is to have the node track the key, which a read in RESP2 cannot.
+	arming bool
 	// After a check at rested that found no change, the next waits for rest.
 	rested time.Time
 	rest   time.Duration
@@ -101,7 +111,7 @@ type Client struct {
 // NewTable returns a table that invalidates keys early to stay within about maxBytes, and to grow
 // no more while holder, which may be nil, is tight. send starts checks, as Send does.
 func NewTable(maxBytes int, holder *budget.Holder, send func([]Check)) *Table {
-	t := &Table{maxBytes: maxBytes, holder: holder, send: send, entries: make(map[string]*entry), clients: make(map[*Client]struct{})}
+	t := &Table{maxBytes: maxBytes, holder: holder, send: send, entries: make(map[keyID]*entry), clients: make(map[*Client]struct{})}
 	t.checking = periodic.New(t.checkRound)
 	return t
 }
@@ -110,10 +120,10 @@ func NewTable(maxBytes int, holder *budget.Holder, send func([]Check)) *Table {
 func (t *Table) Close() { t.checking.Close() }
 
 // HasAny reports whether a client may have cached one of the keys.
-func (t *Table) HasAny(keys [][]byte) bool {
+func (t *Table) HasAny(database int, keys [][]byte) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.ContainsFunc(keys, func(key []byte) bool { return t.entries[string(key)] != nil })
+	return slices.ContainsFunc(keys, func(key []byte) bool { return t.entries[keyID{database, string(key)}] != nil })
 }
 
 // InUse reports whether a client may have cached any key.
@@ -148,11 +158,21 @@ func (t *Table) leaveLocked(c *Client) {
 	}
 }
 
+// Request is the command or transaction of which a call is a part.
+type Request struct {
+	Database int
+	// Keys counts all of its keys.
+	Keys int
+	// NoLoop says that the client is not told of what it changes.
+	NoLoop bool
+	// Untracked says that its node will not track the keys, so that a check must have it do so.
+	Untracked bool
+}
+
 // Note records that the client is about to send a call that reads some keys and writes others,
 // and returns the call's observer. That is nil where it reads none, and nobody has cached what it
-// writes. With noLoop the client is not told of what the call changes. The keys are not kept.
-// requestKeys counts those of the command or transaction of which the call is a part.
-func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) route.Observer {
+// writes. The keys are not kept.
+func (c *Client) Note(reads, writes [][]byte, request Request) route.Observer {
 	t := c.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -162,10 +182,12 @@ func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) rout
 	}
 	var keys []observed
 	for _, key := range reads {
-		e := t.entries[string(key)]
+		e := t.entries[keyID{request.Database, string(key)}]
 		if e == nil {
-			e = &entry{key: string(key), resets: t.resets}
-			t.entries[e.key] = e
+			e = &entry{keyID: keyID{request.Database, string(key)}, resets: t.resets}
+			if t.entries[e.keyID] = e; !slices.Contains(t.databases, e.database) {
+				t.databases = append(t.databases, e.database)
+			}
 			t.chargeLocked(entryOverhead + len(key))
 		}
 		t.clients[c] = struct{}{}
@@ -177,14 +199,14 @@ func (c *Client) Note(reads, writes [][]byte, requestKeys int, noLoop bool) rout
 		keys = append(keys, observed{entry: e, reader: e.readerOf(c), read: true})
 	}
 	for _, key := range writes {
-		if e := t.entries[string(key)]; e != nil {
+		if e := t.entries[keyID{request.Database, string(key)}]; e != nil {
 			keys = append(keys, observed{entry: e, reader: e.readerOf(c)})
 		}
 	}
 	if keys == nil {
 		return nil
 	}
-	o := t.observeLocked(keys, callWeight(len(reads)+len(writes), requestKeys), noLoop)
+	o := t.observeLocked(keys, callWeight(len(reads)+len(writes), request.Keys), request)
 	for _, e := range t.entries {
 		if t.bytes <= limit {
 			break
@@ -240,7 +262,7 @@ func (t *Table) forgetLocked(e *entry, chosen func(*reader) bool) {
 	})
 	t.chargeLocked((len(e.readers) - had) * readerOverhead)
 	if had > 0 && len(e.readers) == 0 {
-		delete(t.entries, e.key)
+		delete(t.entries, e.keyID)
 		t.chargeLocked(-entryOverhead - len(e.key))
 	}
 }
@@ -262,8 +284,10 @@ func (t *Table) Pushed(push []byte) {
 		}
 	}
 	for _, key := range resp.Texts(words[1]) {
-		if e := t.entries[string(key)]; e != nil {
-			t.hintLocked(e)
+		for _, database := range t.databases { // The node does not say which.
+			if e := t.entries[keyID{database, string(key)}]; e != nil {
+				t.hintLocked(e)
+			}
 		}
 	}
 }
@@ -286,7 +310,7 @@ func (t *Table) invalidateAllLocked() {
 func (t *Table) resetLocked() {
 	t.resets++
 	t.chargeLocked(-t.bytes)
-	t.entries = make(map[string]*entry)
+	t.entries, t.databases = make(map[keyID]*entry), nil
 	clear(t.clients)
 }
 

@@ -55,7 +55,7 @@ func (l *listener) Push(push []byte) { l.pushes = append(l.pushes, string(push))
 // read finds each key to hold 0.
 func (l *listener) read(keys ...string) {
 	for _, key := range keys {
-		l.Note([][]byte{[]byte(key)}, nil, 1, false).Observed(described(0), described(0))
+		l.Note([][]byte{[]byte(key)}, nil, Request{Keys: 1}).Observed(described(0), described(0))
 	}
 }
 
@@ -93,7 +93,7 @@ func TestNoteKeepsNoneOfTheCallersBytes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, _ := answering(t, roomy, 1)
 		l, key := join(table), []byte("a")
-		observer := l.Note([][]byte{key}, nil, 1, false)
+		observer := l.Note([][]byte{key}, nil, Request{Keys: 1})
 		key[0] = 'b'
 		observer.Observed(described(0), described(0))
 		hint(table, "a")
@@ -180,7 +180,7 @@ func TestNeighbourThatKeepsWritingManyOfTheSameNamesIsNotHeard(t *testing.T) {
 		for i := range names {
 			l.read(strconv.Itoa(i))
 		}
-		l.Note([][]byte{[]byte("changed")}, nil, 1, false).Observed(described(1), described(1))
+		l.Note([][]byte{[]byte("changed")}, nil, Request{Keys: 1}).Observed(described(1), described(1))
 		for began := time.Now(); time.Since(began) < lasting; time.Sleep(50 * time.Millisecond) {
 			for i := range names {
 				hint(table, strconv.Itoa(i))
@@ -303,7 +303,7 @@ func (c *cacher) Push(push []byte) {
 
 func (m *model) read(c *cacher, key string) {
 	c.held = append(c.held, nil)
-	observer := c.Note([][]byte{[]byte(key)}, nil, 1, false)
+	observer := c.Note([][]byte{[]byte(key)}, nil, Request{Keys: 1})
 	m.call(&c.connection, key, -1, func(before, after int) {
 		observer.Observed(described(before), described(after))
 		c.cached[key] = after
@@ -315,7 +315,7 @@ func (m *model) read(c *cacher, key string) {
 }
 
 func (m *model) write(c *cacher, key string, value int) {
-	observer := c.Note(nil, [][]byte{[]byte(key)}, 1, false)
+	observer := c.Note(nil, [][]byte{[]byte(key)}, Request{Keys: 1})
 	m.call(&c.connection, key, value, func(before, after int) {
 		if observer != nil {
 			observer.Observed(described(before), described(after))
@@ -363,7 +363,7 @@ func TestInAnyOrderOfEventsNoCacheStaysStaleAndNoNeighbourIsHeard(t *testing.T) 
 			"": func(t *rapid.T) {
 				held := 0
 				for key, e := range m.table.entries {
-					held += entryOverhead + len(key) + len(e.readers)*readerOverhead
+					held += entryOverhead + len(key.key) + len(e.readers)*readerOverhead
 				}
 				if held > bound || held != m.table.bytes {
 					t.Fatalf("%d bytes are held and %d counted, under a bound of %d", held, m.table.bytes, bound)
@@ -403,7 +403,7 @@ func TestACallThatIsAnsweredAfterALossLeavesLaterReadsOfItsKeyAlone(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		table, _ := answering(t, roomy, 1)
 		a := join(table)
-		early := a.Note([][]byte{[]byte("k")}, nil, 1, false)
+		early := a.Note([][]byte{[]byte("k")}, nil, Request{Keys: 1})
 		table.Lost()
 		a.read("k")
 		held := table.bytes

@@ -59,7 +59,7 @@ func (f *fleet) control(ctx context.Context, host *devstack.Host, s settings) ([
 		c.ids, err = f.register(ctx, c.db)
 	}
 	if err == nil {
-		c.feed, err = feed.Open(ctx, c.db, keyring, snapshot.FeedHold, prometheus.NewRegistry(), log)
+		c.feed, err = feed.Open(ctx, c.db, keyring, "redis://gateways.example:6380", snapshot.FeedHold, prometheus.NewRegistry(), log)
 	}
 	if err != nil {
 		return nil, err

@@ -21,9 +21,9 @@ const (
 	// connecting is what the gateway sends around a tenant's commands. Scripts
 	// cannot call the CLIENT commands, and the user's db rule confines SELECT.
 	connecting = "select asking readonly client|tracking client|caching"
-	// gatewayCommands can show every tenant's channels, so no tenant's script
+	// gatewayCommands can show every tenant's channels and counts of keys, so no tenant's script
 	// ever runs as a user that has them.
-	gatewayCommands = "ping role cluster|nodes cluster|slots cluster|shards select asking " +
+	gatewayCommands = "ping role info cluster|nodes cluster|slots cluster|shards select asking " +
 		"subscribe unsubscribe psubscribe punsubscribe publish pubsub|channels pubsub|numsub " +
 		"eval evalsha time del hget hmget hset hsetex hdel hgetall hexists hlen hstrlen hincrby zadd zrem zpopmin " +
 		"hkeys hvals hpttl sadd scard smembers script|kill"
@@ -64,7 +64,7 @@ func (s *Spec) grantedTo(role Role, scripts bool) bool {
 
 // NeedsWriteAccess reports whether a read-only credential is denied the command.
 func (s *Spec) NeedsWriteAccess() bool {
-	return s.Writes || s.Name == "publish" || s.Name == "spublish" || s.Name == "script|flush"
+	return s.Writes || s.Name == "publish" || s.Name == "spublish" || s.Name == "script|flush" || s.Name == "config|set" || s.Name == "slowlog|reset"
 }
 
 // Scripting reports whether the command runs or manages scripts.

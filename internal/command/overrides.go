@@ -17,9 +17,9 @@ type rule struct {
 const (
 	administers = "it administers a server that other tenants share"
 	showsOthers = "it would show other tenants' activity"
-	oneDatabase = "a tenant has only database 0"
 	noFunctions = "function libraries are shared by all tenants of a server; use EVAL or SCRIPT LOAD"
-	notACluster = "a tenant looks like a standalone server; use a client that is not in cluster mode"
+	notACluster = "a tenant's keys are not in nodes or slots that it can manage"
+	clusterNote = "it needs the policy `cluster_api`, and describes the tenant as [one node](moving-in.md#cluster-clients) at its pool's address"
 	splitNote   = "on a sharded tenant it is atomic for each hash tag, not as a whole"
 	scriptNote  = "on a sharded tenant every key that the script touches must share one hash tag, and the flag `no-cluster` is refused; " +
 		"a script stops at the tenant's limits, and has [a few other differences](scripts.md#differences-from-valkey)"
@@ -40,7 +40,7 @@ func overrides() map[string]rule {
 		}
 	}
 
-	set("acl client cluster commandlog config function latency leasehold memory module object pubsub script slowlog xgroup xinfo",
+	set("acl client cluster commandlog config function latency leasehold memory module object pubsub script sentinel slowlog xgroup xinfo",
 		rule{Handling: Container})
 	set("restore time object|help xgroup|help xinfo|help command|help command|getkeys command|getkeysandflags",
 		rule{Handling: Forwarded})
@@ -55,15 +55,24 @@ func overrides() map[string]rule {
 	set("quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
 	set("ping echo", grant(""))
 	set("hello", handle("it reports no modules, and `server` as `redis`, version 7.4.0, which clients check before they use RESP3 features; inside a transaction it cannot change the protocol"))
-	set("select", handle(oneDatabase))
+	set("select", handle("[the first use of a database](clients.md#databases) needs tenantd, and a client that cannot have one of 0 to 15 is disconnected"))
+	set("move", grant(""))
+	set("swapdb", refuse("it would exchange the engine's databases under a migration, and on each node at another time; use MOVE, or RENAME within one database"))
+	set("wait", grant("it counts the replicas of each node that the client has written to, and gives the fewest"))
+	set("cluster|slots cluster|shards cluster|nodes cluster|info cluster|myid cluster|myshardid cluster|keyslot cluster|help asking", handle(clusterNote))
+	set("sentinel|get-master-addr-by-name sentinel|get-primary-addr-by-name sentinel|master sentinel|primary sentinel|masters sentinel|primaries "+
+		"sentinel|replicas sentinel|slaves sentinel|sentinels sentinel|help", handle("it gives the tenant's pool as [the primary](moving-in.md#sentinel-clients), with no replicas and no other Sentinels"))
+	set("slowlog|get slowlog|len slowlog|reset", handle("it has [the tenant's own](clients.md#info-and-slowlog) commands that took a node 10 ms or more"))
+	set("latency|latest latency|history latency|histogram latency|reset", handle("it answers as a server that does not monitor latency"))
+	set("config|set", handle("it changes only [`notify-keyspace-events`](notifications.md)"))
 	set("readonly readwrite client|capa", handle("it is accepted and changes nothing"))
 	set("role", handle("it always reports a primary without replicas"))
 	set("acl|whoami", handle("it answers with the tenant's name"))
-	set("info config|get", handle("it describes the tenant, not a server"))
+	set("info config|get", handle("it describes [the tenant](clients.md#info-and-slowlog), not a server"))
 	set("client|info", handle("it leaves out the fields about a server's buffers"))
 	set("client|list", handle("it lists the tenant's connections, those on other gateways up to a second late and their activity up to ten; the filters are TYPE, ID, NAME and SKIPME"))
 	set("command command|count command|info command|list", handle("it lists only the commands that tenants can run"))
-	set("acl|help client|help config|help memory|help pubsub|help script|help", handle("it lists the subcommands that tenants can run"))
+	set("acl|help client|help config|help latency|help memory|help pubsub|help script|help slowlog|help", handle("it lists the subcommands that tenants can run"))
 
 	set("leasehold|report", handle("it takes pairs of a field and a count, and adds [what an application saw](go-client.md#reports) to the tenant's usage"))
 	set("leasehold|help", handle("it lists the subcommands"))
@@ -80,7 +89,7 @@ func overrides() map[string]rule {
 	set("pubsub|channels pubsub|numpat pubsub|numsub pubsub|shardchannels pubsub|shardnumsub", handle(""))
 	set("publish", grant(""))
 
-	set("client|tracking", handle("it needs RESP3; BCAST and REDIRECT are refused; of a script's keys only the declared ones are tracked"))
+	set("client|tracking", handle("BCAST and REDIRECT have [conditions](clients.md#client-side-caching); of a script's keys only the declared ones are tracked"))
 	set("client|caching client|trackinginfo client|getredir", handle(""))
 
 	set("dbsize randomkey", grant(""))
@@ -88,16 +97,15 @@ func overrides() map[string]rule {
 	set("keys", grant("it is served by SCAN, so it is not atomic outside a transaction"))
 	set("flushdb flushall", handle("it is served by SCAN and UNLINK, so it is not atomic outside a transaction; scripts cannot call it"))
 	set("sort sort_ro", grant("on a sharded tenant, BY and GET patterns must hold the key's hash tag"))
-	set("copy", handle("it is served by DUMP and RESTORE; DB must be 0; the copy may have another encoding; scripts cannot call it"))
+	set("copy", handle("it is served by DUMP and RESTORE; the copy may have another encoding; scripts cannot call it"))
 
-	set("move swapdb", refuse(oneDatabase))
 	set("migrate restore-asking", refuse("it moves keys between servers; use DUMP and RESTORE"))
 	set("fcall fcall_ro function|*", refuse(noFunctions))
-	set("asking clusterscan cluster|*", refuse(notACluster))
-	set("wait waitaof", refuse("it counts the writes of one connection to a server, and a tenant's clients share theirs"))
+	set("clusterscan cluster|*", refuse(notACluster))
+	set("waitaof", refuse("a tenant is a cache, whatever its nodes keep on disk; use WAIT"))
 	set("lolwut", refuse("it draws a picture on a server that other tenants share"))
 	set("lastsave module|* config|* script|* client|*", refuse(administers))
 	set("acl|*", refuse("credentials are managed through the REST API"))
-	set("monitor commandlog|* slowlog|* latency|* memory|*", refuse(showsOthers))
+	set("monitor commandlog|* latency|* memory|*", refuse(showsOthers))
 	return rules
 }

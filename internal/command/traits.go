@@ -1,6 +1,9 @@
 package command
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // traits are what the gateway's policies need to know of the commands that it handles itself.
 type traits struct {
@@ -26,7 +29,7 @@ func traitsOf(name string) traits {
 		Subscribes:    strings.HasSuffix(name, "subscribe"),
 		Publishes:     listHas("publish spublish", name),
 		WholeKeyspace: listHas("dbsize randomkey scan keys flushdb flushall", name),
-		Rewritten:     listHas("sort sort_ro copy flushdb flushall", name),
+		Rewritten:     listHas("sort sort_ro copy move flushdb flushall", name),
 		// A report matters most while the tenant is throttled.
 		Steers: listHas(`auth hello quit reset select multi exec discard watch unwatch client|reply client|tracking
 			client|caching unsubscribe punsubscribe sunsubscribe leasehold|report`, name),
@@ -46,6 +49,11 @@ func (s *Spec) ReadsUsage() bool { return s.Name == "object|idletime" || s.Name 
 
 // Flushes reports whether the command deletes every key.
 func (s *Spec) Flushes() bool { return s.Name == "flushdb" || s.Name == "flushall" }
+
+// CrossesDatabases reports whether a command may write in another database than the client's.
+func (s *Spec) CrossesDatabases(args [][]byte) bool {
+	return s.Name == "move" || s.Name == "copy" && slices.ContainsFunc(args[3:], func(option []byte) bool { return Is(option, "db") })
+}
 
 // FlushOptions reports whether options are none, SYNC or ASYNC.
 func FlushOptions(options [][]byte) bool {

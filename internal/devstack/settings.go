@@ -64,7 +64,7 @@ func (c *Cluster) nodeSettings(ports nodePorts) Settings {
 			"cluster-allow-replica-migration": "no",
 		})
 	} else {
-		settings["databases"] = "1024"
+		settings["databases"] = "16384"
 	}
 	if c.options.Hostnames {
 		maps.Copy(settings, Settings{"cluster-announce-hostname": localhost, "cluster-preferred-endpoint-type": "hostname", "replica-announce-ip": localhost})

@@ -2,14 +2,66 @@ package engine
 
 import "strings"
 
+// NotificationsSetting is what turns a node's keyspace notifications on.
+const NotificationsSetting = "notify-keyspace-events"
+
+// Events is a value of NotificationsSetting: letters in any order, each for a class of events or a kind of channel.
+type Events string
+
+// The letters, and some groups of them.
 const (
-	// NotificationsSetting is what turns a node's keyspace notifications on.
-	NotificationsSetting = "notify-keyspace-events"
-	// AllNotifications are its flags for every change, on a channel for each key.
-	AllNotifications = "KA"
+	// KeyspaceChannels have the key in their name, and KeyeventChannels the event.
+	KeyspaceChannels Events = "K"
+	KeyeventChannels Events = "E"
+
+	GenericEvents Events = "g"
+	EvictedEvents Events = "e"
+	NewKeyEvents  Events = "n"
+	// AllChanges is every class but those of new keys and of misses.
+	AllChanges Events = "A"
+
+	// CheapEvents cost a node little, so any tenant may have them.
+	CheapEvents Events = "KEgxe"
+	// KnownEvents are the letters that Valkey takes.
+	KnownEvents Events = "Ag$lshzxeKEtmdn"
 )
 
-// NotifiesAll reports whether flags, as CONFIG GET gives them, include AllNotifications.
-func NotifiesAll(flags string) bool {
-	return strings.Contains(flags, "K") && strings.Contains(flags, "A")
+// changeClasses are what AllChanges stands for, and letterOrder is how Valkey lists the letters.
+const changeClasses, letterOrder = "g$lshzxetd", changeClasses + "nKEm"
+
+func (e Events) spelledOut() string {
+	return strings.ReplaceAll(string(e), string(AllChanges), changeClasses)
+}
+
+// Has reports whether e includes all of other.
+func (e Events) Has(other Events) bool { return other.Without(e) == "" }
+
+// Without returns the letters of e that other does not include.
+func (e Events) Without(other Events) Events {
+	dropped := other.spelledOut()
+	return Events(strings.Map(func(letter rune) rune {
+		if strings.ContainsRune(dropped, letter) {
+			return -1
+		}
+		return letter
+	}, e.spelledOut()))
+}
+
+// Canonical returns the same letters, each once and in Valkey's order. Those that it does not know come last.
+func (e Events) Canonical() Events {
+	known := Events(letterOrder).Without(Events(letterOrder).Without(e))
+	return Events(strings.Replace(string(known), changeClasses, string(AllChanges), 1)) + e.Without(known)
+}
+
+// OnNodes returns what nodes must notify of, for a tenant that has asked for e. Gateways listen
+// on one kind of channel, and make the other from it. Their evictions are deletions to a node.
+func (e Events) OnNodes() Events {
+	classes := e.Without(KeyspaceChannels + KeyeventChannels)
+	if classes == "" {
+		return ""
+	}
+	if classes.Has(EvictedEvents) {
+		classes += GenericEvents
+	}
+	return (classes + KeyeventChannels).Canonical()
 }

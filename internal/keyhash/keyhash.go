@@ -4,6 +4,8 @@ package keyhash
 
 import (
 	"bytes"
+	"strconv"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -61,3 +63,18 @@ var crcTables = func() (tables [4][256]uint16) {
 	}
 	return tables
 }()
+
+// NumberInSlot returns a number whose digits, as a hash tag, have a slot.
+func NumberInSlot(slot int) int { return int(numbersBySlot()[slot]) }
+
+var numbersBySlot = sync.OnceValue(func() *[Slots]int32 {
+	var numbers [Slots]int32
+	var digits []byte
+	for number, left := int32(1), Slots; left > 0; number++ {
+		digits = strconv.AppendInt(digits[:0], int64(number), 10)
+		if slot := Slot(digits); numbers[slot] == 0 {
+			numbers[slot], left = number, left-1
+		}
+	}
+	return &numbers
+})

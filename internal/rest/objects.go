@@ -39,20 +39,23 @@ type Quota struct {
 	OpsPerSecond   int64 `json:"ops_per_second,omitzero"`
 	BytesPerSecond int64 `json:"bytes_per_second,omitzero"`
 	Connections    int64 `json:"connections,omitzero"`
+	Databases      int64 `json:"databases,omitzero"`
 }
 
 // Policy holds the choices to set. A zero field is left out of the request.
 type Policy struct {
-	Eviction           snapshot.Eviction     `json:"eviction,omitzero"`
-	TimeoutMS          int64                 `json:"timeout_ms,omitzero"`
-	PartialReads       snapshot.PartialReads `json:"partial_reads,omitzero"`
-	SplitTransactions  *bool                 `json:"split_transactions,omitzero"`
-	Scripts            *bool                 `json:"scripts,omitzero"`
-	HotKeyCache        *bool                 `json:"hot_key_cache,omitzero"`
-	HotKeyOpsPerSecond *int64                `json:"hot_key_ops_per_second,omitzero"`
-	ReadFrom           snapshot.ReadFrom     `json:"read_from,omitzero"`
-	MaxCommandMS       int64                 `json:"max_command_ms,omitzero"`
-	ScriptMemoryBytes  int64                 `json:"script_memory_bytes,omitzero"`
+	Eviction             snapshot.Eviction     `json:"eviction,omitzero"`
+	TimeoutMS            int64                 `json:"timeout_ms,omitzero"`
+	PartialReads         snapshot.PartialReads `json:"partial_reads,omitzero"`
+	SplitTransactions    *bool                 `json:"split_transactions,omitzero"`
+	Scripts              *bool                 `json:"scripts,omitzero"`
+	HotKeyCache          *bool                 `json:"hot_key_cache,omitzero"`
+	HotKeyOpsPerSecond   *int64                `json:"hot_key_ops_per_second,omitzero"`
+	ReadFrom             snapshot.ReadFrom     `json:"read_from,omitzero"`
+	MaxCommandMS         int64                 `json:"max_command_ms,omitzero"`
+	ScriptMemoryBytes    int64                 `json:"script_memory_bytes,omitzero"`
+	ClusterAPI           *bool                 `json:"cluster_api,omitzero"`
+	NotifyKeyspaceEvents *string               `json:"notify_keyspace_events,omitzero"`
 }
 
 // Tenant is a tenant as it is asked for, and as it is reported.
@@ -61,8 +64,8 @@ type Tenant struct {
 	Team     string        `json:"team"`
 	Mode     snapshot.Mode `json:"mode,omitzero"`
 	Clusters []string      `json:"clusters,omitzero"`
-	// Database is the one to adopt, of an external cluster.
-	Database int    `json:"database,omitzero"`
+	// Database is the only one to adopt, of an external cluster.
+	Database *int   `json:"database,omitzero"`
 	Quota    Quota  `json:"quota,omitzero"`
 	Policy   Policy `json:"policy,omitzero"`
 	// Credential is set only in the answer to CreateTenant.

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"example.com/leasehold/internal/keyhash"
@@ -40,14 +41,32 @@ type Follower struct {
 	Switching bool `json:"switching,omitempty"`
 }
 
-// Database is a tenant's numbered database on one cluster, with the users
-// that are pinned to it.
+// Database is a tenant's numbered databases on one cluster, with the users
+// that are pinned to them.
 type Database struct {
-	Cluster      string `json:"cluster"`
-	Number       int    `json:"number"`
-	ReadWrite    User   `json:"read_write"`
-	ReadOnly     User   `json:"read_only"`
-	Housekeeping User   `json:"housekeeping"`
+	Cluster string `json:"cluster"`
+	// Number is the engine's for the tenant's database 0. Extra has it for each other that the tenant
+	// has used, by its index, which is what the tenant gives to SELECT. All its clusters have the same indexes.
+	Number       int         `json:"number"`
+	Extra        map[int]int `json:"extra,omitempty"`
+	ReadWrite    User        `json:"read_write"`
+	ReadOnly     User        `json:"read_only"`
+	Housekeeping User        `json:"housekeeping"`
+	// Events may hear their keyspace events. It is zero unless the tenant has asked for some, and the same in every epoch.
+	Events User `json:"events,omitzero"`
+}
+
+// Numbers returns the engine's number for each of the tenant's databases, by index.
+func (d Database) Numbers() map[int]int {
+	numbers := map[int]int{0: d.Number}
+	maps.Copy(numbers, d.Extra)
+	return numbers
+}
+
+// SameUsers reports whether two entries differ at most in Extra and Events, which change within an epoch.
+func (d Database) SameUsers(other Database) bool {
+	return d.Cluster == other.Cluster && d.Number == other.Number &&
+		d.ReadWrite == other.ReadWrite && d.ReadOnly == other.ReadOnly && d.Housekeeping == other.Housekeeping
 }
 
 // PartitionTable maps every partition to a cluster, as consecutive runs that

@@ -22,6 +22,8 @@ type Snapshot struct {
 	Clusters []Cluster `json:"clusters"`
 	Tenants  []Tenant  `json:"tenants"`
 	Faults   []Fault   `json:"faults,omitempty"`
+	// Address is the host and port at which applications reach the gateway's pool, or empty.
+	Address string `json:"address,omitempty"`
 }
 
 // Kind is the way a cluster is deployed.
@@ -99,6 +101,9 @@ func (id TenantID) ChannelPrefix() string {
 	return "t" + strconv.FormatInt(int64(id), 10) + ":"
 }
 
+// EventsChannel is where Leasehold tells the gateways that listen on a node how to take its keyspace events.
+func (id TenantID) EventsChannel() string { return id.ChannelPrefix() + "e:" }
+
 // ClientName is the name of the backend connections that carry the tenant's
 // commands. A node's command log records it, and not the user.
 func (id TenantID) ClientName() string { return "lh-t" + strconv.FormatInt(int64(id), 10) }
@@ -154,7 +159,15 @@ type Quota struct {
 	OpsPerSecond   int64 `json:"ops_per_second"`
 	BytesPerSecond int64 `json:"bytes_per_second"`
 	Connections    int64 `json:"connections"`
+	// Databases is 0 in a snapshot that was saved without it, so gateways read it through DatabaseCount.
+	Databases int64 `json:"databases,omitzero"`
 }
+
+// DefaultDatabases is as many as Valkey has by default.
+const DefaultDatabases = 16
+
+// DatabaseCount is one more than the highest database that the tenant may select.
+func (q Quota) DatabaseCount() int { return int(cmp.Or(q.Databases, DefaultDatabases)) }
 
 // Eviction is what happens to a tenant at its memory quota.
 type Eviction string
@@ -200,6 +213,11 @@ type Policy struct {
 	// them, so gateways read them through MaxCommand and ScriptMemory.
 	MaxCommandMS      int64 `json:"max_command_ms,omitzero"`
 	ScriptMemoryBytes int64 `json:"script_memory_bytes,omitzero"`
+
+	// ClusterAPI has the tenant describe itself as a cluster of one node.
+	ClusterAPI bool `json:"cluster_api"`
+	// NotifyKeyspaceEvents has the letters of Valkey's setting of that name.
+	NotifyKeyspaceEvents string `json:"notify_keyspace_events"`
 }
 
 // The defaults of the policies that bound one command.

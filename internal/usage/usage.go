@@ -167,11 +167,13 @@ type Key struct {
 	Name []byte `json:"name"`
 	// Cut says that Name is only the first MaxKeyBytes.
 	Cut bool `json:"cut,omitempty"`
+	// Database is the tenant's own number for it.
+	Database int `json:"database,omitempty"`
 }
 
 // KeyOf returns a key as it is reported.
-func KeyOf(name string) Key {
-	return Key{Name: []byte(name[:min(len(name), MaxKeyBytes)]), Cut: len(name) > MaxKeyBytes}
+func KeyOf(database int, name string) Key {
+	return Key{Database: database, Name: []byte(name[:min(len(name), MaxKeyBytes)]), Cut: len(name) > MaxKeyBytes}
 }
 
 // BigKey is a key that is measured by itself.

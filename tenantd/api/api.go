@@ -109,6 +109,7 @@ func New(config Config) http.Handler {
 
 	router.Get(snapshot.FeedPath, s.serveFeed)
 	router.Post(snapshot.WitnessPath, s.serveWitness)
+	router.Post(snapshot.ChangePath, s.serveChange)
 	router.Post(usage.ReportPath, s.serveReport)
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.MethodFunc(method, "/healthz", serveOK)

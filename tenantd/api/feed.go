@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 
@@ -89,4 +90,22 @@ func (s *server) serveWitness(w http.ResponseWriter, r *http.Request) {
 	default:
 		w.WriteHeader(http.StatusNoContent)
 	}
+}
+
+func (s *server) serveChange(w http.ResponseWriter, r *http.Request) {
+	const maxChangeBytes = 16 << 10
+	if !s.admitGateway(w, r) {
+		return
+	}
+	var change snapshot.Change
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxChangeBytes)).Decode(&change); err != nil {
+		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("the body is not a change: %.300v", err))
+		return
+	}
+	if err := s.Service.ChangeForTenant(r.Context(), change); err != nil {
+		p := Problem(s.Log, "change", err)
+		writeProblem(w, p.Status, p.Detail)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
 }

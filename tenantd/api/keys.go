@@ -10,20 +10,26 @@ import (
 func (s *server) routeKeys() {
 	type listRequest struct {
 		Named
-		Match  string `query:"match" doc:"A pattern, as for SCAN."`
-		Cursor string `query:"cursor" doc:"The next of the page before."`
+		Database int    `query:"database" doc:"Which of the tenant's databases. 0 by default."`
+		Match    string `query:"match" doc:"A pattern, as for SCAN."`
+		Cursor   string `query:"cursor" doc:"The next of the page before."`
 	}
 	type keyRequest struct {
 		Named
 		Key string `query:"key" doc:"The key's bytes, percent-encoded."`
 	}
+	type valueRequest struct {
+		Named
+		Database int    `query:"database" doc:"Which of the tenant's databases. 0 by default."`
+		Key      string `query:"key" doc:"The key's bytes, percent-encoded."`
+	}
 	route(s, "GET /v1/tenants/{name}/keys", "List keys", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *listRequest) (*body[service.Page[service.StoredKey]], error) {
-			return answer(s.Service.Keys(ctx, in.Name, in.Match, in.Cursor))
+			return answer(s.Service.Keys(ctx, in.Name, in.Database, in.Match, in.Cursor))
 		}).says("In no order. A page can be empty and still have a next.")
 	route(s, "GET /v1/tenants/{name}/keys/value", "Get value", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *keyRequest) (*body[service.KeyValue], error) {
-			return answer(s.Service.KeyValue(ctx, in.Name, in.Key))
+		func(ctx context.Context, in *valueRequest) (*body[service.KeyValue], error) {
+			return answer(s.Service.KeyValue(ctx, in.Name, in.Database, in.Key))
 		}).says("The start of a key's value, read as the tenant's read-only user.")
 	route(s, "PUT /v1/tenants/{name}/key-limits", "Set key limit", http.StatusOK, service.ManageTenant,
 		func(ctx context.Context, in *namedBody[service.NewKeyLimit]) (*body[service.KeyLimit], error) {

@@ -36,6 +36,9 @@ type Element struct{ Label, Value Text }
 func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value Value, err error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
+	if len(space.Sites) == 0 {
+		return Value{}, ErrNoKey
+	}
 	site := space.Sites[slices.IndexFunc(space.Sites, func(s Site) bool { return s.Cluster == space.owner(key) })]
 	err = fmt.Errorf("cluster %s has no primary", site.Cluster)
 	// Any primary that answers knows the key's. Only those that the registry lists are dialled.

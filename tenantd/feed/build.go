@@ -2,9 +2,11 @@ package feed
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
@@ -13,7 +15,7 @@ import (
 // build returns the edition that follows old: the registry's ready clusters, active
 // tenants and fault rules. It reads only the tenants that have changed.
 func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
-	next := &edition{replaced: make(chan struct{}), pools: map[string]bool{}, answers: map[question]func() ([]byte, error){}}
+	next := &edition{replaced: make(chan struct{}), pools: map[string]string{}, answers: map[question]func() ([]byte, error){}}
 	change := step{since: old.version}
 	var err error
 	next.version, err = f.store.Read(ctx, func(r store.Reader) (err error) {
@@ -28,12 +30,14 @@ func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
 		if next.tenants, change.tenants, err = f.readTenants(ctx, r, old.tenants); err != nil {
 			return err
 		}
-		pools, err := r.PoolNames(ctx)
+		pools, err := r.PoolURLs(ctx)
 		if err != nil {
 			return err
 		}
-		for _, name := range pools {
-			next.pools[name] = true
+		for name, text := range pools {
+			if address, err := url.Parse(cmp.Or(text, f.gatewayURL)); err == nil { // It was checked when it was stored.
+				next.pools[name] = address.Host
+			}
 		}
 		faults, err := r.Faults(ctx)
 		for _, fault := range faults {

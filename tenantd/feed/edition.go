@@ -20,7 +20,8 @@ type edition struct {
 	clusters map[string]json.RawMessage
 	tenants  map[snapshot.TenantID]*entry
 	faults   []snapshot.Fault
-	pools    map[string]bool
+	// pools has the host and port of each.
+	pools map[string]string
 	// steps lead back to earlier editions, the latest first. Changes are given only since
 	// one of those: what a version that was skipped here held is not known.
 	steps []step
@@ -72,7 +73,7 @@ func (e *edition) encode(q question) ([]byte, error) {
 		Clusters []json.RawMessage `json:"clusters"`
 		Tenants  []json.RawMessage `json:"tenants"`
 	}
-	update.Format, update.Version, update.Faults = snapshot.Format, e.version, e.faults
+	update.Format, update.Version, update.Faults, update.Address = snapshot.Format, e.version, e.faults, e.pools[q.pool]
 	update.Clusters, update.Tenants = []json.RawMessage{}, []json.RawMessage{}
 	var changed step
 	if q.steps == 0 {

@@ -39,18 +39,20 @@ var (
 type Feed struct {
 	store   *store.Store
 	keyring *provision.Keyring
-	hold    time.Duration
-	log     *slog.Logger
-	polls   prometheus.Gauge
-	stopped chan struct{}
-	latest  atomic.Pointer[edition]
+	// gatewayURL is that of a pool which has been given none.
+	gatewayURL string
+	hold       time.Duration
+	log        *slog.Logger
+	polls      prometheus.Gauge
+	stopped    chan struct{}
+	latest     atomic.Pointer[edition]
 	// standing is the registry's, as of the last refresh.
 	standing atomic.Pointer[store.Standing]
 }
 
 // Open builds the first snapshot. A poll with no news is held for hold.
-func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, hold time.Duration, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
-	f := &Feed{store: registry, keyring: keyring, hold: hold, log: log, stopped: make(chan struct{})}
+func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, gatewayURL string, hold time.Duration, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
+	f := &Feed{store: registry, keyring: keyring, gatewayURL: gatewayURL, hold: hold, log: log, stopped: make(chan struct{})}
 	first, err := f.build(ctx, &edition{})
 	if err != nil {
 		return nil, err
@@ -129,7 +131,7 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes boo
 		return nil, err
 	}
 	// One whose pool has been deleted must still hear that its tenants have gone.
-	if e := f.latest.Load(); !e.pools[poll.Pool] && poll.Applied == 0 {
+	if e := f.latest.Load(); e.pools[poll.Pool] == "" && poll.Applied == 0 {
 		// The answer makes a gateway drop its saved snapshot, and this edition may be old.
 		if _, err := f.store.PoolURL(ctx, poll.Pool); errors.Is(err, store.ErrNotFound) {
 			return nil, ErrNoPool

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 )
@@ -10,7 +11,7 @@ func (f *Feed) placement(t store.Tenant, m *store.Migration) snapshot.Placement 
 	databases := func(table snapshot.PartitionTable) (holding []snapshot.Database) {
 		for _, db := range t.Databases {
 			if table.Count(db.Cluster) > 0 {
-				holding = append(holding, f.keyring.Database(t.ID, db))
+				holding = append(holding, f.database(t, db))
 			}
 		}
 		return holding
@@ -27,4 +28,14 @@ func (f *Feed) placement(t store.Tenant, m *store.Migration) snapshot.Placement 
 		placement.Follower.Switching = placement.Follower.Mirrored && m.Fencing
 	}
 	return placement
+}
+
+func (f *Feed) database(t store.Tenant, db store.Database) snapshot.Database {
+	entry := f.keyring.Database(t.ID, db)
+	entry.Extra = t.Numbers(db)
+	delete(entry.Extra, 0)
+	if engine.Events(t.Policy.NotifyKeyspaceEvents).OnNodes() != "" {
+		entry.Events = f.keyring.Listener(t.ID, db.Cluster)
+	}
+	return entry
 }

@@ -97,7 +97,7 @@ func (f *Feed) Witness(ctx context.Context, pool string, kept snapshot.Kept) err
 		placement.Follower = nil
 		for j := range placement.Databases {
 			db := &placement.Databases[j]
-			db.ReadWrite.Password, db.ReadOnly, db.Housekeeping = "", snapshot.User{}, snapshot.User{}
+			db.ReadWrite.Password, db.ReadOnly, db.Housekeeping, db.Events = "", snapshot.User{}, snapshot.User{}, snapshot.User{}
 		}
 	}
 	return f.store.AddWitness(ctx, store.Witness{Source: poolSource(pool), Mark: seen, Journal: kept.History.Journal, Tenants: kept.Tenants})

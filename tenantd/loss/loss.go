@@ -8,6 +8,8 @@ package loss
 
 import (
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,8 +31,9 @@ type Primary struct {
 	// FlushAlls counts those of them that empty every database.
 	Flushes   int64 `json:"flushes"`
 	FlushAlls int64 `json:"flush_alls"`
-	// Keys counts those of the tenant's database.
-	Keys int64 `json:"keys"`
+	// Keys counts those of the tenant's databases. Extra has that for each which is not its database 0, and holds any.
+	Keys  int64         `json:"keys"`
+	Extra map[int]int64 `json:"extra,omitempty"`
 }
 
 // InfoCommand is the command whose answer ReadInfo takes.
@@ -38,9 +41,11 @@ func InfoCommand() []string {
 	return []string{"INFO", "server", "replication", "commandstats", "keyspace"}
 }
 
-// ReadInfo fills in what a node's INFO says, given the tenant's database.
-func (p *Primary) ReadInfo(info string, database int) {
-	p.Flushes, p.FlushAlls, p.Keys = 0, 0, 0
+// ReadInfo fills in what a node's INFO says, given the engine's number for each of the tenant's
+// databases, by index. It returns the numbers of the other databases that hold keys.
+func (p *Primary) ReadInfo(info string, databases map[int]int) (others []int) {
+	p.Flushes, p.FlushAlls, p.Keys, p.Extra = 0, 0, 0, map[int]int64{}
+	occupied := map[int]int64{}
 	for line := range strings.Lines(info) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
 		case "run_id":
@@ -54,10 +59,29 @@ func (p *Primary) ReadInfo(info string, database int) {
 			p.Flushes += p.FlushAlls
 		case "cmdstat_flushdb", "cmdstat_swapdb", "cmdstat_cluster|flushslot":
 			p.Flushes += firstCount(value)
-		case "db" + strconv.Itoa(database):
-			p.Keys = firstCount(value)
+		default:
+			if number, err := strconv.Atoi(strings.TrimPrefix(name, "db")); err == nil {
+				occupied[number] = firstCount(value)
+			}
 		}
 	}
+	for index, number := range databases {
+		if p.Keys += occupied[number]; index != 0 && occupied[number] > 0 {
+			p.Extra[index] = occupied[number]
+		}
+		delete(occupied, number)
+	}
+	return slices.Sorted(maps.Keys(occupied))
+}
+
+// counts returns the keys of each database that holds any, by index.
+func (p Primary) counts() map[int]int64 {
+	counts := map[int]int64{0: p.Keys}
+	for index, keys := range p.Extra {
+		counts[index], counts[0] = keys, counts[0]-keys
+	}
+	maps.DeleteFunc(counts, func(_ int, keys int64) bool { return keys == 0 })
+	return counts
 }
 
 // firstCount returns the 3 of "calls=3,usec=20", or of "keys=3,expires=0".
@@ -113,7 +137,10 @@ func (p Primary) wasReplica() bool { return strings.Trim(p.Continues, "0") != ""
 // emptied says how the tenant's database was emptied on the way to a primary that continues p, or returns "".
 func (p Primary) emptied(later Primary) string {
 	// What happens to another database leaves the tenant's count as it was.
-	halved := later.Keys <= p.Keys/2
+	halved, left := later.Keys <= p.Keys/2, later.counts()
+	for index, keys := range p.counts() {
+		halved = halved || left[index] <= keys/2
+	}
 	switch {
 	case later.Run != p.Run:
 		// A replica counts its primary's flushes too, but only since it started itself.
@@ -145,8 +172,8 @@ func On(cluster string, primaries []Primary) []Primary {
 // the later need not be stored.
 func Alike(a, b []Primary) bool {
 	return slices.EqualFunc(a, b, func(a, b Primary) bool {
-		near := 4*max(a.Keys, b.Keys) <= 5*min(a.Keys, b.Keys)
-		a.Keys = b.Keys
-		return near && a == b
+		near := maps.EqualFunc(a.counts(), b.counts(), func(a, b int64) bool { return 4*max(a, b) <= 5*min(a, b) })
+		a.Keys, a.Extra = b.Keys, b.Extra
+		return near && reflect.DeepEqual(a, b)
 	})
 }

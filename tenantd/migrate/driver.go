@@ -19,6 +19,9 @@ import (
 // errEnded ends an attempt at a migration that has been cancelled or decommissioned.
 var errEnded = errors.New("the migration has ended")
 
+// errNewDatabase ends an attempt whose mover does not copy all that the tenant now has.
+var errNewDatabase = errors.New("the tenant has begun to use another database")
+
 // waiting ends an attempt that is too early.
 type waiting string
 

@@ -65,7 +65,7 @@ func readState(ctx context.Context, registry *store.Store, keyring *provision.Ke
 			if cluster.Stale {
 				s.stale = staleError(cluster.Name)
 			}
-			described, err := describeCluster(keyring, s.Migration, db, cluster)
+			described, err := s.describeCluster(keyring, db, cluster)
 			if err != nil {
 				return err
 			}
@@ -76,10 +76,10 @@ func readState(ctx context.Context, registry *store.Store, keyring *provision.Ke
 	return s, err
 }
 
-func describeCluster(keyring *provision.Keyring, m store.Migration, db store.Database, c store.Cluster) (mover.Cluster, error) {
+func (s state) describeCluster(keyring *provision.Keyring, db store.Database, c store.Cluster) (mover.Cluster, error) {
 	described, err := reach(keyring, c)
-	users := keyring.Database(m.Tenant, db)
-	described.Database, described.Mover = db.Number, keyring.Mover(m.Tenant, c.ID, m.MoverTag)
+	users := keyring.Database(s.Tenant, db)
+	described.Databases, described.Whole, described.Mover = s.tenant.Numbers(db), db.Whole, keyring.Mover(s.Tenant, c.ID, s.MoverTag)
 	described.Users = []string{users.ReadWrite.Name, users.ReadOnly.Name, users.Housekeeping.Name}
 	return described, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"time"
 
 	"example.com/leasehold/internal/usage"
@@ -49,6 +50,8 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 			return errEnded
 		case !m.Current(d.clusters):
 			return errors.New("a standalone cluster has failed over")
+		case !slices.Equal(m.Indexes(), d.tenant.Indexes()):
+			return errNewDatabase
 		case d.leg.Err() != nil:
 			return d.leg.Err()
 		case d.seenLoss != nil:

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"time"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
@@ -56,6 +59,9 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	version, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
 		if m.Phase.Ended() {
 			return errEnded
+		}
+		if tenant, err := tx.TenantByID(ctx, m.Tenant); err != nil || !slices.Equal(tenant.Indexes(), d.tenant.Indexes()) {
+			return cmp.Or(err, errNewDatabase)
 		}
 		return tx.BeginFence(ctx, m.ID)
 	})
@@ -148,6 +154,10 @@ func (d *driver) cross(ctx context.Context, c *crossing) (resume func(), refusal
 	}
 	if refusal == nil {
 		resume, refusal = d.leg.Drain(ctx)
+	}
+	if refusal == nil && d.tenant.Policy.NotifyKeyspaceEvents != "" {
+		// Gateways hear of the commit at different times, but of this in its place among each node's events.
+		refusal = d.leg.Announce(ctx, d.Tenant.EventsChannel(), snapshot.SwitchNotice+strconv.FormatInt(d.tenant.Epoch+1, 10))
 	}
 	if refusal = cmp.Or(refusal, c.reverse.Err()); errors.Is(refusal, context.DeadlineExceeded) {
 		refusal = fmt.Errorf("the pause limit of %s passed: %w", d.pauseLimit(), refusal)

@@ -57,7 +57,7 @@ type cost struct {
 
 // copied is the outcome of one attempt at a key.
 type copied struct {
-	key string
+	key keyID
 	// large says that the key was found to need chunks, and so was not copied.
 	large bool
 	took  time.Duration
@@ -74,23 +74,23 @@ type backlog struct {
 	wake [lanes]chan struct{}
 
 	mu      sync.Mutex
-	entries map[string]*entry
+	entries map[keyID]*entry
 	bytes   int
 	// An entry that is not busy is in its lane's queue, or resting.
-	queues  [lanes][]string
-	resting []string
-	costs   map[string]*cost
+	queues  [lanes][]keyID
+	resting []keyID
+	costs   map[keyID]*cost
 	// streams are those that have consumer groups, which change with no notification.
-	streams map[string]copied
+	streams map[keyID]copied
 	// watched says of each key that is being compared whether it has changed.
-	watched map[string]bool
+	watched map[keyID]bool
 	firsts  int
 	// draining leaves no key resting, and halted hands none out.
 	draining, halted bool
 }
 
 func newBacklog() *backlog {
-	b := &backlog{entries: map[string]*entry{}, costs: map[string]*cost{}, streams: map[string]copied{}, watched: map[string]bool{}}
+	b := &backlog{entries: map[keyID]*entry{}, costs: map[keyID]*cost{}, streams: map[keyID]copied{}, watched: map[keyID]bool{}}
 	for i := range b.wake {
 		b.wake[i] = make(chan struct{}, 1)
 	}
@@ -98,7 +98,7 @@ func newBacklog() *backlog {
 }
 
 // mark says that a key has changed. It fails where the backlog is full.
-func (b *backlog) mark(key string) error {
+func (b *backlog) mark(key keyID) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
@@ -115,18 +115,18 @@ func (b *backlog) mark(key string) error {
 	if b.bytes > maxBacklogBytes {
 		return fmt.Errorf("%d keys have changed faster than they could be copied; raise bytes_per_second, or use the strategy ttl", len(b.entries))
 	}
-	key = strings.Clone(key) // it may be a part of something larger
+	key.name = strings.Clone(key.name) // it may be a part of something larger
 	b.queueLocked(key, b.addLocked(key, now), now)
 	return nil
 }
 
-func (b *backlog) addLocked(key string, now time.Time) *entry {
+func (b *backlog) addLocked(key keyID, now time.Time) *entry {
 	e := &entry{since: now}
-	b.entries[key], b.bytes = e, b.bytes+len(key)+entryBytes
+	b.entries[key], b.bytes = e, b.bytes+len(key.name)+entryBytes
 	return e
 }
 
-func (b *backlog) queueLocked(key string, e *entry, now time.Time) {
+func (b *backlog) queueLocked(key keyID, e *entry, now time.Time) {
 	if c := b.costs[key]; c != nil && now.Before(c.restUntil) && (!b.draining || e.refusal != nil) {
 		b.resting = append(b.resting, key)
 		return
@@ -144,7 +144,7 @@ func (b *backlog) wakeLane(l lane) {
 
 // claim is for keys that a scan has found. It returns those that the caller must
 // copy and release. The rest are in the backlog already. It changes keys.
-func (b *backlog) claim(keys []string) (claimed []string) {
+func (b *backlog) claim(keys []keyID) (claimed []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
@@ -163,7 +163,7 @@ func (b *backlog) claim(keys []string) (claimed []string) {
 }
 
 // take returns up to most of a lane's keys, which the caller must copy and release.
-func (b *backlog) take(l lane, most int) []string {
+func (b *backlog) take(l lane, most int) []keyID {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.halted {
@@ -223,7 +223,7 @@ func (b *backlog) release(outcomes ...copied) (first, later int64) {
 		}
 		if !again {
 			delete(b.entries, o.key)
-			b.bytes -= len(o.key) + entryBytes
+			b.bytes -= len(o.key.name) + entryBytes
 			continue
 		}
 		if c := b.costs[o.key]; c != nil && e.refusal == nil {
@@ -237,7 +237,7 @@ func (b *backlog) release(outcomes ...copied) (first, later int64) {
 	return first, later
 }
 
-func (b *backlog) restLocked(key string, took time.Duration, until time.Time) {
+func (b *backlog) restLocked(key keyID, took time.Duration, until time.Time) {
 	if b.costs[key] == nil {
 		b.costs[key] = new(cost)
 	}
@@ -256,7 +256,7 @@ func (b *backlog) rouse(early bool) {
 		}
 		b.queueLocked(key, b.entries[key], now)
 	}
-	maps.DeleteFunc(b.costs, func(key string, c *cost) bool {
+	maps.DeleteFunc(b.costs, func(key keyID, c *cost) bool {
 		return now.Sub(c.restUntil) > remembered && now.Sub(c.changed) > remembered && b.entries[key] == nil
 	})
 }
@@ -265,14 +265,14 @@ func (b *backlog) rouse(early bool) {
 func (c *cost) changing(now time.Time) bool { return now.Sub(c.changed) < time.Second+c.took }
 
 // doomed reports whether a copy that is under way should give way to the next.
-func (b *backlog) doomed(key string) bool {
+func (b *backlog) doomed(key keyID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.draining && b.entries[key].again
 }
 
 // watch begins a comparison, and returns the keys that are not in the backlog. It changes keys.
-func (b *backlog) watch(keys []string) (watching []string) {
+func (b *backlog) watch(keys []keyID) (watching []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	watching = keys[:0]
@@ -285,7 +285,7 @@ func (b *backlog) watch(keys []string) (watching []string) {
 }
 
 // unwatch ends a comparison, and returns those of its suspects that have not changed.
-func (b *backlog) unwatch(keys, suspects []string) (unchanged []string) {
+func (b *backlog) unwatch(keys, suspects []keyID) (unchanged []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, key := range suspects {

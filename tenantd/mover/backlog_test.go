@@ -8,33 +8,40 @@ import (
 	"time"
 )
 
+func ids(names ...string) (keys []keyID) {
+	for _, name := range names {
+		keys = append(keys, keyID{name: name})
+	}
+	return keys
+}
+
 func mustMark(t *testing.T, b *backlog, keys ...string) {
 	t.Helper()
 	for _, key := range keys {
-		if err := b.mark(key); err != nil {
+		if err := b.mark(keyID{name: key}); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
-func wantKeys(t *testing.T, what string, got []string, want ...string) {
+func wantKeys(t *testing.T, what string, got []keyID, want ...string) {
 	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Fatalf("%s: got %q, want %q", what, got, want)
+	if !slices.Equal(got, ids(want...)) {
+		t.Fatalf("%s: got %v, want %q", what, got, want)
 	}
 }
 
 func TestAKeyThatChangesWhileItIsCopiedGoesAgainAndNeverTwiceAtOnce(t *testing.T) {
 	b := newBacklog()
 	mustMark(t, b, "queued")
-	wantKeys(t, "claimed", b.claim([]string{"queued", "found"}), "found")
+	wantKeys(t, "claimed", b.claim(ids("queued", "found")), "found")
 	mustMark(t, b, "found", "found")
 	wantKeys(t, "while it is claimed", b.take(inBatches, 10), "queued")
-	if first, later := b.release(copied{key: "found"}, copied{key: "queued"}); first != 2 || later != 0 || b.haltIfEmpty() {
+	if first, later := b.release(copied{key: keyID{name: "found"}}, copied{key: keyID{name: "queued"}}); first != 2 || later != 0 || b.haltIfEmpty() {
 		t.Fatalf("%d first and %d later copies", first, later)
 	}
 	wantKeys(t, "after its copy", b.take(inBatches, 10), "found")
-	if b.release(copied{key: "found"}); !b.haltIfEmpty() {
+	if b.release(copied{key: keyID{name: "found"}}); !b.haltIfEmpty() {
 		t.Fatal("it is still in the backlog")
 	}
 	mustMark(t, b, "late")
@@ -45,12 +52,12 @@ func TestAKeyThatChangesWhileItIsCopiedGoesAgainAndNeverTwiceAtOnce(t *testing.T
 
 func TestACostlyKeyRestsExceptUnderAFence(t *testing.T) {
 	b := newBacklog()
-	b.release(copied{key: b.claim([]string{"big"})[0], large: true})
+	b.release(copied{key: b.claim(ids("big"))[0], large: true})
 	b.release(copied{key: b.take(inChunks, 1)[0], chunked: true, took: time.Minute})
 	mustMark(t, b, "big", "small")
 	b.rouse(true)
 	wantKeys(t, "while it keeps changing", b.take(inBatches, 10), "small")
-	if o := b.outlook(); o.worstKey != "big" || o.drain != time.Minute+keyCost {
+	if o := b.outlook(); o.worstKey.name != "big" || o.drain != time.Minute+keyCost {
 		t.Errorf("the outlook is %+v", o)
 	}
 	b.setDraining(true)
@@ -59,7 +66,7 @@ func TestACostlyKeyRestsExceptUnderAFence(t *testing.T) {
 
 func TestARefusedKeyStaysAndIsNamed(t *testing.T) {
 	b := newBacklog()
-	b.release(copied{key: b.claim([]string{"k"})[0], refusal: errors.New("OOM")})
+	b.release(copied{key: b.claim(ids("k"))[0], refusal: errors.New("OOM")})
 	if _, firsts := b.size(); firsts != 1 || b.haltIfEmpty() || b.outlook().refusal.Error() != `key "k" cannot be copied: OOM` {
 		t.Errorf("the outlook is %+v", b.outlook())
 	}
@@ -68,7 +75,7 @@ func TestARefusedKeyStaysAndIsNamed(t *testing.T) {
 func TestADifferenceCountsOnlyForAKeyThatHasNotChanged(t *testing.T) {
 	b := newBacklog()
 	mustMark(t, b, "waiting")
-	keys := b.watch([]string{"waiting", "still", "written"})
+	keys := b.watch(ids("waiting", "still", "written"))
 	wantKeys(t, "watched", keys, "still", "written")
 	mustMark(t, b, "written")
 	for _, key := range b.take(inBatches, 10) {
@@ -80,7 +87,7 @@ func TestADifferenceCountsOnlyForAKeyThatHasNotChanged(t *testing.T) {
 func TestTheBacklogIsBounded(t *testing.T) {
 	b, name := newBacklog(), strings.Repeat("k", 1<<20)
 	for i := range 2 * maxBacklogBytes / len(name) {
-		if b.mark(decimal(i)+name) != nil {
+		if b.mark(keyID{name: decimal(i) + name}) != nil {
 			return
 		}
 	}

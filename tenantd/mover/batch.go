@@ -13,7 +13,7 @@ const freeBytes = 1 << 10
 
 // copyBatch copies keys that the caller has claimed, and releases them. It leaves
 // large ones to copyChunks. It returns the bytes to wait for, where each key has free.
-func (l *Leg) copyBatch(ctx context.Context, keys []string, free int) (due int, err error) {
+func (l *Leg) copyBatch(ctx context.Context, keys []keyID, free int) (due int, err error) {
 	as := asDump
 	if l.foreignDumps.Load() {
 		as = asItems
@@ -52,7 +52,7 @@ func (l *Leg) copyBatch(ctx context.Context, keys []string, free int) (due int, 
 		return 0, err
 	}
 
-	var again []string
+	var again []keyID
 	outcomes = slices.DeleteFunc(outcomes, func(o copied) bool {
 		foreign := as == asDump && o.refusal != nil &&
 			(strings.Contains(o.refusal.Error(), "DUMP payload version") || strings.Contains(o.refusal.Error(), "Bad data format"))
@@ -71,11 +71,11 @@ func (l *Leg) copyBatch(ctx context.Context, keys []string, free int) (due int, 
 
 // plan appends the commands that give the follower a value, and returns the outcome
 // should they succeed.
-func plan(commands [][]string, key string, v *value, shift int64) (copied, [][]string) {
+func plan(commands [][]string, key keyID, v *value, shift int64) (copied, [][]string) {
 	o := copied{key: key, bytes: len(v.dump) + itemBytes(v.items), took: keyCost + time.Duration(v.size)*dumpByteCost}
 	switch {
 	case v.kind == absent:
-		return o, append(commands, []string{"UNLINK", key})
+		return o, append(commands, []string{"UNLINK", key.name})
 	// A dump has the expiry of a hash's fields by the leader's clock.
 	case !v.whole, v.kind == "stream" && v.dump == "", v.kind == "hash" && v.dump != "" && shift != 0:
 		return copied{key: key, large: true, took: time.Duration(v.size) * chunkByteCost}, commands
@@ -83,11 +83,11 @@ func plan(commands [][]string, key string, v *value, shift int64) (copied, [][]s
 		if o.bytes = max(o.bytes, v.size/4); v.grouped { // a dump can be compressed far beyond the work that it takes
 			o.groups = o.took
 		}
-		return o, append(commands, []string{"RESTORE", key, decimal(max(0, later(v.expires, shift))), v.dump, "REPLACE", "ABSTTL", "IDLETIME", decimal(v.idle)})
+		return o, append(commands, []string{"RESTORE", key.name, decimal(max(0, later(v.expires, shift))), v.dump, "REPLACE", "ABSTTL", "IDLETIME", decimal(v.idle)})
 	}
-	commands = append(append(commands, []string{"UNLINK", key}), additions(v.kind, key, v.items, shift)...)
+	commands = append(append(commands, []string{"UNLINK", key.name}), additions(v.kind, key.name, v.items, shift)...)
 	if v.expires != forever {
-		commands = append(commands, []string{"PEXPIREAT", key, decimal(later(v.expires, shift))})
+		commands = append(commands, []string{"PEXPIREAT", key.name, decimal(later(v.expires, shift))})
 	}
 	return o, commands
 }

@@ -121,7 +121,7 @@ func (k large) withExpiry(ctx context.Context, pairs []string) (items []string, 
 type chunkWriter struct {
 	leg    *Leg
 	to     *node
-	key    string
+	key    keyID
 	bytes  int
 	waited time.Duration
 }
@@ -144,16 +144,16 @@ func (w *chunkWriter) write(ctx context.Context, commands ...[]string) error {
 
 // copyChunks copies a key that the caller has claimed, and releases it. Nobody reads
 // the follower, so the key is built in its place.
-func (l *Leg) copyChunks(ctx context.Context, key string) error {
+func (l *Leg) copyChunks(ctx context.Context, key keyID) error {
 	from, to := l.ends(key)
 	w, began, o := &chunkWriter{leg: l, to: to, key: key}, time.Now(), copied{key: key, chunked: true}
 	o.refusal = func() error {
-		k, err := from.open(ctx, key)
+		k, err := from.open(ctx, key.name)
 		if err == nil {
 			err = l.confirmRead(ctx, key)
 		}
 		if err == nil {
-			err = w.write(ctx, []string{"UNLINK", key})
+			err = w.write(ctx, []string{"UNLINK", key.name})
 		}
 		switch {
 		case err != nil || k.kind == absent:
@@ -161,7 +161,9 @@ func (l *Leg) copyChunks(ctx context.Context, key string) error {
 		case k.kind == "stream":
 			o.groups, err = k.copyStream(ctx, w)
 		default:
-			err = k.chunks(ctx, func(items []string) error { return w.write(ctx, additions(k.kind, key, items, shift(from, to))...) })
+			err = k.chunks(ctx, func(items []string) error {
+				return w.write(ctx, additions(k.kind, key.name, items, shift(from, to))...)
+			})
 		}
 		if err != nil {
 			return err
@@ -170,7 +172,7 @@ func (l *Leg) copyChunks(ctx context.Context, key string) error {
 		if err != nil || expires == forever {
 			return err
 		}
-		return w.write(ctx, []string{"PEXPIREAT", key, decimal(later(expires, shift(from, to)))})
+		return w.write(ctx, []string{"PEXPIREAT", key.name, decimal(later(expires, shift(from, to)))})
 	}()
 	if fatal(o.refusal) {
 		return o.refusal

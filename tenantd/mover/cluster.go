@@ -19,14 +19,16 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// Cluster is how to reach a tenant's database on one cluster.
+// Cluster is how to reach a tenant's databases on one cluster.
 type Cluster struct {
 	Name              string
 	Slotted, External bool
 	// Addrs are the nodes that are known. A standalone cluster's primary comes first.
-	Addrs    []string
-	Database int
-	Admin    engine.Access
+	Addrs []string
+	// Databases has the engine's number for each, by index. Whole says that any other would be the tenant's too.
+	Databases map[int]int
+	Whole     bool
+	Admin     engine.Access
 	// Mover is the user that reads and writes keys.
 	Mover snapshot.User
 	// Users are the tenant's, which a switch fences.
@@ -94,18 +96,26 @@ func (c Cluster) confirm(ctx context.Context, admin peer, thought engine.Node) e
 // cluster is connections to a Cluster's primaries.
 type cluster struct {
 	Cluster
-	nodes  []*node
-	owners [keyhash.Slots]*node
+	primaries []*primary
+	owners    [keyhash.Slots]*primary
 	// commands are those that its nodes have.
 	commands map[string]bool
 }
 
-// node is a primary. Its own connection is the mover's, in the tenant's database.
+// node is the mover's connection to one of the tenant's databases on a primary.
 type node struct {
 	peer
-	cluster *cluster
-	member  engine.Node
-	admin   peer
+	*primary
+	database int
+}
+
+// primary is a node that owns slots.
+type primary struct {
+	// databases are by index.
+	databases map[int]*node
+	cluster   *cluster
+	member    engine.Node
+	admin     peer
 	// adminID changes if that connection is ever made again.
 	adminID int64
 	// ahead is how far its clock is ahead of ours, give or take doubt.
@@ -128,32 +138,37 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	}()
 	for _, member := range members {
 		if len(member.Slots) > 0 {
-			c.nodes = append(c.nodes, &node{cluster: c, member: member})
+			c.primaries = append(c.primaries, &primary{cluster: c, member: member, databases: map[int]*node{}})
 		}
 		for _, slots := range member.Slots {
 			for slot := slots.First; slot <= slots.Last; slot++ {
-				c.owners[slot] = c.nodes[len(c.nodes)-1]
+				c.owners[slot] = c.primaries[len(c.primaries)-1]
 			}
 		}
 	}
-	if err := each(c.nodes, func(n *node) error { return n.meet(ctx) }); err != nil {
+	if err := each(c.primaries, func(n *primary) error { return n.meet(ctx) }); err != nil {
 		return nil, err
 	}
 	listCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if c.commands, err = engine.Commands(listCtx, c.nodes[0].admin.client); err != nil {
+	if c.commands, err = engine.Commands(listCtx, c.primaries[0].admin.client); err != nil {
 		return nil, err
 	}
-	access := config.moverAccess(config.Database)
-	access.NoTouch = c.commands["client|no-touch"]
-	return c, each(c.nodes, func(n *node) (err error) {
-		n.peer, err = dial(ctx, access, n.member.Addr)
-		return err
+	return c, each(c.primaries, func(p *primary) (err error) {
+		for index, number := range config.Databases {
+			access := config.moverAccess(number)
+			access.NoTouch = c.commands["client|no-touch"]
+			p.databases[index] = &node{primary: p, database: index}
+			if p.databases[index].peer, err = dial(ctx, access, p.member.Addr); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
 // meet connects as the admin, and reads the node's clock.
-func (n *node) meet(ctx context.Context) (err error) {
+func (n *primary) meet(ctx context.Context) (err error) {
 	const readings = 5
 	if n.admin, err = dial(ctx, n.cluster.Admin, n.member.Addr); err != nil {
 		return err
@@ -184,20 +199,35 @@ func shift(from, to *node) int64 {
 }
 
 func (c *cluster) close() {
-	for _, n := range c.nodes {
-		n.close()
-		n.admin.close()
+	for _, p := range c.primaries {
+		for _, n := range p.databases {
+			n.close()
+		}
+		p.admin.close()
 	}
 }
 
-// scan gives each page of the node's keys to visit. size returns about how many to ask for.
-func (n *node) scan(ctx context.Context, size func() int, visit func(keys []string) error) error {
+// scan gives each page of the tenant's keys to visit, one database after another. size returns about how many to ask for.
+func (n *primary) scan(ctx context.Context, size func() int, visit func(in *node, keys []keyID) error) error {
+	for _, database := range n.databases {
+		if err := database.scanDatabase(ctx, size, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *node) scanDatabase(ctx context.Context, size func() int, visit func(in *node, keys []keyID) error) error {
 	for cursor := "0"; ; {
 		page, err := n.array(ctx, "SCAN", cursor, "COUNT", decimal(size()))
 		if err != nil || len(page) != 2 {
 			return cmp.Or(err, fmt.Errorf("node %s gave no page for SCAN", n.addr))
 		}
-		if err := visit(texts(page[1])); err != nil {
+		var keys []keyID
+		for _, name := range texts(page[1]) {
+			keys = append(keys, keyID{n.database, name})
+		}
+		if err := visit(n, keys); err != nil {
 			return err
 		}
 		if cursor = text(page[0]); cursor == "0" {

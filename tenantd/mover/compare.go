@@ -39,9 +39,9 @@ func (f finding) movedSince(earlier finding) bool {
 }
 
 // compare reads keys on both sides.
-func (l *Leg) compare(ctx context.Context, keys []string) ([]finding, error) {
+func (l *Leg) compare(ctx context.Context, keys []keyID) ([]finding, error) {
 	var sides [2][]value
-	ends := [2]func(string) *node{l.leaderOf, l.followerOf}
+	ends := [2]func(keyID) *node{l.leaderOf, l.followerOf}
 	if err := each([]int{0, 1}, func(side int) (err error) {
 		sides[side], err = readAll(ctx, asItems, keys, ends[side])
 		return err
@@ -62,7 +62,7 @@ func (l *Leg) compare(ctx context.Context, keys []string) ([]finding, error) {
 	return findings, l.pace.wait(ctx, 0, bytes)
 }
 
-func (l *Leg) judge(ctx context.Context, key string, ours, theirs *value) (f finding, err error) {
+func (l *Leg) judge(ctx context.Context, key keyID, ours, theirs *value) (f finding, err error) {
 	from, to := l.ends(key)
 	if ours.kind != absent {
 		f.lasts, f.expires = ours.expires == forever, time.UnixMilli(ours.expires).Add(-from.ahead)
@@ -112,8 +112,8 @@ func (l *Leg) judge(ctx context.Context, key string, ours, theirs *value) (f fin
 }
 
 // digestChunks reads a large key into a digest, and returns its expiry.
-func (l *Leg) digestChunks(ctx context.Context, n *node, key string, d *digest) (expires int64, err error) {
-	k, err := n.open(ctx, key)
+func (l *Leg) digestChunks(ctx context.Context, n *node, key keyID, d *digest) (expires int64, err error) {
+	k, err := n.open(ctx, key.name)
 	if err == nil && k.kind != d.kind {
 		err = errChanged
 	}

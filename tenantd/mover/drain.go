@@ -95,7 +95,7 @@ func (l *Leg) drain(ctx context.Context) error {
 		return err
 	}
 	l.sealed.Store(true)
-	var large []string
+	var large []keyID
 	for key, stream := range l.backlog.knownStreams() {
 		if stream.chunked {
 			large = append(large, key)
@@ -127,7 +127,7 @@ func (l *Leg) drain(ctx context.Context) error {
 		return err
 	}
 
-	if err := each(slices.Concat(l.leaders, l.followers), func(n *node) error {
+	if err := each(slices.Concat(l.leaders, l.followers), func(n *primary) error {
 		return cmp.Or(n.confirmConnection(ctx), l.confirm(ctx, n))
 	}); err != nil {
 		return err
@@ -142,6 +142,14 @@ func (l *Leg) drain(ctx context.Context) error {
 		return cmp.Or(s.Problem, errors.New("the other side is no longer in sync"))
 	}
 	return l.Err()
+}
+
+// Announce publishes a message on each primary of both sides. It follows all that the leg has written there.
+func (l *Leg) Announce(ctx context.Context, channel, message string) error {
+	return each(slices.Concat(l.leaders, l.followers), func(p *primary) error {
+		_, err := p.databases[0].do(ctx, "PUBLISH", channel, message)
+		return err
+	})
 }
 
 func (l *Leg) awaitEmpty(ctx context.Context) error {

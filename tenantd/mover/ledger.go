@@ -46,10 +46,10 @@ func (l *Ledger) Close() {
 	l.to.close()
 }
 
-// Carry replaces the scripts, and the bans on them, at the next home.
+// Carry replaces the scripts, the bans on them, and what INFO and SLOWLOG show, at the next home.
 func (l *Ledger) Carry(ctx context.Context) error {
 	var reads, writes [][]string
-	for _, name := range []string{"scripts", "evictable", "banned"} {
+	for _, name := range []string{"scripts", "evictable", "banned", "stats", "slowlog"} {
 		reads = append(reads, []string{"DUMP", l.prefix + name})
 	}
 	dumps, err := l.from.all(ctx, reads...)

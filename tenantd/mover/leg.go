@@ -43,7 +43,7 @@ type Leg struct {
 	foreignDumps atomic.Bool
 
 	// subscriptions has one for each of the leaders, unless the leg is mirrored.
-	subscriptions map[*node]*subscription
+	subscriptions map[*primary]*subscription
 	// sealed says that the leader has been fenced. intruder is then a key that somebody
 	// has written all the same.
 	sealed   atomic.Bool

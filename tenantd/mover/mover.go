@@ -2,10 +2,13 @@ package mover
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strconv"
 
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 // Mover is connections to the primaries between which a tenant's partitions move.
@@ -48,11 +51,34 @@ func (m *Mover) Current(clusters []Cluster) bool {
 	})
 }
 
+// Indexes returns those of the tenant's databases that the mover copies, in order.
+func (m *Mover) Indexes() []int {
+	for _, c := range m.clusters {
+		return slices.Sorted(maps.Keys(c.Databases))
+	}
+	return nil
+}
+
+// keyID is a key of the tenant's.
+type keyID struct {
+	database int
+	name     string
+}
+
+// quote returns the start of a key's name, fit for a message.
+func quote(key keyID) string {
+	quoted := strconv.Quote(key.name[:min(len(key.name), usage.MaxKeyBytes)])
+	if key.database != 0 {
+		quoted += " of database " + strconv.Itoa(key.database)
+	}
+	return quoted
+}
+
 // routes say where each key that moves comes from and goes to.
 type routes struct {
 	// from and to are nil for a partition that stays.
 	from, to           [keyhash.Partitions]*cluster
-	leaders, followers []*node
+	leaders, followers []*primary
 }
 
 func (m *Mover) routes(leader, follower snapshot.PartitionTable) *routes {
@@ -64,43 +90,43 @@ func (m *Mover) routes(leader, follower snapshot.PartitionTable) *routes {
 	}
 	_, losing, gaining := leader.Moves(follower)
 	for _, name := range losing {
-		r.leaders = append(r.leaders, m.clusters[name].nodes...)
+		r.leaders = append(r.leaders, m.clusters[name].primaries...)
 	}
 	for _, name := range gaining {
-		r.followers = append(r.followers, m.clusters[name].nodes...)
+		r.followers = append(r.followers, m.clusters[name].primaries...)
 	}
 	return r
 }
 
 // ends returns the nodes between which a key moves, or nil twice.
-func (r *routes) ends(key string) (from, to *node) {
-	tag := keyhash.Tag([]byte(key))
+func (r *routes) ends(key keyID) (from, to *node) {
+	tag := keyhash.Tag([]byte(key.name))
 	partition := keyhash.Partition(tag)
 	if r.from[partition] == nil {
 		return nil, nil
 	}
 	slot := keyhash.Slot(tag)
-	return r.from[partition].owners[slot], r.to[partition].owners[slot]
+	return r.from[partition].owners[slot].databases[key.database], r.to[partition].owners[slot].databases[key.database]
 }
 
-func (r *routes) leaderOf(key string) *node {
+func (r *routes) leaderOf(key keyID) *node {
 	from, _ := r.ends(key)
 	return from
 }
 
-func (r *routes) followerOf(key string) *node {
+func (r *routes) followerOf(key keyID) *node {
 	_, to := r.ends(key)
 	return to
 }
 
 // on returns those of the keys that end gives a node for. It changes keys.
-func on(n *node, end func(key string) *node, keys []string) []string {
-	return slices.DeleteFunc(keys, func(key string) bool { return end(key) != n })
+func on(n *node, end func(key keyID) *node, keys []keyID) []keyID {
+	return slices.DeleteFunc(keys, func(key keyID) bool { return end(key) != n })
 }
 
 // eachNode calls do once for each node that end gives for any of the keys, with the
 // positions of its own.
-func eachNode(keys []string, end func(key string) *node, do func(n *node, positions []int) error) error {
+func eachNode(keys []keyID, end func(key keyID) *node, do func(n *node, positions []int) error) error {
 	var nodes []*node
 	positions := make(map[*node][]int)
 	for i, key := range keys {
@@ -121,9 +147,9 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 	}
 	defer c.close()
 	owners, pace := table.Expand(), newPacer(limits)
-	belongs := func(key string) bool { return owners[keyhash.Partition(keyhash.Tag([]byte(key)))] == c.Name }
-	for _, n := range c.nodes {
-		if err := n.scan(ctx, pace.batch, func(keys []string) error {
+	belongs := func(key keyID) bool { return owners[keyhash.Partition(keyhash.Tag([]byte(key.name)))] == c.Name }
+	for _, p := range c.primaries {
+		if err := p.scan(ctx, pace.batch, func(n *node, keys []keyID) error {
 			if err := pace.wait(ctx, len(keys), 0); err != nil {
 				return err
 			}
@@ -132,7 +158,7 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 			return err
 		}
 		// A slot that moved meanwhile may have taken keys past the scan.
-		if err := c.confirm(ctx, n.admin, n.member); err != nil {
+		if err := c.confirm(ctx, p.admin, p.member); err != nil {
 			return err
 		}
 	}
@@ -140,10 +166,10 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 }
 
 // unlink sends a command for each key, since they are in different slots.
-func (n *node) unlink(ctx context.Context, keys []string) error {
+func (n *node) unlink(ctx context.Context, keys []keyID) error {
 	commands := make([][]string, len(keys))
 	for i, key := range keys {
-		commands[i] = []string{"UNLINK", key}
+		commands[i] = []string{"UNLINK", key.name}
 	}
 	_, err := n.all(ctx, commands...)
 	return err

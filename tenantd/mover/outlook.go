@@ -16,7 +16,7 @@ type outlook struct {
 	// drain is how long all would take to copy under a fence, with the costly keys
 	// that are likely to have changed by then. worstKey would take the most of that.
 	drain, worst time.Duration
-	worstKey     string
+	worstKey     keyID
 	// settling says that a costly key has stopped changing and is yet to be copied.
 	settling bool
 }
@@ -25,7 +25,7 @@ func (b *backlog) outlook() (o outlook) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	expect := func(key string, took time.Duration) {
+	expect := func(key keyID, took time.Duration) {
 		if o.drain += took; took > o.worst {
 			o.worst, o.worstKey = took, key
 		}
@@ -60,13 +60,13 @@ func (b *backlog) size() (keys, firsts int) {
 	return len(b.entries), b.firsts
 }
 
-func (b *backlog) knownStreams() map[string]copied {
+func (b *backlog) knownStreams() map[keyID]copied {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return maps.Clone(b.streams)
 }
 
-func (b *backlog) holds(key string) bool {
+func (b *backlog) holds(key keyID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.entries[key] != nil

@@ -23,7 +23,7 @@ const (
 	restingSeconds = 2
 )
 
-// CheckOutsiders names a client that writes to an external cluster's database, or may, as
+// CheckOutsiders names a client that writes to an external cluster's adopted databases, or may, as
 // a user that ours reports false for. The fence would not stop it.
 func (f *Fence) CheckOutsiders(ctx context.Context, ours func(user string) bool) error {
 	return each(f.posts, func(p *post) error {
@@ -39,7 +39,7 @@ func (f *Fence) CheckOutsiders(ctx context.Context, ours func(user string) bool)
 			for client := range clientsIn(list) {
 				idle, _ := strconv.Atoi(client("idle"))
 				switch spec := command.Commands().Named(client("cmd")); {
-				case spec == nil || ours(client("user")) || client("db") != decimal(p.cluster.Database):
+				case spec == nil || ours(client("user")) || !p.cluster.Whole && client("db") != decimal(p.cluster.Databases[0]):
 				case writes(spec) && (idle < quietSeconds || strings.Contains(client("flags"), "b")):
 					return fmt.Errorf("the client at %s still writes to %s directly, last with %s; point it at the gateway", client("addr"), p.addr, spec.Name)
 				case len(spec.KeySpecs) > 0 && idle < restingSeconds:

@@ -83,7 +83,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.scanAll(ctx, p.leaders, p.leaderOf, p.check); err != nil {
 		return err
 	}
-	if err := p.scanAll(ctx, p.followers, p.followerOf, func(ctx context.Context, keys []string) error {
+	if err := p.scanAll(ctx, p.followers, p.followerOf, func(ctx context.Context, keys []keyID) error {
 		keys, err := p.onlyOnFollower(ctx, keys)
 		if err != nil {
 			return err
@@ -99,7 +99,7 @@ func (p *pass) run(ctx context.Context) error {
 
 // check compares keys, and repairs those that differ for another reason than a write
 // that is on its way.
-func (p *pass) check(ctx context.Context, keys []string) error {
+func (p *pass) check(ctx context.Context, keys []keyID) error {
 	keys = p.backlog.watch(keys)
 	findings, err := p.compare(ctx, keys)
 	var suspects []suspect
@@ -108,7 +108,7 @@ func (p *pass) check(ctx context.Context, keys []string) error {
 			suspects = append(suspects, suspect{key: keys[i], last: f})
 		}
 	}
-	var stale []string
+	var stale []keyID
 	if err == nil && len(suspects) > 0 {
 		stale, err = p.confirm(ctx, suspects)
 	}
@@ -122,13 +122,13 @@ func (p *pass) check(ctx context.Context, keys []string) error {
 // suspect is a key that differed when it was last read. moving says that it had then
 // changed on both sides.
 type suspect struct {
-	key    string
+	key    keyID
 	last   finding
 	moving bool
 }
 
-func keysOf(suspects []suspect) []string {
-	keys := make([]string, len(suspects))
+func keysOf(suspects []suspect) []keyID {
+	keys := make([]keyID, len(suspects))
 	for i, s := range suspects {
 		keys[i] = s.key
 	}
@@ -138,7 +138,7 @@ func keysOf(suspects []suspect) []string {
 // confirm gives the writes to suspects time to show, and returns the keys that are left.
 // A mirrored key that is overwritten all the time may never be seen alike on both sides,
 // so it is also cleared if it changes on both, twice in a row.
-func (p *pass) confirm(ctx context.Context, suspects []suspect) (stale []string, err error) {
+func (p *pass) confirm(ctx context.Context, suspects []suspect) (stale []keyID, err error) {
 	if !p.Mirrored {
 		return keysOf(suspects), p.catchUp(ctx)
 	}
@@ -165,13 +165,13 @@ func (p *pass) confirm(ctx context.Context, suspects []suspect) (stale []string,
 	return stale, nil
 }
 
-func (p *pass) note(keys []string, findings []finding, differing []string) {
+func (p *pass) note(keys []keyID, findings []finding, differing []keyID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r := &p.result
 	r.Compared, r.Differing = r.Compared+int64(len(keys)), r.Differing+int64(len(differing))
 	for _, key := range differing[:min(len(differing), usage.MaxKeys-len(r.Keys))] {
-		r.Keys = append(r.Keys, usage.KeyOf(key))
+		r.Keys = append(r.Keys, usage.KeyOf(key.database, key.name))
 	}
 	if !p.Mirrored {
 		return

@@ -16,7 +16,6 @@ import (
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/engine/pace"
-	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/survey"
 )
 
@@ -208,6 +207,3 @@ func each[T any](items []T, do func(T) error) error {
 	}
 	return group.Wait()
 }
-
-// quote returns the start of a key's name, fit for a message.
-func quote(key string) string { return strconv.Quote(key[:min(len(key), usage.MaxKeyBytes)]) }

@@ -19,15 +19,15 @@ func ReadPrimaries(ctx context.Context, c Cluster) ([]loss.Primary, error) {
 	if err != nil {
 		return nil, err
 	}
-	var nodes []*node
+	var nodes []*primary
 	for _, member := range members {
 		if len(member.Slots) > 0 {
-			nodes = append(nodes, &node{cluster: &cluster{Cluster: c}, member: member})
+			nodes = append(nodes, &primary{cluster: &cluster{Cluster: c}, member: member})
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	if err := each(nodes, func(n *node) (err error) {
+	if err := each(nodes, func(n *primary) (err error) {
 		if n.admin, err = dial(ctx, c.Admin, n.member.Addr); err != nil {
 			return err
 		}
@@ -53,12 +53,12 @@ func StillRuns(ctx context.Context, c Cluster, was loss.Primary) bool {
 	defer admin.close()
 	info, err := admin.text(ctx, loss.InfoCommand()...)
 	var is loss.Primary
-	is.ReadInfo(info, c.Database)
+	is.ReadInfo(info, nil)
 	return err == nil && is.Run == was.Run
 }
 
 // confirmServing fails for a node that answers INFO, but would refuse the tenant's commands.
-func (n *node) confirmServing(ctx context.Context) error {
+func (n *primary) confirmServing(ctx context.Context) error {
 	replies, err := n.admin.all(ctx, []string{"PING"}, []string{"ROLE"})
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (n *node) confirmServing(ctx context.Context) error {
 
 // confirmKeys reads the node again, and returns a *loss.Error if it has lost keys since
 // the last reading. That reading then stays, so that every later call fails too.
-func (n *node) confirmKeys(ctx context.Context) error {
+func (n *primary) confirmKeys(ctx context.Context) error {
 	n.seeing.Lock()
 	defer n.seeing.Unlock()
 	info, err := n.admin.text(ctx, loss.InfoCommand()...)
@@ -86,22 +86,27 @@ func (n *node) confirmKeys(ctx context.Context) error {
 		return err
 	}
 	now := loss.Primary{Cluster: n.cluster.Name, Addr: n.member.Addr, ID: identity(n.member)}
-	now.ReadInfo(info, n.cluster.Database)
+	others := now.ReadInfo(info, n.cluster.Databases)
 	if before := n.seen.Load(); before != nil {
 		if err := loss.Between([]loss.Primary{*before}, []loss.Primary{now}, func(loss.Primary) bool { return false }); err != nil {
 			return err
 		}
 	}
 	n.seen.Store(&now)
+	if n.cluster.Whole && len(others) > 0 {
+		return fmt.Errorf("database %d of node %s has keys, and the tenant has yet to be given it on both sides", others[0], n.member.Addr)
+	}
 	return nil
 }
 
 func identity(member engine.Node) string { return cmp.Or(member.ID, member.Addr) }
 
 // Primaries returns the last readings of one cluster's primaries.
-func (m *Mover) Primaries(cluster string) []loss.Primary { return lastSeen(m.clusters[cluster].nodes) }
+func (m *Mover) Primaries(cluster string) []loss.Primary {
+	return lastSeen(m.clusters[cluster].primaries)
+}
 
-func lastSeen(nodes []*node) []loss.Primary {
+func lastSeen(nodes []*primary) []loss.Primary {
 	primaries := make([]loss.Primary, len(nodes))
 	for i, n := range nodes {
 		primaries[i] = *n.seen.Load()

@@ -18,12 +18,12 @@ const (
 
 // scanAll gives visit the keys of each node for which end gives that node, at the
 // leg's pace. Each key that it passes counts towards the leg's progress.
-func (l *Leg) scanAll(ctx context.Context, nodes []*node, end func(string) *node, visit func(ctx context.Context, keys []string) error) error {
+func (l *Leg) scanAll(ctx context.Context, primaries []*primary, end func(keyID) *node, visit func(ctx context.Context, keys []keyID) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(scannedAtOnce)
-	for _, n := range nodes {
+	for _, p := range primaries {
 		group.Go(func() error {
-			return n.scan(ctx, l.pace.batch, func(page []string) error {
+			return p.scan(ctx, l.pace.batch, func(n *node, page []keyID) error {
 				passed := len(page)
 				keys := on(n, end, page)
 				// A key that stays where it is costs the node little.
@@ -43,26 +43,26 @@ func (l *Leg) scanAll(ctx context.Context, nodes []*node, end func(string) *node
 
 // onlyOnFollower returns those of the follower's keys that the leader does not have.
 // It changes keys.
-func (l *Leg) onlyOnFollower(ctx context.Context, keys []string) ([]string, error) {
+func (l *Leg) onlyOnFollower(ctx context.Context, keys []keyID) ([]keyID, error) {
 	values, err := readAll(ctx, asType, keys, l.leaderOf)
 	if err != nil {
 		return nil, err
 	}
 	i := -1
-	return slices.DeleteFunc(keys, func(string) bool { i++; return values[i].kind != absent }), nil
+	return slices.DeleteFunc(keys, func(keyID) bool { i++; return values[i].kind != absent }), nil
 }
 
 // backfill copies every key once. An earlier leg may have left keys on the follower
 // that have been deleted since, so it looks there too.
 func (l *Leg) backfill(ctx context.Context) error {
-	if err := l.scanAll(ctx, l.followers, l.followerOf, func(ctx context.Context, keys []string) error {
+	if err := l.scanAll(ctx, l.followers, l.followerOf, func(ctx context.Context, keys []keyID) error {
 		keys, err := l.onlyOnFollower(ctx, keys)
 		return cmp.Or(err, l.repair(ctx, keys))
 	}); err != nil {
 		return err
 	}
 	l.tally.scanned.Store(0)
-	if err := l.scanAll(ctx, l.leaders, l.leaderOf, func(ctx context.Context, keys []string) error {
+	if err := l.scanAll(ctx, l.leaders, l.leaderOf, func(ctx context.Context, keys []keyID) error {
 		if err := l.awaitCopies(ctx, maxUncopied); err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (l *Leg) awaitCopies(ctx context.Context, most int) error {
 }
 
 // repair has keys that differ put right.
-func (l *Leg) repair(ctx context.Context, keys []string) error {
+func (l *Leg) repair(ctx context.Context, keys []keyID) error {
 	// Keys also differ where the leader has lost them, and the follower's must then stay.
 	if err := eachNode(keys, l.leaderOf, func(n *node, _ []int) error { return n.confirmKeys(ctx) }); err != nil {
 		return err

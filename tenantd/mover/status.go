@@ -64,7 +64,7 @@ func (t *tally) compared(p Parity) {
 	defer t.mu.Unlock()
 	t.parity, t.repaired = p, t.repaired+p.Differing
 	for _, key := range p.Keys {
-		t.repairedKeys = slices.DeleteFunc(t.repairedKeys, func(k usage.Key) bool { return string(k.Name) == string(key.Name) })
+		t.repairedKeys = slices.DeleteFunc(t.repairedKeys, func(k usage.Key) bool { return k.Database == key.Database && string(k.Name) == string(key.Name) })
 	}
 	t.repairedKeys = slices.Concat(p.Keys, t.repairedKeys)
 	t.repairedKeys = t.repairedKeys[:min(len(t.repairedKeys), usage.MaxKeys)]
@@ -113,7 +113,7 @@ func (l *Leg) Status() Status {
 		s.Done = min(0.99, float64(elapsed)/float64(elapsed+s.Left))
 	case !p.Passed:
 		s.Done = 0.99
-		s.Problem = fmt.Errorf("parity failed: %d of %d keys differed, such as %s; they are being repaired", p.Differing, p.Compared, quote(string(p.Keys[0].Name)))
+		s.Problem = fmt.Errorf("parity failed: %d of %d keys differed, such as %s; they are being repaired", p.Differing, p.Compared, quote(keyID{p.Keys[0].Database, string(p.Keys[0].Name)}))
 	default:
 		s.Done, s.Left, s.InSync = 1, 0, s.Problem == nil
 	}

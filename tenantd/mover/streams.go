@@ -197,8 +197,9 @@ func (k large) copyStream(ctx context.Context, w *chunkWriter) (resync time.Dura
 
 // syncGroups gives a stream's follower, which has its entries, its groups as they
 // are now. It reports false where that takes a whole copy.
-func (l *Leg) syncGroups(ctx context.Context, key string) (done bool, err error) {
-	from, to := l.ends(key)
+func (l *Leg) syncGroups(ctx context.Context, id keyID) (done bool, err error) {
+	from, to := l.ends(id)
+	key := id.name
 	groups, err := readGroups(ctx, from, key)
 	for _, g := range groups {
 		commands := append([][]string{{"XGROUP", "DESTROY", key, g.name}}, g.creation(key)...)

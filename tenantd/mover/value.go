@@ -90,12 +90,12 @@ func (n *node) read(ctx context.Context, as form, keys []string) ([]value, error
 }
 
 // readAll describes keys, each on the node that end gives.
-func readAll(ctx context.Context, as form, keys []string, end func(key string) *node) ([]value, error) {
+func readAll(ctx context.Context, as form, keys []keyID, end func(key keyID) *node) ([]value, error) {
 	values := make([]value, len(keys))
 	return values, eachNode(keys, end, func(n *node, positions []int) error {
 		own := make([]string, len(positions))
 		for i, position := range positions {
-			own[i] = keys[position]
+			own[i] = keys[position].name
 		}
 		found, err := n.read(ctx, as, own)
 		for i, v := range found {

@@ -41,18 +41,24 @@ func (l *Leg) subscribe(ctx context.Context) error {
 	if l.Mirrored {
 		return nil
 	}
-	l.subscriptions = make(map[*node]*subscription)
+	l.subscriptions = make(map[*primary]*subscription)
 	for _, n := range l.leaders {
 		l.subscriptions[n] = new(subscription)
 	}
-	return each(l.leaders, func(n *node) (err error) {
-		s, prefix := l.subscriptions[n], "__keyspace@"+decimal(n.cluster.Database)+"__:"
-		if s.owner, err = dial(ctx, n.cluster.moverAccess(0), n.addr); err != nil {
+	return each(l.leaders, func(n *primary) (err error) {
+		s, byChannel, patterns := l.subscriptions[n], map[string]*node{}, []string{}
+		for index, number := range n.cluster.Databases {
+			channel := "__keyspace@" + decimal(number) + "__"
+			byChannel[channel], patterns = n.databases[index], append(patterns, channel+":*")
+		}
+		if s.owner, err = dial(ctx, n.cluster.moverAccess(0), n.member.Addr); err != nil {
 			return err
 		}
 		s.client, _ = s.owner.client.Dedicate()
 		s.client.SetPubSubHooks(valkey.PubSubHooks{OnMessage: func(m valkey.PubSubMessage) {
-			if key := m.Channel[len(prefix):]; l.leaderOf(key) == n {
+			channel, name, _ := strings.Cut(m.Channel, ":")
+			in := byChannel[channel]
+			if key := (keyID{in.database, name}); l.leaderOf(key) == in {
 				l.heard(key, m.Message)
 			}
 		}})
@@ -66,17 +72,17 @@ func (l *Leg) subscribe(ctx context.Context) error {
 		l.running.Go(func() {
 			select {
 			case err := <-lost:
-				l.fail(fmt.Errorf("the subscription on %s was lost: %w", n.addr, cmp.Or(err, valkey.ErrClosing)))
+				l.fail(fmt.Errorf("the subscription on %s was lost: %w", n.member.Addr, cmp.Or(err, valkey.ErrClosing)))
 			case <-l.ctx.Done():
 			}
 		})
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		if err := s.client.Do(ctx, s.client.B().ClientTracking().On().Build()).Error(); err != nil {
-			return n.describe("CLIENT TRACKING", err)
+			return n.admin.describe("CLIENT TRACKING", err)
 		}
-		if err := s.client.Do(ctx, s.client.B().Psubscribe().Pattern(prefix+"*").Build()).Error(); err != nil {
-			return n.describe("PSUBSCRIBE", err)
+		if err := s.client.Do(ctx, s.client.B().Psubscribe().Pattern(patterns...).Build()).Error(); err != nil {
+			return n.admin.describe("PSUBSCRIBE", err)
 		}
 		return cmp.Or(n.confirmKeys(ctx), n.confirmNotifications(ctx))
 	})
@@ -85,15 +91,15 @@ func (l *Leg) subscribe(ctx context.Context) error {
 // ErrNoNotifications says that a node's keyspace notifications are not all on.
 var ErrNoNotifications = errors.New("keyspace notifications are off")
 
-func (n *node) confirmNotifications(ctx context.Context) error {
+func (n *primary) confirmNotifications(ctx context.Context) error {
 	reply, err := n.admin.do(ctx, "CONFIG", "GET", engine.NotificationsSetting)
-	if err == nil && !engine.NotifiesAll(fieldsOf(reply)(engine.NotificationsSetting)) {
-		err = fmt.Errorf("%w on %s", ErrNoNotifications, n.addr)
+	if err == nil && !engine.Events(fieldsOf(reply)(engine.NotificationsSetting)).Has(engine.KeyspaceChannels+engine.AllChanges) {
+		err = fmt.Errorf("%w on %s", ErrNoNotifications, n.member.Addr)
 	}
 	return err
 }
 
-func (l *Leg) heard(key, event string) {
+func (l *Leg) heard(key keyID, event string) {
 	if l.sealed.Load() {
 		// Keys go on expiring, on both sides. A hash whose last field does is deleted.
 		if strings.HasSuffix(event, "expired") || event == "evicted" {
@@ -122,8 +128,8 @@ func (s *subscription) ping(ctx context.Context) error {
 
 // confirmRead fails if keys that have just been read may have been lost before that. It
 // comes before they are written, since a read can overtake the news of a flush.
-func (l *Leg) confirmRead(ctx context.Context, keys ...string) error {
-	err := eachNode(keys, l.leaderOf, func(n *node, _ []int) error { return l.subscriptions[n].ping(ctx) })
+func (l *Leg) confirmRead(ctx context.Context, keys ...keyID) error {
+	err := eachNode(keys, l.leaderOf, func(n *node, _ []int) error { return l.subscriptions[n.primary].ping(ctx) })
 	return cmp.Or(l.Err(), err)
 }
 
@@ -131,7 +137,7 @@ func (l *Leg) confirmRead(ctx context.Context, keys ...string) error {
 // hidden a change.
 func (l *Leg) monitor(ctx context.Context) error {
 	nodes := slices.Concat(l.leaders, l.followers)
-	latencies := make(map[*node]*latency, len(nodes))
+	latencies := make(map[*primary]*latency, len(nodes))
 	for _, n := range nodes {
 		latencies[n] = new(latency)
 	}
@@ -139,7 +145,7 @@ func (l *Leg) monitor(ctx context.Context) error {
 		lookCtx, cancel := context.WithTimeout(ctx, silenceLimit)
 		var slow atomic.Bool
 		looked := time.Now()
-		err := each(nodes, func(n *node) error {
+		err := each(nodes, func(n *primary) error {
 			began := time.Now()
 			err := n.confirmConnection(lookCtx)
 			if latencies[n].slow(time.Since(began)) {
@@ -160,16 +166,16 @@ func (l *Leg) monitor(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (n *node) confirmConnection(ctx context.Context) error {
+func (n *primary) confirmConnection(ctx context.Context) error {
 	id, err := n.admin.integer(ctx, "CLIENT", "ID")
 	if err == nil && id != n.adminID {
-		err = fmt.Errorf("the connection to %s was lost", n.addr)
+		err = fmt.Errorf("the connection to %s was lost", n.member.Addr)
 	}
 	return err
 }
 
 // confirm checks that a node is what it was when the leg began.
-func (l *Leg) confirm(ctx context.Context, n *node) error {
+func (l *Leg) confirm(ctx context.Context, n *primary) error {
 	if err := n.confirmKeys(ctx); err != nil {
 		return err
 	}

@@ -47,8 +47,8 @@ type Cluster struct {
 	// Stale clusters are never chosen, since what they hold is not known.
 	Stale bool
 
-	// Assigned are the tenants' databases, and Foreign others that are in use.
-	Assigned, Foreign []int
+	// Assigned has each tenant's database 0, and Extra their other ones. Foreign are in use, but not by a tenant.
+	Assigned, Extra, Foreign []int
 	// ReservedBytes and ReservedOps add up the tenants' shares of their quotas.
 	ReservedBytes, ReservedOps int64
 	// Holdings are those of the tenants that have been measured.
@@ -65,7 +65,7 @@ func (c Cluster) capacity(tenants int) int64 {
 
 // usable returns how much tenants can keep on one node, as they are metered.
 func (c Cluster) usable(tenants int) float64 {
-	overhead := int64(snapshot.FirstTenantDatabase+tenants) * c.databaseBytes()
+	overhead := int64(snapshot.FirstTenantDatabase+tenants+len(c.Extra)) * c.databaseBytes()
 	return (dataFraction*float64(c.NodeMemory) - float64(overhead)) / undercount
 }
 
@@ -94,8 +94,8 @@ func (c Cluster) partitionsFor(quota int64) int {
 
 // open reports whether the cluster can take one more tenant of any size.
 func (c Cluster) open() bool {
-	free := len(c.Assigned)+len(c.Foreign) < c.Databases-snapshot.FirstTenantDatabase
-	if !free { // the two lists may overlap
+	free := len(c.Assigned)+len(c.Extra)+len(c.Foreign) < c.Databases-snapshot.FirstTenantDatabase
+	if !free { // the lists may overlap
 		_, free = c.FreeDatabase()
 	}
 	return free && !c.Stale && len(c.Assigned) < c.MaxTenants
@@ -104,7 +104,7 @@ func (c Cluster) open() bool {
 // FreeDatabase returns the lowest database that a tenant can be given. Low
 // numbers go first because a node never gets a used database's overhead back.
 func (c Cluster) FreeDatabase() (number int, ok bool) {
-	taken := slices.Concat(c.Assigned, c.Foreign)
+	taken := slices.Concat(c.Assigned, c.Extra, c.Foreign)
 	slices.Sort(taken)
 	number = snapshot.FirstTenantDatabase
 	for _, used := range taken {
@@ -113,6 +113,21 @@ func (c Cluster) FreeDatabase() (number int, ok bool) {
 		}
 	}
 	return number, number < c.Databases
+}
+
+// AddExtra gives a tenant one more database, and returns its number. That never takes the memory that
+// tenants have reserved in cluster mode, where a database is costly. Nor does it take a number that the
+// cluster needs to reach MaxTenants, of the first half of its numbers. Its error is a *Refusal.
+func (c *Cluster) AddExtra() (number int, err error) {
+	number, free := c.FreeDatabase()
+	if !free || snapshot.FirstTenantDatabase+max(len(c.Assigned), min(c.MaxTenants, c.Databases/2))+len(c.Extra)+len(c.Foreign) >= c.Databases {
+		return 0, &Refusal{Reason: "cluster " + c.Name + " has no database to spare; an admin can give its nodes more, or lower its max_tenants"}
+	}
+	if c.Kind == snapshot.KindCluster && c.ReservedBytes > c.capacity(len(c.Assigned)+1) {
+		return 0, &Refusal{Reason: "cluster " + c.Name + " has no memory left for another database; an admin can move tenants off it"}
+	}
+	c.Extra = append(slices.Clip(c.Extra), number)
+	return number, nil
 }
 
 // dwarfs reports whether the tenant's database would cost each node more than

@@ -5,7 +5,8 @@
 //	creating --database empty, users exist--> active
 //	deleting --users gone, database empty on every node--> removed
 //
-// A migration's databases come and go in the same way. An external cluster's
+// A tenant's other databases are added on first use, in the stages of store.Stage, and go with its
+// database 0. A migration's databases come and go in the same way. An external cluster's
 // database need not be empty, and is never wiped.
 //
 // Each step is derived from the registry and from what the nodes report, so

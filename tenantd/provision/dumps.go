@@ -136,9 +136,11 @@ func (n *node) emptyLoaded(ctx context.Context, plan *plan, f facts) (err error)
 	spared := strings.Fields(owners)
 	var emptied []int
 	for _, r := range plan.residents {
-		// One that is not ready has never been the tenant's.
-		if r.Ready && f["db"+strconv.Itoa(r.Database)] != "" && !slices.Contains(spared, ownership(r)) {
-			emptied = append(emptied, r.Database)
+		for _, number := range r.Numbers(false) {
+			// One that is not ready has never been the tenant's.
+			if r.Ready && f["db"+strconv.Itoa(number)] != "" && !slices.Contains(spared, ownership(r, number)) {
+				emptied = append(emptied, number)
+			}
 		}
 	}
 	if len(emptied) == 0 {

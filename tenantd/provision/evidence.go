@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/valkey-io/valkey-go"
@@ -68,16 +69,16 @@ func (p *Provisioner) Gather(ctx context.Context, cluster store.Cluster) (Eviden
 	return e, nil
 }
 
-// Proves reports whether a resident's database was still its own, in the same epoch, at the latest
+// Proves reports whether a resident's databases were still its own, in the same epoch, at the latest
 // mark. A node may have been left halfway through its users, so one that has the resident's is
-// enough, unless any has them fenced or gives the database to another tenant.
+// enough, unless any has them fenced or gives one of them to another tenant.
 func (e Evidence) Proves(r store.Resident) (proven bool) {
 	own := e.keyring.Database(r.Tenant, store.Database{UserTag: r.UserTag}).ReadWrite.Name
-	anyTenant, thisTenant := e.keyring.tenantsPrefix(), e.keyring.tenantPrefix(r.Tenant)
+	anyTenant, thisTenant, numbers := e.keyring.tenantsPrefix(), e.keyring.tenantPrefix(r.Tenant), r.Numbers(false)
 	for _, users := range e.latest {
 		if has, found := users[own]; found {
 			// An external node may know nothing of database rules.
-			if number, pinned := has.database(); has.fenced() || pinned && number != r.Database {
+			if pinned := has.databases(); has.fenced() || pinned != nil && !slices.Contains(pinned, r.Database) {
 				return false
 			}
 			proven = true
@@ -86,10 +87,24 @@ func (e Evidence) Proves(r store.Resident) (proven bool) {
 			if !strings.HasPrefix(name, anyTenant) || strings.HasPrefix(name, thisTenant) {
 				continue
 			}
-			if number, pinned := has.database(); pinned && number == r.Database {
+			if slices.ContainsFunc(has.databases(), func(number int) bool { return slices.Contains(numbers, number) }) {
 				return false
 			}
 		}
 	}
 	return proven
+}
+
+// Extra returns the engine's number for each extra database that a resident had at the latest mark, by its index.
+func (e Evidence) Extra(r store.Resident) map[int]int {
+	housekeeper, numbers := e.keyring.Database(r.Tenant, store.Database{UserTag: r.UserTag}).Housekeeping.Name, map[int]int{}
+	for _, users := range e.latest {
+		for word := range strings.FieldsSeq(users[housekeeper].scope) {
+			var index, number int
+			if _, err := fmt.Sscanf(word, extraRecord(r.Tenant)+extraRecordFormat, &index, &number); err == nil {
+				numbers[index] = number
+			}
+		}
+	}
+	return numbers
 }

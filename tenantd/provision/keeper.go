@@ -156,7 +156,7 @@ func (k *keeper) load(term context.Context) error {
 	}
 	k.cluster = cluster
 	// Most writes are about other clusters, and must not cost a visit to each node of this one.
-	if current != nil && current.mark == mark && slices.Equal(current.residents, residents) && reflect.DeepEqual(current.ownNotifications, cluster.OwnNotifications) {
+	if current != nil && current.mark == mark && reflect.DeepEqual(current.residents, residents) && reflect.DeepEqual(current.ownNotifications, cluster.OwnNotifications) {
 		same := *current
 		same.version = version
 		if history != current.history {
@@ -201,10 +201,13 @@ func (k *keeper) advance(ctx context.Context, s *status) error {
 	if err := k.saveNotifications(ctx, s); err != nil {
 		return err
 	}
+	if advanced, err := k.advanceExtra(ctx, s); advanced || err != nil {
+		return err
+	}
 	var verified []store.Resident
 	for _, r := range s.plan.residents {
 		switch {
-		case r.Ready || r.StateVersion > s.applied:
+		case r.Ready || r.StateVersion > s.applied, slices.ContainsFunc(r.Extra, func(e store.Extra) bool { return e.Stage != store.StageReady }):
 		case slices.Contains(s.inUse, r.Database) && !k.external:
 			if moved, err := k.renumber(ctx, s, r); moved || err != nil {
 				return err
@@ -254,24 +257,29 @@ func (k *keeper) report(ctx context.Context, s *status) error {
 
 // renumber moves a new tenant off a database that turned out to be in use.
 func (k *keeper) renumber(ctx context.Context, s *status, r store.Resident) (moved bool, err error) {
+	return k.replaceNumber(ctx, s, r.Database, func(tx store.Tx, free int) error { return tx.Renumber(ctx, k.lease, r, free) })
+}
+
+// replaceNumber has take reserve a free database in place of one that is in use.
+func (k *keeper) replaceNumber(ctx context.Context, s *status, used int, take func(tx store.Tx, free int) error) (moved bool, err error) {
 	numbers := placement.Cluster{Databases: s.seen.Databases, Assigned: s.plan.databases(), Foreign: s.inUse}
 	if _, ok := numbers.FreeDatabase(); !ok {
-		return false, nil // the create times out, unless one is freed
+		return false, nil // the request times out, unless one is freed
 	}
 	if err := k.write(ctx, func(tx store.Tx) error {
 		loads, err := tx.Loads(ctx)
 		if err != nil {
 			return err
 		}
-		numbers.Assigned = loads[k.lease.ClusterID].Databases
+		numbers.Assigned, numbers.Extra = loads[k.lease.ClusterID].Databases, loads[k.lease.ClusterID].Extra
 		if number, ok := numbers.FreeDatabase(); ok {
-			return tx.Renumber(ctx, k.lease, r, number)
+			return take(tx, number)
 		}
 		return nil
 	}); err != nil {
 		return false, err
 	}
-	k.log.Warn("a database that no tenant has is in use; leaving it alone", "database", r.Database)
+	k.log.Warn("a database that no tenant has is in use; leaving it alone", "database", used)
 	return true, k.load(ctx)
 }
 

@@ -94,15 +94,21 @@ func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot
 	}
 }
 
+// Listener returns the user that hears of a tenant's keyspace events on a cluster. Unlike its other
+// users it outlasts an epoch, so that no event is missed at a switch.
+func (k *Keyring) Listener(tenant snapshot.TenantID, cluster string) snapshot.User {
+	return k.user(k.tenantPrefix(tenant) + "events-" + cluster + "-ev")
+}
+
 func (k *Keyring) tenantPrefix(tenant snapshot.TenantID) string {
 	return fmt.Sprintf("%s%d-", k.tenantsPrefix(), tenant)
 }
 
 func (k *Keyring) tenantsPrefix() string { return k.prefix + "t" }
 
-// Reader returns the way to sign in to a tenant's database as its read-only user.
-func (k *Keyring) Reader(c store.Cluster, tenant snapshot.TenantID, db store.Database) engine.Access {
-	return k.access(c, k.Database(tenant, db).ReadOnly, db.Number)
+// Reader returns the way to sign in to one of a tenant's databases, by the engine's number, as its read-only user.
+func (k *Keyring) Reader(c store.Cluster, tenant snapshot.TenantID, db store.Database, number int) engine.Access {
+	return k.access(c, k.Database(tenant, db).ReadOnly, number)
 }
 
 // Mover returns the user that copies a tenant's keys on a cluster, for as long as

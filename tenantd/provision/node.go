@@ -53,6 +53,7 @@ type node struct {
 	ahead          bool
 	audited        time.Time
 	unsaved        bool
+	notifying      engine.Events // what was last set
 	saveFailures   failureLog
 	ownersFailures failureLog
 	// unsanitized says that the node does not check RESTORE payloads, and cannot be made to.

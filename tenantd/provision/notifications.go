@@ -9,10 +9,10 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Keyspace notifications cost every tenant of a node, so they are on only while a
-// migration needs them. The nodes may have had some on before. That setting is saved
+// Keyspace notifications cost every tenant of a node, so they are on only while a tenant
+// or a migration needs them. The nodes may have had some on before. That setting is saved
 // in the registry before any node is changed, and forgotten once all have it back.
-// Meanwhile a note on each node has it too, in case a restored registry lacks the migration.
+// Meanwhile a note on each node has it too, in case a restored registry lacks it.
 
 func (k *Keyring) notifyingPrefix() string { return k.prefix + "notifying-" }
 
@@ -21,17 +21,14 @@ func (n *node) syncNotifications(ctx context.Context, plan *plan, flags string) 
 	notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
 	wanted := flags
 	switch {
-	case plan.ownNotifications != nil && plan.notifies:
+	case plan.ownNotifications != nil && plan.notifies != "":
 		if len(notes) == 0 {
 			n.unsaved = true
 			if err := n.writeNote(ctx, prefix+*plan.ownNotifications, noteRules()); err != nil {
 				return err
 			}
 		}
-		if !engine.NotifiesAll(flags) {
-			wanted += engine.AllNotifications
-		}
-		return n.setNotifications(ctx, flags, wanted)
+		return n.setNotifications(ctx, flags, *plan.ownNotifications+string(plan.notifies))
 	case plan.ownNotifications != nil:
 		wanted = *plan.ownNotifications
 	case len(notes) > 0:
@@ -44,29 +41,36 @@ func (n *node) syncNotifications(ctx context.Context, plan *plan, flags string) 
 }
 
 func (n *node) setNotifications(ctx context.Context, flags, wanted string) error {
-	if wanted == flags {
+	// A node that notifies of all changes does not show whether it does so of new keys.
+	has := engine.Events(flags)
+	if has.Has(engine.AllChanges) && n.notifying.Has(engine.NewKeyEvents) {
+		has += engine.NewKeyEvents
+	}
+	if has.Canonical() == engine.Events(wanted).Canonical() {
 		return nil
 	}
 	set := n.working.B().ConfigSet().ParameterValue().ParameterValue(engine.NotificationsSetting, wanted).Build()
 	if err := do(ctx, n.working, set).Error(); err != nil {
 		return fmt.Errorf("CONFIG SET %s: %w", engine.NotificationsSetting, err)
 	}
+	n.notifying = engine.Events(wanted)
 	return nil
 }
 
 func (k *keeper) saveNotifications(ctx context.Context, s *status) error {
-	if s.plan.notifies == (s.plan.ownNotifications != nil) || s.applied != s.plan.version {
+	needed := s.plan.notifies != ""
+	if needed == (s.plan.ownNotifications != nil) || s.applied != s.plan.version {
 		return nil
 	}
 	var flags *string
 	for _, r := range s.readings {
-		if s.plan.notifies && r.good() && r.Primary {
+		if needed && r.good() && r.Primary {
 			flags = new(r.Notifications())
-		} else if !s.plan.notifies && !r.good() {
+		} else if !needed && !r.good() {
 			return nil
 		}
 	}
-	if s.plan.notifies && flags == nil {
+	if needed && flags == nil {
 		return nil
 	}
 	if err := k.write(ctx, func(tx store.Tx) error { return tx.SaveNotifications(ctx, k.lease, flags) }); err != nil {

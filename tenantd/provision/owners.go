@@ -18,8 +18,8 @@ import (
 // ownersFunction names the function and its library.
 func (k *Keyring) ownersFunction() string { return strings.ReplaceAll(k.prefix, "-", "_") + "owners" }
 
-// ownership is a resident's entry in the list. The tag differs each time that a database is given out.
-func ownership(r store.Resident) string { return strconv.Itoa(r.Database) + ":" + r.UserTag }
+// ownership is the list's entry for one of a resident's databases. The tag differs each time that a database is given out.
+func ownership(r store.Resident, number int) string { return strconv.Itoa(number) + ":" + r.UserTag }
 
 // readOwners returns the node's list, which is empty if it has none.
 func (n *node) readOwners(ctx context.Context) (string, error) {
@@ -37,8 +37,10 @@ func (n *node) recordOwners(ctx context.Context, plan *plan, f facts) error {
 	}
 	var entries []string
 	for _, r := range plan.residents {
-		if r.Ready {
-			entries = append(entries, ownership(r))
+		for _, number := range r.Numbers(false) {
+			if r.Ready {
+				entries = append(entries, ownership(r, number))
+			}
 		}
 	}
 	wanted := strings.Join(entries, " ")

@@ -1,10 +1,13 @@
 package provision
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 )
@@ -24,14 +27,14 @@ type plan struct {
 	users     map[string]rules
 	// untouched are the users that a mover may be fencing. To write one could reopen it.
 	untouched map[string]bool
-	// notifies says that a migration needs keyspace notifications. They are changed
+	// notifies has the keyspace notifications that tenants and migrations need. A node's are changed
 	// only while ownNotifications, which is what to go back to, is not nil.
-	notifies         bool
+	notifies         engine.Events
 	ownNotifications *string
 }
 
 func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.History, cluster store.Cluster, residents []store.Resident) *plan {
-	gateway, ledger := p.Keyring.Gateway(cluster), "db="+strconv.Itoa(snapshot.LedgerDatabase)
+	gateway, ledger := p.Keyring.Gateway(cluster), pin(snapshot.LedgerDatabase)
 	users := map[string]rules{
 		gateway.Name: newRules(gateway, p.rulebook[grant{command.Gateway, true}], "~"+snapshot.LedgerKeys+"*", "&*", ledger),
 	}
@@ -47,23 +50,28 @@ func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.H
 		if r.State == store.Deleting {
 			continue
 		}
-		pinned := "db=" + strconv.Itoa(r.Database)
 		for role, user := range p.usersOf(r, r.UserTag) {
 			if made.untouched[user.Name] = r.Fencing; !r.Fencing {
-				users[user.Name] = p.tenantRules(r, role, user, pinned)
+				users[user.Name] = p.tenantRules(r, role, user)
 			}
 		}
 		for role, user := range p.usersOf(r, r.NextUserTag) {
-			users[user.Name] = p.tenantRules(r, role, user, pinned)
+			users[user.Name] = p.tenantRules(r, role, user)
 		}
 		for _, user := range p.usersOf(r, r.FencedUserTag) {
-			users[user.Name] = newRules(user, fenced, pinned)
+			users[user.Name] = newRules(user, fenced, pin(r.Numbers(false)...))
 		}
 		if r.MoverTag != "" {
 			mover := p.Keyring.Mover(r.Tenant, cluster.ID, r.MoverTag)
 			users[mover.Name] = moverRules(mover)
 		}
-		made.notifies = made.notifies || r.Notifies
+		if events := engine.Events(r.Events).OnNodes(); events != "" {
+			listener := p.Keyring.Listener(r.Tenant, cluster.Name)
+			users[listener.Name], made.notifies = listenerRules(listener, r), (made.notifies + events).Canonical()
+		}
+		if r.Notifies {
+			made.notifies = (made.notifies + engine.KeyspaceChannels + engine.AllChanges).Canonical()
+		}
 	}
 	return made
 }
@@ -77,15 +85,39 @@ func (p *Provisioner) usersOf(r store.Resident, tag string) map[command.Role]sna
 	return map[command.Role]snapshot.User{command.ReadWrite: db.ReadWrite, command.ReadOnly: db.ReadOnly, command.Housekeeping: db.Housekeeping}
 }
 
-func (p *Provisioner) tenantRules(r store.Resident, role command.Role, user snapshot.User, pinned string) rules {
-	return newRules(user, p.rulebook[grant{role, r.Scripts}], "~*", "&"+r.Tenant.ChannelPrefix()+"*", pinned)
+// tenantRules give only the housekeeping user a database that has yet to be found empty. That
+// keeps other registries off it. The same user has a record of which index each stands for.
+func (p *Provisioner) tenantRules(r store.Resident, role command.Role, user snapshot.User) rules {
+	scope := []string{"~*", "&" + r.Tenant.ChannelPrefix() + "*", pin(r.Numbers(role == command.Housekeeping)...)}
+	for _, e := range r.Extra {
+		if role == command.Housekeeping && e.Stage != store.StageReserved {
+			scope = append(scope, extraRecord(r.Tenant)+fmt.Sprintf(extraRecordFormat, e.Index, e.Number))
+		}
+	}
+	return newRules(user, p.rulebook[grant{role, r.Scripts}], scope...)
 }
 
-// databases returns the numbers that the residents have.
-func (p *plan) databases() []int {
-	numbers := make([]int, len(p.residents))
-	for i, r := range p.residents {
-		numbers[i] = r.Database
+// extraRecord starts a rule that allows nothing new, since it names one of the tenant's own channels. The
+// rest of it is an index and a number, from which recovery learns of a database that a restored registry lacks.
+func extraRecord(tenant snapshot.TenantID) string { return "&" + tenant.ChannelPrefix() + "d:" }
+
+const extraRecordFormat = "%d=%d"
+
+// listenerRules allow the events of the resident's own databases. A gateway that has
+// yet to hear that the tenant has left them is disconnected when the user goes.
+func listenerRules(user snapshot.User, r store.Resident) rules {
+	scope := []string{"&" + r.Tenant.EventsChannel(), pin(r.Numbers(false)...)}
+	for _, number := range r.Numbers(false) {
+		scope = append(scope, "&__keyevent@"+strconv.Itoa(number)+"__:*")
 	}
+	return newRules(user, allow([]string{"+subscribe", "+unsubscribe", "+ping"}), scope...)
+}
+
+// databases returns the numbers that the residents have, in order.
+func (p *plan) databases() (numbers []int) {
+	for _, r := range p.residents {
+		numbers = append(numbers, r.Numbers(true)...)
+	}
+	slices.Sort(numbers)
 	return numbers
 }

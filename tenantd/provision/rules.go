@@ -70,11 +70,24 @@ func (r rules) word(prefix string) (rest string, found bool) {
 	return "", false
 }
 
-// database returns the one database to which the user is pinned.
-func (r rules) database() (int, bool) {
-	digits, _ := r.word("db=")
-	number, err := strconv.Atoi(digits)
-	return number, err == nil
+// pin returns the rule that confines a user to some databases. A node lists them in order, so they must be.
+func pin(numbers ...int) string {
+	words := make([]string, len(numbers))
+	for i, number := range numbers {
+		words[i] = strconv.Itoa(number)
+	}
+	return "db=" + strings.Join(words, ",")
+}
+
+// databases returns those to which the user is pinned, if it is.
+func (r rules) databases() (numbers []int) {
+	list, _ := r.word("db=")
+	for digits := range strings.SplitSeq(list, ",") {
+		if number, err := strconv.Atoi(digits); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
 }
 
 // fenced reports whether a tenant's user has lost its keys.
@@ -154,7 +167,7 @@ func workerRules(worker snapshot.User) rules {
 
 func moverRules(mover snapshot.User) rules {
 	return newRules(mover, allow([]string{
-		"+@read", "+@write", "+eval", "+evalsha", "+ping", "+time", "+select", "+psubscribe", "+punsubscribe", "+client|no-touch", "+client|tracking",
+		"+@read", "+@write", "+eval", "+evalsha", "+ping", "+time", "+select", "+psubscribe", "+punsubscribe", "+publish", "+client|no-touch", "+client|tracking",
 	}), "~*", "&*")
 }
 

@@ -209,8 +209,8 @@ func (n *node) userNames(match func(string) bool) (names []string) {
 // pinned returns the databases to which other registries have pinned users.
 func (n *node) pinned() (numbers []int) {
 	for name, r := range n.users {
-		if number, ok := r.database(); ok && strings.HasPrefix(name, userPrefix) && !n.keeper.Keyring.Owns(name) {
-			numbers = append(numbers, number)
+		if strings.HasPrefix(name, userPrefix) && !n.keeper.Keyring.Owns(name) {
+			numbers = append(numbers, r.databases()...)
 		}
 	}
 	return numbers

@@ -77,10 +77,15 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 		node := s.readings[addr]
 		if !node.good() {
 			unfinished.Store(true)
-		} else if slices.Contains(node.Occupied, r.Database) {
+			return
+		}
+		for _, number := range r.Numbers(false) {
+			if !slices.Contains(node.Occupied, number) {
+				continue
+			}
 			unfinished.Store(true) // until a later reading shows it empty
-			if node.Primary {
-				_, errs[i] = k.sweep(ctx, node, r.Database, "*")
+			if node.Primary && errs[i] == nil {
+				_, errs[i] = k.sweep(ctx, node, number, "*")
 			}
 		}
 	})

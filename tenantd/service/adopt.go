@@ -9,6 +9,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/placement"
@@ -16,10 +17,10 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// sourcePolicies returns the maxmemory-policy of each primary of the external cluster that
-// a request adopts. It returns none for another request, or one that gives the eviction.
-func (s *Service) sourcePolicies(ctx context.Context, request NewTenant) ([]string, error) {
-	if len(request.Clusters) != 1 || !validName(request.Clusters[0]) || request.Policy.Eviction != nil {
+// adoptSettings gives a tenant the settings of the external cluster that a request adopts, if it
+// adopts one and does not give them itself. It says what it has chosen.
+func (s *Service) adoptSettings(ctx context.Context, tenant *store.Tenant, request NewTenant) (notes []string, err error) {
+	if len(request.Clusters) != 1 || !validName(request.Clusters[0]) {
 		return nil, nil
 	}
 	cluster, err := s.Store.Cluster(ctx, request.Clusters[0])
@@ -28,24 +29,49 @@ func (s *Service) sourcePolicies(ctx context.Context, request NewTenant) ([]stri
 	} else if err != nil {
 		return nil, err
 	}
-	admin, err := s.Keyring.Admin(cluster)
+	policies, events, err := s.sourceSettings(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
+	if request.Policy.Eviction == nil {
+		notes = adoptEviction(tenant, policies)
+	}
+	if request.Policy.NotifyKeyspaceEvents == nil && events != "" {
+		tenant.Policy.NotifyKeyspaceEvents = string(events.Without(events.Without(engine.KnownEvents)).Canonical())
+		notes = append(notes, "its notify_keyspace_events is "+tenant.Policy.NotifyKeyspaceEvents+", like its source's")
+	}
+	if request.Quota.Databases == nil && request.Database == nil && cluster.Observed.Databases > snapshot.DefaultDatabases {
+		tenant.Quota.Databases = int64(min(cluster.Observed.Databases, maxDatabases))
+		notes = append(notes, fmt.Sprintf("its quota of databases is %d, since its source has %d", tenant.Quota.Databases, cluster.Observed.Databases))
+	}
+	return notes, nil
+}
+
+// sourceSettings returns each maxmemory-policy of an external cluster's primaries, and all of their keyspace events.
+func (s *Service) sourceSettings(ctx context.Context, cluster store.Cluster) (policies []string, events engine.Events, err error) {
+	const policy = "maxmemory-policy"
+	admin, err := s.Keyring.Admin(cluster)
+	if err != nil {
+		return nil, "", err
+	}
 	primaries := slices.DeleteFunc(slices.Clone(cluster.Observed.Nodes), func(n store.Node) bool { return !n.Primary })
-	policies, errs := make([]string, len(primaries)), make([]error, len(primaries))
+	settings, errs := make([]map[string]string, len(primaries)), make([]error, len(primaries))
 	survey.Each(store.Observation{Nodes: primaries}.Addrs(), func(i int, addr string) {
-		errs[i] = survey.Visit(ctx, admin, addr, func(ctx context.Context, client valkey.Client) error {
-			const setting = "maxmemory-policy"
-			settings, err := client.Do(ctx, client.B().ConfigGet().Parameter(setting).Build()).AsStrMap()
-			policies[i] = settings[setting]
+		errs[i] = survey.Visit(ctx, admin, addr, func(ctx context.Context, client valkey.Client) (err error) {
+			settings[i], err = client.Do(ctx, client.B().ConfigGet().Parameter(policy, engine.NotificationsSetting).Build()).AsStrMap()
 			return err
 		})
 	})
 	if err := errors.Join(errs...); err != nil {
-		return nil, refuse(Unavailable, "the eviction policy of cluster %s cannot be read: %v", cluster.Name, err)
+		return nil, "", refuse(Unavailable, "the settings of cluster %s cannot be read: %v", cluster.Name, err)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(policies))), nil
+	for _, node := range settings {
+		policies, events = append(policies, node[policy]), events+engine.Events(node[engine.NotificationsSetting])
+	}
+	if cluster.OwnNotifications != nil { // They have yet to be given back, after an earlier tenant.
+		events = engine.Events(*cluster.OwnNotifications)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(policies))), events, nil
 }
 
 // adoptEviction gives a tenant the eviction that is nearest to its source's policies, and
@@ -95,5 +121,6 @@ func adopt(ctx context.Context, tx store.Tx, tenant *store.Tenant, request NewTe
 		return refuseField(Conflict, "clusters", "%v", err)
 	}
 	settle(tenant, host.Cluster, []placement.Share{{Cluster: external.Name, Database: number, Partitions: keyhash.Partitions}, host})
+	tenant.Databases[0].Whole = request.Database == nil // Its keeper adds those that hold keys.
 	return nil
 }

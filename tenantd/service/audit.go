@@ -14,7 +14,7 @@ import (
 type AuditEntry struct {
 	ID      string         `json:"id"`
 	At      time.Time      `json:"at"`
-	Actor   string         `json:"actor" doc:"admin, token/ID (NAME), person/EMAIL, or auto."`
+	Actor   string         `json:"actor" doc:"admin, token/ID (NAME), person/EMAIL, tenant/NAME for its own commands, or auto."`
 	Action  string         `json:"action" doc:"Such as fault.create."`
 	Subject string         `json:"subject" doc:"Such as fault/ID."`
 	Team    string         `json:"team,omitempty" doc:"The team that owns the subject."`

@@ -3,8 +3,10 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
+	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/browse"
 	"example.com/leasehold/tenantd/store"
 )
@@ -43,47 +45,53 @@ type Excerpt struct {
 	Cut    bool   `json:"cut,omitempty" doc:"Set where this is only the start."`
 }
 
-func presentStoredKey(k browse.Key) StoredKey {
-	stored := StoredKey{Key: presentKey(k.Name.Bytes, k.Name.Cut), Type: k.Type, Bytes: k.Bytes}
+// Spelled is Key.Spelled for the text.
+func (e Excerpt) Spelled() string { return Key{Text: e.Text, Base64: e.Base64, Cut: e.Cut}.Spelled() }
+
+func presentStoredKey(k browse.Key, database int) StoredKey {
+	stored := StoredKey{Key: presentReportedKey(usage.Key{Name: k.Name.Bytes, Cut: k.Name.Cut, Database: database}), Type: k.Type, Bytes: k.Bytes}
 	if k.TTLMS >= 0 {
 		stored.TTLMS = &k.TTLMS
 	}
 	return stored
 }
 
-// Keys lists some of the keys that match a pattern, in no order. A page can be empty
+// Keys lists some of the keys of a database that match a pattern, in no order. A page can be empty
 // and still have a next.
-func (s *Service) Keys(ctx context.Context, name, pattern, cursor string) (Page[StoredKey], error) {
+func (s *Service) Keys(ctx context.Context, name string, database int, pattern, cursor string) (Page[StoredKey], error) {
 	if len(pattern) > maxPatternBytes || strings.Count(pattern, "*") > maxPatternStars {
 		return Page[StoredKey]{}, refuse(Invalid, "match must have at most %d bytes and %d stars", maxPatternBytes, maxPatternStars)
 	}
-	space, err := s.keyspace(ctx, name)
+	space, err := s.keyspace(ctx, name, database)
 	if err != nil {
 		return Page[StoredKey]{}, err
 	}
 	keys, next, err := s.Browser.Scan(ctx, space, pattern, cursor)
-	page := whole(keys, presentStoredKey)
+	page := whole(keys, func(k browse.Key) StoredKey { return presentStoredKey(k, database) })
 	page.Next = next
 	return page, browseError(ctx, err)
 }
 
 // KeyValue reads a key.
-func (s *Service) KeyValue(ctx context.Context, name, key string) (KeyValue, error) {
-	space, err := s.keyspace(ctx, name)
+func (s *Service) KeyValue(ctx context.Context, name string, database int, key string) (KeyValue, error) {
+	space, err := s.keyspace(ctx, name, database)
 	if err != nil {
 		return KeyValue{}, err
 	}
 	value, err := s.Browser.Read(ctx, space, key)
 	if errors.Is(err, browse.ErrNoKey) {
-		return KeyValue{}, refuse(NotFound, "tenant %s has no key %.80q; it may have expired", name, key)
+		return KeyValue{}, refuse(NotFound, "tenant %s has no key %.80q in database %d; it may have expired", name, key, database)
 	}
-	excerpt := func(t browse.Text) Excerpt { return Excerpt(presentKey(t.Bytes, t.Cut)) }
+	excerpt := func(t browse.Text) Excerpt {
+		text := presentKey(t.Bytes, t.Cut)
+		return Excerpt{text.Text, text.Base64, text.Cut}
+	}
 	elements := whole(value.Elements, func(e browse.Element) Element { return Element{excerpt(e.Label), excerpt(e.Value)} })
-	return KeyValue{presentStoredKey(value.Key), value.Length, elements.Items}, browseError(ctx, err)
+	return KeyValue{presentStoredKey(value.Key, database), value.Length, elements.Items}, browseError(ctx, err)
 }
 
-// keyspace returns the way to a tenant's keys as its read-only user.
-func (s *Service) keyspace(ctx context.Context, name string) (space browse.Keyspace, err error) {
+// keyspace returns the way to one of a tenant's databases as its read-only user. One that it has never used has no sites.
+func (s *Service) keyspace(ctx context.Context, name string, database int) (space browse.Keyspace, err error) {
 	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
 		return space, err
@@ -91,16 +99,20 @@ func (s *Service) keyspace(ctx context.Context, name string) (space browse.Keysp
 	if tenant.State != store.Active {
 		return space, refuse(Conflict, "tenant %s is %s", name, tenant.State)
 	}
+	if last := tenant.Quota.DatabaseCount() - 1; !slices.Contains(tenant.Indexes(), database) && (database < 0 || database > last) {
+		return space, refuseField(Invalid, "database", "must be from 0 to %d", last)
+	}
 	space.Owners = tenant.Partitions.Expand()
 	for _, db := range tenant.Databases {
-		if tenant.Partitions.Count(db.Cluster) == 0 {
+		number, used := tenant.Numbers(db)[database]
+		if !used || tenant.Partitions.Count(db.Cluster) == 0 {
 			continue
 		}
 		cluster, err := s.Store.Cluster(ctx, db.Cluster)
 		if err != nil {
 			return space, err
 		}
-		site := browse.Site{Cluster: cluster.Name, Access: s.Keyring.Reader(cluster, tenant.ID, db)}
+		site := browse.Site{Cluster: cluster.Name, Access: s.Keyring.Reader(cluster, tenant.ID, db, number)}
 		for _, node := range cluster.Observed.Nodes {
 			if node.Primary {
 				site.Primaries = append(site.Primaries, node.Addr)

@@ -20,7 +20,7 @@ type NewTenant struct {
 	Mode        snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"By default it follows the kind of clusters; without those, it is single if a standalone cluster has room, and otherwise sharded."`
 	Clusters    []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
 	Pools       []string      `json:"pools,omitempty" doc:"Have these pools of gateways serve it. For admins only. By default, placement chooses an open one."`
-	Database    *int          `json:"database,omitempty" doc:"Where clusters names an external one: which of its databases to adopt. 0 by default."`
+	Database    *int          `json:"database,omitempty" doc:"Where clusters names an external one: adopt only this one of its databases, as database 0. By default it adopts them all."`
 	Quota       QuotaPatch    `json:"quota,omitzero"`
 	Policy      PolicyPatch   `json:"policy,omitzero"`
 }
@@ -42,14 +42,13 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 		return CreatedTenant{}, refuseField(Forbidden, "pools", "only admins can choose a tenant's pools; leave it to placement")
 	}
 	tenant, err := request.check()
-	if err := cmp.Or(err, checkRaise(callerOf(ctx), defaultPolicy(), tenant.Policy)); err != nil {
+	if err := cmp.Or(err, checkRaise(callerOf(ctx), store.Tenant{Policy: defaultPolicy()}, tenant)); err != nil {
 		return CreatedTenant{}, err
 	}
-	policies, err := s.sourcePolicies(ctx, request)
+	adopted, err := s.adoptSettings(ctx, &tenant, request)
 	if err != nil {
 		return CreatedTenant{}, err
 	}
-	adopted := adoptEviction(&tenant, policies)
 	type reservation struct {
 		ID         snapshot.TenantID
 		Credential IssuedCredential

@@ -173,7 +173,7 @@ func (s *Service) checkSame(ctx context.Context, tx store.Tx, cluster store.Clus
 	loads, err := tx.Loads(ctx)
 	for _, m := range d.Members {
 		for _, number := range m.Occupied {
-			if slices.Contains(loads[cluster.ID].Databases, number) {
+			if slices.Contains(loads[cluster.ID].Databases, number) || slices.Contains(loads[cluster.ID].Extra, number) {
 				return refuseField(Conflict, "addrs", "%s is not known as a node of cluster %s, and holds keys in database %d, which is a tenant's", m.Addr, cluster.Name, number)
 			}
 		}

@@ -18,16 +18,23 @@ const hotFraction = 0.01
 
 // Key is a key's name, which can be any bytes, in a form that JSON can hold.
 type Key struct {
-	Text   string `json:"key" doc:"The name. Bytes that are not UTF-8 show as U+FFFD."`
-	Base64 []byte `json:"key_base64,omitempty" doc:"The exact name, given only where it is not UTF-8."`
-	Cut    bool   `json:"key_cut,omitempty" doc:"Set where this is only the start of a long name."`
+	Text     string `json:"key" doc:"The name. Bytes that are not UTF-8 show as U+FFFD."`
+	Base64   []byte `json:"key_base64,omitempty" doc:"The exact name, given only where it is not UTF-8."`
+	Cut      bool   `json:"key_cut,omitempty" doc:"Set where this is only the start of a long name."`
+	Database int    `json:"database,omitempty" doc:"The tenant's database that has it. Absent for 0, and for a limit, which holds in all."`
 }
 
 func presentKey(name []byte, cut bool) Key {
 	if utf8.Valid(name) {
 		return Key{Text: string(name), Cut: cut}
 	}
-	return Key{strings.ToValidUTF8(string(name), "\ufffd"), name, cut}
+	return Key{Text: strings.ToValidUTF8(string(name), "\ufffd"), Base64: name, Cut: cut}
+}
+
+func presentReportedKey(k usage.Key) Key {
+	key := presentKey(k.Name, k.Cut)
+	key.Database = k.Database
+	return key
 }
 
 // Name returns the key's exact bytes.
@@ -85,16 +92,17 @@ func standsOut(part, all float64) bool { return part > 0 && part >= hotFraction*
 
 func mergeHotKeys(reported []usage.HotKey) []HotKey {
 	type identity struct {
-		name string
-		cut  bool
+		name     string
+		cut      bool
+		database int
 	}
 	merged, places := []HotKey{}, map[identity]int{}
 	for _, key := range reported {
-		id := identity{string(key.Name), key.Cut}
+		id := identity{string(key.Name), key.Cut, key.Database}
 		place, known := places[id]
 		if !known {
 			place, places[id] = len(merged), len(merged)
-			merged = append(merged, HotKey{Key: presentKey(key.Name, key.Cut)})
+			merged = append(merged, HotKey{Key: presentReportedKey(key.Key)})
 		}
 		merged[place].OpsPerSecond += key.OpsPerSecond
 		merged[place].BytesPerSecond += key.BytesPerSecond
@@ -117,6 +125,6 @@ func (s *Service) BigKeys(ctx context.Context, name string) (Page[BigKey], error
 	}
 	totals, err := s.Store.Totals(ctx, tenant.ID)
 	return whole(totals.Memory.BigKeys, func(k usage.BigKey) BigKey {
-		return BigKey{presentKey(k.Name, k.Cut), k.Bytes, totals.Memory.MeasuredAt.UTC()}
+		return BigKey{presentReportedKey(k.Key), k.Bytes, totals.Memory.MeasuredAt.UTC()}
 	}), err
 }

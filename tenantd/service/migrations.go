@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -67,7 +66,7 @@ type Parity struct {
 func presentMigration(m store.Migration) Migration {
 	p, parity := m.Progress, m.Progress.Parity
 	moved, _, _ := m.Source.Partitions.Moves(m.Target.Partitions)
-	keys := whole(parity.Keys, func(key usage.Key) Key { return presentKey(key.Name, key.Cut) }).Items
+	keys := whole(parity.Keys, presentReportedKey).Items
 	if m.Phase.Ended() {
 		if p.InSync, p.LagKeys, p.LagMS, p.SecondsLeft, p.SyncedAt = false, 0, 0, nil, nil; !m.Active {
 			p.Problem = ""

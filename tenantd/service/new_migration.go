@@ -11,6 +11,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/migrate"
 	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -180,6 +181,15 @@ func startMigration(ctx context.Context, tx store.Tx, request NewMigration, down
 		return m, err
 	}
 	if err := tx.InsertMigration(ctx, m, shares); err != nil {
+		return m, err
+	}
+	if tenant, err = tx.TenantByID(ctx, tenant.ID); err != nil {
+		return m, err
+	}
+	_, err = provision.ReserveExtra(ctx, tx, tenant, tenant.ReservedIndexes())
+	if refusal, refused := errors.AsType[*placement.Refusal](err); refused {
+		return m, refuseField(Conflict, "to", "tenant %s uses %d databases, and %v", tenant.Name, 1+len(tenant.ReservedIndexes()), refusal)
+	} else if err != nil {
 		return m, err
 	}
 	return auditMigration(ctx, tx, "create", nil, m.ID)

@@ -133,7 +133,10 @@ func (s *Service) ForCluster(ctx context.Context, name string, operation func(co
 		return ClusterRecovery{}, err
 	}
 	recovery, err := operation(ctx)
-	return ClusterRecovery{recovery, name, append([]RecoveredDatabase{}, recovery.databases[name]...), append([]int{}, cluster.Observed.Foreign...)}, err
+	unclaimed := slices.DeleteFunc(append([]int{}, cluster.Observed.Foreign...), func(number int) bool {
+		return slices.ContainsFunc(recovery.databases[name], func(db RecoveredDatabase) bool { return db.Number == number && db.Outcome == Kept })
+	})
+	return ClusterRecovery{recovery, name, append([]RecoveredDatabase{}, recovery.databases[name]...), unclaimed}, err
 }
 
 func checkRecoverable(standing store.Standing, err error) error {
@@ -256,6 +259,7 @@ func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recovery
 		cluster       string
 		resident      store.Resident
 		holds, serves bool
+		extra         map[int]int
 	}
 	var verdicts []verdict
 	displaced := map[snapshot.TenantID]bool{}
@@ -270,7 +274,7 @@ func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recovery
 		var residents []store.Resident
 		residents, err = r.Residents(ctx, cluster.ID)
 		for _, resident := range residents {
-			v := verdict{cluster.Name, resident, s.holds(p, cluster, resident, nodes), resident.State != store.Deleting && tenants[resident.Tenant].Layout().Uses(cluster.Name)}
+			v := verdict{cluster.Name, resident, s.holds(p, cluster, resident, nodes), resident.State != store.Deleting && tenants[resident.Tenant].Layout().Uses(cluster.Name), p.extraOf(cluster, resident, nodes)}
 			verdicts, displaced[resident.Tenant] = append(verdicts, v), displaced[resident.Tenant] || v.serves && !v.holds
 		}
 	}
@@ -288,7 +292,7 @@ func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recovery
 			})
 		}
 	}
-	planned := map[snapshot.TenantID]bool{}
+	planned, regained := map[snapshot.TenantID]bool{}, []lostExtra{}
 	for _, v := range verdicts {
 		tenant, outcome := tenants[v.resident.Tenant], Kept
 		step := RecoveryStep{Subject: "tenant/" + tenant.Name, Team: tenant.Team}
@@ -307,8 +311,14 @@ func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recovery
 			step.Action, step.Reason = ActionAbandon, fmt.Sprintf("it gives up database %d of cluster %s, which it was leaving or migrating to, and any migration there", v.resident.Database, v.cluster)
 			p.add(step, func(tx store.Tx) error { return abandon(ctx, tx, tenant, v.cluster) })
 		}
-		p.databases[v.cluster] = append(p.databases[v.cluster], RecoveredDatabase{v.resident.Database, tenant.Name, outcome})
+		for _, number := range v.resident.Numbers(false) {
+			p.databases[v.cluster] = append(p.databases[v.cluster], RecoveredDatabase{number, tenant.Name, outcome})
+		}
+		if outcome == Kept && v.resident.State != store.Deleting {
+			regained = append(regained, lostExtras(tenant, v.cluster, v.resident, v.extra)...)
+		}
 	}
+	p.planExtra(ctx, regained)
 	return nil
 }
 

@@ -1,11 +1,14 @@
 package service
 
 import (
+	"strconv"
 	"time"
 
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/store"
 )
 
 const (
@@ -13,6 +16,7 @@ const (
 	maxOps         = 1_000_000_000
 	maxBandwidth   = 1 << 40
 	maxConnections = 10_000_000
+	maxDatabases   = 256
 	maxTimeoutMS   = 600_000
 )
 
@@ -22,24 +26,27 @@ type QuotaPatch struct {
 	OpsPerSecond   *int64 `json:"ops_per_second,omitempty" doc:"A new tenant gets 50,000."`
 	BytesPerSecond *int64 `json:"bytes_per_second,omitempty" doc:"In plus out. A new tenant gets 100 MiB."`
 	Connections    *int64 `json:"connections,omitempty" doc:"A new tenant gets 1,000."`
+	Databases      *int64 `json:"databases,omitempty" doc:"SELECT takes 0 to one less than this. A new tenant gets 16, and only admins raise it above that, to at most 256."`
 }
 
 // PolicyPatch sets the parts of a policy that it gives.
 type PolicyPatch struct {
-	Eviction           *snapshot.Eviction     `json:"eviction,omitempty" enum:"lru,volatile-lru,none" doc:"A new tenant gets volatile-lru, and an adopted one the nearest to its source's policy."`
-	TimeoutMS          *int64                 `json:"timeout_ms,omitempty" doc:"A new tenant gets 1,000."`
-	PartialReads       *snapshot.PartialReads `json:"partial_reads,omitempty" enum:"nil,error,fail" doc:"A new tenant gets fail."`
-	SplitTransactions  *bool                  `json:"split_transactions,omitempty"`
-	Scripts            *bool                  `json:"scripts,omitempty" doc:"On for a new tenant."`
-	HotKeyCache        *bool                  `json:"hot_key_cache,omitempty"`
-	HotKeyOpsPerSecond *int64                 `json:"hot_key_ops_per_second,omitempty" doc:"0: no limit."`
-	ReadFrom           *snapshot.ReadFrom     `json:"read_from,omitempty" enum:"primary,replica,nearest" doc:"A new tenant gets primary."`
-	MaxCommandMS       *int64                 `json:"max_command_ms,omitempty" doc:"A script is stopped after this much CPU time, and a command that is predicted to take longer is refused. A new tenant gets 250, and only admins raise it above that. Whatever it says, gateways have a script killed once it passes the node's busy-reply-threshold, which is 500 ms as shipped."`
-	ScriptMemoryBytes  *int64                 `json:"script_memory_bytes,omitempty" doc:"What one run of a script may add to a node's Lua heap. At least 1 MiB. A new tenant gets 64 MiB, and only admins raise it above that."`
+	Eviction             *snapshot.Eviction     `json:"eviction,omitempty" enum:"lru,volatile-lru,none" doc:"A new tenant gets volatile-lru, and an adopted one the nearest to its source's policy."`
+	TimeoutMS            *int64                 `json:"timeout_ms,omitempty" doc:"A new tenant gets 1,000."`
+	PartialReads         *snapshot.PartialReads `json:"partial_reads,omitempty" enum:"nil,error,fail" doc:"A new tenant gets fail."`
+	SplitTransactions    *bool                  `json:"split_transactions,omitempty"`
+	Scripts              *bool                  `json:"scripts,omitempty" doc:"On for a new tenant."`
+	HotKeyCache          *bool                  `json:"hot_key_cache,omitempty"`
+	HotKeyOpsPerSecond   *int64                 `json:"hot_key_ops_per_second,omitempty" doc:"0: no limit."`
+	ReadFrom             *snapshot.ReadFrom     `json:"read_from,omitempty" enum:"primary,replica,nearest" doc:"A new tenant gets primary."`
+	MaxCommandMS         *int64                 `json:"max_command_ms,omitempty" doc:"A script is stopped after this much CPU time, and a command that is predicted to take longer is refused. A new tenant gets 250, and only admins raise it above that. Whatever it says, gateways have a script killed once it passes the node's busy-reply-threshold, which is 500 ms as shipped."`
+	ScriptMemoryBytes    *int64                 `json:"script_memory_bytes,omitempty" doc:"What one run of a script may add to a node's Lua heap. At least 1 MiB. A new tenant gets 64 MiB, and only admins raise it above that."`
+	ClusterAPI           *bool                  `json:"cluster_api,omitempty" doc:"Answer CLUSTER as a cluster of one node does, for clients in cluster mode."`
+	NotifyKeyspaceEvents *string                `json:"notify_keyspace_events,omitempty" doc:"Valkey's letters, such as Ex. The tenant's own CONFIG SET changes it too. Only admins add other letters than K, E, g, x and e."`
 }
 
 func defaultQuota() snapshot.Quota {
-	return snapshot.Quota{MemoryBytes: 64 << 20, OpsPerSecond: 50_000, BytesPerSecond: 100 << 20, Connections: 1000}
+	return snapshot.Quota{MemoryBytes: 64 << 20, OpsPerSecond: 50_000, BytesPerSecond: 100 << 20, Connections: 1000, Databases: snapshot.DefaultDatabases}
 }
 
 func defaultPolicy() snapshot.Policy {
@@ -61,10 +68,12 @@ func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
 	assign(&q.BytesPerSecond, patch.BytesPerSecond)
 	assign(&q.Connections, patch.Connections)
 
+	assign(&q.Databases, patch.Databases)
 	c.size("quota.memory_bytes", q.MemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
 	c.between("quota.ops_per_second", q.OpsPerSecond, 1, maxOps)
 	c.size("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
 	c.between("quota.connections", q.Connections, 1, maxConnections)
+	c.between("quota.databases", q.Databases, 1, maxDatabases)
 	return q
 }
 
@@ -81,6 +90,12 @@ func (c *checker) policy(p snapshot.Policy, patch PolicyPatch) snapshot.Policy {
 	assign(&p.MaxCommandMS, patch.MaxCommandMS)
 	assign(&p.ScriptMemoryBytes, patch.ScriptMemoryBytes)
 
+	assign(&p.ClusterAPI, patch.ClusterAPI)
+	assign(&p.NotifyKeyspaceEvents, patch.NotifyKeyspaceEvents)
+	events := engine.Events(p.NotifyKeyspaceEvents)
+	if p.NotifyKeyspaceEvents = string(events.Canonical()); !engine.KnownEvents.Has(events) {
+		c.fail("policy.notify_keyspace_events", "must have only Valkey's letters %s, in their own case", engine.KnownEvents)
+	}
 	oneOf(c, "policy.eviction", p.Eviction, snapshot.EvictLRU, snapshot.EvictVolatileLRU, snapshot.EvictNone)
 	c.between("policy.timeout_ms", p.TimeoutMS, 1, maxTimeoutMS)
 	oneOf(c, "policy.partial_reads", p.PartialReads, snapshot.PartialNil, snapshot.PartialError, snapshot.PartialFail)
@@ -93,7 +108,10 @@ func (c *checker) policy(p snapshot.Policy, patch PolicyPatch) snapshot.Policy {
 
 // checkRaise keeps a team from raising the limits that protect its neighbours. It may
 // go up to the default, or keep what an admin has given it.
-func checkRaise(caller Caller, old, wanted snapshot.Policy) error {
+func checkRaise(caller Caller, before, after store.Tenant) error {
+	old, wanted := before.Policy, after.Policy
+	costly := engine.Events(wanted.NotifyKeyspaceEvents).Without(engine.CheapEvents + engine.Events(old.NotifyKeyspaceEvents))
+	databases := max(before.Quota.Databases, snapshot.DefaultDatabases)
 	const refusal = "only an admin can raise %s above %s, since it protects the other tenants of a node; a team can lower it, and set it back up to the default of %s"
 	longest := max(old.MaxCommand(), snapshot.DefaultMaxCommandMS*time.Millisecond)
 	largest := max(old.ScriptMemory(), snapshot.DefaultScriptMemoryBytes)
@@ -104,6 +122,11 @@ func checkRaise(caller Caller, old, wanted snapshot.Policy) error {
 	case wanted.ScriptMemory() > largest:
 		return refuseField(Forbidden, "policy.script_memory_bytes", refusal,
 			"the memory limit of a script", units.ExactSize(largest), units.ExactSize(snapshot.DefaultScriptMemoryBytes))
+	case after.Quota.Databases > databases:
+		return refuseField(Forbidden, "quota.databases", refusal, "the number of databases", strconv.FormatInt(databases, 10), strconv.Itoa(snapshot.DefaultDatabases))
+	case costly != "":
+		return refuseField(Forbidden, "policy.notify_keyspace_events",
+			"only an admin can add the keyspace events %s, since they slow every write on nodes that others share; anyone can have %s", costly, engine.CheapEvents)
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ type Tenant struct {
 	State            store.State     `json:"state" enum:"creating,active,deleting,deleted"`
 	Clusters         []string        `json:"clusters" nullable:"false"`
 	Pools            []string        `json:"pools" nullable:"false" doc:"The pools of gateways that serve it."`
+	Databases        []int           `json:"databases" nullable:"false" doc:"Those that it has used, which are all that can hold keys."`
 	Quota            snapshot.Quota  `json:"quota"`
 	Policy           snapshot.Policy `json:"policy"`
 	Suspended        string          `json:"suspended,omitempty" doc:"Why an admin has suspended it. No client can sign in meanwhile."`
@@ -68,7 +69,7 @@ type Suspension struct {
 
 func presentTenant(t store.Tenant) Tenant {
 	return Tenant{
-		t.Name, t.Team, t.Description, t.Mode, t.NextMode, t.State, t.Clusters(), t.Pools, t.Quota, t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
+		t.Name, t.Team, t.Description, t.Mode, t.NextMode, t.State, t.Clusters(), t.Pools, t.Indexes(), t.Quota, t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
 		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools),
 	}
 }
@@ -119,7 +120,7 @@ func (s *Service) UpdateTenant(ctx context.Context, name string, patch TenantPat
 		assign(&tenant.Description, patch.Description)
 		c.sentence("description", tenant.Description)
 		tenant.Quota, tenant.Policy = c.quota(old.Quota, patch.Quota), c.policy(old.Policy, patch.Policy)
-		if err := cmp.Or(c.err(), checkRaise(callerOf(ctx), old.Policy, tenant.Policy), lockScripts(ctx, tx, old, tenant)); err != nil {
+		if err := cmp.Or(c.err(), checkRaise(callerOf(ctx), old, *tenant), lockScripts(ctx, tx, old, tenant)); err != nil {
 			return err
 		}
 		team, err := tx.Team(ctx, tenant.Team)
@@ -141,7 +142,7 @@ func (s *Service) UpdateTenant(ctx context.Context, name string, patch TenantPat
 		}
 		return changeMode(ctx, tx, tenant, patch, planned)
 	})
-	if err == nil && patch.Policy.Scripts != nil {
+	if err == nil && (patch.Policy.Scripts != nil || patch.Policy.NotifyKeyspaceEvents != nil) {
 		if applied, err := s.awaitUsers(ctx, tenant.Clusters, version); err != nil {
 			return Tenant{}, err
 		} else if !applied {

@@ -33,7 +33,7 @@ type Cluster struct {
 	AppliedVersion int64
 	// Sentinel is nil unless Addrs are Sentinels, which choose the primary.
 	Sentinel *Sentinel
-	// OwnNotifications is the nodes' notify-keyspace-events before a migration
+	// OwnNotifications is the nodes' notify-keyspace-events before tenantd
 	// changed it, or nil.
 	OwnNotifications *string
 	// Stale says that its nodes have seen a later registry than this one.
@@ -162,7 +162,8 @@ type Load struct {
 	ClusterID    int64
 	MemoryBytes  int64
 	OpsPerSecond int64
-	Databases    []int
+	// Databases has each tenant's database 0, and Extra the others.
+	Databases, Extra []int
 }
 
 // Loads returns the load of every cluster that has one, by the cluster's id.
@@ -171,7 +172,7 @@ func (r Reader) Loads(ctx context.Context) (map[int64]Load, error) {
 		SELECT cluster_id,
 			sum((memory_bytes * d.partitions + 4095) / 4096)::bigint,
 			sum(ops_per_second * d.partitions / 4096)::bigint,
-			array_agg(number)
+			array_agg(number), (SELECT array_agg(e.number) FROM extra_databases e WHERE e.cluster_id = d.cluster_id)
 		FROM databases d JOIN tenants t ON t.id = tenant_id GROUP BY cluster_id`)
 	byID := make(map[int64]Load, len(loads))
 	for _, load := range loads {
@@ -192,6 +193,7 @@ func (c Cluster) ForPlanning(load Load) placement.Cluster {
 		Degraded:      !c.Ready || c.Observed.Problem() != "",
 		Stale:         c.Stale,
 		Assigned:      load.Databases,
+		Extra:         load.Extra,
 		Foreign:       c.Observed.Foreign,
 		ReservedBytes: load.MemoryBytes,
 		ReservedOps:   load.OpsPerSecond,

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,6 +19,11 @@ type Resident struct {
 	Database     int
 	UserTag      string
 	Ready        bool
+	Extra        []Extra
+	// Whole is as in Database.
+	Whole bool
+	// Events is the policy notify_keyspace_events, or empty where the database is for no keys.
+	Events string
 
 	// The rest is for a migration, and otherwise zero. See Migration.
 	NextUserTag, FencedUserTag, MoverTag string
@@ -26,22 +32,37 @@ type Resident struct {
 	Notifies bool
 }
 
+// Numbers returns the engine's numbers of the resident's databases, in order: its database 0, and the extra
+// ones that have been found empty. With reserved, it includes those that have not.
+func (r Resident) Numbers(reserved bool) []int {
+	numbers := []int{r.Database}
+	for _, e := range r.Extra {
+		if reserved || e.Stage != StageReserved {
+			numbers = append(numbers, e.Number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
+}
+
 // Residents returns the tenants that have a database on a cluster.
 func (r Reader) Residents(ctx context.Context, clusterID int64) ([]Resident, error) {
 	return many(ctx, r, "list the cluster's tenants", pgx.RowToStructByPos[Resident], `
 		SELECT t.id, CASE WHEN leaving THEN 'deleting' ELSE state END, greatest(t.state_version, d.state_version),
-			(policy->'scripts')::boolean, number, user_tag, ready, next_user_tag, fenced_user_tag,
+			(policy->'scripts')::boolean, number, user_tag, ready, `+selectExtra+`, whole,
+			CASE WHEN d.partitions > 0 THEN coalesce(policy->>'notify_keyspace_events', '') ELSE '' END, next_user_tag, fenced_user_tag,
 			coalesce(mover_tag, ''), coalesce(fencing, false),
 			coalesce(strategy = 'copy' AND ended_at IS NULL AND d.partitions > 0 AND NOT leaving AND NOT paused AND progress->'spared' IS NULL, false)
 		FROM databases d JOIN tenants t ON t.id = d.tenant_id LEFT JOIN migrations m ON m.tenant_id = t.id AND active
 		WHERE cluster_id = $1 ORDER BY number`, clusterID)
 }
 
-// MarkReady records that a resident's database is ready, and activates the
-// tenant if it was the last one.
+// MarkReady records that a resident's database is ready, unless one of its extra ones is not yet,
+// and activates the tenant if it was the last one.
 func (tx Tx) MarkReady(ctx context.Context, lease Lease, r Resident) error {
 	if err := tx.exec(ctx, "mark database ready",
-		`UPDATE databases SET ready = true WHERE tenant_id = $1 AND cluster_id = $2 AND number = $3 AND user_tag = $4`,
+		`UPDATE databases SET ready = true WHERE tenant_id = $1 AND cluster_id = $2 AND number = $3 AND user_tag = $4
+			AND NOT EXISTS (SELECT FROM extra_databases WHERE tenant_id = $1 AND cluster_id = $2 AND stage <> 'ready')`,
 		r.Tenant, lease.ClusterID, r.Database, r.UserTag); err != nil {
 		return err
 	}

@@ -36,7 +36,8 @@ func (r Reader) StaleClusters(ctx context.Context, names []string) ([]string, er
 // suspended and created anew on the same clusters, so each number is kept only if it is empty.
 func (tx Tx) Displace(ctx context.Context, t Tenant, reason string) error {
 	if err := tx.exec(ctx, "give up the tenant's databases", `
-		WITH abandoned AS (DELETE FROM migrations WHERE tenant_id = $1 AND active)
+		WITH abandoned AS (DELETE FROM migrations WHERE tenant_id = $1 AND active),
+			extra AS (DELETE FROM extra_databases WHERE tenant_id = $1)
 		DELETE FROM databases WHERE tenant_id = $1 AND cluster_id IN (SELECT id FROM clusters WHERE name <> ALL($2))`,
 		t.ID, append(t.Clusters(), t.Home)); err != nil {
 		return err

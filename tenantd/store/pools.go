@@ -36,9 +36,9 @@ func (r Reader) Pools(ctx context.Context) ([]Pool, error) {
 	return many(ctx, r, "list pools", pgx.RowToStructByPos[Pool], selectPools+`ORDER BY name`)
 }
 
-// PoolNames returns the name of every pool.
-func (r Reader) PoolNames(ctx context.Context) ([]string, error) {
-	return many(ctx, r, "list pools", pgx.RowTo[string], `SELECT name FROM pools`)
+// PoolURLs returns the URL of every pool, by its name.
+func (r Reader) PoolURLs(ctx context.Context) (map[string]string, error) {
+	return one(ctx, r, "list pools", pgx.RowTo[map[string]string], `SELECT json_object_agg(name, url) FROM pools`)
 }
 
 // PoolURL returns a pool's URL.

@@ -61,6 +61,10 @@ type Database struct {
 	Ready bool `json:"ready"`
 	// Leaving is set for one that a migration has left behind, until it is wiped.
 	Leaving bool `json:"leaving"`
+	// Extra are the tenant's other databases there, by index.
+	Extra []Extra `json:"extra"`
+	// Whole says that it has adopted every database of an external cluster, each under its own number.
+	Whole bool `json:"whole"`
 }
 
 // Clusters names the clusters that hold the tenant's keys. It can have databases on
@@ -86,9 +90,9 @@ func (t Tenant) Provisioned() bool {
 
 const selectTenants = `
 	SELECT t.id, t.name, t.description, team_id, teams.name, mode, state, t.state_version,
-		memory_bytes, ops_per_second, bytes_per_second, connections, policy, suspended, scripts_suspended, epoch, home, t.partitions,
+		memory_bytes, ops_per_second, bytes_per_second, connections, database_quota, policy, suspended, scripts_suspended, epoch, home, t.partitions,
 		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
-				'user_tag', d.user_tag, 'ready', d.ready, 'leaving', leaving) ORDER BY c.name)
+				'user_tag', d.user_tag, 'ready', d.ready, 'leaving', leaving, 'whole', whole, 'extra', ` + selectExtra + `) ORDER BY c.name)
 			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
 		t.pools, t.created_at,
 		coalesce((SELECT target->>'mode' FROM migrations m
@@ -97,7 +101,7 @@ const selectTenants = `
 
 func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
 	err = row.Scan(&t.ID, &t.Name, &t.Description, &t.TeamID, &t.Team, &t.Mode, &t.State, &t.StateVersion,
-		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections,
+		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections, &t.Quota.Databases,
 		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.Pools, &t.CreatedAt, &t.NextMode)
 	// An earlier release stores a policy without these, also while it runs beside this one.
 	t.Policy.MaxCommandMS, t.Policy.ScriptMemoryBytes = t.Policy.MaxCommand().Milliseconds(), t.Policy.ScriptMemory()
@@ -162,19 +166,19 @@ func (r Reader) TenantsByID(ctx context.Context, ids []snapshot.TenantID) ([]Ten
 func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, error) {
 	err := tx.execOne(ctx, "add tenant", `
 		INSERT INTO tenants (id, name, team_id, mode, state, state_version,
-			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description, pools)
-		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12, $13)`,
+			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description, pools, database_quota)
+		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12, $13, $14)`,
 		tx.Version, t.Name, t.TeamID, t.Mode,
 		t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections,
-		t.Policy, t.Home, t.Partitions, t.Description, t.Pools)
+		t.Policy, t.Home, t.Partitions, t.Description, t.Pools, t.Quota.DatabaseCount())
 	if err != nil {
 		return 0, err
 	}
 	for _, db := range t.Databases {
 		if err := tx.execOne(ctx, "reserve database", `
-			INSERT INTO databases (tenant_id, cluster_id, number, partitions, user_tag)
-			SELECT $1, id, $3, $4, $5 FROM clusters WHERE name = $2`,
-			tx.Version, db.Cluster, db.Number, db.Partitions, db.UserTag); err != nil {
+			INSERT INTO databases (tenant_id, cluster_id, number, partitions, user_tag, whole)
+			SELECT $1, id, $3, $4, $5, $6 FROM clusters WHERE name = $2`,
+			tx.Version, db.Cluster, db.Number, db.Partitions, db.UserTag, db.Whole); err != nil {
 			return 0, err
 		}
 	}
@@ -185,10 +189,10 @@ func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, err
 func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 	if err := tx.execOne(ctx, "update tenant", `
 		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6,
-			scripts_suspended = $7, suspended = $8, description = $9, pools = $10
+			scripts_suspended = $7, suspended = $8, description = $9, pools = $10, database_quota = $11
 		WHERE id = $1`,
 		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy,
-		t.ScriptsSuspended, t.Suspended, t.Description, t.Pools); err != nil {
+		t.ScriptsSuspended, t.Suspended, t.Description, t.Pools, t.Quota.DatabaseCount()); err != nil {
 		return err
 	}
 	return tx.trackReservation(ctx, t.ID)

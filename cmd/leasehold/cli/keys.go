@@ -34,8 +34,21 @@ func (o ofKey) name() (string, error) {
 	return key, nil
 }
 
+type inDatabase struct {
+	Database int `placeholder:"N" help:"Which of the tenant's databases (default: 0)."`
+}
+
+// placedKeyText says where a key is, unless that is database 0.
+func placedKeyText(k service.Key) string {
+	if k.Database == 0 {
+		return k.Spelled()
+	}
+	return k.Spelled() + " (database " + strconv.Itoa(k.Database) + ")"
+}
+
 type listKeys struct {
 	ofTenant
+	inDatabase
 	Match  string `placeholder:"PATTERN" help:"As for SCAN, such as 'user:*'."`
 	Cursor string `placeholder:"CURSOR" help:"Go on from where a list ended."`
 	Limit  int    `default:"100" placeholder:"N" help:"Stop at the page that reaches this many (default: ${default})."`
@@ -45,7 +58,7 @@ func (c *listKeys) Run(ctx context.Context, s *session) error {
 	all := service.Page[service.StoredKey]{Items: []service.StoredKey{}, Next: c.Cursor}
 	for {
 		var page service.Page[service.StoredKey]
-		if err := s.call(ctx, http.MethodGet, c.path("/keys?"+url.Values{"match": {c.Match}, "cursor": {all.Next}}.Encode()), nil, &page); err != nil {
+		if err := s.call(ctx, http.MethodGet, c.path("/keys?"+url.Values{"database": {strconv.Itoa(c.Database)}, "match": {c.Match}, "cursor": {all.Next}}.Encode()), nil, &page); err != nil {
 			return err
 		}
 		if all.Items, all.Next = append(all.Items, page.Items...), page.Next; all.Next == "" || len(all.Items) >= c.Limit {
@@ -61,21 +74,24 @@ func (c *listKeys) Run(ctx context.Context, s *session) error {
 	return s.print(all, tables...)
 }
 
-type showKey struct{ ofKey }
+type showKey struct {
+	ofKey
+	inDatabase
+}
 
 func (c *showKey) Run(ctx context.Context, s *session) error {
 	key, err := c.name()
 	if err != nil {
 		return err
 	}
-	return show(ctx, s, http.MethodGet, c.path("/keys/value?key="+url.QueryEscape(key)), nil, func(v service.KeyValue) []table {
+	return show(ctx, s, http.MethodGet, c.path("/keys/value?"+url.Values{"database": {strconv.Itoa(c.Database)}, "key": {key}}.Encode()), nil, func(v service.KeyValue) []table {
 		return []table{
 			{{"key", v.Spelled()}, {"type", v.Type}, {"length", countText(v.Length)}, {"size", bytesText(v.Bytes)}, {"expires-in", ttlText(v.TTLMS)}},
 			tabulate(row{"LABEL", "VALUE"}, v.Elements, func(e service.Element) row {
 				if v.Type == "string" || v.Type == "set" {
-					return row{"", service.Key(e.Value).Spelled()}
+					return row{"", e.Value.Spelled()}
 				}
-				return row{service.Key(e.Label).Spelled(), service.Key(e.Value).Spelled()}
+				return row{e.Label.Spelled(), e.Value.Spelled()}
 			}),
 		}
 	})

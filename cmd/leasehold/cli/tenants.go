@@ -41,29 +41,32 @@ type settingFlags struct {
 	OpsPerSecond   *int64 `group:"Quota" placeholder:"N" help:"Operations a second."`
 	BytesPerSecond *size  `group:"Quota" placeholder:"SIZE" help:"Traffic a second, in plus out."`
 	Connections    *int64 `group:"Quota" placeholder:"N" help:"Client connections."`
+	Databases      *int64 `group:"Quota" placeholder:"N" help:"Databases that SELECT takes. Only admins go above 16."`
 
-	Eviction           *snapshot.Eviction     `group:"Policy" placeholder:"lru|volatile-lru|none" help:"Which keys go at the memory quota."`
-	Timeout            *milliseconds          `group:"Policy" placeholder:"TIME" help:"Deadline for each request, such as 250ms."`
-	PartialReads       *snapshot.PartialReads `group:"Policy" placeholder:"nil|error|fail" help:"What MGET gives for keys whose node does not answer."`
-	SplitTransactions  *bool                  `group:"Policy" negatable:"" help:"Run a transaction that spans hash tags in parts."`
-	Scripts            *bool                  `group:"Policy" negatable:"" help:"Allow Lua scripts."`
-	HotKeyCache        *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys."`
-	HotKeyOpsPerSecond *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit."`
-	ReadFrom           *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads. Replicas can lag behind writes."`
-	MaxCommand         *milliseconds          `group:"Policy" placeholder:"TIME" help:"Stop a script after this, and refuse a command that would take longer. Only admins go above 250ms. A node's busy-reply-threshold (500ms as shipped) ends a script regardless."`
-	ScriptMemory       *size                  `group:"Policy" placeholder:"SIZE" help:"Memory for one run of a script. Only admins go above 64MiB."`
+	Eviction             *snapshot.Eviction     `group:"Policy" placeholder:"lru|volatile-lru|none" help:"Which keys go at the memory quota."`
+	Timeout              *milliseconds          `group:"Policy" placeholder:"TIME" help:"Deadline for each request, such as 250ms."`
+	PartialReads         *snapshot.PartialReads `group:"Policy" placeholder:"nil|error|fail" help:"What MGET gives for keys whose node does not answer."`
+	SplitTransactions    *bool                  `group:"Policy" negatable:"" help:"Run a transaction that spans hash tags in parts."`
+	Scripts              *bool                  `group:"Policy" negatable:"" help:"Allow Lua scripts."`
+	HotKeyCache          *bool                  `group:"Policy" negatable:"" help:"Let gateways cache hot keys."`
+	HotKeyOpsPerSecond   *int64                 `group:"Policy" placeholder:"N" help:"Operations a second on one key. 0: no limit."`
+	ReadFrom             *snapshot.ReadFrom     `group:"Policy" placeholder:"primary|replica|nearest" help:"Which nodes serve reads. Replicas can lag behind writes."`
+	MaxCommand           *milliseconds          `group:"Policy" placeholder:"TIME" help:"Stop a script after this, and refuse a command that would take longer. Only admins go above 250ms. A node's busy-reply-threshold (500ms as shipped) ends a script regardless."`
+	ScriptMemory         *size                  `group:"Policy" placeholder:"SIZE" help:"Memory for one run of a script. Only admins go above 64MiB."`
+	ClusterAPI           *bool                  `group:"Policy" name:"cluster-api" negatable:"" help:"Serve clients in cluster mode."`
+	NotifyKeyspaceEvents *string                `group:"Policy" placeholder:"LETTERS" help:"Keyspace notifications, such as Ex. Only admins add other letters than K, E, g, x and e."`
 }
 
 func (f settingFlags) patch() service.TenantPatch {
 	return service.TenantPatch{
 		Description: f.Description,
 		Quota: service.QuotaPatch{
-			MemoryBytes: (*int64)(f.Memory), OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections,
+			MemoryBytes: (*int64)(f.Memory), OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections, Databases: f.Databases,
 		},
 		Policy: service.PolicyPatch{
 			Eviction: f.Eviction, TimeoutMS: (*int64)(f.Timeout), PartialReads: f.PartialReads, SplitTransactions: f.SplitTransactions,
 			Scripts: f.Scripts, HotKeyCache: f.HotKeyCache, HotKeyOpsPerSecond: f.HotKeyOpsPerSecond, ReadFrom: f.ReadFrom,
-			MaxCommandMS: (*int64)(f.MaxCommand), ScriptMemoryBytes: (*int64)(f.ScriptMemory),
+			MaxCommandMS: (*int64)(f.MaxCommand), ScriptMemoryBytes: (*int64)(f.ScriptMemory), ClusterAPI: f.ClusterAPI, NotifyKeyspaceEvents: f.NotifyKeyspaceEvents,
 		},
 	}
 }
@@ -104,7 +107,7 @@ type createTenant struct {
 	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes, or on one standalone primary (the default, where one has room)."`
 	Clusters []string      `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
 	Pools    []string      `placeholder:"POOL" help:"Have these pools of gateways serve it. By default, placement chooses an open one."`
-	Database *int          `placeholder:"N" help:"With an external cluster: the database to adopt (default: 0)."`
+	Database *int          `placeholder:"N" help:"With an external cluster: adopt only this database, as database 0 (default: adopt them all)."`
 	settingFlags
 }
 
@@ -187,6 +190,8 @@ func describeTenant(t service.Tenant) []table {
 		{"ops-per-second", countText(t.Quota.OpsPerSecond)},
 		{"bytes-per-second", units.ExactSize(t.Quota.BytesPerSecond)},
 		{"connections", countText(t.Quota.Connections)},
+		{"databases", countText(t.Quota.Databases)},
+		{"databases-used", numbersText(t.Databases)},
 		{"eviction", string(t.Policy.Eviction)},
 		{"timeout", t.Policy.Timeout().String()},
 		{"partial-reads", string(t.Policy.PartialReads)},
@@ -197,6 +202,8 @@ func describeTenant(t service.Tenant) []table {
 		{"read-from", string(t.Policy.ReadFrom)},
 		{"max-command", t.Policy.MaxCommand().String()},
 		{"script-memory", units.ExactSize(t.Policy.ScriptMemory())},
+		{"cluster-api", yesNo(t.Policy.ClusterAPI)},
+		{"notify-keyspace-events", t.Policy.NotifyKeyspaceEvents},
 	}}
 	if t.NextMode != "" {
 		tables = append(tables, sentence(fmt.Sprintf("It is moving to mode %s, and is served meanwhile.", t.NextMode)))

@@ -110,7 +110,7 @@ type listHotKeys struct {
 func (c *listHotKeys) Run(ctx context.Context, s *session) error {
 	path := c.path("/hot-keys?by=" + url.QueryEscape(string(c.By)))
 	return listWhole(ctx, s, path, row{"OPS/S", "BYTES/S", "KEY"}, func(k service.HotKey) row {
-		return row{rateText(k.OpsPerSecond), bytesText(int64(k.BytesPerSecond)), k.Spelled()}
+		return row{rateText(k.OpsPerSecond), bytesText(int64(k.BytesPerSecond)), placedKeyText(k.Key)}
 	})
 }
 
@@ -118,7 +118,7 @@ type listBigKeys struct{ ofTenant }
 
 func (c *listBigKeys) Run(ctx context.Context, s *session) error {
 	return listWhole(ctx, s, c.path("/big-keys"), row{"SIZE", "KEY"}, func(k service.BigKey) row {
-		return row{bytesText(k.Bytes), k.Spelled()}
+		return row{bytesText(k.Bytes), placedKeyText(k.Key)}
 	})
 }
 

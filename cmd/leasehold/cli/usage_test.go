@@ -27,12 +27,12 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	const odd, shown = "\xff\x00\x1b[2J", `"\xff\x00\x1b[2J"`
 	// The reading is dated ahead of any that the stack's own gateway makes.
 	memory := usage.Memory{Bytes: 3 << 20, Keys: 12, MeasuredAt: time.Now().Add(time.Minute), BigKeys: []usage.BigKey{
-		{Key: usage.KeyOf(odd), Bytes: 2048}, {Key: usage.Key{Name: []byte("long"), Cut: true}, Bytes: 1024},
+		{Key: usage.KeyOf(0, odd), Bytes: 2048}, {Key: usage.Key{Name: []byte("long"), Cut: true}, Bytes: 1024},
 	}}
 	client := usage.ClientCounts{usage.ClientRequests: 90, usage.ClientTimeouts: 7, usage.ClientErrors: 5, usage.ClientRetries: 4, usage.ClientShed: 2}
 	report := usage.Report{Gateway: "cli-test", Serial: 1, Tenants: []usage.Tenant{{
 		ID: id, Seconds: 1, Counts: usage.Counts{Operations: 100, Hits: 3, Misses: 1, NodeMicros: 12_500, Client: client}, Memory: &memory,
-		HotKeys: []usage.HotKey{{Key: usage.KeyOf("plain"), OpsPerSecond: 50}, {Key: usage.KeyOf(odd), OpsPerSecond: 5, BytesPerSecond: 2048}},
+		HotKeys: []usage.HotKey{{Key: usage.KeyOf(0, "plain"), OpsPerSecond: 50}, {Key: usage.KeyOf(0, odd), OpsPerSecond: 5, BytesPerSecond: 2048}},
 		Runaways: []usage.Runaway{
 			{SHA: "abc", Cluster: "alpha", Node: "node:1", Killed: true, At: time.Now()},
 			{SHA: "def", Command: "sort", Cluster: "alpha", Node: "node:1", Silent: true, At: time.Now()},

@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/auth"
@@ -143,6 +145,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			"ops_per_second":   optional(r, &quota.OpsPerSecond, units.ParseCount),
 			"bytes_per_second": optional(r, &quota.BytesPerSecond, units.ParseSize),
 			"connections":      optional(r, &quota.Connections, units.ParseCount),
+			"databases":        optional(r, &quota.Databases, units.ParseCount),
 		}),
 		"policy": r.nested(t.place, fields{
 			"eviction":               optional(r, &policy.Eviction, word[snapshot.Eviction]),
@@ -155,6 +158,8 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			"read_from":              optional(r, &policy.ReadFrom, word[snapshot.ReadFrom]),
 			"max_command_ms":         optional(r, &policy.MaxCommandMS, milliseconds),
 			"script_memory_bytes":    optional(r, &policy.ScriptMemoryBytes, units.ParseSize),
+			"cluster_api":            optional(r, &policy.ClusterAPI, boolean),
+			"notify_keyspace_events": optional(r, &policy.NotifyKeyspaceEvents, eventLetters),
 		}),
 	})
 	_, err := t.request().Preview()
@@ -179,4 +184,9 @@ func unique[T any](faults *Faults, what string, entries []T, identify func(T) (s
 			first[name] = at.line("")
 		}
 	}
+}
+
+// eventLetters puts them in the order in which tenantd keeps them, or a plan would never find them unchanged. Their case matters.
+func eventLetters(text string) (string, error) {
+	return string(engine.Events(strings.TrimSpace(text)).Canonical()), nil
 }

@@ -38,14 +38,36 @@ local function publish(...)
   return forward(scoped(...))
 end
 
-local function selectDatabase(...)
-  local _, index = ...
-  if select('#', ...) ~= 2 or type(index) ~= 'string' and type(index) ~= 'number' then
-    return forward(...)
-  elseif index .. '' == '0' then
-    return {ok = 'OK'}
+-- This returns the engine's number for one of the tenant's databases, or else nothing and an error.
+-- A script must not go on in another database than it would on Valkey, so then the error is raised.
+local function numberOf(index)
+  index = index .. ''
+  local value = (index == '0' or index:find('^-?[1-9]%d*$')) and #index < 20 and tonumber(index)
+  if not value then return nil, {err = 'ERR value is not an integer or out of range'} end
+  if value < -2 ^ 31 or value >= 2 ^ 31 then
+    return nil, {err = 'ERR value is out of range, value must between -2147483648 and 2147483647'}
   end
-  return {err = string.match(index, '^-?[1-9]%d*$') and 'ERR DB index is out of range' or 'ERR value is not an integer or out of range'}
+  local databases = argument:match('^[^;]*', 52)
+  local number = value >= 0 and databases:match(' ' .. index .. '=(%d+)')
+  if number then return number end
+  if value >= 0 and value < (tonumber(databases:match('^%d+')) or 16) then
+    error({err = 'ERR the script cannot have database ' .. index .. ', which is over the quota databases or not yet in use; a SELECT outside the script says why'})
+  end
+  return nil, {err = 'ERR DB index is out of range'}
+end
+
+local function selectDatabase(...)
+  local name, index = ...
+  if select('#', ...) ~= 2 or type(index) ~= 'string' and type(index) ~= 'number' then return forward(...) end
+  local number, refusal = numberOf(index)
+  return refusal or forward(name, number)
+end
+
+local function moveToDatabase(...)
+  local name, key, index = ...
+  if select('#', ...) ~= 3 or type(index) ~= 'string' and type(index) ~= 'number' then return forward(...) end
+  local number, refusal = numberOf(index)
+  return refusal or remove(name, key, number)
 end
 
 -- This runs a command whose time depends on what is stored. One that would take longer than
@@ -102,6 +124,7 @@ local function checkPermission(...)
   local name = type((...)) == 'string' and #(...) <= 32 and (...):lower()
   weigh(...)
   if name == 'select' and select('#', ...) == 2 then return true end
+  if name == 'move' and select('#', ...) == 3 then return (redis.acl_check_cmd('del', (select(2, ...)))) end
   if name == 'publish' or name == 'spublish' then return (redis.acl_check_cmd(scoped(...))) end
   return (redis.acl_check_cmd(...))
 end

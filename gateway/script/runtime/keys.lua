@@ -4,8 +4,8 @@
 -- Each command has a finder, which takes its words and returns an error if a key has another tag.
 -- Words that are malformed are left for the engine to refuse.
 
--- The gateway's argument ends with the run's Reach.
-local reach, tag = argument:byte(51), argument:sub(52)
+-- The gateway's argument ends with the run's Reach: its kind, the databases up to a semicolon, and its tag.
+local reach, tag = argument:byte(51), argument:sub(argument:find(';', 52, true) + 1)
 
 -- These spare most keys the search for their tag. declared has it, and so does any key that begins with prefix.
 local declared, prefix = KEYS[1]

@@ -53,7 +53,7 @@ func TestImportUnderLoadWithRollback(t *testing.T) {
 		t.Run(c.options.Name, func(t *testing.T) {
 			const idle = 1000
 			source := external(t, stack, c.options)
-			n := createTenant(t, stack, rest.Tenant{Clusters: []string{source.Name}, Database: c.database})
+			n := createTenant(t, stack, rest.Tenant{Clusters: []string{source.Name}, Database: &c.database})
 			mode, client := n.Mode, n.signIn(0)
 			n.fill(idle)
 			if found := scanAll(client, "0", nil); len(found) != idle {
@@ -117,7 +117,7 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	direct, value := signInDirectly(t, source, 0), strings.Repeat("v", 1000)
 	run(t, direct, keys, func(i int) []string { return []string{"SET", key(i), value} })
 	n := createTenant(t, stack, rest.Tenant{Clusters: words("redis"), Quota: rest.Quota{MemoryBytes: mib}})
-	_, err := stack.API.CreateTenant(t.Context(), rest.Tenant{Name: "second", Team: n.Team, Clusters: words("redis"), Database: 1})
+	_, err := stack.API.CreateTenant(t.Context(), rest.Tenant{Name: "second", Team: n.Team, Clusters: words("redis"), Database: new(1)})
 	wantRefusal(t, err, http.StatusConflict, "has a tenant already")
 	_, err = stack.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: newTenant(t, stack, "solo").Name, To: words("redis")})
 	wantRefusal(t, err, http.StatusUnprocessableEntity, "can only leave")

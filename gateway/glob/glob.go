@@ -1,30 +1,31 @@
-package introspect
+// Package glob matches names against Valkey's patterns. Like Valkey, and unlike path.Match, it finds a meaning in every pattern.
+package glob
 
-import (
-	"bytes"
+import "bytes"
 
-	"example.com/leasehold/gateway/resp"
-)
-
-// matches reports whether a name in lower case fits a glob in any case. Like
-// Valkey, and unlike path.Match, it finds a meaning in every pattern.
-func matches(pattern []byte, name string) bool {
-	pattern = bytes.ToLower(resp.Clip(pattern))
+// Match reports whether a name fits a pattern, and about how many bytes of the pattern it has gone
+// through to find out. Once those pass limit, it gives up and reports false.
+func Match(pattern, name []byte, limit int) (fits bool, work int) {
 	// Only the latest star ever needs to take more of the name.
 	var afterStar []byte
 	starred, taken := false, 0
-	for at := 0; at < len(name); {
+	for at := 0; at < len(name) && work <= limit; work++ {
 		if len(pattern) > 0 && pattern[0] == '*' {
-			pattern, afterStar, starred, taken = pattern[1:], pattern[1:], true, at
-		} else if rest, ok := cutMatch(pattern, name[at]); ok {
+			if pattern, afterStar, starred, taken = pattern[1:], pattern[1:], true, at; len(pattern) == 0 {
+				return true, work
+			}
+			continue
+		}
+		rest, ok := cutMatch(pattern, name[at])
+		if work += len(pattern) - len(rest); ok {
 			pattern, at = rest, at+1
 		} else if taken++; starred {
 			pattern, at = afterStar, taken
 		} else {
-			return false
+			return false, work
 		}
 	}
-	return len(bytes.TrimLeft(pattern, "*")) == 0
+	return work <= limit && len(bytes.TrimLeft(pattern, "*")) == 0, work
 }
 
 // cutMatch reports whether a pattern's first element fits c, and returns the rest.

@@ -1,0 +1,101 @@
+package pubsub
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/leasehold/gateway/glob"
+)
+
+const (
+	// eventChannels starts the name of every channel of keyspace events.
+	eventChannels = "__key"
+	// maxMatchWork bounds the matching of one event against one pattern, since a key's name can be very long.
+	maxMatchWork = 1 << 16
+)
+
+// EventSource brings a tenant's keyspace events to Hub.Notify.
+type EventSource interface {
+	// Hold has it listen until release is called. Neither may be called on a loop.
+	Hold() (release func())
+	// Await returns once it listens on every node, or at the deadline.
+	Await(deadline time.Time)
+}
+
+// eventSubscribers has this gateway's subscriptions that keyspace events can reach. Those come from every
+// node, under the engine's numbers for the tenant's databases, so the gateway matches them itself.
+type eventSubscribers struct {
+	mu     sync.Mutex
+	byName map[Kind]map[string]*eventSubscription
+}
+
+type eventSubscription struct {
+	name        []byte
+	subscribers map[*Subscriber]struct{}
+}
+
+func reachedByEvents(kind Kind, name string) bool {
+	if kind == Patterns {
+		name = literalStart(name)
+	}
+	return kind != ShardChannels && strings.HasPrefix(name, eventChannels) || kind == Patterns && strings.HasPrefix(eventChannels, name)
+}
+
+func (s *Subscriber) joinEvents(kind Kind, name string) {
+	if !reachedByEvents(kind, name) {
+		return
+	}
+	if s.onEvents++; s.onEvents == 1 {
+		s.releaseEvents = s.hub.Events.Hold()
+	}
+	all := &s.hub.onEvents
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byName == nil {
+		all.byName = map[Kind]map[string]*eventSubscription{Channels: {}, Patterns: {}}
+	}
+	if all.byName[kind][name] == nil {
+		all.byName[kind][name] = &eventSubscription{[]byte(name), make(map[*Subscriber]struct{})}
+	}
+	all.byName[kind][name].subscribers[s] = struct{}{}
+}
+
+func (s *Subscriber) leaveEvents(kind Kind, name string) {
+	if !reachedByEvents(kind, name) {
+		return
+	}
+	all := &s.hub.onEvents
+	all.mu.Lock()
+	subscribers := all.byName[kind][name].subscribers
+	if delete(subscribers, s); len(subscribers) == 0 {
+		delete(all.byName[kind], name)
+	}
+	all.mu.Unlock()
+	if s.onEvents--; s.onEvents == 0 {
+		s.releaseEvents()
+		s.releaseEvents = nil
+	}
+}
+
+// Notify gives a keyspace event to this gateway's subscribers, and returns the work of matching it, as
+// glob.Match counts that. The bytes are not kept.
+func (h *Hub) Notify(channel, message []byte) (work int) {
+	all := &h.onEvents
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if exact := all.byName[Channels][string(channel)]; exact != nil {
+		for s := range exact.subscribers {
+			s.deliver(Channels, []byte("message"), channel, message)
+		}
+	}
+	for _, pattern := range all.byName[Patterns] {
+		fits, more := glob.Match(pattern.name, channel, maxMatchWork)
+		if work += more; fits {
+			for s := range pattern.subscribers {
+				s.deliver(Patterns, []byte("pmessage"), pattern.name, channel, message)
+			}
+		}
+	}
+	return work
+}

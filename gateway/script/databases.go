@@ -1,0 +1,64 @@
+package script
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/leasehold/gateway/script/lua"
+	"example.com/leasehold/internal/command"
+)
+
+// databaseUse is what a script's source shows of its use of other databases than the one that it starts in.
+type databaseUse struct {
+	// possible says that it has a SELECT or a MOVE, or commands whose names it does not spell out.
+	possible bool
+	// indexes are those that it names. With anyIndex, it names one of those commands and can give it any.
+	indexes  []int
+	anyIndex bool
+}
+
+func namesDatabase(name string) bool {
+	return strings.EqualFold(name, "select") || strings.EqualFold(name, "move")
+}
+
+// noteDatabase takes the arguments of a redis.call whose command is a constant.
+func (w *rewriter) noteDatabase(args []*lua.Node) {
+	if !namesDatabase(args[0].Text) {
+		return
+	}
+	last := args[len(args)-1]
+	text := last.Text
+	if last.Kind == lua.Number {
+		text = w.Text(last.First)
+	}
+	if index, err := strconv.Atoi(text); err == nil && (last.Kind == lua.Number || last.Kind == lua.String) {
+		w.indexes = append(w.indexes, index)
+	} else {
+		w.anyIndex = true
+	}
+}
+
+func (n needs) databaseUse() databaseUse {
+	use := databaseUse{indexes: n.indexes, anyIndex: n.anyIndex}
+	use.anyIndex = use.anyIndex || n.anyCommand && slices.ContainsFunc(slices.Collect(maps.Keys(n.literals)), namesDatabase)
+	use.possible = use.anyIndex || len(use.indexes) > 0 || n.anyCommand
+	return use
+}
+
+// Databases returns those below a quota that a run with some arguments is likely to select, or move keys to. A run
+// cannot wait for one's first use, so the tenant must have them all beforehand.
+func (s *Script) Databases(args [][]byte, quota int) (indexes []int) {
+	use := &s.databases
+	if !use.possible {
+		return nil
+	}
+	if !use.anyIndex && !slices.ContainsFunc(args, func(arg []byte) bool { return command.Is(arg, "select") || command.Is(arg, "move") }) {
+		return slices.DeleteFunc(slices.Clone(use.indexes), func(index int) bool { return index < 0 || index >= quota })
+	}
+	for index := range quota {
+		indexes = append(indexes, index)
+	}
+	return indexes
+}

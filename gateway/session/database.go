@@ -1,0 +1,56 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/refusal"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// A failure to get databases stands for failureStands. For a script, which may never come to use them, it stands longer.
+const failureStands, scriptFailureStands = time.Second, 30 * time.Second
+
+// OpenDatabase returns nil once the tenant has a database that a command names. Otherwise valkeyToo says
+// whether a Valkey with its default settings would have refused the number as well.
+func (s *Session) OpenDatabase(index int64) (refused *refusal.Error, valkeyToo bool) {
+	switch quota := s.Tenant.Config().Quota.DatabaseCount(); {
+	case index < 0 || index >= int64(max(quota, snapshot.DefaultDatabases)):
+		return refusal.New(refusal.Generic, "DB index is out of range"), true
+	case index >= int64(quota):
+		return refusal.New(refusal.Generic, "DB index is out of range of the tenant's quota databases, which is %d", quota), false
+	}
+	return s.openDatabases([]int{int(index)}, failureStands), false
+}
+
+// OpenForScript gets the databases that a script may use, if it can. The run fails when it comes to one that is missing.
+func (s *Session) OpenForScript(indexes []int) { _ = s.openDatabases(indexes, scriptFailureStands) }
+
+func (s *Session) openDatabases(indexes []int, stands time.Duration) (refused *refusal.Error) {
+	if slices.ContainsFunc(indexes, func(index int) bool { return !s.Router.Map().HasDatabase(index) }) {
+		s.Block(Free, func() { refused = s.Tenant.OpenDatabases(s.Conn.Context(), indexes, stands) })
+	}
+	return refused
+}
+
+// Select changes to a database that the tenant has.
+func (s *Session) Select(index int) {
+	if index != s.Database {
+		s.Settle() // It has other connections, and a MOVE may be on its way there.
+		s.Database, s.Router.Database = index, index
+	}
+}
+
+// Disown closes the connection after the replies so far. It is for a client that would take itself to be in
+// another database than it is: several libraries ignore the error of a SELECT, and carry on.
+func (s *Session) Disown() { s.Conn.Leave(connection.NoDatabase) }
+
+// FlushTargets returns the databases that a FLUSHDB in one, or a FLUSHALL, empties.
+func (s *Session) FlushTargets(spec *command.Spec, database int) []int {
+	if spec.Name == "flushall" {
+		return s.Router.Map().Databases()
+	}
+	return []int{database}
+}

@@ -1,0 +1,176 @@
+package session
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/gateway/tracking"
+)
+
+// listingDelay is a little more than it takes other gateways to list a new connection. listingPoll is the time between looks.
+const listingDelay, listingPoll = 1200 * time.Millisecond, 100 * time.Millisecond
+
+// invalidations is where a tracking client's go. It is a tracking.Listener, and is safe for concurrent use.
+type invalidations struct {
+	conn   *connection.Conn
+	tenant *tenant.Tenant
+	// pushes says that the client is in RESP3, without which it can be sent nothing itself.
+	pushes atomic.Bool
+	// redirect is nil unless they go to another connection.
+	redirect atomic.Pointer[redirection]
+	// releaseEvents is nil unless the client is in BCAST mode. It is the session's own.
+	releaseEvents func()
+}
+
+// redirection is the way to the connection that a client has named in REDIRECT.
+type redirection struct {
+	id int64
+	// local is nil unless that is on this gateway. relay reaches it wherever it is, while it is subscribed.
+	local tenant.Client
+	relay *tracking.Relay
+	// broken says that it has gone.
+	broken atomic.Bool
+}
+
+// Push takes an invalidation.
+func (i *invalidations) Push(push []byte) {
+	if to := i.redirect.Load(); to != nil {
+		i.conn.Divert(push, func(push []byte) { i.send(to, push) })
+	} else if i.pushes.Load() {
+		i.conn.Push(push)
+	}
+}
+
+func (i *invalidations) send(to *redirection, push []byte) {
+	switch {
+	case to.broken.Load() || to.local != nil && !i.tenant.Clients.Has(to.local):
+		i.breakOff(to)
+	case to.local != nil && to.local.Info().Protocol == int(resp.V3):
+		to.local.Push(push)
+	default:
+		to.relay.Push(push)
+	}
+}
+
+func (i *invalidations) breakOff(to *redirection) {
+	if to.broken.Store(true); i.pushes.Load() {
+		i.conn.Push(resp.AppendInt(resp.AppendBulk(resp.V3.AppendPush(nil, 2), "tracking-redir-broken"), to.id))
+	}
+}
+
+// Withdrawn closes the connection, which is the one way to tell a client that it must cache no more.
+func (i *invalidations) Withdrawn() { i.conn.End(connection.NoTracking) }
+
+// listed returns a connection of the tenant's on any gateway, after waiting for a new one to be listed.
+func listed(t *tenant.Tenant, id int64) (_ tenant.ClientInfo, found bool, failed []byte) {
+	for end := time.Now().Add(listingDelay); ; time.Sleep(listingPoll) {
+		infos, failed := t.Clients.List()
+		if at := slices.IndexFunc(infos, func(info tenant.ClientInfo) bool { return info.ID == id }); at >= 0 {
+			return infos[at], true, nil
+		}
+		if failed != nil || time.Now().After(end) {
+			return tenant.ClientInfo{}, false, failed
+		}
+	}
+}
+
+// CheckRedirect returns nil if invalidations can reach the connection with an ID, or else an error reply.
+func (s *Session) CheckRedirect(id int64) (failed []byte) {
+	if s.Tenant.Clients.Find(id) != nil {
+		return nil
+	}
+	var subscribed, found bool
+	var info tenant.ClientInfo
+	s.Block(Free, func() {
+		if subscribed, failed = s.Tenant.Hub.TakesRedirects(id); !subscribed && failed == nil {
+			info, found, failed = listed(s.Tenant, id)
+		}
+	})
+	switch {
+	case subscribed || failed != nil:
+		return failed
+	case !found:
+		return resp.Errorf("ERR The client ID you want redirect to does not exist")
+	case info.Protocol == int(resp.V3):
+		return resp.Errorf("ERR the connection to redirect to is on another gateway, so it must first SUBSCRIBE to __redis__:invalidate")
+	}
+	return nil
+}
+
+// Track turns tracking on, or changes its options. They must have been checked.
+func (s *Session) Track(mode TrackingMode, noLoop bool, redirect int64, prefixes []string) {
+	c := &s.Caching
+	if c.sink == nil {
+		c.sink = &invalidations{conn: s.Conn, tenant: s.Tenant}
+		s.followProtocol()
+	}
+	if redirect != c.Redirect || s.RedirectBroken() {
+		s.redirect(redirect)
+	}
+	c.Mode, c.NoLoop, c.Redirect, c.Prefixes = mode, noLoop, redirect, prefixes
+	if mode != TrackingBroadcast {
+		return
+	}
+	if c.sink.releaseEvents == nil {
+		s.Block(Free, func() {
+			c.sink.releaseEvents = s.Tenant.Events.Hold()
+			s.Tenant.Events.Await(time.Now().Add(s.Policy.Timeout()))
+		})
+	}
+	s.Tenant.Broadcast.Set(c.sink, prefixes)
+}
+
+func (s *Session) redirect(id int64) {
+	sink, t := s.Caching.sink, s.Tenant
+	var next *redirection
+	if id != 0 {
+		next = &redirection{id: id, local: t.Clients.Find(id)}
+		next.relay = tracking.NewRelay(func(keys []byte) bool {
+			sent, heard := t.Hub.Redirect(id, keys)
+			if sent && !heard && next.local == nil {
+				if _, found, failed := listed(t, id); !found && failed == nil {
+					sink.breakOff(next)
+				}
+			}
+			return sent
+		})
+	}
+	if last := sink.redirect.Swap(next); last != nil {
+		s.Block(Free, last.relay.Close)
+	}
+}
+
+// RedirectBroken reports whether the connection that was to get the invalidations has gone.
+func (s *Session) RedirectBroken() bool {
+	if s.Caching.sink == nil {
+		return false
+	}
+	to := s.Caching.sink.redirect.Load()
+	return to != nil && to.broken.Load()
+}
+
+func (s *Session) followProtocol() {
+	if s.Caching.sink != nil {
+		s.Caching.sink.pushes.Store(s.Version == resp.V3)
+	}
+}
+
+// StopTracking turns tracking off.
+func (s *Session) StopTracking() {
+	sink := s.Caching.sink
+	if sink == nil {
+		return
+	}
+	s.Caching.Mode = TrackingOff
+	s.ForgetReads()
+	s.redirect(0)
+	if sink.releaseEvents != nil {
+		s.Tenant.Broadcast.Set(sink, nil)
+		s.Block(Free, sink.releaseEvents)
+	}
+	s.Caching = Caching{apart: s.Caching.apart}
+}

@@ -1,0 +1,128 @@
+// Package slowlog keeps a tenant's own SLOWLOG: its commands that took a node long, through any gateway.
+// A node's log would not do, since neighbours' entries push the tenant's out, and it has scripts as they were rewritten.
+package slowlog
+
+import (
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
+	"example.com/leasehold/gateway/resp"
+)
+
+// Threshold is the node time from which a command is logged. It and the bounds on an entry are Valkey's defaults.
+const (
+	Threshold                     = 10 * time.Millisecond
+	maxArguments, maxArgumentSize = 32, 128
+)
+
+// Log is one gateway's way to a tenant's log. It is safe for concurrent use.
+type Log struct {
+	ledger  *ledger.Ledger
+	writing *periodic.Job
+	// order is held while entries go to the ledger.
+	order sync.Mutex
+
+	mu sync.Mutex
+	// unwritten are replies to SLOWLOG GET without their IDs. The oldest go once they are too many to keep.
+	unwritten []string
+}
+
+// New returns a log.
+func New(book *ledger.Ledger) *Log {
+	l := &Log{ledger: book}
+	l.writing = periodic.New(func() time.Duration {
+		if !l.write() {
+			return time.Second
+		}
+		return periodic.Never
+	})
+	return l
+}
+
+// Close stops writing.
+func (l *Log) Close() { l.writing.Close() }
+
+func (l *Log) keep(older, newer []string) {
+	all := append(older, newer...)
+	l.unwritten = all[max(0, len(all)-ledger.SlowLogLength):]
+}
+
+// write reports whether the ledger has all of this gateway's entries.
+func (l *Log) write() bool {
+	l.order.Lock()
+	defer l.order.Unlock()
+	l.mu.Lock()
+	entries := l.unwritten
+	l.unwritten = nil
+	l.mu.Unlock()
+	if len(entries) == 0 || l.ledger.AddSlow(entries) {
+		return true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.keep(entries, l.unwritten)
+	return false
+}
+
+// Get returns the reply to SLOWLOG GET, and the log's length. It returns false where the ledger is away.
+func (l *Log) Get(most int64) (reply []byte, length int64, ok bool) {
+	l.write()
+	log, ok := l.ledger.SlowLog(most)
+	reply = resp.AppendArray(nil, len(log.Entries))
+	for i, entry := range log.Entries {
+		reply = append(resp.AppendInt(resp.AppendArray(reply, 6), log.LastID-int64(i)), entry...)
+	}
+	return reply, log.Length, ok
+}
+
+// Reset empties the log, and returns false where the ledger is away.
+func (l *Log) Reset() bool { return l.write() && l.ledger.ResetSlow() }
+
+// Command is one that may be slow, from its admission until the last of its work on nodes has ended.
+// It is a nodetime.Witness, and is safe for concurrent use.
+type Command struct {
+	log         *Log
+	addr, name  string
+	args        []byte
+	room        [192]byte
+	took, holds atomic.Int64
+}
+
+// Watch returns a command of a client's, which is held once. The arguments are not kept.
+func (l *Log) Watch(args [][]byte, addr, name string) *Command {
+	c := &Command{log: l, addr: addr, name: name}
+	c.holds.Store(1)
+	c.args = resp.AppendArray(c.room[:0], min(len(args), maxArguments))
+	for i, arg := range args[:min(len(args), maxArguments)] {
+		switch {
+		case i == maxArguments-1 && len(args) > maxArguments:
+			c.args = resp.AppendBulk(c.args, "... ("+strconv.Itoa(len(args)-i)+" more arguments)")
+		case len(arg) > maxArgumentSize:
+			c.args = resp.AppendBulk(c.args, string(arg[:maxArgumentSize])+"... ("+strconv.Itoa(len(arg)-maxArgumentSize)+" more bytes)")
+		default:
+			c.args = resp.AppendBulk(c.args, arg)
+		}
+	}
+	return c
+}
+
+// Hold has the command wait for one more call of Ended.
+func (c *Command) Hold() { c.holds.Add(1) }
+
+// Ended adds the time of some of the command's work. After the last, it is logged if it was slow.
+func (c *Command) Ended(took time.Duration) {
+	c.took.Add(int64(took))
+	if c.holds.Add(-1) > 0 || c.took.Load() < int64(Threshold) {
+		return
+	}
+	entry := resp.AppendInt(resp.AppendInt(nil, time.Now().Unix()), time.Duration(c.took.Load()).Microseconds())
+	entry = resp.AppendBulks(append(entry, c.args...), c.addr, c.name)
+	c.log.mu.Lock()
+	c.log.keep(c.log.unwritten, []string{string(entry)})
+	c.log.mu.Unlock()
+	c.log.writing.Within(0)
+}

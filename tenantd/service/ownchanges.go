@@ -1,0 +1,93 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/store"
+)
+
+// errUnchanged gives up a write that has found nothing to do, so that it makes no new version.
+var errUnchanged = errors.New("nothing has changed")
+
+// ChangeForTenant makes a change that a tenant's own commands have asked a gateway for. The
+// tenant may do what its team may. It returns once nodes and gateways have applied the change.
+func (s *Service) ChangeForTenant(ctx context.Context, change snapshot.Change) error {
+	_, err := s.Store.Write(ctx, func(tx store.Tx) error {
+		tenant, err := tx.TenantByID(ctx, change.Tenant)
+		if errors.Is(err, store.ErrNotFound) || err == nil && tenant.State != store.Active {
+			return refuse(NotFound, "the tenant is no longer served")
+		} else if err != nil {
+			return err
+		}
+		if change.NotifyKeyspaceEvents != nil {
+			return setNotifications(ctx, tx, tenant, change.NotifyKeyspaceEvents)
+		}
+		return addDatabases(ctx, tx, tenant, change.Databases)
+	})
+	if err != nil && !errors.Is(err, errUnchanged) {
+		return err
+	}
+	var tenant store.Tenant
+	var version int64
+	applied, err := s.awaitNodes(ctx, func() (_ bool, err error) {
+		version, err = s.Store.Read(ctx, func(r store.Reader) (err error) {
+			tenant, err = r.TenantByID(ctx, change.Tenant)
+			return err
+		})
+		served := tenant.Indexes()
+		return !slices.ContainsFunc(change.Databases, func(index int) bool { return !slices.Contains(served, index) }), err
+	})
+	if applied && change.NotifyKeyspaceEvents != nil {
+		applied, err = s.awaitUsers(ctx, tenant.Clusters(), version)
+	}
+	if err != nil {
+		return err
+	} else if !applied {
+		return refuse(Unavailable, "the tenant's nodes have not taken the change yet")
+	}
+	s.Feed.AwaitGateways(ctx, version)
+	return nil
+}
+
+func addDatabases(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes []int) error {
+	indexes = slices.Compact(slices.Sorted(slices.Values(indexes)))
+	if slices.ContainsFunc(indexes, func(index int) bool { return index < 1 || index >= tenant.Quota.DatabaseCount() }) {
+		return refuse(Invalid, "the tenant's quota allows databases 0 to %d", tenant.Quota.DatabaseCount()-1)
+	}
+	lacked, err := provision.ReserveExtra(ctx, tx, tenant, indexes)
+	if refusal, refused := errors.AsType[*placement.Refusal](err); refused {
+		return refuse(Conflict, "%v", refusal)
+	} else if err != nil || !lacked {
+		return cmp.Or(err, errUnchanged)
+	}
+	type state struct {
+		Databases []int `json:"databases"`
+	}
+	before := append([]int{0}, tenant.ReservedIndexes()...)
+	return auditOwnChange(ctx, tx, tenant, "tenant.select", state{before}, state{slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, indexes))))})
+}
+
+func setNotifications(ctx context.Context, tx store.Tx, tenant store.Tenant, letters *string) error {
+	var c checker
+	old := tenant
+	tenant.Policy = c.policy(old.Policy, PolicyPatch{NotifyKeyspaceEvents: letters})
+	if err := cmp.Or(c.err(), checkRaise(Caller{}, old, tenant)); err != nil || tenant.Policy == old.Policy {
+		return cmp.Or(err, errUnchanged)
+	}
+	return cmp.Or(tx.UpdateTenant(ctx, tenant), auditOwnChange(ctx, tx, tenant, "tenant.update", presentTenant(old), presentTenant(tenant)))
+}
+
+// auditOwnChange is auditTenant with the tenant itself as the actor.
+func auditOwnChange[T any](ctx context.Context, tx store.Tx, tenant store.Tenant, action string, before, after T) error {
+	if err := checkChange(ctx, tx, action); err != nil {
+		return err
+	}
+	subject := "tenant/" + tenant.Name
+	return tx.Audit(ctx, store.Change{Actor: subject, Action: action, Subject: subject, TeamID: tenant.TeamID, Team: tenant.Team, Before: before, After: after})
+}
