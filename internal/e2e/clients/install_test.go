@@ -5,9 +5,11 @@ package clients
 import (
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"example.com/leasehold/internal/devstack/devtest"
@@ -17,7 +19,8 @@ import (
 // runtime is a way to run the programs of one language.
 type runtime struct {
 	interpreter string
-	env         []string
+	// flags go before the program's name.
+	flags, env []string
 }
 
 // python installs an interpreter and the pinned packages from conda-forge.
@@ -54,6 +57,67 @@ func node(t *testing.T) runtime {
 	})
 	// Only require heeds NODE_PATH, which is why the programs do not use import.
 	return runtime{interpreter: interpreter, env: []string{"NODE_PATH=" + filepath.Join(folder, "node_modules")}}
+}
+
+// ruby unpacks an interpreter and Sidekiq from Debian's packages.
+func ruby(t *testing.T) runtime {
+	t.Helper()
+	root := debian(t, "ruby")
+	return runtime{interpreter: find(t, root, "usr/bin/ruby")[0], env: []string{
+		libraryPath(t, root), "RUBYOPT=",
+		"RUBYLIB=" + strings.Join(find(t, root, "usr/lib/ruby/vendor_ruby", "usr/lib/ruby/[0-9]*", "usr/lib/*/ruby/[0-9]*"), ":"),
+		"GEM_PATH=" + strings.Join(find(t, root, "usr/share/rubygems-integration/*", "usr/lib/ruby/gems/*"), ":"),
+	}}
+}
+
+// php unpacks an interpreter and the frameworks from Debian's packages. The client is phpredis or predis.
+func php(t *testing.T, client string) runtime {
+	t.Helper()
+	root := debian(t, "php")
+	flags := []string{
+		"-n", "-d", "display_errors=stderr", "-d", "include_path=" + find(t, root, "usr/share/php")[0],
+		"-d", "extension_dir=" + find(t, root, "usr/lib/php/20*")[0],
+	}
+	extensions := []string{"ctype", "mbstring", "posix", "tokenizer"}
+	if client == "phpredis" {
+		extensions = append(extensions, "igbinary", "redis")
+	}
+	for _, name := range extensions {
+		flags = append(flags, "-d", "extension="+name)
+	}
+	return runtime{interpreter: find(t, root, "usr/bin/php[0-9]*")[0], flags: flags, env: []string{libraryPath(t, root), "REDIS_CLIENT=" + client}}
+}
+
+// debian returns the folder into which the packages of a language's list are unpacked.
+func debian(t *testing.T, language string) string {
+	t.Helper()
+	list := language + "/packages.txt"
+	return installOnce(t, language, list, func(folder string) *exec.Cmd {
+		findProgram(t, "Use Debian: the PHP and Ruby clients, and redis_exporter, come from its packages.", "apt-get")
+		return exec.CommandContext(t.Context(), "sh", "unpack-debian.sh", list, folder)
+	})
+}
+
+func libraryPath(t *testing.T, root string) string {
+	t.Helper()
+	// Debian 12 still keeps some libraries outside usr.
+	older := must(t, of(filepath.Glob(filepath.Join(root, "lib", "*-linux-*"))))
+	return "LD_LIBRARY_PATH=" + strings.Join(append(find(t, root, "usr/lib/*-linux-*"), older...), ":")
+}
+
+// find returns what matches the patterns under root, each of which must match something.
+func find(t *testing.T, root string, patterns ...string) (paths []string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		matches := must(t, of(fs.Glob(os.DirFS(root), pattern)))
+		if len(matches) == 0 {
+			t.Fatalf("%s has no %s", root, pattern)
+		}
+		for _, match := range matches {
+			paths = append(paths, filepath.Join(root, match))
+		}
+	}
+	return paths
 }
 
 // installOnce returns a folder in the cache that holds what a file pins. Its
