@@ -2,7 +2,11 @@ package clients
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,6 +28,11 @@ type setup struct {
 	tls      bool
 	// fresh asks for a tenant that no other test has used.
 	fresh bool
+	// defaults asks for a tenant by its name and team alone, so the platform chooses the rest.
+	defaults   bool
+	clusterAPI bool
+	// balanced puts two gateways behind a load balancer, whose address the client gets.
+	balanced bool
 }
 
 func bothModes() []setup {
@@ -67,30 +76,58 @@ func withTenants(t *testing.T, setups []setup, test func(*testing.T, tenant)) {
 	t.Helper()
 	for _, s := range setups {
 		t.Run(s.name, func(t *testing.T) {
-			// No limit is under test here, and a busy machine must not trip one.
-			asked := rest.Tenant{
-				Mode:   s.mode,
-				Quota:  rest.Quota{MemoryBytes: 128 << 20, OpsPerSecond: 1_000_000, BytesPerSecond: 1 << 30, Connections: 5000},
-				Policy: rest.Policy{TimeoutMS: 30_000, SplitTransactions: &s.split, Eviction: s.eviction},
-			}
-			if s.mode == snapshot.ModeSharded {
-				asked.Clusters = []string{"alpha", "beta"}
-			}
 			stack, trusted := s.stack(t)
-			var given rest.Tenant
-			if s.tls || s.fresh {
-				given = devtest.Tenant(t, stack, asked)
-			} else {
-				given, _ = tenants.Borrow(t, stack.Gateways, asked)
+			addr := stack.Gateways[0].Addr
+			if s.balanced {
+				addr = balance(t, stack)
 			}
-			test(t, tenant{s, stack.Gateways[0].Addr, given.Credential, trusted})
+			given := s.tenant(t, stack)
+			if s.defaults {
+				s.mode = given.Mode
+			}
+			s.eviction = given.Policy.Eviction
+			test(t, tenant{s, addr, given.Credential, trusted})
 		})
 	}
+}
+
+// tenant returns an empty tenant that has the setup's settings.
+func (s setup) tenant(t *testing.T, stack *devstack.Stack) rest.Tenant {
+	t.Helper()
+	if s.defaults {
+		// devtest.Tenant would fill in a mode and a policy.
+		asked := rest.Tenant{Name: "t-" + strings.ToLower(rand.Text()[:12]), Team: devstack.Demo}
+		given := must(t, of(stack.API.CreateTenant(t.Context(), asked)))
+		t.Cleanup(func() { devtest.Check(t, stack.API.DeleteTenant(context.Background(), given.Name)) })
+		return given
+	}
+	// No limit is under test here, and a busy machine must not trip one.
+	asked := rest.Tenant{
+		Mode:   s.mode,
+		Quota:  rest.Quota{MemoryBytes: 128 << 20, OpsPerSecond: 1_000_000, BytesPerSecond: 1 << 30, Connections: 5000},
+		Policy: rest.Policy{TimeoutMS: 30_000, SplitTransactions: &s.split, Eviction: s.eviction},
+	}
+	if s.mode == snapshot.ModeSharded {
+		asked.Clusters = []string{"alpha", "beta"}
+	}
+	if !s.tls && !s.fresh && !s.clusterAPI && !s.balanced {
+		given, _ := tenants.Borrow(t, stack.Gateways, asked)
+		return given
+	}
+	given := devtest.Tenant(t, stack, asked)
+	if s.clusterAPI {
+		change := json.RawMessage(`{"policy": {"cluster_api": true}}`)
+		devtest.Check(t, stack.API.Do(t.Context(), http.MethodPatch, "/v1/tenants/"+given.Name, change, nil))
+	}
+	return given
 }
 
 // stack returns a platform for the setup, and its gateway's authority if it has one.
 func (s setup) stack(t *testing.T) (*devstack.Stack, *devstack.Certificates) {
 	t.Helper()
+	if s.balanced {
+		return devtest.SharedStackWith(t, "balanced", devstack.StackOptions{Gateways: 2}), nil
+	}
 	if !s.tls {
 		return devtest.SharedStack(t), nil
 	}

@@ -2,10 +2,20 @@
 
 const assert = require('node:assert/strict');
 const { FlowProducer, Queue, QueueEvents, Worker } = require('bullmq');
-const { url, sharded, patience, eventually, failOnError, run } = require('./harness');
+const { url, sharded, evicts, patience, eventually, failOnError, run } = require('./harness');
 
 // BullMQ's scripts touch many keys at once, so on a sharded tenant all need one hash tag.
 const options = { connection: { url }, ...(sharded && { prefix: '{bull}' }) };
+
+// BullMQ warns on every connection to a server that may evict. Any other warning still fails the test.
+let warnedOfEviction = false;
+console.warn = (...words) => {
+  if (/^IMPORTANT! Eviction policy is volatile-lru\./.test(words[0])) {
+    warnedOfEviction = true;
+  } else {
+    console.error(...words);
+  }
+};
 
 async function ready(afterwards, part) {
   afterwards(() => part.close());
@@ -93,6 +103,10 @@ run('bullmq', {
     await queue.addBulk(Array.from({ length: 10_000 }, (_, n) => ({ name: 'job', data: { n } })));
     await queue.drain();
     assert.equal(await queue.count(), 0);
+  },
+
+  async 'it has warned of eviction only if the tenant evicts'() {
+    assert.equal(warnedOfEviction, evicts);
   },
 
   // This rests on CLIENT SETNAME and CLIENT LIST.

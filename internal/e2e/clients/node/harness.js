@@ -7,6 +7,11 @@ const { isDeepStrictEqual } = require('node:util');
 const url = process.env.REDIS_URL;
 const sharded = process.env.TENANT_MODE === 'sharded';
 const refusesUnrelatedKeys = sharded && process.env.SPLIT_TRANSACTIONS !== 'true';
+const evicts = process.env.TENANT_EVICTION !== 'none';
+
+// Cluster and Sentinel clients take the parts of the URL, for the nodes that they learn of.
+const { host: address, hostname, port, username, password } = new URL(url);
+const parts = { address, host: hostname, port: Number(port), username, password };
 
 // Milliseconds to wait for what should be quick, on a machine that may be busy.
 const patience = 30_000;
@@ -50,4 +55,4 @@ async function run(library, checks) {
   console.log('all checks passed');
 }
 
-module.exports = { url, sharded, refusesUnrelatedKeys, patience, unrelatedKeys, eventually, failOnError, run };
+module.exports = { url, parts, sharded, evicts, refusesUnrelatedKeys, patience, unrelatedKeys, eventually, failOnError, run };

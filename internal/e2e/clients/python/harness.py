@@ -7,6 +7,7 @@ import time
 URL = os.environ["REDIS_URL"]
 SHARDED = os.environ["TENANT_MODE"] == "sharded"
 REFUSES_UNRELATED_KEYS = SHARDED and os.environ["SPLIT_TRANSACTIONS"] != "true"
+MAXMEMORY_POLICY = {"none": "noeviction", "lru": "allkeys-lru", "volatile-lru": "volatile-lru"}[os.environ["TENANT_EVICTION"]]
 
 # Seconds to wait for what should be quick, on a machine that may be busy.
 PATIENCE = 30

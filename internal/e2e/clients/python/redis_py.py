@@ -7,7 +7,7 @@ import redis
 import redis.asyncio
 from redis.cache import CacheConfig
 
-from harness import PATIENCE, REFUSES_UNRELATED_KEYS, UNRELATED_KEYS, URL, equal, eventually, raises, run
+from harness import MAXMEMORY_POLICY, PATIENCE, REFUSES_UNRELATED_KEYS, UNRELATED_KEYS, URL, equal, eventually, raises, run
 
 client = redis.from_url(URL)
 other = redis.from_url(URL)
@@ -22,7 +22,7 @@ def replies_decode_in_both_protocols():
         r.zadd("scores", {"a": 1.5})
         equal(r.zscore("scores", "a"), 1.5)
         equal(r.info()["db0"]["keys"], 3)
-        equal(r.config_get("maxmemory-policy"), {"maxmemory-policy": "allkeys-lru"})
+        equal(r.config_get("maxmemory-policy"), {"maxmemory-policy": MAXMEMORY_POLICY})
         equal(r.client_info()["lib-name"], "redis-py")
         equal(r.delete("text", "hash", "scores", "missing"), 3)
 
