@@ -77,9 +77,9 @@ test-rest:
 test-browser: tools
 	go test ./web -race -count=1 -tags browser -run '^TestBrowser' $(TEST_FLAGS)
 
-# Apart from `test`, because it needs Node.js and installs packages from conda-forge and npm.
+# Apart from `test`, because it needs Node.js and installs packages from conda-forge, npm and Debian.
 test-clients: tools
-	go test -race -count=1 -tags clients -run '^TestProgram' $(TEST_FLAGS) ./internal/e2e/clients
+	go test -race -count=1 -timeout 20m -tags clients -run '^TestProgram' $(TEST_FLAGS) ./internal/e2e/clients
 
 # Apart from `test`, because it builds the last release from the repository's history.
 test-upgrade: tools
