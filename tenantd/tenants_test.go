@@ -28,7 +28,7 @@ func TestNewTenantHasTheDefaultsAndUsersOnEveryNode(t *testing.T) {
 	equal(t, "username", created.Credential.Username, "cart")
 	equal(t, "clusters", fmt.Sprint(created.Clusters), "[alpha]")
 	equal(t, "mode", tenant.Mode, snapshot.ModeSharded)
-	equal(t, "quota", tenant.Quota, snapshot.Quota{MemoryBytes: 64 * mib, OpsPerSecond: 50_000, BytesPerSecond: 100 * mib, Connections: 1000})
+	equal(t, "quota", tenant.Quota, snapshot.Quota{MemoryBytes: 64 * mib, OpsPerSecond: 50_000, BytesPerSecond: 100 * mib, Connections: 1000, Databases: 16})
 	equal(t, "policy", tenant.Policy, snapshot.Policy{
 		Eviction: "volatile-lru", TimeoutMS: 1000, PartialReads: "fail", Scripts: true, ReadFrom: "primary", MaxCommandMS: 250, ScriptMemoryBytes: 64 * mib,
 	})

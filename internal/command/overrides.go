@@ -55,7 +55,7 @@ func overrides() map[string]rule {
 	set("quit reset client|id client|getname client|setname client|setinfo client|reply", handle(""))
 	set("ping echo", grant(""))
 	set("hello", handle("it reports no modules, and `server` as `redis`, version 7.4.0, which clients check before they use RESP3 features; inside a transaction it cannot change the protocol"))
-	set("select", handle("[the first use of a database](clients.md#databases) needs tenantd, and a client that cannot have one of 0 to 15 is disconnected"))
+	set("select", handle("The first use of [a database](clients.md#databases) needs tenantd, and a client that cannot have one of 0 to 15 is disconnected"))
 	set("move", grant(""))
 	set("swapdb", refuse("it would exchange the engine's databases under a migration, and on each node at another time; use MOVE, or RENAME within one database"))
 	set("wait", grant("it counts the replicas of each node that the client has written to, and gives the fewest"))

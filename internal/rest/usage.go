@@ -56,6 +56,7 @@ type KeyName struct {
 	Key       string `json:"key"`
 	KeyBase64 []byte `json:"key_base64"`
 	KeyCut    bool   `json:"key_cut"`
+	Database  int    `json:"database"`
 }
 
 // HotKey is a key with a large part of a tenant's traffic.

@@ -170,3 +170,24 @@ func TestResizeNeedsRoomOnlyForThisClustersPartOfTheGrowth(t *testing.T) {
 		t.Errorf("shrinking on an overfull cluster: %v", err)
 	}
 }
+
+func TestExtraDatabasesLeaveRoomForNewTenantsAndForReservedMemory(t *testing.T) {
+	fill := func(c Cluster) (added int) {
+		for ; ; added++ {
+			if _, err := c.AddExtra(); err != nil {
+				if _, free := c.FreeDatabase(); !free {
+					t.Errorf("%s has no number left for a new tenant", c.Name)
+				}
+				return added
+			}
+		}
+	}
+	standalone := with(cluster("standalone", 1), func(c *Cluster) { c.Kind = snapshot.KindStandalone })
+	if added := fill(standalone); added != 1024-snapshot.FirstTenantDatabase-DefaultMaxTenants {
+		t.Errorf("a standalone cluster takes %d", added)
+	}
+	// Each takes 0.9 MB of a node, of which 0.58 MB could have been reserved.
+	if added := fill(with(cluster("booked", 1), func(c *Cluster) { c.ReservedBytes = c.capacity(0) - 6_000_000 })); added != 10 {
+		t.Errorf("a cluster with 6 MB left takes %d", added)
+	}
+}

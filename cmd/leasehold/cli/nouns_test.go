@@ -40,11 +40,11 @@ func TestEverySettingHasAFlagAndUpdatesLeaveTheRest(t *testing.T) {
 	sh := admin(t)
 	created := decode[service.CreatedTenant](sh, "tenants create tuned --team demo --mode single --memory 2MiB --ops-per-second 3 "+
 		"--bytes-per-second 4kB --connections 5 --eviction none --timeout 6ms --partial-reads fail --split-transactions --no-scripts "+
-		"--hot-key-cache --hot-key-ops-per-second 7 --read-from nearest --max-command 8s --script-memory 9MiB")
-	quota := snapshot.Quota{MemoryBytes: 2 << 20, OpsPerSecond: 3, BytesPerSecond: 4000, Connections: 5}
+		"--hot-key-cache --hot-key-ops-per-second 7 --read-from nearest --max-command 8s --script-memory 9MiB --databases 10 --cluster-api --notify-keyspace-events Ex")
+	quota := snapshot.Quota{MemoryBytes: 2 << 20, OpsPerSecond: 3, BytesPerSecond: 4000, Connections: 5, Databases: 10}
 	policy := snapshot.Policy{
 		Eviction: "none", TimeoutMS: 6, PartialReads: "fail", SplitTransactions: true, HotKeyCache: true, HotKeyOpsPerSecond: 7, ReadFrom: "nearest",
-		MaxCommandMS: 8000, ScriptMemoryBytes: 9 << 20,
+		MaxCommandMS: 8000, ScriptMemoryBytes: 9 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",
 	}
 	equal(t, "mode", created.Mode, snapshot.ModeSingle)
 	equal(t, "quota", created.Quota, quota)

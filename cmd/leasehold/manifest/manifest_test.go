@@ -28,6 +28,8 @@ tenants:
       scripts: false
       max_command_ms: 100
       script_memory_bytes: 8MiB
+      cluster_api: true
+      notify_keyspace_events: Ex
 `
 
 func plan(text string, registry manifest.Registry) ([]manifest.Step, error) {
@@ -57,7 +59,8 @@ func requests(t *testing.T, text string) (all string) {
 func TestFileMeansTheSameHoweverItIsSavedOrTyped(t *testing.T) {
 	want := requests(t, clean)
 	for _, part := range []string{
-		`"memory_bytes":268435456`, `"timeout_ms":250`, `"scripts":false`, `"max_command_ms":100`, `"script_memory_bytes":8388608`, "/v1/teams/shop/members",
+		`"memory_bytes":268435456`, `"timeout_ms":250`, `"scripts":false`, `"max_command_ms":100`, `"script_memory_bytes":8388608`,
+		`"cluster_api":true`, `"notify_keyspace_events":"xE"`, "/v1/teams/shop/members",
 	} {
 		if !strings.Contains(want, part) {
 			t.Fatalf("%s is not in %s", part, want)

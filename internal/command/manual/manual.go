@@ -41,7 +41,7 @@ func Page(table *command.Table) string {
 	different.write(&page)
 	page.WriteString("\n## The gateway's own\n\nValkey does not have these, and scripts cannot call them.\n\n| Commands | Use |\n|---|---|\n")
 	own.write(&page)
-	page.WriteString("\n## Refused\n\nThese get `NOPERM` with the reason. `CLUSTER`, `CLUSTERSCAN` and `ASKING` get a standalone server's\n" +
+	page.WriteString("\n## Refused\n\nThese get `NOPERM` with the reason. Without the policy `cluster_api`, `CLUSTER` and `CLUSTERSCAN` get a standalone server's\n" +
 		"error instead, by which clients choose their mode.\n\n| Commands | Reason |\n|---|---|\n")
 	refused.write(&page)
 	return page.String()

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,6 +24,9 @@ func TestMain(m *testing.M) { devtest.Main(m) }
 
 const tagsPerTenant = 4
 
+// databases has that of each of a tenant's clients. The last two have the same keys as the first two.
+var databases = []int{0, 0, 0, 1, 1, 15}
+
 func tag(i int) string { return fmt.Sprint("tag", i) }
 
 func TestChaos(t *testing.T) {
@@ -36,7 +40,7 @@ func TestChaos(t *testing.T) {
 		{Name: "moving", Settings: devstack.Settings{"cluster-node-timeout": "60000"}},
 		{Name: "solo", Kind: snapshot.KindStandalone},
 	}})
-	policy := rest.Policy{PartialReads: snapshot.PartialError, TimeoutMS: 2000}
+	policy := rest.Policy{PartialReads: snapshot.PartialError, TimeoutMS: 2000, NotifyKeyspaceEvents: new("Eg")}
 	w := &world{t: t, stack: stack, random: rand.New(rand.NewPCG(*seed, 0))}
 	var loads []Load
 	for _, tenant := range []rest.Tenant{
@@ -48,8 +52,10 @@ func TestChaos(t *testing.T) {
 		tenant.Policy = policy
 		created := devtest.Tenant(t, stack, tenant)
 		w.tenants = append(w.tenants, created.Name)
-		for i := range tagsPerTenant {
-			loads = append(loads, Load{Addr: stack.Gateways[i%2].Addr, Tenant: created, Tag: tag(i), Lossy: tenant.Clusters[0] == "failing", Varied: true})
+		for i, database := range databases {
+			loads = append(loads, Load{
+				Addr: stack.Gateways[i%2].Addr, Tenant: created, Tag: tag(i % tagsPerTenant), Database: database, Lossy: tenant.Clusters[0] == "failing", Varied: true,
+			})
 		}
 	}
 	var before []level
@@ -61,10 +67,17 @@ func TestChaos(t *testing.T) {
 	for _, load := range loads {
 		clients = append(clients, Start(t, load))
 	}
+	var listeners []*listener
+	for own := range slices.Chunk(clients, len(databases)) {
+		listeners = append(listeners, listen(t, own))
+	}
 	allServed := func() {
 		t.Helper()
 		for _, c := range clients {
 			devtest.Eventually(t, c.Progress())
+		}
+		for _, l := range listeners {
+			l.awaitAll(t)
 		}
 	}
 	allServed()
@@ -76,6 +89,9 @@ func TestChaos(t *testing.T) {
 		allServed()
 	}
 
+	for _, l := range listeners {
+		l.stop()
+	}
 	var served, failed int64
 	for _, c := range clients {
 		c.Stop()

@@ -16,15 +16,16 @@ import (
 	"example.com/leasehold/internal/rest"
 )
 
-// Load says what one client does. No other client may use its tag in its tenant.
+// Load says what one client does. No other client may use its tag in its database.
 type Load struct {
 	Addr   string
 	Tenant rest.Tenant
 	// Tag is the hash tag of its keys.
-	Tag string
+	Tag      string
+	Database int
 	// Lossy says that its node may fail over or restart, and so forget writes.
 	Lossy bool
-	// Varied adds transactions, large values and reads that span nodes. The
+	// Varied adds transactions, large values, reads that span nodes and keys that expire. The
 	// tenant's partial_reads must not be nil.
 	Varied bool
 }
@@ -48,6 +49,8 @@ type Client struct {
 	possible map[int]bool
 	// counted is the number of INCRs that succeeded, and unsure of those that timed out.
 	counted, unsure int
+	// spoiled says that a command of the present transaction has been refused.
+	spoiled bool
 }
 
 // Start starts a client.
@@ -57,6 +60,7 @@ func Start(t testing.TB, load Load) *Client {
 		Load: load, conn: wire.SignIn(t, load.Addr, load.Tenant.Credential, 2),
 		value: "{" + load.Tag + "}:value", counter: "{" + load.Tag + "}:counter", possible: make(map[int]bool),
 	}
+	c.conn.Want("+OK", "SELECT", strconv.Itoa(load.Database))
 	var stopped atomic.Bool
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -118,11 +122,30 @@ func (c *Client) steps(round int) []step {
 	}
 	return append(steps,
 		step{[]string{"MGET", c.value, "absent" + strconv.Itoa(round)}, c.each(c.checkValue, c.is("nil"))},
+		step{[]string{"SET", c.expiring(), "v", "EX", "100"}, c.is("+OK")},
 		step{[]string{"MULTI"}, c.is("+OK")},
-		step{[]string{"INCR", c.counter}, c.is("+QUEUED")},
-		step{[]string{"GET", c.value}, c.is("+QUEUED")},
-		step{[]string{"EXEC"}, c.each(c.checkCount, c.checkValue)},
+		step{[]string{"INCR", c.counter}, c.checkQueued},
+		step{[]string{"GET", c.value}, c.checkQueued},
+		step{[]string{"EXEC"}, c.checkExec},
 	)
+}
+
+// expiring returns a key that has an event in each round, and whose name says whose it is.
+func (c *Client) expiring() string { return "{" + c.Tag + "}:" + c.mark() }
+
+func (c *Client) checkQueued(reply wire.Value) error {
+	c.spoiled = c.spoiled || reply.Kind == '-'
+	return c.is("+QUEUED")(reply)
+}
+
+func (c *Client) checkExec(reply wire.Value) error {
+	if !c.spoiled {
+		return c.each(c.checkCount, c.checkValue)(reply)
+	}
+	if c.spoiled = false; !strings.HasPrefix(reply.String(), "-EXECABORT") {
+		return errors.New("want EXECABORT")
+	}
+	return nil
 }
 
 func (c *Client) run(round int) error {
@@ -150,7 +173,9 @@ func (c *Client) run(round int) error {
 }
 
 // mark starts each of the client's values.
-func (c *Client) mark() string { return c.Tenant.Name + " " + c.Tag + " " }
+func (c *Client) mark() string {
+	return c.Tenant.Name + " " + c.Tag + "@" + strconv.Itoa(c.Database) + " "
+}
 
 // fails reports whether a reply is an error that a fault may cause, and counts it.
 func (c *Client) fails(reply wire.Value) (failed, mayHaveRun bool) {

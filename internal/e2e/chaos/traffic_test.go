@@ -14,7 +14,9 @@ func TestTheChecksRefuseWrongAndForeignReplies(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for text, right := range map[string]bool{"ours a 1 ": false, "ours a 2 ": true, "ours a 3 ": true, "ours a 4 ": false, "ours b 2 ": false, "theirs a 2 ": false} {
+	for text, right := range map[string]bool{
+		"ours a@0 1 ": false, "ours a@0 2 ": true, "ours a@0 3 ": true, "ours a@0 4 ": false, "ours b@0 2 ": false, "ours a@1 2 ": false, "theirs a@0 2 ": false,
+	} {
 		if err := c.checkValue(wire.Value{Kind: '$', Text: text}); (err == nil) != right {
 			t.Errorf("value %q: got %v", text, err)
 		}

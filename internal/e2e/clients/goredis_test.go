@@ -39,7 +39,7 @@ func TestGoRedisSignsInWithEveryFormOfURL(t *testing.T) {
 		for _, url := range []string{tenant.url(), tenant.url() + "/0", tenant.urlAs(""), tenant.urlAs("default")} {
 			expect(t, dialGoRedis(t, url).ACLWhoAmI(bounded(t)), tenant.credential.Username)
 		}
-		expectError(t, dialGoRedis(t, tenant.url()+"/1").Ping(bounded(t)).Err(), "DB index is out of range")
+		expectError(t, dialGoRedis(t, tenant.url()+"/16").Ping(bounded(t)).Err(), "DB index is out of range")
 		expectError(t, dialGoRedis(t, tenant.urlAs("another")).Ping(bounded(t)).Err(), "WRONGPASS")
 	})
 }

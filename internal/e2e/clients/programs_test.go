@@ -52,6 +52,10 @@ func TestProgramLaravel(t *testing.T) { runWithBothPHPClients(t, "php/laravel.ph
 
 func TestProgramSymfony(t *testing.T) { runWithBothPHPClients(t, "php/symfony.php") }
 
+func TestProgramPhpredisTransactions(t *testing.T) {
+	php(t, "phpredis").run(t, "php/transactions.php", []setup{{name: "sharded", mode: snapshot.ModeSharded}})
+}
+
 func runWithBothPHPClients(t *testing.T, program string) {
 	t.Helper()
 	for _, client := range []string{"phpredis", "predis"} {

@@ -3,8 +3,6 @@ package clients
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -105,7 +103,7 @@ func (s setup) tenant(t *testing.T, stack *devstack.Stack) rest.Tenant {
 	asked := rest.Tenant{
 		Mode:   s.mode,
 		Quota:  rest.Quota{MemoryBytes: 128 << 20, OpsPerSecond: 1_000_000, BytesPerSecond: 1 << 30, Connections: 5000},
-		Policy: rest.Policy{TimeoutMS: 30_000, SplitTransactions: &s.split, Eviction: s.eviction},
+		Policy: rest.Policy{TimeoutMS: 30_000, SplitTransactions: &s.split, Eviction: s.eviction, ClusterAPI: &s.clusterAPI},
 	}
 	if s.mode == snapshot.ModeSharded {
 		asked.Clusters = []string{"alpha", "beta"}
@@ -114,12 +112,7 @@ func (s setup) tenant(t *testing.T, stack *devstack.Stack) rest.Tenant {
 		given, _ := tenants.Borrow(t, stack.Gateways, asked)
 		return given
 	}
-	given := devtest.Tenant(t, stack, asked)
-	if s.clusterAPI {
-		change := json.RawMessage(`{"policy": {"cluster_api": true}}`)
-		devtest.Check(t, stack.API.Do(t.Context(), http.MethodPatch, "/v1/tenants/"+given.Name, change, nil))
-	}
-	return given
+	return devtest.Tenant(t, stack, asked)
 }
 
 // stack returns a platform for the setup, and its gateway's authority if it has one.

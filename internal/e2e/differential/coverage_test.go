@@ -13,15 +13,24 @@ func served(spec *command.Spec) bool {
 	return spec.Handling != command.Refused && spec.Handling != command.Container
 }
 
+// describesCluster reports whether a command needs the policy cluster_api. Those are compared with a cluster.
+func describesCluster(spec *command.Spec) bool {
+	return served(spec) && (spec.Name == "asking" || strings.HasPrefix(spec.Name, "cluster|"))
+}
+
 // ownTests checks the commands whose replies describe the tenant, and so are not
 // Valkey's. Each gets the reply to the command's shortest form.
 func ownTests() map[string]func(*testing.T, *pair, *twins, wire.Value) {
 	tests := map[string]func(*testing.T, *pair, *twins, wire.Value){
 		"info": checkInfo, "config|get": checkConfig, "client|info": checkClientInfo, "client|list": checkClientList,
 		"command": checkCatalog, "command|count": checkCommandCount, "command|list": checkCommandList,
-		"leasehold|report": checkReport,
+		"leasehold|report": checkReport, "config|set": checkConfigSet,
+		"slowlog|get": checkSlowLog, "slowlog|len": checkSlowLog, "latency|histogram": checkHistogram,
 	}
-	for _, parent := range []string{"acl", "client", "config", "leasehold", "memory", "pubsub", "script"} {
+	for _, sub := range command.Commands().Named("sentinel").Subcommands {
+		tests[sub.Name] = checkSentinel(sub.Name)
+	}
+	for _, parent := range []string{"acl", "client", "config", "latency", "leasehold", "memory", "pubsub", "script", "sentinel", "slowlog"} {
 		tests[parent+"|help"] = checkHelp(parent)
 	}
 	return tests
@@ -30,9 +39,10 @@ func ownTests() map[string]func(*testing.T, *pair, *twins, wire.Value) {
 // A random sequence could cover a command with errors alone, or miss it.
 func TestEveryServedCommandSucceeds(t *testing.T) {
 	inBothModesAndProtocols(t, func(t *testing.T, p *pair, protocol int) {
+		p.notify(t)
 		maker, seeded := p.maker(p.prefixes[0]), false
 		for _, spec := range command.Commands().All() {
-			if !served(spec) {
+			if !served(spec) || describesCluster(spec) {
 				continue
 			}
 			t.Run(spec.Name, func(t *testing.T) {

@@ -29,7 +29,7 @@ func checkInfo(t *testing.T, p *pair, c *twins, reply wire.Value) {
 	wantWords(t, reply.Text, "redis_version:7.4.0", "loading:0", "role:master", "cluster_enabled:0", "maxmemory_policy:allkeys-lru",
 		fmt.Sprint("maxmemory:", p.tenant.Quota.MemoryBytes), "leasehold_tenant:"+p.tenant.Name, "leasehold_mode:"+string(p.tenant.Mode))
 	keyspace := strings.TrimPrefix(c.gateway.Do("INFO", "KeySpace").Text, "txt:")
-	if want := "# Keyspace\r\ndb0:keys=" + c.plain.Do("DBSIZE").Text + "\r\n"; keyspace != want {
+	if want := strings.TrimPrefix(c.plain.Do("INFO", "keyspace").Text, "txt:"); keyspace != want {
 		t.Errorf("got %q, want %q", keyspace, want)
 	}
 	c.each("INFO nothing", "INFO cluster")
@@ -41,7 +41,7 @@ func checkConfig(t *testing.T, p *pair, c *twins, reply wire.Value) {
 		parameters[pair[0]] = pair[1]
 	}
 	for name, want := range map[string]string{
-		"maxmemory": fmt.Sprint(p.tenant.Quota.MemoryBytes), "maxmemory-policy": "allkeys-lru", "databases": "1", "maxclients": "10000",
+		"maxmemory": fmt.Sprint(p.tenant.Quota.MemoryBytes), "maxmemory-policy": "allkeys-lru", "databases": "16", "maxclients": "10000",
 	} {
 		if parameters[name] != want {
 			t.Errorf("%s is %q, want %q", name, parameters[name], want)
@@ -56,6 +56,42 @@ func checkConfig(t *testing.T, p *pair, c *twins, reply wire.Value) {
 	}
 }
 
+func checkConfigSet(t *testing.T, p *pair, c *twins, _ wire.Value) {
+	defer p.notify(t)
+	const name = "notify-keyspace-events"
+	for _, letters := range []string{"AKE", "Egx", "xxKeg", "E", "", "Eq", "ex ", "k"} {
+		c.same([]string{"CONFIG", "SET", name, letters}, []string{"CONFIG", "GET", name})
+	}
+	c.each("CONFIG SET "+name, "CONFIG SET "+name+" E "+name+" K", "CONFIG SET "+name+" E x", "CONFIG SET NOTIFY-keyspace-events x")
+	c.gateway.Want("-NOPERM only an admin can add...", "CONFIG", "SET", name, "KEA")
+	c.gateway.Want("-NOPERM CONFIG SET changes only...", "CONFIG", "SET", "maxmemory", "1")
+}
+
+// checkSlowLog leaves out the entries, since any command can be slow on a busy machine.
+func checkSlowLog(_ *testing.T, _ *pair, c *twins, _ wire.Value) {
+	c.each("SLOWLOG GET 0", "SLOWLOG GET -2", "SLOWLOG GET x", "SLOWLOG GET 1 2", "SLOWLOG LEN 1")
+}
+
+func checkHistogram(_ *testing.T, _ *pair, c *twins, _ wire.Value) {
+	c.each("LATENCY HISTOGRAM nothing")
+}
+
+func checkSentinel(name string) func(*testing.T, *pair, *twins, wire.Value) {
+	return func(t *testing.T, p *pair, _ *twins, reply wire.Value) {
+		host, port, _ := strings.Cut(p.gateway, ":")
+		want := fmt.Sprintf(`"ip" %q "port" %q`, host, port)
+		switch name = strings.TrimPrefix(name, "sentinel|"); {
+		case strings.HasPrefix(name, "get-"):
+			want = fmt.Sprintf("*[%q %q]", host, port)
+		case name == "replicas" || name == "slaves" || name == "sentinels":
+			want = "*[]"
+		}
+		if !strings.Contains(reply.String(), want) {
+			t.Errorf("%s lacks %s", reply, want)
+		}
+	}
+}
+
 func checkClientInfo(t *testing.T, p *pair, c *twins, reply wire.Value) {
 	wantWords(t, reply.Text, "id="+c.gateway.Do("CLIENT", "ID").Text, "addr="+c.gateway.LocalAddr().String(), "laddr="+p.gateway)
 	c.each("CLIENT SETNAME worker", "CLIENT SETINFO lib-name go", "CLIENT SETINFO LIB-VER 1.2")
@@ -64,8 +100,8 @@ func checkClientInfo(t *testing.T, p *pair, c *twins, reply wire.Value) {
 		name, _, _ := strings.Cut(field, "=")
 		return slices.Contains([]string{"id", "addr", "laddr", "age", "idle"}, name)
 	})...)
-	c.each("WATCH k")
-	wantWords(t, c.gateway.Do("CLIENT", "INFO").Text, "watch=1")
+	c.each("SELECT 2", "WATCH k", "WATCH k k")
+	wantWords(t, c.gateway.Do("CLIENT", "INFO").Text, "watch=1", "db=2")
 }
 
 func checkClientList(t *testing.T, p *pair, c *twins, reply wire.Value) {

@@ -2,6 +2,7 @@ package differential
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"example.com/leasehold/internal/e2e/wire"
@@ -28,14 +29,40 @@ func TestCopyAndRestoreKeepEveryKindOfValueWithItsExpiry(t *testing.T) {
 	})
 }
 
-func TestThereIsOnlyDatabaseZero(t *testing.T) {
+func TestDatabasesAreValkeys(t *testing.T) {
 	inBothModes(t, func(t *testing.T, p *pair) {
 		c := p.connect(t, 2)
-		for _, number := range []string{"0", "00", "-1", "16", "x", "2147483648", "-2147483649", "9223372036854775808"} {
-			c.each("SELECT "+number, "COPY {k}a {k}b DB "+number)
+		for _, number := range []string{"1", "15", "0", "00", "-1", "16", "x", "2147483648", "-2147483649", "9223372036854775808"} {
+			c.each("SET {k}a v EX 1000", "COPY {k}a {k}b DB "+number, "MOVE {k}a "+number, "SELECT "+number, "DBSIZE", "TTL {k}a", "GET {k}b")
 		}
-		c.gateway.Want("-ERR DB index is out of range", "SELECT", "1")
-		c.gateway.Want("-ERR DB index is out of range", "COPY", "{k}a", "{k}b", "DB", "1")
+		for _, lines := range []string{
+			"SET k kept; SELECT 1; SET k gone; FLUSHDB; DBSIZE; SELECT 0; GET k",
+			"MULTI; SET {k}a 0; SELECT 1; SET {k}a 1; SELECT 16; MOVE {k}a 2; SELECT 2; EXEC; GET {k}a; SELECT 0; GET {k}a",
+			"MULTI; SELECT 1; DISCARD; GET {k}a; MULTI; SELECT 1; NOTHING; EXEC; GET {k}a",
+			"WATCH {k}a; SELECT 1; SET {k}a other; MULTI; GET {k}a; EXEC; SELECT 0",
+			"WATCH {k}a; SELECT 1; WATCH {k}b; SET {k}b changed; MULTI; SELECT 2; EXEC; GET {k}b; SELECT 0",
+			"WATCH {k}a; SELECT 2; SET {k}a v; COPY {k}a {k}a DB 0 REPLACE; MULTI; EXEC",
+			"SELECT 1; RPUSH queue job; SELECT 2; BLPOP queue 0.01; SELECT 1; BLPOP queue 0; KEYS *; SCAN 0 COUNT 1000; FLUSHALL; SELECT 0; DBSIZE",
+		} {
+			c.each(strings.Split(lines, "; ")...)
+			c.sameKeyspace()
+		}
+	})
+}
+
+func TestScriptsSelectAndMoveAsOnValkey(t *testing.T) {
+	inBothModes(t, func(t *testing.T, p *pair) {
+		c := p.connect(t, 2)
+		for _, source := range []string{
+			"redis.call('select', 1) return redis.call('incr', KEYS[1])",
+			"redis.call('set', KEYS[1], 5) return {redis.call('MOVE', KEYS[1], '2'), redis.pcall('move', KEYS[1], 0), redis.pcall('move', KEYS[1], 16)}",
+			"for i = 0, 2 do redis.call('select', i) redis.call('incr', KEYS[1]) end return redis.pcall('select', ARGV[1] + 14)",
+			"return {redis.call(ARGV[2], ARGV[1]), redis.call('get', KEYS[1])}",
+		} {
+			run := []string{"EVAL", source, "1", "{k}", "2", "SELECT"}
+			c.same(run, []string{"GET", "{k}"}, []string{"MULTI"}, run, []string{"GET", "{k}"}, []string{"SELECT", "1"}, run, []string{"EXEC"})
+			c.sameKeyspace()
+		}
 	})
 }
 

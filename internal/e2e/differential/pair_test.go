@@ -73,6 +73,14 @@ func (p *pair) allowTime(t *testing.T) {
 	}
 }
 
+// notify turns on the keyspace events of every change, on both sides.
+func (p *pair) notify(t *testing.T) {
+	t.Helper()
+	_, err := devtest.SharedStack(t).API.PatchTenant(t.Context(), p.tenant.Name, rest.TenantChange{Policy: rest.Policy{NotifyKeyspaceEvents: new("KEA")}})
+	devtest.Check(t, err)
+	wire.SignIn(t, p.plain, p.tenant.Credential, 2).Want("+OK", "CONFIG", "SET", "notify-keyspace-events", "KEA")
+}
+
 func inBothModes(t *testing.T, test func(*testing.T, *pair)) {
 	for _, mode := range []snapshot.Mode{snapshot.ModeSingle, snapshot.ModeSharded} {
 		t.Run(string(mode), func(t *testing.T) { test(t, newPair(t, mode)) })
@@ -149,8 +157,16 @@ func (c *twins) seed(prefixes ...string) {
 	c.sent = nil
 }
 
-// sameKeyspace compares every key's type, content and expiry.
+// sameKeyspace compares every key's type, content and expiry, in each database that the examples use.
 func (c *twins) sameKeyspace() {
+	c.t.Helper()
+	for _, database := range []string{"2", "1", "0"} {
+		c.each("SELECT " + database)
+		c.sameDatabase()
+	}
+}
+
+func (c *twins) sameDatabase() {
 	c.t.Helper()
 	keys := c.same([]string{"KEYS", "*"})[0].Texts()
 	var types, reads [][]string

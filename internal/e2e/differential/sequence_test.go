@@ -13,16 +13,18 @@ import (
 	"example.com/leasehold/internal/command/example"
 )
 
-func TestRandomSequencesGetValkeysReplies(t *testing.T) {
+func TestRandomSequencesGetValkeysRepliesAndEvents(t *testing.T) {
 	inBothModesAndProtocols(t, func(t *testing.T, p *pair, protocol int) {
+		p.notify(t)
 		sequences, requests := 0, 0
 		rapid.Check(t, func(t *rapid.T) {
 			// rapid favours small numbers, which would leave most commands out. So it
 			// draws a seed for each step, and shrinks by dropping steps.
 			salt := rapid.Uint64().Draw(t, "salt")
 			seeds := rapid.SliceOfN(rapid.Uint64(), 1, 40).Draw(t, "steps")
-			c := p.connect(t, protocol)
+			c, listener := p.connect(t, protocol), p.listen(t, protocol)
 			c.seed(p.prefixes...)
+			c.same(slices.Concat([][]string{{"SELECT", "1"}}, example.Seed(p.prefixes[0]), [][]string{{"SELECT", "0"}})...)
 			for _, seed := range seeds {
 				g := generator{p, rand.New(rand.NewPCG(salt+uint64(protocol), seed))}
 				if step := g.step(); g.chance(2) {
@@ -35,6 +37,7 @@ func TestRandomSequencesGetValkeysReplies(t *testing.T) {
 			}
 			sequences, requests = sequences+1, requests+len(c.sent)
 			c.sameKeyspace()
+			c.sameEvents(listener, p.prefixes)
 		})
 		t.Logf("%d sequences, %d requests", sequences, requests)
 	})
@@ -121,7 +124,7 @@ func (g generator) command() *command.Spec {
 	for {
 		spec := choose(g.rand, command.Commands().All()...)
 		switch {
-		case !served(spec), ownTests()[spec.Name] != nil, changesConnection(spec.Name):
+		case !served(spec), describesCluster(spec), ownTests()[spec.Name] != nil, changesConnection(spec.Name):
 		case handled && spec.Handling == command.Forwarded:
 		case spec.Handling == command.Blocking && !g.chance(4): // a node looks at timeouts only every 100 ms
 		case strings.HasPrefix(spec.Name, "flush") && !g.chance(5): // little happens without keys

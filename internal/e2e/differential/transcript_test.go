@@ -99,7 +99,7 @@ func (g generator) connectionRequest(outsideMulti bool) string {
 func (g generator) connectionWords(outsideMulti bool) []string {
 	// With one channel of each kind, UNSUBSCRIBE has no order to choose.
 	lines := []string{
-		"PING", "PING a", "ECHO a", "SELECT 0", "GET missing", "NOTHING a", "CLIENT nothing", "CLIENT", "CLIENT GETNAME", "CLIENT SETNAME a",
+		"PING", "PING a", "ECHO a", "SELECT 0", "SELECT 1", "GET missing", "NOTHING a", "CLIENT nothing", "CLIENT", "CLIENT GETNAME", "CLIENT SETNAME a",
 		"CLIENT SETINFO lib-name a", "CLIENT SETINFO nothing a", "CLIENT TRACKING OFF", "CLIENT CACHING YES", "CLIENT TRACKINGINFO",
 		"HELLO", "HELLO 4", "HELLO x", "HELLO 3 SETNAME", "HELLO 3 AUTH a", "ACL WHOAMI", "AUTH a b c", "UNWATCH", "ROLE",
 		"CLIENT REPLY ON",
@@ -127,6 +127,8 @@ func TestSigningInGetsValkeysReplies(t *testing.T) {
 		"HELLO 3 SETNAME a AUTH default SECRET; GET k; CLIENT GETNAME",
 		"HELLO 3 AUTH USER SECRET SETNAME 'a b'; GET k",
 		"AUTH USER SECRET; MULTI; AUTH USER SECRET; PING; EXEC",
+		"AUTH SECRET; SELECT 1; SET k one; HELLO 3 AUTH USER SECRET; GET k; RESET; AUTH SECRET; GET k",
+		"AUTH SECRET; HELLO 3; CLIENT TRACKING ON OPTIN; CLIENT CACHING YES; CLIENT TRACKINGINFO; CLIENT TRACKINGINFO; PING; CLIENT TRACKINGINFO",
 		"AUTH SECRET; MULTI; SET k v; QUIT; EXEC", "AUTH SECRET; CLIENT REPLY OFF; SET k v; CLIENT REPLY ON; GETDEL k",
 	} {
 		p.sameTranscript(t, names.Replace(lines)+"\r\n")

@@ -170,8 +170,8 @@ func TestWriteThatNeedsEvictionFailsAtOnceOnANodeThatIsDown(t *testing.T) {
 	large := strings.Repeat("v", 2<<20)
 	client.Want("-UNAVAILABLE...", "SET", "large", large)
 	client.Want("+OK", "MULTI")
-	client.Want("+QUEUED", "SET", "large", large)
-	client.Want("-UNAVAILABLE...", "EXEC")
+	client.Want("-UNAVAILABLE...", "SET", "large", large)
+	client.Want("-EXECABORT...", "EXEC")
 }
 
 func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {

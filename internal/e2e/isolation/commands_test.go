@@ -59,7 +59,8 @@ func (v *visit) everywhere(request []string) [][]string {
 func (v *visit) seed(t *testing.T) {
 	t.Helper()
 	prefix := v.neighbour.prefix
-	empty := []string{"EVAL", "for _, key in ipairs(redis.call('keys', '*')) do redis.call('del', key) end", "1", prefix}
+	const emptyEach = "for i = 0, 2 do redis.call('select', i) for _, key in ipairs(redis.call('keys', '*')) do redis.call('del', key) end end"
+	empty := []string{"EVAL", emptyEach, "1", prefix}
 	succeed(t, v.client, append([][]string{empty}, example.Seed(prefix)...)...)
 }
 
@@ -97,8 +98,7 @@ func (v *visit) runRefused(t *testing.T, spec *command.Spec) {
 		request = append(request, v.neighbour.prefix+"stringa")
 	}
 	replies := v.run(t, v.everywhere(request)...)
-	// Backend users have ASKING so that the gateway can follow a redirect.
-	if replies[0].Kind != '-' || replies[1].Kind != '-' && spec.Name != "asking" || replies[4].Kind != '-' {
+	if replies[0].Kind != '-' || replies[1].Kind != '-' || replies[4].Kind != '-' {
 		t.Errorf("%q is not refused alone, in a script and in a transaction: %s", request, replies)
 	}
 }
@@ -129,18 +129,25 @@ func TestNamingANeighboursDatabaseScriptClientOrChannelReachesNothing(t *testing
 		)
 		v.seed(t)
 		for _, line := range []string{
-			"SELECT %theirs", "MOVE @hlla %theirs", "SWAPDB %ours %theirs", "COPY @stringa @stringa DB %theirs REPLACE",
-			"EVALSHA %sha 0", "EVALSHA_RO %sha 1 @stringa", "SCRIPT SHOW %sha",
-			"CLIENT KILL ID %id", "CLIENT UNBLOCK %id", "CLIENT TRACKING ON REDIRECT %id", "CLIENT TRACKING ON BCAST",
+			"SWAPDB %ours %theirs", "EVALSHA %sha 0", "EVALSHA_RO %sha 1 @stringa", "SCRIPT SHOW %sha",
+			"CLIENT KILL ID %id", "CLIENT UNBLOCK %id", "CLIENT TRACKING ON REDIRECT %id",
 		} {
 			request := strings.Fields(names.Replace(line))
 			if replies := v.run(t, v.everywhere(request)...); replies[0].Kind != '-' || replies[1].Kind != '-' {
 				t.Errorf("%q: %s", request, replies)
 			}
 		}
+		// The engine's number for a neighbour's database is at most one of the tenant's own.
+		for _, theirs := range n.Placement.Databases[0].Numbers() {
+			for _, line := range []string{"MOVE @hlla %", "COPY @stringa @stringa DB % REPLACE", "SELECT %"} {
+				request := strings.Fields(names.Replace(strings.ReplaceAll(line, "%", strconv.Itoa(theirs))))
+				v.run(t, append(v.everywhere(request), []string{"KEYS", "*"})...)
+			}
+			v.run(t, []string{"EVAL", "redis.call('select', ARGV[1]) return redis.call('get', KEYS[1])", "1", n.prefix + "stringa", strconv.Itoa(theirs)})
+		}
 		for _, line := range []string{
 			"CLIENT LIST ID %id", "PUBLISH %channelsc:a x", "SPUBLISH %channelss:a x", "PUBSUB CHANNELS %channels*", "INFO everything",
-			"SORT @lista BY nosort GET @new* GET @*",
+			"SORT @lista BY nosort GET @new* GET @*", "PUBLISH __keyevent@%theirs__:del x", "PUBLISH __redis__:invalidate x", "SLOWLOG GET -1",
 		} {
 			request := strings.Fields(names.Replace(line))
 			if reply := v.run(t, v.everywhere(request)...)[0]; reply.Kind == '-' {
@@ -187,6 +194,16 @@ func TestAnEmptyTenantCountsAndHearsNothingOfANeighbour(t *testing.T) {
 		}
 		for _, theirs := range [][]string{{"PUBLISH", "a", n.marker}, {"SPUBLISH", "a", n.marker}} {
 			succeed(t, n.client, theirs, inLua(n.prefix, theirs))
+		}
+		broadcast := wire.SignIn(t, ours.stack.Gateways[0].Addr, ours.credential, 3)
+		broadcast.Want("+OK", "CLIENT", "TRACKING", "ON", "BCAST")
+		succeed(t, n.client, []string{"MOVE", n.prefix + "seta", "1"}, []string{"DEL", n.prefix + "stringa"}, []string{"FLUSHALL"})
+		c.Want("+OK", "SET", n.prefix+"own", "v")
+		broadcast.Want(`>["invalidate" *["` + n.prefix + `own"]]`)
+		for _, want := range [][]string{{"__keyspace@0__:" + n.prefix + "own", "set"}, {"__keyevent@0__:set", n.prefix + "own"}} {
+			if heard := hear(); !slices.Equal(heard[2:], want) {
+				t.Errorf("heard %q", heard)
+			}
 		}
 		for _, own := range [][]string{{"PUBLISH", "last", "own"}, inLua(n.prefix, []string{"PUBLISH", "last", "own"})} {
 			succeed(t, c, own)

@@ -27,7 +27,7 @@ type neighbour struct {
 
 func newNeighbour(t *testing.T, other *tenant) *neighbour {
 	t.Helper()
-	n := &neighbour{tenant: newTenant(t, other.Mode, 3), marker: "marker" + rand.Text()}
+	n := &neighbour{tenant: newTenant(t, other.Mode, 3, "Eg"), marker: "marker" + rand.Text()}
 	n.client, n.subscriber, n.tracker, n.watcher, n.blocked = n.connect(t), n.connect(t), n.connect(t), n.connect(t), n.connect(t)
 	for _, c := range []*wire.Conn{n.client, n.subscriber, n.tracker, n.watcher, n.blocked} {
 		c.Want("+OK", "CLIENT", "SETNAME", n.marker)
@@ -36,7 +36,7 @@ func newNeighbour(t *testing.T, other *tenant) *neighbour {
 	n.keys = contents(t, n.client)
 
 	n.tracker.Want("+OK", "CLIENT", "TRACKING", "ON")
-	for key := range n.keys {
+	for key := range selectedContents(t, n.client) {
 		n.tracker.Want(":1", "EXISTS", key)
 		if n.client.Do("TYPE", key).Text == "stream" { // A stream is never cached.
 			n.tracker.Want(`>["invalidate" *["` + key + `"]]`)
@@ -59,7 +59,7 @@ func newNeighbour(t *testing.T, other *tenant) *neighbour {
 func (n *neighbour) fill(t *testing.T, other *tenant) {
 	t.Helper()
 	filled := make(map[string]bool)
-	for i := 0; n.prefix == "" || len(filled) < len(n.Databases()); i++ {
+	for i := 0; n.prefix == "" || len(filled) < len(n.Databases())/len(n.Placement.Databases[0].Numbers()); i++ {
 		if i == 1000 {
 			t.Fatalf("hash tags reach %d nodes, and the tenants share %q", len(filled), n.prefix)
 		}
@@ -78,7 +78,10 @@ func (n *neighbour) fill(t *testing.T, other *tenant) {
 		n.client.Want(`"...`, "SCRIPT", "LOAD", "return '"+n.marker+"'").Text,
 		succeed(t, n.client, example.Seed(n.prefix+n.marker)...)[0].Text,
 	}
-	for line := range strings.Lines(`MSET @stringa % @stringb % @numbera % @numberb % @new % @missing %
+	for line := range strings.Lines(`SELECT 1
+		MSET @stringa % @hasha % @% %
+		SELECT 0
+		MSET @stringa % @stringb % @numbera % @numberb % @new % @missing %
 		HSET @hasha a % % %
 		HSET @hashb a % % %
 		RPUSH @lista % %
@@ -119,6 +122,7 @@ func (n *neighbour) wantUndisturbed(t *testing.T) {
 
 	n.client.Want(":1", "RPUSH", n.prefix+"listb", "own")
 	n.blocked.Want(`*["` + n.prefix + `listb" "own"]`)
+	n.subscriber.Want(`>["pmessage" "*" "__keyevent@0__:del" "` + n.prefix + `listb"]`)
 
 	// A client publishes on the home cluster, and a script where its keys are.
 	for _, publish := range [][]string{{"PUBLISH", "last", "own"}, inLua(n.prefix, []string{"PUBLISH", "last", "own"})} {

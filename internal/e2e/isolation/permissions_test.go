@@ -85,6 +85,32 @@ func TestTurningScriptsOffHoldsInTheGatewayAndInTheEngine(t *testing.T) {
 	})
 }
 
+func TestTheEngineKeepsEachBackendUserToItsTenantsDatabasesAndEvents(t *testing.T) {
+	for _, mode := range []snapshot.Mode{snapshot.ModeSingle, snapshot.ModeSharded} {
+		ours, theirs := newTenant(t, mode, 2, "Eg"), newTenant(t, mode, 2, "Eg")
+		db := ours.Placement.Databases[0]
+		signIn := func(user snapshot.User) *wire.Conn {
+			c := wire.Dial(t, ours.stack.Cluster(db.Cluster).Primaries()[0].Addr)
+			c.Want("+OK", "AUTH", user.Name, user.Password)
+			return c
+		}
+		for index, foreign := range theirs.Placement.Databases[0].Numbers() {
+			own, other := strconv.Itoa(db.Numbers()[index]), strconv.Itoa(foreign)
+			for _, user := range []snapshot.User{db.ReadWrite, db.ReadOnly, db.Housekeeping} {
+				c := signIn(user)
+				c.Want("+OK", "SELECT", own)
+				c.Want("-NOPERM...", "SELECT", other)
+				c.Want("-NOPERM...", "MOVE", "k", other)
+				c.Want("-NOPERM...", "COPY", "k", "k", "DB", other)
+				c.Want("-ERR ACL failure in script...", "EVAL", "return redis.call('select', ARGV[1])", "0", other)
+			}
+			listener := signIn(db.Events)
+			listener.Want("-NOPERM...", "SUBSCRIBE", "__keyevent@"+other+"__:del")
+			listener.Want(`*["subscribe"...`, "SUBSCRIBE", "__keyevent@"+own+"__:del")
+		}
+	}
+}
+
 // backendConns signs in to every node as each user that runs the tenant's commands.
 func (n *tenant) backendConns(t *testing.T) (conns []*wire.Conn) {
 	t.Helper()

@@ -2,6 +2,7 @@ package isolation
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -25,25 +26,27 @@ type tenant struct {
 	protocol   int
 }
 
-func newTenant(t *testing.T, mode snapshot.Mode, protocol int) *tenant {
+// newTenant returns one that has some keyspace events, and has used its databases 0 to 2.
+func newTenant(t *testing.T, mode snapshot.Mode, protocol int, events string) *tenant {
 	t.Helper()
 	wanted := rest.Tenant{
 		Mode: mode, Clusters: []string{"solo-1"},
 		Quota:  rest.Quota{MemoryBytes: 32 << 20, OpsPerSecond: 10_000_000, BytesPerSecond: 10 << 30, Connections: 10_000},
-		Policy: rest.Policy{TimeoutMS: 20_000}, // tests share their machine with compilers
+		Policy: rest.Policy{TimeoutMS: 20_000, ClusterAPI: new(true), NotifyKeyspaceEvents: &events}, // tests share their machine with compilers
 	}
 	if mode == snapshot.ModeSharded {
 		wanted.Clusters = []string{"alpha", "beta"}
 	}
 	stack := devtest.SharedStack(t)
 	created := devtest.Tenant(t, stack, wanted)
+	succeed(t, wire.SignIn(t, stack.Gateways[0].Addr, created.Credential, 2), []string{"SELECT", "1"}, []string{"SELECT", "2"}, []string{"QUIT"})
 	return &tenant{Tenant: probe.Locate(t, stack, created.Name), stack: stack, credential: created.Credential, protocol: protocol}
 }
 
 func everyWay(t *testing.T, test func(*testing.T, *tenant)) {
 	for _, mode := range []snapshot.Mode{snapshot.ModeSingle, snapshot.ModeSharded} {
 		for _, protocol := range []int{2, 3} {
-			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(t, newTenant(t, mode, protocol)) })
+			t.Run(fmt.Sprintf("%s/RESP%d", mode, protocol), func(t *testing.T) { test(t, newTenant(t, mode, protocol, "KEA")) })
 		}
 	}
 }
@@ -83,8 +86,20 @@ func succeed(t *testing.T, c *wire.Conn, requests ...[]string) []wire.Value {
 	return replies
 }
 
-// contents returns each of a tenant's keys with its value and expiry.
+// contents returns each key of a tenant's databases 0 and 1, with its value and expiry.
 func contents(t *testing.T, c *wire.Conn) map[string]string {
+	t.Helper()
+	c.Want("+OK", "SELECT", "1")
+	all := make(map[string]string)
+	for key, value := range selectedContents(t, c) {
+		all[key+" in database 1"] = value
+	}
+	c.Want("+OK", "SELECT", "0")
+	maps.Copy(all, selectedContents(t, c))
+	return all
+}
+
+func selectedContents(t *testing.T, c *wire.Conn) map[string]string {
 	t.Helper()
 	keys := c.Want("*[...", "KEYS", "*").Texts()
 	var reads [][]string

@@ -28,11 +28,16 @@ type object struct {
 // operation is commands on one key that run together.
 type operation struct {
 	name, key, arg string
+	database       int
 }
 
 const incrementTwice = "redis.call('incr', KEYS[1]) return redis.call('incr', KEYS[1])"
 
 func (o operation) commands() [][]string {
+	return append([][]string{{"SELECT", strconv.Itoa(o.database)}}, o.inDatabase()...)
+}
+
+func (o operation) inDatabase() [][]string {
 	one := func(name string, args ...string) [][]string {
 		return [][]string{append([]string{name, o.key}, args...)}
 	}
@@ -126,17 +131,18 @@ func (o operation) apply(before object, result string) (after object, possible b
 // history is what clients have done to some keys.
 type history struct {
 	*tenant
-	keys  []string
-	began time.Time
-	stops []func()
+	keys      []string
+	databases []int
+	began     time.Time
+	stops     []func()
 
 	mu   sync.Mutex
 	done []porcupine.Operation
 }
 
-// startClients has four clients of each gateway work on keys of every type.
-func (n *tenant) startClients() *history {
-	h := &history{tenant: n, began: time.Now()}
+// startClients has four clients of each gateway work on keys of every type, in database 0 and in any others that are given.
+func (n *tenant) startClients(others ...int) *history {
+	h := &history{tenant: n, databases: append(others, 0), began: time.Now()}
 	choices := map[byte][]string{
 		'c': words("INCR INCR INCR MULTI EVAL"), 'l': words("RPUSH RPUSH LPOP"), 's': words("SADD SADD SPOP"), 'h': words("HSET"), 'x': words("XADD"),
 	}
@@ -156,7 +162,7 @@ func (n *tenant) startClients() *history {
 				if rand.N(8) == 0 {
 					names = words("DEL EXPIRE EXPIRE TTL READ READ")
 				}
-				batch[j] = operation{names[rand.N(len(names))], key, strconv.Itoa(rand.N(20))}
+				batch[j] = operation{names[rand.N(len(names))], key, strconv.Itoa(rand.N(20)), h.databases[rand.N(len(h.databases))]}
 				if key[0] == 'h' {
 					batch[j].arg += "=" + strconv.Itoa(i)
 				}
@@ -215,13 +221,15 @@ func (h *history) check(c *wire.Conn) {
 	for _, stop := range h.stops {
 		stop()
 	}
-	for _, key := range h.keys {
-		devtest.Check(h.t, h.run(0, c, operation{name: "READ", key: key}, operation{name: "TTL", key: key}))
-	}
-	for _, key := range h.keys {
-		own := slices.DeleteFunc(slices.Clone(h.done), func(o porcupine.Operation) bool { return input(o.Input).key != key })
-		if result := porcupine.CheckOperationsTimeout(model(), own, time.Minute); result != porcupine.Ok {
-			h.t.Errorf("the %d operations on %s are not linearizable: %s", len(own), key, result)
+	for _, database := range h.databases {
+		for _, key := range h.keys {
+			devtest.Check(h.t, h.run(0, c, operation{"READ", key, "", database}, operation{"TTL", key, "", database}))
+			own := slices.DeleteFunc(slices.Clone(h.done), func(o porcupine.Operation) bool {
+				return input(o.Input).key != key || input(o.Input).database != database
+			})
+			if result := porcupine.CheckOperationsTimeout(model(), own, time.Minute); result != porcupine.Ok {
+				h.t.Errorf("the %d operations on %s of database %d are not linearizable: %s", len(own), key, database, result)
+			}
 		}
 	}
 	h.t.Logf("checked %d operations", len(h.done))

@@ -109,6 +109,38 @@ func TestImportUnderLoadWithRollback(t *testing.T) {
 	}
 }
 
+func TestAServerIsAdoptedWithAllItsDatabasesAndItsEvents(t *testing.T) {
+	t.Parallel()
+	stack := platform(t, "solo")
+	source := external(t, stack, devstack.ClusterOptions{Name: "redis", Redis: true, Kind: snapshot.KindStandalone})
+	write := func(database int) {
+		signInDirectly(t, source, database).Want("+OK", "SET", "k", strconv.Itoa(database))
+	}
+	write(0)
+	write(1)
+	n := createTenant(t, stack, rest.Tenant{Clusters: words("redis")})
+	c, listener := n.signIn(0), n.signIn(1)
+	listener.Want(`*["psubscribe"...`, "PSUBSCRIBE", "__keyevent@*")
+	c.Want("+OK", "SELECT", "1")
+	c.Want(`"1"`, "GET", "k")
+	c.Want("+OK", "SET", "brief", "v", "PX", "1")
+	listener.Want(`*["pmessage" "__keyevent@*" "__keyevent@1__:expired" "brief"]`)
+
+	// An application that has yet to move starts on a database that the tenant has never selected.
+	n.move("solo")
+	write(9)
+	devtest.Eventually(t, func() error {
+		_, err := n.api.StepMigration(t.Context(), n.id, "switch")
+		return err
+	})
+	n.await("switched")
+	n.step("decommission")
+	for _, database := range words("0 1 9") {
+		c.Want("+OK", "SELECT", database)
+		c.Want(strconv.Quote(database), "GET", "k")
+	}
+}
+
 func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	t.Parallel()
 	const keys = 3000

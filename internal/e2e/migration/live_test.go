@@ -1,6 +1,7 @@
 package migration
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -33,10 +34,10 @@ func TestBusyClientsNoticeNothing(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			const idle = 2000
 			n := newTenant(t, stack, c.from...)
-			before := n.placed()
 			n.fill(idle)
-			h := n.startClients()
+			h := n.startClients(3)
 			h.goOn()
+			before := n.placed()
 			n.move(c.to...)
 			for _, step := range words("switch rollback switch decommission") {
 				h.goOn()
@@ -55,7 +56,8 @@ func TestBusyClientsNoticeNothing(t *testing.T) {
 			for _, db := range slices.Compact(slices.SortedFunc(slices.Values(append(before.Databases(), n.placed().Databases()...)), byNode)) {
 				stored += db.Keys(t)
 			}
-			if reachable := len(n.signIn(0).Do("KEYS", "*").Items); stored != reachable {
+			lists := run(t, n.signIn(0), 3, func(i int) []string { return words([]string{"KEYS *", "SELECT 3", "KEYS *"}[i]) })
+			if reachable := len(lists[0].Items) + len(lists[2].Items); stored != reachable {
 				t.Errorf("the nodes hold %d keys, and the tenant has %d", stored, reachable)
 			}
 		})
@@ -65,7 +67,9 @@ func TestBusyClientsNoticeNothing(t *testing.T) {
 	}
 }
 
-func byNode(a, b probe.Database) int { return strings.Compare(a.Node.Addr, b.Node.Addr) }
+func byNode(a, b probe.Database) int {
+	return cmp.Or(strings.Compare(a.Node.Addr, b.Node.Addr), a.Number-b.Number)
+}
 
 func wantNotifications(t *testing.T, cluster *devstack.Cluster, flags string) {
 	t.Helper()

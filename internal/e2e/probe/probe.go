@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -107,17 +108,20 @@ type Database struct {
 	Number int
 }
 
-// Databases returns the tenant's database on every primary.
+// Databases returns each of the tenant's databases on every primary, starting with its database 0.
 func (p Tenant) Databases() (all []Database) {
 	for _, db := range p.Placement.Databases {
-		for _, node := range p.stack.Cluster(db.Cluster).Primaries() {
-			all = append(all, Database{node, db.Number})
+		numbers := db.Numbers()
+		for _, index := range slices.Sorted(maps.Keys(numbers)) {
+			for _, node := range p.stack.Cluster(db.Cluster).Primaries() {
+				all = append(all, Database{node, numbers[index]})
+			}
 		}
 	}
 	return all
 }
 
-// Holder returns the database in which a key belongs.
+// Holder returns the database in which a key of the tenant's database 0 belongs.
 func (p Tenant) Holder(t testing.TB, key string) Database {
 	t.Helper()
 	if p.Mode == snapshot.ModeSingle {

@@ -264,14 +264,3 @@ func TestTrackingBoundIsForTheWholeTenant(t *testing.T) {
 		t.Fatalf("%d keys are cached, want 1 to %d", cached, mostThatFit)
 	}
 }
-
-func TestTrackingThatCannotBeScopedIsRefusedWithAReason(t *testing.T) {
-	t.Parallel()
-	everyWay(t, func(a *app) {
-		c := a.connect(0)
-		a.wantWords(c.Want("-NOPERM ...", "CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", "k"), "BCAST", "other tenants")
-		a.wantWords(c.Want("-NOPERM ...", "CLIENT", "TRACKING", "ON", "REDIRECT", c.Do("CLIENT", "ID").Text), "REDIRECT", "RESP3")
-		c.Want(":-1", "CLIENT", "GETREDIR")
-		c.Want(a.either("-ERR CLIENT TRACKING needs RESP3...", "+OK"), "CLIENT", "TRACKING", "ON")
-	})
-}

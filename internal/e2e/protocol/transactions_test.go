@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -163,15 +164,26 @@ func TestPublishInATransactionIsSentOnlyIfItRuns(t *testing.T) {
 	})
 }
 
+// refuseLast sends a transaction whose last command must be refused as it is queued, and returns that refusal.
+func refuseLast(c *wire.Conn, code string, commands ...string) wire.Value {
+	c.SendRaw(pipeline(slices.Concat([]string{"MULTI"}, commands, []string{"EXEC"})...))
+	c.Want("+OK")
+	for range commands[1:] {
+		c.Want("+QUEUED")
+	}
+	defer c.Want("-EXECABORT ...")
+	return c.Want("-" + code + " ...")
+}
+
 func TestTransactionAcrossHashTagsNamesTheRemediesAndRunsNothing(t *testing.T) {
 	t.Parallel()
 	whenSharded(t, func(a *app) {
 		c := a.connect(0)
 		for _, commands := range [][]string{{"SET a 1", "SET b 1"}, {"MSET a 1 b 1"}, {"SET a 1", "DBSIZE"}} {
-			a.wantWords(transact(c, commands...).Want("-CROSSSLOT ..."), "hash tag", "split_transactions", "single")
+			a.wantWords(refuseLast(c, "CROSSSLOT", commands...), "hash tag", "split_transactions", "single")
 		}
 		c.Want("+OK", "WATCH", "a")
-		a.wantWords(transact(c, "SET b 1").Want("-CROSSSLOT ..."), "split_transactions")
+		a.wantWords(refuseLast(c, "CROSSSLOT", "SET b 1"), "split_transactions")
 		a.wantWords(c.Want("-CROSSSLOT ...", "WATCH", "a", "b"), "hash tag", "single")
 		c.Want(":0", "DBSIZE")
 	})
@@ -208,7 +220,7 @@ func TestSplitTransactionStillRefusesOneCommandAcrossHashTags(t *testing.T) {
 	whenSharded(t, func(a *app) {
 		a.setPolicy(rest.Policy{SplitTransactions: new(true)})
 		c := a.connect(0)
-		transact(c, "SET a 1", "RENAME a b").Want("-CROSSSLOT ...")
+		refuseLast(c, "CROSSSLOT", "SET a 1", "RENAME a b")
 		c.Want(":0", "EXISTS", "a", "b")
 	})
 }

@@ -132,3 +132,29 @@ func TestListsShowGatewaysAndTenantsUse(t *testing.T) {
 		return cmp.Or(err, wantText(gateways, stack.Gateways[0].Addr, `"current"`))
 	})
 }
+
+func TestTheKeyBrowserReadsTheDatabaseThatItIsAskedFor(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t, devtest.SharedStack(t), rest.Tenant{})
+	c := n.signIn(n.Credential.Secret)
+	c.Want("+OK", "MSET", "{k}first", "0", "{k}moved", "2")
+	c.Want(":1", "MOVE", "{k}moved", "2")
+	for database, want := range map[string]string{"0": "[{k}first]", "2": "[{k}moved]", "9": "[]"} {
+		var names []string
+		for page := (service.Page[service.StoredKey]{Next: "0-0"}); page.Next != ""; {
+			page = get[service.Page[service.StoredKey]](n, "/keys?database="+database+"&cursor="+page.Next)
+			for _, key := range page.Items {
+				names = append(names, key.Name())
+			}
+		}
+		if fmt.Sprint(names) != want {
+			t.Errorf("database %s has %q", database, names)
+		}
+	}
+	if value := get[service.KeyValue](n, "/keys/value?database=2&key={k}moved"); value.Elements[0].Value.Text != "2" {
+		t.Errorf("got %+v", value)
+	}
+	if used := get[service.Tenant](n, "").Databases; !slices.Equal(used, []int{0, 2}) {
+		t.Errorf("the tenant has used %v", used)
+	}
+}

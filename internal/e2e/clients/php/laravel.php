@@ -53,6 +53,7 @@ $app->instance('config', new Illuminate\Config\Repository([
         'prefix' => 'laravel_cache',
         'stores' => ['redis' => ['driver' => 'redis', 'connection' => 'cache', 'lock_connection' => 'default']],
     ],
+    'logging' => ['default' => 'none', 'deprecations' => 'none', 'channels' => ['none' => ['driver' => 'monolog', 'handler' => Monolog\Handler\NullHandler::class]]],
     'queue' => [
         'default' => 'redis',
         'connections' => ['redis' => ['driver' => 'redis', 'connection' => 'default', 'queue' => 'default', 'retry_after' => 90, 'block_for' => null]],
