@@ -63,14 +63,14 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 		holds(form, "quota.connections", "2,000").holds(form, "policy.timeout_ms", "1m30s").holds(form, "policy.scripts", "false").
 		submit(form, "policy.eviction", "volatile-lru", "policy.partial_reads", "fail", "policy.read_from", "nearest", "policy.hot_key_cache", "true",
 			"policy.split_transactions", "true", "policy.hot_key_ops_per_second", "9", "quota.bytes_per_second", "1GB", "quota.ops_per_second", "11",
-			"policy.max_command_ms", "1s", "policy.script_memory_bytes", "8MiB").
+			"policy.max_command_ms", "1s", "policy.script_memory_bytes", "8MiB", "quota.databases", "3", "policy.cluster_api", "true", "policy.notify_keyspace_events", "Ex").
 		says(http.StatusForbidden, "Only an admin can raise the time limit of a command above 250ms").submit(form, "policy.max_command_ms", "100ms").
 		follow().says(http.StatusOK, "saved")
 	cart := call[service.Tenant](p, http.MethodGet, "/v1/tenants/cart", "")
-	equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000})
+	equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000, Databases: 3})
 	equal(t, "policy", cart.Policy, snapshot.Policy{
 		Eviction: snapshot.EvictVolatileLRU, TimeoutMS: 90000, PartialReads: snapshot.PartialFail, SplitTransactions: true,
-		HotKeyCache: true, HotKeyOpsPerSecond: 9, ReadFrom: snapshot.ReadNearest, MaxCommandMS: 100, ScriptMemoryBytes: 8 << 20,
+		HotKeyCache: true, HotKeyOpsPerSecond: 9, ReadFrom: snapshot.ReadNearest, MaxCommandMS: 100, ScriptMemoryBytes: 8 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",
 	})
 	opened.submit("/delete").confirm("/delete", "confirm", "cart").says(http.StatusPreconditionFailed, "Somebody else changed this")
 }

@@ -82,7 +82,7 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 	p := new(plan)
 	if failed := makePlan(s, r, multi, p); failed != nil {
 		s.EndWatch()
-		if multi.Selects && (multi.Refused || !multi.Spoiled) && resp.IsError(failed) {
+		if multi.Selects && (multi.Refused != nil || !multi.Spoiled) && resp.IsError(failed) {
 			s.Disown()
 		}
 		r.Reply(failed)
@@ -113,6 +113,8 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 // makePlan fills in how to run a transaction, or returns the reply that says why it will not.
 func makePlan(s *session.Session, r *session.Request, multi *session.Transaction, p *plan) (failed []byte) {
 	switch {
+	case multi.Refused != nil: // Many libraries show only this error.
+		return route.Aborted(multi.Refused.Reply())
 	case multi.Spoiled:
 		return resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
 	case s.Watch != nil && s.Watch.Spoiled:

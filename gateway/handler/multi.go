@@ -85,7 +85,10 @@ func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []by
 		return route.Aborted(s.Refuse(refused))
 	}
 	if s.Multi != nil {
-		s.Multi.Commands, s.Multi.Spoiled, s.Multi.Refused = nil, true, s.Multi.Refused || refused.Code != refusal.Generic
+		s.Multi.Commands, s.Multi.Spoiled = nil, true
+		if s.Multi.Refused == nil && refused.Code != refusal.Generic {
+			s.Multi.Refused = refused
+		}
 	}
 	return s.Refuse(refused)
 }
@@ -94,6 +97,7 @@ func discard(s *session.Session, _ [][]byte) []byte {
 	if s.Multi == nil {
 		return resp.Errorf("ERR DISCARD without MULTI")
 	}
+	noteTransactionAcrossTags(s, s.Multi) // A sharded tenant would have refused its commands as they were queued.
 	s.Multi = nil
 	s.EndWatch()
 	return resp.OK()

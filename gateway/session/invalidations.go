@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/gateway/tracking"
 )
 
-// listingDelay is a little more than it takes other gateways to list a new connection. listingPoll is the time between looks.
+// listingDelay is a little more than it takes other gateways to list a new connection, or drop one. listingPoll is the time between looks.
 const listingDelay, listingPoll = 1200 * time.Millisecond, 100 * time.Millisecond
 
 // invalidations is where a tracking client's go. It is a tracking.Listener, and is safe for concurrent use.
@@ -65,9 +65,9 @@ func (i *invalidations) breakOff(to *redirection) {
 // Withdrawn closes the connection, which is the one way to tell a client that it must cache no more.
 func (i *invalidations) Withdrawn() { i.conn.End(connection.NoTracking) }
 
-// listed returns a connection of the tenant's on any gateway, after waiting for a new one to be listed.
-func listed(t *tenant.Tenant, id int64) (_ tenant.ClientInfo, found bool, failed []byte) {
-	for end := time.Now().Add(listingDelay); ; time.Sleep(listingPoll) {
+// listed returns a connection of the tenant's on any gateway, and waits a while for one that is not there.
+func listed(t *tenant.Tenant, id int64, patience time.Duration) (_ tenant.ClientInfo, found bool, failed []byte) {
+	for end := time.Now().Add(patience); ; time.Sleep(listingPoll) {
 		infos, failed := t.Clients.List()
 		if at := slices.IndexFunc(infos, func(info tenant.ClientInfo) bool { return info.ID == id }); at >= 0 {
 			return infos[at], true, nil
@@ -87,7 +87,7 @@ func (s *Session) CheckRedirect(id int64) (failed []byte) {
 	var info tenant.ClientInfo
 	s.Block(Free, func() {
 		if subscribed, failed = s.Tenant.Hub.TakesRedirects(id); !subscribed && failed == nil {
-			info, found, failed = listed(s.Tenant, id)
+			info, found, failed = listed(s.Tenant, id, listingDelay)
 		}
 	})
 	switch {
@@ -131,8 +131,9 @@ func (s *Session) redirect(id int64) {
 		next = &redirection{id: id, local: t.Clients.Find(id)}
 		next.relay = tracking.NewRelay(func(keys []byte) bool {
 			sent, heard := t.Hub.Redirect(id, keys)
-			if sent && !heard && next.local == nil {
-				if _, found, failed := listed(t, id); !found && failed == nil {
+			if sent && !heard && next.local == nil && !next.broken.Load() {
+				time.Sleep(listingDelay)
+				if _, found, failed := listed(t, id, 0); !found && failed == nil {
 					sink.breakOff(next)
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
@@ -23,8 +24,8 @@ type Transaction struct {
 	// Place is that of its keys so far, where it must have only one. Placed is false until it has any.
 	Place  route.Place
 	Placed bool
-	// Refused says that the gateway has spoiled it for a reason that Valkey would not have had.
-	Refused bool
+	// Refused is nil unless the gateway has spoiled it for a reason that Valkey would not have had.
+	Refused *refusal.Error
 }
 
 // Queued is a command of a transaction. It owns its bytes.

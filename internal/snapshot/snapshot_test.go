@@ -16,7 +16,7 @@ const formatOne = `{
 		"id": 42, "name": "cart", "mode": "sharded",
 		"quota": {"memory_bytes": 1, "ops_per_second": 2, "bytes_per_second": 3, "connections": 4},
 		"policy": {"eviction": "lru", "timeout_ms": 250, "partial_reads": "nil", "split_transactions": true, "scripts": true,
-			"hot_key_cache": true, "hot_key_ops_per_second": 5, "read_from": "primary"},
+			"hot_key_cache": true, "hot_key_ops_per_second": 5, "read_from": "primary", "cluster_api": true, "notify_keyspace_events": "xE"},
 		"credentials": [{"id": "c", "secret_hash": "h", "read_only": true}],
 		"placement": {"epoch": 6, "home": "alpha",
 			"databases": [{"cluster": "alpha", "number": 7, "read_write": {"name": "rw", "password": "2"},

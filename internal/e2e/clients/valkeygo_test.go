@@ -127,9 +127,8 @@ func TestValkeyGoCachedMGETOverUnrelatedKeys(t *testing.T) {
 		set(ctx, t, other, "a", "1")
 		set(ctx, t, other, "b", "2")
 		if tenant.refusesUnrelatedKeys() {
-			// The library puts this in place of any error from EXEC, here CROSSSLOT.
 			_, err := read().Result()
-			equal(t, err, valkey.ErrDoCacheAborted)
+			expectError(t, err, "CROSSSLOT")
 			return
 		}
 		expect(t, read(), []string{"1", "2"})

@@ -172,7 +172,7 @@ func (g generator) request(spec *command.Spec, prefixes []string) []string {
 			}
 		}
 	}
-	if len(spec.KeySpecs) > 0 && spec.Handling != command.Handled && g.chance(5) && (len(prefixes) == 1 || !g.sharded()) {
+	if len(spec.KeySpecs) > 0 && spec.Handling != command.Handled && g.chance(5) && (len(prefixes) == 1 && spec.Accepts(len(request)) || !g.sharded()) {
 		keys := keysOf(spec, request)
 		if len(keys) == 0 {
 			keys = []string{prefixes[0]}

@@ -146,10 +146,10 @@ func TestAMalformedRequestGetsItsOwnErrorBeforeSignIn(t *testing.T) {
 func TestARefusedCommandGetsItsErrorInATransactionAndWhileSubscribed(t *testing.T) {
 	c := newPair(t, snapshot.ModeSingle).connect(t, 2).gateway
 	c.Want("+OK", "MULTI")
-	c.Want("-ERR This instance has cluster support disabled", "CLUSTER", "INFO")
+	c.Want("-ERR This instance has cluster support disabled", "CLUSTER", "LINKS")
 	c.Want("-EXECABORT...", "EXEC")
 	c.Want(`*["subscribe" "a" :1]`, "SUBSCRIBE", "a")
-	c.Want("-ERR This instance has cluster support disabled", "CLUSTER", "INFO")
+	c.Want("-ERR This instance has cluster support disabled", "CLUSTER", "LINKS")
 }
 
 // Valkey drops the byte 0xff, and never answers a line with a NUL in it.

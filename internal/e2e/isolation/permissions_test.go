@@ -36,7 +36,7 @@ func TestAReadOnlyCredentialWritesNothingEvenFromAScript(t *testing.T) {
 			request := ours.maker(prefix).Request(spec.Name)
 			reader.Want("-NOPERM this credential is read-only...", request...)
 			denied := "-ERR ACL failure in script..."
-			if spec.Scripting() {
+			if spec.Scripting() || spec.Name == "config|set" {
 				denied = "-ERR This Valkey command is not allowed from script..."
 			}
 			reader.Want(denied, inLua(prefix, request)...)

@@ -136,7 +136,8 @@ func TestEvictionPolicies(t *testing.T) {
 			} {
 				c.Want(outOfMemory, "EVAL", "return redis.call("+call+")", "1", "{k}new")
 			}
-			mustRun(t, c, [][]string{{"MULTI"}, {"DEL", keys[0]}, {"SET", "{k}new", "v"}})
+			mustRun(t, c, [][]string{{"MULTI"}, {"DEL", keys[0]}})
+			c.Want(outOfMemory, "SET", "{k}new", "v")
 			if reply := c.Do("EXEC"); !fails(reply, "EXECABORT") {
 				t.Errorf("a transaction that grows gave %s", reply)
 			}

@@ -47,7 +47,7 @@ func TestWhatShardingWouldRefuseIsRecordedForAWeek(t *testing.T) {
 	}{
 		{"MSET a 1 b 2; MGET a b; EXISTS a b; DEL a b; RPOPLPUSH {t}a {t}b; EVAL return 0 {a} {b}; SORT {t}a BY {t}* GET #", allowed},
 		{"WATCH {t}a; WATCH {t}b; MULTI; MSET {t}a 1 {t}b 2; SPUBLISH a m; PING; EXEC", allowed},
-		{"MULTI; RENAME a b; DISCARD", allowed},
+		{"MULTI; RENAME a b; DISCARD", refused},
 		{"MULTI; GET a; GET b; EXEC", splittable},
 		{"MULTI; MGET a b; EXEC", splittable},
 		{"WATCH a; MULTI; GET b; EXEC", splittable},
@@ -84,8 +84,8 @@ func TestWhatShardingWouldRefuseIsRecordedForAWeek(t *testing.T) {
 		return lines
 	}
 	want := []string{
-		"5 exec true", "2 lmove false", "2 watch false", "1 blpop false", "1 copy false", "1 eval false", "1 exec false",
-		"1 msetnx false", "1 sort false", "1 sunion false",
+		"6 exec true", "2 lmove false", "2 watch false", "1 blpop false", "1 copy false", "1 eval false", "1 exec false",
+		"1 msetnx false", "1 rename false", "1 sort false", "1 sunion false",
 	}
 	for _, n := range singles {
 		devtest.Eventually(t, func() error {
