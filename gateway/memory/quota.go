@@ -79,6 +79,8 @@ type Quota struct {
 	began       time.Time // of the reading
 	// stale is when something happened that the next reading must have seen.
 	stale time.Time
+	// shrank is after the last command that may have freed memory. No earlier reading refuses a write.
+	shrank time.Time
 	// unreported is when the last rename or large write landed. No round is put off until the ledger has heard of it.
 	unreported time.Time
 	candidates bigKeyCandidates
@@ -203,11 +205,11 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 	if len(waiter.nodes) > 0 && !slices.ContainsFunc(waiter.nodes, serves) {
 		return Receipt{}, route.Unreachable()
 	}
-	if q.shrunk.Swap(false) {
-		waiter.since = now
-	} else {
-		waiter.since = now.Add(-trustFull)
+	q.mu.Lock()
+	if waiter.since = now.Add(-trustFull); q.noteShrinkLocked(now) || q.shrank.After(waiter.since) {
+		waiter.since = q.shrank
 	}
+	q.mu.Unlock()
 	if refused, answered := q.await(ctx, waiter, patience); answered {
 		return waiter.receipt, refused
 	}
@@ -306,6 +308,15 @@ func (q *Quota) Shrinks() {
 	if !q.shrunk.Load() && !q.shrunk.Swap(true) {
 		q.rounds.Within(q.stretched(activeRound))
 	}
+}
+
+// noteShrinkLocked reports whether Shrinks has been called since the last time.
+func (q *Quota) noteShrinkLocked(now time.Time) bool {
+	shrunk := q.shrunk.Swap(false)
+	if shrunk {
+		q.shrank = now
+	}
+	return shrunk
 }
 
 // Changed says that the quota or the eviction policy has.

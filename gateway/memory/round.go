@@ -168,7 +168,7 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 	if q.sharers = p.gateways; now.After(q.lapses) {
 		q.credit = min(q.credit, 0)
 	}
-	if q.shrunk.Swap(false) {
+	if q.noteShrinkLocked(now) {
 		if q.active = true; q.reading.Stuck && q.reading.Room < config.Quota.MemoryBytes/10 {
 			q.stale = now
 		}

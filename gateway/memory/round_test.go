@@ -275,3 +275,32 @@ func busyGateway() *RoutineLimit {
 	limit.running.Store(fewRounds)
 	return limit
 }
+
+func TestAReadingFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
+	t.Parallel()
+	h := newHaystack(t)
+	q := h.gateway("only")
+	q.Keys = func() *route.Map { return h.keys }
+	q.settle(t)
+	before := time.Now()
+	q.Shrinks()
+	q.prepare(time.Now())
+	q.adoptLocked(Reading{Bytes: h.config.Quota.MemoryBytes + 1, Full: true}, before) // It is another gateway's.
+	waiting := make(chan *refusal.Error)
+	go func() {
+		_, refused := q.Spend(t.Context(), Write{Cost: 1}, time.Minute)
+		waiting <- refused
+	}()
+	devtest.Eventually(t, func() error {
+		select {
+		case refused := <-waiting:
+			if refused != nil {
+				t.Errorf("the write got %v", refused)
+			}
+			return nil
+		case <-time.After(10 * time.Millisecond):
+			q.round()
+			return errors.New("the write waits")
+		}
+	})
+}

@@ -29,7 +29,6 @@ tenants:
       max_command_ms: 100
       script_memory_bytes: 8MiB
       cluster_api: true
-      notify_keyspace_events: Ex
 `
 
 func plan(text string, registry manifest.Registry) ([]manifest.Step, error) {
@@ -60,7 +59,7 @@ func TestFileMeansTheSameHoweverItIsSavedOrTyped(t *testing.T) {
 	want := requests(t, clean)
 	for _, part := range []string{
 		`"memory_bytes":268435456`, `"timeout_ms":250`, `"scripts":false`, `"max_command_ms":100`, `"script_memory_bytes":8388608`,
-		`"cluster_api":true`, `"notify_keyspace_events":"xE"`, "/v1/teams/shop/members",
+		`"cluster_api":true`, "/v1/teams/shop/members",
 	} {
 		if !strings.Contains(want, part) {
 			t.Fatalf("%s is not in %s", part, want)
@@ -88,6 +87,7 @@ func TestFaultsComeWithTheirLines(t *testing.T) {
 		{"256MiB", "", "line 11: quota.memory_bytes needs one value"},
 		{"256MiB", "2GiB", "line 4: the memory quotas of team shop would come to 2GiB"},
 		{"false", "maybe", `line 15: policy.scripts: "maybe" is neither true nor false`},
+		{"scripts: false", "notify_keyspace_events: EX", "line 15: policy.notify_keyspace_events: must have only Valkey's letters"},
 		{"owner", "boss", "line 6: role: "},
 		{"name: cart", "name: my cart", "line 8: name: "},
 		{"    team: shop\n", "", "line 8: team is missing"},
