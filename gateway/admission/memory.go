@@ -70,14 +70,18 @@ func Reconcile(s *session.Session) {
 	s.Router.Database = s.Database
 }
 
-// RefuseWhenFull returns the error for a command that adds data and is about to be queued, if the tenant is full.
+// RefuseWhenFull returns the error for a command that adds data and is about to be queued, if the
+// tenant is full, or plainly has no room for the transaction so far.
 func RefuseWhenFull(s *session.Session, r *session.Request) (refused *refusal.Error) {
-	quota := s.Tenant.Memory
-	if reading := quota.Latest(); !r.Spec.Grows || !reading.Full && len(reading.FullNodes) == 0 {
+	if !r.Spec.Grows {
 		return nil
 	}
-	// That reading may be old. The request gives the credit back when it is answered.
-	if refused = spend(s, r, memory.Write{Cost: 1, Keys: r.Keys}); refused.IsUnavailable() {
+	s.Multi.Growth += int64(len(r.Wire))
+	if !s.Tenant.Memory.MayRefuse(s.Multi.Growth) {
+		return nil
+	}
+	// That goes by a reading that may be old. The request gives the credit back when it is answered.
+	if refused = spend(s, r, memory.Write{Cost: s.Multi.Growth, Keys: r.Keys}); refused.IsUnavailable() {
 		return nil
 	}
 	return refused

@@ -26,6 +26,9 @@ func (c *Conn) Push(push []byte) {
 	}
 }
 
+// Overflowed closes a connection whose pushes have had to be dropped. Any goroutine may call it.
+func (c *Conn) Overflowed() { c.End(UnreadReplies) }
+
 func (c *Conn) takePushes() {
 	if c.inbox.waiting.Load() {
 		c.placePushes(c.inbox.take())

@@ -26,6 +26,8 @@ const (
 	followPatience = 500 * time.Millisecond
 	// retryRest separates attempts at a node, which may be about to get the user.
 	retryRest = 10 * time.Millisecond
+	// linger keeps the subscriptions after their last use, so that a client which comes and goes does not have every node dialled each time.
+	linger = 2 * time.Second
 )
 
 // Options tie a Listener to its tenant.
@@ -34,7 +36,7 @@ type Options struct {
 	Broadcast *tracking.Broadcast
 	// Channel is the tenant's snapshot.TenantID.EventsChannel.
 	Channel string
-	// Spend charges operations for the work of passing events on. It must not block.
+	// Spend charges operations for the work of passing events on.
 	Spend func(ops int)
 }
 
@@ -54,6 +56,7 @@ type Listener struct {
 	Options
 	layout   atomic.Pointer[Layout]
 	expiries expiries
+	delivery *delivery
 	watchers sync.WaitGroup
 
 	mu      sync.Mutex
@@ -71,7 +74,7 @@ type origin struct {
 
 // New returns a listener that has no sources yet.
 func New(options Options) *Listener {
-	l := &Listener{Options: options, streams: make(map[origin]*stream)}
+	l := &Listener{Options: options, delivery: newDelivery(options), streams: make(map[origin]*stream)}
 	l.layout.Store(new(Layout))
 	return l
 }
@@ -104,13 +107,13 @@ func (l *Listener) Hold() (release func()) {
 		}
 	}
 	change(1)
-	return sync.OnceFunc(func() { change(-1) })
+	return sync.OnceFunc(func() { time.AfterFunc(linger, func() { change(-1) }) })
 }
 
 // Await returns once every node that is up has the layout's subscriptions, or at the deadline.
 func (l *Listener) Await(deadline time.Time) {
-	timeout := time.After(time.Until(deadline))
-	for left := l.current(); len(left) > 0; {
+	layout, timeout := l.layout.Load(), time.After(time.Until(deadline))
+	for left := slices.DeleteFunc(l.current(), func(s *stream) bool { return s.has(layout) }); len(left) > 0; {
 		results := make([]<-chan []byte, len(left))
 		for i, s := range left {
 			results[i] = s.subscription.Change(s.Subscriptions())
@@ -119,7 +122,9 @@ func (l *Listener) Await(deadline time.Time) {
 		for i, s := range left {
 			select {
 			case failure := <-results[i]:
-				if failure != nil && !s.pool.Cluster().Refuses(s.node) {
+				if failure == nil {
+					s.confirm(layout)
+				} else if !s.pool.Cluster().Refuses(s.node) {
 					failed = append(failed, s)
 				}
 			case <-s.closed:
@@ -137,6 +142,7 @@ func (l *Listener) Await(deadline time.Time) {
 func (l *Listener) Close() {
 	l.Follow(new(Layout))
 	l.watchers.Wait()
+	l.delivery.close()
 }
 
 func (l *Listener) current() []*stream {

@@ -2,6 +2,8 @@ package events
 
 import (
 	"bytes"
+	"crypto/sha1"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,9 +15,6 @@ import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 )
-
-// workPerOperation is how much matching takes about as long as a command. Looking at a client in BCAST mode is listenerWork.
-const workPerOperation, listenerWork = 2000, 20
 
 // stream is the events of one primary, in the order in which they happened there.
 type stream struct {
@@ -29,13 +28,13 @@ type stream struct {
 	serving *route.Map
 	epoch   int64
 	// channels has what each of the engine's channels stands for, and passed the events that the tenant wants, as of layout.
-	layout             *Layout
-	channels           map[string]event
-	passed             map[string]bool
-	keyspace, keyevent bool
-	relabel            relabel
-	// work has yet to be charged.
-	work int
+	layout                         *Layout
+	channels                       map[string]event
+	passed                         map[string]bool
+	keyspace, keyevent, allChanges bool
+	relabel                        relabel
+	// confirmed is the last layout that the present connection is known to have, or nil.
+	confirmed *Layout
 }
 
 type event struct {
@@ -47,8 +46,8 @@ type event struct {
 type relabel struct {
 	from, to string
 	count    int
-	// first starts the key of the first of them, until that has come.
-	first []byte
+	// first is the SHA-1 of the key of the first of them, in hex, until that has come.
+	first string
 }
 
 func (l *Listener) newStream(from origin, layout *Layout) *stream {
@@ -80,6 +79,7 @@ func (s *stream) refreshLocked() {
 	}
 	s.layout, s.channels, s.passed = layout, make(map[string]event), make(map[string]bool)
 	s.keyspace, s.keyevent = layout.Wanted.Has(engine.KeyspaceChannels), layout.Wanted.Has(engine.KeyeventChannels)
+	s.allChanges = layout.Wanted.Has(engine.AllChanges)
 	for name := range namesOf(layout.Wanted) {
 		s.passed[name] = true
 	}
@@ -102,6 +102,18 @@ func (s *stream) Subscriptions() []byte {
 	return resp.AppendCommand(nil, words...)
 }
 
+func (s *stream) confirm(layout *Layout) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.confirmed = layout
+}
+
+func (s *stream) has(layout *Layout) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.confirmed == layout
+}
+
 // Subscribed follows a time in which the node's changes went unheard.
 func (s *stream) Subscribed() { s.Interrupted() }
 
@@ -109,7 +121,7 @@ func (s *stream) Subscribed() { s.Interrupted() }
 func (s *stream) Interrupted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.relabel = (relabel{}); slices.Contains(s.serving.Clusters, s.pool.Cluster()) {
+	if s.relabel, s.confirmed = (relabel{}), nil; slices.Contains(s.serving.Clusters, s.pool.Cluster()) {
 		s.listener.Broadcast.Lost()
 	}
 }
@@ -137,7 +149,7 @@ func parseRelabel(notice []byte) relabel {
 		return relabel{}
 	}
 	count, _ := resp.ParseInt(fields[2])
-	return relabel{from: string(fields[0]), to: string(fields[1]), count: int(count), first: bytes.Clone(fields[3])}
+	return relabel{from: string(fields[0]), to: string(fields[1]), count: int(count), first: string(fields[3])}
 }
 
 // apply returns the event that one stands for.
@@ -145,11 +157,11 @@ func (r *relabel) apply(name string, key []byte) string {
 	if r.count <= 0 || name != r.from {
 		return name
 	}
-	if !bytes.HasPrefix(key, r.first) { // It was about another node.
+	if r.first != "" && r.first != fmt.Sprintf("%x", sha1.Sum(key)) { // It was about another node.
 		r.count = 0
 		return name
 	}
-	r.count, r.first = r.count-1, nil
+	r.count, r.first = r.count-1, ""
 	return r.to
 }
 
@@ -173,18 +185,9 @@ func (s *stream) passLocked(e event, key []byte) {
 	if !own || bytes.Contains(key, []byte(keyspace.MarkerName)) {
 		return
 	}
-	if e.name != "keymiss" && e.name != "new" {
-		s.work += listenerWork * l.Broadcast.Changed(key)
-	}
-	database := strconv.Itoa(e.database)
-	if s.passed[e.name] && s.keyspace {
-		s.work += l.Hub.Notify(append([]byte("__keyspace@"+database+"__:"), key...), []byte(e.name))
-	}
-	if s.passed[e.name] && s.keyevent {
-		s.work += l.Hub.Notify([]byte("__keyevent@"+database+"__:"+e.name), key)
-	}
-	if s.work >= workPerOperation {
-		l.Spend(s.work / workPerOperation)
-		s.work %= workPerOperation
+	passed := s.passed[e.name]
+	queued := queuedEvent{event: e, key: key, keyspace: passed && s.keyspace, keyevent: passed && s.keyevent}
+	if queued.invalidates = s.allChanges && e.name != "keymiss" && e.name != "new"; queued.invalidates || queued.keyspace || queued.keyevent {
+		l.delivery.add(queued)
 	}
 }

@@ -18,13 +18,13 @@ func check(s *session.Session, spec *command.Spec, known bool, args [][]byte) *r
 	case spec == nil:
 		return unknownCommand(s, args)
 	case !known:
-		return refusal.New(refusal.Generic, "unknown subcommand '%s'. Try %s HELP.", resp.Clip(args[1]), strings.ToUpper(spec.Name))
+		return refusal.Malformed("unknown subcommand '%s'. Try %s HELP.", resp.Clip(args[1]), strings.ToUpper(spec.Name))
 	case !spec.Accepts(len(args)):
-		return refusal.New(refusal.Generic, resp.WrongArityFormat, spec.Name)
+		return refusal.Malformed(resp.WrongArityFormat, spec.Name)
 	case s.Tenant == nil && !spec.NoSignIn:
 		return refusal.New(refusal.NoAuth, "Authentication required.")
 	case s.Multi != nil && spec.NoTransaction:
-		return refusal.New(refusal.Generic, "Command '%s' not allowed inside a transaction", spec.Name)
+		return refusal.Malformed("Command '%s' not allowed inside a transaction", spec.Name)
 	case spec.Handling == command.Refused:
 		return notOffered(s, spec)
 	case s.Credential.ReadOnly && spec.NeedsWriteAccess():
@@ -52,7 +52,7 @@ func unknownCommand(s *session.Session, args [][]byte) *refusal.Error {
 		arg = resp.Clip(arg)
 		shown = append(append(append(shown, '\''), arg[:min(len(arg), resp.ClipBytes-len(shown))]...), "' "...)
 	}
-	return refusal.New(refusal.Generic, "unknown command '%s', with args beginning with: %s", resp.Clip(args[0]), shown)
+	return refusal.Malformed("unknown command '%s', with args beginning with: %s", resp.Clip(args[0]), shown)
 }
 
 func notOffered(s *session.Session, spec *command.Spec) *refusal.Error {

@@ -22,10 +22,11 @@ func beginMulti(s *session.Session, _ [][]byte) []byte {
 func queue(s *session.Session, r *session.Request) []byte {
 	spec, req, database, limit := r.Spec, r.Request, s.Multi.Database, s.Limits.Request.RequestBytes
 	s.Multi.Bytes += len(req.Wire) + queuedOverhead*len(req.Args)
+	refused := checkQueued(s, r)
 	if s.Multi.Bytes > limit {
-		return refuse(s, spec, refusal.New(refusal.Generic, "the transaction is larger than the limit of %d bytes; split it", limit))
+		refused = refusal.New(refusal.Generic, "the transaction is larger than the limit of %d bytes; split it", limit)
 	}
-	if refused := checkQueued(s, r); refused != nil {
+	if refused != nil {
 		return refuse(s, spec, refused)
 	}
 	if !s.Multi.Spoiled {
@@ -77,7 +78,7 @@ func checkQueued(s *session.Session, r *session.Request) *refusal.Error {
 // queued, which dooms an open transaction. spec may be nil.
 func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []byte {
 	if spec != nil && spec.Name == "exec" {
-		if s.Multi != nil && s.Multi.Selects && refused.Code != refusal.Generic {
+		if s.Multi != nil && s.Multi.Selects && !refused.Malformed {
 			s.Disown()
 		}
 		s.Multi = nil
@@ -86,7 +87,7 @@ func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []by
 	}
 	if s.Multi != nil {
 		s.Multi.Commands, s.Multi.Spoiled = nil, true
-		if s.Multi.Refused == nil && refused.Code != refusal.Generic {
+		if s.Multi.Refused == nil && !refused.Malformed {
 			s.Multi.Refused = refused
 		}
 	}

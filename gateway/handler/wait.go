@@ -40,7 +40,9 @@ func waitForReplicas(s *session.Session, args [][]byte) []byte {
 	if s.Executing { // Nothing blocks in a transaction.
 		wanted = 0
 	}
-	s.Settle()
+	if s.Settle(); s.Router.LostWrites() {
+		return resp.AppendInt(nil, 0)
+	}
 	keyMap, end, fewest := s.Router.Map(), time.Now().Add(patience), int64(math.MaxInt64)
 	nodes := s.Router.Written()
 	wrote := len(nodes) > 0
@@ -63,7 +65,7 @@ func countReplicas(s *session.Session, to route.Target, wrote bool, wanted int64
 	view := s.Router.Map().Clusters[to.Cluster].Topology()
 	replicas, isPrimary := view.ReplicasOf(to.Node)
 	if !isPrimary && wrote { // Its successor may lack the writes, so no replica is known to have them.
-		s.Router.ForgetWritten(to)
+		s.Router.LoseWritten(to)
 		return resp.AppendInt(nil, 0)
 	} else if !isPrimary {
 		return route.Unmapped()
@@ -92,7 +94,9 @@ func countReplicas(s *session.Session, to route.Target, wrote bool, wanted int64
 		call.Waiter = keptReply{&reply}
 		s.AwaitBlocked(&call)
 	}
-	if count, ok := resp.Integer(reply); ok && count >= int64(len(replicas)) {
+	// No later answer can be too high for these writes, if no node has more replicas than have them.
+	_, most := s.Router.Map().ReplicaCounts()
+	if count, ok := resp.Integer(reply); ok && count >= int64(most) && count >= wanted {
 		s.Router.ForgetWritten(to)
 	}
 	return reply

@@ -67,18 +67,8 @@ func (d *description) totals() (fields []field) {
 
 // replication counts the replicas that every key has, which is what a client can WAIT for.
 func (d *description) replication() []field {
-	var counts []int
-	for _, cluster := range d.Router.Map().Clusters {
-		view := cluster.Topology()
-		for _, primary := range view.Primaries {
-			replicas, _ := view.ReplicasOf(primary)
-			counts = append(counts, len(replicas))
-		}
-	}
-	if counts == nil {
-		counts = []int{0}
-	}
-	return []field{{"role", "master"}, number("connected_slaves", slices.Min(counts))}
+	fewest, _ := d.Router.Map().ReplicaCounts()
+	return []field{{"role", "master"}, number("connected_slaves", fewest)}
 }
 
 func (d *description) commands() (fields []field) {

@@ -9,9 +9,9 @@ import (
 // come between that message and the events, since the script is atomic.
 const (
 	// RelabelFunction is Lua that publishes "relabel FROM TO COUNT KEY". So many events FROM follow, and stand
-	// for TO. KEY starts the name in the first, because every node of a cluster passes the message on.
+	// for TO. KEY is the SHA-1 of the name in the first, because every node of a cluster passes the message on.
 	RelabelFunction = `local function relabel(channel, from, to, count, key)
-  if channel ~= '' and count > 0 then redis.call('publish', channel, table.concat({'relabel', from, to, count, key:sub(1, 64)}, ' ')) end
+  if channel ~= '' and count > 0 then redis.call('publish', channel, table.concat({'relabel', from, to, count, redis.sha1hex(key)}, ' ')) end
 end
 `
 	// RelabelNotice starts such a message.

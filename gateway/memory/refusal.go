@@ -29,6 +29,16 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	return nil
 }
 
+// MayRefuse reports whether the latest reading leaves no room for a write of some bytes, even after eviction.
+func (q *Quota) MayRefuse(bytes int64) bool {
+	config, reading := q.Config(), q.Latest()
+	unevictable := int64(0)
+	if reading.Stuck || config.Policy.Eviction == snapshot.EvictNone {
+		unevictable = reading.Bytes
+	}
+	return reading.Full || len(reading.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
+}
+
 // late returns the error for a write that has run out of time. It blames the quota
 // only on the word of a reading that still holds.
 func (q *Quota) late(w *waiter) *refusal.Error {

@@ -78,24 +78,46 @@ func (s *Subscriber) leaveEvents(kind Kind, name string) {
 	}
 }
 
-// Notify gives a keyspace event to this gateway's subscribers, and returns the work of matching it, as
-// glob.Match counts that. The bytes are not kept.
+// Notify gives a keyspace event to this gateway's subscribers, and returns the work of that, in the steps
+// that glob.Match counts. It can take long, so it must not be called on a loop. The bytes are not kept.
 func (h *Hub) Notify(channel, message []byte) (work int) {
-	all := &h.onEvents
+	// A delivery is about as much as deliveryWork steps, and one more for every bytesPerStep.
+	const deliveryWork, bytesPerStep = 50, 2
+	all, size, copied := &h.onEvents, len(channel)+len(message), 0
+	deliver := func(to *eventSubscription, kind Kind, words ...[]byte) {
+		for s := range to.subscribers {
+			if copied += size; copied > maxFanOutBytes {
+				s.sink.Overflowed()
+				continue
+			}
+			s.deliver(kind, words...)
+			work += deliveryWork + size/bytesPerStep
+		}
+	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if exact := all.byName[Channels][string(channel)]; exact != nil {
-		for s := range exact.subscribers {
-			s.deliver(Channels, []byte("message"), channel, message)
-		}
+		deliver(exact, Channels, []byte("message"), channel, message)
 	}
 	for _, pattern := range all.byName[Patterns] {
 		fits, more := glob.Match(pattern.name, channel, maxMatchWork)
 		if work += more; fits {
-			for s := range pattern.subscribers {
-				s.deliver(Patterns, []byte("pmessage"), pattern.name, channel, message)
-			}
+			deliver(pattern, Patterns, []byte("pmessage"), pattern.name, channel, message)
 		}
 	}
 	return work
+}
+
+// DropEventSubscribers disconnects those on this gateway, for when they have missed an event.
+func (h *Hub) DropEventSubscribers() {
+	all := &h.onEvents
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, byName := range all.byName {
+		for _, subscription := range byName {
+			for s := range subscription.subscribers {
+				s.sink.Overflowed()
+			}
+		}
+	}
 }

@@ -19,6 +19,8 @@ const nameOverhead = 64
 type Sink interface {
 	// Push must not block. The bytes are valid only during the call.
 	Push(push []byte)
+	// Overflowed says that a message was more than could be held for the client. It must not block.
+	Overflowed()
 }
 
 // Subscriber is one client's subscriptions. One goroutine at a time uses it. It

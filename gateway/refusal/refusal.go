@@ -32,11 +32,18 @@ type Error struct {
 	// Reason, where Counted, names the quota or guard in metrics and reports.
 	Reason  usage.Reason
 	Counted bool
+	// Malformed says that Valkey itself would not have taken the command.
+	Malformed bool
 }
 
 // New returns a refusal that no quota or guard caused.
 func New(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Malformed returns the refusal of a command that Valkey itself would not have taken.
+func Malformed(format string, args ...any) *Error {
+	return &Error{Code: Generic, Message: fmt.Sprintf(format, args...), Malformed: true}
 }
 
 // By returns a refusal of a quota or a guard.

@@ -8,6 +8,7 @@ package route
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"sync"
@@ -68,6 +69,19 @@ func (m *Map) NumberText(cluster, index int) string {
 		return strconv.Itoa(number)
 	}
 	return "none"
+}
+
+// ReplicaCounts returns the fewest and the most replicas that any of the map's primaries has.
+func (m *Map) ReplicaCounts() (fewest, most int) {
+	fewest = math.MaxInt
+	for _, cluster := range m.Clusters {
+		view := cluster.Topology()
+		for _, primary := range view.Primaries {
+			replicas, _ := view.ReplicasOf(primary)
+			fewest, most = min(fewest, len(replicas)), max(most, len(replicas))
+		}
+	}
+	return min(fewest, most), most
 }
 
 // AnySharded returns a map that has no clusters, and gives keys the places that every sharded one does.

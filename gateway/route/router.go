@@ -106,6 +106,8 @@ type Router struct {
 	overdue bool
 	// written has the nodes that have been sent writes.
 	written []Target
+	// lostWrite is one more than latestWrite was when one of those was found to be replaced, or 0.
+	lostWrite uint64
 	// behindWrite keeps reads off replicas while they may have reached the gateway before the client's last write was answered.
 	behindWrite bool
 	// suspended says that the task waits for calls, and awaiting that its loop has been told of those pending.

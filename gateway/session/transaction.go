@@ -16,6 +16,8 @@ import (
 type Transaction struct {
 	Commands []Queued
 	Bytes    int
+	// Growth is the bytes of those that add data.
+	Growth int64
 	// Spoiled says that a command was refused, so EXEC will run none.
 	Spoiled bool
 	// Database is the one that the next command will run in. Selects says that the client has asked for another than it began in.

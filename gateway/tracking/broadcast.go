@@ -39,7 +39,10 @@ func (b *Broadcast) Changed(key []byte) (looked int) {
 	if len(b.listeners) == 0 {
 		return 0
 	}
-	name, push := string(key), Invalidate(key)
+	name, push := string(key), []byte(InvalidateAll) // Each listener gets a copy, so it is not given a long name.
+	if len(key) <= maxNameBytes {
+		push = Invalidate(key)
+	}
 	for l, prefixes := range b.listeners {
 		// No prefix starts another, so only the last that is not after the name can be its own.
 		if at, same := slices.BinarySearch(prefixes, name); same || at > 0 && strings.HasPrefix(name, prefixes[at-1]) {

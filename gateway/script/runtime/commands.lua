@@ -39,7 +39,7 @@ local function publish(...)
 end
 
 -- This returns the engine's number for one of the tenant's databases, or else nothing and an error.
--- A script must not go on in another database than it would on Valkey, so then the error is raised.
+-- A script must not go on in another database than it would on Valkey, so then the run is stopped.
 local function numberOf(index)
   index = index .. ''
   local value = (index == '0' or index:find('^-?[1-9]%d*$')) and #index < 20 and tonumber(index)
@@ -51,7 +51,8 @@ local function numberOf(index)
   local number = value >= 0 and databases:match(' ' .. index .. '=(%d+)')
   if number then return number end
   if value >= 0 and value < (tonumber(databases:match('^%d+')) or 16) then
-    error({err = 'ERR the script cannot have database ' .. index .. ', which is over the quota databases or not yet in use; a SELECT outside the script says why'})
+    stopped = {err = 'ERR the script cannot have database ' .. index .. ', which is over the quota databases or not yet in use; SELECT it once outside the script'}
+    check()
   end
   return nil, {err = 'ERR DB index is out of range'}
 end

@@ -24,7 +24,8 @@ local now, base, ceiling, stride = began, gcinfo(), maxBytes / 1024, 40000
 -- heap is what the heap held when it was last checked.
 local heap = base
 
--- stopped names the limit that the run has passed, and stoppedAt the line, once that is known.
+-- stopped names the limit that the run has passed, or is the table of another error that ends it.
+-- stoppedAt is the line, once that is known.
 local stopped, stoppedAt, wrote
 
 -- This returns the script's line that is nearest the top of the stack, if any. There

@@ -74,7 +74,9 @@ if ok and type(result) == 'table' then
     end)
   end
 end
-if stopped then
+if type(stopped) == 'table' then
+  failure = stopped.err
+elseif stopped then
   failure = ('%s %s: it needs more %s allows; %s'):format(stopText, stoppedAt and 'at line ' .. stoppedAt or 'as it returned',
     stopped, wrote and 'its earlier writes stand' or 'it had written nothing')
 end

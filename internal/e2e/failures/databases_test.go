@@ -25,7 +25,7 @@ func (p platform) wantFlushStopped(tenant rest.Tenant, database, refusal string)
 		c.WantClosed()
 	}
 	c := p.signIn(tenant)
-	c.Want("-ERR the script cannot have database...", "EVAL", "redis.pcall('select', "+database+") return redis.call('del', KEYS[1])", "1", "job")
+	c.Want("-ERR the script cannot have database...", "EVAL", "pcall(redis.call, 'select', "+database+") return redis.call('del', KEYS[1])", "1", "job")
 	c.Want(refusal, "MOVE", "job", database)
 	c.Want(`"queued"`, "GET", "job")
 }
@@ -54,12 +54,24 @@ func TestAClientThatCannotHaveItsDatabaseDoesNotCarryOnInAnother(t *testing.T) {
 
 func TestATransactionThatIsRefusedAfterItsSelectEndsTheConnection(t *testing.T) {
 	p := start(t, unwatched(0))
-	c := p.signIn(p.tenant(patient))
-	c.SendRaw(strings.ReplaceAll("MULTI;SELECT 1;SET a v;SET b v;EXEC;FLUSHDB;", ";", "\r\n"))
-	for _, reply := range []string{"+OK", "+QUEUED", "+QUEUED", "-CROSSSLOT ...", "-EXECABORT ..."} {
-		c.Want(reply)
+	tenant := p.tenant(patient)
+	for refused, code := range map[string]string{"SET b v": "CROSSSLOT", "SETRANGE a 500000000 v": "ERR", "MONITOR": "NOPERM"} {
+		c := p.signIn(tenant)
+		c.SendRaw(strings.ReplaceAll("MULTI;SELECT 1;SET a v;"+refused+";EXEC;FLUSHDB;", ";", "\r\n"))
+		for _, reply := range []string{"+OK", "+QUEUED", "+QUEUED", "-" + code + " ...", "-EXECABORT ..."} {
+			c.Want(reply)
+		}
+		c.WantClosed()
 	}
-	c.WantClosed()
+}
+
+func TestATransactionThatOutgrowsTheQuotaIsRefusedAsItIsQueued(t *testing.T) {
+	p := start(t, standalone())
+	c := p.signIn(p.tenantLike(rest.Tenant{Quota: rest.Quota{MemoryBytes: 4 << 20}, Policy: rest.Policy{TimeoutMS: patient}}))
+	c.Want("+OK", "MULTI")
+	c.Want("+QUEUED", "SET", "a", strings.Repeat("v", 3<<20))
+	c.Want("-OOM ...", "SET", "b", strings.Repeat("v", 3<<20))
+	c.Want("-EXECABORT Transaction discarded because of: OOM ...", "EXEC")
 }
 
 func TestWaitCountsTheReplicasThatHaveTheClientsWrites(t *testing.T) {
@@ -85,6 +97,16 @@ func TestWaitCountsTheReplicasThatHaveTheClientsWrites(t *testing.T) {
 	devtest.Check(t, replica.Resume())
 	c.Want(":1")
 	c.Want(":1", "DBSIZE")
+
+	// Other nodes still have their replicas, whichever is the tenant's own.
+	for _, primary := range p.cluster.Primaries()[:2] {
+		devtest.Check(t, p.cluster.Replicas(primary)[0].Kill())
+		awaitInfo(t, primary, "replication", "connected_slaves:0")
+		c.Want("+OK", "SET", p.keyOn(primary, "alone"), "v")
+		for _, wanted := range []string{"0", "1", "1"} {
+			c.Want(":0", "WAIT", wanted, "20")
+		}
+	}
 }
 
 func TestEventsAndDatabasesGoOnAfterAFailoverWithoutTheControlPlane(t *testing.T) {
@@ -98,8 +120,11 @@ func TestEventsAndDatabasesGoOnAfterAFailoverWithoutTheControlPlane(t *testing.T
 	awaitUsers(t, victim, replica)
 	devtest.Check(t, p.Tenantd.Kill())
 
+	c.Want(":1", "INCR", "{"+key+"}unconfirmed")
 	devtest.Check(t, victim.Kill())
 	awaitReply(t, c, `"v"`, "GET", key)
+	c.Want(":0", "WAIT", "1", "20")
+	c.Want(":0", "WAIT", "1", "20")
 	listener.Want(`*["subscribe"...`, "SUBSCRIBE", "__keyspace@3__:"+key) // It is confirmed once the gateway listens everywhere.
 	c.Want(":1", "DEL", key)
 	listener.Want(`*["message" "__keyspace@3__:` + key + `" "del"]`)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -71,4 +73,72 @@ func TestEvictionShowsAsEvictedAndAFlushNotAtAll(t *testing.T) {
 			a.Errorf("%d events, for %d evicted keys", evicted, keys-kept)
 		}
 	})
+}
+
+func TestAFlushOnOneNodeHidesNoEventOfAnother(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, sharded, 2)
+	a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Eg")})
+	c, listener := a.connect(0), a.subscriber(1, "SUBSCRIBE", "__keyevent@0__:del")
+	for i := range 20 {
+		longer := "user:1" + strconv.Itoa(i)
+		for _, command := range []string{"SET user:1 v", "FLUSHDB", "SET " + longer + " v"} {
+			c.Want("+OK", strings.Fields(command)...)
+		}
+		c.Want(":1", "DEL", longer)
+		listener.Want(a.message("__keyevent@0__:del", longer))
+	}
+}
+
+func TestEventsThatAreTooLargeOrTooSlowToMatchCostOnlyTheirSubscribers(t *testing.T) {
+	a := newApp(t, single, 2).withOwnGateway()
+	a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Kg")})
+	c := a.connect(0)
+	listen := func(format string) *wire.Conn {
+		var patterns []string
+		for i := range 500 {
+			patterns = append(patterns, fmt.Sprintf(format, i))
+		}
+		return a.subscriber(0, "PSUBSCRIBE", patterns...)
+	}
+	remove := func(key string) {
+		c.Want("+OK", "SET", key, "v")
+		c.Want(":1", "DEL", key)
+	}
+
+	a.wantMemoryBounded(func() {
+		listener := listen("__keyspace@0__:[k%d]*")
+		remove(strings.Repeat("k", 2<<20))
+		for range 500 {
+			if _, err := listener.TrySkim(); err != nil {
+				return
+			}
+		}
+		t.Error("a gigabyte was copied for one event")
+	})
+
+	// Matching these takes seconds in all. On the loop, it would hold up the commands, and so the queue would never fill.
+	a.awaitDedicated(0)
+	listener := listen("__key*aaaa%03d")
+	for i := range 400 {
+		remove(strings.Repeat("a", 60_000) + strconv.Itoa(i))
+	}
+	listener.WantClosed()
+}
+
+func TestASubscriberThatComesAndGoesDoesNotHaveItsNodesDialledEachTime(t *testing.T) {
+	t.Parallel()
+	const rounds, channel = 50, "__keyevent@0__:del"
+	a := newApp(t, single, 2)
+	a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Eg")})
+	c, node := a.subscriber(0, "SUBSCRIBE", channel), a.locate("k").node
+	user, seen := probe.Locate(t, a.stack, a.tenant.Name).Placement.Databases[0].Events.Name, make(map[string]bool)
+	for range rounds {
+		c.Want("*[...", "UNSUBSCRIBE")
+		c.Want("*[...", "SUBSCRIBE", channel)
+		seen[strings.Fields(a.ask(node, "CLIENT", "LIST", "USER", user))[0]] = true
+	}
+	if len(seen) > rounds/10 {
+		t.Errorf("the node has had %d connections for events", len(seen))
+	}
 }
