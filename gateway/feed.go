@@ -70,7 +70,11 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 			pollCtx = starting
 		}
 		stopSaving := f.saved.keepTrying(ctx)
-		next, err := f.poll(pollCtx, tenantd, applied, kept)
+		since := applied
+		if !heard { // This tenantd may be of a later release than the last, and have more to say of the same version.
+			since = 0
+		}
+		next, err := f.poll(pollCtx, tenantd, since, kept)
 		stopSaving()
 		if applied == 0 && kept.Version != 0 && errors.Is(err, errNoPool) { // it was deleted meanwhile, and its tenants have gone
 			kept, untried = &snapshot.Kept{}, 0

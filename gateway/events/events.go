@@ -34,6 +34,8 @@ const (
 type Options struct {
 	Hub       *pubsub.Hub
 	Broadcast *tracking.Broadcast
+	// Router returns a new one to the keys.
+	Router func() *route.Router
 	// Channel is the tenant's snapshot.TenantID.EventsChannel.
 	Channel string
 	// Spend charges operations for the work of passing events on.
@@ -55,7 +57,7 @@ type Layout struct {
 type Listener struct {
 	Options
 	layout   atomic.Pointer[Layout]
-	expiries expiries
+	expiries *expiries
 	delivery *delivery
 	watchers sync.WaitGroup
 
@@ -75,6 +77,7 @@ type origin struct {
 // New returns a listener that has no sources yet.
 func New(options Options) *Listener {
 	l := &Listener{Options: options, delivery: newDelivery(options), streams: make(map[origin]*stream)}
+	l.expiries = newExpiries(options.Router, l.delivery)
 	l.layout.Store(new(Layout))
 	return l
 }
@@ -143,6 +146,7 @@ func (l *Listener) Close() {
 	l.Follow(new(Layout))
 	l.watchers.Wait()
 	l.delivery.close()
+	l.expiries.looking.Close()
 }
 
 func (l *Listener) current() []*stream {

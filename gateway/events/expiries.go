@@ -1,54 +1,81 @@
 package events
 
 import (
+	"bytes"
 	"sync"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/periodic"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
 )
 
-// The two sides' events for one expiry are taken to come within pairWithin, among the latest maxExpiries.
+// Up to maxLookBytes of names wait to be looked up. They gather for lookEvery, and are tried for lookPatience.
 const (
-	pairWithin  = 30 * time.Second
-	maxExpiries = 1 << 14
+	maxLookBytes            = 1 << 20
+	lookEvery, lookPatience = 5 * time.Millisecond, 10 * time.Second
 )
 
-// expiries passes each expiry on once during a migration. Each side removes an expired key when it happens to
-// notice, so around a switch the side that serves may do so both times, or neither. It is safe for concurrent use.
+// expiries keeps a migration from losing an expiry. Each side removes an expired key when it happens to notice,
+// so the side that serves might do so neither before a switch nor after it. It is safe for concurrent use.
+//
+// A key that has expired on the other side is therefore looked up on the side that serves, which then notices too.
+// If the sides have changed places by then, and the key is still absent, the event was the tenant's after all.
 type expiries struct {
-	mu sync.Mutex
-	// unpaired has those that one side has told of, by a hash of the key. It is nil until there is one.
-	unpaired *simplelru.LRU[uint64, expiry]
+	router   func() *route.Router
+	delivery *delivery
+	looking  *periodic.Job
+
+	mu    sync.Mutex
+	looks []look
+	bytes int
 }
 
-type expiry struct {
+// look is an expiry on a cluster that did not serve the key.
+type look struct {
+	queuedEvent
 	cluster *backend.Cluster
-	at      time.Time
-	passed  bool
+	until   time.Time
 }
 
-// passes reports whether to pass on an event from a cluster, which serves the key or does not.
-func (x *expiries) passes(e event, key []byte, cluster *backend.Cluster, serves bool) bool {
-	id := xxhash.Sum64(key) + uint64(e.database)
+func newExpiries(router func() *route.Router, to *delivery) *expiries {
+	x := &expiries{router: router, delivery: to}
+	x.looking = periodic.New(x.lookUp)
+	return x
+}
+
+// add does not block, and does not keep the key's bytes.
+func (x *expiries) add(l look) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.unpaired == nil {
-		x.unpaired, _ = simplelru.NewLRU[uint64, expiry](maxExpiries, nil) // It fails only for a size below 1.
+	if size := eventOverhead + len(l.key); x.bytes+size <= maxLookBytes {
+		l.key = bytes.Clone(l.key)
+		x.looks, x.bytes = append(x.looks, l), x.bytes+size
+		x.looking.Within(lookEvery)
 	}
-	first, found := x.unpaired.Peek(id)
-	switch {
-	case e.name != "expired":
-		if serves { // The key lives again, so its next expiry is another.
-			x.unpaired.Remove(id)
+}
+
+func (x *expiries) lookUp() time.Duration {
+	x.mu.Lock()
+	looks := x.looks
+	x.looks, x.bytes = nil, 0
+	x.mu.Unlock()
+	router, calls := x.router(), make([]route.Call, len(looks))
+	for i, l := range looks {
+		calls[i] = route.Call{Wire: resp.AppendCommand(nil, []byte("EXISTS"), l.key), To: router.Map().TargetOf(l.key)}
+		calls[i].To.Database = l.database
+	}
+	replies := router.Do(calls...)
+	keys := x.router().Map() // The calls may have been held for a switch, and answered by the other side.
+	for i, reply := range replies {
+		l := looks[i]
+		switch count, answered := resp.Integer(reply); {
+		case !answered && time.Now().Before(l.until):
+			x.add(l)
+		case answered && count == 0 && keys.Clusters[keys.TargetOf(l.key).Cluster] == l.cluster:
+			x.delivery.add(l.queuedEvent)
 		}
-		return serves
-	case found && first.cluster != cluster && time.Since(first.at) < pairWithin:
-		x.unpaired.Remove(id)
-		return !first.passed
 	}
-	x.unpaired.Add(id, expiry{cluster, time.Now(), serves})
-	return serves
+	return periodic.Never
 }

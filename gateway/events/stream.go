@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/pubsub"
@@ -177,17 +178,16 @@ func (s *stream) switchLocked(digits []byte) {
 
 func (s *stream) passLocked(e event, key []byte) {
 	e.name = s.relabel.apply(e.name, key)
-	l, cluster := s.listener, s.pool.Cluster()
-	own := s.serving.Clusters[s.serving.TargetOf(key).Cluster] == cluster
-	if s.layout.Follower != nil {
-		own = l.expiries.passes(e, key, cluster, own)
+	passed, cluster := s.passed[e.name], s.pool.Cluster()
+	queued := queuedEvent{
+		event: e, key: key, keyspace: passed && s.keyspace, keyevent: passed && s.keyevent,
+		invalidates: s.allChanges && e.name != "keymiss" && e.name != "new",
 	}
-	if !own || bytes.Contains(key, []byte(keyspace.MarkerName)) {
-		return
-	}
-	passed := s.passed[e.name]
-	queued := queuedEvent{event: e, key: key, keyspace: passed && s.keyspace, keyevent: passed && s.keyevent}
-	if queued.invalidates = s.allChanges && e.name != "keymiss" && e.name != "new"; queued.invalidates || queued.keyspace || queued.keyevent {
-		l.delivery.add(queued)
+	switch {
+	case !queued.keyspace && !queued.keyevent && !queued.invalidates, bytes.Contains(key, []byte(keyspace.MarkerName)):
+	case s.serving.Clusters[s.serving.TargetOf(key).Cluster] == cluster:
+		s.listener.delivery.add(queued)
+	case e.name == "expired":
+		s.listener.expiries.add(look{queued, cluster, time.Now().Add(lookPatience)})
 	}
 }

@@ -14,10 +14,11 @@ import (
 const failureStands, scriptFailureStands = time.Second, 30 * time.Second
 
 // OpenDatabase returns nil once the tenant has a database that a command names. Otherwise valkeyToo says
-// whether a Valkey with its default settings would have refused the number as well.
+// whether the client's own Valkey would have refused the number as well.
 func (s *Session) OpenDatabase(index int64) (refused *refusal.Error, valkeyToo bool) {
 	switch quota := s.Tenant.Config().Quota.DatabaseCount(); {
-	case index < 0 || index >= int64(max(quota, snapshot.DefaultDatabases)):
+	// A server that has been adopted can have had more than any quota allows.
+	case index < 0 || index >= int64(max(quota, snapshot.DefaultDatabases)) && quota < snapshot.MaxDatabases && !s.Router.Map().HasDatabase(int(index)):
 		return refusal.New(refusal.Generic, "DB index is out of range"), true
 	case index >= int64(quota):
 		return refusal.New(refusal.Generic, "DB index is out of range of the tenant's quota databases, which is %d", quota), false

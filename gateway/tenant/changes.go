@@ -113,5 +113,5 @@ func (t *Tenant) change(ctx context.Context, change snapshot.Change, applied fun
 }
 
 func noControlPlane() *refusal.Error {
-	return refusal.NotNow("the first use of a database, and a change of keyspace events, need Leasehold's control plane, which has not made the change in time")
+	return refusal.NotNow("the first use of a database, and a change of keyspace events, need Leasehold's control plane and all of the tenant's primaries, and the change was not made in time")
 }

@@ -121,7 +121,9 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 
 	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
 	t.Hub = pubsub.NewHub(config.ID, t.AsGateway, d.Limits.Channels, overLimit)
-	t.Events = events.New(events.Options{Hub: t.Hub, Broadcast: &t.Broadcast, Channel: config.ID.EventsChannel(), Spend: func(ops int) { t.Shares.Spend(ops) }})
+	t.Events = events.New(events.Options{
+		Hub: t.Hub, Broadcast: &t.Broadcast, Router: t.Housekeeping, Channel: config.ID.EventsChannel(), Spend: func(ops int) { t.Shares.Spend(ops) },
+	})
 	t.Hub.Events, t.Stats, t.SlowLog, t.changes = t.Events, t.newStats(d.Gateway, book), slowlog.New(book), newChanges(d.Change)
 	t.settle(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
@@ -225,7 +227,6 @@ func (t *Tenant) close() {
 	t.Clients.close()
 	t.faults.Follow(nil, t.Config()) // or the cache and the clients would wait for delayed replies
 	t.Stats.close()
-	t.Events.Close()
 	t.Hot.Close()
 	t.Shares.Close()
 	for _, s := range append(t.former, t.placement.Load()) {
@@ -234,6 +235,7 @@ func (t *Tenant) close() {
 	t.Scripts.Close()
 	closePools(slices.AppendSeq(slices.Collect(maps.Values(t.subscribing)), maps.Values(t.hearing)))
 	// With the pools closed, nothing keeps these waiting.
+	t.Events.Close()
 	t.SlowLog.Close()
 	t.Memory.Close()
 	t.NodeTime.Close()

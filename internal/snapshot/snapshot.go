@@ -163,8 +163,8 @@ type Quota struct {
 	Databases int64 `json:"databases,omitzero"`
 }
 
-// DefaultDatabases is as many as Valkey has by default.
-const DefaultDatabases = 16
+// DefaultDatabases is as many as Valkey has by default, and MaxDatabases the highest quota.
+const DefaultDatabases, MaxDatabases = 16, 256
 
 // DatabaseCount is one more than the highest database that the tenant may select.
 func (q Quota) DatabaseCount() int { return int(cmp.Or(q.Databases, DefaultDatabases)) }

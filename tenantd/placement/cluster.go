@@ -21,6 +21,8 @@ const (
 	undercount = 1.25
 	// skew is how far above its even share a tenant can always go on one node.
 	skew = 1.25
+	// leastSkew is what tenants' further databases may leave of that, so that a cluster which is fully booked has room for some.
+	leastSkew = 1.1
 
 	// A database in use costs this many bytes on each node, even when empty.
 	clusterDatabaseBytes    = 900_000
@@ -123,7 +125,7 @@ func (c *Cluster) AddExtra() (number int, err error) {
 	if !free || snapshot.FirstTenantDatabase+max(len(c.Assigned), min(c.MaxTenants, c.Databases/2))+len(c.Extra)+len(c.Foreign) >= c.Databases {
 		return 0, &Refusal{Reason: "cluster " + c.Name + " has no database to spare; an admin can give its nodes more, or lower its max_tenants"}
 	}
-	if c.Kind == snapshot.KindCluster && c.ReservedBytes > c.capacity(len(c.Assigned)+1) {
+	if c.Kind == snapshot.KindCluster && float64(c.ReservedBytes)*leastSkew > c.usable(len(c.Assigned)+1)*float64(c.Primaries) {
 		return 0, &Refusal{Reason: "cluster " + c.Name + " has no memory left for another database; an admin can move tenants off it"}
 	}
 	c.Extra = append(slices.Clip(c.Extra), number)

@@ -186,8 +186,8 @@ func TestExtraDatabasesLeaveRoomForNewTenantsAndForReservedMemory(t *testing.T) 
 	if added := fill(standalone); added != 1024-snapshot.FirstTenantDatabase-DefaultMaxTenants {
 		t.Errorf("a standalone cluster takes %d", added)
 	}
-	// Each takes 0.9 MB of a node, of which 0.58 MB could have been reserved.
-	if added := fill(with(cluster("booked", 1), func(c *Cluster) { c.ReservedBytes = c.capacity(0) - 6_000_000 })); added != 10 {
-		t.Errorf("a cluster with 6 MB left takes %d", added)
+	// They may take (1.25 - 1.1) / 1.25 of the 454.5 MB that is for data, at 0.9 MB each.
+	if added := fill(with(cluster("booked", 1), func(c *Cluster) { c.ReservedBytes = c.capacity(0) })); added != 60 {
+		t.Errorf("a cluster that is fully booked takes %d", added)
 	}
 }

@@ -41,8 +41,8 @@ func (s *Service) adoptSettings(ctx context.Context, tenant *store.Tenant, reque
 		notes = append(notes, "its notify_keyspace_events is "+tenant.Policy.NotifyKeyspaceEvents+", like its source's")
 	}
 	if request.Quota.Databases == nil && request.Database == nil && cluster.Observed.Databases > snapshot.DefaultDatabases {
-		tenant.Quota.Databases = int64(min(cluster.Observed.Databases, maxDatabases))
-		notes = append(notes, fmt.Sprintf("its quota of databases is %d, since its source has %d", tenant.Quota.Databases, cluster.Observed.Databases))
+		tenant.Quota.Databases = int64(min(cluster.Observed.Databases, snapshot.MaxDatabases))
+		notes = append(notes, fmt.Sprintf("its clients can select databases 0 to %d, and its source has %d", tenant.Quota.Databases-1, cluster.Observed.Databases))
 	}
 	return notes, nil
 }

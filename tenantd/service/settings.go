@@ -16,7 +16,6 @@ const (
 	maxOps         = 1_000_000_000
 	maxBandwidth   = 1 << 40
 	maxConnections = 10_000_000
-	maxDatabases   = 256
 	maxTimeoutMS   = 600_000
 )
 
@@ -73,7 +72,7 @@ func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
 	c.between("quota.ops_per_second", q.OpsPerSecond, 1, maxOps)
 	c.size("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
 	c.between("quota.connections", q.Connections, 1, maxConnections)
-	c.between("quota.databases", q.Databases, 1, maxDatabases)
+	c.between("quota.databases", q.Databases, 1, snapshot.MaxDatabases)
 	return q
 }
 

@@ -129,3 +129,15 @@ func TestEventsAndDatabasesGoOnAfterAFailoverWithoutTheControlPlane(t *testing.T
 	c.Want(":1", "DEL", key)
 	listener.Want(`*["message" "__keyspace@3__:` + key + `" "del"]`)
 }
+
+func TestADatabaseThatALoweredQuotaHasTakenAwayEndsTheConnection(t *testing.T) {
+	p := start(t, standalone())
+	tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{Databases: 32}, Policy: rest.Policy{TimeoutMS: patient}})
+	p.signIn(tenant).Want("+OK", "SELECT", "20")
+	_, err := p.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Quota: rest.Quota{Databases: 16}})
+	devtest.Check(t, err)
+	c := p.signIn(tenant)
+	c.Want("-ERR DB index is out of range", "SELECT", "21")
+	c.Want("-ERR DB index is out of range of the tenant's quota...", "SELECT", "20")
+	c.WantClosed()
+}

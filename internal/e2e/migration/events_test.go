@@ -3,7 +3,9 @@ package migration
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -12,7 +14,7 @@ import (
 	"example.com/leasehold/internal/rest"
 )
 
-func TestEachEventComesOnceAndCopyingHasNone(t *testing.T) {
+func TestNoEventIsLostAndCopyingHasNone(t *testing.T) {
 	t.Parallel()
 	stack := platform(t, "alpha", "beta", "solo-1", "solo-2")
 	for _, c := range [][2]string{{"solo-1", "solo-2"}, {"alpha", "alpha beta"}, {"alpha beta", "solo-1"}} {
@@ -55,12 +57,28 @@ func TestEachEventComesOnceAndCopyingHasNone(t *testing.T) {
 			devtest.Eventually(t, func() error {
 				mu.Lock()
 				defer mu.Unlock()
-				if maps.DeleteFunc(owed, func(_ string, left int) bool { return left == 0 }); len(owed) > 0 {
+				// An expiry in the moment of a switch can come twice.
+				maps.DeleteFunc(owed, func(_ string, left int) bool { return left == 0 })
+				wrong := func(event string) bool { return owed[event] != -1 || !strings.Contains(event, ":expired ") }
+				if len(owed) > 50 || slices.ContainsFunc(slices.Collect(maps.Keys(owed)), wrong) {
 					return fmt.Errorf("these events are missing, or with a minus have come too often: %.1000s", fmt.Sprint(owed))
 				}
 				return nil
 			})
 		})
+	}
+}
+
+func TestAKeyThatExpiresBeforeASwitchAndAgainAfterItHasBothEvents(t *testing.T) {
+	t.Parallel()
+	n := createTenant(t, platform(t, "solo-1", "solo-2"), rest.Tenant{Clusters: words("solo-1"), Policy: rest.Policy{NotifyKeyspaceEvents: new("Ex")}})
+	c, listener := n.signIn(0), n.signIn(1)
+	listener.Want(`*["subscribe"...`, "SUBSCRIBE", "__keyevent@0__:expired")
+	n.move("solo-2")
+	for _, step := range words("switch rollback cancel") {
+		c.Want("+OK", "SET", "lock", "v", "PX", "1")
+		listener.Want(`*["message" "__keyevent@0__:expired" "lock"]`)
+		n.step(step)
 	}
 }
 
