@@ -241,3 +241,27 @@ func TestSavedSnapshotIsNotServedIfATenantdAnswers(t *testing.T) {
 		}
 	})
 }
+
+func TestATenantdThatTakesOverIsAskedForAWholeSnapshot(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var applied []string
+	tenantd := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch applied = append(applied, r.FormValue(snapshot.FeedAppliedParam)); len(applied) {
+		case 2:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case 4:
+			stop()
+		default:
+			_, _ = w.Write([]byte(`{"format": 1, "version": 5}`))
+		}
+	}))
+	address, err := url.Parse(tenantd.URL)
+	devtest.Check(t, err)
+	saved := newSavedSnapshot(t.TempDir(), "token", snapshot.DefaultPool, newGauge(), slog.New(slog.DiscardHandler))
+	f := feed{client: tenantd.Client(), tenantds: []*url.URL{address}, saved: saved, metrics: metrics.New(prometheus.NewRegistry()), log: saved.log}
+	f.follow(ctx, func(*snapshot.Snapshot) {})
+	if tenantd.Close(); strings.Join(applied, " ") != "0 5 0 5" {
+		t.Errorf("the polls were for what follows %q", applied)
+	}
+}

@@ -2,8 +2,11 @@ package connection
 
 import (
 	"bytes"
+	"cmp"
 	"sync"
 	"sync/atomic"
+
+	"example.com/leasehold/gateway/fifo"
 )
 
 // inbox has the pushes that the loop has yet to see. They can come from any goroutine. The loop
@@ -78,6 +81,7 @@ func (c *Conn) Divert(push []byte, to func(push []byte)) {
 	push = bytes.Clone(push)
 	c.Task.Post(func() {
 		if c.hold(len(push)) {
+			c.diverted = cmp.Or(c.diverted, new(fifo.Queue[divertedPush]))
 			c.diverted.Push(divertedPush{c.fence, push, to})
 			c.deliveries++
 			c.flushSoon()
@@ -86,8 +90,11 @@ func (c *Conn) Divert(push []byte, to func(push []byte)) {
 }
 
 func (c *Conn) releaseDiverted() {
-	for c.diverted.Len() > 0 && c.diverted.At(0).after <= c.retired {
+	for c.diverted != nil && c.diverted.At(0).after <= c.retired {
 		d := c.diverted.Pop()
+		if c.diverted.Len() == 0 {
+			c.diverted = nil
+		}
 		c.held -= len(d.push)
 		d.to(d.push)
 	}

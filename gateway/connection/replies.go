@@ -36,8 +36,8 @@ type replies struct {
 	reserved, retired Place
 	// fence is the last place that pushes must not pass. It means nothing once that is retired.
 	fence Place
-	// diverted has the pushes for elsewhere that wait for a place.
-	diverted fifo.Queue[divertedPush]
+	// diverted has the pushes for elsewhere that wait for a place. It is nil while there are none.
+	diverted *fifo.Queue[divertedPush]
 	// follows says that the next command is in one batch with the last.
 	follows bool
 	// batchBegan is when the first command of the latest batch was taken up.
@@ -149,7 +149,7 @@ func (c *Conn) Reply(place Place, reply []byte, silent bool) {
 	for s.reply, s.done = reply, true; slots.Len() > 0 && slots.At(0).done; slots.Drop() {
 		c.retire(slots.At(0))
 	}
-	if c.diverted.Len() > 0 {
+	if c.diverted != nil {
 		c.flushSoon()
 	}
 	c.backlog.free(c.retired)

@@ -33,7 +33,7 @@ type tally struct {
 	run    int64
 	waited time.Duration
 	// commands counts the replies by their commands, in its first kinds places.
-	commands [4]metrics.NamedCount
+	commands [2]metrics.NamedCount
 	kinds    int
 	// The next sample for the tracker is in skip replies, and stands for gap.
 	skip, gap int
