@@ -261,7 +261,8 @@ func TestATenantdThatTakesOverIsAskedForAWholeSnapshot(t *testing.T) {
 	saved := newSavedSnapshot(t.TempDir(), "token", snapshot.DefaultPool, newGauge(), slog.New(slog.DiscardHandler))
 	f := feed{client: tenantd.Client(), tenantds: []*url.URL{address}, saved: saved, metrics: metrics.New(prometheus.NewRegistry()), log: saved.log}
 	f.follow(ctx, func(*snapshot.Snapshot) {})
-	if tenantd.Close(); strings.Join(applied, " ") != "0 5 0 5" {
+	tenantd.Close()
+	if strings.Join(applied, " ") != "0 5 0 5" {
 		t.Errorf("the polls were for what follows %q", applied)
 	}
 }

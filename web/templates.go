@@ -121,7 +121,7 @@ func legible(text string) string {
 }
 
 func excerpt(e service.Excerpt) string {
-	text := legible(service.Key{Text: e.Text, Base64: e.Base64, Cut: e.Cut}.Name())
+	text := legible(e.AsKey().Name())
 	if e.Cut {
 		text += "…"
 	}

@@ -48,8 +48,8 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 	now, late, spare, waited := time.Now(), s.Router.Late, max(s.Router.Spare(), w.patience), false
 	logged := s.Request.MaybeSlow()
 	ticket, err := t.NodeTime.Admit(s.Conn.Context(), &nodetime.Request{
-		Witness: logged,
-		Node:    node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Behind: s.Conn.Buffered() / max(w.bytes, 1),
+		TimeObserver: logged,
+		Node:         node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Behind: s.Conn.Buffered() / max(w.bytes, 1),
 		Deadline: now.Add(s.Policy.Timeout() - late + w.patience), Latest: now.Add(spare), QuickLatest: now.Add(max(spare, s.Policy.Timeout()/4)),
 		Predict: func(i int) (*cost.Prediction, error) {
 			waited = true

@@ -29,7 +29,8 @@ func workOf(s *session.Session, database int, spec *command.Spec, args, keys [][
 	switch {
 	case spec.Evaluates:
 		sha := script.Name(args[1], spec.ByHash)
-		if w = (nodetime.Work{Name: sha, Script: true, Database: database, Work: cost.Work{Most: cost.Unbounded}, Keys: keys}); !spec.ByHash {
+		w = (nodetime.Work{Name: sha, Script: true, Database: database, Work: cost.Work{Most: cost.Unbounded}, Keys: keys})
+		if !spec.ByHash {
 			w.Besides = compileTime(s, sha, args[1])
 		}
 		return w, sha != ""

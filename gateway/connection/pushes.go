@@ -2,7 +2,6 @@ package connection
 
 import (
 	"bytes"
-	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -81,7 +80,9 @@ func (c *Conn) Divert(push []byte, to func(push []byte)) {
 	push = bytes.Clone(push)
 	c.Task.Post(func() {
 		if c.hold(len(push)) {
-			c.diverted = cmp.Or(c.diverted, new(fifo.Queue[divertedPush]))
+			if c.diverted == nil {
+				c.diverted = new(fifo.Queue[divertedPush])
+			}
 			c.diverted.Push(divertedPush{c.fence, push, to})
 			c.deliveries++
 			c.flushSoon()

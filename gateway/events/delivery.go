@@ -99,7 +99,8 @@ func (d *delivery) rest(length time.Duration) {
 func (d *delivery) settle(freed int) time.Duration {
 	d.mu.Lock()
 	overflowed := d.overflowed
-	if d.bytes -= freed; overflowed {
+	d.bytes -= freed
+	if overflowed {
 		d.bytes, d.overflowed, d.queue, d.batch, d.sent = 0, false, nil, nil, 0
 	}
 	idle := d.bytes == 0

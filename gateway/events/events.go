@@ -34,7 +34,7 @@ const (
 type Options struct {
 	Hub       *pubsub.Hub
 	Broadcast *tracking.Broadcast
-	// Router returns a new one to the keys.
+	// Router returns a new router to the tenant's keys, on the side that serves them.
 	Router func() *route.Router
 	// Channel is the tenant's snapshot.TenantID.EventsChannel.
 	Channel string
@@ -105,7 +105,8 @@ func (l *Listener) Hold() (release func()) {
 	change := func(by int) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.holds += by; l.holds == 0 || l.holds == by {
+		l.holds += by
+		if l.holds == 0 || l.holds == by {
 			l.restartLocked()
 		}
 	}
@@ -135,7 +136,8 @@ func (l *Listener) Await(deadline time.Time) {
 				return
 			}
 		}
-		if left = failed; len(left) > 0 {
+		left = failed
+		if len(left) > 0 {
 			time.Sleep(retryRest)
 		}
 	}
@@ -146,7 +148,7 @@ func (l *Listener) Close() {
 	l.Follow(new(Layout))
 	l.watchers.Wait()
 	l.delivery.close()
-	l.expiries.looking.Close()
+	l.expiries.job.Close()
 }
 
 func (l *Listener) current() []*stream {

@@ -11,10 +11,10 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// Up to maxLookBytes of names wait to be looked up. They gather for lookEvery, and are tried for lookPatience.
+// Up to maxLookupBytes of names wait to be looked up. They gather for lookupEvery, and are tried for lookupPatience.
 const (
-	maxLookBytes            = 1 << 20
-	lookEvery, lookPatience = 5 * time.Millisecond, 10 * time.Second
+	maxLookupBytes              = 1 << 20
+	lookupEvery, lookupPatience = 5 * time.Millisecond, 10 * time.Second
 )
 
 // expiries keeps a migration from losing an expiry. Each side removes an expired key when it happens to notice,
@@ -25,15 +25,15 @@ const (
 type expiries struct {
 	router   func() *route.Router
 	delivery *delivery
-	looking  *periodic.Job
+	job      *periodic.Job
 
-	mu    sync.Mutex
-	looks []look
-	bytes int
+	mu      sync.Mutex
+	lookups []lookup
+	bytes   int
 }
 
-// look is an expiry on a cluster that did not serve the key.
-type look struct {
+// lookup is an expiry on a cluster that did not serve the key.
+type lookup struct {
 	queuedEvent
 	cluster *backend.Cluster
 	until   time.Time
@@ -41,35 +41,35 @@ type look struct {
 
 func newExpiries(router func() *route.Router, to *delivery) *expiries {
 	x := &expiries{router: router, delivery: to}
-	x.looking = periodic.New(x.lookUp)
+	x.job = periodic.New(x.lookUp)
 	return x
 }
 
 // add does not block, and does not keep the key's bytes.
-func (x *expiries) add(l look) {
+func (x *expiries) add(l lookup) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if size := eventOverhead + len(l.key); x.bytes+size <= maxLookBytes {
+	if size := eventOverhead + len(l.key); x.bytes+size <= maxLookupBytes {
 		l.key = bytes.Clone(l.key)
-		x.looks, x.bytes = append(x.looks, l), x.bytes+size
-		x.looking.Within(lookEvery)
+		x.lookups, x.bytes = append(x.lookups, l), x.bytes+size
+		x.job.Within(lookupEvery)
 	}
 }
 
 func (x *expiries) lookUp() time.Duration {
 	x.mu.Lock()
-	looks := x.looks
-	x.looks, x.bytes = nil, 0
+	lookups := x.lookups
+	x.lookups, x.bytes = nil, 0
 	x.mu.Unlock()
-	router, calls := x.router(), make([]route.Call, len(looks))
-	for i, l := range looks {
+	router, calls := x.router(), make([]route.Call, len(lookups))
+	for i, l := range lookups {
 		calls[i] = route.Call{Wire: resp.AppendCommand(nil, []byte("EXISTS"), l.key), To: router.Map().TargetOf(l.key)}
 		calls[i].To.Database = l.database
 	}
 	replies := router.Do(calls...)
 	keys := x.router().Map() // The calls may have been held for a switch, and answered by the other side.
 	for i, reply := range replies {
-		l := looks[i]
+		l := lookups[i]
 		switch count, answered := resp.Integer(reply); {
 		case !answered && time.Now().Before(l.until):
 			x.add(l)

@@ -122,7 +122,8 @@ func (s *stream) Subscribed() { s.Interrupted() }
 func (s *stream) Interrupted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.relabel, s.confirmed = (relabel{}), nil; slices.Contains(s.serving.Clusters, s.pool.Cluster()) {
+	s.relabel, s.confirmed = (relabel{}), nil
+	if slices.Contains(s.serving.Clusters, s.pool.Cluster()) {
 		s.listener.Broadcast.Lost()
 	}
 }
@@ -188,6 +189,6 @@ func (s *stream) passLocked(e event, key []byte) {
 	case s.serving.Clusters[s.serving.TargetOf(key).Cluster] == cluster:
 		s.listener.delivery.add(queued)
 	case e.name == "expired":
-		s.listener.expiries.add(look{queued, cluster, time.Now().Add(lookPatience)})
+		s.listener.expiries.add(lookup{queued, cluster, time.Now().Add(lookupPatience)})
 	}
 }

@@ -11,13 +11,15 @@ func Match(pattern, name []byte, limit int) (fits bool, work int) {
 	starred, taken := false, 0
 	for at := 0; at < len(name) && work <= limit; work++ {
 		if len(pattern) > 0 && pattern[0] == '*' {
-			if pattern, afterStar, starred, taken = pattern[1:], pattern[1:], true, at; len(pattern) == 0 {
+			pattern, afterStar, starred, taken = pattern[1:], pattern[1:], true, at
+			if len(pattern) == 0 {
 				return true, work
 			}
 			continue
 		}
 		rest, ok := cutMatch(pattern, name[at])
-		if work += len(pattern) - len(rest); ok {
+		work += len(pattern) - len(rest)
+		if ok {
 			pattern, at = rest, at+1
 		} else if taken++; starred {
 			pattern, at = afterStar, taken

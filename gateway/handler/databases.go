@@ -13,8 +13,8 @@ import (
 )
 
 // openDatabase returns the database that an argument names, once the tenant has it. Otherwise
-// valkeyToo says whether Valkey would have refused the argument as well.
-func openDatabase(s *session.Session, arg []byte) (index int, refused *refusal.Error, valkeyToo bool) {
+// valkeyRefuses says whether Valkey would have refused the argument as well.
+func openDatabase(s *session.Session, arg []byte) (index int, refused *refusal.Error, valkeyRefuses bool) {
 	n, ok := resp.ParseInt(arg)
 	switch {
 	case !ok:
@@ -22,18 +22,18 @@ func openDatabase(s *session.Session, arg []byte) (index int, refused *refusal.E
 	case n < math.MinInt32 || n > math.MaxInt32:
 		return 0, refusal.New(refusal.Generic, "value is out of range, value must between %d and %d", math.MinInt32, math.MaxInt32), true
 	}
-	refused, valkeyToo = s.OpenDatabase(n)
-	return int(n), refused, valkeyToo
+	refused, valkeyRefuses = s.OpenDatabase(n)
+	return int(n), refused, valkeyRefuses
 }
 
 func selectDatabase(s *session.Session, args [][]byte) []byte {
-	index, refused, valkeyToo := openDatabase(s, args[1])
+	index, refused, valkeyRefuses := openDatabase(s, args[1])
 	if refused == nil {
 		s.Select(index)
 		return resp.OK()
 	}
-	if !valkeyToo {
-		s.Disown()
+	if !valkeyRefuses {
+		s.CloseInWrongDatabase()
 	}
 	return refused.Reply()
 }
@@ -41,26 +41,26 @@ func selectDatabase(s *session.Session, args [][]byte) []byte {
 // queueSelect has the commands that follow a SELECT be queued in its database. One that
 // Valkey would refuse too is queued all the same, and gives its error in the reply to EXEC.
 func queueSelect(s *session.Session, arg []byte) *refusal.Error {
-	index, refused, valkeyToo := openDatabase(s, arg)
+	index, refused, valkeyRefuses := openDatabase(s, arg)
 	switch multi := s.Multi; {
 	case refused == nil:
 		multi.Database, multi.Selects = index, multi.Selects || index != s.Database
-	case !valkeyToo:
-		s.Disown()
+	case !valkeyRefuses:
+		s.CloseInWrongDatabase()
 		return refused
 	}
 	return nil
 }
 
 func planSelect(s *session.Session, p *plan, c session.Queued) (failed []byte) {
-	index, refused, valkeyToo := openDatabase(s, c.Args[1])
+	index, refused, valkeyRefuses := openDatabase(s, c.Args[1])
 	switch st := p.lastStage(); {
 	case refused == nil:
 		st.later(func() []byte {
 			s.Select(index)
 			return nil
 		})
-	case valkeyToo:
+	case valkeyRefuses:
 		st.tx.AddReply(refused.Reply())
 	default: // The quota has been lowered since it was queued.
 		return route.Aborted(refused.Reply())
@@ -93,7 +93,8 @@ func copyKey(s *session.Session, c session.Queued) (rewritten, []byte) {
 		case command.Is(args[i], "db") && i+1 < len(args):
 			i++
 			var refused *refusal.Error
-			if index, refused, _ = openDatabase(s, args[i]); refused != nil {
+			index, refused, _ = openDatabase(s, args[i])
+			if refused != nil {
 				return rewritten{}, refused.Reply()
 			}
 		default:

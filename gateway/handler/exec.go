@@ -83,7 +83,7 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 	if failed := makePlan(s, r, multi, p); failed != nil {
 		s.EndWatch()
 		if multi.Selects && (multi.Refused != nil || !multi.Spoiled) && resp.IsError(failed) {
-			s.Disown()
+			s.CloseInWrongDatabase()
 		}
 		r.Reply(failed)
 		return
@@ -105,7 +105,7 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 	}
 	reply := runStages(s, p)
 	if multi.Selects && resp.IsError(reply) {
-		s.Disown()
+		s.CloseInWrongDatabase()
 	}
 	r.Reply(reply)
 }

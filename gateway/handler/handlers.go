@@ -108,7 +108,8 @@ func sendRewritten(s *session.Session, r *session.Request, cmd rewritten, script
 	}
 	if scripted && !s.Policy.Scripts {
 		s.Settle()
-		if call.Housekeeping = true; r.Ticket != nil {
+		call.Housekeeping = true
+		if r.Ticket != nil {
 			call.Timer = r.Ticket
 		}
 		r.Reply(s.Router.Do(call)[0])

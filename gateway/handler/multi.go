@@ -79,7 +79,7 @@ func checkQueued(s *session.Session, r *session.Request) *refusal.Error {
 func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []byte {
 	if spec != nil && spec.Name == "exec" {
 		if s.Multi != nil && s.Multi.Selects && !refused.Malformed {
-			s.Disown()
+			s.CloseInWrongDatabase()
 		}
 		s.Multi = nil
 		s.EndWatch()

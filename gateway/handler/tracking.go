@@ -33,7 +33,8 @@ func parseTracking(s *session.Session, args [][]byte) (o trackingOptions, failed
 			}
 			o.redirect, failed = id, s.CheckRedirect(id)
 		case command.Is(option, "prefix") && len(rest) > 1:
-			if rest = rest[1:]; len(rest[0]) > maxPrefixBytes || len(o.prefixes)+len(s.Caching.Prefixes) >= maxPrefixes {
+			rest = rest[1:]
+			if len(rest[0]) > maxPrefixBytes || len(o.prefixes)+len(s.Caching.Prefixes) >= maxPrefixes {
 				return o, resp.Errorf("ERR a client can have at most %d prefixes, of up to %d bytes each", maxPrefixes, maxPrefixBytes)
 			}
 			o.prefixes = append(o.prefixes, string(rest[0]))
@@ -106,7 +107,8 @@ func startBroadcast(s *session.Session, o trackingOptions) []byte {
 	if o.prefixes == nil { // The empty prefix covers any that it had.
 		prefixes = []string{""}
 	}
-	if s.Track(session.TrackingBroadcast, o.noLoop, o.redirect, prefixes); !hearsAll() { // The policy has changed meanwhile.
+	s.Track(session.TrackingBroadcast, o.noLoop, o.redirect, prefixes)
+	if !hearsAll() { // The policy has changed meanwhile.
 		s.StopTracking()
 		return refused
 	}

@@ -40,7 +40,8 @@ func waitForReplicas(s *session.Session, args [][]byte) []byte {
 	if s.Executing { // Nothing blocks in a transaction.
 		wanted = 0
 	}
-	if s.Settle(); s.Router.LostWrites() {
+	s.Settle()
+	if s.Router.LostWrites() {
 		return resp.AppendInt(nil, 0)
 	}
 	keyMap, end, fewest := s.Router.Map(), time.Now().Add(patience), int64(math.MaxInt64)

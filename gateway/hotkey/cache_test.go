@@ -53,7 +53,8 @@ func TestInvalidationEmptiesTheKeysThatItNames(t *testing.T) {
 func TestSetChangesOnlyWithItsKeysAndKeepsTheirEntries(t *testing.T) {
 	c := filled(time.Now(), "a", "b")
 	first := c.Current()
-	if c.Keep(inFirstDatabase("b", "a")); c.Current() != first {
+	c.Keep(inFirstDatabase("b", "a"))
+	if c.Current() != first {
 		t.Error("the same keys made a new set")
 	}
 	c.Keep(inFirstDatabase("a", "c"))

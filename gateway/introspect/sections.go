@@ -111,7 +111,7 @@ func (d *description) keyspace() (fields []field) {
 	admission.InSteps(d.Session, nodetime.Work{Name: "info", Work: cost.Work{Most: cost.Unbounded}}, func(own *route.Router) (failed []byte) {
 		router := d.Tenant.AsGateway()
 		router.Task, router.Pace, router.Late = d.Task, own.Pace, own.Late
-		counts, failed = keyspace.Census(router)
+		counts, failed = keyspace.CountKeys(router)
 		return failed
 	})
 	// Where a migration's copies are among them, the meter's estimate says how many are not.

@@ -44,7 +44,8 @@ func SlowCount(s *session.Session, _ [][]byte) []byte {
 
 // SlowReset answers SLOWLOG RESET.
 func SlowReset(s *session.Session, _ [][]byte) []byte {
-	if s.Settle(); s.Tenant.SlowLog.Reset() {
+	s.Settle()
+	if s.Tenant.SlowLog.Reset() {
 		return resp.OK()
 	}
 	return noSlowLog()

@@ -186,7 +186,8 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 	}
 	var moved []string // in a failover, or with their slot
 	for _, key := range m.notes.Big {
-		if list(key.Part, key.Name); nodeOf(m.keys, key.Name) != key.Part.Node {
+		list(key.Part, key.Name)
+		if nodeOf(m.keys, key.Name) != key.Part.Node {
 			moved = append(moved, string(key.Name))
 		}
 	}

@@ -57,7 +57,8 @@ type Sizer interface {
 // that depends on what is stored, it asks sizer.
 func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if !spec.Grows {
-		if q.Shrinks(); !spec.Creeps() && spec.Name != "move" {
+		q.Shrinks()
+		if !spec.Creeps() && spec.Name != "move" {
 			return p, nil
 		}
 	}
@@ -181,7 +182,8 @@ func (q *Quota) covers(key storedKey, extent int64) bool {
 func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if added = extent - q.extents[key]; added > 0 && len(key.name) <= maxNameBytes {
+	added = extent - q.extents[key]
+	if added > 0 && len(key.name) <= maxNameBytes {
 		if q.extents == nil || len(q.extents) >= maxExtents {
 			q.extents = make(map[storedKey]int64)
 		}

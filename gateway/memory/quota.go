@@ -206,7 +206,9 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 		return Receipt{}, route.Unreachable()
 	}
 	q.mu.Lock()
-	if waiter.since = now.Add(-trustFull); q.noteShrinkLocked(now) || q.shrank.After(waiter.since) {
+	q.noteShrinkLocked(now)
+	waiter.since = now.Add(-trustFull)
+	if q.shrank.After(waiter.since) {
 		waiter.since = q.shrank
 	}
 	q.mu.Unlock()

@@ -35,7 +35,8 @@ func (b *ByCommand) Add(counts []NamedCount) {
 		more := &counts[i]
 		total := b.counts[more.Spec]
 		if total == nil {
-			if total = new(CommandCount); b.counts == nil {
+			total = new(CommandCount)
+			if b.counts == nil {
 				b.counts = make(map[*command.Spec]*CommandCount)
 			}
 			b.counts[more.Spec] = total

@@ -35,12 +35,12 @@ type Request struct {
 	Recovered func() time.Time
 	// Wait calls what blocks.
 	Wait func(func())
-	// Witness, if not nil, hears the node's time when the ticket ends.
-	Witness Witness
+	// TimeObserver, if not nil, hears the node's time when the ticket ends.
+	TimeObserver TimeObserver
 }
 
-// Witness hears how long a node took over a request. Ended must not block.
-type Witness interface{ Ended(took time.Duration) }
+// TimeObserver hears how long a node took over a request. Ended must not block.
+type TimeObserver interface{ Ended(took time.Duration) }
 
 // Cause is why a request was not admitted.
 type Cause uint8
@@ -77,7 +77,7 @@ func (r *Refusal) Error() string {
 // Admit waits until a request may be sent. The caller must Release the ticket once the
 // request has been given to its node. An error is a *Refusal, or else is from Predict.
 func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
-	t := &Ticket{account: a, paid: r.Paid, shared: r.Shared, witness: r.Witness}
+	t := &Ticket{account: a, paid: r.Paid, shared: r.Shared, observer: r.TimeObserver}
 	t.items = slices.Grow(t.only[:0], len(r.Work))
 	for _, w := range r.Work {
 		t.items = append(t.items, newItem(w))

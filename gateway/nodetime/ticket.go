@@ -32,7 +32,7 @@ type Ticket struct {
 	forecast
 	paid                int
 	shared, awaitedBans bool
-	witness             Witness
+	observer            TimeObserver
 
 	holds atomic.Int32
 
@@ -132,8 +132,8 @@ func (t *Ticket) Release() {
 	t.gate.users--
 	a.mu.Unlock()
 	a.Charged(t.took, ops)
-	if t.witness != nil {
-		t.witness.Ended(t.took)
+	if t.observer != nil {
+		t.observer.Ended(t.took)
 	}
 }
 

@@ -46,7 +46,8 @@ func (s *Subscriber) joinEvents(kind Kind, name string) {
 	if !reachedByEvents(kind, name) {
 		return
 	}
-	if s.onEvents++; s.onEvents == 1 {
+	s.onEvents++
+	if s.onEvents == 1 {
 		s.releaseEvents = s.hub.Events.Hold()
 	}
 	all := &s.hub.onEvents
@@ -68,11 +69,13 @@ func (s *Subscriber) leaveEvents(kind Kind, name string) {
 	all := &s.hub.onEvents
 	all.mu.Lock()
 	subscribers := all.byName[kind][name].subscribers
-	if delete(subscribers, s); len(subscribers) == 0 {
+	delete(subscribers, s)
+	if len(subscribers) == 0 {
 		delete(all.byName[kind], name)
 	}
 	all.mu.Unlock()
-	if s.onEvents--; s.onEvents == 0 {
+	s.onEvents--
+	if s.onEvents == 0 {
 		s.releaseEvents()
 		s.releaseEvents = nil
 	}
@@ -86,7 +89,8 @@ func (h *Hub) Notify(channel, message []byte) (work int) {
 	all, size, copied := &h.onEvents, len(channel)+len(message), 0
 	deliver := func(to *eventSubscription, kind Kind, words ...[]byte) {
 		for s := range to.subscribers {
-			if copied += size; copied > maxFanOutBytes {
+			copied += size
+			if copied > maxFanOutBytes {
 				s.sink.Overflowed()
 				continue
 			}
@@ -101,7 +105,8 @@ func (h *Hub) Notify(channel, message []byte) (work int) {
 	}
 	for _, pattern := range all.byName[Patterns] {
 		fits, more := glob.Match(pattern.name, channel, maxMatchWork)
-		if work += more; fits {
+		work += more
+		if fits {
 			deliver(pattern, Patterns, []byte("pmessage"), pattern.name, channel, message)
 		}
 	}

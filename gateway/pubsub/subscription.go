@@ -87,7 +87,8 @@ func (s *Subscription) run(ctx context.Context) {
 		if connected && (conn != before || failed != nil) && ctx.Err() == nil {
 			s.receiver.Interrupted()
 		}
-		if connected = connected || failed == nil; failed == nil {
+		connected = connected || failed == nil
+		if failed == nil {
 			lost = conn.lost
 			retry.Reset()
 		} else {

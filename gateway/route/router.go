@@ -241,7 +241,8 @@ func (r *Router) dispatch(c *Call) {
 
 // send queues a call for a node. The call may be answered, and reused, before send returns.
 func (r *Router) send(c *Call, pool *backend.ConnPool, node string) {
-	if c.node = node; c.Writes {
+	c.node = node
+	if c.Writes {
 		r.noteWritten(c.To.Cluster, node)
 	}
 	job := backend.Job{Wire: c.Wire, Skip: c.Skip, Deadline: c.deadline, Wait: c.Wait, Scripts: c.Scripts, Timer: c.Timer, Receiver: c}

@@ -60,7 +60,8 @@ func (s *Session) Observe(u Use) route.Observe {
 	if s.Caching.Mode == TrackingOff || !u.Cached && !u.Writes || len(u.Keys) == 0 {
 		return nil
 	}
-	if s.Conn.HoldPushes(); s.Caching.Mode == TrackingBroadcast {
+	s.Conn.HoldPushes()
+	if s.Caching.Mode == TrackingBroadcast {
 		return nil
 	}
 	// Without scripts, the calls go as another user, who is given only reads.

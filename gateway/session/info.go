@@ -28,7 +28,8 @@ func (s *Session) Describe(blocked bool) {
 		i.Watched = s.Watch.Count()
 	}
 	s.infoMu.Unlock()
-	if s.Tenant.Stats.Stirred(); i.Type() != was {
+	s.Tenant.Stats.Changed()
+	if i.Type() != was {
 		s.Tenant.Clients.Changed()
 	} else {
 		s.Tenant.Clients.Stirred()

@@ -57,7 +57,8 @@ func (i *invalidations) send(to *redirection, push []byte) {
 }
 
 func (i *invalidations) breakOff(to *redirection) {
-	if to.broken.Store(true); i.pushes.Load() {
+	to.broken.Store(true)
+	if i.pushes.Load() {
 		i.conn.Push(resp.AppendInt(resp.AppendBulk(resp.V3.AppendPush(nil, 2), "tracking-redir-broken"), to.id))
 	}
 }

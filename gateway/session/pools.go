@@ -30,7 +30,8 @@ func (s *Session) choosePools() {
 	router.Task, router.Input, router.Merging, router.Panicked = s.Task, s.Conn.Socket, s.holders.merging, s.Conn.Crash
 	router.Tracking.Admitted = func(node backend.Node) backend.Timer { return s.Request.SplitTickets.Timer(node) }
 	router.Follow(s.Policy)
-	if router.Database = s.Database; wrote {
+	router.Database = s.Database
+	if wrote {
 		router.InheritWrites()
 	}
 	s.Router = router

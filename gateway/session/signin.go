@@ -69,7 +69,7 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 	defer s.Describe(false)
 	if selected != s.Database { // Valkey keeps the database for another user, and so this does for another tenant.
 		if refused, _ := s.OpenDatabase(int64(selected)); refused != nil {
-			s.Disown()
+			s.CloseInWrongDatabase()
 			return refused.Reply()
 		}
 		s.Select(selected)
@@ -127,7 +127,7 @@ func (s *Session) signOut() {
 	s.StopJoining()
 	s.Refund()
 	s.Tenant.Clients.Leave(s)
-	s.Tenant.Stats.Stirred()
+	s.Tenant.Stats.Changed()
 	s.Tenant.Shares.Leave()
 	s.holders.input.Close()
 	s.holders.merging.Close()

@@ -83,7 +83,7 @@ func (l *Log) Get(most int64) (reply []byte, length int64, ok bool) {
 func (l *Log) Reset() bool { return l.write() && l.ledger.ResetSlow() }
 
 // Command is one that may be slow, from its admission until the last of its work on nodes has ended.
-// It is a nodetime.Witness, and is safe for concurrent use.
+// It is a nodetime.TimeObserver, and is safe for concurrent use.
 type Command struct {
 	log         *Log
 	addr, name  string

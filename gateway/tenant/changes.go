@@ -40,9 +40,9 @@ func newChanges(ask ChangeFunc) *changes {
 	return &changes{ask: ask, limit: rate.NewLimiter(rate.Every(changeEvery), changeBurst), turn: make(chan struct{}, 1)}
 }
 
-// OpenDatabases returns nil once the tenant has some databases. A failure to get them stands for a while, so that
+// OpenDatabases returns nil once the tenant has some databases. A failure to get them is repeated until retryAfter has passed, so that
 // clients which try again at once cost tenantd little. It blocks for up to snapshot.ChangeWait.
-func (t *Tenant) OpenDatabases(ctx context.Context, indexes []int, stands time.Duration) *refusal.Error {
+func (t *Tenant) OpenDatabases(ctx context.Context, indexes []int, retryAfter time.Duration) *refusal.Error {
 	c := t.changes
 	missing := func() []int { return slices.DeleteFunc(slices.Clone(indexes), t.keys().HasDatabase) }
 	return c.inTurn(ctx, func(ctx context.Context) *refusal.Error {
@@ -50,7 +50,7 @@ func (t *Tenant) OpenDatabases(ctx context.Context, indexes []int, stands time.D
 		if len(wanted) == 0 {
 			return nil
 		}
-		if time.Since(c.missedAt) < stands && slices.Equal(wanted, c.missed) {
+		if time.Since(c.missedAt) < retryAfter && slices.Equal(wanted, c.missed) {
 			return c.missedBy
 		}
 		refused := t.change(ctx, snapshot.Change{Databases: wanted}, func() bool { return len(missing()) == 0 })

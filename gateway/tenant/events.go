@@ -15,19 +15,20 @@ func (t *Tenant) followEvents(config *snapshot.Tenant, l layout) {
 	if l.follower != nil {
 		next.Follower, sides = l.follower.keys, append(sides, *l.follower)
 	}
-	before := t.hearing
-	t.hearing = make(map[*backend.Cluster]*backend.ConnPool)
+	before := t.eventPools
+	t.eventPools = make(map[*backend.Cluster]*backend.ConnPool)
 	for _, s := range sides {
 		for i, db := range s.databases {
 			cluster := s.keys.Clusters[i]
-			if db.Events.Name == "" || t.hearing[cluster] != nil {
+			if db.Events.Name == "" || t.eventPools[cluster] != nil {
 				continue
 			}
 			pool := before[cluster]
-			if delete(before, cluster); pool == nil {
+			delete(before, cluster)
+			if pool == nil {
 				pool = t.pool(cluster, backend.Profile{Version: resp.V3, User: db.Events})
 			}
-			t.hearing[cluster], next.Sources[pool] = pool, db.Numbers()
+			t.eventPools[cluster], next.Sources[pool] = pool, db.Numbers()
 		}
 	}
 	t.Events.Follow(next)

@@ -53,7 +53,8 @@ func readSide(mode snapshot.Mode, placement snapshot.Placement, clusters map[str
 		}
 		s.keys.Clusters = append(s.keys.Clusters, clusters[db.Cluster])
 	}
-	if s.keys.SetDatabases(placement.Databases); mode == snapshot.ModeSharded {
+	s.keys.SetDatabases(placement.Databases)
+	if mode == snapshot.ModeSharded {
 		s.keys.Owners, err = placement.Owners()
 	}
 	return s, err

@@ -92,7 +92,7 @@ func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
 	s.followMirror(config.Placement, l.follower)
 	if t.placement.Store(s); old != nil && old != s {
 		old.replace()
-		t.Stats.Stirred() // The ledger may be another.
+		t.Stats.Changed() // The ledger may be another.
 		old.closing = time.AfterFunc(2*config.Policy.Timeout()+lingering, old.disconnect)
 		t.former = append(slices.DeleteFunc(t.former, func(s *placement) bool { return s.closed.Load() }), old)
 	}

@@ -60,7 +60,8 @@ func (p *ClientPools) NewRouter() *route.Router {
 	router := t.router(p.placement.keys, p.pools, p.version)
 	router.Retries, router.Partial, router.Succession = &t.retries, t.Metrics.Partial, p.succession
 	router.Replicas, router.Faults = &p.replicas, &t.faults
-	if router.Housekeeping = p.placement.scripted; p.version == resp.V2 {
+	router.Housekeeping = p.placement.scripted
+	if p.version == resp.V2 {
 		router.Housekeeping = p.placement.housekeeping
 	}
 	if !p.placement.keys.External() {

@@ -52,8 +52,8 @@ type Stats struct {
 	gateway string
 	ledger  *ledger.Ledger
 	ticking *periodic.Job
-	// stirred says that ticks are under way.
-	stirred atomic.Bool
+	// scheduled says that ticks are under way.
+	scheduled atomic.Bool
 
 	// mu is held during a report.
 	mu sync.Mutex
@@ -79,9 +79,9 @@ func (t *Tenant) newStats(gateway string, book *ledger.Ledger) *Stats {
 	return s
 }
 
-// Stirred says that the figures have changed.
-func (s *Stats) Stirred() {
-	if !s.stirred.Load() && !s.stirred.Swap(true) {
+// Changed says that the figures have changed.
+func (s *Stats) Changed() {
+	if !s.scheduled.Load() && !s.scheduled.Swap(true) {
 		s.ticking.Within(statsTick)
 	}
 }
@@ -107,10 +107,11 @@ func (s *Stats) tick() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m, now := s.tenant.Metrics, time.Now()
-	s.stirred.Store(false)
+	s.scheduled.Store(false)
 	last, seconds := s.sampled, min(now.Sub(s.sampledAt), 2*statsTick).Seconds()
 	s.sampledAt, s.sampled = now, Gauges{Commands: float64(m.Commands.Load()), ReceivedBytes: float64(m.ReceivedBytes.Load()), SentBytes: float64(m.SentBytes.Load())}
-	if s.rates = (Gauges{}); s.sampled == last {
+	s.rates = (Gauges{})
+	if s.sampled == last {
 		return s.restLocked()
 	}
 	s.rates.Commands = (s.sampled.Commands - last.Commands) / seconds

@@ -91,9 +91,9 @@ type Tenant struct {
 
 	placement atomic.Pointer[placement]
 	// The directory's own. former are the placements that calls may still be on, and
-	// subscribing has a pool to each cluster of both sides of a migration, as hearing has while the tenant wants events.
-	former               []*placement
-	subscribing, hearing map[*backend.Cluster]*backend.ConnPool
+	// subscribing has a pool to each cluster of both sides of a migration, as eventPools has while the tenant wants events.
+	former                  []*placement
+	subscribing, eventPools map[*backend.Cluster]*backend.ConnPool
 }
 
 // access is what clients must have in common to share connections.
@@ -233,7 +233,7 @@ func (t *Tenant) close() {
 		s.close()
 	}
 	t.Scripts.Close()
-	closePools(slices.AppendSeq(slices.Collect(maps.Values(t.subscribing)), maps.Values(t.hearing)))
+	closePools(slices.AppendSeq(slices.Collect(maps.Values(t.subscribing)), maps.Values(t.eventPools)))
 	// With the pools closed, nothing keeps these waiting.
 	t.Events.Close()
 	t.SlowLog.Close()

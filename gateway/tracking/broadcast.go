@@ -27,7 +27,8 @@ func (b *Broadcast) Set(l Listener, prefixes []string) {
 	if b.listeners == nil {
 		b.listeners = make(map[Listener][]string)
 	}
-	if b.listeners[l] = slices.Sorted(slices.Values(prefixes)); len(prefixes) == 0 {
+	b.listeners[l] = slices.Sorted(slices.Values(prefixes))
+	if len(prefixes) == 0 {
 		delete(b.listeners, l)
 	}
 }

@@ -69,7 +69,8 @@ func (o *observation) settleLocked(key observed, found, left state) {
 		t.dropLocked(e, itself)
 	default:
 		r.saw, r.seen = left, t.tickLocked()
-		if e.arming = e.arming || o.Untracked; o.Untracked || e.hinted > o.began { // The hint may be of a write after this call, and its check passes this reader over.
+		e.arming = e.arming || o.Untracked
+		if o.Untracked || e.hinted > o.began { // The hint may be of a write after this call, and its check passes this reader over.
 			t.hintLocked(e)
 		}
 	}

@@ -40,7 +40,8 @@ func (r *Relay) Push(push []byte) {
 	keys := resp.Texts(resp.Elements(push)[1])
 	r.mu.Lock()
 	r.names, r.count = resp.AppendBulks(r.names, keys...), r.count+len(keys)
-	if r.all = r.all || keys == nil || len(r.names) > maxRelayBytes; r.all {
+	r.all = r.all || keys == nil || len(r.names) > maxRelayBytes
+	if r.all {
 		r.names, r.count = nil, 0
 	}
 	r.mu.Unlock()

@@ -185,7 +185,8 @@ func (c *Client) Note(reads, writes [][]byte, request Request) route.Observer {
 		e := t.entries[keyID{request.Database, string(key)}]
 		if e == nil {
 			e = &entry{keyID: keyID{request.Database, string(key)}, resets: t.resets}
-			if t.entries[e.keyID] = e; !slices.Contains(t.databases, e.database) {
+			t.entries[e.keyID] = e
+			if !slices.Contains(t.databases, e.database) {
 				t.databases = append(t.databases, e.database)
 			}
 			t.chargeLocked(entryOverhead + len(key))

@@ -66,7 +66,8 @@ func (p *Primary) ReadInfo(info string, databases map[int]int) (others []int) {
 		}
 	}
 	for index, number := range databases {
-		if p.Keys += occupied[number]; index != 0 && occupied[number] > 0 {
+		p.Keys += occupied[number]
+		if index != 0 && occupied[number] > 0 {
 			p.Extra[index] = occupied[number]
 		}
 		delete(occupied, number)

@@ -41,7 +41,8 @@ func TestAKeyThatChangesWhileItIsCopiedGoesAgainAndNeverTwiceAtOnce(t *testing.T
 		t.Fatalf("%d first and %d later copies", first, later)
 	}
 	wantKeys(t, "after its copy", b.take(inBatches, 10), "found")
-	if b.release(copied{key: keyID{name: "found"}}); !b.haltIfEmpty() {
+	b.release(copied{key: keyID{name: "found"}})
+	if !b.haltIfEmpty() {
 		t.Fatal("it is still in the backlog")
 	}
 	mustMark(t, b, "late")

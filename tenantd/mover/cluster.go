@@ -151,7 +151,8 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	}
 	listCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if c.commands, err = engine.Commands(listCtx, c.primaries[0].admin.client); err != nil {
+	c.commands, err = engine.Commands(listCtx, c.primaries[0].admin.client)
+	if err != nil {
 		return nil, err
 	}
 	return c, each(c.primaries, func(p *primary) (err error) {
@@ -159,7 +160,8 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 			access := config.moverAccess(number)
 			access.NoTouch = c.commands["client|no-touch"]
 			p.databases[index] = &node{primary: p, database: index}
-			if p.databases[index].peer, err = dial(ctx, access, p.member.Addr); err != nil {
+			p.databases[index].peer, err = dial(ctx, access, p.member.Addr)
+			if err != nil {
 				return err
 			}
 		}

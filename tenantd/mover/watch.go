@@ -51,7 +51,8 @@ func (l *Leg) subscribe(ctx context.Context) error {
 			channel := "__keyspace@" + decimal(number) + "__"
 			byChannel[channel], patterns = n.databases[index], append(patterns, channel+":*")
 		}
-		if s.owner, err = dial(ctx, n.cluster.moverAccess(0), n.member.Addr); err != nil {
+		s.owner, err = dial(ctx, n.cluster.moverAccess(0), n.member.Addr)
+		if err != nil {
 			return err
 		}
 		s.client, _ = s.owner.client.Dedicate()

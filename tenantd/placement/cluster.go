@@ -117,9 +117,9 @@ func (c Cluster) FreeDatabase() (number int, ok bool) {
 	return number, number < c.Databases
 }
 
-// AddExtra gives a tenant one more database, and returns its number. That never takes the memory that
-// tenants have reserved in cluster mode, where a database is costly. Nor does it take a number that the
-// cluster needs to reach MaxTenants, of the first half of its numbers. Its error is a *Refusal.
+// AddExtra gives a tenant one more database, and returns its number. In cluster mode, where a database is costly,
+// it leaves every tenant leastSkew times its reserved memory. It also leaves enough numbers for the
+// cluster to reach MaxTenants, but keeps at most half of them for that. Its error is a *Refusal.
 func (c *Cluster) AddExtra() (number int, err error) {
 	number, free := c.FreeDatabase()
 	if !free || snapshot.FirstTenantDatabase+max(len(c.Assigned), min(c.MaxTenants, c.Databases/2))+len(c.Extra)+len(c.Foreign) >= c.Databases {

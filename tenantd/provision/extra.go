@@ -35,7 +35,8 @@ func ReserveExtra(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes
 				err = tx.PutExtra(ctx, tenant.ID, db.Cluster, e)
 			}
 		}
-		if lacked = true; err != nil {
+		lacked = true
+		if err != nil {
 			return false, err
 		}
 	}

@@ -45,8 +45,8 @@ type Excerpt struct {
 	Cut    bool   `json:"cut,omitempty" doc:"Set where this is only the start."`
 }
 
-// Spelled is Key.Spelled for the text.
-func (e Excerpt) Spelled() string { return Key{Text: e.Text, Base64: e.Base64, Cut: e.Cut}.Spelled() }
+// AsKey returns the text as a key's name, which has the methods that show it.
+func (e Excerpt) AsKey() Key { return Key{Text: e.Text, Base64: e.Base64, Cut: e.Cut} }
 
 func presentStoredKey(k browse.Key, database int) StoredKey {
 	stored := StoredKey{Key: presentReportedKey(usage.Key{Name: k.Name.Bytes, Cut: k.Name.Cut, Database: database}), Type: k.Type, Bytes: k.Bytes}

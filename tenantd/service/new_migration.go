@@ -183,7 +183,8 @@ func startMigration(ctx context.Context, tx store.Tx, request NewMigration, down
 	if err := tx.InsertMigration(ctx, m, shares); err != nil {
 		return m, err
 	}
-	if tenant, err = tx.TenantByID(ctx, tenant.ID); err != nil {
+	tenant, err = tx.TenantByID(ctx, tenant.ID)
+	if err != nil {
 		return m, err
 	}
 	_, err = provision.ReserveExtra(ctx, tx, tenant, tenant.ReservedIndexes())

@@ -92,7 +92,8 @@ func (c *checker) policy(p snapshot.Policy, patch PolicyPatch) snapshot.Policy {
 	assign(&p.ClusterAPI, patch.ClusterAPI)
 	assign(&p.NotifyKeyspaceEvents, patch.NotifyKeyspaceEvents)
 	events := engine.Events(p.NotifyKeyspaceEvents)
-	if p.NotifyKeyspaceEvents = string(events.Canonical()); !engine.KnownEvents.Has(events) {
+	p.NotifyKeyspaceEvents = string(events.Canonical())
+	if !engine.KnownEvents.Has(events) {
 		c.fail("policy.notify_keyspace_events", "must have only Valkey's letters %s, in their own case", engine.KnownEvents)
 	}
 	oneOf(c, "policy.eviction", p.Eviction, snapshot.EvictLRU, snapshot.EvictVolatileLRU, snapshot.EvictNone)

@@ -55,8 +55,8 @@ func (t Tenant) ReservedIndexes() (indexes []int) {
 	return slices.Compact(indexes)
 }
 
-// Indexes returns those of the databases that the tenant is served, in order from 0. Each is ready on every cluster
-// that is. A migration's cluster gets ready only with all of them, so none is ever taken back.
+// Indexes returns the indexes of the databases that the tenant can use, in order from 0. Each is ready on all of the tenant's
+// ready clusters. A migration's cluster becomes ready only once it has them all, so none is ever taken back.
 func (t Tenant) Indexes() []int {
 	return append([]int{0}, slices.DeleteFunc(t.ReservedIndexes(), func(index int) bool {
 		return slices.ContainsFunc(t.Databases, func(db Database) bool {

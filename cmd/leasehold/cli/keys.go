@@ -89,9 +89,9 @@ func (c *showKey) Run(ctx context.Context, s *session) error {
 			{{"key", v.Spelled()}, {"type", v.Type}, {"length", countText(v.Length)}, {"size", bytesText(v.Bytes)}, {"expires-in", ttlText(v.TTLMS)}},
 			tabulate(row{"LABEL", "VALUE"}, v.Elements, func(e service.Element) row {
 				if v.Type == "string" || v.Type == "set" {
-					return row{"", e.Value.Spelled()}
+					return row{"", e.Value.AsKey().Spelled()}
 				}
-				return row{e.Label.Spelled(), e.Value.Spelled()}
+				return row{e.Label.AsKey().Spelled(), e.Value.AsKey().Spelled()}
 			}),
 		}
 	})

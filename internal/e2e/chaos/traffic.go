@@ -142,7 +142,8 @@ func (c *Client) checkExec(reply wire.Value) error {
 	if !c.spoiled {
 		return c.each(c.checkCount, c.checkValue)(reply)
 	}
-	if c.spoiled = false; !strings.HasPrefix(reply.String(), "-EXECABORT") {
+	c.spoiled = false
+	if !strings.HasPrefix(reply.String(), "-EXECABORT") {
 		return errors.New("want EXECABORT")
 	}
 	return nil

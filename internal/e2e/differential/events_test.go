@@ -26,7 +26,8 @@ func eventsUntil(listener *wire.Conn, last []string) map[string][]string {
 		kind, name, _ := strings.Cut(words[2], ":")
 		key, event := name, words[3]
 		if strings.HasPrefix(kind, "__keyevent") {
-			if key, event = event, key; slices.Contains(last, key) {
+			key, event = event, key
+			if slices.Contains(last, key) {
 				left--
 			}
 		}

@@ -90,17 +90,11 @@ func TestADatabaseThatIsFirstUsedDuringAMigrationMovesToo(t *testing.T) {
 		c.Want("+OK", "SELECT", database)
 		c.Want("+OK", "SET", "k", database)
 	}
-	stepSoon := func(step string) {
-		devtest.Eventually(t, func() error {
-			_, err := n.api.StepMigration(t.Context(), n.id, step)
-			return err
-		})
-	}
 	n.move("alpha")
 	use("1")
-	stepSoon("switch")
+	n.stepOnceAllowed("switch")
 	use("2")
-	stepSoon("rollback")
+	n.stepOnceAllowed("rollback")
 	for _, database := range words("1 2") {
 		c.Want("+OK", "SELECT", database)
 		c.Want(strconv.Quote(database), "GET", "k")

@@ -129,10 +129,7 @@ func TestAServerIsAdoptedWithAllItsDatabasesAndItsEvents(t *testing.T) {
 	// An application that has yet to move starts on a database that the tenant has never selected.
 	n.move("solo")
 	write(9)
-	devtest.Eventually(t, func() error {
-		_, err := n.api.StepMigration(t.Context(), n.id, "switch")
-		return err
-	})
+	n.stepOnceAllowed("switch")
 	n.await("switched")
 	n.step("decommission")
 	for _, database := range words("0 1 9") {

@@ -193,6 +193,15 @@ func (n *tenant) step(step string) rest.Migration {
 	return n.await(phase)
 }
 
+// stepOnceAllowed asks for a step until it is taken, as after a change that has both sides scanned again.
+func (n *tenant) stepOnceAllowed(step string) {
+	n.t.Helper()
+	devtest.Eventually(n.t, func() error {
+		_, err := n.api.StepMigration(n.t.Context(), n.id, step)
+		return err
+	})
+}
+
 // stepAcceptingLoss takes a step that must say what it has lost, and lead to a phase.
 func (n *tenant) stepAcceptingLoss(step, phase string) rest.Migration {
 	n.t.Helper()

@@ -56,7 +56,8 @@ func TestEvictionShowsAsEvictedAndAFlushNotAtAll(t *testing.T) {
 		}
 		a.setMemory(16 << 20)
 		kept, err := strconv.Atoi(c.Do("DBSIZE").Text)
-		if a.check(err); kept > keys/2 {
+		a.check(err)
+		if kept > keys/2 {
 			a.Fatalf("%d keys are kept", kept)
 		}
 		c.Want("+OK", "FLUSHALL")
@@ -64,7 +65,8 @@ func TestEvictionShowsAsEvictedAndAFlushNotAtAll(t *testing.T) {
 		c.Want(":1", "DEL", a.key("last"))
 		evicted := 0
 		for message := listener.Next().Texts(); message[3] != a.key("last"); message = listener.Next().Texts() {
-			if evicted++; message[2] != "__keyevent@1__:evicted" {
+			evicted++
+			if message[2] != "__keyevent@1__:evicted" {
 				a.Fatalf("heard %q", message)
 			}
 		}

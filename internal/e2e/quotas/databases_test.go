@@ -29,7 +29,8 @@ func TestAllOfATenantsDatabasesAreMeteredEvictedAndWipedTogether(t *testing.T) {
 				writer.Want("+OK", "SELECT", strconv.Itoa(database))
 				mustRun(t, writer, series(quota/(4*kib), func(i int) []string { return []string{"SET", strconv.Itoa(i), filler(4 * kib)} }))
 			}
-			if check(); n.use(t) < quota*7/10 {
+			check()
+			if n.use(t) < quota*7/10 {
 				t.Errorf("only %d bytes are left", n.use(t))
 			}
 

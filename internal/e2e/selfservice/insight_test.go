@@ -76,7 +76,8 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 		value := get[service.KeyValue](n, "/keys/value?key="+url.QueryEscape(words[1]))
 		got := fmt.Sprint(value.Type, " ", value.Length, value.TTLMS != nil)
 		for _, e := range value.Elements {
-			if got += fmt.Sprintf(" %q %.3q", e.Label.Text, service.Key{Text: e.Value.Text, Base64: e.Value.Base64}.Name()); e.Value.Cut {
+			got += fmt.Sprintf(" %q %.3q", e.Label.AsKey().Name(), e.Value.AsKey().Name())
+			if e.Value.Cut {
 				got += " cut"
 			}
 		}

@@ -1,15 +1,11 @@
 """Celery with one tenant as broker and result backend, and a real worker process."""
 
-import pathlib
 import re
-import subprocess
-import sys
-import tempfile
 
 import celery
 
 from celery_app import add, app, divide, succeed_on_retry, total
-from harness import PATIENCE, equal, eventually, raises, run
+from harness import PATIENCE, equal, eventually, raises, run, worker_process
 
 WORKER = "worker@test"
 
@@ -60,34 +56,16 @@ def worker_shuts_down_on_request_having_met_no_trouble():
     equal([line for line in complaints if not re.search("ZeroDivisionError|Got shutdown from remote", line)], [])
 
 
-with tempfile.TemporaryFile("a+") as log:
-    worker = subprocess.Popen(
-        [sys.executable, "-m", "celery", "--app", "celery_app", "worker", "--concurrency", "2", "--hostname", WORKER],
-        cwd=pathlib.Path(__file__).parent,
-        stdout=log,
-        stderr=log,
+with worker_process("celery", "--app", "celery_app", "worker", "--concurrency", "2", "--hostname", WORKER) as (worker, log):
+    run(
+        f"Celery {celery.__version__}",
+        [
+            tasks_return_results,
+            failure_reaches_the_caller,
+            task_is_retried_after_a_countdown,
+            chain_group_and_chord_complete,
+            ten_thousand_tasks_wait_while_others_run,
+            worker_answers_a_control_ping,
+            worker_shuts_down_on_request_having_met_no_trouble,
+        ],
     )
-    try:
-        run(
-            f"Celery {celery.__version__}",
-            [
-                tasks_return_results,
-                failure_reaches_the_caller,
-                task_is_retried_after_a_countdown,
-                chain_group_and_chord_complete,
-                ten_thousand_tasks_wait_while_others_run,
-                worker_answers_a_control_ping,
-                worker_shuts_down_on_request_having_met_no_trouble,
-            ],
-        )
-    except BaseException:
-        log.seek(0)
-        print("the worker's log:", log.read(), sep="\n", file=sys.stderr)
-        raise
-    finally:
-        # SIGTERM first, so that the worker takes its pool with it.
-        worker.terminate()
-        try:
-            worker.wait(10)
-        finally:
-            worker.kill()

@@ -2,6 +2,10 @@
 
 import contextlib
 import os
+import pathlib
+import subprocess
+import sys
+import tempfile
 import time
 
 URL = os.environ["REDIS_URL"]
@@ -37,6 +41,26 @@ def raises(kind, text=""):
             raise
     else:
         raise AssertionError(f"no {kind.__name__} was raised")
+
+
+@contextlib.contextmanager
+def worker_process(module, *arguments):
+    """Runs a module as a worker, and yields its process and its log. A failure prints the log."""
+    with tempfile.TemporaryFile("a+") as log:
+        worker = subprocess.Popen([sys.executable, "-m", module, *arguments], cwd=pathlib.Path(__file__).parent, stdout=log, stderr=log)
+        try:
+            yield worker, log
+        except BaseException:
+            log.seek(0)
+            print("the worker's log:", log.read(), sep="\n", file=sys.stderr)
+            raise
+        finally:
+            # SIGTERM comes first, so that the worker takes its own children with it.
+            worker.terminate()
+            try:
+                worker.wait(10)
+            finally:
+                worker.kill()
 
 
 def run(title, checks, before_each=None):

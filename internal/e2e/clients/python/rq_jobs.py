@@ -1,17 +1,13 @@
 """RQ with two queues, and a real worker process that has its scheduler."""
 
 import datetime
-import pathlib
 import re
-import subprocess
-import sys
-import tempfile
 
 import redis
 import rq
 from rq.command import send_shutdown_command
 
-from harness import PATIENCE, URL, equal, eventually, run
+from harness import PATIENCE, URL, equal, eventually, run, worker_process
 from rq_app import add, divide, name_of_queue, succeed_on_retry
 
 WORKER = "worker-under-test"
@@ -65,33 +61,15 @@ def worker_shuts_down_on_request_having_met_no_trouble():
     equal(re.findall(r".*(?:Warning|redis\.exceptions|Could not connect).*", log.read()), [])
 
 
-with tempfile.TemporaryFile("a+") as log:
-    worker = subprocess.Popen(
-        [sys.executable, "-m", "rq.cli", "worker", "--url", URL, "--name", WORKER, "--with-scheduler", "urgent", "default"],
-        cwd=pathlib.Path(__file__).parent,
-        stdout=log,
-        stderr=log,
+with worker_process("rq.cli", "worker", "--url", URL, "--name", WORKER, "--with-scheduler", "urgent", "default") as (worker, log):
+    run(
+        f"RQ {rq.VERSION}",
+        [
+            jobs_run_from_both_queues,
+            failure_is_recorded,
+            job_is_retried,
+            scheduled_job_runs_and_releases_one_that_depends_on_it,
+            worker_is_listed_with_its_address,
+            worker_shuts_down_on_request_having_met_no_trouble,
+        ],
     )
-    try:
-        run(
-            f"RQ {rq.VERSION}",
-            [
-                jobs_run_from_both_queues,
-                failure_is_recorded,
-                job_is_retried,
-                scheduled_job_runs_and_releases_one_that_depends_on_it,
-                worker_is_listed_with_its_address,
-                worker_shuts_down_on_request_having_met_no_trouble,
-            ],
-        )
-    except BaseException:
-        log.seek(0)
-        print("the worker's log:", log.read(), sep="\n", file=sys.stderr)
-        raise
-    finally:
-        # SIGTERM comes first, so that the worker takes its scheduler with it.
-        worker.terminate()
-        try:
-            worker.wait(10)
-        finally:
-            worker.kill()

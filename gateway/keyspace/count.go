@@ -15,9 +15,9 @@ type Count struct {
 	LifeMS float64
 }
 
-// Census returns the Count of each database that holds keys, by index, or an error reply. The router must be signed in
+// CountKeys returns the Count of each database that holds keys, by index, or an error reply. The router must be signed in
 // as the gateway user. A node lists every tenant's databases for it, so each node is a step. Strays count too.
-func Census(router *route.Router) (counts map[int]Count, failed []byte) {
+func CountKeys(router *route.Router) (counts map[int]Count, failed []byte) {
 	calls, failed := everyNode(router, "INFO", "keyspace")
 	counts = make(map[int]Count)
 	for _, call := range calls {
