@@ -42,8 +42,8 @@ type Ledger struct {
 	log    *slog.Logger
 	// format is the later one that the ledger was last found in, or 0.
 	format atomic.Int64
-	// missed is the last call that had to be prompt and failed, or nil.
-	missed atomic.Pointer[failedCall]
+	// missed is the last call for a quota that failed, and missedReport the last for INFO or SLOWLOG. Either may be nil.
+	missed, missedReport atomic.Pointer[failedCall]
 }
 
 type failedCall struct{ began, ended time.Time }
@@ -70,10 +70,11 @@ func (l *Ledger) target(home *route.Map) route.Target {
 	return home.Target(home.Place([]byte(l.prefix)))
 }
 
-// Away reports whether a call that must be prompt has failed within the last second, and
+// Away reports whether a call for a quota has failed within the last second, and
 // the ledger's node has not come back since.
-func (l *Ledger) Away() bool {
-	missed := l.missed.Load()
+func (l *Ledger) Away() bool { return l.awaySince(l.missed.Load()) }
+
+func (l *Ledger) awaySince(missed *failedCall) bool {
 	if missed == nil || time.Since(missed.ended) >= time.Second {
 		return false
 	}
@@ -84,8 +85,22 @@ func (l *Ledger) Away() bool {
 // promptly runs a script for a quota, which can do without the ledger but cannot
 // wait for it. It returns the elements of the reply, or nil.
 func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]byte {
-	const patience = 250 * time.Millisecond
+	return l.tryScript(&l.missed, script, names, args)
+}
+
+// report is promptly for INFO and SLOWLOG. Its failures are kept apart, because a report
+// that waited behind a slow command must not make the quotas do without the ledger.
+func (l *Ledger) report(script guarded, names []string, args ...string) [][]byte {
 	if l.Away() {
+		return nil
+	}
+	return l.tryScript(&l.missedReport, script, names, args)
+}
+
+// tryScript runs a script unless missed holds a recent failure, and records its own failure there.
+func (l *Ledger) tryScript(missed *atomic.Pointer[failedCall], script guarded, names []string, args []string) [][]byte {
+	const patience = 250 * time.Millisecond
+	if l.awaySince(missed.Load()) {
 		return nil
 	}
 	keys := make([]string, len(names), len(names)+1)
@@ -96,11 +111,11 @@ func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]by
 	router, began := l.router(), time.Now()
 	router.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
 	reply := router.Do(route.Eval(l.target(router.Map()), script.source(), keys, args...))[0]
-	if resp.IsError(reply) {
+	if resp.IsError(reply) && missed == &l.missed {
 		l.log.Warn("the ledger is away, so this gateway keeps to its own share of the quotas", "error", string(resp.Text(reply)))
 	}
 	if resp.IsError(reply) || l.refuses(reply) {
-		l.missed.Store(&failedCall{began, time.Now()})
+		missed.Store(&failedCall{began, time.Now()})
 	}
 	return resp.Elements(reply)
 }

@@ -41,12 +41,12 @@ type SlowLog struct {
 
 // AddSlow appends entries to the log, and returns false where the ledger is away.
 func (l *Ledger) AddSlow(entries []string) bool {
-	return len(l.promptly(addSlowScript, []string{"slowlog"}, append([]string{strconv.Itoa(SlowLogLength)}, entries...)...)) == 1
+	return len(l.report(addSlowScript, []string{"slowlog"}, append([]string{strconv.Itoa(SlowLogLength)}, entries...)...)) == 1
 }
 
 // SlowLog returns up to most entries, and false where the ledger is away.
 func (l *Ledger) SlowLog(most int64) (SlowLog, bool) {
-	fields := l.promptly(readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
+	fields := l.report(readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
 	if len(fields) != 3 {
 		return SlowLog{}, false
 	}
@@ -54,4 +54,4 @@ func (l *Ledger) SlowLog(most int64) (SlowLog, bool) {
 }
 
 // ResetSlow empties the log, and returns false where the ledger is away.
-func (l *Ledger) ResetSlow() bool { return len(l.promptly(resetSlowScript, []string{"slowlog"})) == 1 }
+func (l *Ledger) ResetSlow() bool { return len(l.report(resetSlowScript, []string{"slowlog"})) == 1 }
