@@ -40,6 +40,8 @@ type Quota struct {
 	BytesPerSecond int64 `json:"bytes_per_second,omitzero"`
 	Connections    int64 `json:"connections,omitzero"`
 	Databases      int64 `json:"databases,omitzero"`
+
+	BurstMemoryBytes int64 `json:"burst_memory_bytes,omitzero"`
 }
 
 // Policy holds the choices to set. A zero field is left out of the request.

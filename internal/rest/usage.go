@@ -5,12 +5,16 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"example.com/leasehold/internal/usage"
 )
 
 // Usage is what a tenant uses now, and has used in all.
 type Usage struct {
 	MemoryBytes int64 `json:"memory_bytes"`
 	Keys        int64 `json:"keys"`
+
+	BorrowedMemoryBytes int64 `json:"borrowed_memory_bytes"`
 	// MeasuredAt is zero before the first reading.
 	MeasuredAt              time.Time `json:"measured_at"`
 	Connections             int64     `json:"connections"`
@@ -155,4 +159,16 @@ func items[T any](ctx context.Context, c Client, path string) ([]T, error) {
 	}
 	err := c.Do(ctx, http.MethodGet, path, nil, &page)
 	return page.Items, err
+}
+
+// HitRateCurve is what a tenant would hit with other amounts of memory.
+type HitRateCurve struct {
+	// Items are by rising size. There are none where there is too little traffic to tell.
+	Items []usage.CurvePoint `json:"items"`
+}
+
+// HitRateCurve returns a tenant's curve.
+func (c Client) HitRateCurve(ctx context.Context, tenant string) (curve HitRateCurve, err error) {
+	err = c.Do(ctx, http.MethodGet, "/v1/tenants/"+url.PathEscape(tenant)+"/hit-rate-curve", nil, &curve)
+	return curve, err
 }

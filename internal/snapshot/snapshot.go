@@ -161,7 +161,12 @@ type Quota struct {
 	Connections    int64 `json:"connections"`
 	// Databases is 0 in a snapshot that was saved without it, so gateways read it through DatabaseCount.
 	Databases int64 `json:"databases,omitzero"`
+	// BurstMemoryBytes is 0 where it is the memory quota, so it is read through MemoryCeiling.
+	BurstMemoryBytes int64 `json:"burst_memory_bytes,omitzero"`
 }
+
+// MemoryCeiling is the most that the tenant may hold by borrowing idle memory.
+func (q Quota) MemoryCeiling() int64 { return max(q.MemoryBytes, q.BurstMemoryBytes) }
 
 // DefaultDatabases is as many as Valkey has by default, and MaxDatabases the highest quota.
 const DefaultDatabases, MaxDatabases = 16, 256

@@ -60,6 +60,8 @@ type Tenant struct {
 	Connections int64 `json:"connections"`
 	// Memory is nil unless this gateway has metered the tenant since its last report.
 	Memory *Memory `json:"memory,omitempty"`
+	// Curve is nil unless this gateway merges the tenant's samples, and has a new estimate.
+	Curve *Curve `json:"curve,omitempty"`
 	// HotKeys are those that stand out on this gateway now.
 	HotKeys  []HotKey  `json:"hot_keys,omitempty"`
 	Runaways []Runaway `json:"runaways,omitempty"`
@@ -149,8 +151,12 @@ type Memory struct {
 	Bytes      int64     `json:"bytes"`
 	Keys       int64     `json:"keys"`
 	MeasuredAt time.Time `json:"measured_at"`
+	// BorrowedBytes is the part of Bytes that is in borrowed memory, and UnevictableBytes
+	// the part that the tenant's policy would not evict.
+	BorrowedBytes    int64 `json:"borrowed_bytes,omitempty"`
+	UnevictableBytes int64 `json:"unevictable_bytes,omitempty"`
 	// Fullest has, for each of the tenant's clusters, its bytes on the node
-	// where it has most.
+	// where it has most, without those that are borrowed.
 	Fullest []NodeUse `json:"fullest,omitempty"`
 	// BigKeys are the biggest that are known, biggest first.
 	BigKeys []BigKey `json:"big_keys,omitempty"`
