@@ -67,12 +67,25 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 		says(http.StatusForbidden, "Only an admin can raise the time limit of a command above 250ms").submit(form, "policy.max_command_ms", "100ms").
 		follow().says(http.StatusOK, "saved")
 	cart := call[service.Tenant](p, http.MethodGet, "/v1/tenants/cart", "")
-	equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000, Databases: 3})
+	equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000, Databases: 3, BurstMemoryBytes: 17000001})
 	equal(t, "policy", cart.Policy, snapshot.Policy{
 		Eviction: snapshot.EvictVolatileLRU, TimeoutMS: 90000, PartialReads: snapshot.PartialFail, SplitTransactions: true,
 		HotKeyCache: true, HotKeyOpsPerSecond: 9, ReadFrom: snapshot.ReadNearest, MaxCommandMS: 100, ScriptMemoryBytes: 8 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",
 	})
 	opened.submit("/delete").confirm("/delete", "confirm", "cart").says(http.StatusPreconditionFailed, "Somebody else changed this")
+}
+
+func TestBurstFollowsTheMemoryUntilItIsSet(t *testing.T) {
+	t.Parallel()
+	p := start(t)
+	const form = "/tenants/cart/settings"
+	member := p.holder(p.token("shop", "member").Secret)
+	member.get(form).submit(form, "quota.memory_bytes", "2MiB").follow().holds(form, "quota.burst_memory_bytes", "2MiB").
+		submit(form, "quota.burst_memory_bytes", "1MiB").says(http.StatusUnprocessableEntity, "from the memory quota of 2MiB").
+		submit(form, "quota.burst_memory_bytes", "8MiB").follow().
+		submit(form, "quota.memory_bytes", "4MiB").follow().holds(form, "quota.burst_memory_bytes", "8MiB")
+	member.get("/new-tenant").submit("/new-tenant", "name", "eager", "quota.memory_bytes", "1MiB", "quota.burst_memory_bytes", "3MiB")
+	member.get("/tenants/eager/settings").holds("/tenants/eager/settings", "quota.burst_memory_bytes", "3MiB")
 }
 
 func TestOwnerManagesPeopleAndTokens(t *testing.T) {

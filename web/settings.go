@@ -45,7 +45,7 @@ func (s *submission) tenantPatch() service.TenantPatch {
 	return service.TenantPatch{
 		Description: word[string](s, "description"), Mode: word[snapshot.Mode](s, "mode"), Force: s.flag("force"),
 		Quota: service.QuotaPatch{
-			MemoryBytes: s.size("quota.memory_bytes"), OpsPerSecond: s.count("quota.ops_per_second"),
+			MemoryBytes: s.size("quota.memory_bytes"), BurstMemoryBytes: s.size("quota.burst_memory_bytes"), OpsPerSecond: s.count("quota.ops_per_second"),
 			BytesPerSecond: s.size("quota.bytes_per_second"), Connections: s.count("quota.connections"), Databases: s.count("quota.databases"),
 		},
 		Policy: service.PolicyPatch{

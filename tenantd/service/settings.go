@@ -26,6 +26,8 @@ type QuotaPatch struct {
 	BytesPerSecond *int64 `json:"bytes_per_second,omitempty" doc:"In plus out. A new tenant gets 100 MiB."`
 	Connections    *int64 `json:"connections,omitempty" doc:"A new tenant gets 1,000."`
 	Databases      *int64 `json:"databases,omitempty" doc:"SELECT takes 0 to one less than this. A new tenant gets 16, and only admins raise it above that, to at most 256."`
+
+	BurstMemoryBytes *int64 `json:"burst_memory_bytes,omitempty" doc:"The most that it may hold by borrowing idle memory, which is outside the team's budget. At least memory_bytes. While the two are equal, as for a new tenant, it borrows nothing and this follows memory_bytes. With the eviction none it borrows nothing either."`
 }
 
 // PolicyPatch sets the parts of a policy that it gives.
@@ -60,9 +62,32 @@ func defaultPolicy() snapshot.Policy {
 	}
 }
 
+// Preview returns the quota that a tenant would show after the patch, and what is wrong with it.
+func (p QuotaPatch) Preview(q snapshot.Quota) (snapshot.Quota, error) {
+	var c checker
+	q = c.quota(q, p)
+	return presentQuota(q), c.err()
+}
+
+// presentQuota spells out a burst that follows the memory quota.
+func presentQuota(q snapshot.Quota) snapshot.Quota {
+	q.BurstMemoryBytes = q.MemoryCeiling()
+	return q
+}
+
+// storedBurst is 0 for a burst that allows no borrowing, so that it follows the memory quota.
+func storedBurst(q snapshot.Quota) int64 {
+	if q.BurstMemoryBytes <= q.MemoryBytes {
+		return 0
+	}
+	return q.BurstMemoryBytes
+}
+
 // quota returns q with a patch applied, and checks the result.
 func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
+	q.BurstMemoryBytes = storedBurst(q)
 	assign(&q.MemoryBytes, patch.MemoryBytes)
+	assign(&q.BurstMemoryBytes, patch.BurstMemoryBytes)
 	assign(&q.OpsPerSecond, patch.OpsPerSecond)
 	assign(&q.BytesPerSecond, patch.BytesPerSecond)
 	assign(&q.Connections, patch.Connections)
@@ -73,6 +98,10 @@ func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
 	c.size("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
 	c.between("quota.connections", q.Connections, 1, maxConnections)
 	c.between("quota.databases", q.Databases, 1, snapshot.MaxDatabases)
+	if burst := patch.BurstMemoryBytes; burst != nil && (*burst < q.MemoryBytes || *burst > placement.MaxMemoryBytes) {
+		c.fail("quota.burst_memory_bytes", "must be from the memory quota of %s to %s", units.ExactSize(q.MemoryBytes), units.ExactSize(placement.MaxMemoryBytes))
+	}
+	q.BurstMemoryBytes = storedBurst(q)
 	return q
 }
 

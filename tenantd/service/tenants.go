@@ -69,7 +69,7 @@ type Suspension struct {
 
 func presentTenant(t store.Tenant) Tenant {
 	return Tenant{
-		t.Name, t.Team, t.Description, t.Mode, t.NextMode, t.State, t.Clusters(), t.Pools, t.Indexes(), t.Quota, t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
+		t.Name, t.Team, t.Description, t.Mode, t.NextMode, t.State, t.Clusters(), t.Pools, t.Indexes(), presentQuota(t.Quota), t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
 		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools),
 	}
 }

@@ -90,7 +90,8 @@ func (t Tenant) Provisioned() bool {
 
 const selectTenants = `
 	SELECT t.id, t.name, t.description, team_id, teams.name, mode, state, t.state_version,
-		memory_bytes, ops_per_second, bytes_per_second, connections, database_quota, policy, suspended, scripts_suspended, epoch, home, t.partitions,
+		memory_bytes, ops_per_second, bytes_per_second, connections, database_quota, burst_memory_bytes,
+		policy, suspended, scripts_suspended, epoch, home, t.partitions,
 		(SELECT json_agg(json_build_object('cluster', c.name, 'number', number, 'partitions', d.partitions,
 				'user_tag', d.user_tag, 'ready', d.ready, 'leaving', leaving, 'whole', whole, 'extra', ` + selectExtra + `) ORDER BY c.name)
 			FROM databases d JOIN clusters c ON c.id = cluster_id WHERE tenant_id = t.id),
@@ -101,7 +102,7 @@ const selectTenants = `
 
 func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
 	err = row.Scan(&t.ID, &t.Name, &t.Description, &t.TeamID, &t.Team, &t.Mode, &t.State, &t.StateVersion,
-		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections, &t.Quota.Databases,
+		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections, &t.Quota.Databases, &t.Quota.BurstMemoryBytes,
 		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.Pools, &t.CreatedAt, &t.NextMode)
 	// An earlier release stores a policy without these, also while it runs beside this one.
 	t.Policy.MaxCommandMS, t.Policy.ScriptMemoryBytes = t.Policy.MaxCommand().Milliseconds(), t.Policy.ScriptMemory()
@@ -166,11 +167,11 @@ func (r Reader) TenantsByID(ctx context.Context, ids []snapshot.TenantID) ([]Ten
 func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, error) {
 	err := tx.execOne(ctx, "add tenant", `
 		INSERT INTO tenants (id, name, team_id, mode, state, state_version,
-			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description, pools, database_quota)
-		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12, $13, $14)`,
+			memory_bytes, ops_per_second, bytes_per_second, connections, policy, epoch, home, partitions, description, pools, database_quota, burst_memory_bytes)
+		VALUES ($1, $2, $3, $4, 'creating', $1, $5, $6, $7, $8, $9, 1, $10, $11, $12, $13, $14, $15)`,
 		tx.Version, t.Name, t.TeamID, t.Mode,
 		t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections,
-		t.Policy, t.Home, t.Partitions, t.Description, t.Pools, t.Quota.DatabaseCount())
+		t.Policy, t.Home, t.Partitions, t.Description, t.Pools, t.Quota.DatabaseCount(), t.Quota.BurstMemoryBytes)
 	if err != nil {
 		return 0, err
 	}
@@ -189,10 +190,10 @@ func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, err
 func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 	if err := tx.execOne(ctx, "update tenant", `
 		UPDATE tenants SET memory_bytes = $2, ops_per_second = $3, bytes_per_second = $4, connections = $5, policy = $6,
-			scripts_suspended = $7, suspended = $8, description = $9, pools = $10, database_quota = $11
+			scripts_suspended = $7, suspended = $8, description = $9, pools = $10, database_quota = $11, burst_memory_bytes = $12
 		WHERE id = $1`,
 		t.ID, t.Quota.MemoryBytes, t.Quota.OpsPerSecond, t.Quota.BytesPerSecond, t.Quota.Connections, t.Policy,
-		t.ScriptsSuspended, t.Suspended, t.Description, t.Pools, t.Quota.DatabaseCount()); err != nil {
+		t.ScriptsSuspended, t.Suspended, t.Description, t.Pools, t.Quota.DatabaseCount(), t.Quota.BurstMemoryBytes); err != nil {
 		return err
 	}
 	return tx.trackReservation(ctx, t.ID)

@@ -38,10 +38,10 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 
 func TestEverySettingHasAFlagAndUpdatesLeaveTheRest(t *testing.T) {
 	sh := admin(t)
-	created := decode[service.CreatedTenant](sh, "tenants create tuned --team demo --mode single --memory 2MiB --ops-per-second 3 "+
+	created := decode[service.CreatedTenant](sh, "tenants create tuned --team demo --mode single --memory 2MiB --burst-memory 11MiB --ops-per-second 3 "+
 		"--bytes-per-second 4kB --connections 5 --eviction none --timeout 6ms --partial-reads fail --split-transactions --no-scripts "+
 		"--hot-key-cache --hot-key-ops-per-second 7 --read-from nearest --max-command 8s --script-memory 9MiB --databases 10 --cluster-api --notify-keyspace-events Ex")
-	quota := snapshot.Quota{MemoryBytes: 2 << 20, OpsPerSecond: 3, BytesPerSecond: 4000, Connections: 5, Databases: 10}
+	quota := snapshot.Quota{MemoryBytes: 2 << 20, OpsPerSecond: 3, BytesPerSecond: 4000, Connections: 5, Databases: 10, BurstMemoryBytes: 11 << 20}
 	policy := snapshot.Policy{
 		Eviction: "none", TimeoutMS: 6, PartialReads: "fail", SplitTransactions: true, HotKeyCache: true, HotKeyOpsPerSecond: 7, ReadFrom: "nearest",
 		MaxCommandMS: 8000, ScriptMemoryBytes: 9 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",

@@ -38,6 +38,7 @@ type settingFlags struct {
 	Description *string `placeholder:"TEXT" help:"One line about it."`
 
 	Memory         *size  `group:"Quota" placeholder:"SIZE" help:"Memory to reserve, such as 256MiB."`
+	BurstMemory    *size  `group:"Quota" placeholder:"SIZE" help:"The most to hold by borrowing idle memory. The same as --memory: borrow nothing."`
 	OpsPerSecond   *int64 `group:"Quota" placeholder:"N" help:"Operations a second."`
 	BytesPerSecond *size  `group:"Quota" placeholder:"SIZE" help:"Traffic a second, in plus out."`
 	Connections    *int64 `group:"Quota" placeholder:"N" help:"Client connections."`
@@ -61,7 +62,8 @@ func (f settingFlags) patch() service.TenantPatch {
 	return service.TenantPatch{
 		Description: f.Description,
 		Quota: service.QuotaPatch{
-			MemoryBytes: (*int64)(f.Memory), OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections, Databases: f.Databases,
+			MemoryBytes: (*int64)(f.Memory), BurstMemoryBytes: (*int64)(f.BurstMemory),
+			OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections, Databases: f.Databases,
 		},
 		Policy: service.PolicyPatch{
 			Eviction: f.Eviction, TimeoutMS: (*int64)(f.Timeout), PartialReads: f.PartialReads, SplitTransactions: f.SplitTransactions,
@@ -187,6 +189,7 @@ func describeTenant(t service.Tenant) []table {
 		{"created", timeText(t.CreatedAt)},
 		{"revision", t.Revision},
 		{"memory", units.ExactSize(t.Quota.MemoryBytes)},
+		{"burst-memory", units.ExactSize(t.Quota.MemoryCeiling())},
 		{"ops-per-second", countText(t.Quota.OpsPerSecond)},
 		{"bytes-per-second", units.ExactSize(t.Quota.BytesPerSecond)},
 		{"connections", countText(t.Quota.Connections)},

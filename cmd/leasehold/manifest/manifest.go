@@ -141,11 +141,12 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			value(r, &t.clusters[len(t.clusters)-1], word[string])("clusters", n)
 		}),
 		"quota": r.nested(t.place, fields{
-			"memory_bytes":     optional(r, &quota.MemoryBytes, units.ParseSize),
-			"ops_per_second":   optional(r, &quota.OpsPerSecond, units.ParseCount),
-			"bytes_per_second": optional(r, &quota.BytesPerSecond, units.ParseSize),
-			"connections":      optional(r, &quota.Connections, units.ParseCount),
-			"databases":        optional(r, &quota.Databases, units.ParseCount),
+			"memory_bytes":       optional(r, &quota.MemoryBytes, units.ParseSize),
+			"burst_memory_bytes": optional(r, &quota.BurstMemoryBytes, units.ParseSize),
+			"ops_per_second":     optional(r, &quota.OpsPerSecond, units.ParseCount),
+			"bytes_per_second":   optional(r, &quota.BytesPerSecond, units.ParseSize),
+			"connections":        optional(r, &quota.Connections, units.ParseCount),
+			"databases":          optional(r, &quota.Databases, units.ParseCount),
 		}),
 		"policy": r.nested(t.place, fields{
 			"eviction":               optional(r, &policy.Eviction, word[snapshot.Eviction]),
@@ -162,7 +163,11 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			"notify_keyspace_events": optional(r, &policy.NotifyKeyspaceEvents, eventLetters),
 		}),
 	})
-	_, err := t.request().Preview()
+	request := t.request()
+	if request.Quota.MemoryBytes == nil {
+		request.Quota.BurstMemoryBytes = nil // Plan checks it, against the memory quota that the tenant has.
+	}
+	_, err := request.Preview()
 	r.check(t.place, err)
 	return t
 }

@@ -171,3 +171,33 @@ func TestKeysAreWipedLastUnlessTheBudgetNeedsTheRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestBurstIsPlannedAsTenantdChangesIt(t *testing.T) {
+	for _, c := range []struct {
+		burstMiB    int64
+		quota, want string
+	}{
+		{32, "memory_bytes: 16MiB", `{"quota":{"memory_bytes":16777216}}`},
+		{32, "memory_bytes: 16MiB, burst_memory_bytes: 16MiB", `{"quota":{"memory_bytes":16777216}}`},
+		{32, "memory_bytes: 16MiB, burst_memory_bytes: 32MiB", `{"quota":{"memory_bytes":16777216}}{"quota":{"burst_memory_bytes":33554432}}`},
+		{32, "burst_memory_bytes: 48MiB", `{"quota":{"burst_memory_bytes":50331648}}`},
+		{48, "memory_bytes: 32MiB, burst_memory_bytes: 48MiB", ""},
+		{48, "burst_memory_bytes: 16MiB", "line 1: quota.burst_memory_bytes: must be from the memory quota of 32MiB"},
+	} {
+		steps, err := plan("tenants: [{name: cart, team: shop, quota: {"+c.quota+"}}]\nteams: [{name: shop}]", manifest.Registry{
+			Teams:   []service.Team{{Name: "shop"}},
+			Tenants: []service.Tenant{{Name: "cart", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20, BurstMemoryBytes: c.burstMiB << 20}}},
+		})
+		var got string
+		for _, step := range steps {
+			body, _ := json.Marshal(step.Body)
+			got += string(body)
+		}
+		if err != nil {
+			got, _, _ = strings.Cut(err.Error(), " to ")
+		}
+		if got != c.want {
+			t.Errorf("with %s: got %s, want %s", c.quota, got, c.want)
+		}
+	}
+}

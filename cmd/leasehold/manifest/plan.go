@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -198,7 +199,8 @@ func (p *planner) planMembers(t team, existing []service.Member) {
 
 func (p *planner) createTenant(t tenant) {
 	request := t.request()
-	will, _ := request.Preview() // Parse has checked it
+	will, err := request.Preview()
+	p.checkBurst(t.place, err)
 	p.reserve(t.team, snapshot.Quota{}, will.Quota)
 	p.create(Step{Kind: "tenant", Name: t.name, Line: t.line(""), stage: growTenants}, "/v1/tenants", request, request)
 }
@@ -225,9 +227,33 @@ func (p *planner) updateTenant(t tenant, now service.Tenant) {
 		early.Quota.OpsPerSecond, late.Quota.OpsPerSecond = late.Quota.OpsPerSecond, nil
 	}
 	step := Step{Kind: "tenant", Name: t.name, Line: t.line(""), Path: "/v1/tenants/" + t.name, Revision: now.Revision}
-	update(p, step, shrinkTenants, &now, early)
-	update(p, step, growTenants, &now, late)
+	p.patchTenant(t.place, step, shrinkTenants, &now, early)
+	p.patchTenant(t.place, step, growTenants, &now, late)
 	p.reserve(t.team, was, now.Quota)
+}
+
+// patchTenant is update for a tenant, whose burst can change with its memory quota.
+func (p *planner) patchTenant(at place, step Step, when stage, tenant *service.Tenant, patch service.TenantPatch) {
+	tenant.Quota.BurstMemoryBytes = tenant.Quota.MemoryCeiling() // an older tenantd leaves it out
+	before := asObject(tenant)
+	quota, err := patch.Quota.Preview(tenant.Quota)
+	p.checkBurst(at, err)
+	overlay(tenant, patch)
+	tenant.Quota = quota
+	p.addUpdate(step, when, patch, before, asObject(tenant))
+}
+
+// checkBurst picks out of a refusal the one fault that Parse cannot always know.
+func (p *planner) checkBurst(at place, err error) {
+	refusal, ok := errors.AsType[*service.Error](err)
+	if !ok {
+		return
+	}
+	for _, f := range refusal.Fields {
+		if f.Field == "quota.burst_memory_bytes" {
+			p.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
+		}
+	}
 }
 
 func (p *planner) reserve(team string, from, to snapshot.Quota) {
@@ -270,9 +296,17 @@ func (p *planner) create(step Step, path string, request, shown any) {
 // update patches an object as tenantd would, and adds a step if that changes it.
 func update[T any](p *planner, step Step, when stage, object *T, patch any) {
 	before := asObject(object)
+	overlay(object, patch)
+	p.addUpdate(step, when, patch, before, asObject(object))
+}
+
+func overlay(object, patch any) {
 	text, _ := json.Marshal(patch)   // it is plain data
 	_ = json.Unmarshal(text, object) // a patch has its object's fields
-	if step.Changes = fielddiff.Between(before, asObject(object)); len(step.Changes) > 0 {
+}
+
+func (p *planner) addUpdate(step Step, when stage, patch any, before, after map[string]any) {
+	if step.Changes = fielddiff.Between(before, after); len(step.Changes) > 0 {
 		step.Action, step.Body, step.stage = Update, patch, when
 		p.steps = append(p.steps, step)
 	}
