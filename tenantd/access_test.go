@@ -106,6 +106,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"PATCH /v1/clusters/{name}":  {`{"max_tenants": 99}`, shut, shut, shut, shut, 200},
 		"DELETE /v1/clusters/{name}": {``, shut, shut, shut, shut, http.StatusConflict},
 
+		"GET /v1/memory":                      {``, shut, shut, shut, shut, 200},
 		"GET /v1/clusters/{name}/top-tenants": {``, shut, shut, shut, shut, 200},
 		"GET /v1/recovery":                    {``, shut, shut, shut, shut, http.StatusConflict},
 		"POST /v1/recovery":                   {``, shut, shut, shut, shut, http.StatusConflict},
@@ -173,6 +174,8 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"DELETE /v1/tenants/{name}/credentials/{id}": {``, hidden, shut, 204, 204, 204},
 
 		"GET /v1/tenants/{name}/usage":           {``, hidden, 200, 200, 200, 200},
+		"GET /v1/tenants/{name}/hit-rate-curve":  {``, hidden, 200, 200, 200, 200},
+		"GET /v1/tenants/{name}/advice":          {``, hidden, 200, 200, 200, 200},
 		"GET /v1/tenants/{name}/usage/history":   {``, hidden, 200, 200, 200, 200},
 		"GET /v1/tenants/{name}/runaway-scripts": {``, hidden, 200, 200, 200, 200},
 		"GET /v1/tenants/{name}/hot-keys":        {``, hidden, shut, 200, 200, 200},

@@ -47,7 +47,7 @@ func TestNodeTimeIsInUsageHistoryAndTheMonthlyReport(t *testing.T) {
 	d.dateReports(conn, -time.Minute)
 	u := d.usage("cart")
 	equal(t, "rate, total and refusals", fmt.Sprint(u.NodeTimeMSPerSecond, u.Totals.NodeTimeMS, u.Totals.Refusals["node_share"]), "3 3 4")
-	mentions(t, d.text("/v1/teams/shop/usage-report.csv"), ",refusals,node_time_ms\n", ",4,3\n")
+	mentions(t, d.text("/v1/teams/shop/usage-report.csv"), ",refusals,node_time_ms,", ",4,3,")
 
 	for width, age := range []string{"0 days", "3 days", "40 days"} {
 		d.sql(conn, `UPDATE usage_history SET start = start - $1::text::interval`, age)

@@ -24,7 +24,7 @@ var layers = []string{
 	"tenantd/provision tenantd/mover tenantd/browse",
 	"tenantd/lease",
 	"tenantd/store tenantd/survey",
-	"tenantd/placement tenantd/loss tenantd/auth migrations",
+	"tenantd/placement tenantd/advice tenantd/loss tenantd/auth migrations",
 
 	"gateway",
 	"gateway/handler",

@@ -12,6 +12,9 @@ func (s *server) routeClusters() {
 		Named
 		service.TopTenantsRequest
 	}
+	type memoryRequest struct {
+		Limit int `query:"limit" minimum:"1" maximum:"10000" default:"100" doc:"The most tenants to list."`
+	}
 	route(s, "POST /v1/clusters", "Register cluster", http.StatusCreated, service.Administer,
 		func(ctx context.Context, in *body[service.NewCluster]) (*body[service.Cluster], error) {
 			return answer(s.Service.RegisterCluster(ctx, in.Body))
@@ -36,6 +39,10 @@ func (s *server) routeClusters() {
 		func(ctx context.Context, in *topTenantsRequest) (*body[service.TopTenants], error) {
 			return answer(s.Service.TopTenants(ctx, in.Name, in.TopTenantsRequest))
 		}).says("For each node, the tenants that have taken most of its time in the last minutes.")
+	route(s, "GET /v1/memory", "Get the fleet's memory", http.StatusOK, service.Administer,
+		func(ctx context.Context, in *memoryRequest) (*body[service.FleetMemory], error) {
+			return answer(s.Service.FleetMemory(ctx, in.Limit))
+		}).says("What is reserved, used and lent, and the tenants whose memory quotas could be smaller at no cost.")
 	s.routeRecovery()
 	s.routeGateways()
 }

@@ -29,6 +29,14 @@ func (s *server) routeUsage() {
 		func(ctx context.Context, in *historyRequest) (*body[service.History], error) {
 			return answer(s.Service.History(ctx, in.Name, service.HistoryRequest{From: in.From, To: in.To, Step: in.Step}))
 		})
+	route(s, "GET /v1/tenants/{name}/hit-rate-curve", "Get hit-rate curve", http.StatusOK, service.SeeTenant,
+		func(ctx context.Context, in *Named) (*body[service.HitRateCurve], error) {
+			return answer(s.Service.HitRateCurve(ctx, in.Name))
+		})
+	route(s, "GET /v1/tenants/{name}/advice", "Get advice on quotas", http.StatusOK, service.SeeTenant,
+		func(ctx context.Context, in *Named) (*body[service.Advice], error) {
+			return answer(s.Service.Advice(ctx, in.Name))
+		}).says("It rests on the hit-rate curve, and on the peaks of the last 7 days.")
 	route(s, "GET /v1/tenants/{name}/hot-keys", "List hot keys", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *hotKeysRequest) (*body[service.Page[service.HotKey]], error) {
 			return answer(s.Service.HotKeys(ctx, in.Name, in.By))

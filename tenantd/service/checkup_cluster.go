@@ -17,6 +17,9 @@ const (
 	// nearlyFull is the part of a limit at which the checkup speaks up. Placement
 	// leaves more than the rest of a node's memory free.
 	nearlyFull = 0.9
+	// nearlyFullLending is that part for a node of a cluster that lends memory, since
+	// borrowers fill nodes on purpose, and briefly to 93%.
+	nearlyFullLending = 0.95
 	// mostResident is how many times its maxmemory a node may take of its host's.
 	mostResident = 1.25
 )
@@ -125,9 +128,13 @@ func examineHeadroom(subject string, shown Cluster, seen survey.Deployment) []Fi
 	if shown.MaxTenants > 0 && float64(shown.Tenants) > nearlyFull*float64(shown.MaxTenants) {
 		c.add(Warning, "it has %d of at most %d tenants; add a cluster", shown.Tenants, shown.MaxTenants)
 	}
+	mostUsed := nearlyFull
+	if shown.LentBytes > 0 {
+		mostUsed = nearlyFullLending
+	}
 	for _, node := range seen.Members {
 		limit := float64(node.MaxBytes)
-		if limit > 0 && float64(node.UsedBytes) > nearlyFull*limit {
+		if limit > 0 && float64(node.UsedBytes) > mostUsed*limit {
 			c.add(Problem, "%s uses %s of its %s, and when full refuses every tenant's writes; raise maxmemory, or move a tenant away",
 				node.Addr, units.Size(node.UsedBytes), units.Size(node.MaxBytes))
 		}

@@ -25,6 +25,8 @@ type Cluster struct {
 	CapacityBytes int64         `json:"capacity_bytes" doc:"The memory quota that it can hold in all."`
 	ReservedBytes int64         `json:"reserved_bytes"`
 	UsedBytes     int64         `json:"used_bytes" doc:"By the primaries that answer."`
+	DataBytes     int64         `json:"data_bytes" doc:"Tenants' keys, as last measured. A sharded tenant's are divided by its partitions."`
+	LentBytes     int64         `json:"lent_bytes" doc:"The part of data_bytes that tenants have borrowed."`
 	StaleRegistry bool          `json:"stale_registry" doc:"Its nodes have seen a later registry than this one, so tenantd changes nothing there until it is recovered."`
 	Unclaimed     []int         `json:"unclaimed_databases,omitempty" doc:"Those that are in use, but by no tenant of this registry. They are neither handed out nor wiped."`
 	Warnings      []string      `json:"warnings,omitempty" doc:"What needs an admin, such as settings that should be changed."`
@@ -59,7 +61,7 @@ type Node struct {
 	MaxBytes      int64  `json:"max_bytes" doc:"Its maxmemory, likewise."`
 }
 
-func presentCluster(c store.Cluster, load store.Load) Cluster {
+func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory) Cluster {
 	nodes := make([]Node, len(c.Observed.Nodes))
 	var used int64
 	for i, n := range c.Observed.Nodes {
@@ -80,7 +82,7 @@ func presentCluster(c store.Cluster, load store.Load) Cluster {
 	return Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(c), Nodes: nodes,
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
-		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes, UsedBytes: used,
+		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes, UsedBytes: used, DataBytes: memory.DataBytes, LentBytes: memory.LentBytes,
 		StaleRegistry: c.Stale, Unclaimed: c.Observed.Foreign,
 		Warnings: c.Observed.Warnings, CreatedAt: c.CreatedAt.UTC(), Revised: revised,
 	}
@@ -118,19 +120,21 @@ func (s *Service) Cluster(ctx context.Context, name string) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, err
 	}
-	loads, err := s.Store.Loads(ctx)
-	return presentCluster(cluster, loads[cluster.ID]), err
+	loads, errLoads := s.Store.Loads(ctx)
+	memories, err := s.Store.ClusterMemories(ctx)
+	return presentCluster(cluster, loads[cluster.ID], memories[cluster.Name]), cmp.Or(errLoads, err)
 }
 
 // Clusters lists clusters by name.
 func (s *Service) Clusters(ctx context.Context, page PageRequest) (Page[Cluster], error) {
-	loads, err := s.Store.Loads(ctx)
-	if err != nil {
+	loads, errLoads := s.Store.Loads(ctx)
+	memories, err := s.Store.ClusterMemories(ctx)
+	if err := cmp.Or(errLoads, err); err != nil {
 		return Page[Cluster]{}, err
 	}
 	return list(page, func(p store.Page) ([]store.Cluster, error) { return s.Store.ClusterPage(ctx, p) },
 		func(c store.Cluster) string { return c.Name },
-		func(c store.Cluster) Cluster { return presentCluster(c, loads[c.ID]) })
+		func(c store.Cluster) Cluster { return presentCluster(c, loads[c.ID], memories[c.Name]) })
 }
 
 // DeleteCluster forgets a cluster that holds no tenant, and removes

@@ -30,6 +30,12 @@ type Period struct {
 	Start           time.Time `json:"start"`
 	PeakMemoryBytes int64     `json:"peak_memory_bytes"`
 	PeakKeys        int64     `json:"peak_keys"`
+
+	PeakBorrowedMemoryBytes    int64 `json:"peak_borrowed_memory_bytes"`
+	PeakNeededMemoryBytes      int64 `json:"peak_needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use while there was none."`
+	PeakUnevictableMemoryBytes int64 `json:"peak_unevictable_memory_bytes"`
+	PeakOpsPerSecond           int64 `json:"peak_ops_per_second"`
+	PeakConnections            int64 `json:"peak_connections"`
 	Counts
 	Quality
 }
@@ -46,7 +52,10 @@ func (s *Service) History(ctx context.Context, name string, request HistoryReque
 	}
 	periods, err := s.Store.History(ctx, tenant.ID, from, to, step)
 	items := whole(periods, func(p store.Period) Period {
-		return Period{p.Start.UTC(), p.PeakMemoryBytes, p.PeakKeys, presentCounts(p.Counts), presentQuality(p.Counts)}
+		return Period{
+			p.Start.UTC(), p.PeakMemoryBytes, p.PeakKeys, p.PeakBorrowedBytes, p.PeakNeededBytes, p.PeakUnevictableBytes, p.PeakOpsPerSecond, p.PeakConnections,
+			presentCounts(p.Counts), presentQuality(p.Counts),
+		}
 	}).Items
 	return History{from.UTC(), to.UTC(), int64(step.Seconds()), items}, err
 }

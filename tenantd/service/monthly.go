@@ -36,12 +36,19 @@ type Consumption struct {
 	ReservedGiBHours float64 `json:"reserved_gib_hours" doc:"The memory quota times how long it was held."`
 	PeakMemoryBytes  int64   `json:"peak_memory_bytes"`
 	PeakKeys         int64   `json:"peak_keys"`
+
+	PeakBorrowedMemoryBytes int64   `json:"peak_borrowed_memory_bytes"`
+	BorrowedGiBHours        float64 `json:"borrowed_gib_hours" doc:"Borrowed memory times how long it was held. Of a time without reports, only the first minute counts."`
 	Counts
 }
 
 func presentConsumption(a store.Account) Consumption {
+	return Consumption{gibHours(a.ReservedByteHours), a.PeakMemoryBytes, a.PeakKeys, a.PeakBorrowedBytes, gibHours(a.BorrowedByteHours), presentCounts(a.Counts)}
+}
+
+func gibHours(byteHours float64) float64 {
 	const places = 1e4
-	return Consumption{math.Round(a.ReservedByteHours/(1<<30)*places) / places, a.PeakMemoryBytes, a.PeakKeys, presentCounts(a.Counts)}
+	return math.Round(byteHours/(1<<30)*places) / places
 }
 
 // UsageReport adds up a month, by default the present one.
@@ -67,6 +74,8 @@ func (s *Service) UsageReport(ctx context.Context, name, month string) (UsageRep
 		total.ReservedByteHours += a.ReservedByteHours
 		total.PeakMemoryBytes += a.PeakMemoryBytes
 		total.PeakKeys += a.PeakKeys
+		total.PeakBorrowedBytes += a.PeakBorrowedBytes
+		total.BorrowedByteHours += a.BorrowedByteHours
 		total.Counts.Add(&a.Counts, 1)
 		return ReportLine{a.Tenant, a.Description, a.Deleted, presentConsumption(a)}
 	})
@@ -81,18 +90,21 @@ func (r UsageReport) CSV() []byte {
 	rows := [][]string{{
 		"month", "team", "tenant", "description", "deleted", "reserved_gib_hours", "peak_memory_bytes", "peak_keys",
 		"operations", "received_bytes", "sent_bytes", "hits", "misses", "evictions", "refusals", "node_time_ms",
+		"peak_borrowed_memory_bytes", "borrowed_gib_hours",
 	}}
 	for _, t := range r.Tenants {
-		row := []string{r.Month, r.Team, t.Tenant, textCell(t.Description), strconv.FormatBool(t.Deleted), strconv.FormatFloat(t.ReservedGiBHours, 'f', -1, 64)}
+		row := []string{r.Month, r.Team, t.Tenant, textCell(t.Description), strconv.FormatBool(t.Deleted), numberCell(t.ReservedGiBHours)}
 		for _, n := range []int64{t.PeakMemoryBytes, t.PeakKeys, t.Operations, t.ReceivedBytes, t.SentBytes, t.Hits, t.Misses, t.Evictions, t.Refused()} {
 			row = append(row, strconv.FormatInt(n, 10))
 		}
-		rows = append(rows, append(row, strconv.FormatFloat(t.NodeTimeMS, 'f', -1, 64)))
+		rows = append(rows, append(row, numberCell(t.NodeTimeMS), strconv.FormatInt(t.PeakBorrowedMemoryBytes, 10), numberCell(t.BorrowedGiBHours)))
 	}
 	var text bytes.Buffer
 	_ = csv.NewWriter(&text).WriteAll(rows) // a buffer takes everything
 	return text.Bytes()
 }
+
+func numberCell(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
 
 // textCell keeps a spreadsheet from taking text for a formula. Where lists are
 // separated by semicolons, it starts a new cell at each of those.

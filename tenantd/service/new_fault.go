@@ -105,7 +105,7 @@ func (s FaultScope) locate(ctx context.Context, tx store.Tx) (tenant store.Tenan
 	}
 	var sites []site
 	for _, c := range clusters {
-		for _, node := range presentCluster(c, store.Load{}).Nodes {
+		for _, node := range presentCluster(c, store.Load{}, store.ClusterMemory{}).Nodes {
 			sites = append(sites, site{c.Name, node.NodeLabel})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/placement"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -99,8 +100,11 @@ func (c *checker) reported(t usage.Tenant) {
 		c.word(field+"node", r.Node)
 		c.moment(field+"at", r.At)
 	}
+	if t.Curve != nil {
+		c.reportedCurve(*t.Curve)
+	}
 	if m := t.Memory; m != nil {
-		figures(c, "memory", m.Bytes, m.Keys)
+		figures(c, "memory", m.Bytes, m.Keys, m.BorrowedBytes, m.UnevictableBytes)
 		c.moment("memory.measured_at", m.MeasuredAt)
 		c.atMost("memory.fullest", len(m.Fullest), snapshot.MaxClustersPerTenant)
 		for _, use := range m.Fullest {
@@ -112,6 +116,22 @@ func (c *checker) reported(t usage.Tenant) {
 			c.reportedKey("memory.big_keys", key.Key)
 			figures(c, "memory.big_keys", key.Bytes)
 		}
+	}
+}
+
+func (c *checker) reportedCurve(curve usage.Curve) {
+	c.moment("curve.measured_at", curve.MeasuredAt)
+	figures(c, "curve.reads_per_second", curve.ReadsPerSecond)
+	if n := len(curve.Points); n != 0 && n != usage.CurvePoints {
+		c.fail("curve.points", "must have %d entries, or none", usage.CurvePoints)
+	}
+	var smaller int64
+	for _, p := range curve.Points {
+		if p.MemoryBytes <= smaller || p.MemoryBytes > 8*placement.MaxMemoryBytes || p.HitRate < 0 || p.HitRate > 1 {
+			c.fail("curve.points", "must have rising sizes of at most eight times the largest quota, and hit rates from 0 to 1")
+			return
+		}
+		smaller = p.MemoryBytes
 	}
 }
 

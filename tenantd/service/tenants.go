@@ -42,9 +42,10 @@ type ListedTenant struct {
 
 // Used is the gist of a tenant's Usage.
 type Used struct {
-	MemoryBytes  int64   `json:"memory_bytes"`
-	Keys         int64   `json:"keys"`
-	OpsPerSecond float64 `json:"ops_per_second"`
+	MemoryBytes         int64   `json:"memory_bytes"`
+	BorrowedMemoryBytes int64   `json:"borrowed_memory_bytes"`
+	Keys                int64   `json:"keys"`
+	OpsPerSecond        float64 `json:"ops_per_second"`
 }
 
 // TenantFilter narrows a list of tenants.

@@ -12,9 +12,6 @@ import (
 const (
 	// rateWindow is how long a report counts as the present, besides its pause.
 	rateWindow = 5 * time.Second
-	// connectionWindow is how long a silent gateway's connections count as
-	// open. It allows for one lost reminder.
-	connectionWindow = 2*usage.RemindEvery + rateWindow
 	// leastSeconds keeps a rate finite.
 	leastSeconds = 0.001
 )
@@ -25,6 +22,8 @@ type Usage struct {
 	Keys        int64      `json:"keys"`
 	MeasuredAt  *time.Time `json:"measured_at" doc:"When memory and keys were measured. Null until they have been."`
 	Connections int64      `json:"connections"`
+
+	BorrowedMemoryBytes int64 `json:"borrowed_memory_bytes" doc:"The part of memory_bytes that is borrowed, and is given back when others need it."`
 	Rates
 	Quality
 	Totals Counts `json:"totals"`
@@ -120,7 +119,7 @@ func (s *Service) Usage(ctx context.Context, name string) (Usage, error) {
 	}
 	now, err := s.traffic(ctx, tenant.ID)
 	u := Usage{
-		MemoryBytes: totals.Memory.Bytes, Keys: totals.Memory.Keys, MeasuredAt: measuredAt(totals.Memory),
+		MemoryBytes: totals.Memory.Bytes, BorrowedMemoryBytes: totals.Memory.BorrowedBytes, Keys: totals.Memory.Keys, MeasuredAt: measuredAt(totals.Memory),
 		Connections: now.connections, Rates: now.rates, Quality: presentQuality(now.counts), Totals: presentCounts(totals.Counts),
 	}
 	return u, err
@@ -143,7 +142,7 @@ type traffic struct {
 }
 
 func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffic, error) {
-	reports, err := s.Store.RecentReports(ctx, tenant, connectionWindow)
+	reports, err := s.Store.RecentReports(ctx, tenant, store.ConnectionLife)
 	return sumTraffic(reports), err
 }
 

@@ -6,7 +6,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/advice"
 )
 
 const (
@@ -15,6 +17,13 @@ const (
 	clockSlack = time.Minute
 	// sameRunaway is the time within which reports of a killed script, or of a silent node, are of one run.
 	sameRunaway = 5 * time.Second
+	// rateLife is how long, besides its pause, a gateway's rate is added to the other gateways' for a peak.
+	rateLife = 2 * usage.ReportEvery
+	// ConnectionLife is how long a silent gateway's connections count as open. It allows for one lost reminder.
+	ConnectionLife = 2*usage.RemindEvery + 5*time.Second
+	// borrowingLife is how long a tenant is taken to go on borrowing after a report. Gateways
+	// report a borrower far more often, so a longer silence is an outage, of which nothing is known.
+	borrowingLife = time.Minute
 )
 
 // countColumns are usage.Counts, in the order of scanCounts.
@@ -22,6 +31,13 @@ const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evic
 
 // monthlyColumns are countColumns without the latencies.
 const monthlyColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, client`
+
+// peakColumns are those of history, in the order of Period's fields, and maxPeaks their aggregates.
+const (
+	peakColumns = `peak_memory_bytes, peak_keys, peak_borrowed_bytes, peak_needed_bytes, peak_unevictable_bytes, peak_ops_per_second, peak_connections`
+	maxPeaks    = `max(peak_memory_bytes), max(peak_keys), max(peak_borrowed_bytes), max(peak_needed_bytes), max(peak_unevictable_bytes),
+		max(peak_ops_per_second), max(peak_connections)`
+)
 
 // addCounts is for an upsert into a table that is called old. Adding arrays is slow,
 // and two of them nearly always add nothing.
@@ -36,15 +52,27 @@ const (
 	refusals = CASE WHEN 0 = ALL (excluded.refusals) THEN old.refusals ELSE add_each(old.refusals, excluded.refusals) END,
 	client = CASE WHEN 0 = ALL (excluded.client) THEN old.client ELSE add_each(old.client, excluded.client) END`
 
-	raisePeaks = `peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes), peak_keys = greatest(old.peak_keys, excluded.peak_keys)`
+	raiseMonthlyPeaks = `
+	peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes), peak_keys = greatest(old.peak_keys, excluded.peak_keys),
+	peak_borrowed_bytes = greatest(old.peak_borrowed_bytes, excluded.peak_borrowed_bytes)`
 
-	mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `, ` + raisePeaks
+	raiseSizingPeaks = `
+	peak_needed_bytes = greatest(old.peak_needed_bytes, excluded.peak_needed_bytes),
+	peak_unevictable_bytes = greatest(old.peak_unevictable_bytes, excluded.peak_unevictable_bytes),
+	peak_ops_per_second = greatest(old.peak_ops_per_second, excluded.peak_ops_per_second),
+	peak_connections = greatest(old.peak_connections, excluded.peak_connections)`
+
+	mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `, ` + raiseMonthlyPeaks + `, ` + raiseSizingPeaks
 )
 
 // recordReport is one statement, so it counts wholly or not at all, and a
 // paused tenantd holds no lock. It cannot deadlock with another: it locks its
 // gateway, then totals in order of id, and a tenant's other rows only after
 // that tenant's totals. Each OFFSET 0 keeps the planner from reading a whole table.
+//
+// The memory that a tenant needs is what its curve says, or what it holds while it has no
+// curve. It needs no more than it holds, unless it is evicting. A curve with too little traffic
+// does not erase the need of the one before, since every restart of a gateway brings one.
 //
 // A script that could not be killed is looked into again at each later report,
 // unless it was confirmed and the tenant has been unable to run it since. Nothing is done
@@ -60,7 +88,8 @@ const recordReport = `
 			coalesce(c.received_bytes, 0) AS received_bytes, coalesce(c.sent_bytes, 0) AS sent_bytes,
 			coalesce(c.hits, 0) AS hits, coalesce(c.misses, 0) AS misses, coalesce(c.evictions, 0) AS evictions,
 			coalesce(c.node_micros, 0) AS node_micros,
-			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client
+			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client,
+			coalesce((report->'pause')::float8, 0) * interval '1 s' AS pause, ($6::jsonb->(t.tenant_id::text))::bigint AS needed
 		FROM fresh, jsonb_array_elements($3) AS report
 			CROSS JOIN LATERAL (
 				SELECT tenant_id, tenant, team_id FROM reservations
@@ -68,28 +97,59 @@ const recordReport = `
 			JOIN teams ON teams.id = team_id,
 			jsonb_populate_record(NULL::usage_history, report->'counts') AS c
 	), totals AS (
-		INSERT INTO usage_totals AS old (tenant_id, tenant, team_id, team, reported_at, ` + countColumns + `, measured_at, memory)
+		INSERT INTO usage_totals AS old (tenant_id, tenant, team_id, team, reported_at, ` + countColumns + `, measured_at, memory, loads)
 		SELECT tenant_id, tenant, team_id, team, now(), ` + countColumns + `,
-			CASE WHEN report ? 'memory' THEN least((report->'memory'->>'measured_at')::timestamptz, now() + $4) END, report->'memory'
+			CASE WHEN report ? 'memory' THEN least((report->'memory'->>'measured_at')::timestamptz, now() + $4) END, report->'memory',
+			ARRAY[(hashtextextended($1, 0), ceil(operations / greatest((report->'seconds')::float8, 1)), now() + $7 + pause,
+				(report->'connections')::bigint, now() + $8)::gateway_load]
 		FROM news ORDER BY tenant_id
 		ON CONFLICT (tenant_id) DO UPDATE SET reported_at = now(), ` + addCounts + `,
 			measured_at = greatest(old.measured_at, excluded.measured_at),
-			memory = CASE WHEN excluded.measured_at >= coalesce(old.measured_at, '-infinity') THEN excluded.memory ELSE old.memory END
-		RETURNING tenant_id, memory
+			memory = CASE WHEN excluded.measured_at >= coalesce(old.measured_at, '-infinity') THEN excluded.memory ELSE old.memory END,
+			loads = ARRAY(SELECT l FROM unnest(old.loads) l WHERE l.gateway <> hashtextextended($1, 0) AND l.connections_until > now()) || excluded.loads,
+			last_borrowed_byte_hours = coalesce((old.memory->'borrowed_bytes')::float8, 0)
+				* date_part('epoch', greatest(least(now() - old.reported_at, $9), '0')) / 3600
+		RETURNING tenant_id, memory, loads, last_borrowed_byte_hours
+	), present AS (
+		SELECT tenant_id, ` + countColumns + `, last_borrowed_byte_hours, held AS peak_memory_bytes, coalesce((memory->'keys')::bigint, 0) AS peak_keys,
+			coalesce((memory->'borrowed_bytes')::bigint, 0) AS peak_borrowed_bytes,
+			CASE WHEN evictions > 0 THEN coalesce(by_curve, held) ELSE least(by_curve, held) END AS peak_needed_bytes,
+			coalesce((memory->'unevictable_bytes')::bigint, 0) AS peak_unevictable_bytes, peak_ops_per_second, peak_connections
+		FROM totals JOIN news USING (tenant_id),
+			LATERAL (SELECT coalesce((memory->'bytes')::bigint, 0) AS held,
+				coalesce(needed, (SELECT needed_bytes FROM usage_curves WHERE tenant_id = news.tenant_id AND needed_at > now() - $10::interval)) AS by_curve OFFSET 0) m,
+			LATERAL (SELECT coalesce(sum(ops_per_second) FILTER (WHERE ops_until > now()), 0)::bigint AS peak_ops_per_second,
+				sum(connections)::bigint AS peak_connections FROM unnest(loads)) l
 	), history AS (
-		INSERT INTO usage_history AS old (tenant_id, start, width, ` + countColumns + `, peak_memory_bytes, peak_keys)
-		SELECT tenant_id, date_bin('1 minute', now(), 'epoch'), '1 minute', ` + countColumns + `,
-			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
-		FROM totals JOIN news USING (tenant_id) ` + mergeHistory + `
+		INSERT INTO usage_history AS old (tenant_id, start, width, ` + countColumns + `, ` + peakColumns + `)
+		SELECT tenant_id, date_bin('1 minute', now(), 'epoch'), '1 minute', ` + countColumns + `, ` + peakColumns + `
+		FROM present ` + mergeHistory + `
 	), months AS (
-		INSERT INTO usage_months AS old (month, tenant_id, ` + monthlyColumns + `, peak_memory_bytes, peak_keys)
-		SELECT date_trunc('month', now(), 'UTC'), tenant_id, ` + monthlyColumns + `,
-			coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0)
-		FROM totals JOIN news USING (tenant_id)
-		ON CONFLICT (month, tenant_id) DO UPDATE SET ` + addMonthlyCounts + `, ` + raisePeaks + `
+		INSERT INTO usage_months AS old (month, tenant_id, ` + monthlyColumns + `, peak_memory_bytes, peak_keys, peak_borrowed_bytes, borrowed_byte_hours)
+		SELECT date_trunc('month', now(), 'UTC'), tenant_id, ` + monthlyColumns + `, peak_memory_bytes, peak_keys, peak_borrowed_bytes, last_borrowed_byte_hours
+		FROM present
+		ON CONFLICT (month, tenant_id) DO UPDATE SET ` + addMonthlyCounts + `, ` + raiseMonthlyPeaks + `,
+			borrowed_byte_hours = old.borrowed_byte_hours + excluded.borrowed_byte_hours
+	), peaks AS (
+		INSERT INTO usage_peaks AS old (tenant_id, day, peak_memory_bytes, peak_needed_bytes, peak_unevictable_bytes, peak_ops_per_second, peak_connections,
+			refused_memory, refused_ops, refused_connections)
+		SELECT tenant_id, date_bin('1 day', now(), 'epoch'), peak_memory_bytes, peak_needed_bytes, peak_unevictable_bytes, peak_ops_per_second, peak_connections,
+			refusals[$11::int + 1] > 0 IS TRUE, refusals[$12::int + 1] > 0 IS TRUE, refusals[$13::int + 1] > 0 IS TRUE
+		FROM present
+		ON CONFLICT (tenant_id, day) DO UPDATE SET peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes), ` + raiseSizingPeaks + `,
+			refused_memory = old.refused_memory OR excluded.refused_memory, refused_ops = old.refused_ops OR excluded.refused_ops,
+			refused_connections = old.refused_connections OR excluded.refused_connections
+	), curves AS (
+		INSERT INTO usage_curves AS old (tenant_id, measured_at, curve, needed_bytes, needed_at)
+		SELECT tenant_id, at, report->'curve', needed, CASE WHEN needed IS NOT NULL THEN at END
+		FROM totals JOIN news USING (tenant_id), least((report->'curve'->>'measured_at')::timestamptz, now() + $4) AS at
+		WHERE report ? 'curve'
+		ON CONFLICT (tenant_id) DO UPDATE SET measured_at = excluded.measured_at, curve = excluded.curve,
+			needed_bytes = coalesce(excluded.needed_bytes, old.needed_bytes), needed_at = coalesce(excluded.needed_at, old.needed_at)
+		WHERE excluded.measured_at >= old.measured_at
 	), recent AS (
 		INSERT INTO usage_recent (tenant_id, gateway, serial, reported_at, report)
-		SELECT tenant_id, $1, $2, now(), (report - '{runaways, refused, cross_tag, credentials}'::text[]) #- '{memory, big_keys}' #- '{memory, fullest}'
+		SELECT tenant_id, $1, $2, now(), (report - '{runaways, refused, cross_tag, credentials, curve}'::text[]) #- '{memory, big_keys}' #- '{memory, fullest}'
 		FROM news
 	), used AS (
 		INSERT INTO credential_uses (credential_id, used_at)
@@ -141,5 +201,17 @@ func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runawa
 		return nil, ctx.Err()
 	}
 	return many(ctx, s.Reader, "record usage", pgx.RowToStructByPos[Runaway], recordReport,
-		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunaway)
+		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunaway,
+		neededByCurves(report), rateLife, ConnectionLife, borrowingLife, advice.CurveLife, int(usage.MemoryQuota), int(usage.OpsQuota), int(usage.ConnectionQuota))
+}
+
+// neededByCurves returns the memory that tenants need, for those whose curves in a report can tell.
+func neededByCurves(report usage.Report) map[snapshot.TenantID]int64 {
+	needed := map[snapshot.TenantID]int64{}
+	for _, t := range report.Tenants {
+		if c := t.Curve; c != nil && len(c.Points) > 0 && time.Since(c.MeasuredAt) < advice.CurveLife {
+			needed[t.ID] = advice.Curve(c.Points).Needed()
+		}
+	}
+	return needed
 }

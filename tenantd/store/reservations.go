@@ -33,17 +33,21 @@ type Account struct {
 	ReservedByteHours         float64
 	Counts                    usage.Counts
 	PeakMemoryBytes, PeakKeys int64
+	PeakBorrowedBytes         int64
+	BorrowedByteHours         float64
 }
 
 // Accounts returns, by name, each tenant that a team had at any time in the month
 // that begins at from. Their counts have no latencies.
 func (r Reader) Accounts(ctx context.Context, team int64, from time.Time) ([]Account, error) {
 	return many(ctx, r, "add up a team's usage", func(row pgx.CollectableRow) (a Account, err error) {
-		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours)
+		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours,
+			&a.PeakBorrowedBytes, &a.BorrowedByteHours)
 		return a, err
 	}, `SELECT coalesce(operations, 0), coalesce(received_bytes, 0), coalesce(sent_bytes, 0), coalesce(hits, 0), coalesce(misses, 0),
 			coalesce(evictions, 0), coalesce(node_micros, 0), refusals, NULL::bigint[], client, coalesce(peak_memory_bytes, 0), coalesce(peak_keys, 0),
-			held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours
+			held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours,
+			coalesce(peak_borrowed_bytes, 0), coalesce(borrowed_byte_hours, 0)
 		FROM (
 			SELECT tenant_id, tenant,
 				sum(memory_bytes * extract(epoch FROM least(until, $3, now()) - greatest(since, $2)) / 3600)::float8 AS byte_hours

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/tenantd/advice"
 )
 
 // Day is the widest step of history. Days are those of UTC.
@@ -73,6 +75,8 @@ func (s *Store) Tidy(ctx context.Context) error {
 		{"usage_reporters", `reported_at < now() - $1::interval`, keepReporters},
 		{"usage_history", `width = '1 day' AND start < now() - $1::interval`, KeepDays},
 		{"usage_months", `month < now() - $1::interval`, KeepDays},
+		{"usage_peaks", `day < now() - $1::interval`, advice.Period + Day},
+		{"usage_curves", `measured_at < now() - $1::interval AND ` + orphaned, 0},
 		{"usage_totals", `reported_at < now() - $1::interval AND ` + orphaned, KeepDays},
 		{"slow_commands", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
 		{"runaway_scripts", `reported_at < now() - $1::interval OR ` + orphaned, keepRunaways},
@@ -131,8 +135,8 @@ func (s *Store) rollUp(ctx context.Context, narrow, wide, keep time.Duration) er
 					SELECT ctid FROM usage_history WHERE width = $1 AND start < date_bin($2, now() - $3::interval, 'epoch')
 					LIMIT $4 FOR UPDATE SKIP LOCKED))
 				RETURNING *)
-			INSERT INTO usage_history AS old (tenant_id, start, width, `+countColumns+`, peak_memory_bytes, peak_keys)
-			SELECT tenant_id, date_bin($2, start, 'epoch') AS step, $2, `+sumCounts+`, max(peak_memory_bytes), max(peak_keys)
+			INSERT INTO usage_history AS old (tenant_id, start, width, `+countColumns+`, `+peakColumns+`)
+			SELECT tenant_id, date_bin($2, start, 'epoch') AS step, $2, `+sumCounts+`, `+maxPeaks+`
 			FROM moved GROUP BY tenant_id, step ORDER BY tenant_id, step `+mergeHistory,
 			narrow, wide, keep, rollUpRows)
 		if err != nil || tag.RowsAffected() == 0 {

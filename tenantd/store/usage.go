@@ -62,15 +62,15 @@ func (r Reader) RecentReports(ctx context.Context, tenant snapshot.TenantID, age
 
 // Use is the little that a list shows of a tenant's usage.
 type Use struct {
-	MemoryBytes, Keys int64
-	OpsPerSecond      float64
+	MemoryBytes, BorrowedMemoryBytes, Keys int64
+	OpsPerSecond                           float64
 }
 
 // Uses returns the use of each of some tenants, in their order. Rates are from the
 // reports that are no older than age and their pause.
 func (r Reader) Uses(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]Use, error) {
 	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[Use], `
-		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0),
+		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'borrowed_bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0),
 			(SELECT coalesce(sum(rate), 0) FROM (
 				SELECT sum((report->'counts'->'operations')::float8) / nullif(sum((report->'seconds')::float8), 0) AS rate
 				FROM usage_recent WHERE tenant_id = id
@@ -96,17 +96,23 @@ type Period struct {
 	Start                     time.Time
 	Counts                    usage.Counts
 	PeakMemoryBytes, PeakKeys int64
+
+	PeakBorrowedBytes, PeakNeededBytes, PeakUnevictableBytes int64
+	PeakOpsPerSecond, PeakConnections                        int64
 }
 
 // History returns the steps, counted from from, in which a tenant was reported.
 func (r Reader) History(ctx context.Context, tenant snapshot.TenantID, from, to time.Time, step time.Duration) ([]Period, error) {
 	return many(ctx, r, "read usage history", func(row pgx.CollectableRow) (p Period, err error) {
-		err = scanCounts(row, &p.Counts, &p.Start, &p.PeakMemoryBytes, &p.PeakKeys)
+		err = scanCounts(row, &p.Counts, &p.Start, &p.PeakMemoryBytes, &p.PeakKeys,
+			&p.PeakBorrowedBytes, &p.PeakNeededBytes, &p.PeakUnevictableBytes, &p.PeakOpsPerSecond, &p.PeakConnections)
 		return p, err
-	}, `SELECT `+sumCounts+`, date_bin($4, start, $2) AS step, max(peak_memory_bytes), max(peak_keys)
+	}, `SELECT `+sumCounts+`, date_bin($4, start, $2) AS step, `+maxPeaks+`
 		FROM usage_history WHERE tenant_id = $1 AND start >= $2 AND start < $3 GROUP BY step ORDER BY step`,
 		tenant, from, to, step)
 }
+
+const selectPrimaries = `SELECT id, name, jsonb_array_length(jsonb_path_query_array(observed, '$.nodes[*] ? (@.primary == true)')) AS primaries FROM clusters`
 
 // Holding is a tenant's memory on its fullest node of a cluster, as last measured.
 type Holding struct {
@@ -118,8 +124,7 @@ type Holding struct {
 // share of their reservation. No cap is below that.
 func (r Reader) Holdings(ctx context.Context) ([]Holding, error) {
 	return many(ctx, r, "read what tenants hold", pgx.RowToStructByPos[Holding], `
-		WITH c AS MATERIALIZED (
-			SELECT id, name, jsonb_array_length(jsonb_path_query_array(observed, '$.nodes[*] ? (@.primary == true)')) AS primaries FROM clusters)
+		WITH c AS MATERIALIZED (`+selectPrimaries+`)
 		SELECT c.id, t.id, t.memory_bytes, d.partitions, max(f.bytes)
 		FROM usage_totals u CROSS JOIN jsonb_to_recordset(memory->'fullest') AS f (cluster text, bytes bigint)
 			JOIN tenants t ON t.id = u.tenant_id
