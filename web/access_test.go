@@ -112,6 +112,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		"GET /people":                        {"", admins(ok)},
 		"GET /people/tokens":                 {"", admins(ok)},
 		"POST /people/sign-out":              {"confirm=yes&actor=admin", admins(done)},
+		"GET /memory":                        {"", admins(ok)},
 		"GET /clusters":                      {"", admins(ok)},
 		"GET /new-cluster":                   {"", admins(ok)},
 		"POST /new-cluster":                  {"", admins(unfit)},

@@ -15,6 +15,10 @@ func (c *console) routeFleet() {
 		standing, errStanding := c.service.Standing(v.ctx)
 		return show("clusters", "Clusters", clustersPage{clusters, standing.NeedsRecovery()}), cmp.Or(err, errStanding)
 	})
+	c.page("/memory", service.Administer, func(v *visit) (reply, error) {
+		memory, err := c.service.FleetMemory(v.ctx, service.DefaultPageSize)
+		return show("memory", "Memory", memory), err
+	})
 	c.page("/new-cluster", service.Administer, func(*visit) (reply, error) { return show("new-cluster", "Register a cluster", nil), nil })
 	c.action("/new-cluster", service.Administer, "/new-cluster", registerCluster)
 

@@ -71,6 +71,8 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 		b.await(`[...document.querySelectorAll("figure output")].every((caption) => caption.textContent)`)
 		look(pattern)
 	}
+	b.open("/tenants/cart")
+	b.await(`document.querySelector("#curve canvas") && document.querySelector("#curve output").textContent.includes("quota 16 MiB")`)
 	for _, span := range []string{"hour", "day", "month"} {
 		b.open("/tenants/cart?range=" + span)
 		b.await(`document.querySelector("[data-chart=ops] output").dataset.peak > 0`)
@@ -115,6 +117,8 @@ func (p *platform) furnish() string {
 	c.Want("-NOPERM...", "SHUTDOWN")
 	c.Want(":1", "EVAL", `local start = os.clock() while os.clock() - start < 0.03 do end return 1`, "1", "cart:1")
 	p.reportStall("sort")
+	call[created](p, http.MethodPatch, "/v1/tenants/cart", `{"quota": {"burst_memory_bytes": 67108864}}`)
+	p.reportBorrowing()
 	value := strings.Repeat("x", 2000)
 	p.keepSending(p.cart.Credential, func(round int) (batch [][]string) {
 		for range 50 + int(25*math.Sin(float64(round)/70)) {

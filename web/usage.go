@@ -9,11 +9,24 @@ import (
 )
 
 func (c *console) routeUsage() {
-	c.page("/tenants/{name}", service.SeeTenant, tenantPage("overview", "Overview", func(v *visit, t service.Tenant) (service.Usage, error) {
-		return c.service.Usage(v.ctx, t.Name)
-	}))
+	c.page("/tenants/{name}", service.SeeTenant, tenantPage("overview", "Overview", loadOverview))
 	c.page("/tenants/{name}/chart", service.SeeTenant, serveChart)
 	c.page("/tenants/{name}/commands", service.SeeKeys, tenantPage("commands", "Commands", loadCommands))
+}
+
+type overview struct {
+	service.Usage
+	// Advice is nil when the page only refreshes its live figures.
+	Advice *service.Advice
+}
+
+func loadOverview(v *visit, t service.Tenant) (overview, error) {
+	used, err := v.service.Usage(v.ctx, t.Name)
+	if err != nil || v.polled() {
+		return overview{Usage: used}, err
+	}
+	advice, err := v.service.Advice(v.ctx, t.Name)
+	return overview{used, &advice}, err
 }
 
 type commands struct {

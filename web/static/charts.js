@@ -33,6 +33,13 @@
     throttled: { fields: ["throttled"], format: plain, least: 1 },
   };
   const colour = (name, opacity = "") => () => getComputedStyle(board).getPropertyValue(name).trim() + opacity;
+  const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false }, font: "11px system-ui, sans-serif" };
+
+  // follow keeps a plot as wide as its frame, and in the colours of the page.
+  function follow(plot, frame) {
+    new ResizeObserver(() => plot.setSize({ width: frame.clientWidth, height })).observe(frame);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(false));
+  }
 
   // describe puts in words the point under the pointer, or else the latest and the highest.
   function describe(plot, kind, output) {
@@ -53,7 +60,6 @@
     const kind = kinds[figure.dataset.chart];
     const frame = figure.querySelector("div");
     const caption = (plot) => describe(plot, kind, figure.querySelector("output"));
-    const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false }, font: "11px system-ui, sans-serif" };
     const plot = new uPlot({
       width: frame.clientWidth, height, padding: [12, 22, 0, 0], legend: { show: false },
       cursor: { y: false, drag: { x: false }, sync: { key: "tenant" } },
@@ -69,10 +75,54 @@
       }))],
       hooks: { setData: [caption], setCursor: [caption] },
     }, [[], ...kind.fields.map(() => [])], frame);
-    new ResizeObserver(() => plot.setSize({ width: frame.clientWidth, height })).observe(frame);
+    follow(plot, frame);
     return { plot, kind };
   });
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => charts.forEach(({ plot }) => plot.redraw(false)));
+
+  // drawCurve plots the hit rates that a figure lists, with marks at the quota and at the present size.
+  function drawCurve(figure) {
+    const points = [...figure.querySelectorAll("[data-bytes]")].map(({ dataset }) => dataset);
+    // Each doubling takes the same width, so the axis is the logarithm of the size.
+    const places = points.map((point) => Math.log2(point.bytes));
+    const rates = points.map((point) => Number(point.hitRate));
+    const marks = [
+      { name: "quota", bytes: Number(figure.dataset.quota), stroke: colour("--faint"), dash: [4, 4] },
+      { name: "holds", bytes: Number(figure.dataset.held), stroke: colour("--second"), dash: [], className: "second" },
+    ];
+    const caption = ({ cursor: { idx } }) => figure.querySelector("output").replaceChildren(...(idx == null
+      ? marks.map((mark, i) => Object.assign(document.createElement("span"), {
+        className: mark.className ?? "", textContent: `${i ? " · │" : "┆"} ${mark.name} ${size(mark.bytes)}`,
+      }))
+      : [`${percent(rates[idx])} at ${size(points[idx].bytes)}`]));
+    const drawMarks = (plot) => {
+      const { ctx, bbox } = plot;
+      for (const mark of marks) {
+        const x = plot.valToPos(Math.log2(mark.bytes), "x", true);
+        if (!(x >= bbox.left && x <= bbox.left + bbox.width)) continue;
+        ctx.save();
+        Object.assign(ctx, { strokeStyle: mark.stroke(), lineWidth: 1.5 * devicePixelRatio });
+        ctx.setLineDash(mark.dash.map((length) => length * devicePixelRatio));
+        ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
+        ctx.restore();
+      }
+    };
+    const frame = figure.querySelector("div");
+    follow(new uPlot({
+      width: frame.clientWidth, height, padding: [12, 26, 0, 0], legend: { show: false }, cursor: { y: false, drag: { x: false } },
+      scales: { x: { time: false }, y: { range: [0, 1] } },
+      axes: [
+        {
+          ...axis, grid: { show: false }, size: 28, values: (_plot, ticks) => ticks.map((place) => size(2 ** place)),
+          splits: (plot) => places.filter((_, i) => i % (plot.width < 400 ? 6 : 3) === 0),
+        },
+        { ...axis, size: 56, values: (_plot, ticks) => ticks.map(percent) },
+      ],
+      series: [{}, { stroke: colour("--accent"), width: 2, fill: colour("--accent", "22"), points: { show: false } }],
+      hooks: { ready: [caption], setCursor: [caption], draw: [drawMarks] },
+    }, [places, rates], frame), frame);
+  }
+  const curve = document.getElementById("curve");
+  if (curve) drawCurve(curve);
 
   function lonely(values) {
     return values.flatMap((value, i) => (value != null && values[i - 1] == null && values[i + 1] == null ? [i] : []));

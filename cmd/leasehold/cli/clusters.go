@@ -18,13 +18,14 @@ const clustersPath = "/v1/clusters"
 
 type clustersCommand struct {
 	connection
-	List       listClusters   `cmd:"" help:"List clusters."`
-	Show       showCluster    `cmd:"" help:"Show a cluster, its nodes and its warnings."`
-	TopTenants listTopTenants `cmd:"" help:"List the tenants that have taken most of each node's time."`
-	Create     createCluster  `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
-	Update     updateCluster  `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
-	Recover    recoverCluster `cmd:"" help:"Recover a restored registry, and list what becomes of one cluster's databases."`
-	Delete     deleteCluster  `cmd:"" help:"Forget a cluster that holds no tenant."`
+	List       listClusters    `cmd:"" help:"List clusters."`
+	Show       showCluster     `cmd:"" help:"Show a cluster, its nodes and its warnings."`
+	TopTenants listTopTenants  `cmd:"" help:"List the tenants that have taken most of each node's time."`
+	Memory     showFleetMemory `cmd:"" help:"Show reserved, used and lent memory, and the quotas that could shrink at no cost."`
+	Create     createCluster   `cmd:"" aliases:"register" help:"Check a Valkey deployment and register it."`
+	Update     updateCluster   `cmd:"" help:"Change how a cluster is reached, labelled or filled."`
+	Recover    recoverCluster  `cmd:"" help:"Recover a restored registry, and list what becomes of one cluster's databases."`
+	Delete     deleteCluster   `cmd:"" help:"Forget a cluster that holds no tenant."`
 }
 
 type listClusters struct{}
@@ -173,6 +174,7 @@ func describeCluster(c service.Cluster) []table {
 		{"tenants", countText(c.Tenants)},
 		{"max-tenants", countText(c.MaxTenants)},
 		{"used", bytesText(c.UsedBytes)},
+		{"lent", bytesText(c.LentBytes)},
 		{"reserved", bytesText(c.ReservedBytes)},
 		{"capacity", bytesText(c.CapacityBytes)},
 		{"unclaimed-databases", numbersText(c.Unclaimed)},

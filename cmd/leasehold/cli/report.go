@@ -30,7 +30,7 @@ func (c *reportTeam) Run(ctx context.Context, s *session) error {
 		_, err := io.WriteString(s.out, printableLines(string(report.CSV())))
 		return err
 	}
-	header := row{"TENANT", "GIB-HOURS", "PEAK-MEMORY", "OPERATIONS", "RECEIVED", "SENT", "EVICTIONS", "REFUSALS", "NODE-TIME"}
+	header := row{"TENANT", "GIB-HOURS", "PEAK-MEMORY", "OPERATIONS", "RECEIVED", "SENT", "EVICTIONS", "REFUSALS", "NODE-TIME", "PEAK-BORROWED", "BORROWED-GIB-HOURS"}
 	lines := append(slices.Clone(report.Tenants), service.ReportLine{Tenant: "(all in " + report.Month + ")", Consumption: report.Total})
 	return s.print(report, tabulate(header, lines, func(l service.ReportLine) row {
 		if l.Deleted {
@@ -39,6 +39,7 @@ func (c *reportTeam) Run(ctx context.Context, s *session) error {
 		return row{
 			l.Tenant, strconv.FormatFloat(l.ReservedGiBHours, 'f', 2, 64), bytesText(l.PeakMemoryBytes), countText(l.Operations),
 			bytesText(l.ReceivedBytes), bytesText(l.SentBytes), countText(l.Evictions), countText(l.Refused()), millisecondsText(l.NodeTimeMS),
+			bytesText(l.PeakBorrowedMemoryBytes), strconv.FormatFloat(l.BorrowedGiBHours, 'f', 2, 64),
 		}
 	}))
 }

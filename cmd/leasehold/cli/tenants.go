@@ -19,6 +19,7 @@ type tenantsCommand struct {
 	connection
 	List    listTenants   `cmd:"" help:"List tenants."`
 	Show    showTenant    `cmd:"" help:"Show a tenant's placement, quota and policy."`
+	Advice  showAdvice    `cmd:"" help:"Say which quotas would suit a tenant, and show its hit-rate curve."`
 	Create  createTenant  `cmd:"" help:"Create a tenant and its first credential."`
 	Update  updateTenant  `cmd:"" help:"Change a tenant's quota, policy or mode."`
 	Suspend suspendTenant `cmd:"" help:"Disconnect and refuse a tenant's clients. Its keys stay."`
@@ -79,11 +80,11 @@ type listTenants struct {
 }
 
 func (c *listTenants) Run(ctx context.Context, s *session) error {
-	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S"}
+	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S", "BORROWED"}
 	return list(ctx, s, tenantsPath, url.Values{"team": {c.Team}, "search": {c.Search}}, header, func(t service.ListedTenant) row {
 		return row{
 			t.Name, t.Team, string(t.Mode), stateText(t.Tenant), units.ExactSize(t.Quota.MemoryBytes), strings.Join(t.Clusters, ","),
-			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond),
+			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond), bytesText(t.Used.BorrowedMemoryBytes),
 		}
 	})
 }

@@ -18,6 +18,7 @@ type usageCommand struct {
 	connection
 	Show            showUsage           `cmd:"" help:"Show a tenant's memory, present rates and totals."`
 	History         showHistory         `cmd:"" help:"Show a tenant's usage over time."`
+	HitRateCurve    showCurve           `cmd:"" help:"Show what a tenant would hit with other amounts of memory."`
 	HotKeys         listHotKeys         `cmd:"" help:"List the keys that are hot now."`
 	BigKeys         listBigKeys         `cmd:"" help:"List the biggest keys that are known."`
 	SlowCommands    listSlowCommands    `cmd:"" help:"List the commands that nodes found slow."`
@@ -51,6 +52,7 @@ func describeUsage(u service.Usage) []table {
 	}
 	tables := []table{{
 		{"memory", bytesText(u.MemoryBytes)},
+		{"borrowed", bytesText(u.BorrowedMemoryBytes)},
 		{"keys", countText(u.Keys)},
 		{"measured", measured},
 		{"connections", countText(u.Connections)},
@@ -90,12 +92,13 @@ type showHistory struct {
 func (c *showHistory) Run(ctx context.Context, s *session) error {
 	query := url.Values{"from": {string(c.From)}, "to": {string(c.To)}, "step": {c.Step}}
 	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
-		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS", "NODE-TIME"}}
+		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS", "NODE-TIME", "BORROWED"}}
 		for _, p := range h.Items {
 			rows = append(rows, row{
 				timeText(p.Start), bytesText(p.PeakMemoryBytes), countText(p.PeakKeys), countText(p.Operations),
 				bytesText(p.ReceivedBytes), bytesText(p.SentBytes), percentText(p.HitRate), millisecondsText(p.LatencyP99MS),
 				countText(p.Evictions), countText(p.Refused()), countText(p.Client.Timeouts), countText(p.Client.Errors), millisecondsText(p.NodeTimeMS),
+				bytesText(p.PeakBorrowedMemoryBytes),
 			})
 		}
 		return []table{rows}
