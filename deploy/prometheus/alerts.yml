@@ -82,7 +82,13 @@ groups:
           summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} takes over 50 ms for more than 1% of replies."
           runbook_url: docs/operating.md#leaseholdnodeslow
       - alert: LeaseholdNodeMemoryHigh
-        expr: max by (cluster, node) (leasehold_node_memory_used_bytes / (leasehold_node_memory_max_bytes > 0)) > 0.9
+        # Borrowers fill a node on purpose, and briefly to 93%.
+        expr: |
+          max by (cluster, node) (leasehold_node_memory_used_bytes / (leasehold_node_memory_max_bytes > 0)) > 0.95
+          or (
+            max by (cluster, node) (leasehold_node_memory_used_bytes / (leasehold_node_memory_max_bytes > 0)) > 0.9
+            unless on (cluster) leasehold_cluster_lent_bytes > 0
+          )
         for: 5m
         labels: {severity: critical}
         annotations:

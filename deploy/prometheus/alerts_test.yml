@@ -155,6 +155,12 @@ tests:
       - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="n2"}', values: 100x40}
       - {series: 'leasehold_node_memory_used_bytes{cluster="alpha",node="unlimited"}', values: 85x40}
       - {series: 'leasehold_node_memory_max_bytes{cluster="alpha",node="unlimited"}', values: 0x40}
+      - {series: 'leasehold_cluster_lent_bytes{cluster="alpha"}', values: 0x40}
+      - {series: 'leasehold_cluster_lent_bytes{cluster="lending"}', values: 30x40}
+      - {series: 'leasehold_node_memory_used_bytes{cluster="lending",node="n3"}', values: 93x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="lending",node="n3"}', values: 100x40}
+      - {series: 'leasehold_node_memory_used_bytes{cluster="lending",node="n4"}', values: 97x40}
+      - {series: 'leasehold_node_memory_max_bytes{cluster="lending",node="n4"}', values: 100x40}
     alert_rule_test:
       - eval_time: 30m
         alertname: LeaseholdNodeMemoryHigh
@@ -162,6 +168,10 @@ tests:
           - exp_labels: {severity: critical, cluster: alpha, node: n1}
             exp_annotations:
               summary: "Node n1 of cluster alpha is nearly at its maxmemory."
+              runbook_url: docs/operating.md#leaseholdnodememoryhigh
+          - exp_labels: {severity: critical, cluster: lending, node: n4}
+            exp_annotations:
+              summary: "Node n4 of cluster lending is nearly at its maxmemory."
               runbook_url: docs/operating.md#leaseholdnodememoryhigh
   - interval: 1m
     input_series:
