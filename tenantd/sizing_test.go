@@ -196,4 +196,9 @@ func TestFleetMemoryIsDividedByPartitionsAndListsWhatCouldShrink(t *testing.T) {
 	equal(t, "what could shrink", listed, "roomy 2 62, even 12 20, ")
 	d.must(http.MethodGet, "/v1/memory?limit=1", nil, &fleet)
 	equal(t, "with a limit", fmt.Sprint(len(fleet.Shrinkable), fleet.ShrinkableTenants, fleet.ShrinkableBytes/mib), "1 2 82")
+
+	d.sql(d.postgres(), `UPDATE tenants SET created_at = now() - interval '8 days' WHERE name = 'unmeasured'`)
+	d.must(http.MethodGet, "/v1/memory", nil, &fleet)
+	last := fleet.Shrinkable[len(fleet.Shrinkable)-1]
+	equal(t, "one that nobody has used for a week", fmt.Sprint(last.Tenant, last.FreedBytes/mib, last.ShortPeriod), "unmeasured7 false")
 }

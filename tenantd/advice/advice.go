@@ -22,7 +22,7 @@ const (
 type Tenant struct {
 	Quota    snapshot.Quota
 	Eviction snapshot.Eviction
-	// Measured is false until its memory has been read. HeldBytes and BorrowedBytes are from the latest reading.
+	// Measured is false while its memory is unknown. HeldBytes and BorrowedBytes are from the latest reading.
 	Measured                 bool
 	HeldBytes, BorrowedBytes int64
 	// Skew is how many times its even share it keeps on its fullest node.

@@ -109,12 +109,14 @@ const recordReport = `
 			loads = ARRAY(SELECT l FROM unnest(old.loads) l WHERE l.gateway <> hashtextextended($1, 0) AND l.connections_until > now()) || excluded.loads,
 			last_borrowed_byte_hours = coalesce((old.memory->'borrowed_bytes')::float8, 0)
 				* date_part('epoch', greatest(least(now() - old.reported_at, $9), '0')) / 3600
-		RETURNING tenant_id, memory, loads, last_borrowed_byte_hours
+		RETURNING tenant_id, memory - '{big_keys, fullest}'::text[] AS memory, loads, last_borrowed_byte_hours
 	), present AS (
 		SELECT tenant_id, ` + countColumns + `, last_borrowed_byte_hours, held AS peak_memory_bytes, coalesce((memory->'keys')::bigint, 0) AS peak_keys,
 			coalesce((memory->'borrowed_bytes')::bigint, 0) AS peak_borrowed_bytes,
 			CASE WHEN evictions > 0 THEN coalesce(by_curve, held) ELSE least(by_curve, held) END AS peak_needed_bytes,
-			coalesce((memory->'unevictable_bytes')::bigint, 0) AS peak_unevictable_bytes, peak_ops_per_second, peak_connections
+			coalesce((memory->'unevictable_bytes')::bigint, 0) AS peak_unevictable_bytes, peak_ops_per_second, peak_connections,
+			refusals[$11::int + 1] > 0 IS TRUE AS refused_memory, refusals[$12::int + 1] > 0 IS TRUE AS refused_ops,
+			refusals[$13::int + 1] > 0 IS TRUE AS refused_connections
 		FROM totals JOIN news USING (tenant_id),
 			LATERAL (SELECT coalesce((memory->'bytes')::bigint, 0) AS held,
 				coalesce(needed, (SELECT needed_bytes FROM usage_curves WHERE tenant_id = news.tenant_id AND needed_at > now() - $10::interval)) AS by_curve OFFSET 0) m,
@@ -134,8 +136,12 @@ const recordReport = `
 		INSERT INTO usage_peaks AS old (tenant_id, day, peak_memory_bytes, peak_needed_bytes, peak_unevictable_bytes, peak_ops_per_second, peak_connections,
 			refused_memory, refused_ops, refused_connections)
 		SELECT tenant_id, date_bin('1 day', now(), 'epoch'), peak_memory_bytes, peak_needed_bytes, peak_unevictable_bytes, peak_ops_per_second, peak_connections,
-			refusals[$11::int + 1] > 0 IS TRUE, refusals[$12::int + 1] > 0 IS TRUE, refusals[$13::int + 1] > 0 IS TRUE
-		FROM present
+			refused_memory, refused_ops, refused_connections
+		FROM present p WHERE NOT EXISTS ( -- most reports raise no peak, and write nothing
+			SELECT FROM usage_peaks WHERE tenant_id = p.tenant_id AND day = date_bin('1 day', now(), 'epoch')
+				AND peak_memory_bytes >= p.peak_memory_bytes AND peak_needed_bytes >= p.peak_needed_bytes AND peak_unevictable_bytes >= p.peak_unevictable_bytes
+				AND peak_ops_per_second >= p.peak_ops_per_second AND peak_connections >= p.peak_connections
+				AND refused_memory >= p.refused_memory AND refused_ops >= p.refused_ops AND refused_connections >= p.refused_connections OFFSET 0)
 		ON CONFLICT (tenant_id, day) DO UPDATE SET peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes), ` + raiseSizingPeaks + `,
 			refused_memory = old.refused_memory OR excluded.refused_memory, refused_ops = old.refused_ops OR excluded.refused_ops,
 			refused_connections = old.refused_connections OR excluded.refused_connections

@@ -34,8 +34,13 @@ type Sizing struct {
 	advice.Tenant
 }
 
+// onSharedClusters is a condition on a tenant t.
+const onSharedClusters = `t.partitions->0->>'cluster' NOT IN (SELECT name FROM clusters WHERE kind = 'external')`
+
 // selectSizings reads the tenants that a condition on tenant_id selects. An idle tenant
-// may not have been reported in the period, so its latest reading counts as a peak too.
+// may not have been reported in the period, so its latest reading counts as a peak too. One that
+// nobody has ever used is never measured. It counts as empty once it is as old as the period,
+// unless it was adopted or has moved, which can bring keys without a client.
 func selectSizings(condition string) string {
 	return `
 		WITH c AS MATERIALIZED (` + selectPrimaries + `),
@@ -49,9 +54,10 @@ func selectSizings(condition string) string {
 			FROM usage_totals CROSS JOIN jsonb_to_recordset(memory->'fullest') AS f (cluster text, bytes bigint)
 				JOIN databases d USING (tenant_id) JOIN c ON c.id = d.cluster_id AND c.name = f.cluster
 			WHERE d.partitions > 0 AND ` + condition + ` GROUP BY tenant_id)
-		SELECT t.name, team, greatest(coalesce(peaks_since, now()), date_bin('1 day', now() - $1::interval, 'epoch')),
+		SELECT t.name, team, greatest(coalesce(peaks_since, created_at), date_bin('1 day', now() - $1::interval, 'epoch')),
 			memory_bytes, burst_memory_bytes, ops_per_second, t.connections, policy->>'eviction',
-			memory IS NOT NULL, m.bytes, m.borrowed, coalesce(if_all_were_fullest / nullif(m.bytes - m.borrowed, 0), 1),
+			memory IS NOT NULL OR peaks_since IS NULL AND created_at < now() - $1::interval AND epoch = 1 AND ` + onSharedClusters + `,
+			m.bytes, m.borrowed, coalesce(if_all_were_fullest / nullif(m.bytes - m.borrowed, 0), 1),
 			greatest(held, m.bytes), coalesce(needed, m.bytes), greatest(unevictable, (memory->'unevictable_bytes')::bigint, 0),
 			coalesce(ops, 0), coalesce(peaks.connections, 0), refused_memory IS TRUE, refused_ops IS TRUE, refused_connections IS TRUE
 		FROM (SELECT tenants.id AS tenant_id, teams.name AS team, tenants.* FROM tenants JOIN teams ON teams.id = team_id) t
@@ -76,6 +82,5 @@ func (r Reader) Sizing(ctx context.Context, tenant snapshot.TenantID) (Sizing, e
 
 // SharedSizings returns those of all tenants that are served from shared clusters, in no order.
 func (r Reader) SharedSizings(ctx context.Context) ([]Sizing, error) {
-	return many(ctx, r, "read tenants' peaks", scanSizing, selectSizings(`true`)+`
-		AND state = 'active' AND t.partitions->0->>'cluster' NOT IN (SELECT name FROM clusters WHERE kind = 'external')`, advice.Period)
+	return many(ctx, r, "read tenants' peaks", scanSizing, selectSizings(`true`)+` AND state = 'active' AND `+onSharedClusters, advice.Period)
 }
