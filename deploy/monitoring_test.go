@@ -132,7 +132,7 @@ func TestMetricsOfARunningStack(t *testing.T) {
 			rest.Client
 			// The tenant has one error, one refusal and the five reported counts; or it migrates.
 			tenant, node int
-		}{{stack.Gateways[0].HTTP, 37 + 7, 17}, {stack.TenantdHTTP, 6 + 16, 6}} {
+		}{{stack.Gateways[0].HTTP, 37 + 7, 17}, {stack.TenantdHTTP, 8 + 16, 6}} {
 			page, err := server.Text(t.Context(), "/metrics")
 			devtest.Check(t, err)
 			if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {

@@ -61,6 +61,10 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 	if *screenshots != "" {
 		time.Sleep(time.Minute) // for the charts to fill
 	}
+	p.reportBorrowing()
+	b.open("/tenants/cart")
+	b.await(`document.querySelector("#curve canvas") && document.querySelector("#curve output").textContent.includes("quota 16 MiB")`)
+	look("borrower")
 	for _, route := range routes(t) {
 		pattern, isPage := strings.CutPrefix(route, "GET ")
 		if !isPage || slices.Contains([]string{"/static/*", "/sign-in/provider", "/teams/{name}/usage.csv", "/tenants/{name}/chart"}, pattern) {
@@ -71,8 +75,6 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 		b.await(`[...document.querySelectorAll("figure output")].every((caption) => caption.textContent)`)
 		look(pattern)
 	}
-	b.open("/tenants/cart")
-	b.await(`document.querySelector("#curve canvas") && document.querySelector("#curve output").textContent.includes("quota 16 MiB")`)
 	for _, span := range []string{"hour", "day", "month"} {
 		b.open("/tenants/cart?range=" + span)
 		b.await(`document.querySelector("[data-chart=ops] output").dataset.peak > 0`)
@@ -118,7 +120,6 @@ func (p *platform) furnish() string {
 	c.Want(":1", "EVAL", `local start = os.clock() while os.clock() - start < 0.03 do end return 1`, "1", "cart:1")
 	p.reportStall("sort")
 	call[created](p, http.MethodPatch, "/v1/tenants/cart", `{"quota": {"burst_memory_bytes": 67108864}}`)
-	p.reportBorrowing()
 	value := strings.Repeat("x", 2000)
 	p.keepSending(p.cart.Credential, func(round int) (batch [][]string) {
 		for range 50 + int(25*math.Sin(float64(round)/70)) {

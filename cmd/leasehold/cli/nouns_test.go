@@ -26,7 +26,7 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 	devtest.Check(t, client.Do(t.Context(), client.B().Set().Key("k").Value("v").Build()).Error())
 
 	aligned := "NAME  TEAM  MODE     STATE   MEMORY  CLUSTERS    USED"
-	list := sh.prints("tenants list --team shop", "KEYS OPS/S\ncart shop sharded active 1.5GiB alpha,beta ")
+	list := sh.prints("tenants list --team shop", "KEYS OPS/S BORROWED\ncart shop sharded active 1.5GiB alpha,beta ")
 	equal(t, "the list's heading", list[:len(aligned)], aligned)
 	sh.fails("tenants delete cart", "--yes")
 	sh.prints("tenants show cart", "state active\n")
