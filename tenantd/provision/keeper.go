@@ -246,11 +246,15 @@ func (k *keeper) report(ctx context.Context, s *status) error {
 		c.Observed, c.Ready = s.seen, ready
 	}
 	const useIntervals = 5 // between reports that bring only the nodes' use
-	if s.applied != c.AppliedVersion || !reflect.DeepEqual(s.seen.WithoutUse(), c.Observed.WithoutUse()) || time.Since(k.reported) > useIntervals*k.Interval {
-		if err := k.Store.Report(ctx, k.lease, s.seen, s.applied); err != nil {
+	applied := s.applied
+	if s.unnotified { // A request that waits for this version expects to hear the next write's events.
+		applied = c.AppliedVersion
+	}
+	if applied != c.AppliedVersion || !reflect.DeepEqual(s.seen.WithoutUse(), c.Observed.WithoutUse()) || time.Since(k.reported) > useIntervals*k.Interval {
+		if err := k.Store.Report(ctx, k.lease, s.seen, applied); err != nil {
 			return err
 		}
-		c.Observed, c.AppliedVersion, k.reported = s.seen, s.applied, time.Now()
+		c.Observed, c.AppliedVersion, k.reported = s.seen, applied, time.Now()
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type reading struct {
 	version int64
 	// ahead says that the node has seen a later registry. It is up to date even with err.
 	ahead bool
+	// unnotified says that the plan needs keyspace notifications, which cannot be turned on until the nodes' own setting is saved.
+	unnotified bool
 	// pinned lists the databases of other registries' tenants.
 	pinned []int
 	// worker may change the node.
@@ -133,7 +135,7 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 		if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
 			return reading{}, err
 		}
-		r.version, r.worker = plan.version, n.worker
+		r.version, r.worker, r.unnotified = plan.version, n.worker, plan.notifies != "" && plan.ownNotifications == nil
 	}
 	if r.Kind == snapshot.KindCluster && n.wantView.Swap(false) {
 		view, err := n.keeper.admin.ClusterNodes(ctx, n.admin, n.addr)

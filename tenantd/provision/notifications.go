@@ -73,6 +73,7 @@ func (k *keeper) saveNotifications(ctx context.Context, s *status) error {
 	if needed && flags == nil {
 		return nil
 	}
+	k.Hook.Reach(StepSavingNotifications)
 	if err := k.write(ctx, func(tx store.Tx) error { return tx.SaveNotifications(ctx, k.lease, flags) }); err != nil {
 		return err
 	}

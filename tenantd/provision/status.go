@@ -21,6 +21,8 @@ type status struct {
 	// applied is the version that every answering node has reached. It is 0
 	// until all have been tried, and while any has only been read.
 	applied int64
+	// unnotified says that a node has the users of that version, but not yet its keyspace notifications.
+	unnotified bool
 	// inUse lists the databases that hold keys or another registry's tenant.
 	inUse []int
 }
@@ -52,6 +54,7 @@ func (k *keeper) assess(ctx context.Context) *status {
 			if r.version < s.plan.since {
 				s.applied = min(s.applied, r.version)
 			}
+			s.unnotified = s.unnotified || r.unnotified
 			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
 			answering = append(answering, r.Node)
 		}

@@ -32,6 +32,9 @@ const (
 	StepFreed Step = "freed"
 )
 
+// StepSavingNotifications precedes recording the nodes' own keyspace notifications, or that they have them back.
+const StepSavingNotifications Step = "saving notifications"
+
 // Hook is told of each step, from any goroutine. It is nil outside tests.
 type Hook func(Step)
 

@@ -1,0 +1,31 @@
+package tenantd_test
+
+import (
+	"testing"
+	"time"
+
+	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/provision"
+)
+
+func TestAChangeOfKeyspaceEventsIsAnsweredOnlyOnceTheNodesSendThem(t *testing.T) {
+	t.Parallel()
+	slowToSave := func(step provision.Step) {
+		if step == provision.StepSavingNotifications {
+			time.Sleep(2 * interval)
+		}
+	}
+	cluster := solo(t, devstack.ClusterOptions{})
+	d := start(t, tenantd.Config{Hook: slowToSave}, cluster)
+	d.create(single("cart"))
+	_, err := d.PatchTenant(t.Context(), "cart", rest.TenantChange{Policy: rest.Policy{NotifyKeyspaceEvents: new("Eg")}})
+	devtest.Check(t, err)
+	settings, err := run(t, cluster.Nodes()[0], 0, "CONFIG", "GET", engine.NotificationsSetting).AsStrMap()
+	if devtest.Check(t, err); !engine.Events(settings[engine.NotificationsSetting]).Has("Eg") {
+		t.Errorf("the node has %q", settings)
+	}
+}
