@@ -17,12 +17,18 @@ const (
 	// dataFraction of maxmemory is for data; the rest is for clients' buffers
 	// and replication.
 	dataFraction = 0.85
-	// undercount is how far real memory can exceed what MEMORY USAGE reports.
-	undercount = 1.25
-	// skew is how far above its even share a tenant can always go on one node.
-	skew = 1.25
-	// leastSkew is what tenants' further databases may leave of that, so that a cluster which is fully booked has room for some.
-	leastSkew = 1.1
+	// overshoot is how far real memory can exceed the quotas. Use can reach slack times a quota
+	// between readings, and the engine's tables can take a tenth more than is charged for them.
+	overshoot, slack = 1.2, 1.1
+	// In cluster mode a database has tables for each slot that holds a key. They take up to slotTableBytes more than is
+	// charged, which is at most mostSlotTables times the quota. That passes overshoot where a node has many small tenants.
+	slotTableBytes, mostSlotTables = 215, 2.4
+	// skew is how far above its even share a sharded tenant can go on one node of a fully booked
+	// cluster. Tenants' further databases may use that up, so that such a cluster has room for some.
+	skew = 1.08
+	// overflowFraction of maxmemory is for the tenants that need more than that on a node. It comes
+	// out of the room for buffers, since the others then hold less there than they could.
+	overflowFraction = 0.06
 
 	// A database in use costs this many bytes on each node, even when empty.
 	clusterDatabaseBytes    = 900_000
@@ -62,13 +68,30 @@ type Cluster struct {
 func (c Cluster) Capacity() int64 { return c.capacity(len(c.Assigned)) }
 
 func (c Cluster) capacity(tenants int) int64 {
-	return max(0, int64(c.usable(tenants)/skew)) * int64(c.Primaries)
+	bookable := c.usable(tenants)
+	if c.Kind == snapshot.KindCluster {
+		bookable /= skew
+	}
+	return max(0, int64(bookable)) * int64(c.Primaries)
+}
+
+// Overflow returns how much tenants may keep on one node above their caps, between them.
+func (c Cluster) Overflow() int64 {
+	if c.Kind != snapshot.KindCluster {
+		return 0
+	}
+	return int64(overflowFraction * float64(c.NodeMemory))
 }
 
 // usable returns how much tenants can keep on one node, as they are metered.
 func (c Cluster) usable(tenants int) float64 {
 	overhead := int64(snapshot.FirstTenantDatabase+tenants+len(c.Extra)) * c.databaseBytes()
-	return (dataFraction*float64(c.NodeMemory) - float64(overhead)) / undercount
+	free := dataFraction*float64(c.NodeMemory) - float64(overhead)
+	if c.Kind != snapshot.KindCluster {
+		return free / overshoot
+	}
+	tables := float64((tenants + len(c.Extra)) * slotTableBytes * keyhash.Slots / max(1, c.Primaries))
+	return min(free/overshoot, skew*max((free-tables)/slack, free/(slack+mostSlotTables)))
 }
 
 func (c Cluster) databaseBytes() int64 {
@@ -118,14 +141,14 @@ func (c Cluster) FreeDatabase() (number int, ok bool) {
 }
 
 // AddExtra gives a tenant one more database, and returns its number. In cluster mode, where a database is costly,
-// it leaves every tenant leastSkew times its reserved memory. It also leaves enough numbers for the
+// it leaves every tenant its reserved memory. It also leaves enough numbers for the
 // cluster to reach MaxTenants, but keeps at most half of them for that. Its error is a *Refusal.
 func (c *Cluster) AddExtra() (number int, err error) {
 	number, free := c.FreeDatabase()
 	if !free || snapshot.FirstTenantDatabase+max(len(c.Assigned), min(c.MaxTenants, c.Databases/2))+len(c.Extra)+len(c.Foreign) >= c.Databases {
 		return 0, &Refusal{Reason: "cluster " + c.Name + " has no database to spare; an admin can give its nodes more, or lower its max_tenants"}
 	}
-	if c.Kind == snapshot.KindCluster && float64(c.ReservedBytes)*leastSkew > c.usable(len(c.Assigned)+1)*float64(c.Primaries) {
+	if c.Kind == snapshot.KindCluster && float64(c.ReservedBytes) > c.usable(len(c.Assigned)+1)*float64(c.Primaries) {
 		return 0, &Refusal{Reason: "cluster " + c.Name + " has no memory left for another database; an admin can move tenants off it"}
 	}
 	c.Extra = append(slices.Clip(c.Extra), number)

@@ -13,7 +13,7 @@ import (
 
 const mib = 1 << 20
 
-// cluster is empty, and holds about 277 MiB for each primary.
+// cluster is empty, and holds about 334 MiB for each primary.
 func cluster(name string, primaries int) Cluster {
 	return Cluster{Name: name, Kind: snapshot.KindCluster, Primaries: primaries, NodeMemory: 512 * mib, Databases: 1024, MaxTenants: DefaultMaxTenants}
 }
@@ -41,18 +41,28 @@ func clustersOf(shares []Share) (names []string) {
 }
 
 func TestCapacityLeavesRoomForBuffersOverheadAndSkew(t *testing.T) {
-	// (0.85 × 512 MiB − 0.9 MB for each database in use) / 1.25 / 1.25, on each primary.
+	// (0.85 × 512 MiB − 0.9 MB for each database in use) / 1.2 / 1.08, on each primary.
 	c := cluster("a", 3)
-	if got := c.Capacity(); got != 3*290_905_776 {
+	if got := c.Capacity(); got != 3*350_725_520 {
 		t.Errorf("empty: got %d", got)
 	}
+	// Their slots' tables then take more than that allows for: (364.5 MB − 100 × 215 bytes × 16,384 / 3) / 1.1.
 	c.Assigned = make([]int, 100)
-	if got := c.Capacity(); got != 3*233_305_776 {
+	if got := c.Capacity(); got != 3*224_656_008 {
 		t.Errorf("with 100 tenants: got %d", got)
 	}
 	c.NodeMemory = 64 * mib
 	if got := c.Capacity(); got != 0 {
 		t.Errorf("with more overhead than memory: got %d", got)
+	}
+}
+
+func TestQuotasCanBookMostOfANode(t *testing.T) {
+	for kind, least := range map[snapshot.Kind]float64{snapshot.KindStandalone: 0.70, snapshot.KindCluster: 0.62} {
+		c := with(cluster("a", 3), func(c *Cluster) { c.Kind, c.Assigned = kind, make([]int, 24) })
+		if part := float64(c.Capacity()) / float64(3*c.NodeMemory); part < least {
+			t.Errorf("24 tenants can book %.3f of a node of kind %s", part, kind)
+		}
 	}
 }
 
@@ -69,13 +79,13 @@ func TestChoice(t *testing.T) {
 		"rates break a tie":                  {[]Cluster{with(cluster("a", 3), busy), cluster("b", 3)}, 64 * mib, "[b]"},
 		"rates do not outweigh memory":       {[]Cluster{with(cluster("a", 3), holding(200*mib)), with(cluster("b", 3), busy)}, 64 * mib, "[b]"},
 		"a healthy cluster, though fuller":   {[]Cluster{with(cluster("a", 3), degraded), with(cluster("b", 3), holding(700*mib))}, 64 * mib, "[b]"},
-		"a degraded cluster, if it must":     {[]Cluster{with(cluster("a", 3), degraded), with(cluster("b", 3), holding(900*mib))}, 64 * mib, "[a]"},
+		"a degraded cluster, if it must":     {[]Cluster{with(cluster("a", 3), degraded), with(cluster("b", 3), holding(1000*mib))}, 64 * mib, "[a]"},
 		"a small tenant avoids a huge one":   {[]Cluster{cluster("a", 200), with(cluster("b", 3), holding(700*mib))}, 64 * mib, "[b]"},
 		"a huge one, if there is no other":   {[]Cluster{cluster("a", 200)}, 64 * mib, "[a]"},
 		"not one at max_tenants":             {[]Cluster{with(cluster("a", 3), func(c *Cluster) { c.MaxTenants = 0 }), cluster("b", 1)}, 64 * mib, "[b]"},
 		"one cluster rather than several":    {[]Cluster{cluster("a", 1), cluster("b", 1), cluster("c", 2)}, 500 * mib, "[c]"},
 		"the fewest that hold a big tenant":  {[]Cluster{cluster("a", 1), cluster("b", 3), cluster("c", 2)}, 1200 * mib, "[b c]"},
-		"all of them, where that is the way": {[]Cluster{cluster("a", 1), cluster("b", 3), cluster("c", 2)}, 1600 * mib, "[b c a]"},
+		"all of them, where that is the way": {[]Cluster{cluster("a", 1), cluster("b", 3), cluster("c", 2)}, 1900 * mib, "[b c a]"},
 	} {
 		shares, err := Choose(c.fleet, snapshot.ModeSharded, snapshot.Quota{MemoryBytes: c.quota, OpsPerSecond: 50_000})
 		if got := fmt.Sprint(clustersOf(shares)); err != nil || got != c.want {
@@ -101,7 +111,7 @@ func TestTenantsFillClustersInProportionToTheirSize(t *testing.T) {
 func TestShortfallIsWhatTheQuotaMustLose(t *testing.T) {
 	uneven := []Cluster{cluster("a", 3), with(cluster("b", 2), func(c *Cluster) { c.ReservedBytes = 100 * mib })}
 	for words, place := range map[string]func(quota int64) error{
-		"free on a: short by 1.2 GiB": func(quota int64) error {
+		"free on a: short by 1.0 GiB": func(quota int64) error {
 			_, err := Choose(uneven[:1], snapshot.ModeSharded, snapshot.Quota{MemoryBytes: quota})
 			return err
 		},
@@ -186,8 +196,8 @@ func TestExtraDatabasesLeaveRoomForNewTenantsAndForReservedMemory(t *testing.T) 
 	if added := fill(standalone); added != 1024-snapshot.FirstTenantDatabase-DefaultMaxTenants {
 		t.Errorf("a standalone cluster takes %d", added)
 	}
-	// They may take (1.25 - 1.1) / 1.25 of the 454.5 MB that is for data, at 0.9 MB each.
-	if added := fill(with(cluster("booked", 1), func(c *Cluster) { c.ReservedBytes = c.capacity(0) })); added != 60 {
+	// They may take (1.08 - 1) / 1.08 of the 454.5 MB that is for data, at 0.9 MB each.
+	if added := fill(with(cluster("booked", 3), func(c *Cluster) { c.ReservedBytes = c.capacity(0) })); added != 37 {
 		t.Errorf("a cluster that is fully booked takes %d", added)
 	}
 }
