@@ -18,7 +18,7 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	}
 	if price.Cost > 0 {
 		price.Cost += quota.Guess(price.Doubt)
-		if refused = spend(s, r, price.Write); refused != nil && (spec.Grows || !quota.Tolerate(price.Write)) {
+		if refused = spend(s, r, price.Write); refused != nil && (spec.Grows || price.Lasting || !quota.Tolerate(price.Write)) {
 			return refused
 		}
 	}
@@ -29,19 +29,46 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	return nil
 }
 
-func spend(s *session.Session, r *session.Request, write memory.Write) *refusal.Error {
+// lentPatience is how long a write waits for borrowers to make room on its node. That is not the
+// tenant's doing, so it comes out of no deadline.
+const lentPatience = 10 * time.Second
+
+// spend gets a write credit from its tenant's quota, and room on its nodes.
+func spend(s *session.Session, r *session.Request, write memory.Write) (refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	var paid bool
-	if r.Credit, paid = quota.TrySpend(s.Now(), write); paid {
-		return nil
+	r.Credit, paid = quota.TrySpend(s.Now(), write)
+	for deadline := (time.Time{}); ; {
+		if !paid {
+			if refused = awaitCredit(s, r, write); refused != nil {
+				return refused
+			}
+		}
+		if quota.Reserve(&r.Credit, write) {
+			return nil
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(lentPatience)
+		}
+		if paid, refused = awaitLentRoom(s, r, write, deadline); paid || refused != nil {
+			return refused
+		}
 	}
+}
+
+func awaitCredit(s *session.Session, r *session.Request, write memory.Write) (refused *refusal.Error) {
+	quota := s.Tenant.Memory
 	// Earlier commands may free what this one needs.
 	if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
 		s.Settle()
 	}
-	var refused *refusal.Error
 	s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
 	return refused
+}
+
+func awaitLentRoom(s *session.Session, r *session.Request, write memory.Write, deadline time.Time) (paid bool, refused *refusal.Error) {
+	s.Block(session.Free, func() { r.Credit, paid, refused = s.Tenant.Memory.AwaitNodes(s.Conn.Context(), write, deadline) })
+	return paid, refused
 }
 
 func patienceForRoom(s *session.Session) time.Duration {
@@ -109,7 +136,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 			if renamed = append(renamed, price.Renamed...); price.Unsure {
 				unsure = append(unsure, session.UnsureWrite{Price: price, Database: c.Database})
 			}
-			if grows = grows || c.Spec.Grows && price.Cost > 0; !c.Spec.Grows {
+			if grows = grows || (c.Spec.Grows || price.Lasting) && price.Cost > 0; !c.Spec.Grows {
 				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)
 			}
 		case s.MayWrite(c.Spec):
@@ -121,6 +148,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		}
 	}
 	if total := bill.Total(); total.Cost > 0 {
+		total.Likely = min(scripts.Cost, s.Tenant.Config().Quota.MemoryBytes)
 		refused = spend(s, r, total)
 	}
 	if refused != nil && (grows || scripted && refused.IsUnavailable() || creep.Cost > 0 && !quota.Tolerate(creep)) {

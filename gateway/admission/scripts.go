@@ -15,7 +15,7 @@ func AffordScript(s *session.Session, r *session.Request, found *script.Script, 
 		return script.Unbounded(), nil
 	}
 	cost, need := scriptCost(s, found, r.Args)
-	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys})
+	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys, Likely: min(need, s.Tenant.Config().Quota.MemoryBytes)})
 	if refused.IsUnavailable() {
 		return room, refused
 	}
@@ -41,10 +41,11 @@ func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, 
 // to their cost. They run even when the tenant is full, since they may only read or delete.
 // With UNAVAILABLE they must not, or their first write would say that it is.
 func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refused *refusal.Error) script.Room {
-	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom}
+	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom, ExpiryMatters: s.Tenant.Memory.ExpiryMatters()}
 	if refused != nil {
 		if quota.Latest().Overrun {
-			return script.Room{Degree: script.NoRoom}
+			room.Degree = script.NoRoom
+			return room
 		}
 		room.Degree = script.RoomToFinish
 	}

@@ -112,6 +112,11 @@ func (t *Topology) Serial(addr string) uint64 {
 	return t.firstSerial + uint64(index)
 }
 
+// FirstSlot returns the lowest that a primary owns, or 0.
+func (t *Topology) FirstSlot(addr string) int {
+	return max(0, slices.Index(t.owners[:], uint16(1+slices.Index(t.Primaries, addr))))
+}
+
 // Complete reports whether every slot has an owner.
 func (t *Topology) Complete() bool { return !slices.Contains(t.owners[:], 0) }
 

@@ -50,6 +50,7 @@ func flushKeys(s *session.Session, args [][]byte) []byte {
 	defer s.Tenant.Memory.Shrinks() // a reading meanwhile would not be the last word
 	spec, _ := command.Commands().Find(args)
 	flush := keyspace.Flush{Databases: s.FlushTargets(spec, s.Database), Relabel: keyspace.RelabelChannel(s.Tenant.Config())}
+	s.Tenant.HitRate.Flushed(flush.Databases)
 	return onKeyspace(s, nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, flush.Run)
 }
 
@@ -57,7 +58,9 @@ func atomicFlush(s *session.Session, c session.Queued) (rewritten, []byte) {
 	if !command.FlushOptions(c.Args[1:]) {
 		return rewritten{}, resp.SyntaxError()
 	}
-	return rewritten{rewire: keyspace.AtomicFlush(s.FlushTargets(c.Spec, c.Database), keyspace.RelabelChannel(s.Tenant.Config())), writes: true}, nil
+	databases := s.FlushTargets(c.Spec, c.Database)
+	s.Tenant.HitRate.Flushed(databases)
+	return rewritten{rewire: keyspace.AtomicFlush(databases, keyspace.RelabelChannel(s.Tenant.Config())), writes: true}, nil
 }
 
 // strayPattern returns one of a SORT's patterns that can make keys which are not beside its own, or nil.

@@ -43,11 +43,13 @@ func (d *description) clients() []field {
 // memory gives one figure for all three of Valkey's, since a tenant does not pay for its nodes' overhead or fragmentation.
 func (d *description) memory() []field {
 	d.Settle()
-	used, quota := d.Tenant.Memory.Reading(d.Conn.Context(), min(d.Policy.Timeout()/4, readingWait)).Bytes, d.config.Quota.MemoryBytes
+	reading := d.Tenant.Memory.Reading(d.Conn.Context(), min(d.Policy.Timeout()/4, readingWait))
+	used, quota := reading.Bytes, d.config.Quota.MemoryBytes
 	return []field{
 		number("used_memory", used), size("used_memory_human", used), number("used_memory_rss", used), size("used_memory_rss_human", used),
 		number("used_memory_dataset", used), number("maxmemory", quota), size("maxmemory_human", quota),
 		{"maxmemory_policy", evictionPolicy(d.config.Policy.Eviction)}, {"mem_fragmentation_ratio", "1.00"},
+		number("borrowed_memory", reading.Borrowed), size("borrowed_memory_human", reading.Borrowed), number("burst_memory", d.config.Quota.MemoryCeiling()),
 	}
 }
 

@@ -15,6 +15,8 @@
 //	PREFIX stats       hash: the counts that INFO shows, over all gateways
 //	PREFIX gauges      hash: each gateway's part of INFO's other figures, and the serial of its last counts, each field expiring
 //	PREFIX slowlog     hash: the latest slow commands, by ID
+//	PREFIX samples     hash: uses of sampled keys that have yet to be merged, by their time, each field expiring
+//	PREFIX curve       hash: the gateway that merges them, and its latest hit-rate curve, each field expiring
 //	PREFIX format      hash: "version" to the later format that has taken over, if one has
 //
 // Gateways of two formats cannot damage each other's keys, but each would hand out
@@ -88,7 +90,7 @@ func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]by
 	return l.tryScript(&l.missed, script, names, args)
 }
 
-// report is promptly for INFO and SLOWLOG. Its failures are kept apart, because a report
+// report is promptly for INFO, SLOWLOG and the hit-rate curve. Its failures are kept apart, because a report
 // that waited behind a slow command must not make the quotas do without the ledger.
 func (l *Ledger) report(script guarded, names []string, args ...string) [][]byte {
 	if l.Away() {

@@ -35,12 +35,21 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 	if len(need.Keys) > 0 {
 		cluster = keys.TargetOf(need.Keys[0]).Cluster
 	}
-	onNode := nodeCap(config, keys, cluster)
+	onNode, lender := nodeCap(config, keys, cluster), q.lenderOf(need.Keys)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.loans.stored = slices.DeleteFunc(q.loans.stored, func(g growth) bool { return g.at.Before(q.began) })
-	room := quota + quota/5 - q.reading.Bytes
+	limit := quota
+	if mayBorrow(config) {
+		limit = max(limit, q.reading.Limit)
+	}
+	room := min(limit+limit/5-q.reading.Bytes, quota+quota/5-q.reading.Unevictable)
+	if lender != nil {
+		if free, known := lender.Free(); known {
+			room = min(room, free)
+		}
+	}
 	for _, g := range q.loans.stored {
 		room -= g.bytes
 	}

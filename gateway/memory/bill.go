@@ -99,3 +99,8 @@ func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
 	}
 	return sizes, failed
 }
+
+// ExpiringSizes returns Sizes, since an earlier command may give a key an expiry, or the name of one that has.
+func (b *Bill) ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
+	return b.Sizes(keys)
+}

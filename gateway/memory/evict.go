@@ -9,12 +9,16 @@ import (
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
 )
 
 const (
 	// idlest is the part of the tenant's keys from which eviction takes first. A
 	// page of a scan can be all one hash tag's, so its own idlest may be in use.
 	idlest = 0.3
+	// pagePart is how much of a page eviction takes at most. When owners wait for borrowed memory, both
+	// parts are urgentFactor times as large, which frees memory about twice as quickly.
+	pagePart, urgentFactor = 0.2, 2.5
 	// evictFor bounds one reading's eviction, so that writers hear of its progress.
 	evictFor = 100 * time.Millisecond
 	// pageKeys is the size of a page, unless the node is too slow over them.
@@ -28,6 +32,7 @@ const (
 type eviction struct {
 	router   *route.Router
 	volatile bool
+	urgent   bool
 	until    time.Time
 	// dropped, if not nil, is told the names of the keys.
 	dropped func(database int, keys [][]byte)
@@ -50,7 +55,7 @@ func (e *eviction) free(usages []*nodeUsage, excess int64) bool {
 	if excess <= 0 {
 		return true
 	}
-	for _, floor := range []int64{idleFloor(usages), -1} {
+	for _, floor := range []int64{idleFloor(usages, e.part(idlest)), -1} {
 		sources := sourcesOf(usages, floor)
 		for excess > 0 && len(sources) > 0 {
 			if time.Now().After(e.until) && e.bytes > 0 {
@@ -63,8 +68,15 @@ func (e *eviction) free(usages []*nodeUsage, excess int64) bool {
 	return excess <= 0
 }
 
-// idleFloor returns the idle time from which a key is among the idlest.
-func idleFloor(usages []*nodeUsage) int64 {
+func (e *eviction) part(usual float64) float64 {
+	if e.urgent {
+		return usual * urgentFactor
+	}
+	return usual
+}
+
+// idleFloor returns the idle time from which a key is in the idlest part of all.
+func idleFloor(usages []*nodeUsage, part float64) int64 {
 	var keys []sized
 	var total float64
 	for _, u := range usages {
@@ -75,7 +87,7 @@ func idleFloor(usages []*nodeUsage) int64 {
 		}
 	}
 	slices.SortFunc(keys, func(a, b sized) int { return cmp.Compare(b.idle, a.idle) })
-	left := idlest * total
+	left := part * total
 	for _, key := range keys {
 		if left -= key.weight; left <= 0 {
 			return key.idle
@@ -129,8 +141,8 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 			cursor, page = s.ownPage(e.router)
 		}
 		calls = append(calls, s.eval(e.router, evictScript, slices.Concat([]string{
-			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(keyOverhead),
-			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel,
+			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(snapshot.KeyOverhead),
+			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel, strconv.FormatFloat(e.part(pagePart), 'f', -1, 64),
 		}, page)...))
 	}
 	for i, reply := range e.router.Do(calls...) {

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/leasehold/gateway/lending"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
 )
 
 const (
-	// keyOverhead is what a key costs beyond its MEMORY USAGE.
-	keyOverhead = 32
 	// maxBigKeys are measured one by one, if their names are within maxNameBytes.
 	maxBigKeys   = 1024
 	maxNameBytes = 1 << 10
@@ -71,6 +71,8 @@ type nodeUsage struct {
 	unlisted float64
 	// steadyMS is the least time to live among the keys that it described.
 	steadyMS int64
+	// lasting is the number of its keys that have no expiry, or nil if the node was not asked.
+	lasting *int64
 
 	measured, sampled, scanned []sized
 }
@@ -80,6 +82,15 @@ type nodeTotal struct {
 	Node
 	limit int64
 	parts []*nodeUsage
+	// lender is nil unless the node lends.
+	lender *lending.Node
+}
+
+func (n *nodeTotal) unevictable() (total int64) {
+	for _, u := range n.parts {
+		total += u.Unevictable
+	}
+	return total
 }
 
 func (n *nodeTotal) bytes() (total int64) {
@@ -208,7 +219,7 @@ func (u *nodeUsage) hear(reply []byte) {
 		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])
-		if key.bytes += keyOverhead; u.stray != nil && key.named && u.stray([]byte(key.name)) {
+		if key.bytes += snapshot.KeyOverhead; u.stray != nil && key.named && u.stray([]byte(key.name)) {
 			if into == &u.sampled {
 				u.straysSampled++
 			}

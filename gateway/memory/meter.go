@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/ledger"
-	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/lending"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
@@ -23,6 +22,11 @@ const censusEvery = 200 * time.Millisecond
 type Reading struct {
 	Bytes int64 `json:"bytes"`
 	Keys  int64 `json:"keys"`
+	// Limit is the quota and what the tenant may borrow. Borrowed is the part of Bytes that it
+	// has, and Unevictable the part that its policy would not evict.
+	Limit       int64 `json:"limit,omitempty"`
+	Borrowed    int64 `json:"borrowed,omitempty"`
+	Unevictable int64 `json:"unevictable,omitempty"`
 	// Room is the credit that the reading allows.
 	Room int64 `json:"room"`
 	// Stuck says that eviction can make no more room, and Full that use is then
@@ -68,8 +72,10 @@ type outcome struct {
 
 // meter measures a tenant and evicts for it. One goroutine at a time uses it.
 type meter struct {
-	router  func() *route.Router
-	dropped func(database int, keys [][]byte)
+	router, asGateway func() *route.Router
+	lending           *lending.Nodes
+	curve             func() *usage.Curve
+	dropped           func(database int, keys [][]byte)
 	// keys is the map of the latest reading.
 	keys  *route.Map
 	log   *slog.Logger
@@ -78,100 +84,48 @@ type meter struct {
 	silent map[Node]*probe
 }
 
-// newRouter does not keep the tenant's own deadline, which may be too short for this
+// patient takes a router off the tenant's own deadline, which may be too short for this
 // work, or too long for writers.
-func (m *meter) newRouter() *route.Router {
+func (m *meter) patient(router *route.Router) *route.Router {
 	const nodePatience = time.Second
-	router := m.router()
 	router.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
 	return router
 }
 
 // read takes a reading, and makes room for a need beside the credit held elsewhere.
 func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, elsewhere int64) outcome {
+	config, returning := m.terms(config)
 	var router *route.Router
 	var usages []*nodeUsage
 	for router == nil || router.Replaced() {
-		router = m.newRouter()
+		router = m.patient(m.router())
 		m.keys = router.Map()
 		if usages = m.measure(router, config, candidates); m.surprised(usages) {
 			usages = m.measure(router, config, nil)
 		}
 	}
 	defer m.watchSilent(usages)
-
-	quota := config.Quota.MemoryBytes
-	if m.keys.External() {
-		quota = max(quota, 2*m.use()) + need.bytes // its own maxmemory is what binds
+	v := verdict{meter: m, config: config, usages: usages, nodes: totalsOf(usages), need: need, elsewhere: elsewhere}
+	m.claimOverflow(config, v.nodes, need)
+	v.loan = m.borrow(config, v.nodes)
+	v.evict(router)
+	v.allow()
+	if v.Borrowed = m.settle(config, v.nodes, v.loan); returning { // What is written now must not be evicted under the former policy.
+		v.Room, v.floor, v.behind = 0, 0, true
 	}
-	e := eviction{router: router, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, until: time.Now().Add(evictFor)}
-	e.relabel = keyspace.RelabelChannel(config)
-	if follower := config.Placement.Follower; follower != nil && follower.Mirrored {
-		e.dropped = m.dropped
-	}
-	evicts := config.Policy.Eviction != snapshot.EvictNone && !m.keys.External()
-	var o outcome
-	nodes := totalsOf(usages)
-	for _, n := range nodes {
-		target := n.limit
-		if n.Node == need.node {
-			target = min(target, withSlack(n.limit)-need.bytes)
-		}
-		if n.limit < quota && n.bytes() > target && (!evicts || !e.free(n.parts, n.bytes()-target) && !n.failed()) && n.bytes() > n.limit {
-			o.FullNodes = append(o.FullNodes, n.Node)
-			o.Overrun = o.Overrun || overrun(n.bytes(), n.limit)
-		}
-	}
-	// More credit than a reading gives out is for a large write. Room was made for that
-	// when it was granted, and if it has just landed it would count twice.
-	expected := elsewhere
-	if elsewhere > mostRoom(quota) && !need.pressing {
-		expected = 0
-	}
-	target := max(0, min(quota, withSlack(quota)-expected-max(need.bytes, quota/40)))
-	freed := evicts && e.free(usages, m.use()-target)
-	// A node that did not answer may have plenty to evict, and one that is deleting expired
-	// keys makes room by itself, so writes wait for those.
-	promising := func(u *nodeUsage) bool { return u.failed() || u.expiring() }
-	o.Stuck = !m.keys.External() && (!evicts || !freed && !slices.ContainsFunc(usages, promising))
-	o.Bytes, o.evicted = m.use(), e.keys
-	o.Overrun = o.Overrun || overrun(o.Bytes, quota)
-	o.Tight = o.evicted > 0 || near(o.Bytes, need.bytes, quota)
-	o.Full, o.behind = o.Stuck && o.Bytes > quota, freed && o.Bytes > target
-
-	o.Room = min(withSlack(quota)-o.Bytes, mostRoom(quota))
-	// Idle gateways keep a little credit, which must not keep a write waiting for ever.
-	out := elsewhere + need.underWay
-	fitsIn := func(use, bound int64) bool { return use+need.bytes+max(0, out-bound/20) <= withSlack(bound) }
-	fits := need.bytes > 0 && fitsIn(o.Bytes, quota)
-	o.SteadyMS = longestIdle.Milliseconds()
-	for _, u := range usages {
-		if o.SteadyMS = min(o.SteadyMS, u.steadyMS); u.failed() {
-			o.SteadyMS = 0
-			m.log.Warn("cannot meter a node, so its last figure stands", "tenant", config.Name, "node", u.Addr, "error", string(resp.Text(u.failure)))
-		}
-		o.Keys += u.Keys - u.strays
-	}
-	for _, n := range nodes {
-		if used := n.bytes(); n.limit < quota && !n.failed() && !slices.Contains(o.FullNodes, n.Node) {
-			o.Room = min(o.Room, withSlack(n.limit)-used)
-			fits = fits && (n.Node != need.node || fitsIn(used, n.limit))
-			o.Tight = o.Tight || near(used, 0, n.limit) || n.Node == need.node && near(used, need.bytes, n.limit)
-			o.behind = o.behind || used > n.limit
-		}
-	}
-	if fits {
-		o.Room = max(o.Room, need.bytes+out)
-	}
-	if o.behind {
-		o.floor = e.bytes / 2
-	}
-	return o
+	return v.outcome
 }
 
 func (m *meter) use() (bytes int64) {
 	for _, node := range m.notes.Nodes {
 		bytes += node.Bytes
+	}
+	return bytes
+}
+
+func (m *meter) unevictable() (bytes int64) {
+	for _, node := range m.notes.Nodes {
+		bytes += min(node.Unevictable, node.Bytes)
 	}
 	return bytes
 }
@@ -216,6 +170,9 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 		u.plan(max(part, minNodeSamples), config.Policy.Eviction == snapshot.EvictVolatileLRU, scanFrom)
 	}
 	ask(router, usages)
+	if config.Policy.Eviction == snapshot.EvictVolatileLRU && (mayBorrow(config) || m.notes.BorrowedUnder != "") {
+		m.countLasting(router, usages)
+	}
 
 	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {
 		u := byPart[Part{Node: nodeOf(m.keys, name)}]
@@ -226,6 +183,7 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 	for _, u := range usages {
 		if !u.failed() {
 			u.estimate()
+			u.estimateUnevictable(config.Policy.Eviction)
 			m.noteBig(u, big)
 		}
 	}
@@ -252,7 +210,7 @@ func (m *meter) usages(config *snapshot.Tenant) (all []*nodeUsage, byPart map[Pa
 	for _, noted := range m.notes.Nodes {
 		node := noted.Node
 		if total == nil || total.Node != node {
-			total = &nodeTotal{Node: node, limit: nodeCap(config, m.keys, node.Cluster)}
+			total = &nodeTotal{Node: node, limit: nodeCap(config, m.keys, node.Cluster), lender: m.lending.Find(m.keys.Clusters[node.Cluster], node.Addr)}
 		}
 		u := &nodeUsage{nodeNotes: noted, before: *noted, node: total, listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if m.keys.External() {
@@ -282,7 +240,7 @@ func (m *meter) noteBig(u *nodeUsage, big int64) {
 
 // report describes the last reading for tenantd.
 func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
-	report := &usage.Memory{Bytes: reading.Bytes, Keys: reading.Keys, MeasuredAt: began}
+	report := &usage.Memory{Bytes: reading.Bytes, Keys: reading.Keys, MeasuredAt: began, BorrowedBytes: reading.Borrowed, UnevictableBytes: reading.Unevictable}
 	for _, cluster := range m.keys.Clusters {
 		report.Fullest = append(report.Fullest, usage.NodeUse{Cluster: cluster.Config().Name})
 	}
@@ -291,6 +249,12 @@ func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
 		onNode[part.Node] += part.Bytes
 		fullest := &report.Fullest[part.Cluster]
 		fullest.Bytes = max(fullest.Bytes, onNode[part.Node])
+	}
+	if reading.Borrowed > 0 {
+		for i := range report.Fullest {
+			fullest := &report.Fullest[i].Bytes
+			*fullest = int64(float64(*fullest) * float64(reading.Bytes-reading.Borrowed) / float64(reading.Bytes))
+		}
 	}
 	for _, key := range m.notes.Big[:min(len(m.notes.Big), usage.MaxKeys)] {
 		report.BigKeys = append(report.BigKeys, usage.BigKey{Key: usage.KeyOf(key.Part.Database, string(key.Name)), Bytes: key.Bytes})

@@ -56,18 +56,25 @@ func partsOf(keys *route.Map) (parts []Part) {
 	return parts
 }
 
-// nodeCap returns the most that the tenant may keep on one node of a cluster. It
+// nodeCap returns what the tenant can always keep on one node of a cluster. It
 // stops one hash tag from filling a node that others share.
 func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
-	cluster, quota := keys.Clusters[index], config.Quota.MemoryBytes
-	headroom, nodes := cluster.Config().Headroom, len(cluster.Topology().Primaries)
-	if headroom == 0 || nodes == 0 || !keys.Sharded() {
+	quota, headroom := config.Quota.MemoryBytes, keys.Clusters[index].Config().Headroom
+	if headroom == 0 {
+		return quota
+	}
+	return int64(min(float64(quota), evenShare(config, keys, index)*max(headroom, 1)))
+}
+
+// evenShare returns the part of the quota that each node of a cluster would have, if keys fell evenly.
+func evenShare(config *snapshot.Tenant, keys *route.Map, index int) float64 {
+	quota, nodes := float64(config.Quota.MemoryBytes), len(keys.Clusters[index].Topology().Primaries)
+	if nodes == 0 || !keys.Sharded() {
 		return quota
 	}
 	// Across a switch, config can have another placement than keys.
 	partitions := bytes.Count(keys.Owners[:], []byte{byte(index)})
-	share := float64(quota) * float64(partitions) / keyhash.Partitions / float64(nodes)
-	return min(quota, int64(share*max(headroom, 1)))
+	return quota * float64(partitions) / keyhash.Partitions / float64(nodes)
 }
 
 // withSlack returns how far use may go between two readings, given its bound.

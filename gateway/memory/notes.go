@@ -3,6 +3,9 @@ package memory
 import (
 	"slices"
 	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 // notes are what one reading leaves for the next, on whichever gateway.
@@ -15,6 +18,11 @@ type notes struct {
 	// so that a rare size is still sampled for when it has not come up lately.
 	Spread float64   `json:"spread"`
 	Census time.Time `json:"census"`
+	// Borrowed is as in the Reading. BorrowedUnder is the tenant's policy at the time, or empty if it could borrow nothing.
+	Borrowed      int64             `json:"borrowed,omitempty"`
+	BorrowedUnder snapshot.Eviction `json:"borrowed_under,omitempty"`
+	// Curve is a borrower's latest. A gateway that carries none of its reads knows it only from here.
+	Curve *usage.Curve `json:"curve,omitempty"`
 }
 
 func (n *notes) addCandidates(names []string) {
@@ -60,7 +68,7 @@ func (n *notes) follow(parts []Part) {
 		}
 		n.Nodes[i] = &nodeNotes{Part: node}
 		if at := slices.IndexFunc(before, func(old *nodeNotes) bool { return old.Cluster == node.Cluster && old.Database == node.Database }); at >= 0 {
-			n.Nodes[i].Keys, n.Nodes[i].Bytes = before[at].Keys, before[at].Bytes
+			n.Nodes[i].Keys, n.Nodes[i].Bytes, n.Nodes[i].Unevictable = before[at].Keys, before[at].Bytes, before[at].Unevictable
 			before = slices.Delete(before, at, at+1)
 		}
 	}
@@ -71,6 +79,10 @@ type nodeNotes struct {
 	Part
 	Keys  int64 `json:"keys"`
 	Bytes int64 `json:"bytes"`
+	// Unevictable is the part of Bytes that the policy would not evict.
+	Unevictable int64 `json:"unevictable,omitempty"`
+	// Overflow is what the node has granted above the tenant's cap. It is noted with the node's first part.
+	Overflow int64 `json:"overflow,omitempty"`
 	// Sweep and Census are the cursors of eviction and of the search for big keys.
 	Sweep  string `json:"sweep,omitempty"`
 	Census string `json:"census,omitempty"`

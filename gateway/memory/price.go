@@ -43,6 +43,8 @@ type Price struct {
 	Before int64
 	// Renamed has a key's new name. That costs next to nothing, however big the key is.
 	Renamed [][]byte
+	// Lasting says that the cost is for a key that loses its expiry. See Quota.ExpiryMatters.
+	Lasting bool
 }
 
 // Sizer asks the nodes about keys, and returns a figure for each or a refusal.
@@ -51,11 +53,20 @@ type Sizer interface {
 	SelectedDatabase() int
 	Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error)
 	Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
+	// ExpiringSizes gives 0 for a key that has no expiry.
+	ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
 }
 
 // Appraise returns the price of a command that writes, or a refusal. Where
 // that depends on what is stored, it asks sizer.
 func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
+	if spec.DropsExpiry(req.Args) && q.ExpiryMatters() {
+		sizes, failed := sizer.ExpiringSizes(keys)
+		if failed == nil {
+			p.Write, p.Lasting = Write{Cost: sizes[0], Keys: keys}, true
+		}
+		return p, failed
+	}
 	if !spec.Grows {
 		q.Shrinks()
 		if !spec.Creeps() && spec.Name != "move" {
@@ -102,7 +113,7 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 		}
 	case "copy":
 		if !spec.CrossesDatabases(req.Args) {
-			return appraiseResult(sizer, p, keys[1], keys[:1], all)
+			return q.appraiseResult(sizer, p, keys[1], keys[:1], all)
 		}
 		sizes, failed := sizer.Sizes(keys[:1]) // Nothing is known of what it replaces there.
 		if failed == nil {
@@ -110,16 +121,16 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 		}
 		return p, failed
 	case "sunionstore", "zunionstore", "bitop":
-		return appraiseResult(sizer, p, keys[0], keys[1:], all)
+		return q.appraiseResult(sizer, p, keys[0], keys[1:], all)
 	case "pfmerge":
 		p.Cost += denseBytes
 	case "sinterstore", "zinterstore", "sdiffstore", "zdiffstore", "zrangestore", "geosearchstore":
-		return appraiseResult(sizer, p, keys[0], keys[1:], some)
+		return q.appraiseResult(sizer, p, keys[0], keys[1:], some)
 	case "sort", "georadius", "georadiusbymember":
 		if len(keys) == 1 {
 			return Price{}, nil
 		}
-		return appraiseResult(sizer, p, keys[len(keys)-1], keys[:1], some)
+		return q.appraiseResult(sizer, p, keys[len(keys)-1], keys[:1], some)
 	}
 	return p, nil
 }
@@ -144,14 +155,16 @@ func some(sizes []int64) (least, most int64) {
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
 // appraiseResult prices a command that stores what it makes of other keys.
-func appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
+func (q *Quota) appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
 	p.Keys = [][]byte{dest}
 	sizes, failed := sizer.Sizes(append([][]byte{dest}, sources...))
 	if failed != nil {
 		return p, failed
 	}
 	least, most := bounds(sizes[1:])
-	p.Unsure, p.Before = true, sizes[0]
+	if p.Unsure = true; !q.ExpiryMatters() { // Otherwise what it replaces may have had an expiry, which the result lacks.
+		p.Before = sizes[0]
+	}
 	p.Read, _ = all(sizes[1:])
 	p.Cost += max(0, least-p.Before)
 	p.Doubt = max(0, most-max(least, p.Before))

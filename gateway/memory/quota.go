@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/lending"
 	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
@@ -34,11 +35,14 @@ const trustFull = 200 * time.Millisecond
 type Options struct {
 	Gateway string
 	Config  func() *snapshot.Tenant
-	// Keys returns where the tenant's keys are now.
-	Keys   func() *route.Map
+	// Keys returns where the tenant's keys are now, and Mirror where else gateways write them, or nil.
+	Keys, Mirror func() *route.Map
+	Lending      *lending.Nodes
+	// Curve returns the tenant's hit rates as far as this gateway knows them, or nil.
+	Curve  func() *usage.Curve
 	Ledger *ledger.Ledger
-	// Housekeeping returns a router for scripts in the tenant's database.
-	Housekeeping func() *route.Router
+	// Housekeeping returns a router for scripts in the tenant's database, and AsGateway one to the same nodes as the gateway user.
+	Housekeeping, AsGateway func() *route.Router
 	// Evicted is told the number of evicted keys, and Dropped their names while
 	// the placement's follower is mirrored.
 	Evicted func(keys int64)
@@ -105,11 +109,13 @@ type waiter struct {
 
 // New returns a quota that holds no credit yet.
 func New(options Options) *Quota {
-	q := &Quota{Options: options, meter: meter{router: options.Housekeeping, dropped: options.Dropped, log: options.Log}}
+	q := &Quota{Options: options, meter: meter{
+		router: options.Housekeeping, asGateway: options.AsGateway, lending: options.Lending, curve: options.Curve, dropped: options.Dropped, log: options.Log,
+	}}
 	q.rounds = periodic.New(q.round)
 	q.pace.idle = longestIdle
-	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() {
-		q.rounds.Within(activeRound) // it came with data
+	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() || options.Config().Quota.MayBorrow() {
+		q.rounds.Within(activeRound) // It came with data, or may have memory to give back.
 	}
 	return q
 }
@@ -119,6 +125,8 @@ type Write struct {
 	Cost int64
 	// Keys are those that it writes, and are not kept.
 	Keys [][]byte
+	// Likely is what a script is expected to store, where that is more than it pays beforehand.
+	Likely int64
 }
 
 // Receipt is for a write that is paid for. It must go to Done after the write's reply.
@@ -130,7 +138,8 @@ type Receipt struct {
 	// unpaid says that some of them may have grown by much more than Cost.
 	unpaid bool
 	// loan is the room that a script was lent.
-	loan int64
+	loan  int64
+	nodes lending.Reservation
 }
 
 // MeasureAlone has keys measured by themselves once the write has landed.
@@ -196,7 +205,7 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 		return Receipt{}, tooLarge(w.Cost, "the tenant's memory quota", config.Quota.MemoryBytes)
 	}
 	if len(waiter.nodes) == 1 {
-		if limit := nodeCap(config, keys, waiter.nodes[0].Cluster); w.Cost > limit {
+		if limit := mostOnNode(config, keys, waiter.nodes[0].Cluster, w.Cost); w.Cost > limit {
 			return Receipt{}, tooLarge(w.Cost, "what the tenant may keep on one node", limit)
 		}
 	}
@@ -280,6 +289,7 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refused *refusal.Error, ans
 
 // Done says that a write has been answered.
 func (q *Quota) Done(r Receipt) {
+	r.nodes.Release()
 	large := r.Cost > q.Config().Quota.MemoryBytes/20
 	if len(r.candidates) == 0 && r.loan == 0 && !large {
 		q.underWay.Add(-r.Cost)
@@ -300,6 +310,9 @@ func (q *Quota) Done(r Receipt) {
 
 // Grew says that a key took size bytes from a write that had paid less, or more.
 func (q *Quota) Grew(key []byte, size, paid int64) {
+	if node := q.lenderOf([][]byte{key}); node != nil && size > paid {
+		node.Grew(size - paid)
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.chargeLocked(max(0, size-paid), q.pickLocked(size, [][]byte{key}))
@@ -321,7 +334,26 @@ func (q *Quota) noteShrinkLocked(now time.Time) bool {
 	return shrunk
 }
 
-// Changed says that the quota or the eviction policy has.
+// Recall has a reading taken at once, since the tenant has borrowed more than it may keep.
+func (q *Quota) Recall() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.roundBegan.Load() == nil { // A round that is under way posts a new bid, which is judged afresh.
+		q.stale = time.Now()
+		q.rounds.Within(0)
+	}
+}
+
+// Follow says that the tenant's settings, which were old, have been replaced.
+func (q *Quota) Follow(old *snapshot.Tenant) {
+	config := q.Config()
+	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction ||
+		config.Quota.BurstMemoryBytes != old.Quota.BurstMemoryBytes || mayBorrow(config) != mayBorrow(old) {
+		q.Changed()
+	}
+}
+
+// Changed says that what the tenant may hold has.
 func (q *Quota) Changed() {
 	q.mu.Lock()
 	defer q.mu.Unlock()

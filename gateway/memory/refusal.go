@@ -32,7 +32,7 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 // MayRefuse reports whether the latest reading leaves no room for a write of some bytes, even after eviction.
 func (q *Quota) MayRefuse(bytes int64) bool {
 	config, reading := q.Config(), q.Latest()
-	unevictable := int64(0)
+	unevictable := reading.Unevictable
 	if reading.Stuck || config.Policy.Eviction == snapshot.EvictNone {
 		unevictable = reading.Bytes
 	}
@@ -48,6 +48,10 @@ func (q *Quota) late(w *waiter) *refusal.Error {
 		return route.Unmetered()
 	}
 	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
+}
+
+func stillLent() *refusal.Error {
+	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "other tenants did not give back the memory that they had borrowed on this key's node in time; the command did not run and is safe to retry")
 }
 
 func tooLarge(cost int64, what string, limit int64) *refusal.Error {

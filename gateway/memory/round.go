@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/lending"
 )
 
 const (
@@ -93,13 +94,22 @@ func (q *Quota) round() time.Duration {
 		q.nameAgain(request.Candidates)
 	}
 
+	if wait := q.rest(now, request.Lapse, answered); q.Latest().Borrowed == 0 || wait < lending.RenewEvery {
+		return wait
+	}
+	q.pace.idle = lending.RenewEvery
+	return lending.RenewEvery
+}
+
+// rest answers the writes that a round has made room for, and returns the wait for the next round.
+func (q *Quota) rest(now time.Time, lapse time.Duration, answered bool) time.Duration {
 	switch p := &q.pace; {
 	case q.serve():
 		p.rest = min(max(2*p.rest, shortestRest), longestRest)
 		return p.rest
 	case p.behind:
 		return longestRest
-	case request.Lapse == busyLapse:
+	case lapse == busyLapse:
 		p.rest, p.idle = 0, activeRound
 	case now.Sub(p.wrote) < activeRound/2:
 		p.rest, p.idle = 0, q.stretched(activeRound)

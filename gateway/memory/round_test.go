@@ -11,6 +11,7 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/lending"
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/periodic"
@@ -61,16 +62,16 @@ func (h *haystack) do(words ...string) {
 
 // gateway returns a quota whose rounds only the test runs.
 func (h *haystack) gateway(name string) *Quota {
-	log := slog.New(slog.DiscardHandler)
+	log, nodes := slog.New(slog.DiscardHandler), lending.New(lending.Options{})
 	router := func() *route.Router {
 		return route.NewRouter(h.keys, []*backend.ConnPool{h.pool}, route.Settings{Task: h.group.NewTask(), Version: resp.V2, MaxReply: 1 << 26})
 	}
 	return &Quota{
 		Options: Options{
 			Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log),
-			Evicted: func(int64) {}, Routine: NewRoutineLimit(),
+			Evicted: func(int64) {}, Routine: NewRoutineLimit(), Lending: nodes,
 		},
-		meter:  meter{router: router, log: log},
+		meter:  meter{router: router, lending: nodes, log: log},
 		rounds: periodic.New(func() time.Duration { return periodic.Never }),
 	}
 }

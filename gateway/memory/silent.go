@@ -32,7 +32,7 @@ func (m *meter) watchSilent(usages []*nodeUsage) {
 			m.silent[u.Node] = k
 			continue
 		}
-		k, router := &probe{failure: u.failure}, m.newRouter()
+		k, router := &probe{failure: u.failure}, m.patient(m.router())
 		if router.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
 			clear(m.silent)
 			return

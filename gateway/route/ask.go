@@ -94,3 +94,17 @@ func (r *Router) Sizes(keys [][]byte) (sizes []int64, refused *refusal.Error) {
 		return resp.AppendCommand(nil, []byte("MEMORY"), []byte("USAGE"), key, []byte("SAMPLES"), []byte("64"))
 	})
 }
+
+// ExpiringSizes is Sizes, but 0 for a key that has no expiry.
+func (r *Router) ExpiringSizes(keys [][]byte) (sizes []int64, refused *refusal.Error) {
+	lives, refused := r.integers(keys, func(key []byte) []byte { return resp.AppendCommand(nil, []byte("PTTL"), key) })
+	if refused == nil {
+		sizes, refused = r.Sizes(keys)
+	}
+	for i := range sizes {
+		if lives[i] == -1 {
+			sizes[i] = 0
+		}
+	}
+	return sizes, refused
+}

@@ -193,3 +193,12 @@ func (m *Map) Near(keys [][]byte) Target {
 	}
 	return m.TargetOf(keys[0])
 }
+
+// MapOf returns a map in which one cluster has every key.
+func MapOf(cluster *backend.Cluster) *Map {
+	m := &Map{Clusters: []*backend.Cluster{cluster}}
+	if cluster.Config().Slotted() {
+		m.Owners = new(snapshot.Owners)
+	}
+	return m
+}

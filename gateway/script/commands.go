@@ -28,6 +28,8 @@ func handlerOf(spec *command.Spec) string {
 		return plainHandler
 	case name == "rename" || name == "renamenx" || name == "smove":
 		return "creepToSecond"
+	case name == "persist" || name == "getex":
+		return "persist"
 	case spec.Creeps():
 		return "creep"
 	case !spec.Grows:

@@ -25,6 +25,8 @@ type Room struct {
 	// Shared makes Bytes the room of the whole group, which holds only if nothing
 	// else can run between its scripts.
 	Shared bool
+	// ExpiryMatters has a key that loses its expiry count as stored anew.
+	ExpiryMatters bool
 }
 
 // Unbounded returns the room of a run that may not write, so that the engine refuses its writes in its own words.
@@ -55,11 +57,17 @@ func (s *Store) Group(now time.Time, limit time.Duration) Group {
 // argument returns the limits as limits.lua reads them.
 func (l RunLimits) argument() []byte {
 	// A node keeps the group in an int, above the 1000 that the setting has by default.
-	group, shared := 1001+l.Group%(1<<30), 0.0
-	if l.Room.Shared {
-		shared = 1
+	group := 1001 + l.Group%(1<<30)
+	flag := func(set bool) float64 {
+		if set {
+			return 1
+		}
+		return 0
 	}
-	fields := [...]float64{float64(l.Time.Milliseconds()), float64(l.Memory), float64(group), float64(l.Room.Degree), float64(l.Room.Bytes), shared}
+	fields := [...]float64{
+		float64(l.Time.Milliseconds()), float64(l.Memory), float64(group),
+		float64(l.Room.Degree), float64(l.Room.Bytes), flag(l.Room.Shared), flag(l.Room.ExpiryMatters),
+	}
 	// After empty braces no bytes can be taken for a hash tag, by which a run that is held would be routed.
 	packed := append(make([]byte, 0, 2+8*len(fields)), "{}"...)
 	for _, field := range fields {

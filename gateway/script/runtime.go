@@ -90,6 +90,7 @@ var commonDefinitions = sync.OnceValue(func() definitions {
 		"local growthMark = "+lua.Quote(route.GrowthMark),
 		"local stopText = "+lua.Quote(route.ScriptStopped),
 		fmt.Sprintf("local noRoom, roomToFinish = %d, %d", NoRoom, RoomToFinish),
+		fmt.Sprintf("local reachAt = %d", 1+len(RunLimits{}.argument())),
 		fmt.Sprintf("local givenTag, firstTag = %d, %d", givenTag, firstTag),
 	)
 	return all

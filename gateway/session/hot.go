@@ -22,7 +22,7 @@ type ownWrites struct {
 	since         time.Time
 }
 
-// KeepKey leaves one of a command's keys with its request, for the tracker.
+// KeepKey leaves one of a command's keys with its request, for the tracker of hot keys and the hit-rate curve.
 func (r *Request) KeepKey() {
 	keys := r.Keys
 	if len(keys) == 0 {
@@ -34,6 +34,9 @@ func (r *Request) KeepKey() {
 	}
 	if len(key) <= hotkey.MaxKeyBytes {
 		r.key, r.keyCount, r.database = r.block.clone(key), len(keys), r.session.Database
+	}
+	if r.keyCount > 1 {
+		r.keepSampled()
 	}
 }
 

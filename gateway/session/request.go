@@ -44,6 +44,8 @@ type Request struct {
 	key      []byte
 	keyCount int
 	database int
+	// sampled is nil unless the command has several keys, of which the hit-rate curve follows some.
+	sampled *[]sampledKey
 	// pooled is nil unless the copy of the command is in a pooled buffer.
 	pooled []byte
 

@@ -66,6 +66,7 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 	if r.keyCount > 0 {
 		t.onKeys = true
 		t.sample(r, r.size+len(reply))
+		r.recordUses(reply, now)
 	}
 }
 
@@ -105,13 +106,20 @@ func (t *tally) countValues(spec *command.Spec, reply []byte) {
 		t.hits, t.misses = t.hits+int64(resp.Length(reply)-nulls), t.misses+int64(nulls)
 		return
 	}
-	switch {
-	case !spec.Reads || len(spec.KeySpecs) == 0 || len(reply) < 2 || reply[0] == '-' || reply[0] == ':' || reply[0] == '+':
-	case resp.IsNull(reply) || reply[1] == '0' && (reply[0] == '*' || reply[0] == '%' || reply[0] == '~'):
-		t.misses++
-	default:
+	if found, counts := foundValue(spec, reply); found {
 		t.hits++
+	} else if counts {
+		t.misses++
 	}
+}
+
+// foundValue reports whether a reply is a hit. counts is false where it is no miss either.
+func foundValue(spec *command.Spec, reply []byte) (found, counts bool) {
+	if !spec.Reads || len(spec.KeySpecs) == 0 || len(reply) < 2 || reply[0] == '-' || reply[0] == ':' || reply[0] == '+' {
+		return false, false
+	}
+	empty := reply[1] == '0' && (reply[0] == '*' || reply[0] == '%' || reply[0] == '~')
+	return !empty && !resp.IsNull(reply), true
 }
 
 func (t *tally) sample(r *Request, size int) {

@@ -10,6 +10,8 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/budget"
+	"example.com/leasehold/gateway/hitrate"
+	"example.com/leasehold/gateway/lending"
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/metrics"
@@ -41,6 +43,8 @@ type Directory struct {
 	overdue               chan struct{}
 	warmUps, firstSignIns semaphore
 	routineRounds         *memory.RoutineLimit
+	lending               *lending.Nodes
+	sampling              hitrate.Pace
 	serving               atomic.Pointer[edition]
 	parted                parted
 	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
@@ -66,6 +70,7 @@ func NewDirectory(options Options) *Directory {
 	d := &Directory{Options: options, round: rand.N(1 << 10), overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
 	d.warmUps, d.firstSignIns = make(semaphore, mostWarming), make(semaphore, mostWarming)
 	d.routineRounds = memory.NewRoutineLimit()
+	d.lending = lending.New(lending.Options{Gateway: options.Gateway, Loops: options.Loops, Recall: d.recall, Log: options.Log})
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }
@@ -73,6 +78,13 @@ func NewDirectory(options Options) *Directory {
 func (d *Directory) tenants() map[snapshot.TenantID]*Tenant {
 	if serving := d.serving.Load(); serving != nil {
 		return serving.tenants
+	}
+	return nil
+}
+
+func (d *Directory) recall(id snapshot.TenantID) func() {
+	if t := d.tenants()[id]; t != nil {
+		return t.Memory.Recall
 	}
 	return nil
 }
@@ -131,6 +143,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 		}
 	}
 	d.serving.Store(next)
+	d.lending.Follow(d.clusters)
 
 	var closing sync.WaitGroup // each may wait a moment for its ledger
 	for id, t := range old.tenants {

@@ -30,9 +30,7 @@ func readLayout(config *snapshot.Tenant, clusters map[string]*backend.Cluster) (
 	if home == nil {
 		return l, fmt.Errorf("its home cluster %q is not in the snapshot", placement.Home)
 	}
-	if l.home = (&route.Map{Clusters: []*backend.Cluster{home}}); home.Config().Slotted() {
-		l.home.Owners = new(snapshot.Owners)
-	}
+	l.home = route.MapOf(home)
 	if l.side, err = readSide(config.Mode, placement, clusters); err != nil || placement.Follower == nil {
 		return l, err
 	}

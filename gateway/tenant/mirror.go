@@ -85,3 +85,11 @@ func (t *Tenant) dropFromMirror(database int, keys [][]byte) {
 		writer.Delete(database, keys)
 	}
 }
+
+// mirrorKeys returns where the tenant's writes are mirrored to, or nil.
+func (t *Tenant) mirrorKeys() *route.Map {
+	if m := t.placement.Load().mirror.Load(); m != nil {
+		return m.keys
+	}
+	return nil
+}

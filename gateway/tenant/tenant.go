@@ -14,6 +14,7 @@ import (
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/events"
 	"example.com/leasehold/gateway/fault"
+	"example.com/leasehold/gateway/hitrate"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/loop"
@@ -59,6 +60,7 @@ type Tenant struct {
 	Broadcast tracking.Broadcast
 	Events    *events.Listener
 	Stats     *Stats
+	HitRate   *hitrate.Sampler
 	SlowLog   *slowlog.Log
 	Refusals  Refusals
 	CrossTag  CrossTag
@@ -132,8 +134,10 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 
 	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
 	t.NodeTime = t.newNodeTime(book)
+	t.HitRate = t.newHitRate(d, book)
 	t.Memory = memory.New(memory.Options{
-		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Ledger: book, Housekeeping: t.Housekeeping, Log: d.Log,
+		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Mirror: t.mirrorKeys, Ledger: book, Log: d.Log,
+		Housekeeping: t.Housekeeping, AsGateway: t.AsGateway, Lending: d.lending, Curve: t.HitRate.Curve,
 		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror, Routine: d.routineRounds,
 	})
 	readRouter := func() *route.Router { return t.ClientPools(true, resp.V3).NewRouter() }
@@ -166,9 +170,7 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 	}
 	t.Clients.follow(config)
 	t.Shares.SetQuota(config.Quota)
-	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction {
-		t.Memory.Changed()
-	}
+	t.Memory.Follow(old)
 	t.treatKeys()
 	return nil
 }
@@ -237,6 +239,7 @@ func (t *Tenant) close() {
 	// With the pools closed, nothing keeps these waiting.
 	t.Events.Close()
 	t.SlowLog.Close()
+	t.HitRate.Close()
 	t.Memory.Close()
 	t.NodeTime.Close()
 	t.Cache.Close()

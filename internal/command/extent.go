@@ -42,6 +42,11 @@ func (s *Spec) Creeps() bool {
 	return false
 }
 
+// DropsExpiry reports whether a command keeps its key's value, and takes away its expiry.
+func (s *Spec) DropsExpiry(args [][]byte) bool {
+	return s.Name == "persist" || s.Name == "getex" && len(args) == 3 && bytes.EqualFold(args[2], []byte("persist"))
+}
+
 // offset reads an argument, kept small enough that arithmetic on it is safe.
 func offset(arg []byte) int64 {
 	n, err := strconv.ParseInt(string(arg), 10, 64)

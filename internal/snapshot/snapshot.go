@@ -55,6 +55,11 @@ type Cluster struct {
 	// tenant may keep that many times its own share on one node. It is 0 where
 	// nothing is reserved.
 	Headroom float64 `json:"headroom,omitempty"`
+	// OverflowBytes of each node are for tenants whose keys fall unevenly, and pass that share there.
+	OverflowBytes int64 `json:"overflow_bytes,omitempty"`
+	// Lends says that one of its tenants may borrow idle memory. Every gateway that serves any
+	// tenant here is given those too, so that it can take the memory back.
+	Lends bool `json:"lends,omitempty"`
 	// Sentinel is nil unless Sentinels choose a standalone cluster's primary.
 	Sentinel *Sentinel `json:"sentinel,omitempty"`
 	// Nodes are those that have a label.
@@ -165,8 +170,14 @@ type Quota struct {
 	BurstMemoryBytes int64 `json:"burst_memory_bytes,omitzero"`
 }
 
+// KeyOverhead is what a key counts against the memory quota, beyond its MEMORY USAGE.
+const KeyOverhead = 32
+
 // MemoryCeiling is the most that the tenant may hold by borrowing idle memory.
 func (q Quota) MemoryCeiling() int64 { return max(q.MemoryBytes, q.BurstMemoryBytes) }
+
+// MayBorrow reports whether the ceiling is above the memory quota.
+func (q Quota) MayBorrow() bool { return q.BurstMemoryBytes > q.MemoryBytes }
 
 // DefaultDatabases is as many as Valkey has by default, and MaxDatabases the highest quota.
 const DefaultDatabases, MaxDatabases = 16, 256

@@ -24,10 +24,12 @@ func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
 		}
 		next.history.Signature = f.keyring.Sign(next.history)
 		change.journal = next.history.Journal != old.history.Journal
-		if next.clusters, err = f.readClusters(ctx, r); err != nil {
+		if next.tenants, change.tenants, err = f.readTenants(ctx, r, old.tenants); err != nil {
 			return err
 		}
-		if next.tenants, change.tenants, err = f.readTenants(ctx, r, old.tenants); err != nil {
+		next.lending = lendingOf(next.tenants)
+		change.tenants = append(change.tenants, next.lending.changedSince(old.lending)...)
+		if next.clusters, err = f.readClusters(ctx, r, next.lending); err != nil {
 			return err
 		}
 		pools, err := r.PoolURLs(ctx)
@@ -61,7 +63,7 @@ func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
 	return next, nil
 }
 
-func (f *Feed) readClusters(ctx context.Context, r store.Reader) (map[string]json.RawMessage, error) {
+func (f *Feed) readClusters(ctx context.Context, r store.Reader, lending lending) (map[string]json.RawMessage, error) {
 	clusters, err := r.Clusters(ctx)
 	if err != nil {
 		return nil, err
@@ -70,7 +72,7 @@ func (f *Feed) readClusters(ctx context.Context, r store.Reader) (map[string]jso
 	entries := map[string]json.RawMessage{}
 	for _, c := range clusters {
 		if c.Ready && err == nil {
-			entries[c.Name], err = json.Marshal(f.cluster(c, c.ForPlanning(loads[c.ID]).Headroom()))
+			entries[c.Name], err = json.Marshal(f.cluster(c, loads[c.ID], lending.clusters[c.Name]))
 		}
 	}
 	return entries, err
@@ -134,11 +136,15 @@ func (f *Feed) fill(ctx context.Context, r store.Reader, ids []snapshot.TenantID
 	tenants, err := r.TenantsByID(ctx, ids)
 	for i := 0; i < len(tenants) && err == nil; i++ {
 		t := tenants[i]
-		entries[t.ID].pools = t.Pools
-		entries[t.ID].body, err = json.Marshal(snapshot.Tenant{
+		e, served := entries[t.ID], snapshot.Tenant{
 			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy, Suspended: t.Suspended != "",
 			Credentials: credentials[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
-		})
+		}
+		e.pools, e.clusters = t.Pools, t.AllClusters()
+		if e.body, err = json.Marshal(served); err == nil && t.Quota.MayBorrow() {
+			served.Credentials, served.KeyLimits = nil, nil
+			e.withoutCredentials, err = json.Marshal(served)
+		}
 	}
 	return err
 }

@@ -5,13 +5,14 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-func (f *Feed) cluster(c store.Cluster, headroom float64) snapshot.Cluster {
+func (f *Feed) cluster(c store.Cluster, load store.Load, lends bool) snapshot.Cluster {
+	booked := c.ForPlanning(load)
 	entry := snapshot.Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Observed.Addrs(), TLS: c.TLS, Hostnames: c.Observed.Hostnames,
-		Gateway: f.keyring.Gateway(c), Headroom: headroom,
+		Gateway: f.keyring.Gateway(c), Headroom: booked.Headroom(), OverflowBytes: booked.Overflow(), Lends: lends,
 	}
 	if c.External() {
-		entry.ClusterMode, entry.Headroom = c.Observed.ClusterMode, 0
+		entry.ClusterMode, entry.Headroom, entry.Lends = c.Observed.ClusterMode, 0, false
 	}
 	if c.Sentinel != nil {
 		entry.Sentinel = &snapshot.Sentinel{Name: c.Sentinel.Name, Addrs: c.Addrs}

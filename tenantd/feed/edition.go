@@ -20,6 +20,7 @@ type edition struct {
 	clusters map[string]json.RawMessage
 	tenants  map[snapshot.TenantID]*entry
 	faults   []snapshot.Fault
+	lending  lending
 	// pools has the host and port of each.
 	pools map[string]string
 	// steps lead back to earlier editions, the latest first. Changes are given only since
@@ -34,9 +35,11 @@ type edition struct {
 
 // entry is an encoded tenant.
 type entry struct {
-	stamp int64
-	pools []string
-	body  json.RawMessage
+	stamp           int64
+	pools, clusters []string
+	body            json.RawMessage
+	// withoutCredentials is nil unless the tenant may borrow memory.
+	withoutCredentials json.RawMessage
 }
 
 // step names what differs between an edition and the one before it.
@@ -98,6 +101,8 @@ func (e *edition) encode(q question) ([]byte, error) {
 	for _, id := range slices.Compact(changed.tenants) {
 		if t := e.tenants[id]; t != nil && slices.Contains(t.pools, q.pool) {
 			update.Tenants = append(update.Tenants, t.body)
+		} else if slices.Contains(e.lending.pools[id], q.pool) {
+			update.Tenants = append(update.Tenants, t.withoutCredentials)
 		} else if q.steps > 0 {
 			update.GoneTenants = append(update.GoneTenants, id)
 		}

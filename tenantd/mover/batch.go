@@ -33,19 +33,31 @@ func (l *Leg) copyBatch(ctx context.Context, keys []keyID, free int) (due int, e
 		return 0, err
 	}
 	if err := eachNode(keys, l.followerOf, func(to *node, positions []int) error {
-		var commands [][]string
-		ends := make([]int, len(positions))
-		for i, p := range positions {
-			outcomes[p], commands = plan(commands, keys[p], &values[p], shift(l.leaderOf(keys[p]), to))
-			ends[i] = len(commands)
-		}
-		_, errs := to.pipeline(ctx, commands)
-		if err := worst(errs); fatal(err) {
-			return err
-		}
-		start := 0
-		for i, p := range positions {
-			outcomes[p].refusal, start = worst(errs[start:ends[i]]), ends[i]
+		for len(positions) > 0 {
+			var commands [][]string
+			var ends []int
+			var bytes int
+			for _, p := range positions {
+				outcomes[p], commands = plan(commands, keys[p], &values[p], shift(l.leaderOf(keys[p]), to))
+				if ends = append(ends, len(commands)); !outcomes[p].large {
+					bytes += values[p].size
+				}
+				if bytes >= writeBytes {
+					break
+				}
+			}
+			if err := l.awaitRoom(ctx, to.primary, bytes); err != nil {
+				return err
+			}
+			_, errs := to.pipeline(ctx, commands)
+			if err := worst(errs); fatal(err) {
+				return err
+			}
+			start := 0
+			for i, end := range ends {
+				outcomes[positions[i]].refusal, start = worst(errs[start:end]), end
+			}
+			positions = positions[len(ends):]
 		}
 		return nil
 	}); err != nil {

@@ -134,6 +134,9 @@ func (w *chunkWriter) write(ctx context.Context, commands ...[]string) error {
 	for _, words := range commands {
 		bytes += itemBytes(words) + 16*len(words) // many small elements cost more than their bytes
 	}
+	if err := w.leg.awaitRoom(ctx, w.to.primary, bytes); err != nil {
+		return err
+	}
 	if _, err := w.to.all(ctx, commands...); err != nil {
 		return err
 	}

@@ -123,6 +123,7 @@ type primary struct {
 	// seen is its last reading. seeing is held while one is taken, which keeps them in order.
 	seen   atomic.Pointer[loss.Primary]
 	seeing sync.Mutex
+	room   room
 }
 
 func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {

@@ -152,6 +152,15 @@ func (p *pacer) gather(ctx context.Context, d time.Duration) {
 	}
 }
 
+func (p *pacer) hurried() bool {
+	select {
+	case <-p.rushing():
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *pacer) rushing() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()

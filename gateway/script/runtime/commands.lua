@@ -47,7 +47,7 @@ local function numberOf(index)
   if value < -2 ^ 31 or value >= 2 ^ 31 then
     return nil, {err = 'ERR value is out of range, value must between -2147483648 and 2147483647'}
   end
-  local databases = argument:match('^[^;]*', 52)
+  local databases = argument:match('^[^;]*', reachAt + 1)
   local number = value >= 0 and databases:match(' ' .. index .. '=(%d+)')
   if number then return number end
   if value >= 0 and value < (tonumber(databases:match('^%d+')) or 16) then

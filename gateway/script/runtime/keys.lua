@@ -5,7 +5,7 @@
 -- Words that are malformed are left for the engine to refuse.
 
 -- The gateway's argument ends with the run's Reach: its kind, the databases up to a semicolon, and its tag.
-local reach, tag = argument:byte(51), argument:sub(argument:find(';', 52, true) + 1)
+local reach, tag = argument:byte(reachAt), argument:sub(argument:find(';', reachAt + 1, true) + 1)
 
 -- These spare most keys the search for their tag. declared has it, and so does any key that begins with prefix.
 local declared, prefix = KEYS[1]

@@ -8,6 +8,13 @@ local function usage(key)
   return tonumber((redis.pcall('memory', 'usage', key, 'samples', 64))) or 0
 end
 
+-- This returns the size of a key that is about to be replaced. One with an expiry may be in borrowed memory, where
+-- a key without one must not be, so nothing is given back for it.
+local function replaced(key)
+  if expiryMatters == 1 and (tonumber((redis.pcall('pttl', key))) or 0) > 0 then return 0 end
+  return usage(key)
+end
+
 -- store runs a command that is expected to add so many bytes to a key. If before is the
 -- key's size, the command is charged what it does add, up to any bound. creeps says that
 -- Valkey allows the command when it is full.
@@ -37,8 +44,17 @@ end
 local function replace(...)
   local _, key = ...
   local bytes = weigh(...)
-  local before = added + bytes > allowance / 2 and usage(key)
+  local before = added + bytes > allowance / 2 and replaced(key)
   return store(key, math.max(bytes - (before or 0), 0), before, nil, false, ...)
+end
+
+-- PERSIST, and GETEX with that option.
+local function persist(...)
+  local name, key, option = ...
+  if expiryMatters == 0 or name:lower() == 'getex' and (type(option) ~= 'string' or #option ~= 7) then return remove(...) end
+  local bytes = usage(key) - replaced(key)
+  if bytes == 0 then return remove(...) end
+  return store(key, bytes, false, nil, false, ...)
 end
 
 local function addToMany(...)
@@ -70,7 +86,7 @@ end
 
 local function storeInFirst(...)
   local _, key = ...
-  return store(key, weigh(...), usage(key), nil, false, ...)
+  return store(key, weigh(...), replaced(key), nil, false, ...)
 end
 
 local dumped = {}
@@ -95,7 +111,7 @@ end
 
 local function storeInSecond(...)
   local _, _, key = ...
-  return store(key, weigh(...), usage(key), nil, false, ...)
+  return store(key, weigh(...), (...):lower() == 'bitop' and replaced(key) or usage(key), nil, false, ...)
 end
 
 local function storeIfAsked(...)
@@ -105,7 +121,7 @@ local function storeIfAsked(...)
     if word == 'store' or word == 'storedist' then key = words[i + 1] end
   end
   if not key then return forward(...) end
-  return store(key, weigh(...), usage(key), nil, false, ...)
+  return store(key, weigh(...), replaced(key), nil, false, ...)
 end
 
 -- SETRANGE, SETBIT and BITFIELD pad a string up to an offset. The engine refuses one past 512 MiB.

@@ -260,7 +260,8 @@ func TestOneHashTagCannotFillANodeOfABookedCluster(t *testing.T) {
 		evicting.flood(t, values(2*kib, 4*limit, hot), 0, 1)
 		wantSettled(t, node, limit)
 		c.Want(`"kept"`, "GET", cool)
-		c.Want("-OOM the command needs up to...", "SETRANGE", hot, strconv.FormatInt(limit, 10), "x")
+		const overflow = 32 * mib * 6 / 100
+		c.Want("-OOM the command needs up to...", "SETRANGE", hot, strconv.FormatInt(limit+overflow, 10), "x")
 	})
 
 	t.Run("none refuses on that node alone", func(t *testing.T) {
@@ -285,5 +286,5 @@ func headroom(t *testing.T, stack *devstack.Stack) float64 {
 		Reserved float64 `json:"reserved_bytes"`
 	}
 	devtest.Check(t, stack.API.Do(t.Context(), "GET", "/v1/clusters/alpha", nil, &cluster))
-	return 1.25 * cluster.Capacity / cluster.Reserved
+	return 1.08 * cluster.Capacity / cluster.Reserved
 }

@@ -7,18 +7,19 @@ import (
 	"example.com/leasehold/internal/units"
 )
 
-// checkSize fails for a tenant that is on its way from an external cluster, where its
-// quota is not enforced, with more than has been reserved for it.
+// checkSize fails for a tenant that holds more than has been reserved for it. That is one which has yet to give
+// borrowed memory back, or one that is on its way from an external cluster, where its quota is not enforced.
 func (d *driver) checkSize(ctx context.Context) error {
-	if leader, _ := d.Sides(); !d.cluster(leader.Partitions[0].Cluster).External {
-		return nil
-	}
+	leader, _ := d.Sides()
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	totals, err := d.Store.Totals(ctx, d.Tenant)
 	switch used, quota := totals.Memory.Bytes, d.tenant.Quota.MemoryBytes; {
 	case err != nil:
 		return err
+	case totals.Memory.BorrowedBytes > 0:
+		return waiting(fmt.Sprintf("gateways are taking back the %s that the tenant has borrowed", units.Size(totals.Memory.BorrowedBytes)))
+	case !d.cluster(leader.Partitions[0].Cluster).External:
 	case totals.Memory.MeasuredAt.IsZero():
 		return waiting("no gateway has measured the tenant's memory yet")
 	case used > quota:

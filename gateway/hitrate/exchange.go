@@ -1,0 +1,154 @@
+package hitrate
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/periodic"
+	"example.com/leasehold/internal/usage"
+)
+
+const (
+	// References go to the ledger every sendEvery, or as soon as there are sendAt of them.
+	sendEvery, sendAt = time.Second, 128
+	// The gateway that merges holds references back for holdFor, so that other gateways' earlier ones can arrive. It holds up to mostHeld.
+	holdFor, mostHeld = sendEvery + 3*shortestRound, 640
+	estimateEvery     = 2 * time.Second
+)
+
+// exchange is what rounds remember of each other.
+type exchange struct {
+	began time.Time
+	// hits and misses are those that have been counted, and read is when there were last any.
+	hits, misses int64
+	read, sent   time.Time
+	unsent       []reference
+	// lowered is when this gateway last had to lower the threshold.
+	lowered time.Time
+
+	// model is nil unless this gateway merges. held are in order of time, on the ledger's clock.
+	model     *model
+	held      []reference
+	estimated time.Time
+	// changed says that the model has had references since then.
+	changed bool
+}
+
+// summary is what the gateway that merges tells the others. The ledger holds it as JSON.
+type summary struct {
+	Threshold Hash         `json:"threshold"`
+	Curve     *usage.Curve `json:"curve"`
+}
+
+func (e *exchange) clock(now time.Time) int64 { return now.Sub(e.began).Milliseconds() }
+
+// round completes the references that were recorded, and when that is due sends them on.
+func (s *Sampler) round() time.Duration {
+	recorded, threshold := s.take()
+	defer func() { s.resume(threshold) }()
+	now, memory := time.Now(), s.Memory()
+	hits, misses := s.Reads()
+	counts := reference{use: counted, at: s.clock(now), size: uint32(min(hits-s.hits, math.MaxUint32)), life: uint32(min(misses-s.misses, math.MaxUint32))}
+	if s.hits, s.misses = hits, misses; counts.size > 0 || counts.life > 0 {
+		s.read = now
+	}
+	switch {
+	case now.Sub(s.read) >= forgetAfter:
+		threshold, s.unsent, s.model, s.held = 0, nil, nil, nil
+		return periodic.Never
+	case threshold == 0: // Sampling starts here, so the reads so far do not count.
+		threshold = everyKey
+	case s.lookUp(recorded):
+		if memory.Evicting {
+			presumeEvicted(recorded.uses)
+		}
+		if recorded.lowered && len(recorded.uses) > 0 {
+			s.unsent = append(s.unsent, reference{use: lowered, hash: threshold, at: recorded.uses[0].at})
+			s.lowered = now
+		}
+		for _, u := range recorded.uses {
+			s.unsent = append(s.unsent, u.reference)
+		}
+		if s.read == now {
+			s.unsent = append(s.unsent, counts)
+		}
+	}
+	if len(s.unsent) >= sendAt || now.Sub(s.sent) >= sendEvery {
+		threshold = s.send(memory, threshold)
+	}
+	if len(s.unsent) > 0 || len(s.held) > 0 || s.changed {
+		wait, _ := s.Pace.next()
+		return max(wait, sendEvery)
+	}
+	return forgetAfter
+}
+
+// send visits the ledger, and returns the threshold to go on with. References that it does not take are lost.
+func (s *Sampler) send(memory Memory, threshold Hash) Hash {
+	now := time.Now()
+	visit := ledger.SampleVisit{Batch: encode(s.unsent, s.clock(now))}
+	if s.model != nil {
+		if s.changed && now.Sub(s.estimated) >= estimateEvery {
+			s.estimate(now)
+		}
+		visit.Summary, _ = json.Marshal(summary{s.model.threshold, s.Curve()}) // It holds nothing that cannot be encoded.
+	}
+	s.unsent, s.sent = nil, now
+	samples, answered := s.Ledger.Samples(s.Gateway, visit)
+	if !answered {
+		s.held, s.changed = nil, false
+		return threshold
+	}
+	var told summary
+	if json.Unmarshal(samples.Summary, &told) == nil && told.Threshold > 0 {
+		s.curve.Store(told.Curve)
+		threshold = s.agree(threshold, told.Threshold, now)
+	}
+	if !samples.Merges {
+		s.model, s.held, s.changed = nil, nil, false
+		return threshold
+	}
+	if s.model == nil || s.model.quota != memory.Quota {
+		s.model = newModel(memory.Quota, threshold, samples.Now-holdFor.Milliseconds())
+	}
+	s.model.limit = memory.Limit
+	s.merge(samples)
+	return s.agree(threshold, s.model.threshold, now)
+}
+
+// agree returns the model's threshold, unless the model may have yet to hear that this gateway has lowered its own.
+func (s *Sampler) agree(own, models Hash, now time.Time) Hash {
+	if now.Sub(s.lowered) < calmFor {
+		return min(own, models)
+	}
+	return models
+}
+
+// merge gives the model the references that are old enough, in order of time.
+func (s *Sampler) merge(samples ledger.Samples) {
+	all := s.held
+	for _, batch := range samples.Batches {
+		all = decode(all, batch.References, batch.At)
+	}
+	slices.SortStableFunc(all, func(a, b reference) int { return cmp.Compare(a.at, b.at) })
+	for len(all) > 0 && (len(all) > mostHeld || all[0].at <= samples.Now-holdFor.Milliseconds()) {
+		s.model.apply(all[0])
+		all, s.changed = all[1:], true
+	}
+	s.held = slices.Clone(all) // The copy lets go of the rest.
+}
+
+func (s *Sampler) estimate(now time.Time) {
+	s.estimated, s.changed = now, false
+	curve, last := s.model.curve(now), s.Curve()
+	// A model that has just taken over from another gateway's keeps that one's curve until it has its own.
+	if len(curve.Points) == 0 && last != nil && len(last.Points) > 0 && last.Points[0].MemoryBytes == s.model.sizes[0] {
+		return
+	}
+	s.curve.Store(curve)
+	s.unreported.Store(curve)
+}

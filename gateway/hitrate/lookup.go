@@ -1,0 +1,94 @@
+package hitrate
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// lookupScript returns each key's size and time to live. Neither command counts as a use of the key.
+const lookupScript = `#!lua flags=no-writes,allow-cross-slot-keys
+local found = {}
+for i, key in ipairs(ARGV) do
+  local size = redis.pcall('memory', 'usage', key, 'samples', '8')
+  local life = type(size) == 'number' and redis.pcall('pttl', key)
+  if type(life) ~= 'number' or life == -2 then size, life = 0, -1 end
+  found[2 * i - 1], found[2 * i] = size, life
+end
+return found`
+
+const (
+	lookupPatience = time.Second
+	// lookupKeys go in one call, which takes a node well under a millisecond.
+	lookupKeys = 128
+)
+
+// lookUp fills in the size and life of the keys that were used. Asking the nodes, and not reading the commands,
+// gives the figure that the quota counts, for any type and whatever wrote it. It reports whether all nodes answered.
+func (s *Sampler) lookUp(r recording) (complete bool) {
+	router := s.Router()
+	router.Follow(&snapshot.Policy{TimeoutMS: lookupPatience.Milliseconds()})
+	keys := router.Map()
+	// first has the first use of each key, and byNode those of each database on each node.
+	first, byNode := make(map[Hash]int, len(r.uses)), make(map[route.Target][]int)
+	for i, u := range r.uses {
+		if _, seen := first[u.hash]; !seen && u.use != flushed {
+			to := keys.TargetOf(r.name(u))
+			to = route.Target{Cluster: to.Cluster, Node: keys.Node(to).Addr, Database: u.hash.database()}
+			first[u.hash], byNode[to] = i, append(byNode[to], i)
+		}
+	}
+	var calls []route.Call
+	var asked [][]int
+	for to, all := range byNode {
+		for some := range slices.Chunk(all, lookupKeys) {
+			names := make([]string, len(some))
+			for i, at := range some {
+				names[i] = string(r.name(r.uses[at]))
+			}
+			calls, asked = append(calls, route.Eval(to, lookupScript, nil, names...)), append(asked, some)
+		}
+	}
+	replies := router.Do(calls...)
+	if route.FirstError(replies) != nil {
+		return false
+	}
+	now := s.clock(time.Now())
+	type facts struct{ size, expires int64 }
+	found := make([]facts, len(r.uses))
+	for i, reply := range replies {
+		fields := resp.Walk(reply)
+		for _, at := range asked[i] {
+			found[at].size, _ = resp.Integer(fields.Next())
+			if life, _ := resp.Integer(fields.Next()); life >= 0 {
+				found[at].expires = now + max(life, 1)
+			}
+		}
+	}
+	for i := range r.uses {
+		if u := &r.uses[i]; u.use != flushed && found[first[u.hash]].size > 0 {
+			key := found[first[u.hash]]
+			if u.size = uint32(min(key.size+snapshot.KeyOverhead, math.MaxUint32)); key.expires != 0 {
+				u.life = uint32(min(key.expires-u.at, math.MaxInt32))
+			}
+		}
+	}
+	return true
+}
+
+// presumeEvicted is for a tenant that is evicting. A key that was stored, and is already absent, may have been evicted
+// and would have lasted in a larger cache. It is taken to be like the last that was stored and found. A deletion has its own record.
+func presumeEvicted(uses []use) {
+	var like reference
+	for i := range uses {
+		if u := &uses[i]; u.use == Store && u.size > 0 {
+			like = u.reference
+		} else if u.use == Store {
+			u.size, u.life = like.size, like.life
+		}
+	}
+}

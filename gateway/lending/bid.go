@@ -1,0 +1,116 @@
+package lending
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+// gainHalfLife is how quickly a curve stops counting once its tenant has stopped reading.
+const gainHalfLife = 30 * time.Second
+
+// Bid is a tenant's claim on the idle memory of one node. The node's hash holds it as JSON.
+type Bid struct {
+	Borrowed int64 `json:"borrowed,omitempty"`
+	// Steps are all that it would borrow, what it has included, by falling gain.
+	Steps []Step `json:"steps,omitempty"`
+	// Needed is set alone, in a gateway's own entry. It is the size of writes that the node has no room for.
+	Needed int64 `json:"needed,omitempty"`
+}
+
+// Step is some memory, and the hits a second that each byte of it would bring.
+type Step struct {
+	Bytes int64   `json:"bytes"`
+	Gain  float32 `json:"gain"`
+}
+
+// NewBid returns the bid of a tenant that holds so many bytes in all. It asks for little more than that, since
+// memory that it cannot fill soon is of more use to its present holder. curve may be nil.
+func NewBid(quota snapshot.Quota, held int64, curve *usage.Curve, now time.Time) Bid {
+	bid := Bid{Borrowed: max(0, held-quota.MemoryBytes)}
+	wanted := min(held+held/16, quota.MemoryCeiling()) - quota.MemoryBytes
+	if wanted <= 0 {
+		return bid
+	}
+	for _, step := range worth(quota, curve, now) {
+		if step.Bytes = min(step.Bytes, wanted); step.Bytes > 0 {
+			bid.Steps, wanted = append(bid.Steps, step), wanted-step.Bytes
+		}
+	}
+	return bid
+}
+
+// worth returns the steps from the quota to the ceiling. One that gains more than the step before it is merged
+// with that, so that a tenant whose hit rate jumps at some size is valued for the whole way there.
+func worth(quota snapshot.Quota, curve *usage.Curve, now time.Time) (steps []Step) {
+	// A step that brings no known hits is worth less the further it is above the quota, so that equal tenants get equal parts.
+	const least = 1e-15
+	for from := quota.MemoryBytes; from < quota.MemoryCeiling(); {
+		to := min(int64(float64(from)*math.Cbrt(2))+1, quota.MemoryCeiling())
+		hits := hitsAt(curve, to, now) - hitsAt(curve, from, now)
+		step := Step{to - from, float32(hits/float64(to-from) + least*float64(quota.MemoryBytes)/float64(from))}
+		for last := len(steps) - 1; last >= 0 && steps[last].Gain <= step.Gain; last-- {
+			both := steps[last].Bytes + step.Bytes
+			step = Step{both, (steps[last].Gain*float32(steps[last].Bytes) + step.Gain*float32(step.Bytes)) / float32(both)}
+			steps = steps[:last]
+		}
+		steps, from = append(steps, step), to
+	}
+	return steps
+}
+
+// hitsAt returns the hits a second at a size, less some constant. Past the curve's end each doubling
+// is taken to bring half as much as the one before.
+func hitsAt(curve *usage.Curve, size int64, now time.Time) float64 {
+	if curve == nil || len(curve.Points) < usage.CurvePoints {
+		return 0
+	}
+	points := curve.Points
+	rate := points[0].HitRate
+	for i, to := range points[1:] {
+		from := points[i]
+		part := float64(size-from.MemoryBytes) / float64(to.MemoryBytes-from.MemoryBytes)
+		rate += min(max(part, 0), 1) * (to.HitRate - from.HitRate)
+	}
+	if last, half := points[len(points)-1], points[len(points)-4]; size > last.MemoryBytes {
+		missed := 1 - last.HitRate
+		rate += min(last.HitRate-half.HitRate, missed) * (1 - float64(last.MemoryBytes)/float64(size))
+	}
+	return rate * curve.ReadsPerSecond * math.Exp2(-max(now.Sub(curve.MeasuredAt), 0).Seconds()/gainHalfLife.Seconds())
+}
+
+// Part returns the bid for a node that has some part of the tenant's keys.
+func (b Bid) Part(part float64) Bid {
+	scaled := Bid{Borrowed: int64(part * float64(b.Borrowed))}
+	for _, step := range b.Steps {
+		scaled.Steps = append(scaled.Steps, Step{int64(math.Ceil(part * float64(step.Bytes))), step.Gain})
+	}
+	return scaled
+}
+
+func (b Bid) empty() bool { return b.Borrowed == 0 && len(b.Steps) == 0 }
+
+// divide gives memory to the steps that gain most, and returns each tenant's part and what nobody has asked for.
+func divide(memory int64, bids map[snapshot.TenantID]Bid) (parts map[snapshot.TenantID]int64, left int64) {
+	type offer struct {
+		Step
+		tenant snapshot.TenantID
+	}
+	var offers []offer
+	for tenant, bid := range bids {
+		for _, step := range bid.Steps {
+			offers = append(offers, offer{step, tenant})
+		}
+	}
+	slices.SortFunc(offers, func(a, b offer) int { return cmp.Or(cmp.Compare(b.Gain, a.Gain), cmp.Compare(a.tenant, b.tenant)) })
+	parts, left = make(map[snapshot.TenantID]int64, len(bids)), max(memory, 0)
+	for _, o := range offers {
+		given := min(o.Bytes, left)
+		parts[o.tenant], left = parts[o.tenant]+given, left-given
+	}
+	return parts, left
+}

@@ -1,0 +1,66 @@
+package lending
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"example.com/leasehold/internal/engine"
+)
+
+// A node of 1,000 bytes takes writes up to 930.
+func using(bytes int64) engine.Memory { return engine.Memory{Used: bytes, Max: 1000} }
+
+// waitFor starts a write that waits at a gate, and returns whether it has been let in so far.
+func waitFor(ctx context.Context, g *gate, bytes int64) (admitted func() bool) {
+	done := make(chan bool, 1)
+	go func() { done <- g.reserve(ctx, bytes) }()
+	synctest.Wait()
+	return func() bool {
+		synctest.Wait()
+		return len(done) > 0 && <-done
+	}
+}
+
+func TestWritesBetweenTwoLooksTakeAQuarterOfTheRoom(t *testing.T) {
+	looks := 0
+	g := &gate{refresh: func() { looks++ }}
+	g.admit(using(850), 0, true)
+	var written int64
+	for g.tryReserve(1) {
+		written++
+	}
+	if written != 20 || looks != 1 {
+		t.Errorf("%d bytes were let in, and %d looks asked for", written, looks)
+	}
+	// None of them has been answered, so the next look may not have seen them.
+	if g.admit(using(850), 0, true); g.tryReserve(16) || !g.tryReserve(15) {
+		t.Error("the writes that are under way were not taken off the room")
+	}
+}
+
+func TestAWriteWaitsForRoomOnlyWhileMemoryIsLent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &gate{refresh: func() {}}
+		admitted := waitFor(t.Context(), g, 5)
+		if g.admit(using(940), 0, true); admitted() {
+			t.Error("it was let into a full node")
+		}
+		if g.admit(using(940), 0, false); !admitted() {
+			t.Error("it waits, although nobody will make room")
+		}
+	})
+}
+
+func TestALargeWriteAsksForMoreRoomAndHoldsNobodyUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &gate{refresh: func() {}}
+		large, small := waitFor(t.Context(), g, 200), waitFor(t.Context(), g, 5)
+		if g.admit(using(850), 0, true); large() || !small() || g.needed.Load() < 200 {
+			t.Errorf("the gateway asks for %d bytes", g.needed.Load())
+		}
+		if g.admit(using(700), 5, true); !large() || g.needed.Load() != 0 {
+			t.Error("it still waits, or still asks")
+		}
+	})
+}

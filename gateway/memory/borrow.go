@@ -1,0 +1,168 @@
+package memory
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/lending"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// loan is what one reading lets a tenant hold. Without borrowing, that is its quota.
+type loan struct {
+	// limit is the quota and what may be borrowed.
+	limit int64
+	// falling says that the next reading will lower the limit further, and urgent that owners are waiting for that.
+	falling, urgent bool
+}
+
+// mayBorrow reports whether a tenant's settings allow it. A migration reserves only the quota on its other side.
+func mayBorrow(config *snapshot.Tenant) bool {
+	return config.Quota.MayBorrow() && config.Policy.Eviction != snapshot.EvictNone &&
+		config.Placement.Follower == nil && len(config.Placement.Strays) == 0
+}
+
+// ExpiryMatters reports whether a key that loses its expiry must be paid for again. It could be in borrowed
+// memory, from which the tenant's policy could then not evict it.
+func (q *Quota) ExpiryMatters() bool {
+	config := q.Config()
+	return config.Policy.Eviction == snapshot.EvictVolatileLRU && (config.Quota.MayBorrow() || q.Latest().Borrowed > 0)
+}
+
+// terms returns the settings to read by. After a change to a policy that evicts fewer keys, those are the
+// former policy's until all that was borrowed under it is back, and returning is true.
+func (m *meter) terms(config *snapshot.Tenant) (_ *snapshot.Tenant, returning bool) {
+	former, present := m.notes.BorrowedUnder, config.Policy.Eviction
+	if former == "" || former == present || present == snapshot.EvictLRU {
+		return config, false
+	}
+	changed := *config
+	changed.Policy.Eviction, changed.Quota.BurstMemoryBytes = former, 0
+	return &changed, true
+}
+
+// borrow returns what the tenant may hold, given what has just been measured.
+func (m *meter) borrow(config *snapshot.Tenant, nodes []*nodeTotal) loan {
+	quota, use := config.Quota.MemoryBytes, m.use()
+	l := loan{limit: quota}
+	overCap := func(n *nodeTotal) bool { return n.unevictable() > n.limit }
+	if mayBorrow(config) && !m.keys.External() && m.unevictable() <= quota && !slices.ContainsFunc(nodes, overCap) {
+		l.limit += m.allowance(config, nodes)
+	}
+	if m.notes.BorrowedUnder == "" {
+		return l
+	}
+	// A large loan goes back in steps, each measured anew. Otherwise a small error in the first
+	// figure could take the tenant below its quota.
+	if step := use - max((use-quota)/2, quota/4); step > l.limit {
+		l.limit, l.falling = step, true
+	}
+	l.urgent = slices.ContainsFunc(nodes, func(n *nodeTotal) bool { return n.lender != nil && n.lender.Urgent() })
+	return l
+}
+
+// allowance returns what the tenant's nodes will lend it. Its keys keep their spread as it grows and
+// shrinks, so the node with least to spare decides.
+func (m *meter) allowance(config *snapshot.Tenant, nodes []*nodeTotal) int64 {
+	if latest := m.curve(); latest != nil && (m.notes.Curve == nil || latest.MeasuredAt.After(m.notes.Curve.MeasuredAt)) {
+		m.notes.Curve = latest
+	}
+	use := m.use()
+	bid := lending.NewBid(config.Quota, use, m.notes.Curve, time.Now())
+	most := float64(config.Quota.MemoryCeiling() - config.Quota.MemoryBytes)
+	for _, n := range nodes {
+		part := 1 / float64(len(nodes))
+		if use > 0 {
+			part = float64(n.bytes()) / float64(use)
+		}
+		allowed, known := int64(0), false
+		if n.lender != nil && !n.failed() {
+			allowed, known = n.lender.Allowance(config.ID, bid.Part(part))
+		}
+		if !known { // The tenant keeps what it had, and does not grow.
+			most = min(most, float64(m.notes.Borrowed))
+		} else if part > 0 {
+			most = min(most, float64(allowed)/part)
+		}
+	}
+	return int64(most)
+}
+
+// settle follows eviction. It returns what the tenant has borrowed, and tells its nodes.
+func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l loan) (borrowed int64) {
+	quota, use := config.Quota.MemoryBytes, m.use()
+	if l.limit > quota || m.notes.BorrowedUnder != "" {
+		borrowed = max(0, use-max(quota, m.unevictable()))
+	}
+	if m.notes.Borrowed, m.notes.BorrowedUnder = borrowed, ""; l.limit > quota || borrowed > 0 {
+		m.notes.BorrowedUnder = config.Policy.Eviction
+	}
+	var bid lending.Bid
+	if mayBorrow(config) {
+		bid = lending.NewBid(config.Quota, use, m.notes.Curve, time.Now())
+	} else {
+		m.notes.Curve = nil
+	}
+	bid.Borrowed = borrowed
+	for _, n := range nodes {
+		if n.lender != nil && !n.failed() {
+			n.lender.Post(config.ID, bid.Part(float64(n.bytes())/float64(max(use, 1))))
+		}
+	}
+	return borrowed
+}
+
+// countLasting asks the nodes how many of the tenant's keys have no expiry. A sample cannot tell that
+// well enough where they are a small part of all.
+func (m *meter) countLasting(router *route.Router, usages []*nodeUsage) {
+	nodes := slices.DeleteFunc(totalsOf(usages), (*nodeTotal).failed)
+	calls := make([]route.Call, len(nodes))
+	for i, n := range nodes {
+		calls[i] = route.Call{Wire: resp.AppendCommand(nil, "INFO", "keyspace"), To: Part{Node: n.Node}.target()}
+	}
+	for i, reply := range router.Do(calls...) {
+		if resp.IsError(reply) {
+			continue
+		}
+		counts, numbers := engine.ParseMemory(string(resp.Text(reply))).Keys, m.keys.Numbers(nodes[i].Cluster)
+		for _, u := range nodes[i].parts {
+			keys := counts[numbers[u.Database]]
+			u.lasting = new(keys.All - keys.Expiring)
+		}
+	}
+}
+
+// estimateUnevictable sets the part of a node's use that the policy would not evict.
+func (u *nodeUsage) estimateUnevictable(policy snapshot.Eviction) {
+	var listedKeys, listedBytes, drawn, drawnBytes, keys, bytes float64
+	for _, key := range u.measured {
+		if key.idle < 0 {
+			listedKeys, listedBytes = listedKeys+1, listedBytes+float64(key.bytes)
+		}
+	}
+	for _, key := range u.sampled {
+		drawn, drawnBytes = drawn+1, drawnBytes+float64(key.bytes)
+		if key.idle < 0 {
+			keys, bytes = keys+key.weight, bytes+key.weight*float64(key.bytes)
+		}
+	}
+	if u.lasting != nil {
+		mean := drawnBytes / max(drawn, 1)
+		if keys > 0 {
+			mean = bytes / keys
+		}
+		bytes = mean * math.Max(0, float64(*u.lasting)-listedKeys)
+	}
+	switch policy {
+	case snapshot.EvictNone:
+		u.Unevictable = u.Bytes
+	case snapshot.EvictVolatileLRU:
+		u.Unevictable = min(u.Bytes, int64(listedBytes+bytes))
+	case snapshot.EvictLRU:
+		u.Unevictable = 0
+	}
+}

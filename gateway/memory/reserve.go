@@ -1,0 +1,68 @@
+package memory
+
+import (
+	"context"
+	"time"
+
+	"example.com/leasehold/gateway/lending"
+	"example.com/leasehold/gateway/refusal"
+	"example.com/leasehold/gateway/route"
+)
+
+// Besides its tenant's credit, a write to a node that lends needs room there, which borrowers may first have to
+// make. It never holds one of the two while it waits for the other, since other writes would then wait for that.
+
+// nodesOf returns the nodes that lend among those that a write goes to.
+func (q *Quota) nodesOf(w Write) (r lending.Reservation) {
+	if !q.Lending.Any() {
+		return r
+	}
+	for _, keys := range [...]*route.Map{q.Keys(), q.Mirror()} {
+		for i := 0; keys != nil && i < max(len(w.Keys), 1); i++ {
+			r.Include(q.lenderAt(keys, keys.Near(w.Keys[i:])))
+		}
+	}
+	return r
+}
+
+func (q *Quota) lenderAt(keys *route.Map, to route.Target) *lending.Node {
+	cluster := keys.Clusters[to.Cluster]
+	return q.Lending.Find(cluster, cluster.Topology().Owner(to.Slot))
+}
+
+// lenderOf returns the node of the first of some keys, or nil unless it lends.
+func (q *Quota) lenderOf(names [][]byte) *lending.Node {
+	if !q.Lending.Any() {
+		return nil
+	}
+	keys := q.Keys()
+	return q.lenderAt(keys, keys.Near(names))
+}
+
+// Reserve adds room on its nodes to the receipt for a write, if that needs no wait. Otherwise it takes the receipt back.
+func (q *Quota) Reserve(r *Receipt, w Write) bool {
+	if r.nodes = q.nodesOf(w); r.nodes.TryReserve(max(w.Cost, w.Likely)) {
+		return true
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.underWay.Add(-r.Cost)
+	q.credit, q.spent, *r = q.credit+r.Cost, q.spent-r.Cost, Receipt{}
+	return false
+}
+
+// AwaitNodes waits until a write's nodes have room for it, and then pays if that needs no further wait.
+func (q *Quota) AwaitNodes(ctx context.Context, w Write, deadline time.Time) (r Receipt, paid bool, refused *refusal.Error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	nodes := q.nodesOf(w)
+	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.Likely)) {
+		return r, false, stillLent()
+	}
+	if r, paid = q.TrySpend(time.Now(), w); paid {
+		r.nodes = nodes
+	} else {
+		nodes.Release()
+	}
+	return r, paid, nil
+}

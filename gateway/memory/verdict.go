@@ -1,0 +1,140 @@
+package memory
+
+import (
+	"slices"
+	"time"
+
+	"example.com/leasehold/gateway/keyspace"
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+)
+
+// verdict is the part of a reading that follows measuring: it evicts, and says what may be written.
+type verdict struct {
+	*meter
+	config *snapshot.Tenant
+	usages []*nodeUsage
+	nodes  []*nodeTotal
+	need   need
+	// elsewhere is the credit that other gateways hold.
+	elsewhere int64
+	loan      loan
+
+	outcome
+	// quota is the tenant's own, and freed the bytes that were evicted.
+	quota, freed int64
+}
+
+// capOf returns the most that the tenant may keep on a node, which grows with what it borrows.
+// capped is false where its limit over all nodes is what binds.
+func (v *verdict) capOf(n *nodeTotal) (bytes int64, capped bool) {
+	if v.Limit == v.quota {
+		return n.limit, n.limit < v.quota
+	}
+	return int64(float64(n.limit) * float64(v.Limit) / float64(v.quota)), n.limit < v.quota
+}
+
+// mostCredit returns the most that the reading gives out unasked.
+func (v *verdict) mostCredit() int64 { return max(mostRoom(v.quota), v.use()/16) }
+
+// evict brings the tenant down to its limit and its caps, as far as time and its policy allow.
+func (v *verdict) evict(router *route.Router) {
+	config, need := v.config, v.need
+	if v.quota, v.Limit = config.Quota.MemoryBytes, v.loan.limit; v.keys.External() {
+		v.quota = max(v.quota, 2*v.use()) + need.bytes // Its own maxmemory is what binds.
+		v.Limit = v.quota
+	}
+	e := eviction{router: router, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, urgent: v.loan.urgent, until: time.Now().Add(evictFor)}
+	e.relabel = keyspace.RelabelChannel(config)
+	if follower := config.Placement.Follower; follower != nil && follower.Mirrored {
+		e.dropped = v.dropped
+	}
+	evicts := config.Policy.Eviction != snapshot.EvictNone && !v.keys.External()
+	for _, n := range v.nodes {
+		limit, capped := v.capOf(n)
+		target := limit
+		if n.Node == need.node && need.bytes <= withSlack(limit) {
+			target = min(target, withSlack(limit)-need.bytes)
+		}
+		if capped && n.bytes() > target && (!evicts || !e.free(n.parts, n.bytes()-target) && !n.failed()) && n.bytes() > limit {
+			v.FullNodes = append(v.FullNodes, n.Node)
+			v.Overrun = v.Overrun || overrun(n.bytes(), limit)
+		}
+	}
+	// More credit than a reading gives out is for a large write. Room was made for that when it was granted, and if it
+	// has just landed it would count twice. A borrower's credit may date from when it had far more room.
+	expected := v.elsewhere
+	if (expected > v.mostCredit() || v.notes.BorrowedUnder != "") && !need.pressing {
+		expected = 0
+	}
+	target := max(0, min(v.Limit, withSlack(v.Limit)-expected-max(need.bytes, v.Limit/40)))
+	enough := evicts && e.free(v.usages, v.use()-target)
+	// A node that did not answer may have plenty to evict, and one that is deleting expired
+	// keys makes room by itself, so writes wait for those.
+	promising := func(u *nodeUsage) bool { return u.failed() || u.expiring() }
+	v.Stuck = !v.keys.External() && (!evicts || !enough && !slices.ContainsFunc(v.usages, promising))
+	v.Bytes, v.Unevictable, v.evicted, v.freed = v.use(), v.unevictable(), e.keys, e.bytes
+	v.Overrun = v.Overrun || overrun(v.Bytes, v.Limit) || overrun(v.Unevictable, v.quota)
+	v.Full, v.behind = v.Stuck && v.Bytes > v.quota, enough && (v.Bytes > target || v.loan.falling)
+}
+
+// bound is one limit on what may be written, and what counts against it.
+type bound struct {
+	use, limit int64
+	// needed says that the write which waits would count against it too.
+	needed bool
+}
+
+// bounds returns the limits that eviction can make room under, and those on keys that cannot be evicted.
+func (v *verdict) bounds() (all, lasting []bound) {
+	all, lasting = []bound{{v.Bytes, v.Limit, true}}, []bound{{v.Unevictable, v.quota, true}}
+	for _, n := range v.nodes {
+		if limit, capped := v.capOf(n); capped && !n.failed() && !slices.Contains(v.FullNodes, n.Node) {
+			needed := n.Node == v.need.node
+			all, lasting = append(all, bound{n.bytes(), limit, needed}), append(lasting, bound{n.unevictable(), n.limit, needed})
+			v.behind = v.behind || n.bytes() > limit
+		}
+	}
+	return all, lasting
+}
+
+// allow sets the credit. Any write could be of a key that is never evicted, so a borrower's credit
+// is also held to the room that its own quota has for those.
+func (v *verdict) allow() {
+	all, lasting := v.bounds()
+	out, fits := v.elsewhere+v.need.underWay, v.need.bytes > 0
+	v.Room, v.Tight = v.mostCredit(), v.evicted > 0
+	for _, b := range slices.Concat(all, lasting) {
+		var wanted int64
+		if b.needed {
+			// Idle gateways keep a little credit, which must not keep a write waiting for ever.
+			wanted = v.need.bytes
+			fits = fits && b.use+wanted+max(0, out-b.limit/20) <= withSlack(b.limit)
+		}
+		v.Room, v.Tight = min(v.Room, withSlack(b.limit)-b.use), v.Tight || near(b.use, wanted, b.limit)
+	}
+	if v.loan.falling {
+		v.Room = min(v.Room, 0)
+	}
+	if fits {
+		v.Room = max(v.Room, v.need.bytes+out)
+	}
+	if v.behind {
+		v.floor = v.freed / 2
+	}
+	if v.notes.BorrowedUnder != "" {
+		for _, b := range lasting {
+			v.floor = max(0, min(v.floor, withSlack(b.limit)-b.use))
+		}
+	}
+
+	v.SteadyMS = longestIdle.Milliseconds()
+	for _, u := range v.usages {
+		if v.SteadyMS = min(v.SteadyMS, u.steadyMS); u.failed() {
+			v.SteadyMS = 0
+			v.log.Warn("cannot meter a node, so its last figure stands", "tenant", v.config.Name, "node", u.Addr, "error", string(resp.Text(u.failure)))
+		}
+		v.Keys += u.Keys - u.strays
+	}
+}
