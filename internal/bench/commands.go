@@ -34,6 +34,17 @@ func inOrder(list []int) numbers {
 	return func() int { return list[i()] }
 }
 
+// withScan gives one draw in every n to a sequential pass, which starts at first and never ends.
+func withScan(usual numbers, n, first int) numbers {
+	drawn, passed := counting(), counting()
+	return func() int {
+		if drawn()%n < n-1 {
+			return usual()
+		}
+		return first + passed()
+	}
+}
+
 func fixed(args ...string) command {
 	wire := resp.AppendCommand(nil, args...)
 	return func(dst []byte) []byte { return append(dst, wire...) }

@@ -27,3 +27,5 @@ func p99Millis(latencies []time.Duration) float64 {
 	}
 	return millis(slices.Sorted(slices.Values(latencies))[len(latencies)*99/100])
 }
+
+func mebibytes[N int | int64](bytes N) float64 { return float64(bytes) / (1 << 20) }

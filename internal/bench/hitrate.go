@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"time"
 
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/rest"
 )
@@ -29,21 +27,13 @@ const (
 	sizeEvery        = batchesPerSecond / 10
 )
 
-var usedMemory = regexp.MustCompile(`(?m)^used_memory:(\d+)`)
-
-// cache is one side of the comparison.
-type cache struct {
-	name   string
-	at     endpoint
-	client *client
-
-	replies     tally
-	reads, hits int
+// sizedCache is one side of the comparison, in which all hold as many keys.
+type sizedCache struct {
+	*cache
+	name string
 	// sizes are its numbers of keys, from time to time.
 	sizes []float64
 }
-
-func (c *cache) hitPercent() float64 { return 100 * float64(c.hits) / float64(c.reads) }
 
 // hitRate sends the same reads, at the same time, to a full tenant and to
 // dedicated servers. Random eviction shows how much the load can tell apart.
@@ -74,7 +64,7 @@ func hitRate(ctx context.Context, host *devstack.Host, s settings) ([]verdict, e
 }
 
 // startCaches returns the tenant, then the dedicated servers.
-func startCaches(ctx context.Context, host *devstack.Host, s settings) ([]*cache, error) {
+func startCaches(ctx context.Context, host *devstack.Host, s settings) ([]*sizedCache, error) {
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
 	if err != nil {
 		return nil, err
@@ -83,7 +73,13 @@ func startCaches(ctx context.Context, host *devstack.Host, s settings) ([]*cache
 	if err != nil {
 		return nil, err
 	}
-	caches := []*cache{{name: tenant.side, at: tenant}}
+	items := newCatalog(0, valueBytes)
+	items.prefix = cachePrefix
+	ours, err := openCache(ctx, items, tenant)
+	if err != nil {
+		return nil, err
+	}
+	caches := []*sizedCache{{cache: ours, name: tenant.side}}
 	for _, policy := range []string{"allkeys-lru", "allkeys-random"} {
 		bare, err := startBare(ctx, host, 0)
 		if err != nil {
@@ -92,17 +88,16 @@ func startCaches(ctx context.Context, host *devstack.Host, s settings) ([]*cache
 		if err := bare.nodes[0].Do(ctx, "CONFIG", "SET", "maxmemory-policy", policy).Error(); err != nil {
 			return nil, fmt.Errorf("choose %s: %w", policy, err)
 		}
-		caches = append(caches, &cache{name: "dedicated, " + policy, at: bare})
-	}
-	for _, c := range caches {
-		if c.client, err = dial(ctx, c.at); err != nil {
+		theirs, err := openCache(ctx, items, bare)
+		if err != nil {
 			return nil, err
 		}
+		caches = append(caches, &sizedCache{cache: theirs, name: "dedicated, " + policy})
 	}
 	return caches, nil
 }
 
-func readAside(ctx context.Context, caches []*cache) error {
+func readAside(ctx context.Context, caches []*sizedCache) error {
 	draw, items, began := zipf(cacheItems, 0.99), make([]int, cacheBatch), time.Now()
 	for batch := range doneAfter {
 		if err := sleep(ctx, time.Until(began.Add(time.Duration(batch)*time.Second/batchesPerSecond))); err != nil {
@@ -113,7 +108,7 @@ func readAside(ctx context.Context, caches []*cache) error {
 		}
 		for _, c := range caches {
 			if batch == warmAfter {
-				c.reads, c.hits, c.sizes = 0, 0, nil
+				c.readCount, c.sizes = readCount{}, nil
 			}
 			if err := c.read(items); err != nil {
 				return err
@@ -128,33 +123,15 @@ func readAside(ctx context.Context, caches []*cache) error {
 	return nil
 }
 
-// read gets the items, and writes those that were missing.
-func (c *cache) read(items []int) error {
-	var missing []int
-	answered := inOrder(items)
-	err := c.client.exchange(len(items), onKey("GET", cachePrefix, inOrder(items)), func(reply []byte) {
-		c.replies.count(reply)
-		if item := answered(); resp.IsNull(reply) {
-			missing = append(missing, item)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	c.reads, c.hits = c.reads+len(items), c.hits+len(items)-len(missing)
-	return c.client.exchange(len(missing), set(cachePrefix, inOrder(missing)), c.replies.count)
-}
-
-func (c *cache) size() (float64, error) {
-	reply, err := c.client.do("DBSIZE")
-	keys, _ := resp.Integer(reply) // any other reply is an error
+func (c *sizedCache) size() (float64, error) {
+	keys, err := c.keys()
 	c.sizes = append(c.sizes, float64(keys))
 	return float64(keys), err
 }
 
 // matchSizes scales each dedicated server's maxmemory towards the tenant's
 // number of keys, since Valkey cannot limit keys as such.
-func matchSizes(ctx context.Context, tenant *cache, dedicated []*cache) error {
+func matchSizes(ctx context.Context, tenant *sizedCache, dedicated []*sizedCache) error {
 	want, err := tenant.size()
 	if err != nil {
 		return err
@@ -168,7 +145,7 @@ func matchSizes(ctx context.Context, tenant *cache, dedicated []*cache) error {
 		if err != nil {
 			return err
 		}
-		if _, err := c.client.do("CONFIG", "SET", "maxmemory", strconv.Itoa(used+int(want-have)*valueBytes)); err != nil {
+		if _, err := c.clients[0].do("CONFIG", "SET", "maxmemory", strconv.Itoa(used+int(want-have)*valueBytes)); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -43,12 +42,10 @@ func onRequestPath(function string) bool {
 // locks lists every lock that requests of several tenants waited for, in a gateway on all CPUs.
 func locks(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	const tenants, each, period = 8, 8, 20 * time.Second
-	port, err := host.ReservePorts(1)
+	s, profiles, err := s.withProfiles(host)
 	if err != nil {
 		return nil, err
 	}
-	profiles := fmt.Sprint("127.0.0.1:", port)
-	s.GatewayFlag = append(slices.Clone(s.GatewayFlag), "--pprof-listen="+profiles)
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
 	if err != nil {
 		return nil, err
@@ -80,19 +77,6 @@ func locks(ctx context.Context, host *devstack.Host, s settings) ([]verdict, err
 	return slices.Concat(judgeLocks("mutex", mutex), judgeLocks("block", block)), nil
 }
 
-func readProfile(ctx context.Context, addr, kind string, period time.Duration) (*profile.Profile, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/%s?seconds=%.0f", addr, kind, period.Seconds()), nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	return profile.Parse(response.Body)
-}
-
 // contendedIn returns the function that took the lock of a stack, innermost first, or "" if it has none.
 func contendedIn(stack []string) string {
 	switch at := slices.IndexFunc(stack, func(f string) bool { return strings.HasPrefix(f, gatewayPackages) }); {
@@ -113,13 +97,7 @@ func contendedIn(stack []string) string {
 func judgeLocks(kind string, p *profile.Profile) []verdict {
 	waits := map[string]int64{}
 	for _, sample := range p.Sample {
-		var stack []string
-		for _, location := range sample.Location {
-			for _, line := range location.Line {
-				stack = append(stack, line.Function.Name)
-			}
-		}
-		if function := contendedIn(stack); function != "" {
+		if function := contendedIn(stackOf(sample)); function != "" {
 			waits[function] += sample.Value[0]
 		}
 	}

@@ -26,6 +26,8 @@ type settings struct {
 	Baseline    string   `type:"existingfile" placeholder:"BINARY" help:"An earlier build, whose CPU the scenarios script-cost and plain-cost must not pass."`
 	Rounds      int      `default:"5" help:"Measurements behind each figure that is a median."`
 	Scenario    []string `placeholder:"NAME" enum:"${scenarios}" help:"Run only these, of: ${scenarios}."`
+	Workload    []string `placeholder:"NAME" enum:"${workloads}" help:"Run only these workloads of hit-rate-curve, of: ${workloads}."`
+	Memory      []string `placeholder:"SHARE" enum:"${shares}" help:"Run pooling only with these shares of the working sets as memory, of: ${shares}."`
 	Scale       float64  `default:"1" help:"Multiply the number of requests in a turn of the scenarios that compare CPU."`
 	GatewayFlag []string `placeholder:"FLAG" sep:"none" help:"Add a flag to the gateway's command line."`
 }
@@ -47,6 +49,8 @@ type scenario struct {
 	name string
 	run  func(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error)
 }
+
+func (sc scenario) String() string { return sc.name }
 
 func scenarios() []scenario {
 	alone := func(l *load) { l.own, l.connections = true, 1 }
@@ -78,6 +82,9 @@ func scenarios() []scenario {
 		{"memory-quota", memoryQuota},
 		{"writes-at-quota", writesAtQuota},
 		{"hit-rate", hitRate},
+		{"hit-rate-curve", hitRateCurve},
+		{"curve-cost", curveCost},
+		{"pooling", pooling},
 		{"hot-key", hotKey},
 		{"idle-tenants", idleTenants},
 		{"failover", failover},
@@ -93,22 +100,31 @@ func scenarios() []scenario {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	var names []string
-	for _, scenario := range scenarios() {
-		names = append(names, scenario.name)
-	}
 	var s settings
-	parsed := kong.Parse(&s, kong.Name("bench"), kong.Vars{"scenarios": strings.Join(names, ",")})
+	parsed := kong.Parse(&s, kong.Name("bench"), kong.Vars{
+		"scenarios": namesOf(scenarios()), "workloads": namesOf(curveWorkloads()), "shares": namesOf(memoryShares()),
+	})
 	parsed.FatalIfErrorf(run(ctx, s))
+}
+
+// namesOf lists what a flag can choose from.
+func namesOf[T fmt.Stringer](all []T) string {
+	var names []string
+	for _, one := range all {
+		names = append(names, one.String())
+	}
+	return strings.Join(names, ",")
+}
+
+// chosen returns those that a flag names, or all if it names none.
+func chosen[T fmt.Stringer](all []T, names []string) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return len(names) > 0 && !slices.Contains(names, one.String()) })
 }
 
 func run(ctx context.Context, s settings) error {
 	fmt.Println(describeMachine())
 	var verdicts []verdict
-	for _, scenario := range scenarios() {
-		if len(s.Scenario) > 0 && !slices.Contains(s.Scenario, scenario.name) {
-			continue
-		}
+	for _, scenario := range chosen(scenarios(), s.Scenario) {
 		fmt.Printf("\n== %s\n", scenario.name)
 		found, err := scenario.runAlone(ctx, s)
 		if err != nil {

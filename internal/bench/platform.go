@@ -76,13 +76,16 @@ func (p platform) addTenants(ctx context.Context, n int, like rest.Tenant) ([]en
 	for i := range tenants {
 		group.Go(func() (err error) {
 			tenant := like
-			tenant.Name = fmt.Sprint("tenant-", i)
+			tenant.Name = numberedTenant(i)
 			tenants[i], err = p.addTenant(ctx, tenant)
 			return err
 		})
 	}
 	return tenants, group.Wait()
 }
+
+// numberedTenant is the name that addTenants gives.
+func numberedTenant(i int) string { return fmt.Sprint("tenant-", i) }
 
 // startBare starts a Valkey with no gateway. With maxMemory 0 it has no limit,
 // and otherwise evicts by allkeys-lru.
