@@ -21,7 +21,7 @@ func TestHeadroomFollowsReservationsAndTheNodesMemory(t *testing.T) {
 	c := solo(t, devstack.ClusterOptions{})
 	d := start(t, tenantd.Config{}, c)
 	check := func(memory, tenants, reserved float64) error {
-		want := (0.85*memory*mib - (tenants+2)*10_000) / 1.25 / (reserved * mib)
+		want := (0.85*memory*mib - (tenants+2)*10_000) / 1.2 / (reserved * mib)
 		if got := d.snapshot().Clusters[0].Headroom; math.Abs(got-want) > 1e-9 {
 			return fmt.Errorf("the headroom is %v, want %v", got, want)
 		}

@@ -54,8 +54,8 @@ func TestNamedClustersAreWeightedByTheirPrimaries(t *testing.T) {
 
 func TestTenantTooLargeForOneClusterIsSpreadOrRefused(t *testing.T) {
 	d := start(t, tenantd.Config{}, alpha(t), beta(t))
-	d.refuses(http.MethodPost, "/v1/tenants", sized(sharded("huge"), 2048*mib), http.StatusConflict, "short by 9")
-	equal(t, "databases", len(d.create(sized(sharded("large"), 1000*mib)).Placement.Databases), 2)
+	d.refuses(http.MethodPost, "/v1/tenants", sized(sharded("huge"), 2048*mib), http.StatusConflict, "short by 71")
+	equal(t, "databases", len(d.create(sized(sharded("large"), 1200*mib)).Placement.Databases), 2)
 }
 
 func TestBackendUsersCannotLeaveTheirDatabase(t *testing.T) {
@@ -216,18 +216,18 @@ func race(t *testing.T, daemons []*daemon, count int, tenant func(i int) rest.Te
 
 func TestConcurrentCreatesNeverShareADatabaseOrOverbook(t *testing.T) {
 	t.Parallel()
-	// Each holds (0.85 × 512 MiB) / 1.25 / 1.25 = 278 MiB, or 8 tenants of 32 MiB.
+	// Each holds (0.85 × 512 MiB) / 1.2 = 362 MiB, or 11 tenants of 32 MiB.
 	first := launch(t, tenantd.Config{})
 	daemons := []*daemon{first, first.peer(), first.peer()}
 	first.prepare(solo(t, devstack.ClusterOptions{Name: "one"}), solo(t, devstack.ClusterOptions{Name: "two"}))
 
-	equal(t, "created", race(t, daemons, 30, func(i int) rest.Tenant { return sized(single(fmt.Sprint("t", i)), 32*mib) }), 16)
+	equal(t, "created", race(t, daemons, 30, func(i int) rest.Tenant { return sized(single(fmt.Sprint("t", i)), 32*mib) }), 22)
 	databases := map[string]bool{}
 	for _, tenant := range first.snapshot().Tenants {
 		db := tenant.Placement.Databases[0]
 		databases[fmt.Sprint(db.Cluster, db.Number)] = true
 	}
-	equal(t, "distinct databases", len(databases), 16)
+	equal(t, "distinct databases", len(databases), 22)
 	equal(t, "created under one name", race(t, daemons, 9, func(int) rest.Tenant { return sized(single("same"), mib) }), 1)
 }
 
@@ -254,7 +254,7 @@ func TestPatchChangesOnlyItsFieldsAndRechecksTheReservation(t *testing.T) {
 	t.Parallel()
 	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
 	want := d.create(single("cart"))
-	d.refuses(http.MethodPatch, "/v1/tenants/cart", rest.TenantChange{Quota: rest.Quota{MemoryBytes: 300 * mib}}, http.StatusConflict, "short by 2")
+	d.refuses(http.MethodPatch, "/v1/tenants/cart", rest.TenantChange{Quota: rest.Quota{MemoryBytes: 400 * mib}}, http.StatusConflict, "short by 37")
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"memory_bytes": 262144000}, "policy": {"eviction": "none", "hot_key_cache": true}}`), nil)
 
 	want.Quota.MemoryBytes, want.Policy.Eviction, want.Policy.HotKeyCache = 250*mib, snapshot.EvictNone, true

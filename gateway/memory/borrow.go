@@ -118,7 +118,11 @@ func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l loan) (bor
 
 // countLasting asks the nodes how many of the tenant's keys have no expiry. A sample cannot tell that
 // well enough where they are a small part of all.
-func (m *meter) countLasting(router *route.Router, usages []*nodeUsage) {
+func (m *meter) countLasting(usages []*nodeUsage) {
+	router := m.patient(m.asGateway())
+	if router.Map() != m.keys {
+		return
+	}
 	nodes := slices.DeleteFunc(totalsOf(usages), (*nodeTotal).failed)
 	calls := make([]route.Call, len(nodes))
 	for i, n := range nodes {

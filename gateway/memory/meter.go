@@ -171,7 +171,7 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 	}
 	ask(router, usages)
 	if config.Policy.Eviction == snapshot.EvictVolatileLRU && (mayBorrow(config) || m.notes.BorrowedUnder != "") {
-		m.countLasting(router, usages)
+		m.countLasting(usages)
 	}
 
 	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {

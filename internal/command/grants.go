@@ -37,8 +37,8 @@ func Grants(role Role, scripts bool) []string {
 	names := strings.Fields(gatewayCommands)
 	if role != Gateway {
 		names = strings.Fields(connecting)
-		if role == Housekeeping { // It checks tracked keys, which must not count as using them, and counts keys that have no expiry.
-			names = append(names, "client|no-touch", "info")
+		if role == Housekeeping { // It checks tracked keys, which must not count as using them.
+			names = append(names, "client|no-touch")
 		}
 		for _, spec := range Commands().All() {
 			if spec.grantedTo(role, scripts) {

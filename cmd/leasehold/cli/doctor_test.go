@@ -40,8 +40,8 @@ func TestDoctorNamesEachFaultOfALiveInstallation(t *testing.T) {
 
 	on("CONFIG SET busy-reply-threshold 5000")
 	devtest.Check(t, stack.Gateways[1].Pause())
-	s.prints("tenants update " + tenant.Name + " --memory 66MiB")
-	warnings := []string{"warning cluster/solo engine " + node.Addr + ": busy-reply-threshold", "warning cluster/solo headroom 66 MiB of", "warning pool/default gateways", stack.Gateways[1].Addr}
+	s.prints("tenants update " + tenant.Name + " --memory 86MiB")
+	warnings := []string{"warning cluster/solo engine " + node.Addr + ": busy-reply-threshold", "warning cluster/solo headroom 86 MiB of", "warning pool/default gateways", stack.Gateways[1].Addr}
 	s.prints("doctor", warnings...)
 	ailing("doctor --strict", warnings...)
 	devtest.Check(t, stack.Gateways[1].Kill())

@@ -117,7 +117,7 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "maxmemory-policy", "noeviction").Error())
 	sh.prints(create, node.Addr+" yes a r1 ", "max-tenants 9\n", "WARNINGS\n"+node.Addr+": databases is")
-	sh.prints("clusters list", "\nextra standalone 1/1 0/9 ", " 0B 279MiB 1\n", "\nalpha cluster 3/3 ")
+	sh.prints("clusters list", "\nextra standalone 1/1 0/9 ", " 0B 363MiB 1\n", "\nalpha cluster 3/3 ")
 
 	const rotated = " spaces count "
 	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", "second", "on", ">"+rotated, "+@all").Error())

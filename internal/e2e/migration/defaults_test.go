@@ -50,7 +50,7 @@ func TestANewTenantIsSingleWhereItFitsAndKeepsItsQueue(t *testing.T) {
 	plain := create(rest.Tenant{Name: "plain", Quota: rest.Quota{MemoryBytes: 4 * mib}, Policy: rest.Policy{TimeoutMS: 20_000}}, snapshot.ModeSingle, "")
 	create(rest.Tenant{Name: "on-alpha", Clusters: words("alpha")}, snapshot.ModeSharded, "")
 	create(rest.Tenant{Name: "on-solo", Clusters: words("solo")}, snapshot.ModeSingle, "")
-	create(rest.Tenant{Name: "large", Quota: rest.Quota{MemoryBytes: 300 * mib}}, snapshot.ModeSharded, "CROSSSLOT")
+	create(rest.Tenant{Name: "large", Quota: rest.Quota{MemoryBytes: 400 * mib}}, snapshot.ModeSharded, "CROSSSLOT")
 
 	c := wire.SignIn(t, stack.Gateways[0].Addr, plain.Credential, 2)
 	pushJobs(t, c)
@@ -139,11 +139,11 @@ func TestATeamCanForceItsMoveButNotKeepAnAdminsMigrationRunning(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t, platform(t, "alpha", "solo"), "solo")
 	team, c := n.member(), n.signIn(0)
-	_, err := team.PatchTenant(t.Context(), n.Name, rest.TenantChange{Mode: snapshot.ModeSharded, Quota: rest.Quota{MemoryBytes: 300 * mib}})
+	_, err := team.PatchTenant(t.Context(), n.Name, rest.TenantChange{Mode: snapshot.ModeSharded, Quota: rest.Quota{MemoryBytes: 400 * mib}})
 	wantRefusal(t, err, http.StatusConflict, "change the mode first")
-	_, err = team.PatchTenant(t.Context(), n.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 300 * mib}})
+	_, err = team.PatchTenant(t.Context(), n.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 400 * mib}})
 	wantRefusal(t, err, http.StatusConflict, "it would fit in mode sharded")
-	_, err = team.PatchTenant(t.Context(), n.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 900 * mib}})
+	_, err = team.PatchTenant(t.Context(), n.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 1100 * mib}})
 	if wantRefusal(t, err, http.StatusConflict, "short by"); strings.Contains(err.Error(), "sharded") {
 		t.Errorf("a mode that has no room either is proposed: %v", err)
 	}

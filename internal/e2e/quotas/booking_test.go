@@ -80,9 +80,9 @@ func TestEveryTenantOfAFullyBookedClusterCanFillItsQuotaAtOnce(t *testing.T) {
 		least float64
 	}{
 		{devstack.ClusterOptions{Name: "solo", Kind: snapshot.KindStandalone, MaxMemory: 32 * mib}, tinyKeys, 4, 0.70},
-		{devstack.ClusterOptions{Name: "solo", Kind: snapshot.KindStandalone, MaxMemory: 128 * mib}, largeValues, 6, 0.70},
+		{devstack.ClusterOptions{Name: "solo", Kind: snapshot.KindStandalone, MaxMemory: 256 * mib}, largeValues, 6, 0.70},
 		{devstack.ClusterOptions{Name: "alpha", Primaries: 2, MaxMemory: 32 * mib}, tinyKeys, 2, 0.55},
-		{devstack.ClusterOptions{Name: "alpha", MaxMemory: 128 * mib}, largeValues, 4, 0.62},
+		{devstack.ClusterOptions{Name: "alpha", MaxMemory: 256 * mib}, largeValues, 6, 0.62},
 	} {
 		t.Run(c.cluster.Name+"/"+c.shape.name, func(t *testing.T) {
 			c.cluster.Settings = patient

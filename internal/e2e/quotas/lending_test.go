@@ -102,7 +102,7 @@ func TestAnOwnerWritesItsWholeQuotaFlatOutOnANodeFilledByBorrowers(t *testing.T)
 		meanwhile       func(*testing.T, *devstack.Stack)
 		gateways        []int
 	}{
-		{"large values against small", "solo", shape{"", filler(100), 200, true}, largeValues, 27 * mib, nil, []int{0, 1, 0, 1}},
+		{"large values against small", "solo", shape{"", filler(100), 200, true}, shape{"", filler(500 * kib), mib/2 + 72, false}, 27 * mib, nil, []int{0, 1, 0, 1}},
 		{"tiny keys without the control plane", "solo", smallValues, tinyKeys, 27 * mib, stopControlPlane, []int{0, 1}},
 		{"sharded, without the control plane or the borrowers' gateway", "alpha", smallValues, smallValues, 50 * mib, func(t *testing.T, stack *devstack.Stack) {
 			stopControlPlane(t, stack)
