@@ -255,9 +255,9 @@ func TestPatchChangesOnlyItsFieldsAndRechecksTheReservation(t *testing.T) {
 	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
 	want := d.create(single("cart"))
 	d.refuses(http.MethodPatch, "/v1/tenants/cart", rest.TenantChange{Quota: rest.Quota{MemoryBytes: 400 * mib}}, http.StatusConflict, "short by 37")
-	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"memory_bytes": 262144000}, "policy": {"eviction": "none", "hot_key_cache": true}}`), nil)
+	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"memory_bytes": 367001600}, "policy": {"eviction": "none", "hot_key_cache": true}}`), nil)
 
-	want.Quota.MemoryBytes, want.Policy.Eviction, want.Policy.HotKeyCache = 250*mib, snapshot.EvictNone, true
+	want.Quota.MemoryBytes, want.Policy.Eviction, want.Policy.HotKeyCache = 350*mib, snapshot.EvictNone, true
 	got := d.served("cart")
 	equal(t, "quota", got.Quota, want.Quota)
 	equal(t, "policy", got.Policy, want.Policy)
