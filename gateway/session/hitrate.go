@@ -16,8 +16,12 @@ type sampledKey struct {
 	index int
 }
 
-// keepSampled leaves with a request those of its several keys that are sampled. A single key is kept in any case.
+// keepSampled hashes a request's keys while they are in the processor's cache. Of several, it keeps those that are sampled.
 func (r *Request) keepSampled() {
+	if r.keyCount == 1 {
+		r.hash = hitrate.HashOf(r.database, r.key)
+		return
+	}
 	// A command of very many keys would only have the sample narrowed until few of them are left.
 	const most = 1024
 	var sampled []sampledKey
@@ -33,16 +37,16 @@ func (r *Request) keepSampled() {
 
 // recordUses tells the hit-rate curve what an answered command did with its sampled keys.
 func (r *Request) recordUses(reply []byte, now time.Time) {
-	sampler := r.tenant.HitRate
-	var keys []sampledKey
-	if r.sampled != nil {
-		keys = *r.sampled
-	} else if hash := hitrate.HashOf(r.database, r.key); r.keyCount == 1 && sampler.Samples(hash) {
-		keys = []sampledKey{{hash: hash, name: r.key}}
+	switch {
+	case resp.IsError(reply):
+	case r.sampled != nil:
+		r.record(reply, now, *r.sampled...)
+	case r.keyCount == 1 && r.tenant.HitRate.Samples(r.hash):
+		r.record(reply, now, sampledKey{hash: r.hash, name: r.key})
 	}
-	if keys == nil || resp.IsError(reply) {
-		return
-	}
+}
+
+func (r *Request) record(reply []byte, now time.Time, keys ...sampledKey) {
 	values, next := resp.Walk(reply), 0
 	for _, key := range keys {
 		value := reply
@@ -50,7 +54,7 @@ func (r *Request) recordUses(reply []byte, now time.Time) {
 			value = values.Next()
 		}
 		if use, counts := r.useOf(value); counts {
-			sampler.Record(key.hash, key.name, use, now)
+			r.tenant.HitRate.Record(key.hash, key.name, use, now)
 		}
 	}
 }

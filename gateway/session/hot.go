@@ -34,8 +34,6 @@ func (r *Request) KeepKey() {
 	}
 	if len(key) <= hotkey.MaxKeyBytes {
 		r.key, r.keyCount, r.database = r.block.clone(key), len(keys), r.session.Database
-	}
-	if r.keyCount > 1 {
 		r.keepSampled()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/hitrate"
 	"example.com/leasehold/gateway/hotkey"
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/memory"
@@ -44,7 +45,8 @@ type Request struct {
 	key      []byte
 	keyCount int
 	database int
-	// sampled is nil unless the command has several keys, of which the hit-rate curve follows some.
+	// hash is that of the command's only key. sampled is nil unless it has several, of which the hit-rate curve follows some.
+	hash    hitrate.Hash
 	sampled *[]sampledKey
 	// pooled is nil unless the copy of the command is in a pooled buffer.
 	pooled []byte
