@@ -112,6 +112,20 @@ func TestMemoryAdviceRestsOnTheWeeksPeakNeed(t *testing.T) {
 	equal(t, "just after that was followed", memory(), "keep 0 101")
 }
 
+func TestACacheThatWasFilledBeforeItWasReadCanShrink(t *testing.T) {
+	t.Parallel()
+	d, id := withTenant(t)
+	provisional := curveUpTo(16 * mib)
+	provisional.Provisional = true
+	adviceWith := func(curve *usage.Curve) advice.Kind {
+		d.report("a", usage.Tenant{ID: id, Memory: holding(64*mib, 0), Curve: curve})
+		return d.advice("cart").Items[0].Kind
+	}
+	equal(t, "without a curve", adviceWith(nil), advice.Keep)
+	equal(t, "with a provisional one", adviceWith(provisional), advice.Keep)
+	equal(t, "once it is known", adviceWith(curveUpTo(16*mib)), advice.Lower)
+}
+
 func TestPeaksAreSummedOverGatewaysAndRolledUp(t *testing.T) {
 	t.Parallel()
 	d, id := withTenant(t)
@@ -132,6 +146,7 @@ func TestPeaksAreSummedOverGatewaysAndRolledUp(t *testing.T) {
 	refused := load(2000, 800)
 	refused.Counts.Refusals[usage.OpsQuota] = 1
 	refused.Memory = &usage.Memory{Bytes: 70, BorrowedBytes: 6, UnevictableBytes: 9, MeasuredAt: time.Now()}
+	refused.Curve = curveUpTo(32 * mib)
 	d.report("c", refused)
 	equal(t, "after one has fallen idle and one has gone", peaks(), "2000 820 keep raise")
 

@@ -115,7 +115,7 @@ func (s *Sampler) send(memory Memory, threshold Hash) Hash {
 	if s.model == nil || s.model.quota != memory.Quota {
 		s.model = newModel(memory.Quota, threshold, samples.Now-holdFor.Milliseconds())
 	}
-	s.model.limit = memory.Limit
+	s.model.held, s.model.limit = memory.Held, memory.Limit
 	s.merge(samples)
 	return s.agree(threshold, s.model.threshold, now)
 }

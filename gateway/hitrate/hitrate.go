@@ -45,8 +45,8 @@ type Options struct {
 // Memory is a tenant's present room.
 type Memory struct {
 	// Limit is Quota and what may be borrowed.
-	Quota, Limit int64
-	Evicting     bool
+	Quota, Limit, Held int64
+	Evicting           bool
 }
 
 // Pace spaces out the rounds of all of a gateway's tenants, so that sampling costs no more where there are many.

@@ -16,6 +16,8 @@ const (
 	rateHalfLife                = 10 * time.Second
 	// leastReads are the sampled reads that a curve needs.
 	leastReads = 300
+	// mostGuessed is the part of the reads that can be guessed at in a curve that is not provisional.
+	mostGuessed = 0.005
 	// sweepEvery is the time between looks for keys that have expired, in milliseconds.
 	sweepEvery = 200
 	// A sample that is too small is widened after every reviewReads sampled reads, unless a gateway has found it too large within calmFor.
@@ -31,9 +33,9 @@ type model struct {
 	caches
 	quota int64
 	sizes [sizes]int64
-	// limit is what the tenant may really hold.
-	limit     int64
-	threshold Hash
+	// held is what the tenant really holds, and limit what it may.
+	held, limit int64
+	threshold   Hash
 	// now is the time of the latest reference, swept that of the last sweep, and counted that of the last true counts.
 	now, swept, counted int64
 	// missed are the latest keys that were really missed. The write that follows a miss only puts the key back.
@@ -43,7 +45,9 @@ type model struct {
 	// These fade with time. moreMisses is how many more each size would have had than misses.
 	reads, misses, sampledReads float64
 	moreMisses                  [sizes]float64
-	recentReads, recentSeconds  float64
+	// guessed are the reads for which that had to be guessed.
+	guessed                    float64
+	recentReads, recentSeconds float64
 
 	// Since the last review of the threshold: the sampled reads, and the hashes that were used, as bits.
 	reviewed float64
@@ -134,15 +138,25 @@ func (m *model) hit(p place, r reference, known bool) {
 	if e := &m.entries[p]; !known || e.life > 0 && r.life > e.life {
 		m.setLife(p, r.life)
 	}
-	for size := range sizes {
-		if m.holds(p, size) {
+	weight, guessed := 1/m.threshold.rate(), false
+	for size, bytes := range m.sizes {
+		// A key that is not known was last used before sampling began. A smaller cache has lost it if it has filled
+		// since. If it has not, the key could be anywhere among those that the tenant holds and has not used since.
+		switch {
+		case m.holds(p, size):
 			continue
-		}
-		// A key that was stored before sampling began is surely absent only from a smaller cache that has filled since.
-		if r.use == Hit && (known || m.filled[size] && m.sizes[size] < m.limit) {
-			m.moreMisses[size] += 1 / m.threshold.rate()
+		case r.use != Hit:
+		case known, m.filled[size] && bytes < m.limit:
+			m.moreMisses[size] += weight
+		case bytes < m.held:
+			seen := min(float64(m.used[size])*weight, float64(bytes))
+			m.moreMisses[size] += weight * float64(m.held-bytes) / (float64(m.held) - seen)
+			guessed = true
 		}
 		m.store(p, size)
+	}
+	if guessed {
+		m.guessed += weight
 	}
 }
 
@@ -185,6 +199,7 @@ func (m *model) count(hits, misses float64) {
 	halvings := max(min(sampled/halfLifeReads, seconds/leastHalfLife.Seconds()), seconds/mostHalfLife.Seconds())
 	kept, recent := math.Exp2(-halvings), math.Exp2(-seconds/rateHalfLife.Seconds())
 	m.reads, m.misses, m.sampledReads = (m.reads+reads)*kept, (m.misses+misses)*kept, (m.sampledReads+sampled)*kept
+	m.guessed *= kept
 	for size := range sizes {
 		m.moreMisses[size] *= kept
 	}
@@ -212,6 +227,7 @@ func (m *model) curve(now time.Time) *usage.Curve {
 	if m.sampledReads < leastReads {
 		return curve
 	}
+	curve.Provisional = m.guessed > mostGuessed*m.reads
 	var rates [sizes]float64
 	for size, more := range m.moreMisses {
 		rates[size] = min(max(1-(m.misses+more)/m.reads, 0), 1)

@@ -194,6 +194,22 @@ func TestANarrowSampleWidensForAWorkloadOfFewKeys(t *testing.T) {
 	}
 }
 
+func TestACacheThatWasFilledBeforeSamplingGetsAProvisionalCurveAtFirst(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	even, trial := workload{next: func() int { return random.IntN(testQuota / 300) }, size: fixedSize}, newTrial()
+	trial.run(even, 15)
+	trial.model = newModel(testQuota, everyKey/4, trial.clock)
+	trial.held = testQuota
+	trial.run(even, 1)
+	if mean := trial.meanError(t); mean > 2 || !trial.curve(time.Now()).Provisional {
+		t.Errorf("it is off by %.1f points on average, or is not provisional", mean)
+	}
+	if trial.run(even, 30); trial.curve(time.Now()).Provisional {
+		t.Error("it is still provisional")
+	}
+}
+
 func TestFewReadsGiveNoCurve(t *testing.T) {
 	m := newModel(testQuota, everyKey, 0)
 	m.apply(reference{use: counted, at: 1000, size: 150, life: 50})

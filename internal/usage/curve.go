@@ -24,6 +24,8 @@ type Curve struct {
 	// Points are at the CurveSizes of the quota that the tenant had then, and their hit
 	// rates never fall. There are none where there was too little traffic to tell.
 	Points []CurvePoint `json:"points,omitempty"`
+	// Provisional says that many reads were of keys last used before sampling began, so that the smaller sizes are partly guessed.
+	Provisional bool `json:"provisional,omitempty"`
 }
 
 // CurvePoint is a hit rate, from 0 to 1, at one size.

@@ -33,7 +33,7 @@ type Tenant struct {
 // Peaks are the highest figures of a period, over all gateways.
 type Peaks struct {
 	MemoryBytes      int64 `json:"memory_bytes"`
-	NeededBytes      int64 `json:"needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use while there was none."`
+	NeededBytes      int64 `json:"needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use if there has been none, or none for an hour."`
 	UnevictableBytes int64 `json:"unevictable_memory_bytes" doc:"In keys that its policy would not evict."`
 	OpsPerSecond     int64 `json:"ops_per_second"`
 	Connections      int64 `json:"connections"`

@@ -23,6 +23,7 @@ type HitRateCurve struct {
 	Items          []usage.CurvePoint `json:"items" nullable:"false" doc:"By rising size, from a quarter of the memory quota to eight times it. Empty unless the status is current."`
 	Status         CurveStatus        `json:"status" enum:"current,too_little_traffic,too_old"`
 	Text           string             `json:"text" doc:"The status, as a sentence."`
+	Provisional    bool               `json:"provisional" doc:"Many reads were of keys last used before sampling began, so the smaller sizes are partly guessed."`
 	MeasuredAt     *time.Time         `json:"measured_at" doc:"Null until a gateway has made an estimate."`
 	ReadsPerSecond float64            `json:"reads_per_second" doc:"At that time."`
 }
@@ -52,6 +53,9 @@ func presentCurve(c usage.Curve) HitRateCurve {
 	case len(c.Points) > 0:
 		shown.Items, shown.Status = c.Points, CurveCurrent
 		shown.Text = "This is estimated from a sample of the latest reads, as if any key could be evicted, the least recently used first."
+		if shown.Provisional = c.Provisional; c.Provisional {
+			shown.Text += " The smaller sizes are partly guessed until more of the keys have been read."
+		}
 	}
 	return shown
 }

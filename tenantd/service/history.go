@@ -32,7 +32,7 @@ type Period struct {
 	PeakKeys        int64     `json:"peak_keys"`
 
 	PeakBorrowedMemoryBytes    int64 `json:"peak_borrowed_memory_bytes"`
-	PeakNeededMemoryBytes      int64 `json:"peak_needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use while there was none."`
+	PeakNeededMemoryBytes      int64 `json:"peak_needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use while that was over an hour old. 0 before the first curve."`
 	PeakUnevictableMemoryBytes int64 `json:"peak_unevictable_memory_bytes"`
 	PeakOpsPerSecond           int64 `json:"peak_ops_per_second"`
 	PeakConnections            int64 `json:"peak_connections"`

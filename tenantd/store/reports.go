@@ -70,8 +70,8 @@ const (
 // gateway, then totals in order of id, and a tenant's other rows only after
 // that tenant's totals. Each OFFSET 0 keeps the planner from reading a whole table.
 //
-// The memory that a tenant needs is what its curve says, or what it holds while it has no
-// curve. It needs no more than it holds, unless it is evicting. A curve with too little traffic
+// The memory that a tenant needs is what its curve says, or what it holds while that is too old. It is 0 before the
+// first curve, or filling a cache would count as needing all of it. It needs no more than it holds, unless it is evicting. A curve with too little traffic
 // does not erase the need of the one before, since every restart of a gateway brings one.
 //
 // A script that could not be killed is looked into again at each later report,
@@ -113,13 +113,15 @@ const recordReport = `
 	), present AS (
 		SELECT tenant_id, ` + countColumns + `, last_borrowed_byte_hours, held AS peak_memory_bytes, coalesce((memory->'keys')::bigint, 0) AS peak_keys,
 			coalesce((memory->'borrowed_bytes')::bigint, 0) AS peak_borrowed_bytes,
-			CASE WHEN evictions > 0 THEN coalesce(by_curve, held) ELSE least(by_curve, held) END AS peak_needed_bytes,
+			CASE WHEN by_curve IS NULL THEN 0 WHEN evictions > 0 THEN by_curve ELSE least(by_curve, held) END AS peak_needed_bytes,
 			coalesce((memory->'unevictable_bytes')::bigint, 0) AS peak_unevictable_bytes, peak_ops_per_second, peak_connections,
 			refusals[$11::int + 1] > 0 IS TRUE AS refused_memory, refusals[$12::int + 1] > 0 IS TRUE AS refused_ops,
 			refusals[$13::int + 1] > 0 IS TRUE AS refused_connections
 		FROM totals JOIN news USING (tenant_id),
 			LATERAL (SELECT coalesce((memory->'bytes')::bigint, 0) AS held,
-				coalesce(needed, (SELECT needed_bytes FROM usage_curves WHERE tenant_id = news.tenant_id AND needed_at > now() - $10::interval)) AS by_curve OFFSET 0) m,
+				coalesce(needed, (
+					SELECT CASE WHEN needed_at > now() - $10::interval THEN needed_bytes ELSE coalesce((memory->'bytes')::bigint, 0) END
+					FROM usage_curves WHERE tenant_id = news.tenant_id AND needed_at IS NOT NULL)) AS by_curve OFFSET 0) m,
 			LATERAL (SELECT coalesce(sum(ops_per_second) FILTER (WHERE ops_until > now()), 0)::bigint AS peak_ops_per_second,
 				sum(connections)::bigint AS peak_connections FROM unnest(loads)) l
 	), history AS (
@@ -215,7 +217,7 @@ func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runawa
 func neededByCurves(report usage.Report) map[snapshot.TenantID]int64 {
 	needed := map[snapshot.TenantID]int64{}
 	for _, t := range report.Tenants {
-		if c := t.Curve; c != nil && len(c.Points) > 0 && time.Since(c.MeasuredAt) < advice.CurveLife {
+		if c := t.Curve; c != nil && len(c.Points) > 0 && !c.Provisional && time.Since(c.MeasuredAt) < advice.CurveLife {
 			needed[t.ID] = advice.Curve(c.Points).Needed()
 		}
 	}

@@ -58,7 +58,7 @@ func selectSizings(condition string) string {
 			memory_bytes, burst_memory_bytes, ops_per_second, t.connections, policy->>'eviction',
 			memory IS NOT NULL OR peaks_since IS NULL AND created_at < now() - $1::interval AND epoch = 1 AND ` + onSharedClusters + `,
 			m.bytes, m.borrowed, coalesce(if_all_were_fullest / nullif(m.bytes - m.borrowed, 0), 1),
-			greatest(held, m.bytes), coalesce(needed, m.bytes), greatest(unevictable, (memory->'unevictable_bytes')::bigint, 0),
+			greatest(held, m.bytes), coalesce(nullif(needed, 0), greatest(held, m.bytes)), greatest(unevictable, (memory->'unevictable_bytes')::bigint, 0),
 			coalesce(ops, 0), coalesce(peaks.connections, 0), refused_memory IS TRUE, refused_ops IS TRUE, refused_connections IS TRUE
 		FROM (SELECT tenants.id AS tenant_id, teams.name AS team, tenants.* FROM tenants JOIN teams ON teams.id = team_id) t
 			LEFT JOIN (SELECT tenant_id, peaks_since, memory FROM usage_totals) u USING (tenant_id)
