@@ -17,7 +17,7 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 		return failed
 	}
 	if price.Cost > 0 {
-		price.Cost += quota.Guess(price.Doubt)
+		price.Cost, price.Most = price.Cost+quota.Guess(price.Doubt), price.Cost+price.Doubt
 		if refused = spend(s, r, price.Write); refused != nil && (spec.Grows || price.Lasting || !quota.Tolerate(price.Write)) {
 			return refused
 		}
@@ -29,8 +29,8 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	return nil
 }
 
-// lentPatience is how long a write waits for borrowers to make room on its node. That is not the
-// tenant's doing, so it comes out of no deadline.
+// lentPatience is how long a write waits while borrowed memory goes back, its own tenant's or another's. That is not the
+// write's doing, so it comes out of no deadline.
 const lentPatience = 10 * time.Second
 
 // spend gets a write credit from its tenant's quota, and room on its nodes.
@@ -62,7 +62,13 @@ func awaitCredit(s *session.Session, r *session.Request, write memory.Write) (re
 	if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
 		s.Settle()
 	}
-	s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+	if !quota.Latest().Returning {
+		s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+		if refused == nil || !quota.Latest().Returning {
+			return refused
+		}
+	}
+	s.Block(session.Free, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, lentPatience) })
 	return refused
 }
 
@@ -148,7 +154,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		}
 	}
 	if total := bill.Total(); total.Cost > 0 {
-		total.Likely = min(scripts.Cost, s.Tenant.Config().Quota.MemoryBytes)
+		total.Most += scriptMost(s, scripts.Cost)
 		refused = spend(s, r, total)
 	}
 	if refused != nil && (grows || scripted && refused.IsUnavailable() || creep.Cost > 0 && !quota.Tolerate(creep)) {

@@ -15,7 +15,7 @@ func AffordScript(s *session.Session, r *session.Request, found *script.Script, 
 		return script.Unbounded(), nil
 	}
 	cost, need := scriptCost(s, found, r.Args)
-	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys, Likely: min(need, s.Tenant.Config().Quota.MemoryBytes)})
+	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys, Most: scriptMost(s, need)})
 	if refused.IsUnavailable() {
 		return room, refused
 	}
@@ -37,11 +37,20 @@ func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, 
 	return max(least, given, quota.Guess(growth)), max(given+given/4, growth)
 }
 
+// scriptMost returns the room to reserve on a node for scripts that are likely to store need. A run that was
+// stopped has shown only part of what it needs, so that is twice as much, as the quota allows too.
+func scriptMost(s *session.Session, need int64) int64 {
+	return min(2*need, s.Tenant.Config().Quota.MemoryBytes)
+}
+
 // scriptRoom returns the room for scripts that are likely to store need, given what the quota said
 // to their cost. They run even when the tenant is full, since they may only read or delete.
 // With UNAVAILABLE they must not, or their first write would say that it is.
 func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refused *refusal.Error) script.Room {
-	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom, ExpiryMatters: s.Tenant.Memory.ExpiryMatters()}
+	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom}
+	if quota.ExpiryMatters() {
+		room.LastingBytes = s.Tenant.Config().Quota.MemoryBytes
+	}
 	if refused != nil {
 		if quota.Latest().Overrun {
 			room.Degree = script.NoRoom

@@ -73,7 +73,7 @@ func (s *Sampler) round() time.Duration {
 		for _, u := range recorded.uses {
 			s.unsent = append(s.unsent, u.reference)
 		}
-		if s.read == now {
+		if s.read.Equal(now) {
 			s.unsent = append(s.unsent, counts)
 		}
 	}

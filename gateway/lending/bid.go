@@ -18,8 +18,8 @@ type Bid struct {
 	Borrowed int64 `json:"borrowed,omitempty"`
 	// Steps are all that it would borrow, what it has included, by falling gain.
 	Steps []Step `json:"steps,omitempty"`
-	// Needed is set alone, in a gateway's own entry. It is the size of writes that the node has no room for.
-	Needed int64 `json:"needed,omitempty"`
+	// Growth is what its largest collection on the node would add by doubling its table. A tenant that does not borrow bids this alone.
+	Growth int64 `json:"growth,omitempty"`
 }
 
 // Step is some memory, and the hits a second that each byte of it would bring.
@@ -92,7 +92,8 @@ func (b Bid) Part(part float64) Bid {
 	return scaled
 }
 
-func (b Bid) empty() bool { return b.Borrowed == 0 && len(b.Steps) == 0 }
+// Empty reports whether the bid makes no difference to anyone.
+func (b Bid) Empty() bool { return b.Borrowed == 0 && len(b.Steps) == 0 && b.Growth == 0 }
 
 // divide gives memory to the steps that gain most, and returns each tenant's part and what nobody has asked for.
 func divide(memory int64, bids map[snapshot.TenantID]Bid) (parts map[snapshot.TenantID]int64, left int64) {

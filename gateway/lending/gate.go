@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// gate holds one gateway's writes to the free memory of a node. Each look at the node allows a quarter of that,
+// gate holds one gateway's writes to the free memory of a node. Each look at the node allows a part of that,
 // since other gateways write too, and the next look is taken when half of the allowance has gone.
 type gate struct {
 	// Fixed. refresh brings on a look, and alone is the Reservation's list for a write to this node only.
@@ -18,10 +18,11 @@ type gate struct {
 
 	// admitted and landed count the bytes of all writes so far. admitted may reach limit, and a look is due at refreshAt.
 	admitted, landed, limit, refreshAt atomic.Int64
-	// free is the room up to maxmemory, as of the last look.
-	free atomic.Int64
-	// needed is Bid.Needed.
-	needed atomic.Int64
+	// admitted and promised together would take the gateway's part of the node to maxmemory at scriptLimit. It is 0 before the
+	// first look. promised is what scripts that are under way have been allowed beyond their reservations.
+	scriptLimit, promised atomic.Int64
+	// claim is what to post as the gateway's.
+	claim atomic.Int64
 
 	waiting sync.Mutex
 	waiters []*waiter
@@ -33,20 +34,19 @@ type waiter struct {
 }
 
 func (g *gate) tryReserve(bytes int64) bool {
-	if g.add(bytes) > g.limit.Load() {
-		g.admitted.Add(-bytes)
-		return false
+	for before := g.admitted.Load(); before+bytes <= g.limit.Load(); before = g.admitted.Load() {
+		if g.admitted.CompareAndSwap(before, before+bytes) {
+			g.added(before, bytes)
+			return true
+		}
 	}
-	return true
+	return false
 }
 
-// add counts a write, and returns the new total.
-func (g *gate) add(bytes int64) int64 {
-	total := g.admitted.Add(bytes)
-	if at := g.refreshAt.Load(); total > at && total-bytes <= at {
+func (g *gate) added(before, bytes int64) {
+	if at := g.refreshAt.Load(); before <= at && before+bytes > at {
 		g.refresh()
 	}
-	return total
 }
 
 // reserve waits its turn, and returns false if ctx ends first.
@@ -74,20 +74,30 @@ func (g *gate) reserve(ctx context.Context, bytes int64) bool {
 	return at < 0
 }
 
-// admit follows a look, before which landed bytes had been answered. It reports whether writes are left waiting.
-// None waits unless memory is lent, since nobody would make room.
-func (g *gate) admit(memory engine.Memory, landed int64, lent bool) (waiting bool) {
-	unseen := g.admitted.Load() - landed
-	room := memory.WriteLimit() - memory.Used - unseen
-	g.free.Store(max(memory.Max-memory.Used, 1))
-	if !lent {
-		g.open(max(room/4, memory.Percent(1)))
+func (g *gate) largestWaiting() (bytes int64) {
+	g.waiting.Lock()
+	defer g.waiting.Unlock()
+	for _, w := range g.waiters {
+		bytes = max(bytes, w.bytes)
+	}
+	return bytes
+}
+
+// admit follows a look, before which landed bytes had been answered. The node's use includes other gateways' claims.
+// It reports whether writes are left waiting. None waits unless hold says that somebody will make room.
+func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold bool) (waiting bool) {
+	gateways := max(posted.gateways, 1)
+	room := memory.WriteLimit() - memory.Used - (g.admitted.Load() - landed)
+	allowance := max(room/max(2*gateways, 4), 0)
+	g.scriptLimit.Store(max(landed+(memory.Percent(98)-memory.Used)/gateways, 1))
+	if !hold {
+		g.open(max(allowance, memory.Percent(1)/gateways))
 		return false
 	}
 	g.waiting.Lock()
 	defer g.waiting.Unlock()
-	allowance := max(room/4, 0)
-	if len(g.waiters) > 0 && g.waiters[0].bytes <= room { // A large write goes alone.
+	// A write that is larger than the allowance goes alone, once other gateways have been told to leave room for it.
+	if len(g.waiters) > 0 && g.waiters[0].bytes <= min(room, posted.ownClaim) {
 		allowance = max(allowance, g.waiters[0].bytes)
 	}
 	// Small writes pass one that does not fit, or one tenant's large write would keep all others waiting.
@@ -102,11 +112,12 @@ func (g *gate) admit(memory engine.Memory, landed int64, lent bool) (waiting boo
 		close(w.admitted)
 		return true
 	})
-	var needed int64
-	if blocked > max(room, 0) {
-		needed = blocked + unseen
+	// A claim that is small beside the node is not worth posting, unless a write waits for it.
+	claim := g.admitted.Load() - landed + blocked
+	if blocked == 0 && claim < memory.Percent(1)/gateways {
+		claim = 0
 	}
-	g.needed.Store(needed)
+	g.claim.Store(claim)
 	g.allowLocked(allowance)
 	return len(g.waiters) > 0
 }
@@ -120,7 +131,7 @@ func (g *gate) open(allowance int64) {
 		close(w.admitted)
 	}
 	g.waiters = nil
-	g.needed.Store(0)
+	g.claim.Store(0)
 	g.allowLocked(allowance)
 }
 
@@ -132,58 +143,6 @@ func (g *gate) allowLocked(bytes int64) {
 
 // Grew says that a write has added more than it reserved.
 func (g *gate) Grew(bytes int64) {
-	g.add(bytes)
+	g.added(g.admitted.Add(bytes)-bytes, bytes)
 	g.landed.Add(bytes)
-}
-
-// Free returns about how much could be written before the node reached maxmemory.
-func (g *gate) Free() (bytes int64, known bool) {
-	free := g.free.Load()
-	return free, free > 0
-}
-
-// Reservation is room for one write on the nodes that lend. Its zero value holds nothing.
-type Reservation struct {
-	nodes []*Node
-	// bytes are reserved on each.
-	bytes int64
-}
-
-// Include adds a node, or with nil does nothing, before the room is reserved.
-func (r *Reservation) Include(n *Node) {
-	switch {
-	case n == nil || slices.Contains(r.nodes, n):
-	case r.nodes == nil:
-		r.nodes = n.alone
-	default:
-		r.nodes = append(slices.Clip(r.nodes), n)
-	}
-}
-
-// TryReserve takes room for a write on all of the nodes, if that needs no wait.
-func (r *Reservation) TryReserve(bytes int64) bool {
-	return r.nodes == nil || r.reserve(bytes, (*Node).tryReserve)
-}
-
-// Reserve takes room for a write on all of the nodes, unless ctx ends first.
-func (r *Reservation) Reserve(ctx context.Context, bytes int64) bool {
-	return r.reserve(bytes, func(n *Node, bytes int64) bool { return n.reserve(ctx, bytes) })
-}
-
-func (r *Reservation) reserve(bytes int64, take func(*Node, int64) bool) bool {
-	for i, n := range r.nodes {
-		if !take(n, bytes) {
-			Reservation{r.nodes[:i], bytes}.Release()
-			return false
-		}
-	}
-	r.bytes = bytes
-	return true
-}
-
-// Release says that the write has been answered, or will not be sent.
-func (r Reservation) Release() {
-	for _, n := range r.nodes {
-		n.landed.Add(r.bytes)
-	}
 }

@@ -25,7 +25,7 @@ func waitFor(ctx context.Context, g *gate, bytes int64) (admitted func() bool) {
 func TestWritesBetweenTwoLooksTakeAQuarterOfTheRoom(t *testing.T) {
 	looks := 0
 	g := &gate{refresh: func() { looks++ }}
-	g.admit(using(850), 0, true)
+	g.admit(using(850), 0, postings{}, true)
 	var written int64
 	for g.tryReserve(1) {
 		written++
@@ -34,7 +34,7 @@ func TestWritesBetweenTwoLooksTakeAQuarterOfTheRoom(t *testing.T) {
 		t.Errorf("%d bytes were let in, and %d looks asked for", written, looks)
 	}
 	// None of them has been answered, so the next look may not have seen them.
-	if g.admit(using(850), 0, true); g.tryReserve(16) || !g.tryReserve(15) {
+	if g.admit(using(850), 0, postings{}, true); g.tryReserve(16) || !g.tryReserve(15) {
 		t.Error("the writes that are under way were not taken off the room")
 	}
 }
@@ -43,10 +43,10 @@ func TestAWriteWaitsForRoomOnlyWhileMemoryIsLent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := &gate{refresh: func() {}}
 		admitted := waitFor(t.Context(), g, 5)
-		if g.admit(using(940), 0, true); admitted() {
+		if g.admit(using(940), 0, postings{}, true); admitted() {
 			t.Error("it was let into a full node")
 		}
-		if g.admit(using(940), 0, false); !admitted() {
+		if g.admit(using(940), 0, postings{}, false); !admitted() {
 			t.Error("it waits, although nobody will make room")
 		}
 	})
@@ -56,11 +56,14 @@ func TestALargeWriteAsksForMoreRoomAndHoldsNobodyUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := &gate{refresh: func() {}}
 		large, small := waitFor(t.Context(), g, 200), waitFor(t.Context(), g, 5)
-		if g.admit(using(850), 0, true); large() || !small() || g.needed.Load() < 200 {
-			t.Errorf("the gateway asks for %d bytes", g.needed.Load())
+		if g.admit(using(850), 0, postings{}, true); large() || !small() || g.claim.Load() < 200 {
+			t.Errorf("the gateway asks for %d bytes", g.claim.Load())
 		}
-		if g.admit(using(700), 5, true); !large() || g.needed.Load() != 0 {
-			t.Error("it still waits, or still asks")
+		if g.admit(using(700), 5, postings{}, true); large() {
+			t.Error("it went before other gateways knew of it")
+		}
+		if g.admit(using(700), 5, postings{ownClaim: 200}, true); !large() || g.claim.Load() != 200 {
+			t.Errorf("it still waits, or its claim is %d while it is under way", g.claim.Load())
 		}
 	})
 }

@@ -6,7 +6,7 @@
 // are then over their part are told to evict. None of this needs tenantd, or any one gateway.
 //
 // Eviction can be slower than an owner's writes. So every write to such a node first reserves its bytes, and
-// waits if the node is nearly full, until borrowers have made room. The node never reaches maxmemory.
+// waits if the node is nearly full, until borrowers have made room.
 package lending
 
 import (
@@ -25,18 +25,19 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// linger is how long a cluster is watched after its last borrower has lost the right to borrow, and may still be evicting.
-const linger = time.Minute
+// linger is how long a cluster is watched after its last borrower has gone, whose keys may not all be deleted yet.
+const linger = 5 * time.Minute
 
 // Options tie Nodes to a gateway.
 type Options struct {
 	// Gateway tells this process from other gateways.
 	Gateway string
 	Loops   *loop.Set
-	// Recall returns what has a tenant's memory read again at once. It returns nil for a tenant that the
-	// gateway does not have, whose bid is ignored since it has been deleted or may no longer borrow.
+	// Recall returns what has a tenant's memory read again at once, or nil for a tenant that the gateway does not have.
 	Recall func(snapshot.TenantID) func()
-	Log    *slog.Logger
+	// Borrowers returns the tenants that may borrow on a cluster.
+	Borrowers func(cluster string) []snapshot.TenantID
+	Log       *slog.Logger
 }
 
 // Nodes are the primaries of the clusters that lend, as one gateway sees them. Follow is for one goroutine.

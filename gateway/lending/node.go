@@ -1,10 +1,9 @@
 package lending
 
 import (
-	"encoding/json"
 	"maps"
 	"math"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,7 +16,7 @@ import (
 )
 
 const (
-	// A node is looked at every lookEvery while it has bids, and every idleLook otherwise. A cluster of many
+	// A node is looked at every lookEvery while anything is lent, and every idleLook otherwise. A cluster of many
 	// nodes, or a node with many bids, gets lookRest for each of them if that is longer.
 	lookEvery, idleLook, lookRest = 100 * time.Millisecond, time.Second, 3 * time.Millisecond
 	// urgentLook takes their place while borrowers must hurry, and is how soon a bid is posted.
@@ -25,12 +24,12 @@ const (
 	lookPatience = time.Second
 	maxReply     = 16 << 20
 
-	// RenewEvery is how often a tenant that has borrowed must post its bid, which lasts for bidLife.
+	// RenewEvery is how often a tenant that has borrowed is read, and posts its bid, even if it is idle.
 	RenewEvery = 5 * time.Second
-	bidLife    = time.Minute
-	needLife   = time.Second
 	// riseHalfLife is about how long a rise in the node's use is taken for one that eviction will soon undo.
 	riseHalfLife = 2 * time.Second
+	// doubtPatience is how long writes wait at a full node for memory that is not known to be lent.
+	doubtPatience = 5 * time.Second
 )
 
 // Node is one primary that lends. It is safe for concurrent use.
@@ -42,12 +41,17 @@ type Node struct {
 	looks     *periodic.Job
 	gate
 
-	// The looks' own. failing says that the last one got no answer.
-	bidsRead time.Time
-	failing  bool
+	// The looks' own. posted is the node's hash as it was at read. claimed is when this gateway last wrote to
+	// it, asked when borrowers were last asked for missing bids, and hadRoom when no write last had to wait.
+	posted                        postings
+	read, claimed, asked, hadRoom time.Time
+	// doubt says that memory may come back which no bid shows: a borrower has no bid, or one that was deleted is being wiped.
+	doubt bool
+	// failing says that the last look got no answer.
+	failing bool
 
 	mu sync.Mutex
-	// bids are as of the last look, and nil if that failed. unposted are this gateway's newer ones.
+	// bids are those of the tenants that the gateway has, as of the last look, and nil if that failed. unposted are this gateway's newer ones.
 	bids, unposted map[snapshot.TenantID]Bid
 	// lent is the sum that they have borrowed, and idle what more may be lent, which is below 0 if some must come back.
 	lent, idle int64
@@ -56,9 +60,9 @@ type Node struct {
 }
 
 func newNode(options Options, at address, newRouter func() *route.Router) *Node {
-	n := &Node{Options: options, address: at, newRouter: newRouter, unposted: make(map[snapshot.TenantID]Bid)}
+	n := &Node{Options: options, address: at, newRouter: newRouter, hadRoom: time.Now(), unposted: make(map[snapshot.TenantID]Bid)}
 	n.looks = periodic.New(n.look)
-	n.gate.refresh, n.gate.alone = func() { n.looks.Within(0) }, []*Node{n}
+	n.refresh, n.alone = func() { n.looks.Within(0) }, []*Node{n}
 	n.looks.Within(0)
 	return n
 }
@@ -77,21 +81,20 @@ func (n *Node) Allowance(tenant snapshot.TenantID, bid Bid) (bytes int64, known 
 	if bids == nil {
 		return 0, false
 	}
-	if _, listed := bids[tenant]; !listed {
-		lendable += bid.Borrowed
-	}
+	// Writes bring looks on, so the last one has seen nearly all that the tenant has grown by since its posted bid.
+	lendable += bid.Borrowed - bids[tenant].Borrowed
 	bids[tenant] = bid
 	parts, left := divide(lendable, bids)
 	// What is left is for whoever grows first. Others may be told the same before the next look.
 	return parts[tenant] + left/2, true
 }
 
-// Post makes a tenant's bid known to all gateways.
-func (n *Node) Post(tenant snapshot.TenantID, bid Bid) {
+// Post makes a tenant's bid known to all gateways. An empty one is posted only to replace another, or for a borrower that has none.
+func (n *Node) Post(tenant snapshot.TenantID, bid Bid, borrower bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	_, listed := n.bids[tenant]
-	if _, waiting := n.unposted[tenant]; listed || waiting || !bid.empty() {
+	before, listed := n.bids[tenant]
+	if _, waiting := n.unposted[tenant]; waiting || !bid.Empty() || !before.Empty() || borrower && !listed {
 		n.unposted[tenant] = bid
 		n.looks.Within(urgentLook)
 	}
@@ -109,102 +112,90 @@ func (n *Node) Urgent() bool {
 func (n *Node) look() time.Duration {
 	router, now, landed := n.newRouter(), time.Now(), n.landed.Load()
 	calls := []route.Call{{Wire: resp.AppendCommand(nil, strings.Fields("INFO "+engine.MemorySections)...), To: route.Target{Node: n.addr}}}
-	exchanging := now.Sub(n.bidsRead) >= urgentLook
+	exchanging := now.Sub(n.read) >= urgentLook
 	if exchanging {
-		calls = append(n.exchange(), calls...)
+		calls = append(n.exchange(now), calls...)
 	}
 	replies := router.Do(calls...)
 	memory := engine.ParseMemory(string(resp.Text(replies[len(replies)-1])))
 	if failure := route.FirstError(replies); failure != nil || memory.Max == 0 {
-		if !n.failing {
-			n.Log.Warn("cannot read a node's free memory, so its borrowers keep what they have", "node", n.addr, "error", string(resp.Text(failure)))
-		}
-		n.fail()
+		n.fail(failure)
 		return lookEvery
 	}
 	if n.failing = false; exchanging {
-		n.settle(memory, resp.Texts(replies[len(replies)-2]), now)
+		n.posted = parsePostings(resp.Texts(replies[len(replies)-2]), n.Gateway)
+	}
+	memory.TableGrowth = max(memory.TableGrowth, n.posted.growth)
+	memory.Used += n.posted.otherClaims
+	if exchanging {
+		n.settle(memory, now)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	waiting := n.admit(memory, landed, n.lent > 0)
-	switch {
+	if memory.Used+n.largestWaiting() < memory.WriteLimit() || n.lent > 0 {
+		n.hadRoom = now
+	}
+	nodes := time.Duration(len(n.cluster.Topology().Primaries))
+	switch waiting := n.admit(memory, landed, n.posted, n.lent > 0 || n.doubt && now.Sub(n.hadRoom) < doubtPatience); {
 	case waiting:
 		return lookRest
 	case n.urgent || len(n.unposted) > 0:
 		return urgentLook
-	case len(n.bids) == 0:
-		return max(idleLook, lookRest*time.Duration(len(n.cluster.Topology().Primaries)))
+	case n.lent == 0 && n.posted.ownClaim == 0:
+		return max(idleLook, lookRest*nodes)
 	}
-	return max(lookEvery, lookRest*time.Duration(max(len(n.bids), len(n.cluster.Topology().Primaries))))
+	return max(lookEvery, lookRest*max(time.Duration(len(n.bids)), nodes))
 }
 
 // fail lets writes go to a node that does not answer, where they meet their own deadlines.
-func (n *Node) fail() {
+func (n *Node) fail(reply []byte) {
 	const blindBytes = 1 << 20
+	if !n.failing {
+		n.Log.Warn("cannot read a node's free memory, so its borrowers keep what they have", "node", n.addr, "error", string(resp.Text(reply)))
+	}
 	n.mu.Lock()
-	n.failing, n.bids, n.urgent = true, nil, false
+	n.failing, n.bids, n.urgent, n.hadRoom = true, nil, false, time.Now()
 	n.mu.Unlock()
 	n.open(blindBytes)
 }
 
-// exchange returns the calls that post this gateway's bids, and then read all.
-func (n *Node) exchange() (calls []route.Call) {
-	key, to := nodeKey(n.cluster, n.addr, "bids")
-	call := func(words ...string) {
-		calls = append(calls, route.Call{Wire: resp.AppendCommand(nil, words...), To: to})
-	}
-	post := func(field string, bid Bid, life time.Duration) {
-		text, _ := json.Marshal(bid) // It holds nothing that cannot be encoded.
-		call("EVAL", postScript, "1", key, strconv.FormatInt(life.Milliseconds(), 10), field, string(text))
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for tenant, bid := range n.unposted {
-		if field := strconv.FormatInt(int64(tenant), 10); bid.empty() {
-			call("HDEL", key, field)
-		} else {
-			post(field, bid, bidLife)
+// settle follows a read of the node's hash. It recalls memory from the tenants that have more than their part.
+func (n *Node) settle(memory engine.Memory, now time.Time) {
+	memory.Used += n.posted.ownClaim
+	bids, lent := make(map[snapshot.TenantID]Bid), int64(0)
+	unheard := slices.DeleteFunc(slices.Clone(n.Borrowers(n.cluster.Config().Name)), func(tenant snapshot.TenantID) bool {
+		_, listed := n.posted.bids[tenant]
+		return listed
+	})
+	n.doubt = len(unheard) > 0
+	for tenant, bid := range n.posted.bids {
+		if n.Recall(tenant) != nil {
+			bids[tenant], lent = bid, lent+bid.Borrowed
+		} else if bid.Borrowed > 0 {
+			n.doubt = true
 		}
 	}
-	clear(n.unposted)
-	if needed := n.needed.Load(); needed > 0 {
-		post("gateway "+n.Gateway, Bid{Needed: needed}, needLife)
+	idle, urgent := memory.LendingLimit()-memory.Used, lent > 0 && memory.Short()
+	var recalled []snapshot.TenantID
+	if idle < 0 && now.Sub(n.asked) >= time.Second { // Bids are lost when a node fails over, or its first slot moves.
+		recalled, n.asked = unheard, now
 	}
-	call("HGETALL", key)
-	return calls
-}
-
-// postScript is HSETEX that works on a full node too.
-const postScript = "#!lua flags=allow-oom\nreturn redis.call('hsetex', KEYS[1], 'px', ARGV[1], 'fields', 1, ARGV[2], ARGV[3])"
-
-// settle takes the node's hash, and recalls memory from the tenants that have more than their part.
-func (n *Node) settle(memory engine.Memory, hash [][]byte, now time.Time) {
-	bids, lent, needed := make(map[snapshot.TenantID]Bid), int64(0), int64(0)
-	for ; len(hash) >= 2; hash = hash[2:] {
-		var bid Bid
-		if json.Unmarshal(hash[1], &bid) != nil {
-			continue
-		}
-		needed += bid.Needed
-		if id, isTenant := resp.ParseInt(hash[0]); isTenant && n.Recall(snapshot.TenantID(id)) != nil {
-			bids[snapshot.TenantID(id)], lent = bid, lent+bid.Borrowed
-		}
-	}
-	idle := memory.LendingLimit() - memory.Used - needed
-	urgent := lent > 0 && (memory.Short() || needed > 0)
 	n.mu.Lock()
 	// Use rises and falls between tenants' readings. Recalling at each peak would leave that much unused.
 	if rise := min(n.idle-idle, memory.Percent(1)); rise > 0 && !urgent {
-		idle += int64(float64(rise) * math.Exp2(-now.Sub(n.bidsRead).Seconds()/riseHalfLife.Seconds()))
+		idle += int64(float64(rise) * math.Exp2(-now.Sub(n.read).Seconds()/riseHalfLife.Seconds()))
 	}
-	n.bids, n.lent, n.idle, n.urgent, n.bidsRead = bids, lent, idle, urgent, now
+	n.bids, n.lent, n.idle, n.urgent, n.read = bids, lent, idle, urgent, now
 	n.mu.Unlock()
 
 	parts, _ := divide(lent+idle, bids)
 	for tenant, bid := range bids {
-		over := bid.Borrowed - parts[tenant]
-		if recall := n.Recall(tenant); recall != nil && (over > min(bid.Borrowed/16, memory.Percent(1)) || over > 0 && urgent) {
+		if over := bid.Borrowed - parts[tenant]; over > min(bid.Borrowed/16, memory.Percent(1)) || over > 0 && urgent {
+			recalled = append(recalled, tenant)
+		}
+	}
+	for _, tenant := range recalled {
+		if recall := n.Recall(tenant); recall != nil {
 			recall()
 		}
 	}

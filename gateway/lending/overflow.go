@@ -1,8 +1,6 @@
 package lending
 
 import (
-	"strconv"
-
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -21,6 +19,5 @@ return granted`
 func ClaimOverflow(keys *route.Map, cluster int, addr string, tenant snapshot.TenantID, bytes int64) route.Call {
 	key, to := nodeKey(keys.Clusters[cluster], addr, "overflow")
 	to.Cluster = cluster
-	decimal := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return route.Eval(to, overflowScript, []string{key}, decimal(int64(tenant)), decimal(bytes), decimal(keys.Clusters[cluster].Config().OverflowBytes))
 }

@@ -35,7 +35,7 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 	if len(need.Keys) > 0 {
 		cluster = keys.TargetOf(need.Keys[0]).Cluster
 	}
-	onNode, lender := nodeCap(config, keys, cluster), q.lenderOf(need.Keys)
+	onNode := nodeCap(config, keys, cluster)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -45,11 +45,6 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 		limit = max(limit, q.reading.Limit)
 	}
 	room := min(limit+limit/5-q.reading.Bytes, quota+quota/5-q.reading.Unevictable)
-	if lender != nil {
-		if free, known := lender.Free(); known {
-			room = min(room, free)
-		}
-	}
 	for _, g := range q.loans.stored {
 		room -= g.bytes
 	}
@@ -61,8 +56,11 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 		loan = free - free/4
 	}
 	loan = min(max(loan, 2*need.Cost-r.Cost), free)
+	reserved := min(max(r.nodes.Bytes()-r.Cost, 0), loan)
+	loan = reserved + r.nodes.Extend(loan-reserved)
 	allowance = r.Cost + loan + max(quota/1024, 8<<10)
 	if allowance < need.Cost && !must {
+		r.nodes.Retract()
 		return 0, false
 	}
 	q.loans.lent += loan

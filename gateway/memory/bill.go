@@ -69,7 +69,7 @@ func (b *Bill) Add(w Write) {
 func (b *Bill) Total() Write {
 	whole := b.copied - b.largest
 	keys := heaviestFirst(b.total.Keys, func(i int) int64 { return b.shares[i] })
-	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.doubt-whole), Keys: keys}
+	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.doubt-whole), Most: b.total.Cost + b.doubt, Keys: keys}
 }
 
 func (b *Bill) origin(key []byte) []byte {
@@ -89,18 +89,22 @@ func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error) {
 
 // Sizes returns the most that the keys take after the commands so far.
 func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
+	return b.afterCommands(b.router.Sizes, keys)
+}
+
+// ExpiringSizes is Sizes for keys that had an expiry before the transaction. Others have only what it has added.
+func (b *Bill) ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
+	return b.afterCommands(b.router.ExpiringSizes, keys)
+}
+
+func (b *Bill) afterCommands(ask func([][]byte) ([]int64, *refusal.Error), keys [][]byte) (sizes []int64, failed *refusal.Error) {
 	stored := make([][]byte, len(keys))
 	for i, key := range keys {
 		stored[i] = b.origin(key)
 	}
-	sizes, failed = b.router.Sizes(stored)
+	sizes, failed = ask(stored)
 	for i := range sizes {
 		sizes[i] += b.added[string(keys[i])]
 	}
 	return sizes, failed
-}
-
-// ExpiringSizes returns Sizes, since an earlier command may give a key an expiry, or the name of one that has.
-func (b *Bill) ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
-	return b.Sizes(keys)
 }

@@ -110,7 +110,9 @@ func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l loan) (bor
 	bid.Borrowed = borrowed
 	for _, n := range nodes {
 		if n.lender != nil && !n.failed() {
-			n.lender.Post(config.ID, bid.Part(float64(n.bytes())/float64(max(use, 1))))
+			here := bid.Part(float64(n.bytes()) / float64(max(use, 1)))
+			here.Growth = n.tableGrowth()
+			n.lender.Post(config.ID, here, config.Quota.MayBorrow())
 		}
 	}
 	return borrowed

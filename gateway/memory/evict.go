@@ -140,30 +140,75 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		if s.stray != nil {
 			cursor, page = s.ownPage(e.router)
 		}
-		calls = append(calls, s.eval(e.router, evictScript, slices.Concat([]string{
-			cursor, decimal(int64(part) + 1), decimal(floor), strconv.FormatBool(e.volatile), decimal(snapshot.KeyOverhead),
-			strconv.FormatBool(s.stray != nil), strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel, strconv.FormatFloat(e.part(pagePart), 'f', -1, 64),
-		}, page)...))
+		calls = append(calls, e.call(s.nodeUsage, cursor, int64(part)+1, floor, e.part(pagePart), page, s.stray != nil))
 	}
 	for i, reply := range e.router.Do(calls...) {
-		s, fields := sources[i], resp.Elements(reply)
-		if len(fields) != 4 {
-			s.failure = reply
-			continue
-		}
-		if e.dropped != nil {
-			e.dropped(s.Database, resp.Texts(fields[3]))
-		}
-		keys, _ := resp.Integer(fields[1])
-		bytes, _ := resp.Integer(fields[2])
+		s := sources[i]
+		cursor, keys, bytes := e.hear(s.nodeUsage, reply)
 		if s.barren++; keys > 0 {
 			s.barren = 0
 		}
-		s.Sweep, s.Keys, s.Bytes = string(resp.Text(fields[0])), s.Keys-keys, max(0, s.Bytes-bytes)
-		s.keys, s.bytes = s.keys-float64(keys), s.bytes-float64(bytes)
-		e.keys, e.bytes, freed = e.keys+keys, e.bytes+bytes, freed+bytes
+		s.Sweep, s.keys, s.bytes, freed = cmp.Or(cursor, s.Sweep), s.keys-float64(keys), s.bytes-float64(bytes), freed+bytes
 	}
 	return freed
+}
+
+// call evicts up to a part of a page: the given one, or else the one at the cursor.
+func (e *eviction) call(u *nodeUsage, cursor string, bytes, floor int64, part float64, page []string, given bool) route.Call {
+	return u.eval(e.router, evictScript, slices.Concat([]string{
+		cursor, decimal(bytes), decimal(floor), strconv.FormatBool(e.volatile), decimal(snapshot.KeyOverhead), strconv.FormatBool(given),
+		strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel, strconv.FormatFloat(part, 'f', -1, 64),
+	}, page)...)
+}
+
+// hear counts what a call has evicted. The cursor is empty if it failed.
+func (e *eviction) hear(u *nodeUsage, reply []byte) (cursor string, keys, bytes int64) {
+	fields := resp.Elements(reply)
+	if len(fields) != 4 {
+		u.failure = reply
+		return "", 0, 0
+	}
+	if e.dropped != nil {
+		e.dropped(u.Database, resp.Texts(fields[3]))
+	}
+	keys, _ = resp.Integer(fields[1])
+	bytes, _ = resp.Integer(fields[2])
+	u.Keys, u.Bytes = u.Keys-keys, max(0, u.Bytes-bytes)
+	e.keys, e.bytes = e.keys+keys, e.bytes+bytes
+	return string(resp.Text(fields[0])), keys, bytes
+}
+
+// freeListed evicts big keys by name, for a borrower that must give back excess bytes. A key of over hugeBytes goes first: if
+// a sweep came to it last, the tenant would be left with less than its quota. Where big keys are most of what can be
+// evicted, the idlest of the others follow, since a sweep could take long to find them among keys that cannot be.
+func (e *eviction) freeListed(usages []*nodeUsage, excess, hugeBytes int64) {
+	type listed struct {
+		*sized
+		in *nodeUsage
+	}
+	var keys []listed
+	var bytes, evictable int64
+	for _, u := range usages {
+		evictable += u.Bytes - u.Unevictable
+		for i := range u.measured {
+			if key := &u.measured[i]; key.idle >= 0 && key.named && !u.failed() {
+				keys, bytes = append(keys, listed{key, u}), bytes+key.bytes
+			}
+		}
+	}
+	rank := func(key listed) int64 { return max(key.bytes, hugeBytes) }
+	slices.SortFunc(keys, func(a, b listed) int { return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(b.idle, a.idle)) })
+	for _, key := range keys {
+		if excess <= 0 || key.bytes <= hugeBytes && 2*bytes < evictable || e.bytes > 0 && time.Now().After(e.until) {
+			return
+		}
+		before := key.in.Bytes
+		if _, gone, _ := e.hear(key.in, e.router.Do(e.call(key.in, "0", 1, -1, 1, []string{key.name}, true))[0]); gone > 0 {
+			key.in.Bytes = max(0, before-key.bytes) // The reading has the better measure of it.
+			key.idle, key.weight, key.entries = -1, 0, 0
+			excess, bytes, evictable = excess-key.bytes, bytes-key.bytes, evictable-key.bytes
+		}
+	}
 }
 
 // ownPage scans the next page for the script, which cannot tell strays from the

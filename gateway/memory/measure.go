@@ -9,6 +9,7 @@ import (
 	"example.com/leasehold/gateway/lending"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 )
 
@@ -39,6 +40,8 @@ type sized struct {
 	bytes int64
 	// idle is in seconds, and -1 for a key that the policy does not evict.
 	idle int64
+	// entries are those of its hash table, if it has one and is measured by itself.
+	entries int64
 	// weight is the number of keys that it stands for.
 	weight float64
 }
@@ -84,6 +87,16 @@ type nodeTotal struct {
 	parts []*nodeUsage
 	// lender is nil unless the node lends.
 	lender *lending.Node
+}
+
+// tableGrowth returns the most that one of its big keys would add by doubling its hash table.
+func (n *nodeTotal) tableGrowth() (bytes int64) {
+	for _, u := range n.parts {
+		for _, key := range u.measured {
+			bytes = max(bytes, key.entries*engine.GrowthPerEntry)
+		}
+	}
+	return bytes
 }
 
 func (n *nodeTotal) unevictable() (total int64) {
@@ -215,10 +228,11 @@ func (u *nodeUsage) hear(reply []byte) {
 	if ttl, _ := resp.Integer(fields[2]); ttl >= 0 {
 		u.steadyMS = min(u.steadyMS, ttl)
 	}
-	for rest := fields[5:]; len(rest) >= 3; rest = rest[3:] {
+	for rest := fields[5:]; len(rest) >= 4; rest = rest[4:] {
 		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])
+		key.entries, _ = resp.Integer(rest[3])
 		if key.bytes += snapshot.KeyOverhead; u.stray != nil && key.named && u.stray([]byte(key.name)) {
 			if into == &u.sampled {
 				u.straysSampled++

@@ -27,6 +27,8 @@ type Reading struct {
 	Limit       int64 `json:"limit,omitempty"`
 	Borrowed    int64 `json:"borrowed,omitempty"`
 	Unevictable int64 `json:"unevictable,omitempty"`
+	// Returning says that it has more to give back than one reading could evict.
+	Returning bool `json:"returning,omitempty"`
 	// Room is the credit that the reading allows.
 	Room int64 `json:"room"`
 	// Stuck says that eviction can make no more room, and Full that use is then
@@ -113,6 +115,7 @@ func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, el
 	if v.Borrowed = m.settle(config, v.nodes, v.loan); returning { // What is written now must not be evicted under the former policy.
 		v.Room, v.floor, v.behind = 0, 0, true
 	}
+	v.Returning = returning || v.behind && m.notes.BorrowedUnder != ""
 	return v.outcome
 }
 

@@ -94,7 +94,9 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			p.Cost += q.extend(stored(sizer, keys[0]), skipListBytes)
 		}
 	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
-		p.Keys = keys[1:]
+		if p.Keys = keys[1:]; spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
+			return appraiseMove(sizer, p, keys)
+		}
 	case "rename", "renamenx":
 		q.renamed(sizer, keys)
 		longer := int64(max(0, len(keys[1])-len(keys[0])))
@@ -165,10 +167,26 @@ func (q *Quota) appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]by
 	if p.Unsure = true; !q.ExpiryMatters() { // Otherwise what it replaces may have had an expiry, which the result lacks.
 		p.Before = sizes[0]
 	}
+	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() { // Only borrowing allows such a source, and the result would have no expiry.
+		least = most
+	}
 	p.Read, _ = all(sizes[1:])
 	p.Cost += max(0, least-p.Before)
 	p.Doubt = max(0, most-max(least, p.Before))
 	return p, nil
+}
+
+// appraiseMove prices the move of a list's element, which may leave a key that expires for one that does not.
+func appraiseMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) {
+	expiring, failed := sizer.ExpiringSizes(keys[:1])
+	if failed != nil || expiring[0] == 0 {
+		return p, failed
+	}
+	sizes, failed := sizer.Sizes(keys[1:])
+	if failed == nil {
+		p.Unsure, p.Before, p.Doubt, p.Read = true, sizes[0], expiring[0], expiring[0]
+	}
+	return p, failed
 }
 
 // storedKey is a key's name in one of the tenant's databases.

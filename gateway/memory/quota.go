@@ -125,8 +125,8 @@ type Write struct {
 	Cost int64
 	// Keys are those that it writes, and are not kept.
 	Keys [][]byte
-	// Likely is what a script is expected to store, where that is more than it pays beforehand.
-	Likely int64
+	// Most is what it may add, where that is more than it pays beforehand. A node that lends makes room for that much.
+	Most int64
 }
 
 // Receipt is for a write that is paid for. It must go to Done after the write's reply.

@@ -41,7 +41,7 @@ func (q *Quota) lenderOf(names [][]byte) *lending.Node {
 
 // Reserve adds room on its nodes to the receipt for a write, if that needs no wait. Otherwise it takes the receipt back.
 func (q *Quota) Reserve(r *Receipt, w Write) bool {
-	if r.nodes = q.nodesOf(w); r.nodes.TryReserve(max(w.Cost, w.Likely)) {
+	if r.nodes = q.nodesOf(w); r.nodes.TryReserve(max(w.Cost, w.Most)) {
 		return true
 	}
 	q.mu.Lock()
@@ -56,7 +56,7 @@ func (q *Quota) AwaitNodes(ctx context.Context, w Write, deadline time.Time) (r 
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	nodes := q.nodesOf(w)
-	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.Likely)) {
+	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.Most)) {
 		return r, false, stillLent()
 	}
 	if r, paid = q.TrySpend(time.Now(), w); paid {

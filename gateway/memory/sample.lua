@@ -5,6 +5,9 @@ local longest = tonumber(ARGV[5])
 -- the number of keys that were looked at, and the number of expired ones that were drawn.
 local found, n, soonest = {0, '0', -1, 0, 0}, 5, math.huge
 
+-- These count the entries of the types that have a hash table.
+local counters = {set = 'scard', hash = 'hlen', zset = 'zcard'}
+
 -- describe adds a key of at least some size. A key can have expired, or be in a slot that is moving.
 local function describe(key, least)
   found[4] = found[4] + 1
@@ -16,8 +19,9 @@ local function describe(key, least)
   -- MEMORY USAGE also counts a key that is past its time, for which PTTL gives -2.
   if type(ttl) == 'number' and ttl ~= -1 and ttl < soonest then soonest, found[3] = ttl, math.max(ttl, 0) end
   local idle = (not volatile or ttl ~= -1) and redis.pcall('object', 'idletime', key)
+  local counter = how == 'named' and size > 65536 and counters[redis.pcall('type', key).ok]
   found[n + 1], found[n + 2], found[n + 3] = #key <= longest and key, size, type(idle) == 'number' and idle or -1
-  n = n + 3
+  found[n + 4], n = counter and tonumber((redis.pcall(counter, key))) or 0, n + 4
 end
 
 local function describeAll(keys, least)

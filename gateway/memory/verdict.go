@@ -51,6 +51,9 @@ func (v *verdict) evict(router *route.Router) {
 		e.dropped = v.dropped
 	}
 	evicts := config.Policy.Eviction != snapshot.EvictNone && !v.keys.External()
+	if excess := v.use() - v.Limit; evicts && excess > 0 && v.notes.BorrowedUnder != "" {
+		e.freeListed(v.usages, excess, max(v.quota, v.Limit-v.quota))
+	}
 	for _, n := range v.nodes {
 		limit, capped := v.capOf(n)
 		target := limit

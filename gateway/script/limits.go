@@ -25,8 +25,9 @@ type Room struct {
 	// Shared makes Bytes the room of the whole group, which holds only if nothing
 	// else can run between its scripts.
 	Shared bool
-	// ExpiryMatters has a key that loses its expiry count as stored anew.
-	ExpiryMatters bool
+	// LastingBytes, unless 0, is the quota of a tenant that may hold more than that in keys which expire. What leaves
+	// such a key for one without an expiry then counts as stored anew.
+	LastingBytes int64
 }
 
 // Unbounded returns the room of a run that may not write, so that the engine refuses its writes in its own words.
@@ -57,16 +58,13 @@ func (s *Store) Group(now time.Time, limit time.Duration) Group {
 // argument returns the limits as limits.lua reads them.
 func (l RunLimits) argument() []byte {
 	// A node keeps the group in an int, above the 1000 that the setting has by default.
-	group := 1001 + l.Group%(1<<30)
-	flag := func(set bool) float64 {
-		if set {
-			return 1
-		}
-		return 0
+	group, shared := 1001+l.Group%(1<<30), 0.0
+	if l.Room.Shared {
+		shared = 1
 	}
 	fields := [...]float64{
 		float64(l.Time.Milliseconds()), float64(l.Memory), float64(group),
-		float64(l.Room.Degree), float64(l.Room.Bytes), flag(l.Room.Shared), flag(l.Room.ExpiryMatters),
+		float64(l.Room.Degree), float64(l.Room.Bytes), shared, float64(l.Room.LastingBytes),
 	}
 	// After empty braces no bytes can be taken for a hash tag, by which a run that is held would be routed.
 	packed := append(make([]byte, 0, 2+8*len(fields)), "{}"...)

@@ -57,6 +57,8 @@ type edition struct {
 	tenants  map[snapshot.TenantID]*Tenant
 	bySecret map[string]Grant
 	address  string
+	// borrowers has, by cluster, the tenants that may borrow there.
+	borrowers map[string][]snapshot.TenantID
 }
 
 // Grant is what a sign-in gives.
@@ -70,7 +72,7 @@ func NewDirectory(options Options) *Directory {
 	d := &Directory{Options: options, round: rand.N(1 << 10), overdue: make(chan struct{}), budget: budget.NewProcess(options.Limits.TotalHeldBytes, options.Limits.HeldBytes)}
 	d.warmUps, d.firstSignIns = make(semaphore, mostWarming), make(semaphore, mostWarming)
 	d.routineRounds = memory.NewRoutineLimit()
-	d.lending = lending.New(lending.Options{Gateway: options.Gateway, Loops: options.Loops, Recall: d.recall, Log: options.Log})
+	d.lending = lending.New(lending.Options{Gateway: options.Gateway, Loops: options.Loops, Recall: d.recall, Borrowers: d.borrowers, Log: options.Log})
 	d.dedicated.Limit = int64(options.Limits.TotalDedicatedConnections)
 	return d
 }
@@ -87,6 +89,10 @@ func (d *Directory) recall(id snapshot.TenantID) func() {
 		return t.Memory.Recall
 	}
 	return nil
+}
+
+func (d *Directory) borrowers(cluster string) []snapshot.TenantID {
+	return d.serving.Load().borrowers[cluster]
 }
 
 // Overdue tells whoever is waiting that a tenant has been fenced, and that no
@@ -130,6 +136,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	d.clusters = d.followClusters(snap.Clusters, old.clusters)
 	markShared(d.clusters, snap.Tenants)
 	next := &edition{address: snap.Address, clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
+	next.borrowers = make(map[string][]snapshot.TenantID)
 	for _, config := range snap.Tenants {
 		t, err := d.follow(&config, old.tenants[config.ID])
 		if err != nil {
@@ -138,6 +145,11 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 		}
 		t.faults.Follow(snap.Faults, &config)
 		next.tenants[config.ID] = t
+		for _, db := range config.Placement.Databases {
+			if config.Quota.MayBorrow() {
+				next.borrowers[db.Cluster] = append(next.borrowers[db.Cluster], config.ID)
+			}
+		}
 		for _, credential := range config.Credentials {
 			next.bySecret[credential.SecretHash] = Grant{t, credential}
 		}

@@ -9,14 +9,17 @@ import (
 // MemorySections are the arguments of the INFO that ParseMemory reads.
 const MemorySections = "memory cluster keyspace"
 
+// GrowthPerEntry is what a hash table adds for each entry when it doubles. A full one has a bucket of 64 bytes for 7.
+const GrowthPerEntry = 19
+
 // Memory is how full a node is.
 type Memory struct {
 	// Used is what counts against Max, which is maxmemory. Max is 0 if there is no limit.
 	Used, Max int64
 	// Keys has the counts for each database that holds any, by the engine's number.
 	Keys map[int]KeyCounts
-	// tableGrowth is the most that one write could add by doubling a database's hash tables.
-	tableGrowth int64
+	// TableGrowth is the most that one write could add by doubling a hash table. INFO shows only databases' tables, and not collections'.
+	TableGrowth int64
 }
 
 // KeyCounts are a database's keys, and those of them that have an expiry.
@@ -24,8 +27,6 @@ type KeyCounts struct{ All, Expiring int64 }
 
 // ParseMemory reads a node's answer to INFO. A figure that is missing is 0.
 func ParseMemory(info string) Memory {
-	// A full table has a bucket of 64 bytes for 7 keys, and the next has twice as many.
-	const growthPerEntry = 19
 	m, slotted := Memory{Keys: make(map[int]KeyCounts)}, false
 	for line := range strings.Lines(info) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
@@ -47,21 +48,21 @@ func ParseMemory(info string) Memory {
 			var counts KeyCounts
 			database, err := strconv.Atoi(digits)
 			if _, failed := fmt.Sscanf(value, "keys=%d,expires=%d", &counts.All, &counts.Expiring); err == nil && failed == nil {
-				m.Keys[database], m.tableGrowth = counts, max(m.tableGrowth, growthPerEntry*(counts.All+counts.Expiring))
+				m.Keys[database], m.TableGrowth = counts, max(m.TableGrowth, GrowthPerEntry*(counts.All+counts.Expiring))
 			}
 		}
 	}
 	if slotted { // Each slot has tables of its own, so they grow in small steps.
-		m.tableGrowth = 0
+		m.TableGrowth = 0
 	}
 	return m
 }
 
 // LendingLimit is the use up to which idle memory is lent.
-func (m Memory) LendingLimit() int64 { return m.Percent(85) - max(0, m.tableGrowth-m.Percent(10)) }
+func (m Memory) LendingLimit() int64 { return m.Percent(85) - max(0, m.TableGrowth-m.Percent(10)) }
 
 // WriteLimit is the use at which writes wait until borrowers have given memory back.
-func (m Memory) WriteLimit() int64 { return m.Percent(93) - max(0, m.tableGrowth-m.Percent(5)) }
+func (m Memory) WriteLimit() int64 { return m.Percent(93) - max(0, m.TableGrowth-m.Percent(5)) }
 
 // Percent returns a part of Max.
 func (m Memory) Percent(n int64) int64 { return m.Max / 100 * n }

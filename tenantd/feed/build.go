@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
@@ -87,7 +88,7 @@ func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot
 	all = make(map[snapshot.TenantID]*entry, len(stamps))
 	for _, stamp := range stamps {
 		known := old[stamp.Tenant]
-		if known == nil || known.stamp != stamp.Value {
+		if known == nil || known.stamp != stamp.Value || known.returning {
 			known, changed = &entry{stamp: stamp.Value}, append(changed, stamp.Tenant)
 		}
 		all[stamp.Tenant] = known
@@ -133,6 +134,10 @@ func (f *Feed) fill(ctx context.Context, r store.Reader, ids []snapshot.TenantID
 	for _, m := range migrations {
 		migrating[m.Tenant] = &m
 	}
+	borrowing, err := r.Borrowing(ctx, ids)
+	if err != nil {
+		return err
+	}
 	tenants, err := r.TenantsByID(ctx, ids)
 	for i := 0; i < len(tenants) && err == nil; i++ {
 		t := tenants[i]
@@ -141,7 +146,8 @@ func (f *Feed) fill(ctx context.Context, r store.Reader, ids []snapshot.TenantID
 			Credentials: credentials[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
 		}
 		e.pools, e.clusters = t.Pools, t.AllClusters()
-		if e.body, err = json.Marshal(served); err == nil && t.Quota.MayBorrow() {
+		e.returning = !t.Quota.MayBorrow() && slices.Contains(borrowing, t.ID)
+		if e.body, err = json.Marshal(served); err == nil && (t.Quota.MayBorrow() || e.returning) {
 			served.Credentials, served.KeyLimits = nil, nil
 			e.withoutCredentials, err = json.Marshal(served)
 		}

@@ -38,8 +38,10 @@ type entry struct {
 	stamp           int64
 	pools, clusters []string
 	body            json.RawMessage
-	// withoutCredentials is nil unless the tenant may borrow memory.
+	// withoutCredentials is nil unless the tenant may borrow memory, or is returning: it no longer
+	// may, but has yet to give all back. That changes with no new stamp, so each edition reads it again.
 	withoutCredentials json.RawMessage
+	returning          bool
 }
 
 // step names what differs between an edition and the one before it.

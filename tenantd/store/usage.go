@@ -133,3 +133,9 @@ func (r Reader) Holdings(ctx context.Context) ([]Holding, error) {
 		WHERE f.bytes > t.memory_bytes / 4096 * d.partitions / greatest(primaries, 1)
 		GROUP BY c.id, t.id, d.partitions`)
 }
+
+// Borrowing returns those of some tenants whose latest reading has borrowed memory.
+func (r Reader) Borrowing(ctx context.Context, tenants []snapshot.TenantID) ([]snapshot.TenantID, error) {
+	return many(ctx, r, "list the tenants that borrow", pgx.RowTo[snapshot.TenantID],
+		`SELECT tenant_id FROM usage_totals WHERE tenant_id = ANY ($1) AND memory ? 'borrowed_bytes'`, tenants)
+}

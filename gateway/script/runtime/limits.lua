@@ -8,7 +8,7 @@
 -- The last argument is the gateway's: see RunLimits.
 local argument = table.remove(ARGV)
 
-local maxMillis, maxBytes, group, room, allowance, shared, expiryMatters = struct.unpack('<xxddddddd', argument)
+local maxMillis, maxBytes, group, room, allowance, shared, lastingBytes = struct.unpack('<xxddddddd', argument)
 
 local type, select = type, select
 

@@ -11,8 +11,18 @@ end
 -- This returns the size of a key that is about to be replaced. One with an expiry may be in borrowed memory, where
 -- a key without one must not be, so nothing is given back for it.
 local function replaced(key)
-  if expiryMatters == 1 and (tonumber((redis.pcall('pttl', key))) or 0) > 0 then return 0 end
+  if lastingBytes > 0 and (tonumber((redis.pcall('pttl', key))) or 0) > 0 then return 0 end
   return usage(key)
+end
+
+-- This returns what a command that stores a result must have room for. That is its sources too, if
+-- they expire and are larger than the quota.
+local function weighResult(...)
+  local bytes = 0
+  for _, word in ipairs(lastingBytes > 0 and {select(2, ...)} or {}) do
+    if type(word) == 'string' or type(word) == 'number' then bytes = bytes + usage(word) - replaced(word) end
+  end
+  return weigh(...) + (bytes > lastingBytes and bytes or 0)
 end
 
 -- store runs a command that is expected to add so many bytes to a key. If before is the
@@ -51,7 +61,7 @@ end
 -- PERSIST, and GETEX with that option.
 local function persist(...)
   local name, key, option = ...
-  if expiryMatters == 0 or name:lower() == 'getex' and (type(option) ~= 'string' or #option ~= 7) then return remove(...) end
+  if lastingBytes == 0 or name:lower() == 'getex' and (type(option) ~= 'string' or #option ~= 7) then return remove(...) end
   local bytes = usage(key) - replaced(key)
   if bytes == 0 then return remove(...) end
   return store(key, bytes, false, nil, false, ...)
@@ -63,8 +73,10 @@ local function addToMany(...)
 end
 
 local function move(...)
-  local _, _, key = ...
-  return store(key, weigh(...), false, nil, false, ...)
+  local _, from, key = ...
+  local reply = store(key, weigh(...), false, nil, false, ...)
+  if lastingBytes > 0 and type(reply) == 'string' and redis.pcall('pttl', from) ~= -1 then added = added + #reply end
+  return reply
 end
 
 local function creep(...)
@@ -86,7 +98,7 @@ end
 
 local function storeInFirst(...)
   local _, key = ...
-  return store(key, weigh(...), replaced(key), nil, false, ...)
+  return store(key, weighResult(...), replaced(key), nil, false, ...)
 end
 
 local dumped = {}
@@ -111,7 +123,7 @@ end
 
 local function storeInSecond(...)
   local _, _, key = ...
-  return store(key, weigh(...), (...):lower() == 'bitop' and replaced(key) or usage(key), nil, false, ...)
+  return store(key, weighResult(...), (...):lower() == 'bitop' and replaced(key) or usage(key), nil, false, ...)
 end
 
 local function storeIfAsked(...)
@@ -121,7 +133,7 @@ local function storeIfAsked(...)
     if word == 'store' or word == 'storedist' then key = words[i + 1] end
   end
   if not key then return forward(...) end
-  return store(key, weigh(...), replaced(key), nil, false, ...)
+  return store(key, weighResult(...), replaced(key), nil, false, ...)
 end
 
 -- SETRANGE, SETBIT and BITFIELD pad a string up to an offset. The engine refuses one past 512 MiB.

@@ -1,0 +1,77 @@
+package lending
+
+import (
+	"bytes"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
+)
+
+const (
+	// bidLife is longer than the time between an idle tenant's readings.
+	bidLife = 15 * time.Minute
+	// A gateway posts its claim when that changes, and every claimEvery.
+	claimEvery, claimLife = time.Second, 5 * time.Second
+	claimPrefix           = "gateway "
+)
+
+// postScript is HSETEX that works on a full node too.
+const postScript = "#!lua flags=allow-oom\nreturn redis.call('hsetex', KEYS[1], 'px', ARGV[1], 'fields', 1, ARGV[2], ARGV[3])"
+
+// postings is a node's hash, in which each tenant has a bid and each gateway a claim. A claim
+// is the bytes of that gateway's writes that are under way, or are about to be.
+type postings struct {
+	bids map[snapshot.TenantID]Bid
+	// gateways counts those that watch the node. ownClaim is this one's, and otherClaims the sum of the rest.
+	gateways, ownClaim, otherClaims int64
+	// growth is the largest of the bids'.
+	growth int64
+}
+
+func parsePostings(hash [][]byte, gateway string) postings {
+	p := postings{bids: make(map[snapshot.TenantID]Bid)}
+	for ; len(hash) >= 2; hash = hash[2:] {
+		var bid Bid
+		if name, isClaim := bytes.CutPrefix(hash[0], []byte(claimPrefix)); isClaim {
+			claim, _ := resp.ParseInt(hash[1])
+			if p.gateways++; string(name) == gateway {
+				p.ownClaim = claim
+			} else {
+				p.otherClaims += claim
+			}
+		} else if id, isTenant := resp.ParseInt(hash[0]); isTenant && json.Unmarshal(hash[1], &bid) == nil {
+			p.bids[snapshot.TenantID(id)], p.growth = bid, max(p.growth, bid.Growth)
+		}
+	}
+	return p
+}
+
+// exchange returns the calls that post this gateway's bids and claim, and then read the whole hash.
+func (n *Node) exchange(now time.Time) (calls []route.Call) {
+	key, to := nodeKey(n.cluster, n.addr, "bids")
+	call := func(words ...string) {
+		calls = append(calls, route.Call{Wire: resp.AppendCommand(nil, words...), To: to})
+	}
+	post := func(field, text string, life time.Duration) {
+		call("EVAL", postScript, "1", key, decimal(life.Milliseconds()), field, text)
+	}
+	if claim := n.claim.Load(); claim != n.posted.ownClaim || now.Sub(n.claimed) >= claimEvery {
+		post(claimPrefix+n.Gateway, decimal(claim), claimLife)
+		n.claimed = now
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for tenant, bid := range n.unposted {
+		text, _ := json.Marshal(bid) // It holds nothing that cannot be encoded.
+		post(decimal(int64(tenant)), string(text), bidLife)
+	}
+	clear(n.unposted)
+	call("HGETALL", key)
+	return calls
+}
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
