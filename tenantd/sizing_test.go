@@ -51,6 +51,8 @@ func TestNewestCurveIsServedWhileItCanTell(t *testing.T) {
 	d.report("a", usage.Tenant{ID: id})
 	equal(t, "after an older one, and a report without one", curve(), "current 16 true 900")
 	d.awaitRow(conn, `SELECT count(*)::text FROM usage_recent WHERE report ? 'curve'`, "0")
+	d.setQuota("cart", rest.Quota{MemoryBytes: 32 * mib})
+	equal(t, "after a change of the quota", curve(), "too_little_traffic 0 true 900")
 	d.sql(conn, `UPDATE usage_curves SET measured_at = now() - interval '61 minutes'`)
 	equal(t, "after an hour", curve(), "too_old 0 true 900")
 	d.report("a", usage.Tenant{ID: id, Curve: &usage.Curve{MeasuredAt: time.Now(), ReadsPerSecond: 2}})
@@ -124,6 +126,9 @@ func TestACacheThatWasFilledBeforeItWasReadCanShrink(t *testing.T) {
 	equal(t, "without a curve", adviceWith(nil), advice.Keep)
 	equal(t, "with a provisional one", adviceWith(provisional), advice.Keep)
 	equal(t, "once it is known", adviceWith(curveUpTo(16*mib)), advice.Lower)
+	usedOtherwise := curveUpTo(16 * mib)
+	usedOtherwise.OtherUsesBytes = 64 * mib
+	equal(t, "if scripts use all of it", adviceWith(usedOtherwise), advice.Keep)
 }
 
 func TestPeaksAreSummedOverGatewaysAndRolledUp(t *testing.T) {

@@ -18,14 +18,15 @@ const (
 	// The gateway that merges holds references back for holdFor, so that other gateways' earlier ones can arrive. It holds up to mostHeld.
 	holdFor, mostHeld = sendEvery + 3*shortestRound, 640
 	estimateEvery     = 2 * time.Second
+	inheritFor        = 5 * time.Minute
 )
 
 // exchange is what rounds remember of each other.
 type exchange struct {
 	began time.Time
-	// hits and misses are those that have been counted, and read is when there were last any.
+	// hits and misses are those that have been counted, and used is when a key last was.
 	hits, misses int64
-	read, sent   time.Time
+	used, sent   time.Time
 	unsent       []reference
 	// lowered is when this gateway last had to lower the threshold.
 	lowered time.Time
@@ -53,15 +54,18 @@ func (s *Sampler) round() time.Duration {
 	now, memory := time.Now(), s.Memory()
 	hits, misses := s.Reads()
 	counts := reference{use: counted, at: s.clock(now), size: uint32(min(hits-s.hits, math.MaxUint32)), life: uint32(min(misses-s.misses, math.MaxUint32))}
-	if s.hits, s.misses = hits, misses; counts.size > 0 || counts.life > 0 {
-		s.read = now
+	s.hits, s.misses = hits, misses
+	read := counts.size > 0 || counts.life > 0
+	if read || len(recorded.uses) > 0 || threshold == 0 {
+		s.used = now
 	}
 	switch {
-	case now.Sub(s.read) >= forgetAfter:
+	case now.Sub(s.used) >= forgetAfter:
 		threshold, s.unsent, s.model, s.held = 0, nil, nil, nil
 		return periodic.Never
 	case threshold == 0: // Sampling starts here, so the reads so far do not count.
 		threshold = everyKey
+		return forgetAfter
 	case s.lookUp(recorded):
 		if memory.Evicting {
 			presumeEvicted(recorded.uses)
@@ -73,7 +77,7 @@ func (s *Sampler) round() time.Duration {
 		for _, u := range recorded.uses {
 			s.unsent = append(s.unsent, u.reference)
 		}
-		if s.read.Equal(now) {
+		if read {
 			s.unsent = append(s.unsent, counts)
 		}
 	}
@@ -145,10 +149,11 @@ func (s *Sampler) merge(samples ledger.Samples) {
 func (s *Sampler) estimate(now time.Time) {
 	s.estimated, s.changed = now, false
 	curve, last := s.model.curve(now), s.Curve()
-	// A model that has just taken over from another gateway's keeps that one's curve until it has its own.
-	if len(curve.Points) == 0 && last != nil && len(last.Points) > 0 && last.Points[0].MemoryBytes == s.model.sizes[0] {
+	// A model that has just taken over from another gateway's keeps that one's curve for a while, until it has its own.
+	if len(curve.Points) == 0 && last != nil && len(last.Points) > 0 && now.Sub(last.MeasuredAt) < inheritFor && last.Points[0].MemoryBytes == s.model.sizes[0] {
 		return
 	}
-	s.curve.Store(curve)
-	s.unreported.Store(curve)
+	if s.curve.Store(curve); curve.ReadsPerSecond > 0 {
+		s.unreported.Store(curve)
+	}
 }

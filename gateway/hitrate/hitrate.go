@@ -21,11 +21,13 @@ import (
 const (
 	// MaxKeyBytes is the longest name that is sampled. Other keys' reads count as they really went, at every size.
 	MaxKeyBytes = 1 << 10
-	// Sampling begins once a tenant has made startReads here, and ends after forgetAfter with none.
-	startReads  = 100
-	forgetAfter = time.Hour
+	// Sampling begins once a tenant has made startOperations here, and ends after forgetAfter without using a key.
+	startOperations = 100
+	forgetAfter     = time.Hour
 	// A round takes up to mostUses, with names of mostNameBytes in all.
 	mostUses, mostNameBytes = 384, 24 << 10
+	// mostFlushes in a round are recorded, which leaves room for uses in the smallest.
+	mostFlushes = 16
 	// A use that repeats one of the last repeatWindow is dropped, since it would hit at any size.
 	repeatWindow = 8
 )
@@ -36,10 +38,11 @@ type Options struct {
 	Ledger  *ledger.Ledger
 	// Router returns a router for scripts in the tenant's databases.
 	Router func() *route.Router
-	// Reads returns all of the tenant's hits and misses on this gateway so far.
-	Reads  func() (hits, misses int64)
-	Memory func() Memory
-	Pace   *Pace
+	// Reads and Operations return all of the tenant's on this gateway so far.
+	Reads      func() (hits, misses int64)
+	Operations func() int64
+	Memory     func() Memory
+	Pace       *Pace
 }
 
 // Memory is a tenant's present room.
@@ -67,8 +70,8 @@ type Sampler struct {
 	// threshold is 0 while nothing is sampled.
 	threshold         atomic.Uint64
 	curve, unreported atomic.Pointer[usage.Curve]
-	// ticked is Report's own: the reads at its last call.
-	ticked int64
+	// These are Report's own: the reads at its last call, and the operations when sampling was last on.
+	reads, operations int64
 	// exchange is the rounds' own.
 	exchange
 
@@ -86,6 +89,7 @@ type recording struct {
 	names []byte
 	// lowered says that the threshold had to fall for them to fit.
 	lowered bool
+	flushes int
 }
 
 // use is a reference whose key has yet to be looked up. Its name is a part of recording.names.
@@ -122,7 +126,7 @@ func (r *recording) repeats(ref reference) bool {
 	return false
 }
 
-// New returns a sampler that waits for reads.
+// New returns a sampler that waits for traffic.
 func New(options Options) *Sampler {
 	s := &Sampler{Options: options}
 	s.rounds, s.began = periodic.New(s.round), time.Now()
@@ -164,7 +168,7 @@ func (s *Sampler) Flushed(databases []int) {
 	}
 	s.scheduleLocked()
 	for _, database := range databases {
-		if len(s.recorded.uses) < s.most/2 {
+		if s.recorded.flushes++; s.recorded.flushes <= mostFlushes {
 			s.recorded.add(reference{hash: Hash(database), use: flushed, at: s.clock(time.Now())}, nil)
 		}
 	}
@@ -204,11 +208,15 @@ func (s *Sampler) Curve() *usage.Curve { return s.curve.Load() }
 // Report returns a new estimate that this gateway has made, once, or nil. It must be called regularly and by one
 // goroutine, since it also starts the sampling, and has reads counted when none of them is of a sampled key.
 func (s *Sampler) Report() *usage.Curve {
-	if hits, misses := s.Reads(); hits+misses != s.ticked && hits+misses >= startReads {
-		s.ticked = hits + misses
+	hits, misses := s.Reads()
+	operations, sampling := s.Operations(), s.threshold.Load() > 0
+	if sampling && hits+misses != s.reads || !sampling && operations-s.operations >= startOperations {
 		s.mu.Lock()
 		s.scheduleLocked()
 		s.mu.Unlock()
+	}
+	if s.reads = hits + misses; sampling {
+		s.operations = operations
 	}
 	return s.unreported.Swap(nil)
 }

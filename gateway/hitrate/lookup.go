@@ -70,14 +70,25 @@ func (s *Sampler) lookUp(r recording) (complete bool) {
 		}
 	}
 	for i := range r.uses {
-		if u := &r.uses[i]; u.use != flushed && found[first[u.hash]].size > 0 {
+		if u := &r.uses[i]; u.use != flushed && u.use != Delete && found[first[u.hash]].size > 0 {
 			key := found[first[u.hash]]
 			if u.size = uint32(min(key.size+snapshot.KeyOverhead, math.MaxUint32)); key.expires != 0 {
 				u.life = uint32(min(key.expires-u.at, math.MaxInt32))
 			}
 		}
 	}
+	dropMissingParts(r.uses)
 	return true
+}
+
+// dropMissingParts turns a read of a missing field into a plain use, if its key exists and has not been written since.
+func dropMissingParts(uses []use) {
+	for i := range uses {
+		writes := func(later use) bool { return later.hash == uses[i].hash && later.use >= Store }
+		if u := &uses[i]; u.use == PartMiss && u.size > 0 && !slices.ContainsFunc(uses[i:], writes) {
+			u.use = Touch
+		}
+	}
 }
 
 // presumeEvicted is for a tenant that is evicting. A key that was stored, and is already absent, may have been evicted
@@ -85,9 +96,11 @@ func (s *Sampler) lookUp(r recording) (complete bool) {
 func presumeEvicted(uses []use) {
 	var like reference
 	for i := range uses {
-		if u := &uses[i]; u.use == Store && u.size > 0 {
+		switch u := &uses[i]; {
+		case u.use != Store && u.use != Update:
+		case u.size > 0:
 			like = u.reference
-		} else if u.use == Store {
+		default:
 			u.size, u.life = like.size, like.life
 		}
 	}

@@ -16,11 +16,12 @@ const (
 	rateHalfLife                = 10 * time.Second
 	// leastReads are the sampled reads that a curve needs.
 	leastReads = 300
-	// mostGuessed is the part of the reads that can be guessed at in a curve that is not provisional.
-	mostGuessed = 0.005
+	// negligible is the part of some uses that may be guessed at, or lose their keys, and count as none.
+	negligible = 0.005
 	// sweepEvery is the time between looks for keys that have expired, in milliseconds.
 	sweepEvery = 200
-	// A sample that is too small is widened after every reviewReads sampled reads, unless a gateway has found it too large within calmFor.
+	// A sample that is too small is widened after every reviewReads sampled reads, or every calmFor while there are too
+	// few for a curve, unless a gateway has found it too large within calmFor.
 	reviewReads = 2000
 	calmFor     = 30 * time.Second
 )
@@ -45,19 +46,23 @@ type model struct {
 	// These fade with time. moreMisses is how many more each size would have had than misses.
 	reads, misses, sampledReads float64
 	moreMisses                  [sizes]float64
-	// guessed are the reads for which that had to be guessed.
-	guessed                    float64
+	// otherUses are those of existing keys that count as neither hits nor misses, and otherMisses how many each size would have lacked the key for.
+	otherUses   float64
+	otherMisses [sizes]float64
+	// guessed and otherGuessed are the reads and the other uses for which that had to be guessed.
+	guessed, otherGuessed      float64
 	recentReads, recentSeconds float64
 
 	// Since the last review of the threshold: the sampled reads, and the hashes that were used, as bits.
-	reviewed float64
-	touched  [1024 / 64]uint64
+	reviewed   float64
+	reviewedAt int64
+	touched    [1024 / 64]uint64
 	// overflowed is when a gateway last lowered the threshold.
 	overflowed int64
 }
 
 func newModel(quota int64, threshold Hash, now int64) *model {
-	m := &model{caches: newCaches(), quota: quota, sizes: usage.CurveSizes(quota), limit: quota, now: now, counted: now}
+	m := &model{caches: newCaches(), quota: quota, sizes: usage.CurveSizes(quota), limit: quota, now: now, counted: now, reviewedAt: now}
 	m.setThreshold(threshold)
 	return m
 }
@@ -87,7 +92,7 @@ func (m *model) apply(r reference) {
 	case r.use == lowered:
 		m.overflowed = m.now
 		m.setThreshold(min(m.threshold, r.hash))
-	case r.use <= Change:
+	case r.use <= Delete:
 		for m.full() {
 			m.setThreshold(m.threshold - m.threshold/32)
 		}
@@ -119,12 +124,19 @@ func (m *model) use(r reference) {
 		most := max(float64(r.size), float64(m.quota)/32) * m.threshold.rate()
 		m.resize(p, uint32(max(1, min(float64(r.size), most))))
 	}
-	switch r.use {
-	case Hit, Touch:
-		m.hit(p, r, known)
-	case Miss, PartMiss:
+	switch {
+	case r.use == Hit:
+		m.guessed += m.lacking(p, known, &m.moreMisses)
+		m.refill(p, r, known)
+	case r.use == Miss || r.use == PartMiss:
 		m.miss(p, r)
-	default:
+	case r.size > 0 && (r.use == Touch || r.use == Change || r.use == Update && known):
+		m.otherUses += 1 / m.threshold.rate()
+		m.otherGuessed += m.lacking(p, known, &m.otherMisses)
+	}
+	if r.use == Touch && r.size > 0 {
+		m.refill(p, r, known)
+	} else if r.use >= Store {
 		m.write(p, r)
 	}
 	if !m.anyHolds(p) {
@@ -133,30 +145,34 @@ func (m *model) use(r reference) {
 	m.evict()
 }
 
-// hit counts a miss in each cache that lacks the key, and takes it that the application would then have stored it.
-func (m *model) hit(p place, r reference, known bool) {
-	if e := &m.entries[p]; !known || e.life > 0 && r.life > e.life {
-		m.setLife(p, r.life)
-	}
-	weight, guessed := 1/m.threshold.rate(), false
+// lacking counts a miss for each cache that lacks a key which the tenant has. It returns the use's weight if it had to guess, or else 0.
+func (m *model) lacking(p place, known bool, misses *[sizes]float64) (guessed float64) {
+	weight := 1 / m.threshold.rate()
 	for size, bytes := range m.sizes {
 		// A key that is not known was last used before sampling began. A smaller cache has lost it if it has filled
 		// since. If it has not, the key could be anywhere among those that the tenant holds and has not used since.
 		switch {
 		case m.holds(p, size):
-			continue
-		case r.use != Hit:
 		case known, m.filled[size] && bytes < m.limit:
-			m.moreMisses[size] += weight
+			misses[size] += weight
 		case bytes < m.held:
-			seen := min(float64(m.used[size])*weight, float64(bytes))
-			m.moreMisses[size] += weight * float64(m.held-bytes) / (float64(m.held) - seen)
-			guessed = true
+			seen := min(float64(m.used[size])*weight, float64(bytes-1))
+			misses[size] += weight * float64(m.held-bytes) / (float64(m.held) - seen)
+			guessed = weight
 		}
-		m.store(p, size)
 	}
-	if guessed {
-		m.guessed += weight
+	return guessed
+}
+
+// refill takes it that the application would have stored a key in each cache that lacked it.
+func (m *model) refill(p place, r reference, known bool) {
+	if e := &m.entries[p]; !known || e.life > 0 && r.life > e.life {
+		m.setLife(p, r.life)
+	}
+	for size := range sizes {
+		if !m.holds(p, size) {
+			m.store(p, size)
+		}
 	}
 }
 
@@ -199,12 +215,14 @@ func (m *model) count(hits, misses float64) {
 	halvings := max(min(sampled/halfLifeReads, seconds/leastHalfLife.Seconds()), seconds/mostHalfLife.Seconds())
 	kept, recent := math.Exp2(-halvings), math.Exp2(-seconds/rateHalfLife.Seconds())
 	m.reads, m.misses, m.sampledReads = (m.reads+reads)*kept, (m.misses+misses)*kept, (m.sampledReads+sampled)*kept
-	m.guessed *= kept
+	m.otherUses, m.guessed, m.otherGuessed = m.otherUses*kept, m.guessed*kept, m.otherGuessed*kept
 	for size := range sizes {
 		m.moreMisses[size] *= kept
+		m.otherMisses[size] *= kept
 	}
 	m.recentReads, m.recentSeconds, m.counted = m.recentReads*recent+reads, m.recentSeconds*recent+seconds, m.now
-	if m.reviewed += sampled; m.reviewed >= reviewReads {
+	starved := m.sampledReads < leastReads && m.now-m.reviewedAt > calmFor.Milliseconds()
+	if m.reviewed += sampled; m.reviewed >= reviewReads || starved {
 		m.review()
 	}
 }
@@ -216,9 +234,10 @@ func (m *model) review() {
 	for _, word := range m.touched {
 		keys += bits.OnesCount64(word)
 	}
-	m.reviewed, m.touched = 0, [len(m.touched)]uint64{}
+	m.reviewed, m.reviewedAt, m.touched = 0, m.now, [len(m.touched)]uint64{}
 	if (len(m.byHash) < mostKeys/2 || keys < fewKeys) && m.threshold < everyKey && m.now-m.overflowed > calmFor.Milliseconds() {
 		m.setThreshold(m.threshold + min(m.threshold/2, everyKey-m.threshold))
+		m.filled = [sizes]bool{} // The keys that are new to the sample have no history.
 	}
 }
 
@@ -227,7 +246,9 @@ func (m *model) curve(now time.Time) *usage.Curve {
 	if m.sampledReads < leastReads {
 		return curve
 	}
-	curve.Provisional = m.guessed > mostGuessed*m.reads
+	curve.Provisional = m.guessed > negligible*m.reads || m.otherGuessed > negligible*m.otherUses
+	enough := func(misses float64) bool { return misses-m.otherMisses[usage.QuotaPoint] <= negligible*m.otherUses }
+	curve.OtherUsesBytes = m.sizes[slices.IndexFunc(m.otherMisses[:], enough)]
 	var rates [sizes]float64
 	for size, more := range m.moreMisses {
 		rates[size] = min(max(1-(m.misses+more)/m.reads, 0), 1)

@@ -210,6 +210,32 @@ func TestACacheThatWasFilledBeforeSamplingGetsAProvisionalCurveAtFirst(t *testin
 	}
 }
 
+func TestKeysThatOnlyScriptsUseCountTowardsTheMemoryThatIsNeeded(t *testing.T) {
+	for _, how := range []Use{Touch, Update, Change, Store} {
+		m, random := newModel(testQuota, everyKey, 0), rand.New(rand.NewPCG(1, 2))
+		for i := range 50_000 {
+			key := strconv.Itoa(random.IntN(testQuota * 3 / 4 / 3000))
+			if m.apply(reference{use: how, hash: HashOf(0, []byte(key)), size: 3000}); i%100 == 0 {
+				m.apply(reference{use: counted, at: int64(i), size: 100})
+			}
+		}
+		// What is only ever replaced is not needed.
+		if got := m.curve(time.Now()).OtherUsesBytes; (got >= testQuota*3/4) != (how != Store) {
+			t.Errorf("with use %d, other uses need %d bytes", how, got)
+		}
+	}
+}
+
+func TestATrickleOfReadsGetsACurveAfterBulkWritesHaveNarrowedTheSample(t *testing.T) {
+	m := newModel(testQuota, everyKey/250, 0)
+	for second := range int64(15 * 60) {
+		m.apply(reference{use: counted, at: 1000 * second, size: 10})
+	}
+	if m.curve(time.Now()).Points == nil {
+		t.Errorf("there is none, and it samples %.3f of the keys", m.threshold.rate())
+	}
+}
+
 func TestFewReadsGiveNoCurve(t *testing.T) {
 	m := newModel(testQuota, everyKey, 0)
 	m.apply(reference{use: counted, at: 1000, size: 150, life: 50})
@@ -225,8 +251,8 @@ func TestAKeyThatWasDeletedOrFlushedHitsAtNoSize(t *testing.T) {
 		hits    bool
 	}{
 		"nothing":                 {reference{use: counted}, true},
-		"deleted":                 {reference{use: Change, hash: inOne}, false},
-		"deleted in another":      {reference{use: Change, hash: inZero}, true},
+		"deleted":                 {reference{use: Delete, hash: inOne}, false},
+		"deleted in another":      {reference{use: Delete, hash: inZero}, true},
 		"its database is flushed": {reference{use: flushed, hash: 1}, false},
 		"another is flushed":      {reference{use: flushed, hash: 0}, true},
 		"expired":                 {reference{use: counted, at: 5000}, false},

@@ -34,11 +34,13 @@ const (
 	Miss
 	// PartMiss is a read that found nothing, although the key may exist without the field or range that it asked for.
 	PartMiss
-	// Touch is a read whose result is not known, such as one in a transaction.
+	// Touch is a read that is neither a hit nor a miss, such as SISMEMBER or one in a transaction.
 	Touch
-	// Store may create the key, and Change can only alter or delete it.
+	// Store replaces the key, and Update adds to it or else creates it. Change is any other write, or a script.
 	Store
+	Update
 	Change
+	Delete
 
 	// The rest are about no single key. flushed has the database as its hash.
 	flushed

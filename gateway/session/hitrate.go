@@ -53,28 +53,30 @@ func (r *Request) record(reply []byte, now time.Time, keys ...sampledKey) {
 		for ; r.admitted && r.Spec.Merge == command.MergeValues && next <= key.index; next++ {
 			value = values.Next()
 		}
-		if use, counts := r.useOf(value); counts {
-			r.tenant.HitRate.Record(key.hash, key.name, use, now)
-		}
+		r.tenant.HitRate.Record(key.hash, key.name, r.useOf(value), now)
 	}
 }
 
 // useOf returns what a command did with a key, given its reply for that key. A command that is queued has yet to give one.
-func (r *Request) useOf(value []byte) (_ hitrate.Use, counts bool) {
+func (r *Request) useOf(value []byte) hitrate.Use {
 	switch spec := r.Spec; {
+	case spec.Replaces():
+		return hitrate.Store
+	case spec.Deletes():
+		return hitrate.Delete
 	case spec.Grows:
-		return hitrate.Store, true
+		return hitrate.Update
 	case spec.Writes || r.session.MayWrite(spec):
-		return hitrate.Change, true
-	case !r.admitted:
-		return hitrate.Touch, spec.Reads
+		return hitrate.Change
 	}
 	switch found, counts := foundValue(r.Spec, value); {
+	case !r.admitted || !counts:
+		return hitrate.Touch
 	case found:
-		return hitrate.Hit, counts
+		return hitrate.Hit
 	case r.Spec.Arity == 2 || r.Spec.Merge == command.MergeValues: // It asks for nothing but whole keys.
-		return hitrate.Miss, counts
+		return hitrate.Miss
 	default:
-		return hitrate.PartMiss, counts
+		return hitrate.PartMiss
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 func (t *Tenant) newHitRate(d *Directory, book *ledger.Ledger) *hitrate.Sampler {
 	return hitrate.New(hitrate.Options{
-		Gateway: d.Gateway, Ledger: book, Pace: &d.sampling,
+		Gateway: d.Gateway, Ledger: book, Pace: &d.sampling, Operations: t.Metrics.Operations.Load,
 		Reads: func() (hits, misses int64) { return t.Metrics.Hits.Load(), t.Metrics.Misses.Load() },
 		Router: func() *route.Router {
 			router := t.Housekeeping()

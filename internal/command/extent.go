@@ -42,6 +42,18 @@ func (s *Spec) Creeps() bool {
 	return false
 }
 
+// Replaces reports whether a command stores values of its own, whatever its keys held before.
+func (s *Spec) Replaces() bool {
+	switch s.Name {
+	case "set", "setex", "psetex", "mset", "msetex", "restore":
+		return true
+	}
+	return false
+}
+
+// Deletes reports whether a command leaves none of its keys.
+func (s *Spec) Deletes() bool { return s.Name == "del" || s.Name == "unlink" || s.Name == "getdel" }
+
 // DropsExpiry reports whether a command keeps its key's value, and takes away its expiry.
 func (s *Spec) DropsExpiry(args [][]byte) bool {
 	return s.Name == "persist" || s.Name == "getex" && len(args) == 3 && bytes.EqualFold(args[2], []byte("persist"))

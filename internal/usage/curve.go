@@ -8,6 +8,9 @@ import (
 // CurvePoints is the number of sizes in a Curve: three for each doubling, from a quarter of the memory quota to eight times it.
 const CurvePoints = 16
 
+// QuotaPoint is the place of the quota itself among those sizes.
+const QuotaPoint = 6
+
 // CurveSizes returns the sizes for a memory quota, in rising order.
 func CurveSizes(quota int64) (sizes [CurvePoints]int64) {
 	for i := range sizes {
@@ -24,6 +27,9 @@ type Curve struct {
 	// Points are at the CurveSizes of the quota that the tenant had then, and their hit
 	// rates never fall. There are none where there was too little traffic to tell.
 	Points []CurvePoint `json:"points,omitempty"`
+	// OtherUsesBytes is the least size, up to the quota, at which the commands that are neither hits nor misses would
+	// find their keys nearly as often as with the quota. Those are scripts, GETEX, INCR, SISMEMBER and the like.
+	OtherUsesBytes int64 `json:"other_uses_bytes,omitempty"`
 	// Provisional says that many reads were of keys last used before sampling began, so that the smaller sizes are partly guessed.
 	Provisional bool `json:"provisional,omitempty"`
 }

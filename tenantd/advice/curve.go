@@ -17,8 +17,6 @@ const (
 	worthwhileGain = 0.02
 	// enoughOfGain is the part of the possible gain at which to stop, since the rest costs most.
 	enoughOfGain = 2.0 / 3
-	// quotaPoint is the place of the quota itself among usage.CurveSizes.
-	quotaPoint = 6
 )
 
 // Curve is the points of a usage.Curve: all of them, or none.
@@ -27,7 +25,7 @@ type Curve []usage.CurvePoint
 // Needed returns the memory that the curve's traffic needs: the size to grow to if more would help, and
 // otherwise the least that hits nearly as often as the quota of that time. The curve must have points.
 func (c Curve) Needed() int64 {
-	quota := c[quotaPoint]
+	quota := c[usage.QuotaPoint]
 	if larger, ok := c.worthGrowingTo(quota.HitRate); ok {
 		return larger.MemoryBytes
 	}

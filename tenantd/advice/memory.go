@@ -69,7 +69,7 @@ func (t Tenant) memory(curve Curve) Item {
 	case len(curve) == 0:
 		item.Text += ", and there is no curve to say whether more would help."
 	default:
-		item.Text += "."
+		item.Text += fmt.Sprintf(", and needed up to %s.", units.Size(t.need()))
 	}
 	return item
 }

@@ -60,6 +60,6 @@ func (s *Service) Advice(ctx context.Context, name string) (Advice, error) {
 	if err := cmp.Or(errCurve, err); err != nil {
 		return Advice{}, err
 	}
-	curve := presentCurve(stored)
+	curve := presentCurve(stored, tenant.Quota.MemoryBytes)
 	return Advice{sizing.Items(curve.Items), advicePeriod(sizing.Since), sizing.Peaks, curve}, nil
 }

@@ -35,10 +35,10 @@ func (s *Service) HitRateCurve(ctx context.Context, name string) (HitRateCurve, 
 		return HitRateCurve{}, err
 	}
 	curve, err := s.Store.Curve(ctx, tenant.ID)
-	return presentCurve(curve), err
+	return presentCurve(curve, tenant.Quota.MemoryBytes), err
 }
 
-func presentCurve(c usage.Curve) HitRateCurve {
+func presentCurve(c usage.Curve, quota int64) HitRateCurve {
 	shown := HitRateCurve{
 		Items: []usage.CurvePoint{}, ReadsPerSecond: c.ReadsPerSecond,
 		Status: CurveTooLittleTraffic, Text: "There are too few reads to tell what other amounts of memory would hit.",
@@ -50,6 +50,8 @@ func presentCurve(c usage.Curve) HitRateCurve {
 	switch {
 	case time.Since(c.MeasuredAt) > advice.CurveLife:
 		shown.Status, shown.Text = CurveTooOld, "The last estimate is over an hour old. Gateways make one only while there are reads."
+	case len(c.Points) > 0 && c.Points[0].MemoryBytes != usage.CurveSizes(quota)[0]:
+		shown.Text = "There have been too few reads since the memory quota changed."
 	case len(c.Points) > 0:
 		shown.Items, shown.Status = c.Points, CurveCurrent
 		shown.Text = "This is estimated from a sample of the latest reads, as if any key could be evicted, the least recently used first."

@@ -122,6 +122,7 @@ func (c *checker) reported(t usage.Tenant) {
 func (c *checker) reportedCurve(curve usage.Curve) {
 	c.moment("curve.measured_at", curve.MeasuredAt)
 	figures(c, "curve.reads_per_second", curve.ReadsPerSecond)
+	figures(c, "curve.other_uses_bytes", curve.OtherUsesBytes)
 	if n := len(curve.Points); n != 0 && n != usage.CurvePoints {
 		c.fail("curve.points", "must have %d entries, or none", usage.CurvePoints)
 	}

@@ -218,7 +218,7 @@ func neededByCurves(report usage.Report) map[snapshot.TenantID]int64 {
 	needed := map[snapshot.TenantID]int64{}
 	for _, t := range report.Tenants {
 		if c := t.Curve; c != nil && len(c.Points) > 0 && !c.Provisional && time.Since(c.MeasuredAt) < advice.CurveLife {
-			needed[t.ID] = advice.Curve(c.Points).Needed()
+			needed[t.ID] = max(advice.Curve(c.Points).Needed(), c.OtherUsesBytes)
 		}
 	}
 	return needed

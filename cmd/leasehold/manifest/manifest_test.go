@@ -178,8 +178,8 @@ func TestBurstIsPlannedAsTenantdChangesIt(t *testing.T) {
 		quota, want string
 	}{
 		{32, "memory_bytes: 16MiB", `{"quota":{"memory_bytes":16777216}}`},
-		{32, "memory_bytes: 16MiB, burst_memory_bytes: 16MiB", `{"quota":{"memory_bytes":16777216}}`},
-		{32, "memory_bytes: 16MiB, burst_memory_bytes: 32MiB", `{"quota":{"memory_bytes":16777216}}{"quota":{"burst_memory_bytes":33554432}}`},
+		{32, "memory_bytes: 16MiB, burst_memory_bytes: 16MiB", `{"quota":{"memory_bytes":16777216,"burst_memory_bytes":16777216}}`},
+		{32, "memory_bytes: 16MiB, burst_memory_bytes: 32MiB", `{"quota":{"memory_bytes":16777216,"burst_memory_bytes":33554432}}`},
 		{32, "burst_memory_bytes: 48MiB", `{"quota":{"burst_memory_bytes":50331648}}`},
 		{48, "memory_bytes: 32MiB, burst_memory_bytes: 48MiB", ""},
 		{48, "burst_memory_bytes: 16MiB", "line 1: quota.burst_memory_bytes: must be from the memory quota of 32MiB"},

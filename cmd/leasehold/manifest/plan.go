@@ -221,7 +221,9 @@ func (p *planner) updateTenant(t tenant, now service.Tenant) {
 		}
 	}
 	if lowers(late.Quota.MemoryBytes, &was.MemoryBytes) {
+		// The burst goes with it, or the tenant would lose keys between the two steps.
 		early.Quota.MemoryBytes, late.Quota.MemoryBytes = late.Quota.MemoryBytes, nil
+		early.Quota.BurstMemoryBytes, late.Quota.BurstMemoryBytes = late.Quota.BurstMemoryBytes, nil
 	}
 	if lowers(late.Quota.OpsPerSecond, &was.OpsPerSecond) {
 		early.Quota.OpsPerSecond, late.Quota.OpsPerSecond = late.Quota.OpsPerSecond, nil

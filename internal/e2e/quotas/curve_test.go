@@ -1,6 +1,7 @@
 package quotas
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -107,4 +108,30 @@ func TestScarceMemoryMovesToTheBorrowerThatGainsFromIt(t *testing.T) {
 		return nil
 	})
 	wantOwnQuota(t, holder)
+}
+
+func TestTheCurveSeesDeletesThroughAGatewayThatCarriesNoReads(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t, platform(t, 2), "solo", rest.Quota{MemoryBytes: mib}, rest.Policy{Eviction: snapshot.EvictLRU})
+	const keys = 200
+	readThrough(t, n, keys*smallValues.bytes, 0)
+	c := n.signIn(t, 1)
+	background(t, func(ctx context.Context) (err error) {
+		for ; ctx.Err() == nil && err == nil; time.Sleep(5 * time.Millisecond) {
+			_, err = pipeline(c, series(8, func(int) []string { return []string{"DEL", fmt.Sprintf("private:%012d", rand.IntN(keys))} }))
+		}
+		return err
+	})
+	// Every key fits, so no size would hit more than the tenant does.
+	devtest.EventuallyWithin(t, 3*time.Minute, func() error {
+		curve, errCurve := n.stack.API.HitRateCurve(t.Context(), n.Name)
+		usage, errUsage := n.stack.API.Usage(t.Context(), n.Name)
+		if err := cmp.Or(errCurve, errUsage); err != nil || len(curve.Items) == 0 {
+			return fmt.Errorf("there is no curve (%w)", err)
+		}
+		if most := curve.Items[len(curve.Items)-1].HitRate; usage.HitRate > 0.85 || math.Abs(most-usage.HitRate) > 0.07 {
+			return fmt.Errorf("the curve reaches %.2f, and the tenant hits %.2f", most, usage.HitRate)
+		}
+		return nil
+	})
 }

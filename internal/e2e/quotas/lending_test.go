@@ -1,6 +1,7 @@
 package quotas
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -113,7 +114,7 @@ func TestAnOwnerWritesItsWholeQuotaFlatOutOnANodeFilledByBorrowers(t *testing.T)
 			stack := lendingPlatform(t, c.cluster)
 			borrowers := fillByBorrowing(t, stack, c.cluster, c.borrowed)
 			// The owner is created, and then raised, on the full node.
-			owner := newTenant(t, stack, c.cluster, rest.Quota{MemoryBytes: mib}, rest.Policy{Eviction: snapshot.EvictNone, TimeoutMS: usualTimeout})
+			owner := newTenant(t, stack, c.cluster, rest.Quota{MemoryBytes: mib}, ownerPolicy)
 			owner.change(t, rest.TenantChange{Quota: rest.Quota{MemoryBytes: c.quota}})
 			if c.meanwhile != nil {
 				c.meanwhile(t, stack)
@@ -132,6 +133,13 @@ func TestAGatewayOfAnotherPoolTakesMemoryBackAndLetsNoBorrowerIn(t *testing.T) {
 	devtest.Check(t, stack.API.Do(t.Context(), "POST", "/v1/pools", map[string]string{"name": "other", "url": "redis://other.test:6380"}, nil))
 	owner := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 27 * mib}, noEviction)
 	devtest.Check(t, stack.API.Do(t.Context(), "PUT", "/v1/tenants/"+owner.Name+"/pools", map[string][]string{"pools": {"other"}}, nil))
+	devtest.Eventually(t, func() error {
+		usage, err := stack.API.Usage(t.Context(), borrowers[0].Name)
+		if err == nil && usage.BorrowedMemoryBytes == 0 {
+			err = errors.New("tenantd has not heard of the loan")
+		}
+		return err
+	})
 	for _, gateway := range stack.Gateways {
 		devtest.Check(t, gateway.Kill())
 	}
@@ -140,6 +148,8 @@ func TestAGatewayOfAnotherPoolTakesMemoryBackAndLetsNoBorrowerIn(t *testing.T) {
 	if _, err := borrowers[0].trySignIn(t, other); err == nil {
 		t.Error("a borrower's client signed in to a pool that does not serve it")
 	}
+	// One of them no longer may borrow, and has no gateway of its own to hear that.
+	borrowers[0].change(t, rest.TenantChange{Quota: rest.Quota{BurstMemoryBytes: borrowerQuota}})
 	fill, _ := smallValues.upTo(owner.Quota.MemoryBytes, "")
 	_, err = fill.send(wire.SignIn(t, other.Addr, owner.Credential, 2))
 	devtest.Check(t, err)
@@ -165,7 +175,7 @@ func TestMigrationsWorkOnANodeFilledByBorrowers(t *testing.T) {
 		n.placed = probe.Locate(t, stack, n.Name)
 	}
 	owner := newTenant(t, stack, "spare", rest.Quota{MemoryBytes: 27 * mib}, noEviction)
-	owner.writeWholeQuota(t, shape{value: filler(30_000), bytes: 32*kib + 72}, 0)
+	owner.writeWholeQuota(t, mediumValues, 0)
 	borrowers, before := fillByBorrowing(t, stack, "solo", smallValues), owner.use(t)
 	if move(owner, "solo"); owner.use(t) < before-before/100 {
 		t.Errorf("the owner held %d bytes, and now %d", before, owner.use(t))

@@ -44,7 +44,7 @@ func (p platform) settings(tenants []rest.Tenant) map[string]any {
 			read("/v1/tenants/"+tenant.Name+below, "last_used_at", "revision")
 		}
 	}
-	read("/v1/clusters", "nodes", "warnings", "used_bytes")
+	read("/v1/clusters", "nodes", "warnings", "used_bytes", "capacity_bytes") // Quotas can book more of a node than in the release.
 	read("/v1/migrations", "progress", "revision")
 	return answers
 }
