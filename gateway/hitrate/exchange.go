@@ -74,6 +74,7 @@ func (s *Sampler) round() time.Duration {
 			s.unsent = append(s.unsent, reference{use: lowered, hash: threshold, at: recorded.uses[0].at})
 			s.lowered = now
 		}
+		s.unsent = slices.Grow(s.unsent, len(recorded.uses)+1)
 		for _, u := range recorded.uses {
 			s.unsent = append(s.unsent, u.reference)
 		}

@@ -55,7 +55,7 @@ type Memory struct {
 // Pace spaces out the rounds of all of a gateway's tenants, so that sampling costs no more where there are many.
 type Pace struct{ recording atomic.Int64 }
 
-const shortestRound, roundPerTenant, longestRound = 200 * time.Millisecond, 40 * time.Millisecond, 8 * time.Second
+const shortestRound, roundPerTenant, longestRound = 200 * time.Millisecond, 60 * time.Millisecond, 8 * time.Second
 
 // next returns how long to record before a round, and how many uses.
 func (p *Pace) next() (time.Duration, int) {
@@ -190,7 +190,8 @@ func (s *Sampler) take() (r recording, threshold Hash) {
 	if s.most > 0 {
 		s.Pace.recording.Add(-1)
 	}
-	r, s.recorded, s.most, s.running = s.recorded, recording{}, 0, true
+	r, s.most, s.running = s.recorded, 0, true
+	s.recorded = recording{uses: make([]use, 0, len(r.uses)), names: make([]byte, 0, len(r.names))} // The next is likely to be as large.
 	return r, Hash(s.threshold.Load())
 }
 

@@ -3,6 +3,7 @@ package hitrate
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -77,6 +78,7 @@ func encode(references []reference, now int64) []byte {
 
 // decode appends the references of a batch that was encoded at some time.
 func decode(references []reference, batch []byte, encoded int64) []reference {
+	references = slices.Grow(references, len(batch)/referenceBytes)
 	for ; len(batch) >= referenceBytes; batch = batch[referenceBytes:] {
 		field := func(i int) uint32 { return binary.LittleEndian.Uint32(batch[9+4*i:]) }
 		references = append(references, reference{

@@ -135,16 +135,16 @@ func (n *Node) look() time.Duration {
 	if memory.Used+n.largestWaiting() < memory.WriteLimit() || n.lent > 0 {
 		n.hadRoom = now
 	}
-	nodes := time.Duration(len(n.cluster.Topology().Primaries))
+	nodes := len(n.cluster.Topology().Primaries)
 	switch waiting := n.admit(memory, landed, n.posted, n.lent > 0 || n.doubt && now.Sub(n.hadRoom) < doubtPatience); {
 	case waiting:
 		return lookRest
 	case n.urgent || len(n.unposted) > 0:
 		return urgentLook
 	case n.lent == 0 && n.posted.ownClaim == 0:
-		return max(idleLook, lookRest*nodes)
+		return max(idleLook, lookRest*time.Duration(nodes))
 	}
-	return max(lookEvery, lookRest*max(time.Duration(len(n.bids)), nodes))
+	return max(lookEvery, lookRest*time.Duration(max(len(n.bids), nodes)))
 }
 
 // fail lets writes go to a node that does not answer, where they meet their own deadlines.

@@ -19,7 +19,7 @@ type sampledKey struct {
 // keepSampled hashes a request's keys while they are in the processor's cache. Of several, it keeps those that are sampled.
 func (r *Request) keepSampled() {
 	if r.keyCount == 1 {
-		r.hash = hitrate.HashOf(r.database, r.key)
+		r.hash = hitrate.HashOf(r.database, r.Keys[0])
 		return
 	}
 	// A command of very many keys would only have the sample narrowed until few of them are left.
