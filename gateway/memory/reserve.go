@@ -14,9 +14,6 @@ import (
 
 // nodesOf returns the nodes that lend among those that a write goes to.
 func (q *Quota) nodesOf(w Write) (r lending.Reservation) {
-	if !q.Lending.Any() {
-		return r
-	}
 	for _, keys := range [...]*route.Map{q.Keys(), q.Mirror()} {
 		for i := 0; keys != nil && i < max(len(w.Keys), 1); i++ {
 			r.Include(q.lenderAt(keys, keys.Near(w.Keys[i:])))
@@ -41,6 +38,9 @@ func (q *Quota) lenderOf(names [][]byte) *lending.Node {
 
 // Reserve adds room on its nodes to the receipt for a write, if that needs no wait. Otherwise it takes the receipt back.
 func (q *Quota) Reserve(r *Receipt, w Write) bool {
+	if !q.Lending.Any() {
+		return true
+	}
 	if r.nodes = q.nodesOf(w); r.nodes.TryReserve(max(w.Cost, w.Most)) {
 		return true
 	}
