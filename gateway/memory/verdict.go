@@ -102,6 +102,20 @@ func (v *verdict) bounds() (all, lasting []bound) {
 	return all, lasting
 }
 
+// lastingCredit returns the most credit that a borrower gets. Eviction cannot undo an overshoot of keys that are never evicted,
+// and gateways that do without the ledger can give the same room out twice, so it is half of the room for those. It is
+// small while a node's figure is an old one, since each reading would give that room out again.
+func (v *verdict) lastingCredit(lasting []bound) int64 {
+	most := v.quota
+	if v.config.Policy.Eviction != snapshot.EvictLRU && slices.ContainsFunc(v.usages, func(u *nodeUsage) bool { return u.failed() || u.lasting == nil }) {
+		most /= 40
+	}
+	for _, b := range lasting {
+		most = min(most, (withSlack(b.limit)-b.use)/2)
+	}
+	return most
+}
+
 // allow sets the credit. Any write could be of a key that is never evicted, so a borrower's credit
 // is also held to the room that its own quota has for those.
 func (v *verdict) allow() {
@@ -120,16 +134,15 @@ func (v *verdict) allow() {
 	if v.loan.falling {
 		v.Room = min(v.Room, 0)
 	}
-	if fits {
-		v.Room = max(v.Room, v.need.bytes+out)
-	}
 	if v.behind {
 		v.floor = v.freed / 2
 	}
-	if v.notes.BorrowedUnder != "" {
-		for _, b := range lasting {
-			v.floor = max(0, min(v.floor, withSlack(b.limit)-b.use))
-		}
+	if v.Limit > v.quota || v.notes.BorrowedUnder != "" {
+		most := v.lastingCredit(lasting)
+		v.Room, v.floor = min(v.Room, most), max(0, min(v.floor, most-out))
+	}
+	if fits {
+		v.Room = max(v.Room, v.need.bytes+out)
 	}
 
 	v.SteadyMS = longestIdle.Milliseconds()

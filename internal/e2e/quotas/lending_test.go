@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
@@ -204,6 +205,17 @@ func TestBorrowing(t *testing.T) {
 		c.Want(":"+strconv.Itoa(keys), "DBSIZE")
 		return n, c
 	}
+	// Counting bytes holds the node up, and eviction with it, so this first waits for the number of keys to fall.
+	wantShrunk := func(t *testing.T, n *tenant, bytes int64) {
+		t.Helper()
+		devtest.EventuallyWithin(t, 2*time.Minute, func() error {
+			if left := int64(n.placed.Databases()[0].Keys(t)); left*smallValues.bytes > bytes+bytes/10 {
+				return fmt.Errorf("%d keys are left", left)
+			}
+			return nil
+		})
+		wantSettled(t, n.placed.Databases(), bytes)
+	}
 	wantLastingWithinQuota := func(t *testing.T, n *tenant) {
 		t.Helper()
 		const script = `local use = 0
@@ -231,7 +243,7 @@ func TestBorrowing(t *testing.T) {
 		})
 		for _, ceiling := range []int64{3 * borrowerQuota, borrowerQuota} {
 			n.change(t, rest.TenantChange{Quota: rest.Quota{BurstMemoryBytes: ceiling}})
-			wantSettled(t, n.placed.Databases(), ceiling)
+			wantShrunk(t, n, ceiling)
 		}
 		wantOwnQuota(t, n)
 	})
@@ -274,7 +286,7 @@ func TestBorrowing(t *testing.T) {
 	all.run("ends under the policy that it began with", func(t *testing.T) {
 		n, c := borrow(t, rest.Policy{Eviction: snapshot.EvictLRU})
 		n.change(t, rest.TenantChange{Policy: noEviction})
-		wantSettled(t, n.placed.Databases(), borrowerQuota)
+		wantShrunk(t, n, borrowerQuota)
 		devtest.Eventually(t, func() error {
 			if reply := c.Do("SET", "more"+strconv.Itoa(rand.Int()), filler(100*kib)); !fails(reply, "OOM") {
 				return fmt.Errorf("a write got %s", reply)
