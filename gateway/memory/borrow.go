@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -12,8 +11,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// loan is what one reading lets a tenant hold. Without borrowing, that is its quota.
-type loan struct {
+// borrowing is what one reading lets a tenant hold. Without borrowing, that is its quota.
+type borrowing struct {
 	// limit is the quota and what may be borrowed.
 	limit int64
 	// falling says that the next reading will lower the limit further, and urgent that owners are waiting for that.
@@ -46,9 +45,9 @@ func (m *meter) terms(config *snapshot.Tenant) (_ *snapshot.Tenant, returning bo
 }
 
 // borrow returns what the tenant may hold, given what has just been measured.
-func (m *meter) borrow(config *snapshot.Tenant, nodes []*nodeTotal) loan {
+func (m *meter) borrow(config *snapshot.Tenant, nodes []*nodeTotal) borrowing {
 	quota, use := config.Quota.MemoryBytes, m.use()
-	l := loan{limit: quota}
+	l := borrowing{limit: quota}
 	overCap := func(n *nodeTotal) bool { return n.unevictable() > n.limit }
 	if mayBorrow(config) && !m.keys.External() && m.unevictable() <= quota && !slices.ContainsFunc(nodes, overCap) {
 		l.limit += m.allowance(config, nodes)
@@ -93,7 +92,7 @@ func (m *meter) allowance(config *snapshot.Tenant, nodes []*nodeTotal) int64 {
 }
 
 // settle follows eviction. It returns what the tenant has borrowed, and tells its nodes.
-func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l loan) (borrowed int64) {
+func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l borrowing) (borrowed int64) {
 	quota, use := config.Quota.MemoryBytes, m.use()
 	if l.limit > quota || m.notes.BorrowedUnder != "" {
 		borrowed = max(0, use-max(quota, m.unevictable()))
@@ -161,7 +160,7 @@ func (u *nodeUsage) estimateUnevictable(policy snapshot.Eviction) {
 		if keys > 0 {
 			mean = bytes / keys
 		}
-		bytes = mean * math.Max(0, float64(*u.lasting)-listedKeys)
+		bytes = mean * max(0, float64(*u.lasting)-listedKeys)
 	}
 	switch policy {
 	case snapshot.EvictNone:

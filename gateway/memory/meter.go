@@ -109,10 +109,10 @@ func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, el
 	defer m.watchSilent(usages)
 	v := verdict{meter: m, config: config, usages: usages, nodes: totalsOf(usages), need: need, elsewhere: elsewhere}
 	m.claimOverflow(config, v.nodes, need)
-	v.loan = m.borrow(config, v.nodes)
+	v.borrowing = m.borrow(config, v.nodes)
 	v.evict(router)
 	v.allow()
-	if v.Borrowed = m.settle(config, v.nodes, v.loan); returning { // What is written now must not be evicted under the former policy.
+	if v.Borrowed = m.settle(config, v.nodes, v.borrowing); returning { // What is written now must not be evicted under the former policy.
 		v.Room, v.floor, v.behind = 0, 0, true
 	}
 	v.Returning = returning || v.behind && m.notes.BorrowedUnder != ""

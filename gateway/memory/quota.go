@@ -310,7 +310,7 @@ func (q *Quota) Done(r Receipt) {
 
 // Grew says that a key took size bytes from a write that had paid less, or more.
 func (q *Quota) Grew(key []byte, size, paid int64) {
-	if node := q.lenderOf([][]byte{key}); node != nil && size > paid {
+	if node := q.lenderOf(key); node != nil && size > paid {
 		node.Grew(size - paid)
 	}
 	q.mu.Lock()

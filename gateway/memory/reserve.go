@@ -27,13 +27,13 @@ func (q *Quota) lenderAt(keys *route.Map, to route.Target) *lending.Node {
 	return q.Lending.Find(cluster, cluster.Topology().Owner(to.Slot))
 }
 
-// lenderOf returns the node of the first of some keys, or nil unless it lends.
-func (q *Quota) lenderOf(names [][]byte) *lending.Node {
+// lenderOf returns a key's node, or nil unless it lends.
+func (q *Quota) lenderOf(key []byte) *lending.Node {
 	if !q.Lending.Any() {
 		return nil
 	}
 	keys := q.Keys()
-	return q.lenderAt(keys, keys.Near(names))
+	return q.lenderAt(keys, keys.TargetOf(key))
 }
 
 // Reserve adds room on its nodes to the receipt for a write, if that needs no wait. Otherwise it takes the receipt back.

@@ -19,7 +19,7 @@ type verdict struct {
 	need   need
 	// elsewhere is the credit that other gateways hold.
 	elsewhere int64
-	loan      loan
+	borrowing borrowing
 
 	outcome
 	// quota is the tenant's own, and freed the bytes that were evicted.
@@ -41,11 +41,11 @@ func (v *verdict) mostCredit() int64 { return max(mostRoom(v.quota), v.use()/16)
 // evict brings the tenant down to its limit and its caps, as far as time and its policy allow.
 func (v *verdict) evict(router *route.Router) {
 	config, need := v.config, v.need
-	if v.quota, v.Limit = config.Quota.MemoryBytes, v.loan.limit; v.keys.External() {
+	if v.quota, v.Limit = config.Quota.MemoryBytes, v.borrowing.limit; v.keys.External() {
 		v.quota = max(v.quota, 2*v.use()) + need.bytes // Its own maxmemory is what binds.
 		v.Limit = v.quota
 	}
-	e := eviction{router: router, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, urgent: v.loan.urgent, until: time.Now().Add(evictFor)}
+	e := eviction{router: router, volatile: config.Policy.Eviction == snapshot.EvictVolatileLRU, urgent: v.borrowing.urgent, until: time.Now().Add(evictFor)}
 	e.relabel = keyspace.RelabelChannel(config)
 	if follower := config.Placement.Follower; follower != nil && follower.Mirrored {
 		e.dropped = v.dropped
@@ -79,7 +79,7 @@ func (v *verdict) evict(router *route.Router) {
 	v.Stuck = !v.keys.External() && (!evicts || !enough && !slices.ContainsFunc(v.usages, promising))
 	v.Bytes, v.Unevictable, v.evicted, v.freed = v.use(), v.unevictable(), e.keys, e.bytes
 	v.Overrun = v.Overrun || overrun(v.Bytes, v.Limit) || overrun(v.Unevictable, v.quota)
-	v.Full, v.behind = v.Stuck && v.Bytes > v.quota, enough && (v.Bytes > target || v.loan.falling)
+	v.Full, v.behind = v.Stuck && v.Bytes > v.quota, enough && (v.Bytes > target || v.borrowing.falling)
 }
 
 // bound is one limit on what may be written, and what counts against it.
@@ -131,7 +131,7 @@ func (v *verdict) allow() {
 		}
 		v.Room, v.Tight = min(v.Room, withSlack(b.limit)-b.use), v.Tight || near(b.use, wanted, b.limit)
 	}
-	if v.loan.falling {
+	if v.borrowing.falling {
 		v.Room = min(v.Room, 0)
 	}
 	if v.behind {
