@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"math"
 
 	"example.com/leasehold/internal/snapshot"
@@ -10,11 +9,7 @@ import (
 )
 
 func (c *console) routeFleet() {
-	c.page("/clusters", service.Administer, func(v *visit) (reply, error) {
-		clusters, err := c.service.Clusters(v.ctx, v.paging())
-		standing, errStanding := c.service.Standing(v.ctx)
-		return show("clusters", "Clusters", clustersPage{clusters, standing.NeedsRecovery()}), cmp.Or(err, errStanding)
-	})
+	c.page("/clusters", service.Administer, showClusters)
 	c.page("/memory", service.Administer, func(v *visit) (reply, error) {
 		memory, err := c.service.FleetMemory(v.ctx, service.DefaultPageSize)
 		return show("memory", "Memory", memory), err
@@ -23,14 +18,7 @@ func (c *console) routeFleet() {
 	c.action("/new-cluster", service.Administer, "/new-cluster", registerCluster)
 
 	const page = "/clusters/{name}"
-	c.page(page, service.Administer, func(v *visit) (reply, error) {
-		cluster, err := c.service.Cluster(v.ctx, v.name())
-		if err != nil {
-			return nil, err
-		}
-		top, err := c.service.TopTenants(v.ctx, cluster.Name, service.TopTenantsRequest{})
-		return show("cluster", cluster.Name, clusterPage{cluster, top}), err
-	})
+	c.page(page, service.Administer, showCluster)
 	c.action(page, service.Administer, page, func(v *visit) (reply, error) {
 		_, err := change(v, c.service.UpdateCluster, service.ClusterPatch{MaxTenants: read(v.form, "max_tenants", parseInt)})
 		return v.done("The cluster is saved."), err
@@ -42,16 +30,6 @@ func (c *console) routeFleet() {
 	}))
 	c.routeGateways()
 	c.routeRecovery()
-}
-
-type clustersPage struct {
-	service.Page[service.Cluster]
-	NeedsRecovery bool
-}
-
-type clusterPage struct {
-	service.Cluster
-	Top service.TopTenants
 }
 
 func parseInt(text string) (int, error) {

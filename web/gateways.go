@@ -4,17 +4,7 @@ import "example.com/leasehold/tenantd/service"
 
 func (c *console) routeGateways() {
 	const page = "/gateways"
-	c.page(page, service.Administer, func(v *visit) (reply, error) {
-		pools, err := c.service.Pools(v.ctx)
-		if err != nil {
-			return nil, err
-		}
-		gateways, err := c.service.Gateways(v.ctx)
-		return show("gateways", "Gateways", struct {
-			Pools    []service.Pool
-			Gateways []service.Gateway
-		}{pools.Items, gateways.Items}), err
-	})
+	c.page(page, service.Administer, showGateways)
 	c.action("/pools", service.Administer, page, func(v *visit) (reply, error) {
 		pool, err := create(v, c.service.CreatePool, service.NewPool{Name: v.form.text("name"), URL: v.form.text("url"), Open: v.form.on("open")})
 		return v.done("Start its gateways with --pool %s.", pool.Name), err

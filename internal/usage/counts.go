@@ -23,6 +23,23 @@ const (
 	GatewayLimit
 	// NodeShare is for a slow command whose turn on a shared node did not come by its deadline.
 	NodeShare
+	// NodeDown is for a command that was not sent, because its node or cluster does not serve.
+	NodeDown
+	// Timeout is for a command that was sent, and got no reply by its deadline.
+	Timeout
+	// NodeFull is for a write that a node had no memory for, although the tenant was within its quota.
+	NodeFull
+	// FaultRule is for a command that a fault rule delayed or refused.
+	FaultRule
+	// Migration is for a command that the switch of a migration held up.
+	Migration
+	// ControlPlane is for a command that needed tenantd, when none answered.
+	ControlPlane
+	CrossSlot
+	// NotAllowed is for a command that tenants are not offered, or that the credential or the policy denies.
+	NotAllowed
+	// CommandError is for an error that a plain Valkey would have given too, such as WRONGTYPE.
+	CommandError
 	reasons
 )
 
@@ -30,11 +47,15 @@ const (
 func (r Reason) String() string {
 	return [reasons]string{
 		"ops_quota", "bytes_quota", "connection_quota", "memory_quota", "hot_key", "would_stall", "runaway_script", "gateway_limit", "node_share",
+		"node_down", "timeout", "node_full", "fault_rule", "migration", "control_plane", "cross_slot", "not_allowed", "command_error",
 	}[r]
 }
 
 // Refusals counts refusals by Reason.
 type Refusals [reasons]int64
+
+// ByReason has a count for each Reason.
+type ByReason = Refusals
 
 // Latencies counts commands by the time from their being read to their reply.
 // Each bucket's bound is twice the one before, and the last has none.

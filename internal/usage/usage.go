@@ -119,6 +119,12 @@ type Counts struct {
 	Evictions int64     `json:"evictions,omitempty"`
 	Refusals  Refusals  `json:"refusals,omitzero"`
 	Latency   Latencies `json:"latency,omitzero"`
+	// Commands are those that clients sent, whatever became of them.
+	Commands int64 `json:"commands,omitempty"`
+	// Errors counts every error reply and refused connection, and Waits the commands that were held up, for WaitMicros in all.
+	Errors     ByReason `json:"errors,omitzero"`
+	Waits      ByReason `json:"waits,omitzero"`
+	WaitMicros ByReason `json:"wait_micros,omitzero"`
 	// NodeMicros is node time: the microseconds for which nodes ran the tenant's scripts,
 	// transactions and commands that can be slow, and the gateway's own work for it.
 	NodeMicros int64 `json:"node_micros,omitempty"`
@@ -137,6 +143,12 @@ func (c *Counts) Add(other *Counts, sign int64) {
 	c.NodeMicros += sign * other.NodeMicros
 	for i, n := range other.Refusals {
 		c.Refusals[i] += sign * n
+	}
+	c.Commands += sign * other.Commands
+	for i := range other.Errors {
+		c.Errors[i] += sign * other.Errors[i]
+		c.Waits[i] += sign * other.Waits[i]
+		c.WaitMicros[i] += sign * other.WaitMicros[i]
 	}
 	for i, n := range other.Latency {
 		c.Latency[i] += sign * n

@@ -1,0 +1,58 @@
+package web
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/service"
+)
+
+func (c *console) routeNewTenant() {
+	c.page("/new-tenant", service.Create, newTenant)
+	c.action("/new-tenant", service.Create, "/new-tenant", createTenant)
+}
+
+func newTenant(v *visit) (reply, error) {
+	var data struct {
+		// Teams are those in which the caller may create one, unless there are too Many to list.
+		Teams    []string
+		Many     bool
+		Defaults service.Tenant
+	}
+	teams, err := v.service.Teams(v.ctx, all())
+	for _, team := range teams.Items {
+		if v.caller.May(service.Create, team.Name) {
+			data.Teams = append(data.Teams, team.Name+"="+team.Name+roomLeft(team))
+		}
+	}
+	defaults, errDefaults := service.NewTenant{Name: "new", Team: "new"}.Preview()
+	data.Defaults, data.Many = defaults, teams.Next != ""
+	return show("new-tenant", "New tenant", data), errors.Join(err, errDefaults)
+}
+
+func roomLeft(team service.Team) string {
+	var room []string
+	if budget := team.Budget.MemoryBytes; budget != nil {
+		room = append(room, units.Size(*budget-team.Reserved.MemoryBytes))
+	}
+	if budget := team.Budget.OpsPerSecond; budget != nil {
+		room = append(room, humanize.Comma(*budget-team.Reserved.OpsPerSecond)+" ops/s")
+	}
+	if len(room) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(room, " and ") + " left)"
+}
+
+func createTenant(v *visit) (reply, error) {
+	settings := v.form.tenantPatch()
+	created, err := create(v, v.service.CreateTenant, service.NewTenant{
+		Name: v.form.text("name"), Team: v.form.text("team"), Description: v.form.text("description"),
+		Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
+	})
+	return v.showIssued(created, err)
+}
