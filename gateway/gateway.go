@@ -108,6 +108,7 @@ func Run(stop context.Context, config Config) (err error) {
 	defer running.Wait()
 	running.Go(func() { feed.follow(ctx, directory.Apply) })
 	running.Go(func() { feed.report(ctx, directory.Usage) })
+	running.Go(func() { feed.sendHeartbeats(ctx, stop, directory) })
 	running.Go(func() { releaseIdleMemory(ctx) })
 	serving.Go(func() { clients.Serve(ctx, config.Clients) })
 	group.Go(func() error {

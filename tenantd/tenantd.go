@@ -27,6 +27,7 @@ import (
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/browse"
 	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/metrics"
 	"example.com/leasehold/tenantd/migrate"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/service"
@@ -120,25 +121,25 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 	if err != nil {
 		return err
 	}
-	metrics := cmp.Or(config.Metrics, prometheus.NewRegistry())
-	snapshots, err := feed.Open(ctx, registry, keyring, gatewayURL.String(), cmp.Or(config.FeedHold, snapshot.FeedHold), metrics, log)
+	exported := cmp.Or(config.Metrics, prometheus.NewRegistry())
+	snapshots, err := feed.Open(ctx, registry, keyring, gatewayURL.String(), cmp.Or(config.FeedHold, snapshot.FeedHold), exported, log)
 	if err != nil {
 		return err
 	}
 	provisioner := provision.New(provision.Config{
 		Store: registry, Keyring: keyring, AwaitGateways: snapshots.AwaitGateways,
-		Interval: config.Interval, Hook: config.Hook, Metrics: metrics, Log: log,
+		Interval: config.Interval, Hook: config.Hook, Metrics: exported, Log: log,
 	})
 	operations := &service.Service{
 		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots, Browser: browse.New(),
 		AdminToken: auth.NewToken(config.AdminToken), AdminGroup: config.AdminGroup, GatewayURL: gatewayURL,
 		NodeWait: cmp.Or(config.NodeWait, service.DefaultNodeWait), Hook: config.Hook, Log: log,
 	}
-	metrics.MustRegister(newCollector(operations, log))
+	exported.MustRegister(metrics.Collector(operations, log))
 	routes := api.Config{
 		Service: operations, Feed: snapshots, GatewayToken: auth.NewToken(config.GatewayToken),
 		Ready:   registry.CheckWritable,
-		Metrics: metrics, Log: log,
+		Metrics: exported, Log: log,
 	}
 	if config.Console != nil {
 		routes.Console = func(document *huma.OpenAPI) http.Handler { return config.Console(operations, document) }

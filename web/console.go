@@ -63,7 +63,7 @@ func New(config Config, operations *service.Service, document *huma.OpenAPI) chi
 	c.router.Get("/static/*", serveStatic)
 	c.router.Get("/docs", c.serve(c.anybody(reference(document))))
 	for _, route := range []func(){
-		c.routeSignIn, c.routeTenants, c.routeUsage, c.routeKeys, c.routeCredentials, c.routeSettings, c.routeTeams, c.routePeople,
+		c.routeSignIn, c.routeTenants, c.routeHealth, c.routeUsage, c.routeKeys, c.routeCredentials, c.routeSettings, c.routeTeams, c.routePeople,
 		c.routeRequests, c.routeFleet, c.routeMigrations, c.routeRebalance, c.routeFaults, c.routeAudit,
 	} {
 		route()

@@ -2,7 +2,10 @@ package web
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
+	"example.com/leasehold/tenantd/health"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -14,6 +17,8 @@ type clustersPage struct {
 type clusterPage struct {
 	service.Cluster
 	Top service.TopTenants
+	// Residents are the first page of its tenants.
+	Residents service.Page[service.ListedTenant]
 }
 
 func showClusters(v *visit) (reply, error) {
@@ -28,7 +33,8 @@ func showCluster(v *visit) (reply, error) {
 		return nil, err
 	}
 	top, err := v.service.TopTenants(v.ctx, cluster.Name, service.TopTenantsRequest{})
-	return show("cluster", cluster.Name, clusterPage{cluster, top}), err
+	tenants, errTenants := v.service.Tenants(v.ctx, service.TenantFilter{Cluster: cluster.Name}, service.PageRequest{Limit: pageSize})
+	return show("cluster", cluster.Name, clusterPage{cluster, top, tenants}), cmp.Or(err, errTenants)
 }
 
 func showGateways(v *visit) (reply, error) {
@@ -36,9 +42,12 @@ func showGateways(v *visit) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	gateways, err := v.service.Gateways(v.ctx)
+	gateways, errGateways := v.service.Gateways(v.ctx)
+	overview, err := v.service.Health(v.ctx, "")
+	problems := slices.DeleteFunc(overview.Problems, func(p health.Problem) bool { return !strings.HasPrefix(p.Subject, "pool/") })
 	return show("gateways", "Gateways", struct {
 		Pools    []service.Pool
 		Gateways []service.Gateway
-	}{pools.Items, gateways.Items}), err
+		Problems []health.Problem
+	}{pools.Items, gateways.Items, problems}), cmp.Or(errGateways, err)
 }

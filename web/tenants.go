@@ -1,6 +1,7 @@
 package web
 
 import (
+	"example.com/leasehold/tenantd/health"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
 )
@@ -12,16 +13,30 @@ func (c *console) routeTenants() {
 
 func listTenants(v *visit) (reply, error) {
 	var data struct {
-		Tenants service.Page[service.ListedTenant]
+		Filter service.TenantFilter
+		Listed service.Page[service.ListedTenant]
+		// Overview is empty while the list is narrowed by more than its team.
+		health.Overview
 		// Waiting has a budget request, if an admin has any to decide.
 		Waiting service.Page[service.BudgetRequest]
 	}
+	data.Filter = service.TenantFilter{
+		Team: v.query("team"), Search: v.query("search"), Health: health.Status(v.query("health")),
+		Cluster: v.query("cluster"), Node: v.query("node"), Pool: v.query("pool"),
+	}
 	var err error
-	data.Tenants, err = v.service.Tenants(v.ctx, service.TenantFilter{Team: v.query("team"), Search: v.query("search")}, v.paging())
+	data.Listed, err = v.service.Tenants(v.ctx, data.Filter, v.paging())
+	if err == nil && data.Filter == (service.TenantFilter{Team: data.Filter.Team}) {
+		data.Overview, err = v.service.Health(v.ctx, data.Filter.Team)
+	}
 	if err == nil && v.caller.Admin {
 		data.Waiting, err = v.service.BudgetRequests(v.ctx, "", store.Undecided, service.PageRequest{Limit: 1})
 	}
-	return show("tenants", "Tenants", data), err
+	page := show("tenants", "Tenants", data)
+	if err != nil {
+		page.trouble = v.trouble(err)
+	}
+	return page, nil
 }
 
 // about is the data of a page under a tenant's heading.

@@ -79,6 +79,7 @@ func New(config Config) http.Handler {
 		route       func()
 	}{
 		{"Tenants", "A tenant is a private keyspace, with a quota and a policy.", s.routeTenants},
+		{"Health", "What is wrong, and for whom.", s.routeHealth},
 		{"Credentials", "Applications sign in to a tenant with these.", s.routeCredentials},
 		{"Usage", "What a tenant does, over all gateways.", s.routeUsage},
 		{"Keys", "Look at a tenant's keys, and throttle single ones.", s.routeKeys},
@@ -110,6 +111,7 @@ func New(config Config) http.Handler {
 	router.Get(snapshot.FeedPath, s.serveFeed)
 	router.Post(snapshot.WitnessPath, s.serveWitness)
 	router.Post(snapshot.ChangePath, s.serveChange)
+	router.Post(snapshot.HeartbeatPath, s.serveHeartbeat)
 	router.Post(usage.ReportPath, s.serveReport)
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.MethodFunc(method, "/healthz", serveOK)

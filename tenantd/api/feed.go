@@ -109,3 +109,21 @@ func (s *server) serveChange(w http.ResponseWriter, r *http.Request) {
 	}
 	w.WriteHeader(http.StatusNoContent)
 }
+
+func (s *server) serveHeartbeat(w http.ResponseWriter, r *http.Request) {
+	const maxHeartbeatBytes = 1 << 20
+	if !s.admitGateway(w, r) {
+		return
+	}
+	var heartbeat snapshot.Heartbeat
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxHeartbeatBytes)).Decode(&heartbeat); err != nil {
+		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("the body is not a heartbeat: %.300v", err))
+		return
+	}
+	if err := s.Service.RecordHeartbeat(r.Context(), heartbeat); err != nil {
+		p := Problem(s.Log, "heartbeat", err)
+		writeProblem(w, p.Status, p.Detail)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}

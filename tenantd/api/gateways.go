@@ -15,7 +15,11 @@ func (s *server) routeGateways() {
 	route(s, "GET /v1/gateways", "List gateways", http.StatusOK, service.Administer,
 		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Gateway]], error) {
 			return answer(s.Service.Gateways(ctx))
-		}).says("One that has gone silent stays listed for ten minutes.")
+		}).says("One that has died stays listed for a day, unless it is restarted under the same name.")
+	route(s, "DELETE /v1/gateways/{id}", "Forget gateway", http.StatusNoContent, service.Administer,
+		func(ctx context.Context, in *Identified) (*struct{}, error) {
+			return nil, s.Service.ForgetGateway(ctx, in.ID)
+		}).says("It must be lost or silent.")
 	route(s, "POST /v1/pools", "Create pool", http.StatusCreated, service.Administer,
 		func(ctx context.Context, in *body[service.NewPool]) (*body[service.Pool], error) {
 			return answer(s.Service.CreatePool(ctx, in.Body))

@@ -30,7 +30,7 @@ func (k *keeper) members(seen readings, sentinels []survey.Sentinel) (members []
 	if view := k.view.Load(); view != nil {
 		members = members[:0]
 		for _, n := range *view {
-			members = append(members, store.Node{ID: n.ID, Addr: n.Addr, Primary: len(n.Slots) > 0})
+			members = append(members, store.Node{ID: n.ID, Addr: n.Addr, Primary: len(n.Slots) > 0, Follows: n.Follows})
 		}
 	}
 	slices.SortFunc(members, func(a, b store.Node) int { return cmp.Compare(a.Addr, b.Addr) })

@@ -2,7 +2,15 @@ package provision
 
 import (
 	"context"
+	"errors"
+	"io"
+	"net"
 	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
@@ -48,9 +56,12 @@ func (k *keeper) assess(ctx context.Context) *status {
 		case r == nil:
 			s.tried = false
 		case r.err != nil:
-			members[i] = store.Node{ID: member.ID, Addr: member.Addr, Primary: member.Primary, Problem: store.Storable(r.err.Error())}
+			members[i] = troubled(member, r.err, k.cluster.Observed)
 		default:
-			members[i].Problem, members[i].UsedBytes, members[i].ResidentBytes, members[i].MaxBytes = "", r.UsedBytes, r.ResidentBytes, r.MaxBytes
+			members[i] = store.Node{
+				ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
+				UsedBytes: r.UsedBytes, ResidentBytes: r.ResidentBytes, MaxBytes: r.MaxBytes,
+			}
 			if r.version < s.plan.since {
 				s.applied = min(s.applied, r.version)
 			}
@@ -64,11 +75,42 @@ func (k *keeper) assess(ctx context.Context) *status {
 	}
 	slices.Sort(s.inUse)
 	s.inUse = slices.Compact(s.inUse)
-	s.seen.Nodes, s.seen.Sentinels = members, sentinels
+	s.seen.Nodes, s.seen.Sentinels, s.seen.At = members, sentinels, time.Now().UTC()
 	if len(answering) > 0 {
 		s.measure(answering, heard)
 	}
 	return s
+}
+
+// troubled returns a member that could not be looked at, given the observation before.
+func troubled(member store.Node, err error, last store.Observation) store.Node {
+	n := store.Node{
+		ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
+		Problem: store.Storable(err.Error()), Down: servesNobody(err), Since: time.Now().UTC().Truncate(time.Second),
+	}
+	for _, was := range last.Nodes {
+		if was.Addr == n.Addr {
+			n.Replaced = !n.Primary && (was.Primary || was.Replaced)
+			if was.Problem != "" && !was.Since.IsZero() {
+				n.Since = was.Since
+			}
+		}
+	}
+	return n
+}
+
+// servesNobody reports whether a failed look means that gateways get no service from the node either.
+// It does not where the node only refuses tenantd, or where the fault was the registry's.
+func servesNobody(err error) bool {
+	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
+		code, _, _ := strings.Cut(reply.Error(), " ")
+		return code == "BUSY" || code == "LOADING"
+	}
+	if _, registry := errors.AsType[*pgconn.ConnectError](err); registry {
+		return false
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, valkey.ErrClosing)
 }
 
 // measure updates what placement needs to know from the nodes that answer.

@@ -106,7 +106,9 @@ func (s *Service) examinePools(ctx context.Context, all Inventory) (found []Find
 		c, current := check{name: "gateways", subject: "pool/" + pool.Name}, 0
 		for _, g := range gateways.Items {
 			switch {
-			case g.Pool != pool.Name:
+			case g.Pool != pool.Name, g.Replaced:
+			case g.Status == store.GatewayLost:
+				c.add(Warning, "%s is lost since %s; restart it, start another, or run `leasehold gateways forget %s`", g.Name, g.HeardAt.Format(time.RFC3339), g.ID)
 			case g.State == Silent:
 				c.add(Warning, "%s has not asked for a snapshot since %s, so it may honour revoked credentials; see its log, or restart it", g.Name, g.PolledAt.Format(time.RFC3339))
 			case g.SnapshotVersion < version:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/health"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
 )
@@ -20,6 +21,8 @@ type Cluster struct {
 	TLS           bool          `json:"tls"`
 	Sentinel      *Sentinel     `json:"sentinel,omitempty"`
 	Nodes         []Node        `json:"nodes" nullable:"false" doc:"Every node known."`
+	SeenAt        time.Time     `json:"seen_at,omitzero" doc:"When tenantd last recorded what it saw of the nodes."`
+	Health        health.Health `json:"health" doc:"Down while any keys have no node, and degraded while a node is missing but all keys are served."`
 	Tenants       int           `json:"tenants"`
 	MaxTenants    int           `json:"max_tenants"`
 	CapacityBytes int64         `json:"capacity_bytes" doc:"The memory quota that it can hold in all."`
@@ -54,18 +57,19 @@ type NodeLabel struct {
 // Node is a member of a cluster.
 type Node struct {
 	NodeLabel
-	Primary       bool   `json:"primary" doc:"Whether it takes writes for a share of the keys."`
-	Problem       string `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
-	UsedBytes     int64  `json:"used_bytes" doc:"Its used_memory, a few seconds ago. 0 while it has a problem."`
-	ResidentBytes int64  `json:"resident_bytes" doc:"Its used_memory_rss, likewise."`
-	MaxBytes      int64  `json:"max_bytes" doc:"Its maxmemory, likewise."`
+	Primary       bool        `json:"primary" doc:"Whether it takes writes for a share of the keys."`
+	Problem       string      `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
+	Trouble       health.Kind `json:"trouble,omitempty" enum:"shard_lost,failing_over,failed_over,replica_down,node_unmanaged" doc:"What that problem means for the cluster."`
+	UsedBytes     int64       `json:"used_bytes" doc:"Its used_memory, a few seconds ago. 0 while it has a problem."`
+	ResidentBytes int64       `json:"resident_bytes" doc:"Its used_memory_rss, likewise."`
+	MaxBytes      int64       `json:"max_bytes" doc:"Its maxmemory, likewise."`
 }
 
 func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory) Cluster {
 	nodes := make([]Node, len(c.Observed.Nodes))
 	var used int64
 	for i, n := range c.Observed.Nodes {
-		if nodes[i] = (Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem, n.UsedBytes, n.ResidentBytes, n.MaxBytes}); n.Primary {
+		if nodes[i] = (Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem, health.NodeTrouble(c, n), n.UsedBytes, n.ResidentBytes, n.MaxBytes}); n.Primary {
 			used += n.UsedBytes
 		}
 		if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {
@@ -81,6 +85,7 @@ func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory
 	}
 	return Cluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(c), Nodes: nodes,
+		SeenAt: c.Observed.At, Health: health.Cluster(c),
 		Tenants: len(load.Databases), MaxTenants: c.MaxTenants,
 		CapacityBytes: capacity, ReservedBytes: load.MemoryBytes, UsedBytes: used, DataBytes: memory.DataBytes, LentBytes: memory.LentBytes,
 		StaleRegistry: c.Stale, Unclaimed: c.Observed.Foreign,

@@ -20,13 +20,32 @@ type Inventory struct {
 // Inventory is for metrics and the checkup. It asks nobody's permission.
 func (s *Service) Inventory(ctx context.Context) (Inventory, error) {
 	clusters, errClusters := everyPage(func(p PageRequest) (Page[Cluster], error) { return s.Clusters(ctx, p) })
-	tenants, errTenants := everyPage(func(p PageRequest) (Page[ListedTenant], error) {
-		return s.listTenants(ctx, store.Scope{All: true}, "", p)
-	})
+	tenants, errTenants := s.allTenants(ctx, store.Scope{All: true})
 	pools, errPools := s.Pools(ctx)
 	gateways, errGateways := s.Gateways(ctx)
 	migrations, errMigrations := s.ActiveMigrations(ctx)
 	return Inventory{clusters, tenants, pools.Items, gateways.Items, migrations}, cmp.Or(errClusters, errTenants, errPools, errGateways, errMigrations)
+}
+
+// TenantInventory returns all the tenants that the caller sees: one team's, or else all.
+func (s *Service) TenantInventory(ctx context.Context, team string) ([]ListedTenant, error) {
+	scope, err := s.scope(ctx, team)
+	if err != nil {
+		return nil, err
+	}
+	return s.allTenants(ctx, scope)
+}
+
+func (s *Service) allTenants(ctx context.Context, scope store.Scope) (all []ListedTenant, err error) {
+	e, err := s.examiner(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = e.each(ctx, store.TenantFilter{Scope: scope}, store.Page{Limit: MaxPageSize}, func(t ListedTenant) bool {
+		all = append(all, t)
+		return true
+	})
+	return all, err
 }
 
 func everyPage[T any](get func(PageRequest) (Page[T], error)) (all []T, err error) {

@@ -224,7 +224,7 @@ func (s *Service) planRecovery(ctx context.Context, r store.Reader, evidence map
 
 func everyTenant(ctx context.Context, r store.Reader) (all []store.Tenant, err error) {
 	for page := (store.Page{Limit: MaxPageSize}); ; page.After = all[len(all)-1].Name {
-		some, err := r.TenantPage(ctx, store.Scope{All: true}, "", page)
+		some, err := r.TenantPage(ctx, store.TenantFilter{Scope: store.Scope{All: true}}, page)
 		if all = append(all, some...); err != nil || len(some) < page.Limit {
 			return all, err
 		}

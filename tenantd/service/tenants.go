@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/health"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
 )
@@ -32,26 +34,40 @@ type Tenant struct {
 	ScriptsSuspended string          `json:"scripts_suspended,omitempty" doc:"Why policy.scripts was turned off, where only an admin can turn it on again."`
 	CreatedAt        time.Time       `json:"created_at"`
 	Revised
+
+	// These are observed, so the audit log does not have them.
+	Health    health.Health    `json:"health,omitzero" doc:"Absent from the answer to a delete."`
+	Migration *TenantMigration `json:"migration,omitempty" doc:"The one that is under way."`
 }
 
 // ListedTenant is a tenant with its present use.
 type ListedTenant struct {
 	Tenant
 	Used Used `json:"used"`
+	// Activity is for metrics.
+	Activity store.Activity `json:"-"`
 }
 
 // Used is the gist of a tenant's Usage.
 type Used struct {
-	MemoryBytes         int64   `json:"memory_bytes"`
-	BorrowedMemoryBytes int64   `json:"borrowed_memory_bytes"`
-	Keys                int64   `json:"keys"`
-	OpsPerSecond        float64 `json:"ops_per_second"`
+	MemoryBytes         int64      `json:"memory_bytes"`
+	BorrowedMemoryBytes int64      `json:"borrowed_memory_bytes"`
+	Keys                int64      `json:"keys"`
+	MeasuredAt          *time.Time `json:"measured_at" doc:"When those were measured. Null until they have been."`
+	OpsPerSecond        float64    `json:"ops_per_second"`
 }
+
+// Old reports whether memory and keys were measured so long ago that a list should say when.
+func (u Used) Old() bool { return u.MeasuredAt != nil && time.Since(*u.MeasuredAt) > 15*time.Second }
 
 // TenantFilter narrows a list of tenants.
 type TenantFilter struct {
-	Team   string `query:"team" doc:"List only this team's."`
-	Search string `query:"search" doc:"List only those whose names hold this, in any letter case."`
+	Team    string        `query:"team" doc:"List only this team's."`
+	Search  string        `query:"search" doc:"List only those whose names hold this, in any letter case."`
+	Health  health.Status `query:"health" enum:"ok,limited,degraded,down" doc:"List only those with this status."`
+	Cluster string        `query:"cluster" doc:"List only those that have a database on this cluster."`
+	Node    string        `query:"node" doc:"List only those that have a database on the node at HOST:PORT. For admins."`
+	Pool    string        `query:"pool" doc:"List only those that this pool serves."`
 }
 
 // TenantPatch changes the fields that it gives.
@@ -71,41 +87,66 @@ type Suspension struct {
 func presentTenant(t store.Tenant) Tenant {
 	return Tenant{
 		t.Name, t.Team, t.Description, t.Mode, t.NextMode, t.State, t.Clusters(), t.Pools, t.Indexes(), presentQuota(t.Quota), t.Policy, t.Suspended, t.ScriptsSuspended, t.CreatedAt.UTC(),
-		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools),
+		revise(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools), health.Health{}, nil,
 	}
 }
 
 // Tenant returns a tenant.
 func (s *Service) Tenant(ctx context.Context, name string) (Tenant, error) {
 	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
-	return presentTenant(tenant), err
+	if err != nil {
+		return Tenant{}, err
+	}
+	return s.examineTenant(ctx, tenant)
 }
 
 // Tenants lists by name the tenants that the caller sees.
 func (s *Service) Tenants(ctx context.Context, filter TenantFilter, page PageRequest) (Page[ListedTenant], error) {
-	scope, err := s.scope(ctx, filter.Team)
+	selected, err := s.selection(ctx, filter)
 	if err != nil {
 		return Page[ListedTenant]{}, err
 	}
-	return s.listTenants(ctx, scope, strings.ToLower(strings.TrimSpace(store.Storable(filter.Search))), page)
+	e, err := s.examiner(ctx)
+	if err != nil {
+		return Page[ListedTenant]{}, err
+	}
+	return list(page, func(p store.Page) (found []ListedTenant, err error) {
+		err = e.each(ctx, selected, p, func(t ListedTenant) bool {
+			if filter.Health == "" || filter.Health == t.Health.Status {
+				found = append(found, t)
+			}
+			return len(found) < p.Limit
+		})
+		return found, err
+	}, func(t ListedTenant) string { return t.Name }, func(t ListedTenant) ListedTenant { return t })
 }
 
-func (s *Service) listTenants(ctx context.Context, scope store.Scope, text string, page PageRequest) (Page[ListedTenant], error) {
-	var ids []snapshot.TenantID
-	listed, err := list(page, func(p store.Page) ([]store.Tenant, error) { return s.Store.TenantPage(ctx, scope, text, p) },
-		func(t store.Tenant) string { return t.Name },
-		func(t store.Tenant) ListedTenant {
-			ids = append(ids, t.ID)
-			return ListedTenant{Tenant: presentTenant(t)}
-		})
+// selection checks a filter, and returns the part of it that the registry can apply.
+func (s *Service) selection(ctx context.Context, filter TenantFilter) (selected store.TenantFilter, err error) {
+	clean := func(text string) string { return strings.ToLower(strings.TrimSpace(store.Storable(text))) }
+	selected = store.TenantFilter{Text: clean(filter.Search), Cluster: clean(filter.Cluster), Pool: clean(filter.Pool)}
+	if filter.Health != "" && !slices.Contains(health.Statuses(), filter.Health) {
+		return selected, refuseField(Invalid, "health", "must be ok, limited, degraded or down")
+	}
+	if selected.Scope, err = s.scope(ctx, filter.Team); err != nil || filter.Node == "" {
+		return selected, err
+	}
+	if !callerOf(ctx).Admin {
+		return selected, refuseField(Forbidden, "node", "only admins can name a node; give a cluster")
+	}
+	// Every node of a cluster has a database of each of its tenants.
+	clusters, err := s.Store.Clusters(ctx)
 	if err != nil {
-		return listed, err
+		return selected, err
 	}
-	uses, err := s.Store.Uses(ctx, ids, rateWindow)
-	for i, use := range uses {
-		listed.Items[i].Used = Used(use)
+	at := slices.IndexFunc(clusters, func(c store.Cluster) bool {
+		return slices.Contains(c.Observed.Addrs(), strings.TrimSpace(filter.Node)) && cmp.Or(selected.Cluster, c.Name) == c.Name
+	})
+	if at < 0 {
+		return selected, refuseField(NotFound, "node", "there is no node at %.80q", filter.Node)
 	}
-	return listed, err
+	selected.Cluster = clusters[at].Name
+	return selected, nil
 }
 
 // UpdateTenant changes a tenant's settings. A larger memory quota has to fit where the
@@ -181,8 +222,9 @@ func (s *Service) setSuspended(ctx context.Context, name, action, reason string)
 
 // changeTenant stores a change and waits for the gateways.
 func (s *Service) changeTenant(ctx context.Context, name, action string, change func(store.Tx, *store.Tenant) error) (after Tenant, version int64, err error) {
-	err = s.write(ctx, func(tx store.Tx) error {
-		tenant, err := findLiving(ctx, tx, name)
+	var tenant store.Tenant
+	if err := s.write(ctx, func(tx store.Tx) (err error) {
+		tenant, err = findLiving(ctx, tx, name)
 		before := presentTenant(tenant)
 		if err := cmp.Or(err, before.check(ctx)); err != nil {
 			return err
@@ -190,9 +232,12 @@ func (s *Service) changeTenant(ctx context.Context, name, action string, change 
 		if err := change(tx, &tenant); err != nil {
 			return err
 		}
-		after, version = presentTenant(tenant), tx.Version
-		return cmp.Or(tx.UpdateTenant(ctx, tenant), auditTenant(ctx, tx, tenant, action, before, after))
-	})
+		version = tx.Version
+		return cmp.Or(tx.UpdateTenant(ctx, tenant), auditTenant(ctx, tx, tenant, action, before, presentTenant(tenant)))
+	}); err != nil {
+		return Tenant{}, 0, err
+	}
+	after, err = s.examineTenant(ctx, tenant)
 	return after, version, err
 }
 

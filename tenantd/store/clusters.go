@@ -78,8 +78,9 @@ type Observation struct {
 	NodeMemory int64 `json:"node_memory"`
 	Databases  int   `json:"databases"`
 	// Foreign lists databases that are in use, but not by one of our tenants.
-	Foreign  []int    `json:"foreign"`
-	Warnings []string `json:"warnings"`
+	Foreign  []int     `json:"foreign"`
+	Warnings []string  `json:"warnings"`
+	At       time.Time `json:"at,omitzero"`
 }
 
 // Node is a member of a cluster.
@@ -91,6 +92,13 @@ type Node struct {
 	Primary bool `json:"primary"`
 	// Problem says why tenantd cannot manage the node, if it cannot.
 	Problem string `json:"problem"`
+	// Down says that the Problem keeps the node from serving anybody, and Since when the Problem began.
+	Down  bool      `json:"down,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	// Follows is the ID of a replica's primary, in cluster mode.
+	Follows string `json:"follows,omitempty"`
+	// Replaced says that the node was a primary when it went down, and that another has taken over.
+	Replaced bool `json:"replaced,omitempty"`
 	// These are its used_memory, used_memory_rss and maxmemory, or 0 while it has a Problem.
 	UsedBytes     int64 `json:"used_bytes,omitempty"`
 	ResidentBytes int64 `json:"resident_bytes,omitempty"`
@@ -108,7 +116,7 @@ func (o Observation) Addrs() []string {
 
 // WithoutUse returns the observation without the figures that change all the time.
 func (o Observation) WithoutUse() Observation {
-	o.Nodes = slices.Clone(o.Nodes)
+	o.Nodes, o.At = slices.Clone(o.Nodes), time.Time{}
 	for i := range o.Nodes {
 		o.Nodes[i].UsedBytes, o.Nodes[i].ResidentBytes = 0, 0
 	}

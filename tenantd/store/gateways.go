@@ -5,10 +5,40 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
 )
 
-// keepGateways is how long one that has gone silent, without hanging up, stays listed.
-const keepGateways = 10 * time.Minute
+const (
+	// KeepGateways is how long one that has died stays listed.
+	KeepGateways = 24 * time.Hour
+
+	// heardLately allows for one heartbeat that is lost.
+	heardLately = `coalesce(heard_at > now() - interval '5 s', expires_at > now())`
+	// gatewayStatus is a GatewayStatus, or 'stopped' for a gateway that has drained.
+	gatewayStatus = `CASE
+		WHEN draining THEN CASE WHEN hung_up OR NOT ` + heardLately + ` THEN 'stopped' ELSE 'draining' END
+		WHEN ` + heardLately + ` THEN 'serving'
+		WHEN hung_up OR greatest(heard_at, polled_at) < now() - interval '1 minute' THEN 'lost'
+		ELSE 'silent' END`
+)
+
+// GatewayStatus says whether a gateway is alive.
+type GatewayStatus string
+
+// The statuses of a gateway.
+const (
+	GatewayServing  GatewayStatus = "serving"
+	GatewayDraining GatewayStatus = "draining"
+	// GatewaySilent is for one that is no longer heard from, and whose connection is still open. It may be
+	// frozen, its host may have died, or it may serve on without tenantd.
+	GatewaySilent GatewayStatus = "silent"
+	// GatewayLost is for one whose connection was closed although it was not draining, or that has been silent for a minute.
+	GatewayLost GatewayStatus = "lost"
+)
+
+// Alive reports whether a gateway with the status is known to answer clients.
+func (s GatewayStatus) Alive() bool { return s == GatewayServing || s == GatewayDraining }
 
 // Poll is one request by a gateway for the next snapshot.
 type Poll struct {
@@ -22,17 +52,33 @@ type Poll struct {
 func (s *Store) RecordPoll(ctx context.Context, poll Poll, valid time.Duration) error {
 	return s.exec(ctx, "record gateway", `
 		WITH expired AS (DELETE FROM gateways WHERE id IN (
-			SELECT id FROM gateways WHERE polled_at < now() - $7::interval AND id <> $1 FOR UPDATE SKIP LOCKED))
+			SELECT id FROM gateways WHERE greatest(heard_at, polled_at) < now() - $7::interval AND id <> $1 FOR UPDATE SKIP LOCKED))
 		INSERT INTO gateways (id, poll, applied, expires_at, name, pool) VALUES ($1, $2, $3, now() + $4, $6, $8)
-		ON CONFLICT (id) DO UPDATE SET poll = $2, applied = $3, expires_at = now() + $4, polled_at = now()
-		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel, poll.Name, keepGateways, poll.Pool)
+		ON CONFLICT (id) DO UPDATE SET poll = $2, applied = $3, expires_at = now() + $4, polled_at = now(), hung_up = false
+		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel, poll.Name, KeepGateways, poll.Pool)
 }
 
-// DropPoll forgets a gateway that hung up, unless it has polled again since.
+// DropPoll notes that a gateway hung up, unless it has polled again since. One that
+// has sent no heartbeat is forgotten, since it was not known to serve.
 func (s *Store) DropPoll(ctx context.Context, poll Poll) error {
-	return s.exec(ctx, "forget gateway",
-		`DELETE FROM gateways WHERE id = $1 AND poll = $2 RETURNING pg_notify($3, '')`,
-		poll.Gateway, poll.ID, progressedChannel)
+	return s.exec(ctx, "note that a gateway hung up", `
+		WITH forgotten AS (DELETE FROM gateways WHERE id = $1 AND poll = $2 AND heard_at IS NULL),
+			kept AS (UPDATE gateways SET hung_up = true, expires_at = '-infinity' WHERE id = $1 AND poll = $2 AND heard_at IS NOT NULL)
+		SELECT pg_notify($3, '')`, poll.Gateway, poll.ID, progressedChannel)
+}
+
+// RecordHeartbeat notes that a gateway is alive. It takes the place of a dead one with its name, which it has restarted.
+func (s *Store) RecordHeartbeat(ctx context.Context, h snapshot.Heartbeat) error {
+	return s.exec(ctx, "record heartbeat", `
+		WITH restarted AS (
+			DELETE FROM gateways WHERE id IN (
+				SELECT id FROM gateways WHERE name = $2 AND pool = $3 AND id <> $1 AND (hung_up OR NOT `+heardLately+`) FOR UPDATE SKIP LOCKED)
+			RETURNING joined_at)
+		INSERT INTO gateways AS old (id, name, pool, poll, applied, expires_at, joined_at, heard_at, draining, heartbeat)
+		SELECT $1, $2, $3, '', 0, '-infinity', least(min(joined_at), now()), now(), $4, $5 FROM restarted
+		ON CONFLICT (id) DO UPDATE
+		SET joined_at = least(old.joined_at, excluded.joined_at), heard_at = now(), draining = old.draining OR $4, heartbeat = $5`,
+		h.Gateway, h.Name, h.Pool, h.Draining, h.Obstacles)
 }
 
 // GatewaysBehind counts the connected gateways that have not applied version.
@@ -48,16 +94,36 @@ func (s *Store) DropGateways(ctx context.Context, version int64) ([]string, erro
 		`UPDATE gateways SET expires_at = '-infinity' WHERE applied < $1 AND expires_at > now() RETURNING id`, version)
 }
 
-// Gateway is a gateway as of its last poll.
+// Gateway is a gateway as it was last heard of.
 type Gateway struct {
 	ID, Name, Pool string
+	Status         GatewayStatus
 	Applied        int64
-	PolledAt       time.Time
-	Connected      bool
+	// HeardAt is the time of its last poll or heartbeat.
+	JoinedAt, PolledAt, HeardAt time.Time
+	// Connected says that it follows the registry.
+	Connected bool
+	Obstacles snapshot.Obstacles
 }
 
-// Gateways returns those that have polled lately, by pool and name.
+const selectGateways = `
+	SELECT * FROM (
+		SELECT id, name, pool, ` + gatewayStatus + ` AS status, applied, joined_at, polled_at, greatest(heard_at, polled_at) AS heard_at,
+			expires_at > now() AND ` + heardLately + ` AS connected, heartbeat
+		FROM gateways) listed
+	WHERE status <> 'stopped' AND heard_at > now() - $1::interval `
+
+// Gateways returns those that run or have died lately, by pool and name.
 func (r Reader) Gateways(ctx context.Context) ([]Gateway, error) {
-	return many(ctx, r, "list gateways", pgx.RowToStructByPos[Gateway],
-		`SELECT id, name, pool, applied, polled_at, expires_at > now() FROM gateways WHERE polled_at > now() - $1::interval ORDER BY pool, name, id`, keepGateways)
+	return many(ctx, r, "list gateways", pgx.RowToStructByPos[Gateway], selectGateways+`ORDER BY pool, name, id`, KeepGateways)
+}
+
+// Gateway returns the listed gateway with an id.
+func (r Reader) Gateway(ctx context.Context, id string) (Gateway, error) {
+	return one(ctx, r, "read gateway", pgx.RowToStructByPos[Gateway], selectGateways+`AND id = $2`, KeepGateways, id)
+}
+
+// ForgetGateway takes one off the list, until it is heard from again.
+func (tx Tx) ForgetGateway(ctx context.Context, id string) error {
+	return tx.exec(ctx, "forget gateway", `DELETE FROM gateways WHERE id = $1`, id)
 }

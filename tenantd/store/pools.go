@@ -21,7 +21,7 @@ type Pool struct {
 }
 
 const selectPools = `
-	SELECT name, url, open, created_at, (SELECT count(*) FROM gateways WHERE pool = pools.name AND expires_at > now()),
+	SELECT name, url, open, created_at, (SELECT count(*) FROM gateways WHERE pool = pools.name AND expires_at > now() AND ` + heardLately + `),
 		coalesce(tenants, 0), coalesce(ops, 0)
 	FROM pools LEFT JOIN (
 		SELECT pool, count(*) AS tenants, sum(ops_per_second)::bigint AS ops FROM tenants, unnest(pools) AS pool GROUP BY pool) used ON pool = name `

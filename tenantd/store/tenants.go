@@ -119,11 +119,21 @@ func (r Reader) TenantByID(ctx context.Context, id snapshot.TenantID) (Tenant, e
 	return one(ctx, r, "read tenant", scanTenant, selectTenants+`WHERE t.id = $1`, id)
 }
 
-// TenantPage returns some of the tenants whose names hold a text, by name.
-func (r Reader) TenantPage(ctx context.Context, scope Scope, text string, page Page) ([]Tenant, error) {
-	return many(ctx, r, "list tenants", scanTenant,
-		selectTenants+`WHERE t.name > $1 AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND strpos(t.name, $4) > 0 ORDER BY t.name LIMIT $2`,
-		page.After, page.Limit, scope.ids(), text)
+// TenantFilter selects the tenants that match every part that is set.
+type TenantFilter struct {
+	Scope Scope
+	// Text is a part of the name.
+	Text string
+	// Cluster is one on which the tenant has a database.
+	Cluster, Pool string
+}
+
+// TenantPage returns some of the tenants that a filter selects, by name.
+func (r Reader) TenantPage(ctx context.Context, f TenantFilter, page Page) ([]Tenant, error) {
+	return many(ctx, r, "list tenants", scanTenant, selectTenants+`
+		WHERE t.name > $1 AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND strpos(t.name, $4) > 0 AND ($6 = '' OR $6 = ANY (t.pools))
+			AND ($5 = '' OR t.id IN (SELECT tenant_id FROM databases d JOIN clusters c ON c.id = cluster_id WHERE c.name = $5))
+		ORDER BY t.name LIMIT $2`, page.After, page.Limit, f.Scope.ids(), f.Text, f.Cluster, f.Pool)
 }
 
 // PlacedTenants returns what planning needs of every tenant that is served, by name.

@@ -36,7 +36,7 @@ const checkPatience = 10 * time.Second
 
 // unverifiable is true while no gateway has followed the registry since its arrival, and at least half of
 // the nodes that keep its journal are silent. Each keeps all of it, so a few that are dead hide nothing.
-const unverifiable = `(NOT EXISTS (SELECT FROM gateways WHERE applied <> 0 AND polled_at > arrived_at)
+const unverifiable = `(NOT EXISTS (SELECT FROM gateways WHERE applied <> 0 AND NOT hung_up AND polled_at > arrived_at)
 	AND (SELECT 2 * count(*) FILTER (WHERE node->>'problem' <> '') >= greatest(count(*), 1)
 		FROM clusters, jsonb_path_query(observed, '$.nodes[*]') node WHERE kind <> 'external'))`
 

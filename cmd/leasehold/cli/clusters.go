@@ -31,11 +31,11 @@ type clustersCommand struct {
 type listClusters struct{}
 
 func (listClusters) Run(ctx context.Context, s *session) error {
-	header := row{"NAME", "KIND", "NODES-UP", "TENANTS", "USED", "RESERVED", "CAPACITY", "WARNINGS"}
+	header := row{"NAME", "KIND", "NODES-UP", "TENANTS", "USED", "RESERVED", "CAPACITY", "WARNINGS", "HEALTH"}
 	return list(ctx, s, clustersPath, nil, header, func(c service.Cluster) row {
 		return row{
 			c.Name, string(c.Kind), fmt.Sprintf("%d/%d", c.NodesUp(), len(c.Nodes)), fmt.Sprintf("%d/%d", c.Tenants, c.MaxTenants),
-			bytesText(c.UsedBytes), bytesText(c.ReservedBytes), bytesText(c.CapacityBytes), countText(len(c.Warnings)),
+			bytesText(c.UsedBytes), bytesText(c.ReservedBytes), bytesText(c.CapacityBytes), countText(len(c.Warnings)), string(c.Health.Status),
 		}
 	})
 }
@@ -168,6 +168,7 @@ func describeCluster(c service.Cluster) []table {
 	tables := []table{{
 		{"name", c.Name},
 		{"kind", string(c.Kind)},
+		{"health", string(c.Health.Status)},
 		{"addrs", strings.Join(c.Addrs, ",")},
 		{"username", c.Username},
 		{"tls", yesNo(c.TLS)},
@@ -184,7 +185,7 @@ func describeCluster(c service.Cluster) []table {
 	if c.Sentinel != nil {
 		tables = append(tables, describeSentinel(*c.Sentinel)...)
 	}
-	if len(c.Warnings) == 0 {
+	if tables = append(tables, describeHealth(c.Health)...); len(c.Warnings) == 0 {
 		return tables
 	}
 	warnings := table{{"WARNINGS"}}

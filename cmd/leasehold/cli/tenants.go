@@ -18,7 +18,7 @@ const tenantsPath = "/v1/tenants"
 type tenantsCommand struct {
 	connection
 	List    listTenants   `cmd:"" help:"List tenants."`
-	Show    showTenant    `cmd:"" help:"Show a tenant's placement, quota and policy."`
+	Show    showTenant    `cmd:"" help:"Show a tenant's health, placement, quota and policy."`
 	Advice  showAdvice    `cmd:"" help:"Say which quotas would suit a tenant, and show its hit-rate curve."`
 	Create  createTenant  `cmd:"" help:"Create a tenant and its first credential."`
 	Update  updateTenant  `cmd:"" help:"Change a tenant's quota, policy or mode."`
@@ -75,16 +75,21 @@ func (f settingFlags) patch() service.TenantPatch {
 }
 
 type listTenants struct {
-	Team   string `predictor:"team" placeholder:"TEAM" help:"List only this team's."`
-	Search string `placeholder:"TEXT" help:"List only those whose names hold this."`
+	Team    string `predictor:"team" placeholder:"TEAM" help:"List only this team's."`
+	Search  string `placeholder:"TEXT" help:"List only those whose names hold this."`
+	Health  string `placeholder:"ok|limited|degraded|down" help:"List only those with this status."`
+	Cluster string `predictor:"cluster" placeholder:"CLUSTER" help:"List only those on this cluster."`
+	Node    string `placeholder:"HOST:PORT" help:"List only those on this node."`
+	Pool    string `placeholder:"POOL" help:"List only those that this pool serves."`
 }
 
 func (c *listTenants) Run(ctx context.Context, s *session) error {
-	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S", "BORROWED"}
-	return list(ctx, s, tenantsPath, url.Values{"team": {c.Team}, "search": {c.Search}}, header, func(t service.ListedTenant) row {
+	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S", "BORROWED", "HEALTH"}
+	filter := url.Values{"team": {c.Team}, "search": {c.Search}, "health": {c.Health}, "cluster": {c.Cluster}, "node": {c.Node}, "pool": {c.Pool}}
+	return list(ctx, s, tenantsPath, filter, header, func(t service.ListedTenant) row {
 		return row{
 			t.Name, t.Team, string(t.Mode), stateText(t.Tenant), units.ExactSize(t.Quota.MemoryBytes), strings.Join(t.Clusters, ","),
-			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond), bytesText(t.Used.BorrowedMemoryBytes),
+			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond), bytesText(t.Used.BorrowedMemoryBytes), string(t.Health.Status),
 		}
 	})
 }
@@ -185,6 +190,7 @@ func describeTenant(t service.Tenant) []table {
 		{"description", t.Description},
 		{"mode", string(t.Mode)},
 		{"state", stateText(t)},
+		{"health", string(t.Health.Status)},
 		{"clusters", strings.Join(t.Clusters, ",")},
 		{"pools", strings.Join(t.Pools, ",")},
 		{"created", timeText(t.CreatedAt)},
@@ -212,9 +218,10 @@ func describeTenant(t service.Tenant) []table {
 	if t.NextMode != "" {
 		tables = append(tables, sentence(fmt.Sprintf("It is moving to mode %s, and is served meanwhile.", t.NextMode)))
 	}
-	if t.Suspended != "" {
-		tables = append(tables, sentence("An admin has suspended it: "+t.Suspended))
+	if m := t.Migration; m != nil {
+		tables = append(tables, sentence(fmt.Sprintf("Migration %s, from %s to %s, is in phase %s.", m.ID, strings.Join(m.From, ","), strings.Join(m.To, ","), m.Phase)))
 	}
+	tables = append(tables, describeHealth(t.Health)...)
 	if t.ScriptsSuspended != "" {
 		tables = append(tables, sentence("Scripts are suspended: "+t.ScriptsSuspended+"."))
 	}

@@ -1,4 +1,5 @@
-package tenantd
+// Package metrics gives what the registry knows to Prometheus, so that all tenantds give the same figures.
+package metrics
 
 import (
 	"context"
@@ -8,13 +9,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/leasehold/internal/series"
+	"example.com/leasehold/tenantd/health"
 	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
 )
 
 const scrapeTimeout = 3 * time.Second
 
-// newCollector reports from the registry, so that all tenantds give the same figures.
-func newCollector(operations *service.Service, log *slog.Logger) prometheus.Collector {
+// Collector reports on the whole installation.
+func Collector(operations *service.Service, log *slog.Logger) prometheus.Collector {
 	registry := series.NewTable[bool]("leasehold_tenantd_")
 	registry.Gauge("registry_up", "Whether the registry answered this scrape.", series.Truth)
 	clusters, nodes, tenants, pools, migrations := clusterSeries(), nodeSeries(), tenantSeries(), poolSeries(), migrationSeries()
@@ -56,6 +59,7 @@ func clusterSeries() *series.Table[service.Cluster] {
 	s.Gauge("unreachable_nodes", "Nodes that tenantd cannot manage.", func(c cluster) float64 { return float64(len(c.Nodes) - c.NodesUp()) })
 	s.Gauge("stale_registry", "Whether its nodes have seen a later registry than this one.", func(c cluster) float64 { return series.Truth(c.StaleRegistry) })
 	s.Gauge("warnings", "Things that need an admin, such as settings that should be changed.", func(c cluster) float64 { return float64(len(c.Warnings)) })
+	addHealth(s, func(c cluster) health.Health { return c.Health })
 	return s
 }
 
@@ -78,20 +82,6 @@ func nodeSeries() *series.Table[service.Node] {
 	return s
 }
 
-func tenantSeries() *series.Table[service.ListedTenant] {
-	type tenant = service.ListedTenant
-	s := series.NewTable[tenant]("leasehold_tenant_", "tenant", "team")
-	s.Gauge("memory_used_bytes", "The tenant's data, as last measured.", func(t tenant) float64 { return float64(t.Used.MemoryBytes) })
-	s.Gauge("memory_borrowed_bytes", "The part of that which is borrowed.", func(t tenant) float64 { return float64(t.Used.BorrowedMemoryBytes) })
-	s.Gauge("keys", "Its keys, likewise.", func(t tenant) float64 { return float64(t.Used.Keys) })
-	s.Gauge("quota_memory_bytes", "Its memory quota.", func(t tenant) float64 { return float64(t.Quota.MemoryBytes) })
-	s.Gauge("quota_burst_memory_bytes", "The most that it may hold by borrowing.", func(t tenant) float64 { return float64(t.Quota.MemoryCeiling()) })
-	s.Gauge("quota_operations_per_second", "Its quota of operations.", func(t tenant) float64 { return float64(t.Quota.OpsPerSecond) })
-	s.Gauge("quota_bytes_per_second", "Its quota of traffic, in plus out.", func(t tenant) float64 { return float64(t.Quota.BytesPerSecond) })
-	s.Gauge("quota_connections", "Its quota of connections.", func(t tenant) float64 { return float64(t.Quota.Connections) })
-	return s
-}
-
 type pool struct {
 	service.Pool
 	// gateways are those of all pools.
@@ -101,13 +91,20 @@ type pool struct {
 func poolSeries() *series.Table[pool] {
 	s := series.NewTable[pool]("leasehold_pool_", "pool")
 	s.Gauge("tenants", "Tenants that the pool serves.", func(p pool) float64 { return float64(p.Tenants) })
-	s.Gauges("gateways", "Its gateways, by whether they have the latest snapshot.", []string{"state"}, func(p pool, emit series.Emit) {
+	count := func(p pool, matches func(service.Gateway) bool) (n float64) {
+		for _, g := range p.gateways {
+			n += series.Truth(g.Pool == p.Name && matches(g))
+		}
+		return n
+	}
+	s.Gauges("gateways", "Its gateways that are not lost, by whether they have the latest snapshot.", []string{"state"}, func(p pool, emit series.Emit) {
 		for _, state := range []service.GatewayState{service.Current, service.Behind, service.Silent} {
-			var n float64
-			for _, g := range p.gateways {
-				n += series.Truth(g.Pool == p.Name && g.State == state)
-			}
-			emit(n, string(state))
+			emit(count(p, func(g service.Gateway) bool { return g.State == state && g.Status != store.GatewayLost }), string(state))
+		}
+	})
+	s.Gauges("gateways_by_status", "Its gateways, by whether they are alive. A lost one counts until it is replaced.", []string{"status"}, func(p pool, emit series.Emit) {
+		for _, status := range []store.GatewayStatus{store.GatewayServing, store.GatewayDraining, store.GatewaySilent, store.GatewayLost} {
+			emit(count(p, func(g service.Gateway) bool { return g.Status == status && !g.Replaced }), string(status))
 		}
 	})
 	return s

@@ -1,0 +1,149 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/store"
+)
+
+// fullNode is the part of its maxmemory at which a node is about to refuse writes. Lending stays well below it.
+const fullNode = 0.99
+
+// NodeTrouble returns the kind of trouble that a node of a cluster is in, or "".
+func NodeTrouble(c store.Cluster, n store.Node) Kind {
+	switch {
+	case n.Problem == "":
+		return ""
+	case !n.Down:
+		return NodeUnmanaged
+	case n.Replaced:
+		return FailedOver
+	case !n.Primary:
+		return ReplicaDown
+	case hasReplica(c, n) && promotesByItself(c):
+		return FailingOver
+	}
+	return ShardLost
+}
+
+// hasReplica reports whether a primary has one that answers.
+func hasReplica(c store.Cluster, primary store.Node) bool {
+	return slices.ContainsFunc(c.Observed.Nodes, func(n store.Node) bool {
+		return !n.Primary && !n.Down && (c.Shape() == snapshot.KindStandalone || n.Follows == primary.ID)
+	})
+}
+
+// promotesByItself reports whether a majority is left to elect a new primary: of the Sentinels, or in cluster mode of the primaries.
+func promotesByItself(c store.Cluster) bool {
+	voters := c.Observed.Sentinels
+	if c.Shape() == snapshot.KindCluster {
+		voters = where(c.Observed.Nodes, func(n store.Node) bool { return n.Primary })
+	}
+	return 2*len(where(voters, func(n store.Node) bool { return n.Problem == "" || n.Primary && !n.Down })) > len(voters)
+}
+
+func where[T any](all []T, matches func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !matches(item) })
+}
+
+// clusterIncidents has at most one of each kind.
+func clusterIncidents(c store.Cluster) (found []incident) {
+	for _, kind := range []Kind{ShardLost, FailingOver, FailedOver, ReplicaDown, NodeUnmanaged} {
+		if nodes := where(c.Observed.Nodes, func(n store.Node) bool { return NodeTrouble(c, n) == kind }); len(nodes) > 0 {
+			found = append(found, nodeIncident(c, kind, nodes))
+		}
+	}
+	subject := "cluster/" + c.Name
+	if silent := addrs(where(c.Observed.Sentinels, func(n store.Node) bool { return n.Problem != "" })); len(silent) > 0 {
+		found = append(found, incident{Reason: Reason{
+			Kind: SentinelDown, Status: Degraded, Subject: subject,
+			Cause:  fmt.Sprintf("%s of cluster %s cannot be asked. A failover needs most of the Sentinels.", named("Sentinel", silent), c.Name),
+			Remedy: "The cluster's page has the error. Restart the Sentinel, or correct its user.",
+		}})
+	}
+	full := addrs(where(c.Observed.Nodes, func(n store.Node) bool {
+		return n.Primary && n.MaxBytes > 0 && float64(n.UsedBytes) >= fullNode*float64(n.MaxBytes)
+	}))
+	if len(full) > 0 && !c.External() { // an external one may be a cache that evicts
+		found = append(found, incident{
+			Reason: Reason{
+				Kind: kindOf(usage.NodeFull), Status: Degraded, Subject: subject,
+				Cause:  fmt.Sprintf("%s of cluster %s %s reached maxmemory, so every tenant's writes there are refused.", named("Node", full), c.Name, agreeing(full, "has", "have")),
+				Remedy: "Raise maxmemory if the host has room, or move a tenant away.",
+			},
+			harm: Degraded, teamCause: fmt.Sprintf("A node of cluster %s is full, and refuses writes whatever the quota.", c.Name),
+		})
+	}
+	return found
+}
+
+func addrs(nodes []store.Node) []string { return store.Observation{Nodes: nodes}.Addrs() }
+
+// nodeIncident describes the nodes that are in one kind of trouble.
+func nodeIncident(c store.Cluster, kind Kind, nodes []store.Node) incident {
+	names := addrs(nodes)
+	i := incident{Reason: Reason{Kind: kind, Status: Degraded, Subject: "cluster/" + c.Name, Since: earliest(nodes)}}
+	silent := fmt.Sprintf("%s of cluster %s %s not answer", named("Node", names), c.Name, agreeing(names, "does", "do"))
+	switch kind {
+	case ShardLost, FailingOver:
+		var fails string
+		i.harm, fails = outage(c)
+		next := "No replica can take over by itself."
+		if i.Status, i.Remedy = Down, revival(c, nodes); kind == FailingOver {
+			next = "A replica should take over."
+			i.Status, i.Remedy = i.harm, "Wait for the failover, and then restart the node. If none comes within a minute, "+promotion(c)+"."
+			i.teamRemedy = "Retry: a failover usually takes seconds. Tell an admin if it takes over a minute."
+		}
+		i.Cause = fmt.Sprintf("%s, so %s. %s", silent, fails, next)
+		i.teamCause = fmt.Sprintf("A node of cluster %s is down, so %s. %s", c.Name, fails, next)
+	case FailedOver:
+		i.Cause = silent + ". A replica has taken over, and every key is served."
+		i.Remedy = "Restart it as a replica, or replace it. Until then its shard has one copy less."
+	case ReplicaDown:
+		i.Cause = silent + ". " + agreeing(names, "It is a replica", "They are replicas") + ", so every key is served."
+		i.Remedy = "Restart or replace it. Until then its shard has one copy less, and deletes and switches wait."
+	default:
+		i.Cause = fmt.Sprintf("tenantd cannot manage %s of cluster %s: %s.", named("node", names), c.Name, strings.TrimSuffix(nodes[0].Problem, "."))
+		i.Remedy = "Correct the cluster's user, password or certificate. Until then its tenants' changes do not reach the node."
+	}
+	return i
+}
+
+// outage returns what the primaries that are down do to a tenant that is on this cluster alone, with a clause that says so.
+func outage(c store.Cluster) (Status, string) {
+	down, all := len(where(c.Observed.Nodes, func(n store.Node) bool { return n.Primary && n.Down })), c.Observed.Primaries()
+	// In cluster mode the primaries that are left stop serving once they are no majority.
+	if 2*down >= all {
+		return Down, "commands on that cluster fail"
+	}
+	return Degraded, fmt.Sprintf("commands fail on %d of the cluster's %d shards", down, all)
+}
+
+func revival(c store.Cluster, nodes []store.Node) string {
+	switch {
+	case strings.Contains(nodes[0].Problem, "BUSY"):
+		return "It runs a script that cannot be killed. Stop it with SHUTDOWN NOSAVE, and start it again."
+	case slices.ContainsFunc(nodes, func(n store.Node) bool { return hasReplica(c, n) }):
+		return "Restart the node, or " + promotion(c) + "."
+	}
+	return "Restart the node at the same address. It serves again by itself, even if it comes back empty."
+}
+
+func promotion(c store.Cluster) string {
+	switch {
+	case c.Shape() == snapshot.KindCluster:
+		return "promote its replica with CLUSTER FAILOVER TAKEOVER"
+	case c.Sentinel != nil:
+		return "bring the Sentinels back, and promote a replica with SENTINEL FAILOVER"
+	}
+	return "promote its replica with REPLICAOF NO ONE"
+}
+
+func earliest(nodes []store.Node) time.Time {
+	return slices.MinFunc(nodes, func(a, b store.Node) int { return a.Since.Compare(b.Since) }).Since
+}

@@ -1,0 +1,71 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/store"
+)
+
+// faultReason returns what a rule does to a tenant, unless it covers none of the tenant's nodes.
+func (p *Platform) faultReason(f store.Fault, t store.Tenant, admin bool) (r Reason, applies bool) {
+	if f.Tenant != 0 && f.Tenant != t.ID {
+		return Reason{}, false
+	}
+	some, all := false, true
+	is := func(scope, value string) bool { return scope == "" || scope == value }
+	for _, name := range t.Clusters() {
+		c := p.clusters[name]
+		for _, n := range c.Observed.Nodes {
+			var label store.Label
+			if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {
+				label = c.Labels[at]
+			}
+			if n.Primary || t.Policy.ReadFrom != snapshot.ReadPrimary {
+				covered := is(f.Cluster, name) && is(f.Node, n.Addr) && is(f.Zone, label.Zone) && is(f.Rack, label.Rack)
+				some, all = some || covered, all && covered
+			}
+		}
+	}
+	r = Reason{
+		Kind: kindOf(usage.FaultRule), Status: Degraded, Subject: "fault/" + f.ID, Since: f.CreatedAt.UTC(),
+		Cause:  fmt.Sprintf("A fault rule %s, on purpose.", describeFault(f.Fault, admin)),
+		Remedy: fmt.Sprintf("It ends by itself at %s.", f.ExpiresAt.UTC().Format("15:04:05 MST")),
+	}
+	if admin || f.Tenant != 0 {
+		r.Remedy += " To end it now, use the Faults page, or: leasehold faults delete " + f.ID
+	} else {
+		r.Remedy += " An admin can end it sooner."
+	}
+	if all && f.Kind != snapshot.FaultLatency && f.Percent >= 100 && f.Command == "" {
+		r.Status = Down
+	}
+	return r, some
+}
+
+func describeFault(f snapshot.Fault, admin bool) string {
+	text := cmp.Or(f.Command, "commands")
+	if f.Command != "" {
+		text += " commands"
+	}
+	if f.Percent < 100 {
+		text = strconv.FormatFloat(f.Percent, 'f', -1, 64) + "% of " + text
+	}
+	if f.Node != "" && !admin {
+		text, f.Node = text+" on one node", ""
+	}
+	for _, part := range [][2]string{{"on node", f.Node}, {"on cluster", f.Cluster}, {"in zone", f.Zone}, {"in rack", f.Rack}} {
+		if part[1] != "" {
+			text += " " + part[0] + " " + part[1]
+		}
+	}
+	if f.Kind == snapshot.FaultLatency {
+		return "delays " + text + " by " + (time.Duration(f.LatencyMS) * time.Millisecond).String()
+	}
+	return "fails " + text
+}

@@ -1,0 +1,176 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// reconnecting is for how long the loss of a gateway counts against the tenants that others of its pool serve.
+	reconnecting = 5 * time.Minute
+	// staleAfter is longer than any poll is held.
+	staleAfter = 2 * snapshot.FeedHold
+)
+
+// pool is the gateways of one.
+type pool struct {
+	name string
+	// lost leaves out those that have been replaced.
+	alive, silent, lost []store.Gateway
+}
+
+func pools(gateways []store.Gateway) map[string]*pool {
+	all, replaced := map[string]*pool{}, Replaced(gateways)
+	for _, g := range gateways {
+		p := all[g.Pool]
+		if p == nil {
+			p = &pool{name: g.Pool}
+			all[g.Pool] = p
+		}
+		switch {
+		case g.Status.Alive():
+			p.alive = append(p.alive, g)
+		case replaced[g.ID]:
+		case g.Status == store.GatewaySilent:
+			p.silent = append(p.silent, g)
+		default:
+			p.lost = append(p.lost, g)
+		}
+	}
+	return all
+}
+
+// Replaced returns the ids of the lost gateways for each of which another has joined its pool since.
+func Replaced(gateways []store.Gateway) map[string]bool {
+	lost := where(gateways, func(g store.Gateway) bool { return g.Status == store.GatewayLost })
+	slices.SortFunc(lost, func(a, b store.Gateway) int { return a.HeardAt.Compare(b.HeardAt) })
+	// A successor that has died in its turn still counts, and is the one that is missed.
+	successors := slices.SortedFunc(slices.Values(gateways), func(a, b store.Gateway) int { return a.JoinedAt.Compare(b.JoinedAt) })
+	replaced := map[string]bool{}
+	for _, g := range lost {
+		if i := slices.IndexFunc(successors, func(s store.Gateway) bool { return s.Pool == g.Pool && s.JoinedAt.After(g.HeardAt) }); i >= 0 {
+			replaced[g.ID], successors = true, slices.Delete(successors, i, i+1)
+		}
+	}
+	return replaced
+}
+
+func gatewayNames(gateways []store.Gateway) (names []string) {
+	for _, g := range gateways {
+		names = append(names, g.Name)
+	}
+	return names
+}
+
+func lastHeard(gateways []store.Gateway) (at time.Time) {
+	for _, g := range gateways {
+		if g.HeardAt.After(at) {
+			at = g.HeardAt
+		}
+	}
+	return at.UTC()
+}
+
+// incidents returns the pool's. One with no gateway has only that.
+func (p *pool) incidents(now time.Time) (found []incident) {
+	subject, start := "pool/"+p.name, "start one with --pool "+p.name
+	if len(p.alive) == 0 {
+		i := incident{
+			Reason: Reason{
+				Kind: NoGateway, Status: Down, Subject: subject, Since: lastHeard(slices.Concat(p.lost, p.silent)),
+				Cause:  fmt.Sprintf("Pool %s has no gateway that serves, so no client is served there.", p.name),
+				Remedy: "Restart its gateways, or " + start + ". Or give its tenants another pool.",
+			},
+			harm: Down,
+		}
+		i.teamCause = i.Cause
+		if lost := gatewayNames(p.lost); len(lost) > 0 {
+			i.Cause += fmt.Sprintf(" %s %s lost.", named("Gateway", lost), agreeing(lost, "is", "are"))
+		}
+		if silent := gatewayNames(p.silent); len(silent) > 0 {
+			i.Cause += fmt.Sprintf(" %s %s silent, and may only be cut off from tenantd.", named("Gateway", silent), agreeing(silent, "is", "are"))
+		}
+		return []incident{i}
+	}
+	const reconnect = "Nothing, if your clients reconnect by themselves. Other gateways serve the same address."
+	if names := gatewayNames(p.lost); len(names) > 0 {
+		i := incident{
+			Reason: Reason{
+				Kind: GatewayLost, Status: Degraded, Subject: subject, Since: lastHeard(p.lost),
+				Cause:  fmt.Sprintf("%s of pool %s %s lost. Clients have to reconnect to the %d left.", named("Gateway", names), p.name, agreeing(names, "is", "are"), len(p.alive)),
+				Remedy: "Restart it, or " + start + ". If it is not needed, forget it on the Gateways page.",
+			},
+			teamCause: fmt.Sprintf("A gateway of pool %s is lost, and its clients were disconnected.", p.name), teamRemedy: reconnect,
+		}
+		if now.Sub(i.Since) < reconnecting {
+			i.harm = Degraded
+		}
+		found = append(found, i)
+	}
+	if names := gatewayNames(p.silent); len(names) > 0 {
+		found = append(found, incident{
+			Reason: Reason{
+				Kind: GatewaySilent, Status: Degraded, Subject: subject, Since: lastHeard(p.silent),
+				Cause:  fmt.Sprintf("%s of pool %s %s gone silent: frozen, on a dead host, or cut off from tenantd.", named("Gateway", names), p.name, agreeing(names, "has", "have")),
+				Remedy: "Take it out of the load balancer, and see its host and its log.",
+			},
+			harm: Degraded, teamCause: fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name), teamRemedy: reconnect,
+		})
+	}
+	stale := where(p.alive, func(g store.Gateway) bool { return !g.Connected && now.Sub(g.PolledAt) > staleAfter })
+	if names := gatewayNames(stale); len(names) > 0 {
+		found = append(found, incident{Reason: Reason{
+			Kind: GatewayStale, Status: Degraded, Subject: subject,
+			Cause:  fmt.Sprintf("%s of pool %s %s an old snapshot, so changes are not in force there.", named("Gateway", names), p.name, agreeing(names, "serves", "serve")),
+			Remedy: "Its log has the cause. If that cannot be mended soon, stop it.",
+		}})
+	}
+	return found
+}
+
+// cutOff returns the trouble of the pool's gateways that cannot reach primaries of a cluster which tenantd can.
+func (p *pool) cutOff(c store.Cluster) (i incident, found bool) {
+	var nodes []string
+	gateways := where(p.alive, func(g store.Gateway) bool {
+		unexplained := where(g.Obstacles.Unreachable[c.Name], func(addr string) bool {
+			return slices.ContainsFunc(c.Observed.Nodes, func(n store.Node) bool { return n.Addr == addr && n.Primary && !n.Down })
+		})
+		nodes = append(nodes, unexplained...)
+		return len(unexplained) > 0
+	})
+	if len(gateways) == 0 {
+		return incident{}, false
+	}
+	harm := Degraded
+	if len(nodes) == len(p.alive)*c.Observed.Primaries() {
+		harm = Down
+	}
+	slices.Sort(nodes)
+	return incident{
+		Reason: Reason{
+			Kind: NodeUnreachable, Status: harm, Subject: "cluster/" + c.Name,
+			Cause:  fmt.Sprintf("%s cannot reach %s of cluster %s, so commands fail there.", named("Gateway", gatewayNames(gateways)), named("node", slices.Compact(nodes)), c.Name),
+			Remedy: "tenantd last found the node up. If that lasts, mend the network between them.",
+		},
+		harm: harm, teamCause: fmt.Sprintf("%d of %d gateways cannot reach a node of cluster %s, so commands fail there.", len(gateways), len(p.alive), c.Name),
+	}, true
+}
+
+// unserved returns the trouble of the pool's gateways that cannot use a tenant's entry in the snapshot.
+func (p *pool) unserved(tenant snapshot.TenantID) (i incident, found bool) {
+	gateways := where(p.alive, func(g store.Gateway) bool { return slices.Contains(g.Obstacles.Unserved, tenant) })
+	if i.harm = Degraded; len(gateways) == len(p.alive) {
+		i.harm = Down
+	}
+	i.Reason = Reason{
+		Kind: Unserved, Status: i.harm, Subject: "pool/" + p.name,
+		Cause:  named("Gateway", gatewayNames(gateways)) + " cannot use the tenant's settings, so its clients cannot sign in there.",
+		Remedy: "Bring the gateway to tenantd's version. Its log says what is wrong.",
+	}
+	i.teamCause = fmt.Sprintf("%d of %d gateways cannot use the tenant's settings, so its clients cannot sign in there.", len(gateways), len(p.alive))
+	return i, len(gateways) > 0
+}

@@ -1,0 +1,102 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// Waits for a quota matter once they come to this much in all, or this part of the commands has waited.
+	notableWait, notableWaiting = 50 * time.Millisecond, 0.01
+	// An application's own mistakes matter once there are this many, and they are this part of its commands. A person
+	// mistypes, a library tries for features when it connects, and some expect errors such as NOSCRIPT.
+	notableMistakes, notableMistaken = 5, 0.25
+	// fullQuota is the part of the memory quota from which the next write may be refused.
+	fullQuota = 0.99
+)
+
+func kindOf(reason usage.Reason) Kind { return Kind(reason.String()) }
+
+// trafficStatus returns what the errors and waits of one reason make of a tenant.
+func trafficStatus(reason usage.Reason, c *usage.Counts) Status {
+	errors, commands := float64(c.Errors[reason]), float64(c.Commands)
+	switch reason {
+	case usage.CrossSlot, usage.NotAllowed, usage.CommandError:
+		if errors >= notableMistakes && errors >= notableMistaken*commands {
+			return Degraded
+		}
+	case usage.NodeDown, usage.Timeout, usage.NodeFull, usage.FaultRule, usage.Migration, usage.ControlPlane:
+		if reason == usage.NodeDown && errors >= notableMistakes && errors >= commands {
+			return Down
+		} else if errors > 0 {
+			return Degraded
+		}
+	default:
+		waited := time.Duration(c.WaitMicros[reason]) * time.Microsecond
+		if errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands {
+			return Limited
+		}
+	}
+	return OK
+}
+
+// trafficReasons returns what a tenant's commands have lately met, and the quotas that its next would meet.
+func trafficReasons(t store.Tenant, a *store.Activity) (found []Reason) {
+	for i := range a.Recent.Errors {
+		reason := usage.Reason(i)
+		cause, remedy := Describe(reason)
+		if status := trafficStatus(reason, &a.Recent); status != OK {
+			found = append(found, Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &a.Recent), Remedy: remedy})
+		} else if full := atQuota(reason, t, a); full != "" {
+			found = append(found, Reason{Kind: kindOf(reason), Status: Limited, Cause: full, Remedy: remedy})
+		}
+	}
+	return found
+}
+
+// extent says how many commands a reason has failed and delayed.
+func extent(reason usage.Reason, c *usage.Counts) string {
+	errors, waits := c.Errors[reason], c.Waits[reason]
+	if reason == usage.ConnectionQuota {
+		return fmt.Sprintf("Refused in the last few seconds: %s.", humanize.Comma(errors))
+	}
+	var parts []string
+	if errors > 0 {
+		parts = append(parts, humanize.Comma(errors)+" failed")
+	}
+	if waits > 0 {
+		each := time.Duration(c.WaitMicros[reason]/waits) * time.Microsecond
+		parts = append(parts, fmt.Sprintf("%s waited, for %s on average", humanize.Comma(waits), max(each.Round(time.Millisecond), time.Millisecond)))
+	}
+	return fmt.Sprintf("Of %s commands in the last few seconds, %s.", humanize.Comma(max(c.Commands, errors, waits)), strings.Join(parts, " and "))
+}
+
+// atQuota returns the cause if a tenant holds all that a quota allows, and otherwise "". A cache that evicts is not held back.
+func atQuota(reason usage.Reason, t store.Tenant, a *store.Activity) string {
+	switch unevictable := Unevictable(t.Policy, a.Memory); {
+	case reason == usage.MemoryQuota && float64(unevictable) >= fullQuota*float64(t.Quota.MemoryBytes):
+		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.", units.Size(unevictable), units.Size(t.Quota.MemoryBytes))
+	case reason == usage.ConnectionQuota && a.Connections >= t.Quota.Connections:
+		return fmt.Sprintf("The connection quota of %s is used up, so further clients are refused.", humanize.Comma(t.Quota.Connections))
+	}
+	return ""
+}
+
+// Unevictable returns the bytes that a policy would not evict. The reading may have been made under another.
+func Unevictable(policy snapshot.Policy, m usage.Memory) int64 {
+	switch policy.Eviction {
+	case snapshot.EvictNone:
+		return m.Bytes
+	case snapshot.EvictLRU:
+		return 0
+	}
+	return m.UnevictableBytes
+}
