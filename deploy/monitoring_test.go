@@ -30,10 +30,13 @@ type alert struct {
 	}
 }
 
-func alerts(t *testing.T) []alert {
+func alerts(t *testing.T) (all []alert) {
 	var file struct{ Groups []struct{ Rules []alert } }
 	devtest.Check(t, yaml.Unmarshal([]byte(textOf(t, "prometheus/alerts.yml")), &file))
-	return file.Groups[0].Rules
+	for _, group := range file.Groups {
+		all = append(all, group.Rules...)
+	}
+	return all
 }
 
 func TestEveryAlertFiresWhenItShouldAndHasARunbookEntry(t *testing.T) {
@@ -43,6 +46,9 @@ func TestEveryAlertFiresWhenItShouldAndHasARunbookEntry(t *testing.T) {
 	runProgram(t, nil, promtool, "test", "rules", "prometheus/alerts_test.yml")
 	cases, runbook := textOf(t, "prometheus/alerts_test.yml"), textOf(t, "../docs/operating.md")
 	for _, a := range alerts(t) {
+		if a.Alert == "" {
+			continue // it records a series
+		}
 		if !strings.Contains(cases, "alertname: "+a.Alert+"\n") {
 			t.Errorf("%s has no test", a.Alert)
 		}
@@ -105,8 +111,8 @@ func TestMetricsOfARunningStack(t *testing.T) {
 		for _, a := range alerts(t) {
 			text += a.Expr + "\n"
 		}
-		for _, name := range regexp.MustCompile(`(leasehold|process)_\w+`).FindAllString(text, -1) {
-			answers(t, name)
+		for _, name := range regexp.MustCompile(`[^:]((?:leasehold|process)_\w+)`).FindAllStringSubmatch(" "+text, -1) {
+			answers(t, name[1])
 		}
 		answers(t, `up{job="leasehold-gateway"} == 1`)
 		answers(t, `up{job="leasehold-tenantd"} == 1`)

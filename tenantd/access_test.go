@@ -122,6 +122,9 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 
 		"GET /v1/checkup":              {``, shut, shut, shut, shut, 200},
 		"GET /v1/gateways":             {``, shut, shut, shut, shut, 200},
+		"DELETE /v1/gateways/{id}":     {``, shut, shut, shut, shut, 204},
+		"GET /v1/health":               {``, 200, 200, 200, 200, 200},
+		"GET /v1/metrics":              {``, 200, 200, 200, 200, 200},
 		"GET /v1/me":                   {``, 200, 200, 200, 200, 200},
 		"POST /v1/me/sign-in-link":     {``, 200, 200, 200, 200, 200},
 		"POST /v1/admin-tokens":        {`{"name": "ci"}`, shut, shut, shut, shut, 201},
@@ -235,6 +238,9 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		case "DELETE /v1/tenants/{name}/key-limits":
 			d.must(http.MethodPut, "/v1/tenants/cart/key-limits", raw(`{"key": "old", "ops_per_second": 1}`), nil)
 			return "/v1/tenants/cart/key-limits?key=old"
+		case "DELETE /v1/gateways/{id}":
+			d.sql(conn, `INSERT INTO gateways (id, poll, applied, expires_at, hung_up) VALUES ('`+who+`', '', 0, now(), true)`)
+			return "/v1/gateways/" + who
 		case "DELETE /v1/faults/{id}":
 			return "/v1/faults/" + d.inject(outageOf("cart"))
 		}
@@ -269,7 +275,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 			}
 		}
 	}
-	for _, list := range []string{"/v1/teams", "/v1/tenants", "/v1/faults", "/v1/audit", "/v1/budget-requests", "/v1/me"} {
+	for _, list := range []string{"/v1/teams", "/v1/tenants", "/v1/faults", "/v1/audit", "/v1/budget-requests", "/v1/me", "/v1/health", "/v1/metrics"} {
 		hides(t, stranger.text(list), team, "cart")
 		hides(t, viewer.text(list), "rivals", "theirs")
 	}

@@ -46,7 +46,9 @@ func (p *platform) browser() browser {
 		t.Fatalf("start Chromium, which has to be installed: %v", err)
 	}
 	b := browser{p, ctx, new(atomic.Value)}
-	b.allowed.Store(p.provider.AuthorizationEndpoint())
+	if p.provider != nil {
+		b.allowed.Store(p.provider.AuthorizationEndpoint())
+	}
 	messages, requests := chromedp.Console(ctx), chromedp.Events(ctx, network.RequestWillBeSent)
 	watchers.Go(func() {
 		for message, err := range messages {

@@ -34,26 +34,29 @@ const faultsOfPage = `[
 	matchMedia("(prefers-color-scheme: dark)").matches !== parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128 && "it ignores the colour scheme",
 ].filter(Boolean).join("; ")`
 
+// look checks the present page on each device, and saves its pictures under a name.
+func (b browser) look(name string) {
+	b.t.Helper()
+	for _, device := range []struct {
+		width  int64
+		scheme string
+	}{{375, "dark"}, {1280, "dark"}, {1280, "light"}} {
+		b.emulate(device.width, device.scheme)
+		b.await(`[...document.querySelectorAll(".uplot")].every((plot) => plot.clientWidth === plot.parentNode.clientWidth)`)
+		equal(b.t, fmt.Sprintf("faults of %s at %d", name, device.width), run(b, chromedp.Evaluate[string](faultsOfPage)), "")
+		if *screenshots != "" {
+			file := fmt.Sprintf("%s-%d-%s.png", regexp.MustCompile(`\W+`).ReplaceAllString(strings.Trim(name, "/"), "-"), device.width, device.scheme)
+			devtest.Check(b.t, os.WriteFile(filepath.Join(*screenshots, strings.TrimPrefix(file, "-")), run(b, chromedp.FullScreenshot(100)), 0o644))
+		}
+	}
+}
+
 func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 	p := start(t)
 	migration := p.furnish()
 	b := p.browser()
-	look := func(name string) {
-		for _, device := range []struct {
-			width  int64
-			scheme string
-		}{{375, "dark"}, {1280, "dark"}, {1280, "light"}} {
-			b.emulate(device.width, device.scheme)
-			b.await(`[...document.querySelectorAll(".uplot")].every((plot) => plot.clientWidth === plot.parentNode.clientWidth)`)
-			equal(t, fmt.Sprintf("faults of %s at %d", name, device.width), run(b, chromedp.Evaluate[string](faultsOfPage)), "")
-			if *screenshots != "" {
-				file := fmt.Sprintf("%s-%d-%s.png", regexp.MustCompile(`\W+`).ReplaceAllString(strings.Trim(name, "/"), "-"), device.width, device.scheme)
-				devtest.Check(t, os.WriteFile(filepath.Join(*screenshots, strings.TrimPrefix(file, "-")), run(b, chromedp.FullScreenshot(100)), 0o644))
-			}
-		}
-	}
 	b.open("/sign-in")
-	look("signed-out")
+	b.look("signed-out")
 	b.fill("API token", p.API.Token)
 	b.press("Sign in with the token")
 	b.open("/tenants/cart/commands")
@@ -64,7 +67,7 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 	p.reportBorrowing()
 	b.open("/tenants/cart")
 	b.await(`document.querySelector("#curve canvas") && document.querySelector("#curve output").textContent.includes("quota 16 MiB")`)
-	look("borrower")
+	b.look("borrower")
 	for _, route := range routes(t) {
 		pattern, isPage := strings.CutPrefix(route, "GET ")
 		if !isPage || slices.Contains([]string{"/static/*", "/sign-in/provider", "/teams/{name}/usage.csv", "/tenants/{name}/chart"}, pattern) {
@@ -73,12 +76,12 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 		b.open(strings.NewReplacer("{id}", migration, "teams/{name}", "teams/shop", "clusters/{name}", "clusters/alpha", "{name}", "cart",
 			"/value", "/value?key=cart:1", "/people/tokens", "/people/tokens?actor=admin", "/rebalance", "/rebalance?drain=alpha").Replace(pattern))
 		b.await(`[...document.querySelectorAll("figure output")].every((caption) => caption.textContent)`)
-		look(pattern)
+		b.look(pattern)
 	}
 	for _, span := range []string{"hour", "day", "month"} {
 		b.open("/tenants/cart?range=" + span)
 		b.await(`document.querySelector("[data-chart=ops] output").dataset.peak > 0`)
-		look("chart-" + span)
+		b.look("chart-" + span)
 	}
 	for _, step := range [][]string{
 		{"/tenants/cart/settings", "Delete the tenant"},
@@ -90,10 +93,10 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 			b.fill(step[1], step[2])
 		}
 		b.press(step[len(step)-1])
-		look("after " + step[len(step)-1])
+		b.look("after " + step[len(step)-1])
 	}
 	b.open("/tenants/none")
-	look("missing")
+	b.look("missing")
 }
 
 // furnish gives every page something to show, and returns the id of a migration.

@@ -2,6 +2,12 @@
 groups:
   - name: leasehold
     rules:
+      # Gateways do not know teams, so alerts on their metrics take the team from here. It outlasts tenantd by
+      # six hours, and then has no team. Where a tenant's name has passed to another team, it has the later one.
+      - record: tenant:leasehold_team:info
+        expr: |
+          group by (tenant, team) (topk by (tenant) (1, max_over_time(timestamp(leasehold_tenant_keys)[6h:1m])))
+          or on (tenant) group by (tenant) (leasehold_gateway_commands_total)
       - alert: LeaseholdPoolHasNoGateway
         expr: |
           max by (pool) (leasehold_pool_tenants) > 0
@@ -18,6 +24,13 @@ groups:
         annotations:
           summary: "Gateway {{ $labels.instance }} does not answer scrapes."
           runbook_url: docs/operating.md#leaseholdgatewaydown
+      - alert: LeaseholdGatewayLost
+        expr: max by (pool) (leasehold_pool_gateways_by_status{status="lost"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has lost a gateway, and none has replaced it."
+          runbook_url: docs/operating.md#leaseholdgatewaylost
       - alert: LeaseholdGatewayStale
         expr: time() - leasehold_gateway_snapshot_confirmed_timestamp_seconds > 60
         for: 5m
@@ -119,8 +132,10 @@ groups:
           runbook_url: docs/operating.md#leaseholdclustermisconfigured
       - alert: LeaseholdTenantErrors
         expr: |
-          sum by (tenant) (rate(leasehold_gateway_errors_total{code=~"UNAVAILABLE|TIMEOUT"}[5m]))
-          / sum by (tenant) (rate(leasehold_gateway_commands_total[5m])) > 0.01
+          (
+            sum by (tenant) (rate(leasehold_gateway_errors_total{code=~"UNAVAILABLE|TIMEOUT"}[5m]))
+            / sum by (tenant) (rate(leasehold_gateway_commands_total[5m])) > 0.01
+          ) * on (tenant) group_left (team) tenant:leasehold_team:info
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -128,8 +143,10 @@ groups:
           runbook_url: docs/operating.md#leaseholdtenanterrors
       - alert: LeaseholdTenantAtQuota
         expr: |
-          sum by (tenant, reason) (rate(leasehold_gateway_refusals_total[5m]))
-          / on (tenant) group_left sum by (tenant) (rate(leasehold_gateway_commands_total[5m])) > 0.05
+          (
+            sum by (tenant, reason) (rate(leasehold_gateway_refusals_total{reason!~"ops_quota|bytes_quota|connection_quota|hot_key"}[5m]))
+            / on (tenant) group_left sum by (tenant) (rate(leasehold_gateway_commands_total[5m])) > 0.05
+          ) * on (tenant) group_left (team) tenant:leasehold_team:info
         for: 15m
         labels: {severity: info}
         annotations:
@@ -137,8 +154,10 @@ groups:
           runbook_url: docs/operating.md#leaseholdtenantatquota
       - alert: LeaseholdClientsFailing
         expr: |
-          sum by (tenant) (rate(leasehold_gateway_client_reported_total{count=~"timeouts|errors"}[5m]))
-          / sum by (tenant) (rate(leasehold_gateway_client_reported_total{count="requests"}[5m])) > 0.05
+          (
+            sum by (tenant) (rate(leasehold_gateway_client_reported_total{count=~"timeouts|errors"}[5m]))
+            / sum by (tenant) (rate(leasehold_gateway_client_reported_total{count="requests"}[5m])) > 0.05
+          ) * on (tenant) group_left (team) tenant:leasehold_team:info
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -157,3 +176,45 @@ groups:
         annotations:
           summary: "The migration of tenant {{ $labels.tenant }} is waiting for its next step."
           runbook_url: docs/operating.md#leaseholdmigrationoverdue
+
+  # These need only what a team's token can scrape, so a team can copy them into its own Prometheus.
+  - name: leasehold-teams
+    rules:
+      - alert: LeaseholdTenantDown
+        expr: |
+          max by (tenant, team) (leasehold_tenant_health{status="down"}) == 1
+          unless on (tenant) leasehold_tenant_health_reason{kind="inactive"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} is not served."
+          runbook_url: docs/operating.md#leaseholdtenantdown
+      - alert: LeaseholdTenantThrottled
+        # Over 1% of its commands are refused, or its clients together wait for over 5% of the time.
+        expr: |
+          max by (tenant, team, reason) (rate(leasehold_tenant_errors_total{reason=~"ops_quota|bytes_quota|connection_quota|hot_key"}[5m]))
+          > on (tenant, team) group_left 0.01 * max by (tenant, team) (rate(leasehold_tenant_commands_total[5m]))
+          or max by (tenant, team, reason) (rate(leasehold_tenant_wait_seconds_total{reason=~"ops_quota|bytes_quota|hot_key"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} is held back by its {{ $labels.reason }}."
+          runbook_url: docs/operating.md#leaseholdtenantthrottled
+      - alert: LeaseholdTenantNearlyFull
+        # A cache that evicts is meant to be full.
+        expr: max by (tenant, team) (leasehold_tenant_memory_unevictable_bytes / leasehold_tenant_quota_memory_bytes) > 0.85
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys that cannot be evicted take over 85% of the memory quota of tenant {{ $labels.tenant }}."
+          runbook_url: docs/operating.md#leaseholdtenantnearlyfull
+      - alert: LeaseholdTenantEvicting
+        expr: |
+          max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[5m])) > 1
+          unless max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[5m]))
+          < 5 * max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[1d] offset 30m))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} evicts over five times as many keys as in the day before."
+          runbook_url: docs/operating.md#leaseholdtenantevicting

@@ -225,6 +225,11 @@ tests:
               runbook_url: docs/operating.md#leaseholdclustermisconfigured
   - interval: 1m
     input_series:
+      # cart has changed hands, tenantd has since gone, and it never knew of jobs.
+      - {series: 'leasehold_tenant_keys{tenant="cart",team="before"}', values: 1x3 stale}
+      - {series: 'leasehold_tenant_keys{tenant="cart",team="shop"}', values: _x5 1x5 stale}
+      - {series: 'leasehold_gateway_errors_total{tenant="jobs",code="UNAVAILABLE"}', values: 0+20x40}
+      - {series: 'leasehold_gateway_commands_total{tenant="jobs"}', values: 0+20x40}
       - {series: 'leasehold_gateway_errors_total{tenant="cart",code="TIMEOUT"}', values: 0+20x40}
       - {series: 'leasehold_gateway_commands_total{tenant="cart"}', values: 0+1000x40}
       - {series: 'leasehold_gateway_errors_total{tenant="search",code="WRONGTYPE"}', values: 0+500x40}
@@ -234,25 +239,32 @@ tests:
       - eval_time: 30m
         alertname: LeaseholdTenantErrors
         exp_alerts:
-          - exp_labels: {severity: critical, tenant: cart}
+          - exp_labels: {severity: critical, tenant: jobs}
+            exp_annotations:
+              summary: "Over 1% of the commands of tenant jobs fail through no fault of its own."
+              runbook_url: docs/operating.md#leaseholdtenanterrors
+          - exp_labels: {severity: critical, tenant: cart, team: shop}
             exp_annotations:
               summary: "Over 1% of the commands of tenant cart fail through no fault of its own."
               runbook_url: docs/operating.md#leaseholdtenanterrors
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="ops_quota"}', values: 0+100x40}
-      - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="hot_key"}', values: 0+1x40}
+      - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="memory_quota"}', values: 0+100x40}
+      - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="would_stall"}', values: 0+1x40}
+      - {series: 'leasehold_tenant_keys{tenant="cart",team="shop"}', values: 1x40}
       - {series: 'leasehold_gateway_commands_total{tenant="cart"}', values: 0+1000x40}
     alert_rule_test:
       - eval_time: 30m
         alertname: LeaseholdTenantAtQuota
         exp_alerts:
-          - exp_labels: {severity: info, tenant: cart, reason: ops_quota}
+          - exp_labels: {severity: info, tenant: cart, team: shop, reason: memory_quota}
             exp_annotations:
-              summary: "Tenant cart is refused often, for ops_quota."
+              summary: "Tenant cart is refused often, for memory_quota."
               runbook_url: docs/operating.md#leaseholdtenantatquota
   - interval: 1m
     input_series:
+      - {series: 'leasehold_tenant_keys{tenant="cart",team="shop"}', values: 1x40}
       - {series: 'leasehold_gateway_client_reported_total{tenant="cart",count="requests"}', values: 0+1000x40}
       - {series: 'leasehold_gateway_client_reported_total{tenant="cart",count="timeouts"}', values: 0+100x40}
       - {series: 'leasehold_gateway_client_reported_total{tenant="cart",count="retries"}', values: 0+0x40}
@@ -263,7 +275,7 @@ tests:
       - eval_time: 30m
         alertname: LeaseholdClientsFailing
         exp_alerts:
-          - exp_labels: {severity: warning, tenant: cart}
+          - exp_labels: {severity: warning, tenant: cart, team: shop}
             exp_annotations:
               summary: "Applications of tenant cart say that over 5% of their requests fail."
               runbook_url: docs/operating.md#leaseholdclientsfailing
@@ -289,3 +301,81 @@ tests:
             exp_annotations:
               summary: "The migration of tenant cart reports a problem."
               runbook_url: docs/operating.md#leaseholdmigrationstuck
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_pool_gateways_by_status{pool="east",status="lost"}', values: 1x40}
+      - {series: 'leasehold_pool_gateways_by_status{pool="west",status="lost"}', values: 1x10 0x30}
+      - {series: 'leasehold_pool_gateways_by_status{pool="west",status="serving"}', values: 2x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdGatewayLost
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: east}
+            exp_annotations:
+              summary: "Pool east has lost a gateway, and none has replaced it."
+              runbook_url: docs/operating.md#leaseholdgatewaylost
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_tenant_health{tenant="cart",team="shop",status="down",instance="a"}', values: 1x40}
+      - {series: 'leasehold_tenant_health{tenant="cart",team="shop",status="down",instance="b"}', values: 1x40}
+      - {series: 'leasehold_tenant_health{tenant="search",team="shop",status="down"}', values: 0x40}
+      - {series: 'leasehold_tenant_health{tenant="search",team="shop",status="degraded"}', values: 1x40}
+      - {series: 'leasehold_tenant_health{tenant="old",team="shop",status="down"}', values: 1x40}
+      - {series: 'leasehold_tenant_health_reason{tenant="old",team="shop",kind="inactive"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantDown
+        exp_alerts:
+          - exp_labels: {severity: critical, tenant: cart, team: shop}
+            exp_annotations:
+              summary: "Tenant cart is not served."
+              runbook_url: docs/operating.md#leaseholdtenantdown
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_tenant_commands_total{tenant="cart",team="shop"}', values: 0+1000x40}
+      - {series: 'leasehold_tenant_errors_total{tenant="cart",team="shop",reason="connection_quota"}', values: 0+20x40}
+      - {series: 'leasehold_tenant_errors_total{tenant="cart",team="shop",reason="hot_key"}', values: 0+5x40}
+      - {series: 'leasehold_tenant_errors_total{tenant="cart",team="shop",reason="node_down"}', values: 0+500x40}
+      - {series: 'leasehold_tenant_commands_total{tenant="search",team="shop"}', values: 0+6000x40}
+      - {series: 'leasehold_tenant_wait_seconds_total{tenant="search",team="shop",reason="ops_quota"}', values: 0+50x40}
+      - {series: 'leasehold_tenant_wait_seconds_total{tenant="search",team="shop",reason="bytes_quota"}', values: 0+1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantThrottled
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: cart, team: shop, reason: connection_quota}
+            exp_annotations:
+              summary: "Tenant cart is held back by its connection_quota."
+              runbook_url: docs/operating.md#leaseholdtenantthrottled
+          - exp_labels: {severity: warning, tenant: search, team: shop, reason: ops_quota}
+            exp_annotations:
+              summary: "Tenant search is held back by its ops_quota."
+              runbook_url: docs/operating.md#leaseholdtenantthrottled
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_tenant_memory_unevictable_bytes{tenant="jobs",team="shop"}', values: 90x40}
+      - {series: 'leasehold_tenant_quota_memory_bytes{tenant="jobs",team="shop"}', values: 100x40}
+      - {series: 'leasehold_tenant_memory_used_bytes{tenant="cart",team="shop"}', values: 100x40}
+      - {series: 'leasehold_tenant_memory_unevictable_bytes{tenant="cart",team="shop"}', values: 10x40}
+      - {series: 'leasehold_tenant_quota_memory_bytes{tenant="cart",team="shop"}', values: 100x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LeaseholdTenantNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: jobs, team: shop}
+            exp_annotations:
+              summary: "Keys that cannot be evicted take over 85% of the memory quota of tenant jobs."
+              runbook_url: docs/operating.md#leaseholdtenantnearlyfull
+  - interval: 1m
+    input_series:
+      - {series: 'leasehold_tenant_evicted_keys_total{tenant="cart",team="shop"}', values: 0+60x1500 90000+6000x30}
+      - {series: 'leasehold_tenant_evicted_keys_total{tenant="steady",team="shop"}', values: 0+6000x1531}
+      - {series: 'leasehold_tenant_evicted_keys_total{tenant="trickle",team="shop"}', values: 0x1500 0+30x30}
+    alert_rule_test:
+      - eval_time: 1525m
+        alertname: LeaseholdTenantEvicting
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: cart, team: shop}
+            exp_annotations:
+              summary: "Tenant cart evicts over five times as many keys as in the day before."
+              runbook_url: docs/operating.md#leaseholdtenantevicting
