@@ -22,7 +22,7 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 	d.peer()
 	conn := d.postgres()
 	counts := usage.Counts{Operations: 10, Hits: 1}
-	counts.Refusals[usage.HotKeyLimit] = 2
+	counts.Errors[usage.HotKeyLimit] = 2
 	big := []usage.BigKey{{Key: usage.KeyOf(0, "private")}}
 	d.report("a", usage.Tenant{ID: id, Counts: counts, Memory: &usage.Memory{Bytes: 700, Keys: 7, MeasuredAt: time.Now(), BigKeys: big}})
 	var h service.History

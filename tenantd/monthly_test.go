@@ -17,8 +17,8 @@ func TestMonthlyReportCountsEachMonthApartAndOutlastsTenants(t *testing.T) {
 	t.Parallel()
 	d, cart := withTenant(t)
 	conn := d.postgres()
-	d.report("g", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 4, Refusals: usage.Refusals{2}}})
-	d.report("h", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 2, Refusals: usage.Refusals{0, 3}}})
+	d.report("g", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 4, Errors: usage.ByReason{2}}})
+	d.report("h", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 2, Errors: usage.ByReason{0, 3}}})
 	d.report("i", usage.Tenant{ID: cart, Seconds: 1, Counts: usage.Counts{Operations: 1}})
 	// The tenant held 64 MiB for the last 32 hours of a month, and its report came then.
 	now := time.Now().UTC()

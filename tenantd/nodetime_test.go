@@ -41,7 +41,7 @@ func TestNodeTimeIsInUsageHistoryAndTheMonthlyReport(t *testing.T) {
 	d, cart := withTenant(t)
 	conn := d.postgres()
 	report := spending(cart, map[string]int64{"a:1": 1500})
-	report.Counts.Refusals[usage.NodeShare] = 2
+	report.Counts.Errors[usage.NodeShare] = 2
 	d.report("a", report)
 	d.report("b", report)
 	d.dateReports(conn, -time.Minute)

@@ -149,7 +149,7 @@ func TestPeaksAreSummedOverGatewaysAndRolledUp(t *testing.T) {
 	equal(t, "two gateways", peaks(), "1500 45 lower lower")
 	d.sql(conn, `UPDATE usage_totals SET loads[1].ops_until = now(), loads[2].ops_until = now(), loads[2].connections_until = now()`)
 	refused := load(2000, 800)
-	refused.Counts.Refusals[usage.OpsQuota] = 1
+	refused.Counts.Errors[usage.OpsQuota] = 1
 	refused.Memory = &usage.Memory{Bytes: 70, BorrowedBytes: 6, UnevictableBytes: 9, MeasuredAt: time.Now()}
 	refused.Curve = curveUpTo(32 * mib)
 	d.report("c", refused)

@@ -88,7 +88,7 @@ func TestUsageIsMergedAcrossGateways(t *testing.T) {
 		t.Errorf("before any report: %+v", u)
 	}
 	counts := usage.Counts{Operations: 100, ReceivedBytes: 200, SentBytes: 300, Hits: 30, Misses: 10, Evictions: 4}
-	counts.Refusals[usage.MemoryQuota] = 6
+	counts.Errors[usage.MemoryQuota] = 6
 	counts.Latency[usage.LatencyBucket(100*time.Microsecond)], counts.Latency[usage.LatencyBucket(10*time.Millisecond)] = 95, 5
 	measured := time.Now().Add(-time.Second).Truncate(time.Second)
 	d.report("a", usage.Tenant{ID: id, Counts: counts, Seconds: 1, Connections: 9, Memory: &usage.Memory{Bytes: 5000, Keys: 50, MeasuredAt: measured}})

@@ -57,14 +57,15 @@ type point struct {
 	HitRate   *float64 `json:"hit_rate"`
 	Memory    *int64   `json:"memory"`
 	Evictions float64  `json:"evictions"`
-	Throttled float64  `json:"throttled"`
+	Errors    float64  `json:"errors"`
+	Waits     float64  `json:"waits"`
 	NodeTime  float64  `json:"node_time"`
 }
 
 func newPoint(at time.Time, memory *int64, r service.Rates, q service.Quality) point {
 	p := point{
 		At: at.Unix(), Ops: r.OpsPerSecond, HitRate: q.HitRate, Memory: memory,
-		Evictions: r.EvictionsPerSecond, Throttled: r.RefusalsPerSecond, NodeTime: r.NodeTimeMSPerSecond,
+		Evictions: r.EvictionsPerSecond, Errors: r.ErrorsPerSecond, Waits: r.WaitsPerSecond, NodeTime: r.NodeTimeMSPerSecond,
 	}
 	if q.LatencyP99MS > 0 {
 		p.P50, p.P99 = &q.LatencyP50MS, &q.LatencyP99MS
@@ -120,8 +121,8 @@ func pastChart(v *visit, span, step time.Duration) (chart, error) {
 		}
 		p, seconds := periods[0], max(1, min(step, now.Sub(at)).Seconds())
 		rates := service.Rates{
-			OpsPerSecond: float64(p.Operations) / seconds, EvictionsPerSecond: float64(p.Evictions) / seconds, RefusalsPerSecond: float64(p.Refused()) / seconds,
-			NodeTimeMSPerSecond: p.NodeTimeMS / seconds,
+			OpsPerSecond: float64(p.Operations) / seconds, EvictionsPerSecond: float64(p.Evictions) / seconds,
+			ErrorsPerSecond: float64(p.Failed()) / seconds, WaitsPerSecond: float64(p.Waited()) / seconds, NodeTimeMSPerSecond: p.NodeTimeMS / seconds,
 		}
 		drawn.Points, periods = append(drawn.Points, newPoint(at, &p.PeakMemoryBytes, rates, p.Quality)), periods[1:]
 	}

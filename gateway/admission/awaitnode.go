@@ -47,7 +47,7 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 	}
 	now, late, spare, waited := time.Now(), s.Router.Late, max(s.Router.Spare(), w.patience), false
 	logged := s.Request.MaybeSlow()
-	ticket, err := t.NodeTime.Admit(s.Conn.Context(), &nodetime.Request{
+	request := &nodetime.Request{
 		TimeObserver: logged,
 		Node:         node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Behind: s.Conn.Buffered() / max(w.bytes, 1),
 		Deadline: now.Add(s.Policy.Timeout() - late + w.patience), Latest: now.Add(spare), QuickLatest: now.Add(max(spare, s.Policy.Timeout()/4)),
@@ -61,7 +61,10 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 			s.StopJoining()
 			s.Block(session.Free, wait)
 		},
-	})
+	}
+	ticket, err := t.NodeTime.Admit(s.Conn.Context(), request)
+	s.HeldUp(usage.OpsQuota, request.ForQuota)
+	s.HeldUp(usage.NodeShare, request.ForTurn)
 	if waited && w.patience == 0 {
 		// Waiting for a turn or for bans uses up the deadline of the whole batch, as waiting for
 		// the quota does. Quick work has only waited for earlier commands to be answered.

@@ -7,6 +7,7 @@ import (
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/internal/usage"
 )
 
 // afford pays the memory quota for a command that writes, or returns its error.
@@ -63,17 +64,26 @@ func awaitCredit(s *session.Session, r *session.Request, write memory.Write) (re
 		s.Settle()
 	}
 	if !quota.Latest().Returning {
-		s.Block(session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+		awaitMemory(s, session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
 		if refused == nil || !quota.Latest().Returning {
 			return refused
 		}
 	}
-	s.Block(session.Free, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, lentPatience) })
+	awaitMemory(s, session.Free, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, lentPatience) })
 	return refused
 }
 
+// awaitMemory is Block for a wait for credit. A tenant that has room waits only for a lease, which is not the quota's doing.
+func awaitMemory(s *session.Session, charge session.Charge, wait func()) {
+	waited := s.Block(charge, wait)
+	if reading := s.Tenant.Memory.Latest(); reading.Tight || reading.Returning {
+		s.HeldUp(usage.MemoryQuota, waited)
+	}
+}
+
 func awaitLentRoom(s *session.Session, r *session.Request, write memory.Write, deadline time.Time) (paid bool, refused *refusal.Error) {
-	s.Block(session.Free, func() { r.Credit, paid, refused = s.Tenant.Memory.AwaitNodes(s.Conn.Context(), write, deadline) })
+	waited := s.Block(session.Free, func() { r.Credit, paid, refused = s.Tenant.Memory.AwaitNodes(s.Conn.Context(), write, deadline) })
+	s.HeldUp(usage.NodeFull, waited)
 	return paid, refused
 }
 

@@ -63,11 +63,11 @@ func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.
 				if short == usage.OpsQuota && wait < patience/2 { // or others would run out of theirs
 					payAhead(s, price)
 				}
-				holdBack(s, min(max(wait, shortestPace), patience))
+				holdBack(s, short, min(max(wait, shortestPace), patience))
 			}
 			return nil
 		case patience > 0 && !s.Conn.Ended():
-			holdBack(s, min(retryPace, patience))
+			holdBack(s, short, min(retryPace, patience))
 		case mustRun:
 			t.Shares.Charge(price)
 			s.Paid(price.Ops)
@@ -98,7 +98,11 @@ func throttled(reason usage.Reason, name string, quota int64) *refusal.Error {
 }
 
 // holdBack waits, out of the batch's deadline. On a busy machine that takes longer than d.
-func holdBack(s *session.Session, d time.Duration) {
+func holdBack(s *session.Session, short usage.Reason, d time.Duration) {
 	s.StopJoining()
-	s.Sleep(session.ToBatch, d)
+	exhausted := s.Tenant.Shares.Exhausted(short)
+	waited := s.Sleep(session.ToBatch, d)
+	if exhausted {
+		s.HeldUp(short, waited)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
-	"example.com/leasehold/internal/usage"
 )
 
 // AffordScript returns the room for a run of a script on keys, or the error that keeps it from running.
@@ -60,12 +59,12 @@ func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refus
 	}
 	var enough bool
 	if room.Bytes, enough = quota.Allow(&r.Credit, need, refused != nil); !enough {
-		s.Block(session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, patienceForRoom(s)) })
+		awaitMemory(s, session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, patienceForRoom(s)) })
 	}
 	return room
 }
 
-// Grew returns what settles a run's growth against what was paid for it, and counts it if it was stopped.
+// Grew returns what settles a run's growth against what was paid for it, and notes it if it was stopped.
 func Grew(s *session.Session, found *script.Script, paid int64) route.Grew {
 	t := s.Tenant
 	return func(run route.ScriptRun) {
@@ -73,7 +72,6 @@ func Grew(s *session.Session, found *script.Script, paid int64) route.Grew {
 			t.Memory.Stored(run.Key, run.Added, paid)
 		}
 		if run.Stopped {
-			t.Metrics.Refused(usage.RunawayScript)
 			t.Scripts.Stopped(found.SHA)
 		}
 	}

@@ -31,8 +31,6 @@ func (p *TotalAllowance) take(held int) bool {
 // next borrower gives way to one that is needed now.
 type Allowance struct {
 	Total *TotalAllowance
-	// Refused is told of each connection that is not allowed.
-	Refused func()
 
 	mu      sync.Mutex
 	limit   int64
@@ -57,7 +55,6 @@ func (a *Allowance) take(c *Conn) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if (int64(len(a.holders)) >= a.limit || !a.Total.take(len(a.holders))) && !a.evictLocked() {
-		a.Refused()
 		return false
 	}
 	if a.holders == nil {

@@ -20,7 +20,7 @@ func fill(l *loop.Loop, a *Allowance) (conns []*Conn) {
 }
 
 func allowance(total *TotalAllowance, limit int64) *Allowance {
-	return &Allowance{limit: limit, Total: total, Refused: func() {}}
+	return &Allowance{limit: limit, Total: total}
 }
 
 func TestLastQuarterOfAPoolIsForThoseWithFewConnections(t *testing.T) {

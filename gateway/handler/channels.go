@@ -14,7 +14,7 @@ func subscriptions(s *session.Session) *pubsub.Subscriber {
 	s.StartJoining()
 	s.Settle()
 	if s.Subscriber == nil {
-		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.ID(), s.Version)
+		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.ID(), s.Version, s.Refuse)
 	}
 	return s.Subscriber
 }
@@ -38,7 +38,7 @@ func checkPublish(s *session.Session, kind pubsub.Kind, args [][]byte) (failed [
 	if kind == "" {
 		return nil
 	}
-	return s.Tenant.Hub.CheckPublish(kind, args[1], args[2], func(ask func()) { s.Block(session.Free, ask) })
+	return s.Tenant.Hub.CheckPublish(kind, args[1], args[2], func(ask func()) { s.Block(session.Free, ask) }, s.Refuse)
 }
 
 func publish(s *session.Session, r *session.Request, kind pubsub.Kind, args [][]byte) {
@@ -63,7 +63,7 @@ func activeChannels(kind pubsub.Kind) answerFunc {
 		} else if len(args) == 3 {
 			pattern = args[2]
 		}
-		return s.Tenant.Hub.Active(kind, pattern)
+		return s.Tenant.Hub.Active(kind, pattern, s.Refuse)
 	}
 }
 

@@ -35,7 +35,7 @@ func selectDatabase(s *session.Session, args [][]byte) []byte {
 	if !valkeyRefuses {
 		s.CloseInWrongDatabase()
 	}
-	return refused.Reply()
+	return s.Refuse(refused)
 }
 
 // queueSelect has the commands that follow a SELECT be queued in its database. One that
@@ -63,7 +63,7 @@ func planSelect(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 	case valkeyRefuses:
 		st.tx.AddReply(refused.Reply())
 	default: // The quota has been lowered since it was queued.
-		return route.Aborted(refused.Reply())
+		return route.Aborted(s.Refuse(refused))
 	}
 	return nil
 }
@@ -74,7 +74,7 @@ func moveKey(s *session.Session, c session.Queued) (rewritten, []byte) {
 	index, refused, _ := openDatabase(s, c.Args[2])
 	switch {
 	case refused != nil:
-		return rewritten{}, refused.Reply()
+		return rewritten{}, s.Refuse(refused)
 	case index == c.Database:
 		return rewritten{}, sameObjects()
 	}
@@ -95,7 +95,7 @@ func copyKey(s *session.Session, c session.Queued) (rewritten, []byte) {
 			var refused *refusal.Error
 			index, refused, _ = openDatabase(s, args[i])
 			if refused != nil {
-				return rewritten{}, refused.Reply()
+				return rewritten{}, s.Refuse(refused)
 			}
 		default:
 			return rewritten{}, resp.SyntaxError()

@@ -10,6 +10,7 @@ import (
 	"example.com/leasehold/gateway/script"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // plan is how a queued transaction will run.
@@ -113,7 +114,7 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 // makePlan fills in how to run a transaction, or returns the reply that says why it will not.
 func makePlan(s *session.Session, r *session.Request, multi *session.Transaction, p *plan) (failed []byte) {
 	switch {
-	case multi.Refused != nil: // Many libraries show only this error.
+	case multi.Refused != nil: // Many libraries show only this error. The refusal itself has been counted.
 		return route.Aborted(multi.Refused.Reply())
 	case multi.Spoiled:
 		return resp.Errorf("EXECABORT Transaction discarded because of previous errors.")
@@ -142,7 +143,7 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 	}
 	// A watch can guard only the first stage.
 	if (p.apart || first.tx.Blocks() > 1) && !s.Policy.SplitTransactions || len(p.stages) > 1 && s.Watch != nil {
-		return route.CrossSlotTransaction().Reply()
+		return s.Refuse(route.CrossSlotTransaction())
 	}
 	return nil
 }
@@ -201,7 +202,7 @@ func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd re
 		p.bytes += len(cmd.rewire(s.Router.Map(), 0))
 	}
 	if p.bytes += len(cmd.wire); p.bytes > limit {
-		return route.Aborted(resp.Errorf("ERR with its scripts the transaction is larger than the limit of %d bytes; split it", limit))
+		return route.Aborted(s.Refuse(refusal.By(usage.GatewayLimit, refusal.Generic, "with its scripts the transaction is larger than the limit of %d bytes; split it", limit)))
 	}
 	place, together := route.Place{}, true
 	if len(cmd.keys) > 0 {
@@ -213,9 +214,9 @@ func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd re
 	case together:
 		st.tx.Add(cmd.wire, place, cmd.writes)
 	case c.Spec.Handling != command.Split:
-		return route.CrossSlot().Reply()
+		return s.Refuse(route.CrossSlot())
 	case route.CheckSplit(c.Spec, c.Args) != nil:
-		st.tx.AddReply(route.CheckSplit(c.Spec, c.Args))
+		st.tx.AddReply(route.CheckSplit(c.Spec, c.Args).Reply())
 		return nil
 	default:
 		st.tx.AddSplit(c.Spec, c.Args)
@@ -268,12 +269,15 @@ func runStages(s *session.Session, p *plan) []byte {
 				}
 			}
 		}
+		if failure := route.FirstError(elements); failure != nil {
+			s.Request.Trouble.NotePart(failure)
+		}
 		if held += len(reply); held <= s.Limits.ReplyBytes {
 			replies = append(replies, elements...)
 		}
 	}
 	if held > s.Limits.ReplyBytes {
-		return route.TooLarge()
+		return s.Refuse(route.TooLarge())
 	}
 	return resp.Array(replies)
 }

@@ -95,7 +95,7 @@ func handle(s *session.Session, r *session.Request) {
 func sendRewritten(s *session.Session, r *session.Request, cmd rewritten, scripted bool) {
 	to, together := s.Locate(cmd.keys)
 	if !together {
-		r.Reply(route.CrossSlot().Reply())
+		r.Reply(s.Refuse(route.CrossSlot()))
 		return
 	}
 	call := route.Call{Wire: cmd.wire, To: to, Writes: cmd.writes, Fallback: cmd.fallback, Rewire: cmd.rewire}

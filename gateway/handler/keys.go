@@ -88,7 +88,7 @@ func checkPatterns(s *session.Session, args [][]byte) *refusal.Error {
 func sortKey(s *session.Session, c session.Queued) (rewritten, []byte) {
 	spec, req := c.Spec, c.Request
 	if refused := checkPatterns(s, req.Args); refused != nil {
-		return rewritten{}, refused.Reply()
+		return rewritten{}, s.Refuse(refused)
 	}
 	noteSortAcrossTags(s, spec, req.Args)
 	return rewritten{wire: bytes.Clone(req.Wire), keys: spec.AppendKeys(nil, req.Args), reads: spec.Reads, writes: spec.Writes}, nil

@@ -9,6 +9,7 @@ import (
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // queuedOverhead is about what holding a queued argument costs beyond its bytes.
@@ -24,7 +25,7 @@ func queue(s *session.Session, r *session.Request) []byte {
 	s.Multi.Bytes += len(req.Wire) + queuedOverhead*len(req.Args)
 	refused := checkQueued(s, r)
 	if s.Multi.Bytes > limit {
-		refused = refusal.New(refusal.Generic, "the transaction is larger than the limit of %d bytes; split it", limit)
+		refused = refusal.By(usage.GatewayLimit, refusal.Generic, "the transaction is larger than the limit of %d bytes; split it", limit)
 	}
 	if refused != nil {
 		return refuse(s, spec, refused)
@@ -111,7 +112,7 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 		return resp.OK() // EXEC will report a conflict whatever is watched
 	}
 	if !together || s.Watch != nil && s.Watch.Place != place {
-		return route.CrossSlot().Reply()
+		return s.Refuse(route.CrossSlot())
 	}
 	w := s.Watch
 	if w != nil { // Keys of this command alone have been looked at like any command's.
@@ -127,7 +128,7 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 	size, limit := w.Bytes+len(wire)+queuedOverhead*len(keys), s.Limits.Request.RequestBytes
 	if size > limit {
 		w.Spoil()
-		return resp.Errorf("ERR the watched keys are larger than the limit of %d bytes; watch fewer", limit)
+		return s.Refuse(refusal.By(usage.GatewayLimit, refusal.Generic, "the watched keys are larger than the limit of %d bytes; watch fewer", limit))
 	}
 	blocked := &s.Tenant.Blocked
 	if refused := blocked.Add(len(keys)); refused != nil {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
@@ -18,7 +19,7 @@ func ClientReport(s *session.Session, args [][]byte) []byte {
 		return failed
 	}
 	if !s.Tenant.Metrics.ClientReported(time.Now(), counts) {
-		return resp.Errorf("THROTTLED the tenant's clients report more than a gateway counts in a second; the command did not run")
+		return s.Refuse(refusal.By(usage.GatewayLimit, refusal.Throttled, "the tenant's clients report more than a gateway counts in a second; the command did not run"))
 	}
 	return resp.OK()
 }

@@ -75,7 +75,7 @@ func ConfigSet(s *session.Session, args [][]byte) []byte {
 	}
 	s.Settle()
 	if refused := s.Tenant.SetNotifications(s.Conn.Context(), events); refused != nil {
-		return refused.Reply()
+		return s.Refuse(refused)
 	}
 	return resp.OK()
 }

@@ -6,10 +6,11 @@ import (
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 func noSlowLog() []byte {
-	return refusal.NotNow("the node that keeps the tenant's slow log cannot be reached").Reply()
+	return refusal.NotNow(usage.NodeDown, "the node that keeps the tenant's slow log cannot be reached").Reply()
 }
 
 // SlowCommands answers SLOWLOG GET. Like the two that follow, it must be called off the loop.

@@ -51,7 +51,7 @@ func (q *Quota) late(w *waiter) *refusal.Error {
 }
 
 func stillLent() *refusal.Error {
-	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "other tenants did not give back the memory that they had borrowed on this key's node in time; the command did not run and is safe to retry")
+	return refusal.By(usage.NodeFull, refusal.OutOfMemory, "other tenants did not give back the memory that they had borrowed on this key's node in time; the command did not run and is safe to retry")
 }
 
 func tooLarge(cost int64, what string, limit int64) *refusal.Error {

@@ -10,7 +10,7 @@ import (
 // Tally is what a tenant has done on this gateway. Scrapes and usage reports
 // read it. It is safe for concurrent use.
 type Tally struct {
-	Operations, ReceivedBytes, SentBytes, Hits, Misses, Evictions atomic.Int64
+	Commands, Operations, ReceivedBytes, SentBytes, Hits, Misses, Evictions atomic.Int64
 	// NodeTime is in nanoseconds.
 	NodeTime atomic.Int64
 	// Cached counts replies from the hot key cache.
@@ -20,12 +20,19 @@ type Tally struct {
 	// Latency is from the reading of each command to its reply.
 	Latency Latency
 
-	refusals [len(usage.Refusals{})]atomic.Int64
-	client   [len(usage.ClientCounts{})]atomic.Int64
+	// waited is in nanoseconds.
+	failures, waits, waited [len(usage.ByReason{})]atomic.Int64
+	client                  [len(usage.ClientCounts{})]atomic.Int64
 }
 
-// Refused counts a refusal.
-func (t *Tally) Refused(reason usage.Reason) { t.refusals[reason].Add(1) }
+// Failed counts a command or a connection that failed.
+func (t *Tally) Failed(reason usage.Reason) { t.failures[reason].Add(1) }
+
+// Waited counts commands that were held up, for a time in all.
+func (t *Tally) Waited(reason usage.Reason, commands int64, d time.Duration) {
+	t.waits[reason].Add(commands)
+	t.waited[reason].Add(int64(d))
+}
 
 // Partial counts a split command that failed in part.
 func (t *Tally) Partial(writes bool) {
@@ -39,12 +46,12 @@ func (t *Tally) Partial(writes bool) {
 // Counts returns the totals so far.
 func (t *Tally) Counts() usage.Counts {
 	c := usage.Counts{
-		Operations: t.Operations.Load(), ReceivedBytes: t.ReceivedBytes.Load(), SentBytes: t.SentBytes.Load(),
+		Commands: t.Commands.Load(), Operations: t.Operations.Load(), ReceivedBytes: t.ReceivedBytes.Load(), SentBytes: t.SentBytes.Load(),
 		Hits: t.Hits.Load(), Misses: t.Misses.Load(), Evictions: t.Evictions.Load(), Latency: t.Latency.Counts(),
 		NodeMicros: time.Duration(t.NodeTime.Load()).Microseconds(),
 	}
-	for i := range t.refusals {
-		c.Refusals[i] = t.refusals[i].Load()
+	for i := range t.failures {
+		c.Errors[i], c.Waits[i], c.WaitMicros[i] = t.failures[i].Load(), t.waits[i].Load(), time.Duration(t.waited[i].Load()).Microseconds()
 	}
 	for i := range t.client {
 		c.Client[i] = t.client[i].Load()

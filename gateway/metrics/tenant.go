@@ -18,7 +18,7 @@ var errorCodes = [...]string{"ERR", "WRONGTYPE", "NOPERM", "NOSCRIPT", "EXECABOR
 // Prometheus's vectors, which have one lock for all tenants.
 type Tenant struct {
 	Tally
-	Commands, Resent, Connections atomic.Int64
+	Resent, Connections atomic.Int64
 	// SignIns counts the connections that there have been.
 	SignIns   atomic.Int64
 	ByCommand ByCommand

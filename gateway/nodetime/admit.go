@@ -37,6 +37,17 @@ type Request struct {
 	Wait func(func())
 	// TimeObserver, if not nil, hears the node's time when the ticket ends.
 	TimeObserver TimeObserver
+
+	// Admit sets these to how long the request was held up by the tenant's quota of operations, and by its share of the node.
+	ForQuota, ForTurn time.Duration
+}
+
+func (r *Request) heldUp(by Cause, d time.Duration) {
+	if by == NoQuota {
+		r.ForQuota += d
+	} else {
+		r.ForTurn += d
+	}
 }
 
 // TimeObserver hears how long a node took over a request. Ended must not block.
@@ -122,7 +133,12 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 		case t.class == slow && t.place.queue == &g.slow:
 			return t.awaitTurnLocked(ctx, r)
 		case t.class == slow:
-			if !t.queueLocked(ctx, r, &g.slow, t.latest(r)) {
+			began := time.Now()
+			admitted := t.queueLocked(ctx, r, &g.slow, t.latest(r))
+			if g.heldUntil.After(began) { // Otherwise it only waited for the node to run the tenant's earlier work.
+				r.heldUp(g.heldBy, time.Since(began))
+			}
+			if !admitted {
 				return t.overdueLocked(time.Now())
 			}
 		case t.place.queue == &g.window && t.weight <= t.place.held:

@@ -17,6 +17,9 @@ type gate struct {
 	window, slow queue
 	// slowSent is when the slow work under way was admitted, and zero without any.
 	slowSent time.Time
+	// heldUntil is the end of the latest wait at the head of the slow queue, and heldBy is NoQuota or NoTurn.
+	heldUntil time.Time
+	heldBy    Cause
 	// spare has, by client, the ticket that holds a part of the window for the rest of its pipeline.
 	spare map[int64]*Ticket
 	turns turns

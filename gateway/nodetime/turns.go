@@ -71,10 +71,16 @@ func later(a, b time.Time) time.Time {
 // awaitTurnLocked is for the ticket at the head of the slow queue.
 func (t *Ticket) awaitTurnLocked(ctx context.Context, r *Request) error {
 	a, latest := t.account, t.latest(r)
+	hold := func(by Cause, until time.Time) {
+		began := time.Now()
+		t.gate.heldUntil, t.gate.heldBy = until, by
+		t.waitLocked(ctx, r, nil, until)
+		r.heldUp(by, time.Since(began))
+	}
 	// A refusal comes no sooner than a turn could have, or clients would ask again at once.
 	refuse := func(cause Cause) error {
 		t.leaveLocked()
-		t.waitLocked(ctx, r, nil, latest)
+		hold(cause, latest)
 		return &Refusal{Cause: cause, Index: -1}
 	}
 	for now := time.Now(); !t.frees(); now = time.Now() {
@@ -85,7 +91,7 @@ func (t *Ticket) awaitTurnLocked(ctx context.Context, r *Request) error {
 		if now.Add(owing).After(latest) || ctx.Err() != nil {
 			return refuse(NoQuota)
 		}
-		t.waitLocked(ctx, r, nil, now.Add(owing))
+		hold(NoQuota, now.Add(owing))
 	}
 	start, err := t.reserveLocked(r, latest)
 	if err != nil {
@@ -95,7 +101,7 @@ func (t *Ticket) awaitTurnLocked(ctx context.Context, r *Request) error {
 		return refuse(NoTurn)
 	}
 	if time.Until(start) > 0 {
-		t.waitLocked(ctx, r, nil, start)
+		hold(NoTurn, start)
 	}
 	if ctx.Err() != nil {
 		t.settleLocked(0)

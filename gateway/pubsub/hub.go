@@ -54,9 +54,8 @@ type Hub struct {
 	// listing is full during a listing, and during the rest that follows it.
 	listing chan struct{}
 
-	limits  Limits
-	refused func()
-	prefix  string
+	limits Limits
+	prefix string
 	// router returns a router as the gateway user.
 	router    func() *route.Router
 	chosen    atomic.Pointer[choice]
@@ -81,11 +80,10 @@ type choice struct {
 }
 
 // NewHub returns a tenant's hub, which needs a call of Follow. The routers that router
-// returns must be signed in as the gateway user. refused is told of each command that
-// is over a limit.
-func NewHub(tenant snapshot.TenantID, router func() *route.Router, limits Limits, refused func()) *Hub {
+// returns must be signed in as the gateway user.
+func NewHub(tenant snapshot.TenantID, router func() *route.Router, limits Limits) *Hub {
 	h := &Hub{
-		limits: limits, refused: refused, prefix: tenant.ChannelPrefix(), router: router,
+		limits: limits, prefix: tenant.ChannelPrefix(), router: router,
 		listing: make(chan struct{}, 1), sets: make(map[*subscriptionSet]struct{}),
 	}
 	h.patterns.limit = limits.Patterns

@@ -4,8 +4,9 @@ import (
 	"strings"
 
 	"example.com/leasehold/gateway/backend"
-	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/usage"
 )
 
 const (
@@ -49,25 +50,26 @@ func literalStart(pattern string) string {
 	return pattern
 }
 
-// refuse counts a command that is over a limit, and returns its error.
-func (h *Hub) refuse(format string, args ...any) []byte {
-	h.refused()
-	return resp.Errorf(format, args...)
+// Refuse returns the reply to a client's command that is over a limit, and has it counted.
+type Refuse func(*refusal.Error) []byte
+
+func (refuse Refuse) overLimit(format string, args ...any) []byte {
+	return refuse(refusal.By(usage.GatewayLimit, refusal.Generic, format, args...))
 }
 
 // checkLength returns the error for a pattern or a name that is too long to match, or nil.
-func (h *Hub) checkLength(what string, name []byte) (refusal []byte) {
+func (h *Hub) checkLength(what string, name []byte, refuse Refuse) (failed []byte) {
 	if len(name) <= h.limits.ChannelBytes {
 		return nil
 	}
-	return h.refuse("ERR a %s of over %d bytes (the gateway's --max-channel-bytes) would stall a node that others share; use a shorter one", what, h.limits.ChannelBytes)
+	return refuse.overLimit("a %s of over %d bytes (the gateway's --max-channel-bytes) would stall a node that others share; use a shorter one", what, h.limits.ChannelBytes)
 }
 
 // CheckPublish returns the error for a message that must not be published, or nil. For a
 // large one it has wait ask the node to count the receivers.
-func (h *Hub) CheckPublish(kind Kind, channel, message []byte, wait func(func())) (failed []byte) {
+func (h *Hub) CheckPublish(kind Kind, channel, message []byte, wait func(func()), refuse Refuse) (failed []byte) {
 	if kind == Channels {
-		if failed = h.checkLength("channel name", channel); failed != nil {
+		if failed = h.checkLength("channel name", channel, refuse); failed != nil {
 			return failed
 		}
 	}
@@ -78,7 +80,7 @@ func (h *Hub) CheckPublish(kind Kind, channel, message []byte, wait func(func())
 	var receivers int64
 	wait(func() { receivers, failed = h.receivers(kind, string(channel)) })
 	if failed == nil && receivers*int64(size) > maxFanOutBytes {
-		return h.refuse("ERR %d bytes for each of up to %d subscribers are over the limit of %d for one message, and would stall a node that others share; "+
+		return refuse.overLimit("%d bytes for each of up to %d subscribers are over the limit of %d for one message, and would stall a node that others share; "+
 			"store the value in a key, and publish its name", size, receivers, maxFanOutBytes)
 	}
 	return unsent(failed)

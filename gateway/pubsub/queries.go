@@ -58,8 +58,8 @@ func between(first, second []byte, most time.Duration) time.Duration {
 }
 
 // Active returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.
-func (h *Hub) Active(kind Kind, pattern []byte) []byte {
-	if failed := h.checkListing(kind, pattern); failed != nil {
+func (h *Hub) Active(kind Kind, pattern []byte, refuse Refuse) []byte {
+	if failed := h.checkListing(kind, pattern, refuse); failed != nil {
 		return failed
 	}
 	names, failed := h.list(kind, string(pattern))
@@ -70,9 +70,9 @@ func (h *Hub) Active(kind Kind, pattern []byte) []byte {
 }
 
 // checkListing returns the error for a pattern that would take long over the tenant's names, or nil.
-func (h *Hub) checkListing(kind Kind, pattern []byte) (failed []byte) {
+func (h *Hub) checkListing(kind Kind, pattern []byte, refuse Refuse) (failed []byte) {
 	search := int64(searchBytes(string(pattern)))
-	if failed = h.checkLength("pattern", pattern); failed != nil || search == 0 {
+	if failed = h.checkLength("pattern", pattern, refuse); failed != nil || search == 0 {
 		return failed
 	}
 	names, failed := h.list(kind, literalStart(string(pattern))+"*")
@@ -81,7 +81,7 @@ func (h *Hub) checkListing(kind Kind, pattern []byte) (failed []byte) {
 		bytes += int64(len(name))
 	}
 	if bytes*search > maxListingWork {
-		return h.refuse("ERR matching this pattern against %d bytes of channel names would stall a node that others share; use one whose only * is at its end", bytes)
+		return refuse.overLimit("matching this pattern against %d bytes of channel names would stall a node that others share; use one whose only * is at its end", bytes)
 	}
 	return failed
 }

@@ -29,6 +29,7 @@ type Subscriber struct {
 	hub       *Hub
 	sink      Sink
 	client    int64
+	refuse    Refuse
 	onNodes   subscriptionSet
 	nameBytes int
 	// onEvents counts the subscriptions that keyspace events can reach. While there are any, releaseEvents is not nil.
@@ -44,8 +45,8 @@ type Subscriber struct {
 }
 
 // NewSubscriber returns a subscriber to nothing, for the client with an ID.
-func (h *Hub) NewSubscriber(sink Sink, client int64, version resp.Version) *Subscriber {
-	s := &Subscriber{hub: h, sink: sink, client: client, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
+func (h *Hub) NewSubscriber(sink Sink, client int64, version resp.Version, refuse Refuse) *Subscriber {
+	s := &Subscriber{hub: h, sink: sink, client: client, refuse: refuse, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
 	s.onNodes = subscriptionSet{hub: h, receiver: s}
 	return s
 }
@@ -97,6 +98,9 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	commands := s.commands(nil, "SUBSCRIBE", kind, added)
 	if failed := await(s.onNodes.changeHome(commands), deadline); failed != nil {
 		s.remove(kind, added, time.Now())
+		if exhausted := route.Exhausted(); bytes.Equal(failed, exhausted.Reply()) {
+			return s.refuse(exhausted)
+		}
 		return failed
 	}
 	for _, result := range s.onNodes.changeOthers(commands) {
@@ -118,12 +122,12 @@ func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []
 			continue
 		}
 		if kind == Patterns {
-			if failed = h.checkLength("pattern", name); failed != nil {
+			if failed = h.checkLength("pattern", name, s.refuse); failed != nil {
 				return nil, failed
 			}
 		}
 		if total += nameOverhead + len(name); total > h.limits.SubscriptionBytes {
-			return nil, h.refuse("ERR a tenant's subscriptions can take at most %d bytes on one gateway; use patterns", h.limits.SubscriptionBytes)
+			return nil, s.refuse.overLimit("a tenant's subscriptions can take at most %d bytes on one gateway; use patterns", h.limits.SubscriptionBytes)
 		}
 		seen[string(name)], added = true, append(added, string(name))
 	}
@@ -132,7 +136,7 @@ func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []
 	}
 	fits, failed := h.patterns.add(added)
 	if failed == nil && !fits {
-		failed = h.refuse("ERR over %d different patterns (the gateway's --max-patterns) would stall a node that others share; use fewer and wider ones, or SUBSCRIBE. "+
+		failed = s.refuse.overLimit("over %d different patterns (the gateway's --max-patterns) would stall a node that others share; use fewer and wider ones, or SUBSCRIBE. "+
 			"A pattern counts once more for every %d bytes after its first *", h.limits.Patterns, searchBytesPerPattern)
 	}
 	return added, unsent(failed)

@@ -23,6 +23,8 @@ type bucket struct {
 	filled             time.Time
 	// owed is a debt that is paid off by degrees, so that takers go on meanwhile.
 	owed float64
+	// empty says that the last taker found no balance, and capped that the last lease was for less than was asked.
+	empty, capped bool
 
 	// Since the last claim.
 	used  float64
@@ -68,7 +70,8 @@ func (b *bucket) repay(least float64) {
 
 // wait returns the time until there is a balance, up to an hour.
 func (b *bucket) wait(now time.Time) time.Duration {
-	if b.fill(now); b.tokens > 0 {
+	b.fill(now)
+	if b.empty = b.tokens <= 0; !b.empty {
 		return 0
 	}
 	b.short = true

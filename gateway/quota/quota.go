@@ -83,6 +83,18 @@ func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait ti
 	return wait, short
 }
 
+// Exhausted reports whether the wait that Take has just asked for is the doing of the quota that it named. It is not
+// where a burst is only being spread out, or where this gateway has yet to lease what the tenant is allowed.
+func (s *Shares) Exhausted(short usage.Reason) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := &s.ops
+	if short == usage.BytesQuota {
+		b = &s.bytes
+	}
+	return b.empty && (b.rate >= b.quota || b.capped)
+}
+
 // TakeSaved pays for a cost, and reports true, only if savings cover all of it.
 func (s *Shares) TakeSaved(now time.Time, cost Cost) (paid bool) {
 	s.mu.Lock()

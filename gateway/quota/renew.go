@@ -43,11 +43,13 @@ func (s *Shares) renew() time.Duration {
 		} else {
 			b.setRate(now, max(b.rate, b.quota/float64(s.gateways)), s.gateways)
 		}
+		b.capped = b.rate < claim.Rates[i].Demand
 	}
 	if s.busy {
 		return renewEvery
 	}
 	// Until its next lease, a gateway has an even share.
+	s.ops.capped, s.bytes.capped = false, false
 	s.ops.setRate(now, s.ops.quota/float64(s.gateways), s.gateways)
 	s.bytes.setRate(now, s.bytes.quota/float64(s.gateways), s.gateways)
 	if claim.Spare > 0 {

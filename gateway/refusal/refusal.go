@@ -1,9 +1,10 @@
-// Package refusal says why the gateway did not run a command. Checks and policies return
+// Package refusal says why a command failed. Checks and policies return
 // an *Error, and only the session that answers the command counts and encodes it.
 package refusal
 
 import (
 	"fmt"
+	"strings"
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/usage"
@@ -22,6 +23,8 @@ const (
 	Throttled   Code = "THROTTLED"
 	// Unavailable is for a command that is safe to retry, and was stopped by no quota or guard.
 	Unavailable Code = "UNAVAILABLE"
+	// Timeout is for a command that may have run.
+	Timeout Code = "TIMEOUT"
 )
 
 // Error is a refusal. It never changes.
@@ -29,31 +32,56 @@ type Error struct {
 	Code Code
 	// Message is for the client.
 	Message string
-	// Reason, where Counted, names the quota or guard in metrics and reports.
-	Reason  usage.Reason
-	Counted bool
+	// Reason is the cause under which it is counted.
+	Reason usage.Reason
 	// Malformed says that Valkey itself would not have taken the command.
 	Malformed bool
 }
 
-// New returns a refusal that no quota or guard caused.
+// Reason returns what the code says of an error's cause, where nothing more is known.
+func (c Code) Reason() usage.Reason {
+	switch c {
+	case CrossSlot:
+		return usage.CrossSlot
+	case NoPerm:
+		return usage.NotAllowed
+	case OutOfMemory:
+		return usage.NodeFull
+	case Throttled:
+		return usage.NodeShare
+	case Unavailable:
+		return usage.NodeDown
+	case Timeout:
+		return usage.Timeout
+	default:
+		return usage.CommandError
+	}
+}
+
+// New returns a refusal whose code tells its reason.
 func New(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	return By(code.Reason(), code, format, args...)
 }
 
 // Malformed returns the refusal of a command that Valkey itself would not have taken.
 func Malformed(format string, args ...any) *Error {
-	return &Error{Code: Generic, Message: fmt.Sprintf(format, args...), Malformed: true}
+	return &Error{Code: Generic, Message: fmt.Sprintf(format, args...), Reason: usage.CommandError, Malformed: true}
 }
 
-// By returns a refusal of a quota or a guard.
+// By returns a refusal for a reason.
 func By(reason usage.Reason, code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Reason: reason, Counted: true}
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Reason: reason}
 }
 
-// NotNow returns the Unavailable refusal for a cause.
-func NotNow(cause string) *Error {
-	return New(Unavailable, "%s; the command did not run and is safe to retry", cause)
+// NotNow returns the Unavailable refusal for a reason, which cause puts in words.
+func NotNow(reason usage.Reason, cause string) *Error {
+	return By(reason, Unavailable, "%s; the command did not run and is safe to retry", cause)
+}
+
+// Parse returns the Error for an error reply that came without one, such as a node's.
+func Parse(reply []byte) *Error {
+	code, message, _ := strings.Cut(string(resp.Text(reply)), " ")
+	return &Error{Code: Code(code), Message: message, Reason: Code(code).Reason()}
 }
 
 func (e *Error) Error() string { return string(e.Code) + " " + e.Message }

@@ -26,9 +26,9 @@ func Eval(to Target, script string, keys []string, args ...string) Call {
 func (r *Router) inquire() (end func()) {
 	r.Drain() // a delayed reply needs r.Faults
 	// A fault rule's error would count as 0, and let the command past its checks.
-	faults, began := r.Faults, time.Now()
-	r.Faults = nil
-	return func() { r.Faults, r.Late = faults, r.Late+time.Since(began) }
+	faults, trouble, began := r.Faults, r.Trouble, time.Now()
+	r.Faults, r.Trouble = nil, nil
+	return func() { r.Faults, r.Trouble, r.Late = faults, trouble, r.Late+time.Since(began) }
 }
 
 // asInteger takes anything but an integer for 0, unless it says that the node was

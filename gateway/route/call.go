@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/backend"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
@@ -58,6 +59,7 @@ type Call struct {
 	// The router sets the rest.
 	router   *Router
 	policy   *snapshot.Policy
+	trouble  *Trouble
 	serial   uint64 // its position among the router's calls
 	deadline time.Time
 	// node is that of the latest attempt.
@@ -92,7 +94,7 @@ type detour struct {
 	// later says that nothing will have changed yet if it is sent at once.
 	later bool
 	// failure is the error that a retry is for, or nil.
-	failure []byte
+	failure *refusal.Error
 	// fenced says that the node serves this placement no more.
 	fenced bool
 	// restores says that what was denied is RESTORE, which tenantd also withholds by itself.
@@ -100,7 +102,7 @@ type detour struct {
 }
 
 // Received acts on a node's reply.
-func (c *Call) Received(reply, refusal []byte) {
+func (c *Call) Received(reply, refused []byte) {
 	defer c.contain()
 	if c.Grew != nil {
 		reply = c.Grew.unwrap(reply, c.router.Version)
@@ -109,10 +111,10 @@ func (c *Call) Received(reply, refusal []byte) {
 		c.router.finish(c, reply)
 		return
 	}
-	if refusal != nil && string(resp.ErrorCode(reply)) == "EXECABORT" {
-		reply = refusal // what aborted the transaction decides what to do
+	if refused != nil && string(resp.ErrorCode(reply)) == "EXECABORT" {
+		reply = refused // what aborted the transaction decides what to do
 	} else {
-		refusal = nil
+		refused = nil
 	}
 	cluster := c.router.keys.Clusters[c.To.Cluster]
 	switch code := string(resp.ErrorCode(reply)); {
@@ -133,10 +135,10 @@ func (c *Call) Received(reply, refusal []byte) {
 	case notServing(code) != "":
 		cluster.RefreshWithout(c.node)
 		c.retryOrFail(unavailable(notServing(code)), false)
-	case refusal != nil:
-		c.router.finish(c, c.router.clean(Aborted(refusal)))
+	case refused != nil:
+		c.router.finish(c, Aborted(c.router.clean(refused, c.trouble)))
 	default:
-		c.router.finish(c, c.router.clean(reply))
+		c.router.finish(c, c.router.clean(reply, c.trouble))
 	}
 }
 
@@ -153,9 +155,9 @@ func (c *Call) Failed(why backend.Failure) {
 	if why == backend.Unreachable && c.router.Replaced() && time.Now().Before(c.heldUntil()) {
 		c.bounce(detour{fenced: true}) // the old placement's users have been deleted since
 	} else if why == backend.Unreachable || why == backend.Lost {
-		c.retryOrFail(FailureReply(why), why == backend.Lost)
+		c.retryOrFail(failure(why), why == backend.Lost)
 	} else {
-		c.router.finish(c, FailureReply(why))
+		c.router.fail(c, failure(why))
 	}
 }
 

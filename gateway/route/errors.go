@@ -6,6 +6,7 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/usage"
 )
 
 // CrossSlot is the error for a command whose keys are in different places.
@@ -25,49 +26,66 @@ func Aborted(cause []byte) []byte {
 }
 
 // TooLarge is the error for a reply that is over the limit.
-func TooLarge() []byte {
-	return resp.Errorf("ERR the command ran, but its reply is larger than the gateway holds for one client; ask for less at a time")
+func TooLarge() *refusal.Error {
+	return refusal.By(usage.GatewayLimit, refusal.Generic, "the command ran, but its reply is larger than the gateway holds for one client; ask for less at a time")
 }
 
 // Unmapped is the error for keys that no node is known to serve.
-func Unmapped() []byte { return unavailable("no node is known to serve these keys") }
+func Unmapped() []byte { return unmapped().Reply() }
+
+func unmapped() *refusal.Error { return unavailable("no node is known to serve these keys") }
 
 // Moving is the error for keys that no node would serve by the deadline, because
 // they are changing hands.
-func Moving() []byte { return unavailable("these keys are being moved between nodes") }
+func Moving() []byte { return moving().Reply() }
+
+func moving() *refusal.Error { return unavailable("these keys are being moved between nodes") }
 
 // Relocating is the error for a call that a migration has fenced off, and that
 // could not be sent to the new placement.
-func Relocating() []byte { return unavailable("the tenant is being moved to other clusters") }
+func Relocating() []byte { return relocating().Reply() }
+
+func relocating() *refusal.Error {
+	return refusal.NotNow(usage.Migration, "the tenant is being moved to other clusters")
+}
 
 // Unmetered is the error for a write whose credit did not come in time, although
 // the tenant is not known to be short of memory.
 func Unmetered() *refusal.Error {
-	return refusal.NotNow("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
+	return unavailable("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
 }
 
 // Backlogged is the error for a command that waited, unsent, for a node to answer the
 // tenant's earlier ones.
 func Backlogged() *refusal.Error {
-	return refusal.NotNow("the node that holds these keys has yet to answer the tenant's earlier commands")
+	return unavailable("the node that holds these keys has yet to answer the tenant's earlier commands")
 }
 
 // JustRecovered is the error for work that may be what has just stalled its node.
 func JustRecovered() *refusal.Error {
-	return refusal.NotNow("the node that holds these keys has only just come back, and takes no new script or large command for a moment")
+	return unavailable("the node that holds these keys has only just come back, and takes no new script or large command for a moment")
 }
 
 // Unsized is the error for a command whose keys' sizes had to be known first.
 func Unsized() *refusal.Error {
-	return refusal.NotNow("the node that holds these keys did not say how large they are")
+	return unavailable("the node that holds these keys did not say how large they are")
 }
 
 // Unreachable is the error for keys whose node is down.
 func Unreachable() *refusal.Error {
-	return refusal.NotNow("the node that holds these keys cannot be reached")
+	return unavailable("the node that holds these keys cannot be reached")
 }
 
-func unavailable(cause string) []byte { return refusal.NotNow(cause).Reply() }
+// Exhausted is the error for a command that needs a connection of its own, when the tenant may have no more.
+func Exhausted() *refusal.Error {
+	return refusal.NotNow(usage.GatewayLimit, "the tenant has too many blocked, watching or subscribed clients on this gateway")
+}
+
+func scriptsChanging() *refusal.Error {
+	return refusal.NotNow(usage.NotAllowed, "the tenant's policy scripts is being changed")
+}
+
+func unavailable(cause string) *refusal.Error { return refusal.NotNow(usage.NodeDown, cause) }
 
 // IsUnavailable reports whether a reply says that its command could not be run.
 func IsUnavailable(reply []byte) bool { return string(resp.ErrorCode(reply)) == "UNAVAILABLE" }
@@ -78,21 +96,23 @@ func Unanswered(reply []byte) bool {
 }
 
 // FailureReply is the error for a job that got no reply.
-func FailureReply(why backend.Failure) []byte {
+func FailureReply(why backend.Failure) []byte { return failure(why).Reply() }
+
+func failure(why backend.Failure) *refusal.Error {
 	const unknown = "a write may have run, so retry only what is safe to repeat"
 	switch why {
 	case backend.Exhausted:
-		return unavailable("the tenant has too many blocked, watching or subscribed clients on this gateway")
+		return Exhausted()
 	case backend.Stalling:
-		return resp.Errorf("NOPERM this script has just stalled a node that others share, and did not run again; make it end sooner")
+		return refusal.By(usage.RunawayScript, refusal.NoPerm, "this script has just stalled a node that others share, and did not run again; make it end sooner")
 	case backend.NoReply:
-		return resp.Errorf("TIMEOUT no reply came within the tenant's timeout_ms; %s", unknown)
+		return refusal.New(refusal.Timeout, "no reply came within the tenant's timeout_ms; %s", unknown)
 	case backend.Lost:
-		return resp.Errorf("TIMEOUT the connection to the node broke before its reply came; %s", unknown)
+		return refusal.By(usage.NodeDown, refusal.Timeout, "the connection to the node broke before its reply came; %s", unknown)
 	case backend.TooLarge:
 		return TooLarge()
 	default:
-		return Unreachable().Reply()
+		return Unreachable()
 	}
 }
 
@@ -112,13 +132,17 @@ func notServing(code string) string {
 	return ""
 }
 
-// clean readies a node's error for the tenant.
-func (r *Router) clean(reply []byte) []byte {
+// clean readies a node's error for the tenant, and notes its cause.
+func (r *Router) clean(reply []byte, trouble *Trouble) []byte {
 	// The line that the node names is most often one of the checks that were added to the script.
 	if bytes.HasPrefix(reply, []byte(backend.ScriptKilled)) {
-		return resp.Errorf("%s It kept its node busy for longer than busy-reply-threshold, and had written nothing", backend.ScriptKilled[1:])
+		killed := refusal.By(usage.RunawayScript, refusal.Generic,
+			"%s It kept its node busy for longer than busy-reply-threshold, and had written nothing", backend.ScriptKilled[len("-ERR "):])
+		trouble.Note(killed)
+		return killed.Reply()
 	}
-	if text, marked := bytes.CutPrefix(reply[1:], []byte(ScriptMark)); marked {
+	text, scripted := bytes.CutPrefix(reply[1:], []byte(ScriptMark))
+	if scripted {
 		reply = append([]byte{'-'}, text...)
 	}
 	for _, pool := range r.pools {
@@ -126,5 +150,10 @@ func (r *Router) clean(reply []byte) []byte {
 			reply = bytes.ReplaceAll(reply, user, []byte(r.Name))
 		}
 	}
+	cause := refusal.Parse(reply)
+	if scripted {
+		cause.Reason = scriptReason(cause)
+	}
+	trouble.Note(cause)
 	return reply
 }

@@ -50,7 +50,8 @@ func (f *fanOut) answer() {
 		f.held.release(r)
 	case f.held.overflowed:
 		f.held.release(r)
-		f.outcome.Answer(TooLarge())
+		f.calls[0].trouble.Note(TooLarge())
+		f.outcome.Answer(TooLarge().Reply())
 	case f.held.bytes < slowMerge:
 		f.held.release(r)
 		f.outcome.Answer(f.merge(f.replies))
@@ -151,7 +152,8 @@ func (r *Router) Do(calls ...Call) [][]byte {
 	replies := f.replies
 	for i, reply := range replies {
 		if reply == nil {
-			replies[i] = TooLarge()
+			r.Trouble.Note(TooLarge())
+			replies[i] = TooLarge().Reply()
 		}
 	}
 	return replies

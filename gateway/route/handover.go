@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // Succession is what follows a router's placement. A migration ends one by taking
@@ -65,7 +67,10 @@ func (r *Router) Across(work func(*Router) []byte) []byte {
 			return reply
 		}
 		next := r.successor(r.Task)
-		next.Pace, next.Database, r = r.Pace, r.Database, next
+		if r.Trouble != nil {
+			r.Trouble.Cause = nil
+		}
+		next.Pace, next.Database, next.Trouble, r = r.Pace, r.Database, r.Trouble, next
 	}
 }
 
@@ -79,6 +84,7 @@ func (r *Router) successor(task *loop.Task) *Router {
 // sends them there in order. One whose deadline comes first is answered Relocating,
 // early enough that none is sent with no time left to run.
 func (r *Router) handOver(task *loop.Task, calls []*Call) {
+	began := time.Now()
 	for len(calls) > 0 && !r.Replaced() {
 		soonest := slices.MinFunc(calls, func(a, b *Call) int { return a.heldUntil().Compare(b.heldUntil()) })
 		until := soonest.heldUntil()
@@ -91,6 +97,7 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 		// Giving up on a later call is fine, but not on one that others then follow.
 		now, last := time.Now(), -1
 		for i, c := range calls {
+			c.trouble.delayed(usage.Migration, now.Sub(began))
 			if now.After(c.heldUntil()) {
 				last = i
 			}
@@ -98,9 +105,9 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 		for _, c := range calls[:last+1] {
 			r.Succession.Overdue()
 			if c.detour.restores {
-				r.finish(c, unavailable("RESTORE is withheld until the node that holds these keys is seen to check payloads, or the tenant is being moved"))
+				r.fail(c, refusal.NotNow(usage.Migration, "RESTORE is withheld until the node that holds these keys is seen to check payloads, or the tenant is being moved"))
 			} else {
-				r.finish(c, Relocating())
+				r.fail(c, relocating())
 			}
 		}
 		calls = calls[last+1:]
@@ -111,9 +118,9 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 	next := r.successor(task)
 	next.Faults = nil // they have had their draw
 	for _, c := range calls {
-		next.until = c.deadline
+		next.until, next.Trouble = c.deadline, c.trouble
 		if failed := next.adopt(c); failed != nil {
-			r.finish(c, failed)
+			r.fail(c, failed)
 		}
 	}
 }
@@ -127,9 +134,9 @@ func (to relay) Answer(reply []byte) { to.call.router.finish(to.call, reply) }
 
 // adopt starts a call of an earlier placement on this router, or returns its error.
 // Keys that were together there can be apart here, so it reads the commands again.
-func (r *Router) adopt(c *Call) (failed []byte) {
+func (r *Router) adopt(c *Call) (failed *refusal.Error) {
 	if c.Scope == OnNode || c.Scope == OnKeyspace && r.keys.Sharded() {
-		return Relocating()
+		return relocating()
 	}
 	r.Database = c.To.Database
 	next := &Call{
@@ -171,7 +178,7 @@ func (r *Router) adopt(c *Call) (failed []byte) {
 }
 
 // adoptApart is adopt for a command, or a transaction, whose keys are in several places.
-func (r *Router) adoptApart(c *Call, commands []parsedCommand) (failed []byte) {
+func (r *Router) adoptApart(c *Call, commands []parsedCommand) (failed *refusal.Error) {
 	if first := commands[0]; len(commands) == 1 {
 		if failed = CheckSplit(first.spec, first.args); failed == nil {
 			r.SendSplit(first.spec, first.args, nil, false, relay{c})
@@ -180,9 +187,9 @@ func (r *Router) adoptApart(c *Call, commands []parsedCommand) (failed []byte) {
 	}
 	switch {
 	case !r.policy.SplitTransactions:
-		return CrossSlotTransaction().Reply()
+		return CrossSlotTransaction()
 	case c.Rewire != nil: // Only the first run of each script carries its source, and a SELECT holds for all that follow it.
-		return Relocating()
+		return relocating()
 	}
 	tx := r.Begin(r.Database)
 	for _, queued := range commands[1 : len(commands)-1] {

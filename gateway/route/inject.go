@@ -6,8 +6,9 @@ import (
 
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/fault"
-	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 func (r *Router) subject(cluster int, node string) fault.Subject {
@@ -27,9 +28,9 @@ func (r *Router) inject(c *Call, node string) (answered bool) {
 		c.Via.abandon() // no EXEC will end the watch, and the next borrower would inherit it
 	}
 	if harm.Refusal.Kind == snapshot.FaultOutage {
-		r.finish(c, unavailable("the fault rule "+harm.Refusal.ID+" makes the node that holds these keys seem down"))
+		r.fail(c, refusal.NotNow(usage.FaultRule, "the fault rule "+harm.Refusal.ID+" makes the node that holds these keys seem down"))
 	} else {
-		r.finish(c, resp.Errorf("ERR the fault rule %s injected this error; the command did not run", harm.Refusal.ID))
+		r.fail(c, refusal.By(usage.FaultRule, refusal.Generic, "the fault rule %s injected this error; the command did not run", harm.Refusal.ID))
 	}
 	return true
 }
@@ -41,16 +42,22 @@ func (r *Router) finishLate(c *Call, reply []byte) {
 	// The reply counts against the client's bounds, or a rule could fill the gateway's memory.
 	var held heldReplies
 	if !held.add(r, len(reply)) {
-		reply = TooLarge()
+		c.trouble.Note(TooLarge())
+		reply = TooLarge().Reply()
 	}
 	reply = bytes.Clone(reply)
+	began := time.Now()
 	r.Faults.Hold(min(delay, left), func(early bool) {
 		r.Task.Post(func() {
 			held.release(r)
-			if delay > left && !early {
-				reply = FailureReply(backend.NoReply)
+			c.trouble.delayed(usage.FaultRule, time.Since(began))
+			if delay <= left || early {
+				r.finish(c, reply)
+				return
 			}
-			r.finish(c, reply)
+			timeout := failure(backend.NoReply)
+			timeout.Reason = usage.FaultRule
+			r.fail(c, timeout)
 		})
 	})
 }

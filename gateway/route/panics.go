@@ -26,6 +26,6 @@ func (c *Call) contain() {
 			panic(cause)
 		}
 		c.router.Panicked(cause)
-		c.router.finish(c, FailureReply(backend.Lost))
+		c.router.fail(c, failure(backend.Lost))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/refusal"
 )
 
 const (
@@ -68,7 +69,7 @@ func (r *Router) resend(task *loop.Task, calls []*Call) {
 	for _, c := range calls {
 		node := r.nextNode(c)
 		if time.Now().After(c.deadline) {
-			r.finish(c, gaveUp(c, node))
+			r.fail(c, gaveUp(c, node))
 			continue
 		}
 		if taken, used := nodes[c.To]; node == "" || used && taken != node {
@@ -108,12 +109,12 @@ func (r *Router) nextNode(c *Call) string {
 	return node
 }
 
-func gaveUp(c *Call, node string) []byte {
+func gaveUp(c *Call, node string) *refusal.Error {
 	if c.detour.failure != nil {
 		return c.detour.failure
 	}
 	if node == "" && c.detour.node == "" {
-		return Unmapped()
+		return unmapped()
 	}
-	return Moving()
+	return moving()
 }

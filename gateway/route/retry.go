@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"example.com/leasehold/gateway/refusal"
 )
 
 const (
@@ -46,26 +48,26 @@ func (b *RetryBudget) Retries() int64 {
 
 // retryOrFail answers a call with an error, unless it is safe and worth it to try
 // again. mayHaveRun says that the node may have got the call.
-func (c *Call) retryOrFail(failure []byte, mayHaveRun bool) {
+func (c *Call) retryOrFail(cause *refusal.Error, mayHaveRun bool) {
 	r := c.router
 	if r.Retries != nil && c.Via == nil && c.retries < maxRetries && (!mayHaveRun || !c.Writes) && time.Until(c.deadline) > retryPause+retryJitter {
 		cluster, node := r.keys.Clusters[c.To.Cluster], c.node
-		if (c.onReplica && c.retries == 0 || !cluster.Down(node)) && r.parkForRetry(c, failure) {
+		if (c.onReplica && c.retries == 0 || !cluster.Down(node)) && r.parkForRetry(c, cause) {
 			cluster.Retried(node)
 			return
 		}
 	}
-	r.finish(c, failure)
+	r.fail(c, cause)
 }
 
 // parkForRetry refuses a call that a later one may have overtaken, unless both are reads.
-func (r *Router) parkForRetry(c *Call, failure []byte) bool {
+func (r *Router) parkForRetry(c *Call, cause *refusal.Error) bool {
 	r.earnRetries()
 	if c.serial < r.latest && (c.Writes || c.serial < r.latestWrite) || !r.Retries.take() {
 		return false
 	}
 	c.retries++
-	r.park(c, detour{later: true, failure: failure})
+	r.park(c, detour{later: true, failure: cause})
 	return true
 }
 

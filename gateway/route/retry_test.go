@@ -39,7 +39,7 @@ func TestOnlyReadsMayBeRetriedBehindLaterReads(t *testing.T) {
 			start(&Call{Writes: c.byWrite})
 		}
 		var got bool
-		task.On(func() { got = router.parkForRetry(call, Unmapped()) })
+		task.On(func() { got = router.parkForRetry(call, unmapped()) })
 		if got != c.retried {
 			t.Errorf("%+v: got %t", c, got)
 		}

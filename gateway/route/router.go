@@ -9,8 +9,10 @@ import (
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/fault"
 	"example.com/leasehold/gateway/loop"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 // BulkBytes is the size from which a command or a reply would hold up others on
@@ -83,6 +85,8 @@ type Router struct {
 	Database int
 	// Command is the name of the client's command that the calls that follow are for.
 	Command string
+	// Trouble, if not nil, is told what goes wrong with them. It must stay valid until they are answered.
+	Trouble *Trouble
 	// Bulky says that the replies to the calls that follow are likely to be large.
 	Bulky bool
 	// Pace, if not nil, admits each Step.
@@ -190,7 +194,7 @@ func (r *Router) ForgetConns() {
 func (r *Router) enter(c *Call) {
 	r.pending++
 	r.serial++
-	c.router, c.serial = r, r.serial
+	c.router, c.serial, c.trouble = r, r.serial, r.Trouble
 	if r.Database != 0 {
 		c.To.Database = r.Database
 	}
@@ -261,7 +265,7 @@ func (r *Router) send(c *Call, pool *backend.ConnPool, node string) {
 	if c.To.Database != 0 {
 		number, has := r.keys.Numbers(c.To.Cluster)[c.To.Database]
 		if !has {
-			r.finish(c, unavailable("the tenant no longer has this database"))
+			r.fail(c, refusal.NotNow(usage.ControlPlane, "the tenant no longer has this database"))
 			return
 		}
 		pool = pool.In(number)

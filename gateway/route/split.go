@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
@@ -71,12 +72,12 @@ func (s *splitCommand) split(m *Map, spec *command.Spec, args [][]byte, bySlot b
 
 // CheckSplit returns nil where a command whose keys are apart can be split, and
 // otherwise its error.
-func CheckSplit(spec *command.Spec, args [][]byte) []byte {
+func CheckSplit(spec *command.Spec, args [][]byte) *refusal.Error {
 	switch {
 	case spec.Handling != command.Split:
-		return CrossSlot().Reply()
+		return CrossSlot()
 	case (len(args)-1)%spec.Step != 0:
-		return resp.WrongArity(spec.Name)
+		return refusal.Malformed(resp.WrongArityFormat, spec.Name)
 	}
 	return nil
 }
@@ -135,8 +136,11 @@ func (s *splitRequest) Answer(reply []byte) {
 }
 
 func (s *splitRequest) mergeReplies(replies [][]byte) []byte {
-	if failure, all := worstError(replies); failure != nil && !all && s.router.Partial != nil {
-		s.router.Partial(s.spec.Writes)
+	if failure, all := worstError(replies); failure != nil && !all {
+		s.calls[0].trouble.NotePart(failure)
+		if s.router.Partial != nil {
+			s.router.Partial(s.spec.Writes)
+		}
 	}
 	s.reply = s.splitCommand.merge(s.reply[:0], replies, s.router.Version, s.policy)
 	return s.reply

@@ -130,7 +130,7 @@ func (t *trackedCall) unwrap(reply, refusal []byte, replies [][]byte) {
 		if fenced(refusal) && bytes.Contains(refusal, []byte("'eval_ro'")) && !fenced(reply) {
 			defer t.call.contain()
 			t.denied = true
-			t.call.retryOrFail(unavailable("the tenant's policy scripts is being changed"), false)
+			t.call.retryOrFail(scriptsChanging(), false)
 			return
 		}
 		if refusal != nil && !t.isTransaction() && string(resp.ErrorCode(reply)) == "EXECABORT" {

@@ -13,6 +13,7 @@ import (
 // place that they touch. Its reply is EXEC's, with an element for each command.
 type Transaction struct {
 	router  *Router
+	trouble *Trouble
 	steps   []step
 	blocks  []block
 	byPlace map[Place]int
@@ -78,7 +79,7 @@ type source struct{ block, element int }
 
 // Begin returns an empty transaction that starts in a database.
 func (r *Router) Begin(database int) *Transaction {
-	return &Transaction{router: r, Database: database, began: database, byPlace: make(map[Place]int)}
+	return &Transaction{router: r, trouble: r.Trouble, Database: database, began: database, byPlace: make(map[Place]int)}
 }
 
 // Blocks returns the number of separate transactions that nodes will run.
@@ -253,7 +254,7 @@ func (t *Transaction) merge(replies [][]byte) []byte {
 			element = grew.unwrap(element, t.router.Version)
 		}
 		if resp.IsError(element) {
-			return t.router.clean(element)
+			return t.router.clean(element, t.trouble)
 		}
 		return element
 	}
@@ -271,6 +272,9 @@ func (t *Transaction) merge(replies [][]byte) []byte {
 			elements[i] = result(s.from[0], s.grew)
 		default:
 			elements[i] = s.known
+		}
+		if resp.IsError(elements[i]) {
+			t.trouble.NotePart(elements[i])
 		}
 	}
 	return resp.Array(elements)

@@ -2,7 +2,6 @@ package session
 
 import (
 	"slices"
-	"time"
 
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -14,7 +13,7 @@ import (
 func (r *Request) runBlocking() {
 	s, call, keys := r.session, &r.call, len(r.Keys)
 	blocked := &s.Tenant.Blocked
-	r.started = time.Time{}
+	s.Task.On(r.stopTiming)
 	if refused := blocked.Add(keys); refused != nil {
 		r.Reply(s.Refuse(refused))
 		return
@@ -41,7 +40,7 @@ func (s *Session) AwaitBlocked(call *route.Call) {
 	// Reading ahead reuses the command's buffer.
 	clear(s.Request.Keys)
 	s.Request.Request = resp.Request{}
-	s.Request.started = time.Time{} // The time that it waits is not latency.
+	s.Task.On(s.Request.stopTiming)
 	watch := s.Conn.WatchBlocked()
 	s.Router.DrainWhile(func() {
 		if watch.Look() {
@@ -49,6 +48,7 @@ func (s *Session) AwaitBlocked(call *route.Call) {
 		}
 	})
 	watch.Stop()
+	s.unread = nil
 	s.endBatch()
 	s.Describe(false)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // awaitSwitch keeps a write of a mirrored tenant from meeting the fence. Its copy would
@@ -14,13 +15,14 @@ func (s *Session) awaitSwitch(spec *command.Spec) {
 	if replaced == nil || !spec.Writes && !s.MayWrite(spec) && spec.Name != "exec" {
 		return
 	}
-	s.Block(ToBatch, func() {
+	waited := s.Block(ToBatch, func() {
 		select {
 		case <-replaced:
 		case <-time.After(s.Policy.Timeout()/2 - s.Batch.Waited):
 		case <-s.Conn.Context().Done():
 		}
 	})
+	s.HeldUp(usage.Migration, waited)
 }
 
 // Mirror passes a command that is about to run to the tenant's mirror, while it

@@ -10,6 +10,7 @@ import (
 	"example.com/leasehold/gateway/keyspace"
 	"example.com/leasehold/gateway/memory"
 	"example.com/leasehold/gateway/nodetime"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/gateway/slowlog"
@@ -37,8 +38,11 @@ type Request struct {
 	client  string         // the connection's name
 	place   connection.Place
 	size    int // of the command
-	// started is zero unless the command is timed.
-	started time.Time
+	// The command's latency runs from arrived, and its own time from started. Each is zero where that is not counted.
+	arrived, started time.Time
+	held             hold
+	// Trouble is where the session and the router note why the command fails.
+	Trouble route.Trouble
 	// era is for the cursor in the reply to a scan of one key.
 	era keyspace.Era
 	// key is a copy of one of the command's keyCount keys, unless that is 0.
@@ -99,11 +103,14 @@ func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Requ
 	r.Spec, r.Starting, r.Silent = spec, &s.starting, s.Replies != RepliesOn
 	r.Args, r.Wire, r.Keys = req.Args, req.Wire, s.keyRoom[:0]
 	r.session, r.tenant, r.client, r.place, r.size = s, s.Tenant, s.info.Name, place, len(req.Wire)
+	if s.Batch.held.time > 0 {
+		r.held, r.arrived = s.Batch.held, s.Batch.arrived
+	}
 	if s.Replies == RepliesSkipNext {
 		s.Replies = RepliesOn
 	}
 	if known && s.Router != nil {
-		s.Router.Command, s.Router.Bulky = spec.Name, s.Conn.Bulky(route.BulkBytes)
+		s.Router.Command, s.Router.Trouble, s.Router.Bulky = spec.Name, &r.Trouble, s.Conn.Bulky(route.BulkBytes)
 		if spec.Writes { // Not every write is a call on this router that says so.
 			s.Router.NoteWrite()
 		}
@@ -140,7 +147,9 @@ func (s *Session) prepare(known bool) {
 }
 
 // Admitted says that the command will run, and starts timing it.
-func (r *Request) Admitted() { r.admitted, r.started = true, r.session.Now() }
+func (r *Request) Admitted() {
+	r.admitted, r.arrived, r.started = true, r.session.Batch.arrived, r.session.Now()
+}
 
 // Forward sends the command as it is to the node, or nodes, of its keys.
 func (r *Request) Forward() {
@@ -148,8 +157,8 @@ func (r *Request) Forward() {
 	keyMap := s.Router.Map()
 	to, together := s.Locate(r.Keys)
 	if !together {
-		if failed := route.CheckSplit(spec, r.Args); failed != nil {
-			r.Reply(failed)
+		if refused := route.CheckSplit(spec, r.Args); refused != nil {
+			r.Reply(s.Refuse(refused))
 			return
 		}
 	}
@@ -232,6 +241,9 @@ func (r *Request) End() {
 	if r.slow != nil {
 		r.slow.Ended(0)
 	}
+	if s.Router != nil {
+		s.Router.Trouble = nil
+	}
 	s.Task.Charge(max(1, len(r.Keys)))
 	clear(s.keyRoom[:min(len(r.Keys), len(s.keyRoom))]) // They would keep a large request alive.
 	s.Request, s.starting, r.Starting = nil, Starting{}, nil
@@ -274,9 +286,8 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 	}
 	// An error may only say that the connection ended while the command was blocked, or waiting in
 	// the gateway. A node's failure still counts after the client has gone.
-	if r.tenant != nil && resp.IsError(reply) && (!s.Conn.Ended() || fromNode && r.call.Wait == 0) {
-		r.tenant.Metrics.CountError(reply)
-		r.tenant.Refusals.Note(r.Spec, reply, r.client)
+	if r.tenant != nil && (resp.IsError(reply) || r.Trouble.Partial) && (!s.Conn.Ended() || fromNode && r.call.Wait == 0) {
+		r.countFailure(reply)
 	}
 	s.tally.count(r, reply, s.Task.Loop().Now(), fromNode)
 	s.Conn.Reply(r.place, reply, r.Silent)
@@ -284,6 +295,20 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 	if r.Starting == nil {
 		s.freeRequest(r)
 	}
+}
+
+// countFailure counts a command that has failed, wholly or in part, under its cause.
+func (r *Request) countFailure(reply []byte) {
+	cause := r.Trouble.Cause
+	if resp.IsError(reply) {
+		r.tenant.Metrics.CountError(reply)
+		told := refusal.Parse(reply) // It may wrap the cause, as EXECABORT does.
+		if cause != nil {
+			told.Reason = cause.Reason
+		}
+		cause = told
+	}
+	r.tenant.Failed(r.Spec, cause, r.client)
 }
 
 // Reject answers input that cannot be framed.

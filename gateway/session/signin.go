@@ -5,6 +5,7 @@ import (
 
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/connection"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/snapshot"
@@ -51,7 +52,7 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 	case !ok:
 		return s.wrongSecret()
 	case grant.Tenant.Config().Suspended:
-		return resp.Errorf("NOPERM an admin has suspended this tenant; its keys are kept, and the console says why")
+		return s.turnAway(grant, refusal.New(refusal.NoPerm, "an admin has suspended this tenant; its keys are kept, and the console says why"))
 	case grant.Tenant != s.Tenant:
 		if failed := s.moveTo(grant); failed != nil {
 			return failed
@@ -70,11 +71,17 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 	if selected != s.Database { // Valkey keeps the database for another user, and so this does for another tenant.
 		if refused, _ := s.OpenDatabase(int64(selected)); refused != nil {
 			s.CloseInWrongDatabase()
-			return refused.Reply()
+			return s.Refuse(refused)
 		}
 		s.Select(selected)
 	}
 	return nil
+}
+
+// turnAway counts a sign-in that a tenant does not take, and returns its reply.
+func (s *Session) turnAway(grant tenant.Grant, refused *refusal.Error) []byte {
+	grant.Tenant.Failed(s.Request.Spec, refused, s.info.Name)
+	return refused.Reply()
 }
 
 func (s *Session) wrongSecret() []byte {
@@ -91,11 +98,10 @@ type holders struct{ input, output, merging *budget.Holder }
 func (s *Session) moveTo(grant tenant.Grant) (failed []byte) {
 	t := grant.Tenant
 	if !t.TakeConnection(s.Conn.Context()) {
-		t.Metrics.Refused(usage.ConnectionQuota)
 		if s.Tenant == nil {
 			s.Conn.Leave(connection.OverQuota)
 		}
-		return resp.Errorf("ERR max number of clients reached")
+		return s.turnAway(grant, refusal.By(usage.ConnectionQuota, refusal.Generic, "max number of clients reached"))
 	}
 	if !t.Clients.Join(s, grant.Credential.ID) {
 		t.Shares.Leave()
@@ -104,7 +110,7 @@ func (s *Session) moveTo(grant tenant.Grant) (failed []byte) {
 	s.signOut()
 	s.holders.output.Close()
 	evict := func() {
-		t.Metrics.Refused(usage.GatewayLimit)
+		t.Failed(nil, refusal.By(usage.GatewayLimit, refusal.Generic, "the connection was closed, since the tenant's clients held too much of a gateway's memory"), s.Info().Name)
 		s.Conn.End(connection.OverBudget)
 	}
 	s.holders = holders{t.Account.Holder(evict), t.Account.Holder(evict), t.Account.Holder(evict)}

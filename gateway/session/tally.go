@@ -32,6 +32,9 @@ type tally struct {
 	bucket int
 	run    int64
 	waited time.Duration
+	// holds counts the latest commands that were held up, all for one reason, and held has their time together.
+	holds int64
+	held  hold
 	// commands counts the replies by their commands, in its first kinds places.
 	commands [2]metrics.NamedCount
 	kinds    int
@@ -43,14 +46,18 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 	if r.tenant != t.tenant || r.tenant == nil {
 		return
 	}
+	if !r.arrived.IsZero() {
+		t.countLatency(now.Sub(r.arrived))
+	}
+	if r.held.time > 0 || r.Trouble.Delay > 0 {
+		if r.Trouble.Delay >= leastHold {
+			t.countHold(r.held.add(r.Trouble.DelayReason, r.Trouble.Delay))
+		}
+		t.countHold(r.held)
+	}
 	var took time.Duration
 	if !r.started.IsZero() {
 		took = now.Sub(r.started)
-		if bucket := usage.LatencyBucket(took); bucket != t.bucket {
-			t.endRun()
-			t.bucket = bucket
-		}
-		t.run, t.waited = t.run+1, t.waited+took
 		if fromNode && r.call.Timer == nil {
 			t.queued, t.queuedFor = t.queued+1, t.queuedFor+took
 		}
@@ -67,6 +74,31 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 		t.onKeys = true
 		t.sample(r, r.size+len(reply))
 		r.recordUses(reply, now)
+	}
+}
+
+func (t *tally) countLatency(latency time.Duration) {
+	if bucket := usage.LatencyBucket(latency); bucket != t.bucket {
+		t.endRun()
+		t.bucket = bucket
+	}
+	t.run, t.waited = t.run+1, t.waited+latency
+}
+
+func (t *tally) countHold(h hold) {
+	if h.time == 0 {
+		return
+	}
+	if h.reason != t.held.reason {
+		t.publishHolds()
+	}
+	t.holds, t.held = t.holds+1, hold{h.reason, t.held.time + h.time}
+}
+
+func (t *tally) publishHolds() {
+	if t.holds > 0 {
+		t.tenant.Metrics.Waited(t.held.reason, t.holds, t.held.time)
+		t.holds, t.held.time = 0, 0
 	}
 }
 
@@ -159,6 +191,7 @@ func (t *tally) publish(sent, deliveries int) {
 	t.onKeys, t.queued, t.queuedFor = false, 0, 0
 	m := t.tenant.Metrics
 	t.endRun()
+	t.publishHolds()
 	t.publishCommands()
 	if t.hits+t.misses > 0 {
 		m.Hits.Add(t.hits)
@@ -185,11 +218,9 @@ func (s *Session) PublishCounts() {
 	s.Task.On(func() { s.tally.publish(0, 0) })
 }
 
-// Refuse counts a refusal, unless the connection's end may be what cut a wait short, and returns its reply.
+// Refuse notes why the present command fails, and returns the reply that says so.
 func (s *Session) Refuse(refused *refusal.Error) []byte {
-	if refused.Counted && !s.Conn.Ended() {
-		s.Tenant.Metrics.Refused(refused.Reason)
-	}
+	s.Request.Trouble.Note(refused)
 	return refused.Reply()
 }
 

@@ -14,6 +14,9 @@ type Batch struct {
 	// Prepaid is what has been taken from the rates for those still to come. Its Bytes are below 0 where they are owed.
 	Prepaid quota.Cost
 	begun   bool
+	// arrived is when they reached the gateway, as far as it can tell, and held is what has held them up since.
+	arrived time.Time
+	held    hold
 }
 
 // Charge says whose deadline a wait comes out of.
@@ -29,8 +32,8 @@ const (
 )
 
 // Wait is how a session waits for anything but room for its replies and the order of its calls. It brings up to date what others can see of the client, calls wait,
-// and charges the time. wait must suspend the task and not block it. Earlier commands are sent meanwhile.
-func (s *Session) Wait(charge Charge, wait func()) {
+// and charges and returns the time. wait must suspend the task and not block it. Earlier commands are sent meanwhile.
+func (s *Session) Wait(charge Charge, wait func()) time.Duration {
 	s.publishCounts()
 	began := time.Now()
 	wait()
@@ -41,13 +44,18 @@ func (s *Session) Wait(charge Charge, wait func()) {
 	if charge == ToBatch {
 		s.Batch.Waited += waited
 	}
+	return waited
 }
 
 // Block is Wait for ordinary code, which runs off the loop and may block or take long.
-func (s *Session) Block(charge Charge, f func()) { s.Wait(charge, func() { s.Task.Off(f) }) }
+func (s *Session) Block(charge Charge, f func()) time.Duration {
+	return s.Wait(charge, func() { s.Task.Off(f) })
+}
 
 // Sleep is Wait for a time, or until the connection ends.
-func (s *Session) Sleep(charge Charge, d time.Duration) { s.Wait(charge, func() { s.Conn.Sleep(d) }) }
+func (s *Session) Sleep(charge Charge, d time.Duration) time.Duration {
+	return s.Wait(charge, func() { s.Conn.Sleep(d) })
+}
 
 // Settle is Wait until every earlier command has been answered.
 func (s *Session) Settle() {
@@ -74,7 +82,10 @@ func (s *Session) BeginBatch(betweenCommands bool) {
 
 func (s *Session) endBatch() {
 	s.Refund()
-	s.Batch = Batch{}
+	s.Batch = Batch{arrived: s.Now()}
+	if s.unread != nil {
+		s.Batch.arrived, s.Batch.held, s.unread = s.unread.since, s.unread.held, nil
+	}
 }
 
 // EndTurn comes when the client has nothing more to be started for now.

@@ -11,6 +11,7 @@ import (
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 const (
@@ -95,7 +96,7 @@ func (c *changes) inTurn(ctx context.Context, work func(context.Context) *refusa
 // change asks for one, and waits until this gateway has applied it.
 func (t *Tenant) change(ctx context.Context, change snapshot.Change, applied func() bool) *refusal.Error {
 	if t.changes.limit.Wait(ctx) != nil {
-		return refusal.New(refusal.Throttled, "the tenant's commands have changed its settings too often; the command did not run, so try again in a few seconds")
+		return refusal.By(usage.GatewayLimit, refusal.Throttled, "the tenant's commands have changed its settings too often; the command did not run, so try again in a few seconds")
 	}
 	change.Tenant = t.Config().ID
 	err := t.changes.ask(ctx, change)
@@ -113,5 +114,5 @@ func (t *Tenant) change(ctx context.Context, change snapshot.Change, applied fun
 }
 
 func noControlPlane() *refusal.Error {
-	return refusal.NotNow("the first use of a database, and a change of keyspace events, need Leasehold's control plane and all of the tenant's primaries, and the change was not made in time")
+	return refusal.NotNow(usage.ControlPlane, "the first use of a database, and a change of keyspace events, need Leasehold's control plane and all of the tenant's primaries, and the change was not made in time")
 }

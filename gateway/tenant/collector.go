@@ -65,13 +65,19 @@ func tenantSeries() *series.Table[*Tenant] {
 			emit(float64(n), code)
 		}
 	})
-	s.Counters("refusals_total", "Commands and connections refused by a quota or a guard.", []string{"reason"}, func(t *Tenant, emit series.Emit) {
-		for reason, n := range t.Metrics.Counts().Refusals {
-			if n > 0 {
-				emit(float64(n), usage.Reason(reason).String())
+	byReason := func(name, help string, unit float64, counts func(usage.Counts) []int64) {
+		s.Counters(name, help, []string{"reason"}, func(t *Tenant, emit series.Emit) {
+			for reason, n := range counts(t.Metrics.Counts()) {
+				if n > 0 {
+					emit(float64(n)*unit, usage.Reason(reason).String())
+				}
 			}
-		}
-	})
+		})
+	}
+	byReason("failures_total", "Commands that failed, wholly or in part, and connections that were refused.", 1, func(c usage.Counts) []int64 { return c.Errors[:] })
+	byReason("refusals_total", "Those of the failures that a quota or a guard caused.", 1, func(c usage.Counts) []int64 { return c.Errors.Refusals() })
+	byReason("waits_total", "Commands that were held up.", 1, func(c usage.Counts) []int64 { return c.Waits[:] })
+	byReason("wait_seconds_total", "Time for which they were held up.", time.Microsecond.Seconds(), func(c usage.Counts) []int64 { return c.WaitMicros[:] })
 	s.Counters("client_reported_total", "Commands as applications counted them, by LEASEHOLD REPORT.", []string{"count"}, func(t *Tenant, emit series.Emit) {
 		// All of the series appear together, so that a rate sees the first timeout.
 		if reported := t.Metrics.Counts().Client; reported != (usage.ClientCounts{}) {

@@ -1,21 +1,19 @@
 package tenant
 
 import (
-	"bytes"
 	"regexp"
 	"strings"
 	"sync"
 	"unicode"
 
-	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"
 )
 
 // unknownCommand finds a command's name in Valkey's error for it. A first word of any
 // other form may be a value or a secret that was sent by mistake.
-var unknownCommand = regexp.MustCompile(`^ERR unknown command '([A-Za-z][A-Za-z.]{0,31})'`)
+var unknownCommand = regexp.MustCompile(`^unknown command '([A-Za-z][A-Za-z.]{0,31})'`)
 
 // Refusals gathers, for the tenant's own people, the commands that got one of the
 // gateway's errors. Between two reports it keeps the first usage.MaxRefused kinds.
@@ -25,26 +23,26 @@ type Refusals struct {
 	seen []usage.Refused
 }
 
-// Note takes an error reply to a command, whose spec is nil if it is unknown.
-func (r *Refusals) Note(spec *command.Spec, reply []byte, client string) {
-	text := resp.Text(reply)
-	code, message, _ := bytes.Cut(text, []byte(" "))
-	switch string(code) {
-	case "THROTTLED", "OOM", "CROSSSLOT", "NOPERM", "UNAVAILABLE", "TIMEOUT":
-	case "ERR":
-		if spec != nil && !bytes.Contains(message, []byte("would stall a node")) && !bytes.HasPrefix(text, []byte(route.ScriptStopped)) {
-			return
-		}
-	default:
-		return
-	}
-	var name string
+// Failed counts a command that failed. spec is nil if it is unknown, or if a connection failed between commands.
+func (t *Tenant) Failed(spec *command.Spec, cause *refusal.Error, client string) {
+	t.Metrics.Failed(cause.Reason)
+	t.Refusals.note(spec, cause, client)
+}
+
+func (r *Refusals) note(spec *command.Spec, cause *refusal.Error, client string) {
+	name, code, message := "", cause.Code, cause.Message
 	if spec != nil {
 		name = spec.Name
-	} else if match := unknownCommand.FindSubmatch(text); match != nil {
-		name, message = strings.ToLower(string(match[1])), []byte("unknown command") // the rest quotes its arguments
-	} else {
-		return
+	}
+	if cause.Reason == usage.CommandError { // Such a message may quote a value.
+		if spec != nil {
+			return
+		}
+		match := unknownCommand.FindStringSubmatch(message)
+		if match == nil {
+			return
+		}
+		name, message = strings.ToLower(match[1]), "unknown command"
 	}
 
 	r.mu.Lock()
@@ -56,7 +54,7 @@ func (r *Refusals) Note(spec *command.Spec, reply []byte, client string) {
 		}
 	}
 	if len(r.seen) < usage.MaxRefused {
-		r.seen = append(r.seen, usage.Refused{Command: name, Code: string(code), Count: 1, Message: reportable(string(message)), Client: reportable(client)})
+		r.seen = append(r.seen, usage.Refused{Command: name, Code: string(code), Count: 1, Message: reportable(message), Client: reportable(client)})
 	}
 }
 

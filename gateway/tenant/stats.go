@@ -177,7 +177,7 @@ func (s *Stats) adoptLocked(all ledger.Stats) {
 func (s *Stats) ownCounts() map[string]int64 {
 	m := s.tenant.Metrics
 	counts := map[string]int64{
-		"total_connections_received": m.SignIns.Load(), "rejected_connections": m.Counts().Refusals[usage.ConnectionQuota],
+		"total_connections_received": m.SignIns.Load(), "rejected_connections": m.Counts().Errors[usage.ConnectionQuota],
 		"total_commands_processed": m.Commands.Load(), "total_net_input_bytes": m.ReceivedBytes.Load(), "total_net_output_bytes": m.SentBytes.Load(),
 		"keyspace_hits": m.Hits.Load(), "keyspace_misses": m.Misses.Load(), "evicted_keys": m.Evictions.Load(),
 	}

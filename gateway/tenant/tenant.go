@@ -30,7 +30,6 @@ import (
 	"example.com/leasehold/gateway/slowlog"
 	"example.com/leasehold/gateway/tracking"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/internal/usage"
 )
 
 // Limits bound what each tenant can make a gateway hold.
@@ -112,8 +111,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t := &Tenant{Metrics: metrics.NewTenant(), Group: d.Loops.NewGroup(), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
 	t.config.Store(config)
 	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
-	overLimit := func() { t.Metrics.Refused(usage.GatewayLimit) }
-	t.dedicated.Total, t.dedicated.Refused = &d.dedicated, overLimit
+	t.dedicated.Total = &d.dedicated
 	t.Blocked.limit = d.Limits.BlockedKeys
 	t.WarmUp.commands, t.WarmUp.signIns = d.warmUps, d.firstSignIns
 	t.WarmUp.failing = func() bool {
@@ -122,7 +120,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
 	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
-	t.Hub = pubsub.NewHub(config.ID, t.AsGateway, d.Limits.Channels, overLimit)
+	t.Hub = pubsub.NewHub(config.ID, t.AsGateway, d.Limits.Channels)
 	t.Events = events.New(events.Options{
 		Hub: t.Hub, Broadcast: &t.Broadcast, Router: t.Housekeeping, Channel: config.ID.EventsChannel(), Spend: func(ops int) { t.Shares.Spend(ops) },
 	})

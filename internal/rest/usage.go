@@ -23,6 +23,9 @@ type Usage struct {
 	SentBytesPerSecond      float64   `json:"sent_bytes_per_second"`
 	EvictionsPerSecond      float64   `json:"evictions_per_second"`
 	RefusalsPerSecond       float64   `json:"refusals_per_second"`
+	CommandsPerSecond       float64   `json:"commands_per_second"`
+	ErrorsPerSecond         float64   `json:"errors_per_second"`
+	WaitsPerSecond          float64   `json:"waits_per_second"`
 	NodeTimeMSPerSecond     float64   `json:"node_time_ms_per_second"`
 	ClientTimeoutsPerSecond float64   `json:"client_timeouts_per_second"`
 	ClientErrorsPerSecond   float64   `json:"client_errors_per_second"`
@@ -41,9 +44,13 @@ type Totals struct {
 	Misses        int64   `json:"misses"`
 	Evictions     int64   `json:"evictions"`
 	NodeTimeMS    float64 `json:"node_time_ms"`
-	// Refusals are by the reason's name, such as ops_quota.
-	Refusals map[string]int64 `json:"refusals"`
-	Client   ClientCounts     `json:"client"`
+	Commands      int64   `json:"commands"`
+	// These are by the reason's name, such as ops_quota.
+	Errors   map[string]int64   `json:"errors"`
+	Waits    map[string]int64   `json:"waits"`
+	WaitMS   map[string]float64 `json:"wait_ms"`
+	Refusals map[string]int64   `json:"refusals"`
+	Client   ClientCounts       `json:"client"`
 }
 
 // ClientCounts are what a tenant's applications have reported of themselves.

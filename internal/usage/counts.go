@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// Reason is why a gateway refused a command or a connection. Reasons are stored
+// Reason is why a command or a connection failed, or was held up. Reasons are stored
 // by number, so new ones go at the end.
 type Reason uint8
 
-// The reasons for a refusal.
+// The reasons. Those up to NodeShare are quotas and guards, whose errors are called refusals.
 const (
 	OpsQuota Reason = iota
 	BytesQuota
@@ -23,7 +23,7 @@ const (
 	GatewayLimit
 	// NodeShare is for a slow command whose turn on a shared node did not come by its deadline.
 	NodeShare
-	// NodeDown is for a command that was not sent, because its node or cluster does not serve.
+	// NodeDown is for a command whose node or cluster does not serve, or whose connection to it broke.
 	NodeDown
 	// Timeout is for a command that was sent, and got no reply by its deadline.
 	Timeout
@@ -51,11 +51,22 @@ func (r Reason) String() string {
 	}[r]
 }
 
-// Refusals counts refusals by Reason.
-type Refusals [reasons]int64
+// Refuses reports whether the reason is a quota or a guard.
+func (r Reason) Refuses() bool { return r <= NodeShare }
 
 // ByReason has a count for each Reason.
-type ByReason = Refusals
+type ByReason [reasons]int64
+
+// Refusals returns the counts of the reasons that are quotas or guards.
+func (b ByReason) Refusals() []int64 { return b[:NodeShare+1] }
+
+// Sum adds up the counts.
+func (b ByReason) Sum() (sum int64) {
+	for _, n := range b {
+		sum += n
+	}
+	return sum
+}
 
 // Latencies counts commands by the time from their being read to their reply.
 // Each bucket's bound is twice the one before, and the last has none.

@@ -117,11 +117,11 @@ type Counts struct {
 	Hits      int64     `json:"hits,omitempty"`
 	Misses    int64     `json:"misses,omitempty"`
 	Evictions int64     `json:"evictions,omitempty"`
-	Refusals  Refusals  `json:"refusals,omitzero"`
 	Latency   Latencies `json:"latency,omitzero"`
 	// Commands are those that clients sent, whatever became of them.
 	Commands int64 `json:"commands,omitempty"`
-	// Errors counts every error reply and refused connection, and Waits the commands that were held up, for WaitMicros in all.
+	// Errors counts the commands that failed, wholly or in part, and the connections that were refused or closed for
+	// a limit. Waits counts the commands that were held up, for WaitMicros in all.
 	Errors     ByReason `json:"errors,omitzero"`
 	Waits      ByReason `json:"waits,omitzero"`
 	WaitMicros ByReason `json:"wait_micros,omitzero"`
@@ -130,6 +130,20 @@ type Counts struct {
 	NodeMicros int64 `json:"node_micros,omitempty"`
 	// Client is the applications' own view.
 	Client ClientCounts `json:"client,omitzero"`
+	// OldRefusals is what a gateway of an earlier release sends in place of Commands and Errors. Upgrade empties it.
+	OldRefusals ByReason `json:"refusals,omitzero"`
+}
+
+// Upgrade takes an earlier release's refusals as the Errors, and estimates the Commands that they are part of.
+func (c *Counts) Upgrade() {
+	if c.OldRefusals == (ByReason{}) {
+		return
+	}
+	c.Errors, c.OldRefusals = c.OldRefusals, ByReason{}
+	c.Commands = c.Errors.Sum() - c.Errors[ConnectionQuota]
+	for _, n := range c.Latency {
+		c.Commands += n
+	}
 }
 
 // Add adds other to c, or with a sign of -1 takes it away.
@@ -141,9 +155,6 @@ func (c *Counts) Add(other *Counts, sign int64) {
 	c.Misses += sign * other.Misses
 	c.Evictions += sign * other.Evictions
 	c.NodeMicros += sign * other.NodeMicros
-	for i, n := range other.Refusals {
-		c.Refusals[i] += sign * n
-	}
 	c.Commands += sign * other.Commands
 	for i := range other.Errors {
 		c.Errors[i] += sign * other.Errors[i]

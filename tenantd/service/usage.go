@@ -35,7 +35,10 @@ type Rates struct {
 	ReceivedBytesPerSecond float64 `json:"received_bytes_per_second"`
 	SentBytesPerSecond     float64 `json:"sent_bytes_per_second"`
 	EvictionsPerSecond     float64 `json:"evictions_per_second"`
-	RefusalsPerSecond      float64 `json:"refusals_per_second"`
+	RefusalsPerSecond      float64 `json:"refusals_per_second" doc:"The errors that a quota or a guard caused."`
+	CommandsPerSecond      float64 `json:"commands_per_second"`
+	ErrorsPerSecond        float64 `json:"errors_per_second"`
+	WaitsPerSecond         float64 `json:"waits_per_second" doc:"Commands that were held up."`
 	NodeTimeMSPerSecond    float64 `json:"node_time_ms_per_second" doc:"1,000 is all of one node's time."`
 
 	ClientTimeoutsPerSecond float64 `json:"client_timeouts_per_second" doc:"As applications report them."`
@@ -48,26 +51,38 @@ func (r Rates) BytesPerSecond() int64 { return int64(r.ReceivedBytesPerSecond + 
 // Quality is how well some commands were served.
 type Quality struct {
 	HitRate      *float64 `json:"hit_rate" doc:"From 0 to 1. Null where nothing was read."`
-	LatencyP50MS float64  `json:"latency_p50_ms" doc:"Estimated from buckets that double in width. 0 where nothing ran."`
+	LatencyP50MS float64  `json:"latency_p50_ms" doc:"It includes waits for quotas. Estimated from buckets that double in width. 0 where nothing ran."`
 	LatencyP99MS float64  `json:"latency_p99_ms"`
 }
 
 // Counts add up over time.
 type Counts struct {
-	Operations    int64            `json:"operations"`
-	ReceivedBytes int64            `json:"received_bytes"`
-	SentBytes     int64            `json:"sent_bytes"`
-	Hits          int64            `json:"hits"`
-	Misses        int64            `json:"misses"`
-	Evictions     int64            `json:"evictions"`
-	NodeTimeMS    float64          `json:"node_time_ms" doc:"The time for which nodes ran its scripts, transactions and commands that can be slow. It is also in operations, at 10 µs for each."`
-	Refusals      map[string]int64 `json:"refusals" doc:"By reason. Every reason is given."`
-	Client        ClientCounts     `json:"client" doc:"What applications report of themselves. All 0 where none does."`
+	Operations    int64              `json:"operations"`
+	ReceivedBytes int64              `json:"received_bytes"`
+	SentBytes     int64              `json:"sent_bytes"`
+	Hits          int64              `json:"hits"`
+	Misses        int64              `json:"misses"`
+	Evictions     int64              `json:"evictions"`
+	NodeTimeMS    float64            `json:"node_time_ms" doc:"The time for which nodes ran its scripts, transactions and commands that can be slow. It is also in operations, at 10 µs for each."`
+	Refusals      map[string]int64   `json:"refusals" doc:"The errors that a quota or a guard caused, by reason. Each of those reasons is given."`
+	Commands      int64              `json:"commands" doc:"Those that clients sent, whatever became of them."`
+	Errors        map[string]int64   `json:"errors" doc:"Commands that failed, wholly or in part, and connections that were refused, by reason. Every reason is given."`
+	Waits         map[string]int64   `json:"waits" doc:"Commands that were held up, by reason. Every reason is given."`
+	WaitMS        map[string]float64 `json:"wait_ms" doc:"For how long, in all."`
+	Client        ClientCounts       `json:"client" doc:"What applications report of themselves. All 0 where none does."`
 }
 
 // Refused adds up the refusals.
-func (c Counts) Refused() (sum int64) {
-	for _, n := range c.Refusals {
+func (c Counts) Refused() int64 { return sumOf(c.Refusals) }
+
+// Failed adds up the errors.
+func (c Counts) Failed() int64 { return sumOf(c.Errors) }
+
+// Waited adds up the waits.
+func (c Counts) Waited() int64 { return sumOf(c.Waits) }
+
+func sumOf(byReason map[string]int64) (sum int64) {
+	for _, n := range byReason {
 		sum += n
 	}
 	return sum
@@ -82,16 +97,29 @@ type ClientCounts struct {
 	Shed     int64 `json:"shed" doc:"Refused by the client itself, and never sent."`
 }
 
+// nameReasons takes counts that are indexed by usage.Reason.
+func nameReasons(counts []int64) map[string]int64 {
+	named := make(map[string]int64, len(counts))
+	for reason, n := range counts {
+		named[usage.Reason(reason).String()] = n
+	}
+	return named
+}
+
 func presentCounts(c usage.Counts) Counts {
-	refusals := make(map[string]int64, len(c.Refusals))
-	for reason, n := range c.Refusals {
-		refusals[usage.Reason(reason).String()] = n
+	waitMS := make(map[string]float64, len(c.WaitMicros))
+	for reason, micros := range c.WaitMicros {
+		waitMS[usage.Reason(reason).String()] = fromMicros(micros)
 	}
 	client := ClientCounts{
 		Requests: c.Client[usage.ClientRequests], Timeouts: c.Client[usage.ClientTimeouts], Errors: c.Client[usage.ClientErrors],
 		Retries: c.Client[usage.ClientRetries], Shed: c.Client[usage.ClientShed],
 	}
-	return Counts{c.Operations, c.ReceivedBytes, c.SentBytes, c.Hits, c.Misses, c.Evictions, fromMicros(c.NodeMicros), refusals, client}
+	return Counts{
+		Operations: c.Operations, ReceivedBytes: c.ReceivedBytes, SentBytes: c.SentBytes, Hits: c.Hits, Misses: c.Misses, Evictions: c.Evictions,
+		NodeTimeMS: fromMicros(c.NodeMicros), Refusals: nameReasons(c.Errors.Refusals()), Commands: c.Commands,
+		Errors: nameReasons(c.Errors[:]), Waits: nameReasons(c.Waits[:]), WaitMS: waitMS, Client: client,
+	}
 }
 
 func presentQuality(c usage.Counts) Quality {
@@ -184,7 +212,10 @@ func (r *Rates) add(c usage.Counts, seconds float64) {
 	r.NodeTimeMSPerSecond += fromMicros(c.NodeMicros) / seconds
 	r.ClientTimeoutsPerSecond += float64(c.Client[usage.ClientTimeouts]) / seconds
 	r.ClientErrorsPerSecond += float64(c.Client[usage.ClientErrors]) / seconds
-	for _, n := range c.Refusals {
+	r.CommandsPerSecond += float64(c.Commands) / seconds
+	r.ErrorsPerSecond += float64(c.Errors.Sum()) / seconds
+	r.WaitsPerSecond += float64(c.Waits.Sum()) / seconds
+	for _, n := range c.Errors.Refusals() {
 		r.RefusalsPerSecond += float64(n) / seconds
 	}
 }

@@ -26,11 +26,11 @@ const (
 	borrowingLife = time.Minute
 )
 
-// countColumns are usage.Counts, in the order of scanCounts.
-const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, latency, client`
+// countColumns are usage.Counts, in the order of scanCounts. The column refusals has all of its Errors.
+const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, latency, client, commands, waits, wait_micros`
 
 // monthlyColumns are countColumns without the latencies.
-const monthlyColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, client`
+const monthlyColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, client, commands, waits, wait_micros`
 
 // peakColumns are those of history, in the order of Period's fields, and maxPeaks their aggregates.
 const (
@@ -40,7 +40,7 @@ const (
 )
 
 // addCounts is for an upsert into a table that is called old. Adding arrays is slow,
-// and two of them nearly always add nothing.
+// and most of them nearly always add nothing.
 const (
 	addCounts = addMonthlyCounts + `, latency = add_each(old.latency, excluded.latency)`
 
@@ -50,7 +50,10 @@ const (
 	hits = old.hits + excluded.hits, misses = old.misses + excluded.misses, evictions = old.evictions + excluded.evictions,
 	node_micros = old.node_micros + excluded.node_micros,
 	refusals = CASE WHEN 0 = ALL (excluded.refusals) THEN old.refusals ELSE add_each(old.refusals, excluded.refusals) END,
-	client = CASE WHEN 0 = ALL (excluded.client) THEN old.client ELSE add_each(old.client, excluded.client) END`
+	client = CASE WHEN 0 = ALL (excluded.client) THEN old.client ELSE add_each(old.client, excluded.client) END,
+	commands = old.commands + excluded.commands,
+	waits = CASE WHEN 0 = ALL (excluded.waits) THEN old.waits ELSE add_each(old.waits, excluded.waits) END,
+	wait_micros = CASE WHEN 0 = ALL (excluded.waits) THEN old.wait_micros ELSE add_each(old.wait_micros, excluded.wait_micros) END`
 
 	raiseMonthlyPeaks = `
 	peak_memory_bytes = greatest(old.peak_memory_bytes, excluded.peak_memory_bytes), peak_keys = greatest(old.peak_keys, excluded.peak_keys),
@@ -88,14 +91,16 @@ const recordReport = `
 			coalesce(c.received_bytes, 0) AS received_bytes, coalesce(c.sent_bytes, 0) AS sent_bytes,
 			coalesce(c.hits, 0) AS hits, coalesce(c.misses, 0) AS misses, coalesce(c.evictions, 0) AS evictions,
 			coalesce(c.node_micros, 0) AS node_micros,
-			coalesce(c.refusals, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client,
+			coalesce(c.commands, 0) AS commands, coalesce(c.waits, '{}') AS waits, coalesce(c.wait_micros, '{}') AS wait_micros,
+			coalesce(c.errors, '{}') AS refusals, coalesce(c.latency, '{}') AS latency, coalesce(c.client, '{}') AS client,
 			coalesce((report->'pause')::float8, 0) * interval '1 s' AS pause, ($6::jsonb->(t.tenant_id::text))::bigint AS needed
 		FROM fresh, jsonb_array_elements($3) AS report
 			CROSS JOIN LATERAL (
 				SELECT tenant_id, tenant, team_id FROM reservations
 				WHERE tenant_id = (report->'id')::bigint AND until > now() - interval '1 minute' LIMIT 1) t
 			JOIN teams ON teams.id = team_id,
-			jsonb_populate_record(NULL::usage_history, report->'counts') AS c
+			jsonb_to_record(report->'counts') AS c (operations bigint, received_bytes bigint, sent_bytes bigint, hits bigint, misses bigint, evictions bigint,
+				node_micros bigint, commands bigint, errors bigint[], waits bigint[], wait_micros bigint[], latency bigint[], client bigint[])
 	), totals AS (
 		INSERT INTO usage_totals AS old (tenant_id, tenant, team_id, team, reported_at, ` + countColumns + `, measured_at, memory, loads)
 		SELECT tenant_id, tenant, team_id, team, now(), ` + countColumns + `,

@@ -45,7 +45,8 @@ func (r Reader) Accounts(ctx context.Context, team int64, from time.Time) ([]Acc
 			&a.PeakBorrowedBytes, &a.BorrowedByteHours)
 		return a, err
 	}, `SELECT coalesce(operations, 0), coalesce(received_bytes, 0), coalesce(sent_bytes, 0), coalesce(hits, 0), coalesce(misses, 0),
-			coalesce(evictions, 0), coalesce(node_micros, 0), refusals, NULL::bigint[], client, coalesce(peak_memory_bytes, 0), coalesce(peak_keys, 0),
+			coalesce(evictions, 0), coalesce(node_micros, 0), refusals, NULL::bigint[], client, coalesce(commands, 0), waits, wait_micros,
+			coalesce(peak_memory_bytes, 0), coalesce(peak_keys, 0),
 			held.tenant, coalesce(description, ''), coalesce(state = 'deleting', true), byte_hours,
 			coalesce(peak_borrowed_bytes, 0), coalesce(borrowed_byte_hours, 0)
 		FROM (

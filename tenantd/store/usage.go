@@ -14,14 +14,20 @@ import (
 
 const sumCounts = `coalesce(sum(operations), 0)::bigint, coalesce(sum(received_bytes), 0)::bigint, coalesce(sum(sent_bytes), 0)::bigint,
 	coalesce(sum(hits), 0)::bigint, coalesce(sum(misses), 0)::bigint, coalesce(sum(evictions), 0)::bigint,
-	coalesce(sum(node_micros), 0)::bigint, sum_each(refusals), sum_each(latency), sum_each(client)`
+	coalesce(sum(node_micros), 0)::bigint, sum_each(refusals), sum_each(latency), sum_each(client),
+	coalesce(sum(commands), 0)::bigint, sum_each(waits), sum_each(wait_micros)`
 
 // scanCounts reads a row that has countColumns, and then the rest. A stored
 // array may have been written when there were fewer reasons, or more.
 func scanCounts(row pgx.CollectableRow, c *usage.Counts, rest ...any) error {
-	var refusals, latency, client []int64
-	err := row.Scan(append([]any{&c.Operations, &c.ReceivedBytes, &c.SentBytes, &c.Hits, &c.Misses, &c.Evictions, &c.NodeMicros, &refusals, &latency, &client}, rest...)...)
-	copy(c.Refusals[:], refusals)
+	var failures, latency, client, waits, waitMicros []int64
+	err := row.Scan(append([]any{
+		&c.Operations, &c.ReceivedBytes, &c.SentBytes, &c.Hits, &c.Misses, &c.Evictions, &c.NodeMicros, &failures, &latency, &client,
+		&c.Commands, &waits, &waitMicros,
+	}, rest...)...)
+	copy(c.Errors[:], failures)
+	copy(c.Waits[:], waits)
+	copy(c.WaitMicros[:], waitMicros)
 	copy(c.Latency[:], latency)
 	copy(c.Client[:], client)
 	return err

@@ -30,7 +30,7 @@
     memory: { fields: ["memory"], format: size, least: Number(board.dataset.quota), steps: Array.from({ length: 51 }, (_, i) => 2 ** i) },
     evictions: { fields: ["evictions"], format: plain, least: 1 },
     nodeTime: { fields: ["node_time"], format: duration, least: 1 },
-    throttled: { fields: ["throttled"], format: plain, least: 1 },
+    throttled: { fields: ["waits", "errors"], format: plain, least: 1 },
   };
   const colour = (name, opacity = "") => () => getComputedStyle(board).getPropertyValue(name).trim() + opacity;
   const axis = { stroke: colour("--faint"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false }, font: "11px system-ui, sans-serif" };
@@ -45,7 +45,7 @@
   function describe(plot, kind, output) {
     const [times, ...series] = plot.data;
     const pointed = plot.cursor.idx;
-    const known = series.at(-1)?.filter((value) => value != null) ?? [];
+    const known = series.flat().filter((value) => value != null);
     if (known.length === 0) return output.replaceChildren("nothing in this time");
     const parts = series.map((values, i) => {
       const value = values[pointed ?? times.length - 1];

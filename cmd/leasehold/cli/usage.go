@@ -39,6 +39,7 @@ func describeUsage(u service.Usage) []table {
 	}
 	totals := table{
 		{"TOTALS"},
+		{"commands", countText(u.Totals.Commands)},
 		{"operations", countText(u.Totals.Operations)},
 		{"received", bytesText(u.Totals.ReceivedBytes)},
 		{"sent", bytesText(u.Totals.SentBytes)},
@@ -50,6 +51,16 @@ func describeUsage(u service.Usage) []table {
 	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Refusals)) {
 		totals = append(totals, row{"refused: " + reason, countText(u.Totals.Refusals[reason])})
 	}
+	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Errors)) {
+		if _, refuses := u.Totals.Refusals[reason]; !refuses && u.Totals.Errors[reason] > 0 {
+			totals = append(totals, row{"failed: " + reason, countText(u.Totals.Errors[reason])})
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Waits)) {
+		if n := u.Totals.Waits[reason]; n > 0 {
+			totals = append(totals, row{"waited: " + reason, countText(n) + ", for " + millisecondsText(u.Totals.WaitMS[reason]/float64(n)) + " on average"})
+		}
+	}
 	tables := []table{{
 		{"memory", bytesText(u.MemoryBytes)},
 		{"borrowed", bytesText(u.BorrowedMemoryBytes)},
@@ -60,6 +71,9 @@ func describeUsage(u service.Usage) []table {
 		{"received-per-second", bytesText(int64(u.ReceivedBytesPerSecond))},
 		{"sent-per-second", bytesText(int64(u.SentBytesPerSecond))},
 		{"evictions-per-second", rateText(u.EvictionsPerSecond)},
+		{"commands-per-second", rateText(u.CommandsPerSecond)},
+		{"errors-per-second", rateText(u.ErrorsPerSecond)},
+		{"waits-per-second", rateText(u.WaitsPerSecond)},
 		{"refusals-per-second", rateText(u.RefusalsPerSecond)},
 		{"node-time-per-second", millisecondsText(u.NodeTimeMSPerSecond)},
 		{"hit-rate", percentText(u.HitRate)},
@@ -92,13 +106,13 @@ type showHistory struct {
 func (c *showHistory) Run(ctx context.Context, s *session) error {
 	query := url.Values{"from": {string(c.From)}, "to": {string(c.To)}, "step": {c.Step}}
 	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
-		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS", "NODE-TIME", "BORROWED"}}
+		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS", "NODE-TIME", "BORROWED", "ERRORS", "WAITS"}}
 		for _, p := range h.Items {
 			rows = append(rows, row{
 				timeText(p.Start), bytesText(p.PeakMemoryBytes), countText(p.PeakKeys), countText(p.Operations),
 				bytesText(p.ReceivedBytes), bytesText(p.SentBytes), percentText(p.HitRate), millisecondsText(p.LatencyP99MS),
 				countText(p.Evictions), countText(p.Refused()), countText(p.Client.Timeouts), countText(p.Client.Errors), millisecondsText(p.NodeTimeMS),
-				bytesText(p.PeakBorrowedMemoryBytes),
+				bytesText(p.PeakBorrowedMemoryBytes), countText(p.Failed()), countText(p.Waited()),
 			})
 		}
 		return []table{rows}

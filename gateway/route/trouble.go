@@ -1,0 +1,65 @@
+package route
+
+import (
+	"strings"
+	"time"
+
+	"example.com/leasehold/gateway/refusal"
+	"example.com/leasehold/internal/usage"
+)
+
+// Trouble is what has gone wrong with one of a client's commands. It goes with each of the command's
+// calls, since their replies are only bytes. Its methods do nothing where it is nil.
+type Trouble struct {
+	// Cause is the latest failure, or nil.
+	Cause *refusal.Error
+	// Partial says that the command has failed in part, so that its reply need not be an error.
+	Partial bool
+	// Delay is the longest that one of its calls was held up, for DelayReason.
+	DelayReason usage.Reason
+	Delay       time.Duration
+}
+
+// Note takes a failure. One that is the command's own fault never hides another.
+func (t *Trouble) Note(cause *refusal.Error) {
+	if t != nil && (t.Cause == nil || cause.Reason != usage.CommandError) {
+		t.Cause = cause
+	}
+}
+
+// NotePart takes an error reply that is only part of the command's.
+func (t *Trouble) NotePart(reply []byte) {
+	if t == nil {
+		return
+	}
+	t.Partial = true
+	if t.Cause == nil {
+		t.Cause = refusal.Parse(reply)
+	}
+}
+
+func (t *Trouble) delayed(reason usage.Reason, d time.Duration) {
+	if t != nil && d > t.Delay {
+		t.DelayReason, t.Delay = reason, d
+	}
+}
+
+// fail answers a call with one of the gateway's own errors.
+func (r *Router) fail(c *Call, cause *refusal.Error) {
+	c.trouble.Note(cause)
+	r.finish(c, cause.Reply())
+}
+
+// scriptReason returns the cause of an error that a tenant's script returned or raised. Such an
+// error is only text from the node. The script may have made it up, so it never says that a node is down.
+func scriptReason(e *refusal.Error) usage.Reason {
+	switch {
+	case strings.HasPrefix(e.Error(), ScriptStopped):
+		return usage.RunawayScript
+	case e.Code == refusal.OutOfMemory && strings.Contains(e.Message, "memory quota"):
+		return usage.MemoryQuota
+	case e.Code == refusal.Unavailable, e.Code == refusal.Timeout:
+		return usage.CommandError
+	}
+	return e.Reason
+}
