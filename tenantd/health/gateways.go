@@ -101,7 +101,7 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 		i := incident{
 			Reason: Reason{
 				Kind: GatewayLost, Status: Degraded, Subject: subject, Since: lastHeard(p.lost),
-				Cause:  fmt.Sprintf("%s of pool %s %s lost. Clients have to reconnect to the %d left.", named("Gateway", names), p.name, agreeing(names, "is", "are"), len(p.alive)),
+				Cause:  fmt.Sprintf("%s of pool %s %s lost. Clients have to reconnect to another.", named("Gateway", names), p.name, agreeing(names, "is", "are")),
 				Remedy: "Restart it, or " + start + ". If it is not needed, forget it on the Gateways page.",
 			},
 			teamCause: fmt.Sprintf("A gateway of pool %s is lost, and its clients were disconnected.", p.name), teamRemedy: reconnect,
