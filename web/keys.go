@@ -24,12 +24,24 @@ func (c *console) routeKeys() {
 		}
 		return v.done("The limit is lifted."), c.service.DeleteKeyLimit(v.ctx, v.name(), key)
 	})
-	c.page("/tenants/{name}/keys", service.SeeKeys, tenantPage("keys", "Browse", func(v *visit, t service.Tenant) (service.Page[service.StoredKey], error) {
-		return c.service.Keys(v.ctx, t.Name, chosenDatabase(v), v.query("match"), v.query("cursor"))
-	}))
+	c.page("/tenants/{name}/keys", service.SeeKeys, browseKeys)
 	c.page("/tenants/{name}/keys/value", service.SeeKeys, tenantPage("value", "Key", func(v *visit, t service.Tenant) (service.KeyValue, error) {
 		return c.service.KeyValue(v.ctx, t.Name, chosenDatabase(v), v.query("key"))
 	}))
+}
+
+// browseKeys keeps the search box on the page whatever goes wrong with the search.
+func browseKeys(v *visit) (reply, error) {
+	tenant, err := v.service.Tenant(v.ctx, v.name())
+	if err != nil {
+		return nil, err
+	}
+	keys, err := v.service.Keys(v.ctx, tenant.Name, chosenDatabase(v), v.query("match"), v.query("cursor"))
+	page := show("keys", "Browse · "+tenant.Name, about[service.KeyPage]{tenant, keys})
+	if err != nil {
+		page.trouble = v.trouble(err)
+	}
+	return page, nil
 }
 
 // chosenDatabase returns -1, which the service refuses, for what is no number.

@@ -11,8 +11,11 @@ import (
 	"example.com/leasehold/tenantd/service"
 )
 
-// permissionKey finds the service.Permission in an operation's metadata.
-const permissionKey = "permission"
+// In an operation's metadata, permissionKey finds its service.Permission, and actionKey its name in the audit log.
+const (
+	permissionKey = "permission"
+	actionKey     = "action"
+)
 
 // authorize runs before the request is read, so that a caller who is refused
 // learns nothing from its validation.
@@ -21,6 +24,8 @@ func (s *server) authorize(request huma.Context, next func(huma.Context)) {
 	defer cancel()
 	operation := request.Operation()
 	needs, _ := operation.Metadata[permissionKey].(service.Permission) // without one, nobody is let in
+	action, _ := operation.Metadata[actionKey].(string)
+	ctx = service.Attempting(ctx, action)
 	caller, err := s.Service.Authenticate(ctx, auth.Bearer(request.Header("Authorization")))
 	if err == nil {
 		ctx, err = s.Service.Authorize(ctx, caller, needs, cmp.Or(request.Param("name"), request.Param("id")))

@@ -24,9 +24,9 @@ func (s *server) routeKeys() {
 		Key      string `query:"key" doc:"The key's bytes, percent-encoded."`
 	}
 	route(s, "GET /v1/tenants/{name}/keys", "List keys", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *listRequest) (*body[service.Page[service.StoredKey]], error) {
+		func(ctx context.Context, in *listRequest) (*body[service.KeyPage], error) {
 			return answer(s.Service.Keys(ctx, in.Name, in.Database, in.Match, in.Cursor))
-		}).says("In no order. A page can be empty and still have a next.")
+		}).says("In no order. It searches until it has about 50 keys, or for 5 s, so a page can be empty and still have a next.")
 	route(s, "GET /v1/tenants/{name}/keys/value", "Get value", http.StatusOK, service.SeeKeys,
 		func(ctx context.Context, in *valueRequest) (*body[service.KeyValue], error) {
 			return answer(s.Service.KeyValue(ctx, in.Name, in.Database, in.Key))

@@ -91,10 +91,11 @@ func route[In, Out any](s *server, pattern, summary string, status int, needs se
 	op := operation{problem: s.rest.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[huma.ErrorModel](), true, "")}
 	huma.Register(s.rest, huma.Operation{
 		OperationID: id, Summary: summary, Tags: []string{s.topic}, Description: whoMay(needs), Method: method, Path: path,
-		DefaultStatus: status, MaxBodyBytes: maxBodyBytes, Metadata: map[string]any{permissionKey: needs},
+		DefaultStatus: status, MaxBodyBytes: maxBodyBytes, Metadata: map[string]any{permissionKey: needs, actionKey: auditedAs(pattern)},
 	}, func(ctx context.Context, in *In) (out *Out, err error) {
 		if ctx, err = op.condition(ctx, in); err == nil {
 			out, err = handle(ctx, in)
+			s.Service.AuditRefusal(ctx, err)
 		}
 		if err != nil {
 			return nil, Problem(s.Log, id, err)

@@ -17,6 +17,8 @@ const (
 	// maxElementBytes is the mean size above which no element is fetched, since a node
 	// can send only whole ones.
 	maxElementBytes = 4 << 20
+	// hashSteps bounds the steps through a hash whose table is mostly empty.
+	hashSteps = 10
 )
 
 // ErrNoKey means that there is no such key.
@@ -27,6 +29,8 @@ type Value struct {
 	Key
 	Length   int64
 	Elements []Element
+	// Shown is how much of Length the Elements cover. A stream's entry counts only if all its fields are there.
+	Shown int64
 }
 
 // Element is part of a value. Its label is empty in a string and a set.
@@ -87,52 +91,71 @@ func (n node) read(ctx context.Context, key string) (Value, error) {
 		return value, nil
 	}
 	most := int(min(max(readBytes*value.Length/max(value.Bytes, 1), 1), maxElements))
-	err = elements(ask, value.Type, most, func(label, text string) {
-		if len(value.Elements) < maxElements {
-			value.Elements = append(value.Elements, Element{clip(label), clip(text)})
+	items, err := firstItems(ask, value.Type, most)
+	for _, item := range items {
+		if len(value.Elements)+len(item) > maxElements {
+			if len(value.Elements) == 0 { // Otherwise nothing would show of a stream whose first entry has many fields.
+				value.Elements = item[:maxElements]
+			}
+			break
 		}
-	})
+		value.Elements, value.Shown = append(value.Elements, item...), value.Shown+1
+	}
+	if value.Type == "string" && err == nil {
+		value.Shown = int64(len(value.Elements[0].Value.Bytes))
+	}
 	return value, err
 }
 
-// elements gives add about the first most of a value's elements.
-func elements(ask func(string, ...string) valkey.ValkeyResult, kind string, most int, add func(label, text string)) error {
+// firstItems returns about the first most of the items that a value's length counts. Each is one
+// element, except that a stream's entry has one for each field.
+func firstItems(ask func(string, ...string) valkey.ValkeyResult, kind string, most int) (items [][]Element, _ error) {
 	count, last := strconv.Itoa(most), strconv.Itoa(most-1)
+	add := func(label, text string) { items = append(items, []Element{{clip(label), clip(text)}}) }
 	switch kind {
 	case "string":
 		text, err := ask("GETRANGE", "0", strconv.Itoa(maxTextBytes)).ToString()
 		add("", text)
-		return err
+		return items, err
 	case "list":
 		texts, err := ask("LRANGE", "0", last).AsStrSlice()
 		for i, text := range texts {
 			add(strconv.Itoa(i), text)
 		}
-		return err
+		return items, err
 	case "set":
 		texts, err := ask("SRANDMEMBER", count).AsStrSlice()
 		for _, text := range slices.Sorted(slices.Values(texts)) {
 			add("", text)
 		}
-		return err
+		return items, err
 	case "hash":
-		step, err := ask("HSCAN", "0", "COUNT", count).AsScanEntry()
-		for pair := range slices.Chunk(step.Elements, 2) {
-			add(pair[0], pair[1])
+		var step valkey.ScanEntry
+		var err error
+		for range hashSteps {
+			step, err = ask("HSCAN", strconv.FormatUint(step.Cursor, 10), "COUNT", strconv.Itoa(most-len(items))).AsScanEntry()
+			for pair := range slices.Chunk(step.Elements, 2) {
+				add(pair[0], pair[1])
+			}
+			if err != nil || step.Cursor == 0 || len(items) >= most {
+				break
+			}
 		}
-		return err
+		return items, err
 	case "zset":
 		members, err := ask("ZRANGE", "0", last, "WITHSCORES").AsZScores()
 		for _, member := range members {
 			add(strconv.FormatFloat(member.Score, 'f', -1, 64), member.Member)
 		}
-		return err
+		return items, err
 	}
 	entries, err := ask("XRANGE", "-", "+", "COUNT", count).AsXRangeSlices()
 	for _, entry := range entries {
-		for _, field := range entry.FieldValues {
-			add(entry.ID+" "+field.Field, field.Value)
+		var fields []Element
+		for _, field := range entry.FieldValues[:min(len(entry.FieldValues), maxElements+1)] {
+			fields = append(fields, Element{clip(entry.ID + " " + field.Field), clip(field.Value)})
 		}
+		items = append(items, fields)
 	}
-	return err
+	return items, err
 }

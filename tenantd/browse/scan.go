@@ -11,27 +11,55 @@ import (
 )
 
 const (
-	// A page ends once it has pageKeys, has searched pageSearch keys, or has taken pageTime.
-	pageKeys   = 50
-	pageSearch = 10_000
-	pageTime   = time.Second
+	// A page ends once it has pageKeys, or has taken pageTime.
+	pageKeys = 50
+	pageTime = 5 * time.Second
+	// After lookTime a search lets other looks at the node have their turn.
+	lookTime = 250 * time.Millisecond
 
 	maxStepKeys = 100
 	// stepWork bounds a step's keys times the bytes after the pattern's first star. With
 	// names of 2 KB, that much takes a node 3 ms at worst.
 	stepWork = 400
-
-	cursorForm = "%d-%d"
 )
 
 // ErrCursor means that a cursor is not one that Scan gave.
 var ErrCursor = errors.New("not a cursor")
 
-// Scan returns some of the keys that match a pattern, and the cursor for more, which is
-// empty at the start and at the end. A failover or a switch meanwhile can hide keys.
-func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor string) (keys []Key, next string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
+// Page is some of the keys that match a pattern.
+type Page struct {
+	Keys []Key
+	// Next is the cursor for more, and is empty at the end.
+	Next string
+	// Percent is about how much of the keyspace has been searched since the first page. It is 100 only at the end.
+	Percent int
+}
+
+// position is how far a search has come: the index of a primary, its cursor, and about how many of its keys lie before that.
+type position struct{ primary, cursor, searched uint64 }
+
+func (p position) String() string { return fmt.Sprintf("%d-%d.%d", p.primary, p.cursor, p.searched) }
+
+// parsePosition takes an empty cursor for the start. The count is optional, since it only affects Percent.
+func parsePosition(cursor string) (p position, err error) {
+	if read, _ := fmt.Sscanf(cursor, "%d-%d.%d", &p.primary, &p.cursor, &p.searched); read < 2 && cursor != "" {
+		return p, ErrCursor
+	}
+	return p, nil
+}
+
+// search is a page that is being filled.
+type search struct {
+	space   Keyspace
+	pattern string
+	at      position
+	found   []Key
+	// held is how many keys the primary that is being searched has, or 0 before it has been asked.
+	held uint64
+}
+
+// Scan returns the page that follows a cursor, which is empty at the start. A failover or a switch meanwhile can hide keys.
+func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor string) (Page, error) {
 	type primary struct {
 		Site
 		addr string
@@ -42,41 +70,47 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 			primaries = append(primaries, primary{site, addr})
 		}
 	}
-	var at, position uint64
-	if cursor != "" {
-		if _, err := fmt.Sscanf(cursor, cursorForm, &at, &position); err != nil {
-			return nil, "", ErrCursor
+	start, err := parsePosition(cursor)
+	if err != nil {
+		return Page{}, err
+	}
+	s, began := search{space: space, pattern: cmp.Or(pattern, "*"), at: start}, time.Now()
+	for s.at.primary < uint64(len(primaries)) {
+		if len(s.found) >= pageKeys || time.Since(began) > pageTime {
+			done := float64(s.at.primary) + min(1, float64(s.at.searched)/float64(max(s.held, 1)))
+			return Page{s.found, s.at.String(), min(99, int(100*done)/len(primaries))}, nil
+		}
+		p := primaries[s.at.primary]
+		lookCtx, cancel := context.WithTimeout(ctx, lookTimeout)
+		err := b.visit(lookCtx, p.Site, p.addr, stepKeys(pattern), func(n node) error { return s.look(lookCtx, n, p.Cluster) })
+		if cancel(); err != nil {
+			return Page{}, err
 		}
 	}
-	began, searched := time.Now(), 0
-	full := func() bool {
-		return len(keys) >= pageKeys || searched >= pageSearch || searched > 0 && time.Since(began) > pageTime
+	return Page{Keys: s.found, Percent: 100}, nil
+}
+
+// look searches a node of a cluster until the page is full, the node has no more keys, or lookTime has passed.
+func (s *search) look(ctx context.Context, n node, cluster string) (err error) {
+	if s.held, err = n.Do(ctx, n.build().Dbsize().Build())[0].AsUint64(); err != nil {
+		return err
 	}
-	for at < uint64(len(primaries)) {
-		if full() {
-			return keys, fmt.Sprintf(cursorForm, at, position), nil
+	for began := time.Now(); len(s.found) < pageKeys && time.Since(began) < lookTime; n.Rest(ctx) {
+		step, err := n.Do(ctx, n.build().Scan().Cursor(s.at.cursor).Match(s.pattern).Count(int64(n.Size())).Build())[0].AsScanEntry()
+		if err != nil {
+			return err
 		}
-		p := primaries[at]
-		if err := b.visit(ctx, p.Site, p.addr, stepKeys(pattern), func(n node) error {
-			for !full() {
-				step, err := n.Do(ctx, n.build().Scan().Cursor(position).Match(cmp.Or(pattern, "*")).Count(int64(n.Size())).Build())[0].AsScanEntry()
-				if err != nil {
-					return err
-				}
-				found, err := n.describe(ctx, slices.DeleteFunc(step.Elements, func(key string) bool { return space.owner(key) != p.Cluster }))
-				keys, searched, position = append(keys, found...), searched+n.Size(), step.Cursor
-				if err != nil || position == 0 {
-					at++
-					return err
-				}
-				n.Rest(ctx)
-			}
-			return nil
-		}); err != nil {
-			return nil, "", err
+		keys, err := n.describe(ctx, slices.DeleteFunc(step.Elements, func(key string) bool { return s.space.owner(key) != cluster }))
+		if err != nil {
+			return err
+		}
+		s.found, s.at.cursor, s.at.searched = append(s.found, keys...), step.Cursor, s.at.searched+uint64(n.Size())
+		if step.Cursor == 0 {
+			s.at, s.held = position{primary: s.at.primary + 1}, 0
+			break
 		}
 	}
-	return keys, "", nil
+	return nil
 }
 
 // stepKeys returns the most keys to match against a pattern in one step. What follows

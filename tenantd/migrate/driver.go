@@ -114,6 +114,9 @@ func (d *driver) attempt(ctx context.Context) error {
 		return d.finish(ctx)
 	}
 	if !d.tenant.Provisioned() {
+		if err := d.examine(ctx, d.askNodes(ctx)).outage(); err != nil {
+			return err
+		}
 		return waiting("the new databases are not ready yet")
 	}
 	if err := d.pauseIfOverdue(ctx); err != nil {

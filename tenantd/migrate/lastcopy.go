@@ -52,7 +52,7 @@ func (d *driver) review(ctx context.Context, read readCluster) error {
 	if trouble := sides.Trouble(); trouble != nil && !sides.followerIsEmpty() {
 		return fmt.Errorf("%w, so the other side is left as it is; %s", trouble, sides.WayBack())
 	}
-	return cmp.Or(sides.Trouble(), sides.FollowerDown())
+	return cmp.Or(sides.outage(), sides.FollowerDown())
 }
 
 // noteLoss keeps a loss that a leg has seen for the next review.

@@ -105,6 +105,22 @@ func (s Sides) Trouble() error {
 	return nil
 }
 
+// outage says which side holds the migration up, and what an admin can do about it, or is nil.
+func (s Sides) outage() error {
+	end := "cancel"
+	if s.migration.Phase == store.Switched {
+		end = "decommission"
+	}
+	trouble := s.Trouble()
+	if trouble == nil && s.follower.down != nil {
+		trouble = fmt.Errorf("the side that takes the copies does not serve (%w)", s.follower.down)
+	}
+	if trouble == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; copying goes on once it is back, or `leasehold migrations %s %s` ends the migration", trouble, end, s.migration.ID)
+}
+
 // WipeLoss says what would be lost by giving up the follower, or is "" where nothing would.
 func (s Sides) WipeLoss() string {
 	if s.Trouble() == nil || s.followerIsEmpty() {

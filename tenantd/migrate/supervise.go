@@ -84,7 +84,7 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 					notBefore = time.Time{}
 				}
 				continue
-			case d.Settings.Auto && d.Phase == store.Switched && time.Since(*d.SwitchedAt).Seconds() >= float64(d.Settings.SoakSeconds):
+			case d.SoakEnd() != nil && time.Now().After(*d.SoakEnd()):
 				d.decommission(ctx)
 			}
 		}
@@ -121,10 +121,11 @@ func auditAuto(ctx context.Context, tx store.Tx, before, after store.Migration, 
 		Phase   store.Phase   `json:"phase"`
 		Request store.Request `json:"request,omitempty"`
 	}
-	return tx.Audit(ctx, store.Change{
-		Actor: store.AutoActor, Action: "migration." + action, Subject: "migration/" + after.ID,
-		Before: state{before.TenantName, before.Phase, before.Request}, After: state{after.TenantName, after.Phase, after.Request},
-	})
+	change := after.Change("migration." + action)
+	change.Actor, change.Person = store.AutoActor, after.AutomatedBy
+	change.Before, change.After = state{before.TenantName, before.Phase, before.Request}, state{after.TenantName, after.Phase, after.Request}
+	_, err := tx.Audit(ctx, change)
+	return err
 }
 
 // report records progress that is news. A failure loses nothing, since the next says as much.

@@ -61,6 +61,7 @@ func (c Caller) May(p Permission, team string) bool {
 type grant struct {
 	caller     Caller
 	permission Permission
+	attempt    *attempt
 }
 
 type grantKey struct{}
@@ -82,7 +83,8 @@ func (s *Service) Authorize(ctx context.Context, caller Caller, permission Permi
 	if err := s.checkCaller(ctx, caller); err != nil {
 		return nil, err
 	}
-	ctx = context.WithValue(ctx, grantKey{}, grant{caller, permission})
+	ctx = context.WithValue(ctx, grantKey{}, grant{caller, permission, attemptOf(ctx)})
+	attemptOf(ctx).update(func(a *attempt) { a.name = name })
 	switch kind := permission.over; {
 	case caller.Admin || kind == noObject:
 		if !caller.May(permission, "") {
@@ -98,6 +100,7 @@ func (s *Service) Authorize(ctx context.Context, caller Caller, permission Permi
 		_, err = findBudgetRequest(ctx, s.Store.Reader, name)
 	}
 	if err != nil {
+		s.AuditRefusal(ctx, err)
 		return nil, err
 	}
 	return ctx, nil
@@ -117,12 +120,15 @@ func (g grant) permit(object any) error {
 	case store.BudgetRequest:
 		team = o.TeamID
 	}
+	i := slices.IndexFunc(g.caller.Teams, func(m Membership) bool { return m.id == team })
+	if i < 0 && !g.caller.Admin {
+		return store.ErrNotFound
+	}
+	if seen, ok := object.(audited); ok {
+		g.attempt.found(seen)
+	}
 	if g.caller.Admin {
 		return nil
-	}
-	i := slices.IndexFunc(g.caller.Teams, func(m Membership) bool { return m.id == team })
-	if i < 0 {
-		return store.ErrNotFound
 	}
 	if m := g.caller.Teams[i]; !m.Role.Includes(g.permission.Least) {
 		return refuse(Forbidden, "this needs the role %s, and you have the role %s in team %s", g.permission.Least, m.Role, m.Team)

@@ -3,8 +3,11 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/browse"
@@ -25,11 +28,19 @@ type StoredKey struct {
 	Bytes int64  `json:"bytes" doc:"Its memory, by sampling."`
 }
 
+// KeyPage is some of the keys that match a pattern.
+type KeyPage struct {
+	Page[StoredKey]
+	SearchedPercent int `json:"searched_percent" doc:"About how much of the database has been searched since the first page. 100 only on the last."`
+}
+
 // KeyValue is a key and the start of its value.
 type KeyValue struct {
 	StoredKey
-	Length   int64     `json:"length" doc:"In bytes for a string, and otherwise in elements."`
-	Elements []Element `json:"elements" nullable:"false" doc:"Up to 100, and fewer where they are large: none where they average over 4 MiB. A string has one."`
+	Length   int64     `json:"length" doc:"In bytes for a string, in entries for a stream, and otherwise in elements."`
+	Shown    int64     `json:"shown" doc:"How much of length the elements cover, in the same unit."`
+	Note     string    `json:"note,omitempty" doc:"Says what is left out, if anything is."`
+	Elements []Element `json:"elements" nullable:"false" doc:"Up to 100, and fewer where they are large: none where they average over 4 MiB. A string has one. A stream has one for each field of its first entries."`
 }
 
 // Element is part of a value.
@@ -56,20 +67,46 @@ func presentStoredKey(k browse.Key, database int) StoredKey {
 	return stored
 }
 
-// Keys lists some of the keys of a database that match a pattern, in no order. A page can be empty
-// and still have a next.
-func (s *Service) Keys(ctx context.Context, name string, database int, pattern, cursor string) (Page[StoredKey], error) {
-	if len(pattern) > maxPatternBytes || strings.Count(pattern, "*") > maxPatternStars {
-		return Page[StoredKey]{}, refuse(Invalid, "match must have at most %d bytes and %d stars", maxPatternBytes, maxPatternStars)
+// Keys lists some of the keys of a database that match a pattern, in no order. It searches until it has a
+// page of them or its time is up, so a page can be empty and still have a next.
+func (s *Service) Keys(ctx context.Context, name string, database int, pattern, cursor string) (KeyPage, error) {
+	if stars := strings.Count(pattern, "*"); stars > maxPatternStars {
+		return KeyPage{}, refuseField(Invalid, "match", "the pattern has %d stars, and may have at most %d, since more could keep a node busy", stars, maxPatternStars)
+	} else if len(pattern) > maxPatternBytes {
+		return KeyPage{}, refuseField(Invalid, "match", "the pattern has %d bytes, and may have at most %d", len(pattern), maxPatternBytes)
 	}
 	space, err := s.keyspace(ctx, name, database)
 	if err != nil {
-		return Page[StoredKey]{}, err
+		return KeyPage{}, err
 	}
-	keys, next, err := s.Browser.Scan(ctx, space, pattern, cursor)
-	page := whole(keys, func(k browse.Key) StoredKey { return presentStoredKey(k, database) })
-	page.Next = next
-	return page, browseError(ctx, err)
+	found, err := s.Browser.Scan(ctx, space, pattern, cursor)
+	page := whole(found.Keys, func(k browse.Key) StoredKey { return presentStoredKey(k, database) })
+	page.Next = found.Next
+	return KeyPage{page, found.Percent}, browseError(ctx, err)
+}
+
+// omissions says in whole sentences what a value's elements leave out, or is empty.
+func omissions(v browse.Value) string {
+	unit, known := map[string]string{"string": "bytes", "list": "elements", "set": "members", "hash": "fields", "zset": "members", "stream": "entries"}[v.Type]
+	part := fmt.Sprintf("%s of %s %s", humanize.Comma(v.Shown), humanize.Comma(v.Length), unit)
+	var note string
+	switch {
+	case !known:
+		return "A value of this type cannot be shown."
+	case v.Shown >= v.Length:
+	case len(v.Elements) == 0:
+		note = "Showing " + part + ", since they are too large."
+	case v.Shown == 0:
+		note = fmt.Sprintf("Showing only the first %d fields of entry 1 of %s.", len(v.Elements), humanize.Comma(v.Length))
+	case v.Type == "set" || v.Type == "hash":
+		note = "Showing " + part + ", in no order."
+	default:
+		note = "Showing the first " + part + "."
+	}
+	if v.Type != "string" && slices.ContainsFunc(v.Elements, func(e browse.Element) bool { return e.Label.Cut || e.Value.Cut }) {
+		note += " Text longer than 4 KiB is cut there."
+	}
+	return strings.TrimSpace(note)
 }
 
 // KeyValue reads a key.
@@ -87,7 +124,7 @@ func (s *Service) KeyValue(ctx context.Context, name string, database int, key s
 		return Excerpt{text.Text, text.Base64, text.Cut}
 	}
 	elements := whole(value.Elements, func(e browse.Element) Element { return Element{excerpt(e.Label), excerpt(e.Value)} })
-	return KeyValue{presentStoredKey(value.Key, database), value.Length, elements.Items}, browseError(ctx, err)
+	return KeyValue{presentStoredKey(value.Key, database), value.Length, value.Shown, omissions(value), elements.Items}, browseError(ctx, err)
 }
 
 // keyspace returns the way to one of a tenant's databases as its read-only user. One that it has never used has no sites.
@@ -100,7 +137,7 @@ func (s *Service) keyspace(ctx context.Context, name string, database int) (spac
 		return space, refuse(Conflict, "tenant %s is %s", name, tenant.State)
 	}
 	if last := tenant.Quota.DatabaseCount() - 1; !slices.Contains(tenant.Indexes(), database) && (database < 0 || database > last) {
-		return space, refuseField(Invalid, "database", "must be from 0 to %d", last)
+		return space, refuseField(Invalid, "database", "the database must be from 0 to %d", last)
 	}
 	space.Owners = tenant.Partitions.Expand()
 	for _, db := range tenant.Databases {

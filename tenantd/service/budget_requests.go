@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"example.com/leasehold/tenantd/store"
@@ -124,6 +125,7 @@ func (s *Service) WithdrawRequest(ctx context.Context, id string, verdict Verdic
 	return s.decide(ctx, id, "withdraw", store.Withdrawn, verdict)
 }
 
+// decide answers a repeat of the decision that a request has had with the request as it is.
 func (s *Service) decide(ctx context.Context, id, action string, decision store.Decision, verdict Verdict) (BudgetRequest, error) {
 	var c checker
 	if c.sentence("note", verdict.Note); c.err() != nil {
@@ -134,7 +136,9 @@ func (s *Service) decide(ctx context.Context, id, action string, decision store.
 		if request, err = findBudgetRequest(ctx, tx.Reader, id); err != nil {
 			return err
 		}
-		if request.State != store.Undecided {
+		if request.State == decision {
+			return errUnchanged
+		} else if request.State != store.Undecided {
 			return refuse(Conflict, "request %s has been %s already", id, request.State)
 		}
 		if decision == store.Approved {
@@ -151,6 +155,9 @@ func (s *Service) decide(ctx context.Context, id, action string, decision store.
 		}
 		return auditBudgetRequest(ctx, tx, action, before, request)
 	})
+	if errors.Is(err, errUnchanged) {
+		err = nil
+	}
 	return presentBudgetRequest(request), err
 }
 
@@ -159,8 +166,5 @@ func findBudgetRequest(ctx context.Context, r store.Reader, id string) (store.Bu
 }
 
 func auditBudgetRequest(ctx context.Context, tx store.Tx, action string, before any, after store.BudgetRequest) error {
-	return audit(ctx, tx, store.Change{
-		Action: "budget_request." + action, Subject: "budget_request/" + after.ID, TeamID: after.TeamID, Team: after.Team,
-		Before: before, After: presentBudgetRequest(after),
-	})
+	return auditObject(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
 }

@@ -23,6 +23,8 @@ type Caller struct {
 	ExpiresAt *time.Time   `json:"expires_at,omitempty" doc:"When the token does."`
 
 	holder store.Holder
+	// person is the person/NAME who calls, or from whom the token came. It is empty if there is none.
+	person string
 	// secret is what the caller presented.
 	secret string
 }
@@ -97,6 +99,9 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 		Name: tokenSubject(token) + " (" + token.Name + ")", Admin: token.Role == auth.Admin, Teams: []Membership{},
 		ExpiresAt: utc(token.ExpiresAt), holder: store.Holder{TokenID: token.ID},
 	}
+	if strings.HasPrefix(token.Origin, personPrefix) {
+		caller.person = token.Origin
+	}
 	if !caller.Admin {
 		caller.Teams = []Membership{{token.Team, token.Role, token.TeamID}}
 	}
@@ -107,6 +112,7 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 // stands for them.
 func (s *Service) personCaller(ctx context.Context, person auth.Person) (Caller, error) {
 	caller := Caller{Name: personPrefix + person.Name, Teams: []Membership{}, holder: store.Holder{Person: &person}}
+	caller.person = caller.Name
 	if caller.Admin = s.AdminGroup != "" && slices.Contains(person.Groups, s.AdminGroup); caller.Admin {
 		return caller, nil
 	}

@@ -28,6 +28,7 @@ type Migration struct {
 	Progress     Progress      `json:"progress"`
 	CreatedAt    time.Time     `json:"created_at"`
 	SwitchedAt   *time.Time    `json:"switched_at,omitempty"`
+	SoakEndsAt   *time.Time    `json:"soak_ends_at,omitempty" doc:"When it will be decommissioned by itself. Set only with auto, in phase switched."`
 	EndedAt      *time.Time    `json:"ended_at,omitempty"`
 	Revised
 }
@@ -82,7 +83,8 @@ func presentMigration(m store.Migration) Migration {
 			Parity{parity.Passed, parity.CheckedAt, parity.Compared, parity.Differing, parity.Repaired, keys, parity.Missing, parity.Reads.Reads, parity.Reads.Differing},
 			p.PauseMS, p.SyncedAt,
 		},
-		CreatedAt: m.CreatedAt.UTC(), SwitchedAt: utc(m.SwitchedAt), EndedAt: utc(m.EndedAt), Revised: revise(m.ID, m.Settings),
+		CreatedAt: m.CreatedAt.UTC(), SwitchedAt: utc(m.SwitchedAt), SoakEndsAt: utc(m.SoakEnd()), EndedAt: utc(m.EndedAt),
+		Revised: revise(m.ID, m.Settings),
 	}
 }
 
@@ -118,9 +120,19 @@ func auditMigration(ctx context.Context, tx store.Tx, action string, before *sto
 	if err != nil {
 		return after, err
 	}
-	change := store.Change{Action: "migration." + action, Subject: "migration/" + id, After: presentMigration(after)}
-	if before != nil {
+	if after.Settings.Auto && (before == nil || !before.Settings.Auto) {
+		if err := tx.SetAutomatedBy(ctx, id, callerOf(ctx).person); err != nil {
+			return after, err
+		}
+	}
+	change := after.Change("migration." + action)
+	if change.After = presentMigration(after); before != nil {
 		change.Before = presentMigration(*before)
+	}
+	if request := store.Request(action); request == after.Request {
+		change.Outcome = store.UnderWay
+	} else if request == store.RequestSwitch || request == store.RequestRollback {
+		change.Outcome, change.Cause = store.Refused, after.Refusal
 	}
 	return after, audit(ctx, tx, change)
 }

@@ -114,13 +114,18 @@ func (s *Service) prepareMoves(ctx context.Context, requests ...NewMigration) (o
 	return down, err
 }
 
+// outageRemedy tells an admin how to move a tenant to or from a cluster that does not serve.
+func outageRemedy(cluster string) string {
+	return "start its nodes again or, if they are gone for good, start empty ones and run `leasehold clusters update " + cluster + " --addrs ...`"
+}
+
 // check refuses a field that names a cluster which does not serve.
 func (o outages) check(ctx context.Context, field string, clusters []string) error {
 	for _, name := range clusters {
 		switch cause := o[name]; {
 		case cause == nil:
 		case callerOf(ctx).Admin:
-			return refuseField(Conflict, field, "cluster %s does not serve, so no keys can move to it or from it: %v", name, cause)
+			return refuseField(Conflict, field, "cluster %s does not serve, so no keys can move to it or from it: %v; %s", name, cause, outageRemedy(name))
 		default: // The cause names a node.
 			return refuseField(Conflict, field, "cluster %s does not serve, so no keys can move to it or from it; try again later, or ask an admin", name)
 		}

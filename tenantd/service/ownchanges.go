@@ -88,6 +88,8 @@ func auditOwnChange[T any](ctx context.Context, tx store.Tx, tenant store.Tenant
 	if err := checkChange(ctx, tx, action); err != nil {
 		return err
 	}
-	subject := "tenant/" + tenant.Name
-	return tx.Audit(ctx, store.Change{Actor: subject, Action: action, Subject: subject, TeamID: tenant.TeamID, Team: tenant.Team, Before: before, After: after})
+	change := tenant.Change(action)
+	change.Actor, change.Before, change.After = change.Subject, before, after
+	_, err := tx.Audit(ctx, change)
+	return err
 }

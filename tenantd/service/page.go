@@ -1,11 +1,18 @@
 package service
 
-import "example.com/leasehold/tenantd/store"
+import (
+	"math"
+
+	"example.com/leasehold/tenantd/store"
+)
 
 // The sizes of a page.
 const (
 	DefaultPageSize = 100
-	MaxPageSize     = 1000
+	// MaxPageSize is the most that the API gives at once.
+	MaxPageSize = 1000
+	// WholeList is the limit for a caller in tenantd that must have every item.
+	WholeList = math.MaxInt32 - 1
 )
 
 // PageRequest selects part of a list. Its zero value selects the start.
@@ -25,7 +32,7 @@ func list[Row, T any](request PageRequest, read func(store.Page) ([]Row, error),
 	if request.Cursor != "" && !validName(request.Cursor) {
 		return Page[T]{}, badCursor()
 	}
-	limit := min(request.Limit, MaxPageSize)
+	limit := request.Limit
 	if limit <= 0 {
 		limit = DefaultPageSize
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -80,6 +81,15 @@ func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	down, err := observedOutages(ctx, r)
+	if err != nil {
+		return Plan{}, err
+	}
+	free, leftOut, err := down.leaveOut(ctx, free, goal)
+	if err != nil {
+		return Plan{}, err
+	}
+	notes = append(leftOut, notes...)
 	var made *placement.Plan
 	switch {
 	case goal.Drain != "":
@@ -101,13 +111,13 @@ func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
 		if clusters.resize(tenant, goal.MemoryBytes) == nil {
 			made = placement.NewPlan(clusters)
 		} else if made, err = placement.Grow(clusters, free[i], goal.MemoryBytes); err != nil {
-			return Plan{}, refuse(Conflict, "%v", err)
+			return Plan{}, noRoom(err, leftOut)
 		}
 	default:
 		made = placement.Balance(clusters, free)
 	}
 	if err != nil {
-		return Plan{}, refuse(Conflict, "%v", err)
+		return Plan{}, noRoom(err, leftOut)
 	}
 
 	plan := Plan{Moves: []Move{}, Drain: goal.Drain, Clusters: []PlanCluster{}, Notes: notes}
@@ -124,6 +134,45 @@ func makePlan(ctx context.Context, r store.Reader, goal Goal) (Plan, error) {
 		}
 	}
 	return plan, nil
+}
+
+// noRoom is a plan's refusal, with the notes on clusters that might have had the room.
+func noRoom(err error, leftOut []string) error {
+	return refuse(Conflict, "%s", strings.Join(append([]string{err.Error()}, leftOut...), "; "))
+}
+
+// observedOutages returns the clusters that did not serve when tenantd last looked. A plan asks no
+// node itself, since it may cover every cluster. Applying it does.
+func observedOutages(ctx context.Context, r store.Reader) (outages, error) {
+	clusters, err := r.Clusters(ctx)
+	down := outages{}
+	for _, c := range clusters {
+		if problem := c.Observed.Problem(); problem != "" {
+			down[c.Name] = errors.New(problem)
+		}
+	}
+	return down, err
+}
+
+// leaveOut drops the tenants that have keys on a cluster that does not serve, and returns a note on
+// each such cluster. It refuses a goal that cannot be reached without moving one of them.
+func (o outages) leaveOut(ctx context.Context, tenants []placement.Tenant, goal Goal) (free []placement.Tenant, notes []string, err error) {
+	field := "tenant"
+	if goal.Drain != "" {
+		field = "drain"
+	}
+	for _, t := range tenants {
+		switch err := o.check(ctx, field, t.Partitions.Clusters()); {
+		case err == nil:
+			free = append(free, t)
+		case t.Name == goal.Tenant || t.Partitions.Count(goal.Drain) > 0:
+			return nil, nil, refuseField(Conflict, field, "tenant %s cannot be moved now: %v", t.Name, err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		notes = append(notes, fmt.Sprintf("cluster %s does not serve, so the plan moves nothing to it or from it: %v; %s", name, o[name], outageRemedy(name)))
+	}
+	return free, notes, nil
 }
 
 // movableTenants returns the tenants that a plan may move, and a note on each other

@@ -22,7 +22,8 @@ type Step struct {
 
 // UpdateMigration changes the settings of a migration that is active, and ends its pause.
 func (s *Service) UpdateMigration(ctx context.Context, id string, patch MigrationPatch) (Migration, error) {
-	m, err := s.steer(ctx, id, "update", func(tx store.Tx, m store.Migration) error {
+	never := func(store.Migration) bool { return false }
+	m, err := s.steer(ctx, id, "update", never, func(tx store.Tx, m store.Migration) error {
 		if !m.Active {
 			return wrongPhase(m, "changed")
 		}
@@ -73,7 +74,15 @@ func (s *Service) changeSides(ctx context.Context, id string, step Step, request
 	if err != nil {
 		return Migration{}, err
 	}
-	m, err := s.steer(ctx, id, string(request), func(tx store.Tx, m store.Migration) error {
+	repeated := func(m store.Migration) bool {
+		// To accept a loss is a new step while the request that is waiting has not.
+		escalates := step.AcceptLoss && m.AcceptedLoss == "" && sides.Trouble() != nil && !m.Fencing
+		return m.Request == request && !escalates || hasChangedSides(m, request)
+	}
+	m, err := s.steer(ctx, id, string(request), repeated, func(tx store.Tx, m store.Migration) error {
+		if m.Request != "" && m.Request != request {
+			return changingSides(m)
+		}
 		m.Request, m.Refusal, m.AcceptedLoss = request, "", ""
 		switch trouble := sides.Trouble(); {
 		case m.Phase.Ended() || (m.Phase == store.Switched) != (request == store.RequestRollback):
@@ -98,10 +107,34 @@ func (s *Service) changeSides(ctx context.Context, id string, step Step, request
 	if err != nil {
 		return Migration{}, err
 	}
+	if !hasChangedSides(m, request) {
+		if m, err = s.awaitSides(ctx, m, request, verb); err != nil {
+			return Migration{}, err
+		}
+	}
+	if version, err := s.Store.Version(ctx); err == nil && m.Request == "" {
+		s.Feed.AwaitGateways(ctx, version)
+	}
+	return presentMigration(m), nil
+}
+
+// hasChangedSides reports whether a switch or a rollback has succeeded, and nobody has asked for another step since.
+func hasChangedSides(m store.Migration, request store.Request) bool {
+	switch {
+	case m.Request != "":
+		return false
+	case request == store.RequestSwitch:
+		return m.Phase == store.Switched || m.Phase == store.Done && m.Settings.Auto
+	}
+	return m.RolledBack && !m.Phase.Ended() && !m.Settings.Auto && !m.Fencing
+}
+
+// awaitSides waits up to switchWait for the answer to a request, and returns the migration as it then is.
+func (s *Service) awaitSides(ctx context.Context, m store.Migration, request store.Request, verb string) (store.Migration, error) {
 	waitCtx, cancel := context.WithTimeout(ctx, switchWait)
 	defer cancel()
-	err = s.Store.Await(waitCtx, func() (bool, error) {
-		now, err := s.Store.Migration(waitCtx, id)
+	err := s.Store.Await(waitCtx, func() (bool, error) {
+		now, err := s.Store.Migration(waitCtx, m.ID)
 		if err == nil {
 			m = now
 		} else if store.Unreachable(err) {
@@ -111,20 +144,17 @@ func (s *Service) changeSides(ctx context.Context, id string, step Step, request
 	})
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return Migration{}, refuse(Conflict, "tenant %s was deleted meanwhile", m.TenantName)
+		return m, refuse(Conflict, "tenant %s was deleted meanwhile", m.TenantName)
 	case waitCtx.Err() != nil && ctx.Err() == nil:
-		return presentMigration(m), nil
+		return m, nil
 	case err != nil:
-		return Migration{}, err
+		return m, err
 	case m.Refusal != "":
-		return Migration{}, refuse(Conflict, "the migration was not %s: %s", verb, m.Refusal)
+		return m, refuse(Conflict, "the migration was not %s: %s", verb, m.Refusal)
 	case (m.Phase == store.Switched || m.Phase == store.Done) != (request == store.RequestSwitch):
-		return Migration{}, refuse(Conflict, "the migration was not %s, and is in phase %s", verb, m.Phase)
+		return m, refuse(Conflict, "the migration was not %s, and is in phase %s", verb, m.Phase)
 	}
-	if version, err := s.Store.Version(ctx); err == nil {
-		s.Feed.AwaitGateways(ctx, version)
-	}
-	return presentMigration(m), nil
+	return m, nil
 }
 
 // Decommission ends a migration that has been switched, and wipes the old copies,
@@ -144,7 +174,8 @@ func (s *Service) end(ctx context.Context, id string, step Step, action string, 
 	if err != nil {
 		return Migration{}, err
 	}
-	m, err := s.steer(ctx, id, action, func(tx store.Tx, m store.Migration) error {
+	repeated := func(m store.Migration) bool { return m.Phase == last }
+	m, err := s.steer(ctx, id, action, repeated, func(tx store.Tx, m store.Migration) error {
 		loss := sides.WipeLoss()
 		switch {
 		case !slices.Contains(from, m.Phase):
@@ -179,12 +210,16 @@ func (s *Service) end(ctx context.Context, id string, step Step, action string, 
 	return result, err
 }
 
-// steer changes a migration, and returns it as it then is.
-func (s *Service) steer(ctx context.Context, id, action string, change func(store.Tx, store.Migration) error) (after store.Migration, err error) {
+// steer changes a migration, and returns it as it then is. If repeated finds that the same step
+// has been taken or is under way, nothing is changed or audited.
+func (s *Service) steer(ctx context.Context, id, action string, repeated func(store.Migration) bool, change func(store.Tx, store.Migration) error) (after store.Migration, err error) {
 	_, err = s.Store.Write(ctx, func(tx store.Tx) error {
 		before, err := findMigration(ctx, tx.Reader, id)
 		if err != nil {
 			return err
+		}
+		if after = before; repeated(before) {
+			return errUnchanged
 		}
 		tenant, err := tx.TenantByID(ctx, before.Tenant)
 		if err := cmp.Or(err, checkNoneStale(ctx, tx.Reader, tenant.AllClusters())); err != nil {
@@ -199,6 +234,10 @@ func (s *Service) steer(ctx context.Context, id, action string, change func(stor
 		after, err = auditMigration(ctx, tx, action, &before, id)
 		return err
 	})
+	if errors.Is(err, errUnchanged) {
+		attemptOf(ctx).update(func(a *attempt) { a.shared = true })
+		return after, nil
+	}
 	return after, err
 }
 

@@ -1,8 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,57 +17,175 @@ import (
 // AutoActor stands for tenantd itself in the audit log.
 const AutoActor = "auto"
 
-// Change is what one caller did to one object.
+// MaxRefusalsADay is how many of one actor's refusals the audit log takes in 24 hours.
+const MaxRefusalsADay = 200
+
+// Result is what came of an attempt at a change.
+type Result string
+
+// The results.
+const (
+	Succeeded Result = "succeeded"
+	// UnderWay is for a switch or a rollback. The trigger settle_request gives it its final result.
+	UnderWay Result = "pending"
+	// Refused means that a check forbade the change, and Failed that it was allowed but could not be made.
+	Refused Result = "refused"
+	Failed  Result = "failed"
+	// Unknown is for an entry of an earlier release.
+	Unknown Result = "unknown"
+)
+
+// Results lists them all.
+func Results() []Result { return []Result{Succeeded, UnderWay, Refused, Failed, Unknown} }
+
+// Change is what one caller did, or tried to do, to one object.
 type Change struct {
 	Actor, Action, Subject string
-	// TeamID and Team are those of the object's owner, or zero.
-	TeamID int64
-	Team   string
+	// Person is the person/NAME who is the actor or for whom it acts, or is empty.
+	Person string
+	// TeamID and Team are those of the object's owner, or zero. AdminOnly keeps the entry from that team.
+	TeamID    int64
+	Team      string
+	AdminOnly bool
+	// Tenant names the tenant that it concerns, or is empty.
+	Tenant string
+	// Outcome is Succeeded if left empty. Cause says why it was refused or failed.
+	Outcome Result
+	Cause   string
 	// Before and After are stored as JSON. Each is nil where the object did not exist.
 	Before, After any
 }
 
-// AuditEntry is a Change as it was stored.
-type AuditEntry struct {
-	ID                           int64
-	At                           time.Time
-	Actor, Action, Subject, Team string
-	Before, After                map[string]any
+// Change returns an entry about the tenant, for the caller to complete.
+func (t Tenant) Change(action string) Change {
+	return Change{Action: action, Subject: "tenant/" + t.Name, TeamID: t.TeamID, Team: t.Team, Tenant: t.Name}
 }
 
-// Audit records a change, if and only if the write commits.
-func (tx Tx) Audit(ctx context.Context, c Change) error {
-	return tx.exec(ctx, "add audit entry",
-		`INSERT INTO audit (actor, action, subject, team_id, team, before, after) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		c.Actor, c.Action, c.Subject, c.TeamID, c.Team, c.Before, c.After)
+// Change is likewise.
+func (t Team) Change(action string) Change {
+	return Change{Action: action, Subject: "team/" + t.Name, TeamID: t.ID, Team: t.Name}
+}
+
+// Change is likewise.
+func (f Fault) Change(action string) Change {
+	return Change{Action: action, Subject: "fault/" + f.ID, TeamID: f.TeamID, Team: f.Team, Tenant: f.TenantName}
+}
+
+// Change is likewise.
+func (r BudgetRequest) Change(action string) Change {
+	return Change{Action: action, Subject: "budget_request/" + r.ID, TeamID: r.TeamID, Team: r.Team}
+}
+
+// Change is likewise. Only admins read the entry, since a migration names nodes.
+func (m Migration) Change(action string) Change {
+	return Change{Action: action, Subject: "migration/" + m.ID, TeamID: m.TeamID, Team: m.Team, Tenant: m.TenantName, AdminOnly: true}
+}
+
+// AuditEntry is a Change as it was stored.
+type AuditEntry struct {
+	ID                                           int64
+	At                                           time.Time
+	Actor, Person, Action, Subject, Team, Tenant string
+	Outcome                                      Result
+	Cause                                        string
+	Before, After                                map[string]any
+}
+
+// Audit records a change, if and only if the write commits. It returns the entry's id.
+func (tx Tx) Audit(ctx context.Context, c Change) (int64, error) {
+	return one(ctx, tx.Reader, "add audit entry", pgx.RowTo[int64], `
+		INSERT INTO audit (actor, person, action, subject, team_id, team, admin_only, tenant, outcome, cause, before, after)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id`,
+		c.Actor, c.Person, c.Action, c.Subject, c.TeamID, c.Team, c.AdminOnly, c.Tenant, cmp.Or(c.Outcome, Succeeded), Storable(c.Cause), c.Before, c.After)
+}
+
+// AuditRefusal records a change that was not made, without the registry's lock or a new version. It
+// records nothing if the entry with the id own was committed, if the actor's last refusal was the same
+// and is under a minute old, or if the actor has had MaxRefusalsADay.
+func (s *Store) AuditRefusal(ctx context.Context, c Change, own int64) error {
+	return pgx.BeginFunc(ctx, s.pool, func(db pgx.Tx) error {
+		tx := Tx{Reader: Reader{db}}
+		if err := tx.exec(ctx, "lock the actor's refusals", `SELECT pg_advisory_xact_lock(hashtext('refusals'), hashtext($1))`, c.Actor); err != nil {
+			return err
+		}
+		var recorded bool
+		var count int
+		if err := db.QueryRow(ctx, `
+			WITH recent AS (
+				SELECT at, action, subject, cause FROM audit WHERE actor = $1 AND outcome IN ('refused', 'failed') AND at > now() - interval '1 day')
+			SELECT (SELECT count(*) FROM recent), EXISTS (SELECT FROM audit WHERE id = $2) OR coalesce((
+				SELECT (action, subject, cause) = ($3, $4, $5) AND at > now() - interval '1 minute' FROM recent ORDER BY at DESC LIMIT 1), false)`,
+			c.Actor, own, c.Action, c.Subject, Storable(c.Cause)).Scan(&count, &recorded); err != nil || recorded || count >= MaxRefusalsADay {
+			return wrap("count the actor's refusals", err)
+		}
+		if count == MaxRefusalsADay-1 {
+			c.Cause += fmt.Sprintf(" (this actor has had %d refusals in a day, and further ones are not recorded)", MaxRefusalsADay)
+		}
+		_, err := tx.Audit(ctx, c)
+		return err
+	})
+}
+
+// AuditFailedCreation corrects the entry of a tenant that was created, but never came to be served.
+func (tx Tx) AuditFailedCreation(ctx context.Context, tenant, cause string) error {
+	return tx.exec(ctx, "correct audit entry", `
+		UPDATE audit SET outcome = 'failed', cause = $2
+		WHERE id = (SELECT max(id) FROM audit WHERE tenant = $1 AND tenant <> '' AND action = 'tenant.create' AND outcome = 'succeeded')`, tenant, cause)
 }
 
 // auditMove tells a team, which sees no migration, that its tenant is about to be elsewhere.
-func (tx Tx) auditMove(ctx context.Context, id snapshot.TenantID, to Layout) error {
+// The actor is whoever asked for that.
+func (tx Tx) auditMove(ctx context.Context, m Migration, to Layout) error {
 	type place struct {
 		Mode     snapshot.Mode `json:"mode"`
 		Clusters []string      `json:"clusters"`
 	}
-	t, err := tx.TenantByID(ctx, id)
+	t, err := tx.TenantByID(ctx, m.Tenant)
 	if err != nil || slices.Equal(t.Partitions, to.Partitions) {
 		return err
 	}
-	return tx.Audit(ctx, Change{
-		Actor: AutoActor, Action: "tenant.move", Subject: "tenant/" + t.Name, TeamID: t.TeamID, Team: t.Team,
-		Before: place{t.Mode, t.Clusters()}, After: place{to.Mode, to.Partitions.Clusters()},
-	})
+	move := t.Change("tenant.move")
+	move.Before, move.After = place{t.Mode, t.Clusters()}, place{to.Mode, to.Partitions.Clusters()}
+	err = tx.db.QueryRow(ctx, `SELECT actor, person FROM audit WHERE outcome = 'pending' AND subject = $1`, m.Change("").Subject).Scan(&move.Actor, &move.Person)
+	if errors.Is(err, pgx.ErrNoRows) {
+		move.Actor, move.Person = AutoActor, m.AutomatedBy
+	} else if err != nil {
+		return wrap("find who asked for the move", err)
+	}
+	_, err = tx.Audit(ctx, move)
+	return err
+}
+
+// AuditFilter selects the entries that match each of its fields that is set.
+type AuditFilter struct {
+	// Reader confines the entries to those that some teams may read.
+	Reader               Scope
+	Team, Tenant, Person string
+	// Actor is a token's without its name.
+	Actor   string
+	Outcome Result
 }
 
 // AuditPage returns up to limit entries whose id is below before, newest first.
-func (r Reader) AuditPage(ctx context.Context, scope Scope, before int64, limit int) ([]AuditEntry, error) {
-	const (
-		entries = `SELECT id, at, actor, action, subject, team, before, after FROM audit WHERE id < $1 `
-		newest  = `ORDER BY id DESC LIMIT $2`
-	)
-	// Two statements, so that each is planned for its own index.
-	if scope.All {
-		return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], entries+newest, before, limit)
+func (r Reader) AuditPage(ctx context.Context, filter AuditFilter, before int64, limit int) ([]AuditEntry, error) {
+	args := pgx.NamedArgs{"before": before, "limit": limit, "teams": filter.Reader.ids()}
+	conditions := []string{`id < @before`}
+	for _, c := range []struct{ name, column, value string }{
+		{"team", "team", filter.Team}, {"tenant", "tenant", filter.Tenant}, {"person", "person", filter.Person},
+		{"actor", "split_part(actor, ' ', 1)", filter.Actor}, {"outcome", "outcome", string(filter.Outcome)},
+	} {
+		if c.value != "" {
+			conditions, args[c.name] = append(conditions, c.column+" = @"+c.name), c.value
+		}
 	}
-	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry],
-		`SELECT own.* FROM unnest($3::bigint[]) AS asked, LATERAL (`+entries+`AND team_id = asked `+newest+`) own `+newest, before, limit, scope.ids())
+	const newest = ` ORDER BY id DESC LIMIT @limit`
+	query := `SELECT id, at, actor, person, action, subject, team, tenant, outcome, cause, before, after FROM audit WHERE ` + strings.Join(conditions, " AND ")
+	if !filter.Reader.All {
+		// Each team's newest come from the index. A name may once have been another team's.
+		query = `SELECT own.* FROM (SELECT id AS reader_id, name AS reader FROM teams WHERE id = ANY (@teams) AND @asked IN ('', name)) readers,
+			LATERAL (` + query + ` AND team = reader COLLATE "default" AND team_id = reader_id AND NOT admin_only` + newest + `) own`
+		args["asked"] = filter.Team
+	}
+	// The best index depends on the values, so the statement is planned for them each time.
+	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], query+newest, pgx.QueryExecModeDescribeExec, args)
 }

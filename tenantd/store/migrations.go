@@ -98,6 +98,21 @@ type Migration struct {
 	IdleSince *time.Time
 	// Paused says that it was idle past its limit, and copies nothing for now.
 	Paused bool
+	// TeamID and Team are its tenant's.
+	TeamID int64
+	Team   string
+	// AutomatedBy is the person who turned Settings.Auto on, or is empty if that is not known.
+	AutomatedBy string
+	// RolledBack says that its last change of sides was a rollback.
+	RolledBack bool
+}
+
+// SoakEnd returns when the migration will be decommissioned by itself, or nil if it is not soaking.
+func (m Migration) SoakEnd() *time.Time {
+	if !m.Settings.Auto || m.Phase != Switched {
+		return nil
+	}
+	return new(m.SwitchedAt.Add(time.Duration(m.Settings.SoakSeconds) * time.Second))
 }
 
 // Overdue reports whether the migration has waited for its next step for longer than
@@ -127,7 +142,8 @@ func (m Migration) Strays() []string {
 
 // Settings that were stored without an idle limit get the default.
 const selectMigrations = `SELECT m.id, tenant_id, t.name, strategy, source, target, '{"idle_limit_seconds": 3600}'::jsonb || settings, phase, active,
-	request, refusal, fencing, mover_tag, progress, m.created_at, switched_at, ended_at, primaries, accepted_loss, idle_since, paused
+	request, refusal, fencing, mover_tag, progress, m.created_at, switched_at, ended_at, primaries, accepted_loss, idle_since, paused,
+	team_id, (SELECT name FROM teams WHERE id = team_id), automated_by, rolled_back
 	FROM migrations m JOIN tenants t ON t.id = tenant_id `
 
 // Migration returns the migration with an id.
@@ -176,6 +192,11 @@ func (tx Tx) UpdateMigration(ctx context.Context, m Migration) error {
 		m.ID, m.Settings, m.Request, m.Refusal, m.AcceptedLoss, m.Paused)
 }
 
+// SetAutomatedBy stores the person who has turned a migration's Settings.Auto on.
+func (tx Tx) SetAutomatedBy(ctx context.Context, id, person string) error {
+	return tx.execOne(ctx, "record who automated the migration", `UPDATE migrations SET automated_by = $2 WHERE id = $1`, id, person)
+}
+
 // AttendMigration starts a migration's idle time anew, if that has begun.
 func (tx Tx) AttendMigration(ctx context.Context, id string) error {
 	return tx.exec(ctx, "attend to migration", `UPDATE migrations SET idle_since = now() WHERE id = $1 AND idle_since IS NOT NULL`, id)
@@ -195,7 +216,7 @@ func (tx Tx) BeginFence(ctx context.Context, id string) error {
 // stores m's Settings, Progress, Primaries, Refusal and AcceptedLoss, and answers its request.
 func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
-	if err := tx.auditMove(ctx, m.Tenant, leader); err != nil {
+	if err := tx.auditMove(ctx, m, leader); err != nil {
 		return err
 	}
 	return tx.execOne(ctx, "commit the new epoch", `
@@ -207,6 +228,7 @@ func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 		)
 		UPDATE migrations SET fencing = false, request = '', refusal = $6, settings = $7, phase = $8, progress = $9,
 			primaries = coalesce($10, '[]'::jsonb), accepted_loss = $11, paused = false,
+			rolled_back = $8 <> 'switched' AND (phase = 'switched' OR rolled_back),
 			idle_since = CASE WHEN $6 = '' THEN now() ELSE idle_since END,
 			switched_at = CASE WHEN $8 <> 'switched' THEN NULL WHEN phase <> 'switched' THEN now() ELSE switched_at END
 		WHERE id = $1`,

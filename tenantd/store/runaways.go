@@ -75,7 +75,7 @@ func (tx Tx) SuspendScripts(ctx context.Context, tenant snapshot.TenantID, reaso
 	return tx.exec(ctx, "suspend scripts", `
 		WITH suspended AS (
 			UPDATE tenants SET policy = policy || '{"scripts": false}', scripts_suspended = $2 WHERE id = $1 RETURNING name, team_id)
-		INSERT INTO audit (actor, action, subject, team_id, team, before, after)
-		SELECT $3, 'tenant.suspend_scripts', 'tenant/' || s.name, team_id, teams.name, '{}', json_build_object('scripts_suspended', $2::text)
+		INSERT INTO audit (actor, action, subject, team_id, team, tenant, outcome, before, after)
+		SELECT $3, 'tenant.suspend_scripts', 'tenant/' || s.name, team_id, teams.name, s.name, 'succeeded', '{}', json_build_object('scripts_suspended', $2::text)
 		FROM suspended s JOIN teams ON teams.id = team_id`, tenant, reason, AutoActor)
 }

@@ -5,27 +5,38 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"example.com/leasehold/tenantd/service"
 )
 
 type auditCommand struct {
 	connection
-	List listAudit `cmd:"" help:"List changes, newest first. With --json, each has its subject before and after."`
+	List listAudit `cmd:"" help:"List changes and refused attempts, newest first. With --json, each has its subject before and after."`
 }
 
 type listAudit struct {
-	Team   string `placeholder:"NAME" help:"List only this team's."`
-	Limit  int    `default:"100" placeholder:"N" help:"How many to list, up to 1000 (default: ${default})."`
-	Before string `placeholder:"ID" help:"List those older than this entry."`
+	Team    string `placeholder:"NAME" help:"List only this team's."`
+	Tenant  string `placeholder:"NAME" predictor:"tenant" help:"List only those that concern a tenant of this name, also a deleted one."`
+	Actor   string `placeholder:"WHO" help:"An email address, which also finds that person's tokens; or admin, auto, token/ID or tenant/NAME."`
+	Outcome string `placeholder:"OUTCOME" help:"succeeded, pending, refused, failed or unknown."`
+	Limit   int    `default:"100" placeholder:"N" help:"How many to list, up to 1000 (default: ${default})."`
+	Before  string `placeholder:"ID" help:"List those older than this entry."`
 }
 
 // Run fetches one page only, since the log can be very long.
 func (c *listAudit) Run(ctx context.Context, s *session) error {
-	query := url.Values{"team": {c.Team}, "limit": {strconv.Itoa(c.Limit)}, "cursor": {c.Before}}
+	query := url.Values{
+		"team": {c.Team}, "tenant": {c.Tenant}, "actor": {c.Actor}, "outcome": {c.Outcome}, "limit": {strconv.Itoa(c.Limit)}, "cursor": {c.Before},
+	}
 	return show(ctx, s, http.MethodGet, "/v1/audit?"+query.Encode(), nil, func(page service.Page[service.AuditEntry]) []table {
-		tables := []table{tabulate(row{"ID", "TIME", "ACTOR", "ACTION", "SUBJECT", "TEAM"}, page.Items, func(e service.AuditEntry) row {
-			return row{e.ID, timeText(e.At), e.Actor, e.Action, e.Subject, e.Team}
+		header := row{"ID", "TIME", "ACTOR", "ACTION", "SUBJECT", "TEAM", "TENANT", "PERSON", "OUTCOME"}
+		tables := []table{tabulate(header, page.Items, func(e service.AuditEntry) row {
+			outcome := string(e.Outcome)
+			if e.Cause != "" {
+				outcome += ": " + e.Cause
+			}
+			return row{e.ID, timeText(e.At), e.Actor, e.Action, e.Subject, e.Team, e.Tenant, strings.TrimPrefix(e.Person, "person/"), outcome}
 		})}
 		if page.Next != "" {
 			tables = append(tables, sentence("For more, add --before "+page.Next))

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -55,13 +56,14 @@ type listKeys struct {
 }
 
 func (c *listKeys) Run(ctx context.Context, s *session) error {
-	all := service.Page[service.StoredKey]{Items: []service.StoredKey{}, Next: c.Cursor}
+	all := service.KeyPage{Page: service.Page[service.StoredKey]{Items: []service.StoredKey{}, Next: c.Cursor}}
 	for {
-		var page service.Page[service.StoredKey]
+		var page service.KeyPage
 		if err := s.call(ctx, http.MethodGet, c.path("/keys?"+url.Values{"database": {strconv.Itoa(c.Database)}, "match": {c.Match}, "cursor": {all.Next}}.Encode()), nil, &page); err != nil {
 			return err
 		}
-		if all.Items, all.Next = append(all.Items, page.Items...), page.Next; all.Next == "" || len(all.Items) >= c.Limit {
+		all.Items, all.Next, all.SearchedPercent = append(all.Items, page.Items...), page.Next, page.SearchedPercent
+		if all.Next == "" || len(all.Items) >= c.Limit {
 			break
 		}
 	}
@@ -69,7 +71,7 @@ func (c *listKeys) Run(ctx context.Context, s *session) error {
 		return row{k.Type, bytesText(k.Bytes), ttlText(k.TTLMS), k.Spelled()}
 	})}
 	if all.Next != "" {
-		tables = append(tables, sentence("For more, add --cursor "+all.Next))
+		tables = append(tables, sentence(fmt.Sprintf("About %d%% of the keys have been searched. For more, add --cursor %s", all.SearchedPercent, all.Next)))
 	}
 	return s.print(all, tables...)
 }
@@ -85,7 +87,7 @@ func (c *showKey) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	return show(ctx, s, http.MethodGet, c.path("/keys/value?"+url.Values{"database": {strconv.Itoa(c.Database)}, "key": {key}}.Encode()), nil, func(v service.KeyValue) []table {
-		return []table{
+		tables := []table{
 			{{"key", v.Spelled()}, {"type", v.Type}, {"length", countText(v.Length)}, {"size", bytesText(v.Bytes)}, {"expires-in", ttlText(v.TTLMS)}},
 			tabulate(row{"LABEL", "VALUE"}, v.Elements, func(e service.Element) row {
 				if v.Type == "string" || v.Type == "set" {
@@ -94,6 +96,10 @@ func (c *showKey) Run(ctx context.Context, s *session) error {
 				return row{e.Label.AsKey().Spelled(), e.Value.AsKey().Spelled()}
 			}),
 		}
+		if v.Note != "" {
+			tables = append(tables, sentence(v.Note))
+		}
+		return tables
 	})
 }
 

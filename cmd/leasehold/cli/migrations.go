@@ -158,6 +158,9 @@ func describeMigration(m service.Migration) []table {
 		{"progress", progressBar(p.Percent) + " " + progressText(m)},
 		{"parity", parityText(p.Parity)},
 	}
+	if m.SoakEndsAt != nil {
+		facts = append(facts, row{"soak ends", timeText(*m.SoakEndsAt)})
+	}
 	if p.SyncedAt != nil {
 		facts = append(facts, row{"copied up to", timeText(*p.SyncedAt)})
 	}

@@ -1,0 +1,138 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// refusalTimeout bounds how long an answer waits for its refusal to be recorded.
+	refusalTimeout = 2 * time.Second
+	maxCauseRunes  = 2000
+)
+
+// attempt is what the audit log needs to know of a request for a change, in case that is refused.
+// Its methods do nothing on nil, which is the attempt of a request that only reads.
+type attempt struct {
+	action string
+
+	mu sync.Mutex
+	// name is that of the object in the route, or empty.
+	name string
+	// about describes the object that the request is about. It is only ever one that the caller sees.
+	about store.Change
+	// entry is the last one that the operation has added itself, in a write that may not have committed.
+	entry int64
+	// shared says that the request waits for an earlier one, whose entry gets the outcome.
+	shared bool
+}
+
+type attemptKey struct{}
+
+// Attempting returns the context for a request whose refusal is to be audited under an action,
+// unless that is empty. It comes before Authorize, and AuditRefusal follows the operation.
+func Attempting(ctx context.Context, action string) context.Context {
+	if action == "" {
+		return ctx
+	}
+	return context.WithValue(ctx, attemptKey{}, &attempt{action: action})
+}
+
+func attemptOf(ctx context.Context) *attempt {
+	a, _ := ctx.Value(attemptKey{}).(*attempt)
+	return a
+}
+
+func (a *attempt) update(change func(*attempt)) {
+	if a != nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		change(a)
+	}
+}
+
+// audited is an object that belongs to a team.
+type audited interface {
+	Change(action string) store.Change
+}
+
+// found notes an object that the operation has looked up. A request is about the object in
+// its route, which is looked up first, or else about the last tenant that it came to.
+func (a *attempt) found(object audited) {
+	a.update(func(a *attempt) {
+		if about := object.Change(a.action); a.about.Subject == "" || a.name == "" && about.Tenant != "" {
+			a.about = about
+		}
+	})
+}
+
+// refusalOutcome says how an operation's error is recorded, and is empty if it is not. Bad input and
+// unknown names are mostly typing errors, and another team's object must look like an unknown name.
+func refusalOutcome(err error) (_ store.Result, cause string) {
+	refusal, refused := errors.AsType[*Error](err)
+	switch {
+	case err == nil, errors.Is(err, context.Canceled), store.Unreachable(err), store.ReadOnly(err):
+		return "", ""
+	case !refused:
+		return store.Failed, "tenantd's log has the cause"
+	case refusal.Reason == Invalid, refusal.Reason == NotFound, refusal.Reason == Unauthenticated:
+		return "", ""
+	}
+	message := []rune(refusal.Message)
+	if len(message) > maxCauseRunes {
+		message = append(message[:maxCauseRunes], '…')
+	}
+	if refusal.Reason == Unavailable {
+		return store.Failed, string(message)
+	}
+	return store.Refused, string(message)
+}
+
+// AuditRefusal records that the operation of a context from Attempting ended in an error,
+// unless the operation has an entry of its own.
+func (s *Service) AuditRefusal(ctx context.Context, err error) {
+	outcome, cause := refusalOutcome(err)
+	if outcome == "" {
+		return
+	}
+	var change store.Change
+	var own int64
+	caller := callerOf(ctx)
+	attemptOf(ctx).update(func(a *attempt) {
+		if !a.shared {
+			change, own = a.subject(caller), a.entry
+		}
+	})
+	if change.Action == "" {
+		return
+	}
+	change.Actor, change.Person, change.Outcome, change.Cause = caller.Name, caller.person, outcome, cause
+	// What an admin is told may name nodes, and other teams' tenants.
+	change.AdminOnly = caller.Admin
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refusalTimeout)
+	defer cancel()
+	if err := s.Store.AuditRefusal(ctx, change, own); err != nil {
+		s.Log.Warn("cannot audit a refusal", "action", change.Action, "actor", caller.Name, "error", err)
+	}
+}
+
+// subject falls back on what the caller asked for, which tells nobody whether that exists.
+func (a *attempt) subject(caller Caller) store.Change {
+	if a.about.Subject != "" {
+		return a.about
+	}
+	change := store.Change{Action: a.action}
+	change.Subject, _, _ = strings.Cut(a.action, ".")
+	if validName(a.name) {
+		change.Subject += "/" + a.name
+	}
+	if caller.holder.TokenID != "" && len(caller.Teams) == 1 {
+		change.TeamID, change.Team = caller.Teams[0].id, caller.Teams[0].Team
+	}
+	return change
+}
