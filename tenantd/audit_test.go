@@ -3,14 +3,23 @@ package tenantd_test
 import (
 	"fmt"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/migrations"
+	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/store"
 )
 
 func TestAuditSaysWhoChangedWhatNewestFirst(t *testing.T) {
@@ -80,4 +89,130 @@ func TestAuditHasBeforeAndAfterButNoSecretAndNoKeyForViewers(t *testing.T) {
 	hides(t, all, node.Admin.Password, created.Credential.Secret, rotated.Secret, snapshot.HashSecret(rotated.Secret))
 	mentions(t, d.as(team, auth.Member).text("/v1/audit"), "private")
 	hides(t, d.as(team, auth.Viewer).text("/v1/audit"), "private", "cluster.")
+}
+
+// audited lists the entries that match a query, oldest first, as "ACTION SUBJECT TEAM/TENANT OUTCOME".
+func (d *daemon) audited(query string) string {
+	d.t.Helper()
+	var lines []string
+	for _, e := range slices.Backward(itemsAt[service.AuditEntry](d, "/v1/audit?limit=1000&"+query)) {
+		lines = append(lines, fmt.Sprintf("%s %s %s/%s %s", e.Action, e.Subject, e.Team, e.Tenant, e.Outcome))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func TestRefusedChangesAreAuditedButNotMistakesOrOtherTeamsObjects(t *testing.T) {
+	t.Parallel()
+	d, _, _ := twoSites(t)
+	d.must(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"memory_bytes": 67108864}}`), nil)
+	viewer, member, rival := d.as(team, auth.Viewer), d.as(team, auth.Member), d.as("rivals", auth.Owner)
+	version := d.snapshot().Version
+	for range 3 {
+		viewer.refuses(http.MethodDelete, "/v1/tenants/cart", nil, http.StatusForbidden)
+	}
+	member.refuses(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"memory_bytes": 100000000}}`), http.StatusConflict)
+	member.refuses(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"memory_bytes": -1}}`), http.StatusUnprocessableEntity)
+	member.refuses(http.MethodGet, "/v1/clusters", nil, http.StatusForbidden)
+	rival.refuses(http.MethodDelete, "/v1/tenants/cart", nil, http.StatusNotFound)
+	rival.refuses(http.MethodPost, "/v1/tenants", raw(`{"name": "cart", "team": "rivals"}`), http.StatusConflict)
+	rival.refuses(http.MethodDelete, "/v1/clusters/near", nil, http.StatusForbidden)
+	d.refuses(http.MethodDelete, "/v1/teams/shop", nil, http.StatusConflict)
+	equal(t, "the registry's version", d.snapshot().Version, version)
+
+	const (
+		ours   = "tenant.delete tenant/cart shop/cart refused; tenant.update tenant/cart shop/cart refused"
+		theirs = "tenant.create team/rivals rivals/ refused; cluster.delete cluster/near rivals/ refused"
+	)
+	equal(t, "all refusals", d.audited("outcome=refused"), ours+"; "+theirs+"; team.delete team/shop shop/ refused")
+	equal(t, "the team's", viewer.audited("outcome=refused"), ours)
+	equal(t, "the other team's", rival.audited("outcome=refused"), theirs)
+	mentions(t, member.text("/v1/audit?outcome=refused"), "over its budget", "this needs the role member")
+	mentions(t, viewer.text("/v1/audit?outcome=refused"), "this needs the role member")
+	hides(t, viewer.text("/v1/audit?outcome=refused"), "over its budget")
+}
+
+func TestOneActorsRefusalsAreBounded(t *testing.T) {
+	t.Parallel()
+	d := start(t, usualPace())
+	viewer, member := d.as(team, auth.Viewer), d.as(team, auth.Member)
+	for i := range store.MaxRefusalsADay + 5 {
+		viewer.refuses(http.MethodDelete, fmt.Sprint("/v1/pools/p", i), nil, http.StatusForbidden)
+	}
+	member.refuses(http.MethodDelete, "/v1/pools/p", nil, http.StatusForbidden)
+	entries := itemsAt[service.AuditEntry](d, "/v1/audit?outcome=refused&limit=1000")
+	equal(t, "entries", len(entries), store.MaxRefusalsADay+1)
+	equal(t, "another actor's", entries[0].Subject, "pool/p")
+	mentions(t, entries[1].Cause, "further ones are not recorded")
+}
+
+func TestAuditFiltersKeepToTheReadersTeams(t *testing.T) {
+	t.Parallel()
+	d, _, _ := twoSites(t)
+	token := d.issueToken(team, auth.Member)
+	_, err := d.connect().Exec(t.Context(), `UPDATE tokens SET makers = '{person/ann@example.com}'`)
+	devtest.Check(t, err)
+	member, rival := d.holding(token.Secret), d.as("rivals", auth.Owner)
+	member.must(http.MethodDelete, "/v1/tenants/cart", nil, nil)
+	d.awaitGone("cart")
+	d.create(rest.Tenant{Name: "cart", Team: "rivals", Mode: snapshot.ModeSingle})
+
+	const deleted = "tenant.delete tenant/cart shop/cart succeeded"
+	created := func(team string) string {
+		return fmt.Sprintf("tenant.create tenant/cart %s/cart succeeded; credential.create tenant/cart %[1]s/cart succeeded", team)
+	}
+	equal(t, "the deleted tenant", member.audited("tenant=cart"), created(team)+"; "+deleted)
+	equal(t, "its namesake", rival.audited("tenant=cart"), created("rivals"))
+	equal(t, "both filters", d.audited("tenant=cart&team=rivals"), created("rivals"))
+	for _, actor := range []string{"Ann@example.com", "person/ann@example.com", "token/" + token.ID, "token/" + token.ID + " (ci)"} {
+		equal(t, actor, d.audited("actor="+url.QueryEscape(actor)), deleted)
+		equal(t, actor+", for another team", rival.audited("actor="+url.QueryEscape(actor)), "")
+	}
+	for _, unknown := range []string{"tenant=none", "tenant=%00%ff", "actor=none", "actor=%00", "outcome=failed"} {
+		equal(t, unknown, d.audited(unknown), "")
+	}
+	d.refuses(http.MethodGet, "/v1/audit?outcome=good", nil, http.StatusUnprocessableEntity, "succeeded, pending")
+	d.refuses(http.MethodGet, "/v1/audit?team=%00", nil, http.StatusNotFound)
+
+	d.must(http.MethodDelete, "/v1/teams/shop", nil, nil)
+	mentions(t, d.audited("team=shop"), deleted, "team.delete")
+	devtest.Check(t, d.EnsureTeam(t.Context(), team))
+	equal(t, "a new team of the same name", d.as(team, auth.Viewer).audited("team=shop&tenant=cart"), "")
+}
+
+func TestStoredEntriesGetWhatCanBeKnownOfThem(t *testing.T) {
+	t.Parallel()
+	const released = 12
+	old := &daemon{t: t, config: tenantd.Config{PostgresURL: devtest.Database(t)}}
+	conn := old.connect()
+	db := stdlib.OpenDB(*conn.Config())
+	defer func() { _ = db.Close() }()
+	schema, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files)
+	devtest.Check(t, err)
+	_, err = schema.UpTo(t.Context(), released)
+	devtest.Check(t, err)
+	// The tokens, the tenants and their migrations have all been deleted since.
+	_, err = conn.Exec(t.Context(), `INSERT INTO audit (actor, action, subject, team_id, team, before, after) VALUES
+		('person/ann', 'token.create', 'token/a', 0, '', NULL, '{}'),
+		('token/a (ci)', 'token.create', 'token/b', 0, '', NULL, '{}'),
+		('token/b (ci)', 'tenant.create', 'tenant/cart', 1, 'shop', NULL, '{}'),
+		('token/lost (ci)', 'fault.delete', 'fault/f', 1, 'shop', '{"tenant": "cart"}', NULL),
+		('admin', 'migration.switch', 'migration/m', 0, '', '{"phase": "ready"}', '{"tenant": "cart", "auto": false, "pending": "switch", "key": "\u0000"}'),
+		('auto', 'tenant.move', 'tenant/cart', 1, 'shop', '{}', '{}'),
+		('admin', 'migration.rollback', 'migration/m', 0, '', '{"phase": "switched"}', '{"tenant": "cart", "auto": false, "pending": "rollback"}'),
+		('admin', 'migration.rollback', 'migration/m', 0, '', '{"phase": "switched", "refusal": "parity failed"}', '{"tenant": "cart", "pending": "rollback"}'),
+		('admin', 'tenant.delete', 'tenant/cart', 1, 'shop', '{}', NULL),
+		('admin', 'tenant.create', 'tenant/cart', 2, 'rivals', NULL, '{}'),
+		('admin', 'migration.switch', 'migration/n', 0, '', '{"phase": "ready"}', '{"tenant": "cart", "pending": "switch"}'),
+		('auto', 'tenant.move', 'tenant/cart', 2, 'rivals', '{}', '{}'),
+		('admin', 'tenant.create', 'tenant/late', 2, 'rivals', NULL, '{}'),
+		('admin', 'tenant.abandon', 'tenant/late', 2, 'rivals', '{}', NULL)`)
+	devtest.Check(t, err)
+
+	d := launch(t, old.config)
+	equal(t, "the first tenant's", d.audited("team=shop&tenant=cart"), "tenant.create tenant/cart shop/cart succeeded; fault.delete fault/f shop/cart succeeded; "+
+		"migration.switch migration/m shop/cart succeeded; tenant.move tenant/cart shop/cart succeeded; migration.rollback migration/m shop/cart refused; "+
+		"migration.rollback migration/m shop/cart unknown; tenant.delete tenant/cart shop/cart succeeded")
+	mentions(t, d.audited("team=rivals"), "migration.switch migration/n rivals/cart succeeded", "tenant.create tenant/late rivals/late failed")
+	equal(t, "the cause", itemsAt[service.AuditEntry](d, "/v1/audit?outcome=refused")[0].Cause, "parity failed")
+	equal(t, "the person's", d.audited("actor=person/ann"), "token.create token/a / succeeded; token.create token/b / succeeded; tenant.create tenant/cart shop/cart succeeded")
 }

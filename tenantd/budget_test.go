@@ -3,6 +3,7 @@ package tenantd_test
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"testing"
 
 	"example.com/leasehold/tenantd/auth"
@@ -30,6 +31,8 @@ func TestATeamGetsMoreOnceAnAdminApproves(t *testing.T) {
 	declined := file(`{"memory_bytes": 1e12}`)
 	small, large := file(`{"memory_bytes": 70000000}`), file(`{"memory_bytes": 104857600, "ops_per_second": 5}`)
 	d.must(http.MethodPost, declined+"/decline", raw(`{"note": "too much"}`), nil)
+	d.must(http.MethodPost, declined+"/decline", raw(`{"note": "again"}`), nil)
+	equal(t, "the audited decisions", strings.Count(d.audited(""), "budget_request.decline"), 1)
 	d.refuses(http.MethodPost, declined+"/approve", nil, http.StatusConflict, "declined already")
 	mentions(t, member.text(declined), `"state":"declined"`, "too much", `"decided_by":"admin"`)
 	member.refuses(http.MethodPatch, "/v1/tenants/cart", grow, http.StatusConflict)

@@ -34,12 +34,14 @@ func TestTeamInjectsAFaultWithItsOwnTokenAndIsAudited(t *testing.T) {
 	member.prints("faults delete "+fault.ID, "Ended")
 	member.fails("faults delete "+fault.ID, "no fault rule")
 
-	newest := member.prints("audit list --limit 1", "token/"+token.ID+" (ci) fault.delete fault/"+fault.ID+" demo\n")
+	newest := member.prints("audit list --limit 1", "token/"+token.ID+" (ci) fault.delete fault/"+fault.ID+" demo "+tenant+" ", " succeeded\n")
 	entries, more, _ := strings.Cut(newest, "\n\n")
 	equal(t, "lines", len(strings.Split(entries, "\n")), 2)
 	equal(t, "how to go on", more, "For more, add --before "+decode[service.Page[service.AuditEntry]](member, "audit list --limit 1").Next+"\n")
 	equal(t, "more after the oldest", strings.Contains(member.prints("audit list --before 1"), "For more"), false)
 	sh.prints("audit list --team demo --limit 1 --before "+decode[service.Page[service.AuditEntry]](sh, "audit list --limit 1").Next, " fault.create ")
+	member.prints("audit list --outcome refused --actor token/"+token.ID, " fault.create ", " refused: ", "must name one of its tenants")
+	equal(t, "entries of another tenant", len(decode[service.Page[service.AuditEntry]](member, "audit list --tenant none").Items), 0)
 	sh.prints("tokens delete demo "+token.ID, "Deleted")
 	member.fails("faults list", "does not accept the token")
 }

@@ -63,7 +63,7 @@ func TestEachPhaseAllowsOnlyItsOwnSteps(t *testing.T) {
 		}
 	}
 	n.step("cancel")
-	refusesAllBut("cancelled")
+	refusesAllBut("cancelled", "cancel")
 	wantReserved(t, stack, map[string]int64{"alpha": 64 * mib, "beta": 0})
 	if left := copies.Keys(t); left > 0 {
 		t.Errorf("%d copies are left", left)
@@ -72,10 +72,10 @@ func TestEachPhaseAllowsOnlyItsOwnSteps(t *testing.T) {
 	n.move("alpha", "beta")
 	refusesAllBut("ready", "switch", "cancel")
 	n.step("switch")
-	refusesAllBut("switched", "rollback", "decommission")
+	refusesAllBut("switched", "switch", "rollback", "decommission")
 	wantReserved(t, stack, map[string]int64{"alpha": 64 * mib, "beta": 32 * mib})
 	n.step("decommission")
-	refusesAllBut("done")
+	refusesAllBut("done", "decommission")
 	wantReserved(t, stack, map[string]int64{"alpha": 32 * mib, "beta": 32 * mib})
 
 	// Cancelling leaves no copy on a cluster that the tenant keeps.
@@ -92,7 +92,7 @@ func TestEachPhaseAllowsOnlyItsOwnSteps(t *testing.T) {
 	for _, m := range get[service.Page[rest.Migration]](t, stack, "/v1/migrations?tenant="+n.Name).Items {
 		phases = append(phases, m.Phase)
 	}
-	for _, entry := range get[service.Page[service.AuditEntry]](t, stack, "/v1/audit?limit=5").Items {
+	for _, entry := range get[service.Page[service.AuditEntry]](t, stack, "/v1/audit?outcome=succeeded&limit=5").Items {
 		actions = append(actions, strings.TrimPrefix(entry.Action, "migration."))
 	}
 	if !slices.Equal(phases, words("cancelled done cancelled")) || !slices.Equal(actions, words("cancel create decommission tenant.move switch")) {
@@ -146,8 +146,12 @@ func TestAnAutomaticMigrationSoaksAndARollbackStopsIt(t *testing.T) {
 	settings.SoakSeconds = new(int64(3600))
 	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: settings})
 	n.await("switched")
+	if m := get[service.Migration](t, n.stack, "/v1/migrations/"+n.id); m.SoakEndsAt == nil || m.SoakEndsAt.Sub(*m.SwitchedAt) != time.Hour {
+		t.Errorf("it was switched at %s, and its soak ends at %v", m.SwitchedAt, m.SoakEndsAt)
+	}
+	n.wantAudited("admin create succeeded", "auto tenant.move succeeded", "auto switch succeeded")
 	n.step("rollback")
-	if m := get[service.Migration](t, n.stack, "/v1/migrations/"+n.id); m.Auto {
+	if m := get[service.Migration](t, n.stack, "/v1/migrations/"+n.id); m.Auto || m.SoakEndsAt != nil {
 		t.Error("it would switch again")
 	}
 	settings.SoakSeconds = new(int64(2))

@@ -2,6 +2,7 @@ package migration
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -16,6 +17,7 @@ import (
 	"example.com/leasehold/internal/e2e/probe"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/service"
 )
 
 var seed = flag.Uint64("seed", 1, "chooses the order of the faults and of the steps, and the nodes that fail")
@@ -193,6 +195,9 @@ func (s *stage) loseTheLeader(steps []string, survivor copyOn, held int64, goBac
 	for _, step := range steps {
 		if step == back || step == end {
 			s.refused(step, missing, "accept_loss")
+		} else if step == "switch" { // It has been taken, so this is a repeat.
+			_, err := s.api.StepMigration(t.Context(), s.id, step)
+			devtest.Check(t, err)
 		} else {
 			s.refused(step, "in phase")
 		}
@@ -290,6 +295,56 @@ func TestAMigrationToOrFromADeadClusterIsRefused(t *testing.T) {
 		}{[]rest.NewMigration{move}}, nil)
 		wantRefusal(t, err, http.StatusConflict, "cluster alpha does not serve")
 	}
+	plan := func(query string) error {
+		return stack.API.Do(t.Context(), http.MethodGet, "/v1/rebalance?"+query, nil, nil)
+	}
+	devtest.Eventually(t, func() error {
+		if plan("drain=alpha") == nil {
+			return errors.New("the drain of a dead cluster is planned")
+		}
+		return nil
+	})
+	devtest.Eventually(t, func() error {
+		if notes := get[service.Plan](t, stack, "/v1/rebalance").Notes; len(notes) != 1 || !strings.Contains(notes[0], "cluster alpha does not serve") {
+			return fmt.Errorf("the plan's notes are %q", notes)
+		}
+		return nil
+	})
+	for _, goal := range []string{"drain=alpha", "tenant=" + sharded.Name + "&memory_bytes=100000000"} {
+		wantRefusal(t, plan(goal), http.StatusConflict, sharded.Name, "cluster alpha does not serve", "clusters update alpha --addrs")
+	}
+}
+
+func TestATenantLeavesAClusterThatIsGoneOnceThatHasNewNodes(t *testing.T) {
+	t.Parallel()
+	stack := platform(t, "solo-1", "solo-2")
+	n := newTenant(t, stack, "solo-1")
+	devtest.Check(t, stack.Cluster("solo-1").Primaries()[0].Kill())
+	_, err := n.api.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: words("solo-2")})
+	wantRefusal(t, err, http.StatusConflict, "clusters update solo-1 --addrs")
+
+	fresh := devtest.Cluster(t, clusters("solo-new")[0])
+	patch := service.ClusterPatch{Addrs: fresh.Addrs(), Password: &fresh.Admin.Password}
+	devtest.Check(t, n.api.Do(t.Context(), http.MethodPatch, "/v1/clusters/solo-1", patch, nil))
+	n.move("solo-2")
+	n.step("switch")
+	n.step("decommission")
+	n.fill(10)
+	n.wantOn(snapshot.ModeSingle, "solo-2")
+}
+
+func TestADestinationThatDiesBeforeItIsPreparedIsNamed(t *testing.T) {
+	t.Parallel()
+	stack := platform(t, "solo-1", "solo-2")
+	n, node := newTenant(t, stack, "solo-1"), stack.Cluster("solo-2").Primaries()[0]
+	// The node still serves, but tenantd can make no user on it.
+	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", stack.Cluster("solo-2").Admin.Name, "-acl|setuser").Error())
+	n.start(rest.NewMigration{To: words("solo-2")})
+	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "not ready yet") })
+	devtest.Check(t, node.Kill())
+	n.until(func(m rest.Migration) bool {
+		return strings.Contains(m.Progress.Problem, "does not serve (cluster solo-2") && strings.Contains(m.Progress.Problem, "cancel "+n.id)
+	})
 }
 
 func TestAMigrationThatIsLeftWaitingPausesAndCanStillChangeSides(t *testing.T) {

@@ -1,10 +1,13 @@
 package migration
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/leasehold/internal/devstack"
 	"example.com/leasehold/internal/devstack/devtest"
@@ -200,9 +203,15 @@ func TestASecondRequestDoesNotTurnATakeOverIntoARefusal(t *testing.T) {
 		first <- err
 	}()
 	_, _, release := stack.await(t)
-	s.refused("switch", "is changing sides")
+	// It waits for the first, for as long as its client does.
+	waitCtx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if _, err := s.api.StepMigration(waitCtx, s.id, "switch"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("the second request got %v", err)
+	}
 	release()
 	devtest.Check(t, <-first)
+	s.wantAudited("admin create succeeded", "admin switch succeeded", "admin tenant.move succeeded")
 	s.until(func(m rest.Migration) bool { return m.Phase == "switched" && m.AcceptedLoss != "" })
 	s.wantFilled(stagedKeys)
 }

@@ -1,0 +1,53 @@
+package web_test
+
+import (
+	"net/http"
+	"regexp"
+	"testing"
+
+	"github.com/oauth2-proxy/mockoidc"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/service"
+)
+
+func TestTheAuditLogNamesOutcomePersonAndTenantAndKeepsItsFilters(t *testing.T) {
+	t.Parallel()
+	p := start(t)
+	ann := p.person(mockoidc.MockUser{Subject: "ann", Email: "ann@example.com", EmailVerified: true, Groups: []string{"sre"}})
+	ann.get("/tenants/cart/settings").submit("/settings", "quota.memory_bytes", "600MiB").says(http.StatusConflict)
+	p.holder(p.token("shop", "viewer").Secret).send(http.MethodPost, "/tenants/cart/delete", "").says(http.StatusForbidden)
+	ann.get("/audit?team=shop&tenant=cart&outcome=refused").says(http.StatusOK, "person/ann@example.com", "tenant.update", "over its budget", "tenant.delete")
+
+	// tenantd takes the steps of an automatic migration for the person whose token started it.
+	issued := ann.get("/admin-tokens").submit("/admin-tokens", "name", "ci")
+	api := p.API
+	api.Token = regexp.MustCompile(`lht_[\w-]+`).FindString(issued.body)
+	_, err := api.CreateMigration(t.Context(), rest.NewMigration{
+		Tenant: "cart", To: []string{"beta"}, MigrationSettings: rest.MigrationSettings{Auto: true, PauseLimitMS: 15_000, SoakSeconds: new(int64(0))},
+	})
+	devtest.Check(t, err)
+	devtest.Eventually(t, func() error {
+		return has(ann.get("/audit?team=shop&actor=ann@example.com").text(), "migration.create", "tenant.move", "migration.decommission", "for person/ann@example.com")
+	})
+	last := call[service.Page[service.AuditEntry]](p, http.MethodGet, "/v1/audit", "").Items[0]
+	equal(t, "who decommissioned it", last.Actor+" "+last.Person, "auto person/ann@example.com")
+
+	ann.get("/audit?tenant=none").says(http.StatusOK, "No entry matches")
+	unknown := ann.get("/audit?team=none&tenant=cart").says(http.StatusNotFound, `no team named "none"`)
+	devtest.Check(t, has(unknown.body, `value="none"`, `value="cart"`, `aria-invalid`))
+}
+
+func TestTheKeyBrowserSaysWhatItLeavesOutAndKeepsItsSearchBox(t *testing.T) {
+	t.Parallel()
+	p := start(t)
+	member, c := p.holder(p.token("shop", "member").Secret), p.connect(p.cart.Credential)
+	for range 60 {
+		c.Do("XADD", "orders", "*", "a", "1", "b", "2", "c", "3")
+	}
+	member.get("/tenants/cart/keys/value?key=orders").says(http.StatusOK, "the first 33 of 60 entries")
+	member.get("/tenants/cart/keys?match=ord*").says(http.StatusOK, "orders", "All keys have been searched")
+	refused := member.get("/tenants/cart/keys?match=*a*b*c*d*").says(http.StatusUnprocessableEntity, "has 5 stars")
+	devtest.Check(t, has(refused.body, `value="*a*b*c*d*"`, `aria-invalid`))
+}
