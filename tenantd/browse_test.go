@@ -24,7 +24,7 @@ func TestAValueIsCutAtWholeItemsAndSaysSo(t *testing.T) {
 			if i <= 30 then redis.call('XADD', 'short', i .. '-0', 'a', 1, 'b', 2, 'c', 3) end
 			if i <= 300 then wide[i] = i end
 		end
-		redis.call('XADD', 'wide', '1-0', unpack(wide))`, "0")
+		redis.call('XADD', 'wide', '1-0', unpack(wide)) return 1`, "0")
 	run(t, node, db, "SET", "string", strings.Repeat("v", 5000))
 	run(t, node, db, "SET", "empty", "")
 	run(t, node, db, "HSET", "long", "f", strings.Repeat("v", 5000))
@@ -54,7 +54,7 @@ func TestASearchGoesOnPastKeysThatDoNotMatchAndSaysHowFarItIs(t *testing.T) {
 	c := solo(t, devstack.ClusterOptions{})
 	d, node := start(t, usualPace(), c), c.Nodes()[0]
 	db := d.create(single("cart")).Placement.Databases[0].Number
-	run(t, node, db, "EVAL", `for i = 1, ARGV[1] do redis.call('SET', 'key:' .. i, 1) end redis.call('SET', 'rare:1', 1)`, "0", strconv.Itoa(keys))
+	run(t, node, db, "EVAL", `for i = 1, ARGV[1] do redis.call('SET', 'key:' .. i, 1) end redis.call('SET', 'rare:1', 1) return 1`, "0", strconv.Itoa(keys))
 	search := func(pattern string) (pages []service.KeyPage) {
 		for next := ""; pages == nil || next != ""; next = pages[len(pages)-1].Next {
 			pages = append(pages, service.KeyPage{})

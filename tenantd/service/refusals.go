@@ -28,8 +28,8 @@ type attempt struct {
 	about store.Change
 	// entry is the last one that the operation has added itself, in a write that may not have committed.
 	entry int64
-	// shared says that the request waits for an earlier one, whose entry gets the outcome.
-	shared bool
+	// exempt is set for a dry run, and for a repeat that waits for the request whose entry gets the outcome.
+	exempt bool
 }
 
 type attemptKey struct{}
@@ -104,7 +104,7 @@ func (s *Service) AuditRefusal(ctx context.Context, err error) {
 	var own int64
 	caller := callerOf(ctx)
 	attemptOf(ctx).update(func(a *attempt) {
-		if !a.shared {
+		if !a.exempt {
 			change, own = a.subject(caller), a.entry
 		}
 	})

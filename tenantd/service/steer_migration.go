@@ -235,7 +235,7 @@ func (s *Service) steer(ctx context.Context, id, action string, repeated func(st
 		return err
 	})
 	if errors.Is(err, errUnchanged) {
-		attemptOf(ctx).update(func(a *attempt) { a.shared = true })
+		attemptOf(ctx).update(func(a *attempt) { a.exempt = true })
 		return after, nil
 	}
 	return after, err
