@@ -21,6 +21,8 @@ ALTER TABLE migrations
 CREATE FUNCTION audit_field(state json, field text) RETURNS text LANGUAGE sql
     RETURN coalesce(replace(state::text, '\u0000', '\u0020')::json ->> field, '');
 
+DROP INDEX audit_team_id_id_idx;
+
 -- Stored entries get what the log and the registry still tell. A token acts as "token/ID (NAME)".
 WITH RECURSIVE origins (token, person) AS (
     SELECT ('token/' || id) COLLATE "default", makers[1] FROM tokens WHERE makers[1] LIKE 'person/%'
@@ -38,7 +40,6 @@ WITH RECURSIVE origins (token, person) AS (
 UPDATE audit SET person = known.person, tenant = known.tenant, admin_only = subject LIKE 'migration/%'
 FROM known WHERE audit.id = known.id AND (known.person <> '' OR known.tenant <> '' OR subject LIKE 'migration/%');
 
-DROP INDEX audit_team_id_id_idx;
 CREATE INDEX ON audit (team, id);
 CREATE INDEX ON audit (tenant, id) WHERE tenant <> '';
 CREATE INDEX ON audit (person, id) WHERE person <> '';

@@ -179,6 +179,9 @@ func describeMigration(m service.Migration) []table {
 	if len(repaired) == 1 {
 		return []table{facts}
 	}
+	if listed := int64(len(p.Parity.Keys)); listed < p.Parity.Repaired {
+		return []table{facts, repaired, sentence(fmt.Sprintf("These are the latest %d keys of %d repairs.", listed, p.Parity.Repaired))}
+	}
 	return []table{facts, repaired}
 }
 
