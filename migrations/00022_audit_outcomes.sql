@@ -44,6 +44,8 @@ CREATE INDEX ON audit (team, id);
 CREATE INDEX ON audit (tenant, id) WHERE tenant <> '';
 CREATE INDEX ON audit (person, id) WHERE person <> '';
 CREATE INDEX ON audit (split_part(actor, ' ', 1), id);
+-- A busy actor, such as admin, may have done little in a busy team.
+CREATE INDEX ON audit (team, split_part(actor, ' ', 1), id);
 CREATE INDEX ON audit (outcome, id) WHERE outcome <> 'succeeded';
 -- This one counts an actor's recent refusals.
 CREATE INDEX ON audit (actor, at) WHERE outcome IN ('refused', 'failed');
