@@ -169,6 +169,9 @@ type AuditFilter struct {
 // AuditPage returns up to limit entries whose id is below before, newest first.
 func (r Reader) AuditPage(ctx context.Context, filter AuditFilter, before int64, limit int) ([]AuditEntry, error) {
 	args := pgx.NamedArgs{"before": before, "limit": limit, "teams": filter.Reader.ids()}
+	if !filter.Reader.All {
+		args["asked"], filter.Team = filter.Team, "" // It narrows the reader's teams, below.
+	}
 	conditions := []string{`id < @before`}
 	for _, c := range []struct{ name, column, value string }{
 		{"team", "team", filter.Team}, {"tenant", "tenant", filter.Tenant}, {"person", "person", filter.Person},
@@ -184,7 +187,6 @@ func (r Reader) AuditPage(ctx context.Context, filter AuditFilter, before int64,
 		// Each team's newest come from the index. A name may once have been another team's.
 		query = `SELECT own.* FROM (SELECT id AS reader_id, name AS reader FROM teams WHERE id = ANY (@teams) AND @asked IN ('', name)) readers,
 			LATERAL (` + query + ` AND team = reader COLLATE "default" AND team_id = reader_id AND NOT admin_only` + newest + `) own`
-		args["asked"] = filter.Team
 	}
 	// The best index depends on the values, so the statement is planned for them each time.
 	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], query+newest, pgx.QueryExecModeDescribeExec, args)
