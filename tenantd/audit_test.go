@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -179,19 +180,26 @@ func TestAuditFiltersKeepToTheReadersTeams(t *testing.T) {
 	equal(t, "a new team of the same name", d.as(team, auth.Viewer).audited("team=shop&tenant=cart"), "")
 }
 
-func TestStoredEntriesGetWhatCanBeKnownOfThem(t *testing.T) {
-	t.Parallel()
-	const released = 12
+// olderRegistry returns a tenantd that has not been launched, and its database with the schema up to a step.
+func olderRegistry(t *testing.T, step int64) (*daemon, *pgx.Conn) {
+	t.Helper()
 	old := &daemon{t: t, config: tenantd.Config{PostgresURL: devtest.Database(t)}}
 	conn := old.connect()
 	db := stdlib.OpenDB(*conn.Config())
 	defer func() { _ = db.Close() }()
 	schema, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files)
 	devtest.Check(t, err)
-	_, err = schema.UpTo(t.Context(), released)
+	_, err = schema.UpTo(t.Context(), step)
 	devtest.Check(t, err)
+	return old, conn
+}
+
+func TestStoredEntriesGetWhatCanBeKnownOfThem(t *testing.T) {
+	t.Parallel()
+	const released = 12
+	old, conn := olderRegistry(t, released)
 	// The tokens, the tenants and their migrations have all been deleted since.
-	_, err = conn.Exec(t.Context(), `INSERT INTO audit (actor, action, subject, team_id, team, before, after) VALUES
+	_, err := conn.Exec(t.Context(), `INSERT INTO audit (actor, action, subject, team_id, team, before, after) VALUES
 		('person/ann', 'token.create', 'token/a', 0, '', NULL, '{}'),
 		('token/a (ci)', 'token.create', 'token/b', 0, '', NULL, '{}'),
 		('token/b (ci)', 'tenant.create', 'tenant/cart', 1, 'shop', NULL, '{}'),

@@ -5,12 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
-
 	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/migrations"
-	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/service"
 )
@@ -18,16 +13,9 @@ import (
 func TestStoredTokensGetTheirMakersFromTheAuditLog(t *testing.T) {
 	t.Parallel()
 	const beforeMakers = 13
-	old := &daemon{t: t, config: tenantd.Config{PostgresURL: devtest.Database(t)}}
-	conn := old.connect()
-	db := stdlib.OpenDB(*conn.Config())
-	defer func() { _ = db.Close() }()
-	schema, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files)
-	devtest.Check(t, err)
-	_, err = schema.UpTo(t.Context(), beforeMakers)
-	devtest.Check(t, err)
+	old, conn := olderRegistry(t, beforeMakers)
 	// The token b has been deleted, and the entries that made d and lost have been pruned.
-	_, err = conn.Exec(t.Context(), `
+	_, err := conn.Exec(t.Context(), `
 		INSERT INTO tokens (id, name, role, secret_hash) SELECT id, id, 'admin', id FROM unnest('{a, c, d, e, f}'::text[]) id;
 		INSERT INTO audit (actor, action, subject, team_id, team) VALUES
 			('person/Ann Lee', 'token.create', 'token/a', 0, ''), ('token/a (a)', 'token.create', 'token/b', 0, ''),

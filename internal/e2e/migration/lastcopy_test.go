@@ -193,12 +193,13 @@ func (s *stage) loseTheLeader(steps []string, survivor copyOn, held int64, goBac
 		return strings.Contains(m.Progress.Problem, back+" "+s.id+" --accept-loss")
 	})
 	for _, step := range steps {
-		if step == back || step == end {
+		switch step {
+		case back, end:
 			s.refused(step, missing, "accept_loss")
-		} else if step == "switch" { // It has been taken, so this is a repeat.
+		case "switch": // It has been taken, so this is a repeat.
 			_, err := s.api.StepMigration(t.Context(), s.id, step)
 			devtest.Check(t, err)
-		} else {
+		default:
 			s.refused(step, "in phase")
 		}
 		if now := survivor.keys(t); now < held {
