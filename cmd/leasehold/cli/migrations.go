@@ -158,6 +158,9 @@ func describeMigration(m service.Migration) []table {
 		{"progress", progressBar(p.Percent) + " " + progressText(m)},
 		{"parity", parityText(p.Parity)},
 	}
+	if m.SoakEndsAt != nil {
+		facts = append(facts, row{"soak ends", timeText(*m.SoakEndsAt)})
+	}
 	if p.SyncedAt != nil {
 		facts = append(facts, row{"copied up to", timeText(*p.SyncedAt)})
 	}
@@ -175,6 +178,9 @@ func describeMigration(m service.Migration) []table {
 	}
 	if len(repaired) == 1 {
 		return []table{facts}
+	}
+	if listed := int64(len(p.Parity.Keys)); listed < p.Parity.Repaired {
+		return []table{facts, repaired, sentence(fmt.Sprintf("These are the latest %d keys of %d repairs.", listed, p.Parity.Repaired))}
 	}
 	return []table{facts, repaired}
 }
