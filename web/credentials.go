@@ -22,25 +22,45 @@ func (c *console) routeCredentials() {
 	c.action(page, service.ManageTenant, page, issuing(func(v *visit) (service.IssuedCredential, error) {
 		return change(v, c.service.CreateCredential, service.NewCredential{Description: v.form.text("description"), ReadOnly: v.form.on("read_only")})
 	}))
-	c.action(page+"/{id}/rotate", service.ManageTenant, page, confirmed(func(v *visit) question {
+	c.action(page+"/{id}/rotate", service.ManageTenant, page, confirmed(func(v *visit) (question, error) {
+		subject, err := v.namedCredential()
 		return question{
-			Title: "Rotate this credential?", Button: "Rotate",
+			Title: "Rotate " + subject + "?", Button: "Rotate",
 			Consequence: "You get a new one. Clients that still use the old one after " + cmp.Or(v.form.text("overlap_seconds"), "1d") + " are disconnected and refused.",
-		}
+		}, err
 	}, issuing(func(v *visit) (service.IssuedCredential, error) {
 		return changePart(v, c.service.RotateCredential, service.Rotation{OverlapSeconds: read(v.form, "overlap_seconds", units.ParseSeconds)})
 	})))
-	c.action(page+"/{id}/revoke", service.ManageTenant, page, confirmed(
-		asking("Revoke this credential?", "Clients that use it are disconnected at once, and cannot sign in again.", "Revoke"),
-		func(v *visit) (reply, error) {
-			return v.done("The credential is revoked."), c.service.RevokeCredential(v.ctx, v.name(), v.id())
-		}))
+	c.action(page+"/{id}/revoke", service.ManageTenant, page, confirmed(func(v *visit) (question, error) {
+		subject, err := v.namedCredential()
+		return question{Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke"}, err
+	}, func(v *visit) (reply, error) {
+		return v.done("The credential is revoked."), c.service.RevokeCredential(v.ctx, v.name(), v.id())
+	}))
+}
+
+// credential returns the zero value for one that has been revoked, or has expired.
+func (v *visit) credential(tenant, id string) (service.Credential, error) {
+	credentials, err := v.service.Credentials(v.ctx, tenant, all())
+	return first(credentials.Items, func(c service.Credential) bool { return c.ID == id }), err
+}
+
+// namedCredential describes the one in the route.
+func (v *visit) namedCredential() (string, error) {
+	credential, err := v.credential(v.name(), v.id())
+	subject := "credential " + credential.ID + " of " + v.name()
+	if credential.Description != "" {
+		subject += " (" + legible(credential.Description) + ")"
+	}
+	return subject, err
 }
 
 // connection is how to reach a tenant. Without a Credential, its URL has a word in place of the secret.
 type connection struct {
 	URL        string
 	Credential *service.IssuedCredential
+	// Obstacle is why the Credential cannot be used yet, or empty.
+	Obstacle string
 	// Notes are those of a tenant that has just been created.
 	Notes []string
 }
@@ -57,10 +77,18 @@ func issuing(issue func(*visit) (service.IssuedCredential, error)) handler {
 }
 
 // showIssued answers the form itself, since nothing keeps the secret for a later page.
+// The form may be a repeat, so the credential is shown as it is by now.
 func (v *visit) showIssued(issued service.CreatedTenant, err error) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.self = "/tenants/" + issued.Name + "/connect"
-	return show("connect", "Connect · "+issued.Name, about[connection]{issued.Tenant, connection{issued.Credential.URL, &issued.Credential, issued.Notes}}), nil
+	now, err := v.credential(issued.Name, issued.Credential.ID)
+	if now.ID == "" {
+		return redirect{"/tenants/" + issued.Name + "/credentials", "The credential that this form made has since been revoked, or has expired."}, err
+	}
+	v.self, issued.Credential.Credential = "/tenants/"+issued.Name+"/connect", now
+	reachable := issued.Tenant
+	reachable.Pools = reachable.Pools[:1] // The URL is the first pool's.
+	of := connection{issued.Credential.URL, &issued.Credential, v.obstacle(reachable), issued.Notes}
+	return show("connect", "Connect · "+issued.Name, about[connection]{issued.Tenant, of}), nil
 }

@@ -1,6 +1,10 @@
 package web
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
+
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/service"
@@ -12,12 +16,7 @@ func (c *console) routeFaults() {
 		faults, err := c.service.Faults(v.ctx, v.paging())
 		return show("faults", "Faults", faults), err
 	})
-	c.action(page, service.Create, page, confirmed(func(v *visit) question {
-		return question{
-			Title: "Inject this fault?", Button: "Inject",
-			Consequence: "Real commands get " + v.form.text("kind") + " for " + v.form.text("duration_seconds") + ", where " + v.form.faultScope().Summary() + ".",
-		}
-	}, func(v *visit) (reply, error) {
+	c.action(page, service.Create, page, confirmed(askToInject, func(v *visit) (reply, error) {
 		request := service.NewFault{
 			Kind: snapshot.FaultKind(v.form.text("kind")), DurationSeconds: need(v.form, "duration_seconds", units.ParseSeconds),
 			Percent: read(v.form, "percent", parsePercent), FaultScope: v.form.faultScope(),
@@ -25,12 +24,30 @@ func (c *console) routeFaults() {
 		if request.Kind == snapshot.FaultLatency {
 			request.LatencyMS = need(v.form, "latency_ms", units.ParseMilliseconds)
 		}
-		_, err := create(v, c.service.CreateFault, request)
-		return v.done("The rule is in force."), err
+		if _, err := create(v, c.service.CreateFault, request); err != nil {
+			return nil, err
+		}
+		// A rule that names no tenant, or one that has just gone, can be for any pool.
+		if tenant, err := c.service.Tenant(v.ctx, request.Tenant); err == nil {
+			return v.saved("The rule is saved", v.obstacle(tenant)), nil
+		}
+		return v.saved("The rule is saved", v.lacksGateway(func(service.Pool) bool { return true })), nil
 	}))
 	c.action(page+"/{id}/end", service.EndFault, page, func(v *visit) (reply, error) {
 		return v.done("The rule has ended."), c.service.DeleteFault(v.ctx, v.id())
 	})
+}
+
+func askToInject(v *visit) (question, error) {
+	harm := "an " + v.form.text("kind")
+	if v.form.text("kind") == string(snapshot.FaultLatency) {
+		harm = "a delay of " + v.form.text("latency_ms")
+	}
+	share := strings.TrimSpace(strings.TrimSuffix(cmp.Or(v.form.text("percent"), "100"), "%"))
+	return question{
+		Title: "Inject a fault where " + legible(v.form.faultScope().Summary()) + "?", Button: "Inject",
+		Consequence: fmt.Sprintf("For %s, %s%% of the real commands that match get %s.", v.form.text("duration_seconds"), share, harm),
+	}, nil
 }
 
 func (s *submission) faultScope() service.FaultScope {

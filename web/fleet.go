@@ -23,8 +23,8 @@ func (c *console) routeFleet() {
 		_, err := change(v, c.service.UpdateCluster, service.ClusterPatch{MaxTenants: read(v.form, "max_tenants", parseInt)})
 		return v.done("The cluster is saved."), err
 	})
-	c.action(page+"/delete", service.Administer, page, confirmed(func(v *visit) question {
-		return question{"Forget " + v.name() + "?", "Its nodes go on running, and no tenant is placed on them.", "Forget the cluster", v.name()}
+	c.action(page+"/delete", service.Administer, page, confirmed(func(v *visit) (question, error) {
+		return question{Title: "Forget cluster " + v.name() + "?", Consequence: "Its nodes go on running, and no tenant is placed on them.", Button: "Forget the cluster", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
 		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.DeleteCluster(v.asShown(), v.name())
 	}))

@@ -1,6 +1,11 @@
 package web
 
-import "example.com/leasehold/tenantd/service"
+import (
+	"fmt"
+	"strings"
+
+	"example.com/leasehold/tenantd/service"
+)
 
 func (c *console) routeGateways() {
 	const page = "/gateways"
@@ -13,15 +18,19 @@ func (c *console) routeGateways() {
 		_, err := change(v, c.service.UpdatePool, service.PoolPatch{Open: new(v.form.text("state") == "open")})
 		return v.done("The pool is saved."), err
 	})
-	c.action("/pools/{name}/delete", service.Administer, page, confirmed(func(v *visit) question {
-		return question{Title: "Delete pool " + v.name() + "?", Consequence: "No gateway can join it any more.", Button: "Delete the pool"}
+	c.action("/pools/{name}/delete", service.Administer, page, confirmed(func(v *visit) (question, error) {
+		return question{Title: "Delete pool " + v.name() + "?", Consequence: "No gateway can join it any more.", Button: "Delete the pool"}, nil
 	}, func(v *visit) (reply, error) {
 		return v.done("The pool is deleted."), c.service.DeletePool(v.asShown(), v.name())
 	}))
-	c.action("/tenants/{name}/pools", service.AdministerTenant, "/tenants/{name}/settings", confirmed(func(v *visit) question {
-		return question{Title: "Change the pools of " + v.name() + "?", Consequence: "Gateways of a pool that it leaves disconnect its clients.", Button: "Change the pools"}
+	c.action("/tenants/{name}/pools", service.AdministerTenant, "/tenants/{name}/settings", confirmed(func(v *visit) (question, error) {
+		tenant, err := c.service.Tenant(v.ctx, v.name())
+		return question{
+			Title:       fmt.Sprintf("Change the pools of %s from %s to %s?", tenant.Name, strings.Join(tenant.Pools, ", "), strings.Join(v.form.list("pools"), ", ")),
+			Consequence: "Gateways of a pool that it leaves disconnect its clients.", Button: "Change the pools",
+		}, err
 	}, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.AssignTenant, service.Assignment{Pools: v.form.list("pools")})
-		return v.done("The pools are saved, and in force."), err
+		tenant, err := change(v, c.service.AssignTenant, service.Assignment{Pools: v.form.list("pools")})
+		return v.saved("The pools are saved", v.obstacle(tenant)), err
 	}))
 }

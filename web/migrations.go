@@ -1,8 +1,12 @@
 package web
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
@@ -15,23 +19,16 @@ func (c *console) routeMigrations() {
 		migrations, err := c.service.Migrations(v.ctx, v.query("tenant"), v.paging())
 		return show("migrations", "Migrations", migrations), err
 	})
-	c.page("/new-migration", service.Administer, func(v *visit) (reply, error) {
-		clusters, err := c.service.Clusters(v.ctx, all())
-		shared := slices.DeleteFunc(clusters.Items, func(c service.Cluster) bool { return c.Kind == snapshot.KindExternal })
-		return show("new-migration", "Move a tenant", shared), err
-	})
+	c.page("/new-migration", service.Administer, showMove)
 	c.action("/new-migration", service.Administer, "/new-migration", func(v *visit) (reply, error) {
 		m, err := create(v, c.service.CreateMigration, service.NewMigration{
 			Tenant: v.form.text("tenant"), To: v.form.list("to"), Strategy: store.Strategy(v.form.text("strategy")), MigrationPatch: v.form.migrationPatch(),
 		})
-		return redirect{to: "/migrations/" + m.ID}, err
+		return redirect{"/migrations/" + m.ID, "The migration has started."}, err
 	})
 
 	const page = "/migrations/{id}"
-	c.page(page, service.Administer, func(v *visit) (reply, error) {
-		m, err := c.service.Migration(v.ctx, v.id())
-		return show("migration", "Migration of "+m.Tenant, m), err
-	})
+	c.page(page, service.Administer, showMigration)
 	c.action(page, service.Administer, page, func(v *visit) (reply, error) {
 		_, err := change(v, c.service.UpdateMigration, v.form.migrationPatch())
 		return v.done("The settings are saved."), err
@@ -39,24 +36,69 @@ func (c *console) routeMigrations() {
 	changingSides := func(l service.Losses) string { return l.ChangingSides }
 	ending := func(l service.Losses) string { return l.Ending }
 	for _, step := range []migrationStep{
-		{"switch", c.service.Switch, changingSides, question{Title: "Switch to the new clusters?", Button: "Switch",
+		{"switch", c.service.Switch, changingSides, "The tenant is switched to its new clusters.", question{Title: "Switch %s %s?", Button: "Switch",
 			Consequence: "Commands wait for a moment, and connections stay open. You can roll back afterwards."}},
-		{"rollback", c.service.Rollback, changingSides, question{Title: "Roll back to the old clusters?", Button: "Roll back",
+		{"rollback", c.service.Rollback, changingSides, "The tenant is rolled back to its old clusters.", question{Title: "Roll back the move of %s %s?", Button: "Roll back",
 			Consequence: "Commands wait for a moment, and no write is lost. You can switch again afterwards."}},
-		{"decommission", c.service.Decommission, ending, question{Title: "Decommission the old copies?", Button: "Decommission",
+		{"decommission", c.service.Decommission, ending, "The old copies are decommissioned.", question{Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
 			Consequence: "They are wiped, unless their cluster is external. There is no rollback after this."}},
-		{"cancel", c.service.Cancel, ending, question{Title: "Cancel this migration?", Button: "Cancel the migration",
+		{"cancel", c.service.Cancel, ending, "The migration is cancelled.", question{Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
 			Consequence: "The new copies are wiped, and the tenant stays where it is."}},
 	} {
 		c.action(page+"/"+step.verb, service.Administer, page, c.confirmStep(step))
 	}
 }
 
+// move is the data of the form that starts a migration.
+type move struct {
+	// Tenant is zero until one has been chosen.
+	Tenant   service.Tenant
+	Clusters []service.Cluster
+}
+
+// Holds reports whether the tenant is on a cluster now.
+func (m move) Holds(cluster string) bool { return slices.Contains(m.Tenant.Clusters, cluster) }
+
+func showMove(v *visit) (reply, error) {
+	name := cmp.Or(v.form.text("tenant"), strings.TrimSpace(v.query("tenant")))
+	if name == "" {
+		return show("new-migration", "Move a tenant", move{}), nil
+	}
+	tenant, errTenant := v.service.Tenant(v.ctx, name)
+	clusters, err := v.service.Clusters(v.ctx, all())
+	shared := slices.DeleteFunc(clusters.Items, func(c service.Cluster) bool { return c.Kind == snapshot.KindExternal })
+	return show("new-migration", "Move "+tenant.Name, move{tenant, shared}), cmp.Or(errTenant, err)
+}
+
+// migrationPage is a migration with the time at which its old copies are wiped unasked, if they are.
+type migrationPage struct {
+	service.Migration
+	WipeAt *time.Time
+}
+
+func showMigration(v *visit) (reply, error) {
+	m, err := v.service.Migration(v.ctx, v.id())
+	page := migrationPage{Migration: m}
+	if m.Phase == store.Switched && m.Auto && m.SwitchedAt != nil {
+		page.WipeAt = new(m.SwitchedAt.Add(time.Duration(m.SoakSeconds) * time.Second))
+	}
+	return show("migration", "Migration of "+m.Tenant, page), err
+}
+
+// Soaking reports whether WipeAt is yet to come.
+func (p migrationPage) Soaking() bool { return p.WipeAt != nil && time.Until(*p.WipeAt) >= time.Second }
+
+func fromTo(from, to []string) string {
+	return "from " + strings.Join(from, " and ") + " to " + strings.Join(to, " and ")
+}
+
 // migrationStep is a step, with what it could lose and the question that is asked where it loses nothing.
+// The question's title is a format, for the tenant and for where it moves.
 type migrationStep struct {
 	verb     string
 	take     func(context.Context, string, service.Step) (service.Migration, error)
 	loss     func(service.Losses) string
+	notice   string
 	question question
 }
 
@@ -64,17 +106,19 @@ type migrationStep struct {
 func (c *console) confirmStep(step migrationStep) handler {
 	const acceptance = "accept"
 	return func(v *visit) (reply, error) {
+		m, errMigration := c.service.Migration(v.ctx, v.id())
 		losses, err := c.service.Losses(v.ctx, v.id())
-		if err != nil {
-			return nil, err
-		}
 		q := step.question
+		q.Title = fmt.Sprintf(q.Title, m.Tenant, fromTo(m.From, m.To))
 		if loss := step.loss(losses); loss != "" {
 			q.Consequence, q.Word = "This can lose data: "+loss+".", acceptance
 		}
-		return confirmed(func(*visit) question { return q }, func(v *visit) (reply, error) {
-			_, err := step.take(v.ctx, v.id(), service.Step{AcceptLoss: q.Word == acceptance})
-			return redirect{to: v.self}, err
+		return confirmed(func(*visit) (question, error) { return q, cmp.Or(errMigration, err) }, func(v *visit) (reply, error) {
+			after, err := step.take(v.ctx, v.id(), service.Step{AcceptLoss: q.Word == acceptance})
+			if after.Pending != "" {
+				return v.done("The %s has been asked for.", after.Pending), err
+			}
+			return v.done("%s", step.notice), err
 		})(v)
 	}
 }

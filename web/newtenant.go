@@ -37,7 +37,7 @@ func newTenant(v *visit) (reply, error) {
 func roomLeft(team service.Team) string {
 	var room []string
 	if budget := team.Budget.MemoryBytes; budget != nil {
-		room = append(room, units.Size(*budget-team.Reserved.MemoryBytes))
+		room = append(room, units.SizeAtMost(*budget-team.Reserved.MemoryBytes))
 	}
 	if budget := team.Budget.OpsPerSecond; budget != nil {
 		room = append(room, humanize.Comma(*budget-team.Reserved.OpsPerSecond)+" ops/s")
@@ -52,7 +52,7 @@ func createTenant(v *visit) (reply, error) {
 	settings := v.form.tenantPatch()
 	created, err := create(v, v.service.CreateTenant, service.NewTenant{
 		Name: v.form.text("name"), Team: v.form.text("team"), Description: v.form.text("description"),
-		Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
+		Purpose: service.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
 	})
 	return v.showIssued(created, err)
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/auth"
@@ -20,18 +21,14 @@ func (c *console) routePeople() {
 		member, err := changePart(v, c.service.UpdateMember, service.MemberPatch{Role: v.form.role()})
 		return v.done("The role is now %s.", member.Role), err
 	})
-	c.action("/teams/{name}/members/{id}/remove", service.ManagePeople, page, confirmed(
-		asking("Remove this member?", "They lose this role at once. Credentials and tokens that they made go on working; the list of tokens says who made each.", "Remove"),
-		func(v *visit) (reply, error) {
-			return v.done("The member is removed."), c.service.RemoveMember(v.ctx, v.name(), v.id())
-		}))
+	c.action("/teams/{name}/members/{id}/remove", service.ManagePeople, page, confirmed(askToRemove, func(v *visit) (reply, error) {
+		return v.done("The member is removed."), c.service.RemoveMember(v.ctx, v.name(), v.id())
+	}))
 
-	deleteToken := asking("Delete this token?", "Whatever uses it is refused from now on, and browsers that signed in with it are signed out.", "Delete")
 	c.action("/teams/{name}/tokens", service.ManagePeople, page, func(v *visit) (reply, error) {
-		token, err := change(v, c.service.CreateToken, service.NewToken{NewAdminToken: v.form.token(), Role: v.form.role()})
-		return show("token", "New token", token), err
+		return v.showToken(change(v, c.service.CreateToken, service.NewToken{NewAdminToken: v.form.token(), Role: v.form.role()}))
 	})
-	c.action("/teams/{name}/tokens/{id}/delete", service.ManagePeople, page, confirmed(deleteToken, func(v *visit) (reply, error) {
+	c.action("/teams/{name}/tokens/{id}/delete", service.ManagePeople, page, confirmed(askToDeleteToken, func(v *visit) (reply, error) {
 		return v.done("The token is deleted."), c.service.DeleteToken(v.ctx, v.name(), v.id())
 	}))
 
@@ -41,13 +38,54 @@ func (c *console) routePeople() {
 		return show("admin-tokens", "Admin tokens", newestFirst(tokens)), err
 	})
 	c.action(admins, service.Administer, admins, func(v *visit) (reply, error) {
-		token, err := create(v, c.service.CreateAdminToken, v.form.token())
-		return show("token", "New token", token), err
+		return v.showToken(create(v, c.service.CreateAdminToken, v.form.token()))
 	})
-	c.action(admins+"/{id}/delete", service.Administer, admins, confirmed(deleteToken, func(v *visit) (reply, error) {
+	c.action(admins+"/{id}/delete", service.Administer, admins, confirmed(askToDeleteToken, func(v *visit) (reply, error) {
 		return v.done("The token is deleted."), c.service.DeleteAdminToken(v.ctx, v.id())
 	}))
 	c.routeSessions()
+}
+
+func askToRemove(v *visit) (question, error) {
+	members, err := v.service.Members(v.ctx, v.name(), all())
+	member := first(members.Items, func(m service.Member) bool { return m.ID == v.id() })
+	return question{
+		Title: "Remove " + cmp.Or(member.Email, "group "+legible(member.Group)) + " from team " + v.name() + "?", Button: "Remove",
+		Consequence: "They lose the role " + string(member.Role) + " at once. Credentials and tokens that they made go on working; the list of tokens says who made each.",
+	}, err
+}
+
+// token returns one of the route's team or, without a team, of the admins. It is zero if it has been deleted.
+func (v *visit) token(id string) (service.Token, error) {
+	var tokens service.Page[service.Token]
+	var err error
+	if v.name() == "" {
+		tokens, err = v.service.AdminTokens(v.ctx, all())
+	} else {
+		tokens, err = v.service.Tokens(v.ctx, v.name(), all())
+	}
+	return first(tokens.Items, func(t service.Token) bool { return t.ID == id }), err
+}
+
+// showToken is showIssued for a token.
+func (v *visit) showToken(issued service.IssuedToken, err error) (reply, error) {
+	if err != nil {
+		return nil, err
+	}
+	now, err := v.token(issued.ID)
+	if now.ID == "" || now.Expired {
+		return v.done("The token that this form made has since been deleted, or has expired."), err
+	}
+	return show("token", "New token", issued), nil
+}
+
+func askToDeleteToken(v *visit) (question, error) {
+	token, err := v.token(v.id())
+	title := "Delete the " + string(token.Role) + " token " + token.Name + " (" + token.ID + ")"
+	if token.Team != "" {
+		title += " of team " + token.Team
+	}
+	return question{Title: title + "?", Consequence: "Whatever uses it is refused from now on, and browsers that signed in with it are signed out.", Button: "Delete"}, err
 }
 
 func (c *console) routeSessions() {
@@ -57,7 +95,11 @@ func (c *console) routeSessions() {
 		return show("everybody", "Sessions", everybody.Items), err
 	})
 	c.page(page+"/tokens", service.Administer, func(v *visit) (reply, error) {
-		tokens, err := c.service.TokensFrom(v.ctx, v.query("actor"))
+		var tokens service.Page[service.Token]
+		var err error
+		if actor := strings.TrimSpace(v.query("actor")); actor != "" {
+			tokens, err = c.service.TokensFrom(v.ctx, actor)
+		}
 		return show("made-tokens", "Tokens by their maker", newestFirst(tokens)), err
 	})
 	c.action(page+"/sign-out", service.Administer, page, confirmed(askToRevoke, func(v *visit) (reply, error) {
@@ -66,18 +108,18 @@ func (c *console) routeSessions() {
 	}))
 }
 
-func askToRevoke(v *visit) question {
+func askToRevoke(v *visit) (question, error) {
 	request := v.form.revocation()
 	if request.DeleteTokens {
 		return question{
 			Title: "Delete the tokens from " + legible(request.Actor) + "?", Button: "Delete",
 			Consequence: "Whatever uses them is refused from now on, and their maker is signed out.",
-		}
+		}, nil
 	}
 	return question{
 		Title: "Sign " + legible(request.Actor) + " out?", Button: "End sessions",
 		Consequence: "Their sessions end, as do those opened with their tokens. The tokens go on working.",
-	}
+	}, nil
 }
 
 func (s *submission) revocation() service.Revocation {

@@ -6,23 +6,42 @@ import (
 	"fmt"
 
 	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/placement"
 	"example.com/leasehold/tenantd/service"
 )
 
 func (c *console) routeRebalance() {
 	const page = "/rebalance"
 	c.page(page, service.Administer, showPlan)
-	c.action(page, service.Administer, page, confirmed(
-		asking("Start these migrations?", "Each switches by itself once it is ready, and wipes the old copies after its soak.", "Start"),
-		func(v *visit) (reply, error) {
-			started, err := create(v, c.service.Apply, need(v.form, "plan", func(text string) (plan service.Rebalance, err error) {
-				if json.Unmarshal([]byte(text), &plan) != nil {
-					err = errors.New("is not one that this page made")
-				}
-				return plan, err
-			}))
-			return redirect{"/migrations", fmt.Sprintf("Migrations started: %d.", len(started.Items))}, err
-		}))
+	c.action(page, service.Administer, page, confirmed(askToApply, func(v *visit) (reply, error) {
+		started, err := create(v, c.service.Apply, need(v.form, "plan", parsePlan))
+		return redirect{"/migrations", fmt.Sprintf("Migrations started: %d.", len(started.Items))}, err
+	}))
+}
+
+func parsePlan(text string) (plan service.Rebalance, err error) {
+	if json.Unmarshal([]byte(text), &plan) != nil {
+		err = errors.New("is not one that this page made")
+	}
+	return plan, err
+}
+
+func askToApply(v *visit) (question, error) {
+	plan, _ := parsePlan(v.form.text("plan")) // the step refuses a bad one
+	q := question{Title: "Even out the clusters?", Button: "Start", Consequence: "No tenant moves."}
+	if len(plan.Moves) > 0 {
+		q.Consequence = "Each of these migrations switches by itself once it is ready, and wipes the old copies after its soak."
+	}
+	for _, move := range plan.Moves {
+		q.Items = append(q.Items, move.Tenant+", "+fromTo(move.From, move.To))
+		if move.MemoryBytes > 0 {
+			q.Title = "Move " + move.Tenant + " to fit a quota of " + units.ExactSize(move.MemoryBytes) + "?"
+		}
+	}
+	if plan.Drain != "" {
+		q.Title, q.Consequence = "Drain cluster "+plan.Drain+"?", "It takes no new tenants from now on. "+q.Consequence
+	}
+	return q, nil
 }
 
 func showPlan(v *visit) (reply, error) {
@@ -40,6 +59,7 @@ func showPlan(v *visit) (reply, error) {
 	plan, err := service.Plan{}, asked.err()
 	if err == nil {
 		plan, err = v.service.Plan(v.ctx, goal)
+		err = blameGoal(goal, err)
 	}
 	if err != nil {
 		page.trouble = v.trouble(err)
@@ -48,4 +68,19 @@ func showPlan(v *visit) (reply, error) {
 	request, err := json.Marshal(service.Rebalance{Moves: plan.Moves, Drain: plan.Drain})
 	data.Plan, data.Request = &plan, string(request)
 	return page, err
+}
+
+// blameGoal makes a plan's refusal the fault of the input that asked for it.
+func blameGoal(goal service.Goal, err error) error {
+	refusal, ok := errors.AsType[*service.Error](err)
+	if !ok || goal == (service.Goal{}) {
+		return err
+	}
+	fault := service.FieldError{Field: "tenant", Message: refusal.Message}
+	if goal.Drain != "" {
+		fault.Field = "drain"
+	} else if refusal.Reason == service.Invalid {
+		fault = service.FieldError{Field: "memory", Message: "must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
+	}
+	return &service.Error{Reason: refusal.Reason, Message: fault.Message, Fields: []service.FieldError{fault}}
 }

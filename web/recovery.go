@@ -11,8 +11,8 @@ func (c *console) routeRecovery() {
 		}
 		return show("recovery", "Recovery", &plan), err
 	})
-	c.action(page, service.Administer, page, confirmed(func(*visit) question {
-		return question{Title: "Recover the registry?", Consequence: "The plan is carried out, and gateways follow this registry again. A later backup is then of no use.", Button: "Recover the registry"}
+	c.action(page, service.Administer, page, confirmed(func(*visit) (question, error) {
+		return question{Title: "Recover the registry?", Consequence: "The plan is carried out, and gateways follow this registry again. A later backup is then of no use.", Button: "Recover the registry"}, nil
 	}, func(v *visit) (reply, error) {
 		_, err := c.service.Recover(v.ctx)
 		return redirect{"/audit", "The registry is recovered. The audit log has what was done."}, err

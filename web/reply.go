@@ -2,16 +2,11 @@ package web
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
-
-	"example.com/leasehold/tenantd/api"
-	"example.com/leasehold/tenantd/service"
 )
 
 const (
@@ -34,10 +29,14 @@ func show(template, title string, data any) screen {
 }
 
 func (s screen) send(v *visit) {
-	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.r.URL.Query(), Trouble: s.trouble, Data: s.data, visit: v}
+	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.asked, Trouble: s.trouble, Data: s.data, visit: v}
 	if notice := v.cookie(noticeCookie); notice != "" && !v.polled() {
 		page.Notice, _ = url.QueryUnescape(notice) // one that is not ours is left out
 		v.clearCookie(noticeCookie)
+	}
+	if s.trouble != nil {
+		// The banner comes first, and depends on which faults the inputs below it show.
+		_ = v.templates[s.template].ExecuteTemplate(io.Discard, "content", page) // an error comes again below
 	}
 	var text bytes.Buffer
 	if err := v.templates[s.template].ExecuteTemplate(&text, "layout", page); err != nil {
@@ -81,72 +80,4 @@ func (f file) send(v *visit) {
 		v.w.Header().Set("Content-Disposition", "attachment; filename="+f.name)
 	}
 	_, _ = v.w.Write(f.content) // fails only if the client has gone
-}
-
-// trouble is an error, as a page shows it.
-type trouble struct {
-	Status     int
-	Message    string
-	Fields     []service.FieldError
-	OverBudget bool
-	stale      bool
-}
-
-func (v *visit) trouble(err error) *trouble {
-	problem := api.Problem(v.Log, "console "+v.r.Pattern, err)
-	t := &trouble{Status: problem.Status, Message: problem.Detail, OverBudget: refusedAs(err, service.OverBudget), stale: refusedAs(err, service.Stale)}
-	if refusal, ok := errors.AsType[*service.Error](err); ok {
-		t.Fields = refusal.Fields
-	}
-	if t.stale {
-		t.Message = "somebody else changed this after you opened it; their changes are marked below, so check them and save again"
-	}
-	return t
-}
-
-// Lines says what is wrong, once for each field at fault.
-func (t *trouble) Lines() (lines []string) {
-	for _, f := range t.Fields {
-		if f.Message != t.Message {
-			label := f.Field[strings.LastIndex(f.Field, ".")+1:]
-			lines = append(lines, strings.ReplaceAll(label, "_", " ")+": "+f.Message)
-		}
-	}
-	if len(lines) == 0 || !strings.HasPrefix(t.Message, "invalid") {
-		lines = append([]string{t.Message}, lines...)
-	}
-	return lines
-}
-
-// question asks before a step that cannot be undone.
-type question struct {
-	Title, Consequence, Button string
-	// Word, unless empty, has to be typed.
-	Word string
-}
-
-// confirmed takes a step only once the question has been answered.
-func confirmed(ask func(*visit) question, step handler) handler {
-	return func(v *visit) (reply, error) {
-		q := ask(v)
-		answer, asked := v.form.values[confirmField]
-		if v.form.text(confirmField) == cmp.Or(q.Word, "yes") {
-			return step(v)
-		}
-		v.form.values.Del(confirmField)
-		page := show("confirm", q.Title, struct {
-			question
-			Action string
-			Values url.Values
-		}{q, v.r.URL.EscapedPath(), v.form.values})
-		if asked {
-			page.trouble = v.trouble(&service.Error{Message: fmt.Sprintf("you typed %.80q, not %q, so nothing was done", answer[0], q.Word)})
-		}
-		return page, nil
-	}
-}
-
-// asking is a question that is the same whatever it is about.
-func asking(title, consequence, button string) func(*visit) question {
-	return func(*visit) question { return question{Title: title, Consequence: consequence, Button: button} }
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -30,7 +29,9 @@ type visit struct {
 	caller service.Caller
 	// self is the path of the page that is shown, or that an action goes back to.
 	self string
-	form *submission
+	// asked is the query as it came, also where the page is shown without it.
+	asked url.Values
+	form  *submission
 }
 
 // handler answers a visit.
@@ -55,7 +56,7 @@ func (c *console) serve(handle handler) http.HandlerFunc {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-		v := &visit{console: c, ctx: ctx, w: w, r: r, self: r.URL.EscapedPath(), form: &submission{}}
+		v := &visit{console: c, ctx: ctx, w: w, r: r, self: r.URL.EscapedPath(), asked: r.URL.Query(), form: &submission{}}
 		answer, err := handle(v)
 		if err != nil {
 			trouble := v.trouble(err)
@@ -68,18 +69,46 @@ func (c *console) serve(handle handler) http.HandlerFunc {
 // page adds a route that changes nothing.
 func (c *console) page(pattern string, needs service.Permission, show handler) {
 	c.pages[pattern] = show
-	c.router.Get(pattern, c.serve(c.holding(needs, show)))
+	c.router.Get(pattern, c.serve(c.holding(needs, filtered(show))))
 }
 
-// action adds the route of a form on the page back. If the form is refused, that page is
-// shown again with the cause, and with what was typed.
+// filtered shows a page whose query is refused, such as a search, as it is without one. It has the
+// cause, and its inputs hold what was typed.
+func filtered(show handler) handler {
+	return func(v *visit) (reply, error) {
+		answer, err := show(v)
+		var cause *trouble
+		if page, ok := answer.(screen); ok && err == nil && page.template == "tenant-error" {
+			cause = page.trouble
+		} else if refusedAs(err, service.Invalid) || refusedAs(err, service.NotFound) {
+			cause = v.trouble(err)
+		}
+		if cause == nil || cause.Status >= http.StatusInternalServerError || len(v.asked) == 0 {
+			return answer, err
+		}
+		plain := *v
+		plain.r = v.r.Clone(v.ctx)
+		plain.r.URL.RawQuery = ""
+		again, errAgain := show(&plain)
+		if page, ok := again.(screen); ok && errAgain == nil && page.trouble == nil {
+			v.r, page.trouble = plain.r, cause
+			return page, nil
+		}
+		return answer, err
+	}
+}
+
+// action adds the route of a form on the page back. If the form is refused, that page is shown
+// again with the cause, and with what was typed. If it is sent again, it is not carried out again.
 func (c *console) action(pattern string, needs service.Permission, back string, act handler) {
-	// The page may be added after its action.
-	guarded := c.holding(needs, submitted(act, func(v *visit) (reply, error) { return c.pages[back](v) }))
-	c.router.Post(pattern, c.serve(func(v *visit) (reply, error) {
+	guard := func(act handler) handler {
+		// The page may be added after its action.
+		return c.holding(needs, submitted(act, func(v *visit) (reply, error) { return c.pages[back](v) }))
+	}
+	c.router.Post(pattern, c.serve(posted(func(v *visit) (reply, error) {
 		v.self = strings.NewReplacer("{name}", url.PathEscape(v.name()), "{id}", url.PathEscape(v.id())).Replace(back)
-		return guarded(v)
-	}))
+		return v.once(act, guard)
+	})))
 }
 
 // holding lets through those who are signed in and have a permission.
@@ -109,12 +138,15 @@ func (c *console) anybody(next handler) handler {
 	}
 }
 
+// submitted answers a form that is refused, or whose question gets Go back, with the page that it is on.
 func submitted(act, back handler) handler {
 	return func(v *visit) (reply, error) {
-		if err := v.r.ParseForm(); err != nil {
-			return nil, &service.Error{Message: fmt.Sprintf("the form cannot be read: %.200v", err)}
+		if v.form.goesBack() {
+			if from := v.form.text(fromField); from != "" {
+				return redirect{to: localPath(from)}, nil
+			}
+			return back(v)
 		}
-		v.form = &submission{values: v.r.PostForm}
 		answer, err := act(v)
 		if err == nil {
 			return answer, nil
@@ -139,8 +171,7 @@ func (v *visit) safely() (context.Context, error) {
 	if v.form.text(retryField) == "" {
 		return ctx, nil
 	}
-	request := v.r.URL.Path + "?" + v.form.values.Encode()
-	return service.Retryable(ctx, request, request)
+	return service.Retryable(ctx, v.identity(), v.identity())
 }
 
 // create calls an operation safely, with a request that has been read from the form.

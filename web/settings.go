@@ -1,6 +1,8 @@
 package web
 
 import (
+	"strings"
+
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/service"
@@ -15,13 +17,17 @@ func (c *console) routeSettings() {
 			return v.done("Nothing was changed."), nil
 		}
 		tenant, err := change(v, c.service.UpdateTenant, patch)
+		// Sent again, the form would be taken for an outdated one.
+		if refusedAs(err, service.Unavailable) && strings.HasPrefix(err.Error(), "the change is saved") {
+			return v.saved("The settings are saved", "some nodes do not enforce them yet"), nil
+		}
 		if tenant.NextMode != "" {
 			return v.done("The settings are saved. The tenant is moving to the mode %s.", tenant.NextMode), err
 		}
-		return v.done("The settings are saved, and in force."), err
+		return v.saved("The settings are saved", v.obstacle(tenant)), err
 	})
-	c.action("/tenants/{name}/delete", service.ManageTenant, page, confirmed(func(v *visit) question {
-		return question{"Delete " + v.name() + "?", "Its clients are disconnected, and its keys are wiped for good.", "Delete the tenant", v.name()}
+	c.action("/tenants/{name}/delete", service.ManageTenant, page, confirmed(func(v *visit) (question, error) {
+		return question{Title: "Delete tenant " + v.name() + "?", Consequence: "Its clients are disconnected, and its keys are wiped for good.", Button: "Delete the tenant", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
 		tenant, err := c.service.DeleteTenant(v.asShown(), v.name())
 		if tenant.State != service.Deleted {
@@ -29,14 +35,17 @@ func (c *console) routeSettings() {
 		}
 		return redirect{"/", "Tenant " + tenant.Name + " is deleted."}, err
 	}))
-	c.action("/tenants/{name}/suspend", service.AdministerTenant, page, confirmed(func(v *visit) question {
-		return question{Title: "Suspend " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}
+	c.action("/tenants/{name}/suspend", service.AdministerTenant, page, confirmed(func(v *visit) (question, error) {
+		return question{Title: "Suspend tenant " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}, nil
 	}, func(v *visit) (reply, error) {
 		_, err := change(v, c.service.SuspendTenant, service.Suspension{Reason: v.form.text("reason")})
 		return v.done("Its clients are disconnected."), err
 	}))
 	c.action("/tenants/{name}/resume", service.AdministerTenant, page, func(v *visit) (reply, error) {
-		_, err := c.service.ResumeTenant(v.ctx, v.name())
+		tenant, err := c.service.ResumeTenant(v.ctx, v.name())
+		if obstacle := v.obstacle(tenant); obstacle != "" {
+			return v.saved("The tenant is resumed", obstacle), err
+		}
 		return v.done("Its clients can sign in again."), err
 	})
 }

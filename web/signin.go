@@ -24,10 +24,10 @@ const (
 
 func (c *console) routeSignIn() {
 	c.router.Get(signInPath, c.serve(signInPage))
-	c.router.Post(signInPath, c.serve(submitted(func(v *visit) (reply, error) {
+	c.router.Post(signInPath, c.serve(posted(submitted(func(v *visit) (reply, error) {
 		secret, err := c.service.SignInWithToken(v.ctx, v.form.text("token"))
 		return v.signedIn(secret, v.form.text("next"), err)
-	}, signInPage)))
+	}, signInPage))))
 
 	c.router.Get(service.LinkPath, c.serve(func(v *visit) (reply, error) {
 		// Another site must not sign its visitors in as somebody else.
@@ -36,7 +36,7 @@ func (c *console) routeSignIn() {
 		}
 		return v.useLink(v.query(service.LinkParam))
 	}))
-	c.router.Post(service.LinkPath, c.serve(submitted(func(v *visit) (reply, error) { return v.useLink(v.form.text(service.LinkParam)) }, signInPage)))
+	c.router.Post(service.LinkPath, c.serve(posted(submitted(func(v *visit) (reply, error) { return v.useLink(v.form.text(service.LinkParam)) }, signInPage))))
 
 	c.router.Get("/sign-in/provider", c.serve(withProvider(beginAtProvider)))
 	c.router.Get(callbackPath, c.serve(withProvider(finishAtProvider)))

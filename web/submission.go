@@ -18,6 +18,9 @@ const (
 	retryField    = "retry"
 	revisionField = "revision"
 	confirmField  = "confirm"
+	backField     = "back"
+	// fromField is where Go back leads, for a form that is not on its action's own page.
+	fromField = "from"
 	// shownPrefix names what an input held when a form to change an object was shown.
 	shownPrefix = "shown:"
 )
@@ -27,6 +30,20 @@ type submission struct {
 	values url.Values
 	faults []service.FieldError
 }
+
+// posted reads the form that has been sent.
+func posted(next handler) handler {
+	return func(v *visit) (reply, error) {
+		if err := v.r.ParseForm(); err != nil {
+			return nil, &service.Error{Message: fmt.Sprintf("the form cannot be read: %.200v", err)}
+		}
+		v.form = &submission{values: v.r.PostForm}
+		return next(v)
+	}
+}
+
+// goesBack reports whether the question about a form was answered with Go back.
+func (s *submission) goesBack() bool { return s.values.Has(backField) }
 
 // typed returns an input's value. A checkbox follows a hidden input that says false.
 func (s *submission) typed(name string) string {

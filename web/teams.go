@@ -1,6 +1,7 @@
 package web
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,8 +27,8 @@ func (c *console) routeTeams() {
 		_, err := change(v, c.service.UpdateTeam, service.TeamPatch{Description: word[string](v.form, "description"), Budget: v.form.budgetPatch()})
 		return v.done("The team is saved."), err
 	})
-	c.action(page+"/delete", service.AdministerTeam, page, confirmed(func(v *visit) question {
-		return question{"Delete " + v.name() + "?", "Its members, tokens and usage reports go with it.", "Delete the team", v.name()}
+	c.action(page+"/delete", service.AdministerTeam, page, confirmed(func(v *visit) (question, error) {
+		return question{Title: "Delete team " + v.name() + "?", Consequence: "Its members, tokens and usage reports go with it.", Button: "Delete the team", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
 		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.DeleteTeam(v.asShown(), v.name())
 	}))
@@ -63,6 +64,9 @@ func pageOfReport(report service.UsageReport, cursor string) monthly {
 	now := time.Now().UTC()
 	for back := range 13 {
 		page.Months = append(page.Months, now.AddDate(0, -back, 1-now.Day()).Format(service.MonthLayout))
+	}
+	if !slices.Contains(page.Months, report.Month) { // The form would otherwise ask for another than the page shows.
+		page.Months = append(page.Months, report.Month)
 	}
 	return page
 }

@@ -23,28 +23,34 @@ type templates map[string]*template.Template
 // parseTemplates panics if the embedded files are at fault, which every test would show.
 func parseTemplates() templates {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
-		"size":       units.Size,
-		"exactSize":  units.ExactSize,
-		"count":      humanize.Comma,
-		"limit":      func(limit *int64) string { return units.Limit(limit, humanize.Comma) },
-		"sizeLimit":  func(limit *int64) string { return units.Limit(limit, units.Size) },
-		"exactLimit": func(limit *int64) string { return units.Limit(limit, units.ExactSize) },
-		"whole":      whole,
-		"rate":       rate,
-		"ms":         func(ms int64) string { return span(ms, time.Millisecond) },
-		"seconds":    func(seconds int64) string { return span(seconds, time.Second) },
-		"ttl":        func(ms int64) string { return span((ms+999)/1000, time.Second) },
-		"latency":    func(ms float64) string { return humanize.FtoaWithDigits(ms, 2) + " ms" },
-		"duration":   duration,
-		"percent":    func(fraction float64) string { return humanize.FtoaWithDigits(100*fraction, 1) + "%" },
-		"upper":      strings.ToUpper,
-		"ago":        ago,
-		"gauge":      newGauge,
-		"keyOf":      func(tenantPath string, key service.Key) keyLink { return keyLink{tenantPath, key} },
-		"join":       func(words []string) string { return strings.Join(words, ", ") },
-		"sentence":   sentence,
-		"legible":    legible,
-		"excerpt":    excerpt,
+		"size":         units.Size,
+		"exactSize":    units.ExactSize,
+		"sizeLeft":     func(of, taken int64) string { return units.SizeAtMost(of - taken) },
+		"count":        humanize.Comma,
+		"limit":        func(limit *int64) string { return units.Limit(limit, humanize.Comma) },
+		"sizeLimit":    func(limit *int64) string { return units.Limit(limit, units.SizeAtMost) },
+		"exactLimit":   func(limit *int64) string { return units.Limit(limit, units.ExactSize) },
+		"whole":        whole,
+		"rate":         rate,
+		"ms":           func(ms int64) string { return span(ms, time.Millisecond) },
+		"seconds":      func(seconds int64) string { return span(seconds, time.Second) },
+		"ttl":          func(ms int64) string { return duration(1000 * math.Ceil(float64(ms)/1000)) },
+		"roughMS":      func(ms int64) string { return duration(float64(ms)) },
+		"roughSeconds": func(seconds int64) string { return duration(1000 * float64(seconds)) },
+		"latency":      duration,
+		"duration":     duration,
+		"percent":      func(fraction float64) string { return humanize.FtoaWithDigits(100*fraction, 1) + "%" },
+		"until":        func(t time.Time) string { return units.Duration(time.Until(t).Round(time.Second)) },
+		"reword":       reword,
+		"evictions":    evictions,
+		"upper":        strings.ToUpper,
+		"ago":          ago,
+		"gauge":        newGauge,
+		"keyOf":        func(tenantPath string, key service.Key) keyLink { return keyLink{tenantPath, key} },
+		"join":         func(words []string) string { return strings.Join(words, ", ") },
+		"sentence":     sentence,
+		"legible":      legible,
+		"excerpt":      excerpt,
 	}).ParseFS(files, "templates/shared/*.html"))
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is valid
 	pages := templates{}
@@ -73,19 +79,14 @@ func rate(perSecond float64) string {
 
 // duration rounds some milliseconds for reading.
 func duration(ms float64) string {
-	if ms < 1000 {
-		return rate(ms) + " ms"
-	}
-	return rate(ms/1000) + " s"
-}
-
-// span gives a time in a form that inputs take back.
-func span(n int64, unit time.Duration) string {
-	if n > math.MaxInt64/int64(unit) {
+	if ms >= float64(math.MaxInt64/time.Millisecond) {
 		return "centuries"
 	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace((time.Duration(n) * unit).String())
+	return units.Duration(time.Duration(ms * float64(time.Millisecond)))
 }
+
+// span gives a setting's time in a form that its input takes back.
+func span(n int64, unit time.Duration) string { return units.ExactDuration(time.Duration(n) * unit) }
 
 // gauge is a bar that shows how much of something is taken.
 type gauge struct {

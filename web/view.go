@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -53,15 +52,15 @@ func (v view) Tab(label, path string, below ...string) link {
 }
 
 // Again is the URL at which a page finds itself afresh.
-func (v view) Again() string { return v.Self + "?" + v.Query.Encode() }
+func (v view) Again() string { return v.Self + "?" + v.visit.r.URL.Query().Encode() }
 
 // pager leads through a list.
 type pager struct{ First, Next string }
 
 // Pager takes the cursor of the next page.
 func (v view) Pager(next string) (p pager) {
-	query := maps.Clone(v.Query)
-	if query.Del("cursor"); v.Query.Get("cursor") != "" {
+	query := v.visit.r.URL.Query()
+	if query.Del("cursor"); v.visit.query("cursor") != "" {
 		p.First = v.Self + "?" + query.Encode()
 	}
 	if query.Set("cursor", next); next != "" {
@@ -70,41 +69,45 @@ func (v view) Pager(next string) (p pager) {
 	return p
 }
 
-// form is one of a page's forms. One that has just been refused keeps what was typed.
+// form is one of a page's forms. One that has just been sent keeps what was typed.
 type form struct {
 	Action, Retry, Revision string
 
+	// sent is nil for any other form, and its trouble is empty after Go back.
 	sent    *submission
 	trouble *trouble
 }
 
 // Form returns the form that is sent to a path, which is given in parts.
+// With an empty path, it is the one that makes the page's query.
 func (v view) Form(path ...string) form {
-	f := form{Action: strings.Join(path, ""), Retry: rand.Text(), sent: &submission{}}
-	if v.visit.r.Method == http.MethodPost && v.visit.r.URL.Path == f.Action && v.Trouble != nil {
-		f.sent, f.trouble = v.visit.form, v.Trouble
-		// The first try may have been saved, with its answer lost.
-		if retry := f.sent.text(retryField); retry != "" {
-			f.Retry = retry
+	f := form{Action: strings.Join(path, ""), Retry: rand.Text(), trouble: &trouble{}}
+	switch r := v.visit.r; {
+	case r.Method == http.MethodPost && r.URL.Path == f.Action:
+		f.sent, f.trouble = v.visit.form, cmp.Or(v.Trouble, f.trouble)
+		if f.trouble.Status >= http.StatusInternalServerError { // The first try may have been saved.
+			f.Retry = cmp.Or(f.sent.text(retryField), f.Retry)
 		}
+	case r.Method == http.MethodGet && f.Action == "":
+		f.trouble = cmp.Or(v.Trouble, f.trouble)
 	}
 	return f
 }
 
 // Changing makes it a form that changes an object, in the inputs that are touched.
 func (f form) Changing(revision string) form {
-	if f.Revision = revision; f.Refused() && !f.trouble.stale && f.sent.text(revisionField) != "" {
+	if f.Revision = revision; f.Sent() && !f.trouble.stale && f.sent.text(revisionField) != "" {
 		f.Revision = f.sent.text(revisionField)
 	}
 	return f
 }
 
-// Refused reports whether this is the form that the page's trouble is about.
-func (f form) Refused() bool { return f.trouble != nil }
+// Sent reports whether this is the form that the page answers.
+func (f form) Sent() bool { return f.sent != nil }
 
 // input is one of a form's.
 type input struct {
-	ID, Name, Label, Hint, Value, Fault string
+	ID, Name, Label, Hint, Value string
 	// Shown is the object's own value, where Tracked.
 	Shown   string
 	Tracked bool
@@ -112,6 +115,8 @@ type input struct {
 	Overtaken bool
 	Required  bool
 	Options   []option
+
+	trouble *trouble
 }
 
 type option struct{ Value, Label string }
@@ -120,9 +125,9 @@ type option struct{ Value, Label string }
 func (f form) Input(name, label string, value any, hint ...string) input {
 	in := input{
 		ID: fmt.Sprintf("%s-%x", name, uint32(xxhash.Sum64String(f.Action))), Name: name, Label: label, Hint: strings.Join(hint, " "),
-		Value: fmt.Sprint(value), Shown: fmt.Sprint(value), Tracked: f.Revision != "",
+		Value: fmt.Sprint(value), Shown: fmt.Sprint(value), Tracked: f.Revision != "", trouble: f.trouble,
 	}
-	if !f.Refused() {
+	if !f.Sent() {
 		return in
 	}
 	if was := f.sent.typed(shownPrefix + name); in.Tracked && f.trouble.stale {
@@ -133,16 +138,25 @@ func (f form) Input(name, label string, value any, hint ...string) input {
 	if f.sent.touched(name) || !f.trouble.stale && f.sent.values.Has(name) {
 		in.Value = f.sent.typed(name)
 	}
-	for _, fault := range f.trouble.Fields {
-		if fault.Field == name {
-			in.Fault = fault.Message
-		}
-	}
 	return in
 }
 
-// Ticked reports whether one of several checkboxes of a name was.
-func (f form) Ticked(name, value string) bool { return slices.Contains(f.sent.values[name], value) }
+// Ticked reports whether one of several checkboxes of a name was, or else whether it is at first.
+func (f form) Ticked(name, value string, atFirst bool) bool {
+	if f.Sent() {
+		return slices.Contains(f.sent.values[name], value)
+	}
+	return atFirst
+}
+
+// Faults returns what is wrong with an input. A template that asks must show it.
+func (in input) Faults() []string { return in.trouble.take(in) }
+
+// Now is the object's own value, as the input would show it.
+func (in input) Now() string {
+	chosen := first(in.Options, func(o option) bool { return o.Value == in.Shown })
+	return cmp.Or(chosen.Label, map[string]string{"true": "on", "false": "off", "": "empty"}[in.Shown], in.Shown)
+}
 
 // Needed marks an input that must be filled in.
 func (in input) Needed() input {

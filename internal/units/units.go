@@ -1,8 +1,9 @@
-// Package units reads sizes, counts and times as people type them, for the CLI,
+// Package units reads and writes sizes, counts and times as people do, for the CLI,
 // its files and the console alike. What could mean two things is refused.
 package units
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -33,6 +34,24 @@ func ParseSize(text string) (int64, error) {
 
 // Size rounds a number of bytes for reading.
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
+// SizeAtMost is Size for what is left of something. ParseSize never reads it as more than bytes.
+func SizeAtMost(bytes int64) string { return boundSize(bytes, 0) }
+
+// SizeAtLeast is Size for what is needed. ParseSize never reads it as less than bytes.
+func SizeAtLeast(bytes int64) string { return boundSize(bytes, 1) }
+
+// boundSize gives up to four digits, and adds carry to the last if that drops a remainder.
+func boundSize(bytes, carry int64) string {
+	number, names := max(bytes, 0), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
+	if read, err := ParseSize(Size(number)); err == nil && read == number {
+		return Size(number)
+	}
+	for ; number >= 10_000; names = names[1:] {
+		number = number>>10 + carry*min(1, number&1023)
+	}
+	return strconv.FormatInt(number, 10) + " " + names[0]
+}
 
 // ExactSize gives the shortest text that ParseSize reads as the same number.
 func ExactSize(bytes int64) string {
@@ -107,6 +126,55 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%.40q is not a time, such as 250ms, 90s, 12h or 30d", text)
 	}
 	return total, nil
+}
+
+// timeUnits are those of which a time is made up, the largest first.
+var timeUnits = []struct {
+	length       time.Duration
+	symbol, word string
+}{{day, "d", "days"}, {time.Hour, "h", "h"}, {time.Minute, "m", "min"}, {time.Second, "s", "s"}, {time.Millisecond, "ms", "ms"}}
+
+// ExactDuration gives whole milliseconds as text that ParseDuration reads as the same time, such as 1d12h.
+func ExactDuration(d time.Duration) string {
+	var text strings.Builder
+	for _, unit := range timeUnits {
+		if d >= unit.length {
+			text.WriteString(strconv.FormatInt(int64(d/unit.length), 10) + unit.symbol)
+			d %= unit.length
+		}
+	}
+	return cmp.Or(text.String(), "0s")
+}
+
+// Duration rounds a time for reading, as in 0.25 ms, 1.04 s, 5 min 30 s or 30 days.
+func Duration(d time.Duration) string {
+	threeDigits := func(unit time.Duration) string {
+		step := unit / 100
+		for d >= 1000*step {
+			step *= 10
+		}
+		return strconv.FormatFloat(float64(d.Round(step))/float64(unit), 'f', -1, 64)
+	}
+	if d = max(d, 0); d.Round(time.Millisecond) < time.Second {
+		return threeDigits(time.Millisecond) + " ms"
+	} else if d < 100*time.Second {
+		return threeDigits(time.Second) + " s"
+	}
+	for i := 0; ; i++ {
+		large, small := timeUnits[i], timeUnits[i+1]
+		if d.Round(timeUnits[i+2].length) < large.length {
+			continue
+		}
+		rounded := d.Round(small.length)
+		text := fmt.Sprintf("%d %s", rounded/large.length, large.word)
+		if text == "1 days" {
+			text = "1 day"
+		}
+		if rest := rounded % large.length / small.length; rest > 0 {
+			text += fmt.Sprintf(" %d %s", rest, small.word)
+		}
+		return text
+	}
 }
 
 var splitDigits = regexp.MustCompile(`[\d.]\s+[\d.]`)

@@ -2,6 +2,7 @@ package units_test
 
 import (
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -45,6 +46,46 @@ func TestExactSizeIsReadBackUnchanged(t *testing.T) {
 		bytes := rapid.Int64Range(0, 1<<23-1).Draw(t, "number") * rapid.SampledFrom([]int64{1, 1000, 1 << 10, 1e6, 1 << 20, 1e9, 1 << 30}).Draw(t, "unit")
 		if got, err := units.ParseSize(units.ExactSize(bytes)); got != bytes {
 			t.Fatalf("%s: got %d, %v", units.ExactSize(bytes), got, err)
+		}
+	})
+}
+
+func TestBoundedSizesAreNeverRoundedTheWrongWay(t *testing.T) {
+	for bytes, want := range map[int64]string{0: "0 B", 2 << 30: "2.0 GiB", 2015 << 20: "2015 MiB", 2<<30 - 1: "2047 MiB"} {
+		if got := units.SizeAtMost(bytes); got != want {
+			t.Errorf("%d: got %s, want %s", bytes, got, want)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		bytes := rapid.Int64Range(0, 1<<53).Draw(t, "bytes")
+		low, errLow := units.ParseSize(units.SizeAtMost(bytes))
+		high, errHigh := units.ParseSize(units.SizeAtLeast(bytes))
+		if errLow != nil || errHigh != nil || low > bytes || high < bytes || high-low > bytes/9 {
+			t.Fatalf("got %d, %v and %d, %v", low, errLow, high, errHigh)
+		}
+	})
+}
+
+func TestTimesReadNaturally(t *testing.T) {
+	for text, want := range map[string]string{
+		"0s": "0 ms", "58us": "0.06 ms", "12.34ms": "12.3 ms", "999.7ms": "1 s", "1040ms": "1.04 s", "90s": "90 s", "330s": "5 min 30 s",
+		"59m59.7s": "1 h", "3h20m10s": "3 h 20 min", "23h45m": "23 h 45 min", "36h": "1 day 12 h", "719h59m58s": "30 days",
+	} {
+		d, err := time.ParseDuration(text)
+		if got := units.Duration(d); got != want || err != nil {
+			t.Errorf("%s: got %s, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestExactDurationIsReadBackUnchanged(t *testing.T) {
+	if got := units.ExactDuration(30*24*time.Hour + 90*time.Second); got != "30d1m30s" {
+		t.Errorf("got %s", got)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		d := time.Duration(rapid.Int64Range(0, 1<<40).Draw(t, "ms")) * time.Millisecond
+		if got, err := units.ParseDuration(units.ExactDuration(d)); got != d {
+			t.Fatalf("%s: got %s, %v", units.ExactDuration(d), got, err)
 		}
 	})
 }

@@ -5,8 +5,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
 
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/auth"
@@ -38,16 +41,21 @@ func (c *checker) name(field, name string) {
 	}
 }
 
+// between gives its bounds in the unit that the field's name has.
 func (c *checker) between(field string, value, least, most int64) {
-	if value < least || value > most {
-		c.fail(field, "must be from %d to %d", least, most)
+	if least <= value && value <= most {
+		return
 	}
-}
-
-func (c *checker) size(field string, bytes, least, most int64) {
-	if bytes < least || bytes > most {
-		c.fail(field, "must be from %s to %s", units.ExactSize(least), units.ExactSize(most))
+	spell := humanize.Comma
+	switch {
+	case strings.Contains(field, "bytes"):
+		spell = units.ExactSize
+	case strings.HasSuffix(field, "_seconds"):
+		spell = func(n int64) string { return units.ExactDuration(time.Duration(n) * time.Second) }
+	case strings.HasSuffix(field, "_ms"):
+		spell = func(n int64) string { return units.ExactDuration(time.Duration(n) * time.Millisecond) }
 	}
+	c.fail(field, "must be from %s to %s", spell(least), spell(most))
 }
 
 // word checks text that is shown in tables and logs.

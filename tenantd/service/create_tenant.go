@@ -17,6 +17,7 @@ type NewTenant struct {
 	Name        string        `json:"name"`
 	Team        string        `json:"team"`
 	Description string        `json:"description,omitempty"`
+	Purpose     Purpose       `json:"purpose,omitempty" enum:"cache,queues" doc:"Chooses what the request leaves out, and is not stored. cache: eviction lru, and a burst of twice the memory quota. queues, which is also for sessions and locks: mode single and eviction none."`
 	Mode        snapshot.Mode `json:"mode,omitempty" enum:"sharded,single" doc:"By default it follows the kind of clusters; without those, it is single if a standalone cluster has room, and otherwise sharded."`
 	Clusters    []string      `json:"clusters,omitempty" doc:"Spread the tenant over exactly these. For admins only. By default, placement chooses."`
 	Pools       []string      `json:"pools,omitempty" doc:"Have these pools of gateways serve it. For admins only. By default, placement chooses an open one."`
@@ -41,6 +42,7 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 	if len(request.Pools) > 0 && !callerOf(ctx).Admin {
 		return CreatedTenant{}, refuseField(Forbidden, "pools", "only admins can choose a tenant's pools; leave it to placement")
 	}
+	request = request.withPurpose()
 	tenant, err := request.check()
 	if err := cmp.Or(err, checkRaise(callerOf(ctx), store.Tenant{Policy: defaultPolicy()}, tenant)); err != nil {
 		return CreatedTenant{}, err
@@ -59,7 +61,7 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 			return r, err
 		}
 		credential, err := s.issue(ctx, tx, tenant, NewCredential{})
-		return reservation{tenant.ID, credential, slices.Concat(adopted, r.Notes)}, err
+		return reservation{tenant.ID, credential, slices.Concat(adopted, r.Notes, request.Purpose.notes(tenant))}, err
 	})
 	if err != nil {
 		return CreatedTenant{}, err
@@ -108,7 +110,7 @@ func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request New
 // Preview returns the tenant that a request would create, all but what placement
 // chooses, or what is wrong with the request whatever the registry holds.
 func (n NewTenant) Preview() (Tenant, error) {
-	tenant, err := n.check()
+	tenant, err := n.withPurpose().check()
 	return presentTenant(tenant), err
 }
 
@@ -121,6 +123,7 @@ func (n NewTenant) check() (store.Tenant, error) {
 	}
 	c.name("team", n.Team)
 	c.sentence("description", n.Description)
+	oneOf(&c, "purpose", cmp.Or(n.Purpose, ForCache), ForCache, ForQueues)
 	widest := cmp.Or(n.Mode, snapshot.ModeSharded)
 	oneOf(&c, "mode", widest, snapshot.ModeSharded, snapshot.ModeSingle)
 	if most := placement.MaxClusters(widest); len(n.Clusters) > most {

@@ -25,18 +25,22 @@ func (s *Service) inspect(ctx context.Context, cluster store.Cluster) (survey.De
 		return d, err
 	}
 	if len(d.Problems) > 0 {
-		all := d.Problems
-		for _, warning := range slices.Concat(d.Warnings, d.Advisories) {
-			all = append(all, warning+" (advised, not required)")
+		var faults []FieldError
+		for _, problem := range d.Problems {
+			faults = append(faults, FieldError{problem.Field, problem.Text})
 		}
-		purpose := "share"
+		for _, warning := range slices.Concat(d.Warnings, d.Advisories) {
+			faults = append(faults, FieldError{"addrs", warning + " (advised, not required)"})
+		}
+		purpose, all := "share", make([]string, len(faults))
 		if cluster.External() {
 			purpose = "import from"
 		}
-		refusal := refuse(Invalid, "cluster %s is unfit to %s: %s", cluster.Name, purpose, strings.Join(all, ". "))
-		for _, problem := range all {
-			refusal.Fields = append(refusal.Fields, FieldError{"addrs", problem})
+		for i, fault := range faults {
+			all[i] = fault.Message
 		}
+		refusal := refuse(Invalid, "cluster %s is unfit to %s: %s", cluster.Name, purpose, strings.Join(all, ". "))
+		refusal.Fields = faults
 		return d, refusal
 	}
 	if d.Members[0].Kind == snapshot.KindStandalone {

@@ -49,7 +49,7 @@ func parseActor(text string) (string, error) {
 	case strings.Contains(text, "@"):
 		return personPrefix + strings.ToLower(text), nil
 	}
-	return "", refuse(Invalid, "the actor must be an email address, or as in the audit log: person/NAME, token/ID or admin")
+	return "", refuseField(Invalid, "actor", "the actor must be an email address, or as in the audit log: person/NAME, token/ID or admin")
 }
 
 // TokensFrom lists the tokens that an actor made in any team or as an admin, and those made with them in turn.

@@ -25,22 +25,30 @@ type retryKey struct{}
 // the same key gives its first result again. request must tell different creates apart.
 // It comes after Authorize.
 func Retryable(ctx context.Context, key, request string) (context.Context, error) {
-	secret := callerOf(ctx).secret
-	sealing, err := auth.DeriveKey(secret, "receipt "+key)
-	return context.WithValue(ctx, retryKey{}, retry{auth.NewToken(secret).Hash(key), sealing, request}), err
+	try, err := newRetry(callerOf(ctx), key, request)
+	return context.WithValue(ctx, retryKey{}, try), err
 }
 
-// recall returns the result of an earlier try, if there was one.
+func newRetry(caller Caller, key, request string) (retry, error) {
+	sealing, err := auth.DeriveKey(caller.secret, "receipt "+key)
+	return retry{auth.NewToken(caller.secret).Hash(key), sealing, request}, err
+}
+
+// recall returns the result of an earlier try at a create, if there was one.
 func recall[T any](ctx context.Context, r store.Reader) (result T, found bool, err error) {
 	try, ok := ctx.Value(retryKey{}).(retry)
 	if !ok {
 		return result, false, nil
 	}
+	return readReceipt[T](ctx, r, try)
+}
+
+func readReceipt[T any](ctx context.Context, r store.Reader, try retry) (result T, found bool, err error) {
 	sealed, err := r.Receipt(ctx, try.id)
-	if errors.Is(err, store.ErrNotFound) {
-		return result, false, nil
-	} else if err != nil {
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return result, false, err
+	} else if len(sealed) == 0 {
+		return result, false, nil
 	}
 	text, err := try.key.Open(sealed, try.request)
 	if err != nil {
@@ -50,6 +58,14 @@ func recall[T any](ctx context.Context, r store.Reader) (result T, found bool, e
 		return result, false, fmt.Errorf("read receipt: %w", err)
 	}
 	return result, true, nil
+}
+
+func (try retry) seal(result any) ([]byte, error) {
+	text, err := json.Marshal(result)
+	if err != nil {
+		return nil, fmt.Errorf("write receipt: %w", err)
+	}
+	return try.key.Seal(string(text), try.request), nil
 }
 
 // once commits a create, unless an earlier try did. It returns a version that holds it.
@@ -66,11 +82,11 @@ func once[T any](ctx context.Context, s *Service, change func(store.Tx) (T, erro
 		if !ok {
 			return nil
 		}
-		text, err := json.Marshal(result)
+		sealed, err := try.seal(result)
 		if err != nil {
-			return fmt.Errorf("write receipt: %w", err)
+			return err
 		}
-		return tx.InsertReceipt(ctx, try.id, try.key.Seal(string(text), try.request))
+		return tx.InsertReceipt(ctx, try.id, sealed)
 	})
 	return result, version, err
 }

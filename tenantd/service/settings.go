@@ -93,9 +93,9 @@ func (c *checker) quota(q snapshot.Quota, patch QuotaPatch) snapshot.Quota {
 	assign(&q.Connections, patch.Connections)
 
 	assign(&q.Databases, patch.Databases)
-	c.size("quota.memory_bytes", q.MemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
+	c.between("quota.memory_bytes", q.MemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
 	c.between("quota.ops_per_second", q.OpsPerSecond, 1, maxOps)
-	c.size("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
+	c.between("quota.bytes_per_second", q.BytesPerSecond, 1, maxBandwidth)
 	c.between("quota.connections", q.Connections, 1, maxConnections)
 	c.between("quota.databases", q.Databases, 1, snapshot.MaxDatabases)
 	if burst := patch.BurstMemoryBytes; burst != nil && (*burst < q.MemoryBytes || *burst > placement.MaxMemoryBytes) {
@@ -131,7 +131,7 @@ func (c *checker) policy(p snapshot.Policy, patch PolicyPatch) snapshot.Policy {
 	c.between("policy.hot_key_ops_per_second", p.HotKeyOpsPerSecond, 0, maxOps)
 	oneOf(c, "policy.read_from", p.ReadFrom, snapshot.ReadPrimary, snapshot.ReadReplica, snapshot.ReadNearest)
 	c.between("policy.max_command_ms", p.MaxCommandMS, 1, maxTimeoutMS)
-	c.size("policy.script_memory_bytes", p.ScriptMemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
+	c.between("policy.script_memory_bytes", p.ScriptMemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
 	return p
 }
 
@@ -147,7 +147,8 @@ func checkRaise(caller Caller, before, after store.Tenant) error {
 	switch {
 	case caller.Admin:
 	case wanted.MaxCommand() > longest:
-		return refuseField(Forbidden, "policy.max_command_ms", refusal, "the time limit of a command", longest, defaultPolicy().MaxCommand())
+		return refuseField(Forbidden, "policy.max_command_ms", refusal,
+			"the time limit of a command", units.ExactDuration(longest), units.ExactDuration(defaultPolicy().MaxCommand()))
 	case wanted.ScriptMemory() > largest:
 		return refuseField(Forbidden, "policy.script_memory_bytes", refusal,
 			"the memory limit of a script", units.ExactSize(largest), units.ExactSize(snapshot.DefaultScriptMemoryBytes))

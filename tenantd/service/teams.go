@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/tenantd/store"
@@ -190,18 +192,28 @@ func (s *Service) DeleteTeam(ctx context.Context, name string) error {
 	})
 }
 
-// checkBudget checks that a team stays within its budget when one of its
-// quotas changes. A refusal blames a field of the given object.
+// checkBudget checks that a team stays within its budget when one of its quotas changes.
+// A refusal blames a field of the given object, and names a value for it that would pass.
 func checkBudget(team store.Team, object string, from, to snapshot.Quota) error {
-	memory := team.MemoryBytes - from.MemoryBytes + to.MemoryBytes
-	if budget := team.BudgetMemoryBytes; budget != nil && memory > *budget {
-		return refuseField(OverBudget, object+".memory_bytes", "the memory quotas of team %s would come to %s, which is %s over its budget of %s",
-			team.Name, units.Size(memory), units.Size(memory-*budget), units.Size(*budget))
-	}
-	ops := team.OpsPerSecond - from.OpsPerSecond + to.OpsPerSecond
-	if budget := team.BudgetOpsPerSecond; budget != nil && ops > *budget {
-		return refuseField(OverBudget, object+".ops_per_second", "the quotas of team %s would come to %d operations a second, which is %d over its budget of %d",
-			team.Name, ops, ops-*budget, *budget)
+	for _, limit := range []struct {
+		field, quotas   string
+		budget          *int64
+		others, asked   int64
+		atMost, atLeast func(int64) string
+	}{
+		{"memory_bytes", "memory quotas", team.BudgetMemoryBytes, team.MemoryBytes - from.MemoryBytes, to.MemoryBytes, units.SizeAtMost, units.SizeAtLeast},
+		{"ops_per_second", "quotas of operations", team.BudgetOpsPerSecond, team.OpsPerSecond - from.OpsPerSecond, to.OpsPerSecond, humanize.Comma, humanize.Comma},
+	} {
+		if limit.budget == nil || limit.others+limit.asked <= *limit.budget {
+			continue
+		}
+		left := *limit.budget - limit.others
+		remedy := "there is " + limit.atMost(left) + " left for this tenant"
+		if object == "budget" {
+			remedy = "the budget must be at least " + limit.atLeast(limit.others)
+		}
+		return refuseField(OverBudget, object+"."+limit.field, "the %s of team %s would be %s over its budget of %s; %s",
+			limit.quotas, team.Name, limit.atLeast(limit.asked-left), limit.atMost(*limit.budget), remedy)
 	}
 	return nil
 }

@@ -20,6 +20,17 @@ import (
 // ErrNotFound means that no row has the name or id asked for.
 var ErrNotFound = errors.New("not found")
 
+// ErrDryRun ends a write in a dry run, where it would otherwise have been committed.
+var ErrDryRun = errors.New("a dry run is rolled back")
+
+type dryRunKey struct{}
+
+// DryRun returns a context in which every Write is rolled back.
+func DryRun(ctx context.Context) context.Context { return context.WithValue(ctx, dryRunKey{}, true) }
+
+// IsDryRun reports whether a context comes from DryRun.
+func IsDryRun(ctx context.Context) bool { return ctx.Value(dryRunKey{}) != nil }
+
 // Page selects up to Limit rows that sort after After.
 type Page struct {
 	After string
@@ -151,7 +162,10 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) (version int64
 		if err != nil {
 			return err
 		}
-		return change(Tx{Reader{tx}, version})
+		if err = change(Tx{Reader{tx}, version}); err == nil && IsDryRun(ctx) {
+			return ErrDryRun
+		}
+		return err
 	})
 	return version, err
 }

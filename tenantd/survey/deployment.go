@@ -40,9 +40,10 @@ type Member struct {
 
 // Deployment is the result of a survey. It is fit to share if it has no problems.
 type Deployment struct {
-	Members            []Member
-	Sentinels          []Sentinel
-	Problems, Warnings []string
+	Members   []Member
+	Sentinels []Sentinel
+	Problems  []Problem
+	Warnings  []string
 	// Advisories name versions with known faults. They are not about settings, so they
 	// are told to whoever asks for a survey, and are not kept with the cluster.
 	Advisories []string
@@ -77,19 +78,19 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 
 		var next []string
 		for i, v := range visits {
-			if v.failure == "" && kind == snapshot.KindExternal {
+			if v.failure == nil && kind == snapshot.KindExternal {
 				kind = v.Kind
 			}
 			switch {
-			case v.failure != "":
-				problems.add(addrs[i], "%s", v.failure)
+			case v.failure != nil:
+				problems.record(addrs[i], *v.failure)
 			case v.Kind != kind:
-				problems.add(v.Addr, "the node is of kind %s, not %s; change kind, or the node's cluster-enabled", v.Kind, kind)
+				problems.record(v.Addr, Problem{"kind", fmt.Sprintf("the node is of kind %s, not %s; change kind, or the node's cluster-enabled", v.Kind, kind)})
 			case len(v.view) > MaxNodes || len(d.Members) > MaxNodes:
-				d.Problems = []string{fmt.Sprintf("the deployment has more than %d nodes; split it into several clusters", MaxNodes)}
+				d.Problems = []Problem{ofNodes("the deployment has more than %d nodes; split it into several clusters", MaxNodes)}
 			case !slices.ContainsFunc(d.Members, func(m Member) bool { return m.RunID == v.RunID }):
 				for _, problem := range v.problems {
-					problems.add(v.Addr, "%s", problem)
+					problems.record(v.Addr, problem)
 				}
 				d.Members = append(d.Members, v.Member)
 				next = append(next, v.neighbours()...)
@@ -107,7 +108,7 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 	if len(d.Members) > 0 && len(d.Problems) == 0 {
 		d.Problems = checkShape(kind, d.Members)
 	}
-	d.Problems = append(d.Problems, problems.List()...)
+	d.Problems = append(d.Problems, problems.problems()...)
 	d.Warnings, d.Advisories = warnings.List(), advisories.List()
 	return d
 }
@@ -160,7 +161,7 @@ func Dial(ctx context.Context, access engine.Access, addr string) (valkey.Client
 	}
 }
 
-func checkShape(kind snapshot.Kind, members []Member) (problems []string) {
+func checkShape(kind snapshot.Kind, members []Member) (problems []Problem) {
 	if kind == snapshot.KindStandalone {
 		var primaries []string
 		for _, m := range members {
@@ -169,17 +170,17 @@ func checkShape(kind snapshot.Kind, members []Member) (problems []string) {
 			}
 		}
 		if len(primaries) != 1 {
-			problems = append(problems, fmt.Sprintf("a standalone cluster has one primary, and %d were found %v", len(primaries), primaries))
+			problems = append(problems, ofNodes("a standalone cluster has one primary, and %d were found %v", len(primaries), primaries))
 		}
 		return problems
 	}
 	view := members[0].view
 	if covered := Coverage(view); covered != keyhash.Slots {
-		problems = append(problems, fmt.Sprintf("only %d of %d slots are covered; assign the rest, as with valkey-cli --cluster fix", covered, keyhash.Slots))
+		problems = append(problems, ofNodes("only %d of %d slots are covered; assign the rest, as with valkey-cli --cluster fix", covered, keyhash.Slots))
 	}
 	for _, m := range members {
 		if !slices.ContainsFunc(view, func(n engine.Node) bool { return n.ID == m.ID }) {
-			return append(problems, fmt.Sprintf("%s and %s are not in the same cluster; register each cluster by itself", members[0].Addr, m.Addr))
+			return append(problems, ofNodes("%s and %s are not in the same cluster; register each cluster by itself", members[0].Addr, m.Addr))
 		}
 	}
 	return problems

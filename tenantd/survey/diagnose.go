@@ -27,16 +27,11 @@ const (
 	tlsAlert = 0x15
 )
 
-// unfitError is a fault in a server that answers. Its text has the remedy.
-type unfitError string
-
-func (e unfitError) Error() string { return string(e) }
-
 // diagnose returns the cause of a failed visit, and the remedy. refused is what to say
 // if the password was wrong. Where err does not tell, it connects again, without signing in.
-func diagnose(ctx context.Context, err error, access engine.Access, addr, refused string) string {
-	if unfit, ok := errors.AsType[unfitError](err); ok {
-		return string(unfit)
+func diagnose(ctx context.Context, err error, access engine.Access, addr string, refused Problem) Problem {
+	if unfit, ok := errors.AsType[Problem](err); ok {
+		return unfit
 	}
 	cause := quotable(strings.TrimPrefix(err.Error(), "connect to "+addr+": "), access.User.Password)
 	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
@@ -46,7 +41,7 @@ func diagnose(ctx context.Context, err error, access engine.Access, addr, refuse
 		return diagnoseCertificate(invalid)
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return "cannot be reached (" + cause + "); check the address"
+		return ofNodes("cannot be reached (%s); check the address", cause)
 	}
 	return diagnoseProtocol(ctx, access, addr, cause)
 }
@@ -62,45 +57,45 @@ func quotable(text, password string) string {
 }
 
 // diagnoseReply is diagnose for a server that answered with an error.
-func diagnoseReply(reply *valkey.ValkeyError, cause, password, refused string) string {
+func diagnoseReply(reply *valkey.ValkeyError, cause, password string, refused Problem) Problem {
 	says := func(words string) bool {
 		return strings.Contains(strings.ToLower(reply.Error()), strings.ToLower(words))
 	}
 	switch {
 	case says("protected mode"):
-		return protectedMode
+		return ofNodes(protectedMode)
 	case says("wrong number of arguments for 'auth'"):
-		return "the server has no ACL users, so it is Redis 5 or older; " + upgradeAdvice
+		return ofNodes("the server has no ACL users, so it is Redis 5 or older; %s", upgradeAdvice)
 	case says("WRONGPASS"), says("NOAUTH"):
 		if password != strings.TrimSpace(password) {
-			return refused + "; the password starts or ends with white space, which counts"
+			refused.Text += "; the password starts or ends with white space, which counts"
 		}
 		return refused
 	case says("NOPERM"):
-		return cause + "; " + adminAdvice + "; " + managedAdvice
+		return Problem{strings.Replace(refused.Field, "password", "username", 1), cause + "; " + adminAdvice + "; " + managedAdvice}
 	case says("unknown command"), says("unknown subcommand"), says("' not found"):
-		return "the server has disabled or renamed a command that Leasehold needs (" + cause + "); remove its rename-command; " + managedAdvice
+		return ofNodes("the server has disabled or renamed a command that Leasehold needs (%s); remove its rename-command; %s", cause, managedAdvice)
 	}
-	return "the server answers with an error (" + cause + "); see its log"
+	return ofNodes("the server answers with an error (%s); see its log", cause)
 }
 
-func diagnoseCertificate(invalid *tls.CertificateVerificationError) string {
+func diagnoseCertificate(invalid *tls.CertificateVerificationError) Problem {
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](invalid); ok {
-		return "the server's certificate is signed by an unknown authority; give that authority's certificate to tenantd and the gateways, as --cluster-tls-ca"
+		return ofNodes("the server's certificate is signed by an unknown authority; give that authority's certificate to tenantd and the gateways, as --cluster-tls-ca")
 	}
 	if wrong, ok := errors.AsType[x509.HostnameError](invalid); ok {
 		names := wrong.Certificate.DNSNames
 		for _, ip := range wrong.Certificate.IPAddresses {
 			names = append(names, ip.String())
 		}
-		return fmt.Sprintf("the server's certificate is for %.*q, not for %s; put such a name in addrs, and have each node announce its own with cluster-announce-hostname or replica-announce-ip",
+		return ofNodes("the server's certificate is for %.*q, not for %s; put such a name in addrs, and have each node announce its own with cluster-announce-hostname or replica-announce-ip",
 			longestCause, strings.Join(names, ", "), wrong.Host)
 	}
-	return "the server's certificate is not valid (" + invalid.Err.Error() + "); renew it"
+	return ofNodes("the server's certificate is not valid (%s); renew it", invalid.Err.Error())
 }
 
 // diagnoseProtocol is diagnose for a server that took the connection, and gave no usable answer.
-func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause string) string {
+func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause string) Problem {
 	other := engine.Access{}
 	if access.TLS == nil {
 		// It trusts nobody. To get as far as the certificate shows that the server speaks TLS.
@@ -111,27 +106,27 @@ func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause str
 		return diagnoseCertificate(invalid) // The visit ran out of time before it got this far.
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		return "the server ends the TLS handshake (" + alert.Err.Error() + "); with tls-auth-clients, it needs a certificate that it trusts from --cluster-tls-cert"
+		return ofNodes("the server ends the TLS handshake (%s); with tls-auth-clients, it needs a certificate that it trusts from --cluster-tls-cert", alert.Err.Error())
 	}
 	if strings.HasPrefix(answer, "-DENIED") {
-		return protectedMode // it hung up before the visit had read this
+		return ofNodes(protectedMode) // it hung up before the visit had read this
 	}
 	if isRESP(answer) {
-		return "the server answers PING, but the conversation failed (" + cause + "); if it is a proxy, give the nodes' own addresses, and otherwise see its log"
+		return ofNodes("the server answers PING, but the conversation failed (%s); if it is a proxy, give the nodes' own addresses, and otherwise see its log", cause)
 	}
 	otherAnswer, otherErr := ping(ctx, other, addr)
 	_, showsCertificate := errors.AsType[*tls.CertificateVerificationError](otherErr)
 	switch {
 	case showsCertificate:
-		return "the server speaks TLS on this port; turn tls on"
+		return Problem{"tls", "the server speaks TLS on this port; turn tls on"}
 	case isRESP(otherAnswer):
-		return "the server does not speak TLS on this port; turn tls off, or give its tls-port"
+		return Problem{"tls", "the server does not speak TLS on this port; turn tls off, or give its tls-port"}
 	case answer != "" || otherAnswer != "" && otherAnswer[0] != tlsAlert:
-		return fmt.Sprintf("the server does not speak RESP, and answers PING with %q; check the port", cmp.Or(answer, otherAnswer))
+		return ofNodes("the server does not speak RESP, and answers PING with %q; check the port", cmp.Or(answer, otherAnswer))
 	case errors.Is(err, io.EOF):
-		return "the server closes the connection without an answer; check that the port is a node's client port, and see its log"
+		return ofNodes("the server closes the connection without an answer; check that the port is a node's client port, and see its log")
 	}
-	return "the server takes connections but does not answer (" + cause + "); check that the port is a node's client port, and that the node is not stalled"
+	return ofNodes("the server takes connections but does not answer (%s); check that the port is a node's client port, and that the node is not stalled", cause)
 }
 
 func isRESP(answer string) bool {

@@ -65,7 +65,7 @@ func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) 
 		return Node{}, err
 	}
 	if node.Addr = addr; node.sentinel {
-		return Node{}, unfitError("the server is a Sentinel; give sentinel.name, the name under which it monitors the primary")
+		return Node{}, ofNodes("the server is a Sentinel; give sentinel.name, the name under which it monitors the primary")
 	}
 	if node.config, err = replies[1].AsStrMap(); err != nil {
 		return Node{}, fmt.Errorf("CONFIG GET: %w", err)

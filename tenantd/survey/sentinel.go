@@ -32,12 +32,12 @@ func ReadSentinel(ctx context.Context, client valkey.Client, addr, name string) 
 	}
 	self := parseInfo(info)
 	if !self.sentinel {
-		return s, unfitError("the server is not a Sentinel; with sentinel, addrs lists the Sentinels and not the nodes")
+		return s, ofNodes("the server is not a Sentinel; with sentinel, addrs lists the Sentinels and not the nodes")
 	}
 	s.Addr, s.RunID, s.Version = addr, self.RunID, self.Version
 	if s.SentinelView, err = engine.AskSentinel(ctx, client, name); err != nil {
 		if strings.Contains(err.Error(), "No such master") {
-			err = unfitError(fmt.Sprintf("the Sentinel monitors no primary named %q; SENTINEL PRIMARIES lists the names", name))
+			err = Problem{"sentinel.name", fmt.Sprintf("the Sentinel monitors no primary named %q; SENTINEL PRIMARIES lists the names", name)}
 		}
 		return s, err
 	}
@@ -67,11 +67,11 @@ func JudgeSentinels(sentinels []Sentinel, registered int, warnings *Findings) {
 // InspectMonitored is Inspect for the standalone deployment that the Sentinels
 // at addrs monitor as name.
 func InspectMonitored(ctx context.Context, nodes, sentinels engine.Access, name string, addrs []string) Deployment {
-	found, failures := make([]Sentinel, len(addrs)), make([]string, len(addrs))
+	found, failures := make([]Sentinel, len(addrs)), make([]Problem, len(addrs))
 	Each(addrs, func(i int, addr string) {
 		var err error
 		if found[i], err = inspectSentinel(ctx, sentinels, addr, name); err != nil {
-			failures[i] = diagnose(ctx, err, sentinels, addr, "the Sentinel refuses sentinel.username and sentinel.password")
+			failures[i] = diagnose(ctx, err, sentinels, addr, Problem{"sentinel.password", "the Sentinel refuses sentinel.username and sentinel.password"})
 		}
 	})
 
@@ -79,8 +79,8 @@ func InspectMonitored(ctx context.Context, nodes, sentinels engine.Access, name 
 	var members []string
 	for i, s := range found {
 		switch {
-		case failures[i] != "":
-			problems.add(addrs[i], "%s", failures[i])
+		case failures[i] != Problem{}:
+			problems.record(addrs[i], failures[i])
 		case slices.ContainsFunc(found[:i], func(other Sentinel) bool { return other.RunID == s.RunID }):
 			problems.add(s.Addr, "the Sentinel is listed twice")
 		case len(members) > 0 && s.Primary != members[0]:
@@ -89,7 +89,7 @@ func InspectMonitored(ctx context.Context, nodes, sentinels engine.Access, name 
 			members = append(append(members, s.Primary), s.Others...)
 		}
 	}
-	if list := problems.List(); len(list) > 0 {
+	if list := problems.problems(); len(list) > 0 {
 		return Deployment{Problems: list}
 	}
 	d := Inspect(ctx, nodes, snapshot.KindStandalone, members)
@@ -107,7 +107,7 @@ func InspectMonitored(ctx context.Context, nodes, sentinels engine.Access, name 
 		adviseUpgrade(s.Addr, s.Version, &advisories)
 	}
 	d.Sentinels, d.Advisories = found, append(d.Advisories, advisories.List()...)
-	d.Problems, d.Warnings = append(d.Problems, problems.List()...), append(d.Warnings, warnings.List()...)
+	d.Problems, d.Warnings = append(d.Problems, problems.problems()...), append(d.Warnings, warnings.List()...)
 	return d
 }
 
@@ -117,12 +117,12 @@ func inspectSentinel(ctx context.Context, access engine.Access, addr, name strin
 			return err
 		}
 		if !pinsDatabases(s.Version) {
-			return unfitError(fmt.Sprintf("the Sentinel is %s; run Valkey 9.1 or later", Node{Version: s.Version}.product()))
+			return ofNodes("the Sentinel is %s; run Valkey 9.1 or later", Node{Version: s.Version}.product())
 		}
 		denied, err := deniedCommands(ctx, client, access.User.Name,
 			append(userCommands(), []string{"SENTINEL", "FLUSHCONFIG"}, []string{"SENTINEL", "FAILOVER", name}))
 		if len(denied) > 0 {
-			return unfitError(fmt.Sprintf("the user may not run %s; %s", strings.Join(denied, ", "), adminAdvice))
+			return Problem{"sentinel.username", fmt.Sprintf("the user may not run %s; %s", strings.Join(denied, ", "), adminAdvice)}
 		}
 		return err
 	})

@@ -29,31 +29,52 @@ func lazyFreeSettings() []string {
 
 // Findings collects what is wrong with nodes, each thing once.
 type Findings struct {
-	texts []string
-	addrs map[string][]string
+	found []Problem
+	addrs map[Problem][]string
 }
 
-func (f *Findings) add(addr, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+// Problem is a reason why a deployment cannot be used. Its text has the remedy.
+type Problem struct {
+	// Field is the part of a cluster's registration that is at fault, named as in JSON.
+	Field, Text string
+}
+
+func (p Problem) Error() string { return p.Text }
+
+// ofNodes is a problem of the nodes that the addresses lead to.
+func ofNodes(format string, args ...any) Problem {
+	return Problem{"addrs", fmt.Sprintf(format, args...)}
+}
+
+func (f *Findings) add(addr, format string, args ...any) { f.record(addr, ofNodes(format, args...)) }
+
+func (f *Findings) record(addr string, p Problem) {
 	if f.addrs == nil {
-		f.addrs = map[string][]string{}
+		f.addrs = map[Problem][]string{}
 	}
-	if f.addrs[text] == nil {
-		f.texts = append(f.texts, text)
+	if f.addrs[p] == nil {
+		f.found = append(f.found, p)
 	}
-	f.addrs[text] = append(f.addrs[text], addr)
+	f.addrs[p] = append(f.addrs[p], addr)
 }
 
-// List returns a sentence for each finding, after the nodes that it is about.
-func (f *Findings) List() []string {
+// problems puts each finding after the nodes that it is about.
+func (f *Findings) problems() (list []Problem) {
 	const shown = 8
-	var list []string
-	for _, text := range f.texts {
-		addrs := slices.Sorted(slices.Values(f.addrs[text]))
+	for _, p := range f.found {
+		addrs := slices.Sorted(slices.Values(f.addrs[p]))
 		if len(addrs) > shown {
 			addrs = append(addrs[:shown], fmt.Sprintf("and %d more", len(addrs)-shown))
 		}
-		list = append(list, strings.Join(addrs, ", ")+": "+text)
+		list = append(list, Problem{p.Field, strings.Join(addrs, ", ") + ": " + p.Text})
+	}
+	return list
+}
+
+// List returns a sentence for each finding, after the nodes that it is about.
+func (f *Findings) List() (list []string) {
+	for _, p := range f.problems() {
+		list = append(list, p.Text)
 	}
 	return list
 }

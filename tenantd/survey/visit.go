@@ -14,9 +14,9 @@ import (
 // visit is everything that Inspect learns from one node.
 type visit struct {
 	Member
-	problems []string
+	problems []Problem
 	// failure says why the visit did not end, if it did not.
-	failure string
+	failure *Problem
 }
 
 func inspectNode(ctx context.Context, access engine.Access, addr string, external bool) (v visit) {
@@ -33,7 +33,7 @@ func inspectNode(ctx context.Context, access engine.Access, addr string, externa
 		return v.checkUsers(ctx, client, access.User.Name, external)
 	})
 	if err != nil {
-		v.failure = diagnose(ctx, err, access, addr, "the node refuses the username and password")
+		v.failure = new(diagnose(ctx, err, access, addr, Problem{"password", "the node refuses the username and password"}))
 	}
 	return v
 }
@@ -62,11 +62,11 @@ func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin stri
 		return err
 	}
 	if open && !external {
-		v.problems = append(v.problems, `user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`)
+		v.problems = append(v.problems, ofNodes(`user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`))
 	}
 	denied, err := deniedCommands(ctx, client, admin, userCommands())
 	for _, command := range denied {
-		v.problems = append(v.problems, fmt.Sprintf("the user may not run %s; %s", command, adminAdvice))
+		v.problems = append(v.problems, Problem{"username", fmt.Sprintf("the user may not run %s; %s", command, adminAdvice)})
 	}
 	return err
 }

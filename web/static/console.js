@@ -5,7 +5,7 @@ function setStale(stale) {
   document.getElementById("stale").hidden = !stale;
 }
 
-// A refresh must not take away a selection, a click under way, or the keyboard's place.
+// A refresh must not take away a selection, a click or a form under way, or the keyboard's place.
 const identify = (control) => [control.tagName, control.href, control.formAction, control.form?.action].join(" ");
 let focused = null;
 
@@ -16,7 +16,7 @@ document.addEventListener("htmx:beforeRequest", (event) => {
 document.addEventListener("htmx:beforeSwap", (event) => {
   const region = event.detail.target;
   const selection = getSelection();
-  if (region.matches(":active") || (!selection.isCollapsed && region.contains(selection.anchorNode))) {
+  if (region.matches(":active, :has([aria-busy])") || (!selection.isCollapsed && region.contains(selection.anchorNode))) {
     event.detail.shouldSwap = false;
   }
   focused = region.contains(document.activeElement) ? identify(document.activeElement) : null;
@@ -35,7 +35,13 @@ document.addEventListener("htmx:afterRequest", (event) => {
   setStale(!event.detail.successful);
 });
 
-document.addEventListener("submit", (event) => event.target.setAttribute("aria-busy", "true"));
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  // A sign-in link works once, and a second click would drop the answer to the first.
+  if (form.matches("[data-single-use][aria-busy]")) event.preventDefault();
+  // Other forms may only download a file, and leave the page as it is.
+  if (form.method === "post") form.setAttribute("aria-busy", "true");
+});
 addEventListener("pageshow", () => document.querySelectorAll("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy")));
 
 for (const block of document.querySelectorAll("[data-copy]")) {

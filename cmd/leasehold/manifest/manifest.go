@@ -46,6 +46,7 @@ type member struct {
 type tenant struct {
 	place
 	name, team string
+	purpose    service.Purpose
 	mode       snapshot.Mode
 	clusters   []string
 	patch      service.TenantPatch
@@ -135,6 +136,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 		"name":        value(r, &t.name, word[string]),
 		"team":        value(r, &t.team, word[string]),
 		"description": optional(r, &t.patch.Description, line),
+		"purpose":     value(r, &t.purpose, word[service.Purpose]),
 		"mode":        value(r, &t.mode, word[snapshot.Mode]),
 		"clusters": r.each(func(n *yaml.Node) {
 			t.clusters = append(t.clusters, "")
@@ -174,7 +176,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 
 func (t tenant) request() service.NewTenant {
 	return service.NewTenant{
-		Name: t.name, Team: t.team, Description: *cmp.Or(t.patch.Description, new("")), Mode: t.mode, Clusters: t.clusters,
+		Name: t.name, Team: t.team, Description: *cmp.Or(t.patch.Description, new("")), Purpose: t.purpose, Mode: t.mode, Clusters: t.clusters,
 		Quota: t.patch.Quota, Policy: t.patch.Policy,
 	}
 }

@@ -1,0 +1,64 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"example.com/leasehold/tenantd/service"
+)
+
+// question asks before a step that cannot be undone. Its Title names the step's subject.
+type question struct {
+	Title, Consequence, Button string
+	// Word, unless empty, has to be typed.
+	Word string
+	// Items list the subjects, where there are many.
+	Items []string
+}
+
+// confirmed takes a step only once the question has been answered. Before it asks, it takes
+// the step as a dry run, so that one which would be refused is refused at once.
+func confirmed(ask func(*visit) (question, error), step handler) handler {
+	return func(v *visit) (reply, error) {
+		q, err := ask(v)
+		if err != nil {
+			return nil, err
+		}
+		if v.form.text(confirmField) == cmp.Or(q.Word, "yes") {
+			return step(v)
+		}
+		if err := service.DryRun(v.ctx, func(ctx context.Context) error {
+			trial := *v
+			trial.ctx = ctx
+			_, err := step(&trial)
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		answer, asked := v.form.values[confirmField]
+		v.form.values.Del(confirmField)
+		v.form.values.Set(retryField, cmp.Or(v.form.text(retryField), rand.Text()))
+		page := show("confirm", q.Title, struct {
+			question
+			Action string
+			Values url.Values
+		}{q, v.r.URL.RequestURI(), v.form.values})
+		if asked {
+			page.trouble = v.trouble(&service.Error{Message: fmt.Sprintf("you typed %.80q, not %q, so nothing was done", answer[0], q.Word)})
+		}
+		return page, nil
+	}
+}
+
+// first returns the first item that matches, or the zero value. A question about
+// an item that is missing is never shown, since its step is refused.
+func first[T any](items []T, matches func(T) bool) (item T) {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		return items[i]
+	}
+	return item
+}

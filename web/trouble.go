@@ -1,0 +1,85 @@
+package web
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/service"
+)
+
+// trouble is an error, as a page shows it. Each fault is told once: at its input, or else in the banner.
+type trouble struct {
+	Status int
+	// Message is empty where the faults say it all.
+	Message    string
+	OverBudget bool
+	stale      bool
+	faults     []fault
+}
+
+// fault is what is wrong with one field.
+type fault struct {
+	field, text string
+	// whole says that the text makes sense without the field's name.
+	whole bool
+	// inputID and label are those of the input that shows it, if the page has one.
+	inputID, label string
+}
+
+func (v *visit) trouble(err error) *trouble {
+	problem := api.Problem(v.Log, "console "+v.r.Pattern, err)
+	t := &trouble{Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, service.OverBudget), stale: refusedAs(err, service.Stale)}
+	if t.stale {
+		t.Message = "somebody else changed this after you opened it; check it as it is now, and try again"
+	}
+	if refusal, ok := errors.AsType[*service.Error](err); ok {
+		for _, f := range refusal.Fields {
+			field, _, _ := strings.Cut(f.Field, "[") // One input holds a whole list.
+			next := fault{field: field, text: reword(f.Message), whole: strings.Contains(refusal.Message, f.Message)}
+			if !slices.Contains(t.faults, next) {
+				t.Message, t.faults = "", append(t.faults, next)
+			}
+		}
+	}
+	return t
+}
+
+// of reports whether an input is for the fault's field, or for a part of it.
+func (f fault) of(in input) bool {
+	return (f.inputID == "" || f.inputID == in.ID) && (in.Name == f.field || strings.HasPrefix(in.Name, f.field+"."))
+}
+
+// take returns the faults of an input, which the banner then leaves out.
+func (t *trouble) take(in input) (texts []string) {
+	for i, f := range t.faults {
+		if f.of(in) {
+			t.faults[i].inputID, t.faults[i].label = in.ID, in.Label
+			texts = append(texts, f.text)
+		}
+	}
+	return texts
+}
+
+// Lines is what the banner says.
+func (t *trouble) Lines() (lines []string) {
+	if t.Message != "" {
+		lines = append(lines, t.Message)
+	}
+	var marked []string
+	for _, f := range t.faults {
+		switch {
+		case f.inputID == "" && f.whole:
+			lines = append(lines, f.text)
+		case f.inputID == "":
+			lines = append(lines, labelOf(f.field)+": "+f.text)
+		case !slices.Contains(marked, named(f.label)):
+			marked = append(marked, named(f.label))
+		}
+	}
+	if len(marked) > 0 {
+		lines = append(lines, "check "+strings.Join(marked, ", ")+" below")
+	}
+	return lines
+}
