@@ -72,7 +72,7 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 		Eviction: snapshot.EvictVolatileLRU, TimeoutMS: 90000, PartialReads: snapshot.PartialFail, SplitTransactions: true,
 		HotKeyCache: true, HotKeyOpsPerSecond: 9, ReadFrom: snapshot.ReadNearest, MaxCommandMS: 100, ScriptMemoryBytes: 8 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",
 	})
-	opened.submit("/delete").confirm("/delete", "confirm", "cart").says(http.StatusPreconditionFailed, "Somebody else changed this")
+	opened.submit("/delete").says(http.StatusPreconditionFailed, "Somebody else changed this")
 }
 
 func TestBurstFollowsTheMemoryUntilItIsSet(t *testing.T) {
@@ -120,7 +120,7 @@ func TestAdminRunsTheFleet(t *testing.T) {
 	admin.get("/tenants/cart/settings").submit("/suspend", "reason", "It floods").confirm("/suspend").follow().says(http.StatusOK, "suspended", "It floods").
 		submit("/resume").follow().says(http.StatusOK, "sign in again")
 
-	admin.get("/faults").submit("/faults", "tenant", "cart", "percent", "NaN").confirm("/faults").says(http.StatusUnprocessableEntity, "not a number").
+	admin.get("/faults").submit("/faults", "tenant", "cart", "percent", "NaN").says(http.StatusUnprocessableEntity, "not a number").
 		submit("/faults", "percent", "12.5 %").confirm("/faults").follow().says(http.StatusOK, "latency 250ms", "tenant=cart", "12.5%").
 		submit("/end").follow().says(http.StatusOK, "No fault is injected")
 

@@ -70,7 +70,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 	old.Want(":2", "INCR", "visits")
 	dev.press("Credentials")
 	run(dev, chromedp.Click(chromedp.CSS("tr:has(.badge) button.danger")))
-	dev.sees("Revoke this credential?")
+	dev.sees("Revoke credential")
 	dev.press("Revoke")
 	old.WantClosed()
 
@@ -117,10 +117,10 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 	from := call[rest.Tenant](p, http.MethodGet, "/v1/tenants/pages", "").Clusters
 	admin.open("/tenants/pages")
 	admin.press("Move")
-	for _, cluster := range []string{"alpha", "beta"} {
-		run(admin, chromedp.Focus(chromedp.CSS("input[value="+cluster+"]")))
-		run(admin, chromedp.KeyEvent(" "))
-	}
+	admin.sees("it stays here")
+	run(admin, chromedp.Focus(chromedp.CSS("input[name=to]:is([value=alpha], [value=beta]):not(:checked)")))
+	run(admin, chromedp.KeyEvent(" "))
+	admin.sees("is added")
 	admin.press("Start the migration")
 	for i, step := range []struct {
 		button, phase string

@@ -80,7 +80,7 @@ func blameGoal(goal service.Goal, err error) error {
 	if goal.Drain != "" {
 		fault.Field = "drain"
 	} else if refusal.Reason == service.Invalid {
-		fault = service.FieldError{Field: "memory", Message: "must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
+		fault = service.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
 	}
 	return &service.Error{Reason: refusal.Reason, Message: fault.Message, Fields: []service.FieldError{fault}}
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,11 +52,17 @@ func (f fault) of(in input) bool {
 	return (f.inputID == "" || f.inputID == in.ID) && (in.Name == f.field || strings.HasPrefix(in.Name, f.field+"."))
 }
 
+// predicate matches a fault's text that leaves out its subject.
+var predicate = regexp.MustCompile(`^(must|is|cannot) `)
+
 // take returns the faults of an input, which the banner then leaves out.
 func (t *trouble) take(in input) (texts []string) {
 	for i, f := range t.faults {
 		if f.of(in) {
 			t.faults[i].inputID, t.faults[i].label = in.ID, in.Label
+			if !f.whole && predicate.MatchString(f.text) {
+				f.text = "it " + f.text
+			}
 			texts = append(texts, f.text)
 		}
 	}

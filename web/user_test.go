@@ -118,8 +118,15 @@ func attribute(node *html.Node, name string) (value string, found bool) {
 func (p page) form(end string) (string, url.Values) {
 	p.t.Helper()
 	for node := range p.root.Descendants() {
+		action, overrides := attribute(node, "formaction")
+		if overrides {
+			for node.Data != "form" {
+				node = node.Parent
+			}
+		} else {
+			action, _ = attribute(node, "action")
+		}
 		method, _ := attribute(node, "method")
-		action, _ := attribute(node, "action")
 		if path, _, _ := strings.Cut(action, "?"); method == "post" && strings.HasSuffix(path, end) {
 			return action, inputs(node)
 		}
@@ -149,6 +156,13 @@ func inputs(form *html.Node) url.Values {
 // submit sends a form, with some of its inputs, given as a name and a value, typed in.
 func (p page) submit(end string, typed ...string) page {
 	p.t.Helper()
+	action, values := p.filled(end, typed...)
+	return p.send(http.MethodPost, action, values.Encode())
+}
+
+// filled is form, with some inputs typed in.
+func (p page) filled(end string, typed ...string) (string, url.Values) {
+	p.t.Helper()
 	action, values := p.form(end)
 	for pair := range slices.Chunk(typed, 2) {
 		if !strings.Contains(p.body, `name="`+pair[0]+`"`) {
@@ -156,7 +170,7 @@ func (p page) submit(end string, typed ...string) page {
 		}
 		values.Set(pair[0], pair[1])
 	}
-	return p.send(http.MethodPost, action, values.Encode())
+	return action, values
 }
 
 // confirm answers the question about a form.

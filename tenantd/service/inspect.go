@@ -29,8 +29,11 @@ func (s *Service) inspect(ctx context.Context, cluster store.Cluster) (survey.De
 		for _, problem := range d.Problems {
 			faults = append(faults, FieldError{problem.Field, problem.Text})
 		}
-		for _, warning := range slices.Concat(d.Warnings, d.Advisories) {
-			faults = append(faults, FieldError{"addrs", warning + " (advised, not required)"})
+		// Whoever has to change the nodes anyway can follow the advice too. For a wrong password it would mislead.
+		if slices.ContainsFunc(faults, func(f FieldError) bool { return f.Field == "addrs" }) {
+			for _, warning := range slices.Concat(d.Warnings, d.Advisories) {
+				faults = append(faults, FieldError{"addrs", warning + " (advised, not required)"})
+			}
 		}
 		purpose, all := "share", make([]string, len(faults))
 		if cluster.External() {
