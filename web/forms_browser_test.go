@@ -60,7 +60,7 @@ func TestBrowserUsesTheConsoleOverHTTPS(t *testing.T) {
 		Args: []string{devtest.Binary(t), "tenantd", "--listen", devstack.Addr(port), "--http-listen", devstack.Addr(port + 1), "--tls-cert", certificates.CertFile, "--tls-key", certificates.KeyFile},
 		Env: []string{
 			"LEASEHOLD_POSTGRES_URL=" + devtest.Database(t), "LEASEHOLD_GATEWAY_URL=redis://" + p.Gateways[0].Addr,
-			"LEASEHOLD_ADMIN_TOKEN=" + token, "LEASEHOLD_GATEWAY_TOKEN=" + rand.Text() + rand.Text(), "LEASEHOLD_ENCRYPTION_KEY=" + rand.Text() + rand.Text(),
+			"LEASEHOLD_ADMIN_TOKEN=" + token, "LEASEHOLD_GATEWAY_TOKEN=" + rand.Text() + rand.Text(), "LEASEHOLD_ENCRYPTION_KEY=" + strings.Repeat("5a", 32),
 		},
 	})
 	devtest.Check(t, err)
@@ -204,7 +204,16 @@ func TestBrowserKeepsTheFormOnGoBack(t *testing.T) {
 	b.press("Go back") // with the name not typed
 	b.sees("Quota")
 
-	b.open("/new-migration?tenant=cart")
+	p.token("shop", "member")
+	b.open("/people/tokens?actor=admin")
+	b.press("Delete from shop")
+	b.press("Go back")
+	b.sees("Tokens that admin made")
+	b.inspect("tokens-by-maker")
+
+	b.open("/new-migration")
+	b.fill("Tenant", "cart")
+	b.press("Go on")
 	b.sees("it stays here")
 	for _, cluster := range []string{"alpha", "beta"} {
 		run(b, chromedp.Click(chromedp.CSS("input[value="+cluster+"]")))

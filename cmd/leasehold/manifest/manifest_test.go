@@ -201,3 +201,16 @@ func TestBurstIsPlannedAsTenantdChangesIt(t *testing.T) {
 		}
 	}
 }
+
+func TestPurposeCountsOnlyForANewTenant(t *testing.T) {
+	steps, err := plan("tenants: [{name: old, team: shop, purpose: queues}, {name: new, team: shop, purpose: queues}]\nteams: [{name: shop}]", manifest.Registry{
+		Teams:   []service.Team{{Name: "shop"}},
+		Tenants: []service.Tenant{{Name: "old", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20}}},
+	})
+	if err != nil || len(steps) != 1 {
+		t.Fatalf("got %v, %v", steps, err)
+	}
+	if body, _ := json.Marshal(steps[0].Body); string(body) != `{"name":"new","team":"shop","purpose":"queues"}` {
+		t.Errorf("got %s", body)
+	}
+}
