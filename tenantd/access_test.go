@@ -205,7 +205,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"POST /v1/rebalance":                    {`{"moves": []}`, shut, shut, shut, shut, 201},
 	}
 	conn := d.postgres()
-	newest := func() string { return itemsAt[service.AuditEntry](d, "/v1/audit?limit=1")[0].ID }
+	newest := func() service.AuditEntry { return itemsAt[service.AuditEntry](d, "/v1/audit?limit=1")[0] }
 	// aim returns the path of one of the team's objects: a new one, if the route deletes it.
 	aim := func(route, who string) string {
 		_, path, _ := strings.Cut(route, " ")
@@ -267,8 +267,13 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 			status, answer := d.exchange(method+" "+target, c.token, strings.ReplaceAll(want.body, "WHO", c.who))
 			// This plan has no moves.
 			changes := method != http.MethodGet && status/100 == 2 && target != "/v1/rebalance"
-			if audited := newest() != before; audited != changes {
-				t.Errorf("%s as %s: audited: %t", route, c.who, audited)
+			refused := method != http.MethodGet && (status == http.StatusForbidden || status == http.StatusConflict)
+			after := newest()
+			if audited := after.ID != before.ID; audited != (changes || refused) || audited && (after.Outcome == "refused") != refused {
+				t.Errorf("%s as %s: audited: %t, and the last entry is %+v", route, c.who, audited, after)
+			}
+			if aboutCart := strings.Contains(target, "/tenants/cart") || strings.Contains(target, "/faults"); changes && aboutCart && after.Tenant != "cart" {
+				t.Errorf("%s as %s: the entry names the tenant %q", route, c.who, after.Tenant)
 			}
 			if status != c.status {
 				t.Errorf("%s as %s: got %d %s, want status %d", route, c.who, status, answer, c.status)

@@ -138,7 +138,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		"POST /migrations/{id}/switch":       {"confirm=yes", admins(clash)},
 		"POST /migrations/{id}/rollback":     {"confirm=yes", admins(clash)},
 		"POST /migrations/{id}/decommission": {"confirm=yes", admins(clash)},
-		"POST /migrations/{id}/cancel":       {"confirm=yes", admins(clash)},
+		"POST /migrations/{id}/cancel":       {"confirm=yes", admins(done)},
 	}
 	p := start(t)
 	p.connect(p.cart.Credential).Want("+OK", "SET", "k", "v")
@@ -212,8 +212,9 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 				t.Errorf("%s as %s: got %d, want %d: %.600s", route, who, got, want.outcomes[i], answer.text())
 			}
 			devtest.Check(t, has(answer.headers.Get("Content-Security-Policy"), "default-src 'none'; script-src 'self'; style-src 'self';", "frame-ancestors 'none'"))
-			changes := method == http.MethodPost && (got == ok || got == done) && !strings.HasPrefix(pattern, "/sign-") && pattern != "/rebalance"
-			equal(t, route+" as "+who+": audited", newest() != before, changes)
+			changes := method == http.MethodPost && (got == ok || got == done) && !strings.HasPrefix(pattern, "/sign-") && pattern != "/rebalance" &&
+				pattern != "/migrations/{id}/cancel" // The migration has been cancelled already.
+			equal(t, route+" as "+who+": audited", newest() != before, changes || method == http.MethodPost && (got == shut || got == clash))
 			if who == "stranger" && got == ok && pattern != "/docs" {
 				lacks(t, answer.text(), "shop", "cart")
 			}

@@ -95,6 +95,8 @@ func TestEveryActionAsksClearlyAndIsHarmlessToRepeat(t *testing.T) {
 	take("", "", use{route: "/pools", page: "/gateways", typed: []string{"name", "spare", "url", "redis://spare.example:6380"}, says: "--pool spare"})
 	take("spare", "", use{route: "/pools/{name}", page: "/gateways", typed: []string{"state", "open"}, says: "The pool is saved"})
 	take("spare", "", use{route: "/pools/{name}/delete", page: "/gateways", asks: []string{"pool spare"}, says: "is deleted"})
+	p.sql(`INSERT INTO gateways (id, name, poll, applied, expires_at, hung_up) VALUES ('gone', 'old-host', '', 0, now(), true)`)
+	take("", "gone", use{route: "/gateways/{id}/forget", page: "/gateways", says: "is forgotten"})
 	p.create("/v1/pools", `{"name": "other", "url": "redis://other.example:6380"}`)
 	take("jobs", "", use{route: "/tenants/{name}/pools", page: settings, typed: []string{"pools", "default, other"}, asks: []string{"jobs from default to default, other"}, says: "in force"})
 

@@ -44,7 +44,7 @@ func (c *console) routeAudit() {
 
 // Rejects reports whether the page's trouble is the fault of one of its query's parameters.
 func (v view) Rejects(parameter string) bool {
-	return v.Trouble != nil && slices.ContainsFunc(v.Trouble.Fields, func(f service.FieldError) bool { return f.Field == parameter })
+	return v.Trouble != nil && slices.ContainsFunc(v.Trouble.faults, func(f fault) bool { return f.field == parameter })
 }
 
 // auditedAs returns the action under which a form's refusals are audited, which is that of its successes.
@@ -53,6 +53,7 @@ func auditedAs(pattern string) string {
 		"/pools":                                  "pool.create",
 		"/pools/{name}":                           "pool.update",
 		"/pools/{name}/delete":                    "pool.delete",
+		"/gateways/{id}/forget":                   "gateway.forget",
 		"/recovery":                               "registry.recover",
 		"/new-cluster":                            "cluster.create",
 		"/clusters/{name}":                        "cluster.update",

@@ -70,23 +70,17 @@ func showMove(v *visit) (reply, error) {
 	return show("new-migration", "Move "+tenant.Name, move{tenant, shared}), cmp.Or(errTenant, err)
 }
 
-// migrationPage is a migration with the time at which its old copies are wiped unasked, if they are.
-type migrationPage struct {
-	service.Migration
-	WipeAt *time.Time
-}
+type migrationPage struct{ service.Migration }
 
 func showMigration(v *visit) (reply, error) {
 	m, err := v.service.Migration(v.ctx, v.id())
-	page := migrationPage{Migration: m}
-	if m.Phase == store.Switched && m.Auto && m.SwitchedAt != nil {
-		page.WipeAt = new(m.SwitchedAt.Add(time.Duration(m.SoakSeconds) * time.Second))
-	}
-	return show("migration", "Migration of "+m.Tenant, page), err
+	return show("migration", "Migration of "+m.Tenant, migrationPage{m}), err
 }
 
-// Soaking reports whether WipeAt is yet to come.
-func (p migrationPage) Soaking() bool { return p.WipeAt != nil && time.Until(*p.WipeAt) >= time.Second }
+// Soaking reports whether the end of the soak is yet to come.
+func (p migrationPage) Soaking() bool {
+	return p.SoakEndsAt != nil && time.Until(*p.SoakEndsAt) >= time.Second
+}
 
 func fromTo(from, to []string) string {
 	return "from " + strings.Join(from, " and ") + " to " + strings.Join(to, " and ")

@@ -45,8 +45,8 @@ func (v *visit) paging() service.PageRequest {
 	return service.PageRequest{Cursor: v.query("cursor"), Limit: pageSize}
 }
 
-// all asks for a list that is bounded by what one team or tenant can have.
-func all() service.PageRequest { return service.PageRequest{Limit: service.MaxPageSize} }
+// all asks for the whole of a list.
+func all() service.PageRequest { return service.PageRequest{Limit: service.WholeList} }
 
 // polled reports whether a page asks for itself again, to keep fresh.
 func (v *visit) polled() bool { return v.r.Header.Get("HX-Request") != "" }
@@ -102,11 +102,17 @@ func filtered(show handler) handler {
 // again with the cause, and with what was typed. If it is sent again, it is not carried out again.
 func (c *console) action(pattern string, needs service.Permission, back string, act handler) {
 	guard := func(act handler) handler {
+		audited := func(v *visit) (reply, error) {
+			answer, err := act(v)
+			c.service.AuditRefusal(v.ctx, err)
+			return answer, err
+		}
 		// The page may be added after its action.
-		return c.holding(needs, submitted(act, func(v *visit) (reply, error) { return c.pages[back](v) }))
+		return c.holding(needs, submitted(audited, func(v *visit) (reply, error) { return c.pages[back](v) }))
 	}
 	c.router.Post(pattern, c.serve(posted(func(v *visit) (reply, error) {
 		v.self = strings.NewReplacer("{name}", url.PathEscape(v.name()), "{id}", url.PathEscape(v.id())).Replace(back)
+		v.ctx = service.Attempting(v.ctx, auditedAs(pattern))
 		return v.once(act, guard)
 	})))
 }

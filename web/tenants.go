@@ -32,11 +32,7 @@ func listTenants(v *visit) (reply, error) {
 	if err == nil && v.caller.Admin {
 		data.Waiting, err = v.service.BudgetRequests(v.ctx, "", store.Undecided, service.PageRequest{Limit: 1})
 	}
-	page := show("tenants", "Tenants", data)
-	if err != nil {
-		page.trouble = v.trouble(err)
-	}
-	return page, nil
+	return show("tenants", "Tenants", data), err
 }
 
 // about is the data of a page under a tenant's heading.

@@ -66,6 +66,8 @@ type Tenant struct {
 	Team     string        `json:"team"`
 	Mode     snapshot.Mode `json:"mode,omitzero"`
 	Clusters []string      `json:"clusters,omitzero"`
+	// Purpose is only sent, and chooses the settings that are left out.
+	Purpose string `json:"purpose,omitzero"`
 	// Database is the only one to adopt, of an external cluster.
 	Database *int   `json:"database,omitzero"`
 	Quota    Quota  `json:"quota,omitzero"`

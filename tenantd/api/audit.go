@@ -25,6 +25,7 @@ func auditedAs(route string) string {
 		"POST /v1/pools":                                  "pool.create",
 		"PATCH /v1/pools/{name}":                          "pool.update",
 		"DELETE /v1/pools/{name}":                         "pool.delete",
+		"DELETE /v1/gateways/{id}":                        "gateway.forget",
 		"POST /v1/recovery":                               "registry.recover",
 		"POST /v1/clusters":                               "cluster.create",
 		"PATCH /v1/clusters/{name}":                       "cluster.update",

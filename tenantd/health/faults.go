@@ -1,13 +1,14 @@
 package health
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/store"
 )
@@ -49,10 +50,7 @@ func (p *Platform) faultReason(f store.Fault, t store.Tenant, admin bool) (r Rea
 }
 
 func describeFault(f snapshot.Fault, admin bool) string {
-	text := cmp.Or(f.Command, "commands")
-	if f.Command != "" {
-		text += " commands"
-	}
+	text := strings.TrimSpace(strings.ToUpper(f.Command) + " commands")
 	if f.Percent < 100 {
 		text = strconv.FormatFloat(f.Percent, 'f', -1, 64) + "% of " + text
 	}
@@ -65,7 +63,7 @@ func describeFault(f snapshot.Fault, admin bool) string {
 		}
 	}
 	if f.Kind == snapshot.FaultLatency {
-		return "delays " + text + " by " + (time.Duration(f.LatencyMS) * time.Millisecond).String()
+		return "delays " + text + " by " + units.Duration(time.Duration(f.LatencyMS)*time.Millisecond)
 	}
 	return "fails " + text
 }

@@ -74,7 +74,7 @@ func extent(reason usage.Reason, c *usage.Counts) string {
 	}
 	if waits > 0 {
 		each := time.Duration(c.WaitMicros[reason]/waits) * time.Microsecond
-		parts = append(parts, fmt.Sprintf("%s waited, for %s on average", humanize.Comma(waits), max(each.Round(time.Millisecond), time.Millisecond)))
+		parts = append(parts, fmt.Sprintf("%s waited, for %s on average", humanize.Comma(waits), units.Duration(each)))
 	}
 	return fmt.Sprintf("Of %s commands in the last few seconds, %s.", humanize.Comma(max(c.Commands, errors, waits)), strings.Join(parts, " and "))
 }

@@ -157,7 +157,7 @@ func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64)
 		return nil
 	}
 	free := Reservation(most, partitions) - held
-	reason := fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, units.Size(Reservation(to, partitions)-held), units.Size(free))
+	reason := fmt.Sprintf("cluster %s would have to reserve %s more and has %s free", c.Name, units.SizeAtLeast(Reservation(to, partitions)-held), units.SizeAtMost(free))
 	if free < c.Capacity()-c.ReservedBytes {
 		reason += aboveCaps
 	}
@@ -225,7 +225,7 @@ func tooLarge(clusters []Cluster, quota int64) *Refusal {
 	if len(clusters) == 0 {
 		return &Refusal{"no cluster has memory left to reserve", quota}
 	}
-	reason := fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", units.Size(quota), units.Size(room), strings.Join(names, ", "))
+	reason := fmt.Sprintf("a memory quota of %s does not fit in the %s free on %s", units.SizeAtLeast(quota), units.SizeAtMost(room), strings.Join(names, ", "))
 	if room < unreserved {
 		reason += aboveCaps
 	}

@@ -42,7 +42,7 @@ func Reshape(t Tenant, clusters []Cluster, quota int64) ([]Share, snapshot.Parti
 		names[i], room, partitions = c.Name, room+bytes, partitions+limits[i]
 	}
 	if partitions < keyhash.Partitions {
-		reason := fmt.Sprintf("a memory quota of %s does not fit in the %s that the tenant can have on %s", units.Size(quota), units.Size(room), strings.Join(names, ", "))
+		reason := fmt.Sprintf("a memory quota of %s does not fit in the %s that the tenant can have on %s", units.SizeAtLeast(quota), units.SizeAtMost(room), strings.Join(names, ", "))
 		return nil, nil, &Refusal{reason, Reservation(quota, keyhash.Partitions-partitions)}
 	}
 	shares := divideWithin(clusters, limits)

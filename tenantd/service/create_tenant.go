@@ -74,7 +74,12 @@ func (s *Service) CreateTenant(ctx context.Context, request NewTenant) (CreatedT
 		return CreatedTenant{}, err
 	}
 	s.Feed.AwaitGateways(ctx, tenant.StateVersion)
-	return CreatedTenant{presentTenant(tenant), reserved.Credential, reserved.Notes}, nil
+	shown, err := s.examineTenant(ctx, tenant)
+	if err != nil { // The secret is given only once, so the answer must not be lost for want of the health.
+		s.Log.Warn("cannot judge a new tenant's health", "tenant", tenant.Name, "error", err)
+		shown = presentTenant(tenant)
+	}
+	return CreatedTenant{shown, reserved.Credential, reserved.Notes}, nil
 }
 
 // reserve stores a new tenant, if its team and some clusters have room for it.
@@ -159,7 +164,8 @@ func (s *Service) awaitActive(ctx context.Context, id snapshot.TenantID) (tenant
 			cause = cmp.Or(cluster.Observed.Problem(), "it has no empty database, or no tenantd is looking after it")
 		}
 		refusal = refuse(Unavailable, "tenant %s was not created, because cluster %s did not get ready for it: %s", tenant.Name, cluster.Name, cause)
-		return cmp.Or(tx.RetireTenant(ctx, id), forget(ctx, tx), auditTenant(ctx, tx, tenant, "tenant.abandon", presentTenant(tenant), nil))
+		return cmp.Or(tx.RetireTenant(ctx, id), forget(ctx, tx), tx.AuditFailedCreation(ctx, tenant.Name, "cluster "+cluster.Name+" did not get ready for it"),
+			auditTenant(ctx, tx, tenant, "tenant.abandon", presentTenant(tenant), nil))
 	})
 	return tenant, cmp.Or(err, refusal)
 }

@@ -56,7 +56,7 @@ func (s *Service) CreateFault(ctx context.Context, request NewFault) (Fault, err
 			return Fault{}, err
 		}
 		shown := presentFault(fault)
-		return shown, audit(ctx, tx, store.Change{Action: "fault.create", Subject: "fault/" + fault.ID, TeamID: fault.TeamID, Team: fault.Team, After: shown})
+		return shown, auditObject(ctx, tx, fault, "fault.create", nil, shown)
 	})
 }
 
@@ -84,7 +84,7 @@ func (s *Service) DeleteFault(ctx context.Context, id string) error {
 		if err := tx.DeleteFault(ctx, id); err != nil {
 			return err
 		}
-		return audit(ctx, tx, store.Change{Action: "fault.delete", Subject: "fault/" + id, TeamID: fault.TeamID, Team: fault.Team, Before: presentFault(fault)})
+		return auditObject(ctx, tx, fault, "fault.delete", presentFault(fault), nil)
 	})
 }
 

@@ -43,13 +43,13 @@ type Shrinkable struct {
 
 // FleetMemory adds up the shared clusters, and lists at most limit of the tenants that could shrink.
 func (s *Service) FleetMemory(ctx context.Context, limit int) (FleetMemory, error) {
-	clusters, errClusters := everyPage(func(p PageRequest) (Page[Cluster], error) { return s.Clusters(ctx, p) })
+	clusters, errClusters := s.Clusters(ctx, PageRequest{Limit: WholeList})
 	sizings, err := s.Store.SharedSizings(ctx)
 	if err := cmp.Or(errClusters, err); err != nil {
 		return FleetMemory{}, err
 	}
 	fleet := FleetMemory{Clusters: []ClusterMemory{}, Shrinkable: []Shrinkable{}}
-	for _, c := range clusters {
+	for _, c := range clusters.Items {
 		if c.Kind == snapshot.KindExternal {
 			continue
 		}

@@ -19,12 +19,12 @@ type Inventory struct {
 
 // Inventory is for metrics and the checkup. It asks nobody's permission.
 func (s *Service) Inventory(ctx context.Context) (Inventory, error) {
-	clusters, errClusters := everyPage(func(p PageRequest) (Page[Cluster], error) { return s.Clusters(ctx, p) })
+	clusters, errClusters := s.Clusters(ctx, PageRequest{Limit: WholeList})
 	tenants, errTenants := s.allTenants(ctx, store.Scope{All: true})
 	pools, errPools := s.Pools(ctx)
 	gateways, errGateways := s.Gateways(ctx)
 	migrations, errMigrations := s.ActiveMigrations(ctx)
-	return Inventory{clusters, tenants, pools.Items, gateways.Items, migrations}, cmp.Or(errClusters, errTenants, errPools, errGateways, errMigrations)
+	return Inventory{clusters.Items, tenants, pools.Items, gateways.Items, migrations}, cmp.Or(errClusters, errTenants, errPools, errGateways, errMigrations)
 }
 
 // TenantInventory returns all the tenants that the caller sees: one team's, or else all.
@@ -46,13 +46,4 @@ func (s *Service) allTenants(ctx context.Context, scope store.Scope) (all []List
 		return true
 	})
 	return all, err
-}
-
-func everyPage[T any](get func(PageRequest) (Page[T], error)) (all []T, err error) {
-	for request := (PageRequest{Limit: MaxPageSize}); ; {
-		page, err := get(request)
-		if all, request.Cursor = append(all, page.Items...), page.Next; err != nil || page.Next == "" {
-			return all, err
-		}
-	}
 }

@@ -28,7 +28,7 @@ type attempt struct {
 	about store.Change
 	// entry is the last one that the operation has added itself, in a write that may not have committed.
 	entry int64
-	// exempt is set for a dry run, and for a repeat that waits for the request whose entry gets the outcome.
+	// exempt is set for a repeat that waits for the request whose entry gets the outcome.
 	exempt bool
 }
 

@@ -23,7 +23,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   const scrolled = [...region.querySelectorAll(".table")].map((table) => table.scrollLeft);
   if (!event.detail.shouldSwap) return;
   document.addEventListener("htmx:afterSwap", () => {
-    const fresh = document.getElementById("live");
+    const fresh = document.getElementById(region.id);
     fresh?.querySelectorAll(".table").forEach((table, i) => (table.scrollLeft = scrolled[i] ?? 0));
     [...(fresh?.querySelectorAll("a, button") ?? [])].find((control) => identify(control) === focused)?.focus({ preventScroll: true });
   }, { once: true });

@@ -110,18 +110,19 @@ func (c *showTenant) Run(ctx context.Context, s *session) error {
 }
 
 type createTenant struct {
-	Name     string        `arg:"" help:"A name for the tenant. Clients sign in with it."`
-	Team     string        `required:"" predictor:"team" placeholder:"TEAM" help:"The team that owns it."`
-	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes, or on one standalone primary (the default, where one has room)."`
-	Clusters []string      `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
-	Pools    []string      `placeholder:"POOL" help:"Have these pools of gateways serve it. By default, placement chooses an open one."`
-	Database *int          `placeholder:"N" help:"With an external cluster: adopt only this database, as database 0 (default: adopt them all)."`
+	Name     string          `arg:"" help:"A name for the tenant. Clients sign in with it."`
+	Team     string          `required:"" predictor:"team" placeholder:"TEAM" help:"The team that owns it."`
+	Purpose  service.Purpose `placeholder:"cache|queues" help:"What it is for, which chooses the mode, eviction and burst that other flags leave out. queues is also for sessions."`
+	Mode     snapshot.Mode   `placeholder:"sharded|single" help:"Spread over cluster nodes, or on one standalone primary (the default, where one has room)."`
+	Clusters []string        `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
+	Pools    []string        `placeholder:"POOL" help:"Have these pools of gateways serve it. By default, placement chooses an open one."`
+	Database *int            `placeholder:"N" help:"With an external cluster: adopt only this database, as database 0 (default: adopt them all)."`
 	settingFlags
 }
 
 func (c *createTenant) Run(ctx context.Context, s *session) error {
 	settings := c.patch()
-	request := service.NewTenant{Name: c.Name, Team: c.Team, Mode: c.Mode, Clusters: c.Clusters, Pools: c.Pools, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
+	request := service.NewTenant{Name: c.Name, Team: c.Team, Purpose: c.Purpose, Mode: c.Mode, Clusters: c.Clusters, Pools: c.Pools, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
 	if c.Description != nil {
 		request.Description = *c.Description
 	}
