@@ -30,16 +30,20 @@ func loadOverview(v *visit, t service.Tenant) (overview, error) {
 }
 
 type commands struct {
-	Refused  service.Page[service.RefusedCommand]
-	Slow     service.Page[service.SlowCommand]
-	Runaways service.Page[service.RunawayScript]
+	Recent   service.CommandUsage
+	Flushes  service.Flushes
+	Refused  service.Newest[service.RefusedCommand]
+	Slow     service.Newest[service.SlowCommand]
+	Runaways service.Newest[service.RunawayScript]
 }
 
 func loadCommands(v *visit, t service.Tenant) (commands, error) {
+	recent, errRecent := v.service.CommandUsage(v.ctx, t.Name)
+	flushes, errFlushes := v.service.Flushes(v.ctx, t.Name)
 	refused, errRefused := v.service.RefusedCommands(v.ctx, t.Name)
 	slow, errSlow := v.service.SlowCommands(v.ctx, t.Name)
 	runaways, err := v.service.RunawayScripts(v.ctx, t.Name)
-	return commands{refused, slow, runaways}, cmp.Or(errRefused, errSlow, err)
+	return commands{recent, flushes, refused, slow, runaways}, cmp.Or(errRecent, errFlushes, errRefused, errSlow, err)
 }
 
 // chart is what charts.js draws.

@@ -51,6 +51,7 @@ type Cluster struct {
 	shunned atomic.Pointer[string]
 	// nextLook is closed at the end of the next look to begin.
 	nextLook atomic.Pointer[chan struct{}]
+	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
@@ -68,7 +69,7 @@ func NewCluster(config snapshot.Cluster, group *loop.Group, tlsConfig func() *tl
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Cluster{
 		log: log.With("cluster", config.Name), tls: tlsConfig, group: group,
-		wanted: make(chan string, 1), cancel: cancel,
+		wanted: make(chan string, 1), ctx: ctx, cancel: cancel,
 		killings: make(map[string]*killing),
 	}
 	c.healths.Store(&map[string]*health{})

@@ -33,6 +33,8 @@ type plan struct {
 	// bytes counts what nodes will be sent, which scripts can make far more than
 	// the client sent.
 	bytes int
+	// flushes are the FLUSHDB and FLUSHALL commands that a node runs with the rest.
+	flushes []session.Queued
 }
 
 func (p *plan) lastStage() *stage { return p.stages[len(p.stages)-1] }
@@ -99,12 +101,17 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 	for _, st := range p.stages {
 		st.tx.Observe = observe
 	}
-	if only := p.stages[0]; s.Watch == nil && len(only.after) == 0 && only.tx.Blocks() > 0 {
+	if only := p.stages[0]; s.Watch == nil && len(only.after)+len(p.flushes) == 0 && only.tx.Blocks() > 0 {
 		r.Grow(p.bytes) // The session goes on, and no longer counts them as input.
 		only.tx.Send(r)
 		return
 	}
 	reply := runStages(s, p)
+	if !resp.IsNull(reply) { // A null says that a watched key had changed, and nothing ran.
+		for _, c := range p.flushes {
+			r.Emptied(c.Spec, c.Database, resp.IsError(reply))
+		}
+	}
 	if multi.Selects && resp.IsError(reply) {
 		s.CloseInWrongDatabase()
 	}
@@ -185,6 +192,9 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 		cmd, failed := h.rewrite(s, c)
 		if failed != nil {
 			return st.fail(failed)
+		}
+		if c.Spec.Flushes() {
+			p.flushes = append(p.flushes, c)
 		}
 		return addToStage(s, p, st, c, cmd)
 	case h.answer != nil && !c.Spec.WholeKeyspace:

@@ -51,7 +51,9 @@ func flushKeys(s *session.Session, args [][]byte) []byte {
 	spec, _ := command.Commands().Find(args)
 	flush := keyspace.Flush{Databases: s.FlushTargets(spec, s.Database), Relabel: keyspace.RelabelChannel(s.Tenant.Config())}
 	s.Tenant.HitRate.Flushed(flush.Databases)
-	return onKeyspace(s, nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, flush.Run)
+	reply := onKeyspace(s, nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, flush.Run)
+	s.Request.Emptied(spec, s.Database, resp.IsError(reply))
+	return reply
 }
 
 func atomicFlush(s *session.Session, c session.Queued) (rewritten, []byte) {

@@ -16,7 +16,7 @@ func auth(s *session.Session, args [][]byte) []byte {
 	default:
 		return resp.SyntaxError()
 	}
-	if failed := s.SignIn(user, args[len(args)-1]); failed != nil {
+	if failed := s.SignIn(user, args[len(args)-1], ""); failed != nil {
 		return failed
 	}
 	return resp.OK()
@@ -34,7 +34,9 @@ func hello(s *session.Session, args [][]byte) []byte {
 		}
 		version = resp.Version(n)
 	}
-	var credentials, name [][]byte
+	var credentials [][]byte
+	var name []byte
+	var named bool
 	for rest := args[min(2, len(args)):]; len(rest) > 0; {
 		switch {
 		case command.Is(rest[0], "auth") && len(rest) >= 3:
@@ -43,7 +45,7 @@ func hello(s *session.Session, args [][]byte) []byte {
 			if failed := introspect.CheckLabel("Client names", rest[1]); failed != nil {
 				return failed
 			}
-			name, rest = rest[:2], rest[2:]
+			name, named, rest = rest[1], true, rest[2:]
 		default:
 			return resp.Errorf("ERR Syntax error in HELLO option '%s'", resp.Clip(rest[0]))
 		}
@@ -52,15 +54,15 @@ func hello(s *session.Session, args [][]byte) []byte {
 	case version != s.Version && s.Executing:
 		return resp.Errorf("ERR a transaction cannot change the protocol; send HELLO outside it")
 	case credentials != nil:
-		if failed := s.SignIn(credentials[0], credentials[1]); failed != nil {
+		if failed := s.SignIn(credentials[0], credentials[1], string(name)); failed != nil {
 			return failed
 		}
 	case s.Tenant == nil:
 		return resp.Errorf("NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
 			"HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time")
 	}
-	if name != nil {
-		s.Rename(name[1])
+	if named {
+		s.Rename(name)
 	}
 	s.Speak(version)
 	return greeting(s)

@@ -107,6 +107,9 @@ func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, el
 		}
 	}
 	defer m.watchSilent(usages)
+	if !slices.ContainsFunc(usages, (*nodeUsage).failed) {
+		m.notes.Answered = time.Now()
+	}
 	v := verdict{meter: m, config: config, usages: usages, nodes: totalsOf(usages), need: need, elsewhere: elsewhere}
 	m.claimOverflow(config, v.nodes, need)
 	v.borrowing = m.borrow(config, v.nodes)
@@ -244,6 +247,9 @@ func (m *meter) noteBig(u *nodeUsage, big int64) {
 // report describes the last reading for tenantd.
 func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
 	report := &usage.Memory{Bytes: reading.Bytes, Keys: reading.Keys, MeasuredAt: began, BorrowedBytes: reading.Borrowed, UnevictableBytes: reading.Unevictable}
+	if answered := m.notes.Answered; !answered.IsZero() && answered.Before(began) {
+		report.MeasuredAt = answered
+	}
 	for _, cluster := range m.keys.Clusters {
 		report.Fullest = append(report.Fullest, usage.NodeUse{Cluster: cluster.Config().Name})
 	}

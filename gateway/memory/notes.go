@@ -18,6 +18,8 @@ type notes struct {
 	// so that a rare size is still sampled for when it has not come up lately.
 	Spread float64   `json:"spread"`
 	Census time.Time `json:"census"`
+	// Answered is the time of the last reading that every node answered. The figures of one that does not are that old.
+	Answered time.Time `json:"answered,omitzero"`
 	// Borrowed is as in the Reading. BorrowedUnder is the tenant's policy at the time, or empty if it could borrow nothing.
 	Borrowed      int64             `json:"borrowed,omitempty"`
 	BorrowedUnder snapshot.Eviction `json:"borrowed_under,omitempty"`

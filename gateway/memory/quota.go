@@ -83,6 +83,9 @@ type Quota struct {
 	began       time.Time // of the reading
 	// stale is when something happened that the next reading must have seen.
 	stale time.Time
+	// doubted is when keys may have gone without a command. A later reading is wanted, but no write waits for it.
+	// Until doubtLapses, one that a node does not answer is repeated.
+	doubted, doubtLapses time.Time
 	// shrank is after the last command that may have freed memory. No earlier reading refuses a write.
 	shrank time.Time
 	// unreported is when the last rename or large write landed. No round is put off until the ledger has heard of it.
@@ -359,6 +362,15 @@ func (q *Quota) Changed() {
 	defer q.mu.Unlock()
 	q.stale, q.credit, q.want = time.Now(), min(q.credit, 0), 0
 	q.rounds.Within(0)
+}
+
+// Doubt has a reading taken within seconds, since a node may have lost keys.
+func (q *Quota) Doubt() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.doubted = time.Now()
+	q.doubtLapses = q.doubted.Add(longestDoubt)
+	q.rounds.Within(rand.N(retryPutOff / 2))
 }
 
 // Reading returns one of the last second, or the latest there is after patience.

@@ -37,6 +37,8 @@ const (
 	// A round that a RoutineLimit puts off is tried again within retryPutOff, and no reading gets much older than longestPutOff.
 	retryPutOff   = 2 * time.Second
 	longestPutOff = time.Minute
+	// longestDoubt allows for a node that has restarted to load its keys, and to be given its users.
+	longestDoubt = 2 * time.Minute
 )
 
 // pace is what rounds remember of each other.
@@ -94,11 +96,21 @@ func (q *Quota) round() time.Duration {
 		q.nameAgain(request.Candidates)
 	}
 
-	if wait := q.rest(now, request.Lapse, answered); q.Latest().Borrowed == 0 || wait < lending.RenewEvery {
+	wait := q.rest(now, request.Lapse, answered)
+	if q.inDoubt() {
+		wait = min(wait, retryPutOff)
+	}
+	if q.Latest().Borrowed == 0 || wait < lending.RenewEvery {
 		return wait
 	}
 	q.pace.idle = lending.RenewEvery
 	return lending.RenewEvery
+}
+
+func (q *Quota) inDoubt() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.began.Before(q.doubted)
 }
 
 // rest answers the writes that a round has made room for, and returns the wait for the next round.
@@ -197,6 +209,9 @@ func (q *Quota) prepare(now time.Time) (r ledger.CreditRequest, first need) {
 		p.wrote, p.idle, r.Oldest = now, activeRound, q.stretched(activeReading)
 	} else if landed := p.wrote.Add(activeRound / 2); now.After(landed) {
 		mustSee(landed)
+	}
+	if now.After(q.doubted) {
+		mustSee(q.doubted)
 	}
 	if mustSee(q.stale); p.behind && !p.published {
 		p.behind = false
@@ -303,6 +318,9 @@ func (q *Quota) read(candidates []string, need need, elsewhere int64) outcome {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.adoptLocked(o.Reading, began)
+	if q.meter.notes.Answered.Before(began) && began.Before(q.doubtLapses) {
+		q.doubted = time.Now().Add(retryPutOff / 2)
+	}
 	return o
 }
 

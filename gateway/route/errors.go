@@ -52,13 +52,13 @@ func relocating() *refusal.Error {
 // Unmetered is the error for a write whose credit did not come in time, although
 // the tenant is not known to be short of memory.
 func Unmetered() *refusal.Error {
-	return unavailable("the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
+	return refusal.NotNow(usage.Timeout, "the tenant's memory could not be checked in time, because its nodes or this gateway are slow")
 }
 
 // Backlogged is the error for a command that waited, unsent, for a node to answer the
 // tenant's earlier ones.
 func Backlogged() *refusal.Error {
-	return unavailable("the node that holds these keys has yet to answer the tenant's earlier commands")
+	return refusal.NotNow(usage.Timeout, "the node that holds these keys has yet to answer the tenant's earlier commands")
 }
 
 // JustRecovered is the error for work that may be what has just stalled its node.

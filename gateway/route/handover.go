@@ -61,6 +61,10 @@ func (r *Router) Replaced() bool {
 // Across returns the reply of work, which it repeats on the latest placement for
 // as long as a switch interrupts it.
 func (r *Router) Across(work func(*Router) []byte) []byte {
+	var earlier Trouble
+	if r.Trouble != nil {
+		earlier = *r.Trouble
+	}
 	for {
 		reply := work(r)
 		if !resp.IsError(reply) || !bytes.Contains(reply, resp.Text(Relocating())) || !r.Replaced() {
@@ -68,7 +72,7 @@ func (r *Router) Across(work func(*Router) []byte) []byte {
 		}
 		next := r.successor(r.Task)
 		if r.Trouble != nil {
-			r.Trouble.Cause = nil
+			r.Trouble.Cause = earlier.Cause // The interruption is no failure.
 		}
 		next.Pace, next.Database, next.Trouble, r = r.Pace, r.Database, r.Trouble, next
 	}

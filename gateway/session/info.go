@@ -3,6 +3,7 @@ package session
 import (
 	"example.com/leasehold/gateway/pubsub"
 	"example.com/leasehold/gateway/tenant"
+	"example.com/leasehold/internal/usage"
 )
 
 // Info returns the connection as of its last batch of commands. Any goroutine may call it.
@@ -52,4 +53,19 @@ func (s *Session) Relabel(change func(*tenant.ClientInfo)) {
 // Rename sets the connection's name.
 func (s *Session) Rename(name []byte) {
 	s.Relabel(func(i *tenant.ClientInfo) { i.Name = string(name) })
+	s.updateSender()
+}
+
+// updateSender must follow a change of the connection's name or credential.
+func (s *Session) updateSender() {
+	s.infoMu.Lock()
+	defer s.infoMu.Unlock()
+	s.sender = &usage.Sender{Address: s.info.Addr, Name: s.info.Name, Credential: s.Credential.ID}
+}
+
+// lastSender is for any goroutine.
+func (s *Session) lastSender() *usage.Sender {
+	s.infoMu.Lock()
+	defer s.infoMu.Unlock()
+	return s.sender
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/leasehold/gateway/slowlog"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // Request is one command, from its read to its reply.
@@ -28,6 +29,8 @@ type Request struct {
 	Silent, Waived bool
 	// admitted says that the command runs. The request's memory is reused once it has both ended and been answered.
 	admitted, answered bool
+	// failed says that it has been counted as an error.
+	failed bool
 	// Credit and writing are what the command holds until it is answered.
 	Credit  memory.Receipt
 	writing []*hotkey.Entry
@@ -35,7 +38,7 @@ type Request struct {
 	session *Session
 	block   *requestBlock
 	tenant  *tenant.Tenant // nil before sign-in
-	client  string         // the connection's name
+	sender  *usage.Sender
 	place   connection.Place
 	size    int // of the command
 	// The command's latency runs from arrived, and its own time from started. Each is zero where that is not counted.
@@ -81,7 +84,7 @@ type UnsureWrite struct {
 // MaybeSlow returns the command as the tenant's slow log watches it. End lets go of that.
 func (r *Request) MaybeSlow() *slowlog.Command {
 	if r.slow == nil {
-		r.slow = r.tenant.SlowLog.Watch(r.Args, r.session.info.Addr, r.client)
+		r.slow = r.tenant.SlowLog.Watch(r.Spec, r.Args, r.Keys, r.sender)
 	}
 	return r.slow
 }
@@ -102,7 +105,7 @@ func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Requ
 	r := s.newRequest()
 	r.Spec, r.Starting, r.Silent = spec, &s.starting, s.Replies != RepliesOn
 	r.Args, r.Wire, r.Keys = req.Args, req.Wire, s.keyRoom[:0]
-	r.session, r.tenant, r.client, r.place, r.size = s, s.Tenant, s.info.Name, place, len(req.Wire)
+	r.session, r.tenant, r.sender, r.place, r.size = s, s.Tenant, s.sender, place, len(req.Wire)
 	if s.Batch.held.time > 0 {
 		r.held, r.arrived = s.Batch.held, s.Batch.arrived
 	}
@@ -308,7 +311,13 @@ func (r *Request) countFailure(reply []byte) {
 		}
 		cause = told
 	}
-	r.tenant.Failed(r.Spec, cause, r.client)
+	r.failed = true
+	r.tenant.Failed(r.Spec, cause, r.sender)
+}
+
+// Emptied records a FLUSHDB or a FLUSHALL that the request has run in a database, or may have if it failed.
+func (r *Request) Emptied(spec *command.Spec, database int, failed bool) {
+	r.tenant.Flushes.Note(usage.Flush{At: time.Now(), Command: spec.Name, Database: database, Failed: failed, Count: 1, Sender: r.sender.Reportable()})
 }
 
 // Reject answers input that cannot be framed.

@@ -22,6 +22,7 @@ import (
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
 )
 
 // Limits bound what one connection can make the gateway hold.
@@ -107,7 +108,9 @@ type Session struct {
 	block *requestBlock
 
 	infoMu sync.Mutex
-	info   tenant.ClientInfo // only the session's task writes it
+	// Only the session's task writes these. sender is replaced and never changed, since requests keep it.
+	info   tenant.ClientInfo
+	sender *usage.Sender
 }
 
 // ReplyMode is the setting of CLIENT REPLY.
@@ -124,6 +127,7 @@ const (
 func (c *Common) New(conn *connection.Conn) *Session {
 	s := &Session{Common: c, Conn: conn, Task: conn.Task, Version: resp.V2, tally: tally{task: conn.Task}}
 	s.info = tenant.ClientInfo{ID: c.lastID.Add(1), Addr: addrText(conn.Remote), LocalAddr: addrText(conn.Local), Connected: time.Now()}
+	s.sender = &usage.Sender{Address: s.info.Addr}
 	s.awaitSignIn(signInReplyBytes)
 	return s
 }

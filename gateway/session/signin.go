@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"time"
 
 	"example.com/leasehold/gateway/budget"
@@ -40,7 +41,8 @@ func (s *Session) setLimits(request resp.Limits, replyBytes int) {
 }
 
 // SignIn returns nil, or an error reply and changes nothing. It must be called off the loop.
-func (s *Session) SignIn(user, secret []byte) (failed []byte) {
+// name is what the client is about to call itself, or empty.
+func (s *Session) SignIn(user, secret []byte, name string) (failed []byte) {
 	if !s.Directory.Ready() {
 		return resp.Errorf("UNAVAILABLE this gateway has not yet heard from tenantd; try again shortly")
 	}
@@ -52,9 +54,9 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 	case !ok:
 		return s.wrongSecret()
 	case grant.Tenant.Config().Suspended:
-		return s.turnAway(grant, refusal.New(refusal.NoPerm, "an admin has suspended this tenant; its keys are kept, and the console says why"))
+		return s.turnAway(grant, name, refusal.New(refusal.NoPerm, "an admin has suspended this tenant; its keys are kept, and the console says why"))
 	case grant.Tenant != s.Tenant:
-		if failed := s.moveTo(grant); failed != nil {
+		if failed := s.moveTo(grant, name); failed != nil {
 			return failed
 		}
 	case !grant.Tenant.Clients.Join(s, grant.Credential.ID):
@@ -62,6 +64,7 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 	}
 	samePools := s.pools != nil && grant.Credential.ReadOnly == s.Credential.ReadOnly
 	s.Tenant, s.Credential, s.Policy = grant.Tenant, grant.Credential, &grant.Tenant.Config().Policy
+	s.updateSender()
 	if !samePools {
 		s.choosePools()
 	}
@@ -79,8 +82,8 @@ func (s *Session) SignIn(user, secret []byte) (failed []byte) {
 }
 
 // turnAway counts a sign-in that a tenant does not take, and returns its reply.
-func (s *Session) turnAway(grant tenant.Grant, refused *refusal.Error) []byte {
-	grant.Tenant.Failed(s.Request.Spec, refused, s.info.Name)
+func (s *Session) turnAway(grant tenant.Grant, name string, refused *refusal.Error) []byte {
+	grant.Tenant.Failed(s.Request.Spec, refused, &usage.Sender{Address: s.info.Addr, Name: cmp.Or(name, s.info.Name), Credential: grant.Credential.ID})
 	return refused.Reply()
 }
 
@@ -95,13 +98,13 @@ func (s *Session) wrongSecret() []byte {
 type holders struct{ input, output, merging *budget.Holder }
 
 // moveTo makes the session one of another tenant's connections, if it may have one more.
-func (s *Session) moveTo(grant tenant.Grant) (failed []byte) {
+func (s *Session) moveTo(grant tenant.Grant, name string) (failed []byte) {
 	t := grant.Tenant
 	if !t.TakeConnection(s.Conn.Context()) {
 		if s.Tenant == nil {
 			s.Conn.Leave(connection.OverQuota)
 		}
-		return s.turnAway(grant, refusal.By(usage.ConnectionQuota, refusal.Generic, "max number of clients reached"))
+		return s.turnAway(grant, name, refusal.By(usage.ConnectionQuota, refusal.Generic, "max number of clients reached"))
 	}
 	if !t.Clients.Join(s, grant.Credential.ID) {
 		t.Shares.Leave()
@@ -110,7 +113,7 @@ func (s *Session) moveTo(grant tenant.Grant) (failed []byte) {
 	s.signOut()
 	s.holders.output.Close()
 	evict := func() {
-		t.Failed(nil, refusal.By(usage.GatewayLimit, refusal.Generic, "the connection was closed, since the tenant's clients held too much of a gateway's memory"), s.Info().Name)
+		t.Failed(nil, refusal.By(usage.GatewayLimit, refusal.Generic, "the connection was closed, since the tenant's clients held too much of a gateway's memory"), s.lastSender())
 		s.Conn.End(connection.OverBudget)
 	}
 	s.holders = holders{t.Account.Holder(evict), t.Account.Holder(evict), t.Account.Holder(evict)}

@@ -114,7 +114,17 @@ func (t *tally) countCommand(r *Request, took time.Duration, failed bool) {
 	if at == t.kinds {
 		t.commands[at], t.kinds = metrics.NamedCount{Spec: r.Spec}, at+1
 	}
-	switch c := &t.commands[at]; {
+	c := &t.commands[at]
+	if r.failed {
+		c.Errors++
+	}
+	if r.held.time > 0 {
+		c.Waits++
+	}
+	if r.admitted || !failed {
+		c.Operations += int64(max(r.keyCount, 1))
+	}
+	switch {
 	case failed && !r.admitted:
 		c.Rejected++
 	case failed:

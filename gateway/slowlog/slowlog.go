@@ -3,6 +3,7 @@
 package slowlog
 
 import (
+	"bytes"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,8 @@ import (
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/internal/command"
+	"example.com/leasehold/internal/usage"
 )
 
 // Threshold is the node time from which a command is logged. It and the bounds on an entry are Valkey's defaults.
@@ -29,6 +32,8 @@ type Log struct {
 	mu sync.Mutex
 	// unwritten are replies to SLOWLOG GET without their IDs. The oldest go once they are too many to keep.
 	unwritten []string
+	// unreported are the latest, for tenantd.
+	unreported []usage.Slow
 }
 
 // New returns a log.
@@ -79,6 +84,14 @@ func (l *Log) Get(most int64) (reply []byte, length int64, ok bool) {
 	return reply, log.Length, ok
 }
 
+// News returns the latest of the commands that this gateway has logged since the last call.
+func (l *Log) News() (slow []usage.Slow) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	slow, l.unreported = l.unreported, nil
+	return slow
+}
+
 // Reset empties the log, and returns false where the ledger is away.
 func (l *Log) Reset() bool { return l.write() && l.ledger.ResetSlow() }
 
@@ -86,17 +99,22 @@ func (l *Log) Reset() bool { return l.write() && l.ledger.ResetSlow() }
 // It is a nodetime.TimeObserver, and is safe for concurrent use.
 type Command struct {
 	log         *Log
-	addr, name  string
-	args        []byte
-	room        [192]byte
+	spec        *command.Spec
+	sender      *usage.Sender
+	key, args   []byte
+	room        [256]byte
 	took, holds atomic.Int64
 }
 
-// Watch returns a command of a client's, which is held once. The arguments are not kept.
-func (l *Log) Watch(args [][]byte, addr, name string) *Command {
-	c := &Command{log: l, addr: addr, name: name}
+// Watch returns a command of a client's, which is held once. The arguments and keys are not kept.
+func (l *Log) Watch(spec *command.Spec, args, keys [][]byte, sender *usage.Sender) *Command {
+	c := &Command{log: l, spec: spec, sender: sender}
 	c.holds.Store(1)
-	c.args = resp.AppendArray(c.room[:0], min(len(args), maxArguments))
+	c.key = c.room[:0]
+	if len(keys) > 0 {
+		c.key = append(c.key, keys[0][:min(len(keys[0]), usage.MaxSlowKeyBytes)]...)
+	}
+	c.args = resp.AppendArray(c.key[len(c.key):], min(len(args), maxArguments))
 	for i, arg := range args[:min(len(args), maxArguments)] {
 		switch {
 		case i == maxArguments-1 && len(args) > maxArguments:
@@ -119,10 +137,12 @@ func (c *Command) Ended(took time.Duration) {
 	if c.holds.Add(-1) > 0 || c.took.Load() < int64(Threshold) {
 		return
 	}
-	entry := resp.AppendInt(resp.AppendInt(nil, time.Now().Unix()), time.Duration(c.took.Load()).Microseconds())
-	entry = resp.AppendBulks(append(entry, c.args...), c.addr, c.name)
+	slow := usage.Slow{At: time.Now(), Command: c.spec.Name, Key: bytes.Clone(c.key), Micros: time.Duration(c.took.Load()).Microseconds(), Sender: c.sender.Reportable()}
+	entry := resp.AppendInt(resp.AppendInt(nil, slow.At.Unix()), slow.Micros)
+	entry = resp.AppendBulks(append(entry, c.args...), c.sender.Address, c.sender.Name)
 	c.log.mu.Lock()
 	c.log.keep(c.log.unwritten, []string{string(entry)})
+	c.log.unreported = append(c.log.unreported[max(0, len(c.log.unreported)+1-usage.MaxSlow):], slow)
 	c.log.mu.Unlock()
 	c.log.writing.Within(0)
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -189,10 +190,21 @@ func (d *Directory) followClusters(configs []snapshot.Cluster, old map[string]*b
 			cluster.Update(config)
 			clusters[config.Name] = cluster
 		} else {
-			clusters[config.Name] = backend.NewCluster(config, d.Loops.NewGroup(), d.ClusterTLS, d.Log)
+			cluster = backend.NewCluster(config, d.Loops.NewGroup(), d.ClusterTLS, d.Log)
+			cluster.WatchRestarts(func() { d.remeasure(cluster) })
+			clusters[config.Name] = cluster
 		}
 	}
 	return clusters
+}
+
+// remeasure has the memory of a cluster's tenants measured again.
+func (d *Directory) remeasure(cluster *backend.Cluster) {
+	for _, t := range d.tenants() {
+		if slices.Contains(t.keys().Clusters, cluster) {
+			t.Memory.Doubt()
+		}
+	}
 }
 
 // follow returns t brought up to date or, if t is nil, a new tenant.

@@ -61,7 +61,8 @@ type Tenant struct {
 	Stats     *Stats
 	HitRate   *hitrate.Sampler
 	SlowLog   *slowlog.Log
-	Refusals  Refusals
+	Flushes   Flushes
+	refusals  refusals
 	CrossTag  CrossTag
 
 	// What keeps it from harming other tenants.

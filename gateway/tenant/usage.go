@@ -70,9 +70,11 @@ func (t *Tenant) usage(now time.Time, round int) (report usage.Tenant, worth boo
 	n, counts := &t.news, t.Metrics.Counts()
 	report = usage.Tenant{
 		ID: t.Config().ID, Counts: counts, Seconds: now.Sub(n.looked).Seconds(),
-		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(), Refused: t.Refusals.take(), Nodes: t.nodeTimes(),
+		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(), Refused: t.refusals.take(), Nodes: t.nodeTimes(),
 	}
 	report.CrossTag, report.Curve = t.CrossTag.take(), t.HitRate.Report()
+	report.ByCommand, report.Slow = t.Metrics.ByCommand.News(), t.SlowLog.News()
+	report.Flushes, report.MoreFlushes = t.Flushes.take()
 	report.Credentials, worth = t.Clients.takeUsed()
 	report.Counts.Add(&n.counts, -1)
 	n.mu.Lock()
@@ -87,7 +89,8 @@ func (t *Tenant) usage(now time.Time, round int) (report usage.Tenant, worth boo
 	t.busiest.mu.Unlock()
 
 	worth = worth || counts != n.counts || report.Connections != n.connections || report.Memory != nil || report.Curve != nil || report.Mirror != usage.Mirror{} ||
-		len(report.Runaways)+len(report.HotKeys)+len(report.Refused)+len(report.CrossTag) > 0 || report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
+		len(report.Runaways)+len(report.HotKeys)+len(report.Refused)+len(report.CrossTag)+len(report.ByCommand)+len(report.Slow)+len(report.Flushes) > 0 ||
+		report.Connections > 0 && now.Sub(n.told) >= usage.RemindEvery
 	if n.looked = now; worth {
 		n.told, n.counts, n.connections = now, counts, report.Connections
 		pause := usage.Pause(round, t.Shares.Gateways())

@@ -25,7 +25,7 @@ const (
 	NodeShare
 	// NodeDown is for a command whose node or cluster does not serve, or whose connection to it broke.
 	NodeDown
-	// Timeout is for a command that was sent, and got no reply by its deadline.
+	// Timeout is for a command whose node was too slow to answer it, or what had to come before it, by its deadline.
 	Timeout
 	// NodeFull is for a write that a node had no memory for, although the tenant was within its quota.
 	NodeFull
@@ -53,6 +53,16 @@ func (r Reason) String() string {
 
 // Refuses reports whether the reason is a quota or a guard.
 func (r Reason) Refuses() bool { return r <= NodeShare }
+
+// ParseReason returns the reason with a name. It reports false for one that only a later release has.
+func ParseReason(name string) (Reason, bool) {
+	for r := range reasons {
+		if r.String() == name {
+			return r, true
+		}
+	}
+	return 0, false
+}
 
 // ByReason has a count for each Reason.
 type ByReason [reasons]int64

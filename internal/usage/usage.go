@@ -31,10 +31,6 @@ const (
 	MaxNodes = 32
 	// MaxKeyBytes is the most of a key's name that is reported.
 	MaxKeyBytes = 256
-	// MaxRefused is the most entries of Refused for a tenant in one report, and
-	// MaxTextBytes the most of each text in them.
-	MaxRefused   = 8
-	MaxTextBytes = 300
 	// MaxCrossTag is the most entries of CrossTag for a tenant in one report. Fewer commands than that take several keys.
 	MaxCrossTag = 128
 )
@@ -74,6 +70,12 @@ type Tenant struct {
 	Credentials []string   `json:"credentials,omitempty"`
 	Refused     []Refused  `json:"refused,omitempty"`
 	CrossTag    []CrossTag `json:"cross_tag,omitempty"`
+	// ByCommand is for the same Seconds as Counts.
+	ByCommand []CommandCounts `json:"by_command,omitempty"`
+	Slow      []Slow          `json:"slow,omitempty"`
+	Flushes   []Flush         `json:"flushes,omitempty"`
+	// MoreFlushes counts those that the gateway had no room to describe.
+	MoreFlushes int64 `json:"more_flushes,omitempty"`
 }
 
 // CrossTag is the times, since the last report, that a tenant in mode single sent a
@@ -83,18 +85,6 @@ type CrossTag struct {
 	// Splittable says that the policy split_transactions would allow it.
 	Splittable bool  `json:"splittable,omitempty"`
 	Count      int64 `json:"count"`
-}
-
-// Refused is the times, since the last report, that a command got one of the
-// gateway's own errors. Its texts are printable UTF-8.
-type Refused struct {
-	Command string `json:"command"`
-	// Code is the error's first word.
-	Code  string `json:"code"`
-	Count int64  `json:"count"`
-	// Message is the rest of the error, and Client the connection's name, on one of those times.
-	Message string `json:"message"`
-	Client  string `json:"client,omitempty"`
 }
 
 // Mirror is how well the follower of a migration with the strategy ttl has kept up.

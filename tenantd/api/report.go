@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxReportBytes holds a report in which every list and name is at its limit.
-	maxReportBytes = 16 << 20
+	maxReportBytes = 64 << 20
 	reportTimeout  = 10 * time.Second
 )
 

@@ -46,16 +46,24 @@ func (s *server) routeUsage() {
 			return answer(s.Service.BigKeys(ctx, in.Name))
 		})
 	route(s, "GET /v1/tenants/{name}/slow-commands", "List slow commands", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Page[service.SlowCommand]], error) {
+		func(ctx context.Context, in *Named) (*body[service.Newest[service.SlowCommand]], error) {
 			return answer(s.Service.SlowCommands(ctx, in.Name))
 		})
 	route(s, "GET /v1/tenants/{name}/runaway-scripts", "List runaway scripts", http.StatusOK, service.SeeTenant,
-		func(ctx context.Context, in *Named) (*body[service.Page[service.RunawayScript]], error) {
+		func(ctx context.Context, in *Named) (*body[service.Newest[service.RunawayScript]], error) {
 			return answer(s.Service.RunawayScripts(ctx, in.Name))
 		}).says("It also lists the commands that stalled a node.")
 	route(s, "GET /v1/tenants/{name}/refused-commands", "List refused commands", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Page[service.RefusedCommand]], error) {
+		func(ctx context.Context, in *Named) (*body[service.Newest[service.RefusedCommand]], error) {
 			return answer(s.Service.RefusedCommands(ctx, in.Name))
+		})
+	route(s, "GET /v1/tenants/{name}/commands", "Get usage by command", http.StatusOK, service.SeeKeys,
+		func(ctx context.Context, in *Named) (*body[service.CommandUsage], error) {
+			return answer(s.Service.CommandUsage(ctx, in.Name))
+		}).says("It also has the reasons for errors and waits, with their remedies.")
+	route(s, "GET /v1/tenants/{name}/flushes", "List flushes", http.StatusOK, service.SeeKeys,
+		func(ctx context.Context, in *Named) (*body[service.Flushes], error) {
+			return answer(s.Service.Flushes(ctx, in.Name))
 		})
 }
 

@@ -48,7 +48,7 @@ func describe(reason usage.Reason) (cause, remedy string) {
 		},
 		usage.Timeout: {
 			"A node did not answer in time.",
-			"Look for slow commands and big keys, or raise “Timeout” in the tenant's settings. A write may have run. If this goes on, tell an admin.",
+			"Look for slow commands and big keys, or raise “Timeout” in the tenant's settings. A write that got TIMEOUT may have run. If this goes on, tell an admin.",
 		},
 		usage.NodeFull: {
 			"A node is short of memory, although the tenant is within its quota.",

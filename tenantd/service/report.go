@@ -75,13 +75,7 @@ func (c *checker) reported(t usage.Tenant) {
 		c.reportedKey("hot_keys", key.Key)
 		figures(c, "hot_keys", key.OpsPerSecond, key.BytesPerSecond)
 	}
-	c.atMost("refused", len(t.Refused), usage.MaxRefused)
-	for _, r := range t.Refused {
-		figures(c, "refused", r.Count)
-		for _, text := range []string{r.Command, r.Code, r.Message, r.Client} {
-			c.sentence("refused", text)
-		}
-	}
+	c.reportedCommands(t)
 	c.atMost("cross_tag", len(t.CrossTag), usage.MaxCrossTag)
 	for _, operation := range t.CrossTag {
 		c.word("cross_tag.command", operation.Command)

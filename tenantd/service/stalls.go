@@ -1,10 +1,12 @@
 package service
 
 import (
+	"bytes"
 	"context"
 	"strings"
 	"time"
 
+	"example.com/leasehold/internal/command"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -16,18 +18,72 @@ type SlowCommand struct {
 	Remedy     string    `json:"remedy"`
 	// Key is the first of its keys, and empty if it has none.
 	Key
+	Client *Sender `json:"client" doc:"Null where no gateway timed the command, as for one that is quick unless the node is short of CPU."`
 }
 
 // SlowCommands lists a tenant's latest slow commands, newest first.
-func (s *Service) SlowCommands(ctx context.Context, name string) (Page[SlowCommand], error) {
+func (s *Service) SlowCommands(ctx context.Context, name string) (Newest[SlowCommand], error) {
 	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
-		return Page[SlowCommand]{}, err
+		return Newest[SlowCommand]{}, err
 	}
 	commands, err := s.Store.SlowCommands(ctx, tenant.ID)
-	return whole(commands, func(c store.SlowCommand) SlowCommand {
-		return SlowCommand{c.At.UTC(), c.Command, fromMicros(c.Microseconds), slowRemedy(strings.ToLower(c.Command)), presentKey(c.Key, c.KeyCut)}
+	if err != nil {
+		return Newest[SlowCommand]{}, err
+	}
+	timed, err := s.Store.SlowSenders(ctx, tenant.ID)
+	matcher := senderMatcher{timed: timed, taken: make([]bool, len(timed))}
+	return newest(commands, store.MaxSlowCommands, func(c store.SlowCommand) SlowCommand {
+		return SlowCommand{c.At.UTC(), c.Command, fromMicros(c.Microseconds), slowRemedy(strings.ToLower(c.Command)), presentKey(c.Key, c.KeyCut), matcher.senderOf(c)}
 	}), err
+}
+
+// sameSlowCommand is how far apart a node and a gateway can put the end of one command. A node gives whole seconds.
+const sameSlowCommand = 3 * time.Second
+
+// senderMatcher finds who sent the commands in nodes' logs. A node sees only the connections that a tenant's
+// clients share, so its entries are matched with the commands that gateways timed.
+type senderMatcher struct {
+	timed []store.SlowSender
+	// taken marks those that have been matched with an entry for the same command.
+	taken []bool
+}
+
+// senderOf returns the sender of the timed command that is most like an entry, or nil.
+func (m senderMatcher) senderOf(entry store.SlowCommand) *Sender {
+	best, leastApart, bestIsSame := -1, time.Duration(0), false
+	for i, t := range m.timed {
+		apart := t.At.Sub(entry.At.Add(time.Second / 2)).Abs()
+		if apart > sameSlowCommand {
+			continue
+		}
+		same := !m.taken[i] && strings.EqualFold(strings.ReplaceAll(t.Command, "|", " "), entry.Command) && bytes.Equal(t.Key, entry.Key)
+		if !same && !mayContain(t, entry) {
+			continue
+		}
+		// Within the entry's second, only their durations tell commands apart.
+		apart = max(apart, time.Second/2) + (time.Duration(t.Microseconds-entry.Microseconds) * time.Microsecond).Abs()
+		if best < 0 || same && !bestIsSame || same == bestIsSame && apart < leastApart {
+			best, leastApart, bestIsSame = i, apart, same
+		}
+	}
+	if best < 0 {
+		return nil
+	}
+	m.taken[best] = m.taken[best] || bestIsSame
+	return new(presentSender(m.timed[best].Sender))
+}
+
+// mayContain reports whether a node may have logged an entry for part of a client's command, or for what a gateway sent in its place.
+func mayContain(t store.SlowSender, entry store.SlowCommand) bool {
+	spec := command.Commands().Named(t.Command)
+	if spec == nil || t.Microseconds < entry.Microseconds/2 {
+		return false
+	}
+	if spec.Evaluates && strings.HasPrefix(entry.Command, "EVAL") {
+		return bytes.Equal(t.Key, entry.Key)
+	}
+	return spec.Evaluates || spec.WholeKeyspace || spec.Rewritten || spec.Name == "exec"
 }
 
 func slowRemedy(command string) string {
@@ -65,13 +121,13 @@ type RunawayScript struct {
 }
 
 // RunawayScripts lists a tenant's runaway scripts and commands, newest first.
-func (s *Service) RunawayScripts(ctx context.Context, name string) (Page[RunawayScript], error) {
+func (s *Service) RunawayScripts(ctx context.Context, name string) (Newest[RunawayScript], error) {
 	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
-		return Page[RunawayScript]{}, err
+		return Newest[RunawayScript]{}, err
 	}
 	runaways, err := s.Store.Runaways(ctx, tenant.ID)
-	return whole(runaways, func(r store.Runaway) RunawayScript {
+	return newest(runaways, store.MaxRunaways, func(r store.Runaway) RunawayScript {
 		return RunawayScript{r.At.UTC(), r.SHA, r.Command, r.Cluster, callerOf(ctx).node(r.Node), r.Outcome}
 	}), err
 }

@@ -162,7 +162,7 @@ const recordReport = `
 		WHERE excluded.measured_at >= old.measured_at
 	), recent AS (
 		INSERT INTO usage_recent (tenant_id, gateway, serial, reported_at, report)
-		SELECT tenant_id, $1, $2, now(), (report - '{runaways, refused, cross_tag, credentials, curve}'::text[]) #- '{memory, big_keys}' #- '{memory, fullest}'
+		SELECT tenant_id, $1, $2, now(), (report - '{runaways, refused, cross_tag, credentials, curve, slow, flushes}'::text[]) #- '{memory, big_keys}' #- '{memory, fullest}'
 		FROM news
 	), used AS (
 		INSERT INTO credential_uses (credential_id, used_at)
@@ -171,13 +171,30 @@ const recordReport = `
 		WHERE NOT EXISTS (SELECT FROM credential_uses WHERE credential_id = c.id AND used_at > now() - interval '5 s' OFFSET 0)
 		ON CONFLICT (credential_id) DO UPDATE SET used_at = now()
 	), refused AS (
-		INSERT INTO refused_commands AS old (tenant_id, command, code, count, at, message, client)
-		SELECT tenant_id, command, code, sum(count), now(), min(message), coalesce(min(r.client), '')
+		INSERT INTO command_errors AS old (tenant_id, command, reason, count, at, code, message, client, senders, more_senders)
+		SELECT DISTINCT ON (tenant_id, command, cause) tenant_id, command, cause, sum(count) OVER (PARTITION BY tenant_id, command, cause),
+			now(), code, message, coalesce(r.client, ''),
+			(SELECT coalesce(jsonb_agg(describe_sender(tenant_id, sender, now())), '[]') FROM jsonb_array_elements(senders) AS sender), more_senders IS TRUE
 		FROM totals JOIN news USING (tenant_id),
-			jsonb_to_recordset(report->'refused') AS r (command text, code text, count bigint, message text, client text)
-		GROUP BY tenant_id, command, code
-		ON CONFLICT (tenant_id, command, code) DO UPDATE
-		SET count = old.count + excluded.count, at = now(), message = excluded.message, client = excluded.client
+			jsonb_to_recordset(report->'refused') AS r (command text, reason text, code text, count bigint, message text, client text, senders jsonb, more_senders boolean),
+			coalesce(reason, reason_in_text(code, message)) AS cause
+		ON CONFLICT (tenant_id, command, reason) DO UPDATE
+		SET count = old.count + excluded.count, at = now(), code = excluded.code, message = excluded.message, client = excluded.client,
+			senders = latest_senders(excluded.senders || old.senders, $14::int + 1), more_senders = old.more_senders OR excluded.more_senders
+	), slow AS (
+		INSERT INTO slow_senders (tenant_id, at, command, key, microseconds, sender)
+		SELECT tenant_id, least(at, now() + $4), command, decode(key, 'base64'), micros, describe_sender(tenant_id, sender, at)
+		FROM news, jsonb_to_recordset(report->'slow') AS r (at timestamptz, command text, key text, micros bigint, sender jsonb)
+	), flushed AS (
+		INSERT INTO flushes (tenant_id, at, command, database, failed, count, sender)
+		SELECT tenant_id, least(at, now() + $4), command, database, failed, count, describe_sender(tenant_id, sender, at)
+		FROM news, jsonb_to_recordset(report->'flushes') AS r (at timestamptz, command text, database int, failed boolean, count bigint, sender jsonb)
+	), flush_total AS (
+		INSERT INTO flush_totals AS old (tenant_id, count)
+		SELECT tenant_id, sum(count) + coalesce(max((report->'more_flushes')::bigint), 0)
+		FROM totals JOIN news USING (tenant_id), jsonb_to_recordset(report->'flushes') AS r (count bigint)
+		GROUP BY tenant_id
+		ON CONFLICT (tenant_id) DO UPDATE SET count = old.count + excluded.count
 	), cross_tag AS (
 		INSERT INTO cross_tag_operations AS old (tenant_id, command, splittable, count, at)
 		SELECT tenant_id, command, splittable IS TRUE, sum(count), now()
@@ -215,7 +232,8 @@ func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runawa
 	}
 	return many(ctx, s.Reader, "record usage", pgx.RowToStructByPos[Runaway], recordReport,
 		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunaway,
-		neededByCurves(report), rateLife, ConnectionLife, borrowingLife, advice.CurveLife, int(usage.MemoryQuota), int(usage.OpsQuota), int(usage.ConnectionQuota))
+		neededByCurves(report), rateLife, ConnectionLife, borrowingLife, advice.CurveLife, int(usage.MemoryQuota), int(usage.OpsQuota), int(usage.ConnectionQuota),
+		usage.MaxSenders)
 }
 
 // neededByCurves returns the memory that tenants need, for those whose curves in a report can tell.

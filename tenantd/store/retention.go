@@ -23,8 +23,13 @@ const (
 	// MaxSlowCommands and MaxRunaways are the most that are kept for a tenant.
 	MaxSlowCommands = 128
 	MaxRunaways     = 100
-	// MaxRefusedCommands is likewise, and counts a command once for each error code.
+	// MaxRefusedCommands is likewise, and counts a command once for each reason.
 	MaxRefusedCommands = 100
+	// MaxFlushes is likewise. Of one client's flushes of one database, MaxAlikeFlushes are kept.
+	MaxFlushes      = 500
+	MaxAlikeFlushes = 100
+	// maxSlowSenders allows for commands that a gateway finds slow, and a node does not.
+	maxSlowSenders = 4 * MaxSlowCommands
 
 	// KeepReceipts is how long a create can be retried.
 	KeepReceipts = Day
@@ -39,6 +44,7 @@ const (
 	keepRecent       = time.Minute
 	keepReporters    = 7 * Day
 	keepSlowCommands = 7 * Day
+	keepFlushes      = 90 * Day
 	keepRunaways     = 30 * Day
 
 	// rollUpRows keeps each statement short, however long no tenantd has run.
@@ -69,7 +75,10 @@ func (s *Store) Tidy(ctx context.Context) error {
 		{"tokens", `expires_at < now() - $1::interval`, keepTokens},
 		{"sessions", `expires_at < now() - $1::interval`, 0},
 		{"credential_uses", `used_at < now() - $1::interval AND NOT EXISTS (SELECT FROM credentials WHERE id = credential_id)`, 0},
-		{"refused_commands", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
+		{"refused_commands", `at < now() - $1::interval`, 0}, // Only a tenantd of an earlier release writes there.
+		{"command_errors", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
+		{"slow_senders", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
+		{"flushes", `at < now() - $1::interval OR ` + orphaned, keepFlushes},
 		{"cross_tag_operations", `at < now() - $1::interval OR ` + orphaned, KeepCrossTagOperations},
 		{"node_time", `start < date_bin('1 minute', now() - $1::interval, 'epoch')`, KeepNodeTime},
 		{"usage_reporters", `reported_at < now() - $1::interval`, keepReporters},
@@ -85,10 +94,21 @@ func (s *Store) Tidy(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.prune(ctx, "runaway_scripts", `outcome <> 'pending' AND `+olderThanNewest("runaway_scripts"), MaxRunaways); err != nil {
-		return err
+	for _, surplus := range []struct {
+		table, where string
+		most         int
+	}{
+		{"runaway_scripts", `outcome <> 'pending' AND ` + olderThanNewest("runaway_scripts"), MaxRunaways},
+		{"command_errors", olderThanNewest("command_errors"), MaxRefusedCommands},
+		{"slow_senders", olderThanNewest("slow_senders"), maxSlowSenders},
+		{"flushes", beyondPlace("flushes", flushPlace), MaxAlikeFlushes},
+		{"flushes", olderThanNewest("flushes"), MaxFlushes},
+	} {
+		if err := s.prune(ctx, surplus.table, surplus.where, surplus.most); err != nil {
+			return err
+		}
 	}
-	if err := s.prune(ctx, "refused_commands", olderThanNewest("refused_commands"), MaxRefusedCommands); err != nil {
+	if err := s.prune(ctx, "flush_totals", orphaned); err != nil {
 		return err
 	}
 	// A reading names keys, which go with their tenant.
@@ -105,8 +125,14 @@ func (s *Store) Tidy(ctx context.Context) error {
 
 // olderThanNewest selects the rows that are not among their tenant's newest $1.
 func olderThanNewest(table string) string {
+	return beyondPlace(table, `row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC)`)
+}
+
+// beyondPlace selects the rows whose place, among some of their tenant's, is over $1. It sorts only those of tenants that have so many.
+func beyondPlace(table, place string) string {
 	return `ctid IN (SELECT ctid FROM (
-		SELECT ctid, row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC) AS place FROM ` + table + `) ranked WHERE place > $1)`
+		SELECT ctid, ` + place + ` AS place FROM ` + table + `
+		WHERE tenant_id IN (SELECT tenant_id FROM ` + table + ` GROUP BY tenant_id HAVING count(*) > $1)) ranked WHERE place > $1)`
 }
 
 // pruneWrite deletes some of the registry's rows. Where there are none, the registry

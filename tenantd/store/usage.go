@@ -84,19 +84,6 @@ func (r Reader) Uses(ctx context.Context, tenants []snapshot.TenantID, age time.
 		FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) LEFT JOIN usage_totals ON tenant_id = id ORDER BY place`, tenants, age)
 }
 
-// RefusedCommand is all the times that a command got one error code, and the last of them.
-type RefusedCommand struct {
-	usage.Refused
-	At time.Time
-}
-
-// RefusedCommands returns a tenant's refused commands, the latest first.
-func (r Reader) RefusedCommands(ctx context.Context, tenant snapshot.TenantID) ([]RefusedCommand, error) {
-	return many(ctx, r, "list refused commands", pgx.RowToStructByPos[RefusedCommand], `
-		SELECT command, code, count, message, client, at FROM refused_commands
-		WHERE tenant_id = $1 ORDER BY at DESC, count DESC, command, code LIMIT $2`, tenant, MaxRefusedCommands)
-}
-
 // Period is a tenant's usage in one step of its history.
 type Period struct {
 	Start                     time.Time

@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"example.com/leasehold/tenantd/service"
 )
@@ -21,6 +21,8 @@ type usageCommand struct {
 	HitRateCurve    showCurve           `cmd:"" help:"Show what a tenant would hit with other amounts of memory."`
 	HotKeys         listHotKeys         `cmd:"" help:"List the keys that are hot now."`
 	BigKeys         listBigKeys         `cmd:"" help:"List the biggest keys that are known."`
+	Commands        showCommands        `cmd:"" help:"Show the last minute by command, and why commands failed or waited."`
+	Flushes         listFlushes         `cmd:"" help:"List the FLUSHDB and FLUSHALL commands, and who sent them."`
 	SlowCommands    listSlowCommands    `cmd:"" help:"List the commands that nodes found slow."`
 	RefusedCommands listRefusedCommands `cmd:"" help:"List the commands that gateways refused in the last week."`
 	RunawayScripts  listRunawayScripts  `cmd:"" help:"List the scripts and commands that stalled a node, and what became of them."`
@@ -35,7 +37,7 @@ func (c *showUsage) Run(ctx context.Context, s *session) error {
 func describeUsage(u service.Usage) []table {
 	measured := ""
 	if u.MeasuredAt != nil {
-		measured = timeText(*u.MeasuredAt)
+		measured = timeText(*u.MeasuredAt) + " (" + humanize.Time(*u.MeasuredAt) + ")"
 	}
 	totals := table{
 		{"TOTALS"},
@@ -58,7 +60,7 @@ func describeUsage(u service.Usage) []table {
 	}
 	for _, reason := range slices.Sorted(maps.Keys(u.Totals.Waits)) {
 		if n := u.Totals.Waits[reason]; n > 0 {
-			totals = append(totals, row{"waited: " + reason, countText(n) + ", for " + millisecondsText(u.Totals.WaitMS[reason]/float64(n)) + " on average"})
+			totals = append(totals, row{"waited: " + reason, waitsText(n, u.Totals.WaitMS[reason])})
 		}
 	}
 	tables := []table{{
@@ -136,43 +138,6 @@ type listBigKeys struct{ ofTenant }
 func (c *listBigKeys) Run(ctx context.Context, s *session) error {
 	return listWhole(ctx, s, c.path("/big-keys"), row{"SIZE", "KEY"}, func(k service.BigKey) row {
 		return row{bytesText(k.Bytes), placedKeyText(k.Key)}
-	})
-}
-
-type listSlowCommands struct{ ofTenant }
-
-func (c *listSlowCommands) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, c.path("/slow-commands"), row{"AT", "DURATION", "COMMAND", "KEY", "REMEDY"}, func(slow service.SlowCommand) row {
-		key := ""
-		if slow.Name() != "" {
-			key = slow.Spelled()
-		}
-		return row{timeText(slow.At), millisecondsText(slow.DurationMS), slow.Command, key, slow.Remedy}
-	})
-}
-
-type listRefusedCommands struct{ ofTenant }
-
-func (c *listRefusedCommands) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.path("/refused-commands"), nil, func(page service.Page[service.RefusedCommand]) (tables []table) {
-		for _, r := range page.Items {
-			tables = append(tables, table{
-				{"command", r.Command}, {"error", r.Code + " " + r.Message}, {"times", countText(r.Count)},
-				{"last", timeText(r.At)}, {"client", r.Client}, {"remedy", r.Remedy},
-			})
-		}
-		if len(tables) == 0 {
-			return []table{sentence("Nothing has been refused in the last week.")}
-		}
-		return tables
-	})
-}
-
-type listRunawayScripts struct{ ofTenant }
-
-func (c *listRunawayScripts) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, c.path("/runaway-scripts"), row{"AT", "SHA", "CLUSTER", "NODE", "OUTCOME", "WHAT"}, func(r service.RunawayScript) row {
-		return row{timeText(r.At), r.SHA, r.Cluster, r.Node, string(r.Outcome), cmp.Or(strings.ToUpper(r.Command), "script")}
 	})
 }
 

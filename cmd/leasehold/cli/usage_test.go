@@ -30,6 +30,7 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 		{Key: usage.KeyOf(0, odd), Bytes: 2048}, {Key: usage.Key{Name: []byte("long"), Cut: true}, Bytes: 1024},
 	}}
 	client := usage.ClientCounts{usage.ClientRequests: 90, usage.ClientTimeouts: 7, usage.ClientErrors: 5, usage.ClientRetries: 4, usage.ClientShed: 2}
+	sender := usage.Sender{Address: "10.0.0.7:5000", Name: "cron", Credential: "abc"}
 	report := usage.Report{Gateway: "cli-test", Serial: 1, Tenants: []usage.Tenant{{
 		ID: id, Seconds: 1, Counts: usage.Counts{Operations: 100, Hits: 3, Misses: 1, NodeMicros: 12_500, Client: client}, Memory: &memory,
 		HotKeys: []usage.HotKey{{Key: usage.KeyOf(0, "plain"), OpsPerSecond: 50}, {Key: usage.KeyOf(0, odd), OpsPerSecond: 5, BytesPerSecond: 2048}},
@@ -37,7 +38,10 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 			{SHA: "abc", Cluster: "alpha", Node: "node:1", Killed: true, At: time.Now()},
 			{SHA: "def", Command: "sort", Cluster: "alpha", Node: "node:1", Silent: true, At: time.Now()},
 		},
-		Nodes: []usage.NodeTime{{Cluster: "alpha", Node: "node:1", Micros: 12_500}},
+		Nodes:     []usage.NodeTime{{Cluster: "alpha", Node: "node:1", Micros: 12_500}},
+		ByCommand: []usage.CommandCounts{{Command: "mget", Calls: 9, Operations: 90, Errors: 2, Waits: 1}},
+		Flushes:   []usage.Flush{{At: time.Now(), Command: "flushdb", Database: 3, Count: 1, Sender: sender}}, MoreFlushes: 4,
+		Slow: []usage.Slow{{At: time.Now(), Command: "lrange", Key: []byte(odd), Micros: 12_600, Sender: sender}},
 	}}}
 	devtest.Check(t, rest.Client{URL: stack.API.URL, Token: stack.GatewayToken}.Do(t.Context(), http.MethodPost, usage.ReportPath, report, nil))
 	_, err = conn.Exec(t.Context(), `UPDATE usage_recent SET reported_at = now() + '1 minute' WHERE gateway = 'cli-test'`)
@@ -56,7 +60,9 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	sh.prints("usage hot-keys "+tenant, "KEY\n50.0 0B plain\n5.0 2.0KiB "+shown+"\n")
 	equal(t, "the hottest by bytes", decode[service.Page[service.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
 	sh.prints("usage big-keys "+tenant, "2.0KiB "+shown+"\n1.0KiB \"long\"...\n")
-	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+" Ask for a shorter range")
+	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+" Ask for a shorter range", " cron 10.0.0.7:5000, credential abc\n")
+	sh.prints("usage commands "+tenant, "mget 9 90 2 1\n")
+	sh.prints("usage flushes "+tenant, " FLUSHDB 3 1 done cron 10.0.0.7:5000, credential abc\n", "Not listed: 4 more")
 	sh.prints("usage runaway-scripts "+tenant, " abc alpha node:1 killed script\n", " def alpha node:1 silent SORT\n")
 
 	_, err = conn.Exec(t.Context(), `UPDATE tenants SET scripts_suspended = 'it ran away' WHERE id = $1`, id)
