@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net/netip"
 	"sync/atomic"
+	"time"
 
 	"example.com/leasehold/gateway/budget"
 	"example.com/leasehold/gateway/loop"
@@ -19,8 +20,8 @@ import (
 
 // Handler serves one connection. Its methods are called on the loop, and all but Flushed by the connection's task.
 type Handler interface {
-	// BeginBatch comes before each read. betweenCommands says that no part of one has been read.
-	BeginBatch(betweenCommands bool)
+	// BeginBatch comes before each read, whose input began to arrive at a time. betweenCommands says that no part of one has been read.
+	BeginBatch(arrived time.Time, betweenCommands bool)
 	// Handle starts a command, for which it must Reserve one place. The command is valid only during the call.
 	Handle(req *resp.Request)
 	// Reject answers input that cannot be framed, after which the connection closes.
@@ -62,6 +63,8 @@ type Conn struct {
 
 	// The loop's own.
 	replies
+	// inputSince is when the input that is yet to be read began to arrive. It is zero while there is none.
+	inputSince time.Time
 	// closed says that the socket is, and released that the handler is too.
 	closed, released bool
 }
@@ -69,10 +72,17 @@ type Conn struct {
 // ready is called by the loop when the socket has input, or room.
 func (c *Conn) ready() {
 	if c.Socket.Readable() {
+		c.noteInput()
 		c.Task.Wake()
 	}
 	if c.Socket.Writable() {
 		c.flushLater()
+	}
+}
+
+func (c *Conn) noteInput() {
+	if c.inputSince.IsZero() {
+		c.inputSince = c.Task.Loop().Now()
 	}
 }
 
@@ -106,7 +116,8 @@ func (c *Conn) serveCommands() {
 			c.leaving = Shutdown
 		case !hasRead && c.Socket.Readable():
 			hasRead, c.follows = true, false
-			c.handler.BeginBatch(c.reader.Buffered() == 0)
+			c.noteInput()
+			c.handler.BeginBatch(c.inputSince, c.reader.Buffered() == 0)
 			if !c.read() {
 				c.leaving = ClosedByClient // It may have closed only its sending half.
 			}
@@ -148,6 +159,10 @@ func (c *Conn) read() bool {
 		return false
 	}
 	n, err := c.reader.Fill(c.Socket)
+	c.inputSince = time.Time{}
+	if c.Socket.Readable() {
+		c.noteInput()
+	}
 	c.Task.Charge(n / loop.BytesPerUnit)
 	if c.reader.Held() > resp.LargeBytes {
 		c.countInput()

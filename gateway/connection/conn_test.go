@@ -46,12 +46,12 @@ func (m *manual) Handle(req *resp.Request) {
 func (m *manual) Reject(err error) {
 	m.conn.Reply(m.conn.Reserve(0), resp.Errorf("ERR %v", err), false)
 }
-func (m *manual) BeginBatch(bool)     {}
-func (m *manual) EndTurn()            {}
-func (m *manual) Held() int           { return 0 }
-func (m *manual) InTransaction() bool { return false }
-func (m *manual) Flushed(_, _ int)    {}
-func (m *manual) Close()              {}
+func (m *manual) BeginBatch(time.Time, bool) {}
+func (m *manual) EndTurn()                   {}
+func (m *manual) Held() int                  { return 0 }
+func (m *manual) InTransaction() bool        { return false }
+func (m *manual) Flushed(_, _ int)           {}
+func (m *manual) Close()                     {}
 
 // onLoop calls f on the connection's loop, after a whole pass of it.
 func (m *manual) onLoop(f func()) {

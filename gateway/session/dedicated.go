@@ -48,8 +48,7 @@ func (s *Session) AwaitBlocked(call *route.Call) {
 		}
 	})
 	watch.Stop()
-	s.unread = nil
-	s.endBatch()
+	s.nextBatch(s.Now())
 	s.Describe(false)
 }
 

@@ -24,12 +24,6 @@ func (h *hold) add(reason usage.Reason, d time.Duration) (replaced hold) {
 	return replaced
 }
 
-// unreadInput is commands that have lain in the socket, because the gateway reads nothing while it holds a client up.
-type unreadInput struct {
-	since time.Time
-	held  hold
-}
-
 // HeldUp says that a quota, a guard or a switch has just kept the client waiting. That counts for the present
 // command, and for all that the client has sent behind it.
 func (s *Session) HeldUp(reason usage.Reason, d time.Duration) {
@@ -38,14 +32,10 @@ func (s *Session) HeldUp(reason usage.Reason, d time.Duration) {
 	}
 	s.Task.On(func() {
 		s.Batch.held.add(reason, d)
+		s.Batch.heldUntil = s.Now()
 		if r := s.Request; r != nil {
 			s.tally.countHold(r.held.add(reason, d))
 			r.arrived = s.Batch.arrived
-		}
-		if s.unread != nil {
-			s.unread.held.add(reason, d)
-		} else if s.Conn.Socket.Readable() {
-			s.unread = &unreadInput{since: s.Now()}
 		}
 	})
 }

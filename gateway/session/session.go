@@ -95,8 +95,6 @@ type Session struct {
 	Request *Request
 	last    *command.Spec
 	Batch   Batch
-	// unread is nil unless input has arrived while the present batch was held up.
-	unread *unreadInput
 	// starting is the present command's, and keyRoom holds its Keys unless there are many.
 	starting Starting
 	keyRoom  [24][]byte

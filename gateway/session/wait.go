@@ -14,9 +14,9 @@ type Batch struct {
 	// Prepaid is what has been taken from the rates for those still to come. Its Bytes are below 0 where they are owed.
 	Prepaid quota.Cost
 	begun   bool
-	// arrived is when they reached the gateway, as far as it can tell, and held is what has held them up since.
-	arrived time.Time
-	held    hold
+	// arrived is when the first of them reached the gateway. held is what has held them up since, and that ended at heldUntil.
+	arrived, heldUntil time.Time
+	held               hold
 }
 
 // Charge says whose deadline a wait comes out of.
@@ -73,19 +73,21 @@ func (s *Session) Now() time.Time {
 }
 
 // BeginBatch gives the commands that are about to be read a deadline of their own.
-func (s *Session) BeginBatch(betweenCommands bool) {
-	s.endBatch()
+func (s *Session) BeginBatch(arrived time.Time, betweenCommands bool) {
+	s.nextBatch(arrived)
 	if s.Router != nil && betweenCommands {
 		s.Router.NewBatch()
 	}
 }
 
-func (s *Session) endBatch() {
+func (s *Session) nextBatch(arrived time.Time) {
 	s.Refund()
-	s.Batch = Batch{arrived: s.Now()}
-	if s.unread != nil {
-		s.Batch.arrived, s.Batch.held, s.unread = s.unread.since, s.unread.held, nil
+	var held hold
+	// Nothing is read from a client while it is held up, so what it sent meanwhile has waited too.
+	if last := &s.Batch; last.held.time > 0 && last.heldUntil.Sub(arrived) >= leastHold {
+		held = hold{last.held.reason, min(last.held.time, last.heldUntil.Sub(arrived))}
 	}
+	s.Batch = Batch{arrived: arrived, held: held}
 }
 
 // EndTurn comes when the client has nothing more to be started for now.

@@ -20,7 +20,7 @@ func describe(reason usage.Reason) (cause, remedy string) {
 		},
 		usage.MemoryQuota: {
 			"The tenant is at its memory quota.",
-			"Delete keys, raise “Memory” in its settings, or set “When memory is full” to “Evict idle keys”.",
+			"Delete keys, raise that quota in its settings, or set “When memory is full” to “Evict idle keys”.",
 		},
 		usage.HotKeyLimit: {
 			"A key is over its own limit of operations.",

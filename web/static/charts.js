@@ -9,8 +9,7 @@
   const height = 170;
 
   const plain = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" }).format;
-  const milliseconds = (ms) => `${plain(ms)} ms`;
-  const duration = (ms) => (ms < 1000 ? milliseconds(ms) : `${plain(ms / 1000)} s`);
+  const duration = (ms) => (ms < 999.5 ? `${plain(ms)} ms` : `${plain(ms / 1000)} s`);
   const percent = (fraction) => `${plain(100 * fraction)}%`;
   const size = (bytes) => {
     const power = Math.min(5, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
@@ -25,7 +24,7 @@
   // An axis reaches at least to least.
   const kinds = {
     ops: { fields: ["ops"], format: plain, least: 1 },
-    latency: { fields: ["p50", "p99"], format: milliseconds, least: 0.1 },
+    latency: { fields: ["p50", "p99"], format: duration, least: 0.1 },
     hits: { fields: ["hit_rate"], format: percent, least: 1 },
     memory: { fields: ["memory"], format: size, least: Number(board.dataset.quota), steps: Array.from({ length: 51 }, (_, i) => 2 ** i) },
     evictions: { fields: ["evictions"], format: plain, least: 1 },

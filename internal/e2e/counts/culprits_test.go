@@ -120,9 +120,8 @@ func TestSlowCommandsNameTheirClients(t *testing.T) {
 		{Name: "solo", Kind: snapshot.KindStandalone, Settings: devstack.Settings{"busy-reply-threshold": "30000"}},
 	}})
 	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{OpsPerSecond: 1_000_000}})
-	const slow = "local start = os.clock() while os.clock() - start < 0.03 do end return 1"
 	for _, name := range []string{"web", "batch"} {
-		n.application(name).Want(":1", "EVAL", slow, "1", name+":key")
+		n.application(name).Want(":1", "EVAL", slowScript, "1", name+":key")
 	}
 	awaitLines(t, func() (lines []string) {
 		for _, c := range get[service.Newest[service.SlowCommand]](n, "/slow-commands").Items {

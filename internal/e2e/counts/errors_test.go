@@ -129,3 +129,33 @@ func TestATenantWithinItsQuotasWaitsForNothingEvenIfItBlocks(t *testing.T) {
 		t.Errorf("the waits are %v, and the latencies rose from %v s by %v s", waits, before, blocked)
 	}
 }
+
+func TestTimeInTheSocketBehindAWaitIsLatency(t *testing.T) {
+	n := shared(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 1000}})
+	c := n.signIn()
+	c.Want(":0", strings.Fields("EXISTS"+strings.Repeat(" k", 4000))...)
+	c.Send("PING")
+	// The gateway has read that one, and holds it for about 3 s. It reads the next only then.
+	n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Commands == 3 })
+	c.Send("PING")
+	c.Next()
+	c.Next()
+	n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Waits["ops_quota"] == 2 })
+}
+
+func TestAWaitForATurnOnASharedNodeCounts(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
+		{Name: "solo", Kind: snapshot.KindStandalone, Settings: devstack.Settings{"busy-reply-threshold": "30000"}},
+	}})
+	wanted := rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{OpsPerSecond: 10_000_000}}
+	newTenant(t, stack, wanted)
+	n := newTenant(t, stack, wanted)
+	c := n.signIn()
+	for range 6 {
+		c.Want(":1", "EVAL", slowScript, "1", "k")
+	}
+	if u := n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Waits["node_share"] > 0 }); len(withoutZeros(u.Totals.Waits)) > 1 {
+		t.Errorf("the waits are %v", u.Totals.Waits)
+	}
+}

@@ -18,6 +18,8 @@ import (
 
 func TestMain(m *testing.M) { devtest.Main(m) }
 
+const slowScript = "local start = os.clock() while os.clock() - start < 0.03 do end return 1"
+
 // tenant is a tenant with the platform that serves it.
 type tenant struct {
 	rest.Tenant
