@@ -51,9 +51,6 @@ func (r Reason) String() string {
 	}[r]
 }
 
-// Refuses reports whether the reason is a quota or a guard.
-func (r Reason) Refuses() bool { return r <= NodeShare }
-
 // ParseReason returns the reason with a name. It reports false for one that only a later release has.
 func ParseReason(name string) (Reason, bool) {
 	for r := range reasons {
