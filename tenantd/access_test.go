@@ -154,6 +154,8 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"POST /v1/tenants/{name}/credentials/{id}/rotate": {``, hidden, shut, 201, 201, 201},
 		"GET /v1/tenants/{name}/keys":                     {``, hidden, shut, 200, 200, 200},
 		"GET /v1/tenants/{name}/keys/value":               {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/commands":                 {``, hidden, shut, 200, 200, 200},
+		"GET /v1/tenants/{name}/flushes":                  {``, hidden, shut, 200, 200, 200},
 		"GET /v1/tenants/{name}/refused-commands":         {``, hidden, shut, 200, 200, 200},
 
 		"POST /v1/teams":          {`{"name": "new"}`, shut, shut, shut, shut, 201},

@@ -20,7 +20,7 @@ func Describe(reason usage.Reason) (cause, remedy string) {
 		},
 		usage.MemoryQuota: {
 			"The tenant is at its memory quota.",
-			"Delete keys, raise “Memory” in its settings, or set “When memory is full” to “Evict idle keys”.",
+			"Delete keys, raise that quota in its settings, or set “When memory is full” to “Evict idle keys”.",
 		},
 		usage.HotKeyLimit: {
 			"A key is over its own limit of operations.",
@@ -48,7 +48,7 @@ func Describe(reason usage.Reason) (cause, remedy string) {
 		},
 		usage.Timeout: {
 			"A node did not answer in time.",
-			"Look for slow commands and big keys, or raise “Timeout” in the tenant's settings. A write may have run. If this goes on, tell an admin.",
+			"Look for slow commands and big keys, or raise “Timeout” in the tenant's settings. A write that got TIMEOUT may have run. If this goes on, tell an admin.",
 		},
 		usage.NodeFull: {
 			"A node is short of memory, although the tenant is within its quota.",

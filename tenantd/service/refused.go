@@ -18,7 +18,7 @@ type Explained struct {
 func explainReason(name string) Explained {
 	explained := Explained{Reason: name}
 	if reason, known := usage.ParseReason(name); known { // Gateways are upgraded first, and may know of more.
-		explained.Cause, explained.Remedy = describe(reason)
+		explained.Cause, explained.Remedy = health.Describe(reason)
 	}
 	return explained
 }

@@ -60,7 +60,8 @@ func TestFirstReleasesRegistryOpensWithNothingLost(t *testing.T) {
 	// With leases that never end, nothing looks for the nodes.
 	psql(t, database, "--single-transaction", "--file", "testdata/registry-schema-10.sql",
 		"--command", "UPDATE public.clusters SET lease_expires_at = 'infinity'",
-		"--command", "UPDATE public.migrations SET lease_expires_at = 'infinity'")
+		"--command", "UPDATE public.migrations SET lease_expires_at = 'infinity'",
+		"--command", `INSERT INTO public.refused_commands SELECT id, 'get', 'THROTTLED', 7, now(), 'hot key k is limited', 'web' FROM public.tenants`)
 	port, err := host.ReservePorts(1)
 	devtest.Check(t, err)
 	api := rest.Client{URL: "http://" + devstack.Addr(port)}
@@ -91,6 +92,12 @@ func TestFirstReleasesRegistryOpensWithNothingLost(t *testing.T) {
 	api.Token = adminToken
 	if cart, err := api.Tenant(ctx, "cart"); err != nil || cart.Policy.MaxCommandMS != 250 || cart.Policy.ScriptMemoryBytes != 64<<20 {
 		t.Errorf("a stored tenant lacks the default limits of a command: %+v (error %v)", cart.Policy, err)
+	}
+
+	var refused struct{ Items []map[string]any }
+	devtest.Check(t, api.Do(ctx, "GET", "/v1/tenants/cart/refused-commands", nil, &refused))
+	if r := refused.Items; len(r) != 1 || r[0]["reason"] != "hot_key" || r[0]["count"] != 7.0 || r[0]["client"] != "web" {
+		t.Errorf("the stored refusals are %v", r)
 	}
 
 	// No answer has a cluster's password.
