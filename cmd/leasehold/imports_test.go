@@ -14,7 +14,7 @@ const module = "example.com/leasehold/"
 var layers = []string{
 	"cmd/leasehold",
 	"cmd/leasehold/cli",
-	"cmd/leasehold/manifest",
+	"cmd/leasehold/manifest cmd/leasehold/transfer",
 	"web",
 
 	"tenantd",

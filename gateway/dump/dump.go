@@ -5,10 +5,10 @@ package dump
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc64"
 	"math"
 	"strconv"
-	"sync"
+
+	"example.com/leasehold/internal/rdb"
 )
 
 // The first byte of a payload is its type.
@@ -24,8 +24,6 @@ const (
 	maxScoreBytes = 127
 )
 
-var jones = sync.OnceValue(func() *crc64.Table { return crc64.MakeTable(0x95ac9329ac4bc9b5) })
-
 // Sealed reports whether bytes end with a version and their checksum. A node refuses any
 // other payload unread.
 func Sealed(payload []byte) bool {
@@ -33,8 +31,7 @@ func Sealed(payload []byte) bool {
 		return false
 	}
 	body, sum := payload[:len(payload)-8], payload[len(payload)-8:]
-	// Package crc64 inverts its state before and after, and Valkey does not.
-	return ^crc64.Update(math.MaxUint64, jones(), body) == binary.LittleEndian.Uint64(sum)
+	return rdb.Checksum(0, body) == binary.LittleEndian.Uint64(sum)
 }
 
 // Harmful reports whether a payload is damaged in a way that Valkey 9.1's own check misses,
@@ -50,9 +47,9 @@ func sound(kind byte, value []byte) bool {
 		count, rest := readLength(value)
 		return count <= uint64(len(rest))
 	case kind == sortedListpack:
-		return inOrder(listpackEntries(readString(value)))
+		return inOrder(rdb.ListpackEntries(readString(value)))
 	case kind == sortedZiplist:
-		return inOrder(ziplistEntries(readString(value)))
+		return inOrder(rdb.ZiplistEntries(readString(value)))
 	}
 	return true
 }
@@ -86,31 +83,8 @@ func readString(value []byte) []byte {
 	}
 	packed, rest := readLength(value[1:])
 	claimed, rest := readLength(rest)
-	var steps int
-	if packed > uint64(len(rest)) || claimed > maxPacked || claimed == 0 || uint64(unpackedLength(rest[:packed], &steps)) != claimed {
+	if packed > uint64(len(rest)) || claimed > maxPacked {
 		return nil
 	}
-	return unpack(rest[:packed], int(claimed))
-}
-
-// unpack takes an LZF stream that unpackedLength has found to be whole.
-func unpack(stream []byte, length int) []byte {
-	out := make([]byte, 0, length)
-	for len(stream) > 0 {
-		head := int(stream[0])
-		run, size := head>>5, 2
-		switch run {
-		case 0:
-			out, stream = append(out, stream[1:head+2]...), stream[head+2:]
-			continue
-		case 7:
-			run, size = run+int(stream[1]), 3
-		}
-		distance := head&0x1f<<8 + int(stream[size-1]) + 1
-		for range run + 2 {
-			out = append(out, out[len(out)-distance])
-		}
-		stream = stream[size:]
-	}
-	return out
+	return rdb.Unpack(rest[:packed], int(claimed))
 }

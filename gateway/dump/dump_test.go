@@ -3,7 +3,6 @@ package dump
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"hash/crc64"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -11,13 +10,14 @@ import (
 	"testing"
 
 	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/rdb"
 )
 
 func seal(t testing.TB, value string) []byte {
 	t.Helper()
 	body, err := hex.DecodeString(strings.ReplaceAll(value, " ", "") + "0b00")
 	devtest.Check(t, err)
-	return binary.LittleEndian.AppendUint64(body, ^crc64.Update(math.MaxUint64, jones(), body))
+	return binary.LittleEndian.AppendUint64(body, rdb.Checksum(0, body))
 }
 
 func TestMadeUpPayloadsAreHarmfulOnlyIfNoDumpCouldGiveThem(t *testing.T) {

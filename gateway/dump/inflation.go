@@ -3,6 +3,8 @@ package dump
 import (
 	"bytes"
 	"encoding/binary"
+
+	"example.com/leasehold/internal/rdb"
 )
 
 const (
@@ -31,7 +33,7 @@ func Inflation(payload []byte) (length int64) {
 		if packed > uint64(len(stream)) {
 			continue
 		}
-		if unpacked := unpackedLength(stream[:packed], &steps); uint64(unpacked) == claimed {
+		if unpacked := rdb.UnpackedLength(stream[:packed], &steps); uint64(unpacked) == claimed {
 			length += unpacked
 		}
 		if most := maxRatio * int64(len(payload)); steps < 0 || length > most {
@@ -53,31 +55,4 @@ func readLength(b []byte) (length uint64, rest []byte) {
 		return binary.BigEndian.Uint64(b[1:]), b[9:]
 	}
 	return 0, nil
-}
-
-// unpackedLength returns what an LZF stream unpacks to, and 0 for anything else.
-func unpackedLength(stream []byte, steps *int) (length int64) {
-	for ; len(stream) > 0; *steps-- {
-		run, size := int(stream[0]>>5), 2
-		switch run {
-		case 0: // so many bytes as they are
-			size += int(stream[0])
-		case 7: // a long repeat
-			size++
-		}
-		switch {
-		case size > len(stream):
-			return 0
-		case run == 0:
-			length += int64(size - 1)
-		case int64(stream[0]&0x1f)<<8|int64(stream[size-1]) >= length: // it repeats what is not there
-			return 0
-		case run == 7:
-			length += int64(stream[1]) + 9
-		default:
-			length += int64(run) + 2
-		}
-		stream = stream[size:]
-	}
-	return length
 }

@@ -26,7 +26,7 @@ type Credential struct {
 	Description string     `json:"description,omitempty"`
 	ReadOnly    bool       `json:"read_only"`
 	CreatedAt   time.Time  `json:"created_at"`
-	ExpiresAt   *time.Time `json:"expires_at,omitempty" doc:"Set once it has been rotated."`
+	ExpiresAt   *time.Time `json:"expires_at,omitempty" doc:"Set once it has been rotated, and on that of an export or an import."`
 	LastUsedAt  *time.Time `json:"last_used_at,omitempty" doc:"When a client was last signed in with it, to within 30 s."`
 }
 
@@ -71,6 +71,15 @@ func (s *Service) connectionURL(ctx context.Context, r store.Reader, tenant Tena
 }
 
 func (s *Service) issue(ctx context.Context, tx store.Tx, tenant store.Tenant, request NewCredential) (IssuedCredential, error) {
+	issued, err := s.addCredential(ctx, tx, tenant, auth.NewID(), request)
+	if err != nil {
+		return IssuedCredential{}, err
+	}
+	return issued, auditTenant(ctx, tx, tenant, "credential.create", nil, issued.Credential)
+}
+
+// addCredential leaves the audit entry to its caller.
+func (s *Service) addCredential(ctx context.Context, tx store.Tx, tenant store.Tenant, id string, request NewCredential) (IssuedCredential, error) {
 	existing, err := tx.CredentialPage(ctx, tenant.ID, store.Page{Limit: maxCredentials})
 	if err != nil {
 		return IssuedCredential{}, err
@@ -80,16 +89,14 @@ func (s *Service) issue(ctx context.Context, tx store.Tx, tenant store.Tenant, r
 	}
 	secret := auth.NewSecret()
 	stored, err := tx.InsertCredential(ctx, store.Credential{
-		ID: auth.NewID(), Tenant: tenant.ID, Description: request.Description, SecretHash: snapshot.HashSecret(secret), ReadOnly: request.ReadOnly,
+		ID: id, Tenant: tenant.ID, Description: request.Description, SecretHash: snapshot.HashSecret(secret), ReadOnly: request.ReadOnly,
 	})
 	if err != nil {
 		return IssuedCredential{}, err
 	}
 	issued := IssuedCredential{Credential: presentCredential(tenant, stored), Secret: secret}
-	if issued.URL, err = s.connectionURL(ctx, tx.Reader, presentTenant(tenant), secret); err != nil {
-		return IssuedCredential{}, err
-	}
-	return issued, auditTenant(ctx, tx, tenant, "credential.create", nil, issued.Credential)
+	issued.URL, err = s.connectionURL(ctx, tx.Reader, presentTenant(tenant), secret)
+	return issued, err
 }
 
 // CreateCredential gives a tenant another credential.
@@ -120,6 +127,9 @@ func (s *Service) RotateCredential(ctx context.Context, name, id string, request
 		tenant, old, err := findCredential(ctx, tx, name, id)
 		if err != nil {
 			return IssuedCredential{}, err
+		}
+		if kind, ok := transferKindOf(id); ok {
+			return IssuedCredential{}, refuse(Conflict, "credential %s is for a running %s, and ends with it; revoke it to stop that", id, kind)
 		}
 		if old.ExpiresAt != nil {
 			return IssuedCredential{}, refuse(Conflict, "credential %s has been rotated already; rotate the one that took its place", id)

@@ -11,6 +11,7 @@ type Commands struct {
 	Credentials credentialsCommand `cmd:"" group:"Tenants" help:"Issue, rotate and revoke a tenant's credentials."`
 	Usage       usageCommand       `cmd:"" group:"Tenants" help:"See a tenant's usage, hot and big keys, and slow and refused commands."`
 	Keys        keysCommand        `cmd:"" group:"Tenants" help:"Look at a tenant's keys."`
+	Data        dataCommand        `cmd:"" group:"Tenants" help:"Export a tenant's keys to a file, and import them from a file or a server."`
 	KeyLimits   keyLimitsCommand   `cmd:"" group:"Tenants" help:"Throttle single keys."`
 	Faults      faultsCommand      `cmd:"" group:"Tenants" help:"Inject latency, errors and outages, for a time."`
 	Apply       applyCommand       `cmd:"" group:"Tenants" help:"Make teams and tenants match a YAML file."`

@@ -1,4 +1,4 @@
-package dump
+package rdb
 
 import (
 	"encoding/binary"
@@ -51,7 +51,8 @@ func entries(list []byte, header int, next func(*packed) []byte) (all [][]byte) 
 	return all
 }
 
-func listpackEntries(list []byte) [][]byte {
+// ListpackEntries returns the text of each entry of a listpack, or nil if it is malformed.
+func ListpackEntries(list []byte) [][]byte {
 	return entries(list, listpackHeader, func(p *packed) (text []byte) {
 		before := len(p.rest)
 		switch head := p.byte(); {
@@ -76,7 +77,8 @@ func listpackEntries(list []byte) [][]byte {
 	})
 }
 
-func ziplistEntries(list []byte) [][]byte {
+// ZiplistEntries is ListpackEntries for the encoding that Redis had before 7.0.
+func ZiplistEntries(list []byte) [][]byte {
 	integerBytes := map[int]int{0xfe: 1, 0xc0: 2, 0xf0: 3, 0xd0: 4, 0xe0: 8}
 	return entries(list, ziplistHeader, func(p *packed) []byte {
 		if p.byte() == 0xfe { // The size of the entry before takes one byte, or five.

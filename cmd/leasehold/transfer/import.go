@@ -1,0 +1,236 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/rdb"
+	"example.com/leasehold/internal/units"
+)
+
+// importer writes keys to the tenant.
+type importer struct {
+	*Job
+	pace *pace
+	room *room
+	// conn is in the database of the batch at hand.
+	conn *conn
+	// ahead is the milliseconds by which the tenant's clock, which decides what has expired, leads this machine's.
+	ahead int64
+	// maxArgument is the longest that the gateway takes. It closes the connection for a longer one.
+	maxArgument int
+}
+
+func (j *Job) newImporter(ctx context.Context) (*importer, error) {
+	im := &importer{Job: j, pace: j.newPace()}
+	if err := im.use(ctx, 0); err != nil {
+		return nil, err
+	}
+	clock, clockErr := j.ask(ctx, im.conn, "TIME").AsIntSlice()
+	if len(clock) == 2 {
+		im.ahead = clock[0]*1000 + clock[1]/1000 - localTime()
+	}
+	config, configErr := j.ask(ctx, im.conn, "CONFIG", "GET", "proto-max-bulk-len").AsIntMap()
+	im.maxArgument = int(config["proto-max-bulk-len"])
+	err := j.Gateway.explain(cmp.Or(clockErr, configErr))
+	if err == nil {
+		im.room, err = newRoom(ctx, im)
+	}
+	if err != nil {
+		im.close()
+		return nil, err
+	}
+	return im, nil
+}
+
+// use moves to a database. Its connection outlasts an interruption, so that a key that is half written can be removed.
+func (im *importer) use(ctx context.Context, database int) (err error) {
+	if im.conn == nil || im.conn.database != database {
+		im.close()
+		im.conn, err = im.connect(ctx, context.WithoutCancel(ctx), im.Gateway, database)
+	}
+	return err
+}
+
+func (im *importer) close() {
+	if im.conn != nil {
+		im.conn.Close()
+	}
+}
+
+func (im *importer) now() int64 { return localTime() + im.ahead }
+
+func (im *importer) expired(entry rdb.Entry) bool {
+	return entry.Expires != rdb.NoExpiry && entry.Expires <= im.now()
+}
+
+// batcher gathers the entries for one pipeline, which are of one database.
+type batcher struct {
+	*importer
+	handle  func([]rdb.Entry) error
+	entries []rdb.Entry
+	// bytes is the length of the entries, and memory what they may take in the tenant.
+	bytes  int
+	memory int64
+}
+
+func (im *importer) batcher(ctx context.Context, handle func(context.Context, []rdb.Entry) error) *batcher {
+	return &batcher{importer: im, handle: func(batch []rdb.Entry) error {
+		if err := im.use(ctx, batch[0].Database); err != nil {
+			return err
+		}
+		return handle(ctx, batch)
+	}}
+}
+
+func (b *batcher) add(entry rdb.Entry) error {
+	if len(b.entries) > 0 && entry.Database != b.entries[0].Database {
+		if err := b.flush(); err != nil {
+			return err
+		}
+	}
+	b.entries = append(b.entries, entry)
+	b.bytes, b.memory = b.bytes+len(entry.Key)+len(entry.Payload), b.memory+likelyMemory(entry)
+	// Room is found for a whole batch, so it must be small beside the quota.
+	if len(b.entries) >= b.pace.batchCommands() || b.bytes >= b.pace.batchBytes() || b.memory >= b.room.limit/100 {
+		return b.flush()
+	}
+	return nil
+}
+
+func (b *batcher) flush() error {
+	batch := b.entries
+	if b.entries, b.bytes, b.memory = nil, 0, 0; len(batch) == 0 {
+		return nil
+	}
+	return b.handle(batch)
+}
+
+// sift returns a function that passes on the entries that can be written, and counts the rest.
+func (im *importer) sift(batches *batcher) func(rdb.Entry) error {
+	return func(entry rdb.Entry) error {
+		switch im.advance(1); {
+		case im.expired(entry):
+			im.Report.Expired++
+			return nil
+		case len(entry.Key) > im.maxArgument:
+			return im.skip(entry, im.overArgumentLimit("its name"))
+		case entry.Unsupported != "":
+			return im.skip(entry, entry.Unsupported)
+		}
+		return batches.add(entry)
+	}
+}
+
+func (im *importer) overArgumentLimit(what string) string {
+	return fmt.Sprintf("it is too large: %s is over the gateway's --max-argument-bytes of %s", what, units.Size(int64(im.maxArgument)))
+}
+
+func (im *importer) finish(ctx context.Context, batches *batcher) error {
+	if err := batches.flush(); err != nil || im.Report.Keys == 0 {
+		return err
+	}
+	return im.room.measure(ctx)
+}
+
+func (im *importer) write(ctx context.Context, batch []rdb.Entry) error {
+	batch, err := im.room.admit(ctx, batch)
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	defer func() { im.room.written = time.Now() }()
+	var whole []rdb.Entry
+	for _, entry := range batch {
+		if temporary, ok := im.temporaryName(entry); ok {
+			err = im.count(entry, im.writeInParts(ctx, entry, temporary))
+		} else if len(entry.Payload) > im.maxArgument {
+			err = im.skip(entry, im.overArgumentLimit("its value"))
+		} else {
+			whole = append(whole, entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return im.pipeline(ctx, len(whole), func(i int) []string {
+		command := []string{"RESTORE", whole[i].Key, strconv.FormatInt(max(whole[i].Expires, 0), 10), valkey.BinaryString(whole[i].Payload), "ABSTTL"}
+		if im.Replace {
+			command = append(command, "REPLACE")
+		}
+		return command
+	}, func(i int, result valkey.ValkeyResult) error { return im.count(whole[i], result.Error()) })
+}
+
+// count takes the outcome of writing an entry, and returns an error if that ends the job.
+func (im *importer) count(entry rdb.Entry, outcome error) error {
+	why, unsupported := errors.AsType[unsupportedError](outcome)
+	switch code := errorCode(outcome); {
+	case outcome == nil:
+		im.copied(entry)
+	case code == "BUSYKEY" || errors.Is(outcome, errExists):
+		im.Report.Kept++
+	case errors.Is(outcome, errExpired):
+		im.Report.Expired++
+	case unsupported:
+		return im.skip(entry, string(why))
+	case code == "ERR":
+		return im.skip(entry, fmt.Sprintf("the gateway answers %q", outcome))
+	case code == "OOM":
+		return fmt.Errorf("the import does not fit in the tenant's memory quota: %w", outcome)
+	default:
+		return im.Gateway.explain(outcome)
+	}
+	return nil
+}
+
+// pipeline sends n commands that are safe to repeat, and gives each one's final result to take.
+// It returns the first error from take, once it has given it all the results that are in.
+func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []string, take func(i int, result valkey.ValkeyResult) error) (fatal error) {
+	left := make([]int, n)
+	for i := range left {
+		left[i] = i
+	}
+	for len(left) > 0 && fatal == nil {
+		if err := im.retry(ctx, im.Gateway, func() (failure error) {
+			if err := im.pace.wait(ctx); err != nil {
+				return err
+			}
+			var commands valkey.Commands
+			var bytes int
+			for _, i := range left {
+				words := command(i)
+				commands, bytes = append(commands, im.conn.command(words...)), bytes+length(words)
+			}
+			im.pace.spend(len(commands), bytes)
+			sent := left
+			left = nil
+			for at, result := range im.conn.DoMulti(ctx, commands...) {
+				if im.Gateway.transient(result.Error()) {
+					left, failure = append(left, sent[at]), cmp.Or(failure, result.Error())
+				} else {
+					fatal = cmp.Or(fatal, take(sent[at], result))
+				}
+			}
+			if len(left) < len(sent) {
+				return nil
+			}
+			return failure
+		}); err != nil {
+			return im.Gateway.explain(err)
+		}
+	}
+	return fatal
+}
+
+func length(words []string) (bytes int) {
+	for _, word := range words {
+		bytes += len(word)
+	}
+	return bytes
+}

@@ -1,0 +1,167 @@
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/leasehold/internal/rdb"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/units"
+)
+
+const (
+	// usablePercent of the memory quota is filled, since the gateway measures by sampling
+	// and evicts as soon as a reading is over the quota.
+	usablePercent = 97
+	// readingAge is a little more than the age that the figures of INFO can have.
+	readingAge = 1100 * time.Millisecond
+	// manyElements is more than a node keeps in a packed collection.
+	manyElements = 1024
+
+	roomRemedy = "raise the quota with `leasehold tenants update %s --memory SIZE`, delete keys, or add --allow-eviction if losing keys is acceptable"
+)
+
+// leastMemory is what an entry is sure to count against the memory quota.
+func leastMemory(entry rdb.Entry) int64 {
+	bytes := int64(len(entry.Key)) + entry.Bytes + snapshot.KeyOverhead + 16
+	if entry.Elements > manyElements {
+		bytes += 16 * entry.Elements
+	}
+	return bytes
+}
+
+// likelyMemory is rather more than an entry will count.
+func likelyMemory(entry rdb.Entry) int64 {
+	perElement := int64(48)
+	if entry.Sorted() {
+		perElement = 96
+	}
+	return (int64(len(entry.Key))+entry.Bytes)*5/4 + snapshot.KeyOverhead + 64 + perElement*entry.Elements
+}
+
+// room stops an import before the tenant reaches its memory quota. A gateway would go on
+// taking writes there, and evict the tenant's keys or the imported ones.
+type room struct {
+	*importer
+	limit int64
+	// used is the last reading, and the likely memory of what has been written since.
+	used int64
+	// evictedBefore is the tenant's count of evictions when the import began.
+	evictedBefore int64
+	// read is when the figures were last asked for, and written when the last write was answered.
+	read, written time.Time
+}
+
+func newRoom(ctx context.Context, im *importer) (r *room, err error) {
+	r = &room{importer: im, limit: im.Tenant.Quota.MemoryBytes / 100 * usablePercent}
+	r.used, r.evictedBefore, err = r.figures(ctx)
+	return r, err
+}
+
+func (r *room) figures(ctx context.Context) (used, evicted int64, err error) {
+	fields, err := r.info(ctx, r.conn, "memory", "stats")
+	if err == nil {
+		used, err = strconv.ParseInt(fields["used_memory"], 10, 64)
+	}
+	if err == nil {
+		evicted, err = strconv.ParseInt(fields["evicted_keys"], 10, 64)
+	}
+	r.read = time.Now()
+	return used, evicted, r.Gateway.explain(err)
+}
+
+// watch returns the tenant's use, or an error if it has evicted keys all the same. A sharded
+// tenant does that when it fills its part of one node.
+func (r *room) watch(ctx context.Context) (used int64, err error) {
+	used, evicted, err := r.figures(ctx)
+	if err != nil || r.Report.Keys == 0 {
+		return used, err
+	}
+	if r.Report.Evicted = max(r.Report.Evicted, evicted-r.evictedBefore); r.Report.Evicted > 0 && !r.AllowEviction {
+		return used, fmt.Errorf("the import does not fit: the tenant has begun to evict (%d keys so far), at its memory quota of %s or at its part of one node; "+roomRemedy,
+			r.Report.Evicted, units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
+	}
+	return used, nil
+}
+
+// measure waits for figures that have all the writes so far.
+func (r *room) measure(ctx context.Context) (err error) {
+	if err = sleepUntil(ctx, r.written.Add(readingAge)); err == nil {
+		r.used, err = r.watch(ctx)
+	}
+	return err
+}
+
+// admit finds room for a batch, and returns the entries that are to be written.
+func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
+	if time.Since(r.read) > readingAge {
+		used, err := r.watch(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.used = max(r.used, used) // The tenant's own clients write too.
+	}
+	var need int64
+	for _, entry := range batch {
+		need += likelyMemory(entry)
+	}
+	if r.used+need <= r.limit {
+		r.used += need
+		return batch, nil
+	}
+	// Keys that exist need less room or none, so that an import can be run again in a tenant that is nearly full.
+	sizes, err := r.sizes(ctx, batch)
+	if err != nil {
+		return nil, err
+	}
+	var least int64
+	for i, entry := range batch {
+		_, inParts := r.temporaryName(entry) // The old value stays until the new one is whole.
+		switch {
+		case sizes[i] > 0 && !r.Replace:
+			r.Report.Kept++
+			need -= likelyMemory(entry)
+			continue
+		case !inParts:
+			need, least = need-sizes[i], least-sizes[i]
+		}
+		admitted, least = append(admitted, entry), least+leastMemory(entry)
+	}
+	if len(admitted) > 0 && r.used+need > r.limit && !r.AllowEviction {
+		if err := r.measure(ctx); err != nil {
+			return nil, err
+		}
+		if r.Tenant.Policy.Eviction == snapshot.EvictNone { // The gateway refuses what proves too much.
+			need = least
+		}
+		if r.used+need > r.limit {
+			return nil, fmt.Errorf("the import does not fit: the tenant uses %s of its memory quota of %s, and the next keys need about %s; "+roomRemedy,
+				units.Size(r.used), units.Size(r.Tenant.Quota.MemoryBytes), units.Size(need), r.Tenant.Name)
+		}
+	}
+	r.used += need
+	return admitted, nil
+}
+
+func (r *room) tooLarge(least int64) error {
+	return fmt.Errorf("the file is too large: its keys need at least %s more, and the tenant has room for %s in its memory quota of %s; "+roomRemedy,
+		units.Size(least), units.Size(r.limit-r.used), units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
+}
+
+// sizes returns what the tenant's keys of the entries' names count against its quota, with 0 for those that it lacks.
+func (im *importer) sizes(ctx context.Context, batch []rdb.Entry) ([]int64, error) {
+	sizes := make([]int64, len(batch))
+	return sizes, im.pipeline(ctx, len(batch), func(i int) []string { return []string{"MEMORY", "USAGE", batch[i].Key} },
+		func(i int, result valkey.ValkeyResult) error {
+			size, err := result.AsInt64()
+			if valkey.IsValkeyNil(err) {
+				return nil
+			}
+			sizes[i] = size + snapshot.KeyOverhead
+			return im.Gateway.explain(err)
+		})
+}
