@@ -15,7 +15,7 @@ func Valkey() Tool {
 	}
 }
 
-// Redis is the oldest server that tenants can be imported from. Only tests need it.
+// Redis is the oldest server that a tenant can adopt. Only tests need it.
 func Redis() Tool {
 	return Tool{
 		name:     "Redis",
@@ -28,7 +28,7 @@ func Redis() Tool {
 	}
 }
 
-// OldRedis is a server that is too old to import from. Only tests need it.
+// OldRedis is a server that is too old to adopt, whose data can still be imported. Only tests need it.
 func OldRedis() Tool {
 	return Tool{
 		name:     "Old-Redis",

@@ -1,0 +1,129 @@
+package data_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+func TestAnExportGivesEverythingBackToATenantAndToAPlainValkey(t *testing.T) {
+	t.Parallel()
+	for from, to := range map[snapshot.Mode]snapshot.Mode{snapshot.ModeSingle: snapshot.ModeSharded, snapshot.ModeSharded: snapshot.ModeSingle} {
+		t.Run(string(from), func(t *testing.T) {
+			t.Parallel()
+			source, target, v := newTenant(t, rest.Tenant{Mode: from}), newTenant(t, rest.Tenant{Mode: to}), view{fields: true}
+			fill(t, source.Conn)
+			addExpiringFields(t, source.Conn, "small", 3, 1)
+			want := v.contents(t, source.Conn)
+
+			path := filepath.Join(t.TempDir(), "dump.rdb")
+			export := source.start("export", path)
+			devtest.Check(t, export.Wait())
+			mentions(t, export.stdout.String(), "Exported 64 keys", "not a snapshot of one instant")
+			mentions(t, export.stderr.String(), "/64 keys; exporting\n")
+			info, err := os.Stat(path)
+			devtest.Check(t, err)
+			equal(t, "mode", info.Mode(), 0o600)
+
+			equal(t, "imported", target.data("import", path).Keys, int64(len(want)))
+			same(t, "the other tenant", v.contents(t, target.Conn), want)
+			same(t, "a plain Valkey", v.contents(t, valkey(t, "--dir", filepath.Dir(path)).Conn), want)
+			mentions(t, source.audited(), "data.export map[id:export-", "location:dump.rdb", "data.export_done", "keys:64")
+			mentions(t, target.audited(), "data.import map[id:import-", "data.import_done")
+		})
+	}
+}
+
+func TestAnExportNeedsValkey9OnlyForFieldsThatExpire(t *testing.T) {
+	t.Parallel()
+	tn := newTenant(t, rest.Tenant{})
+	valkey(t, "--dir", filepath.Dir(tn.export())).Want(":0", "DBSIZE")
+	tn.Want("+OK", "SET", "k", "v")
+	path := tn.export()
+	equal(t, "header", string(readFile(t, path)[:9]), "REDIS0011")
+	valkey(t, "--dir", filepath.Dir(path)).Want(`"v"`, "GET", "k")
+	addExpiringFields(t, tn.Conn, "small", 3, 1)
+	equal(t, "header", string(readFile(t, tn.export())[:9]), "VALKEY080")
+}
+
+func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		tool    tools.Tool
+		program string
+		view    view
+	}{
+		"Redis 6.2":  {tools.OldRedis(), "redis-server", view{old: true}},
+		"Redis 7.0":  {tools.Redis(), "redis-server", view{}},
+		"Valkey 9.1": {tools.Valkey(), "valkey-server", view{fields: true}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// The policy has the file keep idle times.
+			source := startServer(t, c.tool, c.program, "--rename-command", "CONFIG", "", "--rename-command", "ACL", "",
+				"--maxmemory-policy", "allkeys-lru", "--list-compress-depth", "1")
+			fill(t, source.Conn)
+			// These are written in parts.
+			addCollections(t, source.Conn, "large", 3000, 400)
+			must(t, source.Conn, "SET", "large", noise(2*mib))
+			if c.view.fields {
+				addExpiringFields(t, source.Conn, "small", 3, 1)
+				addExpiringFields(t, source.Conn, "large", 3000, 400)
+			}
+			want, path := c.view.contents(t, source.Conn), source.save()
+
+			fromFile, live := newTenant(t, rest.Tenant{}), newTenant(t, rest.Tenant{Mode: snapshot.ModeSharded})
+			fromFile.data("import", path)
+			same(t, "from the file", c.view.contents(t, fromFile.Conn), want)
+			mentions(t, strings.Join(live.data("import", source.url()).Notes, " "), "not a snapshot")
+			same(t, "from the server", c.view.contents(t, live.Conn), want)
+			mentions(t, must(t, source.Conn, "INFO", "persistence").Text, "rdb_changes_since_last_save:0\r\n")
+		})
+	}
+}
+
+func TestAValueThatIsTooSlowForOneRestoreComesBackToo(t *testing.T) {
+	t.Parallel()
+	tn := newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 64 * mib}})
+	add(t, tn.Conn, "RPUSH jobs", 16_000, func(i string) []string { return []string{i + strings.Repeat("j", 1000)} })
+	tn.Want("-ERR RESTORE is predicted...", "RESTORE", "copy", "0", tn.Do("DUMP", "jobs").Text)
+	want, path := view{}.contents(t, tn.Conn), tn.export()
+	tn.Want("+OK", "LSET", "jobs", "0", "changed")
+	equal(t, "kept", tn.data("import", path).Kept, 1)
+	equal(t, "replaced", tn.data("import", path, "--replace").Keys, 1)
+	same(t, "the tenant", view{}.contents(t, tn.Conn), want)
+}
+
+func TestKeysThatExistAreKeptUnlessReplaced(t *testing.T) {
+	t.Parallel()
+	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source.Want("+OK", "MSET", "both", "theirs", "new", "theirs")
+	tn.Want("+OK", "MSET", "both", "ours", "own", "ours")
+	tn.stdin = bytes.NewReader(readFile(t, source.save()))
+	first := tn.start("import", "-")
+	devtest.Check(t, first.Wait())
+	mentions(t, first.stdout.String(), "Imported 1 key", "Kept 1 key", "--replace")
+	tn.Want(`*["ours" "theirs" "ours"]`, "MGET", "both", "new", "own")
+	equal(t, "replaced", tn.data("import", source.url(), "--replace").Keys, 2)
+	tn.Want(`*["theirs" "theirs" "ours"]`, "MGET", "both", "new", "own")
+}
+
+func TestWhatHasExpiredInAFileIsLeftOut(t *testing.T) {
+	t.Parallel()
+	source, tn := valkey(t, "--rdbchecksum", "no"), newTenant(t, rest.Tenant{})
+	source.Want("+OK", "SET", "gone", "v", "PXAT", future)
+	source.Want(":1", "HSETEX", "all-gone", "PXAT", future, "FIELDS", "1", "f", "v")
+	addExpiringFields(t, source.Conn, "some", 3, 1)
+	const in2100, in1970 = "\x00\xd8\xc3\x2c\xbb\x03\x00\x00", "\x01\x00\x00\x00\x00\x00\x00\x00"
+	report := tn.data("import", writeFile(t, bytes.ReplaceAll(readFile(t, source.save()), []byte(in2100), []byte(in1970))))
+	equal(t, "expired", report.Expired, 2)
+	tn.Want(`*["fields:some"]`, "KEYS", "*")
+	tn.Want(`*["1"]`, "HKEYS", "fields:some")
+}
