@@ -91,6 +91,7 @@ func scenarios() []scenario {
 		{"switch-pause", switchPause},
 		{"backfill", backfill},
 		{"migration-neighbour", migrationNeighbour},
+		{"data-memory", dataMemory},
 		{"pages", pages},
 		{"federation", federation},
 		{"upkeep", upkeep},

@@ -40,8 +40,13 @@ const (
 	typeHashExpiring
 )
 
-// Redis has these types from 7.4 on, for hashes whose fields expire.
-const typeRedisHashExpiring, typeRedisListpackExpiring = 24, 25
+// Redis has these types for hashes whose fields expire, from 7.4 on, and for all streams, from 8.6 and 8.8 on.
+const (
+	typeRedisHashExpiring = iota + 24
+	typeRedisListpackExpiring
+	typeRedisStream4
+	typeRedisStream5
+)
 
 // These mark what a file has between its values.
 const (

@@ -23,8 +23,16 @@ func (d *decoder) streamCounters(kind byte) []string {
 	return []string{last, "ENTRIESADDED", strconv.FormatUint(d.length(), 10), "MAXDELETEDID", deleted}
 }
 
-// skipStreamGroups returns the number of consumers and of pending entries, each of which is stored twice.
-func (d *decoder) skipStreamGroups(kind byte) (records int64) {
+// skipStream returns the number of a stream's blocks, consumers and pending entries, which count twice.
+// It keeps only what Valkey has too. released says that there are pending entries with no consumer.
+func (d *decoder) skipStream(kind byte) (records int64, released bool) {
+	drop := func(read func()) {
+		d.keeping = false
+		read()
+		d.keeping = true
+	}
+	records = d.repeat(func() { d.skipString(); d.skipString() })
+	d.streamCounters(kind)
 	d.repeat(func() {
 		d.skipString()
 		if d.skipLengths(2); kind != typeStream { // the last id that was delivered
@@ -33,13 +41,24 @@ func (d *decoder) skipStreamGroups(kind byte) (records int64) {
 		records += d.repeat(func() { d.take(rawIDBytes); d.millis(); d.length() })
 		d.repeat(func() {
 			d.skipString()
-			if d.millis(); kind == typeStream3 { // when it was last seen
+			if d.millis(); kind >= typeStream3 { // when it was last seen
 				d.millis() // when it last got an entry
 			}
 			records += 1 + d.repeat(func() { d.take(rawIDBytes) })
 		})
+		if kind == typeRedisStream5 {
+			drop(func() { released = d.repeat(func() { d.take(rawIDBytes) }) > 0 || released })
+		}
 	})
-	return records
+	if kind >= typeRedisStream4 {
+		// These are the settings of XADD's option IDMP, each producer's recent entries, and two counters.
+		drop(func() {
+			d.skipLengths(2)
+			d.repeat(func() { d.skipString(); d.repeat(func() { d.skipString(); d.skipLengths(2) }) })
+			d.skipLengths(2)
+		})
+	}
+	return records, released
 }
 
 // streamCommands is Commands for a stream. No command can set all that a group knows, so the

@@ -60,13 +60,21 @@ func (d *decoder) value(kind byte, version int) (v Value) {
 	}
 	start, redis := d.offset, version < valkeyVersion
 	d.keeping, d.kept, d.unpacked, d.longest = true, append(d.kept[:0], kind), 0, 0
-	v.Elements = d.skipValue(kind, redis)
+	var released bool
+	if redis && (kind == typeRedisStream4 || kind == typeRedisStream5) {
+		v.Elements, released = d.skipStream(kind)
+		kind, d.kept[0] = typeStream3, typeStream3
+	} else {
+		v.Elements = d.skipValue(kind, redis)
+	}
 	d.keeping, v.Bytes = false, d.unpacked
 	switch size := max(d.offset-start+1, d.longest); {
 	case !d.ok():
 		return Value{}
 	case size > MaxValueBytes:
 		return TooLarge(size)
+	case released:
+		return Value{Unsupported: "it is a stream with entries that XNACK has left pending with no consumer, which Valkey cannot hold"}
 	case redis && kind > typeStream3:
 		hash := decoderOf(d.kept[1:])
 		if v.Payload, v.Elements = hash.convertRedisHash(kind); !hash.ok() {
@@ -111,9 +119,8 @@ func (d *decoder) skipValue(kind byte, redis bool) (elements int64) {
 			}
 		})
 	case typeStream, typeStream2, typeStream3:
-		blocks := d.repeat(func() { d.skipString(); d.skipString() })
-		d.streamCounters(kind)
-		return blocks + d.skipStreamGroups(kind)
+		elements, _ = d.skipStream(kind)
+		return elements
 	default:
 		if d.ok() {
 			d.err = fmt.Errorf("it has %w (number %d)", errUnknownType, kind)

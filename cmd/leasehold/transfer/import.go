@@ -179,7 +179,7 @@ func (im *importer) count(entry rdb.Entry, outcome error) error {
 		im.Report.Expired++
 	case unsupported:
 		return im.skip(entry, string(why))
-	case code == "ERR":
+	case refusesValue(outcome):
 		return im.skip(entry, fmt.Sprintf("the gateway answers %q", outcome))
 	case code == "OOM":
 		return fmt.Errorf("the import does not fit in the tenant's memory quota: %w", outcome)

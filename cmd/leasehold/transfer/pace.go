@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -63,9 +62,8 @@ func sleepUntil(ctx context.Context, when time.Time) error {
 
 // notRun reports whether a server has refused a command for now, without running it.
 func notRun(err error) bool {
-	code := errorCode(err)
-	return slices.Contains([]string{"THROTTLED", "UNAVAILABLE", "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN"}, code) ||
-		code == "OOM" && strings.Contains(err.Error(), "safe to retry") || code == "ERR" && strings.Contains(err.Error(), "max number of clients")
+	return slices.Contains([]string{"THROTTLED", "UNAVAILABLE", "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN"}, errorCode(err)) ||
+		says(err, "is safe to retry", "injected this error", "max number of clients")
 }
 
 // transient reports whether a step that has failed may work later. It may have run.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"example.com/leasehold/internal/keyhash"
@@ -17,7 +16,7 @@ import (
 
 const (
 	// A value over wholeBytes is written in parts. One RESTORE of it would keep a shared
-	// node from others, and from about 12 MB the gateway refuses that.
+	// node from others, and a gateway takes no argument over 32 MiB.
 	wholeBytes = 1 << 20
 	partBytes  = 64 << 10
 	// temporaryLife is how long, in milliseconds, a half-written key outlasts an import that was killed.
@@ -127,7 +126,7 @@ func (b *builder) publish(ctx context.Context, entry rdb.Entry) error {
 		rename[0] = "RENAME"
 	}
 	results, err := b.run(ctx, expiry, rename, []string{"UNLINK", b.name})
-	switch gone := errorCode(err) == "ERR" && strings.Contains(err.Error(), "no such key"); {
+	switch gone := says(err, "no such key"); {
 	case gone && b.expired(entry):
 		return errExpired
 	case gone:

@@ -149,7 +149,7 @@ func (s *scanner) fetchSome(ctx context.Context, keys []string) (left []string, 
 		left = append(left, keys[len(batch):]...)
 		return nil
 	}); err != nil {
-		return nil, s.conn.server.explain(err)
+		return nil, fmt.Errorf("read %s from %w", describe(rdb.Entry{Database: s.conn.database, Key: keys[0]}), s.conn.server.explain(err))
 	}
 	return left, visitErr
 }
@@ -181,7 +181,7 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 		switch {
 		case valkey.IsValkeyNil(err) || err == nil && expires == missing: // It has gone since the scan.
 			continue
-		case errorCode(err) == "ERR" && !notRun(err) && !strings.Contains(err.Error(), "unknown command"):
+		case refusesValue(err):
 			entry.Unsupported = fmt.Sprintf("the %s answers %q", s.conn.server.role, err)
 		case err != nil:
 			again, failure = append(again, key), cmp.Or(failure, s.noted(err))

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -112,7 +113,7 @@ func (s *Server) explain(err error) error {
 		text = "it refuses the transfer's credential, which has been revoked or has expired, or it is of another pool"
 	case s.role == AsSource && (code == "MOVED" || code == "ASK"):
 		text = "its cluster is moving keys between nodes, so some could be missed; import again when that is over"
-	case answered && s.access.User.Password != "" && strings.Contains(text, "unknown command"):
+	case says(err, "unknown command"):
 		text, _, _ = strings.Cut(text, ", with args") // Those of AUTH are the password.
 	case !answered && !s.reached && s.role == AsSource:
 		text += "; check the address, and that the URL starts with rediss:// if and only if the server uses TLS"
@@ -134,6 +135,16 @@ func errorCode(err error) string {
 		return word
 	}
 	return "ERR"
+}
+
+// says reports whether a server has answered with an error that has one of the phrases.
+func says(err error, phrases ...string) bool {
+	return errorCode(err) != "" && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
+
+// refusesValue reports whether an error is about one key's value, and would come again.
+func refusesValue(err error) bool {
+	return says(err, "Bad data format", "DUMP payload", "max_command_ms", "proto-max-bulk-len", "its reply is larger")
 }
 
 // conn is a client of one database. It connects again by itself after a failure.

@@ -149,7 +149,7 @@ func (j *Job) sourceKeyspaces(ctx context.Context, server *Server) (spaces []key
 		}
 		// One pipeline, since a new connection would be back in database 0.
 		results := c.DoMulti(ctx, c.command("SELECT", strconv.Itoa(database+1)), c.command("DBSIZE"))
-		if err := results[0].Error(); errorCode(err) == "ERR" && !strings.Contains(err.Error(), "unknown command") {
+		if err := results[0].Error(); says(err, "out of range", "not allowed in cluster mode") {
 			return spaces, 0, nil
 		} else if err != nil {
 			return nil, 0, fmt.Errorf("%w; without INFO or SELECT its databases cannot be listed, so end the URL with /0 to copy that one", server.explain(err))

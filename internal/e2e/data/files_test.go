@@ -41,8 +41,8 @@ func TestABadFileIsNamedBeforeAnythingIsWritten(t *testing.T) {
 		"newer server":            []byte("REDIS0099\x63\x01k"),
 		"vectorset of a module":   readFile(t, redis8Files+"module.rdb"),
 	} {
-		tn.stdin = bytes.NewReader(content)
 		for _, from := range []string{writeFile(t, content), "-"} {
+			tn.stdin = bytes.NewReader(content)
 			tn.refuses(from, cause, "No key")
 		}
 	}
@@ -79,7 +79,7 @@ func TestWhatATenantCannotHoldIsLeftOutOnlyInTheOpen(t *testing.T) {
 	}
 }
 
-func TestFieldsThatExpireComeFromRedis8(t *testing.T) {
+func TestHashesAndStreamsComeFromRedis8(t *testing.T) {
 	t.Parallel()
 	tn := newTenant(t, rest.Tenant{})
 	equal(t, "keys", tn.data("import", redis8Files+"hashes.rdb").Keys, 3)
@@ -87,6 +87,10 @@ func TestFieldsThatExpireComeFromRedis8(t *testing.T) {
 		tn.Want("*[:4102444800000 :-1 :4102444805000]", "HPEXPIRETIME", key, "FIELDS", "3", "a", "b", "c")
 		tn.Want(`*["1" "3"]`, "HMGET", key, "a", "c")
 	}
+	tn.refuses(redis8Files+"stream.rdb", `key "n"`, "XNACK")
+	equal(t, "keys", tn.data("import", redis8Files+"stream.rdb", "--skip-unsupported").Keys, 2)
+	tn.Want(":2", "XLEN", "st")
+	mentions(t, tn.Do("XPENDING", "st", "g").String(), `*["c" "2"]`)
 }
 
 func TestAFailedExportLeavesTheOldFile(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,16 +90,16 @@ func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
 	}
 }
 
-func TestAValueThatIsTooSlowForOneRestoreComesBackToo(t *testing.T) {
+func TestAValueThatIsTooLargeForOneRestoreComesBackToo(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 64 * mib}})
-	add(t, tn.Conn, "RPUSH jobs", 16_000, func(i string) []string { return []string{i + strings.Repeat("j", 1000)} })
-	tn.Want("-ERR RESTORE is predicted...", "RESTORE", "copy", "0", tn.Do("DUMP", "jobs").Text)
-	want, path := view{}.contents(t, tn.Conn), tn.export()
+	tn := newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 100 * mib}})
+	add(t, tn.Conn, "RPUSH jobs", 3400, func(string) []string { return []string{noise(10_000)} })
+	want, path := tn.Do("LRANGE", "jobs", "0", "-1").Texts(), tn.export()
 	tn.Want("+OK", "LSET", "jobs", "0", "changed")
 	equal(t, "kept", tn.data("import", path).Kept, 1)
 	equal(t, "replaced", tn.data("import", path, "--replace").Keys, 1)
-	same(t, "the tenant", view{}.contents(t, tn.Conn), want)
+	equal(t, "the list is as it was", slices.Equal(tn.Do("LRANGE", "jobs", "0", "-1").Texts(), want), true)
+	tn.Want(":1", "DBSIZE")
 }
 
 func TestKeysThatExistAreKeptUnlessReplaced(t *testing.T) {
@@ -119,11 +120,13 @@ func TestWhatHasExpiredInAFileIsLeftOut(t *testing.T) {
 	t.Parallel()
 	source, tn := valkey(t, "--rdbchecksum", "no"), newTenant(t, rest.Tenant{})
 	source.Want("+OK", "SET", "gone", "v", "PXAT", future)
-	source.Want(":1", "HSETEX", "all-gone", "PXAT", future, "FIELDS", "1", "f", "v")
+	source.Want(":1", "HSETEX", "small", "PXAT", future, "FIELDS", "1", "f", "v")
+	source.Want(":1", "HSETEX", "large", "PXAT", future, "FIELDS", "1", "f", strings.Repeat("v", 2*mib))
 	addExpiringFields(t, source.Conn, "some", 3, 1)
 	const in2100, in1970 = "\x00\xd8\xc3\x2c\xbb\x03\x00\x00", "\x01\x00\x00\x00\x00\x00\x00\x00"
 	report := tn.data("import", writeFile(t, bytes.ReplaceAll(readFile(t, source.save()), []byte(in2100), []byte(in1970))))
 	equal(t, "expired", report.Expired, 2)
-	tn.Want(`*["fields:some"]`, "KEYS", "*")
+	tn.Want(":0", "EXISTS", "gone", "large")
+	tn.Want("*[]", "HKEYS", "small") // The node takes it, and then lets it expire.
 	tn.Want(`*["1"]`, "HKEYS", "fields:some")
 }
