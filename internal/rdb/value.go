@@ -24,6 +24,9 @@ type Value struct {
 	Elements int64
 }
 
+// IsString reports whether the value is a string.
+func (v Value) IsString() bool { return v.Payload[0] == typeString }
+
 // Sorted reports whether the value is a sorted set that is not packed.
 func (v Value) Sorted() bool { return v.Payload[0] == typeSorted || v.Payload[0] == typeSortedText }
 
@@ -42,6 +45,7 @@ func ParseDump(payload []byte) (Value, error) {
 		return Value{}, errors.New("it is not in the format of Redis and Valkey")
 	}
 	d := decoderOf(payload[1:end])
+	d.kept = make([]byte, 0, len(payload))
 	value := d.value(payload[0], int(binary.LittleEndian.Uint16(payload[end:])))
 	if errors.Is(d.err, errUnknownType) {
 		return Value{Unsupported: d.err.Error()}, nil
@@ -81,7 +85,7 @@ func (d *decoder) value(kind byte, version int) (v Value) {
 			d.damaged("a hash is malformed")
 		}
 	default:
-		v.Payload = seal(append(make([]byte, 0, len(d.kept)+footerBytes), d.kept...))
+		v.Payload, d.kept = seal(d.kept), nil
 	}
 	return v
 }

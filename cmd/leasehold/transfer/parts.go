@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A value over wholeBytes is written in parts. One RESTORE of it would keep a shared
+	// A collection over wholeBytes is written in parts. One RESTORE of it would keep a shared
 	// node from others, and a gateway takes no argument over 32 MiB.
 	wholeBytes = 1 << 20
 	partBytes  = 64 << 10
@@ -40,7 +40,11 @@ func (e unsupportedError) Error() string { return string(e) }
 // temporaryName returns a name under which to build a large value, and which can be renamed
 // to its own. ok is false for a small value, and where no other name has the key's hash tag.
 func (im *importer) temporaryName(entry rdb.Entry) (name string, ok bool) {
-	if max(int64(len(entry.Payload)), entry.Bytes) <= int64(min(wholeBytes, im.maxArgument)) {
+	most := min(wholeBytes, im.maxArgument)
+	if entry.IsString() { // It is quick to restore, and APPEND would leave spare room that counts against the quota.
+		most = im.maxArgument
+	}
+	if max(int64(len(entry.Payload)), entry.Bytes) <= int64(most) {
 		return "", false
 	}
 	tag := keyhash.Tag([]byte(entry.Key))

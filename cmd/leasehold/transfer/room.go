@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// usablePercent of the memory quota is filled, since the gateway measures by sampling
-	// and evicts as soon as a reading is over the quota.
+	// usablePercent of the memory quota is filled in a tenant that evicts, since the gateway
+	// measures by sampling and evicts as soon as a reading is over the quota.
 	usablePercent = 97
 	// readingAge is a little more than the age that the figures of INFO can have.
 	readingAge = 1100 * time.Millisecond
@@ -57,7 +57,10 @@ type room struct {
 }
 
 func newRoom(ctx context.Context, im *importer) (r *room, err error) {
-	r = &room{importer: im, limit: im.Tenant.Quota.MemoryBytes / 100 * usablePercent}
+	r = &room{importer: im, limit: im.Tenant.Quota.MemoryBytes}
+	if im.Tenant.Policy.Eviction != snapshot.EvictNone {
+		r.limit = r.limit / 100 * usablePercent
+	}
 	r.used, r.evictedBefore, err = r.figures(ctx)
 	return r, err
 }

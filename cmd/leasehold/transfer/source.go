@@ -88,7 +88,9 @@ func (j *Job) slotOwners(ctx context.Context, source *Server) (owners []slotOwne
 	}
 	defer c.Close()
 	text, refusal := j.ask(ctx, c, "CLUSTER", "NODES").ToString()
-	if refusal != nil {
+	if says(refusal, "cluster support disabled") {
+		return nil, nil
+	} else if refusal != nil {
 		// CLUSTER may be disabled. These keys are in different slots, which only a cluster minds.
 		switch err := j.ask(ctx, c, "EXISTS", "a", "b").Error(); errorCode(err) {
 		case "CROSSSLOT", "MOVED":

@@ -51,6 +51,12 @@ func addStrings(t *testing.T, c *wire.Conn, prefix string, n, bytes int) {
 	add(t, c, "MSET", n, func(i string) []string { return []string{prefix + i, noise(bytes)} })
 }
 
+// addList writes a list of n elements of 10,000 bytes.
+func addList(t *testing.T, c *wire.Conn, key string, n int) {
+	t.Helper()
+	add(t, c, "RPUSH "+key, n, func(string) []string { return []string{noise(10_000)} })
+}
+
 // addCollections writes one key of each type, with n elements that have so much padding.
 func addCollections(t *testing.T, c *wire.Conn, name string, n, padding int) {
 	t.Helper()

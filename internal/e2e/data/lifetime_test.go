@@ -63,7 +63,7 @@ func TestAnInterruptedTransferCleansUpAndCanBeRunAgain(t *testing.T) {
 func TestAnInterruptedImportLeavesNoPartOfALargeKey(t *testing.T) {
 	t.Parallel()
 	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{BytesPerSecond: 10 * mib}})
-	source.Want("+OK", "SET", "large", noise(4*mib))
+	addList(t, source.Conn, "large", 400)
 	importing := tn.start("import", source.url(), slowly)
 	tn.awaitKeys(1)
 	tn.Want(":0", "EXISTS", "large")
@@ -75,7 +75,7 @@ func TestAnInterruptedImportLeavesNoPartOfALargeKey(t *testing.T) {
 func TestALargeKeyThatLosesItsStartIsBegunAgain(t *testing.T) {
 	t.Parallel()
 	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{BytesPerSecond: mib}})
-	source.Want("+OK", "SET", "large", noise(3*mib/2))
+	addList(t, source.Conn, "large", 150)
 	importing := tn.start("import", source.url(), "--json")
 	tn.awaitKeys(1)
 	tn.Want("+OK", "FLUSHALL")

@@ -84,6 +84,14 @@ func serverSeconds(c *wire.Conn) (seconds float64) {
 	return seconds
 }
 
+func TestAValueOfSeveralSecondsOfTheQuotaIsCopied(t *testing.T) {
+	t.Parallel()
+	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{BytesPerSecond: mib}})
+	addStrings(t, source.Conn, "k", 2, 2*mib)
+	equal(t, "imported", tn.data("import", source.url(), "--rate-percent=100").Keys, 2)
+	equal(t, "exported", tn.data("export", filepath.Join(t.TempDir(), "dump.rdb"), "--rate-percent=100").Keys, 2)
+}
+
 func TestATransferGoesOnThroughRefusals(t *testing.T) {
 	t.Parallel()
 	source, tn := valkey(t), newTenant(t, rest.Tenant{})

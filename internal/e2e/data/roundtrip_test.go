@@ -2,6 +2,9 @@ package data_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,6 +57,28 @@ func TestAnExportNeedsValkey9OnlyForFieldsThatExpire(t *testing.T) {
 	equal(t, "header", string(readFile(t, tn.export())[:9]), "VALKEY080")
 }
 
+func TestAnExportLeavesOutKeysThatGoAfterItsScanFoundThem(t *testing.T) {
+	t.Parallel()
+	tn := newTenant(t, rest.Tenant{})
+	addStrings(t, tn.Conn, "k", 40, 10)
+	// The export is held up at this key until all have gone.
+	limits := "/v1/tenants/" + tn.Name + "/key-limits"
+	devtest.Check(t, tn.stack.API.Do(t.Context(), http.MethodPut, limits, map[string]any{"key": "k7", "ops_per_second": 0}, nil))
+	path := filepath.Join(t.TempDir(), "dump.rdb")
+	exporting := tn.start("export", path, "--json")
+	devtest.Eventually(t, func() error {
+		if !strings.Contains(tn.Do("INFO", "errorstats").Text, "THROTTLED") {
+			return errors.New("the export has not reached the key")
+		}
+		return nil
+	})
+	tn.Want("+OK", "FLUSHALL")
+	devtest.Check(t, tn.stack.API.Do(t.Context(), http.MethodDelete, limits+"?key=k7", nil, nil))
+	report, loaded := exporting.report(), valkey(t, "--dir", filepath.Dir(path))
+	loaded.Want(":0", "EXISTS", "k7")
+	loaded.Want(fmt.Sprint(":", report.Keys), "DBSIZE")
+}
+
 func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -73,7 +98,6 @@ func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
 			fill(t, source.Conn)
 			// These are written in parts.
 			addCollections(t, source.Conn, "large", 3000, 400)
-			must(t, source.Conn, "SET", "large", noise(2*mib))
 			if c.view.fields {
 				addExpiringFields(t, source.Conn, "small", 3, 1)
 				addExpiringFields(t, source.Conn, "large", 3000, 400)
@@ -93,13 +117,23 @@ func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
 func TestAValueThatIsTooLargeForOneRestoreComesBackToo(t *testing.T) {
 	t.Parallel()
 	tn := newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 100 * mib}})
-	add(t, tn.Conn, "RPUSH jobs", 3400, func(string) []string { return []string{noise(10_000)} })
+	addList(t, tn.Conn, "jobs", 3400)
 	want, path := tn.Do("LRANGE", "jobs", "0", "-1").Texts(), tn.export()
 	tn.Want("+OK", "LSET", "jobs", "0", "changed")
 	equal(t, "kept", tn.data("import", path).Kept, 1)
 	equal(t, "replaced", tn.data("import", path, "--replace").Keys, 1)
 	equal(t, "the list is as it was", slices.Equal(tn.Do("LRANGE", "jobs", "0", "-1").Texts(), want), true)
 	tn.Want(":1", "DBSIZE")
+}
+
+func TestLongStringsImport(t *testing.T) {
+	t.Parallel()
+	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 64 * mib}})
+	source.Want("+OK", "SET", "whole", noise(3*mib/2))
+	source.Want(":34000003", "SETRANGE", "in-parts", "34000000", "end")
+	tn.data("import", source.save(), "--rate-percent=100")
+	tn.Want(`"\x00end"`, "GETRANGE", "in-parts", "33999999", "-1")
+	tn.Want(source.Do("GET", "whole").String(), "GET", "whole")
 }
 
 func TestKeysThatExistAreKeptUnlessReplaced(t *testing.T) {
