@@ -2,13 +2,11 @@ package tenantd_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,24 +27,7 @@ var secret = strings.Repeat("hunter2-", 20)
 // stockServer starts a server on loopback with its own defaults, but for options.
 func stockServer(t *testing.T, tool tools.Tool, program string, options ...string) rest.Cluster {
 	t.Helper()
-	folder, err := tool.Find(t.Context())
-	devtest.Check(t, err)
-	host := devtest.Host(t)
-	port, err := host.ReservePorts(1)
-	devtest.Check(t, err)
-	_, err = host.Run(t.Context(), devstack.Program{
-		Name: program,
-		Args: append([]string{filepath.Join(folder, program), "--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--save", "", "--dir", host.Dir()}, options...),
-		Ready: func(ctx context.Context) error {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", devstack.Addr(port))
-			if err != nil {
-				return err
-			}
-			return conn.Close()
-		},
-	})
-	devtest.Check(t, err)
-	return rest.Cluster{Addrs: []string{devstack.Addr(port)}, Username: "default", Password: secret}
+	return rest.Cluster{Addrs: []string{devtest.StockServer(t, tool, program, options...).Addr}, Username: "default", Password: secret}
 }
 
 // scriptedServer has talk serve each connection.
