@@ -56,6 +56,8 @@ SELECT DISTINCT ON (tenant_id, command, reason)
     tenant_id, command, reason, sum(count) OVER (PARTITION BY tenant_id, command, reason), at, code, message, client
 FROM moved ORDER BY tenant_id, command, reason, at DESC;
 
+DROP FUNCTION reason_in_text;
+
 -- Adds the time, and the description of its credential, to a usage.Sender. A credential can be revoked later.
 CREATE FUNCTION describe_sender(tenant bigint, sender jsonb, at timestamptz) RETURNS jsonb LANGUAGE sql STABLE
     RETURN sender || jsonb_build_object('at', at, 'description',

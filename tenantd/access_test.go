@@ -113,6 +113,10 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"GET /v1/clusters/{name}/recovery":    {``, shut, shut, shut, shut, http.StatusConflict},
 		"POST /v1/clusters/{name}/recovery":   {``, shut, shut, shut, shut, http.StatusConflict},
 
+		"POST /v1/tenants/{name}/transfers":            {`{"kind": "export"}`, hidden, shut, 201, 201, 201},
+		"POST /v1/tenants/{name}/transfers/{id}/renew": {``, hidden, shut, 204, 204, 204},
+		"POST /v1/tenants/{name}/transfers/{id}/end":   {`{"outcome": "done"}`, hidden, shut, 204, 204, 204},
+
 		"POST /v1/pools":               {`{"name": "new", "url": "redis://127.0.0.1:1"}`, shut, shut, shut, shut, 201},
 		"GET /v1/pools":                {``, shut, shut, shut, shut, 200},
 		"GET /v1/pools/{name}":         {``, shut, shut, shut, shut, 200},
@@ -225,6 +229,9 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 			return create("/v1/teams/shop/members", `{"group": "`+auth.NewID()+`", "role": "viewer"}`)
 		case strings.Contains(path, "/credentials/"):
 			return create("/v1/tenants/cart/credentials", `{}`)
+		case strings.Contains(path, "/transfers"):
+			d.must(http.MethodPost, "/v1/tenants/cart/resume", nil, nil) // An earlier route has suspended it.
+			return create("/v1/tenants/cart/transfers", `{"kind": "import"}`)
 		case strings.Contains(path, "/admin-tokens/"):
 			return create("/v1/admin-tokens", `{"name": "old"}`)
 		}
@@ -267,8 +274,8 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 			method, _, _ := strings.Cut(route, " ")
 			target, before := aim(route, c.who), newest()
 			status, answer := d.exchange(method+" "+target, c.token, strings.ReplaceAll(want.body, "WHO", c.who))
-			// This plan has no moves.
-			changes := method != http.MethodGet && status/100 == 2 && target != "/v1/rebalance"
+			// This plan has no moves, and only the start and the end of a transfer are audited.
+			changes := method != http.MethodGet && status/100 == 2 && target != "/v1/rebalance" && !strings.HasSuffix(target, "/renew")
 			refused := method != http.MethodGet && (status == http.StatusForbidden || status == http.StatusConflict)
 			after := newest()
 			if audited := after.ID != before.ID; audited != (changes || refused) || audited && (after.Outcome == "refused") != refused {

@@ -66,7 +66,7 @@ func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "routes", routes, 86)
+	equal(t, "routes", routes, 94)
 	for _, token := range []string{"", adminToken} {
 		d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", token, "", http.StatusUnauthorized)
 	}

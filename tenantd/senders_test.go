@@ -1,7 +1,6 @@
 package tenantd_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,23 +11,6 @@ import (
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
 )
-
-func TestAnEarlierGatewaysRefusalsCountAsErrors(t *testing.T) {
-	t.Parallel()
-	d, cart := withTenant(t)
-	var report usage.Report
-	if err := json.Unmarshal(fmt.Appendf(nil, `{"gateway": "old", "serial": 1, "tenants": [{"id": %d, "seconds": 1,
-		"counts": {"refusals": [0, 0, 0, 0, 3, 0, 0, 0, 0], "latency": [7]},
-		"refused": [{"command": "get", "code": "THROTTLED", "count": 3, "message": "hot key \"k\" is limited", "client": "web"}]}]}`, cart), &report); err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "the answer", d.send(report), nil)
-	n := d.usage("cart").Totals
-	equal(t, "commands, errors and refusals", fmt.Sprint(n.Commands, n.Errors["hot_key"], n.Refusals["hot_key"]), "10 3 3")
-	var list service.Newest[service.RefusedCommand]
-	d.must(http.MethodGet, "/v1/tenants/cart/refused-commands", nil, &list)
-	mentions(t, fmt.Sprint(list), "get {hot_key", "Cache this key", " web []")
-}
 
 func TestRecordsOfCommandsAreBoundedAndGoWithTheirTenant(t *testing.T) {
 	t.Parallel()

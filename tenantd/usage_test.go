@@ -175,7 +175,7 @@ func TestBadReportsAreRefusedWithTheCause(t *testing.T) {
 		{`{"gateway": "g", "serial": -1}`, 422, "serial"},
 		{`{"gateway": "g", "tenants": [{"id": 1}, {"id": 1}]}`, 422, "tenants[1].id"},
 		{`{"gateway": "g", "tenants": [{}` + strings.Repeat(",{}", usage.MaxTenants) + `]}`, 422, "at most 200"},
-		{tenant(`"counts": {"refusals": [-1]}`), 422, "tenants[0].counts"},
+		{tenant(`"counts": {"errors": [-1]}`), 422, "tenants[0].counts"},
 		{tenant(`"refused": [{"message": "\u0000"}]`), 422, "refused"},
 		{tenant(`"counts": {"errors": [0, -1]}`), 422, "tenants[0].counts"},
 		{tenant(`"counts": {"wait_micros": [2251799813685248]}`), 422, "tenants[0].counts"},

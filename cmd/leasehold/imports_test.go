@@ -19,8 +19,9 @@ var layers = []string{
 
 	"tenantd",
 	"tenantd/api",
+	"tenantd/metrics",
 	"tenantd/service",
-	"tenantd/migrate tenantd/feed",
+	"tenantd/migrate tenantd/feed tenantd/health",
 	"tenantd/provision tenantd/mover tenantd/browse",
 	"tenantd/lease",
 	"tenantd/store tenantd/survey",

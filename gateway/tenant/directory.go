@@ -60,6 +60,8 @@ type edition struct {
 	address  string
 	// borrowers has, by cluster, the tenants that may borrow there.
 	borrowers map[string][]snapshot.TenantID
+	// unserved are the tenants whose entries are unusable.
+	unserved []snapshot.TenantID
 }
 
 // Grant is what a sign-in gives.
@@ -142,6 +144,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 		t, err := d.follow(&config, old.tenants[config.ID])
 		if err != nil {
 			d.Log.Error("cannot serve a tenant", "tenant", config.Name, "error", err)
+			next.unserved = append(next.unserved, config.ID)
 			continue
 		}
 		t.faults.Follow(snap.Faults, &config)
@@ -175,7 +178,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	}
 	d.Metrics.SnapshotVersion.Set(float64(snap.Version))
 	d.Metrics.Tenants.Set(float64(len(next.tenants)))
-	d.Metrics.UnservedTenants.Set(float64(len(snap.Tenants) - len(next.tenants)))
+	d.Metrics.UnservedTenants.Set(float64(len(next.unserved)))
 }
 
 // Close disconnects everything.

@@ -101,6 +101,7 @@ func (c *controlPlane) measure(ctx context.Context, group *errgroup.Group, s set
 	var counted, late atomic.Int64
 	for i := range fleetGateways {
 		group.Go(func() error { return ignoreStop(ctx, c.report(ctx, i, &counted, &late)) })
+		group.Go(func() error { return ignoreStop(ctx, c.sendHeartbeats(ctx, i)) })
 	}
 	if err := sleep(ctx, usage.MaxPause); err != nil {
 		return nil, err
@@ -180,6 +181,15 @@ func (c *controlPlane) follow(ctx context.Context, gateway int) error {
 	}
 }
 
+func (c *controlPlane) sendHeartbeats(ctx context.Context, gateway int) error {
+	heartbeat := snapshot.Heartbeat{Gateway: fmt.Sprint(gateway), Name: fmt.Sprint(gateway), Pool: c.pools[gateway%fleetPools].Name}
+	for rest := rand.N(snapshot.HeartbeatEvery); ; rest = snapshot.HeartbeatEvery {
+		if err := cmp.Or(sleep(ctx, rest), c.db.RecordHeartbeat(ctx, heartbeat)); err != nil {
+			return err
+		}
+	}
+}
+
 // report has every tenant of a gateway's pool busy on it. It counts entries, and those
 // that waited longer than a gateway would.
 func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *atomic.Int64) error {
@@ -188,7 +198,7 @@ func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *a
 		if t.pool == gateway%fleetPools {
 			entries = append(entries, usage.Tenant{
 				ID: c.ids[i], Seconds: 1, Connections: 10,
-				Counts: usage.Counts{Operations: 1000, ReceivedBytes: 1e5, SentBytes: 1e5, Hits: 800, Misses: 100, Latency: usage.Latencies{0, 0, 900, 100}},
+				Counts: usage.Counts{Commands: 1000, Operations: 1000, ReceivedBytes: 1e5, SentBytes: 1e5, Hits: 800, Misses: 100, Latency: usage.Latencies{0, 0, 900, 100}},
 			})
 		}
 	}

@@ -120,20 +120,6 @@ type Counts struct {
 	NodeMicros int64 `json:"node_micros,omitempty"`
 	// Client is the applications' own view.
 	Client ClientCounts `json:"client,omitzero"`
-	// OldRefusals is what a gateway of an earlier release sends in place of Commands and Errors. Upgrade empties it.
-	OldRefusals ByReason `json:"refusals,omitzero"`
-}
-
-// Upgrade takes an earlier release's refusals as the Errors, and estimates the Commands that they are part of.
-func (c *Counts) Upgrade() {
-	if c.OldRefusals == (ByReason{}) {
-		return
-	}
-	c.Errors, c.OldRefusals = c.OldRefusals, ByReason{}
-	c.Commands = c.Errors.Sum() - c.Errors[ConnectionQuota]
-	for _, n := range c.Latency {
-		c.Commands += n
-	}
 }
 
 // Add adds other to c, or with a sign of -1 takes it away.

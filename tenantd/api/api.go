@@ -83,6 +83,7 @@ func New(config Config) http.Handler {
 		{"Credentials", "Applications sign in to a tenant with these.", s.routeCredentials},
 		{"Usage", "What a tenant does, over all gateways.", s.routeUsage},
 		{"Keys", "Look at a tenant's keys, and throttle single ones.", s.routeKeys},
+		{"Transfers", "Export and import a tenant's keys, as leasehold data does.", s.routeTransfers},
 		{"Teams", "A team owns tenants, whose quotas must fit in its budget.", s.routeTeams},
 		{"Budget requests", "A team asks for a larger budget, and an admin decides.", s.routeBudgetRequests},
 		{"Reports", "What a team reserved and used in a month.", s.routeReports},

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/health"
 	"example.com/leasehold/tenantd/store"
 )
 

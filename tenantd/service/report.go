@@ -25,9 +25,6 @@ func (s *Service) RecordReport(ctx context.Context, report usage.Report) error {
 	if err := checkReport(report); err != nil || len(report.Tenants) == 0 {
 		return err
 	}
-	for i := range report.Tenants {
-		report.Tenants[i].Counts.Upgrade()
-	}
 	runaways, err := s.Store.RecordReport(ctx, report)
 	for _, r := range runaways {
 		if r.Outcome != store.Pending {
@@ -65,7 +62,7 @@ func (c *checker) reported(t usage.Tenant) {
 	n := t.Counts
 	figures(c, "counts", slices.Concat(
 		[]int64{n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions, n.NodeMicros, n.Commands},
-		n.Errors[:], n.OldRefusals[:], n.Waits[:], n.WaitMicros[:], n.Latency[:], n.Client[:])...)
+		n.Errors[:], n.Waits[:], n.WaitMicros[:], n.Latency[:], n.Client[:])...)
 	figures(c, "mirror", t.Mirror.Reads, t.Mirror.Differing, t.Mirror.Failed)
 	figures(c, "seconds", t.Seconds)
 	c.between("pause", int64(math.Ceil(t.Pause)), 0, int64(usage.MaxPause.Seconds()))

@@ -122,10 +122,15 @@ func (s *Service) EndTransfer(ctx context.Context, name, id string, result Trans
 		if err != nil {
 			return err
 		}
-		return cmp.Or(tx.DeleteCredential(ctx, id), auditTenant(ctx, tx, tenant, "data."+string(kind)+"_"+string(result.Outcome), nil, struct {
+		change := tenant.Change("data." + string(kind) + "_end")
+		change.After = struct {
 			ID string `json:"id"`
 			TransferResult
-		}{id, result}))
+		}{id, result}
+		if result.Outcome != TransferDone {
+			change.Outcome, change.Cause = store.Failed, "the CLI reports that the "+string(kind)+" did not finish"
+		}
+		return cmp.Or(tx.DeleteCredential(ctx, id), audit(ctx, tx, change))
 	})
 }
 

@@ -172,12 +172,12 @@ const recordReport = `
 		ON CONFLICT (credential_id) DO UPDATE SET used_at = now()
 	), refused AS (
 		INSERT INTO command_errors AS old (tenant_id, command, reason, count, at, code, message, client, senders, more_senders)
-		SELECT DISTINCT ON (tenant_id, command, cause) tenant_id, command, cause, sum(count) OVER (PARTITION BY tenant_id, command, cause),
+		SELECT DISTINCT ON (tenant_id, command, reason) tenant_id, command, reason, sum(count) OVER (PARTITION BY tenant_id, command, reason),
 			now(), code, message, coalesce(r.client, ''),
 			(SELECT coalesce(jsonb_agg(describe_sender(tenant_id, sender, now())), '[]') FROM jsonb_array_elements(senders) AS sender), more_senders IS TRUE
 		FROM totals JOIN news USING (tenant_id),
-			jsonb_to_recordset(report->'refused') AS r (command text, reason text, code text, count bigint, message text, client text, senders jsonb, more_senders boolean),
-			coalesce(reason, reason_in_text(code, message)) AS cause
+			jsonb_to_recordset(report->'refused') AS r (command text, reason text, code text, count bigint, message text, client text, senders jsonb, more_senders boolean)
+		WHERE reason <> ''
 		ON CONFLICT (tenant_id, command, reason) DO UPDATE
 		SET count = old.count + excluded.count, at = now(), code = excluded.code, message = excluded.message, client = excluded.client,
 			senders = latest_senders(excluded.senders || old.senders, $14::int + 1), more_senders = old.more_senders OR excluded.more_senders

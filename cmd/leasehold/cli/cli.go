@@ -8,6 +8,7 @@ package cli
 // embeds connection, which gives its verbs a *session.
 type Commands struct {
 	Tenants     tenantsCommand     `cmd:"" group:"Tenants" help:"Manage tenants, their quotas and their policies."`
+	Health      healthCommand      `cmd:"" group:"Tenants" help:"See what is wrong, whom it affects, and the remedy."`
 	Credentials credentialsCommand `cmd:"" group:"Tenants" help:"Issue, rotate and revoke a tenant's credentials."`
 	Usage       usageCommand       `cmd:"" group:"Tenants" help:"See a tenant's usage, hot and big keys, and slow and refused commands."`
 	Keys        keysCommand        `cmd:"" group:"Tenants" help:"Look at a tenant's keys."`
@@ -24,7 +25,7 @@ type Commands struct {
 
 	Doctor      doctorCommand      `cmd:"" group:"Fleet" help:"Check the nodes' settings, users and headroom, and that no gateway lags."`
 	Clusters    clustersCommand    `cmd:"" group:"Fleet" help:"Register and inspect Valkey deployments."`
-	Gateways    gatewaysCommand    `cmd:"" group:"Fleet" help:"See the gateways, and the snapshot that each serves."`
+	Gateways    gatewaysCommand    `cmd:"" group:"Fleet" help:"See which gateways serve, and which are lost."`
 	Pools       poolsCommand       `cmd:"" group:"Fleet" help:"Divide gateways and tenants into pools."`
 	Migrations  migrationsCommand  `cmd:"" group:"Fleet" help:"Move tenants between clusters while they run."`
 	Rebalance   rebalanceCommand   `cmd:"" group:"Fleet" help:"Plan and start the migrations that even out memory, drain a cluster or make room."`

@@ -26,7 +26,7 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 	devtest.Check(t, client.Do(t.Context(), client.B().Set().Key("k").Value("v").Build()).Error())
 
 	aligned := "NAME  TEAM  MODE     STATE   MEMORY  CLUSTERS    USED"
-	list := sh.prints("tenants list --team shop", "KEYS OPS/S BORROWED\ncart shop sharded active 1.5GiB alpha,beta ")
+	list := sh.prints("tenants list --team shop", "KEYS OPS/S BORROWED HEALTH\ncart shop sharded active 1.5GiB alpha,beta ")
 	equal(t, "the list's heading", list[:len(aligned)], aligned)
 	sh.fails("tenants delete cart", "--yes")
 	sh.prints("tenants show cart", "state active\n")
@@ -117,7 +117,7 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "maxmemory-policy", "noeviction").Error())
 	sh.prints(create, node.Addr+" yes a r1 ", "max-tenants 9\n", "WARNINGS\n"+node.Addr+": databases is")
-	sh.prints("clusters list", "\nextra standalone 1/1 0/9 ", " 0B 363MiB 1\n", "\nalpha cluster 3/3 ")
+	sh.prints("clusters list", "\nextra standalone 1/1 0/9 ", " 0B 363MiB 1 ok\n", "\nalpha cluster 3/3 ")
 
 	const rotated = " spaces count "
 	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", "second", "on", ">"+rotated, "+@all").Error())

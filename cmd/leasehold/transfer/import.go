@@ -140,6 +140,8 @@ func (im *importer) finish(ctx context.Context, batches *batcher) error {
 }
 
 func (im *importer) write(ctx context.Context, batch []rdb.Entry) error {
+	kept := im.Report.Kept
+	defer func() { im.room.overlapping = im.Report.Kept > kept }()
 	batch, err := im.room.admit(ctx, batch)
 	if err != nil || len(batch) == 0 {
 		return err

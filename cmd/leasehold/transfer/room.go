@@ -54,6 +54,9 @@ type room struct {
 	evictedBefore int64
 	// read is when the figures were last asked for, and written when the last write was answered.
 	read, written time.Time
+	// overlapping says that the next keys may well exist, as when an import is run again. They are then looked
+	// for first, which spares sending their values, and the tenant an error for each.
+	overlapping bool
 }
 
 func newRoom(ctx context.Context, im *importer) (r *room, err error) {
@@ -62,6 +65,7 @@ func newRoom(ctx context.Context, im *importer) (r *room, err error) {
 		r.limit = r.limit / 100 * usablePercent
 	}
 	r.used, r.evictedBefore, err = r.figures(ctx)
+	r.overlapping = r.used > 0 && !im.Replace
 	return r, err
 }
 
@@ -112,7 +116,7 @@ func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Ent
 	for _, entry := range batch {
 		need += likelyMemory(entry)
 	}
-	if r.used+need <= r.limit {
+	if r.used+need <= r.limit && !r.overlapping {
 		r.used += need
 		return batch, nil
 	}

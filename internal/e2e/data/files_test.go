@@ -49,7 +49,7 @@ func TestABadFileIsNamedBeforeAnythingIsWritten(t *testing.T) {
 	tn.refuses(t.TempDir(), "is a folder")
 	tn.refuses(filepath.Join(t.TempDir(), "absent.rdb"), "no such file")
 	tn.Want(":0", "DBSIZE")
-	mentions(t, tn.audited(), "data.import_failed")
+	mentions(t, tn.audited(), "data.import_end failed")
 }
 
 func TestWhatATenantCannotHoldIsLeftOutOnlyInTheOpen(t *testing.T) {

@@ -57,7 +57,7 @@ func TestAnInterruptedTransferCleansUpAndCanBeRunAgain(t *testing.T) {
 	exporting.failure("interrupted")
 	onlyFile(t, path, "the last backup")
 	equal(t, "credentials", len(tn.credentials()), 1)
-	mentions(t, tn.audited(), "data.import_interrupted", "data.export_interrupted")
+	mentions(t, tn.audited(), "data.import_end failed", "data.export_end failed", "outcome:interrupted")
 }
 
 func TestAnInterruptedImportLeavesNoPartOfALargeKey(t *testing.T) {

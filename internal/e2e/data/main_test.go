@@ -143,7 +143,7 @@ func (tn *tenant) audited() (text string) {
 	devtest.Check(tn.t, tn.stack.API.Do(tn.t.Context(), http.MethodGet, "/v1/audit?limit=1000", nil, &page))
 	for _, entry := range page.Items {
 		if entry.Subject == "tenant/"+tn.Name && strings.HasPrefix(entry.Action, "data.") {
-			text = fmt.Sprintln(entry.Action, entry.After) + text
+			text = fmt.Sprintln(entry.Action, entry.Outcome, entry.After) + text
 		}
 	}
 	return text

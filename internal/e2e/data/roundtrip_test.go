@@ -39,8 +39,8 @@ func TestAnExportGivesEverythingBackToATenantAndToAPlainValkey(t *testing.T) {
 			equal(t, "imported", target.data("import", path).Keys, int64(len(want)))
 			same(t, "the other tenant", v.contents(t, target.Conn), want)
 			same(t, "a plain Valkey", v.contents(t, valkey(t, "--dir", filepath.Dir(path)).Conn), want)
-			mentions(t, source.audited(), "data.export map[id:export-", "location:dump.rdb", "data.export_done", "keys:64")
-			mentions(t, target.audited(), "data.import map[id:import-", "data.import_done")
+			mentions(t, source.audited(), "data.export succeeded map[id:export-", "location:dump.rdb", "data.export_end succeeded", "keys:64")
+			mentions(t, target.audited(), "data.import succeeded map[id:import-", "data.import_end succeeded")
 		})
 	}
 }
