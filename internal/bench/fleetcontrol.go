@@ -198,7 +198,8 @@ func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *a
 		if t.pool == gateway%fleetPools {
 			entries = append(entries, usage.Tenant{
 				ID: c.ids[i], Seconds: 1, Connections: 10,
-				Counts: usage.Counts{Commands: 1000, Operations: 1000, ReceivedBytes: 1e5, SentBytes: 1e5, Hits: 800, Misses: 100, Latency: usage.Latencies{0, 0, 900, 100}},
+				Counts:    usage.Counts{Commands: 1000, Operations: 1000, ReceivedBytes: 1e5, SentBytes: 1e5, Hits: 800, Misses: 100, Latency: usage.Latencies{0, 0, 900, 100}},
+				ByCommand: []usage.CommandCounts{{Command: "get", Calls: 900, Operations: 900}, {Command: "set", Calls: 100, Operations: 100}},
 			})
 		}
 	}

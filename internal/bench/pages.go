@@ -31,7 +31,7 @@ func pagePaths() []string {
 		"/tenants/listed-1", "/tenants/listed-1/chart", "/tenants/listed-1/hot-keys", "/tenants/listed-1/commands", "/tenants/listed-1/keys",
 		"/tenants/listed-1/credentials", "/tenants/listed-1/settings",
 		"/clusters", "/clusters/solo-0", "/gateways", "/migrations", "/new-migration", "/rebalance", "/rebalance?drain=solo-0", "/faults",
-		"/v1/tenants", "/v1/tenants?limit=1000", "/v1/tenants?team=demo&search=499", "/v1/teams", "/v1/clusters", "/v1/audit?limit=1000", "/v1/teams/demo/usage-report",
+		"/v1/health", "/v1/tenants?health=down", "/v1/tenants", "/v1/tenants?limit=1000", "/v1/tenants?team=demo&search=499", "/v1/teams", "/v1/clusters", "/v1/audit?limit=1000", "/v1/teams/demo/usage-report",
 	}
 }
 

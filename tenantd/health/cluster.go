@@ -47,10 +47,6 @@ func promotesByItself(c store.Cluster) bool {
 	return 2*len(where(voters, func(n store.Node) bool { return n.Problem == "" || n.Primary && !n.Down })) > len(voters)
 }
 
-func where[T any](all []T, matches func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !matches(item) })
-}
-
 // clusterIncidents has at most one of each kind.
 func clusterIncidents(c store.Cluster) (found []incident) {
 	for _, kind := range []Kind{ShardLost, FailingOver, FailedOver, ReplicaDown, NodeUnmanaged} {

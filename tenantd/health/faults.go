@@ -14,20 +14,20 @@ import (
 )
 
 // faultReason returns what a rule does to a tenant, unless it covers none of the tenant's nodes.
-func (p *Platform) faultReason(f store.Fault, t store.Tenant, admin bool) (r Reason, applies bool) {
+func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r Reason, applies bool) {
 	if f.Tenant != 0 && f.Tenant != t.ID {
 		return Reason{}, false
 	}
 	some, all := false, true
 	is := func(scope, value string) bool { return scope == "" || scope == value }
-	for _, name := range t.Clusters() {
+	for _, name := range t.Clusters {
 		c := p.clusters[name]
 		for _, n := range c.Observed.Nodes {
 			var label store.Label
 			if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {
 				label = c.Labels[at]
 			}
-			if n.Primary || t.Policy.ReadFrom != snapshot.ReadPrimary {
+			if n.Primary || t.ReadsReplicas {
 				covered := is(f.Cluster, name) && is(f.Node, n.Addr) && is(f.Zone, label.Zone) && is(f.Rack, label.Rack)
 				some, all = some || covered, all && covered
 			}

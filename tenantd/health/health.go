@@ -112,6 +112,15 @@ func (i incident) forTenant(harm Status, admin bool) Reason {
 
 func (i incident) harmless() bool { return i.harm == "" || i.harm == OK }
 
+func where[T any](all []T, matches func(T) bool) (found []T) {
+	for _, item := range all {
+		if matches(item) {
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
 // listed joins names for a sentence, and says how many it leaves out.
 func listed(names []string) string {
 	const most = 4

@@ -14,8 +14,7 @@ import (
 // scene is a healthy tenant on the cluster solo, which a test then harms. The cluster alpha has three shards of two nodes.
 type scene struct {
 	Evidence
-	tenant   store.Tenant
-	activity store.Activity
+	tenant store.Vitals
 }
 
 func newScene() *scene {
@@ -35,21 +34,13 @@ func newScene() *scene {
 			ID: id, Name: "10.0.0.3 " + id, Pool: "default", Status: store.GatewayServing, Connected: true, JoinedAt: s.Now.Add(-time.Hour), HeardAt: s.Now,
 		})
 	}
-	s.tenant = store.Tenant{
-		ID: 1, Name: "cart", State: store.Active, Pools: []string{"default"}, Quota: snapshot.Quota{MemoryBytes: 1000, Connections: 10},
-		Policy: snapshot.Policy{Eviction: snapshot.EvictVolatileLRU, ReadFrom: snapshot.ReadPrimary},
-	}
+	s.tenant = store.Vitals{ID: 1, Name: "cart", State: store.Active, Pools: []string{"default"}, MemoryQuota: 1000, ConnectionQuota: 10}
 	s.place("solo")
-	s.activity.Recent.Commands = 100
+	s.tenant.Recent.Commands = 100
 	return s
 }
 
-func (s *scene) place(clusters ...string) {
-	s.tenant.Partitions = nil
-	for _, name := range clusters {
-		s.tenant.Partitions = append(s.tenant.Partitions, snapshot.Run{Cluster: name})
-	}
-}
+func (s *scene) place(clusters ...string) { s.tenant.Clusters = clusters }
 
 func (s *scene) kill(cluster int, nodes ...int) {
 	for _, i := range nodes {
@@ -80,8 +71,8 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 		"nothing":                         {func(*scene) {}, "ok"},
 		"another's node":                  {func(s *scene) { s.kill(alpha, 0, 3) }, "ok"},
 		"its only node":                   {func(s *scene) { s.kill(solo, 0) }, "down shard_lost"},
-		"its only node, with load":        {func(s *scene) { s.kill(solo, 0); s.activity.Recent.Errors[usage.NodeDown] = 100 }, "down shard_lost"},
-		"a node that only tenantd misses": {func(s *scene) { s.kill(solo, 0); s.activity.Recent.Hits = 100 }, "degraded shard_lost"},
+		"its only node, with load":        {func(s *scene) { s.kill(solo, 0); s.tenant.Recent.Errors[usage.NodeDown] = 100 }, "down shard_lost"},
+		"a node that only tenantd misses": {func(s *scene) { s.kill(solo, 0); s.tenant.Recent.Hits = 100 }, "degraded shard_lost"},
 		"a node that refuses tenantd":     {func(s *scene) { s.Clusters[solo].Observed.Nodes[0].Problem = "WRONGPASS" }, "ok"},
 		"a full node":                     {func(s *scene) { s.Clusters[solo].Observed.Nodes[0].UsedBytes = 100 }, "degraded node_full"},
 		"a replica":                       {func(s *scene) { s.place("alpha"); s.kill(alpha, 3) }, "ok"},
@@ -119,24 +110,23 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 		"another zone's rule":   {func(s *scene) { s.inject(snapshot.Fault{Kind: snapshot.FaultError, Percent: 100, Zone: "far"}) }, "ok"},
 		"a suspension":          {func(s *scene) { s.tenant.Suspended = "abuse" }, "down suspended"},
 
-		"waits for the quota": {func(s *scene) { s.activity.Recent.Waits[usage.OpsQuota] = 50 }, "limited ops_quota"},
+		"waits for the quota": {func(s *scene) { s.tenant.Recent.Waits[usage.OpsQuota] = 50 }, "limited ops_quota"},
 		"two limits at once": {func(s *scene) {
-			s.activity.Recent.WaitMicros[usage.OpsQuota], s.activity.Recent.Waits[usage.OpsQuota], s.activity.Recent.Errors[usage.HotKeyLimit] = 1e6, 1, 1
+			s.tenant.Recent.WaitMicros[usage.OpsQuota], s.tenant.Recent.Waits[usage.OpsQuota], s.tenant.Recent.Errors[usage.HotKeyLimit] = 1e6, 1, 1
 		}, "limited ops_quota hot_key"},
-		"all of its connections": {func(s *scene) { s.activity.Connections = 10 }, "limited connection_quota"},
-		"a full queue":           {func(s *scene) { s.activity.Memory = usage.Memory{Bytes: 1000, UnevictableBytes: 1000} }, "limited memory_quota"},
-		"a full cache":           {func(s *scene) { s.activity.Memory = usage.Memory{Bytes: 1000} }, "ok"},
-		"a mistyped command":     {func(s *scene) { s.activity.Recent.Errors[usage.NotAllowed] = 1 }, "ok"},
-		"CROSSSLOT throughout":   {func(s *scene) { s.activity.Recent.Errors[usage.CrossSlot] = 100 }, "degraded cross_slot"},
+		"all of its connections": {func(s *scene) { s.tenant.Connections = 10 }, "limited connection_quota"},
+		"a full queue":           {func(s *scene) { s.tenant.UnevictableBytes = 1000 }, "limited memory_quota"},
+		"a mistyped command":     {func(s *scene) { s.tenant.Recent.Errors[usage.NotAllowed] = 1 }, "ok"},
+		"CROSSSLOT throughout":   {func(s *scene) { s.tenant.Recent.Errors[usage.CrossSlot] = 100 }, "degraded cross_slot"},
 		"a timeout and a quota": {func(s *scene) {
-			s.activity.Recent.Errors[usage.Timeout], s.activity.Recent.Errors[usage.OpsQuota] = 1, 1
+			s.tenant.Recent.Errors[usage.Timeout], s.tenant.Recent.Errors[usage.OpsQuota] = 1, 1
 		}, "degraded timeout ops_quota"},
-		"no node, by its traffic": {func(s *scene) { s.activity.Recent.Errors[usage.NodeDown] = 100 }, "down node_down"},
+		"no node, by its traffic": {func(s *scene) { s.tenant.Recent.Errors[usage.NodeDown] = 100 }, "down node_down"},
 	} {
 		s := newScene()
 		c.harm(s)
 		for _, admin := range []bool{true, false} {
-			h := New(s.Evidence).Tenant(s.tenant, &s.activity, admin)
+			h := New(s.Evidence).Tenant(&s.tenant, admin)
 			if got := summary(h); got != c.want {
 				t.Errorf("%s: got %s, want %s", name, got, c.want)
 			}
@@ -186,8 +176,8 @@ func TestTheOverviewGathersTenantsUnderEachProblem(t *testing.T) {
 		if i == 2 {
 			s.place("alpha")
 		}
-		s.activity.Recent.Errors[usage.OpsQuota] = int64(i % 2 * i)
-		tenants = append(tenants, Judged{name, p.Tenant(s.tenant, &s.activity, true)})
+		s.tenant.Recent.Errors[usage.OpsQuota] = int64(i % 2 * i)
+		tenants = append(tenants, Judged{name, p.Tenant(&s.tenant, true)})
 	}
 	o := Summarise(s.Now, tenants, p.Reasons())
 	got := fmt.Sprint(o.Status, o.Tenants)

@@ -55,7 +55,7 @@ func (p *Platform) pool(name string) *pool {
 }
 
 // Tenant judges a tenant. Unless for an admin, its reasons name no node and no gateway.
-func (p *Platform) Tenant(t store.Tenant, a *store.Activity, admin bool) Health {
+func (p *Platform) Tenant(t *store.Vitals, admin bool) Health {
 	switch {
 	case t.State == store.Creating:
 		return verdict([]Reason{{Kind: Inactive, Status: Down, Cause: "The tenant is still being created.", Remedy: "Wait. That takes a moment, unless a node is down."}})
@@ -64,7 +64,7 @@ func (p *Platform) Tenant(t store.Tenant, a *store.Activity, admin bool) Health 
 	case t.Suspended != "":
 		return verdict([]Reason{{Kind: Suspended, Status: Down, Cause: "An admin has suspended the tenant, so no client can sign in: " + t.Suspended, Remedy: "An admin can resume it in its settings."}})
 	}
-	reasons := slices.Concat(p.clusterReasons(t, a, admin), p.poolReasons(t, admin))
+	reasons := slices.Concat(p.clusterReasons(t, admin), p.poolReasons(t, admin))
 	for _, f := range p.faults {
 		if r, applies := p.faultReason(f, t, admin); applies {
 			reasons = append(reasons, r)
@@ -78,15 +78,14 @@ func (p *Platform) Tenant(t store.Tenant, a *store.Activity, admin bool) Health 
 			explained[kindOf(usage.NodeDown)], explained[kindOf(usage.Timeout)] = true, true
 		}
 	}
-	return verdict(append(reasons, where(trafficReasons(t, a), func(r Reason) bool { return !explained[r.Kind] })...))
+	return verdict(append(reasons, where(trafficReasons(t), func(r Reason) bool { return !explained[r.Kind] })...))
 }
 
-func (p *Platform) clusterReasons(t store.Tenant, a *store.Activity, admin bool) (reasons []Reason) {
-	clusters := t.Clusters()
+func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []Reason) {
 	// tenantd may be cut off from nodes that gateways still reach.
-	answered := a.Recent.Hits+a.Recent.Misses > 0 && a.Recent.Errors[usage.NodeDown]+a.Recent.Errors[usage.Timeout] == 0
+	answered := t.Recent.Hits+t.Recent.Misses > 0 && t.Recent.Errors[usage.NodeDown]+t.Recent.Errors[usage.Timeout] == 0
 	down := 0
-	for _, name := range clusters {
+	for _, name := range t.Clusters {
 		incidents := where(p.incidents[name], func(i incident) bool { return !i.harmless() })
 		for _, pool := range t.Pools {
 			if i, found := p.pool(pool).cutOff(p.clusters[name]); found {
@@ -103,10 +102,10 @@ func (p *Platform) clusterReasons(t store.Tenant, a *store.Activity, admin bool)
 			reasons = append(reasons, i.forTenant(i.harm, admin))
 		}
 	}
-	return unlessAll(reasons, down == len(clusters) && !answered)
+	return unlessAll(reasons, down == len(t.Clusters) && !answered)
 }
 
-func (p *Platform) poolReasons(t store.Tenant, admin bool) (reasons []Reason) {
+func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []Reason) {
 	down := 0
 	for _, name := range t.Pools {
 		pool := p.pool(name)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/store"
@@ -49,13 +48,14 @@ func trafficStatus(reason usage.Reason, c *usage.Counts) Status {
 }
 
 // trafficReasons returns what a tenant's commands have lately met, and the quotas that its next would meet.
-func trafficReasons(t store.Tenant, a *store.Activity) (found []Reason) {
-	for i := range a.Recent.Errors {
+func trafficReasons(t *store.Vitals) (found []Reason) {
+	for i := range t.Recent.Errors {
 		reason := usage.Reason(i)
-		cause, remedy := Describe(reason)
-		if status := trafficStatus(reason, &a.Recent); status != OK {
-			found = append(found, Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &a.Recent), Remedy: remedy})
-		} else if full := atQuota(reason, t, a); full != "" {
+		if status := trafficStatus(reason, &t.Recent); status != OK {
+			cause, remedy := Describe(reason)
+			found = append(found, Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &t.Recent), Remedy: remedy})
+		} else if full := atQuota(reason, t); full != "" {
+			_, remedy := Describe(reason)
 			found = append(found, Reason{Kind: kindOf(reason), Status: Limited, Cause: full, Remedy: remedy})
 		}
 	}
@@ -80,23 +80,12 @@ func extent(reason usage.Reason, c *usage.Counts) string {
 }
 
 // atQuota returns the cause if a tenant holds all that a quota allows, and otherwise "". A cache that evicts is not held back.
-func atQuota(reason usage.Reason, t store.Tenant, a *store.Activity) string {
-	switch unevictable := Unevictable(t.Policy, a.Memory); {
-	case reason == usage.MemoryQuota && float64(unevictable) >= fullQuota*float64(t.Quota.MemoryBytes):
-		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.", units.Size(unevictable), units.Size(t.Quota.MemoryBytes))
-	case reason == usage.ConnectionQuota && a.Connections >= t.Quota.Connections:
-		return fmt.Sprintf("The connection quota of %s is used up, so further clients are refused.", humanize.Comma(t.Quota.Connections))
+func atQuota(reason usage.Reason, t *store.Vitals) string {
+	switch {
+	case reason == usage.MemoryQuota && float64(t.UnevictableBytes) >= fullQuota*float64(t.MemoryQuota):
+		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.", units.Size(t.UnevictableBytes), units.Size(t.MemoryQuota))
+	case reason == usage.ConnectionQuota && t.Connections >= t.ConnectionQuota:
+		return fmt.Sprintf("The connection quota of %s is used up, so further clients are refused.", humanize.Comma(t.ConnectionQuota))
 	}
 	return ""
-}
-
-// Unevictable returns the bytes that a policy would not evict. The reading may have been made under another.
-func Unevictable(policy snapshot.Policy, m usage.Memory) int64 {
-	switch policy.Eviction {
-	case snapshot.EvictNone:
-		return m.Bytes
-	case snapshot.EvictLRU:
-		return 0
-	}
-	return m.UnevictableBytes
 }

@@ -18,7 +18,7 @@ const PageType = "text/plain; version=0.0.4; charset=utf-8"
 
 // TenantsPage returns the metrics of some tenants, and nothing about the installation. It adds their
 // latency, which an admin's Prometheus has from the gateways.
-func TenantsPage(tenants []service.ListedTenant) ([]byte, error) {
+func TenantsPage(tenants []service.CountedTenant) ([]byte, error) {
 	table, registry := tenantSeries(), prometheus.NewRegistry()
 	table.Histogram("command_duration_seconds", "Time from reading a command to its reply. The sum is estimated from the buckets.", latency)
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
@@ -34,8 +34,8 @@ func TenantsPage(tenants []service.ListedTenant) ([]byte, error) {
 	return page.Bytes(), err
 }
 
-func latency(t service.ListedTenant) series.Distribution {
-	d, counts := series.Distribution{AtMost: map[float64]uint64{}}, t.Activity.Counts.Latency
+func latency(t service.CountedTenant) series.Distribution {
+	d, counts := series.Distribution{AtMost: map[float64]uint64{}}, t.Totals.Latency
 	for bucket, n := range counts {
 		bound := usage.LatencyBound(bucket).Seconds()
 		d.Count, d.Sum = d.Count+uint64(n), d.Sum+float64(n)*bound*3/4
@@ -46,8 +46,8 @@ func latency(t service.ListedTenant) series.Distribution {
 	return d
 }
 
-func tenantSeries() *series.Table[service.ListedTenant] {
-	type tenant = service.ListedTenant
+func tenantSeries() *series.Table[service.CountedTenant] {
+	type tenant = service.CountedTenant
 	s := series.NewTable[tenant]("leasehold_tenant_", "tenant", "team")
 	s.Gauge("memory_used_bytes", "The tenant's data, as last measured.", func(t tenant) float64 { return float64(t.Used.MemoryBytes) })
 	s.Gauge("memory_borrowed_bytes", "The part of that which is borrowed.", func(t tenant) float64 { return float64(t.Used.BorrowedMemoryBytes) })
@@ -57,26 +57,24 @@ func tenantSeries() *series.Table[service.ListedTenant] {
 	s.Gauge("quota_operations_per_second", "Its quota of operations.", func(t tenant) float64 { return float64(t.Quota.OpsPerSecond) })
 	s.Gauge("quota_bytes_per_second", "Its quota of traffic, in plus out.", func(t tenant) float64 { return float64(t.Quota.BytesPerSecond) })
 	s.Gauge("quota_connections", "Its quota of connections.", func(t tenant) float64 { return float64(t.Quota.Connections) })
-	s.Gauge("memory_unevictable_bytes", "The part of its data that its policy would not evict.", func(t tenant) float64 {
-		return float64(health.Unevictable(t.Policy, t.Activity.Memory))
-	})
+	s.Gauge("memory_unevictable_bytes", "The part of its data that its policy would not evict.", func(t tenant) float64 { return float64(t.UnevictableBytes) })
 	s.Gauges("measured_timestamp_seconds", "When its memory and keys were measured.", nil, func(t tenant, emit series.Emit) {
 		if at := t.Used.MeasuredAt; at != nil {
 			emit(float64(at.Unix()))
 		}
 	})
-	s.Gauge("connections", "Its open connections.", func(t tenant) float64 { return float64(t.Activity.Connections) })
+	s.Gauge("connections", "Its open connections.", func(t tenant) float64 { return float64(t.Connections) })
 	addHealth(s, func(t tenant) health.Health { return t.Health })
 
-	s.Counter("commands_total", "Commands that its clients sent.", func(t tenant) int64 { return t.Activity.Counts.Commands })
-	s.Counter("operations_total", "Operations taken from its quota.", func(t tenant) int64 { return t.Activity.Counts.Operations })
-	s.Counter("traffic_bytes_total", "Its traffic, in plus out.", func(t tenant) int64 { return t.Activity.Counts.ReceivedBytes + t.Activity.Counts.SentBytes })
-	s.Counter("hits_total", "Reads that found their key.", func(t tenant) int64 { return t.Activity.Counts.Hits })
-	s.Counter("misses_total", "Reads that did not.", func(t tenant) int64 { return t.Activity.Counts.Misses })
-	s.Counter("evicted_keys_total", "Its keys that were evicted.", func(t tenant) int64 { return t.Activity.Counts.Evictions })
+	s.Counter("commands_total", "Commands that its clients sent.", func(t tenant) int64 { return t.Totals.Commands })
+	s.Counter("operations_total", "Operations taken from its quota.", func(t tenant) int64 { return t.Totals.Operations })
+	s.Counter("traffic_bytes_total", "Its traffic, in plus out.", func(t tenant) int64 { return t.Totals.ReceivedBytes + t.Totals.SentBytes })
+	s.Counter("hits_total", "Reads that found their key.", func(t tenant) int64 { return t.Totals.Hits })
+	s.Counter("misses_total", "Reads that did not.", func(t tenant) int64 { return t.Totals.Misses })
+	s.Counter("evicted_keys_total", "Its keys that were evicted.", func(t tenant) int64 { return t.Totals.Evictions })
 	byReason := func(name, help string, unit float64, counts func(*usage.Counts) usage.ByReason) {
 		s.Counters(name, help, []string{"reason"}, func(t tenant, emit series.Emit) {
-			for reason, n := range counts(&t.Activity.Counts) {
+			for reason, n := range counts(&t.Totals) {
 				if n > 0 {
 					emit(float64(n)*unit, usage.Reason(reason).String())
 				}

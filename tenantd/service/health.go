@@ -40,47 +40,61 @@ func (s *Service) examiner(ctx context.Context) (*examiner, error) {
 	return &examiner{s.Store, evidence.Now, health.New(evidence), migrations, callerOf(ctx).Admin}, cmp.Or(errClusters, errGateways, errFaults, err)
 }
 
+// judge returns the health of the tenants that a filter selects, by name, and what it rests on.
+func (e *examiner) judge(ctx context.Context, filter store.TenantFilter) ([]health.Judged, []store.Vitals, error) {
+	vitals, err := e.store.Vitals(ctx, filter, rateWindow)
+	judged := make([]health.Judged, len(vitals))
+	for i := range vitals {
+		judged[i] = health.Judged{Name: vitals[i].Name, Health: e.platform.Tenant(&vitals[i], e.admin)}
+	}
+	return judged, vitals, err
+}
+
+// withStatus returns the ids of those of a filter's tenants that have a status. It is never nil.
+func (e *examiner) withStatus(ctx context.Context, filter store.TenantFilter, status health.Status) ([]snapshot.TenantID, error) {
+	judged, vitals, err := e.judge(ctx, filter)
+	ids := []snapshot.TenantID{}
+	for i, t := range judged {
+		if t.Status == status {
+			ids = append(ids, vitals[i].ID)
+		}
+	}
+	return ids, err
+}
+
+// examine presents tenants with their health and use.
 func (e *examiner) examine(ctx context.Context, tenants []store.Tenant) ([]ListedTenant, error) {
 	ids := make([]snapshot.TenantID, len(tenants))
 	for i, t := range tenants {
 		ids[i] = t.ID
 	}
-	activities, err := e.store.Activities(ctx, ids, rateWindow)
-	examined := make([]ListedTenant, len(activities))
-	for i, a := range activities {
+	vitals, errVitals := e.store.Vitals(ctx, store.TenantFilter{Scope: store.Scope{All: true}, Among: ids}, rateWindow)
+	uses, err := e.store.Uses(ctx, ids, rateWindow)
+	byID := make(map[snapshot.TenantID]*store.Vitals, len(vitals))
+	for i := range vitals {
+		byID[vitals[i].ID] = &vitals[i]
+	}
+	examined := make([]ListedTenant, len(uses))
+	for i, use := range uses {
 		t, shown := tenants[i], presentTenant(tenants[i])
-		shown.Health = e.platform.Tenant(t, &a, e.admin)
+		v := cmp.Or(byID[t.ID], &store.Vitals{ID: t.ID, State: store.Deleting}) // it may have gone just now
+		shown.Health, use.MeasuredAt = e.platform.Tenant(v, e.admin), utc(use.MeasuredAt)
 		if at := slices.IndexFunc(e.migrations, func(m store.Migration) bool { return m.Tenant == t.ID && !m.Phase.Ended() }); at >= 0 {
 			m := e.migrations[at]
 			shown.Migration = &TenantMigration{m.ID, m.Phase, m.Source.Partitions.Clusters(), m.Target.Partitions.Clusters(), m.Progress.Percent}
 		}
-		used := Used{a.Memory.Bytes, a.Memory.BorrowedBytes, a.Memory.Keys, measuredAt(a.Memory), a.OpsPerSecond}
-		examined[i] = ListedTenant{shown, used, a}
+		examined[i] = ListedTenant{shown, Used(use), v}
 	}
-	return examined, err
+	return examined, cmp.Or(errVitals, err)
 }
 
-// each gives visit the tenants that a filter selects, by name, until it returns false.
-func (e *examiner) each(ctx context.Context, filter store.TenantFilter, page store.Page, visit func(ListedTenant) bool) error {
-	for {
-		tenants, err := e.store.TenantPage(ctx, filter, page)
-		if err != nil {
-			return err
-		}
-		examined, err := e.examine(ctx, tenants)
-		if err != nil {
-			return err
-		}
-		for _, t := range examined {
-			if !visit(t) {
-				return nil
-			}
-		}
-		if len(tenants) < page.Limit {
-			return nil
-		}
-		page = store.Page{After: tenants[len(tenants)-1].Name, Limit: MaxPageSize}
+// page is examine for some of the tenants that a filter selects.
+func (e *examiner) page(ctx context.Context, filter store.TenantFilter, page store.Page) ([]ListedTenant, error) {
+	tenants, err := e.store.TenantPage(ctx, filter, page)
+	if err != nil {
+		return nil, err
 	}
+	return e.examine(ctx, tenants)
 }
 
 // examineTenant presents one tenant with its health.
@@ -107,11 +121,8 @@ func (s *Service) Health(ctx context.Context, team string) (health.Overview, err
 	if err != nil {
 		return health.Overview{}, err
 	}
-	var tenants []health.Judged
-	if err := e.each(ctx, store.TenantFilter{Scope: scope}, store.Page{Limit: MaxPageSize}, func(t ListedTenant) bool {
-		tenants = append(tenants, health.Judged{Name: t.Name, Health: t.Health})
-		return true
-	}); err != nil || !scope.All {
+	tenants, _, err := e.judge(ctx, store.TenantFilter{Scope: scope})
+	if err != nil || !scope.All {
 		return health.Summarise(e.now, tenants, nil), err
 	}
 	others := e.platform.Reasons()

@@ -43,9 +43,8 @@ type Tenant struct {
 // ListedTenant is a tenant with its present use.
 type ListedTenant struct {
 	Tenant
-	Used Used `json:"used"`
-	// Activity is for metrics.
-	Activity store.Activity `json:"-"`
+	Used   Used `json:"used"`
+	vitals *store.Vitals
 }
 
 // Used is the gist of a tenant's Usage.
@@ -107,18 +106,14 @@ func (s *Service) Tenants(ctx context.Context, filter TenantFilter, page PageReq
 		return Page[ListedTenant]{}, err
 	}
 	e, err := s.examiner(ctx)
+	if err == nil && filter.Health != "" {
+		selected.Among, err = e.withStatus(ctx, selected, filter.Health)
+	}
 	if err != nil {
 		return Page[ListedTenant]{}, err
 	}
-	return list(page, func(p store.Page) (found []ListedTenant, err error) {
-		err = e.each(ctx, selected, p, func(t ListedTenant) bool {
-			if filter.Health == "" || filter.Health == t.Health.Status {
-				found = append(found, t)
-			}
-			return len(found) < p.Limit
-		})
-		return found, err
-	}, func(t ListedTenant) string { return t.Name }, func(t ListedTenant) ListedTenant { return t })
+	return list(page, func(p store.Page) ([]ListedTenant, error) { return e.page(ctx, selected, p) },
+		func(t ListedTenant) string { return t.Name }, func(t ListedTenant) ListedTenant { return t })
 }
 
 // selection checks a filter, and returns the part of it that the registry can apply.

@@ -126,14 +126,24 @@ type TenantFilter struct {
 	Text string
 	// Cluster is one on which the tenant has a database.
 	Cluster, Pool string
+	// Among, unless nil, has the only ids that can match.
+	Among []snapshot.TenantID
+}
+
+// tenantMatches is the condition on tenants t for which a filter has the arguments.
+const tenantMatches = `($1::bigint[] IS NULL OR t.team_id = ANY ($1)) AND strpos(t.name, $2) > 0
+	AND ($3 = '' OR t.id IN (SELECT tenant_id FROM databases d JOIN clusters c ON c.id = cluster_id WHERE c.name = $3))
+	AND ($4 = '' OR $4 = ANY (t.pools)) AND ($5::bigint[] IS NULL OR t.id = ANY ($5))`
+
+// arguments starts with a mode in which Postgres plans for the parts that are set.
+func (f TenantFilter) arguments() []any {
+	return []any{pgx.QueryExecModeCacheDescribe, f.Scope.ids(), f.Text, f.Cluster, f.Pool, f.Among}
 }
 
 // TenantPage returns some of the tenants that a filter selects, by name.
 func (r Reader) TenantPage(ctx context.Context, f TenantFilter, page Page) ([]Tenant, error) {
-	return many(ctx, r, "list tenants", scanTenant, selectTenants+`
-		WHERE t.name > $1 AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND strpos(t.name, $4) > 0 AND ($6 = '' OR $6 = ANY (t.pools))
-			AND ($5 = '' OR t.id IN (SELECT tenant_id FROM databases d JOIN clusters c ON c.id = cluster_id WHERE c.name = $5))
-		ORDER BY t.name LIMIT $2`, page.After, page.Limit, f.Scope.ids(), f.Text, f.Cluster, f.Pool)
+	return many(ctx, r, "list tenants", scanTenant, selectTenants+`WHERE `+tenantMatches+` AND t.name > $6 ORDER BY t.name LIMIT $7`,
+		append(f.arguments(), page.After, page.Limit)...)
 }
 
 // PlacedTenants returns what planning needs of every tenant that is served, by name.

@@ -51,6 +51,18 @@ func (r Reader) Totals(ctx context.Context, tenant snapshot.TenantID) (Totals, e
 	return totals, err
 }
 
+// TotalCounts returns the counts of those of some tenants that have been reported.
+func (r Reader) TotalCounts(ctx context.Context, tenants []snapshot.TenantID) (map[snapshot.TenantID]usage.Counts, error) {
+	all := make(map[snapshot.TenantID]usage.Counts, len(tenants))
+	_, err := many(ctx, r, "read usage", func(row pgx.CollectableRow) (id snapshot.TenantID, err error) {
+		var counts usage.Counts
+		err = scanCounts(row, &counts, &id)
+		all[id] = counts
+		return id, err
+	}, `SELECT `+countColumns+`, tenant_id FROM usage_totals WHERE tenant_id = ANY ($1)`, tenants)
+	return all, err
+}
+
 // Recent is what one gateway reported of a tenant a short while ago.
 type Recent struct {
 	Gateway string
@@ -69,6 +81,7 @@ func (r Reader) RecentReports(ctx context.Context, tenant snapshot.TenantID, age
 // Use is the little that a list shows of a tenant's usage.
 type Use struct {
 	MemoryBytes, BorrowedMemoryBytes, Keys int64
+	MeasuredAt                             *time.Time
 	OpsPerSecond                           float64
 }
 
@@ -76,7 +89,7 @@ type Use struct {
 // reports that are no older than age and their pause.
 func (r Reader) Uses(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]Use, error) {
 	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[Use], `
-		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'borrowed_bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0),
+		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'borrowed_bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0), measured_at,
 			(SELECT coalesce(sum(rate), 0) FROM (
 				SELECT sum((report->'counts'->'operations')::float8) / nullif(sum((report->'seconds')::float8), 0) AS rate
 				FROM usage_recent WHERE tenant_id = id

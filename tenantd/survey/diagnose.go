@@ -19,7 +19,7 @@ import (
 
 const (
 	adminAdvice   = "give the user +@all"
-	managedAdvice = "a managed service that withholds it can neither host tenants nor be imported from"
+	managedAdvice = "a managed service that withholds it can neither host tenants nor be adopted, but `leasehold data import` can copy from it"
 	protectedMode = "the server is in protected mode, and takes connections only from its own machine; give its user default a password, or turn that user off"
 	// longestCause bounds what is quoted of a server's answer.
 	longestCause = 200

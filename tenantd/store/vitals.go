@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+)
+
+// Vitals are the little that a tenant's health depends on, so that thousands can be read for one page.
+type Vitals struct {
+	ID        snapshot.TenantID
+	Name      string
+	State     State
+	Suspended string
+	// Clusters hold its keys. The caller must not change them.
+	Clusters, Pools []string
+	ReadsReplicas   bool
+
+	// UnevictableBytes are those that its present policy would not evict.
+	UnevictableBytes, MemoryQuota int64
+	// Connections leaves out those of gateways that are known to have died.
+	Connections, ConnectionQuota int64
+	// Recent has the commands, hits, misses, errors and waits of the last few seconds.
+	Recent usage.Counts
+}
+
+// Vitals returns those of the tenants that a filter selects, by name. A report is recent while it is no older
+// than age and its pause. Only reports with errors or waits are decoded.
+func (r Reader) Vitals(ctx context.Context, f TenantFilter, age time.Duration) ([]Vitals, error) {
+	clusters := map[string][]string{} // most tenants have one of a few tables
+	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v Vitals, err error) {
+		var (
+			table                  string
+			commands, hits, misses int64
+			troubled               []usage.Counts
+		)
+		if err := row.Scan((*int64)(&v.ID), &v.Name, (*string)(&v.State), &v.Suspended, &table, &v.Pools, &v.ReadsReplicas,
+			&v.UnevictableBytes, &v.MemoryQuota, &v.Connections, &v.ConnectionQuota, &commands, &hits, &misses, &troubled); err != nil {
+			return v, err
+		}
+		for i := range troubled {
+			v.Recent.Add(&troubled[i], 1)
+		}
+		v.Recent.Commands, v.Recent.Hits, v.Recent.Misses = commands, hits, misses
+		if clusters[table] == nil {
+			var partitions snapshot.PartitionTable
+			err = json.Unmarshal([]byte(table), &partitions)
+			clusters[table] = partitions.Clusters()
+		}
+		v.Clusters = clusters[table]
+		return v, err
+	}, `
+		WITH dead AS MATERIALIZED (SELECT hashtextextended(id, 0) AS gateway FROM gateways WHERE NOT `+heardLately+`)
+		SELECT t.id, name, state, suspended, partitions, pools, coalesce(policy->>'read_from', 'primary') <> 'primary',
+			coalesce(CASE policy->>'eviction' WHEN 'none' THEN memory->'bytes' WHEN 'volatile-lru' THEN memory->'unevictable_bytes' END, '0')::bigint, memory_bytes,
+			(SELECT coalesce(sum(l.connections), 0)::bigint FROM unnest(loads) l WHERE connections_until > now() AND l.gateway NOT IN (TABLE dead)), t.connections,
+			recent.*
+		FROM tenants t LEFT JOIN usage_totals u ON u.tenant_id = t.id, LATERAL (
+			SELECT coalesce(sum((counts->'commands')::bigint), 0)::bigint, coalesce(sum((counts->'hits')::bigint), 0)::bigint,
+				coalesce(sum((counts->'misses')::bigint), 0)::bigint, jsonb_agg(counts - 'latency') FILTER (WHERE counts ?| '{errors, waits}')
+			FROM usage_recent r, LATERAL (SELECT report->'counts' AS counts) c
+			WHERE r.tenant_id = t.id AND u.reported_at > now() - $6::interval - $7::interval AND r.reported_at > now() - $6::interval - $7::interval
+				AND r.reported_at > now() - $6::interval - coalesce((report->'pause')::float8, 0) * interval '1 s') recent
+		WHERE `+tenantMatches+` ORDER BY name`, append(f.arguments(), age, usage.MaxPause)...)
+}
