@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,13 +36,14 @@ const (
 
 // NewTransfer announces an export or an import. The caller moves the data itself, through a gateway.
 type NewTransfer struct {
-	Kind     TransferKind `json:"kind" enum:"export,import"`
-	Location string       `json:"location,omitempty" doc:"The file or the server, for the audit log. A URL may have no user or password."`
-	Replace  bool         `json:"replace,omitempty" doc:"The import overwrites keys that exist."`
+	Kind          TransferKind `json:"kind" enum:"export,import"`
+	Location      string       `json:"location,omitempty" doc:"The file or the server, for the audit log. A URL may have no user or password."`
+	Replace       bool         `json:"replace,omitempty" doc:"The import overwrites keys that exist."`
+	AllowEviction bool         `json:"allow_eviction,omitempty" doc:"The import may have keys evicted. An adopted server that evicts by itself needs this."`
 }
 
 // Transfer is an export or an import that is under way. It is stored only as its credential,
-// whose id starts with its kind.
+// whose id starts with its kind. Gateways know it by that too.
 type Transfer struct {
 	ID         string           `json:"id"`
 	Credential IssuedCredential `json:"credential" doc:"Read-only for an export. It expires unless the transfer is renewed."`
@@ -73,6 +75,11 @@ func (s *Service) StartTransfer(ctx context.Context, name string, request NewTra
 	if c.err() != nil {
 		return Transfer{}, c.err()
 	}
+	if request.Kind == Import && !request.AllowEviction {
+		if err := s.refuseEvictingServer(ctx, name); err != nil {
+			return Transfer{}, err
+		}
+	}
 	return create(ctx, s, func(tx store.Tx) (Transfer, error) {
 		tenant, err := findLiving(ctx, tx, name)
 		if err != nil {
@@ -96,6 +103,28 @@ func (s *Service) StartTransfer(ctx context.Context, name string, request NewTra
 			NewTransfer
 		}{id, request})
 	})
+}
+
+// refuseEvictingServer returns an error for a tenant on an adopted server that evicts by itself. Gateways neither
+// hold that to the tenant's quota nor see its evictions, so an import could not stop in time, or tell what was lost.
+func (s *Service) refuseEvictingServer(ctx context.Context, name string) error {
+	tenant, err := find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return err
+	}
+	cluster, err := s.Store.Cluster(ctx, tenant.Clusters()[0]) // An external one is a tenant's only one.
+	if err != nil || !cluster.External() || cluster.Observed.NodeMemory == 0 {
+		return err
+	}
+	policies, _, err := s.sourceSettings(ctx, cluster)
+	if err != nil { // It can have a node's address, which is for admins.
+		return refuse(Unavailable, "the server that tenant %s has adopted does not say whether it evicts keys; try again once it answers", name)
+	}
+	if slices.ContainsFunc(policies, func(policy string) bool { return policy != "noeviction" }) {
+		return refuse(Conflict, "the server that tenant %s has adopted has a maxmemory and the policy %s, so an import could evict its keys unnoticed; "+
+			"migrate the tenant first, or add --allow-eviction if losing keys is acceptable", name, strings.Join(policies, " and "))
+	}
+	return nil
 }
 
 // RenewTransfer puts off the expiry of a transfer's credential.

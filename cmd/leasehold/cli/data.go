@@ -75,7 +75,7 @@ type importData struct {
 
 func (c *importData) Run(ctx context.Context, s *session, parsed *kong.Context) error {
 	job := transfer.Job{Replace: c.Replace, AllowEviction: c.AllowEviction}
-	request := service.NewTransfer{Kind: service.Import, Replace: c.Replace}
+	request := service.NewTransfer{Kind: service.Import, Replace: c.Replace, AllowEviction: c.AllowEviction}
 	var work func(context.Context) error
 	if strings.Contains(c.Source, "://") {
 		source, err := c.server()

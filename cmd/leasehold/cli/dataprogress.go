@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -49,7 +50,7 @@ func (l *progressLine) show(p transfer.Progress) {
 			text += fmt.Sprintf(", %s left", time.Duration(float64(taken)*float64(total-p.Keys)/float64(p.Keys)).Round(time.Second))
 		}
 	}
-	if text += "; " + p.Stage; p.Waiting != "" {
+	if text += "; " + cmp.Or(p.Stage, "starting"); p.Waiting != "" {
 		text += "; waiting: " + printable(p.Waiting)
 	}
 	if l.width > 0 {

@@ -25,6 +25,8 @@ type importer struct {
 	ahead int64
 	// maxArgument is the longest that the gateway takes. It closes the connection for a longer one.
 	maxArgument int
+	// doubtful is the number of keys that existed after a write of them which may have run.
+	doubtful int64
 }
 
 func (j *Job) newImporter(ctx context.Context) (*importer, error) {
@@ -98,7 +100,7 @@ func (b *batcher) add(entry rdb.Entry) error {
 	b.entries = append(b.entries, entry)
 	b.bytes, b.memory = b.bytes+len(entry.Key)+len(entry.Payload), b.memory+likelyMemory(entry)
 	// Room is found for a whole batch, so it must be small beside the quota.
-	if len(b.entries) >= b.pace.batchCommands() || b.bytes >= b.pace.batchBytes() || b.memory >= b.room.limit/100 {
+	if len(b.entries) >= b.pace.batchCommands() || b.bytes >= b.pace.batchBytes() || b.memory >= min(b.room.limit, b.room.nodeLimit)/100 {
 		return b.flush()
 	}
 	return nil
@@ -133,7 +135,11 @@ func (im *importer) overArgumentLimit(what string) string {
 }
 
 func (im *importer) finish(ctx context.Context, batches *batcher) error {
-	if err := batches.flush(); err != nil || im.Report.Keys == 0 {
+	err := batches.flush()
+	if im.doubtful > 0 {
+		im.note("Up to %d of the kept keys may be this import's own, since writes that got no reply were sent again.", im.doubtful)
+	}
+	if err != nil || im.Report.Keys == 0 {
 		return err
 	}
 	return im.room.measure(ctx)
@@ -181,6 +187,8 @@ func (im *importer) count(entry rdb.Entry, outcome error) error {
 		im.Report.Expired++
 	case unsupported:
 		return im.skip(entry, string(why))
+	case says(outcome, "DUMP payload version"):
+		return im.skip(entry, "the server that the tenant has adopted is too old for its format, so migrate the tenant first")
 	case refusesValue(outcome):
 		return im.skip(entry, fmt.Sprintf("the gateway answers %q", outcome))
 	case code == "OOM":
@@ -198,6 +206,7 @@ func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []s
 	for i := range left {
 		left[i] = i
 	}
+	mayHaveRun := make([]bool, n)
 	for len(left) > 0 && fatal == nil {
 		if err := im.retry(ctx, im.Gateway, func() (failure error) {
 			if err := im.pace.wait(ctx); err != nil {
@@ -213,11 +222,15 @@ func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []s
 			sent := left
 			left = nil
 			for at, result := range im.conn.DoMulti(ctx, commands...) {
-				if im.Gateway.transient(result.Error()) {
-					left, failure = append(left, sent[at]), cmp.Or(failure, result.Error())
-				} else {
-					fatal = cmp.Or(fatal, take(sent[at], result))
+				i, err := sent[at], result.Error()
+				if im.Gateway.transient(err) {
+					left, failure, mayHaveRun[i] = append(left, i), cmp.Or(failure, err), mayHaveRun[i] || !notRun(err)
+					continue
 				}
+				if mayHaveRun[i] && errorCode(err) == "BUSYKEY" {
+					im.doubtful++
+				}
+				fatal = cmp.Or(fatal, take(i, result))
 			}
 			if len(left) < len(sent) {
 				return nil

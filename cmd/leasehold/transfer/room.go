@@ -2,7 +2,9 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -50,6 +52,9 @@ type room struct {
 	limit int64
 	// used is the last reading, and the likely memory of what has been written since.
 	used int64
+	// nodeUsed and nodeLimit are likewise of the node that is nearest to its cap, where a sharded tenant evicts too.
+	// Only the gateway knows where a key goes, so each counts as if it went there.
+	nodeUsed, nodeLimit int64
 	// evictedBefore is the tenant's count of evictions when the import began.
 	evictedBefore int64
 	// read is when the figures were last asked for, and written when the last write was answered.
@@ -59,65 +64,91 @@ type room struct {
 	overlapping bool
 }
 
-func newRoom(ctx context.Context, im *importer) (r *room, err error) {
-	r = &room{importer: im, limit: im.Tenant.Quota.MemoryBytes}
-	if im.Tenant.Policy.Eviction != snapshot.EvictNone {
+func newRoom(ctx context.Context, im *importer) (*room, error) {
+	r := &room{importer: im, limit: im.Tenant.Quota.MemoryBytes, nodeLimit: math.MaxInt64}
+	if r.evicts() {
 		r.limit = r.limit / 100 * usablePercent
 	}
-	r.used, r.evictedBefore, err = r.figures(ctx)
+	now, err := r.figures(ctx)
+	r.used, r.nodeUsed, r.evictedBefore = now.used, now.nodeUsed, now.evicted
 	r.overlapping = r.used > 0 && !im.Replace
 	return r, err
 }
 
-func (r *room) figures(ctx context.Context) (used, evicted int64, err error) {
-	fields, err := r.info(ctx, r.conn, "memory", "stats")
-	if err == nil {
-		used, err = strconv.ParseInt(fields["used_memory"], 10, 64)
-	}
-	if err == nil {
-		evicted, err = strconv.ParseInt(fields["evicted_keys"], 10, 64)
-	}
+func (r *room) evicts() bool { return r.Tenant.Policy.Eviction != snapshot.EvictNone }
+
+func (r *room) fits(need int64) bool { return r.used+need <= r.limit && r.nodeUsed+need <= r.nodeLimit }
+
+func (r *room) take(need int64) { r.used, r.nodeUsed = r.used+need, r.nodeUsed+need }
+
+// reading is what INFO says of the tenant's memory.
+type reading struct{ used, nodeUsed, evicted int64 }
+
+var errUnmeasured = errors.New("it has not measured the tenant's memory yet")
+
+// figures also updates nodeLimit, which moves as tenants come and go.
+func (r *room) figures(ctx context.Context) (now reading, err error) {
+	err = r.retryIf(ctx, func(err error) bool { return errors.Is(err, errUnmeasured) }, func() error {
+		fields, err := r.info(ctx, r.conn, "memory", "stats")
+		number := func(name string) int64 {
+			n, parseErr := strconv.ParseInt(fields[name], 10, 64)
+			if err == nil && parseErr != nil {
+				err = fmt.Errorf("its INFO has no %s; upgrade it to this release", name)
+			}
+			return n
+		}
+		now = reading{number("used_memory"), number("fullest_node_memory"), number("evicted_keys")}
+		nodeCap := number("fullest_node_maxmemory")
+		if err == nil && nodeCap == 0 {
+			return errUnmeasured
+		}
+		if r.nodeLimit = math.MaxInt64; r.evicts() && nodeCap < r.Tenant.Quota.MemoryBytes {
+			r.nodeLimit = nodeCap / 100 * usablePercent
+		}
+		return err
+	})
 	r.read = time.Now()
-	return used, evicted, r.Gateway.explain(err)
+	return now, r.Gateway.explain(err)
 }
 
-// watch returns the tenant's use, or an error if it has evicted keys all the same. A sharded
-// tenant does that when it fills its part of one node.
-func (r *room) watch(ctx context.Context) (used int64, err error) {
-	used, evicted, err := r.figures(ctx)
+// watch returns the figures, or an error if the tenant has evicted keys all the same, as its own clients' writes can have it do.
+func (r *room) watch(ctx context.Context) (reading, error) {
+	now, err := r.figures(ctx)
 	if err != nil || r.Report.Keys == 0 {
-		return used, err
+		return now, err
 	}
-	if r.Report.Evicted = max(r.Report.Evicted, evicted-r.evictedBefore); r.Report.Evicted > 0 && !r.AllowEviction {
-		return used, fmt.Errorf("the import does not fit: the tenant has begun to evict (%d keys so far), at its memory quota of %s or at its part of one node; "+roomRemedy,
+	if r.Report.Evicted = max(r.Report.Evicted, now.evicted-r.evictedBefore); r.Report.Evicted > 0 && !r.AllowEviction {
+		return now, fmt.Errorf("the import does not fit: the tenant has begun to evict (%d keys so far), at its memory quota of %s or at its part of one node; "+roomRemedy,
 			r.Report.Evicted, units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 	}
-	return used, nil
+	return now, nil
 }
 
 // measure waits for figures that have all the writes so far.
-func (r *room) measure(ctx context.Context) (err error) {
-	if err = sleepUntil(ctx, r.written.Add(readingAge)); err == nil {
-		r.used, err = r.watch(ctx)
+func (r *room) measure(ctx context.Context) error {
+	if err := sleepUntil(ctx, r.written.Add(readingAge)); err != nil {
+		return err
 	}
+	now, err := r.watch(ctx)
+	r.used, r.nodeUsed = now.used, now.nodeUsed
 	return err
 }
 
 // admit finds room for a batch, and returns the entries that are to be written.
 func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
 	if time.Since(r.read) > readingAge {
-		used, err := r.watch(ctx)
+		now, err := r.watch(ctx)
 		if err != nil {
 			return nil, err
 		}
-		r.used = max(r.used, used) // The tenant's own clients write too.
+		r.used, r.nodeUsed = max(r.used, now.used), max(r.nodeUsed, now.nodeUsed) // The tenant's own clients write too.
 	}
 	var need int64
 	for _, entry := range batch {
 		need += likelyMemory(entry)
 	}
-	if r.used+need <= r.limit && !r.overlapping {
-		r.used += need
+	if r.fits(need) && !r.overlapping {
+		r.take(need)
 		return batch, nil
 	}
 	// Keys that exist need less room or none, so that an import can be run again in a tenant that is nearly full.
@@ -138,25 +169,29 @@ func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Ent
 		}
 		admitted, least = append(admitted, entry), least+leastMemory(entry)
 	}
-	if len(admitted) > 0 && r.used+need > r.limit && !r.AllowEviction {
+	if len(admitted) > 0 && !r.fits(need) && !r.AllowEviction {
 		if err := r.measure(ctx); err != nil {
 			return nil, err
 		}
-		if r.Tenant.Policy.Eviction == snapshot.EvictNone { // The gateway refuses what proves too much.
+		if !r.evicts() { // The gateway refuses what proves too much.
 			need = least
 		}
 		if r.used+need > r.limit {
 			return nil, fmt.Errorf("the import does not fit: the tenant uses %s of its memory quota of %s, and the next keys need about %s; "+roomRemedy,
 				units.Size(r.used), units.Size(r.Tenant.Quota.MemoryBytes), units.Size(need), r.Tenant.Name)
 		}
+		if !r.fits(need) {
+			return nil, fmt.Errorf("the import does not fit: the tenant's keys crowd one node, where it uses %s of the %s that it may, and the next keys need about %s; "+roomRemedy,
+				units.Size(r.nodeUsed), units.Size(r.nodeLimit), units.Size(need), r.Tenant.Name)
+		}
 	}
-	r.used += need
+	r.take(need)
 	return admitted, nil
 }
 
 func (r *room) tooLarge(least int64) error {
 	return fmt.Errorf("the file is too large: its keys need at least %s more, and the tenant has room for %s in its memory quota of %s; "+roomRemedy,
-		units.Size(least), units.Size(r.limit-r.used), units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
+		units.Size(least), units.Size(max(0, r.limit-r.used)), units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 }
 
 // sizes returns what the tenant's keys of the entries' names count against its quota, with 0 for those that it lacks.

@@ -3,6 +3,7 @@ package transfer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +19,8 @@ const (
 	scanCount = "500"
 	// maxPasses bounds the scans of one database.
 	maxPasses = 4
+	// maxTimeouts bounds the tries to read one large key.
+	maxTimeouts = 3
 	// missing is what PTTL and PEXPIRETIME give for a key that does not exist.
 	missing = -2
 )
@@ -53,6 +56,11 @@ type scanner struct {
 	batch int
 	// failures counts those that may have been a restart or a failover.
 	failures int64
+	// disturbed says that there was such a failure, or a new connection, in some database.
+	disturbed bool
+	// read is the number of keys that were visited, and timeouts as in keepsTimingOut for the next.
+	read     int64
+	timeouts int
 	reply    cappedBuffer
 }
 
@@ -66,6 +74,15 @@ func (s *scanner) scan(ctx context.Context, spaces []keyspace, dir string) (err 
 		if err := s.scanKeyspace(ctx, space); err != nil {
 			return err
 		}
+	}
+	// Keys come and go in any case, but after a failure a large loss means a node that came back without them.
+	if had := totalKeys(spaces); s.disturbed && s.read < had {
+		loss := fmt.Sprintf("the %s failed meanwhile, and only %d keys were found of the %d that it had at the start, so a node may have restarted without its keys",
+			spaces[0].server.role, s.read, had)
+		if s.read < had-had/10 {
+			return errors.New(loss)
+		}
+		s.note("Keys may be missing: %s.", loss)
 	}
 	return nil
 }
@@ -81,14 +98,29 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 	if err := s.ask(ctx, s.conn, "PEXPIRETIME", "leasehold").Error(); errorCode(err) == "ERR" || errorCode(err) == "NOPERM" {
 		s.expiryCommand = "PTTL"
 	}
-	// A cursor means nothing to a server that has restarted or been replaced, which then skips
-	// keys. So a pass during which that may have happened is followed by another.
+	// A cursor means nothing to a server that has restarted or been replaced, which then skips keys. So a pass is
+	// followed by another after a failure, and after too few keys, since a gateway or a proxy can hide a failover.
+	var total int64
+	var short bool
 	for range maxPasses {
 		before := s.disturbances()
 		found, err := s.pass(ctx)
-		if err != nil || found == 0 || s.disturbances() == before {
+		if err != nil {
 			return err
 		}
+		size, err := s.ask(ctx, s.conn, "DBSIZE").AsInt64()
+		if err != nil {
+			return space.server.explain(err)
+		}
+		total += int64(found)
+		failed := s.disturbances() > before
+		s.disturbed, short = s.disturbed || s.disturbances() > 0, total < min(size, space.keys)
+		if !failed && !short || found == 0 && (!failed || !short) {
+			return nil
+		}
+	}
+	if short {
+		return fmt.Errorf("%d scans of database %d found fewer keys than it has, so the %s may keep restarting or failing over", maxPasses, space.database, space.server.role)
 	}
 	s.note("The %s kept failing while database %d was read. If it restarted or failed over, keys may be missing.", space.server.role, space.database)
 	return nil
@@ -170,9 +202,6 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 		_, expiryErr := replies.WriteTo(&expiry)
 		expires, _ := strconv.ParseInt(expiry.String(), 10, 64) // The server gives a number or an error.
 		err := cmp.Or(dumpErr, expiryErr)
-		if s.conn.server.role == AsGateway && (valkey.IsValkeyNil(err) || err == nil && expires == missing) {
-			expires, err = s.fetchFromPrimary(ctx, key)
-		}
 		bytes += 2*len(key) + int(s.reply.total)
 		entry := rdb.Entry{Database: s.conn.database, Key: key, Expires: expires}
 		if expires >= 0 && s.expiryCommand == "PTTL" {
@@ -183,6 +212,8 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 			continue
 		case refusesValue(err):
 			entry.Unsupported = fmt.Sprintf("the %s answers %q", s.conn.server.role, err)
+		case errorCode(err) == "TIMEOUT" && len(keys) == 1 && s.keepsTimingOut(ctx, key):
+			entry.Unsupported = fmt.Sprintf("it is too large to be read within the %s's timeout, which `leasehold tenants update TENANT --timeout 10s` raises", s.conn.server.role)
 		case err != nil:
 			again, failure = append(again, key), cmp.Or(failure, s.noted(err))
 			continue
@@ -193,6 +224,7 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 				entry.Unsupported = "its DUMP cannot be read, since " + err.Error()
 			}
 		}
+		s.read, s.timeouts = s.read+1, 0
 		if err := s.visit(entry); err != nil {
 			return nil, nil, err
 		}
@@ -205,21 +237,13 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 	return again, failure, nil
 }
 
-// fetchFromPrimary reads a key again that seems to be missing. A tenant may read from
-// replicas, which can lag, but a transaction goes to the primary.
-func (s *scanner) fetchFromPrimary(ctx context.Context, key string) (expires int64, err error) {
-	s.pace.spend(4, 0)
-	replies, err := s.conn.transaction(ctx, []string{"DUMP", key}, []string{s.expiryCommand, key})
-	if err != nil {
-		return 0, err
+// keepsTimingOut reports whether a key that was asked for alone has timed out too often to be tried again.
+// It must be a large one whose node answers other commands, since each try then keeps that node from others.
+func (s *scanner) keepsTimingOut(ctx context.Context, key string) bool {
+	if size, _ := s.conn.Do(ctx, s.conn.command("MEMORY", "USAGE", key)).AsInt64(); size > wholeBytes { // It is 0 after an error.
+		s.timeouts++
 	}
-	payload, err := replies[0].AsBytes()
-	if err != nil {
-		return 0, err
-	}
-	s.reply.reset()
-	_, _ = s.reply.Write(payload) // It never fails.
-	return replies[1].AsInt64()
+	return s.timeouts >= maxTimeouts
 }
 
 // cappedBuffer keeps the start of a reply, and counts all of it.

@@ -28,6 +28,8 @@ const (
 	// replyTimeout allows for the largest value on a slow network.
 	replyTimeout = 2 * time.Minute
 	allDatabases = -1
+
+	resharding = "its cluster is moving keys between nodes, so some could be missed; import again when that is over"
 )
 
 // Role is what a server is to a job. The CLI's flags for it start with the same word.
@@ -112,7 +114,9 @@ func (s *Server) explain(err error) error {
 	case code == "WRONGPASS":
 		text = "it refuses the transfer's credential, which has been revoked or has expired, or it is of another pool"
 	case s.role == AsSource && (code == "MOVED" || code == "ASK"):
-		text = "its cluster is moving keys between nodes, so some could be missed; import again when that is over"
+		text = resharding
+	case s.role == AsGateway && strings.Contains(text, "max number of clients"):
+		text += "; a transfer needs two of the tenant's connections, so close some or raise its quota with --connections"
 	case says(err, "unknown command"):
 		text, _, _ = strings.Cut(text, ", with args") // Those of AUTH are the password.
 	case !answered && !s.reached && s.role == AsSource:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,7 +50,7 @@ func (j *Job) ImportServer(ctx context.Context, source *Server) error {
 	// Servers differ severalfold in what the same keys take, so this is no reason to refuse.
 	stage := "importing"
 	if bytes > im.room.limit-im.room.used && bytes > 4<<20 {
-		stage = fmt.Sprintf("importing about %s, which may not fit in the %s that is free", units.Size(bytes), units.Size(im.room.limit-im.room.used))
+		stage = fmt.Sprintf("importing about %s, which may not fit in the %s that is free", units.Size(bytes), units.Size(max(0, im.room.limit-im.room.used)))
 	}
 	j.begin(stage, totalKeys(spaces))
 	batches := im.batcher(ctx, im.write)
@@ -63,11 +62,14 @@ func (j *Job) ImportServer(ctx context.Context, source *Server) error {
 	if err := im.finish(ctx, batches); err != nil {
 		return err
 	}
-	if owners != nil {
-		if after, err := j.slotOwners(ctx, source); err != nil {
+	// Only a node itself says that keys are leaving it, and it is the first to know of its new slots.
+	for i, owner := range owners {
+		after, err := j.slotOwners(ctx, servers[i])
+		if err != nil {
 			return err
-		} else if !reflect.DeepEqual(owners, after) {
-			return fmt.Errorf("slots of the cluster at %s changed hands meanwhile, so keys may have been missed", source.addr)
+		}
+		if !slices.EqualFunc(owners, after, slotOwner.same) {
+			return fmt.Errorf("slots of the cluster at %s changed hands meanwhile, so keys may have been missed", owner.addr)
 		}
 	}
 	j.note("This is a copy made once, and not a snapshot of one instant: what is written to the source during or after it may be missing.")
@@ -76,8 +78,12 @@ func (j *Job) ImportServer(ctx context.Context, source *Server) error {
 
 // slotOwner is a primary of a source in cluster mode.
 type slotOwner struct {
-	addr  string
-	slots []engine.SlotRange
+	id, addr string
+	slots    []engine.SlotRange
+}
+
+func (o slotOwner) same(other slotOwner) bool {
+	return o.id == other.id && slices.Equal(o.slots, other.slots)
 }
 
 // slotOwners returns nil for a server that is not in cluster mode.
@@ -108,10 +114,13 @@ func (j *Job) slotOwners(ctx context.Context, source *Server) (owners []slotOwne
 		if !node.Primary || len(node.Slots) == 0 || node.Failed {
 			continue
 		}
+		if len(node.Leaving) > 0 {
+			return nil, fmt.Errorf("the source at %s: %s", source.addr, resharding)
+		}
 		if node.Self { // It may announce an address that cannot be reached from here.
 			node.Addr = source.addr
 		}
-		owners = append(owners, slotOwner{node.Addr, node.Slots})
+		owners = append(owners, slotOwner{node.ID, node.Addr, node.Slots})
 		for _, slots := range node.Slots {
 			served += slots.Last - slots.First + 1
 		}
@@ -130,11 +139,14 @@ func (j *Job) sourceKeyspaces(ctx context.Context, server *Server) (spaces []key
 		return nil, 0, err
 	}
 	defer c.Close()
+	fields, _ := j.info(ctx, c) // It may be disabled.
+	if fields["master_link_status"] == "down" {
+		j.note("The source at %s is a replica that has lost its primary, so its keys may be old or missing.", server.addr)
+	}
 	keys, err := j.ask(ctx, c, "DBSIZE").AsInt64()
 	if err != nil || server.database != allDatabases {
 		return []keyspace{{server, server.database, keys}}, 0, server.explain(err)
 	}
-	fields, _ := j.info(ctx, c) // It may be disabled.
 	for name, value := range fields {
 		if database, err := strconv.Atoi(strings.TrimPrefix(name, "db")); err == nil && keysIn(value) > 0 {
 			spaces = append(spaces, keyspace{server, database, keysIn(value)})
