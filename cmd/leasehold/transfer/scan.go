@@ -102,7 +102,7 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 	// followed by another after a failure, and after too few keys, since a gateway or a proxy can hide a failover.
 	var total int64
 	var short bool
-	for range maxPasses {
+	for pass := range maxPasses {
 		before := s.disturbances()
 		found, err := s.pass(ctx)
 		if err != nil {
@@ -114,7 +114,9 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 		}
 		total += int64(found)
 		failed := s.disturbances() > before
-		s.disturbed, short = s.disturbed || s.disturbances() > 0, total < min(size, space.keys)
+		s.disturbed = s.disturbed || s.disturbances() > 0
+		// Keys that were added meanwhile can make up for skipped ones, so they earn one more pass, but no further ones.
+		short = total < size && (pass == 0 || total < space.keys)
 		if !failed && !short || found == 0 && (!failed || !short) {
 			return nil
 		}
@@ -141,7 +143,11 @@ func (s *scanner) pass(ctx context.Context) (found int, err error) {
 	for cursor := uint64(0); ; {
 		var page valkey.ScanEntry
 		if err := s.retry(ctx, s.conn.server, func() (err error) {
+			if err := s.pace.wait(ctx); err != nil {
+				return err
+			}
 			page, err = s.conn.Do(ctx, s.conn.command("SCAN", strconv.FormatUint(cursor, 10), "COUNT", scanCount)).AsScanEntry()
+			s.pace.spend(1, length(page.Elements))
 			return s.noted(err)
 		}); err != nil {
 			return found, s.conn.server.explain(err)
