@@ -209,10 +209,10 @@ groups:
           summary: "Keys that cannot be evicted take over 85% of the memory quota of tenant {{ $labels.tenant }}."
           runbook_url: docs/operating.md#leaseholdtenantnearlyfull
       - alert: LeaseholdTenantEvicting
+        # The mean is over as much of the day as Prometheus has. A rate over [1d] would take the rest for no evictions.
         expr: |
-          max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[5m])) > 1
-          unless max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[5m]))
-          < 5 * max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[1d] offset 30m))
+          (max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[5m])) > 1)
+          > 5 * avg_over_time(max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[10m]))[1d:10m] offset 30m)
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -370,6 +370,8 @@ tests:
     input_series:
       - {series: 'leasehold_tenant_evicted_keys_total{tenant="cart",team="shop"}', values: 0+60x1500 90000+6000x30}
       - {series: 'leasehold_tenant_evicted_keys_total{tenant="steady",team="shop"}', values: 0+6000x1531}
+      - {series: 'leasehold_tenant_evicted_keys_total{tenant="first-scraped-just-now",team="shop"}', values: _x1505 900000+6000x25}
+      - {series: 'leasehold_tenant_evicted_keys_total{tenant="first-scraped-two-hours-ago",team="shop"}', values: _x1405 900000+6000x125}
       - {series: 'leasehold_tenant_evicted_keys_total{tenant="trickle",team="shop"}', values: 0x1500 0+30x30}
     alert_rule_test:
       - eval_time: 1525m

@@ -54,6 +54,10 @@ func (s *scene) inject(f snapshot.Fault) {
 	s.Faults = append(s.Faults, store.Fault{Fault: f})
 }
 
+func (s *scene) wait(reason usage.Reason, commands int64, inAll time.Duration) {
+	s.tenant.Recent.Waits[reason], s.tenant.Recent.WaitMicros[reason] = commands, inAll.Microseconds()
+}
+
 func summary(h Health) string {
 	text := string(h.Status)
 	for _, r := range h.Reasons {
@@ -114,10 +118,21 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 		"two limits at once": {func(s *scene) {
 			s.tenant.Recent.WaitMicros[usage.OpsQuota], s.tenant.Recent.Waits[usage.OpsQuota], s.tenant.Recent.Errors[usage.HotKeyLimit] = 1e6, 1, 1
 		}, "limited ops_quota hot_key"},
-		"all of its connections": {func(s *scene) { s.tenant.Connections = 10 }, "limited connection_quota"},
-		"a full queue":           {func(s *scene) { s.tenant.UnevictableBytes = 1000 }, "limited memory_quota"},
-		"a mistyped command":     {func(s *scene) { s.tenant.Recent.Errors[usage.NotAllowed] = 1 }, "ok"},
-		"CROSSSLOT throughout":   {func(s *scene) { s.tenant.Recent.Errors[usage.CrossSlot] = 100 }, "degraded cross_slot"},
+		"all of its connections":      {func(s *scene) { s.tenant.Connections = 10 }, "limited connection_quota"},
+		"a full queue":                {func(s *scene) { s.tenant.UnevictableBytes = 1000 }, "limited memory_quota"},
+		"a mistyped command":          {func(s *scene) { s.tenant.Recent.Errors[usage.NotAllowed] = 1 }, "ok"},
+		"CROSSSLOT throughout":        {func(s *scene) { s.tenant.Recent.Errors[usage.CrossSlot] = 100 }, "degraded cross_slot"},
+		"NOSCRIPT, then EVAL":         {func(s *scene) { s.tenant.Recent.Errors[usage.CommandError] = 50 }, "ok"},
+		"WRONGTYPE throughout":        {func(s *scene) { s.tenant.Recent.Errors[usage.CommandError] = 99 }, "degraded command_error"},
+		"a busy cache that evicts":    {func(s *scene) { s.tenant.Recent.Commands = 50_000; s.wait(usage.MemoryQuota, 1000, 3*time.Second) }, "ok"},
+		"a quiet cache that evicts":   {func(s *scene) { s.wait(usage.MemoryQuota, 5, 150*time.Millisecond) }, "ok"},
+		"writes that outrun eviction": {func(s *scene) { s.wait(usage.MemoryQuota, 100, 10*time.Second) }, "limited memory_quota"},
+		"waits for lent memory":       {func(s *scene) { s.wait(usage.NodeFull, 1, 4*time.Second) }, "degraded node_full"},
+		"the pause of a switch":       {func(s *scene) { s.wait(usage.Migration, 50, 2*time.Second) }, "ok"},
+		"a real timeout beside a rule": {func(s *scene) {
+			s.inject(snapshot.Fault{Kind: snapshot.FaultLatency, Percent: 100, Tenant: 1})
+			s.tenant.Recent.Errors[usage.Timeout] = 1
+		}, "degraded fault_rule timeout"},
 		"a timeout and a quota": {func(s *scene) {
 			s.tenant.Recent.Errors[usage.Timeout], s.tenant.Recent.Errors[usage.OpsQuota] = 1, 1
 		}, "degraded timeout ops_quota"},

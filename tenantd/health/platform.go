@@ -74,7 +74,7 @@ func (p *Platform) Tenant(t *store.Vitals, admin bool) Health {
 	explained := map[Kind]bool{}
 	for _, r := range reasons {
 		explained[r.Kind] = true
-		if slices.Contains([]Kind{ShardLost, FailingOver, NodeUnreachable, kindOf(usage.FaultRule)}, r.Kind) {
+		if slices.Contains([]Kind{ShardLost, FailingOver, NodeUnreachable}, r.Kind) {
 			explained[kindOf(usage.NodeDown)], explained[kindOf(usage.Timeout)] = true, true
 		}
 	}

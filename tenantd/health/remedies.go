@@ -20,7 +20,7 @@ func Describe(reason usage.Reason) (cause, remedy string) {
 		},
 		usage.MemoryQuota: {
 			"The tenant is at its memory quota.",
-			"Delete keys, raise that quota in its settings, or set “When memory is full” to “Evict idle keys”.",
+			"Raise that quota in its settings. Or, if writes wait while keys are evicted, write more slowly; if they are refused, delete keys or set “When memory is full” to “Evict idle keys”.",
 		},
 		usage.HotKeyLimit: {
 			"A key is over its own limit of operations.",

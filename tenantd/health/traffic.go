@@ -15,9 +15,15 @@ import (
 const (
 	// Waits for a quota matter once they come to this much in all, or this part of the commands has waited.
 	notableWait, notableWaiting = 50 * time.Millisecond, 0.01
-	// An application's own mistakes matter once there are this many, and they are this part of its commands. A person
-	// mistypes, a library tries for features when it connects, and some expect errors such as NOSCRIPT.
+	// Some writes of any full cache wait while keys are evicted. Waits for memory matter once they come to this
+	// much in all, and to this much for each command.
+	notableMemoryWait, notableMemoryWaitEach = 500 * time.Millisecond, time.Millisecond
+	// An application's own mistakes matter once there are this many, and they are this part of its commands, as where
+	// every short transaction fails. A person mistypes, and a library tries for features when it connects.
 	notableMistakes, notableMistaken = 5, 0.25
+	// A sound application expects some of Valkey's own errors, such as NOSCRIPT and BUSYGROUP. Up to half of its
+	// commands can get one, so they matter only from this part.
+	notableCommandErrors = 0.75
 	// fullQuota is the part of the memory quota from which the next write may be refused.
 	fullQuota = 0.99
 )
@@ -27,22 +33,30 @@ func kindOf(reason usage.Reason) Kind { return Kind(reason.String()) }
 // trafficStatus returns what the errors and waits of one reason make of a tenant.
 func trafficStatus(reason usage.Reason, c *usage.Counts) Status {
 	errors, commands := float64(c.Errors[reason]), float64(c.Commands)
+	failing := func(part float64) bool { return errors >= notableMistakes && errors >= part*commands }
+	waited := time.Duration(c.WaitMicros[reason]) * time.Microsecond
+	shortOfMemory := errors > 0 || waited >= max(notableMemoryWait, time.Duration(c.Commands)*notableMemoryWaitEach)
 	switch reason {
-	case usage.CrossSlot, usage.NotAllowed, usage.CommandError:
-		if errors >= notableMistakes && errors >= notableMistaken*commands {
-			return Degraded
-		}
-	case usage.NodeDown, usage.Timeout, usage.NodeFull, usage.FaultRule, usage.Migration, usage.ControlPlane:
-		if reason == usage.NodeDown && errors >= notableMistakes && errors >= commands {
-			return Down
-		} else if errors > 0 {
-			return Degraded
-		}
+	case usage.CommandError:
+		return statusIf(failing(notableCommandErrors), Degraded)
+	case usage.CrossSlot, usage.NotAllowed:
+		return statusIf(failing(notableMistaken), Degraded)
+	case usage.NodeDown:
+		return worse(statusIf(errors > 0, Degraded), statusIf(failing(1), Down))
+	case usage.Timeout, usage.FaultRule, usage.Migration, usage.ControlPlane:
+		return statusIf(errors > 0, Degraded)
+	case usage.NodeFull:
+		return statusIf(shortOfMemory, Degraded)
+	case usage.MemoryQuota:
+		return statusIf(shortOfMemory, Limited)
 	default:
-		waited := time.Duration(c.WaitMicros[reason]) * time.Microsecond
-		if errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands {
-			return Limited
-		}
+		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands, Limited)
+	}
+}
+
+func statusIf(holds bool, status Status) Status {
+	if holds {
+		return status
 	}
 	return OK
 }
