@@ -51,15 +51,18 @@ func (r *Router) fail(c *Call, cause *refusal.Error) {
 }
 
 // scriptReason returns the cause of an error that a tenant's script returned or raised. Such an
-// error is only text from the node. The script may have made it up, so it never says that a node is down.
+// error is only text from the node, and an application's own may start with any word, as a rate limiter's
+// does with THROTTLED. So it is put down to a node or a limit only where it has the node's or the runtime's words.
 func scriptReason(e *refusal.Error) usage.Reason {
 	switch {
 	case strings.HasPrefix(e.Error(), ScriptStopped):
 		return usage.RunawayScript
 	case e.Code == refusal.OutOfMemory && strings.Contains(e.Message, "memory quota"):
 		return usage.MemoryQuota
-	case e.Code == refusal.Unavailable, e.Code == refusal.Timeout:
-		return usage.CommandError
+	case e.Code == refusal.OutOfMemory && strings.Contains(e.Message, "maxmemory"),
+		e.Code == refusal.Throttled && strings.Contains(e.Message, "max_command_ms"),
+		e.Code == refusal.CrossSlot, e.Code == refusal.NoPerm:
+		return e.Reason
 	}
-	return e.Reason
+	return usage.CommandError
 }

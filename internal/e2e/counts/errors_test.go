@@ -19,14 +19,15 @@ func TestEachErrorCountsOnceUnderItsCause(t *testing.T) {
 		commands []string
 		want     byReason
 	}{
-		"across hash tags":    {[]string{"RENAME a b", "WATCH a b", "EVAL return(1) 2 a b"}, byReason{"cross_slot": 3}},
-		"not offered":         {[]string{"SHUTDOWN", "CONFIG SET maxmemory 1"}, byReason{"not_allowed": 2}},
-		"as in Valkey":        {[]string{"SET k v", "INCR k", "GET", "NOSUCH"}, byReason{"command_error": 3}},
-		"inside EXEC":         {[]string{"MULTI", "SET k v", "INCR k", "INCR k", "EXEC"}, byReason{"command_error": 1}},
-		"a refusal in MULTI":  {[]string{"MULTI", "GET hot", "EXEC"}, byReason{"hot_key": 1, "command_error": 1}},
-		"made up by a script": {[]string{"EVAL return{err='TIMEOUT\\32x'} 0", "EVAL return{err='UNAVAILABLE\\32x'} 0"}, byReason{"command_error": 2}},
-		"a script's memory":   {[]string{"EVAL return(redis.call('SET',KEYS[1],('x'):rep(3e6))) 1 k"}, byReason{"memory_quota": 1}},
-		"a gateway's limit":   {[]string{"PSUBSCRIBE " + strings.Repeat("x", 70_000)}, byReason{"gateway_limit": 1}},
+		"across hash tags":      {[]string{"RENAME a b", "WATCH a b", "EVAL return(1) 2 a b"}, byReason{"cross_slot": 3}},
+		"not offered":           {[]string{"SHUTDOWN", "CONFIG SET maxmemory 1"}, byReason{"not_allowed": 2}},
+		"as in Valkey":          {[]string{"SET k v", "INCR k", "GET", "NOSUCH"}, byReason{"command_error": 3}},
+		"inside EXEC":           {[]string{"MULTI", "SET k v", "INCR k", "INCR k", "EXEC"}, byReason{"command_error": 1}},
+		"a refusal in MULTI":    {[]string{"MULTI", "GET hot", "EXEC"}, byReason{"hot_key": 1, "command_error": 1}},
+		"made up by a script":   {[]string{"EVAL return{err='TIMEOUT\\32x'} 0", "EVAL return{err='UNAVAILABLE\\32x'} 0"}, byReason{"command_error": 2}},
+		"a script's own limits": {[]string{"EVAL return{err='THROTTLED\\32x'} 0", "EVAL return{err='OOM\\32x'} 0"}, byReason{"command_error": 2}},
+		"a script's memory":     {[]string{"EVAL return(redis.call('SET',KEYS[1],('x'):rep(3e6))) 1 k"}, byReason{"memory_quota": 1}},
+		"a gateway's limit":     {[]string{"PSUBSCRIBE " + strings.Repeat("x", 70_000)}, byReason{"gateway_limit": 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := shared(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 1 << 20}})
