@@ -14,7 +14,6 @@ import (
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/gateway/tracking"
 	"example.com/leasehold/internal/command"
-	"example.com/leasehold/internal/snapshot"
 )
 
 const (
@@ -104,7 +103,7 @@ func admitSlow(s *session.Session, spec *command.Spec, req resp.Request, keys []
 	}
 	s.Request.Ticket, refused = awaitNode(s, s.Router.Map(), nodeWork{
 		to: to, work: work, paid: max(1, len(w.Keys)), bytes: len(req.Wire),
-		stale: spec.Reads && s.Policy.ReadFrom != snapshot.ReadPrimary,
+		stale: spec.Reads && s.ReadsReplicas(),
 	})
 	return refused
 }

@@ -50,6 +50,7 @@ func (d *description) memory() []field {
 		number("used_memory_dataset", used), number("maxmemory", quota), size("maxmemory_human", quota),
 		{"maxmemory_policy", evictionPolicy(d.config.Policy.Eviction)}, {"mem_fragmentation_ratio", "1.00"},
 		number("borrowed_memory", reading.Borrowed), size("borrowed_memory_human", reading.Borrowed), number("burst_memory", d.config.Quota.MemoryCeiling()),
+		number("fullest_node_memory", reading.FullestBytes), number("fullest_node_maxmemory", reading.FullestCap),
 	}
 }
 

@@ -27,6 +27,10 @@ type Reading struct {
 	Limit       int64 `json:"limit,omitempty"`
 	Borrowed    int64 `json:"borrowed,omitempty"`
 	Unevictable int64 `json:"unevictable,omitempty"`
+	// FullestBytes and FullestCap are of the node with the least room under its cap, or Bytes and
+	// the quota where no node has a lower cap. They leave out what the tenant may borrow.
+	FullestBytes int64 `json:"fullest_bytes,omitempty"`
+	FullestCap   int64 `json:"fullest_cap,omitempty"`
 	// Returning says that it has more to give back than one reading could evict.
 	Returning bool `json:"returning,omitempty"`
 	// Room is the credit that the reading allows.

@@ -145,6 +145,13 @@ func (v *verdict) allow() {
 		v.Room = max(v.Room, v.need.bytes+out)
 	}
 
+	v.FullestBytes, v.FullestCap = v.Bytes, v.quota
+	for _, n := range v.nodes {
+		if n.limit < v.quota && (v.FullestCap == v.quota || n.limit-n.bytes() < v.FullestCap-v.FullestBytes) {
+			v.FullestBytes, v.FullestCap = n.bytes(), n.limit
+		}
+	}
+
 	v.SteadyMS = longestIdle.Milliseconds()
 	for _, u := range v.usages {
 		if v.SteadyMS = min(v.SteadyMS, u.steadyMS); u.failed() {

@@ -4,6 +4,7 @@ import (
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
+	"example.com/leasehold/internal/snapshot"
 )
 
 // Speak changes the protocol.
@@ -35,6 +36,11 @@ func (s *Session) choosePools() {
 		router.InheritWrites()
 	}
 	s.Router = router
+}
+
+// ReadsReplicas reports whether a replica may serve the client's reads.
+func (s *Session) ReadsReplicas() bool {
+	return s.Policy.ReadFrom != snapshot.ReadPrimary && !s.Credential.ForTransfer()
 }
 
 func (s *Session) leavePools() {

@@ -183,7 +183,7 @@ func (r *Request) Forward() {
 		u = Use{Keys: r.Keys, Cached: spec.Reads && s.Caching.Wanted(), Writes: spec.Writes, Untrackable: spec.ReadsUsage()}
 	}
 	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
-	call.Stale = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && spec.Name != "touch" && !spec.ScansKey()
+	call.Stale = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && spec.Name != "touch" && !spec.ScansKey() && s.ReadsReplicas()
 	if !together {
 		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.Stale, r)
 		return

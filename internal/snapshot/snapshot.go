@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -264,6 +265,12 @@ type Credential struct {
 	ReadOnly   bool   `json:"read_only"`
 	// ExpiresAt, unless zero, is when gateways withdraw it by themselves.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+// ForTransfer reports whether the credential is that of a running export or import. Those
+// read from primaries whatever the policy, since a replica that lags would give them old values.
+func (c Credential) ForTransfer() bool {
+	return strings.HasPrefix(c.ID, "export-") || strings.HasPrefix(c.ID, "import-")
 }
 
 // ExpiredBy reports whether the credential is of no use at a time.
