@@ -110,7 +110,7 @@ func (p *platform) load(command func(i int) []string) (stop func()) {
 	for i := 0; command != nil && i < len(p.Gateways); i++ {
 		c := wire.SignIn(p.t, p.Gateways[i].Addr, p.cart.Credential, 2)
 		clients.Go(func() {
-			defer c.Close()
+			defer func() { _ = c.Close() }()
 			for i := 0; ctx.Err() == nil && c.TryWrite(wire.Encode(command(i)...)) == nil; i++ {
 				if _, err := c.TryRead(); err != nil {
 					return // the test misses the traffic
@@ -129,6 +129,6 @@ func (p *platform) knock(clients int) {
 	for range clients {
 		c := wire.Dial(p.t, p.Gateways[0].Addr)
 		c.Do("AUTH", p.cart.Credential.Secret)
-		c.Close()
+		devtest.Check(p.t, c.Close())
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
@@ -24,8 +26,8 @@ import (
 // that read them as floating point. A cluster-mode node's own cursor is its position
 // above the same slot bits.
 //
-// A standalone node's cursor is the position alone, around the era. Redis 7.0 does
-// not scan by slot, so on an external cluster the position follows a node's number.
+// Where nodes do not scan by slot, the cursor is a position above the node that gave it, around the era.
+// That node is a hash of a standalone primary's address or, on an external cluster, a primary's number.
 const (
 	slotBits    = 14
 	clusterBits = 6
@@ -56,10 +58,8 @@ func decodeCursor(keys *route.Map, n uint64) cursor {
 	if n>>eraShift%(1<<eraBits) != era(keys) {
 		return cursor{}
 	}
-	switch n = n>>(eraShift+eraBits)<<eraShift | n%(1<<eraShift); {
-	case !keys.Sharded():
-		return cursor{position: n}
-	case keys.External():
+	n = n>>(eraShift+eraBits)<<eraShift | n%(1<<eraShift)
+	if !keys.Sharded() || keys.External() {
 		return cursor{node: n % (1 << nodeBits), position: n >> nodeBits}
 	}
 	return cursor{
@@ -76,9 +76,7 @@ func (c *cursor) encode(keys *route.Map) uint64 {
 	switch {
 	case c.cluster >= len(keys.Clusters):
 		return 0
-	case !keys.Sharded():
-		n = c.position
-	case keys.External():
+	case !keys.Sharded(), keys.External():
 		n = c.position<<nodeBits | c.node
 	default:
 		if n = c.position<<positionShift | c.node<<nodeShift | uint64(c.cluster)<<slotBits | uint64(c.slot); c.taker {
@@ -112,7 +110,9 @@ func fetch(router *route.Router, args [][]byte, to route.Target, from uint64) (_
 // advance scans one page with the options in args, and reports whether that was
 // the last of a run of slots on one node.
 func (c *cursor) advance(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
-	if !router.Map().Sharded() || router.Map().External() {
+	if !router.Map().Sharded() {
+		return c.advanceOnPrimary(router, args)
+	} else if router.Map().External() {
 		return c.advanceByNode(router, args)
 	}
 	router.Drain()
@@ -134,17 +134,36 @@ func (c *cursor) advance(router *route.Router, args [][]byte) (keys [][]byte, ru
 	}
 }
 
-// advanceByNode is advance where each node's cursor is passed on as it is.
-func (c *cursor) advanceByNode(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
-	to, nodes := route.Target{}, uint64(1)
-	if router.Map().Sharded() {
-		view := router.Map().Clusters[0].Topology()
-		if !view.Complete() {
-			return nil, false, route.Unmapped()
-		}
-		nodes = uint64(len(view.Primaries))
-		to.Node = view.Primaries[min(c.node, nodes-1)]
+// advanceOnPrimary is advance on a standalone cluster. Each node orders its keys in its
+// own way, so the scan starts again after a failover, of which the client may notice nothing.
+func (c *cursor) advanceOnPrimary(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
+	// This is never 0, so that a cursor which starts again does not end the scan.
+	primary := func() uint64 {
+		return 1 + xxhash.Sum64String(router.Map().Clusters[0].Topology().Owner(0))%(1<<nodeBits-1)
 	}
+	if node := primary(); node != c.node {
+		*c = cursor{node: node}
+	}
+	p, failed := fetch(router, args, route.Target{}, c.position)
+	switch node := primary(); {
+	case node != c.node:
+		*c = cursor{node: node}
+	case p.next == 0:
+		*c = cursor{cluster: 1}
+	default:
+		c.position = p.next
+	}
+	return p.keys, c.cluster == 1, failed
+}
+
+// advanceByNode is advance on an external cluster, where each node's cursor is passed on as it is.
+func (c *cursor) advanceByNode(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
+	view := router.Map().Clusters[0].Topology()
+	if !view.Complete() {
+		return nil, false, route.Unmapped()
+	}
+	nodes := uint64(len(view.Primaries))
+	to := route.Target{Node: view.Primaries[min(c.node, nodes-1)]}
 	p, failed := fetch(router, args, to, c.position)
 	if c.position = p.next; p.next == 0 {
 		if c.node++; c.node >= nodes {

@@ -30,7 +30,7 @@ type Vitals struct {
 }
 
 // Vitals returns those of the tenants that a filter selects, by name. A report is recent while it is no older
-// than age and its pause. Only reports with errors or waits are decoded.
+// than age and its pause, unless it makes up for an outage of tenantd. Only reports with errors or waits are decoded.
 func (r Reader) Vitals(ctx context.Context, f TenantFilter, age time.Duration) ([]Vitals, error) {
 	clusters := map[string][]string{} // most tenants have one of a few tables
 	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v Vitals, err error) {
@@ -65,6 +65,7 @@ func (r Reader) Vitals(ctx context.Context, f TenantFilter, age time.Duration) (
 				coalesce(sum((counts->'misses')::bigint), 0)::bigint, jsonb_agg(counts - 'latency') FILTER (WHERE counts ?| '{errors, waits}')
 			FROM usage_recent r, LATERAL (SELECT report->'counts' AS counts) c
 			WHERE r.tenant_id = t.id AND u.reported_at > now() - $6::interval - $7::interval AND r.reported_at > now() - $6::interval - $7::interval
-				AND r.reported_at > now() - $6::interval - coalesce((report->'pause')::float8, 0) * interval '1 s') recent
+				AND r.reported_at > now() - $6::interval - coalesce((report->'pause')::float8, 0) * interval '1 s'
+				AND (report->'seconds')::float8 * interval '1 s' <= $6::interval + $7::interval) recent
 		WHERE `+tenantMatches+` ORDER BY name`, append(f.arguments(), age, usage.MaxPause)...)
 }
