@@ -258,3 +258,20 @@ func TestAFormIsCarriedOutOnceAcrossTenantdsAndAfterItsOwnSessionEnds(t *testing
 	owner.send(http.MethodPost, action, values.Encode()).follow().says(http.StatusOK, "The token is deleted", "changed nothing more")
 	equal(t, "changes", len(p.changes()), before+1)
 }
+
+func TestAFormWhosePageIsGoneLeadsToTheFirstPage(t *testing.T) {
+	t.Parallel()
+	p := start(t)
+	p.create("/v1/teams/shop/members", `{"email": "ann@example.com", "role": "owner"}`)
+	p.create("/v1/teams/rivals/members", `{"email": "ann@example.com", "role": "viewer"}`)
+	ann := p.person(mockoidc.MockUser{Subject: "1", Email: "ann@example.com", EmailVerified: true})
+	settings := ann.get("/tenants/cart/settings")
+	settings.submit("/settings", "quota.connections", "7").follow().says(http.StatusOK, "are saved")
+	call[created](p, http.MethodDelete, "/v1/tenants/cart", "")
+	settings.submit("/settings", "quota.connections", "7").follow().says(http.StatusOK, "changed nothing more", "no longer there")
+	ann.get("/tenants/cart/settings").says(http.StatusNotFound)
+
+	members := call[service.Page[service.Member]](p, http.MethodGet, "/v1/teams/shop/members", "").Items
+	leave := members[slices.IndexFunc(members, func(m service.Member) bool { return m.Email != "" })].ID + "/remove"
+	ann.get("/teams/shop/people").submit(leave).confirm(leave).follow().says(http.StatusOK, "The member is removed")
+}

@@ -19,6 +19,8 @@ func TestTheAuditLogNamesOutcomePersonAndTenantAndKeepsItsFilters(t *testing.T) 
 	ann.get("/tenants/cart/settings").submit("/settings", "quota.memory_bytes", "600MiB").says(http.StatusConflict)
 	p.holder(p.token("shop", "viewer").Secret).send(http.MethodPost, "/tenants/cart/delete", "").says(http.StatusForbidden)
 	ann.get("/audit?team=shop&tenant=cart&outcome=refused").says(http.StatusOK, "person/ann@example.com", "tenant.update", "over its budget", "tenant.delete")
+	ann.get("/new-tenant").submit("/new-tenant", "name", "huge", "team", "rivals", "quota.memory_bytes", "1TiB").says(http.StatusConflict)
+	lacks(t, ann.get("/audit?tenant=huge").says(http.StatusOK, "tenant.create", "team rivals", "refused").text(), " bytes)")
 
 	// tenantd takes the steps of an automatic migration for the person whose token started it.
 	issued := ann.get("/admin-tokens").submit("/admin-tokens", "name", "ci")

@@ -39,7 +39,7 @@ func confirmed(ask func(*visit) (question, error), step handler) handler {
 		}); err != nil {
 			return nil, err
 		}
-		answer, asked := v.form.values[confirmField]
+		answered := v.form.values.Has(confirmField)
 		v.form.values.Del(confirmField)
 		v.form.values.Set(retryField, cmp.Or(v.form.text(retryField), rand.Text()))
 		page := show("confirm", q.Title, struct {
@@ -47,8 +47,11 @@ func confirmed(ask func(*visit) (question, error), step handler) handler {
 			Action string
 			Values url.Values
 		}{q, v.r.URL.RequestURI(), v.form.values})
-		if asked {
-			page.trouble = v.trouble(&service.Error{Message: fmt.Sprintf("you typed %.80q, not %q, so nothing was done", answer[0], q.Word)})
+		// The answer may have been to another question, since a migration's depends on its nodes.
+		if answered && q.Word != "" {
+			page.trouble = v.trouble(&service.Error{Message: fmt.Sprintf("this needs %q typed, so nothing was done", q.Word)})
+		} else if answered {
+			page.trouble = v.trouble(&service.Error{Message: "the question has changed, so nothing was done"})
 		}
 		return page, nil
 	}

@@ -107,6 +107,9 @@ func (c *console) confirmStep(step migrationStep) handler {
 		if loss := step.loss(losses); loss != "" {
 			q.Consequence, q.Word = "This can lose data: "+loss+".", acceptance
 		}
+		if m.Auto && step.verb == string(store.RequestRollback) {
+			q.Consequence += " Even if the rollback is refused, the old copies are no longer wiped after the soak."
+		}
 		return confirmed(func(*visit) (question, error) { return q, cmp.Or(errMigration, err) }, func(v *visit) (reply, error) {
 			after, err := step.take(v.ctx, v.id(), service.Step{AcceptLoss: q.Word == acceptance})
 			if after.Pending != "" {

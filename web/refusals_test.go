@@ -109,6 +109,9 @@ func TestWhatIsSaidToBeLeftOfABudgetCanBeHad(t *testing.T) {
 	call[created](p, http.MethodPatch, "/v1/teams/shop", `{"budget": {"memory_bytes": 100000000}}`)
 	opened := p.holder(p.token("shop", "member").Secret).get(form).says(http.StatusOK, "79 MiB and")
 	opened.submit(form, "name", "rest", "quota.memory_bytes", "79 MiB").says(http.StatusOK, "works now")
+
+	p.create("/v1/tenants", `{"name": "wide", "team": "team-0", "quota": {"memory_bytes": 1258291200}}`)
+	p.holder(p.API.Token).get("/teams/team-0").says(http.StatusOK, "1200 MiB of 2340 MiB")
 }
 
 func TestNothingIsSaidToWorkThatDoesNot(t *testing.T) {

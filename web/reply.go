@@ -30,8 +30,7 @@ func show(template, title string, data any) screen {
 
 func (s screen) send(v *visit) {
 	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.asked, Trouble: s.trouble, Data: s.data, visit: v}
-	if notice := v.cookie(noticeCookie); notice != "" && !v.polled() {
-		page.Notice, _ = url.QueryUnescape(notice) // one that is not ours is left out
+	if page.Notice = v.notice(); page.Notice != "" {
 		v.clearCookie(noticeCookie)
 	}
 	if s.trouble != nil {
@@ -52,6 +51,14 @@ func (s screen) send(v *visit) {
 
 // redirect sends the browser on, with a notice for the page that it arrives at.
 type redirect struct{ to, notice string }
+
+// notice returns that of the redirect which led here. A poll leaves it for the page that it is meant for.
+func (v *visit) notice() (text string) {
+	if !v.polled() {
+		text, _ = url.QueryUnescape(v.cookie(noticeCookie)) // one that is not ours is left out
+	}
+	return text
+}
 
 // done goes back to the action's page.
 func (v *visit) done(format string, args ...any) redirect {

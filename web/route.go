@@ -59,11 +59,20 @@ func (c *console) serve(handle handler) http.HandlerFunc {
 		v := &visit{console: c, ctx: ctx, w: w, r: r, self: r.URL.EscapedPath(), asked: r.URL.Query(), form: &submission{}}
 		answer, err := handle(v)
 		if err != nil {
-			trouble := v.trouble(err)
-			answer = screen{template: "error", title: http.StatusText(trouble.Status), trouble: trouble}
+			answer = v.failure(err)
 		}
 		answer.send(v)
 	}
+}
+
+// failure is the page for an error. A form that succeeded may lead to a page that is gone, as when
+// it is repeated late or its sender has left the team. Its notice is then shown on the first page.
+func (v *visit) failure(err error) reply {
+	trouble := v.trouble(err)
+	if notice := v.notice(); notice != "" && refusedAs(err, service.NotFound) && v.r.Method == http.MethodGet && v.self != "/" {
+		return redirect{"/", notice + " Its page is no longer there."}
+	}
+	return screen{template: "error", title: http.StatusText(trouble.Status), trouble: trouble}
 }
 
 // page adds a route that changes nothing.

@@ -26,6 +26,7 @@ func parseTemplates() templates {
 		"size":         units.Size,
 		"exactSize":    units.ExactSize,
 		"sizeLeft":     func(of, taken int64) string { return units.SizeAtMost(of - taken) },
+		"sizeTaken":    units.SizeAtLeast,
 		"count":        humanize.Comma,
 		"limit":        func(limit *int64) string { return units.Limit(limit, humanize.Comma) },
 		"sizeLimit":    func(limit *int64) string { return units.Limit(limit, units.SizeAtMost) },

@@ -95,6 +95,8 @@ func TestBrowserShowsEveryPageOnADeskAndOnAPhone(t *testing.T) {
 		b.press(step[len(step)-1])
 		b.look("after " + step[len(step)-1])
 	}
+	b.open("/new-migration?tenant=cart")
+	b.look("move")
 	b.open("/tenants/none")
 	b.look("missing")
 }

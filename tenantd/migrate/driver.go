@@ -27,6 +27,17 @@ type waiting string
 
 func (w waiting) Error() string { return string(w) }
 
+// preparing is a wait with which many migrations begin. It is a problem only after preparationTime.
+type preparing string
+
+func (p preparing) Error() string { return string(p) }
+func (p preparing) Unwrap() error { return waiting(p) }
+
+const preparationTime = 10 * time.Second
+
+// errQueued is never a problem, since most of a large plan's migrations wait for their turn.
+const errQueued = waiting("other migrations are scanning first")
+
 const errPaused = waiting("it is paused, since it waited for longer than idle_limit_seconds, and the other side is falling behind; " +
 	"a switch, a rollback or a change of its settings scans both sides again")
 
@@ -117,7 +128,7 @@ func (d *driver) attempt(ctx context.Context) error {
 		if err := d.examine(ctx, d.askNodes(ctx)).outage(); err != nil {
 			return err
 		}
-		return waiting("the new databases are not ready yet")
+		return preparing("the new databases are not ready yet")
 	}
 	if err := d.pauseIfOverdue(ctx); err != nil {
 		return err
@@ -134,7 +145,7 @@ func (d *driver) attempt(ctx context.Context) error {
 	select {
 	case d.turns <- struct{}{}:
 	default:
-		return waiting("other migrations are scanning first")
+		return errQueued
 	}
 	endTurn := sync.OnceFunc(func() { <-d.turns })
 	defer endTurn()
@@ -150,7 +161,7 @@ func (d *driver) attempt(ctx context.Context) error {
 	leader, follower := d.Sides()
 	d.leg, err = m.Listen(ctx, mover.Course{Leader: leader.Partitions, Follower: follower.Partitions, Mirrored: d.Strategy == store.StrategyTTL}, d.limits())
 	if errors.Is(err, mover.ErrNoNotifications) {
-		return waiting(err.Error()) // the keepers are about to turn them on
+		return preparing(err.Error()) // the keepers are about to turn them on
 	} else if err != nil {
 		return err
 	}
@@ -209,6 +220,9 @@ func (d *driver) setPaused(ctx context.Context, paused bool) error {
 func (d *driver) reportProblem(ctx context.Context, problem error) {
 	progress := d.Progress
 	progress.InSync, progress.Problem, progress.SecondsLeft = false, describe(problem), nil
+	if errors.Is(problem, errQueued) || errors.As(problem, new(preparing)) && time.Since(d.CreatedAt) < preparationTime {
+		progress.Problem = ""
+	}
 	d.report(ctx, progress)
 }
 

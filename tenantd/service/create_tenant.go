@@ -89,6 +89,7 @@ func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request New
 		return nil, referred(ctx, "team", err)
 	}
 	tenant.TeamID = team.ID
+	attemptOf(ctx).found(*tenant)
 	if err := cmp.Or(vacant(ctx, "tenant", tenant.Name, tx.Tenant), checkBudget(team, "quota", snapshot.Quota{}, tenant.Quota)); err != nil {
 		return nil, err
 	}

@@ -98,9 +98,11 @@ func (s *Service) changeSides(ctx context.Context, id string, step Step, request
 		case m.Phase == store.DualWrite && !m.Paused:
 			return wrongPhase(m, verb)
 		}
-		// Even if it is refused, the old copy must not be wiped behind the admin's back.
-		if m.Refusal = store.Storable(m.Refusal); request == store.RequestRollback {
+		// Even if it is refused, the old copy must not be wiped behind the admin's back. So a dry run lets such a rollback pass.
+		if m.Refusal = store.Storable(m.Refusal); request == store.RequestRollback && m.Settings.Auto {
 			m.Settings.Auto = false
+		} else if refusal := foreseeRefusal(m, sides); refusal != "" && store.IsDryRun(ctx) {
+			return sidesUnchanged(verb, refusal)
 		}
 		return tx.UpdateMigration(ctx, m)
 	})
@@ -116,6 +118,23 @@ func (s *Service) changeSides(ctx context.Context, id string, step Step, request
 		s.Feed.AwaitGateways(ctx, version)
 	}
 	return presentMigration(m), nil
+}
+
+// foreseeRefusal says why a migration's request has been or will be refused, if that is known without a mover.
+func foreseeRefusal(m store.Migration, sides migrate.Sides) string {
+	switch {
+	case m.Refusal != "" || m.AcceptedLoss != "":
+		return m.Refusal
+	case sides.FollowerDown() != nil:
+		return fmt.Sprintf("the other side does not serve (%v)", sides.FollowerDown())
+	case m.Paused: // The request ends the pause.
+		return ""
+	}
+	return m.Progress.Problem
+}
+
+func sidesUnchanged(verb, cause string) error {
+	return refuse(Conflict, "the migration was not %s: %s", verb, cause)
 }
 
 // hasChangedSides reports whether a switch or a rollback has succeeded, and nobody has asked for another step since.
@@ -150,7 +169,7 @@ func (s *Service) awaitSides(ctx context.Context, m store.Migration, request sto
 	case err != nil:
 		return m, err
 	case m.Refusal != "":
-		return m, refuse(Conflict, "the migration was not %s: %s", verb, m.Refusal)
+		return m, sidesUnchanged(verb, m.Refusal)
 	case (m.Phase == store.Switched || m.Phase == store.Done) != (request == store.RequestSwitch):
 		return m, refuse(Conflict, "the migration was not %s, and is in phase %s", verb, m.Phase)
 	}
