@@ -1,13 +1,13 @@
 -- +goose Up
 
 ALTER TABLE audit
-    ADD COLUMN outcome    text    NOT NULL DEFAULT 'succeeded' CHECK (outcome IN ('succeeded', 'pending', 'refused', 'failed', 'unknown')),
-    ADD COLUMN cause      text    NOT NULL DEFAULT '',
+    ADD COLUMN outcome text NOT NULL DEFAULT 'succeeded' CHECK (outcome IN ('succeeded', 'pending', 'refused', 'failed', 'unknown')),
+    ADD COLUMN cause   text NOT NULL DEFAULT '',
     -- person/NAME, if the actor is a person or acts for one.
-    ADD COLUMN person     text    NOT NULL DEFAULT '',
+    ADD COLUMN person  text NOT NULL DEFAULT '',
     -- A name can pass to another team's tenant, so team_id still decides who reads the entry.
-    ADD COLUMN tenant     text    NOT NULL DEFAULT '',
-    ADD COLUMN admin_only boolean NOT NULL DEFAULT false;
+    -- That is 0 where only admins do, even if team is set.
+    ADD COLUMN tenant  text NOT NULL DEFAULT '';
 -- This is for a tenantd of the last release that is still running.
 ALTER TABLE audit ALTER COLUMN outcome SET DEFAULT 'unknown';
 
@@ -37,8 +37,8 @@ WITH RECURSIVE origins (token, person) AS (
             ELSE '' END AS tenant
     FROM audit LEFT JOIN origins ON token = split_part(actor, ' ', 1)
 )
-UPDATE audit SET person = known.person, tenant = known.tenant, admin_only = subject LIKE 'migration/%'
-FROM known WHERE audit.id = known.id AND (known.person <> '' OR known.tenant <> '' OR subject LIKE 'migration/%');
+UPDATE audit SET person = known.person, tenant = known.tenant
+FROM known WHERE audit.id = known.id AND (known.person <> '' OR known.tenant <> '');
 
 CREATE INDEX ON audit (team, id);
 CREATE INDEX ON audit (tenant, id) WHERE tenant <> '';
@@ -53,16 +53,16 @@ ANALYZE audit;
 
 -- A migration's team is its tenant's. One name is one tenant at a time, and old entries are pruned
 -- first, so the last entry about that name is about the same tenant.
-UPDATE audit SET team_id = owner.team_id, team = owner.team
+UPDATE audit SET team = owner.team
 FROM (
     SELECT step.id, found.* FROM audit step, LATERAL (
-        SELECT t.team_id, teams.name AS team FROM migrations m JOIN tenants t ON t.id = m.tenant_id JOIN teams ON teams.id = t.team_id
+        SELECT teams.name AS team FROM migrations m JOIN tenants t ON t.id = m.tenant_id JOIN teams ON teams.id = t.team_id
         WHERE m.id = split_part(step.subject, '/', 2) COLLATE "C"
         UNION ALL
-        (SELECT team_id, team COLLATE "C" FROM audit
+        (SELECT team COLLATE "C" FROM audit
         WHERE tenant = step.tenant AND tenant <> '' AND id < step.id AND subject LIKE 'tenant/%' ORDER BY id DESC LIMIT 1)
         LIMIT 1) found
-    WHERE step.admin_only
+    WHERE step.subject LIKE 'migration/%'
 ) owner WHERE audit.id = owner.id;
 
 -- A switch or a rollback was recorded when it was asked for. What came of it shows in the migration's next
@@ -71,7 +71,7 @@ WITH steps AS (
     SELECT id, actor, action, subject, after,
         lead(before) OVER (PARTITION BY subject ORDER BY id) AS next_before,
         lead(action) OVER (PARTITION BY tenant ORDER BY id) AS next_action
-    FROM audit WHERE admin_only OR action = 'tenant.move'
+    FROM audit WHERE subject LIKE 'migration/%' OR action = 'tenant.move'
 ), judged AS (
     SELECT steps.id, CASE
             WHEN audit_field(after, 'refusal') <> '' THEN 'refused'

@@ -122,7 +122,7 @@ func TestRefusedChangesAreAuditedButNotMistakesOrOtherTeamsObjects(t *testing.T)
 
 	const (
 		ours   = "tenant.delete tenant/cart shop/cart refused; tenant.update tenant/cart shop/cart refused"
-		theirs = "tenant.create team/rivals rivals/ refused; cluster.delete cluster/near rivals/ refused"
+		theirs = "tenant.create tenant/cart rivals/cart refused; cluster.delete cluster/near rivals/ refused"
 	)
 	equal(t, "all refusals", d.audited("outcome=refused"), ours+"; "+theirs+"; team.delete team/shop shop/ refused")
 	equal(t, "the team's", viewer.audited("outcome=refused"), ours)
@@ -221,6 +221,8 @@ func TestStoredEntriesGetWhatCanBeKnownOfThem(t *testing.T) {
 		"migration.switch migration/m shop/cart succeeded; tenant.move tenant/cart shop/cart succeeded; migration.rollback migration/m shop/cart refused; "+
 		"migration.rollback migration/m shop/cart unknown; tenant.delete tenant/cart shop/cart succeeded")
 	mentions(t, d.audited("team=rivals"), "migration.switch migration/n rivals/cart succeeded", "tenant.create tenant/late rivals/late failed")
+	t.Log("A tenantd of the last release, which may still run, shows a team every entry that has its id")
+	d.awaitRow(conn, `SELECT count(*)::text FROM audit WHERE subject LIKE 'migration/%' AND team_id <> 0`, "0")
 	equal(t, "the cause", itemsAt[service.AuditEntry](d, "/v1/audit?outcome=refused")[0].Cause, "parity failed")
 	equal(t, "the person's", d.audited("actor=person/ann"), "token.create token/a / succeeded; token.create token/b / succeeded; tenant.create tenant/cart shop/cart succeeded")
 }

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"slices"
 	"strings"
 
 	"example.com/leasehold/internal/fielddiff"
@@ -40,11 +39,6 @@ func (c *console) routeAudit() {
 		}
 		return page, nil
 	})
-}
-
-// Rejects reports whether the page's trouble is the fault of one of its query's parameters.
-func (v view) Rejects(parameter string) bool {
-	return v.Trouble != nil && slices.ContainsFunc(v.Trouble.faults, func(f fault) bool { return f.field == parameter })
 }
 
 // auditedAs returns the action under which a form's refusals are audited, which is that of its successes.

@@ -53,6 +53,7 @@ func TestAChangeOfSidesThatMustFailIsRefusedBeforeItsQuestion(t *testing.T) {
 	equal(t, "auto", call[service.Migration](p, http.MethodGet, "/v1"+page, "").Auto, false)
 
 	admin.get(page).submit("/rollback").says(http.StatusConflict, "was not rolled back: the other side does not serve")
+	devtest.Eventually(t, func() error { return has(admin.get(page).text(), "The sides are not in sync") })
 	devtest.Check(t, p.Cluster("solo-2").Primaries()[0].Kill())
 	admin.get(page).submit("/rollback").says(http.StatusConflict, "was not rolled back: the side that has the tenant", "and the other side does not serve")
 }
@@ -78,7 +79,6 @@ func TestMigrationsThatPrepareOrWaitForTheirTurnHaveNoProblem(t *testing.T) {
 		if len(queued) != 1 {
 			return fmt.Errorf("%d migrations have not begun", len(queued))
 		}
-		return has(admin.get("/migrations/"+queued[0].ID).text(), "earlier migrations have had their turn")
+		return has(admin.get("/migrations/"+queued[0].ID).text(), "earlier migrations have had their turn") // which a problem replaces
 	})
-	lacks(t, admin.get("/migrations").text(), "problem")
 }

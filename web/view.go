@@ -51,6 +51,11 @@ func (v view) Tab(label, path string, below ...string) link {
 	return link{path, label, current}
 }
 
+// Rejects reports whether the page's trouble is the fault of one of its query's parameters.
+func (v view) Rejects(parameter string) bool {
+	return v.Trouble != nil && slices.ContainsFunc(v.Trouble.faults, func(f fault) bool { return f.field == parameter })
+}
+
 // Again is the URL at which a page finds itself afresh.
 func (v view) Again() string { return v.Self + "?" + v.visit.r.URL.Query().Encode() }
 

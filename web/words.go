@@ -54,6 +54,7 @@ var rewordings = []struct {
 	{regexp.MustCompile(`\bforce \(--force\)`), func([]string) string { return named("Force") }},
 	{regexp.MustCompile(`\bturn tls\b`), func([]string) string { return "turn " + named("Reach the nodes over TLS") }},
 	{regexp.MustCompile(`if this request repeats an earlier one, give it a new idempotency key`), func([]string) string { return "send this form to create it anew" }},
+	{regexp.MustCompile(`context deadline exceeded`), func([]string) string { return "no answer in time" }},
 	{regexp.MustCompile(`\bdual_write\b`), func([]string) string { return "dual write" }},
 	{regexp.MustCompile(`\b(?:repeat this )?with accept_loss\b`), func(parts []string) string {
 		return strings.TrimSuffix(parts[0], "with accept_loss") + "and accept the loss"

@@ -33,6 +33,7 @@ func TestRewordingLeavesUsersTextAlone(t *testing.T) {
 		"its eviction is volatile-lru, like allkeys-lru":      "its eviction is “Evict expiring keys”, like allkeys-lru",
 		"short by 1.0 MiB (1048576 bytes)":                    "short by 1.0 MiB",
 		`no key "a \" memory_bytes" in tenant my-max_tenants`: `no key "a \" memory_bytes" in tenant my-max_tenants`,
+		"cluster alpha: context deadline exceeded":            "cluster alpha: no answer in time",
 		`a lone " stays`: `a lone " stays`,
 	} {
 		if got := reword(message); got != want {

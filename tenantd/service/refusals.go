@@ -112,8 +112,9 @@ func (s *Service) AuditRefusal(ctx context.Context, err error) {
 		return
 	}
 	change.Actor, change.Person, change.Outcome, change.Cause = caller.Name, caller.person, outcome, cause
-	// What an admin is told may name nodes, and other teams' tenants.
-	change.AdminOnly = caller.Admin
+	if caller.Admin { // What an admin is told may name nodes, and other teams' tenants.
+		change.TeamID = 0
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refusalTimeout)
 	defer cancel()
 	if err := s.Store.AuditRefusal(ctx, change, own); err != nil {

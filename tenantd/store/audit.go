@@ -43,10 +43,10 @@ type Change struct {
 	Actor, Action, Subject string
 	// Person is the person/NAME who is the actor or for whom it acts, or is empty.
 	Person string
-	// TeamID and Team are those of the object's owner, or zero. AdminOnly keeps the entry from that team.
-	TeamID    int64
-	Team      string
-	AdminOnly bool
+	// Team names the object's owner, or is empty. TeamID is that of the team which may read
+	// the entry, and is zero where only admins may.
+	TeamID int64
+	Team   string
 	// Tenant names the tenant that it concerns, or is empty.
 	Tenant string
 	// Outcome is Succeeded if left empty. Cause says why it was refused or failed.
@@ -78,7 +78,7 @@ func (r BudgetRequest) Change(action string) Change {
 
 // Change is likewise. Only admins read the entry, since a migration names nodes.
 func (m Migration) Change(action string) Change {
-	return Change{Action: action, Subject: "migration/" + m.ID, TeamID: m.TeamID, Team: m.Team, Tenant: m.TenantName, AdminOnly: true}
+	return Change{Action: action, Subject: "migration/" + m.ID, Team: m.Team, Tenant: m.TenantName}
 }
 
 // AuditEntry is a Change as it was stored.
@@ -94,9 +94,9 @@ type AuditEntry struct {
 // Audit records a change, if and only if the write commits. It returns the entry's id.
 func (tx Tx) Audit(ctx context.Context, c Change) (int64, error) {
 	return one(ctx, tx.Reader, "add audit entry", pgx.RowTo[int64], `
-		INSERT INTO audit (actor, person, action, subject, team_id, team, admin_only, tenant, outcome, cause, before, after)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id`,
-		c.Actor, c.Person, c.Action, c.Subject, c.TeamID, c.Team, c.AdminOnly, c.Tenant, cmp.Or(c.Outcome, Succeeded), Storable(c.Cause), c.Before, c.After)
+		INSERT INTO audit (actor, person, action, subject, team_id, team, tenant, outcome, cause, before, after)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING id`,
+		c.Actor, c.Person, c.Action, c.Subject, c.TeamID, c.Team, c.Tenant, cmp.Or(c.Outcome, Succeeded), Storable(c.Cause), c.Before, c.After)
 }
 
 // AuditRefusal records a change that was not made, without the registry's lock or a new version. It
@@ -186,7 +186,7 @@ func (r Reader) AuditPage(ctx context.Context, filter AuditFilter, before int64,
 	if !filter.Reader.All {
 		// Each team's newest come from the index. A name may once have been another team's.
 		query = `SELECT own.* FROM (SELECT id AS reader_id, name AS reader FROM teams WHERE id = ANY (@teams) AND @asked IN ('', name)) readers,
-			LATERAL (` + query + ` AND team = reader COLLATE "default" AND team_id = reader_id AND NOT admin_only` + newest + `) own`
+			LATERAL (` + query + ` AND team = reader COLLATE "default" AND team_id = reader_id` + newest + `) own`
 	}
 	// The best index depends on the values, so the statement is planned for them each time.
 	return many(ctx, r, "list audit entries", pgx.RowToStructByPos[AuditEntry], query+newest, pgx.QueryExecModeDescribeExec, args)

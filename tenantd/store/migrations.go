@@ -98,9 +98,8 @@ type Migration struct {
 	IdleSince *time.Time
 	// Paused says that it was idle past its limit, and copies nothing for now.
 	Paused bool
-	// TeamID and Team are its tenant's.
-	TeamID int64
-	Team   string
+	// Team is its tenant's.
+	Team string
 	// AutomatedBy is the person who turned Settings.Auto on, or is empty if that is not known.
 	AutomatedBy string
 	// RolledBack says that its last change of sides was a rollback.
@@ -143,7 +142,7 @@ func (m Migration) Strays() []string {
 // Settings that were stored without an idle limit get the default.
 const selectMigrations = `SELECT m.id, tenant_id, t.name, strategy, source, target, '{"idle_limit_seconds": 3600}'::jsonb || settings, phase, active,
 	request, refusal, fencing, mover_tag, progress, m.created_at, switched_at, ended_at, primaries, accepted_loss, idle_since, paused,
-	team_id, (SELECT name FROM teams WHERE id = team_id), automated_by, rolled_back
+	(SELECT name FROM teams WHERE id = team_id), automated_by, rolled_back
 	FROM migrations m JOIN tenants t ON t.id = tenant_id `
 
 // Migration returns the migration with an id.
