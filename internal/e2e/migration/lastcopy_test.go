@@ -339,7 +339,12 @@ func TestADestinationThatDiesBeforeItIsPreparedIsNamed(t *testing.T) {
 	stack := platform(t, "solo-1", "solo-2")
 	n, node := newTenant(t, stack, "solo-1"), stack.Cluster("solo-2").Primaries()[0]
 	// The node still serves, but tenantd can make no user on it.
-	devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", stack.Cluster("solo-2").Admin.Name, "-acl|setuser").Error())
+	users, err := node.Do(t.Context(), "ACL", "USERS").AsStrSlice()
+	devtest.Check(t, err)
+	admin := stack.Cluster("solo-2").Admin.Name
+	for _, user := range append(slices.DeleteFunc(users, func(user string) bool { return user == admin }), admin) {
+		devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", user, "-acl|setuser").Error())
+	}
 	n.start(rest.NewMigration{To: words("solo-2")})
 	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "not ready yet") })
 	devtest.Check(t, node.Kill())
