@@ -70,7 +70,10 @@ func TestMetricsOfARunningStack(t *testing.T) {
 	client.Want("-OOM...", "SET", "big", strings.Repeat("v", 2<<20))
 	client.Want("+OK", "LEASEHOLD", "REPORT", "requests", "10", "timeouts", "1")
 	client.Want("+OK", "SET", "k", "v")
+	_, err = stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 5, Tenant: tenant.Name, Command: "strlen", DurationSeconds: 3600})
+	devtest.Check(t, err)
 	use := func() {
+		client.Want(":1", "STRLEN", "k")
 		client.Want(`"v"`, "GET", "k")
 		client.Want("nil", "GET", "missing")
 	}
@@ -126,6 +129,7 @@ func TestMetricsOfARunningStack(t *testing.T) {
 			`time() - leasehold_gateway_snapshot_confirmed_timestamp_seconds < 60 and leasehold_gateway_snapshot_saved == 1`,
 			`leasehold_tenant_keys{team="demo"} == 1 and leasehold_tenant_quota_memory_bytes == 1048576`,
 			`leasehold_node_memory_resident_bytes > 1e6 and leasehold_node_memory_max_bytes == 536870912`,
+			`leasehold_tenant_errors_total{reason="memory_quota"} == 1 and on (tenant) leasehold_tenant_health{status="degraded"} == 1`,
 			`leasehold_pool_gateways{pool="default",state="current"} == 1`,
 		} {
 			answers(t, expr)
@@ -136,9 +140,9 @@ func TestMetricsOfARunningStack(t *testing.T) {
 		prefix := regexp.MustCompile(`^leasehold_(gateway|tenantd|tenant|node|cluster|pool|migration)_`)
 		for _, server := range []struct {
 			rest.Client
-			// The tenant has one error, one refusal and the five reported counts; or it migrates.
+			// The tenant has one error, one kind of wait and the five reported counts. On tenantd it has a reason for each of the two, and migrates.
 			tenant, node int
-		}{{stack.Gateways[0].HTTP, 37 + 7, 17}, {stack.TenantdHTTP, 8 + 16, 6}} {
+		}{{stack.Gateways[0].HTTP, 37 + 3 + 2 + 5, 17}, {stack.TenantdHTTP, 21 + 1 + 2 + 2 + 16, 6}} {
 			page, err := server.Text(t.Context(), "/metrics")
 			devtest.Check(t, err)
 			if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {

@@ -171,16 +171,6 @@ func TestAFailoverThatIsServedDiffersFromALostShard(t *testing.T) {
 	want("down shard_lost failed_over")
 }
 
-func TestAMigrationIsNotStuckWhileItIsSetUp(t *testing.T) {
-	s := newScene()
-	for age, want := range map[time.Duration]bool{time.Second: false, time.Minute: true} {
-		m := store.Migration{CreatedAt: s.Now.Add(-age), Progress: store.Progress{Problem: "the new databases are not ready yet"}}
-		if _, stuck := New(s.Evidence).Migration(m); stuck != want {
-			t.Errorf("after %v, stuck is %t", age, stuck)
-		}
-	}
-}
-
 func TestEachNewGatewayReplacesOnlyOneThatWasLost(t *testing.T) {
 	s := newScene()
 	s.Gateways[0].Status, s.Gateways[1].Status, s.Gateways[1].HeardAt = store.GatewayLost, store.GatewayLost, s.Now.Add(time.Second)

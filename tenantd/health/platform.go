@@ -133,14 +133,11 @@ func unlessAll(reasons []Reason, allDown bool) []Reason {
 	return reasons
 }
 
-// migrationSetup is for how long a new migration may wait for its databases, which it reports as a problem.
-const migrationSetup = 10 * time.Second
-
 // Migration returns why a migration needs an admin, if it does. Its tenant is served meanwhile.
-func (p *Platform) Migration(m store.Migration) (r Reason, stuck bool) {
+func Migration(m store.Migration) (r Reason, stuck bool) {
 	r = Reason{Kind: MigrationStuck, Status: Degraded, Subject: "migration/" + m.ID}
 	switch {
-	case m.Progress.Problem != "" && p.now.Sub(m.CreatedAt) > migrationSetup:
+	case m.Progress.Problem != "":
 		r.Cause, r.Remedy = fmt.Sprintf("The migration of tenant %s is held up: %s.", m.TenantName, m.Progress.Problem), "Mend that, or cancel it or roll it back."
 	case m.Overdue() || m.Paused:
 		r.Cause, r.Remedy = fmt.Sprintf("The migration of tenant %s is overdue, and holds room on both sides.", m.TenantName), "Take its next step, or cancel it."

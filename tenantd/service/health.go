@@ -127,7 +127,7 @@ func (s *Service) Health(ctx context.Context, team string) (health.Overview, err
 	}
 	others := e.platform.Reasons()
 	for _, m := range e.migrations {
-		if r, stuck := e.platform.Migration(m); stuck {
+		if r, stuck := health.Migration(m); stuck {
 			others = append(others, r)
 		}
 	}
