@@ -52,7 +52,8 @@ func TestTeamOutgrowsItsBudgetAndAsksForMore(t *testing.T) {
 	owner.fails("tenants delete sprout --yes", "only an admin", "unpaid")
 	sh.prints("tenants resume sprout", "state active\n")
 	owner.prints("audit list", "tenant.update", "tenant.suspend", "budget_request.approve")
-	for _, entry := range decode[service.Page[service.AuditEntry]](sh.as("growing", "viewer"), "audit list").Items {
+	owner.prints("audit list --outcome refused --tenant sprout", "tenant.resume", "tenant.delete")
+	for _, entry := range decode[service.Page[service.AuditEntry]](sh.as("growing", "viewer"), "audit list --outcome succeeded").Items {
 		secret := strings.HasPrefix(entry.Action, "token.") || strings.HasPrefix(entry.Action, "credential.")
 		equal(t, "whether a viewer sees the subject of "+entry.Action, entry.After != nil, !secret)
 	}

@@ -110,12 +110,14 @@ func TestWrongCommandKeepsTheConnection(t *testing.T) {
 func TestRepliesOverTheLimitAreNotHeldForASilentNode(t *testing.T) {
 	t.Parallel()
 	const depth, width, size = 200, 10, 100 << 10
-	stack := alphaOnly(t, devstack.Settings{"cluster-node-timeout": "60000"})
+	// With two loops, a busy one would hand the client over, which first waits for its commands under way.
+	stack := devtest.Stack(t, devstack.StackOptions{
+		Clusters:        []devstack.ClusterOptions{{Name: "alpha", Settings: devstack.Settings{"cluster-node-timeout": "60000"}}},
+		GatewayLauncher: []string{"env", "GOMAXPROCS=1"}, GatewayFlags: []string{"--max-reply-bytes=4MiB"},
+	})
 	patient := roomy("alpha")
 	patient.Policy.TimeoutMS = 60_000
-	tenant := devtest.Tenant(t, stack, patient)
-	gateway, err := stack.StartGateway(t.Context(), "--max-reply-bytes=4MiB")
-	devtest.Check(t, err)
+	tenant, gateway := devtest.Tenant(t, stack, patient), stack.Gateways[0]
 	placed, client := probe.Locate(t, stack, tenant.Name), wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
 	silent, mget := placed.Holder(t, "late").Node, []string{"MGET", "late"}
 	var quick *devstack.Node
