@@ -15,6 +15,7 @@ import (
 	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
 )
 
 // Neither page is ever reloaded, so each change reaches it by itself. With -v, the test tells how long each took.
@@ -22,7 +23,9 @@ func TestBrowserNamesEachOutageAndQuotaAndClearsIt(t *testing.T) {
 	p := &platform{t: t, Stack: devtest.Stack(t, devstack.StackOptions{Gateways: 2})}
 	p.url = p.API.URL
 	p.create("/v1/teams", `{"name": "shop"}`)
-	p.cart = devtest.Tenant(t, p.Stack, rest.Tenant{Name: "cart", Team: "shop", Clusters: []string{"solo-1"}, Quota: rest.Quota{MemoryBytes: 4 << 20}})
+	p.cart = devtest.Tenant(t, p.Stack, rest.Tenant{
+		Name: "cart", Team: "shop", Clusters: []string{"solo-1"}, Quota: rest.Quota{MemoryBytes: 4 << 20}, Policy: rest.Policy{Eviction: snapshot.EvictVolatileLRU},
+	})
 	p.tenant("search", "alpha")
 	admin, member := p.browser(), p.browser()
 	for token, b := range map[string]browser{p.API.Token: admin, p.token("shop", "member").Secret: member} {
@@ -71,7 +74,7 @@ func TestBrowserNamesEachOutageAndQuotaAndClearsIt(t *testing.T) {
 			func(int) []string { return []string{"PING"} },
 		},
 		{
-			"memory_quota", "limited", "cart", []string{"Memory"},
+			"memory_quota", "limited", "cart", []string{"memory quota", "Raise that quota"},
 			func() {}, func() { quota("memory_bytes", 200<<20) },
 			func(i int) []string { return []string{"SET", fmt.Sprint("job:", i%1000), value} },
 		},
