@@ -13,7 +13,7 @@ import (
 
 // Each primary is asked for its run ID about every runCheckEvery, and runChecks of them at once.
 const (
-	runCheckEvery = 2 * time.Second
+	runCheckEvery = 3 * time.Second
 	runChecks     = 16
 )
 
@@ -79,7 +79,9 @@ func (c *Cluster) checkRuns(runs map[string]*primaryRun) (changed bool) {
 // check reports whether the node gives another run ID than it last did.
 func (r *primaryRun) check(c *Cluster, addr string) (changed bool) {
 	if r.client == nil {
-		client, err := c.access().Dial(addr)
+		access := c.access()
+		access.PingEvery = time.Minute // The checks find a dead connection, and pings would only wake an idle gateway.
+		client, err := access.Dial(addr)
 		if err != nil {
 			return false
 		}

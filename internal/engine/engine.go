@@ -23,6 +23,8 @@ type Access struct {
 	Database int
 	// NoTouch has reads leave idle times alone. It needs Valkey, or Redis 7.2.
 	NoTouch bool
+	// PingEvery is how often a client checks a connection that is idle. Zero means every second.
+	PingEvery time.Duration
 	// TLS returns the settings for a new connection. It is nil for plain TCP.
 	TLS func() *tls.Config
 	// Hostnames are the names by which the cluster was registered, if any. They decide
@@ -69,7 +71,7 @@ func (a Access) Dial(addr string) (valkey.Client, error) {
 		Password:      a.User.Password,
 		SelectDB:      a.Database,
 		ClientNoTouch: a.NoTouch,
-		Dialer:        net.Dialer{Timeout: DialTimeout},
+		Dialer:        net.Dialer{Timeout: DialTimeout, KeepAlive: a.PingEvery},
 		DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 			return a.Connect(ctx, addr)
 		},
