@@ -18,9 +18,8 @@ func (c *console) routeNewTenant() {
 
 func newTenant(v *visit) (reply, error) {
 	var data struct {
-		// Teams are those in which the caller may create one, unless there are too Many to list.
+		// Teams are those in which the caller may create one.
 		Teams    []string
-		Many     bool
 		Defaults service.Tenant
 	}
 	teams, err := v.service.Teams(v.ctx, all())
@@ -30,7 +29,7 @@ func newTenant(v *visit) (reply, error) {
 		}
 	}
 	defaults, errDefaults := service.NewTenant{Name: "new", Team: "new"}.Preview()
-	data.Defaults, data.Many = defaults, teams.Next != ""
+	data.Defaults = defaults
 	return show("new-tenant", "New tenant", data), errors.Join(err, errDefaults)
 }
 

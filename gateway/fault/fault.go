@@ -87,15 +87,13 @@ func (in *Injector) each(now time.Time, s Subject, visit func(*snapshot.Fault)) 
 		return
 	}
 	container, _, _ := strings.Cut(s.Command, "|")
-	is := func(scope, value string) bool { return scope == "" || scope == value }
 	live := false
 	for i := range *rules {
 		rule := &(*rules)[i]
 		if !now.Before(rule.ExpiresAt) {
 			continue
 		}
-		if live = true; is(rule.Cluster, s.Cluster) && is(rule.Node, s.Node.Addr) && is(rule.Zone, s.Node.Zone) &&
-			is(rule.Rack, s.Node.Rack) && (is(rule.Command, s.Command) || rule.Command == container) {
+		if live = true; rule.CoversNode(s.Cluster, s.Node) && (rule.Command == "" || rule.Command == s.Command || rule.Command == container) {
 			visit(rule)
 		}
 	}

@@ -34,3 +34,9 @@ type Fault struct {
 	// Command is a name in the command table. A container's covers its subcommands.
 	Command string `json:"command,omitempty"`
 }
+
+// CoversNode reports whether a node of a cluster is within the rule's scope.
+func (f *Fault) CoversNode(cluster string, node NodeLabel) bool {
+	is := func(scope, value string) bool { return scope == "" || scope == value }
+	return is(f.Cluster, cluster) && is(f.Node, node.Addr) && is(f.Zone, node.Zone) && is(f.Rack, node.Rack)
+}

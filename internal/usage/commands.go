@@ -72,7 +72,7 @@ func (s Sender) Like(other Sender) bool {
 type Refused struct {
 	// Command is empty for a connection that was closed between commands.
 	Command string `json:"command"`
-	// Reason is the name of one. A gateway of an earlier release gives none.
+	// Reason names the cause of the refusal. It may be empty.
 	Reason string `json:"reason,omitempty"`
 	Count  int64  `json:"count"`
 	// Code is the error's first word, Message the rest, and Client the connection's name, on one of those times.

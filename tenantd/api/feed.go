@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -94,34 +95,26 @@ func (s *server) serveWitness(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) serveChange(w http.ResponseWriter, r *http.Request) {
 	const maxChangeBytes = 16 << 10
-	if !s.admitGateway(w, r) {
-		return
-	}
-	var change snapshot.Change
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxChangeBytes)).Decode(&change); err != nil {
-		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("the body is not a change: %.300v", err))
-		return
-	}
-	if err := s.Service.ChangeForTenant(r.Context(), change); err != nil {
-		p := Problem(s.Log, "change", err)
-		writeProblem(w, p.Status, p.Detail)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
+	receiveFromGateway(s, w, r, "change", maxChangeBytes, s.Service.ChangeForTenant)
 }
 
 func (s *server) serveHeartbeat(w http.ResponseWriter, r *http.Request) {
 	const maxHeartbeatBytes = 1 << 20
+	receiveFromGateway(s, w, r, "heartbeat", maxHeartbeatBytes, s.Service.RecordHeartbeat)
+}
+
+// receiveFromGateway decodes the message that a gateway has posted, and passes it to handle. Errors call it by name.
+func receiveFromGateway[Message any](s *server, w http.ResponseWriter, r *http.Request, name string, maxBytes int64, handle func(context.Context, Message) error) {
 	if !s.admitGateway(w, r) {
 		return
 	}
-	var heartbeat snapshot.Heartbeat
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxHeartbeatBytes)).Decode(&heartbeat); err != nil {
-		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("the body is not a heartbeat: %.300v", err))
+	var message Message
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBytes)).Decode(&message); err != nil {
+		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("the body is not a %s: %.300v", name, err))
 		return
 	}
-	if err := s.Service.RecordHeartbeat(r.Context(), heartbeat); err != nil {
-		p := Problem(s.Log, "heartbeat", err)
+	if err := handle(r.Context(), message); err != nil {
+		p := Problem(s.Log, name, err)
 		writeProblem(w, p.Status, p.Detail)
 		return
 	}

@@ -2,7 +2,6 @@ package health
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,16 +18,11 @@ func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r Re
 		return Reason{}, false
 	}
 	some, all := false, true
-	is := func(scope, value string) bool { return scope == "" || scope == value }
 	for _, name := range t.Clusters {
 		c := p.clusters[name]
 		for _, n := range c.Observed.Nodes {
-			var label store.Label
-			if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {
-				label = c.Labels[at]
-			}
 			if n.Primary || t.ReadsReplicas {
-				covered := is(f.Cluster, name) && is(f.Node, n.Addr) && is(f.Zone, label.Zone) && is(f.Rack, label.Rack)
+				covered := f.CoversNode(name, snapshot.NodeLabel(c.Label(n.Addr)))
 				some, all = some || covered, all && covered
 			}
 		}

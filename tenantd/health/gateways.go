@@ -16,7 +16,7 @@ const (
 	staleAfter = 2 * snapshot.FeedHold
 )
 
-// pool is the gateways of one.
+// pool holds the gateways of one pool, by their state.
 type pool struct {
 	name string
 	// lost leaves out those that have been replaced.
@@ -75,7 +75,7 @@ func lastHeard(gateways []store.Gateway) (at time.Time) {
 	return at.UTC()
 }
 
-// incidents returns the pool's. One with no gateway has only that.
+// incidents returns what is wrong with the pool. If no gateway serves it, that is its only incident.
 func (p *pool) incidents(now time.Time) (found []incident) {
 	subject, start := "pool/"+p.name, "start one with --pool "+p.name
 	if len(p.alive) == 0 {

@@ -102,9 +102,9 @@ type incident struct {
 const tellAdmin = "Tell an admin. Your applications need no change, and should retry meanwhile."
 
 // forTenant returns the incident as a reason of a tenant that it harms.
-func (i incident) forTenant(harm Status, admin bool) Reason {
+func (i incident) forTenant(admin bool) Reason {
 	r := i.Reason
-	if r.Status = harm; !admin {
+	if r.Status = i.harm; !admin {
 		r.Cause, r.Remedy = i.teamCause, cmp.Or(i.teamRemedy, tellAdmin)
 	}
 	return r

@@ -99,10 +99,10 @@ func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []Reason
 			down++
 		}
 		for _, i := range incidents {
-			reasons = append(reasons, i.forTenant(i.harm, admin))
+			reasons = append(reasons, i.forTenant(admin))
 		}
 	}
-	return unlessAll(reasons, down == len(t.Clusters) && !answered)
+	return degradedUnlessAllDown(reasons, down == len(t.Clusters) && !answered)
 }
 
 func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []Reason) {
@@ -117,14 +117,14 @@ func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []Reason) {
 			down++
 		}
 		for _, i := range incidents {
-			reasons = append(reasons, i.forTenant(i.harm, admin))
+			reasons = append(reasons, i.forTenant(admin))
 		}
 	}
-	return unlessAll(reasons, down == len(t.Pools))
+	return degradedUnlessAllDown(reasons, down == len(t.Pools))
 }
 
-// unlessAll makes reasons Degraded at worst, unless all of a tenant's clusters, or all of its pools, are down.
-func unlessAll(reasons []Reason, allDown bool) []Reason {
+// degradedUnlessAllDown makes reasons Degraded at worst, unless all of a tenant's clusters, or all of its pools, are down.
+func degradedUnlessAllDown(reasons []Reason, allDown bool) []Reason {
 	for i := range reasons {
 		if !allDown {
 			reasons[i].Status = Degraded

@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -69,11 +68,8 @@ func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory
 	nodes := make([]Node, len(c.Observed.Nodes))
 	var used int64
 	for i, n := range c.Observed.Nodes {
-		if nodes[i] = (Node{NodeLabel{Addr: n.Addr}, n.Primary, n.Problem, health.NodeTrouble(c, n), n.UsedBytes, n.ResidentBytes, n.MaxBytes}); n.Primary {
+		if nodes[i] = (Node{NodeLabel(c.Label(n.Addr)), n.Primary, n.Problem, health.NodeTrouble(c, n), n.UsedBytes, n.ResidentBytes, n.MaxBytes}); n.Primary {
 			used += n.UsedBytes
-		}
-		if at := slices.IndexFunc(c.Labels, func(l store.Label) bool { return l.Addr == n.Addr }); at >= 0 {
-			nodes[i].NodeLabel = NodeLabel(c.Labels[at])
 		}
 	}
 	capacity, revised := c.ForPlanning(load).Capacity(), clusterRevision(c)

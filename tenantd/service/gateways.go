@@ -75,7 +75,7 @@ func (s *Service) ForgetGateway(ctx context.Context, id string) error {
 	})
 }
 
-// RecordHeartbeat takes a gateway's. It asks nobody's permission.
+// RecordHeartbeat stores what a gateway says of itself. It asks nobody's permission.
 func (s *Service) RecordHeartbeat(ctx context.Context, h snapshot.Heartbeat) error {
 	if !ValidGatewayID(h.Name) {
 		h.Name = h.Gateway

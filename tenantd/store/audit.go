@@ -61,22 +61,22 @@ func (t Tenant) Change(action string) Change {
 	return Change{Action: action, Subject: "tenant/" + t.Name, TeamID: t.TeamID, Team: t.Team, Tenant: t.Name}
 }
 
-// Change is likewise.
+// Change returns the audit entry for an action on the team.
 func (t Team) Change(action string) Change {
 	return Change{Action: action, Subject: "team/" + t.Name, TeamID: t.ID, Team: t.Name}
 }
 
-// Change is likewise.
+// Change returns the audit entry for an action on the fault rule.
 func (f Fault) Change(action string) Change {
 	return Change{Action: action, Subject: "fault/" + f.ID, TeamID: f.TeamID, Team: f.Team, Tenant: f.TenantName}
 }
 
-// Change is likewise.
+// Change returns the audit entry for an action on the budget request.
 func (r BudgetRequest) Change(action string) Change {
 	return Change{Action: action, Subject: "budget_request/" + r.ID, TeamID: r.TeamID, Team: r.Team}
 }
 
-// Change is likewise. Only admins read the entry, since a migration names nodes.
+// Change returns the audit entry for an action on the migration. Only admins read the entry, since a migration names nodes.
 func (m Migration) Change(action string) Change {
 	return Change{Action: action, Subject: "migration/" + m.ID, Team: m.Team, Tenant: m.TenantName}
 }

@@ -234,3 +234,13 @@ func (tx Tx) UpdateClusterAccess(ctx context.Context, c Cluster) error {
 func (tx Tx) DeleteCluster(ctx context.Context, id int64) error {
 	return tx.execOne(ctx, "delete cluster", `DELETE FROM clusters WHERE id = $1`, id)
 }
+
+// Label returns the label of the node at an address. One that nobody has labelled has no zone and no rack.
+func (c Cluster) Label(addr string) Label {
+	for _, label := range c.Labels {
+		if label.Addr == addr {
+			return label
+		}
+	}
+	return Label{Addr: addr}
+}

@@ -46,7 +46,7 @@ type SlowSender struct {
 	Sender       Sender
 }
 
-// SlowSenders returns a tenant's latest.
+// SlowSenders returns who sent a tenant's latest slow commands, newest first.
 func (r Reader) SlowSenders(ctx context.Context, tenant snapshot.TenantID) ([]SlowSender, error) {
 	return many(ctx, r, "list the senders of slow commands", pgx.RowToStructByPos[SlowSender],
 		`SELECT at, command, key, microseconds, sender FROM slow_senders WHERE tenant_id = $1 ORDER BY at DESC LIMIT $2`, tenant, maxSlowSenders)
