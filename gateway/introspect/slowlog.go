@@ -28,7 +28,7 @@ func SlowCommands(s *session.Session, args [][]byte) []byte {
 		most = ledger.SlowLogLength
 	}
 	s.Settle()
-	if reply, _, ok := s.Tenant.SlowLog.Get(most); ok {
+	if reply, _, ok := s.Tenant.SlowLog.Get(most, s.Router.Late); ok {
 		return reply
 	}
 	return noSlowLog()
@@ -37,7 +37,7 @@ func SlowCommands(s *session.Session, args [][]byte) []byte {
 // SlowCount answers SLOWLOG LEN.
 func SlowCount(s *session.Session, _ [][]byte) []byte {
 	s.Settle()
-	if _, length, ok := s.Tenant.SlowLog.Get(0); ok {
+	if _, length, ok := s.Tenant.SlowLog.Get(0, s.Router.Late); ok {
 		return resp.AppendInt(nil, length)
 	}
 	return noSlowLog()
@@ -46,7 +46,7 @@ func SlowCount(s *session.Session, _ [][]byte) []byte {
 // SlowReset answers SLOWLOG RESET.
 func SlowReset(s *session.Session, _ [][]byte) []byte {
 	s.Settle()
-	if s.Tenant.SlowLog.Reset() {
+	if s.Tenant.SlowLog.Reset(s.Router.Late) {
 		return resp.OK()
 	}
 	return noSlowLog()

@@ -14,7 +14,7 @@
 //	PREFIX stalling    hash: the commands that are refused, each field expiring
 //	PREFIX stats       hash: the counts that INFO shows, over all gateways
 //	PREFIX gauges      hash: each gateway's part of INFO's other figures, and the serial of its last counts, each field expiring
-//	PREFIX slowlog     hash: the latest slow commands, by ID
+//	PREFIX slowlog     hash: the latest slow commands, by ID, and the serial of each writer's last, in a field that expires
 //	PREFIX samples     hash: uses of sampled keys that have yet to be merged, by their time, each field expiring
 //	PREFIX curve       hash: the gateway that merges them, and its latest hit-rate curve, each field expiring
 //	PREFIX format      hash: "version" to the later format that has taken over, if one has
@@ -44,7 +44,7 @@ type Ledger struct {
 	log    *slog.Logger
 	// format is the later one that the ledger was last found in, or 0.
 	format atomic.Int64
-	// missed is the last call for a quota that failed, and missedReport the last for INFO or SLOWLOG. Either may be nil.
+	// missed is the last call for a quota that failed, and missedReport the last for a report. Either may be nil.
 	missed, missedReport atomic.Pointer[failedCall]
 }
 
@@ -90,7 +90,7 @@ func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]by
 	return l.tryScript(&l.missed, script, names, args)
 }
 
-// report is promptly for INFO, SLOWLOG and the hit-rate curve. Its failures are kept apart, because a report
+// report is promptly for INFO and the hit-rate curve. Its failures are kept apart, because a report
 // that waited behind a slow command must not make the quotas do without the ledger.
 func (l *Ledger) report(script guarded, names []string, args ...string) [][]byte {
 	if l.Away() {
@@ -105,14 +105,9 @@ func (l *Ledger) tryScript(missed *atomic.Pointer[failedCall], script guarded, n
 	if l.awaySince(missed.Load()) {
 		return nil
 	}
-	keys := make([]string, len(names), len(names)+1)
-	for i, name := range names {
-		keys[i] = l.prefix + name
-	}
-	keys = append(keys, l.prefix+"format")
 	router, began := l.router(), time.Now()
 	router.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
-	reply := router.Do(route.Eval(l.target(router.Map()), script.source(), keys, args...))[0]
+	reply := l.eval(router, script, names, args)
 	if resp.IsError(reply) && missed == &l.missed {
 		l.log.Warn("the ledger is away, so this gateway keeps to its own share of the quotas", "error", string(resp.Text(reply)))
 	}
@@ -120,6 +115,27 @@ func (l *Ledger) tryScript(missed *atomic.Pointer[failedCall], script guarded, n
 		missed.Store(&failedCall{began, time.Now()})
 	}
 	return resp.Elements(reply)
+}
+
+// byDeadline runs a script that a client's command cannot do without, so it waits as long as that command may.
+// late is the part of the tenant's deadline that is already used. It returns the elements of the reply, or nil.
+func (l *Ledger) byDeadline(late time.Duration, script guarded, names []string, args ...string) [][]byte {
+	router := l.router()
+	router.Late = late
+	reply := l.eval(router, script, names, args)
+	if resp.IsError(reply) || l.refuses(reply) {
+		return nil
+	}
+	return resp.Elements(reply)
+}
+
+func (l *Ledger) eval(router *route.Router, script guarded, names, args []string) []byte {
+	keys := make([]string, len(names), len(names)+1)
+	for i, name := range names {
+		keys[i] = l.prefix + name
+	}
+	keys = append(keys, l.prefix+"format")
+	return router.Do(route.Eval(l.target(router.Map()), script.source(), keys, args...))[0]
 }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }

@@ -9,7 +9,7 @@ import (
 
 func TestAFailedReportLeavesTheLedgerToTheQuotas(t *testing.T) {
 	for name, report := range map[string]func(*Ledger) bool{
-		"slowlog": func(l *Ledger) bool { return l.AddSlow([]string{"entry"}) },
+		"slowlog": func(l *Ledger) bool { return l.AddSlow(SlowBatch{Entries: []string{"entry"}}, 0) },
 		"stats": func(l *Ledger) bool {
 			_, stored := l.ReportStats("gateway", StatsReport{}, false)
 			return stored

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"strconv"
+	"time"
 
 	"example.com/leasehold/gateway/resp"
 )
@@ -9,15 +10,21 @@ import (
 // SlowLogLength is the number of slow commands that are kept.
 const SlowLogLength = 128
 
+// writerLapse is how long the log remembers which of a writer's entries it has.
+const writerLapse = time.Hour
+
 // The log is a hash. "next" is the next entry's ID and "first" the lowest that counts, and the entries are under their IDs.
+// "writer NAME" is the number of entries that a writer has sent.
 const (
 	addSlowScript = `#!lua flags=allow-oom
-for i = 2, #ARGV do
+local length, lapse, writer, before = ARGV[1], ARGV[2], 'writer ' .. ARGV[3], tonumber(ARGV[4])
+local seen, sent = tonumber(redis.call('hget', KEYS[1], writer) or 0), before + #ARGV - 4
+for i = 5 + math.max(seen - before, 0), #ARGV do
   local id = redis.call('hincrby', KEYS[1], 'next', 1) - 1
   redis.call('hset', KEYS[1], id, ARGV[i])
-  redis.call('hdel', KEYS[1], id - ARGV[1])
+  redis.call('hdel', KEYS[1], id - length)
 end
-return {1}`
+return {redis.call('hsetex', KEYS[1], 'px', lapse, 'fields', 1, writer, math.max(seen, sent))}`
 	readSlowScript = `#!lua flags=no-writes
 local bounds = redis.call('hmget', KEYS[1], 'first', 'next')
 local after, found = tonumber(bounds[2] or 0), {}
@@ -26,7 +33,7 @@ for i = 1, math.min(length, tonumber(ARGV[2])) do found[i] = redis.call('hget', 
 return {after - 1, length, found}`
 	resetSlowScript = `#!lua flags=allow-oom
 local after = redis.call('hget', KEYS[1], 'next') or 0
-redis.call('del', KEYS[1])
+for i = 1, tonumber(ARGV[1]) do redis.call('hdel', KEYS[1], after - i) end
 return {redis.call('hset', KEYS[1], 'first', after, 'next', after)}`
 )
 
@@ -39,19 +46,31 @@ type SlowLog struct {
 	Length int64
 }
 
-// AddSlow appends entries to the log, and returns false where the ledger is away.
-func (l *Ledger) AddSlow(entries []string) bool {
-	return len(l.report(addSlowScript, []string{"slowlog"}, append([]string{strconv.Itoa(SlowLogLength)}, entries...)...)) == 1
+// SlowBatch is entries for the log. Each is added once, so a batch that may have arrived can be sent again, alone or with later entries.
+type SlowBatch struct {
+	// Writer names the sender, and Before counts its entries that came before these.
+	Writer  string
+	Before  int64
+	Entries []string
 }
 
-// SlowLog returns up to most entries, and false where the ledger is away.
-func (l *Ledger) SlowLog(most int64) (SlowLog, bool) {
-	fields := l.report(readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
+// AddSlow appends entries to the log. Like the two that follow, it returns false if the ledger has not answered
+// by the tenant's deadline, of which late is already used.
+func (l *Ledger) AddSlow(b SlowBatch, late time.Duration) bool {
+	args := append([]string{strconv.Itoa(SlowLogLength), millis(writerLapse), b.Writer, decimal(b.Before)}, b.Entries...)
+	return len(l.byDeadline(late, addSlowScript, []string{"slowlog"}, args...)) == 1
+}
+
+// SlowLog returns up to most entries.
+func (l *Ledger) SlowLog(most int64, late time.Duration) (SlowLog, bool) {
+	fields := l.byDeadline(late, readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
 	if len(fields) != 3 {
 		return SlowLog{}, false
 	}
 	return SlowLog{Entries: resp.Texts(fields[2]), LastID: integer(fields[0]), Length: integer(fields[1])}, true
 }
 
-// ResetSlow empties the log, and returns false where the ledger is away.
-func (l *Ledger) ResetSlow() bool { return len(l.report(resetSlowScript, []string{"slowlog"})) == 1 }
+// ResetSlow empties the log.
+func (l *Ledger) ResetSlow(late time.Duration) bool {
+	return len(l.byDeadline(late, resetSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength))) == 1
+}

@@ -4,6 +4,8 @@ package slowlog
 
 import (
 	"bytes"
+	"crypto/rand"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -26,21 +28,20 @@ const (
 type Log struct {
 	ledger  *ledger.Ledger
 	writing *periodic.Job
-	// order is held while entries go to the ledger.
-	order sync.Mutex
 
 	mu sync.Mutex
-	// unwritten are replies to SLOWLOG GET without their IDs. The oldest go once they are too many to keep.
-	unwritten []string
+	// unconfirmed are the entries that the ledger may lack. Each is a reply to SLOWLOG GET without its ID.
+	// The oldest go once they are too many to keep.
+	unconfirmed ledger.SlowBatch
 	// unreported are the latest, for tenantd.
 	unreported []usage.Slow
 }
 
 // New returns a log.
 func New(book *ledger.Ledger) *Log {
-	l := &Log{ledger: book}
+	l := &Log{ledger: book, unconfirmed: ledger.SlowBatch{Writer: rand.Text()}}
 	l.writing = periodic.New(func() time.Duration {
-		if !l.write() {
+		if !l.write(0) {
 			return time.Second
 		}
 		return periodic.Never
@@ -51,32 +52,33 @@ func New(book *ledger.Ledger) *Log {
 // Close stops writing.
 func (l *Log) Close() { l.writing.Close() }
 
-func (l *Log) keep(older, newer []string) {
-	all := append(older, newer...)
-	l.unwritten = all[max(0, len(all)-ledger.SlowLogLength):]
+// dropLocked forgets the oldest n of the unconfirmed entries.
+func (l *Log) dropLocked(n int) {
+	if u := &l.unconfirmed; n > 0 {
+		u.Before, u.Entries = u.Before+int64(n), slices.Clone(u.Entries[n:])
+	}
 }
 
-// write reports whether the ledger has all of this gateway's entries.
-func (l *Log) write() bool {
-	l.order.Lock()
-	defer l.order.Unlock()
+// write reports whether the ledger has all of this gateway's entries. Calls may overlap, since the ledger adds each entry once.
+func (l *Log) write(late time.Duration) bool {
 	l.mu.Lock()
-	entries := l.unwritten
-	l.unwritten = nil
+	batch := l.unconfirmed
 	l.mu.Unlock()
-	if len(entries) == 0 || l.ledger.AddSlow(entries) {
-		return true
+	if len(batch.Entries) > 0 && !l.ledger.AddSlow(batch, late) {
+		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.keep(entries, l.unwritten)
-	return false
+	l.dropLocked(int(batch.Before-l.unconfirmed.Before) + len(batch.Entries))
+	return true
 }
 
-// Get returns the reply to SLOWLOG GET, and the log's length. It returns false where the ledger is away.
-func (l *Log) Get(most int64) (reply []byte, length int64, ok bool) {
-	l.write()
-	log, ok := l.ledger.SlowLog(most)
+// Get returns the reply to SLOWLOG GET, and the log's length. It returns false if the ledger has not
+// answered by the tenant's deadline, of which late is already used.
+func (l *Log) Get(most int64, late time.Duration) (reply []byte, length int64, ok bool) {
+	began := time.Now()
+	l.write(late)
+	log, ok := l.ledger.SlowLog(most, late+time.Since(began))
 	reply = resp.AppendArray(nil, len(log.Entries))
 	for i, entry := range log.Entries {
 		reply = append(resp.AppendInt(resp.AppendArray(reply, 6), log.LastID-int64(i)), entry...)
@@ -92,8 +94,11 @@ func (l *Log) News() (slow []usage.Slow) {
 	return slow
 }
 
-// Reset empties the log, and returns false where the ledger is away.
-func (l *Log) Reset() bool { return l.write() && l.ledger.ResetSlow() }
+// Reset empties the log, and returns false as Get does.
+func (l *Log) Reset(late time.Duration) bool {
+	began := time.Now()
+	return l.write(late) && l.ledger.ResetSlow(late+time.Since(began))
+}
 
 // Command is one that may be slow, from its admission until the last of its work on nodes has ended.
 // It is a nodetime.TimeObserver, and is safe for concurrent use.
@@ -141,7 +146,8 @@ func (c *Command) Ended(took time.Duration) {
 	entry := resp.AppendInt(resp.AppendInt(nil, slow.At.Unix()), slow.Micros)
 	entry = resp.AppendBulks(append(entry, c.args...), c.sender.Address, c.sender.Name)
 	c.log.mu.Lock()
-	c.log.keep(c.log.unwritten, []string{string(entry)})
+	c.log.unconfirmed.Entries = append(c.log.unconfirmed.Entries, string(entry))
+	c.log.dropLocked(len(c.log.unconfirmed.Entries) - ledger.SlowLogLength)
 	c.log.unreported = append(c.log.unreported[max(0, len(c.log.unreported)+1-usage.MaxSlow):], slow)
 	c.log.mu.Unlock()
 	c.log.writing.Within(0)

@@ -63,7 +63,8 @@ func TestInfoKeepsTheCountsOfAGatewayThatHasStopped(t *testing.T) {
 func TestSlowLogHasTheTenantsOwnCommandsFromEveryGateway(t *testing.T) {
 	t.Parallel()
 	inEach(t, newApp, []snapshot.Mode{single, sharded}, []int{2}, func(a *app) {
-		const slow = "local began = os.clock() repeat until os.clock() - began > 0.015 return 1"
+		// os.clock counts the node's background threads too, so the script can end in half this time.
+		const slow = "local began = os.clock() repeat until os.clock() - began > 0.03 return 1"
 		c, other, neighbour := a.connect(0), a.connect(1), a.beside().connect(0)
 		neighbour.Want(":1", "EVAL", slow, "1", "k", "theirs")
 		c.Want("+OK", "CLIENT", "SETNAME", "worker")

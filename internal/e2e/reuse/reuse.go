@@ -1,5 +1,5 @@
 // Package reuse passes a tenant on from one test to the next, since creating and deleting
-// one costs more than most tests do. A tenant that is passed on has no keys, scripts,
+// one costs more than most tests do. A tenant that is passed on has no keys, scripts, slow log,
 // clients or dedicated connections. Its counters go on from where they were.
 package reuse
 
@@ -68,7 +68,7 @@ func (p *Tenants) put(kind string, tenant rest.Tenant) {
 	p.idle[kind] = append(p.idle[kind], tenant)
 }
 
-// empty removes a tenant's keys and scripts, once its clients have gone. It reports false
+// empty removes a tenant's keys, scripts and slow log, once its clients have gone. It reports false
 // if a gateway keeps a dedicated connection for the next borrower, which a test could count.
 func empty(t *testing.T, gateways []*devstack.Gateway, tenant rest.Tenant) bool {
 	t.Helper()
@@ -92,6 +92,7 @@ func empty(t *testing.T, gateways []*devstack.Gateway, tenant rest.Tenant) bool 
 		c := wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
 		c.Want("+OK", "FLUSHALL")
 		c.Want("+OK", "SCRIPT", "FLUSH")
+		c.Want("+OK", "SLOWLOG", "RESET")
 		c.Want("+OK", "QUIT")
 		c.WantClosed()
 	}
