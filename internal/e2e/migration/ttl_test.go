@@ -26,45 +26,60 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 	const keys, ttl, period = 300, 6 * time.Second, 40 * time.Millisecond
 	n := newTenant(t, platform(t, "alpha", "beta"), "alpha")
 	// The keys expire at all times, so that the misses come evenly from the start.
-	lifetime := func(least time.Duration) string {
-		return strconv.FormatInt((least + rand.N(ttl-least)).Milliseconds(), 10)
-	}
-	run(t, n.signIn(0), keys, func(i int) []string { return []string{"SET", key(i), key(i), "PX", lifetime(time.Millisecond)} })
-	var reads, hits atomic.Int64
+	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	run(t, n.signIn(0), keys, func(i int) []string {
+		return []string{"SET", key(i), key(i), "PX", millis(time.Millisecond + rand.N(ttl-time.Millisecond))}
+	})
+	// A slower machine makes fewer reads between two expiries, which lowers any cache's hit rate. So the test counts
+	// only the misses that the move is to blame for: those of a key that was filled, and cannot have expired yet.
+	lifetime := func(i int) time.Duration { return ttl/2 + ttl/2*time.Duration(i)/keys }
+	var liveUntil [keys]atomic.Int64
+	var reads, lost atomic.Int64
 	for client := range 4 {
 		c, began := n.signIn(client%2), time.Now()
 		repeat(t, func(round int) error {
 			time.Sleep(time.Until(began.Add(time.Duration(round) * period)))
-			batch := make([][]string, 20)
-			for i := range batch {
-				batch[i] = []string{"GET", key(rand.N(keys))}
+			var picked []int
+			var due []int64
+			var batch, fills [][]string
+			for range 20 {
+				i := rand.N(keys)
+				picked, due, batch = append(picked, i), append(due, liveUntil[i].Load()), append(batch, []string{"GET", key(i)})
 			}
 			replies, err := succeed(c, batch...)
-			var fills [][]string
-			for i, reply := range replies {
-				switch name := batch[i][1]; {
-				case err != nil:
+			if err != nil {
+				return err
+			}
+			var missed []int
+			now := time.Now()
+			for at, i := range picked {
+				switch reply := replies[at]; {
 				case reply.Null:
-					fills = append(fills, []string{"SET", name, name, "PX", lifetime(ttl / 2)})
-				case reply.Text != name:
-					err = fmt.Errorf("%s is %s", name, reply)
-				default:
-					hits.Add(1)
+					missed, fills = append(missed, i), append(fills, []string{"SET", key(i), key(i), "PX", millis(lifetime(i))})
+					if now.UnixMilli() < due[at] {
+						lost.Add(1)
+					}
+				case reply.Text != key(i):
+					return fmt.Errorf("%s is %s", key(i), reply)
 				}
 			}
-			if reads.Add(int64(len(batch))); err == nil {
-				_, err = succeed(c, fills...)
+			reads.Add(int64(len(batch)))
+			_, err = succeed(c, fills...)
+			for _, i := range missed {
+				liveUntil[i].Store(now.Add(lifetime(i)).UnixMilli())
 			}
 			return err
 		})
 	}
-	hitRate := func(during func()) float64 {
-		firstReads, firstHits := reads.Load(), hits.Load()
+	// pointsLost returns how far the hit rate was below that of a cache which keeps each key until it expires.
+	pointsLost := func(during func()) float64 {
+		firstReads, firstLost := reads.Load(), lost.Load()
 		during()
-		return 100 * float64(hits.Load()-firstHits) / float64(reads.Load()-firstReads)
+		return 100 * float64(lost.Load()-firstLost) / float64(reads.Load()-firstReads)
 	}
-	time.Sleep(ttl / 2)
-	before := hitRate(func() { time.Sleep(ttl) })
+	if before := pointsLost(func() { time.Sleep(ttl * 3 / 2) }); before != 0 {
+		t.Errorf("the hit rate lost %.2f points before the move", before)
+	}
 
 	began := time.Now()
 	n.startMirror("beta")
@@ -74,12 +89,12 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 		t.Errorf("it was ready after %s, with %+v", took, m.Progress)
 	}
 	// An empty cache would lose about five points over this time.
-	after := hitRate(func() {
+	after := pointsLost(func() {
 		n.step("switch")
 		time.Sleep(ttl / 3)
 	})
-	if t.Logf("the hit rate was %.2f%% before, and %.2f%% from the switch on", before, after); after < before-2 {
-		t.Error("want it within 2 points")
+	if t.Logf("the hit rate lost %.2f points from the switch on", after); !(after <= 2) { // No reads at all give NaN.
+		t.Error("want at most 2")
 	}
 	n.step("rollback")
 	n.step("switch")
