@@ -44,6 +44,17 @@ func read[T any](t *testing.T, api rest.Client, path string) (answer T) {
 	return answer
 }
 
+// clusterBecomes waits until a cluster has a status and reasons of some kinds.
+func clusterBecomes(t *testing.T, stack *devstack.Stack, cluster *devstack.Cluster, want string) {
+	t.Helper()
+	devtest.Eventually(t, func() error {
+		if got := read[service.Cluster](t, stack.API, "/v1/clusters/"+cluster.Name).Health; kinds(got) != want {
+			return fmt.Errorf("got %+v, want %s", got, want)
+		}
+		return nil
+	})
+}
+
 func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}, {Name: "alpha", Replicas: 1}}})
@@ -78,20 +89,53 @@ func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
 	single.becomes("ok")
 
 	alpha := stack.Cluster("alpha")
-	clusterBecomes := func(want string) {
-		t.Helper()
-		devtest.Eventually(t, func() error {
-			return wantText(kinds(read[service.Cluster](t, stack.API, "/v1/clusters/alpha").Health)+".", want+".")
-		})
-	}
 	primary := alpha.Primaries()[0]
 	replica := alpha.Replicas(primary)[0]
 	devtest.Check(t, primary.Kill())
-	clusterBecomes("degraded failed_over")
+	clusterBecomes(t, stack, alpha, "degraded failed_over")
 	sharded.becomes("ok")
 	devtest.Check(t, replica.Kill())
-	clusterBecomes("down shard_lost failed_over")
+	clusterBecomes(t, stack, alpha, "down shard_lost failed_over")
 	sharded.becomes("degraded shard_lost")
+}
+
+func TestHealthFollowsSentinelsAnAdoptedServerAndAFullNode(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "watched", Kind: snapshot.KindStandalone, Replicas: 1, Sentinel: true}}})
+	watched, legacy := stack.Cluster("watched"), devtest.Cluster(t, devstack.ClusterOptions{Name: "legacy", Kind: snapshot.KindStandalone, Redis: true})
+	registration := legacy.Registration()
+	registration.Kind = snapshot.KindExternal
+	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
+	n, adopted := newTenant(t, stack, rest.Tenant{Clusters: []string{watched.Name}}), newTenant(t, stack, rest.Tenant{Clusters: []string{legacy.Name}})
+
+	adopted.becomes("ok")
+	devtest.Check(t, legacy.Nodes()[0].Kill())
+	adopted.becomes("down shard_lost")
+	devtest.Check(t, legacy.Nodes()[0].Restart(t.Context()))
+	adopted.becomes("ok")
+	clusterBecomes(t, stack, legacy, "ok")
+
+	primary := watched.Primaries()[0]
+	devtest.Check(t, primary.Kill())
+	n.becomes("down failing_over")
+	successor, err := watched.AwaitFailover(t.Context(), primary)
+	devtest.Check(t, err)
+	n.becomes("ok")
+	clusterBecomes(t, stack, watched, "degraded failed_over")
+	devtest.Check(t, watched.Sentinels[0].Kill())
+	clusterBecomes(t, stack, watched, "degraded failed_over sentinel_down")
+
+	c := n.signIn(n.Credential.Secret)
+	devtest.Eventually(t, func() error { return wantText(c.Do("SET", "k", "v").Text, "OK") })
+	// The limit on clients is a part of maxmemory, and would otherwise close every connection.
+	devtest.Check(t, successor.Do(t.Context(), "CONFIG", "SET", "maxmemory-clients", "0", "maxmemory", "1").Error())
+	c.Want("-OOM ...", "SET", "k", "v")
+	n.becomes("degraded node_full")
+	devtest.Eventually(t, func() error {
+		metrics, err := stack.TenantdHTTP.Text(t.Context(), "/metrics")
+		devtest.Check(t, err)
+		return wantText(metrics, fmt.Sprintf(`leasehold_tenant_errors_total{reason="node_full",team=%q,tenant=%q} 1`, n.Team, n.Name))
+	})
 }
 
 func TestAGatewayThatDiesStaysListedAndOneThatDrainsDoesNot(t *testing.T) {
