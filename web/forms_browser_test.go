@@ -33,18 +33,6 @@ func (p *platform) adminsBrowser() browser {
 	return b
 }
 
-// inspect checks the page at the widths of a phone and a desk, and saves pictures if asked to.
-func (b browser) inspect(name string) {
-	b.t.Helper()
-	for _, width := range []int64{375, 1280} {
-		b.emulate(width, "light")
-		equal(b.t, fmt.Sprintf("faults of %s at %d", name, width), run(b, chromedp.Evaluate[string](faultsOfPage)), "")
-		if *screenshots != "" {
-			devtest.Check(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", name, width)), run(b, chromedp.FullScreenshot(100)), 0o644))
-		}
-	}
-}
-
 func (b browser) holds(name, value string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf(`document.querySelector('[name=%q]:not([type=hidden])').value === %q`, name, value))
@@ -118,7 +106,7 @@ func TestBrowserDownloadsTheChosenMonthOfAReportAcrossAMonthsEnd(t *testing.T) {
 		b.holds("month", month)
 		b.sees(fmt.Sprintf("%.2f", hours/64))
 	}
-	b.inspect("report")
+	b.look("report")
 }
 
 func TestBrowserRegistersSentinelAndExternalClusters(t *testing.T) {
@@ -139,7 +127,7 @@ func TestBrowserRegistersSentinelAndExternalClusters(t *testing.T) {
 	b.fill("Sentinels' password", "wrong")
 	b.press("Register the cluster")
 	b.await(`document.activeElement.name === "sentinel.password" && document.querySelectorAll("[aria-invalid]").length === 1`)
-	b.inspect("wrong-password")
+	b.look("wrong-password")
 	b.fill("Password", monitored.Admin.Password)
 	b.fill("Sentinels' password", monitored.SentinelAdmin.Password)
 	b.press("Register the cluster")
@@ -155,7 +143,7 @@ func TestBrowserRegistersSentinelAndExternalClusters(t *testing.T) {
 	b.open("/new-tenant?team=shop")
 	b.fill("Name", "adopted")
 	b.fill("Clusters", "legacy")
-	b.inspect("new-tenant")
+	b.look("new-tenant-filled")
 	b.press("Create the tenant")
 	p.connect(b.credential()).Want(`"kept"`, "GET", "old")
 }
@@ -181,7 +169,7 @@ func TestBrowserShowsSuccessAfterADoubleClick(t *testing.T) {
 
 	b.open("/tenants/cart/credentials")
 	b.press("Revoke")
-	b.inspect("revoke")
+	b.look("revoke")
 	b.doubleClick("Revoke")
 	b.sees("The credential is revoked")
 }
@@ -209,7 +197,7 @@ func TestBrowserKeepsTheFormOnGoBack(t *testing.T) {
 	b.press("Delete from shop")
 	b.press("Go back")
 	b.sees("Tokens that admin made")
-	b.inspect("tokens-by-maker")
+	b.look("tokens-by-maker")
 
 	b.open("/new-migration")
 	b.fill("Tenant", "cart")
@@ -220,16 +208,16 @@ func TestBrowserKeepsTheFormOnGoBack(t *testing.T) {
 	}
 	b.sees("it leaves here")
 	b.sees("is added")
-	b.inspect("move")
+	b.look("move-ticked")
 
 	b.open("/rebalance?drain=alpha")
 	b.press("Apply the plan")
-	b.inspect("drain")
+	b.look("drain")
 	b.press("Go back")
 	b.sees("The plan to drain alpha")
 	b.press("Apply the plan")
 	b.press("Start")
 	b.press("cart")
 	b.sees("The soak ends in 9 min")
-	b.inspect("soak")
+	b.look("soak")
 }

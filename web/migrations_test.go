@@ -56,6 +56,10 @@ func TestAChangeOfSidesThatMustFailIsRefusedBeforeItsQuestion(t *testing.T) {
 	devtest.Eventually(t, func() error { return has(admin.get(page).text(), "The sides are not in sync") })
 	devtest.Check(t, p.Cluster("solo-2").Primaries()[0].Kill())
 	admin.get(page).submit("/rollback").says(http.StatusConflict, "was not rolled back: the side that has the tenant", "and the other side does not serve")
+
+	t.Log("A dead cluster is marked as a destination, and is not shown as empty")
+	devtest.Eventually(t, func() error { return has(admin.get("/new-migration?tenant=cart").text(), "down standalone") })
+	devtest.Eventually(t, func() error { return has(admin.get("/clusters/solo-2").text(), "unknown") })
 }
 
 func TestMigrationsThatPrepareOrWaitForTheirTurnHaveNoProblem(t *testing.T) {

@@ -96,7 +96,7 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 		}
 		return []incident{i}
 	}
-	const reconnect = "Nothing, if your clients reconnect by themselves. Other gateways serve the same address."
+	const reconnect = "Other gateways serve the same address, so clients that reconnect by themselves need nothing."
 	if names := gatewayNames(p.lost); len(names) > 0 {
 		i := incident{
 			Reason: Reason{

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -34,6 +35,11 @@ type Cluster struct {
 	Warnings      []string      `json:"warnings,omitempty" doc:"What needs an admin, such as settings that should be changed."`
 	CreatedAt     time.Time     `json:"created_at"`
 	Revised
+}
+
+// Measured reports whether UsedBytes has every primary's part.
+func (c Cluster) Measured() bool {
+	return !slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Primary && n.Problem != "" })
 }
 
 // NodesUp counts the nodes that have no problem.
