@@ -5,12 +5,17 @@ import (
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/session"
+	"example.com/leasehold/gateway/slowlog"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/usage"
 )
 
 func noSlowLog() []byte {
 	return refusal.NotNow(usage.NodeDown, "the node that keeps the tenant's slow log cannot be reached").Reply()
+}
+
+func deadlineOf(s *session.Session) slowlog.Deadline {
+	return slowlog.Deadline{Late: s.Router.Late, Spare: s.Router.Spare()}
 }
 
 // SlowCommands answers SLOWLOG GET. Like the two that follow, it must be called off the loop.
@@ -28,7 +33,7 @@ func SlowCommands(s *session.Session, args [][]byte) []byte {
 		most = ledger.SlowLogLength
 	}
 	s.Settle()
-	if reply, _, ok := s.Tenant.SlowLog.Get(most, s.Router.Late); ok {
+	if reply, _, ok := s.Tenant.SlowLog.Get(most, deadlineOf(s)); ok {
 		return reply
 	}
 	return noSlowLog()
@@ -37,7 +42,7 @@ func SlowCommands(s *session.Session, args [][]byte) []byte {
 // SlowCount answers SLOWLOG LEN.
 func SlowCount(s *session.Session, _ [][]byte) []byte {
 	s.Settle()
-	if _, length, ok := s.Tenant.SlowLog.Get(0, s.Router.Late); ok {
+	if _, length, ok := s.Tenant.SlowLog.Get(0, deadlineOf(s)); ok {
 		return resp.AppendInt(nil, length)
 	}
 	return noSlowLog()
@@ -46,7 +51,7 @@ func SlowCount(s *session.Session, _ [][]byte) []byte {
 // SlowReset answers SLOWLOG RESET.
 func SlowReset(s *session.Session, _ [][]byte) []byte {
 	s.Settle()
-	if s.Tenant.SlowLog.Reset(s.Router.Late) {
+	if s.Tenant.SlowLog.Reset(deadlineOf(s)) {
 		return resp.OK()
 	}
 	return noSlowLog()

@@ -54,14 +54,16 @@ type SlowBatch struct {
 	Entries []string
 }
 
-// AddSlow appends entries to the log. Like the two that follow, it returns false if the ledger has not answered
-// by the tenant's deadline, of which late is already used.
-func (l *Ledger) AddSlow(b SlowBatch, late time.Duration) bool {
+// End counts the writer's entries up to the last of these.
+func (b SlowBatch) End() int64 { return b.Before + int64(len(b.Entries)) }
+
+// AddSlow appends entries to the log, and returns false if the ledger has not answered by the tenant's deadline.
+func (l *Ledger) AddSlow(b SlowBatch) bool {
 	args := append([]string{strconv.Itoa(SlowLogLength), millis(writerLapse), b.Writer, decimal(b.Before)}, b.Entries...)
-	return len(l.byDeadline(late, addSlowScript, []string{"slowlog"}, args...)) == 1
+	return len(l.byDeadline(0, addSlowScript, []string{"slowlog"}, args...)) == 1
 }
 
-// SlowLog returns up to most entries.
+// SlowLog returns up to most entries, or false as AddSlow does. late is the part of the deadline that is already used.
 func (l *Ledger) SlowLog(most int64, late time.Duration) (SlowLog, bool) {
 	fields := l.byDeadline(late, readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
 	if len(fields) != 3 {
@@ -70,7 +72,7 @@ func (l *Ledger) SlowLog(most int64, late time.Duration) (SlowLog, bool) {
 	return SlowLog{Entries: resp.Texts(fields[2]), LastID: integer(fields[0]), Length: integer(fields[1])}, true
 }
 
-// ResetSlow empties the log.
+// ResetSlow empties the log, and waits as SlowLog does.
 func (l *Ledger) ResetSlow(late time.Duration) bool {
 	return len(l.byDeadline(late, resetSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength))) == 1
 }

@@ -13,7 +13,7 @@ func TestASlowCommandThatIsSentAgainIsLoggedOnce(t *testing.T) {
 	l, _ := openFormatOne(t, slog.New(slog.DiscardHandler))
 	add := func(writer string, before int64, want string, entries ...string) {
 		t.Helper()
-		added := l.AddSlow(SlowBatch{Writer: writer, Before: before, Entries: entries}, 0)
+		added := l.AddSlow(SlowBatch{Writer: writer, Before: before, Entries: entries})
 		log, read := l.SlowLog(SlowLogLength, 0)
 		if got := fmt.Sprintf("%s", log.Entries); !added || !read || got != want || log.Length != int64(len(log.Entries)) {
 			t.Fatalf("after %q from %s the log is %+v (added: %t, read: %t), want %s", entries, writer, log, added, read, want)
@@ -37,7 +37,7 @@ func TestTheSlowLogWaitsForANodeThatIsBusy(t *testing.T) {
 	// This is longer than a call for a quota waits, and far within the tenant's deadline.
 	const busy = 600 * time.Millisecond
 	for name, call := range map[string]func() bool{
-		"add":   func() bool { return l.AddSlow(SlowBatch{Entries: []string{"entry"}}, 0) },
+		"add":   func() bool { return l.AddSlow(SlowBatch{Entries: []string{"entry"}}) },
 		"reset": func() bool { return l.ResetSlow(0) },
 		"read": func() bool {
 			_, read := l.SlowLog(1, 0)

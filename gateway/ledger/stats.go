@@ -8,9 +8,14 @@ import (
 )
 
 // statsScript adds a gateway's counts unless it has done so already, replaces its gauges, and may return all of both.
+// A report that timed out can still arrive after later ones. A serial far below the last is not such a report: the
+// gateway has begun to count afresh, from a clock that was set back.
 const statsScript = `#!lua flags=allow-oom
 local gateway, serial, lapse, gauges = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-if redis.call('hget', KEYS[2], 'serial ' .. gateway) ~= serial then
+local last = redis.call('hget', KEYS[2], 'serial ' .. gateway)
+if last and last - serial >= 0 and last - serial < 1000 then
+  serial = last
+else
   for i = 6, #ARGV, 2 do redis.call('hincrby', KEYS[1], ARGV[i], ARGV[i + 1]) end
 end
 if redis.call('hexists', KEYS[1], '` + StatsSince + `') == 0 then redis.call('hset', KEYS[1], '` + StatsSince + `', redis.call('time')[1]) end

@@ -33,19 +33,17 @@ type Log struct {
 	// unconfirmed are the entries that the ledger may lack. Each is a reply to SLOWLOG GET without its ID.
 	// The oldest go once they are too many to keep.
 	unconfirmed ledger.SlowBatch
+	// attempted is closed and replaced when a write ends, and failed says how the last one did.
+	attempted chan struct{}
+	failed    bool
 	// unreported are the latest, for tenantd.
 	unreported []usage.Slow
 }
 
 // New returns a log.
 func New(book *ledger.Ledger) *Log {
-	l := &Log{ledger: book, unconfirmed: ledger.SlowBatch{Writer: rand.Text()}}
-	l.writing = periodic.New(func() time.Duration {
-		if !l.write(0) {
-			return time.Second
-		}
-		return periodic.Never
-	})
+	l := &Log{ledger: book, unconfirmed: ledger.SlowBatch{Writer: rand.Text()}, attempted: make(chan struct{})}
+	l.writing = periodic.New(l.write)
 	return l
 }
 
@@ -59,26 +57,58 @@ func (l *Log) dropLocked(n int) {
 	}
 }
 
-// write reports whether the ledger has all of this gateway's entries. Calls may overlap, since the ledger adds each entry once.
-func (l *Log) write(late time.Duration) bool {
+// write sends the unconfirmed entries to the ledger, and returns the wait before it should try again.
+func (l *Log) write() time.Duration {
 	l.mu.Lock()
 	batch := l.unconfirmed
 	l.mu.Unlock()
-	if len(batch.Entries) > 0 && !l.ledger.AddSlow(batch, late) {
-		return false
-	}
+	failed := len(batch.Entries) > 0 && !l.ledger.AddSlow(batch)
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.dropLocked(int(batch.Before-l.unconfirmed.Before) + len(batch.Entries))
+	close(l.attempted)
+	l.attempted, l.failed = make(chan struct{}), failed
+	if failed {
+		return time.Second
+	}
+	l.dropLocked(int(batch.End() - l.unconfirmed.Before))
+	return periodic.Never
+}
+
+// awaitWritten waits until the ledger has what this gateway has logged so far. It reports false
+// if a write fails, or once the patience has run out.
+func (l *Log) awaitWritten(patience time.Duration) bool {
+	expired := time.After(patience)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for end := l.unconfirmed.End(); l.unconfirmed.Before < end; {
+		attempted, timedOut := l.attempted, false
+		l.mu.Unlock()
+		l.writing.Within(0)
+		select {
+		case <-attempted:
+		case <-expired:
+			timedOut = true
+		}
+		l.mu.Lock()
+		if timedOut || l.failed {
+			return false
+		}
+	}
 	return true
 }
 
-// Get returns the reply to SLOWLOG GET, and the log's length. It returns false if the ledger has not
-// answered by the tenant's deadline, of which late is already used.
-func (l *Log) Get(most int64, late time.Duration) (reply []byte, length int64, ok bool) {
+// Deadline is how much time a client's command has. Late is the part of the tenant's timeout that
+// it has used, and Spare how much more it can wait before it must be sent.
+type Deadline struct{ Late, Spare time.Duration }
+
+// Get returns the reply to SLOWLOG GET, and the log's length. It returns false if the ledger has not answered in time.
+func (l *Log) Get(most int64, d Deadline) (reply []byte, length int64, ok bool) {
 	began := time.Now()
-	l.write(late)
-	log, ok := l.ledger.SlowLog(most, late+time.Since(began))
+	if !l.awaitWritten(d.Spare) {
+		return nil, 0, false
+	}
+	log, ok := l.ledger.SlowLog(most, d.Late+time.Since(began))
 	reply = resp.AppendArray(nil, len(log.Entries))
 	for i, entry := range log.Entries {
 		reply = append(resp.AppendInt(resp.AppendArray(reply, 6), log.LastID-int64(i)), entry...)
@@ -95,9 +125,9 @@ func (l *Log) News() (slow []usage.Slow) {
 }
 
 // Reset empties the log, and returns false as Get does.
-func (l *Log) Reset(late time.Duration) bool {
+func (l *Log) Reset(d Deadline) bool {
 	began := time.Now()
-	return l.write(late) && l.ledger.ResetSlow(late+time.Since(began))
+	return l.awaitWritten(d.Spare) && l.ledger.ResetSlow(d.Late+time.Since(began))
 }
 
 // Command is one that may be slow, from its admission until the last of its work on nodes has ended.

@@ -49,7 +49,7 @@ func (l *Ledger) Close() {
 // Carry replaces the scripts, the bans on them, and what INFO and SLOWLOG show, at the next home.
 func (l *Ledger) Carry(ctx context.Context) error {
 	var reads, writes [][]string
-	for _, name := range []string{"scripts", "evictable", "banned", "stats", "slowlog"} {
+	for _, name := range []string{"scripts", "evictable", "banned", "stats", "gauges", "slowlog"} {
 		reads = append(reads, []string{"DUMP", l.prefix + name})
 	}
 	dumps, err := l.from.all(ctx, reads...)

@@ -28,7 +28,7 @@ func TestAnImportThatDoesNotFitEvictsNothing(t *testing.T) {
 			tn.Want(":2000", "DBSIZE")
 
 			tn.refuses(source.url(), "may not fit", "does not fit", "memory quota of 4.0 MiB", "imported so far")
-			devtest.Check(t, uses(t, tn.Conn, 7*mib/2))
+			devtest.Eventually(t, func() error { return uses(t, tn.Conn, 7*mib/2) })
 			mentions(t, tn.Do("INFO", "stats").Text, "evicted_keys:0\r\n")
 			equal(t, "own keys", len(tn.Do("KEYS", "own*").Items), 2000)
 
