@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +78,7 @@ func (d *daemon) routes() (routes []string) {
 			routes = append(routes, strings.ToUpper(method)+" "+path)
 		}
 	}
+	slices.Sort(routes)
 	return routes
 }
 
@@ -272,6 +274,8 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 			{"member", member.Token, want.member}, {"owner", owner.Token, want.owner}, {"admin", adminToken, want.admin},
 		} {
 			method, _, _ := strings.Cut(route, " ")
+			// Some routes are audited under one action, and the same refusal is recorded only once in a minute.
+			d.sql(conn, `UPDATE audit SET at = at - interval '1 minute' WHERE outcome = 'refused' AND at > now() - interval '1 minute'`)
 			target, before := aim(route, c.who), newest()
 			status, answer := d.exchange(method+" "+target, c.token, strings.ReplaceAll(want.body, "WHO", c.who))
 			// This plan has no moves, and only the start and the end of a transfer are audited.

@@ -138,10 +138,17 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 		}
 	})
 	finished := 0
-	devtest.Eventually(t, func() error {
+	runSlow := func() {
 		// TIME stands still in a script until the node is busy, so these go by the processor's clock.
 		slow.Want(":1", "EVAL", fmt.Sprint("local stop = os.clock() + 0.03; repeat until os.clock() >= stop; return 1 -- ", finished), "0")
-		if finished++; finished < 20 || timeouts.Load() < 20 {
+		finished++
+	}
+	// On a busy machine each takes long, and then waits for its share of the node, so they have no common deadline.
+	for range 19 {
+		runSlow()
+	}
+	devtest.Eventually(t, func() error {
+		if runSlow(); timeouts.Load() < 20 {
 			return fmt.Errorf("%d slow scripts caused %d timeouts", finished, timeouts.Load())
 		}
 		return nil

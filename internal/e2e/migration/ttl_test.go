@@ -160,7 +160,9 @@ func TestAMirrorThatMissesReadsIsNotReady(t *testing.T) {
 	n.startMirror("solo-2")
 	c := n.signIn(0)
 	stop := repeat(t, func(i int) error {
-		_, err := succeed(c, words("MULTI"), []string{"HSET", key(i % 20), "f", "v"}, []string{"EXPIRE", key(i % 20), "100"}, words("EXEC"), []string{"HGET", key(i % 20), "f"})
+		write := [][]string{{"MULTI"}, {"HSET", key(i % 20), "f", "v"}, {"EXPIRE", key(i % 20), "100"}, {"EXEC"}}
+		// Reads are judged only from about 160 a second, which one for each round trip does not reach on a busy machine.
+		_, err := succeed(c, append(write, slices.Repeat([][]string{{"HGET", key(i % 20), "f"}}, 50)...)...)
 		return err
 	})
 	n.until(func(m rest.Migration) bool {
