@@ -1,7 +1,11 @@
 package tenantd_test
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -170,7 +174,6 @@ func TestBadReportsAreRefusedWithTheCause(t *testing.T) {
 		{``, 400, "not a report"},
 		{`{"gateway": "g"} {}`, 400, "not a report"},
 		{`{"serial": "1"}`, 400, "serial"},
-		{strings.Repeat(" ", 64*mib+1), 413, "at most"},
 		{`{"gateway": "\u0000"}`, 422, "gateway"},
 		{`{"gateway": "g", "serial": -1}`, 422, "serial"},
 		{`{"gateway": "g", "tenants": [{"id": 1}, {"id": 1}]}`, 422, "tenants[1].id"},
@@ -196,6 +199,30 @@ func TestBadReportsAreRefusedWithTheCause(t *testing.T) {
 		mentions(t, d.problem(route, gatewayToken, c.body, c.status), c.word)
 	}
 	d.report("g")
+}
+
+func TestAGatewaysPostThatIsTooLongIsRefusedWithoutBeingRead(t *testing.T) {
+	t.Parallel()
+	d, _ := withTenant(t)
+	// No body follows these lengths, so an answer shows that tenantd did not wait for one.
+	announced := func(length int) string { return fmt.Sprintf("Content-Length: %d\r\n\r\n", length) }
+	for path, ending := range map[string]string{
+		usage.ReportPath:                       announced(64*mib + 1),
+		snapshot.HeartbeatPath:                 announced(mib + 1),
+		snapshot.WitnessPath + "?pool=default": announced(128*mib + 1),
+		snapshot.ChangePath:                    "Transfer-Encoding: chunked\r\n\r\n4001\r\n" + strings.Repeat(" ", 0x4001) + "\r\n0\r\n\r\n",
+	} {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(d.URL, "http://"))
+		devtest.Check(t, err)
+		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: tenantd\r\nAuthorization: Bearer %s\r\n%s", path, gatewayToken, ending)
+		devtest.Check(t, err)
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		devtest.Check(t, err)
+		answer, err := io.ReadAll(response.Body)
+		devtest.Check(t, errors.Join(err, response.Body.Close(), conn.Close()))
+		equal(t, "the status of "+path, response.StatusCode, http.StatusRequestEntityTooLarge)
+		mentions(t, string(answer), "at most")
+	}
 }
 
 func TestAReportStaysPresentForItsPause(t *testing.T) {

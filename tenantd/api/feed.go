@@ -2,10 +2,8 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 
@@ -76,10 +74,14 @@ func (s *server) serveWitness(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedPoolParam+" must be the name of a pool")
 		return
 	}
+	text, ok := readPost(w, r, "snapshot", maxWitnessBytes)
+	if !ok {
+		return
+	}
 	var kept snapshot.Kept
 	// The decoder's error could quote a password.
-	if json.NewDecoder(http.MaxBytesReader(w, r.Body, maxWitnessBytes)).Decode(&kept) != nil || kept.Format != snapshot.Format {
-		writeProblem(w, http.StatusBadRequest, "the body must be a snapshot of at most 128 MiB")
+	if json.Unmarshal(text, &kept) != nil || kept.Format != snapshot.Format {
+		writeProblem(w, http.StatusBadRequest, "the body is not a snapshot")
 		return
 	}
 	switch err := s.Feed.Witness(r.Context(), pool, kept); {
@@ -91,32 +93,4 @@ func (s *server) serveWitness(w http.ResponseWriter, r *http.Request) {
 	default:
 		w.WriteHeader(http.StatusNoContent)
 	}
-}
-
-func (s *server) serveChange(w http.ResponseWriter, r *http.Request) {
-	const maxChangeBytes = 16 << 10
-	receiveFromGateway(s, w, r, "change", maxChangeBytes, s.Service.ChangeForTenant)
-}
-
-func (s *server) serveHeartbeat(w http.ResponseWriter, r *http.Request) {
-	const maxHeartbeatBytes = 1 << 20
-	receiveFromGateway(s, w, r, "heartbeat", maxHeartbeatBytes, s.Service.RecordHeartbeat)
-}
-
-// receiveFromGateway decodes the message that a gateway has posted, and passes it to handle. Errors call it by name.
-func receiveFromGateway[Message any](s *server, w http.ResponseWriter, r *http.Request, name string, maxBytes int64, handle func(context.Context, Message) error) {
-	if !s.admitGateway(w, r) {
-		return
-	}
-	var message Message
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBytes)).Decode(&message); err != nil {
-		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("the body is not a %s: %.300v", name, err))
-		return
-	}
-	if err := handle(r.Context(), message); err != nil {
-		p := Problem(s.Log, name, err)
-		writeProblem(w, p.Status, p.Detail)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
 }
