@@ -16,7 +16,7 @@ PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
 
-.PHONY: build dist install run test test-neighbours test-rest test-browser test-clients test-upgrade tools lint bench chaos
+.PHONY: build dist install run test test-browser test-clients test-upgrade tools lint bench chaos
 
 # The compiler optimises for the CPU profile that docs/development.md describes. Tests do without, since it takes a minute.
 PGO := -pgo=cmd/leasehold/cpu.pgo
@@ -49,7 +49,7 @@ run: tools build
 # These start first, so that none of them is left running alone at the end.
 LONGEST_TESTS := $(addprefix ./,internal/e2e/migration tenantd internal/e2e/failures internal/e2e/upgrades)
 # These tests keep nodes busy on purpose, and a gateway cannot tell a node that others keep off the CPU from one
-# that has stalled. So they run beside the rest, with a higher priority.
+# that has stalled. They would also keep the rest off the CPU, so they run alone.
 NEIGHBOUR_TESTS := internal/e2e/neighbours
 GO_TEST = go test -count=1 -vet=off -timeout 20m -parallel 4 $(TEST_FLAGS)
 
@@ -61,16 +61,11 @@ test:
 	@go run ./internal/devstack/tools/install --tests
 	@go run $(filter -race,$(TEST_FLAGS)) -buildvcs=false -exec true ./cmd/leasehold
 ifeq ($(PACKAGES),./...)
-	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-neighbours test-rest
+	$(GO_TEST) ./$(NEIGHBOUR_TESTS)
+	$(GO_TEST) -p 2 $(LONGEST_TESTS) $$(go list ./... | grep -v $(NEIGHBOUR_TESTS))
 else
 	$(GO_TEST) -p 2 $(PACKAGES)
 endif
-
-test-neighbours:
-	$(GO_TEST) ./$(NEIGHBOUR_TESTS)
-
-test-rest:
-	nice -n 5 $(GO_TEST) -p 2 $(LONGEST_TESTS) $$(go list ./... | grep -v $(NEIGHBOUR_TESTS))
 
 # Apart from `test`, because it needs Chromium, which only a system's own packages offer.
 # To see every page: TEST_FLAGS='-args --screenshots /some/folder'.
