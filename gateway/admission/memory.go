@@ -34,12 +34,16 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 // write's doing, so it comes out of no deadline.
 const lentPatience = 10 * time.Second
 
+// maxRoomWaits bounds how often a write waits for room on its nodes. One that gets room, but finds that other writes
+// have used the credit meanwhile, has to queue again. Memory is coming back then, so each wait has its own lentPatience.
+const maxRoomWaits = 32
+
 // spend gets a write credit from its tenant's quota, and room on its nodes.
 func spend(s *session.Session, r *session.Request, write memory.Write) (refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	var paid bool
 	r.Credit, paid = quota.TrySpend(s.Now(), write)
-	for deadline := (time.Time{}); ; {
+	for waits := 0; ; waits++ {
 		if !paid {
 			if refused = awaitCredit(s, r, write); refused != nil {
 				return refused
@@ -48,8 +52,9 @@ func spend(s *session.Session, r *session.Request, write memory.Write) (refused 
 		if quota.Reserve(&r.Credit, write) {
 			return nil
 		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(lentPatience)
+		deadline := time.Now()
+		if waits < maxRoomWaits {
+			deadline = deadline.Add(lentPatience)
 		}
 		if paid, refused = awaitLentRoom(s, r, write, deadline); paid || refused != nil {
 			return refused
