@@ -52,7 +52,7 @@ func spend(s *session.Session, r *session.Request, write memory.Write) (refused 
 		if quota.Reserve(&r.Credit, write) {
 			return nil
 		}
-		deadline := time.Now()
+		deadline := time.Now() // After the last wait it has passed already, so the write is refused.
 		if waits < maxRoomWaits {
 			deadline = deadline.Add(lentPatience)
 		}

@@ -14,7 +14,7 @@
 //	PREFIX stalling    hash: the commands that are refused, each field expiring
 //	PREFIX stats       hash: the counts that INFO shows, over all gateways
 //	PREFIX gauges      hash: each gateway's part of INFO's other figures, and the serial of its last counts, each field expiring
-//	PREFIX slowlog     hash: the latest slow commands, by ID, and the serial of each writer's last, in a field that expires
+//	PREFIX slowlog     hash: the latest slow commands, by ID, and how many each writer has sent, in a field that expires
 //	PREFIX samples     hash: uses of sampled keys that have yet to be merged, by their time, each field expiring
 //	PREFIX curve       hash: the gateway that merges them, and its latest hit-rate curve, each field expiring
 //	PREFIX format      hash: "version" to the later format that has taken over, if one has

@@ -46,7 +46,7 @@ type SlowLog struct {
 	Length int64
 }
 
-// SlowBatch is entries for the log. Each is added once, so a batch that may have arrived can be sent again, alone or with later entries.
+// SlowBatch holds entries for the log. Each is added once, so a batch that may have arrived can be sent again, alone or with later entries.
 type SlowBatch struct {
 	// Writer names the sender, and Before counts its entries that came before these.
 	Writer  string

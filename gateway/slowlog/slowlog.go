@@ -33,7 +33,7 @@ type Log struct {
 	// unconfirmed are the entries that the ledger may lack. Each is a reply to SLOWLOG GET without its ID.
 	// The oldest go once they are too many to keep.
 	unconfirmed ledger.SlowBatch
-	// attempted is closed and replaced when a write ends, and failed says how the last one did.
+	// attempted is closed and replaced when a write ends, and failed is true if the last write failed.
 	attempted chan struct{}
 	failed    bool
 	// unreported are the latest, for tenantd.

@@ -37,7 +37,7 @@ type Cluster struct {
 	Revised
 }
 
-// Measured reports whether UsedBytes has every primary's part.
+// Measured reports whether every primary answers, so that UsedBytes covers the whole cluster.
 func (c Cluster) Measured() bool {
 	return !slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Primary && n.Problem != "" })
 }
