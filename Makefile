@@ -47,10 +47,10 @@ run: tools build
 	exec bin/leasehold dev $(DEV_FLAGS)
 
 # These start first, so that none of them is left running alone at the end.
-LONGEST_TESTS := $(addprefix ./,internal/e2e/migration tenantd internal/e2e/failures internal/e2e/upgrades)
+LONGEST_TESTS := $(addprefix ./,cmd/leasehold/e2e/migration tenantd cmd/leasehold/e2e/failures cmd/leasehold/e2e/upgrades)
 # These tests keep nodes busy on purpose, and a gateway cannot tell a node that others keep off the CPU from one
 # that has stalled. They would also keep the rest off the CPU, so they run alone.
-NEIGHBOUR_TESTS := internal/e2e/neighbours
+NEIGHBOUR_TESTS := cmd/leasehold/e2e/neighbours
 GO_TEST = go test -count=1 -vet=off -timeout 20m -parallel 4 $(TEST_FLAGS)
 
 # Go's test cache does not see the servers and the binary that tests start. With
@@ -58,7 +58,7 @@ GO_TEST = go test -count=1 -vet=off -timeout 20m -parallel 4 $(TEST_FLAGS)
 # first, or several packages would each build it at once. Tests spend much of their
 # time waiting, so more run together than a small machine has cores. `lint` runs go vet.
 test:
-	@go run ./internal/devstack/tools/install --tests
+	@go run ./cmd/leasehold/devstack/tools/install --tests
 	@go run $(filter -race,$(TEST_FLAGS)) -buildvcs=false -exec true ./cmd/leasehold
 ifeq ($(PACKAGES),./...)
 	$(GO_TEST) ./$(NEIGHBOUR_TESTS)
@@ -74,7 +74,7 @@ test-browser: tools
 
 # Apart from `test`, because it needs Node.js and installs packages from conda-forge, npm and Debian.
 test-clients: tools
-	go test -race -count=1 -timeout 20m -tags clients -run '^TestProgram' $(TEST_FLAGS) ./internal/e2e/clients
+	go test -race -count=1 -timeout 20m -tags clients -run '^TestProgram' $(TEST_FLAGS) ./cmd/leasehold/e2e/clients
 
 # Apart from `test`, because it builds the last release from the repository's history.
 test-upgrade: tools
@@ -82,14 +82,14 @@ test-upgrade: tools
 	git archive $(RELEASED) | tar -x -C bin/released
 	cd bin/released && go build -buildvcs=false -o ../leasehold-released ./cmd/leasehold
 	rm -r bin/released
-	go test -count=1 -tags upgrade -run '^TestAnInstallation' ./internal/e2e/upgrades $(TEST_FLAGS) -args --released $(abspath bin/leasehold-released)
+	go test -count=1 -tags upgrade -run '^TestAnInstallation' ./cmd/leasehold/e2e/upgrades $(TEST_FLAGS) -args --released $(abspath bin/leasehold-released)
 
 # `test` runs one round of this with a fixed seed. To repeat a run: CHAOS_FLAGS='--seed 7 --duration 10m'.
 chaos: tools
-	go test -race -count=1 -v -timeout 0 -run '^TestChaos$$' ./internal/e2e/chaos -args --seed 0 --duration 2m $(CHAOS_FLAGS)
+	go test -race -count=1 -v -timeout 0 -run '^TestChaos$$' ./cmd/leasehold/e2e/chaos -args --seed 0 --duration 2m $(CHAOS_FLAGS)
 
 tools:
-	@go run ./internal/devstack/tools/install
+	@go run ./cmd/leasehold/devstack/tools/install
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u); \
@@ -98,7 +98,7 @@ lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run --build-tags browser,clients,upgrade $(PACKAGES)
 
 bench: tools build
-	go run ./internal/bench --binary bin/leasehold $(BENCH_FLAGS)
+	go run ./cmd/bench --binary bin/leasehold $(BENCH_FLAGS)
 
 # Installed apart, so that its dependencies stay out of go.mod.
 $(GOLANGCI_LINT):

@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/cmd/leasehold/devstack/tools"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/tools"
 )
 
 const composeSecrets = "/run/secrets/"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestTheBuildContextHasEveryPackageOfTheBinary(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/tools"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }

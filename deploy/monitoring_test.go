@@ -15,10 +15,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"go.yaml.in/yaml/v3"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/tools"
-	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/tools"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )

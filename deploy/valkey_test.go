@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/tools"
 )
 
 // shippedNode is a Valkey that start-node.sh has started.

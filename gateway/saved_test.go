@@ -22,8 +22,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/metrics"
-	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/logging"
 	"example.com/leasehold/internal/snapshot"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/tenantd/service"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/service"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )

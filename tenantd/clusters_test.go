@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"

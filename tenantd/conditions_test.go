@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/service"
 )

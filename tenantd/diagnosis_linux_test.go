@@ -5,7 +5,7 @@ import (
 	"net"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/tools"
+	"example.com/leasehold/cmd/leasehold/devstack/tools"
 )
 
 // Redis 7.0 takes any address but 127.0.0.1 for another machine's, and Linux has the others on loopback too.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"

@@ -6,8 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/service"

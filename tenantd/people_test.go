@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/service"
 )

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"

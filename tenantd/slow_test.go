@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/store"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-chi/chi/v5"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/web"
 )

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/oauth2-proxy/mockoidc"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/service"
 )
 

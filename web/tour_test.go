@@ -18,7 +18,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 	"golang.org/x/net/html"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 // user is a browser that runs no scripts.

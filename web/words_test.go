@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestMessagesUseTheLabelsThatTheFormsHave(t *testing.T) {

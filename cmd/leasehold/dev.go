@@ -8,7 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"example.com/leasehold/internal/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack"
 )
 
 type devCommand struct {

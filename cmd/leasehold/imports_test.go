@@ -15,6 +15,8 @@ var layers = []string{
 	"cmd/leasehold",
 	"cmd/leasehold/cli",
 	"cmd/leasehold/manifest cmd/leasehold/transfer",
+	"cmd/leasehold/devstack",
+	"cmd/leasehold/devstack/tools",
 	"web",
 
 	"tenantd",
@@ -96,11 +98,11 @@ func TestPartsThatMustStandApart(t *testing.T) {
 		part   string
 		barred []string
 	}{
-		{"gateway", []string{module + "tenantd", module + "web", module + "internal/devstack", "github.com/jackc/pgx"}},
-		{"tenantd", []string{module + "gateway", module + "web", module + "internal/devstack"}},
-		{"web", []string{module + "gateway", module + "internal/devstack"}},
-		{"cmd/leasehold/cli", []string{module + "gateway", module + "internal/devstack"}},
-		{"cmd/leasehold", []string{module + "internal/e2e", module + "internal/bench", module + "internal/devstack/devtest"}},
+		{"gateway", []string{module + "tenantd", module + "web", module + "cmd/leasehold/devstack", "github.com/jackc/pgx"}},
+		{"tenantd", []string{module + "gateway", module + "web", module + "cmd/leasehold/devstack"}},
+		{"web", []string{module + "gateway", module + "cmd/leasehold/devstack"}},
+		{"cmd/leasehold/cli", []string{module + "gateway", module + "cmd/leasehold/devstack"}},
+		{"cmd/leasehold", []string{module + "cmd/leasehold/e2e", module + "cmd/bench", module + "cmd/leasehold/devstack/devtest"}},
 		{"gateway/client", []string{strings.TrimSuffix(module, "/")}},
 	} {
 		for _, needed := range listed(t, "Deps", rule.part)[rule.part] {

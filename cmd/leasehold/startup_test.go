@@ -14,8 +14,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 )
 

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/metrics"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 )
 

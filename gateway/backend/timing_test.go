@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/client"
-	"example.com/leasehold/internal/devstack/devtest"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }

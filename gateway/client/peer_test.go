@@ -14,9 +14,9 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/client"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
 )
 
 // What a peer can answer.

@@ -15,11 +15,11 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/probe"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/client"
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/probe"
-	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 )

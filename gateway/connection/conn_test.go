@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/command/example"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }

@@ -14,6 +14,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/connection"
 	"example.com/leasehold/gateway/loop"
 	"example.com/leasehold/gateway/loop/looptest"
@@ -23,9 +26,6 @@ import (
 	"example.com/leasehold/gateway/session"
 	"example.com/leasehold/gateway/tenant"
 	"example.com/leasehold/internal/command"
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/snapshot"
 )
 

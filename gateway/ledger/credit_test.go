@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestCandidatesOutliveAnElectionThatIsNeverPublished(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {

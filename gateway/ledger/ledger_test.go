@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestAFailedReportLeavesTheLedgerToTheQuotas(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestASlowCommandThatIsSentAgainIsLoggedOnce(t *testing.T) {

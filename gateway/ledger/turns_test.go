@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func TestTurnsFollowEachOtherWhoeverAsks(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/lending"
@@ -18,8 +20,6 @@ import (
 	"example.com/leasehold/gateway/refusal"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/ledger"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
 	"example.com/leasehold/internal/snapshot"
 )
 

@@ -4,11 +4,11 @@ import (
 	"log/slog"
 	"testing"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/route"
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/wire"
 )
 
 // node runs scripts on a plain Valkey, as a gateway sends them.

@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
 	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 )

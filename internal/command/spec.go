@@ -5,8 +5,8 @@
 package command
 
 // The page is made from the table, so the facts must be compiled in first.
-//go:generate go run ./gen facts facts_gen.go
-//go:generate go run ./gen page ../../docs/commands.md
+//go:generate go run ../../cmd/gencommands facts facts_gen.go
+//go:generate go run ../../cmd/gencommands page ../../docs/commands.md
 
 // Facts is what the engine's COMMAND reply says about one command.
 type Facts struct {

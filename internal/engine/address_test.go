@@ -3,8 +3,8 @@ package engine_test
 import (
 	"testing"
 
-	"example.com/leasehold/internal/devstack"
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 )

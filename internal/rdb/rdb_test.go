@@ -13,7 +13,7 @@ import (
 	"testing/iotest"
 )
 
-// samples returns the files that real servers wrote. Package internal/e2e/data has servers write more.
+// samples returns the files that real servers wrote. Package cmd/leasehold/e2e/data has servers write more.
 func samples(t testing.TB) (files [][]byte) {
 	paths, err := filepath.Glob("testdata/*.rdb")
 	if err != nil || len(paths) == 0 {

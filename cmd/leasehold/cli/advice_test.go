@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/devtest"
-	"example.com/leasehold/internal/e2e/probe"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/usage"
 )

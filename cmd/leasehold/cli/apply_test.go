@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
 func (s shell) reading(text string) shell {

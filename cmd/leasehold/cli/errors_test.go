@@ -10,7 +10,7 @@ import (
 	"testing"
 	"unicode"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/service"
 )

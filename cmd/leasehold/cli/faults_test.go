@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/service"
 )

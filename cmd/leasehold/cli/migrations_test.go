@@ -3,7 +3,7 @@ package cli_test
 import (
 	"testing"
 
-	"example.com/leasehold/internal/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/service"
 )

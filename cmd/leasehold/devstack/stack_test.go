@@ -1,0 +1,39 @@
+package devstack_test
+
+import (
+	"testing"
+
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/internal/rest"
+)
+
+func TestAStackServesOverTLSAndTakesMoreServers(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	stack := devtest.Stack(t, devstack.StackOptions{
+		Clusters:   []devstack.ClusterOptions{{Name: "only", Primaries: 1}},
+		GatewayTLS: devtest.Certificates(t), ClusterTLS: devtest.Certificates(t),
+	})
+	tenant := devtest.Tenant(t, stack, rest.Tenant{Quota: rest.Quota{Connections: 7}})
+	client := devtest.Client(t, stack.Gateways[0], tenant.Credential)
+	devtest.Check(t, gives(client.Do(ctx, client.B().Set().Key("k").Value("v").Build()), "OK"))
+
+	_, api, err := stack.StartTenantd(ctx)
+	devtest.Check(t, err)
+	changed, err := api.PatchTenant(ctx, tenant.Name, rest.TenantChange{Policy: rest.Policy{TimeoutMS: 5000}})
+	if err != nil || changed.Policy.TimeoutMS != 5000 || changed.Quota.Connections != 7 {
+		t.Errorf("after a PATCH: quota %+v, policy %+v, error %v", changed.Quota, changed.Policy, err)
+	}
+	second, err := stack.API.AddCredential(ctx, tenant.Name, true)
+	devtest.Check(t, err)
+	devtest.Check(t, stack.API.RevokeCredential(ctx, tenant.Name, tenant.Credential.ID))
+
+	gateway, err := stack.StartGateway(ctx)
+	devtest.Check(t, err)
+	client = devtest.Client(t, gateway, second)
+	devtest.Check(t, gives(client.Do(ctx, client.B().Get().Key("k").Build()), "v"))
+	if _, err := gateway.Access(tenant.Credential).Dial(gateway.Addr); err == nil {
+		t.Error("a revoked credential signs in")
+	}
+}

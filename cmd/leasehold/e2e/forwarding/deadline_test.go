@@ -1,0 +1,53 @@
+package forwarding
+
+import (
+	"fmt"
+	"testing"
+
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/cmd/leasehold/e2e/probe"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
+)
+
+func TestSilentOrDeadNodeFailsOnlyItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	// The cluster must not notice the pause, or it would answer for the node.
+	stack := alphaOnly(t, devstack.Settings{"cluster-node-timeout": "60000"})
+	tenant := devtest.Tenant(t, stack, roomy("alpha"))
+	placed, client := probe.Locate(t, stack, tenant.Name), signIn(t, stack, tenant)
+	victim, healthy := placed.Holder(t, "lost").Node, ""
+	for i := 0; healthy == "" || placed.Holder(t, healthy).Node == victim; i++ {
+		healthy = fmt.Sprint("k", i)
+	}
+	client.Want("+OK", "MSET", "lost", "late", healthy, "fine")
+	follow := func(policy rest.Policy) {
+		_, err := stack.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Policy: policy})
+		devtest.Check(t, err)
+	}
+
+	follow(rest.Policy{TimeoutMS: 1000})
+	devtest.Check(t, victim.Pause())
+	client.Send("GET", "lost")
+	client.Send("GET", healthy)
+	client.Want("-TIMEOUT...")
+	client.Want(`"fine"`)
+	devtest.Check(t, victim.Resume())
+	follow(rest.Policy{TimeoutMS: 20_000})
+	client.Want(":4", "STRLEN", "lost") // and not the GET's late reply
+
+	devtest.Check(t, victim.Kill())
+	devtest.Eventually(t, func() error {
+		if reply := client.Do("SET", "lost", "x"); reply.Text[:2] != "UN" {
+			return fmt.Errorf("got %s, want UNAVAILABLE", reply)
+		}
+		return nil
+	})
+	client.Want(`*[nil "fine"]`, "MGET", "lost", healthy)
+	client.Want("-TIMEOUT mset ran for some of its keys only...", "MSET", "lost", "x", healthy, "fine")
+	follow(rest.Policy{PartialReads: snapshot.PartialError})
+	client.Want(`*["fine" -UNAVAILABLE...`, "MGET", healthy, "lost")
+	follow(rest.Policy{PartialReads: snapshot.PartialFail})
+	client.Want("-UNAVAILABLE...", "MGET", healthy, "lost")
+}

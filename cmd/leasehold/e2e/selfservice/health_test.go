@@ -1,0 +1,189 @@
+package selfservice
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/health"
+	"example.com/leasehold/tenantd/service"
+)
+
+func kinds(h health.Health) string {
+	text := string(h.Status)
+	for _, r := range h.Reasons {
+		text += " " + string(r.Kind)
+	}
+	return text
+}
+
+// becomes waits until the tenant, its list and the metrics all have a status and reasons of some kinds.
+func (n tenant) becomes(want string) {
+	n.t.Helper()
+	status, _, _ := strings.Cut(want, " ")
+	devtest.Eventually(n.t, func() error {
+		if got := get[service.Tenant](n, "").Health; kinds(got) != want {
+			return fmt.Errorf("got %+v, want %s", got, want)
+		}
+		listed, err := n.stack.API.Text(n.t.Context(), "/v1/tenants?health="+status)
+		devtest.Check(n.t, err)
+		metrics, err := n.stack.TenantdHTTP.Text(n.t.Context(), "/metrics")
+		devtest.Check(n.t, err)
+		return wantText(listed+metrics, `"name":"`+n.Name+`"`, fmt.Sprintf(`leasehold_tenant_health{status=%q,team=%q,tenant=%q} 1`, status, n.Team, n.Name))
+	})
+}
+
+func read[T any](t *testing.T, api rest.Client, path string) (answer T) {
+	t.Helper()
+	devtest.Check(t, api.Do(t.Context(), http.MethodGet, path, nil, &answer))
+	return answer
+}
+
+// clusterBecomes waits until a cluster has a status and reasons of some kinds.
+func clusterBecomes(t *testing.T, stack *devstack.Stack, cluster *devstack.Cluster, want string) {
+	t.Helper()
+	devtest.Eventually(t, func() error {
+		if got := read[service.Cluster](t, stack.API, "/v1/clusters/"+cluster.Name).Health; kinds(got) != want {
+			return fmt.Errorf("got %+v, want %s", got, want)
+		}
+		return nil
+	})
+}
+
+func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}, {Name: "alpha", Replicas: 1}}})
+	single, sharded := newTenant(t, stack, rest.Tenant{Clusters: []string{"solo"}}), newTenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}})
+	node := stack.Cluster("solo").Nodes()[0]
+	single.becomes("ok")
+	devtest.Check(t, node.Pause())
+	single.becomes("down shard_lost")
+	sharded.becomes("ok")
+
+	var token struct{ Secret string }
+	devtest.Check(t, stack.API.Do(t.Context(), http.MethodPost, "/v1/teams/"+single.Team+"/tokens", map[string]string{"name": "prometheus", "role": "viewer"}, &token))
+	team := rest.Client{URL: stack.API.URL, Token: token.Secret}
+	for api, named := range map[*rest.Client]bool{&stack.API: true, &team: false} {
+		problem := read[health.Overview](t, *api, "/v1/health").Problems[0]
+		if fmt.Sprint(problem.Tenants) != "["+single.Name+"]" || strings.Contains(problem.Cause, node.Addr) != named {
+			t.Errorf("got %+v", problem)
+		}
+	}
+	scraped, err := team.Text(t.Context(), "/v1/metrics")
+	devtest.Check(t, err)
+	devtest.Check(t, wantText(scraped, `leasehold_tenant_health_reason{kind="shard_lost"`, "leasehold_tenant_command_duration_seconds_bucket"))
+	for _, query := range []string{"node=" + node.Addr, "cluster=solo", "pool=default&health=down"} {
+		if got := read[service.Page[service.Tenant]](t, stack.API, "/v1/tenants?"+query).Items; len(got) != 1 || got[0].Name != single.Name {
+			t.Errorf("%s: got %+v", query, got)
+		}
+	}
+	if _, err := team.Text(t.Context(), "/v1/tenants?node="+node.Addr); rest.Status(err) != http.StatusForbidden {
+		t.Errorf("a team can try for nodes' addresses: %v", err)
+	}
+	devtest.Check(t, node.Resume())
+	single.becomes("ok")
+
+	alpha := stack.Cluster("alpha")
+	primary := alpha.Primaries()[0]
+	replica := alpha.Replicas(primary)[0]
+	devtest.Check(t, primary.Kill())
+	clusterBecomes(t, stack, alpha, "degraded failed_over")
+	sharded.becomes("ok")
+	devtest.Check(t, replica.Kill())
+	clusterBecomes(t, stack, alpha, "down shard_lost failed_over")
+	sharded.becomes("degraded shard_lost")
+}
+
+func TestHealthFollowsSentinelsAnAdoptedServerAndAFullNode(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "watched", Kind: snapshot.KindStandalone, Replicas: 1, Sentinel: true}}})
+	watched, legacy := stack.Cluster("watched"), devtest.Cluster(t, devstack.ClusterOptions{Name: "legacy", Kind: snapshot.KindStandalone, Redis: true})
+	registration := legacy.Registration()
+	registration.Kind = snapshot.KindExternal
+	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
+	n, adopted := newTenant(t, stack, rest.Tenant{Clusters: []string{watched.Name}}), newTenant(t, stack, rest.Tenant{Clusters: []string{legacy.Name}})
+
+	adopted.becomes("ok")
+	devtest.Check(t, legacy.Nodes()[0].Kill())
+	adopted.becomes("down shard_lost")
+	devtest.Check(t, legacy.Nodes()[0].Restart(t.Context()))
+	adopted.becomes("ok")
+	clusterBecomes(t, stack, legacy, "ok")
+
+	primary := watched.Primaries()[0]
+	devtest.Check(t, primary.Kill())
+	n.becomes("down failing_over")
+	successor, err := watched.AwaitFailover(t.Context(), primary)
+	devtest.Check(t, err)
+	n.becomes("ok")
+	clusterBecomes(t, stack, watched, "degraded failed_over")
+	devtest.Check(t, watched.Sentinels[0].Kill())
+	clusterBecomes(t, stack, watched, "degraded failed_over sentinel_down")
+
+	c := n.signIn(n.Credential.Secret)
+	devtest.Eventually(t, func() error { return wantText(c.Do("SET", "k", "v").Text, "OK") })
+	// The limit on clients is a part of maxmemory, and would otherwise close every connection.
+	devtest.Check(t, successor.Do(t.Context(), "CONFIG", "SET", "maxmemory-clients", "0", "maxmemory", "1").Error())
+	c.Want("-OOM ...", "SET", "k", "v")
+	n.becomes("degraded node_full")
+	devtest.Eventually(t, func() error {
+		metrics, err := stack.TenantdHTTP.Text(t.Context(), "/metrics")
+		devtest.Check(t, err)
+		return wantText(metrics, fmt.Sprintf(`leasehold_tenant_errors_total{reason="node_full",team=%q,tenant=%q} 1`, n.Team, n.Name))
+	})
+}
+
+func TestAGatewayThatDiesStaysListedAndOneThatDrainsDoesNot(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
+	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	first, second := stack.Gateways[0], stack.Gateways[1]
+	var firstID string
+	listed := func(wantFirst, wantSecond string) {
+		t.Helper()
+		devtest.Eventually(t, func() error {
+			var got [2]string
+			for _, g := range read[service.Page[service.Gateway]](t, stack.API, "/v1/gateways").Items {
+				if g.Status == "serving" && !g.HeardAt.After(g.PolledAt) {
+					return fmt.Errorf("%s has sent no heartbeat since its poll", g.Name)
+				} else if strings.HasSuffix(g.Name, first.Addr) {
+					got[0], firstID = got[0]+string(g.Status), g.ID
+				} else {
+					got[1] += string(g.Status)
+				}
+			}
+			if got != [2]string{wantFirst, wantSecond} {
+				return fmt.Errorf("got %q", got)
+			}
+			return nil
+		})
+	}
+	forget := func() error { return stack.API.Do(t.Context(), http.MethodDelete, "/v1/gateways/"+firstID, nil, nil) }
+	listed("serving", "serving")
+	if err := forget(); rest.Status(err) != http.StatusConflict {
+		t.Errorf("one that serves was forgotten: %v", err)
+	}
+	devtest.Check(t, first.Pause())
+	listed("silent", "serving")
+	n.becomes("degraded gateway_silent")
+	devtest.Check(t, first.Kill())
+	listed("lost", "serving")
+	n.becomes("degraded gateway_lost")
+	devtest.Check(t, second.Kill())
+	n.becomes("down no_gateway")
+
+	// One that is restarted makes up for itself, and not for the other.
+	devtest.Check(t, second.Restart(t.Context()))
+	listed("lost", "serving")
+	n.becomes("degraded gateway_lost")
+	devtest.Check(t, forget())
+	n.becomes("ok")
+	devtest.Check(t, second.Stop())
+	listed("", "")
+	n.becomes("down no_gateway")
+}
