@@ -15,11 +15,11 @@ import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
 )
 
-func (d *daemon) issueToken(team string, role auth.Role) (token service.IssuedToken) {
+func (d *daemon) issueToken(team string, role api.Role) (token api.IssuedToken) {
 	d.t.Helper()
 	d.must(http.MethodPost, "/v1/teams/"+team+"/tokens", raw(`{"name": "ci", "role": "`+string(role)+`"}`), &token)
 	return token
@@ -32,7 +32,7 @@ func (d *daemon) holding(secret string) *daemon {
 }
 
 // as returns a client with a new token of a team.
-func (d *daemon) as(team string, role auth.Role) *daemon {
+func (d *daemon) as(team string, role api.Role) *daemon {
 	d.t.Helper()
 	return d.holding(d.issueToken(team, role).Secret)
 }
@@ -213,7 +213,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		"POST /v1/rebalance":                    {`{"moves": []}`, shut, shut, shut, shut, 201},
 	}
 	conn := d.postgres()
-	newest := func() service.AuditEntry { return itemsAt[service.AuditEntry](d, "/v1/audit?limit=1")[0] }
+	newest := func() api.AuditEntry { return itemsAt[api.AuditEntry](d, "/v1/audit?limit=1")[0] }
 	// aim returns the path of one of the team's objects: a new one, if the route deletes it.
 	aim := func(route, who string) string {
 		_, path, _ := strings.Cut(route, " ")
@@ -243,7 +243,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		case "GET /v1/tenants/{name}/keys/value":
 			return "/v1/tenants/cart/keys/value?key=k"
 		case "DELETE /v1/teams/{name}/tokens/{id}":
-			return "/v1/teams/shop/tokens/" + d.issueToken(team, auth.Viewer).ID
+			return "/v1/teams/shop/tokens/" + d.issueToken(team, api.RoleViewer).ID
 		case "DELETE /v1/tenants/{name}":
 			return "/v1/tenants/" + d.create(sized(single("old-"+who), mib)).Name
 		case "DELETE /v1/tenants/{name}/key-limits":
@@ -257,7 +257,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 		}
 		return strings.NewReplacer("clusters/{name}", "clusters/near", "pools/{name}", "pools/default", "teams/{name}", "teams/shop", "tenants/{name}", "tenants/cart", "{id}", "none").Replace(path)
 	}
-	stranger, viewer, member, owner := d.as("rivals", auth.Owner), d.as(team, auth.Viewer), d.as(team, auth.Member), d.as(team, auth.Owner)
+	stranger, viewer, member, owner := d.as("rivals", api.RoleOwner), d.as(team, api.RoleViewer), d.as(team, api.RoleMember), d.as(team, api.RoleOwner)
 	routes := d.routes()
 	equal(t, "routes", len(routes), len(expected))
 	for _, route := range routes {
@@ -299,7 +299,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 	}
 	stranger.refuses(http.MethodGet, "/v1/tenants?team="+team, nil, hidden)
 	stranger.refuses(http.MethodGet, "/v1/audit?team="+team, nil, hidden)
-	stranger.refuses(http.MethodDelete, "/v1/teams/rivals/tokens/"+d.issueToken(team, auth.Viewer).ID, nil, hidden)
+	stranger.refuses(http.MethodDelete, "/v1/teams/rivals/tokens/"+d.issueToken(team, api.RoleViewer).ID, nil, hidden)
 	owner.refuses(http.MethodPost, "/v1/tenants", sharded("placed", "near"), shut, "body.clusters")
 }
 
@@ -308,14 +308,14 @@ func TestTeamsDoNotLearnNodesFromRunawayScripts(t *testing.T) {
 	d, node, _ := twoSites(t)
 	d.report("g", usage.Tenant{ID: d.served("cart").ID, Seconds: 1, Runaways: []usage.Runaway{{SHA: "abc", Cluster: "near", Node: node, Killed: true, At: time.Now()}}})
 	const path = "/v1/tenants/cart/runaway-scripts"
-	equal(t, "for an admin", itemsAt[service.RunawayScript](d, path)[0].Node, node)
-	equal(t, "for an owner", itemsAt[service.RunawayScript](d.as(team, auth.Owner), path)[0].Node, "(hidden)")
+	equal(t, "for an admin", itemsAt[api.RunawayScript](d, path)[0].Node, node)
+	equal(t, "for an owner", itemsAt[api.RunawayScript](d.as(team, api.RoleOwner), path)[0].Node, "(hidden)")
 }
 
 func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
 	t.Parallel()
 	d := start(t, usualPace())
-	first, second := d.issueToken(team, auth.Owner), d.issueToken(team, auth.Viewer)
+	first, second := d.issueToken(team, api.RoleOwner), d.issueToken(team, api.RoleViewer)
 	d.peer().holding(first.Secret).must(http.MethodGet, "/v1/teams/shop", nil, nil)
 	d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", first.Secret, "", http.StatusUnauthorized)
 	d.problem("GET /v1/teams", first.Secret+"0", "", http.StatusUnauthorized)
@@ -334,7 +334,7 @@ func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
 	d.must(http.MethodDelete, "/v1/teams/shop", nil, nil)
 	d.prepare()
 	d.problem("GET /v1/teams", second.Secret, "", http.StatusUnauthorized)
-	hides(t, d.as(team, auth.Viewer).text("/v1/audit"), first.ID, second.ID) // from a new team of the same name
+	hides(t, d.as(team, api.RoleViewer).text("/v1/audit"), first.ID, second.ID) // from a new team of the same name
 }
 
 func TestTokensAreCheckedAndBounded(t *testing.T) {
@@ -345,7 +345,7 @@ func TestTokensAreCheckedAndBounded(t *testing.T) {
 	mentions(t, d.problem(route, adminToken, `{"name": "", "role": "owner"}`, http.StatusUnprocessableEntity), "body.name")
 	mentions(t, d.problem(route, adminToken, `{"name": "a\u0000", "role": "owner"}`, http.StatusUnprocessableEntity), "body.name")
 	for range 100 {
-		d.issueToken(team, auth.Viewer)
+		d.issueToken(team, api.RoleViewer)
 	}
 	mentions(t, d.problem(route, adminToken, `{"name": "ci", "role": "owner"}`, http.StatusConflict), "(100)")
 }
@@ -353,7 +353,7 @@ func TestTokensAreCheckedAndBounded(t *testing.T) {
 func TestTokenExpiresAndMakesNoneThatOutlastsIt(t *testing.T) {
 	t.Parallel()
 	d := start(t, usualPace())
-	var first, second, brief service.IssuedToken
+	var first, second, brief api.IssuedToken
 	d.must(http.MethodPost, "/v1/admin-tokens", raw(`{"name": "ops", "expires_in_seconds": 3600}`), &first)
 	d.holding(first.Secret).must(http.MethodPost, "/v1/teams/shop/tokens", raw(`{"name": "ci", "role": "owner"}`), &second)
 	equal(t, "expiry", *second.ExpiresAt, *first.ExpiresAt)
@@ -373,7 +373,7 @@ func TestTokenExpiresAndMakesNoneThatOutlastsIt(t *testing.T) {
 func TestOnlyAnAdminUndoesWhatAnAdminDidToScripts(t *testing.T) {
 	t.Parallel()
 	d, _ := withTenant(t)
-	member, on, off := d.as(team, auth.Member), raw(`{"policy": {"scripts": true}}`), raw(`{"policy": {"scripts": false}}`)
+	member, on, off := d.as(team, api.RoleMember), raw(`{"policy": {"scripts": true}}`), raw(`{"policy": {"scripts": false}}`)
 	member.must(http.MethodPatch, "/v1/tenants/cart", off, nil)
 	member.must(http.MethodPatch, "/v1/tenants/cart", on, nil)
 	d.must(http.MethodPatch, "/v1/tenants/cart", off, nil)
@@ -385,7 +385,7 @@ func TestOnlyAnAdminUndoesWhatAnAdminDidToScripts(t *testing.T) {
 func TestOnlyAdminsRaiseTheLimitsOfACommand(t *testing.T) {
 	t.Parallel()
 	d := start(t, usualPace(), solo(t, devstack.ClusterOptions{}))
-	owner := d.as(team, auth.Owner)
+	owner := d.as(team, api.RoleOwner)
 	d.create(single("cart"))
 	for field, usual := range map[string]int{"max_command_ms": 250, "script_memory_bytes": 64 * mib} {
 		const path = "/v1/tenants/cart"

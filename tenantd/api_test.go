@@ -10,7 +10,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func raw(text string) json.RawMessage { return json.RawMessage(text) }
@@ -176,12 +176,12 @@ func TestListsArePaged(t *testing.T) {
 	t.Parallel()
 	d := start(t, usualPace())
 	for _, name := range []string{"d", "a_b", "a-c", "b", "gone"} {
-		d.must(http.MethodPost, "/v1/teams", service.NewTeam{Name: name}, nil)
+		d.must(http.MethodPost, "/v1/teams", api.NewTeam{Name: name}, nil)
 	}
 	d.must(http.MethodDelete, "/v1/teams/gone", nil, nil)
 	var pages [][]string
 	for cursor := ""; ; {
-		var page service.Page[service.Team]
+		var page api.Page[api.Team]
 		d.must(http.MethodGet, "/v1/teams?limit=2&cursor="+cursor, nil, &page)
 		var names []string
 		for _, team := range page.Items {

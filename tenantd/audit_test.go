@@ -18,24 +18,23 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/migrations"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
 func TestAuditSaysWhoChangedWhatNewestFirst(t *testing.T) {
 	t.Parallel()
 	d, _, _ := twoSites(t)
-	token := d.issueToken(team, auth.Member)
+	token := d.issueToken(team, api.RoleMember)
 	id := d.holding(token.Secret).inject(outageOf("cart"))
 	devtest.Check(t, d.DeleteFault(t.Context(), id))
 	d.must(http.MethodDelete, "/v1/teams/shop/tokens/"+token.ID, nil, nil)
-	d.issueToken("rivals", auth.Owner)
+	d.issueToken("rivals", api.RoleOwner)
 
 	var lines []string
-	for page := (service.Page[service.AuditEntry]{}); lines == nil || page.Next != ""; {
+	for page := (api.Page[api.AuditEntry]{}); lines == nil || page.Next != ""; {
 		path := "/v1/audit?team=shop&limit=3&cursor=" + page.Next
-		page = service.Page[service.AuditEntry]{}
+		page = api.Page[api.AuditEntry]{}
 		d.must(http.MethodGet, path, nil, &page)
 		if len(page.Items) == 0 {
 			t.Fatalf("%s is empty", path)
@@ -61,12 +60,12 @@ admin team.create team/shop shop <nil> <nil>`))
 func TestChangeThatCannotBeAuditedIsNotMade(t *testing.T) {
 	t.Parallel()
 	d, _, _ := twoSites(t)
-	id, token := d.inject(outageOf("cart")), d.issueToken(team, auth.Viewer)
+	id, token := d.inject(outageOf("cart")), d.issueToken(team, api.RoleViewer)
 	before := d.text("/v1/faults") + d.text("/v1/teams/shop/tokens")
 	d.sql(d.postgres(), `ALTER TABLE audit ADD CHECK (false) NOT VALID`)
 	d.refuses(http.MethodPost, "/v1/faults", outageOf("cart"), http.StatusInternalServerError)
 	d.refuses(http.MethodDelete, "/v1/faults/"+id, nil, http.StatusInternalServerError)
-	d.refuses(http.MethodPost, "/v1/teams/shop/tokens", service.NewToken{NewAdminToken: service.NewAdminToken{Name: "ci"}, Role: auth.Owner}, http.StatusInternalServerError)
+	d.refuses(http.MethodPost, "/v1/teams/shop/tokens", api.NewToken{NewAdminToken: api.NewAdminToken{Name: "ci"}, Role: api.RoleOwner}, http.StatusInternalServerError)
 	d.refuses(http.MethodDelete, "/v1/teams/shop/tokens/"+token.ID, nil, http.StatusInternalServerError)
 	equal(t, "rules and tokens", d.text("/v1/faults")+d.text("/v1/teams/shop/tokens"), before)
 }
@@ -75,28 +74,28 @@ func TestAuditHasBeforeAndAfterButNoSecretAndNoKeyForViewers(t *testing.T) {
 	t.Parallel()
 	node := solo(t, devstack.ClusterOptions{Name: "solo"})
 	d := start(t, usualPace(), node)
-	var created service.CreatedTenant
-	var rotated service.IssuedCredential
+	var created api.CreatedTenant
+	var rotated api.IssuedCredential
 	d.must(http.MethodPost, "/v1/tenants", single("cart"), &created)
 	d.must(http.MethodPost, "/v1/tenants/cart/credentials/"+created.Credential.ID+"/rotate", nil, &rotated)
-	d.must(http.MethodPatch, "/v1/clusters/solo", service.ClusterPatch{Password: &node.Admin.Password}, nil)
+	d.must(http.MethodPatch, "/v1/clusters/solo", api.ClusterPatch{Password: &node.Admin.Password}, nil)
 	d.must(http.MethodPut, "/v1/tenants/cart/key-limits", raw(`{"key": "private\u0000name", "ops_per_second": 1}`), nil)
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"description": "baskets"}`), nil)
 
-	last := itemsAt[service.AuditEntry](d, "/v1/audit")[0]
+	last := itemsAt[api.AuditEntry](d, "/v1/audit")[0]
 	equal(t, "the last change", fmt.Sprint(last.Action, " ", last.Before["description"], " ", last.After["description"]), "tenant.update <nil> baskets")
 	all := d.text("/v1/audit")
 	mentions(t, all, "cluster.create", "cluster.update", "credential.rotate", `private\u0000name`)
 	hides(t, all, node.Admin.Password, created.Credential.Secret, rotated.Secret, snapshot.HashSecret(rotated.Secret))
-	mentions(t, d.as(team, auth.Member).text("/v1/audit"), "private")
-	hides(t, d.as(team, auth.Viewer).text("/v1/audit"), "private", "cluster.")
+	mentions(t, d.as(team, api.RoleMember).text("/v1/audit"), "private")
+	hides(t, d.as(team, api.RoleViewer).text("/v1/audit"), "private", "cluster.")
 }
 
 // audited lists the entries that match a query, oldest first, as "ACTION SUBJECT TEAM/TENANT OUTCOME".
 func (d *daemon) audited(query string) string {
 	d.t.Helper()
 	var lines []string
-	for _, e := range slices.Backward(itemsAt[service.AuditEntry](d, "/v1/audit?limit=1000&"+query)) {
+	for _, e := range slices.Backward(itemsAt[api.AuditEntry](d, "/v1/audit?limit=1000&"+query)) {
 		lines = append(lines, fmt.Sprintf("%s %s %s/%s %s", e.Action, e.Subject, e.Team, e.Tenant, e.Outcome))
 	}
 	return strings.Join(lines, "; ")
@@ -106,7 +105,7 @@ func TestRefusedChangesAreAuditedButNotMistakesOrOtherTeamsObjects(t *testing.T)
 	t.Parallel()
 	d, _, _ := twoSites(t)
 	d.must(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"memory_bytes": 67108864}}`), nil)
-	viewer, member, rival := d.as(team, auth.Viewer), d.as(team, auth.Member), d.as("rivals", auth.Owner)
+	viewer, member, rival := d.as(team, api.RoleViewer), d.as(team, api.RoleMember), d.as("rivals", api.RoleOwner)
 	version := d.snapshot().Version
 	for range 3 {
 		viewer.refuses(http.MethodDelete, "/v1/tenants/cart", nil, http.StatusForbidden)
@@ -135,12 +134,12 @@ func TestRefusedChangesAreAuditedButNotMistakesOrOtherTeamsObjects(t *testing.T)
 func TestOneActorsRefusalsAreBounded(t *testing.T) {
 	t.Parallel()
 	d := start(t, usualPace())
-	viewer, member := d.as(team, auth.Viewer), d.as(team, auth.Member)
+	viewer, member := d.as(team, api.RoleViewer), d.as(team, api.RoleMember)
 	for i := range store.MaxRefusalsADay + 5 {
 		viewer.refuses(http.MethodDelete, fmt.Sprint("/v1/pools/p", i), nil, http.StatusForbidden)
 	}
 	member.refuses(http.MethodDelete, "/v1/pools/p", nil, http.StatusForbidden)
-	entries := itemsAt[service.AuditEntry](d, "/v1/audit?outcome=refused&limit=1000")
+	entries := itemsAt[api.AuditEntry](d, "/v1/audit?outcome=refused&limit=1000")
 	equal(t, "entries", len(entries), store.MaxRefusalsADay+1)
 	equal(t, "another actor's", entries[0].Subject, "pool/p")
 	mentions(t, entries[1].Cause, "further ones are not recorded")
@@ -149,10 +148,10 @@ func TestOneActorsRefusalsAreBounded(t *testing.T) {
 func TestAuditFiltersKeepToTheReadersTeams(t *testing.T) {
 	t.Parallel()
 	d, _, _ := twoSites(t)
-	token := d.issueToken(team, auth.Member)
+	token := d.issueToken(team, api.RoleMember)
 	_, err := d.connect().Exec(t.Context(), `UPDATE tokens SET makers = '{person/ann@example.com}'`)
 	devtest.Check(t, err)
-	member, rival := d.holding(token.Secret), d.as("rivals", auth.Owner)
+	member, rival := d.holding(token.Secret), d.as("rivals", api.RoleOwner)
 	member.must(http.MethodDelete, "/v1/tenants/cart", nil, nil)
 	d.awaitGone("cart")
 	d.create(rest.Tenant{Name: "cart", Team: "rivals", Mode: snapshot.ModeSingle})
@@ -177,7 +176,7 @@ func TestAuditFiltersKeepToTheReadersTeams(t *testing.T) {
 	d.must(http.MethodDelete, "/v1/teams/shop", nil, nil)
 	mentions(t, d.audited("team=shop"), deleted, "team.delete")
 	devtest.Check(t, d.EnsureTeam(t.Context(), team))
-	equal(t, "a new team of the same name", d.as(team, auth.Viewer).audited("team=shop&tenant=cart"), "")
+	equal(t, "a new team of the same name", d.as(team, api.RoleViewer).audited("team=shop&tenant=cart"), "")
 }
 
 // olderRegistry returns a tenantd that has not been launched, and its database with the schema up to a step.
@@ -223,6 +222,6 @@ func TestStoredEntriesGetWhatCanBeKnownOfThem(t *testing.T) {
 	mentions(t, d.audited("team=rivals"), "migration.switch migration/n rivals/cart succeeded", "tenant.create tenant/late rivals/late failed")
 	t.Log("A tenantd of the last release, which may still run, shows a team every entry that has its id")
 	d.awaitRow(conn, `SELECT count(*)::text FROM audit WHERE subject LIKE 'migration/%' AND team_id <> 0`, "0")
-	equal(t, "the cause", itemsAt[service.AuditEntry](d, "/v1/audit?outcome=refused")[0].Cause, "parity failed")
+	equal(t, "the cause", itemsAt[api.AuditEntry](d, "/v1/audit?outcome=refused")[0].Cause, "parity failed")
 	equal(t, "the person's", d.audited("actor=person/ann"), "token.create token/a / succeeded; token.create token/b / succeeded; tenant.create tenant/cart shop/cart succeeded")
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAValueIsCutAtWholeItemsAndSaysSo(t *testing.T) {
@@ -42,7 +42,7 @@ func TestAValueIsCutAtWholeItemsAndSaysSo(t *testing.T) {
 		"long":   "1 1 Text longer than 4 KiB is cut there.",
 		"huge":   "0 0 Showing 0 of 1 elements, since they are too large.",
 	} {
-		var value service.KeyValue
+		var value api.KeyValue
 		d.must(http.MethodGet, "/v1/tenants/cart/keys/value?key="+key, nil, &value)
 		equal(t, key, fmt.Sprintf("%d %d %s", len(value.Elements), value.Shown, value.Note), want)
 	}
@@ -55,9 +55,9 @@ func TestASearchGoesOnPastKeysThatDoNotMatchAndSaysHowFarItIs(t *testing.T) {
 	d, node := start(t, usualPace(), c), c.Nodes()[0]
 	db := d.create(single("cart")).Placement.Databases[0].Number
 	run(t, node, db, "EVAL", `for i = 1, ARGV[1] do redis.call('SET', 'key:' .. i, 1) end redis.call('SET', 'rare:1', 1) return 1`, "0", strconv.Itoa(keys))
-	search := func(pattern string) (pages []service.KeyPage) {
+	search := func(pattern string) (pages []api.KeyPage) {
 		for next := ""; pages == nil || next != ""; next = pages[len(pages)-1].Next {
-			pages = append(pages, service.KeyPage{})
+			pages = append(pages, api.KeyPage{})
 			took := timed(func() {
 				d.must(http.MethodGet, "/v1/tenants/cart/keys?match="+pattern+"&cursor="+next, nil, &pages[len(pages)-1])
 			})

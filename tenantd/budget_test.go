@@ -6,20 +6,19 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestATeamGetsMoreOnceAnAdminApproves(t *testing.T) {
 	t.Parallel()
 	d, _ := withTenant(t)
-	member := d.as(team, auth.Member)
+	member := d.as(team, api.RoleMember)
 	d.must(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"memory_bytes": 67108864, "ops_per_second": 100000}}`), nil)
 	ask := func(budget string) json.RawMessage {
 		return raw(`{"team": "shop", "reason": "sale", "budget": ` + budget + `}`)
 	}
 	file := func(budget string) string {
-		var request service.BudgetRequest
+		var request api.BudgetRequest
 		member.must(http.MethodPost, "/v1/budget-requests", ask(budget), &request)
 		return "/v1/budget-requests/" + request.ID
 	}
@@ -36,7 +35,7 @@ func TestATeamGetsMoreOnceAnAdminApproves(t *testing.T) {
 	d.refuses(http.MethodPost, declined+"/approve", nil, http.StatusConflict, "declined already")
 	mentions(t, member.text(declined), `"state":"declined"`, "too much", `"decided_by":"admin"`)
 	member.refuses(http.MethodPatch, "/v1/tenants/cart", grow, http.StatusConflict)
-	equal(t, "pending", len(itemsAt[service.BudgetRequest](d, "/v1/budget-requests?state=pending")), 2)
+	equal(t, "pending", len(itemsAt[api.BudgetRequest](d, "/v1/budget-requests?state=pending")), 2)
 
 	d.must(http.MethodPost, large+"/approve", nil, nil)
 	d.must(http.MethodPost, small+"/approve", nil, nil)

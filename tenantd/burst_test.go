@@ -7,11 +7,11 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // setQuota patches the parts of a quota that are not zero.
-func (d *daemon) setQuota(name string, quota rest.Quota) (tenant service.Tenant) {
+func (d *daemon) setQuota(name string, quota rest.Quota) (tenant api.Tenant) {
 	d.t.Helper()
 	d.must(http.MethodPatch, "/v1/tenants/"+name, map[string]any{"quota": quota}, &tenant)
 	return tenant

@@ -19,7 +19,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 const unfit = http.StatusUnprocessableEntity
@@ -170,19 +170,19 @@ func TestClusterCanBeChangedAndDeleted(t *testing.T) {
 	d.create(single("cart"))
 	const path = "/v1/clusters/solo"
 
-	var got service.Cluster
+	var got api.Cluster
 	d.must(http.MethodPatch, path, raw(`{"max_tenants": 1, "nodes": [{"addr": "`+node.Addr+`", "zone": "a", "rack": "r1"}]}`), &got)
 	if got.UsedBytes == 0 || got.Nodes[0].ResidentBytes == 0 {
 		t.Error("the cluster uses no memory")
 	}
-	equal(t, "node", got.Nodes[0], service.Node{
-		NodeLabel: service.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true, UsedBytes: got.UsedBytes, ResidentBytes: got.Nodes[0].ResidentBytes, MaxBytes: 512 * mib,
+	equal(t, "node", got.Nodes[0], api.Node{
+		NodeLabel: api.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true, UsedBytes: got.UsedBytes, ResidentBytes: got.Nodes[0].ResidentBytes, MaxBytes: 512 * mib,
 	})
 	d.refuses(http.MethodPost, "/v1/tenants", single("second"), http.StatusConflict, "max_tenants")
 	d.refuses(http.MethodPatch, path, raw(`{"nodes": [{"addr": "127.0.0.1:1"}]}`), unfit, "nodes[0].addr")
 
 	run(t, stranger.Nodes()[0], 2, "SET", "not", "yours")
-	d.refuses(http.MethodPatch, path, service.ClusterPatch{Addrs: stranger.Addrs(), Password: &stranger.Admin.Password}, http.StatusConflict, "database 2")
+	d.refuses(http.MethodPatch, path, api.ClusterPatch{Addrs: stranger.Addrs(), Password: &stranger.Admin.Password}, http.StatusConflict, "database 2")
 
 	run(t, node, 0, "ACL", "SETUSER", "second-admin", "on", ">rotated", "+@all")
 	d.refuses(http.MethodPatch, path, raw(`{"username": "second-admin"}`), unfit, "refuses the username and password")

@@ -9,8 +9,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestEveryCreateCanBeRetriedAtAnyTenantd(t *testing.T) {
@@ -20,7 +19,7 @@ func TestEveryCreateCanBeRetriedAtAnyTenantd(t *testing.T) {
 	spare, err := json.Marshal(solo(t, devstack.ClusterOptions{Name: "spare"}).Registration())
 	devtest.Check(t, err)
 	peer, conn := d.peer(), d.postgres()
-	entries := func() int { return len(itemsAt[service.AuditEntry](d, "/v1/audit?limit=1000")) }
+	entries := func() int { return len(itemsAt[api.AuditEntry](d, "/v1/audit?limit=1000")) }
 	for _, c := range []struct{ path, body string }{
 		{"/v1/clusters", string(spare)},
 		{"/v1/teams", `{"name": "new"}`},
@@ -51,7 +50,7 @@ func TestEveryCreateCanBeRetriedAtAnyTenantd(t *testing.T) {
 	used := http.Header{"Idempotency-Key": {"/v1/teams/shop/tokens"}}
 	status, _, answer := d.exchangeWith(used, "POST /v1/teams/shop/tokens", `{"name": "other", "role": "owner"}`)
 	mentions(t, fmt.Sprint(status, string(answer)), "422", "used for another request")
-	status, _, _ = d.as(team, auth.Owner).exchangeWith(used, "POST /v1/teams/shop/tokens", `{"name": "other", "role": "owner"}`)
+	status, _, _ = d.as(team, api.RoleOwner).exchangeWith(used, "POST /v1/teams/shop/tokens", `{"name": "other", "role": "owner"}`)
 	equal(t, "the same key under another token", status, http.StatusCreated)
 }
 
@@ -77,8 +76,8 @@ func TestRetriesAtOnceCreateOneTenantAndAllLearnItsSecret(t *testing.T) {
 func TestAChangeUnderAnOldETagIsRefused(t *testing.T) {
 	t.Parallel()
 	d, _, _ := twoSites(t)
-	var member service.Member
-	var migration service.Migration
+	var member api.Member
+	var migration api.Migration
 	d.must(http.MethodPost, "/v1/teams/shop/members", raw(`{"group": "devs", "role": "viewer"}`), &member)
 	d.must(http.MethodPost, "/v1/migrations", raw(`{"tenant": "theirs", "to": ["near"]}`), &migration)
 	for _, c := range []struct{ path, first, second string }{

@@ -20,9 +20,8 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/provision"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
 )
 
 // With stepVariable set, the test binary is a tenantd that can be held at that
@@ -165,9 +164,9 @@ func TestTenantIsServedOnlyOnceItsUsersExist(t *testing.T) {
 	v := startVictim(t, provision.StepGranting, solo(t, devstack.ClusterOptions{}))
 	answer := v.hold(http.MethodPost, "/v1/tenants", single("cart"))
 
-	var tenant service.Tenant
+	var tenant api.Tenant
 	v.must(http.MethodGet, "/v1/tenants/cart", nil, &tenant)
-	equal(t, "state", tenant.State, store.Creating)
+	equal(t, "state", tenant.State, api.TenantCreating)
 	equal(t, "tenants served", len(v.snapshot().Tenants), 0)
 	v.release()
 	devtest.Check(t, <-answer)

@@ -18,7 +18,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // secret is long enough for a server to cut it short when it quotes a command.
@@ -66,7 +66,7 @@ func redis5(conn net.Conn) {
 func diagnosedBy(t *testing.T, d *daemon, c rest.Cluster, words ...string) {
 	t.Helper()
 	errs := []error{d.Do(t.Context(), http.MethodPatch, "/v1/clusters/solo",
-		service.ClusterPatch{Addrs: c.Addrs, Username: &c.Username, Password: &c.Password, TLS: &c.TLS}, nil)}
+		api.ClusterPatch{Addrs: c.Addrs, Username: &c.Username, Password: &c.Password, TLS: &c.TLS}, nil)}
 	for _, kind := range []snapshot.Kind{snapshot.KindCluster, snapshot.KindStandalone, snapshot.KindExternal} {
 		c.Name, c.Kind = "other", kind
 		errs = append(errs, d.Do(t.Context(), http.MethodPost, "/v1/clusters", c, nil))
@@ -150,7 +150,7 @@ func TestAStalledServerIsNotCalledUnreachable(t *testing.T) {
 func TestRegistrationNamesAVersionWithKnownFaultsAndRaisesNoAlert(t *testing.T) {
 	t.Parallel()
 	c, d := solo(t, devstack.ClusterOptions{}), start(t, usualPace())
-	var registered service.Cluster
+	var registered api.Cluster
 	d.must(http.MethodPost, "/v1/clusters", c.Registration(), &registered)
 	equal(t, "the version is named", strings.Contains(fmt.Sprint(registered.Warnings), "known memory-safety faults"), devtest.Unpatched(t, c.Nodes()[0]))
 	equal(t, "lasting warnings", len(d.cluster(c.Name).Warnings), 0)

@@ -11,8 +11,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func outageOf(tenant string) rest.Fault {
@@ -28,7 +27,7 @@ func (d *daemon) inject(fault rest.Fault) (id string) {
 
 func itemsAt[T any](d *daemon, path string) []T {
 	d.t.Helper()
-	var page service.Page[T]
+	var page api.Page[T]
 	d.must(http.MethodGet, path, nil, &page)
 	return page.Items
 }
@@ -53,8 +52,8 @@ func TestFaultRuleReachesTheSnapshotUntilItIsDeleted(t *testing.T) {
 		Kind: snapshot.FaultLatency, DurationSeconds: 90, Percent: 12.5, LatencyMS: 250,
 		Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "XINFO Stream",
 	})
-	listed := itemsAt[service.Fault](d, "/v1/faults")[0]
-	equal(t, "scope", listed.FaultScope, service.FaultScope{Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "xinfo|stream"})
+	listed := itemsAt[api.Fault](d, "/v1/faults")[0]
+	equal(t, "scope", listed.FaultScope, api.FaultScope{Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "xinfo|stream"})
 	equal(t, "duration", listed.ExpiresAt.Sub(listed.CreatedAt), 90*time.Second)
 	sent := d.snapshot().Faults[0]
 	sent.ExpiresAt = sent.ExpiresAt.UTC()
@@ -114,7 +113,7 @@ func TestExpiredFaultRulesLeaveListsAndThenTheSnapshot(t *testing.T) {
 	d, _, _ := twoSites(t)
 	lasting, expired := d.inject(outageOf("cart")), d.inject(outageOf("cart"))
 	d.sql(d.postgres(), `UPDATE faults SET expires_at = now() WHERE id = $1`, expired)
-	equal(t, "listed", len(itemsAt[service.Fault](d, "/v1/faults")), 1)
+	equal(t, "listed", len(itemsAt[api.Fault](d, "/v1/faults")), 1)
 	d.refuses(http.MethodDelete, "/v1/faults/"+expired, nil, http.StatusNotFound, "expired")
 	devtest.Eventually(t, func() error {
 		if rules := d.snapshot().Faults; len(rules) != 1 || rules[0].ID != lasting {
@@ -142,7 +141,7 @@ func TestLiveFaultRulesAreBoundedForEachTeam(t *testing.T) {
 func TestTeamsHarmAndSeeOnlyTheirOwnTenants(t *testing.T) {
 	t.Parallel()
 	d, node, _ := twoSites(t)
-	member := d.as(team, auth.Member)
+	member := d.as(team, api.RoleMember)
 	refuses := func(scope string, status int) string {
 		t.Helper()
 		return d.problem("POST /v1/faults", member.Token, `{"kind": "error", "duration_seconds": 60, `+scope+`}`, status)
@@ -159,7 +158,7 @@ func TestTeamsHarmAndSeeOnlyTheirOwnTenants(t *testing.T) {
 	member.inject(rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Tenant: "cart", Zone: "east"})
 	onNode := d.inject(rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Tenant: "cart", Node: node})
 	foreign := []string{d.inject(outageOf("theirs")), d.inject(rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Cluster: "near"})}
-	equal(t, "rules that the team sees", len(itemsAt[service.Fault](member, "/v1/faults")), 2)
+	equal(t, "rules that the team sees", len(itemsAt[api.Fault](member, "/v1/faults")), 2)
 	for _, id := range foreign {
 		member.refuses(http.MethodDelete, "/v1/faults/"+id, nil, http.StatusNotFound)
 	}

@@ -15,8 +15,8 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/feed"
-	"example.com/leasehold/tenantd/service"
 )
 
 // follower polls the feed as a gateway does.
@@ -91,7 +91,7 @@ func TestWritesAnswerOnceAnotherTenantdsGatewayHasAppliedThem(t *testing.T) {
 	equal(t, "credentials", fmt.Sprint(credentials()),
 		fmt.Sprint([]snapshot.Credential{{ID: second.ID, SecretHash: snapshot.HashSecret(second.Secret), ReadOnly: true}}))
 	d.refuses(http.MethodDelete, "/v1/tenants/cart/credentials/"+first.Credential.ID, nil, http.StatusNotFound)
-	var listed service.Page[service.Credential]
+	var listed api.Page[api.Credential]
 	d.must(http.MethodGet, "/v1/tenants/cart/credentials", nil, &listed)
 	if len(listed.Items) != 1 || listed.Items[0].ID != second.ID {
 		t.Errorf("listed %+v", listed)

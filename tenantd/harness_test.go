@@ -19,7 +19,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -191,7 +191,7 @@ func findTenant(s snapshot.Snapshot, name string) (snapshot.Tenant, bool) {
 // remove deletes a tenant, and checks the state that the answer gives.
 func (d *daemon) remove(name, state string) {
 	d.t.Helper()
-	var tenant service.Tenant
+	var tenant api.Tenant
 	d.must(http.MethodDelete, "/v1/tenants/"+name, nil, &tenant)
 	equal(d.t, "state after DELETE", string(tenant.State), state)
 }
@@ -206,7 +206,7 @@ func (d *daemon) awaitGone(name string) {
 	})
 }
 
-func (d *daemon) cluster(name string) (c service.Cluster) {
+func (d *daemon) cluster(name string) (c api.Cluster) {
 	d.t.Helper()
 	d.must(http.MethodGet, "/v1/clusters/"+name, nil, &c)
 	return c
@@ -216,7 +216,7 @@ func (d *daemon) cluster(name string) (c service.Cluster) {
 func (d *daemon) awaitProblem(cluster, addr string) {
 	d.t.Helper()
 	devtest.Eventually(d.t, func() error {
-		if !slices.ContainsFunc(d.cluster(cluster).Nodes, func(n service.Node) bool { return n.Addr == addr && n.Problem != "" }) {
+		if !slices.ContainsFunc(d.cluster(cluster).Nodes, func(n api.Node) bool { return n.Addr == addr && n.Problem != "" }) {
 			return fmt.Errorf("%s has no problem", addr)
 		}
 		return nil

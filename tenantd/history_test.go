@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 const day = 24 * time.Hour
@@ -25,7 +25,7 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 	counts.Errors[usage.HotKeyLimit] = 2
 	big := []usage.BigKey{{Key: usage.KeyOf(0, "private")}}
 	d.report("a", usage.Tenant{ID: id, Counts: counts, Memory: &usage.Memory{Bytes: 700, Keys: 7, MeasuredAt: time.Now(), BigKeys: big}})
-	var h service.History
+	var h api.History
 	d.must(http.MethodGet, "/v1/tenants/cart/usage/history", nil, &h)
 	if h.StepSeconds != 60 || len(h.Items) != 1 || h.Items[0].Operations != 10 || h.Items[0].PeakMemoryBytes != 700 {
 		t.Fatalf("the last hour is %+v", h)
@@ -43,7 +43,7 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 		SELECT least(start, now() - interval '1 day') AS start, sum(operations) AS operations FROM usage_history GROUP BY 1) AS steps`
 	d.awaitRow(conn, rows, "1200 600 600 10")
 	steps := func(from time.Time, step string) (text string) {
-		var h service.History
+		var h api.History
 		d.must(http.MethodGet, historyPath(from, step), nil, &h)
 		for _, p := range h.Items {
 			text += fmt.Sprintf("%d,%d,%d ", p.Operations, p.Refusals["hot_key"], p.PeakMemoryBytes)

@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestNodesKeepTheirAddressesUntilAddrsChangeAndThenKeepTheirLabels(t *testing.T) {
@@ -27,7 +27,7 @@ func TestNodesKeepTheirAddressesUntilAddrsChangeAndThenKeepTheirLabels(t *testin
 	devtest.Check(t, err)
 
 	for _, step := range []struct{ given, want string }{{alias(ip), ip}, {ip, ip}, {alias(ip), alias(ip)}, {ip, ip}} {
-		d.must(http.MethodPatch, "/v1/clusters/"+c.Name, service.ClusterPatch{Addrs: []string{step.given}}, nil)
-		equal(t, "the node, given "+step.given, d.cluster(c.Name).Nodes[0].NodeLabel, service.NodeLabel{Addr: step.want, Zone: "east"})
+		d.must(http.MethodPatch, "/v1/clusters/"+c.Name, api.ClusterPatch{Addrs: []string{step.given}}, nil)
+		equal(t, "the node, given "+step.given, d.cluster(c.Name).Nodes[0].NodeLabel, api.NodeLabel{Addr: step.want, Zone: "east"})
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -75,7 +75,7 @@ func TestKeyLimitsReachTheSnapshotAndAreBounded(t *testing.T) {
 		devtest.Check(t, d.PutKeyLimit(ctx, "cart", key, 5))
 		devtest.Check(t, d.PutKeyLimit(ctx, "cart", key, 0))
 		equal(t, "the snapshot's limits", fmt.Sprint(d.served("cart").KeyLimits), fmt.Sprint([]snapshot.KeyLimit{{Key: []byte(key)}}))
-		var page service.Page[service.KeyLimit]
+		var page api.Page[api.KeyLimit]
 		d.must(http.MethodGet, path, nil, &page)
 		equal(t, "the listed key", page.Items[0].Name(), key)
 		devtest.Check(t, d.DeleteKeyLimit(ctx, "cart", key))

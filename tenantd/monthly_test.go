@@ -10,7 +10,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMonthlyReportCountsEachMonthApartAndOutlastsTenants(t *testing.T) {
@@ -29,8 +29,8 @@ func TestMonthlyReportCountsEachMonthApartAndOutlastsTenants(t *testing.T) {
 	d.remove("cart", "deleted")
 	d.create(single("idle"))
 
-	report := func(month time.Time) (r service.UsageReport) {
-		d.must(http.MethodGet, "/v1/teams/shop/usage-report?month="+month.Format(service.MonthLayout), nil, &r)
+	report := func(month time.Time) (r api.UsageReport) {
+		d.must(http.MethodGet, "/v1/teams/shop/usage-report?month="+month.Format(api.MonthLayout), nil, &r)
 		return r
 	}
 	first := report(end.Add(-time.Hour))

@@ -9,7 +9,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // spending is a second's report of a tenant's node time on cluster solo.
@@ -24,7 +24,7 @@ func spending(id snapshot.TenantID, micros map[string]int64) usage.Tenant {
 
 func (d *daemon) topTenants(query string) string {
 	d.t.Helper()
-	var top service.TopTenants
+	var top api.TopTenants
 	d.must(http.MethodGet, "/v1/clusters/solo/top-tenants?"+query, nil, &top)
 	var lines []string
 	for _, t := range top.Items {
@@ -52,7 +52,7 @@ func TestNodeTimeIsInUsageHistoryAndTheMonthlyReport(t *testing.T) {
 	for width, age := range []string{"0 days", "3 days", "40 days"} {
 		d.sql(conn, `UPDATE usage_history SET start = start - $1::text::interval`, age)
 		d.awaitRow(conn, `SELECT min(width)::text FROM usage_history`, []string{"00:01:00", "01:00:00", "24:00:00"}[width])
-		var history service.History
+		var history api.History
 		d.must(http.MethodGet, "/v1/tenants/cart/usage/history?from="+time.Now().UTC().AddDate(0, 0, -50).Format(time.RFC3339), nil, &history)
 		var total float64
 		for _, period := range history.Items {

@@ -10,7 +10,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // scanCounts returns the COUNT of each SCAN that a node runs during some work, in order.
@@ -47,7 +47,7 @@ func TestBrowsingAndWipingTakeSmallStepsThroughCostlyKeys(t *testing.T) {
 	}
 	run(t, node, db, "RPUSH", "huge", strings.Repeat("v", 5*mib))
 
-	var value service.KeyValue
+	var value api.KeyValue
 	d.must(http.MethodGet, "/v1/tenants/cart/keys/value?key=huge", nil, &value)
 	if value.Length != 1 || len(value.Elements) > 0 || devtest.Calls(t, "lrange", node) > 0 {
 		t.Errorf("a list of one huge element has length %d, and was read", value.Length)
@@ -55,9 +55,9 @@ func TestBrowsingAndWipingTakeSmallStepsThroughCostlyKeys(t *testing.T) {
 
 	found := 0
 	counts := scanCounts(t, node, func() {
-		for page := (service.Page[service.StoredKey]{Next: "0-0"}); page.Next != ""; found += len(page.Items) {
+		for page := (api.Page[api.StoredKey]{Next: "0-0"}); page.Next != ""; found += len(page.Items) {
 			query := url.Values{"match": {"*" + stem[:250] + "7"}, "cursor": {page.Next}}
-			page = service.Page[service.StoredKey]{}
+			page = api.Page[api.StoredKey]{}
 			d.must(http.MethodGet, "/v1/tenants/cart/keys?"+query.Encode(), nil, &page)
 		}
 	})

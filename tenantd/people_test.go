@@ -6,8 +6,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestStoredTokensGetTheirMakersFromTheAuditLog(t *testing.T) {
@@ -25,18 +24,18 @@ func TestStoredTokensGetTheirMakersFromTheAuditLog(t *testing.T) {
 
 	d := launch(t, old.config)
 	var got string
-	for _, token := range itemsAt[service.Token](d, "/v1/admin-tokens") {
+	for _, token := range itemsAt[api.Token](d, "/v1/admin-tokens") {
 		got += fmt.Sprintf("%s by %s from %s; ", token.ID, token.CreatedBy, token.Origin)
 	}
 	equal(t, "makers", got, "a by person/Ann Lee from person/Ann Lee; c by token/b from person/Ann Lee; d by  from ; e by token/lost from token/lost; f by admin from admin; ")
-	equal(t, "tokens from a", len(itemsAt[service.Token](d, "/v1/people/tokens?actor=token/a")), 1)
-	equal(t, "the person", itemsAt[service.Person](d, "/v1/people")[0], service.Person{Name: "person/Ann Lee", Tokens: 2})
+	equal(t, "tokens from a", len(itemsAt[api.Token](d, "/v1/people/tokens?actor=token/a")), 1)
+	equal(t, "the person", itemsAt[api.Person](d, "/v1/people")[0], api.Person{Name: "person/Ann Lee", Tokens: 2})
 }
 
 func TestATokenThatIsDeletedWhileItsRequestWaitsMakesNoOther(t *testing.T) {
 	t.Parallel()
 	d := start(t, usualPace())
-	maker := d.issueToken(team, auth.Owner)
+	maker := d.issueToken(team, api.RoleOwner)
 	tx, err := d.connect().Begin(t.Context())
 	devtest.Check(t, err)
 	_, err = tx.Exec(t.Context(), `UPDATE registry SET version = version`)
@@ -50,5 +49,5 @@ func TestATokenThatIsDeletedWhileItsRequestWaitsMakesNoOther(t *testing.T) {
 	devtest.Check(t, err)
 	devtest.Check(t, tx.Commit(t.Context()))
 	mentions(t, fmt.Sprint(<-answered), "status 401")
-	equal(t, "tokens", len(itemsAt[service.Token](d, "/v1/teams/shop/tokens")), 0)
+	equal(t, "tokens", len(itemsAt[api.Token](d, "/v1/teams/shop/tokens")), 0)
 }

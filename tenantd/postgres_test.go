@@ -18,7 +18,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // administer runs statements in a session that may write, whatever the server's default.
@@ -85,8 +85,8 @@ func TestAReadOnlyPostgresIsNamedUntilItTakesWritesAgain(t *testing.T) {
 				mentions(t, fmt.Sprint(d.monitoring.Ready(t.Context())), cause)
 				d.refuses(http.MethodPost, "/v1/teams", raw(`{"name": "during"}`), http.StatusServiceUnavailable, cause)
 				d.holding(gatewayToken).refuses(http.MethodGet, snapshot.FeedPath+"?gateway=g&applied=0", nil, http.StatusServiceUnavailable, cause)
-				if found := itemsAt[service.Finding](d, "/v1/checkup"); !slices.ContainsFunc(found, func(f service.Finding) bool {
-					return f.Severity == service.Problem && strings.Contains(f.Detail, cause)
+				if found := itemsAt[api.Finding](d, "/v1/checkup"); !slices.ContainsFunc(found, func(f api.Finding) bool {
+					return f.Severity == api.SeverityProblem && strings.Contains(f.Detail, cause)
 				}) {
 					t.Errorf("the checkup found %v", found)
 				}

@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func sanitizing(t *testing.T, node *devstack.Node) string {
@@ -42,7 +42,7 @@ func TestTenantsHaveRestoreOnlyWhereItIsSanitized(t *testing.T) {
 	t.Parallel()
 	c := solo(t, devstack.ClusterOptions{Replicas: 1, Settings: devstack.Settings{engine.SanitizeSetting: "no"}})
 	d, node := start(t, tenantd.Config{}), c.Nodes()[0]
-	var registered service.Cluster
+	var registered api.Cluster
 	d.must(http.MethodPost, "/v1/clusters", c.Registration(), &registered)
 	mentions(t, fmt.Sprint(registered.Warnings), `sanitize-dump-payload is "no"; set it to clients`)
 	db := d.create(single("cart")).Placement.Databases[0]

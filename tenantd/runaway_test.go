@@ -14,7 +14,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -52,7 +52,7 @@ func (d *daemon) awaitOutcomes(tenant, want string) {
 
 func (d *daemon) suspension(name string) string {
 	d.t.Helper()
-	var tenant service.Tenant
+	var tenant api.Tenant
 	d.must(http.MethodGet, "/v1/tenants/"+name, nil, &tenant)
 	equal(d.t, "scripts in the snapshot", d.served(name).Policy.Scripts, tenant.ScriptsSuspended == "")
 	return tenant.ScriptsSuspended

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -38,14 +38,14 @@ func TestRecordsOfCommandsAreBoundedAndGoWithTheirTenant(t *testing.T) {
 	const rows = `SELECT concat_ws(' ', (SELECT count(*) FROM flushes), (SELECT count(*) FROM flush_totals), (SELECT count(*) FROM slow_senders), (SELECT count(*) FROM command_errors))`
 	d.awaitRow(conn, rows, "101 1 512 100")
 
-	var flushes service.Flushes
+	var flushes api.Flushes
 	d.must(http.MethodGet, "/v1/tenants/cart/flushes", nil, &flushes)
 	equal(t, "the oldest flush", flushes.Items[store.MaxAlikeFlushes].Client.Name, "once")
 	equal(t, "omitted", flushes.Omitted, int64(5+30*reports-store.MaxAlikeFlushes))
-	var refused service.Newest[service.RefusedCommand]
+	var refused api.Newest[api.RefusedCommand]
 	d.must(http.MethodGet, "/v1/tenants/cart/refused-commands", nil, &refused)
 	get := refused.Items[0]
-	same := slices.DeleteFunc(slices.Clone(get.Clients), func(s service.Sender) bool { return s.Name != "same" })
+	same := slices.DeleteFunc(slices.Clone(get.Clients), func(s api.Sender) bool { return s.Name != "same" })
 	equal(t, "the refusals", fmt.Sprintln(refused.Cut, get.Count, len(get.Clients), get.ClientsCut, len(same), same[0].Address), "true 20 10 true 1 10.0.0.1:19\n")
 
 	d.remove("cart", "deleted")

@@ -15,7 +15,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func monitored(t *testing.T, replicas int) deployment {
@@ -36,7 +36,7 @@ func askSentinel(t *testing.T, c snapshot.Cluster, addr string) (engine.Sentinel
 func (d *daemon) awaitPrimary(cluster string, want *devstack.Node) {
 	d.t.Helper()
 	devtest.Eventually(d.t, func() error {
-		primaries := slices.DeleteFunc(d.cluster(cluster).Nodes, func(n service.Node) bool { return !n.Primary })
+		primaries := slices.DeleteFunc(d.cluster(cluster).Nodes, func(n api.Node) bool { return !n.Primary })
 		if len(primaries) != 1 || primaries[0].Addr != want.Addr || primaries[0].Problem != "" {
 			return fmt.Errorf("the primaries are %v, want %s", primaries, want.Addr)
 		}
@@ -141,16 +141,16 @@ func TestARegisteredClusterCanStartAndStopUsingSentinel(t *testing.T) {
 	const path = "/v1/clusters/solo"
 	admin := c.SentinelAdmin
 	d.refuses(http.MethodPatch, path, raw(`{"sentinel": {"password": "x"}}`), http.StatusUnprocessableEntity, "sentinel.name")
-	d.must(http.MethodPatch, path, service.ClusterPatch{
-		Addrs: c.Registration().Addrs, Sentinel: &service.SentinelPatch{Name: &c.Name, Username: &admin.Name, Password: &admin.Password},
+	d.must(http.MethodPatch, path, api.ClusterPatch{
+		Addrs: c.Registration().Addrs, Sentinel: &api.SentinelPatch{Name: &c.Name, Username: &admin.Name, Password: &admin.Password},
 	}, nil)
 	_, err := askSentinel(t, d.snapshot().Clusters[0], c.Sentinels[0].Addr)
 	devtest.Check(t, err)
 	d.refuses(http.MethodPatch, path, raw(`{"sentinel": {"password": "x"}}`), http.StatusUnprocessableEntity, "refuses sentinel.username")
-	d.must(http.MethodPatch, path, service.ClusterPatch{Addrs: c.Registration().Addrs[1:]}, nil)
+	d.must(http.MethodPatch, path, api.ClusterPatch{Addrs: c.Registration().Addrs[1:]}, nil)
 	equal(t, "Sentinels shown", len(d.cluster("solo").Sentinel.Nodes), 2)
 
-	d.must(http.MethodPatch, path, service.ClusterPatch{Addrs: c.Addrs(), Sentinel: &service.SentinelPatch{Name: new("")}}, nil)
+	d.must(http.MethodPatch, path, api.ClusterPatch{Addrs: c.Addrs(), Sentinel: &api.SentinelPatch{Name: new("")}}, nil)
 	equal(t, "sentinel in the snapshot", d.snapshot().Clusters[0].Sentinel, nil)
 	equal(t, "sentinel in the answer", d.cluster("solo").Sentinel, nil)
 }

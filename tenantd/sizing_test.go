@@ -10,8 +10,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/advice"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // curveUpTo is for a quota of 64 MiB. It gains 5 points at each size up to one, and is flat from there.
@@ -30,7 +29,7 @@ func holding(bytes, borrowed int64) *usage.Memory {
 	return &usage.Memory{Bytes: bytes, BorrowedBytes: borrowed, MeasuredAt: time.Now()}
 }
 
-func (d *daemon) advice(name string) (a service.Advice) {
+func (d *daemon) advice(name string) (a api.Advice) {
 	d.t.Helper()
 	d.must(http.MethodGet, "/v1/tenants/"+name+"/advice", nil, &a)
 	return a
@@ -41,7 +40,7 @@ func TestNewestCurveIsServedWhileItCanTell(t *testing.T) {
 	d, id := withTenant(t)
 	conn := d.postgres()
 	curve := func() string {
-		var c service.HitRateCurve
+		var c api.HitRateCurve
 		d.must(http.MethodGet, "/v1/tenants/cart/hit-rate-curve", nil, &c)
 		return fmt.Sprint(c.Status, " ", len(c.Items), c.MeasuredAt != nil, c.ReadsPerSecond)
 	}
@@ -83,7 +82,7 @@ func TestMemoryAdviceRestsOnTheWeeksPeakNeed(t *testing.T) {
 		return fmt.Sprint(a.Items[0].Kind, " ", a.Items[0].Suggested/mib, a.Peaks.NeededBytes/mib)
 	}
 	evicting := usage.Counts{Evictions: 1}
-	equal(t, "the first advice before a reading", d.advice("cart").Items[0].Quota, advice.Operations)
+	equal(t, "the first advice before a reading", d.advice("cart").Items[0].Quota, api.QuotaOperations)
 	d.report("a", usage.Tenant{ID: id, Memory: holding(5*mib, 0), Curve: curveUpTo(32 * mib)})
 	equal(t, "while it holds less than the curve needs", memory(), "lower 8 5")
 	d.report("a", usage.Tenant{ID: id, Memory: holding(64*mib, 0), Counts: evicting})
@@ -119,16 +118,16 @@ func TestACacheThatWasFilledBeforeItWasReadCanShrink(t *testing.T) {
 	d, id := withTenant(t)
 	provisional := curveUpTo(16 * mib)
 	provisional.Provisional = true
-	adviceWith := func(curve *usage.Curve) advice.Kind {
+	adviceWith := func(curve *usage.Curve) api.AdviceKind {
 		d.report("a", usage.Tenant{ID: id, Memory: holding(64*mib, 0), Curve: curve})
 		return d.advice("cart").Items[0].Kind
 	}
-	equal(t, "without a curve", adviceWith(nil), advice.Keep)
-	equal(t, "with a provisional one", adviceWith(provisional), advice.Keep)
-	equal(t, "once it is known", adviceWith(curveUpTo(16*mib)), advice.Lower)
+	equal(t, "without a curve", adviceWith(nil), api.AdviceKeep)
+	equal(t, "with a provisional one", adviceWith(provisional), api.AdviceKeep)
+	equal(t, "once it is known", adviceWith(curveUpTo(16*mib)), api.AdviceLower)
 	usedOtherwise := curveUpTo(16 * mib)
 	usedOtherwise.OtherUsesBytes = 64 * mib
-	equal(t, "if scripts use all of it", adviceWith(usedOtherwise), advice.Keep)
+	equal(t, "if scripts use all of it", adviceWith(usedOtherwise), api.AdviceKeep)
 }
 
 func TestPeaksAreSummedOverGatewaysAndRolledUp(t *testing.T) {
@@ -157,7 +156,7 @@ func TestPeaksAreSummedOverGatewaysAndRolledUp(t *testing.T) {
 
 	d.sql(conn, `UPDATE usage_history SET start = start - interval '3 days'`)
 	d.awaitRow(conn, `SELECT min(width)::text FROM usage_history`, "01:00:00")
-	var h service.History
+	var h api.History
 	d.must(http.MethodGet, historyPath(time.Now().Add(-5*day), "24h"), nil, &h)
 	p := h.Items[len(h.Items)-1]
 	equal(t, "history", fmt.Sprint(p.PeakOpsPerSecond, p.PeakConnections, p.PeakBorrowedMemoryBytes, p.PeakNeededMemoryBytes, p.PeakUnevictableMemoryBytes), "2000 820 6 70 9")
@@ -175,12 +174,12 @@ func TestBorrowedMemoryIsShownAndAccountedFor(t *testing.T) {
 		d.report("a", usage.Tenant{ID: id, Memory: holding(64*mib+borrowed, borrowed)})
 	}
 	equal(t, "usage", d.usage("cart").BorrowedMemoryBytes, mib)
-	var list service.Page[service.ListedTenant]
+	var list api.Page[api.ListedTenant]
 	d.must(http.MethodGet, "/v1/tenants", nil, &list)
 	equal(t, "the list", list.Items[0].Used.BorrowedMemoryBytes, mib)
 	mentions(t, d.metrics(), `leasehold_tenant_memory_borrowed_bytes{team="shop",tenant="cart"} 1.048576e+06`,
 		`leasehold_tenant_quota_burst_memory_bytes{team="shop",tenant="cart"} 1.073741824e+11`, `leasehold_cluster_lent_bytes{cluster="solo"} 1.048576e+06`)
-	var report service.UsageReport
+	var report api.UsageReport
 	d.must(http.MethodGet, "/v1/teams/shop/usage-report", nil, &report)
 	equal(t, "the month", fmt.Sprint(report.Total.PeakBorrowedMemoryBytes/gib, report.Total.BorrowedGiBHours), "60 1.5")
 	mentions(t, string(report.CSV()), "node_time_ms,peak_borrowed_memory_bytes,borrowed_gib_hours\n", ",64424509440,1.5\n")
@@ -199,7 +198,7 @@ func TestFleetMemoryIsDividedByPartitionsAndListsWhatCouldShrink(t *testing.T) {
 		usage.Tenant{ID: d.create(sized(single("roomy"), 64*mib)).ID, Memory: holding(mib, 0)})
 	d.create(sized(single("unmeasured"), 8*mib))
 
-	var fleet service.FleetMemory
+	var fleet api.FleetMemory
 	d.must(http.MethodGet, "/v1/memory", nil, &fleet)
 	equal(t, "the total", fmt.Sprint(fleet.Total.ReservedBytes/mib, fleet.Total.DataBytes/mib, fleet.Total.LentBytes/mib), "168 65 16")
 	var run snapshot.Run

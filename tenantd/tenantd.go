@@ -23,13 +23,13 @@ import (
 
 	"example.com/leasehold/internal/logging"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/browse"
+	"example.com/leasehold/tenantd/check"
 	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/metrics"
 	"example.com/leasehold/tenantd/migrate"
 	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/rest"
 	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/tenantd/store"
 )
@@ -101,7 +101,7 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		*secret = strings.TrimSpace(*secret)
 	}
 	key, err := auth.ParseKey(config.EncryptionKey)
-	gatewayURL, errURL := service.ParseGatewayURL(config.GatewayURL)
+	gatewayURL, errURL := check.ParseGatewayURL(config.GatewayURL)
 	if errURL != nil {
 		errURL = fmt.Errorf("the gateway URL %w", errURL)
 	}
@@ -130,13 +130,12 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 		Store: registry, Keyring: keyring, AwaitGateways: snapshots.AwaitGateways,
 		Interval: config.Interval, Hook: config.Hook, Metrics: exported, Log: log,
 	})
-	operations := &service.Service{
-		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots, Browser: browse.New(),
-		AdminToken: auth.NewToken(config.AdminToken), AdminGroup: config.AdminGroup, GatewayURL: gatewayURL,
-		NodeWait: cmp.Or(config.NodeWait, service.DefaultNodeWait), Hook: config.Hook, Log: log,
-	}
+	operations := service.New(service.Config{
+		Store: registry, Keyring: keyring, Provisioner: provisioner, Feed: snapshots, AdminToken: auth.NewToken(config.AdminToken),
+		AdminGroup: config.AdminGroup, GatewayURL: gatewayURL, NodeWait: config.NodeWait, Hook: config.Hook, Log: log,
+	})
 	exported.MustRegister(metrics.Collector(operations, log))
-	routes := api.Config{
+	routes := rest.Config{
 		Service: operations, Feed: snapshots, GatewayToken: auth.NewToken(config.GatewayToken),
 		Ready:   registry.CheckWritable,
 		Metrics: exported, Log: log,
@@ -163,10 +162,10 @@ func run(ctx context.Context, listener net.Listener, config Config) error {
 
 	servers, serveCtx := errgroup.WithContext(ctx)
 	log.Info("tenantd is serving", "addr", listener.Addr().String())
-	servers.Go(func() error { return serve(serveCtx, listener, api.New(routes), log) })
+	servers.Go(func() error { return serve(serveCtx, listener, rest.New(routes), log) })
 	if config.Monitoring != nil {
 		log.Info("metrics are served", "addr", config.Monitoring.Addr().String())
-		servers.Go(func() error { return serve(serveCtx, config.Monitoring, api.Monitoring(routes), log) })
+		servers.Go(func() error { return serve(serveCtx, config.Monitoring, rest.Monitoring(routes), log) })
 	}
 	return servers.Wait()
 }

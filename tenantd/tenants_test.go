@@ -15,7 +15,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestNewTenantHasTheDefaultsAndUsersOnEveryNode(t *testing.T) {
@@ -242,7 +242,7 @@ func TestBudgetHoldsUnderConcurrentCreatesAndPatches(t *testing.T) {
 	d.refuses(http.MethodPatch, path, raw(`{"quota": {"ops_per_second": 100001}}`), http.StatusConflict, "quota.ops_per_second")
 	d.refuses(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"memory_bytes": 1}}`), http.StatusConflict, "budget.memory_bytes")
 
-	var got service.Team
+	var got api.Team
 	d.must(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"memory_bytes": null}}`), &got)
 	if got.Budget.MemoryBytes != nil || *got.Budget.OpsPerSecond != 300_000 || got.Reserved.MemoryBytes != 10*mib {
 		t.Errorf("the team is %+v", got)

@@ -22,7 +22,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 var serials atomic.Int64
@@ -234,7 +234,7 @@ func TestAReportStaysPresentForItsPause(t *testing.T) {
 	for age, want := range map[time.Duration]float64{6 * time.Second: 100, 21 * time.Second: 0} {
 		d.dateReports(conn, age)
 		equal(t, fmt.Sprint("the rate after ", age), d.usage("cart").OpsPerSecond, want)
-		var list service.Page[service.ListedTenant]
+		var list api.Page[api.ListedTenant]
 		d.must(http.MethodGet, "/v1/tenants", nil, &list)
 		equal(t, "the rate in a list", list.Items[0].Used.OpsPerSecond, want)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/web"
 )
 
@@ -160,7 +160,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		case strings.HasPrefix(pattern, "/faults/"):
 			id = p.create("/v1/faults", `{"kind": "error", "duration_seconds": 600, "tenant": "cart", "command": "ping"}`).ID
 		case strings.HasPrefix(pattern, "/requests/"):
-			for _, old := range call[service.Page[created]](p, http.MethodGet, "/v1/budget-requests?state=pending", "").Items {
+			for _, old := range call[api.Page[created]](p, http.MethodGet, "/v1/budget-requests?state=pending", "").Items {
 				p.create("/v1/budget-requests/"+old.ID+"/withdraw", "")
 			}
 			budget++
@@ -179,7 +179,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 	names := []string{"nobody", "stranger", "viewer", "member", "owner", "admin"}
 	tokens := []string{"", p.token("rivals", "owner").Secret, p.token("shop", "viewer").Secret, p.token("shop", "member").Secret, p.token("shop", "owner").Secret, p.API.Token}
 	newest := func() string {
-		return call[service.Page[created]](p, http.MethodGet, "/v1/audit?limit=1", "").Items[0].ID
+		return call[api.Page[created]](p, http.MethodGet, "/v1/audit?limit=1", "").Items[0].ID
 	}
 
 	equal(t, "routes", len(routes(t)), len(expected))

@@ -18,7 +18,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // use is one use of an action, through the form that a page has for it.
@@ -52,7 +52,7 @@ func TestEveryActionAsksClearlyAndIsHarmlessToRepeat(t *testing.T) {
 		late = append(late, cmp.Or(u.by, admin).takeTwice(u))
 	}
 	newest := func(list string) string {
-		return call[service.Page[created]](p, http.MethodGet, list, "").Items[0].ID
+		return call[api.Page[created]](p, http.MethodGet, list, "").Items[0].ID
 	}
 
 	take("", "", use{route: "/teams", page: "/teams", typed: []string{"name", "search"}, says: "Team search is created"})
@@ -121,11 +121,11 @@ func TestEveryActionAsksClearlyAndIsHarmlessToRepeat(t *testing.T) {
 			if step[0] == "rollback" {
 				p.awaitSync(id)
 				late[len(late)-2]()
-				equal(t, "phase after the old Switch form", call[service.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Phase, "ready")
+				equal(t, "phase after the old Switch form", call[api.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Phase, "ready")
 			}
 		}
 		devtest.Eventually(t, func() error {
-			return has(fmt.Sprint(call[service.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Cleaning), "false")
+			return has(fmt.Sprint(call[api.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Cleaning), "false")
 		})
 	}
 
@@ -208,7 +208,7 @@ func (u *user) takeTwice(taken use) (repeat func()) {
 func (p *platform) changes() map[string]string {
 	p.t.Helper()
 	changes := map[string]string{}
-	for _, e := range call[service.Page[service.AuditEntry]](p, http.MethodGet, "/v1/audit?limit=500", "").Items {
+	for _, e := range call[api.Page[api.AuditEntry]](p, http.MethodGet, "/v1/audit?limit=500", "").Items {
 		if e.Actor != "auto" {
 			changes[e.ID] = e.Action + " " + e.Subject
 		}
@@ -219,7 +219,7 @@ func (p *platform) changes() map[string]string {
 func (p *platform) awaitSync(migration string) {
 	p.t.Helper()
 	devtest.Eventually(p.t, func() error {
-		if m := call[service.Migration](p, http.MethodGet, "/v1/migrations/"+migration, ""); !m.Progress.InSync || m.Phase == "dual_write" {
+		if m := call[api.Migration](p, http.MethodGet, "/v1/migrations/"+migration, ""); !m.Progress.InSync || m.Phase == "dual_write" {
 			return fmt.Errorf("the migration is at %+v", m)
 		}
 		return nil
@@ -271,7 +271,7 @@ func TestAFormWhosePageIsGoneLeadsToTheFirstPage(t *testing.T) {
 	settings.submit("/settings", "quota.connections", "7").follow().says(http.StatusOK, "changed nothing more", "no longer there")
 	ann.get("/tenants/cart/settings").says(http.StatusNotFound)
 
-	members := call[service.Page[service.Member]](p, http.MethodGet, "/v1/teams/shop/members", "").Items
-	leave := members[slices.IndexFunc(members, func(m service.Member) bool { return m.Email != "" })].ID + "/remove"
+	members := call[api.Page[api.Member]](p, http.MethodGet, "/v1/teams/shop/members", "").Items
+	leave := members[slices.IndexFunc(members, func(m api.Member) bool { return m.Email != "" })].ID + "/remove"
 	ann.get("/teams/shop/people").submit(leave).confirm(leave).follow().says(http.StatusOK, "The member is removed")
 }

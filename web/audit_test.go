@@ -9,7 +9,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestTheAuditLogNamesOutcomePersonAndTenantAndKeepsItsFilters(t *testing.T) {
@@ -24,16 +24,16 @@ func TestTheAuditLogNamesOutcomePersonAndTenantAndKeepsItsFilters(t *testing.T) 
 
 	// tenantd takes the steps of an automatic migration for the person whose token started it.
 	issued := ann.get("/admin-tokens").submit("/admin-tokens", "name", "ci")
-	api := p.API
-	api.Token = regexp.MustCompile(`lht_[\w-]+`).FindString(issued.body)
-	_, err := api.CreateMigration(t.Context(), rest.NewMigration{
+	client := p.API
+	client.Token = regexp.MustCompile(`lht_[\w-]+`).FindString(issued.body)
+	_, err := client.CreateMigration(t.Context(), rest.NewMigration{
 		Tenant: "cart", To: []string{"beta"}, MigrationSettings: rest.MigrationSettings{Auto: true, PauseLimitMS: 15_000, SoakSeconds: new(int64(0))},
 	})
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
 		return has(ann.get("/audit?team=shop&actor=ann@example.com").text(), "migration.create", "tenant.move", "migration.decommission", "for person/ann@example.com")
 	})
-	last := call[service.Page[service.AuditEntry]](p, http.MethodGet, "/v1/audit", "").Items[0]
+	last := call[api.Page[api.AuditEntry]](p, http.MethodGet, "/v1/audit", "").Items[0]
 	equal(t, "who decommissioned it", last.Actor+" "+last.Person, "auto person/ann@example.com")
 
 	ann.get("/audit?tenant=none").says(http.StatusOK, "No entry matches")

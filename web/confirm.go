@@ -8,7 +8,8 @@ import (
 	"net/url"
 	"slices"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/commit"
 )
 
 // question asks before a step that cannot be undone. Its Title names the step's subject.
@@ -31,7 +32,7 @@ func confirmed(ask func(*visit) (question, error), step handler) handler {
 		if v.form.text(confirmField) == cmp.Or(q.Word, "yes") {
 			return step(v)
 		}
-		if err := service.DryRun(v.ctx, func(ctx context.Context) error {
+		if err := commit.DryRun(v.ctx, func(ctx context.Context) error {
 			trial := *v
 			trial.ctx = ctx
 			_, err := step(&trial)
@@ -49,9 +50,9 @@ func confirmed(ask func(*visit) (question, error), step handler) handler {
 		}{q, v.r.URL.RequestURI(), v.form.values})
 		// The answer may have been to another question, since a migration's depends on its nodes.
 		if answered && q.Word != "" {
-			page.trouble = v.trouble(&service.Error{Message: fmt.Sprintf("this needs %q typed, so nothing was done", q.Word)})
+			page.trouble = v.trouble(&refusal.Error{Message: fmt.Sprintf("this needs %q typed, so nothing was done", q.Word)})
 		} else if answered {
-			page.trouble = v.trouble(&service.Error{Message: "the question has changed, so nothing was done"})
+			page.trouble = v.trouble(&refusal.Error{Message: "the question has changed, so nothing was done"})
 		}
 		return page, nil
 	}

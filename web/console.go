@@ -17,6 +17,7 @@ import (
 	"github.com/go-chi/chi/v5/middleware"
 
 	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/refusal"
 	"example.com/leasehold/tenantd/service"
 )
 
@@ -48,7 +49,7 @@ type console struct {
 func New(config Config, operations *service.Service, document *huma.OpenAPI) chi.Router {
 	c := &console{Config: config, service: operations, router: chi.NewRouter(), templates: parseTemplates(), pages: map[string]handler{}}
 	origins := http.NewCrossOriginProtection()
-	origins.SetDenyHandler(c.serve(failing(service.Forbidden, "this request came from another site, and was not carried out")))
+	origins.SetDenyHandler(c.serve(failing(refusal.Forbidden, "this request came from another site, and was not carried out")))
 	if config.PublicURL != nil {
 		_ = origins.AddTrustedOrigin(config.PublicURL.String()) // it is an origin
 	}
@@ -58,7 +59,7 @@ func New(config Config, operations *service.Service, document *huma.OpenAPI) chi
 		middleware.SetHeader("Cross-Origin-Resource-Policy", "same-origin"),
 		origins.Handler,
 	)
-	c.router.NotFound(c.serve(c.anybody(failing(service.NotFound, "there is no such page"))))
+	c.router.NotFound(c.serve(c.anybody(failing(refusal.NotFound, "there is no such page"))))
 	c.router.MethodNotAllowed(c.router.NotFoundHandler())
 	c.router.Get("/static/*", serveStatic)
 	c.router.Get("/docs", c.serve(c.anybody(reference(document))))
@@ -71,6 +72,6 @@ func New(config Config, operations *service.Service, document *huma.OpenAPI) chi
 	return c.router
 }
 
-func failing(reason service.Reason, message string) handler {
-	return func(*visit) (reply, error) { return nil, &service.Error{Reason: reason, Message: message} }
+func failing(reason refusal.Reason, message string) handler {
+	return func(*visit) (reply, error) { return nil, &refusal.Error{Reason: reason, Message: message} }
 }

@@ -5,44 +5,48 @@ import (
 	"slices"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeCredentials() {
-	c.page("/tenants/{name}/connect", service.SeeTenant, tenantPage("connect", "Connect", func(v *visit, t service.Tenant) (connection, error) {
-		address, err := c.service.ConnectionURL(v.ctx, t, "SECRET")
+	c.page("/tenants/{name}/connect", api.GetTenant, tenantPage("connect", "Connect", func(v *visit, t api.Tenant) (connection, error) {
+		address, err := c.service.Tenants.ConnectionURL(v.ctx, t, "SECRET")
 		return connection{URL: address}, err
 	}))
 	const page = "/tenants/{name}/credentials"
-	c.page(page, service.ManageTenant, tenantPage("credentials", "Credentials", func(v *visit, t service.Tenant) ([]service.Credential, error) {
-		credentials, err := c.service.Credentials(v.ctx, t.Name, all())
-		slices.SortFunc(credentials.Items, func(a, b service.Credential) int { return b.CreatedAt.Compare(a.CreatedAt) })
+	c.page(page, api.ListCredentials, tenantPage("credentials", "Credentials", func(v *visit, t api.Tenant) ([]api.Credential, error) {
+		credentials, err := c.service.Tenants.Credentials(v.ctx, t.Name, all())
+		slices.SortFunc(credentials.Items, func(a, b api.Credential) int { return b.CreatedAt.Compare(a.CreatedAt) })
 		return credentials.Items, err
 	}))
-	c.action(page, service.ManageTenant, page, issuing(func(v *visit) (service.IssuedCredential, error) {
-		return change(v, c.service.CreateCredential, service.NewCredential{Description: v.form.text("description"), ReadOnly: v.form.on("read_only")})
+	c.action(page, api.CreateCredential, page, issuing(func(v *visit) (api.IssuedCredential, error) {
+		return createIn(v, c.service.Tenants.CreateCredential, api.NewCredential{Description: v.form.text("description"), ReadOnly: v.form.on("read_only")})
 	}))
-	c.action(page+"/{id}/rotate", service.ManageTenant, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/{id}/rotate", api.RotateCredential, page, confirmed(func(v *visit) (question, error) {
 		subject, err := v.namedCredential()
 		return question{
 			Title: "Rotate " + subject + "?", Button: "Rotate",
 			Consequence: "You get a new one. Clients that still use the old one after " + cmp.Or(v.form.text("overlap_seconds"), "1d") + " are disconnected and refused.",
 		}, err
-	}, issuing(func(v *visit) (service.IssuedCredential, error) {
-		return changePart(v, c.service.RotateCredential, service.Rotation{OverlapSeconds: read(v.form, "overlap_seconds", units.ParseSeconds)})
+	}, issuing(func(v *visit) (api.IssuedCredential, error) {
+		request := api.Rotation{OverlapSeconds: read(v.form, "overlap_seconds", units.ParseSeconds)}
+		if err := v.form.err(); err != nil {
+			return api.IssuedCredential{}, err
+		}
+		return c.service.Tenants.RotateCredential(v.ctx, v.name(), v.id(), request, v.retry())
 	})))
-	c.action(page+"/{id}/revoke", service.ManageTenant, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/{id}/revoke", api.RevokeCredential, page, confirmed(func(v *visit) (question, error) {
 		subject, err := v.namedCredential()
 		return question{Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke"}, err
 	}, func(v *visit) (reply, error) {
-		return v.done("The credential is revoked."), c.service.RevokeCredential(v.ctx, v.name(), v.id())
+		return v.done("The credential is revoked."), c.service.Tenants.RevokeCredential(v.ctx, v.name(), v.id())
 	}))
 }
 
 // credential returns the zero value for one that has been revoked, or has expired.
-func (v *visit) credential(tenant, id string) (service.Credential, error) {
-	credentials, err := v.service.Credentials(v.ctx, tenant, all())
-	return first(credentials.Items, func(c service.Credential) bool { return c.ID == id }), err
+func (v *visit) credential(tenant, id string) (api.Credential, error) {
+	credentials, err := v.service.Tenants.Credentials(v.ctx, tenant, all())
+	return first(credentials.Items, func(c api.Credential) bool { return c.ID == id }), err
 }
 
 // namedCredential describes the one in the route.
@@ -58,27 +62,27 @@ func (v *visit) namedCredential() (string, error) {
 // connection is how to reach a tenant. Without a Credential, its URL has a word in place of the secret.
 type connection struct {
 	URL        string
-	Credential *service.IssuedCredential
+	Credential *api.IssuedCredential
 	// Obstacle is why the Credential cannot be used yet, or empty.
 	Obstacle string
 	// Notes are those of a tenant that has just been created.
 	Notes []string
 }
 
-func issuing(issue func(*visit) (service.IssuedCredential, error)) handler {
+func issuing(issue func(*visit) (api.IssuedCredential, error)) handler {
 	return func(v *visit) (reply, error) {
-		tenant, err := v.service.Tenant(v.ctx, v.name())
+		tenant, err := v.service.Tenants.Get(v.ctx, v.name())
 		if err != nil {
 			return nil, err
 		}
 		credential, err := issue(v)
-		return v.showIssued(service.CreatedTenant{Tenant: tenant, Credential: credential}, err)
+		return v.showIssued(api.CreatedTenant{Tenant: tenant, Credential: credential}, err)
 	}
 }
 
 // showIssued answers the form itself, since nothing keeps the secret for a later page.
 // The form may be a repeat, so the credential is shown as it is by now.
-func (v *visit) showIssued(issued service.CreatedTenant, err error) (reply, error) {
+func (v *visit) showIssued(issued api.CreatedTenant, err error) (reply, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -7,34 +7,34 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeFaults() {
 	const page = "/faults"
-	c.page(page, service.List, func(v *visit) (reply, error) {
-		faults, err := c.service.Faults(v.ctx, v.paging())
+	c.page(page, api.ListFaults, func(v *visit) (reply, error) {
+		faults, err := c.service.Faults.List(v.ctx, v.paging())
 		return show("faults", "Faults", faults), err
 	})
-	c.action(page, service.Create, page, confirmed(askToInject, func(v *visit) (reply, error) {
-		request := service.NewFault{
+	c.action(page, api.CreateFault, page, confirmed(askToInject, func(v *visit) (reply, error) {
+		request := api.NewFault{
 			Kind: snapshot.FaultKind(v.form.text("kind")), DurationSeconds: need(v.form, "duration_seconds", units.ParseSeconds),
 			Percent: read(v.form, "percent", parsePercent), FaultScope: v.form.faultScope(),
 		}
 		if request.Kind == snapshot.FaultLatency {
 			request.LatencyMS = need(v.form, "latency_ms", units.ParseMilliseconds)
 		}
-		if _, err := create(v, c.service.CreateFault, request); err != nil {
+		if _, err := create(v, c.service.Faults.Create, request); err != nil {
 			return nil, err
 		}
 		// A rule that names no tenant, or one that has just gone, can be for any pool.
-		if tenant, err := c.service.Tenant(v.ctx, request.Tenant); err == nil {
+		if tenant, err := c.service.Tenants.Get(v.ctx, request.Tenant); err == nil {
 			return v.saved("The rule is saved", v.obstacle(tenant)), nil
 		}
-		return v.saved("The rule is saved", v.lacksGateway(func(service.Pool) bool { return true })), nil
+		return v.saved("The rule is saved", v.lacksGateway(func(api.Pool) bool { return true })), nil
 	}))
-	c.action(page+"/{id}/end", service.EndFault, page, func(v *visit) (reply, error) {
-		return v.done("The rule has ended."), c.service.DeleteFault(v.ctx, v.id())
+	c.action(page+"/{id}/end", api.DeleteFault, page, func(v *visit) (reply, error) {
+		return v.done("The rule has ended."), c.service.Faults.Delete(v.ctx, v.id())
 	})
 }
 
@@ -50,6 +50,6 @@ func askToInject(v *visit) (question, error) {
 	}, nil
 }
 
-func (s *submission) faultScope() service.FaultScope {
-	return service.FaultScope{Tenant: s.text("tenant"), Cluster: s.text("cluster"), Node: s.text("node"), Zone: s.text("zone"), Rack: s.text("rack"), Command: s.text("command")}
+func (s *submission) faultScope() api.FaultScope {
+	return api.FaultScope{Tenant: s.text("tenant"), Cluster: s.text("cluster"), Node: s.text("node"), Zone: s.text("zone"), Rack: s.text("rack"), Command: s.text("command")}
 }

@@ -5,28 +5,28 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeFleet() {
-	c.page("/clusters", service.Administer, showClusters)
-	c.page("/memory", service.Administer, func(v *visit) (reply, error) {
-		memory, err := c.service.FleetMemory(v.ctx, service.DefaultPageSize)
+	c.page("/clusters", api.ListClusters, showClusters)
+	c.page("/memory", api.GetFleetMemory, func(v *visit) (reply, error) {
+		memory, err := c.service.Clusters.Memory(v.ctx, api.DefaultPageSize)
 		return show("memory", "Memory", memory), err
 	})
-	c.page("/new-cluster", service.Administer, func(*visit) (reply, error) { return show("new-cluster", "Register a cluster", nil), nil })
-	c.action("/new-cluster", service.Administer, "/new-cluster", registerCluster)
+	c.page("/new-cluster", api.RegisterCluster, func(*visit) (reply, error) { return show("new-cluster", "Register a cluster", nil), nil })
+	c.action("/new-cluster", api.RegisterCluster, "/new-cluster", registerCluster)
 
 	const page = "/clusters/{name}"
-	c.page(page, service.Administer, showCluster)
-	c.action(page, service.Administer, page, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.UpdateCluster, service.ClusterPatch{MaxTenants: read(v.form, "max_tenants", parseInt)})
+	c.page(page, api.GetCluster, showCluster)
+	c.action(page, api.UpdateCluster, page, func(v *visit) (reply, error) {
+		_, err := update(v, c.service.Clusters.Update, api.ClusterPatch{MaxTenants: read(v.form, "max_tenants", parseInt)})
 		return v.done("The cluster is saved."), err
 	})
-	c.action(page+"/delete", service.Administer, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/delete", api.DeleteCluster, page, confirmed(func(v *visit) (question, error) {
 		return question{Title: "Forget cluster " + v.name() + "?", Consequence: "Its nodes go on running, and no tenant is placed on them.", Button: "Forget the cluster", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
-		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.DeleteCluster(v.asShown(), v.name())
+		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.Clusters.Delete(v.ctx, v.name(), v.revisions())
 	}))
 	c.routeGateways()
 	c.routeRecovery()
@@ -38,14 +38,14 @@ func parseInt(text string) (int, error) {
 }
 
 func registerCluster(v *visit) (reply, error) {
-	request := service.NewCluster{
+	request := api.NewCluster{
 		Name: v.form.text("name"), Kind: snapshot.Kind(v.form.text("kind")), Addrs: v.form.list("addrs"),
 		Username: v.form.text("username"), Password: v.form.typed("password"), TLS: v.form.on("tls"),
 	}
-	sentinel := service.NewSentinel{Name: v.form.text("sentinel.name"), Username: v.form.text("sentinel.username"), Password: v.form.typed("sentinel.password")}
-	if sentinel != (service.NewSentinel{}) {
+	sentinel := api.NewSentinel{Name: v.form.text("sentinel.name"), Username: v.form.text("sentinel.username"), Password: v.form.typed("sentinel.password")}
+	if sentinel != (api.NewSentinel{}) {
 		request.Sentinel = &sentinel
 	}
-	cluster, err := create(v, v.service.RegisterCluster, request)
+	cluster, err := create(v, v.service.Clusters.Register, request)
 	return redirect{"/clusters/" + cluster.Name, "The cluster is registered."}, err
 }

@@ -5,49 +5,48 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/leasehold/tenantd/health"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type clustersPage struct {
-	service.Page[service.Cluster]
+	api.Page[api.Cluster]
 	NeedsRecovery bool
 }
 
 type clusterPage struct {
-	service.Cluster
-	Top service.TopTenants
+	api.Cluster
+	Top api.TopTenants
 	// Residents are the first page of its tenants.
-	Residents service.Page[service.ListedTenant]
+	Residents api.Page[api.ListedTenant]
 }
 
 func showClusters(v *visit) (reply, error) {
-	clusters, err := v.service.Clusters(v.ctx, v.paging())
-	standing, errStanding := v.service.Standing(v.ctx)
+	clusters, err := v.service.Clusters.List(v.ctx, v.paging())
+	standing, errStanding := v.service.Recovery.Standing(v.ctx)
 	return show("clusters", "Clusters", clustersPage{clusters, standing.NeedsRecovery()}), cmp.Or(err, errStanding)
 }
 
 func showCluster(v *visit) (reply, error) {
-	cluster, err := v.service.Cluster(v.ctx, v.name())
+	cluster, err := v.service.Clusters.Get(v.ctx, v.name())
 	if err != nil {
 		return nil, err
 	}
-	top, err := v.service.TopTenants(v.ctx, cluster.Name, service.TopTenantsRequest{})
-	tenants, errTenants := v.service.Tenants(v.ctx, service.TenantFilter{Cluster: cluster.Name}, service.PageRequest{Limit: pageSize})
+	top, err := v.service.Clusters.TopTenants(v.ctx, cluster.Name, api.TopTenantsRequest{})
+	tenants, errTenants := v.service.Tenants.List(v.ctx, api.TenantFilter{Cluster: cluster.Name}, api.PageRequest{Limit: pageSize})
 	return show("cluster", cluster.Name, clusterPage{cluster, top, tenants}), cmp.Or(err, errTenants)
 }
 
 func showGateways(v *visit) (reply, error) {
-	pools, err := v.service.Pools(v.ctx)
+	pools, err := v.service.Gateways.Pools(v.ctx)
 	if err != nil {
 		return nil, err
 	}
-	gateways, errGateways := v.service.Gateways(v.ctx)
-	overview, err := v.service.Health(v.ctx, "")
-	problems := slices.DeleteFunc(overview.Problems, func(p health.Problem) bool { return !strings.HasPrefix(p.Subject, "pool/") })
+	gateways, errGateways := v.service.Gateways.List(v.ctx)
+	overview, err := v.service.Tenants.Health(v.ctx, "")
+	problems := slices.DeleteFunc(overview.Problems, func(p api.Problem) bool { return !strings.HasPrefix(p.Subject, "pool/") })
 	return show("gateways", "Gateways", struct {
-		Pools    []service.Pool
-		Gateways []service.Gateway
-		Problems []health.Problem
+		Pools    []api.Pool
+		Gateways []api.Gateway
+		Problems []api.Problem
 	}{pools.Items, gateways.Items, problems}), cmp.Or(errGateways, err)
 }

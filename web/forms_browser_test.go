@@ -22,13 +22,13 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (p *platform) adminsBrowser() browser {
 	p.t.Helper()
 	b := p.browser()
-	b.open(call[service.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path)
+	b.open(call[api.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path)
 	b.sees("Sign out")
 	return b
 }
@@ -42,9 +42,9 @@ func TestBrowserUsesTheConsoleOverHTTPS(t *testing.T) {
 	p, host, certificates, token := start(t), devtest.Host(t), devtest.Certificates(t), rand.Text()+rand.Text()
 	port, err := host.ReservePorts(2)
 	devtest.Check(t, err)
-	api := rest.Client{URL: "https://" + devstack.Addr(port), Token: token, Transport: &http.Transport{TLSClientConfig: certificates.ClientConfig()}}
+	client := rest.Client{URL: "https://" + devstack.Addr(port), Token: token, Transport: &http.Transport{TLSClientConfig: certificates.ClientConfig()}}
 	_, err = host.Run(t.Context(), devstack.Program{
-		Name: "tenantd-tls", Ready: api.Ready,
+		Name: "tenantd-tls", Ready: client.Ready,
 		Args: []string{devtest.Binary(t), "tenantd", "--listen", devstack.Addr(port), "--http-listen", devstack.Addr(port + 1), "--tls-cert", certificates.CertFile, "--tls-key", certificates.KeyFile},
 		Env: []string{
 			"LEASEHOLD_POSTGRES_URL=" + devtest.Database(t), "LEASEHOLD_GATEWAY_URL=redis://" + p.Gateways[0].Addr,
@@ -52,7 +52,7 @@ func TestBrowserUsesTheConsoleOverHTTPS(t *testing.T) {
 		},
 	})
 	devtest.Check(t, err)
-	p.url = api.URL
+	p.url = client.URL
 	b := p.browser()
 	// The test's own authority signed the certificate, which the API's client verifies.
 	_, err = chromedp.Call(b.ctx, security.SetIgnoreCertificateErrors, security.SetIgnoreCertificateErrorsParams{Ignore: true})
@@ -72,7 +72,7 @@ func TestBrowserUsesTheConsoleOverHTTPS(t *testing.T) {
 	b.fill("Name", "secure")
 	b.press("Create the team")
 	b.sees("Team secure is created")
-	devtest.Check(t, api.Do(t.Context(), http.MethodGet, "/v1/teams/secure", nil, nil))
+	devtest.Check(t, client.Do(t.Context(), http.MethodGet, "/v1/teams/secure", nil, nil))
 	b.press("Sign out")
 	b.sees("You are signed out")
 	equal(t, "cookies after signing out", len(cookies()), 0)
@@ -88,7 +88,7 @@ func TestBrowserDownloadsTheChosenMonthOfAReportAcrossAMonthsEnd(t *testing.T) {
 	_, err := chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder})
 	devtest.Check(t, err)
 	for month, hours := range map[string]float64{
-		end.AddDate(0, -1, 0).Format(service.MonthLayout): 128, end.Format(service.MonthLayout): end.AddDate(0, 1, 0).Sub(end).Hours(),
+		end.AddDate(0, -1, 0).Format(api.MonthLayout): 128, end.Format(api.MonthLayout): end.AddDate(0, 1, 0).Sub(end).Hours(),
 	} {
 		b.open("/teams/shop/usage")
 		run(b, chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector("[name=month]").value = %q`, month)))

@@ -4,33 +4,33 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeGateways() {
 	const page = "/gateways"
-	c.page(page, service.Administer, showGateways)
-	c.action("/pools", service.Administer, page, func(v *visit) (reply, error) {
-		pool, err := create(v, c.service.CreatePool, service.NewPool{Name: v.form.text("name"), URL: v.form.text("url"), Open: v.form.on("open")})
+	c.page(page, api.ListGateways, showGateways)
+	c.action("/pools", api.CreatePool, page, func(v *visit) (reply, error) {
+		pool, err := create(v, c.service.Gateways.CreatePool, api.NewPool{Name: v.form.text("name"), URL: v.form.text("url"), Open: v.form.on("open")})
 		return v.done("Start its gateways with --pool %s.", pool.Name), err
 	})
-	c.action("/pools/{name}", service.Administer, page, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.UpdatePool, service.PoolPatch{Open: new(v.form.text("state") == "open")})
+	c.action("/pools/{name}", api.UpdatePool, page, func(v *visit) (reply, error) {
+		_, err := update(v, c.service.Gateways.UpdatePool, api.PoolPatch{Open: new(v.form.text("state") == "open")})
 		return v.done("The pool is saved."), err
 	})
-	c.action("/pools/{name}/delete", service.Administer, page, confirmed(func(v *visit) (question, error) {
+	c.action("/pools/{name}/delete", api.DeletePool, page, confirmed(func(v *visit) (question, error) {
 		return question{Title: "Delete pool " + v.name() + "?", Consequence: "No gateway can join it any more.", Button: "Delete the pool"}, nil
 	}, func(v *visit) (reply, error) {
-		return v.done("The pool is deleted."), c.service.DeletePool(v.asShown(), v.name())
+		return v.done("The pool is deleted."), c.service.Gateways.DeletePool(v.ctx, v.name(), v.revisions())
 	}))
-	c.action("/tenants/{name}/pools", service.AdministerTenant, "/tenants/{name}/settings", confirmed(func(v *visit) (question, error) {
-		tenant, err := c.service.Tenant(v.ctx, v.name())
+	c.action("/tenants/{name}/pools", api.AssignTenant, "/tenants/{name}/settings", confirmed(func(v *visit) (question, error) {
+		tenant, err := c.service.Tenants.Get(v.ctx, v.name())
 		return question{
 			Title:       fmt.Sprintf("Change the pools of %s from %s to %s?", tenant.Name, strings.Join(tenant.Pools, ", "), strings.Join(v.form.list("pools"), ", ")),
 			Consequence: "Gateways of a pool that it leaves disconnect its clients.", Button: "Change the pools",
 		}, err
 	}, func(v *visit) (reply, error) {
-		tenant, err := change(v, c.service.AssignTenant, service.Assignment{Pools: v.form.list("pools")})
+		tenant, err := update(v, c.service.Tenants.Assign, api.Assignment{Pools: v.form.list("pools")})
 		return v.saved("The pools are saved", v.obstacle(tenant)), err
 	}))
 }

@@ -3,15 +3,15 @@ package web
 import (
 	"strings"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeHealth() {
-	c.action("/gateways/{id}/forget", service.Administer, "/gateways", func(v *visit) (reply, error) {
-		return v.done("The gateway is forgotten."), c.service.ForgetGateway(v.ctx, v.id())
+	c.action("/gateways/{id}/forget", api.ForgetGateway, "/gateways", func(v *visit) (reply, error) {
+		return v.done("The gateway is forgotten."), c.service.Gateways.Forget(v.ctx, v.id())
 	})
 	// All of a tenant's pages keep its health fresh from this one.
-	c.page("/tenants/{name}/health", service.SeeTenant, tenantPage("health", "Health", func(*visit, service.Tenant) (struct{}, error) { return struct{}{}, nil }))
+	c.page("/tenants/{name}/health", api.GetTenant, tenantPage("health", "Health", func(*visit, api.Tenant) (struct{}, error) { return struct{}{}, nil }))
 }
 
 // Place returns a link to the subject of a reason, or none where the caller has no page for it.

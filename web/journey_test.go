@@ -14,7 +14,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Every step is taken by keyboard.
@@ -86,7 +86,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 
 	t.Log("Approve it as admin")
 	admin := p.browser()
-	admin.open(call[service.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path)
+	admin.open(call[api.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path)
 	admin.press("See the requests")
 	admin.sees("The winter sale")
 	admin.press("Approve")
@@ -102,7 +102,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 	dev.press("Save")
 	dev.sees("moving to the mode sharded")
 	devtest.Eventually(t, func() error {
-		if m := call[service.Page[rest.Migration]](p, http.MethodGet, "/v1/migrations?tenant=pages", "").Items[0]; m.Phase != "done" {
+		if m := call[api.Page[rest.Migration]](p, http.MethodGet, "/v1/migrations?tenant=pages", "").Items[0]; m.Phase != "done" {
 			return fmt.Errorf("the change of mode is in phase %s", m.Phase)
 		}
 		return nil

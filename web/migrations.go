@@ -10,50 +10,50 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/service/migrations"
 )
 
 func (c *console) routeMigrations() {
-	c.page("/migrations", service.Administer, func(v *visit) (reply, error) {
-		migrations, err := c.service.Migrations(v.ctx, v.query("tenant"), v.paging())
+	c.page("/migrations", api.ListMigrations, func(v *visit) (reply, error) {
+		migrations, err := c.service.Migrations.List(v.ctx, v.query("tenant"), v.paging())
 		return show("migrations", "Migrations", migrations), err
 	})
-	c.page("/new-migration", service.Administer, showMove)
-	c.action("/new-migration", service.Administer, "/new-migration", func(v *visit) (reply, error) {
-		m, err := create(v, c.service.CreateMigration, service.NewMigration{
-			Tenant: v.form.text("tenant"), To: v.form.list("to"), Strategy: store.Strategy(v.form.text("strategy")), MigrationPatch: v.form.migrationPatch(),
+	c.page("/new-migration", api.CreateMigration, showMove)
+	c.action("/new-migration", api.CreateMigration, "/new-migration", func(v *visit) (reply, error) {
+		m, err := create(v, c.service.Migrations.Create, api.NewMigration{
+			Tenant: v.form.text("tenant"), To: v.form.list("to"), Strategy: api.Strategy(v.form.text("strategy")), MigrationPatch: v.form.migrationPatch(),
 		})
 		return redirect{"/migrations/" + m.ID, "The migration has started."}, err
 	})
 
 	const page = "/migrations/{id}"
-	c.page(page, service.Administer, showMigration)
-	c.action(page, service.Administer, page, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.UpdateMigration, v.form.migrationPatch())
+	c.page(page, api.GetMigration, showMigration)
+	c.action(page, api.UpdateMigration, page, func(v *visit) (reply, error) {
+		_, err := update(v, c.service.Migrations.Update, v.form.migrationPatch())
 		return v.done("The settings are saved."), err
 	})
-	changingSides := func(l service.Losses) string { return l.ChangingSides }
-	ending := func(l service.Losses) string { return l.Ending }
+	changingSides := func(l migrations.Losses) string { return l.ChangingSides }
+	ending := func(l migrations.Losses) string { return l.Ending }
 	for _, step := range []migrationStep{
-		{"switch", c.service.Switch, changingSides, "The tenant is switched to its new clusters.", question{Title: "Switch %s %s?", Button: "Switch",
+		{"switch", api.SwitchMigration, c.service.Migrations.Switch, changingSides, "The tenant is switched to its new clusters.", question{Title: "Switch %s %s?", Button: "Switch",
 			Consequence: "Commands wait for a moment, and connections stay open. You can roll back afterwards."}},
-		{"rollback", c.service.Rollback, changingSides, "The tenant is rolled back to its old clusters.", question{Title: "Roll back the move of %s %s?", Button: "Roll back",
+		{"rollback", api.RollBackMigration, c.service.Migrations.Rollback, changingSides, "The tenant is rolled back to its old clusters.", question{Title: "Roll back the move of %s %s?", Button: "Roll back",
 			Consequence: "Commands wait for a moment, and no write is lost. You can switch again afterwards."}},
-		{"decommission", c.service.Decommission, ending, "The old copies are decommissioned.", question{Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
+		{"decommission", api.DecommissionMigration, c.service.Migrations.Decommission, ending, "The old copies are decommissioned.", question{Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
 			Consequence: "They are wiped, unless their cluster is external. There is no rollback after this."}},
-		{"cancel", c.service.Cancel, ending, "The migration is cancelled.", question{Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
+		{"cancel", api.CancelMigration, c.service.Migrations.Cancel, ending, "The migration is cancelled.", question{Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
 			Consequence: "The new copies are wiped, and the tenant stays where it is."}},
 	} {
-		c.action(page+"/"+step.verb, service.Administer, page, c.confirmStep(step))
+		c.action(page+"/"+step.verb, step.op, page, c.confirmStep(step))
 	}
 }
 
 // move is the data of the form that starts a migration.
 type move struct {
 	// Tenant is zero until one has been chosen.
-	Tenant   service.Tenant
-	Clusters []service.Cluster
+	Tenant   api.Tenant
+	Clusters []api.Cluster
 }
 
 // Holds reports whether the tenant is on a cluster now.
@@ -64,16 +64,16 @@ func showMove(v *visit) (reply, error) {
 	if name == "" {
 		return show("new-migration", "Move a tenant", move{}), nil
 	}
-	tenant, errTenant := v.service.Tenant(v.ctx, name)
-	clusters, err := v.service.Clusters(v.ctx, all())
-	shared := slices.DeleteFunc(clusters.Items, func(c service.Cluster) bool { return c.Kind == snapshot.KindExternal })
+	tenant, errTenant := v.service.Tenants.Get(v.ctx, name)
+	clusters, err := v.service.Clusters.List(v.ctx, all())
+	shared := slices.DeleteFunc(clusters.Items, func(c api.Cluster) bool { return c.Kind == snapshot.KindExternal })
 	return show("new-migration", "Move "+tenant.Name, move{tenant, shared}), cmp.Or(errTenant, err)
 }
 
-type migrationPage struct{ service.Migration }
+type migrationPage struct{ api.Migration }
 
 func showMigration(v *visit) (reply, error) {
-	m, err := v.service.Migration(v.ctx, v.id())
+	m, err := v.service.Migrations.Get(v.ctx, v.id())
 	return show("migration", "Migration of "+m.Tenant, migrationPage{m}), err
 }
 
@@ -90,8 +90,9 @@ func fromTo(from, to []string) string {
 // The question's title is a format, for the tenant and for where it moves.
 type migrationStep struct {
 	verb     string
-	take     func(context.Context, string, service.Step) (service.Migration, error)
-	loss     func(service.Losses) string
+	op       api.Operation
+	take     func(context.Context, string, api.Step) (api.Migration, error)
+	loss     func(migrations.Losses) string
 	notice   string
 	question question
 }
@@ -100,18 +101,18 @@ type migrationStep struct {
 func (c *console) confirmStep(step migrationStep) handler {
 	const acceptance = "accept"
 	return func(v *visit) (reply, error) {
-		m, errMigration := c.service.Migration(v.ctx, v.id())
-		losses, err := c.service.Losses(v.ctx, v.id())
+		m, errMigration := c.service.Migrations.Get(v.ctx, v.id())
+		losses, err := c.service.Migrations.Losses(v.ctx, v.id())
 		q := step.question
 		q.Title = fmt.Sprintf(q.Title, m.Tenant, fromTo(m.From, m.To))
 		if loss := step.loss(losses); loss != "" {
 			q.Consequence, q.Word = "This can lose data: "+loss+".", acceptance
 		}
-		if m.Auto && step.verb == string(store.RequestRollback) {
+		if m.Auto && step.verb == string(api.PendingRollback) {
 			q.Consequence += " Even if the rollback is refused, the old copies are no longer wiped after the soak."
 		}
 		return confirmed(func(*visit) (question, error) { return q, cmp.Or(errMigration, err) }, func(v *visit) (reply, error) {
-			after, err := step.take(v.ctx, v.id(), service.Step{AcceptLoss: q.Word == acceptance})
+			after, err := step.take(v.ctx, v.id(), api.Step{AcceptLoss: q.Word == acceptance})
 			if after.Pending != "" {
 				return v.done("The %s has been asked for.", after.Pending), err
 			}
@@ -120,8 +121,8 @@ func (c *console) confirmStep(step migrationStep) handler {
 	}
 }
 
-func (s *submission) migrationPatch() service.MigrationPatch {
-	return service.MigrationPatch{
+func (s *submission) migrationPatch() api.MigrationPatch {
+	return api.MigrationPatch{
 		Auto: s.flag("auto"), SoakSeconds: read(s, "soak_seconds", units.ParseSeconds), PauseLimitMS: read(s, "pause_limit_ms", units.ParseMilliseconds),
 		KeysPerSecond: s.count("keys_per_second"), BytesPerSecond: s.size("bytes_per_second"),
 		IdleLimitSeconds: read(s, "idle_limit_seconds", units.ParseSeconds), Force: s.flag("force"),

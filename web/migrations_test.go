@@ -7,8 +7,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAStepThatCanLoseKeysSaysWhichAndHasAWordTyped(t *testing.T) {
@@ -16,7 +15,7 @@ func TestAStepThatCanLoseKeysSaysWhichAndHasAWordTyped(t *testing.T) {
 	p := start(t)
 	p.connect(p.cart.Credential).Want("+OK", "SET", "k", "v")
 	page := "/migrations/" + p.create("/v1/migrations", `{"tenant": "cart", "to": ["beta"], "pause_limit_ms": 15000}`).ID
-	migration := func() service.Migration { return call[service.Migration](p, http.MethodGet, "/v1"+page, "") }
+	migration := func() api.Migration { return call[api.Migration](p, http.MethodGet, "/v1"+page, "") }
 	devtest.Eventually(t, func() error {
 		if m := migration(); m.Progress.SyncedAt == nil {
 			return fmt.Errorf("the migration is at %+v", m)
@@ -32,7 +31,7 @@ func TestAStepThatCanLoseKeysSaysWhichAndHasAWordTyped(t *testing.T) {
 
 	t.Log("A yes to the harmless question does not accept a loss")
 	harmless.confirm("/decommission").says(http.StatusUnprocessableEntity, "may be the only one", `needs "accept" typed, so nothing was done`)
-	equal(t, "phase", migration().Phase, store.Switched)
+	equal(t, "phase", migration().Phase, api.PhaseSwitched)
 
 	admin.send(http.MethodPost, page+"/rollback", "").says(http.StatusOK, "This can lose data", "may lack any write after").
 		confirm("/rollback", "confirm", "accept").follow().says(http.StatusOK, "The last step was taken although")
@@ -50,7 +49,7 @@ func TestAChangeOfSidesThatMustFailIsRefusedBeforeItsQuestion(t *testing.T) {
 
 	t.Log("An automatic migration still asks, since even a refused rollback keeps the old copies")
 	admin.get(page).submit("/rollback").says(http.StatusOK, "no longer wiped").confirm("/rollback").says(http.StatusConflict, "was not rolled back")
-	equal(t, "auto", call[service.Migration](p, http.MethodGet, "/v1"+page, "").Auto, false)
+	equal(t, "auto", call[api.Migration](p, http.MethodGet, "/v1"+page, "").Auto, false)
 
 	admin.get(page).submit("/rollback").says(http.StatusConflict, "was not rolled back: the other side does not serve")
 	devtest.Eventually(t, func() error { return has(admin.get(page).text(), "The sides are not in sync") })
@@ -78,8 +77,8 @@ func TestMigrationsThatPrepareOrWaitForTheirTurnHaveNoProblem(t *testing.T) {
 	}
 	admin := p.holder(p.API.Token)
 	devtest.Eventually(t, func() error {
-		all := call[service.Page[service.Migration]](p, http.MethodGet, "/v1/migrations", "").Items
-		queued := slices.DeleteFunc(all, func(m service.Migration) bool { return m.Progress.Keys > 0 })
+		all := call[api.Page[api.Migration]](p, http.MethodGet, "/v1/migrations", "").Items
+		queued := slices.DeleteFunc(all, func(m api.Migration) bool { return m.Progress.Keys > 0 })
 		if len(queued) != 1 {
 			return fmt.Errorf("%d migrations have not begun", len(queued))
 		}

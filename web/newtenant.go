@@ -8,32 +8,33 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/check"
 )
 
 func (c *console) routeNewTenant() {
-	c.page("/new-tenant", service.Create, newTenant)
-	c.action("/new-tenant", service.Create, "/new-tenant", createTenant)
+	c.page("/new-tenant", api.CreateTenant, newTenant)
+	c.action("/new-tenant", api.CreateTenant, "/new-tenant", createTenant)
 }
 
 func newTenant(v *visit) (reply, error) {
 	var data struct {
 		// Teams are those in which the caller may create one.
 		Teams    []string
-		Defaults service.Tenant
+		Defaults api.Tenant
 	}
-	teams, err := v.service.Teams(v.ctx, all())
+	teams, err := v.service.Teams.List(v.ctx, all())
 	for _, team := range teams.Items {
-		if v.caller.May(service.Create, team.Name) {
+		if v.caller.May(api.CreateTenant, team.Name) {
 			data.Teams = append(data.Teams, team.Name+"="+team.Name+roomLeft(team))
 		}
 	}
-	defaults, errDefaults := service.NewTenant{Name: "new", Team: "new"}.Preview()
+	defaults, errDefaults := check.Preview(api.NewTenant{Name: "new", Team: "new"})
 	data.Defaults = defaults
 	return show("new-tenant", "New tenant", data), errors.Join(err, errDefaults)
 }
 
-func roomLeft(team service.Team) string {
+func roomLeft(team api.Team) string {
 	var room []string
 	if budget := team.Budget.MemoryBytes; budget != nil {
 		room = append(room, units.SizeAtMost(*budget-team.Reserved.MemoryBytes))
@@ -49,9 +50,9 @@ func roomLeft(team service.Team) string {
 
 func createTenant(v *visit) (reply, error) {
 	settings := v.form.tenantPatch()
-	created, err := create(v, v.service.CreateTenant, service.NewTenant{
+	created, err := create(v, v.service.Tenants.Create, api.NewTenant{
 		Name: v.form.text("name"), Team: v.form.text("team"), Description: v.form.text("description"),
-		Purpose: service.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
+		Purpose: api.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
 	})
 	return v.showIssued(created, err)
 }

@@ -6,49 +6,49 @@ import (
 	"strings"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/refusal"
 )
 
 func (c *console) routePeople() {
 	const page = "/teams/{name}/people"
-	c.page(page, service.SeeTeam, teamPage("people", "People", loadPeople))
-	c.action("/teams/{name}/members", service.ManagePeople, page, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.AddMember, service.NewMember{Email: v.form.text("email"), Group: v.form.text("group"), Role: v.form.role()})
+	c.page(page, api.ListMembers, teamPage("people", "People", loadPeople))
+	c.action("/teams/{name}/members", api.AddMember, page, func(v *visit) (reply, error) {
+		_, err := createIn(v, c.service.Teams.AddMember, api.NewMember{Email: v.form.text("email"), Group: v.form.text("group"), Role: v.form.role()})
 		return v.done("The member is added."), err
 	})
-	c.action("/teams/{name}/members/{id}", service.ManagePeople, page, func(v *visit) (reply, error) {
-		member, err := changePart(v, c.service.UpdateMember, service.MemberPatch{Role: v.form.role()})
+	c.action("/teams/{name}/members/{id}", api.UpdateMember, page, func(v *visit) (reply, error) {
+		member, err := c.service.Teams.UpdateMember(v.ctx, v.name(), v.id(), api.MemberPatch{Role: v.form.role()}, v.revisions())
 		return v.done("The role is now %s.", member.Role), err
 	})
-	c.action("/teams/{name}/members/{id}/remove", service.ManagePeople, page, confirmed(askToRemove, func(v *visit) (reply, error) {
-		return v.done("The member is removed."), c.service.RemoveMember(v.ctx, v.name(), v.id())
+	c.action("/teams/{name}/members/{id}/remove", api.RemoveMember, page, confirmed(askToRemove, func(v *visit) (reply, error) {
+		return v.done("The member is removed."), c.service.Teams.RemoveMember(v.ctx, v.name(), v.id(), nil)
 	}))
 
-	c.action("/teams/{name}/tokens", service.ManagePeople, page, func(v *visit) (reply, error) {
-		return v.showToken(change(v, c.service.CreateToken, service.NewToken{NewAdminToken: v.form.token(), Role: v.form.role()}))
+	c.action("/teams/{name}/tokens", api.CreateToken, page, func(v *visit) (reply, error) {
+		return v.showToken(createIn(v, c.service.People.CreateToken, api.NewToken{NewAdminToken: v.form.token(), Role: v.form.role()}))
 	})
-	c.action("/teams/{name}/tokens/{id}/delete", service.ManagePeople, page, confirmed(askToDeleteToken, func(v *visit) (reply, error) {
-		return v.done("The token is deleted."), c.service.DeleteToken(v.ctx, v.name(), v.id())
+	c.action("/teams/{name}/tokens/{id}/delete", api.DeleteToken, page, confirmed(askToDeleteToken, func(v *visit) (reply, error) {
+		return v.done("The token is deleted."), c.service.People.DeleteToken(v.ctx, v.name(), v.id())
 	}))
 
 	const admins = "/admin-tokens"
-	c.page(admins, service.Administer, func(v *visit) (reply, error) {
-		tokens, err := c.service.AdminTokens(v.ctx, all())
+	c.page(admins, api.ListAdminTokens, func(v *visit) (reply, error) {
+		tokens, err := c.service.People.AdminTokens(v.ctx, all())
 		return show("admin-tokens", "Admin tokens", newestFirst(tokens)), err
 	})
-	c.action(admins, service.Administer, admins, func(v *visit) (reply, error) {
-		return v.showToken(create(v, c.service.CreateAdminToken, v.form.token()))
+	c.action(admins, api.CreateAdminToken, admins, func(v *visit) (reply, error) {
+		return v.showToken(create(v, c.service.People.CreateAdminToken, v.form.token()))
 	})
-	c.action(admins+"/{id}/delete", service.Administer, admins, confirmed(askToDeleteToken, func(v *visit) (reply, error) {
-		return v.done("The token is deleted."), c.service.DeleteAdminToken(v.ctx, v.id())
+	c.action(admins+"/{id}/delete", api.DeleteAdminToken, admins, confirmed(askToDeleteToken, func(v *visit) (reply, error) {
+		return v.done("The token is deleted."), c.service.People.DeleteAdminToken(v.ctx, v.id())
 	}))
 	c.routeSessions()
 }
 
 func askToRemove(v *visit) (question, error) {
-	members, err := v.service.Members(v.ctx, v.name(), all())
-	member := first(members.Items, func(m service.Member) bool { return m.ID == v.id() })
+	members, err := v.service.Teams.Members(v.ctx, v.name(), all())
+	member := first(members.Items, func(m api.Member) bool { return m.ID == v.id() })
 	return question{
 		Title: "Remove " + cmp.Or(member.Email, "group "+legible(member.Group)) + " from team " + v.name() + "?", Button: "Remove",
 		Consequence: "They lose the role " + string(member.Role) + " at once. Credentials and tokens that they made go on working; the list of tokens says who made each.",
@@ -56,19 +56,19 @@ func askToRemove(v *visit) (question, error) {
 }
 
 // token returns one of the route's team or, without a team, of the admins. It is zero if it has been deleted.
-func (v *visit) token(id string) (service.Token, error) {
-	var tokens service.Page[service.Token]
+func (v *visit) token(id string) (api.Token, error) {
+	var tokens api.Page[api.Token]
 	var err error
 	if v.name() == "" {
-		tokens, err = v.service.AdminTokens(v.ctx, all())
+		tokens, err = v.service.People.AdminTokens(v.ctx, all())
 	} else {
-		tokens, err = v.service.Tokens(v.ctx, v.name(), all())
+		tokens, err = v.service.People.Tokens(v.ctx, v.name(), all())
 	}
-	return first(tokens.Items, func(t service.Token) bool { return t.ID == id }), err
+	return first(tokens.Items, func(t api.Token) bool { return t.ID == id }), err
 }
 
 // showToken is showIssued for a token.
-func (v *visit) showToken(issued service.IssuedToken, err error) (reply, error) {
+func (v *visit) showToken(issued api.IssuedToken, err error) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -90,20 +90,20 @@ func askToDeleteToken(v *visit) (question, error) {
 
 func (c *console) routeSessions() {
 	const page = "/people"
-	c.page(page, service.Administer, func(v *visit) (reply, error) {
-		everybody, err := c.service.People(v.ctx)
+	c.page(page, api.ListPeople, func(v *visit) (reply, error) {
+		everybody, err := c.service.People.List(v.ctx)
 		return show("everybody", "Sessions", everybody.Items), err
 	})
-	c.page(page+"/tokens", service.Administer, func(v *visit) (reply, error) {
-		var tokens service.Page[service.Token]
+	c.page(page+"/tokens", api.ListTokensByMaker, func(v *visit) (reply, error) {
+		var tokens api.Page[api.Token]
 		var err error
 		if actor := strings.TrimSpace(v.query("actor")); actor != "" {
-			tokens, err = c.service.TokensFrom(v.ctx, actor)
+			tokens, err = c.service.People.TokensFrom(v.ctx, actor)
 		}
 		return show("made-tokens", "Tokens by their maker", newestFirst(tokens)), err
 	})
-	c.action(page+"/sign-out", service.Administer, page, confirmed(askToRevoke, func(v *visit) (reply, error) {
-		revoked, err := c.service.Revoke(v.ctx, v.form.revocation())
+	c.action(page+"/sign-out", api.SignOutPerson, page, confirmed(askToRevoke, func(v *visit) (reply, error) {
+		revoked, err := c.service.People.Revoke(v.ctx, v.form.revocation())
 		return v.done("Sessions ended: %d. Tokens deleted: %d. Tokens left: %d.", revoked.SessionsEnded, revoked.TokensDeleted, revoked.TokensLeft), err
 	}))
 }
@@ -122,43 +122,43 @@ func askToRevoke(v *visit) (question, error) {
 	}, nil
 }
 
-func (s *submission) revocation() service.Revocation {
-	return service.Revocation{Actor: s.text("actor"), DeleteTokens: s.text("delete_tokens") != ""}
+func (s *submission) revocation() api.Revocation {
+	return api.Revocation{Actor: s.text("actor"), DeleteTokens: s.text("delete_tokens") != ""}
 }
 
 type people struct {
-	Members  []service.Member
-	Tokens   []service.Token
+	Members  []api.Member
+	Tokens   []api.Token
 	Provider bool
 }
 
 func loadPeople(v *visit) (people, error) {
-	members, err := v.service.Members(v.ctx, v.name(), all())
-	slices.SortFunc(members.Items, func(a, b service.Member) int {
+	members, err := v.service.Teams.Members(v.ctx, v.name(), all())
+	slices.SortFunc(members.Items, func(a, b api.Member) int {
 		return cmp.Or(cmp.Compare(a.Email, b.Email), cmp.Compare(a.Group, b.Group))
 	})
 	data := people{Members: members.Items, Provider: v.Provider != nil}
 	if err != nil {
 		return data, err
 	}
-	ctx, err := v.service.Authorize(v.ctx, v.caller, service.ManagePeople, v.name())
-	if refusedAs(err, service.Forbidden) {
+	ctx, err := v.service.Access.Authorize(v.ctx, v.caller, api.ListTokens, v.name())
+	if refusedAs(err, refusal.Forbidden) {
 		return data, nil
 	} else if err != nil {
 		return data, err
 	}
-	tokens, err := v.service.Tokens(ctx, v.name(), all())
+	tokens, err := v.service.People.Tokens(ctx, v.name(), all())
 	data.Tokens = newestFirst(tokens)
 	return data, err
 }
 
-func newestFirst(tokens service.Page[service.Token]) []service.Token {
-	slices.SortFunc(tokens.Items, func(a, b service.Token) int { return b.CreatedAt.Compare(a.CreatedAt) })
+func newestFirst(tokens api.Page[api.Token]) []api.Token {
+	slices.SortFunc(tokens.Items, func(a, b api.Token) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	return tokens.Items
 }
 
-func (s *submission) role() auth.Role { return auth.Role(s.text("role")) }
+func (s *submission) role() api.Role { return api.Role(s.text("role")) }
 
-func (s *submission) token() service.NewAdminToken {
-	return service.NewAdminToken{Name: s.text("name"), ExpiresInSeconds: read(s, "expires_in_seconds", units.ParseSeconds)}
+func (s *submission) token() api.NewAdminToken {
+	return api.NewAdminToken{Name: s.text("name"), ExpiresInSeconds: read(s, "expires_in_seconds", units.ParseSeconds)}
 }

@@ -9,7 +9,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAnAdminEndsAPersonsSessionsAndDeletesTheirTokens(t *testing.T) {
@@ -23,12 +23,12 @@ func TestAnAdminEndsAPersonsSessionsAndDeletesTheirTokens(t *testing.T) {
 
 	t.Log("The person makes a token, that makes another, and the first is deleted")
 	first := rest.Client{URL: p.API.URL, Token: laptop.get("/teams/shop/people").submit("/shop/tokens", "name", "first", "role", "owner").shown("token")}
-	var second service.IssuedToken
-	devtest.Check(t, first.Do(t.Context(), http.MethodPost, "/v1/teams/shop/tokens", service.NewToken{NewAdminToken: service.NewAdminToken{Name: "second"}, Role: "viewer"}, &second))
+	var second api.IssuedToken
+	devtest.Check(t, first.Do(t.Context(), http.MethodPost, "/v1/teams/shop/tokens", api.NewToken{NewAdminToken: api.NewAdminToken{Name: "second"}, Role: "viewer"}, &second))
 	equal(t, "the origin", second.Origin, "person/dev@example.com")
 	call[created](p, http.MethodDelete, "/v1/teams/shop/tokens/"+strings.TrimPrefix(second.CreatedBy, "token/"), "")
 	script, withToken := rest.Client{URL: p.API.URL, Token: second.Secret}, p.holder(second.Secret)
-	var link service.Link
+	var link api.Link
 	devtest.Check(t, script.Do(t.Context(), http.MethodPost, "/v1/me/sign-in-link", nil, &link))
 
 	people := admin.get("/people").says(http.StatusOK, "person/dev@example.com 4 1", "person/2other@example.com, not verified 1 0")
@@ -55,14 +55,14 @@ func TestAPersonWhoseAddressIsNotVerifiedIsFoundByIt(t *testing.T) {
 	p.create("/v1/teams/shop/members", `{"group": "leads", "role": "owner"}`)
 	account := mockoidc.MockUser{Subject: "opaque", Email: "dev@example.com", Groups: []string{"leads"}}
 	first := rest.Client{URL: p.API.URL, Token: p.person(account).get("/teams/shop/people").submit("/shop/tokens", "name", "first", "role", "owner").shown("token")}
-	var second service.IssuedToken
-	devtest.Check(t, first.Do(t.Context(), http.MethodPost, "/v1/teams/shop/tokens", service.NewToken{NewAdminToken: service.NewAdminToken{Name: "second"}, Role: "viewer"}, &second))
+	var second api.IssuedToken
+	devtest.Check(t, first.Do(t.Context(), http.MethodPost, "/v1/teams/shop/tokens", api.NewToken{NewAdminToken: api.NewAdminToken{Name: "second"}, Role: "viewer"}, &second))
 	unrelated := p.holder(p.token("shop", "owner").Secret)
 
-	equal(t, "signing out", call[service.Revoked](p, http.MethodPost, "/v1/people/sign-out", `{"actor": "dev@example.com"}`),
-		service.Revoked{Actor: "person/dev@example.com", SessionsEnded: 1, TokensLeft: 2})
+	equal(t, "signing out", call[api.Revoked](p, http.MethodPost, "/v1/people/sign-out", `{"actor": "dev@example.com"}`),
+		api.Revoked{Actor: "person/dev@example.com", SessionsEnded: 1, TokensLeft: 2})
 	p.holder(p.API.Token).get("/people").says(http.StatusOK, "person/opaquedev@example.com, not verified 0 2")
-	call[service.Revoked](p, http.MethodPost, "/v1/people/sign-out", `{"actor": "dev@example.com", "delete_tokens": true}`)
+	call[api.Revoked](p, http.MethodPost, "/v1/people/sign-out", `{"actor": "dev@example.com", "delete_tokens": true}`)
 	for _, secret := range []string{first.Token, second.Secret} {
 		script := rest.Client{URL: p.API.URL, Token: secret}
 		equal(t, "a token's status", rest.Status(script.Do(t.Context(), http.MethodGet, "/v1/me", nil, nil)), http.StatusUnauthorized)

@@ -6,20 +6,21 @@ import (
 	"fmt"
 
 	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/placement"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/refusal"
 )
 
 func (c *console) routeRebalance() {
 	const page = "/rebalance"
-	c.page(page, service.Administer, showPlan)
-	c.action(page, service.Administer, page, confirmed(askToApply, func(v *visit) (reply, error) {
-		started, err := create(v, c.service.Apply, need(v.form, "plan", parsePlan))
+	c.page(page, api.PlanMigrations, showPlan)
+	c.action(page, api.ApplyPlan, page, confirmed(askToApply, func(v *visit) (reply, error) {
+		started, err := create(v, c.service.Migrations.Apply, need(v.form, "plan", parsePlan))
 		return redirect{"/migrations", fmt.Sprintf("Migrations started: %d.", len(started.Items))}, err
 	}))
 }
 
-func parsePlan(text string) (plan service.Rebalance, err error) {
+func parsePlan(text string) (plan api.Rebalance, err error) {
 	if json.Unmarshal([]byte(text), &plan) != nil {
 		err = errors.New("is not one that this page made")
 	}
@@ -46,41 +47,41 @@ func askToApply(v *visit) (question, error) {
 
 func showPlan(v *visit) (reply, error) {
 	asked := submission{values: v.r.URL.Query()}
-	goal := service.Goal{Drain: asked.text("drain"), Tenant: asked.text("tenant")}
+	goal := api.Goal{Drain: asked.text("drain"), Tenant: asked.text("tenant")}
 	if goal.Tenant != "" {
 		goal.MemoryBytes = need(&asked, "memory", units.ParseSize)
 	}
 	var data struct {
-		Plan *service.Plan
+		Plan *api.Plan
 		// Request goes back in the form, so that what is applied is what was seen.
 		Request string
 	}
 	page := show("rebalance", "Rebalance", &data)
-	plan, err := service.Plan{}, asked.err()
+	plan, err := api.Plan{}, asked.err()
 	if err == nil {
-		plan, err = v.service.Plan(v.ctx, goal)
+		plan, err = v.service.Migrations.Plan(v.ctx, goal)
 		err = blameGoal(goal, err)
 	}
 	if err != nil {
 		page.trouble = v.trouble(err)
 		return page, nil
 	}
-	request, err := json.Marshal(service.Rebalance{Moves: plan.Moves, Drain: plan.Drain})
+	request, err := json.Marshal(api.Rebalance{Moves: plan.Moves, Drain: plan.Drain})
 	data.Plan, data.Request = &plan, string(request)
 	return page, err
 }
 
 // blameGoal makes a plan's refusal the fault of the input that asked for it.
-func blameGoal(goal service.Goal, err error) error {
-	refusal, ok := errors.AsType[*service.Error](err)
-	if !ok || goal == (service.Goal{}) {
+func blameGoal(goal api.Goal, err error) error {
+	refused, ok := errors.AsType[*refusal.Error](err)
+	if !ok || goal == (api.Goal{}) {
 		return err
 	}
-	fault := service.FieldError{Field: "tenant", Message: refusal.Message}
+	fault := refusal.FieldError{Field: "tenant", Message: refused.Message}
 	if goal.Drain != "" {
 		fault.Field = "drain"
-	} else if refusal.Reason == service.Invalid {
-		fault = service.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
+	} else if refused.Reason == refusal.Invalid {
+		fault = refusal.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
 	}
-	return &service.Error{Reason: refusal.Reason, Message: fault.Message, Fields: []service.FieldError{fault}}
+	return &refusal.Error{Reason: refused.Reason, Message: fault.Message, Fields: []refusal.FieldError{fault}}
 }

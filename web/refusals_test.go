@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // marks checks that one input is marked, and that the page tells its fault once.
@@ -121,8 +121,8 @@ func TestNothingIsSaidToWorkThatDoesNot(t *testing.T) {
 	const credentials, settings = "/tenants/cart/credentials", "/tenants/cart/settings"
 	opened := admin.get(credentials)
 	secret := opened.submit(credentials, "description", "new").says(http.StatusOK, "works now").shown("url")
-	id := slices.MaxFunc(call[service.Page[service.Credential]](p, http.MethodGet, "/v1"+credentials, "").Items,
-		func(a, b service.Credential) int { return a.CreatedAt.Compare(b.CreatedAt) }).ID
+	id := slices.MaxFunc(call[api.Page[api.Credential]](p, http.MethodGet, "/v1"+credentials, "").Items,
+		func(a, b api.Credential) int { return a.CreatedAt.Compare(b.CreatedAt) }).ID
 	p.create("/v1"+credentials+"/"+id+"/rotate", "{}")
 	lacks(t, opened.submit(credentials, "description", "new").says(http.StatusOK, "has since been rotated").text(), "works now")
 	call[created](p, http.MethodDelete, "/v1"+credentials+"/"+id, "")
@@ -163,7 +163,7 @@ func TestPurposeChoosesWhatTheFormLeavesOut(t *testing.T) {
 	} {
 		name := fmt.Sprint("t", i)
 		admin.get(form).submit(form, append([]string{"name", name, "team", "rivals", "quota.memory_bytes", "8MiB"}, c.typed...)...).says(http.StatusOK, c.note)
-		made := call[service.Tenant](p, http.MethodGet, "/v1/tenants/"+name, "")
+		made := call[api.Tenant](p, http.MethodGet, "/v1/tenants/"+name, "")
 		equal(t, fmt.Sprint(c.typed), fmt.Sprint(made.Mode, " ", made.Policy.Eviction, " ", made.Quota.BurstMemoryBytes>>20), c.want)
 	}
 	t.Log("Queues that outgrow a node are refused, where a cache is sharded")

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"strings"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/service/commit"
 )
 
 const repeatNotice = "The form was sent again, which changed nothing more."
@@ -31,7 +31,7 @@ func (v *visit) once(act handler, guard func(handler) handler) (answer reply, er
 		return guard(act)(v)
 	}
 	_ = v.resume() // the guard deals with whoever is not signed in
-	earlier, errSubmit := service.Submit(v.ctx, v.service, v.caller, v.identity(), func(ctx context.Context) *success {
+	earlier, errSubmit := commit.Submit(v.ctx, v.service.Writer, v.caller, v.identity(), func(ctx context.Context) *success {
 		v.ctx = ctx
 		answer, err = guard(act)(v)
 		if next, ok := answer.(redirect); ok && err == nil {

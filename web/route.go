@@ -9,7 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/access"
+	"example.com/leasehold/tenantd/service/commit"
+	"example.com/leasehold/tenantd/service/present"
 )
 
 const (
@@ -26,7 +30,7 @@ type visit struct {
 	w   http.ResponseWriter
 	r   *http.Request
 	// caller is zero until somebody is known to be signed in.
-	caller service.Caller
+	caller access.Caller
 	// self is the path of the page that is shown, or that an action goes back to.
 	self string
 	// asked is the query as it came, also where the page is shown without it.
@@ -37,16 +41,18 @@ type visit struct {
 // handler answers a visit.
 type handler func(*visit) (reply, error)
 
-func (v *visit) name() string             { return v.r.PathValue("name") }
-func (v *visit) id() string               { return v.r.PathValue("id") }
+func (v *visit) name() string { return v.r.PathValue("name") }
+
+func (v *visit) id() string { return v.r.PathValue("id") }
+
 func (v *visit) query(name string) string { return v.r.URL.Query().Get(name) }
 
-func (v *visit) paging() service.PageRequest {
-	return service.PageRequest{Cursor: v.query("cursor"), Limit: pageSize}
+func (v *visit) paging() api.PageRequest {
+	return api.PageRequest{Cursor: v.query("cursor"), Limit: pageSize}
 }
 
 // all asks for the whole of a list.
-func all() service.PageRequest { return service.PageRequest{Limit: service.WholeList} }
+func all() api.PageRequest { return api.PageRequest{Limit: present.WholeList} }
 
 // polled reports whether a page asks for itself again, to keep fresh.
 func (v *visit) polled() bool { return v.r.Header.Get("HX-Request") != "" }
@@ -69,16 +75,16 @@ func (c *console) serve(handle handler) http.HandlerFunc {
 // it is repeated late or its sender has left the team. Its notice is then shown on the first page.
 func (v *visit) failure(err error) reply {
 	trouble := v.trouble(err)
-	if notice := v.notice(); notice != "" && refusedAs(err, service.NotFound) && v.r.Method == http.MethodGet && v.self != "/" {
+	if notice := v.notice(); notice != "" && refusedAs(err, refusal.NotFound) && v.r.Method == http.MethodGet && v.self != "/" {
 		return redirect{"/", notice + " Its page is no longer there."}
 	}
 	return screen{template: "error", title: http.StatusText(trouble.Status), trouble: trouble}
 }
 
-// page adds a route that changes nothing.
-func (c *console) page(pattern string, needs service.Permission, show handler) {
+// page adds a route that changes nothing. It is for those who may use op.
+func (c *console) page(pattern string, op api.Operation, show handler) {
 	c.pages[pattern] = show
-	c.router.Get(pattern, c.serve(c.holding(needs, filtered(show))))
+	c.router.Get(pattern, c.serve(c.authorized(op, filtered(show))))
 }
 
 // filtered shows a page whose query is refused, such as a search, as it is without one. It has the
@@ -89,7 +95,7 @@ func filtered(show handler) handler {
 		var cause *trouble
 		if page, ok := answer.(screen); ok && err == nil && page.template == "tenant-error" {
 			cause = page.trouble
-		} else if refusedAs(err, service.Invalid) || refusedAs(err, service.NotFound) {
+		} else if refusedAs(err, refusal.Invalid) || refusedAs(err, refusal.NotFound) {
 			cause = v.trouble(err)
 		}
 		if cause == nil || cause.Status >= http.StatusInternalServerError || len(v.asked) == 0 {
@@ -107,35 +113,34 @@ func filtered(show handler) handler {
 	}
 }
 
-// action adds the route of a form on the page back. If the form is refused, that page is shown
+// action adds the route of a form that carries out op, and that is on the page back. If the form is refused, that page is shown
 // again with the cause, and with what was typed. If it is sent again, it is not carried out again.
-func (c *console) action(pattern string, needs service.Permission, back string, act handler) {
+func (c *console) action(pattern string, op api.Operation, back string, act handler) {
 	guard := func(act handler) handler {
 		audited := func(v *visit) (reply, error) {
 			answer, err := act(v)
-			c.service.AuditRefusal(v.ctx, err)
+			c.service.Access.AuditRefusal(v.ctx, err)
 			return answer, err
 		}
 		// The page may be added after its action.
-		return c.holding(needs, submitted(audited, func(v *visit) (reply, error) { return c.pages[back](v) }))
+		return c.authorized(op, submitted(audited, func(v *visit) (reply, error) { return c.pages[back](v) }))
 	}
 	c.router.Post(pattern, c.serve(posted(func(v *visit) (reply, error) {
 		v.self = strings.NewReplacer("{name}", url.PathEscape(v.name()), "{id}", url.PathEscape(v.id())).Replace(back)
-		v.ctx = service.Attempting(v.ctx, auditedAs(pattern))
 		return v.once(act, guard)
 	})))
 }
 
-// holding lets through those who are signed in and have a permission.
-func (c *console) holding(needs service.Permission, next handler) handler {
+// authorized lets through those who are signed in and may use an operation.
+func (c *console) authorized(op api.Operation, next handler) handler {
 	return func(v *visit) (reply, error) {
-		if err := v.resume(); refusedAs(err, service.Unauthenticated) {
+		if err := v.resume(); refusedAs(err, refusal.Unauthenticated) {
 			return v.toSignIn(), nil
 		} else if err != nil {
 			return nil, err
 		}
-		ctx, err := c.service.Authorize(v.ctx, v.caller, needs, cmp.Or(v.name(), v.id()))
-		if refusedAs(err, service.Unauthenticated) {
+		ctx, err := c.service.Access.Authorize(v.ctx, v.caller, op, cmp.Or(v.name(), v.id()))
+		if refusedAs(err, refusal.Unauthenticated) {
 			return v.toSignIn(), nil
 		} else if err != nil {
 			return nil, err
@@ -176,49 +181,47 @@ func submitted(act, back handler) handler {
 	}
 }
 
-// safely returns the context for a change. Sending the same form twice then creates
-// nothing twice, and a form that somebody else's change has outdated is refused.
-func (v *visit) safely() (context.Context, error) {
-	if err := v.form.err(); err != nil {
-		return nil, err
-	}
-	ctx := v.asShown()
+// retry makes a create safe against its form being sent twice.
+func (v *visit) retry() commit.Retry {
 	if v.form.text(retryField) == "" {
-		return ctx, nil
+		return commit.Retry{}
 	}
-	return service.Retryable(ctx, v.identity(), v.identity())
+	return commit.Retry{Key: v.identity(), Request: v.identity()}
 }
 
-// create calls an operation safely, with a request that has been read from the form.
-func create[In, Out any](v *visit, operation func(context.Context, In) (Out, error), request In) (result Out, err error) {
-	ctx, err := v.safely()
-	if err != nil {
-		return result, err
-	}
-	return operation(ctx, request)
-}
-
-// change is create for an operation on the object that the route names.
-func change[In, Out any](v *visit, operation func(context.Context, string, In) (Out, error), request In) (Out, error) {
-	return create(v, func(ctx context.Context, request In) (Out, error) {
-		return operation(ctx, cmp.Or(v.name(), v.id()), request)
-	}, request)
-}
-
-// changePart is create for an operation on a part of that object.
-func changePart[In, Out any](v *visit, operation func(context.Context, string, string, In) (Out, error), request In) (Out, error) {
-	return create(v, func(ctx context.Context, request In) (Out, error) { return operation(ctx, v.name(), v.id(), request) }, request)
-}
-
-func refusedAs(err error, reason service.Reason) bool {
-	refusal, ok := errors.AsType[*service.Error](err)
-	return ok && refusal.Reason == reason
-}
-
-// asShown returns a context in which an object is changed only if it is as the form showed it.
-func (v *visit) asShown() context.Context {
+// revisions lets an object be changed only if it is still as the form showed it.
+func (v *visit) revisions() commit.Revisions {
 	if revision := v.form.text(revisionField); revision != "" {
-		return service.IfRevision(v.ctx, revision)
+		return commit.Revisions{revision}
 	}
-	return v.ctx
+	return nil
+}
+
+// create calls an operation with a request that has been read from the form, unless the form has faults.
+func create[In, Out any](v *visit, operation func(context.Context, In, commit.Retry) (Out, error), request In) (none Out, _ error) {
+	if err := v.form.err(); err != nil {
+		return none, err
+	}
+	return operation(v.ctx, request, v.retry())
+}
+
+// createIn is create for a part of the team or the tenant that the route names.
+func createIn[In, Out any](v *visit, operation func(context.Context, string, In, commit.Retry) (Out, error), request In) (none Out, _ error) {
+	if err := v.form.err(); err != nil {
+		return none, err
+	}
+	return operation(v.ctx, v.name(), request, v.retry())
+}
+
+// update changes the object that the route names, unless the form has faults.
+func update[In, Out any](v *visit, operation func(context.Context, string, In, commit.Revisions) (Out, error), patch In) (none Out, _ error) {
+	if err := v.form.err(); err != nil {
+		return none, err
+	}
+	return operation(v.ctx, cmp.Or(v.name(), v.id()), patch, v.revisions())
+}
+
+func refusedAs(err error, reason refusal.Reason) bool {
+	refused, ok := errors.AsType[*refusal.Error](err)
+	return ok && refused.Reason == reason
 }

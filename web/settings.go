@@ -1,24 +1,25 @@
 package web
 
 import (
-	"strings"
+	"errors"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/refusal"
 )
 
 func (c *console) routeSettings() {
 	const page = "/tenants/{name}/settings"
-	c.page(page, service.SeeTenant, tenantPage("settings", "Settings", func(*visit, service.Tenant) (struct{}, error) { return struct{}{}, nil }))
-	c.action(page, service.ManageTenant, page, func(v *visit) (reply, error) {
+	c.page(page, api.GetTenant, tenantPage("settings", "Settings", func(*visit, api.Tenant) (struct{}, error) { return struct{}{}, nil }))
+	c.action(page, api.UpdateTenant, page, func(v *visit) (reply, error) {
 		patch := v.form.tenantPatch()
-		if patch == (service.TenantPatch{}) {
+		if patch == (api.TenantPatch{}) {
 			return v.done("Nothing was changed."), nil
 		}
-		tenant, err := change(v, c.service.UpdateTenant, patch)
+		tenant, err := update(v, c.service.Tenants.Update, patch)
 		// Sent again, the form would be taken for an outdated one.
-		if refusedAs(err, service.Unavailable) && strings.HasPrefix(err.Error(), "the change is saved") {
+		if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Saved {
 			return v.saved("The settings are saved", "some nodes do not enforce them yet"), nil
 		}
 		if tenant.NextMode != "" {
@@ -26,23 +27,23 @@ func (c *console) routeSettings() {
 		}
 		return v.saved("The settings are saved", v.obstacle(tenant)), err
 	})
-	c.action("/tenants/{name}/delete", service.ManageTenant, page, confirmed(func(v *visit) (question, error) {
+	c.action("/tenants/{name}/delete", api.DeleteTenant, page, confirmed(func(v *visit) (question, error) {
 		return question{Title: "Delete tenant " + v.name() + "?", Consequence: "Its clients are disconnected, and its keys are wiped for good.", Button: "Delete the tenant", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
-		tenant, err := c.service.DeleteTenant(v.asShown(), v.name())
-		if tenant.State != service.Deleted {
+		tenant, err := c.service.Tenants.Delete(v.ctx, v.name(), v.revisions())
+		if tenant.State != api.TenantDeleted {
 			return redirect{"/", "Tenant " + tenant.Name + " is disconnected. It stays listed until every node has been wiped."}, err
 		}
 		return redirect{"/", "Tenant " + tenant.Name + " is deleted."}, err
 	}))
-	c.action("/tenants/{name}/suspend", service.AdministerTenant, page, confirmed(func(v *visit) (question, error) {
+	c.action("/tenants/{name}/suspend", api.SuspendTenant, page, confirmed(func(v *visit) (question, error) {
 		return question{Title: "Suspend tenant " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}, nil
 	}, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.SuspendTenant, service.Suspension{Reason: v.form.text("reason")})
+		_, err := update(v, c.service.Tenants.Suspend, api.Suspension{Reason: v.form.text("reason")})
 		return v.done("Its clients are disconnected."), err
 	}))
-	c.action("/tenants/{name}/resume", service.AdministerTenant, page, func(v *visit) (reply, error) {
-		tenant, err := c.service.ResumeTenant(v.ctx, v.name())
+	c.action("/tenants/{name}/resume", api.ResumeTenant, page, func(v *visit) (reply, error) {
+		tenant, err := c.service.Tenants.Resume(v.ctx, v.name(), nil)
 		if obstacle := v.obstacle(tenant); obstacle != "" {
 			return v.saved("The tenant is resumed", obstacle), err
 		}
@@ -50,14 +51,14 @@ func (c *console) routeSettings() {
 	})
 }
 
-func (s *submission) tenantPatch() service.TenantPatch {
-	return service.TenantPatch{
+func (s *submission) tenantPatch() api.TenantPatch {
+	return api.TenantPatch{
 		Description: word[string](s, "description"), Mode: word[snapshot.Mode](s, "mode"), Force: s.flag("force"),
-		Quota: service.QuotaPatch{
+		Quota: api.QuotaPatch{
 			MemoryBytes: s.size("quota.memory_bytes"), BurstMemoryBytes: s.size("quota.burst_memory_bytes"), OpsPerSecond: s.count("quota.ops_per_second"),
 			BytesPerSecond: s.size("quota.bytes_per_second"), Connections: s.count("quota.connections"), Databases: s.count("quota.databases"),
 		},
-		Policy: service.PolicyPatch{
+		Policy: api.PolicyPatch{
 			Eviction:             word[snapshot.Eviction](s, "policy.eviction"),
 			TimeoutMS:            read(s, "policy.timeout_ms", units.ParseMilliseconds),
 			PartialReads:         word[snapshot.PartialReads](s, "policy.partial_reads"),

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/access"
 )
 
 const (
@@ -25,23 +26,23 @@ const (
 func (c *console) routeSignIn() {
 	c.router.Get(signInPath, c.serve(signInPage))
 	c.router.Post(signInPath, c.serve(posted(submitted(func(v *visit) (reply, error) {
-		secret, err := c.service.SignInWithToken(v.ctx, v.form.text("token"))
+		secret, err := c.service.Access.SignInWithToken(v.ctx, v.form.text("token"))
 		return v.signedIn(secret, v.form.text("next"), err)
 	}, signInPage))))
 
-	c.router.Get(service.LinkPath, c.serve(func(v *visit) (reply, error) {
+	c.router.Get(access.LinkPath, c.serve(func(v *visit) (reply, error) {
 		// Another site must not sign its visitors in as somebody else.
 		if v.r.Header.Get("Sec-Fetch-Site") != "none" {
-			return show("sign-in-link", "Sign in", v.query(service.LinkParam)), nil
+			return show("sign-in-link", "Sign in", v.query(access.LinkParam)), nil
 		}
-		return v.useLink(v.query(service.LinkParam))
+		return v.useLink(v.query(access.LinkParam))
 	}))
-	c.router.Post(service.LinkPath, c.serve(posted(submitted(func(v *visit) (reply, error) { return v.useLink(v.form.text(service.LinkParam)) }, signInPage))))
+	c.router.Post(access.LinkPath, c.serve(posted(submitted(func(v *visit) (reply, error) { return v.useLink(v.form.text(access.LinkParam)) }, signInPage))))
 
 	c.router.Get("/sign-in/provider", c.serve(withProvider(beginAtProvider)))
 	c.router.Get(callbackPath, c.serve(withProvider(finishAtProvider)))
 	c.router.Post("/sign-out", c.serve(func(v *visit) (reply, error) {
-		if err := c.service.SignOut(v.ctx, v.cookie(sessionCookie)); err != nil {
+		if err := c.service.Access.SignOut(v.ctx, v.cookie(sessionCookie)); err != nil {
 			return nil, err
 		}
 		v.clearCookie(sessionCookie)
@@ -63,8 +64,8 @@ func (v *visit) signInScreen(err error) screen {
 }
 
 func (v *visit) useLink(code string) (reply, error) {
-	secret, err := v.service.SignInWithLink(v.ctx, code)
-	if refusedAs(err, service.Unauthenticated) && v.resume() == nil {
+	secret, err := v.service.Access.SignInWithLink(v.ctx, code)
+	if refusedAs(err, refusal.Unauthenticated) && v.resume() == nil {
 		return redirect{"/", "That link has been used. You are still signed in as " + v.caller.Name + "."}, nil
 	} else if err != nil {
 		return v.signInScreen(err), nil
@@ -75,7 +76,7 @@ func (v *visit) useLink(code string) (reply, error) {
 func withProvider(next handler) handler {
 	return func(v *visit) (reply, error) {
 		if v.Provider == nil {
-			return nil, &service.Error{Reason: service.NotFound, Message: "no identity provider is set up; sign in with a token"}
+			return nil, &refusal.Error{Reason: refusal.NotFound, Message: "no identity provider is set up; sign in with a token"}
 		}
 		return next(v)
 	}
@@ -86,10 +87,10 @@ func beginAtProvider(v *visit) (reply, error) {
 	target, err := v.Provider.Begin(v.ctx, attempt, v.PublicURL.String()+callbackPath)
 	if errors.Is(err, auth.ErrOtherIssuer) || errors.Is(err, auth.ErrPlainHTTP) {
 		v.Log.Warn("the identity provider is set up wrongly", "error", err)
-		return v.signInScreen(&service.Error{Reason: service.Unavailable, Message: err.Error()}), nil
+		return v.signInScreen(&refusal.Error{Reason: refusal.Unavailable, Message: err.Error()}), nil
 	} else if err != nil {
 		v.Log.Warn("the identity provider is not answering", "error", err)
-		return v.signInScreen(&service.Error{Reason: service.Unavailable, Message: "the identity provider is not answering; try again, or sign in with a token"}), nil
+		return v.signInScreen(&refusal.Error{Reason: refusal.Unavailable, Message: "the identity provider is not answering; try again, or sign in with a token"}), nil
 	}
 	v.setCookie(attemptCookie, string(attempt)+":"+url.QueryEscape(localPath(v.query("next"))), attemptLifetime)
 	return redirect{to: target}, nil
@@ -101,10 +102,10 @@ func finishAtProvider(v *visit) (reply, error) {
 	person, err := v.Provider.Finish(v.ctx, auth.Attempt(attempt), v.PublicURL.String()+callbackPath, v.r.URL.Query())
 	if err != nil {
 		v.Log.Warn("a sign-in at the identity provider failed", "error", err)
-		return v.signInScreen(&service.Error{Reason: service.Unauthenticated, Message: "the sign-in failed: " + err.Error()}), nil
+		return v.signInScreen(&refusal.Error{Reason: refusal.Unauthenticated, Message: "the sign-in failed: " + err.Error()}), nil
 	}
 	next, _ = url.QueryUnescape(next) // a bad one leads to the first page
-	secret, err := v.service.SignInAs(v.ctx, person)
+	secret, err := v.service.Access.SignInAs(v.ctx, person)
 	return v.signedIn(secret, next, err)
 }
 
@@ -112,19 +113,19 @@ func (v *visit) signedIn(secret, next string, err error) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := v.service.SignOut(v.ctx, v.cookie(sessionCookie)); err != nil {
+	if err := v.service.Access.SignOut(v.ctx, v.cookie(sessionCookie)); err != nil {
 		return nil, err
 	}
-	v.setCookie(sessionCookie, secret, service.SessionLifetime)
+	v.setCookie(sessionCookie, secret, access.SessionLifetime)
 	return redirect{to: localPath(next)}, nil
 }
 
 func (v *visit) resume() (err error) {
 	secret := v.cookie(sessionCookie)
 	if secret == "" {
-		return &service.Error{Reason: service.Unauthenticated, Message: "sign in first"}
+		return &refusal.Error{Reason: refusal.Unauthenticated, Message: "sign in first"}
 	}
-	v.caller, err = v.service.Resume(v.ctx, secret)
+	v.caller, err = v.service.Access.Resume(v.ctx, secret)
 	return err
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestProviderDecidesWhoIsWhoAndTheRegistryWhatTheyMay(t *testing.T) {
@@ -64,7 +64,7 @@ func TestProviderDecidesWhoIsWhoAndTheRegistryWhatTheyMay(t *testing.T) {
 func TestSessionsBeginAndEnd(t *testing.T) {
 	t.Parallel()
 	p := start(t)
-	link := func() string { return call[service.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path }
+	link := func() string { return call[api.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path }
 
 	t.Log("A link that is typed in works at once, and once")
 	typed, other, path := p.visitor(), p.visitor(), link()

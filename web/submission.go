@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/refusal"
 )
 
 // A form's inputs are named as the API's fields are, so that a refusal finds its input.
@@ -28,14 +29,14 @@ const (
 // submission is a form that has been sent. Reading it collects its faults.
 type submission struct {
 	values url.Values
-	faults []service.FieldError
+	faults []refusal.FieldError
 }
 
 // posted reads the form that has been sent.
 func posted(next handler) handler {
 	return func(v *visit) (reply, error) {
 		if err := v.r.ParseForm(); err != nil {
-			return nil, &service.Error{Message: fmt.Sprintf("the form cannot be read: %.200v", err)}
+			return nil, &refusal.Error{Message: fmt.Sprintf("the form cannot be read: %.200v", err)}
 		}
 		v.form = &submission{values: v.r.PostForm}
 		return next(v)
@@ -72,7 +73,7 @@ func read[T any](s *submission, name string, parse func(string) (T, error)) *T {
 	}
 	value, err := parse(s.text(name))
 	if err != nil {
-		s.faults = append(s.faults, service.FieldError{Field: name, Message: err.Error()})
+		s.faults = append(s.faults, refusal.FieldError{Field: name, Message: err.Error()})
 	}
 	return &value
 }
@@ -82,7 +83,7 @@ func need[T any](s *submission, name string, parse func(string) (T, error)) (val
 	if given := read(s, name, parse); given != nil {
 		return *given
 	}
-	s.faults = append(s.faults, service.FieldError{Field: name, Message: "must be filled in"})
+	s.faults = append(s.faults, refusal.FieldError{Field: name, Message: "must be filled in"})
 	return value
 }
 
@@ -90,13 +91,16 @@ func word[T ~string](s *submission, name string) *T {
 	return read(s, name, func(text string) (T, error) { return T(text), nil })
 }
 
-func (s *submission) size(name string) *int64  { return read(s, name, units.ParseSize) }
+func (s *submission) size(name string) *int64 { return read(s, name, units.ParseSize) }
+
 func (s *submission) count(name string) *int64 { return read(s, name, units.ParseCount) }
-func (s *submission) flag(name string) *bool   { return read(s, name, strconv.ParseBool) }
-func (s *submission) on(name string) bool      { return s.text(name) == "true" }
+
+func (s *submission) flag(name string) *bool { return read(s, name, strconv.ParseBool) }
+
+func (s *submission) on(name string) bool { return s.text(name) == "true" }
 
 // limit takes an input that has been emptied for unlimited.
-func (s *submission) limit(name string, parse func(string) (int64, error)) service.Limit {
+func (s *submission) limit(name string, parse func(string) (int64, error)) api.Limit {
 	limit := read(s, name, func(text string) (*int64, error) {
 		if text == "" {
 			return nil, nil
@@ -104,9 +108,9 @@ func (s *submission) limit(name string, parse func(string) (int64, error)) servi
 		return units.ParseLimit(text, parse)
 	})
 	if limit == nil {
-		return service.Limit{}
+		return api.Limit{}
 	}
-	return service.Limit{Given: true, Value: *limit}
+	return api.Limit{Given: true, Value: *limit}
 }
 
 func parsePercent(text string) (float64, error) {
@@ -133,5 +137,5 @@ func (s *submission) err() error {
 	if len(s.faults) == 0 {
 		return nil
 	}
-	return &service.Error{Message: "invalid form", Fields: s.faults}
+	return &refusal.Error{Message: "invalid form", Fields: s.faults}
 }

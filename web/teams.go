@@ -6,41 +6,41 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeTeams() {
-	c.page("/teams", service.List, func(v *visit) (reply, error) {
-		teams, err := c.service.Teams(v.ctx, v.paging())
+	c.page("/teams", api.ListTeams, func(v *visit) (reply, error) {
+		teams, err := c.service.Teams.List(v.ctx, v.paging())
 		return show("teams", "Teams", teams), err
 	})
-	c.action("/teams", service.Administer, "/teams", func(v *visit) (reply, error) {
-		team, err := create(v, c.service.CreateTeam, service.NewTeam{Name: v.form.text("name"), Description: v.form.text("description"), Budget: v.form.budget()})
+	c.action("/teams", api.CreateTeam, "/teams", func(v *visit) (reply, error) {
+		team, err := create(v, c.service.Teams.Create, api.NewTeam{Name: v.form.text("name"), Description: v.form.text("description"), Budget: v.form.budget()})
 		return redirect{"/teams/" + team.Name + "/people", "Team " + team.Name + " is created. Give it members or a token."}, err
 	})
 
 	const page = "/teams/{name}"
-	c.page(page, service.SeeTeam, teamPage("team", "Budget", func(v *visit) (service.Page[service.BudgetRequest], error) {
-		return c.service.BudgetRequests(v.ctx, v.name(), "", service.PageRequest{Limit: 10})
+	c.page(page, api.GetTeam, teamPage("team", "Budget", func(v *visit) (api.Page[api.BudgetRequest], error) {
+		return c.service.Teams.BudgetRequests(v.ctx, v.name(), "", api.PageRequest{Limit: 10})
 	}))
-	c.action(page, service.AdministerTeam, page, func(v *visit) (reply, error) {
-		_, err := change(v, c.service.UpdateTeam, service.TeamPatch{Description: word[string](v.form, "description"), Budget: v.form.budgetPatch()})
+	c.action(page, api.UpdateTeam, page, func(v *visit) (reply, error) {
+		_, err := update(v, c.service.Teams.Update, api.TeamPatch{Description: word[string](v.form, "description"), Budget: v.form.budgetPatch()})
 		return v.done("The team is saved."), err
 	})
-	c.action(page+"/delete", service.AdministerTeam, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/delete", api.DeleteTeam, page, confirmed(func(v *visit) (question, error) {
 		return question{Title: "Delete team " + v.name() + "?", Consequence: "Its members, tokens and usage reports go with it.", Button: "Delete the team", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
-		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.DeleteTeam(v.asShown(), v.name())
+		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.Teams.Delete(v.ctx, v.name(), v.revisions())
 	}))
 
-	report := func(v *visit) (service.UsageReport, error) {
-		return c.service.UsageReport(v.ctx, v.name(), v.query("month"))
+	report := func(v *visit) (api.UsageReport, error) {
+		return c.service.Teams.UsageReport(v.ctx, v.name(), v.query("month"))
 	}
-	c.page(page+"/usage", service.SeeTeam, teamPage("report", "Usage", func(v *visit) (monthly, error) {
+	c.page(page+"/usage", api.GetUsageReport, teamPage("report", "Usage", func(v *visit) (monthly, error) {
 		whole, err := report(v)
 		return pageOfReport(whole, v.query("cursor")), err
 	}))
-	c.page(page+"/usage.csv", service.SeeTeam, func(v *visit) (reply, error) {
+	c.page(page+"/usage.csv", api.GetUsageReportCSV, func(v *visit) (reply, error) {
 		usage, err := report(v)
 		return file{"text/csv; charset=utf-8", usage.FileName(), usage.CSV()}, err
 	})
@@ -48,13 +48,13 @@ func (c *console) routeTeams() {
 
 // monthly is a report with one page of its tenants.
 type monthly struct {
-	service.UsageReport
+	api.UsageReport
 	Next   string
 	Months []string
 }
 
 // pageOfReport counts lines for its cursor, since a deleted tenant's name can come again.
-func pageOfReport(report service.UsageReport, cursor string) monthly {
+func pageOfReport(report api.UsageReport, cursor string) monthly {
 	page := monthly{UsageReport: report}
 	from, _ := strconv.Atoi(cursor) // anything else is the start
 	from = min(max(from, 0), len(report.Tenants))
@@ -63,7 +63,7 @@ func pageOfReport(report service.UsageReport, cursor string) monthly {
 	}
 	now := time.Now().UTC()
 	for back := range 13 {
-		page.Months = append(page.Months, now.AddDate(0, -back, 1-now.Day()).Format(service.MonthLayout))
+		page.Months = append(page.Months, now.AddDate(0, -back, 1-now.Day()).Format(api.MonthLayout))
 	}
 	if !slices.Contains(page.Months, report.Month) { // The form would otherwise ask for another than the page shows.
 		page.Months = append(page.Months, report.Month)
@@ -71,25 +71,25 @@ func pageOfReport(report service.UsageReport, cursor string) monthly {
 	return page
 }
 
-func (s *submission) budgetPatch() service.BudgetPatch {
-	return service.BudgetPatch{MemoryBytes: s.limit("budget.memory_bytes", units.ParseSize), OpsPerSecond: s.limit("budget.ops_per_second", units.ParseCount)}
+func (s *submission) budgetPatch() api.BudgetPatch {
+	return api.BudgetPatch{MemoryBytes: s.limit("budget.memory_bytes", units.ParseSize), OpsPerSecond: s.limit("budget.ops_per_second", units.ParseCount)}
 }
 
-func (s *submission) budget() service.Budget {
+func (s *submission) budget() api.Budget {
 	patch := s.budgetPatch()
-	return service.Budget{MemoryBytes: patch.MemoryBytes.Value, OpsPerSecond: patch.OpsPerSecond.Value}
+	return api.Budget{MemoryBytes: patch.MemoryBytes.Value, OpsPerSecond: patch.OpsPerSecond.Value}
 }
 
 // teamPage is the handler of a page under a team's heading.
 func teamPage[T any](template, title string, load func(*visit) (T, error)) handler {
 	return func(v *visit) (reply, error) {
-		team, err := v.service.Team(v.ctx, v.name())
+		team, err := v.service.Teams.Get(v.ctx, v.name())
 		if err != nil {
 			return nil, err
 		}
 		data, err := load(v)
 		return show(template, title+" · "+team.Name, struct {
-			Team service.Team
+			Team api.Team
 			Of   T
 		}{team, data}), err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // templates has each page's by its name, with the layout and the parts that all share.
@@ -47,7 +47,7 @@ func parseTemplates() templates {
 		"upper":        strings.ToUpper,
 		"ago":          ago,
 		"gauge":        newGauge,
-		"keyOf":        func(tenantPath string, key service.Key) keyLink { return keyLink{tenantPath, key} },
+		"keyOf":        func(tenantPath string, key api.Key) keyLink { return keyLink{tenantPath, key} },
 		"join":         func(words []string) string { return strings.Join(words, ", ") },
 		"sentence":     sentence,
 		"legible":      legible,
@@ -102,7 +102,7 @@ func newGauge(label string, used, of int64) gauge {
 // keyLink leads to a key's value, if its whole name is known.
 type keyLink struct {
 	TenantPath string
-	service.Key
+	api.Key
 }
 
 // sentence gives an error's text a capital and a full stop.
@@ -122,7 +122,7 @@ func legible(text string) string {
 	return strconv.QuoteToGraphic(text)
 }
 
-func excerpt(e service.Excerpt) string {
+func excerpt(e api.Excerpt) string {
 	text := legible(e.AsKey().Name())
 	if e.Cut {
 		text += "…"

@@ -1,50 +1,48 @@
 package web
 
 import (
-	"example.com/leasehold/tenantd/health"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (c *console) routeTenants() {
-	c.page("/", service.List, listTenants)
+	c.page("/", api.ListTenants, listTenants)
 	c.routeNewTenant()
 }
 
 func listTenants(v *visit) (reply, error) {
 	var data struct {
-		Filter service.TenantFilter
-		Listed service.Page[service.ListedTenant]
+		Filter api.TenantFilter
+		Listed api.Page[api.ListedTenant]
 		// Overview is empty while the list is narrowed by more than its team.
-		health.Overview
+		api.Overview
 		// Waiting has a budget request, if an admin has any to decide.
-		Waiting service.Page[service.BudgetRequest]
+		Waiting api.Page[api.BudgetRequest]
 	}
-	data.Filter = service.TenantFilter{
-		Team: v.query("team"), Search: v.query("search"), Health: health.Status(v.query("health")),
+	data.Filter = api.TenantFilter{
+		Team: v.query("team"), Search: v.query("search"), Health: api.HealthStatus(v.query("health")),
 		Cluster: v.query("cluster"), Node: v.query("node"), Pool: v.query("pool"),
 	}
 	var err error
-	data.Listed, err = v.service.Tenants(v.ctx, data.Filter, v.paging())
-	if err == nil && data.Filter == (service.TenantFilter{Team: data.Filter.Team}) {
-		data.Overview, err = v.service.Health(v.ctx, data.Filter.Team)
+	data.Listed, err = v.service.Tenants.List(v.ctx, data.Filter, v.paging())
+	if err == nil && data.Filter == (api.TenantFilter{Team: data.Filter.Team}) {
+		data.Overview, err = v.service.Tenants.Health(v.ctx, data.Filter.Team)
 	}
 	if err == nil && v.caller.Admin {
-		data.Waiting, err = v.service.BudgetRequests(v.ctx, "", store.Undecided, service.PageRequest{Limit: 1})
+		data.Waiting, err = v.service.Teams.BudgetRequests(v.ctx, "", api.DecisionPending, api.PageRequest{Limit: 1})
 	}
 	return show("tenants", "Tenants", data), err
 }
 
 // about is the data of a page under a tenant's heading.
 type about[T any] struct {
-	Tenant service.Tenant
+	Tenant api.Tenant
 	Of     T
 }
 
 // tenantPage is the handler of such a page.
-func tenantPage[T any](template, title string, load func(*visit, service.Tenant) (T, error)) handler {
+func tenantPage[T any](template, title string, load func(*visit, api.Tenant) (T, error)) handler {
 	return func(v *visit) (reply, error) {
-		tenant, err := v.service.Tenant(v.ctx, v.name())
+		tenant, err := v.service.Tenants.Get(v.ctx, v.name())
 		if err != nil {
 			return nil, err
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestUsersTextStaysTextEverywhere(t *testing.T) {
@@ -51,7 +51,7 @@ func TestUsersTextStaysTextEverywhere(t *testing.T) {
 		return errors.Join(has(hot, spelled, "Throttle"), has(admin.get("/tenants/cart/commands").text(), "client "+hostile, "shutdown", "Check the spelling"))
 	})
 	admin.get("/tenants/cart/hot-keys?key="+url.QueryEscape(spelled)).submit("/key-limits").follow().says(http.StatusOK, "Throttled keys")
-	equal(t, "throttled key", call[service.Page[service.KeyLimit]](p, http.MethodGet, "/v1/tenants/cart/key-limits", "").Items[0].Name(), hostileKey)
+	equal(t, "throttled key", call[api.Page[api.KeyLimit]](p, http.MethodGet, "/v1/tenants/cart/key-limits", "").Items[0].Name(), hostileKey)
 
 	pages := crawl(admin)
 	for _, path := range []string{"/?search=", "/tenants/", "/audit?team=", "/rebalance?drain=", "/sign-in?next=/", "/sign-in/link?code=", "/new-migration?tenant="} {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/leasehold/tenantd/api"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/rest"
 )
 
 // trouble is an error, as a page shows it. Each fault is told once: at its input, or else in the banner.
@@ -30,15 +30,15 @@ type fault struct {
 }
 
 func (v *visit) trouble(err error) *trouble {
-	problem := api.Problem(v.Log, "console "+v.r.Pattern, err)
-	t := &trouble{Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, service.OverBudget), stale: refusedAs(err, service.Stale)}
+	problem := rest.Problem(v.Log, "console "+v.r.Pattern, err)
+	t := &trouble{Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, refusal.OverBudget), stale: refusedAs(err, refusal.Stale)}
 	if t.stale {
 		t.Message = "somebody else changed this after you opened it; check it as it is now, and try again"
 	}
-	if refusal, ok := errors.AsType[*service.Error](err); ok {
-		for _, f := range refusal.Fields {
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		for _, f := range refused.Fields {
 			field, _, _ := strings.Cut(f.Field, "[") // One input holds a whole list.
-			next := fault{field: field, text: reword(f.Message), whole: strings.Contains(refusal.Message, f.Message)}
+			next := fault{field: field, text: reword(f.Message), whole: strings.Contains(refused.Message, f.Message)}
 			if !slices.Contains(t.faults, next) {
 				t.Message, t.faults = "", append(t.faults, next)
 			}

@@ -5,44 +5,46 @@ import (
 	"encoding/json"
 	"time"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/stats"
 )
 
 func (c *console) routeUsage() {
-	c.page("/tenants/{name}", service.SeeTenant, tenantPage("overview", "Overview", loadOverview))
-	c.page("/tenants/{name}/chart", service.SeeTenant, serveChart)
-	c.page("/tenants/{name}/commands", service.SeeKeys, tenantPage("commands", "Commands", loadCommands))
+	c.page("/tenants/{name}", api.GetUsage, tenantPage("overview", "Overview", loadOverview))
+	c.page("/tenants/{name}/chart", api.GetHistory, serveChart)
+	c.page("/tenants/{name}/commands", api.GetCommandUsage, tenantPage("commands", "Commands", loadCommands))
 }
 
 type overview struct {
-	service.Usage
+	api.Usage
 	// Advice is nil when the page only refreshes its live figures.
-	Advice *service.Advice
+	Advice *api.Advice
 }
 
-func loadOverview(v *visit, t service.Tenant) (overview, error) {
-	used, err := v.service.Usage(v.ctx, t.Name)
+func loadOverview(v *visit, t api.Tenant) (overview, error) {
+	used, err := v.service.Stats.Usage(v.ctx, t.Name)
 	if err != nil || v.polled() {
 		return overview{Usage: used}, err
 	}
-	advice, err := v.service.Advice(v.ctx, t.Name)
+	advice, err := v.service.Stats.Advice(v.ctx, t.Name)
 	return overview{used, &advice}, err
 }
 
 type commands struct {
-	Recent   service.CommandUsage
-	Flushes  service.Flushes
-	Refused  service.Newest[service.RefusedCommand]
-	Slow     service.Newest[service.SlowCommand]
-	Runaways service.Newest[service.RunawayScript]
+	Recent   api.CommandUsage
+	Flushes  api.Flushes
+	Refused  api.Newest[api.RefusedCommand]
+	Slow     api.Newest[api.SlowCommand]
+	Runaways api.Newest[api.RunawayScript]
 }
 
-func loadCommands(v *visit, t service.Tenant) (commands, error) {
-	recent, errRecent := v.service.CommandUsage(v.ctx, t.Name)
-	flushes, errFlushes := v.service.Flushes(v.ctx, t.Name)
-	refused, errRefused := v.service.RefusedCommands(v.ctx, t.Name)
-	slow, errSlow := v.service.SlowCommands(v.ctx, t.Name)
-	runaways, err := v.service.RunawayScripts(v.ctx, t.Name)
+func loadCommands(v *visit, t api.Tenant) (commands, error) {
+	recent, errRecent := v.service.Stats.CommandUsage(v.ctx, t.Name)
+	flushes, errFlushes := v.service.Stats.Flushes(v.ctx, t.Name)
+	refused, errRefused := v.service.Stats.RefusedCommands(v.ctx, t.Name)
+	slow, errSlow := v.service.Stats.SlowCommands(v.ctx, t.Name)
+	runaways, err := v.service.Stats.RunawayScripts(v.ctx, t.Name)
 	return commands{recent, flushes, refused, slow, runaways}, cmp.Or(errRecent, errFlushes, errRefused, errSlow, err)
 }
 
@@ -66,7 +68,7 @@ type point struct {
 	NodeTime  float64  `json:"node_time"`
 }
 
-func newPoint(at time.Time, memory *int64, r service.Rates, q service.Quality) point {
+func newPoint(at time.Time, memory *int64, r api.Rates, q api.Quality) point {
 	p := point{
 		At: at.Unix(), Ops: r.OpsPerSecond, HitRate: q.HitRate, Memory: memory,
 		Evictions: r.EvictionsPerSecond, Errors: r.ErrorsPerSecond, Waits: r.WaitsPerSecond, NodeTime: r.NodeTimeMSPerSecond,
@@ -92,7 +94,7 @@ func serveChart(v *visit) (reply, error) {
 	case "month":
 		drawn, err = pastChart(v, 30*24*time.Hour, 4*time.Hour)
 	default:
-		err = &service.Error{Message: "range must be live, hour, day or month"}
+		err = &refusal.Error{Message: "range must be live, hour, day or month"}
 	}
 	if err != nil {
 		return nil, err
@@ -102,8 +104,8 @@ func serveChart(v *visit) (reply, error) {
 }
 
 func liveChart(v *visit) (chart, error) {
-	moments, err := v.service.Recent(v.ctx, v.name())
-	drawn := chart{StepSeconds: service.RecentStep.Seconds()}
+	moments, err := v.service.Stats.Recent(v.ctx, v.name())
+	drawn := chart{StepSeconds: stats.RecentStep.Seconds()}
 	for _, m := range moments {
 		drawn.Points = append(drawn.Points, newPoint(m.At, m.MemoryBytes, m.Rates, m.Quality))
 	}
@@ -113,7 +115,7 @@ func liveChart(v *visit) (chart, error) {
 // pastChart has a point for every step. The last is over the part of it that has passed.
 func pastChart(v *visit, span, step time.Duration) (chart, error) {
 	now := time.Now()
-	history, err := v.service.History(v.ctx, v.name(), service.HistoryRequest{From: now.Add(-span), To: now, Step: step.String()})
+	history, err := v.service.Stats.History(v.ctx, v.name(), api.HistoryRequest{From: now.Add(-span), To: now, Step: step.String()})
 	if err != nil {
 		return chart{}, err
 	}
@@ -124,7 +126,7 @@ func pastChart(v *visit, span, step time.Duration) (chart, error) {
 			continue
 		}
 		p, seconds := periods[0], max(1, min(step, now.Sub(at)).Seconds())
-		rates := service.Rates{
+		rates := api.Rates{
 			OpsPerSecond: float64(p.Operations) / seconds, EvictionsPerSecond: float64(p.Evictions) / seconds,
 			ErrorsPerSecond: float64(p.Failed()) / seconds, WaitsPerSecond: float64(p.Waited()) / seconds, NodeTimeMSPerSecond: p.NodeTimeMS / seconds,
 		}

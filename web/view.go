@@ -11,12 +11,13 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/service/access"
 )
 
 // view is what every template is given.
 type view struct {
-	Caller      service.Caller
+	Caller      access.Caller
 	Title, Self string
 	Query       url.Values
 	Notice      string
@@ -32,8 +33,8 @@ type rights struct{ Create, SeeKeys, ManageTenant, ManagePeople, WithdrawRequest
 
 // In returns the caller's rights in a team or, where that is empty, in any.
 func (v view) In(team string) rights {
-	may := func(p service.Permission) bool { return v.Caller.May(p, team) }
-	return rights{may(service.Create), may(service.SeeKeys), may(service.ManageTenant), may(service.ManagePeople), may(service.WithdrawRequest)}
+	may := func(op api.Operation) bool { return v.Caller.May(op, team) }
+	return rights{may(api.CreateTenant), may(api.ListKeys), may(api.UpdateTenant), may(api.AddMember), may(api.WithdrawBudgetRequest)}
 }
 
 // link is an entry in a menu.

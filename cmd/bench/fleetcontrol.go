@@ -203,7 +203,7 @@ func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *a
 			})
 		}
 	}
-	operations, serial := service.Service{Store: c.db}, int64(0)
+	operations, serial := service.New(service.Config{Store: c.db}), int64(0)
 	for round, at := rand.N(1<<10), time.Now().Add(rand.N(usage.ReportEvery)); ; {
 		step := usage.Pause(round, fleetGateways/fleetPools) + usage.ReportEvery
 		round, at = round+int(step/usage.ReportEvery), at.Add(step)
@@ -212,7 +212,7 @@ func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *a
 		}
 		for tenants := range slices.Chunk(entries, usage.MaxTenants) {
 			serial++
-			if err := operations.RecordReport(ctx, usage.Report{Gateway: fmt.Sprint(gateway), Serial: serial, Tenants: tenants}); err != nil {
+			if err := operations.Gateways.RecordReport(ctx, usage.Report{Gateway: fmt.Sprint(gateway), Serial: serial, Tenants: tenants}); err != nil {
 				return err
 			}
 		}

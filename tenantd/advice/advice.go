@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -27,60 +28,12 @@ type Tenant struct {
 	HeldBytes, BorrowedBytes int64
 	// Skew is how many times its even share it keeps on its fullest node.
 	Skew  float64
-	Peaks Peaks
-}
-
-// Peaks are the highest figures of a period, over all gateways.
-type Peaks struct {
-	MemoryBytes      int64 `json:"memory_bytes"`
-	NeededBytes      int64 `json:"needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use if there has been none, or none for an hour."`
-	UnevictableBytes int64 `json:"unevictable_memory_bytes" doc:"In keys that its policy would not evict."`
-	OpsPerSecond     int64 `json:"ops_per_second"`
-	Connections      int64 `json:"connections"`
-	// These say that a quota refused something, so that more was wanted than its peak shows.
-	RefusedMemory      bool `json:"-"`
-	RefusedOps         bool `json:"-"`
-	RefusedConnections bool `json:"-"`
-}
-
-// Quota names a field of a tenant's quota.
-type Quota string
-
-// The quotas on which there is advice.
-const (
-	Memory      Quota = "memory_bytes"
-	BurstMemory Quota = "burst_memory_bytes"
-	Operations  Quota = "ops_per_second"
-	Connections Quota = "connections"
-)
-
-// Kind is what an Item says of its quota.
-type Kind string
-
-// The kinds. Borrowing and CannotBorrow only inform.
-const (
-	Raise        Kind = "raise"
-	Lower        Kind = "lower"
-	Keep         Kind = "keep"
-	Borrowing    Kind = "borrowing"
-	CannotBorrow Kind = "cannot_borrow"
-)
-
-// Item is one piece of advice.
-type Item struct {
-	Quota     Quota `json:"quota" enum:"memory_bytes,burst_memory_bytes,ops_per_second,connections"`
-	Kind      Kind  `json:"kind" enum:"raise,lower,keep,borrowing,cannot_borrow"`
-	Current   int64 `json:"current" doc:"That quota now."`
-	Suggested int64 `json:"suggested,omitempty" doc:"With raise and lower."`
-	// Both hit rates are nil unless the item rests on the curve.
-	QuotaHitRate *float64 `json:"quota_hit_rate,omitempty" doc:"Predicted with the memory quota alone."`
-	HitRate      *float64 `json:"hit_rate,omitempty" doc:"Predicted at the suggested size or, with borrowing, at the size that it holds."`
-	Text         string   `json:"text"`
+	Peaks api.Peaks
 }
 
 // Items returns the advice for a tenant. The curve is empty where none is current.
-func (t Tenant) Items(curve Curve) []Item {
-	items := []Item{}
+func (t Tenant) Items(curve Curve) []api.Item {
+	items := []api.Item{}
 	if t.Measured {
 		items = append(items, t.memory(curve))
 	}

@@ -8,6 +8,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/advice"
+	"example.com/leasehold/tenantd/api"
 )
 
 const mib = 1 << 20
@@ -56,7 +57,7 @@ func TestItems(t *testing.T) {
 		"nothing is evictable":          {func(t *tenant) { t.Eviction, t.Peaks.MemoryBytes = snapshot.EvictNone, 180*mib }, gainsTo512, "memory_bytes keep"},
 		"its keys crowd one node":       {func(t *tenant) { t.Skew = 3 }, nil, "memory_bytes keep"},
 		"writes were refused":           {func(t *tenant) { t.Peaks.RefusedMemory = true }, nil, "Some writes were refused"},
-		"it is empty":                   {func(t *tenant) { t.Peaks = advice.Peaks{} }, nil, "1 MiB would do"},
+		"it is empty":                   {func(t *tenant) { t.Peaks = api.Peaks{} }, nil, "1 MiB would do"},
 		"it was never measured":         {func(t *tenant) { t.Measured = false }, nil, "^ops_per_second"},
 		"it borrows": {
 			func(t *tenant) { t.HeldBytes, t.BorrowedBytes = 512*mib, 256*mib }, gainsTo512,
@@ -72,7 +73,7 @@ func TestItems(t *testing.T) {
 	} {
 		subject := tenant{
 			Quota: snapshot.Quota{MemoryBytes: 256 * mib, OpsPerSecond: 50_000, Connections: 1000}, Eviction: snapshot.EvictLRU,
-			Measured: true, HeldBytes: 256 * mib, Peaks: advice.Peaks{MemoryBytes: 256 * mib, NeededBytes: 100 * mib},
+			Measured: true, HeldBytes: 256 * mib, Peaks: api.Peaks{MemoryBytes: 256 * mib, NeededBytes: 100 * mib},
 		}
 		c.change(&subject)
 		got := "^"

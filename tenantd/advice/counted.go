@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/dustin/go-humanize"
+
+	"example.com/leasehold/tenantd/api"
 )
 
 // countMargin is how many times its peak an advised quota is at least. It is wide,
@@ -12,29 +14,29 @@ const countMargin = 2
 
 // counted is a quota that is advised from its peak alone.
 type counted struct {
-	quota Quota
+	quota api.AdvisedQuota
 	unit  string
 	// least is the smallest that is advised, which leaves room for a deployment or a retry.
 	least int64
 }
 
 var (
-	operations  = counted{Operations, "operations a second", 1000}
-	connections = counted{Connections, "connections", 100}
+	operations  = counted{api.QuotaOperations, "operations a second", 1000}
+	connections = counted{api.QuotaConnections, "connections", 100}
 )
 
-func (c counted) advise(quota, peak int64, refused bool) Item {
-	item := Item{Quota: c.quota, Kind: Keep, Current: quota}
+func (c counted) advise(quota, peak int64, refused bool) api.Item {
+	item := api.Item{Quota: c.quota, Kind: api.AdviceKeep, Current: quota}
 	suited := roundCount(countMargin * peak)
 	now, most := humanize.Comma(quota), humanize.Comma(peak)
 	switch smaller := max(suited, c.least); {
 	case float64(peak) >= nearlyFull*float64(quota):
-		item.Kind, item.Suggested = Raise, suited
+		item.Kind, item.Suggested = api.AdviceRaise, suited
 		item.Text = fmt.Sprintf("It reached %s %s, with a quota of %s; %s would leave room.", most, c.unit, now, humanize.Comma(suited))
 	case refused:
 		item.Text = fmt.Sprintf("Keep the quota of %s %s: the peak was %s. Some were refused; raise it if that goes on.", now, c.unit, most)
 	case smaller <= quota/2:
-		item.Kind, item.Suggested = Lower, smaller
+		item.Kind, item.Suggested = api.AdviceLower, smaller
 		item.Text = fmt.Sprintf("%s %s would do instead of %s: the peak was %s.", humanize.Comma(smaller), c.unit, now, most)
 	default:
 		item.Text = fmt.Sprintf("Keep the quota of %s %s: the peak was %s.", now, c.unit, most)

@@ -6,6 +6,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -38,11 +39,11 @@ func (t Tenant) unevictable() int64 {
 	return t.Peaks.UnevictableBytes
 }
 
-func (t Tenant) memory(curve Curve) Item {
+func (t Tenant) memory(curve Curve) api.Item {
 	quota := t.Quota.MemoryBytes
-	item := Item{Quota: Memory, Kind: Keep, Current: quota}
+	item := api.Item{Quota: api.QuotaMemory, Kind: api.AdviceKeep, Current: quota}
 	if unevictable := t.unevictable(); float64(unevictable) >= nearlyFull*float64(quota) {
-		item.Kind, item.Suggested = Raise, roundSize(roomToGrow*float64(unevictable))
+		item.Kind, item.Suggested = api.AdviceRaise, roundSize(roomToGrow*float64(unevictable))
 		item.Text = fmt.Sprintf("Keys that cannot be evicted reached %s of the %s quota, and writes are refused when they fill it; %s would leave room.",
 			units.Size(unevictable), sizeText(quota), sizeText(item.Suggested))
 		return item
@@ -50,7 +51,7 @@ func (t Tenant) memory(curve Curve) Item {
 	// A tenant that evicts nothing misses no key for want of memory.
 	if now, known := curve.at(quota); known && t.Eviction != snapshot.EvictNone {
 		if larger, ok := curve.worthGrowingTo(now); ok {
-			item.Kind, item.Suggested = Raise, roundSize(float64(larger.MemoryBytes))
+			item.Kind, item.Suggested = api.AdviceRaise, roundSize(float64(larger.MemoryBytes))
 			then, _ := curve.at(min(item.Suggested, curve[len(curve)-1].MemoryBytes))
 			item.QuotaHitRate, item.HitRate = &now, &then
 			item.Text = fmt.Sprintf("At %s you would hit %s instead of %s.", sizeText(item.Suggested), percentText(then), percentText(now))
@@ -58,7 +59,7 @@ func (t Tenant) memory(curve Curve) Item {
 		}
 	}
 	if smaller, ok := t.SmallerMemory(); ok {
-		item.Kind, item.Suggested = Lower, smaller
+		item.Kind, item.Suggested = api.AdviceLower, smaller
 		item.Text = fmt.Sprintf("%s would do instead of %s: it needed at most %s.", sizeText(smaller), sizeText(quota), units.Size(t.need()))
 		return item
 	}
@@ -75,10 +76,10 @@ func (t Tenant) memory(curve Curve) Item {
 }
 
 // burst reports false where there is nothing to say of borrowing.
-func (t Tenant) burst(curve Curve) (Item, bool) {
-	item := Item{Quota: BurstMemory, Kind: Borrowing, Current: t.Quota.MemoryCeiling()}
+func (t Tenant) burst(curve Curve) (api.Item, bool) {
+	item := api.Item{Quota: api.QuotaBurstMemory, Kind: api.AdviceBorrowing, Current: t.Quota.MemoryCeiling()}
 	if t.Eviction == snapshot.EvictNone && item.Current > t.Quota.MemoryBytes {
-		item.Kind = CannotBorrow
+		item.Kind = api.AdviceCannotBorrow
 		item.Text = fmt.Sprintf("The burst of %s has no effect: borrowed memory holds only keys that may be evicted, and the eviction policy is none.", sizeText(item.Current))
 		return item, true
 	}

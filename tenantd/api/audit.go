@@ -3,72 +3,61 @@ package api
 import (
 	"context"
 	"net/http"
-
-	"example.com/leasehold/tenantd/service"
+	"time"
 )
 
-func (s *server) routeAudit() {
-	type listRequest struct {
-		Paged
-		service.AuditFilter
-	}
-	route(s, "GET /v1/audit", "List audit entries", http.StatusOK, service.List,
-		func(ctx context.Context, in *listRequest) (*body[service.Page[service.AuditEntry]], error) {
-			return answer(s.Service.Audit(ctx, in.AuditFilter, service.PageRequest(in.Paged)))
-		})
+// AuditEntry is one change, or attempt at one: who did what to which object, and what came of it.
+type AuditEntry struct {
+	ID      string         `json:"id"`
+	At      time.Time      `json:"at"`
+	Actor   string         `json:"actor" doc:"admin, token/ID (NAME), person/EMAIL, tenant/NAME for its own commands, or auto."`
+	Person  string         `json:"person,omitempty" doc:"person/EMAIL, where known: the actor, the person from whom its token came, or the one who made a migration automatic."`
+	Action  string         `json:"action" doc:"Such as fault.create."`
+	Subject string         `json:"subject" doc:"Such as fault/ID."`
+	Team    string         `json:"team,omitempty" doc:"The team that owns the subject."`
+	Tenant  string         `json:"tenant,omitempty" doc:"The tenant that it concerns."`
+	Outcome AuditOutcome   `json:"outcome" enum:"succeeded,pending,refused,failed,unknown" doc:"Only a switch or a rollback is pending, until it ends. Only an earlier release's entry is unknown."`
+	Cause   string         `json:"cause,omitempty" doc:"Why it was refused or failed. Absent if the caller's role does not allow such changes."`
+	Before  map[string]any `json:"before,omitempty" doc:"The subject as the API gave it. Absent if it did not exist, or the caller's role does not see such objects."`
+	After   map[string]any `json:"after,omitempty" doc:"Likewise."`
 }
 
-// auditedAs returns the action under which a route's refusals are audited, which is that of its
-// successes. It is empty for a route that changes nothing.
-func auditedAs(route string) string {
-	return map[string]string{
-		"POST /v1/pools":                                  "pool.create",
-		"PATCH /v1/pools/{name}":                          "pool.update",
-		"DELETE /v1/pools/{name}":                         "pool.delete",
-		"DELETE /v1/gateways/{id}":                        "gateway.forget",
-		"POST /v1/recovery":                               "registry.recover",
-		"POST /v1/clusters":                               "cluster.create",
-		"PATCH /v1/clusters/{name}":                       "cluster.update",
-		"DELETE /v1/clusters/{name}":                      "cluster.delete",
-		"POST /v1/clusters/{name}/recovery":               "registry.recover",
-		"POST /v1/me/sign-in-link":                        "link.create",
-		"POST /v1/people/sign-out":                        "person.sign_out",
-		"POST /v1/admin-tokens":                           "token.create",
-		"DELETE /v1/admin-tokens/{id}":                    "token.delete",
-		"POST /v1/teams":                                  "team.create",
-		"PATCH /v1/teams/{name}":                          "team.update",
-		"DELETE /v1/teams/{name}":                         "team.delete",
-		"POST /v1/teams/{name}/members":                   "member.create",
-		"PATCH /v1/teams/{name}/members/{id}":             "member.update",
-		"DELETE /v1/teams/{name}/members/{id}":            "member.delete",
-		"POST /v1/teams/{name}/tokens":                    "token.create",
-		"DELETE /v1/teams/{name}/tokens/{id}":             "token.delete",
-		"POST /v1/budget-requests":                        "budget_request.create",
-		"POST /v1/budget-requests/{id}/approve":           "budget_request.approve",
-		"POST /v1/budget-requests/{id}/decline":           "budget_request.decline",
-		"POST /v1/budget-requests/{id}/withdraw":          "budget_request.withdraw",
-		"POST /v1/tenants":                                "tenant.create",
-		"PATCH /v1/tenants/{name}":                        "tenant.update",
-		"DELETE /v1/tenants/{name}":                       "tenant.delete",
-		"POST /v1/tenants/{name}/suspend":                 "tenant.suspend",
-		"POST /v1/tenants/{name}/resume":                  "tenant.resume",
-		"PUT /v1/tenants/{name}/pools":                    "tenant.assign",
-		"POST /v1/tenants/{name}/credentials":             "credential.create",
-		"POST /v1/tenants/{name}/credentials/{id}/rotate": "credential.rotate",
-		"DELETE /v1/tenants/{name}/credentials/{id}":      "credential.delete",
-		"PUT /v1/tenants/{name}/key-limits":               "key_limit.set",
-		"DELETE /v1/tenants/{name}/key-limits":            "key_limit.delete",
-		"POST /v1/tenants/{name}/transfers":               "data.transfer",
-		"POST /v1/tenants/{name}/transfers/{id}/renew":    "data.transfer",
-		"POST /v1/tenants/{name}/transfers/{id}/end":      "data.transfer",
-		"POST /v1/faults":                                 "fault.create",
-		"DELETE /v1/faults/{id}":                          "fault.delete",
-		"POST /v1/migrations":                             "migration.create",
-		"PATCH /v1/migrations/{id}":                       "migration.update",
-		"POST /v1/migrations/{id}/switch":                 "migration.switch",
-		"POST /v1/migrations/{id}/rollback":               "migration.rollback",
-		"POST /v1/migrations/{id}/decommission":           "migration.decommission",
-		"POST /v1/migrations/{id}/cancel":                 "migration.cancel",
-		"POST /v1/rebalance":                              "migration.create",
-	}[route]
+// AuditFilter selects the entries that match each of its fields that is set.
+type AuditFilter struct {
+	Team    string       `query:"team" doc:"List only this team's."`
+	Tenant  string       `query:"tenant" doc:"List only those that concern a tenant of this name, also one that has been deleted."`
+	Actor   string       `query:"actor" doc:"An email address, which also finds what was done for that person, or an actor as entries give it."`
+	Outcome AuditOutcome `query:"outcome" doc:"succeeded, pending, refused, failed or unknown."`
+}
+
+// AuditOutcome is what came of an attempt at a change.
+type AuditOutcome string
+
+// The results.
+const (
+	AuditSucceeded AuditOutcome = "succeeded"
+	// AuditPending is for a switch or a rollback. The trigger settle_request gives it its final result.
+	AuditPending AuditOutcome = "pending"
+	// AuditRefused means that a check forbade the change, and Failed that it was allowed but could not be made.
+	AuditRefused AuditOutcome = "refused"
+	AuditFailed  AuditOutcome = "failed"
+	// AuditUnknown is for an entry of an earlier release.
+	AuditUnknown AuditOutcome = "unknown"
+)
+
+// AuditOutcomes lists them all.
+func AuditOutcomes() []AuditOutcome {
+	return []AuditOutcome{AuditSucceeded, AuditPending, AuditRefused, AuditFailed, AuditUnknown}
+}
+
+// These operations have a method of the same name on Client.
+var (
+	ListAudit = Operation{
+		Route: "GET /v1/audit", Summary: "List audit entries", Status: http.StatusOK, Role: RoleViewer,
+	}
+)
+
+// ListAudit lists the audit entries that the caller sees, newest first.
+func (c Client) ListAudit(ctx context.Context, filter AuditFilter, page PageRequest) (Page[AuditEntry], error) {
+	return call[Page[AuditEntry]](ctx, c, ListAudit.at().with(filter, page), nil)
 }

@@ -3,45 +3,69 @@ package api
 import (
 	"context"
 	"net/http"
-
-	"example.com/leasehold/tenantd/service"
+	"time"
 )
 
-func (s *server) routeGateways() {
-	route(s, "GET /v1/checkup", "Check installation", http.StatusOK, service.Administer,
-		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Finding]], error) {
-			return answer(s.Service.Checkup(ctx))
-		}).says("It visits every node, and changes nothing.")
-	route(s, "GET /v1/gateways", "List gateways", http.StatusOK, service.Administer,
-		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Gateway]], error) {
-			return answer(s.Service.Gateways(ctx))
-		}).says("One that has died stays listed for a day, unless it is restarted under the same name.")
-	route(s, "DELETE /v1/gateways/{id}", "Forget gateway", http.StatusNoContent, service.Administer,
-		func(ctx context.Context, in *Identified) (*struct{}, error) {
-			return nil, s.Service.ForgetGateway(ctx, in.ID)
-		}).says("It must be lost or silent.")
-	route(s, "POST /v1/pools", "Create pool", http.StatusCreated, service.Administer,
-		func(ctx context.Context, in *body[service.NewPool]) (*body[service.Pool], error) {
-			return answer(s.Service.CreatePool(ctx, in.Body))
-		}).says("A gateway joins it by its --pool.")
-	route(s, "GET /v1/pools", "List pools", http.StatusOK, service.Administer,
-		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Pool]], error) {
-			return answer(s.Service.Pools(ctx))
-		})
-	route(s, "GET /v1/pools/{name}", "Get pool", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *Named) (*body[service.Pool], error) {
-			return answer(s.Service.Pool(ctx, in.Name))
-		})
-	route(s, "PATCH /v1/pools/{name}", "Update pool", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *namedBody[service.PoolPatch]) (*body[service.Pool], error) {
-			return answer(s.Service.UpdatePool(ctx, in.Name, in.Body))
-		}).guarded()
-	route(s, "DELETE /v1/pools/{name}", "Delete pool", http.StatusNoContent, service.Administer,
-		func(ctx context.Context, in *Named) (*struct{}, error) {
-			return nil, s.Service.DeletePool(ctx, in.Name)
-		}).guarded().says("It must have no tenant.")
-	route(s, "PUT /v1/tenants/{name}/pools", "Assign tenant", http.StatusOK, service.AdministerTenant,
-		func(ctx context.Context, in *namedBody[service.Assignment]) (*body[service.Tenant], error) {
-			return answer(s.Service.AssignTenant(ctx, in.Name, in.Body))
-		}).guarded().says("Gateways of a pool that it leaves disconnect its clients. To avoid that, give it both pools until they have moved.")
+// GatewayState says whether a gateway has the latest
+type GatewayState string
+
+// The states of a gateway. A silent one has stopped polling.
+const (
+	GatewayCurrent    GatewayState = "current"
+	GatewayBehind     GatewayState = "behind"
+	GatewayNotPolling GatewayState = "silent"
+)
+
+// Gateway is a gateway process, as it was last heard of.
+type Gateway struct {
+	ID              string        `json:"id" doc:"New at every start."`
+	Name            string        `json:"name" doc:"Its host, and the address that it listens on."`
+	Pool            string        `json:"pool"`
+	Status          GatewayStatus `json:"status" enum:"serving,silent,draining,lost" doc:"Whether it is alive."`
+	Replaced        bool          `json:"replaced,omitempty" doc:"It is lost, and another has joined its pool since."`
+	State           GatewayState  `json:"state" enum:"current,behind,silent" doc:"Whether it follows the registry."`
+	SnapshotVersion int64         `json:"snapshot_version" doc:"What it serves."`
+	RegistryVersion int64         `json:"registry_version" doc:"What it should serve."`
+	PolledAt        time.Time     `json:"polled_at"`
+	HeardAt         time.Time     `json:"heard_at" doc:"Its last sign of life."`
+}
+
+// GatewayStatus says whether a gateway is alive.
+type GatewayStatus string
+
+// The statuses of a gateway.
+const (
+	GatewayServing  GatewayStatus = "serving"
+	GatewayDraining GatewayStatus = "draining"
+	// GatewaySilent is for one that is no longer heard from, and whose connection is still open. It may be
+	// frozen, its host may have died, or it may serve on without tenantd.
+	GatewaySilent GatewayStatus = "silent"
+	// GatewayLost is for one whose connection was closed although it was not draining, or that has been silent for a minute.
+	GatewayLost GatewayStatus = "lost"
+)
+
+// Alive reports whether a gateway with the status is known to answer clients.
+func (s GatewayStatus) Alive() bool { return s == GatewayServing || s == GatewayDraining }
+
+// These operations have a method of the same name on Client.
+var (
+	ListGateways = Operation{
+		Route: "GET /v1/gateways", Summary: "List gateways", Status: http.StatusOK, Role: RoleAdmin,
+		Description: "A gateway that has died stays listed for a day, unless it is restarted under the same name.",
+	}
+	ForgetGateway = Operation{
+		Route: "DELETE /v1/gateways/{id}", Summary: "Forget gateway", Status: http.StatusNoContent, Role: RoleAdmin,
+		Action:      "gateway.forget",
+		Description: "The gateway must be lost or silent.",
+	}
+)
+
+// ListGateways lists the gateways that run, and those that have died in the last day.
+func (c Client) ListGateways(ctx context.Context) (Page[Gateway], error) {
+	return call[Page[Gateway]](ctx, c, ListGateways.at(), nil)
+}
+
+// ForgetGateway takes a gateway that has died off the list.
+func (c Client) ForgetGateway(ctx context.Context, id string) error {
+	return c.send(ctx, ForgetGateway.at(id), nil, nil)
 }

@@ -1,207 +1,60 @@
 package api
 
 import (
-	"context"
-	"encoding/json"
-	"fmt"
-	"net/http"
-	"reflect"
-	"slices"
-	"strconv"
+	"net/url"
 	"strings"
-
-	"github.com/danielgtaylor/huma/v2"
-
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
 )
 
-const (
-	retryHeader      = "Idempotency-Key"
-	maxRetryKeyBytes = 255
-	matchHeader      = "If-Match"
-)
-
-// The parts of a request. They are exported because huma fills in only the
-// exported fields of an input, embedded ones included.
-type (
-	// Named is a request about an object that has a name.
-	Named struct {
-		Name string `path:"name"`
-	}
-	// Identified is a request about an object that has an id.
-	Identified struct {
-		ID string `path:"id"`
-	}
-	// Paged is a request for part of a list.
-	Paged struct {
-		Cursor string `query:"cursor" doc:"The next of the page before."`
-		Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
-	}
-)
-
-type (
-	body[T any]      struct{ Body T }
-	namedBody[T any] struct {
-		Named
-		Body T
-	}
-	identifiedBody[T any] struct {
-		Identified
-		Body T
-	}
-	namedPage struct {
-		Named
-		Paged
-	}
-	// part is a request about something that a team or a tenant has.
-	part struct {
-		Named
-		Identified
-	}
-	partBody[T any] struct {
-		Named
-		Identified
-		Body T
-	}
-)
-
-func answer[T any](value T, err error) (*body[T], error) { return &body[T]{value}, err }
-
-// orZero stands in for a body that was left out.
-func orZero[T any](given *T) (value T) {
-	if given != nil {
-		value = *given
-	}
-	return value
+// Operation describes one route. tenantd serves the route from it, and the console's pages and forms name the operation
+// that they stand for. So who may use an operation, and how it is audited, is declared only here.
+type Operation struct {
+	// Route is a method and a path, such as "GET /v1/tenants/{name}".
+	Route string
+	// Summary is its title. The operation's id in the OpenAPI document and in metrics is made from it.
+	Summary, Description string
+	// Status is that of a success. An operation that answers 201 is safe to repeat under a retry key.
+	Status int
+	// Role is the least role that may use it. Where the path names an object of a team, the caller must
+	// hold the role in that team.
+	Role Role
+	// Action is the name under which a refusal is audited. It is empty for an operation that changes nothing.
+	Action string
+	// Guarded says that the caller may give the revision which the object must still have.
+	Guarded bool
+	// Accepted describes the answer with status 202, for an operation that may answer before its work is done.
+	Accepted string
+	// Refusals describes, by status, the errors that are particular to the operation.
+	Refusals map[int]string
 }
 
-// operation is a route's entry in the OpenAPI document. The headers that it
-// declares there are the ones that it obeys.
-type operation struct {
-	*huma.Operation
-	problem *huma.Schema
+// Method returns the HTTP method of the route.
+func (op Operation) Method() string {
+	method, _, _ := strings.Cut(op.Route, " ")
+	return method
 }
 
-// route adds an operation, given as "METHOD /path". Its id comes from the summary.
-// One that answers 201 is safe to retry under an idempotency key.
-func route[In, Out any](s *server, pattern, summary string, status int, needs service.Permission, handle func(context.Context, *In) (*Out, error)) operation {
-	method, path, _ := strings.Cut(pattern, " ")
-	id := strings.ReplaceAll(strings.ToLower(summary), " ", "-")
-	op := operation{problem: s.rest.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[huma.ErrorModel](), true, "")}
-	huma.Register(s.rest, huma.Operation{
-		OperationID: id, Summary: summary, Tags: []string{s.topic}, Description: whoMay(needs), Method: method, Path: path,
-		DefaultStatus: status, MaxBodyBytes: maxBodyBytes, Metadata: map[string]any{permissionKey: needs, actionKey: auditedAs(pattern)},
-	}, func(ctx context.Context, in *In) (out *Out, err error) {
-		if ctx, err = op.condition(ctx, in); err == nil {
-			out, err = handle(ctx, in)
-			s.Service.AuditRefusal(ctx, err)
-		}
-		if err != nil {
-			return nil, Problem(s.Log, id, err)
-		}
-		return out, nil
-	})
-	item := s.rest.OpenAPI().Paths[path]
-	op.Operation = map[string]*huma.Operation{"GET": item.Get, "POST": item.Post, "PUT": item.Put, "PATCH": item.Patch, "DELETE": item.Delete}[method]
+// Pattern returns the path of the route, with its parameters in braces.
+func (op Operation) Pattern() string {
+	_, pattern, _ := strings.Cut(op.Route, " ")
+	return pattern
+}
 
-	op.fails(http.StatusUnauthorized, "The token is missing, wrong or expired")
-	op.fails(http.StatusUnprocessableEntity, "A field or a parameter is not valid")
-	op.fails(http.StatusServiceUnavailable, "Postgres or a cluster is not answering")
-	if needs.Least != auth.Viewer {
-		op.fails(http.StatusForbidden, "The caller's role falls short")
+// Collection returns the kind of object that the path names first, such as "tenants". It is empty where the path names none.
+func (op Operation) Collection() string {
+	collection, _, found := strings.Cut(strings.TrimPrefix(op.Pattern(), "/v1/"), "/{")
+	if !found {
+		return ""
 	}
-	if strings.Contains(path, "{") || needs == service.Create {
-		op.fails(http.StatusNotFound, "There is no such object, or it is another team's")
-	}
-	if method != http.MethodGet {
-		op.fails(http.StatusConflict, "It clashes with a name, a budget, capacity or the object's state")
-	}
-	if status == http.StatusCreated {
-		op.header(retryHeader, "Any text of up to 255 bytes. For a day, the same request with the same key and token gives the first result again.")
-	}
-	if field, ok := reflect.TypeFor[Out]().FieldByName("Body"); ok && field.Type.Implements(reflect.TypeFor[revised]()) {
-		op.Responses[strconv.Itoa(status)].Headers = map[string]*huma.Param{
-			"ETag": {Description: "The revision, in quotes.", Schema: &huma.Schema{Type: huma.TypeString}},
+	return collection
+}
+
+// Path returns the path with the given names in place of its parameters, in order.
+func (op Operation) Path(names ...string) string {
+	segments := strings.Split(op.Pattern(), "/")
+	for i, segment := range segments {
+		if strings.HasPrefix(segment, "{") && len(names) > 0 {
+			segments[i], names = url.PathEscape(names[0]), names[1:]
 		}
 	}
-	return op
-}
-
-func whoMay(needs service.Permission) string {
-	switch needs.Least {
-	case auth.Admin:
-		return "For admins."
-	case auth.Viewer:
-		return "For every role."
-	}
-	return fmt.Sprintf("For the role %s, and those above it.", needs.Least)
-}
-
-// says adds to the description.
-func (op operation) says(text string) operation {
-	op.Description = text + " " + op.Description
-	return op
-}
-
-// guarded lets the caller guard against a lost update.
-func (op operation) guarded() operation {
-	op.header(matchHeader, "Go ahead only while the object has this ETag.")
-	op.fails(http.StatusPreconditionFailed, "The object has changed since it had that ETag")
-	return op
-}
-
-// mayGoOn declares an answer that comes before the work is done.
-func (op operation) mayGoOn(description string) operation {
-	op.Responses["202"] = &huma.Response{Description: description, Content: op.Responses["200"].Content}
-	return op
-}
-
-func (op operation) fails(status int, description string) {
-	op.Responses[strconv.Itoa(status)] = &huma.Response{Description: description, Content: map[string]*huma.MediaType{problemType: {Schema: op.problem}}}
-}
-
-func (op operation) header(name, description string) {
-	op.Parameters = append(op.Parameters, &huma.Param{Name: name, In: "header", Description: description, Schema: &huma.Schema{Type: huma.TypeString}})
-}
-
-// conditions are a request's headers that change how it runs.
-type conditions struct{ retryKey, match string }
-
-type conditionsKey struct{}
-
-// condition returns the context in which to run the operation on an input.
-func (op operation) condition(ctx context.Context, in any) (context.Context, error) {
-	asked, _ := ctx.Value(conditionsKey{}).(conditions) // authorize has put them there
-	takes := func(name string) bool {
-		return slices.ContainsFunc(op.Parameters, func(p *huma.Param) bool { return p.Name == name })
-	}
-	if asked.match != "" && asked.match != "*" && op.Method != http.MethodGet {
-		if !takes(matchHeader) {
-			return nil, &service.Error{Message: "this operation does not take " + matchHeader}
-		}
-		// A proxy that compresses answers makes their tags weak.
-		ctx = service.IfRevision(ctx, strings.Split(strings.NewReplacer(`W/`, "", `"`, "", " ", "").Replace(asked.match), ",")...)
-	}
-	if asked.retryKey == "" || !takes(retryHeader) {
-		return ctx, nil
-	}
-	if len(asked.retryKey) > maxRetryKeyBytes {
-		return nil, &service.Error{Message: fmt.Sprintf("%s must be at most %d bytes", retryHeader, maxRetryKeyBytes)}
-	}
-	request, err := json.Marshal(in)
-	if err != nil {
-		return nil, err
-	}
-	return service.Retryable(ctx, asked.retryKey, op.OperationID+string(request))
-}
-
-type revised interface{ Tag() string }
-
-// tagRevision gives an object's revision as the ETag.
-func tagRevision(ctx huma.Context, _ string, body any) (any, error) {
-	if object, ok := body.(revised); ok {
-		ctx.SetHeader("ETag", strconv.Quote(object.Tag()))
-	}
-	return body, nil
+	return strings.Join(segments, "/")
 }

@@ -3,77 +3,107 @@ package api
 import (
 	"context"
 	"net/http"
-
-	"example.com/leasehold/tenantd/service"
+	"time"
 )
 
-type ofActor struct {
+// Person is somebody from the identity provider who is signed in, or whose tokens are left.
+type Person struct {
+	Name            string `json:"name" doc:"As in the audit log: person/EMAIL, or person/ and the provider's id where the address is not verified."`
+	UnverifiedEmail string `json:"unverified_email,omitempty" doc:"The address that they claim. It can stand for them as an actor."`
+	Sessions        int64  `json:"sessions" doc:"Their own, and the sessions and links that were opened with their tokens."`
+	Tokens          int64  `json:"tokens" doc:"Those that they made, and those made with them in turn."`
+}
+
+// Revocation asks to take away what somebody holds.
+type Revocation struct {
+	Actor        string `json:"actor" doc:"An email address, or as in the audit log: person/NAME, token/ID or admin."`
+	DeleteTokens bool   `json:"delete_tokens,omitempty" doc:"Also delete the tokens that they made, and those made with them in turn."`
+}
+
+// Revoked is what was taken away.
+type Revoked struct {
+	Actor         string `json:"actor"`
+	SessionsEnded int64  `json:"sessions_ended" doc:"Links included."`
+	TokensDeleted int64  `json:"tokens_deleted"`
+	TokensLeft    int64  `json:"tokens_left"`
+}
+
+// Link signs one browser in to the console, as whoever asked for it.
+type Link struct {
+	Path      string    `json:"path" doc:"To be put after tenantd's URL. It works once."`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// NewLink asks for a link.
+type NewLink struct {
+	ExpiresInSeconds *int64 `json:"expires_in_seconds,omitempty" doc:"600 by default, and a day at most."`
+}
+
+// ActorFilter names somebody who has made tokens.
+type ActorFilter struct {
 	Actor string `query:"actor" required:"true" doc:"An email address, or as in the audit log: person/NAME, token/ID or admin."`
 }
 
-func (s *server) routePeople() {
-	route(s, "GET /v1/me", "Get caller", http.StatusOK, service.List,
-		func(ctx context.Context, _ *struct{}) (*body[service.Caller], error) {
-			return answer(s.Service.Identity(ctx), nil)
-		})
-	route(s, "POST /v1/me/sign-in-link", "Create sign-in link", http.StatusOK, service.List,
-		func(ctx context.Context, in *body[*service.NewLink]) (*body[service.Link], error) {
-			return answer(s.Service.CreateLink(ctx, orZero(in.Body)))
-		}).says("It signs one browser in to the console, as the caller.")
-	route(s, "GET /v1/people", "List people", http.StatusOK, service.Administer,
-		func(ctx context.Context, _ *struct{}) (*body[service.Page[service.Person]], error) {
-			return answer(s.Service.People(ctx))
-		}).says("They are those from the identity provider who are signed in, or whose tokens are left.")
-	route(s, "GET /v1/people/tokens", "List tokens by maker", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *ofActor) (*body[service.Page[service.Token]], error) {
-			return answer(s.Service.TokensFrom(ctx, in.Actor))
-		}).says("It has the tokens that somebody made, in any team or as an admin, and those made with them in turn.")
-	route(s, "POST /v1/people/sign-out", "Sign person out", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *body[service.Revocation]) (*body[service.Revoked], error) {
-			return answer(s.Service.Revoke(ctx, in.Body))
-		}).says("It ends their sessions, and the sessions and links that were opened with their tokens.").
-		fails(http.StatusNotFound, "They have no session and no tokens")
-	route(s, "POST /v1/teams/{name}/members", "Add member", http.StatusCreated, service.ManagePeople,
-		func(ctx context.Context, in *namedBody[service.NewMember]) (*body[service.Member], error) {
-			return answer(s.Service.AddMember(ctx, in.Name, in.Body))
-		})
-	route(s, "GET /v1/teams/{name}/members", "List members", http.StatusOK, service.SeeTeam,
-		func(ctx context.Context, in *namedPage) (*body[service.Page[service.Member]], error) {
-			return answer(s.Service.Members(ctx, in.Name, service.PageRequest(in.Paged)))
-		})
-	route(s, "PATCH /v1/teams/{name}/members/{id}", "Update member", http.StatusOK, service.ManagePeople,
-		func(ctx context.Context, in *partBody[service.MemberPatch]) (*body[service.Member], error) {
-			return answer(s.Service.UpdateMember(ctx, in.Name, in.ID, in.Body))
-		}).guarded()
-	route(s, "DELETE /v1/teams/{name}/members/{id}", "Remove member", http.StatusNoContent, service.ManagePeople,
-		func(ctx context.Context, in *part) (*struct{}, error) {
-			return nil, s.Service.RemoveMember(ctx, in.Name, in.ID)
-		}).guarded()
+// Caller is who sends a request.
+type Caller struct {
+	Name      string       `json:"name" doc:"As in the audit log."`
+	Admin     bool         `json:"admin"`
+	Teams     []Membership `json:"teams" nullable:"false" doc:"Empty for an admin, who may do everything in every team."`
+	ExpiresAt *time.Time   `json:"expires_at,omitempty" doc:"When the token does."`
 }
 
-func (s *server) routeTokens() {
-	route(s, "POST /v1/teams/{name}/tokens", "Create token", http.StatusCreated, service.ManagePeople,
-		func(ctx context.Context, in *namedBody[service.NewToken]) (*body[service.IssuedToken], error) {
-			return answer(s.Service.CreateToken(ctx, in.Name, in.Body))
-		})
-	route(s, "GET /v1/teams/{name}/tokens", "List tokens", http.StatusOK, service.ManagePeople,
-		func(ctx context.Context, in *namedPage) (*body[service.Page[service.Token]], error) {
-			return answer(s.Service.Tokens(ctx, in.Name, service.PageRequest(in.Paged)))
-		}).says("One that has expired stays listed for 30 days.")
-	route(s, "DELETE /v1/teams/{name}/tokens/{id}", "Delete token", http.StatusNoContent, service.ManagePeople,
-		func(ctx context.Context, in *part) (*struct{}, error) {
-			return nil, s.Service.DeleteToken(ctx, in.Name, in.ID)
-		})
-	route(s, "POST /v1/admin-tokens", "Create admin token", http.StatusCreated, service.Administer,
-		func(ctx context.Context, in *body[service.NewAdminToken]) (*body[service.IssuedToken], error) {
-			return answer(s.Service.CreateAdminToken(ctx, in.Body))
-		})
-	route(s, "GET /v1/admin-tokens", "List admin tokens", http.StatusOK, service.Administer,
-		func(ctx context.Context, in *Paged) (*body[service.Page[service.Token]], error) {
-			return answer(s.Service.AdminTokens(ctx, service.PageRequest(*in)))
-		})
-	route(s, "DELETE /v1/admin-tokens/{id}", "Delete admin token", http.StatusNoContent, service.Administer,
-		func(ctx context.Context, in *Identified) (*struct{}, error) {
-			return nil, s.Service.DeleteAdminToken(ctx, in.ID)
-		})
+// Membership is a caller's role in one team.
+type Membership struct {
+	Team string `json:"team"`
+	Role Role   `json:"role" enum:"owner,member,viewer"`
+}
+
+// These operations have a method of the same name on Client.
+var (
+	GetCaller = Operation{
+		Route: "GET /v1/me", Summary: "Get caller", Status: http.StatusOK, Role: RoleViewer,
+	}
+	CreateLink = Operation{
+		Route: "POST /v1/me/sign-in-link", Summary: "Create sign-in link", Status: http.StatusOK, Role: RoleViewer,
+		Action:      "link.create",
+		Description: "It signs one browser in to the console, as the caller.",
+	}
+	ListPeople = Operation{
+		Route: "GET /v1/people", Summary: "List people", Status: http.StatusOK, Role: RoleAdmin,
+		Description: "They are those from the identity provider who are signed in, or whose tokens are left.",
+	}
+	ListTokensByMaker = Operation{
+		Route: "GET /v1/people/tokens", Summary: "List tokens by maker", Status: http.StatusOK, Role: RoleAdmin,
+		Description: "It has the tokens that somebody made, in any team or as an admin, and those made with them in turn.",
+	}
+	SignOutPerson = Operation{
+		Route: "POST /v1/people/sign-out", Summary: "Sign person out", Status: http.StatusOK, Role: RoleAdmin,
+		Action: "person.sign_out", Refusals: map[int]string{http.StatusNotFound: "They have no session and no tokens"},
+		Description: "It ends their sessions, and the sessions and links that were opened with their tokens.",
+	}
+)
+
+// GetCaller says whose the client's token is, and which roles it has.
+func (c Client) GetCaller(ctx context.Context) (Caller, error) {
+	return call[Caller](ctx, c, GetCaller.at(), nil)
+}
+
+// CreateLink returns a link that signs one browser in to the console, as the caller.
+func (c Client) CreateLink(ctx context.Context, request NewLink) (Link, error) {
+	return call[Link](ctx, c, CreateLink.at(), request)
+}
+
+// ListPeople lists the people who are signed in, or whose tokens are left.
+func (c Client) ListPeople(ctx context.Context) (Page[Person], error) {
+	return call[Page[Person]](ctx, c, ListPeople.at(), nil)
+}
+
+// ListTokensByMaker lists the tokens that somebody made, and those made with them in turn.
+func (c Client) ListTokensByMaker(ctx context.Context, filter ActorFilter) (Page[Token], error) {
+	return call[Page[Token]](ctx, c, ListTokensByMaker.at().with(filter), nil)
+}
+
+// SignOutPerson ends somebody's sessions, and deletes their tokens if the request says so.
+func (c Client) SignOutPerson(ctx context.Context, request Revocation) (Revoked, error) {
+	return call[Revoked](ctx, c, SignOutPerson.at(), request)
 }

@@ -4,90 +4,135 @@ import (
 	"context"
 	"net/http"
 	"time"
-
-	"github.com/danielgtaylor/huma/v2"
-
-	"example.com/leasehold/tenantd/service"
 )
 
-func (s *server) routeUsage() {
-	type historyRequest struct {
-		Named
-		From time.Time `query:"from" doc:"An hour before to, by default."`
-		To   time.Time `query:"to" doc:"Now, by default."`
-		Step string    `query:"step" doc:"Whole minutes, such as 5m. By default the shortest of 1m, 1h and 24h that suits the range."`
-	}
-	type hotKeysRequest struct {
-		Named
-		By service.Heat `query:"by" enum:"ops,bytes" default:"ops"`
-	}
-	route(s, "GET /v1/tenants/{name}/usage", "Get usage", http.StatusOK, service.SeeTenant,
-		func(ctx context.Context, in *Named) (*body[service.Usage], error) {
-			return answer(s.Service.Usage(ctx, in.Name))
-		})
-	route(s, "GET /v1/tenants/{name}/usage/history", "Get usage history", http.StatusOK, service.SeeTenant,
-		func(ctx context.Context, in *historyRequest) (*body[service.History], error) {
-			return answer(s.Service.History(ctx, in.Name, service.HistoryRequest{From: in.From, To: in.To, Step: in.Step}))
-		})
-	route(s, "GET /v1/tenants/{name}/hit-rate-curve", "Get hit-rate curve", http.StatusOK, service.SeeTenant,
-		func(ctx context.Context, in *Named) (*body[service.HitRateCurve], error) {
-			return answer(s.Service.HitRateCurve(ctx, in.Name))
-		})
-	route(s, "GET /v1/tenants/{name}/advice", "Get advice on quotas", http.StatusOK, service.SeeTenant,
-		func(ctx context.Context, in *Named) (*body[service.Advice], error) {
-			return answer(s.Service.Advice(ctx, in.Name))
-		}).says("It rests on the hit-rate curve, and on the peaks of the last 7 days.")
-	route(s, "GET /v1/tenants/{name}/hot-keys", "List hot keys", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *hotKeysRequest) (*body[service.Page[service.HotKey]], error) {
-			return answer(s.Service.HotKeys(ctx, in.Name, in.By))
-		})
-	route(s, "GET /v1/tenants/{name}/big-keys", "List big keys", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Page[service.BigKey]], error) {
-			return answer(s.Service.BigKeys(ctx, in.Name))
-		})
-	route(s, "GET /v1/tenants/{name}/slow-commands", "List slow commands", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Newest[service.SlowCommand]], error) {
-			return answer(s.Service.SlowCommands(ctx, in.Name))
-		})
-	route(s, "GET /v1/tenants/{name}/runaway-scripts", "List runaway scripts", http.StatusOK, service.SeeTenant,
-		func(ctx context.Context, in *Named) (*body[service.Newest[service.RunawayScript]], error) {
-			return answer(s.Service.RunawayScripts(ctx, in.Name))
-		}).says("It also lists the commands that stalled a node.")
-	route(s, "GET /v1/tenants/{name}/refused-commands", "List refused commands", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Newest[service.RefusedCommand]], error) {
-			return answer(s.Service.RefusedCommands(ctx, in.Name))
-		})
-	route(s, "GET /v1/tenants/{name}/commands", "Get usage by command", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.CommandUsage], error) {
-			return answer(s.Service.CommandUsage(ctx, in.Name))
-		}).says("It also has the reasons for errors and waits, with their remedies.")
-	route(s, "GET /v1/tenants/{name}/flushes", "List flushes", http.StatusOK, service.SeeKeys,
-		func(ctx context.Context, in *Named) (*body[service.Flushes], error) {
-			return answer(s.Service.Flushes(ctx, in.Name))
-		})
+// HistoryRequest selects part of a tenant's history. Each field is optional.
+type HistoryRequest struct {
+	From time.Time `query:"from" doc:"An hour before to, by default."`
+	To   time.Time `query:"to" doc:"Now, by default."`
+	Step string    `query:"step" doc:"Whole minutes, such as 5m. By default the shortest of 1m, 1h and 24h that suits the range."`
 }
 
-func (s *server) routeReports() {
-	type (
-		request struct {
-			Named
-			Month string `query:"month" doc:"Such as 2026-01, in UTC. The present one by default."`
-		}
-		file struct {
-			Type        string `header:"Content-Type"`
-			Disposition string `header:"Content-Disposition"`
-			Body        []byte
-		}
-	)
-	route(s, "GET /v1/teams/{name}/usage-report", "Get usage report", http.StatusOK, service.SeeTeam,
-		func(ctx context.Context, in *request) (*body[service.UsageReport], error) {
-			return answer(s.Service.UsageReport(ctx, in.Name, in.Month))
-		})
-	route(s, "GET /v1/teams/{name}/usage-report.csv", "Get usage report as CSV", http.StatusOK, service.SeeTeam,
-		func(ctx context.Context, in *request) (*file, error) {
-			report, err := s.Service.UsageReport(ctx, in.Name, in.Month)
-			return &file{"text/csv; charset=utf-8", "attachment; filename=" + report.FileName(), report.CSV()}, err
-		}).Responses["200"] = &huma.Response{
-		Description: "A header, and a row for each tenant", Content: map[string]*huma.MediaType{"text/csv": {Schema: &huma.Schema{Type: huma.TypeString}}},
+// History is a tenant's usage over time.
+type History struct {
+	From        time.Time `json:"from" doc:"Rounded down to a whole step."`
+	To          time.Time `json:"to"`
+	StepSeconds int64     `json:"step_seconds"`
+	Items       []Period  `json:"items" nullable:"false" doc:"Oldest first. A step with no report is left out."`
+}
+
+// Period is one step of a History.
+type Period struct {
+	Start           time.Time `json:"start"`
+	PeakMemoryBytes int64     `json:"peak_memory_bytes"`
+	PeakKeys        int64     `json:"peak_keys"`
+
+	PeakBorrowedMemoryBytes    int64 `json:"peak_borrowed_memory_bytes"`
+	PeakNeededMemoryBytes      int64 `json:"peak_needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use while that was over an hour old. 0 before the first curve."`
+	PeakUnevictableMemoryBytes int64 `json:"peak_unevictable_memory_bytes"`
+	PeakOpsPerSecond           int64 `json:"peak_ops_per_second"`
+	PeakConnections            int64 `json:"peak_connections"`
+	Counts
+	Quality
+}
+
+// Usage is what a tenant uses now, and has used since it was created.
+type Usage struct {
+	MemoryBytes int64      `json:"memory_bytes"`
+	Keys        int64      `json:"keys"`
+	MeasuredAt  *time.Time `json:"measured_at" doc:"When memory and keys were measured. Null until they have been."`
+	Connections int64      `json:"connections"`
+
+	BorrowedMemoryBytes int64 `json:"borrowed_memory_bytes" doc:"The part of memory_bytes that is borrowed, and is given back when others need it."`
+	Rates
+	Quality
+	Totals Counts `json:"totals"`
+}
+
+// Rates are over the last few seconds, and all gateways.
+type Rates struct {
+	OpsPerSecond           float64 `json:"ops_per_second"`
+	ReceivedBytesPerSecond float64 `json:"received_bytes_per_second"`
+	SentBytesPerSecond     float64 `json:"sent_bytes_per_second"`
+	EvictionsPerSecond     float64 `json:"evictions_per_second"`
+	RefusalsPerSecond      float64 `json:"refusals_per_second" doc:"The errors that a quota or a guard caused."`
+	CommandsPerSecond      float64 `json:"commands_per_second"`
+	ErrorsPerSecond        float64 `json:"errors_per_second"`
+	WaitsPerSecond         float64 `json:"waits_per_second" doc:"Commands that were held up."`
+	NodeTimeMSPerSecond    float64 `json:"node_time_ms_per_second" doc:"1,000 is all of one node's time."`
+
+	ClientTimeoutsPerSecond float64 `json:"client_timeouts_per_second" doc:"As applications report them."`
+	ClientErrorsPerSecond   float64 `json:"client_errors_per_second" doc:"As applications report them."`
+}
+
+// BytesPerSecond is the traffic in plus out, as the quota counts it.
+func (r Rates) BytesPerSecond() int64 { return int64(r.ReceivedBytesPerSecond + r.SentBytesPerSecond) }
+
+// Quality is how well some commands were served.
+type Quality struct {
+	HitRate      *float64 `json:"hit_rate" doc:"From 0 to 1. Null where nothing was read."`
+	LatencyP50MS float64  `json:"latency_p50_ms" doc:"It includes waits for quotas. Estimated from buckets that double in width. 0 where nothing ran."`
+	LatencyP99MS float64  `json:"latency_p99_ms"`
+}
+
+// Counts add up over time.
+type Counts struct {
+	Operations    int64              `json:"operations"`
+	ReceivedBytes int64              `json:"received_bytes"`
+	SentBytes     int64              `json:"sent_bytes"`
+	Hits          int64              `json:"hits"`
+	Misses        int64              `json:"misses"`
+	Evictions     int64              `json:"evictions"`
+	NodeTimeMS    float64            `json:"node_time_ms" doc:"The time for which nodes ran its scripts, transactions and commands that can be slow. It is also in operations, at 10 µs for each."`
+	Refusals      map[string]int64   `json:"refusals" doc:"The errors that a quota or a guard caused, by reason. Each of those reasons is given."`
+	Commands      int64              `json:"commands" doc:"Those that clients sent, whatever became of them."`
+	Errors        map[string]int64   `json:"errors" doc:"Commands that failed, wholly or in part, and connections that were refused, by reason. Every reason is given."`
+	Waits         map[string]int64   `json:"waits" doc:"Commands that were held up, by reason. Every reason is given."`
+	WaitMS        map[string]float64 `json:"wait_ms" doc:"For how long, in all."`
+	Client        ClientCounts       `json:"client" doc:"What applications report of themselves. All 0 where none does."`
+}
+
+// Refused adds up the refusals.
+func (c Counts) Refused() int64 { return sumOf(c.Refusals) }
+
+// Failed adds up the errors.
+func (c Counts) Failed() int64 { return sumOf(c.Errors) }
+
+// Waited adds up the waits.
+func (c Counts) Waited() int64 { return sumOf(c.Waits) }
+
+func sumOf(byReason map[string]int64) (sum int64) {
+	for _, n := range byReason {
+		sum += n
 	}
+	return sum
+}
+
+// ClientCounts are commands, as applications counted them.
+type ClientCounts struct {
+	Requests int64 `json:"requests"`
+	Timeouts int64 `json:"timeouts"`
+	Errors   int64 `json:"errors" doc:"Failures that are neither timeouts nor shed."`
+	Retries  int64 `json:"retries"`
+	Shed     int64 `json:"shed" doc:"Refused by the client itself, and never sent."`
+}
+
+// These operations have a method of the same name on Client.
+var (
+	GetUsage = Operation{
+		Route: "GET /v1/tenants/{name}/usage", Summary: "Get usage", Status: http.StatusOK, Role: RoleViewer,
+	}
+	GetHistory = Operation{
+		Route: "GET /v1/tenants/{name}/usage/history", Summary: "Get usage history", Status: http.StatusOK, Role: RoleViewer,
+	}
+)
+
+// GetUsage returns what a tenant uses now, and has used since it was created.
+func (c Client) GetUsage(ctx context.Context, tenant string) (Usage, error) {
+	return call[Usage](ctx, c, GetUsage.at(tenant), nil)
+}
+
+// GetHistory returns a tenant's usage over time.
+func (c Client) GetHistory(ctx context.Context, tenant string, request HistoryRequest) (History, error) {
+	return call[History](ctx, c, GetHistory.at(tenant).with(request), nil)
 }

@@ -3,6 +3,7 @@ package feed
 import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -23,7 +24,7 @@ func (f *Feed) placement(t store.Tenant, m *store.Migration) snapshot.Placement 
 	if placement.Strays = m.Strays(); !m.Phase.Ended() {
 		_, side := m.Sides()
 		placement.Follower = &snapshot.Follower{
-			Mode: side.Mode, Databases: databases(side.Partitions), Partitions: side.Partitions, Mirrored: m.Strategy == store.StrategyTTL,
+			Mode: side.Mode, Databases: databases(side.Partitions), Partitions: side.Partitions, Mirrored: m.Strategy == api.StrategyTTL,
 		}
 		placement.Follower.Switching = placement.Follower.Mirrored && m.Fencing
 	}

@@ -8,6 +8,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -15,20 +16,20 @@ import (
 const fullNode = 0.99
 
 // NodeTrouble returns the kind of trouble that a node of a cluster is in, or "".
-func NodeTrouble(c store.Cluster, n store.Node) Kind {
+func NodeTrouble(c store.Cluster, n store.Node) api.Trouble {
 	switch {
 	case n.Problem == "":
 		return ""
 	case !n.Down:
-		return NodeUnmanaged
+		return api.TroubleNodeUnmanaged
 	case n.Replaced:
-		return FailedOver
+		return api.TroubleFailedOver
 	case !n.Primary:
-		return ReplicaDown
+		return api.TroubleReplicaDown
 	case hasReplica(c, n) && promotesByItself(c):
-		return FailingOver
+		return api.TroubleFailingOver
 	}
-	return ShardLost
+	return api.TroubleShardLost
 }
 
 // hasReplica reports whether a primary has one that answers.
@@ -49,15 +50,15 @@ func promotesByItself(c store.Cluster) bool {
 
 // clusterIncidents has at most one of each kind.
 func clusterIncidents(c store.Cluster) (found []incident) {
-	for _, kind := range []Kind{ShardLost, FailingOver, FailedOver, ReplicaDown, NodeUnmanaged} {
+	for _, kind := range []api.Trouble{api.TroubleShardLost, api.TroubleFailingOver, api.TroubleFailedOver, api.TroubleReplicaDown, api.TroubleNodeUnmanaged} {
 		if nodes := where(c.Observed.Nodes, func(n store.Node) bool { return NodeTrouble(c, n) == kind }); len(nodes) > 0 {
 			found = append(found, nodeIncident(c, kind, nodes))
 		}
 	}
 	subject := "cluster/" + c.Name
 	if silent := addrs(where(c.Observed.Sentinels, func(n store.Node) bool { return n.Problem != "" })); len(silent) > 0 {
-		found = append(found, incident{Reason: Reason{
-			Kind: SentinelDown, Status: Degraded, Subject: subject,
+		found = append(found, incident{Reason: api.Reason{
+			Kind: api.TroubleSentinelDown, Status: api.HealthDegraded, Subject: subject,
 			Cause:  fmt.Sprintf("%s of cluster %s cannot be asked. A failover needs most of the Sentinels.", named("Sentinel", silent), c.Name),
 			Remedy: "The cluster's page has the error. Restart the Sentinel, or correct its user.",
 		}})
@@ -67,12 +68,12 @@ func clusterIncidents(c store.Cluster) (found []incident) {
 	}))
 	if len(full) > 0 && !c.External() { // an external one may be a cache that evicts
 		found = append(found, incident{
-			Reason: Reason{
-				Kind: kindOf(usage.NodeFull), Status: Degraded, Subject: subject,
+			Reason: api.Reason{
+				Kind: kindOf(usage.NodeFull), Status: api.HealthDegraded, Subject: subject,
 				Cause:  fmt.Sprintf("%s of cluster %s %s reached maxmemory, so every tenant's writes there are refused.", named("Node", full), c.Name, agreeing(full, "has", "have")),
 				Remedy: "Raise maxmemory if the host has room, or move a tenant away.",
 			},
-			harm: Degraded, teamCause: fmt.Sprintf("A node of cluster %s is full, and refuses writes whatever the quota.", c.Name),
+			harm: api.HealthDegraded, teamCause: fmt.Sprintf("A node of cluster %s is full, and refuses writes whatever the quota.", c.Name),
 		})
 	}
 	return found
@@ -81,26 +82,26 @@ func clusterIncidents(c store.Cluster) (found []incident) {
 func addrs(nodes []store.Node) []string { return store.Observation{Nodes: nodes}.Addrs() }
 
 // nodeIncident describes the nodes that are in one kind of trouble.
-func nodeIncident(c store.Cluster, kind Kind, nodes []store.Node) incident {
+func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) incident {
 	names := addrs(nodes)
-	i := incident{Reason: Reason{Kind: kind, Status: Degraded, Subject: "cluster/" + c.Name, Since: earliest(nodes)}}
+	i := incident{Reason: api.Reason{Kind: kind, Status: api.HealthDegraded, Subject: "cluster/" + c.Name, Since: earliest(nodes)}}
 	silent := fmt.Sprintf("%s of cluster %s %s not answer", named("Node", names), c.Name, agreeing(names, "does", "do"))
 	switch kind {
-	case ShardLost, FailingOver:
+	case api.TroubleShardLost, api.TroubleFailingOver:
 		var fails string
 		i.harm, fails = outage(c)
 		next := "No replica can take over by itself."
-		if i.Status, i.Remedy = Down, revival(c, nodes); kind == FailingOver {
+		if i.Status, i.Remedy = api.HealthDown, revival(c, nodes); kind == api.TroubleFailingOver {
 			next = "A replica should take over."
 			i.Status, i.Remedy = i.harm, "Wait for the failover, and then restart the node. If none comes within a minute, "+promotion(c)+"."
 			i.teamRemedy = "Retry: a failover usually takes seconds. Tell an admin if it takes over a minute."
 		}
 		i.Cause = fmt.Sprintf("%s, so %s. %s", silent, fails, next)
 		i.teamCause = fmt.Sprintf("A node of cluster %s is down, so %s. %s", c.Name, fails, next)
-	case FailedOver:
+	case api.TroubleFailedOver:
 		i.Cause = silent + ". A replica has taken over, and every key is served."
 		i.Remedy = "Restart it as a replica, or replace it. Until then its shard has one copy less."
-	case ReplicaDown:
+	case api.TroubleReplicaDown:
 		i.Cause = silent + ". " + agreeing(names, "It is a replica", "They are replicas") + ", so every key is served."
 		i.Remedy = "Restart or replace it. Until then its shard has one copy less, and deletes and switches wait."
 	default:
@@ -111,13 +112,13 @@ func nodeIncident(c store.Cluster, kind Kind, nodes []store.Node) incident {
 }
 
 // outage returns what the primaries that are down do to a tenant that is on this cluster alone, with a clause that says so.
-func outage(c store.Cluster) (Status, string) {
+func outage(c store.Cluster) (api.HealthStatus, string) {
 	down, all := len(where(c.Observed.Nodes, func(n store.Node) bool { return n.Primary && n.Down })), c.Observed.Primaries()
 	// In cluster mode the primaries that are left stop serving once they are no majority.
 	if 2*down >= all {
-		return Down, "commands on that cluster fail"
+		return api.HealthDown, "commands on that cluster fail"
 	}
-	return Degraded, fmt.Sprintf("commands fail on %d of the cluster's %d shards", down, all)
+	return api.HealthDegraded, fmt.Sprintf("commands fail on %d of the cluster's %d shards", down, all)
 }
 
 func revival(c store.Cluster, nodes []store.Node) string {

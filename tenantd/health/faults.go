@@ -9,13 +9,14 @@ import (
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
 // faultReason returns what a rule does to a tenant, unless it covers none of the tenant's nodes.
-func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r Reason, applies bool) {
+func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r api.Reason, applies bool) {
 	if f.Tenant != 0 && f.Tenant != t.ID {
-		return Reason{}, false
+		return api.Reason{}, false
 	}
 	some, all := false, true
 	for _, name := range t.Clusters {
@@ -27,8 +28,8 @@ func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r Re
 			}
 		}
 	}
-	r = Reason{
-		Kind: kindOf(usage.FaultRule), Status: Degraded, Subject: "fault/" + f.ID, Since: f.CreatedAt.UTC(),
+	r = api.Reason{
+		Kind: kindOf(usage.FaultRule), Status: api.HealthDegraded, Subject: "fault/" + f.ID, Since: f.CreatedAt.UTC(),
 		Cause:  fmt.Sprintf("A fault rule %s, on purpose.", describeFault(f.Fault, admin)),
 		Remedy: fmt.Sprintf("It ends by itself at %s.", f.ExpiresAt.UTC().Format("15:04:05 MST")),
 	}
@@ -38,7 +39,7 @@ func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r Re
 		r.Remedy += " An admin can end it sooner."
 	}
 	if all && f.Kind != snapshot.FaultLatency && f.Percent >= 100 && f.Command == "" {
-		r.Status = Down
+		r.Status = api.HealthDown
 	}
 	return r, some
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -35,7 +36,7 @@ func pools(gateways []store.Gateway) map[string]*pool {
 		case g.Status.Alive():
 			p.alive = append(p.alive, g)
 		case replaced[g.ID]:
-		case g.Status == store.GatewaySilent:
+		case g.Status == api.GatewaySilent:
 			p.silent = append(p.silent, g)
 		default:
 			p.lost = append(p.lost, g)
@@ -46,7 +47,7 @@ func pools(gateways []store.Gateway) map[string]*pool {
 
 // Replaced returns the ids of the lost gateways for each of which another has joined its pool since.
 func Replaced(gateways []store.Gateway) map[string]bool {
-	lost := where(gateways, func(g store.Gateway) bool { return g.Status == store.GatewayLost })
+	lost := where(gateways, func(g store.Gateway) bool { return g.Status == api.GatewayLost })
 	slices.SortFunc(lost, func(a, b store.Gateway) int { return a.HeardAt.Compare(b.HeardAt) })
 	// A successor that has died in its turn still counts, and is the one that is missed.
 	successors := slices.SortedFunc(slices.Values(gateways), func(a, b store.Gateway) int { return a.JoinedAt.Compare(b.JoinedAt) })
@@ -80,12 +81,12 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 	subject, start := "pool/"+p.name, "start one with --pool "+p.name
 	if len(p.alive) == 0 {
 		i := incident{
-			Reason: Reason{
-				Kind: NoGateway, Status: Down, Subject: subject, Since: lastHeard(slices.Concat(p.lost, p.silent)),
+			Reason: api.Reason{
+				Kind: api.TroubleNoGateway, Status: api.HealthDown, Subject: subject, Since: lastHeard(slices.Concat(p.lost, p.silent)),
 				Cause:  fmt.Sprintf("Pool %s has no gateway that serves, so no client is served there.", p.name),
 				Remedy: "Restart its gateways, or " + start + ". Or give its tenants another pool.",
 			},
-			harm: Down,
+			harm: api.HealthDown,
 		}
 		i.teamCause = i.Cause
 		if lost := gatewayNames(p.lost); len(lost) > 0 {
@@ -99,32 +100,32 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 	const reconnect = "Other gateways serve the same address, so clients that reconnect by themselves need nothing."
 	if names := gatewayNames(p.lost); len(names) > 0 {
 		i := incident{
-			Reason: Reason{
-				Kind: GatewayLost, Status: Degraded, Subject: subject, Since: lastHeard(p.lost),
+			Reason: api.Reason{
+				Kind: api.TroubleGatewayLost, Status: api.HealthDegraded, Subject: subject, Since: lastHeard(p.lost),
 				Cause:  fmt.Sprintf("%s of pool %s %s lost. Clients have to reconnect to another.", named("Gateway", names), p.name, agreeing(names, "is", "are")),
 				Remedy: "Restart it, or " + start + ". If it is not needed, forget it on the Gateways page.",
 			},
 			teamCause: fmt.Sprintf("A gateway of pool %s is lost, and its clients were disconnected.", p.name), teamRemedy: reconnect,
 		}
 		if now.Sub(i.Since) < reconnecting {
-			i.harm = Degraded
+			i.harm = api.HealthDegraded
 		}
 		found = append(found, i)
 	}
 	if names := gatewayNames(p.silent); len(names) > 0 {
 		found = append(found, incident{
-			Reason: Reason{
-				Kind: GatewaySilent, Status: Degraded, Subject: subject, Since: lastHeard(p.silent),
+			Reason: api.Reason{
+				Kind: api.TroubleGatewaySilent, Status: api.HealthDegraded, Subject: subject, Since: lastHeard(p.silent),
 				Cause:  fmt.Sprintf("%s of pool %s %s gone silent: frozen, on a dead host, or cut off from tenantd.", named("Gateway", names), p.name, agreeing(names, "has", "have")),
 				Remedy: "Take it out of the load balancer, and see its host and its log.",
 			},
-			harm: Degraded, teamCause: fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name), teamRemedy: reconnect,
+			harm: api.HealthDegraded, teamCause: fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name), teamRemedy: reconnect,
 		})
 	}
 	stale := where(p.alive, func(g store.Gateway) bool { return !g.Connected && now.Sub(g.PolledAt) > staleAfter })
 	if names := gatewayNames(stale); len(names) > 0 {
-		found = append(found, incident{Reason: Reason{
-			Kind: GatewayStale, Status: Degraded, Subject: subject,
+		found = append(found, incident{Reason: api.Reason{
+			Kind: api.TroubleGatewayStale, Status: api.HealthDegraded, Subject: subject,
 			Cause:  fmt.Sprintf("%s of pool %s %s an old snapshot, so changes are not in force there.", named("Gateway", names), p.name, agreeing(names, "serves", "serve")),
 			Remedy: "Its log has the cause. If that cannot be mended soon, stop it.",
 		}})
@@ -145,14 +146,14 @@ func (p *pool) cutOff(c store.Cluster) (i incident, found bool) {
 	if len(gateways) == 0 {
 		return incident{}, false
 	}
-	harm := Degraded
+	harm := api.HealthDegraded
 	if len(nodes) == len(p.alive)*c.Observed.Primaries() {
-		harm = Down
+		harm = api.HealthDown
 	}
 	slices.Sort(nodes)
 	return incident{
-		Reason: Reason{
-			Kind: NodeUnreachable, Status: harm, Subject: "cluster/" + c.Name,
+		Reason: api.Reason{
+			Kind: api.TroubleNodeUnreachable, Status: harm, Subject: "cluster/" + c.Name,
 			Cause:  fmt.Sprintf("%s cannot reach %s of cluster %s, so commands fail there.", named("Gateway", gatewayNames(gateways)), named("node", slices.Compact(nodes)), c.Name),
 			Remedy: "tenantd last found the node up. If that lasts, mend the network between them.",
 		},
@@ -163,11 +164,11 @@ func (p *pool) cutOff(c store.Cluster) (i incident, found bool) {
 // unserved returns the trouble of the pool's gateways that cannot use a tenant's entry in the snapshot.
 func (p *pool) unserved(tenant snapshot.TenantID) (i incident, found bool) {
 	gateways := where(p.alive, func(g store.Gateway) bool { return slices.Contains(g.Obstacles.Unserved, tenant) })
-	if i.harm = Degraded; len(gateways) == len(p.alive) {
-		i.harm = Down
+	if i.harm = api.HealthDegraded; len(gateways) == len(p.alive) {
+		i.harm = api.HealthDown
 	}
-	i.Reason = Reason{
-		Kind: Unserved, Status: i.harm, Subject: "pool/" + p.name,
+	i.Reason = api.Reason{
+		Kind: api.TroubleUnserved, Status: i.harm, Subject: "pool/" + p.name,
 		Cause:  named("Gateway", gatewayNames(gateways)) + " cannot use the tenant's settings, so its clients cannot sign in there.",
 		Remedy: "Bring the gateway to tenantd's version. Its log says what is wrong.",
 	}

@@ -8,6 +8,7 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -31,10 +32,10 @@ func newScene() *scene {
 	s.Clusters = []store.Cluster{alpha, solo}
 	for _, id := range []string{"a", "b"} {
 		s.Gateways = append(s.Gateways, store.Gateway{
-			ID: id, Name: "10.0.0.3 " + id, Pool: "default", Status: store.GatewayServing, Connected: true, JoinedAt: s.Now.Add(-time.Hour), HeardAt: s.Now,
+			ID: id, Name: "10.0.0.3 " + id, Pool: "default", Status: api.GatewayServing, Connected: true, JoinedAt: s.Now.Add(-time.Hour), HeardAt: s.Now,
 		})
 	}
-	s.tenant = store.Vitals{ID: 1, Name: "cart", State: store.Active, Pools: []string{"default"}, MemoryQuota: 1000, ConnectionQuota: 10}
+	s.tenant = store.Vitals{ID: 1, Name: "cart", State: api.TenantActive, Pools: []string{"default"}, MemoryQuota: 1000, ConnectionQuota: 10}
 	s.place("solo")
 	s.tenant.Recent.Commands = 100
 	return s
@@ -58,7 +59,7 @@ func (s *scene) wait(reason usage.Reason, commands int64, inAll time.Duration) {
 	s.tenant.Recent.Waits[reason], s.tenant.Recent.WaitMicros[reason] = commands, inAll.Microseconds()
 }
 
-func summary(h Health) string {
+func summary(h api.Health) string {
 	text := string(h.Status)
 	for _, r := range h.Reasons {
 		text += " " + string(r.Kind)
@@ -85,16 +86,16 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 		"most primaries":                  {func(s *scene) { s.place("alpha"); s.kill(alpha, 0, 1) }, "down shard_lost"},
 		"one of its two clusters":         {func(s *scene) { s.place("alpha", "solo"); s.kill(solo, 0) }, "degraded shard_lost"},
 
-		"one gateway": {func(s *scene) { s.Gateways[0].Status = store.GatewayLost }, "degraded gateway_lost"},
+		"one gateway": {func(s *scene) { s.Gateways[0].Status = api.GatewayLost }, "degraded gateway_lost"},
 		"one gateway, long ago": {func(s *scene) {
-			s.Gateways[0].Status, s.Gateways[0].HeardAt = store.GatewayLost, s.Now.Add(-reconnecting)
+			s.Gateways[0].Status, s.Gateways[0].HeardAt = api.GatewayLost, s.Now.Add(-reconnecting)
 		}, "ok"},
 		"one gateway, since replaced": {func(s *scene) {
-			s.Gateways[0].Status, s.Gateways[1].JoinedAt = store.GatewayLost, s.Now.Add(time.Second)
+			s.Gateways[0].Status, s.Gateways[1].JoinedAt = api.GatewayLost, s.Now.Add(time.Second)
 		}, "ok"},
-		"a silent gateway":   {func(s *scene) { s.Gateways[0].Status = store.GatewaySilent }, "degraded gateway_silent"},
-		"a draining gateway": {func(s *scene) { s.Gateways[0].Status = store.GatewayDraining }, "ok"},
-		"both gateways":      {func(s *scene) { s.Gateways[0].Status, s.Gateways[1].Status = store.GatewayLost, store.GatewaySilent }, "down no_gateway"},
+		"a silent gateway":   {func(s *scene) { s.Gateways[0].Status = api.GatewaySilent }, "degraded gateway_silent"},
+		"a draining gateway": {func(s *scene) { s.Gateways[0].Status = api.GatewayDraining }, "ok"},
+		"both gateways":      {func(s *scene) { s.Gateways[0].Status, s.Gateways[1].Status = api.GatewayLost, api.GatewaySilent }, "down no_gateway"},
 		"an empty pool":      {func(s *scene) { s.tenant.Pools = []string{"east"} }, "down no_gateway"},
 		"one of two pools":   {func(s *scene) { s.tenant.Pools = []string{"east", "default"} }, "degraded no_gateway"},
 		"one gateway's network": {func(s *scene) {
@@ -173,7 +174,7 @@ func TestAFailoverThatIsServedDiffersFromALostShard(t *testing.T) {
 
 func TestEachNewGatewayReplacesOnlyOneThatWasLost(t *testing.T) {
 	s := newScene()
-	s.Gateways[0].Status, s.Gateways[1].Status, s.Gateways[1].HeardAt = store.GatewayLost, store.GatewayLost, s.Now.Add(time.Second)
+	s.Gateways[0].Status, s.Gateways[1].Status, s.Gateways[1].HeardAt = api.GatewayLost, api.GatewayLost, s.Now.Add(time.Second)
 	later := s.Now.Add(time.Minute)
 	gateways := append(s.Gateways, store.Gateway{ID: "new", Pool: "default", JoinedAt: later}, store.Gateway{ID: "other", Pool: "east", JoinedAt: later})
 	if replaced := Replaced(gateways); len(replaced) != 1 || !replaced["a"] {

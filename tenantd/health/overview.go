@@ -7,45 +7,24 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 )
-
-// Overview says what is wrong, and for whom.
-type Overview struct {
-	Status    Status    `json:"status" enum:"ok,limited,degraded,down" doc:"The worst of the problems'."`
-	CheckedAt time.Time `json:"checked_at"`
-	Tenants   Census    `json:"tenants"`
-	Problems  []Problem `json:"problems" nullable:"false" doc:"The worst first."`
-}
-
-// Census counts tenants by status.
-type Census struct {
-	OK       int `json:"ok"`
-	Limited  int `json:"limited"`
-	Degraded int `json:"degraded"`
-	Down     int `json:"down"`
-}
-
-// Problem is a reason, with all the tenants that have it.
-type Problem struct {
-	Reason
-	Tenants []string `json:"tenants" nullable:"false" doc:"Empty where no tenant notices."`
-}
 
 // Judged is a tenant's verdict.
 type Judged struct {
 	Name string
-	Health
+	api.Health
 }
 
 // Reasons returns, for admins, the trouble in the platform, also that which no tenant notices.
 // A pool without gateways is trouble only for its tenants.
-func (p *Platform) Reasons() (reasons []Reason) {
+func (p *Platform) Reasons() (reasons []api.Reason) {
 	var incidents []incident
 	for _, name := range slices.Sorted(maps.Keys(p.incidents)) {
 		incidents = append(incidents, p.incidents[name]...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.pools)) {
-		incidents = append(incidents, where(p.pools[name].incidents(p.now), func(i incident) bool { return i.Kind != NoGateway })...)
+		incidents = append(incidents, where(p.pools[name].incidents(p.now), func(i incident) bool { return i.Kind != api.TroubleNoGateway })...)
 	}
 	for _, i := range incidents {
 		reasons = append(reasons, i.Reason)
@@ -54,18 +33,18 @@ func (p *Platform) Reasons() (reasons []Reason) {
 }
 
 // Summarise gathers tenants under their reasons, and adds the others.
-func Summarise(now time.Time, tenants []Judged, others []Reason) Overview {
-	o := Overview{Status: OK, CheckedAt: now.UTC(), Problems: []Problem{}}
+func Summarise(now time.Time, tenants []Judged, others []api.Reason) api.Overview {
+	o := api.Overview{Status: api.HealthOK, CheckedAt: now.UTC(), Problems: []api.Problem{}}
 	type identity struct {
-		kind    Kind
+		kind    api.Trouble
 		subject string
 	}
 	places := map[identity]int{}
-	problem := func(r Reason) *Problem {
+	problem := func(r api.Reason) *api.Problem {
 		place, found := places[identity{r.Kind, r.Subject}]
 		if !found {
 			place, places[identity{r.Kind, r.Subject}] = len(o.Problems), len(o.Problems)
-			o.Problems = append(o.Problems, Problem{r, []string{}})
+			o.Problems = append(o.Problems, api.Problem{Reason: r, Tenants: []string{}})
 		}
 		p := &o.Problems[place]
 		p.Status, o.Status = worse(p.Status, r.Status), worse(o.Status, r.Status)
@@ -74,7 +53,7 @@ func Summarise(now time.Time, tenants []Judged, others []Reason) Overview {
 	for _, r := range others {
 		problem(r)
 	}
-	counts := map[Status]*int{OK: &o.Tenants.OK, Limited: &o.Tenants.Limited, Degraded: &o.Tenants.Degraded, Down: &o.Tenants.Down}
+	counts := map[api.HealthStatus]*int{api.HealthOK: &o.Tenants.OK, api.HealthLimited: &o.Tenants.Limited, api.HealthDegraded: &o.Tenants.Degraded, api.HealthDown: &o.Tenants.Down}
 	for _, t := range tenants {
 		*counts[t.Status]++
 		for _, r := range t.Reasons {
@@ -87,18 +66,18 @@ func Summarise(now time.Time, tenants []Judged, others []Reason) Overview {
 			}
 		}
 	}
-	slices.SortStableFunc(o.Problems, func(a, b Problem) int { return cmp.Or(compare(a.Status, b.Status), len(b.Tenants)-len(a.Tenants)) })
+	slices.SortStableFunc(o.Problems, func(a, b api.Problem) int { return cmp.Or(compare(a.Status, b.Status), len(b.Tenants)-len(a.Tenants)) })
 	return o
 }
 
 // shared returns a cause and a remedy that hold for every tenant with a reason of the same kind.
-func shared(r Reason) (cause, remedy string) {
+func shared(r api.Reason) (cause, remedy string) {
 	for i := range len(usage.ByReason{}) {
 		if reason := usage.Reason(i); kindOf(reason) == r.Kind {
 			return Describe(reason)
 		}
 	}
-	if r.Kind == Suspended {
+	if r.Kind == api.TroubleSuspended {
 		return "An admin has suspended these tenants, so no client can sign in.", "An admin can resume each in its settings."
 	}
 	return "These tenants are being created or deleted.", "Wait. That takes a moment, unless a node is down."

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -39,12 +40,12 @@ func New(e Evidence) *Platform {
 }
 
 // Cluster judges a cluster by what tenantd has seen of its nodes.
-func Cluster(c store.Cluster) Health {
-	var reasons []Reason
+func Cluster(c store.Cluster) api.Health {
+	var reasons []api.Reason
 	for _, i := range clusterIncidents(c) {
 		reasons = append(reasons, i.Reason)
 	}
-	return verdict(reasons)
+	return fromReasons(reasons)
 }
 
 func (p *Platform) pool(name string) *pool {
@@ -55,14 +56,14 @@ func (p *Platform) pool(name string) *pool {
 }
 
 // Tenant judges a tenant. Unless for an admin, its reasons name no node and no gateway.
-func (p *Platform) Tenant(t *store.Vitals, admin bool) Health {
+func (p *Platform) Tenant(t *store.Vitals, admin bool) api.Health {
 	switch {
-	case t.State == store.Creating:
-		return verdict([]Reason{{Kind: Inactive, Status: Down, Cause: "The tenant is still being created.", Remedy: "Wait. That takes a moment, unless a node is down."}})
-	case t.State != store.Active:
-		return verdict([]Reason{{Kind: Inactive, Status: Down, Cause: "The tenant is being deleted.", Remedy: "Wait. It goes once every node has been wiped."}})
+	case t.State == api.TenantCreating:
+		return fromReasons([]api.Reason{{Kind: api.TroubleInactive, Status: api.HealthDown, Cause: "The tenant is still being created.", Remedy: "Wait. That takes a moment, unless a node is down."}})
+	case t.State != api.TenantActive:
+		return fromReasons([]api.Reason{{Kind: api.TroubleInactive, Status: api.HealthDown, Cause: "The tenant is being deleted.", Remedy: "Wait. It goes once every node has been wiped."}})
 	case t.Suspended != "":
-		return verdict([]Reason{{Kind: Suspended, Status: Down, Cause: "An admin has suspended the tenant, so no client can sign in: " + t.Suspended, Remedy: "An admin can resume it in its settings."}})
+		return fromReasons([]api.Reason{{Kind: api.TroubleSuspended, Status: api.HealthDown, Cause: "An admin has suspended the tenant, so no client can sign in: " + t.Suspended, Remedy: "An admin can resume it in its settings."}})
 	}
 	reasons := slices.Concat(p.clusterReasons(t, admin), p.poolReasons(t, admin))
 	for _, f := range p.faults {
@@ -71,17 +72,17 @@ func (p *Platform) Tenant(t *store.Vitals, admin bool) Health {
 		}
 	}
 	// Errors whose origin has been named are not a reason of their own.
-	explained := map[Kind]bool{}
+	explained := map[api.Trouble]bool{}
 	for _, r := range reasons {
 		explained[r.Kind] = true
-		if slices.Contains([]Kind{ShardLost, FailingOver, NodeUnreachable}, r.Kind) {
+		if slices.Contains([]api.Trouble{api.TroubleShardLost, api.TroubleFailingOver, api.TroubleNodeUnreachable}, r.Kind) {
 			explained[kindOf(usage.NodeDown)], explained[kindOf(usage.Timeout)] = true, true
 		}
 	}
-	return verdict(append(reasons, where(trafficReasons(t), func(r Reason) bool { return !explained[r.Kind] })...))
+	return fromReasons(append(reasons, where(trafficReasons(t), func(r api.Reason) bool { return !explained[r.Kind] })...))
 }
 
-func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []Reason) {
+func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []api.Reason) {
 	// tenantd may be cut off from nodes that gateways still reach.
 	answered := t.Recent.Hits+t.Recent.Misses > 0 && t.Recent.Errors[usage.NodeDown]+t.Recent.Errors[usage.Timeout] == 0
 	down := 0
@@ -90,12 +91,12 @@ func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []Reason
 		for _, pool := range t.Pools {
 			if i, found := p.pool(pool).cutOff(p.clusters[name]); found {
 				if len(t.Pools) > 1 {
-					i.harm = Degraded
+					i.harm = api.HealthDegraded
 				}
 				incidents = append(incidents, i)
 			}
 		}
-		if slices.ContainsFunc(incidents, func(i incident) bool { return i.harm == Down }) {
+		if slices.ContainsFunc(incidents, func(i incident) bool { return i.harm == api.HealthDown }) {
 			down++
 		}
 		for _, i := range incidents {
@@ -105,7 +106,7 @@ func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []Reason
 	return degradedUnlessAllDown(reasons, down == len(t.Clusters) && !answered)
 }
 
-func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []Reason) {
+func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []api.Reason) {
 	down := 0
 	for _, name := range t.Pools {
 		pool := p.pool(name)
@@ -113,7 +114,7 @@ func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []Reason) {
 		if i, found := pool.unserved(t.ID); found {
 			incidents = append(incidents, i)
 		}
-		if slices.ContainsFunc(incidents, func(i incident) bool { return i.harm == Down }) {
+		if slices.ContainsFunc(incidents, func(i incident) bool { return i.harm == api.HealthDown }) {
 			down++
 		}
 		for _, i := range incidents {
@@ -124,18 +125,18 @@ func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []Reason) {
 }
 
 // degradedUnlessAllDown makes reasons Degraded at worst, unless all of a tenant's clusters, or all of its pools, are down.
-func degradedUnlessAllDown(reasons []Reason, allDown bool) []Reason {
+func degradedUnlessAllDown(reasons []api.Reason, allDown bool) []api.Reason {
 	for i := range reasons {
 		if !allDown {
-			reasons[i].Status = Degraded
+			reasons[i].Status = api.HealthDegraded
 		}
 	}
 	return reasons
 }
 
 // Migration returns why a migration needs an admin, if it does. Its tenant is served meanwhile.
-func Migration(m store.Migration) (r Reason, stuck bool) {
-	r = Reason{Kind: MigrationStuck, Status: Degraded, Subject: "migration/" + m.ID}
+func Migration(m store.Migration) (r api.Reason, stuck bool) {
+	r = api.Reason{Kind: api.TroubleMigrationStuck, Status: api.HealthDegraded, Subject: "migration/" + m.ID}
 	switch {
 	case m.Progress.Problem != "":
 		r.Cause, r.Remedy = fmt.Sprintf("The migration of tenant %s is held up: %s.", m.TenantName, m.Progress.Problem), "Mend that, or cancel it or roll it back."

@@ -9,6 +9,7 @@ import (
 
 	"example.com/leasehold/internal/units"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -28,49 +29,49 @@ const (
 	fullQuota = 0.99
 )
 
-func kindOf(reason usage.Reason) Kind { return Kind(reason.String()) }
+func kindOf(reason usage.Reason) api.Trouble { return api.Trouble(reason.String()) }
 
 // trafficStatus returns what the errors and waits of one reason make of a tenant.
-func trafficStatus(reason usage.Reason, c *usage.Counts) Status {
+func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	errors, commands := float64(c.Errors[reason]), float64(c.Commands)
 	failing := func(part float64) bool { return errors >= notableMistakes && errors >= part*commands }
 	waited := time.Duration(c.WaitMicros[reason]) * time.Microsecond
 	shortOfMemory := errors > 0 || waited >= max(notableMemoryWait, time.Duration(c.Commands)*notableMemoryWaitEach)
 	switch reason {
 	case usage.CommandError:
-		return statusIf(failing(notableCommandErrors), Degraded)
+		return statusIf(failing(notableCommandErrors), api.HealthDegraded)
 	case usage.CrossSlot, usage.NotAllowed:
-		return statusIf(failing(notableMistaken), Degraded)
+		return statusIf(failing(notableMistaken), api.HealthDegraded)
 	case usage.NodeDown:
-		return worse(statusIf(errors > 0, Degraded), statusIf(failing(1), Down))
+		return worse(statusIf(errors > 0, api.HealthDegraded), statusIf(failing(1), api.HealthDown))
 	case usage.Timeout, usage.FaultRule, usage.Migration, usage.ControlPlane:
-		return statusIf(errors > 0, Degraded)
+		return statusIf(errors > 0, api.HealthDegraded)
 	case usage.NodeFull:
-		return statusIf(shortOfMemory, Degraded)
+		return statusIf(shortOfMemory, api.HealthDegraded)
 	case usage.MemoryQuota:
-		return statusIf(shortOfMemory, Limited)
+		return statusIf(shortOfMemory, api.HealthLimited)
 	default:
-		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands, Limited)
+		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands, api.HealthLimited)
 	}
 }
 
-func statusIf(holds bool, status Status) Status {
+func statusIf(holds bool, status api.HealthStatus) api.HealthStatus {
 	if holds {
 		return status
 	}
-	return OK
+	return api.HealthOK
 }
 
 // trafficReasons returns what a tenant's commands have lately met, and the quotas that its next would meet.
-func trafficReasons(t *store.Vitals) (found []Reason) {
+func trafficReasons(t *store.Vitals) (found []api.Reason) {
 	for i := range t.Recent.Errors {
 		reason := usage.Reason(i)
-		if status := trafficStatus(reason, &t.Recent); status != OK {
+		if status := trafficStatus(reason, &t.Recent); status != api.HealthOK {
 			cause, remedy := Describe(reason)
-			found = append(found, Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &t.Recent), Remedy: remedy})
+			found = append(found, api.Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &t.Recent), Remedy: remedy})
 		} else if full := atQuota(reason, t); full != "" {
 			_, remedy := Describe(reason)
-			found = append(found, Reason{Kind: kindOf(reason), Status: Limited, Cause: full, Remedy: remedy})
+			found = append(found, api.Reason{Kind: kindOf(reason), Status: api.HealthLimited, Cause: full, Remedy: remedy})
 		}
 	}
 	return found

@@ -9,9 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/leasehold/internal/series"
-	"example.com/leasehold/tenantd/health"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
 )
 
 const scrapeTimeout = 3 * time.Second
@@ -24,7 +23,7 @@ func Collector(operations *service.Service, log *slog.Logger) prometheus.Collect
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 		defer cancel()
-		all, err := operations.Inventory(ctx)
+		all, err := operations.Checkup.Inventory(ctx)
 		if registry.Collect(out, err == nil); err != nil {
 			log.Warn("cannot read the registry for a scrape", "error", err)
 			return
@@ -47,8 +46,8 @@ func Collector(operations *service.Service, log *slog.Logger) prometheus.Collect
 	})
 }
 
-func clusterSeries() *series.Table[service.Cluster] {
-	type cluster = service.Cluster
+func clusterSeries() *series.Table[api.Cluster] {
+	type cluster = api.Cluster
 	s := series.NewTable[cluster]("leasehold_cluster_", "cluster")
 	s.Gauge("capacity_bytes", "Memory quota that the cluster can hold.", func(c cluster) float64 { return float64(c.CapacityBytes) })
 	s.Gauge("reserved_bytes", "Memory quota reserved on the cluster.", func(c cluster) float64 { return float64(c.ReservedBytes) })
@@ -59,12 +58,12 @@ func clusterSeries() *series.Table[service.Cluster] {
 	s.Gauge("unreachable_nodes", "Nodes that tenantd cannot manage.", func(c cluster) float64 { return float64(len(c.Nodes) - c.NodesUp()) })
 	s.Gauge("stale_registry", "Whether its nodes have seen a later registry than this one.", func(c cluster) float64 { return series.Truth(c.StaleRegistry) })
 	s.Gauge("warnings", "Things that need an admin, such as settings that should be changed.", func(c cluster) float64 { return float64(len(c.Warnings)) })
-	addHealth(s, func(c cluster) health.Health { return c.Health })
+	addHealth(s, func(c cluster) api.Health { return c.Health })
 	return s
 }
 
-func nodeSeries() *series.Table[service.Node] {
-	type node = service.Node
+func nodeSeries() *series.Table[api.Node] {
+	type node = api.Node
 	s := series.NewTable[node]("leasehold_node_", "cluster", "node")
 	s.Gauge("up", "Whether tenantd can manage the node.", func(n node) float64 { return series.Truth(n.Problem == "") })
 	s.Gauge("primary", "Whether it takes writes for a share of the keys.", func(n node) float64 { return series.Truth(n.Primary) })
@@ -83,47 +82,47 @@ func nodeSeries() *series.Table[service.Node] {
 }
 
 type pool struct {
-	service.Pool
+	api.Pool
 	// gateways are those of all pools.
-	gateways []service.Gateway
+	gateways []api.Gateway
 }
 
 func poolSeries() *series.Table[pool] {
 	s := series.NewTable[pool]("leasehold_pool_", "pool")
 	s.Gauge("tenants", "Tenants that the pool serves.", func(p pool) float64 { return float64(p.Tenants) })
-	count := func(p pool, matches func(service.Gateway) bool) (n float64) {
+	count := func(p pool, matches func(api.Gateway) bool) (n float64) {
 		for _, g := range p.gateways {
 			n += series.Truth(g.Pool == p.Name && matches(g))
 		}
 		return n
 	}
 	s.Gauges("gateways", "Its gateways that are not lost, by whether they have the latest snapshot.", []string{"state"}, func(p pool, emit series.Emit) {
-		for _, state := range []service.GatewayState{service.Current, service.Behind, service.Silent} {
-			emit(count(p, func(g service.Gateway) bool { return g.State == state && g.Status != store.GatewayLost }), string(state))
+		for _, state := range []api.GatewayState{api.GatewayCurrent, api.GatewayBehind, api.GatewayNotPolling} {
+			emit(count(p, func(g api.Gateway) bool { return g.State == state && g.Status != api.GatewayLost }), string(state))
 		}
 	})
 	s.Gauges("gateways_by_status", "Its gateways, by whether they are alive. A lost one counts until it is replaced.", []string{"status"}, func(p pool, emit series.Emit) {
-		for _, status := range []store.GatewayStatus{store.GatewayServing, store.GatewayDraining, store.GatewaySilent, store.GatewayLost} {
-			emit(count(p, func(g service.Gateway) bool { return g.Status == status && !g.Replaced }), string(status))
+		for _, status := range []api.GatewayStatus{api.GatewayServing, api.GatewayDraining, api.GatewaySilent, api.GatewayLost} {
+			emit(count(p, func(g api.Gateway) bool { return g.Status == status && !g.Replaced }), string(status))
 		}
 	})
 	return s
 }
 
-func migrationSeries() *series.Table[service.Migration] {
-	s := series.NewTable[service.Migration]("leasehold_migration_", "tenant")
-	s.Gauges("phase", "1 for the phase of a tenant's active migration.", []string{"phase", "strategy"}, func(m service.Migration, emit series.Emit) {
+func migrationSeries() *series.Table[api.Migration] {
+	s := series.NewTable[api.Migration]("leasehold_migration_", "tenant")
+	s.Gauges("phase", "1 for the phase of a tenant's active migration.", []string{"phase", "strategy"}, func(m api.Migration, emit series.Emit) {
 		emit(1, string(m.Phase), string(m.Strategy))
 	})
-	s.Gauges("remaining_seconds", "About how long until it is first in sync.", nil, func(m service.Migration, emit series.Emit) {
+	s.Gauges("remaining_seconds", "About how long until it is first in sync.", nil, func(m api.Migration, emit series.Emit) {
 		if left := m.Progress.SecondsLeft; left != nil {
 			emit(float64(*left))
 		}
 	})
-	s.Gauge("overdue", "Whether it has waited for its next step for longer than its idle limit.", func(m service.Migration) float64 { return series.Truth(m.Overdue) })
-	type p = service.Progress
+	s.Gauge("overdue", "Whether it has waited for its next step for longer than its idle limit.", func(m api.Migration) float64 { return series.Truth(m.Overdue) })
+	type p = api.Progress
 	gauge := func(name, help string, value func(p) float64) {
-		s.Gauge(name, help, func(m service.Migration) float64 { return value(m.Progress) })
+		s.Gauge(name, help, func(m api.Migration) float64 { return value(m.Progress) })
 	}
 	gauge("in_sync", "Whether the sides can be switched.", func(p p) float64 { return series.Truth(p.InSync) })
 	gauge("hindered", "Whether it reports a problem.", func(p p) float64 { return series.Truth(p.Problem != "") })

@@ -9,8 +9,8 @@ import (
 
 	"example.com/leasehold/internal/series"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/health"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/service/tenants"
 )
 
 // PageType is the content type of a TenantsPage.
@@ -18,7 +18,7 @@ const PageType = "text/plain; version=0.0.4; charset=utf-8"
 
 // TenantsPage returns the metrics of some tenants, and nothing about the installation. It adds their
 // latency, which an admin's Prometheus has from the gateways.
-func TenantsPage(tenants []service.CountedTenant) ([]byte, error) {
+func TenantsPage(tenants []tenants.Counted) ([]byte, error) {
 	table, registry := tenantSeries(), prometheus.NewRegistry()
 	table.Histogram("command_duration_seconds", "Time from reading a command to its reply. The sum is estimated from the buckets.", latency)
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
@@ -34,7 +34,7 @@ func TenantsPage(tenants []service.CountedTenant) ([]byte, error) {
 	return page.Bytes(), err
 }
 
-func latency(t service.CountedTenant) series.Distribution {
+func latency(t tenants.Counted) series.Distribution {
 	d, counts := series.Distribution{AtMost: map[float64]uint64{}}, t.Totals.Latency
 	for bucket, n := range counts {
 		bound := usage.LatencyBound(bucket).Seconds()
@@ -46,8 +46,8 @@ func latency(t service.CountedTenant) series.Distribution {
 	return d
 }
 
-func tenantSeries() *series.Table[service.CountedTenant] {
-	type tenant = service.CountedTenant
+func tenantSeries() *series.Table[tenants.Counted] {
+	type tenant = tenants.Counted
 	s := series.NewTable[tenant]("leasehold_tenant_", "tenant", "team")
 	s.Gauge("memory_used_bytes", "The tenant's data, as last measured.", func(t tenant) float64 { return float64(t.Used.MemoryBytes) })
 	s.Gauge("memory_borrowed_bytes", "The part of that which is borrowed.", func(t tenant) float64 { return float64(t.Used.BorrowedMemoryBytes) })
@@ -64,7 +64,7 @@ func tenantSeries() *series.Table[service.CountedTenant] {
 		}
 	})
 	s.Gauge("connections", "Its open connections.", func(t tenant) float64 { return float64(t.Connections) })
-	addHealth(s, func(t tenant) health.Health { return t.Health })
+	addHealth(s, func(t tenant) api.Health { return t.Health })
 
 	s.Counter("commands_total", "Commands that its clients sent.", func(t tenant) int64 { return t.Totals.Commands })
 	s.Counter("operations_total", "Operations taken from its quota.", func(t tenant) int64 { return t.Totals.Operations })
@@ -88,14 +88,14 @@ func tenantSeries() *series.Table[service.CountedTenant] {
 }
 
 // addHealth adds a verdict, and its reasons.
-func addHealth[T any](s *series.Table[T], of func(T) health.Health) {
+func addHealth[T any](s *series.Table[T], of func(T) api.Health) {
 	s.Gauges("health", "1 for its status, and 0 for the others.", []string{"status"}, func(row T, emit series.Emit) {
-		for _, status := range health.Statuses() {
+		for _, status := range api.HealthStatuses() {
 			emit(series.Truth(of(row).Status == status), string(status))
 		}
 	})
 	s.Gauges("health_reason", "1 for each kind of trouble that it is in.", []string{"kind"}, func(row T, emit series.Emit) {
-		seen := map[health.Kind]bool{}
+		seen := map[api.Trouble]bool{}
 		for _, r := range of(row).Reasons {
 			if !seen[r.Kind] {
 				seen[r.Kind] = true

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/loss"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/store"
@@ -31,6 +32,7 @@ func (w waiting) Error() string { return string(w) }
 type preparing string
 
 func (p preparing) Error() string { return string(p) }
+
 func (p preparing) Unwrap() error { return waiting(p) }
 
 const preparationTime = 10 * time.Second
@@ -159,7 +161,7 @@ func (d *driver) attempt(ctx context.Context) error {
 	}
 	defer m.Close()
 	leader, follower := d.Sides()
-	d.leg, err = m.Listen(ctx, mover.Course{Leader: leader.Partitions, Follower: follower.Partitions, Mirrored: d.Strategy == store.StrategyTTL}, d.limits())
+	d.leg, err = m.Listen(ctx, mover.Course{Leader: leader.Partitions, Follower: follower.Partitions, Mirrored: d.Strategy == api.StrategyTTL}, d.limits())
 	if errors.Is(err, mover.ErrNoNotifications) {
 		return preparing(err.Error()) // the keepers are about to turn them on
 	} else if err != nil {
@@ -206,7 +208,7 @@ func (d *driver) pauseIfOverdue(ctx context.Context) error {
 	return d.setPaused(ctx, true)
 }
 
-func (s state) dueToPause() bool { return s.Overdue() && !s.Paused && s.Strategy == store.StrategyCopy }
+func (s state) dueToPause() bool { return s.Overdue() && !s.Paused && s.Strategy == api.StrategyCopy }
 
 func (d *driver) setPaused(ctx context.Context, paused bool) error {
 	_, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {

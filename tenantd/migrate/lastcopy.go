@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/loss"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/store"
@@ -106,10 +107,10 @@ func (d *driver) takeOver(ctx context.Context) error {
 			// The former leader may yet come back with the only whole copy.
 			m.Progress.Lost = "it took over before it had a complete copy"
 		}
-		if m.Phase == store.Switched {
-			m.Phase = store.DualWrite
+		if m.Phase == api.PhaseSwitched {
+			m.Phase = api.PhaseDualWrite
 		} else {
-			m.Phase = store.Switched
+			m.Phase = api.PhaseSwitched
 		}
 	})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/loss"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/provision"
@@ -87,7 +88,7 @@ func (s state) examineSide(ctx context.Context, clusters []string, read readClus
 
 // Describes reports whether a later state of the migration still has the same leader.
 func (s Sides) Describes(m store.Migration) bool {
-	return (s.migration.Phase == store.Switched) == (m.Phase == store.Switched)
+	return (s.migration.Phase == api.PhaseSwitched) == (m.Phase == api.PhaseSwitched)
 }
 
 func (s Sides) followerIsEmpty() bool {
@@ -108,7 +109,7 @@ func (s Sides) Trouble() error {
 // outage says which side holds the migration up, and what an admin can do about it, or is nil.
 func (s Sides) outage() error {
 	end := "cancel"
-	if s.migration.Phase == store.Switched {
+	if s.migration.Phase == api.PhaseSwitched {
 		end = "decommission"
 	}
 	trouble := s.Trouble()
@@ -151,7 +152,7 @@ func (s Sides) TakeOverLoss() string {
 	switch {
 	case synced == nil:
 		return copyOn + " is not known to be complete, so any key may be missing"
-	case s.migration.Strategy == store.StrategyTTL:
+	case s.migration.Strategy == api.StrategyTTL:
 		return fmt.Sprintf("%s may lack any write after %s, and has only the strings that were written whole", copyOn, synced.UTC().Format(time.RFC3339))
 	}
 	return fmt.Sprintf("%s may lack any write after %s, the tenant's loaded scripts, and what streams' consumers have read or "+
@@ -160,9 +161,9 @@ func (s Sides) TakeOverLoss() string {
 
 // WayBack tells an admin how to have the follower serve the tenant, and at what cost.
 func (s Sides) WayBack() string {
-	step := store.RequestSwitch
-	if s.migration.Phase == store.Switched {
-		step = store.RequestRollback
+	step := api.PendingSwitch
+	if s.migration.Phase == api.PhaseSwitched {
+		step = api.PendingRollback
 	}
 	return fmt.Sprintf("to serve the tenant from the other side, ask for a %s with accept_loss (`leasehold migrations %s %s --accept-loss`): %s",
 		step, step, s.migration.ID, s.TakeOverLoss())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
@@ -114,7 +115,7 @@ func (s state) cluster(name string) mover.Cluster {
 func (s state) served() []mover.Cluster {
 	leader, follower := s.Sides()
 	return slices.DeleteFunc(slices.Clone(s.clusters), func(c mover.Cluster) bool {
-		return leader.Partitions.Count(c.Name) == 0 && (s.Strategy != store.StrategyTTL || follower.Partitions.Count(c.Name) == 0)
+		return leader.Partitions.Count(c.Name) == 0 && (s.Strategy != api.StrategyTTL || follower.Partitions.Count(c.Name) == 0)
 	})
 }
 

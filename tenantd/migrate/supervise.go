@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/store"
 )
@@ -75,7 +76,7 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 			case d.Request != "" && d.resumed && !progress.InSync && progress.Problem == "":
 			case d.dueToPause():
 				return errPaused
-			case d.Request != "" || auto && d.Phase != store.Switched:
+			case d.Request != "" || auto && d.Phase != api.PhaseSwitched:
 				err, notBefore, d.resumed = d.changeSides(ctx, progress), time.Now().Add(autoRest), false
 				if err != nil {
 					return err
@@ -104,11 +105,11 @@ func (d *driver) decommission(ctx context.Context) {
 		return // The leg is about to notice too.
 	}
 	if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
-		if m.Phase != store.Switched || m.Request != "" || !m.Settings.Auto {
+		if m.Phase != api.PhaseSwitched || m.Request != "" || !m.Settings.Auto {
 			return nil
 		}
 		before := m
-		m.Phase, m.AcceptedLoss = store.Done, ""
+		m.Phase, m.AcceptedLoss = api.PhaseDone, ""
 		return cmp.Or(tx.EndMigration(ctx, m), auditAuto(ctx, tx, before, m, "decommission"))
 	}); err != nil && ctx.Err() == nil {
 		d.log.Warn("cannot decommission", "error", err)
@@ -117,9 +118,9 @@ func (d *driver) decommission(ctx context.Context) {
 
 func auditAuto(ctx context.Context, tx store.Tx, before, after store.Migration, action string) error {
 	type state struct {
-		Tenant  string        `json:"tenant"`
-		Phase   store.Phase   `json:"phase"`
-		Request store.Request `json:"request,omitempty"`
+		Tenant  string          `json:"tenant"`
+		Phase   api.Phase       `json:"phase"`
+		Request api.PendingStep `json:"request,omitempty"`
 	}
 	change := after.Change("migration." + action)
 	change.Actor, change.Person = store.AutoActor, after.AutomatedBy
@@ -157,11 +158,11 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 		p.SecondsLeft = new(int64(math.Ceil(s.Left.Seconds())))
 	}
 	problem := s.Problem
-	if d.Strategy == store.StrategyTTL {
+	if d.Strategy == api.StrategyTTL {
 		var lapse error
 		if p.Parity.Reads, lapse = d.judgeMirror(ctx, s.Parity.Began); s.InSync {
 			// A rollback is not held up: it is for when the tenant is in trouble already.
-			if missing := s.Parity.Missing; lapse == nil && d.Phase != store.Switched && missing > max(leastMissing, s.Parity.Compared/missingOneIn) {
+			if missing := s.Parity.Missing; lapse == nil && d.Phase != api.PhaseSwitched && missing > max(leastMissing, s.Parity.Compared/missingOneIn) {
 				lapse = fmt.Errorf("the other side lacks %d of %d keys; if that lasts, they are written or kept alive in ways "+
 					"that only the strategy copy can follow", missing, s.Parity.Compared)
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
@@ -78,7 +79,7 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	} else if refusal != nil {
 		return d.giveUp(ctx, c.fence, refusal)
 	}
-	if d.Strategy == store.StrategyTTL {
+	if d.Strategy == api.StrategyTTL {
 		d.AwaitGateways(ctx, version) // they then hold writes back by themselves
 	}
 
@@ -91,10 +92,10 @@ func (d *driver) changeSides(ctx context.Context, progress store.Progress) error
 	d.Hook.Reach(StepDrained)
 	if version, err = d.commit(ctx, func(m *store.Migration) {
 		m.Progress.PauseMS, m.Progress.SyncedAt = float64(time.Since(began).Microseconds())/1000, wholeSeconds(began)
-		if m.AcceptedLoss = ""; m.Phase == store.Switched {
-			m.Phase, m.Settings.Auto = store.Ready, false // if set since the request, it would switch again at once
+		if m.AcceptedLoss = ""; m.Phase == api.PhaseSwitched {
+			m.Phase, m.Settings.Auto = api.PhaseReady, false // if set since the request, it would switch again at once
 		} else {
-			m.Phase = store.Switched
+			m.Phase = api.PhaseSwitched
 		}
 	}); err != nil {
 		return err

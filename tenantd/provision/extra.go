@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/placement"
 	"example.com/leasehold/tenantd/store"
 )
@@ -47,7 +48,7 @@ func ReserveExtra(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes
 func (k *keeper) advanceExtra(ctx context.Context, s *status) (advanced bool, err error) {
 	var steps []func(store.Tx) error
 	for _, r := range s.plan.residents {
-		if r.State == store.Deleting || r.Fencing {
+		if r.State == api.TenantDeleting || r.Fencing {
 			continue
 		}
 		if adopted, err := k.adoptOccupied(ctx, s, r); adopted || err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -27,20 +28,20 @@ const (
 //
 // A standalone primary with no Sentinels is left alone: nothing would tell it
 // that it has been replaced, so it would come back as a second primary.
-func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version int64) (store.Outcome, error) {
+func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version int64) (api.RunawayOutcome, error) {
 	s := k.status.Load()
 	if len(k.sentinels) > 0 {
 		return k.failOverBySentinel(ctx, s, runaway, version)
 	}
 	if s.kind != snapshot.KindCluster {
-		return store.NeedsRestart, nil
+		return api.RunawayNeedsRestart, nil
 	}
 	serving, replicas, err := k.shardOf(ctx, s, runaway.Node)
 	if err != nil {
 		return "", err
 	}
 	if !serving {
-		return store.FailedOver, nil
+		return api.RunawayFailedOver, nil
 	}
 	var best *reading
 	for _, replica := range replicas {
@@ -49,7 +50,7 @@ func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version in
 		}
 	}
 	if best == nil {
-		return store.NeedsRestart, nil
+		return api.RunawayNeedsRestart, nil
 	}
 	heir, err := k.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
 	if err != nil {
@@ -65,7 +66,7 @@ func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version in
 	if _, err := k.awaitReading(ctx, heir.Addr, func(r *reading) bool { return r.Primary }); err != nil {
 		return "", fmt.Errorf("wait for replica %s to be elected: %w", heir.Addr, err)
 	}
-	return store.FailedOver, nil
+	return api.RunawayFailedOver, nil
 }
 
 // shardOf asks another node whether the one at addr serves slots, and for its

@@ -9,6 +9,7 @@ import (
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -47,7 +48,7 @@ func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.H
 	}
 	fenced := allow(fencedCommands())
 	for _, r := range residents {
-		if r.State == store.Deleting {
+		if r.State == api.TenantDeleting {
 			continue
 		}
 		for role, user := range p.usersOf(r, r.UserTag) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -25,11 +26,11 @@ func (p *Provisioner) NoteRunaway(r store.Runaway) {
 		log = log.With("command", r.Command)
 	}
 	switch r.Outcome {
-	case store.Silent:
+	case api.RunawaySilent:
 		log.Warn("a node went silent while it ran a tenant's script or command")
-	case store.FailedOver:
+	case api.RunawayFailedOver:
 		log.Error("a script cannot be killed; a replica has taken over, and the node must be restarted")
-	case store.NeedsRestart:
+	case api.RunawayNeedsRestart:
 		log.Error("a script cannot be killed and no replica can take over; the node serves nobody until it is restarted")
 	default:
 		log.Warn("a script or command ran away")
@@ -68,7 +69,7 @@ func (k *keeper) rescue(ctx context.Context, r store.Runaway) (err error) {
 	if r.Outcome, err = k.confirm(ctx, r); err != nil {
 		return err
 	}
-	if r.Outcome == store.Pending {
+	if r.Outcome == api.RunawayPending {
 		version, err := k.suspendScripts(ctx, r)
 		if err != nil {
 			return err
@@ -88,22 +89,22 @@ func (k *keeper) rescue(ctx context.Context, r store.Runaway) (err error) {
 
 // confirm returns store.Pending if the node is still stuck. The admin's
 // password goes only to a member of the cluster, whatever a report names.
-func (k *keeper) confirm(ctx context.Context, r store.Runaway) (store.Outcome, error) {
+func (k *keeper) confirm(ctx context.Context, r store.Runaway) (api.RunawayOutcome, error) {
 	if !slices.Contains(k.status.Load().seen.Addrs(), r.Node) {
-		return store.Unconfirmed, nil
+		return api.RunawayUnconfirmed, nil
 	}
 	err := survey.Visit(ctx, k.admin, r.Node, func(ctx context.Context, client valkey.Client) error {
 		return client.Do(ctx, client.B().ScriptKill().Build()).Error()
 	})
 	switch {
 	case err == nil:
-		return store.Killed, nil
+		return api.RunawayKilled, nil
 	case strings.HasPrefix(err.Error(), "UNKILLABLE"):
-		return store.Pending, nil
+		return api.RunawayPending, nil
 	case strings.HasPrefix(err.Error(), "NOTBUSY"):
-		return store.Ended, nil
+		return api.RunawayEnded, nil
 	case r.Age > confirmIntervals*k.Interval:
-		return store.Unconfirmed, nil
+		return api.RunawayUnconfirmed, nil
 	}
 	return "", fmt.Errorf("SCRIPT KILL on %s: %w", r.Node, err)
 }

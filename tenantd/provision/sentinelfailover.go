@@ -10,13 +10,14 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
 
 // failOverBySentinel is failOver for a primary that Sentinels monitor. They would
 // replace it unasked, but only after their down-after-milliseconds.
-func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runaway, version int64) (store.Outcome, error) {
+func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runaway, version int64) (api.RunawayOutcome, error) {
 	stuck := r.Node
 	// The Sentinel chooses among the replicas, so all of them need the users.
 	for addr, last := range s.readings {
@@ -31,7 +32,7 @@ func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runa
 		return "", err
 	}
 	if view.Primary != stuck {
-		return store.FailedOver, nil
+		return api.RunawayFailedOver, nil
 	}
 	if !view.FailingOver {
 		err := survey.Visit(ctx, asked.access, asked.addr, func(ctx context.Context, client valkey.Client) error {
@@ -39,7 +40,7 @@ func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runa
 		})
 		// Sentinel also passes over a replica that has only been slow to answer it lately.
 		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") && (len(view.Readable) == 0 || r.Age > confirmIntervals*k.Interval) {
-			return store.NeedsRestart, nil
+			return api.RunawayNeedsRestart, nil
 		} else if err != nil {
 			return "", fmt.Errorf("SENTINEL FAILOVER on %s: %w", asked.addr, err)
 		}
@@ -49,7 +50,7 @@ func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runa
 	}); err != nil {
 		return "", fmt.Errorf("wait for Sentinel %s to promote a replica: %w", asked.addr, err)
 	}
-	return store.FailedOver, nil
+	return api.RunawayFailedOver, nil
 }
 
 // bestInformedSentinel returns the Sentinel that knows of the latest failover, be it

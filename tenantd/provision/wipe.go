@@ -12,6 +12,7 @@ import (
 
 	"example.com/leasehold/internal/engine/pace"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -37,7 +38,7 @@ func (k *keeper) runReaper(ctx context.Context) {
 		listed := map[string]bool{}
 		var errs []error
 		for _, r := range s.plan.residents {
-			if r.State != store.Deleting {
+			if r.State != api.TenantDeleting {
 				continue
 			}
 			if listed[r.UserTag] = wiped[r.UserTag]; !wiped[r.UserTag] && r.StateVersion <= s.applied {

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // AutoActor stands for tenantd itself in the audit log.
@@ -19,24 +20,6 @@ const AutoActor = "auto"
 
 // MaxRefusalsADay is how many of one actor's refusals the audit log takes in 24 hours.
 const MaxRefusalsADay = 200
-
-// Result is what came of an attempt at a change.
-type Result string
-
-// The results.
-const (
-	Succeeded Result = "succeeded"
-	// UnderWay is for a switch or a rollback. The trigger settle_request gives it its final result.
-	UnderWay Result = "pending"
-	// Refused means that a check forbade the change, and Failed that it was allowed but could not be made.
-	Refused Result = "refused"
-	Failed  Result = "failed"
-	// Unknown is for an entry of an earlier release.
-	Unknown Result = "unknown"
-)
-
-// Results lists them all.
-func Results() []Result { return []Result{Succeeded, UnderWay, Refused, Failed, Unknown} }
 
 // Change is what one caller did, or tried to do, to one object.
 type Change struct {
@@ -50,7 +33,7 @@ type Change struct {
 	// Tenant names the tenant that it concerns, or is empty.
 	Tenant string
 	// Outcome is Succeeded if left empty. Cause says why it was refused or failed.
-	Outcome Result
+	Outcome api.AuditOutcome
 	Cause   string
 	// Before and After are stored as JSON. Each is nil where the object did not exist.
 	Before, After any
@@ -86,7 +69,7 @@ type AuditEntry struct {
 	ID                                           int64
 	At                                           time.Time
 	Actor, Person, Action, Subject, Team, Tenant string
-	Outcome                                      Result
+	Outcome                                      api.AuditOutcome
 	Cause                                        string
 	Before, After                                map[string]any
 }
@@ -96,7 +79,7 @@ func (tx Tx) Audit(ctx context.Context, c Change) (int64, error) {
 	return one(ctx, tx.Reader, "add audit entry", pgx.RowTo[int64], `
 		INSERT INTO audit (actor, person, action, subject, team_id, team, tenant, outcome, cause, before, after)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING id`,
-		c.Actor, c.Person, c.Action, c.Subject, c.TeamID, c.Team, c.Tenant, cmp.Or(c.Outcome, Succeeded), Storable(c.Cause), c.Before, c.After)
+		c.Actor, c.Person, c.Action, c.Subject, c.TeamID, c.Team, c.Tenant, cmp.Or(c.Outcome, api.AuditSucceeded), Storable(c.Cause), c.Before, c.After)
 }
 
 // AuditRefusal records a change that was not made, without the registry's lock or a new version. It
@@ -163,7 +146,7 @@ type AuditFilter struct {
 	Team, Tenant, Person string
 	// Actor is a token's without its name.
 	Actor   string
-	Outcome Result
+	Outcome api.AuditOutcome
 }
 
 // AuditPage returns up to limit entries whose id is below before, newest first.

@@ -5,17 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-)
 
-// Decision is what has become of a budget request.
-type Decision string
-
-// The decisions. Only Undecided can change.
-const (
-	Undecided Decision = "pending"
-	Approved  Decision = "approved"
-	Declined  Decision = "declined"
-	Withdrawn Decision = "withdrawn"
+	"example.com/leasehold/tenantd/api"
 )
 
 // BudgetRequest is a team's wish for a larger budget.
@@ -26,7 +17,7 @@ type BudgetRequest struct {
 	// A nil limit is to stay as it is.
 	MemoryBytes, OpsPerSecond *int64
 	Reason                    string
-	State                     Decision
+	State                     api.Decision
 	RequestedBy               string
 	CreatedAt                 time.Time
 	DecidedBy, Note           string
@@ -46,7 +37,7 @@ func (r Reader) BudgetRequest(ctx context.Context, id string) (BudgetRequest, er
 }
 
 // BudgetRequestPage returns some of the requests, newest first: those in one state, unless that is empty.
-func (r Reader) BudgetRequestPage(ctx context.Context, scope Scope, state Decision, page Page) ([]BudgetRequest, error) {
+func (r Reader) BudgetRequestPage(ctx context.Context, scope Scope, state api.Decision, page Page) ([]BudgetRequest, error) {
 	return many(ctx, r, "list budget requests", pgx.RowToStructByPos[BudgetRequest], selectBudgetRequests+`
 		WHERE ($1 = '' OR r.id < $1) AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND $4 IN ('', state) ORDER BY r.id DESC LIMIT $2`,
 		page.After, page.Limit, scope.ids(), state)

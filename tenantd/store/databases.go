@@ -7,13 +7,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Resident is a tenant as one of its clusters sees it.
 type Resident struct {
 	Tenant snapshot.TenantID
 	// State is also Deleting for a database that a migration has left.
-	State        State
+	State        api.TenantState
 	StateVersion int64
 	Scripts      bool
 	Database     int

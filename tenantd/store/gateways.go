@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -22,23 +23,6 @@ const (
 		WHEN hung_up OR greatest(heard_at, polled_at) < now() - interval '1 minute' THEN 'lost'
 		ELSE 'silent' END`
 )
-
-// GatewayStatus says whether a gateway is alive.
-type GatewayStatus string
-
-// The statuses of a gateway.
-const (
-	GatewayServing  GatewayStatus = "serving"
-	GatewayDraining GatewayStatus = "draining"
-	// GatewaySilent is for one that is no longer heard from, and whose connection is still open. It may be
-	// frozen, its host may have died, or it may serve on without tenantd.
-	GatewaySilent GatewayStatus = "silent"
-	// GatewayLost is for one whose connection was closed although it was not draining, or that has been silent for a minute.
-	GatewayLost GatewayStatus = "lost"
-)
-
-// Alive reports whether a gateway with the status is known to answer clients.
-func (s GatewayStatus) Alive() bool { return s == GatewayServing || s == GatewayDraining }
 
 // Poll is one request by a gateway for the next snapshot.
 type Poll struct {
@@ -97,7 +81,7 @@ func (s *Store) DropGateways(ctx context.Context, version int64) ([]string, erro
 // Gateway is a gateway as it was last heard of.
 type Gateway struct {
 	ID, Name, Pool string
-	Status         GatewayStatus
+	Status         api.GatewayStatus
 	Applied        int64
 	// HeardAt is the time of its last poll or heartbeat.
 	JoinedAt, PolledAt, HeardAt time.Time

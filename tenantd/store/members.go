@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
 )
 
@@ -16,7 +17,7 @@ type Member struct {
 	Team   string
 	// One of Email and Group is empty.
 	Email, Group string
-	Role         auth.Role
+	Role         api.Role
 	CreatedAt    time.Time
 }
 

@@ -8,41 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/loss"
 	"example.com/leasehold/tenantd/placement"
-)
-
-// Phase is a stage in a migration. Package migrate has the transitions.
-type Phase string
-
-// The phases.
-const (
-	DualWrite Phase = "dual_write"
-	Ready     Phase = "ready"
-	Switched  Phase = "switched"
-	Done      Phase = "done"
-	Cancelled Phase = "cancelled"
-)
-
-// Ended reports whether the phase is a last one.
-func (p Phase) Ended() bool { return p == Done || p == Cancelled }
-
-// Strategy is how the follower is kept up.
-type Strategy string
-
-// The strategies.
-const (
-	StrategyCopy Strategy = "copy"
-	StrategyTTL  Strategy = "ttl"
-)
-
-// Request is a change of sides that has been asked for.
-type Request string
-
-// The requests.
-const (
-	RequestSwitch   Request = "switch"
-	RequestRollback Request = "rollback"
 )
 
 // Layout is one side of a migration.
@@ -57,30 +25,18 @@ func (l Layout) Uses(cluster string) bool {
 	return cluster == l.Home || l.Partitions.Count(cluster) > 0
 }
 
-// MigrationSettings can be changed while a migration runs.
-type MigrationSettings struct {
-	Auto           bool  `json:"auto" doc:"Switch once ready, and decommission after the soak."`
-	SoakSeconds    int64 `json:"soak_seconds"`
-	PauseLimitMS   int64 `json:"pause_limit_ms"`
-	KeysPerSecond  int64 `json:"keys_per_second" doc:"0 is no limit."`
-	BytesPerSecond int64 `json:"bytes_per_second" doc:"0 is no limit."`
-
-	IdleLimitSeconds int64 `json:"idle_limit_seconds" doc:"How long it may wait for its next step before it is paused."`
-	Force            bool  `json:"force" doc:"Move to mode sharded although recent traffic had atomic operations across hash tags."`
-}
-
 // Migration is a change of a tenant's placement.
 type Migration struct {
 	ID             string
 	Tenant         snapshot.TenantID
 	TenantName     string
-	Strategy       Strategy
+	Strategy       api.Strategy
 	Source, Target Layout
-	Settings       MigrationSettings
-	Phase          Phase
+	Settings       api.MigrationSettings
+	Phase          api.Phase
 	// Active is set until it has ended and its stray keys are gone.
 	Active  bool
-	Request Request
+	Request api.PendingStep
 	Refusal string
 	// Fencing says that the users of the tenant's epoch may have been fenced.
 	Fencing bool
@@ -108,7 +64,7 @@ type Migration struct {
 
 // SoakEnd returns when the migration will be decommissioned by itself, or nil if it is not soaking.
 func (m Migration) SoakEnd() *time.Time {
-	if !m.Settings.Auto || m.Phase != Switched {
+	if !m.Settings.Auto || m.Phase != api.PhaseSwitched {
 		return nil
 	}
 	return new(m.SwitchedAt.Add(time.Duration(m.Settings.SoakSeconds) * time.Second))
@@ -118,7 +74,7 @@ func (m Migration) SoakEnd() *time.Time {
 // its idle limit. One that is soaking takes that step by itself.
 func (m Migration) Overdue() bool {
 	limit := m.Settings.IdleLimitSeconds
-	if m.Settings.Auto && m.Phase == Switched {
+	if m.Settings.Auto && m.Phase == api.PhaseSwitched {
 		limit += m.Settings.SoakSeconds
 	}
 	return !m.Phase.Ended() && m.Request == "" && m.IdleSince != nil && time.Since(*m.IdleSince).Seconds() > float64(limit)
@@ -126,7 +82,7 @@ func (m Migration) Overdue() bool {
 
 // Sides returns the side that is authoritative, and the other.
 func (m Migration) Sides() (leader, follower Layout) {
-	if m.Phase == Switched || m.Phase == Done {
+	if m.Phase == api.PhaseSwitched || m.Phase == api.PhaseDone {
 		return m.Target, m.Source
 	}
 	return m.Source, m.Target

@@ -19,6 +19,8 @@ const (
 	sameRunaway = 5 * time.Second
 	// rateLife is how long, besides its pause, a gateway's rate is added to the other gateways' for a peak.
 	rateLife = 2 * usage.ReportEvery
+	// RateWindow is how long a report counts as the present, besides its pause.
+	RateWindow = 5 * time.Second
 	// ConnectionLife is how long a silent gateway's connections count as open. It allows for one lost reminder.
 	ConnectionLife = 2*usage.RemindEvery + 5*time.Second
 	// borrowingLife is how long a tenant is taken to go on borrowing after a report. Gateways

@@ -7,28 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
-)
-
-// Outcome is what became of a runaway script or command.
-type Outcome string
-
-// The outcomes.
-const (
-	Killed Outcome = "killed"
-	// Pending is for a script that a gateway could not kill, until the holder
-	// of the cluster's lease has dealt with it.
-	Pending Outcome = "pending"
-	// Ended means that the node was no longer running it.
-	Ended Outcome = "ended"
-	// Unconfirmed means that the cluster does not list the node, or that the
-	// node did not answer.
-	Unconfirmed Outcome = "unconfirmed"
-	FailedOver  Outcome = "failed_over"
-	// Silent means that the node answered nobody while it ran. The node may have failed
-	// for another reason, so tenantd only records it.
-	Silent Outcome = "silent"
-	// NeedsRestart means that no replica could take the node's place.
-	NeedsRestart Outcome = "needs_restart"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Runaway is the last time that a script or a command ran away on a node.
@@ -41,7 +20,7 @@ type Runaway struct {
 	At      time.Time
 	// Age is the time since it was reported.
 	Age     time.Duration
-	Outcome Outcome
+	Outcome api.RunawayOutcome
 }
 
 const runawayColumns = `tenant_id, coalesce((SELECT name FROM tenants WHERE id = tenant_id), ''),

@@ -9,17 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/placement"
-)
-
-// State is a stage in a tenant's life. Only an active tenant is served.
-type State string
-
-// The states, in order.
-const (
-	Creating State = "creating"
-	Active   State = "active"
-	Deleting State = "deleting"
 )
 
 // Tenant is a keyspace and its placement.
@@ -32,7 +23,7 @@ type Tenant struct {
 	Mode        snapshot.Mode
 	// NextMode is the other mode to which a migration is about to switch it, or empty.
 	NextMode snapshot.Mode
-	State    State
+	State    api.TenantState
 	// StateVersion is what nodes must reach before the tenant leaves State.
 	StateVersion int64
 	Quota        snapshot.Quota

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Token lets its holder use the API in a role of one team, or as an admin.
@@ -16,7 +16,7 @@ type Token struct {
 	TeamID                int64
 	Team                  string
 	Name                  string
-	Role                  auth.Role
+	Role                  api.Role
 	CreatedAt             time.Time
 	ExpiresAt, LastUsedAt *time.Time
 	Expired               bool

@@ -9,13 +9,14 @@ import (
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Vitals are the little that a tenant's health depends on, so that thousands can be read for one page.
 type Vitals struct {
 	ID        snapshot.TenantID
 	Name      string
-	State     State
+	State     api.TenantState
 	Suspended string
 	// Clusters hold its keys. The caller must not change them.
 	Clusters, Pools []string

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"example.com/leasehold/cmd/leasehold/manifest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type applyCommand struct {
@@ -42,10 +42,10 @@ func (c *applyCommand) Run(ctx context.Context, s *session) error {
 	outcomes, revisions := make([]outcome, len(steps)), map[string]string{}
 	for i, step := range steps {
 		if outcomes[i].Step = step; err == nil && !c.DryRun && step.Action != manifest.Keep {
-			err = c.take(ctx, *s, &outcomes[i], revisions)
+			err = c.take(ctx, s, &outcomes[i], revisions)
 		}
 	}
-	return errors.Join(err, s.print(service.Page[outcome]{Items: outcomes}, c.describe(outcomes, err != nil)...))
+	return errors.Join(err, s.print(api.Page[outcome]{Items: outcomes}, c.describe(outcomes, err != nil)...))
 }
 
 func (c *applyCommand) plan(ctx context.Context, s *session) ([]manifest.Step, error) {
@@ -57,21 +57,35 @@ func (c *applyCommand) plan(ctx context.Context, s *session) ([]manifest.Step, e
 	if err != nil {
 		return nil, err
 	}
-	registry := manifest.Registry{Members: map[string][]service.Member{}}
-	if registry.Teams, err = fetchAll[service.Team](ctx, s, teamsPath, nil); err != nil {
-		return nil, err
-	}
-	if registry.Tenants, err = fetchAll[service.Tenant](ctx, s, tenantsPath, nil); err != nil {
-		return nil, err
-	}
-	for _, team := range file.Staffed() {
-		if slices.ContainsFunc(registry.Teams, func(t service.Team) bool { return t.Name == team }) {
-			if registry.Members[team], err = fetchAll[service.Member](ctx, s, membersPath(name(team)), nil); err != nil {
-				return nil, err
-			}
-		}
+	registry, err := readRegistry(ctx, s, file.Staffed())
+	if err != nil {
+		return nil, s.explain(err)
 	}
 	return file.Plan(registry, c.Prune)
+}
+
+// readRegistry returns the teams and the tenants that the caller sees, and the members of some teams.
+func readRegistry(ctx context.Context, s *session, withMembers []string) (registry manifest.Registry, err error) {
+	if registry.Teams, err = s.teams(ctx); err != nil {
+		return registry, err
+	}
+	tenants, err := s.tenants(ctx, api.TenantFilter{})
+	if err != nil {
+		return registry, err
+	}
+	for _, t := range tenants {
+		registry.Tenants = append(registry.Tenants, t.Tenant)
+	}
+	registry.Members = map[string][]api.Member{}
+	for _, team := range withMembers {
+		if !slices.ContainsFunc(registry.Teams, func(t api.Team) bool { return t.Name == team }) {
+			continue
+		}
+		if registry.Members[team], err = s.members(ctx, team); err != nil {
+			return registry, err
+		}
+	}
+	return registry, nil
 }
 
 func readUpTo(path string, limit int64) ([]byte, error) {
@@ -88,26 +102,27 @@ func readUpTo(path string, limit int64) ([]byte, error) {
 }
 
 // take sends a step. revisions has what earlier steps have left, by path.
-func (c *applyCommand) take(ctx context.Context, s session, o *outcome, revisions map[string]string) error {
+func (c *applyCommand) take(ctx context.Context, s *session, o *outcome, revisions map[string]string) error {
 	var answer struct {
 		Revision   string
 		Credential struct{ URL string }
 	}
+	client := s.client.IfRevision(cmp.Or(revisions[o.Path], o.Revision))
 	var err error
-	switch s.client.Revision = cmp.Or(revisions[o.Path], o.Revision); o.Action {
+	switch o.Action {
 	case manifest.Create:
-		err = s.call(ctx, http.MethodPost, o.Path, o.Body, &answer)
+		err = client.Do(ctx, http.MethodPost, o.Path, o.Body, &answer)
 	case manifest.Update:
-		err = s.call(ctx, http.MethodPatch, o.Path, o.Body, &answer)
+		err = client.Do(ctx, http.MethodPatch, o.Path, o.Body, &answer)
 		revisions[o.Path] = answer.Revision
 	default:
-		err = s.call(ctx, http.MethodDelete, o.Path, nil, nil)
+		err = client.Do(ctx, http.MethodDelete, o.Path, nil, nil)
 	}
 	if o.Done = err == nil; c.ShowSecrets {
 		o.URL = answer.Credential.URL
 	}
 	if err != nil {
-		if err = fmt.Errorf("%s %s %s: %w", o.Action, o.Kind, o.Name, err); o.Line > 0 {
+		if err = fmt.Errorf("%s %s %s: %w", o.Action, o.Kind, o.Name, s.explain(err)); o.Line > 0 {
 			err = fmt.Errorf("%s:%d: %w", c.File, o.Line, err)
 		}
 	}

@@ -2,15 +2,15 @@ package cli
 
 import (
 	"context"
-	"net/http"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type whoamiCommand struct{ connection }
 
 func (whoamiCommand) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, "/v1/me", nil, func(me service.Caller) []table {
+	me, err := s.client.GetCaller(ctx)
+	return show(s, me, err, func(me api.Caller) []table {
 		facts := table{{"name", me.Name}}
 		if me.Admin {
 			facts = append(facts, row{"role", "admin"})
@@ -28,7 +28,8 @@ type consoleCommand struct {
 }
 
 func (c *consoleCommand) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, "/v1/me/sign-in-link", service.NewLink{ExpiresInSeconds: (*int64)(c.ExpiresIn)}, func(link service.Link) []table {
+	link, err := s.client.CreateLink(ctx, api.NewLink{ExpiresInSeconds: (*int64)(c.ExpiresIn)})
+	return show(s, link, err, func(link api.Link) []table {
 		return []table{sentence(s.client.URL + link.Path)}
 	})
 }

@@ -1,5 +1,5 @@
 // Package cli is the command line over tenantd's REST API, with a file for
-// each noun. It sends and reads the server's own types and leaves checking to
+// each noun. It uses the client of package api, and leaves checking to
 // the server. Nothing that a server says reaches the terminal as a control
 // character.
 package cli

@@ -4,17 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"reflect"
-	"strconv"
 	"strings"
 
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
-
-const clustersPath = "/v1/clusters"
 
 type clustersCommand struct {
 	connection
@@ -32,7 +27,8 @@ type listClusters struct{}
 
 func (listClusters) Run(ctx context.Context, s *session) error {
 	header := row{"NAME", "KIND", "NODES-UP", "TENANTS", "USED", "RESERVED", "CAPACITY", "WARNINGS", "HEALTH"}
-	return list(ctx, s, clustersPath, nil, header, func(c service.Cluster) row {
+	all, err := s.clusters(ctx)
+	return showList(s, all, err, header, func(c api.Cluster) row {
 		return row{
 			c.Name, string(c.Kind), fmt.Sprintf("%d/%d", c.NodesUp(), len(c.Nodes)), fmt.Sprintf("%d/%d", c.Tenants, c.MaxTenants),
 			bytesText(c.UsedBytes), bytesText(c.ReservedBytes), bytesText(c.CapacityBytes), countText(len(c.Warnings)), string(c.Health.Status),
@@ -45,7 +41,8 @@ type showCluster struct {
 }
 
 func (c *showCluster) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.Name.under(clustersPath), nil, describeCluster)
+	cluster, err := s.client.GetCluster(ctx, string(c.Name))
+	return show(s, cluster, err, describeCluster)
 }
 
 type listTopTenants struct {
@@ -55,12 +52,12 @@ type listTopTenants struct {
 }
 
 func (c *listTopTenants) Run(ctx context.Context, s *session) error {
-	query := url.Values{"node": {c.Node}, "minutes": {strconv.Itoa(c.Minutes)}}
-	return show(ctx, s, http.MethodGet, c.Name.under(clustersPath)+"/top-tenants?"+query.Encode(), nil, func(top service.TopTenants) []table {
+	top, err := s.client.ListTopTenants(ctx, string(c.Name), api.TopTenantsRequest{Node: c.Node, Minutes: c.Minutes})
+	return show(s, top, err, func(top api.TopTenants) []table {
 		if len(top.Items) == 0 {
 			return []table{sentence("No node time has been reported since " + timeText(top.From) + ".")}
 		}
-		return []table{tabulate(row{"NODE", "TENANT", "TEAM", "NODE-TIME", "SHARE"}, top.Items, func(t service.TopTenant) row {
+		return []table{tabulate(row{"NODE", "TENANT", "TEAM", "NODE-TIME", "SHARE"}, top.Items, func(t api.TopTenant) row {
 			return row{t.Node, t.Tenant, t.Team, millisecondsText(t.NodeTimeMS), percentText(&t.Share)}
 		})}
 	})
@@ -91,10 +88,11 @@ func (c *createCluster) Run(ctx context.Context, s *session) error {
 	} else if c.Kind != snapshot.KindExternal {
 		return errors.New("missing flags: --password-file=FILE")
 	}
-	return show(ctx, s, http.MethodPost, clustersPath, service.NewCluster{
+	cluster, err := s.client.RegisterCluster(ctx, api.NewCluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, Password: password,
 		TLS: c.TLS, Sentinel: sentinel, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants,
-	}, describeCluster)
+	})
+	return show(s, cluster, err, describeCluster)
 }
 
 type updateCluster struct {
@@ -113,7 +111,7 @@ func (c *updateCluster) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	patch := service.ClusterPatch{Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: sentinel, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants}
+	patch := api.ClusterPatch{Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: sentinel, Nodes: nodeLabels(c.Label), MaxTenants: c.MaxTenants}
 	if c.PasswordFile != nil {
 		password, err := readPassword(*c.PasswordFile)
 		if err != nil {
@@ -124,7 +122,8 @@ func (c *updateCluster) Run(ctx context.Context, s *session) error {
 	if reflect.ValueOf(patch).IsZero() {
 		return errNoChange
 	}
-	return show(ctx, s, http.MethodPatch, c.Name.under(clustersPath), patch, describeCluster)
+	cluster, err := s.client.UpdateCluster(ctx, string(c.Name), patch)
+	return show(s, cluster, err, describeCluster)
 }
 
 type deleteCluster struct {
@@ -132,11 +131,12 @@ type deleteCluster struct {
 }
 
 func (c *deleteCluster) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.Name.under(clustersPath), fmt.Sprintf("Deleted cluster %s.", c.Name))
+	err := s.client.DeleteCluster(ctx, string(c.Name))
+	return s.confirm(err, fmt.Sprintf("Deleted cluster %s.", c.Name))
 }
 
 // label is the flag ADDR,zone=Z,rack=R.
-type label service.NodeLabel
+type label api.NodeLabel
 
 func (l *label) UnmarshalText(text []byte) error {
 	parts := strings.Split(string(text), ",")
@@ -153,14 +153,14 @@ func (l *label) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func nodeLabels(labels []label) (nodes []service.NodeLabel) {
+func nodeLabels(labels []label) (nodes []api.NodeLabel) {
 	for _, l := range labels {
-		nodes = append(nodes, service.NodeLabel(l))
+		nodes = append(nodes, api.NodeLabel(l))
 	}
 	return nodes
 }
 
-func describeCluster(c service.Cluster) []table {
+func describeCluster(c api.Cluster) []table {
 	nodes := table{{"NODE", "PRIMARY", "ZONE", "RACK", "USED", "PROBLEM"}}
 	for _, n := range c.Nodes {
 		nodes = append(nodes, row{n.Addr, yesNo(n.Primary), n.Zone, n.Rack, bytesText(n.UsedBytes), n.Problem})
@@ -193,4 +193,9 @@ func describeCluster(c service.Cluster) []table {
 		warnings = append(warnings, row{warning})
 	}
 	return append(tables, warnings)
+}
+
+// clusters returns every page of the list.
+func (s *session) clusters(ctx context.Context) ([]api.Cluster, error) {
+	return api.All(func(page api.PageRequest) (api.Page[api.Cluster], error) { return s.client.ListClusters(ctx, page) })
 }

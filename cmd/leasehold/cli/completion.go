@@ -8,6 +8,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/posener/complete"
 	"github.com/willabides/kongplete"
+
+	"example.com/leasehold/tenantd/api"
 )
 
 // completionTimeout is as long as somebody waits after a tab.
@@ -31,16 +33,19 @@ func (c *completionCommand) Run(parsed *kong.Context) error {
 
 // Complete prints the words that could come next and exits, if a shell has asked for them.
 func Complete(ctx context.Context, parser *kong.Kong) {
+	tenants := func(s *session, ctx context.Context) ([]api.ListedTenant, error) {
+		return s.tenants(ctx, api.TenantFilter{})
+	}
 	kongplete.Complete(parser, kongplete.WithPredictors(map[string]complete.Predictor{
 		"file":    complete.PredictFiles("*"),
-		"tenant":  namesAt(ctx, tenantsPath),
-		"team":    namesAt(ctx, teamsPath),
-		"cluster": namesAt(ctx, clustersPath),
+		"tenant":  predictNames(ctx, tenants, func(t api.ListedTenant) string { return t.Name }),
+		"team":    predictNames(ctx, (*session).teams, func(t api.Team) string { return t.Name }),
+		"cluster": predictNames(ctx, (*session).clusters, func(c api.Cluster) string { return c.Name }),
 	}))
 }
 
-// namesAt offers nothing where tenantd cannot be asked: an error would land amid what is being typed.
-func namesAt(ctx context.Context, path string) complete.PredictFunc {
+// predictNames offers nothing where tenantd cannot be asked: an error would land amid what is being typed.
+func predictNames[T any](ctx context.Context, list func(*session, context.Context) ([]T, error), nameOf func(T) string) complete.PredictFunc {
 	return func(complete.Args) (names []string) {
 		ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 		defer cancel()
@@ -52,9 +57,9 @@ func namesAt(ctx context.Context, path string) complete.PredictFunc {
 		if err != nil {
 			return nil
 		}
-		objects, _ := fetchAll[struct{ Name string }](ctx, s, path, nil)
+		objects, _ := list(s, ctx)
 		for _, object := range objects {
-			names = append(names, printable(object.Name))
+			names = append(names, printable(nameOf(object)))
 		}
 		return names
 	}

@@ -3,9 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type credentialsCommand struct {
@@ -20,7 +19,10 @@ type listCredentials struct{ ofTenant }
 
 func (c *listCredentials) Run(ctx context.Context, s *session) error {
 	header := row{"ID", "USERNAME", "READ-ONLY", "CREATED", "LAST-USED", "EXPIRES", "DESCRIPTION"}
-	return list(ctx, s, c.path("/credentials"), nil, header, func(c service.Credential) row {
+	all, err := api.All(func(page api.PageRequest) (api.Page[api.Credential], error) {
+		return s.client.ListCredentials(ctx, string(c.Tenant), page)
+	})
+	return showList(s, all, err, header, func(c api.Credential) row {
 		return row{c.ID, c.Username, yesNo(c.ReadOnly), timeText(c.CreatedAt), timeOrNever(c.LastUsedAt), timeOrNever(c.ExpiresAt), c.Description}
 	})
 }
@@ -32,7 +34,8 @@ type createCredential struct {
 }
 
 func (c *createCredential) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, c.path("/credentials"), service.NewCredential{Description: c.Description, ReadOnly: c.ReadOnly}, describeIssued)
+	issued, err := s.client.CreateCredential(ctx, string(c.Tenant), api.NewCredential{Description: c.Description, ReadOnly: c.ReadOnly})
+	return show(s, issued, err, describeIssued)
 }
 
 type oneCredential struct {
@@ -46,16 +49,18 @@ type rotateCredential struct {
 }
 
 func (c *rotateCredential) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, c.ID.under(c.path("/credentials"))+"/rotate", service.Rotation{OverlapSeconds: (*int64)(c.Overlap)}, describeIssued)
+	issued, err := s.client.RotateCredential(ctx, string(c.Tenant), string(c.ID), api.Rotation{OverlapSeconds: (*int64)(c.Overlap)})
+	return show(s, issued, err, describeIssued)
 }
 
 type revokeCredential struct{ oneCredential }
 
 func (c *revokeCredential) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under(c.path("/credentials")), fmt.Sprintf("Revoked credential %s of tenant %s.", c.ID, c.Tenant))
+	err := s.client.RevokeCredential(ctx, string(c.Tenant), string(c.ID))
+	return s.confirm(err, fmt.Sprintf("Revoked credential %s of tenant %s.", c.ID, c.Tenant))
 }
 
-func describeIssued(c service.IssuedCredential) []table {
+func describeIssued(c api.IssuedCredential) []table {
 	return []table{{
 		{"credential", c.ID},
 		{"read-only", yesNo(c.ReadOnly)},

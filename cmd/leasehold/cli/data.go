@@ -15,8 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"example.com/leasehold/cmd/leasehold/transfer"
-	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -57,7 +56,7 @@ type exportData struct {
 
 func (c *exportData) Run(ctx context.Context, s *session, parsed *kong.Context) error {
 	var job transfer.Job
-	request := service.NewTransfer{Kind: service.Export, Location: fileLocation(c.File)}
+	request := api.NewTransfer{Kind: api.TransferExport, Location: fileLocation(c.File)}
 	if err := c.run(ctx, s, parsed, request, &job, func(ctx context.Context) error { return job.Export(ctx, c.File) }); err != nil {
 		return fmt.Errorf("%w\nNothing was written to %s.", err, c.File) //nolint:staticcheck // The second line is a sentence.
 	}
@@ -75,7 +74,7 @@ type importData struct {
 
 func (c *importData) Run(ctx context.Context, s *session, parsed *kong.Context) error {
 	job := transfer.Job{Replace: c.Replace, AllowEviction: c.AllowEviction}
-	request := service.NewTransfer{Kind: service.Import, Replace: c.Replace, AllowEviction: c.AllowEviction}
+	request := api.NewTransfer{Kind: api.TransferImport, Replace: c.Replace, AllowEviction: c.AllowEviction}
 	var work func(context.Context) error
 	if strings.Contains(c.Source, "://") {
 		source, err := c.server()
@@ -140,21 +139,18 @@ func fileLocation(path string) string {
 }
 
 // run does a job's work under a transfer, which it renews meanwhile and ends whatever happens.
-func (f *transferFlags) run(ctx context.Context, s *session, parsed *kong.Context, request service.NewTransfer, job *transfer.Job, work func(context.Context) error) (err error) {
-	s.client.RetryKey = "" // It would give the credential of a transfer that has ended.
-	firmly := func(path string, body, answer any) error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), transferCallTimeout)
-		defer cancel()
-		return s.call(ctx, http.MethodPost, path, body, answer)
+func (f *transferFlags) run(ctx context.Context, s *session, parsed *kong.Context, request api.NewTransfer, job *transfer.Job, work func(context.Context) error) (err error) {
+	s.client = s.client.WithRetryKey("") // A retry key would give the credential of a transfer that has ended.
+	tenant := string(f.Tenant)
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), transferCallTimeout)
+	defer cancel()
+	started, err := s.client.StartTransfer(starting, tenant, request)
+	if err != nil {
+		return s.explain(err)
 	}
-	var started service.Transfer
-	if err := firmly(f.path("/transfers"), request, &started); err != nil {
-		return err
-	}
-	path := name(started.ID).under(f.path("/transfers"))
 	working, stop := context.WithCancelCause(ctx)
 	var renewing sync.WaitGroup
-	renewing.Go(func() { stop(s.keepRenewing(working, path)) })
+	renewing.Go(func() { stop(s.keepRenewing(working, tenant, started.ID)) })
 
 	progress := newProgressLine(parsed.Stderr)
 	job.Tenant, job.RatePercent, job.SkipUnsupported, job.Show = started.Tenant, f.RatePercent, f.SkipUnsupported, progress.show
@@ -163,22 +159,24 @@ func (f *transferFlags) run(ctx context.Context, s *session, parsed *kong.Contex
 		err = work(working)
 	}
 	progress.clear()
-	result := service.TransferResult{Outcome: service.TransferDone, Keys: job.Report.Keys, Bytes: job.Report.Bytes}
+	result := api.TransferResult{Outcome: api.TransferDone, Keys: job.Report.Keys, Bytes: job.Report.Bytes}
 	if err != nil && ctx.Err() != nil {
-		result.Outcome, err = service.TransferInterrupted, errors.New("interrupted")
+		result.Outcome, err = api.TransferInterrupted, errors.New("interrupted")
 	} else if err != nil {
-		result.Outcome, err = service.TransferFailed, cmp.Or(context.Cause(working), err)
+		result.Outcome, err = api.TransferFailed, cmp.Or(context.Cause(working), err)
 	}
 	stop(nil)
 	renewing.Wait()
-	if endErr := firmly(path+"/end", result, nil); endErr != nil {
-		_, _ = fmt.Fprintf(parsed.Stderr, "The end of the %s is not in the audit log, and its credential is left to expire: %s\n", request.Kind, printable(endErr.Error()))
+	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), transferCallTimeout)
+	defer cancel()
+	if endErr := s.client.EndTransfer(ending, tenant, started.ID, result); endErr != nil {
+		_, _ = fmt.Fprintf(parsed.Stderr, "The end of the %s is not in the audit log, and its credential is left to expire: %s\n", request.Kind, printable(s.explain(endErr).Error()))
 	}
 	return err
 }
 
 // keepRenewing returns when ctx ends, or with an error once the caller may no longer run the transfer.
-func (s *session) keepRenewing(ctx context.Context, path string) error {
+func (s *session) keepRenewing(ctx context.Context, tenant, id string) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -186,10 +184,10 @@ func (s *session) keepRenewing(ctx context.Context, path string) error {
 		case <-time.After(renewEvery):
 		}
 		call, cancel := context.WithTimeout(ctx, renewEvery)
-		err := s.client.Do(call, http.MethodPost, path+"/renew", nil, nil)
+		err := s.client.RenewTransfer(call, tenant, id)
 		cancel()
-		if status := rest.Status(err); status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound {
-			return fmt.Errorf("the transfer may not go on: %w", explain(err, s.client.URL))
+		if status := api.Status(err); status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound {
+			return fmt.Errorf("the transfer may not go on: %w", s.explain(err))
 		}
 	}
 }

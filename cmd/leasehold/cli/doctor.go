@@ -3,10 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type doctorCommand struct {
@@ -15,17 +14,17 @@ type doctorCommand struct {
 }
 
 func (c *doctorCommand) Run(ctx context.Context, s *session) error {
-	var found service.Page[service.Finding]
-	if err := s.call(ctx, http.MethodGet, "/v1/checkup", nil, &found); err != nil {
-		return err
+	found, err := s.client.CheckInstallation(ctx)
+	if err != nil {
+		return s.explain(err)
 	}
-	if err := s.print(found, tabulate(row{"RESULT", "SUBJECT", "CHECK", "DETAIL"}, found.Items, func(f service.Finding) row {
+	if err := s.print(found, tabulate(row{"RESULT", "SUBJECT", "CHECK", "DETAIL"}, found.Items, func(f api.Finding) row {
 		return row{string(f.Severity), f.Subject, f.Check, f.Detail}
 	})); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(found.Items, func(f service.Finding) bool {
-		return f.Severity == service.Problem || c.Strict && f.Severity == service.Warning
+	if slices.ContainsFunc(found.Items, func(f api.Finding) bool {
+		return f.Severity == api.SeverityProblem || c.Strict && f.Severity == api.SeverityWarning
 	}) {
 		return errors.New("the installation needs attention")
 	}

@@ -12,7 +12,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMistakesAreNamed(t *testing.T) {
@@ -102,7 +102,7 @@ func TestServerTextStaysText(t *testing.T) {
 	}
 	var want string
 	equal(t, "decoding", json.Unmarshal([]byte(hostile), &want), nil)
-	equal(t, "the name in JSON", decode[service.Cluster](object, "clusters show a").Name, want)
+	equal(t, "the name in JSON", decode[api.Cluster](object, "clusters show a").Name, want)
 }
 
 func TestRaisedQuotaFitsOnceItLosesTheShortfall(t *testing.T) {

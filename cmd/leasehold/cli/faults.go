@@ -4,14 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"net/http"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
-
-const faultsPath = "/v1/faults"
 
 type faultsCommand struct {
 	connection
@@ -23,7 +20,10 @@ type faultsCommand struct {
 type listFaults struct{}
 
 func (listFaults) Run(ctx context.Context, s *session) error {
-	return list(ctx, s, faultsPath, nil, row{"ID", "KIND", "PERCENT", "EXPIRES", "SCOPE"}, func(f service.Fault) row {
+	all, err := api.All(func(page api.PageRequest) (api.Page[api.Fault], error) {
+		return s.client.ListFaults(ctx, page)
+	})
+	return showList(s, all, err, row{"ID", "KIND", "PERCENT", "EXPIRES", "SCOPE"}, func(f api.Fault) row {
 		return row{f.ID, harmText(f), fmt.Sprint(f.Percent), timeText(f.ExpiresAt), f.Summary()}
 	})
 }
@@ -49,10 +49,11 @@ func (c *createFault) Run(ctx context.Context, s *session) error {
 	if c.Percent != nil && (math.IsNaN(*c.Percent) || math.IsInf(*c.Percent, 0)) { // JSON cannot carry these
 		return fmt.Errorf("--percent must be above 0 and at most 100, not %v", *c.Percent)
 	}
-	request := service.NewFault{
-		Kind: c.Kind, DurationSeconds: int64(c.Duration), LatencyMS: int64(c.Latency), Percent: c.Percent, FaultScope: service.FaultScope(c.scopeFlags),
+	request := api.NewFault{
+		Kind: c.Kind, DurationSeconds: int64(c.Duration), LatencyMS: int64(c.Latency), Percent: c.Percent, FaultScope: api.FaultScope(c.scopeFlags),
 	}
-	return show(ctx, s, http.MethodPost, faultsPath, request, func(f service.Fault) []table {
+	fault, err := s.client.CreateFault(ctx, request)
+	return show(s, fault, err, func(f api.Fault) []table {
 		return []table{{
 			{"fault", f.ID},
 			{"kind", harmText(f)},
@@ -68,10 +69,11 @@ type deleteFault struct {
 }
 
 func (c *deleteFault) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under(faultsPath), fmt.Sprintf("Ended fault rule %s.", c.ID))
+	err := s.client.DeleteFault(ctx, string(c.ID))
+	return s.confirm(err, fmt.Sprintf("Ended fault rule %s.", c.ID))
 }
 
-func harmText(f service.Fault) string {
+func harmText(f api.Fault) string {
 	if f.Kind == snapshot.FaultLatency {
 		return fmt.Sprintf("%s %s", f.Kind, time.Duration(f.LatencyMS)*time.Millisecond)
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type gatewaysCommand struct {
@@ -16,9 +16,10 @@ type gatewaysCommand struct {
 type listGateways struct{}
 
 func (listGateways) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, "/v1/gateways", row{"NAME", "POOL", "STATE", "SNAPSHOT", "REGISTRY", "POLLED", "STATUS", "ID"}, func(g service.Gateway) row {
+	gateways, err := s.client.ListGateways(ctx)
+	return show(s, gateways, err, pageRows(row{"NAME", "POOL", "STATE", "SNAPSHOT", "REGISTRY", "POLLED", "STATUS", "ID"}, func(g api.Gateway) row {
 		return row{g.Name, g.Pool, string(g.State), countText(g.SnapshotVersion), countText(g.RegistryVersion), timeText(g.PolledAt), string(g.Status), g.ID}
-	})
+	}))
 }
 
 type forgetGateway struct {
@@ -26,5 +27,6 @@ type forgetGateway struct {
 }
 
 func (c *forgetGateway) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under("/v1/gateways"), fmt.Sprintf("Forgot gateway %s.", c.ID))
+	err := s.client.ForgetGateway(ctx, string(c.ID))
+	return s.confirm(err, fmt.Sprintf("Forgot gateway %s.", c.ID))
 }

@@ -3,11 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 
-	"example.com/leasehold/tenantd/health"
+	"example.com/leasehold/tenantd/api"
 )
 
 type healthCommand struct {
@@ -16,7 +14,8 @@ type healthCommand struct {
 }
 
 func (c *healthCommand) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, "/v1/health?"+url.Values{"team": {c.Team}}.Encode(), nil, func(o health.Overview) []table {
+	overview, err := s.client.GetHealth(ctx, api.TeamFilter{Team: c.Team})
+	return show(s, overview, err, func(o api.Overview) []table {
 		n := o.Tenants
 		tables := []table{sentence(fmt.Sprintf("Tenants: %d ok, %d limited, %d degraded, %d down.", n.OK, n.Limited, n.Degraded, n.Down))}
 		for _, p := range o.Problems {
@@ -26,14 +25,14 @@ func (c *healthCommand) Run(ctx context.Context, s *session) error {
 	})
 }
 
-func describeHealth(h health.Health) (tables []table) {
+func describeHealth(h api.Health) (tables []table) {
 	for _, r := range h.Reasons {
 		tables = append(tables, describeReason(r))
 	}
 	return tables
 }
 
-func describeReason(r health.Reason) table {
+func describeReason(r api.Reason) table {
 	described := table{{string(r.Status), r.Cause}, {"remedy", r.Remedy}}
 	if !r.Since.IsZero() {
 		described = append(described, row{"since", timeText(r.Since)})

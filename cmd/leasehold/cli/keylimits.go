@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"net/http"
-	"net/url"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type keyLimitsCommand struct {
@@ -20,9 +18,10 @@ type keyLimitsCommand struct {
 type listKeyLimits struct{ ofTenant }
 
 func (c *listKeyLimits) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, c.path("/key-limits"), row{"OPS/S", "KEY"}, func(l service.KeyLimit) row {
+	limits, err := s.client.ListKeyLimits(ctx, string(c.Tenant))
+	return show(s, limits, err, pageRows(row{"OPS/S", "KEY"}, func(l api.KeyLimit) row {
 		return row{countText(l.OpsPerSecond), l.Spelled()}
-	})
+	}))
 }
 
 type setKeyLimit struct {
@@ -35,8 +34,9 @@ func (c *setKeyLimit) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	request := service.NewKeyLimit{KeyBase64: new(base64.StdEncoding.EncodeToString([]byte(key))), OpsPerSecond: c.OpsPerSecond}
-	return show(ctx, s, http.MethodPut, c.path("/key-limits"), request, func(l service.KeyLimit) []table {
+	request := api.NewKeyLimit{KeyBase64: new(base64.StdEncoding.EncodeToString([]byte(key))), OpsPerSecond: c.OpsPerSecond}
+	limit, err := s.client.SetKeyLimit(ctx, string(c.Tenant), request)
+	return show(s, limit, err, func(l api.KeyLimit) []table {
 		return []table{{{"key", l.Spelled()}, {"ops-per-second", countText(l.OpsPerSecond)}}}
 	})
 }
@@ -48,5 +48,6 @@ func (c *deleteKeyLimit) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return s.remove(ctx, c.path("/key-limits?key="+url.QueryEscape(key)), fmt.Sprintf("Lifted the limit on key %q of tenant %s.", key, c.Tenant))
+	err = s.client.DeleteKeyLimit(ctx, string(c.Tenant), api.KeyRequest{Key: key})
+	return s.confirm(err, fmt.Sprintf("Lifted the limit on key %q of tenant %s.", key, c.Tenant))
 }

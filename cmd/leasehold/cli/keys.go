@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strconv"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type keysCommand struct {
@@ -40,7 +38,7 @@ type inDatabase struct {
 }
 
 // placedKeyText says where a key is, unless that is database 0.
-func placedKeyText(k service.Key) string {
+func placedKeyText(k api.Key) string {
 	if k.Database == 0 {
 		return k.Spelled()
 	}
@@ -56,18 +54,18 @@ type listKeys struct {
 }
 
 func (c *listKeys) Run(ctx context.Context, s *session) error {
-	all := service.KeyPage{Page: service.Page[service.StoredKey]{Items: []service.StoredKey{}, Next: c.Cursor}}
+	all := api.KeyPage{Page: api.Page[api.StoredKey]{Items: []api.StoredKey{}, Next: c.Cursor}}
 	for {
-		var page service.KeyPage
-		if err := s.call(ctx, http.MethodGet, c.path("/keys?"+url.Values{"database": {strconv.Itoa(c.Database)}, "match": {c.Match}, "cursor": {all.Next}}.Encode()), nil, &page); err != nil {
-			return err
+		page, err := s.client.ListKeys(ctx, string(c.Tenant), api.KeysRequest{Database: c.Database, Match: c.Match, Cursor: all.Next})
+		if err != nil {
+			return s.explain(err)
 		}
 		all.Items, all.Next, all.SearchedPercent = append(all.Items, page.Items...), page.Next, page.SearchedPercent
 		if all.Next == "" || len(all.Items) >= c.Limit {
 			break
 		}
 	}
-	tables := []table{tabulate(row{"TYPE", "SIZE", "EXPIRES-IN", "KEY"}, all.Items, func(k service.StoredKey) row {
+	tables := []table{tabulate(row{"TYPE", "SIZE", "EXPIRES-IN", "KEY"}, all.Items, func(k api.StoredKey) row {
 		return row{k.Type, bytesText(k.Bytes), ttlText(k.TTLMS), k.Spelled()}
 	})}
 	if all.Next != "" {
@@ -86,10 +84,11 @@ func (c *showKey) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return show(ctx, s, http.MethodGet, c.path("/keys/value?"+url.Values{"database": {strconv.Itoa(c.Database)}, "key": {key}}.Encode()), nil, func(v service.KeyValue) []table {
+	value, err := s.client.GetValue(ctx, string(c.Tenant), api.ValueRequest{Database: c.Database, Key: key})
+	return show(s, value, err, func(v api.KeyValue) []table {
 		tables := []table{
 			{{"key", v.Spelled()}, {"type", v.Type}, {"length", countText(v.Length)}, {"size", bytesText(v.Bytes)}, {"expires-in", ttlText(v.TTLMS)}},
-			tabulate(row{"LABEL", "VALUE"}, v.Elements, func(e service.Element) row {
+			tabulate(row{"LABEL", "VALUE"}, v.Elements, func(e api.Element) row {
 				if v.Type == "string" || v.Type == "set" {
 					return row{"", e.Value.AsKey().Spelled()}
 				}

@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type membersCommand struct {
@@ -17,31 +15,31 @@ type membersCommand struct {
 	Remove removeMember `cmd:"" help:"Take a member out of the team."`
 }
 
-func membersPath(team name) string { return team.under(teamsPath) + "/members" }
-
 func memberHeader() row { return row{"ID", "EMAIL", "GROUP", "ROLE", "REVISION"} }
 
-func summarizeMember(m service.Member) row {
+func summarizeMember(m api.Member) row {
 	return row{m.ID, m.Email, m.Group, string(m.Role), m.Revision}
 }
 
-func describeMember(m service.Member) []table { return []table{{memberHeader(), summarizeMember(m)}} }
+func describeMember(m api.Member) []table { return []table{{memberHeader(), summarizeMember(m)}} }
 
 type listMembers struct{ ofTeam }
 
 func (c *listMembers) Run(ctx context.Context, s *session) error {
-	return list(ctx, s, membersPath(c.Team), nil, memberHeader(), summarizeMember)
+	all, err := s.members(ctx, string(c.Team))
+	return showList(s, all, err, memberHeader(), summarizeMember)
 }
 
 type addMember struct {
 	ofTeam
-	Email string    `xor:"who" required:"" placeholder:"ADDRESS" help:"A person, by an address that the identity provider has verified."`
-	Group string    `xor:"who" required:"" placeholder:"NAME" help:"One of the provider's groups."`
-	Role  auth.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
+	Email string   `xor:"who" required:"" placeholder:"ADDRESS" help:"A person, by an address that the identity provider has verified."`
+	Group string   `xor:"who" required:"" placeholder:"NAME" help:"One of the provider's groups."`
+	Role  api.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
 }
 
 func (c *addMember) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, membersPath(c.Team), service.NewMember{Email: c.Email, Group: c.Group, Role: c.Role}, describeMember)
+	member, err := s.client.AddMember(ctx, string(c.Team), api.NewMember{Email: c.Email, Group: c.Group, Role: c.Role})
+	return show(s, member, err, describeMember)
 }
 
 type oneMember struct {
@@ -51,15 +49,22 @@ type oneMember struct {
 
 type updateMember struct {
 	oneMember
-	Role auth.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
+	Role api.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
 }
 
 func (c *updateMember) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPatch, c.ID.under(membersPath(c.Team)), service.MemberPatch{Role: c.Role}, describeMember)
+	member, err := s.client.UpdateMember(ctx, string(c.Team), string(c.ID), api.MemberPatch{Role: c.Role})
+	return show(s, member, err, describeMember)
 }
 
 type removeMember struct{ oneMember }
 
 func (c *removeMember) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under(membersPath(c.Team)), fmt.Sprintf("Removed member %s from team %s.", c.ID, c.Team))
+	err := s.client.RemoveMember(ctx, string(c.Team), string(c.ID))
+	return s.confirm(err, fmt.Sprintf("Removed member %s from team %s.", c.ID, c.Team))
+}
+
+// members returns every page of the list.
+func (s *session) members(ctx context.Context, team string) ([]api.Member, error) {
+	return api.All(func(page api.PageRequest) (api.Page[api.Member], error) { return s.client.ListMembers(ctx, team, page) })
 }

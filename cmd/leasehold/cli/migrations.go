@@ -3,19 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
 )
-
-const migrationsPath = "/v1/migrations"
 
 type migrationsCommand struct {
 	connection
@@ -40,8 +35,8 @@ type migrationFlags struct {
 	Force          *bool         `negatable:"" help:"Move to mode sharded although recent traffic had atomic operations across hash tags."`
 }
 
-func (f migrationFlags) patch() service.MigrationPatch {
-	return service.MigrationPatch{
+func (f migrationFlags) patch() api.MigrationPatch {
+	return api.MigrationPatch{
 		Auto: f.Auto, SoakSeconds: (*int64)(f.Soak), PauseLimitMS: (*int64)(f.PauseLimit),
 		KeysPerSecond: f.KeysPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), IdleLimitSeconds: (*int64)(f.IdleLimit), Force: f.Force,
 	}
@@ -53,12 +48,15 @@ type listMigrations struct {
 
 func migrationHeader() row { return row{"ID", "TENANT", "PHASE", "STRATEGY", "FROM", "TO", "DONE"} }
 
-func summarizeMigration(m service.Migration) row {
+func summarizeMigration(m api.Migration) row {
 	return row{m.ID, m.Tenant, phaseText(m), string(m.Strategy), strings.Join(m.From, ","), strings.Join(m.To, ","), doneText(m.Progress.Percent)}
 }
 
 func (c *listMigrations) Run(ctx context.Context, s *session) error {
-	return list(ctx, s, migrationsPath, url.Values{"tenant": {c.Tenant}}, migrationHeader(), summarizeMigration)
+	all, err := api.All(func(page api.PageRequest) (api.Page[api.Migration], error) {
+		return s.client.ListMigrations(ctx, api.MigrationFilter{Tenant: c.Tenant}, page)
+	})
+	return showList(s, all, err, migrationHeader(), summarizeMigration)
 }
 
 type oneMigration struct {
@@ -68,26 +66,27 @@ type oneMigration struct {
 type showMigration struct{ oneMigration }
 
 func (c *showMigration) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.ID.under(migrationsPath), nil, describeMigration)
+	m, err := s.client.GetMigration(ctx, string(c.ID))
+	return show(s, m, err, describeMigration)
 }
 
 type createMigration struct {
-	Tenant   string         `arg:"" predictor:"tenant" help:"The tenant."`
-	To       []string       `required:"" predictor:"cluster" placeholder:"CLUSTER" help:"The whole new list of clusters. Their kind sets the tenant's mode."`
-	Strategy store.Strategy `placeholder:"copy|ttl" help:"Copy every key (the default), or for a pure cache write to both sides until all have expired."`
-	Memory   size           `placeholder:"SIZE" help:"Share the tenant out so that this larger memory quota would fit afterwards."`
-	Watch    bool           `help:"Then do as watch does."`
+	Tenant   string       `arg:"" predictor:"tenant" help:"The tenant."`
+	To       []string     `required:"" predictor:"cluster" placeholder:"CLUSTER" help:"The whole new list of clusters. Their kind sets the tenant's mode."`
+	Strategy api.Strategy `placeholder:"copy|ttl" help:"Copy every key (the default), or for a pure cache write to both sides until all have expired."`
+	Memory   size         `placeholder:"SIZE" help:"Share the tenant out so that this larger memory quota would fit afterwards."`
+	Watch    bool         `help:"Then do as watch does."`
 	migrationFlags
 }
 
 func (c *createMigration) Run(ctx context.Context, s *session) error {
-	request := service.NewMigration{Tenant: c.Tenant, To: c.To, Strategy: c.Strategy, MemoryBytes: int64(c.Memory), MigrationPatch: c.patch()}
-	var m service.Migration
-	if err := s.call(ctx, http.MethodPost, migrationsPath, request, &m); err != nil {
-		return err
+	request := api.NewMigration{Tenant: c.Tenant, To: c.To, Strategy: c.Strategy, MemoryBytes: int64(c.Memory), MigrationPatch: c.patch()}
+	m, err := s.client.CreateMigration(ctx, request)
+	if err != nil {
+		return s.explain(err)
 	}
 	if c.Watch {
-		return s.watch(ctx, name(m.ID))
+		return s.watch(ctx, m.ID)
 	}
 	return s.print(m, describeMigration(m)...)
 }
@@ -101,12 +100,15 @@ func (c *updateMigration) Run(ctx context.Context, s *session) error {
 	if c.migrationFlags == (migrationFlags{}) {
 		return errNoChange
 	}
-	return show(ctx, s, http.MethodPatch, c.ID.under(migrationsPath), c.patch(), describeMigration)
+	m, err := s.client.UpdateMigration(ctx, string(c.ID), c.patch())
+	return show(s, m, err, describeMigration)
 }
 
 type watchMigration struct{ oneMigration }
 
-func (c *watchMigration) Run(ctx context.Context, s *session) error { return s.watch(ctx, c.ID) }
+func (c *watchMigration) Run(ctx context.Context, s *session) error {
+	return s.watch(ctx, string(c.ID))
+}
 
 // stepMigration is each of the verbs that have a route of their name.
 type stepMigration struct {
@@ -115,10 +117,14 @@ type stepMigration struct {
 }
 
 func (c *stepMigration) Run(ctx context.Context, s *session, parsed *kong.Context) error {
-	return show(ctx, s, http.MethodPost, c.ID.under(migrationsPath)+"/"+parsed.Selected().Name, service.Step{AcceptLoss: c.AcceptLoss}, describeMigration)
+	take := map[string]func(context.Context, string, api.Step) (api.Migration, error){
+		"switch": s.client.SwitchMigration, "rollback": s.client.RollBackMigration, "decommission": s.client.DecommissionMigration, "cancel": s.client.CancelMigration,
+	}[parsed.Selected().Name]
+	m, err := take(ctx, string(c.ID), api.Step{AcceptLoss: c.AcceptLoss})
+	return show(s, m, err, describeMigration)
 }
 
-func phaseText(m service.Migration) string {
+func phaseText(m api.Migration) string {
 	switch {
 	case m.Pending != "":
 		return fmt.Sprintf("%s (%s under way)", m.Phase, m.Pending)
@@ -139,7 +145,7 @@ func paceText(limit int64, format func(int64) string) string {
 	return format(limit)
 }
 
-func describeMigration(m service.Migration) []table {
+func describeMigration(m api.Migration) []table {
 	p := m.Progress
 	facts := table{
 		{"migration", m.ID},
@@ -185,7 +191,7 @@ func describeMigration(m service.Migration) []table {
 	return []table{facts, repaired}
 }
 
-func parityText(p service.Parity) string {
+func parityText(p api.Parity) string {
 	if p.CheckedAt == nil {
 		return "not checked yet"
 	}

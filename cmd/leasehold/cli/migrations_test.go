@@ -5,7 +5,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAdminMovesATenantStepByStep(t *testing.T) {
@@ -18,7 +18,7 @@ func TestAdminMovesATenantStepByStep(t *testing.T) {
 	sh.prints("migrations create "+tenant.Name+" --to solo-1 --pause-limit 15s --keys-per-second 0 --watch",
 		"[....................] 0% 0/0 keys", "; dual_write", "phase ready\n", "to solo-1, in mode single\n", "keys per second unlimited\n",
 		"progress [####################] 100% 1/1 keys", "parity passed at ")
-	id := decode[service.Page[service.Migration]](sh, "migrations list --tenant "+tenant.Name).Items[0].ID
+	id := decode[api.Page[api.Migration]](sh, "migrations list --tenant "+tenant.Name).Items[0].ID
 	sh.prints("migrations list", id+" "+tenant.Name+" ready copy alpha solo-1 100%\n")
 	sh.fails("migrations rollback "+id, "cannot be rolled back in phase ready")
 	sh.prints("migrations switch "+id, "phase switched\n", "last pause ")

@@ -13,7 +13,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestTenantFromCreateToDelete(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 
 func TestEverySettingHasAFlagAndUpdatesLeaveTheRest(t *testing.T) {
 	sh := admin(t)
-	created := decode[service.CreatedTenant](sh, "tenants create tuned --team demo --mode single --memory 2MiB --burst-memory 11MiB --ops-per-second 3 "+
+	created := decode[api.CreatedTenant](sh, "tenants create tuned --team demo --mode single --memory 2MiB --burst-memory 11MiB --ops-per-second 3 "+
 		"--bytes-per-second 4kB --connections 5 --eviction none --timeout 6ms --partial-reads fail --split-transactions --no-scripts "+
 		"--hot-key-cache --hot-key-ops-per-second 7 --read-from nearest --max-command 8s --script-memory 9MiB --databases 10 --cluster-api --notify-keyspace-events Ex")
 	quota := snapshot.Quota{MemoryBytes: 2 << 20, OpsPerSecond: 3, BytesPerSecond: 4000, Connections: 5, Databases: 10, BurstMemoryBytes: 11 << 20}
@@ -50,11 +50,11 @@ func TestEverySettingHasAFlagAndUpdatesLeaveTheRest(t *testing.T) {
 	equal(t, "quota", created.Quota, quota)
 	equal(t, "policy", created.Policy, policy)
 
-	updated := decode[service.Tenant](sh, "tenants update tuned --scripts --no-hot-key-cache --hot-key-ops-per-second 0")
+	updated := decode[api.Tenant](sh, "tenants update tuned --scripts --no-hot-key-cache --hot-key-ops-per-second 0")
 	policy.Scripts, policy.HotKeyCache, policy.HotKeyOpsPerSecond = true, false, 0
 	equal(t, "quota", updated.Quota, quota)
 	equal(t, "policy", updated.Policy, policy)
-	equal(t, "state", decode[service.Tenant](sh, "tenants delete tuned --yes").State, service.Deleted)
+	equal(t, "state", decode[api.Tenant](sh, "tenants delete tuned --yes").State, api.TenantDeleted)
 }
 
 func TestCredentialWorksUntilItIsRevoked(t *testing.T) {
@@ -89,7 +89,7 @@ func TestBudgetsAreSetAndLifted(t *testing.T) {
 }
 
 func TestListsFollowEveryPage(t *testing.T) {
-	const count = 2*service.MaxPageSize + 1
+	const count = 2*api.MaxPageSize + 1
 	conn, err := pgx.Connect(t.Context(), devtest.SharedStack(t).Postgres.URL())
 	devtest.Check(t, err)
 	defer func() { devtest.Check(t, conn.Close(t.Context())) }()
@@ -133,7 +133,7 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 	}
 	sh.prints("clusters update extra --max-tenants 0", "max-tenants 0\n", " a r1 ")
 	sh.prints("clusters update extra --label "+node.Addr+",zone=b", node.Addr+" yes b - ")
-	equal(t, "username", decode[service.Cluster](sh, "clusters show extra").Username, "second")
+	equal(t, "username", decode[api.Cluster](sh, "clusters show extra").Username, "second")
 	sh.prints("clusters delete extra", "Deleted cluster extra.")
 	sh.fails("clusters show extra", "there is no cluster")
 }

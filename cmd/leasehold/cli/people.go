@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type peopleCommand struct {
@@ -20,9 +18,10 @@ type peopleCommand struct {
 type listPeople struct{}
 
 func (listPeople) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, "/v1/people", row{"NAME", "UNVERIFIED-EMAIL", "SESSIONS", "TOKENS"}, func(p service.Person) row {
+	people, err := s.client.ListPeople(ctx)
+	return show(s, people, err, pageRows(row{"NAME", "UNVERIFIED-EMAIL", "SESSIONS", "TOKENS"}, func(p api.Person) row {
 		return row{p.Name, p.UnverifiedEmail, fmt.Sprint(p.Sessions), fmt.Sprint(p.Tokens)}
-	})
+	}))
 }
 
 type ofActor struct {
@@ -32,9 +31,10 @@ type ofActor struct {
 type listMadeTokens struct{ ofActor }
 
 func (c *listMadeTokens) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, "/v1/people/tokens?actor="+url.QueryEscape(c.Actor), append(row{"TEAM"}, tokenHeader()...), func(t service.Token) row {
+	tokens, err := s.client.ListTokensByMaker(ctx, api.ActorFilter{Actor: c.Actor})
+	return show(s, tokens, err, pageRows(append(row{"TEAM"}, tokenHeader()...), func(t api.Token) row {
 		return append(row{cmp.Or(t.Team, "(admins)")}, summarizeToken(t)...)
-	})
+	}))
 }
 
 type signOutPerson struct {
@@ -43,7 +43,8 @@ type signOutPerson struct {
 }
 
 func (c *signOutPerson) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, "/v1/people/sign-out", service.Revocation{Actor: c.Actor, DeleteTokens: c.DeleteTokens}, func(r service.Revoked) []table {
+	revoked, err := s.client.SignOutPerson(ctx, api.Revocation{Actor: c.Actor, DeleteTokens: c.DeleteTokens})
+	return show(s, revoked, err, func(r api.Revoked) []table {
 		return []table{{
 			{"actor", r.Actor}, {"sessions ended", fmt.Sprint(r.SessionsEnded)},
 			{"tokens deleted", fmt.Sprint(r.TokensDeleted)}, {"tokens left", fmt.Sprint(r.TokensLeft)},

@@ -3,15 +3,15 @@ package cli_test
 import (
 	"testing"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestWhatCameFromATokenIsListedAndDeleted(t *testing.T) {
 	t.Parallel()
 	s := admin(t)
-	leaked, holder := decode[service.IssuedToken](s, "admin-tokens create leaked"), s
+	leaked, holder := decode[api.IssuedToken](s, "admin-tokens create leaked"), s
 	holder.api.Token = leaked.Secret
-	made, actor := decode[service.IssuedToken](holder, "tokens create demo spare --role owner"), "token/"+leaked.ID
+	made, actor := decode[api.IssuedToken](holder, "tokens create demo spare --role owner"), "token/"+leaked.ID
 	holder.prints("console")
 
 	s.prints("people list", "NAME", "SESSIONS")

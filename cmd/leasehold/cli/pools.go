@@ -3,12 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
-
-const poolsPath = "/v1/pools"
 
 type poolsCommand struct {
 	connection
@@ -24,16 +21,17 @@ func poolHeader() row {
 	return row{"NAME", "URL", "OPEN", "GATEWAYS", "TENANTS", "RESERVED-OPS/S", "REVISION"}
 }
 
-func summarizePool(p service.Pool) row {
+func summarizePool(p api.Pool) row {
 	return row{p.Name, p.URL, yesNo(p.Open), countText(p.Gateways), countText(p.Tenants), countText(p.OpsPerSecond), p.Revision}
 }
 
-func describePool(p service.Pool) []table { return []table{{poolHeader(), summarizePool(p)}} }
+func describePool(p api.Pool) []table { return []table{{poolHeader(), summarizePool(p)}} }
 
 type listPools struct{}
 
 func (listPools) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, poolsPath, poolHeader(), summarizePool)
+	pools, err := s.client.ListPools(ctx)
+	return show(s, pools, err, pageRows(poolHeader(), summarizePool))
 }
 
 type onePool struct {
@@ -43,7 +41,8 @@ type onePool struct {
 type showPool struct{ onePool }
 
 func (c *showPool) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.Name.under(poolsPath), nil, describePool)
+	pool, err := s.client.GetPool(ctx, string(c.Name))
+	return show(s, pool, err, describePool)
 }
 
 type createPool struct {
@@ -53,7 +52,8 @@ type createPool struct {
 }
 
 func (c *createPool) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, poolsPath, service.NewPool(*c), describePool)
+	pool, err := s.client.CreatePool(ctx, api.NewPool(*c))
+	return show(s, pool, err, describePool)
 }
 
 type updatePool struct {
@@ -66,7 +66,8 @@ func (c *updatePool) Run(ctx context.Context, s *session) error {
 	if c.URL == nil && c.Open == nil {
 		return errNoChange
 	}
-	return show(ctx, s, http.MethodPatch, c.Name.under(poolsPath), service.PoolPatch{URL: c.URL, Open: c.Open}, describePool)
+	pool, err := s.client.UpdatePool(ctx, string(c.Name), api.PoolPatch{URL: c.URL, Open: c.Open})
+	return show(s, pool, err, describePool)
 }
 
 type assignTenant struct {
@@ -75,11 +76,13 @@ type assignTenant struct {
 }
 
 func (c *assignTenant) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPut, c.path("/pools"), service.Assignment{Pools: c.Pools}, describeTenant)
+	tenant, err := s.client.AssignTenant(ctx, string(c.Tenant), api.Assignment{Pools: c.Pools})
+	return show(s, tenant, err, describeTenant)
 }
 
 type deletePool struct{ onePool }
 
 func (c *deletePool) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.Name.under(poolsPath), fmt.Sprintf("Deleted pool %s.", c.Name))
+	err := s.client.DeletePool(ctx, string(c.Name))
+	return s.confirm(err, fmt.Sprintf("Deleted pool %s.", c.Name))
 }

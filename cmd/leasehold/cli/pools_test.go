@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
@@ -27,7 +27,7 @@ func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
 	sh.prints("pools update east --url redis://" + east.Addr)
 	sh.prints("gateways list", east.Addr+" east current ")
 
-	cart := decode[service.CreatedTenant](sh, create+"cart")
+	cart := decode[api.CreatedTenant](sh, create+"cart")
 	equal(t, "the emptier pool's address", strings.HasSuffix(cart.Credential.URL, "@"+east.Addr), true)
 	there, here := wire.Dial(t, east.Addr), wire.Dial(t, stack.Gateways[0].Addr)
 	there.Want("+OK", "AUTH", "cart", cart.Credential.Secret)
@@ -60,7 +60,7 @@ func TestGatewayDropsTheSavedSnapshotOfADeletedPool(t *testing.T) {
 	sh.prints("pools create east --url redis://127.0.0.1:1")
 	east, err := stack.StartGateway(t.Context(), "--pool", "east")
 	devtest.Check(t, err)
-	cart := decode[service.CreatedTenant](sh, "tenants create cart --team demo --mode single --memory 1MiB --pools east")
+	cart := decode[api.CreatedTenant](sh, "tenants create cart --team demo --mode single --memory 1MiB --pools east")
 	wire.Dial(t, east.Addr).Want("+OK", "AUTH", "cart", cart.Credential.Secret)
 	devtest.Check(t, east.Stop())
 	sh.prints("pools assign cart default")

@@ -3,14 +3,10 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
-
-const rebalancePath = "/v1/rebalance"
 
 type rebalanceCommand struct {
 	connection
@@ -26,7 +22,7 @@ type planFlags struct {
 
 type evenOut struct{ planFlags }
 
-func (c *evenOut) Run(ctx context.Context, s *session) error { return c.run(ctx, s, nil) }
+func (c *evenOut) Run(ctx context.Context, s *session) error { return c.run(ctx, s, api.Goal{}) }
 
 type drainCluster struct {
 	Cluster name `arg:"" predictor:"cluster" help:"The cluster."`
@@ -34,7 +30,7 @@ type drainCluster struct {
 }
 
 func (c *drainCluster) Run(ctx context.Context, s *session) error {
-	return c.run(ctx, s, url.Values{"drain": {string(c.Cluster)}})
+	return c.run(ctx, s, api.Goal{Drain: string(c.Cluster)})
 }
 
 type fitQuota struct {
@@ -44,13 +40,13 @@ type fitQuota struct {
 }
 
 func (c *fitQuota) Run(ctx context.Context, s *session) error {
-	return c.run(ctx, s, url.Values{"tenant": {string(c.Tenant)}, "memory_bytes": {countText(int64(c.Memory))}})
+	return c.run(ctx, s, api.Goal{Tenant: string(c.Tenant), MemoryBytes: int64(c.Memory)})
 }
 
-func (f planFlags) run(ctx context.Context, s *session, goal url.Values) error {
-	var plan service.Plan
-	if err := s.call(ctx, http.MethodGet, rebalancePath+"?"+goal.Encode(), nil, &plan); err != nil {
-		return err
+func (f planFlags) run(ctx context.Context, s *session, goal api.Goal) error {
+	plan, err := s.client.PlanMigrations(ctx, goal)
+	if err != nil {
+		return s.explain(err)
 	}
 	tables := describePlan(plan)
 	if !f.Apply {
@@ -59,8 +55,9 @@ func (f planFlags) run(ctx context.Context, s *session, goal url.Values) error {
 		}
 		return s.print(plan, tables...)
 	}
-	request := service.Rebalance{Moves: plan.Moves, Drain: plan.Drain, MigrationPatch: f.patch()}
-	return show(ctx, s, http.MethodPost, rebalancePath, request, func(started service.Page[service.Migration]) []table {
+	request := api.Rebalance{Moves: plan.Moves, Drain: plan.Drain, MigrationPatch: f.patch()}
+	started, err := s.client.ApplyPlan(ctx, request)
+	return show(s, started, err, func(started api.Page[api.Migration]) []table {
 		if len(started.Items) == 0 {
 			return tables
 		}
@@ -68,7 +65,7 @@ func (f planFlags) run(ctx context.Context, s *session, goal url.Values) error {
 	})
 }
 
-func describePlan(plan service.Plan) []table {
+func describePlan(plan api.Plan) []table {
 	moves := table{{"TENANT", "FROM", "TO", "DATA"}}
 	for _, m := range plan.Moves {
 		moves = append(moves, row{m.Tenant, strings.Join(m.From, ","), strings.Join(m.To, ","), bytesText(m.Bytes)})

@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // applying is the flag by which a recovery is carried out.
@@ -15,14 +14,7 @@ type applying struct {
 	Apply bool `help:"Do it. Without this the outcome is only shown."`
 }
 
-func (a applying) method() string {
-	if a.Apply {
-		return http.MethodPost
-	}
-	return http.MethodGet
-}
-
-func (a applying) tables(r service.Recovery) (tables []table) {
+func (a applying) tables(r api.Recovery) (tables []table) {
 	if len(r.Witnesses) > 0 {
 		witnesses := table{{"WITNESS", "LAST WRITE SEEN"}}
 		for _, w := range r.Witnesses {
@@ -52,7 +44,12 @@ type recoverCommand struct {
 }
 
 func (c *recoverCommand) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, c.method(), "/v1/recovery", nil, c.tables)
+	take := s.client.PlanRecovery
+	if c.Apply {
+		take = s.client.Recover
+	}
+	recovery, err := take(ctx)
+	return show(s, recovery, err, c.tables)
 }
 
 type recoverCluster struct {
@@ -61,7 +58,12 @@ type recoverCluster struct {
 }
 
 func (c *recoverCluster) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, c.method(), c.Name.under(clustersPath)+"/recovery", nil, func(r service.ClusterRecovery) []table {
+	take := s.client.PlanClusterRecovery
+	if c.Apply {
+		take = s.client.RecoverCluster
+	}
+	recovery, err := take(ctx, string(c.Name))
+	return show(s, recovery, err, func(r api.ClusterRecovery) []table {
 		databases := table{{"DATABASE", "TENANT", "OUTCOME"}}
 		for _, db := range r.Databases {
 			databases = append(databases, row{strconv.Itoa(db.Number), db.Tenant, string(db.Outcome)})

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type reportTeam struct {
@@ -22,17 +20,17 @@ func (c *reportTeam) Run(ctx context.Context, s *session) error {
 	if c.CSV && s.json {
 		return errors.New("give either --csv or --json")
 	}
-	var report service.UsageReport
-	if err := s.call(ctx, http.MethodGet, c.Name.under(teamsPath)+"/usage-report?month="+url.QueryEscape(c.Month), nil, &report); err != nil {
-		return err
+	report, err := s.client.GetUsageReport(ctx, string(c.Name), api.ReportRequest{Month: c.Month})
+	if err != nil {
+		return s.explain(err)
 	}
 	if c.CSV {
 		_, err := io.WriteString(s.out, printableLines(string(report.CSV())))
 		return err
 	}
 	header := row{"TENANT", "GIB-HOURS", "PEAK-MEMORY", "OPERATIONS", "RECEIVED", "SENT", "EVICTIONS", "REFUSALS", "NODE-TIME", "PEAK-BORROWED", "BORROWED-GIB-HOURS"}
-	lines := append(slices.Clone(report.Tenants), service.ReportLine{Tenant: "(all in " + report.Month + ")", Consumption: report.Total})
-	return s.print(report, tabulate(header, lines, func(l service.ReportLine) row {
+	lines := append(slices.Clone(report.Tenants), api.ReportLine{Tenant: "(all in " + report.Month + ")", Consumption: report.Total})
+	return s.print(report, tabulate(header, lines, func(l api.ReportLine) row {
 		if l.Deleted {
 			l.Tenant += " (deleted)"
 		}

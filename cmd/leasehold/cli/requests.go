@@ -2,16 +2,12 @@ package cli
 
 import (
 	"context"
-	"net/http"
-	"net/url"
 
 	"github.com/alecthomas/kong"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
-
-const requestsPath = "/v1/budget-requests"
 
 type requestsCommand struct {
 	connection
@@ -30,7 +26,10 @@ type listRequests struct {
 
 func (c *listRequests) Run(ctx context.Context, s *session) error {
 	header := row{"ID", "TEAM", "STATE", "MEMORY", "OPS/S", "REASON"}
-	return list(ctx, s, requestsPath, url.Values{"team": {c.Team}, "state": {c.State}}, header, func(r service.BudgetRequest) row {
+	all, err := api.All(func(page api.PageRequest) (api.Page[api.BudgetRequest], error) {
+		return s.client.ListBudgetRequests(ctx, api.BudgetRequestFilter{Team: c.Team, State: api.Decision(c.State)}, page)
+	})
+	return showList(s, all, err, header, func(r api.BudgetRequest) row {
 		return row{r.ID, r.Team, string(r.State), askedText(r.Budget.MemoryBytes, units.ExactSize), askedText(r.Budget.OpsPerSecond, countText), r.Reason}
 	})
 }
@@ -42,7 +41,8 @@ type oneRequest struct {
 type showRequest struct{ oneRequest }
 
 func (c *showRequest) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.ID.under(requestsPath), nil, describeRequest)
+	request, err := s.client.GetBudgetRequest(ctx, string(c.ID))
+	return show(s, request, err, describeRequest)
 }
 
 type createRequest struct {
@@ -53,8 +53,9 @@ type createRequest struct {
 }
 
 func (c *createRequest) Run(ctx context.Context, s *session) error {
-	budget := service.Budget{MemoryBytes: (*int64)(c.Memory), OpsPerSecond: c.OpsPerSecond}
-	return show(ctx, s, http.MethodPost, requestsPath, service.NewBudgetRequest{Team: c.Team, Budget: budget, Reason: c.Reason}, describeRequest)
+	budget := api.Budget{MemoryBytes: (*int64)(c.Memory), OpsPerSecond: c.OpsPerSecond}
+	request, err := s.client.CreateBudgetRequest(ctx, api.NewBudgetRequest{Team: c.Team, Budget: budget, Reason: c.Reason})
+	return show(s, request, err, describeRequest)
 }
 
 // decideRequest is each of the verbs that have a route of their name.
@@ -64,7 +65,11 @@ type decideRequest struct {
 }
 
 func (c *decideRequest) Run(ctx context.Context, s *session, parsed *kong.Context) error {
-	return show(ctx, s, http.MethodPost, c.ID.under(requestsPath)+"/"+parsed.Selected().Name, service.Verdict{Note: c.Note}, describeRequest)
+	take := map[string]func(context.Context, string, api.Verdict) (api.BudgetRequest, error){
+		"approve": s.client.ApproveBudgetRequest, "decline": s.client.DeclineBudgetRequest, "withdraw": s.client.WithdrawBudgetRequest,
+	}[parsed.Selected().Name]
+	request, err := take(ctx, string(c.ID), api.Verdict{Note: c.Note})
+	return show(s, request, err, describeRequest)
 }
 
 func askedText(asked *int64, format func(int64) string) string {
@@ -74,7 +79,7 @@ func askedText(asked *int64, format func(int64) string) string {
 	return format(*asked)
 }
 
-func describeRequest(r service.BudgetRequest) []table {
+func describeRequest(r api.BudgetRequest) []table {
 	facts := table{
 		{"request", r.ID},
 		{"team", r.Team},

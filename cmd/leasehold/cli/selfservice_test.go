@@ -16,13 +16,13 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // as returns the shell of a new token of a team.
 func (s shell) as(team, role string) shell {
 	s.t.Helper()
-	s.api.Token = decode[service.IssuedToken](s, "tokens create "+team+" test --expires-in 90d --role "+role).Secret
+	s.api.Token = decode[api.IssuedToken](s, "tokens create "+team+" test --expires-in 90d --role "+role).Secret
 	return s
 }
 
@@ -35,11 +35,11 @@ func TestTeamOutgrowsItsBudgetAndAsksForMore(t *testing.T) {
 	owner.fails("tenants update sprout --memory 20MiB", "budget")
 
 	const ask = "requests create growing --memory 32MiB --reason sale"
-	withdrawn := decode[service.BudgetRequest](owner, ask).ID
+	withdrawn := decode[api.BudgetRequest](owner, ask).ID
 	owner.prints("requests withdraw "+withdrawn, "state withdrawn\n")
-	declined := decode[service.BudgetRequest](owner, ask).ID
+	declined := decode[api.BudgetRequest](owner, ask).ID
 	sh.prints("requests decline --note later "+declined, "state declined\n", "note later\n", "memory 32MiB 10MiB\n")
-	approved := decode[service.BudgetRequest](owner, ask).ID
+	approved := decode[api.BudgetRequest](owner, ask).ID
 	owner.fails("requests approve "+approved, "admin")
 	sh.prints("requests list --team growing --state pending", approved+" growing pending 32MiB - sale\n")
 	sh.prints("requests approve " + approved)
@@ -53,7 +53,7 @@ func TestTeamOutgrowsItsBudgetAndAsksForMore(t *testing.T) {
 	sh.prints("tenants resume sprout", "state active\n")
 	owner.prints("audit list", "tenant.update", "tenant.suspend", "budget_request.approve")
 	owner.prints("audit list --outcome refused --tenant sprout", "tenant.resume", "tenant.delete")
-	for _, entry := range decode[service.Page[service.AuditEntry]](sh.as("growing", "viewer"), "audit list --outcome succeeded").Items {
+	for _, entry := range decode[api.Page[api.AuditEntry]](sh.as("growing", "viewer"), "audit list --outcome succeeded").Items {
 		secret := strings.HasPrefix(entry.Action, "token.") || strings.HasPrefix(entry.Action, "credential.")
 		equal(t, "whether a viewer sees the subject of "+entry.Action, entry.After != nil, !secret)
 	}
@@ -63,14 +63,14 @@ func TestTeamOutgrowsItsBudgetAndAsksForMore(t *testing.T) {
 func TestMembersAndAdminTokensComeAndGo(t *testing.T) {
 	sh := admin(t)
 	sh.prints("teams create staffed")
-	id := decode[service.Member](sh, "members add staffed --email Dev@Example.com --role viewer").ID
+	id := decode[api.Member](sh, "members add staffed --email Dev@Example.com --role viewer").ID
 	sh.prints("members add staffed --group devs --role member")
 	sh.prints("members update staffed --role owner " + id)
 	sh.prints("members list staffed", id+" dev@example.com - owner ", " - devs member ")
 	sh.prints("members remove staffed " + id)
 	sh.fails("members remove staffed "+id, "no member")
 
-	token := decode[service.IssuedToken](sh, "admin-tokens create deploy --expires-in 1h")
+	token := decode[api.IssuedToken](sh, "admin-tokens create deploy --expires-in 1h")
 	deploy := sh
 	deploy.api.Token = token.Secret
 	deploy.prints("gateways list", " current ")
@@ -82,14 +82,14 @@ func TestMembersAndAdminTokensComeAndGo(t *testing.T) {
 func TestCreateIsRepeatedSafelyAndAStaleUpdateIsRefused(t *testing.T) {
 	sh := admin(t)
 	const create = "tenants create retried --team demo --memory 1MiB --retry-key once"
-	first, again := decode[service.CreatedTenant](sh, create), decode[service.CreatedTenant](sh, create)
+	first, again := decode[api.CreatedTenant](sh, create), decode[api.CreatedTenant](sh, create)
 	equal(t, "the repeated secret", again.Credential.Secret, first.Credential.Secret)
 	sh.prints("tenants update retried --connections 5 --if-revision " + first.Revision)
 	sh.fails("tenants update retried --connections 6 --if-revision "+first.Revision, "changed")
 	sh.prints("tenants show retried", "connections 5\n")
 
-	rotated := decode[service.IssuedCredential](sh, "credentials rotate retried --overlap 90s "+first.Credential.ID)
-	for _, c := range decode[service.Page[service.Credential]](sh, "credentials list retried").Items {
+	rotated := decode[api.IssuedCredential](sh, "credentials rotate retried --overlap 90s "+first.Credential.ID)
+	for _, c := range decode[api.Page[api.Credential]](sh, "credentials list retried").Items {
 		equal(t, "whether it expires", c.ExpiresAt != nil, c.ID != rotated.ID)
 	}
 }
@@ -186,7 +186,7 @@ func TestReportHasTheLastSecondOfADeletedTenant(t *testing.T) {
 	}
 	sh.prints("tenants delete brief --yes")
 	devtest.Eventually(t, func() error {
-		if n := decode[service.UsageReport](sh, "teams report brief").Total.Operations; n < 50 {
+		if n := decode[api.UsageReport](sh, "teams report brief").Total.Operations; n < 50 {
 			return fmt.Errorf("the report has %d operations", n)
 		}
 		return nil

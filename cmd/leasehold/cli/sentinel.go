@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"example.com/leasehold/internal/secretfile"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // sentinelFlags are for a standalone cluster whose primary Sentinels choose.
@@ -17,11 +17,11 @@ type sentinelFlags struct {
 }
 
 // sentinelPatch returns nil if no flag is given. passwordFile is that of the nodes, or nil.
-func (f sentinelFlags) sentinelPatch(passwordFile *string) (*service.SentinelPatch, error) {
+func (f sentinelFlags) sentinelPatch(passwordFile *string) (*api.SentinelPatch, error) {
 	if f == (sentinelFlags{}) {
 		return nil, nil
 	}
-	patch := &service.SentinelPatch{Name: f.SentinelName, Username: f.SentinelUsername}
+	patch := &api.SentinelPatch{Name: f.SentinelName, Username: f.SentinelUsername}
 	if f.SentinelPasswordFile == nil {
 		return patch, nil
 	}
@@ -36,16 +36,16 @@ func (f sentinelFlags) sentinelPatch(passwordFile *string) (*service.SentinelPat
 	return patch, nil
 }
 
-func (f sentinelFlags) newSentinel(passwordFile string) (*service.NewSentinel, error) {
+func (f sentinelFlags) newSentinel(passwordFile string) (*api.NewSentinel, error) {
 	patch, err := f.sentinelPatch(&passwordFile)
 	if patch == nil {
 		return nil, err
 	}
 	text := func(given *string) string { return *cmp.Or(given, new("")) }
-	return &service.NewSentinel{Name: text(patch.Name), Username: text(patch.Username), Password: text(patch.Password)}, nil
+	return &api.NewSentinel{Name: text(patch.Name), Username: text(patch.Username), Password: text(patch.Password)}, nil
 }
 
-func describeSentinel(s service.Sentinel) []table {
+func describeSentinel(s api.Sentinel) []table {
 	nodes := table{{"SENTINEL", "PROBLEM"}}
 	for _, n := range s.Nodes {
 		nodes = append(nodes, row{n.Addr, n.Problem})

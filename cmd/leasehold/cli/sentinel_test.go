@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestClustersAreRegisteredByTheirSentinels(t *testing.T) {
@@ -27,6 +27,6 @@ func TestClustersAreRegisteredByTheirSentinels(t *testing.T) {
 	shown := s.prints(create+file+" --sentinel-name watched", "sentinel-name watched", c.Addrs()[0]+" yes", "SENTINEL PROBLEM")
 	equal(t, "the password is shown", strings.Contains(shown, c.SentinelAdmin.Password), false)
 
-	equal(t, "sentinel", decode[service.Cluster](s, "clusters update watched --sentinel-name= --addrs "+c.Addrs()[0]).Sentinel, nil)
+	equal(t, "sentinel", decode[api.Cluster](s, "clusters update watched --sentinel-name= --addrs "+c.Addrs()[0]).Sentinel, nil)
 	s.prints("clusters delete watched")
 }

@@ -1,23 +1,18 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
-	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/alecthomas/kong"
 
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/secretfile"
 	"example.com/leasehold/internal/tlsfiles"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // connection holds the flags that every noun has.
@@ -34,7 +29,7 @@ type connection struct {
 
 // session is one run of a command.
 type session struct {
-	client rest.Client
+	client api.Client
 	out    io.Writer
 	json   bool
 }
@@ -50,7 +45,7 @@ func (c *connection) open(out io.Writer) (*session, error) {
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
 		return nil, errors.New("LEASEHOLD_API (or --api) must be a URL such as https://tenantd.example.com:8080")
 	}
-	client := rest.Client{URL: address, RetryKey: c.RetryKey, Revision: strings.Trim(c.IfRevision, `" `)}
+	client := api.Client{URL: address}.WithRetryKey(c.RetryKey).IfRevision(strings.Trim(c.IfRevision, `" `))
 	token := secretfile.Setting{Flag: "token", Value: c.Token, File: c.TokenFile}
 	if client.Token, err = token.Required("it is an API token, such as the one that `leasehold dev` prints"); err != nil {
 		return nil, err
@@ -61,49 +56,22 @@ func (c *connection) open(out io.Writer) (*session, error) {
 	return &session{client, out, c.JSON}, nil
 }
 
-// call sends body and decodes the answer. Either may be nil.
-func (s *session) call(ctx context.Context, method, path string, body, answer any) error {
-	if err := s.client.Do(ctx, method, path, body, answer); err != nil {
-		if method == http.MethodGet && errors.Is(err, context.Canceled) {
-			return errors.New("interrupted")
-		}
-		return explain(err, s.client.URL)
-	}
-	return nil
-}
-
-// show sends a request, and prints the object in its answer.
-func show[T any](ctx context.Context, s *session, method, path string, body any, describe func(T) []table) error {
-	var answer T
-	if err := s.call(ctx, method, path, body, &answer); err != nil {
-		return err
+// show prints the answer to a request, or explains its error.
+func show[T any](s *session, answer T, err error, describe func(T) []table) error {
+	if err != nil {
+		return s.explain(err)
 	}
 	return s.print(answer, describe(answer)...)
 }
 
-// fetchAll returns every page of a list as one.
-func fetchAll[T any](ctx context.Context, s *session, path string, filter url.Values) ([]T, error) {
-	query := url.Values{"limit": {strconv.Itoa(service.MaxPageSize)}}
-	maps.Copy(query, filter)
-	for all := []T{}; ; {
-		var page service.Page[T]
-		if err := s.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
-			return nil, err
-		}
-		if all = append(all, page.Items...); page.Next == "" {
-			return all, nil
-		}
-		query.Set("cursor", page.Next)
-	}
+// showList is show for the items of every page of a list. It prints them as one page.
+func showList[T any](s *session, items []T, err error, header row, summarize func(T) row) error {
+	return show(s, api.Page[T]{Items: items}, err, pageRows(header, summarize))
 }
 
-// list prints every page of a list as one, with a row for each item.
-func list[T any](ctx context.Context, s *session, path string, filter url.Values, header row, summarize func(T) row) error {
-	items, err := fetchAll[T](ctx, s, path, filter)
-	if err != nil {
-		return err
-	}
-	return s.print(service.Page[T]{Items: items}, tabulate(header, items, summarize))
+// pageRows describes a page by a row for each item.
+func pageRows[T any](header row, summarize func(T) row) func(api.Page[T]) []table {
+	return func(page api.Page[T]) []table { return []table{tabulate(header, page.Items, summarize)} }
 }
 
 func tabulate[T any](header row, items []T, summarize func(T) row) table {
@@ -114,17 +82,13 @@ func tabulate[T any](header row, items []T, summarize func(T) row) table {
 	return rows
 }
 
-// listWhole prints the list in one answer.
-func listWhole[T any](ctx context.Context, s *session, path string, header row, summarize func(T) row) error {
-	return show(ctx, s, http.MethodGet, path, nil, func(page service.Page[T]) []table {
-		return []table{tabulate(header, page.Items, summarize)}
-	})
-}
-
-// remove sends a DELETE whose answer has no body, and says what it did.
-func (s *session) remove(ctx context.Context, path, done string) error {
-	if err := s.call(ctx, http.MethodDelete, path, nil, nil); err != nil || s.json {
-		return err
+// confirm is show for a request whose answer has no body. It says what was done.
+func (s *session) confirm(err error, done string) error {
+	if err != nil {
+		return s.explain(err)
+	}
+	if s.json {
+		return nil
 	}
 	return s.print(nil, sentence(done))
 }

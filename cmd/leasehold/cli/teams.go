@@ -3,13 +3,10 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
-
-const teamsPath = "/v1/teams"
 
 type teamsCommand struct {
 	connection
@@ -35,7 +32,8 @@ type listTeams struct{}
 
 func (listTeams) Run(ctx context.Context, s *session) error {
 	header := row{"NAME", "TENANTS", "MEMORY", "MEMORY-BUDGET", "OPS/S", "OPS/S-BUDGET"}
-	return list(ctx, s, teamsPath, nil, header, func(t service.Team) row {
+	all, err := s.teams(ctx)
+	return showList(s, all, err, header, func(t api.Team) row {
 		return row{
 			t.Name, countText(t.Tenants),
 			units.ExactSize(t.Reserved.MemoryBytes), units.Limit(t.Budget.MemoryBytes, units.ExactSize),
@@ -49,7 +47,8 @@ type showTeam struct {
 }
 
 func (c *showTeam) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.Name.under(teamsPath), nil, describeTeam)
+	team, err := s.client.GetTeam(ctx, string(c.Name))
+	return show(s, team, err, describeTeam)
 }
 
 type createTeam struct {
@@ -59,8 +58,9 @@ type createTeam struct {
 }
 
 func (c *createTeam) Run(ctx context.Context, s *session) error {
-	budget := service.Budget{MemoryBytes: c.Memory.Value, OpsPerSecond: c.OpsPerSecond.Value}
-	return show(ctx, s, http.MethodPost, teamsPath, service.NewTeam{Name: c.Name, Description: c.Description, Budget: budget}, describeTeam)
+	budget := api.Budget{MemoryBytes: c.Memory.Value, OpsPerSecond: c.OpsPerSecond.Value}
+	team, err := s.client.CreateTeam(ctx, api.NewTeam{Name: c.Name, Description: c.Description, Budget: budget})
+	return show(s, team, err, describeTeam)
 }
 
 type updateTeam struct {
@@ -70,12 +70,13 @@ type updateTeam struct {
 }
 
 func (c *updateTeam) Run(ctx context.Context, s *session) error {
-	budget := service.BudgetPatch{MemoryBytes: service.Limit(c.Memory), OpsPerSecond: service.Limit(c.OpsPerSecond)}
-	patch := service.TeamPatch{Description: c.Description, Budget: budget}
-	if patch == (service.TeamPatch{}) {
+	budget := api.BudgetPatch{MemoryBytes: api.Limit(c.Memory), OpsPerSecond: api.Limit(c.OpsPerSecond)}
+	patch := api.TeamPatch{Description: c.Description, Budget: budget}
+	if patch == (api.TeamPatch{}) {
 		return errNoChange
 	}
-	return show(ctx, s, http.MethodPatch, c.Name.under(teamsPath), patch, describeTeam)
+	team, err := s.client.UpdateTeam(ctx, string(c.Name), patch)
+	return show(s, team, err, describeTeam)
 }
 
 type deleteTeam struct {
@@ -83,10 +84,11 @@ type deleteTeam struct {
 }
 
 func (c *deleteTeam) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.Name.under(teamsPath), fmt.Sprintf("Deleted team %s.", c.Name))
+	err := s.client.DeleteTeam(ctx, string(c.Name))
+	return s.confirm(err, fmt.Sprintf("Deleted team %s.", c.Name))
 }
 
-func describeTeam(t service.Team) []table {
+func describeTeam(t api.Team) []table {
 	return []table{{
 		{"name", t.Name},
 		{"description", t.Description},
@@ -96,4 +98,9 @@ func describeTeam(t service.Team) []table {
 		{"created", timeText(t.CreatedAt)},
 		{"revision", t.Revision},
 	}}
+}
+
+// teams returns every page of the list.
+func (s *session) teams(ctx context.Context) ([]api.Team, error) {
+	return api.All(func(page api.PageRequest) (api.Page[api.Team], error) { return s.client.ListTeams(ctx, page) })
 }

@@ -3,17 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
 )
-
-const tenantsPath = "/v1/tenants"
 
 type tenantsCommand struct {
 	connection
@@ -31,8 +26,6 @@ type tenantsCommand struct {
 type ofTenant struct {
 	Tenant name `arg:"" predictor:"tenant" help:"The tenant."`
 }
-
-func (o ofTenant) path(below string) string { return o.Tenant.under(tenantsPath) + below }
 
 // settingFlags have no defaults: what is not given is the server's to choose.
 type settingFlags struct {
@@ -59,14 +52,14 @@ type settingFlags struct {
 	NotifyKeyspaceEvents *string                `group:"Policy" placeholder:"LETTERS" help:"Keyspace notifications, such as Ex. Only admins add other letters than K, E, g, x and e."`
 }
 
-func (f settingFlags) patch() service.TenantPatch {
-	return service.TenantPatch{
+func (f settingFlags) patch() api.TenantPatch {
+	return api.TenantPatch{
 		Description: f.Description,
-		Quota: service.QuotaPatch{
+		Quota: api.QuotaPatch{
 			MemoryBytes: (*int64)(f.Memory), BurstMemoryBytes: (*int64)(f.BurstMemory),
 			OpsPerSecond: f.OpsPerSecond, BytesPerSecond: (*int64)(f.BytesPerSecond), Connections: f.Connections, Databases: f.Databases,
 		},
-		Policy: service.PolicyPatch{
+		Policy: api.PolicyPatch{
 			Eviction: f.Eviction, TimeoutMS: (*int64)(f.Timeout), PartialReads: f.PartialReads, SplitTransactions: f.SplitTransactions,
 			Scripts: f.Scripts, HotKeyCache: f.HotKeyCache, HotKeyOpsPerSecond: f.HotKeyOpsPerSecond, ReadFrom: f.ReadFrom,
 			MaxCommandMS: (*int64)(f.MaxCommand), ScriptMemoryBytes: (*int64)(f.ScriptMemory), ClusterAPI: f.ClusterAPI, NotifyKeyspaceEvents: f.NotifyKeyspaceEvents,
@@ -85,8 +78,9 @@ type listTenants struct {
 
 func (c *listTenants) Run(ctx context.Context, s *session) error {
 	header := row{"NAME", "TEAM", "MODE", "STATE", "MEMORY", "CLUSTERS", "USED", "KEYS", "OPS/S", "BORROWED", "HEALTH"}
-	filter := url.Values{"team": {c.Team}, "search": {c.Search}, "health": {c.Health}, "cluster": {c.Cluster}, "node": {c.Node}, "pool": {c.Pool}}
-	return list(ctx, s, tenantsPath, filter, header, func(t service.ListedTenant) row {
+	filter := api.TenantFilter{Team: c.Team, Search: c.Search, Health: api.HealthStatus(c.Health), Cluster: c.Cluster, Node: c.Node, Pool: c.Pool}
+	all, err := s.tenants(ctx, filter)
+	return showList(s, all, err, header, func(t api.ListedTenant) row {
 		return row{
 			t.Name, t.Team, string(t.Mode), stateText(t.Tenant), units.ExactSize(t.Quota.MemoryBytes), strings.Join(t.Clusters, ","),
 			bytesText(t.Used.MemoryBytes), countText(t.Used.Keys), rateText(t.Used.OpsPerSecond), bytesText(t.Used.BorrowedMemoryBytes), string(t.Health.Status),
@@ -94,8 +88,8 @@ func (c *listTenants) Run(ctx context.Context, s *session) error {
 	})
 }
 
-func stateText(t service.Tenant) string {
-	if t.State == store.Active && t.Suspended != "" {
+func stateText(t api.Tenant) string {
+	if t.State == api.TenantActive && t.Suspended != "" {
 		return "suspended"
 	}
 	return string(t.State)
@@ -106,27 +100,29 @@ type showTenant struct {
 }
 
 func (c *showTenant) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.Name.under(tenantsPath), nil, describeTenant)
+	tenant, err := s.client.GetTenant(ctx, string(c.Name))
+	return show(s, tenant, err, describeTenant)
 }
 
 type createTenant struct {
-	Name     string          `arg:"" help:"A name for the tenant. Clients sign in with it."`
-	Team     string          `required:"" predictor:"team" placeholder:"TEAM" help:"The team that owns it."`
-	Purpose  service.Purpose `placeholder:"cache|queues" help:"What it is for, which chooses the mode, eviction and burst that other flags leave out. queues is also for sessions."`
-	Mode     snapshot.Mode   `placeholder:"sharded|single" help:"Spread over cluster nodes, or on one standalone primary (the default, where one has room)."`
-	Clusters []string        `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
-	Pools    []string        `placeholder:"POOL" help:"Have these pools of gateways serve it. By default, placement chooses an open one."`
-	Database *int            `placeholder:"N" help:"With an external cluster: adopt only this database, as database 0 (default: adopt them all)."`
+	Name     string        `arg:"" help:"A name for the tenant. Clients sign in with it."`
+	Team     string        `required:"" predictor:"team" placeholder:"TEAM" help:"The team that owns it."`
+	Purpose  api.Purpose   `placeholder:"cache|queues" help:"What it is for, which chooses the mode, eviction and burst that other flags leave out. queues is also for sessions."`
+	Mode     snapshot.Mode `placeholder:"sharded|single" help:"Spread over cluster nodes, or on one standalone primary (the default, where one has room)."`
+	Clusters []string      `predictor:"cluster" placeholder:"CLUSTER" help:"Spread it over exactly these. By default, placement chooses."`
+	Pools    []string      `placeholder:"POOL" help:"Have these pools of gateways serve it. By default, placement chooses an open one."`
+	Database *int          `placeholder:"N" help:"With an external cluster: adopt only this database, as database 0 (default: adopt them all)."`
 	settingFlags
 }
 
 func (c *createTenant) Run(ctx context.Context, s *session) error {
 	settings := c.patch()
-	request := service.NewTenant{Name: c.Name, Team: c.Team, Purpose: c.Purpose, Mode: c.Mode, Clusters: c.Clusters, Pools: c.Pools, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
+	request := api.NewTenant{Name: c.Name, Team: c.Team, Purpose: c.Purpose, Mode: c.Mode, Clusters: c.Clusters, Pools: c.Pools, Database: c.Database, Quota: settings.Quota, Policy: settings.Policy}
 	if c.Description != nil {
 		request.Description = *c.Description
 	}
-	return show(ctx, s, http.MethodPost, tenantsPath, request, func(t service.CreatedTenant) []table {
+	created, err := s.client.CreateTenant(ctx, request)
+	return show(s, created, err, func(t api.CreatedTenant) []table {
 		tables := describeTenant(t.Tenant)
 		for _, note := range t.Notes {
 			tables = append(tables, sentence("Note: "+note+"."))
@@ -148,7 +144,8 @@ func (c *updateTenant) Run(ctx context.Context, s *session) error {
 	}
 	patch := c.patch()
 	patch.Mode, patch.Force = c.Mode, c.Force
-	return show(ctx, s, http.MethodPatch, c.Name.under(tenantsPath), patch, describeTenant)
+	tenant, err := s.client.UpdateTenant(ctx, string(c.Name), patch)
+	return show(s, tenant, err, describeTenant)
 }
 
 type suspendTenant struct {
@@ -157,13 +154,15 @@ type suspendTenant struct {
 }
 
 func (c *suspendTenant) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, c.path("/suspend"), service.Suspension{Reason: c.Reason}, describeTenant)
+	tenant, err := s.client.SuspendTenant(ctx, string(c.Tenant), api.Suspension{Reason: c.Reason})
+	return show(s, tenant, err, describeTenant)
 }
 
 type resumeTenant struct{ ofTenant }
 
 func (c *resumeTenant) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, c.path("/resume"), nil, describeTenant)
+	tenant, err := s.client.ResumeTenant(ctx, string(c.Tenant))
+	return show(s, tenant, err, describeTenant)
 }
 
 type deleteTenant struct {
@@ -175,8 +174,9 @@ func (c *deleteTenant) Run(ctx context.Context, s *session) error {
 	if !c.Yes {
 		return fmt.Errorf("deleting tenant %q wipes its keys for good; add --yes to go ahead", c.Name)
 	}
-	return show(ctx, s, http.MethodDelete, c.Name.under(tenantsPath), nil, func(t service.Tenant) []table {
-		if t.State == service.Deleted {
+	tenant, err := s.client.DeleteTenant(ctx, string(c.Name))
+	return show(s, tenant, err, func(t api.Tenant) []table {
+		if t.State == api.TenantDeleted {
 			return []table{sentence(fmt.Sprintf("Deleted tenant %s.", t.Name))}
 		}
 		return []table{sentence(fmt.Sprintf("Tenant %s is disconnected. It stays listed until every node has been wiped.", t.Name))}
@@ -184,7 +184,7 @@ func (c *deleteTenant) Run(ctx context.Context, s *session) error {
 }
 
 // describeTenant labels each setting with the name of its flag.
-func describeTenant(t service.Tenant) []table {
+func describeTenant(t api.Tenant) []table {
 	tables := []table{{
 		{"name", t.Name},
 		{"team", t.Team},
@@ -227,4 +227,11 @@ func describeTenant(t service.Tenant) []table {
 		tables = append(tables, sentence("Scripts are suspended: "+t.ScriptsSuspended+"."))
 	}
 	return tables
+}
+
+// tenants returns every page of the list.
+func (s *session) tenants(ctx context.Context, filter api.TenantFilter) ([]api.ListedTenant, error) {
+	return api.All(func(page api.PageRequest) (api.Page[api.ListedTenant], error) {
+		return s.client.ListTenants(ctx, filter, page)
+	})
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type tokensCommand struct {
@@ -17,23 +15,20 @@ type tokensCommand struct {
 	Delete deleteToken `cmd:"" help:"Remove a token, so that it is refused from now on."`
 }
 
-func tokensPath(team name) string { return team.under(teamsPath) + "/tokens" }
-
 type listTokens struct{ ofTeam }
 
 func (c *listTokens) Run(ctx context.Context, s *session) error {
-	return s.listTokens(ctx, tokensPath(c.Team))
-}
-
-func (s *session) listTokens(ctx context.Context, path string) error {
-	return list(ctx, s, path, nil, tokenHeader(), summarizeToken)
+	all, err := api.All(func(page api.PageRequest) (api.Page[api.Token], error) {
+		return s.client.ListTokens(ctx, string(c.Team), page)
+	})
+	return showList(s, all, err, tokenHeader(), summarizeToken)
 }
 
 func tokenHeader() row {
 	return row{"ID", "NAME", "ROLE", "CREATED", "LAST-USED", "EXPIRES", "CREATED-BY"}
 }
 
-func summarizeToken(t service.Token) row {
+func summarizeToken(t api.Token) row {
 	expires := timeOrNever(t.ExpiresAt)
 	if t.Expired {
 		expires += " (expired)"
@@ -46,21 +41,22 @@ type newToken struct {
 	ExpiresIn *seconds `placeholder:"TIME" help:"How long it works, such as 90d. For ever by default."`
 }
 
-func (n newToken) request() service.NewAdminToken {
-	return service.NewAdminToken{Name: n.Name, ExpiresInSeconds: (*int64)(n.ExpiresIn)}
+func (n newToken) request() api.NewAdminToken {
+	return api.NewAdminToken{Name: n.Name, ExpiresInSeconds: (*int64)(n.ExpiresIn)}
 }
 
 type createToken struct {
 	ofTeam
 	newToken
-	Role auth.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
+	Role api.Role `required:"" placeholder:"ROLE" help:"owner, member or viewer."`
 }
 
 func (c *createToken) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, tokensPath(c.Team), service.NewToken{NewAdminToken: c.request(), Role: c.Role}, describeToken)
+	token, err := s.client.CreateToken(ctx, string(c.Team), api.NewToken{NewAdminToken: c.request(), Role: c.Role})
+	return show(s, token, err, describeToken)
 }
 
-func describeToken(t service.IssuedToken) []table {
+func describeToken(t api.IssuedToken) []table {
 	return []table{
 		{{"token", t.ID}, {"name", t.Name}, {"role", string(t.Role)}, {"expires", timeOrNever(t.ExpiresAt)}, {"secret", t.Secret}},
 		sentence("Keep the secret now: it cannot be shown again."),
@@ -73,10 +69,9 @@ type deleteToken struct {
 }
 
 func (c *deleteToken) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under(tokensPath(c.Team)), fmt.Sprintf("Deleted token %s of team %s.", c.ID, c.Team))
+	err := s.client.DeleteToken(ctx, string(c.Team), string(c.ID))
+	return s.confirm(err, fmt.Sprintf("Deleted token %s of team %s.", c.ID, c.Team))
 }
-
-const adminTokensPath = "/v1/admin-tokens"
 
 type adminTokensCommand struct {
 	connection
@@ -88,13 +83,17 @@ type adminTokensCommand struct {
 type listAdminTokens struct{}
 
 func (listAdminTokens) Run(ctx context.Context, s *session) error {
-	return s.listTokens(ctx, adminTokensPath)
+	all, err := api.All(func(page api.PageRequest) (api.Page[api.Token], error) {
+		return s.client.ListAdminTokens(ctx, page)
+	})
+	return showList(s, all, err, tokenHeader(), summarizeToken)
 }
 
 type createAdminToken struct{ newToken }
 
 func (c *createAdminToken) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodPost, adminTokensPath, c.request(), describeToken)
+	token, err := s.client.CreateAdminToken(ctx, c.request())
+	return show(s, token, err, describeToken)
 }
 
 type deleteAdminToken struct {
@@ -102,5 +101,6 @@ type deleteAdminToken struct {
 }
 
 func (c *deleteAdminToken) Run(ctx context.Context, s *session) error {
-	return s.remove(ctx, c.ID.under(adminTokensPath), fmt.Sprintf("Deleted token %s.", c.ID))
+	err := s.client.DeleteAdminToken(ctx, string(c.ID))
+	return s.confirm(err, fmt.Sprintf("Deleted token %s.", c.ID))
 }

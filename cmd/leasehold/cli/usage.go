@@ -3,15 +3,13 @@ package cli
 import (
 	"context"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type usageCommand struct {
@@ -31,10 +29,11 @@ type usageCommand struct {
 type showUsage struct{ ofTenant }
 
 func (c *showUsage) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.path("/usage"), nil, describeUsage)
+	used, err := s.client.GetUsage(ctx, string(c.Tenant))
+	return show(s, used, err, describeUsage)
 }
 
-func describeUsage(u service.Usage) []table {
+func describeUsage(u api.Usage) []table {
 	measured := ""
 	if u.MeasuredAt != nil {
 		measured = timeText(*u.MeasuredAt) + " (" + humanize.Time(*u.MeasuredAt) + ")"
@@ -83,7 +82,7 @@ func describeUsage(u service.Usage) []table {
 		{"latency-p99", millisecondsText(u.LatencyP99MS)},
 	}, totals}
 	// Zeros would say that all is well with applications that report nothing.
-	if client := u.Totals.Client; client != (service.ClientCounts{}) {
+	if client := u.Totals.Client; client != (api.ClientCounts{}) {
 		tables = append(tables, table{
 			{"REPORTED BY CLIENTS"},
 			{"timeouts-per-second", rateText(u.ClientTimeoutsPerSecond)},
@@ -106,8 +105,8 @@ type showHistory struct {
 }
 
 func (c *showHistory) Run(ctx context.Context, s *session) error {
-	query := url.Values{"from": {string(c.From)}, "to": {string(c.To)}, "step": {c.Step}}
-	return show(ctx, s, http.MethodGet, c.path("/usage/history?"+query.Encode()), nil, func(h service.History) []table {
+	history, err := s.client.GetHistory(ctx, string(c.Tenant), api.HistoryRequest{From: time.Time(c.From), To: time.Time(c.To), Step: c.Step})
+	return show(s, history, err, func(h api.History) []table {
 		rows := table{{"START", "MEMORY", "KEYS", "OPERATIONS", "RECEIVED", "SENT", "HIT-RATE", "P99", "EVICTIONS", "REFUSALS", "CLIENT-TIMEOUTS", "CLIENT-ERRORS", "NODE-TIME", "BORROWED", "ERRORS", "WAITS"}}
 		for _, p := range h.Items {
 			rows = append(rows, row{
@@ -123,22 +122,23 @@ func (c *showHistory) Run(ctx context.Context, s *session) error {
 
 type listHotKeys struct {
 	ofTenant
-	By service.Heat `placeholder:"ops|bytes" help:"What to rank them by. Operations by default."`
+	By api.Heat `placeholder:"ops|bytes" help:"What to rank them by. Operations by default."`
 }
 
 func (c *listHotKeys) Run(ctx context.Context, s *session) error {
-	path := c.path("/hot-keys?by=" + url.QueryEscape(string(c.By)))
-	return listWhole(ctx, s, path, row{"OPS/S", "BYTES/S", "KEY"}, func(k service.HotKey) row {
+	keys, err := s.client.ListHotKeys(ctx, string(c.Tenant), api.HotKeysRequest{By: c.By})
+	return show(s, keys, err, pageRows(row{"OPS/S", "BYTES/S", "KEY"}, func(k api.HotKey) row {
 		return row{rateText(k.OpsPerSecond), bytesText(int64(k.BytesPerSecond)), placedKeyText(k.Key)}
-	})
+	}))
 }
 
 type listBigKeys struct{ ofTenant }
 
 func (c *listBigKeys) Run(ctx context.Context, s *session) error {
-	return listWhole(ctx, s, c.path("/big-keys"), row{"SIZE", "KEY"}, func(k service.BigKey) row {
+	keys, err := s.client.ListBigKeys(ctx, string(c.Tenant))
+	return show(s, keys, err, pageRows(row{"SIZE", "KEY"}, func(k api.BigKey) row {
 		return row{bytesText(k.Bytes), placedKeyText(k.Key)}
-	})
+	}))
 }
 
 func rateText(perSecond float64) string { return strconv.FormatFloat(perSecond, 'f', 1, 64) }

@@ -4,21 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 type showCommands struct{ ofTenant }
 
 func (c *showCommands) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.path("/commands"), nil, func(used service.CommandUsage) []table {
+	used, err := s.client.GetCommandUsage(ctx, string(c.Tenant))
+	return show(s, used, err, func(used api.CommandUsage) []table {
 		if len(used.Items)+len(used.Reasons) == 0 {
 			return []table{sentence("No command has been sent in the last minute.")}
 		}
-		tables := []table{tabulate(row{"COMMAND", "CALLS", "OPERATIONS", "ERRORS", "WAITS"}, used.Items, func(n service.CommandCount) row {
+		tables := []table{tabulate(row{"COMMAND", "CALLS", "OPERATIONS", "ERRORS", "WAITS"}, used.Items, func(n api.CommandCount) row {
 			return row{n.Command, countText(n.Calls), countText(n.Operations), countText(n.Errors), countText(n.Waits)}
 		})}
 		for _, r := range used.Reasons {
@@ -40,8 +40,9 @@ func waitsText(waits int64, ms float64) string {
 type listFlushes struct{ ofTenant }
 
 func (c *listFlushes) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.path("/flushes"), nil, func(flushes service.Flushes) []table {
-		tables := []table{tabulate(row{"AT", "COMMAND", "DATABASE", "TIMES", "OUTCOME", "CLIENT"}, flushes.Items, func(f service.Flush) row {
+	flushes, err := s.client.ListFlushes(ctx, string(c.Tenant))
+	return show(s, flushes, err, func(flushes api.Flushes) []table {
+		tables := []table{tabulate(row{"AT", "COMMAND", "DATABASE", "TIMES", "OUTCOME", "CLIENT"}, flushes.Items, func(f api.Flush) row {
 			database, outcome := "all", "done"
 			if f.Database != nil {
 				database = strconv.Itoa(*f.Database)
@@ -61,19 +62,21 @@ func (c *listFlushes) Run(ctx context.Context, s *session) error {
 type listSlowCommands struct{ ofTenant }
 
 func (c *listSlowCommands) Run(ctx context.Context, s *session) error {
-	return listNewest(ctx, s, c.path("/slow-commands"), row{"AT", "DURATION", "COMMAND", "KEY", "REMEDY", "CLIENT"}, func(slow service.SlowCommand) row {
+	commands, err := s.client.ListSlowCommands(ctx, string(c.Tenant))
+	return show(s, commands, err, newestRows(row{"AT", "DURATION", "COMMAND", "KEY", "REMEDY", "CLIENT"}, func(slow api.SlowCommand) row {
 		key := ""
 		if slow.Name() != "" {
 			key = slow.Spelled()
 		}
 		return row{timeText(slow.At), millisecondsText(slow.DurationMS), slow.Command, key, slow.Remedy, senderText(slow.Client)}
-	})
+	}))
 }
 
 type listRefusedCommands struct{ ofTenant }
 
 func (c *listRefusedCommands) Run(ctx context.Context, s *session) error {
-	return show(ctx, s, http.MethodGet, c.path("/refused-commands"), nil, func(list service.Newest[service.RefusedCommand]) (tables []table) {
+	refused, err := s.client.ListRefusedCommands(ctx, string(c.Tenant))
+	return show(s, refused, err, func(list api.Newest[api.RefusedCommand]) (tables []table) {
 		for _, r := range list.Items {
 			entry := table{{"command", r.Command}, {"reason", r.Reason}, {"error", r.Code + " " + r.Message}, {"times", countText(r.Count)}, {"last", timeText(r.At)}}
 			for _, client := range r.Clients {
@@ -97,18 +100,17 @@ func (c *listRefusedCommands) Run(ctx context.Context, s *session) error {
 type listRunawayScripts struct{ ofTenant }
 
 func (c *listRunawayScripts) Run(ctx context.Context, s *session) error {
-	return listNewest(ctx, s, c.path("/runaway-scripts"), row{"AT", "SHA", "CLUSTER", "NODE", "OUTCOME", "WHAT"}, func(r service.RunawayScript) row {
+	runaways, err := s.client.ListRunawayScripts(ctx, string(c.Tenant))
+	return show(s, runaways, err, newestRows(row{"AT", "SHA", "CLUSTER", "NODE", "OUTCOME", "WHAT"}, func(r api.RunawayScript) row {
 		return row{timeText(r.At), r.SHA, r.Cluster, r.Node, string(r.Outcome), cmp.Or(strings.ToUpper(r.Command), "script")}
-	})
+	}))
 }
 
-func listNewest[T any](ctx context.Context, s *session, path string, header row, summarize func(T) row) error {
-	return show(ctx, s, http.MethodGet, path, nil, func(list service.Newest[T]) []table {
-		return withCutNote(list, tabulate(header, list.Items, summarize))
-	})
+func newestRows[T any](header row, summarize func(T) row) func(api.Newest[T]) []table {
+	return func(list api.Newest[T]) []table { return withCutNote(list, tabulate(header, list.Items, summarize)) }
 }
 
-func withCutNote[T any](list service.Newest[T], tables ...table) []table {
+func withCutNote[T any](list api.Newest[T], tables ...table) []table {
 	if list.Cut {
 		return append(tables, sentence(fmt.Sprintf("Only the latest %d are kept.", len(list.Items))))
 	}
@@ -116,7 +118,7 @@ func withCutNote[T any](list service.Newest[T], tables ...table) []table {
 }
 
 // senderText is empty for nil.
-func senderText(s *service.Sender) string {
+func senderText(s *api.Sender) string {
 	if s == nil {
 		return ""
 	}

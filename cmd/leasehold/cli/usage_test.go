@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
@@ -54,11 +54,11 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	sh.prints("usage history --from 2h --step 5m "+tenant, " 3.0MiB 12 100 ", " 0 0 7 5 ")
 	sh.prints("clusters top-tenants alpha --node node:1 --minutes 1", "node:1 "+tenant+" demo 12.5ms ")
 	sh.fails("clusters top-tenants alpha --minutes 60", "from 1 to 15")
-	equal(t, "the default step", decode[service.History](sh, "usage history "+tenant).StepSeconds, 60)
+	equal(t, "the default step", decode[api.History](sh, "usage history "+tenant).StepSeconds, 60)
 	sh.fails("usage history --step 1s "+tenant, "whole minutes")
 	sh.fails("usage history --from monday "+tenant, "how long ago")
 	sh.prints("usage hot-keys "+tenant, "KEY\n50.0 0B plain\n5.0 2.0KiB "+shown+"\n")
-	equal(t, "the hottest by bytes", decode[service.Page[service.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
+	equal(t, "the hottest by bytes", decode[api.Page[api.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
 	sh.prints("usage big-keys "+tenant, "2.0KiB "+shown+"\n1.0KiB \"long\"...\n")
 	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+" Ask for a shorter range", " cron 10.0.0.7:5000, credential abc\n")
 	sh.prints("usage commands "+tenant, "mget 9 90 2 1\n")

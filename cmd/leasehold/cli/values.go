@@ -1,28 +1,31 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
-	"net/url"
-	"strings"
 	"time"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // name is an argument that becomes one segment of a route.
 type name string
 
 func (n *name) UnmarshalText(text []byte) error {
-	// A proxy that tidies the path would turn these into another route.
-	if strings.Trim(string(text), ".") == "" {
-		return fmt.Errorf("%q is not a name", text)
-	}
 	*n = name(text)
-	return nil
+	return api.CheckSegment(string(text))
 }
 
-func (n name) under(path string) string { return path + "/" + url.PathEscape(string(n)) }
+// positive is a limit on a list. The API would take 0 for its default.
+type positive int
+
+func (p positive) Validate() error {
+	if p < 1 {
+		return errors.New("must be at least 1")
+	}
+	return nil
+}
 
 // size is a number of bytes, as people type it.
 type size int64
@@ -48,7 +51,7 @@ func parseInto[N ~int64](into *N, text []byte, parse func(string) (int64, error)
 }
 
 // moment is a time in RFC 3339. People may also type how long ago it was.
-type moment string
+type moment time.Time
 
 func (m *moment) UnmarshalText(text []byte) error {
 	at, err := time.Parse(time.RFC3339, string(text))
@@ -59,12 +62,12 @@ func (m *moment) UnmarshalText(text []byte) error {
 		}
 		at = time.Now().Add(-ago)
 	}
-	*m = moment(at.Format(time.RFC3339Nano))
+	*m = moment(at)
 	return nil
 }
 
 // sizeLimit is a size, or unlimited.
-type sizeLimit service.Limit
+type sizeLimit api.Limit
 
 func (l *sizeLimit) UnmarshalText(text []byte) (err error) {
 	l.Given = true
@@ -73,7 +76,7 @@ func (l *sizeLimit) UnmarshalText(text []byte) (err error) {
 }
 
 // countLimit is a whole number, or unlimited.
-type countLimit service.Limit
+type countLimit api.Limit
 
 func (l *countLimit) UnmarshalText(text []byte) (err error) {
 	l.Given = true

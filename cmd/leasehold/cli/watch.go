@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
 	"time"
 
 	"golang.org/x/term"
 
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -27,10 +25,10 @@ func progressBar(percent float64) string {
 	return "[" + strings.Repeat("#", full) + strings.Repeat(".", barWidth-full) + "] " + doneText(percent)
 }
 
-func progressText(m service.Migration) string {
+func progressText(m api.Migration) string {
 	p := m.Progress
 	text := fmt.Sprintf("%d/%d keys, %s, lag %dms", p.KeysCopied, p.Keys, bytesText(p.BytesCopied), p.LagMS)
-	if m.Strategy == store.StrategyTTL {
+	if m.Strategy == api.StrategyTTL {
 		text = fmt.Sprintf("%d keys missing", p.Parity.Missing)
 	}
 	if p.SecondsLeft != nil && *p.SecondsLeft > 0 {
@@ -40,7 +38,7 @@ func progressText(m service.Migration) string {
 }
 
 // atRest reports whether nothing more will happen to a migration unless it is told to.
-func atRest(m service.Migration) bool {
+func atRest(m api.Migration) bool {
 	if m.Phase.Ended() {
 		return !m.Cleaning
 	}
@@ -48,7 +46,7 @@ func atRest(m service.Migration) bool {
 }
 
 // watch shows a migration's progress until it is at rest, and then all of it.
-func (s *session) watch(ctx context.Context, id name) error {
+func (s *session) watch(ctx context.Context, id string) error {
 	var width int
 	if file, ok := s.out.(*os.File); ok {
 		width, _, _ = term.GetSize(int(file.Fd())) // 0 unless it is a terminal
@@ -56,8 +54,7 @@ func (s *session) watch(ctx context.Context, id name) error {
 	var logged time.Time
 	var loggedState string
 	for {
-		var m service.Migration
-		err := s.call(ctx, http.MethodGet, id.under(migrationsPath), nil, &m)
+		m, err := s.client.GetMigration(ctx, id)
 		state := strings.TrimSuffix(phaseText(m)+": "+cmp.Or(m.Progress.Problem, m.Refusal), ": ")
 		line := printable(progressBar(m.Progress.Percent) + " " + progressText(m) + "; " + state)
 		over := err != nil || atRest(m)
@@ -73,7 +70,7 @@ func (s *session) watch(ctx context.Context, id name) error {
 			logged, loggedState = time.Now(), state
 		}
 		if err != nil {
-			return err
+			return s.explain(err)
 		} else if over {
 			return s.print(m, describeMigration(m)...)
 		}

@@ -15,8 +15,8 @@ import (
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/auth"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/check"
 )
 
 // MaxBytes is the size of the largest file.
@@ -33,23 +33,23 @@ type File struct {
 type team struct {
 	place
 	name  string
-	patch service.TeamPatch
+	patch api.TeamPatch
 	// members is nil where the file does not speak of them.
 	members []member
 }
 
 type member struct {
 	place
-	service.NewMember
+	api.NewMember
 }
 
 type tenant struct {
 	place
 	name, team string
-	purpose    service.Purpose
+	purpose    api.Purpose
 	mode       snapshot.Mode
 	clusters   []string
-	patch      service.TenantPatch
+	patch      api.TenantPatch
 }
 
 // Parse reads a file of one or more documents. Its error is Faults.
@@ -86,10 +86,10 @@ func Parse(text []byte) (File, error) {
 
 func (r *reader) team(node *yaml.Node) team {
 	t := team{place: placeOf(node)}
-	limit := func(into *service.Limit, parse func(string) (int64, error)) field {
-		return value(r, into, func(text string) (service.Limit, error) {
+	limit := func(into *api.Limit, parse func(string) (int64, error)) field {
+		return value(r, into, func(text string) (api.Limit, error) {
 			n, err := units.ParseLimit(text, parse)
-			return service.Limit{Given: true, Value: n}, err
+			return api.Limit{Given: true, Value: n}, err
 		})
 	}
 	members := r.each(func(n *yaml.Node) { t.members = append(t.members, r.member(n)) })
@@ -105,24 +105,24 @@ func (r *reader) team(node *yaml.Node) team {
 			members(path, n)
 		},
 	})
-	r.check(t.place, t.request().Check())
+	r.check(t.place, check.NewTeam(t.request()))
 	unique(&r.faults, "member", t.members, func(m member) (string, place) { return who(m.NewMember), m.place })
 	return t
 }
 
-func (t team) request() service.NewTeam {
-	budget := service.Budget{MemoryBytes: t.patch.Budget.MemoryBytes.Value, OpsPerSecond: t.patch.Budget.OpsPerSecond.Value}
-	return service.NewTeam{Name: t.name, Description: *cmp.Or(t.patch.Description, new("")), Budget: budget}
+func (t team) request() api.NewTeam {
+	budget := api.Budget{MemoryBytes: t.patch.Budget.MemoryBytes.Value, OpsPerSecond: t.patch.Budget.OpsPerSecond.Value}
+	return api.NewTeam{Name: t.name, Description: *cmp.Or(t.patch.Description, new("")), Budget: budget}
 }
 
 func (r *reader) member(node *yaml.Node) member {
 	m := member{place: placeOf(node)}
-	r.object(node, m.place, "", fields{"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[auth.Role])})
-	r.check(m.place, m.Check())
+	r.object(node, m.place, "", fields{"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[api.Role])})
+	r.check(m.place, check.NewMember(m.NewMember))
 	return m
 }
 
-func who(m service.NewMember) string {
+func who(m api.NewMember) string {
 	if m.Group != "" {
 		return "group " + m.Group
 	}
@@ -136,7 +136,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 		"name":        value(r, &t.name, word[string]),
 		"team":        value(r, &t.team, word[string]),
 		"description": optional(r, &t.patch.Description, line),
-		"purpose":     value(r, &t.purpose, word[service.Purpose]),
+		"purpose":     value(r, &t.purpose, word[api.Purpose]),
 		"mode":        value(r, &t.mode, word[snapshot.Mode]),
 		"clusters": r.each(func(n *yaml.Node) {
 			t.clusters = append(t.clusters, "")
@@ -169,13 +169,13 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 	if request.Quota.MemoryBytes == nil {
 		request.Quota.BurstMemoryBytes = nil // Plan checks it, against the memory quota that the tenant has.
 	}
-	_, err := request.Preview()
+	_, err := check.Preview(request)
 	r.check(t.place, err)
 	return t
 }
 
-func (t tenant) request() service.NewTenant {
-	return service.NewTenant{
+func (t tenant) request() api.NewTenant {
+	return api.NewTenant{
 		Name: t.name, Team: t.team, Description: *cmp.Or(t.patch.Description, new("")), Purpose: t.purpose, Mode: t.mode, Clusters: t.clusters,
 		Quota: t.patch.Quota, Policy: t.patch.Policy,
 	}

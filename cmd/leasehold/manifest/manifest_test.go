@@ -8,7 +8,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/manifest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 const clean = `teams:
@@ -119,12 +119,12 @@ func TestAliasesCannotBlowAFileUp(t *testing.T) {
 }
 
 func TestPruneKeepsToListedTeamsAndNothingIsMoved(t *testing.T) {
-	tenant := func(name, team string) service.Tenant {
-		return service.Tenant{Name: name, Team: team, Mode: snapshot.ModeSharded, Clusters: []string{"alpha"}}
+	tenant := func(name, team string) api.Tenant {
+		return api.Tenant{Name: name, Team: team, Mode: snapshot.ModeSharded, Clusters: []string{"alpha"}}
 	}
 	registry := manifest.Registry{
-		Teams:   []service.Team{{Name: "shop"}, {Name: "rivals"}, {Name: "unlisted"}},
-		Tenants: []service.Tenant{tenant("old", "shop"), tenant("theirs", "rivals"), tenant("unlisted", "rivals")},
+		Teams:   []api.Team{{Name: "shop"}, {Name: "rivals"}, {Name: "unlisted"}},
+		Tenants: []api.Tenant{tenant("old", "shop"), tenant("theirs", "rivals"), tenant("unlisted", "rivals")},
 	}
 	steps, err := plan("teams: [{name: shop}]\ntenants: [{name: theirs, team: rivals}]", registry)
 	if err != nil || len(steps) != 1 || steps[0].Action != manifest.Delete || steps[0].Name != "old" {
@@ -139,13 +139,13 @@ func TestPruneKeepsToListedTeamsAndNothingIsMoved(t *testing.T) {
 
 func TestAnotherModeIsAskedForOnce(t *testing.T) {
 	const file = "teams: [{name: shop}]\ntenants: [{name: cart, team: shop, mode: single}]"
-	cart := service.Tenant{Name: "cart", Team: "shop", Mode: snapshot.ModeSharded}
-	steps, err := plan(file, manifest.Registry{Teams: []service.Team{{Name: "shop"}}, Tenants: []service.Tenant{cart}})
+	cart := api.Tenant{Name: "cart", Team: "shop", Mode: snapshot.ModeSharded}
+	steps, err := plan(file, manifest.Registry{Teams: []api.Team{{Name: "shop"}}, Tenants: []api.Tenant{cart}})
 	if err != nil || len(steps) != 1 || len(steps[0].Changes) != 1 || !strings.Contains(fmt.Sprint(steps[0].Changes), "mode") {
 		t.Errorf("got %+v, %v", steps, err)
 	}
 	cart.NextMode = snapshot.ModeSingle
-	if steps, err = plan(file, manifest.Registry{Teams: []service.Team{{Name: "shop"}}, Tenants: []service.Tenant{cart}}); err != nil || len(steps) > 0 {
+	if steps, err = plan(file, manifest.Registry{Teams: []api.Team{{Name: "shop"}}, Tenants: []api.Tenant{cart}}); err != nil || len(steps) > 0 {
 		t.Errorf("during the move: got %+v, %v", steps, err)
 	}
 }
@@ -159,8 +159,8 @@ func TestKeysAreWipedLastUnlessTheBudgetNeedsTheRoom(t *testing.T) {
 		"teams: [{name: shop, budget: {memory_bytes: 40MiB}}]\ntenants: [{name: new, team: shop, quota: {memory_bytes: 36MiB}}]": "create delete update ",
 	} {
 		steps, err := plan(file, manifest.Registry{
-			Teams:   []service.Team{{Name: "shop", Budget: service.Budget{MemoryBytes: new(int64(100 << 20))}, Reserved: service.Reserved{MemoryBytes: old.MemoryBytes}}},
-			Tenants: []service.Tenant{{Name: "old", Team: "shop", Quota: old}},
+			Teams:   []api.Team{{Name: "shop", Budget: api.Budget{MemoryBytes: new(int64(100 << 20))}, Reserved: api.Reserved{MemoryBytes: old.MemoryBytes}}},
+			Tenants: []api.Tenant{{Name: "old", Team: "shop", Quota: old}},
 		})
 		var got string
 		for _, step := range steps {
@@ -185,8 +185,8 @@ func TestBurstIsPlannedAsTenantdChangesIt(t *testing.T) {
 		{48, "burst_memory_bytes: 16MiB", "line 1: quota.burst_memory_bytes: must be from the memory quota of 32MiB"},
 	} {
 		steps, err := plan("tenants: [{name: cart, team: shop, quota: {"+c.quota+"}}]\nteams: [{name: shop}]", manifest.Registry{
-			Teams:   []service.Team{{Name: "shop"}},
-			Tenants: []service.Tenant{{Name: "cart", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20, BurstMemoryBytes: c.burstMiB << 20}}},
+			Teams:   []api.Team{{Name: "shop"}},
+			Tenants: []api.Tenant{{Name: "cart", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20, BurstMemoryBytes: c.burstMiB << 20}}},
 		})
 		var got string
 		for _, step := range steps {
@@ -204,8 +204,8 @@ func TestBurstIsPlannedAsTenantdChangesIt(t *testing.T) {
 
 func TestPurposeCountsOnlyForANewTenant(t *testing.T) {
 	steps, err := plan("tenants: [{name: old, team: shop, purpose: queues}, {name: new, team: shop, purpose: queues}]\nteams: [{name: shop}]", manifest.Registry{
-		Teams:   []service.Team{{Name: "shop"}},
-		Tenants: []service.Tenant{{Name: "old", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20}}},
+		Teams:   []api.Team{{Name: "shop"}},
+		Tenants: []api.Tenant{{Name: "old", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20}}},
 	})
 	if err != nil || len(steps) != 1 {
 		t.Fatalf("got %v, %v", steps, err)

@@ -11,16 +11,17 @@ import (
 	"example.com/leasehold/internal/fielddiff"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
-	"example.com/leasehold/tenantd/store"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/check"
+	"example.com/leasehold/tenantd/refusal"
 )
 
 // Registry is what exists, of all that the caller sees.
 type Registry struct {
-	Teams   []service.Team
-	Tenants []service.Tenant
+	Teams   []api.Team
+	Tenants []api.Tenant
 	// Members has those of the teams that File.Staffed names.
-	Members map[string][]service.Member
+	Members map[string][]api.Member
 }
 
 // Action is what a step does.
@@ -80,9 +81,9 @@ type planner struct {
 	// unlisted is what happens to a tenant or a member that the file leaves out.
 	unlisted Action
 	// teams are as they will be after the steps so far.
-	teams map[string]*service.Team
+	teams map[string]*api.Team
 	// raised are the budgets before any is lowered.
-	raised map[string]service.Budget
+	raised map[string]api.Budget
 	steps  []Step
 	faults Faults
 }
@@ -90,7 +91,7 @@ type planner struct {
 // Plan returns the steps in the order in which to take them. With prune, they delete the
 // tenants and the members that the file leaves out of the teams that it lists. Its error is Faults.
 func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
-	p := planner{unlisted: Keep, teams: map[string]*service.Team{}, raised: map[string]service.Budget{}, steps: []Step{}}
+	p := planner{unlisted: Keep, teams: map[string]*api.Team{}, raised: map[string]api.Budget{}, steps: []Step{}}
 	if prune {
 		p.unlisted = Delete
 	}
@@ -103,7 +104,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 		p.planTeam(t)
 		p.planMembers(t, registry.Members[t.name])
 	}
-	existing := map[string]service.Tenant{}
+	existing := map[string]api.Tenant{}
 	for _, t := range registry.Tenants {
 		existing[t.Name] = t
 	}
@@ -120,9 +121,9 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	if prune && len(f.teams) == 0 {
 		p.faults.add(0, "--prune deletes only from the teams that the file lists under teams, and it lists none")
 	}
-	var leftOut []service.Tenant
+	var leftOut []api.Tenant
 	for _, t := range registry.Tenants {
-		if _, left := existing[t.Name]; left && f.listsTenants && listed[t.Team] && t.State != store.Deleting {
+		if _, left := existing[t.Name]; left && f.listsTenants && listed[t.Team] && t.State != api.TenantDeleting {
 			leftOut = append(leftOut, t)
 		}
 	}
@@ -132,9 +133,9 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	return p.steps, p.faults.err()
 }
 
-func (p *planner) planLeftOut(tenants []service.Tenant) {
+func (p *planner) planLeftOut(tenants []api.Tenant) {
 	for _, t := range tenants {
-		step := Step{Action: p.unlisted, Kind: "tenant", Name: t.Name, Path: "/v1/tenants/" + t.Name, Revision: t.Revision, stage: deleteTenants}
+		step := Step{Action: p.unlisted, Kind: "tenant", Name: t.Name, Path: api.DeleteTenant.Path(t.Name), Revision: t.Revision, stage: deleteTenants}
 		budget, reserved := p.raised[t.Team], p.teams[t.Team].Reserved
 		if lowers(budget.MemoryBytes, &reserved.MemoryBytes) || lowers(budget.OpsPerSecond, &reserved.OpsPerSecond) {
 			step.stage = makeRoom
@@ -150,20 +151,20 @@ func (p *planner) planTeam(t team) {
 	now := p.teams[t.name]
 	if now == nil {
 		request := t.request()
-		p.teams[t.name] = &service.Team{Name: t.name, Budget: request.Budget}
-		p.create(step, "/v1/teams", request, request)
+		p.teams[t.name] = &api.Team{Name: t.name, Budget: request.Budget}
+		p.create(step, api.CreateTeam.Path(), request, request)
 		return
 	}
-	early, late := t.patch, service.TeamPatch{}
+	early, late := t.patch, api.TeamPatch{}
 	if lowers(early.Budget.MemoryBytes.Value, now.Budget.MemoryBytes) {
-		early.Budget.MemoryBytes, late.Budget.MemoryBytes = service.Limit{}, early.Budget.MemoryBytes
+		early.Budget.MemoryBytes, late.Budget.MemoryBytes = api.Limit{}, early.Budget.MemoryBytes
 	}
 	if lowers(early.Budget.OpsPerSecond.Value, now.Budget.OpsPerSecond) {
-		early.Budget.OpsPerSecond, late.Budget.OpsPerSecond = service.Limit{}, early.Budget.OpsPerSecond
+		early.Budget.OpsPerSecond, late.Budget.OpsPerSecond = api.Limit{}, early.Budget.OpsPerSecond
 	}
-	step.Path, step.Revision = "/v1/teams/"+t.name, now.Revision
+	step.Path, step.Revision = api.UpdateTeam.Path(t.name), now.Revision
 	update(p, step, raiseBudgets, now, early)
-	p.raised[t.name] = service.Budget{MemoryBytes: clone(now.Budget.MemoryBytes), OpsPerSecond: clone(now.Budget.OpsPerSecond)}
+	p.raised[t.name] = api.Budget{MemoryBytes: clone(now.Budget.MemoryBytes), OpsPerSecond: clone(now.Budget.OpsPerSecond)}
 	update(p, step, lowerBudgets, now, late)
 }
 
@@ -177,44 +178,44 @@ func clone(limit *int64) *int64 {
 // lowers takes nil for no limit.
 func lowers(to, from *int64) bool { return to != nil && (from == nil || *to < *from) }
 
-func (p *planner) planMembers(t team, existing []service.Member) {
-	path, left := "/v1/teams/"+t.name+"/members", slices.Clone(existing)
+func (p *planner) planMembers(t team, existing []api.Member) {
+	left := slices.Clone(existing)
 	for _, m := range t.members {
 		step := Step{Kind: "member", Name: who(m.NewMember) + " of " + t.name, Line: m.line(""), stage: changeMembers}
-		i := slices.IndexFunc(left, func(e service.Member) bool { return e.Email == m.Email && e.Group == m.Group })
+		i := slices.IndexFunc(left, func(e api.Member) bool { return e.Email == m.Email && e.Group == m.Group })
 		if i < 0 {
-			p.create(step, path, m.NewMember, service.MemberPatch{Role: m.Role})
+			p.create(step, api.AddMember.Path(t.name), m.NewMember, api.MemberPatch{Role: m.Role})
 			continue
 		}
-		step.Path, step.Revision = path+"/"+left[i].ID, left[i].Revision
-		update(p, step, changeMembers, &left[i], service.MemberPatch{Role: m.Role})
+		step.Path, step.Revision = api.UpdateMember.Path(t.name, left[i].ID), left[i].Revision
+		update(p, step, changeMembers, &left[i], api.MemberPatch{Role: m.Role})
 		left = slices.Delete(left, i, i+1)
 	}
 	for _, m := range left {
 		p.steps = append(p.steps, Step{
-			Action: p.unlisted, Kind: "member", Name: who(m.NewMember) + " of " + t.name, Path: path + "/" + m.ID, Revision: m.Revision, stage: changeMembers,
+			Action: p.unlisted, Kind: "member", Name: who(m.NewMember) + " of " + t.name, Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
 		})
 	}
 }
 
 func (p *planner) createTenant(t tenant) {
 	request := t.request()
-	will, err := request.Preview()
+	will, err := check.Preview(request)
 	p.checkBurst(t.place, err)
 	p.reserve(t.team, snapshot.Quota{}, will.Quota)
-	p.create(Step{Kind: "tenant", Name: t.name, Line: t.line(""), stage: growTenants}, "/v1/tenants", request, request)
+	p.create(Step{Kind: "tenant", Name: t.name, Line: t.line(""), stage: growTenants}, api.CreateTenant.Path(), request, request)
 }
 
-func (p *planner) updateTenant(t tenant, now service.Tenant) {
+func (p *planner) updateTenant(t tenant, now api.Tenant) {
 	switch {
-	case now.State == store.Deleting:
+	case now.State == api.TenantDeleting:
 		p.faults.add(t.line(""), "tenant %s is still being deleted", t.name)
 	case t.team != now.Team:
 		p.faults.add(t.line("team"), "tenant %s belongs to team %s, and that cannot change", t.name, now.Team)
 	case len(t.clusters) > 0 && !slices.Equal(slices.Sorted(slices.Values(t.clusters)), slices.Sorted(slices.Values(now.Clusters))):
 		p.faults.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
 	}
-	early, late, was := service.TenantPatch{}, t.patch, now.Quota
+	early, late, was := api.TenantPatch{}, t.patch, now.Quota
 	if now.Mode = cmp.Or(now.NextMode, now.Mode); t.mode != "" && t.mode != now.Mode {
 		if late.Mode = &t.mode; len(t.clusters) > 0 {
 			p.faults.add(t.line("mode"), "tenant %s cannot change its mode and stay on %s; leave clusters out", t.name, strings.Join(now.Clusters, ", "))
@@ -228,17 +229,17 @@ func (p *planner) updateTenant(t tenant, now service.Tenant) {
 	if lowers(late.Quota.OpsPerSecond, &was.OpsPerSecond) {
 		early.Quota.OpsPerSecond, late.Quota.OpsPerSecond = late.Quota.OpsPerSecond, nil
 	}
-	step := Step{Kind: "tenant", Name: t.name, Line: t.line(""), Path: "/v1/tenants/" + t.name, Revision: now.Revision}
+	step := Step{Kind: "tenant", Name: t.name, Line: t.line(""), Path: api.UpdateTenant.Path(t.name), Revision: now.Revision}
 	p.patchTenant(t.place, step, shrinkTenants, &now, early)
 	p.patchTenant(t.place, step, growTenants, &now, late)
 	p.reserve(t.team, was, now.Quota)
 }
 
 // patchTenant is update for a tenant, whose burst can change with its memory quota.
-func (p *planner) patchTenant(at place, step Step, when stage, tenant *service.Tenant, patch service.TenantPatch) {
+func (p *planner) patchTenant(at place, step Step, when stage, tenant *api.Tenant, patch api.TenantPatch) {
 	tenant.Quota.BurstMemoryBytes = tenant.Quota.MemoryCeiling() // an older tenantd leaves it out
 	before := asObject(tenant)
-	quota, err := patch.Quota.Preview(tenant.Quota)
+	quota, err := check.PreviewQuota(patch.Quota, tenant.Quota)
 	p.checkBurst(at, err)
 	overlay(tenant, patch)
 	tenant.Quota = quota
@@ -247,11 +248,11 @@ func (p *planner) patchTenant(at place, step Step, when stage, tenant *service.T
 
 // checkBurst picks out of a refusal the one fault that Parse cannot always know.
 func (p *planner) checkBurst(at place, err error) {
-	refusal, ok := errors.AsType[*service.Error](err)
+	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
 		return
 	}
-	for _, f := range refusal.Fields {
+	for _, f := range refused.Fields {
 		if f.Field == "quota.burst_memory_bytes" {
 			p.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
 		}

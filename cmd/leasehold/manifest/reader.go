@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/leasehold/internal/units"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/refusal"
 )
 
 const (
@@ -140,11 +140,11 @@ func optional[T any](r *reader, into **T, parse func(string) (T, error)) field {
 
 // check reports what tenantd would say of an entry.
 func (r *reader) check(at place, err error) {
-	refusal, ok := errors.AsType[*service.Error](err)
+	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
 		return
 	}
-	for _, f := range refusal.Fields {
+	for _, f := range refused.Fields {
 		switch line := at[f.Field]; {
 		case len(at) == 1 && len(r.faults) > 0: // it is not an object at all
 		case line == 0 && f.Field != "email":

@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"example.com/leasehold/internal/rdb"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // maxNamedKeys bounds the skipped keys that a report names.
@@ -16,7 +16,7 @@ const maxNamedKeys = 10
 
 // Job is one export or import.
 type Job struct {
-	Tenant  service.Tenant
+	Tenant  api.Tenant
 	Gateway *Server
 	// RatePercent is the part of the tenant's rate quotas that the job may take.
 	RatePercent int

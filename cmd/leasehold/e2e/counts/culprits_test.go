@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // describedCredential adds a credential, which is described as "for NAME".
@@ -31,7 +31,7 @@ func (n tenant) application(name string) *wire.Conn {
 }
 
 // who returns the name of a sender that is fully described, and otherwise all that is known of it.
-func who(s *service.Sender) string {
+func who(s *api.Sender) string {
 	if s != nil && strings.HasPrefix(s.Address, "127.0.0.1:") && s.CredentialID != "" && s.CredentialDescription == "for "+s.Name {
 		return s.Name
 	}
@@ -51,7 +51,7 @@ func awaitLines(t *testing.T, list func() []string, want ...string) {
 }
 
 func (n tenant) refused() (lines []string) {
-	for _, r := range get[service.Newest[service.RefusedCommand]](n, "/refused-commands").Items {
+	for _, r := range get[api.Newest[api.RefusedCommand]](n, "/refused-commands").Items {
 		var clients []string
 		for _, client := range r.Clients {
 			clients = append(clients, who(&client))
@@ -70,9 +70,9 @@ func TestAThrottledKeyAndTheRateQuotaHaveARowEach(t *testing.T) {
 	send(batch, "GET hot", "EXISTS"+strings.Repeat(" k", 10_000), "GET cold", "GET cold")
 	awaitLines(t, n.refused, "3 get hot_key [batch web] false Cache this key", "2 get ops_quota [batch] false Send fewer com")
 
-	used := get[service.CommandUsage](n, "/commands")
-	if !slices.Equal(used.Items[:1], []service.CommandCount{{Command: "exists", Calls: 1, Operations: 10_000}}) ||
-		!slices.Contains(used.Items, service.CommandCount{Command: "get", Calls: 5, Errors: 5, Waits: 2}) {
+	used := get[api.CommandUsage](n, "/commands")
+	if !slices.Equal(used.Items[:1], []api.CommandCount{{Command: "exists", Calls: 1, Operations: 10_000}}) ||
+		!slices.Contains(used.Items, api.CommandCount{Command: "get", Calls: 5, Errors: 5, Waits: 2}) {
 		t.Errorf("the commands are %+v", used.Items)
 	}
 	if r := used.Reasons; len(r) != 2 || r[0].Reason != "ops_quota" || r[0].Errors != 2 || r[0].Waits != 2 || r[1].Errors != 3 || r[1].Waits != 0 {
@@ -102,7 +102,7 @@ func TestNoRefusalIsLostAmongManyKindsAndClients(t *testing.T) {
 	}
 	devtest.Eventually(t, func() error {
 		var total int64
-		for _, r := range get[service.Newest[service.RefusedCommand]](n, "/refused-commands").Items {
+		for _, r := range get[api.Newest[api.RefusedCommand]](n, "/refused-commands").Items {
 			if r.Command != "shutdown" || len(r.Clients) == 10 && r.ClientsCut {
 				total += r.Count
 			}
@@ -124,7 +124,7 @@ func TestSlowCommandsNameTheirClients(t *testing.T) {
 		n.application(name).Want(":1", "EVAL", slowScript, "1", name+":key")
 	}
 	awaitLines(t, func() (lines []string) {
-		for _, c := range get[service.Newest[service.SlowCommand]](n, "/slow-commands").Items {
+		for _, c := range get[api.Newest[api.SlowCommand]](n, "/slow-commands").Items {
 			if strings.HasSuffix(c.Name(), ":key") {
 				lines = append(lines, c.Name()+" "+who(c.Client))
 			}
@@ -134,7 +134,7 @@ func TestSlowCommandsNameTheirClients(t *testing.T) {
 }
 
 func (n tenant) flushes() (lines []string) {
-	for _, f := range get[service.Flushes](n, "/flushes").Items {
+	for _, f := range get[api.Flushes](n, "/flushes").Items {
 		line := fmt.Sprint(f.Count, " ", f.Command, " ", who(&f.Client), " ", f.Failed)
 		if f.Database != nil {
 			line += fmt.Sprint(" ", *f.Database)
@@ -173,7 +173,7 @@ func TestFlushesOutlastTenantdsAbsenceAndALoopHidesNone(t *testing.T) {
 	once.Want("+OK", "FLUSHALL")
 	devtest.Check(t, stack.Tenantd.Restart(t.Context()))
 	devtest.Eventually(t, func() error {
-		record := get[service.Flushes](n, "/flushes")
+		record := get[api.Flushes](n, "/flushes")
 		total := record.Omitted
 		for _, f := range record.Items {
 			total += f.Count

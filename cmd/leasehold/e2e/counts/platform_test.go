@@ -63,18 +63,18 @@ func TestWritesThatOutrunEvictionWaitForTheMemoryQuota(t *testing.T) {
 
 func TestAWriteThatMeetsASwitchWaitsForTheMigration(t *testing.T) {
 	n := shared(t, rest.Tenant{Clusters: []string{"solo-1"}})
-	c, api := n.signIn(), n.stack.API
-	m, err := api.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: []string{"solo-2"}})
+	c, client := n.signIn(), n.stack.API
+	m, err := client.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: []string{"solo-2"}})
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
-		if m, err = api.Migration(t.Context(), m.ID); err == nil && m.Phase != "ready" {
+		if m, err = client.Migration(t.Context(), m.ID); err == nil && m.Phase != "ready" {
 			return fmt.Errorf("the phase is %s", m.Phase)
 		}
 		return err
 	})
 	switched := make(chan error, 1)
 	go func() {
-		_, err := api.StepMigration(t.Context(), m.ID, "switch")
+		_, err := client.StepMigration(t.Context(), m.ID, "switch")
 		switched <- err
 	}()
 	for len(switched) == 0 {

@@ -13,7 +13,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // slowly has a transfer of a tenant with the default quotas take 500 operations a second.
@@ -108,13 +108,13 @@ func TestOnlyATransfersCredentialCanBeRenewedOrEnded(t *testing.T) {
 	post := func(path string, body, answer any) int {
 		return rest.Status(tn.stack.API.Do(t.Context(), http.MethodPost, "/v1/tenants/"+tn.Name+path, body, answer))
 	}
-	done := service.TransferResult{Outcome: service.TransferDone}
+	done := api.TransferResult{Outcome: api.TransferDone}
 	equal(t, "renewing another credential", post("/transfers/"+tn.Credential.ID+"/renew", nil, nil), http.StatusNotFound)
 	equal(t, "ending it", post("/transfers/"+tn.Credential.ID+"/end", done, nil), http.StatusNotFound)
-	equal(t, "a password in the location", post("/transfers", service.NewTransfer{Kind: service.Import, Location: "redis://:secret@127.0.0.1:1"}, nil), http.StatusUnprocessableEntity)
+	equal(t, "a password in the location", post("/transfers", api.NewTransfer{Kind: api.TransferImport, Location: "redis://:secret@127.0.0.1:1"}, nil), http.StatusUnprocessableEntity)
 
-	var started service.Transfer
-	equal(t, "starting", post("/transfers", service.NewTransfer{Kind: service.Export}, &started), 0)
+	var started api.Transfer
+	equal(t, "starting", post("/transfers", api.NewTransfer{Kind: api.TransferExport}, &started), 0)
 	reader := wire.SignIn(t, tn.stack.Gateways[0].Addr, rest.Credential{Username: tn.Name, Secret: started.Credential.Secret}, 2)
 	reader.Want("-NOPERM...", "SET", "k", "v")
 	equal(t, "rotating", post("/credentials/"+started.ID+"/rotate", nil, nil), http.StatusConflict)

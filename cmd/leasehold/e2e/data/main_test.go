@@ -20,7 +20,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/transfer"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -115,15 +115,15 @@ func (tn *tenant) export() (path string) {
 	return path
 }
 
-func (tn *tenant) credentials() []service.Credential {
+func (tn *tenant) credentials() []api.Credential {
 	tn.t.Helper()
-	var page service.Page[service.Credential]
+	var page api.Page[api.Credential]
 	devtest.Check(tn.t, tn.stack.API.Do(tn.t.Context(), http.MethodGet, "/v1/tenants/"+tn.Name+"/credentials", nil, &page))
 	return page.Items
 }
 
 // awaitTransfer returns the credential of the one that is running.
-func (tn *tenant) awaitTransfer() (credential service.Credential) {
+func (tn *tenant) awaitTransfer() (credential api.Credential) {
 	tn.t.Helper()
 	devtest.Eventually(tn.t, func() error {
 		for _, credential = range tn.credentials() {
@@ -139,7 +139,7 @@ func (tn *tenant) awaitTransfer() (credential service.Credential) {
 // audited returns the tenant's transfers in the audit log, oldest first.
 func (tn *tenant) audited() (text string) {
 	tn.t.Helper()
-	var page service.Page[service.AuditEntry]
+	var page api.Page[api.AuditEntry]
 	devtest.Check(tn.t, tn.stack.API.Do(tn.t.Context(), http.MethodGet, "/v1/audit?limit=1000", nil, &page))
 	for _, entry := range page.Items {
 		if entry.Subject == "tenant/"+tn.Name && strings.HasPrefix(entry.Action, "data.") {

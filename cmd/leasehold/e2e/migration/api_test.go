@@ -14,7 +14,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func get[T any](t *testing.T, stack *devstack.Stack, path string) (answer T) {
@@ -27,7 +27,7 @@ func wantReserved(t *testing.T, stack *devstack.Stack, want map[string]int64) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
 		for name, bytes := range want {
-			if c := get[service.Cluster](t, stack, "/v1/clusters/"+name); c.ReservedBytes != bytes {
+			if c := get[api.Cluster](t, stack, "/v1/clusters/"+name); c.ReservedBytes != bytes {
 				return fmt.Errorf("%s has %d MiB reserved, want %d", name, c.ReservedBytes/mib, bytes/mib)
 			}
 		}
@@ -89,10 +89,10 @@ func TestEachPhaseAllowsOnlyItsOwnSteps(t *testing.T) {
 		t.Errorf("the nodes hold %d keys", stored)
 	}
 	var phases, actions []string
-	for _, m := range get[service.Page[rest.Migration]](t, stack, "/v1/migrations?tenant="+n.Name).Items {
+	for _, m := range get[api.Page[rest.Migration]](t, stack, "/v1/migrations?tenant="+n.Name).Items {
 		phases = append(phases, m.Phase)
 	}
-	for _, entry := range get[service.Page[service.AuditEntry]](t, stack, "/v1/audit?outcome=succeeded&limit=5").Items {
+	for _, entry := range get[api.Page[api.AuditEntry]](t, stack, "/v1/audit?outcome=succeeded&limit=5").Items {
 		actions = append(actions, strings.TrimPrefix(entry.Action, "migration."))
 	}
 	if !slices.Equal(phases, words("cancelled done cancelled")) || !slices.Equal(actions, words("cancel create decommission tenant.move switch")) {
@@ -146,29 +146,29 @@ func TestAnAutomaticMigrationSoaksAndARollbackStopsIt(t *testing.T) {
 	settings.SoakSeconds = new(int64(3600))
 	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: settings})
 	n.await("switched")
-	if m := get[service.Migration](t, n.stack, "/v1/migrations/"+n.id); m.SoakEndsAt == nil || m.SoakEndsAt.Sub(*m.SwitchedAt) != time.Hour {
+	if m := get[api.Migration](t, n.stack, "/v1/migrations/"+n.id); m.SoakEndsAt == nil || m.SoakEndsAt.Sub(*m.SwitchedAt) != time.Hour {
 		t.Errorf("it was switched at %s, and its soak ends at %v", m.SwitchedAt, m.SoakEndsAt)
 	}
 	n.wantAudited("admin create succeeded", "auto tenant.move succeeded", "auto switch succeeded")
 	n.step("rollback")
-	if m := get[service.Migration](t, n.stack, "/v1/migrations/"+n.id); m.Auto || m.SoakEndsAt != nil {
+	if m := get[api.Migration](t, n.stack, "/v1/migrations/"+n.id); m.Auto || m.SoakEndsAt != nil {
 		t.Error("it would switch again")
 	}
 	settings.SoakSeconds = new(int64(2))
 	devtest.Check(t, n.api.PatchMigration(t.Context(), n.id, settings))
 	n.await("done")
-	if m := get[service.Migration](t, n.stack, "/v1/migrations/"+n.id); m.EndedAt.Sub(*m.SwitchedAt) < 2*time.Second {
+	if m := get[api.Migration](t, n.stack, "/v1/migrations/"+n.id); m.EndedAt.Sub(*m.SwitchedAt) < 2*time.Second {
 		t.Errorf("it was switched at %s and ended at %s", m.SwitchedAt, m.EndedAt)
 	}
 	n.wantFilled(100)
 }
 
 // apply starts a plan's migrations, and waits until they are done.
-func apply(t *testing.T, stack *devstack.Stack, plan service.Plan) {
+func apply(t *testing.T, stack *devstack.Stack, plan api.Plan) {
 	t.Helper()
-	request := service.Rebalance{Moves: plan.Moves, Drain: plan.Drain}
+	request := api.Rebalance{Moves: plan.Moves, Drain: plan.Drain}
 	request.SoakSeconds, request.PauseLimitMS = new(int64(0)), new(int64(15_000))
-	var started service.Page[rest.Migration]
+	var started api.Page[rest.Migration]
 	devtest.Check(t, stack.API.Do(t.Context(), http.MethodPost, "/v1/rebalance", request, &started))
 	if len(started.Items) == 0 || len(started.Items) != len(plan.Moves) {
 		t.Fatalf("%d migrations were started for %+v", len(started.Items), plan)
@@ -203,21 +203,21 @@ func TestPlansEvenOutMakeRoomAndDrain(t *testing.T) {
 			return err
 		})
 	}
-	plan := get[service.Plan](t, stack, "/v1/rebalance")
-	if heavy := func(m service.Move) bool { return m.Tenant == tenants[0].Name || m.Tenant == tenants[1].Name }; len(plan.Moves) != 4 || slices.ContainsFunc(plan.Moves, heavy) {
+	plan := get[api.Plan](t, stack, "/v1/rebalance")
+	if heavy := func(m api.Move) bool { return m.Tenant == tenants[0].Name || m.Tenant == tenants[1].Name }; len(plan.Moves) != 4 || slices.ContainsFunc(plan.Moves, heavy) {
 		t.Fatalf("want the four light tenants moved: %+v", plan)
 	}
 	wantReserved(t, stack, map[string]int64{"alpha": 480 * mib, "beta": 0})
 	apply(t, stack, plan)
 	wantReserved(t, stack, map[string]int64{"alpha": 160 * mib, "beta": 160 * mib, "gamma": 160 * mib})
-	if plan = get[service.Plan](t, stack, "/v1/rebalance"); len(plan.Moves) > 0 {
+	if plan = get[api.Plan](t, stack, "/v1/rebalance"); len(plan.Moves) > 0 {
 		t.Errorf("even clusters get the plan %+v", plan)
 	}
 
 	n, raise := tenants[0], rest.TenantChange{Quota: rest.Quota{MemoryBytes: 600 * mib}}
 	_, err := stack.API.PatchTenant(t.Context(), n.Name, raise)
 	wantRefusal(t, err, http.StatusConflict, "it would fit after a migration to alpha, beta")
-	apply(t, stack, get[service.Plan](t, stack, fmt.Sprintf("/v1/rebalance?tenant=%s&memory_bytes=%d", n.Name, 600*mib)))
+	apply(t, stack, get[api.Plan](t, stack, fmt.Sprintf("/v1/rebalance?tenant=%s&memory_bytes=%d", n.Name, 600*mib)))
 	_, err = stack.API.PatchTenant(t.Context(), n.Name, raise)
 	devtest.Check(t, err)
 	n.wantOn(snapshot.ModeSharded, "alpha", "beta")
@@ -225,7 +225,7 @@ func TestPlansEvenOutMakeRoomAndDrain(t *testing.T) {
 	wantRefusal(t, stack.API.Do(t.Context(), http.MethodGet, "/v1/rebalance?drain=alpha&tenant=x", nil, nil), http.StatusUnprocessableEntity, "either")
 	_, err = stack.API.PatchTenant(t.Context(), n.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 80 * mib}})
 	devtest.Check(t, err)
-	apply(t, stack, get[service.Plan](t, stack, "/v1/rebalance?drain=alpha"))
+	apply(t, stack, get[api.Plan](t, stack, "/v1/rebalance?drain=alpha"))
 	devtest.Check(t, stack.API.Do(t.Context(), http.MethodDelete, "/v1/clusters/alpha", nil, nil))
 	for _, n := range tenants {
 		n.wantFilled(100)

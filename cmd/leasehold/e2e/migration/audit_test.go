@@ -11,14 +11,14 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/migrate"
-	"example.com/leasehold/tenantd/service"
 )
 
 // wantAudited checks the tenant's entries after the two of its creation, oldest first, and returns the last.
-func (n *tenant) wantAudited(want ...string) service.AuditEntry {
+func (n *tenant) wantAudited(want ...string) api.AuditEntry {
 	n.t.Helper()
-	entries := get[service.Page[service.AuditEntry]](n.t, n.stack, "/v1/audit?team="+n.Team+"&tenant="+n.Name).Items
+	entries := get[api.Page[api.AuditEntry]](n.t, n.stack, "/v1/audit?team="+n.Team+"&tenant="+n.Name).Items
 	var got []string
 	for _, e := range slices.Backward(entries[:len(entries)-2]) {
 		actor, _, _ := strings.Cut(e.Actor, "/")
@@ -60,7 +60,7 @@ func TestARepeatedStepSucceedsAndIsTakenAndAuditedOnce(t *testing.T) {
 		"admin create succeeded", "admin switch succeeded", "admin tenant.move succeeded", "admin decommission succeeded", "admin cancel refused")
 	n.wantFilled(100)
 
-	var viewer service.IssuedToken
+	var viewer api.IssuedToken
 	devtest.Check(t, n.api.Do(t.Context(), http.MethodPost, "/v1/teams/"+n.Team+"/tokens", json.RawMessage(`{"name": "ci", "role": "viewer"}`), &viewer))
 	team := n.api
 	team.Token = viewer.Secret
@@ -92,8 +92,8 @@ func TestAStepThatIsUnderWayGetsItsOutcomeHoweverItEnds(t *testing.T) {
 		c.meanwhile(s)
 		release()
 		wantRefusal(t, <-answer, http.StatusConflict)
-		entries := get[service.Page[service.AuditEntry]](t, s.stack, "/v1/audit?tenant="+s.Name).Items
-		entries = slices.DeleteFunc(entries, func(e service.AuditEntry) bool { return e.Action != "migration.switch" })
+		entries := get[api.Page[api.AuditEntry]](t, s.stack, "/v1/audit?tenant="+s.Name).Items
+		entries = slices.DeleteFunc(entries, func(e api.AuditEntry) bool { return e.Action != "migration.switch" })
 		if len(entries) != 1 || string(entries[0].Outcome) != c.outcome || !strings.Contains(entries[0].Cause, c.cause) {
 			t.Errorf("%s: the audit log has %+v", c.name, entries)
 		}

@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // overfill writes four times a quota of 4 MiB in keys that expire, and returns how many were refused.
@@ -224,7 +224,7 @@ func TestATeamChangesItsOwnTenantsMode(t *testing.T) {
 	devtest.Check(t, err)
 	c.Want(`"1"`, "GET", "a") // This is the tenant's first hit.
 	devtest.Eventually(t, func() error {
-		if used := get[service.Usage](t, stack, "/v1/tenants/"+n.Name+"/usage"); used.Totals.Hits == 0 {
+		if used := get[api.Usage](t, stack, "/v1/tenants/"+n.Name+"/usage"); used.Totals.Hits == 0 {
 			return errors.New("the gateway has not reported the transaction yet")
 		}
 		return nil

@@ -15,7 +15,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 // external starts a deployment that has notifications of its own on, and registers it.
@@ -181,7 +181,7 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	c.Want(":1", "HSETEX", "session", "EX", "1000", "FIELDS", "1", "f", "v")
 	n.until(func(m rest.Migration) bool { return m.Progress.Problem != "" })
 	devtest.Check(t, stack.API.PatchMigration(t.Context(), n.id, rest.MigrationSettings{Auto: true}))
-	if n.refused("rollback", "session", "HPEXPIREAT"); get[service.Migration](t, stack, "/v1/migrations/"+n.id).Auto {
+	if n.refused("rollback", "session", "HPEXPIREAT"); get[api.Migration](t, stack, "/v1/migrations/"+n.id).Auto {
 		t.Error("after a refused rollback, the migration would still decommission itself")
 	}
 	c.Want(":1", "DEL", "session")

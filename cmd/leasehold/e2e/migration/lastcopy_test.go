@@ -17,7 +17,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 var seed = flag.Uint64("seed", 1, "chooses the order of the faults and of the steps, and the nodes that fail")
@@ -306,7 +306,7 @@ func TestAMigrationToOrFromADeadClusterIsRefused(t *testing.T) {
 		return nil
 	})
 	devtest.Eventually(t, func() error {
-		if notes := get[service.Plan](t, stack, "/v1/rebalance").Notes; len(notes) != 1 || !strings.Contains(notes[0], "cluster alpha does not serve") {
+		if notes := get[api.Plan](t, stack, "/v1/rebalance").Notes; len(notes) != 1 || !strings.Contains(notes[0], "cluster alpha does not serve") {
 			return fmt.Errorf("the plan's notes are %q", notes)
 		}
 		return nil
@@ -325,7 +325,7 @@ func TestATenantLeavesAClusterThatIsGoneOnceThatHasNewNodes(t *testing.T) {
 	wantRefusal(t, err, http.StatusConflict, "clusters update solo-1 --addrs")
 
 	fresh := devtest.Cluster(t, clusters("solo-new")[0])
-	patch := service.ClusterPatch{Addrs: fresh.Addrs(), Password: &fresh.Admin.Password}
+	patch := api.ClusterPatch{Addrs: fresh.Addrs(), Password: &fresh.Admin.Password}
 	devtest.Check(t, n.api.Do(t.Context(), http.MethodPatch, "/v1/clusters/solo-1", patch, nil))
 	n.move("solo-2")
 	n.step("switch")

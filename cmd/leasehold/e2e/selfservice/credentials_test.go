@@ -10,15 +10,15 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestARotatedCredentialWorksForTheOverlapAndEndsWithoutTenantd(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}}})
 	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
-	rotate := func(id string, overlap int64) service.IssuedCredential {
-		return call[service.IssuedCredential](n, http.MethodPost, "/credentials/"+id+"/rotate", service.Rotation{OverlapSeconds: &overlap})
+	rotate := func(id string, overlap int64) api.IssuedCredential {
+		return call[api.IssuedCredential](n, http.MethodPost, "/credentials/"+id+"/rotate", api.Rotation{OverlapSeconds: &overlap})
 	}
 	first := n.signIn(n.Credential.Secret)
 	second := rotate(n.Credential.ID, 3600)
@@ -43,10 +43,10 @@ func TestARotatedCredentialWorksForTheOverlapAndEndsWithoutTenantd(t *testing.T)
 func TestLastUseShowsEvenAClientThatCameAndWent(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t, devtest.SharedStack(t), rest.Tenant{})
-	used := call[service.IssuedCredential](n, http.MethodPost, "/credentials", service.NewCredential{Description: "cron"})
+	used := call[api.IssuedCredential](n, http.MethodPost, "/credentials", api.NewCredential{Description: "cron"})
 	devtest.Check(t, n.signIn(used.Secret).Close())
 	devtest.Eventually(t, func() error {
-		for _, c := range get[service.Page[service.Credential]](n, "/credentials").Items {
+		for _, c := range get[api.Page[api.Credential]](n, "/credentials").Items {
 			if (c.LastUsedAt != nil) != (c.ID == used.ID) {
 				return fmt.Errorf("credential %q was last used at %v", c.Description, c.LastUsedAt)
 			}
@@ -61,10 +61,10 @@ func TestASuspendedTenantServesNobodyAndKeepsItsKeys(t *testing.T) {
 	n, other := newTenant(t, stack, rest.Tenant{}), newTenant(t, stack, rest.Tenant{})
 	c, neighbour := n.signIn(n.Credential.Secret), other.signIn(other.Credential.Secret)
 	c.Want("+OK", "SET", "k", "v")
-	devtest.Check(t, wantText(call[service.Tenant](n, http.MethodPost, "/suspend", service.Suspension{Reason: "unpaid"}).Suspended, "unpaid"))
+	devtest.Check(t, wantText(call[api.Tenant](n, http.MethodPost, "/suspend", api.Suspension{Reason: "unpaid"}).Suspended, "unpaid"))
 	c.WantClosed()
 	n.refusesSignIn(n.Credential.Secret, "NOPERM an admin has suspended")
 	neighbour.Want("+PONG", "PING")
-	call[service.Tenant](n, http.MethodPost, "/resume", nil)
+	call[api.Tenant](n, http.MethodPost, "/resume", nil)
 	n.signIn(n.Credential.Secret).Want(`"v"`, "GET", "k")
 }

@@ -10,11 +10,10 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/health"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
-func kinds(h health.Health) string {
+func kinds(h api.Health) string {
 	text := string(h.Status)
 	for _, r := range h.Reasons {
 		text += " " + string(r.Kind)
@@ -27,7 +26,7 @@ func (n tenant) becomes(want string) {
 	n.t.Helper()
 	status, _, _ := strings.Cut(want, " ")
 	devtest.Eventually(n.t, func() error {
-		if got := get[service.Tenant](n, "").Health; kinds(got) != want {
+		if got := get[api.Tenant](n, "").Health; kinds(got) != want {
 			return fmt.Errorf("got %+v, want %s", got, want)
 		}
 		listed, err := n.stack.API.Text(n.t.Context(), "/v1/tenants?health="+status)
@@ -38,9 +37,9 @@ func (n tenant) becomes(want string) {
 	})
 }
 
-func read[T any](t *testing.T, api rest.Client, path string) (answer T) {
+func read[T any](t *testing.T, client rest.Client, path string) (answer T) {
 	t.Helper()
-	devtest.Check(t, api.Do(t.Context(), http.MethodGet, path, nil, &answer))
+	devtest.Check(t, client.Do(t.Context(), http.MethodGet, path, nil, &answer))
 	return answer
 }
 
@@ -48,7 +47,7 @@ func read[T any](t *testing.T, api rest.Client, path string) (answer T) {
 func clusterBecomes(t *testing.T, stack *devstack.Stack, cluster *devstack.Cluster, want string) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
-		if got := read[service.Cluster](t, stack.API, "/v1/clusters/"+cluster.Name).Health; kinds(got) != want {
+		if got := read[api.Cluster](t, stack.API, "/v1/clusters/"+cluster.Name).Health; kinds(got) != want {
 			return fmt.Errorf("got %+v, want %s", got, want)
 		}
 		return nil
@@ -68,8 +67,8 @@ func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
 	var token struct{ Secret string }
 	devtest.Check(t, stack.API.Do(t.Context(), http.MethodPost, "/v1/teams/"+single.Team+"/tokens", map[string]string{"name": "prometheus", "role": "viewer"}, &token))
 	team := rest.Client{URL: stack.API.URL, Token: token.Secret}
-	for api, named := range map[*rest.Client]bool{&stack.API: true, &team: false} {
-		problem := read[health.Overview](t, *api, "/v1/health").Problems[0]
+	for client, named := range map[*rest.Client]bool{&stack.API: true, &team: false} {
+		problem := read[api.Overview](t, *client, "/v1/health").Problems[0]
 		if fmt.Sprint(problem.Tenants) != "["+single.Name+"]" || strings.Contains(problem.Cause, node.Addr) != named {
 			t.Errorf("got %+v", problem)
 		}
@@ -78,7 +77,7 @@ func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
 	devtest.Check(t, err)
 	devtest.Check(t, wantText(scraped, `leasehold_tenant_health_reason{kind="shard_lost"`, "leasehold_tenant_command_duration_seconds_bucket"))
 	for _, query := range []string{"node=" + node.Addr, "cluster=solo", "pool=default&health=down"} {
-		if got := read[service.Page[service.Tenant]](t, stack.API, "/v1/tenants?"+query).Items; len(got) != 1 || got[0].Name != single.Name {
+		if got := read[api.Page[api.Tenant]](t, stack.API, "/v1/tenants?"+query).Items; len(got) != 1 || got[0].Name != single.Name {
 			t.Errorf("%s: got %+v", query, got)
 		}
 	}
@@ -148,7 +147,7 @@ func TestAGatewayThatDiesStaysListedAndOneThatDrainsDoesNot(t *testing.T) {
 		t.Helper()
 		devtest.Eventually(t, func() error {
 			var got [2]string
-			for _, g := range read[service.Page[service.Gateway]](t, stack.API, "/v1/gateways").Items {
+			for _, g := range read[api.Page[api.Gateway]](t, stack.API, "/v1/gateways").Items {
 				if g.Status == "serving" && !g.HeardAt.After(g.PolledAt) {
 					return fmt.Errorf("%s has sent no heartbeat since its poll", g.Name)
 				} else if strings.HasSuffix(g.Name, first.Addr) {

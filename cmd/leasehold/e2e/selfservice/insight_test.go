@@ -12,7 +12,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/rest"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
@@ -32,7 +32,7 @@ func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
 	}
 	devtest.Eventually(t, func() error {
 		var listed string
-		items := get[service.Page[service.RefusedCommand]](n, "/refused-commands").Items
+		items := get[api.Page[api.RefusedCommand]](n, "/refused-commands").Items
 		for _, r := range items {
 			listed += fmt.Sprintln(r.Count, r.Command, r.Code, r.Client, r.Remedy, r.Message)
 		}
@@ -73,7 +73,7 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 	} {
 		words := strings.Fields(line)
 		c.Do(words...)
-		value := get[service.KeyValue](n, "/keys/value?key="+url.QueryEscape(words[1]))
+		value := get[api.KeyValue](n, "/keys/value?key="+url.QueryEscape(words[1]))
 		got := fmt.Sprint(value.Type, " ", value.Length, value.TTLMS != nil)
 		for _, e := range value.Elements {
 			got += fmt.Sprintf(" %q %.3q", e.Label.AsKey().Name(), e.Value.AsKey().Name())
@@ -87,8 +87,8 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 	}
 
 	found, listed := map[string]bool{}, 0
-	for page := (service.Page[service.StoredKey]{Next: "0-0"}); page.Next != ""; {
-		page = get[service.Page[service.StoredKey]](n, "/keys?match=key:*&cursor="+page.Next)
+	for page := (api.Page[api.StoredKey]{Next: "0-0"}); page.Next != ""; {
+		page = get[api.Page[api.StoredKey]](n, "/keys?match=key:*&cursor="+page.Next)
 		for _, key := range page.Items {
 			found[key.Name()], listed = true, listed+1
 		}
@@ -110,7 +110,7 @@ func TestAScriptsNodeTimeIsShownToItsTeamAndOnItsNode(t *testing.T) {
 		top, err := stack.API.TopTenants(t.Context(), "beta")
 		devtest.Check(t, err)
 		named := slices.ContainsFunc(top, func(top rest.TopTenant) bool { return top.Tenant == n.Name && top.NodeTimeMS >= 40 })
-		if total := get[service.Usage](n, "/usage").Totals.NodeTimeMS; total < 40 || !named {
+		if total := get[api.Usage](n, "/usage").Totals.NodeTimeMS; total < 40 || !named {
 			return fmt.Errorf("the tenant has %v ms of node time, and the cluster's top tenants are %+v", total, top)
 		}
 		return nil
@@ -124,7 +124,7 @@ func TestListsShowGatewaysAndTenantsUse(t *testing.T) {
 	c := n.signIn(n.Credential.Secret)
 	devtest.Eventually(t, func() error {
 		c.Want("+OK", "SET", "k", "v")
-		var tenants service.Page[service.ListedTenant]
+		var tenants api.Page[api.ListedTenant]
 		devtest.Check(t, stack.API.Do(t.Context(), http.MethodGet, "/v1/tenants?search="+strings.ToUpper(n.Name[1:]), nil, &tenants))
 		if used := tenants.Items[0].Used; len(tenants.Items) != 1 || used.Keys != 1 || used.MemoryBytes == 0 || used.OpsPerSecond == 0 {
 			return fmt.Errorf("got %+v", tenants)
@@ -142,8 +142,8 @@ func TestTheKeyBrowserReadsTheDatabaseThatItIsAskedFor(t *testing.T) {
 	c.Want(":1", "MOVE", "{k}moved", "2")
 	for database, want := range map[string]string{"0": "[{k}first]", "2": "[{k}moved]", "9": "[]"} {
 		var names []string
-		for page := (service.Page[service.StoredKey]{Next: "0-0"}); page.Next != ""; {
-			page = get[service.Page[service.StoredKey]](n, "/keys?database="+database+"&cursor="+page.Next)
+		for page := (api.Page[api.StoredKey]{Next: "0-0"}); page.Next != ""; {
+			page = get[api.Page[api.StoredKey]](n, "/keys?database="+database+"&cursor="+page.Next)
 			for _, key := range page.Items {
 				names = append(names, key.Name())
 			}
@@ -152,10 +152,10 @@ func TestTheKeyBrowserReadsTheDatabaseThatItIsAskedFor(t *testing.T) {
 			t.Errorf("database %s has %q", database, names)
 		}
 	}
-	if value := get[service.KeyValue](n, "/keys/value?database=2&key={k}moved"); value.Elements[0].Value.Text != "2" {
+	if value := get[api.KeyValue](n, "/keys/value?database=2&key={k}moved"); value.Elements[0].Value.Text != "2" {
 		t.Errorf("got %+v", value)
 	}
-	if used := get[service.Tenant](n, "").Databases; !slices.Equal(used, []int{0, 2}) {
+	if used := get[api.Tenant](n, "").Databases; !slices.Equal(used, []int{0, 2}) {
 		t.Errorf("the tenant has used %v", used)
 	}
 }

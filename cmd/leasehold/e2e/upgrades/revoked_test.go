@@ -19,7 +19,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/service"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -65,7 +65,7 @@ func (p platform) awaitStale() {
 	})
 }
 
-func (p platform) wantTokenStatus(token service.IssuedToken, want int) {
+func (p platform) wantTokenStatus(token api.IssuedToken, want int) {
 	p.t.Helper()
 	got := http.StatusOK
 	if _, err := (rest.Client{URL: p.API.URL, Token: token.Secret}).Text(p.t.Context(), "/v1/me"); err != nil {
@@ -83,7 +83,7 @@ type withdrawals struct {
 	cart, paused, locked    rest.Tenant
 	idle                    rest.Tenant
 	revoked, added          rest.Credential
-	keptToken, deletedToken service.IssuedToken
+	keptToken, deletedToken api.IssuedToken
 }
 
 func withdraw(t *testing.T) withdrawals {
@@ -138,7 +138,7 @@ func (p platform) savedPath() string {
 	return paths[0]
 }
 
-func (w withdrawals) tenant(name string) (t service.Tenant) {
+func (w withdrawals) tenant(name string) (t api.Tenant) {
 	w.t.Helper()
 	w.must(http.MethodGet, "/v1/tenants/"+name, nil, &t)
 	return t

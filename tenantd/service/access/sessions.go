@@ -1,0 +1,100 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"example.com/leasehold/tenantd/auth"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	// SessionLifetime is how long a browser stays signed in. A person's groups are
+	// those that the provider gave at its start.
+	SessionLifetime = 12 * time.Hour
+
+	// LinkPath is the console's route for a sign-in link, and LinkParam its secret.
+	LinkPath  = "/sign-in/link"
+	LinkParam = "code"
+)
+
+// SignInWithLink uses a link up, and returns the secret of a new session.
+func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
+	holder, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
+	if errors.Is(err, store.ErrNotFound) {
+		return "", refusal.Unauthenticated.Errorf("this link has been used, or has expired; `leasehold console` prints a new one")
+	} else if err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, holder)
+}
+
+// SignInWithToken returns the secret of a new session, which ends with the token at the latest.
+func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, error) {
+	caller, err := s.Authenticate(ctx, secret)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return "", refused.Reason.FieldErrorf("token", "the token is not known, or has expired")
+	} else if err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, caller.Holder)
+}
+
+// SignInAs returns the secret of a new session for a person whom the provider has vouched for.
+func (s *Service) SignInAs(ctx context.Context, person auth.Person) (string, error) {
+	return s.startSession(ctx, store.Holder{Person: &person})
+}
+
+func (s *Service) startSession(ctx context.Context, holder store.Holder) (string, error) {
+	caller, err := s.callerFor(ctx, holder)
+	if err != nil {
+		return "", err
+	}
+	secret := auth.NewSecret()
+	if _, err := s.Store.InsertSession(ctx, store.Session{SecretHash: s.SessionHash(secret), Holder: holder}, SessionLifetime); err != nil {
+		return "", err
+	}
+	s.Log.Info("signed in to the console", "actor", caller.Name)
+	if reasons := caller.MissingRoles(); len(reasons) > 0 {
+		s.Log.Info("a person lacks roles, and is told why", "actor", caller.Name, "told", strings.Join(reasons, " "))
+	}
+	return secret, nil
+}
+
+// Resume returns the holder of a session, with the roles that they have now.
+func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err error) {
+	holder, err := s.Store.SessionHolder(ctx, s.SessionHash(secret))
+	if err == nil {
+		caller, err = s.callerFor(ctx, holder)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = refusal.Unauthenticated.Errorf("sign in first")
+	}
+	caller.secret = secret
+	return caller, err
+}
+
+// SignOut ends a session.
+func (s *Service) SignOut(ctx context.Context, secret string) error {
+	return s.Store.DeleteSession(ctx, s.SessionHash(secret))
+}
+
+func (s *Service) callerFor(ctx context.Context, holder store.Holder) (Caller, error) {
+	switch {
+	case holder.Person != nil:
+		return s.personCaller(ctx, *holder.Person)
+	case holder.TokenID == "":
+		return Admin(), nil
+	}
+	token, err := s.Store.Token(ctx, holder.TokenID)
+	if err != nil {
+		return Caller{}, err
+	}
+	return s.tokenCaller(ctx, token)
+}
+
+// SessionHash depends on the admin token, so that replacing that ends every session.
+func (s *Service) SessionHash(secret string) string { return s.AdminToken.Hash(secret) }

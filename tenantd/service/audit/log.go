@@ -1,0 +1,102 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/access"
+	"example.com/leasehold/tenantd/service/present"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Service reads the audit log.
+type Service struct{ Store *store.Store }
+
+// auditFilter checks a filter, and confines it to what the caller may read.
+func (s *Service) auditFilter(ctx context.Context, asked api.AuditFilter) (filter store.AuditFilter, err error) {
+	if asked.Outcome != "" && !slices.Contains(api.AuditOutcomes(), asked.Outcome) {
+		return filter, refusal.Invalid.FieldErrorf("outcome", "the outcome must be succeeded, pending, refused, failed or unknown")
+	}
+	// Text that Postgres cannot hold is in no entry, and neither is its quoted form.
+	held := func(text string) string {
+		if text != store.Storable(text) {
+			return strconv.Quote(text)
+		}
+		return text
+	}
+	filter = store.AuditFilter{Team: held(asked.Team), Tenant: held(asked.Tenant), Outcome: asked.Outcome}
+	if filter.Reader, err = access.Scope(ctx, s.Store.Reader, ""); err != nil {
+		return filter, err
+	}
+	if asked.Team != "" {
+		if err := s.checkAuditedTeam(ctx, filter.Team); err != nil {
+			return filter, refusal.Blame("team", err)
+		}
+	}
+	actor, _ := access.ParseActor(asked.Actor) // It does not know auto or a tenant, which are taken as they are.
+	if strings.HasPrefix(actor, access.PersonPrefix) {
+		filter.Person = actor
+	} else {
+		filter.Actor = cmp.Or(actor, held(asked.Actor))
+	}
+	return filter, nil
+}
+
+// checkAuditedTeam is find for a team, except that admins still find a deleted one while it has entries.
+func (s *Service) checkAuditedTeam(ctx context.Context, name string) error {
+	if access.CallerOf(ctx).Admin {
+		last, err := s.Store.AuditPage(ctx, store.AuditFilter{Reader: store.Scope{All: true}, Team: name}, math.MaxInt64, 1)
+		if err != nil || len(last) > 0 {
+			return err
+		}
+	}
+	_, err := access.Find(ctx, "team", name, s.Store.Team)
+	return err
+}
+
+// List lists those of the entries that the caller sees which match a filter, newest first.
+func (s *Service) List(ctx context.Context, asked api.AuditFilter, page api.PageRequest) (api.Page[api.AuditEntry], error) {
+	filter, err := s.auditFilter(ctx, asked)
+	if err != nil {
+		return api.Page[api.AuditEntry]{}, err
+	}
+	before := int64(math.MaxInt64)
+	if page.Cursor != "" {
+		if before, err = strconv.ParseInt(page.Cursor, 10, 64); err != nil {
+			return api.Page[api.AuditEntry]{}, present.BadCursor()
+		}
+	}
+	return present.List(page, func(p store.Page) ([]store.AuditEntry, error) { return s.Store.AuditPage(ctx, filter, before, p.Limit) },
+		auditID, func(e store.AuditEntry) api.AuditEntry { return presentAuditEntry(access.CallerOf(ctx), e) })
+}
+
+func auditID(e store.AuditEntry) string { return strconv.FormatInt(e.ID, 10) }
+
+// presentAuditEntry leaves out what the caller's role does not see.
+func presentAuditEntry(c access.Caller, e store.AuditEntry) api.AuditEntry {
+	kind, _, _ := strings.Cut(e.Action, ".")
+	secretive := kind == "token" && !c.May(api.ListTokens, e.Team) || kind == "credential" && !c.May(api.ListCredentials, e.Team)
+	if secretive {
+		e.Before, e.After = nil, nil
+	}
+	// A cause may name a key or a token. Whoever was refused has been told it already.
+	if e.Actor != c.Name && (secretive || !c.May(api.ListKeys, e.Team)) {
+		e.Cause = ""
+	}
+	for _, state := range []map[string]any{e.Before, e.After} {
+		if addr, ok := state["node"].(string); ok {
+			state["node"] = c.Node(addr)
+		}
+		if _, ok := state["key"]; ok && !c.May(api.ListKeys, e.Team) {
+			state["key"] = access.Hidden
+			delete(state, "key_base64")
+		}
+	}
+	return api.AuditEntry{ID: auditID(e), At: e.At.UTC(), Actor: e.Actor, Person: e.Person, Action: e.Action, Subject: e.Subject, Team: e.Team, Tenant: e.Tenant, Outcome: e.Outcome, Cause: e.Cause, Before: e.Before, After: e.After}
+}

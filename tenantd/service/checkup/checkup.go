@@ -1,0 +1,157 @@
+// Package checkup compares every node and gateway with the registry, for `leasehold doctor`. It also takes the inventory that metrics report.
+package checkup
+
+import (
+	"example.com/leasehold/tenantd/service/clusters"
+	"example.com/leasehold/tenantd/service/gateways"
+	"example.com/leasehold/tenantd/service/migrations"
+	"example.com/leasehold/tenantd/service/tenants"
+
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/feed"
+	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Service has the operations on the whole installation.
+type Service struct {
+	Store      *store.Store
+	Keyring    *provision.Keyring
+	Clusters   *clusters.Service
+	Gateways   *gateways.Service
+	Migrations *migrations.Service
+	Tenants    *tenants.Service
+}
+
+const registryPatience = 5 * time.Second
+
+// Run visits every node, and compares what it finds with the registry. It changes nothing.
+func (s *Service) Run(ctx context.Context) (api.Page[api.Finding], error) {
+	readCtx, cancel := context.WithTimeout(ctx, registryPatience)
+	defer cancel()
+	if found := s.examinePostgres(readCtx); found != nil {
+		return api.Page[api.Finding]{Items: found}, nil
+	}
+	all, err := s.Inventory(readCtx)
+	if readCtx.Err() != nil && err != nil {
+		return api.Page[api.Finding]{}, refusal.Unavailable.Errorf("the registry in Postgres has not answered in %s", registryPatience)
+	} else if err != nil {
+		return api.Page[api.Finding]{}, err
+	}
+	found := make([][]api.Finding, len(all.Clusters)+1)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	group.Go(func() (err error) {
+		found[len(all.Clusters)], err = s.examinePools(ctx, all)
+		return err
+	})
+	for i, c := range all.Clusters {
+		group.Go(func() (err error) {
+			found[i], err = s.examineCluster(ctx, c)
+			return err
+		})
+	}
+	var standing store.Standing
+	group.Go(func() (err error) {
+		standing, err = s.Store.Standing(ctx)
+		return err
+	})
+	if err = group.Wait(); standing.NeedsRecovery() {
+		found = append(found, []api.Finding{{Severity: api.SeverityProblem, Check: "registry", Subject: "tenants", Detail: provision.StandingWarning(standing)}})
+	}
+	return api.Page[api.Finding]{Items: append(slices.Concat(found...), examineRegistry(all)...)}, err
+}
+
+// findings gathers the findings of one check of one subject.
+type findings struct {
+	name, subject string
+	found         []api.Finding
+}
+
+func (c *findings) add(severity api.Severity, format string, args ...any) {
+	c.found = append(c.found, api.Finding{Severity: severity, Check: c.name, Subject: c.subject, Detail: fmt.Sprintf(format, args...)})
+}
+
+// or returns the findings or, if there are none, one that says what is well.
+func (c *findings) or(format string, args ...any) []api.Finding {
+	if len(c.found) == 0 {
+		c.add(api.SeverityOK, format, args...)
+	}
+	return c.found
+}
+
+func (s *Service) examinePools(ctx context.Context, all Inventory) (found []api.Finding, err error) {
+	var version int64
+	if len(all.Gateways) > 0 {
+		// Every gateway is behind for a moment after each write, so they get time to catch up.
+		version = all.Gateways[0].RegistryVersion
+		waitCtx, cancel := context.WithTimeout(ctx, feed.GatewayWait)
+		defer cancel()
+		_ = s.Store.Await(waitCtx, func() (bool, error) { // the next read tells of a failure
+			behind, err := s.Store.GatewaysBehind(waitCtx, version)
+			return behind == 0, err
+		})
+	}
+	gateways, err := s.Gateways.List(ctx)
+	for _, pool := range all.Pools {
+		c, current := findings{name: "gateways", subject: "pool/" + pool.Name}, 0
+		for _, g := range gateways.Items {
+			switch {
+			case g.Pool != pool.Name, g.Replaced:
+			case g.Status == api.GatewayLost:
+				c.add(api.SeverityWarning, "%s is lost since %s; restart it, start another, or run `leasehold gateways forget %s`", g.Name, g.HeardAt.Format(time.RFC3339), g.ID)
+			case g.State == api.GatewayNotPolling:
+				c.add(api.SeverityWarning, "%s has not asked for a snapshot since %s, so it may honour revoked credentials; see its log, or restart it", g.Name, g.PolledAt.Format(time.RFC3339))
+			case g.SnapshotVersion < version:
+				c.add(api.SeverityWarning, "%s serves snapshot %d, and should have %d; see its log, or restart it", g.Name, g.SnapshotVersion, version)
+			default:
+				current++
+			}
+		}
+		if current == 0 && pool.Tenants > 0 {
+			c.add(api.SeverityProblem, "it has tenants (%d), and no gateway that follows the registry; start one with --pool %s", pool.Tenants, pool.Name)
+		}
+		found = append(found, c.or("%d connected, none behind", current)...)
+	}
+	return found, err
+}
+
+func examineRegistry(all Inventory) []api.Finding {
+	c := findings{name: "registry", subject: "tenants"}
+	if len(all.Clusters) == 0 {
+		c.add(api.SeverityWarning, "no cluster is registered, so none can be created; see `leasehold clusters create --help`")
+	}
+	for _, t := range all.Tenants {
+		// Any create or delete passes through those states, so one is named only if a node is down.
+		if t.State != api.TenantActive && slices.ContainsFunc(all.Clusters, func(c api.Cluster) bool { return c.NodesUp() < len(c.Nodes) && slices.Contains(t.Clusters, c.Name) }) {
+			c.add(api.SeverityWarning, "%s is %s, and waits for a node of %s", t.Name, t.State, strings.Join(t.Clusters, ", "))
+		}
+	}
+	for _, m := range all.Migrations {
+		if m.Progress.Problem != "" {
+			c.add(api.SeverityWarning, "migration %s of %s: %s", m.ID, m.Tenant, m.Progress.Problem)
+		} else if m.Overdue {
+			c.add(api.SeverityWarning, "migration %s of %s has waited in phase %s for longer than its idle limit, and holds room on both sides; take its next step", m.ID, m.Tenant, m.Phase)
+		}
+	}
+	return c.or("%d in all, %d migrating", len(all.Tenants), len(all.Migrations))
+}
+
+// examinePostgres returns a finding if Postgres is read-only. Nothing else can be checked
+// then, since a standby lacks the unlogged tables.
+func (s *Service) examinePostgres(ctx context.Context) []api.Finding {
+	c := findings{name: "registry", subject: "postgres"}
+	if store.ReadOnly(s.Store.CheckWritable(ctx)) { // the checkup's next read tells of any other failure
+		c.add(api.SeverityProblem, "nothing can be changed, and gateways get no snapshots: %s", store.ErrReadOnly)
+	}
+	return c.found
+}

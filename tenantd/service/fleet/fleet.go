@@ -1,0 +1,77 @@
+// Package fleet reads all clusters in the form that package placement plans with.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Clusters is every cluster, as placement sees it.
+type Clusters []placement.Cluster
+
+func Read(ctx context.Context, r store.Reader) (Clusters, error) {
+	clusters, err := r.Clusters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	loads, err := r.Loads(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holdings, err := r.Holdings(ctx)
+	held := map[int64][]placement.Holding{}
+	for _, h := range holdings {
+		held[h.ClusterID] = append(held[h.ClusterID], h.Holding)
+	}
+	f := make(Clusters, len(clusters))
+	for i, c := range clusters {
+		f[i] = c.ForPlanning(loads[c.ID])
+		f[i].Holdings = held[c.ID]
+	}
+	return f, err
+}
+
+func (f Clusters) Named(field, name string) (placement.Cluster, error) {
+	index := slices.IndexFunc(f, func(c placement.Cluster) bool { return c.Name == name })
+	if index < 0 {
+		return placement.Cluster{}, refusal.Invalid.FieldErrorf(field, "there is no cluster named %.80q", name)
+	}
+	return f[index], nil
+}
+
+func LargestShare(shares []placement.Share) string {
+	return slices.MaxFunc(shares, func(a, b placement.Share) int { return cmp.Compare(a.Partitions, b.Partitions) }).Cluster
+}
+
+// Resize returns the refusal of the cluster that falls furthest short of a tenant's
+// new memory quota, or nil.
+func (f Clusters) Resize(tenant store.Tenant, quota int64) (worst *placement.Refusal) {
+	for _, db := range tenant.Databases {
+		cluster, _ := f.Named("", db.Cluster) // the registry has it
+		if cluster.Kind == snapshot.KindExternal || db.Leaving || quota <= tenant.Quota.MemoryBytes {
+			continue
+		}
+		err := placement.Resize(cluster, tenant.ID, db.Partitions, tenant.Quota.MemoryBytes, quota)
+		if refused, ok := errors.AsType[*placement.Refusal](err); ok && (worst == nil || refused.Shortfall > worst.Shortfall) {
+			worst = refused
+		}
+	}
+	return worst
+}
+
+// CheckNoneStale refuses work that needs the nodes of clusters that tenantd is leaving alone.
+func CheckNoneStale(ctx context.Context, r store.Reader, clusters []string) error {
+	stale, err := r.StaleClusters(ctx, clusters)
+	if len(stale) > 0 {
+		return refusal.Conflict.Errorf("%s", provision.StaleWarning(stale[0]))
+	}
+	return err
+}

@@ -1,0 +1,242 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/check"
+	"example.com/leasehold/tenantd/migrate"
+	"example.com/leasehold/tenantd/placement"
+	"example.com/leasehold/tenantd/provision"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/access"
+	"example.com/leasehold/tenantd/service/commit"
+	"example.com/leasehold/tenantd/service/fleet"
+	"example.com/leasehold/tenantd/service/present"
+	"example.com/leasehold/tenantd/store"
+)
+
+const (
+	maxSoakSeconds  = 30 * 24 * 3600
+	maxPauseLimitMS = 60_000
+	minCopyBytes    = 64 << 10
+	// reportDelay is about how long a gateway takes to report what a tenant has done.
+	reportDelay = 1250 * time.Millisecond
+)
+
+func defaultMigrationSettings() api.MigrationSettings {
+	return api.MigrationSettings{SoakSeconds: 600, PauseLimitMS: 1000, KeysPerSecond: 5000, BytesPerSecond: 32 << 20, IdleLimitSeconds: 3600}
+}
+
+// patchSettings returns s with a patch applied, and checks the result.
+func patchSettings(c *check.Checker, s api.MigrationSettings, patch api.MigrationPatch) api.MigrationSettings {
+	check.Assign(&s.Auto, patch.Auto)
+	check.Assign(&s.SoakSeconds, patch.SoakSeconds)
+	check.Assign(&s.PauseLimitMS, patch.PauseLimitMS)
+	check.Assign(&s.KeysPerSecond, patch.KeysPerSecond)
+	check.Assign(&s.BytesPerSecond, patch.BytesPerSecond)
+	check.Assign(&s.IdleLimitSeconds, patch.IdleLimitSeconds)
+	check.Assign(&s.Force, patch.Force)
+
+	c.Between("soak_seconds", s.SoakSeconds, 0, maxSoakSeconds)
+	c.Between("idle_limit_seconds", s.IdleLimitSeconds, 1, maxSoakSeconds)
+	c.Between("pause_limit_ms", s.PauseLimitMS, 1, maxPauseLimitMS)
+	c.Between("keys_per_second", s.KeysPerSecond, 0, check.MaxOps)
+	if s.BytesPerSecond != 0 {
+		c.Between("bytes_per_second", s.BytesPerSecond, minCopyBytes, check.MaxBandwidth)
+	}
+	return s
+}
+
+// Create reserves room on the new clusters, and leaves the rest to a mover.
+func (s *Service) Create(ctx context.Context, request api.NewMigration, retry commit.Retry) (api.Migration, error) {
+	down, err := s.prepareMoves(ctx, request)
+	if err != nil {
+		return api.Migration{}, err
+	}
+	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.Migration, error) {
+		m, err := startMigration(ctx, tx, request, down)
+		return present.Migration(m), err
+	})
+}
+
+// outages has the cause for each cluster that does not serve, by name.
+type outages map[string]error
+
+// prepareMoves asks the clusters that migrations would join whether they serve, and lets
+// gateways' reports arrive. It comes before the write, which must not wait while it holds the registry's lock.
+func (s *Service) prepareMoves(ctx context.Context, requests ...api.NewMigration) (outages, error) {
+	involved, single := map[string]bool{}, false
+	for _, request := range requests {
+		// A tenant or a cluster that is not there is refused by the write.
+		tenant, _ := access.Find(ctx, "tenant", request.Tenant, s.Store.Tenant)
+		single = single || tenant.Mode == snapshot.ModeSingle
+		for _, name := range slices.Concat(tenant.Clusters(), request.To) {
+			involved[name] = true
+		}
+	}
+	clusters, err := s.Store.Clusters(ctx)
+	clusters = slices.DeleteFunc(clusters, func(c store.Cluster) bool { return !involved[c.Name] })
+	causes := make([]error, len(clusters))
+	var visits sync.WaitGroup
+	for i, c := range clusters {
+		visits.Go(func() { causes[i] = migrate.CheckServing(ctx, s.Keyring, c) })
+	}
+	// What a tenant has done across hash tags in the last moment is still on its way here.
+	if single && slices.ContainsFunc(clusters, func(c store.Cluster) bool { return c.Kind == snapshot.KindCluster }) {
+		time.Sleep(reportDelay)
+	}
+	visits.Wait()
+	down := outages{}
+	for i, c := range clusters {
+		down[c.Name] = causes[i]
+	}
+	return down, err
+}
+
+// outageRemedy tells an admin how to move a tenant to or from a cluster that does not serve.
+func outageRemedy(cluster string) string {
+	return "start its nodes again or, if they are gone for good, start empty ones and run `leasehold clusters update " + cluster + " --addrs ...`"
+}
+
+// check refuses a field that names a cluster which does not serve.
+func (o outages) check(ctx context.Context, field string, clusters []string) error {
+	for _, name := range clusters {
+		switch cause := o[name]; {
+		case cause == nil:
+		case access.CallerOf(ctx).Admin:
+			return refusal.Conflict.FieldErrorf(field, "cluster %s does not serve, so no keys can move to it or from it: %v; %s", name, cause, outageRemedy(name))
+		default: // The cause names a node.
+			return refusal.Conflict.FieldErrorf(field, "cluster %s does not serve, so no keys can move to it or from it; try again later, or ask an admin", name)
+		}
+	}
+	return nil
+}
+
+func checkRequest(n api.NewMigration) (store.Migration, error) {
+	var c check.Checker
+	m := store.Migration{Strategy: cmp.Or(n.Strategy, api.StrategyCopy), Settings: patchSettings(&c, defaultMigrationSettings(), n.MigrationPatch)}
+	c.Name("tenant", n.Tenant)
+	check.OneOf(&c, "strategy", m.Strategy, api.StrategyCopy, api.StrategyTTL)
+	c.Between("memory_bytes", n.MemoryBytes, 0, placement.MaxMemoryBytes)
+	if len(n.To) == 0 || len(n.To) > snapshot.MaxClustersPerTenant {
+		c.Fail("to", "must name from 1 to %d clusters", snapshot.MaxClustersPerTenant)
+	} else if check.Repeats(n.To) {
+		c.Fail("to", "must not name a cluster twice")
+	}
+	return m, c.Err()
+}
+
+func startMigration(ctx context.Context, tx store.Tx, request api.NewMigration, down outages) (store.Migration, error) {
+	m, err := checkRequest(request)
+	if err != nil {
+		return m, err
+	}
+	tenant, err := access.FindLiving(ctx, tx, request.Tenant)
+	if err != nil {
+		return m, access.Referred(ctx, "tenant", err)
+	}
+	if err := checkMovable(ctx, tx, tenant, request.To); err != nil {
+		return m, err
+	}
+	clusters, err := fleet.Read(ctx, tx.Reader)
+	if err != nil {
+		return m, err
+	}
+	to, err := destinations(clusters, request.To)
+	if err != nil {
+		return m, err
+	}
+	if err := cmp.Or(down.check(ctx, "tenant", tenant.Clusters()), down.check(ctx, "to", request.To)); err != nil {
+		return m, err
+	}
+	shares, table, err := placement.Reshape(forPlanning(tenant), to, max(request.MemoryBytes, tenant.Quota.MemoryBytes))
+	if err != nil {
+		return m, refusal.Conflict.FieldErrorf("to", "%v", err)
+	}
+	if moved, _, _ := tenant.Partitions.Moves(table); moved == 0 {
+		return m, refusal.Conflict.FieldErrorf("to", "tenant %s is on these clusters already, so nothing would move", tenant.Name)
+	}
+	m.ID, m.Tenant = commit.SortableID(tx), tenant.ID
+	m.Source, m.Target = tenant.Layout(), store.Layout{Mode: placement.ModeFor(to[0].Kind), Home: tenant.Home, Partitions: table}
+	if table.Count(tenant.Home) == 0 {
+		m.Target.Home = fleet.LargestShare(shares)
+	}
+	if err := checkCrossTag(ctx, tx, m, tenant); err != nil {
+		return m, err
+	}
+	if err := tx.InsertMigration(ctx, m, shares); err != nil {
+		return m, err
+	}
+	tenant, err = tx.TenantByID(ctx, tenant.ID)
+	if err != nil {
+		return m, err
+	}
+	_, err = provision.ReserveExtra(ctx, tx, tenant, tenant.ReservedIndexes())
+	if refused, ok := errors.AsType[*placement.Refusal](err); ok {
+		return m, refusal.Conflict.FieldErrorf("to", "tenant %s uses %d databases, and %v", tenant.Name, 1+len(tenant.ReservedIndexes()), refused)
+	} else if err != nil {
+		return m, err
+	}
+	return Audit(ctx, tx, "create", nil, m.ID)
+}
+
+func checkMovable(ctx context.Context, tx store.Tx, tenant store.Tenant, to []string) error {
+	if tenant.State != api.TenantActive {
+		return refusal.Conflict.FieldErrorf("tenant", "tenant %s is still being created", tenant.Name)
+	}
+	if err := fleet.CheckNoneStale(ctx, tx.Reader, append(tenant.AllClusters(), to...)); err != nil {
+		return err
+	}
+	for _, db := range tenant.Databases {
+		if db.Leaving && slices.Contains(to, db.Cluster) {
+			return refusal.Conflict.FieldErrorf("to", "the last database of tenant %s on cluster %s is still being wiped; try again shortly", tenant.Name, db.Cluster)
+		}
+	}
+	active, err := tx.ActiveMigrations(ctx)
+	for _, other := range active {
+		if other.Tenant != tenant.ID {
+			continue
+		} else if other.Phase.Ended() {
+			return refusal.Conflict.FieldErrorf("tenant", "migration %s of tenant %s is still being cleaned up; try again shortly", other.ID, tenant.Name)
+		}
+		return refusal.Conflict.FieldErrorf("tenant", "tenant %s has migration %s under way; finish or cancel that first", tenant.Name, other.ID)
+	}
+	return err
+}
+
+// destinations returns the named clusters, in order of name, if one tenant can be on them all.
+func destinations(f fleet.Clusters, names []string) (to []placement.Cluster, err error) {
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		c, err := f.Named("to", name)
+		switch {
+		case err != nil:
+			return nil, err
+		case c.Kind == snapshot.KindExternal:
+			return nil, refusal.Invalid.FieldErrorf("to", "%s is an external cluster, which tenants can only leave", name)
+		case c.Kind == snapshot.KindStandalone && len(names) > 1:
+			return nil, refusal.Invalid.FieldErrorf("to", "%s is of kind standalone, so it must be the only cluster", name)
+		}
+		to = append(to, c)
+	}
+	return to, nil
+}
+
+func forPlanning(t store.Tenant) placement.Tenant {
+	return placement.Tenant{Name: t.Name, Mode: t.Mode, Home: t.Home, Partitions: t.Partitions, QuotaBytes: t.Quota.MemoryBytes}
+}
+
+// checkCrossTag refuses a move to mode sharded that would break commands which the tenant uses.
+func checkCrossTag(ctx context.Context, tx store.Tx, m store.Migration, tenant store.Tenant) error {
+	err := migrate.CheckCrossTag(ctx, tx.Reader, m, tenant.Policy)
+	if errors.As(err, new(migrate.CrossTagError)) {
+		return refusal.Conflict.FieldErrorf("to", "%v", err)
+	}
+	return err
+}

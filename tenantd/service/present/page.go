@@ -1,0 +1,53 @@
+// Package present turns the registry's rows into the API's objects, where several subjects need the same conversion.
+package present
+
+import (
+	"math"
+
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/check"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/store"
+)
+
+// WholeList is the limit of a page for a caller inside tenantd that must have every item.
+const WholeList = math.MaxInt32 - 1
+
+// List reads a page of rows, whose keys are names, and presents each.
+func List[Row, T any](request api.PageRequest, read func(store.Page) ([]Row, error), key func(Row) string, present func(Row) T) (api.Page[T], error) {
+	if request.Cursor != "" && !check.ValidName(request.Cursor) {
+		return api.Page[T]{}, BadCursor()
+	}
+	limit := request.Limit
+	if limit <= 0 {
+		limit = api.DefaultPageSize
+	}
+	rows, err := read(store.Page{After: request.Cursor, Limit: limit + 1})
+	if err != nil {
+		return api.Page[T]{}, err
+	}
+	page := api.Page[T]{Items: make([]T, 0, len(rows))}
+	if len(rows) > limit {
+		rows = rows[:limit]
+		page.Next = key(rows[limit-1])
+	}
+	for _, row := range rows {
+		page.Items = append(page.Items, present(row))
+	}
+	return page, nil
+}
+
+func BadCursor() error { return refusal.Invalid.Errorf("cursor must be the next of an earlier page") }
+
+// Whole presents a list that is short enough always to be one page.
+func Whole[Row, T any](rows []Row, present func(Row) T) api.Page[T] {
+	page := api.Page[T]{Items: make([]T, len(rows))}
+	for i, row := range rows {
+		page.Items[i] = present(row)
+	}
+	return page
+}
+
+func Newest[Row, T any](rows []Row, most int, present func(Row) T) api.Newest[T] {
+	return api.Newest[T]{Page: Whole(rows, present), Cut: len(rows) >= most}
+}

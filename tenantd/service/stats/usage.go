@@ -1,0 +1,107 @@
+// Package stats answers questions about a tenant's usage, from the reports that gateways have sent. It changes nothing.
+package stats
+
+import (
+	"context"
+	"time"
+
+	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/service/access"
+	"example.com/leasehold/tenantd/service/present"
+	"example.com/leasehold/tenantd/store"
+)
+
+// Service has the operations on usage.
+type Service struct {
+	Store *store.Store
+}
+
+// leastSeconds keeps a rate finite.
+const leastSeconds = 0.001
+
+// Usage returns a tenant's usage.
+func (s *Service) Usage(ctx context.Context, name string) (api.Usage, error) {
+	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return api.Usage{}, err
+	}
+	totals, err := s.Store.Totals(ctx, tenant.ID)
+	if err != nil {
+		return api.Usage{}, err
+	}
+	now, err := s.traffic(ctx, tenant.ID)
+	u := api.Usage{
+		MemoryBytes: totals.Memory.Bytes, BorrowedMemoryBytes: totals.Memory.BorrowedBytes, Keys: totals.Memory.Keys, MeasuredAt: measuredAt(totals.Memory),
+		Connections: now.connections, Rates: now.rates, Quality: present.Quality(now.counts), Totals: present.Counts(totals.Counts),
+	}
+	return u, err
+}
+
+func measuredAt(m usage.Memory) *time.Time {
+	if m.MeasuredAt.IsZero() {
+		return nil
+	}
+	return new(m.MeasuredAt.UTC())
+}
+
+// traffic is a tenant's present, over all gateways.
+type traffic struct {
+	connections int64
+	counts      usage.Counts
+	rates       api.Rates
+	// hotKeys has a key once for each gateway on which it is hot.
+	hotKeys []usage.HotKey
+}
+
+func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffic, error) {
+	reports, err := s.Store.RecentReports(ctx, tenant, store.ConnectionLife)
+	return sumTraffic(reports), err
+}
+
+// fresh reports whether a report still counts as the present.
+func fresh(r store.Recent) bool { return r.Age.Seconds() <= store.RateWindow.Seconds()+r.Report.Pause }
+
+// sumTraffic takes reports in the order of store.RecentReports.
+func sumTraffic(reports []store.Recent) (now traffic) {
+	seconds := map[string]float64{}
+	for _, r := range reports {
+		if fresh(r) {
+			seconds[r.Gateway] += r.Report.Seconds
+		}
+	}
+	for i, r := range reports {
+		newest := i == 0 || reports[i-1].Gateway != r.Gateway
+		if newest {
+			now.connections += r.Report.Connections
+		}
+		if !fresh(r) {
+			continue
+		}
+		if newest {
+			now.hotKeys = append(now.hotKeys, r.Report.HotKeys...)
+		}
+		now.counts.Add(&r.Report.Counts, 1)
+		if over := seconds[r.Gateway]; over >= leastSeconds {
+			addRates(&now.rates, r.Report.Counts, over)
+		}
+	}
+	return now
+}
+
+func addRates(r *api.Rates, c usage.Counts, seconds float64) {
+	r.OpsPerSecond += float64(c.Operations) / seconds
+	r.ReceivedBytesPerSecond += float64(c.ReceivedBytes) / seconds
+	r.SentBytesPerSecond += float64(c.SentBytes) / seconds
+	r.EvictionsPerSecond += float64(c.Evictions) / seconds
+	r.NodeTimeMSPerSecond += present.Milliseconds(c.NodeMicros) / seconds
+	r.ClientTimeoutsPerSecond += float64(c.Client[usage.ClientTimeouts]) / seconds
+	r.ClientErrorsPerSecond += float64(c.Client[usage.ClientErrors]) / seconds
+	r.CommandsPerSecond += float64(c.Commands) / seconds
+	r.ErrorsPerSecond += float64(c.Errors.Sum()) / seconds
+	r.WaitsPerSecond += float64(c.Waits.Sum()) / seconds
+	for _, n := range c.Errors.Refusals() {
+		r.RefusalsPerSecond += float64(n) / seconds
+	}
+}

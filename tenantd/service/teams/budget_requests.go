@@ -1,0 +1,147 @@
+package teams
+
+import (
+	"context"
+	"errors"
+
+	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/check"
+	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/access"
+	"example.com/leasehold/tenantd/service/audit"
+	"example.com/leasehold/tenantd/service/commit"
+	"example.com/leasehold/tenantd/service/present"
+	"example.com/leasehold/tenantd/store"
+)
+
+const maxPendingRequests = 10
+
+func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {
+	return api.BudgetRequest{
+		ID: r.ID, NewBudgetRequest: api.NewBudgetRequest{Team: r.Team, Budget: api.Budget{MemoryBytes: r.MemoryBytes, OpsPerSecond: r.OpsPerSecond}, Reason: r.Reason}, TeamBudget: api.Budget{MemoryBytes: r.BudgetMemoryBytes, OpsPerSecond: r.BudgetOpsPerSecond},
+		State: r.State, RequestedBy: r.RequestedBy, CreatedAt: r.CreatedAt.UTC(), DecidedBy: r.DecidedBy, DecidedAt: present.UTC(r.DecidedAt), Verdict: api.Verdict{Note: r.Note},
+	}
+}
+
+func checkBudgetRequest(n api.NewBudgetRequest) error {
+	var c check.Checker
+	c.Name("team", n.Team)
+	if c.Budget(n.Budget); n.Budget == (api.Budget{}) {
+		c.Fail("budget.memory_bytes", "give memory_bytes, ops_per_second or both")
+	}
+	if c.Sentence("reason", n.Reason); n.Reason == "" {
+		c.Fail("reason", "must say what it is for")
+	}
+	return c.Err()
+}
+
+// raised returns a limit once a request is approved, which never lowers one.
+func raised(limit, asked *int64) *int64 {
+	if limit == nil || asked == nil || *asked <= *limit {
+		return limit
+	}
+	return asked
+}
+
+// RequestBudget files a request.
+func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetRequest, retry commit.Retry) (api.BudgetRequest, error) {
+	if err := checkBudgetRequest(request); err != nil {
+		return api.BudgetRequest{}, err
+	}
+	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.BudgetRequest, error) {
+		team, err := access.Find(ctx, "team", request.Team, tx.Team)
+		if err != nil {
+			return api.BudgetRequest{}, access.Referred(ctx, "team", err)
+		}
+		memory, ops := request.Budget.MemoryBytes, request.Budget.OpsPerSecond
+		if raised(team.BudgetMemoryBytes, memory) == team.BudgetMemoryBytes && raised(team.BudgetOpsPerSecond, ops) == team.BudgetOpsPerSecond {
+			return api.BudgetRequest{}, refusal.Conflict.FieldErrorf("budget", "team %s has that much already; ask for the new total, not the difference", team.Name)
+		}
+		pending, err := tx.BudgetRequestPage(ctx, store.Scope{Teams: []int64{team.ID}}, api.DecisionPending, store.Page{Limit: maxPendingRequests})
+		if err != nil {
+			return api.BudgetRequest{}, err
+		} else if len(pending) == maxPendingRequests {
+			return api.BudgetRequest{}, refusal.Conflict.Errorf("team %s has the most pending requests allowed (%d); withdraw one first", team.Name, maxPendingRequests)
+		}
+		filed, err := tx.InsertBudgetRequest(ctx, store.BudgetRequest{
+			ID: commit.SortableID(tx), TeamID: team.ID, MemoryBytes: memory, OpsPerSecond: ops, Reason: request.Reason, RequestedBy: access.CallerOf(ctx).Name,
+		})
+		if err != nil {
+			return api.BudgetRequest{}, err
+		}
+		return presentBudgetRequest(filed), auditBudgetRequest(ctx, tx, "create", nil, filed)
+	})
+}
+
+// BudgetRequest returns a request.
+func (s *Service) BudgetRequest(ctx context.Context, id string) (api.BudgetRequest, error) {
+	request, err := access.FindBudgetRequest(ctx, s.Store.Reader, id)
+	return presentBudgetRequest(request), err
+}
+
+// BudgetRequests lists requests, newest first. The team and the state are optional.
+func (s *Service) BudgetRequests(ctx context.Context, team string, state api.Decision, page api.PageRequest) (api.Page[api.BudgetRequest], error) {
+	scope, err := access.Scope(ctx, s.Store.Reader, team)
+	if err != nil {
+		return api.Page[api.BudgetRequest]{}, err
+	}
+	return present.List(page, func(p store.Page) ([]store.BudgetRequest, error) {
+		return s.Store.BudgetRequestPage(ctx, scope, state, p)
+	},
+		func(r store.BudgetRequest) string { return r.ID }, presentBudgetRequest)
+}
+
+// ApproveRequest raises the team's budget to what it asked for.
+func (s *Service) ApproveRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "approve", api.DecisionApproved, verdict)
+}
+
+// DeclineRequest leaves the team's budget as it is.
+func (s *Service) DeclineRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "decline", api.DecisionDeclined, verdict)
+}
+
+// WithdrawRequest takes a request back.
+func (s *Service) WithdrawRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, verdict)
+}
+
+// decide answers a repeat of the decision that a request has had with the request as it is.
+func (s *Service) decide(ctx context.Context, id, action string, decision api.Decision, verdict api.Verdict) (api.BudgetRequest, error) {
+	var c check.Checker
+	if c.Sentence("note", verdict.Note); c.Err() != nil {
+		return api.BudgetRequest{}, c.Err()
+	}
+	var request store.BudgetRequest
+	err := s.Write(ctx, func(tx store.Tx) (err error) {
+		if request, err = access.FindBudgetRequest(ctx, tx.Reader, id); err != nil {
+			return err
+		}
+		if request.State == decision {
+			return commit.ErrUnchanged
+		} else if request.State != api.DecisionPending {
+			return refusal.Conflict.Errorf("request %s has been %s already", id, request.State)
+		}
+		if decision == api.DecisionApproved {
+			if _, err := changeTeam(ctx, tx, request.Team, nil, func(team *store.Team) {
+				team.BudgetMemoryBytes, team.BudgetOpsPerSecond = raised(team.BudgetMemoryBytes, request.MemoryBytes), raised(team.BudgetOpsPerSecond, request.OpsPerSecond)
+			}); err != nil {
+				return err
+			}
+		}
+		before := presentBudgetRequest(request)
+		request.State, request.DecidedBy, request.Note = decision, access.CallerOf(ctx).Name, verdict.Note
+		if request, err = tx.DecideBudgetRequest(ctx, request); err != nil {
+			return err
+		}
+		return auditBudgetRequest(ctx, tx, action, before, request)
+	})
+	if errors.Is(err, commit.ErrUnchanged) {
+		err = nil
+	}
+	return presentBudgetRequest(request), err
+}
+
+func auditBudgetRequest(ctx context.Context, tx store.Tx, action string, before any, after store.BudgetRequest) error {
+	return audit.Object(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
+}
