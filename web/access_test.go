@@ -13,12 +13,13 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/service"
 	"example.com/leasehold/web"
 )
 
 func routes(t *testing.T) (all []string) {
 	t.Helper()
-	console := web.New(web.Config{}, nil, huma.DefaultConfig("", "").OpenAPI)
+	console := web.New(web.Config{}, &service.Service{}, huma.DefaultConfig("", "").OpenAPI)
 	devtest.Check(t, chi.Walk(console, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		all = append(all, method+" "+pattern)
 		return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Error is an answer with a status other than 2xx.
@@ -34,7 +35,7 @@ func newError(to target, status int, body []byte) *Error {
 		Errors []FieldError `json:"errors"`
 	}
 	if json.Unmarshal(body, &problem) == nil {
-		refused.Detail, refused.Fields = problem.Detail, problem.Errors
+		refused.Detail, refused.Fields = problem.Detail, slices.DeleteFunc(problem.Errors, func(f FieldError) bool { return f == FieldError{} })
 	}
 	return refused
 }
