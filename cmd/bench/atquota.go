@@ -12,7 +12,10 @@ import (
 // writeRates are medians, in commands a second.
 type writeRates struct{ newKeys, overwritesFull, overwritesBelow float64 }
 
-// writesAtQuota measures what eviction and write credit cost a full tenant.
+// writesAtQuota measures what eviction and write credit cost a full tenant. Pipelined SETs run at full
+// speed, in turns of a second. They first add new keys to a tenant that fills its quota. They then
+// overwrite workingKeys keys, in turn in that tenant and in a tenant that holds nothing else. Two bare
+// Valkeys with allkeys-lru, and the quota as their maxmemory, get the same loads.
 func writesAtQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startPlatform(ctx, host, s, countableCluster())
 	if err != nil {

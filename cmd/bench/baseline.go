@@ -32,7 +32,9 @@ func (s settings) builds() []build {
 	return all
 }
 
-// plainCost compares the CPU that GET and SET take, in the gateway and on the nodes, with the baseline's.
+// plainCost compares the CPU that GET and SET take, in the gateway and on the nodes, with that of the
+// build in --baseline. The builds take turns, and a ratio is the median of the rounds' ratios. It may
+// exceed 1 only by the noise, which is two standard errors.
 func plainCost(ctx context.Context, host *devstack.Host, s settings) (verdicts []verdict, err error) {
 	if s.Baseline == "" {
 		fmt.Println("there is nothing to compare without --baseline")

@@ -47,7 +47,7 @@ func standBy(ctx context.Context, at endpoint, load func(context.Context) error)
 		}
 		return load(ctx)
 	})
-	// One that was sent a moment before the load can have waited for it too.
+	// A SET that was sent just before the load began can have waited for the load too.
 	first := min(sentDuring(bystanderLead)-1, len(neighbour.latencies))
 	return waits{neighbour.latencies[first:], neighbour.refused.Load()}, err
 }
@@ -62,9 +62,9 @@ func (w waits) longestMillis() float64 {
 	return millis(slices.Max(w.latencies))
 }
 
-// percentWaiting returns the part of the load's first turn in which the neighbour was kept
-// waiting. Its SETs go out whether or not earlier ones were answered, so they sample time
-// evenly, and the part of them that waited is the part of the time at which one would have.
+// percentWaiting returns the share of the load's first turn in which the neighbour was kept waiting. The
+// neighbour sends its SETs whether or not earlier ones were answered, so they sample time evenly. The
+// share of SETs that waited is therefore the share of the time.
 func (w waits) percentWaiting(turn time.Duration) float64 {
 	sampled := w.latencies[:min(len(w.latencies), sentDuring(turn))]
 	var waited float64

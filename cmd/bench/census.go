@@ -31,8 +31,8 @@ func countableCluster() devstack.ClusterOptions {
 	return devstack.ClusterOptions{Settings: devstack.Settings{"busy-reply-threshold": "5000"}}
 }
 
-// census counts an application's memory on the nodes themselves, without
-// trusting the gateway.
+// census counts an application's memory on the nodes themselves, without trusting the gateway. The use
+// is MEMORY USAGE plus 32 bytes for every key, and one script on each node adds it up.
 type census struct {
 	endpoint
 	// stored is the database's number on the nodes.
@@ -83,9 +83,9 @@ func (c census) count(ctx context.Context) (bytes int, err error) {
 	})
 }
 
-// peak returns the highest count until stop is closed. Counting stalls the
-// nodes, so it takes a tenth of the time, and is also done whenever the nodes'
-// own totals suggest a new peak between the quota and the limit.
+// peak returns the highest count until stop is closed. Counting stalls the nodes, so regular counts take
+// only a tenth of the time. The nodes' own totals are read every 5 ms, and bring on a further count when
+// they suggest a new peak between the quota and the limit. A shorter peak can be missed.
 func (c census) peak(ctx context.Context, quota, limit int, stop <-chan struct{}) (peak int, err error) {
 	ticker := time.NewTicker(5 * time.Millisecond)
 	defer ticker.Stop()

@@ -40,8 +40,14 @@ type curveServer struct {
 	room int
 }
 
-// hitRateCurve compares tenants' curves with real servers of four sizes. The
-// workloads run side by side, since nothing is timed. Only the one with TTLs changes if the pace is not kept.
+// hitRateCurve compares tenants' hit-rate curves with real servers. Each of curveWorkloads goes to a
+// tenant, through two gateways in turn, and to four Valkeys with allkeys-lru that have from half to four
+// times the tenant's quota for data. A SET follows each miss. Hits are counted for curvePeriod after
+// curveWarmUp, and the curve is then read once. The figure is the curve's mean distance from the four
+// hit rates.
+//
+// The workloads run side by side, since nothing is timed. If the machine cannot keep the pace, only the
+// workload with TTLs is affected.
 func hitRateCurve(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
@@ -107,7 +113,7 @@ func startCurveTrial(ctx context.Context, host *devstack.Host, p platform, secon
 	return trial, nil
 }
 
-// tenantName has no dot, which a tenant's name may not have.
+// tenantName is the workload's name without dots, which a tenant's name may not have.
 func (t curveTrial) tenantName() string { return strings.ReplaceAll(t.name, ".", "-") }
 
 func (t curveTrial) application() *application {
@@ -118,7 +124,8 @@ func (t curveTrial) application() *application {
 	return a
 }
 
-// beginCounting fails unless every server is warm, which it is once keys leave it.
+// beginCounting resets the counts of hits. It fails unless every server is warm, which means that it has
+// begun to evict or expire keys.
 func (t curveTrial) beginCounting(ctx context.Context) error {
 	t.tenant.takeCount()
 	for _, server := range t.servers {

@@ -34,7 +34,9 @@ const (
 	fineHeapProfile = "GODEBUG=memprofilerate=4096"
 )
 
-// curveCost finds what hit-rate curves cost in the gateway's own profiles, since they cannot be turned off.
+// curveCost measures what hit-rate curves cost a gateway. They cannot be turned off, so their cost is
+// their package's share of the gateway's own CPU and heap profiles. One tenant, and then twenty, send
+// pipelined Zipf reads at full speed.
 func curveCost(ctx context.Context, _ *devstack.Host, s settings) (verdicts []verdict, err error) {
 	fmt.Printf("Zipf 0.9 over %d keys for each tenant, with a SET after each miss, at full speed on %d connections at pipeline %d\n\n", costItems, costConnections, costPipeline)
 	fmt.Printf("%-12s %12s %12s %14s %8s %14s\n", "", "commands/s", "CPU samples", "of the curve", "share", "KiB a tenant")
@@ -145,8 +147,9 @@ func (t costTrial) measure(ctx context.Context, api rest.Client, profiles string
 	}, nil
 }
 
-// curvesPart adds up one kind of a profile's values: those with a function of curvePackage on their
-// stack, and all. If it finds none, part is NaN and meets no target: the code has moved, or did not run.
+// curvesPart adds up one kind of a profile's values. part is the sum for samples with a function of
+// curvePackage on their stack, and all is the sum for every sample. If no sample has such a function,
+// the code has moved or did not run, so part is NaN and meets no target.
 func curvesPart(p *profile.Profile, kind string) (part, all float64) {
 	column := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return t.Type == kind })
 	if column < 0 {

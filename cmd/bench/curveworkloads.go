@@ -38,7 +38,7 @@ func curveWorkloads() []curveWorkload {
 		{name: "mixed-sizes", items: 175_000, exponent: 0.9, readsPerSecond: 4000, mixedSizes: true},
 		// An estimate that ignores expiry promises hits that no amount of memory gives.
 		{name: "short-ttls", items: 250_000, exponent: 0.9, readsPerSecond: 6000, expires: true},
-		// Keys that are never read again take room at every size, and most sampled keys are such.
+		// Keys that are never read again take room at every size, and they make up most of the sample.
 		{name: "scan", items: 250_000, exponent: 0.9, readsPerSecond: 5000, scans: true},
 	}
 }

@@ -16,8 +16,9 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// dataMemory compares the CLI's peak memory for 100,000 keys and for a million, as it
-// imports them from a server, exports them, and imports that file.
+// dataMemory checks that the CLI's memory does not grow with the number of keys. It compares the peak
+// resident memory for 100,000 keys and for a million, as the CLI imports them from a server into a
+// single tenant, exports them, and imports that file. There is one run.
 func dataMemory(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Kind: snapshot.KindStandalone, MaxMemory: 2 << 30})
 	if err != nil {

@@ -20,8 +20,13 @@ const (
 	writersPerNode  = 2
 )
 
-// failover kills and stops primaries under load, first with the control plane
-// and then without. Its targets are bounds, so it takes the worst of its trials.
+// failover measures what clients see when a primary is lost. A tenant writes to each of four primaries,
+// which have a replica each. Two primaries are lost, one by SIGKILL and one by SIGSTOP. The other two
+// are then lost in the same ways, with tenantd and Postgres stopped.
+//
+// The targets are bounds, so each figure is the worst of the four trials. The times are those of single
+// commands, and one pause of the machine can break the target for an open breaker. The slowest write on
+// a healthy node is printed to show such pauses.
 func failover(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	const trials = 4
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)

@@ -15,7 +15,14 @@ const (
 	manyConnections = 200
 )
 
-// fairShare has two tenants with very different numbers of connections compete, and run alone.
+// fairShare checks that a tenant's share of a gateway does not depend on its number of connections. Two
+// tenants send GETs at full speed, one on few connections and one on many. They take turns alone and
+// together, with and without a pipeline. Together, their throughputs must be nearly equal, and the total
+// must be near that of the faster tenant alone.
+//
+// The second target is hard to meet. A few connections that wait for their replies cannot use half of
+// the machine, so equal shares leave some of it idle. Those connections are also slower on a busy
+// machine, and short queues batch less well.
 func fairShare(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	sides, err := startNeighbours(ctx, host, s, [2]rest.Tenant{{Name: "few"}, {Name: "many"}})
 	if err != nil {

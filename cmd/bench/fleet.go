@@ -58,8 +58,16 @@ func (t fleetTenant) placement() (p snapshot.Placement) {
 	return p
 }
 
-// federation drives placement, routing, the feed and the ledger at the size of the
-// largest published federation.
+// federation simulates a fleet of the size of the largest published federation. No node or gateway
+// process runs at that size. It has three parts:
+//
+//   - The real code places the tenants on made-up topologies, and routes routedKeys keys. The keys are
+//     all different, so none is hot. Connections are counted and not opened, as if every gateway of a
+//     pool reached every node of each of its tenants.
+//   - The real lease code of many gateways shares one real node, while a tenant sends twice its quota.
+//     With hundreds of gateways, renewals time out and the tenant gets more than its quota.
+//   - tenantd's feed and registry run on a real Postgres, with a goroutine for each gateway and no HTTP.
+//     Every tenant is busy on every gateway of its pool.
 func federation(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	fmt.Printf("%d clusters of %d primaries, %d tenants, %d gateways in %d pools, %d operations a second\n\n",
 		fleetClusters, fleetNodes, fleetTenants, fleetGateways, fleetPools, fleetOps)
@@ -180,9 +188,9 @@ func (f *fleet) route() error {
 	return nil
 }
 
-// connect counts connections where every gateway of a tenant reaches all of its nodes,
-// and returns the most that a node has. Besides those, the gateway that meters a tenant
-// has one to each node, and every gateway one to the node of its ledger.
+// connect counts connections as if every gateway of a tenant reached all of the tenant's nodes, and
+// returns the most that any node has. In addition, the gateway that measures a tenant's memory has a
+// connection to each node, and every gateway has one to the node of the tenant's ledger.
 func (f *fleet) connect(how string, gateways func(pool int) int) float64 {
 	byNode, byPool := map[string]float64{}, make([]float64, len(f.pools))
 	for i, t := range f.tenants {

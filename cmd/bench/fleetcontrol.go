@@ -190,8 +190,8 @@ func (c *controlPlane) sendHeartbeats(ctx context.Context, gateway int) error {
 	}
 }
 
-// report has every tenant of a gateway's pool busy on it. It counts entries, and those
-// that waited longer than a gateway would.
+// report sends a gateway's usage reports, as if every tenant of its pool were busy on it. It counts the
+// reports' entries in counted, and in late those that took longer than a real gateway would wait.
 func (c *controlPlane) report(ctx context.Context, gateway int, counted, late *atomic.Int64) error {
 	var entries []usage.Tenant
 	for i, t := range c.tenants {

@@ -10,7 +10,22 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 )
 
-// forwarding compares the gateway with twemproxy under one load.
+// forwarding compares the gateway with twemproxy under one load. It is the method of every scenario from
+// pipeline-16 to many-tenants.
+//
+// The two proxies take turns on one CPU, each in front of its own three nodes. The nodes and the load
+// share another CPU. Sign-in, quotas, metrics and hot-key sampling are on. A turn is SETs and then GETs
+// of random keys. An error reply fails the run, and so does a shortfall in the nodes' own counts of SETs
+// and hits.
+//
+// Without a pipeline most of the CPU goes to the kernel, for the client's one read and one write. With
+// large values the kernel also clears and copies pages. A loop that polled less often would save CPU,
+// but would raise the p50 past its target. A node in cluster mode takes an MGET for one slot only, so
+// the gateway sends a command for each key where twemproxy sends one for each node.
+//
+// With many tenants, twemproxy has a pool for each. The same connections are then also measured as a
+// single tenant, which costs the gateway less, because only one tenant's commands can share a write to a
+// node.
 type forwarding struct {
 	what string
 	load load

@@ -20,7 +20,10 @@ func manyTenants() load {
 	return standard(16, 320_000).with(func(l *load) { l.own, l.connections = true, 100 })
 }
 
-// tenfold compares the gateway with itself under ten times as much of one thing.
+// tenfold checks that the gateway's cost grows no faster than its work. One gateway takes turns under a
+// load and under the same load with ten times the pipeline depth, MGET width, value size or connections.
+// The CPU for a wider MGET or a larger value is divided by ten, since such a command is ten times the
+// work.
 func tenfold(ctx context.Context, host *devstack.Host, s settings) (verdicts []verdict, err error) {
 	cpus, err := splitCores(ctx)
 	if err != nil {

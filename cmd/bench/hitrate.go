@@ -15,7 +15,7 @@ const (
 	cacheQuota  = 16 << 20
 	cachePrefix = "item:"
 	cacheItems  = 500_000
-	// Idle times are whole seconds. At this rate an unused key lasts about six.
+	// At this rate an unused key lasts about six seconds, which matters because idle times are whole seconds.
 	cacheRate  = 30_000
 	cacheBatch = 100
 
@@ -35,8 +35,11 @@ type sizedCache struct {
 	sizes []float64
 }
 
-// hitRate sends the same reads, at the same time, to a full tenant and to
-// dedicated servers. Random eviction shows how much the load can tell apart.
+// hitRate compares the gateway's eviction with Valkey's own. The same Zipf reads go, at the same time,
+// to a full tenant and to two dedicated servers, and a SET follows each miss. One server has
+// allkeys-lru. The other has allkeys-random, which shows how well the load tells good eviction from bad.
+// The servers' maxmemory is steered so that they hold as many keys as the tenant, within 1%. Hits are
+// counted in the second half of the run.
 func hitRate(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()

@@ -27,7 +27,10 @@ const (
 
 var getCalls = regexp.MustCompile(`(?m)^cmdstat_get:calls=(\d+)`)
 
-// hotKey measures how soon a hot key is found, and how much the cache spares its node.
+// hotKey measures how soon a hot key is found, and how much the hot-key cache spares its node. A tenant
+// first reads its keys uniformly, and no key may be listed. In each round a new key then gets hotShare
+// of the reads, until the API lists it. Finally the policy hot_key_cache is turned on, and the nodes'
+// own counts of GETs show how many reads of the last hot key reached them.
 func hotKey(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
 	if err != nil {

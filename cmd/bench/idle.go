@@ -18,7 +18,9 @@ const (
 	idleAfter  = 5 * time.Second
 )
 
-// idleTenants measures the gateway's CPU while its tenants do nothing.
+// idleTenants measures the gateway's CPU while its tenants do nothing. The tenants share one standalone
+// node, and each writes a key and keeps a connection open. CPU time is taken over idleWindow, starting
+// idleAfter after the last write.
 func idleTenants(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
@@ -87,7 +89,9 @@ func corePercents(ctx context.Context, while time.Duration, pids ...int) (percen
 	return percents, nil
 }
 
-// upkeep measures what tenantd spends on nodes that have as many tenants as a full cluster's.
+// upkeep measures the CPU that tenantd spends on watching an idle cluster, which has about as many
+// tenants as a full one. tenantd visits the nodes of larger clusters less often, so the figure does not
+// scale with the number of nodes. It has no target.
 func upkeep(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	const nodes, tenants, window = 10, 200, time.Minute
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{Primaries: nodes, MaxMemory: 1 << 30})

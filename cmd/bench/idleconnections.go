@@ -18,13 +18,18 @@ const (
 	burstClients, burstBytes = 200, 512 << 10
 	// returnWithin is longer than the two minutes between collections in an idle Go program.
 	returnWithin = 150 * time.Second
-	// A loop that never sleeps passes idlePercent of a core, and one that polls every 10 ms passes idleWakeups a second.
+	// A loop that never slept would exceed idlePercent of a core. A loop that polled every 10 ms
+	// would exceed idleWakeups a second.
 	idlePercent, idleWakeups = 1, 100
 )
 
-// idleConnections measures the gateway's resident memory for each connection that
-// has been used and is silent, before and after a burst of large values. Between the two
-// it checks that the gateway sleeps.
+// idleConnections measures how much the gateway's resident memory grows for each silent connection.
+// Every connection writes and reads a key, and falls silent. The scenario measures the memory, and then
+// the gateway's CPU and wake-ups. After a burst of large values it measures the memory again.
+//
+// A gateway looks for memory to give back only twice a minute, so the memory is read each second until
+// it is within the target, for up to returnWithin. There is one run. Subscribed and blocked connections,
+// which can keep larger buffers, are not measured.
 func idleConnections(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()

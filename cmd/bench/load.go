@@ -87,8 +87,8 @@ func (l load) everyKey() command {
 	return onKey("SET", workingPrefix, counting(), filler(l.valueBytes))
 }
 
-// measure runs one turn. Unless errors are counted, one fails it; a proxy that
-// answered without doing the work is caught by the nodes' own counts.
+// measure runs one turn. An error reply fails the turn, unless the load counts errors. The nodes' own
+// counts catch a proxy that answered without doing the work.
 func (l load) measure(ctx context.Context, p proxy) (sample, error) {
 	for _, node := range p.nodes {
 		if err := node.Do(ctx, "CONFIG", "RESETSTAT").Error(); err != nil {

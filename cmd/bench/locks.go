@@ -39,7 +39,9 @@ func onRequestPath(function string) bool {
 	return slices.Contains([]string{"loop.(*Loop).run", "connection.(*Conn).serve"}, strings.TrimPrefix(function, gatewayPackages))
 }
 
-// locks lists every lock that requests of several tenants waited for, in a gateway on all CPUs.
+// locks checks that requests never wait for a lock that tenants share. Several tenants load a gateway
+// that has all CPUs. The gateway's mutex and block profiles are reduced to the waits for a lock on the
+// request path, and each lock is listed with its owner. A lock that nobody waited for cannot show.
 func locks(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	const tenants, each, period = 8, 8, 20 * time.Second
 	s, profiles, err := s.withProfiles(host)

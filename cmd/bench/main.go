@@ -1,7 +1,11 @@
-// Command bench measures Leasehold against its targets, and exits non-zero if
-// it misses one. It needs Linux, two CPUs, twemproxy and the BullMQ that
-// `make test-clients` installs, and an otherwise idle machine
-// for its figures to mean anything.
+// Command bench measures Leasehold against its targets, and exits non-zero if it misses one. It needs
+// Linux, two CPUs, twemproxy and the BullMQ that `make test-clients` installs. Its figures mean
+// something only on an otherwise idle machine. docs/performance.md has the current figures.
+//
+// Each scenario starts its own servers on loopback. Unless its comment says otherwise, one gateway
+// stands in front of three primaries, values have valueBytes bytes, quotas are too high to reach, and a
+// figure is the median of --rounds rounds. The load shares the CPUs with the servers. A "bare" Valkey is
+// one server with no gateway under the same load, with a database for each application.
 package main
 
 import (
@@ -52,6 +56,8 @@ type scenario struct {
 
 func (sc scenario) String() string { return sc.name }
 
+// scenarios lists the scenarios by the names that --scenario takes. The comment on each function, or on
+// the type forwarding, gives the scenario's method.
 func scenarios() []scenario {
 	alone := func(l *load) { l.own, l.connections = true, 1 }
 	crowded := func(l *load) { l.connections = 200 }

@@ -31,7 +31,12 @@ type spill struct {
 	lostKeys, refusedWrites int64
 }
 
-// memoryQuota writes ten times a quota in several ways, beside a neighbour.
+// memoryQuota has a tenant write ten times its quota, in each of the ways that overfills lists. A census
+// counts the tenant's use on the nodes, at its peak and one second after the last write. Use need not
+// settle near the quota under every load: a list that outgrows the quota, for example, is evicted whole.
+//
+// A neighbour holds workingKeys keys and adds 100 a second, and each of its keys is looked for
+// afterwards. The same loads then run on a bare Valkey with allkeys-lru.
 func memoryQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startPlatform(ctx, host, s, countableCluster())
 	if err != nil {

@@ -77,7 +77,10 @@ func (m *moving) cancel(ctx context.Context) error {
 	return err
 }
 
-// switchPause measures the longest wait for a reply across switches and rollbacks.
+// switchPause measures the longest wait for a reply across a migration's switch. A tenant takes
+// switchWrites SETs a second on one connection, which does not wait for replies. In each round the
+// tenant is switched from three primaries to three others, and rolled back, with default settings. The
+// load runs from at least a second before each step until a second after it.
 func switchPause(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	m, err := startMoving(ctx, host, s, workingKeys)
 	if err == nil {
@@ -120,8 +123,12 @@ func switchPause(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 	}, nil
 }
 
-// backfill measures copying flat out, and tenantd's memory at two sizes. Each size has
-// a new tenantd, since a process never gives up its peak.
+// backfill moves an idle tenant from three primaries to three others with no rate limit, at two sizes.
+// The rate is taken from the request until the last key is copied. The values compress well, which makes
+// their dumps small.
+//
+// It also compares tenantd's peak resident memory at the two sizes, which includes the parity check.
+// Each size has a new tenantd, since a process's peak cannot be reset.
 func backfill(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	const few, many = 100_000, 1_000_000
 	m, err := startMoving(ctx, host, s, 0)
@@ -159,7 +166,7 @@ func backfill(ctx context.Context, host *devstack.Host, s settings) ([]verdict, 
 	}
 	return []verdict{
 		{what: "backfill of a million keys", value: rates[1], limit: 50_000, bound: atLeast, unit: " keys/s"},
-		// The garbage collector's timing is worth a few percent. Ten bytes a key would be over.
+		// The limit allows a few percent for the garbage collector's timing. Ten bytes for each key would exceed it.
 		{what: "tenantd's peak memory for a million keys, against 100,000", value: peaks[1] / peaks[0], limit: 1.15, unit: "×"},
 	}, nil
 }

@@ -20,8 +20,13 @@ const (
 	hotElements, hotElementBytes, hotListRate = 10_000, 1000, 100
 )
 
-// migrationNeighbour compares a quiet tenant's p99 beside a migration at the default
-// rate with its p99 beside the same tenant at rest.
+// migrationNeighbour compares a quiet tenant's p99 beside a migration with its p99 when nothing is being
+// copied. The quiet tenant has keys on the nodes of both sides. A round is backfillTurn without a
+// migration, and then the first backfillTurn of a migration at the default rate.
+//
+// The moving tenant first has backfillKeys small keys, and then one 10 MB list that it changes
+// throughout. Setting a migration up slows a few reads, so the p99 of the first two seconds is printed
+// too.
 func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (verdicts []verdict, err error) {
 	m, err := startMoving(ctx, host, s, backfillKeys)
 	if err != nil {

@@ -14,7 +14,11 @@ const (
 	quietTurn = 2 * time.Second
 )
 
-// noisyNeighbour compares a quiet tenant's p99 beside a flood with its p99 alone.
+// noisyNeighbour compares a quiet tenant's p99 beside a flood with its p99 alone. The quiet tenant sends
+// GETs at quietRate without waiting for replies, so a stall shows in every command that is sent during
+// it. A round is quietTurn alone, and then as long beside a tenant that sends pipelines at full speed
+// against a quota of opsQuota. The flood's opening burst, of a second's quota, is included. The same is
+// then measured on a bare Valkey.
 func noisyNeighbour(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	sides, err := startNeighbours(ctx, host, s, [2]rest.Tenant{{Name: "quiet"}, {Name: "flood", Quota: rest.Quota{OpsPerSecond: opsQuota}}})
 	if err != nil {

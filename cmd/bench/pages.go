@@ -35,12 +35,14 @@ func pagePaths() []string {
 	}
 }
 
-// pages times lists and pages where one team has all of many tenants.
+// pages times the console's pages and the API's lists in a large registry. One team has listedTenants
+// tenants on listedClusters clusters, and busyTenants of them send a command a second. An admin fetches
+// each of pagePaths once for each round, and the slowest median is the figure.
 func pages(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	options := devstack.StackOptions{Binary: s.Binary, GatewayFlags: s.GatewayFlag}
-	for i := range listedClusters + 1 { // an empty one gives the plans something to do
+	for i := range listedClusters + 1 { // an empty cluster gives the rebalance plans something to do
 		options.Clusters = append(options.Clusters, devstack.ClusterOptions{Name: fmt.Sprint("solo-", i), Kind: snapshot.KindStandalone, MaxMemory: 1 << 30})
 	}
 	stack, err := host.StartStack(ctx, options)

@@ -46,8 +46,8 @@ func startPlatform(ctx context.Context, host *devstack.Host, s settings, cluster
 	return platform{stack}, err
 }
 
-// addTenant puts the rates and connections that tenant leaves out beyond reach. Unless it
-// says otherwise it is a sharded cache, from which any key may be evicted.
+// addTenant creates a tenant. Rate and connection quotas that the caller leaves out are set too high to
+// reach. By default the tenant is a sharded cache, from which any key may be evicted.
 func (p platform) addTenant(ctx context.Context, tenant rest.Tenant) (endpoint, error) {
 	tenant.Team = devstack.Demo
 	tenant.Quota.OpsPerSecond = cmp.Or(tenant.Quota.OpsPerSecond, 100_000_000)
@@ -65,7 +65,8 @@ func (p platform) addTenant(ctx context.Context, tenant rest.Tenant) (endpoint, 
 	return endpoint{side: ourSide, addr: gateway.Addr, secret: created.Credential.Secret, nodes: p.Clusters[0].Nodes(), gateway: gateway}, nil
 }
 
-// addTenants adds many like one, and lets the first cluster have them and one more.
+// addTenants creates n tenants with the settings of like. It first sets the first cluster's max_tenants
+// to n+1.
 func (p platform) addTenants(ctx context.Context, n int, like rest.Tenant) ([]endpoint, error) {
 	if err := p.API.Do(ctx, http.MethodPatch, "/v1/clusters/"+p.Clusters[0].Name, map[string]int{"max_tenants": n + 1}, nil); err != nil {
 		return nil, err

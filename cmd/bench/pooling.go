@@ -43,7 +43,18 @@ func memoryShares() []memoryShare {
 	return []memoryShare{{"half", 2, 25}, {"quarter", 4, 0}, {"eighth", 8, 0}}
 }
 
-// pooling compares three ways to give eight workloads the same memory.
+// pooling compares three ways to give poolWorkloads the same memory: a Valkey each, one shared Valkey,
+// both with allkeys-lru, and one standalone node under Leasehold. There, equal quotas book bookedPercent
+// of the node, and every tenant may borrow all of it. The set-ups get the same requests and the same
+// maxmemory in all, and a SET follows each miss. A further Valkey for each workload shows what its quota
+// alone would hit.
+//
+// For each of memoryShares there is one run. The set-ups are warmed, and misses are counted in two
+// halves, which agree if the set-ups were warm. Then the workload named by scanner doubles its reads
+// with a scan, and the other workloads' misses are counted again.
+//
+// A shared Valkey misses least before the scan, since it fills all of its memory, but it guarantees
+// nothing to any workload.
 func pooling(ctx context.Context, _ *devstack.Host, s settings) (verdicts []verdict, err error) {
 	workloads := poolWorkloads()
 	workingSets := summedWorkingSets(workloads)

@@ -137,9 +137,9 @@ func printSavings(results []poolResult) {
 // missesAt is a miss rate with an amount of memory.
 type missesAt struct{ memory, percent float64 }
 
-// memoryFor returns the memory that gives a miss rate, from points in order of size. Between two,
-// each doubling of memory is taken to remove as many misses. That claims a smaller saving than a
-// power law would. It reports false if no two neighbours enclose the rate.
+// memoryFor returns the memory that gives a miss rate, from points in order of size. Between two points
+// it assumes that each doubling of memory removes the same number of misses, which claims a smaller
+// saving than a power law would. It reports false if the rate is not between two adjacent points.
 func memoryFor(percent float64, points []missesAt) (memory float64, ok bool) {
 	for i := 1; i < len(points); i++ {
 		a, b := points[i-1], points[i]

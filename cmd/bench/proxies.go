@@ -32,7 +32,8 @@ type gatewaySetup struct {
 	policy   rest.Policy
 }
 
-// usualGateway has the proxy's CPU, and a deadline that no load reaches, since twemproxy has none.
+// usualGateway describes a gateway on the proxy's CPU. Its tenants have a deadline that no load reaches,
+// since twemproxy has no deadline.
 func usualGateway(cpus cores, tenants int) gatewaySetup {
 	return gatewaySetup{launcher: cpus.launcher(), tenants: tenants, policy: rest.Policy{TimeoutMS: 30_000}}
 }

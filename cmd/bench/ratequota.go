@@ -18,7 +18,10 @@ const (
 	offerers = 6
 )
 
-// rateQuota offers a tenant ten times its quota through a growing fleet.
+// rateQuota sends ten times a tenant's quota of GETs, without waiting for replies, and counts how many
+// are served. It does so through one, two and three gateways, with the load spread evenly and with all
+// of it on one gateway. Every gateway has served the tenant and holds one of its connections, so each
+// has a claim on the quota.
 func rateQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
 	if err != nil {

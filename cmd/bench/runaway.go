@@ -36,8 +36,11 @@ func runaways() []runaway {
 	}
 }
 
-// runawayScripts measures what each runaway does to a neighbour and to the node. Each has
-// new servers, since a node keeps memory that it once took, and may not recover at all.
+// runawayScripts runs each of runaways once, beside the neighbour of slowCommands. It measures the
+// neighbour's longest wait and the growth of the node's resident memory, against the default limits on
+// scripts. A script stops only between two commands, so one slow KEYS can take its loop past the target.
+//
+// Each script has new servers, since a node keeps memory that it once took, and may not recover at all.
 func runawayScripts(ctx context.Context, _ *devstack.Host, s settings) (verdicts []verdict, err error) {
 	fmt.Printf("%-32s %22s %7s %16s  %s\n", "", "neighbour: longest ms", "errors", "node grew by MiB", "the script's reply")
 	for _, r := range runaways() {

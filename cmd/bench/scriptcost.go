@@ -23,7 +23,10 @@ var jobsProgram string
 
 const unlockScript = "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) else return 0 end"
 
-// scriptCost measures the node's CPU for scripts that real applications run.
+// scriptCost measures the node's CPU for scripts that real applications run: releasing a lock, and a
+// BullMQ job, which the real library adds, fetches and finishes. A bare Valkey, this build and the build
+// in --baseline take turns. A ratio is the median of the rounds' ratios. Without --baseline there is no
+// target.
 func scriptCost(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	modules, err := findNodeModules()
 	if err != nil {
@@ -85,7 +88,7 @@ func unlockMicros(ctx context.Context, at endpoint, locks int) (float64, error) 
 	if err != nil {
 		return 0, err
 	}
-	// Each connection can send one more once there are enough.
+	// There are spare locks, since each connection can send one more unlock after the count is reached.
 	take := crowd{to: at, connections: 1, step: pipelined(100, onKey("SET", "lock:", counting(), "token", "PX", "600000"))}
 	if err := cmp.Or(take.serve(ctx, locks+connections), take.refusals()); err != nil {
 		return 0, err

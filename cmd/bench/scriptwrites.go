@@ -16,7 +16,9 @@ const (
 	writeScript = "local v = string.rep('x', tonumber(ARGV[2])) for i = 1, tonumber(ARGV[1]) do redis.call('SET', KEYS[1] .. ':' .. i, v) end"
 )
 
-// scriptWrites has many scripts write at once, after one small run that makes them look cheap.
+// scriptWrites checks that scripts cannot take a tenant far past its memory quota. A script first runs
+// once with little to write, so that the gateway takes it for cheap. It then runs on scriptWriters
+// connections at once, and each run writes 10 MB. The tenant has no eviction.
 func scriptWrites(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startSharedNode(ctx, host, s)
 	if err != nil {

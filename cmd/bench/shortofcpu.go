@@ -20,7 +20,9 @@ const (
 	signInWaves = 8
 )
 
-// shortOfCPU checks quotas on two gateways that share one CPU with a flood and a busy process.
+// shortOfCPU checks that quotas hold on gateways that lack CPU. Two gateways share one CPU with a busy
+// process, and another tenant floods both. In each round one new tenant sends the load of rateQuota, and
+// a second tries to sign in eight times as many connections as its quota allows.
 func shortOfCPU(ctx context.Context, host *devstack.Host, s settings) (verdicts []verdict, err error) {
 	cpus, err := splitCores(ctx)
 	if err != nil {

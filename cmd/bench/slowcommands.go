@@ -12,10 +12,16 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-// A bare Valkey has a shorter turn, since it then has every connection's command left to run.
+// A bare Valkey has a shorter turn, since after the turn it still has to run every connection's last command.
 const slowTurn, bareSlowTurn = 6 * time.Second, time.Second
 
-// slowCommands measures what each slow load does to a neighbour on the same node.
+// slowCommands measures what each of slowLoads does to a neighbour on the same standalone node, and then
+// on a bare Valkey. A tenant with default policies repeats one slow command for slowTurn. Those of its
+// commands that do not get a turn on the node are throttled.
+//
+// The neighbour sends SETs at bystanderRate without waiting for replies. The share of its SETs that take
+// longer than keptWaiting is therefore the share of the time for which it is kept waiting. Its longest
+// wait is compared with the longest command in the node's own log.
 func slowCommands(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	p, err := startSharedNode(ctx, host, s)
 	if err != nil {

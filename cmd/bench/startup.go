@@ -11,7 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 )
 
-// startup times `leasehold dev` from a new folder until it has written dev.json.
+// startup times `leasehold dev` from a new folder until it has written dev.json, which it does once
+// every server is ready.
 func startup(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	base, err := host.ReservePorts(devstack.PortSpan)
 	if err != nil {

@@ -10,8 +10,12 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 )
 
-// thousandTenants compares a gateway of 1,000 busy tenants with one of 100, under the default deadline.
-// They are two gateways, so that the upkeep of the other 900 does not add to the cost of the 100.
+// thousandTenants compares a gateway of 1,000 busy tenants with a gateway of 100. They take turns under
+// the load of many-tenants, with the default deadline. There are two gateways so that the upkeep of the
+// other 900 tenants does not add to the cost of the 100.
+//
+// Before the turns, the larger gateway is restarted once for each round, and all its tenants connect and
+// write their keys at once. Neither those cold starts nor the turns may have an error.
 func thousandTenants(ctx context.Context, host *devstack.Host, s settings) (_ []verdict, err error) {
 	cpus, err := splitCores(ctx)
 	if err != nil {

@@ -8,7 +8,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 )
 
-// tlsCost compares a gateway whose clients use TLS with a plain one. Both reach their nodes without it.
+// tlsCost compares the CPU of a gateway whose clients use TLS with that of a plain gateway. They take
+// turns under the loads of pipeline-16 and pipeline-1. Both reach their nodes without TLS.
 func tlsCost(ctx context.Context, host *devstack.Host, s settings) (_ []verdict, err error) {
 	cpus, err := splitCores(ctx)
 	if err != nil {

@@ -12,7 +12,12 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 )
 
-// twoCores compares a gateway on two CPUs with one on a single CPU, and has one tenant keep both busy.
+// twoCores compares the CPU for each command of a gateway on two CPUs with that of a gateway on one.
+// They take turns under the loads of pipeline-16 and pipeline-1.
+//
+// It then checks that one tenant can keep both event loops busy. With GET and SET, the nodes and the
+// load would take most of the two CPUs, so the tenant sends pipelines of PINGs. The less busy loop must
+// do a quarter of that work.
 func twoCores(ctx context.Context, host *devstack.Host, s settings) (_ []verdict, err error) {
 	cpus, err := splitCores(ctx)
 	if err != nil {
