@@ -44,7 +44,7 @@ func TestEveryAlertFiresWhenItShouldAndHasARunbookEntry(t *testing.T) {
 	promtool := programOf(t, tools.Promtool(), "promtool")
 	runProgram(t, nil, promtool, "check", "rules", "prometheus/alerts.yml")
 	runProgram(t, nil, promtool, "test", "rules", "prometheus/alerts_test.yml")
-	cases, runbook := textOf(t, "prometheus/alerts_test.yml"), textOf(t, "../docs/operating.md")
+	cases, runbook := textOf(t, "prometheus/alerts_test.yml"), textOf(t, "../docs/runbook.md")
 	for _, a := range alerts(t) {
 		if a.Alert == "" {
 			continue // it records a series
@@ -52,7 +52,7 @@ func TestEveryAlertFiresWhenItShouldAndHasARunbookEntry(t *testing.T) {
 		if !strings.Contains(cases, "alertname: "+a.Alert+"\n") {
 			t.Errorf("%s has no test", a.Alert)
 		}
-		if a.Annotations.Runbook != "docs/operating.md#"+strings.ToLower(a.Alert) || !strings.Contains(runbook, "\n### "+a.Alert+"\n") {
+		if a.Annotations.Runbook != "docs/runbook.md#"+strings.ToLower(a.Alert) || !strings.Contains(runbook, "\n### "+a.Alert+"\n") {
 			t.Errorf("%s does not lead to its runbook entry", a.Alert)
 		}
 	}

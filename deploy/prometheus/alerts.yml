@@ -16,84 +16,84 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Pool {{ $labels.pool }} has tenants, and no gateway that follows the registry."
-          runbook_url: docs/operating.md#leaseholdpoolhasnogateway
+          runbook_url: docs/runbook.md#leaseholdpoolhasnogateway
       - alert: LeaseholdGatewayDown
         expr: up{job="leasehold-gateway"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Gateway {{ $labels.instance }} does not answer scrapes."
-          runbook_url: docs/operating.md#leaseholdgatewaydown
+          runbook_url: docs/runbook.md#leaseholdgatewaydown
       - alert: LeaseholdGatewayLost
         expr: max by (pool) (leasehold_pool_gateways_by_status{status="lost"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Pool {{ $labels.pool }} has lost a gateway, and none has replaced it."
-          runbook_url: docs/operating.md#leaseholdgatewaylost
+          runbook_url: docs/runbook.md#leaseholdgatewaylost
       - alert: LeaseholdGatewayStale
         expr: time() - leasehold_gateway_snapshot_confirmed_timestamp_seconds > 60
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Gateway {{ $labels.instance }} does not hear from tenantd."
-          runbook_url: docs/operating.md#leaseholdgatewaystale
+          runbook_url: docs/runbook.md#leaseholdgatewaystale
       - alert: LeaseholdSnapshotNotSaved
         expr: leasehold_gateway_snapshot_saved == 0 and leasehold_gateway_snapshot_version > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Gateway {{ $labels.instance }} could not restart without tenantd."
-          runbook_url: docs/operating.md#leaseholdsnapshotnotsaved
+          runbook_url: docs/runbook.md#leaseholdsnapshotnotsaved
       - alert: LeaseholdTenantUnserved
         expr: leasehold_gateway_unserved_tenants > 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "Gateway {{ $labels.instance }} cannot serve some of its tenants."
-          runbook_url: docs/operating.md#leaseholdtenantunserved
+          runbook_url: docs/runbook.md#leaseholdtenantunserved
       - alert: LeaseholdTenantdDown
         expr: up{job="leasehold-tenantd"} == 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "tenantd {{ $labels.instance }} does not answer scrapes."
-          runbook_url: docs/operating.md#leaseholdtenantddown
+          runbook_url: docs/runbook.md#leaseholdtenantddown
       - alert: LeaseholdControlPlaneDown
         expr: absent(leasehold_tenantd_registry_up == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "No tenantd can read the registry."
-          runbook_url: docs/operating.md#leaseholdcontrolplanedown
+          runbook_url: docs/runbook.md#leaseholdcontrolplanedown
       - alert: LeaseholdRegistryStale
         expr: max(leasehold_tenantd_registry_stale) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "The registry has lost writes, or may have, and waits for an admin."
-          runbook_url: docs/operating.md#leaseholdregistrystale
+          runbook_url: docs/runbook.md#leaseholdregistrystale
       - alert: LeaseholdPrimaryUnreachable
         expr: max by (cluster) (leasehold_gateway_down_primaries) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "Gateways cannot reach a primary of cluster {{ $labels.cluster }}."
-          runbook_url: docs/operating.md#leaseholdprimaryunreachable
+          runbook_url: docs/runbook.md#leaseholdprimaryunreachable
       - alert: LeaseholdNodeDown
         expr: max by (cluster, node) (leasehold_node_up) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "tenantd cannot manage node {{ $labels.node }} of cluster {{ $labels.cluster }}."
-          runbook_url: docs/operating.md#leaseholdnodedown
+          runbook_url: docs/runbook.md#leaseholdnodedown
       - alert: LeaseholdNodeSlow
         expr: histogram_quantile(0.99, sum by (cluster, node, le) (rate(leasehold_gateway_node_reply_duration_seconds_bucket[5m]))) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} takes over 50 ms for more than 1% of replies."
-          runbook_url: docs/operating.md#leaseholdnodeslow
+          runbook_url: docs/runbook.md#leaseholdnodeslow
       - alert: LeaseholdNodeMemoryHigh
         # Borrowers fill a node on purpose, and briefly to 93%.
         expr: |
@@ -106,14 +106,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} is nearly at its maxmemory."
-          runbook_url: docs/operating.md#leaseholdnodememoryhigh
+          runbook_url: docs/runbook.md#leaseholdnodememoryhigh
       - alert: LeaseholdNodeFragmented
         expr: max by (cluster, node) (leasehold_node_memory_resident_bytes / (leasehold_node_memory_max_bytes > 0)) > 1.25
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Node {{ $labels.node }} of cluster {{ $labels.cluster }} takes far more of its host than its maxmemory."
-          runbook_url: docs/operating.md#leaseholdnodefragmented
+          runbook_url: docs/runbook.md#leaseholdnodefragmented
       - alert: LeaseholdClusterFull
         expr: |
           max by (cluster) (leasehold_cluster_reserved_bytes / (leasehold_cluster_capacity_bytes > 0)) > 0.9
@@ -122,14 +122,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Cluster {{ $labels.cluster }} has little room for more tenants or quota."
-          runbook_url: docs/operating.md#leaseholdclusterfull
+          runbook_url: docs/runbook.md#leaseholdclusterfull
       - alert: LeaseholdClusterMisconfigured
         expr: max by (cluster) (leasehold_cluster_warnings - leasehold_cluster_stale_registry) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Cluster {{ $labels.cluster }} has settings that should be changed."
-          runbook_url: docs/operating.md#leaseholdclustermisconfigured
+          runbook_url: docs/runbook.md#leaseholdclustermisconfigured
       - alert: LeaseholdTenantErrors
         expr: |
           (
@@ -140,7 +140,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Over 1% of the commands of tenant {{ $labels.tenant }} fail through no fault of its own."
-          runbook_url: docs/operating.md#leaseholdtenanterrors
+          runbook_url: docs/runbook.md#leaseholdtenanterrors
       - alert: LeaseholdTenantAtQuota
         expr: |
           (
@@ -151,7 +151,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Tenant {{ $labels.tenant }} is refused often, for {{ $labels.reason }}."
-          runbook_url: docs/operating.md#leaseholdtenantatquota
+          runbook_url: docs/runbook.md#leaseholdtenantatquota
       - alert: LeaseholdClientsFailing
         expr: |
           (
@@ -162,20 +162,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Applications of tenant {{ $labels.tenant }} say that over 5% of their requests fail."
-          runbook_url: docs/operating.md#leaseholdclientsfailing
+          runbook_url: docs/runbook.md#leaseholdclientsfailing
       - alert: LeaseholdMigrationStuck
         expr: max by (tenant) (leasehold_migration_hindered) == 1 unless max by (tenant) (leasehold_migration_overdue) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "The migration of tenant {{ $labels.tenant }} reports a problem."
-          runbook_url: docs/operating.md#leaseholdmigrationstuck
+          runbook_url: docs/runbook.md#leaseholdmigrationstuck
       - alert: LeaseholdMigrationOverdue
         expr: max by (tenant) (leasehold_migration_overdue) == 1
         labels: {severity: warning}
         annotations:
           summary: "The migration of tenant {{ $labels.tenant }} is waiting for its next step."
-          runbook_url: docs/operating.md#leaseholdmigrationoverdue
+          runbook_url: docs/runbook.md#leaseholdmigrationoverdue
 
   # These need only what a team's token can scrape, so a team can copy them into its own Prometheus.
   - name: leasehold-teams
@@ -188,7 +188,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Tenant {{ $labels.tenant }} is not served."
-          runbook_url: docs/operating.md#leaseholdtenantdown
+          runbook_url: docs/runbook.md#leaseholdtenantdown
       - alert: LeaseholdTenantThrottled
         # Over 1% of its commands are refused, or its clients together wait for over 5% of the time.
         expr: |
@@ -199,7 +199,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Tenant {{ $labels.tenant }} is held back by its {{ $labels.reason }}."
-          runbook_url: docs/operating.md#leaseholdtenantthrottled
+          runbook_url: docs/runbook.md#leaseholdtenantthrottled
       - alert: LeaseholdTenantNearlyFull
         # A cache that evicts is meant to be full.
         expr: max by (tenant, team) (leasehold_tenant_memory_unevictable_bytes / leasehold_tenant_quota_memory_bytes) > 0.85
@@ -207,7 +207,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Keys that cannot be evicted take over 85% of the memory quota of tenant {{ $labels.tenant }}."
-          runbook_url: docs/operating.md#leaseholdtenantnearlyfull
+          runbook_url: docs/runbook.md#leaseholdtenantnearlyfull
       - alert: LeaseholdTenantEvicting
         # The mean is over as much of the day as Prometheus has. A rate over [1d] would take the rest for no evictions.
         expr: |
@@ -217,4 +217,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Tenant {{ $labels.tenant }} evicts over five times as many keys as in the day before."
-          runbook_url: docs/operating.md#leaseholdtenantevicting
+          runbook_url: docs/runbook.md#leaseholdtenantevicting

@@ -17,7 +17,7 @@ tests:
           - exp_labels: {severity: critical, pool: east}
             exp_annotations:
               summary: "Pool east has tenants, and no gateway that follows the registry."
-              runbook_url: docs/operating.md#leaseholdpoolhasnogateway
+              runbook_url: docs/runbook.md#leaseholdpoolhasnogateway
   - interval: 1m
     input_series:
       - {series: 'up{job="leasehold-gateway",instance="a"}', values: 0x40}
@@ -30,7 +30,7 @@ tests:
           - exp_labels: {severity: warning, job: leasehold-gateway, instance: a}
             exp_annotations:
               summary: "Gateway a does not answer scrapes."
-              runbook_url: docs/operating.md#leaseholdgatewaydown
+              runbook_url: docs/runbook.md#leaseholdgatewaydown
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_snapshot_confirmed_timestamp_seconds{instance="a"}', values: 60x40}
@@ -42,7 +42,7 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "Gateway a does not hear from tenantd."
-              runbook_url: docs/operating.md#leaseholdgatewaystale
+              runbook_url: docs/runbook.md#leaseholdgatewaystale
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_snapshot_saved{instance="a"}', values: 0x40}
@@ -56,7 +56,7 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "Gateway a could not restart without tenantd."
-              runbook_url: docs/operating.md#leaseholdsnapshotnotsaved
+              runbook_url: docs/runbook.md#leaseholdsnapshotnotsaved
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_unserved_tenants{instance="a"}', values: 1x40}
@@ -68,7 +68,7 @@ tests:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations:
               summary: "Gateway a cannot serve some of its tenants."
-              runbook_url: docs/operating.md#leaseholdtenantunserved
+              runbook_url: docs/runbook.md#leaseholdtenantunserved
   - interval: 1m
     input_series:
       - {series: 'up{job="leasehold-tenantd",instance="a"}', values: 0x40}
@@ -80,7 +80,7 @@ tests:
           - exp_labels: {severity: warning, job: leasehold-tenantd, instance: a}
             exp_annotations:
               summary: "tenantd a does not answer scrapes."
-              runbook_url: docs/operating.md#leaseholdtenantddown
+              runbook_url: docs/runbook.md#leaseholdtenantddown
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenantd_registry_up{instance="a"}', values: 0x40}
@@ -93,7 +93,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "No tenantd can read the registry."
-              runbook_url: docs/operating.md#leaseholdcontrolplanedown
+              runbook_url: docs/runbook.md#leaseholdcontrolplanedown
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenantd_registry_stale{instance="a"}', values: 1x40}
@@ -105,7 +105,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "The registry has lost writes, or may have, and waits for an admin."
-              runbook_url: docs/operating.md#leaseholdregistrystale
+              runbook_url: docs/runbook.md#leaseholdregistrystale
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_down_primaries{cluster="alpha",instance="a"}', values: 1x40}
@@ -118,7 +118,7 @@ tests:
           - exp_labels: {severity: critical, cluster: alpha}
             exp_annotations:
               summary: "Gateways cannot reach a primary of cluster alpha."
-              runbook_url: docs/operating.md#leaseholdprimaryunreachable
+              runbook_url: docs/runbook.md#leaseholdprimaryunreachable
   - interval: 1m
     input_series:
       - {series: 'leasehold_node_up{cluster="alpha",node="n1"}', values: 0x40}
@@ -130,7 +130,7 @@ tests:
           - exp_labels: {severity: warning, cluster: alpha, node: n1}
             exp_annotations:
               summary: "tenantd cannot manage node n1 of cluster alpha."
-              runbook_url: docs/operating.md#leaseholdnodedown
+              runbook_url: docs/runbook.md#leaseholdnodedown
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_node_reply_duration_seconds_bucket{cluster="alpha",node="n1",le="0.032768"}', values: 0+900x40}
@@ -146,7 +146,7 @@ tests:
           - exp_labels: {severity: warning, cluster: alpha, node: n1}
             exp_annotations:
               summary: "Node n1 of cluster alpha takes over 50 ms for more than 1% of replies."
-              runbook_url: docs/operating.md#leaseholdnodeslow
+              runbook_url: docs/runbook.md#leaseholdnodeslow
   - interval: 1m
     input_series:
       - {series: 'leasehold_node_memory_used_bytes{cluster="alpha",node="n1"}', values: 95x40}
@@ -168,11 +168,11 @@ tests:
           - exp_labels: {severity: critical, cluster: alpha, node: n1}
             exp_annotations:
               summary: "Node n1 of cluster alpha is nearly at its maxmemory."
-              runbook_url: docs/operating.md#leaseholdnodememoryhigh
+              runbook_url: docs/runbook.md#leaseholdnodememoryhigh
           - exp_labels: {severity: critical, cluster: lending, node: n4}
             exp_annotations:
               summary: "Node n4 of cluster lending is nearly at its maxmemory."
-              runbook_url: docs/operating.md#leaseholdnodememoryhigh
+              runbook_url: docs/runbook.md#leaseholdnodememoryhigh
   - interval: 1m
     input_series:
       - {series: 'leasehold_node_memory_resident_bytes{cluster="alpha",node="n1"}', values: 130x40}
@@ -186,7 +186,7 @@ tests:
           - exp_labels: {severity: warning, cluster: alpha, node: n1}
             exp_annotations:
               summary: "Node n1 of cluster alpha takes far more of its host than its maxmemory."
-              runbook_url: docs/operating.md#leaseholdnodefragmented
+              runbook_url: docs/runbook.md#leaseholdnodefragmented
   - interval: 1m
     input_series:
       - {series: 'leasehold_cluster_reserved_bytes{cluster="alpha"}', values: 95x40}
@@ -208,7 +208,7 @@ tests:
           - exp_labels: {severity: warning, cluster: alpha}
             exp_annotations:
               summary: "Cluster alpha has little room for more tenants or quota."
-              runbook_url: docs/operating.md#leaseholdclusterfull
+              runbook_url: docs/runbook.md#leaseholdclusterfull
   - interval: 1m
     input_series:
       - {series: 'leasehold_cluster_warnings{cluster="alpha"}', values: 2x40}
@@ -222,7 +222,7 @@ tests:
           - exp_labels: {severity: warning, cluster: alpha}
             exp_annotations:
               summary: "Cluster alpha has settings that should be changed."
-              runbook_url: docs/operating.md#leaseholdclustermisconfigured
+              runbook_url: docs/runbook.md#leaseholdclustermisconfigured
   - interval: 1m
     input_series:
       # cart has changed hands, tenantd has since gone, and it never knew of jobs.
@@ -242,11 +242,11 @@ tests:
           - exp_labels: {severity: critical, tenant: jobs}
             exp_annotations:
               summary: "Over 1% of the commands of tenant jobs fail through no fault of its own."
-              runbook_url: docs/operating.md#leaseholdtenanterrors
+              runbook_url: docs/runbook.md#leaseholdtenanterrors
           - exp_labels: {severity: critical, tenant: cart, team: shop}
             exp_annotations:
               summary: "Over 1% of the commands of tenant cart fail through no fault of its own."
-              runbook_url: docs/operating.md#leaseholdtenanterrors
+              runbook_url: docs/runbook.md#leaseholdtenanterrors
   - interval: 1m
     input_series:
       - {series: 'leasehold_gateway_refusals_total{tenant="cart",reason="ops_quota"}', values: 0+100x40}
@@ -261,7 +261,7 @@ tests:
           - exp_labels: {severity: info, tenant: cart, team: shop, reason: memory_quota}
             exp_annotations:
               summary: "Tenant cart is refused often, for memory_quota."
-              runbook_url: docs/operating.md#leaseholdtenantatquota
+              runbook_url: docs/runbook.md#leaseholdtenantatquota
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenant_keys{tenant="cart",team="shop"}', values: 1x40}
@@ -278,7 +278,7 @@ tests:
           - exp_labels: {severity: warning, tenant: cart, team: shop}
             exp_annotations:
               summary: "Applications of tenant cart say that over 5% of their requests fail."
-              runbook_url: docs/operating.md#leaseholdclientsfailing
+              runbook_url: docs/runbook.md#leaseholdclientsfailing
   - interval: 1m
     input_series:
       - {series: 'leasehold_migration_hindered{tenant="cart"}', values: 1x40}
@@ -293,14 +293,14 @@ tests:
           - exp_labels: {severity: warning, tenant: jobs}
             exp_annotations:
               summary: "The migration of tenant jobs is waiting for its next step."
-              runbook_url: docs/operating.md#leaseholdmigrationoverdue
+              runbook_url: docs/runbook.md#leaseholdmigrationoverdue
       - eval_time: 30m
         alertname: LeaseholdMigrationStuck
         exp_alerts:
           - exp_labels: {severity: warning, tenant: cart}
             exp_annotations:
               summary: "The migration of tenant cart reports a problem."
-              runbook_url: docs/operating.md#leaseholdmigrationstuck
+              runbook_url: docs/runbook.md#leaseholdmigrationstuck
   - interval: 1m
     input_series:
       - {series: 'leasehold_pool_gateways_by_status{pool="east",status="lost"}', values: 1x40}
@@ -313,7 +313,7 @@ tests:
           - exp_labels: {severity: warning, pool: east}
             exp_annotations:
               summary: "Pool east has lost a gateway, and none has replaced it."
-              runbook_url: docs/operating.md#leaseholdgatewaylost
+              runbook_url: docs/runbook.md#leaseholdgatewaylost
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenant_health{tenant="cart",team="shop",status="down",instance="a"}', values: 1x40}
@@ -329,7 +329,7 @@ tests:
           - exp_labels: {severity: critical, tenant: cart, team: shop}
             exp_annotations:
               summary: "Tenant cart is not served."
-              runbook_url: docs/operating.md#leaseholdtenantdown
+              runbook_url: docs/runbook.md#leaseholdtenantdown
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenant_commands_total{tenant="cart",team="shop"}', values: 0+1000x40}
@@ -346,11 +346,11 @@ tests:
           - exp_labels: {severity: warning, tenant: cart, team: shop, reason: connection_quota}
             exp_annotations:
               summary: "Tenant cart is held back by its connection_quota."
-              runbook_url: docs/operating.md#leaseholdtenantthrottled
+              runbook_url: docs/runbook.md#leaseholdtenantthrottled
           - exp_labels: {severity: warning, tenant: search, team: shop, reason: ops_quota}
             exp_annotations:
               summary: "Tenant search is held back by its ops_quota."
-              runbook_url: docs/operating.md#leaseholdtenantthrottled
+              runbook_url: docs/runbook.md#leaseholdtenantthrottled
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenant_memory_unevictable_bytes{tenant="jobs",team="shop"}', values: 90x40}
@@ -365,7 +365,7 @@ tests:
           - exp_labels: {severity: warning, tenant: jobs, team: shop}
             exp_annotations:
               summary: "Keys that cannot be evicted take over 85% of the memory quota of tenant jobs."
-              runbook_url: docs/operating.md#leaseholdtenantnearlyfull
+              runbook_url: docs/runbook.md#leaseholdtenantnearlyfull
   - interval: 1m
     input_series:
       - {series: 'leasehold_tenant_evicted_keys_total{tenant="cart",team="shop"}', values: 0+60x1500 90000+6000x30}
@@ -380,4 +380,4 @@ tests:
           - exp_labels: {severity: warning, tenant: cart, team: shop}
             exp_annotations:
               summary: "Tenant cart evicts over five times as many keys as in the day before."
-              runbook_url: docs/operating.md#leaseholdtenantevicting
+              runbook_url: docs/runbook.md#leaseholdtenantevicting
