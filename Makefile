@@ -16,7 +16,7 @@ PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
 
-.PHONY: build dist install run test test-browser test-clients test-upgrade tools lint bench chaos
+.PHONY: build dist install run test test-browser test-clients test-upgrade tools generate lint bench chaos
 
 # The compiler optimises for the CPU profile that docs/development.md describes. Tests do without, since it takes a minute.
 PGO := -pgo=cmd/leasehold/cpu.pgo
@@ -90,6 +90,10 @@ chaos: tools
 
 tools:
 	@go run ./cmd/leasehold/devstack/tools/install
+
+# Writes the command table and the reference pages of the manual.
+generate: tools
+	go generate ./...
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u); \

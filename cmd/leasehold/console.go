@@ -14,11 +14,11 @@ import (
 
 // consoleFlags are tenantd's flags for signing people in.
 type consoleFlags struct {
-	PublicURL            string   `group:"Console" env:"LEASEHOLD_PUBLIC_URL" placeholder:"URL" help:"Where browsers reach the console. Needed with an identity provider, and behind a proxy that ends TLS."`
+	PublicURL            string   `group:"Console" env:"LEASEHOLD_PUBLIC_URL" placeholder:"URL" help:"Where browsers reach the console. Needed with an identity provider, and behind a proxy that changes Host, or ends TLS and sends no X-Forwarded-Proto."`
 	OIDCIssuer           string   `group:"Console" name:"oidc-issuer" env:"LEASEHOLD_OIDC_ISSUER" placeholder:"URL" help:"Sign people in with this OpenID Connect provider."`
-	OIDCClientID         string   `group:"Console" name:"oidc-client-id" env:"LEASEHOLD_OIDC_CLIENT_ID" placeholder:"ID" help:"The console's id there."`
-	OIDCClientSecret     string   `group:"Console" name:"oidc-client-secret" env:"LEASEHOLD_OIDC_CLIENT_SECRET" placeholder:"SECRET" help:"Its secret, unless it is a public client."`
-	OIDCClientSecretFile string   `group:"Console" name:"oidc-client-secret-file" env:"LEASEHOLD_OIDC_CLIENT_SECRET_FILE" placeholder:"FILE" help:"Holds the same."`
+	OIDCClientID         string   `group:"Console" name:"oidc-client-id" env:"LEASEHOLD_OIDC_CLIENT_ID" placeholder:"ID" help:"The console's client id at the provider."`
+	OIDCClientSecret     string   `group:"Console" name:"oidc-client-secret" env:"LEASEHOLD_OIDC_CLIENT_SECRET" placeholder:"SECRET" help:"The console's client secret, unless it is a public client."`
+	OIDCClientSecretFile string   `group:"Console" name:"oidc-client-secret-file" env:"LEASEHOLD_OIDC_CLIENT_SECRET_FILE" placeholder:"FILE" help:"File that holds the client secret."`
 	OIDCScopes           []string `group:"Console" name:"oidc-scopes" env:"LEASEHOLD_OIDC_SCOPES" placeholder:"SCOPE" help:"What to ask for besides openid (default: email, and groups unless the provider lists its scopes without it)."`
 	OIDCGroupsClaim      string   `group:"Console" name:"oidc-groups-claim" env:"LEASEHOLD_OIDC_GROUPS_CLAIM" default:"groups" placeholder:"NAME" help:"The list of groups, in the ID token or in UserInfo (default: ${default})."`
 	OIDCAdminGroup       string   `group:"Console" name:"oidc-admin-group" env:"LEASEHOLD_OIDC_ADMIN_GROUP" placeholder:"GROUP" help:"People in this group are admins."`

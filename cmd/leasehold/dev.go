@@ -14,8 +14,8 @@ import (
 type devCommand struct {
 	Dir      string `default:".leasehold" placeholder:"DIR" help:"Folder for the registry, the logs and dev.json (default: ${default})."`
 	PortBase int    `placeholder:"N" help:"Use only ports N to N+199, in place of 8080, 6380 and the other customary ones."`
-	Gateways int    `default:"1" placeholder:"N" help:"Number of gateways (default: ${default})."`
-	Replicas int    `default:"0" placeholder:"N" help:"Replicas for each primary of alpha and beta (default: ${default})."`
+	Gateways int    `default:"1" placeholder:"N" help:"Number of gateways, from 1 to 20 (default: ${default})."`
+	Replicas int    `default:"0" placeholder:"N" help:"Replicas for each primary of alpha and beta, from 0 to 5 (default: ${default})."`
 }
 
 func (c *devCommand) Run(ctx context.Context) error {

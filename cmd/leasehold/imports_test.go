@@ -7,27 +7,42 @@ import (
 	"testing"
 )
 
-const module = "example.com/leasehold/"
+const (
+	module         = "example.com/leasehold/"
+	postgresDriver = "github.com/jackc/pgx"
+)
 
-// layers lists the product from the top down. A package imports only from later lines,
+// layers lists every package from the top down. A package imports only from later lines,
 // and one that is not named has the line of the nearest folder above it.
 var layers = []string{
+	// These measure and test the product from outside.
+	"cmd/bench cmd/gencommands cmd/leasehold/e2e",
+	"cmd/leasehold/e2e/chaos cmd/leasehold/e2e/reuse gateway/client/example",
+	"cmd/leasehold/e2e/probe cmd/leasehold/e2e/wire gateway/ledger/ledgertest gateway/loop/looptest",
+	"cmd/leasehold/devstack/devtest cmd/leasehold/devstack/tools/install",
+
 	"cmd/leasehold",
-	"cmd/leasehold/cli",
-	"cmd/leasehold/manifest cmd/leasehold/transfer",
-	"cmd/leasehold/devstack",
-	"cmd/leasehold/devstack/tools",
+	"cmd/leasehold/cli cmd/leasehold/devstack",
+	"cmd/leasehold/manifest cmd/leasehold/transfer cmd/leasehold/devstack/tools",
 	"web",
 
 	"tenantd",
-	"tenantd/api",
+	"tenantd/rest",
 	"tenantd/metrics",
 	"tenantd/service",
+	"tenantd/service/checkup tenantd/service/recovery",
+	"tenantd/service/tenants",
+	"tenantd/service/migrations",
+	"tenantd/service/clusters tenantd/service/faults tenantd/service/gateways tenantd/service/keys tenantd/service/people tenantd/service/stats tenantd/service/teams",
+	"tenantd/service/audit tenantd/service/commit",
+	"tenantd/service/access",
+	"tenantd/service/present tenantd/service/fleet",
 	"tenantd/migrate tenantd/feed tenantd/health",
 	"tenantd/provision tenantd/mover tenantd/browse",
 	"tenantd/lease",
-	"tenantd/store tenantd/survey",
-	"tenantd/placement tenantd/advice tenantd/loss tenantd/auth migrations",
+	"tenantd/store tenantd/survey tenantd/check",
+	"tenantd/placement tenantd/advice tenantd/loss tenantd/auth tenantd/refusal tenantd/reference migrations",
+	"tenantd/api",
 
 	"gateway",
 	"gateway/handler",
@@ -41,7 +56,7 @@ var layers = []string{
 	"gateway/route",
 	"gateway/backend gateway/fault gateway/cost",
 	"gateway/metrics gateway/loop gateway/refusal",
-	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/periodic gateway/fifo gateway/glob",
+	"gateway/script/lua gateway/resp gateway/dump gateway/budget gateway/periodic gateway/fifo gateway/glob gateway/client",
 
 	"internal",
 }
@@ -78,7 +93,7 @@ func listed(t *testing.T, field, pattern string) map[string][]string {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	for path, imports := range listed(t, "Imports", "cmd/leasehold") {
+	for path, imports := range listed(t, "Imports", "...") {
 		own, named := layerOf(path)
 		if !named {
 			t.Errorf("%s is in no layer", path)
@@ -98,16 +113,30 @@ func TestPartsThatMustStandApart(t *testing.T) {
 		part   string
 		barred []string
 	}{
-		{"gateway", []string{module + "tenantd", module + "web", module + "cmd/leasehold/devstack", "github.com/jackc/pgx"}},
-		{"tenantd", []string{module + "gateway", module + "web", module + "cmd/leasehold/devstack"}},
-		{"web", []string{module + "gateway", module + "cmd/leasehold/devstack"}},
-		{"cmd/leasehold/cli", []string{module + "gateway", module + "cmd/leasehold/devstack"}},
-		{"cmd/leasehold", []string{module + "cmd/leasehold/e2e", module + "cmd/bench", module + "cmd/leasehold/devstack/devtest"}},
+		{"gateway", []string{module + "tenantd", module + "web", postgresDriver}},
+		{"tenantd", []string{module + "gateway"}},
+		{"web", []string{module + "gateway"}},
+		{"cmd/leasehold/cli", []string{module + "gateway", module + "tenantd/service", module + "tenantd/store", postgresDriver}},
+		// Users' programs import these two.
 		{"gateway/client", []string{strings.TrimSuffix(module, "/")}},
+		{"tenantd/api", []string{module + "gateway", module + "internal/engine", postgresDriver}},
 	} {
 		for _, needed := range listed(t, "Deps", rule.part)[rule.part] {
 			if slices.ContainsFunc(rule.barred, func(folder string) bool { return within(needed, folder) }) {
 				t.Errorf("%s depends on %s", rule.part, needed)
+			}
+		}
+	}
+}
+
+// The tests under internal may start real servers, with the helpers that all tests use.
+func TestTheTestsOfInternalImportNeitherPlane(t *testing.T) {
+	for _, field := range []string{"TestImports", "XTestImports"} {
+		for path, imports := range listed(t, field, "internal/...") {
+			for _, imported := range imports {
+				if within(imported, module+"gateway") || within(imported, module+"tenantd") {
+					t.Errorf("a test of %s imports %s", path, imported)
+				}
 			}
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"example.com/leasehold/internal/units"
 )
 
+//go:generate go test . -run TestTheReferencePagesAreCurrent -update
+
 type commands struct {
 	Dev     devCommand     `cmd:"" group:"Servers" help:"Run the whole platform on this machine."`
 	Gateway gatewayCommand `cmd:"" group:"Servers" help:"Serve tenants over RESP."`
@@ -30,14 +32,7 @@ type commands struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	parser := kong.Must(&commands{},
-		kong.Name("leasehold"),
-		kong.Description("A private Valkey for every team, on a few shared clusters."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.KindMapper(reflect.Int, kong.MapperFunc(decodeDecimal)),
-		kong.KindMapper(reflect.Int64, kong.MapperFunc(decodeDecimal)),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
+	parser := newParser(ctx)
 	cli.Complete(ctx, parser)
 	// kong would replace such bytes without a word.
 	if i := slices.IndexFunc(os.Args[1:], func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
@@ -46,6 +41,17 @@ func main() {
 	parsed, err := parser.Parse(os.Args[1:])
 	parser.FatalIfErrorf(cli.Tame(err))
 	parser.FatalIfErrorf(cli.Tame(parsed.Run()))
+}
+
+func newParser(ctx context.Context) *kong.Kong {
+	return kong.Must(&commands{},
+		kong.Name("leasehold"),
+		kong.Description("A private Valkey for every team, on a few shared clusters."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.KindMapper(reflect.Int, kong.MapperFunc(decodeDecimal)),
+		kong.KindMapper(reflect.Int64, kong.MapperFunc(decodeDecimal)),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
 }
 
 // decodeDecimal replaces kong's reader of integers, for which 010 is eight.

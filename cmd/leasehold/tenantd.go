@@ -21,10 +21,10 @@ import (
 const defaultHTTPListen = "127.0.0.1:9080"
 
 type tenantdCommand struct {
-	Listen     string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the console, the REST API and the snapshot feed."`
-	HTTPListen string `name:"http-listen" env:"LEASEHOLD_HTTP_LISTEN" placeholder:"ADDR" help:"Address for /metrics, /healthz and /readyz (default: 127.0.0.1:9080, if that is free)."`
+	Listen     string `env:"LEASEHOLD_LISTEN" default:"127.0.0.1:8080" help:"Address for the console, the REST API, the snapshot feed, /healthz and /readyz."`
+	HTTPListen string `name:"http-listen" env:"LEASEHOLD_HTTP_LISTEN" placeholder:"ADDR" help:"Address for /metrics, /healthz and /readyz, in plain HTTP. The default is 127.0.0.1:9080; if that is taken, tenantd logs a warning and serves no metrics."`
 	GatewayURL string `env:"LEASEHOLD_GATEWAY_URL" default:"redis://127.0.0.1:6380" placeholder:"URL" help:"Where applications reach the default pool's gateways (default: ${default})."`
-	TLSCert    string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
+	TLSCert    string `name:"tls-cert" env:"LEASEHOLD_TLS_CERT" and:"tls" placeholder:"FILE" help:"Serve only HTTPS on --listen, with this certificate."`
 	TLSKey     string `name:"tls-key" env:"LEASEHOLD_TLS_KEY" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 
 	tenantdSecrets        `group:"Secrets"`
@@ -35,13 +35,13 @@ type tenantdCommand struct {
 
 type tenantdSecrets struct {
 	PostgresURL       string `env:"LEASEHOLD_POSTGRES_URL" placeholder:"URL" help:"Postgres database that holds the registry. Required."`
-	PostgresURLFile   string `env:"LEASEHOLD_POSTGRES_URL_FILE" placeholder:"FILE" help:"Holds the same."`
+	PostgresURLFile   string `env:"LEASEHOLD_POSTGRES_URL_FILE" placeholder:"FILE" help:"File that holds the Postgres URL."`
 	AdminToken        string `env:"LEASEHOLD_ADMIN_TOKEN" placeholder:"TOKEN" help:"Token that may do anything over REST. Required."`
-	AdminTokenFile    string `env:"LEASEHOLD_ADMIN_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
+	AdminTokenFile    string `env:"LEASEHOLD_ADMIN_TOKEN_FILE" placeholder:"FILE" help:"File that holds the admin token."`
 	GatewayToken      string `env:"LEASEHOLD_GATEWAY_TOKEN" placeholder:"TOKEN" help:"Token with which gateways fetch snapshots and report usage. Required."`
-	GatewayTokenFile  string `env:"LEASEHOLD_GATEWAY_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
-	EncryptionKey     string `env:"LEASEHOLD_ENCRYPTION_KEY" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry. Required."`
-	EncryptionKeyFile string `env:"LEASEHOLD_ENCRYPTION_KEY_FILE" placeholder:"FILE" help:"Holds the same."`
+	GatewayTokenFile  string `env:"LEASEHOLD_GATEWAY_TOKEN_FILE" placeholder:"FILE" help:"File that holds the gateway token."`
+	EncryptionKey     string `env:"LEASEHOLD_ENCRYPTION_KEY" placeholder:"HEX" help:"64 hex digits that encrypt passwords in the registry. Required, and the same at every start."`
+	EncryptionKeyFile string `env:"LEASEHOLD_ENCRYPTION_KEY_FILE" placeholder:"FILE" help:"File that holds the encryption key."`
 }
 
 // read reports all that are missing at once.

@@ -12,7 +12,7 @@ import (
 // Peaks are the highest figures of a period, over all gateways.
 type Peaks struct {
 	MemoryBytes      int64 `json:"memory_bytes"`
-	NeededBytes      int64 `json:"needed_memory_bytes" doc:"By the hit-rate curve, or the memory in use if there has been none, or none for an hour."`
+	NeededBytes      int64 `json:"needed_memory_bytes" doc:"The least size on the hit-rate curve that comes within half a point of the quota's hit rate, plus the keys that cannot be evicted. It is all the memory in use if there has been no curve for an hour."`
 	UnevictableBytes int64 `json:"unevictable_memory_bytes" doc:"In keys that its policy would not evict."`
 	OpsPerSecond     int64 `json:"ops_per_second"`
 	Connections      int64 `json:"connections"`
@@ -25,7 +25,7 @@ type Peaks struct {
 // AdvisedQuota names a field of a tenant's quota.
 type AdvisedQuota string
 
-// The quotas on which there is advice.
+// These are the quotas on which there is advice.
 const (
 	QuotaMemory      AdvisedQuota = "memory_bytes"
 	QuotaBurstMemory AdvisedQuota = "burst_memory_bytes"
@@ -36,7 +36,7 @@ const (
 // AdviceKind is what an Item says of its quota.
 type AdviceKind string
 
-// The kinds. Borrowing and CannotBorrow only inform.
+// These are the kinds of advice. AdviceBorrowing and AdviceCannotBorrow only inform.
 const (
 	AdviceRaise        AdviceKind = "raise"
 	AdviceLower        AdviceKind = "lower"
@@ -48,7 +48,7 @@ const (
 // Item is one piece of advice.
 type Item struct {
 	Quota     AdvisedQuota `json:"quota" enum:"memory_bytes,burst_memory_bytes,ops_per_second,connections"`
-	Kind      AdviceKind   `json:"kind" enum:"raise,lower,keep,borrowing,cannot_borrow"`
+	Kind      AdviceKind   `json:"kind" enum:"raise,lower,keep,borrowing,cannot_borrow" doc:"raise: more memory would hit at least 2 points more, or the peak reached 80% of the quota (for memory, that of the keys which cannot be evicted). lower: 1.25 times the peak need of memory is at most 3/4 of the quota, or twice the peak of operations or connections is at most half of it. A quota that refused anything in the period is not lowered. borrowing and cannot_borrow only inform."`
 	Current   int64        `json:"current" doc:"That quota now."`
 	Suggested int64        `json:"suggested,omitempty" doc:"With raise and lower."`
 	// Both hit rates are nil unless the item rests on the curve.
@@ -94,7 +94,7 @@ func (p AdvicePeriod) Caveat() string {
 // CurveStatus says whether a HitRateCurve has items, or why not.
 type CurveStatus string
 
-// The statuses of a curve.
+// These are the statuses of a curve.
 const (
 	CurveCurrent          CurveStatus = "current"
 	CurveTooLittleTraffic CurveStatus = "too_little_traffic"
@@ -115,6 +115,7 @@ type HitRateCurve struct {
 var (
 	GetHitRateCurve = Operation{
 		Route: "GET /v1/tenants/{name}/hit-rate-curve", Summary: "Get hit-rate curve", Status: http.StatusOK, Role: RoleViewer,
+		Description: "The curve sees only recent reads, so it understates the need of keys that are read hours apart.",
 	}
 	GetAdvice = Operation{
 		Route: "GET /v1/tenants/{name}/advice", Summary: "Get advice on quotas", Status: http.StatusOK, Role: RoleViewer,

@@ -18,8 +18,8 @@ type AuditEntry struct {
 	Tenant  string         `json:"tenant,omitempty" doc:"The tenant that it concerns."`
 	Outcome AuditOutcome   `json:"outcome" enum:"succeeded,pending,refused,failed,unknown" doc:"Only a switch or a rollback is pending, until it ends. Only an earlier release's entry is unknown."`
 	Cause   string         `json:"cause,omitempty" doc:"Why it was refused or failed. Absent if the caller's role does not allow such changes."`
-	Before  map[string]any `json:"before,omitempty" doc:"The subject as the API gave it. Absent if it did not exist, or the caller's role does not see such objects."`
-	After   map[string]any `json:"after,omitempty" doc:"Likewise."`
+	Before  map[string]any `json:"before,omitempty" doc:"The subject as the API gave it before the change. Absent if it did not exist, or the caller's role does not see such objects."`
+	After   map[string]any `json:"after,omitempty" doc:"The subject after the change, with the same exceptions."`
 }
 
 // AuditFilter selects the entries that match each of its fields that is set.
@@ -33,12 +33,12 @@ type AuditFilter struct {
 // AuditOutcome is what came of an attempt at a change.
 type AuditOutcome string
 
-// The results.
+// These are the results.
 const (
 	AuditSucceeded AuditOutcome = "succeeded"
-	// AuditPending is for a switch or a rollback. The trigger settle_request gives it its final result.
+	// AuditPending is for a switch or a rollback that is under way. The entry gets its final outcome when that ends.
 	AuditPending AuditOutcome = "pending"
-	// AuditRefused means that a check forbade the change, and Failed that it was allowed but could not be made.
+	// AuditRefused means that a check forbade the change, and AuditFailed that it was allowed but could not be made.
 	AuditRefused AuditOutcome = "refused"
 	AuditFailed  AuditOutcome = "failed"
 	// AuditUnknown is for an entry of an earlier release.
@@ -54,6 +54,7 @@ func AuditOutcomes() []AuditOutcome {
 var (
 	ListAudit = Operation{
 		Route: "GET /v1/audit", Summary: "List audit entries", Status: http.StatusOK, Role: RoleViewer,
+		Description: "It lists changes, and attempts that got 403, 409, 412, 500 or a cluster's 503, newest first. The same refusal is listed only once a minute.",
 	}
 )
 

@@ -13,7 +13,7 @@ type NewBudgetRequest struct {
 	Reason string `json:"reason"`
 }
 
-// BudgetRequest is a team's wish for a larger budget, and what became of it.
+// BudgetRequest is a team's request for a larger budget, and what became of it.
 type BudgetRequest struct {
 	ID string `json:"id"`
 	NewBudgetRequest
@@ -34,7 +34,7 @@ type Verdict struct {
 // Decision is what has become of a budget request.
 type Decision string
 
-// The decisions. Only Undecided can change.
+// These are the decisions. Only a pending request can change.
 const (
 	DecisionPending   Decision = "pending"
 	DecisionApproved  Decision = "approved"

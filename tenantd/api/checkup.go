@@ -8,7 +8,7 @@ import (
 // Severity says how much a finding matters.
 type Severity string
 
-// The severities. A problem means that some tenant is not served, or not isolated.
+// These are the severities. A problem means that some tenant is not served, or not isolated.
 const (
 	SeverityOK      Severity = "ok"
 	SeverityWarning Severity = "warning"

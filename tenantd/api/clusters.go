@@ -61,8 +61,8 @@ type Node struct {
 	Problem       string  `json:"problem,omitempty" doc:"Why tenantd cannot manage it."`
 	Trouble       Trouble `json:"trouble,omitempty" enum:"shard_lost,failing_over,failed_over,replica_down,node_unmanaged" doc:"What that problem means for the cluster."`
 	UsedBytes     int64   `json:"used_bytes" doc:"Its used_memory, a few seconds ago. 0 while it has a problem."`
-	ResidentBytes int64   `json:"resident_bytes" doc:"Its used_memory_rss, likewise."`
-	MaxBytes      int64   `json:"max_bytes" doc:"Its maxmemory, likewise."`
+	ResidentBytes int64   `json:"resident_bytes" doc:"Its used_memory_rss, from the same time."`
+	MaxBytes      int64   `json:"max_bytes" doc:"Its maxmemory, from the same time."`
 }
 
 // TopTenantsRequest selects whose node time to rank. Each field is optional.
@@ -90,13 +90,13 @@ type TopTenant struct {
 // NewCluster asks to register a deployment.
 type NewCluster struct {
 	Name       string       `json:"name"`
-	Kind       ClusterKind  `json:"kind" enum:"cluster,standalone,external"`
+	Kind       ClusterKind  `json:"kind" enum:"cluster,standalone,external" doc:"cluster is a deployment in cluster mode, standalone is one primary with its replicas, and external is a server that one tenant adopts in order to leave it. It cannot change."`
 	Addrs      []string     `json:"addrs" nullable:"false" doc:"HOST:PORT of one or more nodes. The rest are discovered. With sentinel, of every Sentinel."`
 	Username   string       `json:"username,omitempty" doc:"A user that has +@all on every node. Without one, default."`
 	Password   string       `json:"password,omitempty" writeOnly:"true"`
-	TLS        bool         `json:"tls,omitempty"`
+	TLS        bool         `json:"tls,omitempty" doc:"Reach the nodes over TLS."`
 	Sentinel   *NewSentinel `json:"sentinel,omitempty"`
-	Nodes      []NodeLabel  `json:"nodes,omitempty"`
+	Nodes      []NodeLabel  `json:"nodes,omitempty" doc:"Labels, one entry for a node. policy.read_from uses the zone, and fault rules use the zone and the rack."`
 	MaxTenants *int         `json:"max_tenants,omitempty" doc:"256 by default. 0 keeps new tenants off."`
 }
 
@@ -162,7 +162,7 @@ var (
 	}
 	ListTopTenants = Operation{
 		Route: "GET /v1/clusters/{name}/top-tenants", Summary: "List top tenants", Status: http.StatusOK, Role: RoleAdmin,
-		Description: "It lists, for each node, the tenants that have taken most of its time in the last minutes.",
+		Description: "It lists, for each node, the tenants that have taken most of its time in the last minutes. Plain commands such as GET and SET are not timed.",
 	}
 )
 

@@ -115,11 +115,10 @@ func (r RunawayScript) Explanation() string {
 // RunawayOutcome is what became of a runaway script or command.
 type RunawayOutcome string
 
-// The outcomes.
+// These are the outcomes.
 const (
 	RunawayKilled RunawayOutcome = "killed"
-	// RunawayPending is for a script that a gateway could not kill, until the holder
-	// of the cluster's lease has dealt with it.
+	// RunawayPending is for a script that a gateway could not kill, until tenantd has dealt with it.
 	RunawayPending RunawayOutcome = "pending"
 	// RunawayEnded means that the node was no longer running it.
 	RunawayEnded RunawayOutcome = "ended"
@@ -138,13 +137,15 @@ const (
 var (
 	ListSlowCommands = Operation{
 		Route: "GET /v1/tenants/{name}/slow-commands", Summary: "List slow commands", Status: http.StatusOK, Role: RoleMember,
+		Description: "It lists the last 128 of the last 7 days, without values or a script's source.",
 	}
 	ListRunawayScripts = Operation{
 		Route: "GET /v1/tenants/{name}/runaway-scripts", Summary: "List runaway scripts", Status: http.StatusOK, Role: RoleViewer,
-		Description: "It also lists the commands that stalled a node.",
+		Description: "It lists the last 100 scripts and commands that stalled a node in the last 30 days.",
 	}
 	ListRefusedCommands = Operation{
 		Route: "GET /v1/tenants/{name}/refused-commands", Summary: "List refused commands", Status: http.StatusOK, Role: RoleMember,
+		Description: "It lists the last 100 of the last 7 days, with one entry for each command and reason, and its last 10 clients.",
 	}
 	GetCommandUsage = Operation{
 		Route: "GET /v1/tenants/{name}/commands", Summary: "Get usage by command", Status: http.StatusOK, Role: RoleMember,
@@ -152,6 +153,7 @@ var (
 	}
 	ListFlushes = Operation{
 		Route: "GET /v1/tenants/{name}/flushes", Summary: "List flushes", Status: http.StatusOK, Role: RoleMember,
+		Description: "It lists the last 500 of the last 90 days, and at most 100 of one client's on one database.",
 	}
 )
 

@@ -39,7 +39,8 @@ type Rotation struct {
 var (
 	CreateCredential = Operation{
 		Route: "POST /v1/tenants/{name}/credentials", Summary: "Create credential", Status: http.StatusCreated, Role: RoleMember,
-		Action: "credential.create",
+		Action:      "credential.create",
+		Description: "A tenant can have 100.",
 	}
 	ListCredentials = Operation{
 		Route: "GET /v1/tenants/{name}/credentials", Summary: "List credentials", Status: http.StatusOK, Role: RoleMember,

@@ -31,9 +31,9 @@ type FaultScope struct {
 // NewFault asks for a fault rule.
 type NewFault struct {
 	Kind            FaultKind `json:"kind" enum:"latency,error,outage"`
-	DurationSeconds int64     `json:"duration_seconds" doc:"The rule ends by itself after this, a day at most."`
+	DurationSeconds int64     `json:"duration_seconds" doc:"The rule ends by itself after this, a day at most. Each gateway goes by its own clock."`
 	Percent         *float64  `json:"percent,omitempty" doc:"The share of matching commands to harm. 100 by default."`
-	LatencyMS       int64     `json:"latency_ms,omitempty" doc:"For kind latency, which needs it."`
+	LatencyMS       int64     `json:"latency_ms,omitempty" doc:"For kind latency, which needs it. At most 600,000."`
 	FaultScope
 }
 

@@ -9,7 +9,7 @@ import (
 // GatewayState says whether a gateway has the latest
 type GatewayState string
 
-// The states of a gateway. A silent one has stopped polling.
+// These are the states of a gateway.
 const (
 	GatewayCurrent    GatewayState = "current"
 	GatewayBehind     GatewayState = "behind"
@@ -33,7 +33,7 @@ type Gateway struct {
 // GatewayStatus says whether a gateway is alive.
 type GatewayStatus string
 
-// The statuses of a gateway.
+// These are the statuses of a gateway.
 const (
 	GatewayServing  GatewayStatus = "serving"
 	GatewayDraining GatewayStatus = "draining"

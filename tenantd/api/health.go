@@ -9,7 +9,7 @@ import (
 // HealthStatus is how well something is served.
 type HealthStatus string
 
-// The statuses.
+// These are the statuses.
 const (
 	HealthOK HealthStatus = "ok"
 	// HealthLimited is for a tenant that only its own quotas and limits hold back.
@@ -25,16 +25,16 @@ func HealthStatuses() []HealthStatus {
 	return []HealthStatus{HealthOK, HealthLimited, HealthDegraded, HealthDown}
 }
 
-// Health is a verdict.
+// Health says how well a tenant or a cluster is served, and why.
 type Health struct {
 	Status  HealthStatus `json:"status" enum:"ok,limited,degraded,down" doc:"The worst of its reasons'."`
 	Reasons []Reason     `json:"reasons" nullable:"false" doc:"The worst first."`
 }
 
-// Trouble names a sort of trouble for programs. It is one of those below, or the name of a usage.Reason.
+// Trouble names a sort of trouble for programs. It is one of those below, or a reason for errors and waits, such as ops_quota.
 type Trouble string
 
-// The kinds that do not come from traffic.
+// These are the kinds that do not come from traffic.
 const (
 	TroubleShardLost       Trouble = "shard_lost"
 	TroubleFailingOver     Trouble = "failing_over"

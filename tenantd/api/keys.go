@@ -9,6 +9,31 @@ import (
 	"time"
 )
 
+// Key is a key's name, which can be any bytes, in a form that JSON can hold.
+type Key struct {
+	Text     string `json:"key" doc:"The name. Bytes that are not UTF-8 show as U+FFFD."`
+	Base64   []byte `json:"key_base64,omitempty" doc:"The exact name, given only where it is not UTF-8."`
+	Cut      bool   `json:"key_cut,omitempty" doc:"Set where this is only the start of the name: its first 256 bytes, or 128 in a slow command."`
+	Database int    `json:"database,omitempty" doc:"The tenant's database that has it. Absent for 0, and for a limit, which holds in all."`
+}
+
+// Name returns the key's exact bytes.
+func (k Key) Name() string { return cmp.Or(string(k.Base64), k.Text) }
+
+// Spelled returns the name as it is if it can be read and typed so, and otherwise in
+// double quotes, with Go's escapes.
+func (k Key) Spelled() string {
+	key := k.Name()
+	quoted := strings.ReplaceAll(strconv.Quote(key), "\ufffd", `\ufffd`)
+	switch {
+	case k.Cut:
+		return quoted + "..."
+	case key == "" || key == "-" || strings.Contains(key, " ") || quoted != `"`+key+`"`:
+		return quoted
+	}
+	return key
+}
+
 // StoredKey is a key that a tenant holds.
 type StoredKey struct {
 	Key
@@ -56,34 +81,9 @@ type KeyLimit struct {
 
 // NewKeyLimit asks for a key limit. It names the key in one of two ways.
 type NewKeyLimit struct {
-	Key          *string `json:"key,omitempty"`
+	Key          *string `json:"key,omitempty" doc:"The key's name, of up to 1,024 bytes. The limit holds across all gateways and databases, in place of policy.hot_key_ops_per_second."`
 	KeyBase64    *string `json:"key_base64,omitempty" doc:"In place of key, for a name that is not UTF-8."`
 	OpsPerSecond int64   `json:"ops_per_second" doc:"0 refuses every command on the key."`
-}
-
-// Key is a key's name, which can be any bytes, in a form that JSON can hold.
-type Key struct {
-	Text     string `json:"key" doc:"The name. Bytes that are not UTF-8 show as U+FFFD."`
-	Base64   []byte `json:"key_base64,omitempty" doc:"The exact name, given only where it is not UTF-8."`
-	Cut      bool   `json:"key_cut,omitempty" doc:"Set where this is only the start of a long name."`
-	Database int    `json:"database,omitempty" doc:"The tenant's database that has it. Absent for 0, and for a limit, which holds in all."`
-}
-
-// Name returns the key's exact bytes.
-func (k Key) Name() string { return cmp.Or(string(k.Base64), k.Text) }
-
-// Spelled returns the name as it is if it can be read and typed so, and otherwise in
-// double quotes, with Go's escapes.
-func (k Key) Spelled() string {
-	key := k.Name()
-	quoted := strings.ReplaceAll(strconv.Quote(key), "\ufffd", `\ufffd`)
-	switch {
-	case k.Cut:
-		return quoted + "..."
-	case key == "" || key == "-" || strings.Contains(key, " ") || quoted != `"`+key+`"`:
-		return quoted
-	}
-	return key
 }
 
 // HotKey is a key with a large part of a tenant's traffic.
@@ -133,9 +133,11 @@ type KeyRequest struct {
 var (
 	ListHotKeys = Operation{
 		Route: "GET /v1/tenants/{name}/hot-keys", Summary: "List hot keys", Status: http.StatusOK, Role: RoleMember,
+		Description: "It lists the keys that had 1% or more of the tenant's operations or bytes in the last 5 s, hottest first.",
 	}
 	ListBigKeys = Operation{
 		Route: "GET /v1/tenants/{name}/big-keys", Summary: "List big keys", Status: http.StatusOK, Role: RoleMember,
+		Description: "It lists up to 32 keys from the latest measurement of memory, biggest first.",
 	}
 	ListKeys = Operation{
 		Route: "GET /v1/tenants/{name}/keys", Summary: "List keys", Status: http.StatusOK, Role: RoleMember,
@@ -143,11 +145,12 @@ var (
 	}
 	GetValue = Operation{
 		Route: "GET /v1/tenants/{name}/keys/value", Summary: "Get value", Status: http.StatusOK, Role: RoleMember,
-		Description: "It gives the start of a key's value, read as the tenant's read-only user.",
+		Description: "It gives up to 100 of a key's elements and the first 4 KiB of each, read as the tenant's read-only user.",
 	}
 	SetKeyLimit = Operation{
 		Route: "PUT /v1/tenants/{name}/key-limits", Summary: "Set key limit", Status: http.StatusOK, Role: RoleMember,
-		Action: "key_limit.set",
+		Action:      "key_limit.set",
+		Description: "It replaces any limit that the key has. A tenant can have 64.",
 	}
 	ListKeyLimits = Operation{
 		Route: "GET /v1/tenants/{name}/key-limits", Summary: "List key limits", Status: http.StatusOK, Role: RoleMember,

@@ -31,6 +31,24 @@ type Migration struct {
 	Revised
 }
 
+// Unfinished reports whether a switch or a rollback is still under way.
+func (m Migration) Unfinished() bool { return m.Pending != "" }
+
+// Phase is a stage in a migration.
+type Phase string
+
+// These are the phases.
+const (
+	PhaseDualWrite Phase = "dual_write"
+	PhaseReady     Phase = "ready"
+	PhaseSwitched  Phase = "switched"
+	PhaseDone      Phase = "done"
+	PhaseCancelled Phase = "cancelled"
+)
+
+// Ended reports whether the phase is a last one.
+func (p Phase) Ended() bool { return p == PhaseDone || p == PhaseCancelled }
+
 // Progress is how far the side that follows has got.
 type Progress struct {
 	InSync        bool       `json:"in_sync" doc:"Whether the sides can be switched."`
@@ -38,12 +56,12 @@ type Progress struct {
 	Percent       float64    `json:"percent" doc:"Of the work until it is first in sync."`
 	SecondsLeft   *int64     `json:"seconds_left,omitempty"`
 	Keys          int64      `json:"keys" doc:"About how many move."`
-	KeysCopied    int64      `json:"keys_copied" doc:"By the scan."`
+	KeysCopied    int64      `json:"keys_copied" doc:"Copied by the scan of all keys, since it last began."`
 	ChangesCopied int64      `json:"changes_copied" doc:"Copies of keys that changed."`
 	BytesCopied   int64      `json:"bytes_copied"`
 	LagKeys       int64      `json:"lag_keys" doc:"Keys that have changed since they were copied."`
 	LagMS         int64      `json:"lag_ms" doc:"How long ago the first of them did."`
-	RateFactor    float64    `json:"rate_factor" doc:"The part of the rate limits that the nodes' latency allows."`
+	RateFactor    float64    `json:"rate_factor" doc:"The part of the rate limits that is used. It halves, down to a sixteenth, while a node takes over twice its best time plus 2 ms to answer."`
 	Parity        Parity     `json:"parity"`
 	PauseMS       float64    `json:"pause_ms,omitempty" doc:"From the fence to the commit, in the last switch or rollback."`
 	SyncedAt      *time.Time `json:"synced_at,omitempty" doc:"The other side has every write up to this time."`
@@ -56,7 +74,7 @@ type Parity struct {
 	Compared       int64      `json:"compared"`
 	Differing      int64      `json:"differing"`
 	Repaired       int64      `json:"repaired" doc:"The differing keys of all comparisons."`
-	Keys           []Key      `json:"keys" nullable:"false" doc:"The latest of those."`
+	Keys           []Key      `json:"keys" nullable:"false" doc:"The latest 32 keys that differed."`
 	Missing        int64      `json:"missing,omitempty" doc:"With ttl, the keys that the other side does not have."`
 	SampledReads   int64      `json:"sampled_reads,omitempty" doc:"With ttl, recent reads that went to both sides."`
 	DifferingReads int64      `json:"differing_reads,omitempty"`
@@ -67,19 +85,19 @@ type NewMigration struct {
 	Tenant      string   `json:"tenant"`
 	To          []string `json:"to" nullable:"false" doc:"The whole new list of clusters. Their kind sets the tenant's mode."`
 	Strategy    Strategy `json:"strategy,omitempty" enum:"copy,ttl" doc:"copy by default."`
-	MemoryBytes int64    `json:"memory_bytes,omitempty" doc:"Share the tenant out so that this larger memory quota would fit afterwards."`
+	MemoryBytes int64    `json:"memory_bytes,omitempty" doc:"Share the tenant out so that this larger memory quota would fit afterwards. No more is reserved yet."`
 	MigrationPatch
 }
 
 // MigrationPatch sets the parts of a migration's settings that it gives.
 type MigrationPatch struct {
-	Auto           *bool  `json:"auto,omitempty" doc:"Switch once ready, and decommission after the soak. Off by default."`
-	SoakSeconds    *int64 `json:"soak_seconds,omitempty" doc:"600 by default."`
+	Auto           *bool  `json:"auto,omitempty" doc:"Switch once ready, and decommission after the soak. A refused switch is tried again every 5 s. Off by default."`
+	SoakSeconds    *int64 `json:"soak_seconds,omitempty" doc:"With auto, the time from the switch to the decommission. 600 by default, and 30 days at most."`
 	PauseLimitMS   *int64 `json:"pause_limit_ms,omitempty" doc:"The longest that a switch may hold commands. 1,000 by default."`
 	KeysPerSecond  *int64 `json:"keys_per_second,omitempty" doc:"For scanning and comparing. 5,000 by default; 0 is no limit."`
 	BytesPerSecond *int64 `json:"bytes_per_second,omitempty" doc:"32 MiB by default; 0 is no limit."`
 
-	IdleLimitSeconds *int64 `json:"idle_limit_seconds,omitempty" doc:"How long it may wait for its next step before it is paused. 3,600 by default."`
+	IdleLimitSeconds *int64 `json:"idle_limit_seconds,omitempty" doc:"How long the migration may wait for its next step before it is paused. Each step and each change of settings starts it again, and a soak does not count. 3,600 by default."`
 	Force            *bool  `json:"force,omitempty" doc:"Move to mode sharded although recent traffic had atomic operations across hash tags."`
 }
 
@@ -88,25 +106,10 @@ type Step struct {
 	AcceptLoss bool `json:"accept_loss,omitempty" doc:"Take it although the side that has the tenant is down or may have lost keys. Without this, the refusal says what would be lost."`
 }
 
-// Phase is a stage in a migration. Package migrate has the transitions.
-type Phase string
-
-// The phases.
-const (
-	PhaseDualWrite Phase = "dual_write"
-	PhaseReady     Phase = "ready"
-	PhaseSwitched  Phase = "switched"
-	PhaseDone      Phase = "done"
-	PhaseCancelled Phase = "cancelled"
-)
-
-// Ended reports whether the phase is a last one.
-func (p Phase) Ended() bool { return p == PhaseDone || p == PhaseCancelled }
-
-// Strategy is how the follower is kept up.
+// Strategy is how the side that does not serve the tenant is kept up to date.
 type Strategy string
 
-// The strategies.
+// These are the strategies.
 const (
 	StrategyCopy Strategy = "copy"
 	StrategyTTL  Strategy = "ttl"
@@ -115,7 +118,7 @@ const (
 // PendingStep is a change of sides that has been asked for.
 type PendingStep string
 
-// The requests.
+// These are the requests.
 const (
 	PendingSwitch   PendingStep = "switch"
 	PendingRollback PendingStep = "rollback"
@@ -137,9 +140,6 @@ type MigrationSettings struct {
 type MigrationFilter struct {
 	Tenant string `query:"tenant" doc:"List only this tenant's."`
 }
-
-// Unfinished reports whether a switch or a rollback is still under way.
-func (m Migration) Unfinished() bool { return m.Pending != "" }
 
 // These operations have a method of the same name on Client.
 var (

@@ -1,6 +1,6 @@
 package api
 
-// The sizes of a page.
+// These are the sizes of a page.
 const (
 	DefaultPageSize = 100
 	// MaxPageSize is the most that the API gives at once.

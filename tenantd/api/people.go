@@ -6,6 +6,20 @@ import (
 	"time"
 )
 
+// Caller is who sends a request.
+type Caller struct {
+	Name      string       `json:"name" doc:"As in the audit log."`
+	Admin     bool         `json:"admin"`
+	Teams     []Membership `json:"teams" nullable:"false" doc:"Empty for an admin, who may do everything in every team."`
+	ExpiresAt *time.Time   `json:"expires_at,omitempty" doc:"When the token does."`
+}
+
+// Membership is a caller's role in one team.
+type Membership struct {
+	Team string `json:"team"`
+	Role Role   `json:"role" enum:"owner,member,viewer"`
+}
+
 // Person is somebody from the identity provider who is signed in, or whose tokens are left.
 type Person struct {
 	Name            string `json:"name" doc:"As in the audit log: person/EMAIL, or person/ and the provider's id where the address is not verified."`
@@ -42,20 +56,6 @@ type NewLink struct {
 // ActorFilter names somebody who has made tokens.
 type ActorFilter struct {
 	Actor string `query:"actor" required:"true" doc:"An email address, or as in the audit log: person/NAME, token/ID or admin."`
-}
-
-// Caller is who sends a request.
-type Caller struct {
-	Name      string       `json:"name" doc:"As in the audit log."`
-	Admin     bool         `json:"admin"`
-	Teams     []Membership `json:"teams" nullable:"false" doc:"Empty for an admin, who may do everything in every team."`
-	ExpiresAt *time.Time   `json:"expires_at,omitempty" doc:"When the token does."`
-}
-
-// Membership is a caller's role in one team.
-type Membership struct {
-	Team string `json:"team"`
-	Role Role   `json:"role" enum:"owner,member,viewer"`
 }
 
 // These operations have a method of the same name on Client.

@@ -52,7 +52,8 @@ var (
 	}
 	ApplyPlan = Operation{
 		Route: "POST /v1/rebalance", Summary: "Apply plan", Status: http.StatusCreated, Role: RoleAdmin,
-		Action: "migration.create",
+		Action:      "migration.create",
+		Description: "It starts all of a plan's migrations, or none. They are automatic unless the request says otherwise.",
 	}
 )
 

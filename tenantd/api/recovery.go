@@ -9,7 +9,7 @@ import (
 // RecoveryAction is what recovery does about one thing.
 type RecoveryAction string
 
-// The actions. RecoveryStep says what each means.
+// These are the actions. RecoveryStep says what each means.
 const (
 	ActionRevoke   RecoveryAction = "revoke"
 	ActionRestore  RecoveryAction = "restore"
@@ -23,14 +23,14 @@ const (
 // DatabaseOutcome is what recovery does about a database.
 type DatabaseOutcome string
 
-// The outcomes. Only a database that is Kept is ever served or wiped again.
+// These are the outcomes. Only a database that is kept is ever served or wiped again.
 const (
 	DatabaseKept      DatabaseOutcome = "kept"
 	DatabaseDisplaced DatabaseOutcome = "displaced"
 	DatabaseAbandoned DatabaseOutcome = "abandoned"
 )
 
-// Recovery is how a stale registry is squared with what gateways and nodes have seen.
+// Recovery is how a stale registry is brought in line with what gateways and nodes have seen.
 type Recovery struct {
 	Witnesses []RecoveryWitness `json:"witnesses" nullable:"false" doc:"Those that have seen writes which the registry lacks, the newest first."`
 	Silent    []string          `json:"silent_nodes" nullable:"false" doc:"Nodes that could not be asked, and may know more."`
@@ -47,7 +47,7 @@ type RecoveryWitness struct {
 type RecoveryStep struct {
 	Subject string         `json:"subject" doc:"Such as credential/ID (TENANT)."`
 	Team    string         `json:"team,omitempty"`
-	Action  RecoveryAction `json:"action" enum:"revoke,restore,suspend,displace,abandon,drop,review" doc:"revoke: it is removed. restore: it becomes as gateways last had it. suspend: until an admin resumes it. displace: the tenant is suspended, and gets empty databases. abandon: a database or a migration is given up, unwiped. drop: the tenant is no longer served. review: nothing is done, and an admin should look."`
+	Action  RecoveryAction `json:"action" enum:"revoke,restore,suspend,displace,abandon,drop,review" doc:"revoke removes the subject. restore sets it as gateways last had it, though a credential loses its description. suspend suspends a tenant until an admin resumes it. displace suspends a tenant and gives it empty databases. abandon gives up a database or a migration without wiping it. drop stops serving a tenant. review does nothing, and asks an admin to look."`
 	Reason  string         `json:"reason"`
 }
 

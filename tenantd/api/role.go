@@ -7,7 +7,7 @@ import (
 // Role is what a caller may do. Each includes the one before it.
 type Role string
 
-// The roles. All but RoleAdmin hold within one team.
+// These are the roles. All but RoleAdmin hold within one team.
 const (
 	RoleViewer Role = "viewer"
 	RoleMember Role = "member"

@@ -17,7 +17,7 @@ type Token struct {
 	Expired    bool       `json:"expired,omitempty"`
 	LastUsedAt *time.Time `json:"last_used_at,omitempty" doc:"To the minute."`
 	CreatedBy  string     `json:"created_by,omitempty" doc:"person/NAME, token/ID or admin. Absent if that is not known."`
-	Origin     string     `json:"origin,omitempty" doc:"Who began the chain of tokens that led to this one. It is created_by, unless that is a token."`
+	Origin     string     `json:"origin,omitempty" doc:"Who began the chain of tokens that led to this one. It equals created_by, unless a token made this one."`
 }
 
 // IssuedToken is a new token with its secret.
@@ -42,7 +42,8 @@ type NewToken struct {
 var (
 	CreateToken = Operation{
 		Route: "POST /v1/teams/{name}/tokens", Summary: "Create token", Status: http.StatusCreated, Role: RoleOwner,
-		Action: "token.create",
+		Action:      "token.create",
+		Description: "A team can have 100, counting those that expired in the last 30 days.",
 	}
 	ListTokens = Operation{
 		Route: "GET /v1/teams/{name}/tokens", Summary: "List tokens", Status: http.StatusOK, Role: RoleOwner,

@@ -8,7 +8,7 @@ import (
 // TransferKind is the direction of a transfer.
 type TransferKind string
 
-// The kinds of transfer.
+// These are the kinds of transfer.
 const (
 	TransferExport TransferKind = "export"
 	TransferImport TransferKind = "import"
@@ -17,7 +17,7 @@ const (
 // TransferOutcome is how a transfer ended.
 type TransferOutcome string
 
-// The outcomes of a transfer.
+// These are the outcomes of a transfer.
 const (
 	TransferDone        TransferOutcome = "done"
 	TransferFailed      TransferOutcome = "failed"

@@ -52,7 +52,7 @@ type server struct {
 	requests *prometheus.HistogramVec
 	// operations has each that is served, by its id.
 	operations map[string]api.Operation
-	// topic is the tag of the routes that New is adding.
+	// topic is the tag of the routes that are being added.
 	topic string
 }
 
@@ -69,11 +69,39 @@ func New(config Config) http.Handler {
 		writeProblem(w, http.StatusMethodNotAllowed, "the route does not take this method")
 	})
 
-	s := &server{Config: config, huma: humachi.New(router, restConfig()), operations: map[string]api.Operation{}}
+	s := &server{Config: config, huma: humachi.New(router, restConfig())}
 	s.requests = promauto.With(config.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 		Name: "leasehold_tenantd_request_duration_seconds", Help: "Time taken to answer REST requests.",
 	}, []string{"operation", "code"})
 	s.huma.UseMiddleware(s.measure, s.authorize)
+	document := s.routeOperations()
+	var console http.Handler
+	if config.Console != nil {
+		console = config.Console(document)
+	}
+	router.NotFound(func(w http.ResponseWriter, r *http.Request) {
+		if console == nil || strings.HasPrefix(r.URL.Path, "/v1/") || strings.HasPrefix(r.URL.Path, "/internal/") {
+			writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
+		} else {
+			console.ServeHTTP(w, r)
+		}
+	})
+
+	router.Get(snapshot.FeedPath, s.serveFeed)
+	router.Post(snapshot.WitnessPath, s.serveWitness)
+	router.Post(snapshot.ChangePath, s.serveChange)
+	router.Post(snapshot.HeartbeatPath, s.serveHeartbeat)
+	router.Post(usage.ReportPath, s.serveReport)
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		router.MethodFunc(method, "/healthz", serveOK)
+		router.MethodFunc(method, "/readyz", s.serveReady)
+	}
+	return router
+}
+
+// routeOperations serves every operation of package api, and returns the document that describes them.
+func (s *server) routeOperations() *huma.OpenAPI {
+	s.operations = map[string]api.Operation{}
 	document := s.huma.OpenAPI()
 	for _, topic := range []struct {
 		name, about string
@@ -98,28 +126,12 @@ func New(config Config) http.Handler {
 		s.topic, document.Tags = topic.name, append(document.Tags, &huma.Tag{Name: topic.name, Description: topic.about})
 		topic.route()
 	}
-	var console http.Handler
-	if config.Console != nil {
-		console = config.Console(document)
-	}
-	router.NotFound(func(w http.ResponseWriter, r *http.Request) {
-		if console == nil || strings.HasPrefix(r.URL.Path, "/v1/") || strings.HasPrefix(r.URL.Path, "/internal/") {
-			writeProblem(w, http.StatusNotFound, "there is no such route; /openapi.json lists them")
-		} else {
-			console.ServeHTTP(w, r)
-		}
-	})
+	return document
+}
 
-	router.Get(snapshot.FeedPath, s.serveFeed)
-	router.Post(snapshot.WitnessPath, s.serveWitness)
-	router.Post(snapshot.ChangePath, s.serveChange)
-	router.Post(snapshot.HeartbeatPath, s.serveHeartbeat)
-	router.Post(usage.ReportPath, s.serveReport)
-	for _, method := range []string{http.MethodGet, http.MethodHead} {
-		router.MethodFunc(method, "/healthz", serveOK)
-		router.MethodFunc(method, "/readyz", s.serveReady)
-	}
-	return router
+// Document returns the OpenAPI document, without serving anything.
+func Document() *huma.OpenAPI {
+	return (&server{huma: humachi.New(chi.NewRouter(), restConfig())}).routeOperations()
 }
 
 func restConfig() huma.Config {

@@ -29,7 +29,7 @@ type Commands struct {
 	Pools       poolsCommand       `cmd:"" group:"Fleet" help:"Divide gateways and tenants into pools."`
 	Migrations  migrationsCommand  `cmd:"" group:"Fleet" help:"Move tenants between clusters while they run."`
 	Rebalance   rebalanceCommand   `cmd:"" group:"Fleet" help:"Plan and start the migrations that even out memory, drain a cluster or make room."`
-	Recover     recoverCommand     `cmd:"" group:"Fleet" help:"Square a restored registry with what gateways and nodes have seen since its backup."`
+	Recover     recoverCommand     `cmd:"" group:"Fleet" help:"Bring a restored registry in line with what gateways and nodes have seen since its backup."`
 	AdminTokens adminTokensCommand `cmd:"" group:"Fleet" help:"Issue and delete admins' API tokens."`
 	People      peopleCommand      `cmd:"" group:"Fleet" help:"End people's sessions, and see and delete the tokens that they made."`
 

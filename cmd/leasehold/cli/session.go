@@ -19,7 +19,7 @@ import (
 type connection struct {
 	API       string `env:"LEASEHOLD_API" default:"http://127.0.0.1:8080" placeholder:"URL" help:"Where tenantd is (default: ${default})."`
 	Token     string `env:"LEASEHOLD_TOKEN" placeholder:"TOKEN" help:"API token. Prefer the variable: other users can read a command line."`
-	TokenFile string `env:"LEASEHOLD_TOKEN_FILE" placeholder:"FILE" help:"Holds the same."`
+	TokenFile string `env:"LEASEHOLD_TOKEN_FILE" placeholder:"FILE" help:"File that holds the token."`
 	APICA     string `env:"LEASEHOLD_API_CA" name:"api-ca" placeholder:"FILE" help:"Authorities that sign tenantd's certificate. The default is the system's."`
 	JSON      bool   `help:"Print JSON, as the API gives it."`
 
