@@ -9,7 +9,7 @@ import (
 )
 
 //go:embed credit.lua
-var creditScript guarded
+var creditScript guardedScript
 
 // publishScript does nothing for a meter whose term has passed to another.
 const publishScript = `#!lua flags=allow-oom
@@ -76,7 +76,7 @@ func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 		gateway, decimal(r.Held), decimal(r.Asked), strconv.FormatBool(r.Eager),
 		millis(r.Oldest), millis(r.Lapse), millis(meterTerm), decimal(MaxCandidates), decimal(r.Debt), decimal(r.Least),
 	}, r.Candidates...)
-	fields := l.promptly(creditScript, []string{"credit", "holders", "suspects"}, args...)
+	fields := l.evalForQuota(creditScript, []string{"credit", "holders", "suspects"}, args...)
 	if len(fields) != 6 {
 		return Credit{}, false
 	}
@@ -96,5 +96,5 @@ func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 // Publish ends a gateway's term as meter. The credit that can then be leased is
 // room less what is out, and at least floor. big are the keys for BigKeys.
 func (l *Ledger) Publish(gateway string, room, floor int64, reading, notes []byte, big [][]byte) {
-	l.promptly(publishScript, []string{"credit"}, gateway, decimal(room), decimal(floor), string(reading), string(notes), packHashes(big))
+	l.evalForQuota(publishScript, []string{"credit"}, gateway, decimal(room), decimal(floor), string(reading), string(notes), packHashes(big))
 }

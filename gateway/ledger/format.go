@@ -8,13 +8,13 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// guarded is a script that starts with a line of flags and returns an array. It runs
+// guardedScript is a script that starts with a line of flags and returns an array. It runs
 // only while the ledger's format is known.
-type guarded string
+type guardedScript string
 
 // source returns a script that answers with a number instead, if the key after its
 // own has a later format.
-func (g guarded) source() string {
+func (g guardedScript) source() string {
 	flags, body, _ := strings.Cut(string(g), "\n")
 	return flags + `
 do
@@ -24,8 +24,8 @@ end
 ` + body
 }
 
-// refuses notes the format that the reply to a guarded script shows, and reports whether it is too new.
-func (l *Ledger) refuses(reply []byte) bool {
+// formatTooNew notes the format that the reply to a guarded script shows, and reports whether it is too new.
+func (l *Ledger) formatTooNew(reply []byte) bool {
 	format := integer(reply)
 	if l.format.Swap(format) != format && format != 0 {
 		l.log.Error(tooNew(format) + "; until then it keeps to its last share of the quotas")

@@ -10,7 +10,7 @@ import (
 )
 
 //go:embed leases.lua
-var leasesScript guarded
+var sharesScript guardedScript
 
 // RateLapse is how long a gateway's share of a rate stays its own, unless it asks again.
 const RateLapse = time.Second
@@ -55,7 +55,7 @@ func (l *Ledger) Lease(gateway string, claim Claim) (Lease, bool) {
 	if err != nil {
 		return Lease{}, false
 	}
-	fields := l.promptly(leasesScript, []string{"leases"}, gateway, string(text), millis(RateLapse), millis(claim.Lapse))
+	fields := l.evalForQuota(sharesScript, []string{"leases"}, gateway, string(text), millis(RateLapse), millis(claim.Lapse))
 	if len(fields) != 2+len(claim.Rates) {
 		return Lease{}, false
 	}

@@ -18,7 +18,7 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 		claim.Rates = append([]RateClaim{}, claim.Rates...)
 		text, err := json.Marshal(claim)
 		devtest.Check(t, err)
-		fields, err := node.Do(t.Context(), "EVAL", string(leasesScript), "1", t.Name(), strconv.Itoa(gateway), string(text), rateLapse, lasting).ToArray()
+		fields, err := node.Do(t.Context(), "EVAL", string(sharesScript), "1", t.Name(), strconv.Itoa(gateway), string(text), rateLapse, lasting).ToArray()
 		devtest.Check(t, err)
 		seats, err := fields[1].AsInt64()
 		devtest.Check(t, err)

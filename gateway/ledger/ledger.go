@@ -44,8 +44,8 @@ type Ledger struct {
 	log    *slog.Logger
 	// format is the later one that the ledger was last found in, or 0.
 	format atomic.Int64
-	// missed is the last call for a quota that failed, and missedReport the last for a report. Either may be nil.
-	missed, missedReport atomic.Pointer[failedCall]
+	// quotaFailure is the last call for a quota that failed, and missedReport the last for a report. Either may be nil.
+	quotaFailure, reportFailure atomic.Pointer[failedCall]
 }
 
 type failedCall struct{ began, ended time.Time }
@@ -74,7 +74,7 @@ func (l *Ledger) target(home *route.Map) route.Target {
 
 // Away reports whether a call for a quota has failed within the last second, and
 // the ledger's node has not come back since.
-func (l *Ledger) Away() bool { return l.awaySince(l.missed.Load()) }
+func (l *Ledger) Away() bool { return l.awaySince(l.quotaFailure.Load()) }
 
 func (l *Ledger) awaySince(missed *failedCall) bool {
 	if missed == nil || time.Since(missed.ended) >= time.Second {
@@ -84,23 +84,23 @@ func (l *Ledger) awaySince(missed *failedCall) bool {
 	return home.Recovered(l.target(home)).Before(missed.began)
 }
 
-// promptly runs a script for a quota, which can do without the ledger but cannot
+// evalForQuota runs a script for a quota, which can do without the ledger but cannot
 // wait for it. It returns the elements of the reply, or nil.
-func (l *Ledger) promptly(script guarded, names []string, args ...string) [][]byte {
-	return l.tryScript(&l.missed, script, names, args)
+func (l *Ledger) evalForQuota(script guardedScript, names []string, args ...string) [][]byte {
+	return l.tryScript(&l.quotaFailure, script, names, args)
 }
 
-// report is promptly for INFO and the hit-rate curve. Its failures are kept apart, because a report
+// evalForReport is promptly for INFO and the hit-rate curve. Its failures are kept apart, because a report
 // that waited behind a slow command must not make the quotas do without the ledger.
-func (l *Ledger) report(script guarded, names []string, args ...string) [][]byte {
+func (l *Ledger) evalForReport(script guardedScript, names []string, args ...string) [][]byte {
 	if l.Away() {
 		return nil
 	}
-	return l.tryScript(&l.missedReport, script, names, args)
+	return l.tryScript(&l.reportFailure, script, names, args)
 }
 
 // tryScript runs a script unless missed holds a recent failure, and records its own failure there.
-func (l *Ledger) tryScript(missed *atomic.Pointer[failedCall], script guarded, names []string, args []string) [][]byte {
+func (l *Ledger) tryScript(missed *atomic.Pointer[failedCall], script guardedScript, names []string, args []string) [][]byte {
 	const patience = 250 * time.Millisecond
 	if l.awaySince(missed.Load()) {
 		return nil
@@ -108,28 +108,28 @@ func (l *Ledger) tryScript(missed *atomic.Pointer[failedCall], script guarded, n
 	router, began := l.router(), time.Now()
 	router.Follow(&snapshot.Policy{TimeoutMS: patience.Milliseconds()})
 	reply := l.eval(router, script, names, args)
-	if resp.IsError(reply) && missed == &l.missed {
+	if resp.IsError(reply) && missed == &l.quotaFailure {
 		l.log.Warn("the ledger is away, so this gateway keeps to its own share of the quotas", "error", string(resp.Text(reply)))
 	}
-	if resp.IsError(reply) || l.refuses(reply) {
+	if resp.IsError(reply) || l.formatTooNew(reply) {
 		missed.Store(&failedCall{began, time.Now()})
 	}
 	return resp.Elements(reply)
 }
 
-// byDeadline runs a script that a client's command cannot do without, so it waits as long as that command may.
+// evalForClient runs a script that a client's command cannot do without, so it waits as long as that command may.
 // late is the part of the tenant's deadline that is already used. It returns the elements of the reply, or nil.
-func (l *Ledger) byDeadline(late time.Duration, script guarded, names []string, args ...string) [][]byte {
+func (l *Ledger) evalForClient(late time.Duration, script guardedScript, names []string, args ...string) [][]byte {
 	router := l.router()
 	router.Late = late
 	reply := l.eval(router, script, names, args)
-	if resp.IsError(reply) || l.refuses(reply) {
+	if resp.IsError(reply) || l.formatTooNew(reply) {
 		return nil
 	}
 	return resp.Elements(reply)
 }
 
-func (l *Ledger) eval(router *route.Router, script guarded, names, args []string) []byte {
+func (l *Ledger) eval(router *route.Router, script guardedScript, names, args []string) []byte {
 	keys := make([]string, len(names), len(names)+1)
 	for i, name := range names {
 		keys[i] = l.prefix + name

@@ -8,10 +8,10 @@ import (
 )
 
 //go:embed samples.lua
-var samplesScript guarded
+var samplesScript guardedScript
 
-// mergerPatience is how long the gateway that merges samples may stay away while others send some.
-const mergerPatience = 20 * time.Second
+// mergerTimeout is how long the gateway that merges samples may stay away while others send some.
+const mergerTimeout = 20 * time.Second
 
 // SampleVisit is what a gateway brings for a tenant's hit-rate curve. Either part may be empty.
 type SampleVisit struct {
@@ -37,7 +37,7 @@ type SampleBatch struct {
 
 // Samples serves a visit, and returns false where the ledger is away.
 func (l *Ledger) Samples(gateway string, v SampleVisit) (Samples, bool) {
-	fields := l.report(samplesScript, []string{"curve", "samples"}, gateway, string(v.Batch), string(v.Summary), millis(mergerPatience))
+	fields := l.evalForReport(samplesScript, []string{"curve", "samples"}, gateway, string(v.Batch), string(v.Summary), millis(mergerTimeout))
 	if len(fields) < 3 {
 		return Samples{}, false
 	}

@@ -85,7 +85,7 @@ return {bans}`
 // Bans returns the time for which each banned script still is, and whether the
 // ledger answered.
 func (l *Ledger) Bans() (bans map[string]time.Duration, answered bool) {
-	reply := l.promptly(listBans, []string{"banned"})
+	reply := l.evalForQuota(listBans, []string{"banned"})
 	if len(reply) != 1 {
 		return nil, false
 	}

@@ -10,8 +10,8 @@ import (
 // SlowLogLength is the number of slow commands that are kept.
 const SlowLogLength = 128
 
-// writerLapse is how long the log remembers which of a writer's entries it has.
-const writerLapse = time.Hour
+// writerTTL is how long the log remembers which of a writer's entries it has.
+const writerTTL = time.Hour
 
 // The log is a hash. "next" is the next entry's ID and "first" the lowest that counts, and the entries are under their IDs.
 // "writer NAME" is the number of entries that a writer has sent.
@@ -59,13 +59,13 @@ func (b SlowBatch) End() int64 { return b.Before + int64(len(b.Entries)) }
 
 // AddSlow appends entries to the log, and returns false if the ledger has not answered by the tenant's deadline.
 func (l *Ledger) AddSlow(b SlowBatch) bool {
-	args := append([]string{strconv.Itoa(SlowLogLength), millis(writerLapse), b.Writer, decimal(b.Before)}, b.Entries...)
-	return len(l.byDeadline(0, addSlowScript, []string{"slowlog"}, args...)) == 1
+	args := append([]string{strconv.Itoa(SlowLogLength), millis(writerTTL), b.Writer, decimal(b.Before)}, b.Entries...)
+	return len(l.evalForClient(0, addSlowScript, []string{"slowlog"}, args...)) == 1
 }
 
 // SlowLog returns up to most entries, or false as AddSlow does. late is the part of the deadline that is already used.
 func (l *Ledger) SlowLog(most int64, late time.Duration) (SlowLog, bool) {
-	fields := l.byDeadline(late, readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
+	fields := l.evalForClient(late, readSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength), decimal(most))
 	if len(fields) != 3 {
 		return SlowLog{}, false
 	}
@@ -74,5 +74,5 @@ func (l *Ledger) SlowLog(most int64, late time.Duration) (SlowLog, bool) {
 
 // ResetSlow empties the log, and waits as SlowLog does.
 func (l *Ledger) ResetSlow(late time.Duration) bool {
-	return len(l.byDeadline(late, resetSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength))) == 1
+	return len(l.evalForClient(late, resetSlowScript, []string{"slowlog"}, strconv.Itoa(SlowLogLength))) == 1
 }

@@ -52,7 +52,7 @@ func (l *Ledger) ReportStats(gateway string, r StatsReport, read bool) (Stats, b
 	for name, n := range r.Added {
 		args = append(args, name, decimal(n))
 	}
-	fields := l.report(statsScript, []string{"stats", "gauges"}, args...)
+	fields := l.evalForReport(statsScript, []string{"stats", "gauges"}, args...)
 	if len(fields) != 2 {
 		return Stats{}, false
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 //go:embed turns.lua
-var turnsScript guarded
+var timeSliceScript guardedScript
 
 const (
 	banCommandScript = `#!lua flags=allow-oom
@@ -47,7 +47,7 @@ type Turn struct {
 func (l *Ledger) Turn(r TurnRequest) (Turn, bool) {
 	micros := func(d time.Duration) string { return decimal(d.Microseconds()) }
 	args := append([]string{r.Node, micros(r.Savings), micros(r.Debt), micros(r.DebtAge), micros(r.Length), micros(r.Patience)}, r.Commands...)
-	fields := l.promptly(turnsScript, []string{"turns", "stalling"}, args...)
+	fields := l.evalForQuota(timeSliceScript, []string{"turns", "stalling"}, args...)
 	if len(fields) != 3 {
 		return Turn{}, false
 	}
@@ -58,7 +58,7 @@ func (l *Ledger) Turn(r TurnRequest) (Turn, bool) {
 
 // BanCommand has Turn refuse a command for a while, and returns false where the ledger is away.
 func (l *Ledger) BanCommand(id string, d time.Duration) bool {
-	return len(l.promptly(banCommandScript, []string{"stalling"}, id, millis(d))) == 1
+	return len(l.evalForQuota(banCommandScript, []string{"stalling"}, id, millis(d))) == 1
 }
 
 // KeyHash stands for a key in BigKeys.
@@ -76,7 +76,7 @@ func packHashes(keys [][]byte) string {
 
 // BigKeys returns the hashes of those that the last meter published, and false where the ledger is away.
 func (l *Ledger) BigKeys() (hashes []uint64, answered bool) {
-	fields := l.promptly(bigKeysScript, []string{"credit"})
+	fields := l.evalForQuota(bigKeysScript, []string{"credit"})
 	if len(fields) != 1 {
 		return nil, false
 	}

@@ -29,7 +29,7 @@ func TestTurnsFollowEachOtherWhoeverAsks(t *testing.T) {
 		{node: "d", length: 30, command: "other", granted: true, wait: -10},
 	} {
 		devtest.Check(t, node.Do(t.Context(), "EVAL", banCommandScript, "1", "stalling", "stalled", "600000").Error())
-		fields, err := node.Do(t.Context(), "EVAL", string(turnsScript), "2", "turns", "stalling",
+		fields, err := node.Do(t.Context(), "EVAL", string(timeSliceScript), "2", "turns", "stalling",
 			step.node, minutes(10), minutes(step.debt), minutes(step.age), minutes(step.length), minutes(step.patience), step.command).AsIntSlice()
 		devtest.Check(t, err)
 		wait := (time.Duration(fields[1]) * time.Microsecond).Round(time.Minute)

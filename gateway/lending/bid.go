@@ -36,7 +36,7 @@ func NewBid(quota snapshot.Quota, held int64, curve *usage.Curve, now time.Time)
 	if wanted <= 0 {
 		return bid
 	}
-	for _, step := range worth(quota, curve, now) {
+	for _, step := range valueSteps(quota, curve, now) {
 		if step.Bytes = min(step.Bytes, wanted); step.Bytes > 0 {
 			bid.Steps, wanted = append(bid.Steps, step), wanted-step.Bytes
 		}
@@ -44,9 +44,9 @@ func NewBid(quota snapshot.Quota, held int64, curve *usage.Curve, now time.Time)
 	return bid
 }
 
-// worth returns the steps from the quota to the ceiling. One that gains more than the step before it is merged
+// valueSteps returns the steps from the quota to the ceiling. One that gains more than the step before it is merged
 // with that, so that a tenant whose hit rate jumps at some size is valued for the whole way there.
-func worth(quota snapshot.Quota, curve *usage.Curve, now time.Time) (steps []Step) {
+func valueSteps(quota snapshot.Quota, curve *usage.Curve, now time.Time) (steps []Step) {
 	// A step that brings no known hits is worth less the further it is above the quota, so that equal tenants get equal parts.
 	const least = 1e-15
 	for from := quota.MemoryBytes; from < quota.MemoryCeiling(); {

@@ -13,18 +13,18 @@ import (
 // since other gateways write too, and the next look is taken when half of the allowance has gone.
 type gate struct {
 	// Fixed. refresh brings on a look, and alone is the Reservation's list for a write to this node only.
-	refresh func()
-	alone   []*Node
+	pollNow func()
+	onlyThis   []*Node
 
 	// admitted and landed count the bytes of all writes so far. admitted may reach limit, and a look is due at refreshAt.
-	admitted, landed, limit, refreshAt atomic.Int64
+	admitted, completed, limit, pollAt atomic.Int64
 	// admitted and promised together would take the gateway's part of the node to maxmemory at scriptLimit. It is 0 before the
 	// first look. promised is what scripts that are under way have been allowed beyond their reservations.
 	scriptLimit, promised atomic.Int64
 	// claim is what to post as the gateway's.
 	claim atomic.Int64
 
-	waiting sync.Mutex
+	waitersMu sync.Mutex
 	waiters []*waiter
 }
 
@@ -36,16 +36,16 @@ type waiter struct {
 func (g *gate) tryReserve(bytes int64) bool {
 	for before := g.admitted.Load(); before+bytes <= g.limit.Load(); before = g.admitted.Load() {
 		if g.admitted.CompareAndSwap(before, before+bytes) {
-			g.added(before, bytes)
+			g.pollIfDue(before, bytes)
 			return true
 		}
 	}
 	return false
 }
 
-func (g *gate) added(before, bytes int64) {
-	if at := g.refreshAt.Load(); before <= at && before+bytes > at {
-		g.refresh()
+func (g *gate) pollIfDue(before, bytes int64) {
+	if at := g.pollAt.Load(); before <= at && before+bytes > at {
+		g.pollNow()
 	}
 }
 
@@ -55,18 +55,18 @@ func (g *gate) reserve(ctx context.Context, bytes int64) bool {
 		return true
 	}
 	w := &waiter{bytes, make(chan struct{})}
-	g.waiting.Lock()
+	g.waitersMu.Lock()
 	if g.waiters = append(g.waiters, w); len(g.waiters) == 1 {
-		g.refresh()
+		g.pollNow()
 	}
-	g.waiting.Unlock()
+	g.waitersMu.Unlock()
 	select {
 	case <-w.admitted:
 		return true
 	case <-ctx.Done():
 	}
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	at := slices.Index(g.waiters, w)
 	if at >= 0 {
 		g.waiters = slices.Delete(g.waiters, at, at+1)
@@ -75,8 +75,8 @@ func (g *gate) reserve(ctx context.Context, bytes int64) bool {
 }
 
 func (g *gate) largestWaiting() (bytes int64) {
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	for _, w := range g.waiters {
 		bytes = max(bytes, w.bytes)
 	}
@@ -94,8 +94,8 @@ func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold b
 		g.open(max(allowance, memory.Percent(1)/gateways))
 		return false
 	}
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	// A write that is larger than the allowance goes alone, once other gateways have been told to leave room for it.
 	if len(g.waiters) > 0 && g.waiters[0].bytes <= min(room, posted.ownClaim) {
 		allowance = max(allowance, g.waiters[0].bytes)
@@ -124,8 +124,8 @@ func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold b
 
 // open admits every write that waits, and so many bytes more.
 func (g *gate) open(allowance int64) {
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	for _, w := range g.waiters {
 		g.admitted.Add(w.bytes)
 		close(w.admitted)
@@ -138,11 +138,11 @@ func (g *gate) open(allowance int64) {
 func (g *gate) allowLocked(bytes int64) {
 	admitted := g.admitted.Load()
 	g.limit.Store(admitted + bytes)
-	g.refreshAt.Store(admitted + bytes/2)
+	g.pollAt.Store(admitted + bytes/2)
 }
 
 // Grew says that a write has added more than it reserved.
 func (g *gate) Grew(bytes int64) {
-	g.added(g.admitted.Add(bytes)-bytes, bytes)
-	g.landed.Add(bytes)
+	g.pollIfDue(g.admitted.Add(bytes)-bytes, bytes)
+	g.completed.Add(bytes)
 }

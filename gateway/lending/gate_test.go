@@ -24,7 +24,7 @@ func waitFor(ctx context.Context, g *gate, bytes int64) (admitted func() bool) {
 
 func TestWritesBetweenTwoLooksTakeAQuarterOfTheRoom(t *testing.T) {
 	looks := 0
-	g := &gate{refresh: func() { looks++ }}
+	g := &gate{pollNow: func() { looks++ }}
 	g.admit(using(850), 0, postings{}, true)
 	var written int64
 	for g.tryReserve(1) {
@@ -41,7 +41,7 @@ func TestWritesBetweenTwoLooksTakeAQuarterOfTheRoom(t *testing.T) {
 
 func TestAWriteWaitsForRoomOnlyWhileMemoryIsLent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &gate{refresh: func() {}}
+		g := &gate{pollNow: func() {}}
 		admitted := waitFor(t.Context(), g, 5)
 		if g.admit(using(940), 0, postings{}, true); admitted() {
 			t.Error("it was let into a full node")
@@ -54,7 +54,7 @@ func TestAWriteWaitsForRoomOnlyWhileMemoryIsLent(t *testing.T) {
 
 func TestALargeWriteAsksForMoreRoomAndHoldsNobodyUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &gate{refresh: func() {}}
+		g := &gate{pollNow: func() {}}
 		large, small := waitFor(t.Context(), g, 200), waitFor(t.Context(), g, 5)
 		if g.admit(using(850), 0, postings{}, true); large() || !small() || g.claim.Load() < 200 {
 			t.Errorf("the gateway asks for %d bytes", g.claim.Load())

@@ -59,8 +59,8 @@ type address struct {
 type watch struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
-	// lingering ends the watch. It is nil while the cluster lends.
-	lingering *time.Timer
+	// stopTimer ends the watch. It is nil while the cluster lends.
+	stopTimer *time.Timer
 }
 
 // New returns Nodes that has none yet.
@@ -82,16 +82,16 @@ func (s *Nodes) Find(cluster *backend.Cluster, addr string) *Node {
 func (s *Nodes) Follow(clusters map[string]*backend.Cluster) {
 	for cluster, w := range s.watches {
 		gone, lends := clusters[cluster.Config().Name] != cluster, cluster.Config().Lends
-		lapsed := w.lingering != nil && (lends || gone) && !w.lingering.Stop()
+		lapsed := w.stopTimer != nil && (lends || gone) && !w.stopTimer.Stop()
 		switch {
 		case gone || lapsed:
 			w.stop()
 			<-w.stopped
 			delete(s.watches, cluster)
 		case lends:
-			w.lingering = nil
-		case w.lingering == nil:
-			w.lingering = time.AfterFunc(linger, w.stop)
+			w.stopTimer = nil
+		case w.stopTimer == nil:
+			w.stopTimer = time.AfterFunc(linger, w.stop)
 		}
 	}
 	for _, cluster := range clusters {
@@ -110,29 +110,29 @@ func (s *Nodes) watch(cluster *backend.Cluster) *watch {
 	keys := route.MapOf(cluster)
 	newRouter := func() *route.Router {
 		router := route.NewRouter(keys, []*backend.ConnPool{pool}, route.Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: maxReply})
-		router.Follow(&snapshot.Policy{TimeoutMS: lookPatience.Milliseconds()})
+		router.Follow(&snapshot.Policy{TimeoutMS: pollTimeout.Milliseconds()})
 		return router
 	}
 	view := cluster.Topology()
-	s.keep(cluster, view.Primaries, newRouter)
+	s.setPrimaries(cluster, view.Primaries, newRouter)
 	go func() {
 		defer close(w.stopped)
 		for ctx.Err() == nil {
 			select {
 			case <-view.Outdated():
 				view = cluster.Topology()
-				s.keep(cluster, view.Primaries, newRouter)
+				s.setPrimaries(cluster, view.Primaries, newRouter)
 			case <-ctx.Done():
 			}
 		}
 		pool.Close() // It goes first, so that no look waits for a silent node.
-		s.keep(cluster, nil, nil)
+		s.setPrimaries(cluster, nil, nil)
 	}()
 	return w
 }
 
-// keep leaves a Node for each of a cluster's primaries, and no other.
-func (s *Nodes) keep(cluster *backend.Cluster, primaries []string, newRouter func() *route.Router) {
+// setPrimaries leaves a Node for each of a cluster's primaries, and no other.
+func (s *Nodes) setPrimaries(cluster *backend.Cluster, primaries []string, newRouter func() *route.Router) {
 	var gone []*Node
 	s.mu.Lock()
 	all := maps.Clone(*s.all.Load())

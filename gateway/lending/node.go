@@ -18,18 +18,18 @@ import (
 const (
 	// A node is looked at every lookEvery while anything is lent, and every idleLook otherwise. A cluster of many
 	// nodes, or a node with many bids, gets lookRest for each of them if that is longer.
-	lookEvery, idleLook, lookRest = 100 * time.Millisecond, time.Second, 3 * time.Millisecond
-	// urgentLook takes their place while borrowers must hurry, and is how soon a bid is posted.
-	urgentLook   = 10 * time.Millisecond
-	lookPatience = time.Second
+	pollEvery, idlePoll, pollRest = 100 * time.Millisecond, time.Second, 3 * time.Millisecond
+	// urgentPoll takes their place while borrowers must hurry, and is how soon a bid is posted.
+	urgentPoll   = 10 * time.Millisecond
+	pollTimeout = time.Second
 	maxReply     = 16 << 20
 
 	// RenewEvery is how often a tenant that has borrowed is read, and posts its bid, even if it is idle.
 	RenewEvery = 5 * time.Second
 	// riseHalfLife is about how long a rise in the node's use is taken for one that eviction will soon undo.
 	riseHalfLife = 2 * time.Second
-	// doubtPatience is how long writes wait at a full node for memory that is not known to be lent.
-	doubtPatience = 5 * time.Second
+	// missingBidWait is how long writes wait at a full node for memory that is not known to be lent.
+	missingBidWait = 5 * time.Second
 )
 
 // Node is one primary that lends. It is safe for concurrent use.
@@ -38,15 +38,15 @@ type Node struct {
 	Options
 	address
 	newRouter func() *route.Router
-	looks     *periodic.Job
+	polls     *periodic.Job
 	gate
 
 	// The looks' own. posted is the node's hash as it was at read. claimed is when this gateway last wrote to
 	// it, asked when borrowers were last asked for missing bids, and hadRoom when no write last had to wait.
 	posted                        postings
-	read, claimed, asked, hadRoom time.Time
-	// doubt says that memory may come back which no bid shows: a borrower has no bid, or one that was deleted is being wiped.
-	doubt bool
+	postingsRead, claimPosted, bidsRequested, hadRoom time.Time
+	// bidsIncomplete says that memory may come back which no bid shows: a borrower has no bid, or one that was deleted is being wiped.
+	bidsIncomplete bool
 	// failing says that the last look got no answer.
 	failing bool
 
@@ -61,14 +61,14 @@ type Node struct {
 
 func newNode(options Options, at address, newRouter func() *route.Router) *Node {
 	n := &Node{Options: options, address: at, newRouter: newRouter, hadRoom: time.Now(), unposted: make(map[snapshot.TenantID]Bid)}
-	n.looks = periodic.New(n.look)
-	n.refresh, n.alone = func() { n.looks.Within(0) }, []*Node{n}
-	n.looks.Within(0)
+	n.polls = periodic.New(n.poll)
+	n.pollNow, n.onlyThis = func() { n.polls.Within(0) }, []*Node{n}
+	n.polls.Within(0)
 	return n
 }
 
 func (n *Node) close() {
-	n.looks.Close()
+	n.polls.Close()
 	n.open(math.MaxInt64 / 2)
 }
 
@@ -96,7 +96,7 @@ func (n *Node) Post(tenant snapshot.TenantID, bid Bid, borrower bool) {
 	before, listed := n.bids[tenant]
 	if _, waiting := n.unposted[tenant]; waiting || !bid.Empty() || !before.Empty() || borrower && !listed {
 		n.unposted[tenant] = bid
-		n.looks.Within(urgentLook)
+		n.polls.Within(urgentPoll)
 	}
 }
 
@@ -107,12 +107,12 @@ func (n *Node) Urgent() bool {
 	return n.urgent
 }
 
-// look reads the node's memory, and lets through the writes that fit. Writes bring looks on often, so
+// poll reads the node's memory, and lets through the writes that fit. Writes bring looks on often, so
 // only some looks also exchange bids.
-func (n *Node) look() time.Duration {
-	router, now, landed := n.newRouter(), time.Now(), n.landed.Load()
+func (n *Node) poll() time.Duration {
+	router, now, landed := n.newRouter(), time.Now(), n.completed.Load()
 	calls := []route.Call{{Wire: resp.AppendCommand(nil, strings.Fields("INFO "+engine.MemorySections)...), To: route.Target{Node: n.addr}}}
-	exchanging := now.Sub(n.read) >= urgentLook
+	exchanging := now.Sub(n.postingsRead) >= urgentPoll
 	if exchanging {
 		calls = append(n.exchange(now), calls...)
 	}
@@ -120,7 +120,7 @@ func (n *Node) look() time.Duration {
 	memory := engine.ParseMemory(string(resp.Text(replies[len(replies)-1])))
 	if failure := route.FirstError(replies); failure != nil || memory.Max == 0 {
 		n.fail(failure)
-		return lookEvery
+		return pollEvery
 	}
 	if n.failing = false; exchanging {
 		n.posted = parsePostings(resp.Texts(replies[len(replies)-2]), n.Gateway)
@@ -128,7 +128,7 @@ func (n *Node) look() time.Duration {
 	memory.TableGrowth = max(memory.TableGrowth, n.posted.growth)
 	memory.Used += n.posted.otherClaims
 	if exchanging {
-		n.settle(memory, now)
+		n.recallExcess(memory, now)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -136,15 +136,15 @@ func (n *Node) look() time.Duration {
 		n.hadRoom = now
 	}
 	nodes := len(n.cluster.Topology().Primaries)
-	switch waiting := n.admit(memory, landed, n.posted, n.lent > 0 || n.doubt && now.Sub(n.hadRoom) < doubtPatience); {
+	switch waiting := n.admit(memory, landed, n.posted, n.lent > 0 || n.bidsIncomplete && now.Sub(n.hadRoom) < missingBidWait); {
 	case waiting:
-		return lookRest
+		return pollRest
 	case n.urgent || len(n.unposted) > 0:
-		return urgentLook
+		return urgentPoll
 	case n.lent == 0 && n.posted.ownClaim == 0:
-		return max(idleLook, lookRest*time.Duration(nodes))
+		return max(idlePoll, pollRest*time.Duration(nodes))
 	}
-	return max(lookEvery, lookRest*time.Duration(max(len(n.bids), nodes)))
+	return max(pollEvery, pollRest*time.Duration(max(len(n.bids), nodes)))
 }
 
 // fail lets writes go to a node that does not answer, where they meet their own deadlines.
@@ -159,33 +159,33 @@ func (n *Node) fail(reply []byte) {
 	n.open(blindBytes)
 }
 
-// settle follows a read of the node's hash. It recalls memory from the tenants that have more than their part.
-func (n *Node) settle(memory engine.Memory, now time.Time) {
+// recallExcess follows a read of the node's hash. It recalls memory from the tenants that have more than their part.
+func (n *Node) recallExcess(memory engine.Memory, now time.Time) {
 	memory.Used += n.posted.ownClaim
 	bids, lent := make(map[snapshot.TenantID]Bid), int64(0)
 	unheard := slices.DeleteFunc(slices.Clone(n.Borrowers(n.cluster.Config().Name)), func(tenant snapshot.TenantID) bool {
 		_, listed := n.posted.bids[tenant]
 		return listed
 	})
-	n.doubt = len(unheard) > 0
+	n.bidsIncomplete = len(unheard) > 0
 	for tenant, bid := range n.posted.bids {
 		if n.Recall(tenant) != nil {
 			bids[tenant], lent = bid, lent+bid.Borrowed
 		} else if bid.Borrowed > 0 {
-			n.doubt = true
+			n.bidsIncomplete = true
 		}
 	}
 	idle, urgent := memory.LendingLimit()-memory.Used, lent > 0 && memory.Short()
 	var recalled []snapshot.TenantID
-	if idle < 0 && now.Sub(n.asked) >= time.Second { // Bids are lost when a node fails over, or its first slot moves.
-		recalled, n.asked = unheard, now
+	if idle < 0 && now.Sub(n.bidsRequested) >= time.Second { // Bids are lost when a node fails over, or its first slot moves.
+		recalled, n.bidsRequested = unheard, now
 	}
 	n.mu.Lock()
 	// Use rises and falls between tenants' readings. Recalling at each peak would leave that much unused.
 	if rise := min(n.idle-idle, memory.Percent(1)); rise > 0 && !urgent {
-		idle += int64(float64(rise) * math.Exp2(-now.Sub(n.read).Seconds()/riseHalfLife.Seconds()))
+		idle += int64(float64(rise) * math.Exp2(-now.Sub(n.postingsRead).Seconds()/riseHalfLife.Seconds()))
 	}
-	n.bids, n.lent, n.idle, n.urgent, n.read = bids, lent, idle, urgent, now
+	n.bids, n.lent, n.idle, n.urgent, n.postingsRead = bids, lent, idle, urgent, now
 	n.mu.Unlock()
 
 	parts, _ := divide(lent+idle, bids)

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// bidLife is longer than the time between an idle tenant's readings.
-	bidLife = 15 * time.Minute
+	// bidTTL is longer than the time between an idle tenant's readings.
+	bidTTL = 15 * time.Minute
 	// A gateway posts its claim when that changes, and every claimEvery.
-	claimEvery, claimLife = time.Second, 5 * time.Second
+	claimEvery, claimTTL = time.Second, 5 * time.Second
 	claimPrefix           = "gateway "
 )
 
@@ -59,15 +59,15 @@ func (n *Node) exchange(now time.Time) (calls []route.Call) {
 	post := func(field, text string, life time.Duration) {
 		call("EVAL", postScript, "1", key, decimal(life.Milliseconds()), field, text)
 	}
-	if claim := n.claim.Load(); claim != n.posted.ownClaim || now.Sub(n.claimed) >= claimEvery {
-		post(claimPrefix+n.Gateway, decimal(claim), claimLife)
-		n.claimed = now
+	if claim := n.claim.Load(); claim != n.posted.ownClaim || now.Sub(n.claimPosted) >= claimEvery {
+		post(claimPrefix+n.Gateway, decimal(claim), claimTTL)
+		n.claimPosted = now
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for tenant, bid := range n.unposted {
 		text, _ := json.Marshal(bid) // It holds nothing that cannot be encoded.
-		post(decimal(int64(tenant)), string(text), bidLife)
+		post(decimal(int64(tenant)), string(text), bidTTL)
 	}
 	clear(n.unposted)
 	call("HGETALL", key)

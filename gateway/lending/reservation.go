@@ -38,7 +38,7 @@ func (r *Reservation) Include(n *Node) {
 	switch {
 	case n == nil || slices.Contains(r.nodes, n):
 	case r.nodes == nil:
-		r.nodes = n.alone
+		r.nodes = n.onlyThis
 	default:
 		r.nodes = append(slices.Clip(r.nodes), n)
 	}
@@ -68,7 +68,7 @@ func (r *Reservation) reserve(bytes int64, take func(*Node, int64) bool) bool {
 // Release says that the write has been answered, or will not be sent.
 func (r *Reservation) Release() {
 	for _, n := range r.nodes {
-		n.landed.Add(r.bytes)
+		n.completed.Add(r.bytes)
 	}
 	r.Retract()
 }

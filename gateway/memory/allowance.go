@@ -10,12 +10,12 @@ import (
 // is lent a part of the room between the tenant's use and a fifth over its quota, and is held to
 // that on the node. Runs that are under way together can then never store more than there is room for.
 
-// loanRetry spaces out the attempts of a run that waits for others to end.
-const loanRetry = 2 * time.Millisecond
+// allowanceRetry spaces out the attempts of a run that waits for others to end.
+const allowanceRetry = 2 * time.Millisecond
 
-// loans is what runs of scripts hold, and have stored, that no reading accounts for.
-type loans struct {
-	lent int64
+// scriptAllowances is what runs of scripts hold, and have stored, that no reading accounts for.
+type scriptAllowances struct {
+	reserved int64
 	// stored is in order of time.
 	stored []growth
 }
@@ -39,20 +39,20 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.loans.stored = slices.DeleteFunc(q.loans.stored, func(g growth) bool { return g.at.Before(q.began) })
+	q.scripts.stored = slices.DeleteFunc(q.scripts.stored, func(g growth) bool { return g.at.Before(q.latestBegan) })
 	limit := quota
 	if mayBorrow(config) {
-		limit = max(limit, q.reading.Limit)
+		limit = max(limit, q.latest.Limit)
 	}
-	room := min(limit+limit/5-q.reading.Bytes, quota+quota/5-q.reading.Unevictable)
-	for _, g := range q.loans.stored {
+	room := min(limit+limit/5-q.latest.Bytes, quota+quota/5-q.latest.Unevictable)
+	for _, g := range q.scripts.stored {
 		room -= g.bytes
 	}
-	free := max(min(room, onNode+onNode/5)/max(q.sharers, 1)-q.underWay.Load()-q.loans.lent, 0)
+	free := max(min(room, onNode+onNode/5)/max(q.gateways, 1)-q.inFlight.Load()-q.scripts.reserved, 0)
 
 	// A run that is alone gets most of it, and each of many gets enough for an ordinary script.
 	loan := free / 16
-	if q.loans.lent == 0 {
+	if q.scripts.reserved == 0 {
 		loan = free - free/4
 	}
 	loan = min(max(loan, 2*need.Cost-r.Cost), free)
@@ -63,8 +63,8 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 		r.nodes.Retract()
 		return 0, false
 	}
-	q.loans.lent += loan
-	r.loan += loan
+	q.scripts.reserved += loan
+	r.scriptRoom += loan
 	return allowance, true
 }
 
@@ -73,15 +73,15 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, patience time.Duration) (allowance int64) {
 	for end := time.Now().Add(patience); ; {
 		q.mu.Lock()
-		alone := q.loans.lent == 0
+		alone := q.scripts.reserved == 0
 		q.mu.Unlock()
 		if alone {
-			q.awaitReading(ctx, time.Now(), time.Until(end))
+			q.awaitMeasurement(ctx, time.Now(), time.Until(end))
 		}
 		if allowance, ok := q.Allow(r, need, alone || ctx.Err() != nil || time.Now().After(end)); ok {
 			return allowance
 		}
-		time.Sleep(loanRetry)
+		time.Sleep(allowanceRetry)
 	}
 }
 
@@ -93,9 +93,9 @@ func (q *Quota) Stored(key []byte, size, paid int64) {
 	now := time.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if last := len(q.loans.stored) - 1; last >= 0 && q.loans.stored[last].at.Truncate(span).Equal(now.Truncate(span)) {
-		q.loans.stored[last] = growth{now, q.loans.stored[last].bytes + size}
+	if last := len(q.scripts.stored) - 1; last >= 0 && q.scripts.stored[last].at.Truncate(span).Equal(now.Truncate(span)) {
+		q.scripts.stored[last] = growth{now, q.scripts.stored[last].bytes + size}
 		return
 	}
-	q.loans.stored = append(q.loans.stored, growth{now, size})
+	q.scripts.stored = append(q.scripts.stored, growth{now, size})
 }

@@ -10,14 +10,14 @@ import (
 // have done to the sources of later ones, so it keeps count of that.
 type Bill struct {
 	quota  *Quota
-	router Sizer
+	sizer Sizer
 	total  Write
 	// shares has the part of the cost for each of total.Keys.
 	shares []int64
-	// doubt is that of all commands. copied is the part that comes from other
+	// maxExtra is that of all commands. copied is the part that comes from other
 	// keys, which the size of the request does not bound, and largest the most
 	// of that in one command.
-	doubt, copied, largest int64
+	maxExtra, copied, largest int64
 	added                  map[string]int64
 	// origins has, for the new name of a key, the name that the nodes know.
 	origins map[string][]byte
@@ -25,7 +25,7 @@ type Bill struct {
 
 // NewBill returns a bill for no command yet.
 func (q *Quota) NewBill(router Sizer) *Bill {
-	return &Bill{quota: q, router: router, added: make(map[string]int64), origins: make(map[string][]byte)}
+	return &Bill{quota: q, sizer: router, added: make(map[string]int64), origins: make(map[string][]byte)}
 }
 
 // Appraise adds a command that writes, and returns its own price or a refusal.
@@ -47,7 +47,7 @@ func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p 
 	if p.Read > 0 {
 		b.copied, b.largest = b.copied+p.Doubt, max(b.largest, p.Doubt)
 	}
-	b.doubt += p.Doubt
+	b.maxExtra += p.Doubt
 	for _, key := range p.Keys {
 		// Results that feed each other double with each command.
 		b.added[string(key)] = min(b.added[string(key)]+p.Cost+p.Doubt, 1<<40)
@@ -69,7 +69,7 @@ func (b *Bill) Add(w Write) {
 func (b *Bill) Total() Write {
 	whole := b.copied - b.largest
 	keys := heaviestFirst(b.total.Keys, func(i int) int64 { return b.shares[i] })
-	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.doubt-whole), Most: b.total.Cost + b.doubt, Keys: keys}
+	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.maxExtra-whole), Most: b.total.Cost + b.maxExtra, Keys: keys}
 }
 
 func (b *Bill) origin(key []byte) []byte {
@@ -80,21 +80,21 @@ func (b *Bill) origin(key []byte) []byte {
 }
 
 // SelectedDatabase returns the router's, which its owner sets for each command.
-func (b *Bill) SelectedDatabase() int { return b.router.SelectedDatabase() }
+func (b *Bill) SelectedDatabase() int { return b.sizer.SelectedDatabase() }
 
 // Lengths returns the lengths that the strings have before the transaction.
 func (b *Bill) Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error) {
-	return b.router.Lengths(keys)
+	return b.sizer.Lengths(keys)
 }
 
 // Sizes returns the most that the keys take after the commands so far.
 func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
-	return b.afterCommands(b.router.Sizes, keys)
+	return b.afterCommands(b.sizer.Sizes, keys)
 }
 
 // ExpiringSizes is Sizes for keys that had an expiry before the transaction. Others have only what it has added.
 func (b *Bill) ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
-	return b.afterCommands(b.router.ExpiringSizes, keys)
+	return b.afterCommands(b.sizer.ExpiringSizes, keys)
 }
 
 func (b *Bill) afterCommands(ask func([][]byte) ([]int64, *refusal.Error), keys [][]byte) (sizes []int64, failed *refusal.Error) {

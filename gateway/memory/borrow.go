@@ -32,9 +32,9 @@ func (q *Quota) ExpiryMatters() bool {
 	return config.Policy.Eviction == snapshot.EvictVolatileLRU && (config.Quota.MayBorrow() || q.Latest().Borrowed > 0)
 }
 
-// terms returns the settings to read by. After a change to a policy that evicts fewer keys, those are the
+// effectiveConfig returns the settings to read by. After a change to a policy that evicts fewer keys, those are the
 // former policy's until all that was borrowed under it is back, and returning is true.
-func (m *meter) terms(config *snapshot.Tenant) (_ *snapshot.Tenant, returning bool) {
+func (m *meter) effectiveConfig(config *snapshot.Tenant) (_ *snapshot.Tenant, returning bool) {
 	former, present := m.notes.BorrowedUnder, config.Policy.Eviction
 	if former == "" || former == present || present == snapshot.EvictLRU {
 		return config, false
@@ -44,13 +44,13 @@ func (m *meter) terms(config *snapshot.Tenant) (_ *snapshot.Tenant, returning bo
 	return &changed, true
 }
 
-// borrow returns what the tenant may hold, given what has just been measured.
-func (m *meter) borrow(config *snapshot.Tenant, nodes []*nodeTotal) borrowing {
+// borrowingLimit returns what the tenant may hold, given what has just been measured.
+func (m *meter) borrowingLimit(config *snapshot.Tenant, nodes []*nodeUsage) borrowing {
 	quota, use := config.Quota.MemoryBytes, m.use()
 	l := borrowing{limit: quota}
-	overCap := func(n *nodeTotal) bool { return n.unevictable() > n.limit }
+	overCap := func(n *nodeUsage) bool { return n.unevictable() > n.cap }
 	if mayBorrow(config) && !m.keys.External() && m.unevictable() <= quota && !slices.ContainsFunc(nodes, overCap) {
-		l.limit += m.allowance(config, nodes)
+		l.limit += m.lendable(config, nodes)
 	}
 	if m.notes.BorrowedUnder == "" {
 		return l
@@ -60,13 +60,13 @@ func (m *meter) borrow(config *snapshot.Tenant, nodes []*nodeTotal) borrowing {
 	if step := use - max((use-quota)/2, quota/4); step > l.limit {
 		l.limit, l.falling = step, true
 	}
-	l.urgent = slices.ContainsFunc(nodes, func(n *nodeTotal) bool { return n.lender != nil && n.lender.Urgent() })
+	l.urgent = slices.ContainsFunc(nodes, func(n *nodeUsage) bool { return n.lender != nil && n.lender.Urgent() })
 	return l
 }
 
-// allowance returns what the tenant's nodes will lend it. Its keys keep their spread as it grows and
+// lendable returns what the tenant's nodes will lend it. Its keys keep their spread as it grows and
 // shrinks, so the node with least to spare decides.
-func (m *meter) allowance(config *snapshot.Tenant, nodes []*nodeTotal) int64 {
+func (m *meter) lendable(config *snapshot.Tenant, nodes []*nodeUsage) int64 {
 	if latest := m.curve(); latest != nil && (m.notes.Curve == nil || latest.MeasuredAt.After(m.notes.Curve.MeasuredAt)) {
 		m.notes.Curve = latest
 	}
@@ -91,8 +91,8 @@ func (m *meter) allowance(config *snapshot.Tenant, nodes []*nodeTotal) int64 {
 	return int64(most)
 }
 
-// settle follows eviction. It returns what the tenant has borrowed, and tells its nodes.
-func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l borrowing) (borrowed int64) {
+// postBids follows eviction. It returns what the tenant has borrowed, and tells its nodes.
+func (m *meter) postBids(config *snapshot.Tenant, nodes []*nodeUsage, l borrowing) (borrowed int64) {
 	quota, use := config.Quota.MemoryBytes, m.use()
 	if l.limit > quota || m.notes.BorrowedUnder != "" {
 		borrowed = max(0, use-max(quota, m.unevictable()))
@@ -117,32 +117,32 @@ func (m *meter) settle(config *snapshot.Tenant, nodes []*nodeTotal, l borrowing)
 	return borrowed
 }
 
-// countLasting asks the nodes how many of the tenant's keys have no expiry. A sample cannot tell that
+// countUnevictableKeys asks the nodes how many of the tenant's keys have no expiry. A sample cannot tell that
 // well enough where they are a small part of all.
-func (m *meter) countLasting(usages []*nodeUsage) {
-	router := m.patient(m.asGateway())
+func (m *meter) countUnevictableKeys(usages []*dbUsage) {
+	router := m.withMeterTimeout(m.asGateway())
 	if router.Map() != m.keys {
 		return
 	}
-	nodes := slices.DeleteFunc(totalsOf(usages), (*nodeTotal).failed)
+	nodes := slices.DeleteFunc(nodesOf(usages), (*nodeUsage).failed)
 	calls := make([]route.Call, len(nodes))
 	for i, n := range nodes {
-		calls[i] = route.Call{Wire: resp.AppendCommand(nil, "INFO", "keyspace"), To: Part{Node: n.Node}.target()}
+		calls[i] = route.Call{Wire: resp.AppendCommand(nil, "INFO", "keyspace"), To: NodeDB{Node: n.Node}.target()}
 	}
 	for i, reply := range router.Do(calls...) {
 		if resp.IsError(reply) {
 			continue
 		}
 		counts, numbers := engine.ParseMemory(string(resp.Text(reply))).Keys, m.keys.Numbers(nodes[i].Cluster)
-		for _, u := range nodes[i].parts {
+		for _, u := range nodes[i].dbs {
 			keys := counts[numbers[u.Database]]
-			u.lasting = new(keys.All - keys.Expiring)
+			u.unevictableKeys = new(keys.All - keys.Expiring)
 		}
 	}
 }
 
 // estimateUnevictable sets the part of a node's use that the policy would not evict.
-func (u *nodeUsage) estimateUnevictable(policy snapshot.Eviction) {
+func (u *dbUsage) estimateUnevictable(policy snapshot.Eviction) {
 	var listedKeys, listedBytes, drawn, drawnBytes, keys, bytes float64
 	for _, key := range u.measured {
 		if key.idle < 0 {
@@ -155,12 +155,12 @@ func (u *nodeUsage) estimateUnevictable(policy snapshot.Eviction) {
 			keys, bytes = keys+key.weight, bytes+key.weight*float64(key.bytes)
 		}
 	}
-	if u.lasting != nil {
+	if u.unevictableKeys != nil {
 		mean := drawnBytes / max(drawn, 1)
 		if keys > 0 {
 			mean = bytes / keys
 		}
-		bytes = mean * max(0, float64(*u.lasting)-listedKeys)
+		bytes = mean * max(0, float64(*u.unevictableKeys)-listedKeys)
 	}
 	switch policy {
 	case snapshot.EvictNone:

@@ -13,18 +13,18 @@ import (
 )
 
 const (
-	// idlest is the part of the tenant's keys from which eviction takes first. A
+	// idlestShare is the part of the tenant's keys from which eviction takes first. A
 	// page of a scan can be all one hash tag's, so its own idlest may be in use.
-	idlest = 0.3
-	// pagePart is how much of a page eviction takes at most. When owners wait for borrowed memory, both
+	idlestShare = 0.3
+	// pageShare is how much of a page eviction takes at most. When owners wait for borrowed memory, both
 	// parts are urgentFactor times as large, which frees memory about twice as quickly.
-	pagePart, urgentFactor = 0.2, 2.5
+	pageShare, urgentFactor = 0.2, 2.5
 	// evictFor bounds one reading's eviction, so that writers hear of its progress.
 	evictFor = 100 * time.Millisecond
 	// pageKeys is the size of a page, unless the node is too slow over them.
 	pageKeys = 160
-	// barrenPages without a key to evict make a node be passed over.
-	barrenPages = 8
+	// maxFruitlessPages without a key to evict make a node be passed over.
+	maxFruitlessPages = 8
 )
 
 // eviction is one reading's. It sweeps each node by SCAN, and takes the idlest
@@ -42,42 +42,42 @@ type eviction struct {
 	keys, bytes int64
 }
 
-// source is a part, with what it is thought to have that can be evicted.
-type source struct {
-	*nodeUsage
+// evictSource is a part, with what it is thought to have that can be evicted.
+type evictSource struct {
+	*dbUsage
 	keys, bytes float64
-	barren      int
+	fruitlessPages      int
 }
 
 // free evicts excess bytes from the nodes. It reports false where it found too
 // little that the policy lets it take.
-func (e *eviction) free(usages []*nodeUsage, excess int64) bool {
+func (e *eviction) free(usages []*dbUsage, excess int64) bool {
 	if excess <= 0 {
 		return true
 	}
-	for _, floor := range []int64{idleFloor(usages, e.part(idlest)), -1} {
+	for _, floor := range []int64{idleThreshold(usages, e.scaled(idlestShare)), -1} {
 		sources := sourcesOf(usages, floor)
 		for excess > 0 && len(sources) > 0 {
 			if time.Now().After(e.until) && e.bytes > 0 {
 				return true
 			}
-			excess -= e.sweep(sources, excess, floor)
-			sources = slices.DeleteFunc(sources, func(s *source) bool { return s.failed() || s.bytes <= 0 || s.barren >= barrenPages })
+			excess -= e.evictPages(sources, excess, floor)
+			sources = slices.DeleteFunc(sources, func(s *evictSource) bool { return s.failed() || s.bytes <= 0 || s.fruitlessPages >= maxFruitlessPages })
 		}
 	}
 	return excess <= 0
 }
 
-func (e *eviction) part(usual float64) float64 {
+func (e *eviction) scaled(usual float64) float64 {
 	if e.urgent {
 		return usual * urgentFactor
 	}
 	return usual
 }
 
-// idleFloor returns the idle time from which a key is in the idlest part of all.
-func idleFloor(usages []*nodeUsage, part float64) int64 {
-	var keys []sized
+// idleThreshold returns the idle time from which a key is in the idlest part of all.
+func idleThreshold(usages []*dbUsage, part float64) int64 {
+	var keys []keyInfo
 	var total float64
 	for _, u := range usages {
 		for _, key := range slices.Concat(u.measured, u.sampled) {
@@ -86,7 +86,7 @@ func idleFloor(usages []*nodeUsage, part float64) int64 {
 			}
 		}
 	}
-	slices.SortFunc(keys, func(a, b sized) int { return cmp.Compare(b.idle, a.idle) })
+	slices.SortFunc(keys, func(a, b keyInfo) int { return cmp.Compare(b.idle, a.idle) })
 	left := part * total
 	for _, key := range keys {
 		if left -= key.weight; left <= 0 {
@@ -98,9 +98,9 @@ func idleFloor(usages []*nodeUsage, part float64) int64 {
 
 // sourcesOf returns the nodes that have keys idle from floor on. With -1 that is
 // any key, since the samples can miss the few that are to be had.
-func sourcesOf(usages []*nodeUsage, floor int64) (sources []*source) {
+func sourcesOf(usages []*dbUsage, floor int64) (sources []*evictSource) {
 	for _, u := range usages {
-		s := &source{nodeUsage: u}
+		s := &evictSource{dbUsage: u}
 		for _, key := range slices.Concat(u.measured, u.sampled) {
 			if key.idle >= floor {
 				s.keys, s.bytes = s.keys+key.weight, s.bytes+key.weight*float64(key.bytes)
@@ -113,18 +113,18 @@ func sourcesOf(usages []*nodeUsage, floor int64) (sources []*source) {
 	return sources
 }
 
-// sweep takes one page on as many nodes as excess needs, and returns the bytes
+// evictPages takes one page on as many nodes as excess needs, and returns the bytes
 // freed. Each node that is asked frees a whole key, so where keys are large,
 // asking them all would free far too much.
-func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
-	slices.SortFunc(sources, func(a, b *source) int { return cmp.Compare(b.bytes, a.bytes) })
+func (e *eviction) evictPages(sources []*evictSource, excess, floor int64) (freed int64) {
+	slices.SortFunc(sources, func(a, b *evictSource) int { return cmp.Compare(b.bytes, a.bytes) })
 	// A node takes one step at a time. Its parts have their turns by chance, in proportion to their bytes.
-	var chosen []*source
+	var chosen []*evictSource
 	onNode := make(map[Node]float64)
 	var total float64
 	for _, s := range sources {
 		total, onNode[s.Node] = total+s.bytes, onNode[s.Node]+s.bytes
-		if i := slices.IndexFunc(chosen, func(other *source) bool { return other.Node == s.Node }); i < 0 {
+		if i := slices.IndexFunc(chosen, func(other *evictSource) bool { return other.Node == s.Node }); i < 0 {
 			chosen = append(chosen, s)
 		} else if rand.Float64()*onNode[s.Node] < s.bytes {
 			chosen[i] = s
@@ -136,33 +136,33 @@ func (e *eviction) sweep(sources []*source, excess, floor int64) (freed int64) {
 		s := sources[len(calls)]
 		part := min(left, max(float64(excess)*onNode[s.Node]/total, s.bytes/max(s.keys, 1)))
 		left -= part
-		cursor, page := cmp.Or(s.Sweep, "0"), []string(nil)
-		if s.stray != nil {
-			cursor, page = s.ownPage(e.router)
+		cursor, page := cmp.Or(s.EvictCursor, "0"), []string(nil)
+		if s.isStray != nil {
+			cursor, page = s.scanWithoutStrays(e.router)
 		}
-		calls = append(calls, e.call(s.nodeUsage, cursor, int64(part)+1, floor, e.part(pagePart), page, s.stray != nil))
+		calls = append(calls, e.evictCall(s.dbUsage, cursor, int64(part)+1, floor, e.scaled(pageShare), page, s.isStray != nil))
 	}
 	for i, reply := range e.router.Do(calls...) {
 		s := sources[i]
-		cursor, keys, bytes := e.hear(s.nodeUsage, reply)
-		if s.barren++; keys > 0 {
-			s.barren = 0
+		cursor, keys, bytes := e.readReply(s.dbUsage, reply)
+		if s.fruitlessPages++; keys > 0 {
+			s.fruitlessPages = 0
 		}
-		s.Sweep, s.keys, s.bytes, freed = cmp.Or(cursor, s.Sweep), s.keys-float64(keys), s.bytes-float64(bytes), freed+bytes
+		s.EvictCursor, s.keys, s.bytes, freed = cmp.Or(cursor, s.EvictCursor), s.keys-float64(keys), s.bytes-float64(bytes), freed+bytes
 	}
 	return freed
 }
 
-// call evicts up to a part of a page: the given one, or else the one at the cursor.
-func (e *eviction) call(u *nodeUsage, cursor string, bytes, floor int64, part float64, page []string, given bool) route.Call {
+// evictCall evicts up to a part of a page: the given one, or else the one at the cursor.
+func (e *eviction) evictCall(u *dbUsage, cursor string, bytes, floor int64, part float64, page []string, given bool) route.Call {
 	return u.eval(e.router, evictScript, slices.Concat([]string{
 		cursor, decimal(bytes), decimal(floor), strconv.FormatBool(e.volatile), decimal(snapshot.KeyOverhead), strconv.FormatBool(given),
 		strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel, strconv.FormatFloat(part, 'f', -1, 64),
 	}, page)...)
 }
 
-// hear counts what a call has evicted. The cursor is empty if it failed.
-func (e *eviction) hear(u *nodeUsage, reply []byte) (cursor string, keys, bytes int64) {
+// readReply counts what a call has evicted. The cursor is empty if it failed.
+func (e *eviction) readReply(u *dbUsage, reply []byte) (cursor string, keys, bytes int64) {
 	fields := resp.Elements(reply)
 	if len(fields) != 4 {
 		u.failure = reply
@@ -178,13 +178,13 @@ func (e *eviction) hear(u *nodeUsage, reply []byte) (cursor string, keys, bytes 
 	return string(resp.Text(fields[0])), keys, bytes
 }
 
-// freeListed evicts big keys by name, for a borrower that must give back excess bytes. A key of over hugeBytes goes first: if
+// freeBigKeys evicts big keys by name, for a borrower that must give back excess bytes. A key of over hugeBytes goes first: if
 // a sweep came to it last, the tenant would be left with less than its quota. Where big keys are most of what can be
 // evicted, the idlest of the others follow, since a sweep could take long to find them among keys that cannot be.
-func (e *eviction) freeListed(usages []*nodeUsage, excess, hugeBytes int64) {
+func (e *eviction) freeBigKeys(usages []*dbUsage, excess, hugeBytes int64) {
 	type listed struct {
-		*sized
-		in *nodeUsage
+		*keyInfo
+		in *dbUsage
 	}
 	var keys []listed
 	var bytes, evictable int64
@@ -203,7 +203,7 @@ func (e *eviction) freeListed(usages []*nodeUsage, excess, hugeBytes int64) {
 			return
 		}
 		before := key.in.Bytes
-		if _, gone, _ := e.hear(key.in, e.router.Do(e.call(key.in, "0", 1, -1, 1, []string{key.name}, true))[0]); gone > 0 {
+		if _, gone, _ := e.readReply(key.in, e.router.Do(e.evictCall(key.in, "0", 1, -1, 1, []string{key.name}, true))[0]); gone > 0 {
 			key.in.Bytes = max(0, before-key.bytes) // The reading has the better measure of it.
 			key.idle, key.weight, key.entries = -1, 0, 0
 			excess, bytes, evictable = excess-key.bytes, bytes-key.bytes, evictable-key.bytes
@@ -211,10 +211,10 @@ func (e *eviction) freeListed(usages []*nodeUsage, excess, hugeBytes int64) {
 	}
 }
 
-// ownPage scans the next page for the script, which cannot tell strays from the
+// scanWithoutStrays scans the next page for the script, which cannot tell strays from the
 // tenant's keys. It returns the cursor that follows.
-func (s *source) ownPage(router *route.Router) (cursor string, keys []string) {
-	cursor = cmp.Or(s.Sweep, "0")
+func (s *evictSource) scanWithoutStrays(router *route.Router) (cursor string, keys []string) {
+	cursor = cmp.Or(s.EvictCursor, "0")
 	reply := router.Do(s.eval(router, pageScript, cursor, decimal(pageKeys)))[0]
 	page := resp.Elements(reply)
 	if len(page) != 2 {
@@ -222,7 +222,7 @@ func (s *source) ownPage(router *route.Router) (cursor string, keys []string) {
 		return cursor, nil
 	}
 	for _, key := range resp.Texts(page[1]) {
-		if !s.stray(key) {
+		if !s.isStray(key) {
 			keys = append(keys, string(key))
 		}
 	}

@@ -26,15 +26,15 @@ const (
 	callKeys = 128
 	// MEMORY USAGE extrapolates from the first elements of a value. It looks at
 	// shallow of them, and at deep for all the big keys of a node together.
-	shallow, deep = 16, 8192
+	shallowElements, deepElements = 16, 8192
 )
 
 // bigBytes returns the size from which a key is measured by itself. Sampling
 // would see a few such keys too seldom, or by luck too often.
 func bigBytes(quota int64) int64 { return max(1, min(quota/maxBigKeys, 256<<10)) }
 
-// sized is a key as a node described it.
-type sized struct {
+// keyInfo is a key as a node described it.
+type keyInfo struct {
 	name  string
 	named bool // false where the name is too long to keep
 	bytes int64
@@ -46,17 +46,17 @@ type sized struct {
 	weight float64
 }
 
-// nodeUsage is one Part during a reading.
-type nodeUsage struct {
-	*nodeNotes
+// dbUsage is one Part during a reading.
+type dbUsage struct {
+	*dbNotes
 	// node is all the parts of its node.
-	node *nodeTotal
-	// stray is nil unless the node holds a migration's copies of keys that belong
+	node *nodeUsage
+	// isStray is nil unless the node holds a migration's copies of keys that belong
 	// elsewhere. strays is about how many, and straysSampled how many came up.
-	stray                 func(key []byte) bool
+	isStray                 func(key []byte) bool
 	strays, straysSampled int64
 	// before is the node as the last reading left it.
-	before nodeNotes
+	before dbNotes
 	// expired is how many expired keys came up in sampling. unsampled says that a call
 	// found too few live keys to draw any.
 	expired   int64
@@ -70,28 +70,28 @@ type nodeUsage struct {
 	failure []byte
 	// skipped says that it was not even asked.
 	skipped bool
-	// unlisted is the most bytes that one big key, which was not listed, stands for.
-	unlisted float64
+	// unlistedBigBytes is the most bytes that one big key, which was not listed, stands for.
+	unlistedBigBytes float64
 	// steadyMS is the least time to live among the keys that it described.
 	steadyMS int64
-	// lasting is the number of its keys that have no expiry, or nil if the node was not asked.
-	lasting *int64
+	// unevictableKeys is the number of its keys that have no expiry, or nil if the node was not asked.
+	unevictableKeys *int64
 
-	measured, sampled, scanned []sized
+	measured, sampled, scanned []keyInfo
 }
 
-// nodeTotal is the tenant's use of one node during a reading, over all its databases.
-type nodeTotal struct {
+// nodeUsage is the tenant's use of one node during a reading, over all its databases.
+type nodeUsage struct {
 	Node
-	limit int64
-	parts []*nodeUsage
+	cap int64
+	dbs []*dbUsage
 	// lender is nil unless the node lends.
 	lender *lending.Node
 }
 
 // tableGrowth returns the most that one of its big keys would add by doubling its hash table.
-func (n *nodeTotal) tableGrowth() (bytes int64) {
-	for _, u := range n.parts {
+func (n *nodeUsage) tableGrowth() (bytes int64) {
+	for _, u := range n.dbs {
 		for _, key := range u.measured {
 			bytes = max(bytes, key.entries*engine.GrowthPerEntry)
 		}
@@ -99,24 +99,24 @@ func (n *nodeTotal) tableGrowth() (bytes int64) {
 	return bytes
 }
 
-func (n *nodeTotal) unevictable() (total int64) {
-	for _, u := range n.parts {
+func (n *nodeUsage) unevictable() (total int64) {
+	for _, u := range n.dbs {
 		total += u.Unevictable
 	}
 	return total
 }
 
-func (n *nodeTotal) bytes() (total int64) {
-	for _, u := range n.parts {
+func (n *nodeUsage) bytes() (total int64) {
+	for _, u := range n.dbs {
 		total += u.Bytes
 	}
 	return total
 }
 
-func (n *nodeTotal) failed() bool { return slices.ContainsFunc(n.parts, (*nodeUsage).failed) }
+func (n *nodeUsage) failed() bool { return slices.ContainsFunc(n.dbs, (*dbUsage).failed) }
 
-// totalsOf returns the node of each of some usages, once.
-func totalsOf(usages []*nodeUsage) (nodes []*nodeTotal) {
+// nodesOf returns the node of each of some usages, once.
+func nodesOf(usages []*dbUsage) (nodes []*nodeUsage) {
 	for _, u := range usages {
 		nodes = append(nodes, u.node)
 	}
@@ -126,12 +126,12 @@ func totalsOf(usages []*nodeUsage) (nodes []*nodeTotal) {
 type sampleCall struct {
 	// args are the script's first arguments, and more those that depend on the kind of call.
 	args, more []string
-	into       *[]sized
+	into       *[]keyInfo
 }
 
 // plan prepares the calls that measure a node.
-func (u *nodeUsage) plan(samples int, volatile bool, scanFrom int64) {
-	add := func(into *[]sized, how string, count, depth int, more ...string) {
+func (u *dbUsage) plan(samples int, volatile bool, scanFrom int64) {
+	add := func(into *[]keyInfo, how string, count, depth int, more ...string) {
 		args := []string{how, decimal(count), decimal(depth), strconv.FormatBool(volatile), decimal(maxNameBytes)}
 		u.calls = append(u.calls, sampleCall{args, more, into})
 	}
@@ -140,22 +140,22 @@ func (u *nodeUsage) plan(samples int, volatile bool, scanFrom int64) {
 		names = append(names, name)
 	}
 	for chunk := range slices.Chunk(names, callKeys) {
-		add(&u.measured, "named", 0, max(shallow, deep/len(names)), chunk...)
+		add(&u.measured, "named", 0, max(shallowElements, deepElements/len(names)), chunk...)
 	}
 	// Where few keys are not listed, random ones would miss them, so the node gives all.
 	for ; samples > 0; samples -= callKeys {
-		add(&u.sampled, "random", min(samples, callKeys), shallow, decimal(min(len(names), callKeys)))
+		add(&u.sampled, "random", min(samples, callKeys), shallowElements, decimal(min(len(names), callKeys)))
 	}
 	if scanFrom > 0 {
-		add(&u.scanned, "scan", callKeys, shallow, cmp.Or(u.Census, "0"), decimal(scanFrom))
+		add(&u.scanned, "scan", callKeys, shallowElements, cmp.Or(u.BigScanCursor, "0"), decimal(scanFrom))
 	}
 }
 
-// ask makes the planned calls, one at a time on each node and on all at once.
-func ask(router *route.Router, usages []*nodeUsage) {
+// runSampleCalls makes the planned calls, one at a time on each node and on all at once.
+func runSampleCalls(router *route.Router, usages []*dbUsage) {
 	for {
 		var calls []route.Call
-		var asked []*nodeUsage
+		var asked []*dbUsage
 		for _, u := range usages {
 			// A node's parts are next to each other.
 			if len(u.calls) > 0 && !u.failed() && (len(asked) == 0 || asked[len(asked)-1].Node != u.Node) {
@@ -167,30 +167,30 @@ func ask(router *route.Router, usages []*nodeUsage) {
 			return
 		}
 		for i, reply := range router.Do(calls...) {
-			asked[i].hear(reply)
+			asked[i].readSampleReply(reply)
 			asked[i].shareFailure()
 		}
 	}
 }
 
 // shareFailure spares a node's other parts the wait, if it has not answered for this one.
-func (u *nodeUsage) shareFailure() {
+func (u *dbUsage) shareFailure() {
 	if !u.failed() || !route.Unanswered(u.failure) {
 		return
 	}
-	for _, other := range u.node.parts {
+	for _, other := range u.node.dbs {
 		if !other.failed() && len(other.calls) > 0 {
 			other.failure = u.failure
 		}
 	}
 }
 
-func (u *nodeUsage) failed() bool { return u.failure != nil }
+func (u *dbUsage) failed() bool { return u.failure != nil }
 
 // expiring reports whether most of the node's keys have expired, and wait to be deleted.
-func (u *nodeUsage) expiring() bool { return u.unsampled || u.expired > int64(len(u.sampled)) }
+func (u *dbUsage) expiring() bool { return u.unsampled || u.expired > int64(len(u.sampled)) }
 
-func (u *nodeUsage) hear(reply []byte) {
+func (u *dbUsage) readSampleReply(reply []byte) {
 	fields := resp.Elements(reply)
 	if len(fields) < 5 {
 		u.failure = reply
@@ -203,7 +203,7 @@ func (u *nodeUsage) hear(reply []byte) {
 		u.drawn += looked
 	}
 	if u.Keys == 0 { // Most of a tenant's databases are empty on most nodes.
-		u.calls, u.Census = nil, ""
+		u.calls, u.BigScanCursor = nil, ""
 		return
 	}
 	// A call that runs out of time can give a single key, which must not stand for all the others.
@@ -214,7 +214,7 @@ func (u *nodeUsage) hear(reply []byte) {
 		u.calls = u.calls[1:]
 	}
 	if into == &u.scanned {
-		u.Census = string(resp.Text(fields[1]))
+		u.BigScanCursor = string(resp.Text(fields[1]))
 	}
 	if into == &u.sampled {
 		expired, _ := resp.Integer(fields[4])
@@ -229,11 +229,11 @@ func (u *nodeUsage) hear(reply []byte) {
 		u.steadyMS = min(u.steadyMS, ttl)
 	}
 	for rest := fields[5:]; len(rest) >= 4; rest = rest[4:] {
-		key := sized{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
+		key := keyInfo{name: string(resp.Text(rest[0])), named: !resp.IsNull(rest[0]), weight: 1}
 		key.bytes, _ = resp.Integer(rest[1])
 		key.idle, _ = resp.Integer(rest[2])
 		key.entries, _ = resp.Integer(rest[3])
-		if key.bytes += snapshot.KeyOverhead; u.stray != nil && key.named && u.stray([]byte(key.name)) {
+		if key.bytes += snapshot.KeyOverhead; u.isStray != nil && key.named && u.isStray([]byte(key.name)) {
 			if into == &u.sampled {
 				u.straysSampled++
 			}
@@ -244,7 +244,7 @@ func (u *nodeUsage) hear(reply []byte) {
 }
 
 // estimate sets the node's use: the listed keys as measured, and the rest by their samples.
-func (u *nodeUsage) estimate() {
+func (u *dbUsage) estimate() {
 	rest := float64(max(0, u.Keys-int64(len(u.measured))))
 	if u.straysSampled > 0 {
 		u.strays = int64(rest) * u.straysSampled / (u.straysSampled + int64(len(u.sampled)))
@@ -276,7 +276,7 @@ func (u *nodeUsage) estimate() {
 
 // liveShare returns the part of the keys that has not expired. It errs low, by about two
 // standard errors.
-func (u *nodeUsage) liveShare() float64 {
+func (u *dbUsage) liveShare() float64 {
 	drawn := float64(int64(len(u.sampled)) + u.straysSampled)
 	switch {
 	case u.expired == 0 && (drawn > 0 || !u.unsampled):
@@ -287,8 +287,8 @@ func (u *nodeUsage) liveShare() float64 {
 	return drawn / (drawn + float64(u.expired)*(1+2/math.Sqrt(drawn)))
 }
 
-// spread returns the variance of the sampled sizes over the square of their mean.
-func spread(usages []*nodeUsage) float64 {
+// sizeVariance returns the variance of the sampled sizes over the square of their mean.
+func sizeVariance(usages []*dbUsage) float64 {
 	var count, sum, squares float64
 	for _, u := range usages {
 		for _, key := range u.sampled {

@@ -14,9 +14,9 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// censusEvery is the least time between two pages of the scan that finds big
+// bigScanEvery is the least time between two pages of the scan that finds big
 // keys which no gateway has seen being written.
-const censusEvery = 200 * time.Millisecond
+const bigScanEvery = 200 * time.Millisecond
 
 // Reading is what gateways know of a tenant's memory. The ledger holds it as JSON.
 type Reading struct {
@@ -35,9 +35,9 @@ type Reading struct {
 	Returning bool `json:"returning,omitempty"`
 	// Room is the credit that the reading allows.
 	Room int64 `json:"room"`
-	// Stuck says that eviction can make no more room, and Full that use is then
+	// CannotEvict says that eviction can make no more room, and Full that use is then
 	// over the quota. FullNodes are likewise over their cap.
-	Stuck     bool   `json:"stuck,omitempty"`
+	CannotEvict     bool   `json:"stuck,omitempty"`
 	Full      bool   `json:"full,omitempty"`
 	FullNodes []Node `json:"full_nodes,omitempty"`
 	// Tight says that use is near enough to the quota, or to the cap of a node that is
@@ -51,29 +51,29 @@ type Reading struct {
 	SteadyMS int64 `json:"steady_ms,omitempty"`
 }
 
-// roomy reports whether the tenant is far from its quota, and from the cap of every node.
-func (r *Reading) roomy(config *snapshot.Tenant) bool {
+// hasAmpleRoom reports whether the tenant is far from its quota, and from the cap of every node.
+func (r *Reading) hasAmpleRoom(config *snapshot.Tenant) bool {
 	quota := config.Quota.MemoryBytes
-	return r.Bytes < quota/2 && r.Room >= mostRoom(quota) && len(r.FullNodes) == 0
+	return r.Bytes < quota/2 && r.Room >= usualMaxCredit(quota) && len(r.FullNodes) == 0
 }
 
-// need is a write that waits for room.
-type need struct {
+// waitingWrite is a write that waits for room.
+type waitingWrite struct {
 	bytes int64
 	node  Node
-	// underWay is what the same gateway has spent on writes that are not yet answered.
-	underWay int64
-	// pressing says that it cannot wait for other gateways to give back their credit.
-	pressing bool
+	// inFlight is what the same gateway has spent on writes that are not yet answered.
+	inFlight int64
+	// urgent says that it cannot wait for other gateways to give back their credit.
+	urgent bool
 }
 
-// outcome is a reading, and what else came of taking it.
-type outcome struct {
+// meterResult is a reading, and what else came of taking it.
+type meterResult struct {
 	Reading
-	// floor is credit to give in any case, while eviction works off a large excess.
-	floor   int64
+	// minCredit is credit to give in any case, while eviction works off a large excess.
+	minCredit   int64
 	evicted int64
-	behind  bool
+	moreToEvict  bool
 }
 
 // meter measures a tenant and evicts for it. One goroutine at a time uses it.
@@ -90,88 +90,88 @@ type meter struct {
 	silent map[Node]*probe
 }
 
-// patient takes a router off the tenant's own deadline, which may be too short for this
+// withMeterTimeout takes a router off the tenant's own deadline, which may be too short for this
 // work, or too long for writers.
-func (m *meter) patient(router *route.Router) *route.Router {
+func (m *meter) withMeterTimeout(router *route.Router) *route.Router {
 	const nodePatience = time.Second
 	router.Follow(&snapshot.Policy{TimeoutMS: nodePatience.Milliseconds()})
 	return router
 }
 
-// read takes a reading, and makes room for a need beside the credit held elsewhere.
-func (m *meter) read(config *snapshot.Tenant, candidates []string, need need, elsewhere int64) outcome {
-	config, returning := m.terms(config)
+// run takes a reading, and makes room for a need beside the credit held elsewhere.
+func (m *meter) run(config *snapshot.Tenant, candidates []string, need waitingWrite, elsewhere int64) meterResult {
+	config, returning := m.effectiveConfig(config)
 	var router *route.Router
-	var usages []*nodeUsage
+	var usages []*dbUsage
 	for router == nil || router.Replaced() {
-		router = m.patient(m.router())
+		router = m.withMeterTimeout(m.router())
 		m.keys = router.Map()
-		if usages = m.measure(router, config, candidates); m.surprised(usages) {
+		if usages = m.measure(router, config, candidates); m.foundUnlistedBigKey(usages) {
 			usages = m.measure(router, config, nil)
 		}
 	}
 	defer m.watchSilent(usages)
-	if !slices.ContainsFunc(usages, (*nodeUsage).failed) {
+	if !slices.ContainsFunc(usages, (*dbUsage).failed) {
 		m.notes.Answered = time.Now()
 	}
-	v := verdict{meter: m, config: config, usages: usages, nodes: totalsOf(usages), need: need, elsewhere: elsewhere}
+	v := enforcement{meter: m, config: config, usages: usages, nodes: nodesOf(usages), waiting: need, othersCredit: elsewhere}
 	m.claimOverflow(config, v.nodes, need)
-	v.borrowing = m.borrow(config, v.nodes)
+	v.borrowing = m.borrowingLimit(config, v.nodes)
 	v.evict(router)
-	v.allow()
-	if v.Borrowed = m.settle(config, v.nodes, v.borrowing); returning { // What is written now must not be evicted under the former policy.
-		v.Room, v.floor, v.behind = 0, 0, true
+	v.setCredit()
+	if v.Borrowed = m.postBids(config, v.nodes, v.borrowing); returning { // What is written now must not be evicted under the former policy.
+		v.Room, v.minCredit, v.moreToEvict = 0, 0, true
 	}
-	v.Returning = returning || v.behind && m.notes.BorrowedUnder != ""
-	return v.outcome
+	v.Returning = returning || v.moreToEvict && m.notes.BorrowedUnder != ""
+	return v.meterResult
 }
 
 func (m *meter) use() (bytes int64) {
-	for _, node := range m.notes.Nodes {
+	for _, node := range m.notes.DBs {
 		bytes += node.Bytes
 	}
 	return bytes
 }
 
 func (m *meter) unevictable() (bytes int64) {
-	for _, node := range m.notes.Nodes {
+	for _, node := range m.notes.DBs {
 		bytes += min(node.Unevictable, node.Bytes)
 	}
 	return bytes
 }
 
 // measure brings the notes up to date for every node that answers.
-func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidates []string) []*nodeUsage {
-	usages, byPart := m.usages(config)
-	list := func(part Part, name []byte) {
-		if u := byPart[part]; u != nil && (u.stray == nil || !u.stray(name)) {
+func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidates []string) []*dbUsage {
+	usages, byPart := m.newUsages(config)
+	list := func(part NodeDB, name []byte) {
+		if u := byPart[part]; u != nil && (u.isStray == nil || !u.isStray(name)) {
 			u.listed[string(name)] = true
 		}
 	}
 	var moved []string // in a failover, or with their slot
 	for _, key := range m.notes.Big {
-		list(key.Part, key.Name)
-		if nodeOf(m.keys, key.Name) != key.Part.Node {
+		list(key.DB, key.Name)
+		if nodeOf(m.keys, key.Name) != key.DB.Node {
 			moved = append(moved, string(key.Name))
 		}
 	}
 	m.notes.addCandidates(slices.Concat(moved, candidates))
 	databases := m.keys.Databases()
-	for _, name := range m.notes.Unread { // A candidate is only a name, and can be in any database.
+	for _, name := range m.notes.Candidates { // A candidate is only a name, and can be in any database.
 		for _, database := range databases {
-			list(Part{nodeOf(m.keys, name), database}, name)
+			list(NodeDB{nodeOf(m.keys, name), database}, name)
 		}
 	}
 
 	big, scanFrom := bigBytes(config.Quota.MemoryBytes), int64(0)
-	if time.Since(m.notes.Census).Abs() >= censusEvery {
-		scanFrom, m.notes.Census = big, time.Now()
+	if time.Since(m.notes.BigScanAt).Abs() >= bigScanEvery {
+		scanFrom, m.notes.BigScanAt = big, time.Now()
 	}
 	var keys int64
 	for _, u := range usages {
 		keys += u.Keys
 	}
-	samples := min(max(m.notes.Spread/(precision*precision), minSamples), maxSamples)
+	samples := min(max(m.notes.SizeVariance/(precision*precision), minSamples), maxSamples)
 	for _, u := range usages {
 		part := maxSamples / 2 / len(usages)
 		if keys > 0 {
@@ -179,17 +179,17 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 		}
 		u.plan(max(part, minNodeSamples), config.Policy.Eviction == snapshot.EvictVolatileLRU, scanFrom)
 	}
-	ask(router, usages)
+	runSampleCalls(router, usages)
 	if config.Policy.Eviction == snapshot.EvictVolatileLRU && (mayBorrow(config) || m.notes.BorrowedUnder != "") {
-		m.countLasting(usages)
+		m.countUnevictableKeys(usages)
 	}
 
-	m.notes.Unread = slices.DeleteFunc(m.notes.Unread, func(name []byte) bool {
-		u := byPart[Part{Node: nodeOf(m.keys, name)}]
+	m.notes.Candidates = slices.DeleteFunc(m.notes.Candidates, func(name []byte) bool {
+		u := byPart[NodeDB{Node: nodeOf(m.keys, name)}]
 		return u != nil && u.listed[string(name)] && !u.node.failed()
 	})
-	m.notes.Unread = m.notes.Unread[:min(len(m.notes.Unread), ledger.MaxCandidates)]
-	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byPart[key.Part] == nil || !byPart[key.Part].failed() })
+	m.notes.Candidates = m.notes.Candidates[:min(len(m.notes.Candidates), ledger.MaxCandidates)]
+	m.notes.Big = slices.DeleteFunc(m.notes.Big, func(key bigKey) bool { return byPart[key.DB] == nil || !byPart[key.DB].failed() })
 	for _, u := range usages {
 		if !u.failed() {
 			u.estimate()
@@ -199,51 +199,51 @@ func (m *meter) measure(router *route.Router, config *snapshot.Tenant, candidate
 	}
 	slices.SortFunc(m.notes.Big, func(a, b bigKey) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	m.notes.Big = m.notes.Big[:min(len(m.notes.Big), maxBigKeys)]
-	latest := spread(usages)
-	m.notes.Spread = max(latest, 0.8*m.notes.Spread+0.2*latest)
+	latest := sizeVariance(usages)
+	m.notes.SizeVariance = max(latest, 0.8*m.notes.SizeVariance+0.2*latest)
 	return usages
 }
 
-// surprised reports whether measuring again would do much better. A big key that was
+// foundUnlistedBigKey reports whether measuring again would do much better. A big key that was
 // not listed counts for nothing if the scan found it, and for many if a sample did.
-func (m *meter) surprised(usages []*nodeUsage) bool {
+func (m *meter) foundUnlistedBigKey(usages []*dbUsage) bool {
 	tolerable := precision * float64(m.use())
-	return slices.ContainsFunc(usages, func(u *nodeUsage) bool { return u.unlisted > tolerable }) &&
-		!slices.ContainsFunc(usages, (*nodeUsage).failed)
+	return slices.ContainsFunc(usages, func(u *dbUsage) bool { return u.unlistedBigBytes > tolerable }) &&
+		!slices.ContainsFunc(usages, (*dbUsage).failed)
 }
 
-// usages returns an entry for each part, and keeps notes on those alone.
-func (m *meter) usages(config *snapshot.Tenant) (all []*nodeUsage, byPart map[Part]*nodeUsage) {
-	m.notes.follow(partsOf(m.keys))
-	byPart = make(map[Part]*nodeUsage)
-	var total *nodeTotal
-	for _, noted := range m.notes.Nodes {
+// newUsages returns an entry for each part, and keeps notes on those alone.
+func (m *meter) newUsages(config *snapshot.Tenant) (all []*dbUsage, byPart map[NodeDB]*dbUsage) {
+	m.notes.follow(nodeDBsOf(m.keys))
+	byPart = make(map[NodeDB]*dbUsage)
+	var total *nodeUsage
+	for _, noted := range m.notes.DBs {
 		node := noted.Node
 		if total == nil || total.Node != node {
-			total = &nodeTotal{Node: node, limit: nodeCap(config, m.keys, node.Cluster), lender: m.lending.Find(m.keys.Clusters[node.Cluster], node.Addr)}
+			total = &nodeUsage{Node: node, cap: nodeCap(config, m.keys, node.Cluster), lender: m.lending.Find(m.keys.Clusters[node.Cluster], node.Addr)}
 		}
-		u := &nodeUsage{nodeNotes: noted, before: *noted, node: total, listed: make(map[string]bool), steadyMS: math.MaxInt64}
+		u := &dbUsage{dbNotes: noted, before: *noted, node: total, listed: make(map[string]bool), steadyMS: math.MaxInt64}
 		if m.keys.External() {
-			total.limit = math.MaxInt64 / 2
+			total.cap = math.MaxInt64 / 2
 		} else if m.keys.HoldsStrays(node.Cluster) {
-			u.stray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
+			u.isStray = func(key []byte) bool { return !m.keys.Owns(node.Cluster, key) }
 		}
-		if k := m.silent[node]; k != nil && !k.heard.Load() {
+		if k := m.silent[node]; k != nil && !k.answered.Load() {
 			u.failure, u.skipped = k.failure, true
 		}
-		all, total.parts, byPart[noted.Part] = append(all, u), append(total.parts, u), u
+		all, total.dbs, byPart[noted.NodeDB] = append(all, u), append(total.dbs, u), u
 	}
 	return all, byPart
 }
 
-func (m *meter) noteBig(u *nodeUsage, big int64) {
+func (m *meter) noteBig(u *dbUsage, big int64) {
 	seen := make(map[string]bool)
 	for _, key := range slices.Concat(u.measured, u.sampled, u.scanned) {
 		if key.named && key.bytes >= big && !seen[key.name] {
 			if seen[key.name] = true; !u.listed[key.name] {
-				u.unlisted = max(u.unlisted, key.weight*float64(key.bytes))
+				u.unlistedBigBytes = max(u.unlistedBigBytes, key.weight*float64(key.bytes))
 			}
-			m.notes.Big = append(m.notes.Big, bigKey{u.Part, []byte(key.name), key.bytes})
+			m.notes.Big = append(m.notes.Big, bigKey{u.NodeDB, []byte(key.name), key.bytes})
 		}
 	}
 }
@@ -258,7 +258,7 @@ func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
 		report.Fullest = append(report.Fullest, usage.NodeUse{Cluster: cluster.Config().Name})
 	}
 	onNode := make(map[Node]int64)
-	for _, part := range m.notes.Nodes {
+	for _, part := range m.notes.DBs {
 		onNode[part.Node] += part.Bytes
 		fullest := &report.Fullest[part.Cluster]
 		fullest.Bytes = max(fullest.Bytes, onNode[part.Node])
@@ -270,7 +270,7 @@ func (m *meter) report(reading Reading, began time.Time) *usage.Memory {
 		}
 	}
 	for _, key := range m.notes.Big[:min(len(m.notes.Big), usage.MaxKeys)] {
-		report.BigKeys = append(report.BigKeys, usage.BigKey{Key: usage.KeyOf(key.Part.Database, string(key.Name)), Bytes: key.Bytes})
+		report.BigKeys = append(report.BigKeys, usage.BigKey{Key: usage.KeyOf(key.DB.Database, string(key.Name)), Bytes: key.Bytes})
 	}
 	return report
 }

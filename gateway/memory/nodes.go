@@ -17,19 +17,19 @@ type Node struct {
 	Addr    string `json:"addr"`
 }
 
-// Part is one of the tenant's databases on one node, which is what a script can measure.
-type Part struct {
+// NodeDB is one of the tenant's databases on one node, which is what a script can measure.
+type NodeDB struct {
 	Node
 	Database int `json:"database,omitempty"`
 }
 
-func (n Part) target() route.Target {
+func (n NodeDB) target() route.Target {
 	return route.Target{Cluster: n.Cluster, Node: n.Addr, Database: n.Database}
 }
 
 // eval returns the call of a script in the part. ASKING lets it reach the keys of
 // a slot that is still moving there.
-func (n Part) eval(router *route.Router, script string, args ...string) route.Call {
+func (n NodeDB) eval(router *route.Router, script string, args ...string) route.Call {
 	call := route.Eval(n.target(), script, nil, args...)
 	if router.Map().Sharded() {
 		asking, whole := func(wire []byte) []byte { return append(resp.AppendCommand(nil, "ASKING"), wire...) }, call.Fallback
@@ -43,13 +43,13 @@ func nodeOf(keys *route.Map, key []byte) Node {
 	return Node{to.Cluster, keys.Clusters[to.Cluster].Topology().Owner(to.Slot)}
 }
 
-// partsOf returns every database on every primary, node by node.
-func partsOf(keys *route.Map) (parts []Part) {
+// nodeDBsOf returns every database on every primary, node by node.
+func nodeDBsOf(keys *route.Map) (parts []NodeDB) {
 	databases := keys.Databases()
 	for i, cluster := range keys.Clusters {
 		for _, addr := range cluster.Topology().Primaries {
 			for _, database := range databases {
-				parts = append(parts, Part{Node{i, addr}, database})
+				parts = append(parts, NodeDB{Node{i, addr}, database})
 			}
 		}
 	}
@@ -81,9 +81,9 @@ func evenShare(config *snapshot.Tenant, keys *route.Map, index int) float64 {
 // Without slack, a tenant at its quota could not even overwrite a key.
 func withSlack(bound int64) int64 { return bound + bound/10 }
 
-// mostRoom returns the most credit that one reading gives out unasked. A write can
+// usualMaxCredit returns the most credit that one reading gives out unasked. A write can
 // cost less than it takes, so it is only part of the quota.
-func mostRoom(quota int64) int64 { return quota / 5 }
+func usualMaxCredit(quota int64) int64 { return quota / 5 }
 
 // near reports whether use is within a tenth of its bound, or leaves no room for need.
 func near(use, need, bound int64) bool { return use+max(need, bound/10) > bound }

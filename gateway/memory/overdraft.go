@@ -18,7 +18,7 @@ func (q *Quota) mayOverdrawLocked(cost int64) bool {
 	if began == nil || time.Since(*began) < stalledAfter {
 		return false
 	}
-	most := max(q.reading.Room, q.Config().Quota.MemoryBytes/20) / max(q.sharers, 1)
+	most := max(q.latest.Room, q.Config().Quota.MemoryBytes/20) / max(q.gateways, 1)
 	return cost-q.credit <= most && slices.ContainsFunc(q.Keys().Clusters, (*backend.Cluster).Doubtful)
 }
 
@@ -27,7 +27,7 @@ func (q *Quota) overdraw() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
-		if w.Cost == 0 || !q.mayOverdrawLocked(w.Cost) || q.reading.refusal(q.Config(), w) != nil {
+		if w.Cost == 0 || !q.mayOverdrawLocked(w.Cost) || q.latest.refusal(q.Config(), w) != nil {
 			return false
 		}
 		w.receipt = q.spendLocked(w.Write)

@@ -10,9 +10,9 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// mostOnNode returns how far a tenant's cap on a node can be raised from the node's overflow. A few large keys
+// maxNodeCap returns how far a tenant's cap on a node can be raised from the node's overflow. A few large keys
 // fall unevenly by chance alone, so it is four standard deviations above an even share, and at least a quarter.
-func mostOnNode(config *snapshot.Tenant, keys *route.Map, cluster int, keyBytes int64) int64 {
+func maxNodeCap(config *snapshot.Tenant, keys *route.Map, cluster int, keyBytes int64) int64 {
 	least, share := nodeCap(config, keys, cluster), evenShare(config, keys, cluster)
 	byChance := share + max(share/4, 4*math.Sqrt(share*float64(keyBytes)))
 	return max(least, min(int64(byChance), least+keys.Clusters[cluster].Config().OverflowBytes, config.Quota.MemoryBytes))
@@ -20,25 +20,25 @@ func mostOnNode(config *snapshot.Tenant, keys *route.Map, cluster int, keyBytes 
 
 // claimOverflow raises the caps that a tenant within its quota has reached, as far as other tenants have
 // left room for that, and gives up the claims that it no longer needs.
-func (m *meter) claimOverflow(config *snapshot.Tenant, nodes []*nodeTotal, need need) {
+func (m *meter) claimOverflow(config *snapshot.Tenant, nodes []*nodeUsage, need waitingWrite) {
 	own := min(1, float64(config.Quota.MemoryBytes)/float64(max(m.use(), 1)))
 	var calls []route.Call
-	var asking []*nodeNotes
+	var asking []*dbNotes
 	for _, n := range nodes {
 		wanted, keyBytes := int64(own*float64(n.bytes())), n.typicalKey()
 		if n.Node == need.node {
 			wanted, keyBytes = wanted+need.bytes, max(keyBytes, need.bytes)
 		}
-		if wanted > n.limit {
-			wanted = min(wanted, mostOnNode(config, m.keys, n.Cluster, keyBytes))
+		if wanted > n.cap {
+			wanted = min(wanted, maxNodeCap(config, m.keys, n.Cluster, keyBytes))
 		}
-		if noted := n.parts[0].nodeNotes; !n.failed() && (wanted > n.limit || noted.Overflow > 0) {
-			calls = append(calls, lending.ClaimOverflow(m.keys, n.Cluster, n.Addr, config.ID, max(0, wanted-n.limit)))
+		if noted := n.dbs[0].dbNotes; !n.failed() && (wanted > n.cap || noted.Overflow > 0) {
+			calls = append(calls, lending.ClaimOverflow(m.keys, n.Cluster, n.Addr, config.ID, max(0, wanted-n.cap)))
 			asking = append(asking, noted)
 		}
 	}
 	if len(calls) > 0 {
-		if router := m.patient(m.asGateway()); router.Map() == m.keys {
+		if router := m.withMeterTimeout(m.asGateway()); router.Map() == m.keys {
 			for i, reply := range router.Do(calls...) {
 				if granted, answered := resp.Integer(reply); answered {
 					asking[i].Overflow = granted
@@ -47,14 +47,14 @@ func (m *meter) claimOverflow(config *snapshot.Tenant, nodes []*nodeTotal, need 
 		}
 	}
 	for _, n := range nodes {
-		n.limit += n.parts[0].Overflow
+		n.cap += n.dbs[0].Overflow
 	}
 }
 
 // typicalKey returns the size of the key that an average byte on the node belongs to.
-func (n *nodeTotal) typicalKey() int64 {
+func (n *nodeUsage) typicalKey() int64 {
 	var sum, squares float64
-	for _, u := range n.parts {
+	for _, u := range n.dbs {
 		for _, key := range slices.Concat(u.measured, u.sampled) {
 			size := float64(key.bytes)
 			sum, squares = sum+key.weight*size, squares+key.weight*size*size

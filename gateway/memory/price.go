@@ -21,12 +21,12 @@ const (
 	packedMember  = 64
 	skipListBytes = 1 << 10
 	maxExtents    = 1024
-	// unpacking is about the most by which a collection outgrows its DUMP.
-	unpacking = 16
+	// maxUnpackRatio is about the most by which a collection outgrows its DUMP.
+	maxUnpackRatio = 16
 )
 
-// plainCost returns the cost of a command that stores only its arguments.
-func plainCost(req resp.Request) int64 {
+// argumentCost returns the cost of a command that stores only its arguments.
+func argumentCost(req resp.Request) int64 {
 	return int64(len(req.Wire) + len(req.Wire)/4 + writeOverhead + argumentOverhead*max(0, len(req.Args)-3))
 }
 
@@ -73,10 +73,10 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			return p, nil
 		}
 	}
-	p.Write = Write{Cost: plainCost(req), Keys: keys}
+	p.Write = Write{Cost: argumentCost(req), Keys: keys}
 	switch spec.Name {
 	case "setrange", "setbit", "bitfield":
-		return q.appraiseExtent(sizer, p, spec.Extent(req.Args))
+		return q.priceExtent(sizer, p, spec.Extent(req.Args))
 	case "mset", "msetnx", "msetex":
 		pairs := req.Args[1:]
 		if spec.Name == "msetex" {
@@ -86,23 +86,23 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			p.Keys = heaviestFirst(keys, func(i int) int64 { return int64(len(pairs[2*i+1])) })
 		}
 	case "append":
-		return q.appraiseAppend(sizer, p, int64(len(req.Args[2])))
+		return q.priceAppend(sizer, p, int64(len(req.Args[2])))
 	case "xadd", "xgroup|create":
-		p.Cost += q.extend(stored(sizer, keys[0]), streamBytes)
+		p.Cost += q.extend(storedKeyOf(sizer, keys[0]), streamBytes)
 	case "zadd", "zincrby", "geoadd":
 		if slices.ContainsFunc(req.Args[2:], func(arg []byte) bool { return len(arg) > packedMember }) {
-			p.Cost += q.extend(stored(sizer, keys[0]), skipListBytes)
+			p.Cost += q.extend(storedKeyOf(sizer, keys[0]), skipListBytes)
 		}
 	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
 		if p.Keys = keys[1:]; spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
-			return appraiseMove(sizer, p, keys)
+			return priceListMove(sizer, p, keys)
 		}
 	case "rename", "renamenx":
-		q.renamed(sizer, keys)
+		q.forgetSizes(sizer, keys)
 		longer := int64(max(0, len(keys[1])-len(keys[0])))
 		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
 	case "move":
-		q.renamed(sizer, keys)
+		q.forgetSizes(sizer, keys)
 		p.Write, p.Renamed = Write{}, keys
 	case "restore":
 		payload := req.Args[3]
@@ -110,12 +110,12 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 		if p.Cost += least + least/4; dump.HoldsString(payload) {
 			break
 		}
-		if p.Doubt = skipListBytes + unpacking*(least+int64(len(payload))); q.Guess(p.Doubt) < p.Doubt {
+		if p.Doubt = skipListBytes + maxUnpackRatio*(least+int64(len(payload))); q.Guess(p.Doubt) < p.Doubt {
 			p.Unsure = true
 		}
 	case "copy":
 		if !spec.CrossesDatabases(req.Args) {
-			return q.appraiseResult(sizer, p, keys[1], keys[:1], all)
+			return q.priceResult(sizer, p, keys[1], keys[:1], sumOfSources)
 		}
 		sizes, failed := sizer.Sizes(keys[:1]) // Nothing is known of what it replaces there.
 		if failed == nil {
@@ -123,29 +123,29 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 		}
 		return p, failed
 	case "sunionstore", "zunionstore", "bitop":
-		return q.appraiseResult(sizer, p, keys[0], keys[1:], all)
+		return q.priceResult(sizer, p, keys[0], keys[1:], sumOfSources)
 	case "pfmerge":
 		p.Cost += denseBytes
 	case "sinterstore", "zinterstore", "sdiffstore", "zdiffstore", "zrangestore", "geosearchstore":
-		return q.appraiseResult(sizer, p, keys[0], keys[1:], some)
+		return q.priceResult(sizer, p, keys[0], keys[1:], upToFirstSource)
 	case "sort", "georadius", "georadiusbymember":
 		if len(keys) == 1 {
 			return Price{}, nil
 		}
-		return q.appraiseResult(sizer, p, keys[len(keys)-1], keys[:1], some)
+		return q.priceResult(sizer, p, keys[len(keys)-1], keys[:1], upToFirstSource)
 	}
 	return p, nil
 }
 
-// all and some give the bounds of a result that is made of its sources.
-func all(sizes []int64) (least, most int64) {
+// sumOfSources and some give the bounds of a result that is made of its sources.
+func sumOfSources(sizes []int64) (least, most int64) {
 	for _, size := range sizes {
 		most += size
 	}
 	return most, most
 }
 
-func some(sizes []int64) (least, most int64) {
+func upToFirstSource(sizes []int64) (least, most int64) {
 	if len(sizes) == 0 {
 		return 0, 0
 	}
@@ -156,8 +156,8 @@ func some(sizes []int64) (least, most int64) {
 // all of it could evict much of the tenant for a write that adds nothing.
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
-// appraiseResult prices a command that stores what it makes of other keys.
-func (q *Quota) appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
+// priceResult prices a command that stores what it makes of other keys.
+func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
 	p.Keys = [][]byte{dest}
 	sizes, failed := sizer.Sizes(append([][]byte{dest}, sources...))
 	if failed != nil {
@@ -170,14 +170,14 @@ func (q *Quota) appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]by
 	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() { // Only borrowing allows such a source, and the result would have no expiry.
 		least = most
 	}
-	p.Read, _ = all(sizes[1:])
+	p.Read, _ = sumOfSources(sizes[1:])
 	p.Cost += max(0, least-p.Before)
 	p.Doubt = max(0, most-max(least, p.Before))
 	return p, nil
 }
 
-// appraiseMove prices the move of a list's element, which may leave a key that expires for one that does not.
-func appraiseMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) {
+// priceListMove prices the move of a list's element, which may leave a key that expires for one that does not.
+func priceListMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) {
 	expiring, failed := sizer.ExpiringSizes(keys[:1])
 	if failed != nil || expiring[0] == 0 {
 		return p, failed
@@ -195,8 +195,8 @@ type storedKey struct {
 	name     string
 }
 
-// stored leaves out all but the start of a name that is too long to remember.
-func stored(sizer Sizer, key []byte) storedKey {
+// storedKeyOf leaves out all but the start of a name that is too long to remember.
+func storedKeyOf(sizer Sizer, key []byte) storedKey {
 	return storedKey{sizer.SelectedDatabase(), string(key[:min(len(key), maxNameBytes+1)])}
 }
 
@@ -223,12 +223,12 @@ func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	return max(added, 0)
 }
 
-// renamed says that the value of one key may now be another's.
-func (q *Quota) renamed(sizer Sizer, keys [][]byte) {
+// forgetSizes says that the value of one key may now be another's.
+func (q *Quota) forgetSizes(sizer Sizer, keys [][]byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, key := range keys {
-		delete(q.extents, stored(sizer, key))
-		delete(q.spare, stored(sizer, key))
+		delete(q.extents, storedKeyOf(sizer, key))
+		delete(q.appendRoom, storedKeyOf(sizer, key))
 	}
 }

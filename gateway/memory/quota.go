@@ -27,9 +27,9 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// trustFull is how long a reading is good for refusing writes. Keys can expire
+// refusalMaxAge is how long a reading is good for refusing writes. Keys can expire
 // meanwhile, or be deleted through another gateway.
-const trustFull = 200 * time.Millisecond
+const refusalMaxAge = 200 * time.Millisecond
 
 // Options tie a Quota to its tenant.
 type Options struct {
@@ -56,55 +56,55 @@ type Options struct {
 type Quota struct {
 	Options
 	rounds   *periodic.Job
-	underWay atomic.Int64 // credit spent on writes that are not yet answered
-	// shrunk says that a command may have freed memory since the last round.
-	shrunk atomic.Bool
-	// doublings is how often the time between rounds has doubled.
-	doublings atomic.Int32
+	inFlight atomic.Int64 // credit spent on writes that are not yet answered
+	// mayHaveShrunk says that a command may have freed memory since the last round.
+	mayHaveShrunk atomic.Bool
+	// backoff is how often the time between rounds has doubled.
+	backoff atomic.Int32
 	report    atomic.Pointer[usage.Memory]
 	// roundBegan is nil between rounds.
 	roundBegan atomic.Pointer[time.Time]
 	// The rounds' own.
 	meter meter
-	pace  pace
+	history  roundHistory
 
 	mu     sync.Mutex
 	credit int64 // below 0 after writes that took more than they paid
-	lapses time.Time
-	// sharers is the number of gateways that held credit, as of the last round.
-	sharers int64
-	// want is the credit to hold, and spent what has gone since the last round.
-	want, spent int64
-	// low says that a round has been asked for, and active that there has been
+	creditExpires time.Time
+	// gateways is the number of gateways that held credit, as of the last round.
+	gateways int64
+	// creditTarget is the credit to hold, and spent what has gone since the last round.
+	creditTarget, spent int64
+	// roundRequested says that a round has been asked for, and active that there has been
 	// a write since the last.
-	low, active bool
+	roundRequested, written bool
 	waiters     []*waiter
-	reading     Reading
-	began       time.Time // of the reading
-	// stale is when something happened that the next reading must have seen.
-	stale time.Time
-	// doubted is when keys may have gone without a command. A later reading is wanted, but no write waits for it.
+	latest     Reading
+	latestBegan       time.Time // of the reading
+	// invalidatedAt is when something happened that the next reading must have seen.
+	invalidatedAt time.Time
+	// recheckAt is when keys may have gone without a command. A later reading is wanted, but no write waits for it.
 	// Until doubtLapses, one that a node does not answer is repeated.
-	doubted, doubtLapses time.Time
-	// shrank is after the last command that may have freed memory. No earlier reading refuses a write.
-	shrank time.Time
-	// unreported is when the last rename or large write landed. No round is put off until the ledger has heard of it.
-	unreported time.Time
+	recheckAt, recheckUntil time.Time
+	// shrankAt is after the last command that may have freed memory. No earlier reading refuses a write.
+	shrankAt time.Time
+	// largeWriteAt is when the last rename or large write landed. No round is put off until the ledger has heard of it.
+	largeWriteAt time.Time
 	candidates bigKeyCandidates
 	extents    map[storedKey]int64
-	// spare is what can be appended to a string before it grows.
-	spare map[storedKey]int64
-	loans loans
+	// appendRoom is what can be appended to a string before it grows.
+	appendRoom map[storedKey]int64
+	scripts scriptAllowances
 }
 
 // waiter is a write that needs a round, or with no cost a wish for a reading.
 type waiter struct {
 	Write
 	nodes []Node
-	// since is the earliest that a reading may have begun, to refuse the write.
-	since time.Time
-	// pressing is when a quarter of its patience has gone.
-	pressing time.Time
+	// notBefore is the earliest that a reading may have begun, to refuse the write.
+	notBefore time.Time
+	// urgentAt is when a quarter of its patience has gone.
+	urgentAt time.Time
 	answer   chan *refusal.Error
 	// receipt is set before an answer that admits the write.
 	receipt Receipt
@@ -116,7 +116,7 @@ func New(options Options) *Quota {
 		router: options.Housekeeping, asGateway: options.AsGateway, lending: options.Lending, curve: options.Curve, dropped: options.Dropped, log: options.Log,
 	}}
 	q.rounds = periodic.New(q.round)
-	q.pace.idle = longestIdle
+	q.history.idleWait = longestIdle
 	if q.rounds.Within(rand.N(longestIdle)); options.Keys().External() || options.Config().Quota.MayBorrow() {
 		q.rounds.Within(activeRound) // It came with data, or may have memory to give back.
 	}
@@ -138,40 +138,40 @@ type Receipt struct {
 	// candidates are kept back until the write has landed. A reading before that
 	// would find them small, and forget them.
 	candidates []string
-	// unpaid says that some of them may have grown by much more than Cost.
-	unpaid bool
-	// loan is the room that a script was lent.
-	loan  int64
+	// underpaid says that some of them may have grown by much more than Cost.
+	underpaid bool
+	// scriptRoom is the room that a script was lent.
+	scriptRoom  int64
 	nodes lending.Reservation
 }
 
 // MeasureAlone has keys measured by themselves once the write has landed.
 func (r *Receipt) MeasureAlone(keys [][]byte) {
 	if len(keys) > 0 {
-		r.candidates, r.unpaid = append(namesOf(keys), r.candidates...), true
+		r.candidates, r.underpaid = append(namesOf(keys), r.candidates...), true
 	}
 }
 
 // Empty reports whether Done has nothing to do.
-func (r *Receipt) Empty() bool { return r.Cost == 0 && r.loan == 0 && len(r.candidates) == 0 }
+func (r *Receipt) Empty() bool { return r.Cost == 0 && r.scriptRoom == 0 && len(r.candidates) == 0 }
 
 // TrySpend pays for a write if that needs no wait.
 func (q *Quota) TrySpend(now time.Time, w Write) (_ Receipt, paid bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.credit < w.Cost || len(q.waiters) > 0 || now.After(q.lapses) || q.reading.Full || len(q.reading.FullNodes) > 0 {
+	if q.credit < w.Cost || len(q.waiters) > 0 || now.After(q.creditExpires) || q.latest.Full || len(q.latest.FullNodes) > 0 {
 		return Receipt{}, false
 	}
 	return q.spendLocked(w), true
 }
 
 func (q *Quota) spendLocked(w Write) Receipt {
-	q.underWay.Add(w.Cost)
+	q.inFlight.Add(w.Cost)
 	q.chargeLocked(w.Cost, nil)
-	return Receipt{Cost: w.Cost, candidates: q.pickLocked(w.Cost, w.Keys)}
+	return Receipt{Cost: w.Cost, candidates: q.pickCandidatesLocked(w.Cost, w.Keys)}
 }
 
-func (q *Quota) pickLocked(size int64, keys [][]byte) (candidates []string) {
+func (q *Quota) pickCandidatesLocked(size int64, keys [][]byte) (candidates []string) {
 	return q.candidates.pick(size, keys, q.Config().Quota.MemoryBytes)
 }
 
@@ -180,17 +180,17 @@ func (q *Quota) chargeLocked(credit int64, candidates []string) {
 	q.credit -= credit
 	q.spent += credit
 	q.candidates.add(candidates)
-	if !q.low && (q.credit < q.want/2 || q.candidates.many()) {
-		q.low = true
+	if !q.roundRequested && (q.credit < q.creditTarget/2 || q.candidates.many()) {
+		q.roundRequested = true
 		q.rounds.Within(0)
 	}
-	q.wakeLocked()
+	q.noteWriteLocked()
 }
 
-func (q *Quota) wakeLocked() {
-	if !q.active {
-		q.active = true
-		q.rounds.Within(q.stretched(activeRound))
+func (q *Quota) noteWriteLocked() {
+	if !q.written {
+		q.written = true
+		q.rounds.Within(q.backedOff(activeRound))
 	}
 }
 
@@ -198,7 +198,7 @@ func (q *Quota) wakeLocked() {
 // returns a refusal.
 func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ Receipt, refused *refusal.Error) {
 	config, keys, now := q.Config(), q.Keys(), time.Now()
-	waiter := &waiter{Write: w, pressing: now.Add(patience / 4)}
+	waiter := &waiter{Write: w, urgentAt: now.Add(patience / 4)}
 	for _, key := range w.Keys {
 		if node := nodeOf(keys, key); !slices.Contains(waiter.nodes, node) {
 			waiter.nodes = append(waiter.nodes, node)
@@ -208,7 +208,7 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 		return Receipt{}, tooLarge(w.Cost, "the tenant's memory quota", config.Quota.MemoryBytes)
 	}
 	if len(waiter.nodes) == 1 {
-		if limit := mostOnNode(config, keys, waiter.nodes[0].Cluster, w.Cost); w.Cost > limit {
+		if limit := maxNodeCap(config, keys, waiter.nodes[0].Cluster, w.Cost); w.Cost > limit {
 			return Receipt{}, tooLarge(w.Cost, "what the tenant may keep on one node", limit)
 		}
 	}
@@ -219,15 +219,15 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 	}
 	q.mu.Lock()
 	q.noteShrinkLocked(now)
-	waiter.since = now.Add(-trustFull)
-	if q.shrank.After(waiter.since) {
-		waiter.since = q.shrank
+	waiter.notBefore = now.Add(-refusalMaxAge)
+	if q.shrankAt.After(waiter.notBefore) {
+		waiter.notBefore = q.shrankAt
 	}
 	q.mu.Unlock()
 	if refused, answered := q.await(ctx, waiter, patience); answered {
 		return waiter.receipt, refused
 	}
-	return Receipt{}, q.late(waiter)
+	return Receipt{}, q.timeoutError(waiter)
 }
 
 // Tolerate reports whether a command that only creeps may run although it was
@@ -235,10 +235,10 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 func (q *Quota) Tolerate(w Write) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.reading.Overrun || w.Cost > q.Config().Quota.MemoryBytes/100 {
+	if q.latest.Overrun || w.Cost > q.Config().Quota.MemoryBytes/100 {
 		return false
 	}
-	q.chargeLocked(w.Cost, q.pickLocked(w.Cost, w.Keys))
+	q.chargeLocked(w.Cost, q.pickCandidatesLocked(w.Cost, w.Keys))
 	return true
 }
 
@@ -276,14 +276,14 @@ func (q *Quota) await(ctx context.Context, w *waiter, patience time.Duration) (r
 // answerLocked admits or refuses a waiter where that can be done now. Only the
 // first in line is admitted, or small writes would keep a large one waiting.
 func (q *Quota) answerLocked(w *waiter, first bool) (refused *refusal.Error, answered bool) {
-	fresh := !q.began.Before(w.since) && !q.began.Before(q.stale)
+	fresh := !q.latestBegan.Before(w.notBefore) && !q.latestBegan.Before(q.invalidatedAt)
 	if w.Cost == 0 {
 		return nil, fresh
 	}
-	if refused := q.reading.refusal(q.Config(), w); refused != nil {
+	if refused := q.latest.refusal(q.Config(), w); refused != nil {
 		return refused, fresh
 	}
-	if !first || (q.credit < w.Cost || time.Now().After(q.lapses)) && !q.mayOverdrawLocked(w.Cost) {
+	if !first || (q.credit < w.Cost || time.Now().After(q.creditExpires)) && !q.mayOverdrawLocked(w.Cost) {
 		return nil, false
 	}
 	w.receipt = q.spendLocked(w.Write)
@@ -294,17 +294,17 @@ func (q *Quota) answerLocked(w *waiter, first bool) (refused *refusal.Error, ans
 func (q *Quota) Done(r Receipt) {
 	r.nodes.Release()
 	large := r.Cost > q.Config().Quota.MemoryBytes/20
-	if len(r.candidates) == 0 && r.loan == 0 && !large {
-		q.underWay.Add(-r.Cost)
+	if len(r.candidates) == 0 && r.scriptRoom == 0 && !large {
+		q.inFlight.Add(-r.Cost)
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.underWay.Add(-r.Cost)
-	q.loans.lent -= r.loan
+	q.inFlight.Add(-r.Cost)
+	q.scripts.reserved -= r.scriptRoom
 	q.chargeLocked(0, r.candidates)
-	if large || r.unpaid {
-		q.unreported = time.Now()
+	if large || r.underpaid {
+		q.largeWriteAt = time.Now()
 	}
 	if large {
 		q.rounds.Within(0) // Other gateways may be waiting for the credit.
@@ -318,21 +318,21 @@ func (q *Quota) Grew(key []byte, size, paid int64) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.chargeLocked(max(0, size-paid), q.pickLocked(size, [][]byte{key}))
+	q.chargeLocked(max(0, size-paid), q.pickCandidatesLocked(size, [][]byte{key}))
 }
 
 // Shrinks says that a command may free memory.
 func (q *Quota) Shrinks() {
-	if !q.shrunk.Load() && !q.shrunk.Swap(true) {
-		q.rounds.Within(q.stretched(activeRound))
+	if !q.mayHaveShrunk.Load() && !q.mayHaveShrunk.Swap(true) {
+		q.rounds.Within(q.backedOff(activeRound))
 	}
 }
 
 // noteShrinkLocked reports whether Shrinks has been called since the last time.
 func (q *Quota) noteShrinkLocked(now time.Time) bool {
-	shrunk := q.shrunk.Swap(false)
+	shrunk := q.mayHaveShrunk.Swap(false)
 	if shrunk {
-		q.shrank = now
+		q.shrankAt = now
 	}
 	return shrunk
 }
@@ -342,7 +342,7 @@ func (q *Quota) Recall() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.roundBegan.Load() == nil { // A round that is under way posts a new bid, which is judged afresh.
-		q.stale = time.Now()
+		q.invalidatedAt = time.Now()
 		q.rounds.Within(0)
 	}
 }
@@ -352,15 +352,15 @@ func (q *Quota) Follow(old *snapshot.Tenant) {
 	config := q.Config()
 	if config.Quota.MemoryBytes != old.Quota.MemoryBytes || config.Policy.Eviction != old.Policy.Eviction ||
 		config.Quota.BurstMemoryBytes != old.Quota.BurstMemoryBytes || mayBorrow(config) != mayBorrow(old) {
-		q.Changed()
+		q.invalidate()
 	}
 }
 
-// Changed says that what the tenant may hold has.
-func (q *Quota) Changed() {
+// invalidate says that what the tenant may hold has.
+func (q *Quota) invalidate() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.stale, q.credit, q.want = time.Now(), min(q.credit, 0), 0
+	q.invalidatedAt, q.credit, q.creditTarget = time.Now(), min(q.credit, 0), 0
 	q.rounds.Within(0)
 }
 
@@ -368,27 +368,27 @@ func (q *Quota) Changed() {
 func (q *Quota) Doubt() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.doubted = time.Now()
-	q.doubtLapses = q.doubted.Add(longestDoubt)
-	q.rounds.Within(rand.N(retryPutOff / 2))
+	q.recheckAt = time.Now()
+	q.recheckUntil = q.recheckAt.Add(longestRecheck)
+	q.rounds.Within(rand.N(retryDeferred / 2))
 }
 
 // Reading returns one of the last second, or the latest there is after patience.
 func (q *Quota) Reading(ctx context.Context, patience time.Duration) Reading {
-	q.awaitReading(ctx, time.Now().Add(-time.Second), patience)
+	q.awaitMeasurement(ctx, time.Now().Add(-time.Second), patience)
 	return q.Latest()
 }
 
-// awaitReading waits up to patience for a reading that began at since or later.
-func (q *Quota) awaitReading(ctx context.Context, since time.Time, patience time.Duration) {
-	_, _ = q.await(ctx, &waiter{since: since}, patience) // It has no cost, so it is never refused.
+// awaitMeasurement waits up to patience for a reading that began at since or later.
+func (q *Quota) awaitMeasurement(ctx context.Context, since time.Time, patience time.Duration) {
+	_, _ = q.await(ctx, &waiter{notBefore: since}, patience) // It has no cost, so it is never refused.
 }
 
 // Latest returns the last reading that this gateway has heard of.
 func (q *Quota) Latest() Reading {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.reading
+	return q.latest
 }
 
 // Report returns this gateway's last reading, once, or nil.

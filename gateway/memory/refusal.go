@@ -20,7 +20,7 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	)
 	quota := config.Quota.MemoryBytes
 	switch {
-	case r.Full || r.Stuck && w.Cost > withSlack(quota)-r.Bytes:
+	case r.Full || r.CannotEvict && w.Cost > withSlack(quota)-r.Bytes:
 		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
 	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // a script that names no key can write anywhere
 		slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
@@ -33,24 +33,24 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 func (q *Quota) MayRefuse(bytes int64) bool {
 	config, reading := q.Config(), q.Latest()
 	unevictable := reading.Unevictable
-	if reading.Stuck || config.Policy.Eviction == snapshot.EvictNone {
+	if reading.CannotEvict || config.Policy.Eviction == snapshot.EvictNone {
 		unevictable = reading.Bytes
 	}
 	return reading.Full || len(reading.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
 }
 
-// late returns the error for a write that has run out of time. It blames the quota
+// timeoutError returns the error for a write that has run out of time. It blames the quota
 // only on the word of a reading that still holds.
-func (q *Quota) late(w *waiter) *refusal.Error {
+func (q *Quota) timeoutError(w *waiter) *refusal.Error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.began.Before(q.stale) || !q.reading.Tight && q.reading.refusal(q.Config(), w) == nil {
+	if q.latestBegan.Before(q.invalidatedAt) || !q.latest.Tight && q.latest.refusal(q.Config(), w) == nil {
 		return route.Unmetered()
 	}
 	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")
 }
 
-func stillLent() *refusal.Error {
+func notReturnedInTime() *refusal.Error {
 	return refusal.By(usage.NodeFull, refusal.OutOfMemory, "other tenants did not give back the memory that they had borrowed on this key's node in time; the command did not run and is safe to retry")
 }
 

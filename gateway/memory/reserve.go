@@ -12,8 +12,8 @@ import (
 // Besides its tenant's credit, a write to a node that lends needs room there, which borrowers may first have to
 // make. It never holds one of the two while it waits for the other, since other writes would then wait for that.
 
-// nodesOf returns the nodes that lend among those that a write goes to.
-func (q *Quota) nodesOf(w Write) (r lending.Reservation) {
+// lendersOf returns the nodes that lend among those that a write goes to.
+func (q *Quota) lendersOf(w Write) (r lending.Reservation) {
 	for _, keys := range [...]*route.Map{q.Keys(), q.Mirror()} {
 		for i := 0; keys != nil && i < max(len(w.Keys), 1); i++ {
 			r.Include(q.lenderAt(keys, keys.Near(w.Keys[i:])))
@@ -41,12 +41,12 @@ func (q *Quota) Reserve(r *Receipt, w Write) bool {
 	if !q.Lending.Any() {
 		return true
 	}
-	if r.nodes = q.nodesOf(w); r.nodes.TryReserve(max(w.Cost, w.Most)) {
+	if r.nodes = q.lendersOf(w); r.nodes.TryReserve(max(w.Cost, w.Most)) {
 		return true
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.underWay.Add(-r.Cost)
+	q.inFlight.Add(-r.Cost)
 	q.credit, q.spent, *r = q.credit+r.Cost, q.spent-r.Cost, Receipt{}
 	return false
 }
@@ -55,9 +55,9 @@ func (q *Quota) Reserve(r *Receipt, w Write) bool {
 func (q *Quota) AwaitNodes(ctx context.Context, w Write, deadline time.Time) (r Receipt, paid bool, refused *refusal.Error) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	nodes := q.nodesOf(w)
+	nodes := q.lendersOf(w)
 	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.Most)) {
-		return r, false, stillLent()
+		return r, false, notReturnedInTime()
 	}
 	if r, paid = q.TrySpend(time.Now(), w); paid {
 		r.nodes = nodes

@@ -43,7 +43,7 @@ func newHaystack(t *testing.T) *haystack {
 	h := &haystack{t: t, group: group, node: cluster.Nodes()[0], keys: &route.Map{Clusters: []*backend.Cluster{home}}}
 	h.config.Quota.MemoryBytes = 64 << 20
 	devtest.Eventually(t, func() error {
-		if len(partsOf(h.keys)) == 0 {
+		if len(nodeDBsOf(h.keys)) == 0 {
 			return errors.New("no primary is known")
 		}
 		return nil
@@ -80,7 +80,7 @@ func (h *haystack) gateway(name string) *Quota {
 func write(q *Quota, candidates ...string) {
 	q.mu.Lock()
 	q.chargeLocked(1, candidates)
-	q.stale = time.Now()
+	q.invalidatedAt = time.Now()
 	q.mu.Unlock()
 	q.round()
 }
@@ -88,8 +88,8 @@ func write(q *Quota, candidates ...string) {
 // wantFound fails unless the first shared reading that reaches the node has the big key.
 func (h *haystack) wantFound(q *Quota) {
 	h.t.Helper()
-	if h.publish(q); q.reading.Bytes < hiddenBytes {
-		h.t.Errorf("use is %d, without the big key", q.reading.Bytes)
+	if h.publish(q); q.latest.Bytes < hiddenBytes {
+		h.t.Errorf("use is %d, without the big key", q.latest.Bytes)
 	}
 }
 
@@ -108,10 +108,10 @@ func TestACandidatePassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	first := h.gateway("first")
-	first.meter.silent = map[Node]*probe{partsOf(h.keys)[0].Node: {failure: route.Relocating()}}
+	first.meter.silent = map[Node]*probe{nodeDBsOf(h.keys)[0].Node: {failure: route.Relocating()}}
 	devtest.Eventually(t, func() error {
-		if write(first, "big"); !first.pace.published {
-			return fmt.Errorf("the reading %+v is not published", first.reading)
+		if write(first, "big"); !first.history.published {
+			return fmt.Errorf("the reading %+v is not published", first.latest)
 		}
 		return nil
 	})
@@ -122,7 +122,7 @@ func TestAGatewayKeepsTryingALedgerThatHasNotHeardOfItsWrites(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	writer, idle := h.gateway("writer"), h.gateway("idle")
-	idle.pace.idle = activeRound
+	idle.history.idleWait = activeRound
 	var writerWaits, idleWaits time.Duration
 	h.withoutLedger(func() {
 		write(writer, "big")
@@ -148,8 +148,8 @@ func (h *haystack) withoutLedger(step func()) {
 func (h *haystack) publish(q *Quota) {
 	h.t.Helper()
 	devtest.Eventually(h.t, func() error {
-		if write(q); !q.pace.published || q.reading.SteadyMS == 0 {
-			return fmt.Errorf("the reading is %+v", q.reading)
+		if write(q); !q.history.published || q.latest.SteadyMS == 0 {
+			return fmt.Errorf("the reading is %+v", q.latest)
 		}
 		return nil
 	})
@@ -162,13 +162,13 @@ func TestCandidatesThatReachTheLedgerLateAreReadSoon(t *testing.T) {
 	h.withoutLedger(func() { write(writer, "big") })
 	time.Sleep(activeRound)
 	h.publish(other)
-	writer.pace.idle = longestIdle // so that the other's reading is young enough, however slow the test
+	writer.history.idleWait = longestIdle // so that the other's reading is young enough, however slow the test
 	devtest.Eventually(t, func() error {
 		wait := writer.round()
-		if writer.pace.published {
+		if writer.history.published {
 			return nil
 		}
-		if answered := writer.pace.heard.Equal(writer.pace.last); answered && wait > time.Minute {
+		if answered := writer.history.ledgerAnswered.Equal(writer.history.lastRound); answered && wait > time.Minute {
 			t.Fatalf("the writer waits %v, though no shared reading has seen its candidate", wait)
 		}
 		return errors.New("the writer has published no reading")
@@ -200,10 +200,10 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
 	q := h.gateway("first")
 	write(q, "big")
 	h.wantFound(q)
-	before := q.reading
-	q.meter.notes.Big[0].Part.Addr, q.meter.notes.Nodes[0].Addr = "former", "former"
-	q.meter.silent = map[Node]*probe{partsOf(h.keys)[0].Node: {failure: route.Relocating()}}
-	if missed := q.read(nil, need{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
+	before := q.latest
+	q.meter.notes.Big[0].DB.Addr, q.meter.notes.DBs[0].Addr = "former", "former"
+	q.meter.silent = map[Node]*probe{nodeDBsOf(h.keys)[0].Node: {failure: route.Relocating()}}
+	if missed := q.runMeter(nil, waitingWrite{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
 		t.Errorf("the reading went from %+v to %+v", before, missed.Reading)
 	}
 	q.meter.silent = nil
@@ -218,14 +218,14 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 	}{
 		"routine":                {func(*Quota) {}, false},
 		"few others are running": {func(q *Quota) { q.Routine.running.Add(-1) }, true},
-		"credit is running low":  {func(q *Quota) { q.Grew([]byte("k"), q.want, 0) }, true},
-		"credit will lapse":      {func(q *Quota) { q.lapses = time.Now() }, true},
-		"the quota has changed":  {(*Quota).Changed, true},
-		"near the quota":         {func(q *Quota) { q.reading.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
-		"the reading is old":     {func(q *Quota) { q.began = q.began.Add(-longestPutOff) }, true},
+		"credit is running low":  {func(q *Quota) { q.Grew([]byte("k"), q.creditTarget, 0) }, true},
+		"credit will lapse":      {func(q *Quota) { q.creditExpires = time.Now() }, true},
+		"the quota has changed":  {(*Quota).invalidate, true},
+		"near the quota":         {func(q *Quota) { q.latest.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
+		"the reading is old":     {func(q *Quota) { q.latestBegan = q.latestBegan.Add(-longestDeferral) }, true},
 		"a small write landed":   {func(q *Quota) { q.Done(Receipt{candidates: []string{"k"}}) }, false},
 		"a large write landed": {func(q *Quota) {
-			q.underWay.Add(hiddenBytes)
+			q.inFlight.Add(hiddenBytes)
 			q.Done(Receipt{Cost: hiddenBytes})
 		}, true},
 		"a key was renamed": {func(q *Quota) {
@@ -239,8 +239,8 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 		q.settle(t)
 		q.Routine = busyGateway()
 		c.change(q)
-		before := q.pace.last
-		if wait := q.round(); q.pace.last.After(before) != c.runs || !c.runs && wait > retryPutOff {
+		before := q.history.lastRound
+		if wait := q.round(); q.history.lastRound.After(before) != c.runs || !c.runs && wait > retryDeferred {
 			t.Errorf("%s: the round ran: %t, and the next is in %s", name, !c.runs, wait)
 		}
 	}
@@ -249,11 +249,11 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 func TestARoundForCreditTakesNoReadingByAgeOnABusyGateway(t *testing.T) {
 	q := newHaystack(t).gateway("only")
 	q.settle(t)
-	began := q.began
+	began := q.latestBegan
 	q.Routine = busyGateway()
-	time.Sleep(q.stretched(activeReading)) // The ledger keeps the reading's age by its node's clock.
-	q.low, q.active = true, true
-	if q.round(); q.began.Sub(began) > activeReading/2 {
+	time.Sleep(q.backedOff(activeMaxAge)) // The ledger keeps the reading's age by its node's clock.
+	q.roundRequested, q.written = true, true
+	if q.round(); q.latestBegan.Sub(began) > activeMaxAge/2 {
 		t.Error("a reading was taken")
 	}
 }
@@ -261,9 +261,9 @@ func TestARoundForCreditTakesNoReadingByAgeOnABusyGateway(t *testing.T) {
 // settle runs rounds until the quota has a reading, and credit that will last.
 func (q *Quota) settle(t *testing.T) {
 	devtest.Eventually(t, func() error {
-		q.active = true
+		q.written = true
 		q.round()
-		if roomy, settled := q.outlook(time.Now()); !roomy || !settled {
+		if roomy, settled := q.mayDefer(time.Now()); !roomy || !settled {
 			return errors.New("the tenant has yet to settle")
 		}
 		return nil
@@ -285,7 +285,7 @@ func TestAReadingFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
 	q.settle(t)
 	before := time.Now()
 	q.Shrinks()
-	q.prepare(time.Now())
+	q.prepareRequest(time.Now())
 	q.adoptLocked(Reading{Bytes: h.config.Quota.MemoryBytes + 1, Full: true}, before) // It is another gateway's.
 	waiting := make(chan *refusal.Error)
 	go func() {

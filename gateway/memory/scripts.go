@@ -8,22 +8,22 @@ import (
 
 var (
 	//go:embed step.lua
-	stepSource string
+	stepLua string
 	//go:embed sample.lua
-	sampleSource string
+	sampleLua string
 	//go:embed evict.lua
-	evictSource string
+	evictLua string
 )
 
 // The meter's scripts each take a node for a few milliseconds at most, whatever the
 // tenant has stored. Each says how far it got.
 var (
-	sampleScript = stepScript("no-writes", sampleSource)
-	evictScript  = stepScript("allow-oom", keyspace.RelabelFunction+evictSource)
+	sampleScript = stepScript("no-writes", sampleLua)
+	evictScript  = stepScript("allow-oom", keyspace.RelabelFunction+evictLua)
 	// pageScript returns a page as SCAN does, for a cursor and a count.
 	pageScript = stepScript("no-writes", "local cursor, keys = scan(ARGV[1], tonumber(ARGV[2])) return {cursor, keys}")
 )
 
 func stepScript(flag, source string) string {
-	return "#!lua flags=allow-cross-slot-keys," + flag + "\n" + stepSource + source
+	return "#!lua flags=allow-cross-slot-keys," + flag + "\n" + stepLua + source
 }

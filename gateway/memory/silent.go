@@ -11,28 +11,28 @@ import (
 // until it answers, or each would keep the writes to all other nodes waiting.
 type probe struct {
 	failure      []byte
-	heard, ended atomic.Bool
+	answered, ended atomic.Bool
 }
 
 // Answer takes the reply to the PING.
 func (k *probe) Answer(reply []byte) {
-	k.heard.Store(!route.Unanswered(reply))
+	k.answered.Store(!route.Unanswered(reply))
 	k.ended.Store(true)
 }
 
 // watchSilent keeps a probe under way for each node that did not answer a reading.
-func (m *meter) watchSilent(usages []*nodeUsage) {
+func (m *meter) watchSilent(usages []*dbUsage) {
 	before := m.silent
 	m.silent = make(map[Node]*probe)
 	for _, u := range usages {
 		if !u.failed() || !route.Unanswered(u.failure) || m.silent[u.Node] != nil {
 			continue
 		}
-		if k := before[u.Node]; k != nil && (!k.ended.Load() || k.heard.Load() && u.skipped) {
+		if k := before[u.Node]; k != nil && (!k.ended.Load() || k.answered.Load() && u.skipped) {
 			m.silent[u.Node] = k
 			continue
 		}
-		k, router := &probe{failure: u.failure}, m.patient(m.router())
+		k, router := &probe{failure: u.failure}, m.withMeterTimeout(m.router())
 		if router.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
 			clear(m.silent)
 			return

@@ -38,29 +38,29 @@ func (a allocation) growth(extent int64) int64 {
 	return extent + extent/4 - a.capacity
 }
 
-// appraiseExtent prices a command that pads a string to a length. A bitmap is
+// priceExtent prices a command that pads a string to a length. A bitmap is
 // written again and again, so it pays only for what is not there yet.
-func (q *Quota) appraiseExtent(sizer Sizer, p Price, extent int64) (Price, *refusal.Error) {
+func (q *Quota) priceExtent(sizer Sizer, p Price, extent int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
 	if extent <= smallExtent {
 		p.Cost += 2 * extent
 		return p, nil
 	}
-	if q.covers(stored(sizer, key), extent) {
+	if q.covers(storedKeyOf(sizer, key), extent) {
 		return p, nil
 	}
 	a, failed := askAllocation(sizer, key)
 	if failed == nil {
 		p.Cost += a.growth(extent)
-		q.extend(stored(sizer, key), a.capacity)
+		q.extend(storedKeyOf(sizer, key), a.capacity)
 	}
 	return p, failed
 }
 
-// appraiseAppend prices an APPEND, of which one byte can double a string.
-func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, *refusal.Error) {
+// priceAppend prices an APPEND, of which one byte can double a string.
+func (q *Quota) priceAppend(sizer Sizer, p Price, added int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
-	if q.takeSpare(stored(sizer, key), added) {
+	if q.takeAppendRoom(storedKeyOf(sizer, key), added) {
 		return p, nil
 	}
 	a, failed := askAllocation(sizer, key)
@@ -72,22 +72,22 @@ func (q *Quota) appraiseAppend(sizer Sizer, p Price, added int64) (Price, *refus
 	if spare := (a.capacity - a.length - added) / 4; spare > 0 && len(key) <= maxNameBytes {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		if q.spare == nil || len(q.spare) >= maxExtents {
-			q.spare = make(map[storedKey]int64)
+		if q.appendRoom == nil || len(q.appendRoom) >= maxExtents {
+			q.appendRoom = make(map[storedKey]int64)
 		}
-		q.spare[stored(sizer, key)] = spare
+		q.appendRoom[storedKeyOf(sizer, key)] = spare
 	}
 	return p, nil
 }
 
-// takeSpare reports whether an APPEND need not ask: where its string is known to
+// takeAppendRoom reports whether an APPEND need not ask: where its string is known to
 // have the room, or the tenant has room for all of its data to double.
-func (q *Quota) takeSpare(key storedKey, added int64) bool {
+func (q *Quota) takeAppendRoom(key storedKey, added int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if spare := q.spare[key]; spare > added {
-		q.spare[key] = spare - added
+	if spare := q.appendRoom[key]; spare > added {
+		q.appendRoom[key] = spare - added
 		return true
 	}
-	return q.reading.Bytes < q.Config().Quota.MemoryBytes/4
+	return q.latest.Bytes < q.Config().Quota.MemoryBytes/4
 }

@@ -10,37 +10,37 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// verdict is the part of a reading that follows measuring: it evicts, and says what may be written.
-type verdict struct {
+// enforcement is the part of a reading that follows measuring: it evicts, and says what may be written.
+type enforcement struct {
 	*meter
 	config *snapshot.Tenant
-	usages []*nodeUsage
-	nodes  []*nodeTotal
-	need   need
-	// elsewhere is the credit that other gateways hold.
-	elsewhere int64
+	usages []*dbUsage
+	nodes  []*nodeUsage
+	waiting   waitingWrite
+	// othersCredit is the credit that other gateways hold.
+	othersCredit int64
 	borrowing borrowing
 
-	outcome
+	meterResult
 	// quota is the tenant's own, and freed the bytes that were evicted.
 	quota, freed int64
 }
 
 // capOf returns the most that the tenant may keep on a node, which grows with what it borrows.
 // capped is false where its limit over all nodes is what binds.
-func (v *verdict) capOf(n *nodeTotal) (bytes int64, capped bool) {
+func (v *enforcement) capOf(n *nodeUsage) (bytes int64, capped bool) {
 	if v.Limit == v.quota {
-		return n.limit, n.limit < v.quota
+		return n.cap, n.cap < v.quota
 	}
-	return int64(float64(n.limit) * float64(v.Limit) / float64(v.quota)), n.limit < v.quota
+	return int64(float64(n.cap) * float64(v.Limit) / float64(v.quota)), n.cap < v.quota
 }
 
-// mostCredit returns the most that the reading gives out unasked.
-func (v *verdict) mostCredit() int64 { return max(mostRoom(v.quota), v.use()/16) }
+// maxCredit returns the most that the reading gives out unasked.
+func (v *enforcement) maxCredit() int64 { return max(usualMaxCredit(v.quota), v.use()/16) }
 
 // evict brings the tenant down to its limit and its caps, as far as time and its policy allow.
-func (v *verdict) evict(router *route.Router) {
-	config, need := v.config, v.need
+func (v *enforcement) evict(router *route.Router) {
+	config, need := v.config, v.waiting
 	if v.quota, v.Limit = config.Quota.MemoryBytes, v.borrowing.limit; v.keys.External() {
 		v.quota = max(v.quota, 2*v.use()) + need.bytes // Its own maxmemory is what binds.
 		v.Limit = v.quota
@@ -52,7 +52,7 @@ func (v *verdict) evict(router *route.Router) {
 	}
 	evicts := config.Policy.Eviction != snapshot.EvictNone && !v.keys.External()
 	if excess := v.use() - v.Limit; evicts && excess > 0 && v.notes.BorrowedUnder != "" {
-		e.freeListed(v.usages, excess, max(v.quota, v.Limit-v.quota))
+		e.freeBigKeys(v.usages, excess, max(v.quota, v.Limit-v.quota))
 	}
 	for _, n := range v.nodes {
 		limit, capped := v.capOf(n)
@@ -60,26 +60,26 @@ func (v *verdict) evict(router *route.Router) {
 		if n.Node == need.node && need.bytes <= withSlack(limit) {
 			target = min(target, withSlack(limit)-need.bytes)
 		}
-		if capped && n.bytes() > target && (!evicts || !e.free(n.parts, n.bytes()-target) && !n.failed()) && n.bytes() > limit {
+		if capped && n.bytes() > target && (!evicts || !e.free(n.dbs, n.bytes()-target) && !n.failed()) && n.bytes() > limit {
 			v.FullNodes = append(v.FullNodes, n.Node)
 			v.Overrun = v.Overrun || overrun(n.bytes(), limit)
 		}
 	}
 	// More credit than a reading gives out is for a large write. Room was made for that when it was granted, and if it
 	// has just landed it would count twice. A borrower's credit may date from when it had far more room.
-	expected := v.elsewhere
-	if (expected > v.mostCredit() || v.notes.BorrowedUnder != "") && !need.pressing {
+	expected := v.othersCredit
+	if (expected > v.maxCredit() || v.notes.BorrowedUnder != "") && !need.urgent {
 		expected = 0
 	}
 	target := max(0, min(v.Limit, withSlack(v.Limit)-expected-max(need.bytes, v.Limit/40)))
 	enough := evicts && e.free(v.usages, v.use()-target)
 	// A node that did not answer may have plenty to evict, and one that is deleting expired
 	// keys makes room by itself, so writes wait for those.
-	promising := func(u *nodeUsage) bool { return u.failed() || u.expiring() }
-	v.Stuck = !v.keys.External() && (!evicts || !enough && !slices.ContainsFunc(v.usages, promising))
+	promising := func(u *dbUsage) bool { return u.failed() || u.expiring() }
+	v.CannotEvict = !v.keys.External() && (!evicts || !enough && !slices.ContainsFunc(v.usages, promising))
 	v.Bytes, v.Unevictable, v.evicted, v.freed = v.use(), v.unevictable(), e.keys, e.bytes
 	v.Overrun = v.Overrun || overrun(v.Bytes, v.Limit) || overrun(v.Unevictable, v.quota)
-	v.Full, v.behind = v.Stuck && v.Bytes > v.quota, enough && (v.Bytes > target || v.borrowing.falling)
+	v.Full, v.moreToEvict = v.CannotEvict && v.Bytes > v.quota, enough && (v.Bytes > target || v.borrowing.falling)
 }
 
 // bound is one limit on what may be written, and what counts against it.
@@ -90,24 +90,24 @@ type bound struct {
 }
 
 // bounds returns the limits that eviction can make room under, and those on keys that cannot be evicted.
-func (v *verdict) bounds() (all, lasting []bound) {
+func (v *enforcement) bounds() (all, lasting []bound) {
 	all, lasting = []bound{{v.Bytes, v.Limit, true}}, []bound{{v.Unevictable, v.quota, true}}
 	for _, n := range v.nodes {
 		if limit, capped := v.capOf(n); capped && !n.failed() && !slices.Contains(v.FullNodes, n.Node) {
-			needed := n.Node == v.need.node
-			all, lasting = append(all, bound{n.bytes(), limit, needed}), append(lasting, bound{n.unevictable(), n.limit, needed})
-			v.behind = v.behind || n.bytes() > limit
+			needed := n.Node == v.waiting.node
+			all, lasting = append(all, bound{n.bytes(), limit, needed}), append(lasting, bound{n.unevictable(), n.cap, needed})
+			v.moreToEvict = v.moreToEvict || n.bytes() > limit
 		}
 	}
 	return all, lasting
 }
 
-// lastingCredit returns the most credit that a borrower gets. Eviction cannot undo an overshoot of keys that are never evicted,
+// borrowerCredit returns the most credit that a borrower gets. Eviction cannot undo an overshoot of keys that are never evicted,
 // and gateways that do without the ledger can give the same room out twice, so it is half of the room for those. It is
 // small while a node's figure is an old one, since each reading would give that room out again.
-func (v *verdict) lastingCredit(lasting []bound) int64 {
+func (v *enforcement) borrowerCredit(lasting []bound) int64 {
 	most := v.quota
-	if v.config.Policy.Eviction != snapshot.EvictLRU && slices.ContainsFunc(v.usages, func(u *nodeUsage) bool { return u.failed() || u.lasting == nil }) {
+	if v.config.Policy.Eviction != snapshot.EvictLRU && slices.ContainsFunc(v.usages, func(u *dbUsage) bool { return u.failed() || u.unevictableKeys == nil }) {
 		most /= 40
 	}
 	for _, b := range lasting {
@@ -116,17 +116,17 @@ func (v *verdict) lastingCredit(lasting []bound) int64 {
 	return most
 }
 
-// allow sets the credit. Any write could be of a key that is never evicted, so a borrower's credit
+// setCredit sets the credit. Any write could be of a key that is never evicted, so a borrower's credit
 // is also held to the room that its own quota has for those.
-func (v *verdict) allow() {
+func (v *enforcement) setCredit() {
 	all, lasting := v.bounds()
-	out, fits := v.elsewhere+v.need.underWay, v.need.bytes > 0
-	v.Room, v.Tight = v.mostCredit(), v.evicted > 0
+	out, fits := v.othersCredit+v.waiting.inFlight, v.waiting.bytes > 0
+	v.Room, v.Tight = v.maxCredit(), v.evicted > 0
 	for _, b := range slices.Concat(all, lasting) {
 		var wanted int64
 		if b.needed {
 			// Idle gateways keep a little credit, which must not keep a write waiting for ever.
-			wanted = v.need.bytes
+			wanted = v.waiting.bytes
 			fits = fits && b.use+wanted+max(0, out-b.limit/20) <= withSlack(b.limit)
 		}
 		v.Room, v.Tight = min(v.Room, withSlack(b.limit)-b.use), v.Tight || near(b.use, wanted, b.limit)
@@ -134,21 +134,21 @@ func (v *verdict) allow() {
 	if v.borrowing.falling {
 		v.Room = min(v.Room, 0)
 	}
-	if v.behind {
-		v.floor = v.freed / 2
+	if v.moreToEvict {
+		v.minCredit = v.freed / 2
 	}
 	if v.Limit > v.quota || v.notes.BorrowedUnder != "" {
-		most := v.lastingCredit(lasting)
-		v.Room, v.floor = min(v.Room, most), max(0, min(v.floor, most-out))
+		most := v.borrowerCredit(lasting)
+		v.Room, v.minCredit = min(v.Room, most), max(0, min(v.minCredit, most-out))
 	}
 	if fits {
-		v.Room = max(v.Room, v.need.bytes+out)
+		v.Room = max(v.Room, v.waiting.bytes+out)
 	}
 
 	v.FullestBytes, v.FullestCap = v.Bytes, v.quota
 	for _, n := range v.nodes {
-		if n.limit < v.quota && (v.FullestCap == v.quota || n.limit-n.bytes() < v.FullestCap-v.FullestBytes) {
-			v.FullestBytes, v.FullestCap = n.bytes(), n.limit
+		if n.cap < v.quota && (v.FullestCap == v.quota || n.cap-n.bytes() < v.FullestCap-v.FullestBytes) {
+			v.FullestBytes, v.FullestCap = n.bytes(), n.cap
 		}
 	}
 
