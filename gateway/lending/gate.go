@@ -13,10 +13,10 @@ import (
 // since other gateways write too, and the next look is taken when half of the allowance has gone.
 type gate struct {
 	// Fixed. refresh brings on a look, and alone is the Reservation's list for a write to this node only.
-	pollNow func()
-	onlyThis   []*Node
+	pollNow  func()
+	onlyThis []*Node
 
-	// admitted and landed count the bytes of all writes so far. admitted may reach limit, and a look is due at refreshAt.
+	// admitted and completed count the bytes of all writes so far. admitted may reach limit, and a look is due at refreshAt.
 	admitted, completed, limit, pollAt atomic.Int64
 	// admitted and promised together would take the gateway's part of the node to maxmemory at scriptLimit. It is 0 before the
 	// first look. promised is what scripts that are under way have been allowed beyond their reservations.
@@ -25,7 +25,7 @@ type gate struct {
 	claim atomic.Int64
 
 	waitersMu sync.Mutex
-	waiters []*waiter
+	waiters   []*waiter
 }
 
 type waiter struct {
@@ -83,13 +83,13 @@ func (g *gate) largestWaiting() (bytes int64) {
 	return bytes
 }
 
-// admit follows a look, before which landed bytes had been answered. The node's use includes other gateways' claims.
+// admit follows a look, before which completed bytes had been answered. The node's use includes other gateways' claims.
 // It reports whether writes are left waiting. None waits unless hold says that somebody will make room.
-func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold bool) (waiting bool) {
+func (g *gate) admit(memory engine.Memory, completed int64, posted postings, hold bool) (waiting bool) {
 	gateways := max(posted.gateways, 1)
-	room := memory.WriteLimit() - memory.Used - (g.admitted.Load() - landed)
+	room := memory.WriteLimit() - memory.Used - (g.admitted.Load() - completed)
 	allowance := max(room/max(2*gateways, 4), 0)
-	g.scriptLimit.Store(max(landed+(memory.Percent(98)-memory.Used)/gateways, 1))
+	g.scriptLimit.Store(max(completed+(memory.Percent(98)-memory.Used)/gateways, 1))
 	if !hold {
 		g.open(max(allowance, memory.Percent(1)/gateways))
 		return false
@@ -113,7 +113,7 @@ func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold b
 		return true
 	})
 	// A claim that is small beside the node is not worth posting, unless a write waits for it.
-	claim := g.admitted.Load() - landed + blocked
+	claim := g.admitted.Load() - completed + blocked
 	if blocked == 0 && claim < memory.Percent(1)/gateways {
 		claim = 0
 	}

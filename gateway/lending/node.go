@@ -20,9 +20,9 @@ const (
 	// nodes, or a node with many bids, gets lookRest for each of them if that is longer.
 	pollEvery, idlePoll, pollRest = 100 * time.Millisecond, time.Second, 3 * time.Millisecond
 	// urgentPoll takes their place while borrowers must hurry, and is how soon a bid is posted.
-	urgentPoll   = 10 * time.Millisecond
+	urgentPoll  = 10 * time.Millisecond
 	pollTimeout = time.Second
-	maxReply     = 16 << 20
+	maxReply    = 16 << 20
 
 	// RenewEvery is how often a tenant that has borrowed is read, and posts its bid, even if it is idle.
 	RenewEvery = 5 * time.Second
@@ -43,7 +43,7 @@ type Node struct {
 
 	// The looks' own. posted is the node's hash as it was at read. claimed is when this gateway last wrote to
 	// it, asked when borrowers were last asked for missing bids, and hadRoom when no write last had to wait.
-	posted                        postings
+	posted                                            postings
 	postingsRead, claimPosted, bidsRequested, hadRoom time.Time
 	// bidsIncomplete says that memory may come back which no bid shows: a borrower has no bid, or one that was deleted is being wiped.
 	bidsIncomplete bool
@@ -110,7 +110,7 @@ func (n *Node) Urgent() bool {
 // poll reads the node's memory, and lets through the writes that fit. Writes bring looks on often, so
 // only some looks also exchange bids.
 func (n *Node) poll() time.Duration {
-	router, now, landed := n.newRouter(), time.Now(), n.completed.Load()
+	router, now, completed := n.newRouter(), time.Now(), n.completed.Load()
 	calls := []route.Call{{Wire: resp.AppendCommand(nil, strings.Fields("INFO "+engine.MemorySections)...), To: route.Target{Node: n.addr}}}
 	exchanging := now.Sub(n.postingsRead) >= urgentPoll
 	if exchanging {
@@ -136,7 +136,7 @@ func (n *Node) poll() time.Duration {
 		n.hadRoom = now
 	}
 	nodes := len(n.cluster.Topology().Primaries)
-	switch waiting := n.admit(memory, landed, n.posted, n.lent > 0 || n.bidsIncomplete && now.Sub(n.hadRoom) < missingBidWait); {
+	switch waiting := n.admit(memory, completed, n.posted, n.lent > 0 || n.bidsIncomplete && now.Sub(n.hadRoom) < missingBidWait); {
 	case waiting:
 		return pollRest
 	case n.urgent || len(n.unposted) > 0:
@@ -163,11 +163,11 @@ func (n *Node) fail(reply []byte) {
 func (n *Node) recallExcess(memory engine.Memory, now time.Time) {
 	memory.Used += n.posted.ownClaim
 	bids, lent := make(map[snapshot.TenantID]Bid), int64(0)
-	unheard := slices.DeleteFunc(slices.Clone(n.Borrowers(n.cluster.Config().Name)), func(tenant snapshot.TenantID) bool {
+	withoutBid := slices.DeleteFunc(slices.Clone(n.Borrowers(n.cluster.Config().Name)), func(tenant snapshot.TenantID) bool {
 		_, listed := n.posted.bids[tenant]
 		return listed
 	})
-	n.bidsIncomplete = len(unheard) > 0
+	n.bidsIncomplete = len(withoutBid) > 0
 	for tenant, bid := range n.posted.bids {
 		if n.Recall(tenant) != nil {
 			bids[tenant], lent = bid, lent+bid.Borrowed
@@ -178,7 +178,7 @@ func (n *Node) recallExcess(memory engine.Memory, now time.Time) {
 	idle, urgent := memory.LendingLimit()-memory.Used, lent > 0 && memory.Short()
 	var recalled []snapshot.TenantID
 	if idle < 0 && now.Sub(n.bidsRequested) >= time.Second { // Bids are lost when a node fails over, or its first slot moves.
-		recalled, n.bidsRequested = unheard, now
+		recalled, n.bidsRequested = withoutBid, now
 	}
 	n.mu.Lock()
 	// Use rises and falls between tenants' readings. Recalling at each peak would leave that much unused.

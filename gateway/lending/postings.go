@@ -16,7 +16,7 @@ const (
 	bidTTL = 15 * time.Minute
 	// A gateway posts its claim when that changes, and every claimEvery.
 	claimEvery, claimTTL = time.Second, 5 * time.Second
-	claimPrefix           = "gateway "
+	claimPrefix          = "gateway "
 )
 
 // postScript is HSETEX that works on a full node too.

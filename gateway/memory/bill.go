@@ -9,16 +9,16 @@ import (
 // Bill prices a transaction. The nodes cannot say what its earlier commands will
 // have done to the sources of later ones, so it keeps count of that.
 type Bill struct {
-	quota  *Quota
+	quota *Quota
 	sizer Sizer
-	total  Write
+	total Write
 	// shares has the part of the cost for each of total.Keys.
 	shares []int64
 	// maxExtra is that of all commands. copied is the part that comes from other
 	// keys, which the size of the request does not bound, and largest the most
 	// of that in one command.
 	maxExtra, copied, largest int64
-	added                  map[string]int64
+	added                     map[string]int64
 	// origins has, for the new name of a key, the name that the nodes know.
 	origins map[string][]byte
 }

@@ -8,21 +8,25 @@ import (
 	"example.com/leasehold/gateway/ledger"
 )
 
-// bigKeyCandidates are keys that may have become big. One is picked for every so many
-// bytes written, so a key cannot get far, in one write or in many, unnoticed.
+// bigKeyCandidates are keys that may have become big, for the next measurement to measure one by one. A key is
+// picked for every so many bytes written, so a key is unlikely to become big unnoticed, whether in one write or in
+// many.
 type bigKeyCandidates struct {
 	names []string
-	// next is the bytes until the next pick.
+	// next is the number of bytes to be written before the next pick.
 	next int64
 }
 
-// pick returns the candidates, if any, of keys that grow by about size.
+// pick counts a write of about size bytes, and returns the keys that it picks, if any. It picks all keys of a
+// write that is big by itself, and otherwise one.
 func (s *bigKeyCandidates) pick(size int64, keys [][]byte, quota int64) []string {
-	if s.next -= size; s.next > 0 || len(keys) == 0 {
+	s.next -= size
+	if s.next > 0 || len(keys) == 0 {
 		return nil
 	}
-	gap := bigBytes(quota)
-	if s.next = 1 + rand.Int64N(gap); size < gap {
+	big := bigBytes(quota)
+	s.next = 1 + rand.Int64N(big)
+	if size < big {
 		keys = keys[rand.IntN(len(keys)):][:1]
 	}
 	return namesOf(keys)
@@ -45,8 +49,8 @@ func (s *bigKeyCandidates) add(names []string) {
 	}
 }
 
-// heaviestFirst returns keys in the order in which to pick them, where there
-// are so many that not all may be. weight is given an index.
+// heaviestFirst sorts a write's keys by the bytes written to each, if there are so many that not all may become
+// candidates. weight returns the bytes for keys[i].
 func heaviestFirst(keys [][]byte, weight func(i int) int64) [][]byte {
 	if len(keys) <= ledger.MaxCandidates/4 {
 		return keys
@@ -63,7 +67,7 @@ func heaviestFirst(keys [][]byte, weight func(i int) int64) [][]byte {
 	return distinct
 }
 
-// many reports whether they should be handed on before more are lost.
+// many reports whether the candidates should go to the ledger now, before the list is full.
 func (s *bigKeyCandidates) many() bool { return len(s.names) >= ledger.MaxCandidates/2 }
 
 func (s *bigKeyCandidates) take() []string {

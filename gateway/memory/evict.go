@@ -13,61 +13,73 @@ import (
 )
 
 const (
-	// idlestShare is the part of the tenant's keys from which eviction takes first. A
-	// page of a scan can be all one hash tag's, so its own idlest may be in use.
+	// idlestShare is the fraction of the tenant's keys, the idlest, that eviction takes from first. Taking the
+	// idlest of each page is not enough: a page can hold only one hash tag's keys, all of which are in use.
 	idlestShare = 0.3
-	// pageShare is how much of a page eviction takes at most. When owners wait for borrowed memory, both
-	// parts are urgentFactor times as large, which frees memory about twice as quickly.
+	// pageShare is the largest fraction of a page that is evicted. While other tenants wait for borrowed memory,
+	// both fractions are urgentFactor times as large, which frees memory about twice as quickly.
 	pageShare, urgentFactor = 0.2, 2.5
-	// evictFor bounds one reading's eviction, so that writers hear of its progress.
+	// evictFor bounds the eviction of one measurement, so that waiting writes get the room that is made so far.
 	evictFor = 100 * time.Millisecond
-	// pageKeys is the size of a page, unless the node is too slow over them.
+	// pageKeys is the number of keys in a page. A page is shorter if the script runs out of time.
 	pageKeys = 160
-	// maxFruitlessPages without a key to evict make a node be passed over.
+	// maxFruitlessPages is the number of pages in a row without a key to evict, after which a database is given
+	// up.
 	maxFruitlessPages = 8
 )
 
-// eviction is one reading's. It sweeps each node by SCAN, and takes the idlest
-// fifth of each page.
+// eviction evicts keys for one measurement. It approximates LRU: it scans each database page by page, and deletes
+// the idlest keys of each page.
 type eviction struct {
-	router   *route.Router
+	router *route.Router
+	// volatile is true if only keys with an expiry may be evicted.
 	volatile bool
-	urgent   bool
-	until    time.Time
-	// dropped, if not nil, is told the names of the keys.
+	// urgent is true if other tenants wait for memory that this one has borrowed.
+	urgent bool
+	// until is when to stop, provided that something has been freed.
+	until time.Time
+	// dropped, if not nil, is called with the names of the evicted keys.
 	dropped func(database int, keys [][]byte)
-	// relabel is as keyspace.RelabelChannel gives it.
+	// relabel is the channel on which the script announces its deletions as evictions, for keyspace events. See
+	// keyspace.RelabelChannel.
 	relabel string
 
+	// keys and bytes count what has been evicted.
 	keys, bytes int64
 }
 
-// evictSource is a part, with what it is thought to have that can be evicted.
+// evictSource is a database to evict from.
 type evictSource struct {
 	*dbUsage
-	keys, bytes float64
-	fruitlessPages      int
+	// keys and bytes estimate what it still has that is idle enough to evict.
+	keys, bytes    float64
+	fruitlessPages int
 }
 
-// free evicts excess bytes from the nodes. It reports false where it found too
-// little that the policy lets it take.
-func (e *eviction) free(usages []*dbUsage, excess int64) bool {
+// anyIdleTime as the least idle time lets eviction take any key that the policy allows.
+const anyIdleTime = -1
+
+// free evicts excess bytes from some databases: first from among the tenant's idlest keys, and then from all. It
+// returns false if it ran out of keys that the policy allows it to evict. If it runs out of time instead, it
+// returns true, and the next measurement goes on.
+func (e *eviction) free(usages []*dbUsage, excess int64) (foundEnough bool) {
 	if excess <= 0 {
 		return true
 	}
-	for _, floor := range []int64{idleThreshold(usages, e.scaled(idlestShare)), -1} {
-		sources := sourcesOf(usages, floor)
+	for _, minIdle := range []int64{idleThreshold(usages, e.scaled(idlestShare)), anyIdleTime} {
+		sources := sourcesOf(usages, minIdle)
 		for excess > 0 && len(sources) > 0 {
 			if time.Now().After(e.until) && e.bytes > 0 {
 				return true
 			}
-			excess -= e.evictPages(sources, excess, floor)
+			excess -= e.evictPages(sources, excess, minIdle)
 			sources = slices.DeleteFunc(sources, func(s *evictSource) bool { return s.failed() || s.bytes <= 0 || s.fruitlessPages >= maxFruitlessPages })
 		}
 	}
 	return excess <= 0
 }
 
+// scaled returns idlestShare or pageShare as it applies to this eviction.
 func (e *eviction) scaled(usual float64) float64 {
 	if e.urgent {
 		return usual * urgentFactor
@@ -75,7 +87,8 @@ func (e *eviction) scaled(usual float64) float64 {
 	return usual
 }
 
-// idleThreshold returns the idle time from which a key is in the idlest part of all.
+// idleThreshold returns the idle time, in seconds, that the idlest fraction of the evictable keys have reached,
+// going by the sample.
 func idleThreshold(usages []*dbUsage, part float64) int64 {
 	var keys []keyInfo
 	var total float64
@@ -96,13 +109,13 @@ func idleThreshold(usages []*dbUsage, part float64) int64 {
 	return 0
 }
 
-// sourcesOf returns the nodes that have keys idle from floor on. With -1 that is
-// any key, since the samples can miss the few that are to be had.
-func sourcesOf(usages []*dbUsage, floor int64) (sources []*evictSource) {
+// sourcesOf returns the databases whose samples show keys that have been idle for minIdle seconds. With
+// anyIdleTime it also counts the sampled keys that cannot be evicted, because a sample can miss the few that can.
+func sourcesOf(usages []*dbUsage, minIdle int64) (sources []*evictSource) {
 	for _, u := range usages {
 		s := &evictSource{dbUsage: u}
 		for _, key := range slices.Concat(u.measured, u.sampled) {
-			if key.idle >= floor {
+			if key.idle >= minIdle {
 				s.keys, s.bytes = s.keys+key.weight, s.bytes+key.weight*float64(key.bytes)
 			}
 		}
@@ -113,15 +126,43 @@ func sourcesOf(usages []*dbUsage, floor int64) (sources []*evictSource) {
 	return sources
 }
 
-// evictPages takes one page on as many nodes as excess needs, and returns the bytes
-// freed. Each node that is asked frees a whole key, so where keys are large,
-// asking them all would free far too much.
-func (e *eviction) evictPages(sources []*evictSource, excess, floor int64) (freed int64) {
+// evictPages evicts from one page on each of as many nodes as the excess needs, and returns the bytes freed. The
+// nodes share the excess in proportion to their idle bytes. Each node that is asked frees at least one whole key,
+// so where keys are large, asking them all would free far too much.
+func (e *eviction) evictPages(sources []*evictSource, excess, minIdle int64) (freed int64) {
+	chosen, onNode, total := chooseOnePerNode(sources)
+	var calls []route.Call
+	for left := float64(excess); left > 0 && len(calls) < len(chosen); {
+		s := chosen[len(calls)]
+		meanKeyBytes := s.bytes / max(s.keys, 1)
+		share := min(left, max(float64(excess)*onNode[s.Node]/total, meanKeyBytes))
+		left -= share
+		page := evictPage{cursor: cmp.Or(s.EvictCursor, "0")}
+		if s.isStray != nil {
+			page = s.scanWithoutStrays(e.router, page.cursor)
+		}
+		calls = append(calls, e.evictCall(s.dbUsage, page, int64(share)+1, minIdle, e.scaled(pageShare)))
+	}
+	for i, reply := range e.router.Do(calls...) {
+		s := chosen[i]
+		cursor, keys, bytes := e.readReply(s.dbUsage, reply)
+		s.fruitlessPages++
+		if keys > 0 {
+			s.fruitlessPages = 0
+		}
+		s.EvictCursor = cmp.Or(cursor, s.EvictCursor)
+		s.keys, s.bytes = s.keys-float64(keys), s.bytes-float64(bytes)
+		freed += bytes
+	}
+	return freed
+}
+
+// chooseOnePerNode picks one database on each node, so that a node runs one script at a time. It picks at random,
+// in proportion to the databases' idle bytes. The node with the largest database comes first. It also returns the
+// idle bytes on each node, and in all.
+func chooseOnePerNode(sources []*evictSource) (chosen []*evictSource, onNode map[Node]float64, total float64) {
 	slices.SortFunc(sources, func(a, b *evictSource) int { return cmp.Compare(b.bytes, a.bytes) })
-	// A node takes one step at a time. Its parts have their turns by chance, in proportion to their bytes.
-	var chosen []*evictSource
-	onNode := make(map[Node]float64)
-	var total float64
+	onNode = make(map[Node]float64)
 	for _, s := range sources {
 		total, onNode[s.Node] = total+s.bytes, onNode[s.Node]+s.bytes
 		if i := slices.IndexFunc(chosen, func(other *evictSource) bool { return other.Node == s.Node }); i < 0 {
@@ -130,38 +171,28 @@ func (e *eviction) evictPages(sources []*evictSource, excess, floor int64) (free
 			chosen[i] = s
 		}
 	}
-	sources = chosen
-	var calls []route.Call
-	for left := float64(excess); left > 0 && len(calls) < len(sources); {
-		s := sources[len(calls)]
-		part := min(left, max(float64(excess)*onNode[s.Node]/total, s.bytes/max(s.keys, 1)))
-		left -= part
-		cursor, page := cmp.Or(s.EvictCursor, "0"), []string(nil)
-		if s.isStray != nil {
-			cursor, page = s.scanWithoutStrays(e.router)
-		}
-		calls = append(calls, e.evictCall(s.dbUsage, cursor, int64(part)+1, floor, e.scaled(pageShare), page, s.isStray != nil))
-	}
-	for i, reply := range e.router.Do(calls...) {
-		s := sources[i]
-		cursor, keys, bytes := e.readReply(s.dbUsage, reply)
-		if s.fruitlessPages++; keys > 0 {
-			s.fruitlessPages = 0
-		}
-		s.EvictCursor, s.keys, s.bytes, freed = cmp.Or(cursor, s.EvictCursor), s.keys-float64(keys), s.bytes-float64(bytes), freed+bytes
-	}
-	return freed
+	return chosen, onNode, total
 }
 
-// evictCall evicts up to a part of a page: the given one, or else the one at the cursor.
-func (e *eviction) evictCall(u *dbUsage, cursor string, bytes, floor int64, part float64, page []string, given bool) route.Call {
+// evictPage says which keys a call of evict.lua chooses from. The script scans a page from cursor, unless the keys
+// are given. It then returns cursor unchanged.
+type evictPage struct {
+	cursor string
+	given  bool
+	keys   []string
+}
+
+// evictCall returns the call of evict.lua that frees some bytes from a page. It takes at most the fraction share
+// of the page's keys, and only those that have been idle for minIdle seconds.
+func (e *eviction) evictCall(u *dbUsage, page evictPage, bytes, minIdle int64, share float64) route.Call {
 	return u.eval(e.router, evictScript, slices.Concat([]string{
-		cursor, decimal(bytes), decimal(floor), strconv.FormatBool(e.volatile), decimal(snapshot.KeyOverhead), strconv.FormatBool(given),
-		strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel, strconv.FormatFloat(part, 'f', -1, 64),
-	}, page)...)
+		page.cursor, decimal(bytes), decimal(minIdle), strconv.FormatBool(e.volatile), decimal(snapshot.KeyOverhead), strconv.FormatBool(page.given),
+		strconv.FormatBool(e.dropped != nil), decimal(pageKeys), e.relabel, strconv.FormatFloat(share, 'f', -1, 64),
+	}, page.keys)...)
 }
 
-// readReply counts what a call has evicted. The cursor is empty if it failed.
+// readReply subtracts what a call of evict.lua has evicted from the database's figures. The cursor is empty if the
+// call failed.
 func (e *eviction) readReply(u *dbUsage, reply []byte) (cursor string, keys, bytes int64) {
 	fields := resp.Elements(reply)
 	if len(fields) != 4 {
@@ -178,9 +209,10 @@ func (e *eviction) readReply(u *dbUsage, reply []byte) (cursor string, keys, byt
 	return string(resp.Text(fields[0])), keys, bytes
 }
 
-// freeBigKeys evicts big keys by name, for a borrower that must give back excess bytes. A key of over hugeBytes goes first: if
-// a sweep came to it last, the tenant would be left with less than its quota. Where big keys are most of what can be
-// evicted, the idlest of the others follow, since a sweep could take long to find them among keys that cannot be.
+// freeBigKeys evicts listed keys by name, for a borrower that must give back excess bytes. Keys of over hugeBytes
+// go first, the largest first: if the scan came to such a key last, the tenant would be left with far less than
+// its quota. The other listed keys follow, the idlest first, but only while they are at least half of the
+// evictable bytes. The scan could then take long to find them among unevictable keys.
 func (e *eviction) freeBigKeys(usages []*dbUsage, excess, hugeBytes int64) {
 	type listed struct {
 		*keyInfo
@@ -199,32 +231,35 @@ func (e *eviction) freeBigKeys(usages []*dbUsage, excess, hugeBytes int64) {
 	rank := func(key listed) int64 { return max(key.bytes, hugeBytes) }
 	slices.SortFunc(keys, func(a, b listed) int { return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(b.idle, a.idle)) })
 	for _, key := range keys {
-		if excess <= 0 || key.bytes <= hugeBytes && 2*bytes < evictable || e.bytes > 0 && time.Now().After(e.until) {
+		worthEvicting := key.bytes > hugeBytes || 2*bytes >= evictable
+		outOfTime := e.bytes > 0 && time.Now().After(e.until)
+		if excess <= 0 || !worthEvicting || outOfTime {
 			return
 		}
 		before := key.in.Bytes
-		if _, gone, _ := e.readReply(key.in, e.router.Do(e.evictCall(key.in, "0", 1, -1, 1, []string{key.name}, true))[0]); gone > 0 {
-			key.in.Bytes = max(0, before-key.bytes) // The reading has the better measure of it.
+		call := e.evictCall(key.in, evictPage{cursor: "0", given: true, keys: []string{key.name}}, 1, anyIdleTime, 1)
+		_, evicted, _ := e.readReply(key.in, e.router.Do(call)[0])
+		if evicted > 0 {
+			key.in.Bytes = max(0, before-key.bytes) // The measurement looked at more of the key's elements than the script did.
 			key.idle, key.weight, key.entries = -1, 0, 0
 			excess, bytes, evictable = excess-key.bytes, bytes-key.bytes, evictable-key.bytes
 		}
 	}
 }
 
-// scanWithoutStrays scans the next page for the script, which cannot tell strays from the
-// tenant's keys. It returns the cursor that follows.
-func (s *evictSource) scanWithoutStrays(router *route.Router) (cursor string, keys []string) {
-	cursor = cmp.Or(s.EvictCursor, "0")
+// scanWithoutStrays scans a page and leaves out the strays, which evict.lua cannot tell from the tenant's keys.
+func (s *evictSource) scanWithoutStrays(router *route.Router, cursor string) evictPage {
 	reply := router.Do(s.eval(router, pageScript, cursor, decimal(pageKeys)))[0]
-	page := resp.Elements(reply)
-	if len(page) != 2 {
+	fields := resp.Elements(reply)
+	if len(fields) != 2 {
 		s.failure = reply
-		return cursor, nil
+		return evictPage{cursor: cursor, given: true}
 	}
-	for _, key := range resp.Texts(page[1]) {
+	page := evictPage{cursor: string(resp.Text(fields[0])), given: true}
+	for _, key := range resp.Texts(fields[1]) {
 		if !s.isStray(key) {
-			keys = append(keys, string(key))
+			page.keys = append(page.keys, string(key))
 		}
 	}
-	return string(resp.Text(page[0])), keys
+	return page
 }

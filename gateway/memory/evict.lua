@@ -1,15 +1,19 @@
-local wanted, floor, volatile, overhead = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true', tonumber(ARGV[5])
-local given, named, names = ARGV[6] == 'true', ARGV[7] == 'true', {}
-local cursor, keys = ARGV[1], {unpack(ARGV, 11)}
-if not given then cursor, keys = scan(cursor, tonumber(ARGV[8])) end
+-- Evicts the idlest keys of one page. eviction.evictCall builds the arguments. The reply is the next cursor, the
+-- number of evicted keys, their bytes, and their names if those are wanted.
+local cursor, wantedBytes, minIdle = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local volatile, keyOverhead, keysGiven, namesWanted = ARGV[4] == 'true', tonumber(ARGV[5]), ARGV[6] == 'true', ARGV[7] == 'true'
+local pageKeys, relabelChannel, pageShare = tonumber(ARGV[8]), ARGV[9], tonumber(ARGV[10])
+local keys = {unpack(ARGV, 11)}
+if not keysGiven then cursor, keys = scan(cursor, pageKeys) end
 
--- Idle times are whole seconds, so keys fall into few groups.
-local seen, groups, times = 0, {}, {}
+-- Group the evictable keys by idle time. Idle times are whole seconds, so there are few groups to sort. The times
+-- are negated, which sorts the idlest first.
+local evictable, groups, times = 0, {}, {}
 for _, key in ipairs(keys) do
   local idle = (not volatile or redis.pcall('pttl', key) ~= -1) and redis.pcall('object', 'idletime', key)
   if type(idle) == 'number' then
-    seen = seen + 1
-    if idle >= floor then
+    evictable = evictable + 1
+    if idle >= minIdle then
       local group = groups[idle]
       if not group then
         group = {}
@@ -21,17 +25,20 @@ for _, key in ipairs(keys) do
 end
 table.sort(times)
 
-local freed, taken, most = 0, {}, seen * ARGV[10]
+-- Choose keys until they free enough, or are the page's share, or time is short. SCAN can return a key twice.
+local names, freed, taken, most = {}, 0, {}, evictable * pageShare
 local function choose()
   for _, time in ipairs(times) do
     for _, key in ipairs(groups[0 - time]) do
-      if freed >= wanted or #names >= most or #names > 0 and spent(0.8) then return end
+      if freed >= wantedBytes or #names >= most or #names > 0 and spent(0.8) then return end
       local size = not taken[key] and redis.pcall('memory', 'usage', key, 'samples', 64)
-      if type(size) == 'number' then names[#names + 1], taken[key], freed = key, true, freed + size + overhead end
+      if type(size) == 'number' then names[#names + 1], taken[key], freed = key, true, freed + size + keyOverhead end
     end
   end
 end
 choose()
-relabel(ARGV[9], 'del', 'evicted', #names, names[1])
+
+-- Subscribers to keyspace events must see these deletions as "evicted", not as "del".
+relabel(relabelChannel, 'del', 'evicted', #names, names[1])
 for _, key in ipairs(names) do redis.call('unlink', key) end
-return {cursor, #names, freed, named and names or {}}
+return {cursor, #names, freed, namesWanted and names or {}}

@@ -17,7 +17,7 @@ type Node struct {
 	Addr    string `json:"addr"`
 }
 
-// NodeDB is one of the tenant's databases on one node, which is what a script can measure.
+// NodeDB is one of the tenant's databases on one node. One call of a script measures, or evicts from, one NodeDB.
 type NodeDB struct {
 	Node
 	Database int `json:"database,omitempty"`
@@ -27,8 +27,8 @@ func (n NodeDB) target() route.Target {
 	return route.Target{Cluster: n.Cluster, Node: n.Addr, Database: n.Database}
 }
 
-// eval returns the call of a script in the part. ASKING lets it reach the keys of
-// a slot that is still moving there.
+// eval returns the call of a script in the database. ASKING lets the script reach the keys of a slot that is still
+// moving to the node.
 func (n NodeDB) eval(router *route.Router, script string, args ...string) route.Call {
 	call := route.Eval(n.target(), script, nil, args...)
 	if router.Map().Sharded() {
@@ -56,8 +56,8 @@ func nodeDBsOf(keys *route.Map) (parts []NodeDB) {
 	return parts
 }
 
-// nodeCap returns what the tenant can always keep on one node of a cluster. It
-// stops one hash tag from filling a node that others share.
+// nodeCap returns the bytes that the tenant can always keep on one node of a cluster. The cap stops one hash tag
+// from filling a node that others share. claimOverflow can raise it.
 func nodeCap(config *snapshot.Tenant, keys *route.Map, index int) int64 {
 	quota, headroom := config.Quota.MemoryBytes, keys.Clusters[index].Config().Headroom
 	if headroom == 0 {
@@ -72,17 +72,18 @@ func evenShare(config *snapshot.Tenant, keys *route.Map, index int) float64 {
 	if nodes == 0 || !keys.Sharded() {
 		return quota
 	}
-	// Across a switch, config can have another placement than keys.
+	// During a migration's switch, config can have another placement than keys, so the partitions are counted in
+	// keys.
 	partitions := bytes.Count(keys.Owners[:], []byte{byte(index)})
 	return quota * float64(partitions) / keyhash.Partitions / float64(nodes)
 }
 
-// withSlack returns how far use may go between two readings, given its bound.
-// Without slack, a tenant at its quota could not even overwrite a key.
+// withSlack returns how far use may pass a limit between two measurements. Without slack, a tenant at its quota
+// could not even overwrite a key.
 func withSlack(bound int64) int64 { return bound + bound/10 }
 
-// usualMaxCredit returns the most credit that one reading gives out unasked. A write can
-// cost less than it takes, so it is only part of the quota.
+// usualMaxCredit returns the most credit that one measurement gives out, unless a waiting write needs more. A
+// write can add more than it pays for, so even an empty tenant gets only a part of its quota at a time.
 func usualMaxCredit(quota int64) int64 { return quota / 5 }
 
 // near reports whether use is within a tenth of its bound, or leaves no room for need.

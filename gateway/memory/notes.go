@@ -8,22 +8,27 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// notes are what one reading leaves for the next, on whichever gateway.
+// notes are what one measurement leaves for the next. The ledger stores them as JSON, so that another gateway can
+// take the next one.
 type notes struct {
 	DBs []*dbNotes `json:"nodes"`
-	Big   []bigKey     `json:"big"`
-	// Candidates are candidates whose node has yet to answer, the oldest first.
+	// Big has the known big keys, the largest first.
+	Big []bigKey `json:"big"`
+	// Candidates are those that have yet to be measured because their node did not answer, the oldest first.
 	Candidates [][]byte `json:"unread,omitempty"`
-	// SizeVariance follows the spread of sizes, upwards at once and downwards slowly,
-	// so that a rare size is still sampled for when it has not come up lately.
-	SizeVariance float64   `json:"spread"`
+	// SizeVariance decides the size of the next sample. It rises at once and falls slowly, so that the sample
+	// stays large enough for a rare size that has not come up lately.
+	SizeVariance float64 `json:"spread"`
+	// BigScanAt is when the scan for big keys last took a page.
 	BigScanAt time.Time `json:"census"`
-	// Answered is the time of the last reading that every node answered. The figures of one that does not are that old.
+	// Answered is the time of the last measurement that every node answered.
 	Answered time.Time `json:"answered,omitzero"`
-	// Borrowed is as in the Reading. BorrowedUnder is the tenant's policy at the time, or empty if it could borrow nothing.
+	// Borrowed is as in Measurement. BorrowedUnder is the eviction policy under which the tenant borrowed. It is
+	// empty unless the tenant has borrowed, or was allowed to.
 	Borrowed      int64             `json:"borrowed,omitempty"`
 	BorrowedUnder snapshot.Eviction `json:"borrowed_under,omitempty"`
-	// Curve is a borrower's latest. A gateway that carries none of its reads knows it only from here.
+	// Curve is a borrower's latest hit-rate curve. A gateway that serves none of the tenant's reads knows it only
+	// from here.
 	Curve *usage.Curve `json:"curve,omitempty"`
 }
 
@@ -50,53 +55,55 @@ func (n *notes) names() (names []string) {
 	return names
 }
 
-// follow keeps notes on the given parts alone. One on a new primary starts with the figures from
-// a primary that has left its cluster, as in a failover, in case it misses its first reading.
-func (n *notes) follow(parts []NodeDB) {
-	left := make(map[NodeDB]*dbNotes, len(n.DBs))
-	for _, node := range n.DBs {
-		left[node.NodeDB] = node
+// follow keeps notes on the given databases and no others. After a failover, the new primary starts with the
+// figures of the one that left its cluster, in case it misses its first measurement.
+func (n *notes) follow(dbs []NodeDB) {
+	unmatched := make(map[NodeDB]*dbNotes, len(n.DBs))
+	for _, noted := range n.DBs {
+		unmatched[noted.NodeDB] = noted
 	}
-	before := n.DBs
-	n.DBs = make([]*dbNotes, len(parts))
-	for i, node := range parts {
-		n.DBs[i] = left[node]
-		delete(left, node)
+	former := n.DBs
+	n.DBs = make([]*dbNotes, len(dbs))
+	for i, db := range dbs {
+		n.DBs[i] = unmatched[db]
+		delete(unmatched, db)
 	}
-	before = slices.DeleteFunc(before, func(old *dbNotes) bool { return left[old.NodeDB] == nil })
-	for i, node := range parts {
+	former = slices.DeleteFunc(former, func(old *dbNotes) bool { return unmatched[old.NodeDB] == nil })
+	for i, db := range dbs {
 		if n.DBs[i] != nil {
 			continue
 		}
-		n.DBs[i] = &dbNotes{NodeDB: node}
-		if at := slices.IndexFunc(before, func(old *dbNotes) bool { return old.Cluster == node.Cluster && old.Database == node.Database }); at >= 0 {
-			n.DBs[i].Keys, n.DBs[i].Bytes, n.DBs[i].Unevictable = before[at].Keys, before[at].Bytes, before[at].Unevictable
-			before = slices.Delete(before, at, at+1)
+		n.DBs[i] = &dbNotes{NodeDB: db}
+		if at := slices.IndexFunc(former, func(old *dbNotes) bool { return old.Cluster == db.Cluster && old.Database == db.Database }); at >= 0 {
+			n.DBs[i].Keys, n.DBs[i].Bytes, n.DBs[i].Unevictable = former[at].Keys, former[at].Bytes, former[at].Unevictable
+			former = slices.Delete(former, at, at+1)
 		}
 	}
 }
 
-// dbNotes stand for a part while its node does not answer.
+// dbNotes are the last figures for one database on one node. They stand while the node does not answer.
 type dbNotes struct {
 	NodeDB
 	Keys  int64 `json:"keys"`
 	Bytes int64 `json:"bytes"`
 	// Unevictable is the part of Bytes that the policy would not evict.
 	Unevictable int64 `json:"unevictable,omitempty"`
-	// Overflow is what the node has granted above the tenant's cap. It is noted with the node's first part.
+	// Overflow is the bytes that the node has granted above the tenant's cap. Only the node's first database has
+	// it.
 	Overflow int64 `json:"overflow,omitempty"`
-	// EvictCursor and Census are the cursors of eviction and of the search for big keys.
-	EvictCursor  string `json:"sweep,omitempty"`
+	// EvictCursor and BigScanCursor are where eviction and the scan for big keys go on from.
+	EvictCursor   string `json:"sweep,omitempty"`
 	BigScanCursor string `json:"census,omitempty"`
 }
 
 type bigKey struct {
-	DB  NodeDB   `json:"node"`
+	DB    NodeDB `json:"node"`
 	Name  []byte `json:"name"`
 	Bytes int64  `json:"bytes"`
 }
 
-// slowToRead returns the big keys that have room for enough elements to make a command slow.
+// slowToRead returns the big keys that could hold enough elements to make a command slow. Package nodetime reads
+// their hashes from the ledger.
 func (n *notes) slowToRead() (names [][]byte) {
 	const leastBytes = 16 << 10
 	for _, key := range n.Big {

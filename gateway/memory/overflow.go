@@ -20,14 +20,14 @@ func maxNodeCap(config *snapshot.Tenant, keys *route.Map, cluster int, keyBytes 
 
 // claimOverflow raises the caps that a tenant within its quota has reached, as far as other tenants have
 // left room for that, and gives up the claims that it no longer needs.
-func (m *meter) claimOverflow(config *snapshot.Tenant, nodes []*nodeUsage, need waitingWrite) {
+func (m *meter) claimOverflow(config *snapshot.Tenant, nodes []*nodeUsage, waiting waitingWrite) {
 	own := min(1, float64(config.Quota.MemoryBytes)/float64(max(m.use(), 1)))
 	var calls []route.Call
 	var asking []*dbNotes
 	for _, n := range nodes {
 		wanted, keyBytes := int64(own*float64(n.bytes())), n.typicalKey()
-		if n.Node == need.node {
-			wanted, keyBytes = wanted+need.bytes, max(keyBytes, need.bytes)
+		if n.Node == waiting.node {
+			wanted, keyBytes = wanted+waiting.bytes, max(keyBytes, waiting.bytes)
 		}
 		if wanted > n.cap {
 			wanted = min(wanted, maxNodeCap(config, m.keys, n.Cluster, keyBytes))

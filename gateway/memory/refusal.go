@@ -31,12 +31,12 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 
 // MayRefuse reports whether the latest reading leaves no room for a write of some bytes, even after eviction.
 func (q *Quota) MayRefuse(bytes int64) bool {
-	config, reading := q.Config(), q.Latest()
-	unevictable := reading.Unevictable
-	if reading.CannotEvict || config.Policy.Eviction == snapshot.EvictNone {
-		unevictable = reading.Bytes
+	config, measurement := q.Config(), q.Latest()
+	unevictable := measurement.Unevictable
+	if measurement.CannotEvict || config.Policy.Eviction == snapshot.EvictNone {
+		unevictable = measurement.Bytes
 	}
-	return reading.Full || len(reading.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
+	return measurement.Full || len(measurement.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
 }
 
 // timeoutError returns the error for a write that has run out of time. It blames the quota

@@ -25,7 +25,7 @@ import (
 
 const hiddenBytes = 8 << 20
 
-// haystack is a tenant with one big key among more small ones than a test's readings could scan.
+// haystack is a tenant with one big key among more small ones than a test's measurements could scan.
 type haystack struct {
 	t      *testing.T
 	node   *devstack.Node
@@ -76,7 +76,7 @@ func (h *haystack) gateway(name string) *Quota {
 	}
 }
 
-// write runs the round that follows a write to some keys, in which a reading is due.
+// write runs the round that follows a write to some keys, in which a measurement is due.
 func write(q *Quota, candidates ...string) {
 	q.mu.Lock()
 	q.chargeLocked(1, candidates)
@@ -85,7 +85,7 @@ func write(q *Quota, candidates ...string) {
 	q.round()
 }
 
-// wantFound fails unless the first shared reading that reaches the node has the big key.
+// wantFound fails unless the first shared measurement that reaches the node has the big key.
 func (h *haystack) wantFound(q *Quota) {
 	h.t.Helper()
 	if h.publish(q); q.latest.Bytes < hiddenBytes {
@@ -93,7 +93,7 @@ func (h *haystack) wantFound(q *Quota) {
 	}
 }
 
-func TestACandidateOutlivesAReadingThatItsNodeMissed(t *testing.T) {
+func TestACandidateOutlivesAMeasurementThatItsNodeMissed(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("first")
@@ -111,7 +111,7 @@ func TestACandidatePassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
 	first.meter.silent = map[Node]*probe{nodeDBsOf(h.keys)[0].Node: {failure: route.Relocating()}}
 	devtest.Eventually(t, func() error {
 		if write(first, "big"); !first.history.published {
-			return fmt.Errorf("the reading %+v is not published", first.latest)
+			return fmt.Errorf("the measurement %+v is not published", first.latest)
 		}
 		return nil
 	})
@@ -144,12 +144,12 @@ func (h *haystack) withoutLedger(step func()) {
 	h.do("DEL", holders)
 }
 
-// publish has a gateway take a reading for all.
+// publish has a gateway take a measurement for all.
 func (h *haystack) publish(q *Quota) {
 	h.t.Helper()
 	devtest.Eventually(h.t, func() error {
 		if write(q); !q.history.published || q.latest.SteadyMS == 0 {
-			return fmt.Errorf("the reading is %+v", q.latest)
+			return fmt.Errorf("the measurement is %+v", q.latest)
 		}
 		return nil
 	})
@@ -162,16 +162,16 @@ func TestCandidatesThatReachTheLedgerLateAreReadSoon(t *testing.T) {
 	h.withoutLedger(func() { write(writer, "big") })
 	time.Sleep(activeRound)
 	h.publish(other)
-	writer.history.idleWait = longestIdle // so that the other's reading is young enough, however slow the test
+	writer.history.idleWait = longestIdle // so that the other's measurement is young enough, however slow the test
 	devtest.Eventually(t, func() error {
 		wait := writer.round()
 		if writer.history.published {
 			return nil
 		}
 		if answered := writer.history.ledgerAnswered.Equal(writer.history.lastRound); answered && wait > time.Minute {
-			t.Fatalf("the writer waits %v, though no shared reading has seen its candidate", wait)
+			t.Fatalf("the writer waits %v, though no shared measurement has seen its candidate", wait)
 		}
-		return errors.New("the writer has published no reading")
+		return errors.New("the writer has published no measurement")
 	})
 	h.wantFound(writer)
 }
@@ -194,7 +194,7 @@ func TestAllBigKeysFoundWithoutTheLedgerOutliveItsReturn(t *testing.T) {
 	}
 }
 
-func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
+func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAMeasurement(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("first")
@@ -204,13 +204,13 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
 	q.meter.notes.Big[0].DB.Addr, q.meter.notes.DBs[0].Addr = "former", "former"
 	q.meter.silent = map[Node]*probe{nodeDBsOf(h.keys)[0].Node: {failure: route.Relocating()}}
 	if missed := q.runMeter(nil, waitingWrite{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
-		t.Errorf("the reading went from %+v to %+v", before, missed.Reading)
+		t.Errorf("the measurement went from %+v to %+v", before, missed.Reading)
 	}
 	q.meter.silent = nil
 	h.wantFound(q)
 }
 
-func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
+func TestOnlyARoundThatCanWaitIsDeferredOnABusyGateway(t *testing.T) {
 	h := newHaystack(t)
 	for name, c := range map[string]struct {
 		change func(*Quota)
@@ -222,7 +222,7 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 		"credit will lapse":      {func(q *Quota) { q.creditExpires = time.Now() }, true},
 		"the quota has changed":  {(*Quota).invalidate, true},
 		"near the quota":         {func(q *Quota) { q.latest.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
-		"the reading is old":     {func(q *Quota) { q.latestBegan = q.latestBegan.Add(-longestDeferral) }, true},
+		"the measurement is old": {func(q *Quota) { q.latestBegan = q.latestBegan.Add(-longestDeferral) }, true},
 		"a small write landed":   {func(q *Quota) { q.Done(Receipt{candidates: []string{"k"}}) }, false},
 		"a large write landed": {func(q *Quota) {
 			q.inFlight.Add(hiddenBytes)
@@ -246,19 +246,19 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 	}
 }
 
-func TestARoundForCreditTakesNoReadingByAgeOnABusyGateway(t *testing.T) {
+func TestARoundForCreditTakesNoMeasurementByAgeOnABusyGateway(t *testing.T) {
 	q := newHaystack(t).gateway("only")
 	q.settle(t)
 	began := q.latestBegan
 	q.Routine = busyGateway()
-	time.Sleep(q.backedOff(activeMaxAge)) // The ledger keeps the reading's age by its node's clock.
+	time.Sleep(q.backedOff(activeMaxAge)) // The ledger keeps the measurement's age by its node's clock.
 	q.roundRequested, q.written = true, true
 	if q.round(); q.latestBegan.Sub(began) > activeMaxAge/2 {
-		t.Error("a reading was taken")
+		t.Error("a measurement was taken")
 	}
 }
 
-// settle runs rounds until the quota has a reading, and credit that will last.
+// settle runs rounds until the quota has a measurement, and credit that will last.
 func (q *Quota) settle(t *testing.T) {
 	devtest.Eventually(t, func() error {
 		q.written = true
@@ -277,7 +277,7 @@ func busyGateway() *RoutineLimit {
 	return limit
 }
 
-func TestAReadingFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
+func TestAMeasurementFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("only")

@@ -7,15 +7,15 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A gateway runs routinePerSecond rounds whose readings could wait, and more while under fewRounds are
-// running. Rounds are quick where the gateway and the nodes have time to spare, so few then overlap.
+// A gateway runs routinePerSecond rounds a second whose measurements could wait, and more while fewer than
+// fewRounds are running. Rounds are quick while the gateway and the nodes have time to spare, so few overlap then.
 const (
 	routinePerSecond = 50
 	fewRounds        = 8
 )
 
-// RoutineLimit is a gateway's limit on rounds whose readings could wait. If a thousand busy tenants had theirs at
-// once, the readings would keep nodes from their commands for seconds.
+// RoutineLimit is a gateway's limit on rounds whose measurements could wait. If a thousand busy tenants were
+// measured at once, the scripts would keep nodes from serving commands for seconds.
 type RoutineLimit struct {
 	rate *rate.Limiter
 	// running counts all rounds that are under way.

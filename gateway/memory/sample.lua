@@ -1,8 +1,12 @@
+-- Describes keys of one database: the 'named' ones, 'random' ones, or the big ones in a page of a 'scan'.
+-- dbUsage.plan builds the arguments.
 local how, count, depth, volatile = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true'
 local longest = tonumber(ARGV[5])
 
--- The reply begins with the node's number of keys, the cursor, the least time to live,
--- the number of keys that were looked at, and the number of expired ones that were drawn.
+-- The reply begins with the database's number of keys, the scan's cursor, the least time to live, the number of
+-- keys that were looked at, and the number of expired ones that were drawn. Four fields follow for each key: its
+-- name unless that is too long, its bytes, its idle seconds or -1 if the policy does not evict it, and the entries
+-- in its hash table.
 local found, n, soonest = {0, '0', -1, 0, 0}, 5, math.huge
 
 -- These count the entries of the types that have a hash table.
@@ -31,9 +35,9 @@ local function describeAll(keys, least)
   end
 end
 
--- RANDOMKEY deletes expired keys until it draws a live one, which takes seconds just after
--- a mass expiry. So a scan must first show one live key in 1,024, or 512 of them, or as
--- many long names as it has time for. Otherwise nothing is looked at.
+-- RANDOMKEY deletes expired keys until it draws a live one, which takes seconds just after a mass expiry. So a
+-- scan must first find one live key for every 1,024 in the database, or 512 live keys, or 64 KiB of their names.
+-- Otherwise nothing is looked at. If the scan reaches the end, all keys are described instead.
 local function sample(few)
   local total = redis.call('dbsize')
   local needed = math.min(total / 1024, 512)

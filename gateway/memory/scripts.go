@@ -15,8 +15,8 @@ var (
 	evictLua string
 )
 
-// The meter's scripts each take a node for a few milliseconds at most, whatever the
-// tenant has stored. Each says how far it got.
+// Each of the meter's scripts runs for a few milliseconds at most, whatever the tenant has stored, and says how
+// far it got. step.lua has the code that they share.
 var (
 	sampleScript = stepScript("no-writes", sampleLua)
 	evictScript  = stepScript("allow-oom", keyspace.RelabelFunction+evictLua)

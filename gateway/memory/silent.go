@@ -7,20 +7,20 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// probe is a PING to a node that has been silent. Readings leave the node out
-// until it answers, or each would keep the writes to all other nodes waiting.
+// probe is a PING to a node that has been silent. Measurements skip the node until it answers, because each would
+// otherwise wait for the timeout, and keep the writes to all other nodes waiting too.
 type probe struct {
-	failure      []byte
+	failure         []byte
 	answered, ended atomic.Bool
 }
 
 // Answer takes the reply to the PING.
-func (k *probe) Answer(reply []byte) {
-	k.answered.Store(!route.Unanswered(reply))
-	k.ended.Store(true)
+func (p *probe) Answer(reply []byte) {
+	p.answered.Store(!route.Unanswered(reply))
+	p.ended.Store(true)
 }
 
-// watchSilent keeps a probe under way for each node that did not answer a reading.
+// watchSilent keeps a probe in flight for each node that did not answer a measurement.
 func (m *meter) watchSilent(usages []*dbUsage) {
 	before := m.silent
 	m.silent = make(map[Node]*probe)
@@ -28,16 +28,18 @@ func (m *meter) watchSilent(usages []*dbUsage) {
 		if !u.failed() || !route.Unanswered(u.failure) || m.silent[u.Node] != nil {
 			continue
 		}
-		if k := before[u.Node]; k != nil && (!k.ended.Load() || k.answered.Load() && u.skipped) {
-			m.silent[u.Node] = k
+		// A probe is kept if it is still in flight, or if it was answered only after this measurement skipped the
+		// node.
+		if p := before[u.Node]; p != nil && (!p.ended.Load() || p.answered.Load() && u.skipped) {
+			m.silent[u.Node] = p
 			continue
 		}
-		k, router := &probe{failure: u.failure}, m.withMeterTimeout(m.router())
-		if router.Map() != m.keys { // a switch cut the reading short, and its nodes mean nothing now
+		p, router := &probe{failure: u.failure}, m.withMeterTimeout(m.router())
+		if router.Map() != m.keys { // A migration has switched, so the tenant no longer uses these nodes.
 			clear(m.silent)
 			return
 		}
-		m.silent[u.Node] = k
-		router.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: u.target(), Scope: route.OnNode, Waiter: k})
+		m.silent[u.Node] = p
+		router.Send(&route.Call{Wire: resp.AppendCommand(nil, "PING"), To: u.target(), Scope: route.OnNode, Waiter: p})
 	}
 }

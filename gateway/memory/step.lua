@@ -1,5 +1,5 @@
--- This goes before each of the meter's scripts, to keep it to one short step. Counting
--- keys is not enough, since one with a long name or an elaborate value takes far longer.
+-- This goes before each of the meter's scripts, to keep it to one short step. Limiting the number of keys is not
+-- enough, since a key with a long name or an elaborate value takes far longer than others.
 
 -- An adopted Redis can lack the clock. No other tenant waits for such a node.
 local timed, clock = pcall(function() return os.clock end)

@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-//go:embed leases.lua
+//go:embed shares.lua
 var sharesScript guardedScript
 
 // RateLapse is how long a gateway's share of a rate stays its own, unless it asks again.

@@ -3,16 +3,16 @@ package memory
 import "example.com/leasehold/gateway/refusal"
 
 const (
-	// smallExtent is the end of a string up to which it is cheaper to pay for all
-	// of it than to ask how much there is.
+	// smallExtent is the length of a string up to which it is cheaper to pay for the whole string than to ask the
+	// node how long it is.
 	smallExtent = 1 << 10
-	// A string that outgrows its allocation gets as much again, up to doublingLimit.
+	// Valkey doubles the allocation of a string that outgrows it, but adds at most doublingLimit.
 	doublingLimit = 1 << 20
 	// stringHeader is about what MEMORY USAGE counts beside the name and the allocation.
 	stringHeader = 24
 )
 
-// allocation is a string as it is stored.
+// allocation is a string's length, and the bytes that are allocated for it.
 type allocation struct{ length, capacity int64 }
 
 func askAllocation(sizer Sizer, key []byte) (a allocation, failed *refusal.Error) {
@@ -38,8 +38,8 @@ func (a allocation) growth(extent int64) int64 {
 	return extent + extent/4 - a.capacity
 }
 
-// priceExtent prices a command that pads a string to a length. A bitmap is
-// written again and again, so it pays only for what is not there yet.
+// priceExtent prices a command that pads a string to the length extent. A bitmap is written again and again, so
+// the command pays only for the part that is not allocated yet.
 func (q *Quota) priceExtent(sizer Sizer, p Price, extent int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
 	if extent <= smallExtent {
@@ -57,7 +57,7 @@ func (q *Quota) priceExtent(sizer Sizer, p Price, extent int64) (Price, *refusal
 	return p, failed
 }
 
-// priceAppend prices an APPEND, of which one byte can double a string.
+// priceAppend prices an APPEND. Appending one byte can double a string's allocation.
 func (q *Quota) priceAppend(sizer Sizer, p Price, added int64) (Price, *refusal.Error) {
 	key := p.Keys[0]
 	if q.takeAppendRoom(storedKeyOf(sizer, key), added) {
@@ -68,7 +68,7 @@ func (q *Quota) priceAppend(sizer Sizer, p Price, added int64) (Price, *refusal.
 		return p, failed
 	}
 	p.Cost = max(p.Cost, a.growth(a.length+added))
-	// Other gateways may be appending too.
+	// Only a quarter of the unused allocation is counted on, since other gateways may be appending too.
 	if spare := (a.capacity - a.length - added) / 4; spare > 0 && len(key) <= maxNameBytes {
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -80,8 +80,8 @@ func (q *Quota) priceAppend(sizer Sizer, p Price, added int64) (Price, *refusal.
 	return p, nil
 }
 
-// takeAppendRoom reports whether an APPEND need not ask: where its string is known to
-// have the room, or the tenant has room for all of its data to double.
+// takeAppendRoom reports whether an APPEND can be priced without asking the node. That is so if the string is
+// known to have the room, or if the tenant has room for all its data to double.
 func (q *Quota) takeAppendRoom(key storedKey, added int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-//go:embed turns.lua
+//go:embed timeslice.lua
 var timeSliceScript guardedScript
 
 const (
