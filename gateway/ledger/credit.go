@@ -11,7 +11,8 @@ import (
 //go:embed credit.lua
 var creditScript guardedScript
 
-// publishScript does nothing for a meter whose term has passed to another.
+// publishScript stores a measurement and refills the pool of credit. It does nothing if another gateway has been
+// elected since. doc.go describes the fields.
 const publishScript = `#!lua flags=allow-oom
 local state = redis.call('hmget', KEYS[1], 'meter', 'term', 'out')
 if state[1] ~= ARGV[1] then return {} end
@@ -21,7 +22,7 @@ redis.call('hdel', KEYS[1], 'meter', 'unread')
 return {}`
 
 const (
-	// meterTerm is how long an elected gateway has to publish its reading.
+	// meterTerm is how long an elected gateway has to publish its measurement, before another can be elected.
 	meterTerm = 3 * time.Second
 	// MaxCandidates is the most keys that a gateway may name in one request.
 	MaxCandidates = 1024
@@ -29,48 +30,48 @@ const (
 
 // CreditRequest asks for write credit, which is bytes by which a tenant may grow.
 type CreditRequest struct {
-	// Held is the gateway's credit that is unspent, or spent on writes under way.
-	// Asked is how much more it wants, or below 0 how much it gives back.
+	// Held is the gateway's credit that is unspent, or spent on writes in flight. Asked is how much more it wants.
+	// If Asked is negative, the gateway gives that much back.
 	Held, Asked int64
-	// Least is the least that is of use. Gateways that each kept part of what a
-	// large write needs would keep each other waiting.
+	// Least is the smallest grant that is of use. If gateways each kept a part of what a large write needs, they
+	// would keep each other waiting.
 	Least int64
-	// Debt is what writes took beyond the credit, since the last request.
+	// Debt is what writes have added beyond the gateway's credit since the last request.
 	Debt int64
-	// Lapse is how long the credit stays the gateway's if it is not heard from.
+	// TTL is how long the credit counts as the gateway's, unless it asks again.
 	Lapse time.Duration
-	// A new reading is due if the last began more than Oldest ago, or if the
-	// gateway is Eager and half of what that reading allowed is out.
+	// A new measurement is due if the last began more than MaxAge ago. If Eager is true, one is also due if half
+	// of the last one's credit has been granted, or this request cannot be met in full.
 	Oldest time.Duration
 	Eager  bool
-	// Candidates are keys for the next reading to measure one by one.
+	// Candidates are keys for the next measurement to measure one by one.
 	Candidates []string
 }
 
 // Credit is the answer to a CreditRequest.
 type Credit struct {
 	Granted int64
-	// Gateways counts those that hold credit, this one included.
+	// Gateways is the number of gateways that hold credit, including this one.
 	Gateways int
-	// Reading is the last one, or empty, and Age the time since it began.
+	// Measurement is the last published one, or empty. Age is the time since it began.
 	Reading []byte
 	Age     time.Duration
-	// Metering is how long another gateway has been taking the next, or 0.
+	// Metering is how long another gateway has been taking the next measurement, or 0.
 	Metering time.Duration
-	// Election is not nil where this gateway is to take it, and then Publish.
+	// Election is not nil if this gateway must take the next measurement, and then call Publish.
 	Election *Election
 }
 
-// Election is what a meter starts from.
+// Election is what the elected gateway starts its measurement from.
 type Election struct {
-	// Elsewhere is the credit that other gateways hold.
+	// OthersCredit is the credit that other gateways hold.
 	Elsewhere int64
-	// Notes are what the last meter left, and empty if that was this gateway.
+	// Notes are what the last measurement left. They are empty if this gateway took it.
 	Notes      []byte
 	Candidates []string
 }
 
-// Credit serves a request, and returns false where the ledger is away.
+// RequestCredit asks for write credit. It returns false if the ledger is away.
 func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 	args := append([]string{
 		gateway, decimal(r.Held), decimal(r.Asked), strconv.FormatBool(r.Eager),
@@ -93,8 +94,8 @@ func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
 	return credit, true
 }
 
-// Publish ends a gateway's term as meter. The credit that can then be leased is
-// room less what is out, and at least floor. big are the keys for BigKeys.
-func (l *Ledger) Publish(gateway string, room, floor int64, reading, notes []byte, big [][]byte) {
-	l.evalForQuota(publishScript, []string{"credit"}, gateway, decimal(room), decimal(floor), string(reading), string(notes), packHashes(big))
+// Publish stores the elected gateway's measurement, and ends its term. The credit that can then be granted is room
+// less the credit that is outstanding, but at least minCredit. big are the keys whose hashes BigKeys returns.
+func (l *Ledger) Publish(gateway string, room, minCredit int64, measurement, notes []byte, big [][]byte) {
+	l.evalForQuota(publishScript, []string{"credit"}, gateway, decimal(room), decimal(minCredit), string(measurement), string(notes), packHashes(big))
 }

@@ -8,12 +8,12 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// guardedScript is a script that starts with a line of flags and returns an array. It runs
-// only while the ledger's format is known.
+// guardedScript is a script that runs only if the ledger is in a format that this gateway knows. It must start
+// with a line of flags, and return an array.
 type guardedScript string
 
-// source returns a script that answers with a number instead, if the key after its
-// own has a later format.
+// source returns the script with a check of the format, whose key must be passed last. If the format is a later
+// one, the script returns its number instead of an array.
 func (g guardedScript) source() string {
 	flags, body, _ := strings.Cut(string(g), "\n")
 	return flags + `
@@ -24,7 +24,7 @@ end
 ` + body
 }
 
-// formatTooNew notes the format that the reply to a guarded script shows, and reports whether it is too new.
+// formatTooNew reports whether the reply to a guardedScript shows a later format, and remembers that format.
 func (l *Ledger) formatTooNew(reply []byte) bool {
 	format := integer(reply)
 	if l.format.Swap(format) != format && format != 0 {

@@ -10,18 +10,21 @@ import (
 //go:embed samples.lua
 var samplesScript guardedScript
 
-// mergerTimeout is how long the gateway that merges samples may stay away while others send some.
+// mergerTimeout is how long the merging gateway may be absent while others send samples, before one of them takes
+// over.
 const mergerTimeout = 20 * time.Second
 
-// SampleVisit is what a gateway brings for a tenant's hit-rate curve. Either part may be empty.
+// SampleVisit is what a gateway sends for a tenant's hit-rate curve. Either part may be empty.
 type SampleVisit struct {
-	// Batch is uses of sampled keys. Summary is for the other gateways, and counts only from the one that merges.
+	// Batch holds uses of sampled keys. Summary is for the other gateways, and is stored only if this gateway is
+	// the one that merges.
 	Batch, Summary []byte
 }
 
 // Samples is the answer to a SampleVisit.
 type Samples struct {
-	// Merges says that this gateway is the one to get all Batches. The others get the latest Summary, as it does when it takes over.
+	// Merges is true if this gateway is the one that merges, and so gets all Batches. The other gateways get the
+	// latest Summary, and so does one that has just taken over.
 	Merges  bool
 	Batches []SampleBatch
 	Summary []byte
@@ -35,7 +38,7 @@ type SampleBatch struct {
 	At         int64
 }
 
-// Samples serves a visit, and returns false where the ledger is away.
+// Samples sends a gateway's samples. It returns false if the ledger is away.
 func (l *Ledger) Samples(gateway string, v SampleVisit) (Samples, bool) {
 	fields := l.evalForReport(samplesScript, []string{"curve", "samples"}, gateway, string(v.Batch), string(v.Summary), millis(mergerTimeout))
 	if len(fields) < 3 {

@@ -5,7 +5,7 @@ local time = redis.call('time')
 local now, micros = time[1] * 1000 + math.floor(time[2] / 1000), time[1] .. ('%06d'):format(time[2])
 
 local state, waiting = redis.call('hmget', curve, 'merger', 'visited', 'summary'), redis.call('hlen', samples)
--- A gateway that merges stays away while it has nothing to do, so it is replaced only once batches pile up.
+-- The merging gateway does not call while it has nothing to do, so it is replaced only once batches pile up.
 if state[1] and state[1] ~= gateway and (now - state[2] < patience or waiting < 8) then
   if batch ~= '' and waiting < 128 then redis.call('hsetex', samples, 'ex', 600, 'fields', 1, micros, batch) end
   return {0, now, state[3] or ''}

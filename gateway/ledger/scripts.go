@@ -42,8 +42,8 @@ for i, sha in ipairs(ARGV) do
 end
 return found`
 
-// PutScript stores a script, and reports whether there was room. One that is
-// kept is never dropped to make room for another.
+// PutScript stores a script, and reports whether there was room. With keep, the script is never dropped to make
+// room for another.
 func (l *Ledger) PutScript(sha string, source []byte, keep bool, limits ScriptLimits) (stored bool, failed []byte) {
 	reply := l.do("EVAL", putScript, "2", l.prefix+"scripts", l.prefix+"evictable",
 		sha, string(source), strconv.FormatBool(keep), strconv.Itoa(limits.Count), strconv.Itoa(limits.Bytes))
@@ -82,8 +82,7 @@ for _, sha in ipairs(redis.call('hkeys', KEYS[1])) do
 end
 return {bans}`
 
-// Bans returns the time for which each banned script still is, and whether the
-// ledger answered.
+// Bans returns how much longer each banned script stays banned, by its SHA-1.
 func (l *Ledger) Bans() (bans map[string]time.Duration, answered bool) {
 	reply := l.evalForQuota(listBans, []string{"banned"})
 	if len(reply) != 1 {

@@ -12,44 +12,43 @@ import (
 //go:embed shares.lua
 var sharesScript guardedScript
 
-// RateLapse is how long a gateway's share of a rate stays its own, unless it asks again.
+// RateTTL is how long a gateway keeps its share of a rate, unless it asks again.
 const RateLapse = time.Second
 
-// Claim is all that a gateway asks of a tenant's rates and connections. It
-// replaces the gateway's last.
+// ShareRequest is all that a gateway asks for of a tenant's rates and connections. It replaces the gateway's last
+// request.
 type Claim struct {
 	Rates []RateClaim `json:"rates"`
-	// Quota bounds the connections on all gateways. This one has Held, which it
-	// keeps in any case, and asks for Joining more. It also gets up to Spare
-	// while there are plenty.
+	// Quota bounds the connections on all gateways together. This gateway has Held connections, which it keeps in
+	// any case, and asks for Joining more. It also gets up to Spare more while plenty are free.
 	Quota   int64 `json:"quota"`
 	Held    int64 `json:"held"`
 	Joining int64 `json:"joining"`
 	Spare   int64 `json:"spare"`
-	// Lapse is how long the connections count if the gateway is not heard from.
+	// TTL is how long the connections count, unless the gateway asks again.
 	Lapse time.Duration `json:"-"`
 }
 
-// RateClaim asks for part of one rate.
+// RateRequest asks for a share of one rate. Quota and Demand are per second.
 type RateClaim struct {
 	Name   string  `json:"name"`
 	Quota  float64 `json:"quota"`
 	Demand float64 `json:"demand"`
 }
 
-// Lease is the answer to a Claim.
+// Share is the answer to a ShareRequest.
 type Lease struct {
-	// Gateways counts those that hold a lease, this one included.
+	// Gateways is the number of gateways that hold a share, including this one.
 	Gateways    int
 	Connections int64
-	// Rates are in the order of the claim's.
+	// Rates are in the order of the request's.
 	Rates []float64
 }
 
-// Lease returns a gateway's part, and false where the ledger is away.
+// RequestShare returns a gateway's share of the rates and connections. It returns false if the ledger is away.
 func (l *Ledger) Lease(gateway string, claim Claim) (Lease, bool) {
 	if claim.Rates == nil {
-		claim.Rates = []RateClaim{} // Lua cannot walk a null
+		claim.Rates = []RateClaim{} // Lua cannot iterate over a JSON null.
 	}
 	text, err := json.Marshal(claim)
 	if err != nil {

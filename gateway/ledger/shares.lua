@@ -13,8 +13,8 @@ for i = 1, #all, 2 do
   end
 end
 
--- Those who ask for less than an even part get it, and the rest share what is
--- left. What others hold is theirs until they next ask, so the sum stays in bounds.
+-- This is max-min fairness: gateways that ask for less than an even part get what they ask for, and the others
+-- divide the rest. Another gateway keeps its share until it next asks, so the sum never passes the quota.
 local function share(rate)
   local demands, free = {rate.demand}, rate.quota
   for _, other in ipairs(others) do

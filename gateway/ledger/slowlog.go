@@ -10,7 +10,7 @@ import (
 // SlowLogLength is the number of slow commands that are kept.
 const SlowLogLength = 128
 
-// writerTTL is how long the log remembers which of a writer's entries it has.
+// writerTTL is how long the log remembers how many entries a writer has sent.
 const writerTTL = time.Hour
 
 // The log is a hash. "next" is the next entry's ID and "first" the lowest that counts, and the entries are under their IDs.
@@ -39,22 +39,22 @@ return {redis.call('hset', KEYS[1], 'first', after, 'next', after)}`
 
 // SlowLog is the latest of a tenant's slow commands.
 type SlowLog struct {
-	// Entries has the newest first. Its ID is LastID, and each one after has one less.
+	// Entries has the newest first. The first entry's ID is LastID, and the IDs count down from there.
 	Entries [][]byte
 	LastID  int64
-	// Length counts all that are kept.
+	// Length is the number of entries in the whole log.
 	Length int64
 }
 
 // SlowBatch holds entries for the log. Each is added once, so a batch that may have arrived can be sent again, alone or with later entries.
 type SlowBatch struct {
-	// Writer names the sender, and Before counts its entries that came before these.
+	// Writer names the sender. Before is the number of entries that it logged before these.
 	Writer  string
 	Before  int64
 	Entries []string
 }
 
-// End counts the writer's entries up to the last of these.
+// End returns the number of the writer's entries up to and including these.
 func (b SlowBatch) End() int64 { return b.Before + int64(len(b.Entries)) }
 
 // AddSlow appends entries to the log, and returns false if the ledger has not answered by the tenant's deadline.

@@ -7,9 +7,10 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-// statsScript adds a gateway's counts unless it has done so already, replaces its gauges, and may return all of both.
-// A report that timed out can still arrive after later ones. A serial far below the last is not such a report: the
-// gateway has begun to count afresh, from a clock that was set back.
+// statsScript adds a gateway's counts, unless their serial shows that it has done so already. It also replaces the
+// gateway's gauges, and can return all counts and gauges. A report that timed out can still arrive after later
+// ones. A serial far below the last is not such a report: the gateway has begun to count afresh, from a clock that
+// was set back.
 const statsScript = `#!lua flags=allow-oom
 local gateway, serial, lapse, gauges = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local last = redis.call('hget', KEYS[2], 'serial ' .. gateway)
@@ -27,7 +28,7 @@ for i = 1, #fields, 2 do
 end
 return {redis.call('hgetall', KEYS[1]), others}`
 
-// StatsSince names the count that is when counting began, in seconds since 1970.
+// StatsSince names the entry in Stats.Counts that holds when counting began, in seconds since 1970.
 const StatsSince = "since"
 
 // StatsReport is one gateway's part of what INFO shows.
@@ -35,7 +36,7 @@ type StatsReport struct {
 	// Added is counted once for each Serial, so a report that may have arrived can be sent again.
 	Serial int64
 	Added  map[string]int64
-	// Gauges replace the gateway's last, and count for Lapse.
+	// Gauges replace the gateway's last ones, and expire after TTL.
 	Gauges []byte
 	Lapse  time.Duration
 }
@@ -46,7 +47,7 @@ type Stats struct {
 	Gauges [][]byte
 }
 
-// ReportStats stores a report, and with read returns the Stats. It returns false where the ledger is away.
+// ReportStats stores a report, and returns the Stats if read is true. It returns false if the ledger is away.
 func (l *Ledger) ReportStats(gateway string, r StatsReport, read bool) (Stats, bool) {
 	args := []string{gateway, decimal(r.Serial), millis(r.Lapse), string(r.Gauges), strconv.FormatBool(read)}
 	for name, n := range r.Added {

@@ -10,26 +10,28 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// gainHalfLife is how quickly a curve stops counting once its tenant has stopped reading.
+// gainHalfLife is how quickly a hit-rate curve loses its weight in bids, once its tenant has stopped reading.
 const gainHalfLife = 30 * time.Second
 
-// Bid is a tenant's claim on the idle memory of one node. The node's hash holds it as JSON.
+// Bid is a tenant's request for the idle memory of one node. The node's hash stores it as JSON.
 type Bid struct {
+	// Borrowed is the bytes that the tenant has borrowed on the node.
 	Borrowed int64 `json:"borrowed,omitempty"`
-	// Steps are all that it would borrow, what it has included, by falling gain.
+	// Steps add up to all that the tenant would like to borrow, including Borrowed. The highest gain comes first.
 	Steps []Step `json:"steps,omitempty"`
-	// Growth is what its largest collection on the node would add by doubling its table. A tenant that does not borrow bids this alone.
+	// Growth is the bytes that the tenant's largest collection on the node would add by doubling its hash table.
+	// Tenants that do not borrow post this too, so that room is kept for it.
 	Growth int64 `json:"growth,omitempty"`
 }
 
-// Step is some memory, and the hits a second that each byte of it would bring.
+// Step is an amount of memory, and the hits a second that each byte of it would bring.
 type Step struct {
 	Bytes int64   `json:"bytes"`
 	Gain  float32 `json:"gain"`
 }
 
-// NewBid returns the bid of a tenant that holds so many bytes in all. It asks for little more than that, since
-// memory that it cannot fill soon is of more use to its present holder. curve may be nil.
+// NewBid returns the bid of a tenant that holds held bytes in all. It asks for only a sixteenth more than that, so
+// memory changes hands only as fast as it can be filled. curve may be nil.
 func NewBid(quota snapshot.Quota, held int64, curve *usage.Curve, now time.Time) Bid {
 	bid := Bid{Borrowed: max(0, held-quota.MemoryBytes)}
 	wanted := min(held+held/16, quota.MemoryCeiling()) - quota.MemoryBytes
@@ -44,8 +46,9 @@ func NewBid(quota snapshot.Quota, held int64, curve *usage.Curve, now time.Time)
 	return bid
 }
 
-// valueSteps returns the steps from the quota to the ceiling. One that gains more than the step before it is merged
-// with that, so that a tenant whose hit rate jumps at some size is valued for the whole way there.
+// valueSteps returns the steps from the quota to the most that the tenant may hold. A step that gains more than
+// the one before is merged with it. So a tenant whose hit rate jumps at some size bids that gain for all the
+// memory that it needs to get there.
 func valueSteps(quota snapshot.Quota, curve *usage.Curve, now time.Time) (steps []Step) {
 	// A step that brings no known hits is worth less the further it is above the quota, so that equal tenants get equal parts.
 	const least = 1e-15
@@ -63,8 +66,8 @@ func valueSteps(quota snapshot.Quota, curve *usage.Curve, now time.Time) (steps 
 	return steps
 }
 
-// hitsAt returns the hits a second at a size, less some constant. Past the curve's end each doubling
-// is taken to bring half as much as the one before.
+// hitsAt returns the hits a second that the tenant would have with size bytes. Past the curve's end, each doubling
+// is assumed to bring half as much as the one before.
 func hitsAt(curve *usage.Curve, size int64, now time.Time) float64 {
 	if curve == nil || len(curve.Points) < usage.CurvePoints {
 		return 0
@@ -83,7 +86,7 @@ func hitsAt(curve *usage.Curve, size int64, now time.Time) float64 {
 	return rate * curve.ReadsPerSecond * math.Exp2(-max(now.Sub(curve.MeasuredAt), 0).Seconds()/gainHalfLife.Seconds())
 }
 
-// Part returns the bid for a node that has some part of the tenant's keys.
+// Part returns the bid for a node that has the fraction part of the tenant's bytes.
 func (b Bid) Part(part float64) Bid {
 	scaled := Bid{Borrowed: int64(part * float64(b.Borrowed))}
 	for _, step := range b.Steps {
@@ -95,7 +98,8 @@ func (b Bid) Part(part float64) Bid {
 // Empty reports whether the bid makes no difference to anyone.
 func (b Bid) Empty() bool { return b.Borrowed == 0 && len(b.Steps) == 0 && b.Growth == 0 }
 
-// divide gives memory to the steps that gain most, and returns each tenant's part and what nobody has asked for.
+// divide gives memory to the steps that gain most. It returns each tenant's bytes, and the bytes that nobody has
+// asked for.
 func divide(memory int64, bids map[snapshot.TenantID]Bid) (parts map[snapshot.TenantID]int64, left int64) {
 	type offer struct {
 		Step

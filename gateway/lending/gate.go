@@ -9,19 +9,22 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// gate holds one gateway's writes to the free memory of a node. Each look at the node allows a part of that,
-// since other gateways write too, and the next look is taken when half of the allowance has gone.
+// gate keeps one gateway's writes within the free memory of a node. Each poll of the node allows only a part of
+// that memory, since other gateways write too. The next poll is due when half of the allowance is used.
 type gate struct {
-	// Fixed. refresh brings on a look, and alone is the Reservation's list for a write to this node only.
+	// These never change. pollNow asks for a poll. onlyThis lists just this node, which spares a Reservation an
+	// allocation.
 	pollNow  func()
 	onlyThis []*Node
 
-	// admitted and completed count the bytes of all writes so far. admitted may reach limit, and a look is due at refreshAt.
+	// admitted and completed are running totals of the bytes of admitted and of answered writes. Writes are
+	// admitted while admitted stays within limit, and a poll is due when it passes pollAt.
 	admitted, completed, limit, pollAt atomic.Int64
-	// admitted and promised together would take the gateway's part of the node to maxmemory at scriptLimit. It is 0 before the
-	// first look. promised is what scripts that are under way have been allowed beyond their reservations.
+	// promised is the bytes that running scripts may store beyond their reservations. If admitted plus promised
+	// reached scriptLimit, this gateway would have used its share of all that is left below maxmemory. scriptLimit
+	// is 0 before the first poll.
 	scriptLimit, promised atomic.Int64
-	// claim is what to post as the gateway's.
+	// claim is the bytes that this gateway asks other gateways to leave room for. See postings.
 	claim atomic.Int64
 
 	waitersMu sync.Mutex
@@ -49,14 +52,15 @@ func (g *gate) pollIfDue(before, bytes int64) {
 	}
 }
 
-// reserve waits its turn, and returns false if ctx ends first.
+// reserve waits until the node has room for a write, and returns false if ctx ends first.
 func (g *gate) reserve(ctx context.Context, bytes int64) bool {
 	if g.tryReserve(bytes) {
 		return true
 	}
 	w := &waiter{bytes, make(chan struct{})}
 	g.waitersMu.Lock()
-	if g.waiters = append(g.waiters, w); len(g.waiters) == 1 {
+	g.waiters = append(g.waiters, w)
+	if len(g.waiters) == 1 {
 		g.pollNow()
 	}
 	g.waitersMu.Unlock()
@@ -83,8 +87,9 @@ func (g *gate) largestWaiting() (bytes int64) {
 	return bytes
 }
 
-// admit follows a look, before which completed bytes had been answered. The node's use includes other gateways' claims.
-// It reports whether writes are left waiting. None waits unless hold says that somebody will make room.
+// admit sets the allowance after a poll, admits the waiting writes that fit, and reports whether any still waits.
+// completed is g.completed from when the poll began, and memory.Used includes other gateways' claims. Writes are
+// held back only if hold is true, which says that a borrower will make room.
 func (g *gate) admit(memory engine.Memory, completed int64, posted postings, hold bool) (waiting bool) {
 	gateways := max(posted.gateways, 1)
 	room := memory.WriteLimit() - memory.Used - (g.admitted.Load() - completed)
@@ -112,7 +117,7 @@ func (g *gate) admit(memory engine.Memory, completed int64, posted postings, hol
 		close(w.admitted)
 		return true
 	})
-	// A claim that is small beside the node is not worth posting, unless a write waits for it.
+	// A claim that is small for the node is not worth posting, unless a write waits for it.
 	claim := g.admitted.Load() - completed + blocked
 	if blocked == 0 && claim < memory.Percent(1)/gateways {
 		claim = 0
@@ -122,7 +127,7 @@ func (g *gate) admit(memory engine.Memory, completed int64, posted postings, hol
 	return len(g.waiters) > 0
 }
 
-// open admits every write that waits, and so many bytes more.
+// open admits every waiting write, and allows allowance bytes more.
 func (g *gate) open(allowance int64) {
 	g.waitersMu.Lock()
 	defer g.waitersMu.Unlock()
@@ -141,7 +146,7 @@ func (g *gate) allowLocked(bytes int64) {
 	g.pollAt.Store(admitted + bytes/2)
 }
 
-// Grew says that a write has added more than it reserved.
+// Grew counts bytes that a write has added beyond its reservation.
 func (g *gate) Grew(bytes int64) {
 	g.pollIfDue(g.admitted.Add(bytes)-bytes, bytes)
 	g.completed.Add(bytes)

@@ -1,12 +1,3 @@
-// Package lending shares out the memory of a node that no tenant's quota is using.
-//
-// Each borrower's meter posts a bid in a hash on the node: what it has borrowed there, and the hits that each
-// further step of memory would bring it. Every gateway reads the bids together with the node's own figure for
-// its memory, and works out the same division. As owners write, there is less to divide, and the borrowers that
-// are then over their part are told to evict. None of this needs tenantd, or any one gateway.
-//
-// Eviction can be slower than an owner's writes. So every write to such a node first reserves its bytes, and
-// waits if the node is nearly full, until borrowers have made room.
 package lending
 
 import (
@@ -25,7 +16,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// linger is how long a cluster is watched after its last borrower has gone, whose keys may not all be deleted yet.
+// linger is how long a cluster is still watched after its last borrower has gone, since that borrower's keys may
+// not all be deleted yet.
 const linger = 5 * time.Minute
 
 // Options tie Nodes to a gateway.
@@ -33,7 +25,8 @@ type Options struct {
 	// Gateway tells this process from other gateways.
 	Gateway string
 	Loops   *loop.Set
-	// Recall returns what has a tenant's memory read again at once, or nil for a tenant that the gateway does not have.
+	// Recall returns the function that has a tenant's memory measured at once, or nil if the gateway does not have
+	// the tenant.
 	Recall func(snapshot.TenantID) func()
 	// Borrowers returns the tenants that may borrow on a cluster.
 	Borrowers func(cluster string) []snapshot.TenantID
@@ -59,11 +52,11 @@ type address struct {
 type watch struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
-	// stopTimer ends the watch. It is nil while the cluster lends.
+	// stopTimer ends the watch after linger. It is nil while the cluster lends.
 	stopTimer *time.Timer
 }
 
-// New returns Nodes that has none yet.
+// New returns an empty set of nodes.
 func New(options Options) *Nodes {
 	s := &Nodes{Options: options, watches: make(map[*backend.Cluster]*watch)}
 	s.all.Store(&map[address]*Node{})
@@ -78,7 +71,7 @@ func (s *Nodes) Find(cluster *backend.Cluster, addr string) *Node {
 	return (*s.all.Load())[address{cluster, addr}]
 }
 
-// Follow watches those of a snapshot's clusters that lend. With none, it ends all work.
+// Follow watches those of a snapshot's clusters that lend. With no clusters, it stops all watches.
 func (s *Nodes) Follow(clusters map[string]*backend.Cluster) {
 	for cluster, w := range s.watches {
 		gone, lends := clusters[cluster.Config().Name] != cluster, cluster.Config().Lends
@@ -125,13 +118,13 @@ func (s *Nodes) watch(cluster *backend.Cluster) *watch {
 			case <-ctx.Done():
 			}
 		}
-		pool.Close() // It goes first, so that no look waits for a silent node.
+		pool.Close() // This comes first, so that no poll waits for a silent node.
 		s.setPrimaries(cluster, nil, nil)
 	}()
 	return w
 }
 
-// setPrimaries leaves a Node for each of a cluster's primaries, and no other.
+// setPrimaries keeps a Node for each of a cluster's primaries, and closes the cluster's other Nodes.
 func (s *Nodes) setPrimaries(cluster *backend.Cluster, primaries []string, newRouter func() *route.Router) {
 	var gone []*Node
 	s.mu.Lock()

@@ -16,46 +16,54 @@ import (
 )
 
 const (
-	// A node is looked at every lookEvery while anything is lent, and every idleLook otherwise. A cluster of many
-	// nodes, or a node with many bids, gets lookRest for each of them if that is longer.
+	// A node is polled every pollEvery while anything is lent, and otherwise every idlePoll. The interval is at
+	// least pollRest for each node of the cluster, and while anything is lent for each bid. While writes wait, it
+	// is just pollRest.
 	pollEvery, idlePoll, pollRest = 100 * time.Millisecond, time.Second, 3 * time.Millisecond
-	// urgentPoll takes their place while borrowers must hurry, and is how soon a bid is posted.
+	// urgentPoll is the interval while borrowers must hurry, and is also how soon a new bid is posted.
 	urgentPoll  = 10 * time.Millisecond
 	pollTimeout = time.Second
 	maxReply    = 16 << 20
 
-	// RenewEvery is how often a tenant that has borrowed is read, and posts its bid, even if it is idle.
+	// RenewEvery is how often a tenant that has borrowed is measured, and posts its bids, even if it is idle.
 	RenewEvery = 5 * time.Second
-	// riseHalfLife is about how long a rise in the node's use is taken for one that eviction will soon undo.
+	// riseHalfLife is how quickly a small rise in the node's use comes to count. At first it is assumed that some
+	// tenant's own eviction will undo the rise.
 	riseHalfLife = 2 * time.Second
-	// missingBidWait is how long writes wait at a full node for memory that is not known to be lent.
+	// missingBidWait is how long writes wait at a full node while no bid shows borrowed memory, but bids are
+	// incomplete.
 	missingBidWait = 5 * time.Second
 )
 
 // Node is one primary that lends. It is safe for concurrent use.
 type Node struct {
-	// Fixed.
+	// These never change.
 	Options
 	address
 	newRouter func() *route.Router
 	polls     *periodic.Job
 	gate
 
-	// The looks' own. posted is the node's hash as it was at read. claimed is when this gateway last wrote to
-	// it, asked when borrowers were last asked for missing bids, and hadRoom when no write last had to wait.
-	posted                                            postings
-	postingsRead, claimPosted, bidsRequested, hadRoom time.Time
-	// bidsIncomplete says that memory may come back which no bid shows: a borrower has no bid, or one that was deleted is being wiped.
+	// Only the running poll uses these. posted is the node's hash as it was at postingsRead.
+	posted       postings
+	postingsRead time.Time
+	// claimPosted is when this gateway last posted its claim, bidsRequested when it last had borrowers without a
+	// bid measured, and hadRoom when the node last had room or borrowed memory to take back.
+	claimPosted, bidsRequested, hadRoom time.Time
+	// bidsIncomplete is true if memory may come back that no bid shows: a borrower has no bid, or a deleted
+	// borrower's keys are being wiped.
 	bidsIncomplete bool
-	// failing says that the last look got no answer.
+	// failing is true if the last poll got no answer.
 	failing bool
 
 	mu sync.Mutex
-	// bids are those of the tenants that the gateway has, as of the last look, and nil if that failed. unposted are this gateway's newer ones.
+	// bids are those of the tenants that this gateway has, as of the last poll, or nil if that poll failed.
+	// unposted are newer bids that the next poll will post.
 	bids, unposted map[snapshot.TenantID]Bid
-	// lent is the sum that they have borrowed, and idle what more may be lent, which is below 0 if some must come back.
+	// lent is the bytes that those tenants have borrowed. idle is the bytes that may still be lent, and is
+	// negative if some must come back.
 	lent, idle int64
-	// urgent says that owners wait for memory, or soon will.
+	// urgent is true if writes wait for borrowed memory, or soon will.
 	urgent bool
 }
 
@@ -72,8 +80,8 @@ func (n *Node) close() {
 	n.open(math.MaxInt64 / 2)
 }
 
-// Allowance returns how much a tenant may borrow here, given its present bid. It is not known while the node
-// does not answer, and the tenant should then keep what it has.
+// Allowance returns the bytes that a tenant may borrow on the node, given its present bid. known is false while
+// the node does not answer, and the tenant should then keep what it has.
 func (n *Node) Allowance(tenant snapshot.TenantID, bid Bid) (bytes int64, known bool) {
 	n.mu.Lock()
 	bids, lendable := maps.Clone(n.bids), n.lent+n.idle
@@ -81,15 +89,18 @@ func (n *Node) Allowance(tenant snapshot.TenantID, bid Bid) (bytes int64, known 
 	if bids == nil {
 		return 0, false
 	}
-	// Writes bring looks on, so the last one has seen nearly all that the tenant has grown by since its posted bid.
+	// Writes bring on polls, so the node's use in the last poll includes nearly all that the tenant has grown by
+	// since it posted its bid. That growth is borrowed, so it can be lent again.
 	lendable += bid.Borrowed - bids[tenant].Borrowed
 	bids[tenant] = bid
 	parts, left := divide(lendable, bids)
-	// What is left is for whoever grows first. Others may be told the same before the next look.
+	// Memory that nobody asked for goes to whoever grows first. Only half is offered, since other tenants may be
+	// offered it too before the next poll.
 	return parts[tenant] + left/2, true
 }
 
-// Post makes a tenant's bid known to all gateways. An empty one is posted only to replace another, or for a borrower that has none.
+// Post makes a tenant's bid known to all gateways. An empty bid is posted only to replace another, or for a
+// borrower that has none on the node.
 func (n *Node) Post(tenant snapshot.TenantID, bid Bid, borrower bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -107,8 +118,8 @@ func (n *Node) Urgent() bool {
 	return n.urgent
 }
 
-// poll reads the node's memory, and lets through the writes that fit. Writes bring looks on often, so
-// only some looks also exchange bids.
+// poll reads the node's memory use, admits the writes that fit, and returns the wait for the next poll. Writes can
+// bring on polls very often, so bids are exchanged at most every urgentPoll.
 func (n *Node) poll() time.Duration {
 	router, now, completed := n.newRouter(), time.Now(), n.completed.Load()
 	calls := []route.Call{{Wire: resp.AppendCommand(nil, strings.Fields("INFO "+engine.MemorySections)...), To: route.Target{Node: n.addr}}}
@@ -122,7 +133,8 @@ func (n *Node) poll() time.Duration {
 		n.fail(failure)
 		return pollEvery
 	}
-	if n.failing = false; exchanging {
+	n.failing = false
+	if exchanging {
 		n.posted = parsePostings(resp.Texts(replies[len(replies)-2]), n.Gateway)
 	}
 	memory.TableGrowth = max(memory.TableGrowth, n.posted.growth)
@@ -136,8 +148,10 @@ func (n *Node) poll() time.Duration {
 		n.hadRoom = now
 	}
 	nodes := len(n.cluster.Topology().Primaries)
-	switch waiting := n.admit(memory, completed, n.posted, n.lent > 0 || n.bidsIncomplete && now.Sub(n.hadRoom) < missingBidWait); {
-	case waiting:
+	roomMayCome := n.lent > 0 || n.bidsIncomplete && now.Sub(n.hadRoom) < missingBidWait
+	writesWait := n.admit(memory, completed, n.posted, roomMayCome)
+	switch {
+	case writesWait:
 		return pollRest
 	case n.urgent || len(n.unposted) > 0:
 		return urgentPoll
@@ -147,7 +161,7 @@ func (n *Node) poll() time.Duration {
 	return max(pollEvery, pollRest*time.Duration(max(len(n.bids), nodes)))
 }
 
-// fail lets writes go to a node that does not answer, where they meet their own deadlines.
+// fail handles a poll that got no answer. It lets writes go to the node, where their own deadlines apply.
 func (n *Node) fail(reply []byte) {
 	const blindBytes = 1 << 20
 	if !n.failing {
@@ -159,7 +173,8 @@ func (n *Node) fail(reply []byte) {
 	n.open(blindBytes)
 }
 
-// recallExcess follows a read of the node's hash. It recalls memory from the tenants that have more than their part.
+// recallExcess divides the lendable memory among the posted bids, and has the tenants that are over their part
+// measured, which makes them evict. A small excess is left alone unless memory is urgently needed.
 func (n *Node) recallExcess(memory engine.Memory, now time.Time) {
 	memory.Used += n.posted.ownClaim
 	bids, lent := make(map[snapshot.TenantID]Bid), int64(0)
@@ -181,7 +196,8 @@ func (n *Node) recallExcess(memory engine.Memory, now time.Time) {
 		recalled, n.bidsRequested = withoutBid, now
 	}
 	n.mu.Lock()
-	// Use rises and falls between tenants' readings. Recalling at each peak would leave that much unused.
+	// Use rises and falls between the tenants' measurements. Recalling at each peak would leave that much memory
+	// unused.
 	if rise := min(n.idle-idle, memory.Percent(1)); rise > 0 && !urgent {
 		idle += int64(float64(rise) * math.Exp2(-now.Sub(n.postingsRead).Seconds()/riseHalfLife.Seconds()))
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// bidTTL is longer than the time between an idle tenant's readings.
+	// bidTTL is longer than the time between two measurements of an idle tenant.
 	bidTTL = 15 * time.Minute
 	// A gateway posts its claim when that changes, and every claimEvery.
 	claimEvery, claimTTL = time.Second, 5 * time.Second
@@ -22,13 +22,14 @@ const (
 // postScript is HSETEX that works on a full node too.
 const postScript = "#!lua flags=allow-oom\nreturn redis.call('hsetex', KEYS[1], 'px', ARGV[1], 'fields', 1, ARGV[2], ARGV[3])"
 
-// postings is a node's hash, in which each tenant has a bid and each gateway a claim. A claim
-// is the bytes of that gateway's writes that are under way, or are about to be.
+// postings is a node's hash, in which each tenant has a bid and each gateway a claim. A claim is the bytes of that
+// gateway's writes that are in flight or waiting, which other gateways leave room for.
 type postings struct {
 	bids map[snapshot.TenantID]Bid
-	// gateways counts those that watch the node. ownClaim is this one's, and otherClaims the sum of the rest.
+	// gateways is the number of gateways that poll the node. ownClaim is this gateway's claim, and otherClaims the
+	// sum of the others.
 	gateways, ownClaim, otherClaims int64
-	// growth is the largest of the bids'.
+	// growth is the largest Bid.Growth.
 	growth int64
 }
 
@@ -38,7 +39,8 @@ func parsePostings(hash [][]byte, gateway string) postings {
 		var bid Bid
 		if name, isClaim := bytes.CutPrefix(hash[0], []byte(claimPrefix)); isClaim {
 			claim, _ := resp.ParseInt(hash[1])
-			if p.gateways++; string(name) == gateway {
+			p.gateways++
+			if string(name) == gateway {
 				p.ownClaim = claim
 			} else {
 				p.otherClaims += claim

@@ -8,13 +8,14 @@ import (
 // Reservation is room for one write on the nodes that lend. Its zero value holds nothing.
 type Reservation struct {
 	nodes []*Node
-	// bytes are reserved on each.
+	// bytes is the room reserved on each of the nodes.
 	bytes int64
-	// promised is what Extend has added, on the first.
+	// promised is the room that Extend has added on the first node.
 	promised int64
 }
 
-// Extend returns how much of some further bytes a script may store, without taking its node to maxmemory.
+// Extend asks for further bytes for a script, and returns how many it may store without taking its node to
+// maxmemory.
 func (r *Reservation) Extend(bytes int64) int64 {
 	if r.nodes == nil || r.nodes[0].scriptLimit.Load() == 0 {
 		return bytes
@@ -33,7 +34,7 @@ func (r *Reservation) Extend(bytes int64) int64 {
 // Bytes returns what was reserved on each node, or 0 if none lends.
 func (r *Reservation) Bytes() int64 { return r.bytes }
 
-// Include adds a node, or with nil does nothing, before the room is reserved.
+// Include adds a node to reserve room on. It does nothing for nil.
 func (r *Reservation) Include(n *Node) {
 	switch {
 	case n == nil || slices.Contains(r.nodes, n):

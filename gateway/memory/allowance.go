@@ -6,17 +6,18 @@ import (
 	"time"
 )
 
-// What a script will store is known only once it has run. So besides what it pays for, each run
-// is lent a part of the room between the tenant's use and a fifth over its quota, and is held to
-// that on the node. Runs that are under way together can then never store more than there is room for.
+// What a script will store is known only after it has run. So each run gets an allowance, which checks in the
+// script enforce on the node. The allowance is what the run has paid, plus room that is reserved for it between
+// the tenant's use and a fifth over its quota. Concurrent runs can then never store more than there is room for.
 
-// allowanceRetry spaces out the attempts of a run that waits for others to end.
+// allowanceRetry is the wait between attempts of a run that waits for other runs to end.
 const allowanceRetry = 2 * time.Millisecond
 
-// scriptAllowances is what runs of scripts hold, and have stored, that no reading accounts for.
+// scriptAllowances is the memory of script runs that the latest measurement does not include.
 type scriptAllowances struct {
+	// reserved is the sum of Receipt.scriptRoom over the runs in flight.
 	reserved int64
-	// stored is in order of time.
+	// stored is what runs have added, in order of time.
 	stored []growth
 }
 
@@ -26,9 +27,9 @@ type growth struct {
 	bytes int64
 }
 
-// Allow lends room to a run, which has paid with r if it could, and returns all that the run may
-// store. If that is less than it is known to need, it returns false and lends nothing, unless the run
-// must take what there is. The loan ends when the receipt goes to Done.
+// TryAllowance reserves room for a run of a script, and returns the bytes that the run may store. r is the run's
+// receipt, and is empty if the run could not pay. If the allowance would be less than need, TryAllowance reserves
+// nothing and returns false, unless must is true. Done releases the room.
 func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bool) {
 	config, keys := q.Config(), q.Keys()
 	quota, cluster := config.Quota.MemoryBytes, 0
@@ -50,26 +51,27 @@ func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bo
 	}
 	free := max(min(room, onNode+onNode/5)/max(q.gateways, 1)-q.inFlight.Load()-q.scripts.reserved, 0)
 
-	// A run that is alone gets most of it, and each of many gets enough for an ordinary script.
-	loan := free / 16
+	// A run that is alone gets most of the free room. Each of many gets enough for an ordinary script.
+	extra := free / 16
 	if q.scripts.reserved == 0 {
-		loan = free - free/4
+		extra = free - free/4
 	}
-	loan = min(max(loan, 2*need.Cost-r.Cost), free)
-	reserved := min(max(r.nodes.Bytes()-r.Cost, 0), loan)
-	loan = reserved + r.nodes.Extend(loan-reserved)
-	allowance = r.Cost + loan + max(quota/1024, 8<<10)
+	extra = min(max(extra, 2*need.Cost-r.Cost), free)
+	// A node that lends memory must have that room too, beyond what the run has reserved there already.
+	onLender := min(max(r.nodes.Bytes()-r.Cost, 0), extra)
+	extra = onLender + r.nodes.Extend(extra-onLender)
+	allowance = r.Cost + extra + max(quota/1024, 8<<10)
 	if allowance < need.Cost && !must {
 		r.nodes.Retract()
 		return 0, false
 	}
-	q.scripts.reserved += loan
-	r.scriptRoom += loan
+	q.scripts.reserved += extra
+	r.scriptRoom += extra
 	return allowance, true
 }
 
-// AwaitAllowance is Allow for a run that needs more than there is. It waits up to patience
-// for a new reading and for other runs to end, and then takes what there is.
+// AwaitAllowance is for a run that TryAllowance turned down. It waits up to patience for other runs to end and for
+// a new measurement, and then takes whatever room there is.
 func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, patience time.Duration) (allowance int64) {
 	for end := time.Now().Add(patience); ; {
 		q.mu.Lock()
@@ -85,9 +87,9 @@ func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, pati
 	}
 }
 
-// Stored is Grew for a run of a script.
+// ScriptGrew is Grew for a run of a script. The growth also reduces allowances until the next measurement.
 func (q *Quota) Stored(key []byte, size, paid int64) {
-	// Growth is kept in spans of this length, each under its end, so that the list stays short.
+	// Growth within one span shares an entry, dated by the latest run, so that the list stays short.
 	const span = 10 * time.Millisecond
 	q.Grew(key, size, paid)
 	now := time.Now()

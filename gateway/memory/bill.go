@@ -6,38 +6,38 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// Bill prices a transaction. The nodes cannot say what its earlier commands will
-// have done to the sources of later ones, so it keeps count of that.
+// Bill prices a transaction. A command's price can depend on the sizes of keys that earlier commands of the
+// transaction will change. The nodes cannot know that yet, so Bill tracks it, and acts as the Sizer.
 type Bill struct {
 	quota *Quota
 	sizer Sizer
 	total Write
 	// shares has the part of the cost for each of total.Keys.
 	shares []int64
-	// maxExtra is that of all commands. copied is the part that comes from other
-	// keys, which the size of the request does not bound, and largest the most
-	// of that in one command.
+	// maxExtra is the sum of the commands' Price.MaxExtra. copied is the part from commands that read other keys,
+	// which the size of the request does not bound. largest is the most of that in one command.
 	maxExtra, copied, largest int64
-	added                     map[string]int64
-	// origins has, for the new name of a key, the name that the nodes know.
+	// added has the most bytes that the commands so far add to each key.
+	added map[string]int64
+	// origins maps the new name of a renamed key to the name that the nodes know.
 	origins map[string][]byte
 }
 
-// NewBill returns a bill for no command yet.
-func (q *Quota) NewBill(router Sizer) *Bill {
-	return &Bill{quota: q, sizer: router, added: make(map[string]int64), origins: make(map[string][]byte)}
+// NewBill returns an empty bill.
+func (q *Quota) NewBill(sizer Sizer) *Bill {
+	return &Bill{quota: q, sizer: sizer, added: make(map[string]int64), origins: make(map[string][]byte)}
 }
 
-// Appraise adds a command that writes, and returns its own price or a refusal.
+// AddCommand adds a command that writes, and returns the command's own price or a refusal.
 func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if p, failed = b.quota.Appraise(b, spec, req, keys); failed != nil {
 		return p, failed
 	}
-	if spec.Name == "rename" || spec.Name == "renamenx" {
+	switch spec.Name {
+	case "rename", "renamenx":
 		b.origins[string(keys[1])] = b.origin(keys[0])
 		b.added[string(keys[1])] += b.added[string(keys[0])]
-	}
-	if spec.Name == "move" { // Later commands may copy it, in a database where the nodes do not know it yet.
+	case "move": // Later commands may copy the key, in a database where the nodes do not have it yet.
 		sizes, failed := b.Sizes(keys)
 		if failed != nil {
 			return p, failed
@@ -49,7 +49,7 @@ func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p 
 	}
 	b.maxExtra += p.Doubt
 	for _, key := range p.Keys {
-		// Results that feed each other double with each command.
+		// Results that feed each other can double with each command, so the sum is kept from overflowing.
 		b.added[string(key)] = min(b.added[string(key)]+p.Cost+p.Doubt, 1<<40)
 	}
 	b.Add(p.Write)
@@ -64,8 +64,8 @@ func (b *Bill) Add(w Write) {
 	}
 }
 
-// Total returns what to pay. Nothing is measured between the commands, so only
-// one result can be guessed at.
+// Total returns what to pay for the transaction. Nothing is measured between its commands, so only the largest
+// stored result gets by with a Prepayment. The others are paid for in full.
 func (b *Bill) Total() Write {
 	whole := b.copied - b.largest
 	keys := heaviestFirst(b.total.Keys, func(i int) int64 { return b.shares[i] })
@@ -79,7 +79,7 @@ func (b *Bill) origin(key []byte) []byte {
 	return key
 }
 
-// SelectedDatabase returns the router's, which its owner sets for each command.
+// SelectedDatabase returns the underlying Sizer's, which the caller sets for each command.
 func (b *Bill) SelectedDatabase() int { return b.sizer.SelectedDatabase() }
 
 // Lengths returns the lengths that the strings have before the transaction.
@@ -92,7 +92,8 @@ func (b *Bill) Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
 	return b.afterCommands(b.sizer.Sizes, keys)
 }
 
-// ExpiringSizes is Sizes for keys that had an expiry before the transaction. Others have only what it has added.
+// ExpiringSizes is Sizes for keys that had an expiry before the transaction. For other keys it returns only what
+// the transaction has added.
 func (b *Bill) ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error) {
 	return b.afterCommands(b.sizer.ExpiringSizes, keys)
 }

@@ -11,30 +11,34 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// borrowing is what one reading lets a tenant hold. Without borrowing, that is its quota.
+// borrowing is what one measurement lets a tenant hold.
 type borrowing struct {
-	// limit is the quota and what may be borrowed.
+	// limit is the quota plus what may be borrowed, in bytes.
 	limit int64
-	// falling says that the next reading will lower the limit further, and urgent that owners are waiting for that.
-	falling, urgent bool
+	// falling is true if the next measurement will lower the limit further.
+	falling bool
+	// urgent is true if other tenants' writes wait for the borrowed memory, or soon will.
+	urgent bool
 }
 
-// mayBorrow reports whether a tenant's settings allow it. A migration reserves only the quota on its other side.
+// mayBorrow reports whether a tenant's settings allow it to borrow. A migrating tenant may not, because only its
+// quota is reserved on the other clusters.
 func mayBorrow(config *snapshot.Tenant) bool {
 	return config.Quota.MayBorrow() && config.Policy.Eviction != snapshot.EvictNone &&
 		config.Placement.Follower == nil && len(config.Placement.Strays) == 0
 }
 
-// ExpiryMatters reports whether a key that loses its expiry must be paid for again. It could be in borrowed
-// memory, from which the tenant's policy could then not evict it.
+// ExpiryMatters reports whether a key that loses its expiry must be paid for again. The key could be in borrowed
+// memory, and volatile-lru could no longer evict it to give that memory back.
 func (q *Quota) ExpiryMatters() bool {
 	config := q.Config()
 	return config.Policy.Eviction == snapshot.EvictVolatileLRU && (config.Quota.MayBorrow() || q.Latest().Borrowed > 0)
 }
 
-// effectiveConfig returns the settings to read by. After a change to a policy that evicts fewer keys, those are the
-// former policy's until all that was borrowed under it is back, and returning is true.
-func (m *meter) effectiveConfig(config *snapshot.Tenant) (_ *snapshot.Tenant, returning bool) {
+// effectiveConfig returns the settings to measure and evict by. If a borrower has changed to a policy that evicts
+// fewer keys, it first gives back all that it borrowed under the former policy. Until then the settings have the
+// former policy and no borrowing, and underFormerPolicy is true.
+func (m *meter) effectiveConfig(config *snapshot.Tenant) (_ *snapshot.Tenant, underFormerPolicy bool) {
 	former, present := m.notes.BorrowedUnder, config.Policy.Eviction
 	if former == "" || former == present || present == snapshot.EvictLRU {
 		return config, false
@@ -44,7 +48,8 @@ func (m *meter) effectiveConfig(config *snapshot.Tenant) (_ *snapshot.Tenant, re
 	return &changed, true
 }
 
-// borrowingLimit returns what the tenant may hold, given what has just been measured.
+// borrowingLimit returns what the tenant may hold, given what has just been measured. It may borrow only while its
+// unevictable keys fit in its own quota and caps.
 func (m *meter) borrowingLimit(config *snapshot.Tenant, nodes []*nodeUsage) borrowing {
 	quota, use := config.Quota.MemoryBytes, m.use()
 	l := borrowing{limit: quota}
@@ -55,8 +60,8 @@ func (m *meter) borrowingLimit(config *snapshot.Tenant, nodes []*nodeUsage) borr
 	if m.notes.BorrowedUnder == "" {
 		return l
 	}
-	// A large loan goes back in steps, each measured anew. Otherwise a small error in the first
-	// figure could take the tenant below its quota.
+	// A large loan goes back in steps, with a measurement before each. Otherwise a small relative error in the
+	// first estimate could take the tenant below its quota.
 	if step := use - max((use-quota)/2, quota/4); step > l.limit {
 		l.limit, l.falling = step, true
 	}
@@ -64,8 +69,8 @@ func (m *meter) borrowingLimit(config *snapshot.Tenant, nodes []*nodeUsage) borr
 	return l
 }
 
-// lendable returns what the tenant's nodes will lend it. Its keys keep their spread as it grows and
-// shrinks, so the node with least to spare decides.
+// lendable returns the bytes that the tenant's nodes will lend it. Its keys keep their distribution over the nodes
+// as it grows and shrinks, so the node with the least to spare decides.
 func (m *meter) lendable(config *snapshot.Tenant, nodes []*nodeUsage) int64 {
 	if latest := m.curve(); latest != nil && (m.notes.Curve == nil || latest.MeasuredAt.After(m.notes.Curve.MeasuredAt)) {
 		m.notes.Curve = latest
@@ -91,13 +96,15 @@ func (m *meter) lendable(config *snapshot.Tenant, nodes []*nodeUsage) int64 {
 	return int64(most)
 }
 
-// postBids follows eviction. It returns what the tenant has borrowed, and tells its nodes.
+// postBids runs after eviction. It notes and returns what the tenant has borrowed, and posts a bid on each of its
+// nodes that lends.
 func (m *meter) postBids(config *snapshot.Tenant, nodes []*nodeUsage, l borrowing) (borrowed int64) {
 	quota, use := config.Quota.MemoryBytes, m.use()
 	if l.limit > quota || m.notes.BorrowedUnder != "" {
 		borrowed = max(0, use-max(quota, m.unevictable()))
 	}
-	if m.notes.Borrowed, m.notes.BorrowedUnder = borrowed, ""; l.limit > quota || borrowed > 0 {
+	m.notes.Borrowed, m.notes.BorrowedUnder = borrowed, ""
+	if l.limit > quota || borrowed > 0 {
 		m.notes.BorrowedUnder = config.Policy.Eviction
 	}
 	var bid lending.Bid
@@ -117,8 +124,8 @@ func (m *meter) postBids(config *snapshot.Tenant, nodes []*nodeUsage, l borrowin
 	return borrowed
 }
 
-// countUnevictableKeys asks the nodes how many of the tenant's keys have no expiry. A sample cannot tell that
-// well enough where they are a small part of all.
+// countUnevictableKeys asks the nodes how many of the tenant's keys have no expiry. A sample cannot tell that well
+// enough if they are a small fraction of all keys.
 func (m *meter) countUnevictableKeys(usages []*dbUsage) {
 	router := m.withMeterTimeout(m.asGateway())
 	if router.Map() != m.keys {
@@ -141,7 +148,7 @@ func (m *meter) countUnevictableKeys(usages []*dbUsage) {
 	}
 }
 
-// estimateUnevictable sets the part of a node's use that the policy would not evict.
+// estimateUnevictable sets the bytes of a database that the policy does not allow to evict.
 func (u *dbUsage) estimateUnevictable(policy snapshot.Eviction) {
 	var listedKeys, listedBytes, drawn, drawnBytes, keys, bytes float64
 	for _, key := range u.measured {

@@ -7,12 +7,13 @@ import (
 	"example.com/leasehold/gateway/backend"
 )
 
-// stalledAfter is how long a round may take before a silent node is blamed.
+// stalledAfter is how long a round may run before it counts as stalled.
 const stalledAfter = 100 * time.Millisecond
 
-// mayOverdrawLocked reports whether a write may go into debt. A round waits for the
-// ledger and for every node, so one that falls silent would otherwise stop the
-// writes to all the others until its breaker opens.
+// mayOverdrawLocked reports whether a write may be admitted on debt, because the round is stalled and a node is
+// silent or down. A round waits for the ledger and for every node, so one silent node would otherwise stop the
+// writes to all the others until its breaker opens. All gateways together may owe the room of the latest
+// measurement, or a twentieth of the quota if that is more.
 func (q *Quota) mayOverdrawLocked(cost int64) bool {
 	began := q.roundBegan.Load()
 	if began == nil || time.Since(*began) < stalledAfter {

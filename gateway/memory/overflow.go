@@ -11,15 +11,17 @@ import (
 )
 
 // maxNodeCap returns how far a tenant's cap on a node can be raised from the node's overflow. A few large keys
-// fall unevenly by chance alone, so it is four standard deviations above an even share, and at least a quarter.
+// fall unevenly by chance alone, so the cap can rise to four standard deviations above an even share, or to a
+// quarter above it if that is more.
 func maxNodeCap(config *snapshot.Tenant, keys *route.Map, cluster int, keyBytes int64) int64 {
 	least, share := nodeCap(config, keys, cluster), evenShare(config, keys, cluster)
 	byChance := share + max(share/4, 4*math.Sqrt(share*float64(keyBytes)))
 	return max(least, min(int64(byChance), least+keys.Clusters[cluster].Config().OverflowBytes, config.Quota.MemoryBytes))
 }
 
-// claimOverflow raises the caps that a tenant within its quota has reached, as far as other tenants have
-// left room for that, and gives up the claims that it no longer needs.
+// claimOverflow raises the caps that the tenant has reached, from the memory that each node keeps for that
+// purpose, as far as other tenants have left some. It also gives up claims that are no longer needed. Borrowed
+// bytes do not count towards a claim.
 func (m *meter) claimOverflow(config *snapshot.Tenant, nodes []*nodeUsage, waiting waitingWrite) {
 	own := min(1, float64(config.Quota.MemoryBytes)/float64(max(m.use(), 1)))
 	var calls []route.Call

@@ -10,18 +10,19 @@ import (
 )
 
 const (
-	// A write costs a quarter more than its bytes, and these for itself and for
-	// each argument, which may become an element.
+	// A write costs a quarter more than its bytes, plus writeOverhead, plus argumentOverhead for each argument
+	// after the second, since each may become an element.
 	writeOverhead    = 64
 	argumentOverhead = 16
 	// A stream's first entry takes a whole block, and a merged HyperLogLog is dense.
 	streamBytes = 4 << 10
 	denseBytes  = 14 << 10
-	// A sorted set with a member over packedMember has a skip list, however few it holds.
+	// A sorted set with a member longer than packedMember has a skip list, however few members it holds.
 	packedMember  = 64
 	skipListBytes = 1 << 10
-	maxExtents    = 1024
-	// maxUnpackRatio is about the most by which a collection outgrows its DUMP.
+	// maxExtents bounds the size of Quota.extents and of Quota.appendRoom.
+	maxExtents = 1024
+	// maxUnpackRatio is about the most by which a collection is larger than its DUMP payload.
 	maxUnpackRatio = 16
 )
 
@@ -30,35 +31,37 @@ func argumentCost(req resp.Request) int64 {
 	return int64(len(req.Wire) + len(req.Wire)/4 + writeOverhead + argumentOverhead*max(0, len(req.Args)-3))
 }
 
-// Price is what a command may add to a tenant's data.
+// Price is what a command may add to a tenant's data, in bytes.
 type Price struct {
-	// Write has the cost that is certain, and Doubt is what may come on top.
+	// Write has the cost that is certain. MaxExtra is the most that may come on top of it.
 	Write
 	Doubt int64
-	// Read is the size of the values that the node must go through.
+	// SourceBytes is the size of the values that the command builds its result from.
 	Read int64
-	// Unsure says that the one key that is written, which takes Before bytes now,
-	// must be measured again once the command has run.
+	// MeasureAfter is true if the one key that is written must be measured once the command has run, before the
+	// client's next command. SizeBefore is that key's size now.
 	Unsure bool
 	Before int64
-	// Renamed has a key's new name. That costs next to nothing, however big the key is.
+	// Renamed has a key's new name. Renaming costs next to nothing, however big the key is.
 	Renamed [][]byte
-	// Lasting says that the cost is for a key that loses its expiry. See Quota.ExpiryMatters.
+	// LosesExpiry is true if the cost is for a key that loses its expiry. See Quota.ExpiryMatters.
 	Lasting bool
 }
 
 // Sizer asks the nodes about keys, and returns a figure for each or a refusal.
 type Sizer interface {
-	// SelectedDatabase returns the index of the one that the keys are in.
+	// SelectedDatabase returns the index of the database that the keys are in.
 	SelectedDatabase() int
+	// Lengths returns each key's STRLEN.
 	Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error)
+	// Sizes returns each key's MEMORY USAGE.
 	Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
-	// ExpiringSizes gives 0 for a key that has no expiry.
+	// ExpiringSizes is Sizes, but returns 0 for a key that has no expiry.
 	ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
 }
 
-// Appraise returns the price of a command that writes, or a refusal. Where
-// that depends on what is stored, it asks sizer.
+// PriceOf returns the price of a command that writes, or a refusal. It asks sizer if the price depends on what is
+// stored.
 func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if spec.DropsExpiry(req.Args) && q.ExpiryMatters() {
 		sizes, failed := sizer.ExpiringSizes(keys)
@@ -94,7 +97,8 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			p.Cost += q.extend(storedKeyOf(sizer, keys[0]), skipListBytes)
 		}
 	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
-		if p.Keys = keys[1:]; spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
+		p.Keys = keys[1:]
+		if spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
 			return priceListMove(sizer, p, keys)
 		}
 	case "rename", "renamenx":
@@ -107,17 +111,16 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 	case "restore":
 		payload := req.Args[3]
 		least := dump.Inflation(payload)
-		if p.Cost += least + least/4; dump.HoldsString(payload) {
-			break
-		}
-		if p.Doubt = skipListBytes + maxUnpackRatio*(least+int64(len(payload))); q.Guess(p.Doubt) < p.Doubt {
-			p.Unsure = true
+		p.Cost += least + least/4
+		if !dump.HoldsString(payload) {
+			p.Doubt = skipListBytes + maxUnpackRatio*(least+int64(len(payload)))
+			p.Unsure = q.Guess(p.Doubt) < p.Doubt
 		}
 	case "copy":
 		if !spec.CrossesDatabases(req.Args) {
 			return q.priceResult(sizer, p, keys[1], keys[:1], sumOfSources)
 		}
-		sizes, failed := sizer.Sizes(keys[:1]) // Nothing is known of what it replaces there.
+		sizes, failed := sizer.Sizes(keys[:1]) // The key that it replaces is in another database, and is not asked about.
 		if failed == nil {
 			p.Keys, p.Cost, p.Read = keys[1:], p.Cost+sizes[0], sizes[0]
 		}
@@ -137,7 +140,7 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 	return p, nil
 }
 
-// sumOfSources and some give the bounds of a result that is made of its sources.
+// sumOfSources gives the bounds of a result that holds all of its sources, such as a union.
 func sumOfSources(sizes []int64) (least, most int64) {
 	for _, size := range sizes {
 		most += size
@@ -145,6 +148,7 @@ func sumOfSources(sizes []int64) (least, most int64) {
 	return most, most
 }
 
+// upToFirstSource gives the bounds of a result that holds a part of its first source, such as an intersection.
 func upToFirstSource(sizes []int64) (least, most int64) {
 	if len(sizes) == 0 {
 		return 0, 0
@@ -152,11 +156,11 @@ func upToFirstSource(sizes []int64) (least, most int64) {
 	return 0, sizes[0]
 }
 
-// Guess returns what to pay beforehand for a write that adds up to most. Paying
-// all of it could evict much of the tenant for a write that adds nothing.
+// Prepayment returns what to pay beforehand for a write that adds anything up to most bytes. Paying all of it
+// could evict much of the tenant's data for a write that adds nothing.
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
-// priceResult prices a command that stores what it makes of other keys.
+// priceResult prices a command that stores in dest a result that it builds from other keys.
 func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
 	p.Keys = [][]byte{dest}
 	sizes, failed := sizer.Sizes(append([][]byte{dest}, sources...))
@@ -164,10 +168,14 @@ func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte,
 		return p, failed
 	}
 	least, most := bounds(sizes[1:])
-	if p.Unsure = true; !q.ExpiryMatters() { // Otherwise what it replaces may have had an expiry, which the result lacks.
+	p.Unsure = true
+	// If expiry matters, the replaced value earns no discount: it may have had an expiry, and the result has none.
+	if !q.ExpiryMatters() {
 		p.Before = sizes[0]
 	}
-	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() { // Only borrowing allows such a source, and the result would have no expiry.
+	// Only a borrower can have sources that are larger than its quota. The result could not be evicted, so the
+	// command is priced in full, which refuses it.
+	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() {
 		least = most
 	}
 	p.Read, _ = sumOfSources(sizes[1:])
@@ -176,7 +184,7 @@ func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte,
 	return p, nil
 }
 
-// priceListMove prices the move of a list's element, which may leave a key that expires for one that does not.
+// priceListMove prices the move of a list's element, which may go from a key that expires to one that does not.
 func priceListMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) {
 	expiring, failed := sizer.ExpiringSizes(keys[:1])
 	if failed != nil || expiring[0] == 0 {
@@ -195,21 +203,19 @@ type storedKey struct {
 	name     string
 }
 
-// storedKeyOf leaves out all but the start of a name that is too long to remember.
+// storedKeyOf cuts a name that is too long to remember, so that it is not copied whole.
 func storedKeyOf(sizer Sizer, key []byte) storedKey {
 	return storedKey{sizer.SelectedDatabase(), string(key[:min(len(key), maxNameBytes+1)])}
 }
 
-// The extents are what keys are known to take already. Each reading empties
-// them, since it gives out again the room of keys that were deleted.
-
+// covers reports whether a key is known to take extent bytes already.
 func (q *Quota) covers(key storedKey, extent int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.extents[key] >= extent
 }
 
-// extend records a key's extent, and returns how much of it is new.
+// extend records that a key takes extent bytes, and returns how many of them were not known before.
 func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -223,7 +229,7 @@ func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	return max(added, 0)
 }
 
-// forgetSizes says that the value of one key may now be another's.
+// forgetSizes drops what is known of some keys' sizes, because they are being renamed or moved.
 func (q *Quota) forgetSizes(sizer Sizer, keys [][]byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

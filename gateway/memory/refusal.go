@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// refusal returns the error for a write that the reading leaves no room for, or
-// nil. It begins with Valkey's own words, which clients know.
+// refusal returns the error for a write that the measurement leaves no room for, or nil. The text begins with
+// Valkey's own words, which clients recognize.
 func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	const (
 		prefix = "command not allowed when used memory > 'maxmemory': "
@@ -22,14 +22,14 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	switch {
 	case r.Full || r.CannotEvict && w.Cost > withSlack(quota)-r.Bytes:
 		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
-	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // a script that names no key can write anywhere
+	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // A script that names no key can write to any node.
 		slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
 		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant has all that it may keep on this key's node; spread keys over more hash tags, "+remedy)
 	}
 	return nil
 }
 
-// MayRefuse reports whether the latest reading leaves no room for a write of some bytes, even after eviction.
+// MayRefuse reports whether the latest measurement leaves no room for a write of some bytes, even after eviction.
 func (q *Quota) MayRefuse(bytes int64) bool {
 	config, measurement := q.Config(), q.Latest()
 	unevictable := measurement.Unevictable
@@ -39,8 +39,8 @@ func (q *Quota) MayRefuse(bytes int64) bool {
 	return measurement.Full || len(measurement.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
 }
 
-// timeoutError returns the error for a write that has run out of time. It blames the quota
-// only on the word of a reading that still holds.
+// timeoutError returns the error for a write that has run out of time. That is OOM only if a valid measurement
+// shows the tenant near a limit. Otherwise the ledger or the nodes were slow, and it is UNAVAILABLE.
 func (q *Quota) timeoutError(w *waiter) *refusal.Error {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -9,10 +9,11 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// Besides its tenant's credit, a write to a node that lends needs room there, which borrowers may first have to
-// make. It never holds one of the two while it waits for the other, since other writes would then wait for that.
+// Besides its tenant's credit, a write to a node that lends memory needs room on that node, which borrowers may
+// first have to make. A write never holds one of the two while it waits for the other, since other writes would
+// then wait for what it holds.
 
-// lendersOf returns the nodes that lend among those that a write goes to.
+// lendersOf returns an empty reservation on those of a write's nodes that lend, including a migration's mirror.
 func (q *Quota) lendersOf(w Write) (r lending.Reservation) {
 	for _, keys := range [...]*route.Map{q.Keys(), q.Mirror()} {
 		for i := 0; keys != nil && i < max(len(w.Keys), 1); i++ {
@@ -36,12 +37,14 @@ func (q *Quota) lenderOf(key []byte) *lending.Node {
 	return q.lenderAt(keys, keys.TargetOf(key))
 }
 
-// Reserve adds room on its nodes to the receipt for a write, if that needs no wait. Otherwise it takes the receipt back.
+// Reserve reserves room on a paid write's nodes, and adds it to the receipt. If that would need a wait, it refunds
+// the credit, empties the receipt and returns false.
 func (q *Quota) Reserve(r *Receipt, w Write) bool {
 	if !q.Lending.Any() {
 		return true
 	}
-	if r.nodes = q.lendersOf(w); r.nodes.TryReserve(max(w.Cost, w.Most)) {
+	r.nodes = q.lendersOf(w)
+	if r.nodes.TryReserve(max(w.Cost, w.Most)) {
 		return true
 	}
 	q.mu.Lock()
