@@ -1,7 +1,6 @@
-// Package budget bounds the memory that clients make a gateway hold: for each
-// tenant, and for the process. From half of a bound on, holders are told to take
-// no more. If it is passed all the same, the largest holder of the tenant that
-// is over, or of the largest tenant, is closed.
+// Package budget bounds the memory that clients make a gateway hold, for each tenant and for the process. From
+// half of a bound on, holders are told to take no more. If a tenant passes its bound all the same, its largest
+// holder is closed. If the process does, the largest holder of the largest tenant is closed.
 package budget
 
 import (
@@ -9,8 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// grain is the unit of accounting. Ordinary traffic stays below it, and so never
-// touches what connections or tenants have in common.
+// grain is the unit of accounting, in bytes. Ordinary traffic stays below it, and so never touches the counters
+// and locks that connections share.
 const grain = 16 << 10
 
 // Process is the budget of a gateway. It is safe for concurrent use.
@@ -29,13 +28,13 @@ func NewProcess(limit, tenantLimit int64) *Process {
 	return &Process{limit: limit, tenantLimit: tenantLimit, accounts: make(map[*Account]struct{})}
 }
 
-// Account is one tenant's. It is safe for concurrent use.
+// Account is one tenant's part of the budget. It is safe for concurrent use.
 type Account struct {
 	process *Process
 	used    atomic.Int64
 
 	mu      sync.Mutex
-	holders map[*Holder]struct{} // those that hold anything
+	holders map[*Holder]struct{} // only the holders that hold anything
 }
 
 // Open returns a new account, which must be closed.
@@ -57,29 +56,29 @@ func (a *Account) Close() {
 // Used returns the bytes that are held.
 func (a *Account) Used() int64 { return a.used.Load() }
 
-// Tight reports whether holders should take no more than they must. Where it is
-// the process that is short, that is for tenants above an even part.
+// Tight reports whether holders should take no more than they must. If it is the process that is short of memory,
+// that applies only to tenants above an even part.
 func (a *Account) Tight() bool {
 	p, used := a.process, a.used.Load()
 	return used > 0 && (used > p.tenantLimit/2 || p.used.Load() > p.limit/2 && used*p.users.Load() >= p.limit/2)
 }
 
-// Holder is something that holds memory. It is safe for concurrent use.
+// Holder is something that holds memory, such as a connection's buffers. It is safe for concurrent use.
 type Holder struct {
 	account *Account
-	evict   func()
+	free    func()
 	bytes   atomic.Int64
 	closed  bool // account.mu guards it
 }
 
-// Holder returns a holder of nothing. evict must free all that it holds, and must
-// not block. With nil it is never evicted, so it must mind Tight.
-func (a *Account) Holder(evict func()) *Holder { return &Holder{account: a, evict: evict} }
+// Holder returns a new holder. free is called if the budget closes the holder. It must free all that is held, and
+// must not block. If free is nil, the budget never closes the holder, whose owner must then obey Tight.
+func (a *Account) Holder(free func()) *Holder { return &Holder{account: a, free: free} }
 
-// Tight is the account's. h may be nil.
+// Tight is Account.Tight for the holder's account. h may be nil.
 func (h *Holder) Tight() bool { return h != nil && h.account.Tight() }
 
-// Set says how much is held. h may be nil.
+// Set records how many bytes are held. h may be nil.
 func (h *Holder) Set(bytes int) {
 	if rounded := int64(bytes) &^ (grain - 1); h != nil && h.bytes.Load() != rounded {
 		h.change(rounded)
@@ -92,9 +91,9 @@ func (h *Holder) change(bytes int64) {
 	grew := bytes > h.bytes.Load()
 	h.setLocked(bytes)
 	a.mu.Unlock()
-	for grew && a.used.Load() > p.tenantLimit && a.evictLargest() {
+	for grew && a.used.Load() > p.tenantLimit && a.closeLargest() {
 	}
-	for grew && p.used.Load() > p.limit && p.largest().evictLargest() {
+	for grew && p.used.Load() > p.limit && p.largest().closeLargest() {
 	}
 }
 
@@ -103,7 +102,8 @@ func (h *Holder) setLocked(bytes int64) {
 	if h.closed {
 		return
 	}
-	if a.holders[h] = struct{}{}; bytes == 0 {
+	a.holders[h] = struct{}{}
+	if bytes == 0 {
 		delete(a.holders, h)
 	}
 	change := bytes - h.bytes.Swap(bytes)
@@ -116,7 +116,7 @@ func (h *Holder) setLocked(bytes int64) {
 	}
 }
 
-// Close says that nothing is held, now or later. h may be nil.
+// Close records that nothing is held, and ignores later calls of Set. h may be nil.
 func (h *Holder) Close() {
 	if h != nil {
 		h.account.mu.Lock()
@@ -137,15 +137,15 @@ func (p *Process) largest() (largest *Account) {
 	return largest
 }
 
-// evictLargest reports whether there was a holder to evict. a may be nil.
-func (a *Account) evictLargest() bool {
+// closeLargest closes the largest holder that can be closed, and reports whether there was one. a may be nil.
+func (a *Account) closeLargest() bool {
 	if a == nil {
 		return false
 	}
 	var largest *Holder
 	a.mu.Lock()
 	for h := range a.holders {
-		if h.evict != nil && (largest == nil || h.bytes.Load() > largest.bytes.Load()) {
+		if h.free != nil && (largest == nil || h.bytes.Load() > largest.bytes.Load()) {
 			largest = h
 		}
 	}
@@ -154,6 +154,6 @@ func (a *Account) evictLargest() bool {
 		return false
 	}
 	largest.Close()
-	largest.evict()
+	largest.free()
 	return true
 }

@@ -32,17 +32,17 @@ const (
 type Work struct {
 	// Most is about the longest that it can take, and Least the shortest, whatever is stored.
 	Least, Most time.Duration
-	// Predictable says that the code from Lua can tell more.
+	// Predictable is true if the node can predict it, with the code from the function Lua.
 	Predictable bool
-	// Uncapped says that the size of its keys does not bound it, so that one
-	// prediction says nothing of the next.
+	// Uncapped is true if the size of its keys does not bound its time, so that one prediction says nothing about
+	// the next.
 	Uncapped bool
-	// Searches says that it may end at the first element or go through all of them, and
-	// BySmallest that the smallest of its keys bounds it.
+	// Searches is true if it may end at the first element or go through all of them. BySmallest is true if the
+	// smallest of its keys bounds its time.
 	Searches, BySmallest bool
-	// Frees says that it deletes data, and so is never refused for its size.
+	// Frees is true if it deletes data, and so is never refused for its size.
 	Frees bool
-	// Grows says that it may make its first or its last key much larger at once.
+	// Grows is true if it may make its first or its last key much larger at once.
 	Grows bool
 }
 
@@ -55,7 +55,8 @@ func Plain(spec *command.Spec, args [][]byte) bool {
 // Of returns the work of a request whose arity is right, and whether it can be slow.
 func Of(spec *command.Spec, args [][]byte) (w Work, canBeSlow bool) {
 	r := bySpec()[spec.Index]
-	if w = OfArguments(ArgumentTime(spec, args)); r == nil {
+	w = OfArguments(ArgumentTime(spec, args))
+	if r == nil {
 		w.Frees = spec.Writes && !spec.Grows
 		return w, len(args) > plainArgs
 	}
@@ -83,7 +84,8 @@ func ArgumentTime(spec *command.Spec, args [][]byte) time.Duration {
 	return perCommand + time.Duration(len(args)*arguments()[spec.Index].nanos)
 }
 
-// OfArguments returns the work of commands that take an ArgumentTime between them, and nothing more.
+// OfArguments returns the work of commands that only go through their arguments, given the sum of their
+// ArgumentTime.
 func OfArguments(least time.Duration) Work { return Work{Least: least, Most: 2 * least} }
 
 // Adds returns about how many elements a command adds to its first key.

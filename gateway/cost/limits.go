@@ -24,8 +24,8 @@ const (
 	defaultCount = 10
 )
 
-// Check returns the error for arguments that are refused whatever is stored, or
-// nil. A string can be padded to maxString.
+// Check returns the error for arguments that are refused whatever is stored, or nil. maxString is the greatest
+// length to which a command may pad a string.
 func Check(spec *command.Spec, args [][]byte, maxString int) (refused *refusal.Error) {
 	var pattern []byte
 	switch spec.Name {
@@ -65,16 +65,16 @@ func damagedPayload() *refusal.Error {
 	return refusal.By(usage.WouldStall, refusal.Generic, "Bad data format: the payload is damaged, and would stall a node that others share or crash it")
 }
 
-// weight is about the most comparisons that a pattern takes for each byte of a
-// name. What follows a star is tried again at every position.
-func weight(pattern []byte) int64 {
+// patternWeight returns about the most comparisons that a pattern takes for each byte of a name. What follows a
+// star is tried again at every position.
+func patternWeight(pattern []byte) int64 {
 	_, rest, _ := bytes.Cut(pattern, []byte("*"))
 	return int64(len(rest) - bytes.Count(rest, []byte("*")) + len(pattern)/256)
 }
 
 // ScanCount returns the largest COUNT for one step of a scan with a pattern.
 func ScanCount(pattern []byte) int64 {
-	if w := weight(pattern); w > 0 {
+	if w := patternWeight(pattern); w > 0 {
 		return max(scanComparisons/w, 1)
 	}
 	return maxScanCount
@@ -115,11 +115,11 @@ func scanned(_ *command.Spec, args [][]byte) int64 {
 		return unlimited // It depends on the length of the names.
 	}
 	options := readScan(args)
-	return min(options.count, 1<<30) * (1 + 8*weight(options.pattern))
+	return min(options.count, 1<<30) * (1 + 8*patternWeight(options.pattern))
 }
 
 // Costly reports whether a pattern can take far longer to match than to read a name.
-func Costly(pattern []byte) bool { return weight(pattern) > 8*lightPattern }
+func Costly(pattern []byte) bool { return patternWeight(pattern) > 8*lightPattern }
 
 func matchesSlowly(args [][]byte) bool { return Costly(ScanPattern(args)) }
 

@@ -50,7 +50,8 @@ func Lua(names ...string) string {
 	for _, name := range names {
 		if spec := command.Commands().Named(name); spec != nil && slices.Contains(Predicted(), name) {
 			r := bySpec()[spec.Index]
-			if byRule[r] = append(byRule[r], "name == '"+name+"'"); len(byRule[r]) == 1 {
+			byRule[r] = append(byRule[r], "name == '"+name+"'")
+			if len(byRule[r]) == 1 {
 				order = append(order, r)
 			}
 		}
@@ -69,14 +70,15 @@ func Lua(names ...string) string {
 		"math.min(sure * 1e3, 1e15), math.min((most * nanos + replyBytes / 2) / 1e3, 1e15), replyBytes end"
 }
 
-// function is one of those in predict.lua.
+// function is one of the functions in predict.lua.
 type function struct {
 	name, source string
 	// calls are the names of the functions that it calls.
 	calls []string
 }
 
-// callee matches what is called. That of a method or a field includes its object, and so is no function's name.
+// callee matches the name in a call. For a method or a field, the match includes the object, and so equals the
+// name of no function.
 var callee = regexp.MustCompile(`[\w.:]+\(`)
 
 func callsIn(code string) (names []string) {

@@ -16,15 +16,18 @@ type rule struct {
 	// at the low end of those measured on Valkey 9.1 with 200,000 short elements, so
 	// that a command which would have ended in time is seldom refused.
 	nanos float64
-	// most returns the elements that the arguments allow. It is nil where they never say.
+	// most returns the most elements that the arguments allow, or unlimited. It is nil if the arguments never set
+	// a bound.
 	most func(*command.Spec, [][]byte) int64
-	// visits is an expression over the functions of predict.lua, or empty where the
+	// visits is the Lua expression that counts the elements, with the functions of predict.lua. It is empty if the
 	// command is only measured. uncapped, if not nil, gives Work.Uncapped.
 	visits   string
 	uncapped func(args [][]byte) bool
-	remedy   string
-	frees    bool
-	// certain says that it always goes through most elements, at best in an eighth of nanos.
+	// remedy is the advice in the error for a command that would take too long.
+	remedy string
+	frees  bool
+	// certain is true if the command always goes through all the elements that most returns. It then takes at
+	// least an eighth of nanos for each.
 	certain bool
 	// These are as in Work.
 	searches, bySmallest bool
@@ -50,10 +53,10 @@ var bySpec = sync.OnceValue(func() []*rule {
 	return all
 })
 
-// argumentRule describes what any command does with each of its arguments.
+// argumentRule describes what a command does with each of its arguments.
 type argumentRule struct {
 	nanos int
-	// adds says that they become elements of its first key.
+	// adds is true if the arguments become elements of the command's first key.
 	adds bool
 }
 
@@ -141,7 +144,7 @@ func rules() map[string]rule {
 		"restore":                  {nanos: 20, most: unpacked, certain: true, remedy: "write the key in parts"},
 		"xadd":                     {most: delivered},
 		"publish spublish":         {most: published},
-		"setrange setbit bitfield": {nanos: 0.005, most: (*command.Spec).Extent}, // which is seldom new
+		"setrange setbit bitfield": {nanos: 0.005, most: (*command.Spec).Extent}, // The padding is seldom new, so a byte counts for little.
 
 		"lindex lset":     {nanos: 0.2, most: count},
 		"pfcount pfmerge": {nanos: 25_000, most: func(_ *command.Spec, args [][]byte) int64 { return int64(len(args) - 2) }},

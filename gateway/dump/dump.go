@@ -1,5 +1,5 @@
-// Package dump reads the payloads of DUMP and RESTORE, as far as the gateway must
-// before a node may have one. No payload can make it panic.
+// Package dump inspects the payloads of RESTORE, as far as the gateway must before it sends one to a node. No
+// payload can make it panic.
 package dump
 
 import (
@@ -24,8 +24,8 @@ const (
 	maxScoreBytes = 127
 )
 
-// Sealed reports whether bytes end with a version and their checksum. A node refuses any
-// other payload unread.
+// HasChecksum reports whether a payload ends with a version and a correct checksum. A node refuses any other
+// payload without reading it.
 func Sealed(payload []byte) bool {
 	if len(payload) <= footerBytes || payload[len(payload)-footerBytes+1] != 0 {
 		return false
@@ -37,10 +37,10 @@ func Sealed(payload []byte) bool {
 // Harmful reports whether a payload is damaged in a way that Valkey 9.1's own check misses,
 // or finds only after it has stalled. No DUMP gives such a payload.
 func Harmful(payload []byte) bool {
-	return len(payload) > footerBytes && !sound(payload[0], payload[1:len(payload)-footerBytes]) && Sealed(payload)
+	return len(payload) > footerBytes && !wellFormed(payload[0], payload[1:len(payload)-footerBytes]) && Sealed(payload)
 }
 
-func sound(kind byte, value []byte) bool {
+func wellFormed(kind byte, value []byte) bool {
 	switch {
 	case bytes.IndexByte([]byte(countedTypes), kind) >= 0:
 		// The node makes room for all of them before it reads the first.

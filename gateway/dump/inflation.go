@@ -17,10 +17,10 @@ const (
 // HoldsString reports whether a payload is that of a string.
 func HoldsString(payload []byte) bool { return len(payload) > 0 && payload[0] == 0 }
 
-// Inflation returns the true length of the compressed strings in a DUMP payload.
-// It looks for them at every byte, so that it need not know each type's layout.
+// UnpackedBytes returns the total length of the compressed strings in a DUMP payload, once they are unpacked. It
+// looks for them at every byte, so that it need not know each type's layout.
 func Inflation(payload []byte) (length int64) {
-	// Only a payload that is made for it has many long streams that overlap.
+	// steps bounds the work. Only a payload that was crafted to be slow has many long streams that overlap.
 	steps := 4 * len(payload)
 	for rest := payload; ; {
 		at := bytes.IndexByte(rest, compressedMark)
@@ -42,7 +42,7 @@ func Inflation(payload []byte) (length int64) {
 	}
 }
 
-// readLength reads a length. Where there is none, nothing follows it.
+// readLength reads a length in RDB's encoding. If b does not start with one, rest is nil.
 func readLength(b []byte) (length uint64, rest []byte) {
 	switch {
 	case len(b) >= 1 && b[0] < 0x40:

@@ -54,11 +54,13 @@ func (q *Queue[T]) Drop() {
 	var zero T
 	q.ring[q.head] = zero
 	q.head = (q.head + 1) & (len(q.ring) - 1)
-	if q.size--; q.size == 0 {
-		// The front is the part most likely to be in the processor's cache.
-		if q.head = 0; len(q.ring) > keptRoom {
-			q.ring = nil
-		}
+	q.size--
+	if q.size > 0 {
+		return
+	}
+	q.head = 0 // The front of the ring is the part most likely to be in the processor's cache.
+	if len(q.ring) > keptRoom {
+		q.ring = nil
 	}
 }
 

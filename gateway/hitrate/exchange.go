@@ -15,27 +15,32 @@ import (
 const (
 	// References go to the ledger every sendEvery, or as soon as there are sendAt of them.
 	sendEvery, sendAt = time.Second, 128
-	// The gateway that merges holds references back for holdFor, so that other gateways' earlier ones can arrive. It holds up to mostHeld.
-	holdFor, mostHeld = sendEvery + 3*shortestRound, 640
-	estimateEvery     = 2 * time.Second
-	inheritFor        = 5 * time.Minute
+	// The gateway that merges holds references back for holdFor, so that other gateways' earlier ones can arrive.
+	// It holds up to maxHeld.
+	holdFor, maxHeld = sendEvery + 3*shortestRound, 640
+	estimateEvery    = 2 * time.Second
+	// inheritFor is how long a gateway that takes over merging may go on serving the former one's curve.
+	inheritFor = 5 * time.Minute
 )
 
-// exchange is what rounds remember of each other.
+// exchange is what one round leaves for the next.
 type exchange struct {
+	// began is the zero of this gateway's clock for references.
 	began time.Time
-	// hits and misses are those that have been counted, and used is when a key last was.
+	// hits and misses are the tenant's totals as of the last round. used is the last round that found a key used,
+	// and sent the last call to the ledger.
 	hits, misses int64
 	used, sent   time.Time
 	unsent       []reference
 	// lowered is when this gateway last had to lower the threshold.
 	lowered time.Time
 
-	// model is nil unless this gateway merges. held are in order of time, on the ledger's clock.
+	// model is nil unless this gateway merges. held are the references that it holds back, in order of time on the
+	// ledger's clock.
 	model     *model
 	held      []reference
 	estimated time.Time
-	// changed says that the model has had references since then.
+	// changed is true if the model has had references since estimated.
 	changed bool
 }
 
@@ -47,15 +52,16 @@ type summary struct {
 
 func (e *exchange) clock(now time.Time) int64 { return now.Sub(e.began).Milliseconds() }
 
-// round completes the references that were recorded, and when that is due sends them on.
+// round looks up the keys of the recorded uses, and sends the references to the ledger when that is due. It
+// returns the wait for the next round.
 func (s *Sampler) round() time.Duration {
 	recorded, threshold := s.take()
 	defer func() { s.resume(threshold) }()
 	now, memory := time.Now(), s.Memory()
 	hits, misses := s.Reads()
-	counts := reference{use: counted, at: s.clock(now), size: uint32(min(hits-s.hits, math.MaxUint32)), life: uint32(min(misses-s.misses, math.MaxUint32))}
+	counts := reference{use: counted, at: s.clock(now), size: uint32(min(hits-s.hits, math.MaxUint32)), ttl: uint32(min(misses-s.misses, math.MaxUint32))}
 	s.hits, s.misses = hits, misses
-	read := counts.size > 0 || counts.life > 0
+	read := counts.size > 0 || counts.ttl > 0
 	if read || len(recorded.uses) > 0 || threshold == 0 {
 		s.used = now
 	}
@@ -92,7 +98,8 @@ func (s *Sampler) round() time.Duration {
 	return forgetAfter
 }
 
-// send visits the ledger, and returns the threshold to go on with. References that it does not take are lost.
+// send sends the unsent references to the ledger, and returns the threshold to go on with. If the ledger is away,
+// the references are lost.
 func (s *Sampler) send(memory Memory, threshold Hash) Hash {
 	now := time.Now()
 	visit := ledger.SampleVisit{Batch: encode(s.unsent, s.clock(now))}
@@ -111,7 +118,7 @@ func (s *Sampler) send(memory Memory, threshold Hash) Hash {
 	var told summary
 	if json.Unmarshal(samples.Summary, &told) == nil && told.Threshold > 0 {
 		s.curve.Store(told.Curve)
-		threshold = s.agree(threshold, told.Threshold, now)
+		threshold = s.adoptThreshold(threshold, told.Threshold, now)
 	}
 	if !samples.Merges {
 		s.model, s.held, s.changed = nil, nil, false
@@ -122,11 +129,12 @@ func (s *Sampler) send(memory Memory, threshold Hash) Hash {
 	}
 	s.model.held, s.model.limit = memory.Held, memory.Limit
 	s.merge(samples)
-	return s.agree(threshold, s.model.threshold, now)
+	return s.adoptThreshold(threshold, s.model.threshold, now)
 }
 
-// agree returns the model's threshold, unless the model may have yet to hear that this gateway has lowered its own.
-func (s *Sampler) agree(own, models Hash, now time.Time) Hash {
+// adoptThreshold returns the model's threshold. If this gateway has lowered its own lately, the model may not know
+// that yet, so the lower of the two is returned.
+func (s *Sampler) adoptThreshold(own, models Hash, now time.Time) Hash {
 	if now.Sub(s.lowered) < calmFor {
 		return min(own, models)
 	}
@@ -140,7 +148,7 @@ func (s *Sampler) merge(samples ledger.Samples) {
 		all = decode(all, batch.References, batch.At)
 	}
 	slices.SortStableFunc(all, func(a, b reference) int { return cmp.Compare(a.at, b.at) })
-	for len(all) > 0 && (len(all) > mostHeld || all[0].at <= samples.Now-holdFor.Milliseconds()) {
+	for len(all) > 0 && (len(all) > maxHeld || all[0].at <= samples.Now-holdFor.Milliseconds()) {
 		s.model.apply(all[0])
 		all, s.changed = all[1:], true
 	}
@@ -150,11 +158,13 @@ func (s *Sampler) merge(samples ledger.Samples) {
 func (s *Sampler) estimate(now time.Time) {
 	s.estimated, s.changed = now, false
 	curve, last := s.model.curve(now), s.Curve()
-	// A model that has just taken over from another gateway's keeps that one's curve for a while, until it has its own.
+	// After taking over from another gateway, this one keeps the former curve until its own model has enough
+	// reads.
 	if len(curve.Points) == 0 && last != nil && len(last.Points) > 0 && now.Sub(last.MeasuredAt) < inheritFor && last.Points[0].MemoryBytes == s.model.sizes[0] {
 		return
 	}
-	if s.curve.Store(curve); curve.ReadsPerSecond > 0 {
+	s.curve.Store(curve)
+	if curve.ReadsPerSecond > 0 {
 		s.unreported.Store(curve)
 	}
 }

@@ -1,9 +1,3 @@
-// Package hitrate estimates the hit rate that a tenant would have with other amounts of memory.
-//
-// Every gateway follows the same small part of the tenant's keys, chosen by hash, as in SHARDS (Waldspurger and
-// others, FAST 2015). It records their uses, asks their nodes for their sizes and expiry, and sends the records,
-// which hold hashes and no names, to the ledger. One gateway merges all records by time, and simulates a scaled-down
-// cache of each size. The sample narrows whenever it would outgrow its memory or cost too much to record.
 package hitrate
 
 import (
@@ -19,15 +13,17 @@ import (
 )
 
 const (
-	// MaxKeyBytes is the longest name that is sampled. Other keys' reads count as they really went, at every size.
+	// MaxKeyBytes is the longest name that is sampled. Reads of longer names count as the hits or misses that they
+	// really were, at every size.
 	MaxKeyBytes = 1 << 10
-	// Sampling begins once a tenant has made startOperations here, and ends after forgetAfter without using a key.
+	// Sampling begins once a tenant has made startOperations on this gateway, and ends when it has used no key for
+	// forgetAfter.
 	startOperations = 100
 	forgetAfter     = time.Hour
-	// A round takes up to mostUses, with names of mostNameBytes in all.
-	mostUses, mostNameBytes = 384, 24 << 10
-	// mostFlushes in a round are recorded, which leaves room for uses in the smallest.
-	mostFlushes = 16
+	// A round records up to maxUses uses, whose names take up to maxNameBytes in all.
+	maxUses, maxNameBytes = 384, 24 << 10
+	// A round records up to maxFlushes flushed databases, which leaves room for uses even in the smallest round.
+	maxFlushes = 16
 	// A use that repeats one of the last repeatWindow is dropped, since it would hit at any size.
 	repeatWindow = 8
 )
@@ -38,16 +34,16 @@ type Options struct {
 	Ledger  *ledger.Ledger
 	// Router returns a router for scripts in the tenant's databases.
 	Router func() *route.Router
-	// Reads and Operations return all of the tenant's on this gateway so far.
+	// Reads and Operations return the tenant's totals on this gateway.
 	Reads      func() (hits, misses int64)
 	Operations func() int64
 	Memory     func() Memory
 	Pace       *Pace
 }
 
-// Memory is a tenant's present room.
+// Memory is a tenant's present memory, in bytes.
 type Memory struct {
-	// Limit is Quota and what may be borrowed.
+	// Limit is Quota plus what may be borrowed. Held is what the tenant uses.
 	Quota, Limit, Held int64
 	Evicting           bool
 }
@@ -57,10 +53,10 @@ type Pace struct{ recording atomic.Int64 }
 
 const shortestRound, roundPerTenant, longestRound = 200 * time.Millisecond, 60 * time.Millisecond, 8 * time.Second
 
-// next returns how long to record before a round, and how many uses.
+// next returns how long to record before the next round, and the most uses to record.
 func (p *Pace) next() (time.Duration, int) {
 	wait := max(time.Duration(p.recording.Load())*roundPerTenant, shortestRound)
-	return min(wait, longestRound), max(int(mostUses*longestRound/max(wait, longestRound)), 32)
+	return min(wait, longestRound), max(int(maxUses*longestRound/max(wait, longestRound)), 32)
 }
 
 // Sampler is one gateway's part in one tenant's curve. It is safe for concurrent use.
@@ -70,16 +66,16 @@ type Sampler struct {
 	// threshold is 0 while nothing is sampled.
 	threshold         atomic.Uint64
 	curve, unreported atomic.Pointer[usage.Curve]
-	// These are Report's own: the reads at its last call, and the operations when sampling was last on.
+	// Only Report uses these: the reads at its last call, and the operations when sampling was last on.
 	reads, operations int64
-	// exchange is the rounds' own.
+	// Only the running round changes exchange.
 	exchange
 
 	mu sync.Mutex
-	// recorded is replaced by each round. most is its limit, or 0 if no round is due.
+	// recorded is replaced by each round. most is its limit in uses, or 0 if no round is due.
 	recorded recording
 	most     int
-	// running says that a round is under way.
+	// running is true while a round is running.
 	running bool
 }
 
@@ -87,7 +83,7 @@ type Sampler struct {
 type recording struct {
 	uses  []use
 	names []byte
-	// lowered says that the threshold had to fall for them to fit.
+	// lowered is true if the threshold had to be lowered for the uses to fit.
 	lowered bool
 	flushes int
 }
@@ -116,7 +112,7 @@ func (r *recording) narrow(threshold Hash) {
 	}
 }
 
-// repeats reports whether the same was done with a key a moment ago, and nothing else since.
+// repeats reports whether a key's last use was of the same kind as ref, and is within the repeatWindow.
 func (r *recording) repeats(ref reference) bool {
 	for _, u := range slices.Backward(r.uses[max(0, len(r.uses)-repeatWindow):]) {
 		if u.hash == ref.hash {
@@ -145,7 +141,7 @@ func (s *Sampler) Record(hash Hash, key []byte, how Use, now time.Time) {
 		return
 	}
 	s.scheduleLocked()
-	for len(s.recorded.uses) >= s.most || len(s.recorded.names)+len(key) > mostNameBytes {
+	for len(s.recorded.uses) >= s.most || len(s.recorded.names)+len(key) > maxNameBytes {
 		threshold := s.threshold.Load()
 		if s.running || threshold < 1<<32 { // A slow node is no reason to narrow the sample for good.
 			return
@@ -154,12 +150,13 @@ func (s *Sampler) Record(hash Hash, key []byte, how Use, now time.Time) {
 		s.threshold.Store(threshold)
 		s.recorded.narrow(Hash(threshold))
 	}
-	if ref.at = s.clock(now); s.Samples(hash) {
+	ref.at = s.clock(now)
+	if s.Samples(hash) {
 		s.recorded.add(ref, key)
 	}
 }
 
-// Flushed says that some of the tenant's databases have been emptied.
+// Flushed records that some of the tenant's databases have been emptied.
 func (s *Sampler) Flushed(databases []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -168,7 +165,8 @@ func (s *Sampler) Flushed(databases []int) {
 	}
 	s.scheduleLocked()
 	for _, database := range databases {
-		if s.recorded.flushes++; s.recorded.flushes <= mostFlushes {
+		s.recorded.flushes++
+		if s.recorded.flushes <= maxFlushes {
 			s.recorded.add(reference{hash: Hash(database), use: flushed, at: s.clock(time.Now())}, nil)
 		}
 	}
@@ -195,7 +193,7 @@ func (s *Sampler) take() (r recording, threshold Hash) {
 	return r, Hash(s.threshold.Load())
 }
 
-// resume ends a round, and sets the threshold, which nothing else changes during one.
+// resume ends a round, and sets the threshold. Nothing else changes the threshold during a round.
 func (s *Sampler) resume(threshold Hash) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -206,8 +204,9 @@ func (s *Sampler) resume(threshold Hash) {
 // Curve returns the latest estimate that this gateway has heard of, or nil.
 func (s *Sampler) Curve() *usage.Curve { return s.curve.Load() }
 
-// Report returns a new estimate that this gateway has made, once, or nil. It must be called regularly and by one
-// goroutine, since it also starts the sampling, and has reads counted when none of them is of a sampled key.
+// Report returns the estimate that this gateway has made since the last call, or nil. It must be called regularly
+// and by one goroutine, because it also starts the sampling, and brings on a round to count reads if none of them
+// is of a sampled key.
 func (s *Sampler) Report() *usage.Curve {
 	hits, misses := s.Reads()
 	operations, sampling := s.Operations(), s.threshold.Load() > 0
@@ -216,7 +215,8 @@ func (s *Sampler) Report() *usage.Curve {
 		s.scheduleLocked()
 		s.mu.Unlock()
 	}
-	if s.reads = hits + misses; sampling {
+	s.reads = hits + misses
+	if sampling {
 		s.operations = operations
 	}
 	return s.unreported.Swap(nil)

@@ -22,16 +22,17 @@ end
 return found`
 
 const (
-	lookupPatience = time.Second
+	lookupTimeout = time.Second
 	// lookupKeys go in one call, which takes a node well under a millisecond.
 	lookupKeys = 128
 )
 
-// lookUp fills in the size and life of the keys that were used. Asking the nodes, and not reading the commands,
-// gives the figure that the quota counts, for any type and whatever wrote it. It reports whether all nodes answered.
+// lookUp fills in the size and time to live of the keys that were used, and reports whether all nodes answered.
+// Asking the nodes, instead of reading the commands, gives the size that the quota counts, for any type and
+// whatever wrote the key.
 func (s *Sampler) lookUp(r recording) (complete bool) {
 	router := s.Router()
-	router.Follow(&snapshot.Policy{TimeoutMS: lookupPatience.Milliseconds()})
+	router.Follow(&snapshot.Policy{TimeoutMS: lookupTimeout.Milliseconds()})
 	keys := router.Map()
 	// first has the first use of each key, and byNode those of each database on each node.
 	first, byNode := make(map[Hash]int, len(r.uses)), make(map[route.Target][]int)
@@ -70,18 +71,22 @@ func (s *Sampler) lookUp(r recording) (complete bool) {
 		}
 	}
 	for i := range r.uses {
-		if u := &r.uses[i]; u.use != flushed && u.use != Delete && found[first[u.hash]].size > 0 {
-			key := found[first[u.hash]]
-			if u.size = uint32(min(key.size+snapshot.KeyOverhead, math.MaxUint32)); key.expires != 0 {
-				u.life = uint32(min(key.expires-u.at, math.MaxInt32))
-			}
+		u := &r.uses[i]
+		key := found[first[u.hash]]
+		if u.use == flushed || u.use == Delete || key.size <= 0 {
+			continue
+		}
+		u.size = uint32(min(key.size+snapshot.KeyOverhead, math.MaxUint32))
+		if key.expires != 0 {
+			u.ttl = uint32(min(key.expires-u.at, math.MaxInt32))
 		}
 	}
 	dropMissingParts(r.uses)
 	return true
 }
 
-// dropMissingParts turns a read of a missing field into a plain use, if its key exists and has not been written since.
+// dropMissingParts turns a PartMiss into a Touch if its key exists and has not been written since. Only the field
+// was missing then, and more memory would not have helped.
 func dropMissingParts(uses []use) {
 	for i := range uses {
 		writes := func(later use) bool { return later.hash == uses[i].hash && later.use >= Store }
@@ -91,8 +96,9 @@ func dropMissingParts(uses []use) {
 	}
 }
 
-// presumeEvicted is for a tenant that is evicting. A key that was stored, and is already absent, may have been evicted
-// and would have lasted in a larger cache. It is taken to be like the last that was stored and found. A deletion has its own record.
+// presumeEvicted is for a tenant that is evicting. A key that was stored but is already absent may have been
+// evicted, and would have lasted in a larger cache. It gets the size and time to live of the last stored key that
+// was found. A key that was deleted has a reference of its own for that.
 func presumeEvicted(uses []use) {
 	var like reference
 	for i := range uses {
@@ -101,7 +107,7 @@ func presumeEvicted(uses []use) {
 		case u.size > 0:
 			like = u.reference
 		default:
-			u.size, u.life = like.size, like.life
+			u.size, u.ttl = like.size, like.ttl
 		}
 	}
 }

@@ -10,18 +10,19 @@ import (
 )
 
 const (
-	// Counts halve with every halfLifeReads sampled reads, but not sooner than leastHalfLife or later than mostHalfLife.
-	halfLifeReads               = 3000
-	leastHalfLife, mostHalfLife = 5 * time.Second, time.Hour
-	rateHalfLife                = 10 * time.Second
-	// leastReads are the sampled reads that a curve needs.
-	leastReads = 300
-	// negligible is the part of some uses that may be guessed at, or lose their keys, and count as none.
+	// Counts halve with every halfLifeReads sampled reads, but no sooner than minHalfLife and no later than
+	// maxHalfLife.
+	halfLifeReads            = 3000
+	minHalfLife, maxHalfLife = 5 * time.Second, time.Hour
+	rateHalfLife             = 10 * time.Second
+	// minReads is the number of sampled reads that a curve needs.
+	minReads = 300
+	// negligible is the fraction of uses that may be guessed at, or may lose their keys, and still count as none.
 	negligible = 0.005
-	// sweepEvery is the time between looks for keys that have expired, in milliseconds.
+	// sweepEvery is the time between sweeps for expired keys, in milliseconds.
 	sweepEvery = 200
-	// A sample that is too small is widened after every reviewReads sampled reads, or every calmFor while there are too
-	// few for a curve, unless a gateway has found it too large within calmFor.
+	// The threshold is reviewed after every reviewReads sampled reads, or every calmFor while there are too few
+	// for a curve. It is not raised if a gateway has had to lower it within calmFor.
 	reviewReads = 2000
 	calmFor     = 30 * time.Second
 )
@@ -34,7 +35,7 @@ type model struct {
 	caches
 	quota int64
 	sizes [sizes]int64
-	// held is what the tenant really holds, and limit what it may.
+	// held is the bytes that the tenant really holds, and limit the bytes that it may hold.
 	held, limit int64
 	threshold   Hash
 	// now is the time of the latest reference, swept that of the last sweep, and counted that of the last true counts.
@@ -43,17 +44,20 @@ type model struct {
 	missed     [64]Hash
 	nextMissed int
 
-	// These fade with time. moreMisses is how many more each size would have had than misses.
+	// The following counts fade with time. reads and misses are the tenant's true counts. moreMisses is how many
+	// more misses each size would have had.
 	reads, misses, sampledReads float64
 	moreMisses                  [sizes]float64
-	// otherUses are those of existing keys that count as neither hits nor misses, and otherMisses how many each size would have lacked the key for.
+	// otherUses counts the uses of existing keys that are neither hits nor misses. otherMisses counts those for
+	// which each size would have lacked the key.
 	otherUses   float64
 	otherMisses [sizes]float64
-	// guessed and otherGuessed are the reads and the other uses for which that had to be guessed.
+	// guessed and otherGuessed count the reads and the other uses for which countMisses had to guess.
 	guessed, otherGuessed      float64
 	recentReads, recentSeconds float64
 
-	// Since the last review of the threshold: the sampled reads, and the hashes that were used, as bits.
+	// Since the last review of the threshold, reviewed counts the sampled reads, and touched has a bit for the
+	// hash of each key that was used.
 	reviewed   float64
 	reviewedAt int64
 	touched    [1024 / 64]uint64
@@ -69,7 +73,7 @@ func newModel(quota int64, threshold Hash, now int64) *model {
 
 func (m *model) setThreshold(threshold Hash) {
 	m.threshold = threshold
-	m.removeIf(func(p place) bool { return m.entries[p].hash > threshold })
+	m.removeIf(func(p entryIndex) bool { return m.entries[p].hash > threshold })
 	for i, size := range m.sizes {
 		m.capacity[i] = int64(float64(size) * threshold.rate())
 	}
@@ -77,18 +81,19 @@ func (m *model) setThreshold(threshold Hash) {
 }
 
 func (m *model) apply(r reference) {
-	if m.now = max(m.now, r.at); m.now-m.swept >= sweepEvery {
+	m.now = max(m.now, r.at)
+	if m.now-m.swept >= sweepEvery {
 		m.swept = m.now
-		m.removeIf(func(p place) bool {
+		m.removeIf(func(p entryIndex) bool {
 			m.age(p, m.now)
 			return !m.anyHolds(p)
 		})
 	}
 	switch {
 	case r.use == counted:
-		m.count(float64(r.size), float64(r.life))
+		m.count(float64(r.size), float64(r.ttl))
 	case r.use == flushed:
-		m.removeIf(func(p place) bool { return m.entries[p].hash.database() == r.hash.database() })
+		m.removeIf(func(p entryIndex) bool { return m.entries[p].hash.database() == r.hash.database() })
 	case r.use == lowered:
 		m.overflowed = m.now
 		m.setThreshold(min(m.threshold, r.hash))
@@ -126,13 +131,13 @@ func (m *model) use(r reference) {
 	}
 	switch {
 	case r.use == Hit:
-		m.guessed += m.lacking(p, known, &m.moreMisses)
+		m.guessed += m.countMisses(p, known, &m.moreMisses)
 		m.refill(p, r, known)
 	case r.use == Miss || r.use == PartMiss:
 		m.miss(p, r)
 	case r.size > 0 && (r.use == Touch || r.use == Change || r.use == Update && known):
 		m.otherUses += 1 / m.threshold.rate()
-		m.otherGuessed += m.lacking(p, known, &m.otherMisses)
+		m.otherGuessed += m.countMisses(p, known, &m.otherMisses)
 	}
 	if r.use == Touch && r.size > 0 {
 		m.refill(p, r, known)
@@ -145,8 +150,9 @@ func (m *model) use(r reference) {
 	m.evict()
 }
 
-// lacking counts a miss for each cache that lacks a key which the tenant has. It returns the use's weight if it had to guess, or else 0.
-func (m *model) lacking(p place, known bool, misses *[sizes]float64) (guessed float64) {
+// countMisses counts a miss for each cache that lacks a key which the tenant really has. It returns the use's
+// weight if it had to guess, and otherwise 0.
+func (m *model) countMisses(p entryIndex, known bool, misses *[sizes]float64) (guessed float64) {
 	weight := 1 / m.threshold.rate()
 	for size, bytes := range m.sizes {
 		// A key that is not known was last used before sampling began. A smaller cache has lost it if it has filled
@@ -164,10 +170,10 @@ func (m *model) lacking(p place, known bool, misses *[sizes]float64) (guessed fl
 	return guessed
 }
 
-// refill takes it that the application would have stored a key in each cache that lacked it.
-func (m *model) refill(p place, r reference, known bool) {
-	if e := &m.entries[p]; !known || e.life > 0 && r.life > e.life {
-		m.setLife(p, r.life)
+// refill stores a key in each cache that lacked it, as the application is assumed to do after a miss.
+func (m *model) refill(p entryIndex, r reference, known bool) {
+	if e := &m.entries[p]; !known || e.ttl > 0 && r.ttl > e.ttl {
+		m.setTTL(p, r.ttl)
 	}
 	for size := range sizes {
 		if !m.holds(p, size) {
@@ -176,8 +182,8 @@ func (m *model) refill(p place, r reference, known bool) {
 	}
 }
 
-// miss counts a hit in each cache that holds the key.
-func (m *model) miss(p place, r reference) {
+// miss handles a read that really missed. It takes that miss away from each cache that holds the key.
+func (m *model) miss(p entryIndex, r reference) {
 	if r.use == PartMiss {
 		for size := 0; size < sizes && m.sizes[size] <= m.limit/4*3; size++ {
 			if m.holds(p, size) { // The tenant has room for the key, so it is the field that is missing.
@@ -192,13 +198,13 @@ func (m *model) miss(p place, r reference) {
 	}
 }
 
-func (m *model) write(p place, r reference) {
+func (m *model) write(p entryIndex, r reference) {
 	at := slices.Index(m.missed[:], r.hash)
-	refill := at >= 0 && (r.life > 0) == (m.entries[p].life > 0)
+	refill := at >= 0 && (r.ttl > 0) == (m.entries[p].ttl > 0)
 	if at >= 0 {
 		m.missed[at] = 0
 	}
-	m.setLife(p, r.life)
+	m.setTTL(p, r.ttl)
 	for size := range sizes {
 		if r.size == 0 {
 			m.drop(p, size)
@@ -208,11 +214,11 @@ func (m *model) write(p place, r reference) {
 	}
 }
 
-// count adds true counts, and fades all that came before.
+// count adds the tenant's true hits and misses, and fades all earlier counts.
 func (m *model) count(hits, misses float64) {
 	reads, seconds := hits+misses, float64(m.now-m.counted)/1000
 	sampled := reads * m.threshold.rate()
-	halvings := max(min(sampled/halfLifeReads, seconds/leastHalfLife.Seconds()), seconds/mostHalfLife.Seconds())
+	halvings := max(min(sampled/halfLifeReads, seconds/minHalfLife.Seconds()), seconds/maxHalfLife.Seconds())
 	kept, recent := math.Exp2(-halvings), math.Exp2(-seconds/rateHalfLife.Seconds())
 	m.reads, m.misses, m.sampledReads = (m.reads+reads)*kept, (m.misses+misses)*kept, (m.sampledReads+sampled)*kept
 	m.otherUses, m.guessed, m.otherGuessed = m.otherUses*kept, m.guessed*kept, m.otherGuessed*kept
@@ -221,8 +227,9 @@ func (m *model) count(hits, misses float64) {
 		m.otherMisses[size] *= kept
 	}
 	m.recentReads, m.recentSeconds, m.counted = m.recentReads*recent+reads, m.recentSeconds*recent+seconds, m.now
-	starved := m.sampledReads < leastReads && m.now-m.reviewedAt > calmFor.Milliseconds()
-	if m.reviewed += sampled; m.reviewed >= reviewReads || starved {
+	starved := m.sampledReads < minReads && m.now-m.reviewedAt > calmFor.Milliseconds()
+	m.reviewed += sampled
+	if m.reviewed >= reviewReads || starved {
 		m.review()
 	}
 }
@@ -235,7 +242,7 @@ func (m *model) review() {
 		keys += bits.OnesCount64(word)
 	}
 	m.reviewed, m.reviewedAt, m.touched = 0, m.now, [len(m.touched)]uint64{}
-	if (len(m.byHash) < mostKeys/2 || keys < fewKeys) && m.threshold < everyKey && m.now-m.overflowed > calmFor.Milliseconds() {
+	if (len(m.byHash) < maxKeys/2 || keys < fewKeys) && m.threshold < everyKey && m.now-m.overflowed > calmFor.Milliseconds() {
 		m.setThreshold(m.threshold + min(m.threshold/2, everyKey-m.threshold))
 		m.filled = [sizes]bool{} // The keys that are new to the sample have no history.
 	}
@@ -243,7 +250,7 @@ func (m *model) review() {
 
 func (m *model) curve(now time.Time) *usage.Curve {
 	curve := &usage.Curve{MeasuredAt: now, ReadsPerSecond: m.recentReads / max(m.recentSeconds, 1)}
-	if m.sampledReads < leastReads {
+	if m.sampledReads < minReads {
 		return curve
 	}
 	curve.Provisional = m.guessed > negligible*m.reads || m.otherGuessed > negligible*m.otherUses

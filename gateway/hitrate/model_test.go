@@ -110,9 +110,9 @@ func (t *trial) run(w workload, seconds int) {
 				if i != 1 {
 					continue
 				}
-				r := reference{hash: HashOf(0, []byte(strconv.Itoa(key))), at: t.clock, size: uint32(found.size), life: uint32(max(0, found.expires-t.clock))}
+				r := reference{hash: HashOf(0, []byte(strconv.Itoa(key))), at: t.clock, size: uint32(found.size), ttl: uint32(max(0, found.expires-t.clock))}
 				if counts.size++; !hit {
-					counts.size, counts.life, r.use = counts.size-1, counts.life+1, Miss
+					counts.size, counts.ttl, r.use = counts.size-1, counts.ttl+1, Miss
 					t.apply(r)
 					r.use = Store
 				}
@@ -238,7 +238,7 @@ func TestATrickleOfReadsGetsACurveAfterBulkWritesHaveNarrowedTheSample(t *testin
 
 func TestFewReadsGiveNoCurve(t *testing.T) {
 	m := newModel(testQuota, everyKey, 0)
-	m.apply(reference{use: counted, at: 1000, size: 150, life: 50})
+	m.apply(reference{use: counted, at: 1000, size: 150, ttl: 50})
 	if curve := m.curve(time.Now()); curve.Points != nil || curve.ReadsPerSecond != 200 {
 		t.Errorf("the curve is %+v", curve)
 	}
@@ -258,7 +258,7 @@ func TestAKeyThatWasDeletedOrFlushedHitsAtNoSize(t *testing.T) {
 		"expired":                 {reference{use: counted, at: 5000}, false},
 	} {
 		m := newModel(testQuota, everyKey, 0)
-		for _, r := range []reference{{use: Store, hash: inOne, size: 100, life: 5000}, c.between, {use: Miss, hash: inOne}} {
+		for _, r := range []reference{{use: Store, hash: inOne, size: 100, ttl: 5000}, c.between, {use: Miss, hash: inOne}} {
 			m.apply(r)
 		}
 		if hits := m.moreMisses[sizes-1] < 0; hits != c.hits {
@@ -276,7 +276,7 @@ func TestAFieldThatIsMissingFromAKeyMissesAtEverySize(t *testing.T) {
 }
 
 func TestABatchKeepsItsReferencesAndTheirAges(t *testing.T) {
-	sent := []reference{{hash: 1<<63 + 5, at: 700, size: 300, life: 9, use: Store}, {at: 1000, size: 12, life: 3, use: counted}}
+	sent := []reference{{hash: 1<<63 + 5, at: 700, size: 300, ttl: 9, use: Store}, {at: 1000, size: 12, ttl: 3, use: counted}}
 	got := decode(nil, append(encode(sent, 1000), "a part of another"...), 5000)
 	for i := range sent {
 		sent[i].at += 4000

@@ -22,7 +22,7 @@ func HashOf(database int, key []byte) Hash {
 
 func (h Hash) database() int { return int(h & 0xff) }
 
-// rate returns the part of all keys that a threshold takes in.
+// rate returns the fraction of all keys that a threshold takes in.
 func (h Hash) rate() float64 { return float64(h) / float64(everyKey) }
 
 // Use is what a command did with a key.
@@ -30,7 +30,7 @@ type Use uint8
 
 // The uses of a key. Their numbers are part of the ledger's format.
 const (
-	// Hit and Miss are reads that found the key, and did not.
+	// Hit is a read that found the key, and Miss a read that did not.
 	Hit Use = iota
 	Miss
 	// PartMiss is a read that found nothing, although the key may exist without the field or range that it asked for.
@@ -43,11 +43,12 @@ const (
 	Change
 	Delete
 
-	// The rest are about no single key. flushed has the database as its hash.
+	// The remaining kinds are about no single key, and reuse a reference's fields. For flushed, hash is the
+	// database.
 	flushed
-	// counted has all of a gateway's hits since the last one as its size, and its misses as its life.
+	// For counted, size is the gateway's hits since its last such reference, and ttl is its misses.
 	counted
-	// lowered has a threshold that a gateway had to fall to as its hash.
+	// For lowered, hash is the threshold that a gateway had to lower its own to.
 	lowered
 )
 
@@ -56,10 +57,10 @@ type reference struct {
 	hash Hash
 	// at is in milliseconds, on the clock of whoever holds the reference.
 	at int64
-	// size is the key's bytes soon afterwards, or 0 if it was absent. life is the milliseconds
-	// from at until it expires, or 0 if it does not.
-	size, life uint32
-	use        Use
+	// size is the key's bytes soon afterwards, or 0 if it was absent. ttl is the milliseconds from at until it
+	// expires, or 0 if it does not.
+	size, ttl uint32
+	use       Use
 }
 
 const referenceBytes = 21
@@ -69,7 +70,7 @@ func encode(references []reference, now int64) []byte {
 	batch := make([]byte, 0, len(references)*referenceBytes)
 	for _, r := range references {
 		batch = binary.LittleEndian.AppendUint64(append(batch, byte(r.use)), uint64(r.hash))
-		for _, field := range [...]uint32{uint32(now - r.at), r.size, r.life} {
+		for _, field := range [...]uint32{uint32(now - r.at), r.size, r.ttl} {
 			batch = binary.LittleEndian.AppendUint32(batch, field)
 		}
 	}
@@ -82,7 +83,7 @@ func decode(references []reference, batch []byte, encoded int64) []reference {
 	for ; len(batch) >= referenceBytes; batch = batch[referenceBytes:] {
 		field := func(i int) uint32 { return binary.LittleEndian.Uint32(batch[9+4*i:]) }
 		references = append(references, reference{
-			use: Use(batch[0]), hash: Hash(binary.LittleEndian.Uint64(batch[1:])), at: encoded - int64(field(0)), size: field(1), life: field(2),
+			use: Use(batch[0]), hash: Hash(binary.LittleEndian.Uint64(batch[1:])), at: encoded - int64(field(0)), size: field(1), ttl: field(2),
 		})
 	}
 	return references

@@ -13,20 +13,19 @@ import (
 )
 
 const (
-	// maxAge bounds staleness where an invalidation is held up, and keeps a
-	// cached key from looking idle to eviction.
+	// maxAge bounds how stale a reply can be if an invalidation is delayed. Reading the key again also keeps it
+	// from looking idle to eviction.
 	maxAge = time.Second
-	// refillRest bounds the reads that a key which keeps changing costs its node.
+	// refillRest is the pause between refills. It bounds the reads that a key which keeps changing costs its node.
 	refillRest = 10 * time.Millisecond
 	// maxValueBytes and the tracker's number of keys bound the cache.
 	maxValueBytes = 256 << 10
 )
 
-// Cache holds the replies to GET for a tenant's hot keys. It reads them for
-// itself, on a connection that hears the engine's invalidations. Those come
-// apart from the replies to clients' writes, and may come later, so a write
-// through this gateway also holds the key's entry empty until it is answered.
-// It is safe for concurrent use.
+// Cache holds the replies to GET for a tenant's hot keys. It reads the keys itself, on a connection that gets
+// Valkey's invalidations. An invalidation may arrive after the reply to the write that caused it. So that a client
+// still reads its own writes, a write through this gateway also keeps the key's entry empty until the write is
+// answered. It is safe for concurrent use.
 type Cache struct {
 	router func() *route.Router
 	reader *tracking.Client
@@ -35,27 +34,29 @@ type Cache struct {
 	current atomic.Pointer[Set]
 }
 
-// Set is the keys that are cached for a while. It never changes. A write that
-// began under another Set may be on a key of this one, unknown to its entry.
+// Set is the keys that are cached at one time. It never changes. A write that began under an earlier Set may be to
+// a key of this one, without the key's Entry knowing of it.
 type Set struct{ entries map[string]*Entry }
 
 // Entry is one key's place in the cache.
 type Entry struct {
 	cache *Cache
-	// Database is the one whose key it holds. A write to the same name in any other empties it too.
+	// Database is the database that the key is in. A write to the same name in any other database empties the
+	// entry too.
 	Database int
 
 	mu      sync.Mutex
 	reply   []byte // never changed in place; nil while empty
 	read    time.Time
 	expires time.Time
-	// era rises with whatever may have changed the key. A read that began in an
-	// earlier one is not kept.
-	era     int
+	// version rises whenever the key may have changed. A value is not kept if the version changed while it was
+	// read.
+	version int
+	// writers is the number of writes in flight. wanted is true while the key waits to be read.
 	writers int
 	wanted  bool
-	// unfit is when to try again for a value that cannot be cached.
-	unfit time.Time
+	// retryAt is when to try again for a value that could not be cached.
+	retryAt time.Time
 }
 
 // NewCache returns an empty cache that reads through RESP3 routers whose
@@ -66,7 +67,7 @@ func NewCache(router func() *route.Router, table *tracking.Table) *Cache {
 	return c
 }
 
-// Keep replaces the keys to cache, which it takes with the database of each name. Calls must not overlap.
+// Keep replaces the keys to cache. keys maps each name to its database. Calls must not overlap.
 func (c *Cache) Keep(keys map[string]int) {
 	old := c.Current()
 	if len(keys) == 0 {
@@ -105,22 +106,22 @@ func (s *Set) Find(key []byte) *Entry {
 	return s.entries[string(key)]
 }
 
-// Get returns the RESP3 reply to GET, if it was read after since. Otherwise it
-// returns nil, and has the key read for later. The reply must not be changed.
+// Get returns the RESP3 reply to GET, if it was read after since. Otherwise it returns nil, and has the key read
+// in the background. The caller must not change the reply.
 func (e *Entry) Get(now, since time.Time) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.reply != nil && e.read.After(since) && now.Before(e.expires) {
 		return e.reply
 	}
-	if !e.wanted && e.writers == 0 && now.After(e.unfit) {
+	if !e.wanted && e.writers == 0 && now.After(e.retryAt) {
 		e.wanted = true
 		e.cache.refill.Within(0)
 	}
 	return nil
 }
 
-// BeginWrite holds the entry empty until EndWrite.
+// BeginWrite keeps the entry empty until EndWrite.
 func (e *Entry) BeginWrite() { e.invalidate(1) }
 
 // EndWrite must come before the write's reply goes to its client.
@@ -129,7 +130,7 @@ func (e *Entry) EndWrite() { e.invalidate(-1) }
 func (e *Entry) invalidate(writers int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.reply, e.era, e.writers = nil, e.era+1, e.writers+writers
+	e.reply, e.version, e.writers = nil, e.version+1, e.writers+writers
 }
 
 // Push acts on an invalidation.
@@ -154,10 +155,10 @@ func (c *Cache) fill() time.Duration {
 	var reading sync.WaitGroup
 	for key, entry := range set.entries {
 		entry.mu.Lock()
-		wanted, era := entry.wanted, entry.era
+		wanted, version := entry.wanted, entry.version
 		entry.mu.Unlock()
 		if wanted {
-			reading.Go(func() { c.read([]byte(key), entry, era) })
+			reading.Go(func() { c.read([]byte(key), entry, version) })
 		}
 	}
 	reading.Wait()
@@ -165,10 +166,11 @@ func (c *Cache) fill() time.Duration {
 	return periodic.Never
 }
 
-func (c *Cache) read(key []byte, e *Entry, era int) {
+func (c *Cache) read(key []byte, e *Entry, version int) {
 	router, began := c.router(), time.Now()
 	router.Database = e.Database
-	// The engine may be slow to notice that a key has expired, and so to say so.
+	// The time to live is read too, because Valkey may be slow to notice that a key has expired, and so to
+	// invalidate it.
 	wire := resp.AppendCommand(nil, "MULTI")
 	wire = resp.AppendCommand(wire, []byte("PTTL"), key)
 	wire = resp.AppendCommand(wire, []byte("GET"), key)
@@ -181,8 +183,8 @@ func (c *Cache) read(key []byte, e *Entry, era int) {
 	e.wanted = false
 	switch {
 	case len(replies) != 2 || resp.IsError(replies[1]) || len(replies[1]) > maxValueBytes:
-		e.unfit = time.Now().Add(maxAge)
-	case e.era == era && e.writers == 0:
+		e.retryAt = time.Now().Add(maxAge)
+	case e.version == version && e.writers == 0:
 		e.reply, e.read, e.expires = replies[1], began, began.Add(maxAge)
 		if left, _ := resp.Integer(replies[0]); left >= 0 && left < maxAge.Milliseconds() {
 			e.expires = began.Add(time.Duration(left) * time.Millisecond)

@@ -11,9 +11,9 @@ type weight struct {
 	squares             float64 // of each sample's ops
 }
 
-// evenSamples is how many samples of equal weight would be as certain. That is far
-// fewer just after the sampling has thinned out, when a few heavy ones dominate.
-func (w *weight) evenSamples() float64 { return min(w.samples, w.ops*w.ops/w.squares) }
+// effectiveSamples returns how many samples of equal weight would be as certain as these. That is far fewer than
+// samples just after sampling has thinned out, when a few heavy samples dominate.
+func (w *weight) effectiveSamples() float64 { return min(w.samples, w.ops*w.ops/w.squares) }
 
 func (w *weight) add(more weight) {
 	w.ops += more.ops
@@ -29,10 +29,9 @@ func (w *weight) scale(by float64) {
 	w.squares *= by * by
 }
 
-// sketch finds the keys that have the most votes, in fixed memory. A key that
-// finds its row full votes against the weakest there, and takes its slot when
-// that has no votes left. So a key with much more than a row's share of the
-// votes stays, and what a slot has counted is never more than its key's due.
+// sketch finds the keys that have the most votes, in fixed memory. A key that finds its row full takes its votes
+// off the weakest key there, and gets that key's slot when no votes are left. So a key with much more than a row's
+// share of the votes stays, and a slot never counts more than its key really had.
 type sketch struct {
 	// Most votes are for keys that are never seen again, and touch only their row.
 	rows  [rows]row
@@ -47,7 +46,7 @@ type row [ways]struct {
 
 // slot is filled in at a key's second sample.
 type slot struct {
-	// hash is not the row's where another key has since taken the place.
+	// hash differs from the hash in the row if another key has since taken the place.
 	hash     uint64
 	key      []byte
 	database int
@@ -73,7 +72,8 @@ func (s *sketch) vote(hash uint64, sample *Sample, votes float64, w weight) {
 			weakest = &row[i]
 		}
 	}
-	if weakest.votes -= votes; weakest.votes <= 0 {
+	weakest.votes -= votes
+	if weakest.votes <= 0 {
 		weakest.hash, weakest.votes = hash, votes
 	}
 }
@@ -97,11 +97,11 @@ func (s *sketch) live() (slots []*slot) {
 	return slots
 }
 
-// hasEvidence reports whether any key has enough samples to be judged.
-func (s *sketch) hasEvidence() bool {
+// hasEnoughSamples reports whether any key has enough samples to be ranked.
+func (s *sketch) hasEnoughSamples() bool {
 	for r := range s.slots {
 		for i := range s.slots[r] {
-			if s.slots[r][i].samples >= evidence {
+			if s.slots[r][i].samples >= minSamples {
 				return true
 			}
 		}

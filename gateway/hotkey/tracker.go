@@ -1,5 +1,3 @@
-// Package hotkey finds the keys that have a large part of a tenant's traffic,
-// from a sample of it and in fixed memory, and can answer reads of them.
 package hotkey
 
 import (
@@ -27,20 +25,21 @@ const (
 	samplesPerSecond = 2000
 
 	// Each tick, what has been counted fades, so about the last 2 s matter.
-	tick       = 250 * time.Millisecond
-	fade       = 0.87
+	tick = 250 * time.Millisecond
+	fade = 0.87
+	// A key, or the whole tenant, is forgotten after quietTicks without a sample.
 	quietTicks = 8
 	// Keys are ranked once there are enoughSamples, after from one to mostTicks ticks.
 	enoughSamples, mostTicks = 200, 4
 
-	// A key is hot if it has hotShare of the operations or the bytes, and where
-	// there is a crowd, standOut times the middle key's and luck standard
-	// deviations above it. Fewer samples than evidence could be chance.
-	hotShare = 0.02
-	standOut = 1.5
-	luck     = 6
-	crowd    = 8
-	evidence = 12
+	// A key is hot if it has hotShare of the operations or the bytes. If there are minKeysToCompare keys or more,
+	// it must also have minRatio times as much as the median key, and be minDeviations standard deviations above
+	// it. A key with fewer than minSamples is not listed, since those could be chance.
+	hotShare         = 0.02
+	minRatio         = 1.5
+	minDeviations    = 6
+	minKeysToCompare = 8
+	minSamples       = 12
 )
 
 // Key is a key and its traffic on this gateway.
@@ -48,7 +47,7 @@ type Key struct {
 	Name                         string
 	Database                     int
 	OpsPerSecond, BytesPerSecond float64
-	// Hot says that it stands out from the tenant's other keys.
+	// Hot is true if the key stands out from the tenant's other keys.
 	Hot bool
 }
 
@@ -69,7 +68,7 @@ type counts struct {
 	total          weight
 	seconds        float64 // over which total was counted, faded likewise
 	ticked         time.Time
-	// commands estimates those since the last tick.
+	// commands estimates the number of commands since the last tick, and samples counts the samples.
 	commands, samples int
 	quiet             int
 }
@@ -131,7 +130,7 @@ func (t *Tracker) rank() time.Duration {
 	}
 	c.seconds, c.ticked, c.commands, c.samples = c.seconds+elapsed, now, 0, 0
 	keys, wait, faded := c.busiest(), mostTicks*tick, math.Pow(fade, elapsed/tick.Seconds())
-	if len(keys) > 0 { // Those that are listed must not stay so for long after their traffic ends.
+	if len(keys) > 0 { // A listed key must leave the list soon after its traffic ends.
 		wait = tick
 	}
 	c.byOps.age(ticks, faded)
@@ -150,18 +149,18 @@ func (t *Tracker) rank() time.Duration {
 func (c *counts) busiest() []Key {
 	var keys []Key
 	collect := func(s *sketch, measure func(*weight) float64) {
-		if !s.hasEvidence() { // That is so for most tenants, and spares the sort.
+		if !s.hasEnoughSamples() { // That is so for most tenants, and spares the sort.
 			return
 		}
 		slots := s.live()
 		slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(measure(&b.weight), measure(&a.weight)) })
 		bar := hotShare * measure(&c.total)
-		if len(slots) >= crowd {
+		if len(slots) >= minKeysToCompare {
 			middle := &slots[len(slots)/2].weight
-			bar = max(bar, measure(middle)*max(standOut, 1+luck/math.Sqrt(middle.evenSamples())))
+			bar = max(bar, measure(middle)*max(minRatio, 1+minDeviations/math.Sqrt(middle.effectiveSamples())))
 		}
 		for _, slot := range slots[:min(len(slots), usage.MaxKeys/2)] {
-			if slot.samples < evidence {
+			if slot.samples < minSamples {
 				continue
 			}
 			i := slices.IndexFunc(keys, func(k Key) bool { return k.Name == string(slot.key) && k.Database == slot.database })

@@ -15,8 +15,9 @@ type Count struct {
 	LifeMS float64
 }
 
-// CountKeys returns the Count of each database that holds keys, by index, or an error reply. The router must be signed in
-// as the gateway user. A node lists every tenant's databases for it, so each node is a step. Strays count too.
+// CountKeys returns the Count of each database that holds keys, by index, or an error reply. Strays count too. The
+// router must be signed in as the gateway user. INFO keyspace lists every tenant's databases and so can be slow,
+// which is why each node is a step of its own.
 func CountKeys(router *route.Router) (counts map[int]Count, failed []byte) {
 	calls, failed := everyNode(router, "INFO", "keyspace")
 	counts = make(map[int]Count)

@@ -13,47 +13,45 @@ import (
 	"example.com/leasehold/internal/keyhash"
 )
 
-// A sharded tenant's cursor holds, from its lowest bits up:
+// A sharded tenant's cursor holds these fields, from its lowest bits up:
 //
-//	slot     where the scan has got to, which also names the node
-//	cluster  an index into the placement
-//	taker    one bit: the slot is leaving its owner, whose part has been scanned
-//	node     the serial of the node that gave the position, which means nothing on another
-//	position within the slot, as that node counts, which is cut in two by the
-//	era      the placement's epoch, less 1, modulo 16
+//	slot       where the scan has got to, which also tells the node
+//	cluster    an index into the placement
+//	importing  one bit: the slot is being moved, and the scan has gone on from its owner to the importing node
+//	node       the serial of the node that gave the position, which means nothing on another node
+//	position   that node's own position within the slot
 //
-// The position's high bits are last so that cursors stay below 2^53, for clients
-// that read them as floating point. A cluster-mode node's own cursor is its position
-// above the same slot bits.
+// The eraBits below bit 53 hold the era, which is the placement's epoch, less 1, modulo 16. The position's high
+// bits go above the era. They are rarely set, so cursors stay below 2^53, for clients that read them as floating
+// point. A cluster-mode node's own cursor is its position above the same slot bits.
 //
-// Where nodes do not scan by slot, the cursor is a position above the node that gave it, around the era.
-// That node is a hash of a standalone primary's address or, on an external cluster, a primary's number.
+// If nodes do not scan by slot, the cursor holds only the node, the position and the era. The node is then a hash
+// of a standalone primary's address or, on an external cluster, a primary's number.
 const (
 	slotBits    = 14
 	clusterBits = 6
 	nodeBits    = 11
 	eraBits     = 4
 
-	takerShift    = slotBits + clusterBits
-	nodeShift     = takerShift + 1
-	positionShift = nodeShift + nodeBits
-	eraShift      = 53 - eraBits
+	importingShift = slotBits + clusterBits
+	nodeShift      = importingShift + 1
+	positionShift  = nodeShift + nodeBits
+	eraShift       = 53 - eraBits
 )
 
 func era(keys *route.Map) uint64 { return uint64(keys.Epoch-1) % (1 << eraBits) }
 
-// cursor goes through each cluster's slots in order, so a slot that moves is
-// still visited. No node redirects a SCAN, so a page counts only if its node says
-// afterwards that the slots are its own. A slot that is moving key by key is
-// scanned on its owner and then on its taker, which is the way that its keys go.
+// cursor goes through each cluster's slots in order, so a slot that moves is still visited. No node redirects a
+// SCAN, so a page counts only if its node says afterwards that it owns the slots. A slot that is moving key by key
+// is scanned on its owner and then on the importing node, which is the direction in which its keys move.
 type cursor struct {
 	slot, cluster  int
-	taker          bool
+	importing      bool
 	node, position uint64
 }
 
-// decodeCursor returns the start for a cursor of another placement, where it says
-// nothing of which keys have been returned.
+// decodeCursor decodes a client's cursor. A cursor from another placement says nothing about which keys have been
+// returned, so the scan then starts again.
 func decodeCursor(keys *route.Map, n uint64) cursor {
 	if n>>eraShift%(1<<eraBits) != era(keys) {
 		return cursor{}
@@ -63,11 +61,11 @@ func decodeCursor(keys *route.Map, n uint64) cursor {
 		return cursor{node: n % (1 << nodeBits), position: n >> nodeBits}
 	}
 	return cursor{
-		slot:     int(n % (1 << slotBits)),
-		cluster:  int(n >> slotBits % (1 << clusterBits)),
-		taker:    n>>takerShift&1 == 1,
-		node:     n >> nodeShift % (1 << nodeBits),
-		position: n >> positionShift,
+		slot:      int(n % (1 << slotBits)),
+		cluster:   int(n >> slotBits % (1 << clusterBits)),
+		importing: n>>importingShift&1 == 1,
+		node:      n >> nodeShift % (1 << nodeBits),
+		position:  n >> positionShift,
 	}
 }
 
@@ -79,8 +77,9 @@ func (c *cursor) encode(keys *route.Map) uint64 {
 	case !keys.Sharded(), keys.External():
 		n = c.position<<nodeBits | c.node
 	default:
-		if n = c.position<<positionShift | c.node<<nodeShift | uint64(c.cluster)<<slotBits | uint64(c.slot); c.taker {
-			n |= 1 << takerShift
+		n = c.position<<positionShift | c.node<<nodeShift | uint64(c.cluster)<<slotBits | uint64(c.slot)
+		if c.importing {
+			n |= 1 << importingShift
 		}
 	}
 	return n>>eraShift<<(eraShift+eraBits) | era(keys)<<eraShift | n%(1<<eraShift)
@@ -110,9 +109,10 @@ func fetch(router *route.Router, args [][]byte, to route.Target, from uint64) (_
 // advance scans one page with the options in args, and reports whether that was
 // the last of a run of slots on one node.
 func (c *cursor) advance(router *route.Router, args [][]byte) (keys [][]byte, runEnded bool, failed []byte) {
-	if !router.Map().Sharded() {
+	switch {
+	case !router.Map().Sharded():
 		return c.advanceOnPrimary(router, args)
-	} else if router.Map().External() {
+	case router.Map().External():
 		return c.advanceByNode(router, args)
 	}
 	router.Drain()
@@ -123,7 +123,7 @@ func (c *cursor) advance(router *route.Router, args [][]byte) (keys [][]byte, ru
 		if owner == "" {
 			return nil, false, route.Unmapped()
 		}
-		if s.take(c, owner) {
+		if s.scan(c, owner) {
 			return s.keys, s.runEnded, s.failed
 		}
 		select {
@@ -165,8 +165,10 @@ func (c *cursor) advanceByNode(router *route.Router, args [][]byte) (keys [][]by
 	nodes := uint64(len(view.Primaries))
 	to := route.Target{Node: view.Primaries[min(c.node, nodes-1)]}
 	p, failed := fetch(router, args, to, c.position)
-	if c.position = p.next; p.next == 0 {
-		if c.node++; c.node >= nodes {
+	c.position = p.next
+	if p.next == 0 {
+		c.node++
+		if c.node >= nodes {
 			*c = cursor{cluster: 1}
 		}
 	}
@@ -186,9 +188,10 @@ type step struct {
 	failed   []byte
 }
 
-// take reports false where the view has proved to be out of date.
-func (s *step) take(c *cursor, owner string) bool {
-	if c.taker {
+// scan scans one page, and advances c. It returns false if the view has proved to be out of date, so that the step
+// must be tried again.
+func (s *step) scan(c *cursor, owner string) bool {
+	if c.importing {
 		nodeSlots, ok := s.nodeSlots(owner)
 		if !ok {
 			return true
@@ -196,13 +199,13 @@ func (s *step) take(c *cursor, owner string) bool {
 		if _, owned := nodeSlots.Run(c.slot); !owned {
 			return false
 		}
-		if taker := nodeSlots.Taker(c.slot); s.view.Lists(taker) && serial(s.view, taker) == c.node {
-			if p, ok := s.fetch(c, taker); ok {
+		if importer := nodeSlots.Taker(c.slot); s.view.Lists(importer) && serial(s.view, importer) == c.node {
+			if p, ok := s.fetch(c, importer); ok {
 				s.accept(c, p, c.slot)
 			}
 			return true
 		}
-		c.taker = false // that move is over
+		c.importing = false // That move is over.
 	}
 	if node := serial(s.view, owner); node != c.node {
 		c.node, c.position = node, 0
@@ -216,19 +219,20 @@ func (s *step) take(c *cursor, owner string) bool {
 		return true
 	}
 	last, owned := nodeSlots.Run(c.slot)
-	taker, cluster := nodeSlots.Taker(last), c.cluster
-	if !owned || taker != "" && !s.view.Lists(taker) {
+	importer, cluster := nodeSlots.Taker(last), c.cluster
+	if !owned || importer != "" && !s.view.Lists(importer) {
 		return false
 	}
-	if s.accept(c, p, last); s.runEnded && taker != "" {
-		*c = cursor{cluster: cluster, slot: last, taker: true, node: serial(s.view, taker)}
+	s.accept(c, p, last)
+	if s.runEnded && importer != "" {
+		*c = cursor{cluster: cluster, slot: last, importing: true, node: serial(s.view, importer)}
 	}
 	return true
 }
 
 func (s *step) fetch(c *cursor, node string) (p page, ok bool) {
 	p, s.failed = fetch(s.router, s.args, route.Target{Cluster: c.cluster, Node: node}, c.position<<slotBits|uint64(c.slot))
-	s.deadline = time.Now().Add(s.router.Timeout()) // The page may have waited for its turn.
+	s.deadline = time.Now().Add(s.router.Timeout()) // The page may have waited for a time slice.
 	return p, s.failed == nil
 }
 
@@ -240,15 +244,16 @@ func (s *step) nodeSlots(node string) (backend.NodeSlots, bool) {
 	return nodeSlots, ok
 }
 
-// accept moves c past a page, of which only the slots up to last count. The node
-// goes on into later ones, which have their own turn.
+// accept moves c past a page. Only the keys in slots up to last count. The node's scan may go on into later slots,
+// but those are scanned when the cursor reaches them.
 func (s *step) accept(c *cursor, p page, last int) {
 	s.keys = slices.DeleteFunc(p.keys, func(key []byte) bool {
 		slot := keyhash.Slot(keyhash.Tag(key))
 		return slot < c.slot || slot > last
 	})
 	c.slot, c.position = int(p.next%keyhash.Slots), p.next>>slotBits
-	switch s.runEnded = p.next == 0 || c.slot > last; {
+	s.runEnded = p.next == 0 || c.slot > last
+	switch {
 	case !s.runEnded:
 	case last+1 < keyhash.Slots:
 		*c = cursor{cluster: c.cluster, slot: last + 1}

@@ -7,12 +7,12 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// Era marks the cursors of HSCAN, SSCAN and ZSCAN with the placement that gave them.
-// A key's copy has its elements in another order, so a scan must start again there.
-// A node's own cursors stay far below the mark, and the first placement's is 0.
+// Era marks the cursors of HSCAN, SSCAN and ZSCAN with the placement that gave them. After a migration, a key's
+// copy has its elements in another order, so a scan must start again. A node's own cursors stay far below the
+// marked bits, and the first placement's Era is 0.
 type Era uint64
 
-// EraOf returns a placement's.
+// EraOf returns the Era of a placement.
 func EraOf(keys *route.Map) Era { return Era(era(keys)) }
 
 // Unmark returns the node's cursor for a client's, or nil if they are the same.

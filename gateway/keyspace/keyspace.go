@@ -30,15 +30,15 @@ func recheck(router *route.Router) {
 	if !router.Map().Sharded() {
 		return
 	}
-	var looks []<-chan struct{}
+	var rechecks []<-chan struct{}
 	for _, cluster := range router.Map().Clusters {
-		looks = append(looks, cluster.Recheck(""))
+		rechecks = append(rechecks, cluster.Recheck(""))
 	}
 	router.Drain()
 	timeout := time.After(router.Timeout() / 4)
-	for _, looked := range looks {
+	for _, done := range rechecks {
 		select {
-		case <-looked:
+		case <-done:
 		case <-timeout:
 			return
 		}
@@ -64,13 +64,14 @@ func everyNode(router *route.Router, words ...string) (calls []route.Call, faile
 	return calls, nil
 }
 
-// Size returns the reply to DBSIZE. It has to scan the clusters that hold strays.
+// Size returns the reply to DBSIZE. A cluster that holds strays, which are a migration's copies of keys that
+// belong elsewhere, has to be scanned.
 func Size(ctx context.Context, router *route.Router) []byte {
 	calls, failed := everyNode(router, "DBSIZE")
 	if failed != nil {
 		return failed
 	}
-	keyMap, scanned := router.Map(), straysOf(router.Map())
+	keyMap, scanned := router.Map(), clustersWithStrays(router.Map())
 	var count int
 	if len(scanned) > 0 {
 		failed = walk(ctx, router, scanned, []byte("*"), func(cluster int, keys [][]byte) []byte {
@@ -85,14 +86,14 @@ func Size(ctx context.Context, router *route.Router) []byte {
 	return route.Sum(append(router.Do(calls...), resp.AppendInt(nil, count)))
 }
 
-// HasStrays reports whether any cluster holds some.
-func HasStrays(keys *route.Map) bool { return len(straysOf(keys)) > 0 }
+// HasStrays reports whether any of the tenant's clusters holds strays.
+func HasStrays(keys *route.Map) bool { return len(clustersWithStrays(keys)) > 0 }
 
-func straysOf(keys *route.Map) []int {
-	return slices.DeleteFunc(allOf(keys), func(cluster int) bool { return !keys.HoldsStrays(cluster) })
+func clustersWithStrays(keys *route.Map) []int {
+	return slices.DeleteFunc(allClusters(keys), func(cluster int) bool { return !keys.HoldsStrays(cluster) })
 }
 
-func allOf(keys *route.Map) []int {
+func allClusters(keys *route.Map) []int {
 	clusters := make([]int, len(keys.Clusters))
 	for i := range clusters {
 		clusters[i] = i
@@ -100,8 +101,8 @@ func allOf(keys *route.Map) []int {
 	return clusters
 }
 
-// walk scans some clusters, and gives each page of keys to visit with the index
-// of its cluster. It returns nil, or else an error reply or what visit stopped it with.
+// walk scans some clusters, and calls visit with each page of keys and the index of its cluster. It stops at an
+// error reply, or when visit returns a reply, and returns that reply. Otherwise it returns nil.
 func walk(ctx context.Context, router *route.Router, clusters []int, pattern []byte, visit func(cluster int, keys [][]byte) []byte) []byte {
 	args := [][]byte{[]byte("SCAN"), []byte("0"), []byte("MATCH"), pattern, []byte("COUNT"), strconv.AppendInt(nil, min(pageSize, cost.ScanCount(pattern)), 10)}
 	recheck(router)
@@ -126,7 +127,7 @@ func walk(ctx context.Context, router *route.Router, clusters []int, pattern []b
 func Keys(ctx context.Context, router *route.Router, pattern []byte) []byte {
 	found := make(map[string]struct{}) // SCAN can return a key twice
 	size := 0
-	failed := walk(ctx, router, allOf(router.Map()), pattern, func(cluster int, keys [][]byte) []byte {
+	failed := walk(ctx, router, allClusters(router.Map()), pattern, func(cluster int, keys [][]byte) []byte {
 		for _, key := range keys {
 			if router.Map().Owns(cluster, key) {
 				found[string(key)] = struct{}{}
@@ -148,8 +149,8 @@ func Keys(ctx context.Context, router *route.Router, pattern []byte) []byte {
 	return reply
 }
 
-// Flush is a FLUSHDB or a FLUSHALL. The engine's own would invalidate every
-// tenant's tracking clients, and abort a slot migration.
+// Flush is a FLUSHDB or a FLUSHALL, done by scanning and unlinking. Valkey's own would invalidate every tenant's
+// tracking clients, and abort a slot migration.
 type Flush struct {
 	Databases []int
 	// Only, if not nil, chooses the keys to remove.
@@ -165,7 +166,7 @@ func (f Flush) Run(ctx context.Context, router *route.Router) []byte {
 	began := false
 	for i := 0; i < len(f.Databases) && failed == nil; i++ {
 		router.Database = f.Databases[i]
-		failed = walk(ctx, router, allOf(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+		failed = walk(ctx, router, allClusters(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
 			strays := router.Map().HoldsStrays(cluster)
 			keys = slices.DeleteFunc(keys, func(key []byte) bool {
 				return f.Only != nil && !f.Only(key) || strays && !router.Map().Owns(cluster, key)

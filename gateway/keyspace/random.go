@@ -70,7 +70,7 @@ func drawsQuickly(router *route.Router, to route.Target, size int64) (quick bool
 
 // anyKey returns a key from the first page of a scan that has one.
 func anyKey(ctx context.Context, router *route.Router) []byte {
-	found := walk(ctx, router, allOf(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
+	found := walk(ctx, router, allClusters(router.Map()), []byte("*"), func(cluster int, keys [][]byte) []byte {
 		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !router.Map().Owns(cluster, key) })
 		if len(keys) == 0 {
 			return nil

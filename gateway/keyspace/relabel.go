@@ -4,12 +4,13 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// The gateway does some things by other commands than Valkey does, and those have other keyspace
-// events. Its script therefore first publishes how the next ones are to be taken. Nothing can
-// come between that message and the events, since the script is atomic.
+// The gateway evicts, flushes and copies keys by other commands than Valkey does, so the node sends the wrong
+// keyspace events. Each such script therefore first publishes a notice that says how to relabel the events that
+// follow. Nothing can come between the notice and the events, since a script is atomic.
 const (
-	// RelabelFunction is Lua that publishes "relabel FROM TO COUNT KEY". So many events FROM follow, and stand
-	// for TO. KEY is the SHA-1 of the name in the first, because every node of a cluster passes the message on.
+	// RelabelFunction is Lua that publishes "relabel FROM TO COUNT KEY", which says that the next COUNT events of
+	// the kind FROM stand for TO. KEY is the SHA-1 of the key in the first event. It is hashed because every node
+	// of a cluster passes the notice on.
 	RelabelFunction = `local function relabel(channel, from, to, count, key)
   if channel ~= '' and count > 0 then redis.call('publish', channel, table.concat({'relabel', from, to, count, redis.sha1hex(key)}, ' ')) end
 end

@@ -28,7 +28,7 @@ func Scan(router *route.Router, args [][]byte) []byte {
 	at, clusters := decodeCursor(router.Map(), n), len(router.Map().Clusters)
 	var found [][]byte
 	for range maxNodesPerScan {
-		if at.cluster >= clusters || len(found) >= wanted(args) {
+		if at.cluster >= clusters || len(found) >= scanCount(args) {
 			break
 		}
 		cluster := at.cluster
@@ -37,7 +37,8 @@ func Scan(router *route.Router, args [][]byte) []byte {
 			return failed
 		}
 		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !router.Map().Owns(cluster, key) })
-		if found = append(found, keys...); !runEnded {
+		found = append(found, keys...)
+		if !runEnded {
 			break
 		}
 	}
@@ -45,8 +46,8 @@ func Scan(router *route.Router, args [][]byte) []byte {
 	return resp.AppendCommand(reply, found...)
 }
 
-// wanted returns the COUNT of a SCAN. The node reports one that is wrong.
-func wanted(args [][]byte) int {
+// scanCount returns the COUNT of a SCAN. An invalid one is left for the node to report.
+func scanCount(args [][]byte) int {
 	count := int64(defaultCount)
 	for i := 2; i+1 < len(args); i += 2 {
 		if command.Is(args[i], "count") {

@@ -53,8 +53,8 @@ const markScript = `#!lua flags=allow-oom
 redis.call('set', KEYS[1], '')
 return redis.call('del', KEYS[1])`
 
-// AtomicFlush returns what stands for a flush of some databases in a transaction on one node.
-// relabel is from RelabelChannel.
+// AtomicFlush returns the script that replaces a flush of some databases, in a transaction on one node. relabel is
+// from RelabelChannel.
 func AtomicFlush(databases []int, relabel string) route.Rewire {
 	return func(m *route.Map, cluster int) []byte {
 		words := []string{"EVAL", flushScript, "0", relabel}
@@ -65,7 +65,7 @@ func AtomicFlush(databases []int, relabel string) route.Rewire {
 	}
 }
 
-// Copy returns what stands for a COPY into a database.
+// Copy returns the script that replaces a COPY into a database.
 func Copy(source, destination string, database int, replace bool, relabel string) route.Rewire {
 	existing := "keep"
 	if replace {
@@ -76,8 +76,8 @@ func Copy(source, destination string, database int, replace bool, relabel string
 	}
 }
 
-// Mark returns a write in a slot that changes nothing. A node counts for WAIT only the writes of the connection
-// that asks, and a replica that has this one has all that came before it.
+// Mark returns a write in a slot that changes nothing, to send before WAIT. WAIT covers only the writes of its own
+// connection, but a replica that has this write also has all that came before it.
 func Mark(slot int) []byte {
 	return resp.AppendCommand(nil, "EVAL", markScript, "1", "{"+strconv.Itoa(keyhash.NumberInSlot(slot))+MarkerName+rand.Text())
 }

@@ -39,10 +39,10 @@ type CreditRequest struct {
 	// Debt is what writes have added beyond the gateway's credit since the last request.
 	Debt int64
 	// TTL is how long the credit counts as the gateway's, unless it asks again.
-	Lapse time.Duration
+	TTL time.Duration
 	// A new measurement is due if the last began more than MaxAge ago. If Eager is true, one is also due if half
 	// of the last one's credit has been granted, or this request cannot be met in full.
-	Oldest time.Duration
+	MaxAge time.Duration
 	Eager  bool
 	// Candidates are keys for the next measurement to measure one by one.
 	Candidates []string
@@ -54,8 +54,8 @@ type Credit struct {
 	// Gateways is the number of gateways that hold credit, including this one.
 	Gateways int
 	// Measurement is the last published one, or empty. Age is the time since it began.
-	Reading []byte
-	Age     time.Duration
+	Measurement []byte
+	Age         time.Duration
 	// Metering is how long another gateway has been taking the next measurement, or 0.
 	Metering time.Duration
 	// Election is not nil if this gateway must take the next measurement, and then call Publish.
@@ -65,28 +65,28 @@ type Credit struct {
 // Election is what the elected gateway starts its measurement from.
 type Election struct {
 	// OthersCredit is the credit that other gateways hold.
-	Elsewhere int64
+	OthersCredit int64
 	// Notes are what the last measurement left. They are empty if this gateway took it.
 	Notes      []byte
 	Candidates []string
 }
 
 // RequestCredit asks for write credit. It returns false if the ledger is away.
-func (l *Ledger) Credit(gateway string, r CreditRequest) (Credit, bool) {
+func (l *Ledger) RequestCredit(gateway string, r CreditRequest) (Credit, bool) {
 	args := append([]string{
 		gateway, decimal(r.Held), decimal(r.Asked), strconv.FormatBool(r.Eager),
-		millis(r.Oldest), millis(r.Lapse), millis(meterTerm), decimal(MaxCandidates), decimal(r.Debt), decimal(r.Least),
+		millis(r.MaxAge), millis(r.TTL), millis(meterTerm), decimal(MaxCandidates), decimal(r.Debt), decimal(r.Least),
 	}, r.Candidates...)
 	fields := l.evalForQuota(creditScript, []string{"credit", "holders", "suspects"}, args...)
 	if len(fields) != 6 {
 		return Credit{}, false
 	}
 	credit := Credit{
-		Granted: integer(fields[0]), Gateways: int(integer(fields[1])), Reading: resp.Text(fields[3]),
+		Granted: integer(fields[0]), Gateways: int(integer(fields[1])), Measurement: resp.Text(fields[3]),
 		Age: time.Duration(integer(fields[2])) * time.Millisecond, Metering: time.Duration(integer(fields[4])) * time.Millisecond,
 	}
 	if elected := resp.Elements(fields[5]); len(elected) == 3 {
-		credit.Election = &Election{Elsewhere: integer(elected[0]), Notes: resp.Text(elected[1])}
+		credit.Election = &Election{OthersCredit: integer(elected[0]), Notes: resp.Text(elected[1])}
 		for _, key := range resp.Texts(elected[2]) {
 			credit.Election.Candidates = append(credit.Election.Candidates, string(key))
 		}

@@ -10,7 +10,7 @@ import (
 func TestCandidatesOutliveAnElectionThatIsNeverPublished(t *testing.T) {
 	node := devtest.PlainValkey(t)
 	credit := t.Name()
-	// elect names a candidate in a request for which a reading is always due.
+	// elect names a candidate in a request for which a measurement is always due.
 	elect := func(candidate string, want ...string) {
 		t.Helper()
 		fields, err := node.Do(t.Context(), "EVAL", string(creditScript), "3", credit, credit+"holders", credit+"suspects",

@@ -13,17 +13,15 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/gateway/backend"
-	"example.com/leasehold/gateway/loop/looptest"
-	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/ledger/ledgertest"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 )
 
 // openFormatOne returns a ledger as gateways have left it on a node. The file must never be changed to suit the code.
 func openFormatOne(t *testing.T, log *slog.Logger) (*Ledger, *devstack.Node) {
-	deployment := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone})
-	node := deployment.Nodes()[0]
+	home := ledgertest.Start(t)
+	node := home.Node
 	text, err := os.ReadFile("testdata/ledger-format-1.json")
 	devtest.Check(t, err)
 	var commands [][]string
@@ -32,14 +30,8 @@ func openFormatOne(t *testing.T, log *slog.Logger) (*Ledger, *devstack.Node) {
 		devtest.Check(t, node.Do(t.Context(), command...).Error())
 	}
 
-	config := snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: deployment.Addrs(), Gateway: deployment.Admin}
-	group := looptest.Group(t)
-	home := backend.NewCluster(config, group, nil, slog.New(slog.DiscardHandler))
-	t.Cleanup(home.Close)
-	pool := backend.NewConnPool(home, group, backend.Profile{Version: resp.V2, User: deployment.Admin, MaxReply: 1 << 20})
-	t.Cleanup(pool.Close)
 	l := New(7, func() *route.Router {
-		router := route.NewRouter(&route.Map{Clusters: []*backend.Cluster{home}}, []*backend.ConnPool{pool}, route.Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: 1 << 20})
+		router := home.Router()
 		router.Follow(&snapshot.Policy{TimeoutMS: 20_000})
 		return router
 	}, log)
@@ -82,14 +74,14 @@ func TestFormatOneOpensWithNothingLost(t *testing.T) {
 
 	clients, _ := l.OtherClients("newer")
 	same("clients", clients, [][]byte{[]byte(`[{"id":3,"name":"worker"}]`)})
-	same("lease", answered(t, func() (Lease, bool) {
-		return l.Lease("newer", Claim{Rates: []RateClaim{{"ops", 900, 900}}, Quota: 100, Joining: 100, Lapse: time.Minute})
+	same("share", answered(t, func() (Lease, bool) {
+		return l.Lease("newer", Claim{Rates: []RateRequest{{"ops", 900, 900}}, Quota: 100, Joining: 100, TTL: time.Minute})
 	}), Lease{Gateways: 2, Connections: 60, Rates: []float64{300}})
 
-	credit := answered(t, func() (Credit, bool) { return l.Credit("newer", CreditRequest{Asked: 9000, Lapse: time.Minute}) })
+	credit := answered(t, func() (Credit, bool) { return l.RequestCredit("newer", CreditRequest{Asked: 9000, TTL: time.Minute}) })
 	same("credit", credit, Credit{
-		Granted: 5000, Gateways: 2, Reading: []byte(`{"bytes":1000,"keys":10,"room":8000}`), Age: credit.Age,
-		Election: &Election{Elsewhere: 3000, Notes: []byte(`{"spread":1}`), Candidates: []string{"big-list"}},
+		Granted: 5000, Gateways: 2, Measurement: []byte(`{"bytes":1000,"keys":10,"room":8000}`), Age: credit.Age,
+		Election: &Election{OthersCredit: 3000, Notes: []byte(`{"spread":1}`), Candidates: []string{"big-list"}},
 	})
 }
 
@@ -97,13 +89,13 @@ func TestLaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 	const refusal = "the tenant's ledger is in format 2, and this gateway reads 1; upgrade it"
 	var logged strings.Builder
 	l, node := openFormatOne(t, slog.New(slog.NewTextHandler(&logged, nil)))
-	lease := func() (Lease, bool) { return l.Lease("newer", Claim{Quota: 100, Joining: 1, Lapse: time.Minute}) }
+	share := func() (Lease, bool) { return l.Lease("newer", Claim{Quota: 100, Joining: 1, TTL: time.Minute}) }
 	devtest.Check(t, node.Do(t.Context(), "HSET", "lh:1:{t7}:format", "version", "2").Error())
 
 	for range 2 {
 		before := devtest.Calls(t, "hget", node)
 		answered(t, func() (Lease, bool) {
-			got, granted := lease()
+			got, granted := share()
 			if granted {
 				t.Fatalf("the ledger granted %+v", got)
 			}
@@ -117,11 +109,11 @@ func TestLaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 		t.Errorf("flushing the scripts gave %q", failed)
 	}
 	if written, err := node.Do(t.Context(), "HEXISTS", "lh:1:{t7}:leases", "newer").AsBool(); written || err != nil {
-		t.Errorf("a lease was written (error %v)", err)
+		t.Errorf("a share was written (error %v)", err)
 	}
 
 	devtest.Check(t, node.Do(t.Context(), "DEL", "lh:1:{t7}:format").Error())
-	answered(t, lease)
+	answered(t, share)
 	if _, found := l.Script(shaOf("return 'loaded'"), 0); !found {
 		t.Error("the scripts are not found once the later format has been withdrawn")
 	}

@@ -13,12 +13,12 @@ import (
 var sharesScript guardedScript
 
 // RateTTL is how long a gateway keeps its share of a rate, unless it asks again.
-const RateLapse = time.Second
+const RateTTL = time.Second
 
 // ShareRequest is all that a gateway asks for of a tenant's rates and connections. It replaces the gateway's last
 // request.
 type Claim struct {
-	Rates []RateClaim `json:"rates"`
+	Rates []RateRequest `json:"rates"`
 	// Quota bounds the connections on all gateways together. This gateway has Held connections, which it keeps in
 	// any case, and asks for Joining more. It also gets up to Spare more while plenty are free.
 	Quota   int64 `json:"quota"`
@@ -26,11 +26,11 @@ type Claim struct {
 	Joining int64 `json:"joining"`
 	Spare   int64 `json:"spare"`
 	// TTL is how long the connections count, unless the gateway asks again.
-	Lapse time.Duration `json:"-"`
+	TTL time.Duration `json:"-"`
 }
 
 // RateRequest asks for a share of one rate. Quota and Demand are per second.
-type RateClaim struct {
+type RateRequest struct {
 	Name   string  `json:"name"`
 	Quota  float64 `json:"quota"`
 	Demand float64 `json:"demand"`
@@ -46,23 +46,23 @@ type Lease struct {
 }
 
 // RequestShare returns a gateway's share of the rates and connections. It returns false if the ledger is away.
-func (l *Ledger) Lease(gateway string, claim Claim) (Lease, bool) {
-	if claim.Rates == nil {
-		claim.Rates = []RateClaim{} // Lua cannot iterate over a JSON null.
+func (l *Ledger) Lease(gateway string, request Claim) (Lease, bool) {
+	if request.Rates == nil {
+		request.Rates = []RateRequest{} // Lua cannot iterate over a JSON null.
 	}
-	text, err := json.Marshal(claim)
+	text, err := json.Marshal(request)
 	if err != nil {
 		return Lease{}, false
 	}
-	fields := l.evalForQuota(sharesScript, []string{"leases"}, gateway, string(text), millis(RateLapse), millis(claim.Lapse))
-	if len(fields) != 2+len(claim.Rates) {
+	fields := l.evalForQuota(sharesScript, []string{"leases"}, gateway, string(text), millis(RateTTL), millis(request.TTL))
+	if len(fields) != 2+len(request.Rates) {
 		return Lease{}, false
 	}
-	lease := Lease{Gateways: int(integer(fields[0])), Connections: integer(fields[1]), Rates: make([]float64, len(claim.Rates))}
-	for i := range lease.Rates {
-		if lease.Rates[i], err = strconv.ParseFloat(string(resp.Text(fields[2+i])), 64); err != nil {
+	share := Lease{Gateways: int(integer(fields[0])), Connections: integer(fields[1]), Rates: make([]float64, len(request.Rates))}
+	for i := range share.Rates {
+		if share.Rates[i], err = strconv.ParseFloat(string(resp.Text(fields[2+i])), 64); err != nil {
 			return Lease{}, false
 		}
 	}
-	return lease, true
+	return share, true
 }

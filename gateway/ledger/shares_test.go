@@ -11,14 +11,14 @@ import (
 
 func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 	node := devtest.PlainValkey(t)
-	const lasting, lapsed = "600000", "-1"
+	const lasting, expired = "600000", "-1"
 	// ask returns the connections that the gateway gets, and then its rates.
-	ask := func(t *testing.T, gateway int, claim Claim, rateLapse string) (granted []float64) {
+	ask := func(t *testing.T, gateway int, request Claim, rateTTL string) (granted []float64) {
 		t.Helper()
-		claim.Rates = append([]RateClaim{}, claim.Rates...)
-		text, err := json.Marshal(claim)
+		request.Rates = append([]RateRequest{}, request.Rates...)
+		text, err := json.Marshal(request)
 		devtest.Check(t, err)
-		fields, err := node.Do(t.Context(), "EVAL", string(sharesScript), "1", t.Name(), strconv.Itoa(gateway), string(text), rateLapse, lasting).ToArray()
+		fields, err := node.Do(t.Context(), "EVAL", string(sharesScript), "1", t.Name(), strconv.Itoa(gateway), string(text), rateTTL, lasting).ToArray()
 		devtest.Check(t, err)
 		seats, err := fields[1].AsInt64()
 		devtest.Check(t, err)
@@ -31,7 +31,7 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 		return granted
 	}
 	demanding := func(demand float64) Claim {
-		return Claim{Rates: []RateClaim{{Name: "ops", Quota: 900, Demand: demand}}}
+		return Claim{Rates: []RateRequest{{Name: "ops", Quota: 900, Demand: demand}}}
 	}
 
 	for name, c := range map[string]struct{ demands, want []float64 }{
@@ -61,8 +61,8 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 		})
 	}
 
-	t.Run("a share that has lapsed is free", func(t *testing.T) {
-		ask(t, 0, demanding(900), lapsed)
+	t.Run("a share that has expired is free", func(t *testing.T) {
+		ask(t, 0, demanding(900), expired)
 		if got := ask(t, 1, demanding(900), lasting)[1]; got != 900 {
 			t.Errorf("got %v", got)
 		}
@@ -71,7 +71,7 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 	t.Run("connections", func(t *testing.T) {
 		for i, step := range []struct {
 			gateway int
-			claim   Claim
+			request Claim
 			want    float64
 		}{
 			{0, Claim{Quota: 100, Joining: 20, Spare: 16}, 30},
@@ -82,7 +82,7 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 			{1, Claim{}, 0},
 			{0, Claim{Quota: 50, Held: 20, Joining: 40}, 50},
 		} {
-			if got := ask(t, step.gateway, step.claim, lasting)[0]; got != step.want {
+			if got := ask(t, step.gateway, step.request, lasting)[0]; got != step.want {
 				t.Fatalf("step %d: got %v, want %v", i, got, step.want)
 			}
 		}

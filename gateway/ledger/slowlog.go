@@ -17,14 +17,14 @@ const writerTTL = time.Hour
 // "writer NAME" is the number of entries that a writer has sent.
 const (
 	addSlowScript = `#!lua flags=allow-oom
-local length, lapse, writer, before = ARGV[1], ARGV[2], 'writer ' .. ARGV[3], tonumber(ARGV[4])
+local length, ttl, writer, before = ARGV[1], ARGV[2], 'writer ' .. ARGV[3], tonumber(ARGV[4])
 local seen, sent = tonumber(redis.call('hget', KEYS[1], writer) or 0), before + #ARGV - 4
 for i = 5 + math.max(seen - before, 0), #ARGV do
   local id = redis.call('hincrby', KEYS[1], 'next', 1) - 1
   redis.call('hset', KEYS[1], id, ARGV[i])
   redis.call('hdel', KEYS[1], id - length)
 end
-return {redis.call('hsetex', KEYS[1], 'px', lapse, 'fields', 1, writer, math.max(seen, sent))}`
+return {redis.call('hsetex', KEYS[1], 'px', ttl, 'fields', 1, writer, math.max(seen, sent))}`
 	readSlowScript = `#!lua flags=no-writes
 local bounds = redis.call('hmget', KEYS[1], 'first', 'next')
 local after, found = tonumber(bounds[2] or 0), {}

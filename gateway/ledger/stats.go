@@ -12,7 +12,7 @@ import (
 // ones. A serial far below the last is not such a report: the gateway has begun to count afresh, from a clock that
 // was set back.
 const statsScript = `#!lua flags=allow-oom
-local gateway, serial, lapse, gauges = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local gateway, serial, ttl, gauges = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local last = redis.call('hget', KEYS[2], 'serial ' .. gateway)
 if last and last - serial >= 0 and last - serial < 1000 then
   serial = last
@@ -20,7 +20,7 @@ else
   for i = 6, #ARGV, 2 do redis.call('hincrby', KEYS[1], ARGV[i], ARGV[i + 1]) end
 end
 if redis.call('hexists', KEYS[1], '` + StatsSince + `') == 0 then redis.call('hset', KEYS[1], '` + StatsSince + `', redis.call('time')[1]) end
-redis.call('hsetex', KEYS[2], 'px', lapse, 'fields', 2, 'serial ' .. gateway, serial, 'gauges ' .. gateway, gauges)
+redis.call('hsetex', KEYS[2], 'px', ttl, 'fields', 2, 'serial ' .. gateway, serial, 'gauges ' .. gateway, gauges)
 if ARGV[5] ~= 'true' then return {{}, {}} end
 local others, fields = {}, redis.call('hgetall', KEYS[2])
 for i = 1, #fields, 2 do

@@ -13,7 +13,7 @@ return {redis.call('hsetex', KEYS[1], 'px', ARGV[2], 'fields', 1, ARGV[1], 1)}`
 
 // TimeSliceRequest asks when a tenant's slow work may next run on a node. For each node the ledger stores that
 // time, which is never more than Savings in the past.
-type TurnRequest struct {
+type TimeSliceRequest struct {
 	Node    string
 	Savings time.Duration
 	// Debt moves the stored time forward in any case, as if that had been done DebtAge ago. A negative Debt moves
@@ -26,7 +26,7 @@ type TurnRequest struct {
 }
 
 // TimeSlice is the answer to a TimeSliceRequest.
-type Turn struct {
+type TimeSlice struct {
 	Granted bool
 	// Wait is the time until the slice starts. It is negative if that time has passed.
 	Wait time.Duration
@@ -35,14 +35,14 @@ type Turn struct {
 }
 
 // RequestTimeSlice asks for time on a node. It returns false if the ledger is away.
-func (l *Ledger) Turn(r TurnRequest) (Turn, bool) {
+func (l *Ledger) RequestTimeSlice(r TimeSliceRequest) (TimeSlice, bool) {
 	micros := func(d time.Duration) string { return decimal(d.Microseconds()) }
 	args := append([]string{r.Node, micros(r.Savings), micros(r.Debt), micros(r.DebtAge), micros(r.Length), micros(r.Patience)}, r.Commands...)
 	fields := l.evalForQuota(timeSliceScript, []string{"turns", "stalling"}, args...)
 	if len(fields) != 3 {
-		return Turn{}, false
+		return TimeSlice{}, false
 	}
-	return Turn{
+	return TimeSlice{
 		Granted: integer(fields[0]) == 1, Wait: time.Duration(integer(fields[1])) * time.Microsecond, Banned: time.Duration(integer(fields[2])) * time.Millisecond,
 	}, true
 }

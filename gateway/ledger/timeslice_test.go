@@ -7,7 +7,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 )
 
-func TestTurnsFollowEachOtherWhoeverAsks(t *testing.T) {
+func TestTimeSlicesFollowEachOtherWhoeverAsks(t *testing.T) {
 	node := devtest.PlainValkey(t)
 	// The times are in minutes, beside which the test's own do not count.
 	minutes := func(n int) string { return decimal((time.Duration(n) * time.Minute).Microseconds()) }

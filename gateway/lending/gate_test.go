@@ -22,18 +22,18 @@ func waitFor(ctx context.Context, g *gate, bytes int64) (admitted func() bool) {
 	}
 }
 
-func TestWritesBetweenTwoLooksTakeAQuarterOfTheRoom(t *testing.T) {
-	looks := 0
-	g := &gate{pollNow: func() { looks++ }}
+func TestWritesBetweenTwoPollsTakeAQuarterOfTheRoom(t *testing.T) {
+	polls := 0
+	g := &gate{pollNow: func() { polls++ }}
 	g.admit(using(850), 0, postings{}, true)
 	var written int64
 	for g.tryReserve(1) {
 		written++
 	}
-	if written != 20 || looks != 1 {
-		t.Errorf("%d bytes were let in, and %d looks asked for", written, looks)
+	if written != 20 || polls != 1 {
+		t.Errorf("%d bytes were let in, and %d polls asked for", written, polls)
 	}
-	// None of them has been answered, so the next look may not have seen them.
+	// None of them has been answered, so the next poll may not have seen them.
 	if g.admit(using(850), 0, postings{}, true); g.tryReserve(16) || !g.tryReserve(15) {
 		t.Error("the writes that are under way were not taken off the room")
 	}

@@ -148,7 +148,7 @@ func (m *meter) countUnevictableKeys(usages []*dbUsage) {
 	}
 }
 
-// estimateUnevictable sets the bytes of a database that the policy does not allow to evict.
+// estimateUnevictable sets the bytes of a database that the policy protects from eviction.
 func (u *dbUsage) estimateUnevictable(policy snapshot.Eviction) {
 	var listedKeys, listedBytes, drawn, drawnBytes, keys, bytes float64
 	for _, key := range u.measured {

@@ -18,7 +18,7 @@ func (q *Quota) askLedger(request ledger.CreditRequest, now time.Time) (credit l
 		names := slices.Concat(request.Candidates, q.meter.notes.names())
 		request.Candidates = names[:min(len(names), ledger.MaxCandidates)]
 	}
-	credit, answered = q.Ledger.Credit(q.Gateway, request)
+	credit, answered = q.Ledger.RequestCredit(q.Gateway, request)
 	if !answered {
 		return credit, false
 	}
@@ -26,7 +26,7 @@ func (q *Quota) askLedger(request ledger.CreditRequest, now time.Time) (credit l
 	if len(request.Candidates) > 0 && credit.Election == nil {
 		h.lastWrite = now
 	}
-	q.receiveCredit(credit, now, request.Lapse)
+	q.receiveCredit(credit, now, request.TTL)
 	return credit, true
 }
 
@@ -61,7 +61,7 @@ func (q *Quota) prepareRequest(now time.Time) (r ledger.CreditRequest, first wai
 		h.lastWrite, h.idleWait = now, activeRound
 	}
 
-	r.Oldest = q.maxAgeLocked(config, now)
+	r.MaxAge = q.maxAgeLocked(config, now)
 	if !h.published { // maxAgeLocked has asked for the measurement that goes on evicting.
 		h.moreToEvict = false
 	}
@@ -72,7 +72,7 @@ func (q *Quota) prepareRequest(now time.Time) (r ledger.CreditRequest, first wai
 		}
 	}
 	first = q.firstWaitingLocked(now)
-	r.Lapse = q.setCreditTargetLocked(config, now, waitingBytes, first.bytes)
+	r.TTL = q.setCreditTargetLocked(config, now, waitingBytes, first.bytes)
 	// Just after this gateway has measured, only a waiting write is a reason to measure again.
 	r.Eager = waitingBytes > 0 || q.spent > 0 && !h.published
 	r.Debt, q.credit = max(0, -q.credit), max(0, q.credit)
@@ -167,7 +167,7 @@ func (q *Quota) firstWaitingLocked(now time.Time) (first waitingWrite) {
 func (q *Quota) receiveCredit(credit ledger.Credit, asked time.Time, ttl time.Duration) {
 	q.history.gateways = int64(credit.Gateways)
 	var measurement Reading
-	known := json.Unmarshal(credit.Reading, &measurement) == nil
+	known := json.Unmarshal(credit.Measurement, &measurement) == nil
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.credit, q.creditExpires = q.credit+max(credit.Granted, 0), asked.Add(ttl-time.Second)

@@ -17,7 +17,7 @@ type Reading struct {
 	Bytes int64 `json:"bytes"`
 	Keys  int64 `json:"keys"`
 	// Limit is the quota plus what the tenant may borrow. Borrowed is the part of Bytes that is borrowed, and
-	// Unevictable the part that the eviction policy does not allow to evict.
+	// Unevictable the part that the eviction policy protects from eviction.
 	Limit       int64 `json:"limit,omitempty"`
 	Borrowed    int64 `json:"borrowed,omitempty"`
 	Unevictable int64 `json:"unevictable,omitempty"`

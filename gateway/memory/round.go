@@ -83,11 +83,11 @@ func (q *Quota) round() time.Duration {
 
 	request, waiting := q.prepareRequest(now)
 	if deferred { // The round only renews credit.
-		request.Oldest = longestDeferral
+		request.MaxAge = longestDeferral
 	}
 	credit, answered := q.askLedger(request, now)
 	q.history.published = false
-	dueWithoutLedger := !answered && (request.Eager && !deferred || now.Sub(q.latestBegan) > request.Oldest)
+	dueWithoutLedger := !answered && (request.Eager && !deferred || now.Sub(q.latestBegan) > request.MaxAge)
 	meterIsSlow := waiting.bytes > 0 && credit.Metering > maxMeterWait
 	switch {
 	case credit.Election != nil:
@@ -107,7 +107,7 @@ func (q *Quota) round() time.Duration {
 	}
 
 	writesWait := q.answerWaiters()
-	wait := q.nextWait(now, writesWait, request.Lapse, answered)
+	wait := q.nextWait(now, writesWait, request.TTL, answered)
 	if q.recheckPending() {
 		wait = min(wait, retryDeferred)
 	}
@@ -233,7 +233,7 @@ func (q *Quota) meterAndPublish(election *ledger.Election, waiting waitingWrite)
 	if json.Unmarshal(election.Notes, &theirs) == nil {
 		q.meter.notes = theirs
 	}
-	o := q.runMeter(election.Candidates, waiting, election.Elsewhere)
+	o := q.runMeter(election.Candidates, waiting, election.OthersCredit)
 	// Neither holds anything that cannot be encoded.
 	measurement, _ := json.Marshal(o.Reading)
 	notes, _ := json.Marshal(q.meter.notes)

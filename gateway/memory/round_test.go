@@ -9,16 +9,12 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/ledger/ledgertest"
 	"example.com/leasehold/gateway/lending"
-	"example.com/leasehold/gateway/loop"
-	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/refusal"
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 )
@@ -27,29 +23,20 @@ const hiddenBytes = 8 << 20
 
 // haystack is a tenant with one big key among more small ones than a test's measurements could scan.
 type haystack struct {
+	*ledgertest.Home
 	t      *testing.T
-	node   *devstack.Node
 	config snapshot.Tenant
-	keys   *route.Map
-	group  *loop.Group
-	pool   *backend.ConnPool
 }
 
 func newHaystack(t *testing.T) *haystack {
-	cluster := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone})
-	group := looptest.Group(t)
-	home := backend.NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: cluster.Addrs(), Gateway: cluster.Admin}, group, nil, slog.New(slog.DiscardHandler))
-	t.Cleanup(home.Close)
-	h := &haystack{t: t, group: group, node: cluster.Nodes()[0], keys: &route.Map{Clusters: []*backend.Cluster{home}}}
+	h := &haystack{Home: ledgertest.Start(t), t: t}
 	h.config.Quota.MemoryBytes = 64 << 20
 	devtest.Eventually(t, func() error {
-		if len(nodeDBsOf(h.keys)) == 0 {
+		if len(nodeDBsOf(h.Keys)) == 0 {
 			return errors.New("no primary is known")
 		}
 		return nil
 	})
-	h.pool = backend.NewConnPool(home, group, backend.Profile{Version: resp.V2, User: cluster.Admin, MaxReply: 1 << 26})
-	t.Cleanup(h.pool.Close)
 	h.do("EVAL", "for i = 1, 60000 do redis.call('set', i, '') end return 1", "0")
 	h.do("SETRANGE", "big", fmt.Sprint(hiddenBytes), "x")
 	return h
@@ -57,21 +44,18 @@ func newHaystack(t *testing.T) *haystack {
 
 func (h *haystack) do(words ...string) {
 	h.t.Helper()
-	devtest.Check(h.t, h.node.Do(h.t.Context(), words...).Error())
+	devtest.Check(h.t, h.Node.Do(h.t.Context(), words...).Error())
 }
 
 // gateway returns a quota whose rounds only the test runs.
 func (h *haystack) gateway(name string) *Quota {
 	log, nodes := slog.New(slog.DiscardHandler), lending.New(lending.Options{})
-	router := func() *route.Router {
-		return route.NewRouter(h.keys, []*backend.ConnPool{h.pool}, route.Settings{Task: h.group.NewTask(), Version: resp.V2, MaxReply: 1 << 26})
-	}
 	return &Quota{
 		Options: Options{
-			Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log),
+			Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, h.Router, log),
 			Evicted: func(int64) {}, Routine: NewRoutineLimit(), Lending: nodes,
 		},
-		meter:  meter{router: router, lending: nodes, log: log},
+		meter:  meter{router: h.Router, lending: nodes, log: log},
 		rounds: periodic.New(func() time.Duration { return periodic.Never }),
 	}
 }
@@ -97,10 +81,10 @@ func TestACandidateOutlivesAMeasurementThatItsNodeMissed(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("first")
-	devtest.Check(t, h.node.Pause())
+	devtest.Check(t, h.Node.Pause())
 	write(q, "big")
 	write(q)
-	devtest.Check(t, h.node.Resume())
+	devtest.Check(t, h.Node.Resume())
 	h.wantFound(q)
 }
 
@@ -108,7 +92,7 @@ func TestACandidatePassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	first := h.gateway("first")
-	first.meter.silent = map[Node]*probe{nodeDBsOf(h.keys)[0].Node: {failure: route.Relocating()}}
+	first.meter.silent = map[Node]*probe{nodeDBsOf(h.Keys)[0].Node: {failure: route.Relocating()}}
 	devtest.Eventually(t, func() error {
 		if write(first, "big"); !first.history.published {
 			return fmt.Errorf("the measurement %+v is not published", first.latest)
@@ -202,7 +186,7 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAMeasurement(t *testing.T) 
 	h.wantFound(q)
 	before := q.latest
 	q.meter.notes.Big[0].DB.Addr, q.meter.notes.DBs[0].Addr = "former", "former"
-	q.meter.silent = map[Node]*probe{nodeDBsOf(h.keys)[0].Node: {failure: route.Relocating()}}
+	q.meter.silent = map[Node]*probe{nodeDBsOf(h.Keys)[0].Node: {failure: route.Relocating()}}
 	if missed := q.runMeter(nil, waitingWrite{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
 		t.Errorf("the measurement went from %+v to %+v", before, missed.Reading)
 	}
@@ -219,7 +203,7 @@ func TestOnlyARoundThatCanWaitIsDeferredOnABusyGateway(t *testing.T) {
 		"routine":                {func(*Quota) {}, false},
 		"few others are running": {func(q *Quota) { q.Routine.running.Add(-1) }, true},
 		"credit is running low":  {func(q *Quota) { q.Grew([]byte("k"), q.creditTarget, 0) }, true},
-		"credit will lapse":      {func(q *Quota) { q.creditExpires = time.Now() }, true},
+		"credit will expire":     {func(q *Quota) { q.creditExpires = time.Now() }, true},
 		"the quota has changed":  {(*Quota).invalidate, true},
 		"near the quota":         {func(q *Quota) { q.latest.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
 		"the measurement is old": {func(q *Quota) { q.latestBegan = q.latestBegan.Add(-longestDeferral) }, true},
@@ -281,7 +265,7 @@ func TestAMeasurementFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("only")
-	q.Keys = func() *route.Map { return h.keys }
+	q.Keys = func() *route.Map { return h.Keys }
 	q.settle(t)
 	before := time.Now()
 	q.Shrinks()

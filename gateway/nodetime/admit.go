@@ -9,36 +9,38 @@ import (
 	"example.com/leasehold/gateway/cost"
 )
 
-// maxPredictions is the most that one request waits for. The rest of its work is unknown.
+// maxPredictions is the most predictions that one request waits for. The rest of its work is classed as unknown.
 const maxPredictions = 64
 
 // Request is work that runs together on one node: a command, a script or a transaction.
 type Request struct {
 	Node backend.Node
-	// Shared says that other tenants use the node.
+	// Shared is true if other tenants use the node.
 	Shared bool
 	Work   []Work
-	// Client tells clients apart, and Behind is about how many more such requests this one has pipelined.
+	// Client identifies the connection. Pipelined is about how many more such requests it has sent behind this
+	// one.
 	Client int64
 	Behind int
-	// Paid is the operations that have been taken for it already.
+	// Paid is the number of operations that the request has already taken from the quota.
 	Paid int
-	// Deadline is when its client must have the answer, and Latest the latest that it
-	// may be sent. Quick work waits for the window until QuickLatest.
+	// Deadline is when the client must have the answer. Latest is the last time at which slow work may be sent,
+	// and QuickLatest the last for other work.
 	Deadline, Latest, QuickLatest time.Time
-	// Staged says that other requests of the client's must be admitted before this one ends, so it keeps no place.
+	// Staged is true if other requests of the same client must be admitted before this one ends. It then gives up
+	// its place in the queue at once, so that they do not wait for it.
 	Staged bool
-	// Predict asks the node about one of Work. It returns nil where there is no
-	// prediction, with an error if the request must then fail.
+	// Predict asks the node about Work[index]. It returns nil if there is no prediction, and also an error if the
+	// request must then fail.
 	Predict func(index int) (*cost.Prediction, error)
 	// Recovered returns when the node last came back from a silence, or took over from a silent one.
 	Recovered func() time.Time
-	// Wait calls what blocks.
+	// Wait runs a function that blocks.
 	Wait func(func())
 	// TimeObserver, if not nil, hears the node's time when the ticket ends.
 	TimeObserver TimeObserver
 
-	// Admit sets these to how long the request was held up by the tenant's quota of operations, and by its share of the node.
+	// Admit sets these to how long the request waited for the tenant's quota of operations, and for a time slice.
 	ForQuota, ForTurn time.Duration
 }
 
@@ -58,24 +60,24 @@ type Cause uint8
 
 // The causes of a Refusal.
 const (
-	// TooLong: it is predicted to pass the policy max_command_ms.
+	// TooLong means that the request is predicted to take longer than the policy max_command_ms.
 	TooLong Cause = iota
-	// Banned: the same command on the same keys has stalled a node.
+	// Banned means that the same command on the same keys has stalled a node.
 	Banned
-	// NoTurn: the tenant's slow work has had its share of the node.
-	NoTurn
-	// NoQuota: the tenant's slow work has used up its quota of operations.
+	// NoTimeSlice means that the tenant's slow work has had its share of the node.
+	NoTimeSlice
+	// NoQuota means that the tenant's slow work has used up its quota of operations.
 	NoQuota
-	// Backlog: the node has yet to answer the tenant's earlier work.
+	// Backlog means that the node has yet to answer the tenant's earlier work.
 	Backlog
-	// JustRecovered: the node has only just come back, and the work may be what stalled it.
+	// JustRecovered means that the node has only just come back, and this work may be what stalled it.
 	JustRecovered
 )
 
 // Refusal is the error for a request that must not be sent.
 type Refusal struct {
 	Cause Cause
-	// Index is that of the Work at fault, or -1 where it is all of them together.
+	// Index is the index of the Work at fault, or -1 if all of it together is.
 	Index int
 	// Time is the prediction for TooLong, and what is left of the ban for Banned.
 	Time time.Duration
@@ -89,7 +91,7 @@ func (r *Refusal) Error() string {
 // request has been given to its node. An error is a *Refusal, or else is from Predict.
 func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
 	t := &Ticket{account: a, paid: r.Paid, shared: r.Shared, observer: r.TimeObserver}
-	t.items = slices.Grow(t.only[:0], len(r.Work))
+	t.items = slices.Grow(t.oneItem[:0], len(r.Work))
 	for _, w := range r.Work {
 		t.items = append(t.items, newItem(w))
 	}
@@ -110,16 +112,16 @@ func (a *Account) Admit(ctx context.Context, r *Request) (*Ticket, error) {
 		return nil, err
 	}
 	for i := range t.items {
-		if it := &t.items[i]; it.trusted {
-			a.history.trusted[it.like] = struct{}{}
+		if it := &t.items[i]; it.unpredicted {
+			a.history.unpredicted[it.id] = struct{}{}
 		}
 	}
 	t.growLocked(time.Now())
 	return t, nil
 }
 
-// admitLocked lets go of the lock while it waits. What was learnt meanwhile may change
-// the request's class, so it then starts again.
+// admitLocked moves the ticket on by one step in each pass of its loop. It releases the lock while it waits. What
+// is learnt meanwhile may change the request's class, so each pass begins with a new forecast.
 func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 	for g := t.gate; ; {
 		if err := t.forecastLocked(r); err != nil {
@@ -130,8 +132,8 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 			if !t.awaitBansLocked(ctx, r, due) {
 				return &Refusal{Cause: JustRecovered, Index: -1}
 			}
-		case t.class == slow && t.place.queue == &g.slow:
-			return t.awaitTurnLocked(ctx, r)
+		case t.class == slow && t.place.queue == &g.slow: // It has reached the head of the slow queue.
+			return t.awaitTimeSliceLocked(ctx, r)
 		case t.class == slow:
 			began := time.Now()
 			admitted := t.queueLocked(ctx, r, &g.slow, t.latest(r))
@@ -141,10 +143,10 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 			if !admitted {
 				return t.overdueLocked(time.Now())
 			}
-		case t.place.queue == &g.window && t.weight <= t.place.held:
+		case t.place.queue == &g.window && t.weight <= t.place.held: // It holds enough of the window.
 			g.keepSpare(t, r.Client)
 			return nil
-		case t.place.queue == &g.window && g.window.weight-t.place.held < full:
+		case t.place.queue == &g.window && g.window.weight-t.place.held < fullWeight: // It needs more, and there is room.
 			g.window.resize(t, min(t.weight, window))
 			return nil
 		case t.place.queue == nil && g.takeSpare(t, r.Client):
@@ -155,7 +157,8 @@ func (t *Ticket) admitLocked(ctx context.Context, r *Request) error {
 	}
 }
 
-// forecastLocked brings the ticket's forecast up to date. It lets go of the lock while the node predicts.
+// forecastLocked brings the ticket's forecast up to date, and refuses work that is banned or too long. It releases
+// the lock while the node predicts.
 func (t *Ticket) forecastLocked(r *Request) error {
 	a, limit, now := t.account, t.account.Limit(), time.Now()
 	defer func() { a.refreshLocked(now) }()
@@ -165,24 +168,28 @@ func (t *Ticket) forecastLocked(r *Request) error {
 		if left := a.bans.left(it, now); left > 0 {
 			return &Refusal{Cause: Banned, Index: i, Time: left}
 		}
-		if it.forecast = a.history.forecast(it, limit, now); it.class == unsized {
+		it.forecast = a.history.forecast(it, limit, now)
+		if it.class == needsPrediction {
 			if err := t.predictLocked(r, i); err != nil {
 				return err
 			}
 			now = time.Now()
 			it.forecast = a.history.forecast(it, limit, now)
 		}
-		if it.sure = max(it.sure, it.Least); it.Frees {
-			it.sure, it.likely = 0, 0
+		it.atLeast = max(it.atLeast, it.Least)
+		if it.Frees { // A tenant must always be able to delete its data.
+			it.atLeast, it.likely = 0, 0
 		}
-		if it.sure > limit {
-			return &Refusal{Cause: TooLong, Index: i, Time: it.sure}
+		if it.atLeast > limit {
+			return &Refusal{Cause: TooLong, Index: i, Time: it.atLeast}
 		}
 		sum.add(it.forecast)
-		sum.add(forecast{weight: it.Besides, besides: it.Besides})
+		sum.add(forecast{weight: it.Besides, overhead: it.Besides})
 	}
-	// One command may be given the benefit of the doubt. Many together would stall the node for too long.
-	if t.forecast = sum; t.sure > limit || len(t.items) > 1 && t.likely > 2*limit {
+	t.forecast = sum
+	// One command is refused only if it is sure to take too long. Several are also refused if that is merely
+	// likely, since together they could stall the node for far longer.
+	if t.atLeast > limit || len(t.items) > 1 && t.likely > 2*limit {
 		return &Refusal{Cause: TooLong, Index: -1, Time: t.likely}
 	}
 	return nil
@@ -190,7 +197,8 @@ func (t *Ticket) forecastLocked(r *Request) error {
 
 func (t *Ticket) predictLocked(r *Request, index int) error {
 	a, it, asked := t.account, &t.items[index], time.Now()
-	if it.asked = true; t.predictions == maxPredictions {
+	it.asked = true
+	if t.predictions == maxPredictions {
 		return nil
 	}
 	t.predictions++
@@ -198,7 +206,8 @@ func (t *Ticket) predictLocked(r *Request, index int) error {
 	a.mu.Unlock()
 	prediction, err := r.Predict(index)
 	a.mu.Lock()
-	if it.prediction = prediction; prediction != nil {
+	it.prediction = prediction
+	if prediction != nil {
 		a.history.predicted(it, asked)
 	}
 	return err
@@ -220,11 +229,11 @@ func (t *Ticket) overdueLocked(now time.Time) error {
 	if t.account.Quota.Owing(now) > 0 {
 		return &Refusal{Cause: NoQuota, Index: -1}
 	}
-	return &Refusal{Cause: NoTurn, Index: -1}
+	return &Refusal{Cause: NoTimeSlice, Index: -1}
 }
 
-// growLocked notes the keys that the work may make much larger. Whatever is sent
-// behind it must not go by their old sizes.
+// growLocked notes the keys that the work may make much larger, so that later work is not judged by their old
+// sizes.
 func (t *Ticket) growLocked(now time.Time) {
 	for i := range t.items {
 		if it := &t.items[i]; it.Grows && (it.class != quick || !it.Predictable) {

@@ -21,7 +21,7 @@ func TestOnlyWorkThatWasInDoubtIsBlamedForASilentNode(t *testing.T) {
 			ticket.Silenced(node)
 			ticket.Release()
 		}
-		if want := []Stall{{node, "new", "", false}, {node, commandID(newItem(read("big")).like), "hgetall", false}}; !slices.Equal(w.stalls, want) {
+		if want := []Stall{{node, "new", "", false}, {node, commandID(newItem(read("big")).id), "hgetall", false}}; !slices.Equal(w.stalls, want) {
 			t.Errorf("blamed %v, want %v", w.stalls, want)
 		}
 		if _, err := w.admit(read("big")); causeOf(err) != Banned {

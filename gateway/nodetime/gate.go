@@ -8,21 +8,22 @@ import (
 	"example.com/leasehold/gateway/backend"
 )
 
-// gate is one tenant's work for one node. Account.mu guards it.
+// gate queues one tenant's work for one node. Account.mu guards it.
 type gate struct {
 	node backend.Node
 	// users counts the tickets that are being admitted or are under way.
 	users int
-	// window is for quick and unknown work, and slow for the rest.
+	// window is the queue for quick and unknown work, and slow the queue for slow work.
 	window, slow queue
 	// slowSent is when the slow work under way was admitted, and zero without any.
 	slowSent time.Time
-	// heldUntil is the end of the latest wait at the head of the slow queue, and heldBy is NoQuota or NoTurn.
+	// heldUntil is the end of the latest wait at the head of the slow queue. heldBy is its cause, NoQuota or
+	// NoTimeSlice.
 	heldUntil time.Time
 	heldBy    Cause
 	// spare has, by client, the ticket that holds a part of the window for the rest of its pipeline.
-	spare map[int64]*Ticket
-	turns turns
+	spare      map[int64]*Ticket
+	timeSlices timeSlices
 }
 
 func (a *Account) gateLocked(node backend.Node) *gate {
@@ -36,7 +37,7 @@ func (a *Account) gateLocked(node backend.Node) *gate {
 
 // idle reports whether the gate holds nothing that is worth keeping.
 func (g *gate) idle(now time.Time) bool {
-	return g.users == 0 && now.Sub(g.turns.free) > time.Second && g.turns.unsettled() == 0
+	return g.users == 0 && now.Sub(g.timeSlices.nextStart) > time.Second && g.timeSlices.unsettled() == 0
 }
 
 // queue admits tickets in order, for as long as the weight of those admitted is less than
@@ -46,27 +47,28 @@ type queue struct {
 	waiting []*Ticket
 }
 
-// place is a ticket's in a queue.
+// place is a ticket's place in a queue.
 type place struct {
 	queue *queue
-	// held is its weight once it has been admitted, and admitted is nil unless it waits.
+	// held is the weight that the ticket holds once the queue has admitted it. admitted is nil unless the ticket
+	// waits, and is closed to wake it.
 	held     time.Duration
 	admitted chan struct{}
-	// behind is the requests that it asks a place for besides its own, and client whose they are.
-	behind int
-	client int64
+	// pipelined is the number of the client's later requests for which the ticket also asks for room.
+	pipelined int
+	client    int64
 }
 
 // queueLocked moves the ticket to a queue, and reports whether that admitted it in time.
 func (t *Ticket) queueLocked(ctx context.Context, r *Request, q *queue, latest time.Time) bool {
 	t.leaveLocked()
 	t.place.queue = q
-	if len(q.waiting) == 0 && q.weight < full {
+	if len(q.waiting) == 0 && q.weight < fullWeight {
 		q.admit(t)
 		return true
 	}
 	admitted := make(chan struct{})
-	t.place.admitted, t.place.behind, q.waiting = admitted, r.Behind, append(q.waiting, t)
+	t.place.admitted, t.place.pipelined, q.waiting = admitted, r.Behind, append(q.waiting, t)
 	t.waitLocked(ctx, r, admitted, latest)
 	return t.place.admitted == nil
 }
@@ -85,7 +87,8 @@ func (t *Ticket) waitLocked(ctx context.Context, r *Request, done <-chan struct{
 }
 
 func (q *queue) admit(t *Ticket) {
-	if t.place.held = min(max(t.weight, 1)*time.Duration(1+t.place.behind), window); t.class == slow {
+	t.place.held = min(max(t.weight, 1)*time.Duration(1+t.place.pipelined), window)
+	if t.class == slow {
 		t.place.held = window
 	}
 	q.weight += t.place.held
@@ -97,13 +100,13 @@ func (q *queue) resize(t *Ticket, weight time.Duration) {
 	q.advance()
 }
 
-// keepSpare lets a client's later requests take what a ticket holds beyond its own weight. Clients
-// that each got one place at a time would send their pipelines one command to a write.
+// keepSpare lets a client's later requests use the weight that a ticket holds beyond its own. If clients each got
+// one place at a time, their pipelines would reach the node one command to a write.
 func (g *gate) keepSpare(t *Ticket, client int64) {
 	if t.place.held < 2*t.weight {
 		return
 	}
-	if t.place.behind == 0 {
+	if t.place.pipelined == 0 {
 		g.window.resize(t, max(t.weight, 1))
 		return
 	}
@@ -125,7 +128,7 @@ func (g *gate) takeSpare(t *Ticket, client int64) bool {
 }
 
 func (q *queue) advance() {
-	for len(q.waiting) > 0 && q.weight < full {
+	for len(q.waiting) > 0 && q.weight < fullWeight {
 		next := q.waiting[0]
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
 		q.admit(next)

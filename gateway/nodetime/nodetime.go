@@ -1,18 +1,3 @@
-// Package nodetime shares out the time of nodes, each of which runs one command at a
-// time. It admits a tenant's work that can be slow before that runs, and charges
-// for the time that it is then measured to take.
-//
-// Work is quick, slow or unknown, by what its arguments allow, what the node
-// predicts from the size of its keys, and what its like (the same command or script
-// on the same keys) took before:
-//
-//   - A tenant has about window of quick work on a node at once.
-//   - Work that is unknown takes the whole window, so it runs alone.
-//   - Slow work runs one at a time. On a node that other tenants use it also waits
-//     for a turn, which the ledger spaces out across all gateways.
-//   - Work that is predicted to pass the policy max_command_ms is refused.
-//
-// The package knows nothing of sockets: what it needs of nodes comes as functions.
 package nodetime
 
 import (
@@ -32,14 +17,15 @@ const (
 	slowTime = time.Millisecond
 	// window is the expected time of the quick work that may be on a node at once.
 	window = 2 * time.Millisecond
-	// full is the weight from which a queue admits no more. It is less than window by what rounding can lose.
-	full = window - time.Microsecond
+	// fullWeight is the weight from which a queue admits no more. It is less than window by what rounding can
+	// lose.
+	fullWeight = window - time.Microsecond
 )
 
 // Quota is the tenant's quota of operations.
 type Quota interface {
-	// Spend takes operations at once, and Owe by degrees. Owing returns the least
-	// time until those are paid.
+	// Spend takes operations at once, and Owe takes them gradually. Owing returns the least time until what Owe
+	// took is paid.
 	Spend(ops int)
 	Owe(ops int)
 	Owing(now time.Time) time.Duration
@@ -49,7 +35,7 @@ type Quota interface {
 
 // Ledger is what gateways share about the tenant. Each method reports whether it was reached.
 type Ledger interface {
-	Turn(ledger.TurnRequest) (ledger.Turn, bool)
+	RequestTimeSlice(ledger.TimeSliceRequest) (ledger.TimeSlice, bool)
 	BanCommand(id string, d time.Duration) bool
 	BigKeys() ([]uint64, bool)
 }
@@ -60,22 +46,23 @@ type Options struct {
 	Ledger Ledger
 	// Limit returns the policy max_command_ms.
 	Limit func() time.Duration
-	// Charged is told of all node time, with the operations taken for it. Stalled is
-	// told of work that kept a node from answering anyone, and Cleared of a script that has
-	// proved not to have. None may block.
+	// Charged is called with all node time, and the operations that were taken for it. Like the functions below,
+	// it must not block.
 	Charged func(took time.Duration, ops int)
+	// Stalled is called for work that kept a node from answering anyone.
 	Stalled func(Stall)
+	// Cleared is called for a script that was blamed for a stall, but has proved quick.
 	Cleared func(sha string)
-	// BansDue says that the bans of scripts must be read again before the next one runs. It may not block.
+	// BansDue is called when the bans of scripts must be read again before the next script runs.
 	BansDue func()
 }
 
 // Stall is a script or a command that kept its node from answering anyone.
 type Stall struct {
 	Node backend.Node
-	// ID is a script's SHA, or else names the Command with its keys.
+	// ID is a script's SHA. For a command, it is a hash of the name and keys, and Command is the name.
 	ID, Command string
-	// Over says that the node has answered since, so that there is no retry to keep from its replica.
+	// Over is true if the node has answered since, so that no retry needs to be kept from its replica.
 	Over bool
 }
 
@@ -117,9 +104,9 @@ func (a *Account) noteLocked(node backend.Node, took time.Duration) {
 	a.unreported[node] += took
 }
 
-// OwnWork returns the timer for what the gateway does on the tenant's behalf, such as
-// metering its memory. That is counted as the tenant's node time. It bounds its own
-// steps, and neither waits nor takes from the quota.
+// OwnWork returns the timer for what the gateway does on the tenant's behalf, such as measuring its memory. That
+// work counts as the tenant's node time. It keeps its own steps short, so it does not wait for admission and takes
+// nothing from the quota.
 func (a *Account) OwnWork() backend.Timer { return ownWork{account: a} }
 
 // PaidWork is OwnWork for what the gateway adds to a client's command that needs no ticket.

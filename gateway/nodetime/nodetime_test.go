@@ -27,7 +27,7 @@ const (
 var node = backend.Node{Cluster: "solo", Addr: "10.0.0.1:6379"}
 
 // world is an account, a node that runs one thing at a time, and a ledger that
-// knows the big keys and grants no turns, so that the account keeps its own.
+// knows the big keys and grants no time slices, so that the account keeps its own.
 type world struct {
 	*Account
 	shared bool
@@ -71,8 +71,10 @@ func (w *world) locked(f func()) {
 	f()
 }
 
-func (*world) Turn(ledger.TurnRequest) (ledger.Turn, bool) { return ledger.Turn{}, false }
-func (*world) BanCommand(string, time.Duration) bool       { return true }
+func (*world) RequestTimeSlice(ledger.TimeSliceRequest) (ledger.TimeSlice, bool) {
+	return ledger.TimeSlice{}, false
+}
+func (*world) BanCommand(string, time.Duration) bool { return true }
 
 func (w *world) BigKeys() (hashes []uint64, answered bool) {
 	w.locked(func() { hashes = slices.Clone(w.listed) })
@@ -171,7 +173,7 @@ func TestSlowWorkRunsAloneAndTakesUnderAQuarterOfASharedNode(t *testing.T) {
 					w.sizes["big"+strconv.Itoa(client)] = took
 				}
 				share := w.load(50, 20*time.Second, func(client, round int) {
-					if err := w.run(took, work(client, round)...); err != nil && causeOf(err) != NoTurn {
+					if err := w.run(took, work(client, round)...); err != nil && causeOf(err) != NoTimeSlice {
 						t.Errorf("refused: %v", err)
 						time.Sleep(time.Minute)
 					}
@@ -184,7 +186,7 @@ func TestSlowWorkRunsAloneAndTakesUnderAQuarterOfASharedNode(t *testing.T) {
 	}
 }
 
-func TestTimeThatWorkCausesElsewhereTakesTurnsToo(t *testing.T) {
+func TestTimeThatWorkCausesElsewhereTakesTimeSlicesToo(t *testing.T) {
 	simulate(t, 1e7, func(t *testing.T, w *world) {
 		var loads atomic.Int64
 		w.load(10, 10*time.Second, func(int, int) {
@@ -198,7 +200,7 @@ func TestTimeThatWorkCausesElsewhereTakesTurnsToo(t *testing.T) {
 	})
 }
 
-func TestATenantThatHasItsNodeToItselfWaitsForNoTurns(t *testing.T) {
+func TestATenantThatHasItsNodeToItselfWaitsForNoTimeSlices(t *testing.T) {
 	simulate(t, 1e7, func(t *testing.T, w *world) {
 		w.shared, w.sizes["big"] = false, 40*ms
 		if share := w.load(5, 5*time.Second, func(int, int) { _ = w.run(40*ms, read("big")) }); share < 0.9 || w.mostQueued > 40*ms {
@@ -266,7 +268,7 @@ func TestNodeTimeIsChargedToTheQuotaOfOperations(t *testing.T) {
 func TestSmallKeysGoUnpredictedOnceACommandIsTrusted(t *testing.T) {
 	simulate(t, 1e7, func(t *testing.T, w *world) {
 		w.warm()
-		if w.predictions > 2*trustedRuns {
+		if w.predictions > 2*runsToSkipPrediction {
 			t.Errorf("warming up took %d predictions", w.predictions)
 		}
 		w.predictions = 0
@@ -297,7 +299,7 @@ func TestATrustedCommandIsStillPredictedOnKeysThatMayBeBig(t *testing.T) {
 		"it was stored here": func(w *world) {
 			_ = w.run(100*time.Microsecond, Work{Name: "restore", Work: cost.Work{Least: 25 * time.Microsecond, Most: 200 * time.Microsecond, Grows: true}, Keys: [][]byte{[]byte("huge")}})
 		},
-		"the list is old": func(*world) { time.Sleep(listLife) },
+		"the list is old": func(*world) { time.Sleep(listTTL) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 1e7, func(t *testing.T, w *world) {
@@ -322,7 +324,7 @@ func TestWhatProvesTooLongIsRefusedForAWhile(t *testing.T) {
 		if err := w.run(400*ms, read("big")); causeOf(err) != TooLong {
 			t.Errorf("the second run got %v", err)
 		}
-		time.Sleep(predictionLife)
+		time.Sleep(predictionTTL)
 		w.sizes["big"] = 30 * ms
 		if err := w.run(30*ms, read("big")); err != nil {
 			t.Errorf("after the key had shrunk: %v", err)
@@ -347,7 +349,7 @@ func TestATransactionOfManySearchesIsRefusedAndOneSearchIsNot(t *testing.T) {
 		if err := w.run(10*time.Microsecond, search); err != nil {
 			t.Fatal(err)
 		}
-		w.history.likeOf(new(newItem(search))).sure = 0
+		w.history.keyRecordOf(new(newItem(search))).atLeast = 0
 		if _, err := w.admit(slices.Repeat([]Work{search}, 20)...); causeOf(err) != TooLong {
 			t.Errorf("got %v", err)
 		}

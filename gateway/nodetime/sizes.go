@@ -9,17 +9,18 @@ import (
 )
 
 const (
-	// The meter's list of big keys is asked for every listEvery while it is in use, and
-	// is good for listLife. It has no name that is longer than listedNameBytes.
-	listEvery, listLife = time.Second, 3 * time.Second
-	listedNameBytes     = 1 << 10
+	// The list of big keys from package memory is fetched every listEvery while it is in use, and is valid for
+	// listTTL. It has no name longer than listedNameBytes.
+	listEvery, listTTL = time.Second, 3 * time.Second
+	listedNameBytes    = 1 << 10
 
 	// Keys are hashed into growthBuckets, each of which counts the elements that writes
 	// have added. That count halves every growthHalfLife, so it covers the time that a key
 	// takes to be listed.
 	growthBuckets  = 2048
 	growthHalfLife = 2 * time.Second
-	// manyElements can make a command slow. A write that adds an unknown number counts as unknownElements.
+	// manyElements is the number of elements that can make a command slow. A write that adds an unknown number
+	// counts as unknownElements.
 	manyElements, unknownElements = 2000, 16_000
 )
 
@@ -28,7 +29,7 @@ type sizes struct {
 	// big has the sorted hashes of the keys that the meter knew to be big at listedAt.
 	big      []uint64
 	listedAt time.Time
-	// wanted says that the list has been used since askedAt.
+	// wanted is true if the list has been used since askedAt.
 	wanted  bool
 	askedAt time.Time
 	// buckets is nil until a key has grown.
@@ -36,7 +37,8 @@ type sizes struct {
 }
 
 type bucket struct {
-	// total only rises, and wraps around. recent is as of period.
+	// total counts all added elements, and wraps around. recent is the fading count, as of the half-life numbered
+	// period.
 	total, recent, period uint32
 }
 
@@ -54,14 +56,14 @@ func (s *sizes) add(keyHash uint64, elements int, now time.Time) {
 	*b = bucket{b.total + uint32(elements), min(b.recentBy(now)+uint32(elements), 1<<20), periodOf(now)}
 }
 
-// listed reports whether a key that is not on the list can be taken for small.
-func (s *sizes) listed(now time.Time) bool {
+// listIsFresh reports whether the list is recent enough that a key which is not on it can be taken for small.
+func (s *sizes) listIsFresh(now time.Time) bool {
 	s.wanted = true
-	return now.Sub(s.listedAt) < listLife
+	return now.Sub(s.listedAt) < listTTL
 }
 
-// look returns how many of some keys may be big, and a count that rises as they grow.
-func (s *sizes) look(keys [][]byte, now time.Time) (mayBeBig int, growth uint32) {
+// check returns how many of some keys may be big, and a count that rises as they grow.
+func (s *sizes) check(keys [][]byte, now time.Time) (mayBeBig int, growth uint32) {
 	s.wanted = s.wanted || len(keys) > 0
 	for _, key := range keys {
 		hash := ledger.KeyHash(key)
@@ -77,7 +79,7 @@ func (s *sizes) look(keys [][]byte, now time.Time) (mayBeBig int, growth uint32)
 	return mayBeBig, growth
 }
 
-// Added says that a write adds so many elements to a key.
+// Added records that a write adds a number of elements to a key.
 func (a *Account) Added(key []byte, elements int, now time.Time) {
 	hash := ledger.KeyHash(key)
 	a.mu.Lock()
@@ -85,18 +87,18 @@ func (a *Account) Added(key []byte, elements int, now time.Time) {
 	a.history.sizes.add(hash, elements, now)
 }
 
-// Renamed says that a key gets another's value.
+// Renamed records that a key gets another key's value, which may be big.
 func (a *Account) Renamed(from, to []byte, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := &a.history.sizes
-	if big, _ := s.look([][]byte{from}, now); big > 0 || !s.listed(now) {
+	if big, _ := s.check([][]byte{from}, now); big > 0 || !s.listIsFresh(now) {
 		s.add(ledger.KeyHash(to), unknownElements, now)
 	}
 	a.refreshLocked(now)
 }
 
-// refreshLocked has the list asked for, if it is in use and getting old.
+// refreshLocked has the list of big keys fetched, if it is in use and getting old.
 func (a *Account) refreshLocked(now time.Time) {
 	if s := &a.history.sizes; s.wanted && now.Sub(s.askedAt) >= listEvery {
 		s.wanted, s.askedAt = false, now

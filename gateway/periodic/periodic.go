@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Never is the wait of a job that has nothing to do until it is asked.
+// Never is the wait of a job that has nothing to do until Within is called.
 const Never time.Duration = math.MaxInt64
 
 // Job is work of which at most one run is under way. It is safe for concurrent use.
@@ -32,7 +32,7 @@ func New(run func() (wait time.Duration)) *Job {
 	return j
 }
 
-// Within has a run begin after wait at the latest, or else when the present one ends.
+// Within has a run begin after wait at the latest. If a run is under way then, the next begins when it ends.
 func (j *Job) Within(wait time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -67,7 +67,8 @@ func (j *Job) fire() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.running = false
-	if j.advanceLocked(wait); !j.due.IsZero() && !j.closed {
+	j.advanceLocked(wait)
+	if !j.due.IsZero() && !j.closed {
 		j.timer.Reset(time.Until(j.due))
 	}
 	j.ended.Broadcast()

@@ -5,30 +5,32 @@ import "time"
 const (
 	// burstSeconds of a rate can be saved up.
 	burstSeconds = 1
-	// Saved operations spent at full speed would fill the queues that neighbours
-	// share. So a part of them goes at once, and the rest at peakRate times the quota.
+	// Saved operations spent at full speed would fill the queues that neighbours share. So only partAtOnce of the
+	// quota, and at least leastAtOnce, goes through at once. The rest goes at peakRate times the quota.
 	peakRate    = 2
 	partAtOnce  = 0.1
 	leastAtOnce = 1024
-	// growth is how much more than it uses a gateway asks for. Others cannot have
-	// that, so it is small, and savings cover the rest of a sudden rise.
-	growth = 1.1
+	// demandFactor is how much more than it uses a gateway asks for. Other gateways cannot have that margin, so it
+	// is small, and savings cover the rest of a sudden rise.
+	demandFactor = 1.1
 )
 
-// bucket admits at one gateway's share of a rate. A taker needs only a balance
-// above zero, and may leave a debt: so no cost is too large ever to be admitted.
+// bucket is a token bucket that fills at one gateway's share of a rate. A command needs only a balance above zero,
+// and may leave a debt, so no cost is too large ever to be admitted.
 type bucket struct {
 	quota, rate, burst float64
 	tokens             float64
 	filled             time.Time
-	// owed is a debt that is paid off by degrees, so that takers go on meanwhile.
+	// owed is a debt that is paid off gradually, so that commands are admitted meanwhile.
 	owed float64
-	// empty says that the last taker found no balance, and capped that the last lease was for less than was asked.
+	// empty is true if the last command found no balance. capped is true if the last share was less than the
+	// gateway asked for.
 	empty, capped bool
 
-	// Since the last claim.
-	used  float64
-	short bool
+	// used is the tokens taken since the last request to the ledger. ranShort is true if a command has found no
+	// balance since then.
+	used     float64
+	ranShort bool
 }
 
 // newPeak returns the bucket that spreads out what was saved of a quota of operations.
@@ -55,7 +57,8 @@ func (b *bucket) setRate(now time.Time, rate float64, gateways int) {
 func (b *bucket) fill(now time.Time) {
 	if elapsed := now.Sub(b.filled); elapsed > 0 {
 		income := elapsed.Seconds() * b.rate
-		if b.tokens += income; b.owed > 0 {
+		b.tokens += income
+		if b.owed > 0 {
 			b.repay(income / 2)
 		}
 		b.tokens, b.filled = min(b.burst, b.tokens), now
@@ -71,10 +74,11 @@ func (b *bucket) repay(least float64) {
 // wait returns the time until there is a balance, up to an hour.
 func (b *bucket) wait(now time.Time) time.Duration {
 	b.fill(now)
-	if b.empty = b.tokens <= 0; !b.empty {
+	b.empty = b.tokens <= 0
+	if !b.empty {
 		return 0
 	}
-	b.short = true
+	b.ranShort = true
 	return b.timeFor(-b.tokens)
 }
 
@@ -98,18 +102,18 @@ func (b *bucket) take(cost float64) {
 	b.used += cost
 }
 
-// light reports whether what has been used since the last claim, and more, is light traffic for a period.
+// light reports whether the tokens used since the last request, plus more, are light traffic for a period.
 func (b *bucket) light(more float64, period time.Duration, gateways int) bool {
-	return b.used+more <= lightPart*b.quota/float64(max(gateways, leastGateways))*period.Seconds() && b.tokens >= 0 && b.owed == 0 && !b.short
+	return b.used+more <= lightPart*b.quota/float64(max(gateways, leastGateways))*period.Seconds() && b.tokens >= 0 && b.owed == 0 && !b.ranShort
 }
 
 // demand returns the rate to ask for, and starts a new period. Clients that are
 // held back do not show how much they want, so it may be anything.
 func (b *bucket) demand(period time.Duration) float64 {
-	demand := min(b.quota, growth*max(b.used, 0)/period.Seconds())
-	if b.short || b.tokens < 0 || b.owed > 0 {
+	demand := min(b.quota, demandFactor*max(b.used, 0)/period.Seconds())
+	if b.ranShort || b.tokens < 0 || b.owed > 0 {
 		demand = b.quota
 	}
-	b.used, b.short = 0, false
+	b.used, b.ranShort = 0, false
 	return demand
 }

@@ -7,27 +7,28 @@ import (
 )
 
 const (
-	// spareConnections is the most connections that a gateway leases ahead of need, so
-	// that a run of sign-ins does not wait for the ledger.
+	// spareConnections is the most connections that a gateway is granted ahead of need, so that a run of sign-ins
+	// does not wait for the ledger.
 	spareConnections = 16
-	// A gateway that dies holds its connections until they lapse. That is soon
-	// where they are enough of the quota to keep its clients from reconnecting.
-	// Otherwise it is late, which makes an idle tenant cheap.
-	soonLapse = 6 * time.Second
-	lateLapse = 90 * time.Second
-	lastLapse = 5 * time.Minute
+	// The connections of a gateway that dies count until their entry in the ledger expires. That is soon if they
+	// are enough of the quota to keep its clients from reconnecting. Otherwise it is late, so that an idle tenant
+	// seldom needs the ledger.
+	shortTTL  = 6 * time.Second
+	mediumTTL = 90 * time.Second
+	longTTL   = 5 * time.Minute
 )
 
 // connectionQuota counts a tenant's connections on this gateway. Shares.mu guards it.
 type connectionQuota struct {
-	quota, held, leased int64
-	// joining holds, for each sign-in that waits for the ledger, where to answer.
+	// held is the number of open connections, and granted the number that the ledger allows this gateway.
+	quota, held, granted int64
+	// joining has a channel for the answer to each sign-in that waits for the ledger.
 	joining []chan<- bool
-	// joined says that there has been a sign-in since the last claim.
+	// joined is true if there has been a sign-in since the last request to the ledger.
 	joined bool
-	// listed says that the ledger may hold a lease of this gateway's.
-	listed bool
-	closed bool
+	// inLedger is true if the ledger may have an entry for this gateway.
+	inLedger bool
+	closed   bool
 }
 
 // Join reports whether the tenant may have one more connection, which must then
@@ -40,7 +41,7 @@ func (s *Shares) Join() bool {
 		s.mu.Unlock()
 		return false
 	}
-	if connections.held < connections.leased {
+	if connections.held < connections.granted {
 		connections.held++
 		s.renewal.Within(renewEvery)
 		s.mu.Unlock()
@@ -65,7 +66,7 @@ func (s *Shares) Leave() {
 // admitLocked answers the first n sign-ins that wait.
 func (s *connectionQuota) admitLocked(n int) {
 	for _, answer := range s.joining[:n] {
-		admitted := s.held < s.leased && !s.closed
+		admitted := s.held < s.granted && !s.closed
 		if admitted {
 			s.held++
 		}
@@ -74,20 +75,20 @@ func (s *connectionQuota) admitLocked(n int) {
 	s.joining = s.joining[n:]
 }
 
-func (s *connectionQuota) lapse() time.Duration {
+func (s *connectionQuota) ttl() time.Duration {
 	switch held := s.held + int64(len(s.joining)); {
 	case held > s.quota/10:
-		return soonLapse
+		return shortTTL
 	case held > s.quota/100:
-		return lateLapse
+		return mediumTTL
 	}
-	return lastLapse
+	return longTTL
 }
 
-// remindIn returns the time until the ledger must hear of the connections again.
-func (s *connectionQuota) remindIn() time.Duration {
+// renewIn returns the time until the gateway's entry in the ledger must be renewed.
+func (s *connectionQuota) renewIn() time.Duration {
 	if s.held == 0 {
 		return periodic.Never
 	}
-	return s.lapse() / 3
+	return s.ttl() / 3
 }

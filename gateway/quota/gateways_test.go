@@ -28,7 +28,7 @@ local redis = {call = function(name, ...)
 end}
 `
 
-// fleet is the gateways of one tenant. They lease from the ledger's own script, on a Valkey that goes by the test's clock.
+// fleet is the gateways of one tenant. They get their shares from the ledger's own script, on a Valkey that goes by the test's clock.
 type fleet struct {
 	t        *testing.T
 	gateways []*Shares
@@ -40,14 +40,14 @@ type fleet struct {
 }
 
 func withFleet(t *testing.T, addr string, gateways int, test func(*fleet)) {
-	source, err := os.ReadFile("../ledger/leases.lua")
+	source, err := os.ReadFile("../ledger/shares.lua")
 	devtest.Check(t, err)
 	firstLine, body, _ := strings.Cut(string(source), "\n")
 	node := wire.Dial(t, addr)
 	synctest.Test(t, func(t *testing.T) {
 		f := &fleet{t: t, node: node, script: firstLine + "\n" + onTestClock + body}
 		for i := range gateways {
-			s := New(limits, func(claim ledger.Claim) (ledger.Lease, bool) { return f.lease(i, claim) })
+			s := New(limits, func(request ledger.Claim) (ledger.Lease, bool) { return f.share(i, request) })
 			defer s.Close()
 			f.gateways = append(f.gateways, s)
 		}
@@ -55,21 +55,21 @@ func withFleet(t *testing.T, addr string, gateways int, test func(*fleet)) {
 	})
 }
 
-func (f *fleet) lease(gateway int, claim ledger.Claim) (ledger.Lease, bool) {
+func (f *fleet) share(gateway int, request ledger.Claim) (ledger.Lease, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.away {
 		return ledger.Lease{}, false
 	}
-	claim.Rates = append([]ledger.RateClaim{}, claim.Rates...)
-	text, encodeErr := json.Marshal(claim)
+	request.Rates = append([]ledger.RateRequest{}, request.Rates...)
+	text, encodeErr := json.Marshal(request)
 	// Fields expire by the node's own clock, so they are given longer than any test runs.
 	writeErr := f.node.TryWrite(wire.Encode("EVAL", f.script, "1", f.t.Name(), strconv.Itoa(gateway), string(text),
-		fmt.Sprint(ledger.RateLapse.Milliseconds()), "3600000", fmt.Sprint(time.Now().UnixMilli())))
+		fmt.Sprint(ledger.RateTTL.Milliseconds()), "3600000", fmt.Sprint(time.Now().UnixMilli())))
 	reply, readErr := f.node.TryRead()
 	var numbers []float64
 	parseErr := json.Unmarshal([]byte("["+strings.Join(reply.Texts(), ",")+"]"), &numbers)
-	if err := errors.Join(encodeErr, writeErr, readErr, parseErr); err != nil || len(numbers) != 2+len(claim.Rates) {
+	if err := errors.Join(encodeErr, writeErr, readErr, parseErr); err != nil || len(numbers) != 2+len(request.Rates) {
 		f.t.Errorf("the ledger gave %s, %v", reply, err)
 		return ledger.Lease{}, false
 	}
@@ -126,7 +126,7 @@ func TestGatewaysTogetherAdmitTheQuota(t *testing.T) {
 	} {
 		run(name, len(offered), func(f *fleet) { f.wantRate(1000, one, offered...) })
 	}
-	// A gateway that is not held back leases a tenth more than it uses, which others cannot have.
+	// A gateway that is not held back asks for a tenth more than it uses, which others cannot have.
 	run("nearly all on one", 3, func(f *fleet) { f.wantRate(1000-20, one, 10_000, 100, 100) })
 	run("each under an even part", 3, func(f *fleet) { f.wantRate(1000-60, one, 300, 300, 9400) })
 	run("commands of several operations", 2, func(f *fleet) { f.wantRate(200, costing(Cost{Ops: 5}), 1000, 1000) })

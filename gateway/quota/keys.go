@@ -6,8 +6,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// LimitKeys replaces the keys that have a rate of their own. The first limit on
-// a key counts.
+// LimitKeys replaces the keys that have a rate of their own. If a key has several limits, the first applies.
 func (s *Shares) LimitKeys(limits []snapshot.KeyLimit) {
 	if len(limits) == 0 && !s.limitsKeys.Load() {
 		return
@@ -20,7 +19,8 @@ func (s *Shares) LimitKeys(limits []snapshot.KeyLimit) {
 		if keys[name] != nil {
 			continue
 		}
-		if keys[name] = s.keys[name]; keys[name] == nil {
+		keys[name] = s.keys[name]
+		if keys[name] == nil {
 			keys[name] = new(bucket)
 		}
 		keys[name].setQuota(float64(limit.OpsPerSecond), s.gateways)
@@ -42,8 +42,8 @@ func (s *Shares) TakeKeys(now time.Time, keys [][]byte) (exceeded snapshot.KeyLi
 		if b == nil {
 			continue
 		}
-		s.urgent = true
-		s.wakeLocked(now)
+		s.needsShare = true
+		s.startSharingLocked(now)
 		if b.wait(now) > 0 {
 			return snapshot.KeyLimit{Key: key, OpsPerSecond: int64(b.quota)}, false
 		}

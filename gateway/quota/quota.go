@@ -1,9 +1,3 @@
-// Package quota holds a tenant to its rates and its number of connections across
-// all gateways. A gateway admits from its own share, and renews that from the
-// ledger in the background. Shares never add up to more than the quota while the
-// ledger answers. While it does not, each gateway keeps its last share, and has
-// at least an even one. Light traffic needs no lease, so a tenant costs the ledger
-// in proportion to what it uses of its quotas.
 package quota
 
 import (
@@ -17,40 +11,42 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Leaser is the ledger, or what stands for it in a test of this package.
-type Leaser func(ledger.Claim) (lease ledger.Lease, answered bool)
+// RequestShare asks the ledger for this gateway's share. It returns false if the ledger is away.
+type RequestShare func(ledger.Claim) (share ledger.Lease, answered bool)
 
 // Shares is one gateway's part of one tenant's quotas. It is safe for concurrent use.
 type Shares struct {
-	lease   Leaser
+	request RequestShare
 	renewal *periodic.Job
 	// limitsKeys spares commands the lock while keys is empty.
 	limitsKeys atomic.Bool
-	// overdrawn says that the last charge left a debt of bytes.
+	// overdrawn is true if the last charge left a debt of bytes.
 	overdrawn atomic.Bool
 
 	mu          sync.Mutex
 	ops, bytes  bucket
-	peak        bucket // of ops
+	peak        bucket // It spreads out bursts of ops. See peakRate.
 	keys        map[string]*bucket
 	connections connectionQuota
-	// gateways is the number that held a lease when the ledger last said.
+	// gateways is the number of gateways that held a share when the ledger last answered.
 	gateways int
-	// busy says that rates are being leased. The last claim was at claimed. Since then, stirred says
-	// that there has been traffic, and urgent that some of it needs a lease however little there was.
-	busy, stirred, urgent bool
-	claimed               time.Time
+	// sharingRates is true while traffic is more than light, so that this gateway asks for shares of the rates.
+	sharingRates bool
+	// requestedAt is the start of the period over which demand is counted. Since then, sawTraffic is true if there
+	// has been any traffic, and needsShare if some of it needs a share however little there was.
+	requestedAt            time.Time
+	sawTraffic, needsShare bool
 }
 
 // New returns shares that ask nothing of the ledger until they are used.
-func New(quota snapshot.Quota, lease Leaser) *Shares {
-	s := &Shares{lease: lease, gateways: 1}
+func New(quota snapshot.Quota, request RequestShare) *Shares {
+	s := &Shares{request: request, gateways: 1}
 	s.renewal = periodic.New(s.renew)
 	s.SetQuota(quota)
 	return s
 }
 
-// SetQuota applies a quota. Connections that are open stay so.
+// SetQuota applies a quota. A lower one closes no connection.
 func (s *Shares) SetQuota(quota snapshot.Quota) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -60,15 +56,15 @@ func (s *Shares) SetQuota(quota snapshot.Quota) {
 		s.peak = newPeak(s.ops.quota)
 	}
 	if s.connections.quota != quota.Connections {
-		s.connections.quota, s.connections.leased = quota.Connections, 0
+		s.connections.quota, s.connections.granted = quota.Connections, 0
 	}
 }
 
 // Cost is what a command, or its reply, takes of the rates.
 type Cost struct{ Ops, Bytes int }
 
-// Take pays for a command that may run after the wait returned. Where that
-// would be longer than patience, it pays nothing, and says which quota is short.
+// Take pays for a command, and returns how long it must wait before it runs. If that is longer than patience, Take
+// pays nothing. short is the quota that the command waits for.
 func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait time.Duration, short usage.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -83,8 +79,8 @@ func (s *Shares) Take(now time.Time, cost Cost, patience time.Duration) (wait ti
 	return wait, short
 }
 
-// Exhausted reports whether the wait that Take has just asked for is the doing of the quota that it named. It is not
-// where a burst is only being spread out, or where this gateway has yet to lease what the tenant is allowed.
+// Exhausted reports whether the wait that Take has just returned is due to the quota that it named. It is not if a
+// burst is only being spread out, or if this gateway has yet to be given its share.
 func (s *Shares) Exhausted(short usage.Reason) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -107,7 +103,7 @@ func (s *Shares) TakeSaved(now time.Time, cost Cost) (paid bool) {
 }
 
 func (s *Shares) takeLocked(cost Cost) {
-	if !s.busy {
+	if !s.sharingRates {
 		s.noteLightUseLocked(cost)
 	}
 	s.ops.take(float64(cost.Ops))
@@ -138,8 +134,8 @@ func (s *Shares) Owe(ops int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	s.urgent = true
-	s.wakeLocked(now)
+	s.needsShare = true
+	s.startSharingLocked(now)
 	s.ops.fill(now)
 	s.ops.owed, s.ops.used = s.ops.owed+float64(ops), s.ops.used+float64(ops)
 	s.ops.repay(0)
@@ -149,27 +145,28 @@ func (s *Shares) Owe(ops int) {
 func (s *Shares) Owing(now time.Time) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ops.fill(now); s.ops.owed == 0 {
+	s.ops.fill(now)
+	if s.ops.owed == 0 {
 		return 0
 	}
 	return s.ops.timeFor(s.ops.owed)
 }
 
-// noteLightUseLocked starts leasing rates if a cost makes the traffic more than light.
+// noteLightUseLocked starts asking for shares of the rates if a cost makes the traffic more than light.
 func (s *Shares) noteLightUseLocked(cost Cost) {
 	switch {
 	case !s.ops.light(float64(cost.Ops), lightEvery, s.gateways) || !s.bytes.light(float64(cost.Bytes), lightEvery, s.gateways):
-		s.wakeLocked(time.Now())
-	case !s.stirred:
-		s.stirred = true
+		s.startSharingLocked(time.Now())
+	case !s.sawTraffic:
+		s.sawTraffic = true
 		s.renewal.Within(lightEvery)
 	}
 }
 
-// wakeLocked starts leasing rates.
-func (s *Shares) wakeLocked(now time.Time) {
-	if !s.busy {
-		s.busy, s.claimed, s.ops.used, s.bytes.used = true, now, 0, 0
+// startSharingLocked starts asking for shares of the rates.
+func (s *Shares) startSharingLocked(now time.Time) {
+	if !s.sharingRates {
+		s.sharingRates, s.requestedAt, s.ops.used, s.bytes.used = true, now, 0, 0
 		s.ops.fill(now)
 		s.peak.fill(now)
 		s.bytes.fill(now)
@@ -184,15 +181,15 @@ func (s *Shares) Gateways() int {
 	return s.gateways
 }
 
-// Close gives back whatever is leased.
+// Close gives back this gateway's shares.
 func (s *Shares) Close() {
 	s.renewal.Close()
 	s.mu.Lock()
-	leased := s.busy || s.connections.listed
+	held := s.sharingRates || s.connections.inLedger
 	s.connections.closed = true
 	s.connections.admitLocked(len(s.connections.joining))
 	s.mu.Unlock()
-	if leased {
-		s.lease(ledger.Claim{})
+	if held {
+		s.request(ledger.Claim{})
 	}
 }

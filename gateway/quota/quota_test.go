@@ -14,41 +14,41 @@ import (
 
 var limits = snapshot.Quota{OpsPerSecond: 1000, BytesPerSecond: 1_000_000, Connections: 10}
 
-// book stands for the ledger. It grants a part of each rate, and some connections.
-type book struct {
+// fakeLedger stands for the ledger. It grants a part of each rate, and some connections.
+type fakeLedger struct {
 	mu          sync.Mutex
 	part        float64
 	connections int64
 	away        bool
-	claims      []ledger.Claim
+	requests    []ledger.Claim
 }
 
-func (b *book) lease(claim ledger.Claim) (ledger.Lease, bool) {
+func (b *fakeLedger) share(request ledger.Claim) (ledger.Lease, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.claims = append(b.claims, claim)
-	lease := ledger.Lease{Gateways: 2, Connections: max(claim.Held, min(claim.Held+claim.Joining, b.connections))}
-	for _, rate := range claim.Rates {
-		lease.Rates = append(lease.Rates, b.part*rate.Quota)
+	b.requests = append(b.requests, request)
+	share := ledger.Lease{Gateways: 2, Connections: max(request.Held, min(request.Held+request.Joining, b.connections))}
+	for _, rate := range request.Rates {
+		share.Rates = append(share.Rates, b.part*rate.Quota)
 	}
-	return lease, !b.away
+	return share, !b.away
 }
 
-func (b *book) leave() {
+func (b *fakeLedger) leave() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.away = true
 }
 
-func (b *book) heard() []ledger.Claim {
+func (b *fakeLedger) heard() []ledger.Claim {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.claims
+	return b.requests
 }
 
-func withShares(t *testing.T, b *book, test func(t *testing.T, s *Shares)) {
+func withShares(t *testing.T, b *fakeLedger, test func(t *testing.T, s *Shares)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := New(limits, b.lease)
+		s := New(limits, b.share)
 		defer s.Close()
 		test(t, s)
 	})
@@ -77,7 +77,7 @@ func wantAdmitted(t *testing.T, s *Shares, want float64) {
 
 func TestWithoutTheLedgerAGatewayKeepsItsShareAndAtLeastAnEvenOne(t *testing.T) {
 	for part, alone := range map[float64]float64{0.9: 900, 0.1: 500} {
-		b := &book{part: part}
+		b := &fakeLedger{part: part}
 		withShares(t, b, func(t *testing.T, s *Shares) {
 			wantAdmitted(t, s, part*1000)
 			b.leave()
@@ -87,7 +87,7 @@ func TestWithoutTheLedgerAGatewayKeepsItsShareAndAtLeastAnEvenOne(t *testing.T) 
 }
 
 func TestAChangedQuotaAppliesAndForgivesDebt(t *testing.T) {
-	withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+	withShares(t, &fakeLedger{part: 1}, func(t *testing.T, s *Shares) {
 		s.Charge(Cost{Ops: 1_000_000})
 		s.SetQuota(snapshot.Quota{OpsPerSecond: 200, BytesPerSecond: 1})
 		wantAdmitted(t, s, 200)
@@ -95,7 +95,7 @@ func TestAChangedQuotaAppliesAndForgivesDebt(t *testing.T) {
 }
 
 func TestOnlyASecondCanBeSavedUp(t *testing.T) {
-	withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+	withShares(t, &fakeLedger{part: 1}, func(t *testing.T, s *Shares) {
 		time.Sleep(time.Hour)
 		count := 0
 		for wait := time.Duration(0); wait == 0; count++ {
@@ -110,7 +110,7 @@ func TestOnlyASecondCanBeSavedUp(t *testing.T) {
 func TestSavingsAreSpreadOutButNeverRefused(t *testing.T) {
 	const quota = 5000
 	for patience, want := range map[time.Duration]time.Duration{time.Second: 398 * time.Millisecond, 0: 0} {
-		withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+		withShares(t, &fakeLedger{part: 1}, func(t *testing.T, s *Shares) {
 			s.SetQuota(snapshot.Quota{OpsPerSecond: quota, BytesPerSecond: 1})
 			began := time.Now()
 			for i := range quota {
@@ -128,7 +128,7 @@ func TestSavingsAreSpreadOutButNeverRefused(t *testing.T) {
 }
 
 func TestDebtDelaysLaterCommandsAndARefusalCostsNothing(t *testing.T) {
-	withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+	withShares(t, &fakeLedger{part: 1}, func(t *testing.T, s *Shares) {
 		s.Charge(Cost{Bytes: 3_000_000})
 		for range 3 {
 			wait, short := s.Take(time.Now(), Cost{Ops: 1, Bytes: 1_000_000}, time.Second)
@@ -144,7 +144,7 @@ func TestDebtDelaysLaterCommandsAndARefusalCostsNothing(t *testing.T) {
 }
 
 func TestAGatewayAsksForWhatItUsesAndNothingWhenIdle(t *testing.T) {
-	b := &book{part: 1}
+	b := &fakeLedger{part: 1}
 	withShares(t, b, func(t *testing.T, s *Shares) {
 		demand := func() float64 { return b.heard()[len(b.heard())-1].Rates[0].Demand }
 		for range 200 {
@@ -158,15 +158,15 @@ func TestAGatewayAsksForWhatItUsesAndNothingWhenIdle(t *testing.T) {
 			t.Errorf("held back, it asks for %.1f", demand())
 		}
 		time.Sleep(2 * time.Second)
-		claims := b.heard()
-		if time.Sleep(time.Hour); len(claims[len(claims)-1].Rates) > 0 || len(b.heard()) > len(claims) {
-			t.Errorf("idle, it made the claims %+v", b.heard()[len(claims)-1:])
+		requests := b.heard()
+		if time.Sleep(time.Hour); len(requests[len(requests)-1].Rates) > 0 || len(b.heard()) > len(requests) {
+			t.Errorf("idle, it made the requests %+v", b.heard()[len(requests)-1:])
 		}
 	})
 }
 
-func TestConnectionsFollowTheLeaseAndAreAnEvenPartWithoutIt(t *testing.T) {
-	b := &book{connections: 3}
+func TestConnectionsFollowTheShareAndAreAnEvenPartWithoutIt(t *testing.T) {
+	b := &fakeLedger{connections: 3}
 	withShares(t, b, func(t *testing.T, s *Shares) {
 		wantJoins := func(want int) {
 			t.Helper()
@@ -190,7 +190,7 @@ func TestConnectionsFollowTheLeaseAndAreAnEvenPartWithoutIt(t *testing.T) {
 }
 
 func TestWhatIsOwedIsPaidOffWhileCommandsGoOn(t *testing.T) {
-	withShares(t, &book{part: 1}, func(t *testing.T, s *Shares) {
+	withShares(t, &fakeLedger{part: 1}, func(t *testing.T, s *Shares) {
 		s.Owe(5000)
 		began, taken := time.Now(), 0
 		for ; s.Owing(time.Now()) > 0; taken++ {

@@ -1,5 +1,6 @@
-// Package slowlog keeps a tenant's own SLOWLOG: its commands that took a node long, through any gateway.
-// A node's log would not do, since neighbours' entries push the tenant's out, and it has scripts as they were rewritten.
+// Package slowlog keeps a tenant's own SLOWLOG in its ledger: the commands that took long on a node, through any
+// gateway. A node's log would not do, because other tenants' entries push this tenant's out, and it shows scripts
+// as the gateway rewrote them.
 package slowlog
 
 import (
@@ -24,7 +25,7 @@ const (
 	maxArguments, maxArgumentSize = 32, 128
 )
 
-// Log is one gateway's way to a tenant's log. It is safe for concurrent use.
+// Log is one gateway's access to a tenant's log. It is safe for concurrent use.
 type Log struct {
 	ledger  *ledger.Ledger
 	writing *periodic.Job
@@ -36,15 +37,15 @@ type Log struct {
 	// attempted is closed and replaced when a write ends, and failed is true if the last write failed.
 	attempted chan struct{}
 	failed    bool
-	// unreported are the latest, for tenantd.
+	// unreported are the latest entries since the last Report.
 	unreported []usage.Slow
 }
 
-// New returns a log.
-func New(book *ledger.Ledger) *Log {
-	l := &Log{ledger: book, unconfirmed: ledger.SlowBatch{Writer: rand.Text()}, attempted: make(chan struct{})}
-	l.writing = periodic.New(l.write)
-	return l
+// New returns a log that is stored in a ledger.
+func New(l *ledger.Ledger) *Log {
+	log := &Log{ledger: l, unconfirmed: ledger.SlowBatch{Writer: rand.Text()}, attempted: make(chan struct{})}
+	log.writing = periodic.New(log.write)
+	return log
 }
 
 // Close stops writing.
@@ -116,7 +117,7 @@ func (l *Log) Get(most int64, d Deadline) (reply []byte, length int64, ok bool) 
 	return reply, log.Length, ok
 }
 
-// News returns the latest of the commands that this gateway has logged since the last call.
+// Report returns, for tenantd, the latest of the commands that this gateway has logged since the last call.
 func (l *Log) News() (slow []usage.Slow) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -130,8 +131,8 @@ func (l *Log) Reset(d Deadline) bool {
 	return l.awaitWritten(d.Spare) && l.ledger.ResetSlow(d.Late+time.Since(began))
 }
 
-// Command is one that may be slow, from its admission until the last of its work on nodes has ended.
-// It is a nodetime.TimeObserver, and is safe for concurrent use.
+// Command is a command that may be slow, from its admission until the last of its work on nodes has ended. It is a
+// nodetime.TimeObserver, and is safe for concurrent use.
 type Command struct {
 	log         *Log
 	spec        *command.Spec
@@ -141,7 +142,8 @@ type Command struct {
 	took, holds atomic.Int64
 }
 
-// Watch returns a command of a client's, which is held once. The arguments and keys are not kept.
+// Watch starts timing a client's command. Ended must be called once, and once more for each Hold. The arguments
+// and keys are copied.
 func (l *Log) Watch(spec *command.Spec, args, keys [][]byte, sender *usage.Sender) *Command {
 	c := &Command{log: l, spec: spec, sender: sender}
 	c.holds.Store(1)
@@ -166,7 +168,7 @@ func (l *Log) Watch(spec *command.Spec, args, keys [][]byte, sender *usage.Sende
 // Hold has the command wait for one more call of Ended.
 func (c *Command) Hold() { c.holds.Add(1) }
 
-// Ended adds the time of some of the command's work. After the last, it is logged if it was slow.
+// Ended adds the time of a part of the command's work. After the last part, the command is logged if it was slow.
 func (c *Command) Ended(took time.Duration) {
 	c.took.Add(int64(took))
 	if c.holds.Add(-1) > 0 || c.took.Load() < int64(Threshold) {

@@ -12,10 +12,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
-	"example.com/leasehold/gateway/loop/looptest"
-	"example.com/leasehold/gateway/resp"
+	"example.com/leasehold/gateway/ledger/ledgertest"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/snapshot"
@@ -26,20 +24,17 @@ const patientMS = 60_000
 
 // open returns a log on a node of its own, and the tenant's timeout, which the test may change.
 func open(t *testing.T) (_ *Log, _ *devstack.Node, timeoutMS *atomic.Int64) {
-	deployment, group, log := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone}), looptest.Group(t), slog.New(slog.DiscardHandler)
-	home := backend.NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: deployment.Addrs(), Gateway: deployment.Admin}, group, nil, log)
-	t.Cleanup(home.Close)
-	pool := backend.NewConnPool(home, group, backend.Profile{Version: resp.V2, User: deployment.Admin, MaxReply: 1 << 20})
+	home := ledgertest.Start(t)
 	timeoutMS = new(atomic.Int64)
 	timeoutMS.Store(patientMS)
 	l := New(ledger.New(7, func() *route.Router {
-		router := route.NewRouter(&route.Map{Clusters: []*backend.Cluster{home}}, []*backend.ConnPool{pool}, route.Settings{Task: group.NewTask(), Version: resp.V2, MaxReply: 1 << 20})
+		router := home.Router()
 		router.Follow(&snapshot.Policy{TimeoutMS: timeoutMS.Load()})
 		return router
-	}, log))
+	}, slog.New(slog.DiscardHandler)))
 	t.Cleanup(l.Close)
-	t.Cleanup(pool.Close)
-	return l, deployment.Nodes()[0], timeoutMS
+	t.Cleanup(home.Pool.Close) // This runs first, so that closing the log does not wait for a paused node.
+	return l, home.Node, timeoutMS
 }
 
 func logSlow(l *Log, word string) {
