@@ -168,7 +168,8 @@ func (c *caches) setTTL(p entryIndex, ttl uint32) {
 func (c *caches) age(p entryIndex, now int64) {
 	e := &c.entries[p]
 	before := now - int64(uint32(now)-e.aged)
-	if e.aged = uint32(now); e.ttl == 0 {
+	e.aged = uint32(now)
+	if e.ttl == 0 {
 		return
 	}
 	// Steps are counted on the clock, and not from the last use, so that many short waits add up.

@@ -51,7 +51,8 @@ func pickBySize(sizes [][]byte) (index int, size int64) {
 	var seen int64
 	for i, reply := range sizes {
 		keys, _ := resp.Integer(reply)
-		if seen += keys; keys > 0 && rand.Int64N(seen) < keys {
+		seen += keys
+		if keys > 0 && rand.Int64N(seen) < keys {
 			index, size = i, keys
 		}
 	}

@@ -39,7 +39,8 @@ func NewBid(quota snapshot.Quota, held int64, curve *usage.Curve, now time.Time)
 		return bid
 	}
 	for _, step := range valueSteps(quota, curve, now) {
-		if step.Bytes = min(step.Bytes, wanted); step.Bytes > 0 {
+		step.Bytes = min(step.Bytes, wanted)
+		if step.Bytes > 0 {
 			bid.Steps, wanted = append(bid.Steps, step), wanted-step.Bytes
 		}
 	}

@@ -75,9 +75,9 @@ func (s *Nodes) Find(cluster *backend.Cluster, addr string) *Node {
 func (s *Nodes) Follow(clusters map[string]*backend.Cluster) {
 	for cluster, w := range s.watches {
 		gone, lends := clusters[cluster.Config().Name] != cluster, cluster.Config().Lends
-		lapsed := w.stopTimer != nil && (lends || gone) && !w.stopTimer.Stop()
+		stopped := w.stopTimer != nil && (lends || gone) && !w.stopTimer.Stop()
 		switch {
-		case gone || lapsed:
+		case gone || stopped:
 			w.stop()
 			<-w.stopped
 			delete(s.watches, cluster)

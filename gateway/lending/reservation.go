@@ -66,7 +66,7 @@ func (r *Reservation) reserve(bytes int64, take func(*Node, int64) bool) bool {
 	return true
 }
 
-// Release says that the write has been answered, or will not be sent.
+// Release ends the reservation of a write that has been answered, or that will not be sent.
 func (r *Reservation) Release() {
 	for _, n := range r.nodes {
 		n.completed.Add(r.bytes)

@@ -102,7 +102,8 @@ func idleThreshold(usages []*dbUsage, part float64) int64 {
 	slices.SortFunc(keys, func(a, b keyInfo) int { return cmp.Compare(b.idle, a.idle) })
 	left := part * total
 	for _, key := range keys {
-		if left -= key.weight; left <= 0 {
+		left -= key.weight
+		if left <= 0 {
 			return key.idle
 		}
 	}

@@ -62,7 +62,8 @@ func (q *Quota) AwaitNodes(ctx context.Context, w Write, deadline time.Time) (r 
 	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.Most)) {
 		return r, false, notReturnedInTime()
 	}
-	if r, paid = q.TrySpend(time.Now(), w); paid {
+	r, paid = q.TrySpend(time.Now(), w)
+	if paid {
 		r.nodes = nodes
 	} else {
 		nodes.Release()
