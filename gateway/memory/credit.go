@@ -50,7 +50,7 @@ func (q *Quota) prepareRequest(now time.Time) (r ledger.CreditRequest, first wai
 	if q.noteShrinkLocked(now) {
 		q.written = true
 		// Only deletes can make room for this tenant, so it is measured at once after one.
-		if q.latest.CannotEvict && q.latest.Room < config.Quota.MemoryBytes/10 {
+		if q.latest.Stuck && q.latest.Room < config.Quota.MemoryBytes/10 {
 			q.invalidatedAt = now
 		}
 	}

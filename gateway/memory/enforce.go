@@ -67,10 +67,10 @@ func (e *enforcement) evict(router *route.Router) {
 	// A node that did not answer may have plenty to evict, and one that is deleting expired keys makes room by
 	// itself. In both cases writes wait instead of being refused.
 	roomMayCome := foundEnough || slices.ContainsFunc(e.usages, func(u *dbUsage) bool { return u.failed() || u.expiring() })
-	e.CannotEvict = !e.keys.External() && (!mayEvict || !roomMayCome)
+	e.Stuck = !e.keys.External() && (!mayEvict || !roomMayCome)
 	e.Bytes, e.Unevictable, e.evicted, e.freed = e.use(), e.unevictable(), ev.keys, ev.bytes
 	e.Overrun = e.Overrun || overrun(e.Bytes, e.Limit) || overrun(e.Unevictable, e.quota)
-	e.Full = e.CannotEvict && e.Bytes > e.quota
+	e.Full = e.Stuck && e.Bytes > e.quota
 	e.moreToEvict = foundEnough && (e.Bytes > target || e.borrowing.falling)
 }
 

@@ -31,9 +31,9 @@ type Reading struct {
 	Room int64 `json:"room"`
 	// CannotEvict is true if eviction can make no more room. Full is true if use is also over the quota. FullNodes
 	// are the nodes on which use is over the cap and cannot be evicted.
-	CannotEvict bool   `json:"stuck,omitempty"`
-	Full        bool   `json:"full,omitempty"`
-	FullNodes   []Node `json:"full_nodes,omitempty"`
+	Stuck     bool   `json:"stuck,omitempty"`
+	Full      bool   `json:"full,omitempty"`
+	FullNodes []Node `json:"full_nodes,omitempty"`
 	// NearLimit is true if use is so near the quota, or the cap on a node that is not full, that writes may have
 	// to wait for room.
 	Tight bool `json:"tight,omitempty"`

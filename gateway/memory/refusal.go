@@ -20,7 +20,7 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	)
 	quota := config.Quota.MemoryBytes
 	switch {
-	case r.Full || r.CannotEvict && w.Cost > withSlack(quota)-r.Bytes:
+	case r.Full || r.Stuck && w.Cost > withSlack(quota)-r.Bytes:
 		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
 	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // A script that names no key can write to any node.
 		slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
@@ -33,7 +33,7 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 func (q *Quota) MayRefuse(bytes int64) bool {
 	config, measurement := q.Config(), q.Latest()
 	unevictable := measurement.Unevictable
-	if measurement.CannotEvict || config.Policy.Eviction == snapshot.EvictNone {
+	if measurement.Stuck || config.Policy.Eviction == snapshot.EvictNone {
 		unevictable = measurement.Bytes
 	}
 	return measurement.Full || len(measurement.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
