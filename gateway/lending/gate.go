@@ -9,23 +9,26 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// gate holds one gateway's writes to the free memory of a node. Each look at the node allows a part of that,
-// since other gateways write too, and the next look is taken when half of the allowance has gone.
+// gate keeps one gateway's writes within the free memory of a node. Each poll of the node allows only a part of
+// that memory, since other gateways write too. The next poll is due when half of the allowance is used.
 type gate struct {
-	// Fixed. refresh brings on a look, and alone is the Reservation's list for a write to this node only.
-	refresh func()
-	alone   []*Node
+	// These never change. pollNow asks for a poll. onlyThis lists just this node, which spares a Reservation an
+	// allocation.
+	pollNow  func()
+	onlyThis []*Node
 
-	// admitted and landed count the bytes of all writes so far. admitted may reach limit, and a look is due at refreshAt.
-	admitted, landed, limit, refreshAt atomic.Int64
-	// admitted and promised together would take the gateway's part of the node to maxmemory at scriptLimit. It is 0 before the
-	// first look. promised is what scripts that are under way have been allowed beyond their reservations.
+	// admitted and completed are running totals of the bytes of admitted and of answered writes. Writes are
+	// admitted while admitted stays within limit, and a poll is due when it passes pollAt.
+	admitted, completed, limit, pollAt atomic.Int64
+	// promised is the bytes that running scripts may store beyond their reservations. If admitted plus promised
+	// reached scriptLimit, this gateway would have used its share of all that is left below maxmemory. scriptLimit
+	// is 0 before the first poll.
 	scriptLimit, promised atomic.Int64
-	// claim is what to post as the gateway's.
+	// claim is the bytes that this gateway asks other gateways to leave room for. See postings.
 	claim atomic.Int64
 
-	waiting sync.Mutex
-	waiters []*waiter
+	waitersMu sync.Mutex
+	waiters   []*waiter
 }
 
 type waiter struct {
@@ -36,37 +39,38 @@ type waiter struct {
 func (g *gate) tryReserve(bytes int64) bool {
 	for before := g.admitted.Load(); before+bytes <= g.limit.Load(); before = g.admitted.Load() {
 		if g.admitted.CompareAndSwap(before, before+bytes) {
-			g.added(before, bytes)
+			g.pollIfDue(before, bytes)
 			return true
 		}
 	}
 	return false
 }
 
-func (g *gate) added(before, bytes int64) {
-	if at := g.refreshAt.Load(); before <= at && before+bytes > at {
-		g.refresh()
+func (g *gate) pollIfDue(before, bytes int64) {
+	if at := g.pollAt.Load(); before <= at && before+bytes > at {
+		g.pollNow()
 	}
 }
 
-// reserve waits its turn, and returns false if ctx ends first.
+// reserve waits until the node has room for a write, and returns false if ctx ends first.
 func (g *gate) reserve(ctx context.Context, bytes int64) bool {
 	if g.tryReserve(bytes) {
 		return true
 	}
 	w := &waiter{bytes, make(chan struct{})}
-	g.waiting.Lock()
-	if g.waiters = append(g.waiters, w); len(g.waiters) == 1 {
-		g.refresh()
+	g.waitersMu.Lock()
+	g.waiters = append(g.waiters, w)
+	if len(g.waiters) == 1 {
+		g.pollNow()
 	}
-	g.waiting.Unlock()
+	g.waitersMu.Unlock()
 	select {
 	case <-w.admitted:
 		return true
 	case <-ctx.Done():
 	}
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	at := slices.Index(g.waiters, w)
 	if at >= 0 {
 		g.waiters = slices.Delete(g.waiters, at, at+1)
@@ -75,27 +79,28 @@ func (g *gate) reserve(ctx context.Context, bytes int64) bool {
 }
 
 func (g *gate) largestWaiting() (bytes int64) {
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	for _, w := range g.waiters {
 		bytes = max(bytes, w.bytes)
 	}
 	return bytes
 }
 
-// admit follows a look, before which landed bytes had been answered. The node's use includes other gateways' claims.
-// It reports whether writes are left waiting. None waits unless hold says that somebody will make room.
-func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold bool) (waiting bool) {
+// admit sets the allowance after a poll, admits the waiting writes that fit, and reports whether any still waits.
+// completed is g.completed from when the poll began, and memory.Used includes other gateways' claims. Writes are
+// held back only if hold is true, which says that a borrower will make room.
+func (g *gate) admit(memory engine.Memory, completed int64, posted postings, hold bool) (waiting bool) {
 	gateways := max(posted.gateways, 1)
-	room := memory.WriteLimit() - memory.Used - (g.admitted.Load() - landed)
+	room := memory.WriteLimit() - memory.Used - (g.admitted.Load() - completed)
 	allowance := max(room/max(2*gateways, 4), 0)
-	g.scriptLimit.Store(max(landed+(memory.Percent(98)-memory.Used)/gateways, 1))
+	g.scriptLimit.Store(max(completed+(memory.Percent(98)-memory.Used)/gateways, 1))
 	if !hold {
 		g.open(max(allowance, memory.Percent(1)/gateways))
 		return false
 	}
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	// A write that is larger than the allowance goes alone, once other gateways have been told to leave room for it.
 	if len(g.waiters) > 0 && g.waiters[0].bytes <= min(room, posted.ownClaim) {
 		allowance = max(allowance, g.waiters[0].bytes)
@@ -112,8 +117,8 @@ func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold b
 		close(w.admitted)
 		return true
 	})
-	// A claim that is small beside the node is not worth posting, unless a write waits for it.
-	claim := g.admitted.Load() - landed + blocked
+	// A claim that is small for the node is not worth posting, unless a write waits for it.
+	claim := g.admitted.Load() - completed + blocked
 	if blocked == 0 && claim < memory.Percent(1)/gateways {
 		claim = 0
 	}
@@ -122,10 +127,10 @@ func (g *gate) admit(memory engine.Memory, landed int64, posted postings, hold b
 	return len(g.waiters) > 0
 }
 
-// open admits every write that waits, and so many bytes more.
+// open admits every waiting write, and allows allowance bytes more.
 func (g *gate) open(allowance int64) {
-	g.waiting.Lock()
-	defer g.waiting.Unlock()
+	g.waitersMu.Lock()
+	defer g.waitersMu.Unlock()
 	for _, w := range g.waiters {
 		g.admitted.Add(w.bytes)
 		close(w.admitted)
@@ -138,11 +143,11 @@ func (g *gate) open(allowance int64) {
 func (g *gate) allowLocked(bytes int64) {
 	admitted := g.admitted.Load()
 	g.limit.Store(admitted + bytes)
-	g.refreshAt.Store(admitted + bytes/2)
+	g.pollAt.Store(admitted + bytes/2)
 }
 
-// Grew says that a write has added more than it reserved.
+// Grew counts bytes that a write has added beyond its reservation.
 func (g *gate) Grew(bytes int64) {
-	g.added(g.admitted.Add(bytes)-bytes, bytes)
-	g.landed.Add(bytes)
+	g.pollIfDue(g.admitted.Add(bytes)-bytes, bytes)
+	g.completed.Add(bytes)
 }

@@ -12,23 +12,24 @@ import (
 )
 
 const (
-	// bidLife is longer than the time between an idle tenant's readings.
-	bidLife = 15 * time.Minute
+	// bidTTL is longer than the time between two measurements of an idle tenant.
+	bidTTL = 15 * time.Minute
 	// A gateway posts its claim when that changes, and every claimEvery.
-	claimEvery, claimLife = time.Second, 5 * time.Second
-	claimPrefix           = "gateway "
+	claimEvery, claimTTL = time.Second, 5 * time.Second
+	claimPrefix          = "gateway "
 )
 
 // postScript is HSETEX that works on a full node too.
 const postScript = "#!lua flags=allow-oom\nreturn redis.call('hsetex', KEYS[1], 'px', ARGV[1], 'fields', 1, ARGV[2], ARGV[3])"
 
-// postings is a node's hash, in which each tenant has a bid and each gateway a claim. A claim
-// is the bytes of that gateway's writes that are under way, or are about to be.
+// postings is a node's hash, in which each tenant has a bid and each gateway a claim. A claim is the bytes of that
+// gateway's writes that are in flight or waiting, which other gateways leave room for.
 type postings struct {
 	bids map[snapshot.TenantID]Bid
-	// gateways counts those that watch the node. ownClaim is this one's, and otherClaims the sum of the rest.
+	// gateways is the number of gateways that poll the node. ownClaim is this gateway's claim, and otherClaims the
+	// sum of the others.
 	gateways, ownClaim, otherClaims int64
-	// growth is the largest of the bids'.
+	// growth is the largest Bid.Growth.
 	growth int64
 }
 
@@ -38,7 +39,8 @@ func parsePostings(hash [][]byte, gateway string) postings {
 		var bid Bid
 		if name, isClaim := bytes.CutPrefix(hash[0], []byte(claimPrefix)); isClaim {
 			claim, _ := resp.ParseInt(hash[1])
-			if p.gateways++; string(name) == gateway {
+			p.gateways++
+			if string(name) == gateway {
 				p.ownClaim = claim
 			} else {
 				p.otherClaims += claim
@@ -59,15 +61,15 @@ func (n *Node) exchange(now time.Time) (calls []route.Call) {
 	post := func(field, text string, life time.Duration) {
 		call("EVAL", postScript, "1", key, decimal(life.Milliseconds()), field, text)
 	}
-	if claim := n.claim.Load(); claim != n.posted.ownClaim || now.Sub(n.claimed) >= claimEvery {
-		post(claimPrefix+n.Gateway, decimal(claim), claimLife)
-		n.claimed = now
+	if claim := n.claim.Load(); claim != n.posted.ownClaim || now.Sub(n.claimPosted) >= claimEvery {
+		post(claimPrefix+n.Gateway, decimal(claim), claimTTL)
+		n.claimPosted = now
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for tenant, bid := range n.unposted {
 		text, _ := json.Marshal(bid) // It holds nothing that cannot be encoded.
-		post(decimal(int64(tenant)), string(text), bidLife)
+		post(decimal(int64(tenant)), string(text), bidTTL)
 	}
 	clear(n.unposted)
 	call("HGETALL", key)

@@ -10,55 +10,58 @@ import (
 )
 
 const (
-	// A write costs a quarter more than its bytes, and these for itself and for
-	// each argument, which may become an element.
+	// A write costs a quarter more than its bytes, plus writeOverhead, plus argumentOverhead for each argument
+	// after the second, since each may become an element.
 	writeOverhead    = 64
 	argumentOverhead = 16
 	// A stream's first entry takes a whole block, and a merged HyperLogLog is dense.
 	streamBytes = 4 << 10
 	denseBytes  = 14 << 10
-	// A sorted set with a member over packedMember has a skip list, however few it holds.
+	// A sorted set with a member longer than packedMember has a skip list, however few members it holds.
 	packedMember  = 64
 	skipListBytes = 1 << 10
-	maxExtents    = 1024
-	// unpacking is about the most by which a collection outgrows its DUMP.
-	unpacking = 16
+	// maxExtents bounds the size of Quota.extents and of Quota.appendRoom.
+	maxExtents = 1024
+	// maxUnpackRatio is about the most by which a collection is larger than its DUMP payload.
+	maxUnpackRatio = 16
 )
 
-// plainCost returns the cost of a command that stores only its arguments.
-func plainCost(req resp.Request) int64 {
+// argumentCost returns the cost of a command that stores only its arguments.
+func argumentCost(req resp.Request) int64 {
 	return int64(len(req.Wire) + len(req.Wire)/4 + writeOverhead + argumentOverhead*max(0, len(req.Args)-3))
 }
 
-// Price is what a command may add to a tenant's data.
+// Price is what a command may add to a tenant's data, in bytes.
 type Price struct {
-	// Write has the cost that is certain, and Doubt is what may come on top.
+	// Write has the cost that is certain. MaxExtra is the most that may come on top of it.
 	Write
 	Doubt int64
-	// Read is the size of the values that the node must go through.
+	// SourceBytes is the size of the values that the command builds its result from.
 	Read int64
-	// Unsure says that the one key that is written, which takes Before bytes now,
-	// must be measured again once the command has run.
+	// MeasureAfter is true if the one key that is written must be measured once the command has run, before the
+	// client's next command. SizeBefore is that key's size now.
 	Unsure bool
 	Before int64
-	// Renamed has a key's new name. That costs next to nothing, however big the key is.
+	// Renamed has a key's new name. Renaming costs next to nothing, however big the key is.
 	Renamed [][]byte
-	// Lasting says that the cost is for a key that loses its expiry. See Quota.ExpiryMatters.
+	// LosesExpiry is true if the cost is for a key that loses its expiry. See Quota.ExpiryMatters.
 	Lasting bool
 }
 
 // Sizer asks the nodes about keys, and returns a figure for each or a refusal.
 type Sizer interface {
-	// SelectedDatabase returns the index of the one that the keys are in.
+	// SelectedDatabase returns the index of the database that the keys are in.
 	SelectedDatabase() int
+	// Lengths returns each key's STRLEN.
 	Lengths(keys [][]byte) (lengths []int64, failed *refusal.Error)
+	// Sizes returns each key's MEMORY USAGE.
 	Sizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
-	// ExpiringSizes gives 0 for a key that has no expiry.
+	// ExpiringSizes is Sizes, but returns 0 for a key that has no expiry.
 	ExpiringSizes(keys [][]byte) (sizes []int64, failed *refusal.Error)
 }
 
-// Appraise returns the price of a command that writes, or a refusal. Where
-// that depends on what is stored, it asks sizer.
+// PriceOf returns the price of a command that writes, or a refusal. It asks sizer if the price depends on what is
+// stored.
 func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if spec.DropsExpiry(req.Args) && q.ExpiryMatters() {
 		sizes, failed := sizer.ExpiringSizes(keys)
@@ -73,10 +76,10 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			return p, nil
 		}
 	}
-	p.Write = Write{Cost: plainCost(req), Keys: keys}
+	p.Write = Write{Cost: argumentCost(req), Keys: keys}
 	switch spec.Name {
 	case "setrange", "setbit", "bitfield":
-		return q.appraiseExtent(sizer, p, spec.Extent(req.Args))
+		return q.priceExtent(sizer, p, spec.Extent(req.Args))
 	case "mset", "msetnx", "msetex":
 		pairs := req.Args[1:]
 		if spec.Name == "msetex" {
@@ -86,98 +89,103 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 			p.Keys = heaviestFirst(keys, func(i int) int64 { return int64(len(pairs[2*i+1])) })
 		}
 	case "append":
-		return q.appraiseAppend(sizer, p, int64(len(req.Args[2])))
+		return q.priceAppend(sizer, p, int64(len(req.Args[2])))
 	case "xadd", "xgroup|create":
-		p.Cost += q.extend(stored(sizer, keys[0]), streamBytes)
+		p.Cost += q.extend(storedKeyOf(sizer, keys[0]), streamBytes)
 	case "zadd", "zincrby", "geoadd":
 		if slices.ContainsFunc(req.Args[2:], func(arg []byte) bool { return len(arg) > packedMember }) {
-			p.Cost += q.extend(stored(sizer, keys[0]), skipListBytes)
+			p.Cost += q.extend(storedKeyOf(sizer, keys[0]), skipListBytes)
 		}
 	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
-		if p.Keys = keys[1:]; spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
-			return appraiseMove(sizer, p, keys)
+		p.Keys = keys[1:]
+		if spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
+			return priceListMove(sizer, p, keys)
 		}
 	case "rename", "renamenx":
-		q.renamed(sizer, keys)
+		q.forgetSizes(sizer, keys)
 		longer := int64(max(0, len(keys[1])-len(keys[0])))
 		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
 	case "move":
-		q.renamed(sizer, keys)
+		q.forgetSizes(sizer, keys)
 		p.Write, p.Renamed = Write{}, keys
 	case "restore":
 		payload := req.Args[3]
 		least := dump.Inflation(payload)
-		if p.Cost += least + least/4; dump.HoldsString(payload) {
-			break
-		}
-		if p.Doubt = skipListBytes + unpacking*(least+int64(len(payload))); q.Guess(p.Doubt) < p.Doubt {
-			p.Unsure = true
+		p.Cost += least + least/4
+		if !dump.HoldsString(payload) {
+			p.Doubt = skipListBytes + maxUnpackRatio*(least+int64(len(payload)))
+			p.Unsure = q.Guess(p.Doubt) < p.Doubt
 		}
 	case "copy":
 		if !spec.CrossesDatabases(req.Args) {
-			return q.appraiseResult(sizer, p, keys[1], keys[:1], all)
+			return q.priceResult(sizer, p, keys[1], keys[:1], sumOfSources)
 		}
-		sizes, failed := sizer.Sizes(keys[:1]) // Nothing is known of what it replaces there.
+		sizes, failed := sizer.Sizes(keys[:1]) // The key that it replaces is in another database, and is not asked about.
 		if failed == nil {
 			p.Keys, p.Cost, p.Read = keys[1:], p.Cost+sizes[0], sizes[0]
 		}
 		return p, failed
 	case "sunionstore", "zunionstore", "bitop":
-		return q.appraiseResult(sizer, p, keys[0], keys[1:], all)
+		return q.priceResult(sizer, p, keys[0], keys[1:], sumOfSources)
 	case "pfmerge":
 		p.Cost += denseBytes
 	case "sinterstore", "zinterstore", "sdiffstore", "zdiffstore", "zrangestore", "geosearchstore":
-		return q.appraiseResult(sizer, p, keys[0], keys[1:], some)
+		return q.priceResult(sizer, p, keys[0], keys[1:], upToFirstSource)
 	case "sort", "georadius", "georadiusbymember":
 		if len(keys) == 1 {
 			return Price{}, nil
 		}
-		return q.appraiseResult(sizer, p, keys[len(keys)-1], keys[:1], some)
+		return q.priceResult(sizer, p, keys[len(keys)-1], keys[:1], upToFirstSource)
 	}
 	return p, nil
 }
 
-// all and some give the bounds of a result that is made of its sources.
-func all(sizes []int64) (least, most int64) {
+// sumOfSources gives the bounds of a result that holds all of its sources, such as a union.
+func sumOfSources(sizes []int64) (least, most int64) {
 	for _, size := range sizes {
 		most += size
 	}
 	return most, most
 }
 
-func some(sizes []int64) (least, most int64) {
+// upToFirstSource gives the bounds of a result that holds a part of its first source, such as an intersection.
+func upToFirstSource(sizes []int64) (least, most int64) {
 	if len(sizes) == 0 {
 		return 0, 0
 	}
 	return 0, sizes[0]
 }
 
-// Guess returns what to pay beforehand for a write that adds up to most. Paying
-// all of it could evict much of the tenant for a write that adds nothing.
+// Prepayment returns what to pay beforehand for a write that adds anything up to most bytes. Paying all of it
+// could evict much of the tenant's data for a write that adds nothing.
 func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
-// appraiseResult prices a command that stores what it makes of other keys.
-func (q *Quota) appraiseResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
+// priceResult prices a command that stores in dest a result that it builds from other keys.
+func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
 	p.Keys = [][]byte{dest}
 	sizes, failed := sizer.Sizes(append([][]byte{dest}, sources...))
 	if failed != nil {
 		return p, failed
 	}
 	least, most := bounds(sizes[1:])
-	if p.Unsure = true; !q.ExpiryMatters() { // Otherwise what it replaces may have had an expiry, which the result lacks.
+	p.Unsure = true
+	// If expiry matters, the replaced value earns no discount: it may have had an expiry, and the result has none.
+	if !q.ExpiryMatters() {
 		p.Before = sizes[0]
 	}
-	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() { // Only borrowing allows such a source, and the result would have no expiry.
+	// Only a borrower can have sources that are larger than its quota. The result could not be evicted, so the
+	// command is priced in full, which refuses it.
+	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() {
 		least = most
 	}
-	p.Read, _ = all(sizes[1:])
+	p.Read, _ = sumOfSources(sizes[1:])
 	p.Cost += max(0, least-p.Before)
 	p.Doubt = max(0, most-max(least, p.Before))
 	return p, nil
 }
 
-// appraiseMove prices the move of a list's element, which may leave a key that expires for one that does not.
-func appraiseMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) {
+// priceListMove prices the move of a list's element, which may go from a key that expires to one that does not.
+func priceListMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) {
 	expiring, failed := sizer.ExpiringSizes(keys[:1])
 	if failed != nil || expiring[0] == 0 {
 		return p, failed
@@ -195,21 +203,19 @@ type storedKey struct {
 	name     string
 }
 
-// stored leaves out all but the start of a name that is too long to remember.
-func stored(sizer Sizer, key []byte) storedKey {
+// storedKeyOf cuts a name that is too long to remember, so that it is not copied whole.
+func storedKeyOf(sizer Sizer, key []byte) storedKey {
 	return storedKey{sizer.SelectedDatabase(), string(key[:min(len(key), maxNameBytes+1)])}
 }
 
-// The extents are what keys are known to take already. Each reading empties
-// them, since it gives out again the room of keys that were deleted.
-
+// covers reports whether a key is known to take extent bytes already.
 func (q *Quota) covers(key storedKey, extent int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.extents[key] >= extent
 }
 
-// extend records a key's extent, and returns how much of it is new.
+// extend records that a key takes extent bytes, and returns how many of them were not known before.
 func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -223,12 +229,12 @@ func (q *Quota) extend(key storedKey, extent int64) (added int64) {
 	return max(added, 0)
 }
 
-// renamed says that the value of one key may now be another's.
-func (q *Quota) renamed(sizer Sizer, keys [][]byte) {
+// forgetSizes drops what is known of some keys' sizes, because they are being renamed or moved.
+func (q *Quota) forgetSizes(sizer Sizer, keys [][]byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, key := range keys {
-		delete(q.extents, stored(sizer, key))
-		delete(q.spare, stored(sizer, key))
+		delete(q.extents, storedKeyOf(sizer, key))
+		delete(q.appendRoom, storedKeyOf(sizer, key))
 	}
 }

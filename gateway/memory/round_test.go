@@ -9,47 +9,34 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/gateway/backend"
 	"example.com/leasehold/gateway/ledger"
+	"example.com/leasehold/gateway/ledger/ledgertest"
 	"example.com/leasehold/gateway/lending"
-	"example.com/leasehold/gateway/loop"
-	"example.com/leasehold/gateway/loop/looptest"
 	"example.com/leasehold/gateway/periodic"
 	"example.com/leasehold/gateway/refusal"
-	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/route"
 	"example.com/leasehold/internal/snapshot"
 )
 
 const hiddenBytes = 8 << 20
 
-// haystack is a tenant with one big key among more small ones than a test's readings could scan.
+// haystack is a tenant with one big key among more small ones than a test's measurements could scan.
 type haystack struct {
+	*ledgertest.Home
 	t      *testing.T
-	node   *devstack.Node
 	config snapshot.Tenant
-	keys   *route.Map
-	group  *loop.Group
-	pool   *backend.ConnPool
 }
 
 func newHaystack(t *testing.T) *haystack {
-	cluster := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone})
-	group := looptest.Group(t)
-	home := backend.NewCluster(snapshot.Cluster{Kind: snapshot.KindStandalone, Addrs: cluster.Addrs(), Gateway: cluster.Admin}, group, nil, slog.New(slog.DiscardHandler))
-	t.Cleanup(home.Close)
-	h := &haystack{t: t, group: group, node: cluster.Nodes()[0], keys: &route.Map{Clusters: []*backend.Cluster{home}}}
+	h := &haystack{Home: ledgertest.Start(t), t: t}
 	h.config.Quota.MemoryBytes = 64 << 20
 	devtest.Eventually(t, func() error {
-		if len(partsOf(h.keys)) == 0 {
+		if len(nodeDBsOf(h.Keys)) == 0 {
 			return errors.New("no primary is known")
 		}
 		return nil
 	})
-	h.pool = backend.NewConnPool(home, group, backend.Profile{Version: resp.V2, User: cluster.Admin, MaxReply: 1 << 26})
-	t.Cleanup(h.pool.Close)
 	h.do("EVAL", "for i = 1, 60000 do redis.call('set', i, '') end return 1", "0")
 	h.do("SETRANGE", "big", fmt.Sprint(hiddenBytes), "x")
 	return h
@@ -57,50 +44,47 @@ func newHaystack(t *testing.T) *haystack {
 
 func (h *haystack) do(words ...string) {
 	h.t.Helper()
-	devtest.Check(h.t, h.node.Do(h.t.Context(), words...).Error())
+	devtest.Check(h.t, h.Node.Do(h.t.Context(), words...).Error())
 }
 
 // gateway returns a quota whose rounds only the test runs.
 func (h *haystack) gateway(name string) *Quota {
 	log, nodes := slog.New(slog.DiscardHandler), lending.New(lending.Options{})
-	router := func() *route.Router {
-		return route.NewRouter(h.keys, []*backend.ConnPool{h.pool}, route.Settings{Task: h.group.NewTask(), Version: resp.V2, MaxReply: 1 << 26})
-	}
 	return &Quota{
 		Options: Options{
-			Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, router, log),
+			Gateway: name, Config: func() *snapshot.Tenant { return &h.config }, Ledger: ledger.New(h.config.ID, h.Router, log),
 			Evicted: func(int64) {}, Routine: NewRoutineLimit(), Lending: nodes,
 		},
-		meter:  meter{router: router, lending: nodes, log: log},
+		meter:  meter{router: h.Router, lending: nodes, log: log},
 		rounds: periodic.New(func() time.Duration { return periodic.Never }),
 	}
 }
 
-// write runs the round that follows a write to some keys, in which a reading is due.
+// write runs the round that follows a write to some keys, in which a measurement is due.
 func write(q *Quota, candidates ...string) {
 	q.mu.Lock()
 	q.chargeLocked(1, candidates)
-	q.stale = time.Now()
+	q.invalidatedAt = time.Now()
 	q.mu.Unlock()
 	q.round()
 }
 
-// wantFound fails unless the first shared reading that reaches the node has the big key.
+// wantFound fails unless the first shared measurement that reaches the node has the big key.
 func (h *haystack) wantFound(q *Quota) {
 	h.t.Helper()
-	if h.publish(q); q.reading.Bytes < hiddenBytes {
-		h.t.Errorf("use is %d, without the big key", q.reading.Bytes)
+	if h.publish(q); q.latest.Bytes < hiddenBytes {
+		h.t.Errorf("use is %d, without the big key", q.latest.Bytes)
 	}
 }
 
-func TestACandidateOutlivesAReadingThatItsNodeMissed(t *testing.T) {
+func TestACandidateOutlivesAMeasurementThatItsNodeMissed(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("first")
-	devtest.Check(t, h.node.Pause())
+	devtest.Check(t, h.Node.Pause())
 	write(q, "big")
 	write(q)
-	devtest.Check(t, h.node.Resume())
+	devtest.Check(t, h.Node.Resume())
 	h.wantFound(q)
 }
 
@@ -108,10 +92,10 @@ func TestACandidatePassesToTheNextMeterIfItsNodeWasLeftOut(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	first := h.gateway("first")
-	first.meter.silent = map[Node]*probe{partsOf(h.keys)[0].Node: {failure: route.Relocating()}}
+	first.meter.silent = map[Node]*probe{nodeDBsOf(h.Keys)[0].Node: {failure: route.Relocating()}}
 	devtest.Eventually(t, func() error {
-		if write(first, "big"); !first.pace.published {
-			return fmt.Errorf("the reading %+v is not published", first.reading)
+		if write(first, "big"); !first.history.published {
+			return fmt.Errorf("the measurement %+v is not published", first.latest)
 		}
 		return nil
 	})
@@ -122,7 +106,7 @@ func TestAGatewayKeepsTryingALedgerThatHasNotHeardOfItsWrites(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	writer, idle := h.gateway("writer"), h.gateway("idle")
-	idle.pace.idle = activeRound
+	idle.history.idleWait = activeRound
 	var writerWaits, idleWaits time.Duration
 	h.withoutLedger(func() {
 		write(writer, "big")
@@ -144,12 +128,12 @@ func (h *haystack) withoutLedger(step func()) {
 	h.do("DEL", holders)
 }
 
-// publish has a gateway take a reading for all.
+// publish has a gateway take a measurement for all.
 func (h *haystack) publish(q *Quota) {
 	h.t.Helper()
 	devtest.Eventually(h.t, func() error {
-		if write(q); !q.pace.published || q.reading.SteadyMS == 0 {
-			return fmt.Errorf("the reading is %+v", q.reading)
+		if write(q); !q.history.published || q.latest.SteadyMS == 0 {
+			return fmt.Errorf("the measurement is %+v", q.latest)
 		}
 		return nil
 	})
@@ -162,16 +146,16 @@ func TestCandidatesThatReachTheLedgerLateAreReadSoon(t *testing.T) {
 	h.withoutLedger(func() { write(writer, "big") })
 	time.Sleep(activeRound)
 	h.publish(other)
-	writer.pace.idle = longestIdle // so that the other's reading is young enough, however slow the test
+	writer.history.idleWait = longestIdle // so that the other's measurement is young enough, however slow the test
 	devtest.Eventually(t, func() error {
 		wait := writer.round()
-		if writer.pace.published {
+		if writer.history.published {
 			return nil
 		}
-		if answered := writer.pace.heard.Equal(writer.pace.last); answered && wait > time.Minute {
-			t.Fatalf("the writer waits %v, though no shared reading has seen its candidate", wait)
+		if answered := writer.history.ledgerAnswered.Equal(writer.history.lastRound); answered && wait > time.Minute {
+			t.Fatalf("the writer waits %v, though no shared measurement has seen its candidate", wait)
 		}
-		return errors.New("the writer has published no reading")
+		return errors.New("the writer has published no measurement")
 	})
 	h.wantFound(writer)
 }
@@ -194,23 +178,23 @@ func TestAllBigKeysFoundWithoutTheLedgerOutliveItsReturn(t *testing.T) {
 	}
 }
 
-func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAReading(t *testing.T) {
+func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAMeasurement(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("first")
 	write(q, "big")
 	h.wantFound(q)
-	before := q.reading
-	q.meter.notes.Big[0].Part.Addr, q.meter.notes.Nodes[0].Addr = "former", "former"
-	q.meter.silent = map[Node]*probe{partsOf(h.keys)[0].Node: {failure: route.Relocating()}}
-	if missed := q.read(nil, need{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
-		t.Errorf("the reading went from %+v to %+v", before, missed.Reading)
+	before := q.latest
+	q.meter.notes.Big[0].DB.Addr, q.meter.notes.DBs[0].Addr = "former", "former"
+	q.meter.silent = map[Node]*probe{nodeDBsOf(h.Keys)[0].Node: {failure: route.Relocating()}}
+	if missed := q.runMeter(nil, waitingWrite{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
+		t.Errorf("the measurement went from %+v to %+v", before, missed.Reading)
 	}
 	q.meter.silent = nil
 	h.wantFound(q)
 }
 
-func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
+func TestOnlyARoundThatCanWaitIsDeferredOnABusyGateway(t *testing.T) {
 	h := newHaystack(t)
 	for name, c := range map[string]struct {
 		change func(*Quota)
@@ -218,14 +202,14 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 	}{
 		"routine":                {func(*Quota) {}, false},
 		"few others are running": {func(q *Quota) { q.Routine.running.Add(-1) }, true},
-		"credit is running low":  {func(q *Quota) { q.Grew([]byte("k"), q.want, 0) }, true},
-		"credit will lapse":      {func(q *Quota) { q.lapses = time.Now() }, true},
-		"the quota has changed":  {(*Quota).Changed, true},
-		"near the quota":         {func(q *Quota) { q.reading.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
-		"the reading is old":     {func(q *Quota) { q.began = q.began.Add(-longestPutOff) }, true},
+		"credit is running low":  {func(q *Quota) { q.Grew([]byte("k"), q.creditTarget, 0) }, true},
+		"credit will expire":     {func(q *Quota) { q.creditExpires = time.Now() }, true},
+		"the quota has changed":  {(*Quota).invalidate, true},
+		"near the quota":         {func(q *Quota) { q.latest.Bytes = h.config.Quota.MemoryBytes / 4 * 3 }, true},
+		"the measurement is old": {func(q *Quota) { q.latestBegan = q.latestBegan.Add(-longestDeferral) }, true},
 		"a small write landed":   {func(q *Quota) { q.Done(Receipt{candidates: []string{"k"}}) }, false},
 		"a large write landed": {func(q *Quota) {
-			q.underWay.Add(hiddenBytes)
+			q.inFlight.Add(hiddenBytes)
 			q.Done(Receipt{Cost: hiddenBytes})
 		}, true},
 		"a key was renamed": {func(q *Quota) {
@@ -239,31 +223,31 @@ func TestOnlyARoundThatCanWaitIsPutOffOnABusyGateway(t *testing.T) {
 		q.settle(t)
 		q.Routine = busyGateway()
 		c.change(q)
-		before := q.pace.last
-		if wait := q.round(); q.pace.last.After(before) != c.runs || !c.runs && wait > retryPutOff {
+		before := q.history.lastRound
+		if wait := q.round(); q.history.lastRound.After(before) != c.runs || !c.runs && wait > retryDeferred {
 			t.Errorf("%s: the round ran: %t, and the next is in %s", name, !c.runs, wait)
 		}
 	}
 }
 
-func TestARoundForCreditTakesNoReadingByAgeOnABusyGateway(t *testing.T) {
+func TestARoundForCreditTakesNoMeasurementByAgeOnABusyGateway(t *testing.T) {
 	q := newHaystack(t).gateway("only")
 	q.settle(t)
-	began := q.began
+	began := q.latestBegan
 	q.Routine = busyGateway()
-	time.Sleep(q.stretched(activeReading)) // The ledger keeps the reading's age by its node's clock.
-	q.low, q.active = true, true
-	if q.round(); q.began.Sub(began) > activeReading/2 {
-		t.Error("a reading was taken")
+	time.Sleep(q.backedOff(activeMaxAge)) // The ledger keeps the measurement's age by its node's clock.
+	q.roundRequested, q.written = true, true
+	if q.round(); q.latestBegan.Sub(began) > activeMaxAge/2 {
+		t.Error("a measurement was taken")
 	}
 }
 
-// settle runs rounds until the quota has a reading, and credit that will last.
+// settle runs rounds until the quota has a measurement, and credit that will last.
 func (q *Quota) settle(t *testing.T) {
 	devtest.Eventually(t, func() error {
-		q.active = true
+		q.written = true
 		q.round()
-		if roomy, settled := q.outlook(time.Now()); !roomy || !settled {
+		if roomy, settled := q.mayDefer(time.Now()); !roomy || !settled {
 			return errors.New("the tenant has yet to settle")
 		}
 		return nil
@@ -277,15 +261,15 @@ func busyGateway() *RoutineLimit {
 	return limit
 }
 
-func TestAReadingFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
+func TestAMeasurementFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
 	t.Parallel()
 	h := newHaystack(t)
 	q := h.gateway("only")
-	q.Keys = func() *route.Map { return h.keys }
+	q.Keys = func() *route.Map { return h.Keys }
 	q.settle(t)
 	before := time.Now()
 	q.Shrinks()
-	q.prepare(time.Now())
+	q.prepareRequest(time.Now())
 	q.adoptLocked(Reading{Bytes: h.config.Quota.MemoryBytes + 1, Full: true}, before) // It is another gateway's.
 	waiting := make(chan *refusal.Error)
 	go func() {
