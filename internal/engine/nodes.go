@@ -99,7 +99,7 @@ func parseNode(fields []string, asked string) (Node, error) {
 	}
 	for _, field := range fields[slotsField:] {
 		if move, moving := strings.CutPrefix(field, "["); moving {
-			node.noteMove(strings.TrimSuffix(move, "]"))
+			node.parseSlotMove(strings.TrimSuffix(move, "]"))
 			continue
 		}
 		slots, ok := parseSlots(field)
@@ -111,8 +111,8 @@ func parseNode(fields []string, asked string) (Node, error) {
 	return node, nil
 }
 
-// noteMove reads "SLOT->-ID", a slot on its way out. One on its way in has "-<-".
-func (n *Node) noteMove(move string) {
+// parseSlotMove reads "SLOT->-ID", a slot on its way out. One on its way in has "-<-".
+func (n *Node) parseSlotMove(move string) {
 	digits, to, leaving := strings.Cut(move, "->-")
 	if slot, err := strconv.Atoi(digits); leaving && err == nil {
 		if n.Leaving == nil {

@@ -56,7 +56,7 @@ func AskSentinel(ctx context.Context, client valkey.Client, name string) (Sentin
 	}
 	view := SentinelView{
 		Primary: net.JoinHostPort(addr[0], addr[1]), Epoch: epoch, Sentinels: peers + 1, Quorate: replies[3].Error() == nil,
-		Down: monitored(primary).silent(), FailingOver: monitored(primary).flagged("failover_in_progress"),
+		Down: sentinelFields(primary).unreachable(), FailingOver: sentinelFields(primary).flagged("failover_in_progress"),
 	}
 	view.add(primary)
 	for _, item := range list {
@@ -69,7 +69,7 @@ func AskSentinel(ctx context.Context, client valkey.Client, name string) (Sentin
 	return view, nil
 }
 
-func (v *SentinelView) add(node monitored) {
+func (v *SentinelView) add(node sentinelFields) {
 	addr := net.JoinHostPort(node["ip"], node["port"])
 	if addr == v.Primary {
 		return
@@ -79,16 +79,16 @@ func (v *SentinelView) add(node monitored) {
 	// A replica that has lost a live primary falls ever further behind. One that has
 	// lost a dead primary is the best there is, unless it never synced (a negative time).
 	current := node["master-link-status"] == "ok" || v.Down && !strings.HasPrefix(node["master-link-down-time"], "-")
-	if follows && current && !node.silent() {
+	if follows && current && !node.unreachable() {
 		v.Readable = append(v.Readable, addr)
 	}
 }
 
-// monitored holds the fields in which a Sentinel describes a node.
-type monitored map[string]string
+// sentinelFields holds the fields in which a Sentinel describes a node.
+type sentinelFields map[string]string
 
-func (m monitored) flagged(flag string) bool {
+func (m sentinelFields) flagged(flag string) bool {
 	return slices.Contains(strings.Split(m["flags"], ","), flag)
 }
 
-func (m monitored) silent() bool { return m.flagged("s_down") || m.flagged("disconnected") }
+func (m sentinelFields) unreachable() bool { return m.flagged("s_down") || m.flagged("disconnected") }

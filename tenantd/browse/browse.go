@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// looksAtOnce is the most that one tenantd runs. Others wait their turn.
-	looksAtOnce = 4
+	// maxConcurrentVisits is the most that one tenantd runs. Others wait their turn.
+	maxConcurrentVisits = 4
 	// nodeQueues is how many queues the nodes are spread over. Nodes that share one take turns.
-	nodeQueues  = 64
-	lookTimeout = 5 * time.Second
+	nodeQueues   = 64
+	visitTimeout = 5 * time.Second
 	// maxTextBytes is the most that is kept of a name or an element.
 	maxTextBytes = 4 << 10
 )
@@ -67,13 +67,13 @@ type Key struct {
 
 // Browser takes looks. It is safe for concurrent use.
 type Browser struct {
-	turns *semaphore.Weighted
+	slots *semaphore.Weighted
 	nodes [nodeQueues]*semaphore.Weighted
 }
 
 // New returns a Browser.
 func New() *Browser {
-	b := &Browser{turns: semaphore.NewWeighted(looksAtOnce)}
+	b := &Browser{slots: semaphore.NewWeighted(maxConcurrentVisits)}
 	for i := range b.nodes {
 		b.nodes[i] = semaphore.NewWeighted(1)
 	}
@@ -88,7 +88,7 @@ type node struct {
 
 // visit runs a look at one node, in steps of up to stepKeys.
 func (b *Browser) visit(ctx context.Context, site Site, addr string, stepKeys int, look func(node) error) error {
-	for _, queue := range []*semaphore.Weighted{b.nodes[xxhash.Sum64String(addr)%nodeQueues], b.turns} {
+	for _, queue := range []*semaphore.Weighted{b.nodes[xxhash.Sum64String(addr)%nodeQueues], b.slots} {
 		if err := queue.Acquire(ctx, 1); err != nil {
 			return err
 		}

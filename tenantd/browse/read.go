@@ -38,7 +38,7 @@ type Element struct{ Label, Value Text }
 
 // Read returns the start of a key's value. Like any read, it resets the key's idle time.
 func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value Value, err error) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
 	if len(space.Sites) == 0 {
 		return Value{}, ErrNoKey

@@ -15,7 +15,7 @@ const (
 	pageKeys = 50
 	pageTime = 5 * time.Second
 	// After lookTime a search lets other looks at the node have their turn.
-	lookTime = 250 * time.Millisecond
+	maxVisitTime = 250 * time.Millisecond
 
 	maxStepKeys = 100
 	// stepWork bounds a step's keys times the bytes after the pattern's first star. With
@@ -54,8 +54,8 @@ type search struct {
 	pattern string
 	at      position
 	found   []Key
-	// held is how many keys the primary that is being searched has, or 0 before it has been asked.
-	held uint64
+	// nodeKeys is how many keys the primary that is being searched has, or 0 before it has been asked.
+	nodeKeys uint64
 }
 
 // Scan returns the page that follows a cursor, which is empty at the start. A failover or a switch meanwhile can hide keys.
@@ -77,12 +77,12 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 	s, began := search{space: space, pattern: cmp.Or(pattern, "*"), at: start}, time.Now()
 	for s.at.primary < uint64(len(primaries)) {
 		if len(s.found) >= pageKeys || time.Since(began) > pageTime {
-			done := float64(s.at.primary) + min(1, float64(s.at.searched)/float64(max(s.held, 1)))
+			done := float64(s.at.primary) + min(1, float64(s.at.searched)/float64(max(s.nodeKeys, 1)))
 			return Page{s.found, s.at.String(), min(99, int(100*done)/len(primaries))}, nil
 		}
 		p := primaries[s.at.primary]
-		lookCtx, cancel := context.WithTimeout(ctx, lookTimeout)
-		err := b.visit(lookCtx, p.Site, p.addr, stepKeys(pattern), func(n node) error { return s.look(lookCtx, n, p.Cluster) })
+		lookCtx, cancel := context.WithTimeout(ctx, visitTimeout)
+		err := b.visit(lookCtx, p.Site, p.addr, stepKeys(pattern), func(n node) error { return s.scanNode(lookCtx, n, p.Cluster) })
 		if cancel(); err != nil {
 			return Page{}, err
 		}
@@ -90,12 +90,12 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 	return Page{Keys: s.found, Percent: 100}, nil
 }
 
-// look searches a node of a cluster until the page is full, the node has no more keys, or lookTime has passed.
-func (s *search) look(ctx context.Context, n node, cluster string) (err error) {
-	if s.held, err = n.Do(ctx, n.build().Dbsize().Build())[0].AsUint64(); err != nil {
+// scanNode searches a node of a cluster until the page is full, the node has no more keys, or lookTime has passed.
+func (s *search) scanNode(ctx context.Context, n node, cluster string) (err error) {
+	if s.nodeKeys, err = n.Do(ctx, n.build().Dbsize().Build())[0].AsUint64(); err != nil {
 		return err
 	}
-	for began := time.Now(); len(s.found) < pageKeys && time.Since(began) < lookTime; n.Rest(ctx) {
+	for began := time.Now(); len(s.found) < pageKeys && time.Since(began) < maxVisitTime; n.Rest(ctx) {
 		step, err := n.Do(ctx, n.build().Scan().Cursor(s.at.cursor).Match(s.pattern).Count(int64(n.Size())).Build())[0].AsScanEntry()
 		if err != nil {
 			return err
@@ -106,7 +106,7 @@ func (s *search) look(ctx context.Context, n node, cluster string) (err error) {
 		}
 		s.found, s.at.cursor, s.at.searched = append(s.found, keys...), step.Cursor, s.at.searched+uint64(n.Size())
 		if step.Cursor == 0 {
-			s.at, s.held = position{primary: s.at.primary + 1}, 0
+			s.at, s.nodeKeys = position{primary: s.at.primary + 1}, 0
 			break
 		}
 	}

@@ -13,11 +13,11 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// build returns the edition that follows old: the registry's ready clusters, active
+// build returns the snapshot set that follows old: the registry's ready clusters, active
 // tenants and fault rules. It reads only the tenants that have changed.
-func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
-	next := &edition{replaced: make(chan struct{}), pools: map[string]string{}, answers: map[question]func() ([]byte, error){}}
-	change := step{since: old.version}
+func (f *Feed) build(ctx context.Context, old *snapshotSet) (*snapshotSet, error) {
+	next := &snapshotSet{replaced: make(chan struct{}), pools: map[string]string{}, updates: map[updateKey]func() ([]byte, error){}}
+	change := delta{since: old.version}
 	var err error
 	next.version, err = f.store.Read(ctx, func(r store.Reader) (err error) {
 		if next.history, err = r.RegistryHistory(ctx, old.history); err != nil {
@@ -59,7 +59,7 @@ func (f *Feed) build(ctx context.Context, old *edition) (*edition, error) {
 		}
 	}
 	if old.version != 0 {
-		next.steps = append([]step{change}, old.steps[:min(len(old.steps), keptSteps-1)]...)
+		next.deltas = append([]delta{change}, old.deltas[:min(len(old.deltas), keptDeltas-1)]...)
 	}
 	return next, nil
 }
@@ -80,21 +80,21 @@ func (f *Feed) readClusters(ctx context.Context, r store.Reader, lending lending
 }
 
 // readTenants also returns those that are new, other or gone.
-func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot.TenantID]*entry) (all map[snapshot.TenantID]*entry, changed []snapshot.TenantID, err error) {
+func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot.TenantID]*tenantEntry) (all map[snapshot.TenantID]*tenantEntry, changed []snapshot.TenantID, err error) {
 	stamps, err := r.Stamps(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	all = make(map[snapshot.TenantID]*entry, len(stamps))
+	all = make(map[snapshot.TenantID]*tenantEntry, len(stamps))
 	for _, stamp := range stamps {
 		known := old[stamp.Tenant]
 		if known == nil || known.stamp != stamp.Value || known.returning {
-			known, changed = &entry{stamp: stamp.Value}, append(changed, stamp.Tenant)
+			known, changed = &tenantEntry{stamp: stamp.Value}, append(changed, stamp.Tenant)
 		}
 		all[stamp.Tenant] = known
 	}
 	if len(changed) > 0 {
-		err = f.fill(ctx, r, changed, all)
+		err = f.fillEntries(ctx, r, changed, all)
 	}
 	for id := range old {
 		if all[id] == nil {
@@ -104,8 +104,8 @@ func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot
 	return all, changed, err
 }
 
-// fill completes the entries of some tenants.
-func (f *Feed) fill(ctx context.Context, r store.Reader, ids []snapshot.TenantID, entries map[snapshot.TenantID]*entry) error {
+// fillEntries completes the entries of some tenants.
+func (f *Feed) fillEntries(ctx context.Context, r store.Reader, ids []snapshot.TenantID, entries map[snapshot.TenantID]*tenantEntry) error {
 	stored, err := r.CredentialsOf(ctx, ids)
 	if err != nil {
 		return err

@@ -45,7 +45,7 @@ type Feed struct {
 	log        *slog.Logger
 	polls      prometheus.Gauge
 	stopped    chan struct{}
-	latest     atomic.Pointer[edition]
+	latest     atomic.Pointer[snapshotSet]
 	// standing is the registry's, as of the last refresh.
 	standing atomic.Pointer[store.Standing]
 }
@@ -53,7 +53,7 @@ type Feed struct {
 // Open builds the first snapshot. A poll with no news is held for hold.
 func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, gatewayURL string, hold time.Duration, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
 	f := &Feed{store: registry, keyring: keyring, gatewayURL: gatewayURL, hold: hold, log: log, stopped: make(chan struct{})}
-	first, err := f.build(ctx, &edition{})
+	first, err := f.build(ctx, &snapshotSet{})
 	if err != nil {
 		return nil, err
 	}
@@ -127,12 +127,12 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes boo
 		since = poll.Applied
 	}
 	// This comes first, since a restored registry may lack the gateway's pool.
-	if _, err := f.vet(ctx, poll, past, f.latest.Load()); err != nil {
+	if _, err := f.mayServe(ctx, poll, past, f.latest.Load()); err != nil {
 		return nil, err
 	}
 	// One whose pool has been deleted must still hear that its tenants have gone.
 	if e := f.latest.Load(); e.pools[poll.Pool] == "" && poll.Applied == 0 {
-		// The answer makes a gateway drop its saved snapshot, and this edition may be old.
+		// The answer makes a gateway drop its saved snapshot, and this snapshot set may be old.
 		if _, err := f.store.PoolURL(ctx, poll.Pool); errors.Is(err, store.ErrNotFound) {
 			return nil, ErrNoPool
 		} else if err != nil {
@@ -154,10 +154,10 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes boo
 		e := f.latest.Load()
 		if e.version >= current && e.version != poll.Applied {
 			// Postgres can have failed over while the poll was held.
-			if allowed, err := f.vet(ctx, poll, past, e); err != nil {
+			if allowed, err := f.mayServe(ctx, poll, past, e); err != nil {
 				return nil, err
 			} else if allowed {
-				return e.answer(poll.Pool, since)
+				return e.update(poll.Pool, since)
 			}
 		}
 		select {

@@ -16,7 +16,7 @@ type lending struct {
 	pools map[snapshot.TenantID][]string
 }
 
-func lendingOf(tenants map[snapshot.TenantID]*entry) lending {
+func lendingOf(tenants map[snapshot.TenantID]*tenantEntry) lending {
 	l := lending{clusters: map[string]bool{}, pools: map[snapshot.TenantID][]string{}}
 	writers := map[string][]string{}
 	for _, t := range tenants {

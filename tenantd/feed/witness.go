@@ -30,8 +30,8 @@ type Past struct {
 	Seen     int64
 }
 
-// seen returns the version of this registry that a gateway has seen, or 0 if it has seen none or is not believed.
-func (f *Feed) seen(ctx context.Context, past Past) (int64, error) {
+// seenVersion returns the version of this registry that a gateway has seen, or 0 if it has seen none or is not believed.
+func (f *Feed) seenVersion(ctx context.Context, past Past) (int64, error) {
 	if past.Registry == f.latest.Load().history.Registry {
 		return past.Seen, nil
 	} else if past.Registry != "" || past.Seen == 0 {
@@ -45,14 +45,14 @@ func (f *Feed) seen(ctx context.Context, past Past) (int64, error) {
 
 func poolSource(pool string) string { return "pool " + pool }
 
-// vet reports whether a gateway may have an edition now. If it may not, and there is no
+// mayServe reports whether a gateway may have a snapshot set now. If it may not, and there is no
 // error, it should wait.
-func (f *Feed) vet(ctx context.Context, poll store.Poll, past Past, e *edition) (bool, error) {
-	seen, err := f.seen(ctx, past)
+func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snapshotSet) (bool, error) {
+	seen, err := f.seenVersion(ctx, past)
 	if err != nil {
 		return false, err
 	}
-	// The edition itself can be from before Postgres failed over.
+	// The snapshot set itself can be from before Postgres failed over.
 	unknown, err := f.store.Unknown(ctx, seen, e.version)
 	if err != nil {
 		return false, err
@@ -82,7 +82,7 @@ func (f *Feed) vet(ctx context.Context, poll store.Poll, past Past, e *edition) 
 
 // Witness records what a gateway of a pool serves, if the registry lacks it.
 func (f *Feed) Witness(ctx context.Context, pool string, kept snapshot.Kept) error {
-	seen, err := f.seen(ctx, Past{kept.History.Registry, kept.Seen()})
+	seen, err := f.seenVersion(ctx, Past{kept.History.Registry, kept.Seen()})
 	if err != nil {
 		return err
 	}

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// lastingIntervals is how long a crashed tenantd's work goes unattended.
-	lastingIntervals = 4
-	claimTimeout     = 5 * time.Second
-	releaseTimeout   = time.Second
+	// leaseIntervals is how long a crashed tenantd's work goes unattended.
+	leaseIntervals = 4
+	claimTimeout   = 5 * time.Second
+	releaseTimeout = time.Second
 )
 
 // Holder holds leases of one type.
@@ -39,7 +39,7 @@ func (h Holder[L]) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		changed := h.Changed()
 		claimCtx, cancel := context.WithTimeout(ctx, claimTimeout)
-		leases, err := h.Claim(claimCtx, id, lastingIntervals*h.Interval)
+		leases, err := h.Claim(claimCtx, id, leaseIntervals*h.Interval)
 		cancel()
 		// While Postgres is away the work goes on.
 		for lease, stop := range running {

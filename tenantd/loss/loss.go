@@ -21,12 +21,12 @@ type Primary struct {
 	Addr    string `json:"addr"`
 	// ID is the node's id in cluster mode, and otherwise its address.
 	ID string `json:"id"`
-	// Run differs for each start of the process.
-	Run string `json:"run"`
-	// History names the node's stream of writes. A promoted replica starts a new one,
+	// RunID differs for each start of the process.
+	RunID string `json:"run"`
+	// ReplicationID names the node's stream of writes. A promoted replica starts a new one,
 	// and keeps that of its former primary as Continues.
-	History   string `json:"history"`
-	Continues string `json:"continues"`
+	ReplicationID         string `json:"history"`
+	PreviousReplicationID string `json:"continues"`
 	// Flushes counts the commands that empty or replace a database, whichever database.
 	// FlushAlls counts those of them that empty every database.
 	Flushes   int64 `json:"flushes"`
@@ -49,11 +49,11 @@ func (p *Primary) ReadInfo(info string, databases map[int]int) (others []int) {
 	for line := range strings.Lines(info) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
 		case "run_id":
-			p.Run = value
+			p.RunID = value
 		case "master_replid":
-			p.History = value
+			p.ReplicationID = value
 		case "master_replid2":
-			p.Continues = value
+			p.PreviousReplicationID = value
 		case "cmdstat_flushall":
 			p.FlushAlls = firstCount(value)
 			p.Flushes += p.FlushAlls
@@ -100,9 +100,9 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("node %s of cluster %s %s", e.Addr, e.Cluster, e.Event)
 }
 
-// Between returns an *Error if one cluster's primaries may have lost keys between two readings.
+// Detect returns an *Error if one cluster's primaries may have lost keys between two readings.
 // stillRuns is asked about a node that has no slots any more, and reports whether it is the same process.
-func Between(before, now []Primary, stillRuns func(Primary) bool) error {
+func Detect(before, now []Primary, stillRuns func(Primary) bool) error {
 	newcomers := slices.DeleteFunc(slices.Clone(now), func(is Primary) bool {
 		return slices.ContainsFunc(before, func(was Primary) bool { return was.continuedBy(is) })
 	})
@@ -111,12 +111,12 @@ func Between(before, now []Primary, stillRuns func(Primary) bool) error {
 		var event string
 		switch {
 		case successor >= 0:
-			event = was.emptied(now[successor])
+			event = was.howEmptied(now[successor])
 		case slices.ContainsFunc(now, func(is Primary) bool { return is.ID == was.ID }):
 			event = "has restarted"
 		case !slices.ContainsFunc(newcomers, Primary.wasReplica) && stillRuns(was):
 			// It has moved its slots away, and their keys with them.
-		case len(newcomers) > 0 || Keys(before)-Keys(now) > was.Keys/2:
+		case len(newcomers) > 0 || TotalKeys(before)-TotalKeys(now) > was.Keys/2:
 			event = "was replaced by a node that may not have had its keys"
 		}
 		if event != "" {
@@ -129,49 +129,49 @@ func Between(before, now []Primary, stillRuns func(Primary) bool) error {
 // continuedBy reports whether a later primary is the same process, or its promoted replica.
 // A node that restarts from a dump also continues its own history, but from an earlier point.
 func (p Primary) continuedBy(later Primary) bool {
-	return later.Run == p.Run || later.ID != p.ID && later.Continues == p.History
+	return later.RunID == p.RunID || later.ID != p.ID && later.PreviousReplicationID == p.ReplicationID
 }
 
 // wasReplica reports whether the node became a primary by promotion. Otherwise Continues is all zeros.
-func (p Primary) wasReplica() bool { return strings.Trim(p.Continues, "0") != "" }
+func (p Primary) wasReplica() bool { return strings.Trim(p.PreviousReplicationID, "0") != "" }
 
-// emptied says how the tenant's database was emptied on the way to a primary that continues p, or returns "".
-func (p Primary) emptied(later Primary) string {
+// howEmptied says how the tenant's database was emptied on the way to a primary that continues p, or returns "".
+func (p Primary) howEmptied(later Primary) string {
 	// What happens to another database leaves the tenant's count as it was.
 	halved, left := later.Keys <= p.Keys/2, later.counts()
 	for index, keys := range p.counts() {
 		halved = halved || left[index] <= keys/2
 	}
 	switch {
-	case later.Run != p.Run:
+	case later.RunID != p.RunID:
 		// A replica counts its primary's flushes too, but only since it started itself.
 		if halved && p.Keys > 0 && later.Flushes > 0 && later.Flushes != p.Flushes {
 			return "was flushed"
 		}
 	case later.FlushAlls > p.FlushAlls, halved && later.Flushes != p.Flushes:
 		return "was flushed"
-	case halved && p.Keys > 0 && later.wasReplica() && later.Continues != p.Continues && later.Continues != p.History:
+	case halved && p.Keys > 0 && later.wasReplica() && later.PreviousReplicationID != p.PreviousReplicationID && later.PreviousReplicationID != p.ReplicationID:
 		return "has been a replica of a node that may not have had its keys"
 	}
 	return ""
 }
 
-// Keys adds up the primaries' keys.
-func Keys(primaries []Primary) (total int64) {
+// TotalKeys adds up the primaries' keys.
+func TotalKeys(primaries []Primary) (total int64) {
 	for _, p := range primaries {
 		total += p.Keys
 	}
 	return total
 }
 
-// On returns the primaries of one cluster.
-func On(cluster string, primaries []Primary) []Primary {
+// OfCluster returns the primaries of one cluster.
+func OfCluster(cluster string, primaries []Primary) []Primary {
 	return slices.DeleteFunc(slices.Clone(primaries), func(p Primary) bool { return p.Cluster != cluster })
 }
 
-// Alike reports whether two readings would lead Between to the same results, so that
+// Equivalent reports whether two readings would lead Between to the same results, so that
 // the later need not be stored.
-func Alike(a, b []Primary) bool {
+func Equivalent(a, b []Primary) bool {
 	return slices.EqualFunc(a, b, func(a, b Primary) bool {
 		near := maps.EqualFunc(a.counts(), b.counts(), func(a, b int64) bool { return 4*max(a, b) <= 5*min(a, b) })
 		a.Keys, a.Extra = b.Keys, b.Extra

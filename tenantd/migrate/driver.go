@@ -22,42 +22,42 @@ var errEnded = errors.New("the migration has ended")
 // errNewDatabase ends an attempt whose mover does not copy all that the tenant now has.
 var errNewDatabase = errors.New("the tenant has begun to use another database")
 
-// waiting ends an attempt that is too early.
-type waiting string
+// waitError ends an attempt that is too early.
+type waitError string
 
-func (w waiting) Error() string { return string(w) }
+func (w waitError) Error() string { return string(w) }
 
-// preparing is a wait with which many migrations begin. It is a problem only after preparationTime.
-type preparing string
+// startupWaitError is a wait with which many migrations begin. It is a problem only after preparationTime.
+type startupWaitError string
 
-func (p preparing) Error() string { return string(p) }
-func (p preparing) Unwrap() error { return waiting(p) }
+func (p startupWaitError) Error() string { return string(p) }
+func (p startupWaitError) Unwrap() error { return waitError(p) }
 
-const preparationTime = 10 * time.Second
+const startupGrace = 10 * time.Second
 
 // errQueued is never a problem, since most of a large plan's migrations wait for their turn.
-const errQueued = waiting("other migrations are scanning first")
+const errQueued = waitError("other migrations are scanning first")
 
-const errPaused = waiting("it is paused, since it waited for longer than idle_limit_seconds, and the other side is falling behind; " +
+const errPaused = waitError("it is paused, since it waited for longer than idle_limit_seconds, and the other side is falling behind; " +
 	"a switch, a rollback or a change of its settings scans both sides again")
 
 // driver runs one migration for one term of its lease.
 type driver struct {
 	// Fixed.
 	Config
-	lease store.MoverLease
-	turns chan struct{}
-	log   *slog.Logger
+	lease     store.MoverLease
+	scanSlots chan struct{}
+	log       *slog.Logger
 
 	state
-	// enlisted is the mover's tag while nothing has been written under it, or "".
-	enlisted string
+	// unusedMoverTag is the mover's tag while nothing has been written under it, or "".
+	unusedMoverTag string
 	// problem is why the last attempt ended.
 	problem error
-	leg     *mover.Leg
-	// missed is when a gateway last reported a write that did not reach a mirror.
-	missed time.Time
-	// seenLoss is what ended the last leg, until review has recorded it.
+	syncer  *mover.Syncer
+	// lastMissedWrite is when a gateway last reported a write that did not reach a mirror.
+	lastMissedWrite time.Time
+	// seenLoss is what ended the last syncer, until review has recorded it.
 	seenLoss *loss.Error
 	// resumed says that the present request found the migration paused, and so waits for a scan.
 	resumed bool
@@ -80,7 +80,7 @@ func (d *driver) run(ctx context.Context) {
 		} else if errors.Is(err, errEnded) {
 			continue
 		}
-		if _, early := errors.AsType[waiting](err); !early {
+		if _, early := errors.AsType[waitError](err); !early {
 			d.resumed = false
 			if changed = nil; d.problem == nil || d.problem.Error() != err.Error() {
 				d.warn("the migration will start again")
@@ -108,32 +108,32 @@ func (d *driver) attempt(ctx context.Context) error {
 		return err
 	}
 	if d.stale != nil {
-		return waiting(d.stale.Error())
+		return waitError(d.stale.Error())
 	}
 	cause := cmp.Or(d.problem, errors.New("another tenantd has taken over the migration"))
 	if d.Progress.InSync {
 		d.reportProblem(ctx, cause)
 	}
 	if d.Fencing {
-		if err := d.fallBack(ctx, cause); err != nil {
+		if err := d.abortInterruptedSwitch(ctx, cause); err != nil {
 			return err
 		}
-	} else if err := d.answerUnscanned(ctx, cause); err != nil {
+	} else if err := d.handleRequestBeforeScan(ctx, cause); err != nil {
 		return err
 	}
 	if d.Phase.Ended() {
-		return d.finish(ctx)
+		return d.cleanUp(ctx)
 	}
 	if !d.tenant.Provisioned() {
 		if err := d.examine(ctx, d.askNodes(ctx)).outage(); err != nil {
 			return err
 		}
-		return preparing("the new databases are not ready yet")
+		return startupWaitError("the new databases are not ready yet")
 	}
 	if err := d.pauseIfOverdue(ctx); err != nil {
 		return err
 	}
-	if err := d.review(ctx, d.askNodes(ctx)); err != nil {
+	if err := d.checkSides(ctx, d.askNodes(ctx)); err != nil {
 		return err
 	}
 	if d.Paused {
@@ -143,14 +143,14 @@ func (d *driver) attempt(ctx context.Context) error {
 		return err
 	}
 	select {
-	case d.turns <- struct{}{}:
+	case d.scanSlots <- struct{}{}:
 	default:
 		return errQueued
 	}
-	endTurn := sync.OnceFunc(func() { <-d.turns })
+	endTurn := sync.OnceFunc(func() { <-d.scanSlots })
 	defer endTurn()
 
-	if err := d.enlist(ctx); err != nil {
+	if err := d.ensureUnusedMoverUser(ctx); err != nil {
 		return err
 	}
 	m, err := mover.Open(ctx, d.clusters, d.Source.Partitions, d.Target.Partitions)
@@ -159,28 +159,28 @@ func (d *driver) attempt(ctx context.Context) error {
 	}
 	defer m.Close()
 	leader, follower := d.Sides()
-	d.leg, err = m.Listen(ctx, mover.Course{Leader: leader.Partitions, Follower: follower.Partitions, Mirrored: d.Strategy == store.StrategyTTL}, d.limits())
+	d.syncer, err = m.Subscribe(ctx, mover.Direction{Leader: leader.Partitions, Follower: follower.Partitions, Mirrored: d.Strategy == store.StrategyTTL}, d.limits())
 	if errors.Is(err, mover.ErrNoNotifications) {
-		return preparing(err.Error()) // the keepers are about to turn them on
+		return startupWaitError(err.Error()) // the reconcilers are about to turn them on
 	} else if err != nil {
 		return err
 	}
 	defer func() {
-		d.leg.Stop()
-		d.noteLoss(d.leg.Err())
+		d.syncer.Stop()
+		d.rememberLoss(d.syncer.Err())
 	}()
 	// A node may have restarted between the last review and the mover's connection to it.
-	if err := d.review(ctx, lastReadings(m)); err != nil {
+	if err := d.checkSides(ctx, lastReadings(m)); err != nil {
 		return err
 	}
-	d.enlisted, d.problem = "", nil
-	d.leg.Start()
+	d.unusedMoverTag, d.problem = "", nil
+	d.syncer.Start()
 	d.Hook.Reach(StepCopying)
 	return d.supervise(ctx, m, endTurn)
 }
 
-// answerUnscanned deals with a request that finds no leg running, because of cause.
-func (d *driver) answerUnscanned(ctx context.Context, cause error) error {
+// handleRequestBeforeScan deals with a request that finds no syncer running, because of cause.
+func (d *driver) handleRequestBeforeScan(ctx context.Context, cause error) error {
 	switch {
 	case d.Request == "":
 		d.resumed = false
@@ -193,7 +193,7 @@ func (d *driver) answerUnscanned(ctx context.Context, cause error) error {
 	case d.resumed:
 		return nil
 	}
-	return cmp.Or(d.refuse(ctx, fmt.Errorf("both sides have to be scanned again, because %w", cause)), d.load(ctx))
+	return cmp.Or(d.refuseRequest(ctx, fmt.Errorf("both sides have to be scanned again, because %w", cause)), d.load(ctx))
 }
 
 // pauseIfOverdue ends the keyspace notifications and the comparisons of a migration that
@@ -216,20 +216,20 @@ func (d *driver) setPaused(ctx context.Context, paused bool) error {
 	return cmp.Or(err, d.load(ctx))
 }
 
-// reportProblem records that no leg is running.
+// reportProblem records that no syncer is running.
 func (d *driver) reportProblem(ctx context.Context, problem error) {
 	progress := d.Progress
-	progress.InSync, progress.Problem, progress.SecondsLeft = false, describe(problem), nil
-	if errors.Is(problem, errQueued) || errors.As(problem, new(preparing)) && time.Since(d.CreatedAt) < preparationTime {
+	progress.InSync, progress.Problem, progress.SecondsLeft = false, storableText(problem), nil
+	if errors.Is(problem, errQueued) || errors.As(problem, new(startupWaitError)) && time.Since(d.CreatedAt) < startupGrace {
 		progress.Problem = ""
 	}
 	d.report(ctx, progress)
 }
 
-// enlist provides a user under which nothing can be on its way to a node. By then
+// ensureUnusedMoverUser provides a user under which nothing can be on its way to a node. By then
 // gateways know of the follower too.
-func (d *driver) enlist(ctx context.Context) error {
-	if d.enlisted == "" || d.enlisted != d.MoverTag {
+func (d *driver) ensureUnusedMoverUser(ctx context.Context) error {
+	if d.unusedMoverTag == "" || d.unusedMoverTag != d.MoverTag {
 		if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
 			return tx.ReplaceMover(ctx, m.ID)
 		}); err != nil {
@@ -242,7 +242,7 @@ func (d *driver) enlist(ctx context.Context) error {
 		} else if d.Phase.Ended() != ended {
 			return errEnded
 		}
-		d.enlisted = d.MoverTag
+		d.unusedMoverTag = d.MoverTag
 	}
 	if err := d.awaitUsers(ctx, d.version); err != nil {
 		return err
@@ -251,15 +251,15 @@ func (d *driver) enlist(ctx context.Context) error {
 	return nil
 }
 
-// finish deletes the copies that are left on the clusters that the tenant keeps. The
-// keepers wipe the databases that it has left.
-func (d *driver) finish(ctx context.Context) error {
+// cleanUp deletes the copies that are left on the clusters that the tenant keeps. The
+// reconcilers wipe the databases that it has left.
+func (d *driver) cleanUp(ctx context.Context) error {
 	d.Hook.Reach(StepSweeping)
 	if len(d.Strays()) > 0 {
-		if err := d.enlist(ctx); err != nil {
+		if err := d.ensureUnusedMoverUser(ctx); err != nil {
 			return err
 		}
-		d.enlisted = ""
+		d.unusedMoverTag = ""
 	}
 	leader, _ := d.Sides()
 	for _, name := range d.Strays() {
@@ -272,14 +272,14 @@ func (d *driver) finish(ctx context.Context) error {
 	return err
 }
 
-// refuse answers the request that is waiting.
-func (d *driver) refuse(ctx context.Context, why error) error {
+// refuseRequest answers the request that is waiting.
+func (d *driver) refuseRequest(ctx context.Context, why error) error {
 	_, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
-		m.Request, m.Refusal, m.AcceptedLoss = "", describe(why), ""
+		m.Request, m.Refusal, m.AcceptedLoss = "", storableText(why), ""
 		return tx.UpdateMigration(ctx, m)
 	})
 	return err
 }
 
-// describe returns an error's text in a form that Postgres can store.
-func describe(err error) string { return store.Storable(err.Error()) }
+// storableText returns an error's text in a form that Postgres can store.
+func storableText(err error) string { return store.Storable(err.Error()) }

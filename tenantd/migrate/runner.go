@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// scansAtOnce is how many migrations one tenantd lets scan for the first time.
+	// maxConcurrentScans is how many migrations one tenantd lets scan for the first time.
 	// The rest wait, so that a drain of many tenants loads the nodes like a few.
-	scansAtOnce     = 4
-	registryTimeout = 5 * time.Second
+	maxConcurrentScans = 4
+	registryTimeout    = 5 * time.Second
 )
 
 // Config is what Run works with.
@@ -31,12 +31,12 @@ type Config struct {
 
 // Run drives each migration whose lease it can get, until ctx ends.
 func Run(ctx context.Context, config Config) {
-	turns := make(chan struct{}, scansAtOnce)
+	turns := make(chan struct{}, maxConcurrentScans)
 	holder := lease.Holder[store.MoverLease]{
 		// The provisioner logs that Postgres is away.
 		Claim: config.Store.ClaimMigrations, Release: config.Store.ReleaseMigrations, Interval: config.Interval, Changed: config.Store.Changed,
 		Work: func(ctx context.Context, held store.MoverLease) {
-			d := &driver{Config: config, lease: held, turns: turns, log: config.Log.With("migration", held.Migration)}
+			d := &driver{Config: config, lease: held, scanSlots: turns, log: config.Log.With("migration", held.Migration)}
 			d.run(ctx)
 		},
 	}

@@ -75,10 +75,10 @@ func (s state) examineSide(ctx context.Context, clusters []string, read readClus
 	found := side{clusters: clusters, down: cmp.Or(errs...)}
 	for i, name := range clusters {
 		stillRuns := func(was loss.Primary) bool { return mover.StillRuns(ctx, s.cluster(name), was) }
-		if before := loss.On(name, s.Primaries); errs[i] != nil {
+		if before := loss.OfCluster(name, s.Primaries); errs[i] != nil {
 			readings[i] = before
 		} else {
-			found.lost = cmp.Or(found.lost, loss.Between(before, readings[i], stillRuns))
+			found.lost = cmp.Or(found.lost, loss.Detect(before, readings[i], stillRuns))
 		}
 	}
 	found.primaries = slices.Concat(readings...)
@@ -91,7 +91,7 @@ func (s Sides) Describes(m store.Migration) bool {
 }
 
 func (s Sides) followerIsEmpty() bool {
-	return !s.provisioned || s.follower.down == nil && loss.Keys(s.follower.primaries) == 0
+	return !s.provisioned || s.follower.down == nil && loss.TotalKeys(s.follower.primaries) == 0
 }
 
 // Trouble says why the side that has the tenant is not both whole and serving, or is nil.
@@ -126,7 +126,7 @@ func (s Sides) WipeLoss() string {
 	if s.Trouble() == nil || s.followerIsEmpty() {
 		return ""
 	}
-	return fmt.Sprintf("%v, so the copy on %s may be the only one of those keys", s.Trouble(), names(s.follower.clusters))
+	return fmt.Sprintf("%v, so the copy on %s may be the only one of those keys", s.Trouble(), joinNames(s.follower.clusters))
 }
 
 // FollowerDown says why the follower could not serve the tenant, or is nil.
@@ -147,7 +147,7 @@ func (s Sides) syncedAt() *time.Time {
 
 // TakeOverLoss says what the tenant would lack if the follower served it as it is.
 func (s Sides) TakeOverLoss() string {
-	copyOn, synced := "the copy on "+names(s.follower.clusters), s.syncedAt()
+	copyOn, synced := "the copy on "+joinNames(s.follower.clusters), s.syncedAt()
 	switch {
 	case synced == nil:
 		return copyOn + " is not known to be complete, so any key may be missing"

@@ -18,12 +18,12 @@ func (d *driver) checkSize(ctx context.Context) error {
 	case err != nil:
 		return err
 	case totals.Memory.BorrowedBytes > 0:
-		return preparing(fmt.Sprintf("gateways are taking back the %s that the tenant has borrowed", units.Size(totals.Memory.BorrowedBytes)))
+		return startupWaitError(fmt.Sprintf("gateways are taking back the %s that the tenant has borrowed", units.Size(totals.Memory.BorrowedBytes)))
 	case !d.cluster(leader.Partitions[0].Cluster).External:
 	case totals.Memory.MeasuredAt.IsZero():
-		return preparing("no gateway has measured the tenant's memory yet")
+		return startupWaitError("no gateway has measured the tenant's memory yet")
 	case used > quota:
-		return waiting(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
+		return waitError(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
 			units.Size(used), units.Size(quota)))
 	}
 	return nil

@@ -77,15 +77,15 @@ func readState(ctx context.Context, registry *store.Store, keyring *provision.Ke
 }
 
 func (s state) describeCluster(keyring *provision.Keyring, db store.Database, c store.Cluster) (mover.Cluster, error) {
-	described, err := reach(keyring, c)
+	described, err := adminCluster(keyring, c)
 	users := keyring.Database(s.Tenant, db)
-	described.Databases, described.Whole, described.Mover = s.tenant.Numbers(db), db.Whole, keyring.Mover(s.Tenant, c.ID, s.MoverTag)
+	described.Databases, described.AllDatabases, described.Mover = s.tenant.Numbers(db), db.Whole, keyring.Mover(s.Tenant, c.ID, s.MoverTag)
 	described.Users = []string{users.ReadWrite.Name, users.ReadOnly.Name, users.Housekeeping.Name}
 	return described, err
 }
 
-// reach returns how to reach a cluster as its admin.
-func reach(keyring *provision.Keyring, c store.Cluster) (mover.Cluster, error) {
+// adminCluster returns how to reach a cluster as its admin.
+func adminCluster(keyring *provision.Keyring, c store.Cluster) (mover.Cluster, error) {
 	admin, err := keyring.Admin(c)
 	// Those that answer come first, but a standalone primary stays there.
 	nodes := slices.Clone(c.Observed.Nodes)
@@ -93,13 +93,13 @@ func reach(keyring *provision.Keyring, c store.Cluster) (mover.Cluster, error) {
 		slices.SortStableFunc(nodes, func(a, b store.Node) int { return len(a.Problem) - len(b.Problem) })
 	}
 	return mover.Cluster{
-		Name: c.Name, Slotted: c.Shape() == snapshot.KindCluster, External: c.External(), Addrs: store.Observation{Nodes: nodes}.Addrs(), Admin: admin,
+		Name: c.Name, ClusterMode: c.Shape() == snapshot.KindCluster, External: c.External(), Addrs: store.Observation{Nodes: nodes}.Addrs(), Admin: admin,
 	}, err
 }
 
 // CheckServing fails unless every primary of a cluster serves now.
 func CheckServing(ctx context.Context, keyring *provision.Keyring, c store.Cluster) error {
-	reached, err := reach(keyring, c)
+	reached, err := adminCluster(keyring, c)
 	if err == nil {
 		_, err = mover.ReadPrimaries(ctx, reached)
 	}
@@ -110,8 +110,8 @@ func (s state) cluster(name string) mover.Cluster {
 	return s.clusters[slices.IndexFunc(s.clusters, func(c mover.Cluster) bool { return c.Name == name })]
 }
 
-// served returns the clusters that gateways send the tenant's commands to.
-func (s state) served() []mover.Cluster {
+// servingClusters returns the clusters that gateways send the tenant's commands to.
+func (s state) servingClusters() []mover.Cluster {
 	leader, follower := s.Sides()
 	return slices.DeleteFunc(slices.Clone(s.clusters), func(c mover.Cluster) bool {
 		return leader.Partitions.Count(c.Name) == 0 && (s.Strategy != store.StrategyTTL || follower.Partitions.Count(c.Name) == 0)

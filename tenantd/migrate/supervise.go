@@ -16,22 +16,22 @@ import (
 )
 
 const (
-	// reportEvery is the time between reports of progress.
-	reportEvery = 250 * time.Millisecond
-	// autoRest follows an automatic switch that was refused.
-	autoRest = 5 * time.Second
+	// reportInterval is the time between reports of progress.
+	reportInterval = 250 * time.Millisecond
+	// autoRetryDelay follows an automatic switch that was refused.
+	autoRetryDelay = 5 * time.Second
 
 	// A mirrored follower must answer all but one in differingOneIn of the reads that
 	// gateways sampled in the last readsWindow, if those are at least leastReads.
-	differingOneIn = 100
-	readsWindow    = 5 * time.Second
-	leastReads     = 50
+	differingOneIn  = 100
+	readsWindow     = 5 * time.Second
+	minSampledReads = 50
 	// It may lack one in missingOneIn of the keys, or leastMissing.
-	missingOneIn = 50
-	leastMissing = 5
+	missingOneIn         = 50
+	missingAlwaysAllowed = 5
 )
 
-// supervise reports on the leg and acts on requests, until either fails. It calls
+// supervise reports on the syncer and acts on requests, until either fails. It calls
 // scanned once the first scan is over, or stuck.
 func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) error {
 	var notBefore time.Time
@@ -48,24 +48,24 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 			return errors.New("the registry has lost the end of a switch")
 		case d.Phase.Ended():
 			return errEnded
-		case !m.Current(d.clusters):
+		case !m.SamePrimaries(d.clusters):
 			return errors.New("a standalone cluster has failed over")
 		case !slices.Equal(m.Indexes(), d.tenant.Indexes()):
 			return errNewDatabase
-		case d.leg.Err() != nil:
-			return d.leg.Err()
+		case d.syncer.Err() != nil:
+			return d.syncer.Err()
 		case d.seenLoss != nil:
 			return d.seenLoss
 		case d.Request != "" && d.AcceptedLoss != "":
 			return errors.New("an admin has asked for the other side to take over")
 		}
-		d.leg.Limit(d.limits())
-		status := d.leg.Status()
-		if status.Surveyed || status.Problem != nil {
+		d.syncer.SetLimits(d.limits())
+		status := d.syncer.Status()
+		if status.Compared || status.Problem != nil {
 			scanned()
 		}
 		if err == nil {
-			if err := cmp.Or(d.checkSize(ctx), d.review(ctx, lastReadings(m))); err != nil && !store.Unreachable(err) {
+			if err := cmp.Or(d.checkSize(ctx), d.checkSides(ctx, lastReadings(m))); err != nil && !store.Unreachable(err) {
 				return err
 			}
 			progress := d.progress(ctx, status)
@@ -76,7 +76,7 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 			case d.dueToPause():
 				return errPaused
 			case d.Request != "" || auto && d.Phase != store.Switched:
-				err, notBefore, d.resumed = d.changeSides(ctx, progress), time.Now().Add(autoRest), false
+				err, notBefore, d.resumed = d.switchSides(ctx, progress), time.Now().Add(autoRetryDelay), false
 				if err != nil {
 					return err
 				}
@@ -90,8 +90,8 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 		}
 		select {
 		case <-changed:
-		case <-time.After(reportEvery):
-		case <-d.leg.Failed():
+		case <-time.After(reportInterval):
+		case <-d.syncer.Failed():
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -101,7 +101,7 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 // decommission is tried again at the next look if it fails.
 func (d *driver) decommission(ctx context.Context) {
 	if d.examine(ctx, d.askNodes(ctx)).WipeLoss() != "" {
-		return // The leg is about to notice too.
+		return // The syncer is about to notice too.
 	}
 	if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
 		if m.Phase != store.Switched || m.Request != "" || !m.Settings.Auto {
@@ -150,7 +150,7 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 			Repaired: s.Repaired, Keys: s.RepairedKeys,
 		},
 	}
-	if s.Surveyed {
+	if s.Compared {
 		p.Parity.CheckedAt = new(s.Parity.Ended.UTC())
 	}
 	if s.Left >= 0 {
@@ -159,9 +159,9 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 	problem := s.Problem
 	if d.Strategy == store.StrategyTTL {
 		var lapse error
-		if p.Parity.Reads, lapse = d.judgeMirror(ctx, s.Parity.Began); s.InSync {
+		if p.Parity.Reads, lapse = d.checkMirrorReports(ctx, s.Parity.Began); s.InSync {
 			// A rollback is not held up: it is for when the tenant is in trouble already.
-			if missing := s.Parity.Missing; lapse == nil && d.Phase != store.Switched && missing > max(leastMissing, s.Parity.Compared/missingOneIn) {
+			if missing := s.Parity.Missing; lapse == nil && d.Phase != store.Switched && missing > max(missingAlwaysAllowed, s.Parity.Compared/missingOneIn) {
 				lapse = fmt.Errorf("the other side lacks %d of %d keys; if that lasts, they are written or kept alive in ways "+
 					"that only the strategy copy can follow", missing, s.Parity.Compared)
 			}
@@ -169,7 +169,7 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 		}
 	}
 	if problem != nil {
-		p.Problem = describe(problem)
+		p.Problem = storableText(problem)
 	}
 	if p.InSync && !s.SyncedAt.IsZero() {
 		p.SyncedAt = wholeSeconds(s.SyncedAt)
@@ -180,16 +180,16 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 // wholeSeconds rounds a time down, so that it is news only once a second.
 func wholeSeconds(t time.Time) *time.Time { return new(t.UTC().Truncate(time.Second)) }
 
-// judgeMirror returns what gateways have lately said of a mirrored follower, and what
+// checkMirrorReports returns what gateways have lately said of a mirrored follower, and what
 // is wrong with that. compared is when the last comparison began.
-func (d *driver) judgeMirror(ctx context.Context, compared time.Time) (sum usage.Mirror, err error) {
+func (d *driver) checkMirrorReports(ctx context.Context, compared time.Time) (sum usage.Mirror, err error) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	reports, err := d.Store.RecentReports(ctx, d.Tenant, time.Minute)
 	for _, r := range reports {
 		m := r.Report.Mirror
-		if m.Failed > 0 && r.Age < time.Since(d.missed) {
-			d.missed = time.Now().Add(-r.Age)
+		if m.Failed > 0 && r.Age < time.Since(d.lastMissedWrite) {
+			d.lastMissedWrite = time.Now().Add(-r.Age)
 		}
 		if r.Age <= readsWindow {
 			sum.Reads, sum.Differing, sum.Failed = sum.Reads+m.Reads, sum.Differing+m.Differing, sum.Failed+m.Failed
@@ -197,10 +197,10 @@ func (d *driver) judgeMirror(ctx context.Context, compared time.Time) (sum usage
 	}
 	switch {
 	case err != nil:
-	case d.missed.After(compared):
-		d.leg.Recheck()
+	case d.lastMissedWrite.After(compared):
+		d.syncer.RequestComparison()
 		err = errors.New("some writes did not reach the other side, so both are being compared again")
-	case sum.Reads >= leastReads && sum.Differing > max(1, sum.Reads/differingOneIn):
+	case sum.Reads >= minSampledReads && sum.Differing > max(1, sum.Reads/differingOneIn):
 		err = fmt.Errorf("parity failed: the other side would have missed %d of %d sampled reads; "+
 			"if that lasts, the keys are written in ways that only the strategy copy can follow", sum.Differing, sum.Reads)
 	}

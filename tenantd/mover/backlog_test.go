@@ -18,7 +18,7 @@ func ids(names ...string) (keys []keyID) {
 func mustMark(t *testing.T, b *backlog, keys ...string) {
 	t.Helper()
 	for _, key := range keys {
-		if err := b.mark(keyID{name: key}); err != nil {
+		if err := b.markChanged(keyID{name: key}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -37,11 +37,11 @@ func TestAKeyThatChangesWhileItIsCopiedGoesAgainAndNeverTwiceAtOnce(t *testing.T
 	wantKeys(t, "claimed", b.claim(ids("queued", "found")), "found")
 	mustMark(t, b, "found", "found")
 	wantKeys(t, "while it is claimed", b.take(inBatches, 10), "queued")
-	if first, later := b.release(copied{key: keyID{name: "found"}}, copied{key: keyID{name: "queued"}}); first != 2 || later != 0 || b.haltIfEmpty() {
+	if first, later := b.release(copyResult{key: keyID{name: "found"}}, copyResult{key: keyID{name: "queued"}}); first != 2 || later != 0 || b.haltIfEmpty() {
 		t.Fatalf("%d first and %d later copies", first, later)
 	}
 	wantKeys(t, "after its copy", b.take(inBatches, 10), "found")
-	b.release(copied{key: keyID{name: "found"}})
+	b.release(copyResult{key: keyID{name: "found"}})
 	if !b.haltIfEmpty() {
 		t.Fatal("it is still in the backlog")
 	}
@@ -53,12 +53,12 @@ func TestAKeyThatChangesWhileItIsCopiedGoesAgainAndNeverTwiceAtOnce(t *testing.T
 
 func TestACostlyKeyRestsExceptUnderAFence(t *testing.T) {
 	b := newBacklog()
-	b.release(copied{key: b.claim(ids("big"))[0], large: true})
-	b.release(copied{key: b.take(inChunks, 1)[0], chunked: true, took: time.Minute})
+	b.release(copyResult{key: b.claim(ids("big"))[0], large: true})
+	b.release(copyResult{key: b.take(inChunks, 1)[0], chunked: true, took: time.Minute})
 	mustMark(t, b, "big", "small")
-	b.rouse(true)
+	b.endCooldowns(true)
 	wantKeys(t, "while it keeps changing", b.take(inBatches, 10), "small")
-	if o := b.outlook(); o.worstKey.name != "big" || o.drain != time.Minute+keyCost {
+	if o := b.summary(); o.slowestKey.name != "big" || o.drainTime != time.Minute+baseCopyTime {
 		t.Errorf("the outlook is %+v", o)
 	}
 	b.setDraining(true)
@@ -67,9 +67,9 @@ func TestACostlyKeyRestsExceptUnderAFence(t *testing.T) {
 
 func TestARefusedKeyStaysAndIsNamed(t *testing.T) {
 	b := newBacklog()
-	b.release(copied{key: b.claim(ids("k"))[0], refusal: errors.New("OOM")})
-	if _, firsts := b.size(); firsts != 1 || b.haltIfEmpty() || b.outlook().refusal.Error() != `key "k" cannot be copied: OOM` {
-		t.Errorf("the outlook is %+v", b.outlook())
+	b.release(copyResult{key: b.claim(ids("k"))[0], refusal: errors.New("OOM")})
+	if _, firsts := b.size(); firsts != 1 || b.haltIfEmpty() || b.summary().refusal.Error() != `key "k" cannot be copied: OOM` {
+		t.Errorf("the outlook is %+v", b.summary())
 	}
 }
 
@@ -80,7 +80,7 @@ func TestADifferenceCountsOnlyForAKeyThatHasNotChanged(t *testing.T) {
 	wantKeys(t, "watched", keys, "still", "written")
 	mustMark(t, b, "written")
 	for _, key := range b.take(inBatches, 10) {
-		b.release(copied{key: key})
+		b.release(copyResult{key: key})
 	}
 	wantKeys(t, "differing", b.unwatch(keys, keys), "still")
 }
@@ -88,7 +88,7 @@ func TestADifferenceCountsOnlyForAKeyThatHasNotChanged(t *testing.T) {
 func TestTheBacklogIsBounded(t *testing.T) {
 	b, name := newBacklog(), strings.Repeat("k", 1<<20)
 	for i := range 2 * maxBacklogBytes / len(name) {
-		if b.mark(keyID{name: decimal(i) + name}) != nil {
+		if b.markChanged(keyID{name: decimal(i) + name}) != nil {
 			return
 		}
 	}

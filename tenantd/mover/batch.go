@@ -13,49 +13,49 @@ const freeBytes = 1 << 10
 
 // copyBatch copies keys that the caller has claimed, and releases them. It leaves
 // large ones to copyChunks. It returns the bytes to wait for, where each key has free.
-func (l *Leg) copyBatch(ctx context.Context, keys []keyID, free int) (due int, err error) {
+func (s *Syncer) copyBatch(ctx context.Context, keys []keyID, free int) (due int, err error) {
 	as := asDump
-	if l.foreignDumps.Load() {
+	if s.dumpsRefused.Load() {
 		as = asItems
 	}
-	outcomes := make([]copied, len(keys))
-	values, err := readAll(ctx, as, keys, l.leaderOf)
+	results := make([]copyResult, len(keys))
+	values, err := readAll(ctx, as, keys, s.leaderOf)
 	if fatal(err) {
 		return 0, err
 	} else if err != nil {
 		for i, key := range keys {
-			outcomes[i] = copied{key: key, refusal: err}
+			results[i] = copyResult{key: key, refusal: err}
 		}
-		l.release(outcomes...)
+		s.release(results...)
 		return 0, nil
 	}
-	if err := l.confirmRead(ctx, keys...); err != nil {
+	if err := s.checkLeaderKeptKeys(ctx, keys...); err != nil {
 		return 0, err
 	}
-	if err := eachNode(keys, l.followerOf, func(to *node, positions []int) error {
+	if err := forEachDatabase(keys, s.followerOf, func(to *dbConn, positions []int) error {
 		for len(positions) > 0 {
 			var commands [][]string
 			var ends []int
 			var bytes int
 			for _, p := range positions {
-				outcomes[p], commands = plan(commands, keys[p], &values[p], shift(l.leaderOf(keys[p]), to))
-				if ends = append(ends, len(commands)); !outcomes[p].large {
+				results[p], commands = writeCommands(commands, keys[p], &values[p], clockShift(s.leaderOf(keys[p]), to))
+				if ends = append(ends, len(commands)); !results[p].large {
 					bytes += values[p].size
 				}
 				if bytes >= writeBytes {
 					break
 				}
 			}
-			if err := l.awaitRoom(ctx, to.primary, bytes); err != nil {
+			if err := s.awaitRoom(ctx, to.primary, bytes); err != nil {
 				return err
 			}
 			_, errs := to.pipeline(ctx, commands)
-			if err := worst(errs); fatal(err) {
+			if err := worstError(errs); fatal(err) {
 				return err
 			}
 			start := 0
 			for i, end := range ends {
-				outcomes[positions[i]].refusal, start = worst(errs[start:end]), end
+				results[positions[i]].refusal, start = worstError(errs[start:end]), end
 			}
 			positions = positions[len(ends):]
 		}
@@ -65,7 +65,7 @@ func (l *Leg) copyBatch(ctx context.Context, keys []keyID, free int) (due int, e
 	}
 
 	var again []keyID
-	outcomes = slices.DeleteFunc(outcomes, func(o copied) bool {
+	results = slices.DeleteFunc(results, func(o copyResult) bool {
 		foreign := as == asDump && o.refusal != nil &&
 			(strings.Contains(o.refusal.Error(), "DUMP payload version") || strings.Contains(o.refusal.Error(), "Bad data format"))
 		if foreign {
@@ -74,32 +74,32 @@ func (l *Leg) copyBatch(ctx context.Context, keys []keyID, free int) (due int, e
 		due += max(0, o.bytes-free)
 		return foreign
 	})
-	if l.release(outcomes...); len(again) == 0 {
+	if s.release(results...); len(again) == 0 {
 		return due, nil
 	}
-	l.foreignDumps.Store(true)
-	return l.copyBatch(ctx, again, free)
+	s.dumpsRefused.Store(true)
+	return s.copyBatch(ctx, again, free)
 }
 
-// plan appends the commands that give the follower a value, and returns the outcome
+// writeCommands appends the commands that give the follower a value, and returns the outcome
 // should they succeed.
-func plan(commands [][]string, key keyID, v *value, shift int64) (copied, [][]string) {
-	o := copied{key: key, bytes: len(v.dump) + itemBytes(v.items), took: keyCost + time.Duration(v.size)*dumpByteCost}
+func writeCommands(commands [][]string, key keyID, v *value, shift int64) (copyResult, [][]string) {
+	o := copyResult{key: key, bytes: len(v.dump) + itemBytes(v.items), took: baseCopyTime + time.Duration(v.size)*dumpTimePerByte}
 	switch {
 	case v.kind == absent:
 		return o, append(commands, []string{"UNLINK", key.name})
 	// A dump has the expiry of a hash's fields by the leader's clock.
-	case !v.whole, v.kind == "stream" && v.dump == "", v.kind == "hash" && v.dump != "" && shift != 0:
-		return copied{key: key, large: true, took: time.Duration(v.size) * chunkByteCost}, commands
+	case !v.complete, v.kind == "stream" && v.dump == "", v.kind == "hash" && v.dump != "" && shift != 0:
+		return copyResult{key: key, large: true, took: time.Duration(v.size) * chunkTimePerByte}, commands
 	case v.dump != "":
-		if o.bytes = max(o.bytes, v.size/4); v.grouped { // a dump can be compressed far beyond the work that it takes
-			o.groups = o.took
+		if o.bytes = max(o.bytes, v.size/4); v.hasGroups { // a dump can be compressed far beyond the work that it takes
+			o.groupsTook = o.took
 		}
-		return o, append(commands, []string{"RESTORE", key.name, decimal(max(0, later(v.expires, shift))), v.dump, "REPLACE", "ABSTTL", "IDLETIME", decimal(v.idle)})
+		return o, append(commands, []string{"RESTORE", key.name, decimal(max(0, shiftExpiry(v.expires, shift))), v.dump, "REPLACE", "ABSTTL", "IDLETIME", decimal(v.idle)})
 	}
-	commands = append(append(commands, []string{"UNLINK", key.name}), additions(v.kind, key.name, v.items, shift)...)
-	if v.expires != forever {
-		commands = append(commands, []string{"PEXPIREAT", key.name, decimal(later(v.expires, shift))})
+	commands = append(append(commands, []string{"UNLINK", key.name}), appendCommands(v.kind, key.name, v.items, shift)...)
+	if v.expires != noExpiry {
+		commands = append(commands, []string{"PEXPIREAT", key.name, decimal(shiftExpiry(v.expires, shift))})
 	}
 	return o, commands
 }

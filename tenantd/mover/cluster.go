@@ -21,14 +21,14 @@ import (
 
 // Cluster is how to reach a tenant's databases on one cluster.
 type Cluster struct {
-	Name              string
-	Slotted, External bool
+	Name                  string
+	ClusterMode, External bool
 	// Addrs are the nodes that are known. A standalone cluster's primary comes first.
 	Addrs []string
 	// Databases has the engine's number for each, by index. Whole says that any other would be the tenant's too.
-	Databases map[int]int
-	Whole     bool
-	Admin     engine.Access
+	Databases    map[int]int
+	AllDatabases bool
+	Admin        engine.Access
 	// Mover is the user that reads and writes keys.
 	Mover snapshot.User
 	// Users are the tenant's, which a switch fences.
@@ -41,7 +41,7 @@ func (c Cluster) moverAccess(database int) engine.Access {
 
 // members returns the cluster's nodes. A standalone primary owns every slot.
 func (c Cluster) members(ctx context.Context) (nodes []engine.Node, err error) {
-	if !c.Slotted {
+	if !c.ClusterMode {
 		for _, addr := range c.Addrs {
 			nodes = append(nodes, engine.Node{Addr: addr})
 		}
@@ -63,10 +63,10 @@ func (c Cluster) members(ctx context.Context) (nodes []engine.Node, err error) {
 	return nil, fmt.Errorf("cluster %s: %w", c.Name, err)
 }
 
-// confirm checks that a node has the role and the slots that it was thought to.
-func (c Cluster) confirm(ctx context.Context, admin peer, thought engine.Node) error {
+// checkTopology checks that a node has the role and the slots that it was thought to.
+func (c Cluster) checkTopology(ctx context.Context, admin conn, thought engine.Node) error {
 	var is engine.Node
-	if c.Slotted {
+	if c.ClusterMode {
 		listing, err := admin.text(ctx, "CLUSTER", "NODES")
 		if err != nil {
 			return err
@@ -103,8 +103,8 @@ type cluster struct {
 }
 
 // node is the mover's connection to one of the tenant's databases on a primary.
-type node struct {
-	peer
+type dbConn struct {
+	conn
 	*primary
 	database int
 }
@@ -112,18 +112,18 @@ type node struct {
 // primary is a node that owns slots.
 type primary struct {
 	// databases are by index.
-	databases map[int]*node
+	databases map[int]*dbConn
 	cluster   *cluster
 	member    engine.Node
-	admin     peer
+	admin     conn
 	// adminID changes if that connection is ever made again.
 	adminID int64
-	// ahead is how far its clock is ahead of ours, give or take doubt.
-	ahead, doubt time.Duration
-	// seen is its last reading. seeing is held while one is taken, which keeps them in order.
-	seen   atomic.Pointer[loss.Primary]
-	seeing sync.Mutex
-	room   room
+	// clockOffset is how far its clock is ahead of ours, give or take doubt.
+	clockOffset, clockError time.Duration
+	// lastReading is its last reading. seeing is held while one is taken, which keeps them in order.
+	lastReading atomic.Pointer[loss.Primary]
+	readingMu   sync.Mutex
+	allowance   memoryAllowance
 }
 
 func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
@@ -139,7 +139,7 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	}()
 	for _, member := range members {
 		if len(member.Slots) > 0 {
-			c.primaries = append(c.primaries, &primary{cluster: c, member: member, databases: map[int]*node{}})
+			c.primaries = append(c.primaries, &primary{cluster: c, member: member, databases: map[int]*dbConn{}})
 		}
 		for _, slots := range member.Slots {
 			for slot := slots.First; slot <= slots.Last; slot++ {
@@ -147,7 +147,7 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 			}
 		}
 	}
-	if err := each(c.primaries, func(n *primary) error { return n.meet(ctx) }); err != nil {
+	if err := inParallel(c.primaries, func(p *primary) error { return p.dialAdmin(ctx) }); err != nil {
 		return nil, err
 	}
 	listCtx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -156,12 +156,12 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, each(c.primaries, func(p *primary) (err error) {
+	return c, inParallel(c.primaries, func(p *primary) (err error) {
 		for index, number := range config.Databases {
 			access := config.moverAccess(number)
 			access.NoTouch = c.commands["client|no-touch"]
-			p.databases[index] = &node{primary: p, database: index}
-			p.databases[index].peer, err = dial(ctx, access, p.member.Addr)
+			p.databases[index] = &dbConn{primary: p, database: index}
+			p.databases[index].conn, err = dial(ctx, access, p.member.Addr)
 			if err != nil {
 				return err
 			}
@@ -170,32 +170,32 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	})
 }
 
-// meet connects as the admin, and reads the node's clock.
-func (n *primary) meet(ctx context.Context) (err error) {
+// dialAdmin connects as the admin, and reads the node's clock.
+func (p *primary) dialAdmin(ctx context.Context) (err error) {
 	const readings = 5
-	if n.admin, err = dial(ctx, n.cluster.Admin, n.member.Addr); err != nil {
+	if p.admin, err = dial(ctx, p.cluster.Admin, p.member.Addr); err != nil {
 		return err
 	}
-	if n.adminID, err = n.admin.integer(ctx, "CLIENT", "ID"); err != nil {
+	if p.adminID, err = p.admin.integer(ctx, "CLIENT", "ID"); err != nil {
 		return err
 	}
 	for i := range readings {
 		began := time.Now()
-		clock, err := n.admin.array(ctx, "TIME")
+		clock, err := p.admin.array(ctx, "TIME")
 		if err != nil || len(clock) != 2 {
-			return cmp.Or(err, fmt.Errorf("node %s does not tell the time", n.member.Addr))
+			return cmp.Or(err, fmt.Errorf("node %s does not tell the time", p.member.Addr))
 		}
-		if half := time.Since(began) / 2; i == 0 || half < n.doubt {
-			n.ahead, n.doubt = time.Unix(integer(clock[0]), 1000*integer(clock[1])).Sub(began.Add(half)), half
+		if half := time.Since(began) / 2; i == 0 || half < p.clockError {
+			p.clockOffset, p.clockError = time.Unix(integer(clock[0]), 1000*integer(clock[1])).Sub(began.Add(half)), half
 		}
 	}
-	return cmp.Or(n.confirmKeys(ctx), n.cluster.confirm(ctx, n.admin, n.member))
+	return cmp.Or(p.checkNoLoss(ctx), p.cluster.checkTopology(ctx, p.admin, p.member))
 }
 
-// shift returns the milliseconds to add to a time on one node to get it on another.
+// clockShift returns the milliseconds to add to a time on one node to get it on another.
 // Clocks that may well agree are taken to, so that such times stay exact.
-func shift(from, to *node) int64 {
-	if d := to.ahead - from.ahead; d.Abs() > from.doubt+to.doubt+10*time.Millisecond {
+func clockShift(from, to *dbConn) int64 {
+	if d := to.clockOffset - from.clockOffset; d.Abs() > from.clockError+to.clockError+10*time.Millisecond {
 		return d.Milliseconds()
 	}
 	return 0
@@ -211,8 +211,8 @@ func (c *cluster) close() {
 }
 
 // scan gives each page of the tenant's keys to visit, one database after another. size returns about how many to ask for.
-func (n *primary) scan(ctx context.Context, size func() int, visit func(in *node, keys []keyID) error) error {
-	for _, database := range n.databases {
+func (p *primary) scan(ctx context.Context, size func() int, visit func(in *dbConn, keys []keyID) error) error {
+	for _, database := range p.databases {
 		if err := database.scanDatabase(ctx, size, visit); err != nil {
 			return err
 		}
@@ -220,17 +220,17 @@ func (n *primary) scan(ctx context.Context, size func() int, visit func(in *node
 	return nil
 }
 
-func (n *node) scanDatabase(ctx context.Context, size func() int, visit func(in *node, keys []keyID) error) error {
+func (db *dbConn) scanDatabase(ctx context.Context, size func() int, visit func(in *dbConn, keys []keyID) error) error {
 	for cursor := "0"; ; {
-		page, err := n.array(ctx, "SCAN", cursor, "COUNT", decimal(size()))
+		page, err := db.array(ctx, "SCAN", cursor, "COUNT", decimal(size()))
 		if err != nil || len(page) != 2 {
-			return cmp.Or(err, fmt.Errorf("node %s gave no page for SCAN", n.addr))
+			return cmp.Or(err, fmt.Errorf("node %s gave no page for SCAN", db.addr))
 		}
 		var keys []keyID
 		for _, name := range texts(page[1]) {
-			keys = append(keys, keyID{n.database, name})
+			keys = append(keys, keyID{db.database, name})
 		}
-		if err := visit(n, keys); err != nil {
+		if err := visit(db, keys); err != nil {
 			return err
 		}
 		if cursor = text(page[0]); cursor == "0" {

@@ -12,117 +12,117 @@ const (
 	mirrorSlack = 2 * time.Second
 )
 
-// verdict is how a key's two sides compare.
-type verdict uint8
+// keyState is how a key's two sides compare.
+type keyState uint8
 
 const (
-	equal verdict = iota
+	equal keyState = iota
 	// missing is a key that only the leader has.
 	missing
 	differing
 )
 
-// finding is a verdict, with when the leader's key expires on our clock, if ever.
-type finding struct {
-	verdict verdict
-	lasts   bool
-	expires time.Time
-	// unlike is what differed, on the leader and on the follower: their digests, or else
+// keyComparison is a verdict, with when the leader's key expires on our clock, if ever.
+type keyComparison struct {
+	state      keyState
+	persistent bool
+	expires    time.Time
+	// fingerprints is what differed, on the leader and on the follower: their digests, or else
 	// their expiries. It is zero if the two were not both read to the end.
-	unlike [2]uint64
+	fingerprints [2]uint64
 }
 
-// movedSince tells whether what differs has changed on both sides since an earlier finding.
-func (f finding) movedSince(earlier finding) bool {
+// changedOnBothSides tells whether what differs has changed on both sides since an earlier finding.
+func (f keyComparison) changedOnBothSides(earlier keyComparison) bool {
 	var unread [2]uint64
-	return f.unlike != unread && earlier.unlike != unread && f.unlike[0] != earlier.unlike[0] && f.unlike[1] != earlier.unlike[1]
+	return f.fingerprints != unread && earlier.fingerprints != unread && f.fingerprints[0] != earlier.fingerprints[0] && f.fingerprints[1] != earlier.fingerprints[1]
 }
 
 // compare reads keys on both sides.
-func (l *Leg) compare(ctx context.Context, keys []keyID) ([]finding, error) {
+func (s *Syncer) compare(ctx context.Context, keys []keyID) ([]keyComparison, error) {
 	var sides [2][]value
-	ends := [2]func(keyID) *node{l.leaderOf, l.followerOf}
-	if err := each([]int{0, 1}, func(side int) (err error) {
+	ends := [2]func(keyID) *dbConn{s.leaderOf, s.followerOf}
+	if err := inParallel([]int{0, 1}, func(side int) (err error) {
 		sides[side], err = readAll(ctx, asItems, keys, ends[side])
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	findings, bytes := make([]finding, len(keys)), 0
+	results, bytes := make([]keyComparison, len(keys)), 0
 	for i, key := range keys {
-		ours, theirs := &sides[0][i], &sides[1][i]
+		leader, follower := &sides[0][i], &sides[1][i]
 		var err error
-		if findings[i], err = l.judge(ctx, key, ours, theirs); fatal(err) {
+		if results[i], err = s.compareKey(ctx, key, leader, follower); fatal(err) {
 			return nil, err
 		} else if err != nil {
-			findings[i].verdict = differing // unless it has changed, as it most likely has
+			results[i].state = differing // unless it has changed, as it most likely has
 		}
-		bytes += itemBytes(ours.items)
+		bytes += itemBytes(leader.items)
 	}
-	return findings, l.pace.wait(ctx, 0, bytes)
+	return results, s.pacer.wait(ctx, 0, bytes)
 }
 
-func (l *Leg) judge(ctx context.Context, key keyID, ours, theirs *value) (f finding, err error) {
-	from, to := l.ends(key)
-	if ours.kind != absent {
-		f.lasts, f.expires = ours.expires == forever, time.UnixMilli(ours.expires).Add(-from.ahead)
+func (s *Syncer) compareKey(ctx context.Context, key keyID, leader, follower *value) (f keyComparison, err error) {
+	from, to := s.endpoints(key)
+	if leader.kind != absent {
+		f.persistent, f.expires = leader.expires == noExpiry, time.UnixMilli(leader.expires).Add(-from.clockOffset)
 	}
 	// horizon is on the follower's clock.
-	horizon := func() int64 { return time.Now().Add(to.ahead + expirySlack).UnixMilli() }
+	horizon := func() int64 { return time.Now().Add(to.clockOffset + expirySlack).UnixMilli() }
 	fading := func(v *value, shift int64) bool {
-		return v.kind == absent || v.expires != forever && later(v.expires, shift) < horizon()
+		return v.kind == absent || v.expires != noExpiry && shiftExpiry(v.expires, shift) < horizon()
 	}
 	switch {
-	case fading(ours, shift(from, to)) && fading(theirs, 0):
-		f.verdict = equal
+	case fading(leader, clockShift(from, to)) && fading(follower, 0):
+		f.state = equal
 		return f, nil
-	case theirs.kind == absent:
-		f.verdict = missing
+	case follower.kind == absent:
+		f.state = missing
 		return f, nil
-	case ours.kind != theirs.kind:
-		f.verdict = differing
+	case leader.kind != follower.kind:
+		f.state = differing
 		return f, nil
 	}
 
 	cut := horizon()
-	a, b := newDigest(ours.kind, shift(from, to), cut), newDigest(theirs.kind, 0, cut)
-	if ours.whole && theirs.whole {
-		a.add(ours.items)
-		b.add(theirs.items)
+	a, b := newDigest(leader.kind, clockShift(from, to), cut), newDigest(follower.kind, 0, cut)
+	if leader.complete && follower.complete {
+		a.add(leader.items)
+		b.add(follower.items)
 	} else {
 		// Fields go on expiring for as long as this takes.
-		a.horizon += (time.Duration(ours.size) * 20 * chunkByteCost).Milliseconds()
+		a.horizon += (time.Duration(leader.size) * 20 * chunkTimePerByte).Milliseconds()
 		b.horizon = a.horizon
-		if ours.expires, err = l.digestChunks(ctx, from, key, a); err == nil {
-			theirs.expires, err = l.digestChunks(ctx, to, key, b)
+		if leader.expires, err = s.digestChunks(ctx, from, key, a); err == nil {
+			follower.expires, err = s.digestChunks(ctx, to, key, b)
 		}
 		if err != nil {
 			return f, err
 		}
 	}
-	wanted := later(ours.expires, shift(from, to))
-	near := l.Mirrored && wanted != forever && theirs.expires != forever && max(wanted-theirs.expires, theirs.expires-wanted) <= mirrorSlack.Milliseconds()
+	wanted := shiftExpiry(leader.expires, clockShift(from, to))
+	near := s.Mirrored && wanted != noExpiry && follower.expires != noExpiry && max(wanted-follower.expires, follower.expires-wanted) <= mirrorSlack.Milliseconds()
 	switch {
 	case a.sum() != b.sum():
-		f.verdict, f.unlike = differing, [2]uint64{a.sum(), b.sum()}
-	case wanted != theirs.expires && !near:
-		f.verdict, f.unlike = differing, [2]uint64{uint64(ours.expires), uint64(theirs.expires)}
+		f.state, f.fingerprints = differing, [2]uint64{a.sum(), b.sum()}
+	case wanted != follower.expires && !near:
+		f.state, f.fingerprints = differing, [2]uint64{uint64(leader.expires), uint64(follower.expires)}
 	}
 	return f, nil
 }
 
 // digestChunks reads a large key into a digest, and returns its expiry.
-func (l *Leg) digestChunks(ctx context.Context, n *node, key keyID, d *digest) (expires int64, err error) {
-	k, err := n.open(ctx, key.name)
+func (s *Syncer) digestChunks(ctx context.Context, db *dbConn, key keyID, d *digest) (expires int64, err error) {
+	k, err := db.openLargeKey(ctx, key.name)
 	if err == nil && k.kind != d.kind {
 		err = errChanged
 	}
 	if err == nil {
 		err = k.chunks(ctx, func(items []string) error {
-			if d.add(items); l.backlog.holds(key) {
+			if d.add(items); s.backlog.contains(key) {
 				return errChanged
 			}
-			return l.pace.wait(ctx, 0, itemBytes(items)+16*len(items))
+			return s.pacer.wait(ctx, 0, itemBytes(items)+16*len(items))
 		})
 	}
 	if err != nil {

@@ -18,17 +18,17 @@ func TestASwitchIsRefusedIfItsComparisonDoesNotEnd(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx := t.Context()
-			l := &Leg{backlog: newBacklog(), pace: newPacer(Limits{}), recheck: make(chan struct{}, 1), ctx: ctx}
-			l.tally.compared(Parity{Began: time.Now().Add(-time.Second), Ended: time.Now(), Passed: true})
+			s := &Syncer{backlog: newBacklog(), pacer: newPacer(Limits{}), compareNow: make(chan struct{}, 1), ctx: ctx}
+			s.counters.recordParity(Parity{Began: time.Now().Add(-time.Second), Ended: time.Now(), Passed: true})
 			go func() {
-				<-l.recheck
+				<-s.compareNow
 				if began := time.Now(); sleep(ctx, c.comparison) {
-					l.tally.compared(Parity{Began: began, Ended: time.Now(), Passed: true})
+					s.counters.recordParity(Parity{Began: began, Ended: time.Now(), Passed: true})
 				}
 			}()
 
 			asked := time.Now()
-			err := l.Check(ctx, time.Second)
+			err := s.CheckReady(ctx, time.Second)
 			if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
 				t.Errorf("%s: got %v, want the refusal %q", name, err, c.refusal)
 			}

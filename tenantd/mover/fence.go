@@ -12,11 +12,11 @@ import (
 )
 
 // Fence takes a tenant's users out of service on every node of some clusters.
-type Fence struct{ posts []*post }
+type Fence struct{ nodes []*fenceNode }
 
-// post is a connection to one node, as the admin.
-type post struct {
-	peer
+// fenceNode is a connection to one node, as the admin.
+type fenceNode struct {
+	conn
 	cluster Cluster
 	member  engine.Node
 }
@@ -28,41 +28,41 @@ func OpenFence(ctx context.Context, clusters []Cluster) (*Fence, error) {
 	f := new(Fence)
 	var errs []error
 	for _, c := range clusters {
-		posts, err := c.posts(ctx)
-		f.posts, errs = append(f.posts, posts...), append(errs, err)
+		posts, err := c.dialForFence(ctx)
+		f.nodes, errs = append(f.nodes, posts...), append(errs, err)
 	}
 	return f, cmp.Or(errs...)
 }
 
-func (c Cluster) posts(ctx context.Context) (posts []*post, err error) {
+func (c Cluster) dialForFence(ctx context.Context) (dialForFence []*fenceNode, err error) {
 	members, err := c.members(ctx)
 	for _, member := range members {
 		// One that has failed serves nobody. Should it come back, it is as a replica,
-		// and its keeper fences it.
+		// and its reconciler fences it.
 		if !member.Failed || len(member.Slots) > 0 {
-			posts = append(posts, &post{cluster: c, member: member})
+			dialForFence = append(dialForFence, &fenceNode{cluster: c, member: member})
 		}
 	}
-	unreached := each(posts, func(p *post) (err error) {
-		p.peer, err = dial(ctx, c.Admin, p.member.Addr)
+	unreached := inParallel(dialForFence, func(n *fenceNode) (err error) {
+		n.conn, err = dial(ctx, c.Admin, n.member.Addr)
 		return err
 	})
-	posts = slices.DeleteFunc(posts, func(p *post) bool { return p.client == nil })
-	if unreached != nil && !c.Slotted && len(posts) > 0 && posts[0].member.Primary {
+	dialForFence = slices.DeleteFunc(dialForFence, func(n *fenceNode) bool { return n.client == nil })
+	if unreached != nil && !c.ClusterMode && len(dialForFence) > 0 && dialForFence[0].member.Primary {
 		// Likewise for a node that is not among a standalone primary's replicas.
-		if role, err := posts[0].array(ctx, "ROLE"); err == nil && len(role) == 3 && len(elements(role[2])) < len(posts) {
+		if role, err := dialForFence[0].array(ctx, "ROLE"); err == nil && len(role) == 3 && len(elements(role[2])) < len(dialForFence) {
 			unreached = nil
 		}
 	}
 	if err = cmp.Or(err, unreached); err != nil {
-		return posts, fmt.Errorf("a node of cluster %s cannot be fenced: %w", c.Name, err)
+		return dialForFence, fmt.Errorf("a node of cluster %s cannot be fenced: %w", c.Name, err)
 	}
-	return posts, nil
+	return dialForFence, nil
 }
 
 // Close disconnects.
 func (f *Fence) Close() {
-	for _, p := range f.posts {
+	for _, p := range f.nodes {
 		p.close()
 	}
 }
@@ -70,25 +70,25 @@ func (f *Fence) Close() {
 // Raise gives the users rules, and unblocks their clients, which would otherwise wait
 // where nothing more is written. Once it returns nil, none of their commands can run.
 func (f *Fence) Raise(ctx context.Context, rules []string) error {
-	return each(f.posts, func(p *post) error {
+	return inParallel(f.nodes, func(n *fenceNode) error {
 		var commands [][]string
-		for _, user := range p.cluster.Users {
+		for _, user := range n.cluster.Users {
 			commands = append(commands, append([]string{"ACL", "SETUSER", user}, rules...))
 		}
-		replies, err := p.all(ctx, append(commands, []string{"CLIENT", "LIST", "TYPE", "normal"})...)
+		replies, err := n.doAll(ctx, append(commands, []string{"CLIENT", "LIST", "TYPE", "normal"})...)
 		if err != nil {
 			return err
 		}
 		commands = nil
 		for client := range clientsIn(text(replies[len(replies)-1])) {
-			if strings.Contains(client("flags"), "b") && slices.Contains(p.cluster.Users, client("user")) {
+			if strings.Contains(client("flags"), "b") && slices.Contains(n.cluster.Users, client("user")) {
 				commands = append(commands, []string{"CLIENT", "UNBLOCK", client("id"), "ERROR"})
 			}
 		}
-		if _, err := p.all(ctx, commands...); err != nil {
+		if _, err := n.doAll(ctx, commands...); err != nil {
 			return err
 		}
-		return p.cluster.confirm(ctx, p.peer, p.member)
+		return n.cluster.checkTopology(ctx, n.conn, n.member)
 	})
 }
 

@@ -9,15 +9,15 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Ledger carries what gateways cannot rebuild of a tenant's ledger to its next home.
-type Ledger struct {
+// LedgerCopier carries what gateways cannot rebuild of a tenant's ledger to its next home.
+type LedgerCopier struct {
 	prefix   string
-	from, to peer
+	from, to conn
 }
 
 // OpenLedger connects to the nodes of both homes. The caller must Close the result.
-func OpenLedger(ctx context.Context, tenant snapshot.TenantID, from, to Cluster) (l *Ledger, err error) {
-	l = &Ledger{prefix: tenant.LedgerPrefix()}
+func OpenLedger(ctx context.Context, tenant snapshot.TenantID, from, to Cluster) (l *LedgerCopier, err error) {
+	l = &LedgerCopier{prefix: tenant.LedgerPrefix()}
 	if l.from, err = l.dial(ctx, from); err == nil {
 		l.to, err = l.dial(ctx, to)
 	}
@@ -28,10 +28,10 @@ func OpenLedger(ctx context.Context, tenant snapshot.TenantID, from, to Cluster)
 	return l, nil
 }
 
-func (l *Ledger) dial(ctx context.Context, home Cluster) (peer, error) {
+func (l *LedgerCopier) dial(ctx context.Context, home Cluster) (conn, error) {
 	members, err := home.members(ctx)
 	if err != nil {
-		return peer{}, err
+		return conn{}, err
 	}
 	slot := keyhash.Slot(keyhash.Tag([]byte(l.prefix)))
 	owner := slices.IndexFunc(members, func(n engine.Node) bool {
@@ -41,18 +41,18 @@ func (l *Ledger) dial(ctx context.Context, home Cluster) (peer, error) {
 }
 
 // Close disconnects.
-func (l *Ledger) Close() {
+func (l *LedgerCopier) Close() {
 	l.from.close()
 	l.to.close()
 }
 
-// Carry replaces the scripts, the bans on them, and what INFO and SLOWLOG show, at the next home.
-func (l *Ledger) Carry(ctx context.Context) error {
+// Copy replaces the scripts, the bans on them, and what INFO and SLOWLOG show, at the next home.
+func (l *LedgerCopier) Copy(ctx context.Context) error {
 	var reads, writes [][]string
 	for _, name := range []string{"scripts", "evictable", "banned", "stats", "gauges", "slowlog"} {
 		reads = append(reads, []string{"DUMP", l.prefix + name})
 	}
-	dumps, err := l.from.all(ctx, reads...)
+	dumps, err := l.from.doAll(ctx, reads...)
 	if err != nil {
 		return err
 	}
@@ -63,6 +63,6 @@ func (l *Ledger) Carry(ctx context.Context) error {
 			writes = append(writes, []string{"RESTORE", key, "0", text(dump), "REPLACE"})
 		}
 	}
-	_, err = l.to.all(ctx, writes...)
+	_, err = l.to.doAll(ctx, writes...)
 	return err
 }

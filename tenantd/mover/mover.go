@@ -12,7 +12,7 @@ import (
 )
 
 // Mover is connections to the primaries between which a tenant's partitions move.
-// Its legs use them in turn.
+// Its syncers use them in turn.
 type Mover struct {
 	clusters map[string]*cluster
 }
@@ -35,19 +35,19 @@ func Open(ctx context.Context, clusters []Cluster, a, b snapshot.PartitionTable)
 	return m, nil
 }
 
-// Close disconnects. Every leg must have stopped.
+// Close disconnects. Every syncer must have stopped.
 func (m *Mover) Close() {
 	for _, c := range m.clusters {
 		c.close()
 	}
 }
 
-// Current reports whether each standalone cluster still has the primary that the
+// SamePrimaries reports whether each standalone cluster still has the primary that the
 // mover is connected to. One that Sentinels have replaced does not say so itself.
-func (m *Mover) Current(clusters []Cluster) bool {
+func (m *Mover) SamePrimaries(clusters []Cluster) bool {
 	return !slices.ContainsFunc(clusters, func(now Cluster) bool {
 		c := m.clusters[now.Name]
-		return c != nil && !c.Slotted && c.Addrs[0] != now.Addrs[0]
+		return c != nil && !c.ClusterMode && c.Addrs[0] != now.Addrs[0]
 	})
 }
 
@@ -98,8 +98,8 @@ func (m *Mover) routes(leader, follower snapshot.PartitionTable) *routes {
 	return r
 }
 
-// ends returns the nodes between which a key moves, or nil twice.
-func (r *routes) ends(key keyID) (from, to *node) {
+// endpoints returns the nodes between which a key moves, or nil twice.
+func (r *routes) endpoints(key keyID) (from, to *dbConn) {
 	tag := keyhash.Tag([]byte(key.name))
 	partition := keyhash.Partition(tag)
 	if r.from[partition] == nil {
@@ -109,34 +109,34 @@ func (r *routes) ends(key keyID) (from, to *node) {
 	return r.from[partition].owners[slot].databases[key.database], r.to[partition].owners[slot].databases[key.database]
 }
 
-func (r *routes) leaderOf(key keyID) *node {
-	from, _ := r.ends(key)
+func (r *routes) leaderOf(key keyID) *dbConn {
+	from, _ := r.endpoints(key)
 	return from
 }
 
-func (r *routes) followerOf(key keyID) *node {
-	_, to := r.ends(key)
+func (r *routes) followerOf(key keyID) *dbConn {
+	_, to := r.endpoints(key)
 	return to
 }
 
-// on returns those of the keys that end gives a node for. It changes keys.
-func on(n *node, end func(key keyID) *node, keys []keyID) []keyID {
-	return slices.DeleteFunc(keys, func(key keyID) bool { return end(key) != n })
+// keysOn returns those of the keys that end gives a node for. It changes keys.
+func keysOn(db *dbConn, route func(key keyID) *dbConn, keys []keyID) []keyID {
+	return slices.DeleteFunc(keys, func(key keyID) bool { return route(key) != db })
 }
 
-// eachNode calls do once for each node that end gives for any of the keys, with the
+// forEachDatabase calls do once for each node that end gives for any of the keys, with the
 // positions of its own.
-func eachNode(keys []keyID, end func(key keyID) *node, do func(n *node, positions []int) error) error {
-	var nodes []*node
-	positions := make(map[*node][]int)
+func forEachDatabase(keys []keyID, route func(key keyID) *dbConn, do func(db *dbConn, positions []int) error) error {
+	var nodes []*dbConn
+	positions := make(map[*dbConn][]int)
 	for i, key := range keys {
-		n := end(key)
-		if positions[n] == nil {
-			nodes = append(nodes, n)
+		db := route(key)
+		if positions[db] == nil {
+			nodes = append(nodes, db)
 		}
-		positions[n] = append(positions[n], i)
+		positions[db] = append(positions[db], i)
 	}
-	return each(nodes, func(n *node) error { return do(n, positions[n]) })
+	return inParallel(nodes, func(db *dbConn) error { return do(db, positions[db]) })
 }
 
 // Sweep deletes from a cluster the keys of partitions that a table gives to others.
@@ -149,16 +149,16 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 	owners, pace := table.Expand(), newPacer(limits)
 	belongs := func(key keyID) bool { return owners[keyhash.Partition(keyhash.Tag([]byte(key.name)))] == c.Name }
 	for _, p := range c.primaries {
-		if err := p.scan(ctx, pace.batch, func(n *node, keys []keyID) error {
+		if err := p.scan(ctx, pace.batchSize, func(db *dbConn, keys []keyID) error {
 			if err := pace.wait(ctx, len(keys), 0); err != nil {
 				return err
 			}
-			return n.unlink(ctx, slices.DeleteFunc(keys, belongs))
+			return db.unlink(ctx, slices.DeleteFunc(keys, belongs))
 		}); err != nil {
 			return err
 		}
 		// A slot that moved meanwhile may have taken keys past the scan.
-		if err := c.confirm(ctx, p.admin, p.member); err != nil {
+		if err := c.checkTopology(ctx, p.admin, p.member); err != nil {
 			return err
 		}
 	}
@@ -166,11 +166,11 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 }
 
 // unlink sends a command for each key, since they are in different slots.
-func (n *node) unlink(ctx context.Context, keys []keyID) error {
+func (db *dbConn) unlink(ctx context.Context, keys []keyID) error {
 	commands := make([][]string, len(keys))
 	for i, key := range keys {
 		commands[i] = []string{"UNLINK", key.name}
 	}
-	_, err := n.all(ctx, commands...)
+	_, err := db.doAll(ctx, commands...)
 	return err
 }

@@ -12,19 +12,19 @@ const (
 	// A node is slow when it takes slowFactor times its best and slowMargin more to
 	// answer, twice running. The rates then fall by backOff, down to leastFactor,
 	// and otherwise regain recovery of the limits with each look.
-	slowFactor  = 2
-	slowMargin  = 2 * time.Millisecond
-	backOff     = 0.5
-	leastFactor = 1.0 / 16
-	recovery    = 0.125
+	slowFactor    = 2
+	slowMargin    = 2 * time.Millisecond
+	backOff       = 0.5
+	minRateFactor = 1.0 / 16
+	recoveryStep  = 0.125
 
 	// A batch has the keys of batchTime at the present rate, so that a low rate also
 	// means short stalls for the node's other tenants.
-	batchTime             = 4 * time.Millisecond
-	leastBatch, mostBatch = 16, 512
+	batchTime                  = 4 * time.Millisecond
+	minBatchKeys, maxBatchKeys = 16, 512
 )
 
-// Limits bound a leg's work in each second. 0 is no limit.
+// Limits bound a syncer's work in each second. 0 is no limit.
 type Limits struct{ Keys, Bytes int64 }
 
 // pacer holds work to the limits, and to less while nodes are slow. It is safe for
@@ -34,31 +34,31 @@ type pacer struct {
 	limits      Limits
 	factor      float64
 	keys, bytes *rate.Limiter
-	// rush is closed while nothing may wait.
-	rush chan struct{}
+	// bypassed is closed while nothing may wait.
+	bypassed chan struct{}
 }
 
 func newPacer(limits Limits) *pacer {
-	p := &pacer{factor: 1, rush: make(chan struct{}), keys: rate.NewLimiter(rate.Inf, 2*leastBatch), bytes: rate.NewLimiter(rate.Inf, chunkBytes)}
-	p.limit(limits)
+	p := &pacer{factor: 1, bypassed: make(chan struct{}), keys: rate.NewLimiter(rate.Inf, 2*minBatchKeys), bytes: rate.NewLimiter(rate.Inf, chunkBytes)}
+	p.setLimits(limits)
 	return p
 }
 
-func (p *pacer) limit(limits Limits) {
+func (p *pacer) setLimits(limits Limits) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.limits = limits
 	p.applyLocked()
 }
 
-// heed takes the verdict of one look at the nodes.
-func (p *pacer) heed(slow bool) {
+// adapt takes the verdict of one look at the nodes.
+func (p *pacer) adapt(slow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if slow {
-		p.factor = max(leastFactor, p.factor*backOff)
+		p.factor = max(minRateFactor, p.factor*backOff)
 	} else {
-		p.factor = min(1, p.factor+recovery)
+		p.factor = min(1, p.factor+recoveryStep)
 	}
 	p.applyLocked()
 }
@@ -79,28 +79,28 @@ func (p *pacer) rateFactor() float64 {
 	return p.factor
 }
 
-// batch returns how many keys to take at a time.
-func (p *pacer) batch() int {
-	return int(min(max(float64(p.keys.Limit())*batchTime.Seconds(), leastBatch), mostBatch))
+// batchSize returns how many keys to take at a time.
+func (p *pacer) batchSize() int {
+	return int(min(max(float64(p.keys.Limit())*batchTime.Seconds(), minBatchKeys), maxBatchKeys))
 }
 
-// hurry ends all waiting, until resume is called.
-func (p *pacer) hurry() (resume func()) {
+// bypass ends all waiting, until resume is called.
+func (p *pacer) bypass() (resume func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	close(p.rush)
+	close(p.bypassed)
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.rush = make(chan struct{})
+		p.bypassed = make(chan struct{})
 	}
 }
 
 // wait returns when the limits cover some work. It takes a burst at a time, so
 // that a new limit soon applies.
 func (p *pacer) wait(ctx context.Context, keys, bytes int) error {
-	p.rest(ctx)
-	rush := p.rushing()
+	p.awaitNodeTime(ctx)
+	rush := p.bypassSignal()
 	for keys > 0 || bytes > 0 {
 		now, someKeys, someBytes := time.Now(), min(keys, p.keys.Burst()), min(bytes, p.bytes.Burst())
 		keys, bytes = keys-someKeys, bytes-someBytes
@@ -127,44 +127,44 @@ func (p *pacer) wait(ctx context.Context, keys, bytes int) error {
 	return nil
 }
 
-// rest keeps bulk work to its share of the nodes' time, unless the leg has no limits at all.
-func (p *pacer) rest(ctx context.Context) {
+// awaitNodeTime keeps bulk work to its share of the nodes' time, unless the syncer has no limits at all.
+func (p *pacer) awaitNodeTime(ctx context.Context) {
 	p.mu.Lock()
 	unlimited := p.limits == Limits{}
 	p.mu.Unlock()
-	s := shareOf(ctx)
+	s := budgetOf(ctx)
 	if s == nil {
 		return
 	}
 	if unlimited {
-		s.forgive() // or a limit that is set later would have all this work to make up for
+		s.reset() // or a limit that is set later would have all this work to make up for
 		return
 	}
-	p.gather(ctx, s.delay())
+	p.sleep(ctx, s.delay())
 }
 
-// gather waits for a while, unless work is hurried.
-func (p *pacer) gather(ctx context.Context, d time.Duration) {
+// sleep waits for a while, unless work is hurried.
+func (p *pacer) sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-	case <-p.rushing():
+	case <-p.bypassSignal():
 	case <-ctx.Done():
 	}
 }
 
-func (p *pacer) hurried() bool {
+func (p *pacer) isBypassed() bool {
 	select {
-	case <-p.rushing():
+	case <-p.bypassSignal():
 		return true
 	default:
 		return false
 	}
 }
 
-func (p *pacer) rushing() <-chan struct{} {
+func (p *pacer) bypassSignal() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.rush
+	return p.bypassed
 }
 
 // latency follows one node's answers.

@@ -13,14 +13,14 @@ import (
 const (
 	// A comparison that passed is followed by a rest of passRest times its own length,
 	// within these bounds.
-	passRest               = 10
-	leastRest, longestRest = 2 * time.Second, 10 * time.Minute
+	parityPauseFactor              = 10
+	minParityPause, maxParityPause = 2 * time.Second, 10 * time.Minute
 	// Racing writers leave a few of a mirrored follower's keys stale. Up to one in
 	// staleOneIn is put right without failing the comparison.
 	staleOneIn = 100
 	// A mirrored key that differs is read again after mirrorWait, and more than once
 	// until the comparison has spent patience on such keys, since a gateway can stall.
-	mirrorWait, patience = 20 * time.Millisecond, 300 * time.Millisecond
+	rereadDelay, rereadBudget = 20 * time.Millisecond, 300 * time.Millisecond
 )
 
 // Parity is the outcome of comparing every key on both sides. Consumer groups are
@@ -35,51 +35,51 @@ type Parity struct {
 
 	// The rest is for a mirrored follower. Missing counts the keys that it lacks, the
 	// last of which expires at WholeAt. Lasting is a key that never does, or nil.
-	Missing int64
-	WholeAt time.Time
-	Lasting *string
+	Missing       int64
+	CompleteAt    time.Time
+	PersistentKey *string
 }
 
-// pass is a comparison under way.
-type pass struct {
-	*Leg
-	spent  atomic.Int64 // nanoseconds, of its patience
-	mu     sync.Mutex
-	result Parity
+// parityRun is a comparison under way.
+type parityRun struct {
+	*Syncer
+	rereadTime atomic.Int64 // nanoseconds, of its patience
+	mu         sync.Mutex
+	result     Parity
 }
 
-// survey copies all keys if the follower is new to the leg, and then compares them
+// backfillAndCompare copies all keys if the follower is new to the syncer, and then compares them
 // again and again.
-func (l *Leg) survey(ctx context.Context) error {
+func (s *Syncer) backfillAndCompare(ctx context.Context) error {
 	rest := time.Duration(0)
-	if l.inherited {
-		rest = leastRest
-	} else if !l.Mirrored {
-		if err := l.backfill(ctx); err != nil {
+	if s.startedInSync {
+		rest = minParityPause
+	} else if !s.Mirrored {
+		if err := s.backfill(ctx); err != nil {
 			return err
 		}
 	}
-	for l.tally.backfilled.Store(true); ; {
+	for s.counters.backfilled.Store(true); ; {
 		select {
 		case <-time.After(rest):
-		case <-l.recheck:
+		case <-s.compareNow:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		p := &pass{Leg: l, result: Parity{Began: time.Now()}}
+		p := &parityRun{Syncer: s, result: Parity{Began: time.Now()}}
 		if err := p.run(ctx); err != nil {
 			return err
 		}
-		l.tally.compared(p.result)
-		if rest = min(max(passRest*p.result.Ended.Sub(p.result.Began), leastRest), longestRest); !p.result.Passed {
-			rest = leastRest / 4
-		} else if whole := l.tally.wholeAt(); p.result.Began.Before(whole) {
+		s.counters.recordParity(p.result)
+		if rest = min(max(parityPauseFactor*p.result.Ended.Sub(p.result.Began), minParityPause), maxParityPause); !p.result.Passed {
+			rest = minParityPause / 4
+		} else if whole := s.counters.completionTime(); p.result.Began.Before(whole) {
 			rest = min(rest, time.Until(whole))
 		}
 	}
 }
 
-func (p *pass) run(ctx context.Context) error {
+func (p *parityRun) run(ctx context.Context) error {
 	if err := p.scanAll(ctx, p.leaders, p.leaderOf, p.check); err != nil {
 		return err
 	}
@@ -99,73 +99,73 @@ func (p *pass) run(ctx context.Context) error {
 
 // check compares keys, and repairs those that differ for another reason than a write
 // that is on its way.
-func (p *pass) check(ctx context.Context, keys []keyID) error {
+func (p *parityRun) check(ctx context.Context, keys []keyID) error {
 	keys = p.backlog.watch(keys)
-	findings, err := p.compare(ctx, keys)
-	var suspects []suspect
-	for i, f := range findings {
-		if f.verdict == differing || f.verdict == missing && !p.Mirrored {
-			suspects = append(suspects, suspect{key: keys[i], last: f})
+	results, err := p.compare(ctx, keys)
+	var mismatches []mismatch
+	for i, f := range results {
+		if f.state == differing || f.state == missing && !p.Mirrored {
+			mismatches = append(mismatches, mismatch{key: keys[i], last: f})
 		}
 	}
 	var stale []keyID
-	if err == nil && len(suspects) > 0 {
-		stale, err = p.confirm(ctx, suspects)
+	if err == nil && len(mismatches) > 0 {
+		stale, err = p.stillDiffering(ctx, mismatches)
 	}
 	if stale = p.backlog.unwatch(keys, stale); err != nil {
 		return err
 	}
-	p.note(keys, findings, stale)
+	p.record(keys, results, stale)
 	return p.repair(ctx, stale)
 }
 
-// suspect is a key that differed when it was last read. moving says that it had then
+// mismatch is a key that differed when it was last read. moving says that it had then
 // changed on both sides.
-type suspect struct {
-	key    keyID
-	last   finding
-	moving bool
+type mismatch struct {
+	key                keyID
+	last               keyComparison
+	changedOnBothSides bool
 }
 
-func keysOf(suspects []suspect) []keyID {
-	keys := make([]keyID, len(suspects))
-	for i, s := range suspects {
+func keysOf(mismatches []mismatch) []keyID {
+	keys := make([]keyID, len(mismatches))
+	for i, s := range mismatches {
 		keys[i] = s.key
 	}
 	return keys
 }
 
-// confirm gives the writes to suspects time to show, and returns the keys that are left.
+// stillDiffering gives the writes to suspects time to show, and returns the keys that are left.
 // A mirrored key that is overwritten all the time may never be seen alike on both sides,
 // so it is also cleared if it changes on both, twice in a row.
-func (p *pass) confirm(ctx context.Context, suspects []suspect) (stale []keyID, err error) {
+func (p *parityRun) stillDiffering(ctx context.Context, mismatches []mismatch) (stale []keyID, err error) {
 	if !p.Mirrored {
-		return keysOf(suspects), p.catchUp(ctx)
+		return keysOf(mismatches), p.awaitNotifications(ctx)
 	}
-	for len(suspects) > 0 {
+	for len(mismatches) > 0 {
 		began := time.Now()
-		sleep(ctx, mirrorWait)
-		findings, err := p.compare(ctx, keysOf(suspects))
+		sleep(ctx, rereadDelay)
+		results, err := p.compare(ctx, keysOf(mismatches))
 		if err != nil {
 			return nil, err
 		}
-		patient := time.Duration(p.spent.Add(int64(time.Since(began)))) < patience
-		var undecided []suspect
-		for i, s := range suspects {
-			switch moving := findings[i].movedSince(s.last); {
-			case findings[i].verdict != differing, moving && s.moving:
+		patient := time.Duration(p.rereadTime.Add(int64(time.Since(began)))) < rereadBudget
+		var undecided []mismatch
+		for i, s := range mismatches {
+			switch moving := results[i].changedOnBothSides(s.last); {
+			case results[i].state != differing, moving && s.changedOnBothSides:
 			case moving, patient:
-				undecided = append(undecided, suspect{key: s.key, last: findings[i], moving: moving})
+				undecided = append(undecided, mismatch{key: s.key, last: results[i], changedOnBothSides: moving})
 			default:
 				stale = append(stale, s.key)
 			}
 		}
-		suspects = undecided
+		mismatches = undecided
 	}
 	return stale, nil
 }
 
-func (p *pass) note(keys []keyID, findings []finding, differing []keyID) {
+func (p *parityRun) record(keys []keyID, results []keyComparison, differing []keyID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r := &p.result
@@ -176,15 +176,15 @@ func (p *pass) note(keys []keyID, findings []finding, differing []keyID) {
 	if !p.Mirrored {
 		return
 	}
-	for i, f := range findings {
-		lacking := f.verdict == missing || slices.Contains(differing, keys[i])
+	for i, f := range results {
+		lacking := f.state == missing || slices.Contains(differing, keys[i])
 		// Once the sides have been switched, only a key that would be lost is in the way.
-		if f.lasts && (lacking || !p.inherited) {
-			r.Lasting = new(quote(keys[i]))
+		if f.persistent && (lacking || !p.startedInSync) {
+			r.PersistentKey = new(quote(keys[i]))
 		}
-		if f.verdict == missing {
-			if r.Missing++; !f.lasts && f.expires.After(r.WholeAt) {
-				r.WholeAt = f.expires
+		if f.state == missing {
+			if r.Missing++; !f.persistent && f.expires.After(r.CompleteAt) {
+				r.CompleteAt = f.expires
 			}
 		}
 	}

@@ -27,21 +27,21 @@ func ReadPrimaries(ctx context.Context, c Cluster) ([]loss.Primary, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	if err := each(nodes, func(n *primary) (err error) {
-		if n.admin, err = dial(ctx, c.Admin, n.member.Addr); err != nil {
+	if err := inParallel(nodes, func(p *primary) (err error) {
+		if p.admin, err = dial(ctx, c.Admin, p.member.Addr); err != nil {
 			return err
 		}
-		defer n.admin.close()
-		return cmp.Or(n.confirmServing(ctx), n.confirmKeys(ctx))
+		defer p.admin.close()
+		return cmp.Or(p.checkServing(ctx), p.checkNoLoss(ctx))
 	}); err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", c.Name, err)
 	}
-	return lastSeen(nodes), nil
+	return lastReadings(nodes), nil
 }
 
 // StillRuns reports whether a node that had some of a cluster's slots answers as the same process.
 func StillRuns(ctx context.Context, c Cluster, was loss.Primary) bool {
-	if !c.Slotted {
+	if !c.ClusterMode {
 		return false // Only a failover takes a standalone primary's keys elsewhere.
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
@@ -54,47 +54,47 @@ func StillRuns(ctx context.Context, c Cluster, was loss.Primary) bool {
 	info, err := admin.text(ctx, loss.InfoCommand()...)
 	var is loss.Primary
 	is.ReadInfo(info, nil)
-	return err == nil && is.Run == was.Run
+	return err == nil && is.RunID == was.RunID
 }
 
-// confirmServing fails for a node that answers INFO, but would refuse the tenant's commands.
-func (n *primary) confirmServing(ctx context.Context) error {
-	replies, err := n.admin.all(ctx, []string{"PING"}, []string{"ROLE"})
+// checkServing fails for a node that answers INFO, but would refuse the tenant's commands.
+func (p *primary) checkServing(ctx context.Context) error {
+	replies, err := p.admin.doAll(ctx, []string{"PING"}, []string{"ROLE"})
 	if err != nil {
 		return err
 	}
 	if role := elements(replies[1]); len(role) == 0 || text(role[0]) != "master" {
-		return fmt.Errorf("node %s is no longer a primary", n.member.Addr)
+		return fmt.Errorf("node %s is no longer a primary", p.member.Addr)
 	}
-	if !n.cluster.Slotted {
+	if !p.cluster.ClusterMode {
 		return nil
 	}
-	info, err := n.admin.text(ctx, "CLUSTER", "INFO")
+	info, err := p.admin.text(ctx, "CLUSTER", "INFO")
 	if err == nil && !strings.Contains(info, "cluster_state:ok") {
-		err = fmt.Errorf("node %s says that the cluster is down", n.member.Addr)
+		err = fmt.Errorf("node %s says that the cluster is down", p.member.Addr)
 	}
 	return err
 }
 
-// confirmKeys reads the node again, and returns a *loss.Error if it has lost keys since
+// checkNoLoss reads the node again, and returns a *loss.Error if it has lost keys since
 // the last reading. That reading then stays, so that every later call fails too.
-func (n *primary) confirmKeys(ctx context.Context) error {
-	n.seeing.Lock()
-	defer n.seeing.Unlock()
-	info, err := n.admin.text(ctx, loss.InfoCommand()...)
+func (p *primary) checkNoLoss(ctx context.Context) error {
+	p.readingMu.Lock()
+	defer p.readingMu.Unlock()
+	info, err := p.admin.text(ctx, loss.InfoCommand()...)
 	if err != nil {
 		return err
 	}
-	now := loss.Primary{Cluster: n.cluster.Name, Addr: n.member.Addr, ID: identity(n.member)}
-	others := now.ReadInfo(info, n.cluster.Databases)
-	if before := n.seen.Load(); before != nil {
-		if err := loss.Between([]loss.Primary{*before}, []loss.Primary{now}, func(loss.Primary) bool { return false }); err != nil {
+	now := loss.Primary{Cluster: p.cluster.Name, Addr: p.member.Addr, ID: identity(p.member)}
+	others := now.ReadInfo(info, p.cluster.Databases)
+	if before := p.lastReading.Load(); before != nil {
+		if err := loss.Detect([]loss.Primary{*before}, []loss.Primary{now}, func(loss.Primary) bool { return false }); err != nil {
 			return err
 		}
 	}
-	n.seen.Store(&now)
-	if n.cluster.Whole && len(others) > 0 {
-		return fmt.Errorf("database %d of node %s has keys, and the tenant has yet to be given it on both sides", others[0], n.member.Addr)
+	p.lastReading.Store(&now)
+	if p.cluster.AllDatabases && len(others) > 0 {
+		return fmt.Errorf("database %d of node %s has keys, and the tenant has yet to be given it on both sides", others[0], p.member.Addr)
 	}
 	return nil
 }
@@ -103,13 +103,13 @@ func identity(member engine.Node) string { return cmp.Or(member.ID, member.Addr)
 
 // Primaries returns the last readings of one cluster's primaries.
 func (m *Mover) Primaries(cluster string) []loss.Primary {
-	return lastSeen(m.clusters[cluster].primaries)
+	return lastReadings(m.clusters[cluster].primaries)
 }
 
-func lastSeen(nodes []*primary) []loss.Primary {
+func lastReadings(nodes []*primary) []loss.Primary {
 	primaries := make([]loss.Primary, len(nodes))
 	for i, n := range nodes {
-		primaries[i] = *n.seen.Load()
+		primaries[i] = *n.lastReading.Load()
 	}
 	slices.SortFunc(primaries, func(a, b loss.Primary) int { return cmp.Compare(a.ID, b.ID) })
 	return primaries

@@ -10,27 +10,27 @@ import (
 )
 
 const (
-	// scannedAtOnce is the number of nodes that are scanned side by side.
-	scannedAtOnce = 4
+	// parallelScans is the number of nodes that are scanned side by side.
+	parallelScans = 4
 	// maxUncopied is how many large keys a scan may run ahead by.
 	maxUncopied = 4096
 )
 
 // scanAll gives visit the keys of each node for which end gives that node, at the
-// leg's pace. Each key that it passes counts towards the leg's progress.
-func (l *Leg) scanAll(ctx context.Context, primaries []*primary, end func(keyID) *node, visit func(ctx context.Context, keys []keyID) error) error {
+// syncer's pace. Each key that it passes counts towards the syncer's progress.
+func (s *Syncer) scanAll(ctx context.Context, primaries []*primary, route func(keyID) *dbConn, visit func(ctx context.Context, keys []keyID) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(scannedAtOnce)
+	group.SetLimit(parallelScans)
 	for _, p := range primaries {
 		group.Go(func() error {
-			return p.scan(ctx, l.pace.batch, func(n *node, page []keyID) error {
+			return p.scan(ctx, s.pacer.batchSize, func(db *dbConn, page []keyID) error {
 				passed := len(page)
-				keys := on(n, end, page)
+				keys := keysOn(db, route, page)
 				// A key that stays where it is costs the node little.
-				if err := l.pace.wait(ctx, max(len(keys), passed/4), 0); err != nil {
+				if err := s.pacer.wait(ctx, max(len(keys), passed/4), 0); err != nil {
 					return err
 				}
-				defer l.tally.scanned.Add(int64(passed))
+				defer s.counters.scanned.Add(int64(passed))
 				if len(keys) == 0 {
 					return nil
 				}
@@ -43,8 +43,8 @@ func (l *Leg) scanAll(ctx context.Context, primaries []*primary, end func(keyID)
 
 // onlyOnFollower returns those of the follower's keys that the leader does not have.
 // It changes keys.
-func (l *Leg) onlyOnFollower(ctx context.Context, keys []keyID) ([]keyID, error) {
-	values, err := readAll(ctx, asType, keys, l.leaderOf)
+func (s *Syncer) onlyOnFollower(ctx context.Context, keys []keyID) ([]keyID, error) {
+	values, err := readAll(ctx, asType, keys, s.leaderOf)
 	if err != nil {
 		return nil, err
 	}
@@ -52,32 +52,32 @@ func (l *Leg) onlyOnFollower(ctx context.Context, keys []keyID) ([]keyID, error)
 	return slices.DeleteFunc(keys, func(keyID) bool { i++; return values[i].kind != absent }), nil
 }
 
-// backfill copies every key once. An earlier leg may have left keys on the follower
+// backfill copies every key once. An earlier syncer may have left keys on the follower
 // that have been deleted since, so it looks there too.
-func (l *Leg) backfill(ctx context.Context) error {
-	if err := l.scanAll(ctx, l.followers, l.followerOf, func(ctx context.Context, keys []keyID) error {
-		keys, err := l.onlyOnFollower(ctx, keys)
-		return cmp.Or(err, l.repair(ctx, keys))
+func (s *Syncer) backfill(ctx context.Context) error {
+	if err := s.scanAll(ctx, s.followers, s.followerOf, func(ctx context.Context, keys []keyID) error {
+		keys, err := s.onlyOnFollower(ctx, keys)
+		return cmp.Or(err, s.repair(ctx, keys))
 	}); err != nil {
 		return err
 	}
-	l.tally.scanned.Store(0)
-	if err := l.scanAll(ctx, l.leaders, l.leaderOf, func(ctx context.Context, keys []keyID) error {
-		if err := l.awaitCopies(ctx, maxUncopied); err != nil {
+	s.counters.scanned.Store(0)
+	if err := s.scanAll(ctx, s.leaders, s.leaderOf, func(ctx context.Context, keys []keyID) error {
+		if err := s.awaitFirstCopies(ctx, maxUncopied); err != nil {
 			return err
 		}
-		due, err := l.copyBatch(ctx, l.backlog.claim(keys), 0)
-		return cmp.Or(err, l.pace.wait(ctx, 0, due))
+		due, err := s.copyBatch(ctx, s.backlog.claim(keys), 0)
+		return cmp.Or(err, s.pacer.wait(ctx, 0, due))
 	}); err != nil {
 		return err
 	}
-	return l.awaitCopies(ctx, 0)
+	return s.awaitFirstCopies(ctx, 0)
 }
 
-// awaitCopies waits until at most so many of the keys found have never been copied.
-func (l *Leg) awaitCopies(ctx context.Context, most int) error {
+// awaitFirstCopies waits until at most so many of the keys found have never been copied.
+func (s *Syncer) awaitFirstCopies(ctx context.Context, most int) error {
 	for {
-		if _, firsts := l.backlog.size(); firsts <= most {
+		if _, firsts := s.backlog.size(); firsts <= most {
 			return nil
 		}
 		if !sleep(ctx, 10*time.Millisecond) {
@@ -87,16 +87,16 @@ func (l *Leg) awaitCopies(ctx context.Context, most int) error {
 }
 
 // repair has keys that differ put right.
-func (l *Leg) repair(ctx context.Context, keys []keyID) error {
+func (s *Syncer) repair(ctx context.Context, keys []keyID) error {
 	// Keys also differ where the leader has lost them, and the follower's must then stay.
-	if err := eachNode(keys, l.leaderOf, func(n *node, _ []int) error { return n.confirmKeys(ctx) }); err != nil {
+	if err := forEachDatabase(keys, s.leaderOf, func(db *dbConn, _ []int) error { return db.checkNoLoss(ctx) }); err != nil {
 		return err
 	}
-	if l.Mirrored { // a copy could overtake a gateway's write, but a deletion costs only a miss
-		return eachNode(keys, l.followerOf, func(n *node, _ []int) error { return n.unlink(ctx, on(n, l.followerOf, slices.Clone(keys))) })
+	if s.Mirrored { // a copy could overtake a gateway's write, but a deletion costs only a miss
+		return forEachDatabase(keys, s.followerOf, func(db *dbConn, _ []int) error { return db.unlink(ctx, keysOn(db, s.followerOf, slices.Clone(keys))) })
 	}
 	for _, key := range keys {
-		if err := l.backlog.mark(key); err != nil {
+		if err := s.backlog.markChanged(key); err != nil {
 			return err
 		}
 	}

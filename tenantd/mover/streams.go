@@ -37,16 +37,16 @@ func fieldsOf(m valkey.ValkeyMessage) func(name string) string {
 	}
 }
 
-func (k large) describeStream(ctx context.Context) (stream, error) {
-	reply, err := k.node.do(ctx, "XINFO", "STREAM", k.key)
+func (k largeKey) describeStream(ctx context.Context) (stream, error) {
+	reply, err := k.db.do(ctx, "XINFO", "STREAM", k.key)
 	field := fieldsOf(reply)
 	return stream{field("last-generated-id"), field("entries-added"), field("max-deleted-entry-id")}, err
 }
 
 // entries gives those up to an ID to visit, asItems.
-func (k large) entries(ctx context.Context, last string, visit func(items []string) error) error {
+func (k largeKey) entries(ctx context.Context, last string, visit func(items []string) error) error {
 	for from := "-"; from != "("+last; {
-		page, err := k.node.array(ctx, "XRANGE", k.key, from, last, "COUNT", decimal(k.step))
+		page, err := k.db.array(ctx, "XRANGE", k.key, from, last, "COUNT", decimal(k.step))
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -63,15 +63,15 @@ func (k large) entries(ctx context.Context, last string, visit func(items []stri
 	return nil
 }
 
-func readGroups(ctx context.Context, n *node, key string) (groups []group, err error) {
-	listed, err := n.array(ctx, "XINFO", "GROUPS", key)
+func readGroups(ctx context.Context, db *dbConn, key string) (groups []group, err error) {
+	listed, err := db.array(ctx, "XINFO", "GROUPS", key)
 	if err != nil {
 		return nil, err
 	}
 	for _, info := range listed {
 		field := fieldsOf(info)
 		g := group{name: field("name"), lastID: field("last-delivered-id"), read: field("entries-read")}
-		consumers, err := n.array(ctx, "XINFO", "CONSUMERS", key, g.name)
+		consumers, err := db.array(ctx, "XINFO", "CONSUMERS", key, g.name)
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +79,7 @@ func readGroups(ctx context.Context, n *node, key string) (groups []group, err e
 			g.consumers = append(g.consumers, fieldsOf(consumer)("name"))
 		}
 		for from, more := "-", true; more; {
-			page, err := n.array(ctx, "XPENDING", key, g.name, from, "+", decimal(maxChunkItems))
+			page, err := db.array(ctx, "XPENDING", key, g.name, from, "+", decimal(maxChunkItems))
 			if err != nil {
 				return nil, err
 			}
@@ -94,9 +94,9 @@ func readGroups(ctx context.Context, n *node, key string) (groups []group, err e
 	return groups, nil
 }
 
-// creation returns the commands that give a stream a group, whose pending entries
+// createCommands returns the commands that give a stream a group, whose pending entries
 // it must hold. The last of them each claim one.
-func (g group) creation(key string) [][]string {
+func (g group) createCommands(key string) [][]string {
 	commands := [][]string{{"XGROUP", "CREATE", key, g.name, g.lastID}}
 	if g.read != "" {
 		commands[0] = append(commands[0], "ENTRIESREAD", g.read)
@@ -127,9 +127,9 @@ func compareIDs(a, b string) int {
 //
 // An entry can be pending although it was deleted, and XCLAIM takes only one that
 // exists. So each such entry has a stand-in until it has been claimed.
-func (k large) copyStream(ctx context.Context, w *chunkWriter) (resync time.Duration, err error) {
+func (k largeKey) copyStream(ctx context.Context, w *chunkWriter) (resync time.Duration, err error) {
 	began := time.Now()
-	groups, err := readGroups(ctx, k.node, k.key)
+	groups, err := readGroups(ctx, k.db, k.key)
 	if err != nil {
 		return 0, err
 	}
@@ -172,7 +172,7 @@ func (k large) copyStream(ctx context.Context, w *chunkWriter) (resync time.Dura
 	}
 	standInBefore("")
 	for _, g := range groups {
-		commands = append(commands, g.creation(k.key)...)
+		commands = append(commands, g.createCommands(k.key)...)
 	}
 	// Unlike XDEL, XTRIM leaves no mark of a deletion.
 	if commands = append(commands, trim); trimmed >= 0 {
@@ -197,14 +197,14 @@ func (k large) copyStream(ctx context.Context, w *chunkWriter) (resync time.Dura
 
 // syncGroups gives a stream's follower, which has its entries, its groups as they
 // are now. It reports false where that takes a whole copy.
-func (l *Leg) syncGroups(ctx context.Context, id keyID) (done bool, err error) {
-	from, to := l.ends(id)
+func (s *Syncer) syncGroups(ctx context.Context, id keyID) (done bool, err error) {
+	from, to := s.endpoints(id)
 	key := id.name
 	groups, err := readGroups(ctx, from, key)
 	for _, g := range groups {
-		commands := append([][]string{{"XGROUP", "DESTROY", key, g.name}}, g.creation(key)...)
+		commands := append([][]string{{"XGROUP", "DESTROY", key, g.name}}, g.createCommands(key)...)
 		for chunk := range slices.Chunk(commands, maxChunkItems) {
-			replies, err := to.all(ctx, chunk...)
+			replies, err := to.doAll(ctx, chunk...)
 			if err != nil {
 				return false, err
 			}

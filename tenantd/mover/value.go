@@ -39,48 +39,48 @@ const (
 
 const (
 	absent = "none"
-	// forever is the expiry of a key or a field that has none.
-	forever = -1
+	// noExpiry is the expiry of a key or a field that has none.
+	noExpiry = -1
 )
 
 // value is a key as a node described it.
 type value struct {
 	kind string
-	// grouped says that a stream has consumer groups.
-	grouped bool
-	size    int
+	// hasGroups says that a stream has consumer groups.
+	hasGroups bool
+	size      int
 	// expires is in milliseconds on the node's clock, and idle in seconds.
 	expires, idle int64
-	// whole says that dump or items holds all of it.
-	whole bool
-	dump  string
-	items []string
+	// complete says that dump or items holds all of it.
+	complete bool
+	dump     string
+	items    []string
 }
 
 // read describes keys that belong on the node.
-func (n *node) read(ctx context.Context, as form, keys []string) ([]value, error) {
+func (db *dbConn) read(ctx context.Context, as form, keys []string) ([]value, error) {
 	const fields = 5
 	values := make([]value, 0, len(keys))
-	options := []string{string(as), decimal(smallBytes), decimal(chunkBytes), strconv.FormatBool(n.cluster.commands["hpexpiretime"])}
+	options := []string{string(as), decimal(smallBytes), decimal(chunkBytes), strconv.FormatBool(db.cluster.commands["hpexpiretime"])}
 	for len(values) < len(keys) {
 		words := slices.Concat([]string{"EVALSHA", readSHA, "0"}, options, keys[len(values):])
-		found, err := n.array(ctx, words...)
+		found, err := db.array(ctx, words...)
 		if errorCode(err) == "NOSCRIPT" {
 			words[0], words[1] = "EVAL", readSource
-			found, err = n.array(ctx, words...)
+			found, err = db.array(ctx, words...)
 		}
-		if errorCode(err) == "BUSY" && sleep(ctx, busyRest) {
+		if errorCode(err) == "BUSY" && sleep(ctx, busyRetryDelay) {
 			continue
 		} else if err != nil || len(found) == 0 || len(found)%fields != 0 {
-			return nil, cmp.Or(err, fmt.Errorf("node %s did not describe the keys", n.addr))
+			return nil, cmp.Or(err, fmt.Errorf("node %s did not describe the keys", db.addr))
 		}
 		for f := range slices.Chunk(found, fields) {
-			v := value{size: int(integer(f[1])), expires: integer(f[2]), idle: integer(f[3]), whole: !f[4].IsInt64()}
-			if v.kind, v.grouped = strings.CutSuffix(text(f[0]), " with groups"); v.kind == absent {
-				v.whole = true
+			v := value{size: int(integer(f[1])), expires: integer(f[2]), idle: integer(f[3]), complete: !f[4].IsInt64()}
+			if v.kind, v.hasGroups = strings.CutSuffix(text(f[0]), " with groups"); v.kind == absent {
+				v.complete = true
 			} else if f[4].IsArray() {
 				v.items = texts(f[4])
-			} else if v.whole {
+			} else if v.complete {
 				v.dump = text(f[4])
 			}
 			values = append(values, v)
@@ -90,14 +90,14 @@ func (n *node) read(ctx context.Context, as form, keys []string) ([]value, error
 }
 
 // readAll describes keys, each on the node that end gives.
-func readAll(ctx context.Context, as form, keys []keyID, end func(key keyID) *node) ([]value, error) {
+func readAll(ctx context.Context, as form, keys []keyID, route func(key keyID) *dbConn) ([]value, error) {
 	values := make([]value, len(keys))
-	return values, eachNode(keys, end, func(n *node, positions []int) error {
+	return values, forEachDatabase(keys, route, func(db *dbConn, positions []int) error {
 		own := make([]string, len(positions))
 		for i, position := range positions {
 			own[i] = keys[position].name
 		}
-		found, err := n.read(ctx, as, own)
+		found, err := db.read(ctx, as, own)
 		for i, v := range found {
 			values[positions[i]] = v
 		}
@@ -105,16 +105,16 @@ func readAll(ctx context.Context, as form, keys []keyID, end func(key keyID) *no
 	})
 }
 
-// later returns an expiry on a clock that is ahead by shift.
-func later(expires, shift int64) int64 {
-	if expires == forever {
-		return forever
+// shiftExpiry returns an expiry on a clock that is ahead by shift.
+func shiftExpiry(expires, shift int64) int64 {
+	if expires == noExpiry {
+		return noExpiry
 	}
 	return min(expires, math.MaxInt64-max(shift, 0)) + shift
 }
 
-// additions returns the commands that add items to a key of any kind but a stream.
-func additions(kind, key string, items []string, shift int64) [][]string {
+// appendCommands returns the commands that add items to a key of any kind but a stream.
+func appendCommands(kind, key string, items []string, shift int64) [][]string {
 	if len(items) == 0 {
 		return nil
 	}
@@ -135,9 +135,9 @@ func additions(kind, key string, items []string, shift int64) [][]string {
 	commands := [][]string{{"HSET", key}}
 	for field := range slices.Chunk(items, 3) {
 		commands[0] = append(commands[0], field[0], field[1])
-		if expires, _ := strconv.ParseInt(field[2], 10, 64); expires != forever {
+		if expires, _ := strconv.ParseInt(field[2], 10, 64); expires != noExpiry {
 			// A field that has just gone has -2, and a time in the past deletes it here too.
-			commands = append(commands, []string{"HPEXPIREAT", key, decimal(max(1, later(expires, shift))), "FIELDS", "1", field[0]})
+			commands = append(commands, []string{"HPEXPIREAT", key, decimal(max(1, shiftExpiry(expires, shift))), "FIELDS", "1", field[0]})
 		}
 	}
 	return commands

@@ -24,10 +24,10 @@ func (c Cluster) Headroom() float64 {
 	return max(1, c.usable(len(c.Assigned))) * float64(max(1, c.Primaries)) / float64(c.ReservedBytes)
 }
 
-// excess returns the memory that tenants hold above their caps, as the quota
+// excessOverCaps returns the memory that tenants hold above their caps, as the quota
 // that would reserve as much on each node. Nothing says which node is a
 // tenant's fullest, so they are all taken to be the same one.
-func (c Cluster) excess(tenants int, reserved int64) (bytes int64) {
+func (c Cluster) excessOverCaps(tenants int, reserved int64) (bytes int64) {
 	usable := max(0, c.usable(tenants))
 	for _, h := range c.Holdings {
 		part := float64(Reservation(h.QuotaBytes, h.Partitions)) / float64(max(1, reserved))
@@ -37,15 +37,15 @@ func (c Cluster) excess(tenants int, reserved int64) (bytes int64) {
 	return bytes * int64(c.Primaries)
 }
 
-// holds reports whether the cluster has the capacity for a number of tenants
+// fits reports whether the cluster has the capacity for a number of tenants
 // that reserve so much, besides what they would then hold above their caps.
-func (c Cluster) holds(tenants int, reserved int64) bool {
-	return reserved+c.excess(tenants, reserved) <= c.capacity(tenants)
+func (c Cluster) fits(tenants int, reserved int64) bool {
+	return reserved+c.excessOverCaps(tenants, reserved) <= c.capacity(tenants)
 }
 
-// largest returns most if that fits. Otherwise it returns a size that fits
+// largestFitting returns most if that fits. Otherwise it returns a size that fits
 // while one more byte does not, or else least.
-func largest(least, most int64, fits func(int64) bool) int64 {
+func largestFitting(least, most int64, fits func(int64) bool) int64 {
 	if most <= least || fits(most) {
 		return max(least, most)
 	}

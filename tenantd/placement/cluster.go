@@ -22,7 +22,7 @@ const (
 	overshoot, slack = 1.2, 1.1
 	// In cluster mode a database has tables for each slot that holds a key. They take up to slotTableBytes more than is
 	// charged, which is at most mostSlotTables times the quota. That passes overshoot where a node has many small tenants.
-	slotTableBytes, mostSlotTables = 215, 2.4
+	slotTableBytes, maxSlotTableRatio = 215, 2.4
 	// skew is how far above its even share a sharded tenant can go on one node of a fully booked
 	// cluster. Tenants' further databases may use that up, so that such a cluster has room for some.
 	skew = 1.08
@@ -91,7 +91,7 @@ func (c Cluster) usable(tenants int) float64 {
 		return free / overshoot
 	}
 	tables := float64((tenants + len(c.Extra)) * slotTableBytes * keyhash.Slots / max(1, c.Primaries))
-	return min(free/overshoot, skew*max((free-tables)/slack, free/(slack+mostSlotTables)))
+	return min(free/overshoot, skew*max((free-tables)/slack, free/(slack+maxSlotTableRatio)))
 }
 
 func (c Cluster) databaseBytes() int64 {
@@ -104,7 +104,7 @@ func (c Cluster) databaseBytes() int64 {
 // room returns the memory quota that one more tenant could have here.
 func (c Cluster) room() int64 {
 	tenants := len(c.Assigned) + 1
-	return largest(0, c.unreserved(), func(bytes int64) bool { return c.holds(tenants, c.ReservedBytes+bytes) })
+	return largestFitting(0, c.unreserved(), func(bytes int64) bool { return c.fits(tenants, c.ReservedBytes+bytes) })
 }
 
 // unreserved returns what room would be if no tenant were above its cap.
@@ -117,8 +117,8 @@ func (c Cluster) partitionsFor(quota int64) int {
 	return int(min(c.room(), quota) * keyhash.Partitions / quota)
 }
 
-// open reports whether the cluster can take one more tenant of any size.
-func (c Cluster) open() bool {
+// acceptsTenant reports whether the cluster can take one more tenant of any size.
+func (c Cluster) acceptsTenant() bool {
 	free := len(c.Assigned)+len(c.Extra)+len(c.Foreign) < c.Databases-snapshot.FirstTenantDatabase
 	if !free { // the lists may overlap
 		_, free = c.FreeDatabase()
@@ -155,9 +155,9 @@ func (c *Cluster) AddExtra() (number int, err error) {
 	return number, nil
 }
 
-// dwarfs reports whether the tenant's database would cost each node more than
+// overheadExceeds reports whether the tenant's database would cost each node more than
 // the tenant's share of that node.
-func (c Cluster) dwarfs(quota int64) bool {
+func (c Cluster) overheadExceeds(quota int64) bool {
 	return quota < int64(c.Primaries)*c.databaseBytes()
 }
 

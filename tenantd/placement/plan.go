@@ -67,16 +67,16 @@ func MaxClusters(mode snapshot.Mode) int {
 // else on the fewest that do together. Its error is a *Refusal.
 func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Share, error) {
 	kind, bytes := KindFor(mode), quota.MemoryBytes
-	suitable := where(clusters, func(c Cluster) bool { return c.Kind == kind })
+	suitable := filter(clusters, func(c Cluster) bool { return c.Kind == kind })
 	if len(suitable) == 0 {
 		return nil, &Refusal{fmt.Sprintf("mode %s needs a cluster of kind %s, and none is registered", mode, kind), bytes}
 	}
-	open := where(suitable, Cluster.open)
+	open := filter(suitable, Cluster.acceptsTenant)
 	if len(open) == 0 {
 		return nil, &Refusal{fmt.Sprintf("every cluster of kind %s has reached its max_tenants, has no free database or is waiting to be recovered", kind), bytes}
 	}
-	healthy := where(open, func(c Cluster) bool { return !c.Degraded })
-	proportionate := where(healthy, func(c Cluster) bool { return !c.dwarfs(bytes) })
+	healthy := filter(open, func(c Cluster) bool { return !c.Degraded })
+	proportionate := filter(healthy, func(c Cluster) bool { return !c.overheadExceeds(bytes) })
 
 	var chosen []Cluster
 	for _, candidates := range [][]Cluster{proportionate, healthy, open} {
@@ -91,7 +91,7 @@ func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Sha
 // no command, unless only sharded has room on clusters that serve.
 func ChooseMode(clusters []Cluster, quota snapshot.Quota) (snapshot.Mode, []Share, error) {
 	var nearest *Refusal
-	for _, candidates := range [][]Cluster{where(clusters, func(c Cluster) bool { return !c.Degraded }), clusters} {
+	for _, candidates := range [][]Cluster{filter(clusters, func(c Cluster) bool { return !c.Degraded }), clusters} {
 		nearest = nil
 		for _, mode := range []snapshot.Mode{snapshot.ModeSingle, snapshot.ModeSharded} {
 			shares, err := Choose(candidates, mode, quota)
@@ -112,7 +112,7 @@ func ChooseMode(clusters []Cluster, quota snapshot.Quota) (snapshot.Mode, []Shar
 // Spread places a tenant on every one of the given clusters. Its error is a *Refusal.
 func Spread(clusters []Cluster, quota int64) ([]Share, error) {
 	for _, c := range clusters {
-		if !c.open() {
+		if !c.acceptsTenant() {
 			return nil, &Refusal{fmt.Sprintf("cluster %s has reached its max_tenants or has no free database", c.Name), quota / int64(len(clusters))}
 		}
 	}
@@ -131,7 +131,7 @@ func Spread(clusters []Cluster, quota int64) ([]Share, error) {
 // fewest tenants. It is the home of a tenant whose keys are on an external cluster.
 // Its error is a *Refusal.
 func LedgerHost(clusters []Cluster) (Share, error) {
-	open := where(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal && c.open() && !c.Degraded })
+	open := filter(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal && c.acceptsTenant() && !c.Degraded })
 	if len(open) == 0 {
 		return Share{}, &Refusal{Reason: "the tenant's ledger needs a shared cluster that is healthy and can take a tenant, and there is none"}
 	}
@@ -146,12 +146,12 @@ func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64)
 	held := Reservation(from, partitions)
 	c.Holdings = slices.Clone(c.Holdings)
 	own := slices.IndexFunc(c.Holdings, func(h Holding) bool { return h.Tenant == tenant })
-	most := largest(from, to, func(quota int64) bool {
+	most := largestFitting(from, to, func(quota int64) bool {
 		if own >= 0 {
 			c.Holdings[own].QuotaBytes = quota
 		}
 		growth := Reservation(quota, partitions) - held
-		return growth == 0 || c.holds(len(c.Assigned), c.ReservedBytes+growth)
+		return growth == 0 || c.fits(len(c.Assigned), c.ReservedBytes+growth)
 	})
 	if most >= to {
 		return nil
@@ -167,7 +167,7 @@ func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64)
 // pick returns the clusters to use, or the roomiest if even they fall short.
 func pick(candidates []Cluster, quota snapshot.Quota, limit int) []Cluster {
 	bytes := quota.MemoryBytes
-	if whole := where(candidates, func(c Cluster) bool { return c.room() >= bytes }); len(whole) > 0 {
+	if whole := filter(candidates, func(c Cluster) bool { return c.room() >= bytes }); len(whole) > 0 {
 		return []Cluster{slices.MinFunc(whole, func(a, b Cluster) int { return cmp.Compare(a.score(quota), b.score(quota)) })}
 	}
 	var chosen []Cluster
@@ -221,7 +221,7 @@ func tooLarge(clusters []Cluster, quota int64) *Refusal {
 		names[i] = c.Name
 	}
 	// Room is taken in whole partitions, so a little less than all of it fits.
-	most := largest(0, min(room, quota), func(bytes int64) bool { return partitionsFor(clusters, bytes) >= keyhash.Partitions })
+	most := largestFitting(0, min(room, quota), func(bytes int64) bool { return partitionsFor(clusters, bytes) >= keyhash.Partitions })
 	if len(clusters) == 0 {
 		return &Refusal{"no cluster has memory left to reserve", quota}
 	}
@@ -239,6 +239,6 @@ func partitionsFor(clusters []Cluster, quota int64) (count int) {
 	return count
 }
 
-func where(clusters []Cluster, keep func(Cluster) bool) []Cluster {
+func filter(clusters []Cluster, keep func(Cluster) bool) []Cluster {
 	return slices.DeleteFunc(slices.Clone(clusters), func(c Cluster) bool { return !keep(c) })
 }

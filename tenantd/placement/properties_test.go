@@ -84,7 +84,7 @@ func TestChosenPlansNeverOverbookAndRefuseOnlyWhatCannotFit(t *testing.T) {
 				continue
 			}
 			checkRefusal(t, err, quota)
-			suitable := where(fleet, func(c Cluster) bool { return c.Kind == KindFor(mode) })
+			suitable := filter(fleet, func(c Cluster) bool { return c.Kind == KindFor(mode) })
 			for _, subset := range subsets(suitable, MaxClusters(mode)) {
 				if shares, spreadErr := Spread(subset, quota); spreadErr == nil {
 					t.Fatalf("refused with %q, though %+v fits", err, shares)

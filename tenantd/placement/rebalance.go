@@ -13,9 +13,9 @@ import (
 const (
 	// evenWithin is how far apart clusters' fullness may be left.
 	evenWithin = 0.1
-	// leastNarrowing is how much closer a move must bring two clusters if it leaves
+	// minImprovement is how much closer a move must bring two clusters if it leaves
 	// the other one the fuller.
-	leastNarrowing = 0.01
+	minImprovement = 0.01
 	// moveOverhead is what a migration is taken to cost beyond its bytes, so that
 	// of two plans that move as much, the one with fewer tenants wins.
 	moveOverhead = 1 << 20
@@ -49,17 +49,17 @@ type Plan struct {
 
 // NewPlan returns a plan with no moves.
 func NewPlan(clusters []Cluster) *Plan {
-	p := &Plan{Reserved: map[string]int64{}, during: where(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal })}
+	p := &Plan{Reserved: map[string]int64{}, during: filter(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal })}
 	for _, c := range p.during {
 		p.Reserved[c.Name] = c.ReservedBytes
 	}
 	return p
 }
 
-// try returns the move of a tenant to the named clusters, if a quota fits there.
-func (p *Plan) try(t Tenant, to []string, quota int64) (Move, error) {
+// tryMove returns the move of a tenant to the named clusters, if a quota fits there.
+func (p *Plan) tryMove(t Tenant, to []string, quota int64) (Move, error) {
 	to = slices.Compact(slices.Sorted(slices.Values(to)))
-	_, table, err := Reshape(t, where(p.during, func(c Cluster) bool { return slices.Contains(to, c.Name) }), quota)
+	_, table, err := Reshape(t, filter(p.during, func(c Cluster) bool { return slices.Contains(to, c.Name) }), quota)
 	if err != nil {
 		return Move{}, err
 	}
@@ -91,16 +91,16 @@ func (p *Plan) fullness(c Cluster) float64 {
 	return float64(p.Reserved[c.Name]) / float64(max(1, c.Capacity()))
 }
 
-// takers returns the clusters of a kind that can be given more, emptiest first.
-func (p *Plan) takers(kind snapshot.Kind) []Cluster {
-	open := where(p.during, func(c Cluster) bool { return c.Kind == kind && c.open() && !c.Degraded })
+// destinations returns the clusters of a kind that can be given more, emptiest first.
+func (p *Plan) destinations(kind snapshot.Kind) []Cluster {
+	open := filter(p.during, func(c Cluster) bool { return c.Kind == kind && c.acceptsTenant() && !c.Degraded })
 	slices.SortStableFunc(open, func(a, b Cluster) int { return cmp.Compare(p.fullness(a), p.fullness(b)) })
 	return open
 }
 
-// worth returns how much a move evens out the clusters for each byte, as the fall in
+// benefit returns how much a move evens out the clusters for each byte, as the fall in
 // the sum of their squared fullness, weighed by capacity. It must change only those among.
-func (p *Plan) worth(m Move, among []Cluster) float64 {
+func (p *Plan) benefit(m Move, among []Cluster) float64 {
 	var gain, shifted float64
 	for i := range among {
 		c := &among[i]
@@ -110,8 +110,8 @@ func (p *Plan) worth(m Move, among []Cluster) float64 {
 			shifted += max(0, change)
 		}
 	}
-	// Between two clusters, gain/shifted is the giver's lead in fullness before the move plus that after it.
-	if shifted == 0 || gain <= leastNarrowing*shifted {
+	// Between two clusters, gain/shifted is the source's lead in fullness before the move plus that after it.
+	if shifted == 0 || gain <= minImprovement*shifted {
 		return 0
 	}
 	return gain / float64(m.Bytes+moveOverhead)
@@ -131,7 +131,7 @@ func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	}
 	for _, kind := range []snapshot.Kind{snapshot.KindCluster, snapshot.KindStandalone} {
 		for {
-			move, found := p.nextToEven(kind, unmoved)
+			move, found := p.nextBalancingMove(kind, unmoved)
 			if !found {
 				break
 			}
@@ -144,16 +144,16 @@ func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	return p
 }
 
-func (p *Plan) nextToEven(kind snapshot.Kind, unmoved map[string][]Tenant) (best Move, found bool) {
-	givers := where(p.during, func(c Cluster) bool { return c.Kind == kind && !c.Degraded })
-	slices.SortStableFunc(givers, func(a, b Cluster) int { return cmp.Compare(p.fullness(b), p.fullness(a)) })
-	takers := p.takers(kind)
-	for _, giver := range givers {
-		for _, taker := range takers {
-			if p.fullness(giver)-p.fullness(taker) <= evenWithin {
+func (p *Plan) nextBalancingMove(kind snapshot.Kind, unmoved map[string][]Tenant) (best Move, found bool) {
+	sources := filter(p.during, func(c Cluster) bool { return c.Kind == kind && !c.Degraded })
+	slices.SortStableFunc(sources, func(a, b Cluster) int { return cmp.Compare(p.fullness(b), p.fullness(a)) })
+	destinations := p.destinations(kind)
+	for _, source := range sources {
+		for _, destination := range destinations {
+			if p.fullness(source)-p.fullness(destination) <= evenWithin {
 				break
 			}
-			if best, found = p.bestBetween(giver, taker, unmoved[giver.Name]); found {
+			if best, found = p.bestBetween(source, destination, unmoved[source.Name]); found {
 				return best, true
 			}
 		}
@@ -161,25 +161,25 @@ func (p *Plan) nextToEven(kind snapshot.Kind, unmoved map[string][]Tenant) (best
 	return best, false
 }
 
-func (p *Plan) bestBetween(giver, taker Cluster, tenants []Tenant) (best Move, found bool) {
+func (p *Plan) bestBetween(source, destination Cluster, tenants []Tenant) (best Move, found bool) {
 	// This much would leave the two equally full.
-	gap := (p.fullness(giver) - p.fullness(taker)) / (1/float64(max(1, giver.Capacity())) + 1/float64(max(1, taker.Capacity())))
+	gap := (p.fullness(source) - p.fullness(destination)) / (1/float64(max(1, source.Capacity())) + 1/float64(max(1, destination.Capacity())))
 	var highest float64
-	whole, both := snapshot.PartitionTable{{Cluster: taker.Name, Count: keyhash.Partitions}}, []Cluster{giver, taker}
+	whole, both := snapshot.PartitionTable{{Cluster: destination.Name, Count: keyhash.Partitions}}, []Cluster{source, destination}
 	for _, t := range tenants {
-		share := Reservation(t.QuotaBytes, t.Partitions.Count(giver.Name))
-		others := append(without(t.Partitions.Clusters(), giver.Name), taker.Name)
+		share := Reservation(t.QuotaBytes, t.Partitions.Count(source.Name))
+		others := append(without(t.Partitions.Clusters(), source.Name), destination.Name)
 		options := [][]string{others}
 		if float64(share) > gap && len(others) < MaxClusters(t.Mode) { // only then is it worth a wider federation
-			options = append(options, append(slices.Clip(others), giver.Name))
+			options = append(options, append(slices.Clip(others), source.Name))
 		}
 		for _, to := range options {
 			// Whether a move fits takes longest to learn, and the worth of this kind is known without.
-			if len(to) == 1 && p.worth(newMove(t, whole), both) <= highest {
+			if len(to) == 1 && p.benefit(newMove(t, whole), both) <= highest {
 				continue
 			}
-			if move, err := p.try(t, to, t.QuotaBytes); err == nil && p.worth(move, p.during) > highest {
-				best, highest, found = move, p.worth(move, p.during), true
+			if move, err := p.tryMove(t, to, t.QuotaBytes); err == nil && p.benefit(move, p.during) > highest {
+				best, highest, found = move, p.benefit(move, p.during), true
 			}
 		}
 	}
@@ -194,7 +194,7 @@ func Drain(clusters []Cluster, tenants []Tenant, name string) (*Plan, error) {
 		if t.Partitions.Count(name) == 0 {
 			continue
 		}
-		move, err := p.widen(t, without(t.Partitions.Clusters(), name), name, t.QuotaBytes)
+		move, err := p.expand(t, without(t.Partitions.Clusters(), name), name, t.QuotaBytes)
 		if err != nil {
 			return nil, &Refusal{Reason: fmt.Sprintf("there is no room elsewhere for tenant %s: %v", t.Name, err)}
 		}
@@ -210,22 +210,22 @@ func Grow(clusters []Cluster, t Tenant, quota int64) (*Plan, error) {
 	if _, shared := p.Reserved[kept[0]]; !shared || t.Mode == snapshot.ModeSingle {
 		kept = nil
 	}
-	move, err := p.widen(t, kept, "", quota)
+	move, err := p.expand(t, kept, "", quota)
 	if err == nil {
 		p.add(move)
 	}
 	return p, err
 }
 
-// widen returns the move to kept and as few other clusters as a quota needs.
-func (p *Plan) widen(t Tenant, kept []string, shunned string, quota int64) (Move, error) {
-	takers := where(p.takers(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != shunned && !slices.Contains(kept, c.Name) })
+// expand returns the move to kept and as few other clusters as a quota needs.
+func (p *Plan) expand(t Tenant, kept []string, excluded string, quota int64) (Move, error) {
+	destinations := filter(p.destinations(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != excluded && !slices.Contains(kept, c.Name) })
 	var refusal error = &Refusal{Reason: fmt.Sprintf("no other cluster of kind %s has room for a tenant", KindFor(t.Mode))}
-	for to := range widenings(kept, takers) {
+	for to := range expansions(kept, destinations) {
 		if len(to) > MaxClusters(t.Mode) {
 			continue
 		}
-		move, err := p.try(t, to, quota)
+		move, err := p.tryMove(t, to, quota)
 		if refusal = err; err == nil {
 			return move, nil
 		}
@@ -233,15 +233,15 @@ func (p *Plan) widen(t Tenant, kept []string, shunned string, quota int64) (Move
 	return Move{}, refusal
 }
 
-// widenings gives kept, then that with each taker that has room, and then with more and
+// expansions gives kept, then that with each destination that has room, and then with more and
 // more of the roomiest. A cluster's room is slow to work out, and the first nearly always does.
-func widenings(kept []string, takers []Cluster) iter.Seq[[]string] {
+func expansions(kept []string, destinations []Cluster) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		if len(kept) > 0 && !yield(kept) {
 			return
 		}
 		var roomy []Cluster
-		for _, c := range takers {
+		for _, c := range destinations {
 			if c.room() == 0 {
 				continue
 			}

@@ -39,7 +39,7 @@ func drawPlaced(t *rapid.T) (clusters []Cluster, tenants []Tenant) {
 func TestReshapingMovesNoMorePartitionsThanTheSharesNeed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		clusters, tenants := drawPlaced(t)
-		to := where(clusters, func(Cluster) bool { return rapid.Bool().Draw(t, "chosen") })
+		to := filter(clusters, func(Cluster) bool { return rapid.Bool().Draw(t, "chosen") })
 		for _, tenant := range tenants {
 			shares, table, err := Reshape(tenant, to, tenant.QuotaBytes)
 			if _, refused := errors.AsType[*Refusal](err); refused {

@@ -32,7 +32,7 @@ func Reshape(t Tenant, clusters []Cluster, quota int64) ([]Share, snapshot.Parti
 	var room int64
 	var partitions int
 	for i, c := range clusters {
-		if !t.hasDatabase(c.Name) && !c.open() {
+		if !t.hasDatabase(c.Name) && !c.acceptsTenant() {
 			return nil, nil, &Refusal{Reason: fmt.Sprintf("cluster %s has reached its max_tenants or has no free database", c.Name)}
 		}
 		bytes := min(quota, c.room()+Reservation(t.QuotaBytes, t.Partitions.Count(c.Name)))

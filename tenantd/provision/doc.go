@@ -12,8 +12,8 @@
 // Each step is derived from the registry and from what the nodes report, so
 // that carrying on after a crash is no different from running normally.
 //
-// One tenantd at a time holds a cluster's lease and runs a keeper for it. The
-// keeper has a goroutine for each node, so a dead node delays only itself. It
+// One tenantd at a time holds a cluster's lease and runs a reconciler for it. The
+// reconciler has a goroutine for each node, so a dead node delays only itself. It
 // also collects the nodes' slow commands, and deals with scripts that cannot
 // be killed. Where Sentinels choose the primary, a goroutine for each of them
 // asks it for the nodes, and keeps the gateway user there.
@@ -46,9 +46,9 @@
 //
 //   - A term begins by only reading. No node is changed until all have been tried,
 //     since one that has lost its users may hold the same keys as one that has not.
-//   - A keeper whose own last mark vanishes from the registry ends its term.
+//   - A reconciler whose own last mark vanishes from the registry ends its term.
 //   - An unknown version, on a node or a gateway, makes every cluster Stale. That is recorded,
-//     since a witness can be lost. Keepers then only watch, and report no version as applied,
+//     since a witness can be lost. Reconcilers then only watch, and report no version as applied,
 //     so whatever waits for nodes, movers included, does not go ahead.
 //
 // The nodes thus keep the users that the later registry gave them. A user's name has

@@ -10,7 +10,7 @@ import (
 )
 
 // ReserveExtra gives a tenant those of some extra databases that it lacks, on every cluster that holds its keys,
-// and reports whether it lacked any. Keepers do the rest. Where there is no room, its error is a *placement.Refusal.
+// and reports whether it lacked any. Reconcilers do the rest. Where there is no room, its error is a *placement.Refusal.
 func ReserveExtra(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes []int) (lacked bool, err error) {
 	loads, err := tx.Loads(ctx)
 	if err != nil {
@@ -44,26 +44,26 @@ func ReserveExtra(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes
 }
 
 // advanceExtra takes extra databases to their next stage, and reports whether it has changed the registry.
-func (k *keeper) advanceExtra(ctx context.Context, s *status) (advanced bool, err error) {
+func (rc *reconciler) advanceExtra(ctx context.Context, s *status) (advanced bool, err error) {
 	var steps []func(store.Tx) error
 	for _, r := range s.plan.residents {
 		if r.State == store.Deleting || r.Fencing {
 			continue
 		}
-		if adopted, err := k.adoptOccupied(ctx, s, r); adopted || err != nil {
+		if adopted, err := rc.adoptOccupied(ctx, s, r); adopted || err != nil {
 			return adopted, err
 		}
 		for _, was := range r.Extra {
 			next := was
-			advance := func(tx store.Tx) error { return tx.AdvanceExtra(ctx, k.lease, r.Tenant, was, next) }
+			advance := func(tx store.Tx) error { return tx.AdvanceExtra(ctx, rc.lease, r.Tenant, was, next) }
 			switch {
 			case was.Stage == store.StageReady || was.StateVersion > s.applied:
 			case was.Stage == store.StageEmpty:
 				next.Stage, steps = store.StageReady, append(steps, advance)
-			case k.external || !slices.Contains(s.inUse, was.Number):
+			case rc.external || !slices.Contains(s.inUse, was.Number):
 				next.Stage, steps = store.StageEmpty, append(steps, advance)
 			default:
-				if moved, err := k.replaceNumber(ctx, s, was.Number, func(tx store.Tx, free int) error { next.Number = free; return advance(tx) }); moved || err != nil {
+				if moved, err := rc.replaceNumber(ctx, s, was.Number, func(tx store.Tx, free int) error { next.Number = free; return advance(tx) }); moved || err != nil {
 					return moved, err
 				}
 			}
@@ -72,7 +72,7 @@ func (k *keeper) advanceExtra(ctx context.Context, s *status) (advanced bool, er
 	if len(steps) == 0 {
 		return false, nil
 	}
-	if err := k.write(ctx, func(tx store.Tx) (err error) {
+	if err := rc.write(ctx, func(tx store.Tx) (err error) {
 		for i := 0; i < len(steps) && err == nil; i++ {
 			err = steps[i](tx)
 		}
@@ -80,12 +80,12 @@ func (k *keeper) advanceExtra(ctx context.Context, s *status) (advanced bool, er
 	}); err != nil {
 		return false, err
 	}
-	return true, k.load(ctx)
+	return true, rc.load(ctx)
 }
 
 // adoptOccupied gives a tenant that has adopted a whole cluster each database in which keys have appeared,
 // as they do while its applications still write there directly. A migration would otherwise leave them behind.
-func (k *keeper) adoptOccupied(ctx context.Context, s *status, r store.Resident) (adopted bool, err error) {
+func (rc *reconciler) adoptOccupied(ctx context.Context, s *status, r store.Resident) (adopted bool, err error) {
 	if !r.Whole {
 		return false, nil
 	}
@@ -93,7 +93,7 @@ func (k *keeper) adoptOccupied(ctx context.Context, s *status, r store.Resident)
 	if len(occupied) == 0 {
 		return false, nil
 	}
-	err = k.write(ctx, func(tx store.Tx) error {
+	err = rc.write(ctx, func(tx store.Tx) error {
 		tenant, err := tx.TenantByID(ctx, r.Tenant)
 		if err == nil {
 			_, err = ReserveExtra(ctx, tx, tenant, occupied)
@@ -105,5 +105,5 @@ func (k *keeper) adoptOccupied(ctx context.Context, s *status, r store.Resident)
 	} else if err != nil {
 		return false, err
 	}
-	return true, k.load(ctx)
+	return true, rc.load(ctx)
 }

@@ -27,15 +27,15 @@ const (
 //
 // A standalone primary with no Sentinels is left alone: nothing would tell it
 // that it has been replaced, so it would come back as a second primary.
-func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version int64) (store.Outcome, error) {
-	s := k.status.Load()
-	if len(k.sentinels) > 0 {
-		return k.failOverBySentinel(ctx, s, runaway, version)
+func (rc *reconciler) failOver(ctx context.Context, runaway store.Runaway, version int64) (store.Outcome, error) {
+	s := rc.status.Load()
+	if len(rc.sentinels) > 0 {
+		return rc.failOverBySentinel(ctx, s, runaway, version)
 	}
 	if s.kind != snapshot.KindCluster {
 		return store.NeedsRestart, nil
 	}
-	serving, replicas, err := k.shardOf(ctx, s, runaway.Node)
+	serving, replicas, err := rc.shardOf(ctx, s, runaway.Node)
 	if err != nil {
 		return "", err
 	}
@@ -44,25 +44,25 @@ func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version in
 	}
 	var best *reading
 	for _, replica := range replicas {
-		if r := s.readings[replica]; r.good() && r.Synced && (best == nil || r.Offset > best.Offset) {
+		if r := s.readings[replica]; r.ok() && r.Synced && (best == nil || r.Offset > best.Offset) {
 			best = r
 		}
 	}
 	if best == nil {
 		return store.NeedsRestart, nil
 	}
-	heir, err := k.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
+	heir, err := rc.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
 	if err != nil {
 		return "", fmt.Errorf("wait for the users on replica %s: %w", best.Addr, err)
 	}
 	if !heir.Primary {
-		if err := survey.Visit(ctx, k.access(heir.worker, 0), heir.Addr, func(ctx context.Context, client valkey.Client) error {
+		if err := survey.Visit(ctx, rc.access(heir.worker, 0), heir.Addr, func(ctx context.Context, client valkey.Client) error {
 			return client.Do(ctx, client.B().ClusterFailover().Force().Build()).Error()
 		}); err != nil {
 			return "", fmt.Errorf("CLUSTER FAILOVER FORCE on %s: %w", heir.Addr, err)
 		}
 	}
-	if _, err := k.awaitReading(ctx, heir.Addr, func(r *reading) bool { return r.Primary }); err != nil {
+	if _, err := rc.awaitReading(ctx, heir.Addr, func(r *reading) bool { return r.Primary }); err != nil {
 		return "", fmt.Errorf("wait for replica %s to be elected: %w", heir.Addr, err)
 	}
 	return store.FailedOver, nil
@@ -70,13 +70,13 @@ func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version in
 
 // shardOf asks another node whether the one at addr serves slots, and for its
 // replicas. With no other node to ask, it has none that could help.
-func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving bool, replicas []string, err error) {
-	others := slices.DeleteFunc(s.seen.Addrs(), func(other string) bool { return other == addr || !s.readings[other].good() })
+func (rc *reconciler) shardOf(ctx context.Context, s *status, addr string) (serving bool, replicas []string, err error) {
+	others := slices.DeleteFunc(s.observed.Addrs(), func(other string) bool { return other == addr || !s.readings[other].ok() })
 	if len(others) == 0 {
 		return true, nil, nil
 	}
-	err = survey.Visit(ctx, k.admin, others[0], func(ctx context.Context, client valkey.Client) error {
-		view, err := k.admin.ClusterNodes(ctx, client, others[0])
+	err = survey.Visit(ctx, rc.admin, others[0], func(ctx context.Context, client valkey.Client) error {
+		view, err := rc.admin.ClusterNodes(ctx, client, others[0])
 		if err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving b
 		if err != nil {
 			return fmt.Errorf("CLUSTER REPLICAS on %s: %w", others[0], err)
 		}
-		nodes, err := k.admin.ParseNodes(strings.Join(lines, "\n"), others[0])
+		nodes, err := rc.admin.ParseNodes(strings.Join(lines, "\n"), others[0])
 		for _, n := range nodes {
 			replicas = append(replicas, n.Addr)
 		}
@@ -98,10 +98,10 @@ func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving b
 }
 
 // awaitReading returns a good reading of a node once there is one that is wanted.
-func (k *keeper) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (r *reading, err error) {
+func (rc *reconciler) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (r *reading, err error) {
 	err = await(ctx, func() bool {
-		r = k.status.Load().readings[addr]
-		return r.good() && wanted(r)
+		r = rc.status.Load().readings[addr]
+		return r.ok() && wanted(r)
 	})
 	return r, err
 }

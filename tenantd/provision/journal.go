@@ -33,7 +33,7 @@ func (k *Keyring) historyAmong(users map[string]rules) (latest snapshot.History)
 	return latest
 }
 
-// history returns the registry's. Keepers share it, so that one write costs one reading of the journal.
+// history returns the registry's. Reconcilers share it, so that one write costs one reading of the journal.
 func (p *Provisioner) history(ctx context.Context, r store.Reader) (snapshot.History, error) {
 	history, err := r.RegistryHistory(ctx, *p.lastHistory.Load())
 	if err == nil {
@@ -44,18 +44,18 @@ func (p *Provisioner) history(ctx context.Context, r store.Reader) (snapshot.His
 
 // writeJournal gives the node the plan's history. That follows every change anywhere in the
 // registry, so it does not have the ACL file saved: the next audit does.
-func (n *node) writeJournal(ctx context.Context, plan *plan) error {
-	k := n.keeper
-	name := k.Keyring.journalUser(plan.history)
-	if _, has := n.users[name]; has || k.external {
+func (n *managedNode) writeJournal(ctx context.Context, plan *plan) error {
+	rc := n.reconciler
+	name := rc.Keyring.journalUser(plan.history)
+	if _, has := n.users[name]; has || rc.external {
 		return nil
 	}
-	older := n.userNames(func(other string) bool { return strings.HasPrefix(other, k.Keyring.journalPrefix()) })
+	older := n.userNames(func(other string) bool { return strings.HasPrefix(other, rc.Keyring.journalPrefix()) })
 	if err := n.writeNote(ctx, name, noteRules("~"+plan.history.Journal)); err != nil || len(older) == 0 {
 		return err
 	}
 	for _, other := range older {
 		delete(n.users, other)
 	}
-	return deleteUsers(ctx, n.working, older)
+	return deleteUsers(ctx, n.workerConn, older)
 }

@@ -60,58 +60,58 @@ func (p *Provisioner) witnessAmong(ctx context.Context, clusterID int64, cluster
 }
 
 // checkMark sets n.ahead, and makes the registry Stale, if the node has seen writes that it lacks.
-func (n *node) checkMark(ctx context.Context, plan *plan) error {
-	k := n.keeper
-	mark, history := k.Keyring.markAmong(n.users), k.Keyring.historyAmong(n.users)
-	if n.ahead || (mark == 0 || mark == plan.mark || mark == n.known) && (history.Mark == 0 || history.Mark == plan.history.Mark) {
+func (n *managedNode) checkMark(ctx context.Context, plan *plan) error {
+	rc := n.reconciler
+	mark, history := rc.Keyring.markAmong(n.users), rc.Keyring.historyAmong(n.users)
+	if n.sawLaterRegistry || (mark == 0 || mark == plan.mark || mark == n.knownMark) && (history.Mark == 0 || history.Mark == plan.history.Mark) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	witness, found, err := k.witnessAmong(ctx, k.lease.ClusterID, k.lease.Cluster, n.users)
+	witness, found, err := rc.witnessAmong(ctx, rc.lease.ClusterID, rc.lease.Cluster, n.users)
 	if found {
-		err = k.Store.AddWitness(ctx, witness)
-		n.ahead = err == nil
+		err = rc.Store.AddWitness(ctx, witness)
+		n.sawLaterRegistry = err == nil
 	} else if err == nil {
-		n.known = mark
+		n.knownMark = mark
 	}
 	return err
 }
 
 // writeMark gives the node the plan's mark, which must come before any other change.
-func (n *node) writeMark(ctx context.Context, plan *plan) error {
-	name := n.keeper.Keyring.markUser(plan.mark)
+func (n *managedNode) writeMark(ctx context.Context, plan *plan) error {
+	name := n.reconciler.Keyring.markUser(plan.mark)
 	if _, has := n.users[name]; plan.mark != 0 && !has {
-		if err := n.write(ctx, []string{name}, plan); err != nil {
+		if err := n.writeUsers(ctx, []string{name}, plan); err != nil {
 			return err
 		}
 	}
-	n.known = plan.mark
+	n.knownMark = plan.mark
 	return nil
 }
 
-// vet reports whether the nodes may be changed, and wakes them the first time that they may.
+// checkRegistry reports whether the nodes may be changed, and wakes them the first time that they may.
 // Of a cluster that is Stale, it records what is seen.
-func (k *keeper) vet(ctx context.Context, s *status) (trusted bool, err error) {
+func (rc *reconciler) checkRegistry(ctx context.Context, s *status) (trusted bool, err error) {
 	switch {
-	case k.cluster.Stale && s.tried:
-		s.applied = k.cluster.AppliedVersion
-		return false, k.report(ctx, s)
-	case k.cluster.Stale:
+	case rc.cluster.Stale && s.allPolled:
+		s.applied = rc.cluster.AppliedVersion
+		return false, rc.report(ctx, s)
+	case rc.cluster.Stale:
 		return false, nil
-	case s.ahead:
-		k.trusted.Store(false)
+	case s.sawLaterRegistry:
+		rc.mayChangeNodes.Store(false)
 		// Recording the witness has ended the term, unless a recovery came first.
-		return false, k.write(ctx, func(tx store.Tx) error { return tx.EndTerm(ctx, k.lease) })
-	case s.tried && !k.trusted.Swap(true):
-		k.wakeNodes()
+		return false, rc.write(ctx, func(tx store.Tx) error { return tx.EndTerm(ctx, rc.lease) })
+	case s.allPolled && !rc.mayChangeNodes.Swap(true):
+		rc.wakeNodes()
 	}
-	return k.trusted.Load(), nil
+	return rc.mayChangeNodes.Load(), nil
 }
 
-// vetted reports whether every node has shown its mark in this term. One that has not may
+// allChecked reports whether every node has shown its mark in this term. One that has not may
 // be the only one to have seen a later registry, so until then nothing is wiped.
-func (all readings) vetted() bool {
+func (all readings) allChecked() bool {
 	for _, r := range all {
 		if r == nil || r.RunID == "" {
 			return false
@@ -120,13 +120,13 @@ func (all readings) vetted() bool {
 	return true
 }
 
-// checkPast ends the term if the registry has lost the mark of a plan that it gave, since
+// checkMarkKept ends the term if the registry has lost the mark of a plan that it gave, since
 // the next term begins by vetting the nodes.
-func (k *keeper) checkPast(ctx context.Context, given int64) error {
-	if unknown, err := k.Store.Unknown(ctx, given); len(unknown) == 0 {
+func (rc *reconciler) checkMarkKept(ctx context.Context, given int64) error {
+	if unknown, err := rc.Store.Unknown(ctx, given); len(unknown) == 0 {
 		return err
 	}
-	if err := k.write(ctx, func(tx store.Tx) error { return tx.EndTerm(ctx, k.lease) }); err != nil {
+	if err := rc.write(ctx, func(tx store.Tx) error { return tx.EndTerm(ctx, rc.lease) }); err != nil {
 		return err
 	}
 	return store.ErrLeaseLost

@@ -19,15 +19,15 @@ type readings map[string]*reading
 
 // members returns the cluster's nodes as they now are, and every address to
 // watch: theirs, and others that may lead to them.
-func (k *keeper) members(seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
-	if k.cluster.Sentinel != nil {
-		return monitoredMembers(k.cluster.Observed, seen, sentinels)
+func (rc *reconciler) members(seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
+	if rc.cluster.Sentinel != nil {
+		return sentinelMembers(rc.cluster.Observed, seen, sentinels)
 	}
-	if k.cluster.Shape() == snapshot.KindStandalone {
-		return standaloneMembers(k.cluster, seen)
+	if rc.cluster.Shape() == snapshot.KindStandalone {
+		return standaloneMembers(rc.cluster, seen)
 	}
-	members = slices.Clone(k.cluster.Observed.Nodes)
-	if view := k.view.Load(); view != nil {
+	members = slices.Clone(rc.cluster.Observed.Nodes)
+	if view := rc.topology.Load(); view != nil {
 		members = members[:0]
 		for _, n := range *view {
 			members = append(members, store.Node{ID: n.ID, Addr: n.Addr, Primary: len(n.Slots) > 0, Follows: n.Follows})
@@ -35,9 +35,9 @@ func (k *keeper) members(seen readings, sentinels []survey.Sentinel) (members []
 	}
 	slices.SortFunc(members, func(a, b store.Node) int { return cmp.Compare(a.Addr, b.Addr) })
 	watch = store.Observation{Nodes: members}.Addrs()
-	if !slices.ContainsFunc(watch, func(addr string) bool { return seen[addr] == nil || seen[addr].good() }) {
+	if !slices.ContainsFunc(watch, func(addr string) bool { return seen[addr] == nil || seen[addr].ok() }) {
 		// The nodes may all have moved, and the registered names with them.
-		watch = append(watch, k.cluster.Addrs...)
+		watch = append(watch, rc.cluster.Addrs...)
 	}
 	return members, watch
 }
@@ -48,7 +48,7 @@ func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, wa
 	known := c.Observed.Addrs()
 	// The last primary comes first, and stays so for as long as it says it is.
 	index := slices.IndexFunc(known, func(addr string) bool {
-		return seen[addr] == nil || seen[addr].good() && seen[addr].Primary
+		return seen[addr] == nil || seen[addr].ok() && seen[addr].Primary
 	})
 	if index < 0 || seen[known[index]] == nil {
 		return slices.Clone(c.Observed.Nodes), slices.Concat(known, c.Addrs)
@@ -58,7 +58,7 @@ func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, wa
 	for _, addr := range known {
 		if r := seen[addr]; r == nil {
 			watch = append(watch, addr)
-		} else if r.good() && !r.Primary && (!r.Linked || r.History == primary.History) {
+		} else if r.ok() && !r.Primary && (!r.Linked || r.ReplicationID == primary.ReplicationID) {
 			watch = append(append(watch, addr), r.Replicas...)
 		}
 	}
@@ -67,10 +67,10 @@ func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, wa
 	return distinctNodes(watch, seen), watch
 }
 
-// monitoredMembers returns the primary that the best informed Sentinel names,
+// sentinelMembers returns the primary that the best informed Sentinel names,
 // followed by every other node that is known. What a node says of its own role
 // does not count, since a primary that was replaced still says that it is one.
-func monitoredMembers(last store.Observation, seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
+func sentinelMembers(last store.Observation, seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
 	if len(sentinels) == 0 {
 		return slices.Clone(last.Nodes), last.Addrs()
 	}
@@ -79,7 +79,7 @@ func monitoredMembers(last store.Observation, seen readings, sentinels []survey.
 		watch = append(append(watch, s.Primary), s.Others...)
 	}
 	// A new replica gets its users before a Sentinel hears of it and can promote it.
-	if r := seen[primary]; r.good() {
+	if r := seen[primary]; r.ok() {
 		watch = append(watch, r.Replicas...)
 	}
 	slices.Sort(watch)
@@ -102,51 +102,51 @@ func distinctNodes(addrs []string, seen readings) (members []store.Node) {
 }
 
 // watch runs a node for each address, and stops any other.
-func (k *keeper) watch(ctx context.Context, addrs []string) {
-	k.size.Store(int64(len(addrs)))
+func (rc *reconciler) watch(ctx context.Context, addrs []string) {
+	rc.nodeCount.Store(int64(len(addrs)))
 	wanted := make(map[string]bool, len(addrs))
 	for _, addr := range addrs {
 		wanted[addr] = true
-		if k.nodes[addr] == nil {
+		if rc.nodes[addr] == nil {
 			nodeCtx, stop := context.WithCancel(ctx)
-			n := &node{keeper: k, addr: addr, stop: stop, wake: make(chan struct{}, 1)}
-			n.wantView.Store(true)
-			k.nodes[addr] = n
-			k.children.Go(func() { n.run(nodeCtx) })
-			if !k.external {
-				k.children.Go(func() { (&slowLog{node: n}).run(nodeCtx) })
+			n := &managedNode{reconciler: rc, addr: addr, stop: stop, wake: make(chan struct{}, 1)}
+			n.wantTopology.Store(true)
+			rc.nodes[addr] = n
+			rc.children.Go(func() { n.run(nodeCtx) })
+			if !rc.external {
+				rc.children.Go(func() { (&slowLog{node: n}).run(nodeCtx) })
 			}
 		}
 	}
-	for addr, n := range k.nodes {
+	for addr, n := range rc.nodes {
 		if !wanted[addr] {
 			n.stop()
-			delete(k.nodes, addr)
+			delete(rc.nodes, addr)
 		}
 	}
 }
 
-// requestView asks one node for the topology. Asking all of them would cost
+// requestTopology asks one node for the topology. Asking all of them would cost
 // the square of their number, and asking always the same would miss its
 // removal from the cluster.
-func (k *keeper) requestView() {
-	var answering []*node
-	for _, n := range k.nodes {
-		if n.last.Load().good() {
+func (rc *reconciler) requestTopology() {
+	var answering []*managedNode
+	for _, n := range rc.nodes {
+		if n.last.Load().ok() {
 			answering = append(answering, n)
 		}
 	}
-	if len(answering) > 0 && k.cluster.Shape() == snapshot.KindCluster {
+	if len(answering) > 0 && rc.cluster.Shape() == snapshot.KindCluster {
 		n := answering[rand.N(len(answering))]
-		n.wantView.Store(true)
-		nudge(n.wake)
+		n.wantTopology.Store(true)
+		signal(n.wake)
 	}
 }
 
-// offerView takes a node's view of the cluster, unless it is partial, as it
+// offerTopology takes a node's view of the cluster, unless it is partial, as it
 // is from a node that was reset or has only just joined.
-func (k *keeper) offerView(view []engine.Node) {
+func (rc *reconciler) offerTopology(view []engine.Node) {
 	if survey.Coverage(view) == keyhash.Slots {
-		k.view.Store(&view)
+		rc.topology.Store(&view)
 	}
 }

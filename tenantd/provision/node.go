@@ -21,61 +21,61 @@ type reading struct {
 	// version is that of the plan whose users the node had before Node was read.
 	// It is 0 where the node was only read.
 	version int64
-	// ahead says that the node has seen a later registry. It is up to date even with err.
-	ahead bool
-	// unnotified says that the plan needs keyspace notifications, which cannot be turned on until the nodes' own setting is saved.
-	unnotified bool
-	// pinned lists the databases of other registries' tenants.
-	pinned []int
+	// sawLaterRegistry says that the node has seen a later registry. It is up to date even with err.
+	sawLaterRegistry bool
+	// notificationsPending says that the plan needs keyspace notifications, which cannot be turned on until the nodes' own setting is saved.
+	notificationsPending bool
+	// foreignDatabases lists the databases of other registries' tenants.
+	foreignDatabases []int
 	// worker may change the node.
 	worker snapshot.User
 }
 
-// good reports whether the node has been looked at, and answered last time.
-func (r *reading) good() bool { return r != nil && r.err == nil }
+// ok reports whether the node has been looked at, and answered last time.
+func (r *reading) ok() bool { return r != nil && r.err == nil }
 
-// node looks after one node for a keeper.
-type node struct {
+// managedNode looks after one node for a reconciler.
+type managedNode struct {
 	// Fixed.
-	keeper *keeper
-	addr   string
-	stop   context.CancelFunc
-	wake   chan struct{}
+	reconciler *reconciler
+	addr       string
+	stop       context.CancelFunc
+	wake       chan struct{}
 
-	// Shared with the keeper.
-	last     atomic.Pointer[reading]
-	wantView atomic.Bool
+	// Shared with the reconciler.
+	last         atomic.Pointer[reading]
+	wantTopology atomic.Bool
 
 	// Owned by run.
-	admin, working valkey.Client
-	worker         snapshot.User
-	commands       map[string]bool // of an external node
-	users          map[string]rules
-	known          store.Mark // the last that was found in the registry
-	ahead          bool
-	audited        time.Time
-	unsaved        bool
-	notifying      engine.Events // what was last set
-	saveFailures   failureLog
-	ownersFailures failureLog
+	adminConn, workerConn valkey.Client
+	worker                snapshot.User
+	commands              map[string]bool // of an external node
+	users                 map[string]rules
+	knownMark             store.Mark // the last that was found in the registry
+	sawLaterRegistry      bool
+	audited               time.Time
+	aclUnsaved            bool
+	lastNotifications     engine.Events // what was last set
+	saveFailures          failureLog
+	ownersFailures        failureLog
 	// unsanitized says that the node does not check RESTORE payloads, and cannot be made to.
 	unsanitized      bool
 	sanitizeFailures failureLog
 }
 
-func (n *node) run(ctx context.Context) {
+func (n *managedNode) run(ctx context.Context) {
 	defer n.disconnect()
-	log := n.keeper.log.With("node", n.addr)
+	log := n.reconciler.log.With("node", n.addr)
 	failures := failureLog{log: log, message: "cannot manage the node"}
 	n.saveFailures = failureLog{log: log, message: "cannot save the node's ACL file"}
 	n.ownersFailures = failureLog{log: log, message: "cannot record whose each database is, so new tenants' keys will not survive a restart from a dump"}
 	n.sanitizeFailures = failureLog{log: log, message: "cannot have the node check RESTORE payloads, so tenants are denied RESTORE there"}
 	for {
-		r, err := n.look(ctx)
+		r, err := n.poll(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		failures.note(ctx, err)
+		failures.record(ctx, err)
 		if err != nil {
 			n.disconnect()
 			if last := n.last.Load(); last != nil {
@@ -83,12 +83,12 @@ func (n *node) run(ctx context.Context) {
 			}
 			r.err = err
 		}
-		r.ahead = n.ahead
+		r.sawLaterRegistry = n.sawLaterRegistry
 		n.last.Store(&r)
-		nudge(n.keeper.progress)
-		rest := n.keeper.Interval
+		signal(n.reconciler.newReading)
+		rest := n.reconciler.Interval
 		if err == nil {
-			rest = n.keeper.spaced(1, lookedTogether)
+			rest = n.reconciler.scaledInterval(1, fullRatePollNodes)
 		}
 		select {
 		case <-n.wake:
@@ -99,21 +99,21 @@ func (n *node) run(ctx context.Context) {
 	}
 }
 
-func (n *node) look(ctx context.Context) (r reading, err error) {
-	if n.admin == nil {
-		if n.admin, err = survey.Dial(ctx, n.keeper.admin, n.addr); err != nil {
+func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
+	if n.adminConn == nil {
+		if n.adminConn, err = survey.Dial(ctx, n.reconciler.admin, n.addr); err != nil {
 			return reading{}, err
 		}
 	}
-	if n.keeper.external && n.commands == nil {
+	if n.reconciler.external && n.commands == nil {
 		ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 		defer cancel()
-		if n.commands, err = engine.Commands(ctx, n.admin); err != nil {
+		if n.commands, err = engine.Commands(ctx, n.adminConn); err != nil {
 			return reading{}, err
 		}
 	}
-	plan := n.keeper.plan.Load()
-	claimed, err := n.claim(ctx, plan)
+	plan := n.reconciler.plan.Load()
+	claimed, err := n.acquire(ctx, plan)
 	if claimed {
 		err = n.syncUsers(ctx, plan)
 	}
@@ -122,43 +122,43 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	if r.Node, err = survey.Read(ctx, n.admin, n.addr); err != nil {
+	if r.Node, err = survey.Read(ctx, n.adminConn, n.addr); err != nil {
 		return reading{}, err
 	}
-	if last := n.last.Load(); last.good() && last.RunID != r.RunID {
+	if last := n.last.Load(); last.ok() && last.RunID != r.RunID {
 		// It restarted between two looks, perhaps from an old ACL file.
 		n.disconnect()
 		n.last.Store(nil)
-		return n.look(ctx)
+		return n.poll(ctx)
 	}
 	if claimed {
 		if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
 			return reading{}, err
 		}
-		r.version, r.worker, r.unnotified = plan.version, n.worker, plan.notifies != "" && plan.ownNotifications == nil
+		r.version, r.worker, r.notificationsPending = plan.version, n.worker, plan.notifications != "" && plan.ownNotifications == nil
 	}
-	if r.Kind == snapshot.KindCluster && n.wantView.Swap(false) {
-		view, err := n.keeper.admin.ClusterNodes(ctx, n.admin, n.addr)
+	if r.Kind == snapshot.KindCluster && n.wantTopology.Swap(false) {
+		view, err := n.reconciler.admin.ClusterNodes(ctx, n.adminConn, n.addr)
 		if err != nil {
 			return reading{}, err
 		}
-		n.keeper.offerView(view)
+		n.reconciler.offerTopology(view)
 	}
-	r.pinned = n.pinned()
+	r.foreignDatabases = n.foreignDatabases()
 	return r, nil
 }
 
 // disconnect drops the connections, and what was known through them.
-func (n *node) disconnect() {
-	for _, client := range []valkey.Client{n.admin, n.working} {
+func (n *managedNode) disconnect() {
+	for _, client := range []valkey.Client{n.adminConn, n.workerConn} {
 		if client != nil {
 			client.Close()
 		}
 	}
-	n.admin, n.working, n.users, n.commands = nil, nil, nil, nil
+	n.adminConn, n.workerConn, n.users, n.commands = nil, nil, nil, nil
 }
 
 // access returns the way to sign in to a database as a worker.
-func (k *keeper) access(worker snapshot.User, database int) engine.Access {
-	return k.admin.As(worker, database)
+func (rc *reconciler) access(worker snapshot.User, database int) engine.Access {
+	return rc.admin.As(worker, database)
 }

@@ -17,8 +17,8 @@ func (k *Keyring) isNote(name string) bool {
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-func (n *node) writeNote(ctx context.Context, name string, r rules) error {
-	if err := do(ctx, n.working, setUser(n.working, name, r)).Error(); err != nil {
+func (n *managedNode) writeNote(ctx context.Context, name string, r rules) error {
+	if err := do(ctx, n.workerConn, setUser(n.workerConn, name, r)).Error(); err != nil {
 		return fmt.Errorf("ACL SETUSER: %w", err)
 	}
 	n.users[name] = r

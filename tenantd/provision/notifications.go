@@ -16,19 +16,19 @@ import (
 
 func (k *Keyring) notifyingPrefix() string { return k.prefix + "notifying-" }
 
-func (n *node) syncNotifications(ctx context.Context, plan *plan, flags string) error {
-	prefix := n.keeper.Keyring.notifyingPrefix()
+func (n *managedNode) syncNotifications(ctx context.Context, plan *plan, flags string) error {
+	prefix := n.reconciler.Keyring.notifyingPrefix()
 	notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
 	wanted := flags
 	switch {
-	case plan.ownNotifications != nil && plan.notifies != "":
+	case plan.ownNotifications != nil && plan.notifications != "":
 		if len(notes) == 0 {
-			n.unsaved = true
+			n.aclUnsaved = true
 			if err := n.writeNote(ctx, prefix+*plan.ownNotifications, noteRules()); err != nil {
 				return err
 			}
 		}
-		return n.setNotifications(ctx, flags, *plan.ownNotifications+string(plan.notifies))
+		return n.setNotifications(ctx, flags, *plan.ownNotifications+string(plan.notifications))
 	case plan.ownNotifications != nil:
 		wanted = *plan.ownNotifications
 	case len(notes) > 0:
@@ -37,45 +37,45 @@ func (n *node) syncNotifications(ctx context.Context, plan *plan, flags string) 
 	if err := n.setNotifications(ctx, flags, wanted); err != nil || len(notes) == 0 {
 		return err
 	}
-	return n.remove(ctx, notes)
+	return n.removeUsers(ctx, notes)
 }
 
-func (n *node) setNotifications(ctx context.Context, flags, wanted string) error {
+func (n *managedNode) setNotifications(ctx context.Context, flags, wanted string) error {
 	// A node that notifies of all changes does not show whether it does so of new keys.
 	has := engine.Events(flags)
-	if has.Has(engine.AllChanges) && n.notifying.Has(engine.NewKeyEvents) {
+	if has.Has(engine.AllChanges) && n.lastNotifications.Has(engine.NewKeyEvents) {
 		has += engine.NewKeyEvents
 	}
 	if has.Canonical() == engine.Events(wanted).Canonical() {
 		return nil
 	}
-	set := n.working.B().ConfigSet().ParameterValue().ParameterValue(engine.NotificationsSetting, wanted).Build()
-	if err := do(ctx, n.working, set).Error(); err != nil {
+	set := n.workerConn.B().ConfigSet().ParameterValue().ParameterValue(engine.NotificationsSetting, wanted).Build()
+	if err := do(ctx, n.workerConn, set).Error(); err != nil {
 		return fmt.Errorf("CONFIG SET %s: %w", engine.NotificationsSetting, err)
 	}
-	n.notifying = engine.Events(wanted)
+	n.lastNotifications = engine.Events(wanted)
 	return nil
 }
 
-func (k *keeper) saveNotifications(ctx context.Context, s *status) error {
-	needed := s.plan.notifies != ""
+func (rc *reconciler) saveNotifications(ctx context.Context, s *status) error {
+	needed := s.plan.notifications != ""
 	if needed == (s.plan.ownNotifications != nil) || s.applied != s.plan.version {
 		return nil
 	}
 	var flags *string
 	for _, r := range s.readings {
-		if needed && r.good() && r.Primary {
+		if needed && r.ok() && r.Primary {
 			flags = new(r.Notifications())
-		} else if !needed && !r.good() {
+		} else if !needed && !r.ok() {
 			return nil
 		}
 	}
 	if needed && flags == nil {
 		return nil
 	}
-	k.Hook.Reach(StepSavingNotifications)
-	if err := k.write(ctx, func(tx store.Tx) error { return tx.SaveNotifications(ctx, k.lease, flags) }); err != nil {
+	rc.Hook.Reach(StepSavingNotifications)
+	if err := rc.write(ctx, func(tx store.Tx) error { return tx.SaveNotifications(ctx, rc.lease, flags) }); err != nil {
 		return err
 	}
-	return k.load(ctx)
+	return rc.load(ctx)
 }

@@ -22,8 +22,8 @@ func (k *Keyring) ownersFunction() string { return strings.ReplaceAll(k.prefix, 
 func ownership(r store.Resident, number int) string { return strconv.Itoa(number) + ":" + r.UserTag }
 
 // readOwners returns the node's list, which is empty if it has none.
-func (n *node) readOwners(ctx context.Context) (string, error) {
-	owners, err := do(ctx, n.admin, n.admin.B().FcallRo().Function(n.keeper.Keyring.ownersFunction()).Numkeys(0).Build()).ToString()
+func (n *managedNode) readOwners(ctx context.Context) (string, error) {
+	owners, err := do(ctx, n.adminConn, n.adminConn.B().FcallRo().Function(n.reconciler.Keyring.ownersFunction()).Numkeys(0).Build()).ToString()
 	if err != nil && !strings.Contains(err.Error(), "Function not found") {
 		return "", fmt.Errorf("FCALL_RO: %w", err)
 	}
@@ -31,8 +31,8 @@ func (n *node) readOwners(ctx context.Context) (string, error) {
 }
 
 // recordOwners lists the residents whose databases have been found empty, and so hold only their own keys.
-func (n *node) recordOwners(ctx context.Context, plan *plan, f facts) error {
-	if !f.restartsFromDump() || f["role"] != "master" {
+func (n *managedNode) recordOwners(ctx context.Context, plan *plan, info nodeInfo) error {
+	if !info.restartsFromDump() || info["role"] != "master" {
 		return nil
 	}
 	var entries []string
@@ -48,8 +48,8 @@ func (n *node) recordOwners(ctx context.Context, plan *plan, f facts) error {
 		return err
 	}
 	source := fmt.Sprintf("#!lua name=%s\nserver.register_function{function_name = %[1]q, flags = {'no-writes'}, callback = function() return %q end}",
-		n.keeper.Keyring.ownersFunction(), wanted)
-	if err := do(ctx, n.working, n.working.B().FunctionLoad().Replace().FunctionCode(source).Build()).Error(); err != nil {
+		n.reconciler.Keyring.ownersFunction(), wanted)
+	if err := do(ctx, n.workerConn, n.workerConn.B().FunctionLoad().Replace().FunctionCode(source).Build()).Error(); err != nil {
 		return fmt.Errorf("FUNCTION LOAD: %w", err)
 	}
 	return nil

@@ -22,7 +22,7 @@ const (
 	// between only names are read, which is a hundredth of the bytes.
 	auditIntervals = 30
 	// These are the most nodes of a cluster that get their looks, and their audits, that often.
-	lookedTogether, auditedTogether = 40, 10
+	fullRatePollNodes, fullRateAuditNodes = 40, 10
 
 	registryTimeout = 5 * time.Second
 )
@@ -43,8 +43,8 @@ type Config struct {
 // Provisioner looks after the clusters whose leases it can get.
 type Provisioner struct {
 	Config
-	rulebook    rulebook
-	lastHistory atomic.Pointer[snapshot.History]
+	roleCommands roleCommands
+	lastHistory  atomic.Pointer[snapshot.History]
 
 	usersWritten, keysWiped, runaways *prometheus.CounterVec
 }
@@ -59,7 +59,7 @@ func New(config Config) *Provisioner {
 	}
 	p := &Provisioner{
 		Config:       config,
-		rulebook:     newRulebook(),
+		roleCommands: newRoleCommands(),
 		usersWritten: counter("leasehold_tenantd_backend_users_written_total", "Backend users created or rewritten on a node."),
 		keysWiped:    counter("leasehold_tenantd_wiped_keys_total", "Keys removed for deleted tenants."),
 		runaways: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
@@ -70,17 +70,17 @@ func New(config Config) *Provisioner {
 	return p
 }
 
-// Run keeps a keeper running for each lease held, until ctx ends.
+// Run keeps a reconciler running for each lease held, until ctx ends.
 func (p *Provisioner) Run(ctx context.Context) {
 	failures := failureLog{log: p.Log, message: "cannot renew leases on clusters"}
 	holder := lease.Holder[store.Lease]{
 		Claim: func(claimCtx context.Context, id string, duration time.Duration) ([]store.Lease, error) {
 			leases, err := p.Store.ClaimLeases(claimCtx, id, duration)
-			failures.note(ctx, err)
+			failures.record(ctx, err)
 			return leases, err
 		},
 		Release: p.Store.ReleaseLeases, Interval: p.Interval, Changed: p.Store.Changed,
-		Work: func(ctx context.Context, held store.Lease) { newKeeper(p, held).run(ctx) },
+		Work: func(ctx context.Context, held store.Lease) { newReconciler(p, held).run(ctx) },
 	}
 	if err := holder.Run(ctx); err != nil {
 		p.Log.Warn("leases are left to expire", "error", err)
@@ -95,7 +95,7 @@ type failureLog struct {
 	failing bool
 }
 
-func (f *failureLog) note(ctx context.Context, err error) {
+func (f *failureLog) record(ctx context.Context, err error) {
 	switch {
 	case ctx.Err() != nil, errors.Is(err, store.ErrLeaseLost):
 		return
@@ -107,8 +107,8 @@ func (f *failureLog) note(ctx context.Context, err error) {
 	f.failing = err != nil
 }
 
-// nudge wakes the goroutine that reads a channel with room for one.
-func nudge(wake chan<- struct{}) {
+// signal wakes the goroutine that reads a channel with room for one.
+func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:

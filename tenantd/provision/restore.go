@@ -28,39 +28,39 @@ func restores(name string, r rules) bool {
 
 func (k *Keyring) sanitizingPrefix() string { return k.prefix + "sanitizing-run-" }
 
-// sanitize has the node check payloads, if it does not already. It returns the name of the
+// ensureSanitizing has the node check payloads, if it does not already. It returns the name of the
 // note that says that the node started with the setting, or "" if that is not known.
-func (n *node) sanitize(ctx context.Context, f facts) (note string, err error) {
+func (n *managedNode) ensureSanitizing(ctx context.Context, info nodeInfo) (note string, err error) {
 	var refused error
-	if engine.Sanitizes(f) {
-		note, err = n.noteSanitizing(ctx, f)
+	if engine.Sanitizes(info) {
+		note, err = n.noteSanitizing(ctx, info)
 	} else {
-		set := n.working.B().ConfigSet().ParameterValue().ParameterValue(engine.SanitizeSetting, engine.SanitizeClients).Build()
-		if refused = do(ctx, n.working, set).Error(); refused == nil {
-			n.keeper.log.Warn("the node did not check RESTORE payloads, and now does; add the setting to its configuration file",
+		set := n.workerConn.B().ConfigSet().ParameterValue().ParameterValue(engine.SanitizeSetting, engine.SanitizeClients).Build()
+		if refused = do(ctx, n.workerConn, set).Error(); refused == nil {
+			n.reconciler.log.Warn("the node did not check RESTORE payloads, and now does; add the setting to its configuration file",
 				"node", n.addr, "setting", engine.SanitizeSetting+" "+engine.SanitizeClients)
 		}
 	}
-	n.sanitizeFailures.note(ctx, refused)
+	n.sanitizeFailures.record(ctx, refused)
 	n.unsanitized = refused != nil
 	return note, err
 }
 
 // noteSanitizing writes the note if the node's statistics show that no setting has been changed since it started.
-func (n *node) noteSanitizing(ctx context.Context, f facts) (note string, err error) {
-	note = n.keeper.Keyring.sanitizingPrefix() + f["run_id"]
+func (n *managedNode) noteSanitizing(ctx context.Context, info nodeInfo) (note string, err error) {
+	note = n.reconciler.Keyring.sanitizingPrefix() + info["run_id"]
 	if _, has := n.users[note]; has {
 		return note, nil
 	}
-	if f.executed("config|set") || f.executed("config|resetstat") {
+	if info.executed("config|set") || info.executed("config|resetstat") {
 		return "", nil
 	}
-	n.unsaved = true
+	n.aclUnsaved = true
 	return note, n.writeNote(ctx, note, noteRules())
 }
 
-// permitted returns the rules that one of a plan's users may have on this node.
-func (n *node) permitted(plan *plan, name string) rules {
+// rulesOnNode returns the rules that one of a plan's users may have on this node.
+func (n *managedNode) rulesOnNode(plan *plan, name string) rules {
 	r := plan.users[name]
 	if n.unsanitized && restores(name, r) {
 		r.commands = unique.Make(strings.TrimSpace(strings.Replace(r.commands.Value()+" ", " "+grantRestore+" ", " ", 1)))

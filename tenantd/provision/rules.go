@@ -70,8 +70,8 @@ func (r rules) word(prefix string) (rest string, found bool) {
 	return "", false
 }
 
-// pin returns the rule that confines a user to some databases. A node lists them in order, so they must be.
-func pin(numbers ...int) string {
+// databaseRule returns the rule that confines a user to some databases. A node lists them in order, so they must be.
+func databaseRule(numbers ...int) string {
 	words := make([]string, len(numbers))
 	for i, number := range numbers {
 		words[i] = strconv.Itoa(number)
@@ -123,17 +123,17 @@ func parseUsers(lines []string) map[string]rules {
 		}
 		listed := strings.Join(commands, " ")
 		if _, known := canonical[listed]; !known {
-			canonical[listed] = allow(commands)
+			canonical[listed] = commandRules(commands)
 		}
 		users[strings.Clone(name)] = rules{canonicalScope(scope), canonical[listed]}
 	}
 	return users
 }
 
-// allow returns the canonical form of command rules that are applied in order to a user
+// commandRules returns the canonical form of command rules that are applied in order to a user
 // with none. A rule is left out if a later one overrides it, or if it denies what nothing
 // has granted. Neighbours of the same sign are sorted, since their order does not matter.
-func allow(grants []string) unique.Handle[string] {
+func commandRules(grants []string) unique.Handle[string] {
 	var kept []string
 	for _, grant := range grants {
 		grant = strings.ToLower(grant)
@@ -159,14 +159,14 @@ func allow(grants []string) unique.Handle[string] {
 }
 
 func workerRules(worker snapshot.User) rules {
-	return newRules(worker, allow([]string{
+	return newRules(worker, commandRules([]string{
 		"+ping", "+time", "+select", "+scan", "+unlink", "+acl|setuser", "+acl|deluser", "+acl|save",
 		"+cluster|failover", "+cluster|cancelslotmigrations", "+flushdb", "+function|load", "+config|set", "+multi", "+exec",
 	}), "~*")
 }
 
 func moverRules(mover snapshot.User) rules {
-	return newRules(mover, allow([]string{
+	return newRules(mover, commandRules([]string{
 		"+@read", "+@write", "+eval", "+evalsha", "+ping", "+time", "+select", "+psubscribe", "+punsubscribe", "+publish", "+client|no-touch", "+client|tracking",
 	}), "~*", "&*")
 }
@@ -175,24 +175,24 @@ func moverRules(mover snapshot.User) rules {
 // then hears of the fence from the command that it came to run, and can hold that.
 func fencedCommands() []string { return []string{"+select", "+readonly", "+client|tracking"} }
 
-// Fence returns what follows the name in the ACL SETUSER that fences a tenant's user.
-func Fence() []string {
+// FenceRules returns what follows the name in the ACL SETUSER that fences a tenant's user.
+func FenceRules() []string {
 	return append([]string{"resetkeys", "resetchannels", denyAll}, fencedCommands()...)
 }
 
-// rulebook holds the commands of each role, with and without scripts.
-type rulebook map[grant]unique.Handle[string]
+// roleCommands holds the commands of each role, with and without scripts.
+type roleCommands map[roleKey]unique.Handle[string]
 
-type grant struct {
+type roleKey struct {
 	role    command.Role
 	scripts bool
 }
 
-func newRulebook() rulebook {
-	book := rulebook{}
+func newRoleCommands() roleCommands {
+	book := roleCommands{}
 	for _, role := range []command.Role{command.ReadWrite, command.ReadOnly, command.Housekeeping, command.Gateway} {
 		for _, scripts := range []bool{false, true} {
-			book[grant{role, scripts}] = allow(command.Grants(role, scripts))
+			book[roleKey{role, scripts}] = commandRules(command.Grants(role, scripts))
 		}
 	}
 	return book

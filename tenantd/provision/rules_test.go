@@ -12,7 +12,7 @@ func TestRulesAreComparedByMeaning(t *testing.T) {
 	read := func(text string) rules {
 		return parseUsers([]string{"user u " + strings.ReplaceAll(text, "HASH", snapshot.HashSecret(user.Password))})["u"]
 	}
-	commands := allow([]string{"+set", "+get", "+client|tracking"})
+	commands := commandRules([]string{"+set", "+get", "+client|tracking"})
 	pinned, unpinned := newRules(user, commands, "~*", "&t5:*", "db=7"), newRules(user, commands, "~*", "&*")
 
 	for text, want := range map[string]rules{

@@ -36,63 +36,63 @@ func (p *Provisioner) NoteRunaway(r store.Runaway) {
 	}
 }
 
-// runRescuer deals with the scripts that gateways could not kill. A runaway
+// runRunawayHandler deals with the scripts that gateways could not kill. A runaway
 // stays pending until every step is done, and each can be repeated, so the
 // next holder of the lease finishes what this one began.
-func (k *keeper) runRescuer(ctx context.Context) {
-	failures := failureLog{log: k.log, message: "cannot deal with a runaway script"}
+func (rc *reconciler) runRunawayHandler(ctx context.Context) {
+	failures := failureLog{log: rc.log, message: "cannot deal with a runaway script"}
 	for {
 		select {
-		case <-time.After(k.Interval):
+		case <-time.After(rc.Interval):
 		case <-ctx.Done():
 			return
 		}
-		if k.status.Load() != nil {
-			failures.note(ctx, k.rescueAll(ctx))
+		if rc.status.Load() != nil {
+			failures.record(ctx, rc.handleRunaways(ctx))
 		}
 	}
 }
 
-func (k *keeper) rescueAll(ctx context.Context) error {
+func (rc *reconciler) handleRunaways(ctx context.Context) error {
 	readCtx, cancel := context.WithTimeout(ctx, registryTimeout)
-	pending, err := k.Store.PendingRunaways(readCtx, k.lease)
+	pending, err := rc.Store.PendingRunaways(readCtx, rc.lease)
 	cancel()
 	errs := []error{err}
 	for _, r := range pending {
-		errs = append(errs, k.rescue(ctx, r))
+		errs = append(errs, rc.handleRunaway(ctx, r))
 	}
 	return errors.Join(errs...)
 }
 
-func (k *keeper) rescue(ctx context.Context, r store.Runaway) (err error) {
-	if r.Outcome, err = k.confirm(ctx, r); err != nil {
+func (rc *reconciler) handleRunaway(ctx context.Context, r store.Runaway) (err error) {
+	if r.Outcome, err = rc.confirmRunaway(ctx, r); err != nil {
 		return err
 	}
 	if r.Outcome == store.Pending {
-		version, err := k.suspendScripts(ctx, r)
+		version, err := rc.suspendScripts(ctx, r)
 		if err != nil {
 			return err
 		}
-		if r.Outcome, err = k.failOver(ctx, r, version); err != nil {
+		if r.Outcome, err = rc.failOver(ctx, r, version); err != nil {
 			return fmt.Errorf("fail %s over: %w", r.Node, err)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	settled, err := k.Store.SettleRunaway(ctx, r)
+	settled, err := rc.Store.SettleRunaway(ctx, r)
 	if settled {
-		k.NoteRunaway(r)
+		rc.NoteRunaway(r)
 	}
 	return err
 }
 
-// confirm returns store.Pending if the node is still stuck. The admin's
+// confirmRunaway returns store.Pending if the node is still stuck. The admin's
 // password goes only to a member of the cluster, whatever a report names.
-func (k *keeper) confirm(ctx context.Context, r store.Runaway) (store.Outcome, error) {
-	if !slices.Contains(k.status.Load().seen.Addrs(), r.Node) {
+func (rc *reconciler) confirmRunaway(ctx context.Context, r store.Runaway) (store.Outcome, error) {
+	if !slices.Contains(rc.status.Load().observed.Addrs(), r.Node) {
 		return store.Unconfirmed, nil
 	}
-	err := survey.Visit(ctx, k.admin, r.Node, func(ctx context.Context, client valkey.Client) error {
+	err := survey.Visit(ctx, rc.admin, r.Node, func(ctx context.Context, client valkey.Client) error {
 		return client.Do(ctx, client.B().ScriptKill().Build()).Error()
 	})
 	switch {
@@ -102,18 +102,18 @@ func (k *keeper) confirm(ctx context.Context, r store.Runaway) (store.Outcome, e
 		return store.Pending, nil
 	case strings.HasPrefix(err.Error(), "NOTBUSY"):
 		return store.Ended, nil
-	case r.Age > confirmIntervals*k.Interval:
+	case r.Age > confirmIntervals*rc.Interval:
 		return store.Unconfirmed, nil
 	}
 	return "", fmt.Errorf("SCRIPT KILL on %s: %w", r.Node, err)
 }
 
 // suspendScripts returns a version in which the tenant's scripts are off.
-func (k *keeper) suspendScripts(ctx context.Context, r store.Runaway) (version int64, err error) {
+func (rc *reconciler) suspendScripts(ctx context.Context, r store.Runaway) (version int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	var suspended bool
-	version, err = k.Store.Read(ctx, func(registry store.Reader) error {
+	version, err = rc.Store.Read(ctx, func(registry store.Reader) error {
 		tenant, err := registry.TenantByID(ctx, r.Tenant)
 		if suspended = tenant.ScriptsSuspended != ""; errors.Is(err, store.ErrNotFound) {
 			suspended, err = true, nil // the node is stuck all the same
@@ -125,7 +125,7 @@ func (k *keeper) suspendScripts(ctx context.Context, r store.Runaway) (version i
 	}
 	reason := fmt.Sprintf("script %s wrote and then did not end, at %s, so it could not be killed; fix it, and have an admin set policy.scripts to true",
 		r.SHA, r.At.UTC().Format(time.RFC3339))
-	err = k.write(ctx, func(tx store.Tx) error {
+	err = rc.write(ctx, func(tx store.Tx) error {
 		version = tx.Version
 		return tx.SuspendScripts(ctx, r.Tenant, reason)
 	})

@@ -22,66 +22,66 @@ type sentinelReading struct {
 	err error
 }
 
-// sentinel looks after one Sentinel for a keeper. It needs no worker, since the
+// managedSentinel looks after one Sentinel for a reconciler. It needs no worker, since the
 // one user that it writes is the same in every term.
-type sentinel struct {
+type managedSentinel struct {
 	// Fixed.
-	keeper     *keeper
+	reconciler *reconciler
 	addr, name string
 	access     engine.Access
 	gateway    snapshot.User
 
-	// Shared with the keeper.
+	// Shared with the reconciler.
 	last atomic.Pointer[sentinelReading]
 
 	// Owned by run.
 	client       valkey.Client
-	unsaved      bool
+	aclUnsaved   bool
 	saveFailures failureLog
 }
 
 // watchSentinels runs a sentinel for each that the cluster has. They are fixed
 // for the term, since a change to them ends it.
-func (k *keeper) watchSentinels(ctx context.Context, c store.Cluster) error {
+func (rc *reconciler) watchSentinels(ctx context.Context, c store.Cluster) error {
 	if c.Sentinel == nil {
 		return nil
 	}
-	access, err := k.Keyring.SentinelAdmin(c)
+	access, err := rc.Keyring.SentinelAdmin(c)
 	if err != nil {
 		return err
 	}
 	for _, addr := range c.Addrs {
-		s := &sentinel{keeper: k, addr: addr, name: c.Sentinel.Name, access: access, gateway: k.Keyring.Gateway(c)}
-		k.sentinels = append(k.sentinels, s)
-		k.children.Go(func() { s.run(ctx) })
+		s := &managedSentinel{reconciler: rc, addr: addr, name: c.Sentinel.Name, access: access, gateway: rc.Keyring.Gateway(c)}
+		rc.sentinels = append(rc.sentinels, s)
+		rc.children.Go(func() { s.run(ctx) })
 	}
 	return nil
 }
 
-func (s *sentinel) run(ctx context.Context) {
+func (s *managedSentinel) run(ctx context.Context) {
 	defer s.disconnect()
-	log := s.keeper.log.With("sentinel", s.addr)
+	log := s.reconciler.log.With("sentinel", s.addr)
 	failures := failureLog{log: log, message: "cannot manage the Sentinel"}
 	s.saveFailures = failureLog{log: log, message: "cannot save the Sentinel's users"}
 	for {
-		seen, err := s.look(ctx)
+		seen, err := s.poll(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if failures.note(ctx, err); err != nil {
+		if failures.record(ctx, err); err != nil {
 			s.disconnect()
 		}
 		s.last.Store(&sentinelReading{seen, err})
-		nudge(s.keeper.progress)
+		signal(s.reconciler.newReading)
 		select {
-		case <-time.After(s.keeper.Interval):
+		case <-time.After(s.reconciler.Interval):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
+func (s *managedSentinel) poll(ctx context.Context) (_ survey.Sentinel, err error) {
 	if s.client == nil {
 		if s.client, err = survey.Dial(ctx, s.access, s.addr); err != nil {
 			return survey.Sentinel{}, err
@@ -98,34 +98,34 @@ func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
 }
 
 // syncUser lets gateways ask the Sentinel for the primary, and do nothing else there.
-func (s *sentinel) syncUser(ctx context.Context) error {
+func (s *managedSentinel) syncUser(ctx context.Context) error {
 	users, err := listUsers(ctx, s.client)
 	if err != nil {
 		return err
 	}
-	want := newRules(s.gateway, allow(strings.Fields(engine.SentinelGrants)))
+	want := newRules(s.gateway, commandRules(strings.Fields(engine.SentinelGrants)))
 	if users[s.gateway.Name] != want {
 		// The user may be missing because the cluster has just been deleted.
 		leaseCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
 		defer cancel()
-		if err := s.keeper.Store.CheckLease(leaseCtx, s.keeper.lease); errors.Is(err, store.ErrLeaseLost) {
+		if err := s.reconciler.Store.CheckLease(leaseCtx, s.reconciler.lease); errors.Is(err, store.ErrLeaseLost) {
 			return err
 		}
-		s.unsaved = true
+		s.aclUnsaved = true
 		if err := do(ctx, s.client, setUser(s.client, s.gateway.Name, want)).Error(); err != nil {
 			return fmt.Errorf("ACL SETUSER: %w", err)
 		}
-		s.keeper.usersWritten.WithLabelValues(s.keeper.lease.Cluster).Inc()
+		s.reconciler.usersWritten.WithLabelValues(s.reconciler.lease.Cluster).Inc()
 	}
-	if s.unsaved {
+	if s.aclUnsaved {
 		err := saveSentinelUsers(ctx, s.client)
-		s.saveFailures.note(ctx, err)
-		s.unsaved = err != nil
+		s.saveFailures.record(ctx, err)
+		s.aclUnsaved = err != nil
 	}
 	return nil
 }
 
-func (s *sentinel) disconnect() {
+func (s *managedSentinel) disconnect() {
 	if s.client != nil {
 		s.client.Close()
 	}
@@ -144,11 +144,11 @@ func saveSentinelUsers(ctx context.Context, client valkey.Client) error {
 	return nil
 }
 
-// hearSentinels returns every Sentinel as the registry records it, and the
+// sentinelReadings returns every Sentinel as the registry records it, and the
 // readings of those that answer. tried is false until each has had a look.
-func (k *keeper) hearSentinels() (all []store.Node, answering []survey.Sentinel, tried bool) {
+func (rc *reconciler) sentinelReadings() (all []store.Node, answering []survey.Sentinel, tried bool) {
 	tried = true
-	for _, s := range k.sentinels {
+	for _, s := range rc.sentinels {
 		record := store.Node{Addr: s.addr}
 		switch r := s.last.Load(); {
 		case r == nil:

@@ -16,17 +16,17 @@ import (
 
 // failOverBySentinel is failOver for a primary that Sentinels monitor. They would
 // replace it unasked, but only after their down-after-milliseconds.
-func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runaway, version int64) (store.Outcome, error) {
+func (rc *reconciler) failOverBySentinel(ctx context.Context, s *status, r store.Runaway, version int64) (store.Outcome, error) {
 	stuck := r.Node
 	// The Sentinel chooses among the replicas, so all of them need the users.
 	for addr, last := range s.readings {
-		if addr != stuck && last.good() {
-			if _, err := k.awaitReading(ctx, addr, func(now *reading) bool { return now.version >= version }); err != nil {
+		if addr != stuck && last.ok() {
+			if _, err := rc.awaitReading(ctx, addr, func(now *reading) bool { return now.version >= version }); err != nil {
 				return "", fmt.Errorf("wait for the users on replica %s: %w", addr, err)
 			}
 		}
 	}
-	asked, view, err := k.bestInformedSentinel(ctx)
+	asked, view, err := rc.newestSentinel(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -38,25 +38,25 @@ func (k *keeper) failOverBySentinel(ctx context.Context, s *status, r store.Runa
 			return client.Do(ctx, client.B().Arbitrary("SENTINEL", "FAILOVER").Args(asked.name).Build()).Error()
 		})
 		// Sentinel also passes over a replica that has only been slow to answer it lately.
-		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") && (len(view.Readable) == 0 || r.Age > confirmIntervals*k.Interval) {
+		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") && (len(view.Readable) == 0 || r.Age > confirmIntervals*rc.Interval) {
 			return store.NeedsRestart, nil
 		} else if err != nil {
 			return "", fmt.Errorf("SENTINEL FAILOVER on %s: %w", asked.addr, err)
 		}
 	}
 	if err := await(ctx, func() bool {
-		return slices.ContainsFunc(k.status.Load().seen.Nodes, func(n store.Node) bool { return n.Primary && n.Addr != stuck })
+		return slices.ContainsFunc(rc.status.Load().observed.Nodes, func(n store.Node) bool { return n.Primary && n.Addr != stuck })
 	}); err != nil {
 		return "", fmt.Errorf("wait for Sentinel %s to promote a replica: %w", asked.addr, err)
 	}
 	return store.FailedOver, nil
 }
 
-// bestInformedSentinel returns the Sentinel that knows of the latest failover, be it
+// newestSentinel returns the Sentinel that knows of the latest failover, be it
 // still under way. It asks anew, since an old answer could cause a second one.
-func (k *keeper) bestInformedSentinel(ctx context.Context) (best *sentinel, view engine.SentinelView, err error) {
+func (rc *reconciler) newestSentinel(ctx context.Context) (best *managedSentinel, view engine.SentinelView, err error) {
 	var errs []error
-	for _, s := range k.sentinels {
+	for _, s := range rc.sentinels {
 		if r := s.last.Load(); r == nil || r.err != nil {
 			continue
 		}

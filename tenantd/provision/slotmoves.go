@@ -19,35 +19,35 @@ const migrateSlots = "cluster|migrateslots"
 func (k *Keyring) withheldPrefix() string { return k.prefix + "withheld-" }
 
 // guardSlotMoves withholds the command, or gives it back.
-func (n *node) guardSlotMoves(ctx context.Context, f facts) error {
-	prefix := n.keeper.Keyring.withheldPrefix()
-	if f["db0"] == "" || f.number("cluster_enabled") == 0 {
+func (n *managedNode) guardSlotMoves(ctx context.Context, info nodeInfo) error {
+	prefix := n.reconciler.Keyring.withheldPrefix()
+	if info["db0"] == "" || info.number("cluster_enabled") == 0 {
 		notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
 		if len(notes) == 0 {
 			return nil
 		}
-		if err := n.keeper.Keyring.allowSlotMoves(ctx, n.working, n.userNames(func(string) bool { return true })); err != nil {
+		if err := n.reconciler.Keyring.allowSlotMoves(ctx, n.workerConn, n.userNames(func(string) bool { return true })); err != nil {
 			return err
 		}
-		return n.remove(ctx, notes)
+		return n.removeUsers(ctx, notes)
 	}
 	withheld := false
 	for _, name := range n.userNames(func(name string) bool { return !strings.HasPrefix(name, userPrefix) }) {
-		try := n.admin.B().AclDryrun().Username(name).Command("CLUSTER").Arg("MIGRATESLOTS", "SLOTSRANGE", "0", "0", "NODE", "any").Build()
-		if answer, err := do(ctx, n.admin, try).ToString(); err != nil {
+		try := n.adminConn.B().AclDryrun().Username(name).Command("CLUSTER").Arg("MIGRATESLOTS", "SLOTSRANGE", "0", "0", "NODE", "any").Build()
+		if answer, err := do(ctx, n.adminConn, try).ToString(); err != nil {
 			return fmt.Errorf("ACL DRYRUN: %w", err)
 		} else if answer != "OK" {
 			continue
 		}
 		note := prefix + hex.EncodeToString([]byte(name))
 		if _, has := n.users[note]; !has {
-			n.keeper.log.Warn("database 0 holds keys, so a user loses CLUSTER MIGRATESLOTS until it is empty", "node", n.addr, "user", name)
+			n.reconciler.log.Warn("database 0 holds keys, so a user loses CLUSTER MIGRATESLOTS until it is empty", "node", n.addr, "user", name)
 			if err := n.writeNote(ctx, note, noteRules()); err != nil {
 				return err
 			}
-			n.unsaved = true
+			n.aclUnsaved = true
 		}
-		if err := do(ctx, n.working, n.working.B().AclSetuser().Username(name).Rule("-"+migrateSlots).Build()).Error(); err != nil {
+		if err := do(ctx, n.workerConn, n.workerConn.B().AclSetuser().Username(name).Rule("-"+migrateSlots).Build()).Error(); err != nil {
 			return fmt.Errorf("ACL SETUSER: %w", err)
 		}
 		withheld = true
@@ -56,7 +56,7 @@ func (n *node) guardSlotMoves(ctx context.Context, f facts) error {
 		return nil
 	}
 	// A move may have begun already. The node refuses this if none has.
-	err := do(ctx, n.working, n.working.B().Arbitrary("CLUSTER", "CANCELSLOTMIGRATIONS").Build()).Error()
+	err := do(ctx, n.workerConn, n.workerConn.B().Arbitrary("CLUSTER", "CANCELSLOTMIGRATIONS").Build()).Error()
 	if _, refused := valkey.IsValkeyErr(err); err != nil && !refused {
 		return fmt.Errorf("CLUSTER CANCELSLOTMIGRATIONS: %w", err)
 	}

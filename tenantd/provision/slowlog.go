@@ -33,7 +33,7 @@ var moreArguments = regexp.MustCompile(`^\.\.\. \(\d+ more arguments\)$`).Match
 // slowLog copies tenants' entries from one node's log of slow commands. It has
 // its own connection and goroutine, so that users never wait for it.
 type slowLog struct {
-	node   *node
+	node   *managedNode
 	client valkey.Client
 	// runID and next say which entries have been stored.
 	runID string
@@ -46,24 +46,24 @@ func (l *slowLog) run(ctx context.Context) {
 			l.client.Close()
 		}
 	}()
-	k := l.node.keeper
-	failures := failureLog{log: k.log.With("node", l.node.addr), message: "cannot record the node's slow commands"}
+	rc := l.node.reconciler
+	failures := failureLog{log: rc.log.With("node", l.node.addr), message: "cannot record the node's slow commands"}
 	for {
 		select {
-		case <-time.After(k.spaced(slowLogIntervals, lookedTogether)):
+		case <-time.After(rc.scaledInterval(slowLogIntervals, fullRatePollNodes)):
 		case <-ctx.Done():
 			return
 		}
-		if l.node.last.Load().good() {
-			failures.note(ctx, l.copyNew(ctx))
+		if l.node.last.Load().ok() {
+			failures.record(ctx, l.copyNew(ctx))
 		}
 	}
 }
 
 func (l *slowLog) copyNew(ctx context.Context) (err error) {
-	k := l.node.keeper
+	rc := l.node.reconciler
 	if l.client == nil {
-		if l.client, err = survey.Dial(ctx, k.admin, l.node.addr); err != nil {
+		if l.client, err = survey.Dial(ctx, rc.admin, l.node.addr); err != nil {
 			return err
 		}
 	}
@@ -77,14 +77,14 @@ func (l *slowLog) copyNew(ctx context.Context) (err error) {
 	}
 	var commands []store.SlowCommand
 	for _, entry := range entries {
-		if c, ok := entry.attribute(); ok && (runID != l.runID || entry.id >= l.next) {
+		if c, ok := entry.tenantCommand(); ok && (runID != l.runID || entry.id >= l.next) {
 			commands = append(commands, c)
 		}
 	}
 	if len(commands) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 		defer cancel()
-		if err := k.Store.RecordSlowCommands(ctx, k.lease, runID, commands); err != nil {
+		if err := rc.Store.RecordSlowCommands(ctx, rc.lease, runID, commands); err != nil {
 			return err
 		}
 	}
@@ -141,8 +141,8 @@ func parseLogEntry(row valkey.ValkeyMessage) (e logEntry, err error) {
 	return e, nil
 }
 
-// attribute returns what may be shown of an entry, if it is a tenant's.
-func (e logEntry) attribute() (c store.SlowCommand, ok bool) {
+// tenantCommand returns what may be shown of an entry, if it is a tenant's.
+func (e logEntry) tenantCommand() (c store.SlowCommand, ok bool) {
 	id, err := strconv.ParseInt(strings.TrimLeftFunc(e.clientName, func(r rune) bool { return r < '0' || r > '9' }), 10, 64)
 	tenant := snapshot.TenantID(id)
 	if err != nil || tenant.ClientName() != e.clientName {

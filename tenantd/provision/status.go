@@ -22,41 +22,41 @@ type status struct {
 	kind     snapshot.Kind
 	plan     *plan
 	readings readings
-	seen     store.Observation
-	// tried says that every node and Sentinel has had a look, and ahead that one
+	observed store.Observation
+	// allPolled says that every node and Sentinel has had a look, and ahead that one
 	// of the nodes has seen a later registry.
-	tried, ahead bool
+	allPolled, sawLaterRegistry bool
 	// applied is the version that every answering node has reached. It is 0
 	// until all have been tried, and while any has only been read.
 	applied int64
-	// unnotified says that a node has the users of that version, but not yet its keyspace notifications.
-	unnotified bool
+	// notificationsPending says that a node has the users of that version, but not yet its keyspace notifications.
+	notificationsPending bool
 	// inUse lists the databases that hold keys or another registry's tenant.
 	inUse []int
 }
 
-// assess follows changes in membership, and sums up the nodes' readings.
-func (k *keeper) assess(ctx context.Context) *status {
+// buildStatus follows changes in membership, and sums up the nodes' readings.
+func (rc *reconciler) buildStatus(ctx context.Context) *status {
 	// Readings are taken before the view, which a node offers first.
-	latest := make(readings, len(k.nodes))
-	for addr, n := range k.nodes {
+	latest := make(readings, len(rc.nodes))
+	for addr, n := range rc.nodes {
 		latest[addr] = n.last.Load()
 	}
-	sentinels, heard, tried := k.hearSentinels()
-	members, watch := k.members(latest, heard)
-	k.watch(ctx, watch)
+	sentinels, heard, tried := rc.sentinelReadings()
+	members, watch := rc.members(latest, heard)
+	rc.watch(ctx, watch)
 
-	s := &status{kind: k.cluster.Kind, plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed, tried: tried}
+	s := &status{kind: rc.cluster.Kind, plan: rc.plan.Load(), readings: readings{}, observed: rc.cluster.Observed, allPolled: tried}
 	s.applied = s.plan.version
 	var answering []survey.Node
 	for i, member := range members {
 		r := latest[member.Addr]
-		s.readings[member.Addr], s.ahead = r, s.ahead || r != nil && r.ahead
+		s.readings[member.Addr], s.sawLaterRegistry = r, s.sawLaterRegistry || r != nil && r.sawLaterRegistry
 		switch {
 		case r == nil:
-			s.tried = false
+			s.allPolled = false
 		case r.err != nil:
-			members[i] = troubled(member, r.err, k.cluster.Observed)
+			members[i] = failedMember(member, r.err, rc.cluster.Observed)
 		default:
 			members[i] = store.Node{
 				ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
@@ -65,25 +65,25 @@ func (k *keeper) assess(ctx context.Context) *status {
 			if r.version < s.plan.since {
 				s.applied = min(s.applied, r.version)
 			}
-			s.unnotified = s.unnotified || r.unnotified
-			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
+			s.notificationsPending = s.notificationsPending || r.notificationsPending
+			s.inUse = append(append(s.inUse, r.Occupied...), r.foreignDatabases...)
 			answering = append(answering, r.Node)
 		}
 	}
-	if !s.tried {
+	if !s.allPolled {
 		s.applied = 0
 	}
 	slices.Sort(s.inUse)
 	s.inUse = slices.Compact(s.inUse)
-	s.seen.Nodes, s.seen.Sentinels, s.seen.At = members, sentinels, time.Now().UTC()
+	s.observed.Nodes, s.observed.Sentinels, s.observed.At = members, sentinels, time.Now().UTC()
 	if len(answering) > 0 {
-		s.measure(answering, heard)
+		s.updateLimits(answering, heard)
 	}
 	return s
 }
 
-// troubled returns a member that could not be looked at, given the observation before.
-func troubled(member store.Node, err error, last store.Observation) store.Node {
+// failedMember returns a member that could not be looked at, given the observation before.
+func failedMember(member store.Node, err error, last store.Observation) store.Node {
 	n := store.Node{
 		ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
 		Problem: store.Storable(err.Error()), Down: servesNobody(err), Since: time.Now().UTC().Truncate(time.Second),
@@ -113,25 +113,25 @@ func servesNobody(err error) bool {
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, valkey.ErrClosing)
 }
 
-// measure updates what placement needs to know from the nodes that answer.
-func (s *status) measure(answering []survey.Node, sentinels []survey.Sentinel) {
+// updateLimits updates what placement needs to know from the nodes that answer.
+func (s *status) updateLimits(answering []survey.Node, sentinels []survey.Sentinel) {
 	memory, databases := survey.Limits(answering)
-	if len(answering) < len(s.seen.Nodes) { // the smallest may be among the silent
-		memory, databases = min(memory, s.seen.NodeMemory), min(databases, s.seen.Databases)
+	if len(answering) < len(s.observed.Nodes) { // the smallest may be among the silent
+		memory, databases = min(memory, s.observed.NodeMemory), min(databases, s.observed.Databases)
 	}
-	s.seen.NodeMemory, s.seen.Databases = memory, databases
+	s.observed.NodeMemory, s.observed.Databases = memory, databases
 
 	assigned := s.plan.databases()
-	s.seen.Foreign = nil
+	s.observed.Foreign = nil
 	for _, number := range s.inUse {
 		if _, found := slices.BinarySearch(assigned, number); !found && number >= snapshot.FirstTenantDatabase {
-			s.seen.Foreign = append(s.seen.Foreign, number)
+			s.observed.Foreign = append(s.observed.Foreign, number)
 		}
 	}
 	var findings survey.Findings
 	if s.kind != snapshot.KindExternal {
-		survey.Judge(answering, &findings, &findings)
+		survey.CheckSettings(answering, &findings, &findings)
 	}
-	survey.JudgeSentinels(sentinels, len(s.seen.Sentinels), &findings)
-	s.seen.Warnings = findings.List()
+	survey.CheckSentinels(sentinels, len(s.observed.Sentinels), &findings)
+	s.observed.Warnings = findings.List()
 }

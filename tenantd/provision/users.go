@@ -17,80 +17,80 @@ import (
 // usersPerBatch keeps each pause of a node short while it gets all its users.
 const usersPerBatch = 32
 
-// claim reads the node's users, and reports whether it may be changed. If so, it has a worker.
-func (n *node) claim(ctx context.Context, plan *plan) (claimed bool, err error) {
-	if err := n.readUsers(ctx, plan); err != nil || n.ahead || !n.keeper.trusted.Load() {
+// acquire reads the node's users, and reports whether it may be changed. If so, it has a worker.
+func (n *managedNode) acquire(ctx context.Context, plan *plan) (claimed bool, err error) {
+	if err := n.readUsers(ctx, plan); err != nil || n.sawLaterRegistry || !n.reconciler.mayChangeNodes.Load() {
 		return false, err
 	}
-	err = n.takeOver(ctx, plan)
-	return err == nil && !n.ahead, err
+	err = n.ensureSoleWorker(ctx, plan)
+	return err == nil && !n.sawLaterRegistry, err
 }
 
 // syncUsers gives a claimed node the plan's users and no others of this registry.
-func (n *node) syncUsers(ctx context.Context, plan *plan) error {
+func (n *managedNode) syncUsers(ctx context.Context, plan *plan) error {
 	if err := n.writeJournal(ctx, plan); err != nil {
 		return err
 	}
 	if err := n.writeMark(ctx, plan); err != nil {
 		return err
 	}
-	keyring := n.keeper.Keyring
+	keyring := n.reconciler.Keyring
 	journal := keyring.journalUser(plan.history)
 	var run, sanitizing string
-	if !n.keeper.external {
-		f, err := n.readFacts(ctx)
+	if !n.reconciler.external {
+		info, err := n.readInfo(ctx)
 		if err != nil {
 			return err
 		}
-		if sanitizing, err = n.sanitize(ctx, f); err != nil {
+		if sanitizing, err = n.ensureSanitizing(ctx, info); err != nil {
 			return err
 		}
-		if run, err = n.discardDump(ctx, plan, f); err != nil {
+		if run, err = n.checkDump(ctx, plan, info); err != nil {
 			return err
 		}
-		n.ownersFailures.note(ctx, n.recordOwners(ctx, plan, f)) // a full node refuses it, and still needs its users
-		if err := n.guardSlotMoves(ctx, f); err != nil {
+		n.ownersFailures.record(ctx, n.recordOwners(ctx, plan, info)) // a full node refuses it, and still needs its users
+		if err := n.guardSlotMoves(ctx, info); err != nil {
 			return err
 		}
 	}
 	if surplus := n.userNames(func(name string) bool {
 		_, planned := plan.users[name]
-		wanted := planned || plan.untouched[name] || n.currentWorker(name) || name == journal || name == run || name == sanitizing ||
+		wanted := planned || plan.fencing[name] || n.isCurrentWorker(name) || name == journal || name == run || name == sanitizing ||
 			strings.HasPrefix(name, keyring.withheldPrefix()) || strings.HasPrefix(name, keyring.notifyingPrefix())
 		return !wanted && keyring.Owns(name)
 	}); len(surplus) > 0 {
-		if err := n.remove(ctx, surplus); err != nil {
+		if err := n.removeUsers(ctx, surplus); err != nil {
 			return err
 		}
-		n.keeper.Hook.Reach(StepRevoked)
+		n.reconciler.Hook.Reach(StepRevoked)
 	}
 	var differing []string
 	for name := range plan.users {
-		if n.users[name] != n.permitted(plan, name) {
+		if n.users[name] != n.rulesOnNode(plan, name) {
 			differing = append(differing, name)
 		}
 	}
 	for batch := range slices.Chunk(differing, usersPerBatch) {
-		n.keeper.Hook.Reach(StepGranting)
-		if err := n.write(ctx, batch, plan); err != nil {
+		n.reconciler.Hook.Reach(StepGranting)
+		if err := n.writeUsers(ctx, batch, plan); err != nil {
 			return err
 		}
-		n.keeper.Hook.Reach(StepGranted)
+		n.reconciler.Hook.Reach(StepGranted)
 	}
-	if n.unsaved {
+	if n.aclUnsaved {
 		// The users work without the file, so the node still counts as done.
-		err := n.saveGuarded(ctx, run, sanitizing != "")
-		n.saveFailures.note(ctx, err)
-		n.unsaved = err != nil
+		err := n.saveRestrictedACLFile(ctx, run, sanitizing != "")
+		n.saveFailures.record(ctx, err)
+		n.aclUnsaved = err != nil
 	}
 	return nil
 }
 
 // readUsers brings n.users and n.ahead up to date. It reads rules only when the
 // names are not the expected ones, or an audit is due.
-func (n *node) readUsers(ctx context.Context, plan *plan) error {
-	if n.users != nil && time.Since(n.audited) < n.keeper.spaced(auditIntervals, auditedTogether) {
-		names, err := userNames(ctx, n.admin)
+func (n *managedNode) readUsers(ctx context.Context, plan *plan) error {
+	if n.users != nil && time.Since(n.audited) < n.reconciler.scaledInterval(auditIntervals, fullRateAuditNodes) {
+		names, err := userNames(ctx, n.adminConn)
 		if err != nil {
 			return err
 		}
@@ -99,105 +99,105 @@ func (n *node) readUsers(ctx context.Context, plan *plan) error {
 			return nil
 		}
 	}
-	users, err := listUsers(ctx, n.admin)
+	users, err := listUsers(ctx, n.adminConn)
 	if err != nil {
 		return err
 	}
 	for name := range users {
-		if written, known := n.users[name]; known && n.keeper.external {
+		if written, known := n.users[name]; known && n.reconciler.external {
 			users[name] = written // such a node words rules in its own way
 		}
 	}
-	n.unsaved = n.unsaved || plan.historyLoaded.After(n.audited) && !n.keeper.external
+	n.aclUnsaved = n.aclUnsaved || plan.historyLoaded.After(n.audited) && !n.reconciler.external
 	n.users, n.audited = users, time.Now()
 	return n.checkMark(ctx, plan)
 }
 
-// takeOver leaves the node with a worker of this term and none of another.
+// ensureSoleWorker leaves the node with a worker of this term and none of another.
 // The package comment explains the order.
-func (n *node) takeOver(ctx context.Context, plan *plan) (err error) {
-	k := n.keeper
+func (n *managedNode) ensureSoleWorker(ctx context.Context, plan *plan) (err error) {
+	rc := n.reconciler
 	_, enlisted := n.users[n.worker.Name]
 	if !enlisted {
-		if err := n.enlist(ctx); err != nil {
+		if err := n.createWorker(ctx); err != nil {
 			return err
 		}
 	}
-	if n.working == nil {
-		if n.working, err = survey.Dial(ctx, k.access(n.worker, 0), n.addr); err != nil {
+	if n.workerConn == nil {
+		if n.workerConn, err = survey.Dial(ctx, rc.access(n.worker, 0), n.addr); err != nil {
 			return err
 		}
 	}
 	rivals := n.userNames(func(name string) bool {
-		return strings.HasPrefix(name, k.Keyring.workerPrefix()) && !n.currentWorker(name)
+		return strings.HasPrefix(name, rc.Keyring.workerPrefix()) && !n.isCurrentWorker(name)
 	})
 	if len(rivals) == 0 {
 		return nil
 	}
-	if err := n.remove(ctx, rivals); err != nil {
+	if err := n.removeUsers(ctx, rivals); err != nil {
 		return err
 	}
 	n.users = nil // a rival may have changed them since they were read
 	return n.readUsers(ctx, plan)
 }
 
-func (n *node) enlist(ctx context.Context) error {
-	k := n.keeper
-	if n.working != nil {
-		n.working.Close()
-		n.working = nil
+func (n *managedNode) createWorker(ctx context.Context) error {
+	rc := n.reconciler
+	if n.workerConn != nil {
+		n.workerConn.Close()
+		n.workerConn = nil
 	}
 	// Once begun this runs to its end, so as not to leave a stray worker.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), survey.Timeout)
 	defer cancel()
-	if err := k.Store.CheckLease(ctx, k.lease); err != nil {
+	if err := rc.Store.CheckLease(ctx, rc.lease); err != nil {
 		return err
 	}
-	worker := k.Keyring.newWorker(k.lease)
+	worker := rc.Keyring.newWorker(rc.lease)
 	want := workerRules(worker)
-	if err := n.admin.Do(ctx, n.setUser(n.admin, worker.Name, want)).Error(); err != nil {
+	if err := n.adminConn.Do(ctx, n.setUser(n.adminConn, worker.Name, want)).Error(); err != nil {
 		return fmt.Errorf("ACL SETUSER: %w", err)
 	}
-	if err := k.Store.CheckLease(ctx, k.lease); err != nil {
-		return errors.Join(err, deleteUsers(ctx, n.admin, []string{worker.Name}))
+	if err := rc.Store.CheckLease(ctx, rc.lease); err != nil {
+		return errors.Join(err, deleteUsers(ctx, n.adminConn, []string{worker.Name}))
 	}
-	n.worker, n.users[worker.Name], n.unsaved = worker, want, true
+	n.worker, n.users[worker.Name], n.aclUnsaved = worker, want, true
 	return nil
 }
 
-// currentWorker is true of any worker of this term, since one node may be
+// isCurrentWorker is true of any worker of this term, since one node may be
 // looked after under two addresses.
-func (n *node) currentWorker(name string) bool {
-	return strings.HasPrefix(name, n.keeper.Keyring.termPrefix(n.keeper.lease))
+func (n *managedNode) isCurrentWorker(name string) bool {
+	return strings.HasPrefix(name, n.reconciler.Keyring.termPrefix(n.reconciler.lease))
 }
 
-func (n *node) write(ctx context.Context, names []string, plan *plan) error {
+func (n *managedNode) writeUsers(ctx context.Context, names []string, plan *plan) error {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
 	commands := make([]valkey.Completed, len(names))
 	for i, name := range names {
-		commands[i] = n.setUser(n.working, name, n.permitted(plan, name))
+		commands[i] = n.setUser(n.workerConn, name, n.rulesOnNode(plan, name))
 	}
-	n.unsaved = true
-	for i, reply := range n.working.DoMulti(ctx, commands...) {
+	n.aclUnsaved = true
+	for i, reply := range n.workerConn.DoMulti(ctx, commands...) {
 		if err := reply.Error(); err != nil {
 			return fmt.Errorf("ACL SETUSER: %w", err)
 		}
-		n.users[names[i]] = n.permitted(plan, names[i])
+		n.users[names[i]] = n.rulesOnNode(plan, names[i])
 	}
-	n.keeper.usersWritten.WithLabelValues(n.keeper.lease.Cluster).Add(float64(len(names)))
+	n.reconciler.usersWritten.WithLabelValues(n.reconciler.lease.Cluster).Add(float64(len(names)))
 	return nil
 }
 
-func (n *node) remove(ctx context.Context, names []string) error {
-	n.unsaved = true
+func (n *managedNode) removeUsers(ctx context.Context, names []string) error {
+	n.aclUnsaved = true
 	for _, name := range names {
 		delete(n.users, name)
 	}
-	return deleteUsers(ctx, n.working, names)
+	return deleteUsers(ctx, n.workerConn, names)
 }
 
-func (n *node) userNames(match func(string) bool) (names []string) {
+func (n *managedNode) userNames(match func(string) bool) (names []string) {
 	for name := range n.users {
 		if match(name) {
 			names = append(names, name)
@@ -206,10 +206,10 @@ func (n *node) userNames(match func(string) bool) (names []string) {
 	return names
 }
 
-// pinned returns the databases to which other registries have pinned users.
-func (n *node) pinned() (numbers []int) {
+// foreignDatabases returns the databases to which other registries have pinned users.
+func (n *managedNode) foreignDatabases() (numbers []int) {
 	for name, r := range n.users {
-		if strings.HasPrefix(name, userPrefix) && !n.keeper.Keyring.Owns(name) {
+		if strings.HasPrefix(name, userPrefix) && !n.reconciler.Keyring.Owns(name) {
 			numbers = append(numbers, r.databases()...)
 		}
 	}
@@ -224,8 +224,8 @@ func do(ctx context.Context, client valkey.Client, command valkey.Completed) *va
 	return &result
 }
 
-func (n *node) setUser(client valkey.Client, name string, r rules) valkey.Completed {
-	if n.keeper.external {
+func (n *managedNode) setUser(client valkey.Client, name string, r rules) valkey.Completed {
+	if n.reconciler.external {
 		return client.B().AclSetuser().Username(name).Rule(r.argumentsFor(n.commands)...).Build()
 	}
 	return setUser(client, name, r)
@@ -258,32 +258,32 @@ func deleteUsers(ctx context.Context, client valkey.Client, names []string) erro
 	return nil
 }
 
-// saveGuarded writes the node's ACL file without what is unsafe after a restart: RESTORE, unless the
+// saveRestrictedACLFile writes the node's ACL file without what is unsafe after a restart: RESTORE, unless the
 // node starts sanitizing, and on a node that may have a dump, signing in at all. It takes those away
 // and gives them back within one transaction, so no client finds them missing.
-func (n *node) saveGuarded(ctx context.Context, run string, startsSanitizing bool) error {
+func (n *managedNode) saveRestrictedACLFile(ctx context.Context, run string, startsSanitizing bool) error {
 	var before, after valkey.Commands
 	// A user that a mover has just fenced stays so, since it has lost its keys too.
 	withhold := func(name, take, give string) {
-		before = append(before, n.working.B().AclSetuser().Username(name).Rule(take).Build())
-		after = append(after, n.working.B().AclSetuser().Username(name).Rule(give).Build())
+		before = append(before, n.workerConn.B().AclSetuser().Username(name).Rule(take).Build())
+		after = append(after, n.workerConn.B().AclSetuser().Username(name).Rule(give).Build())
 	}
 	for name, r := range n.users {
-		if !startsSanitizing && n.keeper.Keyring.Owns(name) && restores(name, r) && !n.keeper.external {
+		if !startsSanitizing && n.reconciler.Keyring.Owns(name) && restores(name, r) && !n.reconciler.external {
 			withhold(name, withholdRestore, grantRestore)
 		}
-		if n.keeper.Keyring.offInFile(run, name, r) {
+		if n.reconciler.Keyring.offInFile(run, name, r) {
 			withhold(name, "off", "on")
 		}
 	}
 	if len(before) == 0 {
-		return saveUsers(ctx, n.working)
+		return saveUsers(ctx, n.workerConn)
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	replies := n.working.DoMulti(ctx, slices.Concat(
-		valkey.Commands{n.working.B().Multi().Build()}, before, valkey.Commands{n.working.B().AclSave().Build()},
-		after, valkey.Commands{n.working.B().Exec().Build()})...)
+	replies := n.workerConn.DoMulti(ctx, slices.Concat(
+		valkey.Commands{n.workerConn.B().Multi().Build()}, before, valkey.Commands{n.workerConn.B().AclSave().Build()},
+		after, valkey.Commands{n.workerConn.B().Exec().Build()})...)
 	results, err := replies[len(replies)-1].ToArray()
 	for _, result := range results {
 		err = cmp.Or(err, result.Error())

@@ -19,21 +19,21 @@ import (
 // maxStepKeys is the most keys that one step of a wipe takes.
 const maxStepKeys = 1000
 
-// runReaper wipes and frees the databases of deleted tenants, and those that
-// migrations have left. It runs beside the keeper so that a long wipe holds up nothing else.
-func (k *keeper) runReaper(ctx context.Context) {
-	failures := failureLog{log: k.log, message: "cannot wipe a deleted tenant"}
+// runWiper wipes and frees the databases of deleted tenants, and those that
+// migrations have left. It runs beside the reconciler so that a long wipe holds up nothing else.
+func (rc *reconciler) runWiper(ctx context.Context) {
+	failures := failureLog{log: rc.log, message: "cannot wipe a deleted tenant"}
 	var disconnected int64
 	// A database is never wiped again once it was seen empty. An old status
 	// still lists it after it is freed, when it may have a new tenant.
 	wiped := map[string]bool{} // by UserTag
 	for {
 		select {
-		case <-k.reap:
+		case <-rc.newStatus:
 		case <-ctx.Done():
 			return
 		}
-		s := k.status.Load()
+		s := rc.status.Load()
 		listed := map[string]bool{}
 		var errs []error
 		for _, r := range s.plan.residents {
@@ -43,31 +43,31 @@ func (k *keeper) runReaper(ctx context.Context) {
 			if listed[r.UserTag] = wiped[r.UserTag]; !wiped[r.UserTag] && r.StateVersion <= s.applied {
 				if r.StateVersion > disconnected {
 					// A gateway writes to the ledger until it has dropped the tenant.
-					k.AwaitGateways(ctx, s.plan.version)
+					rc.AwaitGateways(ctx, s.plan.version)
 					disconnected = s.plan.version
 				}
-				empty, err := k.wipe(ctx, s, r)
+				empty, err := rc.wipe(ctx, s, r)
 				listed[r.UserTag], errs = empty, append(errs, err)
 			}
 			if listed[r.UserTag] {
-				errs = append(errs, k.free(ctx, r))
+				errs = append(errs, rc.free(ctx, r))
 			}
 		}
 		wiped = listed
-		failures.note(ctx, errors.Join(errs...))
+		failures.record(ctx, errors.Join(errs...))
 	}
 }
 
 // wipe removes a tenant's keys from the nodes that answer. It reports whether
 // every node, answering or not, is known to have neither its keys nor its users.
-func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
-	if k.external {
+func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
+	if rc.external {
 		return true, nil // its keys are its owner's, and its database goes to no other tenant
 	}
-	if !s.readings.vetted() {
+	if !s.readings.allChecked() {
 		return false, nil
 	}
-	if standing, err := k.Store.Standing(ctx); standing != store.Current {
+	if standing, err := rc.Store.Standing(ctx); standing != store.Current {
 		return false, err // a gateway may yet show that the database has gone to another
 	}
 	addrs := slices.Collect(maps.Keys(s.readings))
@@ -75,7 +75,7 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 	var unfinished atomic.Bool
 	survey.Each(addrs, func(i int, addr string) {
 		node := s.readings[addr]
-		if !node.good() {
+		if !node.ok() {
 			unfinished.Store(true)
 			return
 		}
@@ -85,14 +85,14 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 			}
 			unfinished.Store(true) // until a later reading shows it empty
 			if node.Primary && errs[i] == nil {
-				_, errs[i] = k.sweep(ctx, node, number, "*")
+				_, errs[i] = rc.deleteMatching(ctx, node, number, "*")
 			}
 		}
 	})
 	if !unfinished.Load() {
 		survey.Each(addrs, func(i int, addr string) {
 			var found int
-			if found, errs[i] = k.sweep(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*"); found > 0 {
+			if found, errs[i] = rc.deleteMatching(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*"); found > 0 {
 				unfinished.Store(true)
 			}
 		})
@@ -101,10 +101,10 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 	return err == nil && !unfinished.Load(), err
 }
 
-// sweep counts the keys that match a pattern and, on a primary, removes them.
+// deleteMatching counts the keys that match a pattern and, on a primary, removes them.
 // FLUSHDB would abort slot migrations and invalidate every tenant's tracking.
-func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern string) (found int, err error) {
-	client, err := survey.Dial(ctx, k.access(node.worker, database), node.Addr)
+func (rc *reconciler) deleteMatching(ctx context.Context, node *reading, database int, pattern string) (found int, err error) {
+	client, err := survey.Dial(ctx, rc.access(node.worker, database), node.Addr)
 	if err != nil {
 		return 0, err
 	}
@@ -119,8 +119,8 @@ func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern
 		}
 		found += len(page.Elements)
 		if node.Primary && len(page.Elements) > 0 {
-			k.Hook.Reach(StepWiping)
-			if err := k.unlink(ctx, client, job, page.Elements); err != nil {
+			rc.Hook.Reach(StepWiping)
+			if err := rc.unlink(ctx, client, job, page.Elements); err != nil {
 				return found, fmt.Errorf("UNLINK on %s: %w", node.Addr, err)
 			}
 		}
@@ -130,13 +130,13 @@ func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern
 		}
 	}
 	if node.Primary && found > 0 {
-		nudge(k.recheck)
+		signal(rc.wantReadings)
 	}
 	return found, nil
 }
 
 // unlink sends a command for each key, since they are in different slots.
-func (k *keeper) unlink(ctx context.Context, client valkey.Client, job *pace.Job, keys []string) error {
+func (rc *reconciler) unlink(ctx context.Context, client valkey.Client, job *pace.Job, keys []string) error {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
 	commands := make([]valkey.Completed, len(keys))
@@ -151,20 +151,20 @@ func (k *keeper) unlink(ctx context.Context, client valkey.Client, job *pace.Job
 			first = err
 		}
 	}
-	k.keysWiped.WithLabelValues(k.lease.Cluster).Add(float64(removed))
+	rc.keysWiped.WithLabelValues(rc.lease.Cluster).Add(float64(removed))
 	return first
 }
 
 // free gives up a resident's database, unless that is already done.
-func (k *keeper) free(ctx context.Context, r store.Resident) error {
-	k.Hook.Reach(StepWiped)
+func (rc *reconciler) free(ctx context.Context, r store.Resident) error {
+	rc.Hook.Reach(StepWiped)
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	err := k.write(ctx, func(tx store.Tx) error { return tx.Free(ctx, k.lease, r) })
+	err := rc.write(ctx, func(tx store.Tx) error { return tx.Free(ctx, rc.lease, r) })
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err == nil {
-		k.Hook.Reach(StepFreed)
+		rc.Hook.Reach(StepFreed)
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 			asked[addr] = true
 			return seen
 		})
-		visits := make([]visit, len(addrs))
+		visits := make([]inspection, len(addrs))
 		Each(addrs, func(i int, addr string) { visits[i] = inspectNode(ctx, access, addr, external) })
 
 		var next []string
@@ -87,7 +87,7 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 			case v.Kind != kind:
 				problems.record(v.Addr, Problem{"kind", fmt.Sprintf("the node is of kind %s, not %s; change kind, or the node's cluster-enabled", v.Kind, kind)})
 			case len(v.view) > MaxNodes || len(d.Members) > MaxNodes:
-				d.Problems = []Problem{ofNodes("the deployment has more than %d nodes; split it into several clusters", MaxNodes)}
+				d.Problems = []Problem{addrsProblem("the deployment has more than %d nodes; split it into several clusters", MaxNodes)}
 			case !slices.ContainsFunc(d.Members, func(m Member) bool { return m.RunID == v.RunID }):
 				for _, problem := range v.problems {
 					problems.record(v.Addr, problem)
@@ -100,7 +100,7 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 	}
 	// Nobody shares an external cluster's nodes, so their settings and patches are their owner's affair.
 	if !external {
-		Judge(d.Nodes(), &problems, &warnings)
+		CheckSettings(d.Nodes(), &problems, &warnings)
 		for _, m := range d.Members {
 			adviseUpgrade(m.Addr, m.Version, &advisories)
 		}
@@ -170,17 +170,17 @@ func checkShape(kind snapshot.Kind, members []Member) (problems []Problem) {
 			}
 		}
 		if len(primaries) != 1 {
-			problems = append(problems, ofNodes("a standalone cluster has one primary, and %d were found %v", len(primaries), primaries))
+			problems = append(problems, addrsProblem("a standalone cluster has one primary, and %d were found %v", len(primaries), primaries))
 		}
 		return problems
 	}
 	view := members[0].view
 	if covered := Coverage(view); covered != keyhash.Slots {
-		problems = append(problems, ofNodes("only %d of %d slots are covered; assign the rest, as with valkey-cli --cluster fix", covered, keyhash.Slots))
+		problems = append(problems, addrsProblem("only %d of %d slots are covered; assign the rest, as with valkey-cli --cluster fix", covered, keyhash.Slots))
 	}
 	for _, m := range members {
 		if !slices.ContainsFunc(view, func(n engine.Node) bool { return n.ID == m.ID }) {
-			return append(problems, ofNodes("%s and %s are not in the same cluster; register each cluster by itself", members[0].Addr, m.Addr))
+			return append(problems, addrsProblem("%s and %s are not in the same cluster; register each cluster by itself", members[0].Addr, m.Addr))
 		}
 	}
 	return problems

@@ -41,7 +41,7 @@ func diagnose(ctx context.Context, err error, access engine.Access, addr string,
 		return diagnoseCertificate(invalid)
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return ofNodes("cannot be reached (%s); check the address", cause)
+		return addrsProblem("cannot be reached (%s); check the address", cause)
 	}
 	return diagnoseProtocol(ctx, access, addr, cause)
 }
@@ -63,9 +63,9 @@ func diagnoseReply(reply *valkey.ValkeyError, cause, password string, refused Pr
 	}
 	switch {
 	case says("protected mode"):
-		return ofNodes(protectedMode)
+		return addrsProblem(protectedMode)
 	case says("wrong number of arguments for 'auth'"):
-		return ofNodes("the server has no ACL users, so it is Redis 5 or older; %s", upgradeAdvice)
+		return addrsProblem("the server has no ACL users, so it is Redis 5 or older; %s", upgradeAdvice)
 	case says("WRONGPASS"), says("NOAUTH"):
 		if password != strings.TrimSpace(password) {
 			refused.Text += "; the password starts or ends with white space, which counts"
@@ -74,24 +74,24 @@ func diagnoseReply(reply *valkey.ValkeyError, cause, password string, refused Pr
 	case says("NOPERM"):
 		return Problem{strings.Replace(refused.Field, "password", "username", 1), cause + "; " + adminAdvice + "; " + managedAdvice}
 	case says("unknown command"), says("unknown subcommand"), says("' not found"):
-		return ofNodes("the server has disabled or renamed a command that Leasehold needs (%s); remove its rename-command; %s", cause, managedAdvice)
+		return addrsProblem("the server has disabled or renamed a command that Leasehold needs (%s); remove its rename-command; %s", cause, managedAdvice)
 	}
-	return ofNodes("the server answers with an error (%s); see its log", cause)
+	return addrsProblem("the server answers with an error (%s); see its log", cause)
 }
 
 func diagnoseCertificate(invalid *tls.CertificateVerificationError) Problem {
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](invalid); ok {
-		return ofNodes("the server's certificate is signed by an unknown authority; give that authority's certificate to tenantd and the gateways, as --cluster-tls-ca")
+		return addrsProblem("the server's certificate is signed by an unknown authority; give that authority's certificate to tenantd and the gateways, as --cluster-tls-ca")
 	}
 	if wrong, ok := errors.AsType[x509.HostnameError](invalid); ok {
 		names := wrong.Certificate.DNSNames
 		for _, ip := range wrong.Certificate.IPAddresses {
 			names = append(names, ip.String())
 		}
-		return ofNodes("the server's certificate is for %.*q, not for %s; put such a name in addrs, and have each node announce its own with cluster-announce-hostname or replica-announce-ip",
+		return addrsProblem("the server's certificate is for %.*q, not for %s; put such a name in addrs, and have each node announce its own with cluster-announce-hostname or replica-announce-ip",
 			longestCause, strings.Join(names, ", "), wrong.Host)
 	}
-	return ofNodes("the server's certificate is not valid (%s); renew it", invalid.Err.Error())
+	return addrsProblem("the server's certificate is not valid (%s); renew it", invalid.Err.Error())
 }
 
 // diagnoseProtocol is diagnose for a server that took the connection, and gave no usable answer.
@@ -106,13 +106,13 @@ func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause str
 		return diagnoseCertificate(invalid) // The visit ran out of time before it got this far.
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		return ofNodes("the server ends the TLS handshake (%s); with tls-auth-clients, it needs a certificate that it trusts from --cluster-tls-cert", alert.Err.Error())
+		return addrsProblem("the server ends the TLS handshake (%s); with tls-auth-clients, it needs a certificate that it trusts from --cluster-tls-cert", alert.Err.Error())
 	}
 	if strings.HasPrefix(answer, "-DENIED") {
-		return ofNodes(protectedMode) // it hung up before the visit had read this
+		return addrsProblem(protectedMode) // it hung up before the visit had read this
 	}
 	if isRESP(answer) {
-		return ofNodes("the server answers PING, but the conversation failed (%s); if it is a proxy, give the nodes' own addresses, and otherwise see its log", cause)
+		return addrsProblem("the server answers PING, but the conversation failed (%s); if it is a proxy, give the nodes' own addresses, and otherwise see its log", cause)
 	}
 	otherAnswer, otherErr := ping(ctx, other, addr)
 	_, showsCertificate := errors.AsType[*tls.CertificateVerificationError](otherErr)
@@ -122,11 +122,11 @@ func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause str
 	case isRESP(otherAnswer):
 		return Problem{"tls", "the server does not speak TLS on this port; turn tls off, or give its tls-port"}
 	case answer != "" || otherAnswer != "" && otherAnswer[0] != tlsAlert:
-		return ofNodes("the server does not speak RESP, and answers PING with %q; check the port", cmp.Or(answer, otherAnswer))
+		return addrsProblem("the server does not speak RESP, and answers PING with %q; check the port", cmp.Or(answer, otherAnswer))
 	case errors.Is(err, io.EOF):
-		return ofNodes("the server closes the connection without an answer; check that the port is a node's client port, and see its log")
+		return addrsProblem("the server closes the connection without an answer; check that the port is a node's client port, and see its log")
 	}
-	return ofNodes("the server takes connections but does not answer (%s); check that the port is a node's client port, and that the node is not stalled", cause)
+	return addrsProblem("the server takes connections but does not answer (%s); check that the port is a node's client port, and that the node is not stalled", cause)
 }
 
 func isRESP(answer string) bool {

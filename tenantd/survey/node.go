@@ -36,9 +36,9 @@ type Node struct {
 	// says how much of it.
 	Synced bool
 	Offset int64
-	// History is shared by a primary and its linked replicas.
-	History  string
-	Replicas []string
+	// ReplicationID is shared by a primary and its linked replicas.
+	ReplicationID string
+	Replicas      []string
 
 	// UsedBytes, ResidentBytes and MaxBytes are its used_memory, used_memory_rss and maxmemory.
 	UsedBytes, ResidentBytes, MaxBytes int64
@@ -65,7 +65,7 @@ func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) 
 		return Node{}, err
 	}
 	if node.Addr = addr; node.sentinel {
-		return Node{}, ofNodes("the server is a Sentinel; give sentinel.name, the name under which it monitors the primary")
+		return Node{}, addrsProblem("the server is a Sentinel; give sentinel.name, the name under which it monitors the primary")
 	}
 	if node.config, err = replies[1].AsStrMap(); err != nil {
 		return Node{}, fmt.Errorf("CONFIG GET: %w", err)
@@ -116,7 +116,7 @@ func parseInfo(info string) Node {
 		case "connected_clients":
 			node.clients, _ = strconv.ParseInt(value, 10, 64) // 0 gives no warning
 		case "master_replid":
-			node.History = value
+			node.ReplicationID = value
 		}
 		if number, ok := numbered(name, "db"); ok {
 			node.Occupied = append(node.Occupied, number)

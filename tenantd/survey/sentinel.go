@@ -32,7 +32,7 @@ func ReadSentinel(ctx context.Context, client valkey.Client, addr, name string) 
 	}
 	self := parseInfo(info)
 	if !self.sentinel {
-		return s, ofNodes("the server is not a Sentinel; with sentinel, addrs lists the Sentinels and not the nodes")
+		return s, addrsProblem("the server is not a Sentinel; with sentinel, addrs lists the Sentinels and not the nodes")
 	}
 	s.Addr, s.RunID, s.Version = addr, self.RunID, self.Version
 	if s.SentinelView, err = engine.AskSentinel(ctx, client, name); err != nil {
@@ -41,13 +41,13 @@ func ReadSentinel(ctx context.Context, client valkey.Client, addr, name string) 
 		}
 		return s, err
 	}
-	s.Open, err = letsAnyoneIn(ctx, client)
+	s.Open, err = defaultUserIsOpen(ctx, client)
 	return s, err
 }
 
-// JudgeSentinels adds what should be changed about the Sentinels that answer,
+// CheckSentinels adds what should be changed about the Sentinels that answer,
 // of a number that are registered.
-func JudgeSentinels(sentinels []Sentinel, registered int, warnings *Findings) {
+func CheckSentinels(sentinels []Sentinel, registered int, warnings *Findings) {
 	for _, s := range sentinels {
 		if s.Open {
 			warnings.add(s.Addr, "the Sentinel needs no password; give it one, or anyone can point tenantd and the gateways at another server")
@@ -102,7 +102,7 @@ func InspectMonitored(ctx context.Context, nodes, sentinels engine.Access, name 
 			}
 		}
 	}
-	JudgeSentinels(found, len(addrs), &warnings)
+	CheckSentinels(found, len(addrs), &warnings)
 	for _, s := range found {
 		adviseUpgrade(s.Addr, s.Version, &advisories)
 	}
@@ -117,7 +117,7 @@ func inspectSentinel(ctx context.Context, access engine.Access, addr, name strin
 			return err
 		}
 		if !pinsDatabases(s.Version) {
-			return ofNodes("the Sentinel is %s; run Valkey 9.1 or later", Node{Version: s.Version}.product())
+			return addrsProblem("the Sentinel is %s; run Valkey 9.1 or later", Node{Version: s.Version}.product())
 		}
 		denied, err := deniedCommands(ctx, client, access.User.Name,
 			append(userCommands(), []string{"SENTINEL", "FLUSHCONFIG"}, []string{"SENTINEL", "FAILOVER", name}))

@@ -41,12 +41,14 @@ type Problem struct {
 
 func (p Problem) Error() string { return p.Text }
 
-// ofNodes is a problem of the nodes that the addresses lead to.
-func ofNodes(format string, args ...any) Problem {
+// addrsProblem is a problem of the nodes that the addresses lead to.
+func addrsProblem(format string, args ...any) Problem {
 	return Problem{"addrs", fmt.Sprintf(format, args...)}
 }
 
-func (f *Findings) add(addr, format string, args ...any) { f.record(addr, ofNodes(format, args...)) }
+func (f *Findings) add(addr, format string, args ...any) {
+	f.record(addr, addrsProblem(format, args...))
+}
 
 func (f *Findings) record(addr string, p Problem) {
 	if f.addrs == nil {
@@ -79,9 +81,9 @@ func (f *Findings) List() (list []string) {
 	return list
 }
 
-// Judge checks the nodes' settings. A problem would break isolation between
+// CheckSettings checks the nodes' settings. A problem would break isolation between
 // tenants. A warning makes the cluster smaller, or a stall or a restart worse.
-func Judge(nodes []Node, problems, warnings *Findings) {
+func CheckSettings(nodes []Node, problems, warnings *Findings) {
 	mostDatabases := 0
 	for _, n := range nodes {
 		mostDatabases = max(mostDatabases, n.Databases())

@@ -18,7 +18,7 @@ func fitNode(addr string) Node {
 
 func judge(nodes ...Node) (problems, warnings string) {
 	var p, w Findings
-	Judge(nodes, &p, &w)
+	CheckSettings(nodes, &p, &w)
 	return strings.Join(p.List(), "\n"), strings.Join(w.List(), "\n")
 }
 

@@ -40,7 +40,7 @@ func adviseUpgrade(addr, version string, advisories *Findings) {
 // Valkey gives a redis_version too.
 func (n Node) checkAge() error {
 	if n.redisVersion != "" && parseRelease(n.redisVersion).before(release{7}) {
-		return ofNodes("the server is Redis %.20s; %s", n.redisVersion, upgradeAdvice)
+		return addrsProblem("the server is Redis %.20s; %s", n.redisVersion, upgradeAdvice)
 	}
 	return nil
 }

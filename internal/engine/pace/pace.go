@@ -22,15 +22,15 @@ const (
 
 // Job is work on one node. It is not safe for concurrent use.
 type Job struct {
-	client     valkey.Client
-	size, most int
+	client        valkey.Client
+	size, maxSize int
 	// spent is the node's time in the present step.
 	spent time.Duration
 }
 
 // NewJob returns a job whose steps have up to most keys. The client's user needs TIME.
 func NewJob(client valkey.Client, most int) *Job {
-	return &Job{client: client, size: min(firstSize, most), most: most}
+	return &Job{client: client, size: min(firstSize, most), maxSize: most}
 }
 
 // Size returns how many keys the present step should take.
@@ -62,7 +62,7 @@ func Timed(ctx context.Context, client valkey.Client, commands ...valkey.Complet
 // sizes the next step by the time that this one took.
 func (j *Job) Rest(ctx context.Context) {
 	fitting := int(time.Duration(j.size) * stepTime / max(j.spent, time.Microsecond))
-	j.size = max(1, min(fitting, 2*j.size, j.most))
+	j.size = max(1, min(fitting, 2*j.size, j.maxSize))
 	select {
 	case <-time.After(RestFactor * j.spent):
 	case <-ctx.Done():

@@ -24,16 +24,16 @@ func TestBulkWorkTakesAQuarterOfANodeUnlessItIsHurriedOrUnlimited(t *testing.T) 
 		"unlimited":             {Limits{}, false, []string{"a"}, steps * step},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p, ctx, began := newPacer(c.limits), asBulk(context.Background()), time.Now()
+			p, ctx, began := newPacer(c.limits), withNodeTimeBudget(context.Background()), time.Now()
 			if c.hurried {
-				p.hurry()
+				p.bypass()
 			}
 			var workers sync.WaitGroup
 			for _, addr := range c.nodes {
 				workers.Go(func() {
 					for range steps {
 						time.Sleep(step)
-						shareOf(ctx).charge(addr, step)
+						budgetOf(ctx).charge(addr, step)
 						if err := p.wait(ctx, 0, 0); err != nil {
 							t.Error(err)
 						}

@@ -11,15 +11,15 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// visit is everything that Inspect learns from one node.
-type visit struct {
+// inspection is everything that Inspect learns from one node.
+type inspection struct {
 	Member
 	problems []Problem
 	// failure says why the visit did not end, if it did not.
 	failure *Problem
 }
 
-func inspectNode(ctx context.Context, access engine.Access, addr string, external bool) (v visit) {
+func inspectNode(ctx context.Context, access engine.Access, addr string, external bool) (v inspection) {
 	err := Visit(ctx, access, addr, func(ctx context.Context, client valkey.Client) (err error) {
 		if v.Node, err = Read(ctx, client, addr); err != nil {
 			return err
@@ -38,7 +38,7 @@ func inspectNode(ctx context.Context, access engine.Access, addr string, externa
 	return v
 }
 
-func (v *visit) readView(ctx context.Context, access engine.Access, client valkey.Client) (err error) {
+func (v *inspection) readView(ctx context.Context, access engine.Access, client valkey.Client) (err error) {
 	if v.ID, err = client.Do(ctx, client.B().ClusterMyid().Build()).ToString(); err != nil {
 		return fmt.Errorf("CLUSTER MYID: %w", err)
 	}
@@ -53,16 +53,16 @@ func (v *visit) readView(ctx context.Context, access engine.Access, client valke
 	return nil
 }
 
-func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin string, external bool) (err error) {
+func (v *inspection) checkUsers(ctx context.Context, client valkey.Client, admin string, external bool) (err error) {
 	if v.Users, err = client.Do(ctx, client.B().AclUsers().Build()).AsStrSlice(); err != nil {
 		return fmt.Errorf("ACL USERS: %w", err)
 	}
-	open, err := letsAnyoneIn(ctx, client)
+	open, err := defaultUserIsOpen(ctx, client)
 	if err != nil {
 		return err
 	}
 	if open && !external {
-		v.problems = append(v.problems, ofNodes(`user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`))
+		v.problems = append(v.problems, addrsProblem(`user default needs no password; set "user default off" in the ACL file, or anyone can read every tenant`))
 	}
 	denied, err := deniedCommands(ctx, client, admin, userCommands())
 	for _, command := range denied {
@@ -71,7 +71,7 @@ func (v *visit) checkUsers(ctx context.Context, client valkey.Client, admin stri
 	return err
 }
 
-func letsAnyoneIn(ctx context.Context, client valkey.Client) (bool, error) {
+func defaultUserIsOpen(ctx context.Context, client valkey.Client) (bool, error) {
 	user, err := client.Do(ctx, client.B().AclGetuser().Username("default").Build()).AsMap()
 	if err != nil {
 		return false, fmt.Errorf("ACL GETUSER: %w", err)
@@ -104,7 +104,7 @@ func deniedCommands(ctx context.Context, client valkey.Client, user string, comm
 }
 
 // neighbours returns the addresses of the other nodes that this one knows.
-func (v *visit) neighbours() []string {
+func (v *inspection) neighbours() []string {
 	if v.Kind == snapshot.KindStandalone {
 		if v.Primary {
 			return v.Replicas

@@ -13,13 +13,13 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-func names(clusters []string) string { return strings.Join(clusters, ", ") }
+func joinNames(clusters []string) string { return strings.Join(clusters, ", ") }
 
-// review compares both sides with their last readings, and records what it finds. It
+// checkSides compares both sides with their last readings, and records what it finds. It
 // fails unless the leader is whole and serving, and the follower must then be left alone.
-func (d *driver) review(ctx context.Context, read readCluster) error {
+func (d *driver) checkSides(ctx context.Context, read readCluster) error {
 	sides := d.examine(ctx, read)
-	// A leg sees a flush as it happens. By now the tenant may have filled the node again.
+	// A syncer sees a flush as it happens. By now the tenant may have filled the node again.
 	if seen := d.seenLoss; seen != nil && slices.Contains(sides.follower.clusters, seen.Cluster) {
 		sides.follower.lost = seen
 	} else if seen != nil && !sides.followerIsEmpty() {
@@ -27,20 +27,20 @@ func (d *driver) review(ctx context.Context, read readCluster) error {
 	}
 	progress, primaries := d.Progress, slices.Concat(sides.leader.primaries, sides.follower.primaries)
 	if progress.SyncedAt, progress.Lost = sides.syncedAt(), ""; sides.leader.lost != nil {
-		progress.Lost = describe(sides.leader.lost)
+		progress.Lost = storableText(sides.leader.lost)
 	}
 	if progress.Lost != d.Progress.Lost {
 		if progress.Lost != "" {
 			d.warn("the side that has the tenant may have lost keys, so the other is left as it is")
 		}
-		// This is a new version of the registry, since the keepers turn notifications off for it.
+		// This is a new version of the registry, since the reconcilers turn notifications off for it.
 		if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, _ store.Migration) error {
 			return tx.RecordPrimaries(ctx, d.lease, primaries, progress)
 		}); err != nil {
 			return err
 		}
 		d.Primaries, d.Progress = primaries, progress
-	} else if sides.follower.lost != nil || !loss.Alike(d.Primaries, primaries) {
+	} else if sides.follower.lost != nil || !loss.Equivalent(d.Primaries, primaries) {
 		recordCtx, cancel := context.WithTimeout(ctx, registryTimeout)
 		defer cancel()
 		if err := d.Store.RecordPrimaries(recordCtx, d.lease, primaries, progress); err != nil {
@@ -55,8 +55,8 @@ func (d *driver) review(ctx context.Context, read readCluster) error {
 	return cmp.Or(sides.outage(), sides.FollowerDown())
 }
 
-// noteLoss keeps a loss that a leg has seen for the next review.
-func (d *driver) noteLoss(err error) {
+// rememberLoss keeps a loss that a syncer has seen for the next review.
+func (d *driver) rememberLoss(err error) {
 	if seen, ok := errors.AsType[*loss.Error](err); ok {
 		d.seenLoss = seen
 	}
@@ -70,13 +70,13 @@ func lastReadings(m *mover.Mover) readCluster {
 // takeOver makes the follower the leader without completing it, as an admin has asked,
 // because the leader is down or has lost keys.
 func (d *driver) takeOver(ctx context.Context) error {
-	_ = d.review(ctx, d.askNodes(ctx)) // It fails, or the admin would not have asked.
+	_ = d.checkSides(ctx, d.askNodes(ctx)) // It fails, or the admin would not have asked.
 	sides := d.examine(ctx, d.askNodes(ctx))
 	switch {
 	case sides.Trouble() == nil:
-		return d.refuse(ctx, errors.New("the side that has the tenant is whole and serves again, so nothing need be lost; try again once both are in sync"))
+		return d.refuseRequest(ctx, errors.New("the side that has the tenant is whole and serves again, so nothing need be lost; try again once both are in sync"))
 	case sides.FollowerDown() != nil:
-		return d.refuse(ctx, fmt.Errorf("the other side does not serve either: %w", sides.FollowerDown()))
+		return d.refuseRequest(ctx, fmt.Errorf("the other side does not serve either: %w", sides.FollowerDown()))
 	}
 	// The mover loses its user first, so that no copy can land on the side that serves.
 	version, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
@@ -94,11 +94,11 @@ func (d *driver) takeOver(ctx context.Context) error {
 	if err := d.awaitUsers(ctx, version); err != nil {
 		return err
 	}
-	fence := d.fenceOfAnswering(ctx)
+	fence := d.openFenceBestEffort(ctx)
 	defer fence.Close()
-	raiseWhereItCan(ctx, fence)
+	raiseBestEffort(ctx, fence)
 
-	version, err = d.commit(ctx, func(m *store.Migration) {
+	version, err = d.commitEpoch(ctx, func(m *store.Migration) {
 		m.Settings.Auto, m.Primaries = false, sides.follower.primaries
 		// The follower may have lost keys too since the admin asked.
 		m.Progress, m.AcceptedLoss = store.Progress{}, sides.TakeOverLoss()
@@ -118,5 +118,5 @@ func (d *driver) takeOver(ctx context.Context) error {
 	d.log.Warn("the other side has taken over without the last writes", "tenant", d.TenantName)
 	d.Hook.Reach(StepCommitted)
 	d.AwaitGateways(ctx, version)
-	return d.reload(ctx)
+	return d.reloadAfterCommit(ctx)
 }

@@ -24,14 +24,14 @@ func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
 	errs := make([]error, len(addrs))
 	survey.Each(addrs, func(i int, addr string) {
 		errs[i] = survey.Visit(ctx, admin, addr, func(ctx context.Context, client valkey.Client) error {
-			return p.vacateNode(ctx, cluster, client)
+			return p.removeNodeUsers(ctx, cluster, client)
 		})
 	})
-	return errors.Join(append(errs, p.vacateSentinels(ctx, cluster))...)
+	return errors.Join(append(errs, p.removeSentinelUsers(ctx, cluster))...)
 }
 
-func (p *Provisioner) vacateNode(ctx context.Context, cluster store.Cluster, client valkey.Client) error {
-	// The keeper may not have heard of the deletion yet. Its workers go first, so that it can put nothing back.
+func (p *Provisioner) removeNodeUsers(ctx context.Context, cluster store.Cluster, client valkey.Client) error {
+	// The reconciler may not have heard of the deletion yet. Its workers go first, so that it can put nothing back.
 	names, err := userNames(ctx, client)
 	if err != nil {
 		return err
@@ -60,8 +60,8 @@ func (p *Provisioner) vacateNode(ctx context.Context, cluster store.Cluster, cli
 	return saveUsers(ctx, client)
 }
 
-// vacateSentinels removes a deleted cluster's gateway user from its Sentinels.
-func (p *Provisioner) vacateSentinels(ctx context.Context, cluster store.Cluster) error {
+// removeSentinelUsers removes a deleted cluster's gateway user from its Sentinels.
+func (p *Provisioner) removeSentinelUsers(ctx context.Context, cluster store.Cluster) error {
 	if cluster.Sentinel == nil {
 		return nil
 	}

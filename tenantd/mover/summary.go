@@ -6,28 +6,28 @@ import (
 	"time"
 )
 
-// outlook is the backlog at one moment.
-type outlook struct {
+// backlogSummary is the backlog at one moment.
+type backlogSummary struct {
 	// keys are in it, the first of them since lag ago.
 	keys int
 	lag  time.Duration
 	// refusal is a node's for one of them, or nil.
 	refusal error
-	// drain is how long all would take to copy under a fence, with the costly keys
+	// drainTime is how long all would take to copy under a fence, with the costly keys
 	// that are likely to have changed by then. worstKey would take the most of that.
-	drain, worst time.Duration
-	worstKey     keyID
+	drainTime, slowestTime time.Duration
+	slowestKey             keyID
 	// settling says that a costly key has stopped changing and is yet to be copied.
 	settling bool
 }
 
-func (b *backlog) outlook() (o outlook) {
+func (b *backlog) summary() (o backlogSummary) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
 	expect := func(key keyID, took time.Duration) {
-		if o.drain += took; took > o.worst {
-			o.worst, o.worstKey = took, key
+		if o.drainTime += took; took > o.slowestTime {
+			o.slowestTime, o.slowestKey = took, key
 		}
 	}
 	for key, e := range b.entries {
@@ -35,7 +35,7 @@ func (b *backlog) outlook() (o outlook) {
 			o.refusal = fmt.Errorf("key %s cannot be copied: %w", quote(key), e.refusal)
 		}
 		if c := b.costs[key]; c == nil {
-			expect(key, keyCost)
+			expect(key, baseCopyTime)
 		} else {
 			o.settling = o.settling || e.refusal == nil && !c.changing(now)
 		}
@@ -47,7 +47,7 @@ func (b *backlog) outlook() (o outlook) {
 	}
 	for key, stream := range b.streams {
 		if b.entries[key] == nil {
-			expect(key, stream.groups)
+			expect(key, stream.groupsTook)
 		}
 	}
 	return o
@@ -57,16 +57,16 @@ func (b *backlog) outlook() (o outlook) {
 func (b *backlog) size() (keys, firsts int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.entries), b.firsts
+	return len(b.entries), b.neverCopied
 }
 
-func (b *backlog) knownStreams() map[keyID]copied {
+func (b *backlog) streamsWithGroups() map[keyID]copyResult {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return maps.Clone(b.streams)
 }
 
-func (b *backlog) holds(key keyID) bool {
+func (b *backlog) contains(key keyID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.entries[key] != nil
@@ -77,9 +77,9 @@ func (b *backlog) setDraining(draining bool) {
 	b.mu.Lock()
 	b.draining, b.halted = draining, false
 	b.mu.Unlock()
-	b.rouse(false)
-	for l := range lanes {
-		b.wakeLane(l)
+	b.endCooldowns(false)
+	for method := range copyMethodCount {
+		b.wakeWorker(method)
 	}
 }
 

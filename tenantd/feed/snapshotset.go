@@ -9,69 +9,69 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// keptSteps is how many editions a gateway can be behind, and still get only the changes.
-const keptSteps = 256
+// keptDeltas is how many snapshot sets a gateway can be behind, and still get only the changes.
+const keptDeltas = 256
 
-// edition is the snapshots of all pools at one version. Once it is on offer, only its
+// snapshotSet is the snapshots of all pools at one version. Once it is on offer, only its
 // answers change.
-type edition struct {
+type snapshotSet struct {
 	version  int64
 	history  snapshot.History
 	clusters map[string]json.RawMessage
-	tenants  map[snapshot.TenantID]*entry
+	tenants  map[snapshot.TenantID]*tenantEntry
 	faults   []snapshot.Fault
 	lending  lending
 	// pools has the host and port of each.
 	pools map[string]string
-	// steps lead back to earlier editions, the latest first. Changes are given only since
+	// deltas lead back to earlier snapshot sets, the latest first. Changes are given only since
 	// one of those: what a version that was skipped here held is not known.
-	steps []step
-	// replaced closes when there is a newer edition.
+	deltas []delta
+	// replaced closes when there is a newer snapshot set.
 	replaced chan struct{}
 
 	mu      sync.Mutex
-	answers map[question]func() ([]byte, error)
+	updates map[updateKey]func() ([]byte, error)
 }
 
-// entry is an encoded tenant.
-type entry struct {
+// tenantEntry is an encoded tenant.
+type tenantEntry struct {
 	stamp           int64
 	pools, clusters []string
 	body            json.RawMessage
 	// withoutCredentials is nil unless the tenant may borrow memory, or is returning: it no longer
-	// may, but has yet to give all back. That changes with no new stamp, so each edition reads it again.
+	// may, but has yet to give all back. That changes with no new stamp, so each snapshot set reads it again.
 	withoutCredentials json.RawMessage
 	returning          bool
 }
 
-// step names what differs between an edition and the one before it.
-type step struct {
+// delta names what differs between a snapshot set and the one before it.
+type delta struct {
 	since    int64
 	journal  bool
 	clusters []string
 	tenants  []snapshot.TenantID
 }
 
-// question has the number of steps that a gateway lacks, or 0 if it needs everything.
-type question struct {
-	pool  string
-	steps int
+// updateKey has the number of steps that a gateway lacks, or 0 if it needs everything.
+type updateKey struct {
+	pool   string
+	deltas int
 }
 
-// answer returns a pool's snapshot.Update, which is encoded once for all its gateways.
-func (e *edition) answer(pool string, since int64) ([]byte, error) {
-	q := question{pool, 1 + slices.IndexFunc(e.steps, func(s step) bool { return s.since == since })}
+// update returns a pool's snapshot.Update, which is encoded once for all its gateways.
+func (e *snapshotSet) update(pool string, since int64) ([]byte, error) {
+	q := updateKey{pool, 1 + slices.IndexFunc(e.deltas, func(s delta) bool { return s.since == since })}
 	e.mu.Lock()
-	encode := e.answers[q]
+	encode := e.updates[q]
 	if encode == nil {
 		encode = sync.OnceValues(func() ([]byte, error) { return e.encode(q) })
-		e.answers[q] = encode
+		e.updates[q] = encode
 	}
 	e.mu.Unlock()
 	return encode()
 }
 
-func (e *edition) encode(q question) ([]byte, error) {
+func (e *snapshotSet) encode(q updateKey) ([]byte, error) {
 	var update struct {
 		snapshot.Update
 		// These take the place of the Update's own.
@@ -80,15 +80,15 @@ func (e *edition) encode(q question) ([]byte, error) {
 	}
 	update.Format, update.Version, update.Faults, update.Address = snapshot.Format, e.version, e.faults, e.pools[q.pool]
 	update.Clusters, update.Tenants = []json.RawMessage{}, []json.RawMessage{}
-	var changed step
-	if q.steps == 0 {
+	var changed delta
+	if q.deltas == 0 {
 		changed.clusters, changed.tenants = slices.Collect(maps.Keys(e.clusters)), slices.Collect(maps.Keys(e.tenants))
 	}
-	for _, s := range e.steps[:q.steps] {
+	for _, s := range e.deltas[:q.deltas] {
 		update.Since, changed.clusters, changed.tenants = s.since, append(changed.clusters, s.clusters...), append(changed.tenants, s.tenants...)
 		changed.journal = changed.journal || s.journal
 	}
-	if update.History = e.history; q.steps > 0 && !changed.journal {
+	if update.History = e.history; q.deltas > 0 && !changed.journal {
 		update.History.Journal = ""
 	}
 	slices.Sort(changed.clusters)
@@ -105,7 +105,7 @@ func (e *edition) encode(q question) ([]byte, error) {
 			update.Tenants = append(update.Tenants, t.body)
 		} else if slices.Contains(e.lending.pools[id], q.pool) {
 			update.Tenants = append(update.Tenants, t.withoutCredentials)
-		} else if q.steps > 0 {
+		} else if q.deltas > 0 {
 			update.GoneTenants = append(update.GoneTenants, id)
 		}
 	}

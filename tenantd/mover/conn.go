@@ -22,103 +22,103 @@ import (
 const (
 	// callTimeout bounds one round trip.
 	callTimeout = 10 * time.Second
-	// busyRest is the wait before asking a node again that is running a long script.
-	busyRest = 50 * time.Millisecond
+	// busyRetryDelay is the wait before asking a node again that is running a long script.
+	busyRetryDelay = 50 * time.Millisecond
 )
 
 // peer is a connection to a node.
-type peer struct {
+type conn struct {
 	addr   string
 	client valkey.Client
 }
 
-func dial(ctx context.Context, access engine.Access, addr string) (peer, error) {
+func dial(ctx context.Context, access engine.Access, addr string) (conn, error) {
 	client, err := survey.Dial(ctx, access, addr)
-	return peer{addr, client}, err
+	return conn{addr, client}, err
 }
 
-func (p peer) close() {
-	if p.client != nil {
-		p.client.Close()
+func (c conn) close() {
+	if c.client != nil {
+		c.client.Close()
 	}
 }
 
 // command names no keys to the builder, which would refuse those of several slots.
-func (p peer) command(words []string) valkey.Completed {
-	return p.client.B().Arbitrary(words[0]).Args(words[1:]...).Build()
+func (c conn) command(words []string) valkey.Completed {
+	return c.client.B().Arbitrary(words[0]).Args(words[1:]...).Build()
 }
 
 // send runs commands in one round trip. In bulk work, it charges their time to the share.
-func (p peer) send(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
-	s := shareOf(ctx)
-	if s == nil {
-		return p.client.DoMulti(ctx, commands...)
+func (c conn) send(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	budget := budgetOf(ctx)
+	if budget == nil {
+		return c.client.DoMulti(ctx, commands...)
 	}
-	replies, spent := pace.Timed(ctx, p.client, commands...)
-	s.charge(p.addr, spent)
+	replies, spent := pace.Timed(ctx, c.client, commands...)
+	budget.charge(c.addr, spent)
 	return replies
 }
 
 // do runs one command, again for as long as the node is busy.
-func (p peer) do(ctx context.Context, words ...string) (valkey.ValkeyMessage, error) {
+func (c conn) do(ctx context.Context, words ...string) (valkey.ValkeyMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for {
-		reply, err := p.send(ctx, p.command(words))[0].ToMessage()
-		if errorCode(err) != "BUSY" || !sleep(ctx, busyRest) {
-			return reply, p.describe(words[0], err)
+		reply, err := c.send(ctx, c.command(words))[0].ToMessage()
+		if errorCode(err) != "BUSY" || !sleep(ctx, busyRetryDelay) {
+			return reply, c.wrapError(words[0], err)
 		}
 	}
 }
 
-func (p peer) array(ctx context.Context, words ...string) ([]valkey.ValkeyMessage, error) {
-	reply, err := p.do(ctx, words...)
+func (c conn) array(ctx context.Context, words ...string) ([]valkey.ValkeyMessage, error) {
+	reply, err := c.do(ctx, words...)
 	if err != nil {
 		return nil, err
 	}
 	return reply.ToArray()
 }
 
-func (p peer) integer(ctx context.Context, words ...string) (int64, error) {
-	reply, err := p.do(ctx, words...)
+func (c conn) integer(ctx context.Context, words ...string) (int64, error) {
+	reply, err := c.do(ctx, words...)
 	if err != nil {
 		return 0, err
 	}
 	return reply.AsInt64()
 }
 
-func (p peer) text(ctx context.Context, words ...string) (string, error) {
-	reply, err := p.do(ctx, words...)
+func (c conn) text(ctx context.Context, words ...string) (string, error) {
+	reply, err := c.do(ctx, words...)
 	return strings.TrimPrefix(text(reply), "txt:"), err
 }
 
 // pipeline runs commands in one round trip, and returns each one's reply and error.
-func (p peer) pipeline(ctx context.Context, commands [][]string) (replies []valkey.ValkeyMessage, errs []error) {
+func (c conn) pipeline(ctx context.Context, commands [][]string) (replies []valkey.ValkeyMessage, errs []error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	built := make([]valkey.Completed, len(commands))
 	for i, words := range commands {
-		built[i] = p.command(words)
+		built[i] = c.command(words)
 	}
 	replies, errs = make([]valkey.ValkeyMessage, len(commands)), make([]error, len(commands))
-	for i, result := range p.send(ctx, built...) {
+	for i, result := range c.send(ctx, built...) {
 		reply, err := result.ToMessage()
-		replies[i], errs[i] = reply, p.describe(commands[i][0], err)
+		replies[i], errs[i] = reply, c.wrapError(commands[i][0], err)
 	}
 	return replies, errs
 }
 
-// all is pipeline where only the worst error matters.
-func (p peer) all(ctx context.Context, commands ...[]string) ([]valkey.ValkeyMessage, error) {
-	replies, errs := p.pipeline(ctx, commands)
-	return replies, worst(errs)
+// doAll is pipeline where only the worst error matters.
+func (c conn) doAll(ctx context.Context, commands ...[]string) ([]valkey.ValkeyMessage, error) {
+	replies, errs := c.pipeline(ctx, commands)
+	return replies, worstError(errs)
 }
 
-func (p peer) describe(command string, err error) error {
+func (c conn) wrapError(command string, err error) error {
 	if err == nil || valkey.IsValkeyNil(err) {
 		return nil
 	}
-	return fmt.Errorf("%s on %s: %w", command, p.addr, err)
+	return fmt.Errorf("%s on %s: %w", command, c.addr, err)
 }
 
 // errorCode returns the first word of a node's own error, or "".
@@ -131,7 +131,7 @@ func errorCode(err error) string {
 	return cmp.Or(code, "ERR")
 }
 
-// fatal reports whether an error ends the leg. After any other, the node has only
+// fatal reports whether an error ends the syncer. After any other, the node has only
 // refused a command, and the key can be tried again.
 func fatal(err error) bool {
 	if err == nil || errors.Is(err, errChanged) || errors.Is(err, errUnsupported) {
@@ -145,8 +145,8 @@ var (
 	errUnsupported = errors.New("only Valkey's own types can be moved")
 )
 
-// worst returns a fatal error if there is one, or else the first.
-func worst(errs []error) error {
+// worstError returns a fatal error if there is one, or else the first.
+func worstError(errs []error) error {
 	if i := slices.IndexFunc(errs, fatal); i >= 0 {
 		return errs[i]
 	}
@@ -194,8 +194,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// each calls do for every item, many at a time, and returns the first error.
-func each[T any](items []T, do func(T) error) error {
+// inParallel calls do for every item, many at a time, and returns the first error.
+func inParallel[T any](items []T, do func(T) error) error {
 	const atOnce = 64
 	if len(items) == 1 {
 		return do(items[0])
