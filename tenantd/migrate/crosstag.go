@@ -37,8 +37,8 @@ func (e CrossTagError) Error() string {
 		"%s, or set force (--force) to move all the same", crossTagHours, strings.Join(named, ", "), remedy)
 }
 
-// CheckCrossTag returns a CrossTagError if the migration's next change of sides would
-// break commands that the tenant uses, unless the migration is forced.
+// CheckCrossTag returns a CrossTagError if the next switch or rollback would make the tenant sharded, and the
+// tenant has lately run atomic commands across hash tags. A migration with Force set is not checked.
 func CheckCrossTag(ctx context.Context, r store.Reader, m store.Migration, policy snapshot.Policy) error {
 	if leader, follower := m.Sides(); m.Settings.Force || leader.Mode != snapshot.ModeSingle || follower.Mode != snapshot.ModeSharded {
 		return nil

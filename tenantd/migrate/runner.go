@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// maxConcurrentScans is how many migrations one tenantd lets scan for the first time.
-	// The rest wait, so that a drain of many tenants loads the nodes like a few.
+	// maxConcurrentScans is how many migrations one tenantd lets make their first scan at once. The others
+	// wait, so that moving many tenants loads the nodes no more than moving a few.
 	maxConcurrentScans = 4
 	registryTimeout    = 5 * time.Second
 )
 
-// Config is what Run works with.
+// Config holds the dependencies of Run.
 type Config struct {
 	Store   *store.Store
 	Keyring *provision.Keyring
@@ -33,7 +33,8 @@ type Config struct {
 func Run(ctx context.Context, config Config) {
 	turns := make(chan struct{}, maxConcurrentScans)
 	holder := lease.Holder[store.MoverLease]{
-		// The provisioner logs that Postgres is away.
+		// A failed claim is not logged here, since package provision already logs that Postgres is
+		// unreachable.
 		Claim: config.Store.ClaimMigrations, Release: config.Store.ReleaseMigrations, Interval: config.Interval, Changed: config.Store.Changed,
 		Work: func(ctx context.Context, held store.MoverLease) {
 			d := &driver{Config: config, lease: held, scanSlots: turns, log: config.Log.With("migration", held.Migration)}

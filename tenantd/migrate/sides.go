@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,26 +16,27 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Sides is the condition of a migration's two copies. It covers the clusters between
-// which keys move, since only those keys have two copies.
+// Sides is the health of a migration's leader and follower. It covers only the clusters between which keys
+// move, since only those keys have two copies.
 type Sides struct {
 	migration        store.Migration
 	leader, follower side
-	// provisioned says that the follower's databases are the tenant's, and may have been written to.
+	// provisioned is true once the follower's databases are ready, so that keys may have been copied there.
 	provisioned bool
 }
 
 type side struct {
 	clusters  []string
 	primaries []loss.Primary
-	// down says why it does not serve, and lost how it has lost keys since it was last read.
+	// down says why the side does not serve. lost says how it may have lost keys since the stored readings.
 	down, lost error
 }
 
-// readCluster returns the present primaries of a cluster.
+// readCluster returns a reading of each of a cluster's primaries.
 type readCluster func(name string) ([]loss.Primary, error)
 
-// Examine asks the nodes of both sides of an active migration.
+// Examine reads the primaries of both sides of a migration, and compares them with the stored readings. It
+// changes nothing. For a migration that has ended it asks no node.
 func Examine(ctx context.Context, registry *store.Store, keyring *provision.Keyring, id string) (Sides, error) {
 	s, err := readState(ctx, registry, keyring, id)
 	if err != nil || s.Phase.Ended() {
@@ -64,7 +66,8 @@ func (s state) examine(ctx context.Context, read readCluster) Sides {
 	return sides
 }
 
-// examineSide keeps the earlier readings of a cluster that does not serve.
+// examineSide reads one side's clusters. For a cluster that does not answer it keeps the stored readings, so
+// that a loss can still be detected once the cluster is back.
 func (s state) examineSide(ctx context.Context, clusters []string, read readCluster) side {
 	readings, errs := make([][]loss.Primary, len(clusters)), make([]error, len(clusters))
 	var all sync.WaitGroup
@@ -85,7 +88,7 @@ func (s state) examineSide(ctx context.Context, clusters []string, read readClus
 	return found
 }
 
-// Describes reports whether a later state of the migration still has the same leader.
+// SameLeader reports whether a later state of the migration has the same leader, so that s still applies.
 func (s Sides) Describes(m store.Migration) bool {
 	return (s.migration.Phase == store.Switched) == (m.Phase == store.Switched)
 }
@@ -94,7 +97,7 @@ func (s Sides) followerIsEmpty() bool {
 	return !s.provisioned || s.follower.down == nil && loss.TotalKeys(s.follower.primaries) == 0
 }
 
-// Trouble says why the side that has the tenant is not both whole and serving, or is nil.
+// LeaderProblem says how the leader has lost keys, or why it does not serve. It is nil for a healthy leader.
 func (s Sides) Trouble() error {
 	switch {
 	case s.leader.lost != nil:
@@ -105,23 +108,24 @@ func (s Sides) Trouble() error {
 	return nil
 }
 
-// outage says which side holds the migration up, and what an admin can do about it, or is nil.
+// outage says which side holds the migration up, and what an admin can do about it. It is nil if neither
+// does.
 func (s Sides) outage() error {
 	end := "cancel"
 	if s.migration.Phase == store.Switched {
 		end = "decommission"
 	}
-	trouble := s.Trouble()
-	if trouble == nil && s.follower.down != nil {
-		trouble = fmt.Errorf("the side that takes the copies does not serve (%w)", s.follower.down)
+	problem := s.Trouble()
+	if problem == nil && s.follower.down != nil {
+		problem = fmt.Errorf("the side that takes the copies does not serve (%w)", s.follower.down)
 	}
-	if trouble == nil {
+	if problem == nil {
 		return nil
 	}
-	return fmt.Errorf("%w; copying goes on once it is back, or `leasehold migrations %s %s` ends the migration", trouble, end, s.migration.ID)
+	return fmt.Errorf("%w; copying goes on once it is back, or `leasehold migrations %s %s` ends the migration", problem, end, s.migration.ID)
 }
 
-// WipeLoss says what would be lost by giving up the follower, or is "" where nothing would.
+// WipeLoss says what could be lost by wiping the follower. It is "" if nothing could.
 func (s Sides) WipeLoss() string {
 	if s.Trouble() == nil || s.followerIsEmpty() {
 		return ""
@@ -158,7 +162,7 @@ func (s Sides) TakeOverLoss() string {
 		"acknowledged; a key over 64 KiB that was being copied just then may be incomplete", copyOn, synced.UTC().Format(time.RFC3339))
 }
 
-// WayBack tells an admin how to have the follower serve the tenant, and at what cost.
+// TakeOverAdvice tells an admin how to have the follower serve the tenant, and what that may lose.
 func (s Sides) WayBack() string {
 	step := store.RequestSwitch
 	if s.migration.Phase == store.Switched {
@@ -167,3 +171,66 @@ func (s Sides) WayBack() string {
 	return fmt.Sprintf("to serve the tenant from the other side, ask for a %s with accept_loss (`leasehold migrations %s %s --accept-loss`): %s",
 		step, step, s.migration.ID, s.TakeOverLoss())
 }
+
+// checkSides compares both sides' primaries with their stored readings, and stores the new readings. It fails
+// unless both sides serve and the leader has lost no keys. The follower must then be left as it is.
+func (d *driver) checkSides(ctx context.Context, read readCluster) error {
+	sides := d.examine(ctx, read)
+	// A syncer notices a flush at once. The readings may not show it, if the tenant has filled the node again.
+	if seen := d.seenLoss; seen != nil && slices.Contains(sides.follower.clusters, seen.Cluster) {
+		sides.follower.lost = seen
+	} else if seen != nil && !sides.followerIsEmpty() {
+		sides.leader.lost = cmp.Or(sides.leader.lost, error(seen))
+	}
+	if err := d.recordSides(ctx, sides); err != nil {
+		return err
+	}
+	d.seenLoss = nil
+	if problem := sides.Trouble(); problem != nil && !sides.followerIsEmpty() {
+		return fmt.Errorf("%w, so the other side is left as it is; %s", problem, sides.WayBack())
+	}
+	return cmp.Or(sides.outage(), sides.FollowerDown())
+}
+
+// recordSides stores the readings of both sides, and any loss of the leader's, unless nothing has changed.
+func (d *driver) recordSides(ctx context.Context, sides Sides) (err error) {
+	progress, primaries := d.Progress, slices.Concat(sides.leader.primaries, sides.follower.primaries)
+	progress.SyncedAt, progress.Lost = sides.syncedAt(), ""
+	if sides.leader.lost != nil {
+		progress.Lost = storableText(sides.leader.lost)
+	}
+	switch {
+	case progress.Lost != d.Progress.Lost:
+		if progress.Lost != "" {
+			d.warn("the side that has the tenant may have lost keys, so the other is left as it is")
+		}
+		// This makes a new version of the registry, so that package provision turns notifications off.
+		_, err = d.write(ctx, func(ctx context.Context, tx store.Tx, _ store.Migration) error {
+			return tx.RecordPrimaries(ctx, d.lease, primaries, progress)
+		})
+	case sides.follower.lost != nil || !loss.Equivalent(d.Primaries, primaries):
+		ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+		defer cancel()
+		err = d.Store.RecordPrimaries(ctx, d.lease, primaries, progress)
+	default:
+		return nil
+	}
+	if err == nil {
+		d.Primaries, d.Progress = primaries, progress
+	}
+	return err
+}
+
+// rememberLoss keeps err for the next checkSides, if it reports a loss of keys.
+func (d *driver) rememberLoss(err error) {
+	if seen, ok := errors.AsType[*loss.Error](err); ok {
+		d.seenLoss = seen
+	}
+}
+
+// lastReadings returns a readCluster that asks no node, but gives the mover's latest readings.
+func lastReadings(m *mover.Mover) readCluster {
+	return func(name string) ([]loss.Primary, error) { return m.Primaries(name), nil }
+}
+
+func joinNames(clusters []string) string { return strings.Join(clusters, ", ") }

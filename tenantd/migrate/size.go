@@ -7,8 +7,8 @@ import (
 	"example.com/leasehold/internal/units"
 )
 
-// checkSize fails for a tenant that holds more than has been reserved for it. That is one which has yet to give
-// borrowed memory back, or one that is on its way from an external cluster, where its quota is not enforced.
+// checkSize fails if the tenant holds more memory than the follower has reserved for it. That can happen
+// while it has yet to give borrowed memory back, and on an external cluster, where its quota is not enforced.
 func (d *driver) checkSize(ctx context.Context) error {
 	leader, _ := d.Sides()
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
@@ -20,6 +20,7 @@ func (d *driver) checkSize(ctx context.Context) error {
 	case totals.Memory.BorrowedBytes > 0:
 		return startupWaitError(fmt.Sprintf("gateways are taking back the %s that the tenant has borrowed", units.Size(totals.Memory.BorrowedBytes)))
 	case !d.cluster(leader.Partitions[0].Cluster).External:
+		// Gateways enforce the quota there.
 	case totals.Memory.MeasuredAt.IsZero():
 		return startupWaitError("no gateway has measured the tenant's memory yet")
 	case used > quota:

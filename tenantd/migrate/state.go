@@ -19,7 +19,7 @@ type state struct {
 	version  int64
 	tenant   store.Tenant
 	clusters []mover.Cluster
-	// stale is not nil while one of them has seen a later registry.
+	// stale is not nil if one of the clusters has seen a later registry than this one.
 	stale error
 }
 
@@ -28,7 +28,7 @@ type staleError string
 
 func (e staleError) Error() string { return provision.StaleWarning(string(e)) }
 
-// load reads the migration, unless the registry is as it was.
+// load reads the migration into d.state, unless the registry's version is unchanged.
 func (d *driver) load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
@@ -84,10 +84,11 @@ func (s state) describeCluster(keyring *provision.Keyring, db store.Database, c 
 	return described, err
 }
 
-// adminCluster returns how to reach a cluster as its admin.
+// adminCluster returns what is needed to reach a cluster as its admin.
 func adminCluster(keyring *provision.Keyring, c store.Cluster) (mover.Cluster, error) {
 	admin, err := keyring.Admin(c)
-	// Those that answer come first, but a standalone primary stays there.
+	// Nodes that answer are tried first. A standalone cluster keeps its order, since its primary must come
+	// first.
 	nodes := slices.Clone(c.Observed.Nodes)
 	if c.Shape() == snapshot.KindCluster {
 		slices.SortStableFunc(nodes, func(a, b store.Node) int { return len(a.Problem) - len(b.Problem) })
@@ -110,7 +111,8 @@ func (s state) cluster(name string) mover.Cluster {
 	return s.clusters[slices.IndexFunc(s.clusters, func(c mover.Cluster) bool { return c.Name == name })]
 }
 
-// servingClusters returns the clusters that gateways send the tenant's commands to.
+// servingClusters returns the clusters to which gateways send the tenant's commands, and which a switch must
+// therefore fence. With the strategy ttl, that includes the follower's.
 func (s state) servingClusters() []mover.Cluster {
 	leader, follower := s.Sides()
 	return slices.DeleteFunc(slices.Clone(s.clusters), func(c mover.Cluster) bool {
@@ -122,8 +124,8 @@ func (s state) limits() mover.Limits {
 	return mover.Limits{Keys: s.Settings.KeysPerSecond, Bytes: s.Settings.BytesPerSecond}
 }
 
-// write changes the migration as it now is, provided that the term is not over, and
-// returns the registry's new version.
+// write runs change in a transaction, on the migration as the registry now has it, and returns the new
+// version. It fails with store.ErrLeaseLost if the driver no longer holds the lease.
 func (d *driver) write(ctx context.Context, change func(context.Context, store.Tx, store.Migration) error) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
@@ -136,14 +138,15 @@ func (d *driver) write(ctx context.Context, change func(context.Context, store.T
 	})
 }
 
-// awaitUsers returns once the nodes that answer have the users of a version.
+// awaitUsers waits until package provision has applied a version of the registry to every node that answers.
+// It returns a staleError if that will not happen because the registry is stale.
 func (d *driver) awaitUsers(ctx context.Context, version int64) error {
-	const patience = 15 * time.Second
+	const timeout = 15 * time.Second
 	names := make([]string, len(d.clusters))
 	for i, c := range d.clusters {
 		names[i] = c.Name
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := d.Store.Await(ctx, func() (bool, error) {
 		behind, err := d.Store.ClustersBehind(ctx, names, version)

@@ -2,7 +2,7 @@ package migrate
 
 import "example.com/leasehold/tenantd/provision"
 
-// The steps of a migration, in order. Those of a switch are also a rollback's.
+// These are the points at which a test can stop a migration, in order. A rollback has the same as a switch.
 const (
 	// StepEnlisted follows the write that gives the mover a new user.
 	StepEnlisted provision.Step = "enlisted"
@@ -16,7 +16,7 @@ const (
 	// StepDrained precedes the commit, and StepCommitted follows it.
 	StepDrained   provision.Step = "drained"
 	StepCommitted provision.Step = "committed"
-	// StepSweeping precedes deleting the strays of a migration that has ended.
+	// StepSweeping precedes deleting the stray keys of a migration that has ended.
 	StepSweeping provision.Step = "sweeping"
 	// StepSwept follows it.
 	StepSwept provision.Step = "swept"

@@ -18,70 +18,59 @@ import (
 const (
 	// reportInterval is the time between reports of progress.
 	reportInterval = 250 * time.Millisecond
-	// autoRetryDelay follows an automatic switch that was refused.
+	// autoRetryDelay is the wait before an automatic switch that was refused is tried again.
 	autoRetryDelay = 5 * time.Second
 
-	// A mirrored follower must answer all but one in differingOneIn of the reads that
-	// gateways sampled in the last readsWindow, if those are at least leastReads.
+	// Gateways compare a sample of the tenant's reads with a mirrored follower's answers. At most one in
+	// differingOneIn of those in the last readsWindow may differ. Fewer than minSampledReads prove nothing.
 	differingOneIn  = 100
 	readsWindow     = 5 * time.Second
 	minSampledReads = 50
-	// It may lack one in missingOneIn of the keys, or leastMissing.
+	// A mirrored follower may lack one key in missingOneIn, or missingAlwaysAllowed keys if that is more.
 	missingOneIn         = 50
 	missingAlwaysAllowed = 5
 )
 
-// supervise reports on the syncer and acts on requests, until either fails. It calls
-// scanned once the first scan is over, or stuck.
-func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) error {
-	var notBefore time.Time
+// supervise records the syncer's progress and takes the migration's next steps, until the attempt must end.
+// It calls releaseScanSlot once the first scan is over, or is stuck.
+func (d *driver) supervise(ctx context.Context, m *mover.Mover, releaseScanSlot func()) error {
+	var nextAutoSwitch time.Time
 	for {
 		changed := d.Store.Changed()
-		// Copying needs no registry, so it goes on while that is away.
-		err := d.load(ctx)
-		switch {
-		case errors.Is(err, store.ErrLeaseLost):
+		// Copying does not need the registry, so it goes on while Postgres is unreachable.
+		loadErr := d.load(ctx)
+		if errors.Is(loadErr, store.ErrLeaseLost) {
+			return loadErr
+		}
+		if err := d.checkAttempt(m); err != nil {
 			return err
-		case d.stale != nil:
-			return d.stale
-		case d.Fencing:
-			return errors.New("the registry has lost the end of a switch")
-		case d.Phase.Ended():
-			return errEnded
-		case !m.SamePrimaries(d.clusters):
-			return errors.New("a standalone cluster has failed over")
-		case !slices.Equal(m.Indexes(), d.tenant.Indexes()):
-			return errNewDatabase
-		case d.syncer.Err() != nil:
-			return d.syncer.Err()
-		case d.seenLoss != nil:
-			return d.seenLoss
-		case d.Request != "" && d.AcceptedLoss != "":
-			return errors.New("an admin has asked for the other side to take over")
 		}
 		d.syncer.SetLimits(d.limits())
 		status := d.syncer.Status()
 		if status.Compared || status.Problem != nil {
-			scanned()
+			releaseScanSlot()
 		}
-		if err == nil {
+		if loadErr == nil {
 			if err := cmp.Or(d.checkSize(ctx), d.checkSides(ctx, lastReadings(m))); err != nil && !store.Unreachable(err) {
 				return err
 			}
 			progress := d.progress(ctx, status)
 			d.report(ctx, progress)
-			auto := d.Settings.Auto && progress.InSync && time.Now().After(notBefore)
+			autoSwitch := d.Settings.Auto && progress.InSync && time.Now().After(nextAutoSwitch) && d.Phase != store.Switched
 			switch {
 			case d.Request != "" && d.resumed && !progress.InSync && progress.Problem == "":
+				// The request ended a pause, and waits for the scan.
 			case d.dueToPause():
 				return errPaused
-			case d.Request != "" || auto && d.Phase != store.Switched:
-				err, notBefore, d.resumed = d.switchSides(ctx, progress), time.Now().Add(autoRetryDelay), false
+			case d.Request != "" || autoSwitch:
+				err := d.switchSides(ctx, progress)
+				d.resumed = false
 				if err != nil {
 					return err
 				}
-				if d.Refusal == "" {
-					notBefore = time.Time{}
+				nextAutoSwitch = time.Time{}
+				if d.Refusal != "" {
+					nextAutoSwitch = time.Now().Add(autoRetryDelay)
 				}
 				continue
 			case d.SoakEnd() != nil && time.Now().After(*d.SoakEnd()):
@@ -98,10 +87,34 @@ func (d *driver) supervise(ctx context.Context, m *mover.Mover, scanned func()) 
 	}
 }
 
-// decommission is tried again at the next look if it fails.
+// checkAttempt returns why the present attempt must end, or nil.
+func (d *driver) checkAttempt(m *mover.Mover) error {
+	switch {
+	case d.stale != nil:
+		return d.stale
+	case d.Fencing:
+		// switchSides never returns nil in the middle of a fence, so the registry has lost its commit.
+		return errors.New("the registry has lost the end of a switch")
+	case d.Phase.Ended():
+		return errEnded
+	case !m.SamePrimaries(d.clusters):
+		return errors.New("a standalone cluster has failed over")
+	case !slices.Equal(m.Indexes(), d.tenant.Indexes()):
+		return errNewDatabase
+	case d.syncer.Err() != nil:
+		return d.syncer.Err()
+	case d.seenLoss != nil:
+		return d.seenLoss
+	case d.Request != "" && d.AcceptedLoss != "":
+		return errors.New("an admin has asked for the other side to take over")
+	}
+	return nil
+}
+
+// decommission ends an automatic migration whose soak is over. If that fails, supervise calls it again.
 func (d *driver) decommission(ctx context.Context) {
 	if d.examine(ctx, d.askNodes(ctx)).WipeLoss() != "" {
-		return // The syncer is about to notice too.
+		return // The follower may be the only good copy. The syncer is about to notice that too.
 	}
 	if _, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
 		if m.Phase != store.Switched || m.Request != "" || !m.Settings.Auto {
@@ -115,6 +128,7 @@ func (d *driver) decommission(ctx context.Context) {
 	}
 }
 
+// auditAuto adds a step that an automatic migration has taken by itself to the audit log.
 func auditAuto(ctx context.Context, tx store.Tx, before, after store.Migration, action string) error {
 	type state struct {
 		Tenant  string        `json:"tenant"`
@@ -128,17 +142,20 @@ func auditAuto(ctx context.Context, tx store.Tx, before, after store.Migration, 
 	return err
 }
 
-// report records progress that is news. A failure loses nothing, since the next says as much.
+// report stores progress if it has changed. A failure is ignored, since the next report replaces this one.
 func (d *driver) report(ctx context.Context, progress store.Progress) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	if !reflect.DeepEqual(progress, d.Progress) && d.Store.ReportProgress(ctx, d.lease, progress) == nil {
-		if d.Progress = progress; progress.InSync && d.IdleSince == nil {
+		d.Progress = progress
+		if progress.InSync && d.IdleSince == nil {
 			d.IdleSince = new(time.Now())
 		}
 	}
 }
 
+// progress converts the syncer's status to the form that the registry stores. For a mirrored follower it also
+// takes the gateways' reports into account.
 func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 	p := store.Progress{
 		InSync: s.InSync, Percent: math.Floor(1000*s.Done) / 10,
@@ -158,14 +175,11 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 	}
 	problem := s.Problem
 	if d.Strategy == store.StrategyTTL {
-		var lapse error
-		if p.Parity.Reads, lapse = d.checkMirrorReports(ctx, s.Parity.Began); s.InSync {
-			// A rollback is not held up: it is for when the tenant is in trouble already.
-			if missing := s.Parity.Missing; lapse == nil && d.Phase != store.Switched && missing > max(missingAlwaysAllowed, s.Parity.Compared/missingOneIn) {
-				lapse = fmt.Errorf("the other side lacks %d of %d keys; if that lasts, they are written or kept alive in ways "+
-					"that only the strategy copy can follow", missing, s.Parity.Compared)
-			}
-			problem, p.InSync, p.Parity.Passed = lapse, lapse == nil, lapse == nil
+		var mirrorProblem error
+		p.Parity.Reads, mirrorProblem = d.checkMirrorReports(ctx, s.Parity.Began)
+		if s.InSync {
+			problem = cmp.Or(mirrorProblem, d.checkMissingKeys(s.Parity))
+			p.InSync, p.Parity.Passed = problem == nil, problem == nil
 		}
 	}
 	if problem != nil {
@@ -177,11 +191,22 @@ func (d *driver) progress(ctx context.Context, s mover.Status) store.Progress {
 	return p
 }
 
-// wholeSeconds rounds a time down, so that it is news only once a second.
+// checkMissingKeys fails if a mirrored follower lacks too many keys. That does not hold up a rollback, which
+// is for a tenant that is in trouble already.
+func (d *driver) checkMissingKeys(parity mover.Parity) error {
+	if d.Phase == store.Switched || parity.Missing <= max(missingAlwaysAllowed, parity.Compared/missingOneIn) {
+		return nil
+	}
+	return fmt.Errorf("the other side lacks %d of %d keys; if that lasts, they are written or kept alive in ways "+
+		"that only the strategy copy can follow", parity.Missing, parity.Compared)
+}
+
+// wholeSeconds rounds a time down, so that it makes the stored progress change only once a second.
 func wholeSeconds(t time.Time) *time.Time { return new(t.UTC().Truncate(time.Second)) }
 
-// checkMirrorReports returns what gateways have lately said of a mirrored follower, and what
-// is wrong with that. compared is when the last comparison began.
+// checkMirrorReports adds up what gateways have lately reported about a mirrored follower. It fails if too
+// many sampled reads differed, or if a write has missed the follower since compared, the start of the last
+// comparison.
 func (d *driver) checkMirrorReports(ctx context.Context, compared time.Time) (sum usage.Mirror, err error) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()

@@ -16,157 +16,191 @@ import (
 )
 
 const (
-	// commitRetryDelay separates attempts at a commit while Postgres is away.
+	// commitRetryDelay is the wait between attempts at a commit while Postgres is unreachable.
 	commitRetryDelay = 50 * time.Millisecond
-	// bestEffortTimeout is how long a switch that has given up spends on the rest of its fence.
+	// bestEffortTimeout bounds connecting to the nodes, and fencing them, where a failure is tolerated.
 	bestEffortTimeout = 500 * time.Millisecond
 )
 
-// preparedSwitch is what a switch has ready before it fences anything.
+// preparedSwitch holds the connections that a switch opens before the fence, to keep the tenant's pause
+// short.
 type preparedSwitch struct {
 	fence *mover.Fence
-	// ledger is nil where the home stays.
+	// ledger is nil if the tenant's home cluster does not change.
 	ledger *mover.LedgerCopier
-	// reverse is nil again once it has started.
+	// reverse is the syncer for the opposite direction. It is nil again once the driver has taken it over.
 	reverse *mover.Syncer
 }
 
-func (c *preparedSwitch) close() {
-	if c.fence != nil {
-		c.fence.Close()
+func (p *preparedSwitch) close() {
+	if p.fence != nil {
+		p.fence.Close()
 	}
-	if c.ledger != nil {
-		c.ledger.Close()
+	if p.ledger != nil {
+		p.ledger.Close()
 	}
-	if c.reverse != nil {
-		c.reverse.Stop()
+	if p.reverse != nil {
+		p.reverse.Stop()
 	}
 }
 
-// switchSides makes the follower the leader, or records why not. An error means that
-// the attempt must end.
+// switchSides makes the follower the leader. The numbered steps are those of the package comment.
+//
+// It also returns nil if the switch was refused or aborted, which it records as the migration's Refusal. An
+// error means that the attempt must end. If the registry then shows a fence, the next attempt aborts it.
 func (d *driver) switchSides(ctx context.Context, progress store.Progress) error {
-	var c preparedSwitch
-	defer c.close()
-	refusal := d.prepareSwitch(ctx, &c, progress)
-	if refusal != nil {
+	// Step 1: prepare.
+	var prepared preparedSwitch
+	defer prepared.close()
+	if refusal := d.prepareSwitch(ctx, &prepared, progress); refusal != nil {
 		d.report(ctx, d.progress(ctx, d.syncer.Status()))
 		d.warn("the switch was refused")
 		return cmp.Or(ctx.Err(), d.refuseRequest(ctx, refusal), d.load(ctx))
 	}
 	d.Hook.Reach(StepChecked)
 
-	version, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
-		if m.Phase.Ended() {
-			return errEnded
-		}
-		if tenant, err := tx.TenantByID(ctx, m.Tenant); err != nil || !slices.Equal(tenant.Indexes(), d.tenant.Indexes()) {
-			return cmp.Or(err, errNewDatabase)
-		}
-		return tx.BeginFence(ctx, m.ID)
-	})
+	// Step 2: record the fence, and wait until package provision leaves the epoch's users alone.
+	version, err := d.recordFencing(ctx)
 	if err != nil {
-		return err // it may have been recorded, which the next attempt will find
+		return err
 	}
 	d.Hook.Reach(StepFencing)
-	// The reconcilers now leave the users alone. The next epoch's have been there all along.
-	if refusal = d.awaitUsers(ctx, version); refusal == nil {
-		c.reverse, refusal = d.syncer.SubscribeReverse(ctx, d.limits())
+	err = d.awaitUsers(ctx, version)
+	if _, stale := errors.AsType[staleError](err); stale {
+		// An abort would hand out the next epoch's users, which a later registry may have serving elsewhere.
+		return err
 	}
-	if _, stale := errors.AsType[staleError](refusal); stale {
-		return refusal // the next epoch's users may be serving elsewhere
-	} else if refusal != nil {
-		return d.abortSwitch(ctx, c.fence, refusal)
-	}
-	if d.Strategy == store.StrategyTTL {
-		d.AwaitGateways(ctx, version) // they then hold writes back by themselves
+	if err != nil {
+		return d.abortSwitch(ctx, prepared.fence, err)
 	}
 
-	began := time.Now()
-	resume, refusal := d.fenceAndDrain(ctx, &c)
-	if refusal != nil {
-		resume()
-		return d.abortSwitch(ctx, c.fence, refusal)
+	// Step 3: subscribe to the follower's changes.
+	prepared.reverse, err = d.syncer.SubscribeReverse(ctx, d.limits())
+	if err != nil {
+		return d.abortSwitch(ctx, prepared.fence, err)
+	}
+	if d.Strategy == store.StrategyTTL {
+		// Gateways that know of the fence hold writes themselves, so that none reaches only one side.
+		d.AwaitGateways(ctx, version)
+	}
+
+	// Steps 4 and 5: fence and drain. The tenant's pause begins.
+	pausedAt := time.Now()
+	resumeSyncer, err := d.fenceAndDrain(ctx, &prepared)
+	if err != nil {
+		resumeSyncer()
+		return d.abortSwitch(ctx, prepared.fence, err)
 	}
 	d.Hook.Reach(StepDrained)
-	if version, err = d.commitEpoch(ctx, func(m *store.Migration) {
-		m.Progress.PauseMS, m.Progress.SyncedAt = float64(time.Since(began).Microseconds())/1000, wholeSeconds(began)
-		if m.AcceptedLoss = ""; m.Phase == store.Switched {
-			m.Phase, m.Settings.Auto = store.Ready, false // if set since the request, it would switch again at once
+
+	// Step 6: commit. The phase decides which side leads.
+	version, err = d.commitEpoch(ctx, func(m *store.Migration) {
+		m.Progress.PauseMS = float64(time.Since(pausedAt).Microseconds()) / 1000
+		m.Progress.SyncedAt, m.AcceptedLoss = wholeSeconds(pausedAt), ""
+		if m.Phase == store.Switched {
+			// This is a rollback. With Auto set, the migration would switch again at once.
+			m.Phase, m.Settings.Auto = store.Ready, false
 		} else {
 			m.Phase = store.Switched
 		}
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
-	d.log.Info("the sides were switched", "tenant", d.TenantName, "pause", time.Since(began).String())
+	d.log.Info("the sides were switched", "tenant", d.TenantName, "pause", time.Since(pausedAt).String())
 	d.Hook.Reach(StepCommitted)
-	last := d.syncer
-	last.Stop()
-	d.syncer, c.reverse = c.reverse, nil
-	d.syncer.StartAfter(last)
+
+	// Step 7: sync in the opposite direction.
+	drained := d.syncer
+	drained.Stop()
+	d.syncer, prepared.reverse = prepared.reverse, nil
+	d.syncer.StartAfter(drained)
 	d.AwaitGateways(ctx, version)
 	return d.reloadAfterCommit(ctx)
 }
 
-// prepareSwitch returns why the sides cannot be switched now, or nil.
-func (d *driver) prepareSwitch(ctx context.Context, c *preparedSwitch, progress store.Progress) (refusal error) {
+// recordFencing sets the migration's Fencing flag, and returns the registry's new version. It fails if the
+// migration has ended, or if the tenant has begun to use a database that the syncer does not copy.
+func (d *driver) recordFencing(ctx context.Context) (version int64, err error) {
+	return d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error {
+		if m.Phase.Ended() {
+			return errEnded
+		}
+		tenant, err := tx.TenantByID(ctx, m.Tenant)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(tenant.Indexes(), d.tenant.Indexes()) {
+			return errNewDatabase
+		}
+		return tx.BeginFence(ctx, m.ID)
+	})
+}
+
+// prepareSwitch opens the connections that a switch needs. It returns why the switch must be refused, or nil.
+func (d *driver) prepareSwitch(ctx context.Context, prepared *preparedSwitch, progress store.Progress) (err error) {
 	if progress.Problem != "" {
 		return errors.New(progress.Problem)
 	}
-	if refusal = CheckCrossTag(ctx, d.Store.Reader, d.Migration, d.tenant.Policy); refusal != nil {
-		return refusal
+	if err := CheckCrossTag(ctx, d.Store.Reader, d.Migration, d.tenant.Policy); err != nil {
+		return err
 	}
-	if refusal = d.syncer.CheckReady(ctx, d.pauseLimit()); refusal != nil {
-		return refusal
+	if err := d.syncer.CheckReady(ctx, d.pauseLimit()); err != nil {
+		return err
 	}
-	// The check may have made a new comparison, and found more keys missing from a mirror.
+	// CheckReady may have made a new comparison, which may have found more keys missing from a mirrored follower.
 	if problem := d.progress(ctx, d.syncer.Status()).Problem; problem != "" {
 		return errors.New(problem)
 	}
-	if c.fence, refusal = mover.OpenFence(ctx, d.servingClusters()); refusal != nil {
-		return refusal
+	prepared.fence, err = mover.OpenFence(ctx, d.servingClusters())
+	if err != nil {
+		return err
 	}
-	if refusal = c.fence.CheckDirectClients(ctx, d.Keyring.Owns); refusal != nil {
-		return refusal
+	if err := prepared.fence.CheckDirectClients(ctx, d.Keyring.Owns); err != nil {
+		return err
 	}
 	if leader, follower := d.Sides(); leader.Home != follower.Home {
-		c.ledger, refusal = mover.OpenLedger(ctx, d.Tenant, d.cluster(leader.Home), d.cluster(follower.Home))
+		prepared.ledger, err = mover.OpenLedger(ctx, d.Tenant, d.cluster(leader.Home), d.cluster(follower.Home))
 	}
-	return refusal
+	return err
 }
 
 func (d *driver) pauseLimit() time.Duration {
 	return time.Duration(d.Settings.PauseLimitMS) * time.Millisecond
 }
 
-// fenceAndDrain fences the leader and completes the follower, within the pause limit. If it
-// fails, resume has the syncer carry on.
-func (d *driver) fenceAndDrain(ctx context.Context, c *preparedSwitch) (resume func(), refusal error) {
+// fenceAndDrain stops the tenant's commands and makes the follower equal to the leader, within the pause
+// limit. If it fails, the caller must call resumeSyncer.
+func (d *driver) fenceAndDrain(ctx context.Context, prepared *preparedSwitch) (resumeSyncer func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, d.pauseLimit())
 	defer cancel()
-	resume = func() {}
-	if refusal = c.fence.Raise(ctx, provision.FenceRules()); refusal == nil {
+	resumeSyncer = func() {}
+	err = prepared.fence.Raise(ctx, provision.FenceRules())
+	if err == nil {
 		d.Hook.Reach(StepFenced)
-		if c.ledger != nil {
-			refusal = c.ledger.Copy(ctx)
-		}
 	}
-	if refusal == nil {
-		resume, refusal = d.syncer.Drain(ctx)
+	if err == nil && prepared.ledger != nil {
+		err = prepared.ledger.Copy(ctx)
 	}
-	if refusal == nil && d.tenant.Policy.NotifyKeyspaceEvents != "" {
-		// Gateways hear of the commit at different times, but of this in its place among each node's events.
-		refusal = d.syncer.Publish(ctx, d.Tenant.EventsChannel(), snapshot.SwitchNotice+strconv.FormatInt(d.tenant.Epoch+1, 10))
+	if err == nil {
+		resumeSyncer, err = d.syncer.Drain(ctx)
 	}
-	if refusal = cmp.Or(refusal, c.reverse.Err()); errors.Is(refusal, context.DeadlineExceeded) {
-		refusal = fmt.Errorf("the pause limit of %s passed: %w", d.pauseLimit(), refusal)
+	if err == nil && d.tenant.Policy.NotifyKeyspaceEvents != "" {
+		// Gateways pass the tenant only the leader's keyspace events, and hear of the commit at different times.
+		// This notice marks, among each node's events, the exact point at which the leader changes.
+		err = d.syncer.Publish(ctx, d.Tenant.EventsChannel(), snapshot.SwitchNotice+strconv.FormatInt(d.tenant.Epoch+1, 10))
 	}
-	return resume, refusal
+	// A reverse syncer that has failed would miss the first writes on the new side.
+	err = cmp.Or(err, prepared.reverse.Err())
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the pause limit of %s passed: %w", d.pauseLimit(), err)
+	}
+	return resumeSyncer, err
 }
 
-// abortSwitch ends a fence with a new epoch on the old placement. The old users' blocked
-// clients have to move too, so it first fences what it can.
+// abortSwitch ends a switch that has been recorded as fencing, by committing the next epoch with the leader
+// unchanged. It first fences the nodes that it can, so that the old users' blocked commands move to the new
+// epoch too.
 func (d *driver) abortSwitch(ctx context.Context, fence *mover.Fence, why error) error {
 	d.warn("the switch gave up")
 	d.rememberLoss(why)
@@ -181,8 +215,9 @@ func (d *driver) abortSwitch(ctx context.Context, fence *mover.Fence, why error)
 	return d.reloadAfterCommit(ctx)
 }
 
-// abortInterruptedSwitch is giveUp for a fence that an earlier attempt left. It first has the reconcilers
-// apply a new version, since a stale registry shows the fence of a switch that was committed.
+// abortInterruptedSwitch aborts a switch that an earlier attempt left unfinished. It first writes a new
+// version and waits until the nodes have it, which never happens if the registry is stale. A stale registry
+// can show the fence of a switch that was in fact committed.
 func (d *driver) abortInterruptedSwitch(ctx context.Context, why error) error {
 	version, err := d.write(ctx, func(context.Context, store.Tx, store.Migration) error { return nil })
 	if err != nil {
@@ -196,7 +231,7 @@ func (d *driver) abortInterruptedSwitch(ctx context.Context, why error) error {
 	return d.abortSwitch(ctx, fence, why)
 }
 
-// openFenceBestEffort returns a fence of those nodes that answer. The caller must Close it.
+// openFenceBestEffort returns a fence that covers the nodes that answer. The caller must Close it.
 func (d *driver) openFenceBestEffort(ctx context.Context) *mover.Fence {
 	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
@@ -204,27 +239,31 @@ func (d *driver) openFenceBestEffort(ctx context.Context) *mover.Fence {
 	return fence
 }
 
-// raiseBestEffort fences the nodes that answer. The reconcilers do the rest.
+// raiseBestEffort fences the nodes that answer. Package provision fences the others after the commit.
 func raiseBestEffort(ctx context.Context, fence *mover.Fence) {
-	// A tenantd that is stopping must not leave the tenant fenced.
+	// This goes on even if tenantd is stopping, as the commit that follows does.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bestEffortTimeout)
 	defer cancel()
 	_ = fence.Raise(ctx, provision.FenceRules())
 }
 
-// commitEpoch ends the fence with a new epoch, on the side that leads after change. It tries
-// until it knows the outcome, since the tenant is not served meanwhile.
+// commitEpoch applies change to the migration, and commits the next epoch on the side that then leads. It
+// retries until it knows the outcome, because the tenant is not served meanwhile. Its first try goes ahead
+// even if ctx has ended, so that a tenantd that is stopping does not leave the tenant fenced.
 func (d *driver) commitEpoch(ctx context.Context, change func(*store.Migration)) (version int64, err error) {
 	for {
 		version, err = d.write(context.WithoutCancel(ctx), func(ctx context.Context, tx store.Tx, m store.Migration) error {
 			if !m.Fencing {
-				return nil // the last try did commit
+				return nil // An earlier try committed, although it reported an error.
 			}
 			before := m
 			m.Refusal = ""
 			change(&m)
-			if err := tx.CommitEpoch(ctx, m); err != nil || before.Request != "" || m.Refusal != "" {
+			if err := tx.CommitEpoch(ctx, m); err != nil {
 				return err
+			}
+			if before.Request != "" || m.Refusal != "" {
+				return nil // The API has audited a request, and an abort is not audited.
 			}
 			return auditAuto(ctx, tx, before, m, "switch")
 		})
@@ -234,7 +273,7 @@ func (d *driver) commitEpoch(ctx context.Context, change func(*store.Migration))
 	}
 }
 
-// reloadAfterCommit is load after a commit, without which the driver would take the wrong side
+// reloadAfterCommit retries load until it succeeds. With its old state, the driver would take the wrong side
 // for the leader.
 func (d *driver) reloadAfterCommit(ctx context.Context) error {
 	for {

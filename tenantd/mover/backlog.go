@@ -9,83 +9,94 @@ import (
 )
 
 const (
-	// A key rests for restFactor times its last copy's time before the next, or one
-	// large key that keeps changing would take all of its node.
+	// After a copy, a key is not copied again for cooldownFactor times as long as that copy took.
+	// Otherwise one large key that keeps changing would take all of its node's time.
 	cooldownFactor = 100
-	// Below restingBytes that would be no time at all.
+	// A key of at most cooldownMinBytes gets no cooldown, which would be too short to matter.
 	cooldownMinBytes = 4 << 10
-	// refusalCooldown follows a copy that a node refused.
+	// refusalCooldown is the wait before a key that a node has refused is tried again.
 	refusalCooldown = 500 * time.Millisecond
-	// A costly key is remembered for this long after its rest.
+	// costRetention is how long a key's copyCost is kept after its cooldown and its last change.
 	costRetention = time.Minute
-	// maxBacklogBytes bounds the backlog, with entryBytes for each key beside its name.
+	// maxBacklogBytes bounds the backlog's memory. A key counts as its name plus entryBytes.
 	maxBacklogBytes = 256 << 20
 	entryBytes      = 128
 
-	// What a copy is expected to take, until it has been timed.
+	// These estimate how long a copy takes, where it has not been timed.
 	baseCopyTime     = 40 * time.Microsecond
 	dumpTimePerByte  = 15 * time.Nanosecond
 	chunkTimePerByte = 50 * time.Nanosecond
 )
 
-// copyMethod is the way by which a key is copied.
+// copyMethod is how a key is copied. Each method has its own queue and workers.
 type copyMethod uint8
 
 const (
-	// inBatches is for keys that can be read in one short call.
+	// inBatches is for keys that can be read in one short call. Every key is tried this way first.
 	inBatches copyMethod = iota
+	// inChunks is for keys that a batch has found too large, or cannot move as a dump.
 	inChunks
 	copyMethodCount
 )
 
-// entry is a key that the follower may not have as it is.
+// entry is the state of a key in the backlog.
 type entry struct {
+	// since is the time of the oldest change that the follower may lack.
 	since time.Time
-	// copying says that it is being copied, and again that it has changed since that began.
+	// copying is true while a worker has the key. changedAgain is true if the key has changed since that
+	// worker took it, so that it must be copied once more.
 	copying, changedAgain bool
-	// neverCopied says that the scan found it, and it has yet to be copied once.
+	// neverCopied is true from when the backfill finds the key until its first copy.
 	neverCopied bool
 	method      copyMethod
-	refusal     error
+	// refusal is why the last copy failed, or nil.
+	refusal error
 }
 
-// copyCost is what is remembered of a key that is not cheap to copy.
+// copyCost is kept for a key that is slow to copy or was refused, also after it has left the backlog.
 type copyCost struct {
+	// took is how long the last copy took.
 	took                     time.Duration
 	lastChanged, cooldownEnd time.Time
 }
 
-// copyResult is the outcome of one attempt at a key.
+// copyResult is the outcome of one attempt to copy a key.
 type copyResult struct {
 	key keyID
-	// large says that the key was found to need chunks, and so was not copied.
+	// large is true if a batch did not copy the key, because it needs chunks.
 	large bool
-	took  time.Duration
-	bytes int
-	// groupsTook is how long a stream's consumer groups take to bring up to date, or 0.
+	// chunked is true if the attempt was in chunks.
+	chunked bool
+	took    time.Duration
+	bytes   int
+	// groupsTook is about how long a stream's consumer groups take to copy. It is 0 for a key without groups.
 	groupsTook time.Duration
-	chunked    bool
-	refusal    error
+	// refusal is an error that concerns only this key, which is then tried again.
+	refusal error
 }
 
-// backlog is the keys to copy. It is safe for concurrent use.
+// backlog holds the keys that have yet to be copied, and hands each to one worker at a time. It is safe for
+// concurrent use.
 type backlog struct {
-	// wake has a hint for each lane's workers.
+	// wake has a channel for each method, which tells its workers that keys are queued.
 	wake [copyMethodCount]chan struct{}
 
 	mu      sync.Mutex
 	entries map[keyID]*entry
 	bytes   int
-	// An entry that is not busy is in its lane's queue, or resting.
+	// The key of an entry that is not being copied is either in the queue of its method, or in coolingDown.
 	queues      [copyMethodCount][]keyID
 	coolingDown []keyID
 	costs       map[keyID]*copyCost
-	// streams are those that have consumer groups, which change with no notification.
+	// streams has the last copy of each stream with consumer groups. Groups change without a notification, so
+	// Drain copies them again.
 	streams map[keyID]copyResult
-	// watched says of each key that is being compared whether it has changed.
-	watched     map[keyID]bool
+	// watched has the keys that parity is comparing. The value becomes true if the key changes meanwhile.
+	watched map[keyID]bool
+	// neverCopied counts the entries that have that flag.
 	neverCopied int
-	// draining leaves no key resting, and halted hands none out.
+	// draining is true during a switch, when only refused keys have a cooldown. halted is true once the drain
+	// has emptied the backlog, and stops take from returning keys.
 	draining, halted bool
 }
 
@@ -97,7 +108,7 @@ func newBacklog() *backlog {
 	return b
 }
 
-// markChanged says that a key has changed. It fails where the backlog is full.
+// markChanged records that a key must be copied. It fails if the backlog is full.
 func (b *backlog) markChanged(key keyID) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -115,7 +126,7 @@ func (b *backlog) markChanged(key keyID) error {
 	if b.bytes > maxBacklogBytes {
 		return fmt.Errorf("%d keys have changed faster than they could be copied; raise bytes_per_second, or use the strategy ttl", len(b.entries))
 	}
-	key.name = strings.Clone(key.name) // it may be a part of something larger
+	key.name = strings.Clone(key.name) // Otherwise the name would keep a whole reply in memory.
 	b.queueLocked(key, b.addLocked(key, now), now)
 	return nil
 }
@@ -142,8 +153,8 @@ func (b *backlog) wakeWorker(method copyMethod) {
 	}
 }
 
-// claim is for keys that a scan has found. It returns those that the caller must
-// copy and release. The rest are in the backlog already. It changes keys.
+// claim adds the keys that the backfill has found. It returns those that the caller must now copy and
+// release; the others were in the backlog already. It reuses the slice keys.
 func (b *backlog) claim(keys []keyID) (claimed []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -162,7 +173,7 @@ func (b *backlog) claim(keys []keyID) (claimed []keyID) {
 	return claimed
 }
 
-// take returns up to most of a lane's keys, which the caller must copy and release.
+// take returns up to most keys from a method's queue. The caller must copy and release them.
 func (b *backlog) take(method copyMethod, most int) []keyID {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -171,7 +182,8 @@ func (b *backlog) take(method copyMethod, most int) []keyID {
 	}
 	count := min(most, len(b.queues[method]))
 	keys := b.queues[method][:count:count]
-	if b.queues[method] = b.queues[method][count:]; len(b.queues[method]) > 0 {
+	b.queues[method] = b.queues[method][count:]
+	if len(b.queues[method]) > 0 {
 		b.wakeWorker(method)
 	} else {
 		b.queues[method] = nil
@@ -182,59 +194,76 @@ func (b *backlog) take(method copyMethod, most int) []keyID {
 	return keys
 }
 
-// release takes the outcomes of attempts, and returns how many keys were copied
-// for the first time, and how many once more.
+// release takes back keys after an attempt to copy them. A key leaves the backlog if it was copied and has
+// not changed again; any other is queued again. release returns how many keys were copied for the first time,
+// and how many copies followed a change.
 func (b *backlog) release(results ...copyResult) (first, later int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	for _, o := range results {
-		e := b.entries[o.key]
-		again := e.changedAgain
+	for _, result := range results {
+		e := b.entries[result.key]
+		changedAgain := e.changedAgain
 		e.copying, e.changedAgain, e.method, e.refusal = false, false, inBatches, nil
-		switch {
-		case o.large:
-			e.method = inChunks
-			if b.costs[o.key] == nil {
-				b.costs[o.key] = &copyCost{took: o.took, lastChanged: e.since}
-			}
-			b.queues[inChunks] = append(b.queues[inChunks], o.key)
-			b.wakeWorker(inChunks)
+		if result.large {
+			b.queueForChunksLocked(result, e)
 			continue
-		case o.refusal != nil && again: // the change may be why
-			b.startCooldownLocked(o.key, o.took, now.Add(cooldownFactor*o.took))
-		case o.refusal != nil:
-			e.refusal, again = o.refusal, true
-			b.startCooldownLocked(o.key, o.took, now.Add(refusalCooldown))
+		}
+		switch {
+		case result.refusal == nil:
+			b.recordCopyLocked(result, now)
+		case changedAgain:
+			// The change may have caused the failure, so it is not reported as a refusal.
+			b.startCooldownLocked(result.key, result.took, now.Add(cooldownFactor*result.took))
 		default:
-			if o.bytes > cooldownMinBytes || o.chunked {
-				b.startCooldownLocked(o.key, o.took, now.Add(cooldownFactor*o.took))
-			} else {
-				delete(b.costs, o.key)
-			}
-			if delete(b.streams, o.key); o.groupsTook > 0 {
-				b.streams[o.key] = o
-			}
+			e.refusal = result.refusal
+			b.startCooldownLocked(result.key, result.took, now.Add(refusalCooldown))
 		}
 		if e.neverCopied && e.refusal == nil {
-			e.neverCopied, b.neverCopied, first = false, b.neverCopied-1, first+1
-		} else if o.refusal == nil {
+			e.neverCopied = false
+			b.neverCopied--
+			first++
+		} else if result.refusal == nil {
 			later++
 		}
-		if !again {
-			delete(b.entries, o.key)
-			b.bytes -= len(o.key.name) + entryBytes
+		if !changedAgain && result.refusal == nil {
+			delete(b.entries, result.key)
+			b.bytes -= len(result.key.name) + entryBytes
 			continue
 		}
-		if c := b.costs[o.key]; c != nil && e.refusal == nil {
+		if c := b.costs[result.key]; c != nil && e.refusal == nil {
 			c.lastChanged = now
 		}
-		if o.refusal == nil {
-			e.since = now.Add(-o.took)
+		if result.refusal == nil {
+			e.since = now.Add(-result.took)
 		}
-		b.queueLocked(o.key, e, now)
+		b.queueLocked(result.key, e, now)
 	}
 	return first, later
+}
+
+// queueForChunksLocked hands a key that a batch could not copy to the chunk workers, with no cooldown.
+func (b *backlog) queueForChunksLocked(result copyResult, e *entry) {
+	e.method = inChunks
+	if b.costs[result.key] == nil {
+		b.costs[result.key] = &copyCost{took: result.took, lastChanged: e.since}
+	}
+	b.queues[inChunks] = append(b.queues[inChunks], result.key)
+	b.wakeWorker(inChunks)
+}
+
+// recordCopyLocked updates a key's cooldown and its entry in streams after a successful copy.
+func (b *backlog) recordCopyLocked(result copyResult, now time.Time) {
+	if result.bytes > cooldownMinBytes || result.chunked {
+		b.startCooldownLocked(result.key, result.took, now.Add(cooldownFactor*result.took))
+	} else {
+		delete(b.costs, result.key)
+	}
+	if result.groupsTook > 0 {
+		b.streams[result.key] = result
+	} else {
+		delete(b.streams, result.key)
+	}
 }
 
 func (b *backlog) startCooldownLocked(key keyID, took time.Duration, until time.Time) {
@@ -244,13 +273,14 @@ func (b *backlog) startCooldownLocked(key keyID, took time.Duration, until time.
 	b.costs[key].took, b.costs[key].cooldownEnd = took, until
 }
 
-// endCooldowns queues the keys whose rest is over, and with early those that have stopped changing.
+// endCooldowns queues the keys whose cooldown is over, and drops old costs. With early, it also queues the
+// keys that have stopped changing.
 func (b *backlog) endCooldowns(early bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now, resting := time.Now(), b.coolingDown
+	now, waiting := time.Now(), b.coolingDown
 	b.coolingDown = nil
-	for _, key := range resting {
+	for _, key := range waiting {
 		if c := b.costs[key]; early && !c.changing(now) {
 			c.cooldownEnd = now
 		}
@@ -261,17 +291,19 @@ func (b *backlog) endCooldowns(early bool) {
 	})
 }
 
-// changing reports whether a key may well change again before it has been copied.
+// changing reports whether a key has changed so recently that it is likely to change again during a copy.
 func (c *copyCost) changing(now time.Time) bool { return now.Sub(c.lastChanged) < time.Second+c.took }
 
-// superseded reports whether a copy that is under way should give way to the next.
+// superseded reports whether the copy of a key should be abandoned. During a switch there is no time to
+// finish a copy that is already out of date.
 func (b *backlog) superseded(key keyID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.draining && b.entries[key].changedAgain
 }
 
-// watch begins a comparison, and returns the keys that are not in the backlog. It changes keys.
+// watch starts to track changes to keys that parity is about to compare. It returns the keys to compare,
+// leaving out those in the backlog, which are expected to differ. It reuses the slice keys.
 func (b *backlog) watch(keys []keyID) (watching []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -284,7 +316,8 @@ func (b *backlog) watch(keys []keyID) (watching []keyID) {
 	return watching
 }
 
-// unwatch ends a comparison, and returns those of its suspects that have not changed.
+// unwatch stops tracking keys. It returns those of mismatches that did not change meanwhile, and so really
+// differ.
 func (b *backlog) unwatch(keys, mismatches []keyID) (unchanged []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

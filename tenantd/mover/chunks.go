@@ -8,19 +8,20 @@ import (
 	"time"
 )
 
-// maxChunkItems bounds a chunk of very small elements.
+// maxChunkItems is the most elements in one chunk, however small they are.
 const maxChunkItems = 1000
 
-// largeKey is a key that is read in chunks.
+// largeKey is a key that is read in chunks, so that no single call stalls its node.
 type largeKey struct {
 	db   *dbConn
 	key  string
 	kind string
-	// length is as the kind counts, and step how much of that makes a chunk.
+	// length is in bytes for a string, and in elements for any other type. step is how much of that is read
+	// at once.
 	length, step int64
 }
 
-// openLargeKey begins to read a key in chunks.
+// openLargeKey reads a key's type and length, and chooses a step that gives chunks of about chunkBytes.
 func (db *dbConn) openLargeKey(ctx context.Context, key string) (k largeKey, err error) {
 	k = largeKey{db: db, key: key}
 	if k.kind, err = db.text(ctx, "TYPE", key); err != nil || k.kind == absent {
@@ -38,6 +39,8 @@ func (db *dbConn) openLargeKey(ctx context.Context, key string) (k largeKey, err
 	return k, err
 }
 
+// expires returns the key's expiry time in Unix milliseconds, or noExpiry. It returns errChanged if the key
+// has gone.
 func (k largeKey) expires(ctx context.Context) (int64, error) {
 	expires, err := k.db.integer(ctx, "PEXPIRETIME", k.key)
 	if err == nil && expires < noExpiry {
@@ -46,8 +49,8 @@ func (k largeKey) expires(ctx context.Context) (int64, error) {
 	return expires, err
 }
 
-// chunks gives the key's content to visit, asItems. If the key changes meanwhile, it
-// gives something else, but it ends.
+// chunks passes the key's content to visit, in the form asItems. If the key changes meanwhile, the content
+// may be inconsistent, and the change's notification has it copied again.
 func (k largeKey) chunks(ctx context.Context, visit func(items []string) error) error {
 	switch k.kind {
 	case absent:
@@ -77,12 +80,14 @@ func (k largeKey) chunks(ctx context.Context, visit func(items []string) error) 
 		if err == nil {
 			err = visit(items)
 		}
-		if cursor = text(page[0]); cursor == "0" || err != nil {
+		cursor = text(page[0])
+		if cursor == "0" || err != nil {
 			return err
 		}
 	}
 }
 
+// ranges is chunks for a string or a list.
 func (k largeKey) ranges(ctx context.Context, visit func(items []string) error) error {
 	read := map[string]string{"string": "GETRANGE", "list": "LRANGE"}[k.kind]
 	for from := int64(0); from == 0 || from < k.length; from += k.step {
@@ -117,7 +122,8 @@ func (k largeKey) withExpiry(ctx context.Context, pairs []string) (items []strin
 	return items, err
 }
 
-// chunkWriter sends chunks to a follower at the syncer's pace.
+// chunkWriter sends one key's chunks to the follower, at the pacer's rate. It counts the bytes sent and the
+// time spent waiting for the pacer.
 type chunkWriter struct {
 	syncer *Syncer
 	to     *dbConn
@@ -132,7 +138,7 @@ func (w *chunkWriter) write(ctx context.Context, commands ...[]string) error {
 	}
 	var bytes int
 	for _, words := range commands {
-		bytes += itemBytes(words) + 16*len(words) // many small elements cost more than their bytes
+		bytes += itemBytes(words) + 16*len(words) // Many small elements cost a node more than their bytes.
 	}
 	if err := w.syncer.awaitRoom(ctx, w.to.primary, bytes); err != nil {
 		return err
@@ -145,42 +151,43 @@ func (w *chunkWriter) write(ctx context.Context, commands ...[]string) error {
 	return w.syncer.pacer.wait(ctx, 0, bytes)
 }
 
-// copyChunks copies a key that the caller has claimed, and releases it. Nobody reads
-// the follower, so the key is built in its place.
+// copyChunks copies a large key that the caller has taken from the backlog, and releases it.
 func (s *Syncer) copyChunks(ctx context.Context, key keyID) error {
 	from, to := s.endpoints(key)
-	w, began, o := &chunkWriter{syncer: s, to: to, key: key}, time.Now(), copyResult{key: key, chunked: true}
-	o.refusal = func() error {
-		k, err := from.openLargeKey(ctx, key.name)
-		if err == nil {
-			err = s.checkLeaderKeptKeys(ctx, key)
-		}
-		if err == nil {
-			err = w.write(ctx, []string{"UNLINK", key.name})
-		}
-		switch {
-		case err != nil || k.kind == absent:
-			return err
-		case k.kind == "stream":
-			o.groupsTook, err = k.copyStream(ctx, w)
-		default:
-			err = k.chunks(ctx, func(items []string) error {
-				return w.write(ctx, appendCommands(k.kind, key.name, items, clockShift(from, to))...)
-			})
-		}
-		if err != nil {
-			return err
-		}
-		expires, err := k.expires(ctx)
-		if err != nil || expires == noExpiry {
-			return err
-		}
-		return w.write(ctx, []string{"PEXPIREAT", key.name, decimal(shiftExpiry(expires, clockShift(from, to)))})
-	}()
-	if fatal(o.refusal) {
-		return o.refusal
+	w, began := &chunkWriter{syncer: s, to: to, key: key}, time.Now()
+	groupsTook, err := s.rebuild(ctx, from, w)
+	if fatal(err) {
+		return err
 	}
-	o.took, o.bytes = time.Since(began)-w.waited, w.bytes
-	s.release(o)
+	s.release(copyResult{key: key, chunked: true, took: time.Since(began) - w.waited, bytes: w.bytes, groupsTook: groupsTook, refusal: err})
 	return nil
+}
+
+// rebuild deletes w's key on the follower, and writes it anew chunk by chunk. No client reads the follower, so
+// the key needs no temporary name. groupsTook is as in copyResult.
+func (s *Syncer) rebuild(ctx context.Context, from *dbConn, w *chunkWriter) (groupsTook time.Duration, err error) {
+	name, shift := w.key.name, clockShift(from, w.to)
+	k, err := from.openLargeKey(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.checkLeaderKeptKeys(ctx, w.key); err != nil {
+		return 0, err
+	}
+	if err := w.write(ctx, []string{"UNLINK", name}); err != nil || k.kind == absent {
+		return 0, err
+	}
+	if k.kind == "stream" {
+		groupsTook, err = k.copyStream(ctx, w)
+	} else {
+		err = k.chunks(ctx, func(items []string) error { return w.write(ctx, appendCommands(k.kind, name, items, shift)...) })
+	}
+	if err != nil {
+		return groupsTook, err
+	}
+	expires, err := k.expires(ctx)
+	if err != nil || expires == noExpiry {
+		return groupsTook, err
+	}
+	return groupsTook, w.write(ctx, []string{"PEXPIREAT", name, decimal(shiftExpiry(expires, shift))})
 }

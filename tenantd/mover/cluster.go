@@ -23,15 +23,17 @@ import (
 type Cluster struct {
 	Name                  string
 	ClusterMode, External bool
-	// Addrs are the nodes that are known. A standalone cluster's primary comes first.
+	// Addrs lists the known nodes. A standalone cluster's primary comes first.
 	Addrs []string
-	// Databases has the engine's number for each, by index. Whole says that any other would be the tenant's too.
-	Databases    map[int]int
+	// Databases maps each of the tenant's database indexes to the engine's number on this cluster.
+	Databases map[int]int
+	// AllDatabases is true if the tenant has adopted every database of an external cluster, also those that
+	// are not in Databases yet.
 	AllDatabases bool
 	Admin        engine.Access
 	// Mover is the user that reads and writes keys.
 	Mover snapshot.User
-	// Users are the tenant's, which a switch fences.
+	// Users names the tenant's users of the present epoch, which a switch fences.
 	Users []string
 }
 
@@ -63,9 +65,9 @@ func (c Cluster) members(ctx context.Context) (nodes []engine.Node, err error) {
 	return nil, fmt.Errorf("cluster %s: %w", c.Name, err)
 }
 
-// checkTopology checks that a node has the role and the slots that it was thought to.
-func (c Cluster) checkTopology(ctx context.Context, admin conn, thought engine.Node) error {
-	var is engine.Node
+// checkTopology fails if a node no longer has the expected role and slots, or is moving slots away.
+func (c Cluster) checkTopology(ctx context.Context, admin conn, expected engine.Node) error {
+	var actual engine.Node
 	if c.ClusterMode {
 		listing, err := admin.text(ctx, "CLUSTER", "NODES")
 		if err != nil {
@@ -76,18 +78,18 @@ func (c Cluster) checkTopology(ctx context.Context, admin conn, thought engine.N
 		if self < 0 {
 			return cmp.Or(err, fmt.Errorf("node %s does not list itself", admin.addr))
 		}
-		is = nodes[self]
+		actual = nodes[self]
 	} else {
 		role, err := admin.array(ctx, "ROLE")
 		if err != nil {
 			return err
 		}
-		is.Primary, is.Slots = len(role) > 0 && text(role[0]) == "master", thought.Slots
+		actual.Primary, actual.Slots = len(role) > 0 && text(role[0]) == "master", expected.Slots
 	}
 	switch {
-	case is.Primary != thought.Primary:
+	case actual.Primary != expected.Primary:
 		return fmt.Errorf("cluster %s has failed over at node %s", c.Name, admin.addr)
-	case len(is.Leaving) > 0 || !slices.Equal(is.Slots, thought.Slots):
+	case len(actual.Leaving) > 0 || !slices.Equal(actual.Slots, expected.Slots):
 		return fmt.Errorf("slots of cluster %s have moved, or are moving, at node %s", c.Name, admin.addr)
 	}
 	return nil
@@ -98,29 +100,32 @@ type cluster struct {
 	Cluster
 	primaries []*primary
 	owners    [keyhash.Slots]*primary
-	// commands are those that its nodes have.
+	// commands has the names of the commands that the nodes know. An external cluster may run an older
+	// engine.
 	commands map[string]bool
 }
 
-// node is the mover's connection to one of the tenant's databases on a primary.
+// dbConn is a connection to one of the tenant's databases on a primary, as the mover user. database is the
+// index.
 type dbConn struct {
 	conn
 	*primary
 	database int
 }
 
-// primary is a node that owns slots.
+// primary holds the connections to a node that owns slots.
 type primary struct {
-	// databases are by index.
+	cluster *cluster
+	member  engine.Node
+	// databases has a connection for each of the tenant's database indexes.
 	databases map[int]*dbConn
-	cluster   *cluster
-	member    engine.Node
 	admin     conn
-	// adminID changes if that connection is ever made again.
+	// adminID is the CLIENT ID of admin. The client reconnects silently, and only a new ID reveals that.
 	adminID int64
-	// clockOffset is how far its clock is ahead of ours, give or take doubt.
+	// clockOffset is how far the node's clock is ahead of tenantd's, give or take clockError.
 	clockOffset, clockError time.Duration
-	// lastReading is its last reading. seeing is held while one is taken, which keeps them in order.
+	// lastReading is the latest reading that showed no loss of keys. readingMu is held while a reading is
+	// taken, so that an older one never replaces a newer.
 	lastReading atomic.Pointer[loss.Primary]
 	readingMu   sync.Mutex
 	allowance   memoryAllowance
@@ -170,7 +175,7 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	})
 }
 
-// dialAdmin connects as the admin, and reads the node's clock.
+// dialAdmin connects as the admin, measures the node's clock offset, and takes the first reading of its keys.
 func (p *primary) dialAdmin(ctx context.Context) (err error) {
 	const readings = 5
 	if p.admin, err = dial(ctx, p.cluster.Admin, p.member.Addr); err != nil {
@@ -192,8 +197,8 @@ func (p *primary) dialAdmin(ctx context.Context) (err error) {
 	return cmp.Or(p.checkNoLoss(ctx), p.cluster.checkTopology(ctx, p.admin, p.member))
 }
 
-// clockShift returns the milliseconds to add to a time on one node to get it on another.
-// Clocks that may well agree are taken to, so that such times stay exact.
+// clockShift returns the milliseconds to add to a time on the node from, to get the same moment on the node
+// to. It returns 0 if the difference is within the error of measurement, so that expiry times stay exact.
 func clockShift(from, to *dbConn) int64 {
 	if d := to.clockOffset - from.clockOffset; d.Abs() > from.clockError+to.clockError+10*time.Millisecond {
 		return d.Milliseconds()
@@ -210,7 +215,8 @@ func (c *cluster) close() {
 	}
 }
 
-// scan gives each page of the tenant's keys to visit, one database after another. size returns about how many to ask for.
+// scan passes each page of the tenant's keys to visit, one database after another. size gives the COUNT of
+// each SCAN.
 func (p *primary) scan(ctx context.Context, size func() int, visit func(in *dbConn, keys []keyID) error) error {
 	for _, database := range p.databases {
 		if err := database.scanDatabase(ctx, size, visit); err != nil {
@@ -233,7 +239,8 @@ func (db *dbConn) scanDatabase(ctx context.Context, size func() int, visit func(
 		if err := visit(db, keys); err != nil {
 			return err
 		}
-		if cursor = text(page[0]); cursor == "0" {
+		cursor = text(page[0])
+		if cursor == "0" {
 			return nil
 		}
 	}

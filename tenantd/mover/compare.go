@@ -6,13 +6,15 @@ import (
 )
 
 const (
-	// What expires within expirySlack may be gone from one side and not the other.
+	// A key or field that expires within expirySlack may already be gone from one side, so it is not
+	// compared.
 	expirySlack = time.Second
-	// mirrorSlack is how far a relative expiry that went to both sides can differ.
+	// mirrorSlack is how far a mirrored key's expiry times may differ. Each side turns a relative expiry into
+	// a time when the command reaches it.
 	mirrorSlack = 2 * time.Second
 )
 
-// keyState is how a key's two sides compare.
+// keyState is how a key on the follower compares with the same key on the leader.
 type keyState uint8
 
 const (
@@ -22,23 +24,24 @@ const (
 	differing
 )
 
-// keyComparison is a verdict, with when the leader's key expires on our clock, if ever.
+// keyComparison is the result of comparing one key.
 type keyComparison struct {
-	state      keyState
+	state keyState
+	// persistent is true if the leader's key has no expiry. Otherwise expires has it, by tenantd's clock.
 	persistent bool
 	expires    time.Time
-	// fingerprints is what differed, on the leader and on the follower: their digests, or else
-	// their expiries. It is zero if the two were not both read to the end.
+	// fingerprints has what differed, for the leader and for the follower: the digests, or else the expiry
+	// times. It is zero unless both sides were read to the end.
 	fingerprints [2]uint64
 }
 
-// changedOnBothSides tells whether what differs has changed on both sides since an earlier finding.
+// changedOnBothSides reports whether both sides' values have changed since an earlier comparison of the key.
 func (f keyComparison) changedOnBothSides(earlier keyComparison) bool {
 	var unread [2]uint64
 	return f.fingerprints != unread && earlier.fingerprints != unread && f.fingerprints[0] != earlier.fingerprints[0] && f.fingerprints[1] != earlier.fingerprints[1]
 }
 
-// compare reads keys on both sides.
+// compare reads keys on both sides, and returns a result for each, in order.
 func (s *Syncer) compare(ctx context.Context, keys []keyID) ([]keyComparison, error) {
 	var sides [2][]value
 	ends := [2]func(keyID) *dbConn{s.leaderOf, s.followerOf}
@@ -51,29 +54,33 @@ func (s *Syncer) compare(ctx context.Context, keys []keyID) ([]keyComparison, er
 	results, bytes := make([]keyComparison, len(keys)), 0
 	for i, key := range keys {
 		leader, follower := &sides[0][i], &sides[1][i]
-		var err error
-		if results[i], err = s.compareKey(ctx, key, leader, follower); fatal(err) {
+		result, err := s.compareKey(ctx, key, leader, follower)
+		if fatal(err) {
 			return nil, err
-		} else if err != nil {
-			results[i].state = differing // unless it has changed, as it most likely has
 		}
+		if err != nil {
+			// Most likely the key changed while it was read. The caller then disregards this result.
+			result.state = differing
+		}
+		results[i] = result
 		bytes += itemBytes(leader.items)
 	}
 	return results, s.pacer.wait(ctx, 0, bytes)
 }
 
+// compareKey compares a key's type, content and expiry. It reads a large key again, in chunks.
 func (s *Syncer) compareKey(ctx context.Context, key keyID, leader, follower *value) (f keyComparison, err error) {
 	from, to := s.endpoints(key)
 	if leader.kind != absent {
 		f.persistent, f.expires = leader.expires == noExpiry, time.UnixMilli(leader.expires).Add(-from.clockOffset)
 	}
-	// horizon is on the follower's clock.
+	// horizon returns the time, on the follower's clock, before which an expiry counts as having happened.
 	horizon := func() int64 { return time.Now().Add(to.clockOffset + expirySlack).UnixMilli() }
-	fading := func(v *value, shift int64) bool {
+	goneOrExpiring := func(v *value, shift int64) bool {
 		return v.kind == absent || v.expires != noExpiry && shiftExpiry(v.expires, shift) < horizon()
 	}
 	switch {
-	case fading(leader, clockShift(from, to)) && fading(follower, 0):
+	case goneOrExpiring(leader, clockShift(from, to)) && goneOrExpiring(follower, 0):
 		f.state = equal
 		return f, nil
 	case follower.kind == absent:
@@ -90,7 +97,7 @@ func (s *Syncer) compareKey(ctx context.Context, key keyID, leader, follower *va
 		a.add(leader.items)
 		b.add(follower.items)
 	} else {
-		// Fields go on expiring for as long as this takes.
+		// Hash fields go on expiring during the read, so the horizon moves by an estimate of its duration.
 		a.horizon += (time.Duration(leader.size) * 20 * chunkTimePerByte).Milliseconds()
 		b.horizon = a.horizon
 		if leader.expires, err = s.digestChunks(ctx, from, key, a); err == nil {
@@ -119,7 +126,8 @@ func (s *Syncer) digestChunks(ctx context.Context, db *dbConn, key keyID, d *dig
 	}
 	if err == nil {
 		err = k.chunks(ctx, func(items []string) error {
-			if d.add(items); s.backlog.contains(key) {
+			d.add(items)
+			if s.backlog.contains(key) {
 				return errChanged
 			}
 			return s.pacer.wait(ctx, 0, itemBytes(items)+16*len(items))

@@ -22,7 +22,7 @@ import (
 const (
 	// callTimeout bounds one round trip.
 	callTimeout = 10 * time.Second
-	// busyRetryDelay is the wait before asking a node again that is running a long script.
+	// busyRetryDelay is the wait before a command is repeated on a node that is busy with a long script.
 	busyRetryDelay = 50 * time.Millisecond
 )
 
@@ -43,12 +43,13 @@ func (c conn) close() {
 	}
 }
 
-// command names no keys to the builder, which would refuse those of several slots.
+// command builds a command without telling the client which words are keys, since the client would refuse
+// keys of several slots.
 func (c conn) command(words []string) valkey.Completed {
 	return c.client.B().Arbitrary(words[0]).Args(words[1:]...).Build()
 }
 
-// send runs commands in one round trip. In bulk work, it charges their time to the share.
+// send runs commands in one round trip. If ctx has a nodeTimeBudget, it charges the node's time to that.
 func (c conn) send(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
 	budget := budgetOf(ctx)
 	if budget == nil {
@@ -59,7 +60,7 @@ func (c conn) send(ctx context.Context, commands ...valkey.Completed) []valkey.V
 	return replies
 }
 
-// do runs one command, again for as long as the node is busy.
+// do runs one command. It repeats the command while the node answers BUSY, for up to callTimeout.
 func (c conn) do(ctx context.Context, words ...string) (valkey.ValkeyMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -108,7 +109,7 @@ func (c conn) pipeline(ctx context.Context, commands [][]string) (replies []valk
 	return replies, errs
 }
 
-// doAll is pipeline where only the worst error matters.
+// doAll is pipeline for a caller that needs only one error, as worstError chooses it.
 func (c conn) doAll(ctx context.Context, commands ...[]string) ([]valkey.ValkeyMessage, error) {
 	replies, errs := c.pipeline(ctx, commands)
 	return replies, worstError(errs)
@@ -121,7 +122,7 @@ func (c conn) wrapError(command string, err error) error {
 	return fmt.Errorf("%s on %s: %w", command, c.addr, err)
 }
 
-// errorCode returns the first word of a node's own error, or "".
+// errorCode returns the first word of an error reply. It returns "" for an error that is not a node's reply.
 func errorCode(err error) string {
 	refusal, ok := errors.AsType[*valkey.ValkeyError](err)
 	if !ok {
@@ -131,8 +132,8 @@ func errorCode(err error) string {
 	return cmp.Or(code, "ERR")
 }
 
-// fatal reports whether an error ends the syncer. After any other, the node has only
-// refused a command, and the key can be tried again.
+// fatal reports whether an error must stop the syncer: the connection failed, or the node's role, slots or
+// users have changed. Any other error concerns one key, which can be tried again.
 func fatal(err error) bool {
 	if err == nil || errors.Is(err, errChanged) || errors.Is(err, errUnsupported) {
 		return false
@@ -145,7 +146,7 @@ var (
 	errUnsupported = errors.New("only Valkey's own types can be moved")
 )
 
-// worstError returns a fatal error if there is one, or else the first.
+// worstError returns the first fatal error, or else the first error of any kind.
 func worstError(errs []error) error {
 	if i := slices.IndexFunc(errs, fatal); i >= 0 {
 		return errs[i]
@@ -194,7 +195,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// inParallel calls do for every item, many at a time, and returns the first error.
+// inParallel calls do for every item, many at a time. It waits for them all, and returns the first error.
 func inParallel[T any](items []T, do func(T) error) error {
 	const atOnce = 64
 	if len(items) == 1 {

@@ -10,12 +10,13 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// digest sums up a key's content, whatever its encoding, its order where it has
-// none, and the chunks that it comes in.
+// digest is a hash of a key's content. It does not depend on the key's encoding, on how the content is cut
+// into chunks, or on the order of a set or a hash. Dumps cannot be compared instead, because equal sets and
+// hashes can have different dumps.
 type digest struct {
 	kind string
-	// A field's expiry is moved by shift, and a field that then expires before
-	// horizon is left out: it may be gone from one side already.
+	// shift is added to each hash field's expiry. A field that then expires before horizon is left out,
+	// because it may already be gone from one side.
 	shift, horizon int64
 
 	ordered   *xxhash.Digest
@@ -31,7 +32,7 @@ func (d *digest) add(items []string) {
 	switch d.kind {
 	case "string":
 		for _, part := range items {
-			// PFCOUNT keeps its last result in these bytes, and says nothing of it.
+			// PFCOUNT caches its result in bytes 8 to 15 of a HyperLogLog, and sends no notification.
 			if !d.begun && strings.HasPrefix(part, "HYLL") && len(part) >= 16 {
 				_, _ = d.ordered.WriteString(part[:8]) // never fails
 				part = part[16:]
@@ -45,9 +46,9 @@ func (d *digest) add(items []string) {
 		}
 	case "zset":
 		for pair := range slices.Chunk(items, 2) {
-			score, _ := strconv.ParseFloat(pair[1], 64) // engines print the same number differently
+			score, _ := strconv.ParseFloat(pair[1], 64) // Engines print the same number differently.
 			if score == 0 {
-				score = 0 // not -0, which some encodings keep
+				score = 0 // This turns -0, which some encodings keep, into 0.
 			}
 			d.addTuple(xxhash.Sum64String(pair[0]), math.Float64bits(score))
 		}

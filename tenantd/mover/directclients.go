@@ -12,48 +12,65 @@ import (
 )
 
 const (
-	// A node shows only each client's last command, so it is asked outsiderLooks times,
-	// and up to mostLooks while a client may be hiding writes behind reads.
+	// CLIENT LIST shows only each client's last command, so a node is polled minClientPolls times. Polling
+	// goes on, up to maxClientPolls, while a client keeps reading, since its reads can hide its writes.
 	minClientPolls     = 30
 	maxClientPolls     = 100
 	clientPollInterval = 40 * time.Millisecond
-	// writerIdleSeconds is how long a client that has written must have been idle, and
-	// restingSeconds one that has read.
+	// A client is harmless once it has been idle for writerIdleSeconds after a write, or for
+	// readerIdleSeconds after a read.
 	writerIdleSeconds = 3
 	readerIdleSeconds = 2
 )
 
-// CheckDirectClients names a client that writes to an external cluster's adopted databases, or may, as
-// a user that ours reports false for. The fence would not stop it.
+// CheckDirectClients fails if a client that bypasses the gateway writes, or may write, to the tenant's
+// databases on an external cluster. The fence would not stop such a client. ours reports whether a user is
+// one of Leasehold's.
+//
+// The check misses a client that pauses for seconds, or that connects anew for each command.
 func (f *Fence) CheckDirectClients(ctx context.Context, ours func(user string) bool) error {
 	return inParallel(f.nodes, func(n *fenceNode) error {
 		if !n.cluster.External || len(n.member.Slots) == 0 {
 			return nil
 		}
-		for look := 1; ; look++ {
-			list, err := n.text(ctx, "CLIENT", "LIST", "TYPE", "normal")
+		for poll := 1; ; poll++ {
+			reader, err := n.findDirectClients(ctx, ours)
 			if err != nil {
 				return err
 			}
-			var busy error
-			for client := range clientsIn(list) {
-				idle, _ := strconv.Atoi(client("idle"))
-				switch spec := command.Commands().Named(client("cmd")); {
-				case spec == nil || ours(client("user")) || !n.cluster.AllDatabases && client("db") != decimal(n.cluster.Databases[0]):
-				case writes(spec) && (idle < writerIdleSeconds || strings.Contains(client("flags"), "b")):
-					return fmt.Errorf("the client at %s still writes to %s directly, last with %s; point it at the gateway", client("addr"), n.addr, spec.Name)
-				case len(spec.KeySpecs) > 0 && idle < readerIdleSeconds:
-					busy = fmt.Errorf("the client at %s keeps using %s directly, last with %s, and may write too; point it at the gateway", client("addr"), n.addr, spec.Name)
-				}
-			}
-			if look >= minClientPolls && busy == nil || look == maxClientPolls {
-				return busy
+			if poll >= minClientPolls && reader == nil || poll == maxClientPolls {
+				return reader
 			}
 			if !sleep(ctx, clientPollInterval) {
 				return ctx.Err()
 			}
 		}
 	})
+}
+
+// findDirectClients lists the node's clients once. It fails if one that bypasses the gateway has just
+// written. If one has just read, reader describes it.
+func (n *fenceNode) findDirectClients(ctx context.Context, ours func(user string) bool) (reader, err error) {
+	list, err := n.text(ctx, "CLIENT", "LIST", "TYPE", "normal")
+	if err != nil {
+		return nil, err
+	}
+	for client := range clientsIn(list) {
+		spec := command.Commands().Named(client("cmd"))
+		inTenantDatabase := n.cluster.AllDatabases || client("db") == decimal(n.cluster.Databases[0])
+		if spec == nil || ours(client("user")) || !inTenantDatabase {
+			continue
+		}
+		idle, _ := strconv.Atoi(client("idle"))
+		blocked := strings.Contains(client("flags"), "b")
+		if writes(spec) && (idle < writerIdleSeconds || blocked) {
+			return nil, fmt.Errorf("the client at %s still writes to %s directly, last with %s; point it at the gateway", client("addr"), n.addr, spec.Name)
+		}
+		if len(spec.KeySpecs) > 0 && idle < readerIdleSeconds {
+			reader = fmt.Errorf("the client at %s keeps using %s directly, last with %s, and may write too; point it at the gateway", client("addr"), n.addr, spec.Name)
+		}
+	}
+	return reader, nil
 }
 
 // writes reports whether a command may change keys.

@@ -10,53 +10,83 @@ import (
 )
 
 const (
-	// A comparison that takes less than quickPass is made afresh before a switch.
-	quickComparison = 5 * time.Second
-	// settleTimeout is how long a switch waits for large keys that have stopped changing.
+	// If the last comparison took less than quickComparison, a switch makes a new one first. The switch is
+	// refused if that one has not ended after freshComparisonTimeout.
+	quickComparison        = 5 * time.Second
+	freshComparisonTimeout = 4 * quickComparison
+	// settleTimeout is how long a switch waits for the copies of large keys that have stopped changing.
 	settleTimeout = 15 * time.Second
+
+	// CheckReady polls at readyPollInterval. Drain polls at drainPollInterval, since the tenant is waiting.
+	readyPollInterval = 10 * time.Millisecond
+	drainPollInterval = 200 * time.Microsecond
 )
 
-// CheckReady returns why the sides should not be switched now, or nil. The syncer must then
-// be expected to drain within limit.
+// CheckReady returns nil if the follower is in sync, and Drain is expected to take no longer than limit.
+// Otherwise it returns why the switch should be refused. It runs before the fence, and can take many seconds.
 func (s *Syncer) CheckReady(ctx context.Context, limit time.Duration) error {
-	asked := time.Now()
-	for s.backlog.endCooldowns(true); s.backlog.summary().settling && time.Since(asked) < settleTimeout; {
-		if !s.sleepWhileRunning(ctx, 10*time.Millisecond) {
-			return cmp.Or(s.Err(), ctx.Err())
-		}
+	if err := s.awaitSettledKeys(ctx); err != nil {
+		return err
 	}
-	status := s.Status()
-	if status.InSync && status.Parity.Ended.Sub(status.Parity.Began) < quickComparison {
-		for asked = time.Now(); status.Parity.Began.Before(asked) && status.InSync && time.Since(asked) < 4*quickComparison; status = s.Status() {
-			s.RequestComparison()
-			if !s.sleepWhileRunning(ctx, 10*time.Millisecond) {
-				return cmp.Or(s.Err(), ctx.Err())
-			}
-		}
-		select {
-		case <-s.compareNow: // or the next would run during the fence
-		default:
-		}
-		if status.InSync && status.Parity.Began.Before(asked) {
-			return fmt.Errorf("the sides are still being compared after %s; try again when that has ended", 4*quickComparison)
-		}
+	status, err := s.freshStatus(ctx)
+	if err != nil {
+		return err
 	}
 	if !status.InSync {
 		return cmp.Or(status.Problem, fmt.Errorf("the other side is not in sync yet, at %.0f%%", 100*status.Done))
 	}
-	switch o := s.backlog.summary(); {
-	case o.drainTime <= limit:
+	switch backlog := s.backlog.summary(); {
+	case backlog.drainTime <= limit:
 		return nil
-	case o.slowestTime > 10*baseCopyTime:
+	case backlog.slowestTime > 10*baseCopyTime:
 		return fmt.Errorf("key %s is large and keeps changing: it takes %s to copy, and all that is left %s, which is over the pause limit of %s; "+
-			"raise pause_limit_ms, or stop writing to the key for a moment", quote(o.slowestKey), o.slowestTime.Round(time.Millisecond), o.drainTime.Round(time.Millisecond), limit)
+			"raise pause_limit_ms, or stop writing to the key for a moment",
+			quote(backlog.slowestKey), backlog.slowestTime.Round(time.Millisecond), backlog.drainTime.Round(time.Millisecond), limit)
 	default:
 		return fmt.Errorf("the changed keys and the streams' groups would take %s to copy, which is over the pause limit of %s; raise pause_limit_ms",
-			o.drainTime.Round(time.Millisecond), limit)
+			backlog.drainTime.Round(time.Millisecond), limit)
 	}
 }
 
-// RequestComparison has both sides compared as soon as may be.
+// awaitSettledKeys has the large keys that have stopped changing copied now, rather than while the tenant waits.
+func (s *Syncer) awaitSettledKeys(ctx context.Context) error {
+	began := time.Now()
+	s.backlog.endCooldowns(true)
+	for s.backlog.summary().settling && time.Since(began) < settleTimeout {
+		if err := s.sleepWhileRunning(ctx, readyPollInterval); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// freshStatus returns the status after a new comparison, if comparisons are quick, and otherwise as it is.
+func (s *Syncer) freshStatus(ctx context.Context) (Status, error) {
+	status := s.Status()
+	if !status.InSync || status.Parity.Ended.Sub(status.Parity.Began) >= quickComparison {
+		return status, nil
+	}
+	asked := time.Now()
+	pending := func() bool { return status.InSync && status.Parity.Began.Before(asked) }
+	for pending() && time.Since(asked) < freshComparisonTimeout {
+		s.RequestComparison()
+		if err := s.sleepWhileRunning(ctx, readyPollInterval); err != nil {
+			return Status{}, err
+		}
+		status = s.Status()
+	}
+	// A request that is left over would start another comparison during the fence.
+	select {
+	case <-s.compareNow:
+	default:
+	}
+	if pending() {
+		return Status{}, fmt.Errorf("the sides are still being compared after %s; try again when that has ended", freshComparisonTimeout)
+	}
+	return status, nil
+}
+
+// RequestComparison starts a comparison now, or as soon as the present one has ended.
 func (s *Syncer) RequestComparison() {
 	select {
 	case s.compareNow <- struct{}{}:
@@ -64,41 +94,49 @@ func (s *Syncer) RequestComparison() {
 	}
 }
 
-// sleepWhileRunning reports whether the time passed before ctx or the syncer ended.
-func (s *Syncer) sleepWhileRunning(ctx context.Context, d time.Duration) bool {
-	return sleep(ctx, d) && s.Err() == nil
+// sleepWhileRunning waits for d. It returns an error if the syncer or ctx has ended.
+func (s *Syncer) sleepWhileRunning(ctx context.Context, d time.Duration) error {
+	if sleep(ctx, d) {
+		return s.Err()
+	}
+	return cmp.Or(s.Err(), ctx.Err())
 }
 
-// Drain is for a leader that has been fenced. Once it returns nil, the follower has
-// all that was written, and the syncer writes no more: it must be stopped or resumed.
+// Drain copies all that is left, at full speed. The leader must have been fenced. Once Drain returns nil, the
+// follower has every write that the leader accepted, and the syncer writes nothing more.
+//
+// Whatever the result, the caller must then either Stop the syncer, or call resume to have it go on copying.
 func (s *Syncer) Drain(ctx context.Context) (resume func(), err error) {
-	calm := s.pacer.bypass()
+	resumePacing := s.pacer.bypass()
 	s.backlog.setDraining(true)
 	resume = func() {
 		s.fenced.Store(false)
 		s.writtenBehindFence.Store(nil)
-		calm()
+		resumePacing()
 		s.backlog.setDraining(false)
 	}
-	if err = s.drain(ctx); errors.Is(err, context.DeadlineExceeded) {
-		if o := s.backlog.summary(); o.keys > 0 {
-			err = cmp.Or(o.refusal, fmt.Errorf("%d keys were still to be copied, such as %s: %w", o.keys, quote(o.slowestKey), err))
+	err = s.drain(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		if left := s.backlog.summary(); left.keys > 0 {
+			err = cmp.Or(left.refusal, fmt.Errorf("%d keys were still to be copied, such as %s: %w", left.keys, quote(left.slowestKey), err))
 		}
 	}
 	return resume, err
 }
 
 func (s *Syncer) drain(ctx context.Context) error {
-	// The deadline must not cut off a write, which could then land at any time.
-	patient := s.ctx
+	// Collect the changes that were made before the fence. Any later write is by a client that ignores it.
 	if err := s.awaitNotifications(ctx); err != nil {
 		return err
 	}
 	s.fenced.Store(true)
-	var large []keyID
+
+	// Consumer groups change without notifications, so every stream that has some is copied again. A small
+	// stream joins the backlog. Of a large one only the groups are copied, once the workers have finished.
+	var largeStreams []keyID
 	for key, stream := range s.backlog.streamsWithGroups() {
 		if stream.chunked {
-			large = append(large, key)
+			largeStreams = append(largeStreams, key)
 		} else if err := s.backlog.markChanged(key); err != nil {
 			return err
 		}
@@ -106,27 +144,43 @@ func (s *Syncer) drain(ctx context.Context) error {
 	if err := s.awaitEmptyBacklog(ctx); err != nil {
 		return err
 	}
-	// Nothing else is writing now. Those that have just been copied are done twice.
-	for _, key := range large {
-		if _, still := s.backlog.streamsWithGroups()[key]; !still {
-			continue
-		}
-		done, err := s.syncGroups(patient, key)
-		if fatal(err) {
-			s.fail(err)
-			return err
-		} else if !done {
-			err = s.backlog.markChanged(key)
-		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
+	if err := s.syncGroupsOf(ctx, largeStreams); err != nil {
+		return err
 	}
+	// The empty backlog halted the workers. They are needed for any stream that syncGroupsOf has queued.
 	s.backlog.setDraining(true)
 	if err := s.awaitEmptyBacklog(ctx); err != nil {
 		return err
 	}
+	return s.checkDrained(ctx)
+}
 
+// syncGroupsOf copies the consumer groups of streams, and queues each stream that needs a whole copy. The
+// workers must be halted, so that nothing else writes to those streams.
+func (s *Syncer) syncGroupsOf(ctx context.Context, streams []keyID) error {
+	for _, key := range streams {
+		if _, hasGroups := s.backlog.streamsWithGroups()[key]; !hasGroups {
+			continue
+		}
+		// This uses the syncer's context. A write that ctx's deadline cut off could land at any later time.
+		done, err := s.syncGroups(s.ctx, key)
+		if fatal(err) {
+			s.fail(err)
+			return err
+		}
+		if !done {
+			err = s.backlog.markChanged(key)
+		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkDrained fails if an empty backlog does not prove that the follower is complete: a node has changed in
+// a way that could hide a write, or a client has written behind the fence.
+func (s *Syncer) checkDrained(ctx context.Context) error {
 	if err := inParallel(slices.Concat(s.leaders, s.followers), func(p *primary) error {
 		return cmp.Or(p.checkConnection(ctx), s.checkNode(ctx, p))
 	}); err != nil {
@@ -144,7 +198,8 @@ func (s *Syncer) drain(ctx context.Context) error {
 	return s.Err()
 }
 
-// Publish publishes a message on each primary of both sides. It follows all that the syncer has written there.
+// Publish publishes a message on every primary of both sides. After Drain, subscribers get it after the
+// notifications of all that the syncer has written there.
 func (s *Syncer) Publish(ctx context.Context, channel, message string) error {
 	return inParallel(slices.Concat(s.leaders, s.followers), func(p *primary) error {
 		_, err := p.databases[0].do(ctx, "PUBLISH", channel, message)
@@ -152,10 +207,11 @@ func (s *Syncer) Publish(ctx context.Context, channel, message string) error {
 	})
 }
 
+// awaitEmptyBacklog waits until the workers have emptied the backlog, and leaves them halted.
 func (s *Syncer) awaitEmptyBacklog(ctx context.Context) error {
 	for !s.backlog.haltIfEmpty() {
-		if !s.sleepWhileRunning(ctx, 200*time.Microsecond) {
-			return cmp.Or(s.Err(), ctx.Err())
+		if err := s.sleepWhileRunning(ctx, drainPollInterval); err != nil {
+			return err
 		}
 	}
 	return nil

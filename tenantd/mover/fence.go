@@ -11,7 +11,8 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// Fence takes a tenant's users out of service on every node of some clusters.
+// Fence holds an admin connection to every node of some clusters, so that a switch can stop a tenant's
+// commands in one round trip. It includes the replicas, which serve reads and may be promoted.
 type Fence struct{ nodes []*fenceNode }
 
 // fenceNode is a connection to one node, as the admin.
@@ -21,15 +22,15 @@ type fenceNode struct {
 	member  engine.Node
 }
 
-// OpenFence connects to the nodes, and returns a fence that the caller must Close.
-// The error names one that could serve the tenant and cannot be reached, in which
-// case the fence has only the others.
+// OpenFence connects to the nodes, and changes nothing. It always returns a fence, which the caller must
+// Close. An error names a node that could serve the tenant and cannot be reached. The fence then covers only
+// the other nodes.
 func OpenFence(ctx context.Context, clusters []Cluster) (*Fence, error) {
 	f := new(Fence)
 	var errs []error
 	for _, c := range clusters {
-		posts, err := c.dialForFence(ctx)
-		f.nodes, errs = append(f.nodes, posts...), append(errs, err)
+		nodes, err := c.dialForFence(ctx)
+		f.nodes, errs = append(f.nodes, nodes...), append(errs, err)
 	}
 	return f, cmp.Or(errs...)
 }
@@ -37,8 +38,8 @@ func OpenFence(ctx context.Context, clusters []Cluster) (*Fence, error) {
 func (c Cluster) dialForFence(ctx context.Context) (dialForFence []*fenceNode, err error) {
 	members, err := c.members(ctx)
 	for _, member := range members {
-		// One that has failed serves nobody. Should it come back, it is as a replica,
-		// and its reconciler fences it.
+		// A failed node without slots serves nobody. If it comes back, it does so as a replica, and package
+		// provision fences the users there.
 		if !member.Failed || len(member.Slots) > 0 {
 			dialForFence = append(dialForFence, &fenceNode{cluster: c, member: member})
 		}
@@ -49,7 +50,8 @@ func (c Cluster) dialForFence(ctx context.Context) (dialForFence []*fenceNode, e
 	})
 	dialForFence = slices.DeleteFunc(dialForFence, func(n *fenceNode) bool { return n.client == nil })
 	if unreached != nil && !c.ClusterMode && len(dialForFence) > 0 && dialForFence[0].member.Primary {
-		// Likewise for a node that is not among a standalone primary's replicas.
+		// If the primary has no more replicas than were reached, the unreachable node is not one of them, and
+		// serves nobody.
 		if role, err := dialForFence[0].array(ctx, "ROLE"); err == nil && len(role) == 3 && len(elements(role[2])) < len(dialForFence) {
 			unreached = nil
 		}
@@ -67,8 +69,11 @@ func (f *Fence) Close() {
 	}
 }
 
-// Raise gives the users rules, and unblocks their clients, which would otherwise wait
-// where nothing more is written. Once it returns nil, none of their commands can run.
+// Raise applies ACL rules, which must take away all access, to the tenant's users on every node. It also ends
+// their blocked commands, which would otherwise wait on a side that gets no more writes. Once it returns nil,
+// no command of those users can touch a key.
+//
+// There is no way to lower a fence. The tenant gets new users instead.
 func (f *Fence) Raise(ctx context.Context, rules []string) error {
 	return inParallel(f.nodes, func(n *fenceNode) error {
 		var commands [][]string
@@ -92,13 +97,13 @@ func (f *Fence) Raise(ctx context.Context, rules []string) error {
 	})
 }
 
-// clientsIn yields the fields of each client in an answer to CLIENT LIST.
+// clientsIn yields, for each client in a reply to CLIENT LIST, a function that looks up its fields.
 func clientsIn(list string) iter.Seq[func(field string) string] {
 	return func(yield func(func(string) string) bool) {
 		for line := range strings.Lines(strings.TrimPrefix(list, "txt:")) {
 			line = " " + strings.TrimSpace(line)
 			if !yield(func(field string) string {
-				_, rest, _ := strings.Cut(line, " "+field+"=") // no value has a space
+				_, rest, _ := strings.Cut(line, " "+field+"=") // No value has a space.
 				value, _, _ := strings.Cut(rest, " ")
 				return value
 			}) {

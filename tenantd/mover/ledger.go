@@ -9,13 +9,15 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// LedgerCopier carries what gateways cannot rebuild of a tenant's ledger to its next home.
+// LedgerCopier copies a tenant's ledger, the keys in which gateways share state about it, when a switch
+// changes its home cluster.
 type LedgerCopier struct {
 	prefix   string
 	from, to conn
 }
 
-// OpenLedger connects to the nodes of both homes. The caller must Close the result.
+// OpenLedger connects to the node that owns the ledger's slot in the old home cluster, and in the new one.
+// The caller must Close the result.
 func OpenLedger(ctx context.Context, tenant snapshot.TenantID, from, to Cluster) (l *LedgerCopier, err error) {
 	l = &LedgerCopier{prefix: tenant.LedgerPrefix()}
 	if l.from, err = l.dial(ctx, from); err == nil {
@@ -46,7 +48,8 @@ func (l *LedgerCopier) Close() {
 	l.to.close()
 }
 
-// Copy replaces the scripts, the bans on them, and what INFO and SLOWLOG show, at the next home.
+// Copy copies what gateways cannot rebuild: the tenant's scripts, the bans on them, and the figures of INFO
+// and SLOWLOG.
 func (l *LedgerCopier) Copy(ctx context.Context) error {
 	var reads, writes [][]string
 	for _, name := range []string{"scripts", "evictable", "banned", "stats", "gauges", "slowlog"} {

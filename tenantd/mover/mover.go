@@ -11,13 +11,14 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Mover is connections to the primaries between which a tenant's partitions move.
-// Its syncers use them in turn.
+// Mover holds connections to the primaries between which a tenant's partitions move. Its syncers share them,
+// one direction at a time.
 type Mover struct {
 	clusters map[string]*cluster
 }
 
-// Open connects to those of the clusters that lose or gain between two tables.
+// Open connects to the clusters that own a partition in one of the tables a and b, and not in the other. The
+// caller must Close the result.
 func Open(ctx context.Context, clusters []Cluster, a, b snapshot.PartitionTable) (*Mover, error) {
 	m := &Mover{clusters: make(map[string]*cluster)}
 	_, losing, gaining := a.Moves(b)
@@ -42,8 +43,8 @@ func (m *Mover) Close() {
 	}
 }
 
-// SamePrimaries reports whether each standalone cluster still has the primary that the
-// mover is connected to. One that Sentinels have replaced does not say so itself.
+// SamePrimaries reports whether each standalone cluster still has the primary that the mover is connected to.
+// The node itself cannot tell: after Sentinels have replaced a primary, it still claims to be one.
 func (m *Mover) SamePrimaries(clusters []Cluster) bool {
 	return !slices.ContainsFunc(clusters, func(now Cluster) bool {
 		c := m.clusters[now.Name]
@@ -51,7 +52,8 @@ func (m *Mover) SamePrimaries(clusters []Cluster) bool {
 	})
 }
 
-// Indexes returns those of the tenant's databases that the mover copies, in order.
+// Indexes returns the tenant's databases that the mover copies, in order. An index is the number that the
+// tenant gives to SELECT.
 func (m *Mover) Indexes() []int {
 	for _, c := range m.clusters {
 		return slices.Sorted(maps.Keys(c.Databases))
@@ -59,7 +61,7 @@ func (m *Mover) Indexes() []int {
 	return nil
 }
 
-// keyID is a key of the tenant's.
+// keyID identifies one of the tenant's keys. database is an index, not the engine's number.
 type keyID struct {
 	database int
 	name     string
@@ -76,8 +78,10 @@ func quote(key keyID) string {
 
 // routes say where each key that moves comes from and goes to.
 type routes struct {
-	// from and to are nil for a partition that stays.
-	from, to           [keyhash.Partitions]*cluster
+	// from and to have each partition's cluster on the leader and on the follower. Both are nil for a
+	// partition that does not move.
+	from, to [keyhash.Partitions]*cluster
+	// leaders and followers are the primaries of the clusters in from and in to.
 	leaders, followers []*primary
 }
 
@@ -98,7 +102,8 @@ func (m *Mover) routes(leader, follower snapshot.PartitionTable) *routes {
 	return r
 }
 
-// endpoints returns the nodes between which a key moves, or nil twice.
+// endpoints returns the connections to a key's place on the leader and on the follower. Both are nil for a
+// key that does not move.
 func (r *routes) endpoints(key keyID) (from, to *dbConn) {
 	tag := keyhash.Tag([]byte(key.name))
 	partition := keyhash.Partition(tag)
@@ -119,13 +124,13 @@ func (r *routes) followerOf(key keyID) *dbConn {
 	return to
 }
 
-// keysOn returns those of the keys that end gives a node for. It changes keys.
+// keysOn returns the keys that route maps to db. It reuses the slice keys.
 func keysOn(db *dbConn, route func(key keyID) *dbConn, keys []keyID) []keyID {
 	return slices.DeleteFunc(keys, func(key keyID) bool { return route(key) != db })
 }
 
-// forEachDatabase calls do once for each node that end gives for any of the keys, with the
-// positions of its own.
+// forEachDatabase groups keys by the connection that route maps them to, and calls do for each group, in
+// parallel. positions are indexes into keys.
 func forEachDatabase(keys []keyID, route func(key keyID) *dbConn, do func(db *dbConn, positions []int) error) error {
 	var nodes []*dbConn
 	positions := make(map[*dbConn][]int)
@@ -139,7 +144,8 @@ func forEachDatabase(keys []keyID, route func(key keyID) *dbConn, do func(db *db
 	return inParallel(nodes, func(db *dbConn) error { return do(db, positions[db]) })
 }
 
-// Sweep deletes from a cluster the keys of partitions that a table gives to others.
+// Sweep deletes a cluster's stray keys: those whose partition the table gives to another cluster. A migration
+// leaves such copies on any cluster that is part of both sides.
 func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, limits Limits) error {
 	c, err := connect(ctx, config)
 	if err != nil {
@@ -165,7 +171,7 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 	return nil
 }
 
-// unlink sends a command for each key, since they are in different slots.
+// unlink deletes keys with one command each, since they may be in different slots.
 func (db *dbConn) unlink(ctx context.Context, keys []keyID) error {
 	commands := make([][]string, len(keys))
 	for i, key := range keys {

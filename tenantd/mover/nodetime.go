@@ -8,42 +8,42 @@ import (
 	"example.com/leasehold/internal/engine/pace"
 )
 
-// nodeTimeBudget holds a syncer's bulk work to a quarter of each node's time. That is scanning,
-// comparing, and copying large keys, whose cost the limits on keys and bytes tell badly.
-// Changes to small keys are left out, since the tenant's own quota bounds them and the
-// follower must keep up. It is safe for concurrent use.
+// nodeTimeBudget holds a syncer's bulk work to the share of each node's time that package pace allows. Bulk
+// work is scanning, comparing and copying large keys, whose cost the limits on keys and bytes reflect badly.
+// Changes to small keys do not count: the tenant's own quota bounds them, and the follower must keep up. It
+// is safe for concurrent use.
 type nodeTimeBudget struct {
 	mu sync.Mutex
-	// idleUntil is when each node, by address, has made up for the work so far.
+	// idleUntil has, by address, until when each node must be left alone to make up for the work so far.
 	idleUntil map[string]time.Time
 	// latest is the latest of those times.
 	latest time.Time
 }
 
-// charge notes work that a node has just ended.
+// charge records that a node has just spent so much time on bulk work.
 func (b *nodeTimeBudget) charge(addr string, spent time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Work that ran during an earlier rest prolongs it by its own length too.
-	rested := b.idleUntil[addr].Add(spent)
-	if now := time.Now(); rested.Before(now) {
-		rested = now
+	// Work that ran while the node should have been idle extends that time by its own length too.
+	until := b.idleUntil[addr].Add(spent)
+	if now := time.Now(); until.Before(now) {
+		until = now
 	}
-	rested = rested.Add(pace.RestFactor * spent)
-	b.idleUntil[addr] = rested
-	if rested.After(b.latest) {
-		b.latest = rested
+	until = until.Add(pace.RestFactor * spent)
+	b.idleUntil[addr] = until
+	if until.After(b.latest) {
+		b.latest = until
 	}
 }
 
-// delay returns how long the next step should wait.
+// delay returns how long bulk work should wait before its next call.
 func (b *nodeTimeBudget) delay() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return time.Until(b.latest)
 }
 
-// reset drops the rests that are due.
+// reset forgets the work so far.
 func (b *nodeTimeBudget) reset() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -53,8 +53,8 @@ func (b *nodeTimeBudget) reset() {
 
 type budgetKey struct{}
 
-// withNodeTimeBudget returns a context in which calls to nodes are charged to one share, and a
-// pacer waits for it.
+// withNodeTimeBudget returns a context for bulk work. Calls to nodes under it are charged to one new budget,
+// and pacer.wait waits for that budget.
 func withNodeTimeBudget(ctx context.Context) context.Context {
 	return context.WithValue(ctx, budgetKey{}, &nodeTimeBudget{idleUntil: map[string]time.Time{}})
 }

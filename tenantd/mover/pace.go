@@ -9,22 +9,23 @@ import (
 )
 
 const (
-	// A node is slow when it takes slowFactor times its best and slowMargin more to
-	// answer, twice running. The rates then fall by backOff, down to leastFactor,
-	// and otherwise regain recovery of the limits with each look.
-	slowFactor    = 2
-	slowMargin    = 2 * time.Millisecond
+	// A node is slow if, twice in a row, it takes more than slowFactor times its best time plus slowMargin
+	// to answer.
+	slowFactor = 2
+	slowMargin = 2 * time.Millisecond
+	// The rates are the limits times a factor. Each round of the monitor that finds a slow node multiplies
+	// the factor by backOff, down to minRateFactor. Any other round adds recoveryStep, up to 1.
 	backOff       = 0.5
 	minRateFactor = 1.0 / 16
 	recoveryStep  = 0.125
 
-	// A batch has the keys of batchTime at the present rate, so that a low rate also
-	// means short stalls for the node's other tenants.
+	// A batch has as many keys as the present rate allows in batchTime, within these bounds. A low rate
+	// thus also means short stalls for the node's other tenants.
 	batchTime                  = 4 * time.Millisecond
 	minBatchKeys, maxBatchKeys = 16, 512
 )
 
-// Limits bound a syncer's work in each second. 0 is no limit.
+// Limits are the keys and the bytes that a syncer may handle each second. 0 means no limit.
 type Limits struct{ Keys, Bytes int64 }
 
 // pacer holds work to the limits, and to less while nodes are slow. It is safe for
@@ -34,7 +35,7 @@ type pacer struct {
 	limits      Limits
 	factor      float64
 	keys, bytes *rate.Limiter
-	// bypassed is closed while nothing may wait.
+	// bypassed is closed during a switch, when no work may wait.
 	bypassed chan struct{}
 }
 
@@ -51,7 +52,7 @@ func (p *pacer) setLimits(limits Limits) {
 	p.applyLocked()
 }
 
-// adapt takes the verdict of one look at the nodes.
+// adapt lowers the rates if a node is slow, and otherwise raises them towards the limits.
 func (p *pacer) adapt(slow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,12 +80,12 @@ func (p *pacer) rateFactor() float64 {
 	return p.factor
 }
 
-// batchSize returns how many keys to take at a time.
+// batchSize returns how many keys a scan should ask for at a time.
 func (p *pacer) batchSize() int {
 	return int(min(max(float64(p.keys.Limit())*batchTime.Seconds(), minBatchKeys), maxBatchKeys))
 }
 
-// bypass ends all waiting, until resume is called.
+// bypass ends every wait, present and future, until resume is called.
 func (p *pacer) bypass() (resume func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -96,54 +97,54 @@ func (p *pacer) bypass() (resume func()) {
 	}
 }
 
-// wait returns when the limits cover some work. It takes a burst at a time, so
-// that a new limit soon applies.
+// wait blocks until the rates allow so many keys and bytes. It reserves one burst at a time, so that a change
+// of limits soon takes effect.
 func (p *pacer) wait(ctx context.Context, keys, bytes int) error {
 	p.awaitNodeTime(ctx)
-	rush := p.bypassSignal()
-	for keys > 0 || bytes > 0 {
-		now, someKeys, someBytes := time.Now(), min(keys, p.keys.Burst()), min(bytes, p.bytes.Burst())
+	bypassed := p.bypassSignal()
+	for (keys > 0 || bytes > 0) && !isClosed(bypassed) {
+		someKeys, someBytes := min(keys, p.keys.Burst()), min(bytes, p.bytes.Burst())
 		keys, bytes = keys-someKeys, bytes-someBytes
+		now := time.Now()
+		delay := max(reserve(p.keys, now, someKeys), reserve(p.bytes, now, someBytes))
+		if delay == 0 {
+			continue
+		}
 		select {
-		case <-rush:
-			return nil
-		default:
-		}
-		var delay time.Duration
-		for limiter, count := range map[*rate.Limiter]int{p.keys: someKeys, p.bytes: someBytes} {
-			if count > 0 {
-				delay = max(delay, limiter.ReserveN(now, count).DelayFrom(now))
-			}
-		}
-		if delay > 0 {
-			select {
-			case <-time.After(delay):
-			case <-rush:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		case <-time.After(delay):
+		case <-bypassed:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 	return nil
 }
 
-// awaitNodeTime keeps bulk work to its share of the nodes' time, unless the syncer has no limits at all.
+// reserve takes count tokens from a limiter, and returns how long to wait for them.
+func reserve(limiter *rate.Limiter, now time.Time, count int) time.Duration {
+	if count <= 0 {
+		return 0
+	}
+	return limiter.ReserveN(now, count).DelayFrom(now)
+}
+
+// awaitNodeTime waits for ctx's nodeTimeBudget, if it has one. A syncer with no limits at all does not wait.
 func (p *pacer) awaitNodeTime(ctx context.Context) {
+	budget := budgetOf(ctx)
+	if budget == nil {
+		return
+	}
 	p.mu.Lock()
 	unlimited := p.limits == Limits{}
 	p.mu.Unlock()
-	s := budgetOf(ctx)
-	if s == nil {
-		return
-	}
 	if unlimited {
-		s.reset() // or a limit that is set later would have all this work to make up for
+		budget.reset() // Otherwise a limit that is set later would have to make up for all this work.
 		return
 	}
-	p.sleep(ctx, s.delay())
+	p.sleep(ctx, budget.delay())
 }
 
-// sleep waits for a while, unless work is hurried.
+// sleep waits for d, or until the pacer is bypassed or ctx ends.
 func (p *pacer) sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
@@ -152,9 +153,11 @@ func (p *pacer) sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-func (p *pacer) isBypassed() bool {
+func (p *pacer) isBypassed() bool { return isClosed(p.bypassSignal()) }
+
+func isClosed(signal <-chan struct{}) bool {
 	select {
-	case <-p.bypassSignal():
+	case <-signal:
 		return true
 	default:
 		return false
@@ -167,13 +170,13 @@ func (p *pacer) bypassSignal() <-chan struct{} {
 	return p.bypassed
 }
 
-// latency follows one node's answers.
+// latency tracks how long one node takes to answer.
 type latency struct {
 	best    time.Duration
 	wasSlow bool
 }
 
-// slow takes the time of an answer, and reports whether latency has risen.
+// slow records the duration of a round trip, and reports whether both it and the one before were slow.
 func (l *latency) slow(took time.Duration) bool {
 	if l.best == 0 || took < l.best {
 		l.best = took

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// ReadPrimaries asks each of a cluster's primaries about itself. It fails unless all
-// of them serve.
+// ReadPrimaries takes a reading of each of a cluster's primaries, for package loss. It fails unless all of
+// them serve.
 func ReadPrimaries(ctx context.Context, c Cluster) ([]loss.Primary, error) {
 	members, err := c.members(ctx)
 	if err != nil {
@@ -39,7 +39,8 @@ func ReadPrimaries(ctx context.Context, c Cluster) ([]loss.Primary, error) {
 	return lastReadings(nodes), nil
 }
 
-// StillRuns reports whether a node that had some of a cluster's slots answers as the same process.
+// StillRuns reports whether a former primary still answers as the same process. If so, it moved its slots
+// away, and did not die with them.
 func StillRuns(ctx context.Context, c Cluster, was loss.Primary) bool {
 	if !c.ClusterMode {
 		return false // Only a failover takes a standalone primary's keys elsewhere.
@@ -76,8 +77,9 @@ func (p *primary) checkServing(ctx context.Context) error {
 	return err
 }
 
-// checkNoLoss reads the node again, and returns a *loss.Error if it has lost keys since
-// the last reading. That reading then stays, so that every later call fails too.
+// checkNoLoss takes a new reading of the node, and returns a *loss.Error if it may have lost keys since the
+// last one. The last reading is then kept, so that every later call fails too. It also fails if keys have
+// appeared in an adopted database that the mover does not copy yet.
 func (p *primary) checkNoLoss(ctx context.Context) error {
 	p.readingMu.Lock()
 	defer p.readingMu.Unlock()

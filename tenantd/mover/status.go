@@ -10,51 +10,54 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Status is how far a syncer has got.
+// Status is a syncer's progress.
 type Status struct {
-	// InSync says that the follower has every key, and that parity has passed.
-	// Problem, if not nil, is why not, where waiting will not be enough.
-	InSync  bool
+	// InSync is true if the follower has every key, and parity has passed.
+	InSync bool
+	// Problem says why the follower is not in sync. It is nil if waiting is enough.
 	Problem error
-	// Compared says that every key has been copied once, and compared.
+	// Compared is true once every key has been copied, and a first comparison has ended.
 	Compared bool
-	// Done is the part of the work until the syncer is first in sync, and Left about
-	// how long the rest will take. That is negative while it is not known.
+	// Done is the finished part, from 0 to 1, of the work until the follower is first in sync. Left estimates
+	// how long the rest takes, and is negative while that is unknown.
 	Done float64
 	Left time.Duration
-	// Keys is about how many move.
-	Keys                            int64
+	// Keys is about how many keys move.
+	Keys int64
+	// FirstCopies counts the backfill's copies, LaterCopies those after a change, and Bytes the size of both.
 	FirstCopies, LaterCopies, Bytes int64
-	LagKeys                         int64
-	Lag                             time.Duration
-	RateFactor                      float64
-	// SyncedAt is a time up to which the follower has every write, or zero while it is not in sync.
+	// LagKeys is the size of the backlog, and Lag the age of its oldest change.
+	LagKeys int64
+	Lag     time.Duration
+	// RateFactor is the part of the limits that the nodes' latency allows.
+	RateFactor float64
+	// SyncedAt is a time up to which the follower has every write. It is zero unless InSync.
 	SyncedAt time.Time
-	// Parity is the last comparison, or zero. Repaired counts the differing keys of
-	// all of them, and RepairedKeys has the latest.
+	// Parity is the last comparison, or zero. Repaired counts the keys that differed in any comparison, and
+	// RepairedKeys names the latest of them.
 	Parity       Parity
 	Repaired     int64
 	RepairedKeys []usage.Key
 }
 
-// counters is a syncer's counts. It is safe for concurrent use.
+// counters holds the figures from which Status is made. It is safe for concurrent use.
 type counters struct {
-	// Fixed once the syncer has started: when, the keys that it has to pass in all, and
-	// about how many of them move.
+	// These are fixed once the syncer has started. work is about how many keys its scans must pass until it
+	// is first in sync, and keys about how many keys move.
 	began      time.Time
 	work, keys int64
 
 	scanned, firstCopies, laterCopies, bytes atomic.Int64
 	backfilled                               atomic.Bool
-	// notifiedUpTo is a time before which every change has reached the backlog.
+	// Every change that was made before notifiedUpTo has reached the backlog.
 	notifiedUpTo atomic.Pointer[time.Time]
 
 	mu           sync.Mutex
 	parity       Parity
 	repaired     int64
 	repairedKeys []usage.Key
-	// completeAt is when the keys that a mirrored follower lacked at first have all expired.
-	// Those that it lacks later, it has been told to drop.
+	// completeAt is when all the keys that a mirrored follower lacked at first have expired. It is set only
+	// once: a key that is missing later was deleted there on purpose, by a gateway or a repair.
 	completeAt      time.Time
 	completeAtKnown bool
 }
@@ -68,7 +71,7 @@ func (c *counters) recordParity(p Parity) {
 	}
 	c.repairedKeys = slices.Concat(p.Keys, c.repairedKeys)
 	c.repairedKeys = c.repairedKeys[:min(len(c.repairedKeys), usage.MaxKeys)]
-	// A key that lasts may yet be given a time to live, which then has to pass.
+	// A key without an expiry may yet be given one, so the time is not known while there is such a key.
 	if !c.completeAtKnown && p.PersistentKey == nil {
 		c.completeAt, c.completeAtKnown = p.CompleteAt, true
 	}
@@ -80,11 +83,11 @@ func (c *counters) completionTime() time.Time {
 	return c.completeAt
 }
 
-// Status returns the syncer's, once it has started.
+// Status returns the syncer's progress. The syncer must have been started.
 func (s *Syncer) Status() Status {
 	t, asked := &s.counters, time.Now()
-	heard, backlog := t.notifiedUpTo.Load(), s.backlog.summary()
-	backfilled := t.backfilled.Load() // before the counts, which are then final
+	notifiedUpTo, backlog := t.notifiedUpTo.Load(), s.backlog.summary()
+	backfilled := t.backfilled.Load() // This is read first, so that the count of first copies is final if it is true.
 	status := Status{
 		Problem: backlog.refusal, Keys: t.keys, Left: -1,
 		FirstCopies: t.firstCopies.Load(), LaterCopies: t.laterCopies.Load(), Bytes: t.bytes.Load(),
@@ -92,24 +95,26 @@ func (s *Syncer) Status() Status {
 	}
 	t.mu.Lock()
 	status.Parity, status.Repaired, status.RepairedKeys = t.parity, t.repaired, slices.Clone(t.repairedKeys)
-	whole := t.completeAt
+	completeAt := t.completeAt
 	t.mu.Unlock()
-	if status.Compared = !status.Parity.Ended.IsZero(); backfilled && !s.startedInSync && !s.Mirrored {
+	status.Compared = !status.Parity.Ended.IsZero()
+	if backfilled && !s.startedInSync && !s.Mirrored {
 		status.Keys = status.FirstCopies
 	}
 
 	elapsed := time.Since(t.began)
 	switch p := status.Parity; {
 	case !status.Compared:
-		if status.Done = min(0.99, float64(t.scanned.Load())/float64(max(t.work, 1))); s.Mirrored {
-			status.Done = 0
-		} else if status.Done > 0 {
+		if !s.Mirrored {
+			status.Done = min(0.99, float64(t.scanned.Load())/float64(max(t.work, 1)))
+		}
+		if status.Done > 0 {
 			status.Left = time.Duration(float64(elapsed) * (1 - status.Done) / status.Done)
 		}
 	case p.PersistentKey != nil:
 		status.Problem = fmt.Errorf("key %s has no time to live, so it would never move; give it one, or use the strategy copy", *p.PersistentKey)
-	case p.Began.Before(whole):
-		status.Left = max(0, time.Until(whole))
+	case p.Began.Before(completeAt):
+		status.Left = max(0, time.Until(completeAt))
 		status.Done = min(0.99, float64(elapsed)/float64(elapsed+status.Left))
 	case !p.Passed:
 		status.Done = 0.99
@@ -117,8 +122,8 @@ func (s *Syncer) Status() Status {
 	default:
 		status.Done, status.Left, status.InSync = 1, 0, status.Problem == nil
 	}
-	if status.InSync && heard != nil {
-		status.SyncedAt = asked.Add(-max(backlog.lag, asked.Sub(*heard)))
+	if status.InSync && notifiedUpTo != nil {
+		status.SyncedAt = asked.Add(-max(backlog.lag, asked.Sub(*notifiedUpTo)))
 	}
 	return status
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-// stream is what a stream knows beyond its entries.
+// stream is a stream's metadata, as XSETID takes it.
 type stream struct{ lastID, added, maxDeleted string }
 
 // group is a consumer group.
@@ -43,7 +43,7 @@ func (k largeKey) describeStream(ctx context.Context) (stream, error) {
 	return stream{field("last-generated-id"), field("entries-added"), field("max-deleted-entry-id")}, err
 }
 
-// entries gives those up to an ID to visit, asItems.
+// entries passes the stream's entries, up to the ID last, to visit in the form asItems.
 func (k largeKey) entries(ctx context.Context, last string, visit func(items []string) error) error {
 	for from := "-"; from != "("+last; {
 		page, err := k.db.array(ctx, "XRANGE", k.key, from, last, "COUNT", decimal(k.step))
@@ -94,8 +94,8 @@ func readGroups(ctx context.Context, db *dbConn, key string) (groups []group, er
 	return groups, nil
 }
 
-// createCommands returns the commands that give a stream a group, whose pending entries
-// it must hold. The last of them each claim one.
+// createCommands returns the commands that create the group with its consumers and pending entries. The
+// stream must already hold those entries.
 func (g group) createCommands(key string) [][]string {
 	commands := [][]string{{"XGROUP", "CREATE", key, g.name, g.lastID}}
 	if g.read != "" {
@@ -113,7 +113,7 @@ func (g group) createCommands(key string) [][]string {
 func compareIDs(a, b string) int {
 	parse := func(id string) (ms, serial uint64) {
 		first, second, _ := strings.Cut(id, "-")
-		ms, _ = strconv.ParseUint(first, 10, 64) // they are a node's
+		ms, _ = strconv.ParseUint(first, 10, 64) // The IDs come from a node, so they are well formed.
 		serial, _ = strconv.ParseUint(second, 10, 64)
 		return ms, serial
 	}
@@ -122,11 +122,11 @@ func compareIDs(a, b string) int {
 	return cmp.Or(cmp.Compare(aMS, bMS), cmp.Compare(aSerial, bSerial))
 }
 
-// copyStream builds a stream with its groups, and returns how long those would take
-// to bring up to date, or 0 without any.
+// copyStream builds a stream with its consumer groups on the follower. It returns about how long Drain will
+// need to copy the groups again, or 0 if there are none.
 //
-// An entry can be pending although it was deleted, and XCLAIM takes only one that
-// exists. So each such entry has a stand-in until it has been claimed.
+// An entry can be pending although it has been deleted, but XCLAIM takes only entries that exist. So each
+// such entry is added as a placeholder, claimed, and deleted again.
 func (k largeKey) copyStream(ctx context.Context, w *chunkWriter) (resync time.Duration, err error) {
 	began := time.Now()
 	groups, err := readGroups(ctx, k.db, k.key)
@@ -138,30 +138,35 @@ func (k largeKey) copyStream(ctx context.Context, w *chunkWriter) (resync time.D
 	if err != nil {
 		return 0, err
 	}
-	var claimed, standIns []string
+	var pendingIDs, placeholders []string
 	for _, g := range groups {
 		for _, p := range g.pending {
-			claimed = append(claimed, p.id)
+			pendingIDs = append(pendingIDs, p.id)
 		}
 	}
-	slices.SortFunc(claimed, compareIDs)
-	claimed = slices.Compact(claimed)
+	slices.SortFunc(pendingIDs, compareIDs)
+	pendingIDs = slices.Compact(pendingIDs)
 
-	// Only a group can create an empty stream.
+	// Only XGROUP CREATE can make an empty stream, so a group is created and destroyed at once.
 	commands := [][]string{{"XGROUP", "CREATE", k.key, "lh", "0", "MKSTREAM"}, {"XGROUP", "DESTROY", k.key, "lh"}}
-	standInBefore := func(id string) {
-		for ; len(claimed) > 0 && (id == "" || compareIDs(claimed[0], id) <= 0); claimed = claimed[1:] {
-			if claimed[0] != id {
-				commands, standIns = append(commands, []string{"XADD", k.key, claimed[0], "", ""}), append(standIns, claimed[0])
+	// addPlaceholdersBefore adds placeholders for the pending IDs before the entry id, or for all that are left if id
+	// is "".
+	addPlaceholdersBefore := func(id string) {
+		for ; len(pendingIDs) > 0 && (id == "" || compareIDs(pendingIDs[0], id) <= 0); pendingIDs = pendingIDs[1:] {
+			if pendingIDs[0] != id {
+				commands, placeholders = append(commands, []string{"XADD", k.key, pendingIDs[0], "", ""}), append(placeholders, pendingIDs[0])
 			}
 		}
 	}
+	// trim removes the placeholders that precede the first real entry. trimmed counts them, and is -1 until
+	// that entry is seen.
 	trim, trimmed := []string{"XTRIM", k.key, "MAXLEN", "0"}, -1
 	if err := k.entries(ctx, info.lastID, func(items []string) error {
 		for len(items) > 0 {
 			count, _ := strconv.Atoi(items[1])
-			if standInBefore(items[0]); trimmed < 0 {
-				trim, trimmed = []string{"XTRIM", k.key, "MINID", items[0]}, len(standIns)
+			addPlaceholdersBefore(items[0])
+			if trimmed < 0 {
+				trim, trimmed = []string{"XTRIM", k.key, "MINID", items[0]}, len(placeholders)
 			}
 			commands, items = append(commands, append([]string{"XADD", k.key, items[0]}, items[2:2+count]...)), items[2+count:]
 		}
@@ -170,13 +175,14 @@ func (k largeKey) copyStream(ctx context.Context, w *chunkWriter) (resync time.D
 	}); err != nil {
 		return 0, err
 	}
-	standInBefore("")
+	addPlaceholdersBefore("")
 	for _, g := range groups {
 		commands = append(commands, g.createCommands(k.key)...)
 	}
-	// Unlike XDEL, XTRIM leaves no mark of a deletion.
-	if commands = append(commands, trim); trimmed >= 0 {
-		for _, id := range standIns[trimmed:] {
+	// XTRIM is used where possible because, unlike XDEL, it does not record a deletion in the stream.
+	commands = append(commands, trim)
+	if trimmed >= 0 {
+		for _, id := range placeholders[trimmed:] {
 			commands = append(commands, []string{"XDEL", k.key, id})
 		}
 	}
@@ -189,14 +195,14 @@ func (k largeKey) copyStream(ctx context.Context, w *chunkWriter) (resync time.D
 	switch {
 	case len(groups) == 0:
 		return 0, nil
-	case len(standIns) > 0: // syncGroups cannot do it
+	case len(placeholders) > 0: // syncGroups cannot claim deleted entries, so Drain will copy the whole stream.
 		return time.Since(began) - w.waited, nil
 	}
 	return 3 * resync, nil
 }
 
-// syncGroups gives a stream's follower, which has its entries, its groups as they
-// are now. It reports false where that takes a whole copy.
+// syncGroups copies only the consumer groups of a stream whose entries the follower already has. It reports
+// false if the whole stream must be copied instead, because a pending entry has been deleted.
 func (s *Syncer) syncGroups(ctx context.Context, id keyID) (done bool, err error) {
 	from, to := s.endpoints(id)
 	key := id.name

@@ -6,38 +6,44 @@ import (
 	"time"
 )
 
-// backlogSummary is the backlog at one moment.
+// backlogSummary describes the backlog at one moment.
 type backlogSummary struct {
-	// keys are in it, the first of them since lag ago.
 	keys int
-	lag  time.Duration
-	// refusal is a node's for one of them, or nil.
+	// lag is the age of the oldest change that has not been copied.
+	lag time.Duration
+	// refusal says why one of the keys cannot be copied, or is nil.
 	refusal error
-	// drainTime is how long all would take to copy under a fence, with the costly keys
-	// that are likely to have changed by then. worstKey would take the most of that.
-	drainTime, slowestTime time.Duration
-	slowestKey             keyID
-	// settling says that a costly key has stopped changing and is yet to be copied.
+	// drainTime estimates how long Drain would take. It includes the streams' groups, and the slow keys that
+	// are likely to have changed again by then.
+	drainTime time.Duration
+	// slowestKey has the largest part of drainTime, and slowestTime is that part.
+	slowestKey  keyID
+	slowestTime time.Duration
+	// settling is true if a slow key has stopped changing and has yet to be copied, so that waiting would
+	// shorten drainTime.
 	settling bool
 }
 
-func (b *backlog) summary() (o backlogSummary) {
+func (b *backlog) summary() (sum backlogSummary) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
 	expect := func(key keyID, took time.Duration) {
-		if o.drainTime += took; took > o.slowestTime {
-			o.slowestTime, o.slowestKey = took, key
+		sum.drainTime += took
+		if took > sum.slowestTime {
+			sum.slowestTime, sum.slowestKey = took, key
 		}
 	}
 	for key, e := range b.entries {
-		if o.keys, o.lag = o.keys+1, max(o.lag, now.Sub(e.since)); e.refusal != nil {
-			o.refusal = fmt.Errorf("key %s cannot be copied: %w", quote(key), e.refusal)
+		sum.keys++
+		sum.lag = max(sum.lag, now.Sub(e.since))
+		if e.refusal != nil {
+			sum.refusal = fmt.Errorf("key %s cannot be copied: %w", quote(key), e.refusal)
 		}
 		if c := b.costs[key]; c == nil {
 			expect(key, baseCopyTime)
 		} else {
-			o.settling = o.settling || e.refusal == nil && !c.changing(now)
+			sum.settling = sum.settling || e.refusal == nil && !c.changing(now)
 		}
 	}
 	for key, c := range b.costs {
@@ -50,11 +56,11 @@ func (b *backlog) summary() (o backlogSummary) {
 			expect(key, stream.groupsTook)
 		}
 	}
-	return o
+	return sum
 }
 
 // size returns the number of keys, and how many of them have never been copied.
-func (b *backlog) size() (keys, firsts int) {
+func (b *backlog) size() (keys, neverCopied int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.entries), b.neverCopied
@@ -72,7 +78,7 @@ func (b *backlog) contains(key keyID) bool {
 	return b.entries[key] != nil
 }
 
-// setDraining lets every key be copied at once, or goes back to normal work.
+// setDraining suspends cooldowns for a switch, or brings them back. Either way it undoes haltIfEmpty.
 func (b *backlog) setDraining(draining bool) {
 	b.mu.Lock()
 	b.draining, b.halted = draining, false
@@ -83,7 +89,7 @@ func (b *backlog) setDraining(draining bool) {
 	}
 }
 
-// haltIfEmpty reports whether nothing is left, and then has no more handed out.
+// haltIfEmpty reports whether the backlog is empty. If so, workers get no more keys until setDraining.
 func (b *backlog) haltIfEmpty() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -19,8 +19,8 @@ var readSource string
 var readSHA = fmt.Sprintf("%x", sha1.Sum([]byte(readSource)))
 
 const (
-	// A key of up to smallBytes is read whole, and a call reads about chunkBytes.
-	// That takes a node a millisecond or two.
+	// A key of up to smallBytes is read in one piece. One call reads about chunkBytes in all, which takes a
+	// node a millisecond or two.
 	smallBytes = 64 << 10
 	chunkBytes = 128 << 10
 )
@@ -31,13 +31,15 @@ type form string
 const (
 	asType form = "type"
 	asDump form = "dump"
-	// asItems is the content as words: a string; the elements of a list or a set;
-	// member and score; field, value and expiry; or for each of a stream's entries its
-	// ID, the number of its words and those, and at the end the stream's last ID.
+	// asItems is the content as a flat list of strings. A string has one item, and a list or a set one for
+	// each element. A sorted set has pairs of member and score, and a hash triples of field, value and
+	// expiry. A stream has for each entry its ID, the number of its fields and values, and those; and at the
+	// end the stream's last ID.
 	asItems form = "items"
 )
 
 const (
+	// absent is what TYPE answers for a key that does not exist.
 	absent = "none"
 	// noExpiry is the expiry of a key or a field that has none.
 	noExpiry = -1
@@ -46,18 +48,18 @@ const (
 // value is a key as a node described it.
 type value struct {
 	kind string
-	// hasGroups says that a stream has consumer groups.
+	// hasGroups is true for a stream with consumer groups.
 	hasGroups bool
 	size      int
 	// expires is in milliseconds on the node's clock, and idle in seconds.
 	expires, idle int64
-	// complete says that dump or items holds all of it.
+	// complete is true if dump or items holds the whole content. Otherwise the key must be read in chunks.
 	complete bool
 	dump     string
 	items    []string
 }
 
-// read describes keys that belong on the node.
+// read runs read.lua until it has described all the keys, which must belong to this node.
 func (db *dbConn) read(ctx context.Context, as form, keys []string) ([]value, error) {
 	const fields = 5
 	values := make([]value, 0, len(keys))
@@ -76,11 +78,13 @@ func (db *dbConn) read(ctx context.Context, as form, keys []string) ([]value, er
 		}
 		for f := range slices.Chunk(found, fields) {
 			v := value{size: int(integer(f[1])), expires: integer(f[2]), idle: integer(f[3]), complete: !f[4].IsInt64()}
-			if v.kind, v.hasGroups = strings.CutSuffix(text(f[0]), " with groups"); v.kind == absent {
+			v.kind, v.hasGroups = strings.CutSuffix(text(f[0]), " with groups")
+			switch {
+			case v.kind == absent:
 				v.complete = true
-			} else if f[4].IsArray() {
+			case f[4].IsArray():
 				v.items = texts(f[4])
-			} else if v.complete {
+			case v.complete:
 				v.dump = text(f[4])
 			}
 			values = append(values, v)
@@ -89,7 +93,7 @@ func (db *dbConn) read(ctx context.Context, as form, keys []string) ([]value, er
 	return values, nil
 }
 
-// readAll describes keys, each on the node that end gives.
+// readAll describes keys, each on the connection that route gives for it.
 func readAll(ctx context.Context, as form, keys []keyID, route func(key keyID) *dbConn) ([]value, error) {
 	values := make([]value, len(keys))
 	return values, forEachDatabase(keys, route, func(db *dbConn, positions []int) error {
@@ -105,7 +109,7 @@ func readAll(ctx context.Context, as form, keys []keyID, route func(key keyID) *
 	})
 }
 
-// shiftExpiry returns an expiry on a clock that is ahead by shift.
+// shiftExpiry converts an expiry time to a clock that is ahead by shift milliseconds, without overflowing.
 func shiftExpiry(expires, shift int64) int64 {
 	if expires == noExpiry {
 		return noExpiry
@@ -113,7 +117,7 @@ func shiftExpiry(expires, shift int64) int64 {
 	return min(expires, math.MaxInt64-max(shift, 0)) + shift
 }
 
-// appendCommands returns the commands that add items to a key of any kind but a stream.
+// appendCommands returns the commands that add items, in the form asItems, to a key of any type but stream.
 func appendCommands(kind, key string, items []string, shift int64) [][]string {
 	if len(items) == 0 {
 		return nil
@@ -136,7 +140,8 @@ func appendCommands(kind, key string, items []string, shift int64) [][]string {
 	for field := range slices.Chunk(items, 3) {
 		commands[0] = append(commands[0], field[0], field[1])
 		if expires, _ := strconv.ParseInt(field[2], 10, 64); expires != noExpiry {
-			// A field that has just gone has -2, and a time in the past deletes it here too.
+			// HPEXPIRETIME gives -2 for a field that has just expired. A time in the past deletes it on the
+			// follower too.
 			commands = append(commands, []string{"HPEXPIREAT", key, decimal(max(1, shiftExpiry(expires, shift))), "FIELDS", "1", field[0]})
 		}
 	}
