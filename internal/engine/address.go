@@ -26,13 +26,13 @@ func isIP(host string) bool {
 	return err == nil
 }
 
-// ClusterNodes is the function of that name, with the addresses by which this cluster's nodes are known.
+// ClusterNodes is like the function ClusterNodes, but gives each node the address that chooseAddrs picks.
 func (a Access) ClusterNodes(ctx context.Context, client valkey.Client, addr string) ([]Node, error) {
 	nodes, err := ClusterNodes(ctx, client, addr)
 	return a.chooseAddrs(nodes), err
 }
 
-// ParseNodes is the function of that name, with the addresses by which this cluster's nodes are known.
+// ParseNodes is like the function ParseNodes, but gives each node the address that chooseAddrs picks.
 func (a Access) ParseNodes(text, addr string) ([]Node, error) {
 	nodes, err := ParseNodes(text, addr)
 	return a.chooseAddrs(nodes), err

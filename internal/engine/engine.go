@@ -1,5 +1,6 @@
-// Package engine opens valkey-go clients and reads topologies, for both planes. What a
-// gateway does in a tenant's databases and its ledger goes through its own connections.
+// Package engine holds what tenantd and the gateways both know about Valkey itself: how to connect to a node,
+// and how to read its topology, its INFO and its notification settings. Its valkey-go clients are for
+// management only. Gateways send tenants' commands, and use the ledger, through connections of their own.
 package engine
 
 import (
@@ -21,7 +22,7 @@ const DialTimeout = 2 * time.Second
 type Access struct {
 	User     snapshot.User
 	Database int
-	// NoTouch has reads leave idle times alone. It needs Valkey, or Redis 7.2.
+	// NoTouch keeps reads from resetting keys' idle times. It needs Valkey, or Redis 7.2.
 	NoTouch bool
 	// PingEvery is how often a client checks a connection that is idle. Zero means every second.
 	PingEvery time.Duration

@@ -1,15 +1,10 @@
 package engine
 
-import (
-	"fmt"
-	"strconv"
-	"strings"
-)
-
 // MemorySections are the arguments of the INFO that ParseMemory reads.
 const MemorySections = "memory cluster keyspace"
 
-// GrowthPerEntry is what a hash table adds for each entry when it doubles. A full one has a bucket of 64 bytes for 7.
+// GrowthPerEntry is how many bytes a full hash table allocates for each of its entries when it doubles. Such
+// a table has a bucket of 64 bytes for every 7 entries, and the new table has twice as many.
 const GrowthPerEntry = 19
 
 // Memory is how full a node is.
@@ -27,44 +22,38 @@ type KeyCounts struct{ All, Expiring int64 }
 
 // ParseMemory reads a node's answer to INFO. A figure that is missing is 0.
 func ParseMemory(info string) Memory {
-	m, slotted := Memory{Keys: make(map[int]KeyCounts)}, false
-	for line := range strings.Lines(info) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		number := func() int64 {
-			n, _ := strconv.ParseInt(value, 10, 64)
-			return n
-		}
+	m, clusterMode := Memory{Keys: make(map[int]KeyCounts)}, false
+	for name, value := range InfoFields(info) {
 		switch name {
 		case "used_memory":
-			m.Used += number()
+			m.Used += InfoInt(value)
 		case "mem_not_counted_for_evict":
-			m.Used -= number()
+			m.Used -= InfoInt(value)
 		case "maxmemory":
-			m.Max = number()
+			m.Max = InfoInt(value)
 		case "cluster_enabled":
-			slotted = number() == 1
+			clusterMode = InfoInt(value) == 1
 		}
-		if digits, found := strings.CutPrefix(name, "db"); found {
-			var counts KeyCounts
-			database, err := strconv.Atoi(digits)
-			if _, failed := fmt.Sscanf(value, "keys=%d,expires=%d", &counts.All, &counts.Expiring); err == nil && failed == nil {
-				m.Keys[database], m.TableGrowth = counts, max(m.TableGrowth, GrowthPerEntry*(counts.All+counts.Expiring))
-			}
+		if database, ok := InfoIndex(name, "db"); ok {
+			counts := KeyCounts{All: InfoInt(InfoAttribute(value, "keys")), Expiring: InfoInt(InfoAttribute(value, "expires"))}
+			m.Keys[database] = counts
+			m.TableGrowth = max(m.TableGrowth, GrowthPerEntry*(counts.All+counts.Expiring))
 		}
 	}
-	if slotted { // Each slot has tables of its own, so they grow in small steps.
+	if clusterMode { // Each slot has tables of its own, so they grow in small steps.
 		m.TableGrowth = 0
 	}
 	return m
 }
 
-// LendingLimit is the use up to which idle memory is lent.
+// LendingLimit returns the use, in bytes, up to which a node's idle memory is lent. Like WriteLimit, it is
+// lower on a node where one table's doubling could take much of what is left.
 func (m Memory) LendingLimit() int64 { return m.Percent(85) - max(0, m.TableGrowth-m.Percent(10)) }
 
 // WriteLimit is the use at which writes wait until borrowers have given memory back.
 func (m Memory) WriteLimit() int64 { return m.Percent(93) - max(0, m.TableGrowth-m.Percent(5)) }
 
-// Percent returns a part of Max.
+// Percent returns n percent of Max.
 func (m Memory) Percent(n int64) int64 { return m.Max / 100 * n }
 
 // Short reports whether use is more than halfway from the lending limit to the write limit. Borrowers then hurry to give memory back.

@@ -53,8 +53,9 @@ func (e Events) Canonical() Events {
 	return Events(strings.Replace(string(known), changeClasses, string(AllChanges), 1)) + e.Without(known)
 }
 
-// OnNodes returns what nodes must notify of, for a tenant that has asked for e. Gateways listen
-// on one kind of channel, and make the other from it. Their evictions are deletions to a node.
+// OnNodes returns the setting that nodes need for a tenant that has asked for e. Gateways subscribe only to
+// keyevent channels, and derive the keyspace messages from those. Evictions need generic events too, because
+// gateways evict by deleting.
 func (e Events) OnNodes() Events {
 	classes := e.Without(KeyspaceChannels + KeyeventChannels)
 	if classes == "" {

@@ -26,7 +26,7 @@ type SentinelView struct {
 	FailingOver bool
 	// Others are the rest of the nodes, former primaries included.
 	Others []string
-	// Readable are those of Others that hold the primary's data.
+	// Readable lists those of Others that can serve reads: replicas that have the primary's data.
 	Readable []string
 	// Sentinels is the number that it knows, itself included.
 	Sentinels int
@@ -40,8 +40,9 @@ func AskSentinel(ctx context.Context, client valkey.Client, name string) (Sentin
 	ask := func(subcommand string) valkey.Completed {
 		return client.B().Arbitrary("SENTINEL", subcommand).Args(name).Build()
 	}
-	// The address changes at a promotion, and MASTER's only once the replicas follow.
-	// The epoch is read first, so that an old address never gets a new one.
+	// After a promotion, GET-MASTER-ADDR-BY-NAME has the new address at once, and MASTER only once the
+	// replicas follow it. MASTER, which has the epoch, is asked first, so that an old address is never paired
+	// with a new epoch.
 	replies := client.DoMulti(ctx, ask("MASTER"), ask("GET-MASTER-ADDR-BY-NAME"), ask("REPLICAS"), ask("CKQUORUM"))
 	primary, errPrimary := replies[0].AsStrMap()
 	addr, errAddr := replies[1].AsStrSlice()
@@ -76,8 +77,8 @@ func (v *SentinelView) add(node sentinelFields) {
 	}
 	v.Others = append(v.Others, addr)
 	follows := node["role-reported"] == "slave" && net.JoinHostPort(node["master-host"], node["master-port"]) == v.Primary
-	// A replica that has lost a live primary falls ever further behind. One that has
-	// lost a dead primary is the best there is, unless it never synced (a negative time).
+	// A replica that has lost its link to a live primary falls ever further behind. If the primary is dead,
+	// the replica has the best data there is, unless it never synced, which a negative time shows.
 	current := node["master-link-status"] == "ok" || v.Down && !strings.HasPrefix(node["master-link-down-time"], "-")
 	if follows && current && !node.unreachable() {
 		v.Readable = append(v.Readable, addr)

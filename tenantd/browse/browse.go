@@ -1,7 +1,8 @@
-// Package browse looks at a tenant's keys for its people. It signs in to the nodes as
-// the tenant's read-only user, so the engine keeps it from changing anything and from
-// other tenants' keys. Each look does a bounded amount of work, outside the quotas,
-// and a node gets one look at a time, at the pace of package pace.
+// Package browse lists and reads a tenant's keys, for the API and the console. It signs in to the nodes as
+// the tenant's read-only user, so the engine keeps it from changing anything and from seeing other tenants' keys.
+//
+// Its work does not count against the tenant's quotas, so it is bounded in other ways. A visit is one
+// connection to one node. Each tenantd makes one visit to a node at a time, at the pace of package pace.
 package browse
 
 import (
@@ -19,9 +20,9 @@ import (
 )
 
 const (
-	// maxConcurrentVisits is the most that one tenantd runs. Others wait their turn.
+	// maxConcurrentVisits is the most visits that one tenantd makes at once. Further ones wait.
 	maxConcurrentVisits = 4
-	// nodeQueues is how many queues the nodes are spread over. Nodes that share one take turns.
+	// Nodes are hashed to nodeQueues queues, each of which allows one visit at a time.
 	nodeQueues   = 64
 	visitTimeout = 5 * time.Second
 	// maxTextBytes is the most that is kept of a name or an element.
@@ -32,22 +33,23 @@ const (
 type Keyspace struct {
 	// Owners names the cluster of each partition.
 	Owners []string
-	Sites  []Site
+	// Databases has the tenant's database on each of its clusters.
+	Sites []Site
 }
 
-// Site is a tenant's database on one cluster.
+// Database is a tenant's database on one cluster.
 type Site struct {
 	Cluster   string
 	Access    engine.Access
 	Primaries []string
 }
 
-// owner tells a key from the copy that a migration keeps on another cluster.
+// owner returns the cluster that serves a key. During a migration, another cluster may hold a copy.
 func (k Keyspace) owner(key string) string {
 	return k.Owners[keyhash.Partition(keyhash.Tag([]byte(key)))]
 }
 
-// Text is bytes that a tenant stored, or the start of them.
+// Text is bytes that a tenant stored. Cut is true if it has only their start.
 type Text struct {
 	Bytes []byte
 	Cut   bool
@@ -65,7 +67,7 @@ type Key struct {
 	TTLMS, Bytes int64
 }
 
-// Browser takes looks. It is safe for concurrent use.
+// Browser lists and reads keys. It is safe for concurrent use.
 type Browser struct {
 	slots *semaphore.Weighted
 	nodes [nodeQueues]*semaphore.Weighted
@@ -80,14 +82,14 @@ func New() *Browser {
 	return b
 }
 
-// node is a connection for one look. Its commands go through the job.
+// node is the connection of one visit. Its commands go through the job, which paces them.
 type node struct {
 	*pace.Job
 	build func() valkey.Builder
 }
 
-// visit runs a look at one node, in steps of up to stepKeys.
-func (b *Browser) visit(ctx context.Context, site Site, addr string, stepKeys int, look func(node) error) error {
+// visit waits for its turn at a node, connects, and calls work. Each step of the job has up to stepKeys keys.
+func (b *Browser) visit(ctx context.Context, site Site, addr string, stepKeys int, work func(node) error) error {
 	for _, queue := range []*semaphore.Weighted{b.nodes[xxhash.Sum64String(addr)%nodeQueues], b.slots} {
 		if err := queue.Acquire(ctx, 1); err != nil {
 			return err
@@ -101,10 +103,11 @@ func (b *Browser) visit(ctx context.Context, site Site, addr string, stepKeys in
 	defer client.Close()
 	job := pace.NewJob(client, stepKeys)
 	defer job.Rest(ctx)
-	return look(node{job, client.B})
+	return work(node{job, client.B})
 }
 
-// describe leaves out the keys that have gone. It does not touch their idle times.
+// describe returns the type, expiry and size of each key that still exists. It does not reset their idle
+// times.
 func (n node) describe(ctx context.Context, names []string) (keys []Key, err error) {
 	if len(names) == 0 {
 		return nil, nil

@@ -17,7 +17,7 @@ const (
 	// maxElementBytes is the mean size above which no element is fetched, since a node
 	// can send only whole ones.
 	maxElementBytes = 4 << 20
-	// hashSteps bounds the steps through a hash whose table is mostly empty.
+	// hashSteps bounds the calls of HSCAN, which can return little from a hash whose table is mostly empty.
 	hashSteps = 10
 )
 
@@ -45,7 +45,8 @@ func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value V
 	}
 	site := space.Sites[slices.IndexFunc(space.Sites, func(s Site) bool { return s.Cluster == space.owner(key) })]
 	err = fmt.Errorf("cluster %s has no primary", site.Cluster)
-	// Any primary that answers knows the key's. Only those that the registry lists are dialled.
+	// Any primary either has the key or redirects to the one that does. Only addresses that the registry
+	// lists are dialled.
 	for left := slices.Clone(site.Primaries); len(left) > 0 && ctx.Err() == nil; {
 		err = b.visit(ctx, site, left[0], 1, func(n node) (err error) {
 			value, err = n.read(ctx, key)
@@ -60,7 +61,8 @@ func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value V
 			if !moved {
 				break
 			}
-			// A redirect may give the node's other address, or no host. Then the rest are tried in turn.
+			// A redirect may give the node's other address, or no host. The remaining primaries are then
+			// tried in turn.
 			if slices.Contains(left, addr) {
 				left = []string{addr}
 			}
@@ -107,8 +109,8 @@ func (n node) read(ctx context.Context, key string) (Value, error) {
 	return value, err
 }
 
-// firstItems returns about the first most of the items that a value's length counts. Each is one
-// element, except that a stream's entry has one for each field.
+// firstItems returns about most items from the start of a value. An item is what the value's length counts.
+// It is one Element, except that a stream's entry has an Element for each field.
 func firstItems(ask func(string, ...string) valkey.ValkeyResult, kind string, most int) (items [][]Element, _ error) {
 	count, last := strconv.Itoa(most), strconv.Itoa(most-1)
 	add := func(label, text string) { items = append(items, []Element{{clip(label), clip(text)}}) }

@@ -14,7 +14,7 @@ const (
 	// A page ends once it has pageKeys, or has taken pageTime.
 	pageKeys = 50
 	pageTime = 5 * time.Second
-	// After lookTime a search lets other looks at the node have their turn.
+	// A search ends its visit to a node after maxVisitTime, so that other requests get their turn there.
 	maxVisitTime = 250 * time.Millisecond
 
 	maxStepKeys = 100
@@ -54,7 +54,7 @@ type search struct {
 	pattern string
 	at      position
 	found   []Key
-	// nodeKeys is how many keys the primary that is being searched has, or 0 before it has been asked.
+	// nodeKeys is how many keys the primary that is being searched has. It is 0 until that has been asked.
 	nodeKeys uint64
 }
 
@@ -81,16 +81,18 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 			return Page{s.found, s.at.String(), min(99, int(100*done)/len(primaries))}, nil
 		}
 		p := primaries[s.at.primary]
-		lookCtx, cancel := context.WithTimeout(ctx, visitTimeout)
-		err := b.visit(lookCtx, p.Site, p.addr, stepKeys(pattern), func(n node) error { return s.scanNode(lookCtx, n, p.Cluster) })
-		if cancel(); err != nil {
+		visitCtx, cancel := context.WithTimeout(ctx, visitTimeout)
+		err := b.visit(visitCtx, p.Site, p.addr, stepKeys(pattern), func(n node) error { return s.scanNode(visitCtx, n, p.Cluster) })
+		cancel()
+		if err != nil {
 			return Page{}, err
 		}
 	}
 	return Page{Keys: s.found, Percent: 100}, nil
 }
 
-// scanNode searches a node of a cluster until the page is full, the node has no more keys, or lookTime has passed.
+// scanNode searches a node of a cluster until the page is full, the node has no more keys, or maxVisitTime
+// has passed.
 func (s *search) scanNode(ctx context.Context, n node, cluster string) (err error) {
 	if s.nodeKeys, err = n.Do(ctx, n.build().Dbsize().Build())[0].AsUint64(); err != nil {
 		return err

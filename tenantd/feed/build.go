@@ -13,8 +13,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// build returns the snapshot set that follows old: the registry's ready clusters, active
-// tenants and fault rules. It reads only the tenants that have changed.
+// build returns the snapshot set that follows old, with the registry's ready clusters, active tenants and
+// fault rules. It reads only the tenants that have changed since old.
 func (f *Feed) build(ctx context.Context, old *snapshotSet) (*snapshotSet, error) {
 	next := &snapshotSet{replaced: make(chan struct{}), pools: map[string]string{}, updates: map[updateKey]func() ([]byte, error){}}
 	change := delta{since: old.version}
@@ -79,7 +79,8 @@ func (f *Feed) readClusters(ctx context.Context, r store.Reader, lending lending
 	return entries, err
 }
 
-// readTenants also returns those that are new, other or gone.
+// readTenants returns the entries of all active tenants, and the ids of those that were added, changed or
+// removed since old. A tenant whose stamp is unchanged keeps its entry.
 func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot.TenantID]*tenantEntry) (all map[snapshot.TenantID]*tenantEntry, changed []snapshot.TenantID, err error) {
 	stamps, err := r.Stamps(ctx)
 	if err != nil {
@@ -104,7 +105,7 @@ func (f *Feed) readTenants(ctx context.Context, r store.Reader, old map[snapshot
 	return all, changed, err
 }
 
-// fillEntries completes the entries of some tenants.
+// fillEntries reads and encodes the tenants ids, into their entries.
 func (f *Feed) fillEntries(ctx context.Context, r store.Reader, ids []snapshot.TenantID, entries map[snapshot.TenantID]*tenantEntry) error {
 	stored, err := r.CredentialsOf(ctx, ids)
 	if err != nil {
@@ -139,18 +140,25 @@ func (f *Feed) fillEntries(ctx context.Context, r store.Reader, ids []snapshot.T
 		return err
 	}
 	tenants, err := r.TenantsByID(ctx, ids)
-	for i := 0; i < len(tenants) && err == nil; i++ {
-		t := tenants[i]
+	if err != nil {
+		return err
+	}
+	for _, t := range tenants {
 		e, served := entries[t.ID], snapshot.Tenant{
 			ID: t.ID, Name: t.Name, Mode: t.Mode, Quota: t.Quota, Policy: t.Policy, Suspended: t.Suspended != "",
 			Credentials: credentials[t.ID], Placement: f.placement(t, migrating[t.ID]), KeyLimits: keyLimits[t.ID],
 		}
 		e.pools, e.clusters = t.Pools, t.AllClusters()
 		e.returning = !t.Quota.MayBorrow() && slices.Contains(borrowing, t.ID)
-		if e.body, err = json.Marshal(served); err == nil && (t.Quota.MayBorrow() || e.returning) {
+		if e.body, err = json.Marshal(served); err != nil {
+			return err
+		}
+		if t.Quota.MayBorrow() || e.returning {
 			served.Credentials, served.KeyLimits = nil, nil
-			e.withoutCredentials, err = json.Marshal(served)
+			if e.withoutCredentials, err = json.Marshal(served); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }

@@ -1,5 +1,3 @@
-// Package feed serves snapshots to gateways, as package snapshot describes,
-// and lets a write wait until the gateways of every tenantd have applied it.
 package feed
 
 import (
@@ -21,7 +19,8 @@ import (
 const (
 	// GatewayWait is the longest that a write waits for a slow gateway.
 	GatewayWait = 2 * time.Second
-	// pollGrace is how long a gateway counts as connected after a full poll.
+	// A gateway counts as connected until pollGrace after its poll would have ended, which gives it time to
+	// poll again.
 	pollGrace = 5 * time.Second
 
 	refreshInterval = time.Second
@@ -39,18 +38,18 @@ var (
 type Feed struct {
 	store   *store.Store
 	keyring *provision.Keyring
-	// gatewayURL is that of a pool which has been given none.
+	// gatewayURL is the address of any pool that has none of its own.
 	gatewayURL string
 	hold       time.Duration
 	log        *slog.Logger
 	polls      prometheus.Gauge
 	stopped    chan struct{}
 	latest     atomic.Pointer[snapshotSet]
-	// standing is the registry's, as of the last refresh.
+	// standing says whether the registry could be trusted at the last refresh.
 	standing atomic.Pointer[store.Standing]
 }
 
-// Open builds the first snapshot. A poll with no news is held for hold.
+// Open builds the first snapshot. hold is how long a poll waits for a new version.
 func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring, gatewayURL string, hold time.Duration, metrics prometheus.Registerer, log *slog.Logger) (*Feed, error) {
 	f := &Feed{store: registry, keyring: keyring, gatewayURL: gatewayURL, hold: hold, log: log, stopped: make(chan struct{})}
 	first, err := f.build(ctx, &snapshotSet{})
@@ -59,7 +58,7 @@ func Open(ctx context.Context, registry *store.Store, keyring *provision.Keyring
 	}
 	f.latest.Store(first)
 	f.standing.Store(new(store.Current))
-	if err := f.followStanding(ctx); err != nil && !store.ReadOnly(err) { // Run tries again
+	if err := f.followStanding(ctx); err != nil && !store.ReadOnly(err) { // Run will try again.
 		return nil, err
 	}
 	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{
@@ -113,26 +112,29 @@ func (f *Feed) refresh(ctx context.Context) error {
 	return nil
 }
 
-// Poll records that a gateway serves the version that it has applied. It returns an
-// encoded snapshot.Update once its version is another, or nil after the hold. With
-// changes, that need not be whole. The caller must not change the result.
+// Poll records the version that a gateway has applied, and waits for a different one. It returns an encoded
+// snapshot.Update, or nil if there is none within the hold. If changes is true, the update may have only what
+// has changed. The caller must not modify the result.
 func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes bool) (body []byte, err error) {
 	f.polls.Inc()
 	defer f.polls.Dec()
 	hold := time.After(f.hold)
 	poll.ID = auth.NewID()
 	var since int64
-	// One whose snapshot came from an older tenantd needs the journal too.
+	// A gateway whose snapshot has no history, because an earlier release made it, needs a whole one to get
+	// the journal.
 	if changes && (past.Seen == 0 || past.Registry != "") {
 		since = poll.Applied
 	}
-	// This comes first, since a restored registry may lack the gateway's pool.
+	// This precedes the check of the pool, since a restored registry may lack the gateway's pool.
 	if _, err := f.mayServe(ctx, poll, past, f.latest.Load()); err != nil {
 		return nil, err
 	}
-	// One whose pool has been deleted must still hear that its tenants have gone.
+	// Only a new gateway is refused for an unknown pool. A running one whose pool was deleted must hear that
+	// its tenants have gone.
 	if e := f.latest.Load(); e.pools[poll.Pool] == "" && poll.Applied == 0 {
-		// The answer makes a gateway drop its saved snapshot, and this snapshot set may be old.
+		// ErrNoPool makes a gateway drop its saved snapshot, so the registry is asked in case e is out of
+		// date.
 		if _, err := f.store.PoolURL(ctx, poll.Pool); errors.Is(err, store.ErrNotFound) {
 			return nil, ErrNoPool
 		} else if err != nil {
@@ -144,8 +146,8 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes boo
 			f.hangUp(ctx, poll)
 		}
 	}()
-	// The gateway may come from a tenantd that is ahead of this one. Offering
-	// nothing older than the registry is now keeps it from going backwards.
+	// The gateway may have come from a tenantd that is ahead of this one. It is offered nothing older than
+	// the registry's present version, so that it never goes backwards.
 	current, err := f.record(ctx, poll)
 	if err != nil {
 		return nil, err
@@ -153,7 +155,7 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes boo
 	for {
 		e := f.latest.Load()
 		if e.version >= current && e.version != poll.Applied {
-			// Postgres can have failed over while the poll was held.
+			// The check is repeated, since Postgres may have failed over while the poll waited.
 			if allowed, err := f.mayServe(ctx, poll, past, e); err != nil {
 				return nil, err
 			} else if allowed {
@@ -172,8 +174,8 @@ func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes boo
 	}
 }
 
-// record notes a poll, and returns the registry's version. A gateway that
-// hangs up does not interrupt it, or hangUp could overtake it.
+// record stores a poll, and returns the registry's version. It is not cancelled when the gateway hangs up, or
+// hangUp could run first and leave the poll recorded.
 func (f *Feed) record(ctx context.Context, poll store.Poll) (int64, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), registryTimeout)
 	defer cancel()

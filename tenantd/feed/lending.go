@@ -6,13 +6,14 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// lending says which gateways take borrowed memory back. Any gateway that can write to a cluster must be able
-// to, since the borrower's own may all be down. So a borrower is in the snapshot of every pool
-// that serves one of its neighbours, without the credentials that would let its clients in there.
+// lending says which pools must know of each tenant that borrows memory. Any gateway that writes to a cluster
+// must be able to take borrowed memory back there, since the borrower's own gateways may all be down. So a
+// borrower is in the snapshot of every pool that serves a tenant of its clusters. Its credentials are left
+// out, so that its clients cannot sign in there.
 type lending struct {
 	// clusters are those that have a borrower.
 	clusters map[string]bool
-	// pools has, for each borrower, those that serve any tenant of its clusters, in order.
+	// pools has, for each borrower, the sorted names of the pools that serve any tenant of its clusters.
 	pools map[snapshot.TenantID][]string
 }
 
@@ -45,7 +46,7 @@ func union(sorted, more []string) []string {
 	return sorted
 }
 
-// changedSince returns the borrowers that other pools must now have than before.
+// changedSince returns the borrowers whose list of pools differs from that in old.
 func (l lending) changedSince(old lending) (changed []snapshot.TenantID) {
 	for id, pools := range l.pools {
 		if !slices.Equal(pools, old.pools[id]) {

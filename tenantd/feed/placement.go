@@ -8,19 +8,20 @@ import (
 
 // placement describes where a tenant is. m is its active migration, or nil.
 func (f *Feed) placement(t store.Tenant, m *store.Migration) snapshot.Placement {
-	databases := func(table snapshot.PartitionTable) (holding []snapshot.Database) {
+	databases := func(table snapshot.PartitionTable) (dbs []snapshot.Database) {
 		for _, db := range t.Databases {
 			if table.Count(db.Cluster) > 0 {
-				holding = append(holding, f.database(t, db))
+				dbs = append(dbs, f.database(t, db))
 			}
 		}
-		return holding
+		return dbs
 	}
 	placement := snapshot.Placement{Epoch: t.Epoch, Home: t.Home, Databases: databases(t.Partitions), Partitions: t.Partitions}
 	if m == nil || !t.Provisioned() {
 		return placement
 	}
-	if placement.Strays = m.Strays(); !m.Phase.Ended() {
+	placement.Strays = m.Strays()
+	if !m.Phase.Ended() {
 		_, side := m.Sides()
 		placement.Follower = &snapshot.Follower{
 			Mode: side.Mode, Databases: databases(side.Partitions), Partitions: side.Partitions, Mirrored: m.Strategy == store.StrategyTTL,

@@ -12,8 +12,8 @@ import (
 // keptDeltas is how many snapshot sets a gateway can be behind, and still get only the changes.
 const keptDeltas = 256
 
-// snapshotSet is the snapshots of all pools at one version. Once it is on offer, only its
-// answers change.
+// snapshotSet holds the snapshots of all pools at one version. Once it has been published, only its cache of
+// updates changes.
 type snapshotSet struct {
 	version  int64
 	history  snapshot.History
@@ -23,25 +23,29 @@ type snapshotSet struct {
 	lending  lending
 	// pools has the host and port of each.
 	pools map[string]string
-	// deltas lead back to earlier snapshot sets, the latest first. Changes are given only since
-	// one of those: what a version that was skipped here held is not known.
+	// deltas lead back to earlier snapshot sets, the latest first. A gateway gets only the changes if it has
+	// one of those versions. This tenantd does not know what a version that it skipped contained.
 	deltas []delta
 	// replaced closes when there is a newer snapshot set.
 	replaced chan struct{}
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// updates caches each encoded update, so that it is made once for all the gateways that need it.
 	updates map[updateKey]func() ([]byte, error)
 }
 
-// tenantEntry is an encoded tenant.
+// tenantEntry is a tenant, encoded for snapshots.
 type tenantEntry struct {
+	// stamp changes whenever the registry changes something that the entry contains.
 	stamp           int64
 	pools, clusters []string
 	body            json.RawMessage
-	// withoutCredentials is nil unless the tenant may borrow memory, or is returning: it no longer
-	// may, but has yet to give all back. That changes with no new stamp, so each snapshot set reads it again.
+	// withoutCredentials is the form for other pools, as lending describes. It is nil unless the tenant may
+	// borrow memory, or is returning.
 	withoutCredentials json.RawMessage
-	returning          bool
+	// returning is true if the tenant may no longer borrow, but has yet to give everything back. That ends
+	// without a new stamp, so the tenant is read again for each snapshot set.
+	returning bool
 }
 
 // delta names what differs between a snapshot set and the one before it.
@@ -52,13 +56,13 @@ type delta struct {
 	tenants  []snapshot.TenantID
 }
 
-// updateKey has the number of steps that a gateway lacks, or 0 if it needs everything.
+// updateKey identifies an update. deltas is how many the gateway lacks, or 0 if it needs a whole snapshot.
 type updateKey struct {
 	pool   string
 	deltas int
 }
 
-// update returns a pool's snapshot.Update, which is encoded once for all its gateways.
+// update returns the encoded snapshot.Update for a gateway of a pool that has the version since.
 func (e *snapshotSet) update(pool string, since int64) ([]byte, error) {
 	q := updateKey{pool, 1 + slices.IndexFunc(e.deltas, func(s delta) bool { return s.since == since })}
 	e.mu.Lock()
@@ -74,7 +78,7 @@ func (e *snapshotSet) update(pool string, since int64) ([]byte, error) {
 func (e *snapshotSet) encode(q updateKey) ([]byte, error) {
 	var update struct {
 		snapshot.Update
-		// These take the place of the Update's own.
+		// These hide the Update's own fields, so that entries need not be encoded again.
 		Clusters []json.RawMessage `json:"clusters"`
 		Tenants  []json.RawMessage `json:"tenants"`
 	}
@@ -88,7 +92,8 @@ func (e *snapshotSet) encode(q updateKey) ([]byte, error) {
 		update.Since, changed.clusters, changed.tenants = s.since, append(changed.clusters, s.clusters...), append(changed.tenants, s.tenants...)
 		changed.journal = changed.journal || s.journal
 	}
-	if update.History = e.history; q.deltas > 0 && !changed.journal {
+	update.History = e.history
+	if q.deltas > 0 && !changed.journal {
 		update.History.Journal = ""
 	}
 	slices.Sort(changed.clusters)

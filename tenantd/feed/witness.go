@@ -10,11 +10,11 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// ErrWitnessWanted answers a gateway that has seen writes which the registry lacks, until
-// one of its pool has sent what it has.
+// ErrWitnessWanted answers a gateway that has seen writes which the registry lacks. It asks the gateway to
+// post its snapshot, and is returned until some gateway of the same pool has done so.
 var ErrWitnessWanted = errors.New("this registry lacks writes that the gateway has seen")
 
-// ErrUnsigned answers a witness whose history no tenantd of this registry has given out.
+// ErrUnsigned answers a posted snapshot whose history was not signed by a tenantd of this registry.
 var ErrUnsigned = errors.New("the snapshot's history lacks this registry's signature; if the gateway's saved snapshot is damaged, remove it and restart the gateway")
 
 // WithheldError says why no gateway gets a snapshot.
@@ -22,15 +22,17 @@ type WithheldError struct{ Standing store.Standing }
 
 func (e WithheldError) Error() string { return provision.StandingWarning(e.Standing) }
 
-// Past is what a polling gateway says that it has seen. It is zero for one that has no
-// snapshot, or is of an older release.
+// GatewayHistory is what a polling gateway says about its snapshot. It is zero for a gateway that has none.
 type Past struct {
-	// Registry is empty if the gateway's snapshot has no history. Seen is then its version.
+	// Registry is the id of the registry that the snapshot came from, and Seen the version of its history. A
+	// snapshot that an earlier release made has no history. Registry is then empty, and Seen is the
+	// snapshot's version.
 	Registry string
 	Seen     int64
 }
 
-// seenVersion returns the version of this registry that a gateway has seen, or 0 if it has seen none or is not believed.
+// seenVersion returns the version of this registry that a gateway has seen. It returns 0 if the gateway has
+// seen none, or has an unsigned snapshot that the registry no longer believes.
 func (f *Feed) seenVersion(ctx context.Context, past Past) (int64, error) {
 	if past.Registry == f.latest.Load().history.Registry {
 		return past.Seen, nil
@@ -45,14 +47,14 @@ func (f *Feed) seenVersion(ctx context.Context, past Past) (int64, error) {
 
 func poolSource(pool string) string { return "pool " + pool }
 
-// mayServe reports whether a gateway may have a snapshot set now. If it may not, and there is no
-// error, it should wait.
+// mayServe reports whether a gateway may have the snapshot set e now. If it returns false and no error, the
+// poll should wait for the next set.
 func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snapshotSet) (bool, error) {
 	seen, err := f.seenVersion(ctx, past)
 	if err != nil {
 		return false, err
 	}
-	// The snapshot set itself can be from before Postgres failed over.
+	// e is checked too, since it may have been built before Postgres failed over.
 	unknown, err := f.store.Unknown(ctx, seen, e.version)
 	if err != nil {
 		return false, err
@@ -67,8 +69,8 @@ func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snap
 			return false, ErrWitnessWanted
 		}
 	}
-	// A gateway that has followed this past loses nothing by following it further. Any other
-	// must not be the first to try it.
+	// A gateway that already has a snapshot is served unless the registry is known to be stale. A new gateway
+	// could not notice that it is stale, so it is served only once the registry has been verified.
 	var standing store.Standing
 	if seen != 0 || poll.Applied != 0 {
 		if standing, err = f.store.Standing(ctx); standing != store.Stale {
@@ -80,7 +82,8 @@ func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snap
 	return false, WithheldError{standing}
 }
 
-// Witness records what a gateway of a pool serves, if the registry lacks it.
+// Witness records a gateway's snapshot as proof that the registry is stale, if the registry lacks its
+// version. Recovery takes the tenants' credentials and settings from it. Backend passwords are removed first.
 func (f *Feed) Witness(ctx context.Context, pool string, kept snapshot.Kept) error {
 	seen, err := f.seenVersion(ctx, Past{kept.History.Registry, kept.Seen()})
 	if err != nil {
@@ -103,7 +106,8 @@ func (f *Feed) Witness(ctx context.Context, pool string, kept snapshot.Kept) err
 	return f.store.AddWitness(ctx, store.Witness{Source: poolSource(pool), Mark: seen, Journal: kept.History.Journal, Tenants: kept.Tenants})
 }
 
-// followStanding has the registry verified if it needs to be, and logs what stops that.
+// followStanding logs each change in whether the registry can be trusted, and has the registry verified while
+// that is open.
 func (f *Feed) followStanding(ctx context.Context) error {
 	standing, err := f.store.Standing(ctx)
 	if err != nil {

@@ -1,6 +1,8 @@
-// Package lease runs a goroutine for each lease that a tenantd holds in the registry.
-// The goroutine may outlast its term, as when the process is paused or Postgres is
-// away, so it must make sure itself that it then does no harm.
+// Package lease runs a goroutine for each lease that a tenantd holds in the registry. Another tenantd can
+// take a lease over once it has expired, or at once after a clean stop.
+//
+// The goroutine can outlast its lease, for example if the process is paused or Postgres is unreachable. So
+// it must itself make sure that it then does no harm. Packages provision and migrate say how they do.
 package lease
 
 import (
@@ -13,7 +15,7 @@ import (
 )
 
 const (
-	// leaseIntervals is how long a crashed tenantd's work goes unattended.
+	// A lease expires leaseIntervals after its last renewal. That is how long a crashed tenantd's work waits.
 	leaseIntervals = 4
 	claimTimeout   = 5 * time.Second
 	releaseTimeout = time.Second
@@ -21,14 +23,16 @@ const (
 
 // Holder holds leases of one type.
 type Holder[L comparable] struct {
-	// Claim renews the leases of the holder with an id, takes free ones, and returns both.
+	// Claim renews the leases of the holder id for duration, takes free ones, and returns all that it now
+	// holds.
 	Claim func(ctx context.Context, id string, duration time.Duration) ([]L, error)
-	// Release lets others take them at once.
+	// Release gives up the holder's leases, so that others can take them at once.
 	Release func(ctx context.Context, id string) error
-	// Interval is the longest time between claims. Changed brings the next one forward.
+	// Interval is the longest time between claims. The next claim comes sooner if Changed's channel is
+	// closed.
 	Interval time.Duration
 	Changed  func() <-chan struct{}
-	// Work runs once for each lease. Its ctx ends when a claim no longer gives that.
+	// Work runs once for each lease. Its ctx ends when Claim no longer returns that lease.
 	Work func(ctx context.Context, lease L)
 }
 
@@ -41,7 +45,7 @@ func (h Holder[L]) Run(ctx context.Context) error {
 		claimCtx, cancel := context.WithTimeout(ctx, claimTimeout)
 		leases, err := h.Claim(claimCtx, id, leaseIntervals*h.Interval)
 		cancel()
-		// While Postgres is away the work goes on.
+		// If the claim failed, the work goes on.
 		for lease, stop := range running {
 			if err == nil && !slices.Contains(leases, lease) {
 				stop()

@@ -1,9 +1,16 @@
-// Package loss tells whether a cluster may have lost a tenant's keys, by comparing what
-// its primaries said of themselves at two times. It writes nothing to a node, so it
-// works on an external cluster too.
+// Package loss tells whether a cluster may have lost a tenant's keys, by comparing two readings of its
+// primaries' INFO. It writes nothing to a node, so it works on an external cluster too.
 //
-// A failover to a replica and a move of slots lose nothing here, although a replica may
-// lack its primary's last writes. Where the evidence leaves a doubt, the keys count as lost.
+// Keys count as lost if a primary:
+//
+//   - has restarted, even if it keeps its keys on disk;
+//   - was replaced by a node that was not its replica;
+//   - has run FLUSHALL;
+//   - has run FLUSHDB, or has been another node's replica, and one of the tenant's databases has at most
+//     half of the keys that it had. INFO does not say which database was flushed.
+//
+// Moving slots is no loss. Neither is a failover to a replica, although the replica may lack its primary's
+// last writes. A tenant's own FLUSHDB reaches the nodes as deletions, so it is no loss either.
 package loss
 
 import (
@@ -11,11 +18,12 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
+
+	"example.com/leasehold/internal/engine"
 )
 
-// Primary is what one primary said of itself. The registry stores it.
+// Primary is one reading of a primary. The registry stores it.
 type Primary struct {
 	Cluster string `json:"cluster"`
 	Addr    string `json:"addr"`
@@ -23,15 +31,16 @@ type Primary struct {
 	ID string `json:"id"`
 	// RunID differs for each start of the process.
 	RunID string `json:"run"`
-	// ReplicationID names the node's stream of writes. A promoted replica starts a new one,
-	// and keeps that of its former primary as Continues.
+	// ReplicationID names the node's stream of writes. A promoted replica starts a new stream, and keeps the
+	// id of its former primary's as PreviousReplicationID.
 	ReplicationID         string `json:"history"`
 	PreviousReplicationID string `json:"continues"`
 	// Flushes counts the commands that empty or replace a database, whichever database.
 	// FlushAlls counts those of them that empty every database.
 	Flushes   int64 `json:"flushes"`
 	FlushAlls int64 `json:"flush_alls"`
-	// Keys counts those of the tenant's databases. Extra has that for each which is not its database 0, and holds any.
+	// Keys counts the keys in all of the tenant's databases. Extra has, by index, the count of each database
+	// other than 0 that holds any.
 	Keys  int64         `json:"keys"`
 	Extra map[int]int64 `json:"extra,omitempty"`
 }
@@ -46,8 +55,8 @@ func InfoCommand() []string {
 func (p *Primary) ReadInfo(info string, databases map[int]int) (others []int) {
 	p.Flushes, p.FlushAlls, p.Keys, p.Extra = 0, 0, 0, map[int]int64{}
 	occupied := map[int]int64{}
-	for line := range strings.Lines(info) {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
+	for name, value := range engine.InfoFields(info) {
+		switch name {
 		case "run_id":
 			p.RunID = value
 		case "master_replid":
@@ -55,13 +64,13 @@ func (p *Primary) ReadInfo(info string, databases map[int]int) (others []int) {
 		case "master_replid2":
 			p.PreviousReplicationID = value
 		case "cmdstat_flushall":
-			p.FlushAlls = firstCount(value)
+			p.FlushAlls = engine.InfoInt(engine.InfoAttribute(value, "calls"))
 			p.Flushes += p.FlushAlls
 		case "cmdstat_flushdb", "cmdstat_swapdb", "cmdstat_cluster|flushslot":
-			p.Flushes += firstCount(value)
+			p.Flushes += engine.InfoInt(engine.InfoAttribute(value, "calls"))
 		default:
-			if number, err := strconv.Atoi(strings.TrimPrefix(name, "db")); err == nil {
-				occupied[number] = firstCount(value)
+			if number, ok := engine.InfoIndex(name, "db"); ok {
+				occupied[number] = engine.InfoInt(engine.InfoAttribute(value, "keys"))
 			}
 		}
 	}
@@ -85,14 +94,6 @@ func (p Primary) counts() map[int]int64 {
 	return counts
 }
 
-// firstCount returns the 3 of "calls=3,usec=20", or of "keys=3,expires=0".
-func firstCount(fields string) int64 {
-	first, _, _ := strings.Cut(fields, ",")
-	_, digits, _ := strings.Cut(first, "=")
-	count, _ := strconv.ParseInt(digits, 10, 64) // Every version writes a number there.
-	return count
-}
-
 // Error says how a cluster has lost keys.
 type Error struct{ Cluster, Addr, Event string }
 
@@ -100,8 +101,9 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("node %s of cluster %s %s", e.Addr, e.Cluster, e.Event)
 }
 
-// Detect returns an *Error if one cluster's primaries may have lost keys between two readings.
-// stillRuns is asked about a node that has no slots any more, and reports whether it is the same process.
+// Detect returns an *Error if one cluster's primaries may have lost keys between two readings. It calls
+// stillRuns for a node that is no longer among the primaries, to learn whether that is still the same
+// process.
 func Detect(before, now []Primary, stillRuns func(Primary) bool) error {
 	newcomers := slices.DeleteFunc(slices.Clone(now), func(is Primary) bool {
 		return slices.ContainsFunc(before, func(was Primary) bool { return was.continuedBy(is) })
@@ -126,25 +128,29 @@ func Detect(before, now []Primary, stillRuns func(Primary) bool) error {
 	return nil
 }
 
-// continuedBy reports whether a later primary is the same process, or its promoted replica.
-// A node that restarts from a dump also continues its own history, but from an earlier point.
+// continuedBy reports whether a later primary is the same process as p, or p's promoted replica. The IDs must
+// differ in the second case, because a node that restarts from a dump also continues its own stream of
+// writes, but from an earlier point.
 func (p Primary) continuedBy(later Primary) bool {
 	return later.RunID == p.RunID || later.ID != p.ID && later.PreviousReplicationID == p.ReplicationID
 }
 
-// wasReplica reports whether the node became a primary by promotion. Otherwise Continues is all zeros.
+// wasReplica reports whether the node became a primary by promotion. Otherwise PreviousReplicationID is all
+// zeros.
 func (p Primary) wasReplica() bool { return strings.Trim(p.PreviousReplicationID, "0") != "" }
 
-// howEmptied says how the tenant's database was emptied on the way to a primary that continues p, or returns "".
+// howEmptied says how one of the tenant's databases was emptied between p and a later primary that continues
+// it. It returns "" if none was.
 func (p Primary) howEmptied(later Primary) string {
-	// What happens to another database leaves the tenant's count as it was.
+	// The counters do not say which database was flushed, so a flush counts only if the tenant has also lost
+	// half of some database's keys.
 	halved, left := later.Keys <= p.Keys/2, later.counts()
 	for index, keys := range p.counts() {
 		halved = halved || left[index] <= keys/2
 	}
 	switch {
 	case later.RunID != p.RunID:
-		// A replica counts its primary's flushes too, but only since it started itself.
+		// A promoted replica has counted its primary's flushes too, but only those since its own start.
 		if halved && p.Keys > 0 && later.Flushes > 0 && later.Flushes != p.Flushes {
 			return "was flushed"
 		}
@@ -169,8 +175,8 @@ func OfCluster(cluster string, primaries []Primary) []Primary {
 	return slices.DeleteFunc(slices.Clone(primaries), func(p Primary) bool { return p.Cluster != cluster })
 }
 
-// Equivalent reports whether two readings would lead Between to the same results, so that
-// the later need not be stored.
+// Equivalent reports whether two readings differ only by small changes in their counts of keys. The later one
+// then need not be stored.
 func Equivalent(a, b []Primary) bool {
 	return slices.EqualFunc(a, b, func(a, b Primary) bool {
 		near := maps.EqualFunc(a.counts(), b.counts(), func(a, b int64) bool { return 4*max(a, b) <= 5*min(a, b) })

@@ -1,6 +1,3 @@
-// Package placement decides which clusters hold a tenant and how its
-// partitions are shared among them. It does no I/O. A plan never reserves
-// more than a cluster can hold, and never uses a database that is taken.
 package placement
 
 import (
@@ -14,28 +11,32 @@ const (
 	// DefaultMaxTenants is how many tenants a cluster takes unless told otherwise.
 	DefaultMaxTenants = 256
 
-	// dataFraction of maxmemory is for data; the rest is for clients' buffers
-	// and replication.
+	// dataFraction of maxmemory is for data. The rest is for clients' and replication buffers, and for the
+	// moment in which a table of very small keys doubles.
 	dataFraction = 0.85
-	// overshoot is how far real memory can exceed the quotas. Use can reach slack times a quota
-	// between readings, and the engine's tables can take a tenth more than is charged for them.
-	overshoot, slack = 1.2, 1.1
-	// In cluster mode a database has tables for each slot that holds a key. They take up to slotTableBytes more than is
-	// charged, which is at most mostSlotTables times the quota. That passes overshoot where a node has many small tenants.
+	// slack is how far a tenant's use can exceed its quota between two measurements.
+	slack = 1.1
+	// overshoot is how far real memory can exceed the quotas. It is slack, and another tenth by which the
+	// engine's tables can exceed what is charged for them.
+	overshoot = 1.2
+	// In cluster mode a database has tables for each slot that holds a key. They take up to slotTableBytes for
+	// each slot beyond what is charged, and in all at most maxSlotTableRatio times the quota. On a node with
+	// many small tenants that is more than overshoot allows for.
 	slotTableBytes, maxSlotTableRatio = 215, 2.4
-	// skew is how far above its even share a sharded tenant can go on one node of a fully booked
-	// cluster. Tenants' further databases may use that up, so that such a cluster has room for some.
+	// skew allows for keys that spread unevenly. It is how far above its even share a sharded tenant can go on
+	// one node of a fully booked cluster. Tenants' extra databases may use this margin up, so that even such a
+	// cluster has room for some.
 	skew = 1.08
-	// overflowFraction of maxmemory is for the tenants that need more than that on a node. It comes
-	// out of the room for buffers, since the others then hold less there than they could.
+	// overflowFraction of maxmemory is shared by the tenants that pass their cap on a node. It comes out of
+	// the room for buffers. That is safe because the other tenants then hold less there than they could.
 	overflowFraction = 0.06
 
 	// A database in use costs this many bytes on each node, even when empty.
 	clusterDatabaseBytes    = 900_000
 	standaloneDatabaseBytes = 10_000
 
-	// nodeOps is roughly what one node serves in a second, and rateWeight is
-	// the most that rate quotas add to a score in which full memory is 1.
+	// nodeOps is roughly how many operations one node serves in a second. rateWeight is the most that quotas
+	// of operations add to a cluster's score, in which full memory counts 1. They thus only break near ties.
 	nodeOps    = 100_000
 	rateWeight = 0.1
 )
@@ -55,11 +56,12 @@ type Cluster struct {
 	// Stale clusters are never chosen, since what they hold is not known.
 	Stale bool
 
-	// Assigned has each tenant's database 0, and Extra their other ones. Foreign are in use, but not by a tenant.
+	// These are database numbers. Assigned has each tenant's database 0, and Extra the tenants' other
+	// databases. Foreign has those that are in use, but not by a tenant.
 	Assigned, Extra, Foreign []int
 	// ReservedBytes and ReservedOps add up the tenants' shares of their quotas.
 	ReservedBytes, ReservedOps int64
-	// Holdings are those of the tenants that have been measured.
+	// NodeUsages has an entry for each tenant whose memory has been measured.
 	Holdings []Holding
 }
 
@@ -83,7 +85,7 @@ func (c Cluster) Overflow() int64 {
 	return int64(overflowFraction * float64(c.NodeMemory))
 }
 
-// usable returns how much tenants can keep on one node, as they are metered.
+// usable returns how many bytes, as gateways meter them, one node can hold for so many tenants together.
 func (c Cluster) usable(tenants int) float64 {
 	overhead := int64(snapshot.FirstTenantDatabase+tenants+len(c.Extra)) * c.databaseBytes()
 	free := dataFraction*float64(c.NodeMemory) - float64(overhead)
@@ -107,7 +109,7 @@ func (c Cluster) room() int64 {
 	return largestFitting(0, c.unreserved(), func(bytes int64) bool { return c.fits(tenants, c.ReservedBytes+bytes) })
 }
 
-// unreserved returns what room would be if no tenant were above its cap.
+// unreserved returns what room would return if no tenant were above its cap.
 func (c Cluster) unreserved() int64 {
 	return max(0, c.capacity(len(c.Assigned)+1)-c.ReservedBytes)
 }
@@ -140,9 +142,11 @@ func (c Cluster) FreeDatabase() (number int, ok bool) {
 	return number, number < c.Databases
 }
 
-// AddExtra gives a tenant one more database, and returns its number. In cluster mode, where a database is costly,
-// it leaves every tenant its reserved memory. It also leaves enough numbers for the
-// cluster to reach MaxTenants, but keeps at most half of them for that. Its error is a *Refusal.
+// AddExtra takes a database for a tenant that already has one here, and returns its number. Its error is a
+// *Refusal.
+//
+// It keeps enough numbers free for the cluster to reach MaxTenants, up to half of all numbers. In cluster
+// mode, where a database is costly, it also refuses one whose overhead would cut into reserved memory.
 func (c *Cluster) AddExtra() (number int, err error) {
 	number, free := c.FreeDatabase()
 	if !free || snapshot.FirstTenantDatabase+max(len(c.Assigned), min(c.MaxTenants, c.Databases/2))+len(c.Extra)+len(c.Foreign) >= c.Databases {

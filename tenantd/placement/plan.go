@@ -63,8 +63,9 @@ func MaxClusters(mode snapshot.Mode) int {
 	return snapshot.MaxClustersPerTenant
 }
 
-// Choose places a tenant on the least loaded cluster that holds all of it, or
-// else on the fewest that do together. Its error is a *Refusal.
+// Choose places a tenant on the least loaded cluster that holds all of it, or else on the fewest clusters
+// that hold it together. It avoids clusters where the database's overhead would exceed the quota, and avoids
+// degraded ones even more. Its error is a *Refusal.
 func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Share, error) {
 	kind, bytes := KindFor(mode), quota.MemoryBytes
 	suitable := filter(clusters, func(c Cluster) bool { return c.Kind == kind })
@@ -87,8 +88,8 @@ func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Sha
 	return nil, tooLarge(chosen, bytes)
 }
 
-// ChooseMode is Choose for a tenant that asks for no mode. It prefers single, which restricts
-// no command, unless only sharded has room on clusters that serve.
+// ChooseMode is Choose for a tenant that asks for no mode. It prefers single, which restricts no command,
+// unless only sharded has room on healthy clusters.
 func ChooseMode(clusters []Cluster, quota snapshot.Quota) (snapshot.Mode, []Share, error) {
 	var nearest *Refusal
 	for _, candidates := range [][]Cluster{filter(clusters, func(c Cluster) bool { return !c.Degraded }), clusters} {
@@ -99,7 +100,8 @@ func ChooseMode(clusters []Cluster, quota snapshot.Quota) (snapshot.Mode, []Shar
 			if !refused {
 				return mode, shares, nil
 			}
-			// A kind of which there is no cluster at all explains least.
+			// The refusal to report is the one with the smallest shortfall, among the kinds of cluster that
+			// exist.
 			registered := slices.ContainsFunc(clusters, func(c Cluster) bool { return c.Kind == KindFor(mode) })
 			if registered && (nearest == nil || refusal.Shortfall <= nearest.Shortfall) {
 				nearest = refusal
@@ -180,8 +182,8 @@ func pick(candidates []Cluster, quota snapshot.Quota, limit int) []Cluster {
 	return chosen
 }
 
-// divide deals out the partitions, each to the cluster that has the fewest
-// for each primary and still has room. The clusters must have enough in all.
+// divide shares out the partitions in proportion to the clusters' primaries, as far as each has room.
+// Together the clusters must have room for all.
 func divide(clusters []Cluster, quota int64) []Share {
 	limits := make([]int, len(clusters))
 	for i, c := range clusters {
@@ -190,6 +192,7 @@ func divide(clusters []Cluster, quota int64) []Share {
 	return divideWithin(clusters, limits)
 }
 
+// divideWithin is divide, given the most partitions that each cluster can take.
 func divideWithin(clusters []Cluster, limits []int) []Share {
 	shares := make([]Share, len(clusters))
 	for i, c := range clusters {

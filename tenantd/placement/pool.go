@@ -12,8 +12,8 @@ type Pool struct {
 	ReservedOps int64
 }
 
-// ChoosePool returns the one whose gateways would each have least to do with another
-// tenant. A pool with no gateway comes last. There must be a pool.
+// ChoosePool returns the pool whose gateways would each have the least reserved operations with a new
+// tenant's ops added. A pool without gateways comes last. pools must not be empty.
 func ChoosePool(pools []Pool, ops int64) string {
 	each := func(p Pool) float64 { return float64(p.ReservedOps+ops) / float64(max(1, p.Gateways)) }
 	return slices.MinFunc(pools, func(a, b Pool) int {

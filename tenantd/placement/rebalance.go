@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// evenWithin is how far apart clusters' fullness may be left.
+	// Two clusters count as balanced if the reserved parts of their capacity differ by at most evenWithin.
 	evenWithin = 0.1
-	// minImprovement is how much closer a move must bring two clusters if it leaves
-	// the other one the fuller.
+	// A move that leaves its destination fuller than its source must narrow their gap by more than
+	// minImprovement.
 	minImprovement = 0.01
 	// moveOverhead is what a migration is taken to cost beyond its bytes, so that
 	// of two plans that move as much, the one with fewer tenants wins.
@@ -43,7 +43,8 @@ type Plan struct {
 	// Reserved has what each shared cluster will then have reserved.
 	Reserved map[string]int64
 
-	// during are the clusters while tenants hold both their old and new room.
+	// during has the clusters as they are while the moves run, when tenants reserve both their old and their
+	// new room.
 	during []Cluster
 }
 
@@ -68,7 +69,7 @@ func (p *Plan) tryMove(t Tenant, to []string, quota int64) (Move, error) {
 	return move, nil
 }
 
-// newMove leaves From and To empty.
+// newMove returns the move of a tenant to a partition table. It leaves From and To empty.
 func newMove(t Tenant, after snapshot.PartitionTable) Move {
 	moved, _, _ := t.Partitions.Moves(after)
 	return Move{Tenant: t.Name, Bytes: t.UsedBytes * int64(moved) / keyhash.Partitions, before: t.Partitions, after: after, quota: t.QuotaBytes}
@@ -98,8 +99,9 @@ func (p *Plan) destinations(kind snapshot.Kind) []Cluster {
 	return open
 }
 
-// benefit returns how much a move evens out the clusters for each byte, as the fall in
-// the sum of their squared fullness, weighed by capacity. It must change only those among.
+// benefit returns how much a move evens out the clusters, for each byte that it copies. The measure is the
+// fall in the sum of their squared fullness, weighted by capacity. among must include every cluster that the
+// move changes.
 func (p *Plan) benefit(m Move, among []Cluster) float64 {
 	var gain, shifted float64
 	for i := range among {
@@ -117,10 +119,9 @@ func (p *Plan) benefit(m Move, among []Cluster) float64 {
 	return gain / float64(m.Bytes+moveOverhead)
 }
 
-// Balance plans to even out the part of each cluster's capacity that is reserved,
-// among the clusters of each kind. It moves each tenant at most once. The least
-// possible bytes are a knapsack problem, so it takes in turn the move that evens
-// out most for each byte.
+// Balance plans to even out the reserved part of each cluster's capacity, among the clusters of each kind. It
+// moves each tenant at most once. Finding the fewest bytes to move is a knapsack problem, so it greedily
+// takes the move with the most benefit, again and again.
 func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	p := NewPlan(clusters)
 	unmoved := map[string][]Tenant{} // by cluster
@@ -162,7 +163,7 @@ func (p *Plan) nextBalancingMove(kind snapshot.Kind, unmoved map[string][]Tenant
 }
 
 func (p *Plan) bestBetween(source, destination Cluster, tenants []Tenant) (best Move, found bool) {
-	// This much would leave the two equally full.
+	// Moving gap bytes of reservations would leave the two clusters equally full.
 	gap := (p.fullness(source) - p.fullness(destination)) / (1/float64(max(1, source.Capacity())) + 1/float64(max(1, destination.Capacity())))
 	var highest float64
 	whole, both := snapshot.PartitionTable{{Cluster: destination.Name, Count: keyhash.Partitions}}, []Cluster{source, destination}
@@ -170,11 +171,13 @@ func (p *Plan) bestBetween(source, destination Cluster, tenants []Tenant) (best 
 		share := Reservation(t.QuotaBytes, t.Partitions.Count(source.Name))
 		others := append(without(t.Partitions.Clusters(), source.Name), destination.Name)
 		options := [][]string{others}
-		if float64(share) > gap && len(others) < MaxClusters(t.Mode) { // only then is it worth a wider federation
+		if float64(share) > gap && len(others) < MaxClusters(t.Mode) {
+			// Only a tenant that is too large to move whole is split over one more cluster.
 			options = append(options, append(slices.Clip(others), source.Name))
 		}
 		for _, to := range options {
-			// Whether a move fits takes longest to learn, and the worth of this kind is known without.
+			// tryMove is slow. The benefit of a move to a single cluster is known without it, so a poor one
+			// is skipped.
 			if len(to) == 1 && p.benefit(newMove(t, whole), both) <= highest {
 				continue
 			}
@@ -217,7 +220,8 @@ func Grow(clusters []Cluster, t Tenant, quota int64) (*Plan, error) {
 	return p, err
 }
 
-// expand returns the move to kept and as few other clusters as a quota needs.
+// expand returns the move to the clusters kept and as few others as a quota needs. It never adds the cluster
+// excluded.
 func (p *Plan) expand(t Tenant, kept []string, excluded string, quota int64) (Move, error) {
 	destinations := filter(p.destinations(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != excluded && !slices.Contains(kept, c.Name) })
 	var refusal error = &Refusal{Reason: fmt.Sprintf("no other cluster of kind %s has room for a tenant", KindFor(t.Mode))}
@@ -233,8 +237,9 @@ func (p *Plan) expand(t Tenant, kept []string, excluded string, quota int64) (Mo
 	return Move{}, refusal
 }
 
-// expansions gives kept, then that with each destination that has room, and then with more and
-// more of the roomiest. A cluster's room is slow to work out, and the first nearly always does.
+// expansions yields lists of clusters to try: kept alone, then kept with each destination that has room, and
+// then kept with more and more of the roomiest. It is lazy because a cluster's room is slow to work out, and
+// one of the first lists nearly always fits.
 func expansions(kept []string, destinations []Cluster) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		if len(kept) > 0 && !yield(kept) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,19 +14,23 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// A node that starts from a dump has keys that tenants have deleted since, and can have a
-// deleted tenant's in its successor's database. tenantd cannot remove the file, so it does this:
+// A node that starts from a dump has keys that tenants have deleted since. It can even have a deleted
+// tenant's keys in a database that now belongs to another, and a dump that a replica's sync left behind can
+// be months old. tenantd cannot remove the file, so it does this:
 //
-//   - Where there may be one, the ACL file has tenants' and movers' users turned off. The node
-//     then serves none of them after a restart, until tenantd has looked.
-//   - At its first look after a restart from a dump, it empties the databases that tenants
-//     have, and no others. The file stays as it is.
-//   - On a node that is set up to save dumps, it spares those that the dump shows to have been
-//     their present tenants' already. See owners.go.
+//   - If the node may have a dump, its ACL file is saved with the tenants' and movers' users turned off.
+//     After a restart the node then serves none of them until its next poll.
+//   - At the first poll after a restart from a dump, a primary's tenant databases are emptied. Other
+//     databases and the file are left as they are. A replica gets its users once it has synced.
+//   - On a node that is set up to save dumps, a database is spared if the dump shows that it already
+//     belonged to its present tenant (owners.go).
 //
-// A user that nobody can sign in as names the run of the node for which that has been done.
-// The name ends in onDisk where there may be a file.
+// A note with the node's run_id records that this has been done for the present start.
+//
+// Two cases stay exposed until the next poll. A node with no sign of a dump serves one that was put there by
+// hand since the last poll. And a replica that syncs from such a node serves that dump to readers.
 
+// diskSuffix ends the name of the note if the node may have a dump on disk.
 const diskSuffix = "-disk"
 
 var (
@@ -35,13 +40,10 @@ var (
 
 func (k *Keyring) runPrefix() string { return k.prefix + "run-" }
 
-// nodeInfo is a node's INFO and some of its settings, by name.
+// nodeInfo has the fields of a node's INFO and some of its settings, by name.
 type nodeInfo map[string]string
 
-func (info nodeInfo) number(name string) int64 {
-	value, _ := strconv.ParseInt(info[name], 10, 64) // 0 where it is missing
-	return value
-}
+func (info nodeInfo) number(name string) int64 { return engine.InfoInt(info[name]) }
 
 func (n *managedNode) readInfo(ctx context.Context) (nodeInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
@@ -57,17 +59,14 @@ func (n *managedNode) readInfo(ctx context.Context) (nodeInfo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("INFO: %w", err)
 	}
-	for line := range strings.Lines(info) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		known[name] = value
-	}
+	maps.Insert(known, engine.InfoFields(info))
 	return known, nil
 }
 
 // executed reports whether the node has run a command since it started, or since CONFIG RESETSTAT.
 func (info nodeInfo) executed(command string) bool { return info["cmdstat_"+command] != "" }
 
-// replicated reports whether the node has had a primary's keys since it started.
+// replicated reports whether the node has synced from a primary since it started.
 func (info nodeInfo) replicated() bool {
 	return info["master_link_status"] == "up" || info.number("total_net_repl_input_bytes") > 0 && info.number("master_sync_in_progress") == 0
 }
@@ -75,7 +74,7 @@ func (info nodeInfo) replicated() bool {
 // loaded reports whether the node has loaded keys, from a file or from a primary.
 func (info nodeInfo) loaded() bool { return info.number("rdb_last_load_keys_loaded") > 0 }
 
-// usesAOF reports whether the node starts from an append-only file, which is up to date.
+// usesAOF reports whether the node starts from an append-only file. Unlike a dump, that is up to date.
 func (info nodeInfo) usesAOF() bool { return info.number("aof_enabled") == 1 }
 
 // restartsFromDump reports whether the node is set up to keep its keys in dumps.
@@ -87,14 +86,16 @@ func (info nodeInfo) writesDumps() bool {
 	return info["save"] != "" || info.number("rdb_saves") > 0 || !syncsInMemory && (info["role"] != "master" || info.replicated())
 }
 
-// checkDump deals with a restart from a dump, and returns the name of the user that says so.
+// checkDump empties outdated databases at the first poll after a node has started. It returns the name of the
+// note that records this, and says whether the node may have a dump.
 func (n *managedNode) checkDump(ctx context.Context, plan *plan, info nodeInfo) (note string, err error) {
 	prefix := n.reconciler.Keyring.runPrefix()
 	note = prefix + info["run_id"]
 	notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
 	hadFile := slices.ContainsFunc(notes, func(name string) bool { return strings.HasSuffix(name, diskSuffix) })
 	if !slices.Contains(notes, note) && !slices.Contains(notes, note+diskSuffix) {
-		// One that has users and no note was last kept by an older tenantd, and may have run for years.
+		// A node with users but no note at all was last managed by a release that wrote none. It may have
+		// been serving for years, so it is not emptied.
 		_, hasUsers := n.users[plan.gateway]
 		if len(notes) > 0 || !hasUsers {
 			if err := n.emptyLoaded(ctx, plan, info); err != nil {
@@ -113,7 +114,8 @@ func (n *managedNode) checkDump(ctx context.Context, plan *plan, info nodeInfo) 
 	return note, err
 }
 
-// emptyLoaded empties tenants' databases if their keys came from a dump that may be another's, or long outdated.
+// emptyLoaded empties the tenants' databases whose keys came from a dump, unless the dump shows that they are
+// the same tenant's.
 func (n *managedNode) emptyLoaded(ctx context.Context, plan *plan, info nodeInfo) (err error) {
 	switch {
 	case info.number("loading") == 1:
@@ -123,7 +125,8 @@ func (n *managedNode) emptyLoaded(ctx context.Context, plan *plan, info nodeInfo
 	case info["role"] != "master":
 		return errUnsynced
 	}
-	// ACL LOAD can take a note away from a node that is in service. tenantd has then saved users in this run.
+	// ACL LOAD can remove the note from a node that is in service. Such a node has had its users saved since
+	// it started.
 	if info.executed("acl|save") {
 		return nil
 	}
@@ -137,7 +140,7 @@ func (n *managedNode) emptyLoaded(ctx context.Context, plan *plan, info nodeInfo
 	var emptied []int
 	for _, r := range plan.residents {
 		for _, number := range r.Numbers(false) {
-			// One that is not ready has never been the tenant's.
+			// The keys in a database that is not ready were never the tenant's, and must be left alone.
 			if r.Ready && info["db"+strconv.Itoa(number)] != "" && !slices.Contains(spared, ownership(r, number)) {
 				emptied = append(emptied, number)
 			}
@@ -162,7 +165,8 @@ func (n *managedNode) emptyLoaded(ctx context.Context, plan *plan, info nodeInfo
 	return nil
 }
 
-// flush is FLUSHDB, which harms nobody on a node that has only just started.
+// flush empties a database. The side effects of FLUSHDB that wipe.go avoids harm nobody on a node that has
+// only just started.
 func (n *managedNode) flush(ctx context.Context, database int) error {
 	client, err := survey.Dial(ctx, n.reconciler.access(n.worker, database), n.addr)
 	if err != nil {
@@ -175,7 +179,7 @@ func (n *managedNode) flush(ctx context.Context, database int) error {
 	return nil
 }
 
-// offInFile reports whether a user must be off in the ACL file of a node whose run has a note.
+// offInFile reports whether a user must be turned off in the ACL file, given the note from checkDump.
 func (k *Keyring) offInFile(note, name string, r rules) bool {
 	return strings.HasSuffix(note, diskSuffix) && slices.Contains(strings.Fields(r.scope), "on") &&
 		(strings.HasPrefix(name, k.tenantsPrefix()) || strings.HasPrefix(name, k.prefix+"mover-"))

@@ -12,21 +12,22 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// Evidence is what the users on a cluster's nodes show.
+// Evidence is what the users on a cluster's nodes show about writes that the registry has lost. Recovery uses
+// it.
 type Evidence struct {
 	// Witnesses are the nodes that have seen writes which the registry lacks.
 	Witnesses []store.Witness
-	// Ahead says that those writes changed this cluster's databases or users.
+	// Ahead is true if the lost writes changed this cluster's databases or users.
 	Ahead bool
 	// Silent lists the nodes that could not be asked.
 	Silent []string
 
 	keyring *Keyring
-	// latest holds the users of each node that bears the latest mark.
+	// latest holds the users of each node that has the latest mark.
 	latest []map[string]rules
 }
 
-// Gather reads the users on a cluster's nodes, and changes nothing.
+// GatherEvidence reads the users on a cluster's nodes, and changes nothing.
 func (p *Provisioner) Gather(ctx context.Context, cluster store.Cluster) (Evidence, error) {
 	admin, err := p.Keyring.Admin(cluster)
 	if err != nil {
@@ -41,7 +42,7 @@ func (p *Provisioner) Gather(ctx context.Context, cluster store.Cluster) (Eviden
 		})
 	})
 	e := Evidence{keyring: p.Keyring}
-	bearers := map[store.Mark][]map[string]rules{}
+	nodesByMark := map[store.Mark][]map[string]rules{}
 	for i, addr := range addrs {
 		if errs[i] != nil {
 			e.Silent = append(e.Silent, fmt.Sprintf("%s of cluster %s", addr, cluster.Name))
@@ -53,15 +54,15 @@ func (p *Provisioner) Gather(ctx context.Context, cluster store.Cluster) (Eviden
 			e.Witnesses = append(e.Witnesses, witness)
 		}
 		mark := p.Keyring.markAmong(users[i])
-		bearers[mark] = append(bearers[mark], users[i])
+		nodesByMark[mark] = append(nodesByMark[mark], users[i])
 	}
 	var latest store.Mark
-	for mark, nodes := range bearers {
+	for mark, nodes := range nodesByMark {
 		known, err := p.Store.KnowsMark(ctx, cluster.ID, mark)
 		if err != nil {
 			return Evidence{}, err
 		}
-		// A mark that the registry lacks counts for more than any that it has.
+		// A mark that the registry lacks counts as later than any that it has, whatever its number.
 		if ahead := !known; ahead && !e.Ahead || ahead == e.Ahead && mark > latest {
 			latest, e.latest, e.Ahead = mark, nodes, ahead
 		}
@@ -69,9 +70,9 @@ func (p *Provisioner) Gather(ctx context.Context, cluster store.Cluster) (Eviden
 	return e, nil
 }
 
-// Proves reports whether a resident's databases were still its own, in the same epoch, at the latest
-// mark. A node may have been left halfway through its users, so one that has the resident's is
-// enough, unless any has them fenced or gives one of them to another tenant.
+// Proves reports whether a resident's databases were still its own, in the same epoch, at the latest mark. A
+// node may have been left with only some of its users, so it is enough that one node has the resident's user.
+// It is disproved if any node has that user fenced, or gives one of the databases to another tenant.
 func (e Evidence) Proves(r store.Resident) (proven bool) {
 	own := e.keyring.Database(r.Tenant, store.Database{UserTag: r.UserTag}).ReadWrite.Name
 	anyTenant, thisTenant, numbers := e.keyring.tenantsPrefix(), e.keyring.tenantPrefix(r.Tenant), r.Numbers(false)

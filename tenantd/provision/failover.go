@@ -22,11 +22,12 @@ const (
 	failoverPoll = 20 * time.Millisecond
 )
 
-// failOver has a replica take the place of a node that is stuck. The replica
-// first gets the users of version, or a client's retry would stall it too.
+// failOver promotes the replica with the most data in place of a node that is stuck in a script. It first
+// waits until the replica has the users of version, in which the tenant has no scripts. Otherwise a client's
+// retry would stall the replica too.
 //
-// A standalone primary with no Sentinels is left alone: nothing would tell it
-// that it has been replaced, so it would come back as a second primary.
+// A standalone primary without Sentinels is not failed over. Nothing would tell it that it has been replaced,
+// so it would come back as a second primary.
 func (rc *reconciler) failOver(ctx context.Context, runaway store.Runaway, version int64) (store.Outcome, error) {
 	s := rc.status.Load()
 	if len(rc.sentinels) > 0 {
@@ -51,25 +52,25 @@ func (rc *reconciler) failOver(ctx context.Context, runaway store.Runaway, versi
 	if best == nil {
 		return store.NeedsRestart, nil
 	}
-	heir, err := rc.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
+	successor, err := rc.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
 	if err != nil {
 		return "", fmt.Errorf("wait for the users on replica %s: %w", best.Addr, err)
 	}
-	if !heir.Primary {
-		if err := survey.Visit(ctx, rc.access(heir.worker, 0), heir.Addr, func(ctx context.Context, client valkey.Client) error {
+	if !successor.Primary {
+		if err := survey.Visit(ctx, rc.access(successor.worker, 0), successor.Addr, func(ctx context.Context, client valkey.Client) error {
 			return client.Do(ctx, client.B().ClusterFailover().Force().Build()).Error()
 		}); err != nil {
-			return "", fmt.Errorf("CLUSTER FAILOVER FORCE on %s: %w", heir.Addr, err)
+			return "", fmt.Errorf("CLUSTER FAILOVER FORCE on %s: %w", successor.Addr, err)
 		}
 	}
-	if _, err := rc.awaitReading(ctx, heir.Addr, func(r *reading) bool { return r.Primary }); err != nil {
-		return "", fmt.Errorf("wait for replica %s to be elected: %w", heir.Addr, err)
+	if _, err := rc.awaitReading(ctx, successor.Addr, func(r *reading) bool { return r.Primary }); err != nil {
+		return "", fmt.Errorf("wait for replica %s to be elected: %w", successor.Addr, err)
 	}
 	return store.FailedOver, nil
 }
 
-// shardOf asks another node whether the one at addr serves slots, and for its
-// replicas. With no other node to ask, it has none that could help.
+// shardOf asks another node whether the node at addr still owns slots, and for its replicas. If no other node
+// answers, there is no replica that could take over.
 func (rc *reconciler) shardOf(ctx context.Context, s *status, addr string) (serving bool, replicas []string, err error) {
 	others := slices.DeleteFunc(s.observed.Addrs(), func(other string) bool { return other == addr || !s.readings[other].ok() })
 	if len(others) == 0 {
@@ -97,7 +98,7 @@ func (rc *reconciler) shardOf(ctx context.Context, s *status, addr string) (serv
 	return serving, replicas, err
 }
 
-// awaitReading returns a good reading of a node once there is one that is wanted.
+// awaitReading waits for a successful reading of a node that satisfies wanted.
 func (rc *reconciler) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (r *reading, err error) {
 	err = await(ctx, func() bool {
 		r = rc.status.Load().readings[addr]
@@ -106,7 +107,7 @@ func (rc *reconciler) awaitReading(ctx context.Context, addr string, wanted func
 	return r, err
 }
 
-// await polls for a step of a failover.
+// await polls done, for up to failoverWait.
 func await(ctx context.Context, done func() bool) error {
 	deadline := time.After(failoverWait)
 	for !done() {

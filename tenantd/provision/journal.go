@@ -9,9 +9,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Each node keeps the registry's history for the day when no gateway has it: the mark in a
-// user's name, and the journal as that user's key pattern. Nobody can sign in as that user.
-// Unlike a key, it is on every node, and survives a restart in the ACL file.
+// Each node keeps the registry's history, in case the registry is restored and no gateway has a snapshot. It
+// is a note whose name has the history's version, and whose key pattern is the journal.
 
 func (k *Keyring) journalPrefix() string { return k.prefix + "journal-" }
 
@@ -24,7 +23,7 @@ func (k *Keyring) historyAmong(users map[string]rules) (latest snapshot.History)
 	prefix := k.journalPrefix()
 	for name, r := range users {
 		if digits, ok := strings.CutPrefix(name, prefix); ok {
-			if mark, _ := strconv.ParseInt(digits, 10, 64); mark > latest.Mark { // 0 is none
+			if mark, _ := strconv.ParseInt(digits, 10, 64); mark > latest.Mark {
 				latest.Mark = mark
 				latest.Journal, _ = r.word("~")
 			}
@@ -33,7 +32,8 @@ func (k *Keyring) historyAmong(users map[string]rules) (latest snapshot.History)
 	return latest
 }
 
-// history returns the registry's. Reconcilers share it, so that one write costs one reading of the journal.
+// history returns the registry's history. The reconcilers share the last one, so that a write to the registry
+// costs one reading of the journal, and not one for each cluster.
 func (p *Provisioner) history(ctx context.Context, r store.Reader) (snapshot.History, error) {
 	history, err := r.RegistryHistory(ctx, *p.lastHistory.Load())
 	if err == nil {
@@ -42,8 +42,8 @@ func (p *Provisioner) history(ctx context.Context, r store.Reader) (snapshot.His
 	return history, err
 }
 
-// writeJournal gives the node the plan's history. That follows every change anywhere in the
-// registry, so it does not have the ACL file saved: the next audit does.
+// writeJournal gives the node the plan's history. The history changes with writes about any cluster, which
+// are too frequent to save the ACL file each time. The next audit saves it.
 func (n *managedNode) writeJournal(ctx context.Context, plan *plan) error {
 	rc := n.reconciler
 	name := rc.Keyring.journalUser(plan.history)

@@ -94,8 +94,8 @@ func (k *Keyring) Database(tenant snapshot.TenantID, db store.Database) snapshot
 	}
 }
 
-// Listener returns the user that hears of a tenant's keyspace events on a cluster. Unlike its other
-// users it outlasts an epoch, so that no event is missed at a switch.
+// Listener returns the user with which gateways subscribe to a tenant's keyspace events on a cluster. Unlike
+// the tenant's other users it outlasts an epoch, so that no event is missed during a switch.
 func (k *Keyring) Listener(tenant snapshot.TenantID, cluster string) snapshot.User {
 	return k.user(k.tenantPrefix(tenant) + "events-" + cluster + "-ev")
 }
@@ -111,13 +111,12 @@ func (k *Keyring) Reader(c store.Cluster, tenant snapshot.TenantID, db store.Dat
 	return k.access(c, k.Database(tenant, db).ReadOnly, number)
 }
 
-// Mover returns the user that copies a tenant's keys on a cluster, for as long as
-// its migration has that tag.
+// Mover returns the user that copies a migrating tenant's keys on a cluster. A new tag gives a new user.
 func (k *Keyring) Mover(tenant snapshot.TenantID, clusterID int64, tag string) snapshot.User {
 	return k.user(fmt.Sprintf("%smover-t%d-%d-%s", k.prefix, tenant, clusterID, tag))
 }
 
-// newWorker returns a worker for a lease that has not been used before.
+// newWorker returns a worker for a lease's term, with a name that has never been used.
 func (k *Keyring) newWorker(lease store.Lease) snapshot.User {
 	return k.user(k.termPrefix(lease) + auth.NewID())
 }
@@ -128,10 +127,12 @@ func (k *Keyring) termPrefix(lease store.Lease) string {
 
 func (k *Keyring) workerPrefix() string { return k.prefix + "worker-" }
 
-// Owns reports whether this registry made the user. It touches no other.
+// Owns reports whether a user belongs to this registry.
 func (k *Keyring) Owns(name string) bool { return strings.HasPrefix(name, k.prefix) }
 
-// Sign returns the Signature of a history. What it signs has spaces, so it is no user's name.
+// Sign returns the Signature of a history. Gateways get it with the history, so the gateway token alone is
+// not enough to invent one and make the registry stale. The signed text contains spaces, so a signature is
+// never any user's password.
 func (k *Keyring) Sign(h snapshot.History) string {
 	return k.derive(fmt.Sprintf("history %q %d %q", h.Registry, h.Mark, h.Journal))
 }

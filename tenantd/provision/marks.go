@@ -18,7 +18,7 @@ func StandingWarning(standing store.Standing) string {
 		"so gateways do not follow it and it takes no change; restore a later backup, or run `leasehold recover`"
 }
 
-// StaleWarning is StandingWarning for a cluster that is Stale.
+// StaleWarning is StandingWarning for one cluster of a stale registry.
 func StaleWarning(cluster string) string {
 	return "tenantd leaves cluster " + cluster + " alone: " + StandingWarning(store.Stale)
 }
@@ -34,14 +34,15 @@ func (k *Keyring) markAmong(users map[string]rules) (latest store.Mark) {
 	prefix := k.markPrefix()
 	for name := range users {
 		if digits, ok := strings.CutPrefix(name, prefix); ok {
-			mark, _ := strconv.ParseInt(digits, 10, 64) // 0 is none
+			mark, _ := strconv.ParseInt(digits, 10, 64) // A malformed name gives 0, which means no mark.
 			latest = max(latest, store.Mark(mark))
 		}
 	}
 	return latest
 }
 
-// witnessAmong returns what a node's users show of writes that the registry lacks, if they show any.
+// witnessAmong checks the mark and the journal among a node's users against the registry. found is true if
+// the registry lacks either, and w then describes what the node has seen.
 func (p *Provisioner) witnessAmong(ctx context.Context, clusterID int64, cluster string, users map[string]rules) (w store.Witness, found bool, err error) {
 	history, mark := p.Keyring.historyAmong(users), p.Keyring.markAmong(users)
 	w.Source = "cluster " + cluster
@@ -50,7 +51,7 @@ func (p *Provisioner) witnessAmong(ctx context.Context, clusterID int64, cluster
 	} else if len(unknown) > 0 {
 		w.Mark, w.Journal = history.Mark, history.Journal
 	}
-	// An older tenantd writes the cluster's mark and no journal.
+	// A node that an earlier release last wrote to has the cluster's mark, but no journal.
 	if known, err := p.Store.KnowsMark(ctx, clusterID, mark); err != nil {
 		return w, false, err
 	} else if !known && int64(mark) > w.Mark {
@@ -59,7 +60,8 @@ func (p *Provisioner) witnessAmong(ctx context.Context, clusterID int64, cluster
 	return w, w.Mark != 0, nil
 }
 
-// checkMark sets n.ahead, and makes the registry Stale, if the node has seen writes that it lacks.
+// checkMark looks up the node's mark and journal, unless they are the expected ones. If the registry lacks
+// either, it records the node as a witness, which makes the registry Stale, and sets n.sawLaterRegistry.
 func (n *managedNode) checkMark(ctx context.Context, plan *plan) error {
 	rc := n.reconciler
 	mark, history := rc.Keyring.markAmong(n.users), rc.Keyring.historyAmong(n.users)
@@ -78,7 +80,7 @@ func (n *managedNode) checkMark(ctx context.Context, plan *plan) error {
 	return err
 }
 
-// writeMark gives the node the plan's mark, which must come before any other change.
+// writeMark gives the node the plan's mark. This must precede the changes of users that the mark stands for.
 func (n *managedNode) writeMark(ctx context.Context, plan *plan) error {
 	name := n.reconciler.Keyring.markUser(plan.mark)
 	if _, has := n.users[name]; plan.mark != 0 && !has {
@@ -90,8 +92,9 @@ func (n *managedNode) writeMark(ctx context.Context, plan *plan) error {
 	return nil
 }
 
-// checkRegistry reports whether the nodes may be changed, and wakes them the first time that they may.
-// Of a cluster that is Stale, it records what is seen.
+// checkRegistry reports whether the nodes may be changed: all have been polled, and none has shown the
+// registry to be stale. It wakes the nodes when that first becomes true. For a Stale cluster it only records
+// what was observed.
 func (rc *reconciler) checkRegistry(ctx context.Context, s *status) (trusted bool, err error) {
 	switch {
 	case rc.cluster.Stale && s.allPolled:
@@ -109,8 +112,8 @@ func (rc *reconciler) checkRegistry(ctx context.Context, s *status) (trusted boo
 	return rc.mayChangeNodes.Load(), nil
 }
 
-// allChecked reports whether every node has shown its mark in this term. One that has not may
-// be the only one to have seen a later registry, so until then nothing is wiped.
+// allChecked reports whether every node has answered at least once in this term. A node that has not may be
+// the only witness of a later registry, so nothing is wiped until then.
 func (all readings) allChecked() bool {
 	for _, r := range all {
 		if r == nil || r.RunID == "" {
@@ -120,8 +123,8 @@ func (all readings) allChecked() bool {
 	return true
 }
 
-// checkMarkKept ends the term if the registry has lost the mark of a plan that it gave, since
-// the next term begins by vetting the nodes.
+// checkMarkKept ends the term if the registry has lost a version that this reconciler gave to the nodes. The
+// next term begins by checking the nodes again.
 func (rc *reconciler) checkMarkKept(ctx context.Context, given int64) error {
 	if unknown, err := rc.Store.Unknown(ctx, given); len(unknown) == 0 {
 		return err

@@ -13,12 +13,12 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// readings holds the last reading of each node that is watched, by address.
-// It is nil for one that has yet to be tried.
+// readings holds the last reading of each node, by address. The reading is nil for a node that has yet to be
+// polled.
 type readings map[string]*reading
 
-// members returns the cluster's nodes as they now are, and every address to
-// watch: theirs, and others that may lead to them.
+// members returns the cluster's present nodes, and the addresses to poll. Those are the members', and others
+// through which members may be found.
 func (rc *reconciler) members(seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
 	if rc.cluster.Sentinel != nil {
 		return sentinelMembers(rc.cluster.Observed, seen, sentinels)
@@ -36,7 +36,8 @@ func (rc *reconciler) members(seen readings, sentinels []survey.Sentinel) (membe
 	slices.SortFunc(members, func(a, b store.Node) int { return cmp.Compare(a.Addr, b.Addr) })
 	watch = store.Observation{Nodes: members}.Addrs()
 	if !slices.ContainsFunc(watch, func(addr string) bool { return seen[addr] == nil || seen[addr].ok() }) {
-		// The nodes may all have moved, and the registered names with them.
+		// No known node answers. They may all have new addresses, to which the registered hostnames still
+		// lead.
 		watch = append(watch, rc.cluster.Addrs...)
 	}
 	return members, watch
@@ -46,7 +47,7 @@ func (rc *reconciler) members(seen readings, sentinels []survey.Sentinel) (membe
 // registered addresses.
 func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, watch []string) {
 	known := c.Observed.Addrs()
-	// The last primary comes first, and stays so for as long as it says it is.
+	// The previous primary comes first in known, so it stays the primary for as long as it claims that role.
 	index := slices.IndexFunc(known, func(addr string) bool {
 		return seen[addr] == nil || seen[addr].ok() && seen[addr].Primary
 	})
@@ -67,9 +68,9 @@ func standaloneMembers(c store.Cluster, seen readings) (members []store.Node, wa
 	return distinctNodes(watch, seen), watch
 }
 
-// sentinelMembers returns the primary that the best informed Sentinel names,
-// followed by every other node that is known. What a node says of its own role
-// does not count, since a primary that was replaced still says that it is one.
+// sentinelMembers returns the primary that the Sentinel with the highest epoch names, followed by every other
+// known node. What a node says of its own role is ignored, since a primary that was replaced still claims to
+// be one.
 func sentinelMembers(last store.Observation, seen readings, sentinels []survey.Sentinel) (members []store.Node, watch []string) {
 	if len(sentinels) == 0 {
 		return slices.Clone(last.Nodes), last.Addrs()
@@ -101,7 +102,7 @@ func distinctNodes(addrs []string, seen readings) (members []store.Node) {
 	return members
 }
 
-// watch runs a node for each address, and stops any other.
+// watch starts the goroutines of each address that has none, and stops those of any other address.
 func (rc *reconciler) watch(ctx context.Context, addrs []string) {
 	rc.nodeCount.Store(int64(len(addrs)))
 	wanted := make(map[string]bool, len(addrs))
@@ -126,9 +127,8 @@ func (rc *reconciler) watch(ctx context.Context, addrs []string) {
 	}
 }
 
-// requestTopology asks one node for the topology. Asking all of them would cost
-// the square of their number, and asking always the same would miss its
-// removal from the cluster.
+// requestTopology has one random node read CLUSTER NODES. Asking every node would cost the square of their
+// number, and always asking the same one would miss its removal from the cluster.
 func (rc *reconciler) requestTopology() {
 	var answering []*managedNode
 	for _, n := range rc.nodes {
@@ -143,8 +143,8 @@ func (rc *reconciler) requestTopology() {
 	}
 }
 
-// offerTopology takes a node's view of the cluster, unless it is partial, as it
-// is from a node that was reset or has only just joined.
+// offerTopology accepts a node's view of the cluster if it covers every slot. The view of a node that was
+// reset, or has only just joined, does not.
 func (rc *reconciler) offerTopology(view []engine.Node) {
 	if survey.Coverage(view) == keyhash.Slots {
 		rc.topology.Store(&view)

@@ -13,54 +13,61 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// reading is the outcome of one look at a node. It is never changed once made.
+// reading is the outcome of one poll of a node. It is never changed once made.
 type reading struct {
 	survey.Node
-	// err is set if the look failed. The rest is then from the last good one.
+	// err is set if the poll failed. The other fields, except sawLaterRegistry, are then from the last poll
+	// that succeeded.
 	err error
-	// version is that of the plan whose users the node had before Node was read.
-	// It is 0 where the node was only read.
+	// version is that of the plan whose users the node had before Node was read. It is 0 if the poll was
+	// not allowed to change the node.
 	version int64
-	// sawLaterRegistry says that the node has seen a later registry. It is up to date even with err.
+	// sawLaterRegistry is true if the node has a version that the registry lacks.
 	sawLaterRegistry bool
-	// notificationsPending says that the plan needs keyspace notifications, which cannot be turned on until the nodes' own setting is saved.
+	// notificationsPending is true if the plan needs keyspace notifications, but they cannot be turned on
+	// until the nodes' own setting has been saved in the registry.
 	notificationsPending bool
-	// foreignDatabases lists the databases of other registries' tenants.
+	// foreignDatabases lists the databases that another registry has given to its tenants.
 	foreignDatabases []int
-	// worker may change the node.
+	// worker is the user through which the node may be changed.
 	worker snapshot.User
 }
 
-// ok reports whether the node has been looked at, and answered last time.
+// ok reports whether the node has been polled, and answered the last time.
 func (r *reading) ok() bool { return r != nil && r.err == nil }
 
-// managedNode looks after one node for a reconciler.
+// managedNode polls one node for a reconciler.
 type managedNode struct {
-	// Fixed.
+	// These are fixed.
 	reconciler *reconciler
 	addr       string
 	stop       context.CancelFunc
 	wake       chan struct{}
 
-	// Shared with the reconciler.
-	last         atomic.Pointer[reading]
+	// These are shared with the reconciler.
+	last atomic.Pointer[reading]
+	// wantTopology asks the next poll to read CLUSTER NODES too.
 	wantTopology atomic.Bool
 
-	// Owned by run.
+	// Only run uses the rest.
 	adminConn, workerConn valkey.Client
 	worker                snapshot.User
-	commands              map[string]bool // of an external node
-	users                 map[string]rules
-	knownMark             store.Mark // the last that was found in the registry
-	sawLaterRegistry      bool
-	audited               time.Time
-	aclUnsaved            bool
-	lastNotifications     engine.Events // what was last set
-	saveFailures          failureLog
-	ownersFailures        failureLog
-	// unsanitized says that the node does not check RESTORE payloads, and cannot be made to.
-	unsanitized      bool
-	sanitizeFailures failureLog
+	// commands has the commands that an external node knows. It is nil for any other node.
+	commands map[string]bool
+	// users caches the node's ACL users, and audited is when their rules were last read.
+	users   map[string]rules
+	audited time.Time
+	// aclUnsaved is true while the node's users may differ from its ACL file.
+	aclUnsaved bool
+	// knownMark is the node's last mark that was found in the registry, and need not be looked up again.
+	knownMark        store.Mark
+	sawLaterRegistry bool
+	// lastNotifications is the notification setting that this tenantd last gave the node.
+	lastNotifications engine.Events
+	// unsanitized is true if the node does not check RESTORE payloads, and cannot be made to.
+	unsanitized bool
+
+	saveFailures, ownersFailures, sanitizeFailures failureLog
 }
 
 func (n *managedNode) run(ctx context.Context) {
@@ -86,19 +93,21 @@ func (n *managedNode) run(ctx context.Context) {
 		r.sawLaterRegistry = n.sawLaterRegistry
 		n.last.Store(&r)
 		signal(n.reconciler.newReading)
-		rest := n.reconciler.Interval
+		delay := n.reconciler.Interval
 		if err == nil {
-			rest = n.reconciler.scaledInterval(1, fullRatePollNodes)
+			delay = n.reconciler.scaledInterval(1, fullRatePollNodes)
 		}
 		select {
 		case <-n.wake:
-		case <-time.After(rest):
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// poll gives the node the plan's users and settings, if it may be changed, and then reads its state. The
+// order matters: a database that the reading shows empty was empty after its users were written or deleted.
 func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
 	if n.adminConn == nil {
 		if n.adminConn, err = survey.Dial(ctx, n.reconciler.admin, n.addr); err != nil {
@@ -113,8 +122,8 @@ func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
 		}
 	}
 	plan := n.reconciler.plan.Load()
-	claimed, err := n.acquire(ctx, plan)
-	if claimed {
+	acquired, err := n.acquire(ctx, plan)
+	if acquired {
 		err = n.syncUsers(ctx, plan)
 	}
 	if err != nil {
@@ -126,12 +135,12 @@ func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
 		return reading{}, err
 	}
 	if last := n.last.Load(); last.ok() && last.RunID != r.RunID {
-		// It restarted between two looks, perhaps from an old ACL file.
+		// The node restarted between two polls, perhaps from an old ACL file.
 		n.disconnect()
 		n.last.Store(nil)
 		return n.poll(ctx)
 	}
-	if claimed {
+	if acquired {
 		if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
 			return reading{}, err
 		}
@@ -148,7 +157,7 @@ func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
 	return r, nil
 }
 
-// disconnect drops the connections, and what was known through them.
+// disconnect closes the connections, and forgets what was read through them.
 func (n *managedNode) disconnect() {
 	for _, client := range []valkey.Client{n.adminConn, n.workerConn} {
 		if client != nil {

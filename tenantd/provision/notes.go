@@ -8,8 +8,7 @@ import (
 	"unique"
 )
 
-// A note is a user that nobody can sign in as. It records something on a node for tenantd.
-
+// noteRules returns the rules of a note: a user that is off and has no password, and only records a fact.
 func noteRules(scope ...string) rules { return rules{canonicalScope(scope), unique.Make(denyAll)} }
 
 func (k *Keyring) isNote(name string) bool {

@@ -9,13 +9,15 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Keyspace notifications cost every tenant of a node, so they are on only while a tenant
-// or a migration needs them. The nodes may have had some on before. That setting is saved
-// in the registry before any node is changed, and forgotten once all have it back.
-// Meanwhile a note on each node has it too, in case a restored registry lacks it.
+// Keyspace notifications slow every tenant of a node, so they are on only while a tenant or a migration
+// needs them. The nodes' admin may have turned some on too. That setting, the nodes' own, is saved in the
+// registry before any node is changed, and forgotten once every node has it back. Meanwhile a note on each
+// node has it too, in case the registry is restored from a backup that lacks it.
 
 func (k *Keyring) notifyingPrefix() string { return k.prefix + "notifying-" }
 
+// syncNotifications turns on the notifications that the plan needs, or gives the node its own setting back.
+// flags is the node's present setting.
 func (n *managedNode) syncNotifications(ctx context.Context, plan *plan, flags string) error {
 	prefix := n.reconciler.Keyring.notifyingPrefix()
 	notes := n.userNames(func(name string) bool { return strings.HasPrefix(name, prefix) })
@@ -41,7 +43,8 @@ func (n *managedNode) syncNotifications(ctx context.Context, plan *plan, flags s
 }
 
 func (n *managedNode) setNotifications(ctx context.Context, flags, wanted string) error {
-	// A node that notifies of all changes does not show whether it does so of new keys.
+	// CONFIG GET hides the flag for new keys when the flag for all changes is set, so it is taken from what
+	// was last set.
 	has := engine.Events(flags)
 	if has.Has(engine.AllChanges) && n.lastNotifications.Has(engine.NewKeyEvents) {
 		has += engine.NewKeyEvents
@@ -57,6 +60,8 @@ func (n *managedNode) setNotifications(ctx context.Context, flags, wanted string
 	return nil
 }
 
+// saveNotifications stores a primary's own setting in the registry when notifications become needed. It
+// clears that once they are no longer needed, and every node has its own setting back.
 func (rc *reconciler) saveNotifications(ctx context.Context, s *status) error {
 	needed := s.plan.notifications != ""
 	if needed == (s.plan.ownNotifications != nil) || s.applied != s.plan.version {

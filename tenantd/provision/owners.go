@@ -11,14 +11,15 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// A node that saves dumps records whose each database is, so that every dump says whose keys it has.
-// The record is a function that returns the list. Unlike a user it is saved with the keys,
-// and unlike a key it belongs to no slot. Replicas get it from their primary.
+// A node that saves dumps keeps a list of each database's owner, so that every dump says whose keys it has.
+// The list is a Lua function that returns it. Unlike a user, a function is saved in the dump, and unlike a key,
+// it belongs to no slot. Replicas get it from their primary.
 
 // ownersFunction names the function and its library.
 func (k *Keyring) ownersFunction() string { return strings.ReplaceAll(k.prefix, "-", "_") + "owners" }
 
-// ownership is the list's entry for one of a resident's databases. The tag differs each time that a database is given out.
+// ownership returns the list's entry for one of a resident's databases. The user tag changes whenever the
+// database is given out or the tenant is switched, so an older dump does not match.
 func ownership(r store.Resident, number int) string { return strconv.Itoa(number) + ":" + r.UserTag }
 
 // readOwners returns the node's list, which is empty if it has none.
@@ -30,7 +31,8 @@ func (n *managedNode) readOwners(ctx context.Context) (string, error) {
 	return owners, nil
 }
 
-// recordOwners lists the residents whose databases have been found empty, and so hold only their own keys.
+// recordOwners updates the list on a primary that saves dumps. It lists only the databases that are ready,
+// since those were found empty and so hold only their tenant's keys.
 func (n *managedNode) recordOwners(ctx context.Context, plan *plan, info nodeInfo) error {
 	if !info.restartsFromDump() || info["role"] != "master" {
 		return nil
@@ -55,7 +57,8 @@ func (n *managedNode) recordOwners(ctx context.Context, plan *plan, info nodeInf
 	return nil
 }
 
-// forgetOwners removes the record. A replica refuses that, and so does a node that has none.
+// forgetOwners removes the list. It ignores a refusal, which comes from a replica or from a node without a
+// list.
 func (k *Keyring) forgetOwners(ctx context.Context, client valkey.Client) error {
 	err := do(ctx, client, client.B().FunctionDelete().LibraryName(k.ownersFunction()).Build()).Error()
 	if _, refused := valkey.IsValkeyErr(err); err != nil && !refused {

@@ -16,23 +16,27 @@ import (
 // never changed once made.
 type plan struct {
 	version int64
-	// history is the whole registry's, and historyLoaded when the reconciler learned of it.
+	// history is that of the whole registry. historyLoaded is when the reconciler read it.
 	history       snapshot.History
 	historyLoaded time.Time
-	// since is the first version from which nothing below has changed.
+	// since is the version at which the fields below last changed. A node that has it needs no later plan.
 	since     int64
 	mark      store.Mark
 	residents []store.Resident
 	gateway   string // the name of its user
 	users     map[string]rules
-	// fencing are the users that a mover may be fencing. To write one could reopen it.
+	// fencing is true for the users that a switch may be fencing. They are neither written nor deleted, since
+	// writing one would lift its fence.
 	fencing map[string]bool
-	// notifications has the keyspace notifications that tenants and migrations need. A node's are changed
-	// only while ownNotifications, which is what to go back to, is not nil.
-	notifications    engine.Events
+	// notifications has the keyspace notifications that tenants and migrations need.
+	notifications engine.Events
+	// ownNotifications is the nodes' own setting, as saved in the registry. They are changed only while it is
+	// not nil.
 	ownNotifications *string
 }
 
+// newPlan lists the users that a cluster's nodes must have. A migrating tenant has up to three sets: those of
+// its present epoch, those of the next, ready for a switch, and those of the previous one, which stay fenced.
 func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.History, cluster store.Cluster, residents []store.Resident) *plan {
 	gateway, ledger := p.Keyring.Gateway(cluster), databaseRule(snapshot.LedgerDatabase)
 	users := map[string]rules{
@@ -51,7 +55,8 @@ func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.H
 			continue
 		}
 		for role, user := range p.usersOf(r, r.UserTag) {
-			if made.fencing[user.Name] = r.Fencing; !r.Fencing {
+			made.fencing[user.Name] = r.Fencing
+			if !r.Fencing {
 				users[user.Name] = p.tenantRules(r, role, user)
 			}
 		}
@@ -76,7 +81,7 @@ func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.H
 	return made
 }
 
-// usersOf returns a resident's users that have a tag, or none if it is empty.
+// usersOf returns a resident's users for the epoch that has a tag. It returns none for an empty tag.
 func (p *Provisioner) usersOf(r store.Resident, tag string) map[command.Role]snapshot.User {
 	if tag == "" {
 		return nil
@@ -85,8 +90,9 @@ func (p *Provisioner) usersOf(r store.Resident, tag string) map[command.Role]sna
 	return map[command.Role]snapshot.User{command.ReadWrite: db.ReadWrite, command.ReadOnly: db.ReadOnly, command.Housekeeping: db.Housekeeping}
 }
 
-// tenantRules give only the housekeeping user a database that has yet to be found empty. That
-// keeps other registries off it. The same user has a record of which index each stands for.
+// tenantRules returns the rules of one of a tenant's users. An extra database that has yet to be found empty
+// is given only to the housekeeping user, which is enough to keep another registry from handing it out. That
+// user's rules also record the index of each extra database.
 func (p *Provisioner) tenantRules(r store.Resident, role command.Role, user snapshot.User) rules {
 	scope := []string{"~*", "&" + r.Tenant.ChannelPrefix() + "*", databaseRule(r.Numbers(role == command.Housekeeping)...)}
 	for _, e := range r.Extra {
@@ -97,14 +103,15 @@ func (p *Provisioner) tenantRules(r store.Resident, role command.Role, user snap
 	return newRules(user, p.roleCommands[roleKey{role, r.Scripts}], scope...)
 }
 
-// extraRecord starts a rule that allows nothing new, since it names one of the tenant's own channels. The
-// rest of it is an index and a number, from which recovery learns of a database that a restored registry lacks.
+// extraRecord returns the start of a rule that records an extra database, for recovery of a registry that has
+// lost it. The index and the number follow, in extraRecordFormat. The rule allows nothing new, since it names
+// a channel that the tenant has anyway.
 func extraRecord(tenant snapshot.TenantID) string { return "&" + tenant.ChannelPrefix() + "d:" }
 
 const extraRecordFormat = "%d=%d"
 
-// listenerRules allow the events of the resident's own databases. A gateway that has
-// yet to hear that the tenant has left them is disconnected when the user goes.
+// listenerRules allow subscribing to the events of the resident's own databases. When the tenant leaves them
+// the user is deleted, which disconnects even a gateway that has not heard of that yet.
 func listenerRules(user snapshot.User, r store.Resident) rules {
 	scope := []string{"&" + r.Tenant.EventsChannel(), databaseRule(r.Numbers(false)...)}
 	for _, number := range r.Numbers(false) {

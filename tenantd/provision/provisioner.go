@@ -16,31 +16,32 @@ import (
 )
 
 const (
-	// An interval is the time between looks at a node, and between renewals.
+	// An interval is the time between polls of a node, and between renewals of the leases.
 	defaultInterval = time.Second
-	// auditIntervals is the time between readings of every user's rules. In
-	// between only names are read, which is a hundredth of the bytes.
+	// auditIntervals is the number of intervals between audits, which read every user's rules. Other polls
+	// read only the names, which are a hundredth of the bytes.
 	auditIntervals = 30
-	// These are the most nodes of a cluster that get their looks, and their audits, that often.
+	// In a cluster with more nodes than these, polls and audits of each node are less frequent. See
+	// scaledInterval.
 	fullRatePollNodes, fullRateAuditNodes = 40, 10
 
 	registryTimeout = 5 * time.Second
 )
 
-// Config is what a Provisioner works with.
+// Config holds a Provisioner's dependencies.
 type Config struct {
 	Store   *store.Store
 	Keyring *Keyring
 	// AwaitGateways returns once gateways have applied a version, or had time to.
 	AwaitGateways func(ctx context.Context, version int64)
-	// Interval is the time between looks at a node. Zero means a second.
+	// Interval is the time between polls of a node. Zero means defaultInterval.
 	Interval time.Duration
 	Hook     Hook
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
 }
 
-// Provisioner looks after the clusters whose leases it can get.
+// Provisioner reconciles the clusters whose leases it can get.
 type Provisioner struct {
 	Config
 	roleCommands roleCommands
@@ -87,8 +88,7 @@ func (p *Provisioner) Run(ctx context.Context) {
 	}
 }
 
-// failureLog logs when something that is tried over and over starts to fail,
-// and when it works again.
+// failureLog logs when a repeated action starts to fail and when it works again, and not at every try.
 type failureLog struct {
 	log     *slog.Logger
 	message string
@@ -107,7 +107,7 @@ func (f *failureLog) record(ctx context.Context, err error) {
 	f.failing = err != nil
 }
 
-// signal wakes the goroutine that reads a channel with room for one.
+// signal wakes the goroutine that reads a channel with a buffer of one. It never blocks.
 func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:

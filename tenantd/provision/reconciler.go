@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,36 +12,37 @@ import (
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/placement"
 	"example.com/leasehold/tenantd/store"
 )
 
-// burstRounds is how many changes in a row a reconciler follows without delay.
+// burstRounds is how many changes of the registry in a row a reconciler follows before it is rate limited.
 const burstRounds = 20
 
-// reconciler looks after one cluster for one term of its lease.
+// reconciler makes one cluster's nodes match the registry, for one term of the cluster's lease.
 type reconciler struct {
-	// Fixed: admin, external and sentinels from the first load on.
+	// These are fixed. The first load sets admin, external and sentinels.
 	*Provisioner
-	lease        store.Lease
-	log          *slog.Logger
-	admin        engine.Access
-	external     bool
-	sentinels    []*managedSentinel
-	newReading   chan struct{} // a node has a new reading
-	newStatus    chan struct{} // there is a new status
-	wantReadings chan struct{} // the reaper wants new readings
-	children     sync.WaitGroup
+	lease     store.Lease
+	log       *slog.Logger
+	admin     engine.Access
+	external  bool
+	sentinels []*managedSentinel
+	children  sync.WaitGroup
 
-	// Shared with the nodes, the reaper and the rescuer.
+	// These carry wake-ups, sent with signal.
+	newReading   chan struct{} // from a node or a Sentinel to run
+	newStatus    chan struct{} // from run to the wiper
+	wantReadings chan struct{} // from the wiper to run, which then has the nodes polled
+
+	// These are shared with the goroutines of the nodes, the wiper and the runaway handler.
 	plan      atomic.Pointer[plan]
 	topology  atomic.Pointer[[]engine.Node]
 	status    atomic.Pointer[status]
-	nodeCount atomic.Int64 // the number of nodes
-	// mayChangeNodes is set while the nodes may be changed. See vet.
+	nodeCount atomic.Int64
+	// mayChangeNodes is true once checkRegistry has found no sign that the registry is stale.
 	mayChangeNodes atomic.Bool
 
-	// Owned by run.
+	// Only run uses these.
 	cluster  store.Cluster
 	nodes    map[string]*managedNode
 	reported time.Time
@@ -60,6 +60,7 @@ func newReconciler(p *Provisioner, lease store.Lease) *reconciler {
 	}
 }
 
+// run makes a round whenever the registry changes, a node has a new reading, or an interval has passed.
 func (rc *reconciler) run(ctx context.Context) {
 	defer rc.children.Wait()
 	rc.children.Go(func() { rc.runWiper(ctx) })
@@ -68,17 +69,18 @@ func (rc *reconciler) run(ctx context.Context) {
 	ticker := time.NewTicker(rc.Interval)
 	defer ticker.Stop()
 
-	// A burst of writes is read at one go, and so are the readings of a large cluster's nodes.
+	// The limiters make one round cover a burst of writes, or the readings of many nodes.
 	loads, rounds := rate.NewLimiter(rate.Every(rc.Interval/5), burstRounds), rate.NewLimiter(rate.Every(rc.Interval/20), 2*burstRounds)
 	var changed <-chan struct{}
-	for stale := true; ; {
+	reload := true
+	for {
 		var err error
 		time.Sleep(rounds.Reserve().Delay())
-		if stale {
+		if reload {
 			time.Sleep(loads.Reserve().Delay())
 			changed = rc.Store.Changed()
 			err = rc.load(ctx)
-			stale = err != nil
+			reload = err != nil
 		}
 		if rc.plan.Load() != nil {
 			s := rc.buildStatus(ctx)
@@ -87,18 +89,18 @@ func (rc *reconciler) run(ctx context.Context) {
 			}
 		}
 		failures.record(ctx, err)
-		progress := rc.newReading
+		newReading := rc.newReading
 		if err != nil {
-			progress = nil // or every reading would try Postgres again
+			newReading = nil // Otherwise every reading would try Postgres again.
 		}
 		select {
-		case <-progress:
+		case <-newReading:
 		case <-rc.wantReadings:
 			rc.wakeNodes()
 		case <-changed:
-			stale = true
+			reload = true
 		case <-ticker.C:
-			stale = true
+			reload = true
 			rc.requestTopology()
 		case <-ctx.Done():
 			return
@@ -106,7 +108,8 @@ func (rc *reconciler) run(ctx context.Context) {
 	}
 }
 
-// load makes a plan from the registry, if that has changed, and wakes the nodes.
+// load makes a new plan if the registry has changed, and wakes the nodes if the change concerns them. The
+// first load also starts the Sentinels' goroutines, which run until term ends.
 func (rc *reconciler) load(term context.Context) error {
 	ctx, cancel := context.WithTimeout(term, registryTimeout)
 	defer cancel()
@@ -163,7 +166,7 @@ func (rc *reconciler) load(term context.Context) error {
 			same.history, same.historyLoaded = history, time.Now()
 		}
 		rc.plan.Store(&same)
-		// A few nodes can hear at once of what has been withdrawn. Many hear at their next look.
+		// A small cluster gets a new journal at once. In a large one, each node gets it at its next poll.
 		if history.Journal != current.history.Journal && rc.nodeCount.Load() <= fullRateAuditNodes {
 			rc.wakeNodes()
 		}
@@ -174,8 +177,9 @@ func (rc *reconciler) load(term context.Context) error {
 	return nil
 }
 
-// scaledInterval returns a number of intervals for each so many nodes, and at least that number.
-// Routine work done at that pace costs no more in a larger cluster.
+// scaledInterval returns the time between two runs of a routine task on one node. That is so many intervals
+// in a cluster of up to so many nodes, and proportionally more in a larger one. The task's total cost thus
+// does not grow with the cluster.
 func (rc *reconciler) scaledInterval(intervals, nodes int64) time.Duration {
 	return time.Duration(intervals*max(rc.nodeCount.Load(), nodes)) * rc.Interval / time.Duration(nodes)
 }
@@ -186,108 +190,7 @@ func (rc *reconciler) wakeNodes() {
 	}
 }
 
-// advance records a status, and whatever it allows new tenants to do next.
-func (rc *reconciler) advance(ctx context.Context, s *status) error {
-	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
-	defer cancel()
-	if trusted, err := rc.checkRegistry(ctx, s); !trusted || s.applied == 0 {
-		return err
-	}
-	rc.status.Store(s)
-	signal(rc.newStatus)
-	if err := rc.report(ctx, s); err != nil || s.observed.Problem() != "" {
-		return err
-	}
-	if err := rc.saveNotifications(ctx, s); err != nil {
-		return err
-	}
-	if advanced, err := rc.advanceExtra(ctx, s); advanced || err != nil {
-		return err
-	}
-	var verified []store.Resident
-	for _, r := range s.plan.residents {
-		switch {
-		case r.Ready || r.StateVersion > s.applied, slices.ContainsFunc(r.Extra, func(e store.Extra) bool { return e.Stage != store.StageReady }):
-		case slices.Contains(s.inUse, r.Database) && !rc.external:
-			if moved, err := rc.renumber(ctx, s, r); moved || err != nil {
-				return err
-			}
-		default:
-			verified = append(verified, r)
-		}
-	}
-	if len(verified) == 0 {
-		return nil
-	}
-	rc.Hook.Reach(StepVerified)
-	if err := rc.write(ctx, func(tx store.Tx) error {
-		for _, r := range verified {
-			if err := tx.MarkReady(ctx, rc.lease, r); err != nil {
-				return err
-			}
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	rc.Hook.Reach(StepReady)
-	return rc.load(ctx)
-}
-
-func (rc *reconciler) report(ctx context.Context, s *status) error {
-	c := &rc.cluster
-	ready := c.Ready || !c.Stale && s.observed.Problem() == ""
-	// The snapshot's headroom follows from the primaries and their memory.
-	resized := s.observed.Primaries() != c.Observed.Primaries() || s.observed.NodeMemory != c.Observed.NodeMemory
-	if ready != c.Ready || resized || !slices.Equal(s.observed.Addrs(), c.Observed.Addrs()) {
-		if err := rc.write(ctx, func(tx store.Tx) error { return tx.Publish(ctx, rc.lease, s.observed, ready) }); err != nil {
-			return err
-		}
-		c.Observed, c.Ready = s.observed, ready
-	}
-	const useIntervals = 5 // between reports that bring only the nodes' use
-	applied := s.applied
-	if s.notificationsPending { // A request that waits for this version expects to hear the next write's events.
-		applied = c.AppliedVersion
-	}
-	if applied != c.AppliedVersion || !reflect.DeepEqual(s.observed.WithoutUse(), c.Observed.WithoutUse()) || time.Since(rc.reported) > useIntervals*rc.Interval {
-		if err := rc.Store.Report(ctx, rc.lease, s.observed, applied); err != nil {
-			return err
-		}
-		c.Observed, c.AppliedVersion, rc.reported = s.observed, applied, time.Now()
-	}
-	return nil
-}
-
-// renumber moves a new tenant off a database that turned out to be in use.
-func (rc *reconciler) renumber(ctx context.Context, s *status, r store.Resident) (moved bool, err error) {
-	return rc.replaceNumber(ctx, s, r.Database, func(tx store.Tx, free int) error { return tx.Renumber(ctx, rc.lease, r, free) })
-}
-
-// replaceNumber has take reserve a free database in place of one that is in use.
-func (rc *reconciler) replaceNumber(ctx context.Context, s *status, used int, take func(tx store.Tx, free int) error) (moved bool, err error) {
-	numbers := placement.Cluster{Databases: s.observed.Databases, Assigned: s.plan.databases(), Foreign: s.inUse}
-	if _, ok := numbers.FreeDatabase(); !ok {
-		return false, nil // the request times out, unless one is freed
-	}
-	if err := rc.write(ctx, func(tx store.Tx) error {
-		loads, err := tx.Loads(ctx)
-		if err != nil {
-			return err
-		}
-		numbers.Assigned, numbers.Extra = loads[rc.lease.ClusterID].Databases, loads[rc.lease.ClusterID].Extra
-		if number, ok := numbers.FreeDatabase(); ok {
-			return take(tx, number)
-		}
-		return nil
-	}); err != nil {
-		return false, err
-	}
-	rc.log.Warn("a database that no tenant has is in use; leaving it alone", "database", used)
-	return true, rc.load(ctx)
-}
-
-// write changes the registry, provided that the term is not over.
+// write changes the registry. It fails with store.ErrLeaseLost if the term is over.
 func (rc *reconciler) write(ctx context.Context, change func(store.Tx) error) error {
 	_, err := rc.Store.Write(ctx, func(tx store.Tx) error {
 		if err := tx.CheckLease(ctx, rc.lease); err != nil {

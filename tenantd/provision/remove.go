@@ -13,8 +13,8 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// Vacate removes the gateway user, the workers and the notes from the nodes and Sentinels
-// of a cluster that has left the registry.
+// RemoveUsers removes the gateway user, the workers and the notes from the nodes and Sentinels of a cluster
+// that has been deleted from the registry.
 func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
 	admin, err := p.Keyring.Admin(cluster)
 	if err != nil {

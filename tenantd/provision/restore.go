@@ -8,28 +8,32 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// A damaged RESTORE payload crashes a node that does not sanitize it, which is Valkey's
-// default. So a tenant's read-write user has RESTORE only on a node that has been seen to
-// sanitize. The ACL file grants it only where the node started with that setting, and is assumed to do so again.
-// A note that names the run of the node records this.
+// By default Valkey does not sanitize (check) RESTORE payloads, and one wrong byte can then crash the node.
+// So before any user is written, tenantd turns the check on. A tenant's read-write user has RESTORE only on a
+// node, primary or replica, that has been seen to check payloads.
 //
-// Elsewhere RESTORE is taken from every tenant for each save. That stalls the node, which needs
-// about 0.3 ms to describe each user that has changed.
+// A setting made with CONFIG SET is lost at a restart. So the ACL file grants RESTORE only if the node started
+// with the setting, which it is assumed to do again. A note with the node's run_id records that. On any other
+// node, RESTORE is taken from every tenant for each save. That stalls the node, which needs about 0.3 ms to
+// describe each user that has changed, at the save and again at the next ACL LIST.
+//
+// A node whose check is turned off while it runs is exposed until its next poll.
 
 const (
 	grantRestore    = "+restore"
 	withholdRestore = "-restore"
 )
 
-// restores reports whether a user runs tenants' RESTORE. A housekeeping user restores only what it has dumped.
+// restores reports whether a user may run RESTORE with a tenant's payloads. A housekeeping user does not
+// count, since it restores only what it has dumped itself.
 func restores(name string, r rules) bool {
 	return strings.HasSuffix(name, "-rw") && strings.Contains(r.commands.Value()+" ", " "+grantRestore+" ")
 }
 
 func (k *Keyring) sanitizingPrefix() string { return k.prefix + "sanitizing-run-" }
 
-// ensureSanitizing has the node check payloads, if it does not already. It returns the name of the
-// note that says that the node started with the setting, or "" if that is not known.
+// ensureSanitizing turns the check of payloads on, if it is off. It returns the name of the note that records
+// that the node started with the check on, or "" if that is not known.
 func (n *managedNode) ensureSanitizing(ctx context.Context, info nodeInfo) (note string, err error) {
 	var refused error
 	if engine.Sanitizes(info) {
@@ -46,7 +50,8 @@ func (n *managedNode) ensureSanitizing(ctx context.Context, info nodeInfo) (note
 	return note, err
 }
 
-// noteSanitizing writes the note if the node's statistics show that no setting has been changed since it started.
+// noteSanitizing writes that note if the node's statistics prove that no setting has changed since it
+// started.
 func (n *managedNode) noteSanitizing(ctx context.Context, info nodeInfo) (note string, err error) {
 	note = n.reconciler.Keyring.sanitizingPrefix() + info["run_id"]
 	if _, has := n.users[note]; has {
@@ -59,7 +64,8 @@ func (n *managedNode) noteSanitizing(ctx context.Context, info nodeInfo) (note s
 	return note, n.writeNote(ctx, note, noteRules())
 }
 
-// rulesOnNode returns the rules that one of a plan's users may have on this node.
+// rulesOnNode returns the plan's rules for a user, without RESTORE if this node cannot be made to check
+// payloads.
 func (n *managedNode) rulesOnNode(plan *plan, name string) rules {
 	r := plan.users[name]
 	if n.unsanitized && restores(name, r) {

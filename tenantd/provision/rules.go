@@ -10,12 +10,12 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// rules describes an ACL user in a canonical form, so that two are equal if they allow the
-// same, however a version of Valkey words and orders them.
+// rules describes an ACL user in a canonical form. Two values are equal if they allow the same, however a
+// version of Valkey words and orders its rules, so an upgrade of the nodes causes no rewrite.
 type rules struct {
 	// scope is the state, password hash, keys, channels and database.
 	scope string
-	// commands is long and the same for many users.
+	// commands is interned, because it is long and the same for many users.
 	commands unique.Handle[string]
 }
 
@@ -26,8 +26,8 @@ func newRules(user snapshot.User, commands unique.Handle[string], scope ...strin
 	return rules{canonicalScope(append([]string{"on", "#" + snapshot.HashSecret(user.Password)}, scope...)), commands}
 }
 
-// canonicalScope sorts the words, and leaves out those that hold for any user after "reset".
-// A word that it does not know stays, so that a new kind of permission counts as a difference.
+// canonicalScope sorts the words, and leaves out those that are true of any user after "reset". It keeps a
+// word that it does not know, so that a new kind of permission counts as a difference.
 func canonicalScope(words []string) string {
 	var kept []string
 	for _, word := range words {
@@ -50,8 +50,9 @@ func (r rules) arguments() []string {
 	return strings.Fields("reset resetchannels " + r.scope + " " + r.commands.Value())
 }
 
-// argumentsFor is arguments for an external node that has only some commands, and
-// may know nothing of database rules. Its other clients' scripts are not ours to kill.
+// argumentsFor is arguments for an external node, which knows only the given commands and may not know
+// database rules. It leaves out SCRIPT KILL, since the node's other clients' scripts are not Leasehold's to
+// kill.
 func (r rules) argumentsFor(commands map[string]bool) []string {
 	return slices.DeleteFunc(r.arguments(), func(word string) bool {
 		name, grants := strings.CutPrefix(word, "+")
@@ -70,7 +71,8 @@ func (r rules) word(prefix string) (rest string, found bool) {
 	return "", false
 }
 
-// databaseRule returns the rule that confines a user to some databases. A node lists them in order, so they must be.
+// databaseRule returns the rule that confines a user to some databases. The numbers must be sorted, as a node
+// lists them.
 func databaseRule(numbers ...int) string {
 	words := make([]string, len(numbers))
 	for i, number := range numbers {
@@ -79,7 +81,7 @@ func databaseRule(numbers ...int) string {
 	return "db=" + strings.Join(words, ",")
 }
 
-// databases returns those to which the user is pinned, if it is.
+// databases returns the databases to which the user is confined, or nil if it has no such rule.
 func (r rules) databases() (numbers []int) {
 	list, _ := r.word("db=")
 	for digits := range strings.SplitSeq(list, ",") {
@@ -90,7 +92,7 @@ func (r rules) databases() (numbers []int) {
 	return numbers
 }
 
-// fenced reports whether a tenant's user has lost its keys.
+// fenced reports whether a tenant's user has lost its access to keys.
 func (r rules) fenced() bool { return !slices.Contains(strings.Fields(r.scope), "~*") }
 
 // parseUsers reads the answer to ACL LIST, which from Valkey 9.2 on lists roles as well.
@@ -103,7 +105,8 @@ func parseUsers(lines []string) map[string]rules {
 			continue
 		}
 		name, line, _ := strings.Cut(line, " ")
-		// Selectors come last. Leasehold writes none, so their text need only differ from nothing.
+		// Selectors come last. Leasehold writes none, so any selector is a difference, and need not be
+		// parsed.
 		line, selectors, hasSelectors := strings.Cut(line, " (")
 		var scope, commands []string
 		for word := range strings.FieldsSeq(line) {
@@ -130,9 +133,9 @@ func parseUsers(lines []string) map[string]rules {
 	return users
 }
 
-// commandRules returns the canonical form of command rules that are applied in order to a user
-// with none. A rule is left out if a later one overrides it, or if it denies what nothing
-// has granted. Neighbours of the same sign are sorted, since their order does not matter.
+// commandRules returns the canonical form of command rules, as applied in order to a user that has none. A
+// rule is left out if a later one overrides it, or if it denies what nothing has granted. Adjacent rules of
+// the same sign are sorted, since their order does not matter.
 func commandRules(grants []string) unique.Handle[string] {
 	var kept []string
 	for _, grant := range grants {
@@ -171,11 +174,11 @@ func moverRules(mover snapshot.User) rules {
 	}), "~*", "&*")
 }
 
-// fencedCommands leave a user only what a gateway sends on a new connection. It
-// then hears of the fence from the command that it came to run, and can hold that.
+// fencedCommands are those that a gateway sends when it opens a connection. A fenced user keeps them, so that
+// the handshake succeeds. The gateway then learns of the fence from the tenant's command, which it can hold.
 func fencedCommands() []string { return []string{"+select", "+readonly", "+client|tracking"} }
 
-// FenceRules returns what follows the name in the ACL SETUSER that fences a tenant's user.
+// FenceRules returns the arguments of ACL SETUSER, after the name, that fence a tenant's user.
 func FenceRules() []string {
 	return append([]string{"resetkeys", "resetchannels", denyAll}, fencedCommands()...)
 }

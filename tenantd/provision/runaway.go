@@ -14,10 +14,10 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// confirmIntervals is how long a node that does not answer is asked about a runaway.
+// confirmIntervals is how many intervals a node that does not answer is asked about a runaway script.
 const confirmIntervals = 30
 
-// NoteRunaway logs and counts a runaway that has an outcome.
+// LogRunaway logs a runaway script or command that has its outcome, and counts it in the metrics.
 func (p *Provisioner) NoteRunaway(r store.Runaway) {
 	p.runaways.WithLabelValues(r.Cluster, string(r.Outcome)).Inc()
 	log := p.Log.With("tenant", r.TenantName, "cluster", r.Cluster, "node", r.Node, "sha", r.SHA, "outcome", r.Outcome)
@@ -36,9 +36,9 @@ func (p *Provisioner) NoteRunaway(r store.Runaway) {
 	}
 }
 
-// runRunawayHandler deals with the scripts that gateways could not kill. A runaway
-// stays pending until every step is done, and each can be repeated, so the
-// next holder of the lease finishes what this one began.
+// runRunawayHandler deals with the scripts that gateways have reported and could not kill. Valkey does not
+// kill a script that has written, and does not fail its node over either. A report stays pending until every
+// step is done, and each step can be repeated, so the lease's next holder can finish the work.
 func (rc *reconciler) runRunawayHandler(ctx context.Context) {
 	failures := failureLog{log: rc.log, message: "cannot deal with a runaway script"}
 	for {
@@ -64,6 +64,8 @@ func (rc *reconciler) handleRunaways(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// handleRunaway confirms that the node is still stuck, turns the tenant's scripts off, fails the node over,
+// and records the outcome.
 func (rc *reconciler) handleRunaway(ctx context.Context, r store.Runaway) (err error) {
 	if r.Outcome, err = rc.confirmRunaway(ctx, r); err != nil {
 		return err
@@ -86,8 +88,8 @@ func (rc *reconciler) handleRunaway(ctx context.Context, r store.Runaway) (err e
 	return err
 }
 
-// confirmRunaway returns store.Pending if the node is still stuck. The admin's
-// password goes only to a member of the cluster, whatever a report names.
+// confirmRunaway tries SCRIPT KILL, and returns store.Pending if the node is still stuck. It connects only to
+// a member of the cluster, so that a false report cannot send the admin's password elsewhere.
 func (rc *reconciler) confirmRunaway(ctx context.Context, r store.Runaway) (store.Outcome, error) {
 	if !slices.Contains(rc.status.Load().observed.Addrs(), r.Node) {
 		return store.Unconfirmed, nil
@@ -108,15 +110,16 @@ func (rc *reconciler) confirmRunaway(ctx context.Context, r store.Runaway) (stor
 	return "", fmt.Errorf("SCRIPT KILL on %s: %w", r.Node, err)
 }
 
-// suspendScripts returns a version in which the tenant's scripts are off.
+// suspendScripts turns the tenant's scripts off, and returns a version of the registry that has that change.
 func (rc *reconciler) suspendScripts(ctx context.Context, r store.Runaway) (version int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	var suspended bool
 	version, err = rc.Store.Read(ctx, func(registry store.Reader) error {
 		tenant, err := registry.TenantByID(ctx, r.Tenant)
-		if suspended = tenant.ScriptsSuspended != ""; errors.Is(err, store.ErrNotFound) {
-			suspended, err = true, nil // the node is stuck all the same
+		suspended = tenant.ScriptsSuspended != ""
+		if errors.Is(err, store.ErrNotFound) {
+			suspended, err = true, nil // The tenant has been deleted, but its script still blocks the node.
 		}
 		return err
 	})

@@ -16,32 +16,32 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// sentinelReading is the outcome of one look at a Sentinel. It is never changed once made.
+// sentinelReading is the outcome of one poll of a Sentinel. It is never changed once made.
 type sentinelReading struct {
 	survey.Sentinel
 	err error
 }
 
-// managedSentinel looks after one Sentinel for a reconciler. It needs no worker, since the
-// one user that it writes is the same in every term.
+// managedSentinel polls one Sentinel for a reconciler. It needs no worker: the only user that it writes is
+// the same in every term, so a late write does no harm.
 type managedSentinel struct {
-	// Fixed.
+	// These are fixed.
 	reconciler *reconciler
 	addr, name string
 	access     engine.Access
 	gateway    snapshot.User
 
-	// Shared with the reconciler.
+	// This is shared with the reconciler.
 	last atomic.Pointer[sentinelReading]
 
-	// Owned by run.
+	// Only run uses these.
 	client       valkey.Client
 	aclUnsaved   bool
 	saveFailures failureLog
 }
 
-// watchSentinels runs a sentinel for each that the cluster has. They are fixed
-// for the term, since a change to them ends it.
+// watchSentinels starts a goroutine for each of the cluster's Sentinels. The list is fixed for the term,
+// since changing it ends the term.
 func (rc *reconciler) watchSentinels(ctx context.Context, c store.Cluster) error {
 	if c.Sentinel == nil {
 		return nil
@@ -68,7 +68,8 @@ func (s *managedSentinel) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if failures.record(ctx, err); err != nil {
+		failures.record(ctx, err)
+		if err != nil {
 			s.disconnect()
 		}
 		s.last.Store(&sentinelReading{seen, err})
@@ -89,7 +90,7 @@ func (s *managedSentinel) poll(ctx context.Context) (_ survey.Sentinel, err erro
 	}
 	readCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	// Reading comes first, so that no user is written to what is not a Sentinel.
+	// Reading comes first, so that no user is written to a server that is not a Sentinel.
 	seen, err := survey.ReadSentinel(readCtx, s.client, s.addr, s.name)
 	if err != nil {
 		return seen, err
@@ -144,8 +145,8 @@ func saveSentinelUsers(ctx context.Context, client valkey.Client) error {
 	return nil
 }
 
-// sentinelReadings returns every Sentinel as the registry records it, and the
-// readings of those that answer. tried is false until each has had a look.
+// sentinelReadings returns every Sentinel in the form that the registry stores, and the readings of those
+// that answer. tried is false until each has been polled.
 func (rc *reconciler) sentinelReadings() (all []store.Node, answering []survey.Sentinel, tried bool) {
 	tried = true
 	for _, s := range rc.sentinels {

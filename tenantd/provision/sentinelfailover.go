@@ -14,8 +14,8 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// failOverBySentinel is failOver for a primary that Sentinels monitor. They would
-// replace it unasked, but only after their down-after-milliseconds.
+// failOverBySentinel is failOver for a primary that Sentinels monitor. They would replace it by themselves,
+// but only after their down-after-milliseconds.
 func (rc *reconciler) failOverBySentinel(ctx context.Context, s *status, r store.Runaway, version int64) (store.Outcome, error) {
 	stuck := r.Node
 	// The Sentinel chooses among the replicas, so all of them need the users.
@@ -37,7 +37,8 @@ func (rc *reconciler) failOverBySentinel(ctx context.Context, s *status, r store
 		err := survey.Visit(ctx, asked.access, asked.addr, func(ctx context.Context, client valkey.Client) error {
 			return client.Do(ctx, client.B().Arbitrary("SENTINEL", "FAILOVER").Args(asked.name).Build()).Error()
 		})
-		// Sentinel also passes over a replica that has only been slow to answer it lately.
+		// A Sentinel also answers NOGOODSLAVE if a replica has merely been slow lately, so that is retried
+		// for a while.
 		if err != nil && strings.HasPrefix(err.Error(), "NOGOODSLAVE") && (len(view.Readable) == 0 || r.Age > confirmIntervals*rc.Interval) {
 			return store.NeedsRestart, nil
 		} else if err != nil {
@@ -52,8 +53,8 @@ func (rc *reconciler) failOverBySentinel(ctx context.Context, s *status, r store
 	return store.FailedOver, nil
 }
 
-// newestSentinel returns the Sentinel that knows of the latest failover, be it
-// still under way. It asks anew, since an old answer could cause a second one.
+// newestSentinel returns the Sentinel that knows of the latest failover, even one that is still under way. It
+// asks them all again, since acting on an old reading could start a second failover.
 func (rc *reconciler) newestSentinel(ctx context.Context) (best *managedSentinel, view engine.SentinelView, err error) {
 	var errs []error
 	for _, s := range rc.sentinels {

@@ -9,16 +9,17 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-// During CLUSTER MIGRATESLOTS, Valkey 9.1.0 can apply a write to database 0, or the expiry of a key
-// there, to a tenant's database. Those keys are not Leasehold's to delete. So while a node has
-// any, its users lose that one command. A user that nobody can sign in as names each, so that
-// any tenantd can give it back.
+// During CLUSTER MIGRATESLOTS, Valkey 9.1.0 can apply a write to database 0, or the expiry of a key there, to
+// a tenant's database. Leasehold writes nothing to database 0, and must not delete what others have. So while
+// a node has keys there, every user but the backend users loses that one command, the admin included, and
+// moves under way are cancelled. A note names each such user, so that any tenantd can give the command back.
+// The first write to an empty database 0 is not covered until the next poll.
 
 const migrateSlots = "cluster|migrateslots"
 
 func (k *Keyring) withheldPrefix() string { return k.prefix + "withheld-" }
 
-// guardSlotMoves withholds the command, or gives it back.
+// guardSlotMoves withholds CLUSTER MIGRATESLOTS while database 0 holds keys, and otherwise gives it back.
 func (n *managedNode) guardSlotMoves(ctx context.Context, info nodeInfo) error {
 	prefix := n.reconciler.Keyring.withheldPrefix()
 	if info["db0"] == "" || info.number("cluster_enabled") == 0 {
@@ -63,7 +64,7 @@ func (n *managedNode) guardSlotMoves(ctx context.Context, info nodeInfo) error {
 	return nil
 }
 
-// allowSlotMoves gives the command back to those of a node's users that a note among them names.
+// allowSlotMoves gives the command back to each user that has a note. users lists all of the node's users.
 func (k *Keyring) allowSlotMoves(ctx context.Context, client valkey.Client, users []string) error {
 	present := make(map[string]bool, len(users))
 	for _, name := range users {

@@ -18,24 +18,24 @@ import (
 )
 
 const (
-	// slowLogIntervals is the time between readings of a node's command log.
+	// slowLogIntervals is the number of intervals between readings of a node's log of slow commands.
 	slowLogIntervals = 2
-	// slowLogEntries is the most that one reading takes.
+	// slowLogEntries is the most entries that one reading takes.
 	slowLogEntries = 1024
 
-	// The log keeps this much of an argument, and then says how much is missing.
+	// A node logs only the first loggedArgumentBytes of an argument, followed by a count of the rest.
 	loggedArgumentBytes = 128
 )
 
-// moreArguments ends an entry that had too many to keep.
+// moreArguments matches the last argument of an entry whose command had too many to log.
 var moreArguments = regexp.MustCompile(`^\.\.\. \(\d+ more arguments\)$`).Match
 
-// slowLog copies tenants' entries from one node's log of slow commands. It has
-// its own connection and goroutine, so that users never wait for it.
+// slowLog copies tenants' entries from one node's COMMANDLOG to the registry. It has its own connection and
+// goroutine, so that it never delays a poll.
 type slowLog struct {
 	node   *managedNode
 	client valkey.Client
-	// runID and next say which entries have been stored.
+	// The entries before the id next, of the node's start runID, have been stored.
 	runID string
 	next  int64
 }
@@ -67,7 +67,7 @@ func (l *slowLog) copyNew(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// A full log can be half a megabyte, and seldom has news.
+	// A full log can be half a megabyte and is seldom new, so its newest entry is read first.
 	runID, entries, err := l.read(ctx, 1)
 	if err != nil || len(entries) == 0 || runID == l.runID && entries[0].id < l.next {
 		return err
@@ -92,7 +92,8 @@ func (l *slowLog) copyNew(ctx context.Context) (err error) {
 	return nil
 }
 
-// read returns the newest entries first, and the run of the node that made them.
+// read returns up to count entries, the newest first, and the node's run_id. Entries' ids start again with
+// each run.
 func (l *slowLog) read(ctx context.Context, count int) (runID string, entries []logEntry, err error) {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
@@ -116,7 +117,8 @@ func (l *slowLog) read(ctx context.Context, count int) (runID string, entries []
 	return survey.RunID(info), entries, nil
 }
 
-// logEntry holds values, so it is never logged or stored.
+// logEntry is an entry as the node gives it. Its args contain tenants' values, so it must not be logged or
+// stored.
 type logEntry struct {
 	id, unixSeconds, microseconds int64
 	args                          []string
@@ -141,7 +143,8 @@ func parseLogEntry(row valkey.ValkeyMessage) (e logEntry, err error) {
 	return e, nil
 }
 
-// tenantCommand returns what may be shown of an entry, if it is a tenant's.
+// tenantCommand finds an entry's tenant from the name of the connection. It keeps only the command's name,
+// first key and duration. It reports false for an entry that is not a tenant's own command.
 func (e logEntry) tenantCommand() (c store.SlowCommand, ok bool) {
 	id, err := strconv.ParseInt(strings.TrimLeftFunc(e.clientName, func(r rune) bool { return r < '0' || r > '9' }), 10, 64)
 	tenant := snapshot.TenantID(id)
@@ -156,8 +159,8 @@ func (e logEntry) tenantCommand() (c store.SlowCommand, ok bool) {
 		return c, false
 	}
 	spec, _ := command.Commands().Find(args)
-	// Gateways answer a client's own HELLO and SELECT, so these are from a handshake.
-	// They send TIME to measure other commands.
+	// These commands are the gateway's own. It answers a client's HELLO and SELECT itself, and sends TIME to
+	// measure other commands.
 	if spec == nil || spec.Name == "hello" || spec.Name == "select" || spec.Name == "time" {
 		return c, false
 	}

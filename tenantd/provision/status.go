@@ -17,27 +17,29 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// status is a cluster at one moment. It is never changed once made.
+// status sums up the latest readings of a cluster's nodes. It is never changed once made.
 type status struct {
 	kind     snapshot.Kind
 	plan     *plan
 	readings readings
+	// observed is the part that the registry stores.
 	observed store.Observation
-	// allPolled says that every node and Sentinel has had a look, and ahead that one
-	// of the nodes has seen a later registry.
-	allPolled, sawLaterRegistry bool
-	// applied is the version that every answering node has reached. It is 0
-	// until all have been tried, and while any has only been read.
+	// allPolled is true once every node and Sentinel has been polled, with or without success.
+	allPolled bool
+	// sawLaterRegistry and notificationsPending are true if they are in any node's reading.
+	sawLaterRegistry, notificationsPending bool
+	// applied is the version whose users every node that answers has. It is 0 until allPolled, and while
+	// any such node has only been read.
 	applied int64
-	// notificationsPending says that a node has the users of that version, but not yet its keyspace notifications.
-	notificationsPending bool
-	// inUse lists the databases that hold keys or another registry's tenant.
+	// inUse lists the databases that hold keys, or that another registry has given to a tenant.
 	inUse []int
 }
 
-// buildStatus follows changes in membership, and sums up the nodes' readings.
+// buildStatus sums up the nodes' latest readings. It also starts and stops polling nodes as they join and
+// leave.
 func (rc *reconciler) buildStatus(ctx context.Context) *status {
-	// Readings are taken before the view, which a node offers first.
+	// The readings are taken before the topology. A poll offers its topology first, so that is never older
+	// than its reading.
 	latest := make(readings, len(rc.nodes))
 	for addr, n := range rc.nodes {
 		latest[addr] = n.last.Load()
@@ -82,7 +84,8 @@ func (rc *reconciler) buildStatus(ctx context.Context) *status {
 	return s
 }
 
-// failedMember returns a member that could not be looked at, given the observation before.
+// failedMember describes a member whose poll failed. last is the previous observation, which tells since when
+// it has been failing.
 func failedMember(member store.Node, err error, last store.Observation) store.Node {
 	n := store.Node{
 		ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
@@ -99,8 +102,8 @@ func failedMember(member store.Node, err error, last store.Observation) store.No
 	return n
 }
 
-// servesNobody reports whether a failed look means that gateways get no service from the node either.
-// It does not where the node only refuses tenantd, or where the fault was the registry's.
+// servesNobody reports whether the error of a poll means that the node does not serve gateways either. That
+// is not so if the node only refuses tenantd, or if it was Postgres that failed.
 func servesNobody(err error) bool {
 	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
 		code, _, _ := strings.Cut(reply.Error(), " ")
@@ -113,10 +116,11 @@ func servesNobody(err error) bool {
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, valkey.ErrClosing)
 }
 
-// updateLimits updates what placement needs to know from the nodes that answer.
+// updateLimits fills in what placement needs to know, and the warnings about settings, from the nodes that
+// answer.
 func (s *status) updateLimits(answering []survey.Node, sentinels []survey.Sentinel) {
 	memory, databases := survey.Limits(answering)
-	if len(answering) < len(s.observed.Nodes) { // the smallest may be among the silent
+	if len(answering) < len(s.observed.Nodes) { // The smallest node may be one that does not answer.
 		memory, databases = min(memory, s.observed.NodeMemory), min(databases, s.observed.Databases)
 	}
 	s.observed.NodeMemory, s.observed.Databases = memory, databases

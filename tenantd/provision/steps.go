@@ -35,7 +35,7 @@ const (
 // StepSavingNotifications precedes recording the nodes' own keyspace notifications, or that they have them back.
 const StepSavingNotifications Step = "saving notifications"
 
-// Hook is told of each step, from any goroutine. It is nil outside tests.
+// Hook is called at each step, from any goroutine. It is nil outside tests.
 type Hook func(Step)
 
 // Reach reports a step.

@@ -14,11 +14,13 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// usersPerBatch keeps each pause of a node short while it gets all its users.
+// usersPerBatch is how many users are written in one round trip, so that a node that needs all its users is
+// stalled only briefly at a time.
 const usersPerBatch = 32
 
-// acquire reads the node's users, and reports whether it may be changed. If so, it has a worker.
-func (n *managedNode) acquire(ctx context.Context, plan *plan) (claimed bool, err error) {
+// acquire reads the node's users, and reports whether the node may be changed. If so, this term's worker is
+// the only one there.
+func (n *managedNode) acquire(ctx context.Context, plan *plan) (acquired bool, err error) {
 	if err := n.readUsers(ctx, plan); err != nil || n.sawLaterRegistry || !n.reconciler.mayChangeNodes.Load() {
 		return false, err
 	}
@@ -26,44 +28,80 @@ func (n *managedNode) acquire(ctx context.Context, plan *plan) (claimed bool, er
 	return err == nil && !n.sawLaterRegistry, err
 }
 
-// syncUsers gives a claimed node the plan's users and no others of this registry.
-func (n *managedNode) syncUsers(ctx context.Context, plan *plan) error {
+// syncUsers gives an acquired node the plan's users, and removes this registry's other users from it.
+func (n *managedNode) syncUsers(ctx context.Context, plan *plan) (err error) {
 	if err := n.writeJournal(ctx, plan); err != nil {
 		return err
 	}
 	if err := n.writeMark(ctx, plan); err != nil {
 		return err
 	}
-	keyring := n.reconciler.Keyring
-	journal := keyring.journalUser(plan.history)
-	var run, sanitizing string
+	var notes startNotes
 	if !n.reconciler.external {
-		info, err := n.readInfo(ctx)
+		notes, err = n.makeSafeForTenants(ctx, plan)
 		if err != nil {
 			return err
 		}
-		if sanitizing, err = n.ensureSanitizing(ctx, info); err != nil {
-			return err
-		}
-		if run, err = n.checkDump(ctx, plan, info); err != nil {
-			return err
-		}
-		n.ownersFailures.record(ctx, n.recordOwners(ctx, plan, info)) // a full node refuses it, and still needs its users
-		if err := n.guardSlotMoves(ctx, info); err != nil {
-			return err
-		}
 	}
-	if surplus := n.userNames(func(name string) bool {
+	if err := n.removeSurplusUsers(ctx, plan, notes); err != nil {
+		return err
+	}
+	if err := n.writeDifferingUsers(ctx, plan); err != nil {
+		return err
+	}
+	if n.aclUnsaved {
+		// The users work without the file, so a failure here does not fail the poll.
+		err := n.saveRestrictedACLFile(ctx, notes)
+		n.saveFailures.record(ctx, err)
+		n.aclUnsaved = err != nil
+	}
+	return nil
+}
+
+// startNotes names the notes about the node's present start. A name is "" if there is no such note.
+type startNotes struct{ run, sanitizing string }
+
+// makeSafeForTenants takes the precautions of restore.go, dumps.go, owners.go and slotmoves.go, which must
+// precede giving tenants their users.
+func (n *managedNode) makeSafeForTenants(ctx context.Context, plan *plan) (notes startNotes, err error) {
+	info, err := n.readInfo(ctx)
+	if err != nil {
+		return notes, err
+	}
+	if notes.sanitizing, err = n.ensureSanitizing(ctx, info); err != nil {
+		return notes, err
+	}
+	if notes.run, err = n.checkDump(ctx, plan, info); err != nil {
+		return notes, err
+	}
+	// A node that is out of memory refuses the record, and still needs its users.
+	n.ownersFailures.record(ctx, n.recordOwners(ctx, plan, info))
+	return notes, n.guardSlotMoves(ctx, info)
+}
+
+// removeSurplusUsers deletes this registry's users that are no longer wanted. The notes of slotmoves.go and
+// notifications.go are left for the code there to remove.
+func (n *managedNode) removeSurplusUsers(ctx context.Context, plan *plan, notes startNotes) error {
+	keyring := n.reconciler.Keyring
+	journal := keyring.journalUser(plan.history)
+	surplus := n.userNames(func(name string) bool {
 		_, planned := plan.users[name]
-		wanted := planned || plan.fencing[name] || n.isCurrentWorker(name) || name == journal || name == run || name == sanitizing ||
+		currentNote := name == journal || name == notes.run || name == notes.sanitizing ||
 			strings.HasPrefix(name, keyring.withheldPrefix()) || strings.HasPrefix(name, keyring.notifyingPrefix())
-		return !wanted && keyring.Owns(name)
-	}); len(surplus) > 0 {
-		if err := n.removeUsers(ctx, surplus); err != nil {
-			return err
-		}
-		n.reconciler.Hook.Reach(StepRevoked)
+		return keyring.Owns(name) && !planned && !plan.fencing[name] && !n.isCurrentWorker(name) && !currentNote
+	})
+	if len(surplus) == 0 {
+		return nil
 	}
+	if err := n.removeUsers(ctx, surplus); err != nil {
+		return err
+	}
+	n.reconciler.Hook.Reach(StepRevoked)
+	return nil
+}
+
+// writeDifferingUsers writes each of the plan's users that the node lacks, or has with other rules.
+func (n *managedNode) writeDifferingUsers(ctx context.Context, plan *plan) error {
 	var differing []string
 	for name := range plan.users {
 		if n.users[name] != n.rulesOnNode(plan, name) {
@@ -77,17 +115,11 @@ func (n *managedNode) syncUsers(ctx context.Context, plan *plan) error {
 		}
 		n.reconciler.Hook.Reach(StepGranted)
 	}
-	if n.aclUnsaved {
-		// The users work without the file, so the node still counts as done.
-		err := n.saveRestrictedACLFile(ctx, run, sanitizing != "")
-		n.saveFailures.record(ctx, err)
-		n.aclUnsaved = err != nil
-	}
 	return nil
 }
 
-// readUsers brings n.users and n.ahead up to date. It reads rules only when the
-// names are not the expected ones, or an audit is due.
+// readUsers updates n.users and n.sawLaterRegistry. It usually reads only the users' names. It audits the
+// node, by reading all rules, if the names are not the expected ones or auditIntervals have passed.
 func (n *managedNode) readUsers(ctx context.Context, plan *plan) error {
 	if n.users != nil && time.Since(n.audited) < n.reconciler.scaledInterval(auditIntervals, fullRateAuditNodes) {
 		names, err := userNames(ctx, n.adminConn)
@@ -105,20 +137,20 @@ func (n *managedNode) readUsers(ctx context.Context, plan *plan) error {
 	}
 	for name := range users {
 		if written, known := n.users[name]; known && n.reconciler.external {
-			users[name] = written // such a node words rules in its own way
+			users[name] = written // An external node may have got reduced rules, so they cannot be compared.
 		}
 	}
+	// writeJournal leaves it to the audit to have a new journal saved.
 	n.aclUnsaved = n.aclUnsaved || plan.historyLoaded.After(n.audited) && !n.reconciler.external
 	n.users, n.audited = users, time.Now()
 	return n.checkMark(ctx, plan)
 }
 
-// ensureSoleWorker leaves the node with a worker of this term and none of another.
-// The package comment explains the order.
+// ensureSoleWorker leaves the node with a worker of this term, and none of any other. The package comment
+// explains the order of the steps.
 func (n *managedNode) ensureSoleWorker(ctx context.Context, plan *plan) (err error) {
 	rc := n.reconciler
-	_, enlisted := n.users[n.worker.Name]
-	if !enlisted {
+	if _, exists := n.users[n.worker.Name]; !exists {
 		if err := n.createWorker(ctx); err != nil {
 			return err
 		}
@@ -128,26 +160,27 @@ func (n *managedNode) ensureSoleWorker(ctx context.Context, plan *plan) (err err
 			return err
 		}
 	}
-	rivals := n.userNames(func(name string) bool {
+	oldWorkers := n.userNames(func(name string) bool {
 		return strings.HasPrefix(name, rc.Keyring.workerPrefix()) && !n.isCurrentWorker(name)
 	})
-	if len(rivals) == 0 {
+	if len(oldWorkers) == 0 {
 		return nil
 	}
-	if err := n.removeUsers(ctx, rivals); err != nil {
+	if err := n.removeUsers(ctx, oldWorkers); err != nil {
 		return err
 	}
-	n.users = nil // a rival may have changed them since they were read
+	n.users = nil // One of those workers may have changed the users since they were read.
 	return n.readUsers(ctx, plan)
 }
 
+// createWorker creates a worker for this term, and checks afterwards that the term is not over.
 func (n *managedNode) createWorker(ctx context.Context) error {
 	rc := n.reconciler
 	if n.workerConn != nil {
 		n.workerConn.Close()
 		n.workerConn = nil
 	}
-	// Once begun this runs to its end, so as not to leave a stray worker.
+	// This is not cancelled halfway, which could leave an unused worker on the node.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), survey.Timeout)
 	defer cancel()
 	if err := rc.Store.CheckLease(ctx, rc.lease); err != nil {
@@ -165,8 +198,8 @@ func (n *managedNode) createWorker(ctx context.Context) error {
 	return nil
 }
 
-// isCurrentWorker is true of any worker of this term, since one node may be
-// looked after under two addresses.
+// isCurrentWorker reports whether a user is any worker of this term. A node can have several, if it is known
+// by two addresses.
 func (n *managedNode) isCurrentWorker(name string) bool {
 	return strings.HasPrefix(name, n.reconciler.Keyring.termPrefix(n.reconciler.lease))
 }
@@ -206,7 +239,7 @@ func (n *managedNode) userNames(match func(string) bool) (names []string) {
 	return names
 }
 
-// foreignDatabases returns the databases to which other registries have pinned users.
+// foreignDatabases returns the databases to which another registry's users are confined.
 func (n *managedNode) foreignDatabases() (numbers []int) {
 	for name, r := range n.users {
 		if strings.HasPrefix(name, userPrefix) && !n.reconciler.Keyring.Owns(name) {
@@ -258,21 +291,23 @@ func deleteUsers(ctx context.Context, client valkey.Client, names []string) erro
 	return nil
 }
 
-// saveRestrictedACLFile writes the node's ACL file without what is unsafe after a restart: RESTORE, unless the
-// node starts sanitizing, and on a node that may have a dump, signing in at all. It takes those away
-// and gives them back within one transaction, so no client finds them missing.
-func (n *managedNode) saveRestrictedACLFile(ctx context.Context, run string, startsSanitizing bool) error {
+// saveRestrictedACLFile saves the node's ACL file without the permissions that are unsafe just after a
+// restart. Those are RESTORE, unless the node starts with payloads checked, and signing in at all, if the
+// node may have a dump. It takes them away, saves, and gives them back in one transaction, so no client finds
+// them missing.
+func (n *managedNode) saveRestrictedACLFile(ctx context.Context, notes startNotes) error {
 	var before, after valkey.Commands
-	// A user that a mover has just fenced stays so, since it has lost its keys too.
+	// Giving a permission back cannot undo a fence that a switch has just raised, since the user still has no
+	// keys.
 	withhold := func(name, take, give string) {
 		before = append(before, n.workerConn.B().AclSetuser().Username(name).Rule(take).Build())
 		after = append(after, n.workerConn.B().AclSetuser().Username(name).Rule(give).Build())
 	}
 	for name, r := range n.users {
-		if !startsSanitizing && n.reconciler.Keyring.Owns(name) && restores(name, r) && !n.reconciler.external {
+		if notes.sanitizing == "" && n.reconciler.Keyring.Owns(name) && restores(name, r) && !n.reconciler.external {
 			withhold(name, withholdRestore, grantRestore)
 		}
-		if n.reconciler.Keyring.offInFile(run, name, r) {
+		if n.reconciler.Keyring.offInFile(notes.run, name, r) {
 			withhold(name, "off", "on")
 		}
 	}

@@ -19,56 +19,71 @@ import (
 // maxStepKeys is the most keys that one step of a wipe takes.
 const maxStepKeys = 1000
 
-// runWiper wipes and frees the databases of deleted tenants, and those that
-// migrations have left. It runs beside the reconciler so that a long wipe holds up nothing else.
+// runWiper wipes and frees the databases of deleted tenants, and those that migrations have left, one at a
+// time. It has its own goroutine, so that a long wipe holds up nothing else.
 func (rc *reconciler) runWiper(ctx context.Context) {
 	failures := failureLog{log: rc.log, message: "cannot wipe a deleted tenant"}
-	var disconnected int64
-	// A database is never wiped again once it was seen empty. An old status
-	// still lists it after it is freed, when it may have a new tenant.
-	wiped := map[string]bool{} // by UserTag
+	w := wiper{reconciler: rc}
 	for {
 		select {
 		case <-rc.newStatus:
+			failures.record(ctx, w.wipeAll(ctx, rc.status.Load()))
 		case <-ctx.Done():
 			return
 		}
-		s := rc.status.Load()
-		listed := map[string]bool{}
-		var errs []error
-		for _, r := range s.plan.residents {
-			if r.State != store.Deleting {
-				continue
-			}
-			if listed[r.UserTag] = wiped[r.UserTag]; !wiped[r.UserTag] && r.StateVersion <= s.applied {
-				if r.StateVersion > disconnected {
-					// A gateway writes to the ledger until it has dropped the tenant.
-					rc.AwaitGateways(ctx, s.plan.version)
-					disconnected = s.plan.version
-				}
-				empty, err := rc.wipe(ctx, s, r)
-				listed[r.UserTag], errs = empty, append(errs, err)
-			}
-			if listed[r.UserTag] {
-				errs = append(errs, rc.free(ctx, r))
-			}
-		}
-		wiped = listed
-		failures.record(ctx, errors.Join(errs...))
 	}
 }
 
-// wipe removes a tenant's keys from the nodes that answer. It reports whether
-// every node, answering or not, is known to have neither its keys nor its users.
+// wiper is what runWiper remembers from one status to the next.
+type wiper struct {
+	*reconciler
+	// gatewaysVersion is the latest version that gateways have had time to apply.
+	gatewaysVersion int64
+	// wiped is true, by UserTag, for the databases that have been seen empty. They must never be wiped again:
+	// an old status still lists a database after it has been freed, when it may have a new tenant.
+	wiped map[string]bool
+}
+
+// wipeAll wipes each database that a status lists as deleting, and frees those that are empty.
+func (w *wiper) wipeAll(ctx context.Context, s *status) error {
+	wiped := map[string]bool{}
+	var errs []error
+	for _, r := range s.plan.residents {
+		if r.State != store.Deleting {
+			continue
+		}
+		empty := w.wiped[r.UserTag]
+		usersGone := r.StateVersion <= s.applied
+		if !empty && usersGone {
+			if r.StateVersion > w.gatewaysVersion {
+				// A gateway writes to the ledger until it has dropped the tenant.
+				w.AwaitGateways(ctx, s.plan.version)
+				w.gatewaysVersion = s.plan.version
+			}
+			var err error
+			empty, err = w.wipe(ctx, s, r)
+			errs = append(errs, err)
+		}
+		wiped[r.UserTag] = empty
+		if empty {
+			errs = append(errs, w.free(ctx, r))
+		}
+	}
+	w.wiped = wiped
+	return errors.Join(errs...)
+}
+
+// wipe deletes a resident's keys from the nodes that answer, and then its ledger. It reports true only if
+// every node answers, and has none of those keys.
 func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
 	if rc.external {
-		return true, nil // its keys are its owner's, and its database goes to no other tenant
+		return true, nil // The keys stay with the cluster's owner, and no other tenant will get the database.
 	}
 	if !s.readings.allChecked() {
 		return false, nil
 	}
 	if standing, err := rc.Store.Standing(ctx); standing != store.Current {
-		return false, err // a gateway may yet show that the database has gone to another
+		return false, err // A gateway may yet show that the database has gone to another tenant.
 	}
 	addrs := slices.Collect(maps.Keys(s.readings))
 	errs := make([]error, len(addrs))
@@ -83,7 +98,7 @@ func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (em
 			if !slices.Contains(node.Occupied, number) {
 				continue
 			}
-			unfinished.Store(true) // until a later reading shows it empty
+			unfinished.Store(true) // Only a later reading can show that the database is empty.
 			if node.Primary && errs[i] == nil {
 				_, errs[i] = rc.deleteMatching(ctx, node, number, "*")
 			}
@@ -101,8 +116,9 @@ func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (em
 	return err == nil && !unfinished.Load(), err
 }
 
-// deleteMatching counts the keys that match a pattern and, on a primary, removes them.
-// FLUSHDB would abort slot migrations and invalidate every tenant's tracking.
+// deleteMatching counts the keys that match a pattern and, on a primary, deletes them at the pace of package
+// pace. It does not use FLUSHDB, which would abort slot migrations and invalidate every tenant's client-side
+// cache.
 func (rc *reconciler) deleteMatching(ctx context.Context, node *reading, database int, pattern string) (found int, err error) {
 	client, err := survey.Dial(ctx, rc.access(node.worker, database), node.Addr)
 	if err != nil {
@@ -125,7 +141,8 @@ func (rc *reconciler) deleteMatching(ctx context.Context, node *reading, databas
 			}
 		}
 		job.Rest(ctx)
-		if cursor = page.Cursor; cursor == 0 {
+		cursor = page.Cursor
+		if cursor == 0 {
 			break
 		}
 	}
@@ -135,7 +152,7 @@ func (rc *reconciler) deleteMatching(ctx context.Context, node *reading, databas
 	return found, nil
 }
 
-// unlink sends a command for each key, since they are in different slots.
+// unlink deletes keys with one command each, since they may be in different slots.
 func (rc *reconciler) unlink(ctx context.Context, client valkey.Client, job *pace.Job, keys []string) error {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
@@ -147,7 +164,8 @@ func (rc *reconciler) unlink(ctx context.Context, client valkey.Client, job *pac
 	var removed int64
 	for _, reply := range job.Do(ctx, commands...) {
 		count, err := reply.AsInt64()
-		if removed += count; first == nil {
+		removed += count
+		if first == nil {
 			first = err
 		}
 	}
@@ -155,7 +173,7 @@ func (rc *reconciler) unlink(ctx context.Context, client valkey.Client, job *pac
 	return first
 }
 
-// free gives up a resident's database, unless that is already done.
+// free removes a resident's database from the registry, so that its number and memory can be given out again.
 func (rc *reconciler) free(ctx context.Context, r store.Resident) error {
 	rc.Hook.Reach(StepWiped)
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)

@@ -44,8 +44,8 @@ type Deployment struct {
 	Sentinels []Sentinel
 	Problems  []Problem
 	Warnings  []string
-	// Advisories name versions with known faults. They are not about settings, so they
-	// are told to whoever asks for a survey, and are not kept with the cluster.
+	// Advisories name versions with known faults. Unlike Warnings they are only shown to whoever asked for
+	// the survey, and are not stored with the cluster.
 	Advisories []string
 }
 
@@ -58,8 +58,8 @@ func (d Deployment) Nodes() []Node {
 	return nodes
 }
 
-// Inspect finds every node of the deployment that addrs belong to, and
-// reports everything that makes it unfit. An external one can have either shape.
+// Inspect finds every node of the deployment that addrs belong to, and reports everything that makes it
+// unfit. An external deployment may be standalone or in cluster mode.
 func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addrs []string) Deployment {
 	external := kind == snapshot.KindExternal
 	var (
@@ -98,7 +98,7 @@ func Inspect(ctx context.Context, access engine.Access, kind snapshot.Kind, addr
 		}
 		addrs = next
 	}
-	// Nobody shares an external cluster's nodes, so their settings and patches are their owner's affair.
+	// An external cluster has only one tenant, so its settings and versions are left to its owner.
 	if !external {
 		CheckSettings(d.Nodes(), &problems, &warnings)
 		for _, m := range d.Members {

@@ -27,8 +27,8 @@ const (
 	tlsAlert = 0x15
 )
 
-// diagnose returns the cause of a failed visit, and the remedy. refused is what to say
-// if the password was wrong. Where err does not tell, it connects again, without signing in.
+// diagnose turns the error of a failed visit into its cause and a remedy. refused is the problem to return
+// for a wrong password. If err does not show the cause, diagnose connects again, without signing in.
 func diagnose(ctx context.Context, err error, access engine.Access, addr string, refused Problem) Problem {
 	if unfit, ok := errors.AsType[Problem](err); ok {
 		return unfit
@@ -98,7 +98,7 @@ func diagnoseCertificate(invalid *tls.CertificateVerificationError) Problem {
 func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause string) Problem {
 	other := engine.Access{}
 	if access.TLS == nil {
-		// It trusts nobody. To get as far as the certificate shows that the server speaks TLS.
+		// This trusts no certificate. A verification error is enough to show that the server speaks TLS.
 		other.TLS = func() *tls.Config { return &tls.Config{RootCAs: x509.NewCertPool()} }
 	}
 	answer, err := ping(ctx, access, addr)
@@ -109,7 +109,7 @@ func diagnoseProtocol(ctx context.Context, access engine.Access, addr, cause str
 		return addrsProblem("the server ends the TLS handshake (%s); with tls-auth-clients, it needs a certificate that it trusts from --cluster-tls-cert", alert.Err.Error())
 	}
 	if strings.HasPrefix(answer, "-DENIED") {
-		return addrsProblem(protectedMode) // it hung up before the visit had read this
+		return addrsProblem(protectedMode) // The server hung up before the visit could read this reply.
 	}
 	if isRESP(answer) {
 		return addrsProblem("the server answers PING, but the conversation failed (%s); if it is a proxy, give the nodes' own addresses, and otherwise see its log", cause)

@@ -15,7 +15,7 @@ import (
 type inspection struct {
 	Member
 	problems []Problem
-	// failure says why the visit did not end, if it did not.
+	// failure says why the node could not be inspected, or is nil.
 	failure *Problem
 }
 
@@ -84,7 +84,7 @@ func defaultUserIsOpen(ctx context.Context, client valkey.Client) (bool, error) 
 	return slices.Contains(flags, "on") && slices.Contains(flags, "nopass"), nil
 }
 
-// userCommands returns those by which tenantd keeps users, and fences them.
+// userCommands returns the commands that tenantd needs to manage users and to fence them.
 func userCommands() [][]string {
 	return [][]string{{"ACL", "SETUSER", "lh-"}, {"ACL", "DELUSER", "lh-"}, {"ACL", "LIST"}, {"ACL", "SAVE"}, {"CLIENT", "LIST"}, {"CLIENT", "UNBLOCK", "1"}}
 }

@@ -1,5 +1,6 @@
-// Package survey reads what a deployment's nodes are and how they are set up,
-// and judges whether tenants can share them. It changes nothing.
+// Package survey reads the roles, versions and settings of a deployment's nodes, and checks whether tenants
+// can share them. It changes nothing. [Inspect] surveys a whole deployment when a cluster is registered, and
+// package provision calls [Read] and [CheckSettings] from then on.
 package survey
 
 import (
@@ -9,7 +10,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/valkey-io/valkey-go"
 
@@ -24,7 +24,7 @@ type Node struct {
 	RunID string
 	// Version is empty where the server is not Valkey.
 	Version string
-	// redisVersion is the version of Redis that the server is, or says that it is like.
+	// redisVersion is the server's version of Redis, or the one that Valkey claims to be compatible with.
 	redisVersion string
 	Kind         snapshot.Kind
 
@@ -32,8 +32,8 @@ type Node struct {
 	// Upstream is the node that a replica follows, and Linked whether it does so now.
 	Upstream string
 	Linked   bool
-	// Synced is set for a replica that has had its primary's data, and Offset
-	// says how much of it.
+	// Synced is true for a replica that has completed a sync. Offset is how much of the primary's stream of
+	// writes it has.
 	Synced bool
 	Offset int64
 	// ReplicationID is shared by a primary and its linked replicas.
@@ -64,7 +64,8 @@ func Read(ctx context.Context, client valkey.Client, addr string) (Node, error) 
 	if err := node.checkAge(); err != nil {
 		return Node{}, err
 	}
-	if node.Addr = addr; node.sentinel {
+	node.Addr = addr
+	if node.sentinel {
 		return Node{}, addrsProblem("the server is a Sentinel; give sentinel.name, the name under which it monitors the primary")
 	}
 	if node.config, err = replies[1].AsStrMap(); err != nil {
@@ -79,8 +80,7 @@ func RunID(info string) string { return parseInfo(info).RunID }
 func parseInfo(info string) Node {
 	node := Node{Kind: snapshot.KindStandalone}
 	var upstreamHost string
-	for line := range strings.Lines(info) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+	for name, value := range engine.InfoFields(info) {
 		switch name {
 		case "run_id":
 			node.RunID = value
@@ -106,44 +106,28 @@ func parseInfo(info string) Node {
 		case "master_link_down_since_seconds":
 			node.Synced = value != "-1"
 		case "slave_repl_offset":
-			node.Offset, _ = strconv.ParseInt(value, 10, 64) // 0 ranks it last
+			node.Offset = engine.InfoInt(value)
 		case "used_memory":
-			node.UsedBytes, _ = strconv.ParseInt(value, 10, 64) // it is only shown
+			node.UsedBytes = engine.InfoInt(value)
 		case "used_memory_rss":
-			node.ResidentBytes, _ = strconv.ParseInt(value, 10, 64) // likewise
+			node.ResidentBytes = engine.InfoInt(value)
 		case "maxmemory":
-			node.MaxBytes, _ = strconv.ParseInt(value, 10, 64) // likewise
+			node.MaxBytes = engine.InfoInt(value)
 		case "connected_clients":
-			node.clients, _ = strconv.ParseInt(value, 10, 64) // 0 gives no warning
+			node.clients = engine.InfoInt(value)
 		case "master_replid":
 			node.ReplicationID = value
 		}
-		if number, ok := numbered(name, "db"); ok {
+		if number, ok := engine.InfoIndex(name, "db"); ok {
 			node.Occupied = append(node.Occupied, number)
 		}
-		// A tool that only reads the replication stream has no port.
-		if _, ok := numbered(name, "slave"); ok && attribute(value, "port") != "0" {
-			node.Replicas = append(node.Replicas, engine.JoinEndpoint(attribute(value, "ip")+":"+attribute(value, "port")))
+		// A tool that only reads the replication stream has the port 0.
+		if _, ok := engine.InfoIndex(name, "slave"); ok && engine.InfoAttribute(value, "port") != "0" {
+			node.Replicas = append(node.Replicas, engine.JoinEndpoint(engine.InfoAttribute(value, "ip")+":"+engine.InfoAttribute(value, "port")))
 		}
 	}
 	slices.Sort(node.Replicas)
 	return node
-}
-
-func numbered(name, prefix string) (int, bool) {
-	digits, ok := strings.CutPrefix(name, prefix)
-	number, err := strconv.Atoi(digits)
-	return number, ok && err == nil
-}
-
-// attribute returns one value from a list such as "ip=::1,port=7000".
-func attribute(list, name string) string {
-	for pair := range strings.SplitSeq(list, ",") {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 // MaxMemory returns the node's memory limit, or 0 if it has none.

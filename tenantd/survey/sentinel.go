@@ -19,7 +19,7 @@ const advisedSentinels = 3
 type Sentinel struct {
 	engine.SentinelView
 	Addr, RunID, Version string
-	// Open says that it lets anyone in.
+	// Open is true if the Sentinel needs no password.
 	Open bool
 }
 
@@ -45,8 +45,8 @@ func ReadSentinel(ctx context.Context, client valkey.Client, addr, name string) 
 	return s, err
 }
 
-// CheckSentinels adds what should be changed about the Sentinels that answer,
-// of a number that are registered.
+// CheckSentinels adds warnings about the Sentinels that answer. registered is how many the cluster's
+// registration lists.
 func CheckSentinels(sentinels []Sentinel, registered int, warnings *Findings) {
 	for _, s := range sentinels {
 		if s.Open {

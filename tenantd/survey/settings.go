@@ -27,7 +27,7 @@ func lazyFreeSettings() []string {
 	return []string{"lazyfree-lazy-user-del", "lazyfree-lazy-expire", "lazyfree-lazy-server-del"}
 }
 
-// Findings collects what is wrong with nodes, each thing once.
+// Findings collects problems, and for each the nodes that have it.
 type Findings struct {
 	found []Problem
 	addrs map[Problem][]string
@@ -41,7 +41,7 @@ type Problem struct {
 
 func (p Problem) Error() string { return p.Text }
 
-// addrsProblem is a problem of the nodes that the addresses lead to.
+// addrsProblem returns a problem with the nodes themselves, which is reported against the field addrs.
 func addrsProblem(format string, args ...any) Problem {
 	return Problem{"addrs", fmt.Sprintf(format, args...)}
 }
@@ -60,7 +60,7 @@ func (f *Findings) record(addr string, p Problem) {
 	f.addrs[p] = append(f.addrs[p], addr)
 }
 
-// problems puts each finding after the nodes that it is about.
+// problems returns each problem once, with its nodes' addresses in front of its text.
 func (f *Findings) problems() (list []Problem) {
 	const shown = 8
 	for _, p := range f.found {
@@ -73,7 +73,7 @@ func (f *Findings) problems() (list []Problem) {
 	return list
 }
 
-// List returns a sentence for each finding, after the nodes that it is about.
+// List returns the text of each problem, with its nodes' addresses in front.
 func (f *Findings) List() (list []string) {
 	for _, p := range f.problems() {
 		list = append(list, p.Text)

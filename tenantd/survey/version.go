@@ -22,8 +22,8 @@ func (r release) String() string { return fmt.Sprintf("%d.%d.%d", r[0], r[1], r[
 
 func pinsDatabases(version string) bool { return !parseRelease(version).before(release{9, 1}) }
 
-// patchedReleases are, for each series, the first release with no memory-safety fault
-// that Valkey's release notes tell of. Both came out on 9 December 2026. deploy/ pins the first.
+// patchedReleases returns, for each series, the first release without any memory-safety fault that Valkey's
+// release notes mention. The files in deploy/ use the first of them.
 func patchedReleases() []release { return []release{{9, 1, 5}, {9, 2, 2}} }
 
 // adviseUpgrade names a version of Valkey that has known memory-safety faults.

@@ -1,6 +1,6 @@
-// Package pace keeps a job of tenantd's from taking a node away from its tenants. The
-// job goes in steps of about two milliseconds of the node's time, and takes at most a
-// quarter of that time.
+// Package pace keeps tenantd's bulk work, such as wiping or browsing keys, from taking a node away from its
+// tenants. A job works in steps of about stepTime, by the node's own clock, and rests after each. It thus
+// takes at most a quarter of the node's time.
 package pace
 
 import (
@@ -14,9 +14,10 @@ import (
 
 const (
 	stepTime = 2 * time.Millisecond
-	// RestFactor times the length of a step is left to others after it.
+	// After a step, the node is left alone for RestFactor times as long as the step took.
 	RestFactor = 3
-	// firstSize is small because nothing is known yet about the keys.
+	// firstSize is the number of keys in the first step. It is small because nothing is known yet about their
+	// cost.
 	firstSize = 10
 )
 
@@ -43,13 +44,13 @@ func (j *Job) Do(ctx context.Context, commands ...valkey.Completed) []valkey.Val
 	return replies
 }
 
-// Timed runs commands, and returns how long they took by the node's own clock. A round
-// trip also has the network's time and that of other clients.
+// Timed runs commands between two TIME commands, and returns how long they took by the node's own clock. The
+// round trip's duration would also include the network and other clients' commands.
 func Timed(ctx context.Context, client valkey.Client, commands ...valkey.Completed) (_ []valkey.ValkeyResult, spent time.Duration) {
 	began := time.Now()
 	clock := func() valkey.Commands { return valkey.Commands{client.B().Time().Build()} }
 	replies := client.DoMulti(ctx, slices.Concat(clock(), commands, clock())...)
-	spent = time.Since(began) // this stands if the node's clock cannot be read, or is set forward
+	spent = time.Since(began) // This is the upper bound, in case the node's clock cannot be read or jumps forward.
 	before, errBefore := replies[0].AsIntSlice()
 	after, errAfter := replies[len(replies)-1].AsIntSlice()
 	if cmp.Or(errBefore, errAfter) == nil && len(before) == 2 && len(after) == 2 {
