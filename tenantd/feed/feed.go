@@ -210,7 +210,8 @@ func (f *Feed) AwaitGateways(ctx context.Context, version int64) {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		var slow []string
-		if slow, err = f.store.DropGateways(ctx, version); len(slow) > 0 {
+		slow, err = f.store.DropGateways(ctx, version)
+		if len(slow) > 0 {
 			f.log.Warn("gateways did not apply a change in time", "gateways", slow, "version", version)
 		}
 	}

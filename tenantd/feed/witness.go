@@ -71,15 +71,18 @@ func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snap
 	}
 	// A gateway that already has a snapshot is served unless the registry is known to be stale. A new gateway
 	// could not notice that it is stale, so it is served only once the registry has been verified.
-	var standing store.Standing
 	if seen != 0 || poll.Applied != 0 {
-		if standing, err = f.store.Standing(ctx); standing != store.Stale {
-			return len(unknown) == 0, err
+		standing, err := f.store.Standing(ctx)
+		if standing == store.Stale {
+			return false, WithheldError{standing}
 		}
-	} else if standing, err = f.store.AwaitStanding(ctx); err != nil || standing == store.Current {
 		return len(unknown) == 0, err
 	}
-	return false, WithheldError{standing}
+	standing, err := f.store.AwaitStanding(ctx)
+	if err == nil && standing != store.Current {
+		return false, WithheldError{standing}
+	}
+	return len(unknown) == 0, err
 }
 
 // Witness records a gateway's snapshot as proof that the registry is stale, if the registry lacks its

@@ -59,7 +59,7 @@ func TestACostlyKeyRestsExceptUnderAFence(t *testing.T) {
 	b.endCooldowns(true)
 	wantKeys(t, "while it keeps changing", b.take(inBatches, 10), "small")
 	if o := b.summary(); o.slowestKey.name != "big" || o.drainTime != time.Minute+baseCopyTime {
-		t.Errorf("the outlook is %+v", o)
+		t.Errorf("the summary is %+v", o)
 	}
 	b.setDraining(true)
 	wantKeys(t, "under a fence", b.take(inBatches, 10), "big")
@@ -69,7 +69,7 @@ func TestARefusedKeyStaysAndIsNamed(t *testing.T) {
 	b := newBacklog()
 	b.release(copyResult{key: b.claim(ids("k"))[0], refusal: errors.New("OOM")})
 	if _, firsts := b.size(); firsts != 1 || b.haltIfEmpty() || b.summary().refusal.Error() != `key "k" cannot be copied: OOM` {
-		t.Errorf("the outlook is %+v", b.summary())
+		t.Errorf("the summary is %+v", b.summary())
 	}
 }
 

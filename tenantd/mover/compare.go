@@ -100,7 +100,8 @@ func (s *Syncer) compareKey(ctx context.Context, key keyID, leader, follower *va
 		// Hash fields go on expiring during the read, so the horizon moves by an estimate of its duration.
 		a.horizon += (time.Duration(leader.size) * 20 * chunkTimePerByte).Milliseconds()
 		b.horizon = a.horizon
-		if leader.expires, err = s.digestChunks(ctx, from, key, a); err == nil {
+		leader.expires, err = s.digestChunks(ctx, from, key, a)
+		if err == nil {
 			follower.expires, err = s.digestChunks(ctx, to, key, b)
 		}
 		if err != nil {

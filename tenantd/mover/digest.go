@@ -55,7 +55,8 @@ func (d *digest) add(items []string) {
 	case "hash":
 		for field := range slices.Chunk(items, 3) {
 			expires, _ := strconv.ParseInt(field[2], 10, 64)
-			if expires = shiftExpiry(expires, d.shift); field[2] == decimal(noExpiry) || expires >= d.horizon {
+			expires = shiftExpiry(expires, d.shift)
+			if field[2] == decimal(noExpiry) || expires >= d.horizon {
 				d.addTuple(xxhash.Sum64String(field[0]), xxhash.Sum64String(field[1]), uint64(expires))
 			}
 		}

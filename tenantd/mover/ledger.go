@@ -20,7 +20,8 @@ type LedgerCopier struct {
 // The caller must Close the result.
 func OpenLedger(ctx context.Context, tenant snapshot.TenantID, from, to Cluster) (l *LedgerCopier, err error) {
 	l = &LedgerCopier{prefix: tenant.LedgerPrefix()}
-	if l.from, err = l.dial(ctx, from); err == nil {
+	l.from, err = l.dial(ctx, from)
+	if err == nil {
 		l.to, err = l.dial(ctx, to)
 	}
 	if err != nil {

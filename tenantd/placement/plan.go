@@ -81,7 +81,8 @@ func Choose(clusters []Cluster, mode snapshot.Mode, quota snapshot.Quota) ([]Sha
 
 	var chosen []Cluster
 	for _, candidates := range [][]Cluster{proportionate, healthy, open} {
-		if chosen = pick(candidates, quota, MaxClusters(mode)); partitionsFor(chosen, bytes) >= keyhash.Partitions {
+		chosen = pick(candidates, quota, MaxClusters(mode))
+		if partitionsFor(chosen, bytes) >= keyhash.Partitions {
 			return divide(chosen, bytes), nil
 		}
 	}

@@ -154,7 +154,8 @@ func (p *Plan) nextBalancingMove(kind snapshot.Kind, unmoved map[string][]Tenant
 			if p.fullness(source)-p.fullness(destination) <= evenWithin {
 				break
 			}
-			if best, found = p.bestBetween(source, destination, unmoved[source.Name]); found {
+			best, found = p.bestBetween(source, destination, unmoved[source.Name])
+			if found {
 				return best, true
 			}
 		}
@@ -230,9 +231,10 @@ func (p *Plan) expand(t Tenant, kept []string, excluded string, quota int64) (Mo
 			continue
 		}
 		move, err := p.tryMove(t, to, quota)
-		if refusal = err; err == nil {
+		if err == nil {
 			return move, nil
 		}
+		refusal = err
 	}
 	return Move{}, refusal
 }
@@ -250,13 +252,15 @@ func expansions(kept []string, destinations []Cluster) iter.Seq[[]string] {
 			if c.room() == 0 {
 				continue
 			}
-			if roomy = append(roomy, c); !yield(append(slices.Clip(kept), c.Name)) {
+			roomy = append(roomy, c)
+			if !yield(append(slices.Clip(kept), c.Name)) {
 				return
 			}
 		}
 		slices.SortStableFunc(roomy, func(a, b Cluster) int { return cmp.Compare(b.room(), a.room()) })
 		for _, c := range roomy {
-			if kept = append(slices.Clip(kept), c.Name); !yield(kept) {
+			kept = append(slices.Clip(kept), c.Name)
+			if !yield(kept) {
 				return
 			}
 		}

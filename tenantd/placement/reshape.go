@@ -36,7 +36,8 @@ func Reshape(t Tenant, clusters []Cluster, quota int64) ([]Share, snapshot.Parti
 			return nil, nil, &Refusal{Reason: fmt.Sprintf("cluster %s has reached its max_tenants or has no free database", c.Name)}
 		}
 		bytes := min(quota, c.room()+Reservation(t.QuotaBytes, t.Partitions.Count(c.Name)))
-		if limits[i] = int(bytes * keyhash.Partitions / quota); limits[i] == 0 {
+		limits[i] = int(bytes * keyhash.Partitions / quota)
+		if limits[i] == 0 {
 			return nil, nil, &Refusal{fmt.Sprintf("cluster %s has no room for any part of the tenant", c.Name), Reservation(quota, 1) - bytes}
 		}
 		names[i], room, partitions = c.Name, room+bytes, partitions+limits[i]

@@ -82,7 +82,8 @@ func (rc *reconciler) shardOf(ctx context.Context, s *status, addr string) (serv
 			return err
 		}
 		index := slices.IndexFunc(view, func(n engine.Node) bool { return n.Addr == addr && len(n.Slots) > 0 })
-		if serving = index >= 0; !serving {
+		serving = index >= 0
+		if !serving {
 			return nil
 		}
 		lines, err := client.Do(ctx, client.B().ClusterReplicas().NodeId(view[index].ID).Build()).AsStrSlice()

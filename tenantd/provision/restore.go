@@ -40,7 +40,8 @@ func (n *managedNode) ensureSanitizing(ctx context.Context, info nodeInfo) (note
 		note, err = n.noteSanitizing(ctx, info)
 	} else {
 		set := n.workerConn.B().ConfigSet().ParameterValue().ParameterValue(engine.SanitizeSetting, engine.SanitizeClients).Build()
-		if refused = do(ctx, n.workerConn, set).Error(); refused == nil {
+		refused = do(ctx, n.workerConn, set).Error()
+		if refused == nil {
 			n.reconciler.log.Warn("the node did not check RESTORE payloads, and now does; add the setting to its configuration file",
 				"node", n.addr, "setting", engine.SanitizeSetting+" "+engine.SanitizeClients)
 		}

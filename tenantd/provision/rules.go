@@ -64,7 +64,7 @@ func (r rules) argumentsFor(commands map[string]bool) []string {
 // word returns the rest of the first word of the scope that has a prefix.
 func (r rules) word(prefix string) (rest string, found bool) {
 	for word := range strings.FieldsSeq(r.scope) {
-		if rest, found = strings.CutPrefix(word, prefix); found {
+		if rest, found := strings.CutPrefix(word, prefix); found {
 			return rest, true
 		}
 	}

@@ -44,8 +44,8 @@ func (rc *reconciler) buildStatus(ctx context.Context) *status {
 	for addr, n := range rc.nodes {
 		latest[addr] = n.last.Load()
 	}
-	sentinels, heard, tried := rc.sentinelReadings()
-	members, watch := rc.members(latest, heard)
+	sentinels, sentinelViews, tried := rc.sentinelReadings()
+	members, watch := rc.members(latest, sentinelViews)
 	rc.watch(ctx, watch)
 
 	s := &status{kind: rc.cluster.Kind, plan: rc.plan.Load(), readings: readings{}, observed: rc.cluster.Observed, allPolled: tried}
@@ -79,7 +79,7 @@ func (rc *reconciler) buildStatus(ctx context.Context) *status {
 	s.inUse = slices.Compact(s.inUse)
 	s.observed.Nodes, s.observed.Sentinels, s.observed.At = members, sentinels, time.Now().UTC()
 	if len(answering) > 0 {
-		s.updateLimits(answering, heard)
+		s.updateLimits(answering, sentinelViews)
 	}
 	return s
 }

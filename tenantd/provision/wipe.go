@@ -106,8 +106,9 @@ func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (em
 	})
 	if !unfinished.Load() {
 		survey.Each(addrs, func(i int, addr string) {
-			var found int
-			if found, errs[i] = rc.deleteMatching(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*"); found > 0 {
+			found, err := rc.deleteMatching(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*")
+			errs[i] = err
+			if found > 0 {
 				unfinished.Store(true)
 			}
 		})
