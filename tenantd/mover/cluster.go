@@ -95,7 +95,7 @@ func (c Cluster) checkTopology(ctx context.Context, admin conn, expected engine.
 	return nil
 }
 
-// cluster is connections to a Cluster's primaries.
+// cluster holds the connections to a Cluster's primaries.
 type cluster struct {
 	Cluster
 	primaries []*primary

@@ -26,7 +26,7 @@ const (
 	busyRetryDelay = 50 * time.Millisecond
 )
 
-// peer is a connection to a node.
+// conn is a connection to a node.
 type conn struct {
 	addr   string
 	client valkey.Client
