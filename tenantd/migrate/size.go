@@ -7,8 +7,8 @@ import (
 	"example.com/leasehold/internal/units"
 )
 
-// checkSize fails for a tenant that holds more than has been reserved for it. That is one which has yet to give
-// borrowed memory back, or one that is on its way from an external cluster, where its quota is not enforced.
+// checkSize fails if the tenant holds more memory than the follower has reserved for it. That can happen
+// while it has yet to give borrowed memory back, and on an external cluster, where its quota is not enforced.
 func (d *driver) checkSize(ctx context.Context) error {
 	leader, _ := d.Sides()
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
@@ -18,12 +18,13 @@ func (d *driver) checkSize(ctx context.Context) error {
 	case err != nil:
 		return err
 	case totals.Memory.BorrowedBytes > 0:
-		return preparing(fmt.Sprintf("gateways are taking back the %s that the tenant has borrowed", units.Size(totals.Memory.BorrowedBytes)))
+		return startupWaitError(fmt.Sprintf("gateways are taking back the %s that the tenant has borrowed", units.Size(totals.Memory.BorrowedBytes)))
 	case !d.cluster(leader.Partitions[0].Cluster).External:
+		// Gateways enforce the quota there.
 	case totals.Memory.MeasuredAt.IsZero():
-		return preparing("no gateway has measured the tenant's memory yet")
+		return startupWaitError("no gateway has measured the tenant's memory yet")
 	case used > quota:
-		return waiting(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
+		return waitError(fmt.Sprintf("the tenant holds %s, which is over its memory quota of %s; raise the quota, or keys would be evicted",
 			units.Size(used), units.Size(quota)))
 	}
 	return nil

@@ -9,96 +9,107 @@ import (
 )
 
 const (
-	// A key rests for restFactor times its last copy's time before the next, or one
-	// large key that keeps changing would take all of its node.
-	restFactor = 100
-	// Below restingBytes that would be no time at all.
-	restingBytes = 4 << 10
-	// retryRest follows a copy that a node refused.
-	retryRest = 500 * time.Millisecond
-	// A costly key is remembered for this long after its rest.
-	remembered = time.Minute
-	// maxBacklogBytes bounds the backlog, with entryBytes for each key beside its name.
+	// After a copy, a key is not copied again for cooldownFactor times as long as that copy took.
+	// Otherwise one large key that keeps changing would take all of its node's time.
+	cooldownFactor = 100
+	// A key of at most cooldownMinBytes gets no cooldown, which would be too short to matter.
+	cooldownMinBytes = 4 << 10
+	// refusalCooldown is the wait before a key that a node has refused is tried again.
+	refusalCooldown = 500 * time.Millisecond
+	// costRetention is how long a key's copyCost is kept after its cooldown and its last change.
+	costRetention = time.Minute
+	// maxBacklogBytes bounds the backlog's memory. A key counts as its name plus entryBytes.
 	maxBacklogBytes = 256 << 20
 	entryBytes      = 128
 
-	// What a copy is expected to take, until it has been timed.
-	keyCost       = 40 * time.Microsecond
-	dumpByteCost  = 15 * time.Nanosecond
-	chunkByteCost = 50 * time.Nanosecond
+	// These estimate how long a copy takes, where it has not been timed.
+	baseCopyTime     = 40 * time.Microsecond
+	dumpTimePerByte  = 15 * time.Nanosecond
+	chunkTimePerByte = 50 * time.Nanosecond
 )
 
-// lane is the way by which a key is copied.
-type lane uint8
+// copyMethod is how a key is copied. Each method has its own queue and workers.
+type copyMethod uint8
 
 const (
-	// inBatches is for keys that can be read in one short call.
-	inBatches lane = iota
+	// inBatches is for keys that can be read in one short call. Every key is tried this way first.
+	inBatches copyMethod = iota
+	// inChunks is for keys that a batch has found too large, or cannot move as a dump.
 	inChunks
-	lanes
+	copyMethodCount
 )
 
-// entry is a key that the follower may not have as it is.
+// entry is the state of a key in the backlog.
 type entry struct {
+	// since is the time of the oldest change that the follower may lack.
 	since time.Time
-	// busy says that it is being copied, and again that it has changed since that began.
-	busy, again bool
-	// first says that the scan found it, and it has yet to be copied once.
-	first   bool
-	lane    lane
+	// copying is true while a worker has the key. changedAgain is true if the key has changed since that
+	// worker took it, so that it must be copied once more.
+	copying, changedAgain bool
+	// neverCopied is true from when the backfill finds the key until its first copy.
+	neverCopied bool
+	method      copyMethod
+	// refusal is why the last copy failed, or nil.
 	refusal error
 }
 
-// cost is what is remembered of a key that is not cheap to copy.
-type cost struct {
-	took               time.Duration
-	changed, restUntil time.Time
+// copyCost is kept for a key that is slow to copy or was refused, also after it has left the backlog.
+type copyCost struct {
+	// took is how long the last copy took.
+	took                     time.Duration
+	lastChanged, cooldownEnd time.Time
 }
 
-// copied is the outcome of one attempt at a key.
-type copied struct {
+// copyResult is the outcome of one attempt to copy a key.
+type copyResult struct {
 	key keyID
-	// large says that the key was found to need chunks, and so was not copied.
+	// large is true if a batch did not copy the key, because it needs chunks.
 	large bool
-	took  time.Duration
-	bytes int
-	// groups is how long a stream's consumer groups take to bring up to date, or 0.
-	groups  time.Duration
+	// chunked is true if the attempt was in chunks.
 	chunked bool
+	took    time.Duration
+	bytes   int
+	// groupsTook is about how long a stream's consumer groups take to copy. It is 0 for a key without groups.
+	groupsTook time.Duration
+	// refusal is an error that concerns only this key, which is then tried again.
 	refusal error
 }
 
-// backlog is the keys to copy. It is safe for concurrent use.
+// backlog holds the keys that have yet to be copied, and hands each to one worker at a time. It is safe for
+// concurrent use.
 type backlog struct {
-	// wake has a hint for each lane's workers.
-	wake [lanes]chan struct{}
+	// wake has a channel for each method, which tells its workers that keys are queued.
+	wake [copyMethodCount]chan struct{}
 
 	mu      sync.Mutex
 	entries map[keyID]*entry
 	bytes   int
-	// An entry that is not busy is in its lane's queue, or resting.
-	queues  [lanes][]keyID
-	resting []keyID
-	costs   map[keyID]*cost
-	// streams are those that have consumer groups, which change with no notification.
-	streams map[keyID]copied
-	// watched says of each key that is being compared whether it has changed.
+	// The key of an entry that is not being copied is either in the queue of its method, or in coolingDown.
+	queues      [copyMethodCount][]keyID
+	coolingDown []keyID
+	costs       map[keyID]*copyCost
+	// streams has the last copy of each stream with consumer groups. Groups change without a notification, so
+	// Drain copies them again.
+	streams map[keyID]copyResult
+	// watched has the keys that parity is comparing. The value becomes true if the key changes meanwhile.
 	watched map[keyID]bool
-	firsts  int
-	// draining leaves no key resting, and halted hands none out.
+	// neverCopied counts the entries that have that flag.
+	neverCopied int
+	// draining is true during a switch, when only refused keys have a cooldown. halted is true once the drain
+	// has emptied the backlog, and stops take from returning keys.
 	draining, halted bool
 }
 
 func newBacklog() *backlog {
-	b := &backlog{entries: map[keyID]*entry{}, costs: map[keyID]*cost{}, streams: map[keyID]copied{}, watched: map[keyID]bool{}}
+	b := &backlog{entries: map[keyID]*entry{}, costs: map[keyID]*copyCost{}, streams: map[keyID]copyResult{}, watched: map[keyID]bool{}}
 	for i := range b.wake {
 		b.wake[i] = make(chan struct{}, 1)
 	}
 	return b
 }
 
-// mark says that a key has changed. It fails where the backlog is full.
-func (b *backlog) mark(key keyID) error {
+// markChanged records that a key must be copied. It fails if the backlog is full.
+func (b *backlog) markChanged(key keyID) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
@@ -106,16 +117,16 @@ func (b *backlog) mark(key keyID) error {
 		b.watched[key] = true
 	}
 	if c := b.costs[key]; c != nil {
-		c.changed = now
+		c.lastChanged = now
 	}
 	if e := b.entries[key]; e != nil {
-		e.again = e.busy
+		e.changedAgain = e.copying
 		return nil
 	}
 	if b.bytes > maxBacklogBytes {
 		return fmt.Errorf("%d keys have changed faster than they could be copied; raise bytes_per_second, or use the strategy ttl", len(b.entries))
 	}
-	key.name = strings.Clone(key.name) // it may be a part of something larger
+	key.name = strings.Clone(key.name) // Otherwise the name would keep a whole reply in memory.
 	b.queueLocked(key, b.addLocked(key, now), now)
 	return nil
 }
@@ -127,23 +138,23 @@ func (b *backlog) addLocked(key keyID, now time.Time) *entry {
 }
 
 func (b *backlog) queueLocked(key keyID, e *entry, now time.Time) {
-	if c := b.costs[key]; c != nil && now.Before(c.restUntil) && (!b.draining || e.refusal != nil) {
-		b.resting = append(b.resting, key)
+	if c := b.costs[key]; c != nil && now.Before(c.cooldownEnd) && (!b.draining || e.refusal != nil) {
+		b.coolingDown = append(b.coolingDown, key)
 		return
 	}
-	b.queues[e.lane] = append(b.queues[e.lane], key)
-	b.wakeLane(e.lane)
+	b.queues[e.method] = append(b.queues[e.method], key)
+	b.wakeWorker(e.method)
 }
 
-func (b *backlog) wakeLane(l lane) {
+func (b *backlog) wakeWorker(method copyMethod) {
 	select {
-	case b.wake[l] <- struct{}{}:
+	case b.wake[method] <- struct{}{}:
 	default:
 	}
 }
 
-// claim is for keys that a scan has found. It returns those that the caller must
-// copy and release. The rest are in the backlog already. It changes keys.
+// claim adds the keys that the backfill has found. It returns those that the caller must now copy and
+// release; the others were in the backlog already. It reuses the slice keys.
 func (b *backlog) claim(keys []keyID) (claimed []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -153,125 +164,146 @@ func (b *backlog) claim(keys []keyID) (claimed []keyID) {
 		e := b.entries[key]
 		if e == nil {
 			e, claimed = b.addLocked(key, now), append(claimed, key)
-			e.busy = true
+			e.copying = true
 		}
-		if !e.first {
-			e.first, b.firsts = true, b.firsts+1
+		if !e.neverCopied {
+			e.neverCopied, b.neverCopied = true, b.neverCopied+1
 		}
 	}
 	return claimed
 }
 
-// take returns up to most of a lane's keys, which the caller must copy and release.
-func (b *backlog) take(l lane, most int) []keyID {
+// take returns up to most keys from a method's queue. The caller must copy and release them.
+func (b *backlog) take(method copyMethod, most int) []keyID {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.halted {
 		return nil
 	}
-	count := min(most, len(b.queues[l]))
-	keys := b.queues[l][:count:count]
-	if b.queues[l] = b.queues[l][count:]; len(b.queues[l]) > 0 {
-		b.wakeLane(l)
+	count := min(most, len(b.queues[method]))
+	keys := b.queues[method][:count:count]
+	b.queues[method] = b.queues[method][count:]
+	if len(b.queues[method]) > 0 {
+		b.wakeWorker(method)
 	} else {
-		b.queues[l] = nil
+		b.queues[method] = nil
 	}
 	for _, key := range keys {
-		b.entries[key].busy = true
+		b.entries[key].copying = true
 	}
 	return keys
 }
 
-// release takes the outcomes of attempts, and returns how many keys were copied
-// for the first time, and how many once more.
-func (b *backlog) release(outcomes ...copied) (first, later int64) {
+// release takes back keys after an attempt to copy them. A key leaves the backlog if it was copied and has
+// not changed again; any other is queued again. release returns how many keys were copied for the first time,
+// and how many copies followed a change.
+func (b *backlog) release(results ...copyResult) (first, later int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	for _, o := range outcomes {
-		e := b.entries[o.key]
-		again := e.again
-		e.busy, e.again, e.lane, e.refusal = false, false, inBatches, nil
-		switch {
-		case o.large:
-			e.lane = inChunks
-			if b.costs[o.key] == nil {
-				b.costs[o.key] = &cost{took: o.took, changed: e.since}
-			}
-			b.queues[inChunks] = append(b.queues[inChunks], o.key)
-			b.wakeLane(inChunks)
+	for _, result := range results {
+		e := b.entries[result.key]
+		changedAgain := e.changedAgain
+		e.copying, e.changedAgain, e.method, e.refusal = false, false, inBatches, nil
+		if result.large {
+			b.queueForChunksLocked(result, e)
 			continue
-		case o.refusal != nil && again: // the change may be why
-			b.restLocked(o.key, o.took, now.Add(restFactor*o.took))
-		case o.refusal != nil:
-			e.refusal, again = o.refusal, true
-			b.restLocked(o.key, o.took, now.Add(retryRest))
-		default:
-			if o.bytes > restingBytes || o.chunked {
-				b.restLocked(o.key, o.took, now.Add(restFactor*o.took))
-			} else {
-				delete(b.costs, o.key)
-			}
-			if delete(b.streams, o.key); o.groups > 0 {
-				b.streams[o.key] = o
-			}
 		}
-		if e.first && e.refusal == nil {
-			e.first, b.firsts, first = false, b.firsts-1, first+1
-		} else if o.refusal == nil {
+		switch {
+		case result.refusal == nil:
+			b.recordCopyLocked(result, now)
+		case changedAgain:
+			// The change may have caused the failure, so it is not reported as a refusal.
+			b.startCooldownLocked(result.key, result.took, now.Add(cooldownFactor*result.took))
+		default:
+			e.refusal = result.refusal
+			b.startCooldownLocked(result.key, result.took, now.Add(refusalCooldown))
+		}
+		if e.neverCopied && e.refusal == nil {
+			e.neverCopied = false
+			b.neverCopied--
+			first++
+		} else if result.refusal == nil {
 			later++
 		}
-		if !again {
-			delete(b.entries, o.key)
-			b.bytes -= len(o.key.name) + entryBytes
+		if !changedAgain && result.refusal == nil {
+			delete(b.entries, result.key)
+			b.bytes -= len(result.key.name) + entryBytes
 			continue
 		}
-		if c := b.costs[o.key]; c != nil && e.refusal == nil {
-			c.changed = now
+		if c := b.costs[result.key]; c != nil && e.refusal == nil {
+			c.lastChanged = now
 		}
-		if o.refusal == nil {
-			e.since = now.Add(-o.took)
+		if result.refusal == nil {
+			e.since = now.Add(-result.took)
 		}
-		b.queueLocked(o.key, e, now)
+		b.queueLocked(result.key, e, now)
 	}
 	return first, later
 }
 
-func (b *backlog) restLocked(key keyID, took time.Duration, until time.Time) {
-	if b.costs[key] == nil {
-		b.costs[key] = new(cost)
+// queueForChunksLocked hands a key that a batch could not copy to the chunk workers, with no cooldown.
+func (b *backlog) queueForChunksLocked(result copyResult, e *entry) {
+	e.method = inChunks
+	if b.costs[result.key] == nil {
+		b.costs[result.key] = &copyCost{took: result.took, lastChanged: e.since}
 	}
-	b.costs[key].took, b.costs[key].restUntil = took, until
+	b.queues[inChunks] = append(b.queues[inChunks], result.key)
+	b.wakeWorker(inChunks)
 }
 
-// rouse queues the keys whose rest is over, and with early those that have stopped changing.
-func (b *backlog) rouse(early bool) {
+// recordCopyLocked updates a key's cooldown and its entry in streams after a successful copy.
+func (b *backlog) recordCopyLocked(result copyResult, now time.Time) {
+	if result.bytes > cooldownMinBytes || result.chunked {
+		b.startCooldownLocked(result.key, result.took, now.Add(cooldownFactor*result.took))
+	} else {
+		delete(b.costs, result.key)
+	}
+	if result.groupsTook > 0 {
+		b.streams[result.key] = result
+	} else {
+		delete(b.streams, result.key)
+	}
+}
+
+func (b *backlog) startCooldownLocked(key keyID, took time.Duration, until time.Time) {
+	if b.costs[key] == nil {
+		b.costs[key] = new(copyCost)
+	}
+	b.costs[key].took, b.costs[key].cooldownEnd = took, until
+}
+
+// endCooldowns queues the keys whose cooldown is over, and drops old costs. With early, it also queues the
+// keys that have stopped changing.
+func (b *backlog) endCooldowns(early bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now, resting := time.Now(), b.resting
-	b.resting = nil
-	for _, key := range resting {
+	now, waiting := time.Now(), b.coolingDown
+	b.coolingDown = nil
+	for _, key := range waiting {
 		if c := b.costs[key]; early && !c.changing(now) {
-			c.restUntil = now
+			c.cooldownEnd = now
 		}
 		b.queueLocked(key, b.entries[key], now)
 	}
-	maps.DeleteFunc(b.costs, func(key keyID, c *cost) bool {
-		return now.Sub(c.restUntil) > remembered && now.Sub(c.changed) > remembered && b.entries[key] == nil
+	maps.DeleteFunc(b.costs, func(key keyID, c *copyCost) bool {
+		return now.Sub(c.cooldownEnd) > costRetention && now.Sub(c.lastChanged) > costRetention && b.entries[key] == nil
 	})
 }
 
-// changing reports whether a key may well change again before it has been copied.
-func (c *cost) changing(now time.Time) bool { return now.Sub(c.changed) < time.Second+c.took }
+// changing reports whether a key has changed so recently that it is likely to change again during a copy.
+func (c *copyCost) changing(now time.Time) bool { return now.Sub(c.lastChanged) < time.Second+c.took }
 
-// doomed reports whether a copy that is under way should give way to the next.
-func (b *backlog) doomed(key keyID) bool {
+// superseded reports whether the copy of a key should be abandoned. During a switch there is no time to
+// finish a copy that is already out of date.
+func (b *backlog) superseded(key keyID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.draining && b.entries[key].again
+	return b.draining && b.entries[key].changedAgain
 }
 
-// watch begins a comparison, and returns the keys that are not in the backlog. It changes keys.
+// watch starts to track changes to keys that parity is about to compare. It returns the keys to compare,
+// leaving out those in the backlog, which are expected to differ. It reuses the slice keys.
 func (b *backlog) watch(keys []keyID) (watching []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -284,11 +316,12 @@ func (b *backlog) watch(keys []keyID) (watching []keyID) {
 	return watching
 }
 
-// unwatch ends a comparison, and returns those of its suspects that have not changed.
-func (b *backlog) unwatch(keys, suspects []keyID) (unchanged []keyID) {
+// unwatch stops tracking keys. It returns those of mismatches that did not change meanwhile, and so really
+// differ.
+func (b *backlog) unwatch(keys, mismatches []keyID) (unchanged []keyID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, key := range suspects {
+	for _, key := range mismatches {
 		if !b.watched[key] {
 			unchanged = append(unchanged, key)
 		}

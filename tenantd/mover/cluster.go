@@ -21,17 +21,19 @@ import (
 
 // Cluster is how to reach a tenant's databases on one cluster.
 type Cluster struct {
-	Name              string
-	Slotted, External bool
-	// Addrs are the nodes that are known. A standalone cluster's primary comes first.
+	Name                  string
+	ClusterMode, External bool
+	// Addrs lists the known nodes. A standalone cluster's primary comes first.
 	Addrs []string
-	// Databases has the engine's number for each, by index. Whole says that any other would be the tenant's too.
+	// Databases maps each of the tenant's database indexes to the engine's number on this cluster.
 	Databases map[int]int
-	Whole     bool
-	Admin     engine.Access
+	// AllDatabases is true if the tenant has adopted every database of an external cluster, also those that
+	// are not in Databases yet.
+	AllDatabases bool
+	Admin        engine.Access
 	// Mover is the user that reads and writes keys.
 	Mover snapshot.User
-	// Users are the tenant's, which a switch fences.
+	// Users names the tenant's users of the present epoch, which a switch fences.
 	Users []string
 }
 
@@ -41,7 +43,7 @@ func (c Cluster) moverAccess(database int) engine.Access {
 
 // members returns the cluster's nodes. A standalone primary owns every slot.
 func (c Cluster) members(ctx context.Context) (nodes []engine.Node, err error) {
-	if !c.Slotted {
+	if !c.ClusterMode {
 		for _, addr := range c.Addrs {
 			nodes = append(nodes, engine.Node{Addr: addr})
 		}
@@ -63,10 +65,10 @@ func (c Cluster) members(ctx context.Context) (nodes []engine.Node, err error) {
 	return nil, fmt.Errorf("cluster %s: %w", c.Name, err)
 }
 
-// confirm checks that a node has the role and the slots that it was thought to.
-func (c Cluster) confirm(ctx context.Context, admin peer, thought engine.Node) error {
-	var is engine.Node
-	if c.Slotted {
+// checkTopology fails if a node no longer has the expected role and slots, or is moving slots away.
+func (c Cluster) checkTopology(ctx context.Context, admin conn, expected engine.Node) error {
+	var actual engine.Node
+	if c.ClusterMode {
 		listing, err := admin.text(ctx, "CLUSTER", "NODES")
 		if err != nil {
 			return err
@@ -76,54 +78,57 @@ func (c Cluster) confirm(ctx context.Context, admin peer, thought engine.Node) e
 		if self < 0 {
 			return cmp.Or(err, fmt.Errorf("node %s does not list itself", admin.addr))
 		}
-		is = nodes[self]
+		actual = nodes[self]
 	} else {
 		role, err := admin.array(ctx, "ROLE")
 		if err != nil {
 			return err
 		}
-		is.Primary, is.Slots = len(role) > 0 && text(role[0]) == "master", thought.Slots
+		actual.Primary, actual.Slots = len(role) > 0 && text(role[0]) == "master", expected.Slots
 	}
 	switch {
-	case is.Primary != thought.Primary:
+	case actual.Primary != expected.Primary:
 		return fmt.Errorf("cluster %s has failed over at node %s", c.Name, admin.addr)
-	case len(is.Leaving) > 0 || !slices.Equal(is.Slots, thought.Slots):
+	case len(actual.Leaving) > 0 || !slices.Equal(actual.Slots, expected.Slots):
 		return fmt.Errorf("slots of cluster %s have moved, or are moving, at node %s", c.Name, admin.addr)
 	}
 	return nil
 }
 
-// cluster is connections to a Cluster's primaries.
+// cluster holds the connections to a Cluster's primaries.
 type cluster struct {
 	Cluster
 	primaries []*primary
 	owners    [keyhash.Slots]*primary
-	// commands are those that its nodes have.
+	// commands has the names of the commands that the nodes know. An external cluster may run an older
+	// engine.
 	commands map[string]bool
 }
 
-// node is the mover's connection to one of the tenant's databases on a primary.
-type node struct {
-	peer
+// dbConn is a connection to one of the tenant's databases on a primary, as the mover user. database is the
+// index.
+type dbConn struct {
+	conn
 	*primary
 	database int
 }
 
-// primary is a node that owns slots.
+// primary holds the connections to a node that owns slots.
 type primary struct {
-	// databases are by index.
-	databases map[int]*node
-	cluster   *cluster
-	member    engine.Node
-	admin     peer
-	// adminID changes if that connection is ever made again.
+	cluster *cluster
+	member  engine.Node
+	// databases has a connection for each of the tenant's database indexes.
+	databases map[int]*dbConn
+	admin     conn
+	// adminID is the CLIENT ID of admin. The client reconnects silently, and only a new ID reveals that.
 	adminID int64
-	// ahead is how far its clock is ahead of ours, give or take doubt.
-	ahead, doubt time.Duration
-	// seen is its last reading. seeing is held while one is taken, which keeps them in order.
-	seen   atomic.Pointer[loss.Primary]
-	seeing sync.Mutex
-	room   room
+	// clockOffset is how far the node's clock is ahead of tenantd's, give or take clockError.
+	clockOffset, clockError time.Duration
+	// lastReading is the latest reading that showed no loss of keys. readingMu is held while a reading is
+	// taken, so that an older one never replaces a newer.
+	lastReading atomic.Pointer[loss.Primary]
+	readingMu   sync.Mutex
+	allowance   memoryAllowance
 }
 
 func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
@@ -139,7 +144,7 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	}()
 	for _, member := range members {
 		if len(member.Slots) > 0 {
-			c.primaries = append(c.primaries, &primary{cluster: c, member: member, databases: map[int]*node{}})
+			c.primaries = append(c.primaries, &primary{cluster: c, member: member, databases: map[int]*dbConn{}})
 		}
 		for _, slots := range member.Slots {
 			for slot := slots.First; slot <= slots.Last; slot++ {
@@ -147,7 +152,7 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 			}
 		}
 	}
-	if err := each(c.primaries, func(n *primary) error { return n.meet(ctx) }); err != nil {
+	if err := inParallel(c.primaries, func(p *primary) error { return p.dialAdmin(ctx) }); err != nil {
 		return nil, err
 	}
 	listCtx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -156,12 +161,12 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, each(c.primaries, func(p *primary) (err error) {
+	return c, inParallel(c.primaries, func(p *primary) (err error) {
 		for index, number := range config.Databases {
 			access := config.moverAccess(number)
 			access.NoTouch = c.commands["client|no-touch"]
-			p.databases[index] = &node{primary: p, database: index}
-			p.databases[index].peer, err = dial(ctx, access, p.member.Addr)
+			p.databases[index] = &dbConn{primary: p, database: index}
+			p.databases[index].conn, err = dial(ctx, access, p.member.Addr)
 			if err != nil {
 				return err
 			}
@@ -170,32 +175,32 @@ func connect(ctx context.Context, config Cluster) (_ *cluster, err error) {
 	})
 }
 
-// meet connects as the admin, and reads the node's clock.
-func (n *primary) meet(ctx context.Context) (err error) {
+// dialAdmin connects as the admin, measures the node's clock offset, and takes the first reading of its keys.
+func (p *primary) dialAdmin(ctx context.Context) (err error) {
 	const readings = 5
-	if n.admin, err = dial(ctx, n.cluster.Admin, n.member.Addr); err != nil {
+	if p.admin, err = dial(ctx, p.cluster.Admin, p.member.Addr); err != nil {
 		return err
 	}
-	if n.adminID, err = n.admin.integer(ctx, "CLIENT", "ID"); err != nil {
+	if p.adminID, err = p.admin.integer(ctx, "CLIENT", "ID"); err != nil {
 		return err
 	}
 	for i := range readings {
 		began := time.Now()
-		clock, err := n.admin.array(ctx, "TIME")
+		clock, err := p.admin.array(ctx, "TIME")
 		if err != nil || len(clock) != 2 {
-			return cmp.Or(err, fmt.Errorf("node %s does not tell the time", n.member.Addr))
+			return cmp.Or(err, fmt.Errorf("node %s does not tell the time", p.member.Addr))
 		}
-		if half := time.Since(began) / 2; i == 0 || half < n.doubt {
-			n.ahead, n.doubt = time.Unix(integer(clock[0]), 1000*integer(clock[1])).Sub(began.Add(half)), half
+		if half := time.Since(began) / 2; i == 0 || half < p.clockError {
+			p.clockOffset, p.clockError = time.Unix(integer(clock[0]), 1000*integer(clock[1])).Sub(began.Add(half)), half
 		}
 	}
-	return cmp.Or(n.confirmKeys(ctx), n.cluster.confirm(ctx, n.admin, n.member))
+	return cmp.Or(p.checkNoLoss(ctx), p.cluster.checkTopology(ctx, p.admin, p.member))
 }
 
-// shift returns the milliseconds to add to a time on one node to get it on another.
-// Clocks that may well agree are taken to, so that such times stay exact.
-func shift(from, to *node) int64 {
-	if d := to.ahead - from.ahead; d.Abs() > from.doubt+to.doubt+10*time.Millisecond {
+// clockShift returns the milliseconds to add to a time on the node from, to get the same moment on the node
+// to. It returns 0 if the difference is within the error of measurement, so that expiry times stay exact.
+func clockShift(from, to *dbConn) int64 {
+	if d := to.clockOffset - from.clockOffset; d.Abs() > from.clockError+to.clockError+10*time.Millisecond {
 		return d.Milliseconds()
 	}
 	return 0
@@ -210,9 +215,10 @@ func (c *cluster) close() {
 	}
 }
 
-// scan gives each page of the tenant's keys to visit, one database after another. size returns about how many to ask for.
-func (n *primary) scan(ctx context.Context, size func() int, visit func(in *node, keys []keyID) error) error {
-	for _, database := range n.databases {
+// scan passes each page of the tenant's keys to visit, one database after another. size gives the COUNT of
+// each SCAN.
+func (p *primary) scan(ctx context.Context, size func() int, visit func(in *dbConn, keys []keyID) error) error {
+	for _, database := range p.databases {
 		if err := database.scanDatabase(ctx, size, visit); err != nil {
 			return err
 		}
@@ -220,20 +226,21 @@ func (n *primary) scan(ctx context.Context, size func() int, visit func(in *node
 	return nil
 }
 
-func (n *node) scanDatabase(ctx context.Context, size func() int, visit func(in *node, keys []keyID) error) error {
+func (db *dbConn) scanDatabase(ctx context.Context, size func() int, visit func(in *dbConn, keys []keyID) error) error {
 	for cursor := "0"; ; {
-		page, err := n.array(ctx, "SCAN", cursor, "COUNT", decimal(size()))
+		page, err := db.array(ctx, "SCAN", cursor, "COUNT", decimal(size()))
 		if err != nil || len(page) != 2 {
-			return cmp.Or(err, fmt.Errorf("node %s gave no page for SCAN", n.addr))
+			return cmp.Or(err, fmt.Errorf("node %s gave no page for SCAN", db.addr))
 		}
 		var keys []keyID
 		for _, name := range texts(page[1]) {
-			keys = append(keys, keyID{n.database, name})
+			keys = append(keys, keyID{db.database, name})
 		}
-		if err := visit(n, keys); err != nil {
+		if err := visit(db, keys); err != nil {
 			return err
 		}
-		if cursor = text(page[0]); cursor == "0" {
+		cursor = text(page[0])
+		if cursor == "0" {
 			return nil
 		}
 	}

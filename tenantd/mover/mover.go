@@ -11,13 +11,14 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Mover is connections to the primaries between which a tenant's partitions move.
-// Its legs use them in turn.
+// Mover holds connections to the primaries between which a tenant's partitions move. Its syncers share them,
+// one direction at a time.
 type Mover struct {
 	clusters map[string]*cluster
 }
 
-// Open connects to those of the clusters that lose or gain between two tables.
+// Open connects to the clusters that own a partition in one of the tables a and b, and not in the other. The
+// caller must Close the result.
 func Open(ctx context.Context, clusters []Cluster, a, b snapshot.PartitionTable) (*Mover, error) {
 	m := &Mover{clusters: make(map[string]*cluster)}
 	_, losing, gaining := a.Moves(b)
@@ -35,23 +36,24 @@ func Open(ctx context.Context, clusters []Cluster, a, b snapshot.PartitionTable)
 	return m, nil
 }
 
-// Close disconnects. Every leg must have stopped.
+// Close disconnects. Every syncer must have stopped.
 func (m *Mover) Close() {
 	for _, c := range m.clusters {
 		c.close()
 	}
 }
 
-// Current reports whether each standalone cluster still has the primary that the
-// mover is connected to. One that Sentinels have replaced does not say so itself.
-func (m *Mover) Current(clusters []Cluster) bool {
+// SamePrimaries reports whether each standalone cluster still has the primary that the mover is connected to.
+// The node itself cannot tell: after Sentinels have replaced a primary, it still claims to be one.
+func (m *Mover) SamePrimaries(clusters []Cluster) bool {
 	return !slices.ContainsFunc(clusters, func(now Cluster) bool {
 		c := m.clusters[now.Name]
-		return c != nil && !c.Slotted && c.Addrs[0] != now.Addrs[0]
+		return c != nil && !c.ClusterMode && c.Addrs[0] != now.Addrs[0]
 	})
 }
 
-// Indexes returns those of the tenant's databases that the mover copies, in order.
+// Indexes returns the tenant's databases that the mover copies, in order. An index is the number that the
+// tenant gives to SELECT.
 func (m *Mover) Indexes() []int {
 	for _, c := range m.clusters {
 		return slices.Sorted(maps.Keys(c.Databases))
@@ -59,7 +61,7 @@ func (m *Mover) Indexes() []int {
 	return nil
 }
 
-// keyID is a key of the tenant's.
+// keyID identifies one of the tenant's keys. database is an index, not the engine's number.
 type keyID struct {
 	database int
 	name     string
@@ -76,8 +78,10 @@ func quote(key keyID) string {
 
 // routes say where each key that moves comes from and goes to.
 type routes struct {
-	// from and to are nil for a partition that stays.
-	from, to           [keyhash.Partitions]*cluster
+	// from and to have each partition's cluster on the leader and on the follower. Both are nil for a
+	// partition that does not move.
+	from, to [keyhash.Partitions]*cluster
+	// leaders and followers are the primaries of the clusters in from and in to.
 	leaders, followers []*primary
 }
 
@@ -98,8 +102,9 @@ func (m *Mover) routes(leader, follower snapshot.PartitionTable) *routes {
 	return r
 }
 
-// ends returns the nodes between which a key moves, or nil twice.
-func (r *routes) ends(key keyID) (from, to *node) {
+// endpoints returns the connections to a key's place on the leader and on the follower. Both are nil for a
+// key that does not move.
+func (r *routes) endpoints(key keyID) (from, to *dbConn) {
 	tag := keyhash.Tag([]byte(key.name))
 	partition := keyhash.Partition(tag)
 	if r.from[partition] == nil {
@@ -109,37 +114,38 @@ func (r *routes) ends(key keyID) (from, to *node) {
 	return r.from[partition].owners[slot].databases[key.database], r.to[partition].owners[slot].databases[key.database]
 }
 
-func (r *routes) leaderOf(key keyID) *node {
-	from, _ := r.ends(key)
+func (r *routes) leaderOf(key keyID) *dbConn {
+	from, _ := r.endpoints(key)
 	return from
 }
 
-func (r *routes) followerOf(key keyID) *node {
-	_, to := r.ends(key)
+func (r *routes) followerOf(key keyID) *dbConn {
+	_, to := r.endpoints(key)
 	return to
 }
 
-// on returns those of the keys that end gives a node for. It changes keys.
-func on(n *node, end func(key keyID) *node, keys []keyID) []keyID {
-	return slices.DeleteFunc(keys, func(key keyID) bool { return end(key) != n })
+// keysOn returns the keys that route maps to db. It reuses the slice keys.
+func keysOn(db *dbConn, route func(key keyID) *dbConn, keys []keyID) []keyID {
+	return slices.DeleteFunc(keys, func(key keyID) bool { return route(key) != db })
 }
 
-// eachNode calls do once for each node that end gives for any of the keys, with the
-// positions of its own.
-func eachNode(keys []keyID, end func(key keyID) *node, do func(n *node, positions []int) error) error {
-	var nodes []*node
-	positions := make(map[*node][]int)
+// forEachDatabase groups keys by the connection that route maps them to, and calls do for each group, in
+// parallel. positions are indexes into keys.
+func forEachDatabase(keys []keyID, route func(key keyID) *dbConn, do func(db *dbConn, positions []int) error) error {
+	var nodes []*dbConn
+	positions := make(map[*dbConn][]int)
 	for i, key := range keys {
-		n := end(key)
-		if positions[n] == nil {
-			nodes = append(nodes, n)
+		db := route(key)
+		if positions[db] == nil {
+			nodes = append(nodes, db)
 		}
-		positions[n] = append(positions[n], i)
+		positions[db] = append(positions[db], i)
 	}
-	return each(nodes, func(n *node) error { return do(n, positions[n]) })
+	return inParallel(nodes, func(db *dbConn) error { return do(db, positions[db]) })
 }
 
-// Sweep deletes from a cluster the keys of partitions that a table gives to others.
+// Sweep deletes a cluster's stray keys: those whose partition the table gives to another cluster. A migration
+// leaves such copies on any cluster that is part of both sides.
 func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, limits Limits) error {
 	c, err := connect(ctx, config)
 	if err != nil {
@@ -149,28 +155,28 @@ func Sweep(ctx context.Context, config Cluster, table snapshot.PartitionTable, l
 	owners, pace := table.Expand(), newPacer(limits)
 	belongs := func(key keyID) bool { return owners[keyhash.Partition(keyhash.Tag([]byte(key.name)))] == c.Name }
 	for _, p := range c.primaries {
-		if err := p.scan(ctx, pace.batch, func(n *node, keys []keyID) error {
+		if err := p.scan(ctx, pace.batchSize, func(db *dbConn, keys []keyID) error {
 			if err := pace.wait(ctx, len(keys), 0); err != nil {
 				return err
 			}
-			return n.unlink(ctx, slices.DeleteFunc(keys, belongs))
+			return db.unlink(ctx, slices.DeleteFunc(keys, belongs))
 		}); err != nil {
 			return err
 		}
 		// A slot that moved meanwhile may have taken keys past the scan.
-		if err := c.confirm(ctx, p.admin, p.member); err != nil {
+		if err := c.checkTopology(ctx, p.admin, p.member); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// unlink sends a command for each key, since they are in different slots.
-func (n *node) unlink(ctx context.Context, keys []keyID) error {
+// unlink deletes keys with one command each, since they may be in different slots.
+func (db *dbConn) unlink(ctx context.Context, keys []keyID) error {
 	commands := make([][]string, len(keys))
 	for i, key := range keys {
 		commands[i] = []string{"UNLINK", key.name}
 	}
-	_, err := n.all(ctx, commands...)
+	_, err := db.doAll(ctx, commands...)
 	return err
 }

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// evenWithin is how far apart clusters' fullness may be left.
+	// Two clusters count as balanced if the reserved parts of their capacity differ by at most evenWithin.
 	evenWithin = 0.1
-	// leastNarrowing is how much closer a move must bring two clusters if it leaves
-	// the other one the fuller.
-	leastNarrowing = 0.01
+	// A move that leaves its destination fuller than its source must narrow their gap by more than
+	// minImprovement.
+	minImprovement = 0.01
 	// moveOverhead is what a migration is taken to cost beyond its bytes, so that
 	// of two plans that move as much, the one with fewer tenants wins.
 	moveOverhead = 1 << 20
@@ -43,23 +43,24 @@ type Plan struct {
 	// Reserved has what each shared cluster will then have reserved.
 	Reserved map[string]int64
 
-	// during are the clusters while tenants hold both their old and new room.
+	// during has the clusters as they are while the moves run, when tenants reserve both their old and their
+	// new room.
 	during []Cluster
 }
 
 // NewPlan returns a plan with no moves.
 func NewPlan(clusters []Cluster) *Plan {
-	p := &Plan{Reserved: map[string]int64{}, during: where(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal })}
+	p := &Plan{Reserved: map[string]int64{}, during: filter(clusters, func(c Cluster) bool { return c.Kind != snapshot.KindExternal })}
 	for _, c := range p.during {
 		p.Reserved[c.Name] = c.ReservedBytes
 	}
 	return p
 }
 
-// try returns the move of a tenant to the named clusters, if a quota fits there.
-func (p *Plan) try(t Tenant, to []string, quota int64) (Move, error) {
+// tryMove returns the move of a tenant to the named clusters, if a quota fits there.
+func (p *Plan) tryMove(t Tenant, to []string, quota int64) (Move, error) {
 	to = slices.Compact(slices.Sorted(slices.Values(to)))
-	_, table, err := Reshape(t, where(p.during, func(c Cluster) bool { return slices.Contains(to, c.Name) }), quota)
+	_, table, err := Reshape(t, filter(p.during, func(c Cluster) bool { return slices.Contains(to, c.Name) }), quota)
 	if err != nil {
 		return Move{}, err
 	}
@@ -68,7 +69,7 @@ func (p *Plan) try(t Tenant, to []string, quota int64) (Move, error) {
 	return move, nil
 }
 
-// newMove leaves From and To empty.
+// newMove returns the move of a tenant to a partition table. It leaves From and To empty.
 func newMove(t Tenant, after snapshot.PartitionTable) Move {
 	moved, _, _ := t.Partitions.Moves(after)
 	return Move{Tenant: t.Name, Bytes: t.UsedBytes * int64(moved) / keyhash.Partitions, before: t.Partitions, after: after, quota: t.QuotaBytes}
@@ -91,16 +92,17 @@ func (p *Plan) fullness(c Cluster) float64 {
 	return float64(p.Reserved[c.Name]) / float64(max(1, c.Capacity()))
 }
 
-// takers returns the clusters of a kind that can be given more, emptiest first.
-func (p *Plan) takers(kind snapshot.Kind) []Cluster {
-	open := where(p.during, func(c Cluster) bool { return c.Kind == kind && c.open() && !c.Degraded })
+// destinations returns the clusters of a kind that can be given more, emptiest first.
+func (p *Plan) destinations(kind snapshot.Kind) []Cluster {
+	open := filter(p.during, func(c Cluster) bool { return c.Kind == kind && c.acceptsTenant() && !c.Degraded })
 	slices.SortStableFunc(open, func(a, b Cluster) int { return cmp.Compare(p.fullness(a), p.fullness(b)) })
 	return open
 }
 
-// worth returns how much a move evens out the clusters for each byte, as the fall in
-// the sum of their squared fullness, weighed by capacity. It must change only those among.
-func (p *Plan) worth(m Move, among []Cluster) float64 {
+// benefit returns how much a move evens out the clusters, for each byte that it copies. The measure is the
+// fall in the sum of their squared fullness, weighted by capacity. among must include every cluster that the
+// move changes.
+func (p *Plan) benefit(m Move, among []Cluster) float64 {
 	var gain, shifted float64
 	for i := range among {
 		c := &among[i]
@@ -110,17 +112,16 @@ func (p *Plan) worth(m Move, among []Cluster) float64 {
 			shifted += max(0, change)
 		}
 	}
-	// Between two clusters, gain/shifted is the giver's lead in fullness before the move plus that after it.
-	if shifted == 0 || gain <= leastNarrowing*shifted {
+	// Between two clusters, gain/shifted is the source's lead in fullness before the move plus that after it.
+	if shifted == 0 || gain <= minImprovement*shifted {
 		return 0
 	}
 	return gain / float64(m.Bytes+moveOverhead)
 }
 
-// Balance plans to even out the part of each cluster's capacity that is reserved,
-// among the clusters of each kind. It moves each tenant at most once. The least
-// possible bytes are a knapsack problem, so it takes in turn the move that evens
-// out most for each byte.
+// Balance plans to even out the reserved part of each cluster's capacity, among the clusters of each kind. It
+// moves each tenant at most once. Finding the fewest bytes to move is a knapsack problem, so it greedily
+// takes the move with the most benefit, again and again.
 func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	p := NewPlan(clusters)
 	unmoved := map[string][]Tenant{} // by cluster
@@ -131,7 +132,7 @@ func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	}
 	for _, kind := range []snapshot.Kind{snapshot.KindCluster, snapshot.KindStandalone} {
 		for {
-			move, found := p.nextToEven(kind, unmoved)
+			move, found := p.nextBalancingMove(kind, unmoved)
 			if !found {
 				break
 			}
@@ -144,16 +145,17 @@ func Balance(clusters []Cluster, tenants []Tenant) *Plan {
 	return p
 }
 
-func (p *Plan) nextToEven(kind snapshot.Kind, unmoved map[string][]Tenant) (best Move, found bool) {
-	givers := where(p.during, func(c Cluster) bool { return c.Kind == kind && !c.Degraded })
-	slices.SortStableFunc(givers, func(a, b Cluster) int { return cmp.Compare(p.fullness(b), p.fullness(a)) })
-	takers := p.takers(kind)
-	for _, giver := range givers {
-		for _, taker := range takers {
-			if p.fullness(giver)-p.fullness(taker) <= evenWithin {
+func (p *Plan) nextBalancingMove(kind snapshot.Kind, unmoved map[string][]Tenant) (best Move, found bool) {
+	sources := filter(p.during, func(c Cluster) bool { return c.Kind == kind && !c.Degraded })
+	slices.SortStableFunc(sources, func(a, b Cluster) int { return cmp.Compare(p.fullness(b), p.fullness(a)) })
+	destinations := p.destinations(kind)
+	for _, source := range sources {
+		for _, destination := range destinations {
+			if p.fullness(source)-p.fullness(destination) <= evenWithin {
 				break
 			}
-			if best, found = p.bestBetween(giver, taker, unmoved[giver.Name]); found {
+			best, found = p.bestBetween(source, destination, unmoved[source.Name])
+			if found {
 				return best, true
 			}
 		}
@@ -161,25 +163,27 @@ func (p *Plan) nextToEven(kind snapshot.Kind, unmoved map[string][]Tenant) (best
 	return best, false
 }
 
-func (p *Plan) bestBetween(giver, taker Cluster, tenants []Tenant) (best Move, found bool) {
-	// This much would leave the two equally full.
-	gap := (p.fullness(giver) - p.fullness(taker)) / (1/float64(max(1, giver.Capacity())) + 1/float64(max(1, taker.Capacity())))
+func (p *Plan) bestBetween(source, destination Cluster, tenants []Tenant) (best Move, found bool) {
+	// Moving gap bytes of reservations would leave the two clusters equally full.
+	gap := (p.fullness(source) - p.fullness(destination)) / (1/float64(max(1, source.Capacity())) + 1/float64(max(1, destination.Capacity())))
 	var highest float64
-	whole, both := snapshot.PartitionTable{{Cluster: taker.Name, Count: keyhash.Partitions}}, []Cluster{giver, taker}
+	whole, both := snapshot.PartitionTable{{Cluster: destination.Name, Count: keyhash.Partitions}}, []Cluster{source, destination}
 	for _, t := range tenants {
-		share := Reservation(t.QuotaBytes, t.Partitions.Count(giver.Name))
-		others := append(without(t.Partitions.Clusters(), giver.Name), taker.Name)
+		share := Reservation(t.QuotaBytes, t.Partitions.Count(source.Name))
+		others := append(without(t.Partitions.Clusters(), source.Name), destination.Name)
 		options := [][]string{others}
-		if float64(share) > gap && len(others) < MaxClusters(t.Mode) { // only then is it worth a wider federation
-			options = append(options, append(slices.Clip(others), giver.Name))
+		if float64(share) > gap && len(others) < MaxClusters(t.Mode) {
+			// Only a tenant that is too large to move whole is split over one more cluster.
+			options = append(options, append(slices.Clip(others), source.Name))
 		}
 		for _, to := range options {
-			// Whether a move fits takes longest to learn, and the worth of this kind is known without.
-			if len(to) == 1 && p.worth(newMove(t, whole), both) <= highest {
+			// tryMove is slow. The benefit of a move to a single cluster is known without it, so a poor one
+			// is skipped.
+			if len(to) == 1 && p.benefit(newMove(t, whole), both) <= highest {
 				continue
 			}
-			if move, err := p.try(t, to, t.QuotaBytes); err == nil && p.worth(move, p.during) > highest {
-				best, highest, found = move, p.worth(move, p.during), true
+			if move, err := p.tryMove(t, to, t.QuotaBytes); err == nil && p.benefit(move, p.during) > highest {
+				best, highest, found = move, p.benefit(move, p.during), true
 			}
 		}
 	}
@@ -194,7 +198,7 @@ func Drain(clusters []Cluster, tenants []Tenant, name string) (*Plan, error) {
 		if t.Partitions.Count(name) == 0 {
 			continue
 		}
-		move, err := p.widen(t, without(t.Partitions.Clusters(), name), name, t.QuotaBytes)
+		move, err := p.expand(t, without(t.Partitions.Clusters(), name), name, t.QuotaBytes)
 		if err != nil {
 			return nil, &Refusal{Reason: fmt.Sprintf("there is no room elsewhere for tenant %s: %v", t.Name, err)}
 		}
@@ -210,48 +214,53 @@ func Grow(clusters []Cluster, t Tenant, quota int64) (*Plan, error) {
 	if _, shared := p.Reserved[kept[0]]; !shared || t.Mode == snapshot.ModeSingle {
 		kept = nil
 	}
-	move, err := p.widen(t, kept, "", quota)
+	move, err := p.expand(t, kept, "", quota)
 	if err == nil {
 		p.add(move)
 	}
 	return p, err
 }
 
-// widen returns the move to kept and as few other clusters as a quota needs.
-func (p *Plan) widen(t Tenant, kept []string, shunned string, quota int64) (Move, error) {
-	takers := where(p.takers(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != shunned && !slices.Contains(kept, c.Name) })
+// expand returns the move to the clusters kept and as few others as a quota needs. It never adds the cluster
+// excluded.
+func (p *Plan) expand(t Tenant, kept []string, excluded string, quota int64) (Move, error) {
+	destinations := filter(p.destinations(KindFor(t.Mode)), func(c Cluster) bool { return c.Name != excluded && !slices.Contains(kept, c.Name) })
 	var refusal error = &Refusal{Reason: fmt.Sprintf("no other cluster of kind %s has room for a tenant", KindFor(t.Mode))}
-	for to := range widenings(kept, takers) {
+	for to := range expansions(kept, destinations) {
 		if len(to) > MaxClusters(t.Mode) {
 			continue
 		}
-		move, err := p.try(t, to, quota)
-		if refusal = err; err == nil {
+		move, err := p.tryMove(t, to, quota)
+		if err == nil {
 			return move, nil
 		}
+		refusal = err
 	}
 	return Move{}, refusal
 }
 
-// widenings gives kept, then that with each taker that has room, and then with more and
-// more of the roomiest. A cluster's room is slow to work out, and the first nearly always does.
-func widenings(kept []string, takers []Cluster) iter.Seq[[]string] {
+// expansions yields lists of clusters to try: kept alone, then kept with each destination that has room, and
+// then kept with more and more of the roomiest. It is lazy because a cluster's room is slow to work out, and
+// one of the first lists nearly always fits.
+func expansions(kept []string, destinations []Cluster) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		if len(kept) > 0 && !yield(kept) {
 			return
 		}
 		var roomy []Cluster
-		for _, c := range takers {
+		for _, c := range destinations {
 			if c.room() == 0 {
 				continue
 			}
-			if roomy = append(roomy, c); !yield(append(slices.Clip(kept), c.Name)) {
+			roomy = append(roomy, c)
+			if !yield(append(slices.Clip(kept), c.Name)) {
 				return
 			}
 		}
 		slices.SortStableFunc(roomy, func(a, b Cluster) int { return cmp.Compare(b.room(), a.room()) })
 		for _, c := range roomy {
-			if kept = append(slices.Clip(kept), c.Name); !yield(kept) {
+			kept = append(slices.Clip(kept), c.Name)
+			if !yield(kept) {
 				return
 			}
 		}

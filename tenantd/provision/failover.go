@@ -1,6 +1,8 @@
 package provision
 
 import (
+	"example.com/leasehold/tenantd/api"
+
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +14,6 @@ import (
 
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -23,20 +24,21 @@ const (
 	failoverPoll = 20 * time.Millisecond
 )
 
-// failOver has a replica take the place of a node that is stuck. The replica
-// first gets the users of version, or a client's retry would stall it too.
+// failOver promotes the replica with the most data in place of a node that is stuck in a script. It first
+// waits until the replica has the users of version, in which the tenant has no scripts. Otherwise a client's
+// retry would stall the replica too.
 //
-// A standalone primary with no Sentinels is left alone: nothing would tell it
-// that it has been replaced, so it would come back as a second primary.
-func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version int64) (api.RunawayOutcome, error) {
-	s := k.status.Load()
-	if len(k.sentinels) > 0 {
-		return k.failOverBySentinel(ctx, s, runaway, version)
+// A standalone primary without Sentinels is not failed over. Nothing would tell it that it has been replaced,
+// so it would come back as a second primary.
+func (rc *reconciler) failOver(ctx context.Context, runaway store.Runaway, version int64) (api.RunawayOutcome, error) {
+	s := rc.status.Load()
+	if len(rc.sentinels) > 0 {
+		return rc.failOverBySentinel(ctx, s, runaway, version)
 	}
 	if s.kind != snapshot.KindCluster {
 		return api.RunawayNeedsRestart, nil
 	}
-	serving, replicas, err := k.shardOf(ctx, s, runaway.Node)
+	serving, replicas, err := rc.shardOf(ctx, s, runaway.Node)
 	if err != nil {
 		return "", err
 	}
@@ -45,51 +47,52 @@ func (k *keeper) failOver(ctx context.Context, runaway store.Runaway, version in
 	}
 	var best *reading
 	for _, replica := range replicas {
-		if r := s.readings[replica]; r.good() && r.Synced && (best == nil || r.Offset > best.Offset) {
+		if r := s.readings[replica]; r.ok() && r.Synced && (best == nil || r.Offset > best.Offset) {
 			best = r
 		}
 	}
 	if best == nil {
 		return api.RunawayNeedsRestart, nil
 	}
-	heir, err := k.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
+	successor, err := rc.awaitReading(ctx, best.Addr, func(r *reading) bool { return r.version >= version })
 	if err != nil {
 		return "", fmt.Errorf("wait for the users on replica %s: %w", best.Addr, err)
 	}
-	if !heir.Primary {
-		if err := survey.Visit(ctx, k.access(heir.worker, 0), heir.Addr, func(ctx context.Context, client valkey.Client) error {
+	if !successor.Primary {
+		if err := survey.Visit(ctx, rc.access(successor.worker, 0), successor.Addr, func(ctx context.Context, client valkey.Client) error {
 			return client.Do(ctx, client.B().ClusterFailover().Force().Build()).Error()
 		}); err != nil {
-			return "", fmt.Errorf("CLUSTER FAILOVER FORCE on %s: %w", heir.Addr, err)
+			return "", fmt.Errorf("CLUSTER FAILOVER FORCE on %s: %w", successor.Addr, err)
 		}
 	}
-	if _, err := k.awaitReading(ctx, heir.Addr, func(r *reading) bool { return r.Primary }); err != nil {
-		return "", fmt.Errorf("wait for replica %s to be elected: %w", heir.Addr, err)
+	if _, err := rc.awaitReading(ctx, successor.Addr, func(r *reading) bool { return r.Primary }); err != nil {
+		return "", fmt.Errorf("wait for replica %s to be elected: %w", successor.Addr, err)
 	}
 	return api.RunawayFailedOver, nil
 }
 
-// shardOf asks another node whether the one at addr serves slots, and for its
-// replicas. With no other node to ask, it has none that could help.
-func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving bool, replicas []string, err error) {
-	others := slices.DeleteFunc(s.seen.Addrs(), func(other string) bool { return other == addr || !s.readings[other].good() })
+// shardOf asks another node whether the node at addr still owns slots, and for its replicas. If no other node
+// answers, there is no replica that could take over.
+func (rc *reconciler) shardOf(ctx context.Context, s *status, addr string) (serving bool, replicas []string, err error) {
+	others := slices.DeleteFunc(s.observed.Addrs(), func(other string) bool { return other == addr || !s.readings[other].ok() })
 	if len(others) == 0 {
 		return true, nil, nil
 	}
-	err = survey.Visit(ctx, k.admin, others[0], func(ctx context.Context, client valkey.Client) error {
-		view, err := k.admin.ClusterNodes(ctx, client, others[0])
+	err = survey.Visit(ctx, rc.admin, others[0], func(ctx context.Context, client valkey.Client) error {
+		view, err := rc.admin.ClusterNodes(ctx, client, others[0])
 		if err != nil {
 			return err
 		}
 		index := slices.IndexFunc(view, func(n engine.Node) bool { return n.Addr == addr && len(n.Slots) > 0 })
-		if serving = index >= 0; !serving {
+		serving = index >= 0
+		if !serving {
 			return nil
 		}
 		lines, err := client.Do(ctx, client.B().ClusterReplicas().NodeId(view[index].ID).Build()).AsStrSlice()
 		if err != nil {
 			return fmt.Errorf("CLUSTER REPLICAS on %s: %w", others[0], err)
 		}
-		nodes, err := k.admin.ParseNodes(strings.Join(lines, "\n"), others[0])
+		nodes, err := rc.admin.ParseNodes(strings.Join(lines, "\n"), others[0])
 		for _, n := range nodes {
 			replicas = append(replicas, n.Addr)
 		}
@@ -98,16 +101,16 @@ func (k *keeper) shardOf(ctx context.Context, s *status, addr string) (serving b
 	return serving, replicas, err
 }
 
-// awaitReading returns a good reading of a node once there is one that is wanted.
-func (k *keeper) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (r *reading, err error) {
+// awaitReading waits for a successful reading of a node that satisfies wanted.
+func (rc *reconciler) awaitReading(ctx context.Context, addr string, wanted func(*reading) bool) (r *reading, err error) {
 	err = await(ctx, func() bool {
-		r = k.status.Load().readings[addr]
-		return r.good() && wanted(r)
+		r = rc.status.Load().readings[addr]
+		return r.ok() && wanted(r)
 	})
 	return r, err
 }
 
-// await polls for a step of a failover.
+// await polls done, for up to failoverWait.
 func await(ctx context.Context, done func() bool) error {
 	deadline := time.After(failoverWait)
 	for !done() {

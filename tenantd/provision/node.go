@@ -13,69 +13,76 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// reading is the outcome of one look at a node. It is never changed once made.
+// reading is the outcome of one poll of a node. It is never changed once made.
 type reading struct {
 	survey.Node
-	// err is set if the look failed. The rest is then from the last good one.
+	// err is set if the poll failed. The other fields, except sawLaterRegistry, are then from the last poll
+	// that succeeded.
 	err error
-	// version is that of the plan whose users the node had before Node was read.
-	// It is 0 where the node was only read.
+	// version is that of the plan whose users the node had before Node was read. It is 0 if the poll was
+	// not allowed to change the node.
 	version int64
-	// ahead says that the node has seen a later registry. It is up to date even with err.
-	ahead bool
-	// unnotified says that the plan needs keyspace notifications, which cannot be turned on until the nodes' own setting is saved.
-	unnotified bool
-	// pinned lists the databases of other registries' tenants.
-	pinned []int
-	// worker may change the node.
+	// sawLaterRegistry is true if the node has a version that the registry lacks.
+	sawLaterRegistry bool
+	// notificationsPending is true if the plan needs keyspace notifications, but they cannot be turned on
+	// until the nodes' own setting has been saved in the registry.
+	notificationsPending bool
+	// foreignDatabases lists the databases that another registry has given to its tenants.
+	foreignDatabases []int
+	// worker is the user through which the node may be changed.
 	worker snapshot.User
 }
 
-// good reports whether the node has been looked at, and answered last time.
-func (r *reading) good() bool { return r != nil && r.err == nil }
+// ok reports whether the node has been polled, and answered the last time.
+func (r *reading) ok() bool { return r != nil && r.err == nil }
 
-// node looks after one node for a keeper.
-type node struct {
-	// Fixed.
-	keeper *keeper
-	addr   string
-	stop   context.CancelFunc
-	wake   chan struct{}
+// managedNode polls one node for a reconciler.
+type managedNode struct {
+	// These are fixed.
+	reconciler *reconciler
+	addr       string
+	stop       context.CancelFunc
+	wake       chan struct{}
 
-	// Shared with the keeper.
-	last     atomic.Pointer[reading]
-	wantView atomic.Bool
+	// These are shared with the reconciler.
+	last atomic.Pointer[reading]
+	// wantTopology asks the next poll to read CLUSTER NODES too.
+	wantTopology atomic.Bool
 
-	// Owned by run.
-	admin, working valkey.Client
-	worker         snapshot.User
-	commands       map[string]bool // of an external node
-	users          map[string]rules
-	known          store.Mark // the last that was found in the registry
-	ahead          bool
-	audited        time.Time
-	unsaved        bool
-	notifying      engine.Events // what was last set
-	saveFailures   failureLog
-	ownersFailures failureLog
-	// unsanitized says that the node does not check RESTORE payloads, and cannot be made to.
-	unsanitized      bool
-	sanitizeFailures failureLog
+	// Only run uses the rest.
+	adminConn, workerConn valkey.Client
+	worker                snapshot.User
+	// commands has the commands that an external node knows. It is nil for any other node.
+	commands map[string]bool
+	// users caches the node's ACL users, and audited is when their rules were last read.
+	users   map[string]rules
+	audited time.Time
+	// aclUnsaved is true while the node's users may differ from its ACL file.
+	aclUnsaved bool
+	// knownMark is the node's last mark that was found in the registry, and need not be looked up again.
+	knownMark        store.Mark
+	sawLaterRegistry bool
+	// lastNotifications is the notification setting that this tenantd last gave the node.
+	lastNotifications engine.Events
+	// unsanitized is true if the node does not check RESTORE payloads, and cannot be made to.
+	unsanitized bool
+
+	saveFailures, ownersFailures, sanitizeFailures failureLog
 }
 
-func (n *node) run(ctx context.Context) {
+func (n *managedNode) run(ctx context.Context) {
 	defer n.disconnect()
-	log := n.keeper.log.With("node", n.addr)
+	log := n.reconciler.log.With("node", n.addr)
 	failures := failureLog{log: log, message: "cannot manage the node"}
 	n.saveFailures = failureLog{log: log, message: "cannot save the node's ACL file"}
 	n.ownersFailures = failureLog{log: log, message: "cannot record whose each database is, so new tenants' keys will not survive a restart from a dump"}
 	n.sanitizeFailures = failureLog{log: log, message: "cannot have the node check RESTORE payloads, so tenants are denied RESTORE there"}
 	for {
-		r, err := n.look(ctx)
+		r, err := n.poll(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		failures.note(ctx, err)
+		failures.record(ctx, err)
 		if err != nil {
 			n.disconnect()
 			if last := n.last.Load(); last != nil {
@@ -83,38 +90,40 @@ func (n *node) run(ctx context.Context) {
 			}
 			r.err = err
 		}
-		r.ahead = n.ahead
+		r.sawLaterRegistry = n.sawLaterRegistry
 		n.last.Store(&r)
-		nudge(n.keeper.progress)
-		rest := n.keeper.Interval
+		signal(n.reconciler.newReading)
+		delay := n.reconciler.Interval
 		if err == nil {
-			rest = n.keeper.spaced(1, lookedTogether)
+			delay = n.reconciler.scaledInterval(1, fullRatePollNodes)
 		}
 		select {
 		case <-n.wake:
-		case <-time.After(rest):
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (n *node) look(ctx context.Context) (r reading, err error) {
-	if n.admin == nil {
-		if n.admin, err = survey.Dial(ctx, n.keeper.admin, n.addr); err != nil {
+// poll gives the node the plan's users and settings, if it may be changed, and then reads its state. The
+// order matters: a database that the reading shows empty was empty after its users were written or deleted.
+func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
+	if n.adminConn == nil {
+		if n.adminConn, err = survey.Dial(ctx, n.reconciler.admin, n.addr); err != nil {
 			return reading{}, err
 		}
 	}
-	if n.keeper.external && n.commands == nil {
+	if n.reconciler.external && n.commands == nil {
 		ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 		defer cancel()
-		if n.commands, err = engine.Commands(ctx, n.admin); err != nil {
+		if n.commands, err = engine.Commands(ctx, n.adminConn); err != nil {
 			return reading{}, err
 		}
 	}
-	plan := n.keeper.plan.Load()
-	claimed, err := n.claim(ctx, plan)
-	if claimed {
+	plan := n.reconciler.plan.Load()
+	acquired, err := n.acquire(ctx, plan)
+	if acquired {
 		err = n.syncUsers(ctx, plan)
 	}
 	if err != nil {
@@ -122,43 +131,43 @@ func (n *node) look(ctx context.Context) (r reading, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	if r.Node, err = survey.Read(ctx, n.admin, n.addr); err != nil {
+	if r.Node, err = survey.Read(ctx, n.adminConn, n.addr); err != nil {
 		return reading{}, err
 	}
-	if last := n.last.Load(); last.good() && last.RunID != r.RunID {
-		// It restarted between two looks, perhaps from an old ACL file.
+	if last := n.last.Load(); last.ok() && last.RunID != r.RunID {
+		// The node restarted between two polls, perhaps from an old ACL file.
 		n.disconnect()
 		n.last.Store(nil)
-		return n.look(ctx)
+		return n.poll(ctx)
 	}
-	if claimed {
+	if acquired {
 		if err := n.syncNotifications(ctx, plan, r.Notifications()); err != nil {
 			return reading{}, err
 		}
-		r.version, r.worker, r.unnotified = plan.version, n.worker, plan.notifies != "" && plan.ownNotifications == nil
+		r.version, r.worker, r.notificationsPending = plan.version, n.worker, plan.notifications != "" && plan.ownNotifications == nil
 	}
-	if r.Kind == snapshot.KindCluster && n.wantView.Swap(false) {
-		view, err := n.keeper.admin.ClusterNodes(ctx, n.admin, n.addr)
+	if r.Kind == snapshot.KindCluster && n.wantTopology.Swap(false) {
+		view, err := n.reconciler.admin.ClusterNodes(ctx, n.adminConn, n.addr)
 		if err != nil {
 			return reading{}, err
 		}
-		n.keeper.offerView(view)
+		n.reconciler.offerTopology(view)
 	}
-	r.pinned = n.pinned()
+	r.foreignDatabases = n.foreignDatabases()
 	return r, nil
 }
 
-// disconnect drops the connections, and what was known through them.
-func (n *node) disconnect() {
-	for _, client := range []valkey.Client{n.admin, n.working} {
+// disconnect closes the connections, and forgets what was read through them.
+func (n *managedNode) disconnect() {
+	for _, client := range []valkey.Client{n.adminConn, n.workerConn} {
 		if client != nil {
 			client.Close()
 		}
 	}
-	n.admin, n.working, n.users, n.commands = nil, nil, nil, nil
+	n.adminConn, n.workerConn, n.users, n.commands = nil, nil, nil, nil
 }
 
 // access returns the way to sign in to a database as a worker.
-func (k *keeper) access(worker snapshot.User, database int) engine.Access {
-	return k.admin.As(worker, database)
+func (rc *reconciler) access(worker snapshot.User, database int) engine.Access {
+	return rc.admin.As(worker, database)
 }

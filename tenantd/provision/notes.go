@@ -8,8 +8,7 @@ import (
 	"unique"
 )
 
-// A note is a user that nobody can sign in as. It records something on a node for tenantd.
-
+// noteRules returns the rules of a note: a user that is off and has no password, and only records a fact.
 func noteRules(scope ...string) rules { return rules{canonicalScope(scope), unique.Make(denyAll)} }
 
 func (k *Keyring) isNote(name string) bool {
@@ -17,8 +16,8 @@ func (k *Keyring) isNote(name string) bool {
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-func (n *node) writeNote(ctx context.Context, name string, r rules) error {
-	if err := do(ctx, n.working, setUser(n.working, name, r)).Error(); err != nil {
+func (n *managedNode) writeNote(ctx context.Context, name string, r rules) error {
+	if err := do(ctx, n.workerConn, setUser(n.workerConn, name, r)).Error(); err != nil {
 		return fmt.Errorf("ACL SETUSER: %w", err)
 	}
 	n.users[name] = r

@@ -1,6 +1,8 @@
 package provision
 
 import (
+	"example.com/leasehold/tenantd/api"
+
 	"context"
 	"errors"
 	"fmt"
@@ -10,15 +12,14 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
 
-// confirmIntervals is how long a node that does not answer is asked about a runaway.
+// confirmIntervals is how many intervals a node that does not answer is asked about a runaway script.
 const confirmIntervals = 30
 
-// NoteRunaway logs and counts a runaway that has an outcome.
+// LogRunaway logs a runaway script or command that has its outcome, and counts it in the metrics.
 func (p *Provisioner) NoteRunaway(r store.Runaway) {
 	p.runaways.WithLabelValues(r.Cluster, string(r.Outcome)).Inc()
 	log := p.Log.With("tenant", r.TenantName, "cluster", r.Cluster, "node", r.Node, "sha", r.SHA, "outcome", r.Outcome)
@@ -37,63 +38,65 @@ func (p *Provisioner) NoteRunaway(r store.Runaway) {
 	}
 }
 
-// runRescuer deals with the scripts that gateways could not kill. A runaway
-// stays pending until every step is done, and each can be repeated, so the
-// next holder of the lease finishes what this one began.
-func (k *keeper) runRescuer(ctx context.Context) {
-	failures := failureLog{log: k.log, message: "cannot deal with a runaway script"}
+// runRunawayHandler deals with the scripts that gateways have reported and could not kill. Valkey does not
+// kill a script that has written, and does not fail its node over either. A report stays pending until every
+// step is done, and each step can be repeated, so the lease's next holder can finish the work.
+func (rc *reconciler) runRunawayHandler(ctx context.Context) {
+	failures := failureLog{log: rc.log, message: "cannot deal with a runaway script"}
 	for {
 		select {
-		case <-time.After(k.Interval):
+		case <-time.After(rc.Interval):
 		case <-ctx.Done():
 			return
 		}
-		if k.status.Load() != nil {
-			failures.note(ctx, k.rescueAll(ctx))
+		if rc.status.Load() != nil {
+			failures.record(ctx, rc.handleRunaways(ctx))
 		}
 	}
 }
 
-func (k *keeper) rescueAll(ctx context.Context) error {
+func (rc *reconciler) handleRunaways(ctx context.Context) error {
 	readCtx, cancel := context.WithTimeout(ctx, registryTimeout)
-	pending, err := k.Store.PendingRunaways(readCtx, k.lease)
+	pending, err := rc.Store.PendingRunaways(readCtx, rc.lease)
 	cancel()
 	errs := []error{err}
 	for _, r := range pending {
-		errs = append(errs, k.rescue(ctx, r))
+		errs = append(errs, rc.handleRunaway(ctx, r))
 	}
 	return errors.Join(errs...)
 }
 
-func (k *keeper) rescue(ctx context.Context, r store.Runaway) (err error) {
-	if r.Outcome, err = k.confirm(ctx, r); err != nil {
+// handleRunaway confirms that the node is still stuck, turns the tenant's scripts off, fails the node over,
+// and records the outcome.
+func (rc *reconciler) handleRunaway(ctx context.Context, r store.Runaway) (err error) {
+	if r.Outcome, err = rc.confirmRunaway(ctx, r); err != nil {
 		return err
 	}
 	if r.Outcome == api.RunawayPending {
-		version, err := k.suspendScripts(ctx, r)
+		version, err := rc.suspendScripts(ctx, r)
 		if err != nil {
 			return err
 		}
-		if r.Outcome, err = k.failOver(ctx, r, version); err != nil {
+		if r.Outcome, err = rc.failOver(ctx, r, version); err != nil {
 			return fmt.Errorf("fail %s over: %w", r.Node, err)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	settled, err := k.Store.SettleRunaway(ctx, r)
+	settled, err := rc.Store.SettleRunaway(ctx, r)
 	if settled {
-		k.NoteRunaway(r)
+		rc.NoteRunaway(r)
 	}
 	return err
 }
 
-// confirm returns store.Pending if the node is still stuck. The admin's
-// password goes only to a member of the cluster, whatever a report names.
-func (k *keeper) confirm(ctx context.Context, r store.Runaway) (api.RunawayOutcome, error) {
-	if !slices.Contains(k.status.Load().seen.Addrs(), r.Node) {
+// confirmRunaway tries SCRIPT KILL, and returns api.RunawayPending if the node is still stuck. It connects only to
+// a member of the cluster, so that a false report cannot send the admin's password elsewhere.
+func (rc *reconciler) confirmRunaway(ctx context.Context, r store.Runaway) (api.RunawayOutcome, error) {
+	if !slices.Contains(rc.status.Load().observed.Addrs(), r.Node) {
 		return api.RunawayUnconfirmed, nil
 	}
-	err := survey.Visit(ctx, k.admin, r.Node, func(ctx context.Context, client valkey.Client) error {
+	err := survey.Visit(ctx, rc.admin, r.Node, func(ctx context.Context, client valkey.Client) error {
 		return client.Do(ctx, client.B().ScriptKill().Build()).Error()
 	})
 	switch {
@@ -103,21 +106,22 @@ func (k *keeper) confirm(ctx context.Context, r store.Runaway) (api.RunawayOutco
 		return api.RunawayPending, nil
 	case strings.HasPrefix(err.Error(), "NOTBUSY"):
 		return api.RunawayEnded, nil
-	case r.Age > confirmIntervals*k.Interval:
+	case r.Age > confirmIntervals*rc.Interval:
 		return api.RunawayUnconfirmed, nil
 	}
 	return "", fmt.Errorf("SCRIPT KILL on %s: %w", r.Node, err)
 }
 
-// suspendScripts returns a version in which the tenant's scripts are off.
-func (k *keeper) suspendScripts(ctx context.Context, r store.Runaway) (version int64, err error) {
+// suspendScripts turns the tenant's scripts off, and returns a version of the registry that has that change.
+func (rc *reconciler) suspendScripts(ctx context.Context, r store.Runaway) (version int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	var suspended bool
-	version, err = k.Store.Read(ctx, func(registry store.Reader) error {
+	version, err = rc.Store.Read(ctx, func(registry store.Reader) error {
 		tenant, err := registry.TenantByID(ctx, r.Tenant)
-		if suspended = tenant.ScriptsSuspended != ""; errors.Is(err, store.ErrNotFound) {
-			suspended, err = true, nil // the node is stuck all the same
+		suspended = tenant.ScriptsSuspended != ""
+		if errors.Is(err, store.ErrNotFound) {
+			suspended, err = true, nil // The tenant has been deleted, but its script still blocks the node.
 		}
 		return err
 	})
@@ -126,7 +130,7 @@ func (k *keeper) suspendScripts(ctx context.Context, r store.Runaway) (version i
 	}
 	reason := fmt.Sprintf("script %s wrote and then did not end, at %s, so it could not be killed; fix it, and have an admin set policy.scripts to true",
 		r.SHA, r.At.UTC().Format(time.RFC3339))
-	err = k.write(ctx, func(tx store.Tx) error {
+	err = rc.write(ctx, func(tx store.Tx) error {
 		version = tx.Version
 		return tx.SuspendScripts(ctx, r.Tenant, reason)
 	})

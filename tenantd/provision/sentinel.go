@@ -16,72 +16,73 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// sentinelReading is the outcome of one look at a Sentinel. It is never changed once made.
+// sentinelReading is the outcome of one poll of a Sentinel. It is never changed once made.
 type sentinelReading struct {
 	survey.Sentinel
 	err error
 }
 
-// sentinel looks after one Sentinel for a keeper. It needs no worker, since the
-// one user that it writes is the same in every term.
-type sentinel struct {
-	// Fixed.
-	keeper     *keeper
+// managedSentinel polls one Sentinel for a reconciler. It needs no worker: the only user that it writes is
+// the same in every term, so a late write does no harm.
+type managedSentinel struct {
+	// These are fixed.
+	reconciler *reconciler
 	addr, name string
 	access     engine.Access
 	gateway    snapshot.User
 
-	// Shared with the keeper.
+	// This is shared with the reconciler.
 	last atomic.Pointer[sentinelReading]
 
-	// Owned by run.
+	// Only run uses these.
 	client       valkey.Client
-	unsaved      bool
+	aclUnsaved   bool
 	saveFailures failureLog
 }
 
-// watchSentinels runs a sentinel for each that the cluster has. They are fixed
-// for the term, since a change to them ends it.
-func (k *keeper) watchSentinels(ctx context.Context, c store.Cluster) error {
+// watchSentinels starts a goroutine for each of the cluster's Sentinels. The list is fixed for the term,
+// since changing it ends the term.
+func (rc *reconciler) watchSentinels(ctx context.Context, c store.Cluster) error {
 	if c.Sentinel == nil {
 		return nil
 	}
-	access, err := k.Keyring.SentinelAdmin(c)
+	access, err := rc.Keyring.SentinelAdmin(c)
 	if err != nil {
 		return err
 	}
 	for _, addr := range c.Addrs {
-		s := &sentinel{keeper: k, addr: addr, name: c.Sentinel.Name, access: access, gateway: k.Keyring.Gateway(c)}
-		k.sentinels = append(k.sentinels, s)
-		k.children.Go(func() { s.run(ctx) })
+		s := &managedSentinel{reconciler: rc, addr: addr, name: c.Sentinel.Name, access: access, gateway: rc.Keyring.Gateway(c)}
+		rc.sentinels = append(rc.sentinels, s)
+		rc.children.Go(func() { s.run(ctx) })
 	}
 	return nil
 }
 
-func (s *sentinel) run(ctx context.Context) {
+func (s *managedSentinel) run(ctx context.Context) {
 	defer s.disconnect()
-	log := s.keeper.log.With("sentinel", s.addr)
+	log := s.reconciler.log.With("sentinel", s.addr)
 	failures := failureLog{log: log, message: "cannot manage the Sentinel"}
 	s.saveFailures = failureLog{log: log, message: "cannot save the Sentinel's users"}
 	for {
-		seen, err := s.look(ctx)
+		seen, err := s.poll(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if failures.note(ctx, err); err != nil {
+		failures.record(ctx, err)
+		if err != nil {
 			s.disconnect()
 		}
 		s.last.Store(&sentinelReading{seen, err})
-		nudge(s.keeper.progress)
+		signal(s.reconciler.newReading)
 		select {
-		case <-time.After(s.keeper.Interval):
+		case <-time.After(s.reconciler.Interval):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
+func (s *managedSentinel) poll(ctx context.Context) (_ survey.Sentinel, err error) {
 	if s.client == nil {
 		if s.client, err = survey.Dial(ctx, s.access, s.addr); err != nil {
 			return survey.Sentinel{}, err
@@ -89,7 +90,7 @@ func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
 	}
 	readCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
-	// Reading comes first, so that no user is written to what is not a Sentinel.
+	// Reading comes first, so that no user is written to a server that is not a Sentinel.
 	seen, err := survey.ReadSentinel(readCtx, s.client, s.addr, s.name)
 	if err != nil {
 		return seen, err
@@ -98,34 +99,34 @@ func (s *sentinel) look(ctx context.Context) (_ survey.Sentinel, err error) {
 }
 
 // syncUser lets gateways ask the Sentinel for the primary, and do nothing else there.
-func (s *sentinel) syncUser(ctx context.Context) error {
+func (s *managedSentinel) syncUser(ctx context.Context) error {
 	users, err := listUsers(ctx, s.client)
 	if err != nil {
 		return err
 	}
-	want := newRules(s.gateway, allow(strings.Fields(engine.SentinelGrants)))
+	want := newRules(s.gateway, commandRules(strings.Fields(engine.SentinelGrants)))
 	if users[s.gateway.Name] != want {
 		// The user may be missing because the cluster has just been deleted.
 		leaseCtx, cancel := context.WithTimeout(ctx, survey.Timeout)
 		defer cancel()
-		if err := s.keeper.Store.CheckLease(leaseCtx, s.keeper.lease); errors.Is(err, store.ErrLeaseLost) {
+		if err := s.reconciler.Store.CheckLease(leaseCtx, s.reconciler.lease); errors.Is(err, store.ErrLeaseLost) {
 			return err
 		}
-		s.unsaved = true
+		s.aclUnsaved = true
 		if err := do(ctx, s.client, setUser(s.client, s.gateway.Name, want)).Error(); err != nil {
 			return fmt.Errorf("ACL SETUSER: %w", err)
 		}
-		s.keeper.usersWritten.WithLabelValues(s.keeper.lease.Cluster).Inc()
+		s.reconciler.usersWritten.WithLabelValues(s.reconciler.lease.Cluster).Inc()
 	}
-	if s.unsaved {
+	if s.aclUnsaved {
 		err := saveSentinelUsers(ctx, s.client)
-		s.saveFailures.note(ctx, err)
-		s.unsaved = err != nil
+		s.saveFailures.record(ctx, err)
+		s.aclUnsaved = err != nil
 	}
 	return nil
 }
 
-func (s *sentinel) disconnect() {
+func (s *managedSentinel) disconnect() {
 	if s.client != nil {
 		s.client.Close()
 	}
@@ -144,11 +145,11 @@ func saveSentinelUsers(ctx context.Context, client valkey.Client) error {
 	return nil
 }
 
-// hearSentinels returns every Sentinel as the registry records it, and the
-// readings of those that answer. tried is false until each has had a look.
-func (k *keeper) hearSentinels() (all []store.Node, answering []survey.Sentinel, tried bool) {
+// sentinelReadings returns every Sentinel in the form that the registry stores, and the readings of those
+// that answer. tried is false until each has been polled.
+func (rc *reconciler) sentinelReadings() (all []store.Node, answering []survey.Sentinel, tried bool) {
 	tried = true
-	for _, s := range k.sentinels {
+	for _, s := range rc.sentinels {
 		record := store.Node{Addr: s.addr}
 		switch r := s.last.Load(); {
 		case r == nil:

@@ -17,46 +17,48 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// status is a cluster at one moment. It is never changed once made.
+// status sums up the latest readings of a cluster's nodes. It is never changed once made.
 type status struct {
 	kind     snapshot.Kind
 	plan     *plan
 	readings readings
-	seen     store.Observation
-	// tried says that every node and Sentinel has had a look, and ahead that one
-	// of the nodes has seen a later registry.
-	tried, ahead bool
-	// applied is the version that every answering node has reached. It is 0
-	// until all have been tried, and while any has only been read.
+	// observed is the part that the registry stores.
+	observed store.Observation
+	// allPolled is true once every node and Sentinel has been polled, with or without success.
+	allPolled bool
+	// sawLaterRegistry and notificationsPending are true if they are in any node's reading.
+	sawLaterRegistry, notificationsPending bool
+	// applied is the version whose users every node that answers has. It is 0 until allPolled, and while
+	// any such node has only been read.
 	applied int64
-	// unnotified says that a node has the users of that version, but not yet its keyspace notifications.
-	unnotified bool
-	// inUse lists the databases that hold keys or another registry's tenant.
+	// inUse lists the databases that hold keys, or that another registry has given to a tenant.
 	inUse []int
 }
 
-// assess follows changes in membership, and sums up the nodes' readings.
-func (k *keeper) assess(ctx context.Context) *status {
-	// Readings are taken before the view, which a node offers first.
-	latest := make(readings, len(k.nodes))
-	for addr, n := range k.nodes {
+// buildStatus sums up the nodes' latest readings. It also starts and stops polling nodes as they join and
+// leave.
+func (rc *reconciler) buildStatus(ctx context.Context) *status {
+	// The readings are taken before the topology. A poll offers its topology first, so that is never older
+	// than its reading.
+	latest := make(readings, len(rc.nodes))
+	for addr, n := range rc.nodes {
 		latest[addr] = n.last.Load()
 	}
-	sentinels, heard, tried := k.hearSentinels()
-	members, watch := k.members(latest, heard)
-	k.watch(ctx, watch)
+	sentinels, sentinelViews, tried := rc.sentinelReadings()
+	members, watch := rc.members(latest, sentinelViews)
+	rc.watch(ctx, watch)
 
-	s := &status{kind: k.cluster.Kind, plan: k.plan.Load(), readings: readings{}, seen: k.cluster.Observed, tried: tried}
+	s := &status{kind: rc.cluster.Kind, plan: rc.plan.Load(), readings: readings{}, observed: rc.cluster.Observed, allPolled: tried}
 	s.applied = s.plan.version
 	var answering []survey.Node
 	for i, member := range members {
 		r := latest[member.Addr]
-		s.readings[member.Addr], s.ahead = r, s.ahead || r != nil && r.ahead
+		s.readings[member.Addr], s.sawLaterRegistry = r, s.sawLaterRegistry || r != nil && r.sawLaterRegistry
 		switch {
 		case r == nil:
-			s.tried = false
+			s.allPolled = false
 		case r.err != nil:
-			members[i] = troubled(member, r.err, k.cluster.Observed)
+			members[i] = failedMember(member, r.err, rc.cluster.Observed)
 		default:
 			members[i] = store.Node{
 				ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
@@ -65,25 +67,26 @@ func (k *keeper) assess(ctx context.Context) *status {
 			if r.version < s.plan.since {
 				s.applied = min(s.applied, r.version)
 			}
-			s.unnotified = s.unnotified || r.unnotified
-			s.inUse = append(append(s.inUse, r.Occupied...), r.pinned...)
+			s.notificationsPending = s.notificationsPending || r.notificationsPending
+			s.inUse = append(append(s.inUse, r.Occupied...), r.foreignDatabases...)
 			answering = append(answering, r.Node)
 		}
 	}
-	if !s.tried {
+	if !s.allPolled {
 		s.applied = 0
 	}
 	slices.Sort(s.inUse)
 	s.inUse = slices.Compact(s.inUse)
-	s.seen.Nodes, s.seen.Sentinels, s.seen.At = members, sentinels, time.Now().UTC()
+	s.observed.Nodes, s.observed.Sentinels, s.observed.At = members, sentinels, time.Now().UTC()
 	if len(answering) > 0 {
-		s.measure(answering, heard)
+		s.updateLimits(answering, sentinelViews)
 	}
 	return s
 }
 
-// troubled returns a member that could not be looked at, given the observation before.
-func troubled(member store.Node, err error, last store.Observation) store.Node {
+// failedMember describes a member whose poll failed. last is the previous observation, which tells since when
+// it has been failing.
+func failedMember(member store.Node, err error, last store.Observation) store.Node {
 	n := store.Node{
 		ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
 		Problem: store.Storable(err.Error()), Down: servesNobody(err), Since: time.Now().UTC().Truncate(time.Second),
@@ -99,8 +102,8 @@ func troubled(member store.Node, err error, last store.Observation) store.Node {
 	return n
 }
 
-// servesNobody reports whether a failed look means that gateways get no service from the node either.
-// It does not where the node only refuses tenantd, or where the fault was the registry's.
+// servesNobody reports whether the error of a poll means that the node does not serve gateways either. That
+// is not so if the node only refuses tenantd, or if it was Postgres that failed.
 func servesNobody(err error) bool {
 	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
 		code, _, _ := strings.Cut(reply.Error(), " ")
@@ -113,25 +116,26 @@ func servesNobody(err error) bool {
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, valkey.ErrClosing)
 }
 
-// measure updates what placement needs to know from the nodes that answer.
-func (s *status) measure(answering []survey.Node, sentinels []survey.Sentinel) {
+// updateLimits fills in what placement needs to know, and the warnings about settings, from the nodes that
+// answer.
+func (s *status) updateLimits(answering []survey.Node, sentinels []survey.Sentinel) {
 	memory, databases := survey.Limits(answering)
-	if len(answering) < len(s.seen.Nodes) { // the smallest may be among the silent
-		memory, databases = min(memory, s.seen.NodeMemory), min(databases, s.seen.Databases)
+	if len(answering) < len(s.observed.Nodes) { // The smallest node may be one that does not answer.
+		memory, databases = min(memory, s.observed.NodeMemory), min(databases, s.observed.Databases)
 	}
-	s.seen.NodeMemory, s.seen.Databases = memory, databases
+	s.observed.NodeMemory, s.observed.Databases = memory, databases
 
 	assigned := s.plan.databases()
-	s.seen.Foreign = nil
+	s.observed.Foreign = nil
 	for _, number := range s.inUse {
 		if _, found := slices.BinarySearch(assigned, number); !found && number >= snapshot.FirstTenantDatabase {
-			s.seen.Foreign = append(s.seen.Foreign, number)
+			s.observed.Foreign = append(s.observed.Foreign, number)
 		}
 	}
 	var findings survey.Findings
 	if s.kind != snapshot.KindExternal {
-		survey.Judge(answering, &findings, &findings)
+		survey.CheckSettings(answering, &findings, &findings)
 	}
-	survey.JudgeSentinels(sentinels, len(s.seen.Sentinels), &findings)
-	s.seen.Warnings = findings.List()
+	survey.CheckSentinels(sentinels, len(s.observed.Sentinels), &findings)
+	s.observed.Warnings = findings.List()
 }

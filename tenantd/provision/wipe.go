@@ -1,6 +1,8 @@
 package provision
 
 import (
+	"example.com/leasehold/tenantd/api"
+
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +14,6 @@ import (
 
 	"example.com/leasehold/internal/engine/pace"
 	"example.com/leasehold/internal/snapshot"
-	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )
@@ -20,63 +21,78 @@ import (
 // maxStepKeys is the most keys that one step of a wipe takes.
 const maxStepKeys = 1000
 
-// runReaper wipes and frees the databases of deleted tenants, and those that
-// migrations have left. It runs beside the keeper so that a long wipe holds up nothing else.
-func (k *keeper) runReaper(ctx context.Context) {
-	failures := failureLog{log: k.log, message: "cannot wipe a deleted tenant"}
-	var disconnected int64
-	// A database is never wiped again once it was seen empty. An old status
-	// still lists it after it is freed, when it may have a new tenant.
-	wiped := map[string]bool{} // by UserTag
+// runWiper wipes and frees the databases of deleted tenants, and those that migrations have left, one at a
+// time. It has its own goroutine, so that a long wipe holds up nothing else.
+func (rc *reconciler) runWiper(ctx context.Context) {
+	failures := failureLog{log: rc.log, message: "cannot wipe a deleted tenant"}
+	w := wiper{reconciler: rc}
 	for {
 		select {
-		case <-k.reap:
+		case <-rc.newStatus:
+			failures.record(ctx, w.wipeAll(ctx, rc.status.Load()))
 		case <-ctx.Done():
 			return
 		}
-		s := k.status.Load()
-		listed := map[string]bool{}
-		var errs []error
-		for _, r := range s.plan.residents {
-			if r.State != api.TenantDeleting {
-				continue
-			}
-			if listed[r.UserTag] = wiped[r.UserTag]; !wiped[r.UserTag] && r.StateVersion <= s.applied {
-				if r.StateVersion > disconnected {
-					// A gateway writes to the ledger until it has dropped the tenant.
-					k.AwaitGateways(ctx, s.plan.version)
-					disconnected = s.plan.version
-				}
-				empty, err := k.wipe(ctx, s, r)
-				listed[r.UserTag], errs = empty, append(errs, err)
-			}
-			if listed[r.UserTag] {
-				errs = append(errs, k.free(ctx, r))
-			}
-		}
-		wiped = listed
-		failures.note(ctx, errors.Join(errs...))
 	}
 }
 
-// wipe removes a tenant's keys from the nodes that answer. It reports whether
-// every node, answering or not, is known to have neither its keys nor its users.
-func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
-	if k.external {
-		return true, nil // its keys are its owner's, and its database goes to no other tenant
+// wiper is what runWiper remembers from one status to the next.
+type wiper struct {
+	*reconciler
+	// gatewaysVersion is the latest version that gateways have had time to apply.
+	gatewaysVersion int64
+	// wiped is true, by UserTag, for the databases that have been seen empty. They must never be wiped again:
+	// an old status still lists a database after it has been freed, when it may have a new tenant.
+	wiped map[string]bool
+}
+
+// wipeAll wipes each database that a status lists as deleting, and frees those that are empty.
+func (w *wiper) wipeAll(ctx context.Context, s *status) error {
+	wiped := map[string]bool{}
+	var errs []error
+	for _, r := range s.plan.residents {
+		if r.State != api.TenantDeleting {
+			continue
+		}
+		empty := w.wiped[r.UserTag]
+		usersGone := r.StateVersion <= s.applied
+		if !empty && usersGone {
+			if r.StateVersion > w.gatewaysVersion {
+				// A gateway writes to the ledger until it has dropped the tenant.
+				w.AwaitGateways(ctx, s.plan.version)
+				w.gatewaysVersion = s.plan.version
+			}
+			var err error
+			empty, err = w.wipe(ctx, s, r)
+			errs = append(errs, err)
+		}
+		wiped[r.UserTag] = empty
+		if empty {
+			errs = append(errs, w.free(ctx, r))
+		}
 	}
-	if !s.readings.vetted() {
+	w.wiped = wiped
+	return errors.Join(errs...)
+}
+
+// wipe deletes a resident's keys from the nodes that answer, and then its ledger. It reports true only if
+// every node answers, and has none of those keys.
+func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (empty bool, err error) {
+	if rc.external {
+		return true, nil // The keys stay with the cluster's owner, and no other tenant will get the database.
+	}
+	if !s.readings.allChecked() {
 		return false, nil
 	}
-	if standing, err := k.Store.Standing(ctx); standing != store.Current {
-		return false, err // a gateway may yet show that the database has gone to another
+	if standing, err := rc.Store.Standing(ctx); standing != store.Current {
+		return false, err // A gateway may yet show that the database has gone to another tenant.
 	}
 	addrs := slices.Collect(maps.Keys(s.readings))
 	errs := make([]error, len(addrs))
 	var unfinished atomic.Bool
 	survey.Each(addrs, func(i int, addr string) {
 		node := s.readings[addr]
-		if !node.good() {
+		if !node.ok() {
 			unfinished.Store(true)
 			return
 		}
@@ -84,16 +100,17 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 			if !slices.Contains(node.Occupied, number) {
 				continue
 			}
-			unfinished.Store(true) // until a later reading shows it empty
+			unfinished.Store(true) // Only a later reading can show that the database is empty.
 			if node.Primary && errs[i] == nil {
-				_, errs[i] = k.sweep(ctx, node, number, "*")
+				_, errs[i] = rc.deleteMatching(ctx, node, number, "*")
 			}
 		}
 	})
 	if !unfinished.Load() {
 		survey.Each(addrs, func(i int, addr string) {
-			var found int
-			if found, errs[i] = k.sweep(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*"); found > 0 {
+			found, err := rc.deleteMatching(ctx, s.readings[addr], snapshot.LedgerDatabase, r.Tenant.LedgerPrefix()+"*")
+			errs[i] = err
+			if found > 0 {
 				unfinished.Store(true)
 			}
 		})
@@ -102,10 +119,11 @@ func (k *keeper) wipe(ctx context.Context, s *status, r store.Resident) (empty b
 	return err == nil && !unfinished.Load(), err
 }
 
-// sweep counts the keys that match a pattern and, on a primary, removes them.
-// FLUSHDB would abort slot migrations and invalidate every tenant's tracking.
-func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern string) (found int, err error) {
-	client, err := survey.Dial(ctx, k.access(node.worker, database), node.Addr)
+// deleteMatching counts the keys that match a pattern and, on a primary, deletes them at the pace of package
+// pace. It does not use FLUSHDB, which would abort slot migrations and invalidate every tenant's client-side
+// cache.
+func (rc *reconciler) deleteMatching(ctx context.Context, node *reading, database int, pattern string) (found int, err error) {
+	client, err := survey.Dial(ctx, rc.access(node.worker, database), node.Addr)
 	if err != nil {
 		return 0, err
 	}
@@ -120,24 +138,25 @@ func (k *keeper) sweep(ctx context.Context, node *reading, database int, pattern
 		}
 		found += len(page.Elements)
 		if node.Primary && len(page.Elements) > 0 {
-			k.Hook.Reach(StepWiping)
-			if err := k.unlink(ctx, client, job, page.Elements); err != nil {
+			rc.Hook.Reach(StepWiping)
+			if err := rc.unlink(ctx, client, job, page.Elements); err != nil {
 				return found, fmt.Errorf("UNLINK on %s: %w", node.Addr, err)
 			}
 		}
 		job.Rest(ctx)
-		if cursor = page.Cursor; cursor == 0 {
+		cursor = page.Cursor
+		if cursor == 0 {
 			break
 		}
 	}
 	if node.Primary && found > 0 {
-		nudge(k.recheck)
+		signal(rc.wantReadings)
 	}
 	return found, nil
 }
 
-// unlink sends a command for each key, since they are in different slots.
-func (k *keeper) unlink(ctx context.Context, client valkey.Client, job *pace.Job, keys []string) error {
+// unlink deletes keys with one command each, since they may be in different slots.
+func (rc *reconciler) unlink(ctx context.Context, client valkey.Client, job *pace.Job, keys []string) error {
 	ctx, cancel := context.WithTimeout(ctx, survey.Timeout)
 	defer cancel()
 	commands := make([]valkey.Completed, len(keys))
@@ -148,24 +167,25 @@ func (k *keeper) unlink(ctx context.Context, client valkey.Client, job *pace.Job
 	var removed int64
 	for _, reply := range job.Do(ctx, commands...) {
 		count, err := reply.AsInt64()
-		if removed += count; first == nil {
+		removed += count
+		if first == nil {
 			first = err
 		}
 	}
-	k.keysWiped.WithLabelValues(k.lease.Cluster).Add(float64(removed))
+	rc.keysWiped.WithLabelValues(rc.lease.Cluster).Add(float64(removed))
 	return first
 }
 
-// free gives up a resident's database, unless that is already done.
-func (k *keeper) free(ctx context.Context, r store.Resident) error {
-	k.Hook.Reach(StepWiped)
+// free removes a resident's database from the registry, so that its number and memory can be given out again.
+func (rc *reconciler) free(ctx context.Context, r store.Resident) error {
+	rc.Hook.Reach(StepWiped)
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	err := k.write(ctx, func(tx store.Tx) error { return tx.Free(ctx, k.lease, r) })
+	err := rc.write(ctx, func(tx store.Tx) error { return tx.Free(ctx, rc.lease, r) })
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err == nil {
-		k.Hook.Reach(StepFreed)
+		rc.Hook.Reach(StepFreed)
 	}
 	return err
 }

@@ -27,7 +27,7 @@ func lazyFreeSettings() []string {
 	return []string{"lazyfree-lazy-user-del", "lazyfree-lazy-expire", "lazyfree-lazy-server-del"}
 }
 
-// Findings collects what is wrong with nodes, each thing once.
+// Findings collects problems, and for each the nodes that have it.
 type Findings struct {
 	found []Problem
 	addrs map[Problem][]string
@@ -41,12 +41,14 @@ type Problem struct {
 
 func (p Problem) Error() string { return p.Text }
 
-// ofNodes is a problem of the nodes that the addresses lead to.
-func ofNodes(format string, args ...any) Problem {
+// addrsProblem returns a problem with the nodes themselves, which is reported against the field addrs.
+func addrsProblem(format string, args ...any) Problem {
 	return Problem{"addrs", fmt.Sprintf(format, args...)}
 }
 
-func (f *Findings) add(addr, format string, args ...any) { f.record(addr, ofNodes(format, args...)) }
+func (f *Findings) add(addr, format string, args ...any) {
+	f.record(addr, addrsProblem(format, args...))
+}
 
 func (f *Findings) record(addr string, p Problem) {
 	if f.addrs == nil {
@@ -58,7 +60,7 @@ func (f *Findings) record(addr string, p Problem) {
 	f.addrs[p] = append(f.addrs[p], addr)
 }
 
-// problems puts each finding after the nodes that it is about.
+// problems returns each problem once, with its nodes' addresses in front of its text.
 func (f *Findings) problems() (list []Problem) {
 	const shown = 8
 	for _, p := range f.found {
@@ -71,7 +73,7 @@ func (f *Findings) problems() (list []Problem) {
 	return list
 }
 
-// List returns a sentence for each finding, after the nodes that it is about.
+// List returns the text of each problem, with its nodes' addresses in front.
 func (f *Findings) List() (list []string) {
 	for _, p := range f.problems() {
 		list = append(list, p.Text)
@@ -79,9 +81,9 @@ func (f *Findings) List() (list []string) {
 	return list
 }
 
-// Judge checks the nodes' settings. A problem would break isolation between
+// CheckSettings checks the nodes' settings. A problem would break isolation between
 // tenants. A warning makes the cluster smaller, or a stall or a restart worse.
-func Judge(nodes []Node, problems, warnings *Findings) {
+func CheckSettings(nodes []Node, problems, warnings *Findings) {
 	mostDatabases := 0
 	for _, n := range nodes {
 		mostDatabases = max(mostDatabases, n.Databases())
