@@ -1,7 +1,7 @@
 // Command gencommands writes what is derived from the engine's commands.
 //
-//	gen facts FILE   the table's facts, from a Valkey that it starts
-//	gen page FILE    the manual's command page, from the table
+//	gencommands facts FILE   the table's facts, from a Valkey that it starts
+//	gencommands page FILE    the manual's command page, from the table
 package main
 
 import (

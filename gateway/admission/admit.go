@@ -20,7 +20,7 @@ func Admit(s *session.Session, r *session.Request) (refused *refusal.Error) {
 		return refused
 	}
 	// 2. The rates of operations and bytes.
-	if refused = pace(s, quota.Cost{Ops: max(1, len(r.Keys)), Bytes: len(r.Wire)}, r.Spec.Steers); refused != nil {
+	if refused = pace(s, quota.Cost{Ops: max(1, len(r.Keys)), Bytes: len(r.Wire)}, r.Spec.NeverThrottled); refused != nil {
 		r.Waived = true // These errors are longer than most commands, and could take all of the bytes.
 		return refused
 	}

@@ -117,7 +117,7 @@ func predict(s *session.Session, w nodetime.Work, stale bool, late time.Duration
 // explain words why work was not admitted.
 func explain(s *session.Session, r *nodetime.Refusal, work []nodetime.Work) *refusal.Error {
 	switch {
-	case r.Cause == nodetime.TooLong && (r.Index < 0 || work[r.Index].Name == "exec"):
+	case r.Cause == nodetime.TooLong && (r.Index < 0 || work[r.Index].Name == argumentWork):
 		return cost.TransactionRefusal(r.Time, s.Policy.MaxCommand())
 	case r.Cause == nodetime.TooLong:
 		return cost.Refusal(work[r.Index].Name, r.Time, s.Policy.MaxCommand())

@@ -23,7 +23,7 @@ const (
 // limitKeys refuses a command on a key that is over its own rate. That costs nothing, or it would slow the tenant's other keys.
 func limitKeys(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	limit, ok := s.Tenant.Shares.TakeKeys(s.Now(), r.Keys)
-	if ok || r.Spec.Steers {
+	if ok || r.Spec.NeverThrottled {
 		return nil
 	}
 	r.Waived = true

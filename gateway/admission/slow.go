@@ -47,7 +47,7 @@ func workOf(s *session.Session, database int, spec *command.Spec, args, keys [][
 func noteGrowth(s *session.Session, spec *command.Spec, args [][]byte) {
 	if elements := cost.Adds(spec, args); elements > 0 {
 		s.Tenant.NodeTime.Added(args[1], elements, s.Now())
-	} else if spec.Name == "rename" || spec.Name == "renamenx" {
+	} else if spec.Renames {
 		s.Tenant.NodeTime.Renamed(args[1], args[2], s.Now())
 	}
 }

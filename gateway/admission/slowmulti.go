@@ -15,6 +15,9 @@ import (
 	"example.com/leasehold/gateway/session"
 )
 
+// argumentWork names the work of a transaction's quick commands, whose arguments can add up to something slow.
+const argumentWork = "exec"
+
 // admitSlowTransaction is admitSlow for the commands of a transaction.
 func admitSlowTransaction(s *session.Session, multi *session.Transaction) (admitted nodetime.Tickets, refused *refusal.Error) {
 	quick, arguments := true, time.Duration(0)
@@ -49,7 +52,7 @@ func awaitNodes(s *session.Session, byNode workByNode, staged bool) (admitted no
 	for _, node := range slices.SortedFunc(maps.Keys(byNode), func(a, b backend.Node) int { return strings.Compare(a.Addr, b.Addr) }) {
 		w := byNode[node]
 		if w.arguments > cost.PlainTransaction {
-			w.work = append(w.work, nodetime.Work{Name: "exec", Work: cost.OfArguments(w.arguments)})
+			w.work = append(w.work, nodetime.Work{Name: argumentWork, Work: cost.OfArguments(w.arguments)})
 		}
 		if w.digested != nil {
 			w.work = append(w.work, digestWork(keyspace.Distinct(w.digested)))

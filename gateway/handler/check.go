@@ -57,7 +57,7 @@ func unknownCommand(s *session.Session, args [][]byte) *refusal.Error {
 
 func notOffered(s *session.Session, spec *command.Spec) *refusal.Error {
 	switch {
-	case strings.HasPrefix(spec.Name, "cluster") && !s.Policy.ClusterAPI:
+	case spec.NeedsClusterMode && !s.Policy.ClusterAPI:
 		return introspect.NotACluster()
 	case spec.Note == "":
 		return refusal.New(refusal.NoPerm, "the '%s' command is not offered to tenants", spec.Name)

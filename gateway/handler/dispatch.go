@@ -3,8 +3,6 @@
 package handler
 
 import (
-	"strings"
-
 	"example.com/leasehold/gateway/admission"
 	"example.com/leasehold/gateway/connection"
 	"example.com/leasehold/gateway/resp"
@@ -36,13 +34,14 @@ func (c client) Handle(req *resp.Request) {
 	default:
 		serve(s, r, known)
 	}
-	if s.Caching.Asked && s.Multi == nil && (!known || !strings.HasPrefix(spec.Name, "client|")) {
+	if s.Caching.Asked && s.Multi == nil && (!known || !spec.KeepsCaching) {
 		s.Caching.Asked = false
 	}
 }
 
 func isHeavy(s *session.Session, r *session.Request) bool {
-	return len(r.Args) > heavyArgs || len(r.Wire) > heavyBytes || s.Multi != nil && s.Multi.Bytes > heavyBytes && r.Spec != nil && r.Spec.Name == "exec"
+	runsHeavyTransaction := s.Multi != nil && s.Multi.Bytes > heavyBytes && r.Spec != nil && r.Spec.RunsTransaction
+	return len(r.Args) > heavyArgs || len(r.Wire) > heavyBytes || runsHeavyTransaction
 }
 
 func serve(s *session.Session, r *session.Request, known bool) {

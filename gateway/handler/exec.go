@@ -137,7 +137,7 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 	}
 	// CLIENT CACHING inside the transaction counts for all of it.
 	p.tracked = s.Caching.Wanted() || s.Caching.Mode != session.TrackingOff &&
-		slices.ContainsFunc(multi.Commands, func(c session.Queued) bool { return c.Spec.Name == "client|caching" })
+		slices.ContainsFunc(multi.Commands, func(c session.Queued) bool { return c.Spec.SetsCaching })
 	first := addStage(s, p, s.Database)
 	if s.Watch != nil {
 		first.tx.Guard(s.Watch.Place, s.Watch.Database, s.Watch.Keys)
@@ -193,7 +193,7 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 		if failed != nil {
 			return st.fail(failed)
 		}
-		if c.Spec.Flushes() {
+		if c.Spec.Flushes {
 			p.flushes = append(p.flushes, c)
 		}
 		return addToStage(s, p, st, c, cmd)
@@ -253,7 +253,7 @@ func (p *plan) noteUse(spec *command.Spec, cmd rewritten) {
 	u, cached := &p.use, cmd.reads && p.tracked
 	p.lastStage().tx.Uses(cmd.keys, cached, cmd.writes)
 	// Digests are taken at the two ends, so they miss a value that is written, read and then undone.
-	u.Untrackable = u.Untrackable || spec.ReadsUsage() || cmd.selects || p.readAfterWrite && cmd.writes
+	u.Untrackable = u.Untrackable || spec.ReadsUsage || cmd.selects || p.readAfterWrite && cmd.writes
 	p.readAfterWrite = p.readAfterWrite || cached && u.Writes && cmd.script == ""
 	u.Keys, u.Cached, u.Writes = append(u.Keys, cmd.keys...), u.Cached || cached, u.Writes || cmd.writes
 }

@@ -44,13 +44,13 @@ func checkQueued(s *session.Session, r *session.Request) *refusal.Error {
 	keys, whole := r.Keys, !s.Policy.SplitTransactions
 	var refused *refusal.Error
 	switch {
-	case spec.Name == "select":
+	case spec.SelectsDatabase:
 		return queueSelect(s, r.Args[1])
 	case spec.WholeKeyspace && keyMap.Sharded() && (whole || s.Watch != nil):
 		return route.CrossSlotTransaction()
 	case spec.Evaluates:
 		keys = spec.RoutingKeys(r.Args)
-	case spec.Name == "sort" || spec.Name == "sort_ro":
+	case spec.HasKeyPatterns:
 		refused = checkPatterns(s, r.Args)
 	}
 	if refused != nil || len(keys) == 0 {
@@ -78,7 +78,7 @@ func checkQueued(s *session.Session, r *session.Request) *refusal.Error {
 // refuse returns the reply for a command that is refused before it can run or be
 // queued, which dooms an open transaction. spec may be nil.
 func refuse(s *session.Session, spec *command.Spec, refused *refusal.Error) []byte {
-	if spec != nil && spec.Name == "exec" {
+	if spec != nil && spec.RunsTransaction {
 		if s.Multi != nil && s.Multi.Selects && !refused.Malformed {
 			s.CloseInWrongDatabase()
 		}

@@ -15,9 +15,7 @@ func offered(specs []*command.Spec) []*command.Spec {
 }
 
 func topLevelCommands(s *session.Session) []*command.Spec {
-	return slices.DeleteFunc(offered(command.Commands().All()), func(spec *command.Spec) bool {
-		return strings.Contains(spec.Name, "|")
-	})
+	return slices.DeleteFunc(offered(command.Commands().All()), func(spec *command.Spec) bool { return spec.IsSubcommand })
 }
 
 // CommandCount answers COMMAND COUNT.

@@ -83,7 +83,7 @@ func (m *Mirror) Sample(database int, spec *command.Spec, args [][]byte) {
 	}
 	if key := keys[rand.IntN(len(keys))]; m.moves(key) {
 		select {
-		case m.samples <- sample{bytes.Clone(key), database, spec.Name == "get" || spec.Name == "mget"}:
+		case m.samples <- sample{bytes.Clone(key), database, spec.ReadsStrings}:
 			m.comparing.Within(sampleRound)
 		default:
 		}

@@ -60,29 +60,15 @@ func (w *Writer) Write(database int, spec *command.Spec, args [][]byte, sure boo
 		for _, index := range w.router.Map().Databases() {
 			w.Delete(index, spec.RoutingKeys(args))
 		}
-	case sure && repeatable(spec, args):
+	case sure && spec.Replayable(args):
 		w.send(database, args...)
-	case sure && spec.Name == "mset" && len(args)%2 == 1:
+	case sure && spec.SetsPairs && len(args)%2 == 1:
 		for pair := range slices.Chunk(args[1:], 2) {
 			w.send(database, []byte("SET"), pair[0], pair[1])
 		}
 	default:
 		w.Delete(database, spec.RoutingKeys(args))
 	}
-}
-
-// repeatable reports whether a command on one key leaves it the same whatever it
-// held, or changes only its expiry.
-func repeatable(spec *command.Spec, args [][]byte) bool {
-	switch spec.Name {
-	case "setex", "psetex", "getset", "getex", "expire", "pexpire", "expireat", "pexpireat", "persist":
-		return true
-	case "set":
-		return !slices.ContainsFunc(args[3:], func(option []byte) bool {
-			return command.Is(option, "nx") || command.Is(option, "xx") || command.Is(option, "ifeq") || command.Is(option, "keepttl")
-		})
-	}
-	return false
 }
 
 // Delete deletes keys on the follower.

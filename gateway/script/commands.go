@@ -15,33 +15,27 @@ const plainHandler = "forward"
 
 // handlerOf returns the definition, in commands.lua or writes.lua, that runs a command for a script.
 func handlerOf(spec *command.Spec) string {
-	switch name := spec.Name; {
-	case name == "publish" || name == "spublish":
+	switch {
+	case spec.Publishes:
 		return "publish"
-	case name == "select":
+	case spec.SelectsDatabase:
 		return "selectDatabase"
-	case name == "move":
+	case spec.MovesToDatabase:
 		return "moveToDatabase"
-	case name == "dump" || name == "restore":
-		return name
-	case !spec.Writes || !spec.Offered():
-		return plainHandler
-	case name == "rename" || name == "renamenx" || name == "smove":
-		return "creepToSecond"
-	case name == "persist" || name == "getex":
+	case spec.MayDropExpiry():
 		return "persist"
-	case spec.Creeps():
-		return "creep"
-	case !spec.Grows:
-		return "remove"
-	case name == "bitop" || strings.HasPrefix(name, "xgroup|"):
-		return "storeInSecond"
-	case name == "sort" || strings.HasPrefix(name, "georadius"):
-		return "storeIfAsked"
-	case strings.HasSuffix(name, "store") || name == "pfmerge":
+	case spec.StoresResult:
 		return "storeInFirst"
 	}
 	switch spec.Name {
+	case "dump", "restore":
+		return spec.Name
+	case "rename", "renamenx", "smove":
+		return "creepToSecond"
+	case "bitop", "xgroup|create", "xgroup|createconsumer":
+		return "storeInSecond"
+	case "sort", "georadius", "georadiusbymember":
+		return "storeIfAsked"
 	case "set", "setex", "psetex", "getset":
 		return "replace"
 	case "setrange", "setbit", "bitfield":
@@ -52,6 +46,14 @@ func handlerOf(spec *command.Spec) string {
 		return "addToMany"
 	case "lmove", "blmove", "rpoplpush", "brpoplpush":
 		return "move"
+	}
+	switch {
+	case !spec.Writes || !spec.Offered():
+		return plainHandler
+	case spec.GrowsWhenFull:
+		return "creep"
+	case !spec.Grows:
+		return "remove"
 	}
 	return "add"
 }

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
+	"example.com/leasehold/gateway/resp"
 	"example.com/leasehold/gateway/script/lua"
 	"example.com/leasehold/internal/command"
 )
@@ -19,13 +19,15 @@ type databaseUse struct {
 	anyIndex bool
 }
 
-func namesDatabase(name string) bool {
-	return strings.EqualFold(name, "select") || strings.EqualFold(name, "move")
+// takesDatabase reports whether a word is the name of a command whose last argument is a database.
+func takesDatabase[Word resp.Bytes](word Word) bool {
+	spec, _ := command.Commands().Find([][]byte{[]byte(word)})
+	return spec != nil && (spec.SelectsDatabase || spec.MovesToDatabase)
 }
 
 // noteDatabase takes the arguments of a redis.call whose command is a constant.
 func (w *rewriter) noteDatabase(args []*lua.Node) {
-	if !namesDatabase(args[0].Text) {
+	if !takesDatabase(args[0].Text) {
 		return
 	}
 	last := args[len(args)-1]
@@ -42,7 +44,7 @@ func (w *rewriter) noteDatabase(args []*lua.Node) {
 
 func (n needs) databaseUse() databaseUse {
 	use := databaseUse{indexes: n.indexes, anyIndex: n.anyIndex}
-	use.anyIndex = use.anyIndex || n.anyCommand && slices.ContainsFunc(slices.Collect(maps.Keys(n.literals)), namesDatabase)
+	use.anyIndex = use.anyIndex || n.anyCommand && slices.ContainsFunc(slices.Collect(maps.Keys(n.literals)), takesDatabase)
 	use.possible = use.anyIndex || len(use.indexes) > 0 || n.anyCommand
 	return use
 }
@@ -54,7 +56,7 @@ func (s *Script) Databases(args [][]byte, quota int) (indexes []int) {
 	if !use.possible {
 		return nil
 	}
-	if !use.anyIndex && !slices.ContainsFunc(args, func(arg []byte) bool { return command.Is(arg, "select") || command.Is(arg, "move") }) {
+	if !use.anyIndex && !slices.ContainsFunc(args, takesDatabase) {
 		return slices.DeleteFunc(slices.Clone(use.indexes), func(index int) bool { return index < 0 || index >= quota })
 	}
 	for index := range quota {

@@ -149,7 +149,7 @@ func finderDefinition(n needs) string {
 func anyFinderDefinitions() []string {
 	commands := make(map[string]string)
 	for _, spec := range command.Commands().All() {
-		if finder := finderOf(spec); finder != keylessFinder && !strings.Contains(spec.Name, "|") {
+		if finder := finderOf(spec); finder != keylessFinder && !spec.IsSubcommand {
 			commands[finder] += spec.Name + " "
 		}
 	}

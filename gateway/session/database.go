@@ -51,7 +51,7 @@ func (s *Session) CloseInWrongDatabase() { s.Conn.Leave(connection.NoDatabase) }
 
 // FlushTargets returns the databases that a FLUSHDB in one, or a FLUSHALL, empties.
 func (s *Session) FlushTargets(spec *command.Spec, database int) []int {
-	if spec.Name == "flushall" {
+	if spec.AllDatabases {
 		return s.Router.Map().Databases()
 	}
 	return []int{database}

@@ -60,9 +60,9 @@ func (r *Request) record(reply []byte, now time.Time, keys ...sampledKey) {
 // useOf returns what a command did with a key, given its reply for that key. A command that is queued has yet to give one.
 func (r *Request) useOf(value []byte) hitrate.Use {
 	switch spec := r.Spec; {
-	case spec.Replaces():
+	case spec.Replaces:
 		return hitrate.Store
-	case spec.Deletes():
+	case spec.Deletes:
 		return hitrate.Delete
 	case spec.Grows:
 		return hitrate.Update

@@ -46,7 +46,7 @@ func (r *Request) FromCache() (answered bool) {
 	if set != own.set {
 		own.set, own.unknown = set, own.last
 	}
-	if exec := spec.Name == "exec"; exec || spec.Writes || s.MayWrite(spec) {
+	if spec.RunsTransaction || spec.Writes || s.MayWrite(spec) {
 		own.last = r.place
 		if set == nil {
 			return false
@@ -54,7 +54,7 @@ func (r *Request) FromCache() (answered bool) {
 		if spec.Handling == command.Handled {
 			own.unknown = r.place
 		}
-		if exec && s.Multi != nil {
+		if spec.RunsTransaction && s.Multi != nil {
 			keys = s.writtenKeys(s.Multi)
 		}
 		for _, key := range keys {
@@ -66,7 +66,7 @@ func (r *Request) FromCache() (answered bool) {
 		return false
 	}
 	// A watching or tracking client needs the node itself to know what it read.
-	if set == nil || spec.Name != "get" || s.Watch != nil || s.Caching.Mode != TrackingOff {
+	if set == nil || !spec.HotCacheable || s.Watch != nil || s.Caching.Mode != TrackingOff {
 		return false
 	}
 	entry := set.Find(keys[0])

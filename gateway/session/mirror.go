@@ -12,7 +12,7 @@ import (
 // the deadline it goes ahead all the same.
 func (s *Session) awaitSwitch(spec *command.Spec) {
 	replaced := s.pools.Switching()
-	if replaced == nil || !spec.Writes && !s.MayWrite(spec) && spec.Name != "exec" {
+	if replaced == nil || !spec.Writes && !s.MayWrite(spec) && !spec.RunsTransaction {
 		return
 	}
 	waited := s.Block(ToBatch, func() {
@@ -35,7 +35,7 @@ func (s *Session) Mirror(database int, spec *command.Spec, args [][]byte, sure b
 	}
 	switch {
 	case m == nil:
-	case spec.Flushes():
+	case spec.Flushes:
 		if command.FlushOptions(args[1:]) {
 			s.Block(Free, func() { s.mirroring.Empty(s.Conn.Context(), s.FlushTargets(spec, database)) })
 		}

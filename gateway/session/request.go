@@ -168,7 +168,8 @@ func (r *Request) Forward() {
 	call := &r.call
 	call.To, call.Writes, call.Fragile = to, spec.Writes, keyMap.Sharded() && len(r.Keys) > 1
 	if spec.Handling == command.Blocking {
-		if call.Wait = spec.Wait(r.Args); call.Wait > 0 && spec.Name == "xread" {
+		call.Wait = spec.Wait(r.Args)
+		if call.Wait > 0 && spec.TakesLastID {
 			r.Request = s.pinStreams(r.Request)
 		}
 	}
@@ -180,10 +181,10 @@ func (r *Request) Forward() {
 	}
 	var u Use
 	if call.Wait == 0 && s.Caching.Mode != TrackingOff { // A blocked call would hold back the client's invalidations without end.
-		u = Use{Keys: r.Keys, Cached: spec.Reads && s.Caching.Wanted(), Writes: spec.Writes, Untrackable: spec.ReadsUsage()}
+		u = Use{Keys: r.Keys, Cached: spec.Reads && s.Caching.Wanted(), Writes: spec.Writes, Untrackable: spec.ReadsUsage}
 	}
 	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
-	call.Stale = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && spec.Name != "touch" && !spec.ScansKey() && s.ReadsReplicas()
+	call.Stale = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && !spec.MarksUsed && !spec.ScansKey() && s.ReadsReplicas()
 	if !together {
 		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.Stale, r)
 		return

@@ -32,34 +32,7 @@ func (s *Spec) Extent(args [][]byte) (length int64) {
 	return length
 }
 
-// Creeps reports whether a command stores names or bookkeeping, although the
-// engine runs it when it is out of memory.
-func (s *Spec) Creeps() bool {
-	switch s.Name {
-	case "rename", "renamenx", "smove", "xreadgroup", "xclaim", "xautoclaim":
-		return true
-	}
-	return false
-}
-
-// Replaces reports whether a command stores values of its own, whatever its keys held before.
-func (s *Spec) Replaces() bool {
-	switch s.Name {
-	case "set", "setex", "psetex", "mset", "msetex", "restore":
-		return true
-	}
-	return false
-}
-
-// Deletes reports whether a command leaves none of its keys.
-func (s *Spec) Deletes() bool { return s.Name == "del" || s.Name == "unlink" || s.Name == "getdel" }
-
-// DropsExpiry reports whether a command keeps its key's value, and takes away its expiry.
-func (s *Spec) DropsExpiry(args [][]byte) bool {
-	return s.Name == "persist" || s.Name == "getex" && len(args) == 3 && bytes.EqualFold(args[2], []byte("persist"))
-}
-
-// offset reads an argument, kept small enough that arithmetic on it is safe.
+// offset parses an argument as an offset, and clamps it so that arithmetic on it cannot overflow.
 func offset(arg []byte) int64 {
 	n, err := strconv.ParseInt(string(arg), 10, 64)
 	if err != nil {

@@ -18,8 +18,8 @@ const (
 )
 
 const (
-	// connecting is what the gateway sends around a tenant's commands. Scripts
-	// cannot call the CLIENT commands, and the user's db rule confines SELECT.
+	// connecting lists the commands that the gateway sends around a tenant's own. Scripts cannot call the CLIENT
+	// commands, and the user's db rule confines SELECT.
 	connecting = "select asking readonly client|tracking client|caching"
 	// gatewayCommands can show every tenant's channels and counts of keys, so no tenant's script
 	// ever runs as a user that has them.
@@ -37,7 +37,7 @@ func Grants(role Role, scripts bool) []string {
 	names := strings.Fields(gatewayCommands)
 	if role != Gateway {
 		names = strings.Fields(connecting)
-		if role == Housekeeping { // It checks tracked keys, which must not count as using them.
+		if role == Housekeeping { // This user checks tracked keys, which must not count as using them.
 			names = append(names, "client|no-touch")
 		}
 		for _, spec := range Commands().All() {
@@ -60,14 +60,4 @@ func (s *Spec) grantedTo(role Role, scripts bool) bool {
 		return false
 	}
 	return s.granted || s.Handling == Forwarded || s.Handling == Split || s.Handling == Blocking
-}
-
-// NeedsWriteAccess reports whether a read-only credential is denied the command.
-func (s *Spec) NeedsWriteAccess() bool {
-	return s.Writes || s.Name == "publish" || s.Name == "spublish" || s.Name == "script|flush" || s.Name == "config|set" || s.Name == "slowlog|reset"
-}
-
-// Scripting reports whether the command runs or manages scripts.
-func (s *Spec) Scripting() bool {
-	return strings.HasPrefix(s.Name, "eval") || strings.HasPrefix(s.Name, "script|")
 }

@@ -3,7 +3,6 @@ package command
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"example.com/leasehold/internal/keyhash"
 )
@@ -33,6 +32,14 @@ func (s *Spec) AppendKeys(keys, args [][]byte) [][]byte {
 		keys = s.KeySpecs[i].appendKeys(keys, args)
 	}
 	return keys
+}
+
+// AppendDataKeys is AppendKeys without the channels that the engine routes as if they were keys.
+func (s *Spec) AppendDataKeys(keys, args [][]byte) [][]byte {
+	if s.Subscribes || s.Publishes {
+		return keys
+	}
+	return s.AppendKeys(keys, args)
 }
 
 func (k *KeySpec) appendKeys(keys, args [][]byte) [][]byte {
@@ -121,7 +128,7 @@ func StreamOptions(args [][]byte) (block int, streams [][]byte) {
 // first that has a hash tag.
 func (s *Spec) RoutingKeys(args [][]byte) [][]byte {
 	keys := s.AppendKeys(nil, args)
-	if len(keys) == 0 && strings.HasPrefix(s.Name, "eval") {
+	if len(keys) == 0 && s.Evaluates {
 		tagged := func(arg []byte) bool { return len(keyhash.Tag(arg)) < len(arg) }
 		if i := slices.IndexFunc(args[3:], tagged); i >= 0 {
 			return args[3+i:][:1]
@@ -130,5 +137,7 @@ func (s *Spec) RoutingKeys(args [][]byte) [][]byte {
 	return keys
 }
 
-// ScansKey reports whether the command takes a key, and then a cursor into its elements.
-func (s *Spec) ScansKey() bool { return s.Name == "hscan" || s.Name == "sscan" || s.Name == "zscan" }
+// FlushOptions reports whether the options of a FLUSHDB, FLUSHALL or SCRIPT FLUSH are valid: none, SYNC or ASYNC.
+func FlushOptions(options [][]byte) bool {
+	return len(options) == 0 || len(options) == 1 && (Is(options[0], "sync") || Is(options[0], "async"))
+}

@@ -15,13 +15,15 @@ type rule struct {
 }
 
 const (
-	administers = "it administers a server that other tenants share"
-	showsOthers = "it would show other tenants' activity"
-	noFunctions = "function libraries are shared by all tenants of a server; use EVAL or SCRIPT LOAD"
-	notACluster = "a tenant's keys are not in nodes or slots that it can manage"
-	clusterNote = "it needs the policy `cluster_api`, and describes the tenant as [one node](moving-in.md#cluster-clients) at its pool's address"
-	splitNote   = "on a sharded tenant it is atomic for each hash tag, not as a whole"
-	scriptNote  = "on a sharded tenant every key that the script touches must share one hash tag, and the flag `no-cluster` is refused; " +
+	administers  = "it administers a server that other tenants share"
+	showsOthers  = "it would show other tenants' activity"
+	noFunctions  = "function libraries are shared by all tenants of a server; use EVAL or SCRIPT LOAD"
+	notACluster  = "a tenant's keys are not in nodes or slots that it can manage"
+	clusterNote  = "it needs the policy `cluster_api`, and describes the tenant as [one node](moving-in.md#cluster-clients) at its pool's address"
+	sentinelNote = "it gives the tenant's pool as [the primary](moving-in.md#sentinel-clients), with no replicas and no other Sentinels"
+	reportNote   = "it takes pairs of a field and a count, and adds [what an application saw](go-client.md#reports) to the tenant's usage"
+	splitNote    = "on a sharded tenant it is atomic for each hash tag, not as a whole"
+	scriptNote   = "on a sharded tenant every key that the script touches must share one hash tag, and the flag `no-cluster` is refused; " +
 		"a script stops at the tenant's limits, and has [a few other differences](scripts.md#differences-from-valkey)"
 )
 
@@ -30,8 +32,8 @@ func handle(note string) rule   { return rule{Handling: Handled, Note: note} }
 func grant(note string) rule    { return rule{Handling: Handled, Note: note, granted: true} }
 func split(merge Merge) rule    { return rule{Handling: Split, Merge: merge, Note: splitNote} }
 
-// overrides classifies the commands that classify cannot from their facts. The
-// name "parent|*" stands for the remaining subcommands.
+// overrides says how to serve the engine's commands for which classify cannot tell that from their facts. The name
+// "parent|*" stands for the subcommands that have no rule of their own.
 func overrides() map[string]rule {
 	rules := make(map[string]rule)
 	set := func(names string, r rule) {
@@ -40,7 +42,7 @@ func overrides() map[string]rule {
 		}
 	}
 
-	set("acl client cluster commandlog config function latency leasehold memory module object pubsub script sentinel slowlog xgroup xinfo",
+	set("acl client cluster commandlog config function latency memory module object pubsub script slowlog xgroup xinfo",
 		rule{Handling: Container})
 	set("restore time object|help xgroup|help xinfo|help command|help command|getkeys command|getkeysandflags",
 		rule{Handling: Forwarded})
@@ -60,8 +62,6 @@ func overrides() map[string]rule {
 	set("swapdb", refuse("it would exchange the engine's databases under a migration, and on each node at another time; use MOVE, or RENAME within one database"))
 	set("wait", grant("it counts the replicas of each node that the client has written to, and gives the fewest"))
 	set("cluster|slots cluster|shards cluster|nodes cluster|info cluster|myid cluster|myshardid cluster|keyslot cluster|help asking", handle(clusterNote))
-	set("sentinel|get-master-addr-by-name sentinel|get-primary-addr-by-name sentinel|master sentinel|primary sentinel|masters sentinel|primaries "+
-		"sentinel|replicas sentinel|slaves sentinel|sentinels sentinel|help", handle("it gives the tenant's pool as [the primary](moving-in.md#sentinel-clients), with no replicas and no other Sentinels"))
 	set("slowlog|get slowlog|len slowlog|reset", handle("it has [the tenant's own](clients.md#info-and-slowlog) commands that took a node 10 ms or more"))
 	set("latency|latest latency|history latency|histogram latency|reset", handle("it answers as a server that does not monitor latency"))
 	set("config|set", handle("it changes only [`notify-keyspace-events`](notifications.md)"))
@@ -73,9 +73,6 @@ func overrides() map[string]rule {
 	set("client|list", handle("it lists the tenant's connections, those on other gateways up to a second late and their activity up to ten; the filters are TYPE, ID, NAME and SKIPME"))
 	set("command command|count command|info command|list", handle("it lists only the commands that tenants can run"))
 	set("acl|help client|help config|help latency|help memory|help pubsub|help script|help slowlog|help", handle("it lists the subcommands that tenants can run"))
-
-	set("leasehold|report", handle("it takes pairs of a field and a count, and adds [what an application saw](go-client.md#reports) to the tenant's usage"))
-	set("leasehold|help", handle("it lists the subcommands"))
 
 	set("multi discard unwatch", grant(""))
 	set("exec", grant("on a sharded tenant the keys must share one hash tag, and commands on the whole keyspace are refused, unless the policy `split_transactions` is on; what the gateway answers itself, such as INFO or SCRIPT LOAD, runs after the rest"))
@@ -108,4 +105,55 @@ func overrides() map[string]rule {
 	set("acl|*", refuse("credentials are managed through the REST API"))
 	set("monitor commandlog|* latency|* memory|*", refuse(showsOthers))
 	return rules
+}
+
+// traitsOf returns one command's traits. is reports whether the command is in a list of names, in which "parent|*"
+// stands for all of a command's subcommands.
+func traitsOf(is func(names string) bool) traits {
+	return traits{
+		Evaluates:      is("eval eval_ro evalsha evalsha_ro"),
+		ByHash:         is("evalsha evalsha_ro"),
+		Compiles:       is("script|load"),
+		managesScripts: is("script|*"),
+		MayRunWrites:   is("exec eval evalsha fcall"),
+
+		RunsTransaction: is("exec"),
+		SelectsDatabase: is("select"),
+		SetsCaching:     is("client|caching"),
+		KeepsCaching:    is("client|*"),
+		// LEASEHOLD REPORT changes no state, but an application's report matters most while the tenant is throttled.
+		NeverThrottled: is(`auth hello quit reset select multi exec discard watch unwatch client|reply client|tracking
+			client|caching unsubscribe punsubscribe sunsubscribe leasehold|report`),
+
+		Subscribes:        is("subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe"),
+		Publishes:         is("publish spublish"),
+		administersTenant: is("script|flush config|set slowlog|reset"),
+		NeedsClusterMode:  is("cluster cluster|* clusterscan"),
+
+		WholeKeyspace:  is("dbsize randomkey scan keys flushdb flushall"),
+		Flushes:        is("flushdb flushall"),
+		AllDatabases:   is("flushall"),
+		TakesCursor:    is("scan hscan sscan zscan"),
+		HasKeyPatterns: is("sort sort_ro"),
+		Rewritten:      is("sort sort_ro copy move flushdb flushall"),
+
+		ReadsStrings: is("get mget"),
+		HotCacheable: is("get"),
+		ReadsUsage:   is("object|idletime object|freq"),
+		MarksUsed:    is("touch"),
+		TakesLastID:  is("xread"),
+
+		Replaces:         is("set setex psetex mset msetex restore"),
+		SetsPairs:        is("mset"),
+		StoresResult:     is("sdiffstore sinterstore sunionstore zdiffstore zinterstore zunionstore zrangestore geosearchstore pfmerge"),
+		Deletes:          is("del unlink getdel"),
+		Renames:          is("rename renamenx"),
+		MovesToDatabase:  is("move"),
+		hasDBOption:      is("copy"),
+		GrowsWhenFull:    is("rename renamenx smove xreadgroup xclaim xautoclaim"),
+		persists:         is("persist"),
+		hasPersistOption: is("getex"),
+		replayable:       is("set setex psetex getset getex expire pexpire expireat pexpireat persist"),
+		hasSetOptions:    is("set"),
+	}
 }

@@ -1,12 +1,4 @@
-// Package command is the one description of every Valkey command: its keys,
-// and whether and how tenants are served it. Routing, the backend users'
-// allow-lists, the COMMAND reply and the manual's command page all come from
-// it. A command that it does not classify is refused.
 package command
-
-// The page is made from the table, so the facts must be compiled in first.
-//go:generate go run ../../cmd/gencommands facts facts_gen.go
-//go:generate go run ../../cmd/gencommands page ../../docs/commands.md
 
 // Facts is what the engine's COMMAND reply says about one command.
 type Facts struct {
@@ -81,6 +73,8 @@ type Spec struct {
 	Index int
 	// Own says that the command is the gateway's, and unknown to the engine.
 	Own bool
+	// IsSubcommand says that Name has the form "parent|name".
+	IsSubcommand bool
 	// Writes says that the command changes keys, and Reads that it only reads
 	// them. A script that may write is neither.
 	Writes, Reads bool

@@ -10,44 +10,54 @@ import (
 type Table struct {
 	all    []*Spec
 	byName map[string]*Spec
-	// byShape has the commands, without their subcommands, whose names have each shape.
-	// Few share one, so it is quicker than a map.
-	byShape [1 << 10][]*Spec
+	// byHash has the top-level commands by their nameHash. Few share a hash, so it is quicker than a map.
+	byHash [1 << 10][]*Spec
 }
 
-// shape sums up a name that is not empty, whatever its letter case.
-func shape[Name string | []byte](name Name) int {
+// nameHash hashes the first letter, last letter and length of a name that is not empty. It ignores letter case.
+func nameHash[Name string | []byte](name Name) int {
 	return (int(name[0]&31)<<5 | int(name[len(name)-1]&31)) ^ len(name)&31<<2
 }
 
 // Commands returns the table.
 var Commands = sync.OnceValue(func() *Table {
 	t := &Table{byName: make(map[string]*Spec)}
-	rules := overrides()
-	for _, facts := range allFacts() {
-		spec := &Spec{
-			Facts:         facts,
-			Index:         len(t.all),
-			Own:           isOwn(facts.Name),
-			Writes:        listHas(facts.Flags, "write"),
-			Reads:         listHas(facts.Flags, "readonly"),
-			Grows:         listHas(facts.Flags, "denyoom"),
-			NoTransaction: listHas(facts.Flags, "no_multi"),
-			NoSignIn:      listHas(facts.Flags, "no_auth"),
-		}
-		spec.traits = traitsOf(facts.Name)
-		parent, _, isSub := strings.Cut(facts.Name, "|")
-		spec.rule = classify(facts, rules, parent)
-		if isSub {
-			t.byName[parent].Subcommands = append(t.byName[parent].Subcommands, spec)
-		} else {
-			t.byShape[shape(spec.Name)] = append(t.byShape[shape(spec.Name)], spec)
-		}
-		t.all = append(t.all, spec)
-		t.byName[spec.Name] = spec
+	specs, rules := ownSpecs(), overrides()
+	for _, facts := range engineFacts() {
+		specs = append(specs, &Spec{Facts: facts, rule: classify(facts, rules, parentOf(facts.Name))})
+	}
+	slices.SortFunc(specs, func(a, b *Spec) int { return slices.Compare(strings.Split(a.Name, "|"), strings.Split(b.Name, "|")) })
+	for _, spec := range specs {
+		t.add(spec)
 	}
 	return t
 })
+
+// add completes a spec that has its facts and its rule, and indexes it. A parent must be added before its subcommands.
+func (t *Table) add(spec *Spec) {
+	parent := parentOf(spec.Name)
+	spec.Index, spec.IsSubcommand = len(t.all), parent != spec.Name
+	spec.Writes, spec.Reads = listHas(spec.Flags, "write"), listHas(spec.Flags, "readonly")
+	spec.Grows = listHas(spec.Flags, "denyoom")
+	spec.NoTransaction, spec.NoSignIn = listHas(spec.Flags, "no_multi"), listHas(spec.Flags, "no_auth")
+	wildcard := parent + "|*"
+	spec.traits = traitsOf(func(names string) bool {
+		return listHas(names, spec.Name) || spec.IsSubcommand && listHas(names, wildcard)
+	})
+	if spec.IsSubcommand {
+		t.byName[parent].Subcommands = append(t.byName[parent].Subcommands, spec)
+	} else {
+		t.byHash[nameHash(spec.Name)] = append(t.byHash[nameHash(spec.Name)], spec)
+	}
+	t.all = append(t.all, spec)
+	t.byName[spec.Name] = spec
+}
+
+// parentOf returns the command that a subcommand belongs to. It returns any other name as it is.
+func parentOf(name string) string {
+	parent, _, _ := strings.Cut(name, "|")
+	return parent
+}
 
 // classify returns a command's own rule, or else one that follows from its
 // facts, or else the rule for the rest of its parent's subcommands. Where there
@@ -69,7 +79,7 @@ func classify(facts Facts, rules map[string]rule, parent string) rule {
 }
 
 func listHas(list, word string) bool {
-	return slices.Contains(strings.Fields(list), word)
+	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
 }
 
 // All returns every command in order of name, each followed by its subcommands.
@@ -85,7 +95,7 @@ func (t *Table) Find(args [][]byte) (spec *Spec, known bool) {
 	if len(args[0]) == 0 {
 		return nil, false
 	}
-	for _, spec := range t.byShape[shape(args[0])] {
+	for _, spec := range t.byHash[nameHash(args[0])] {
 		if Is(args[0], spec.Name) {
 			return spec.findSubcommand(args)
 		}

@@ -18,9 +18,31 @@ func TestEveryOverrideNamesACommand(t *testing.T) {
 	}
 }
 
+func TestEveryTraitNamesCommands(t *testing.T) {
+	traitsOf(func(names string) bool {
+		for name := range strings.FieldsSeq(names) {
+			if Commands().Named(strings.TrimSuffix(name, "|*")) == nil {
+				t.Errorf("there is no command %s", name)
+			}
+		}
+		return false
+	})
+}
+
+// A new Valkey's command must not miss the traits of its family.
+func TestFamiliesOfCommandsShareTheirTraits(t *testing.T) {
+	for _, spec := range Commands().All() {
+		storesResult := spec.Offered() && spec.Grows && strings.HasSuffix(spec.Name, "store") && !spec.Replaces
+		if storesResult && !spec.StoresResult || strings.HasPrefix(spec.Name, "eval") != spec.Evaluates ||
+			strings.HasSuffix(spec.Name, "subscribe") != spec.Subscribes {
+			t.Errorf("%s lacks a trait that its name suggests: add it to traitsOf", spec.Name)
+		}
+	}
+}
+
 // A node would refuse the whole of an ACL that names a command that it lacks.
 func TestTheGatewaysOwnCommandsNeverReachANode(t *testing.T) {
-	for _, facts := range ownFacts() {
+	for _, facts := range ownSpecs() {
 		if spec := Commands().Named(facts.Name); !spec.Own || spec.Handling != Handled && spec.Handling != Container {
 			t.Errorf("%s is not answered by the gateway", facts.Name)
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"example.com/leasehold/internal/command"
 )
 
 //go:embed forms.txt
@@ -20,6 +22,9 @@ var forms = sync.OnceValue(func() map[string][]string {
 		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
 			all[words[0]] = words[1:]
 		}
+	}
+	for _, own := range command.OwnCommands() {
+		all[own.Name] = strings.Fields(own.Example)
 	}
 	return all
 })
