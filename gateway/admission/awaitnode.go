@@ -58,7 +58,7 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 		Recovered: func() time.Time { return keyMap.Recovered(w.to) },
 		Wait: func(wait func()) {
 			waited = true
-			s.StopJoining()
+			s.LowerSubscribeBarrier()
 			s.Block(session.Free, wait)
 		},
 	}

@@ -99,7 +99,7 @@ func throttled(reason usage.Reason, name string, quota int64) *refusal.Error {
 
 // holdBack waits, out of the batch's deadline. On a busy machine that takes longer than d.
 func holdBack(s *session.Session, short usage.Reason, d time.Duration) {
-	s.StopJoining()
+	s.LowerSubscribeBarrier()
 	exhausted := s.Tenant.Shares.Exhausted(short)
 	waited := s.Sleep(session.ToBatch, d)
 	if exhausted {

@@ -10,52 +10,54 @@ import (
 )
 
 const (
-	// maxQueuedBytes of events can wait, each counting for eventOverhead more than its key.
+	// maxQueuedBytes bounds the events that wait for delivery. Each counts as its key's length plus eventOverhead.
 	maxQueuedBytes, eventOverhead = 16 << 20, 64
-	// Work is counted in steps of matching. workPerOperation takes about as long as a command, and
-	// restPerWork is three times as long as one step, so that delivery gets a quarter of a core.
-	workPerOperation, restPerWork = 2000, 9 * time.Nanosecond
-	// leastRest is the shortest that is worth a sleep.
-	leastRest = time.Millisecond
+	// Work is counted in the steps of glob.Match. workPerOperation steps take about as long as a command, and are
+	// charged as one. pausePerStep is three times the length of a step, which holds delivery to a quarter of a core.
+	workPerOperation, pausePerStep = 2000, 9 * time.Nanosecond
+	// minPause is the shortest pause that is worth a sleep.
+	minPause = time.Millisecond
 )
 
-// queuedEvent is one that the tenant's clients are to hear of.
+// queuedEvent is an event that waits to be delivered to the tenant's clients.
 type queuedEvent struct {
 	event
 	key []byte
-	// keyspace and keyevent say which channels have it, and invalidates that clients in BCAST mode do.
+	// keyspace and keyevent say on which of the two kinds of channel the event is published. invalidates says that
+	// clients in BCAST mode must drop the key.
 	keyspace, keyevent, invalidates bool
 }
 
-// delivery gives events to clients, in order. One event can take long to match and to copy, so that is done
-// apart from the loops, and at a pace. Clients that fall too far behind are disconnected, as Valkey's are.
-// It is safe for concurrent use.
-type delivery struct {
+// deliveryQueue gives events to clients, in order. Matching and copying one event can take long, so the queue does that
+// on its own goroutine, with pauses. If it overflows, the subscribers are disconnected, as Valkey disconnects those
+// that fall behind. It is safe for concurrent use.
+type deliveryQueue struct {
 	Options
 	sending *periodic.Job
 	closed  chan struct{}
-	// sent is how much of batch has gone, and work what has yet to be charged. They are the job's own.
-	batch      []queuedEvent
-	sent, work int
+	// Only the sending job uses these. batch is the events that it has taken from queue, of which it has delivered the
+	// first sent. unchargedWork is the steps that do not yet add up to an operation.
+	batch               []queuedEvent
+	sent, unchargedWork int
 
 	mu    sync.Mutex
 	queue []queuedEvent
-	// bytes counts the queue and the batch. overflowed says that an event has been dropped.
+	// bytes is the size of the events in queue and batch. overflowed says that an event has been dropped.
 	bytes      int
 	overflowed bool
 }
 
-func newDelivery(options Options) *delivery {
-	d := &delivery{Options: options, closed: make(chan struct{})}
+func newDeliveryQueue(options Options) *deliveryQueue {
+	d := &deliveryQueue{Options: options, closed: make(chan struct{})}
 	d.sending = periodic.New(d.send)
 	return d
 }
 
-// add does not block, and does not keep the key's bytes.
-func (d *delivery) add(e queuedEvent) {
+// add queues an event with a copy of its key. It does not block.
+func (d *deliveryQueue) add(e queuedEvent) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.bytes == 0 { // Otherwise the job is running, or resting.
+	if d.bytes == 0 { // Otherwise the job is running or pausing, and will find the event.
 		d.sending.Within(0)
 	}
 	if size := eventOverhead + len(e.key); d.bytes+size <= maxQueuedBytes {
@@ -66,37 +68,37 @@ func (d *delivery) add(e queuedEvent) {
 	}
 }
 
-// send delivers events until a rest is due, and takes that.
-func (d *delivery) send() time.Duration {
+// send delivers events until their work calls for a pause, and then pauses. It returns the wait before its next run.
+func (d *deliveryQueue) send() time.Duration {
 	if d.sent == len(d.batch) {
 		d.mu.Lock()
 		d.batch, d.sent, d.queue = d.queue, 0, nil
 		d.mu.Unlock()
 	}
 	work, freed := 0, 0
-	for ; d.sent < len(d.batch) && time.Duration(work)*restPerWork < leastRest; d.sent++ {
+	for ; d.sent < len(d.batch) && time.Duration(work)*pausePerStep < minPause; d.sent++ {
 		e := &d.batch[d.sent]
 		work, freed = work+d.deliver(e), freed+eventOverhead+len(e.key)
 		e.key = nil
 	}
-	d.work += work
-	d.Spend(d.work / workPerOperation)
-	d.work %= workPerOperation
-	if rest := time.Duration(work) * restPerWork; rest >= leastRest {
-		d.rest(rest)
+	d.unchargedWork += work
+	d.Spend(d.unchargedWork / workPerOperation)
+	d.unchargedWork %= workPerOperation
+	if rest := time.Duration(work) * pausePerStep; rest >= minPause {
+		d.pause(rest)
 	}
-	return d.settle(freed)
+	return d.finishRun(freed)
 }
 
-func (d *delivery) rest(length time.Duration) {
+func (d *deliveryQueue) pause(length time.Duration) {
 	select {
 	case <-time.After(length):
 	case <-d.closed:
 	}
 }
 
-// settle follows a run of deliveries, and returns the wait for the next.
-func (d *delivery) settle(freed int) time.Duration {
+// finishRun frees the bytes of the delivered events, deals with an overflow, and returns the wait before the next run.
+func (d *deliveryQueue) finishRun(freed int) time.Duration {
 	d.mu.Lock()
 	overflowed := d.overflowed
 	d.bytes -= freed
@@ -107,7 +109,7 @@ func (d *delivery) settle(freed int) time.Duration {
 	d.mu.Unlock()
 	if overflowed {
 		d.Hub.DropEventSubscribers()
-		d.Broadcast.Lost()
+		d.Broadcast.InvalidateAll()
 	}
 	if idle {
 		d.batch, d.sent = nil, 0
@@ -116,8 +118,8 @@ func (d *delivery) settle(freed int) time.Duration {
 	return 0
 }
 
-func (d *delivery) deliver(e *queuedEvent) (work int) {
-	// Looking at a client in BCAST mode is about as much as listenerWork steps.
+func (d *deliveryQueue) deliver(e *queuedEvent) (work int) {
+	// Checking the prefixes of one client in BCAST mode costs about listenerWork steps.
 	const listenerWork = 20
 	if e.invalidates {
 		work += listenerWork * d.Broadcast.Changed(e.key)
@@ -132,7 +134,7 @@ func (d *delivery) deliver(e *queuedEvent) (work int) {
 	return work
 }
 
-func (d *delivery) close() {
+func (d *deliveryQueue) close() {
 	close(d.closed)
 	d.sending.Close()
 }

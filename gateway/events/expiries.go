@@ -11,20 +11,26 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// Up to maxLookupBytes of names wait to be looked up. They gather for lookupEvery, and are tried for lookupPatience.
+// Up to maxLookupBytes of keys wait to be looked up. They are sent in batches every lookupEvery, and a lookup that
+// fails is retried for lookupTimeout.
 const (
-	maxLookupBytes              = 1 << 20
-	lookupEvery, lookupPatience = 5 * time.Millisecond, 10 * time.Second
+	maxLookupBytes             = 1 << 20
+	lookupEvery, lookupTimeout = 5 * time.Millisecond, 10 * time.Second
 )
 
-// expiries keeps a migration from losing an expiry. Each side removes an expired key when it happens to notice,
-// so the side that serves might do so neither before a switch nor after it. It is safe for concurrent use.
+// expiryChecker keeps a migration from losing an "expired" event. Each side removes an expired key only when it
+// happens to notice the key, so the event could be lost like this:
 //
-// A key that has expired on the other side is therefore looked up on the side that serves, which then notices too.
-// If the sides have changed places by then, and the key is still absent, the event was the tenant's after all.
-type expiries struct {
+//  1. The follower removes the key. Its event is dropped, because it does not serve the key.
+//  2. The sides switch.
+//  3. The old leader removes the key. Its event is dropped too.
+//
+// So a key that expires on the follower is looked up on the leader, which makes the leader remove it and raise the
+// event. If the sides have switched by then and the key is absent, the original event is delivered after all.
+// An expiryChecker is safe for concurrent use.
+type expiryChecker struct {
 	router   func() *route.Router
-	delivery *delivery
+	delivery *deliveryQueue
 	job      *periodic.Job
 
 	mu      sync.Mutex
@@ -32,21 +38,21 @@ type expiries struct {
 	bytes   int
 }
 
-// lookup is an expiry on a cluster that did not serve the key.
+// lookup is an "expired" event from a cluster that did not serve the key. until is when to stop retrying.
 type lookup struct {
 	queuedEvent
 	cluster *backend.Cluster
 	until   time.Time
 }
 
-func newExpiries(router func() *route.Router, to *delivery) *expiries {
-	x := &expiries{router: router, delivery: to}
+func newExpiryChecker(router func() *route.Router, to *deliveryQueue) *expiryChecker {
+	x := &expiryChecker{router: router, delivery: to}
 	x.job = periodic.New(x.lookUp)
 	return x
 }
 
-// add does not block, and does not keep the key's bytes.
-func (x *expiries) add(l lookup) {
+// add queues a lookup with a copy of its key, or drops it if the queue is full. It does not block.
+func (x *expiryChecker) add(l lookup) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if size := eventOverhead + len(l.key); x.bytes+size <= maxLookupBytes {
@@ -56,7 +62,7 @@ func (x *expiries) add(l lookup) {
 	}
 }
 
-func (x *expiries) lookUp() time.Duration {
+func (x *expiryChecker) lookUp() time.Duration {
 	x.mu.Lock()
 	lookups := x.lookups
 	x.lookups, x.bytes = nil, 0

@@ -7,8 +7,7 @@ import (
 	"example.com/leasehold/internal/engine"
 )
 
-// namesByClass has every event of Valkey 9.1. A gateway subscribes to each by name, because a
-// node would match every tenant's events against a pattern.
+// namesByClass has every keyspace event of Valkey 9.1, by its letter in notify-keyspace-events.
 var namesByClass = map[engine.Events]string{
 	"g": "del expire persist rename_from rename_to move_from move_to copy_to restore",
 	"$": "set setrange setbit incrby incrbyfloat append pfadd",

@@ -19,19 +19,20 @@ import (
 
 // stream is the events of one primary, in the order in which they happened there.
 type stream struct {
-	origin
+	primary
 	listener     *Listener
 	subscription *pubsub.Subscription
 	closed       chan struct{}
 
 	mu sync.Mutex
-	// serving says which cluster's events are the tenant's, as of this point in the stream, and of epoch.
+	// serving is the side whose events count as the tenant's at this point in the stream, and epoch is its placement's.
 	serving *route.Map
 	epoch   int64
-	// channels has what each of the engine's channels stands for, and passed the events that the tenant wants, as of layout.
+	// refreshLocked derives the fields down to allChanges from layout. channels has the event that each of the engine's
+	// channels stands for, and wanted has the names of the events that the tenant's policy asks for.
 	layout                         *Layout
 	channels                       map[string]event
-	passed                         map[string]bool
+	wanted                         map[string]bool
 	keyspace, keyevent, allChanges bool
 	relabel                        relabel
 	// confirmed is the last layout that the present connection is known to have, or nil.
@@ -43,17 +44,18 @@ type event struct {
 	name     string
 }
 
-// relabel is what keyspace.RelabelFunction has said of the next events.
+// relabel is a script's notice that the next count events named from are to be renamed to. An event that is renamed to
+// a name that no tenant can ask for is not published.
 type relabel struct {
 	from, to string
 	count    int
-	// first is the SHA-1 of the key of the first of them, in hex, until that has come.
+	// first is the SHA-1, in hex, of the first of those events' keys. It is empty once that event has come.
 	first string
 }
 
-func (l *Listener) newStream(from origin, layout *Layout) *stream {
-	s := &stream{origin: from, listener: l, closed: make(chan struct{})}
-	s.follow(layout)
+func (l *Listener) newStream(from primary, layout *Layout) *stream {
+	s := &stream{primary: from, listener: l, closed: make(chan struct{})}
+	s.setServing(layout)
 	s.subscription = l.Hub.Listen(from.pool, from.node, s)
 	return s
 }
@@ -63,8 +65,8 @@ func (s *stream) close() {
 	s.subscription.Close()
 }
 
-// follow takes a layout's word for who serves the keys, unless the node has told of a later epoch.
-func (s *stream) follow(layout *Layout) {
+// setServing takes the serving side from a layout, unless the node has already announced a later epoch.
+func (s *stream) setServing(layout *Layout) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if layout.Leader != nil && layout.Leader.Epoch >= s.epoch {
@@ -72,17 +74,17 @@ func (s *stream) follow(layout *Layout) {
 	}
 }
 
-// refreshLocked brings the channels up to date.
+// refreshLocked recomputes the channels and the wanted events if the listener has a new layout.
 func (s *stream) refreshLocked() {
 	layout := s.listener.layout.Load()
 	if layout == s.layout {
 		return
 	}
-	s.layout, s.channels, s.passed = layout, make(map[string]event), make(map[string]bool)
+	s.layout, s.channels, s.wanted = layout, make(map[string]event), make(map[string]bool)
 	s.keyspace, s.keyevent = layout.Wanted.Has(engine.KeyspaceChannels), layout.Wanted.Has(engine.KeyeventChannels)
 	s.allChanges = layout.Wanted.Has(engine.AllChanges)
 	for name := range namesOf(layout.Wanted) {
-		s.passed[name] = true
+		s.wanted[name] = true
 	}
 	for name := range namesOf(layout.Wanted.OnNodes()) {
 		for index, number := range layout.Sources[s.pool] {
@@ -91,8 +93,9 @@ func (s *stream) refreshLocked() {
 	}
 }
 
-// Subscriptions returns the command for all of the layout's.
-func (s *stream) Subscriptions() []byte {
+// SubscribeCommands implements pubsub.Receiver. It subscribes to the tenant's channel for notices, and to every
+// event's.
+func (s *stream) SubscribeCommands() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refreshLocked()
@@ -109,27 +112,28 @@ func (s *stream) confirm(layout *Layout) {
 	s.confirmed = layout
 }
 
-func (s *stream) has(layout *Layout) bool {
+func (s *stream) hasConfirmed(layout *Layout) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.confirmed == layout
 }
 
-// Subscribed follows a time in which the node's changes went unheard.
-func (s *stream) Subscribed() { s.Interrupted() }
+// OnSubscribed implements pubsub.Receiver. Changes before the subscription were missed, as in an interruption.
+func (s *stream) OnSubscribed() { s.OnInterrupted() }
 
-// Interrupted matters only to clients that cache. A cluster that serves no key has none of theirs.
-func (s *stream) Interrupted() {
+// OnInterrupted implements pubsub.Receiver. Clients in BCAST mode may have missed a change, so they must drop their
+// caches, unless this cluster serves none of the tenant's keys.
+func (s *stream) OnInterrupted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.relabel, s.confirmed = (relabel{}), nil
 	if slices.Contains(s.serving.Clusters, s.pool.Cluster()) {
-		s.listener.Broadcast.Lost()
+		s.listener.Broadcast.InvalidateAll()
 	}
 }
 
-// Heard takes "message CHANNEL TEXT".
-func (s *stream) Heard(words [][]byte) {
+// OnPush implements pubsub.Receiver. It takes "message CHANNEL TEXT", which is an event or a notice.
+func (s *stream) OnPush(words [][]byte) {
 	if len(words) != 3 || string(words[0]) != "message" {
 		return
 	}
@@ -137,10 +141,16 @@ func (s *stream) Heard(words [][]byte) {
 	defer s.mu.Unlock()
 	s.refreshLocked()
 	if e, known := s.channels[string(words[1])]; known {
-		s.passLocked(e, words[2])
-	} else if notice, relabels := bytes.CutPrefix(words[2], []byte(keyspace.RelabelNotice)); relabels && string(words[1]) == s.listener.Channel {
+		s.forwardLocked(e, words[2])
+	} else if string(words[1]) == s.listener.Channel {
+		s.applyNoticeLocked(words[2])
+	}
+}
+
+func (s *stream) applyNoticeLocked(text []byte) {
+	if notice, ok := bytes.CutPrefix(text, []byte(keyspace.RelabelNotice)); ok {
 		s.relabel = parseRelabel(notice)
-	} else if epoch, switches := bytes.CutPrefix(words[2], []byte(snapshot.SwitchNotice)); switches && string(words[1]) == s.listener.Channel {
+	} else if epoch, ok := bytes.CutPrefix(text, []byte(snapshot.SwitchNotice)); ok {
 		s.switchLocked(epoch)
 	}
 }
@@ -154,12 +164,12 @@ func parseRelabel(notice []byte) relabel {
 	return relabel{from: string(fields[0]), to: string(fields[1]), count: int(count), first: string(fields[3])}
 }
 
-// apply returns the event that one stands for.
+// apply returns the name under which to pass on an event, and counts the event if the notice covers it.
 func (r *relabel) apply(name string, key []byte) string {
 	if r.count <= 0 || name != r.from {
 		return name
 	}
-	if r.first != "" && r.first != fmt.Sprintf("%x", sha1.Sum(key)) { // It was about another node.
+	if r.first != "" && r.first != fmt.Sprintf("%x", sha1.Sum(key)) { // The notice came from another node.
 		r.count = 0
 		return name
 	}
@@ -167,6 +177,8 @@ func (r *relabel) apply(name string, key []byte) string {
 	return r.to
 }
 
+// switchLocked acts on the mover's notice that a new epoch begins here. The notice can arrive before the snapshot that
+// has the epoch. The side that serves from here on is then the one that the layout still calls the follower.
 func (s *stream) switchLocked(digits []byte) {
 	switch epoch, _ := resp.ParseInt(digits); {
 	case epoch <= s.epoch || s.layout.Leader == nil:
@@ -177,11 +189,12 @@ func (s *stream) switchLocked(digits []byte) {
 	}
 }
 
-func (s *stream) passLocked(e event, key []byte) {
+// forwardLocked queues an event for delivery, if clients want it and this node's cluster serves the key.
+func (s *stream) forwardLocked(e event, key []byte) {
 	e.name = s.relabel.apply(e.name, key)
-	passed, cluster := s.passed[e.name], s.pool.Cluster()
+	wanted, cluster := s.wanted[e.name], s.pool.Cluster()
 	queued := queuedEvent{
-		event: e, key: key, keyspace: passed && s.keyspace, keyevent: passed && s.keyevent,
+		event: e, key: key, keyspace: wanted && s.keyspace, keyevent: wanted && s.keyevent,
 		invalidates: s.allChanges && e.name != "keymiss" && e.name != "new",
 	}
 	switch {
@@ -189,6 +202,6 @@ func (s *stream) passLocked(e event, key []byte) {
 	case s.serving.Clusters[s.serving.TargetOf(key).Cluster] == cluster:
 		s.listener.delivery.add(queued)
 	case e.name == "expired":
-		s.listener.expiries.add(lookup{queued, cluster, time.Now().Add(lookupPatience)})
+		s.listener.expiries.add(lookup{queued, cluster, time.Now().Add(lookupTimeout)})
 	}
 }

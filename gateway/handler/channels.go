@@ -11,7 +11,7 @@ func subscribedInRESP2(s *session.Session) bool { return s.Subscriber.Active() &
 
 // subscriptions returns the subscriber once earlier commands have run.
 func subscriptions(s *session.Session) *pubsub.Subscriber {
-	s.StartJoining()
+	s.RaiseSubscribeBarrier()
 	s.Settle()
 	if s.Subscriber == nil {
 		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.ID(), s.Version, s.Refuse)
@@ -29,7 +29,7 @@ func unsubscribe(kind pubsub.Kind) answerFunc {
 
 func publishCall(s *session.Session, kind pubsub.Kind, args [][]byte) route.Call {
 	hub := s.Tenant.Hub
-	return route.Call{Wire: hub.Publish(kind, args[1], args[2]), To: hub.Target(s.Router.Map()), Aim: hub.Target, Writes: true}
+	return route.Call{Wire: hub.PublishCommand(kind, args[1], args[2]), To: hub.Target(s.Router.Map()), Aim: hub.Target, Writes: true}
 }
 
 // checkPublish returns the error for a command that must not publish, or nil. kind is
@@ -63,7 +63,7 @@ func activeChannels(kind pubsub.Kind) answerFunc {
 		} else if len(args) == 3 {
 			pattern = args[2]
 		}
-		return s.Tenant.Hub.Active(kind, pattern, s.Refuse)
+		return s.Tenant.Hub.ActiveChannels(kind, pattern, s.Refuse)
 	}
 }
 

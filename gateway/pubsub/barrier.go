@@ -7,23 +7,22 @@ import (
 )
 
 const (
-	// barrierWait is the longest that commands are held. If it is not enough, a
-	// node is in trouble, and for barrierRest they are not held at all.
-	barrierWait = 500 * time.Millisecond
-	barrierRest = 30 * time.Second
+	// maxBarrierWait is the longest that commands are held. A wait that times out means that a node is in trouble, so
+	// commands are then not held at all for barrierCooldown.
+	maxBarrierWait  = 500 * time.Millisecond
+	barrierCooldown = 30 * time.Second
 )
 
-// Barrier keeps a tenant's commands behind the subscriptions that reached the
-// gateway before them. Valkey subscribes as it reads, and applications count on
-// that: Celery sends SUBSCRIBE, and then the task on another connection, without
-// waiting for the confirmation. Here a subscription takes a round trip.
-// It is safe for concurrent use.
+// Barrier makes a tenant's commands wait for the subscriptions that reached the gateway before them. Valkey subscribes
+// as soon as it reads the command, and applications count on that: Celery sends SUBSCRIBE, and then sends the task on
+// another connection without waiting for the confirmation. Through a gateway, a subscription takes a round trip to a
+// node. A Barrier is safe for concurrent use.
 type Barrier struct {
 	raised atomic.Bool
 
-	mu      sync.Mutex
-	pending map[chan struct{}]struct{}
-	rests   time.Time
+	mu            sync.Mutex
+	pending       map[chan struct{}]struct{}
+	disabledUntil time.Time
 }
 
 // Raise holds commands until lower is called.
@@ -45,28 +44,27 @@ func (b *Barrier) Raise() (lower func()) {
 	}
 }
 
-// Raised reports whether Wait may wait.
+// Raised reports whether any subscription is under way. It takes no lock.
 func (b *Barrier) Raised() bool { return b.raised.Load() }
 
-// Wait returns when those who have raised the barrier by now have lowered it,
-// or after patience.
-func (b *Barrier) Wait(patience time.Duration) {
+// Wait returns when everyone who has raised the barrier so far has lowered it, or after limit.
+func (b *Barrier) Wait(limit time.Duration) {
 	var pending []chan struct{}
 	b.mu.Lock()
-	if time.Now().After(b.rests) {
+	if time.Now().After(b.disabledUntil) {
 		for done := range b.pending {
 			pending = append(pending, done)
 		}
 	}
 	b.mu.Unlock()
-	timeout := time.After(min(patience, barrierWait))
+	timeout := time.After(min(limit, maxBarrierWait))
 	for _, done := range pending {
 		select {
 		case <-done:
 		case <-timeout:
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.rests = time.Now().Add(barrierRest)
+			b.disabledUntil = time.Now().Add(barrierCooldown)
 			return
 		}
 	}

@@ -36,9 +36,9 @@ func TestBarrierThatStaysUpIsIgnoredForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var b Barrier
 		defer b.Raise()()
-		wantWait(t, &b, time.Hour, barrierWait)
+		wantWait(t, &b, time.Hour, maxBarrierWait)
 		wantWait(t, &b, time.Hour, 0)
-		time.Sleep(barrierRest + time.Second)
+		time.Sleep(barrierCooldown + time.Second)
 		wantWait(t, &b, 50*time.Millisecond, 50*time.Millisecond)
 	})
 }

@@ -17,14 +17,14 @@ const (
 
 // EventSource brings a tenant's keyspace events to Hub.Notify.
 type EventSource interface {
-	// Hold has it listen until release is called. Neither may be called on a loop.
-	Hold() (release func())
-	// Await returns once it listens on every node, or at the deadline.
+	// Retain makes the source listen until release is called. Neither function may be called on a loop.
+	Retain() (release func())
+	// Await returns once the source listens on every node, or at the deadline.
 	Await(deadline time.Time)
 }
 
-// eventSubscribers has this gateway's subscriptions that keyspace events can reach. Those come from every
-// node, under the engine's numbers for the tenant's databases, so the gateway matches them itself.
+// eventSubscribers holds this gateway's subscriptions that a keyspace event can match. The gateway does the matching
+// itself, because events come from every node and carry the engine's database numbers, not the tenant's.
 type eventSubscribers struct {
 	mu     sync.Mutex
 	byName map[Kind]map[string]*eventSubscription
@@ -35,22 +35,24 @@ type eventSubscription struct {
 	subscribers map[*Subscriber]struct{}
 }
 
-func reachedByEvents(kind Kind, name string) bool {
+// matchesEvents reports whether a channel's name, or a pattern, can match the channel of a keyspace event.
+func matchesEvents(kind Kind, name string) bool {
 	if kind == Patterns {
 		name = literalStart(name)
 	}
 	return kind != ShardChannels && strings.HasPrefix(name, eventChannels) || kind == Patterns && strings.HasPrefix(eventChannels, name)
 }
 
+// joinEvents registers a new subscription for keyspace events, if any can match it. leaveEvents undoes that.
 func (s *Subscriber) joinEvents(kind Kind, name string) {
-	if !reachedByEvents(kind, name) {
+	if !matchesEvents(kind, name) {
 		return
 	}
-	s.onEvents++
-	if s.onEvents == 1 {
-		s.releaseEvents = s.hub.Events.Hold()
+	s.eventSubscriptions++
+	if s.eventSubscriptions == 1 {
+		s.releaseEvents = s.hub.Events.Retain()
 	}
-	all := &s.hub.onEvents
+	all := &s.hub.eventSubscribers
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byName == nil {
@@ -63,10 +65,10 @@ func (s *Subscriber) joinEvents(kind Kind, name string) {
 }
 
 func (s *Subscriber) leaveEvents(kind Kind, name string) {
-	if !reachedByEvents(kind, name) {
+	if !matchesEvents(kind, name) {
 		return
 	}
-	all := &s.hub.onEvents
+	all := &s.hub.eventSubscribers
 	all.mu.Lock()
 	subscribers := all.byName[kind][name].subscribers
 	delete(subscribers, s)
@@ -74,19 +76,19 @@ func (s *Subscriber) leaveEvents(kind Kind, name string) {
 		delete(all.byName[kind], name)
 	}
 	all.mu.Unlock()
-	s.onEvents--
-	if s.onEvents == 0 {
+	s.eventSubscriptions--
+	if s.eventSubscriptions == 0 {
 		s.releaseEvents()
 		s.releaseEvents = nil
 	}
 }
 
-// Notify gives a keyspace event to this gateway's subscribers, and returns the work of that, in the steps
-// that glob.Match counts. It can take long, so it must not be called on a loop. The bytes are not kept.
+// Notify gives a keyspace event to this gateway's subscribers. It returns the work that this took, in the steps that
+// glob.Match counts. It can take long, so it must not be called on a loop. It does not keep its arguments.
 func (h *Hub) Notify(channel, message []byte) (work int) {
-	// A delivery is about as much as deliveryWork steps, and one more for every bytesPerStep.
+	// One delivery costs about deliveryWork steps, and one more step for every bytesPerStep bytes.
 	const deliveryWork, bytesPerStep = 50, 2
-	all, size, copied := &h.onEvents, len(channel)+len(message), 0
+	all, size, copied := &h.eventSubscribers, len(channel)+len(message), 0
 	deliver := func(to *eventSubscription, kind Kind, words ...[]byte) {
 		for s := range to.subscribers {
 			copied += size
@@ -113,9 +115,10 @@ func (h *Hub) Notify(channel, message []byte) (work int) {
 	return work
 }
 
-// DropEventSubscribers disconnects those on this gateway, for when they have missed an event.
+// DropEventSubscribers disconnects this gateway's subscribers to keyspace events. It is called when they have missed
+// one.
 func (h *Hub) DropEventSubscribers() {
-	all := &h.onEvents
+	all := &h.eventSubscribers
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, byName := range all.byName {

@@ -1,11 +1,3 @@
-// Package pubsub gives a tenant its own channels on servers whose channels are
-// global, by prefixing their names.
-//
-// On each of a tenant's clusters, every gateway picks the same node for the
-// tenant's subscribers, and each subscriber has its own connection to it. So the
-// engine's counts are the tenant's, across gateways, and a gateway that dies
-// leaves nothing behind. Clients publish on the home cluster; the others carry
-// only what scripts publish. During a migration subscribers listen on both sides.
 package pubsub
 
 import (
@@ -33,10 +25,10 @@ const (
 	// ShardChannels are those of SSUBSCRIBE and SPUBLISH. They are ordinary
 	// channels in the engine, so that resharding does not end subscriptions.
 	ShardChannels Kind = "s:"
-	// Patterns match Channels. The engine cannot count one tenant's patterns, so
-	// each is also a channel of this kind, on which nothing is published.
+	// Patterns are those of PSUBSCRIBE, and match Channels. The engine cannot count one tenant's patterns, so a
+	// subscriber to a pattern also subscribes to a marker channel of this kind, on which nothing is published.
 	Patterns Kind = "p:"
-	// signals are between gateways.
+	// signals carry each Signal between gateways.
 	signals Kind = "g:"
 	// redirects carry invalidations to one client, whose ID is the channel's name.
 	redirects Kind = "i:"
@@ -44,78 +36,80 @@ const (
 
 // Hub is one tenant's channels. It is safe for concurrent use.
 type Hub struct {
-	// Joining holds back the tenant's commands while subscriptions are being made.
-	Joining Barrier
+	// SubscribeBarrier holds back the tenant's commands while subscriptions are being made.
+	SubscribeBarrier Barrier
 	// Events must be set before there is any subscriber.
-	Events    EventSource
-	onEvents  eventSubscribers
+	Events           EventSource
+	eventSubscribers eventSubscribers
+	// nameBytes is the memory of all subscriptions on this gateway, which Limits.SubscriptionBytes bounds.
 	nameBytes atomic.Int64
 	patterns  patternSet
-	// listing is full during a listing, and during the rest that follows it.
-	listing chan struct{}
+	// listingLock holds a value during a PUBSUB CHANNELS on the node, and during the pause that follows it.
+	listingLock chan struct{}
 
 	limits Limits
 	prefix string
-	// router returns a router as the gateway user.
-	router    func() *route.Router
-	chosen    atomic.Pointer[choice]
-	listening atomic.Pointer[Clusters]
+	// router returns a new router that is signed in as the gateway user.
+	router   func() *route.Router
+	chosen   atomic.Pointer[chosenNode]
+	clusters atomic.Pointer[Clusters]
 
 	mu   sync.Mutex
-	sets map[*subscriptionSet]struct{} // those that have subscriptions
+	sets map[*subscriptionSet]struct{} // It holds the sets that are open.
 }
 
 // Clusters are the clusters on which a tenant's messages can be published.
 type Clusters struct {
-	// Pools are signed in as the gateway user, in RESP3. Home is the one of them
-	// on which clients publish.
+	// Pools has a pool for each cluster, signed in as the gateway user in RESP3. Home is the pool of the cluster on
+	// which clients publish.
 	Pools []*backend.ConnPool
 	Home  *backend.ConnPool
 }
 
-// choice is the tenant's node in one view of the home cluster.
-type choice struct {
+// chosenNode caches the result of Hub.node for one topology of the home cluster.
+type chosenNode struct {
 	view *backend.Topology
 	node string
 }
 
-// NewHub returns a tenant's hub, which needs a call of Follow. The routers that router
-// returns must be signed in as the gateway user.
+// NewHub returns a tenant's hub. SetClusters must be called before the hub is used. The routers that router returns
+// must be signed in as the gateway user.
 func NewHub(tenant snapshot.TenantID, router func() *route.Router, limits Limits) *Hub {
 	h := &Hub{
 		limits: limits, prefix: tenant.ChannelPrefix(), router: router,
-		listing: make(chan struct{}, 1), sets: make(map[*subscriptionSet]struct{}),
+		listingLock: make(chan struct{}, 1), sets: make(map[*subscriptionSet]struct{}),
 	}
 	h.patterns.limit = limits.Patterns
 	h.patterns.list = func() ([]string, []byte) { return h.list(Patterns, "*") }
-	h.patterns.busy = func() bool { return len(h.listing) > 0 }
+	h.patterns.busy = func() bool { return len(h.listingLock) > 0 }
 	return h
 }
 
-// Follow has subscribers listen on these clusters and no others. It waits a
-// moment for those that are new, so that a switch to them loses no message.
-func (h *Hub) Follow(listening *Clusters) {
-	const patience = 500 * time.Millisecond
-	h.listening.Store(listening)
+// SetClusters makes subscribers listen on these clusters and no others. It waits briefly for the subscriptions on new
+// clusters, so that a migration's switch to them loses no message.
+func (h *Hub) SetClusters(clusters *Clusters) {
+	const subscribeTimeout = 500 * time.Millisecond
+	h.clusters.Store(clusters)
 	h.mu.Lock()
 	sets := slices.Collect(maps.Keys(h.sets))
 	h.mu.Unlock()
 	var results []<-chan []byte
-	for _, m := range sets {
-		results = append(results, m.followClusters()...)
+	for _, set := range sets {
+		results = append(results, set.syncClusters()...)
 	}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(subscribeTimeout)
 	for _, result := range results {
 		await(result, deadline)
 	}
 }
 
-func (h *Hub) name(kind Kind, channel string) string { return h.prefix + string(kind) + channel }
+// engineName returns the name that one of the tenant's channels has on the nodes.
+func (h *Hub) engineName(kind Kind, channel string) string { return h.prefix + string(kind) + channel }
 
 func (h *Hub) timeout() time.Duration { return h.router().Timeout() }
 
-// node picks the tenant's node by rendezvous hashing, so that it changes only
-// when that node leaves or a better one joins, and not when slots move.
+// node picks the subscribers' node by rendezvous hashing. The choice changes only when that node leaves or one with a
+// higher score joins, and not when slots move.
 func (h *Hub) node(view *backend.Topology) string {
 	var best string
 	var highest uint64
@@ -127,17 +121,17 @@ func (h *Hub) node(view *backend.Topology) string {
 	return best
 }
 
-// Target returns where clients' messages are published, on a placement.
+// Target returns the node on which clients' messages are published: the subscribers' node of the home cluster.
 func (h *Hub) Target(keys *route.Map) route.Target {
 	view, c := keys.Clusters[keys.Home].Topology(), h.chosen.Load()
 	if c == nil || c.view != view {
-		c = &choice{view, h.node(view)}
+		c = &chosenNode{view, h.node(view)}
 		h.chosen.Store(c)
 	}
 	return route.Target{Cluster: keys.Home, Node: c.node}
 }
 
-// Publish returns the command that publishes a message.
-func (h *Hub) Publish(kind Kind, channel, message []byte) []byte {
-	return resp.AppendCommand(nil, []byte("PUBLISH"), []byte(h.name(kind, string(channel))), message)
+// PublishCommand returns the command that publishes a client's message under the engine's name for its channel.
+func (h *Hub) PublishCommand(kind Kind, channel, message []byte) []byte {
+	return resp.AppendCommand(nil, []byte("PUBLISH"), []byte(h.engineName(kind, string(channel))), message)
 }

@@ -10,15 +10,16 @@ import (
 )
 
 const (
-	// searchBytesPerPattern of a pattern's search count as one more pattern.
+	// Every searchBytesPerPattern of a pattern's searchBytes count as one more pattern.
 	searchBytesPerPattern = 8
 	// maxListingWork bounds the bytes that a node may compare for one PUBSUB CHANNELS.
 	maxListingWork = 32 << 20
-	// A node copies a message for each receiver before it serves anyone else. The copies
-	// of one over largeMessage may take maxFanOutBytes. Smaller ones are not worth a question.
+	// A node copies a message for each receiver before it serves anyone else. The copies of a message that is larger
+	// than largeMessage may take maxFanOutBytes in all. For a smaller message, counting the receivers is not worth the
+	// round trip.
 	largeMessage, maxFanOutBytes = 64 << 10, 64 << 20
-	// stepNames are sent to a node in one command, so that it serves others in between.
-	stepNames = 1024
+	// namesPerCommand is the most names that are sent to a node in one command, so that it serves others in between.
+	namesPerCommand = 1024
 )
 
 // Limits bound what a tenant's channels cost a node, which matches every message of
@@ -26,21 +27,21 @@ const (
 type Limits struct {
 	// SubscriptionBytes bounds the names that clients of one gateway are subscribed to.
 	SubscriptionBytes int
-	// Patterns bounds the different patterns on all gateways, as weight counts them.
+	// Patterns bounds the distinct patterns on all gateways together, each counted by its patternWeight.
 	Patterns int
 	// ChannelBytes bounds a pattern, and a name that is matched against patterns.
 	ChannelBytes int
 }
 
-// searchBytes returns the length of a pattern after its first star. A node may compare
-// that much at each byte of a name, and what comes before only once.
+// searchBytes returns the length of a pattern after its first star. A node may compare that part at every byte of a
+// name, while it compares the part before the star only once.
 func searchBytes(pattern string) int {
 	_, search, _ := strings.Cut(pattern, "*")
 	return len(search)
 }
 
-// weight returns the number of patterns that one counts as.
-func weight(pattern string) int { return 1 + searchBytes(pattern)/searchBytesPerPattern }
+// patternWeight returns how much a pattern counts towards Limits.Patterns.
+func patternWeight(pattern string) int { return 1 + searchBytes(pattern)/searchBytesPerPattern }
 
 // literalStart returns what every name that matches a pattern begins with.
 func literalStart(pattern string) string {
@@ -50,7 +51,7 @@ func literalStart(pattern string) string {
 	return pattern
 }
 
-// Refuse returns the reply to a client's command that is over a limit, and has it counted.
+// Refuse counts the refusal of a client's command that is over a limit, and returns the error reply.
 type Refuse func(*refusal.Error) []byte
 
 func (refuse Refuse) overLimit(format string, args ...any) []byte {
@@ -65,9 +66,9 @@ func (h *Hub) checkLength(what string, name []byte, refuse Refuse) (failed []byt
 	return refuse.overLimit("a %s of over %d bytes (the gateway's --max-channel-bytes) would stall a node that others share; use a shorter one", what, h.limits.ChannelBytes)
 }
 
-// CheckPublish returns the error for a message that must not be published, or nil. For a
-// large one it has wait ask the node to count the receivers.
-func (h *Hub) CheckPublish(kind Kind, channel, message []byte, wait func(func()), refuse Refuse) (failed []byte) {
+// CheckPublish returns the error reply for a message that must not be published, or nil. For a large message it asks
+// the node to count the receivers. That blocks, so it does so inside block, which must run its argument off the loop.
+func (h *Hub) CheckPublish(kind Kind, channel, message []byte, block func(func()), refuse Refuse) (failed []byte) {
 	if kind == Channels {
 		if failed = h.checkLength("channel name", channel, refuse); failed != nil {
 			return failed
@@ -78,27 +79,27 @@ func (h *Hub) CheckPublish(kind Kind, channel, message []byte, wait func(func())
 		return nil
 	}
 	var receivers int64
-	wait(func() { receivers, failed = h.receivers(kind, string(channel)) })
+	block(func() { receivers, failed = h.countReceivers(kind, string(channel)) })
 	if failed == nil && receivers*int64(size) > maxFanOutBytes {
 		return refuse.overLimit("%d bytes for each of up to %d subscribers are over the limit of %d for one message, and would stall a node that others share; "+
 			"store the value in a key, and publish its name", size, receivers, maxFanOutBytes)
 	}
-	return unsent(failed)
+	return asNotRun(failed)
 }
 
-// unsent returns the error for a command that did not run because a question before it
-// failed, which may be nil. The question's TIMEOUT would say that the command may have run.
-func unsent(failed []byte) []byte {
+// asNotRun turns the error of a query that had to precede a command into the error of that command, which did not run.
+// The query's own TIMEOUT would tell the client that the command may have run. failed may be nil.
+func asNotRun(failed []byte) []byte {
 	if failed != nil && route.Unanswered(failed) {
 		return route.FailureReply(backend.Unreachable)
 	}
 	return failed
 }
 
-// receivers returns the most copies that a node makes of a message. A pattern is taken to
-// match if it begins like the channel.
-func (h *Hub) receivers(kind Kind, channel string) (total int64, failed []byte) {
-	names := []string{h.name(kind, channel)}
+// countReceivers returns an upper bound on the copies that a node makes of a message. It assumes that a pattern matches
+// if the channel begins with the pattern's literalStart.
+func (h *Hub) countReceivers(kind Kind, channel string) (total int64, failed []byte) {
+	names := []string{h.engineName(kind, channel)}
 	if kind == Channels {
 		patterns, failed := h.patterns.recent()
 		if failed != nil {
@@ -106,7 +107,7 @@ func (h *Hub) receivers(kind Kind, channel string) (total int64, failed []byte) 
 		}
 		for _, pattern := range patterns {
 			if strings.HasPrefix(channel, literalStart(pattern)) {
-				names = append(names, h.name(Patterns, pattern))
+				names = append(names, h.engineName(Patterns, pattern))
 			}
 		}
 	}

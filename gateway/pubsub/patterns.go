@@ -7,42 +7,43 @@ import (
 	"time"
 )
 
-// listingAge is how long a listing of the patterns on all gateways is used. For that long,
-// gateways can each let in patterns without knowing of the others'.
-const listingAge = 100 * time.Millisecond
+// maxListingAge is how long a listing of the patterns on all gateways is reused. For that long, each gateway can admit
+// patterns without knowing of those that the others have admitted.
+const maxListingAge = 100 * time.Millisecond
 
 // patternSet keeps a tenant's patterns within a limit. A node holds a pattern once, however
 // many clients subscribe to it, so it counts once. It is safe for concurrent use.
 type patternSet struct {
 	limit int
-	// list asks the node for the patterns of all gateways, and busy reports whether it would
-	// have to wait for its turn.
+	// list asks the node for the patterns of all gateways. busy reports whether list would have to wait for an earlier
+	// listing.
 	list func() (patterns []string, failed []byte)
 	busy func() bool
 
 	mu sync.Mutex
 	// local has the number of this gateway's subscribers to each pattern.
-	local    map[string]int
+	local map[string]int
+	// listed is the latest result of list, from the time listedAt.
 	listed   []string
 	listedAt time.Time
 }
 
-// add counts a subscriber to each of some different patterns, or to none if they do not fit.
+// add counts one more subscriber to each of the patterns, which are distinct. If they do not all fit, it counts none.
 func (p *patternSet) add(patterns []string) (fits bool, failed []byte) {
-	if p.addHeld(patterns) {
+	if p.addIfAllLocal(patterns) {
 		return true, nil
 	}
 	listed, failed := p.recent()
-	if failed != nil || p.addBeside(listed, patterns) {
+	if failed != nil || p.addWithinLimit(listed, patterns) {
 		return failed == nil, failed
 	}
-	// Some may have ended since, and nothing is refused on old evidence.
+	// Some of the listed patterns may have been dropped since, so a refusal needs a fresh listing.
 	listed, failed = p.refresh()
-	return failed == nil && p.addBeside(listed, patterns), failed
+	return failed == nil && p.addWithinLimit(listed, patterns), failed
 }
 
-// addHeld is add for patterns that this gateway has already. It reports false for others.
-func (p *patternSet) addHeld(patterns []string) bool {
+// addIfAllLocal adds the patterns if this gateway already has subscribers to all of them, and reports whether it did.
+func (p *patternSet) addIfAllLocal(patterns []string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if slices.ContainsFunc(patterns, func(pattern string) bool { return p.local[pattern] == 0 }) {
@@ -52,22 +53,24 @@ func (p *patternSet) addHeld(patterns []string) bool {
 	return true
 }
 
-// addBeside is add, given the patterns that the node holds. Those always fit, even over the limit.
-func (p *patternSet) addBeside(listed, patterns []string) (fits bool) {
+// addWithinLimit adds the patterns if they fit beside the listed ones, which the node holds. A pattern that is already
+// held always fits, even when the tenant is over the limit.
+func (p *patternSet) addWithinLimit(listed, patterns []string) (fits bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	seen, total := make(map[string]bool, len(listed)+len(p.local)), 0
 	count := func(patterns []string) {
 		for _, pattern := range patterns {
 			if !seen[pattern] {
-				seen[pattern], total = true, total+weight(pattern)
+				seen[pattern], total = true, total+patternWeight(pattern)
 			}
 		}
 	}
 	count(listed)
 	count(slices.Collect(maps.Keys(p.local)))
 	before := total
-	if count(patterns); total > max(p.limit, before) {
+	count(patterns)
+	if total > max(p.limit, before) {
 		return false
 	}
 	p.addLocked(patterns)
@@ -87,18 +90,19 @@ func (p *patternSet) addLocked(patterns []string) {
 func (p *patternSet) remove(pattern string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.local[pattern]--; p.local[pattern] == 0 {
+	p.local[pattern]--
+	if p.local[pattern] == 0 {
 		delete(p.local, pattern)
 	}
 }
 
-// recent returns the patterns of all gateways, as of at most listingAge ago, or as last
-// listed if a new listing would have to wait. They are read-only.
+// recent returns the patterns of all gateways as of at most maxListingAge ago. If a new listing would have to wait, it
+// returns the last one instead. The result is read-only.
 func (p *patternSet) recent() (patterns []string, failed []byte) {
 	p.mu.Lock()
 	patterns, at := p.listed, p.listedAt
 	p.mu.Unlock()
-	if time.Since(at) < listingAge || !at.IsZero() && p.busy() {
+	if time.Since(at) < maxListingAge || !at.IsZero() && p.busy() {
 		return patterns, nil
 	}
 	return p.refresh()

@@ -8,7 +8,7 @@ import (
 
 func TestOnlyWhatFollowsAPatternsFirstStarAddsToItsWeight(t *testing.T) {
 	for pattern, want := range map[string]int{"a-long-literal-start:*": 1, "user:*:events": 1, "*:12345678": 2, "a*1234*6789*23456": 2} {
-		if got := weight(pattern); got != want {
+		if got := patternWeight(pattern); got != want {
 			t.Errorf("%s counts as %d, want %d", pattern, got, want)
 		}
 	}

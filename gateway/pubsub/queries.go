@@ -10,55 +10,56 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// listingRest is the pause after a listing, as a multiple of the time that it took the node.
-const listingRest = 9
+// listingPauseFactor is the pause after a listing, as a multiple of the time that the node spent on it.
+const listingPauseFactor = 9
 
-func (h *Hub) ask(words ...string) []byte {
+// runOnNode runs a command on the subscribers' node of the home cluster, and returns its reply.
+func (h *Hub) runOnNode(words ...string) []byte {
 	router := h.router()
 	return router.Do(route.Call{Wire: resp.AppendCommand(nil, words...), To: h.Target(router.Map())})[0]
 }
 
-// list returns the names of a kind that match a pattern and have subscribers. The node
-// walks every tenant's channels for that, so a tenant's listings go one at a time, and
-// take at most a tenth of the node's time for each gateway.
+// list returns the names of a kind that match a pattern and have subscribers. The node walks every tenant's channels to
+// find them. So a tenant's listings on one gateway run one at a time, each followed by a pause, and take at most a
+// tenth of the node's time.
 func (h *Hub) list(kind Kind, pattern string) (names []string, failed []byte) {
 	router := h.router()
-	patience := time.NewTimer(router.Timeout() / 2)
-	defer patience.Stop()
+	timeout := time.NewTimer(router.Timeout() / 2)
+	defer timeout.Stop()
 	began := time.Now()
 	select {
-	case h.listing <- struct{}{}:
-	case <-patience.C:
+	case h.listingLock <- struct{}{}:
+	case <-timeout.C:
 		return nil, resp.Errorf("THROTTLED the tenant lists its channels or patterns too often for a node that others share; the command did not run and is safe to retry")
 	}
 	router.Late = time.Since(began)
 	to := h.Target(router.Map())
 	call := func(words ...string) route.Call { return route.Call{Wire: resp.AppendCommand(nil, words...), To: to} }
-	replies := router.Do(call("TIME"), call("PUBSUB", "CHANNELS", h.name(kind, pattern)), call("TIME"))
-	time.AfterFunc(listingRest*between(replies[0], replies[2], router.Timeout()), func() { <-h.listing })
+	replies := router.Do(call("TIME"), call("PUBSUB", "CHANNELS", h.engineName(kind, pattern)), call("TIME"))
+	time.AfterFunc(listingPauseFactor*elapsed(replies[0], replies[2], router.Timeout()), func() { <-h.listingLock })
 	if resp.IsError(replies[1]) {
 		return nil, replies[1]
 	}
 	for _, element := range resp.Elements(replies[1]) {
-		if name, ours := strings.CutPrefix(string(resp.Text(element)), h.name(kind, "")); ours {
+		if name, ours := strings.CutPrefix(string(resp.Text(element)), h.engineName(kind, "")); ours {
 			names = append(names, name)
 		}
 	}
 	return names, nil
 }
 
-// between returns the time from one reply to TIME to another. It is 0 if either failed, or
-// if it is longer than the calls can have taken, as when the node's clock was set.
-func between(first, second []byte, most time.Duration) time.Duration {
+// elapsed returns the time between two replies to TIME. It returns 0 if either failed, or if the result is over limit,
+// as when the node's clock was set in between.
+func elapsed(first, second []byte, limit time.Duration) time.Duration {
 	from, to := backend.ParseTime(first), backend.ParseTime(second)
-	if from == 0 || to == 0 || to-from > most {
+	if from == 0 || to == 0 || to-from > limit {
 		return 0
 	}
 	return to - from
 }
 
-// Active returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.
-func (h *Hub) Active(kind Kind, pattern []byte, refuse Refuse) []byte {
+// ActiveChannels returns the reply to PUBSUB CHANNELS or SHARDCHANNELS.
+func (h *Hub) ActiveChannels(kind Kind, pattern []byte, refuse Refuse) []byte {
 	if failed := h.checkListing(kind, pattern, refuse); failed != nil {
 		return failed
 	}
@@ -69,7 +70,8 @@ func (h *Hub) Active(kind Kind, pattern []byte, refuse Refuse) []byte {
 	return resp.AppendCommand(nil, names...)
 }
 
-// checkListing returns the error for a pattern that would take long over the tenant's names, or nil.
+// checkListing returns the error reply for a pattern that would take long to match against the tenant's channels, or
+// nil.
 func (h *Hub) checkListing(kind Kind, pattern []byte, refuse Refuse) (failed []byte) {
 	search := int64(searchBytes(string(pattern)))
 	if failed = h.checkLength("pattern", pattern, refuse); failed != nil || search == 0 {
@@ -99,7 +101,7 @@ func (h *Hub) PatternCount() []byte {
 func (h *Hub) SubscriberCounts(kind Kind, channels [][]byte) []byte {
 	names := make([]string, len(channels))
 	for i, channel := range channels {
-		names[i] = h.name(kind, string(channel))
+		names[i] = h.engineName(kind, string(channel))
 	}
 	counts, failed := h.countSubscribers(names)
 	if failed != nil {
@@ -112,10 +114,10 @@ func (h *Hub) SubscriberCounts(kind Kind, channels [][]byte) []byte {
 	return reply
 }
 
-// countSubscribers returns the number for each of the engine's channels.
+// countSubscribers returns the number of subscribers to each channel. The names are the engine's.
 func (h *Hub) countSubscribers(names []string) (counts []int64, failed []byte) {
-	for step := range slices.Chunk(names, stepNames) {
-		reply := h.ask(slices.Concat([]string{"PUBSUB", "NUMSUB"}, step)...)
+	for step := range slices.Chunk(names, namesPerCommand) {
+		reply := h.runOnNode(slices.Concat([]string{"PUBSUB", "NUMSUB"}, step)...)
 		pairs := resp.Elements(reply)
 		if len(pairs) != 2*len(step) {
 			return nil, reply

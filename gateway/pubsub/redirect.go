@@ -6,18 +6,18 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-// invalidationChannel is what a client subscribes to, in order to get another connection's invalidations.
-// Its subscriber also has a channel of its own on the nodes, so that any gateway can send it those.
+// invalidationChannel is the channel that a client subscribes to in order to get another connection's invalidations. On
+// the nodes, such a client is also subscribed to its own redirectChannel, through which any gateway can reach it.
 const invalidationChannel = "__redis__:invalidate"
 
 func (h *Hub) redirectChannel(client int64) string {
-	return h.name(redirects, strconv.FormatInt(client, 10))
+	return h.engineName(redirects, strconv.FormatInt(client, 10))
 }
 
-// Redirect sends a client an array of keys to invalidate, or with none all keys. It reports whether the node has taken
-// the message, and whether the client was subscribed.
-func (h *Hub) Redirect(client int64, keys []byte) (sent, heard bool) {
-	if reply := h.ask("PUBLISH", h.redirectChannel(client), string(keys)); !resp.IsError(reply) {
+// Redirect sends an invalidation to a client on any gateway. keys is a RESP array of names, or empty for all keys. It
+// reports whether the node took the message, and whether the client was subscribed.
+func (h *Hub) Redirect(client int64, keys []byte) (sent, subscribed bool) {
+	if reply := h.runOnNode("PUBLISH", h.redirectChannel(client), string(keys)); !resp.IsError(reply) {
 		receivers, _ := resp.Integer(reply)
 		return true, receivers > 0
 	}
@@ -30,10 +30,10 @@ func (h *Hub) TakesRedirects(client int64) (subscribed bool, failed []byte) {
 	return failed == nil && counts[0] > 0, failed
 }
 
-// Interrupted invalidates every key, since an invalidation may be among the messages that were lost.
-func (s *Subscriber) Interrupted() { s.invalidate(nil) }
+// OnInterrupted implements Receiver. It invalidates every key, since an invalidation may be among the lost messages.
+func (s *Subscriber) OnInterrupted() { s.invalidate(nil) }
 
-// invalidate passes on what Redirect has sent.
+// invalidate gives the client an invalidation that Redirect has sent, if the client is subscribed to those.
 func (s *Subscriber) invalidate(keys []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -16,10 +16,10 @@ type Signal struct {
 	onNodes subscriptionSet
 }
 
-// NewSignal returns the signal of a name. After Listen, raised is called
-// whenever any gateway raises it, or may have done so unheard. It must not block.
+// NewSignal returns the signal with a name. After Listen, raised is called whenever any gateway raises the signal, or
+// may have raised it while this one was not subscribed. raised must not block.
 func (h *Hub) NewSignal(name string, raised func()) *Signal {
-	s := &Signal{hub: h, channel: h.name(signals, name), raised: raised}
+	s := &Signal{hub: h, channel: h.engineName(signals, name), raised: raised}
 	s.onNodes = subscriptionSet{hub: h, receiver: s, homeOnly: true}
 	return s
 }
@@ -31,7 +31,7 @@ func (s *Signal) Listen() {
 
 // Raise sends the signal. It returns nil, or an error reply.
 func (s *Signal) Raise() (failed []byte) {
-	if reply := s.hub.ask("PUBLISH", s.channel, ""); resp.IsError(reply) {
+	if reply := s.hub.runOnNode("PUBLISH", s.channel, ""); resp.IsError(reply) {
 		return reply
 	}
 	return nil
@@ -43,17 +43,17 @@ func (s *Signal) Close() {
 	s.onNodes.close()
 }
 
-// Subscriptions is for its Subscription.
-func (s *Signal) Subscriptions() []byte { return resp.AppendCommand(nil, "SUBSCRIBE", s.channel) }
+// SubscribeCommands implements Receiver.
+func (s *Signal) SubscribeCommands() []byte { return resp.AppendCommand(nil, "SUBSCRIBE", s.channel) }
 
-// Subscribed counts as the signal, which may have been raised before.
-func (s *Signal) Subscribed() { s.raised() }
+// OnSubscribed implements Receiver. It calls raised, since a signal may have been missed before the subscription began.
+func (s *Signal) OnSubscribed() { s.raised() }
 
-// Interrupted waits for Subscribed.
-func (s *Signal) Interrupted() {}
+// OnInterrupted implements Receiver. It does nothing, because OnSubscribed follows when the connection is back.
+func (s *Signal) OnInterrupted() {}
 
-// Heard is for its Subscription.
-func (s *Signal) Heard(words [][]byte) {
+// OnPush implements Receiver.
+func (s *Signal) OnPush(words [][]byte) {
 	if len(words) > 0 && string(words[0]) == "message" {
 		s.raised()
 	}

@@ -12,19 +12,19 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// nameOverhead is about what a subscription costs beyond its name.
+// nameOverhead is about how many bytes a subscription takes beyond its name.
 const nameOverhead = 64
 
 // Sink takes a client's messages.
 type Sink interface {
 	// Push must not block. The bytes are valid only during the call.
 	Push(push []byte)
-	// Overflowed says that a message was more than could be held for the client. It must not block.
+	// Overflowed says that a message for the client had to be dropped. It must not block.
 	Overflowed()
 }
 
-// Subscriber is one client's subscriptions. One goroutine at a time uses it. It
-// holds connections only while there are any.
+// Subscriber is one client's subscriptions. One goroutine at a time may call its methods, apart from those of Receiver.
+// It has connections to nodes only while it has subscriptions.
 type Subscriber struct {
 	hub       *Hub
 	sink      Sink
@@ -32,26 +32,28 @@ type Subscriber struct {
 	refuse    Refuse
 	onNodes   subscriptionSet
 	nameBytes int
-	// onEvents counts the subscriptions that keyspace events can reach. While there are any, releaseEvents is not nil.
-	onEvents      int
-	releaseEvents func()
+	// eventSubscriptions counts the subscriptions that keyspace events can match. While there are any, releaseEvents is
+	// not nil.
+	eventSubscriptions int
+	releaseEvents      func()
 
-	// mu is held while a message is passed on, so none follows the end of its
-	// subscription. The user's goroutine alone writes what it guards, a name at a time, since a loop waits for it.
+	// mu is held while a message is delivered, so that no message follows the end of its subscription. Only the
+	// goroutine that uses the Subscriber changes version and names, so it reads them without mu. It holds mu for one
+	// name at a time, because an event loop may be waiting for the lock.
 	mu      sync.Mutex
 	version resp.Version
 	names   map[Kind]map[string]struct{}
-	message []byte // reused
+	message []byte // This buffer is reused for each delivery.
 }
 
-// NewSubscriber returns a subscriber to nothing, for the client with an ID.
+// NewSubscriber returns a Subscriber that has no subscriptions yet. client is the connection's ID.
 func (h *Hub) NewSubscriber(sink Sink, client int64, version resp.Version, refuse Refuse) *Subscriber {
 	s := &Subscriber{hub: h, sink: sink, client: client, refuse: refuse, version: version, names: map[Kind]map[string]struct{}{Channels: {}, ShardChannels: {}, Patterns: {}}}
 	s.onNodes = subscriptionSet{hub: h, receiver: s}
 	return s
 }
 
-// SetVersion changes the protocol of what follows.
+// SetVersion changes the protocol in which later messages and confirmations are encoded.
 func (s *Subscriber) SetVersion(version resp.Version) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,9 +73,9 @@ func (s *Subscriber) Active() bool {
 	return s.Count(Channels)+s.Count(ShardChannels)+s.Count(Patterns) > 0
 }
 
-// Subscribe returns the confirmations once messages will be delivered, or an
-// error and changes nothing. Messages can reach the sink before it returns. It
-// fails only for the home cluster: the others join when they can.
+// Subscribe subscribes to the names, and returns the confirmations once messages will be delivered. If the home cluster
+// fails, it returns an error reply and changes nothing. Other clusters cannot fail it: they are subscribed to as soon
+// as they can be. Messages can reach the sink before Subscribe returns.
 func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	deadline := time.Now().Add(s.hub.timeout())
 	added, failed := s.admit(kind, names)
@@ -89,13 +91,13 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 			s.charge(nameOverhead + len(name))
 			s.joinEvents(kind, string(name))
 		}
-		reply = s.confirm(reply, kind, "subscribe", resp.AppendBulk(nil, name))
+		reply = s.appendConfirmation(reply, kind, "subscribe", resp.AppendBulk(nil, name))
 	}
 	if len(added) == 0 {
 		return reply
 	}
 
-	commands := s.commands(nil, "SUBSCRIBE", kind, added)
+	commands := s.appendCommands(nil, "SUBSCRIBE", kind, added)
 	if failed := await(s.onNodes.changeHome(commands), deadline); failed != nil {
 		s.remove(kind, added, time.Now())
 		if exhausted := route.Exhausted(); bytes.Equal(failed, exhausted.Reply()) {
@@ -106,14 +108,14 @@ func (s *Subscriber) Subscribe(kind Kind, names [][]byte) []byte {
 	for _, result := range s.onNodes.changeOthers(commands) {
 		await(result, deadline)
 	}
-	if s.onEvents > 0 {
+	if s.eventSubscriptions > 0 {
 		s.hub.Events.Await(deadline)
 	}
 	return reply
 }
 
-// admit returns those of the names that are new, once each, or the error for all. From
-// then on patterns among them count against the tenant's limit.
+// admit checks the names against the tenant's limits. It returns those that are new, each once, or an error reply that
+// refuses them all. New patterns count towards the tenant's limit from here on.
 func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []byte) {
 	h := s.hub
 	total, seen := int(h.nameBytes.Load()), make(map[string]bool)
@@ -126,7 +128,8 @@ func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []
 				return nil, failed
 			}
 		}
-		if total += nameOverhead + len(name); total > h.limits.SubscriptionBytes {
+		total += nameOverhead + len(name)
+		if total > h.limits.SubscriptionBytes {
 			return nil, s.refuse.overLimit("a tenant's subscriptions can take at most %d bytes on one gateway; use patterns", h.limits.SubscriptionBytes)
 		}
 		seen[string(name)], added = true, append(added, string(name))
@@ -139,11 +142,11 @@ func (s *Subscriber) admit(kind Kind, names [][]byte) (added []string, failed []
 		failed = s.refuse.overLimit("over %d different patterns (the gateway's --max-patterns) would stall a node that others share; use fewer and wider ones, or SUBSCRIBE. "+
 			"A pattern counts once more for every %d bytes after its first *", h.limits.Patterns, searchBytesPerPattern)
 	}
-	return added, unsent(failed)
+	return added, asNotRun(failed)
 }
 
-// forget ends a subscription that it has, here but not on any node.
-func (s *Subscriber) forget(kind Kind, name string) {
+// removeLocal ends one of the client's subscriptions in the gateway, without telling any node.
+func (s *Subscriber) removeLocal(kind Kind, name string) {
 	s.mu.Lock()
 	delete(s.names[kind], name)
 	s.mu.Unlock()
@@ -159,7 +162,7 @@ func (s *Subscriber) charge(bytes int) {
 	s.hub.nameBytes.Add(int64(bytes))
 }
 
-// Held returns the memory that the subscriptions take. s may be nil.
+// Held returns the bytes of memory that the subscriptions take. s may be nil.
 func (s *Subscriber) Held() int {
 	if s == nil {
 		return 0
@@ -178,23 +181,24 @@ func (s *Subscriber) Unsubscribe(kind Kind, names [][]byte) []byte {
 		ending = slices.Sorted(maps.Keys(s.names[kind]))
 	}
 	if len(ending) == 0 {
-		return s.confirm(nil, kind, "unsubscribe", s.version.AppendNull(nil))
+		return s.appendConfirmation(nil, kind, "unsubscribe", s.version.AppendNull(nil))
 	}
 	return s.remove(kind, ending, time.Now().Add(s.hub.timeout()))
 }
 
-// remove ends subscriptions and returns the confirmations. It waits until the
-// deadline for the node that counts subscribers to know.
+// remove ends subscriptions and returns the confirmations. It waits until the deadline for the home cluster's node, so
+// that PUBSUB NUMSUB no longer counts them.
 func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (reply []byte) {
 	listening := s.Active()
 	for _, name := range names {
 		if _, had := s.names[kind][name]; had {
-			s.forget(kind, name)
+			s.removeLocal(kind, name)
 		}
-		reply = s.confirm(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
+		reply = s.appendConfirmation(reply, kind, "unsubscribe", resp.AppendBulk(nil, name))
 	}
 
-	if commands := s.commands(nil, "UNSUBSCRIBE", kind, names); listening {
+	if listening {
+		commands := s.appendCommands(nil, "UNSUBSCRIBE", kind, names)
 		await(s.onNodes.changeHome(commands), deadline)
 		s.onNodes.changeOthers(commands)
 	}
@@ -208,12 +212,13 @@ func (s *Subscriber) remove(kind Kind, names []string, deadline time.Time) (repl
 func (s *Subscriber) Close() {
 	var commands []byte
 	for kind, names := range s.names {
-		// A node drops all of a closed connection's subscriptions at once, so many are ended in steps first.
-		if len(names) > stepNames {
-			commands = s.commands(commands, "UNSUBSCRIBE", kind, slices.Collect(maps.Keys(names)))
+		// A node would drop all of a closed connection's subscriptions in one step and stall, so a large number are
+		// first ended in batches.
+		if len(names) > namesPerCommand {
+			commands = s.appendCommands(commands, "UNSUBSCRIBE", kind, slices.Collect(maps.Keys(names)))
 		}
 		for name := range names {
-			s.forget(kind, name)
+			s.removeLocal(kind, name)
 		}
 	}
 	if commands != nil {
@@ -225,6 +230,7 @@ func (s *Subscriber) Close() {
 	s.onNodes.close()
 }
 
+// await returns the result of a Subscription's Change, or an error reply at the deadline.
 func await(result <-chan []byte, deadline time.Time) (failed []byte) {
 	select {
 	case failed = <-result:
@@ -234,18 +240,19 @@ func await(result <-chan []byte, deadline time.Time) (failed []byte) {
 	}
 }
 
-// commands appends what makes the engine do verb for at least one name.
-func (s *Subscriber) commands(dst []byte, verb string, kind Kind, names []string) []byte {
-	one := func(verb string, kind Kind) {
-		for step := range slices.Chunk(names, stepNames) {
+// appendCommands appends the commands that apply verb, SUBSCRIBE or UNSUBSCRIBE, to one or more names on a node.
+func (s *Subscriber) appendCommands(dst []byte, verb string, kind Kind, names []string) []byte {
+	appendBatches := func(verb string, kind Kind) {
+		for step := range slices.Chunk(names, namesPerCommand) {
 			dst = resp.AppendBulk(resp.AppendArray(dst, 1+len(step)), verb)
 			for _, name := range step {
-				dst = resp.AppendBulk(dst, s.hub.name(kind, name))
+				dst = resp.AppendBulk(dst, s.hub.engineName(kind, name))
 			}
 		}
 	}
-	if one(verb, kind); kind == Patterns {
-		one("P"+verb, Channels)
+	appendBatches(verb, kind)
+	if kind == Patterns { // The commands so far were for the patterns' marker channels.
+		appendBatches("P"+verb, Channels)
 	}
 	if kind == Channels && slices.Contains(names, invalidationChannel) {
 		dst = resp.AppendCommand(dst, verb, s.hub.redirectChannel(s.client))
@@ -253,8 +260,8 @@ func (s *Subscriber) commands(dst []byte, verb string, kind Kind, names []string
 	return dst
 }
 
-// confirm appends the confirmation for a name, which is a whole reply.
-func (s *Subscriber) confirm(dst []byte, kind Kind, verb string, name []byte) []byte {
+// appendConfirmation appends the push that confirms a change of subscription. name is already encoded in RESP.
+func (s *Subscriber) appendConfirmation(dst []byte, kind Kind, verb string, name []byte) []byte {
 	count := s.Count(Channels) + s.Count(Patterns)
 	switch kind {
 	case Patterns:
@@ -266,25 +273,25 @@ func (s *Subscriber) confirm(dst []byte, kind Kind, verb string, name []byte) []
 	return resp.AppendInt(append(dst, name...), count)
 }
 
-// Subscriptions is for its connections to nodes.
-func (s *Subscriber) Subscriptions() (commands []byte) {
+// SubscribeCommands implements Receiver.
+func (s *Subscriber) SubscribeCommands() (commands []byte) {
 	for _, kind := range []Kind{Channels, ShardChannels, Patterns} {
 		s.mu.Lock()
 		names := slices.Collect(maps.Keys(s.names[kind]))
 		s.mu.Unlock()
 		if len(names) > 0 {
-			commands = s.commands(commands, "SUBSCRIBE", kind, names)
+			commands = s.appendCommands(commands, "SUBSCRIBE", kind, names)
 		}
 	}
 	return commands
 }
 
-// Subscribed needs nothing done.
-func (s *Subscriber) Subscribed() {}
+// OnSubscribed implements Receiver.
+func (s *Subscriber) OnSubscribed() {}
 
-// Heard passes on "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT",
-// under the names that the client knows.
-func (s *Subscriber) Heard(words [][]byte) {
+// OnPush implements Receiver. It delivers "message CHANNEL TEXT" and "pmessage PATTERN CHANNEL TEXT" to the client,
+// with the tenant's prefix removed from the names.
+func (s *Subscriber) OnPush(words [][]byte) {
 	if len(words) < 3 {
 		return
 	}
@@ -294,15 +301,15 @@ func (s *Subscriber) Heard(words [][]byte) {
 		kind = Patterns
 	case verb != "message":
 		return
-	case bytes.HasPrefix(words[1], []byte(s.hub.name(redirects, ""))):
+	case bytes.HasPrefix(words[1], []byte(s.hub.engineName(redirects, ""))):
 		s.invalidate(words[2])
 		return
-	case bytes.HasPrefix(words[1], []byte(s.hub.name(ShardChannels, ""))):
+	case bytes.HasPrefix(words[1], []byte(s.hub.engineName(ShardChannels, ""))):
 		kind, namespace, words[0] = ShardChannels, ShardChannels, []byte("smessage")
 	}
 	for i := 1; i < len(words)-1; i++ {
 		var ours bool
-		if words[i], ours = bytes.CutPrefix(words[i], []byte(s.hub.name(namespace, ""))); !ours {
+		if words[i], ours = bytes.CutPrefix(words[i], []byte(s.hub.engineName(namespace, ""))); !ours {
 			return
 		}
 	}
@@ -310,7 +317,7 @@ func (s *Subscriber) Heard(words [][]byte) {
 	s.deliver(kind, words...)
 }
 
-// deliver sends a message whose second word names a subscription, unless that has ended.
+// deliver sends the client a message whose second word is the channel or pattern, unless that subscription has ended.
 func (s *Subscriber) deliver(kind Kind, words ...[]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

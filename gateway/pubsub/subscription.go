@@ -14,16 +14,17 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// Receiver is who a Subscription listens for. Its methods must not block.
+// Receiver owns a Subscription's channels, and gets its messages. Its methods must not block.
 type Receiver interface {
-	// Subscriptions returns the commands that give a new connection all of them.
-	Subscriptions() []byte
-	// Subscribed is called when a new connection has them.
-	Subscribed()
-	// Interrupted says that messages may have been lost. It is called when a connection ends, and after each attempt at the next.
-	Interrupted()
-	// Heard delivers the words of a push, which are valid only during the call.
-	Heard(words [][]byte)
+	// SubscribeCommands returns the commands that subscribe a new connection to all of the receiver's channels.
+	SubscribeCommands() []byte
+	// OnSubscribed is called when a new connection has run those commands.
+	OnSubscribed()
+	// OnInterrupted says that messages may have been lost. It is called when a connection ends, and after each attempt
+	// to replace it.
+	OnInterrupted()
+	// OnPush delivers the words of a push, which are valid only during the call.
+	OnPush(words [][]byte)
 }
 
 // Subscription keeps a receiver subscribed on one node of a cluster, through
@@ -33,18 +34,18 @@ type Subscription struct {
 	hub      *Hub
 	pool     *backend.ConnPool
 	receiver Receiver
-	// node is empty where it is the tenant's own, whichever that is at the time.
+	// node is the node's address, or empty to follow the tenant's subscribers' node as that changes.
 	node    string
 	wake    chan struct{}
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu      sync.Mutex
-	changes []byte          // commands not yet sent
-	waiters []chan<- []byte // each has room for its one result
+	changes []byte          // These commands have yet to be sent.
+	waiters []chan<- []byte // Each channel has room for its one result.
 }
 
-// Listen returns a subscription on a node, or with "" on the tenant's own, which the caller must Close.
+// Listen returns a subscription on a node, or with "" on the subscribers' node. The caller must Close it.
 func (h *Hub) Listen(pool *backend.ConnPool, node string, r Receiver) *Subscription {
 	ctx, cancel := context.WithCancel(context.Background())
 	sub := &Subscription{hub: h, pool: pool, receiver: r, node: node, wake: make(chan struct{}, 1), cancel: cancel}
@@ -58,8 +59,9 @@ func (s *Subscription) Close() {
 	s.running.Wait()
 }
 
-// Change sends commands that the receiver's channels already reflect. The
-// channel then gives nil, or an error reply.
+// Change sends commands that subscribe or unsubscribe. The receiver's SubscribeCommands must already reflect them,
+// since a new connection gets those instead. The returned channel yields nil once the node has the change, or an error
+// reply.
 func (s *Subscription) Change(commands []byte) <-chan []byte {
 	result := make(chan []byte, 1)
 	s.mu.Lock()
@@ -72,6 +74,8 @@ func (s *Subscription) Change(commands []byte) <-chan []byte {
 	return result
 }
 
+// run keeps the connection up to date until ctx ends. It wakes for a change, a lost connection, a new topology or a
+// retry.
 func (s *Subscription) run(ctx context.Context) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 20*time.Millisecond, time.Second
@@ -85,7 +89,7 @@ func (s *Subscription) run(ctx context.Context) {
 		before := conn
 		conn, failed = s.update(ctx, conn, cmp.Or(s.node, s.hub.node(view)))
 		if connected && (conn != before || failed != nil) && ctx.Err() == nil {
-			s.receiver.Interrupted()
+			s.receiver.OnInterrupted()
 		}
 		connected = connected || failed == nil
 		if failed == nil {
@@ -99,7 +103,7 @@ func (s *Subscription) run(ctx context.Context) {
 			return
 		case <-lost:
 			conn = nil
-			s.receiver.Interrupted()
+			s.receiver.OnInterrupted()
 		case <-view.Outdated():
 		case <-s.wake:
 		case <-again:
@@ -107,8 +111,8 @@ func (s *Subscription) run(ctx context.Context) {
 	}
 }
 
-// update brings the subscriptions on node up to date, and tells those who wait.
-// It returns the connection that holds them, or an error reply.
+// update sends the pending changes on conn, or replaces conn if it is broken or leads to another node. It tells the
+// callers of Change the result, and returns the connection to keep or an error reply.
 func (s *Subscription) update(ctx context.Context, conn *connection, node string) (_ *connection, failed []byte) {
 	s.mu.Lock()
 	commands, waiters := s.changes, s.waiters
@@ -124,19 +128,19 @@ func (s *Subscription) update(ctx context.Context, conn *connection, node string
 		if len(commands) == 0 || conn.run(ctx, commands, s.hub.timeout()) == nil {
 			return conn, nil
 		}
-		// It may have broken just now, and subscribing is safe to repeat.
+		// The connection may have broken just now. Subscribing is safe to repeat on a new one.
 	}
-	conn.close() // first, or a message could come twice
+	conn.close() // The old connection is closed first, or a message could arrive on both.
 	if node == "" {
 		return nil, route.Unmapped()
 	}
 	conn = &connection{receiver: s.receiver, lost: make(chan struct{})}
 	conn.backend = s.pool.Listen(node, conn)
-	if failed = conn.run(ctx, s.receiver.Subscriptions(), s.hub.timeout()); failed != nil {
+	if failed = conn.run(ctx, s.receiver.SubscribeCommands(), s.hub.timeout()); failed != nil {
 		conn.close()
 		return nil, failed
 	}
-	s.receiver.Subscribed()
+	s.receiver.OnSubscribed()
 	return conn, nil
 }
 
@@ -156,13 +160,13 @@ func (c *connection) close() {
 func (c *connection) Lost() { close(c.lost) }
 
 func (c *connection) Pushed(push []byte) {
-	c.receiver.Heard(resp.Texts(push))
+	c.receiver.OnPush(resp.Texts(push))
 }
 
-// run sends commands whose answers are all pushes, so a PING behind them gives
-// the reply to wait for. It returns nil, or an error reply.
+// run sends commands and waits until the node has run them. Their answers are all pushes, so it appends a PING to have
+// a reply to wait for. It returns nil, or an error reply.
 func (c *connection) run(ctx context.Context, commands []byte, timeout time.Duration) []byte {
-	result := make(pong, 1)
+	result := make(pingResult, 1)
 	c.backend.Post(&backend.Job{Wire: resp.AppendCommand(commands, "PING"), Deadline: time.Now().Add(timeout), Receiver: result})
 	select {
 	case failed := <-result:
@@ -172,9 +176,10 @@ func (c *connection) run(ctx context.Context, commands []byte, timeout time.Dura
 	}
 }
 
-type pong chan []byte
+// pingResult receives the outcome of that PING: nil, or an error reply.
+type pingResult chan []byte
 
-func (p pong) Received(reply, _ []byte) {
+func (p pingResult) Received(reply, _ []byte) {
 	if bytes.Equal(reply, resp.Status("PONG")) {
 		p <- nil
 	} else {
@@ -182,8 +187,9 @@ func (p pong) Received(reply, _ []byte) {
 	}
 }
 
-// Failed reports that nothing ran, which is so once the connection is closed.
-func (p pong) Failed(why backend.Failure) {
+// Failed reports every failure as one in which nothing ran. That is true in effect, because the connection is then
+// closed.
+func (p pingResult) Failed(why backend.Failure) {
 	if why != backend.Exhausted {
 		why = backend.Unreachable
 	}

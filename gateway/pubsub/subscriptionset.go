@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/gateway/backend"
 )
 
-// subscriptionSet holds a receiver's subscriptions, one for each of the hub's clusters, from its
-// first change until it is closed. It is safe for concurrent use.
+// subscriptionSet holds a receiver's Subscription on each of the hub's clusters. It is open from its first change until
+// close, and can then be opened again. It is safe for concurrent use.
 type subscriptionSet struct {
 	hub      *Hub
 	receiver Receiver
@@ -17,10 +17,10 @@ type subscriptionSet struct {
 	homeOnly bool
 
 	mu        sync.Mutex
-	byCluster map[*backend.ConnPool]*Subscription // nil while it is closed
+	byCluster map[*backend.ConnPool]*Subscription // It is nil while the set is closed.
 }
 
-// changeHome is a subscription's change, for the home cluster.
+// changeHome opens the set if it is closed, and calls Change on the home cluster's Subscription.
 func (set *subscriptionSet) changeHome(commands []byte) <-chan []byte {
 	set.mu.Lock()
 	defer set.mu.Unlock()
@@ -30,11 +30,11 @@ func (set *subscriptionSet) changeHome(commands []byte) <-chan []byte {
 		set.hub.sets[set] = struct{}{}
 		set.hub.mu.Unlock()
 	}
-	return set.onClusterLocked(set.hub.listening.Load().Home).Change(commands)
+	return set.onClusterLocked(set.hub.clusters.Load().Home).Change(commands)
 }
 
-// changeOthers follows changeHome, for the rest. Home may be another by now, so it
-// tells every cluster: to repeat a change does no harm.
+// changeOthers sends the other clusters a change that changeHome has sent. The home cluster may have changed in
+// between, so it tells every cluster. Repeating a change does no harm.
 func (set *subscriptionSet) changeOthers(commands []byte) (results []<-chan []byte) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
@@ -47,7 +47,7 @@ func (set *subscriptionSet) changeOthers(commands []byte) (results []<-chan []by
 }
 
 func (set *subscriptionSet) pools() []*backend.ConnPool {
-	listening := set.hub.listening.Load()
+	listening := set.hub.clusters.Load()
 	if set.homeOnly {
 		return []*backend.ConnPool{listening.Home}
 	}
@@ -61,8 +61,9 @@ func (set *subscriptionSet) onClusterLocked(pool *backend.ConnPool) *Subscriptio
 	return set.byCluster[pool]
 }
 
-// followClusters follows a change of clusters, and returns the results of the new subscriptions.
-func (set *subscriptionSet) followClusters() (results []<-chan []byte) {
+// syncClusters opens and closes subscriptions to match the hub's clusters. It returns the pending result of each new
+// one.
+func (set *subscriptionSet) syncClusters() (results []<-chan []byte) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	if set.byCluster == nil {

@@ -63,8 +63,8 @@ func (i *invalidations) breakOff(to *redirection) {
 	}
 }
 
-// Withdrawn closes the connection, which is the one way to tell a client that it must cache no more.
-func (i *invalidations) Withdrawn() { i.conn.End(connection.NoTracking) }
+// Disabled closes the connection, which is the one way to tell a client that it must cache no more.
+func (i *invalidations) Disabled() { i.conn.End(connection.NoTracking) }
 
 // listed returns a connection of the tenant's on any gateway, and waits a while for one that is not there.
 func listed(t *tenant.Tenant, id int64, patience time.Duration) (_ tenant.ClientInfo, found bool, failed []byte) {
@@ -118,7 +118,7 @@ func (s *Session) Track(mode TrackingMode, noLoop bool, redirect int64, prefixes
 	}
 	if c.sink.releaseEvents == nil {
 		s.Block(Free, func() {
-			c.sink.releaseEvents = s.Tenant.Events.Hold()
+			c.sink.releaseEvents = s.Tenant.Events.Retain()
 			s.Tenant.Events.Await(time.Now().Add(s.Policy.Timeout()))
 		})
 	}

@@ -141,9 +141,9 @@ func (s *Session) prepare(known bool) {
 	s.Router.Follow(s.Policy)
 	s.Router.Late = s.Batch.Waited
 	if !known || !s.last.Subscribes {
-		s.StopJoining()
+		s.LowerSubscribeBarrier()
 		if !s.Batch.begun {
-			s.awaitJoining()
+			s.awaitSubscribeBarrier()
 		}
 	}
 	s.Batch.begun = true

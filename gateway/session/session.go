@@ -88,8 +88,8 @@ type Session struct {
 	Subscriber *pubsub.Subscriber
 	Caching    Caching
 	ownWrites  ownWrites
-	// joined, if not nil, lowers the barrier that the session's subscribing raised.
-	joined func()
+	// lowerBarrier, if not nil, lowers the barrier that the session's subscribing raised.
+	lowerBarrier func()
 
 	// Request is the present command, and nil between commands. last is the latest known one.
 	Request *Request

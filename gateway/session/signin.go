@@ -133,7 +133,7 @@ func (s *Session) signOut() {
 	s.StopTracking()
 	s.leavePools()
 	s.DropWatch()
-	s.StopJoining()
+	s.LowerSubscribeBarrier()
 	s.Refund()
 	s.Tenant.Clients.Leave(s)
 	s.Tenant.Stats.Changed()

@@ -98,8 +98,8 @@ func (s *Session) EndTurn() {
 		return
 	}
 	s.Refund()
-	if s.joined != nil && !s.Conn.Socket.InputWaits() {
-		s.StopJoining()
+	if s.lowerBarrier != nil && !s.Conn.Socket.InputWaits() {
+		s.LowerSubscribeBarrier()
 	}
 }
 
@@ -111,25 +111,25 @@ func (s *Session) Refund() {
 	}
 }
 
-// StartJoining keeps the tenant's other commands behind the subscriptions that the client is about to make.
-func (s *Session) StartJoining() {
-	if s.joined == nil {
-		s.joined = s.Tenant.Hub.Joining.Raise()
+// RaiseSubscribeBarrier keeps the tenant's other commands behind the subscriptions that the client is about to make.
+func (s *Session) RaiseSubscribeBarrier() {
+	if s.lowerBarrier == nil {
+		s.lowerBarrier = s.Tenant.Hub.SubscribeBarrier.Raise()
 	}
 }
 
-// StopJoining lets the tenant's other commands go on. Until the client's input has
+// LowerSubscribeBarrier lets the tenant's other commands go on. Until the client's input has
 // run dry it may hold more subscriptions, so this comes then, or with any other command.
-func (s *Session) StopJoining() {
-	if s.joined != nil {
-		s.joined()
-		s.joined = nil
+func (s *Session) LowerSubscribeBarrier() {
+	if s.lowerBarrier != nil {
+		s.lowerBarrier()
+		s.lowerBarrier = nil
 	}
 }
 
-// awaitJoining keeps a batch behind the subscriptions that other clients are making.
-func (s *Session) awaitJoining() {
-	if joining := &s.Tenant.Hub.Joining; joining.Raised() {
+// awaitSubscribeBarrier keeps a batch behind the subscriptions that other clients are making.
+func (s *Session) awaitSubscribeBarrier() {
+	if joining := &s.Tenant.Hub.SubscribeBarrier; joining.Raised() {
 		s.Block(ToBatch, func() { joining.Wait(s.Policy.Timeout() / 4) })
 	}
 }

@@ -31,7 +31,7 @@ func (t *Tenant) followEvents(config *snapshot.Tenant, l layout) {
 			t.eventPools[cluster], next.Sources[pool] = pool, db.Numbers()
 		}
 	}
-	t.Events.Follow(next)
+	t.Events.SetLayout(next)
 	for _, pool := range before {
 		pool.Close()
 	}

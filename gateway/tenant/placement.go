@@ -125,7 +125,7 @@ func (t *Tenant) listen(l layout) {
 		fewest = min(fewest, len(l.follower.keys.Clusters))
 	}
 	t.dedicated.SetLimit(int64(t.limits.DedicatedConnections * len(listening.Pools) / fewest))
-	t.Hub.Follow(&listening)
+	t.Hub.SetClusters(&listening)
 	for _, pool := range before {
 		pool.Close()
 	}

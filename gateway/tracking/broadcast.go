@@ -6,8 +6,9 @@ import (
 	"sync"
 )
 
-// Broadcast tells clients in BCAST mode of every change to keys that start with their prefixes. The engine's
-// own mode does not say whose key has changed, so this goes by the tenant's keyspace events. It is safe for concurrent use.
+// Broadcast tells clients in BCAST mode of every change to the keys that start with their prefixes. The engine's own
+// BCAST mode does not say which database a key is in, so Broadcast is fed by the tenant's keyspace events instead. It
+// is safe for concurrent use.
 type Broadcast struct {
 	mu        sync.Mutex
 	listeners map[Listener][]string
@@ -16,11 +17,11 @@ type Broadcast struct {
 // Listener is a client in BCAST mode.
 type Listener interface {
 	Sink
-	// Withdrawn says that it will hear of no more changes. It must not block.
-	Withdrawn()
+	// Disabled says that the client will hear of no more changes. It must not block.
+	Disabled()
 }
 
-// Set replaces a listener's prefixes, which do not overlap. With none it has left.
+// Set replaces a listener's prefixes, which must not overlap. No prefixes removes the listener.
 func (b *Broadcast) Set(l Listener, prefixes []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -33,19 +34,21 @@ func (b *Broadcast) Set(l Listener, prefixes []string) {
 	}
 }
 
-// Changed invalidates a key, and returns the number of listeners that it has looked at.
+// Changed invalidates a key for the listeners that have a prefix of it. It returns the number of listeners that it
+// checked.
 func (b *Broadcast) Changed(key []byte) (looked int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.listeners) == 0 {
 		return 0
 	}
-	name, push := string(key), []byte(InvalidateAll) // Each listener gets a copy, so it is not given a long name.
+	// Each listener gets a copy of the push, so a long name invalidates everything instead.
+	name, push := string(key), []byte(InvalidateAll)
 	if len(key) <= maxNameBytes {
 		push = Invalidate(key)
 	}
 	for l, prefixes := range b.listeners {
-		// No prefix starts another, so only the last that is not after the name can be its own.
+		// Prefixes do not overlap, so the only one that can match is the last that sorts at or before the name.
 		if at, same := slices.BinarySearch(prefixes, name); same || at > 0 && strings.HasPrefix(name, prefixes[at-1]) {
 			l.Push(push)
 		}
@@ -53,8 +56,8 @@ func (b *Broadcast) Changed(key []byte) (looked int) {
 	return len(b.listeners)
 }
 
-// Lost invalidates every key, for when a change may have gone unheard.
-func (b *Broadcast) Lost() {
+// InvalidateAll empties every listener's cache. It is called when a change may have been missed.
+func (b *Broadcast) InvalidateAll() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for l := range b.listeners {
@@ -62,11 +65,11 @@ func (b *Broadcast) Lost() {
 	}
 }
 
-// Withdraw is for when the tenant no longer has the events.
-func (b *Broadcast) Withdraw() {
+// Disable tells every listener that the tenant's policy no longer has the events that BCAST needs.
+func (b *Broadcast) Disable() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for l := range b.listeners {
-		l.Withdrawn()
+		l.Disabled()
 	}
 }

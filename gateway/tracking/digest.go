@@ -7,9 +7,9 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-// The digests for one call cover up to maxWeight, and weightPerKey more for each key. A key's
-// weight is about its bytes. All the calls of one command or transaction share maxRequestWeight,
-// and there are none if it names more than maxRequestKeys.
+// A key's weight measures the work of its digest, and is about its size in bytes. The digests of one call to a node may
+// weigh maxWeight, plus weightPerKey for each key. All the calls of one command or transaction share maxRequestWeight.
+// One that names more than maxRequestKeys gets no digests at all.
 const (
 	maxWeight        = 256 << 10
 	weightPerKey     = 4 << 10
@@ -17,7 +17,7 @@ const (
 	maxRequestKeys   = 4096
 )
 
-// callWeight returns the weight for a call on some of the keys of a request.
+// callWeight returns the most that the digests of one call may weigh, when it has keys of its request's requestKeys.
 func callWeight(keys, requestKeys int) int {
 	return min(maxWeight+weightPerKey*keys, maxRequestWeight/max(keys, requestKeys)*keys)
 }
@@ -26,12 +26,13 @@ func callWeight(keys, requestKeys int) int {
 // weights would pass ARGV[1]. Every tracked call carries it whole, so that none depends on what a
 // neighbour has left in the node's script cache.
 //
-// MEMORY USAGE samples a collection first, which bounds the time of measuring all of it. The dump of a hash table
-// changes while the table is resized, which reads do too, so its elements are sorted instead.
-// Its length is added, since that counts fields which have expired until the node removes them.
+// The script estimates a collection's size from a sample first, so that it measures exactly only what is small. It
+// does not DUMP a hash table, because the dump changes while the table is resized, and even reads advance a resize.
+// It sorts the elements instead, which adds to the weight of each. A hash's length is part of its digest, because HLEN
+// counts expired fields until the node removes them.
 //
-// A stream has no digest. Its groups and its last ID change with no hint, so a neighbour's write
-// would be what brought such a change to light.
+// A stream has no digest. Its groups and its last ID change without a hint, so such a change would be found only when
+// another tenant wrote a key of the same name, and the invalidation would reveal that write.
 const digestScript = `local call, left, out = redis.call, tonumber(ARGV[1]), {}
 for i, key in ipairs(KEYS) do
 local kind, weight, unordered = call('type', key).ok, 0
@@ -65,8 +66,8 @@ end
 end
 return out`
 
-// state is what a node said of a key's value and expiry.
-type state struct {
+// keyState is what the digest script returned for one key.
+type keyState struct {
 	// known is false for a key that is too large to compare, or that the node does not track.
 	known  bool
 	digest uint64
@@ -74,14 +75,16 @@ type state struct {
 }
 
 // same reports whether the key is sure to be unchanged.
-func (s state) same(other state) bool { return s.known && other.known && s.digest == other.digest }
+func (s keyState) same(other keyState) bool {
+	return s.known && other.known && s.digest == other.digest
+}
 
-// digestTime returns about how long a node takes over a key of some weight.
+// digestTime estimates how long a node takes to digest a key of some weight.
 func digestTime(weight int) time.Duration {
 	return 25*time.Microsecond + time.Duration(weight)*8*time.Nanosecond
 }
 
-// LongestDigest returns about the longest that a node takes over the digests of so many keys of a request.
+// LongestDigest estimates the longest that a node takes to digest so many keys of one request.
 func LongestDigest(keys int) time.Duration {
 	return 2 * digestTime(min(maxWeight*keys, maxRequestWeight))
 }
@@ -91,16 +94,16 @@ func digestCommand(keys []string, weight int) []byte {
 	return resp.AppendBulk(resp.AppendBulks(wire, keys...), strconv.Itoa(weight))
 }
 
-// parseStates reads the script's reply for so many keys. Given anything else, it knows none.
-func parseStates(reply []byte, keys int) []state {
-	states, fields := make([]state, keys), resp.Elements(reply)
+// parseStates reads the script's reply for so many keys. For any other reply, no key's state is known.
+func parseStates(reply []byte, keys int) []keyState {
+	states, fields := make([]keyState, keys), resp.Elements(reply)
 	if len(fields) != 2*keys {
 		return states
 	}
 	for i := range states {
 		digest, err := strconv.ParseUint(string(resp.Text(fields[2*i])), 16, 64)
 		weight, _ := resp.Integer(fields[2*i+1])
-		states[i] = state{known: err == nil, digest: digest, weight: int(weight)}
+		states[i] = keyState{known: err == nil, digest: digest, weight: int(weight)}
 	}
 	return states
 }

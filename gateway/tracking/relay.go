@@ -9,15 +9,16 @@ import (
 )
 
 const (
-	// maxRelayBytes of names can wait. After that, everything is invalidated instead.
+	// maxRelayBytes bounds the names that wait to be sent. Beyond it, every key is invalidated instead.
 	maxRelayBytes = 256 << 10
-	// relayRest lets names gather, since in a cluster each message goes to every node.
-	relayRest  = 2 * time.Millisecond
+	// relayPause lets names collect between two batches, since a cluster repeats each message on every node. relayRetry
+	// is the further pause after a batch has failed.
+	relayPause = 2 * time.Millisecond
 	relayRetry = 100 * time.Millisecond
 )
 
-// Relay is a Sink that sends invalidations on in batches, to a connection that may be on another
-// gateway. If a batch may be lost, it invalidates everything instead. It is safe for concurrent use.
+// Relay is a Sink that forwards invalidations in batches to another connection, which may be on another gateway. If a
+// batch may have been lost, it invalidates every key. It is safe for concurrent use.
 type Relay struct {
 	send    func(keys []byte) (sent bool)
 	sending *periodic.Job
@@ -28,14 +29,14 @@ type Relay struct {
 	all   bool
 }
 
-// NewRelay returns a relay whose send is given an array of names, or nothing for all keys. send may block.
+// NewRelay returns a relay that calls send with a RESP array of names, or with nil for all keys. send may block.
 func NewRelay(send func(keys []byte) (sent bool)) *Relay {
 	r := &Relay{send: send}
 	r.sending = periodic.New(r.flush)
 	return r
 }
 
-// Push takes an invalidation.
+// Push adds the keys of an invalidation to the next batch.
 func (r *Relay) Push(push []byte) {
 	keys := resp.Texts(resp.Elements(push)[1])
 	r.mu.Lock()
@@ -61,7 +62,7 @@ func (r *Relay) flush() time.Duration {
 		r.Push([]byte(InvalidateAll))
 		time.Sleep(relayRetry)
 	}
-	time.Sleep(relayRest)
+	time.Sleep(relayPause)
 	return periodic.Never
 }
 

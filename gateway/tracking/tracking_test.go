@@ -166,7 +166,7 @@ func TestKeyThatANeighbourKeepsWritingIsSeldomChecked(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		l.want(t)
-		if least := int64(10 * time.Second / lastRest); checks.Load() < least || checks.Load() > least+20 {
+		if least := int64(10 * time.Second / maxBackoff); checks.Load() < least || checks.Load() > least+20 {
 			t.Errorf("there were %d checks in 10 s", checks.Load())
 		}
 	})
@@ -188,7 +188,7 @@ func TestNeighbourThatKeepsWritingManyOfTheSameNamesIsNotHeard(t *testing.T) {
 		}
 		hint(table, "changed")
 		l.want(t, invalidation("changed"))
-		if most := int64((allowance + (lasting+maxDelay)/allowanceShare) / digestTime(1)); checks.Load() > most {
+		if most := int64((checkBurst + (lasting+maxCheckDelay)/checkRefillDivisor) / digestTime(1)); checks.Load() > most {
 			t.Errorf("there were %d checks, want at most %d", checks.Load(), most)
 		}
 	})
@@ -342,7 +342,7 @@ func TestInAnyOrderOfEventsNoCacheStaysStaleAndNoNeighbourIsHeard(t *testing.T) 
 			for _, check := range round {
 				m.call(&m.checks, check.entry.key, -1, func(_, after int) {
 					check.Observed(nil, described(after))
-					check.entry.rest = 0
+					check.entry.backoff = 0
 				})
 			}
 		})

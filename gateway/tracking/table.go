@@ -1,13 +1,3 @@
-// Package tracking tells a tenant's clients when keys that they may have cached change.
-//
-// A node tracks names across all databases, so its invalidation may be about another tenant's
-// key, and is only a hint. Each tracked read therefore takes a digest of its keys in the same
-// transaction. After a hint the key is checked: its digest is taken again, which has the node
-// track it again, and the clients that saw another one are told.
-//
-// A key is noted before its read is sent, and a Sink holds an invalidation back
-// until every noted read has been answered. So when one arrives for an older
-// read, it also cancels the newer one, which costs a miss and is never stale.
 package tracking
 
 import (
@@ -22,15 +12,15 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-// entryOverhead is about what a key costs beyond its bytes, and readerOverhead
-// what each of its readers does.
+// entryOverhead is about how many bytes a tracked key takes beyond its name, and readerOverhead how many each of its
+// readers takes.
 const (
 	entryOverhead  = 128
 	readerOverhead = 56
 )
 
-// maxNameBytes is the longest name that a node is asked to track. It keeps a name until
-// the key is written, even if there is no such key or the client has left, and no quota counts that.
+// maxNameBytes is the longest name that a node is asked to track. A node keeps a tracked name until the key is written,
+// even if the key does not exist or the client has left, and no quota counts that memory.
 const maxNameBytes = 1 << 10
 
 // Fits reports whether a node may be asked to track the keys of a command or a transaction.
@@ -40,8 +30,8 @@ func Fits(keys [][]byte) bool {
 
 // Sink takes a client's invalidations.
 type Sink interface {
-	// Push must not block, and must not let the push pass the reply to a call
-	// that has been noted. The bytes are valid only during the call.
+	// Push must not block, and must hold the push back until the calls given to Client.Note so far have been answered.
+	// The bytes are valid only during the call.
 	Push(push []byte)
 }
 
@@ -56,19 +46,19 @@ type Table struct {
 
 	mu      sync.Mutex
 	entries map[keyID]*entry
-	// databases are those that the entries are in, or have been.
+	// databases are the tenant's databases that have had an entry since the table was last emptied.
 	databases []int
-	clients   map[*Client]struct{} // those that have read since all was last invalidated
+	clients   map[*Client]struct{} // clients have read a key since the table was last emptied.
 	bytes     int
-	// resets counts the times that the table has been emptied.
-	resets uint64
-	// clock orders hints, the starts of calls and their replies.
+	// generation counts the times that the table has been emptied.
+	generation uint64
+	// clock is a counter that puts hints, the starts of calls and their replies in order.
 	clock uint64
 	// due holds the entries to check, and nextRound is the earliest time for more of them.
 	due       fifo.Queue[*entry]
 	nextRound time.Time
-	// repaid is when the allowance for checks will be whole again.
-	repaid time.Time
+	// budgetFullAt is when the budget for checks will have refilled completely.
+	budgetFullAt time.Time
 }
 
 // keyID is a key's name in one of the tenant's databases.
@@ -77,27 +67,29 @@ type keyID struct {
 	key      string
 }
 
-// entry is a key that has readers. It has none once it has left the table, and has been through refreshLocked.
+// entry is a key that has readers. Emptying the table does not visit its entries, so code that has kept an entry must
+// call clearIfOutdatedLocked before using it.
 type entry struct {
 	keyID
-	resets  uint64 // the table's, when the entry was made
-	readers []*reader
-	// hinted is the table's clock at the last hint, and waiting says that a check has yet to be sent.
-	hinted  uint64
-	waiting bool
-	// arming says that the check is to have the node track the key, which a read in RESP2 cannot.
-	arming bool
-	// After a check at rested that found no change, the next waits for rest.
-	rested time.Time
-	rest   time.Duration
+	generation uint64 // generation is the table's when the entry was made.
+	readers    []*reader
+	// hintedAt is the table's clock at the last hint. checkScheduled says that a check has yet to be sent.
+	hintedAt       uint64
+	checkScheduled bool
+	// needsTracking says that the next check is needed to make the node track the key, which a read in RESP2 cannot do.
+	needsTracking bool
+	// unchangedAt is when a check last found no change. The next check waits until backoff after that.
+	unchangedAt time.Time
+	backoff     time.Duration
 }
 
-// reader is one client's hold on a key.
+// reader records that one client may have cached a key.
 type reader struct {
-	client *Client // nil once it has left its entry
-	// saw is not known until its first call is answered. seen is the table's clock at the last answer.
-	saw  state
-	seen uint64
+	client *Client // client is nil once the reader has been removed from its entry.
+	// saw is the key's state as the client last saw it, which is unknown until its first call is answered. answeredAt
+	// is the table's clock at the latest answer.
+	saw        keyState
+	answeredAt uint64
 	// calls counts the client's calls on the key that are under way.
 	calls int
 }
@@ -105,11 +97,11 @@ type reader struct {
 // Client is one connection that has tracking on.
 type Client struct {
 	table *Table
-	sink  Sink // nil once closed, which is how its readers lapse; the table's mu guards it
+	sink  Sink // sink is nil after Close, and the client's readers are then removed lazily. The table's mu guards it.
 }
 
-// NewTable returns a table that invalidates keys early to stay within about maxBytes, and to grow
-// no more while holder, which may be nil, is tight. send starts checks, as Send does.
+// NewTable returns an empty table. It invalidates keys early in order to stay within about maxBytes, and in order not
+// to grow while holder is short of memory. holder may be nil. send must start checks, as Send does.
 func NewTable(maxBytes int, holder *budget.Holder, send func([]Check)) *Table {
 	t := &Table{maxBytes: maxBytes, holder: holder, send: send, entries: make(map[keyID]*entry), clients: make(map[*Client]struct{})}
 	t.checking = periodic.New(t.checkRound)
@@ -153,7 +145,8 @@ func (c *Client) Emptied() {
 }
 
 func (t *Table) leaveLocked(c *Client) {
-	if delete(t.clients, c); len(t.clients) == 0 {
+	delete(t.clients, c)
+	if len(t.clients) == 0 {
 		t.resetLocked()
 	}
 }
@@ -165,13 +158,12 @@ type Request struct {
 	Keys int
 	// NoLoop says that the client is not told of what it changes.
 	NoLoop bool
-	// Untracked says that its node will not track the keys, so that a check must have it do so.
+	// Untracked says that the call's node will not track the keys, so a check must follow that makes it do so.
 	Untracked bool
 }
 
-// Note records that the client is about to send a call that reads some keys and writes others,
-// and returns the call's observer. That is nil where it reads none, and nobody has cached what it
-// writes. The keys are not kept.
+// Note records that the client is about to send a call that reads some keys and writes others. It returns the call's
+// observer, or nil if the call reads nothing and nobody has cached what it writes. It does not keep the keys.
 func (c *Client) Note(reads, writes [][]byte, request Request) route.Observer {
 	t := c.table
 	t.mu.Lock()
@@ -180,11 +172,11 @@ func (c *Client) Note(reads, writes [][]byte, request Request) route.Observer {
 	if t.holder.Tight() {
 		limit = min(limit, t.bytes)
 	}
-	var keys []observed
+	var keys []observedKey
 	for _, key := range reads {
 		e := t.entries[keyID{request.Database, string(key)}]
 		if e == nil {
-			e = &entry{keyID: keyID{request.Database, string(key)}, resets: t.resets}
+			e = &entry{keyID: keyID{request.Database, string(key)}, generation: t.generation}
 			t.entries[e.keyID] = e
 			if !slices.Contains(t.databases, e.database) {
 				t.databases = append(t.databases, e.database)
@@ -195,13 +187,13 @@ func (c *Client) Note(reads, writes [][]byte, request Request) route.Observer {
 		if e.readerOf(c) == nil {
 			e.readers = append(e.readers, &reader{client: c})
 			t.chargeLocked(readerOverhead)
-			t.dropLocked(e, func(*reader) bool { return false })
+			t.removeClosedReadersLocked(e)
 		}
-		keys = append(keys, observed{entry: e, reader: e.readerOf(c), read: true})
+		keys = append(keys, observedKey{entry: e, reader: e.readerOf(c), read: true})
 	}
 	for _, key := range writes {
 		if e := t.entries[keyID{request.Database, string(key)}]; e != nil {
-			keys = append(keys, observed{entry: e, reader: e.readerOf(c)})
+			keys = append(keys, observedKey{entry: e, reader: e.readerOf(c)})
 		}
 	}
 	if keys == nil {
@@ -212,7 +204,7 @@ func (c *Client) Note(reads, writes [][]byte, request Request) route.Observer {
 		if t.bytes <= limit {
 			break
 		}
-		t.dropLocked(e, func(*reader) bool { return true })
+		t.invalidateLocked(e, func(*reader) bool { return true })
 	}
 	return o
 }
@@ -234,10 +226,15 @@ func (t *Table) chargeLocked(bytes int) {
 	t.holder.Set(t.bytes)
 }
 
-// dropLocked invalidates a key for the readers that are stale, and forgets those that have closed.
-func (t *Table) dropLocked(e *entry, stale func(*reader) bool) {
+func (t *Table) removeClosedReadersLocked(e *entry) {
+	t.invalidateLocked(e, func(*reader) bool { return false })
+}
+
+// invalidateLocked sends an invalidation to each stale reader of a key, and removes it. It also removes the readers
+// whose clients have closed.
+func (t *Table) invalidateLocked(e *entry, stale func(*reader) bool) {
 	var push []byte
-	t.forgetLocked(e, func(r *reader) bool {
+	t.removeReadersLocked(e, func(r *reader) bool {
 		if r.client.sink == nil {
 			return true
 		}
@@ -252,8 +249,8 @@ func (t *Table) dropLocked(e *entry, stale func(*reader) bool) {
 	})
 }
 
-// forgetLocked takes readers out of an entry without telling them.
-func (t *Table) forgetLocked(e *entry, chosen func(*reader) bool) {
+// removeReadersLocked removes the chosen readers without telling them. An entry leaves the table with its last reader.
+func (t *Table) removeReadersLocked(e *entry, chosen func(*reader) bool) {
 	had := len(e.readers)
 	e.readers = slices.DeleteFunc(e.readers, func(r *reader) bool {
 		if chosen(r) {
@@ -268,7 +265,7 @@ func (t *Table) forgetLocked(e *entry, chosen func(*reader) bool) {
 	}
 }
 
-// Pushed acts on a node's push.
+// Pushed takes a node's invalidation as a hint, and schedules a check of each key that it may concern.
 func (t *Table) Pushed(push []byte) {
 	words := resp.Elements(push)
 	if len(words) != 2 || string(resp.Text(words[0])) != "invalidate" {
@@ -278,22 +275,22 @@ func (t *Table) Pushed(push []byte) {
 	defer t.mu.Unlock()
 	if resp.IsNull(words[1]) { // Some database was flushed.
 		for _, e := range t.entries {
-			if e.resets != t.resets { // There were too many to check, so all have been invalidated.
+			if e.generation != t.generation { // There were too many to check, so all have been invalidated.
 				break
 			}
-			t.hintLocked(e)
+			t.scheduleCheckLocked(e)
 		}
 	}
 	for _, key := range resp.Texts(words[1]) {
-		for _, database := range t.databases { // The node does not say which.
+		for _, database := range t.databases { // The node does not say which database the key is in.
 			if e := t.entries[keyID{database, string(key)}]; e != nil {
-				t.hintLocked(e)
+				t.scheduleCheckLocked(e)
 			}
 		}
 	}
 }
 
-// Lost invalidates every key, for when no node can be relied on to do so.
+// Lost invalidates every key. It is called when a node's hints may have been missed, or will no longer come.
 func (t *Table) Lost() {
 	t.mu.Lock()
 	t.invalidateAllLocked()
@@ -307,17 +304,17 @@ func (t *Table) invalidateAllLocked() {
 	t.resetLocked()
 }
 
-// resetLocked leaves the entries as they are, since going through them all would hold up a loop.
+// resetLocked empties the table. It does not visit the old entries, since that would hold up an event loop.
 func (t *Table) resetLocked() {
-	t.resets++
+	t.generation++
 	t.chargeLocked(-t.bytes)
 	t.entries, t.databases = make(map[keyID]*entry), nil
 	clear(t.clients)
 }
 
-// refreshLocked comes before an entry is used that was not just found in the table, which may have been emptied since.
-func (t *Table) refreshLocked(e *entry) {
-	if e.resets != t.resets {
+// clearIfOutdatedLocked removes the readers of an entry that was made before the table was last emptied.
+func (t *Table) clearIfOutdatedLocked(e *entry) {
+	if e.generation != t.generation {
 		for _, r := range e.readers {
 			r.client = nil
 		}
