@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// change asks for what a tenant's command needs of the registry, as a tenant.ChangeFunc. A tenantd that is
-// silent must not use up the time, so the next is asked too after a while. To repeat a change does no harm.
+// change asks tenantd for a change that a tenant's command needs. It is a tenant.ChangeFunc. A silent tenantd must not
+// use up the command's time, so the next one is also asked after askNextAfter. Repeating a change does no harm.
 func (f *feed) change(ctx context.Context, change snapshot.Change) error {
 	const askNextAfter = time.Second
 	body, err := json.Marshal(change)

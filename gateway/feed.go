@@ -24,15 +24,15 @@ import (
 const (
 	// pollTimeout gives up on a tenantd that holds a poll for longer than it should.
 	pollTimeout = snapshot.FeedHold + 10*time.Second
-	// overduePatience is how long a poll gets in any case.
-	overduePatience = time.Second
-	// startPatience is how long a gateway that has a saved snapshot waits for tenantd's.
-	startPatience = 2 * time.Second
+	// minPollTime is how long a poll may run before a fenced tenant can cause it to be abandoned.
+	minPollTime = time.Second
+	// startTimeout is how long a gateway that has a saved snapshot waits for a fresh one from tenantd.
+	startTimeout = 2 * time.Second
 )
 
 var (
-	errNoPool   = errors.New("there is no pool")
-	errGoneBack = errors.New("its registry lacks writes that this gateway has seen, so it is not followed; run `leasehold doctor`")
+	errNoPool        = errors.New("there is no pool")
+	errStaleRegistry = errors.New("its registry lacks writes that this gateway has seen, so it is not followed; run `leasehold doctor`")
 )
 
 // feed follows the registry through any one of several tenantds.
@@ -42,15 +42,15 @@ type feed struct {
 	token               string
 	gateway, name, pool string
 	saved               *savedSnapshot
-	startPatience       time.Duration
-	// overdue says that there must be a newer snapshot than a poll has brought.
+	startTimeout        time.Duration
+	// overdue signals that a tenant has been fenced and no snapshot has come, so the polled tenantd may be stuck.
 	overdue <-chan struct{}
 	metrics *metrics.Gateway
 	log     *slog.Logger
 }
 
-// follow applies each new snapshot until ctx ends. While no tenantd answers, or only one
-// whose registry has gone back, the last one stays in force.
+// follow applies each new snapshot until ctx ends. The last one stays in force while no tenantd answers, or only one
+// whose registry has lost writes.
 func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 50*time.Millisecond, time.Second
@@ -60,9 +60,9 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 	if kept.Version != 0 {
 		untried = len(f.tenantds)
 	}
-	starting, cancel := context.WithTimeout(ctx, f.startPatience)
+	starting, cancel := context.WithTimeout(ctx, f.startTimeout)
 	defer cancel()
-	// This is 0 even after a saved snapshot, so that tenantd's replaces it.
+	// applied stays 0 when a saved snapshot is served, so that tenantd's replaces that one even at the same version.
 	var applied int64
 	for turn, heard := 0, false; ctx.Err() == nil; {
 		tenantd, pollCtx := f.tenantds[turn%len(f.tenantds)], ctx
@@ -76,13 +76,14 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 		}
 		next, err := f.poll(pollCtx, tenantd, since, kept)
 		stopSaving()
-		if applied == 0 && kept.Version != 0 && errors.Is(err, errNoPool) { // it was deleted meanwhile, and its tenants have gone
+		if applied == 0 && kept.Version != 0 && errors.Is(err, errNoPool) { // The pool was deleted while the gateway was off.
 			kept, untried = &snapshot.Kept{}, 0
 			apply(&kept.Snapshot)
 			f.saved.remove()
 		}
 		if next == nil && untried > 0 {
-			if untried--; untried == 0 {
+			untried--
+			if untried == 0 {
 				apply(&kept.Snapshot)
 				f.log.Info("serving the saved snapshot", "version", kept.Version, "tenants", len(kept.Tenants))
 			}
@@ -115,7 +116,7 @@ func (f *feed) follow(ctx context.Context, apply func(*snapshot.Snapshot)) {
 // logFailure logs a failed poll. The log limits the rate of each message, so a stale registry has
 // its own: it is found only once, usually just after many polls have failed in an outage.
 func (f *feed) logFailure(tenantd *url.URL, err error) {
-	if errors.Is(err, errGoneBack) {
+	if errors.Is(err, errStaleRegistry) {
 		f.log.Error("the registry is stale", "tenantd", tenantd.Redacted(), "error", err)
 	} else {
 		f.log.Warn("cannot get a snapshot", "tenantd", tenantd.Redacted(), "error", err)
@@ -128,15 +129,15 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64, kept *
 	defer cancel()
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
-	// This tenantd may be the one that stopped in the middle of a switch.
-	impatience := time.AfterFunc(overduePatience, func() {
+	// This tenantd may have stopped in the middle of a switch. If a fenced tenant is waiting, the next one is tried.
+	watchOverdue := time.AfterFunc(minPollTime, func() {
 		select {
 		case <-f.overdue:
 			abandon(errors.New("it has said nothing of a tenant that is fenced"))
 		case <-ctx.Done():
 		}
 	})
-	defer impatience.Stop()
+	defer watchOverdue.Stop()
 	target := tenantd.JoinPath(snapshot.FeedPath)
 	target.RawQuery = url.Values{
 		snapshot.FeedGatewayParam:  {f.gateway},
@@ -166,19 +167,19 @@ func (f *feed) poll(ctx context.Context, tenantd *url.URL, applied int64, kept *
 	case http.StatusUnprocessableEntity:
 		return nil, fmt.Errorf("%w named %q; create it, or correct --pool", errNoPool, f.pool)
 	case http.StatusConflict:
-		return nil, errors.Join(errGoneBack, f.witness(ctx, tenantd, kept))
+		return nil, errors.Join(errStaleRegistry, f.witness(ctx, tenantd, kept))
 	default:
 		return nil, describeAnswer(response)
 	}
 	next, err := decodeSnapshot(response.Body, kept)
-	// An older tenantd does not look for the gateway's version in its past.
+	// During a rolling upgrade, an older tenantd sends no history and does not check the gateway's version against it.
 	if err == nil && next.History.Mark == 0 && next.Version < kept.Version {
-		return nil, errGoneBack
+		return nil, errStaleRegistry
 	}
 	return next, err
 }
 
-// witness gives tenantd what the gateway serves, from which its registry can be recovered.
+// witness sends tenantd the snapshot that this gateway serves, from which a stale registry can be recovered.
 func (f *feed) witness(ctx context.Context, tenantd *url.URL, kept *snapshot.Kept) error {
 	body, err := json.Marshal(kept)
 	if err != nil {
@@ -203,10 +204,32 @@ func (f *feed) send(ctx context.Context, method string, target *url.URL, body []
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+f.token)
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
 	return f.client.Do(request)
 }
 
-// describeAnswer describes one by its status, and by tenantd's reason if it gives one.
+// post sends a value as JSON. retry says that tenantd was not reached or failed, so that sending it again may help.
+func (f *feed) post(ctx context.Context, target *url.URL, value any, timeout time.Duration) (retry bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	body, err := json.Marshal(value)
+	if err != nil {
+		return false, err
+	}
+	response, err := f.send(ctx, http.MethodPost, target, body)
+	if err != nil {
+		return true, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusNoContent {
+		return response.StatusCode >= http.StatusInternalServerError, fmt.Errorf("the answer was %s", response.Status)
+	}
+	return false, nil
+}
+
+// describeAnswer returns an error with a response's status, and with tenantd's reason if it gave one.
 func describeAnswer(response *http.Response) error {
 	if detail := problemDetail(response); detail != "" {
 		return fmt.Errorf("the answer was %s: %s", response.Status, detail)

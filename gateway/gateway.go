@@ -1,5 +1,3 @@
-// Package gateway is the data plane: it serves tenants over RESP from the latest
-// snapshot, and needs tenantd only to hear of changes.
 package gateway
 
 import (
@@ -79,7 +77,7 @@ func Run(stop context.Context, config Config) (err error) {
 	host, _ := os.Hostname() // it is only shown
 	feed := feed{
 		client: &http.Client{Transport: config.Transport}, tenantds: config.Tenantds, token: config.Token,
-		startPatience: startPatience, gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(),
+		startTimeout: startTimeout, gateway: id, pool: config.Pool, name: host + " " + config.Clients.Addr().String(),
 		saved: newSavedSnapshot(config.StateDir, config.Token, config.Pool, counts.SnapshotSaved, config.Log), metrics: counts, log: config.Log,
 	}
 	directory := tenant.NewDirectory(tenant.Options{

@@ -12,7 +12,7 @@ import (
 // are two minutes apart in an idle program, and it takes two of them to free a pooled buffer.
 const releaseEvery = 30 * time.Second
 
-// heapState is the memory that Go holds of the system's, and all that it has ever allocated, in bytes.
+// heapState is the bytes that Go holds from the system, and the bytes that it has allocated since the start.
 type heapState struct{ held, allocated uint64 }
 
 func readHeap() heapState {
@@ -23,7 +23,7 @@ func readHeap() heapState {
 
 // releaser gives unused memory back to the system.
 type releaser struct {
-	// last is from the last look, and released from just after the last release.
+	// last is the state at the previous check, and released the state just after the previous release.
 	last, released heapState
 }
 
@@ -32,15 +32,16 @@ func releaseIdleMemory(ctx context.Context) {
 	for ticks := time.Tick(releaseEvery); ; {
 		select {
 		case <-ticks:
-			r.look()
+			r.releaseIfIdle()
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// look releases memory if it has grown by a quarter, and too little has been allocated lately to need it again.
-func (r *releaser) look() {
+// releaseIfIdle releases memory if the heap has grown by a quarter since the last release, and so little has been
+// allocated lately that the memory is not needed.
+func (r *releaser) releaseIfIdle() {
 	now := readHeap()
 	if now.held > r.released.held/4*5 && now.allocated-r.last.allocated < now.held/8 {
 		runtime.GC()

@@ -14,16 +14,16 @@ func TestPooledMemoryIsReleasedOnceAfterABurst(t *testing.T) {
 	for range 8 { // The race detector has a pool drop some of what it is given.
 		buffers.Put(new([burst / 8]byte))
 	}
-	if r.look(); r.released != (heapState{}) {
+	if r.releaseIfIdle(); r.released != (heapState{}) {
 		t.Fatal("memory was released during the burst")
 	}
 	during := r.last.held
-	r.look()
+	r.releaseIfIdle()
 	after := r.released
 	if after.held == 0 || after.held > during/2 {
 		t.Errorf("the process held %d bytes during the burst, and %d after the release", during, after.held)
 	}
-	if r.look(); r.released != after {
+	if r.releaseIfIdle(); r.released != after {
 		t.Error("memory was released again")
 	}
 }

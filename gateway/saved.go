@@ -75,7 +75,8 @@ func (s *savedSnapshot) save(kept *snapshot.Kept) {
 	case err == nil && s.unsaved != nil:
 		s.log.Info("the snapshot is saved again")
 	}
-	if s.unsaved = kept; err == nil {
+	s.unsaved = kept
+	if err == nil {
 		s.onDisk, s.unsaved = kept, nil
 	}
 }
@@ -105,8 +106,8 @@ func (s *savedSnapshot) keepTrying(ctx context.Context) (stop func()) {
 	}
 }
 
-// stillHolds reports whether all that an older snapshot says of its tenants is still true.
-// It may lack tenants and credentials that have been added since.
+// stillHolds reports whether everything that an older snapshot says of its tenants is still true, so that it is safe to
+// start from. It may lack tenants and credentials that have been added since.
 func stillHolds(older, newer *snapshot.Snapshot) bool {
 	tenants := make(map[snapshot.TenantID]snapshot.Tenant, len(newer.Tenants))
 	for _, t := range newer.Tenants {
@@ -117,7 +118,8 @@ func stillHolds(older, newer *snapshot.Snapshot) bool {
 		if !allIn(was.Credentials, is.Credentials) {
 			return false
 		}
-		if is.Credentials = was.Credentials; !reflect.DeepEqual(was, is) {
+		is.Credentials = was.Credentials
+		if !reflect.DeepEqual(was, is) {
 			return false
 		}
 	}

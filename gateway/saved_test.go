@@ -178,7 +178,7 @@ func TestOlderTenantdWhoseRegistryHasGoneBackIsNotFollowed(t *testing.T) {
 	address, err := url.Parse(tenantd.URL)
 	devtest.Check(t, err)
 	f := feed{client: tenantd.Client()}
-	for version, want := range map[int64]error{4: nil, 5: nil, 6: errGoneBack} {
+	for version, want := range map[int64]error{4: nil, 5: nil, 6: errStaleRegistry} {
 		if _, err := f.poll(t.Context(), address, 0, &snapshot.Kept{Snapshot: snapshot.Snapshot{Version: version}}); !errors.Is(err, want) {
 			t.Errorf("a gateway at version %d got %v", version, err)
 		}
@@ -213,7 +213,7 @@ func TestStaleRegistryIsLoggedAlsoAfterAnOutage(t *testing.T) {
 		saved: newSavedSnapshot(t.TempDir(), "token", snapshot.DefaultPool, newGauge(), log),
 	}
 	f.follow(ctx, func(*snapshot.Snapshot) {})
-	if !strings.Contains(logged.String(), errGoneBack.Error()) {
+	if !strings.Contains(logged.String(), errStaleRegistry.Error()) {
 		t.Errorf("the log is:\n%s", logged.String())
 	}
 }
@@ -233,7 +233,7 @@ func TestSavedSnapshotIsNotServedIfATenantdAnswers(t *testing.T) {
 		devtest.Check(t, err)
 		f.tenantds = append(f.tenantds, address)
 	}
-	f.startPatience = time.Hour
+	f.startTimeout = time.Hour
 	ctx, stop := context.WithCancel(t.Context())
 	f.follow(ctx, func(first *snapshot.Snapshot) {
 		if stop(); len(first.Tenants) > 0 {

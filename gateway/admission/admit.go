@@ -21,7 +21,7 @@ func Admit(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	}
 	// 2. The rates of operations and bytes.
 	if refused = pace(s, quota.Cost{Ops: max(1, len(r.Keys)), Bytes: len(r.Wire)}, r.Spec.NeverThrottled); refused != nil {
-		r.Waived = true // These errors are longer than most commands, and could take all of the bytes.
+		r.Uncharged = true // These errors are longer than most commands, and could take all of the bytes.
 		return refused
 	}
 	// 3. The node's time, for a command that can be slow.
@@ -38,17 +38,17 @@ func Admit(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	if refused == nil && r.Spec.Writes {
 		noteGrowth(s, r.Spec, r.Args)
 		if s.Multi == nil {
-			refused = afford(s, r)
+			refused = payForWrite(s, r)
 		}
 	}
 	return refused
 }
 
-// AdmitTransaction is the rest of Admit for the commands of a transaction. It returns the room for its
-// scripts. Its tickets are the request's SplitTickets.
+// AdmitTransaction applies steps 3 and 4 of Admit to all the commands of a transaction. It returns the room for the
+// transaction's scripts, and leaves its tickets in the request's SplitTickets.
 func AdmitTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refused *refusal.Error) {
 	if r.SplitTickets, refused = admitSlowTransaction(s, multi); refused == nil {
-		room, refused = affordTransaction(s, r, multi)
+		room, refused = payForTransaction(s, r, multi)
 	}
 	if refused != nil {
 		r.Unsure = nil
@@ -58,5 +58,5 @@ func AdmitTransaction(s *session.Session, r *session.Request, multi *session.Tra
 
 // ChargeRefused takes the rates for a command that is refused before it comes to Admit.
 func ChargeRefused(s *session.Session, r *session.Request) {
-	_ = pace(s, quota.Cost{Ops: 1, Bytes: len(r.Wire)}, true) // What must run is never refused.
+	_ = pace(s, quota.Cost{Ops: 1, Bytes: len(r.Wire)}, true) // With mustRun, pace never refuses.
 }

@@ -26,14 +26,15 @@ type nodeWork struct {
 	digested [][]byte
 	// staged is as in nodetime.Request, and stale says that a replica may serve it.
 	staged, stale bool
-	// split says that it is one part of a transaction, whose other parts run whatever becomes of it.
+	// split says that the work is one part of a transaction, whose other parts run even if this one fails.
 	split bool
 	// patience, if not 0, is how long it may wait, apart from its deadline.
 	patience time.Duration
 }
 
-// awaitNode returns a ticket or an error. It returns neither for a node that the tenant
-// has adopted, which is its own, and for the part of a split transaction whose node is down.
+// awaitNode waits until a node may be given some slow work, and returns a ticket or an error. It returns neither if the
+// node is an adopted one, which no other tenant uses, or if the work is part of a split transaction and its node is
+// down.
 func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.Ticket, refused *refusal.Error) {
 	t, node, cluster := s.Tenant, keyMap.Node(w.to), keyMap.Clusters[w.to.Cluster]
 	switch down := cluster.Refuses(node.Addr); {
@@ -88,7 +89,7 @@ var errUnanswered = errors.New("the node did not answer")
 // predict asks a command's primary how long the command will take, after the client's
 // earlier commands. A read that a replica may serve does without the answer.
 func predict(s *session.Session, w nodetime.Work, stale bool, late time.Duration) (*cost.Prediction, error) {
-	s.Settle()
+	s.Drain()
 	words := make([]string, len(w.Args))
 	for i, arg := range w.Args {
 		words[i] = string(arg)
@@ -114,7 +115,7 @@ func predict(s *session.Session, w nodetime.Work, stale bool, late time.Duration
 	return nil, nil
 }
 
-// explain words why work was not admitted.
+// explain returns the client's error for work that was not admitted.
 func explain(s *session.Session, r *nodetime.Refusal, work []nodetime.Work) *refusal.Error {
 	switch {
 	case r.Cause == nodetime.TooLong && (r.Index < 0 || work[r.Index].Name == argumentWork):

@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// afford pays the memory quota for a command that writes, or returns its error.
-func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
+// payForWrite charges a write to the memory quota, or returns the error that refuses it.
+func payForWrite(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	quota, spec := s.Tenant.Memory, r.Spec
 	price, failed := quota.Appraise(s.Router, spec, r.Request, r.Keys)
 	if failed != nil {
@@ -30,15 +30,17 @@ func afford(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	return nil
 }
 
-// lentPatience is how long a write waits while borrowed memory goes back, its own tenant's or another's. That is not the
-// write's doing, so it comes out of no deadline.
-const lentPatience = 10 * time.Second
+// lentMemoryWait is how long a write waits while borrowed memory is given back, by its own tenant or another. The write
+// did not cause that wait, so it does not count against the deadline.
+const lentMemoryWait = 10 * time.Second
 
-// maxRoomWaits bounds how often a write waits for room on its nodes. One that gets room, but finds that other writes
-// have used the credit meanwhile, has to queue again. Memory is coming back then, so each wait has its own lentPatience.
+// maxRoomWaits bounds how often a write waits for room on its nodes. A write that gets room, but finds that others have
+// used the credit meanwhile, must queue again. Memory is coming back in that case, so each wait has its own
+// lentMemoryWait.
 const maxRoomWaits = 32
 
-// spend gets a write credit from its tenant's quota, and room on its nodes.
+// spend gets credit for a write from its tenant's quota, and then room on its nodes. If it must wait for credit, the
+// quota measures the tenant's memory and evicts keys meanwhile.
 func spend(s *session.Session, r *session.Request, write memory.Write) (refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	var paid bool
@@ -54,7 +56,7 @@ func spend(s *session.Session, r *session.Request, write memory.Write) (refused 
 		}
 		deadline := time.Now() // After the last wait it has passed already, so the write is refused.
 		if waits < maxRoomWaits {
-			deadline = deadline.Add(lentPatience)
+			deadline = deadline.Add(lentMemoryWait)
 		}
 		if paid, refused = awaitLentRoom(s, r, write, deadline); paid || refused != nil {
 			return refused
@@ -66,19 +68,20 @@ func awaitCredit(s *session.Session, r *session.Request, write memory.Write) (re
 	quota := s.Tenant.Memory
 	// Earlier commands may free what this one needs.
 	if reading := quota.Latest(); reading.Full || len(reading.FullNodes) > 0 {
-		s.Settle()
+		s.Drain()
 	}
 	if !quota.Latest().Returning {
-		awaitMemory(s, session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, patienceForRoom(s)) })
+		awaitMemory(s, session.ToCommand, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, creditTimeout(s)) })
 		if refused == nil || !quota.Latest().Returning {
 			return refused
 		}
 	}
-	awaitMemory(s, session.Free, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, lentPatience) })
+	awaitMemory(s, session.Free, func() { r.Credit, refused = quota.Spend(s.Conn.Context(), write, lentMemoryWait) })
 	return refused
 }
 
-// awaitMemory is Block for a wait for credit. A tenant that has room waits only for a lease, which is not the quota's doing.
+// awaitMemory blocks on a wait for credit. It counts the wait as the memory quota's only if the tenant is short of
+// memory, since any other tenant waits just for the ledger's answer.
 func awaitMemory(s *session.Session, charge session.Charge, wait func()) {
 	waited := s.Block(charge, wait)
 	if reading := s.Tenant.Memory.Latest(); reading.Tight || reading.Returning {
@@ -92,7 +95,8 @@ func awaitLentRoom(s *session.Session, r *session.Request, write memory.Write, d
 	return paid, refused
 }
 
-func patienceForRoom(s *session.Session) time.Duration {
+// creditTimeout returns how much of the command's deadline it may spend waiting for credit.
+func creditTimeout(s *session.Session) time.Duration {
 	return min(s.Policy.Timeout()/2, max(s.Router.Spare(), s.Policy.Timeout()/16))
 }
 
@@ -128,21 +132,22 @@ func RefuseWhenFull(s *session.Session, r *session.Request) (refused *refusal.Er
 	if !s.Tenant.Memory.MayRefuse(s.Multi.Growth) {
 		return nil
 	}
-	// That goes by a reading that may be old. The request gives the credit back when it is answered.
+	// MayRefuse goes by a measurement that may be old, so real credit decides. The request returns the credit when it
+	// is answered.
 	if refused = spend(s, r, memory.Write{Cost: s.Multi.Growth, Keys: r.Keys}); refused.IsUnavailable() {
 		return nil
 	}
 	return refused
 }
 
-// affordTransaction pays for all of a transaction at once, since parts that held
-// credit while waiting for more could keep each other waiting.
-func affordTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refused *refusal.Error) {
+// payForTransaction charges all of a transaction at once, since parts that held credit while waiting for more could
+// keep each other waiting. It returns the room for the transaction's scripts.
+func payForTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	bill := quota.NewBill(s.Router)
 	var unsure []session.UnsureWrite
 	var renamed [][]byte
-	var creep, scripts memory.Write
+	var allowedWhenFull, scripts memory.Write
 	var grows, scripted bool
 	defer func() { s.Router.Database = s.Database }()
 	for _, c := range multi.Commands {
@@ -154,11 +159,13 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 			if failed != nil {
 				return room, failed
 			}
-			if renamed = append(renamed, price.Renamed...); price.Unsure {
+			renamed = append(renamed, price.Renamed...)
+			if price.Unsure {
 				unsure = append(unsure, session.UnsureWrite{Price: price, Database: c.Database})
 			}
-			if grows = grows || (c.Spec.Grows || price.Lasting) && price.Cost > 0; !c.Spec.Grows {
-				creep.Cost, creep.Keys = creep.Cost+price.Cost, append(creep.Keys, price.Keys...)
+			grows = grows || (c.Spec.Grows || price.Lasting) && price.Cost > 0
+			if !c.Spec.Grows {
+				allowedWhenFull.Cost, allowedWhenFull.Keys = allowedWhenFull.Cost+price.Cost, append(allowedWhenFull.Keys, price.Keys...)
 			}
 		case s.MayWrite(c.Spec):
 			scripted = true
@@ -172,7 +179,7 @@ func affordTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		total.Most += scriptMost(s, scripts.Cost)
 		refused = spend(s, r, total)
 	}
-	if refused != nil && (grows || scripted && refused.IsUnavailable() || creep.Cost > 0 && !quota.Tolerate(creep)) {
+	if refused != nil && (grows || scripted && refused.IsUnavailable() || allowedWhenFull.Cost > 0 && !quota.Tolerate(allowedWhenFull)) {
 		return room, refused
 	}
 	r.Credit.MeasureAlone(renamed)

@@ -11,22 +11,22 @@ import (
 )
 
 const (
-	// shortestPace lets a pipeline that is paced go on by many commands at a time.
+	// shortestPace is the shortest wait, so that a throttled pipeline advances by many commands at a time.
 	shortestPace = 2 * time.Millisecond
-	// retryPace is how often a command that the quota has no time for asks again.
+	// retryPace is how often a command asks again when the quota cannot cover it within its deadline.
 	retryPace = 50 * time.Millisecond
-	// mostAhead is the most of the quota's time that a paced command pays for
-	// those behind it.
+	// mostAhead bounds what a waiting command pays for those behind it, as a length of time at the quota's rate.
 	mostAhead = 5 * time.Millisecond
 )
 
-// limitKeys refuses a command on a key that is over its own rate. That costs nothing, or it would slow the tenant's other keys.
+// limitKeys refuses a command on a key that is over its own rate. The refusal is not charged to the tenant's rates, or
+// it would slow the tenant's other keys.
 func limitKeys(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	limit, ok := s.Tenant.Shares.TakeKeys(s.Now(), r.Keys)
 	if ok || r.Spec.NeverThrottled {
 		return nil
 	}
-	r.Waived = true
+	r.Uncharged = true
 	return refusal.By(usage.HotKeyLimit, refusal.Throttled,
 		"hot key %s is limited to %d operations a second; the command did not run",
 		strconv.Quote(string(limit.Key[:min(len(limit.Key), usage.MaxKeyBytes)])), limit.OpsPerSecond)
@@ -60,7 +60,7 @@ func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.
 		case wait <= patience:
 			s.Paid(price.Ops)
 			if wait > 0 {
-				if short == usage.OpsQuota && wait < patience/2 { // or others would run out of theirs
+				if short == usage.OpsQuota && wait < patience/2 { // Otherwise other clients would reach their deadlines.
 					payAhead(s, price)
 				}
 				holdBack(s, short, min(max(wait, shortestPace), patience))
@@ -80,9 +80,8 @@ func pace(s *session.Session, price quota.Cost, mustRun bool) (refused *refusal.
 	}
 }
 
-// payAhead takes operations for the commands that have arrived behind one that
-// must wait, supposing them to be like it. They then go to the nodes together. One
-// at a time, a flood's would cost the machine several times as much.
+// payAhead takes operations for the commands that have arrived behind one that must wait, assuming that they are like
+// it. They then go to the nodes together, which costs several times less than sending a flood one command at a time.
 func payAhead(s *session.Session, each quota.Cost) {
 	t := s.Tenant
 	most := int(float64(t.Config().Quota.OpsPerSecond) * mostAhead.Seconds() / float64(max(t.Shares.Gateways(), 1)))
@@ -97,7 +96,8 @@ func throttled(reason usage.Reason, name string, quota int64) *refusal.Error {
 	return refusal.By(reason, refusal.Throttled, "the tenant is over its quota %s of %d; the command did not run, so slow down or raise the quota", name, quota)
 }
 
-// holdBack waits, out of the batch's deadline. On a busy machine that takes longer than d.
+// holdBack sleeps for d, or longer on a busy machine, and takes the time out of the batch's deadline. short is the
+// quota that ran out.
 func holdBack(s *session.Session, short usage.Reason, d time.Duration) {
 	s.LowerSubscribeBarrier()
 	exhausted := s.Tenant.Shares.Exhausted(short)

@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/gateway/session"
 )
 
-// AffordScript returns the room for a run of a script on keys, or the error that keeps it from running.
-func AffordScript(s *session.Session, r *session.Request, found *script.Script, keys [][]byte) (room script.Room, refused *refusal.Error) {
+// PayForScript returns the room for a run of a script on keys, or the error that keeps it from running.
+func PayForScript(s *session.Session, r *session.Request, found *script.Script, keys [][]byte) (room script.Room, refused *refusal.Error) {
 	if !s.MayWrite(r.Spec) {
 		return script.Unbounded(), nil
 	}
@@ -36,15 +36,15 @@ func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, 
 	return max(least, given, quota.Guess(growth)), max(given+given/4, growth)
 }
 
-// scriptMost returns the room to reserve on a node for scripts that are likely to store need. A run that was
-// stopped has shown only part of what it needs, so that is twice as much, as the quota allows too.
+// scriptMost returns the room to reserve on a node for scripts that are likely to store need. It is twice that, up to
+// the quota, because a run that was stopped has shown only part of what it needs.
 func scriptMost(s *session.Session, need int64) int64 {
 	return min(2*need, s.Tenant.Config().Quota.MemoryBytes)
 }
 
-// scriptRoom returns the room for scripts that are likely to store need, given what the quota said
-// to their cost. They run even when the tenant is full, since they may only read or delete.
-// With UNAVAILABLE they must not, or their first write would say that it is.
+// scriptRoom returns the room for scripts that are likely to store need. refused is the quota's answer to their cost.
+// Scripts run even when the tenant is full, since they may only read or delete. The caller must not run them after
+// UNAVAILABLE, or their first write would wrongly report that the tenant is full.
 func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refused *refusal.Error) script.Room {
 	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom}
 	if quota.ExpiryMatters() {
@@ -59,16 +59,18 @@ func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refus
 	}
 	var enough bool
 	if room.Bytes, enough = quota.Allow(&r.Credit, need, refused != nil); !enough {
-		awaitMemory(s, session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, patienceForRoom(s)) })
+		awaitMemory(s, session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, creditTimeout(s)) })
 	}
 	return room
 }
 
-// Grew returns what settles a run's growth against what was paid for it, and notes it if it was stopped.
+// Grew returns the callback for the end of a run. It settles the run's growth against what was paid for it, and counts
+// the run towards a ban if it was stopped.
 func Grew(s *session.Session, found *script.Script, paid int64) route.Grew {
 	t := s.Tenant
 	return func(run route.ScriptRun) {
-		if found.Grew(run.Added + run.Denied); run.Added > 0 {
+		found.Grew(run.Added + run.Denied)
+		if run.Added > 0 {
 			t.Memory.Stored(run.Key, run.Added, paid)
 		}
 		if run.Stopped {

@@ -57,7 +57,8 @@ func awaitNodes(s *session.Session, byNode workByNode, staged bool) (admitted no
 		if w.digested != nil {
 			w.work = append(w.work, digestWork(keyspace.Distinct(w.digested)))
 		}
-		if w.staged, w.split = staged, staged || len(byNode) > 1; len(w.work) == 0 {
+		w.staged, w.split = staged, staged || len(byNode) > 1
+		if len(w.work) == 0 {
 			continue
 		}
 		ticket, refused := awaitNode(s, keyMap, *w)

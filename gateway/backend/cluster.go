@@ -18,48 +18,46 @@ import (
 )
 
 const (
-	// refreshEvery is the mean time between looks at a topology that nothing
-	// has put in doubt.
+	// refreshEvery is the mean time between reads of the topology while nothing has asked for one.
 	refreshEvery = 5 * time.Second
-	// failoverEvery takes its place while a primary is down, and always under
-	// Sentinel, where a primary that has been replaced takes writes for a while yet.
+	// failoverEvery is used instead while a primary is down. It is always used under Sentinel, where a primary that has
+	// been replaced goes on accepting writes for a while.
 	failoverEvery = 200 * time.Millisecond
-	// A look is followed by a rest of restFactor times its own length, which
-	// bounds its cost on a cluster of any size, up to maxRest. One that failed
-	// is followed by maxRest.
-	restFactor = 10
-	maxRest    = 200 * time.Millisecond
+	// Each read is followed by a pause of pauseFactor times its own length, up to maxPause, which bounds the cost on a
+	// large cluster. A read that failed is followed by maxPause.
+	pauseFactor = 10
+	maxPause    = 200 * time.Millisecond
 )
 
 // Cluster follows the topology of one registered cluster.
 type Cluster struct {
-	log      *slog.Logger
-	group    *loop.Group
-	tls      func() *tls.Config
-	config   atomic.Pointer[snapshot.Cluster]
-	labels   atomic.Pointer[map[string]snapshot.NodeLabel]
-	topology atomic.Pointer[Topology]
-	listed   atomic.Pointer[[]engine.Node] // the nodes as the latest look gave them
-	asking   atomic.Pointer[ConnPool]      // as the gateway user
-	open     atomic.Int64
-	probes   atomic.Int64
-	shared   atomic.Bool
+	log         *slog.Logger
+	group       *loop.Group
+	tls         func() *tls.Config
+	config      atomic.Pointer[snapshot.Cluster]
+	labels      atomic.Pointer[map[string]snapshot.NodeLabel]
+	topology    atomic.Pointer[Topology]
+	listed      atomic.Pointer[[]engine.Node] // listed is the nodes from the latest read.
+	controlPool atomic.Pointer[ConnPool]      // controlPool is for probes and queries, as the gateway user.
+	open        atomic.Int64
+	probes      atomic.Int64
+	shared      atomic.Bool
 
 	// wanted holds at most one request to refresh, with the node to ask.
 	wanted chan string
-	// shunned, if not nil, is the node that the next look asks last.
-	shunned atomic.Pointer[string]
-	// nextLook is closed at the end of the next look to begin.
-	nextLook atomic.Pointer[chan struct{}]
+	// askLast, if not nil, is the node that the next read asks last.
+	askLast atomic.Pointer[string]
+	// nextRead is closed when the next read to begin has ended.
+	nextRead atomic.Pointer[chan struct{}]
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
 	mu sync.Mutex
-	// killings has, for each node, the latest attempt to kill a script.
-	killings map[string]*killing
-	// healths is replaced under mu, and read without it. It keeps nodes that have
-	// left, because connections keep their node's, and all must have the same if it returns.
+	// kills has, for each node, the latest attempt to kill a script.
+	kills map[string]*scriptKill
+	// healths is replaced under mu, and read without it. It keeps the nodes that have left the cluster, because
+	// connections keep a pointer to their node's health and must all share one if the node returns.
 	healths atomic.Pointer[map[string]*health]
 }
 
@@ -70,13 +68,13 @@ func NewCluster(config snapshot.Cluster, group *loop.Group, tlsConfig func() *tl
 	c := &Cluster{
 		log: log.With("cluster", config.Name), tls: tlsConfig, group: group,
 		wanted: make(chan string, 1), ctx: ctx, cancel: cancel,
-		killings: make(map[string]*killing),
+		kills: make(map[string]*scriptKill),
 	}
 	c.healths.Store(&map[string]*health{})
 	c.Update(config)
 	c.topology.Store(NewTopology(nil))
 	c.listed.Store(new([]engine.Node))
-	c.nextLook.Store(new(make(chan struct{})))
+	c.nextRead.Store(new(make(chan struct{})))
 	c.running.Go(func() { c.follow(ctx) })
 	return c
 }
@@ -94,7 +92,7 @@ func (c *Cluster) Update(config snapshot.Cluster) {
 	if old := c.config.Swap(&config); old != nil && old.Gateway == config.Gateway {
 		return
 	}
-	if old := c.asking.Swap(NewConnPool(c, c.group, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing, probing: true})); old != nil {
+	if old := c.controlPool.Swap(NewConnPool(c, c.group, Profile{User: config.Gateway, Version: resp.V2, MaxReply: maxListing, probing: true})); old != nil {
 		old.Close()
 	}
 }
@@ -124,23 +122,23 @@ func (c *Cluster) Refresh(hint string) {
 // RefreshWithout is Refresh from another node than addr, which has stopped serving.
 // One that is cut off from its peers still answers, and never hears that it was replaced.
 func (c *Cluster) RefreshWithout(addr string) {
-	c.shunned.Store(&addr)
+	c.askLast.Store(&addr)
 	c.Refresh("")
 }
 
-// Recheck is Refresh, and returns a channel that is closed once a look that
-// began after the call has ended. It is for commands that no node redirects.
+// Recheck is Refresh, and returns a channel that is closed once a read that began after the call has ended. It is for
+// commands that no node redirects.
 func (c *Cluster) Recheck(hint string) <-chan struct{} {
-	looked := *c.nextLook.Load()
+	done := *c.nextRead.Load()
 	c.Refresh(hint)
-	return looked
+	return done
 }
 
 // Close stops following the cluster.
 func (c *Cluster) Close() {
 	c.cancel()
 	c.running.Wait()
-	c.asking.Load().Close()
+	c.controlPool.Load().Close()
 }
 
 func (c *Cluster) access() engine.Access {
@@ -158,25 +156,29 @@ func (c *Cluster) connectionFailed(addr string, err error) {
 }
 
 func (c *Cluster) follow(ctx context.Context) {
-	survey := surveyor{cluster: c}
-	defer survey.close()
+	reader := topologyReader{cluster: c}
+	defer reader.close()
 	for hint := ""; ; {
 		next, began := make(chan struct{}), time.Now()
-		looked := c.nextLook.Swap(&next)
-		view, err := survey.look(ctx, hint)
-		rest, period := min(restFactor*time.Since(began), maxRest), refreshEvery/2+rand.N(refreshEvery)
+		done := c.nextRead.Swap(&next)
+		view, err := reader.read(ctx, hint)
+		pause, period := min(pauseFactor*time.Since(began), maxPause), refreshEvery/2+rand.N(refreshEvery)
 		if err == nil {
-			if c.adopt(view); c.DownPrimaries() > 0 || c.Config().Sentinel != nil {
+			c.adopt(view)
+			if c.DownPrimaries() > 0 || c.Config().Sentinel != nil {
 				period = failoverEvery/2 + rand.N(failoverEvery)
 			}
-		} else if rest, period = maxRest, 0; ctx.Err() == nil {
-			c.log.Warn("cannot read the topology", "error", err)
+		} else {
+			pause, period = maxPause, 0
+			if ctx.Err() == nil {
+				c.log.Warn("cannot read the topology", "error", err)
+			}
 		}
-		close(*looked)
+		close(*done)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(rest):
+		case <-time.After(pause):
 		}
 		select {
 		case <-ctx.Done():
@@ -204,7 +206,7 @@ func (c *Cluster) adopt(view *Topology) {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		maps.DeleteFunc(c.killings, func(addr string, _ *killing) bool { return !view.Lists(addr) })
+		maps.DeleteFunc(c.kills, func(addr string, _ *scriptKill) bool { return !view.Lists(addr) })
 	}
 }
 

@@ -29,7 +29,7 @@ type Conn struct {
 	health   *health
 	listener Listener
 	// dedicated is nil where clients share the connection.
-	dedicated *dedication
+	dedicated *dedicatedState
 
 	// The rest is the loop's own.
 
@@ -44,8 +44,8 @@ type Conn struct {
 	closed, abandoned bool
 	deadlines         deadlines
 	redial            redial
-	// heard rises with each reply, and when a stream ends. watching says that watchScripts runs.
-	heard    uint64
+	// progress rises with each reply, and when a stream ends. watching says that watchScripts is running.
+	progress uint64
 	watching bool
 }
 
@@ -110,7 +110,7 @@ func (c *Conn) flushLater() {
 	}
 }
 
-// Flush is for the loop. It writes the jobs of all clients together.
+// Flush implements loop.Flusher. It writes the jobs of all clients together.
 func (c *Conn) Flush() {
 	c.flushDue = false
 	s := c.stream
@@ -146,7 +146,7 @@ func (c *Conn) hasRoom(s *stream) bool {
 	return unwritten == 0 || s.filling && unwritten < loop.MostAtOnce-resp.LargeBytes
 }
 
-// write gives the socket the bytes of the last job in sent.
+// write appends the bytes of a job to the socket's output. The job must be the last in sent.
 func (c *Conn) write(s *stream, job *pendingJob, wire []byte) {
 	if !s.filling && c.dedicated == nil { // A dedicated connection's commands may block.
 		s.stopwatch.writing(c.sent.Len())
@@ -213,7 +213,8 @@ func (c *Conn) growBuffer(s *stream) {
 	s.growing = true
 	c.loop.Go(func(task *loop.Task) {
 		task.Off(s.replies.MakeRoom)
-		if s.growing = false; c.stream == s {
+		s.growing = false
+		if c.stream == s {
 			s.socket.Revisit()
 		}
 	})
@@ -239,7 +240,7 @@ func (c *Conn) deliverAll(s *stream) error {
 
 // deliver gives a reply to the oldest job.
 func (c *Conn) deliver(s *stream, reply resp.Reply) {
-	c.heard++
+	c.progress++
 	s.undrained += cmp.Or(len(reply.Wire), s.replies.MaxBytes) // A dropped reply was at least that.
 	job := c.sent.At(0)
 	switch {
@@ -297,7 +298,7 @@ func (c *Conn) takeWaiting(take func(*pendingJob) bool) (taken fifo.Queue[pendin
 	return taken
 }
 
-// fail answers jobs, and with counted counts them as the node's failures.
+// fail fails jobs. If counted is true, they count in the node's metrics.
 func (c *Conn) fail(jobs *fifo.Queue[pendingJob], why Failure, counted bool) {
 	for jobs.Len() > 0 {
 		job := jobs.Pop()

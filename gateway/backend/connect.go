@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/gateway/loop"
 )
 
-// A connection whose dial has failed rests before the next, twice as long each time.
+// After a failed dial, a connection waits before the next, twice as long each time.
 const (
 	firstRedial = 10 * time.Millisecond
 	lastRedial  = 500 * time.Millisecond
@@ -23,8 +23,8 @@ type redial struct {
 }
 
 func (r *redial) failed(now time.Time) {
-	rest := min(firstRedial<<min(r.failures, 8), lastRedial)
-	r.failures, r.after = r.failures+1, now.Add(rest/2+rand.N(rest/2))
+	wait := min(firstRedial<<min(r.failures, 8), lastRedial)
+	r.failures, r.after = r.failures+1, now.Add(wait/2+rand.N(wait/2))
 }
 
 func (c *Conn) admits() bool {
@@ -106,7 +106,7 @@ func (c *Conn) PostClose() { c.loop.Post(c.Close) }
 
 func (c *Conn) refuseJobs() {
 	c.closed = true
-	if c.dedicated != nil { // Its place in the allowance can be taken before it has closed.
+	if c.dedicated != nil { // Another connection can take its place under the ConnLimit before it has closed.
 		c.dedicated.spare.Store(true)
 	}
 	if !c.awaitsOverdueJob() {
@@ -157,10 +157,10 @@ func (c *Conn) disconnect(cause error) {
 	}
 	c.forgetMoves()
 
-	suspects, ours := c.suspects(), c.givenUp()
+	stallers, ours := c.takeStallTimers(), c.givenUp()
 	var sent, unsent fifo.Queue[pendingJob]
 	sent, c.sent, c.stream = c.sent, sent, nil
-	c.heard++
+	c.progress++
 	if !worked || c.waiting.Len() == 0 || c.closed || !c.connect() {
 		unsent = c.takeWaiting(func(*pendingJob) bool { return true })
 		c.stopDeadlines()
@@ -168,7 +168,7 @@ func (c *Conn) disconnect(cause error) {
 	if s.tracked && c.listener != nil {
 		c.listener.Lost()
 	}
-	c.blame(suspects)
+	c.reportStall(stallers)
 	c.fail(&sent, Lost, !ours)
 	c.fail(&unsent, why, !ours)
 }

@@ -25,34 +25,34 @@ type deadlines struct {
 	// used is set by every job, and lastUsed is the last check that found it so.
 	used     bool
 	lastUsed time.Time
-	// missed is the first deadline that passed with no reply since, or zero.
-	missed moment
-	// listened is when the timer was last set to check for silence, or zero while it is not.
-	listened moment
+	// missed is when a job first missed its deadline with no reply since, or zero.
+	missed progressMark
+	// silenceCheck is when the timer was last set to check for silence, or zero while it is not set for that.
+	silenceCheck progressMark
 }
 
-// moment is a time, and the connection's count of replies then.
-type moment struct {
-	at    time.Time
-	heard uint64
+// progressMark is a time, and the connection's progress at that time.
+type progressMark struct {
+	at       time.Time
+	progress uint64
 }
 
 func (c *Conn) watchDeadline(deadline time.Time) {
 	d := &c.deadlines
 	d.used = true
 	c.loop.AdvanceTimer(&d.timer, deadline)
-	if d.listened.at.IsZero() {
-		c.listen(c.loop.Now())
+	if d.silenceCheck.at.IsZero() {
+		c.scheduleSilenceCheck(c.loop.Now())
 	}
 }
 
 func (c *Conn) stopDeadlines() {
 	c.loop.StopTimer(&c.deadlines.timer)
-	c.deadlines.listened = moment{}
+	c.deadlines.silenceCheck = progressMark{}
 }
 
-func (c *Conn) listen(now time.Time) {
-	c.deadlines.listened = moment{now, c.heard}
+func (c *Conn) scheduleSilenceCheck(now time.Time) {
+	c.deadlines.silenceCheck = progressMark{now, c.progress}
 	c.loop.AdvanceTimer(&c.deadlines.timer, now.Add(silence))
 }
 
@@ -61,12 +61,12 @@ func (c *Conn) silent(now time.Time) (silent bool) {
 	d, oldest := &c.deadlines, c.oldest()
 	switch {
 	case oldest == nil || oldest.wait > 0:
-		d.listened = moment{}
-	case now.Sub(d.listened.at) < silence:
-		c.loop.AdvanceTimer(&d.timer, d.listened.at.Add(silence))
+		d.silenceCheck = progressMark{}
+	case now.Sub(d.silenceCheck.at) < silence:
+		c.loop.AdvanceTimer(&d.timer, d.silenceCheck.at.Add(silence))
 	default:
-		silent = !d.listened.at.IsZero() && d.listened.heard == c.heard
-		c.listen(now)
+		silent = !d.silenceCheck.at.IsZero() && d.silenceCheck.progress == c.progress
+		c.scheduleSilenceCheck(now)
 	}
 	return silent
 }
@@ -93,13 +93,13 @@ func (c *Conn) checkDeadlines(now time.Time) {
 		c.health.doubt()
 	}
 	if c.stream != nil {
-		if c.spent(now, missed) {
+		if c.shouldHangUp(now, missed) {
 			c.closed = c.closed || c.dedicated != nil
 			c.hangUp()
 		}
 		c.loop.AdvanceTimer(&c.deadlines.timer, now.Add(max(next.Sub(now), leastCheckGap)))
 	}
-	c.blame(c.suspects())
+	c.reportStall(c.takeStallTimers())
 	if missed {
 		c.pool.cluster.Refresh("")
 	}
@@ -107,17 +107,18 @@ func (c *Conn) checkDeadlines(now time.Time) {
 	c.fail(&unsent, Unreachable, true)
 }
 
-// spent reports whether the stream is dead or no longer needed.
-func (c *Conn) spent(now time.Time, missed bool) bool {
+// shouldHangUp reports whether the stream is dead or no longer needed. missed says that a job has just missed its
+// deadline.
+func (c *Conn) shouldHangUp(now time.Time, missed bool) bool {
 	d := &c.deadlines
 	if d.used || c.sent.Len()+c.waiting.Len() > 0 {
 		d.used, d.lastUsed = false, now
 	}
-	if d.missed.heard != c.heard {
-		d.missed = moment{}
+	if d.missed.progress != c.progress {
+		d.missed = progressMark{}
 	}
 	if missed && d.missed.at.IsZero() {
-		d.missed = moment{now, c.heard}
+		d.missed = progressMark{now, c.progress}
 	}
 	patience := deadAfter
 	if c.watching { // The node may not yet take a SCRIPT KILL.

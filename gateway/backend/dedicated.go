@@ -10,9 +10,9 @@ import (
 // the next borrower.
 const maxSpare = 16
 
-// dedication marks a connection that serves one client at a time. It never connects a
-// second time, since its state on the node would be gone.
-type dedication struct {
+// dedicatedState marks a connection that serves one client at a time. Such a connection never reconnects, since its
+// state on the node would be gone.
+type dedicatedState struct {
 	// spare says that nobody has borrowed it. Whoever swaps that to false may use or close it.
 	spare atomic.Bool
 	// listens says that pushes are due from the start.
@@ -32,7 +32,7 @@ func (p *ConnPool) Borrow(l *loop.Loop, addr string) *Conn {
 			return c
 		}
 	}
-	return p.newConn(l, addr, p.profile.Listener, new(dedication))
+	return p.newConn(l, addr, p.profile.Listener, new(dedicatedState))
 }
 
 // Return gives back a borrowed connection that has no state left on its node.
@@ -49,7 +49,7 @@ func (c *Conn) Return() {
 // Listen returns a new dedicated connection whose pushes go to listener. Any goroutine may
 // call it, and must then use Post and PostClose.
 func (p *ConnPool) Listen(addr string, listener Listener) *Conn {
-	return p.newConn(p.group.Home(), addr, listener, &dedication{listens: true})
+	return p.newConn(p.group.Home(), addr, listener, &dedicatedState{listens: true})
 }
 
 // closeIfSpare closes a dedicated connection that nobody has borrowed, and reports

@@ -37,9 +37,9 @@ type health struct {
 	addr    string
 	// These change under mu, and are read without it.
 	doubted, open atomic.Bool
-	// wanted is when a job last met the open breaker, in nanoseconds since 1970.
-	wanted atomic.Int64
-	// recovered is nil until the node has ended a silence: its own, or that of the primary that it replaced.
+	// lastRefused is when a job last met the open breaker, in nanoseconds since 1970.
+	lastRefused atomic.Int64
+	// recovered is what Cluster.Recovered returns, or nil.
 	recovered atomic.Pointer[time.Time]
 	counts    metrics.Node
 	moves     moves
@@ -48,9 +48,9 @@ type health struct {
 	probing bool
 	// cleared counts the times that a reply has ended a doubt.
 	cleared int
-	// kept ends when the node's connections are given up.
-	kept   context.Context
-	giveUp context.CancelFunc
+	// connsCtx ends when dropConns is called, which closes the node's present connections.
+	connsCtx  context.Context
+	dropConns context.CancelFunc
 }
 
 func (c *Cluster) health(addr string) *health {
@@ -60,7 +60,7 @@ func (c *Cluster) health(addr string) *health {
 	h := healths[addr]
 	if h == nil {
 		h = &health{cluster: c, addr: addr}
-		h.kept, h.giveUp = context.WithCancel(context.Background())
+		h.connsCtx, h.dropConns = context.WithCancel(context.Background())
 		healths = maps.Clone(healths)
 		healths[addr] = h
 		c.healths.Store(&healths)
@@ -82,7 +82,7 @@ func (c *Cluster) Refuses(addr string) bool {
 
 // LastRefused returns when Refuses last reported true of a node. Probes end forgetAfter that.
 func (c *Cluster) LastRefused(addr string) time.Time {
-	return time.Unix(0, c.health(addr).wanted.Load())
+	return time.Unix(0, c.health(addr).lastRefused.Load())
 }
 
 // Recovered returns when a node last answered again after its breaker had opened, or took
@@ -156,7 +156,7 @@ func (h *health) admits() bool {
 	if !h.open.Load() {
 		return true
 	}
-	h.wanted.Store(time.Now().UnixNano())
+	h.lastRefused.Store(time.Now().UnixNano())
 	return false
 }
 
@@ -168,7 +168,8 @@ func (h *health) heard() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.cleared++
-	if h.doubted.Store(false); h.open.Load() {
+	h.doubted.Store(false)
+	if h.open.Load() {
 		h.recovered.Store(new(time.Now()))
 		h.open.Store(false)
 		h.cluster.log.Info("a node answers again", "node", h.addr)
@@ -178,8 +179,9 @@ func (h *health) heard() {
 func (h *health) doubt() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.doubted.Store(true); !h.probing {
-		pool := h.cluster.asking.Load()
+	h.doubted.Store(true)
+	if !h.probing {
+		pool := h.cluster.controlPool.Load()
 		h.probing = pool.start(func() { h.probe(pool.ctx, func(deadline time.Time) { ping(pool, h.addr, deadline) }) })
 	}
 }
@@ -188,7 +190,7 @@ func (h *health) doubt() {
 func (h *health) connections() context.Context {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.kept
+	return h.connsCtx
 }
 
 // ping returns when a node has answered, or has failed to.
@@ -217,7 +219,7 @@ func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 		unwanted := min(time.Since(began), time.Since(h.cluster.LastRefused(h.addr)))
 		// A node that has left the cluster is probed only until its connections are given up.
 		gone := h.open.Load() && !h.cluster.Topology().Lists(h.addr)
-		if !h.judge(cleared, ctx.Err() == nil && unwanted < forgetAfter && !gone) {
+		if !h.finishProbe(cleared, ctx.Err() == nil && unwanted < forgetAfter && !gone) {
 			return
 		}
 		select {
@@ -227,11 +229,13 @@ func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 	}
 }
 
-// judge acts on the end of a probe, and reports whether another is due.
-func (h *health) judge(cleared int, matters bool) bool {
+// finishProbe opens the breaker if a probe got no answer, and reports whether to probe again. cleared is h.cleared from
+// before the probe. If matters is false, nobody needs the node any more, and the breaker is reset.
+func (h *health) finishProbe(cleared int, matters bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.probing = h.doubted.Load() && matters; !h.probing {
+	h.probing = h.doubted.Load() && matters
+	if !h.probing {
 		h.releaseLocked()
 		h.doubted.Store(false)
 		h.open.Store(false)
@@ -261,7 +265,7 @@ func (h *health) replaced() {
 // that is blocked there would otherwise wait for ever.
 func (h *health) releaseLocked() {
 	if h.open.Load() && !slices.Contains(h.cluster.Topology().Primaries, h.addr) {
-		h.giveUp()
-		h.kept, h.giveUp = context.WithCancel(context.Background())
+		h.dropConns()
+		h.connsCtx, h.dropConns = context.WithCancel(context.Background())
 	}
 }

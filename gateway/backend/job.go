@@ -1,13 +1,3 @@
-// Package backend keeps the gateway's connections to Valkey nodes and its view
-// of each cluster.
-//
-// Every job that is sent gets exactly one outcome, by its deadline. A reply
-// that comes later reaches nobody, and nothing is ever sent twice. A connection
-// carries no job before it is signed in and on the right database, and is never
-// kept waiting by a client.
-//
-// A Conn belongs to one loop, on which its receivers, timers and listener are called. A Cluster
-// is safe for concurrent use.
 package backend
 
 import "time"

@@ -51,7 +51,7 @@ func (c *Conn) forgetMoves() {
 // lookLater does nothing once the cluster is closed.
 func (m *moves) lookLater(c *Cluster, addr string, last NodeSlots) {
 	wait := max(watchMovesEvery, watchMovesPerNode*time.Duration(len(*c.listed.Load())))
-	time.AfterFunc(wait, func() { c.asking.Load().start(func() { m.look(c, addr, last) }) })
+	time.AfterFunc(wait, func() { c.controlPool.Load().start(func() { m.look(c, addr, last) }) })
 }
 
 func (m *moves) look(c *Cluster, addr string, last NodeSlots) {
@@ -64,7 +64,8 @@ func (m *moves) look(c *Cluster, addr string, last NodeSlots) {
 	m.mu.Lock()
 	maps.DeleteFunc(m.conns, func(conn *Conn, _ struct{}) bool { return !conn.pool.profile.Caching() })
 	conns := slices.Collect(maps.Keys(m.conns))
-	if m.watching = len(conns) > 0; m.watching {
+	m.watching = len(conns) > 0
+	if m.watching {
 		m.lookLater(c, addr, now)
 	}
 	m.mu.Unlock()

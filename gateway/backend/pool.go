@@ -23,7 +23,7 @@ type Profile struct {
 	// MaxReply is the longest reply that is delivered.
 	MaxReply int
 	// Dedicated bounds the connections that are borrowed from the pool.
-	Dedicated *Allowance
+	Dedicated *ConnLimit
 	// Listener, if not nil, hears from the shared and borrowed connections.
 	Listener Listener
 	// Caching is needed where jobs are Tracked. It reports whether anyone still
@@ -154,7 +154,7 @@ func (p *ConnPool) start(f func()) bool {
 	return open
 }
 
-func (p *ConnPool) newConn(l *loop.Loop, addr string, listener Listener, dedicated *dedication) *Conn {
+func (p *ConnPool) newConn(l *loop.Loop, addr string, listener Listener, dedicated *dedicatedState) *Conn {
 	c := &Conn{pool: p, loop: l, addr: addr, health: p.cluster.health(addr), listener: listener, dedicated: dedicated}
 	c.deadlines.timer.Fire = func() { c.checkDeadlines(l.Now()) }
 	return c

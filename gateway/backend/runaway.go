@@ -15,10 +15,10 @@ const (
 	// busy-reply-threshold, so no shorter one is ever killed.
 	scriptWatch = 200 * time.Millisecond
 	killTimeout = 10 * time.Second
-	// killRest spaces out attempts on a script that cannot be killed.
-	killRest = 100 * time.Millisecond
-	// blindKills is how many scripts are killed on a connection that stays silent
-	// before all that are under way are blamed. A reply would say which it was.
+	// killPause spaces out attempts on a script that cannot be killed.
+	killPause = 100 * time.Millisecond
+	// blindKills is how many scripts are killed while a connection stays silent, before all its scripts under way are
+	// reported. Only a reply would say which of them it was.
 	blindKills = 3
 )
 
@@ -31,40 +31,40 @@ type Runaway struct {
 	Killed bool
 }
 
-// killing is a SCRIPT KILL, whose answer all who asked for it share.
-type killing struct {
+// scriptKill is one SCRIPT KILL, whose outcome is shared by everyone who asked for it.
+type scriptKill struct {
 	done               chan struct{}
 	killed, unkillable bool
 	ended              time.Time
 }
 
-func (k *killing) Received(reply, _ []byte) {
+func (k *scriptKill) Received(reply, _ []byte) {
 	k.killed = bytes.Equal(reply, resp.OK())
 	k.unkillable, k.ended = string(resp.ErrorCode(reply)) == "UNKILLABLE", time.Now()
 	close(k.done)
 }
 
-func (k *killing) Failed(Failure) { k.Received(nil, nil) }
+func (k *scriptKill) Failed(Failure) { k.Received(nil, nil) }
 
 // killScript has the script that a node is busy with killed, whoever's it is.
-func (c *Cluster) killScript(addr string) *killing {
+func (c *Cluster) killScript(addr string) *scriptKill {
 	c.mu.Lock()
-	k := c.killings[addr]
-	if k != nil && !k.spent() {
+	k := c.kills[addr]
+	if k != nil && !k.mayRepeat() {
 		c.mu.Unlock()
 		return k
 	}
-	k = &killing{done: make(chan struct{})}
-	c.killings[addr] = k
+	k = &scriptKill{done: make(chan struct{})}
+	c.kills[addr] = k
 	c.mu.Unlock()
-	c.asking.Load().Post(addr, &Job{Wire: resp.AppendCommand(nil, "SCRIPT", "KILL"), Deadline: time.Now().Add(killTimeout), Receiver: k})
+	c.controlPool.Load().Post(addr, &Job{Wire: resp.AppendCommand(nil, "SCRIPT", "KILL"), Deadline: time.Now().Add(killTimeout), Receiver: k})
 	return k
 }
 
-func (k *killing) spent() bool {
+func (k *scriptKill) mayRepeat() bool {
 	select {
 	case <-k.done:
-		return time.Since(k.ended) >= killRest
+		return time.Since(k.ended) >= killPause
 	default:
 		return false
 	}
@@ -84,13 +84,13 @@ func (c *Conn) noticeRunaways(scripts []string, reply []byte) {
 		c.pool.cluster.killScript(c.addr)
 	}
 	if scripts != nil && wasKilled(reply) {
-		c.ranAway(scripts, true)
+		c.reportRunaway(scripts, true)
 	}
 }
 
-// ranAway reports scripts that stalled the node, and stops what it can of their
+// reportRunaway reports scripts that stalled the node, and stops what it can of their
 // other runs, each of which would stall it again.
-func (c *Conn) ranAway(scripts []string, killed bool) {
+func (c *Conn) reportRunaway(scripts []string, killed bool) {
 	c.pool.profile.Runaway(Runaway{Scripts: scripts, Cluster: c.pool.cluster.Config().Name, Node: c.addr, Killed: killed})
 	guilty := func(sha string) bool { return slices.Contains(scripts, sha) }
 	dropped := c.takeWaiting(func(job *pendingJob) bool { return slices.ContainsFunc(job.scripts, guilty) })
@@ -104,7 +104,7 @@ func (c *Conn) ranAway(scripts []string, killed bool) {
 // watchScripts runs while scripts are under way.
 func (c *Conn) watchScripts(task *loop.Task) {
 	for task.Sleep(scriptWatch / 2); c.scripts() != nil; task.Sleep(scriptWatch / 2) {
-		c.watchSilence(task, c.heard)
+		c.watchSilence(task, c.progress)
 	}
 	c.watching = false
 }
@@ -115,13 +115,13 @@ func (c *Conn) watchScripts(task *loop.Task) {
 // gets no reply until the node has run all that it has read from it, so any of the
 // scripts under way may be the cause.
 func (c *Conn) watchSilence(task *loop.Task, heard uint64) {
-	var last *killing
+	var last *scriptKill
 	kills, reported := 0, false
-	for task.Sleep(scriptWatch / 2); c.heard == heard; task.Sleep(scriptWatch / 2) {
+	for task.Sleep(scriptWatch / 2); c.progress == heard; task.Sleep(scriptWatch / 2) {
 		switch {
 		case reported:
 		case last != nil && last.unkillable, kills == blindKills:
-			c.ranAway(c.scripts(), !last.unkillable)
+			c.reportRunaway(c.scripts(), !last.unkillable)
 			reported = true
 		default:
 			k := c.pool.cluster.killScript(c.addr)

@@ -59,7 +59,7 @@ func (h NodeSlots) find(match func(engine.Node) bool) engine.Node {
 // answered by the deadline.
 func (c *Cluster) NodeSlots(addr string, deadline time.Time) (NodeSlots, bool) {
 	answer := make(listing, 1)
-	c.asking.Load().Post(addr, &Job{Wire: resp.AppendCommand(nil, "CLUSTER", "NODES"), Deadline: deadline, Receiver: answer})
+	c.controlPool.Load().Post(addr, &Job{Wire: resp.AppendCommand(nil, "CLUSTER", "NODES"), Deadline: deadline, Receiver: answer})
 	nodes, err := c.access().ParseNodes(<-answer, addr)
 	h := newNodeSlots(nodes)
 	return h, err == nil && h.self.Self

@@ -26,7 +26,7 @@ func sameEpochs(a, b *snapshot.Sentinel) bool {
 }
 
 // askRole returns a standalone primary and its replicas, as it says itself.
-func (s *surveyor) askRole(ctx context.Context) ([]engine.Node, error) {
+func (s *topologyReader) askRole(ctx context.Context) ([]engine.Node, error) {
 	fields, err := s.client.Do(ctx, s.client.B().Role().Build()).ToArray()
 	if err != nil {
 		return nil, fmt.Errorf("ROLE on %s: %w", s.addr, err)
@@ -47,7 +47,7 @@ func (s *surveyor) askRole(ctx context.Context) ([]engine.Node, error) {
 
 // askSentinel returns a primary and its replicas, as a Sentinel says. Nodes cannot
 // be asked instead: a primary that was replaced still says that it is one.
-func (s *surveyor) askSentinel(ctx context.Context, name string) ([]engine.Node, error) {
+func (s *topologyReader) askSentinel(ctx context.Context, name string) ([]engine.Node, error) {
 	view, err := engine.AskSentinel(ctx, s.client, name)
 	if err != nil {
 		return nil, fmt.Errorf("ask Sentinel %s: %w", s.addr, err)

@@ -21,7 +21,8 @@ type stopwatch struct {
 
 // writing says that a write begins with the job that will be at place.
 func (s *stopwatch) writing(place int) {
-	if s.skip--; s.skip < 0 && s.place == 0 {
+	s.skip--
+	if s.skip < 0 && s.place == 0 {
 		*s = stopwatch{timedOneIn - 1, place, time.Now()}
 	}
 }
@@ -31,7 +32,8 @@ func (s *stopwatch) answered(into *metrics.Latency) {
 	if s.place == 0 {
 		return
 	}
-	if s.place--; s.place == 0 {
+	s.place--
+	if s.place == 0 {
 		took := time.Since(s.began)
 		into.Add(usage.LatencyBucket(took), 1, took)
 	}

@@ -62,8 +62,9 @@ type timing struct {
 	// that only the reply to the second is.
 	opening, closing bool
 	exact, prompt    bool
-	// suspect says that the job may be why its node falls silent, and has not been told so.
-	suspect bool
+	// mayStall says that the node was answering when the job was written, so the job may be why it falls silent. It is
+	// cleared once that has been reported.
+	mayStall bool
 }
 
 // timed is what a connection remembers across the replies to a timed job.
@@ -79,7 +80,7 @@ type timed struct {
 // appendTimed gives the socket a job between two TIMEs.
 func (c *Conn) appendTimed(s *stream, job *pendingJob, wire []byte) {
 	job.size += 2 * int32(len(timeCommand))
-	job.timing = timing{opening: !s.endsWithTime, exact: s.unanswered+int(job.size) <= nodeRead, suspect: job.wait == 0 && !c.health.doubted.Load()}
+	job.timing = timing{opening: !s.endsWithTime, exact: s.unanswered+int(job.size) <= nodeRead, mayStall: job.wait == 0 && !c.health.doubted.Load()}
 	if job.timing.opening {
 		s.socket.Append([]byte(timeCommand))
 	}
@@ -95,7 +96,7 @@ func (t *timed) open(job *pendingJob, clock []byte, followed bool) {
 	}
 }
 
-// keep comes before the connection's buffer is used again.
+// keep copies the waiting reply. It must be called before the connection's buffer is used again.
 func (t *timed) keep() {
 	if t.reply.Wire != nil && len(t.reply.Wire) <= resp.LargeBytes && !t.copied {
 		t.reply.Wire, t.copied = bytes.Clone(t.reply.Wire), true
@@ -142,16 +143,16 @@ func (t *timed) close(c *Conn, job *jobOptions, size int, clock []byte) resp.Rep
 	return reply
 }
 
-// suspects returns, once, the timers of the jobs that may have silenced the node.
-// Each is held, so the caller must pass them to blame.
-func (c *Conn) suspects() (timers []Timer) {
+// takeStallTimers returns, once, the timers of the jobs that may have stalled the node, if its breaker is open. Each
+// timer is held, so the caller must pass them to reportStall.
+func (c *Conn) takeStallTimers() (timers []Timer) {
 	if !c.health.open.Load() {
 		return nil
 	}
 	for i := range c.sent.Len() {
-		if job := c.sent.At(i); job.timing.suspect {
+		if job := c.sent.At(i); job.timing.mayStall {
 			job.timer.Hold()
-			job.timing.suspect, timers = false, append(timers, job.timer)
+			job.timing.mayStall, timers = false, append(timers, job.timer)
 		}
 	}
 	return timers
@@ -167,7 +168,7 @@ func (c *Conn) owesTime() bool {
 	return false
 }
 
-func (c *Conn) blame(timers []Timer) {
+func (c *Conn) reportStall(timers []Timer) {
 	for _, timer := range timers {
 		timer.Silenced(c.node())
 		timer.Release()

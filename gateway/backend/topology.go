@@ -130,10 +130,10 @@ func (t *Topology) Lists(addr string) bool {
 // Outdated is closed when a newer view has replaced this one.
 func (t *Topology) Outdated() <-chan struct{} { return t.current.Done() }
 
-// behind reports whether a view, which is source's, takes a slot from its known
-// owner on an older claim, as a primary that was cut off and replaced would. An
-// operator can do that too, so the owner itself is believed, and anyone is about
-// an owner that is down and no longer a member.
+// behind reports whether this view, which came from source, is out of date: it takes a slot from its known owner on the
+// strength of an older epoch, as the view of a primary that was cut off and replaced would. An operator can make such a
+// change too. So the view is accepted if it comes from that owner itself, or if the owner is down and either the slot
+// is unassigned or the owner is no longer a member.
 func (t *Topology) behind(known *Topology, source string, down func(addr string) bool) (behind bool) {
 	for slot, was := range known.owners {
 		if was == 0 || t.Owner(slot) == known.Owner(slot) {

@@ -38,7 +38,7 @@ const lingerFor = time.Second
 // Context ends when the connection does. Any goroutine may call it.
 func (c *Conn) Context() context.Context { return c.ctx }
 
-// Ended reports whether the connection has. Any goroutine may call it.
+// Ended reports whether the connection has ended. Any goroutine may call it.
 func (c *Conn) Ended() bool { return c.ended.Load() }
 
 // Leave has the connection closed once the replies so far are written.
@@ -61,8 +61,8 @@ func (c *Conn) closeSocket() {
 	}
 }
 
-// contain is deferred wherever the loop works for one connection.
-func (c *Conn) contain() {
+// recoverPanic is deferred wherever the loop works for one connection, so that a panic closes only that connection.
+func (c *Conn) recoverPanic() {
 	if cause := recover(); cause != nil {
 		c.Crash(cause)
 	}
@@ -78,7 +78,7 @@ func (c *Conn) Crash(cause any) {
 func (c *Conn) finish() {
 	c.released = true
 	defer c.server.forget(c)
-	defer c.contain()
+	defer c.recoverPanic()
 	c.await(func() bool { return c.backlog != nil || c.Socket.Unwritten() > 0 })
 	if !c.ended.Load() {
 		c.linger()
@@ -106,8 +106,8 @@ func (c *Conn) linger() {
 	}
 }
 
-// drained reports whether the connection should close instead of reading on. One
-// that is inside a transaction, or has sent part of a lone command, may finish it.
+// drained reports whether the gateway is stopping and the connection should close now. A client that is inside a
+// transaction, or has sent part of a lone command, may finish it first.
 func (c *Conn) drained() bool {
 	return c.draining.Load() && !c.handler.InTransaction() && (c.handled || c.reader.Buffered() == 0 && !c.Socket.InputWaits())
 }

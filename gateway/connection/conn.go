@@ -20,13 +20,14 @@ import (
 
 // Handler serves one connection. Its methods are called on the loop, and all but Flushed by the connection's task.
 type Handler interface {
-	// BeginBatch comes before each read, whose input began to arrive at a time. betweenCommands says that no part of one has been read.
+	// BeginBatch is called before each read. arrived is when that input began to arrive, and betweenCommands says that
+	// no partial command is buffered.
 	BeginBatch(arrived time.Time, betweenCommands bool)
-	// Handle starts a command, for which it must Reserve one place. The command is valid only during the call.
+	// Handle starts a command, and must call Reserve once for it. The command is valid only during the call.
 	Handle(req *resp.Request)
 	// Reject answers input that cannot be framed, after which the connection closes.
 	Reject(err error)
-	// EndTurn comes when the task is about to give the loop back.
+	// EndTurn is called when the task is about to give the loop back.
 	EndTurn()
 	// Held returns the memory that the client's input takes in the handler.
 	Held() int
@@ -49,7 +50,8 @@ type Conn struct {
 	ctx           context.Context // its cause is why the connection ended
 	cancel        context.CancelCauseFunc
 
-	// Any goroutine may use these. draining says that the gateway is stopping, and it is this connection's turn.
+	// Any goroutine may use these. draining says that the gateway is stopping, and that this connection's time to close
+	// has come.
 	ended, draining atomic.Bool
 	inbox           inbox
 
@@ -65,7 +67,7 @@ type Conn struct {
 	replies
 	// inputSince is when the input that is yet to be read began to arrive. It is zero while there is none.
 	inputSince time.Time
-	// closed says that the socket is, and released that the handler is too.
+	// closed says that the socket has been closed, and released that the handler has been closed too.
 	closed, released bool
 }
 
@@ -96,9 +98,9 @@ func (c *Conn) serve() {
 
 func (c *Conn) open() bool { return c.leaving == "" && !c.ended.Load() }
 
-// serveCommands reads once, and starts the commands that are then whole.
+// serveCommands reads the socket at most once, and starts each command that is complete.
 func (c *Conn) serveCommands() {
-	defer c.contain()
+	defer c.recoverPanic()
 	for hasRead := false; c.open(); {
 		req, whole, err := c.next()
 		switch {

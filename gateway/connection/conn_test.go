@@ -25,7 +25,7 @@ const replyLimit = 4 << 20
 // manual is a handler whose commands the test answers, except for ECHO.
 type manual struct {
 	conn   *Conn
-	places chan Place
+	places chan Position
 }
 
 func (m *manual) Handle(req *resp.Request) {
@@ -67,7 +67,7 @@ func (m *manual) onLoop(f func()) {
 	}
 }
 
-func (m *manual) answer(place Place, text string) {
+func (m *manual) answer(place Position, text string) {
 	m.onLoop(func() { m.conn.Reply(place, resp.AppendBulk(nil, text), false) })
 }
 
@@ -85,7 +85,7 @@ func connect(t *testing.T, secure bool) fixture {
 		Group: looptest.Group(t), HandshakeTimeout: time.Minute, Log: slog.New(slog.DiscardHandler), Closed: func(why Reason) { f.closed <- why },
 		NewHandler: func(conn *Conn) Handler {
 			conn.SetLimits(Limits{Request: resp.Limits{ArgumentBytes: replyLimit, RequestBytes: replyLimit, Arguments: 10}, ReplyBytes: replyLimit})
-			m := &manual{conn, make(chan Place, 1000)}
+			m := &manual{conn, make(chan Position, 1000)}
 			handlers <- m
 			return m
 		},
@@ -140,7 +140,7 @@ func TestRepliesComeInTheOrderOfTheirCommands(t *testing.T) {
 		sizes := []int{1, 5000, resp.LargeBytes - 20, 10, resp.LargeBytes + 1, 0, 300_000, 7}
 		text := func(i int) string { return strings.Repeat(string(rune('a'+i)), sizes[i]) }
 		f.client.SendRaw(strings.Repeat(wire.Encode("LATER"), len(sizes)))
-		var places []Place
+		var places []Position
 		for range sizes {
 			places = append(places, <-f.places)
 		}

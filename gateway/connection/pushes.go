@@ -8,9 +8,9 @@ import (
 	"example.com/leasehold/gateway/fifo"
 )
 
-// inbox has the pushes that the loop has yet to see. They can come from any goroutine. The loop
-// takes them before it changes the order of the output in any other way, so each push has the
-// place that it had when it came. It also takes them before its next flush, which bounds the inbox.
+// inbox holds the pushes that the loop has yet to see, which can come from any goroutine. The loop empties it before it
+// reserves or answers a command, so a push keeps the order that it had when it came. The loop also empties it before
+// each flush, which bounds its size.
 type inbox struct {
 	waiting atomic.Bool
 
@@ -18,7 +18,7 @@ type inbox struct {
 	pushes []byte
 }
 
-// Push sends what no command asked for. Any goroutine may call it. The bytes are not kept.
+// Push sends a message that is not a command's reply. Any goroutine may call it. The bytes are not kept.
 func (c *Conn) Push(push []byte) {
 	c.inbox.mu.Lock()
 	defer c.inbox.mu.Unlock()
@@ -47,9 +47,9 @@ func (in *inbox) take() (pushes []byte) {
 
 func (c *Conn) placePushes(pushes []byte) {
 	switch {
-	case !c.hold(len(pushes)):
-	case c.fence > c.retired:
-		s := c.slot(c.fence)
+	case !c.countHeld(len(pushes)):
+	case c.pushBarrier > c.retired:
+		s := c.slot(c.pushBarrier)
 		s.pushes = append(s.pushes, pushes...)
 	default:
 		if !c.urgent {
@@ -64,26 +64,27 @@ func (c *Conn) placePushes(pushes []byte) {
 func (c *Conn) HoldPushes() {
 	c.Task.On(func() {
 		c.takePushes()
-		c.fence = c.reserved
+		c.pushBarrier = c.reserved
 	})
 }
 
-// divertedPush is a push that goes elsewhere once a place's reply has been written.
+// divertedPush is a push that is given to a function once the reply at the position after has been written.
 type divertedPush struct {
-	after Place
+	after Position
 	push  []byte
 	to    func(push []byte)
 }
 
-// Divert is Push for one that goes to a function, which must not block, when it would have been written.
+// Divert is like Push, but gives the push to a function at the point where it would have been written. The function
+// must not block.
 func (c *Conn) Divert(push []byte, to func(push []byte)) {
 	push = bytes.Clone(push)
 	c.Task.Post(func() {
-		if c.hold(len(push)) {
+		if c.countHeld(len(push)) {
 			if c.diverted == nil {
 				c.diverted = new(fifo.Queue[divertedPush])
 			}
-			c.diverted.Push(divertedPush{c.fence, push, to})
+			c.diverted.Push(divertedPush{c.pushBarrier, push, to})
 			c.deliveries++
 			c.flushSoon()
 		}

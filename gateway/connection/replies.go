@@ -21,8 +21,8 @@ const (
 	leastBatchWait, mostBatchWait = 2 * time.Millisecond, 50 * time.Millisecond
 )
 
-// Place is a command's position in the order of replies, counted from 1.
-type Place uint64
+// Position is a command's position in the order of replies, counted from 1.
+type Position uint64
 
 // replies puts a client's replies in order.
 //
@@ -32,13 +32,14 @@ type Place uint64
 type replies struct {
 	// backlog is nil while every command has been answered.
 	backlog *backlog
-	// reserved is the last place, and retired the last whose reply has gone to the socket.
-	reserved, retired Place
-	// fence is the last place that pushes must not pass. It means nothing once that is retired.
-	fence Place
-	// diverted has the pushes for elsewhere that wait for a place. It is nil while there are none.
+	// reserved is the last position given out, and retired the last whose reply has gone to the socket.
+	reserved, retired Position
+	// pushBarrier is the last position whose reply a push must not overtake. It has no effect once that position is
+	// retired.
+	pushBarrier Position
+	// diverted holds the pushes from Divert that wait for a reply to be written. It is nil while there are none.
 	diverted *fifo.Queue[divertedPush]
-	// follows says that the next command is in one batch with the last.
+	// follows says that the next command belongs to the same batch as the previous one.
 	follows bool
 	// batchBegan is when the first command of the latest batch was taken up.
 	batchBegan time.Time
@@ -60,7 +61,7 @@ type replies struct {
 // backlog is the commands that are under way. It is pooled, so that an idle connection has none.
 type backlog struct {
 	slots fifo.Queue[slot]
-	// early holds the replies that came before their turn.
+	// early holds the replies that came before those of earlier commands.
 	early fifo.Queue[earlyReplies]
 }
 
@@ -73,14 +74,15 @@ type slot struct {
 	reply, pushes []byte
 }
 
-// earlyReplies is a pooled buffer, which is free once the place last has been retired.
+// earlyReplies is a pooled buffer, which is free once the position last has been retired.
 type earlyReplies struct {
 	data []byte
-	last Place
+	last Position
 }
 
-// Reserve gives a command of a size the next place, waiting for room. It must be called on the loop.
-func (c *Conn) Reserve(size int) Place {
+// Reserve gives a command of size bytes the next position, first waiting until there is room for it. It must be called
+// on the loop.
+func (c *Conn) Reserve(size int) Position {
 	if c.full() {
 		c.follows = false
 		c.await(c.full)
@@ -130,22 +132,22 @@ func (c *Conn) await(busy func() bool) {
 
 func (c *Conn) countOutput() { c.output.Set(c.held + c.window.openBytes) }
 
-func (c *Conn) slot(place Place) *slot { return c.backlog.slots.At(int(place - c.retired - 1)) }
+func (c *Conn) slot(at Position) *slot { return c.backlog.slots.At(int(at - c.retired - 1)) }
 
 // Reply answers a command, on the loop. The reply is kept if it is longer than
 // resp.LargeBytes. With silent it counts, but is not sent.
-func (c *Conn) Reply(place Place, reply []byte, silent bool) {
+func (c *Conn) Reply(at Position, reply []byte, silent bool) {
 	c.takePushes()
 	c.window.observe(len(reply))
-	if silent || !c.hold(len(reply)) {
+	if silent || !c.countHeld(len(reply)) {
 		reply = nil
 	}
-	if place != c.retired+1 {
-		s := c.slot(place)
-		s.done, s.reply = true, c.backlog.keep(place, reply)
+	if at != c.retired+1 {
+		s := c.slot(at)
+		s.done, s.reply = true, c.backlog.keep(at, reply)
 		return
 	}
-	s, slots := c.slot(place), &c.backlog.slots
+	s, slots := c.slot(at), &c.backlog.slots
 	for s.reply, s.done = reply, true; slots.Len() > 0 && slots.At(0).done; slots.Drop() {
 		c.retire(slots.At(0))
 	}
@@ -160,8 +162,9 @@ func (c *Conn) Reply(place Place, reply []byte, silent bool) {
 	c.flushLater()
 }
 
-// hold counts n more bytes of output, and reports whether to keep them.
-func (c *Conn) hold(n int) bool {
+// countHeld counts n more bytes of output, and closes the connection if that passes the limit. It reports whether to
+// keep them.
+func (c *Conn) countHeld(n int) bool {
 	c.held += n
 	if c.held > c.limit {
 		c.End(UnreadReplies)
@@ -182,8 +185,8 @@ func (c *Conn) retire(s *slot) {
 	}
 }
 
-// keep returns a reply that stays valid until its place is retired.
-func (b *backlog) keep(place Place, reply []byte) []byte {
+// keep returns a reply that stays valid until its position is retired.
+func (b *backlog) keep(at Position, reply []byte) []byte {
 	const leastBuffer = 4 << 10
 	if len(reply) == 0 || len(reply) > resp.LargeBytes {
 		return reply
@@ -194,11 +197,11 @@ func (b *backlog) keep(place Place, reply []byte) []byte {
 		last++
 	}
 	buffer := b.early.At(last)
-	buffer.data, buffer.last = append(buffer.data, reply...), max(buffer.last, place)
+	buffer.data, buffer.last = append(buffer.data, reply...), max(buffer.last, at)
 	return buffer.data[len(buffer.data)-len(reply):]
 }
 
-func (b *backlog) free(retired Place) {
+func (b *backlog) free(retired Position) {
 	for b.early.Len() > 0 && b.early.At(0).last <= retired {
 		pool.Put(b.early.Pop().data)
 	}
@@ -217,9 +220,10 @@ func (c *Conn) flushSoon() {
 	c.flushLater()
 }
 
-// Flush is for the loop. It writes what is in order, as far as the socket takes it.
+// Flush implements loop.Flusher. It writes the replies that are in order, as far as the socket takes them. While the
+// rest of their batch is outstanding, it sets a timer instead.
 func (c *Conn) Flush() {
-	defer c.contain()
+	defer c.recoverPanic()
 	c.flushDue = false
 	if c.awaited {
 		c.Task.Wake()
@@ -257,16 +261,16 @@ func (c *Conn) Flush() {
 func (c *Conn) Bulky(size int) bool { return c.window.largest > size }
 
 // Grow adds to the size of a command that is not yet answered.
-func (c *Conn) Grow(place Place, bytes int) {
+func (c *Conn) Grow(at Position, bytes int) {
 	c.Task.On(func() {
-		c.slot(place).size += bytes
+		c.slot(at).size += bytes
 		c.window.openBytes += bytes
 		c.countOutput()
 	})
 }
 
-// Answered reports whether the commands up to a place have been.
-func (c *Conn) Answered(place Place) (answered bool) {
-	c.Task.On(func() { answered = c.retired >= place })
+// Answered reports whether every command up to a position has been answered.
+func (c *Conn) Answered(at Position) (answered bool) {
+	c.Task.On(func() { answered = c.retired >= at })
 	return answered
 }

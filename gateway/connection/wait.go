@@ -26,9 +26,9 @@ func (c *Conn) WatchBlocked() *BlockedWatch {
 	return &BlockedWatch{conn: c}
 }
 
-// Look must be called on the loop whenever the task is woken. It buffers input, which is the only
-// way to notice that the client has gone, and reports whether the connection has ended.
-func (w *BlockedWatch) Look() (ended bool) {
+// Poll reads further input into the buffer, which is the only way to notice that the client has gone, and reports
+// whether the connection has ended. It must be called on the loop whenever the task is woken.
+func (w *BlockedWatch) Poll() (ended bool) {
 	c := w.conn
 	if c.draining.Load() && w.cutOff == nil {
 		w.cutOff = time.AfterFunc(c.server.blockedFor, func() { c.End(Shutdown) })

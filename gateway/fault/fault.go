@@ -93,7 +93,8 @@ func (in *Injector) each(now time.Time, s Subject, visit func(*snapshot.Fault)) 
 		if !now.Before(rule.ExpiresAt) {
 			continue
 		}
-		if live = true; rule.CoversNode(s.Cluster, s.Node) && (rule.Command == "" || rule.Command == s.Command || rule.Command == container) {
+		live = true
+		if rule.CoversNode(s.Cluster, s.Node) && (rule.Command == "" || rule.Command == s.Command || rule.Command == container) {
 			visit(rule)
 		}
 	}

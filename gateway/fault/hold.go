@@ -41,7 +41,8 @@ func (in *Injector) Hold(delay time.Duration, release func(early bool)) {
 func (h *delayedReplies) follow(wanted bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.wanted = wanted; wanted {
+	h.wanted = wanted
+	if wanted {
 		return
 	}
 	for timer := range h.timers {

@@ -9,10 +9,11 @@ import (
 
 func subscribedInRESP2(s *session.Session) bool { return s.Subscriber.Active() && s.Version == resp.V2 }
 
-// subscriptions returns the subscriber once earlier commands have run.
+// subscriptions returns the client's Subscriber, once its earlier commands have been answered. It raises the subscribe
+// barrier.
 func subscriptions(s *session.Session) *pubsub.Subscriber {
 	s.RaiseSubscribeBarrier()
-	s.Settle()
+	s.Drain()
 	if s.Subscriber == nil {
 		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.ID(), s.Version, s.Refuse)
 	}
@@ -49,7 +50,7 @@ func publish(s *session.Session, r *session.Request, kind pubsub.Kind, args [][]
 	// A subscriber must find what the client wrote before it published, which
 	// may be on its way to another node.
 	if s.Router.Map().Sharded() && !s.Publishing {
-		s.Settle()
+		s.Drain()
 	}
 	s.Publishing = true
 	r.Send(publishCall(s, kind, args), session.Use{})

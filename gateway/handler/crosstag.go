@@ -6,11 +6,11 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// These note what a tenant in mode single does that a sharded one is refused with
-// CROSSSLOT, so that tenantd can refuse a change of mode that would break it.
+// The functions here record the commands of a tenant in mode single that would get CROSSSLOT if it were sharded.
+// tenantd can then refuse a change of mode that would break the application.
 
-// apart reports whether a sharded tenant would have keys in more than one place.
-func apart(keys [][]byte) bool {
+// spansTags reports whether a sharded tenant would have the keys in more than one place.
+func spansTags(keys [][]byte) bool {
 	if len(keys) < 2 {
 		return false
 	}
@@ -19,26 +19,26 @@ func apart(keys [][]byte) bool {
 }
 
 func noteCommandAcrossTags(s *session.Session, spec *command.Spec, keys [][]byte) {
-	if !s.Router.Map().Sharded() && spec.Handling != command.Split && apart(keys) {
+	if !s.Router.Map().Sharded() && spec.Handling != command.Split && spansTags(keys) {
 		s.Tenant.CrossTag.Note(spec.Name, false)
 	}
 }
 
-// noteWatchAcrossTags is for a WATCH of more keys, where one is watched already.
+// noteWatchAcrossTags checks the keys of a further WATCH against a key that is already watched.
 func noteWatchAcrossTags(s *session.Session, watched []byte, more [][]byte) {
-	if !s.Router.Map().Sharded() && !apart(more) && apart([][]byte{watched, more[0]}) {
+	if !s.Router.Map().Sharded() && !spansTags(more) && spansTags([][]byte{watched, more[0]}) {
 		s.Tenant.CrossTag.Note("watch", false)
 	}
 }
 
-// noteSortAcrossTags is for the keys that a SORT's patterns make.
+// noteSortAcrossTags checks the keys that a SORT's patterns can make.
 func noteSortAcrossTags(s *session.Session, spec *command.Spec, args [][]byte) {
-	if !s.Router.Map().Sharded() && strayPattern(route.AnySharded(), args) != nil {
+	if !s.Router.Map().Sharded() && crossTagPattern(route.AnySharded(), args) != nil {
 		s.Tenant.CrossTag.Note(spec.Name, false)
 	}
 }
 
-// noteTransactionAcrossTags notes a transaction's own commands, and then the whole, as plan judges them.
+// noteTransactionAcrossTags checks each of a transaction's commands, and then the whole as makePlan would.
 func noteTransactionAcrossTags(s *session.Session, multi *session.Transaction) {
 	if s.Router.Map().Sharded() {
 		return
@@ -58,7 +58,7 @@ func noteTransactionAcrossTags(s *session.Session, multi *session.Transaction) {
 		noteCommandAcrossTags(s, c.Spec, all[first:])
 		wholeKeyspace = wholeKeyspace || c.Spec.WholeKeyspace
 	}
-	if wholeKeyspace || apart(all) {
+	if wholeKeyspace || spansTags(all) {
 		s.Tenant.CrossTag.Note("exec", !wholeKeyspace || s.Watch == nil)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// openDatabase returns the database that an argument names, once the tenant has it. Otherwise
-// valkeyRefuses says whether Valkey would have refused the argument as well.
+// openDatabase returns the index of the database that an argument names, once the tenant has that database. With a
+// refusal, valkeyRefuses says whether Valkey would have refused the argument as well.
 func openDatabase(s *session.Session, arg []byte) (index int, refused *refusal.Error, valkeyRefuses bool) {
 	n, ok := resp.ParseInt(arg)
 	switch {
@@ -38,8 +38,8 @@ func selectDatabase(s *session.Session, args [][]byte) []byte {
 	return s.Refuse(refused)
 }
 
-// queueSelect has the commands that follow a SELECT be queued in its database. One that
-// Valkey would refuse too is queued all the same, and gives its error in the reply to EXEC.
+// queueSelect makes the commands that follow a SELECT be queued for its database. A SELECT that Valkey would refuse too
+// is still queued, and gives its error in the reply to EXEC.
 func queueSelect(s *session.Session, arg []byte) *refusal.Error {
 	index, refused, valkeyRefuses := openDatabase(s, arg)
 	switch multi := s.Multi; {
@@ -56,7 +56,7 @@ func planSelect(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 	index, refused, valkeyRefuses := openDatabase(s, c.Args[1])
 	switch st := p.lastStage(); {
 	case refused == nil:
-		st.later(func() []byte {
+		st.answerLater(func() []byte {
 			s.Select(index)
 			return nil
 		})

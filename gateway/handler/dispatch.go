@@ -1,5 +1,3 @@
-// Package handler serves a client's commands. Handle takes each through the checks and the
-// tenant's policies, and then forwards it or gives it to its own handler.
 package handler
 
 import (
@@ -10,11 +8,11 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// A command with more than heavyArgs arguments or heavyBytes takes long enough to look
-// at that it would hold up the loop's other clients, so it is served off the loop.
+// Just parsing a command of more than heavyArgs arguments or heavyBytes would hold up the loop's other clients, so such
+// a command is served on a goroutine.
 const heavyArgs, heavyBytes = 1024, 256 << 10
 
-// client is a session as the handler of its connection.
+// client adapts a session to connection.Handler.
 type client struct{ *session.Session }
 
 // New returns the handler of a session's connection.
@@ -34,6 +32,7 @@ func (c client) Handle(req *resp.Request) {
 	default:
 		serve(s, r, known)
 	}
+	// CLIENT CACHING applies only to the next command, or to the next transaction.
 	if s.Caching.Asked && s.Multi == nil && (!known || !spec.KeepsCaching) {
 		s.Caching.Asked = false
 	}
@@ -44,6 +43,7 @@ func isHeavy(s *session.Session, r *session.Request) bool {
 	return len(r.Args) > heavyArgs || len(r.Wire) > heavyBytes || runsHeavyTransaction
 }
 
+// serve checks a command, applies the tenant's limits, and then queues, answers or forwards it.
 func serve(s *session.Session, r *session.Request, known bool) {
 	spec := r.Spec
 	if refused := check(s, spec, known, r.Args); refused != nil {

@@ -13,20 +13,18 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// plan is how a queued transaction will run.
-//
-// What nodes run is in stages, of which there is one unless split_transactions
-// lets a command on the whole keyspace come between them. What the gateway
-// answers itself follows its stage, and only if that ran.
+// plan is how a queued transaction will run. It has one stage, unless the policy split_transactions lets a command on
+// the whole keyspace divide it into several.
 type plan struct {
 	stages []*stage
 	// tracked says that the client may cache what the transaction reads.
 	tracked bool
-	// use has no keys unless the client has tracking on. readAfterWrite says that a read has followed a write.
+	// use is what the transaction does to keys, and is filled in only if the client has tracking on. readAfterWrite
+	// says that a cached read has followed a write.
 	use            session.Use
 	readAfterWrite bool
-	// apart says that the commands are not all in one place.
-	apart bool
+	// hasKeyspaceJob says that a command on the whole keyspace of a sharded tenant has divided the transaction.
+	hasKeyspaceJob bool
 	// scripts is nil until a command needs it.
 	scripts *script.Draft
 	room    script.Room
@@ -39,6 +37,8 @@ type plan struct {
 
 func (p *plan) lastStage() *stage { return p.stages[len(p.stages)-1] }
 
+// stage is commands that nodes run together, followed by those that the gateway answers itself if the nodes' part ran.
+// steps counts the commands of both kinds.
 type stage struct {
 	tx    *route.Transaction
 	steps int
@@ -46,25 +46,25 @@ type stage struct {
 	after []deferred
 	// carried holds scripts that the stage has sent whole, so that a node knows them.
 	carried map[carriedScript]bool
-	// leading is empty, or begins with a key of the block in which commands without keys run.
+	// leading is empty, or begins with a key of the first block, which is where commands without keys run.
 	leading [][]byte
 }
 
+// deferred is work that the gateway does once its stage has run.
 type deferred struct {
 	position int // among the stage's replies
 	// answer returns the reply, or nil to keep the node's.
 	answer func() []byte
 }
 
-// later has the gateway answer the present command once the stage has run.
-func (st *stage) later(answer func() []byte) {
-	st.tx.AddReply(resp.OK()) // holds the place
+// answerLater has the gateway answer the command that is being added, once the stage has run.
+func (st *stage) answerLater(answer func() []byte) {
+	st.tx.AddReply(resp.OK()) // This reply is a placeholder.
 	st.after = append(st.after, deferred{st.steps, answer})
 }
 
-// fail has an error be the present command's reply. It returns one that should
-// instead keep the whole transaction from running: one that is no fault of the
-// command's, or that Valkey would not find.
+// fail makes an error the reply of the command that is being added, if Valkey too would give that error from EXEC. It
+// returns any other error, which must keep the whole transaction from running.
 func (st *stage) fail(failure []byte) (failed []byte) {
 	if code := string(resp.ErrorCode(failure)); code != "ERR" && code != "NOSCRIPT" {
 		return failure
@@ -95,21 +95,22 @@ func exec(s *session.Session, r *session.Request, _ [][]byte) {
 	for _, c := range multi.Commands {
 		s.Mirror(c.Database, c.Spec, c.Args, s.Watch == nil)
 	}
-	// Digests are taken in the database of the connection, which for a watch is also on the tenant's own user.
+	// Digests are taken in the connection's own database, so they cannot follow a SELECT. A watch's connection is
+	// signed in as the tenant's user, which cannot run the digest script while scripts are off.
 	p.use.Untrackable = p.use.Untrackable || multi.Selects || s.Watch != nil && (!s.Policy.Scripts || s.Watch.Database != s.Database)
 	observe := s.Observe(p.use)
 	for _, st := range p.stages {
 		st.tx.Observe = observe
 	}
 	if only := p.stages[0]; s.Watch == nil && len(only.after)+len(p.flushes) == 0 && only.tx.Blocks() > 0 {
-		r.Grow(p.bytes) // The session goes on, and no longer counts them as input.
+		r.Grow(p.bytes) // The session goes on to its next command, so these bytes no longer count as its input.
 		only.tx.Send(r)
 		return
 	}
 	reply := runStages(s, p)
 	if !resp.IsNull(reply) { // A null says that a watched key had changed, and nothing ran.
 		for _, c := range p.flushes {
-			r.Emptied(c.Spec, c.Database, resp.IsError(reply))
+			r.RecordFlush(c.Spec, c.Database, resp.IsError(reply))
 		}
 	}
 	if multi.Selects && resp.IsError(reply) {
@@ -130,7 +131,7 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 	}
 	var refused *refusal.Error
 	switch p.room, refused = admission.AdmitTransaction(s, r, multi); {
-	case refused.IsUnavailable(): // It is the same as when the transaction itself finds its node down.
+	case refused.IsUnavailable(): // The client gets the same error as when the transaction itself finds its node down.
 		return s.Refuse(refused)
 	case refused != nil:
 		return route.Aborted(s.Refuse(refused))
@@ -149,7 +150,7 @@ func makePlan(s *session.Session, r *session.Request, multi *session.Transaction
 		}
 	}
 	// A watch can guard only the first stage.
-	if (p.apart || first.tx.Blocks() > 1) && !s.Policy.SplitTransactions || len(p.stages) > 1 && s.Watch != nil {
+	if (p.hasKeyspaceJob || first.tx.Blocks() > 1) && !s.Policy.SplitTransactions || len(p.stages) > 1 && s.Watch != nil {
 		return s.Refuse(route.CrossSlotTransaction())
 	}
 	return nil
@@ -180,11 +181,11 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 	case h.plan != nil:
 		return h.plan(s, p, c)
 	case c.Spec.WholeKeyspace && sharded:
-		st.later(func() []byte { return h.run(s, c.Args) })
-		p.apart = true
+		st.answerLater(func() []byte { return h.run(s, c.Args) })
+		p.hasKeyspaceJob = true
 		addStage(s, p, c.Database)
-	case h.publishes != "" && sharded: // on the node that counts the subscribers
-		st.later(func() []byte { return s.Router.Do(publishCall(s, h.publishes, c.Args))[0] })
+	case h.publishes != "" && sharded: // It must go to the subscribers' node, which may be another.
+		st.answerLater(func() []byte { return s.Router.Do(publishCall(s, h.publishes, c.Args))[0] })
 	case h.publishes != "":
 		st.tx.AddKeyless(publishCall(s, h.publishes, c.Args).Wire, true)
 		p.use.Writes = true
@@ -198,7 +199,7 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 		}
 		return addToStage(s, p, st, c, cmd)
 	case h.answer != nil && !c.Spec.WholeKeyspace:
-		st.later(func() []byte { return h.run(s, c.Args) })
+		st.answerLater(func() []byte { return h.run(s, c.Args) })
 	default:
 		cmd := rewritten{wire: c.Wire, keys: c.Spec.AppendKeys(nil, c.Args), reads: c.Spec.Reads, writes: c.Spec.Writes}
 		return addToStage(s, p, st, c, cmd)
@@ -208,10 +209,11 @@ func addToPlan(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 
 func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd rewritten) (failed []byte) {
 	limit := s.Limits.Request.RequestBytes
-	if cmd.rewire != nil && cmd.script == "" { // A script has counted itself.
+	if cmd.rewire != nil && cmd.script == "" { // planEvaluation has already counted a script's bytes.
 		p.bytes += len(cmd.rewire(s.Router.Map(), 0))
 	}
-	if p.bytes += len(cmd.wire); p.bytes > limit {
+	p.bytes += len(cmd.wire)
+	if p.bytes > limit {
 		return route.Aborted(s.Refuse(refusal.By(usage.GatewayLimit, refusal.Generic, "with its scripts the transaction is larger than the limit of %d bytes; split it", limit)))
 	}
 	place, together := route.Place{}, true
@@ -225,10 +227,11 @@ func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd re
 		st.tx.Add(cmd.wire, place, cmd.writes)
 	case c.Spec.Handling != command.Split:
 		return s.Refuse(route.CrossSlot())
-	case route.CheckSplit(c.Spec, c.Args) != nil:
-		st.tx.AddReply(route.CheckSplit(c.Spec, c.Args).Reply())
-		return nil
 	default:
+		if malformed := route.CheckSplit(c.Spec, c.Args); malformed != nil {
+			st.tx.AddReply(malformed.Reply())
+			return nil
+		}
 		st.tx.AddSplit(c.Spec, c.Args)
 	}
 	if cmd.rewire != nil {
@@ -252,7 +255,8 @@ func addToStage(s *session.Session, p *plan, st *stage, c session.Queued, cmd re
 func (p *plan) noteUse(spec *command.Spec, cmd rewritten) {
 	u, cached := &p.use, cmd.reads && p.tracked
 	p.lastStage().tx.Uses(cmd.keys, cached, cmd.writes)
-	// Digests are taken at the two ends, so they miss a value that is written, read and then undone.
+	// Digests are taken before and after the whole transaction, so they miss a value that is written, read and written
+	// back.
 	u.Untrackable = u.Untrackable || spec.ReadsUsage || cmd.selects || p.readAfterWrite && cmd.writes
 	p.readAfterWrite = p.readAfterWrite || cached && u.Writes && cmd.script == ""
 	u.Keys, u.Cached, u.Writes = append(u.Keys, cmd.keys...), u.Cached || cached, u.Writes || cmd.writes
@@ -274,7 +278,8 @@ func runStages(s *session.Session, p *plan) []byte {
 		for _, d := range st.after {
 			s.Conn.HoldPushes()
 			if answer := d.answer(); answer != nil {
-				if held += len(answer); held <= s.Limits.ReplyBytes {
+				held += len(answer)
+				if held <= s.Limits.ReplyBytes {
 					elements[d.position] = answer
 				}
 			}
@@ -282,7 +287,8 @@ func runStages(s *session.Session, p *plan) []byte {
 		if failure := route.FirstError(elements); failure != nil {
 			s.Request.Trouble.NotePart(failure)
 		}
-		if held += len(reply); held <= s.Limits.ReplyBytes {
+		held += len(reply)
+		if held <= s.Limits.ReplyBytes {
 			replies = append(replies, elements...)
 		}
 	}

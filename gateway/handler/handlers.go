@@ -7,14 +7,14 @@ import (
 	"example.com/leasehold/gateway/session"
 )
 
-// handler serves a command that is not simply forwarded. Outside a
-// transaction, the first of start, publishes, answer and rewrite that it has does so.
+// handler serves a command that is not simply forwarded. Outside a transaction, the command is served by the first of
+// start, publishes, answer and rewrite that is set.
 type handler struct {
-	// answer returns the reply, having done whatever it takes.
+	// answer carries out the command and returns its reply.
 	answer answerFunc
 	// rewrite returns the one command that a node runs instead, or an error reply.
 	rewrite rewriteFunc
-	// start answers r, now or later.
+	// start must see that r gets a reply, now or later.
 	start func(s *session.Session, r *session.Request, args [][]byte)
 	// publishes is the kind of channel that the command publishes on, or empty.
 	publishes pubsub.Kind
@@ -26,8 +26,8 @@ type handler struct {
 	quick bool
 	// immediate commands are not queued by MULTI.
 	immediate bool
-	// scripted says that rewrite gives a script of ours. Where the tenant's
-	// scripts are off, only the housekeeping user can run it.
+	// scripted says that rewrite returns one of Leasehold's own scripts. While the tenant's scripts are off, only the
+	// housekeeping user can run it.
 	scripted bool
 	// whileSubscribed commands are open to a RESP2 subscriber.
 	whileSubscribed bool
@@ -37,7 +37,7 @@ type handler struct {
 
 type (
 	answerFunc func(s *session.Session, args [][]byte) []byte
-	// rewriteFunc also takes a command that is not in a transaction.
+	// rewriteFunc takes a session.Queued even for a command that is not in a transaction.
 	rewriteFunc func(s *session.Session, c session.Queued) (cmd rewritten, failed []byte)
 )
 
@@ -51,13 +51,14 @@ type rewritten struct {
 	reads, writes bool
 	// rewire is as in route.Call, and stands in for wire where that is nil.
 	rewire route.Rewire
-	// script is the tenant's own that it runs, or "". Then grew is as in route.Call, and selects says that the run may use other databases.
+	// script is the SHA-1 of the tenant's script that the command runs, or "". For a script, grew is as in route.Call,
+	// and selects says that the run may use other databases.
 	script  string
 	grew    route.Grew
 	selects bool
 }
 
-// run returns the reply from answer.
+// run calls answer, on a goroutine unless the handler is quick.
 func (h *handler) run(s *session.Session, args [][]byte) []byte {
 	if h.quick {
 		return h.answer(s, args)
@@ -107,7 +108,7 @@ func sendRewritten(s *session.Session, r *session.Request, cmd rewritten, script
 		call.Scripts, call.Grew = []string{cmd.script}, cmd.grew
 	}
 	if scripted && !s.Policy.Scripts {
-		s.Settle()
+		s.Drain()
 		call.Housekeeping = true
 		if r.Ticket != nil {
 			call.Timer = r.Ticket

@@ -16,13 +16,13 @@ import (
 	"example.com/leasehold/internal/keyhash"
 )
 
-// onKeyspace returns the reply of a job on all keys, which starts again after a switch.
+// onKeyspace runs a job on all keys, and returns its reply. The job starts again if a migration's switch interrupts it.
 func onKeyspace(s *session.Session, step nodetime.Work, job func(context.Context, *route.Router) []byte) []byte {
 	return admission.InSteps(s, step, func(router *route.Router) []byte { return job(s.Conn.Context(), router) })
 }
 
-// scanStep describes one page of a scan. What that takes depends on its pattern, which
-// stands in for its keys.
+// scanStep describes one page of a scan for admission. The page's time depends on its pattern, so the pattern takes the
+// place of its keys.
 func scanStep(pattern []byte) nodetime.Work {
 	return nodetime.Work{Name: "scan", Work: cost.Work{Most: cost.Unbounded, Uncapped: cost.Costly(pattern)}, Keys: [][]byte{pattern}}
 }
@@ -47,12 +47,12 @@ func flushKeys(s *session.Session, args [][]byte) []byte {
 	if !command.FlushOptions(args[1:]) {
 		return resp.SyntaxError()
 	}
-	defer s.Tenant.Memory.Shrinks() // a reading meanwhile would not be the last word
+	defer s.Tenant.Memory.Shrinks() // It is deferred, because memory that is measured during the flush can still fall.
 	spec, _ := command.Commands().Find(args)
 	flush := keyspace.Flush{Databases: s.FlushTargets(spec, s.Database), Relabel: keyspace.RelabelChannel(s.Tenant.Config())}
 	s.Tenant.HitRate.Flushed(flush.Databases)
 	reply := onKeyspace(s, nodetime.Work{Name: "flushdb", Work: cost.Work{Most: cost.Unbounded, Frees: true}}, flush.Run)
-	s.Request.Emptied(spec, s.Database, resp.IsError(reply))
+	s.Request.RecordFlush(spec, s.Database, resp.IsError(reply))
 	return reply
 }
 
@@ -65,8 +65,9 @@ func atomicFlush(s *session.Session, c session.Queued) (rewritten, []byte) {
 	return rewritten{rewire: keyspace.AtomicFlush(databases, keyspace.RelabelChannel(s.Tenant.Config())), writes: true}, nil
 }
 
-// strayPattern returns one of a SORT's patterns that can make keys which are not beside its own, or nil.
-func strayPattern(keyMap *route.Map, args [][]byte) []byte {
+// crossTagPattern returns one of a SORT's patterns that can name keys with another hash tag than the sorted key's, or
+// nil.
+func crossTagPattern(keyMap *route.Map, args [][]byte) []byte {
 	_, patterns := command.SortOptions(args)
 	for _, pattern := range patterns {
 		if !keyMap.Sharded() || !bytes.Contains(pattern, []byte("*")) {
@@ -79,9 +80,9 @@ func strayPattern(keyMap *route.Map, args [][]byte) []byte {
 	return nil
 }
 
-// checkPatterns returns the error for a SORT that has a stray pattern, or nil.
+// checkPatterns returns the error for a SORT that has a crossTagPattern, or nil.
 func checkPatterns(s *session.Session, args [][]byte) *refusal.Error {
-	if pattern := strayPattern(s.Router.Map(), args); pattern != nil {
+	if pattern := crossTagPattern(s.Router.Map(), args); pattern != nil {
 		return refusal.New(refusal.CrossSlot, "The pattern '%s' must hold the hash tag of the key being sorted, as in {list}:weight:*; or use a tenant in mode single", resp.Clip(pattern))
 	}
 	return nil

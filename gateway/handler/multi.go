@@ -37,8 +37,8 @@ func queue(s *session.Session, r *session.Request) []byte {
 	return resp.Status("QUEUED")
 }
 
-// checkQueued refuses a command as it is queued, for whatever is already known to keep the transaction from running.
-// That is where a Valkey Cluster does, and some clients hang on an error that comes only from EXEC.
+// checkQueued refuses a command as it is queued, if it is already known that the transaction cannot run. A Valkey
+// Cluster refuses at this point too, and some clients hang on an error that comes only from EXEC.
 func checkQueued(s *session.Session, r *session.Request) *refusal.Error {
 	spec, multi, keyMap := r.Spec, s.Multi, s.Router.Map()
 	keys, whole := r.Keys, !s.Policy.SplitTransactions
@@ -115,7 +115,7 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 		return s.Refuse(route.CrossSlot())
 	}
 	w := s.Watch
-	if w != nil { // Keys of this command alone have been looked at like any command's.
+	if w != nil { // serve has already compared this command's keys with each other.
 		noteWatchAcrossTags(s, w.First, args[1:])
 	} else {
 		w = &session.Watch{Conn: s.Router.Dedicate(), Place: place, Database: s.Database}
@@ -150,8 +150,8 @@ func watchKeys(s *session.Session, args [][]byte) []byte {
 	return resp.OK()
 }
 
-// sendWatch returns OK, or the first other reply. Where the watch began in another database, its
-// connection visits the client's present one, and each step waits for the last to have succeeded.
+// sendWatch sends a WATCH, and returns OK or the first other reply. If the watch began in another database, its
+// connection selects the client's present one and then goes back. Each step waits until the one before has succeeded.
 func sendWatch(s *session.Session, w *session.Watch, watch []byte) (reply []byte) {
 	keyMap := s.Router.Map()
 	to, steps := keyMap.Target(w.Place), [][]byte{watch}
@@ -160,7 +160,8 @@ func sendWatch(s *session.Session, w *session.Watch, watch []byte) (reply []byte
 		steps = [][]byte{visit(s.Database), watch, visit(w.Database)}
 	}
 	for _, wire := range steps {
-		if reply = s.Router.Do(route.Call{Wire: wire, To: to, Via: w.Conn})[0]; !bytes.Equal(reply, resp.OK()) {
+		reply = s.Router.Do(route.Call{Wire: wire, To: to, Via: w.Conn})[0]
+		if !bytes.Equal(reply, resp.OK()) {
 			break
 		}
 	}

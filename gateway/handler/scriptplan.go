@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// maxCarried is the most scripts that a transaction counts on a node to keep. A
-// node keeps the latest 500 that EVAL brought it.
+// maxCarried is the most scripts that a transaction relies on a node to keep cached. A node keeps the latest 500 that
+// came by EVAL.
 const maxCarried = 256
 
 // carriedScript is a script in one of a transaction's blocks.
@@ -26,8 +26,8 @@ func draft(s *session.Session, p *plan) *script.Draft {
 	return p.scripts
 }
 
-// planEvaluation adds EVAL, EVALSHA or a read-only form to a transaction. That
-// cannot be tried again, so each block carries a script whole before it names it.
+// planEvaluation adds EVAL, EVALSHA or a read-only form to a transaction. A transaction cannot be sent again after
+// NOSCRIPT, so each block sends a script's source the first time, and its hash after that.
 func planEvaluation(s *session.Session, p *plan, c session.Queued) (failed []byte) {
 	st := p.lastStage()
 	cmd, failed := evaluation(c.Spec, c.Args)
@@ -79,7 +79,7 @@ func planScriptLoad(s *session.Session, p *plan, c session.Queued) (failed []byt
 	if _, _, failed := findScript(s, draft(s, p), c.Args[2], false, nil); failed != nil {
 		return p.lastStage().fail(failed)
 	}
-	p.lastStage().later(func() []byte { return handlerOf(c.Spec).run(s, c.Args) })
+	p.lastStage().answerLater(func() []byte { return handlerOf(c.Spec).run(s, c.Args) })
 	return nil
 }
 
@@ -87,6 +87,6 @@ func planScriptFlush(s *session.Session, p *plan, c session.Queued) (failed []by
 	if command.FlushOptions(c.Args[2:]) {
 		draft(s, p).Flush()
 	}
-	p.lastStage().later(func() []byte { return handlerOf(c.Spec).run(s, c.Args) })
+	p.lastStage().answerLater(func() []byte { return handlerOf(c.Spec).run(s, c.Args) })
 	return nil
 }

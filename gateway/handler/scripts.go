@@ -14,8 +14,8 @@ import (
 
 func noScript() []byte { return resp.Errorf("NOSCRIPT No matching script.") }
 
-// evaluation checks the arguments of EVAL, EVALSHA or a read-only form, and
-// returns the command that will run it, less its wire.
+// evaluation checks the arguments of EVAL, EVALSHA or a read-only form. It returns the command that will run the
+// script, whose wire the caller must fill in.
 func evaluation(spec *command.Spec, args [][]byte) (rewritten, []byte) {
 	count, ok := resp.ParseInt(args[2])
 	switch {
@@ -49,7 +49,7 @@ func evaluate(s *session.Session, r *session.Request, args [][]byte) {
 		return
 	}
 	cmd.selects = openForScript(s, found, args)
-	room, refused := admission.AffordScript(s, r, found, cmd.keys)
+	room, refused := admission.PayForScript(s, r, found, cmd.keys)
 	if refused != nil {
 		r.Reply(s.Refuse(refused))
 		return
@@ -90,10 +90,11 @@ type scriptSource interface {
 	Admit(source []byte, keys [][]byte, late time.Duration) (*script.Script, []byte)
 }
 
-// findScript returns the script that arg names, or is the source of. isNew says that it had to be admitted.
+// findScript returns the script whose hash or source is arg. isNew says that it had to be compiled.
 func findScript(s *session.Session, from scriptSource, arg []byte, byHash bool, keys [][]byte) (found *script.Script, isNew bool, failed []byte) {
 	sha := script.Name(arg, byHash)
-	if found = from.Cached(sha); found != nil {
+	found = from.Cached(sha)
+	if found != nil {
 		return found, false, nil
 	}
 	if !byHash {

@@ -64,7 +64,7 @@ func hello(s *session.Session, args [][]byte) []byte {
 	if named {
 		s.Rename(name)
 	}
-	s.Speak(version)
+	s.SetProtocol(version)
 	return greeting(s)
 }
 

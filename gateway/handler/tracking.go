@@ -138,11 +138,13 @@ func trackingInfo(s *session.Session, _ [][]byte) []byte {
 	case session.TrackingOff:
 		flags = []string{"off"}
 	case session.TrackingOptIn:
-		if flags = append(flags, "optin"); c.Asked {
+		flags = append(flags, "optin")
+		if c.Asked {
 			flags = append(flags, "caching-yes")
 		}
 	case session.TrackingOptOut:
-		if flags = append(flags, "optout"); c.Asked {
+		flags = append(flags, "optout")
+		if c.Asked {
 			flags = append(flags, "caching-no")
 		}
 	case session.TrackingBroadcast:

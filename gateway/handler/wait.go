@@ -15,8 +15,8 @@ import (
 	"example.com/leasehold/internal/keyhash"
 )
 
-// countWait is how long a WAIT that needs no replica gives them to acknowledge the mark. The
-// client's writes may be much older, and Valkey would then count every replica at once.
+// countWait is how long a WAIT for no replicas gives them to acknowledge the marker key. Without it the count would be
+// too low, since the marker is new while the client's own writes may have been replicated long ago.
 const countWait = 20 * time.Millisecond
 
 // waitForReplicas answers WAIT with the fewest replicas that have the client's writes, over the nodes that took any.
@@ -33,18 +33,18 @@ func waitForReplicas(s *session.Session, args [][]byte) []byte {
 	case millis > math.MaxInt64-time.Now().UnixMilli():
 		return resp.Errorf("ERR timeout is out of range")
 	}
-	patience := command.Forever
+	timeout := command.Forever
 	if millis > 0 && millis < command.Forever.Milliseconds() {
-		patience = time.Duration(millis) * time.Millisecond
+		timeout = time.Duration(millis) * time.Millisecond
 	}
 	if s.Executing { // Nothing blocks in a transaction.
 		wanted = 0
 	}
-	s.Settle()
+	s.Drain()
 	if s.Router.LostWrites() {
 		return resp.AppendInt(nil, 0)
 	}
-	keyMap, end, fewest := s.Router.Map(), time.Now().Add(patience), int64(math.MaxInt64)
+	keyMap, end, fewest := s.Router.Map(), time.Now().Add(timeout), int64(math.MaxInt64)
 	nodes := s.Router.Written()
 	wrote := len(nodes) > 0
 	if !wrote {
@@ -80,22 +80,24 @@ func countReplicas(s *session.Session, to route.Target, wrote bool, wanted int64
 		}
 		mark := call
 		mark.Wire = keyspace.Mark(slot)
-		if reply = s.Router.Do(mark)[0]; resp.IsError(reply) {
+		reply = s.Router.Do(mark)[0]
+		if resp.IsError(reply) {
 			return reply
 		}
 	}
-	patience := max(time.Until(end), time.Millisecond)
+	timeout := max(time.Until(end), time.Millisecond)
 	if wanted <= 0 {
-		wanted, patience = int64(len(replicas)), min(patience, countWait)
+		wanted, timeout = int64(len(replicas)), min(timeout, countWait)
 	}
-	call.Wire, call.Wait = resp.AppendCommand(nil, "WAIT", strconv.FormatInt(wanted, 10), strconv.FormatInt(patience.Milliseconds(), 10)), patience
-	if patience <= countWait {
+	call.Wire, call.Wait = resp.AppendCommand(nil, "WAIT", strconv.FormatInt(wanted, 10), strconv.FormatInt(timeout.Milliseconds(), 10)), timeout
+	if timeout <= countWait {
 		reply = s.Router.Do(call)[0]
 	} else {
 		call.Waiter = keptReply{&reply}
 		s.AwaitBlocked(&call)
 	}
-	// No later answer can be too high for these writes, if no node has more replicas than have them.
+	// Once as many replicas have the writes as any node has, no later WAIT can overstate them, so the node is
+	// forgotten.
 	_, most := s.Router.Map().ReplicaCounts()
 	if count, ok := resp.Integer(reply); ok && count >= int64(most) && count >= wanted {
 		s.Router.ForgetWritten(to)

@@ -68,7 +68,7 @@ func SetClientInfo(s *session.Session, args [][]byte) []byte {
 
 // ClientInfo answers CLIENT INFO.
 func ClientInfo(s *session.Session, _ [][]byte) []byte {
-	s.Describe(false)
+	s.UpdateInfo(false)
 	return clientLines(s, []tenant.ClientInfo{s.Info()})
 }
 
@@ -78,7 +78,7 @@ func ClientList(s *session.Session, args [][]byte) []byte {
 	if failed != nil {
 		return failed
 	}
-	s.Describe(false)
+	s.UpdateInfo(false)
 	infos, failed := s.Tenant.Clients.List()
 	if failed != nil {
 		return failed

@@ -36,7 +36,8 @@ func parseClientReport(pairs [][]byte) (counts usage.ClientCounts, failed []byte
 				continue
 			}
 			n, ok := parseCount(pair[1])
-			if counts[i] += n; !ok || counts[i] > usage.MaxClientCount {
+			counts[i] += n
+			if !ok || counts[i] > usage.MaxClientCount {
 				return counts, resp.Errorf("ERR %s must be an integer from 0 to %d", name, usage.MaxClientCount)
 			}
 		}

@@ -73,7 +73,7 @@ func ConfigSet(s *session.Session, args [][]byte) []byte {
 	case len(events) > resp.ClipBytes || !engine.KnownEvents.Has(events):
 		return resp.Errorf(failure+"Invalid event class character. Use '%s'.", engine.KnownEvents)
 	}
-	s.Settle()
+	s.Drain()
 	if refused := s.Tenant.SetNotifications(s.Conn.Context(), events); refused != nil {
 		return s.Refuse(refused)
 	}

@@ -42,7 +42,7 @@ func (d *description) clients() []field {
 
 // memory gives one figure for all three of Valkey's, since a tenant does not pay for its nodes' overhead or fragmentation.
 func (d *description) memory() []field {
-	d.Settle()
+	d.Drain()
 	reading := d.Tenant.Memory.Reading(d.Conn.Context(), min(d.Policy.Timeout()/4, readingWait))
 	used, quota := reading.Bytes, d.config.Quota.MemoryBytes
 	return []field{
@@ -107,17 +107,18 @@ func (d *description) cluster() []field {
 	return []field{{"cluster_enabled", "0"}}
 }
 
-// keyspace has no lines while a node is down. Clients send INFO to see whether they may go on, so that costs them no more.
+// keyspace has no lines while a node is down. Clients send INFO as a health check, so it must not fail or wait for that
+// node.
 func (d *description) keyspace() (fields []field) {
 	var counts map[int]keyspace.Count
-	d.Settle()
+	d.Drain()
 	admission.InSteps(d.Session, nodetime.Work{Name: "info", Work: cost.Work{Most: cost.Unbounded}}, func(own *route.Router) (failed []byte) {
 		router := d.Tenant.AsGateway()
 		router.Task, router.Pace, router.Late = d.Task, own.Pace, own.Late
 		counts, failed = keyspace.CountKeys(router)
 		return failed
 	})
-	// Where a migration's copies are among them, the meter's estimate says how many are not.
+	// If the count includes a migration's copies, the memory meter's estimate of the tenant's own keys is used instead.
 	share, stored := 1.0, 0.0
 	for _, count := range counts {
 		stored += count.Keys

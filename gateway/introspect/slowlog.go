@@ -32,7 +32,7 @@ func SlowCommands(s *session.Session, args [][]byte) []byte {
 	case most == -1:
 		most = ledger.SlowLogLength
 	}
-	s.Settle()
+	s.Drain()
 	if reply, _, ok := s.Tenant.SlowLog.Get(most, deadlineOf(s)); ok {
 		return reply
 	}
@@ -41,7 +41,7 @@ func SlowCommands(s *session.Session, args [][]byte) []byte {
 
 // SlowCount answers SLOWLOG LEN.
 func SlowCount(s *session.Session, _ [][]byte) []byte {
-	s.Settle()
+	s.Drain()
 	if _, length, ok := s.Tenant.SlowLog.Get(0, deadlineOf(s)); ok {
 		return resp.AppendInt(nil, length)
 	}
@@ -50,7 +50,7 @@ func SlowCount(s *session.Session, _ [][]byte) []byte {
 
 // SlowReset answers SLOWLOG RESET.
 func SlowReset(s *session.Session, _ [][]byte) []byte {
-	s.Settle()
+	s.Drain()
 	if s.Tenant.SlowLog.Reset(deadlineOf(s)) {
 		return resp.OK()
 	}

@@ -8,15 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// How busy a loop is, is the part of a window in which it did not sleep.
+// A loop's load is the fraction of a window in which it did not sleep.
 const (
 	window = 100 * time.Millisecond
-	// A loop that has been over full for fullWindows gives work to another.
-	full        = 0.85
-	fullWindows = 3
-	// New groups go to the first loop that is under roomy. A group gives up a loop when, for
-	// calmWindows, the others that it has would have been under that.
-	roomy       = 0.5
+	// A loop whose load has been over highLoad for overloadWindows gives work to another.
+	highLoad        = 0.85
+	overloadWindows = 3
+	// A new group goes to the first loop whose load is under lowLoad. A group gives up a loop when, for calmWindows,
+	// its load would have been under lowLoad on each of the rest.
+	lowLoad     = 0.5
 	calmWindows = 50
 	// leastGain is the smallest part of a core that is worth new connections to the nodes.
 	leastGain = 0.1
@@ -28,11 +28,11 @@ type load struct {
 	idle  time.Duration
 	// served has the queues that have counts.
 	served []*queue
-	// overloaded counts the windows in a row in which the loop was full.
+	// overloaded counts the consecutive windows in which the load was over highLoad.
 	overloaded int
-	// fullSince is the end of the first of them, and cpuThen the process's CPU time by then.
-	fullSince time.Time
-	cpuThen   time.Duration
+	// overloadedSince is the end of the first of them, and cpuThen the process's CPU time by then.
+	overloadedSince time.Time
+	cpuThen         time.Duration
 
 	// Any goroutine may read these. busy is in nanoseconds, over all windows.
 	latest measurement
@@ -48,7 +48,7 @@ type counts struct {
 	several bool
 }
 
-// usage is those counts, and what is kept of earlier ones.
+// usage is the present window's counts, and what is kept from earlier windows.
 type usage struct {
 	counts
 	// calm counts the windows in a row in which the group could have done with a loop less.
@@ -108,10 +108,10 @@ func (l *Loop) balance() {
 	}
 	for _, q := range ld.served {
 		q.usage.latest.set(busy*float64(q.usage.units)/float64(units), l.now)
-		l.narrow(q)
+		l.shrinkGroup(q)
 	}
 
-	l.set.pacing.judge(ld.served, l.now)
+	l.set.pacing.evaluate(ld.served, l.now)
 
 	l.relieve(busy)
 
@@ -122,23 +122,23 @@ func (l *Loop) balance() {
 	ld.began, ld.idle, ld.served = l.now, 0, ld.served[:0]
 }
 
-// relieve sheds work from a loop that has been full for long enough. Where the loops look busy only
-// because other processes have the cores, one more would gain nothing.
+// relieve sheds work from a loop that has been overloaded for long enough. It does not if the loops look busy only
+// because other processes have the cores, since using one more loop would gain nothing.
 func (l *Loop) relieve(busy float64) {
 	ld := &l.load
 	ld.overloaded++
 	switch {
-	case busy < full || len(l.set.loops) == 1:
+	case busy < highLoad || len(l.set.loops) == 1:
 		ld.overloaded = 0
 	case ld.overloaded == 1:
-		ld.fullSince, ld.cpuThen = l.now, l.set.cpuTime()
-	case ld.overloaded == fullWindows:
+		ld.overloadedSince, ld.cpuThen = l.now, l.set.cpuTime()
+	case ld.overloaded == overloadWindows:
 		ld.overloaded = 0
 		var all float64
 		for _, each := range l.set.loops {
 			all += each.load.latest.get(l.now)
 		}
-		if cores := float64(l.set.cpuTime()-ld.cpuThen) / float64(l.now.Sub(ld.fullSince)); cores >= full*all {
+		if cores := float64(l.set.cpuTime()-ld.cpuThen) / float64(l.now.Sub(ld.overloadedSince)); cores >= highLoad*all {
 			l.shed(busy)
 		}
 	}
@@ -153,7 +153,7 @@ func processCPUTime() time.Duration {
 // shed evens the load out with another loop. It moves whole groups where that does, and
 // otherwise spreads the busiest over both.
 func (l *Loop) shed(busy float64) {
-	other := l.set.roomiest(l, l.now)
+	other := l.set.pickLoop(l, l.now)
 	room := (busy - other.load.latest.get(l.now)) / 2
 	if room < leastGain {
 		return
@@ -167,7 +167,7 @@ func (l *Loop) shed(busy float64) {
 		case part <= left:
 			q.group.loops.Store(new(slices.Concat(loops[:at], []*Loop{other}, loops[at+1:])))
 			left -= part
-		case q.usage.several && part > roomy && (busiest == nil || q.usage.units > busiest.usage.units):
+		case q.usage.several && part > lowLoad && (busiest == nil || q.usage.units > busiest.usage.units):
 			busiest = q
 		}
 	}
@@ -176,8 +176,8 @@ func (l *Loop) shed(busy float64) {
 	}
 }
 
-// narrow takes a loop from a group that has more than it needs.
-func (l *Loop) narrow(q *queue) {
+// shrinkGroup takes a loop from a group that has more than it needs.
+func (l *Loop) shrinkGroup(q *queue) {
 	loops := *q.group.loops.Load()
 	if len(loops) == 1 {
 		return
@@ -187,7 +187,7 @@ func (l *Loop) narrow(q *queue) {
 		need += q.group.queues[each.index].usage.latest.get(l.now)
 	}
 	q.usage.calm++
-	if need >= roomy*float64(len(loops)-1) {
+	if need >= lowLoad*float64(len(loops)-1) {
 		q.usage.calm = 0
 	} else if q.usage.calm >= calmWindows {
 		q.usage.calm = 0
@@ -195,12 +195,12 @@ func (l *Loop) narrow(q *queue) {
 	}
 }
 
-// roomiest returns the first loop that is under roomy, or else the least busy, leaving out except.
-func (s *Set) roomiest(except *Loop, now time.Time) (best *Loop) {
+// pickLoop returns the first loop whose load is under lowLoad, or else the least busy one. It leaves out except.
+func (s *Set) pickLoop(except *Loop, now time.Time) (best *Loop) {
 	var least float64
 	for _, l := range s.loops {
 		busy := l.load.latest.get(now)
-		if l != except && (best == nil || least >= roomy && busy < least) {
+		if l != except && (best == nil || least >= lowLoad && busy < least) {
 			best, least = l, busy
 		}
 	}

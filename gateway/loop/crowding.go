@@ -8,27 +8,30 @@ import (
 	"time"
 )
 
-// Taking turns shares out a loop. Where nodes are what is short, the queue is on them instead,
-// and a group's part follows the number of commands that it has under way. So a group that is
-// crowded out may set the pace: its rivals then get a turn only when they are not ahead of it.
+// The scheduler shares out a loop fairly. When the bottleneck is a node, commands queue on the node instead, and a
+// group's share follows how many commands it has under way. So a group that is crowded out may set the pace: its rivals
+// then get a turn only while they have not done more work than it has. Short queues batch less well, so pacing lowers
+// the total throughput.
 const (
-	// A group is crowded if it has leastUnderWay commands under way on average, and they take
-	// someWait. A rival's take longWait. It has gap times as many under way, and gets gap times as much done.
+	// A group can be crowded if it has at least leastUnderWay commands under way on average, and they wait at least
+	// someWait each. A rival shares a cluster with it, has commands that wait at least longWait, and has gap times as
+	// many under way and gets gap times as much done.
 	leastUnderWay = 1.1
 	someWait      = 200 * time.Microsecond
 	longWait      = 600 * time.Microsecond
 	gap           = 1.5
-	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times as
-	// many replies as before, that much sooner, and for at most pacedWindows. If it does not help at all, the gateway does
-	// without for twice as many windows each time.
+	// A queue does not show who causes it. So pacing lasts only while the crowded group gets gap times as many replies
+	// as before, gap times sooner, and for at most pacedWindows. Each time that pacing does not help at all, the pause
+	// before the next attempt doubles, from firstPause up to lastPause windows.
 	pacedWindows          = 100
 	firstPause, lastPause = 4, 512
-	// A rival gets at least one part in leastPart of what it got before. A group that cannot keep up
-	// with half of that is not held back by the queue alone.
+	// A rival keeps at least 1/leastPart of what it got before. Pacing ends if the crowded group does less than half of
+	// that, since something other than the queue is then holding it back.
 	leastPart = 8
 )
 
-// pacing judges that for all loops of a set. Whichever ends a window does so, unless another is at it.
+// pacing decides, for all loops of a Set, whether a group sets the pace. Any loop that ends a window runs evaluate,
+// unless another is already running it.
 type pacing struct {
 	mu    sync.Mutex
 	began time.Time
@@ -59,9 +62,10 @@ type groupPacing struct {
 	pace     atomic.Pointer[pace]
 	setsPace atomic.Bool
 
-	// pacing.mu guards the rest. judged is the totals at the last judgement, and latest what came in its window.
-	judged, latest service
-	active         bool
+	// pacing.mu guards the rest. evaluated is the totals at the last evaluation, and latest is what was added in its
+	// window.
+	evaluated, latest service
+	active            bool
 }
 
 // pace is what a rival may do in one window. It never changes.
@@ -80,7 +84,8 @@ func (p *pace) lead(rival *Group, now time.Time) int64 {
 	return rival.pacing.units.Load() - p.own - max(p.crowded.pacing.units.Load()-p.theirs, floor)
 }
 
-// Waited counts the time that commands have been at nodes, where that is all a matter of queues.
+// Waited counts the time that some commands spent at nodes. They must be quick ones, whose time is nearly all spent in
+// queues.
 func (t *Task) Waited(total time.Duration, commands int) {
 	t.group.pacing.waited.Add(int64(total))
 	t.group.pacing.answered.Add(int64(commands))
@@ -94,8 +99,8 @@ func (g *Group) competesWith(other *Group) bool {
 	return ours != nil && theirs != nil && slices.ContainsFunc(*ours, func(name string) bool { return slices.Contains(*theirs, name) })
 }
 
-// holds reports whether a queue must wait before its next task.
-func (l *Loop) holds(q *queue) bool {
+// aheadOfPace reports whether a rival's queue must wait before its next task.
+func (l *Loop) aheadOfPace(q *queue) bool {
 	p := q.group.pacing.pace.Load()
 	if p == nil {
 		return false
@@ -127,8 +132,9 @@ func (l *Loop) releaseRivals() {
 	}
 }
 
-// judge comes at the end of a loop's window, with the queues that it has served.
-func (p *pacing) judge(served []*queue, now time.Time) {
+// evaluate begins, continues or ends pacing. It is called at the end of a loop's window, with the queues that the loop
+// has served.
+func (p *pacing) evaluate(served []*queue, now time.Time) {
 	if !p.mu.TryLock() {
 		return
 	}
@@ -158,15 +164,16 @@ func (p *pacing) judge(served []*queue, now time.Time) {
 	}
 }
 
-// measure takes what the group has got since the last judgement, scaled to a window, and reports whether that is anything.
+// measure sets latest to what the group has got since the last evaluation, scaled to one window. It reports whether the
+// group got anything.
 func (g *groupPacing) measure(elapsed time.Duration) (active bool) {
 	total, scale := service{g.units.Load(), g.answered.Load(), time.Duration(g.waited.Load())}, float64(window)/float64(elapsed)
 	g.latest = service{
-		units:    int64(float64(total.units-g.judged.units) * scale),
-		answered: int64(float64(total.answered-g.judged.answered) * scale),
-		waited:   time.Duration(float64(total.waited-g.judged.waited) * scale),
+		units:    int64(float64(total.units-g.evaluated.units) * scale),
+		answered: int64(float64(total.answered-g.evaluated.answered) * scale),
+		waited:   time.Duration(float64(total.waited-g.evaluated.waited) * scale),
 	}
-	g.active, g.judged = total != g.judged, total
+	g.active, g.evaluated = total != g.evaluated, total
 	return g.active
 }
 
@@ -198,7 +205,7 @@ func (p *pacing) begin() {
 // setPace begins a window for a rival that is ahead by lead.
 func (p *pacing) setPace(rival *Group, before, lead int64) {
 	rival.pacing.pace.Store(&pace{
-		crowded: p.crowded, began: p.began, own: rival.pacing.judged.units - lead, theirs: p.crowded.pacing.judged.units, before: before,
+		crowded: p.crowded, began: p.began, own: rival.pacing.evaluated.units - lead, theirs: p.crowded.pacing.evaluated.units, before: before,
 	})
 }
 

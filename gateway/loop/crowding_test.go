@@ -27,7 +27,7 @@ func (c contest) window(few int, wait time.Duration, many int) {
 	c.many.pacing.units.Add(int64(many))
 	c.few.NewClient(nil).Waited(time.Duration(few)*wait, few)
 	c.many.NewClient(nil).Waited(time.Duration(many)*3*time.Millisecond, many)
-	c.pacing.judge([]*queue{&c.few.queues[0], &c.many.queues[1]}, c.pacing.began.Add(window))
+	c.pacing.evaluate([]*queue{&c.few.queues[0], &c.many.queues[1]}, c.pacing.began.Add(window))
 }
 
 func TestARivalKeepsToThePaceOfTheGroupThatItCrowdsOutOrToItsFloor(t *testing.T) {

@@ -2,20 +2,21 @@ package loop
 
 import "time"
 
-// While many clients wait for nodes, a loop polls only so often: gatherEach for each of them, up to
-// gatherMost. More commands then share each write to a node, and both sides wake less often.
-// Those clients are queueing in any case, so they lose little time. A few never wait.
+// While at least gatherFrom clients wait for nodes, a loop leaves time between its polls: gatherEach for each client,
+// up to gatherMost. More commands then share each write to a node, and both sides wake less often. That many clients
+// are queueing in any case, so they lose little time.
 const (
 	gatherFrom = 16
 	gatherEach = 3 * time.Microsecond
 	gatherMost = 600 * time.Microsecond
-	// leastNap is worth the system calls.
+	// leastNap is the shortest sleep that is worth its system calls.
 	leastNap = 10 * time.Microsecond
-	// Clients that are answered together come back together, so what counts is their most in the last span or two.
+	// Clients that are answered together come back together, so the count that matters is the peak in the last one or
+	// two peakSpan.
 	peakSpan = 5 * time.Millisecond
 )
 
-// gathering is a loop's state for that.
+// gathering is what a loop needs to decide how long to wait before it polls.
 type gathering struct {
 	// awaiting counts the clients that wait for replies from nodes.
 	awaiting int
@@ -50,7 +51,7 @@ func (g *gathering) pause(now time.Time) time.Duration {
 	return min(time.Duration(clients)*gatherEach, gatherMost) - now.Sub(g.polled)
 }
 
-// gather does not slow a group that is setting the pace.
+// gather sleeps before a poll if many clients are waiting. It does not while a group on this loop sets the pace.
 func (l *Loop) gather(now time.Time) {
 	if pause := l.gathering.pause(now); pause >= leastNap && now.Sub(l.gathering.paceSet) > peakSpan {
 		nap(pause)

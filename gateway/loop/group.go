@@ -68,7 +68,7 @@ type Group struct {
 }
 
 // NewGroup returns a group on the first loop that has room.
-func (s *Set) NewGroup() *Group { return s.roomiest(nil, time.Now()).NewGroup() }
+func (s *Set) NewGroup() *Group { return s.pickLoop(nil, time.Now()).NewGroup() }
 
 // NewGroup returns a group that starts on this loop. Any goroutine may call it.
 func (l *Loop) NewGroup() *Group {
@@ -138,8 +138,9 @@ func (t *Task) Move(leave, arrive func()) {
 	}
 }
 
-// sendOffTasks keeps a task back for as long as anything of this loop's may refer to it.
-func (l *Loop) sendOffTasks() {
+// moveLeavingTasks hands each task that has called Move to its new loop. A task that is still in this loop's queue
+// stays for another pass.
+func (l *Loop) moveLeavingTasks() {
 	if len(l.leaving) == 0 {
 		return
 	}

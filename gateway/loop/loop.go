@@ -1,9 +1,3 @@
-// Package loop runs the gateway's event loops, one for each core.
-//
-// A loop owns its sockets, timers and tasks, and runs one thing at a time, so what it
-// owns needs no lock. Code is "on the loop" while the loop runs it. It must not block
-// there, except through its Task. Other goroutines reach a loop only through Post, and
-// whatever does not say that any goroutine may call it must be called on the loop.
 package loop
 
 import (
@@ -63,7 +57,7 @@ func (l *Loop) run() {
 		l.readMail()
 		flush(&l.unflushedFirst)
 		flush(&l.unflushed)
-		l.sendOffTasks()
+		l.moveLeavingTasks()
 		l.balance()
 	}
 	for _, co := range l.coroutines {

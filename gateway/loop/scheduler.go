@@ -12,11 +12,12 @@ const (
 	BytesPerUnit = 4 << 10
 	// turnUnits stand for the system calls of one client's turn.
 	turnUnits = 4
-	// longestUnit is well above what a unit takes.
+	// longestUnit is well above the time that a unit takes. A turn that takes longer for each unit is charged by its
+	// time.
 	longestUnit = 3 * time.Microsecond
-	// quantum is what a group may do before the next has its turn.
+	// quantum is the units that a group may do before the next group is served.
 	quantum = 128
-	// pollEvery is the most that the loop does before it writes, and looks at its sockets again.
+	// pollEvery is the most units that the loop does before it writes its output and polls again.
 	pollEvery = 1024
 	// mostDebt bounds how long a group pays for one large command or reply.
 	mostDebt = 16 * quantum
@@ -90,7 +91,7 @@ func (l *Loop) serveTasks() {
 				q.group.waited.Add(1)
 			}
 			s.active.Push(s.active.Pop())
-		case l.holds(q):
+		case l.aheadOfPace(q):
 			q.group.waited.Add(1)
 			s.held = append(s.held, s.active.Pop())
 		default:

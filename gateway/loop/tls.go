@@ -102,7 +102,8 @@ func (c *secure) write(b []byte) (taken int, err error) {
 		}
 	}
 	n, err := c.socket.writeRaw(c.sealed)
-	if c.sealed = c.sealed[:copy(c.sealed, c.sealed[n:])]; len(c.sealed) == 0 {
+	c.sealed = c.sealed[:copy(c.sealed, c.sealed[n:])]
+	if len(c.sealed) == 0 {
 		pool.Put(c.sealed)
 		c.sealed = nil
 	}

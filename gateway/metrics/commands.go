@@ -28,7 +28,7 @@ type NamedCount struct {
 
 type commandTotal struct {
 	CommandCount
-	// reported is the part that News has returned.
+	// reported is the part that TakeUnreported has returned.
 	reported usage.CommandCounts
 }
 
@@ -67,14 +67,16 @@ func (b *ByCommand) All() (all []NamedCount) {
 	return all
 }
 
-// News returns the counts since its last call. Beyond usage.MaxCommands, those with the fewest errors and operations are added up.
-func (b *ByCommand) News() (news []usage.CommandCounts) {
+// TakeUnreported returns the counts since its last call. If there are more than usage.MaxCommands commands, those with
+// the fewest errors and operations are merged into one entry.
+func (b *ByCommand) TakeUnreported() (news []usage.CommandCounts) {
 	b.mu.Lock()
 	for spec, total := range b.counts {
 		all := usage.CommandCounts{Command: spec.Name, Calls: total.Calls + total.Rejected, Operations: total.Operations, Errors: total.Errors, Waits: total.Waits}
 		recent := all
 		recent.Add(total.reported, -1)
-		if total.reported = all; recent.Calls > 0 {
+		total.reported = all
+		if recent.Calls > 0 {
 			news = append(news, recent)
 		}
 	}

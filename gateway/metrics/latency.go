@@ -38,7 +38,8 @@ func (l *Latency) Counts() (counts usage.Latencies) {
 func (l *Latency) Export(step int) series.Distribution {
 	d := series.Distribution{Sum: l.Sum().Seconds(), AtMost: map[float64]uint64{}}
 	for bucket, n := range l.Counts() {
-		if d.Count += uint64(n); bucket >= firstBucket && bucket <= lastBucket && (bucket-firstBucket)%step == 0 {
+		d.Count += uint64(n)
+		if bucket >= firstBucket && bucket <= lastBucket && (bucket-firstBucket)%step == 0 {
 			d.AtMost[usage.LatencyBound(bucket).Seconds()] = d.Count
 		}
 	}

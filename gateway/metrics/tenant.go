@@ -23,13 +23,13 @@ type Tenant struct {
 	SignIns   atomic.Int64
 	ByCommand ByCommand
 
-	errors   [len(errorCodes)]atomic.Int64
-	believed *rate.Limiter
+	errors      [len(errorCodes)]atomic.Int64
+	reportLimit *rate.Limiter
 }
 
 // NewTenant returns series that have counted nothing.
 func NewTenant() *Tenant {
-	return &Tenant{believed: rate.NewLimiter(believedPerSecond, believedAtOnce)}
+	return &Tenant{reportLimit: rate.NewLimiter(maxReportedPerSecond, maxReportedAtOnce)}
 }
 
 // CountError counts an error reply.

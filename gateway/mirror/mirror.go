@@ -34,7 +34,7 @@ func (t *Tally) Take() usage.Mirror {
 	return usage.Mirror{Reads: t.reads.Swap(0), Differing: t.differing.Swap(0), Failed: t.failed.Swap(0)}
 }
 
-// Side is one of a migration's two.
+// Side is the leader or the follower of a migration.
 type Side struct {
 	Keys *route.Map
 	// Router returns a new router, in RESP2, that may read and write.
@@ -125,7 +125,8 @@ func (m *Mirror) read(samples []sample) (found int, differing []sample) {
 		if resp.IsError(reply) || resp.IsNull(reply) || string(reply) == ":0\r\n" {
 			continue
 		}
-		if found++; !bytes.Equal(reply, theirs[i]) {
+		found++
+		if !bytes.Equal(reply, theirs[i]) {
 			differing = append(differing, samples[i])
 		}
 	}

@@ -42,18 +42,18 @@ func (w *Writer) Mirror() *Mirror {
 	return w.mirror
 }
 
-// Drain waits until they have been answered.
+// Drain waits until the writer's calls have been answered.
 func (w *Writer) Drain() {
 	if w != nil {
 		w.router.Drain()
 	}
 }
 
-// Movable is the route.Router's. A nil Writer is.
+// Movable is route.Router.Movable for the writer's router. It is true for a nil Writer.
 func (w *Writer) Movable() bool { return w == nil || w.router.Movable() }
 
-// Write passes on a command that may write. Unless it is sure to run, its keys
-// are only deleted. The arguments are not kept.
+// Write passes on a command that may write. If sure is false, the command may not run on the leader, so its keys are
+// only deleted. The arguments are not kept.
 func (w *Writer) Write(database int, spec *command.Spec, args [][]byte, sure bool) {
 	switch {
 	case spec.CrossesDatabases(args):

@@ -98,7 +98,8 @@ func (b *buffer) MakeRoom() {
 	default:
 		size = b.usual
 	}
-	if size = max(size, firstBuffer); size > LargeBytes {
+	size = max(size, firstBuffer)
+	if size > LargeBytes {
 		b.replace(make([]byte, 0, size))
 	} else {
 		b.replace(pool.Get(size)[:0])

@@ -20,7 +20,8 @@ func (r *RequestReader) inline() (bool, error) {
 	}
 	var args [][]byte
 	for line := bytes.TrimSuffix(in[:end], []byte("\r")); ; {
-		if line = bytes.TrimLeft(line, " \t\r\v\f"); len(line) == 0 {
+		line = bytes.TrimLeft(line, " \t\r\v\f")
+		if len(line) == 0 {
 			break
 		}
 		word, rest, ok := cutWord(line)

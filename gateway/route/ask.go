@@ -21,9 +21,9 @@ func Eval(to Target, script string, keys []string, args ...string) Call {
 	return Call{Wire: wire("EVALSHA", hex.EncodeToString(sum[:])), To: to, Scope: OnNode, Fallback: func() []byte { return wire("EVAL", script) }}
 }
 
-// inquire begins the questions that come before a command, after all earlier
-// calls, and returns what ends them. Their time comes out of the command's.
-func (r *Router) inquire() (end func()) {
+// beginQuery prepares the router for queries that must be answered before a command is sent, and returns the function
+// that ends them. The queries follow all earlier calls, and their time comes out of the command's deadline.
+func (r *Router) beginQuery() (end func()) {
 	r.Drain() // a delayed reply needs r.Faults
 	// A fault rule's error would count as 0, and let the command past its checks.
 	faults, trouble, began := r.Faults, r.Trouble, time.Now()
@@ -31,8 +31,8 @@ func (r *Router) inquire() (end func()) {
 	return func() { r.Faults, r.Trouble, r.Late = faults, trouble, r.Late+time.Since(began) }
 }
 
-// asInteger takes anything but an integer for 0, unless it says that the node was
-// not reached: then that is the error, and nothing has changed.
+// asInteger returns an integer reply's value, and 0 for any other reply. If the node did not answer, it returns an
+// error.
 func asInteger(reply []byte) (value int64, refused *refusal.Error) {
 	if Unanswered(reply) {
 		return 0, Unsized()
@@ -44,7 +44,7 @@ func asInteger(reply []byte) (value int64, refused *refusal.Error) {
 // integers returns the reply to one command on each key.
 func (r *Router) integers(keys [][]byte, command func(key []byte) []byte) (values []int64, refused *refusal.Error) {
 	const atOnce = 1024
-	defer r.inquire()()
+	defer r.beginQuery()()
 	for chunk := range slices.Chunk(keys, atOnce) {
 		calls := make([]Call, len(chunk))
 		for i, key := range chunk {
@@ -64,7 +64,7 @@ func (r *Router) integers(keys [][]byte, command func(key []byte) []byte) (value
 // LastEntries returns the ID of each stream's last entry, which is 0-0 without
 // one, and nil where the node does not say.
 func (r *Router) LastEntries(keys [][]byte) (ids [][]byte) {
-	defer r.inquire()()
+	defer r.beginQuery()()
 	calls := make([]Call, len(keys))
 	for i, key := range keys {
 		calls[i] = Call{Wire: resp.AppendCommand(nil, "XREVRANGE", string(key), "+", "-", "COUNT", "1"), To: r.keys.TargetOf(key)}

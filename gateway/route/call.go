@@ -31,8 +31,8 @@ type Call struct {
 	Aim   func(*Map) Target
 	// Writes says that the call may change keys.
 	Writes bool
-	// Stale says that the call is a read which a replica may serve, if the policy says so.
-	Stale bool
+	// ReplicaOK says that the call is a read that a replica may serve, if the policy allows it.
+	ReplicaOK bool
 	// Fragile says that a node may refuse this call and yet run a later one on
 	// the same key. That holds for a call on several keys of a slot that is on
 	// the move, and for one with a Fallback.
@@ -43,8 +43,8 @@ type Call struct {
 	// says that it is one script alone.
 	Scripts []string
 	Grew    Grew
-	// Rewire is set where Wire depends on the placement, as it does for a script and for the
-	// number of a database. What it returns needs no Fallback.
+	// Rewire is set if Wire depends on the placement, as it does for a script or a database's number. It encodes the
+	// command again after a switch, in a form that needs no Fallback.
 	Rewire Rewire
 	// Housekeeping says that the call takes the housekeeping user's connections. It then keeps no order with others.
 	Housekeeping bool
@@ -70,8 +70,8 @@ type Call struct {
 	delay     time.Duration // injected
 	// blocking is nil unless the call has a Wait.
 	blocking *blocking
-	// detour is nil until a node has refused the call.
-	detour *detour
+	// rejection is nil until a node has rejected the call.
+	rejection *rejection
 }
 
 // Rewire returns a command as it must be sent to one of a placement's clusters.
@@ -84,26 +84,26 @@ type blocking struct {
 	earlier time.Duration
 }
 
-// detour is what the last node to refuse a call said.
-type detour struct {
-	// count is the number of times that the call has been refused.
+// rejection says why a node did not run a call, and how to send it again.
+type rejection struct {
+	// count is the number of times that the call has been rejected.
 	count int
-	// node is where to go instead, if the topology lists it.
+	// node is where to go instead, if the topology lists it. asking says that ASKING must come first.
 	node   string
 	asking bool
-	// later says that nothing will have changed yet if it is sent at once.
+	// later says that the call must pause first, because it would be rejected again at once.
 	later bool
 	// failure is the error that a retry is for, or nil.
 	failure *refusal.Error
-	// fenced says that the node serves this placement no more.
+	// fenced says that a migration's switch has taken the permissions of this placement's user.
 	fenced bool
-	// restores says that what was denied is RESTORE, which tenantd also withholds by itself.
+	// restores says that the denied command is RESTORE, which tenantd also withholds outside a migration.
 	restores bool
 }
 
 // Received acts on a node's reply.
 func (c *Call) Received(reply, refused []byte) {
-	defer c.contain()
+	defer c.recoverPanic()
 	if c.Grew != nil {
 		reply = c.Grew.unwrap(reply, c.router.Version)
 	}
@@ -120,18 +120,18 @@ func (c *Call) Received(reply, refused []byte) {
 	switch code := string(resp.ErrorCode(reply)); {
 	case code == "MOVED" || code == "ASK":
 		node := cluster.Redirect(c.node, redirectTarget(reply), c.To.Slot, code == "ASK")
-		c.bounce(detour{node: node, asking: code == "ASK" && node != ""})
+		c.sendAgain(rejection{node: node, asking: code == "ASK" && node != ""})
 	case c.router.Succession != nil && fenced(reply):
-		c.bounce(detour{fenced: true, restores: bytes.Contains(reply, []byte("'restore'"))})
+		c.sendAgain(rejection{fenced: true, restores: bytes.Contains(reply, []byte("'restore'"))})
 	case code == "TRYAGAIN":
-		c.bounce(detour{later: true})
+		c.sendAgain(rejection{later: true})
 	case code == "NOSCRIPT" && c.Fallback != nil:
 		c.Wire, c.Fallback = c.Fallback(), nil
-		var same detour
-		if c.detour != nil {
-			same = detour{node: c.detour.node, asking: c.detour.asking}
+		var same rejection
+		if c.rejection != nil {
+			same = rejection{node: c.rejection.node, asking: c.rejection.asking}
 		}
-		c.bounce(same)
+		c.sendAgain(same)
 	case notServing(code) != "":
 		cluster.RefreshWithout(c.node)
 		c.retryOrFail(unavailable(notServing(code)), false)
@@ -144,7 +144,7 @@ func (c *Call) Received(reply, refused []byte) {
 
 // Failed answers a call that has no reply.
 func (c *Call) Failed(why backend.Failure) {
-	defer c.contain()
+	defer c.recoverPanic()
 	if why == backend.NoReply && c.Writes {
 		c.router.overdue = true
 	}
@@ -153,7 +153,7 @@ func (c *Call) Failed(why backend.Failure) {
 		return
 	}
 	if why == backend.Unreachable && c.router.Replaced() && time.Now().Before(c.heldUntil()) {
-		c.bounce(detour{fenced: true}) // the old placement's users have been deleted since
+		c.sendAgain(rejection{fenced: true}) // the old placement's users have been deleted since
 	} else if why == backend.Unreachable || why == backend.Lost {
 		c.retryOrFail(failure(why), why == backend.Lost)
 	} else {
@@ -161,9 +161,10 @@ func (c *Call) Failed(why backend.Failure) {
 	}
 }
 
-func (c *Call) bounce(d detour) {
+// sendAgain parks a call that did not run, for the recovery task to send again.
+func (c *Call) sendAgain(d rejection) {
 	if c.Via != nil && c.Via.watching {
-		// The watch does not move with the keys, so it can vouch for nothing.
+		// A watch does not move with its keys, so EXEC must report a conflict.
 		c.router.finish(c, c.router.Version.AppendNullArray(nil))
 		return
 	}
@@ -182,7 +183,7 @@ func (c *Call) blocked() time.Duration {
 }
 
 // asking reports whether the call's next attempt follows an ASK.
-func (c *Call) asking() bool { return c.detour != nil && c.detour.asking }
+func (c *Call) asking() bool { return c.rejection != nil && c.rejection.asking }
 
 // redirectTarget returns the address in "-MOVED 3999 10.0.0.1:6381", or "" if it has no host.
 func redirectTarget(reply []byte) string {

@@ -5,8 +5,8 @@ import (
 	"example.com/leasehold/gateway/loop"
 )
 
-// DedicatedConn is a client's hold on a connection of its own, for calls that block or
-// that leave state on it. It borrows one for whichever node they go to.
+// DedicatedConn gives one client a connection to itself, for calls that block or that leave state on the connection. It
+// borrows one to whichever node the calls go to.
 type DedicatedConn struct {
 	task *loop.Task
 	// watching says that keys are watched on the connection. A call that cannot
@@ -17,7 +17,8 @@ type DedicatedConn struct {
 	abandoned bool
 }
 
-// Dedicate returns a hold on no connection yet. The router's task must stay on its loop until Return or Abandon.
+// Dedicate returns a DedicatedConn that has not borrowed a connection yet. The router's task must stay on its loop
+// until Return or Abandon.
 func (r *Router) Dedicate() *DedicatedConn { return &DedicatedConn{task: r.Task} }
 
 // Watch ties the calls that follow to the present connection. None may be under way.

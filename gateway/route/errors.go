@@ -132,7 +132,8 @@ func notServing(code string) string {
 	return ""
 }
 
-// clean readies a node's error for the tenant, and notes its cause.
+// clean prepares a node's error for the tenant: it removes ScriptMark, and replaces the backend user's name with the
+// tenant's. It notes the cause in trouble.
 func (r *Router) clean(reply []byte, trouble *Trouble) []byte {
 	// The line that the node names is most often one of the checks that were added to the script.
 	if bytes.HasPrefix(reply, []byte(backend.ScriptKilled)) {

@@ -60,7 +60,7 @@ func (f *fanOut) answer() {
 		merging := &Call{Waiter: f.outcome, router: r}
 		r.pending++
 		r.Task.Loop().Go(func(task *loop.Task) {
-			defer merging.contain()
+			defer merging.recoverPanic()
 			var reply []byte
 			task.Off(func() { reply = f.merge(f.replies) })
 			f.held.release(r)

@@ -1,7 +1,7 @@
 package route
 
-// fragileSet remembers the slots of the fragile calls under way, roughly: it
-// may hold others, until it is next empty.
+// fragileSet holds the slots of the Fragile calls under way. It can have false positives, since slots share bits and
+// are cleared only when no such call is left.
 type fragileSet struct {
 	count        int
 	used, writes slotBits
@@ -21,7 +21,8 @@ func (f *fragileSet) add(c *Call) {
 }
 
 func (f *fragileSet) remove() {
-	if f.count--; f.count == 0 {
+	f.count--
+	if f.count == 0 {
 		*f = fragileSet{}
 	}
 }

@@ -12,19 +12,19 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Succession is what follows a router's placement. A migration ends one by taking
-// every permission from its users, which are never opened again. So a call that
-// is refused did not run, and nor did any behind it on that connection.
+// Succession links a router to the placement that follows its own. A migration ends a placement by fencing its users:
+// they lose every permission, and never get one back. So a call that is refused did not run, and neither did any call
+// behind it on that connection.
 type Succession struct {
 	// Replaced is closed once the gateway has a later placement.
 	Replaced <-chan struct{}
 	// Router then returns a new router like this one, on the latest.
 	Router func() *Router
-	// Overdue is told when a call could not wait for one any longer. It must not block.
+	// Overdue is called when a call could wait no longer for the next placement. It must not block.
 	Overdue func()
 }
 
-// Scope is what a call is about.
+// Scope says what a call works on, and so whether it can be sent to another placement.
 type Scope uint8
 
 const (
@@ -32,13 +32,13 @@ const (
 	OnKeys Scope = iota
 	// OnKeyspace calls need one node to hold every key.
 	OnKeyspace
-	// OnNode calls mean nothing on another placement. They get Relocating once
-	// there is one, and Across can start again.
+	// OnNode calls are about one node, and mean nothing on another placement. After a switch they get Relocating, on
+	// which Across starts its work again.
 	OnNode
 )
 
-// fenced reports whether an error is a node's for a user that has been fenced.
-// The gateway sends nothing that an open one is denied, except RESTORE.
+// fenced reports whether a node's error shows that the user has been fenced. The gateway sends nothing else that a user
+// is denied, except RESTORE.
 func fenced(reply []byte) bool {
 	code := string(resp.ErrorCode(reply))
 	return code == "NOPERM" || code == "EXECABORT" && bytes.Contains(reply, []byte("because of: NOPERM")) ||
@@ -84,9 +84,8 @@ func (r *Router) successor(task *loop.Task) *Router {
 	return next
 }
 
-// handOver holds a round of refused calls until there is a new placement, and
-// sends them there in order. One whose deadline comes first is answered Relocating,
-// early enough that none is sent with no time left to run.
+// handOver holds rejected calls until the gateway has the next placement, and sends them there in order. A call that
+// reaches heldUntil first is answered with Relocating.
 func (r *Router) handOver(task *loop.Task, calls []*Call) {
 	began := time.Now()
 	for len(calls) > 0 && !r.Replaced() {
@@ -98,7 +97,7 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 			case <-time.After(time.Until(until)):
 			}
 		})
-		// Giving up on a later call is fine, but not on one that others then follow.
+		// When a call has run out of time, the calls before it are failed with it.
 		now, last := time.Now(), -1
 		for i, c := range calls {
 			c.trouble.delayed(usage.Migration, now.Sub(began))
@@ -108,7 +107,7 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 		}
 		for _, c := range calls[:last+1] {
 			r.Succession.Overdue()
-			if c.detour.restores {
+			if c.rejection.restores {
 				r.fail(c, refusal.NotNow(usage.Migration, "RESTORE is withheld until the node that holds these keys is seen to check payloads, or the tenant is being moved"))
 			} else {
 				r.fail(c, relocating())
@@ -120,7 +119,7 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 		return
 	}
 	next := r.successor(task)
-	next.Faults = nil // they have had their draw
+	next.Faults = nil // The fault rules have already been applied to these calls.
 	for _, c := range calls {
 		next.until, next.Trouble = c.deadline, c.trouble
 		if failed := next.adopt(c); failed != nil {
@@ -129,6 +128,7 @@ func (r *Router) handOver(task *loop.Task, calls []*Call) {
 	}
 }
 
+// heldUntil is shortly before the deadline, so that no call goes to the next placement with no time left to run.
 func (c *Call) heldUntil() time.Time { return c.deadline.Add(-c.policy.Timeout() / 10) }
 
 // relay answers a call with the reply that it got on a later placement.
@@ -163,18 +163,21 @@ func (r *Router) adopt(c *Call) (failed *refusal.Error) {
 		if !together {
 			return r.adoptApart(c, commands)
 		}
-		if next.To = r.keys.Target(place); c.Wait > 0 && c.Wait < command.Forever {
+		next.To = r.keys.Target(place)
+		if c.Wait > 0 && c.Wait < command.Forever {
 			first.spec.SetWait(first.args, max(c.Wait-c.blocking.earlier, 0))
 			next.Wire, next.Wait = resp.AppendCommand(nil, first.args...), first.spec.Wait(first.args)
-		} else if first.spec.ScansKey() { // its cursor means nothing here
+		} else if first.spec.ScansKey() { // A cursor from the old placement means nothing here, so the scan starts again.
 			first.args[2] = []byte("0")
 			next.Wire = resp.AppendCommand(nil, first.args...)
 		}
 	}
-	if c.Rewire != nil && next.To.Cluster != r.keys.Home { // It was made for home, only to find its keys.
+	// The wire above was encoded for the home cluster, only to find its keys.
+	if c.Rewire != nil && next.To.Cluster != r.keys.Home {
 		next.Wire = c.Rewire(r.keys, next.To.Cluster)
 	}
-	if next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1); r.Redirected != nil {
+	next.Fragile = next.Fragile && (len(keys) > 1 || len(commands) > 1)
+	if r.Redirected != nil {
 		r.Redirected()
 	}
 	r.Send(next)

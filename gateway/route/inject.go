@@ -35,7 +35,7 @@ func (r *Router) inject(c *Call, node string) (answered bool) {
 	return true
 }
 
-// finishLate answers a call after its delay, or at its deadline as if no reply had come.
+// finishLate answers a call after the delay of a fault rule. If the deadline comes first, the call gets TIMEOUT.
 func (r *Router) finishLate(c *Call, reply []byte) {
 	delay, left := c.delay, time.Until(c.deadline)+c.blocked()
 	c.delay = 0

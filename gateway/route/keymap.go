@@ -1,9 +1,3 @@
-// Package route takes one client's commands to the nodes that hold their keys,
-// and brings back one reply for each.
-//
-// It follows redirects without changing the order of a client's commands on a
-// key, and sends a command again only if it is a read or is known not to have run.
-// Its replies never name a node or a backend user.
 package route
 
 import (
@@ -20,7 +14,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Map says where a keyspace lives. That never changes, but it can gain databases.
+// Map says which cluster holds each of a tenant's keys under one placement. That never changes, but the tenant can gain
+// databases.
 type Map struct {
 	// Epoch is that of the placement.
 	Epoch    int64
@@ -30,13 +25,13 @@ type Map struct {
 	// Owners is nil where one standalone primary holds every key.
 	Owners *snapshot.Owners
 
-	// strays has a bit for each cluster.
+	// strays has a bit for each cluster that HoldsStrays.
 	strays atomic.Uint64
 	// numbers has, for each cluster, the engine's number for each of the tenant's databases. It is nil for a map with only database 0.
 	numbers atomic.Pointer[[]map[int]int]
 }
 
-// SetDatabases takes the tenant's on each cluster, in the map's order.
+// SetDatabases sets the tenant's databases on each cluster, given in the order of Clusters.
 func (m *Map) SetDatabases(databases []snapshot.Database) {
 	numbers := make([]map[int]int, len(databases))
 	for i, db := range databases {
@@ -53,17 +48,17 @@ func (m *Map) Numbers(cluster int) map[int]int {
 	return map[int]int{0: 0}
 }
 
-// Databases returns the indexes of the tenant's, in order.
+// Databases returns the indexes of the tenant's databases, in order.
 func (m *Map) Databases() []int { return slices.Sorted(maps.Keys(m.Numbers(0))) }
 
-// HasDatabase reports whether the tenant has the one with an index.
+// HasDatabase reports whether the tenant has the database with an index.
 func (m *Map) HasDatabase(index int) bool {
 	_, has := m.Numbers(0)[index]
 	return has
 }
 
-// NumberText returns what a node of a cluster must be told for one of the tenant's databases. For one that
-// the tenant does not have, that is a word which every node refuses.
+// NumberText returns the engine's number for one of the tenant's databases on a cluster, as an argument. For a database
+// that the tenant does not have, it returns a word that every node refuses.
 func (m *Map) NumberText(cluster, index int) string {
 	if number, has := m.Numbers(cluster)[index]; has {
 		return strconv.Itoa(number)
@@ -98,8 +93,8 @@ func (m *Map) SetStrays(names []string) {
 	m.strays.Store(bits)
 }
 
-// HoldsStrays reports whether a cluster has such copies. They are a migration's,
-// so nothing may show, count or delete them.
+// HoldsStrays reports whether a cluster has strays: a migration's copies of keys that are served from another cluster.
+// Nothing in the gateway may show, count or delete them.
 func (m *Map) HoldsStrays(cluster int) bool { return m.strays.Load()>>cluster&1 == 1 }
 
 // Owns reports whether commands on key go to a cluster. Beside strays, it can have
@@ -118,7 +113,7 @@ type Target struct {
 	// Cluster is an index into Map.Clusters.
 	Cluster int
 	Slot    int
-	// Database is the index of one of the tenant's. It counts only on a router whose own Database is 0.
+	// Database is the index of one of the tenant's databases. A router whose own Database is not 0 overrides it.
 	Database int
 	// Node, if not empty, is used instead of the owner of Slot.
 	Node string

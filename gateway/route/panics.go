@@ -18,9 +18,9 @@ func (r *Router) answer(waiter Waiter, reply []byte) {
 	waiter.Answer(reply)
 }
 
-// contain is deferred over what comes before a call's answer. Without a panic the
+// recoverPanic is deferred over what comes before a call's answer. Without a panic the
 // call may have been reused by then, so it is left alone.
-func (c *Call) contain() {
+func (c *Call) recoverPanic() {
 	if cause := recover(); cause != nil {
 		if c.router.Panicked == nil {
 			panic(cause)

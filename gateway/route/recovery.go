@@ -18,16 +18,16 @@ const (
 	eagerRedirects = 3
 )
 
-// park keeps a refused call for the recovery task.
-func (r *Router) park(c *Call, d detour) {
+// park keeps a rejected call for the recovery task, and starts that task if it is not running.
+func (r *Router) park(c *Call, d rejection) {
 	d.count = 1
-	if c.detour == nil {
-		r.bounced++
+	if c.rejection == nil {
+		r.rejected++
 	} else {
-		d.count += c.detour.count
+		d.count += c.rejection.count
 		r.resent--
 	}
-	c.detour, r.parked = &d, append(r.parked, c)
+	c.rejection, r.parked = &d, append(r.parked, c)
 	if r.recovery == nil {
 		r.recovery = r.Task.Loop().Go(r.recover)
 	}
@@ -36,14 +36,14 @@ func (r *Router) park(c *Call, d detour) {
 
 // recover resends parked calls in rounds, until none is left.
 //
-// Calls on one slot took one connection, so they were refused in their order,
-// and any earlier one that was not refused has run.
+// Calls on one slot took one connection, so they were rejected in their order,
+// and any earlier one that was not rejected has run.
 func (r *Router) recover(task *loop.Task) {
 	for len(r.parked) > 0 {
 		calls := r.parked
 		r.parked, r.resent = nil, len(calls)
 		slices.SortFunc(calls, func(a, b *Call) int { return cmp.Compare(a.serial, b.serial) })
-		if slices.ContainsFunc(calls, func(c *Call) bool { return c.detour.fenced }) {
+		if slices.ContainsFunc(calls, func(c *Call) bool { return c.rejection.fenced }) {
 			r.handOver(task, calls)
 		} else {
 			r.resend(task, calls)
@@ -56,10 +56,10 @@ func (r *Router) recover(task *loop.Task) {
 	r.wake()
 }
 
-// resend sends a round. The calls of a slot go out together for as long as they
-// go to the same node and none is fragile; the rest are parked again.
+// resend sends one round of parked calls. The calls of one slot go out together for as long as they go to the same node
+// and none is Fragile. The rest are parked for the next round.
 func (r *Router) resend(task *loop.Task, calls []*Call) {
-	if slices.ContainsFunc(calls, func(c *Call) bool { return c.detour.failure != nil }) {
+	if slices.ContainsFunc(calls, func(c *Call) bool { return c.rejection.failure != nil }) {
 		task.Sleep(retryPause + rand.N(retryJitter))
 	} else if slices.ContainsFunc(calls, r.mustPause) {
 		task.Sleep(retryPause)
@@ -81,7 +81,7 @@ func (r *Router) resend(task *loop.Task, calls []*Call) {
 		if c.Fragile {
 			nodes[c.To] = ""
 		}
-		if r.Redirected != nil && c.detour.failure == nil {
+		if r.Redirected != nil && c.rejection.failure == nil {
 			r.Redirected()
 		}
 		r.send(c, r.pools[c.To.Cluster], node)
@@ -92,13 +92,13 @@ func (r *Router) resend(task *loop.Task, calls []*Call) {
 }
 
 func (r *Router) mustPause(c *Call) bool {
-	return c.detour.later || c.detour.count > eagerRedirects || r.nextNode(c) == ""
+	return c.rejection.later || c.rejection.count > eagerRedirects || r.nextNode(c) == ""
 }
 
 // nextNode returns where to send a refused call, or "" where that is not yet known.
 func (r *Router) nextNode(c *Call) string {
 	cluster := r.keys.Clusters[c.To.Cluster]
-	view, node := cluster.Topology(), cmp.Or(c.detour.node, c.To.Node)
+	view, node := cluster.Topology(), cmp.Or(c.rejection.node, c.To.Node)
 	if node == "" {
 		node = view.Owner(c.To.Slot)
 	}
@@ -110,10 +110,10 @@ func (r *Router) nextNode(c *Call) string {
 }
 
 func gaveUp(c *Call, node string) *refusal.Error {
-	if c.detour.failure != nil {
-		return c.detour.failure
+	if c.rejection.failure != nil {
+		return c.rejection.failure
 	}
-	if node == "" && c.detour.node == "" {
+	if node == "" && c.rejection.node == "" {
 		return unmapped()
 	}
 	return moving()

@@ -7,8 +7,8 @@ import (
 
 // Replicas is how a router reads from replicas.
 type Replicas struct {
-	// Pools are like the router's own, but a replica serves their reads. That is kept
-	// from the router's own, or a primary that was replaced would go on serving them.
+	// Pools are like the router's own, but their connections have sent READONLY. The router's own must not, or a
+	// primary that has become a replica would go on serving their reads.
 	Pools []*backend.ConnPool
 	// Zone is the gateway's, or empty.
 	Zone string
@@ -21,7 +21,8 @@ func (r *Router) NoteWrite() {
 	r.markInput(r.policy)
 }
 
-// markInput comes before a write's reply can leave.
+// markInput notes how much input has arrived before a write's reply is sent. Reads among that input must go to the
+// primary.
 func (r *Router) markInput(policy *snapshot.Policy) {
 	if r.Input != nil && policy.ReadFrom != snapshot.ReadPrimary {
 		r.Input.Mark()

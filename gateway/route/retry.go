@@ -12,9 +12,9 @@ const (
 	maxRetries = 2
 	// retryJitter is the most that is added to retryPause before a retry.
 	retryJitter = 20 * time.Millisecond
-	// A tenant earns one retry for every callsPerRetry calls, and can save up
-	// savedRetries. So retries cannot turn an outage into an overload. Operations
-	// would not do: a call on twenty keys would pay for being sent three times.
+	// A tenant earns one retry for every callsPerRetry calls, and can save up savedRetries, so retries cannot turn an
+	// outage into an overload. The budget counts calls and not operations, or one call on twenty keys would earn its
+	// own two retries.
 	callsPerRetry = 10
 	savedRetries  = 64
 )
@@ -32,7 +32,8 @@ func (b *RetryBudget) take() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	calls := b.calls.Load()
-	if b.used = max(b.used, calls-savedRetries*callsPerRetry); calls-b.used < callsPerRetry {
+	b.used = max(b.used, calls-savedRetries*callsPerRetry)
+	if calls-b.used < callsPerRetry {
 		return false
 	}
 	b.used, b.retries = b.used+callsPerRetry, b.retries+1
@@ -60,18 +61,19 @@ func (c *Call) retryOrFail(cause *refusal.Error, mayHaveRun bool) {
 	r.fail(c, cause)
 }
 
-// parkForRetry refuses a call that a later one may have overtaken, unless both are reads.
+// parkForRetry parks a call for a retry if the budget allows, and reports whether it did. It does not if a later call
+// may have overtaken this one, unless both are reads.
 func (r *Router) parkForRetry(c *Call, cause *refusal.Error) bool {
 	r.earnRetries()
 	if c.serial < r.latest && (c.Writes || c.serial < r.latestWrite) || !r.Retries.take() {
 		return false
 	}
 	c.retries++
-	r.park(c, detour{later: true, failure: cause})
+	r.park(c, rejection{later: true, failure: cause})
 	return true
 }
 
-// earnRetries tells the budget of the calls that it has yet to hear of.
+// earnRetries adds the router's latest calls to the budget.
 func (r *Router) earnRetries() {
 	if r.Retries != nil {
 		r.Retries.calls.Add(int64(r.serial - r.earned))

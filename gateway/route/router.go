@@ -27,7 +27,7 @@ type Settings struct {
 	Input *loop.Socket
 	// Merging, if not nil, accounts for the replies that are held for merging.
 	Merging *budget.Holder
-	// Name stands in errors for the backend user's.
+	// Name is the tenant's, which replaces the backend user's name in errors.
 	Name    string
 	Version resp.Version
 	// MaxReply bounds the replies that are held for merging.
@@ -63,8 +63,8 @@ type Settings struct {
 //
 //   - The topology changes: SET k is on its way to the old owner, which will
 //     redirect it, and GET k would go straight to the new one.
-//   - A call was refused and has not yet been sent again.
-//   - A Fragile call on the slot is under way: the node could refuse MSET a b,
+//   - A call was rejected and has not yet been sent again.
+//   - A Fragile call on the slot is under way: the node could reject MSET a b,
 //     and then run the SET a that is already behind it.
 //   - A read is under way on a replica, and the call is a write. Reads that follow
 //     a write in a pipeline go to the primary.
@@ -85,7 +85,8 @@ type Router struct {
 	Database int
 	// Command is the name of the client's command that the calls that follow are for.
 	Command string
-	// Trouble, if not nil, is told what goes wrong with them. It must stay valid until they are answered.
+	// Trouble, if not nil, records what goes wrong with the calls that follow. It must stay valid until they are
+	// answered.
 	Trouble *Trouble
 	// Bulky says that the replies to the calls that follow are likely to be large.
 	Bulky bool
@@ -99,8 +100,8 @@ type Router struct {
 	// onReplicas counts those that may be on a replica, and writes those that may write.
 	onReplicas, writes int
 	fragile            fragileSet
-	// serial is that of the last call, latest that of the first that was sent
-	// together with it, latestWrite that of the last write, and earned that of the last that Retries knows of.
+	// These are serials of calls. serial is the last call's, and latest the first of those that were sent together with
+	// it. latestWrite is the last write's, and earned the last that has been added to Retries.
 	serial, latest, latestWrite, earned uint64
 	// conns has the connection to each node that the pending calls took. bulk
 	// says that they are those for large commands and replies.
@@ -110,19 +111,20 @@ type Router struct {
 	overdue bool
 	// written has the nodes that have been sent writes.
 	written []Target
-	// lostWrite is one more than latestWrite was when one of those was found to be replaced, or 0.
+	// lostWrite is latestWrite+1 as of the last LoseWritten, or 0.
 	lostWrite uint64
 	// behindWrite keeps reads off replicas while they may have reached the gateway before the client's last write was answered.
 	behindWrite bool
-	// suspended says that the task waits for calls, and awaiting that its loop has been told of those pending.
+	// suspended says that the task is waiting for calls. awaiting says that its loop counts it as a client with calls
+	// under way.
 	suspended, awaiting bool
 	merging             int // bytes of replies held for merging
 
-	// bounced counts the pending calls that a node has refused. They are parked
-	// until the recovery task, which runs while there are any, resends them.
-	bounced, resent int
-	parked          []*Call
-	recovery        *loop.Task
+	// rejected counts the pending calls that a node has rejected. They are in parked until the recovery task sends them
+	// again, and resent counts those of its present round. recovery is nil while there are none.
+	rejected, resent int
+	parked           []*Call
+	recovery         *loop.Task
 }
 
 type chosenConn struct {
@@ -177,7 +179,7 @@ func (r *Router) awaitOrder(c *Call) {
 			r.ForgetConns()
 			return
 		}
-		if r.views[c.To.Cluster] == latest && r.bounced == 0 && !r.fragile.blocks(c) && (r.bulk || !bulk) && (!c.Writes || r.onReplicas == 0) {
+		if r.views[c.To.Cluster] == latest && r.rejected == 0 && !r.fragile.blocks(c) && (r.bulk || !bulk) && (!c.Writes || r.onReplicas == 0) {
 			return
 		}
 		r.suspend()
@@ -201,7 +203,7 @@ func (r *Router) enter(c *Call) {
 	if c.Writes {
 		r.latestWrite, r.writes, r.behindWrite = r.serial, r.writes+1, true
 	}
-	c.onReplica = c.Stale && !r.behindWrite && r.Replicas != nil && r.policy.ReadFrom != snapshot.ReadPrimary
+	c.onReplica = c.ReplicaOK && !r.behindWrite && r.Replicas != nil && r.policy.ReadFrom != snapshot.ReadPrimary
 	if c.onReplica {
 		r.onReplicas++
 	}
@@ -230,7 +232,7 @@ func (r *Router) dispatch(c *Call) {
 	}
 	pool, node := r.pools[c.To.Cluster], c.To.in(r.views[c.To.Cluster])
 	if node == "" {
-		c.bounce(detour{})
+		c.sendAgain(rejection{})
 		return
 	}
 	if c.onReplica {
@@ -294,7 +296,7 @@ func (r *Router) finish(c *Call, reply []byte) {
 		r.finishLate(c, reply)
 		return
 	}
-	fragile, bounced, onReplica := c.Fragile, c.detour != nil, c.onReplica
+	fragile, rejected, onReplica := c.Fragile, c.rejection != nil, c.onReplica
 	if c.Writes {
 		r.writes--
 		r.markInput(c.policy)
@@ -311,15 +313,15 @@ func (r *Router) finish(c *Call, reply []byte) {
 	if fragile {
 		r.fragile.remove()
 	}
-	if bounced {
-		r.bounced--
+	if rejected {
+		r.rejected--
 		r.resent--
 		r.recovery.Wake()
 	}
 	if r.pending == 0 {
 		r.becameIdle()
 	}
-	if r.pending == 0 || fragile || bounced || onReplica && r.onReplicas == 0 {
+	if r.pending == 0 || fragile || rejected || onReplica && r.onReplicas == 0 {
 		r.wake()
 	}
 }

@@ -223,7 +223,9 @@ func TestAReadThatGoesAroundAStalledReplicaCountsAsAskingForIt(t *testing.T) {
 	cluster := r.keys.Clusters[0]
 	r.Replicas = &Replicas{Pools: r.pools}
 	r.Follow(&snapshot.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica})
-	read := func() string { return string(r.Do(Call{Wire: resp.AppendCommand(nil, "GET", "k"), Stale: true})[0]) }
+	read := func() string {
+		return string(r.Do(Call{Wire: resp.AppendCommand(nil, "GET", "k"), ReplicaOK: true})[0])
+	}
 	devtest.Check(t, replica.Pause())
 	devtest.Eventually(t, func() error {
 		if read(); !cluster.Down(replica.Addr) {

@@ -105,7 +105,7 @@ func (r *Router) SendSplit(spec *command.Spec, args [][]byte, observe Observe, s
 	s.router, s.policy, s.waiter, s.calls = r, r.policy.PartialReads, outcome, resized(s.calls, len(s.parts))
 	for i, p := range s.parts {
 		c := &s.calls[i]
-		c.Wire, c.To, c.Writes, c.Stale, c.Fragile = p.wire, r.keys.Target(p.place), spec.Writes, stale, len(p.positions) > 1
+		c.Wire, c.To, c.Writes, c.ReplicaOK, c.Fragile = p.wire, r.keys.Target(p.place), spec.Writes, stale, len(p.positions) > 1
 		if observe != nil {
 			r.Track(c, p.observer(spec, args, observe))
 		}

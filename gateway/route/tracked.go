@@ -24,11 +24,11 @@ type Observe func(reads, writes [][]byte) Observer
 
 // Tracking is what a router needs for calls that have an Observer.
 type Tracking struct {
-	// Admitted, if not nil, returns the timer of such a call to a node, where the call has none of its own.
-	// Where it returns nil, Timer stands in. That may be nil too.
+	// Admitted, if not nil, returns the timer for a tracked call to a node, if the call has none of its own. If that is
+	// nil too, Timer is used, which may also be nil.
 	Admitted func(backend.Node) backend.Timer
 	Timer    backend.Timer
-	// NoTouch keeps such calls from changing idle times, and so all later ones on their connections.
+	// NoTouch keeps tracked calls from changing idle times. It stays on for all later calls on their connections.
 	NoTouch bool
 }
 
@@ -128,7 +128,7 @@ func (t *trackedCall) unwrap(reply, refusal []byte, replies [][]byte) {
 	if replies == nil {
 		// A node hears that the tenant's scripts are off before the gateway does. A fenced user is denied EXEC too.
 		if fenced(refusal) && bytes.Contains(refusal, []byte("'eval_ro'")) && !fenced(reply) {
-			defer t.call.contain()
+			defer t.call.recoverPanic()
 			t.denied = true
 			t.call.retryOrFail(scriptsChanging(), false)
 			return
@@ -140,7 +140,8 @@ func (t *trackedCall) unwrap(reply, refusal []byte, replies [][]byte) {
 		return
 	}
 	before, after := replies[len(replies)-1], replies[len(replies)-1]
-	if replies = replies[:len(replies)-1]; t.call.Writes {
+	replies = replies[:len(replies)-1]
+	if t.call.Writes {
 		before, replies = replies[0], replies[1:]
 	}
 	if refusal == nil {

@@ -21,9 +21,9 @@ type Transaction struct {
 	Database, began int
 	// Observe, if not nil, is asked about each block's keys from Uses.
 	Observe Observe
-	// Scope is that of its calls.
+	// Scope is the Scope of the transaction's calls.
 	Scope Scope
-	// Timer, if not nil, returns that of the calls to a node, which may be nil.
+	// Timer, if not nil, returns the timer for the calls to a node, which may be nil.
 	Timer func(backend.Node) backend.Timer
 }
 
@@ -69,7 +69,7 @@ func (b *block) wireOn(m *Map, cluster int) []byte {
 
 // step says where one command's reply comes from.
 type step struct {
-	known []byte // without any node
+	known []byte // known is a reply that needs no node.
 	from  []source
 	split *splitCommand
 	grew  Grew // nil unless the command is a tenant's script
@@ -133,8 +133,8 @@ func (t *Transaction) Leads(key []byte) bool {
 	return len(t.blocks) > 0 && t.blocks[0].placed && t.blocks[0].place == t.router.keys.Place(key)
 }
 
-// SetWire gives the last command, from Add or AddKeyless with no wire, as it is on a placement.
-// wire is not called before the transaction is sent.
+// SetWire sets how to encode the last command on a placement. That command must have been added with no wire, by Add or
+// AddKeyless. wire is not called before the transaction is sent.
 func (t *Transaction) SetWire(wire Rewire) {
 	b := &t.blocks[t.steps[len(t.steps)-1].from[0].block]
 	b.rewired = append(b.rewired, rewiredCommand{len(b.wire), wire})
@@ -227,7 +227,8 @@ func (t *Transaction) Run(watch *DedicatedConn) []byte {
 	var replies [][]byte
 	if watch != nil {
 		calls[0].Via = watch
-		if replies = t.router.Do(t.tracked(calls, 0, 1)...); resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
+		replies = t.router.Do(t.tracked(calls, 0, 1)...)
+		if resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
 			return replies[0]
 		}
 	}

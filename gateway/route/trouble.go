@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// Trouble is what has gone wrong with one of a client's commands. It goes with each of the command's
-// calls, since their replies are only bytes. Its methods do nothing where it is nil.
+// Trouble records why one of a client's commands failed or was delayed, for the metrics. Each of the command's calls
+// refers to it, because a reply is only bytes and does not carry its cause. Its methods do nothing on a nil Trouble.
 type Trouble struct {
 	// Cause is the latest failure, or nil.
 	Cause *refusal.Error
@@ -20,14 +20,14 @@ type Trouble struct {
 	Delay       time.Duration
 }
 
-// Note takes a failure. One that is the command's own fault never hides another.
+// Note records a failure. An error in the command itself never replaces another cause.
 func (t *Trouble) Note(cause *refusal.Error) {
 	if t != nil && (t.Cause == nil || cause.Reason != usage.CommandError) {
 		t.Cause = cause
 	}
 }
 
-// NotePart takes an error reply that is only part of the command's.
+// NotePart records an error that is only one part of the command's reply.
 func (t *Trouble) NotePart(reply []byte) {
 	if t == nil {
 		return

@@ -14,8 +14,8 @@ import (
 const (
 	// banFor is how long a script that stalled a node is refused.
 	banFor = time.Minute
-	// maxBans at once have all of the tenant's scripts refused, since a script
-	// that is built from its input has a new hash each time.
+	// While maxBans scripts are banned, all of the tenant's scripts are refused, because a script that is built from
+	// its input has a new hash each time.
 	maxBans = 3
 	// A script is banned once it has been stopped maxStops times within banFor. After
 	// maxTenantStops in that time, every script of the tenant's that is stopped is banned.
@@ -57,8 +57,8 @@ func (s *Store) keepsStopping(sha string) bool {
 // Ban refuses a script on this gateway now, and on the others soon. It does not block.
 func (s *Store) Ban(sha string) { s.banUntil(sha, time.Now().Add(banFor)) }
 
-// Pardon lifts a script's ban likewise.
-func (s *Store) Pardon(sha string) { s.banUntil(sha, time.Now()) }
+// Unban lifts a script's ban on this gateway now, and on the others soon. It does not block.
+func (s *Store) Unban(sha string) { s.banUntil(sha, time.Now()) }
 
 func (s *Store) banUntil(sha string, until time.Time) {
 	s.mu.Lock()
@@ -100,27 +100,28 @@ func (s *Store) shareBans() time.Duration {
 func (s *Store) KnowsBans() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.bansEra == s.era
+	return s.bansGeneration == s.generation
 }
 
-// DoubtBans makes KnowsBans false, since other gateways may have added bans unheard. It does not block.
-func (s *Store) DoubtBans() {
+// ExpireBans makes KnowsBans false, for when a signal from another gateway may have been missed. It does not block.
+func (s *Store) ExpireBans() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.bansEra = -1
+	s.bansGeneration = -1
 }
 
 // ReadBans asks the ledger for the bans of other gateways. It leaves any second attempt
 // to the background, so that scripts do not each wait for a ledger that is away.
 func (s *Store) ReadBans() {
-	era, asked := s.watch(), time.Now()
+	generation, asked := s.watch(), time.Now()
 	bans, answered := s.ledger.Bans()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.bansEra, s.unread = era, !answered; s.unread {
+	s.bansGeneration, s.unread = generation, !answered
+	if s.unread {
 		s.sharing.Within(retryAfter)
 	}
-	// The ledger has the last word, except on what it had yet to hear when it was asked.
+	// The ledger's list replaces this gateway's, except for bans that began after the ledger was asked.
 	if answered {
 		maps.DeleteFunc(s.bans, func(_ string, until time.Time) bool { return until.Add(-banFor).Before(asked) })
 	}

@@ -117,7 +117,8 @@ func anyCommandDefinitions() []string {
 		if !slices.Contains(handlers, handler) {
 			handlers = append(handlers, handler)
 		}
-		if fmt.Fprintf(&handling, " %s:%d", spec.Name, slices.Index(handlers, handler)+1); isPredicted {
+		fmt.Fprintf(&handling, " %s:%d", spec.Name, slices.Index(handlers, handler)+1)
+		if isPredicted {
 			handling.WriteByte('!')
 		}
 	}

@@ -14,7 +14,7 @@ type RunLimits struct {
 	Memory int64
 	Group  Group
 	Room   Room
-	// Databases is the quota of them.
+	// Databases is the tenant's quota of databases.
 	Databases int
 }
 
@@ -25,8 +25,8 @@ type Room struct {
 	// Shared makes Bytes the room of the whole group, which holds only if nothing
 	// else can run between its scripts.
 	Shared bool
-	// LastingBytes, unless 0, is the quota of a tenant that may hold more than that in keys which expire. What leaves
-	// such a key for one without an expiry then counts as stored anew.
+	// LastingBytes is 0 unless the tenant may borrow memory for keys that expire, and is then its own memory quota.
+	// Data that moves from a key with an expiry to one without then counts as newly stored.
 	LastingBytes int64
 }
 

@@ -1,10 +1,3 @@
-// Package script keeps each tenant's own Lua scripts, valid on every node and gateway.
-//
-// A node never runs a script as the tenant wrote it. The script is rewritten once, so that it
-// stops itself at the tenant's limits on time and memory, and is sent with a runtime in Lua. That
-// also confines its PUBLISH to the tenant's channels, keeps it to one hash tag on a sharded tenant,
-// marks every error that it produces, and says how much data it added. A script that keeps within
-// the limits has the results, errors and line numbers that it has on Valkey.
 package script
 
 import (
@@ -24,8 +17,8 @@ type Script struct {
 	SHA    string
 	Source []byte
 
-	// head is the rewritten script, which the runtime of either variant follows. confined
-	// checks the hash tag of each key, and free has no code for that.
+	// head is the rewritten script, which is followed by the runtime of one variant. The variant confined checks each
+	// key's hash tag, and free does not.
 	head           []byte
 	free, confined variant
 	databases      databaseUse

@@ -41,13 +41,13 @@ type Store struct {
 	mu     sync.RWMutex
 	cached map[string]*Script
 	bytes  int
-	// era rises when the cache is dropped. What was read from the ledger in an
-	// earlier one may have been flushed since, and is not cached.
-	era int
-	// bans holds when each ends. They were last asked for in bansEra, and are unread
-	// if that failed. unshared are those that other gateways have yet to hear of.
+	// generation rises when the cache is dropped. A script that was read from the ledger in an earlier generation may
+	// have been flushed since, so it is not cached.
+	generation int
+	// bans has the end of each ban, and unshared those that other gateways have yet to hear of. The ledger was last
+	// asked for its bans in bansGeneration, and unread says that it did not answer.
 	bans, unshared map[string]time.Time
-	bansEra        int
+	bansGeneration int
 	unread         bool
 	// stops are the latest runs on this gateway that were stopped at a limit, oldest first.
 	stops []stop
@@ -55,7 +55,7 @@ type Store struct {
 
 // NewStore returns a tenant's store. It connects to nothing until it is used.
 func NewStore(tenant snapshot.TenantID, limits Limits, l *ledger.Ledger, hub *pubsub.Hub, housekeeping func() *route.Router, migrating func() bool) *Store {
-	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, seed: maphash.MakeSeed(), bansEra: -1}
+	s := &Store{tenant: tenant, limits: limits, ledger: l, housekeeping: housekeeping, migrating: migrating, seed: maphash.MakeSeed(), bansGeneration: -1}
 	s.bans, s.unshared = make(map[string]time.Time), make(map[string]time.Time)
 	s.sharing = periodic.New(s.shareBans)
 	s.changed = hub.NewSignal("scripts", s.forget)
@@ -78,7 +78,7 @@ func (s *Store) Cached(sha string) *Script {
 // Find returns a script that is not Cached, or nil. That is also the answer while the
 // ledger is away, since clients then send the source, which needs no ledger.
 func (s *Store) Find(sha string, late time.Duration) *Script {
-	era := s.watch()
+	generation := s.watch()
 	source, found := s.ledger.Script(sha, late)
 	if !found {
 		return nil
@@ -87,7 +87,7 @@ func (s *Store) Find(sha string, late time.Duration) *Script {
 	if err != nil {
 		return nil // The client will send the source, and be told why.
 	}
-	return s.remember(script, era)
+	return s.remember(script, generation)
 }
 
 // Admit returns the script for EVAL, compiling it on the node that will run it.
@@ -105,7 +105,7 @@ func (s *Store) Admit(source []byte, keys [][]byte, late time.Duration) (*Script
 // can run without the ledger, so a silent one is left to answer in the background.
 func (s *Store) Keep(script *Script) {
 	const patience = 250 * time.Millisecond
-	era, stored := s.watch(), make(chan struct{})
+	generation, stored := s.watch(), make(chan struct{})
 	go func() {
 		defer close(stored)
 		s.durably(func() { s.ledger.PutScript(script.SHA, script.Source, false, s.limits.ScriptLimits) })
@@ -116,7 +116,7 @@ func (s *Store) Keep(script *Script) {
 		case <-time.After(patience):
 		}
 	}
-	s.remember(script, era)
+	s.remember(script, generation)
 }
 
 // Load returns the reply to SCRIPT LOAD.
@@ -125,7 +125,7 @@ func (s *Store) Load(source []byte) []byte {
 	if failed != nil {
 		return failed
 	}
-	era := s.watch()
+	generation := s.watch()
 	var stored bool
 	unsure := s.durably(func() { stored, failed = s.ledger.PutScript(script.SHA, source, true, s.limits.ScriptLimits) })
 	switch {
@@ -137,7 +137,7 @@ func (s *Store) Load(source []byte) []byte {
 		return resp.Errorf("ERR a tenant can load at most %d scripts, of %d bytes in all; remove them with SCRIPT FLUSH",
 			s.limits.Count, s.limits.Bytes)
 	}
-	return resp.AppendBulk(nil, s.remember(script, era).SHA)
+	return resp.AppendBulk(nil, s.remember(script, generation).SHA)
 }
 
 // Exists returns the reply to SCRIPT EXISTS.
@@ -158,13 +158,14 @@ func (s *Store) Flush() []byte {
 	return resp.OK()
 }
 
-// durably makes a change to the ledger that a switch will carry over, or returns an
-// error reply. A switch copies the scripts after it has fenced the tenant's users,
-// so a change counts if one of those still works after it.
+// durably makes a change to the ledger in such a way that a migration's switch carries it over, or returns an error
+// reply. A switch copies the scripts after it has fenced the tenant's users. So the change is safe if one of those
+// users still works afterwards, and is otherwise repeated on the new ledger.
 func (s *Store) durably(change func()) (failed []byte) {
 	for {
 		router := s.housekeeping()
-		if change(); !s.migrating() && !router.Replaced() {
+		change()
+		if !s.migrating() && !router.Replaced() {
 			return nil
 		}
 		reply := router.Do(route.Call{Wire: resp.AppendCommand(nil, "PING"), To: router.Map().Anywhere(), Scope: route.OnNode})[0]
@@ -217,18 +218,18 @@ func tooComplex(why string) []byte {
 	return resp.Errorf("ERR the script is too complex to run on a node that others share: %s; simplify it, or split it", why)
 }
 
-// watch makes sure that a change will be heard, and returns the present era.
+// watch makes sure that a change will be heard, and returns the present generation.
 func (s *Store) watch() int {
 	s.changed.Listen()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.era
+	return s.generation
 }
 
-func (s *Store) remember(script *Script, era int) *Script {
+func (s *Store) remember(script *Script, generation int) *Script {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if era != s.era || s.cached[script.SHA] != nil {
+	if generation != s.generation || s.cached[script.SHA] != nil {
 		return script
 	}
 	for sha, other := range s.cached {
@@ -250,5 +251,5 @@ func (s *Store) forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cached, s.bytes = nil, 0
-	s.era++
+	s.generation++
 }

@@ -9,8 +9,8 @@ import (
 	"example.com/leasehold/gateway/resp"
 )
 
-// requestBlock is the memory of a few consecutive requests of one client. A busy gateway has more
-// requests under way than its processor's cache holds, and reads them fastest where they lie in order.
+// requestBlock is the memory for a few consecutive requests of one client. A busy gateway has more requests under way
+// than fit in the processor's cache, and reads them fastest when they are adjacent.
 type requestBlock struct {
 	// used counts the requests that have been given out, and open those that are not yet freed.
 	used, open int
@@ -43,7 +43,8 @@ func (s *Session) freeRequest(r *Request) {
 		pool.Put(r.pooled)
 	}
 	*r = Request{}
-	if b.open--; b.open > 0 {
+	b.open--
+	if b.open > 0 {
 		return
 	}
 	if s.block == b {

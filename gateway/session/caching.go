@@ -30,8 +30,9 @@ type Caching struct {
 	Prefixes []string
 	// Asked says that CLIENT CACHING makes an exception of the next command, other than a CLIENT one.
 	Asked bool
-	// apart says that the present command takes other connections than the rest, so the next must wait for it.
-	apart bool
+	// usesOtherConns says that the present command goes over other connections than the client's usual ones, so the
+	// next command must wait for its reply.
+	usesOtherConns bool
 	// reads is nil until a read has been noted on the session's present pools.
 	reads *tracking.Client
 	// sink is nil while Mode is TrackingOff.
@@ -48,7 +49,7 @@ type Use struct {
 	Keys [][]byte
 	// Cached says that the client may cache what it reads.
 	Cached, Writes bool
-	// Untrackable says that no node can be Asked to track the keys.
+	// Untrackable says that no node can be asked to track the keys.
 	Untrackable bool
 }
 
@@ -64,7 +65,7 @@ func (s *Session) Observe(u Use) route.Observe {
 	if s.Caching.Mode == TrackingBroadcast {
 		return nil
 	}
-	// Without scripts, the calls go as another user, who is given only reads.
+	// While scripts are off, tracked calls go as the housekeeping user, which is trusted only with reads.
 	if u.Untrackable || !tracking.Fits(u.Keys) || !s.Policy.Scripts && u.Writes {
 		if u.Cached {
 			s.Caching.sink.Push(tracking.Invalidate(keyspace.Distinct(u.Keys)...))
@@ -72,8 +73,8 @@ func (s *Session) Observe(u Use) route.Observe {
 		return nil
 	}
 	if !s.Policy.Scripts {
-		s.Settle()
-		s.Caching.apart = true
+		s.Drain()
+		s.Caching.usesOtherConns = true
 	}
 	if s.Caching.reads == nil {
 		s.Caching.reads = s.Tenant.Tracking.Join(s.Caching.sink)

@@ -40,13 +40,13 @@ func (s *Session) openDatabases(indexes []int, retry time.Duration) (refused *re
 // Select changes to a database that the tenant has.
 func (s *Session) Select(index int) {
 	if index != s.Database {
-		s.Settle() // It has other connections, and a MOVE may be on its way there.
+		s.Drain() // The new database has other connections, and an earlier MOVE may be on its way there.
 		s.Database, s.Router.Database = index, index
 	}
 }
 
-// CloseInWrongDatabase closes the connection after the replies so far. It is for a client that would take itself to be in
-// another database than it is: several libraries ignore the error of a SELECT, and carry on.
+// CloseInWrongDatabase closes the connection after the replies so far. It is called when the client may believe that it
+// is in another database than it is: several libraries ignore the error of a SELECT, and carry on.
 func (s *Session) CloseInWrongDatabase() { s.Conn.Leave(connection.NoDatabase) }
 
 // FlushTargets returns the databases that a FLUSHDB in one, or a FLUSHALL, empties.

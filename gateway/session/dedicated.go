@@ -19,7 +19,7 @@ func (r *Request) runBlocking() {
 		return
 	}
 	defer blocked.Remove(keys)
-	s.Settle() // Earlier commands are on another connection.
+	s.Drain() // Earlier commands are on another connection.
 	invalidation := s.cancelRead(call.Wire)
 	dedicated := s.Router.Dedicate()
 	call.Via = dedicated
@@ -35,7 +35,7 @@ func (r *Request) runBlocking() {
 func (s *Session) AwaitBlocked(call *route.Call) {
 	dedicated := call.Via
 	s.Router.Send(call)
-	s.Describe(true)
+	s.UpdateInfo(true)
 
 	// Reading ahead reuses the command's buffer.
 	clear(s.Request.Keys)
@@ -43,13 +43,13 @@ func (s *Session) AwaitBlocked(call *route.Call) {
 	s.Task.On(s.Request.stopTiming)
 	watch := s.Conn.WatchBlocked()
 	s.Router.DrainWhile(func() {
-		if watch.Look() {
+		if watch.Poll() {
 			dedicated.Abandon()
 		}
 	})
 	watch.Stop()
 	s.nextBatch(s.Now())
-	s.Describe(false)
+	s.UpdateInfo(false)
 }
 
 // pinStreams returns an XREAD with each $ replaced by the ID that it stands for now.
@@ -76,9 +76,9 @@ const hugeRequest = 8 << 20
 // buffer of a huge request for a while, and counts it towards the limit at which
 // it closes that connection, on which the tenant's other clients would be.
 func (s *Session) sendAlone(call *route.Call) {
-	s.Settle()
+	s.Drain()
 	call.Via = s.Router.Dedicate()
 	defer call.Via.Abandon()
 	s.Router.Send(call)
-	s.Settle()
+	s.Drain()
 }

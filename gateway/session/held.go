@@ -9,13 +9,13 @@ import (
 // leastHold is the shortest wait that counts. Asking a policy off the loop can take nearly as long by itself.
 const leastHold = time.Millisecond
 
-// hold is how long a command has been held up, and why. It is zero for one that has not been.
+// hold is how long a command has been held up by a limit, and by which. It is zero for a command that has not waited.
 type hold struct {
 	reason usage.Reason
 	time   time.Duration
 }
 
-// add adds a wait. If the one before had another reason, it is replaced and returned.
+// add adds a wait. If the previous wait had another reason, add starts afresh and returns the previous one.
 func (h *hold) add(reason usage.Reason, d time.Duration) (replaced hold) {
 	if h.reason != reason {
 		replaced, *h = *h, hold{reason: reason}
@@ -40,8 +40,8 @@ func (s *Session) HeldUp(reason usage.Reason, d time.Duration) {
 	})
 }
 
-// stopTiming ends the latency of a command that is about to block for as long as it has asked to. One that was
-// not held up has none. It must be called on the loop.
+// stopTiming stops measuring the latency of a command that is about to block for as long as the client asked. It counts
+// the time so far only if the command was held up. It must be called on the loop.
 func (r *Request) stopTiming() {
 	if s := r.session; r.held.time > 0 && !r.arrived.IsZero() && !r.answered {
 		s.tally.countLatency(s.Now().Sub(r.arrived))

@@ -57,7 +57,8 @@ func (r *Request) record(reply []byte, now time.Time, keys ...sampledKey) {
 	}
 }
 
-// useOf returns what a command did with a key, given its reply for that key. A command that is queued has yet to give one.
+// useOf returns what a command did with a key, given its reply for that key. A command that was only queued has no such
+// reply.
 func (r *Request) useOf(value []byte) hitrate.Use {
 	switch spec := r.Spec; {
 	case spec.Replaces:

@@ -10,19 +10,18 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// ownWrites is what keeps the hot key cache from hiding a client's writes from
-// it. An entry knows of a write that names its key. It does not know of a script
-// or a flush, nor of a write that began before the key was Cached: after those
-// the client takes only replies that were read later.
+// ownWrites keeps the hot key cache from hiding a client's own writes from it. A cache entry knows of a write that
+// names its key. It does not know of a script, a flush, or a write that began before the key was cached. After one of
+// those, the client takes only cached replies that were read later.
 type ownWrites struct {
 	set *hotkey.Set
-	// last and unknown are positions among the session's commands: of its last
-	// write, and of the last that entries may not know of, or 0.
-	last, unknown connection.Place
+	// last is the position of the client's last write. unknown is that of the last write that entries may not know of,
+	// or 0. since is when that write was seen to be answered.
+	last, unknown connection.Position
 	since         time.Time
 }
 
-// KeepKey leaves one of a command's keys with its request, for the tracker of hot keys and the hit-rate curve.
+// KeepKey copies one of the command's keys into the request, for the hot key tracker and the hit-rate curve.
 func (r *Request) KeepKey() {
 	keys := r.Keys
 	if len(keys) == 0 {
@@ -47,12 +46,12 @@ func (r *Request) FromCache() (answered bool) {
 		own.set, own.unknown = set, own.last
 	}
 	if spec.RunsTransaction || spec.Writes || s.MayWrite(spec) {
-		own.last = r.place
+		own.last = r.position
 		if set == nil {
 			return false
 		}
 		if spec.Handling == command.Handled {
-			own.unknown = r.place
+			own.unknown = r.position
 		}
 		if spec.RunsTransaction && s.Multi != nil {
 			keys = s.writtenKeys(s.Multi)

@@ -13,8 +13,8 @@ func (s *Session) Info() tenant.ClientInfo {
 	return s.info
 }
 
-// Describe brings Info up to date.
-func (s *Session) Describe(blocked bool) {
+// UpdateInfo brings Info up to date.
+func (s *Session) UpdateInfo(blocked bool) {
 	i := &s.info
 	was := i.Type()
 	s.infoMu.Lock()
@@ -33,11 +33,11 @@ func (s *Session) Describe(blocked bool) {
 	if i.Type() != was {
 		s.Tenant.Clients.Changed()
 	} else {
-		s.Tenant.Clients.Stirred()
+		s.Tenant.Clients.NoteActivity()
 	}
 }
 
-// ID returns the client's.
+// ID returns the client's ID, as CLIENT ID gives it.
 func (s *Session) ID() int64 { return s.info.ID }
 
 // Relabel changes the texts in Info.
@@ -63,7 +63,7 @@ func (s *Session) updateSender() {
 	s.sender = &usage.Sender{Address: s.info.Addr, Name: s.info.Name, Credential: s.Credential.ID}
 }
 
-// lastSender is for any goroutine.
+// lastSender returns the client's address, name and credential. Any goroutine may call it.
 func (s *Session) lastSender() *usage.Sender {
 	s.infoMu.Lock()
 	defer s.infoMu.Unlock()

@@ -14,13 +14,14 @@ import (
 // listingDelay is a little more than it takes other gateways to list a new connection, or drop one. listingPoll is the time between looks.
 const listingDelay, listingPoll = 1200 * time.Millisecond, 100 * time.Millisecond
 
-// invalidations is where a tracking client's go. It is a tracking.Listener, and is safe for concurrent use.
+// invalidations sends a tracking client's invalidations to the client, or to the connection that it redirects to. It is
+// a tracking.Listener, and is safe for concurrent use.
 type invalidations struct {
 	conn   *connection.Conn
 	tenant *tenant.Tenant
-	// pushes says that the client is in RESP3, without which it can be sent nothing itself.
+	// pushes says that the client is in RESP3. One in RESP2 cannot be sent pushes itself.
 	pushes atomic.Bool
-	// redirect is nil unless they go to another connection.
+	// redirect is nil unless the invalidations go to another connection.
 	redirect atomic.Pointer[redirection]
 	// releaseEvents is nil unless the client is in BCAST mode. It is the session's own.
 	releaseEvents func()
@@ -29,10 +30,11 @@ type invalidations struct {
 // redirection is the way to the connection that a client has named in REDIRECT.
 type redirection struct {
 	id int64
-	// local is nil unless that is on this gateway. relay reaches it wherever it is, while it is subscribed.
+	// local is the target if it is on this gateway, or nil. relay reaches the target on any gateway, while it is
+	// subscribed.
 	local tenant.Client
 	relay *tracking.Relay
-	// broken says that it has gone.
+	// broken says that the target has disconnected.
 	broken atomic.Bool
 }
 
@@ -48,7 +50,7 @@ func (i *invalidations) Push(push []byte) {
 func (i *invalidations) send(to *redirection, push []byte) {
 	switch {
 	case to.broken.Load() || to.local != nil && !i.tenant.Clients.Has(to.local):
-		i.breakOff(to)
+		i.markBroken(to)
 	case to.local != nil && to.local.Info().Protocol == int(resp.V3):
 		to.local.Push(push)
 	default:
@@ -56,18 +58,19 @@ func (i *invalidations) send(to *redirection, push []byte) {
 	}
 }
 
-func (i *invalidations) breakOff(to *redirection) {
+func (i *invalidations) markBroken(to *redirection) {
 	to.broken.Store(true)
 	if i.pushes.Load() {
 		i.conn.Push(resp.AppendInt(resp.AppendBulk(resp.V3.AppendPush(nil, 2), "tracking-redir-broken"), to.id))
 	}
 }
 
-// Disabled closes the connection, which is the one way to tell a client that it must cache no more.
+// Disabled closes the connection, which is the only way to tell a client that it must stop caching.
 func (i *invalidations) Disabled() { i.conn.End(connection.NoTracking) }
 
-// listed returns a connection of the tenant's on any gateway, and waits a while for one that is not there.
-func listed(t *tenant.Tenant, id int64, patience time.Duration) (_ tenant.ClientInfo, found bool, failed []byte) {
+// findClient returns the tenant's connection with an ID on any gateway. It waits up to patience for one that is not
+// listed yet.
+func findClient(t *tenant.Tenant, id int64, patience time.Duration) (_ tenant.ClientInfo, found bool, failed []byte) {
 	for end := time.Now().Add(patience); ; time.Sleep(listingPoll) {
 		infos, failed := t.Clients.List()
 		if at := slices.IndexFunc(infos, func(info tenant.ClientInfo) bool { return info.ID == id }); at >= 0 {
@@ -88,7 +91,7 @@ func (s *Session) CheckRedirect(id int64) (failed []byte) {
 	var info tenant.ClientInfo
 	s.Block(Free, func() {
 		if subscribed, failed = s.Tenant.Hub.TakesRedirects(id); !subscribed && failed == nil {
-			info, found, failed = listed(s.Tenant, id, listingDelay)
+			info, found, failed = findClient(s.Tenant, id, listingDelay)
 		}
 	})
 	switch {
@@ -134,8 +137,8 @@ func (s *Session) redirect(id int64) {
 			sent, heard := t.Hub.Redirect(id, keys)
 			if sent && !heard && next.local == nil && !next.broken.Load() {
 				time.Sleep(listingDelay)
-				if _, found, failed := listed(t, id, 0); !found && failed == nil {
-					sink.breakOff(next)
+				if _, found, failed := findClient(t, id, 0); !found && failed == nil {
+					sink.markBroken(next)
 				}
 			}
 			return sent
@@ -174,5 +177,5 @@ func (s *Session) StopTracking() {
 		s.Tenant.Broadcast.Set(sink, nil)
 		s.Block(Free, sink.releaseEvents)
 	}
-	s.Caching = Caching{apart: s.Caching.apart}
+	s.Caching = Caching{usesOtherConns: s.Caching.usesOtherConns}
 }

@@ -7,9 +7,9 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// awaitSwitch keeps a write of a mirrored tenant from meeting the fence. Its copy would
-// reach the new side first, and it would then run there on top of that. After half of
-// the deadline it goes ahead all the same.
+// awaitSwitch holds a mirrored tenant's write until a switch is over. If the write met the fence, its mirrored copy
+// would reach the new side first, and the write would then run there a second time. After half of the deadline the
+// write goes ahead anyway.
 func (s *Session) awaitSwitch(spec *command.Spec) {
 	replaced := s.pools.Switching()
 	if replaced == nil || !spec.Writes && !s.MayWrite(spec) && !spec.RunsTransaction {

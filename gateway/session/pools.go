@@ -7,8 +7,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Speak changes the protocol.
-func (s *Session) Speak(version resp.Version) {
+// SetProtocol changes the version of RESP.
+func (s *Session) SetProtocol(version resp.Version) {
 	if version == s.Version {
 		return
 	}
@@ -20,10 +20,10 @@ func (s *Session) Speak(version resp.Version) {
 	}
 }
 
-// choosePools takes the connections that suit the placement, credential and protocol.
-// What was watched or tracked on the last ones cannot be vouched for any more.
+// choosePools makes a router on the connections that suit the placement, credential and protocol. Watches and tracked
+// keys on the old connections are invalidated.
 func (s *Session) choosePools() {
-	s.Settle()
+	s.Drain()
 	wrote := s.Router != nil && len(s.Router.Written()) > 0
 	s.leavePools()
 	s.pools = s.Tenant.ClientPools(s.Credential.ReadOnly, s.Version)
@@ -47,28 +47,28 @@ func (s *Session) leavePools() {
 	if s.pools == nil {
 		return
 	}
-	s.Settle()
+	s.Drain()
 	s.mirroring.Drain() // After a switch, these writes are on their way to the keys themselves.
 	s.Watch.Spoil()
 	s.ForgetReads()
 	s.pools, s.Router, s.mirroring = nil, nil, nil
 }
 
-// Housekeeping returns the tenant's, for the session's own task.
+// Housekeeping returns a router as the tenant's housekeeping user, for the session's own task.
 func (s *Session) Housekeeping() *route.Router {
 	router := s.Tenant.Housekeeping()
 	router.Task = s.Task
 	return router
 }
 
-// changeLoop moves the client to the loop that its tenant wants it on, unless something of
-// its own is tied to a connection of this one.
+// changeLoop moves the client to the loop that its tenant wants it on. It stays while it watches keys, or has a write
+// that timed out and may yet run, since both are tied to a connection of this loop.
 func (s *Session) changeLoop() {
 	movable := func() bool { return s.Watch == nil && s.Router.Movable() && s.mirroring.Movable() }
 	if !movable() {
 		return
 	}
-	s.Settle()
+	s.Drain()
 	s.mirroring.Drain()
 	if movable() {
 		s.Router.ForgetConns()

@@ -25,9 +25,9 @@ type Request struct {
 	Spec *command.Spec
 	// Starting is nil after End.
 	*Starting
-	// Silent says that the client wants no reply, and Waived that the reply's bytes are not charged.
-	Silent, Waived bool
-	// admitted says that the command runs. The request's memory is reused once it has both ended and been answered.
+	// Silent says that the client wants no reply, and Uncharged that the reply's bytes do not count against the quota.
+	Silent, Uncharged bool
+	// admitted says that the tenant's limits have let the command through, and answered that it has its reply.
 	admitted, answered bool
 	// failed says that it has been counted as an error.
 	failed bool
@@ -35,12 +35,12 @@ type Request struct {
 	Credit  memory.Receipt
 	writing []*hotkey.Entry
 
-	session *Session
-	block   *requestBlock
-	tenant  *tenant.Tenant // nil before sign-in
-	sender  *usage.Sender
-	place   connection.Place
-	size    int // of the command
+	session  *Session
+	block    *requestBlock
+	tenant   *tenant.Tenant // nil before sign-in
+	sender   *usage.Sender
+	position connection.Position
+	size     int // of the command
 	// The command's latency runs from arrived, and its own time from started. Each is zero where that is not counted.
 	arrived, started time.Time
 	held             hold
@@ -65,8 +65,8 @@ type Request struct {
 type Starting struct {
 	resp.Request
 	Keys [][]byte
-	// Ticket is the command's admission to its node, or nil if it needs none. SplitTickets stand in
-	// for it where the command is split, and its parts take digests. End releases both.
+	// Ticket is the command's admission to its node, or nil if it needs none. A transaction, or a split command whose
+	// parts take digests, has SplitTickets instead, one for each node. End releases both.
 	Ticket       *nodetime.Ticket
 	SplitTickets nodetime.Tickets
 	// Unsure are the writes that must be measured after the command.
@@ -81,7 +81,8 @@ type UnsureWrite struct {
 	Database int
 }
 
-// MaybeSlow returns the command as the tenant's slow log watches it. End lets go of that.
+// MaybeSlow starts timing the command for the tenant's slow log, unless that has begun, and returns the log's record of
+// it.
 func (r *Request) MaybeSlow() *slowlog.Command {
 	if r.slow == nil {
 		r.slow = r.tenant.SlowLog.Watch(r.Spec, r.Args, r.Keys, r.sender)
@@ -89,8 +90,9 @@ func (r *Request) MaybeSlow() *slowlog.Command {
 	return r.slow
 }
 
-// Begin gives a command its place among the replies, once it may start. It must be called on the loop, and
-// the request must End. known is false where spec is nil, or the parent of an unknown subcommand.
+// Begin returns the request for a command, and reserves its position among the replies. It may wait first. It must be
+// called on the loop, and the caller must End the request. known is false if spec is nil, or is the parent of an
+// unknown subcommand.
 func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Request {
 	if known {
 		s.last, s.Publishing = spec, s.Publishing && spec.Publishes
@@ -105,7 +107,7 @@ func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Requ
 	r := s.newRequest()
 	r.Spec, r.Starting, r.Silent = spec, &s.starting, s.Replies != RepliesOn
 	r.Args, r.Wire, r.Keys = req.Args, req.Wire, s.keyRoom[:0]
-	r.session, r.tenant, r.sender, r.place, r.size = s, s.Tenant, s.sender, place, len(req.Wire)
+	r.session, r.tenant, r.sender, r.position, r.size = s, s.Tenant, s.sender, place, len(req.Wire)
 	if s.Batch.held.time > 0 {
 		r.held, r.arrived = s.Batch.held, s.Batch.arrived
 	}
@@ -114,7 +116,7 @@ func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Requ
 	}
 	if known && s.Router != nil {
 		s.Router.Command, s.Router.Trouble, s.Router.Bulky = spec.Name, &r.Trouble, s.Conn.Bulky(route.BulkBytes)
-		if spec.Writes { // Not every write is a call on this router that says so.
+		if spec.Writes { // Some writes do not go through this router as a call with Writes set.
 			s.Router.NoteWrite()
 		}
 	}
@@ -122,7 +124,7 @@ func (s *Session) Begin(spec *command.Spec, known bool, req *resp.Request) *Requ
 	return r
 }
 
-// prepare brings the session up to date with its tenant. With known, s.last is the command to come.
+// prepare brings the session up to date with its tenant before a command. If known is true, s.last is that command.
 func (s *Session) prepare(known bool) {
 	if known {
 		s.awaitWarmUp(s.last)
@@ -184,9 +186,9 @@ func (r *Request) Forward() {
 		u = Use{Keys: r.Keys, Cached: spec.Reads && s.Caching.Wanted(), Writes: spec.Writes, Untrackable: spec.ReadsUsage}
 	}
 	// A cursor is good on one node only, and TOUCH is for the primary's idle times.
-	call.Stale = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && !spec.MarksUsed && !spec.ScansKey() && s.ReadsReplicas()
+	call.ReplicaOK = spec.Reads && !u.Cached && call.Wait == 0 && len(r.Keys) > 0 && s.Watch == nil && !spec.MarksUsed && !spec.ScansKey() && s.ReadsReplicas()
 	if !together {
-		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.Stale, r)
+		s.Router.SendSplit(spec, r.Args, s.Observe(u), call.ReplicaOK, r)
 		return
 	}
 	call.Wire = r.keepWire()
@@ -232,9 +234,9 @@ func (r *Request) send(u Use) {
 // End lets go of what the command holds only while it is being started. It must be called on the loop.
 func (r *Request) End() {
 	s := r.session
-	if s.Caching.apart {
-		s.Caching.apart = false
-		s.Settle()
+	if s.Caching.usesOtherConns {
+		s.Caching.usesOtherConns = false
+		s.Drain()
 	}
 	if r.Ticket != nil {
 		r.Ticket.Release()
@@ -276,10 +278,11 @@ func (r *Request) Reply(reply []byte) {
 // Grow adds to the size of the command, where nodes are sent more than the client sent.
 func (r *Request) Grow(bytes int) {
 	r.size += bytes
-	r.session.Conn.Grow(r.place, bytes)
+	r.session.Conn.Grow(r.position, bytes)
 }
 
-// complete gives back what the command held before its client can know that it ran.
+// complete counts the reply and gives it to the connection. It first releases the command's memory credit and cache
+// entries, so that the client's next command finds them up to date.
 func (r *Request) complete(reply []byte, fromNode bool) {
 	s := r.session
 	if !r.Credit.Empty() {
@@ -294,7 +297,7 @@ func (r *Request) complete(reply []byte, fromNode bool) {
 		r.countFailure(reply)
 	}
 	s.tally.count(r, reply, s.Task.Loop().Now(), fromNode)
-	s.Conn.Reply(r.place, reply, r.Silent)
+	s.Conn.Reply(r.position, reply, r.Silent)
 	r.answered = true
 	if r.Starting == nil {
 		s.freeRequest(r)
@@ -316,8 +319,8 @@ func (r *Request) countFailure(reply []byte) {
 	r.tenant.Failed(r.Spec, cause, r.sender)
 }
 
-// Emptied records a FLUSHDB or a FLUSHALL that the request has run in a database, or may have if it failed.
-func (r *Request) Emptied(spec *command.Spec, database int, failed bool) {
+// RecordFlush records a FLUSHDB or FLUSHALL for the usage report. If failed is true, the flush may have run in part.
+func (r *Request) RecordFlush(spec *command.Spec, database int, failed bool) {
 	r.tenant.Flushes.Note(usage.Flush{At: time.Now(), Command: spec.Name, Database: database, Failed: failed, Count: 1, Sender: r.sender.Reportable()})
 }
 

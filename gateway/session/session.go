@@ -1,8 +1,3 @@
-// Package session is what the gateway knows of one client: who it is, the state that its
-// commands have left, and the way to its tenant's nodes. Package handler serves commands with it.
-//
-// A Session belongs to its connection's task. Its methods work on the loop and off it, unless
-// they say otherwise. What may block must go through Block.
 package session
 
 import (
@@ -76,19 +71,19 @@ type Session struct {
 	// signInTimer is nil after sign-in.
 	signInTimer *time.Timer
 
-	// What commands have left.
+	// The state that earlier commands have left.
 	Version resp.Version
 	// Database is the index of the one that is selected.
 	Database   int
 	Replies    ReplyMode
 	Executing  bool         // inside EXEC
-	Publishing bool         // no command but PUBLISH can be under way
+	Publishing bool         // Only PUBLISH commands can be under way.
 	Multi      *Transaction // nil outside MULTI
 	Watch      *Watch       // nil unless WATCH was sent
 	Subscriber *pubsub.Subscriber
 	Caching    Caching
 	ownWrites  ownWrites
-	// lowerBarrier, if not nil, lowers the barrier that the session's subscribing raised.
+	// lowerBarrier is nil unless the session has raised its tenant's subscribe barrier.
 	lowerBarrier func()
 
 	// Request is the present command, and nil between commands. last is the latest known one.
@@ -137,7 +132,7 @@ func addrText(addr netip.AddrPort) string {
 // Dismiss closes the connection for the tenant. Any goroutine may call it.
 func (s *Session) Dismiss(why tenant.Dismissal) { s.Conn.End(connection.Reason(why)) }
 
-// Push is the connection's.
+// Push sends the client a push. Any goroutine may call it.
 func (s *Session) Push(push []byte) { s.Conn.Push(push) }
 
 // Held returns the memory that the client's earlier commands still take.

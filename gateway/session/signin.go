@@ -31,7 +31,7 @@ func (s *Session) stopSignInTimer() {
 	}
 }
 
-// setLimits also says whose the replies that follow are.
+// setLimits sets the connection's limits, and counts the replies that follow for the session's present tenant.
 func (s *Session) setLimits(request resp.Limits, replyBytes int) {
 	s.Task.On(func() {
 		s.tally.publish(0, 0)
@@ -54,7 +54,7 @@ func (s *Session) SignIn(user, secret []byte, name string) (failed []byte) {
 	case !ok:
 		return s.wrongSecret()
 	case grant.Tenant.Config().Suspended:
-		return s.turnAway(grant, name, refusal.New(refusal.NoPerm, "an admin has suspended this tenant; its keys are kept, and the console says why"))
+		return s.refuseSignIn(grant, name, refusal.New(refusal.NoPerm, "an admin has suspended this tenant; its keys are kept, and the console says why"))
 	case grant.Tenant != s.Tenant:
 		if failed := s.moveTo(grant, name); failed != nil {
 			return failed
@@ -70,7 +70,7 @@ func (s *Session) SignIn(user, secret []byte, name string) (failed []byte) {
 	}
 	s.stopSignInTimer()
 	s.setLimits(s.Limits.Request, s.Limits.ReplyBytes)
-	defer s.Describe(false)
+	defer s.UpdateInfo(false)
 	if selected != s.Database { // Valkey keeps the database for another user, and so this does for another tenant.
 		if refused, _ := s.OpenDatabase(int64(selected)); refused != nil {
 			s.CloseInWrongDatabase()
@@ -81,8 +81,8 @@ func (s *Session) SignIn(user, secret []byte, name string) (failed []byte) {
 	return nil
 }
 
-// turnAway counts a sign-in that a tenant does not take, and returns its reply.
-func (s *Session) turnAway(grant tenant.Grant, name string, refused *refusal.Error) []byte {
+// refuseSignIn counts a sign-in that is refused although its secret is right, and returns the error reply.
+func (s *Session) refuseSignIn(grant tenant.Grant, name string, refused *refusal.Error) []byte {
 	grant.Tenant.Failed(s.Request.Spec, refused, &usage.Sender{Address: s.info.Addr, Name: cmp.Or(name, s.info.Name), Credential: grant.Credential.ID})
 	return refused.Reply()
 }
@@ -104,7 +104,7 @@ func (s *Session) moveTo(grant tenant.Grant, name string) (failed []byte) {
 		if s.Tenant == nil {
 			s.Conn.Leave(connection.OverQuota)
 		}
-		return s.turnAway(grant, name, refusal.By(usage.ConnectionQuota, refusal.Generic, "max number of clients reached"))
+		return s.refuseSignIn(grant, name, refusal.By(usage.ConnectionQuota, refusal.Generic, "max number of clients reached"))
 	}
 	if !t.Clients.Join(s, grant.Credential.ID) {
 		t.Shares.Leave()

@@ -23,22 +23,25 @@ type tally struct {
 	hits, misses int64
 	// onKeys says that one of the replies was to a command on keys.
 	onKeys bool
-	// queued counts the replies of nodes to commands that are always quick, and queuedFor is their time.
+	// queued counts nodes' replies to commands that are always quick, and queuedFor is their total time, nearly all of
+	// it in queues.
 	queued    int
 	queuedFor time.Duration
 	// free is the bytes of replies, not yet sent, that are not to be charged.
 	free int
-	// run counts the latest replies, which all fell in one bucket of latency.
+	// run counts the latest consecutive replies that fell in the same bucket of latency, and waited is their total
+	// latency.
 	bucket int
 	run    int64
 	waited time.Duration
-	// holds counts the latest commands that were held up, all for one reason, and held has their time together.
+	// holds counts the latest consecutive commands that were held up for the same reason, and held has their total
+	// time.
 	holds int64
 	held  hold
-	// commands counts the replies by their commands, in its first kinds places.
+	// commands counts the replies to each command. Its first kinds elements are in use.
 	commands [2]metrics.NamedCount
 	kinds    int
-	// The next sample for the tracker is in skip replies, and stands for gap.
+	// The hot key tracker's next sample is taken after skip more replies, and stands for gap replies.
 	skip, gap int
 }
 
@@ -67,7 +70,7 @@ func (t *tally) count(r *Request, reply []byte, now time.Time, fromNode bool) {
 	}
 	if r.admitted {
 		t.countValues(r.Spec, reply)
-	} else if r.Waived && !r.Silent {
+	} else if r.Uncharged && !r.Silent {
 		t.free += len(reply)
 	}
 	if r.keyCount > 0 {
@@ -155,7 +158,7 @@ func (t *tally) countValues(spec *command.Spec, reply []byte) {
 	}
 }
 
-// foundValue reports whether a reply is a hit. counts is false where it is no miss either.
+// foundValue reports whether a reply is a hit. counts is false if it is neither a hit nor a miss.
 func foundValue(spec *command.Spec, reply []byte) (found, counts bool) {
 	if !spec.Reads || len(spec.KeySpecs) == 0 || len(reply) < 2 || reply[0] == '-' || reply[0] == ':' || reply[0] == '+' {
 		return false, false
@@ -171,7 +174,8 @@ func (t *tally) sample(r *Request, size int) {
 			t.gap = t.tenant.Hot.Gap()
 			t.skip = t.gap
 		}
-		if t.skip--; t.skip > 0 {
+		t.skip--
+		if t.skip > 0 {
 			return
 		}
 		sample.Commands, t.gap = t.gap, 0
@@ -186,8 +190,8 @@ func (t *tally) endRun() {
 	}
 }
 
-// publish hands on the counts, and charges for the bytes that were sent and for deliveries. Each of
-// those is a batch of pushes, and so a write on a node that no command has paid for.
+// publish adds the counts to the tenant's totals, and charges the quota for the bytes sent and for deliveries. A
+// delivery is a batch of pushes, which cost a node a write that no command has paid for.
 func (t *tally) publish(sent, deliveries int) {
 	if t.tenant == nil {
 		return
@@ -224,7 +228,7 @@ func (s *Session) Flushed(bytes, deliveries int) { s.tally.publish(bytes, delive
 
 // PublishCounts adds all that the client's earlier commands have done to the tenant's figures, once they are answered.
 func (s *Session) PublishCounts() {
-	s.Settle()
+	s.Drain()
 	s.Task.On(func() { s.tally.publish(0, 0) })
 }
 
@@ -252,5 +256,5 @@ func (s *Session) publishCounts() {
 		t.Metrics.Operations.Add(int64(counts.operations))
 		s.unpublished = commandCounts{}
 	}
-	s.Describe(false)
+	s.UpdateInfo(false)
 }

@@ -23,7 +23,7 @@ type Transaction struct {
 	// Database is the one that the next command will run in. Selects says that the client has asked for another than it began in.
 	Database int
 	Selects  bool
-	// Place is that of its keys so far, where it must have only one. Placed is false until it has any.
+	// Place is where the keys so far are, on a sharded tenant. Placed is false until there is a key.
 	Place  route.Place
 	Placed bool
 	// Refused is nil unless the gateway has spoiled it for a reason that Valkey would not have had.
@@ -41,7 +41,8 @@ type Queued struct {
 type Watch struct {
 	Conn  *route.DedicatedConn
 	Place route.Place
-	// Database is that of Conn. Keys are by their own, each once, and First is one of them.
+	// Database is the database of Conn. Keys has the watched keys by database, each once, and First is the first of
+	// them.
 	Database int
 	Keys     map[int][][]byte
 	First    []byte
@@ -89,7 +90,8 @@ func (w *Watch) Spoil() {
 // DropWatch forgets the watched keys. It returns the watch, which may be nil.
 func (s *Session) DropWatch() *Watch {
 	w := s.Watch
-	if s.Watch = nil; w != nil {
+	s.Watch = nil
+	if w != nil {
 		s.Tenant.Blocked.Remove(w.Count())
 	}
 	return w

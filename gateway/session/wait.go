@@ -23,7 +23,7 @@ type Batch struct {
 type Charge uint8
 
 const (
-	// Free waits come out of none. They are for earlier commands, or have a deadline of their own.
+	// Free waits come out of no deadline. They wait for earlier commands, or have a deadline of their own.
 	Free Charge = iota
 	// ToCommand waits come out of the present command's deadline.
 	ToCommand
@@ -31,8 +31,9 @@ const (
 	ToBatch
 )
 
-// Wait is how a session waits for anything but room for its replies and the order of its calls. It brings up to date what others can see of the client, calls wait,
-// and charges and returns the time. wait must suspend the task and not block it. Earlier commands are sent meanwhile.
+// Wait publishes the client's counts and info, calls wait, charges the time to a deadline and returns it. wait must
+// suspend the task and not block it. Earlier commands are sent meanwhile. Every wait of a session goes through Wait,
+// except those for room among its replies and for the order of its calls.
 func (s *Session) Wait(charge Charge, wait func()) time.Duration {
 	s.publishCounts()
 	began := time.Now()
@@ -57,8 +58,8 @@ func (s *Session) Sleep(charge Charge, d time.Duration) time.Duration {
 	return s.Wait(charge, func() { s.Conn.Sleep(d) })
 }
 
-// Settle is Wait until every earlier command has been answered.
-func (s *Session) Settle() {
+// Drain waits until every earlier command has been answered.
+func (s *Session) Drain() {
 	if s.Router != nil {
 		s.Wait(Free, s.Router.Drain)
 	}
@@ -90,7 +91,7 @@ func (s *Session) nextBatch(arrived time.Time) {
 	s.Batch = Batch{arrived: arrived, held: held}
 }
 
-// EndTurn comes when the client has nothing more to be started for now.
+// EndTurn is called when the client has no further command to start for now.
 func (s *Session) EndTurn() {
 	s.publishCounts()
 	s.unpublished = commandCounts{} // Without a tenant they count for nobody.
@@ -118,8 +119,8 @@ func (s *Session) RaiseSubscribeBarrier() {
 	}
 }
 
-// LowerSubscribeBarrier lets the tenant's other commands go on. Until the client's input has
-// run dry it may hold more subscriptions, so this comes then, or with any other command.
+// LowerSubscribeBarrier lets the tenant's other commands go on. The client's unread input may hold more subscriptions,
+// so this is called only when that input runs out, or before a command of another kind.
 func (s *Session) LowerSubscribeBarrier() {
 	if s.lowerBarrier != nil {
 		s.lowerBarrier()
@@ -134,8 +135,8 @@ func (s *Session) awaitSubscribeBarrier() {
 	}
 }
 
-// awaitWarmUp keeps a command on keys from being taken up before its tenant may connect to nodes.
-// One that may block needs only a connection, and would keep its place for long.
+// awaitWarmUp holds a command on keys until its tenant may connect to nodes. A command that may block is not held: it
+// needs only a connection, and would occupy one of the few warm-up slots for long.
 func (s *Session) awaitWarmUp(spec *command.Spec) {
 	if warmUp := &s.Tenant.WarmUp; len(spec.KeySpecs) > 0 && spec.Handling != command.Blocking && warmUp.Due(s.Now()) {
 		s.Block(Free, func() { warmUp.Await(s.Conn.Context()) })

@@ -30,23 +30,24 @@ type ChangeFunc func(context.Context, snapshot.Change) error
 type changes struct {
 	ask   ChangeFunc
 	limit *rate.Limiter
-	// turn is full during a change. It guards the rest, which is about the last databases that could not be had.
-	turn     chan struct{}
+	// lock holds a value during a change, and guards the fields below. Those record the last failure to get databases.
+	lock     chan struct{}
 	missed   []int
 	missedAt time.Time
 	missedBy *refusal.Error
 }
 
 func newChanges(ask ChangeFunc) *changes {
-	return &changes{ask: ask, limit: rate.NewLimiter(rate.Every(changeEvery), changeBurst), turn: make(chan struct{}, 1)}
+	return &changes{ask: ask, limit: rate.NewLimiter(rate.Every(changeEvery), changeBurst), lock: make(chan struct{}, 1)}
 }
 
-// OpenDatabases returns nil once the tenant has some databases. A failure to get them is repeated until retryAfter has passed, so that
-// clients which try again at once cost tenantd little. It blocks for up to snapshot.ChangeWait.
+// OpenDatabases returns nil once the tenant has some databases. After a failure, it returns the same error until
+// retryAfter has passed, so that clients which retry at once cost tenantd little. It blocks for up to
+// snapshot.ChangeWait.
 func (t *Tenant) OpenDatabases(ctx context.Context, indexes []int, retryAfter time.Duration) *refusal.Error {
 	c := t.changes
 	missing := func() []int { return slices.DeleteFunc(slices.Clone(indexes), t.keys().HasDatabase) }
-	return c.inTurn(ctx, func(ctx context.Context) *refusal.Error {
+	return c.exclusively(ctx, func(ctx context.Context) *refusal.Error {
 		wanted := missing()
 		if len(wanted) == 0 {
 			return nil
@@ -69,7 +70,7 @@ func (t *Tenant) SetNotifications(ctx context.Context, events engine.Events) *re
 	if inForce() { // Many applications set it each time that they start, and they must start without tenantd.
 		return nil
 	}
-	return t.changes.inTurn(ctx, func(ctx context.Context) *refusal.Error {
+	return t.changes.exclusively(ctx, func(ctx context.Context) *refusal.Error {
 		if inForce() {
 			return nil
 		}
@@ -81,19 +82,19 @@ func (t *Tenant) SetNotifications(ctx context.Context, events engine.Events) *re
 	})
 }
 
-func (c *changes) inTurn(ctx context.Context, work func(context.Context) *refusal.Error) *refusal.Error {
+func (c *changes) exclusively(ctx context.Context, work func(context.Context) *refusal.Error) *refusal.Error {
 	ctx, cancel := context.WithTimeout(ctx, snapshot.ChangeWait)
 	defer cancel()
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 		return work(ctx)
 	case <-ctx.Done():
 		return noControlPlane()
 	}
 }
 
-// change asks for one, and waits until this gateway has applied it.
+// change asks tenantd for a change, and waits until this gateway has applied it.
 func (t *Tenant) change(ctx context.Context, change snapshot.Change, applied func() bool) *refusal.Error {
 	if t.changes.limit.Wait(ctx) != nil {
 		return refusal.By(usage.GatewayLimit, refusal.Throttled, "the tenant's commands have changed its settings too often; the command did not run, so try again in a few seconds")

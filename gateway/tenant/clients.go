@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	// announceDelay gathers changes into one write to the ledger. Without any, the
-	// list is written every announceEvery, or restingEvery while no client sends
-	// anything. It lapses after three such waits.
-	announceDelay = 500 * time.Millisecond
-	announceEvery = 10 * time.Second
-	restingEvery  = 100 * time.Second
-	// farewellWait is how long closing waits for the ledger to drop the list.
-	// It may be away.
-	farewellWait = 100 * time.Millisecond
+	// Each gateway writes its list of the tenant's connections to the ledger, for CLIENT LIST on other gateways. A new
+	// connection, a new name, or the start or end of subscribing is written after announceDelay, which gathers such
+	// changes into one write. Otherwise the list is written every announceEvery, or every idleAnnounceEvery while no
+	// client sends anything. It expires after three such waits, so a dead gateway's clients are listed for about as
+	// long as Valkey takes to notice a vanished client.
+	announceDelay     = 500 * time.Millisecond
+	announceEvery     = 10 * time.Second
+	idleAnnounceEvery = 100 * time.Second
+	// closeWait is how long closing waits for its last write to the ledger, which may be unreachable.
+	closeWait = 100 * time.Millisecond
 )
 
 // ClientInfo is what CLIENT LIST shows of a connection. Gateways exchange it
@@ -48,7 +49,7 @@ type ClientInfo struct {
 	ShardChannels int `json:"ssub,omitempty"`
 }
 
-// Type returns the connection's, as CLIENT LIST TYPE names it.
+// Type returns the connection's type, as CLIENT LIST TYPE names it.
 func (i *ClientInfo) Type() string {
 	if i.Channels+i.Patterns+i.ShardChannels > 0 {
 		return "pubsub"
@@ -71,20 +72,20 @@ type Clients struct {
 	gauge   *atomic.Int64
 	// announcing is held for each write to the ledger, which keeps them in order.
 	announcing sync.Mutex
-	// stirred says that a client has sent something since the last write.
-	stirred atomic.Bool
+	// active says that a client has sent something since the last write.
+	active atomic.Bool
 
 	mu      sync.Mutex
 	members map[Client]string // to the ID of its credential
-	admission
+	credentials
 	closed  bool
 	timer   *time.Timer
 	changed bool // the timer is set for announceDelay
 	listed  bool // the ledger may hold a list from this gateway
 }
 
-func newClients(gateway string, book *ledger.Ledger, gauge *atomic.Int64, config *snapshot.Tenant) *Clients {
-	c := &Clients{gateway: gateway, ledger: book, gauge: gauge, members: make(map[Client]string)}
+func newClients(gateway string, tenantLedger *ledger.Ledger, gauge *atomic.Int64, config *snapshot.Tenant) *Clients {
+	c := &Clients{gateway: gateway, ledger: tenantLedger, gauge: gauge, members: make(map[Client]string)}
 	c.timer = time.AfterFunc(time.Hour, c.announce)
 	c.timer.Stop()
 	c.used, c.expiry = make(map[string]int), time.AfterFunc(time.Hour, c.expire)
@@ -128,9 +129,9 @@ func (c *Clients) Changed() {
 	c.changedLocked()
 }
 
-// Stirred says that a client's Info has changed in a way that can wait.
-func (c *Clients) Stirred() {
-	if c.stirred.Load() || c.stirred.Swap(true) {
+// NoteActivity says that a client's Info has changed in a way that other gateways need not see soon.
+func (c *Clients) NoteActivity() {
+	if c.active.Load() || c.active.Swap(true) {
 		return
 	}
 	c.mu.Lock()
@@ -207,8 +208,8 @@ func (c *Clients) announce() {
 	c.announcing.Lock()
 	defer c.announcing.Unlock()
 	c.mu.Lock()
-	next := restingEvery
-	if c.stirred.Swap(false) && !c.changed {
+	next := idleAnnounceEvery
+	if c.active.Swap(false) && !c.changed {
 		next = announceEvery
 	}
 	c.changed, c.listed = false, true
@@ -224,7 +225,7 @@ func (c *Clients) announce() {
 		c.listed = failed != nil
 		c.mu.Unlock()
 	} else if description, err := json.Marshal(c.local()); err == nil && c.ledger.PutClients(c.gateway, description, 3*next) != nil {
-		c.Stirred()
+		c.NoteActivity()
 	}
 }
 
@@ -248,6 +249,6 @@ func (c *Clients) close() {
 	}()
 	select {
 	case <-dropped:
-	case <-time.After(farewellWait):
+	case <-time.After(closeWait):
 	}
 }

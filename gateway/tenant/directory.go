@@ -39,21 +39,21 @@ type Options struct {
 type Directory struct {
 	Options
 	budget                *budget.Process
-	dedicated             backend.TotalAllowance
+	dedicated             backend.TotalConnLimit
 	clusters              map[string]*backend.Cluster
 	overdue               chan struct{}
 	warmUps, firstSignIns semaphore
 	routineRounds         *memory.RoutineLimit
 	lending               *lending.Nodes
 	sampling              hitrate.Pace
-	serving               atomic.Pointer[edition]
-	parted                parted
+	serving               atomic.Pointer[directoryState]
+	removed               removedTenants
 	// round counts calls of Usage. It starts at random, so that gateways pause at different times.
 	round int
 }
 
-// edition is the directory under one snapshot. It never changes.
-type edition struct {
+// directoryState is the directory under one snapshot. It never changes.
+type directoryState struct {
 	clusters map[string]*backend.Cluster
 	tenants  map[snapshot.TenantID]*Tenant
 	bySecret map[string]Grant
@@ -98,8 +98,8 @@ func (d *Directory) borrowers(cluster string) []snapshot.TenantID {
 	return d.serving.Load().borrowers[cluster]
 }
 
-// Overdue tells whoever is waiting that a tenant has been fenced, and that no
-// snapshot has come to say where it has gone.
+// Overdue returns a channel that signals when a tenant has been fenced, and no snapshot has come with its new
+// placement.
 func (d *Directory) Overdue() <-chan struct{} { return d.overdue }
 
 func (d *Directory) noteOverdue() {
@@ -134,11 +134,11 @@ func (d *Directory) SignIn(user, secret string) (Grant, bool) {
 func (d *Directory) Apply(snap *snapshot.Snapshot) {
 	old := d.serving.Load()
 	if old == nil {
-		old = &edition{}
+		old = &directoryState{}
 	}
 	d.clusters = d.followClusters(snap.Clusters, old.clusters)
 	markShared(d.clusters, snap.Tenants)
-	next := &edition{address: snap.Address, clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
+	next := &directoryState{address: snap.Address, clusters: d.clusters, tenants: make(map[snapshot.TenantID]*Tenant), bySecret: make(map[string]Grant)}
 	next.borrowers = make(map[string][]snapshot.TenantID)
 	for _, config := range snap.Tenants {
 		t, err := d.follow(&config, old.tenants[config.ID])
@@ -166,7 +166,7 @@ func (d *Directory) Apply(snap *snapshot.Snapshot) {
 		if next.tenants[id] != t {
 			closing.Go(func() {
 				t.close()
-				d.part(t)
+				d.noteRemoved(t)
 			})
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// flushesApart is how many flushes that are alike get a record each between two reports. Later ones are
-// added to the last of those, so that a client that flushes in a loop leaves room for other clients.
+// flushesApart is how many similar flushes get a record each between two reports. Later ones are added to the last of
+// those records, so that a client that flushes in a loop leaves room for other clients.
 const flushesApart = usage.MaxFlushes / 4
 
 // Flushes keeps a tenant's FLUSHDB and FLUSHALL commands until they are reported. It is safe for concurrent use.

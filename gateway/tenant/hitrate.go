@@ -6,9 +6,9 @@ import (
 	"example.com/leasehold/gateway/route"
 )
 
-func (t *Tenant) newHitRate(d *Directory, book *ledger.Ledger) *hitrate.Sampler {
+func (t *Tenant) newHitRate(d *Directory, tenantLedger *ledger.Ledger) *hitrate.Sampler {
 	return hitrate.New(hitrate.Options{
-		Gateway: d.Gateway, Ledger: book, Pace: &d.sampling, Operations: t.Metrics.Operations.Load,
+		Gateway: d.Gateway, Ledger: tenantLedger, Pace: &d.sampling, Operations: t.Metrics.Operations.Load,
 		Reads: func() (hits, misses int64) { return t.Metrics.Hits.Load(), t.Metrics.Misses.Load() },
 		Router: func() *route.Router {
 			router := t.Housekeeping()

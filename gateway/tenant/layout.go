@@ -9,7 +9,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// side is databases that hold a whole keyspace, in the order of the map's clusters.
+// side is one full copy of a tenant's keys: the leader of a migration, or its follower. databases is in the order of
+// the map's clusters.
 type side struct {
 	keys      *route.Map
 	databases []snapshot.Database

@@ -12,12 +12,12 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// maxRunaways is the most that wait to be reported.
+// maxRunaways is the most runaway scripts and commands that wait to be reported.
 const maxRunaways = 16
 
-func (t *Tenant) newNodeTime(book *ledger.Ledger) *nodetime.Account {
+func (t *Tenant) newNodeTime(tenantLedger *ledger.Ledger) *nodetime.Account {
 	return nodetime.New(nodetime.Options{
-		Quota: t.Shares, Ledger: book, Stalled: t.silenced, Cleared: t.Scripts.Pardon, BansDue: t.Scripts.DoubtBans,
+		Quota: t.Shares, Ledger: tenantLedger, Stalled: t.recordStall, Cleared: t.Scripts.Unban, BansDue: t.Scripts.ExpireBans,
 		Limit: func() time.Duration { return t.Config().Policy.MaxCommand() },
 		Charged: func(took time.Duration, ops int) {
 			t.Metrics.NodeTime.Add(int64(took))
@@ -37,27 +37,27 @@ func (t *Tenant) nodeTimes() (nodes []usage.NodeTime) {
 	return nodes[:min(len(nodes), usage.MaxNodes)]
 }
 
-// ranAway bans the scripts of a job that a node was told to kill.
-func (t *Tenant) ranAway(r backend.Runaway) {
+// banRunaway bans the scripts of a job that a node was told to kill.
+func (t *Tenant) banRunaway(r backend.Runaway) {
 	shas := slices.Compact(slices.Sorted(slices.Values(r.Scripts)))
 	t.log.Warn("a script stalled a node", "tenant", t.Config().Name, "cluster", r.Cluster, "node", r.Node, "sha", shas[0], "killed", r.Killed)
 	for _, sha := range shas[:min(len(shas), maxRunaways)] {
 		t.Scripts.Ban(sha)
-		t.news.add(usage.Runaway{SHA: sha, Cluster: r.Cluster, Node: r.Node, Killed: r.Killed, At: time.Now()})
+		t.reporting.add(usage.Runaway{SHA: sha, Cluster: r.Cluster, Node: r.Node, Killed: r.Killed, At: time.Now()})
 	}
 }
 
-// silenced records a script or a command whose node has answered nobody since, and bans a script.
-func (t *Tenant) silenced(s nodetime.Stall) {
+// recordStall records a script or a command after which its node has answered nobody. A script is also banned.
+func (t *Tenant) recordStall(s nodetime.Stall) {
 	t.log.Warn("a node fell silent under a script or a slow command",
 		"tenant", t.Config().Name, "cluster", s.Node.Cluster, "node", s.Node.Addr, "sha", s.ID, "command", s.Command)
 	if s.Command == "" && !s.Over {
 		t.Scripts.Ban(s.ID)
 	}
-	t.news.add(usage.Runaway{SHA: s.ID, Command: s.Command, Cluster: s.Node.Cluster, Node: s.Node.Addr, Silent: true, At: time.Now()})
+	t.reporting.add(usage.Runaway{SHA: s.ID, Command: s.Command, Cluster: s.Node.Cluster, Node: s.Node.Addr, Silent: true, At: time.Now()})
 }
 
-func (n *news) add(r usage.Runaway) {
+func (n *usageState) add(r usage.Runaway) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(n.runaways) < maxRunaways {

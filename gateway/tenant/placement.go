@@ -14,9 +14,8 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// lingering is how long a replaced placement stays connected, beyond the deadlines of
-// the calls that are on it.
-const lingering = 5 * time.Second
+// replacedGrace is how long a replaced placement stays connected beyond the deadlines of the calls that are on it.
+const replacedGrace = 5 * time.Second
 
 // placement is a tenant's connections for one epoch of its placement. Clients leave it
 // for the next between two commands.
@@ -72,9 +71,10 @@ func (t *Tenant) newPlacement(l layout) *placement {
 	return s
 }
 
-// settle has the tenant served as a layout says. Only a new epoch, or a cluster
-// that was registered anew, makes a new placement.
-func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
+// applyLayout makes the tenant use a layout. This is where a migration's switch takes effect in the gateway: a new
+// epoch gets a new placement, and replacing the old one releases the calls that its fence has held. A cluster that was
+// registered anew also makes a new placement. Any other change updates the present one.
+func (t *Tenant) applyLayout(config *snapshot.Tenant, l layout) {
 	old := t.placement.Load()
 	s := old
 	if old == nil || old.keys.Epoch != l.keys.Epoch || !slices.EqualFunc(old.databases, l.databases, snapshot.Database.SameUsers) ||
@@ -90,18 +90,19 @@ func (t *Tenant) settle(config *snapshot.Tenant, l layout) {
 	s.keys.SetStrays(config.Placement.Strays)
 	s.switching.Store(l.follower != nil && config.Placement.Follower.Switching)
 	s.followMirror(config.Placement, l.follower)
-	if t.placement.Store(s); old != nil && old != s {
+	t.placement.Store(s)
+	if old != nil && old != s {
 		old.replace()
-		t.Stats.Changed() // The ledger may be another.
-		old.closing = time.AfterFunc(2*config.Policy.Timeout()+lingering, old.disconnect)
+		t.Stats.Changed() // The ledger may have moved to another cluster.
+		old.closing = time.AfterFunc(2*config.Policy.Timeout()+replacedGrace, old.disconnect)
 		t.former = append(slices.DeleteFunc(t.former, func(s *placement) bool { return s.closed.Load() }), old)
 	}
-	t.listen(l)
+	t.followChannels(l)
 	t.followEvents(config, l)
 }
 
-// listen has subscribers listen on every cluster of a layout.
-func (t *Tenant) listen(l layout) {
+// followChannels makes subscribers listen on every cluster of a layout.
+func (t *Tenant) followChannels(l layout) {
 	clusters, before := l.keys.Clusters, t.subscribing
 	if l.follower != nil {
 		clusters = slices.Concat(clusters, l.follower.keys.Clusters)
@@ -113,7 +114,8 @@ func (t *Tenant) listen(l layout) {
 			continue
 		}
 		pool := before[cluster]
-		if delete(before, cluster); pool == nil {
+		delete(before, cluster)
+		if pool == nil {
 			pool = t.pool(cluster, backend.Profile{Version: resp.V3, User: cluster.Config().Gateway})
 		}
 		t.subscribing[cluster], listening.Pools = pool, append(listening.Pools, pool)
@@ -143,7 +145,8 @@ func (s *placement) succession(next func() *route.Router) *route.Succession {
 
 func (s *placement) housekeepingRouter() *route.Router {
 	router := s.tenant.router(s.keys, s.housekeeping, resp.V2)
-	if router.Succession = s.succession(s.tenant.Housekeeping); !s.keys.External() {
+	router.Succession = s.succession(s.tenant.Housekeeping)
+	if !s.keys.External() {
 		router.Timer = s.tenant.NodeTime.OwnWork()
 	}
 	return router

@@ -36,14 +36,15 @@ func (s *placement) newClientPools(a access) *ClientPools {
 	if a.version == resp.V3 {
 		profile = t.trackingProfile()
 	}
-	profile.Name, profile.Runaway = t.Config().ID.ClientName(), t.ranAway
+	profile.Name, profile.Runaway = t.Config().ID.ClientName(), t.banRunaway
 	pools.pools = t.pools(s.side, profile, func(db snapshot.Database) snapshot.User {
 		if a.readOnly {
 			return db.ReadOnly
 		}
 		return db.ReadWrite
 	})
-	if profile.Setup, profile.Listener = nil, nil; s.keys.Sharded() {
+	profile.Setup, profile.Listener = nil, nil
+	if s.keys.Sharded() {
 		profile.Setup = [][]string{{"READONLY"}}
 	}
 	pools.replicas = route.Replicas{Zone: t.zone, Pools: t.pools(s.side, profile, func(db snapshot.Database) snapshot.User { return db.ReadOnly })}

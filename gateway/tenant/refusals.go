@@ -11,7 +11,8 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// mostUnreported is the number of kinds of refusal from which further ones are counted as of usage.OtherCommands.
+// mostUnreported bounds the kinds of refusal that wait to be reported. Further ones are counted under
+// usage.OtherCommands.
 const mostUnreported = 4 * usage.MaxRefused
 
 // unknownCommand finds a command's name in Valkey's error for it. A first word of any
@@ -74,7 +75,8 @@ func (r *refusals) take() []usage.Refused {
 	defer r.mu.Unlock()
 	n := min(len(r.unreported), usage.MaxRefused)
 	oldest := r.unreported[:n:n]
-	if r.unreported = r.unreported[n:]; len(r.unreported) == 0 {
+	r.unreported = r.unreported[n:]
+	if len(r.unreported) == 0 {
 		r.unreported = nil
 	}
 	return oldest

@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// A gateway looks at its counts each statsTick while clients are active. It reports them when they stop, and
-	// meanwhile each tick if the tenant has other gateways, or else after announceEvery.
+	// A gateway samples its counts every statsTick while clients are active. It writes them to the ledger when the
+	// clients stop. Meanwhile it writes them at every tick if the tenant has other gateways, and otherwise every
+	// announceEvery.
 	statsTick = time.Second
-	// statsFresh is how long INFO does with what it has read of other gateways.
+	// statsFresh is how long INFO reuses the figures that it has read of other gateways.
 	statsFresh = 250 * time.Millisecond
 )
 
@@ -70,8 +71,8 @@ type Stats struct {
 	readAt    time.Time
 }
 
-func (t *Tenant) newStats(gateway string, book *ledger.Ledger) *Stats {
-	s := &Stats{tenant: t, gateway: gateway, ledger: book, sampledAt: time.Now()}
+func (t *Tenant) newStats(gateway string, tenantLedger *ledger.Ledger) *Stats {
+	s := &Stats{tenant: t, gateway: gateway, ledger: tenantLedger, sampledAt: time.Now()}
 	s.elsewhere = map[string]int64{ledger.StatsSince: time.Now().Unix()}
 	// A tenant that comes back to this gateway must not repeat a serial.
 	s.unconfirmed.Serial = time.Now().UnixMicro()
@@ -112,7 +113,7 @@ func (s *Stats) tick() time.Duration {
 	s.sampledAt, s.sampled = now, Gauges{Commands: float64(m.Commands.Load()), ReceivedBytes: float64(m.ReceivedBytes.Load()), SentBytes: float64(m.SentBytes.Load())}
 	s.rates = (Gauges{})
 	if s.sampled == last {
-		return s.restLocked()
+		return s.reportIdleLocked()
 	}
 	s.rates.Commands = (s.sampled.Commands - last.Commands) / seconds
 	s.rates.ReceivedBytes, s.rates.SentBytes = (s.sampled.ReceivedBytes-last.ReceivedBytes)/seconds, (s.sampled.SentBytes-last.SentBytes)/seconds
@@ -122,13 +123,13 @@ func (s *Stats) tick() time.Duration {
 	return statsTick
 }
 
-// restLocked makes the report that follows the last activity, and returns the wait for the next.
-func (s *Stats) restLocked() time.Duration {
+// reportIdleLocked makes the report that follows the last activity, and returns the wait for the next.
+func (s *Stats) reportIdleLocked() time.Duration {
 	switch {
-	case !s.reportLocked(3*restingEvery, false):
+	case !s.reportLocked(3*idleAnnounceEvery, false):
 		return announceEvery
 	case s.tenant.Clients.Count() > 0:
-		return restingEvery
+		return idleAnnounceEvery
 	}
 	return periodic.Never
 }
@@ -223,6 +224,6 @@ func (s *Stats) close() {
 	}()
 	select {
 	case <-reported:
-	case <-time.After(farewellWait):
+	case <-time.After(closeWait):
 	}
 }

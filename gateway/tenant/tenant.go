@@ -1,5 +1,3 @@
-// Package tenant holds what a gateway knows of each tenant while it serves it,
-// and keeps that in step with the snapshot.
 package tenant
 
 import (
@@ -76,14 +74,14 @@ type Tenant struct {
 	Hot      *hotkey.Tracker
 	Cache    *hotkey.Cache
 
-	log     *slog.Logger
-	busiest busiest
-	news    news
-	changes *changes
+	log       *slog.Logger
+	hotKeys   hotKeyState
+	reporting usageState
+	changes   *changes
 
 	config    atomic.Pointer[snapshot.Tenant]
 	limits    Limits
-	dedicated backend.Allowance
+	dedicated backend.ConnLimit
 	zone      string
 	overdue   func()
 	faults    fault.Injector
@@ -92,8 +90,8 @@ type Tenant struct {
 	mirrored mirror.Tally
 
 	placement atomic.Pointer[placement]
-	// The directory's own. former are the placements that calls may still be on, and
-	// subscribing has a pool to each cluster of both sides of a migration, as eventPools has while the tenant wants events.
+	// Only Directory.Apply uses these. former are the replaced placements that calls may still be on. subscribing has a
+	// pool to each cluster of both sides of a migration, and so has eventPools while the tenant wants keyspace events.
 	former                  []*placement
 	subscribing, eventPools map[*backend.Cluster]*backend.ConnPool
 }
@@ -111,7 +109,7 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	}
 	t := &Tenant{Metrics: metrics.NewTenant(), Group: d.Loops.NewGroup(), limits: d.Limits, zone: d.Zone, overdue: d.noteOverdue}
 	t.config.Store(config)
-	t.log, t.news.looked, t.Account = d.Log, time.Now(), d.budget.Open()
+	t.log, t.reporting.checked, t.Account = d.Log, time.Now(), d.budget.Open()
 	t.dedicated.Total = &d.dedicated
 	t.Blocked.limit = d.Limits.BlockedKeys
 	t.WarmUp.commands, t.WarmUp.signIns = d.warmUps, d.firstSignIns
@@ -120,28 +118,28 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	}
 	t.Tracking = tracking.NewTable(t.limits.TrackingBytes, t.Account.Holder(nil), func(checks []tracking.Check) { t.placement.Load().check(checks) })
 
-	book := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
+	tenantLedger := ledger.New(config.ID, func() *route.Router { s := t.placement.Load(); return t.router(s.home, s.ledger, resp.V2) }, d.Log.With("tenant", config.Name))
 	t.Hub = pubsub.NewHub(config.ID, t.AsGateway, d.Limits.Channels)
 	t.Events = events.New(events.Options{
 		Hub: t.Hub, Broadcast: &t.Broadcast, Router: t.Housekeeping, Channel: config.ID.EventsChannel(), Spend: func(ops int) { t.Shares.Spend(ops) },
 	})
-	t.Hub.Events, t.Stats, t.SlowLog, t.changes = t.Events, t.newStats(d.Gateway, book), slowlog.New(book), newChanges(d.Change)
-	t.settle(config, layout)
+	t.Hub.Events, t.Stats, t.SlowLog, t.changes = t.Events, t.newStats(d.Gateway, tenantLedger), slowlog.New(tenantLedger), newChanges(d.Change)
+	t.applyLayout(config, layout)
 	migrating := func() bool { return t.Config().Placement.Follower != nil }
-	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, book, t.Hub, t.Housekeeping, migrating)
-	t.Clients = newClients(d.Gateway, book, &t.Metrics.Connections, config)
+	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, tenantLedger, t.Hub, t.Housekeeping, migrating)
+	t.Clients = newClients(d.Gateway, tenantLedger, &t.Metrics.Connections, config)
 
-	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(d.Gateway, claim) })
-	t.NodeTime = t.newNodeTime(book)
-	t.HitRate = t.newHitRate(d, book)
+	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return tenantLedger.Lease(d.Gateway, claim) })
+	t.NodeTime = t.newNodeTime(tenantLedger)
+	t.HitRate = t.newHitRate(d, tenantLedger)
 	t.Memory = memory.New(memory.Options{
-		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Mirror: t.mirrorKeys, Ledger: book, Log: d.Log,
+		Gateway: d.Gateway, Config: t.Config, Keys: t.keys, Mirror: t.mirrorKeys, Ledger: tenantLedger, Log: d.Log,
 		Housekeeping: t.Housekeeping, AsGateway: t.AsGateway, Lending: d.lending, Curve: t.HitRate.Curve,
 		Evicted: func(keys int64) { t.Metrics.Evictions.Add(keys) }, Dropped: t.dropFromMirror, Routine: d.routineRounds,
 	})
 	readRouter := func() *route.Router { return t.ClientPools(true, resp.V3).NewRouter() }
-	t.Hot, t.Cache, t.busiest.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(readRouter, t.Tracking), t.Account.Holder(nil)
-	t.treatKeys()
+	t.Hot, t.Cache, t.hotKeys.cached = hotkey.NewTracker(t.foundKeys), hotkey.NewCache(readRouter, t.Tracking), t.Account.Holder(nil)
+	t.applyHotKeyPolicy()
 	return t, nil
 }
 
@@ -156,7 +154,7 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 			return err
 		}
 		t.config.Store(config)
-		t.settle(config, layout)
+		t.applyLayout(config, layout)
 	}
 	t.config.Store(config)
 	if follower := config.Placement.Follower; follower != nil {
@@ -170,7 +168,7 @@ func (t *Tenant) update(config *snapshot.Tenant, clusters map[string]*backend.Cl
 	t.Clients.follow(config)
 	t.Shares.SetQuota(config.Quota)
 	t.Memory.Follow(old)
-	t.treatKeys()
+	t.applyHotKeyPolicy()
 	return nil
 }
 
@@ -243,6 +241,6 @@ func (t *Tenant) close() {
 	t.NodeTime.Close()
 	t.Cache.Close()
 	t.Tracking.Close()
-	t.busiest.cached.Close()
+	t.hotKeys.cached.Close()
 	t.Account.Close()
 }

@@ -7,46 +7,47 @@ import (
 	"time"
 )
 
-// A tenant that has been idle has no backend connections, lease or reading of its memory, and getting
-// them costs as much as a thousand commands. If many tenants did that at once, as after a restart, all would
-// miss their deadlines. So only mostWarming do at a time, and the others' commands are not yet taken up.
+// A tenant that has been idle has no backend connections, share of its rates or measurement of its memory, and getting
+// them costs as much as a thousand commands. If many tenants did that at once, as after a restart, all would miss their
+// deadlines. So a gateway has mostWarming slots for warming up. The commands of a tenant that waits for one are not
+// taken up, so their deadlines do not start.
 const (
 	mostWarming = 16
-	// longestWarmUp is how long one may keep others waiting, in case its nodes are down.
+	// longestWarmUp is how long a tenant may keep its slot, in case its nodes are down.
 	longestWarmUp = 200 * time.Millisecond
-	// After waiting for a place for so long, a command or a sign-in goes on without.
+	// After waiting this long for a slot, a command or a sign-in goes on without one.
 	longestQueue, longestSignInQueue = 30 * time.Second, 5 * time.Second
 	// coldAfter is about when idle backend connections close.
 	coldAfter = time.Minute
 )
 
-// semaphore is a gateway's places for that.
+// semaphore holds a value for each slot that is in use.
 type semaphore chan struct{}
 
-// WarmUp is one tenant's part in that. It is safe for concurrent use.
+// WarmUp takes and releases one tenant's slots. It is safe for concurrent use.
 type WarmUp struct {
 	commands, signIns semaphore
 	// failing reports whether any of the tenant's nodes is down.
 	failing func() bool
 	// warmUntil is in seconds since 1970.
 	warmUntil atomic.Int64
-	// end is nil unless the tenant has a place.
+	// end releases the tenant's slot, and is nil unless it has one.
 	end atomic.Pointer[func()]
-	// These are held by the one client that waits for a place for all.
+	// Each of these is held by the one client that waits for a slot on behalf of all.
 	waiting, signingIn sync.Mutex
 }
 
-// begin waits for a place. end may be called more than once.
-func (w *WarmUp) begin(ctx context.Context, places semaphore, patience time.Duration) (end func()) {
+// begin waits for a slot, and returns the function that releases it. That may be called more than once.
+func (w *WarmUp) begin(ctx context.Context, slots semaphore, patience time.Duration) (end func()) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	select {
-	case places <- struct{}{}:
+	case slots <- struct{}{}:
 	case <-ctx.Done():
 		return func() {}
 	}
-	release := sync.OnceFunc(func() { <-places })
-	if w.failing() { // Its commands would keep the place from tenants whose nodes are well.
+	release := sync.OnceFunc(func() { <-slots })
+	if w.failing() { // Its commands would keep the slot from tenants whose nodes are healthy.
 		release()
 	}
 	timer := time.AfterFunc(longestWarmUp, release)
@@ -86,7 +87,8 @@ func (w *WarmUp) extend(now time.Time) {
 	}
 }
 
-// TakeConnection is quota.Shares.Join, in its turn among the tenants that warm up.
+// TakeConnection counts a new client against the quota of connections, and reports whether it fits. A tenant's first
+// client waits for a warm-up slot.
 func (t *Tenant) TakeConnection(ctx context.Context) bool {
 	if w := &t.WarmUp; t.Clients.Count() == 0 {
 		w.signingIn.Lock()

@@ -57,7 +57,8 @@ func (p *parser) operation(level int) *Node {
 	for levelOf(p.peek()) == level {
 		p.at++
 		operand := p.operation(level + 1)
-		if operands = append(operands, operand); level == logical {
+		operands = append(operands, operand)
+		if level == logical {
 			jumps += 1 + operand.jumps
 			p.addJump(jumps)
 		}
@@ -131,7 +132,8 @@ func (p *parser) table(first int) *Node {
 func (p *parser) variable() *Node {
 	name := p.name()
 	n := p.node(Name, p.at-1)
-	if n.Text, n.Variable = name, p.visible[name]; n.Variable == nil {
+	n.Text, n.Variable = name, p.visible[name]
+	if n.Variable == nil {
 		p.Globals[name] = true
 		return n
 	}
@@ -140,7 +142,8 @@ func (p *parser) variable() *Node {
 		if scope.upvalues == nil {
 			scope.upvalues = make(map[*Variable]bool)
 		}
-		if scope.upvalues[n.Variable] = true; len(scope.upvalues) > MaxUpvalues {
+		scope.upvalues[n.Variable] = true
+		if len(scope.upvalues) > MaxUpvalues {
 			p.fail("a function has too many upvalues", false)
 		}
 	}
@@ -166,7 +169,8 @@ func (p *parser) suffixed() *Node {
 		case p.accept("["):
 			key := p.expression()
 			p.expect("]")
-			if n = p.node(Index, n.First, n, key); key.Kind == String {
+			n = p.node(Index, n.First, n, key)
+			if key.Kind == String {
 				n.Text = key.Text
 			}
 		case p.accept(":"):

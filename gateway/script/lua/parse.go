@@ -86,14 +86,16 @@ func (p *parser) node(kind Kind, first int, parts ...*Node) *Node {
 }
 
 func (p *parser) descend() {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(fmt.Sprintf("it nests more than %d levels deep", maxDepth), true)
 	}
 }
 
 // addJump accounts for adding to a list that holds so many.
 func (p *parser) addJump(listed int) {
-	if p.jumpSteps += listed; p.jumpSteps > maxJumpSteps {
+	p.jumpSteps += listed
+	if p.jumpSteps > maxJumpSteps {
 		p.fail(`its chains of "and", "or", "elseif" or "break" are too long to compile quickly`, true)
 	}
 }

@@ -93,7 +93,8 @@ func scan(source string) []Token {
 	for at := skip(source, 0, isSpace); at < len(source); at = skip(source, at, isSpace) {
 		start, kind := at, fixedToken
 		if strings.HasPrefix(source[at:], "--") {
-			if at = afterComment(source, at+2); at >= 0 {
+			at = afterComment(source, at+2)
+			if at >= 0 {
 				continue
 			}
 		} else {
@@ -112,7 +113,8 @@ func scanToken(source string, at int) (_ tokenKind, end int) {
 	c, next := source[at], byteAt(source, at+1)
 	switch {
 	case isLetter(c):
-		if end = skip(source, at, isWord); isKeyword(source[at:end]) {
+		end = skip(source, at, isWord)
+		if isKeyword(source[at:end]) {
 			return fixedToken, end
 		}
 		return nameToken, end

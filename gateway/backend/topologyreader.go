@@ -17,9 +17,8 @@ import (
 // askTimeout bounds one node's answer about the topology.
 const askTimeout = time.Second
 
-// surveyor asks a cluster's nodes for the topology. It stays connected to the
-// last one that answered.
-type surveyor struct {
+// topologyReader asks a cluster's nodes for the topology. It stays connected to the last one that answered.
+type topologyReader struct {
 	cluster *Cluster
 	addr    string
 	client  valkey.Client
@@ -30,8 +29,8 @@ type surveyor struct {
 	sentinel *snapshot.Sentinel
 }
 
-// look returns the view of the first node that has one and is not behind, starting with hint.
-func (s *surveyor) look(ctx context.Context, hint string) (*Topology, error) {
+// read returns the view of the first node that has one and is not behind, starting with hint.
+func (s *topologyReader) read(ctx context.Context, hint string) (*Topology, error) {
 	sentinel := s.cluster.Config().Sentinel
 	if !sameEpochs(s.sentinel, sentinel) {
 		s.last = nil
@@ -49,14 +48,15 @@ func (s *surveyor) look(ctx context.Context, hint string) (*Topology, error) {
 			}
 			err = fmt.Errorf("%s has not heard of the latest failover or move", addr)
 		}
-		if s.close(); ctx.Err() != nil {
+		s.close()
+		if ctx.Err() != nil {
 			break
 		}
 	}
 	return nil, err
 }
 
-func (s *surveyor) candidates(hint string) []string {
+func (s *topologyReader) candidates(hint string) []string {
 	addrs := slices.Concat(s.cluster.Config().Addrs, s.cluster.Topology().members)
 	if sentinel := s.cluster.Config().Sentinel; sentinel != nil {
 		addrs = slices.Clone(sentinel.Addrs)
@@ -70,14 +70,14 @@ func (s *surveyor) candidates(hint string) []string {
 		}
 	}
 	// A node that is down would take the whole timeout to ask.
-	shunned := s.cluster.shunned.Swap(nil)
+	shunned := s.cluster.askLast.Swap(nil)
 	up := slices.DeleteFunc(slices.Clone(addrs), func(addr string) bool {
 		return s.cluster.Down(addr) || shunned != nil && addr == *shunned
 	})
 	return append(up, slices.DeleteFunc(addrs, func(addr string) bool { return slices.Contains(up, addr) })...)
 }
 
-func (s *surveyor) ask(ctx context.Context, addr string) ([]engine.Node, error) {
+func (s *topologyReader) ask(ctx context.Context, addr string) ([]engine.Node, error) {
 	if addr != s.addr {
 		s.close()
 		client, err := s.cluster.access().Dial(addr)
@@ -100,7 +100,7 @@ func (s *surveyor) ask(ctx context.Context, addr string) ([]engine.Node, error) 
 	return nodes, err
 }
 
-func (s *surveyor) close() {
+func (s *topologyReader) close() {
 	if s.client != nil {
 		s.client.Close()
 	}

@@ -9,9 +9,9 @@ import (
 )
 
 // fill takes connections for an allowance until one is refused.
-func fill(l *loop.Loop, a *Allowance) (conns []*Conn) {
+func fill(l *loop.Loop, a *ConnLimit) (conns []*Conn) {
 	for {
-		conn := &Conn{loop: l, dedicated: new(dedication)}
+		conn := &Conn{loop: l, dedicated: new(dedicatedState)}
 		if !a.take(conn) {
 			return conns
 		}
@@ -19,13 +19,13 @@ func fill(l *loop.Loop, a *Allowance) (conns []*Conn) {
 	}
 }
 
-func allowance(total *TotalAllowance, limit int64) *Allowance {
-	return &Allowance{limit: limit, Total: total}
+func allowance(total *TotalConnLimit, limit int64) *ConnLimit {
+	return &ConnLimit{limit: limit, Total: total}
 }
 
 func TestLastQuarterOfAPoolIsForThoseWithFewConnections(t *testing.T) {
 	l := looptest.Group(t).Home()
-	total := &TotalAllowance{Limit: 100}
+	total := &TotalConnLimit{Limit: 100}
 	for i, c := range []struct {
 		limit int64
 		want  int
@@ -38,7 +38,7 @@ func TestLastQuarterOfAPoolIsForThoseWithFewConnections(t *testing.T) {
 
 func TestSpareConnectionGivesItsPlaceToOneThatIsNeeded(t *testing.T) {
 	l := looptest.Group(t).Home()
-	total := &TotalAllowance{Limit: 4}
+	total := &TotalConnLimit{Limit: 4}
 	a := allowance(total, 10)
 	conns := fill(l, a)
 	conns[0].dedicated.spare.Store(true)
@@ -59,7 +59,7 @@ func TestSpareConnectionGivesItsPlaceToOneThatIsNeeded(t *testing.T) {
 func TestRacingAllowancesNeverPassThePoolsLimit(t *testing.T) {
 	l := looptest.Group(t).Home()
 	for range 200 {
-		total := &TotalAllowance{Limit: 40}
+		total := &TotalConnLimit{Limit: 40}
 		var racers sync.WaitGroup
 		for range 8 {
 			racers.Go(func() { fill(l, allowance(total, 10)) })

@@ -20,17 +20,17 @@ const (
 	Removed   Dismissal = "tenant_removed"
 )
 
-// admission is which credentials a tenant's clients may have, and which they do have.
-// Clients.mu guards it.
-type admission struct {
+// credentials is the credentials that a tenant's clients may sign in with, and how many clients use each. Clients.mu
+// guards it.
+type credentials struct {
 	admitted []snapshot.Credential
-	// expiry is set for the next of those to expire.
+	// expiry fires when the next of the admitted credentials expires.
 	expiry *time.Timer
 	// used counts the clients of each credential. One that has none stays until it is reported.
 	used map[string]int
 }
 
-func (a *admission) admits(id string) bool {
+func (a *credentials) admits(id string) bool {
 	return slices.ContainsFunc(a.admitted, func(c snapshot.Credential) bool { return c.ID == id && !c.ExpiredBy(time.Now()) })
 }
 
@@ -56,7 +56,7 @@ func (c *Clients) expire() {
 
 // enforceLocked dismisses the clients whose credentials are not admitted now.
 func (c *Clients) enforceLocked(why Dismissal) {
-	now := time.Now() // taken first, so that what is not waited for has expired below
+	now := time.Now() // It is read first, so a credential that gets no timer below has expired for admits too.
 	for client, credential := range c.members {
 		if !c.admits(credential) {
 			client.Dismiss(why)

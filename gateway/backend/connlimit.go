@@ -5,15 +5,15 @@ import (
 	"sync/atomic"
 )
 
-// TotalAllowance bounds several allowances together. Its last quarter is kept for those
-// that have few connections, so that some tenants cannot take them all.
-type TotalAllowance struct {
+// TotalConnLimit bounds the dedicated connections of all tenants together. Its last quarter is kept for tenants that
+// have few, so that some tenants cannot take them all.
+type TotalConnLimit struct {
 	Limit int64
 	used  atomic.Int64
 }
 
-// take counts a connection for an allowance that has held, if there is room.
-func (p *TotalAllowance) take(held int) bool {
+// take counts one more connection for a tenant that already has held, if there is room.
+func (p *TotalConnLimit) take(held int) bool {
 	const few = 16
 	limit := p.Limit
 	if held >= few {
@@ -27,10 +27,10 @@ func (p *TotalAllowance) take(held int) bool {
 	return false
 }
 
-// Allowance counts connections against a limit. One that is only kept for the
-// next borrower gives way to one that is needed now.
-type Allowance struct {
-	Total *TotalAllowance
+// ConnLimit bounds one tenant's dedicated connections. At the limit, a spare connection is closed to make room for one
+// that is needed.
+type ConnLimit struct {
+	Total *TotalConnLimit
 
 	mu      sync.Mutex
 	limit   int64
@@ -38,20 +38,20 @@ type Allowance struct {
 }
 
 // SetLimit applies to the connections that follow.
-func (a *Allowance) SetLimit(limit int64) {
+func (a *ConnLimit) SetLimit(limit int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.limit = limit
 }
 
 // Used returns the number of connections that are open or opening.
-func (a *Allowance) Used() int64 {
+func (a *ConnLimit) Used() int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return int64(len(a.holders))
 }
 
-func (a *Allowance) take(c *Conn) bool {
+func (a *ConnLimit) take(c *Conn) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if (int64(len(a.holders)) >= a.limit || !a.Total.take(len(a.holders))) && !a.evictLocked() {
@@ -65,7 +65,7 @@ func (a *Allowance) take(c *Conn) bool {
 }
 
 // evictLocked closes a spare connection, whose place in the total the caller takes.
-func (a *Allowance) evictLocked() bool {
+func (a *ConnLimit) evictLocked() bool {
 	for holder := range a.holders {
 		if holder.closeIfSpare() {
 			delete(a.holders, holder)
@@ -75,7 +75,7 @@ func (a *Allowance) evictLocked() bool {
 	return false
 }
 
-func (a *Allowance) release(c *Conn) {
+func (a *ConnLimit) release(c *Conn) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if _, held := a.holders[c]; held {
