@@ -31,7 +31,7 @@ type Conn struct {
 	// dedicated is nil where clients share the connection.
 	dedicated *dedicatedState
 
-	// The rest is the loop's own.
+	// The rest may be used only on the loop.
 
 	waiting fifo.Queue[unsentJob]
 	// sent holds the jobs whose replies are due. One whose deadline has passed

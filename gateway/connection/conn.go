@@ -55,7 +55,7 @@ type Conn struct {
 	ended, draining atomic.Bool
 	inbox           inbox
 
-	// The task's own.
+	// Only the connection's task uses these.
 	reader resp.RequestReader
 	input  *budget.Holder
 	// leaving, once set, ends the connection after the replies so far.
@@ -63,7 +63,7 @@ type Conn struct {
 	// handled says that a command has been handled in this turn.
 	handled bool
 
-	// The loop's own.
+	// These may be used only on the loop.
 	replies
 	// inputSince is when the input that is yet to be read began to arrive. It is zero while there is none.
 	inputSince time.Time

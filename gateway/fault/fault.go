@@ -53,7 +53,7 @@ type Harm struct {
 	// Refusal is the rule that keeps the command from running, or nil. An outage
 	// comes before an error, since a node that is down gives none.
 	Refusal *snapshot.Fault
-	// Latency is that of the longest rule.
+	// Latency is the longest delay of any rule that applies.
 	Latency time.Duration
 }
 

@@ -15,7 +15,7 @@ type Loop struct {
 	index  int
 	poller *poller
 
-	// The loop's own.
+	// These may be used only on the loop.
 	now     time.Time
 	pass    int
 	sockets []*Socket // by descriptor

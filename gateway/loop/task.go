@@ -21,7 +21,7 @@ type Task struct {
 	// onLoop belongs to whoever is running the task.
 	onLoop bool
 
-	// The rest is the loop's own.
+	// The rest may be used only on the loop.
 
 	// serve is nil for the gateway's own work, which has no turns and goes before clients.
 	serve func()

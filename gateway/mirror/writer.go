@@ -80,7 +80,8 @@ func (w *Writer) Delete(database int, keys [][]byte) {
 	})
 }
 
-// Empty deletes all of the follower's copies in some databases, and waits for that. Its task must be off the loop.
+// Empty deletes all of the follower's copies in some databases, and waits until they are gone. The writer's task must
+// be off the loop.
 func (w *Writer) Empty(ctx context.Context, databases []int) {
 	if resp.IsError(keyspace.Flush{Databases: databases, Only: w.mirror.moves}.Run(ctx, w.router)) {
 		w.mirror.tally.failed.Add(1)

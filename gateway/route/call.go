@@ -62,7 +62,7 @@ type Call struct {
 	trouble  *Trouble
 	serial   uint64 // its position among the router's calls
 	deadline time.Time
-	// node is that of the latest attempt.
+	// node is the address to which the latest attempt went.
 	node string
 	// onReplica says that the first attempt may go to a replica. Later ones do not.
 	onReplica bool
@@ -101,7 +101,8 @@ type rejection struct {
 	restores bool
 }
 
-// Received acts on a node's reply.
+// Received implements backend.Receiver. It passes a node's reply to the Waiter, or has the call sent again if the reply
+// shows that it did not run.
 func (c *Call) Received(reply, refused []byte) {
 	defer c.recoverPanic()
 	if c.Grew != nil {
@@ -142,7 +143,8 @@ func (c *Call) Received(reply, refused []byte) {
 	}
 }
 
-// Failed answers a call that has no reply.
+// Failed implements backend.Receiver. It retries a call that got no reply if that is safe, and otherwise answers it
+// with an error.
 func (c *Call) Failed(why backend.Failure) {
 	defer c.recoverPanic()
 	if why == backend.NoReply && c.Writes {

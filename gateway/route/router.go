@@ -47,7 +47,7 @@ type Settings struct {
 	Succession *Succession
 	// Partial, if not nil, is called for each split command that fails in part.
 	Partial func(writes bool)
-	// Timer, if not nil, is that of every call which has none of its own.
+	// Timer, if not nil, times every call that has no Timer of its own.
 	Timer backend.Timer
 	// Panicked, if not nil, is told of a panic over one of the router's replies, which
 	// then goes no further. It must not block.
@@ -75,7 +75,7 @@ type Router struct {
 	pools []*backend.ConnPool
 	seed  int // for choosing among replicas
 
-	// The task's own.
+	// Only the router's task uses these.
 	policy *snapshot.Policy
 	until  time.Time // if not zero, the deadline of the calls that follow
 	// Late is how much of their deadline the calls that follow have already used.
@@ -88,12 +88,12 @@ type Router struct {
 	// Trouble, if not nil, records what goes wrong with the calls that follow. It must stay valid until they are
 	// answered.
 	Trouble *Trouble
-	// Bulky says that the replies to the calls that follow are likely to be large.
+	// Bulky says that the calls that follow are likely to have large replies.
 	Bulky bool
 	// Pace, if not nil, admits each Step.
 	Pace Pace
 
-	// The rest is the loop's own.
+	// The rest may be used only on the loop.
 
 	views   []*backend.Topology // by which the calls under way were routed
 	pending int                 // calls that are not yet answered
@@ -152,8 +152,8 @@ func (r *Router) Follow(policy *snapshot.Policy) { r.policy = policy }
 // Timeout returns the time within which each call is answered.
 func (r *Router) Timeout() time.Duration { return r.policy.Timeout() }
 
-// Spare returns how much longer the calls that follow can be kept waiting. A
-// quarter of the deadline is always left to the node.
+// Spare returns how much longer the calls that follow can be kept waiting in the gateway. A quarter of the deadline is
+// always left for the node.
 func (r *Router) Spare() time.Duration { return max(0, r.Timeout()/4*3-r.Late) }
 
 // Send starts a call. It may wait for earlier calls, and the call's deadline

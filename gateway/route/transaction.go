@@ -17,7 +17,8 @@ type Transaction struct {
 	steps   []step
 	blocks  []block
 	byPlace map[Place]int
-	// Database is the index of the one that the commands which follow are in. began is the one that the router's connections are in.
+	// Database is the index of the database for the commands that are added next. began is that of the router's
+	// connections.
 	Database, began int
 	// Observe, if not nil, is asked about each block's keys from Uses.
 	Observe Observe
@@ -85,12 +86,10 @@ func (r *Router) Begin(database int) *Transaction {
 // Blocks returns the number of separate transactions that nodes will run.
 func (t *Transaction) Blocks() int { return len(t.blocks) }
 
-// Guard makes the first block the one for the place of watched keys, even if it
-// gets no command. It must come before any. The watch's connection is in the database began, and
-// watched has the keys by their own.
-//
-// A watch sees only its own node, so the block also names the keys: the node then
-// refuses it if any of them could have been written on another.
+// Guard makes the first block the one for the place of the watched keys, even if it gets no command. It must be called
+// before any command is added. began is the database of the watch's connection, and watched has the keys by database. A
+// watch sees only its own node, so the block also names the keys in an EXISTS: the node then refuses the block if any
+// of them could have been written on another node.
 func (t *Transaction) Guard(place Place, began int, watched map[int][][]byte) {
 	first := t.blockAt(place)
 	t.blocks[first].began, t.blocks[first].database = began, began

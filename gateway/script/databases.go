@@ -14,7 +14,8 @@ import (
 type databaseUse struct {
 	// possible says that it has a SELECT or a MOVE, or commands whose names it does not spell out.
 	possible bool
-	// indexes are those that it names. With anyIndex, it names one of those commands and can give it any.
+	// indexes are the databases that the script names as constants. anyIndex says that it may give SELECT or MOVE any
+	// other.
 	indexes  []int
 	anyIndex bool
 }
@@ -49,8 +50,9 @@ func (n needs) databaseUse() databaseUse {
 	return use
 }
 
-// Databases returns those below a quota that a run with some arguments is likely to select, or move keys to. A run
-// cannot wait for one's first use, so the tenant must have them all beforehand.
+// Databases returns the databases, below the tenant's quota of them, that a run with some arguments is likely to select
+// or move keys to. A running script cannot wait for a database's first use, so the tenant must have them all
+// beforehand.
 func (s *Script) Databases(args [][]byte, quota int) (indexes []int) {
 	use := &s.databases
 	if !use.possible {

@@ -8,7 +8,7 @@ import (
 // Draft is a tenant's scripts as the commands of a transaction will find them.
 // It changes nothing in the store, since the transaction may yet be aborted.
 type Draft struct {
-	// Group is that of all the transaction's runs, and of no others.
+	// Group is shared by all the transaction's runs, and by no others.
 	Group Group
 
 	store   *Store

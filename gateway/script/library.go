@@ -5,7 +5,7 @@ import "strings"
 // A path names something in Lua's libraries, such as "string" or "string.rep". The values
 // in these tables are definitions in the folder runtime.
 
-// libraries are the tables that a script must not get hold of, each with the one that it is.
+// libraries are the tables that a script must not get hold of. Each name maps to the library that it refers to.
 var libraries = map[string]string{
 	"_G": "_G", "redis": "redis", "server": "redis",
 	"string": "string", "table": "table", "cjson": "cjson", "cmsgpack": "cmsgpack", "struct": "struct",
@@ -42,7 +42,7 @@ var viewChecks = map[string]string{
 	"rawset": "checkWrite", "setmetatable": "checkWrite", "table.insert": "checkInsertInView",
 }
 
-// quickWith has, for a function that is quick with so many arguments, that number.
+// quickWith has the number of arguments with which a function is quick, and so needs no check.
 var quickWith = map[string]int{"table.insert": 2, "table.remove": 1, "string.byte": 2}
 
 // isJSONSetting reports whether a path is a function that configures the cjson of all tenants.

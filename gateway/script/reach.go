@@ -33,8 +33,8 @@ const (
 	noTag
 )
 
-// Reach returns what the run may use on a map, where it goes to a cluster, and there to the node
-// of the first of routedBy, if there is any.
+// Reach returns what the run may use when it goes to a cluster of a map. routedBy is empty, or begins with the key that
+// picks its node.
 func (i Invocation) Reach(m *route.Map, cluster int, routedBy [][]byte) Reach {
 	reach := i.keys(m, routedBy)
 	if !i.script.databases.possible {

@@ -19,10 +19,10 @@ var runtimeFiles embed.FS
 // definition is one Lua statement that declares local variables, or the runtime's main program.
 type definition struct {
 	code string
-	// uses are the names in it that are other definitions' or Lua's own.
+	// uses are the global names in the code, each of which is another definition or part of Lua.
 	uses []string
-	// deferred says that it is a function which most runs do not call. It, and what only it
-	// uses, are then made by its first call.
+	// deferred marks a function that most runs do not call. It is defined by its first call, along with whatever only
+	// it uses.
 	deferred bool
 }
 

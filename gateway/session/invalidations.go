@@ -11,7 +11,8 @@ import (
 	"example.com/leasehold/gateway/tracking"
 )
 
-// listingDelay is a little more than it takes other gateways to list a new connection, or drop one. listingPoll is the time between looks.
+// listingDelay is a little more than it takes other gateways to list a new connection, or to drop a closed one.
+// listingPoll is the time between two reads of that list.
 const listingDelay, listingPoll = 1200 * time.Millisecond, 100 * time.Millisecond
 
 // invalidations sends a tracking client's invalidations to the client, or to the connection that it redirects to. It is
@@ -23,7 +24,7 @@ type invalidations struct {
 	pushes atomic.Bool
 	// redirect is nil unless the invalidations go to another connection.
 	redirect atomic.Pointer[redirection]
-	// releaseEvents is nil unless the client is in BCAST mode. It is the session's own.
+	// releaseEvents is nil unless the client is in BCAST mode. Only the session's task uses it.
 	releaseEvents func()
 }
 

@@ -46,13 +46,15 @@ type Request struct {
 	held             hold
 	// Trouble is where the session and the router note why the command fails.
 	Trouble route.Trouble
-	// era is for the cursor in the reply to a scan of one key.
+	// era marks the cursor in the reply to a scan of one key with the placement that it came from. It is 0 for other
+	// commands.
 	era keyspace.Era
 	// key is a copy of one of the command's keyCount keys, unless that is 0.
 	key      []byte
 	keyCount int
 	database int
-	// hash is that of the command's only key. sampled is nil unless it has several, of which the hit-rate curve follows some.
+	// hash is set for a command on one key. For a command on several, sampled has the keys that the hit-rate curve
+	// follows, or is nil.
 	hash    hitrate.Hash
 	sampled *[]sampledKey
 	// pooled is nil unless the copy of the command is in a pooled buffer.
@@ -156,7 +158,8 @@ func (r *Request) Admitted() {
 	r.admitted, r.arrived, r.started = true, r.session.Batch.arrived, r.session.Now()
 }
 
-// Forward sends the command as it is to the node, or nodes, of its keys.
+// Forward sends the command unchanged to the node that holds its keys. If they are in several places, it splits the
+// command or refuses it.
 func (r *Request) Forward() {
 	s, spec := r.session, r.Spec
 	keyMap := s.Router.Map()

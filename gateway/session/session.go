@@ -73,7 +73,7 @@ type Session struct {
 
 	// The state that earlier commands have left.
 	Version resp.Version
-	// Database is the index of the one that is selected.
+	// Database is the index of the selected database.
 	Database   int
 	Replies    ReplyMode
 	Executing  bool         // inside EXEC
@@ -86,17 +86,18 @@ type Session struct {
 	// lowerBarrier is nil unless the session has raised its tenant's subscribe barrier.
 	lowerBarrier func()
 
-	// Request is the present command, and nil between commands. last is the latest known one.
+	// Request is the command that is being started, and nil between commands. last is the latest command that was in
+	// the table.
 	Request *Request
 	last    *command.Spec
 	Batch   Batch
-	// starting is the present command's, and keyRoom holds its Keys unless there are many.
+	// starting is what the present Request's Starting points to, and keyRoom holds its Keys unless there are many.
 	starting Starting
 	keyRoom  [24][]byte
 	// unpublished is what has yet to be added to the tenant's metrics.
 	unpublished commandCounts
 
-	// These are the loop's own. block is nil unless it has a request under way, and room for another.
+	// These may be used only on the loop. block is nil unless it has a request under way, and room for another.
 	tally tally
 	block *requestBlock
 

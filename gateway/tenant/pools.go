@@ -17,13 +17,13 @@ type ClientPools struct {
 	succession *route.Succession
 }
 
-// ClientPools returns those for a client.
+// ClientPools returns the pools of the latest placement for a client with a kind of credential and a protocol.
 func (t *Tenant) ClientPools(readOnly bool, version resp.Version) *ClientPools {
 	return t.placement.Load().shared[access{readOnly, version}]
 }
 
-// trackingProfile is that of RESP3 connections, whose nodes can be asked to track keys.
-// With OPTIN this costs nothing until they are.
+// trackingProfile returns the profile of connections in RESP3, on which nodes can be asked to track keys. Tracking is
+// in OPTIN mode, so it costs nothing until a read asks for it.
 func (t *Tenant) trackingProfile() backend.Profile {
 	return backend.Profile{Version: resp.V3, Setup: [][]string{{"CLIENT", "TRACKING", "ON", "OPTIN"}}, Listener: t.Tracking, Caching: t.Tracking.InUse}
 }
