@@ -9,10 +9,11 @@ import (
 
 func subscribedInRESP2(s *session.Session) bool { return s.Subscriber.Active() && s.Version == resp.V2 }
 
-// subscriptions returns the subscriber once earlier commands have run.
+// subscriptions returns the client's Subscriber, once its earlier commands have been answered. It raises the subscribe
+// barrier.
 func subscriptions(s *session.Session) *pubsub.Subscriber {
-	s.StartJoining()
-	s.Settle()
+	s.RaiseSubscribeBarrier()
+	s.Drain()
 	if s.Subscriber == nil {
 		s.Subscriber = s.Tenant.Hub.NewSubscriber(s.Conn, s.ID(), s.Version, s.Refuse)
 	}
@@ -29,7 +30,7 @@ func unsubscribe(kind pubsub.Kind) answerFunc {
 
 func publishCall(s *session.Session, kind pubsub.Kind, args [][]byte) route.Call {
 	hub := s.Tenant.Hub
-	return route.Call{Wire: hub.Publish(kind, args[1], args[2]), To: hub.Target(s.Router.Map()), Aim: hub.Target, Writes: true}
+	return route.Call{Wire: hub.PublishCommand(kind, args[1], args[2]), To: hub.Target(s.Router.Map()), Aim: hub.Target, Writes: true}
 }
 
 // checkPublish returns the error for a command that must not publish, or nil. kind is
@@ -49,7 +50,7 @@ func publish(s *session.Session, r *session.Request, kind pubsub.Kind, args [][]
 	// A subscriber must find what the client wrote before it published, which
 	// may be on its way to another node.
 	if s.Router.Map().Sharded() && !s.Publishing {
-		s.Settle()
+		s.Drain()
 	}
 	s.Publishing = true
 	r.Send(publishCall(s, kind, args), session.Use{})
@@ -63,7 +64,7 @@ func activeChannels(kind pubsub.Kind) answerFunc {
 		} else if len(args) == 3 {
 			pattern = args[2]
 		}
-		return s.Tenant.Hub.Active(kind, pattern, s.Refuse)
+		return s.Tenant.Hub.ActiveChannels(kind, pattern, s.Refuse)
 	}
 }
 

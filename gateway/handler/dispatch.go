@@ -1,10 +1,6 @@
-// Package handler serves a client's commands. Handle takes each through the checks and the
-// tenant's policies, and then forwards it or gives it to its own handler.
 package handler
 
 import (
-	"strings"
-
 	"example.com/leasehold/gateway/admission"
 	"example.com/leasehold/gateway/connection"
 	"example.com/leasehold/gateway/resp"
@@ -12,11 +8,11 @@ import (
 	"example.com/leasehold/internal/command"
 )
 
-// A command with more than heavyArgs arguments or heavyBytes takes long enough to look
-// at that it would hold up the loop's other clients, so it is served off the loop.
+// Just parsing a command of more than heavyArgs arguments or heavyBytes would hold up the loop's other clients, so such
+// a command is served on a goroutine.
 const heavyArgs, heavyBytes = 1024, 256 << 10
 
-// client is a session as the handler of its connection.
+// client adapts a session to connection.Handler.
 type client struct{ *session.Session }
 
 // New returns the handler of a session's connection.
@@ -36,15 +32,18 @@ func (c client) Handle(req *resp.Request) {
 	default:
 		serve(s, r, known)
 	}
-	if s.Caching.Asked && s.Multi == nil && (!known || !strings.HasPrefix(spec.Name, "client|")) {
+	// CLIENT CACHING applies only to the next command, or to the next transaction.
+	if s.Caching.Asked && s.Multi == nil && (!known || !spec.KeepsCaching) {
 		s.Caching.Asked = false
 	}
 }
 
 func isHeavy(s *session.Session, r *session.Request) bool {
-	return len(r.Args) > heavyArgs || len(r.Wire) > heavyBytes || s.Multi != nil && s.Multi.Bytes > heavyBytes && r.Spec != nil && r.Spec.Name == "exec"
+	runsHeavyTransaction := s.Multi != nil && s.Multi.Bytes > heavyBytes && r.Spec != nil && r.Spec.RunsTransaction
+	return len(r.Args) > heavyArgs || len(r.Wire) > heavyBytes || runsHeavyTransaction
 }
 
+// serve checks a command, applies the tenant's limits, and then queues, answers or forwards it.
 func serve(s *session.Session, r *session.Request, known bool) {
 	spec := r.Spec
 	if refused := check(s, spec, known, r.Args); refused != nil {

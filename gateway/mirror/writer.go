@@ -42,47 +42,33 @@ func (w *Writer) Mirror() *Mirror {
 	return w.mirror
 }
 
-// Drain waits until they have been answered.
+// Drain waits until the writer's calls have been answered.
 func (w *Writer) Drain() {
 	if w != nil {
 		w.router.Drain()
 	}
 }
 
-// Movable is the route.Router's. A nil Writer is.
+// Movable is route.Router.Movable for the writer's router. It is true for a nil Writer.
 func (w *Writer) Movable() bool { return w == nil || w.router.Movable() }
 
-// Write passes on a command that may write. Unless it is sure to run, its keys
-// are only deleted. The arguments are not kept.
+// Write passes on a command that may write. If sure is false, the command may not run on the leader, so its keys are
+// only deleted. The arguments are not kept.
 func (w *Writer) Write(database int, spec *command.Spec, args [][]byte, sure bool) {
 	switch {
 	case spec.CrossesDatabases(args):
 		for _, index := range w.router.Map().Databases() {
 			w.Delete(index, spec.RoutingKeys(args))
 		}
-	case sure && repeatable(spec, args):
+	case sure && spec.Replayable(args):
 		w.send(database, args...)
-	case sure && spec.Name == "mset" && len(args)%2 == 1:
+	case sure && spec.SetsPairs && len(args)%2 == 1:
 		for pair := range slices.Chunk(args[1:], 2) {
 			w.send(database, []byte("SET"), pair[0], pair[1])
 		}
 	default:
 		w.Delete(database, spec.RoutingKeys(args))
 	}
-}
-
-// repeatable reports whether a command on one key leaves it the same whatever it
-// held, or changes only its expiry.
-func repeatable(spec *command.Spec, args [][]byte) bool {
-	switch spec.Name {
-	case "setex", "psetex", "getset", "getex", "expire", "pexpire", "expireat", "pexpireat", "persist":
-		return true
-	case "set":
-		return !slices.ContainsFunc(args[3:], func(option []byte) bool {
-			return command.Is(option, "nx") || command.Is(option, "xx") || command.Is(option, "ifeq") || command.Is(option, "keepttl")
-		})
-	}
-	return false
 }
 
 // Delete deletes keys on the follower.
@@ -94,7 +80,8 @@ func (w *Writer) Delete(database int, keys [][]byte) {
 	})
 }
 
-// Empty deletes all of the follower's copies in some databases, and waits for that. Its task must be off the loop.
+// Empty deletes all of the follower's copies in some databases, and waits until they are gone. The writer's task must
+// be off the loop.
 func (w *Writer) Empty(ctx context.Context, databases []int) {
 	if resp.IsError(keyspace.Flush{Databases: databases, Only: w.mirror.moves}.Run(ctx, w.router)) {
 		w.mirror.tally.failed.Add(1)

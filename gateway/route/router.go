@@ -27,7 +27,7 @@ type Settings struct {
 	Input *loop.Socket
 	// Merging, if not nil, accounts for the replies that are held for merging.
 	Merging *budget.Holder
-	// Name stands in errors for the backend user's.
+	// Name is the tenant's, which replaces the backend user's name in errors.
 	Name    string
 	Version resp.Version
 	// MaxReply bounds the replies that are held for merging.
@@ -47,7 +47,7 @@ type Settings struct {
 	Succession *Succession
 	// Partial, if not nil, is called for each split command that fails in part.
 	Partial func(writes bool)
-	// Timer, if not nil, is that of every call which has none of its own.
+	// Timer, if not nil, times every call that has no Timer of its own.
 	Timer backend.Timer
 	// Panicked, if not nil, is told of a panic over one of the router's replies, which
 	// then goes no further. It must not block.
@@ -63,8 +63,8 @@ type Settings struct {
 //
 //   - The topology changes: SET k is on its way to the old owner, which will
 //     redirect it, and GET k would go straight to the new one.
-//   - A call was refused and has not yet been sent again.
-//   - A Fragile call on the slot is under way: the node could refuse MSET a b,
+//   - A call was rejected and has not yet been sent again.
+//   - A Fragile call on the slot is under way: the node could reject MSET a b,
 //     and then run the SET a that is already behind it.
 //   - A read is under way on a replica, and the call is a write. Reads that follow
 //     a write in a pipeline go to the primary.
@@ -75,7 +75,7 @@ type Router struct {
 	pools []*backend.ConnPool
 	seed  int // for choosing among replicas
 
-	// The task's own.
+	// Only the router's task uses these.
 	policy *snapshot.Policy
 	until  time.Time // if not zero, the deadline of the calls that follow
 	// Late is how much of their deadline the calls that follow have already used.
@@ -85,22 +85,23 @@ type Router struct {
 	Database int
 	// Command is the name of the client's command that the calls that follow are for.
 	Command string
-	// Trouble, if not nil, is told what goes wrong with them. It must stay valid until they are answered.
+	// Trouble, if not nil, records what goes wrong with the calls that follow. It must stay valid until they are
+	// answered.
 	Trouble *Trouble
-	// Bulky says that the replies to the calls that follow are likely to be large.
+	// Bulky says that the calls that follow are likely to have large replies.
 	Bulky bool
 	// Pace, if not nil, admits each Step.
 	Pace Pace
 
-	// The rest is the loop's own.
+	// The rest may be used only on the loop.
 
 	views   []*backend.Topology // by which the calls under way were routed
 	pending int                 // calls that are not yet answered
 	// onReplicas counts those that may be on a replica, and writes those that may write.
 	onReplicas, writes int
 	fragile            fragileSet
-	// serial is that of the last call, latest that of the first that was sent
-	// together with it, latestWrite that of the last write, and earned that of the last that Retries knows of.
+	// These are serials of calls. serial is the last call's, and latest the first of those that were sent together with
+	// it. latestWrite is the last write's, and earned the last that has been added to Retries.
 	serial, latest, latestWrite, earned uint64
 	// conns has the connection to each node that the pending calls took. bulk
 	// says that they are those for large commands and replies.
@@ -110,19 +111,20 @@ type Router struct {
 	overdue bool
 	// written has the nodes that have been sent writes.
 	written []Target
-	// lostWrite is one more than latestWrite was when one of those was found to be replaced, or 0.
+	// lostWrite is latestWrite+1 as of the last LoseWritten, or 0.
 	lostWrite uint64
 	// behindWrite keeps reads off replicas while they may have reached the gateway before the client's last write was answered.
 	behindWrite bool
-	// suspended says that the task waits for calls, and awaiting that its loop has been told of those pending.
+	// suspended says that the task is waiting for calls. awaiting says that its loop counts it as a client with calls
+	// under way.
 	suspended, awaiting bool
 	merging             int // bytes of replies held for merging
 
-	// bounced counts the pending calls that a node has refused. They are parked
-	// until the recovery task, which runs while there are any, resends them.
-	bounced, resent int
-	parked          []*Call
-	recovery        *loop.Task
+	// rejected counts the pending calls that a node has rejected. They are in parked until the recovery task sends them
+	// again, and resent counts those of its present round. recovery is nil while there are none.
+	rejected, resent int
+	parked           []*Call
+	recovery         *loop.Task
 }
 
 type chosenConn struct {
@@ -150,8 +152,8 @@ func (r *Router) Follow(policy *snapshot.Policy) { r.policy = policy }
 // Timeout returns the time within which each call is answered.
 func (r *Router) Timeout() time.Duration { return r.policy.Timeout() }
 
-// Spare returns how much longer the calls that follow can be kept waiting. A
-// quarter of the deadline is always left to the node.
+// Spare returns how much longer the calls that follow can be kept waiting in the gateway. A quarter of the deadline is
+// always left for the node.
 func (r *Router) Spare() time.Duration { return max(0, r.Timeout()/4*3-r.Late) }
 
 // Send starts a call. It may wait for earlier calls, and the call's deadline
@@ -177,7 +179,7 @@ func (r *Router) awaitOrder(c *Call) {
 			r.ForgetConns()
 			return
 		}
-		if r.views[c.To.Cluster] == latest && r.bounced == 0 && !r.fragile.blocks(c) && (r.bulk || !bulk) && (!c.Writes || r.onReplicas == 0) {
+		if r.views[c.To.Cluster] == latest && r.rejected == 0 && !r.fragile.blocks(c) && (r.bulk || !bulk) && (!c.Writes || r.onReplicas == 0) {
 			return
 		}
 		r.suspend()
@@ -201,7 +203,7 @@ func (r *Router) enter(c *Call) {
 	if c.Writes {
 		r.latestWrite, r.writes, r.behindWrite = r.serial, r.writes+1, true
 	}
-	c.onReplica = c.Stale && !r.behindWrite && r.Replicas != nil && r.policy.ReadFrom != snapshot.ReadPrimary
+	c.onReplica = c.ReplicaOK && !r.behindWrite && r.Replicas != nil && r.policy.ReadFrom != snapshot.ReadPrimary
 	if c.onReplica {
 		r.onReplicas++
 	}
@@ -230,7 +232,7 @@ func (r *Router) dispatch(c *Call) {
 	}
 	pool, node := r.pools[c.To.Cluster], c.To.in(r.views[c.To.Cluster])
 	if node == "" {
-		c.bounce(detour{})
+		c.sendAgain(rejection{})
 		return
 	}
 	if c.onReplica {
@@ -294,7 +296,7 @@ func (r *Router) finish(c *Call, reply []byte) {
 		r.finishLate(c, reply)
 		return
 	}
-	fragile, bounced, onReplica := c.Fragile, c.detour != nil, c.onReplica
+	fragile, rejected, onReplica := c.Fragile, c.rejection != nil, c.onReplica
 	if c.Writes {
 		r.writes--
 		r.markInput(c.policy)
@@ -311,15 +313,15 @@ func (r *Router) finish(c *Call, reply []byte) {
 	if fragile {
 		r.fragile.remove()
 	}
-	if bounced {
-		r.bounced--
+	if rejected {
+		r.rejected--
 		r.resent--
 		r.recovery.Wake()
 	}
 	if r.pending == 0 {
 		r.becameIdle()
 	}
-	if r.pending == 0 || fragile || bounced || onReplica && r.onReplicas == 0 {
+	if r.pending == 0 || fragile || rejected || onReplica && r.onReplicas == 0 {
 		r.wake()
 	}
 }

@@ -17,13 +17,14 @@ type Transaction struct {
 	steps   []step
 	blocks  []block
 	byPlace map[Place]int
-	// Database is the index of the one that the commands which follow are in. began is the one that the router's connections are in.
+	// Database is the index of the database for the commands that are added next. began is that of the router's
+	// connections.
 	Database, began int
 	// Observe, if not nil, is asked about each block's keys from Uses.
 	Observe Observe
-	// Scope is that of its calls.
+	// Scope is the Scope of the transaction's calls.
 	Scope Scope
-	// Timer, if not nil, returns that of the calls to a node, which may be nil.
+	// Timer, if not nil, returns the timer for the calls to a node, which may be nil.
 	Timer func(backend.Node) backend.Timer
 }
 
@@ -69,7 +70,7 @@ func (b *block) wireOn(m *Map, cluster int) []byte {
 
 // step says where one command's reply comes from.
 type step struct {
-	known []byte // without any node
+	known []byte // known is a reply that needs no node.
 	from  []source
 	split *splitCommand
 	grew  Grew // nil unless the command is a tenant's script
@@ -85,12 +86,10 @@ func (r *Router) Begin(database int) *Transaction {
 // Blocks returns the number of separate transactions that nodes will run.
 func (t *Transaction) Blocks() int { return len(t.blocks) }
 
-// Guard makes the first block the one for the place of watched keys, even if it
-// gets no command. It must come before any. The watch's connection is in the database began, and
-// watched has the keys by their own.
-//
-// A watch sees only its own node, so the block also names the keys: the node then
-// refuses it if any of them could have been written on another.
+// Guard makes the first block the one for the place of the watched keys, even if it gets no command. It must be called
+// before any command is added. began is the database of the watch's connection, and watched has the keys by database. A
+// watch sees only its own node, so the block also names the keys in an EXISTS: the node then refuses the block if any
+// of them could have been written on another node.
 func (t *Transaction) Guard(place Place, began int, watched map[int][][]byte) {
 	first := t.blockAt(place)
 	t.blocks[first].began, t.blocks[first].database = began, began
@@ -133,8 +132,8 @@ func (t *Transaction) Leads(key []byte) bool {
 	return len(t.blocks) > 0 && t.blocks[0].placed && t.blocks[0].place == t.router.keys.Place(key)
 }
 
-// SetWire gives the last command, from Add or AddKeyless with no wire, as it is on a placement.
-// wire is not called before the transaction is sent.
+// SetWire sets how to encode the last command on a placement. That command must have been added with no wire, by Add or
+// AddKeyless. wire is not called before the transaction is sent.
 func (t *Transaction) SetWire(wire Rewire) {
 	b := &t.blocks[t.steps[len(t.steps)-1].from[0].block]
 	b.rewired = append(b.rewired, rewiredCommand{len(b.wire), wire})
@@ -227,7 +226,8 @@ func (t *Transaction) Run(watch *DedicatedConn) []byte {
 	var replies [][]byte
 	if watch != nil {
 		calls[0].Via = watch
-		if replies = t.router.Do(t.tracked(calls, 0, 1)...); resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
+		replies = t.router.Do(t.tracked(calls, 0, 1)...)
+		if resp.IsNull(replies[0]) || resp.IsError(replies[0]) {
 			return replies[0]
 		}
 	}

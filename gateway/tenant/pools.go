@@ -17,13 +17,13 @@ type ClientPools struct {
 	succession *route.Succession
 }
 
-// ClientPools returns those for a client.
+// ClientPools returns the pools of the latest placement for a client with a kind of credential and a protocol.
 func (t *Tenant) ClientPools(readOnly bool, version resp.Version) *ClientPools {
 	return t.placement.Load().shared[access{readOnly, version}]
 }
 
-// trackingProfile is that of RESP3 connections, whose nodes can be asked to track keys.
-// With OPTIN this costs nothing until they are.
+// trackingProfile returns the profile of connections in RESP3, on which nodes can be asked to track keys. Tracking is
+// in OPTIN mode, so it costs nothing until a read asks for it.
 func (t *Tenant) trackingProfile() backend.Profile {
 	return backend.Profile{Version: resp.V3, Setup: [][]string{{"CLIENT", "TRACKING", "ON", "OPTIN"}}, Listener: t.Tracking, Caching: t.Tracking.InUse}
 }
@@ -36,14 +36,15 @@ func (s *placement) newClientPools(a access) *ClientPools {
 	if a.version == resp.V3 {
 		profile = t.trackingProfile()
 	}
-	profile.Name, profile.Runaway = t.Config().ID.ClientName(), t.ranAway
+	profile.Name, profile.Runaway = t.Config().ID.ClientName(), t.banRunaway
 	pools.pools = t.pools(s.side, profile, func(db snapshot.Database) snapshot.User {
 		if a.readOnly {
 			return db.ReadOnly
 		}
 		return db.ReadWrite
 	})
-	if profile.Setup, profile.Listener = nil, nil; s.keys.Sharded() {
+	profile.Setup, profile.Listener = nil, nil
+	if s.keys.Sharded() {
 		profile.Setup = [][]string{{"READONLY"}}
 	}
 	pools.replicas = route.Replicas{Zone: t.zone, Pools: t.pools(s.side, profile, func(db snapshot.Database) snapshot.User { return db.ReadOnly })}
