@@ -55,7 +55,9 @@ func overdraw(ctx context.Context, gateways int, router func() *route.Router, no
 	for i := range shares {
 		book := ledger.New(snapshot.TenantID(gateways), router, slog.Default())
 		shares[i] = quota.New(snapshot.Quota{OpsPerSecond: rate, BytesPerSecond: 1 << 40, Connections: 10_000},
-			func(claim ledger.Claim) (ledger.Lease, bool) { return book.Lease(fmt.Sprint("gateway-", i), claim) })
+			func(claim ledger.ShareRequest) (ledger.Share, bool) {
+				return book.RequestShare(fmt.Sprint("gateway-", i), claim)
+			})
 		defer shares[i].Close()
 	}
 	send := func(while time.Duration) (ops int) {

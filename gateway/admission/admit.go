@@ -51,7 +51,7 @@ func AdmitTransaction(s *session.Session, r *session.Request, multi *session.Tra
 		room, refused = payForTransaction(s, r, multi)
 	}
 	if refused != nil {
-		r.Unsure = nil
+		r.Estimated = nil
 	}
 	return room, refused
 }

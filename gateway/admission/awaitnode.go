@@ -50,7 +50,7 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 	logged := s.Request.MaybeSlow()
 	request := &nodetime.Request{
 		TimeObserver: logged,
-		Node:         node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Behind: s.Conn.Buffered() / max(w.bytes, 1),
+		Node:         node, Shared: cluster.Shared(), Work: w.work, Paid: w.paid, Staged: w.staged, Client: s.ID(), Pipelined: s.Conn.Buffered() / max(w.bytes, 1),
 		Deadline: now.Add(s.Policy.Timeout() - late + w.patience), Latest: now.Add(spare), QuickLatest: now.Add(max(spare, s.Policy.Timeout()/4)),
 		Predict: func(i int) (*cost.Prediction, error) {
 			waited = true
@@ -65,7 +65,7 @@ func awaitNode(s *session.Session, keyMap *route.Map, w nodeWork) (_ *nodetime.T
 	}
 	ticket, err := t.NodeTime.Admit(s.Conn.Context(), request)
 	s.HeldUp(usage.OpsQuota, request.ForQuota)
-	s.HeldUp(usage.NodeShare, request.ForTurn)
+	s.HeldUp(usage.NodeShare, request.ForTimeSlice)
 	if waited && w.patience == 0 {
 		// Waiting for a turn or for bans uses up the deadline of the whole batch, as waiting for
 		// the quota does. Quick work has only waited for earlier commands to be answered.

@@ -13,19 +13,19 @@ import (
 // payForWrite charges a write to the memory quota, or returns the error that refuses it.
 func payForWrite(s *session.Session, r *session.Request) (refused *refusal.Error) {
 	quota, spec := s.Tenant.Memory, r.Spec
-	price, failed := quota.Appraise(s.Router, spec, r.Request, r.Keys)
+	price, failed := quota.PriceOf(s.Router, spec, r.Request, r.Keys)
 	if failed != nil {
 		return failed
 	}
 	if price.Cost > 0 {
-		price.Cost, price.Most = price.Cost+quota.Guess(price.Doubt), price.Cost+price.Doubt
-		if refused = spend(s, r, price.Write); refused != nil && (spec.Grows || price.Lasting || !quota.Tolerate(price.Write)) {
+		price.Cost, price.MaxGrowth = price.Cost+quota.Prepayment(price.MaxExtra), price.Cost+price.MaxExtra
+		if refused = spend(s, r, price.Write); refused != nil && (spec.Grows || price.LosesExpiry || !quota.SpendOverQuota(price.Write)) {
 			return refused
 		}
 	}
-	r.Credit.MeasureAlone(price.Renamed)
-	if price.Unsure {
-		r.Unsure = append(r.Unsure, session.UnsureWrite{Price: price, Database: s.Database})
+	r.Credit.MeasureKeys(price.Renamed)
+	if price.MeasureAfter {
+		r.Estimated = append(r.Estimated, session.EstimatedWrite{Price: price, Database: s.Database})
 	}
 	return nil
 }
@@ -84,7 +84,7 @@ func awaitCredit(s *session.Session, r *session.Request, write memory.Write) (re
 // memory, since any other tenant waits just for the ledger's answer.
 func awaitMemory(s *session.Session, charge session.Charge, wait func()) {
 	waited := s.Block(charge, wait)
-	if reading := s.Tenant.Memory.Latest(); reading.Tight || reading.Returning {
+	if reading := s.Tenant.Memory.Latest(); reading.NearLimit || reading.Returning {
 		s.HeldUp(usage.MemoryQuota, waited)
 	}
 }
@@ -104,19 +104,19 @@ func creditTimeout(s *session.Session) time.Duration {
 // the client can write any more.
 func Reconcile(s *session.Session) {
 	byDatabase := make(map[int][]memory.Price)
-	for _, write := range s.Request.Unsure {
+	for _, write := range s.Request.Estimated {
 		byDatabase[write.Database] = append(byDatabase[write.Database], write.Price)
 	}
-	s.Request.Unsure = nil
+	s.Request.Estimated = nil
 	for database, prices := range byDatabase {
 		keys := make([][]byte, len(prices))
 		for i, price := range prices {
 			keys[i] = price.Keys[0]
 		}
 		s.Router.Database = database
-		sizes, _ := s.Router.Sizes(keys) // without them, the next reading will tell
+		sizes, _ := s.Router.Sizes(keys) // If this fails, the next measurement finds the growth.
 		for i, size := range sizes {
-			s.Tenant.Memory.Grew(keys[i], size-prices[i].Before, prices[i].Cost)
+			s.Tenant.Memory.Grew(keys[i], size-prices[i].SizeBefore, prices[i].Cost)
 		}
 	}
 	s.Router.Database = s.Database
@@ -145,7 +145,7 @@ func RefuseWhenFull(s *session.Session, r *session.Request) (refused *refusal.Er
 func payForTransaction(s *session.Session, r *session.Request, multi *session.Transaction) (room script.Room, refused *refusal.Error) {
 	quota := s.Tenant.Memory
 	bill := quota.NewBill(s.Router)
-	var unsure []session.UnsureWrite
+	var estimated []session.EstimatedWrite
 	var renamed [][]byte
 	var allowedWhenFull, scripts memory.Write
 	var grows, scripted bool
@@ -155,15 +155,15 @@ func payForTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		keys := c.Spec.AppendDataKeys(nil, c.Args)
 		switch {
 		case c.Spec.Writes:
-			price, failed := bill.Appraise(c.Spec, c.Request, keys)
+			price, failed := bill.AddCommand(c.Spec, c.Request, keys)
 			if failed != nil {
 				return room, failed
 			}
 			renamed = append(renamed, price.Renamed...)
-			if price.Unsure {
-				unsure = append(unsure, session.UnsureWrite{Price: price, Database: c.Database})
+			if price.MeasureAfter {
+				estimated = append(estimated, session.EstimatedWrite{Price: price, Database: c.Database})
 			}
-			grows = grows || (c.Spec.Grows || price.Lasting) && price.Cost > 0
+			grows = grows || (c.Spec.Grows || price.LosesExpiry) && price.Cost > 0
 			if !c.Spec.Grows {
 				allowedWhenFull.Cost, allowedWhenFull.Keys = allowedWhenFull.Cost+price.Cost, append(allowedWhenFull.Keys, price.Keys...)
 			}
@@ -176,14 +176,14 @@ func payForTransaction(s *session.Session, r *session.Request, multi *session.Tr
 		}
 	}
 	if total := bill.Total(); total.Cost > 0 {
-		total.Most += scriptMost(s, scripts.Cost)
+		total.MaxGrowth += scriptMost(s, scripts.Cost)
 		refused = spend(s, r, total)
 	}
-	if refused != nil && (grows || scripted && refused.IsUnavailable() || allowedWhenFull.Cost > 0 && !quota.Tolerate(allowedWhenFull)) {
+	if refused != nil && (grows || scripted && refused.IsUnavailable() || allowedWhenFull.Cost > 0 && !quota.SpendOverQuota(allowedWhenFull)) {
 		return room, refused
 	}
-	r.Credit.MeasureAlone(renamed)
-	r.Unsure = append(r.Unsure, unsure...)
+	r.Credit.MeasureKeys(renamed)
+	r.Estimated = append(r.Estimated, estimated...)
 	if !scripted {
 		return script.Unbounded(), nil
 	}

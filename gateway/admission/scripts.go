@@ -14,7 +14,7 @@ func PayForScript(s *session.Session, r *session.Request, found *script.Script, 
 		return script.Unbounded(), nil
 	}
 	cost, need := scriptCost(s, found, r.Args)
-	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys, Most: scriptMost(s, need)})
+	refused = spend(s, r, memory.Write{Cost: cost, Keys: keys, MaxGrowth: scriptMost(s, need)})
 	if refused.IsUnavailable() {
 		return room, refused
 	}
@@ -25,7 +25,7 @@ func PayForScript(s *session.Session, r *session.Request, found *script.Script, 
 func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, need int64) {
 	const least = 64
 	quota := s.Tenant.Memory
-	quota.Shrinks()
+	quota.MayShrink()
 	var given, growth int64
 	for _, arg := range args[3:] {
 		given += int64(len(arg))
@@ -33,7 +33,7 @@ func scriptCost(s *session.Session, found *script.Script, args [][]byte) (cost, 
 	if found != nil {
 		growth = found.Growth()
 	}
-	return max(least, given, quota.Guess(growth)), max(given+given/4, growth)
+	return max(least, given, quota.Prepayment(growth)), max(given+given/4, growth)
 }
 
 // scriptMost returns the room to reserve on a node for scripts that are likely to store need. It is twice that, up to
@@ -48,7 +48,7 @@ func scriptMost(s *session.Session, need int64) int64 {
 func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refused *refusal.Error) script.Room {
 	quota, room := s.Tenant.Memory, script.Room{Degree: script.AnyRoom}
 	if quota.ExpiryMatters() {
-		room.LastingBytes = s.Tenant.Config().Quota.MemoryBytes
+		room.UnevictableBytes = s.Tenant.Config().Quota.MemoryBytes
 	}
 	if refused != nil {
 		if quota.Latest().Overrun {
@@ -58,7 +58,7 @@ func scriptRoom(s *session.Session, r *session.Request, need memory.Write, refus
 		room.Degree = script.RoomToFinish
 	}
 	var enough bool
-	if room.Bytes, enough = quota.Allow(&r.Credit, need, refused != nil); !enough {
+	if room.Bytes, enough = quota.TryAllowance(&r.Credit, need, refused != nil); !enough {
 		awaitMemory(s, session.ToCommand, func() { room.Bytes = quota.AwaitAllowance(s.Conn.Context(), &r.Credit, need, creditTimeout(s)) })
 	}
 	return room
@@ -71,7 +71,7 @@ func Grew(s *session.Session, found *script.Script, paid int64) route.Grew {
 	return func(run route.ScriptRun) {
 		found.Grew(run.Added + run.Denied)
 		if run.Added > 0 {
-			t.Memory.Stored(run.Key, run.Added, paid)
+			t.Memory.ScriptGrew(run.Key, run.Added, paid)
 		}
 		if run.Stopped {
 			t.Scripts.Stopped(found.SHA)

@@ -30,11 +30,11 @@ func workOf(s *session.Session, database int, spec *command.Spec, args, keys [][
 		sha := script.Name(args[1], spec.ByHash)
 		w = (nodetime.Work{Name: sha, Script: true, Database: database, Work: cost.Work{Most: cost.Unbounded}, Keys: keys})
 		if !spec.ByHash {
-			w.Besides = compileTime(s, sha, args[1])
+			w.Overhead = compileTime(s, sha, args[1])
 		}
 		return w, sha != ""
 	case spec.Compiles:
-		return nodetime.Work{Name: spec.Name, Besides: compileTime(s, script.SHA(args[2]), args[2])}, true
+		return nodetime.Work{Name: spec.Name, Overhead: compileTime(s, script.SHA(args[2]), args[2])}, true
 	case spec.Handling == command.Handled && !spec.Rewritten && !spec.Publishes && !spec.WholeKeyspace:
 		return w, false
 	}

@@ -22,7 +22,7 @@ func (c *Cluster) Redirect(source, endpoint string, slot int, ask bool) string {
 	}
 	c.Refresh(source)
 	if view := newNodeSlots(nodes); ask && view.self.Addr == source {
-		return view.Taker(slot)
+		return view.MovingTo(slot)
 	}
 	return ""
 }

@@ -40,8 +40,8 @@ func (h NodeSlots) Run(slot int) (last int, owned bool) {
 	return last, true
 }
 
-// Taker returns the node to which a slot's keys are moving one by one, or "".
-func (h NodeSlots) Taker(slot int) string {
+// MovingTo returns the node to which a slot's keys are moving one by one, or "".
+func (h NodeSlots) MovingTo(slot int) string {
 	if id, leaving := h.self.Leaving[slot]; leaving {
 		return h.find(func(n engine.Node) bool { return n.ID == id }).Addr
 	}

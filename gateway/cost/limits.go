@@ -46,7 +46,7 @@ func Check(spec *command.Spec, args [][]byte, maxString int) (refused *refusal.E
 			if dump.Harmful(arg) {
 				return damagedPayload()
 			}
-			if dump.Sealed(arg) && dump.Inflation(arg) > int64(maxString) {
+			if dump.HasChecksum(arg) && dump.UnpackedBytes(arg) > int64(maxString) {
 				return refusal.By(usage.WouldStall, refusal.Generic, "in a script, a payload that unpacks to over %d bytes would stall a node that others share; send RESTORE by itself", maxString)
 			}
 		}
@@ -126,7 +126,7 @@ func matchesSlowly(args [][]byte) bool { return Costly(ScanPattern(args)) }
 // BoundScan returns req, with a lower COUNT if it is a scan that would stall a node
 // as KEYS does. COUNT is only a hint, so the client just takes more steps.
 func BoundScan(spec *command.Spec, req resp.Request) resp.Request {
-	if spec.Name != "scan" && !spec.ScansKey() {
+	if !spec.TakesCursor {
 		return req
 	}
 	options := readScan(req.Args)

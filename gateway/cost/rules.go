@@ -159,7 +159,7 @@ const smallerArea = "search a smaller area, or add ANY to COUNT"
 
 // unpacked returns the bytes that RESTORE goes through.
 func unpacked(_ *command.Spec, args [][]byte) int64 {
-	return int64(len(args[3])) + dump.Inflation(args[3])
+	return int64(len(args[3])) + dump.UnpackedBytes(args[3])
 }
 
 // delivered is for a command whose arguments go to every client that waits for them. Only long ones can be slow.

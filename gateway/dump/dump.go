@@ -26,7 +26,7 @@ const (
 
 // HasChecksum reports whether a payload ends with a version and a correct checksum. A node refuses any other
 // payload without reading it.
-func Sealed(payload []byte) bool {
+func HasChecksum(payload []byte) bool {
 	if len(payload) <= footerBytes || payload[len(payload)-footerBytes+1] != 0 {
 		return false
 	}
@@ -37,7 +37,7 @@ func Sealed(payload []byte) bool {
 // Harmful reports whether a payload is damaged in a way that Valkey 9.1's own check misses,
 // or finds only after it has stalled. No DUMP gives such a payload.
 func Harmful(payload []byte) bool {
-	return len(payload) > footerBytes && !wellFormed(payload[0], payload[1:len(payload)-footerBytes]) && Sealed(payload)
+	return len(payload) > footerBytes && !wellFormed(payload[0], payload[1:len(payload)-footerBytes]) && HasChecksum(payload)
 }
 
 func wellFormed(kind byte, value []byte) bool {

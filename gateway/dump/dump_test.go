@@ -63,7 +63,7 @@ func TestNoDumpOfASortedSetIsHarmful(t *testing.T) {
 		}
 		devtest.Check(t, node.Do(t.Context(), words...).Error())
 		payload, err := node.Do(t.Context(), "DUMP", words[1]).AsBytes()
-		if err != nil || !Sealed(payload) || Harmful(payload) {
+		if err != nil || !HasChecksum(payload) || Harmful(payload) {
 			t.Fatalf("round %d: the dump of type %d is refused: %v", round, payload[0], err)
 		}
 	}
@@ -74,7 +74,7 @@ func FuzzHarmful(f *testing.F) {
 	f.Add(seal(f, "0c 13 13000000 0d000000 0200 000161 03036e616e ff"))
 	f.Add(seal(f, "11 c3 05 0a 0061 e00000"))
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		if Harmful(payload) && !Sealed(payload) {
+		if Harmful(payload) && !HasChecksum(payload) {
 			t.Error("a payload with a wrong checksum is harmful")
 		}
 	})

@@ -19,7 +19,7 @@ func HoldsString(payload []byte) bool { return len(payload) > 0 && payload[0] ==
 
 // UnpackedBytes returns the total length of the compressed strings in a DUMP payload, once they are unpacked. It
 // looks for them at every byte, so that it need not know each type's layout.
-func Inflation(payload []byte) (length int64) {
+func UnpackedBytes(payload []byte) (length int64) {
 	// steps bounds the work. Only a payload that was crafted to be slow has many long streams that overlap.
 	steps := 4 * len(payload)
 	for rest := payload; ; {

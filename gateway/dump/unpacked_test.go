@@ -30,7 +30,7 @@ func TestInflationFindsWhatTheEngineCompressed(t *testing.T) {
 		devtest.Check(t, node.Do(t.Context(), c.command...).Error())
 		payload, err := node.Do(t.Context(), "DUMP", c.command[1]).AsBytes()
 		devtest.Check(t, err)
-		if got := Inflation(payload); got < c.least || got > c.most {
+		if got := UnpackedBytes(payload); got < c.least || got > c.most {
 			t.Errorf("%s: got %d, want %d to %d", c.command[1], got, c.least, c.most)
 		}
 		if want := strings.HasPrefix(c.command[0], "SET"); HoldsString(payload) != want {
@@ -43,7 +43,7 @@ func TestInflationIsBoundedForAnyPayload(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		piece := rapid.SliceOf(rapid.SampledFrom([]byte{0, 1, 2, 5, 0x20, 0x40, 0x7f, 0x80, 0x81, 0xc3, 0xe0, 0xff})).Draw(t, "piece")
 		payload := bytes.Repeat(piece, rapid.IntRange(1, 50).Draw(t, "repeats"))
-		if got := Inflation(payload); got < 0 || got > maxRatio*int64(len(payload)) {
+		if got := UnpackedBytes(payload); got < 0 || got > maxRatio*int64(len(payload)) {
 			t.Fatalf("got %d for %d bytes", got, len(payload))
 		}
 	})

@@ -81,7 +81,7 @@ func serve(s *session.Session, r *session.Request, known bool) {
 	default:
 		r.Forward()
 	}
-	if r.Unsure != nil {
+	if r.Estimated != nil {
 		admission.Reconcile(s)
 	}
 }

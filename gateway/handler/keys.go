@@ -47,7 +47,7 @@ func flushKeys(s *session.Session, args [][]byte) []byte {
 	if !command.FlushOptions(args[1:]) {
 		return resp.SyntaxError()
 	}
-	defer s.Tenant.Memory.Shrinks() // It is deferred, because memory that is measured during the flush can still fall.
+	defer s.Tenant.Memory.MayShrink() // It is deferred, because memory that is measured during the flush can still fall.
 	spec, _ := command.Commands().Find(args)
 	flush := keyspace.Flush{Databases: s.FlushTargets(spec, s.Database), Relabel: keyspace.RelabelChannel(s.Tenant.Config())}
 	s.Tenant.HitRate.Flushed(flush.Databases)

@@ -47,7 +47,7 @@ func planEvaluation(s *session.Session, p *plan, c session.Queued) (failed []byt
 	if refused := admission.RefuseBanned(s, found.SHA); refused != nil {
 		return route.Aborted(s.Refuse(refused))
 	}
-	cmd.script, cmd.grew = found.SHA, admission.Grew(s, found, s.Tenant.Memory.Guess(found.Growth()))
+	cmd.script, cmd.grew = found.SHA, admission.Grew(s, found, s.Tenant.Memory.Prepayment(found.Growth()))
 	cmd.selects = openForScript(s, found, c.Args)
 	id := carriedScript{sha: found.SHA, keyless: len(cmd.keys) == 0}
 	if !id.keyless {

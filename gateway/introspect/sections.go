@@ -43,7 +43,7 @@ func (d *description) clients() []field {
 // memory gives one figure for all three of Valkey's, since a tenant does not pay for its nodes' overhead or fragmentation.
 func (d *description) memory() []field {
 	d.Drain()
-	reading := d.Tenant.Memory.Reading(d.Conn.Context(), min(d.Policy.Timeout()/4, readingWait))
+	reading := d.Tenant.Memory.RecentMeasurement(d.Conn.Context(), min(d.Policy.Timeout()/4, readingWait))
 	used, quota := reading.Bytes, d.config.Quota.MemoryBytes
 	return []field{
 		number("used_memory", used), size("used_memory_human", used), number("used_memory_rss", used), size("used_memory_rss_human", used),

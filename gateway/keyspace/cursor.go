@@ -199,7 +199,7 @@ func (s *step) scan(c *cursor, owner string) bool {
 		if _, owned := nodeSlots.Run(c.slot); !owned {
 			return false
 		}
-		if importer := nodeSlots.Taker(c.slot); s.view.Lists(importer) && serial(s.view, importer) == c.node {
+		if importer := nodeSlots.MovingTo(c.slot); s.view.Lists(importer) && serial(s.view, importer) == c.node {
 			if p, ok := s.fetch(c, importer); ok {
 				s.accept(c, p, c.slot)
 			}
@@ -219,7 +219,7 @@ func (s *step) scan(c *cursor, owner string) bool {
 		return true
 	}
 	last, owned := nodeSlots.Run(c.slot)
-	importer, cluster := nodeSlots.Taker(last), c.cluster
+	importer, cluster := nodeSlots.MovingTo(last), c.cluster
 	if !owned || importer != "" && !s.view.Lists(importer) {
 		return false
 	}

@@ -74,9 +74,9 @@ func TestFormatOneOpensWithNothingLost(t *testing.T) {
 
 	clients, _ := l.OtherClients("newer")
 	same("clients", clients, [][]byte{[]byte(`[{"id":3,"name":"worker"}]`)})
-	same("share", answered(t, func() (Lease, bool) {
-		return l.Lease("newer", Claim{Rates: []RateRequest{{"ops", 900, 900}}, Quota: 100, Joining: 100, TTL: time.Minute})
-	}), Lease{Gateways: 2, Connections: 60, Rates: []float64{300}})
+	same("share", answered(t, func() (Share, bool) {
+		return l.RequestShare("newer", ShareRequest{Rates: []RateRequest{{"ops", 900, 900}}, Quota: 100, Joining: 100, TTL: time.Minute})
+	}), Share{Gateways: 2, Connections: 60, Rates: []float64{300}})
 
 	credit := answered(t, func() (Credit, bool) { return l.RequestCredit("newer", CreditRequest{Asked: 9000, TTL: time.Minute}) })
 	same("credit", credit, Credit{
@@ -89,12 +89,14 @@ func TestLaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 	const refusal = "the tenant's ledger is in format 2, and this gateway reads 1; upgrade it"
 	var logged strings.Builder
 	l, node := openFormatOne(t, slog.New(slog.NewTextHandler(&logged, nil)))
-	share := func() (Lease, bool) { return l.Lease("newer", Claim{Quota: 100, Joining: 1, TTL: time.Minute}) }
+	share := func() (Share, bool) {
+		return l.RequestShare("newer", ShareRequest{Quota: 100, Joining: 1, TTL: time.Minute})
+	}
 	devtest.Check(t, node.Do(t.Context(), "HSET", "lh:1:{t7}:format", "version", "2").Error())
 
 	for range 2 {
 		before := devtest.Calls(t, "hget", node)
-		answered(t, func() (Lease, bool) {
+		answered(t, func() (Share, bool) {
 			got, granted := share()
 			if granted {
 				t.Fatalf("the ledger granted %+v", got)

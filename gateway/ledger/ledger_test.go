@@ -34,7 +34,7 @@ func TestAReportThatArrivesAgainIsCountedOnce(t *testing.T) {
 	// Serials start from the clock, in microseconds.
 	const first, clockSetBack = 1_800_000_000_000_000, -1_000_000
 	for _, step := range []struct{ serial, want int64 }{{0, 1}, {0, 1}, {1, 2}, {0, 2}, {1, 2}, {2, 3}, {clockSetBack, 4}, {clockSetBack + 1, 5}} {
-		report := StatsReport{Serial: first + step.serial, Added: map[string]int64{"n": 1}, Lapse: time.Hour}
+		report := StatsReport{Serial: first + step.serial, Added: map[string]int64{"n": 1}, TTL: time.Hour}
 		stats := answered(t, func() (Stats, bool) { return l.ReportStats("gateway", report, true) })
 		if stats.Counts["n"] != step.want {
 			t.Fatalf("after serial %d the count is %d, want %d", step.serial, stats.Counts["n"], step.want)

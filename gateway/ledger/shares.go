@@ -17,7 +17,7 @@ const RateTTL = time.Second
 
 // ShareRequest is all that a gateway asks for of a tenant's rates and connections. It replaces the gateway's last
 // request.
-type Claim struct {
+type ShareRequest struct {
 	Rates []RateRequest `json:"rates"`
 	// Quota bounds the connections on all gateways together. This gateway has Held connections, which it keeps in
 	// any case, and asks for Joining more. It also gets up to Spare more while plenty are free.
@@ -37,7 +37,7 @@ type RateRequest struct {
 }
 
 // Share is the answer to a ShareRequest.
-type Lease struct {
+type Share struct {
 	// Gateways is the number of gateways that hold a share, including this one.
 	Gateways    int
 	Connections int64
@@ -46,22 +46,22 @@ type Lease struct {
 }
 
 // RequestShare returns a gateway's share of the rates and connections. It returns false if the ledger is away.
-func (l *Ledger) Lease(gateway string, request Claim) (Lease, bool) {
+func (l *Ledger) RequestShare(gateway string, request ShareRequest) (Share, bool) {
 	if request.Rates == nil {
 		request.Rates = []RateRequest{} // Lua cannot iterate over a JSON null.
 	}
 	text, err := json.Marshal(request)
 	if err != nil {
-		return Lease{}, false
+		return Share{}, false
 	}
 	fields := l.evalForQuota(sharesScript, []string{"leases"}, gateway, string(text), millis(RateTTL), millis(request.TTL))
 	if len(fields) != 2+len(request.Rates) {
-		return Lease{}, false
+		return Share{}, false
 	}
-	share := Lease{Gateways: int(integer(fields[0])), Connections: integer(fields[1]), Rates: make([]float64, len(request.Rates))}
+	share := Share{Gateways: int(integer(fields[0])), Connections: integer(fields[1]), Rates: make([]float64, len(request.Rates))}
 	for i := range share.Rates {
 		if share.Rates[i], err = strconv.ParseFloat(string(resp.Text(fields[2+i])), 64); err != nil {
-			return Lease{}, false
+			return Share{}, false
 		}
 	}
 	return share, true

@@ -13,7 +13,7 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 	node := devtest.PlainValkey(t)
 	const lasting, expired = "600000", "-1"
 	// ask returns the connections that the gateway gets, and then its rates.
-	ask := func(t *testing.T, gateway int, request Claim, rateTTL string) (granted []float64) {
+	ask := func(t *testing.T, gateway int, request ShareRequest, rateTTL string) (granted []float64) {
 		t.Helper()
 		request.Rates = append([]RateRequest{}, request.Rates...)
 		text, err := json.Marshal(request)
@@ -30,8 +30,8 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 		}
 		return granted
 	}
-	demanding := func(demand float64) Claim {
-		return Claim{Rates: []RateRequest{{Name: "ops", Quota: 900, Demand: demand}}}
+	demanding := func(demand float64) ShareRequest {
+		return ShareRequest{Rates: []RateRequest{{Name: "ops", Quota: 900, Demand: demand}}}
 	}
 
 	for name, c := range map[string]struct{ demands, want []float64 }{
@@ -71,16 +71,16 @@ func TestTheLedgerDividesQuotasBetweenGateways(t *testing.T) {
 	t.Run("connections", func(t *testing.T) {
 		for i, step := range []struct {
 			gateway int
-			request Claim
+			request ShareRequest
 			want    float64
 		}{
-			{0, Claim{Quota: 100, Joining: 20, Spare: 16}, 30},
-			{1, Claim{Quota: 100, Joining: 90, Spare: 16}, 70},
-			{0, Claim{Quota: 100, Held: 20}, 20},
-			{1, Claim{Quota: 100, Held: 70, Joining: 20}, 80},
-			{1, Claim{Quota: 50, Held: 80, Joining: 1}, 80},
-			{1, Claim{}, 0},
-			{0, Claim{Quota: 50, Held: 20, Joining: 40}, 50},
+			{0, ShareRequest{Quota: 100, Joining: 20, Spare: 16}, 30},
+			{1, ShareRequest{Quota: 100, Joining: 90, Spare: 16}, 70},
+			{0, ShareRequest{Quota: 100, Held: 20}, 20},
+			{1, ShareRequest{Quota: 100, Held: 70, Joining: 20}, 80},
+			{1, ShareRequest{Quota: 50, Held: 80, Joining: 1}, 80},
+			{1, ShareRequest{}, 0},
+			{0, ShareRequest{Quota: 50, Held: 20, Joining: 40}, 50},
 		} {
 			if got := ask(t, step.gateway, step.request, lasting)[0]; got != step.want {
 				t.Fatalf("step %d: got %v, want %v", i, got, step.want)

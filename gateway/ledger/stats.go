@@ -38,7 +38,7 @@ type StatsReport struct {
 	Added  map[string]int64
 	// Gauges replace the gateway's last ones, and expire after TTL.
 	Gauges []byte
-	Lapse  time.Duration
+	TTL    time.Duration
 }
 
 // Stats are the counts of all gateways, and the gauges of the others.
@@ -49,7 +49,7 @@ type Stats struct {
 
 // ReportStats stores a report, and returns the Stats if read is true. It returns false if the ledger is away.
 func (l *Ledger) ReportStats(gateway string, r StatsReport, read bool) (Stats, bool) {
-	args := []string{gateway, decimal(r.Serial), millis(r.Lapse), string(r.Gauges), strconv.FormatBool(read)}
+	args := []string{gateway, decimal(r.Serial), millis(r.TTL), string(r.Gauges), strconv.FormatBool(read)}
 	for name, n := range r.Added {
 		args = append(args, name, decimal(n))
 	}

@@ -30,7 +30,7 @@ type growth struct {
 // TryAllowance reserves room for a run of a script, and returns the bytes that the run may store. r is the run's
 // receipt, and is empty if the run could not pay. If the allowance would be less than need, TryAllowance reserves
 // nothing and returns false, unless must is true. Done releases the room.
-func (q *Quota) Allow(r *Receipt, need Write, must bool) (allowance int64, ok bool) {
+func (q *Quota) TryAllowance(r *Receipt, need Write, must bool) (allowance int64, ok bool) {
 	config, keys := q.Config(), q.Keys()
 	quota, cluster := config.Quota.MemoryBytes, 0
 	if len(need.Keys) > 0 {
@@ -80,7 +80,7 @@ func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, pati
 		if alone {
 			q.awaitMeasurement(ctx, time.Now(), time.Until(end))
 		}
-		if allowance, ok := q.Allow(r, need, alone || ctx.Err() != nil || time.Now().After(end)); ok {
+		if allowance, ok := q.TryAllowance(r, need, alone || ctx.Err() != nil || time.Now().After(end)); ok {
 			return allowance
 		}
 		time.Sleep(allowanceRetry)
@@ -88,7 +88,7 @@ func (q *Quota) AwaitAllowance(ctx context.Context, r *Receipt, need Write, pati
 }
 
 // ScriptGrew is Grew for a run of a script. The growth also reduces allowances until the next measurement.
-func (q *Quota) Stored(key []byte, size, paid int64) {
+func (q *Quota) ScriptGrew(key []byte, size, paid int64) {
 	// Growth within one span shares an entry, dated by the latest run, so that the list stays short.
 	const span = 10 * time.Millisecond
 	q.Grew(key, size, paid)

@@ -29,28 +29,28 @@ func (q *Quota) NewBill(sizer Sizer) *Bill {
 }
 
 // AddCommand adds a command that writes, and returns the command's own price or a refusal.
-func (b *Bill) Appraise(spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
-	if p, failed = b.quota.Appraise(b, spec, req, keys); failed != nil {
+func (b *Bill) AddCommand(spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
+	if p, failed = b.quota.PriceOf(b, spec, req, keys); failed != nil {
 		return p, failed
 	}
-	switch spec.Name {
-	case "rename", "renamenx":
+	switch {
+	case spec.Renames:
 		b.origins[string(keys[1])] = b.origin(keys[0])
 		b.added[string(keys[1])] += b.added[string(keys[0])]
-	case "move": // Later commands may copy the key, in a database where the nodes do not have it yet.
+	case spec.MovesToDatabase: // Later commands may copy the key, in a database where the nodes do not have it yet.
 		sizes, failed := b.Sizes(keys)
 		if failed != nil {
 			return p, failed
 		}
 		b.added[string(keys[0])] = sizes[0]
 	}
-	if p.Read > 0 {
-		b.copied, b.largest = b.copied+p.Doubt, max(b.largest, p.Doubt)
+	if p.SourceBytes > 0 {
+		b.copied, b.largest = b.copied+p.MaxExtra, max(b.largest, p.MaxExtra)
 	}
-	b.maxExtra += p.Doubt
+	b.maxExtra += p.MaxExtra
 	for _, key := range p.Keys {
 		// Results that feed each other can double with each command, so the sum is kept from overflowing.
-		b.added[string(key)] = min(b.added[string(key)]+p.Cost+p.Doubt, 1<<40)
+		b.added[string(key)] = min(b.added[string(key)]+p.Cost+p.MaxExtra, 1<<40)
 	}
 	b.Add(p.Write)
 	return p, nil
@@ -69,7 +69,7 @@ func (b *Bill) Add(w Write) {
 func (b *Bill) Total() Write {
 	whole := b.copied - b.largest
 	keys := heaviestFirst(b.total.Keys, func(i int) int64 { return b.shares[i] })
-	return Write{Cost: b.total.Cost + whole + b.quota.Guess(b.maxExtra-whole), Most: b.total.Cost + b.maxExtra, Keys: keys}
+	return Write{Cost: b.total.Cost + whole + b.quota.Prepayment(b.maxExtra-whole), MaxGrowth: b.total.Cost + b.maxExtra, Keys: keys}
 }
 
 func (b *Bill) origin(key []byte) []byte {

@@ -50,7 +50,7 @@ func (q *Quota) prepareRequest(now time.Time) (r ledger.CreditRequest, first wai
 	if q.noteShrinkLocked(now) {
 		q.written = true
 		// Only deletes can make room for this tenant, so it is measured at once after one.
-		if q.latest.Stuck && q.latest.Room < config.Quota.MemoryBytes/10 {
+		if q.latest.CannotEvict && q.latest.Room < config.Quota.MemoryBytes/10 {
 			q.invalidatedAt = now
 		}
 	}
@@ -166,7 +166,7 @@ func (q *Quota) firstWaitingLocked(now time.Time) (first waitingWrite) {
 // here a second before it does in the ledger, so that it is never spent after others have been given it.
 func (q *Quota) receiveCredit(credit ledger.Credit, asked time.Time, ttl time.Duration) {
 	q.history.gateways = int64(credit.Gateways)
-	var measurement Reading
+	var measurement Measurement
 	known := json.Unmarshal(credit.Measurement, &measurement) == nil
 	q.mu.Lock()
 	defer q.mu.Unlock()

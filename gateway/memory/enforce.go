@@ -67,10 +67,10 @@ func (e *enforcement) evict(router *route.Router) {
 	// A node that did not answer may have plenty to evict, and one that is deleting expired keys makes room by
 	// itself. In both cases writes wait instead of being refused.
 	roomMayCome := foundEnough || slices.ContainsFunc(e.usages, func(u *dbUsage) bool { return u.failed() || u.expiring() })
-	e.Stuck = !e.keys.External() && (!mayEvict || !roomMayCome)
+	e.CannotEvict = !e.keys.External() && (!mayEvict || !roomMayCome)
 	e.Bytes, e.Unevictable, e.evicted, e.freed = e.use(), e.unevictable(), ev.keys, ev.bytes
 	e.Overrun = e.Overrun || overrun(e.Bytes, e.Limit) || overrun(e.Unevictable, e.quota)
-	e.Full = e.Stuck && e.Bytes > e.quota
+	e.Full = e.CannotEvict && e.Bytes > e.quota
 	e.moreToEvict = foundEnough && (e.Bytes > target || e.borrowing.falling)
 }
 
@@ -163,7 +163,7 @@ func (e *enforcement) borrowerCredit(unevictable []bound) int64 {
 func (e *enforcement) setCredit() {
 	all, unevictable := e.bounds()
 	outstanding, waitingFits := e.othersCredit+e.waiting.inFlight, e.waiting.bytes > 0
-	e.Room, e.Tight = e.maxCredit(), e.evicted > 0
+	e.Room, e.NearLimit = e.maxCredit(), e.evicted > 0
 	for _, b := range slices.Concat(all, unevictable) {
 		var wanted int64
 		if b.needed {
@@ -172,7 +172,7 @@ func (e *enforcement) setCredit() {
 			// cannot keep a write waiting for ever.
 			waitingFits = waitingFits && b.use+wanted+max(0, outstanding-b.limit/20) <= withSlack(b.limit)
 		}
-		e.Room, e.Tight = min(e.Room, withSlack(b.limit)-b.use), e.Tight || near(b.use, wanted, b.limit)
+		e.Room, e.NearLimit = min(e.Room, withSlack(b.limit)-b.use), e.NearLimit || near(b.use, wanted, b.limit)
 	}
 	if e.borrowing.falling {
 		e.Room = min(e.Room, 0)

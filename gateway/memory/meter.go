@@ -13,7 +13,7 @@ import (
 
 // Measurement is what gateways know of a tenant's memory, after the eviction that went with measuring it. The
 // ledger stores it as JSON.
-type Reading struct {
+type Measurement struct {
 	Bytes int64 `json:"bytes"`
 	Keys  int64 `json:"keys"`
 	// Limit is the quota plus what the tenant may borrow. Borrowed is the part of Bytes that is borrowed, and
@@ -31,12 +31,12 @@ type Reading struct {
 	Room int64 `json:"room"`
 	// CannotEvict is true if eviction can make no more room. Full is true if use is also over the quota. FullNodes
 	// are the nodes on which use is over the cap and cannot be evicted.
-	Stuck     bool   `json:"stuck,omitempty"`
-	Full      bool   `json:"full,omitempty"`
-	FullNodes []Node `json:"full_nodes,omitempty"`
+	CannotEvict bool   `json:"stuck,omitempty"`
+	Full        bool   `json:"full,omitempty"`
+	FullNodes   []Node `json:"full_nodes,omitempty"`
 	// NearLimit is true if use is so near the quota, or the cap on a node that is not full, that writes may have
 	// to wait for room.
-	Tight bool `json:"tight,omitempty"`
+	NearLimit bool `json:"tight,omitempty"`
 	// Overrun is true if use is so far over the quota or a cap that even SpendOverQuota and running scripts may
 	// add nothing.
 	Overrun bool `json:"overrun,omitempty"`
@@ -46,7 +46,7 @@ type Reading struct {
 }
 
 // hasAmpleRoom reports whether the tenant is far from its quota, and from the cap on every node.
-func (r *Reading) hasAmpleRoom(config *snapshot.Tenant) bool {
+func (r *Measurement) hasAmpleRoom(config *snapshot.Tenant) bool {
 	quota := config.Quota.MemoryBytes
 	return r.Bytes < quota/2 && r.Room >= usualMaxCredit(quota) && len(r.FullNodes) == 0
 }
@@ -65,7 +65,7 @@ type waitingWrite struct {
 
 // meterResult is a measurement, and what the meter did while taking it.
 type meterResult struct {
-	Reading
+	Measurement
 	// minCredit is credit that is given out even if there is no room, so that writes go on while eviction works
 	// off a large excess.
 	minCredit int64
@@ -148,7 +148,7 @@ func (m *meter) unevictable() (bytes int64) {
 
 // report describes a measurement for tenantd. If a node did not answer, the report is dated as that node's figures
 // are. The use on each cluster's fullest node leaves out what is borrowed.
-func (m *meter) report(measurement Reading, began time.Time) *usage.Memory {
+func (m *meter) report(measurement Measurement, began time.Time) *usage.Memory {
 	report := &usage.Memory{Bytes: measurement.Bytes, Keys: measurement.Keys, MeasuredAt: began, BorrowedBytes: measurement.Borrowed, UnevictableBytes: measurement.Unevictable}
 	if answered := m.notes.Answered; !answered.IsZero() && answered.Before(began) {
 		report.MeasuredAt = answered

@@ -35,17 +35,17 @@ func argumentCost(req resp.Request) int64 {
 type Price struct {
 	// Write has the cost that is certain. MaxExtra is the most that may come on top of it.
 	Write
-	Doubt int64
+	MaxExtra int64
 	// SourceBytes is the size of the values that the command builds its result from.
-	Read int64
+	SourceBytes int64
 	// MeasureAfter is true if the one key that is written must be measured once the command has run, before the
 	// client's next command. SizeBefore is that key's size now.
-	Unsure bool
-	Before int64
+	MeasureAfter bool
+	SizeBefore   int64
 	// Renamed has a key's new name. Renaming costs next to nothing, however big the key is.
 	Renamed [][]byte
 	// LosesExpiry is true if the cost is for a key that loses its expiry. See Quota.ExpiryMatters.
-	Lasting bool
+	LosesExpiry bool
 }
 
 // Sizer asks the nodes about keys, and returns a figure for each or a refusal.
@@ -62,17 +62,17 @@ type Sizer interface {
 
 // PriceOf returns the price of a command that writes, or a refusal. It asks sizer if the price depends on what is
 // stored.
-func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
+func (q *Quota) PriceOf(sizer Sizer, spec *command.Spec, req resp.Request, keys [][]byte) (p Price, failed *refusal.Error) {
 	if spec.DropsExpiry(req.Args) && q.ExpiryMatters() {
 		sizes, failed := sizer.ExpiringSizes(keys)
 		if failed == nil {
-			p.Write, p.Lasting = Write{Cost: sizes[0], Keys: keys}, true
+			p.Write, p.LosesExpiry = Write{Cost: sizes[0], Keys: keys}, true
 		}
 		return p, failed
 	}
 	if !spec.Grows {
-		q.Shrinks()
-		if !spec.Creeps() && spec.Name != "move" {
+		q.MayShrink()
+		if !spec.GrowsWhenFull && !spec.MovesToDatabase {
 			return p, nil
 		}
 	}
@@ -110,11 +110,11 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 		p.Write, p.Renamed = Write{}, keys
 	case "restore":
 		payload := req.Args[3]
-		least := dump.Inflation(payload)
+		least := dump.UnpackedBytes(payload)
 		p.Cost += least + least/4
 		if !dump.HoldsString(payload) {
-			p.Doubt = skipListBytes + maxUnpackRatio*(least+int64(len(payload)))
-			p.Unsure = q.Guess(p.Doubt) < p.Doubt
+			p.MaxExtra = skipListBytes + maxUnpackRatio*(least+int64(len(payload)))
+			p.MeasureAfter = q.Prepayment(p.MaxExtra) < p.MaxExtra
 		}
 	case "copy":
 		if !spec.CrossesDatabases(req.Args) {
@@ -122,7 +122,7 @@ func (q *Quota) Appraise(sizer Sizer, spec *command.Spec, req resp.Request, keys
 		}
 		sizes, failed := sizer.Sizes(keys[:1]) // The key that it replaces is in another database, and is not asked about.
 		if failed == nil {
-			p.Keys, p.Cost, p.Read = keys[1:], p.Cost+sizes[0], sizes[0]
+			p.Keys, p.Cost, p.SourceBytes = keys[1:], p.Cost+sizes[0], sizes[0]
 		}
 		return p, failed
 	case "sunionstore", "zunionstore", "bitop":
@@ -158,7 +158,7 @@ func upToFirstSource(sizes []int64) (least, most int64) {
 
 // Prepayment returns what to pay beforehand for a write that adds anything up to most bytes. Paying all of it
 // could evict much of the tenant's data for a write that adds nothing.
-func (q *Quota) Guess(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
+func (q *Quota) Prepayment(most int64) int64 { return min(most, q.Config().Quota.MemoryBytes/20) }
 
 // priceResult prices a command that stores in dest a result that it builds from other keys.
 func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte, bounds func([]int64) (least, most int64)) (Price, *refusal.Error) {
@@ -168,19 +168,19 @@ func (q *Quota) priceResult(sizer Sizer, p Price, dest []byte, sources [][]byte,
 		return p, failed
 	}
 	least, most := bounds(sizes[1:])
-	p.Unsure = true
+	p.MeasureAfter = true
 	// If expiry matters, the replaced value earns no discount: it may have had an expiry, and the result has none.
 	if !q.ExpiryMatters() {
-		p.Before = sizes[0]
+		p.SizeBefore = sizes[0]
 	}
 	// Only a borrower can have sources that are larger than its quota. The result could not be evicted, so the
 	// command is priced in full, which refuses it.
 	if most > q.Config().Quota.MemoryBytes && q.ExpiryMatters() {
 		least = most
 	}
-	p.Read, _ = sumOfSources(sizes[1:])
-	p.Cost += max(0, least-p.Before)
-	p.Doubt = max(0, most-max(least, p.Before))
+	p.SourceBytes, _ = sumOfSources(sizes[1:])
+	p.Cost += max(0, least-p.SizeBefore)
+	p.MaxExtra = max(0, most-max(least, p.SizeBefore))
 	return p, nil
 }
 
@@ -192,7 +192,7 @@ func priceListMove(sizer Sizer, p Price, keys [][]byte) (Price, *refusal.Error) 
 	}
 	sizes, failed := sizer.Sizes(keys[1:])
 	if failed == nil {
-		p.Unsure, p.Before, p.Doubt, p.Read = true, sizes[0], expiring[0], expiring[0]
+		p.MeasureAfter, p.SizeBefore, p.MaxExtra, p.SourceBytes = true, sizes[0], expiring[0], expiring[0]
 	}
 	return p, failed
 }

@@ -78,7 +78,7 @@ type Quota struct {
 	waiters []*waiter
 
 	// latest is the latest measurement that this gateway knows of, and latestBegan is when it began.
-	latest      Reading
+	latest      Measurement
 	latestBegan time.Time
 	// invalidatedAt is the time of the last event that outdates earlier measurements, such as a change of the
 	// quota. A measurement that began before it refuses no write, and is replaced at once.
@@ -128,7 +128,7 @@ func (q *Quota) Grew(key []byte, size, paid int64) {
 }
 
 // MayShrink records that a command may free memory.
-func (q *Quota) Shrinks() {
+func (q *Quota) MayShrink() {
 	if !q.mayHaveShrunk.Load() && !q.mayHaveShrunk.Swap(true) {
 		q.rounds.Within(q.backedOff(activeRound))
 	}
@@ -173,7 +173,7 @@ func (q *Quota) invalidate() {
 
 // MeasureSoon has the tenant measured within seconds, because a node has restarted or been replaced and may have
 // lost keys. The delay is random, since all tenants of that node are told together.
-func (q *Quota) Doubt() {
+func (q *Quota) MeasureSoon() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.recheckAt = time.Now()
@@ -183,7 +183,7 @@ func (q *Quota) Doubt() {
 
 // RecentMeasurement returns a measurement from the last second. If none comes within patience, it returns the
 // latest.
-func (q *Quota) Reading(ctx context.Context, patience time.Duration) Reading {
+func (q *Quota) RecentMeasurement(ctx context.Context, patience time.Duration) Measurement {
 	q.awaitMeasurement(ctx, time.Now().Add(-time.Second), patience)
 	return q.Latest()
 }
@@ -194,7 +194,7 @@ func (q *Quota) awaitMeasurement(ctx context.Context, since time.Time, patience 
 }
 
 // Latest returns the latest measurement that this gateway knows of, without waiting.
-func (q *Quota) Latest() Reading {
+func (q *Quota) Latest() Measurement {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.latest

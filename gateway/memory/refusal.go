@@ -13,14 +13,14 @@ import (
 
 // refusal returns the error for a write that the measurement leaves no room for, or nil. The text begins with
 // Valkey's own words, which clients recognize.
-func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
+func (r *Measurement) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 	const (
 		prefix = "command not allowed when used memory > 'maxmemory': "
 		remedy = "delete keys, raise the quota, or choose an eviction policy that can evict them"
 	)
 	quota := config.Quota.MemoryBytes
 	switch {
-	case r.Full || r.Stuck && w.Cost > withSlack(quota)-r.Bytes:
+	case r.Full || r.CannotEvict && w.Cost > withSlack(quota)-r.Bytes:
 		return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, prefix+"the tenant uses %s of its memory quota of %s; "+remedy, size(r.Bytes), size(quota))
 	case len(w.nodes) == 0 && len(r.FullNodes) > 0, // A script that names no key can write to any node.
 		slices.ContainsFunc(w.nodes, func(node Node) bool { return slices.Contains(r.FullNodes, node) }):
@@ -33,7 +33,7 @@ func (r *Reading) refusal(config *snapshot.Tenant, w *waiter) *refusal.Error {
 func (q *Quota) MayRefuse(bytes int64) bool {
 	config, measurement := q.Config(), q.Latest()
 	unevictable := measurement.Unevictable
-	if measurement.Stuck || config.Policy.Eviction == snapshot.EvictNone {
+	if measurement.CannotEvict || config.Policy.Eviction == snapshot.EvictNone {
 		unevictable = measurement.Bytes
 	}
 	return measurement.Full || len(measurement.FullNodes) > 0 || unevictable+bytes > withSlack(config.Quota.MemoryBytes)
@@ -44,7 +44,7 @@ func (q *Quota) MayRefuse(bytes int64) bool {
 func (q *Quota) timeoutError(w *waiter) *refusal.Error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.latestBegan.Before(q.invalidatedAt) || !q.latest.Tight && q.latest.refusal(q.Config(), w) == nil {
+	if q.latestBegan.Before(q.invalidatedAt) || !q.latest.NearLimit && q.latest.refusal(q.Config(), w) == nil {
 		return route.Unmetered()
 	}
 	return refusal.By(usage.MemoryQuota, refusal.OutOfMemory, "no room was made within the tenant's memory quota in time; the command did not run and is safe to retry")

@@ -44,7 +44,7 @@ func (q *Quota) Reserve(r *Receipt, w Write) bool {
 		return true
 	}
 	r.nodes = q.lendersOf(w)
-	if r.nodes.TryReserve(max(w.Cost, w.Most)) {
+	if r.nodes.TryReserve(max(w.Cost, w.MaxGrowth)) {
 		return true
 	}
 	q.mu.Lock()
@@ -59,7 +59,7 @@ func (q *Quota) AwaitNodes(ctx context.Context, w Write, deadline time.Time) (r 
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	nodes := q.lendersOf(w)
-	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.Most)) {
+	if ctx.Err() != nil || !nodes.Reserve(ctx, max(w.Cost, w.MaxGrowth)) {
 		return r, false, notReturnedInTime()
 	}
 	r, paid = q.TrySpend(time.Now(), w)

@@ -179,7 +179,7 @@ func (q *Quota) steadyFor(now time.Time) time.Duration {
 
 // adoptLocked makes a measurement the latest. It backs off while the tenant has ample room and its use has changed
 // by less than a tenth.
-func (q *Quota) adoptLocked(measurement Reading, began time.Time) {
+func (q *Quota) adoptLocked(measurement Measurement, began time.Time) {
 	doublings := int32(0)
 	if change := measurement.Bytes - q.latest.Bytes; measurement.hasAmpleRoom(q.Config()) && max(change, -change) < measurement.Bytes/10 {
 		doublings = min(q.backoff.Load()+1, maxBackoff)
@@ -215,11 +215,11 @@ func (q *Quota) runMeter(candidates []string, waiting waitingWrite, othersCredit
 	began := time.Now()
 	o := q.meter.run(q.Config(), candidates, waiting, othersCredit)
 	q.Evicted(o.evicted)
-	q.report.Store(q.meter.report(o.Reading, began))
+	q.report.Store(q.meter.report(o.Measurement, began))
 	q.history.moreToEvict = o.moreToEvict
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.adoptLocked(o.Reading, began)
+	q.adoptLocked(o.Measurement, began)
 	// A node that did not answer may be the one that lost its keys, so the recheck is repeated.
 	if q.meter.notes.Answered.Before(began) && began.Before(q.recheckUntil) {
 		q.recheckAt = time.Now().Add(retryDeferred / 2)
@@ -235,7 +235,7 @@ func (q *Quota) meterAndPublish(election *ledger.Election, waiting waitingWrite)
 	}
 	o := q.runMeter(election.Candidates, waiting, election.OthersCredit)
 	// Neither holds anything that cannot be encoded.
-	measurement, _ := json.Marshal(o.Reading)
+	measurement, _ := json.Marshal(o.Measurement)
 	notes, _ := json.Marshal(q.meter.notes)
 	q.Ledger.Publish(q.Gateway, o.Room, o.minCredit, measurement, notes, q.meter.notes.slowToRead())
 	q.history.published = true

@@ -188,7 +188,7 @@ func TestFiguresAndBigKeysPassToANewPrimaryThatMissesAMeasurement(t *testing.T) 
 	q.meter.notes.Big[0].DB.Addr, q.meter.notes.DBs[0].Addr = "former", "former"
 	q.meter.silent = map[Node]*probe{nodeDBsOf(h.Keys)[0].Node: {failure: route.Relocating()}}
 	if missed := q.runMeter(nil, waitingWrite{}, 0); missed.Bytes != before.Bytes || missed.Keys != before.Keys {
-		t.Errorf("the measurement went from %+v to %+v", before, missed.Reading)
+		t.Errorf("the measurement went from %+v to %+v", before, missed.Measurement)
 	}
 	q.meter.silent = nil
 	h.wantFound(q)
@@ -214,7 +214,7 @@ func TestOnlyARoundThatCanWaitIsDeferredOnABusyGateway(t *testing.T) {
 		}, true},
 		"a key was renamed": {func(q *Quota) {
 			var renamed Receipt
-			renamed.MeasureAlone([][]byte{[]byte("big")})
+			renamed.MeasureKeys([][]byte{[]byte("big")})
 			q.Done(renamed)
 		}, true},
 		"INFO waits": {func(q *Quota) { q.waiters = []*waiter{{answer: make(chan *refusal.Error, 1)}} }, true},
@@ -268,9 +268,9 @@ func TestAMeasurementFromBeforeADeleteRefusesNoWriteAfterIt(t *testing.T) {
 	q.Keys = func() *route.Map { return h.Keys }
 	q.settle(t)
 	before := time.Now()
-	q.Shrinks()
+	q.MayShrink()
 	q.prepareRequest(time.Now())
-	q.adoptLocked(Reading{Bytes: h.config.Quota.MemoryBytes + 1, Full: true}, before) // It is another gateway's.
+	q.adoptLocked(Measurement{Bytes: h.config.Quota.MemoryBytes + 1, Full: true}, before) // It is another gateway's.
 	waiting := make(chan *refusal.Error)
 	go func() {
 		_, refused := q.Spend(t.Context(), Write{Cost: 1}, time.Minute)

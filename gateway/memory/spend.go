@@ -33,7 +33,7 @@ type Write struct {
 	Keys [][]byte
 	// MaxGrowth is the most that the write may add, if that is more than Cost. A node that lends memory reserves
 	// that much.
-	Most int64
+	MaxGrowth int64
 }
 
 // Receipt shows that a write is paid for. It must be passed to Done after the write's reply.
@@ -52,7 +52,7 @@ type Receipt struct {
 
 // MeasureKeys has keys measured one by one after the write. It is for the new name of a renamed key, which may be
 // big although the write cost little.
-func (r *Receipt) MeasureAlone(keys [][]byte) {
+func (r *Receipt) MeasureKeys(keys [][]byte) {
 	if len(keys) > 0 {
 		r.candidates, r.underpaid = append(namesOf(keys), r.candidates...), true
 	}
@@ -140,7 +140,7 @@ func (q *Quota) Spend(ctx context.Context, w Write, patience time.Duration) (_ R
 // SpendOverQuota admits a refused command that Valkey would run when it is full, although it adds a little, such
 // as XREADGROUP. A full tenant needs such commands to work off its queues. It returns false if the tenant has
 // overrun its quota, or the cost is not small.
-func (q *Quota) Tolerate(w Write) bool {
+func (q *Quota) SpendOverQuota(w Write) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.latest.Overrun || w.Cost > q.Config().Quota.MemoryBytes/100 {

@@ -20,8 +20,8 @@ type Request struct {
 	Work   []Work
 	// Client identifies the connection. Pipelined is about how many more such requests it has sent behind this
 	// one.
-	Client int64
-	Behind int
+	Client    int64
+	Pipelined int
 	// Paid is the number of operations that the request has already taken from the quota.
 	Paid int
 	// Deadline is when the client must have the answer. Latest is the last time at which slow work may be sent,
@@ -41,14 +41,14 @@ type Request struct {
 	TimeObserver TimeObserver
 
 	// Admit sets these to how long the request waited for the tenant's quota of operations, and for a time slice.
-	ForQuota, ForTurn time.Duration
+	ForQuota, ForTimeSlice time.Duration
 }
 
 func (r *Request) heldUp(by Cause, d time.Duration) {
 	if by == NoQuota {
 		r.ForQuota += d
 	} else {
-		r.ForTurn += d
+		r.ForTimeSlice += d
 	}
 }
 
@@ -184,7 +184,7 @@ func (t *Ticket) forecastLocked(r *Request) error {
 			return &Refusal{Cause: TooLong, Index: i, Time: it.atLeast}
 		}
 		sum.add(it.forecast)
-		sum.add(forecast{weight: it.Besides, overhead: it.Besides})
+		sum.add(forecast{weight: it.Overhead, overhead: it.Overhead})
 	}
 	t.forecast = sum
 	// One command is refused only if it is sure to take too long. Several are also refused if that is merely

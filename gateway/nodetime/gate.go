@@ -68,7 +68,7 @@ func (t *Ticket) queueLocked(ctx context.Context, r *Request, q *queue, latest t
 		return true
 	}
 	admitted := make(chan struct{})
-	t.place.admitted, t.place.pipelined, q.waiting = admitted, r.Behind, append(q.waiting, t)
+	t.place.admitted, t.place.pipelined, q.waiting = admitted, r.Pipelined, append(q.waiting, t)
 	t.waitLocked(ctx, r, admitted, latest)
 	return t.place.admitted == nil
 }

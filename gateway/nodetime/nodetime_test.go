@@ -51,7 +51,7 @@ func simulate(t *testing.T, opsPerSecond int64, test func(*testing.T, *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{shared: true, running: make(chan struct{}, 1), sizes: map[string]time.Duration{}}
-		shares := quota.New(snapshot.Quota{OpsPerSecond: opsPerSecond, BytesPerSecond: 1 << 30}, func(ledger.Claim) (ledger.Lease, bool) { return ledger.Lease{}, false })
+		shares := quota.New(snapshot.Quota{OpsPerSecond: opsPerSecond, BytesPerSecond: 1 << 30}, func(ledger.ShareRequest) (ledger.Share, bool) { return ledger.Share{}, false })
 		defer shares.Close()
 		w.Account = New(Options{
 			Quota: shares, Ledger: w, Limit: func() time.Duration { return limit },
@@ -190,7 +190,7 @@ func TestTimeThatWorkCausesElsewhereTakesTimeSlicesToo(t *testing.T) {
 	simulate(t, 1e7, func(t *testing.T, w *world) {
 		var loads atomic.Int64
 		w.load(10, 10*time.Second, func(int, int) {
-			if w.run(0, Work{Name: "script|load", Besides: 50 * ms}) == nil {
+			if w.run(0, Work{Name: "script|load", Overhead: 50 * ms}) == nil {
 				loads.Add(1)
 			}
 		})
@@ -426,7 +426,7 @@ func TestAPipelineThatHasWaitedGoesOnWhole(t *testing.T) {
 		w.load(50, 20*ms, func(client, round int) {
 			for i := range depth {
 				ticket, err := w.Admit(t.Context(), &Request{
-					Node: node, Work: []Work{read(strconv.Itoa(client*1e6 + round*depth + i))}, Client: int64(client + 1), Behind: depth - 1 - i,
+					Node: node, Work: []Work{read(strconv.Itoa(client*1e6 + round*depth + i))}, Client: int64(client + 1), Pipelined: depth - 1 - i,
 					QuickLatest: time.Now().Add(time.Second), Wait: func(wait func()) {
 						pauses.Add(1)
 						wait()

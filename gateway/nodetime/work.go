@@ -22,7 +22,7 @@ type Work struct {
 	// Args, if not nil, are all of a Predictable command's words, and are used likewise.
 	Args [][]byte
 	// Overhead is node time that it causes outside its own call, as in compiling a script.
-	Besides time.Duration
+	Overhead time.Duration
 	// Continued is true for a later step of a long job, such as KEYS. However short the steps are, together they
 	// are slow.
 	Continued bool

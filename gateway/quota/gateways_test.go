@@ -47,7 +47,7 @@ func withFleet(t *testing.T, addr string, gateways int, test func(*fleet)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fleet{t: t, node: node, script: firstLine + "\n" + onTestClock + body}
 		for i := range gateways {
-			s := New(limits, func(request ledger.Claim) (ledger.Lease, bool) { return f.share(i, request) })
+			s := New(limits, func(request ledger.ShareRequest) (ledger.Share, bool) { return f.share(i, request) })
 			defer s.Close()
 			f.gateways = append(f.gateways, s)
 		}
@@ -55,11 +55,11 @@ func withFleet(t *testing.T, addr string, gateways int, test func(*fleet)) {
 	})
 }
 
-func (f *fleet) share(gateway int, request ledger.Claim) (ledger.Lease, bool) {
+func (f *fleet) share(gateway int, request ledger.ShareRequest) (ledger.Share, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.away {
-		return ledger.Lease{}, false
+		return ledger.Share{}, false
 	}
 	request.Rates = append([]ledger.RateRequest{}, request.Rates...)
 	text, encodeErr := json.Marshal(request)
@@ -71,9 +71,9 @@ func (f *fleet) share(gateway int, request ledger.Claim) (ledger.Lease, bool) {
 	parseErr := json.Unmarshal([]byte("["+strings.Join(reply.Texts(), ",")+"]"), &numbers)
 	if err := errors.Join(encodeErr, writeErr, readErr, parseErr); err != nil || len(numbers) != 2+len(request.Rates) {
 		f.t.Errorf("the ledger gave %s, %v", reply, err)
-		return ledger.Lease{}, false
+		return ledger.Share{}, false
 	}
-	return ledger.Lease{Gateways: int(numbers[0]), Connections: int64(numbers[1]), Rates: numbers[2:]}, true
+	return ledger.Share{Gateways: int(numbers[0]), Connections: int64(numbers[1]), Rates: numbers[2:]}, true
 }
 
 func (f *fleet) loseLedger() {

@@ -12,7 +12,7 @@ import (
 )
 
 // RequestShare asks the ledger for this gateway's share. It returns false if the ledger is away.
-type RequestShare func(ledger.Claim) (share ledger.Lease, answered bool)
+type RequestShare func(ledger.ShareRequest) (share ledger.Share, answered bool)
 
 // Shares is one gateway's part of one tenant's quotas. It is safe for concurrent use.
 type Shares struct {
@@ -190,6 +190,6 @@ func (s *Shares) Close() {
 	s.connections.admitLocked(len(s.connections.joining))
 	s.mu.Unlock()
 	if held {
-		s.request(ledger.Claim{})
+		s.request(ledger.ShareRequest{})
 	}
 }

@@ -20,14 +20,14 @@ type fakeLedger struct {
 	part        float64
 	connections int64
 	away        bool
-	requests    []ledger.Claim
+	requests    []ledger.ShareRequest
 }
 
-func (b *fakeLedger) share(request ledger.Claim) (ledger.Lease, bool) {
+func (b *fakeLedger) share(request ledger.ShareRequest) (ledger.Share, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.requests = append(b.requests, request)
-	share := ledger.Lease{Gateways: 2, Connections: max(request.Held, min(request.Held+request.Joining, b.connections))}
+	share := ledger.Share{Gateways: 2, Connections: max(request.Held, min(request.Held+request.Joining, b.connections))}
 	for _, rate := range request.Rates {
 		share.Rates = append(share.Rates, b.part*rate.Quota)
 	}
@@ -40,7 +40,7 @@ func (b *fakeLedger) leave() {
 	b.away = true
 }
 
-func (b *fakeLedger) heard() []ledger.Claim {
+func (b *fakeLedger) heard() []ledger.ShareRequest {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.requests

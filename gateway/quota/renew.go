@@ -60,11 +60,11 @@ func (s *Shares) renew() time.Duration {
 }
 
 // nextRequest returns what to ask of the ledger, and the bucket of each rate in the request.
-func (s *Shares) nextRequest() (request ledger.Claim, buckets []*bucket) {
+func (s *Shares) nextRequest() (request ledger.ShareRequest, buckets []*bucket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now, connections := time.Now(), &s.connections
-	request = ledger.Claim{Quota: connections.quota, Held: connections.held, Joining: int64(len(connections.joining)), TTL: connections.ttl()}
+	request = ledger.ShareRequest{Quota: connections.quota, Held: connections.held, Joining: int64(len(connections.joining)), TTL: connections.ttl()}
 	if connections.joined {
 		request.Spare = spareConnections
 	}

@@ -25,9 +25,9 @@ type Room struct {
 	// Shared makes Bytes the room of the whole group, which holds only if nothing
 	// else can run between its scripts.
 	Shared bool
-	// LastingBytes is 0 unless the tenant may borrow memory for keys that expire, and is then its own memory quota.
+	// UnevictableBytes is 0 unless the tenant may borrow memory for keys that expire, and is then its own memory quota.
 	// Data that moves from a key with an expiry to one without then counts as newly stored.
-	LastingBytes int64
+	UnevictableBytes int64
 }
 
 // Unbounded returns the room of a run that may not write, so that the engine refuses its writes in its own words.
@@ -64,7 +64,7 @@ func (l RunLimits) argument() []byte {
 	}
 	fields := [...]float64{
 		float64(l.Time.Milliseconds()), float64(l.Memory), float64(group),
-		float64(l.Room.Degree), float64(l.Room.Bytes), shared, float64(l.Room.LastingBytes),
+		float64(l.Room.Degree), float64(l.Room.Bytes), shared, float64(l.Room.UnevictableBytes),
 	}
 	// After empty braces no bytes can be taken for a hash tag, by which a run that is held would be routed.
 	packed := append(make([]byte, 0, 2+8*len(fields)), "{}"...)

@@ -71,14 +71,14 @@ type Starting struct {
 	// parts take digests, has SplitTickets instead, one for each node. End releases both.
 	Ticket       *nodetime.Ticket
 	SplitTickets nodetime.Tickets
-	// Unsure are the writes that must be measured after the command.
-	Unsure []UnsureWrite
+	// Estimated are the writes that must be measured after the command.
+	Estimated []EstimatedWrite
 	// slow is nil until the command has been admitted to a node as one that can be slow.
 	slow *slowlog.Command
 }
 
-// UnsureWrite is a write whose cost was a guess, with its database.
-type UnsureWrite struct {
+// EstimatedWrite is a write whose cost was a guess, with its database.
+type EstimatedWrite struct {
 	memory.Price
 	Database int
 }

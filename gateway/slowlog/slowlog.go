@@ -118,7 +118,7 @@ func (l *Log) Get(most int64, d Deadline) (reply []byte, length int64, ok bool) 
 }
 
 // Report returns, for tenantd, the latest of the commands that this gateway has logged since the last call.
-func (l *Log) News() (slow []usage.Slow) {
+func (l *Log) Report() (slow []usage.Slow) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	slow, l.unreported = l.unreported, nil

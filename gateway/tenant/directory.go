@@ -205,7 +205,7 @@ func (d *Directory) followClusters(configs []snapshot.Cluster, old map[string]*b
 func (d *Directory) remeasure(cluster *backend.Cluster) {
 	for _, t := range d.tenants() {
 		if slices.Contains(t.keys().Clusters, cluster) {
-			t.Memory.Doubt()
+			t.Memory.MeasureSoon()
 		}
 	}
 }

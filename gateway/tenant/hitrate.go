@@ -17,7 +17,7 @@ func (t *Tenant) newHitRate(d *Directory, tenantLedger *ledger.Ledger) *hitrate.
 		},
 		Memory: func() hitrate.Memory {
 			quota, reading := t.Config().Quota.MemoryBytes, t.Memory.Latest()
-			return hitrate.Memory{Quota: quota, Limit: max(quota, reading.Limit), Held: reading.Bytes, Evicting: reading.Tight && !reading.Stuck}
+			return hitrate.Memory{Quota: quota, Limit: max(quota, reading.Limit), Held: reading.Bytes, Evicting: reading.NearLimit && !reading.CannotEvict}
 		},
 	})
 }

@@ -138,7 +138,7 @@ func (s *Stats) reportIdleLocked() time.Duration {
 func (s *Stats) reportLocked(lapse time.Duration, read bool) bool {
 	r := &s.unconfirmed
 	r.Gauges, _ = json.Marshal(s.ownGaugesLocked()) // It has only numbers.
-	r.Lapse, s.reportedAt = lapse, time.Now()
+	r.TTL, s.reportedAt = lapse, time.Now()
 	if r.Added != nil {
 		if _, answered := s.ledger.ReportStats(s.gateway, *r, false); !answered {
 			return false

@@ -129,7 +129,9 @@ func newTenant(config *snapshot.Tenant, d *Directory) (*Tenant, error) {
 	t.Scripts = script.NewStore(config.ID, d.Limits.Scripts, tenantLedger, t.Hub, t.Housekeeping, migrating)
 	t.Clients = newClients(d.Gateway, tenantLedger, &t.Metrics.Connections, config)
 
-	t.Shares = quota.New(config.Quota, func(claim ledger.Claim) (ledger.Lease, bool) { return tenantLedger.Lease(d.Gateway, claim) })
+	t.Shares = quota.New(config.Quota, func(claim ledger.ShareRequest) (ledger.Share, bool) {
+		return tenantLedger.RequestShare(d.Gateway, claim)
+	})
 	t.NodeTime = t.newNodeTime(tenantLedger)
 	t.HitRate = t.newHitRate(d, tenantLedger)
 	t.Memory = memory.New(memory.Options{

@@ -74,7 +74,7 @@ func (t *Tenant) usage(now time.Time, round int) (report usage.Tenant, worth boo
 		Connections: int64(t.Clients.Count()), Memory: t.Memory.Report(), Mirror: t.mirrored.Take(), Refused: t.refusals.take(), Nodes: t.nodeTimes(),
 	}
 	report.CrossTag, report.Curve = t.CrossTag.take(), t.HitRate.Report()
-	report.ByCommand, report.Slow = t.Metrics.ByCommand.TakeUnreported(), t.SlowLog.News()
+	report.ByCommand, report.Slow = t.Metrics.ByCommand.TakeUnreported(), t.SlowLog.Report()
 	report.Flushes, report.MoreFlushes = t.Flushes.take()
 	report.Credentials, worth = t.Clients.takeUsed()
 	report.Counts.Add(&n.counts, -1)

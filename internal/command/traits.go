@@ -101,9 +101,6 @@ func (s *Spec) NeedsWriteAccess() bool { return s.Writes || s.Publishes || s.adm
 // ScansKey reports whether the command takes a key, and then a cursor into the key's elements.
 func (s *Spec) ScansKey() bool { return s.TakesCursor && !s.WholeKeyspace }
 
-// Creeps returns GrowsWhenFull.
-func (s *Spec) Creeps() bool { return s.GrowsWhenFull }
-
 // MayDropExpiry reports whether DropsExpiry holds for some arguments.
 func (s *Spec) MayDropExpiry() bool { return s.persists || s.hasPersistOption }
 

@@ -1,8 +1,6 @@
 package migrate
 
 import (
-	"example.com/leasehold/tenantd/api"
-
 	"cmp"
 	"context"
 	"errors"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/store"
 )

@@ -1,8 +1,6 @@
 package migrate
 
 import (
-	"example.com/leasehold/tenantd/api"
-
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +10,7 @@ import (
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/mover"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"

@@ -1,13 +1,12 @@
 package migrate
 
 import (
-	"example.com/leasehold/tenantd/api"
-
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 

@@ -3,7 +3,6 @@ package mover
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,5 +74,5 @@ func (n *fenceNode) findDirectClients(ctx context.Context, ours func(user string
 
 // writes reports whether a command may change keys.
 func writes(spec *command.Spec) bool {
-	return spec.Writes || slices.Contains([]string{"exec", "eval", "evalsha", "fcall"}, spec.Name)
+	return spec.Writes || spec.MayRunWrites
 }

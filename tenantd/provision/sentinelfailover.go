@@ -1,8 +1,6 @@
 package provision
 
 import (
-	"example.com/leasehold/tenantd/api"
-
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +10,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/internal/engine"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )

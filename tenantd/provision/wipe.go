@@ -1,8 +1,6 @@
 package provision
 
 import (
-	"example.com/leasehold/tenantd/api"
-
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +12,7 @@ import (
 
 	"example.com/leasehold/internal/engine/pace"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
 )

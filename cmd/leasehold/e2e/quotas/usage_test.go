@@ -108,7 +108,7 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 		c.Want("+OK", "SET", tags[0]+"small", "")
 		// Asking a gateway would bring on readings, until the slow scan had found the key.
 		devtest.Eventually(t, func() error {
-			var shared memory.Reading
+			var shared memory.Measurement
 			err := ledger.DoIn(t.Context(), snapshot.LedgerDatabase, "HGET", n.placed.ID.LedgerPrefix()+"credit", "reading").DecodeJSON(&shared)
 			if err == nil && shared.Bytes < 2*mib {
 				err = fmt.Errorf("the ledger has %+v", shared)
