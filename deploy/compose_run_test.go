@@ -9,8 +9,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // localCompose runs the Compose file's services as processes, with their own
@@ -53,7 +53,7 @@ func (c *localCompose) startNode(name string) {
 	c.replacements = append(c.replacements, name+":6379", devstack.Addr(node.port))
 }
 
-func (c *localCompose) startServer(name string, probe rest.Client, env ...string) {
+func (c *localCompose) startServer(name string, probe api.Client, env ...string) {
 	_, err := c.host.Run(c.Context(), devstack.Program{
 		Name:  name,
 		Args:  append([]string{devtest.Binary(c)}, c.services[name].Command...),
@@ -77,29 +77,25 @@ func TestComposeServicesRegisterWithNoWarningAndServeTenants(t *testing.T) {
 		c.startNode(name)
 	}
 	tenantd := c.place("tenantd:8080")
-	api := rest.Client{URL: "http://" + tenantd, Token: strings.TrimSpace(textOf(t, filepath.Join(secrets, "admin-token")))}
-	c.startServer("tenantd", api, "LEASEHOLD_LISTEN="+tenantd, "LEASEHOLD_HTTP_LISTEN="+c.place("tenantd:9080"))
+	admin := api.Client{URL: "http://" + tenantd, Token: strings.TrimSpace(textOf(t, filepath.Join(secrets, "admin-token")))}
+	c.startServer("tenantd", admin, "LEASEHOLD_LISTEN="+tenantd, "LEASEHOLD_HTTP_LISTEN="+c.place("tenantd:9080"))
 	for range 2 { // as at a second `up`
 		c.register("register-alpha")
 		c.register("register-solo")
 	}
 	gateway, probe := c.place("gateway:6380"), c.place("gateway:9380")
-	c.startServer("gateway", rest.Client{URL: "http://" + probe},
+	c.startServer("gateway", api.Client{URL: "http://" + probe},
 		"LEASEHOLD_LISTEN="+gateway, "LEASEHOLD_HTTP_LISTEN="+probe, "LEASEHOLD_STATE_DIR="+c.host.Dir())
 
 	for name, nodes := range map[string]int{"alpha": 3, "solo": 1} {
-		var cluster struct {
-			Nodes    []struct{ Addr string }
-			Warnings []string
-		}
-		devtest.Check(t, api.Do(t.Context(), "GET", "/v1/clusters/"+name, nil, &cluster))
+		cluster := devtest.Must(admin.GetCluster(t.Context(), name))(t)
 		if len(cluster.Nodes) != nodes || len(cluster.Warnings) > 0 {
 			t.Errorf("%s is %+v, want %d nodes and no warning", name, cluster, nodes)
 		}
 	}
-	devtest.Check(t, api.Do(t.Context(), "POST", "/v1/teams", map[string]string{"name": "shop"}, nil))
+	devtest.Must(admin.CreateTeam(t.Context(), api.NewTeam{Name: "shop"}))(t)
 	for _, mode := range []snapshot.Mode{snapshot.ModeSharded, snapshot.ModeSingle} {
-		tenant, err := api.CreateTenant(t.Context(), rest.Tenant{Name: string(mode), Team: "shop", Mode: mode})
+		tenant, err := admin.CreateTenant(t.Context(), api.NewTenant{Name: string(mode), Team: "shop", Mode: mode})
 		devtest.Check(t, err)
 		client := devtest.Client(t, &devstack.Gateway{Addr: gateway}, tenant.Credential)
 		devtest.Eventually(t, func() error {

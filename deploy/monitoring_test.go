@@ -19,8 +19,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/devstack/tools"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 type alert struct {
@@ -63,14 +63,14 @@ func TestMetricsOfARunningStack(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
 		{Name: "one", Kind: snapshot.KindStandalone}, {Name: "two", Kind: snapshot.KindStandalone},
 	}})
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Name: "cart", Mode: snapshot.ModeSingle, Clusters: []string{"one"}, Quota: rest.Quota{MemoryBytes: 1 << 20}})
-	_, err := stack.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: tenant.Name, To: []string{"two"}})
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Name: "cart", Mode: snapshot.ModeSingle, Clusters: []string{"one"}, Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}})
+	_, err := stack.API.CreateMigration(t.Context(), api.NewMigration{Tenant: tenant.Name, To: []string{"two"}})
 	devtest.Check(t, err)
 	client := wire.SignIn(t, stack.Gateways[0].Addr, tenant.Credential, 2)
 	client.Want("-OOM...", "SET", "big", strings.Repeat("v", 2<<20))
 	client.Want("+OK", "LEASEHOLD", "REPORT", "requests", "10", "timeouts", "1")
 	client.Want("+OK", "SET", "k", "v")
-	_, err = stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 5, Tenant: tenant.Name, Command: "strlen", DurationSeconds: 3600})
+	_, err = stack.API.CreateFault(t.Context(), api.NewFault{Kind: snapshot.FaultLatency, LatencyMS: 5, FaultScope: api.FaultScope{Tenant: tenant.Name, Command: "strlen"}, DurationSeconds: 3600})
 	devtest.Check(t, err)
 	use := func() {
 		client.Want(":1", "STRLEN", "k")
@@ -139,7 +139,7 @@ func TestMetricsOfARunningStack(t *testing.T) {
 		manual := textOf(t, "../docs/monitoring.md")
 		prefix := regexp.MustCompile(`^leasehold_(gateway|tenantd|tenant|node|cluster|pool|migration)_`)
 		for _, server := range []struct {
-			rest.Client
+			api.Client
 			// The tenant has one error, one kind of wait and the five reported counts. On tenantd it has a reason for each of the two, and migrates.
 			tenant, node int
 		}{{stack.Gateways[0].HTTP, 37 + 3 + 2 + 5, 17}, {stack.TenantdHTTP, 21 + 1 + 2 + 2 + 16, 6}} {
@@ -171,18 +171,18 @@ func startPrometheus(t *testing.T, stack *devstack.Stack) func(expr string) (int
 	).Replace(textOf(t, "prometheus/prometheus.yml"))
 	path := filepath.Join(host.Dir(), "prometheus.yml")
 	devtest.Check(t, os.WriteFile(path, []byte(config), 0o600))
-	api := rest.Client{URL: "http://" + devstack.Addr(port)}
+	prometheus := api.Client{URL: "http://" + devstack.Addr(port)}
 	_, err = host.Run(t.Context(), devstack.Program{
 		Name:  "prometheus",
 		Args:  []string{programOf(t, tools.Promtool(), "prometheus"), "--config.file", path, "--storage.tsdb.path", filepath.Join(host.Dir(), "data"), "--web.listen-address", devstack.Addr(port)},
-		Ready: func(ctx context.Context) error { _, err := api.Text(ctx, "/-/ready"); return err },
+		Ready: func(ctx context.Context) error { _, err := prometheus.Text(ctx, "/-/ready"); return err },
 	})
 	devtest.Check(t, err)
 	return func(expr string) (int, error) {
 		var answer struct {
 			Data struct{ Result []json.RawMessage }
 		}
-		err := api.Do(t.Context(), http.MethodGet, "/api/v1/query?query="+url.QueryEscape(expr), nil, &answer)
+		err := prometheus.Do(t.Context(), http.MethodGet, "/api/v1/query?query="+url.QueryEscape(expr), nil, &answer)
 		return len(answer.Data.Result), err
 	}
 }

@@ -259,7 +259,7 @@ func TestEveryRouteAnswersEachRoleAsExpectedAndAuditsEachChange(t *testing.T) {
 	}
 	stranger, viewer, member, owner := d.as("rivals", api.RoleOwner), d.as(team, api.RoleViewer), d.as(team, api.RoleMember), d.as(team, api.RoleOwner)
 	routes := d.routes()
-	equal(t, "routes", len(routes), len(expected))
+	devtest.Equal(t, "routes", len(routes), len(expected))
 	for _, route := range routes {
 		want, ok := expected[route]
 		if !ok {
@@ -308,8 +308,8 @@ func TestTeamsDoNotLearnNodesFromRunawayScripts(t *testing.T) {
 	d, node, _ := twoSites(t)
 	d.report("g", usage.Tenant{ID: d.served("cart").ID, Seconds: 1, Runaways: []usage.Runaway{{SHA: "abc", Cluster: "near", Node: node, Killed: true, At: time.Now()}}})
 	const path = "/v1/tenants/cart/runaway-scripts"
-	equal(t, "for an admin", itemsAt[api.RunawayScript](d, path)[0].Node, node)
-	equal(t, "for an owner", itemsAt[api.RunawayScript](d.as(team, api.RoleOwner), path)[0].Node, "(hidden)")
+	devtest.Equal(t, "for an admin", itemsAt[api.RunawayScript](d, path)[0].Node, node)
+	devtest.Equal(t, "for an owner", itemsAt[api.RunawayScript](d.as(team, api.RoleOwner), path)[0].Node, "(hidden)")
 }
 
 func TestTokenIsShownOnceAndWorksUntilItOrItsTeamIsDeleted(t *testing.T) {
@@ -356,7 +356,7 @@ func TestTokenExpiresAndMakesNoneThatOutlastsIt(t *testing.T) {
 	var first, second, brief api.IssuedToken
 	d.must(http.MethodPost, "/v1/admin-tokens", raw(`{"name": "ops", "expires_in_seconds": 3600}`), &first)
 	d.holding(first.Secret).must(http.MethodPost, "/v1/teams/shop/tokens", raw(`{"name": "ci", "role": "owner"}`), &second)
-	equal(t, "expiry", *second.ExpiresAt, *first.ExpiresAt)
+	devtest.Equal(t, "expiry", *second.ExpiresAt, *first.ExpiresAt)
 	d.holding(second.Secret).must(http.MethodPost, "/v1/teams/shop/tokens", raw(`{"name": "ci", "role": "viewer", "expires_in_seconds": 1}`), &brief)
 	devtest.Eventually(t, func() error {
 		if _, answer := d.exchange("GET /v1/me", brief.Secret, ""); !strings.Contains(string(answer), "the token expired at") {
@@ -379,7 +379,7 @@ func TestOnlyAnAdminUndoesWhatAnAdminDidToScripts(t *testing.T) {
 	d.must(http.MethodPatch, "/v1/tenants/cart", off, nil)
 	member.refuses(http.MethodPatch, "/v1/tenants/cart", on, http.StatusForbidden, "only an admin")
 	d.must(http.MethodPatch, "/v1/tenants/cart", on, nil)
-	equal(t, "suspension", d.suspension("cart"), "")
+	devtest.Equal(t, "suspension", d.suspension("cart"), "")
 }
 
 func TestOnlyAdminsRaiseTheLimitsOfACommand(t *testing.T) {
@@ -401,6 +401,6 @@ func TestOnlyAdminsRaiseTheLimitsOfACommand(t *testing.T) {
 		owner.refuses(http.MethodPatch, path, set(3*usual), http.StatusForbidden, "only an admin")
 	}
 	policy := d.served("cart").Policy
-	equal(t, "the time in the snapshot", policy.MaxCommandMS, 500)
-	equal(t, "the memory in the snapshot", policy.ScriptMemoryBytes, 128*mib)
+	devtest.Equal(t, "the time in the snapshot", policy.MaxCommandMS, 500)
+	devtest.Equal(t, "the memory in the snapshot", policy.ScriptMemoryBytes, 128*mib)
 }

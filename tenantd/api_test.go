@@ -66,7 +66,7 @@ func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "routes", routes, 94)
+	devtest.Equal(t, "routes", routes, 94)
 	for _, token := range []string{"", adminToken} {
 		d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", token, "", http.StatusUnauthorized)
 	}
@@ -168,7 +168,7 @@ func TestBodiesAsOtherProgramsWriteThem(t *testing.T) {
 		var got struct{ Budget map[string]int64 }
 		devtest.Check(t, json.NewDecoder(response.Body).Decode(&got))
 		devtest.Check(t, response.Body.Close())
-		equal(t, c.kind+" "+body, got.Budget["memory_bytes"], c.want)
+		devtest.Equal(t, c.kind+" "+body, got.Budget["memory_bytes"], c.want)
 	}
 }
 
@@ -191,8 +191,8 @@ func TestListsArePaged(t *testing.T) {
 			break
 		}
 	}
-	equal(t, "pages", fmt.Sprint(pages), "[[a-c a_b] [b d] [shop]]")
+	devtest.Equal(t, "pages", fmt.Sprint(pages), "[[a-c a_b] [b d] [shop]]")
 	text, err := d.Text(t.Context(), "/v1/tenants")
 	devtest.Check(t, err)
-	equal(t, "an empty list", strings.TrimSpace(text), `{"items":[],"next":""}`)
+	devtest.Equal(t, "an empty list", strings.TrimSpace(text), `{"items":[],"next":""}`)
 }

@@ -14,7 +14,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/migrations"
 	"example.com/leasehold/tenantd"
@@ -43,7 +42,7 @@ func TestAuditSaysWhoChangedWhatNewestFirst(t *testing.T) {
 			lines = append(lines, fmt.Sprint(e.Actor, " ", e.Action, " ", e.Subject, " ", e.Team, " ", e.Before["id"], " ", e.After["id"]))
 		}
 	}
-	equal(t, "entries", strings.Join(lines, "\n"), strings.NewReplacer("T", token.ID, "F", id, "C", d.served("cart").Credentials[0].ID).Replace(`admin token.delete token/T shop T <nil>
+	devtest.Equal(t, "entries", strings.Join(lines, "\n"), strings.NewReplacer("T", token.ID, "F", id, "C", d.served("cart").Credentials[0].ID).Replace(`admin token.delete token/T shop T <nil>
 admin fault.delete fault/F shop F <nil>
 token/T (ci) fault.create fault/F shop <nil> F
 admin token.create token/T shop <nil> T
@@ -67,7 +66,7 @@ func TestChangeThatCannotBeAuditedIsNotMade(t *testing.T) {
 	d.refuses(http.MethodDelete, "/v1/faults/"+id, nil, http.StatusInternalServerError)
 	d.refuses(http.MethodPost, "/v1/teams/shop/tokens", api.NewToken{NewAdminToken: api.NewAdminToken{Name: "ci"}, Role: api.RoleOwner}, http.StatusInternalServerError)
 	d.refuses(http.MethodDelete, "/v1/teams/shop/tokens/"+token.ID, nil, http.StatusInternalServerError)
-	equal(t, "rules and tokens", d.text("/v1/faults")+d.text("/v1/teams/shop/tokens"), before)
+	devtest.Equal(t, "rules and tokens", d.text("/v1/faults")+d.text("/v1/teams/shop/tokens"), before)
 }
 
 func TestAuditHasBeforeAndAfterButNoSecretAndNoKeyForViewers(t *testing.T) {
@@ -83,7 +82,7 @@ func TestAuditHasBeforeAndAfterButNoSecretAndNoKeyForViewers(t *testing.T) {
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"description": "baskets"}`), nil)
 
 	last := itemsAt[api.AuditEntry](d, "/v1/audit")[0]
-	equal(t, "the last change", fmt.Sprint(last.Action, " ", last.Before["description"], " ", last.After["description"]), "tenant.update <nil> baskets")
+	devtest.Equal(t, "the last change", fmt.Sprint(last.Action, " ", last.Before["description"], " ", last.After["description"]), "tenant.update <nil> baskets")
 	all := d.text("/v1/audit")
 	mentions(t, all, "cluster.create", "cluster.update", "credential.rotate", `private\u0000name`)
 	hides(t, all, node.Admin.Password, created.Credential.Secret, rotated.Secret, snapshot.HashSecret(rotated.Secret))
@@ -117,15 +116,15 @@ func TestRefusedChangesAreAuditedButNotMistakesOrOtherTeamsObjects(t *testing.T)
 	rival.refuses(http.MethodPost, "/v1/tenants", raw(`{"name": "cart", "team": "rivals"}`), http.StatusConflict)
 	rival.refuses(http.MethodDelete, "/v1/clusters/near", nil, http.StatusForbidden)
 	d.refuses(http.MethodDelete, "/v1/teams/shop", nil, http.StatusConflict)
-	equal(t, "the registry's version", d.snapshot().Version, version)
+	devtest.Equal(t, "the registry's version", d.snapshot().Version, version)
 
 	const (
 		ours   = "tenant.delete tenant/cart shop/cart refused; tenant.update tenant/cart shop/cart refused"
 		theirs = "tenant.create tenant/cart rivals/cart refused; cluster.delete cluster/near rivals/ refused"
 	)
-	equal(t, "all refusals", d.audited("outcome=refused"), ours+"; "+theirs+"; team.delete team/shop shop/ refused")
-	equal(t, "the team's", viewer.audited("outcome=refused"), ours)
-	equal(t, "the other team's", rival.audited("outcome=refused"), theirs)
+	devtest.Equal(t, "all refusals", d.audited("outcome=refused"), ours+"; "+theirs+"; team.delete team/shop shop/ refused")
+	devtest.Equal(t, "the team's", viewer.audited("outcome=refused"), ours)
+	devtest.Equal(t, "the other team's", rival.audited("outcome=refused"), theirs)
 	mentions(t, member.text("/v1/audit?outcome=refused"), "over its budget", "this needs the role member")
 	mentions(t, viewer.text("/v1/audit?outcome=refused"), "this needs the role member")
 	hides(t, viewer.text("/v1/audit?outcome=refused"), "over its budget")
@@ -140,8 +139,8 @@ func TestOneActorsRefusalsAreBounded(t *testing.T) {
 	}
 	member.refuses(http.MethodDelete, "/v1/pools/p", nil, http.StatusForbidden)
 	entries := itemsAt[api.AuditEntry](d, "/v1/audit?outcome=refused&limit=1000")
-	equal(t, "entries", len(entries), store.MaxRefusalsADay+1)
-	equal(t, "another actor's", entries[0].Subject, "pool/p")
+	devtest.Equal(t, "entries", len(entries), store.MaxRefusalsADay+1)
+	devtest.Equal(t, "another actor's", entries[0].Subject, "pool/p")
 	mentions(t, entries[1].Cause, "further ones are not recorded")
 }
 
@@ -154,29 +153,29 @@ func TestAuditFiltersKeepToTheReadersTeams(t *testing.T) {
 	member, rival := d.holding(token.Secret), d.as("rivals", api.RoleOwner)
 	member.must(http.MethodDelete, "/v1/tenants/cart", nil, nil)
 	d.awaitGone("cart")
-	d.create(rest.Tenant{Name: "cart", Team: "rivals", Mode: snapshot.ModeSingle})
+	d.create(api.NewTenant{Name: "cart", Team: "rivals", Mode: snapshot.ModeSingle})
 
 	const deleted = "tenant.delete tenant/cart shop/cart succeeded"
 	created := func(team string) string {
 		return fmt.Sprintf("tenant.create tenant/cart %s/cart succeeded; credential.create tenant/cart %[1]s/cart succeeded", team)
 	}
-	equal(t, "the deleted tenant", member.audited("tenant=cart"), created(team)+"; "+deleted)
-	equal(t, "its namesake", rival.audited("tenant=cart"), created("rivals"))
-	equal(t, "both filters", d.audited("tenant=cart&team=rivals"), created("rivals"))
+	devtest.Equal(t, "the deleted tenant", member.audited("tenant=cart"), created(team)+"; "+deleted)
+	devtest.Equal(t, "its namesake", rival.audited("tenant=cart"), created("rivals"))
+	devtest.Equal(t, "both filters", d.audited("tenant=cart&team=rivals"), created("rivals"))
 	for _, actor := range []string{"Ann@example.com", "person/ann@example.com", "token/" + token.ID, "token/" + token.ID + " (ci)"} {
-		equal(t, actor, d.audited("actor="+url.QueryEscape(actor)), deleted)
-		equal(t, actor+", for another team", rival.audited("actor="+url.QueryEscape(actor)), "")
+		devtest.Equal(t, actor, d.audited("actor="+url.QueryEscape(actor)), deleted)
+		devtest.Equal(t, actor+", for another team", rival.audited("actor="+url.QueryEscape(actor)), "")
 	}
 	for _, unknown := range []string{"tenant=none", "tenant=%00%ff", "actor=none", "actor=%00", "outcome=failed"} {
-		equal(t, unknown, d.audited(unknown), "")
+		devtest.Equal(t, unknown, d.audited(unknown), "")
 	}
 	d.refuses(http.MethodGet, "/v1/audit?outcome=good", nil, http.StatusUnprocessableEntity, "succeeded, pending")
 	d.refuses(http.MethodGet, "/v1/audit?team=%00", nil, http.StatusNotFound)
 
 	d.must(http.MethodDelete, "/v1/teams/shop", nil, nil)
 	mentions(t, d.audited("team=shop"), deleted, "team.delete")
-	devtest.Check(t, d.EnsureTeam(t.Context(), team))
-	equal(t, "a new team of the same name", d.as(team, api.RoleViewer).audited("team=shop&tenant=cart"), "")
+	devtest.Check(t, devstack.EnsureTeam(t.Context(), d.Client, team))
+	devtest.Equal(t, "a new team of the same name", d.as(team, api.RoleViewer).audited("team=shop&tenant=cart"), "")
 }
 
 // olderRegistry returns a tenantd that has not been launched, and its database with the schema up to a step.
@@ -216,12 +215,12 @@ func TestStoredEntriesGetWhatCanBeKnownOfThem(t *testing.T) {
 	devtest.Check(t, err)
 
 	d := launch(t, old.config)
-	equal(t, "the first tenant's", d.audited("team=shop&tenant=cart"), "tenant.create tenant/cart shop/cart succeeded; fault.delete fault/f shop/cart succeeded; "+
+	devtest.Equal(t, "the first tenant's", d.audited("team=shop&tenant=cart"), "tenant.create tenant/cart shop/cart succeeded; fault.delete fault/f shop/cart succeeded; "+
 		"migration.switch migration/m shop/cart succeeded; tenant.move tenant/cart shop/cart succeeded; migration.rollback migration/m shop/cart refused; "+
 		"migration.rollback migration/m shop/cart unknown; tenant.delete tenant/cart shop/cart succeeded")
 	mentions(t, d.audited("team=rivals"), "migration.switch migration/n rivals/cart succeeded", "tenant.create tenant/late rivals/late failed")
 	t.Log("A tenantd of the last release, which may still run, shows a team every entry that has its id")
 	d.awaitRow(conn, `SELECT count(*)::text FROM audit WHERE subject LIKE 'migration/%' AND team_id <> 0`, "0")
-	equal(t, "the cause", itemsAt[api.AuditEntry](d, "/v1/audit?outcome=refused")[0].Cause, "parity failed")
-	equal(t, "the person's", d.audited("actor=person/ann"), "token.create token/a / succeeded; token.create token/b / succeeded; tenant.create tenant/cart shop/cart succeeded")
+	devtest.Equal(t, "the cause", itemsAt[api.AuditEntry](d, "/v1/audit?outcome=refused")[0].Cause, "parity failed")
+	devtest.Equal(t, "the person's", d.audited("actor=person/ann"), "token.create token/a / succeeded; token.create token/b / succeeded; tenant.create tenant/cart shop/cart succeeded")
 }

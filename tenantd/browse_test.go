@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -44,7 +45,7 @@ func TestAValueIsCutAtWholeItemsAndSaysSo(t *testing.T) {
 	} {
 		var value api.KeyValue
 		d.must(http.MethodGet, "/v1/tenants/cart/keys/value?key="+key, nil, &value)
-		equal(t, key, fmt.Sprintf("%d %d %s", len(value.Elements), value.Shown, value.Note), want)
+		devtest.Equal(t, key, fmt.Sprintf("%d %d %s", len(value.Elements), value.Shown, value.Note), want)
 	}
 }
 
@@ -71,7 +72,7 @@ func TestASearchGoesOnPastKeysThatDoNotMatchAndSaysHowFarItIs(t *testing.T) {
 	for _, page := range search("rare:*") {
 		found += len(page.Items)
 	}
-	equal(t, "rare keys", found, 1)
+	devtest.Equal(t, "rare keys", found, 1)
 
 	found = 0
 	for _, page := range search("*00") {
@@ -81,6 +82,6 @@ func TestASearchGoesOnPastKeysThatDoNotMatchAndSaysHowFarItIs(t *testing.T) {
 			t.Errorf("after %d%% of the matches, it has searched %d%%, and next is %q", truth, page.SearchedPercent, page.Next)
 		}
 	}
-	equal(t, "keys that end in 00", found, keys/100)
+	devtest.Equal(t, "keys that end in 00", found, keys/100)
 	d.refuses(http.MethodGet, "/v1/tenants/cart/keys?match=*a*a*a*a*", nil, http.StatusUnprocessableEntity, "5 stars", "at most 4")
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -31,11 +32,11 @@ func TestATeamGetsMoreOnceAnAdminApproves(t *testing.T) {
 	small, large := file(`{"memory_bytes": 70000000}`), file(`{"memory_bytes": 104857600, "ops_per_second": 5}`)
 	d.must(http.MethodPost, declined+"/decline", raw(`{"note": "too much"}`), nil)
 	d.must(http.MethodPost, declined+"/decline", raw(`{"note": "again"}`), nil)
-	equal(t, "the audited decisions", strings.Count(d.audited(""), "budget_request.decline"), 1)
+	devtest.Equal(t, "the audited decisions", strings.Count(d.audited(""), "budget_request.decline"), 1)
 	d.refuses(http.MethodPost, declined+"/approve", nil, http.StatusConflict, "declined already")
 	mentions(t, member.text(declined), `"state":"declined"`, "too much", `"decided_by":"admin"`)
 	member.refuses(http.MethodPatch, "/v1/tenants/cart", grow, http.StatusConflict)
-	equal(t, "pending", len(itemsAt[api.BudgetRequest](d, "/v1/budget-requests?state=pending")), 2)
+	devtest.Equal(t, "pending", len(itemsAt[api.BudgetRequest](d, "/v1/budget-requests?state=pending")), 2)
 
 	d.must(http.MethodPost, large+"/approve", nil, nil)
 	d.must(http.MethodPost, small+"/approve", nil, nil)

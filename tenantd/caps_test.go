@@ -11,9 +11,9 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestHeadroomFollowsReservationsAndTheNodesMemory(t *testing.T) {
@@ -53,7 +53,7 @@ func TestUseAboveAShrunkenCapCountsAsReserved(t *testing.T) {
 	hold(240 * mib)
 	_, err := d.CreateTenant(t.Context(), sized(sharded("next"), 500*mib))
 	found := regexp.MustCompile(`above the caps.*\((\d+) bytes\)`).FindStringSubmatch(fmt.Sprint(err))
-	if rest.Status(err) != http.StatusConflict || found == nil {
+	if api.Status(err) != http.StatusConflict || found == nil {
 		t.Fatalf("got %v", err)
 	}
 	shortfall, err := strconv.ParseInt(found[1], 10, 64)
@@ -61,7 +61,7 @@ func TestUseAboveAShrunkenCapCountsAsReserved(t *testing.T) {
 	d.refuses(http.MethodPost, "/v1/tenants", sized(sharded("next"), 500*mib-shortfall+1), http.StatusConflict, "(1 bytes)")
 	d.create(sized(sharded("next"), 500*mib-shortfall))
 
-	raise := rest.TenantChange{Quota: rest.Quota{MemoryBytes: 500 * mib}}
+	raise := api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(500 * mib))}}
 	d.refuses(http.MethodPatch, "/v1/tenants/next", raise, http.StatusConflict, "above the caps", found[1])
 	hold(80 * mib)
 	d.must(http.MethodPatch, "/v1/tenants/next", raise, nil)

@@ -9,15 +9,15 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // update polls as a gateway does, and is then forgotten, so that no write waits for it.
 func (d *daemon) update(pool string, applied int64) (u snapshot.Update) {
 	d.t.Helper()
 	path := fmt.Sprintf("%s?gateway=changes&changes=true&pool=%s&applied=%d", snapshot.FeedPath, pool, applied)
-	devtest.Check(d.t, rest.Client{URL: d.URL, Token: gatewayToken}.Do(d.t.Context(), http.MethodGet, path, nil, &u))
+	devtest.Check(d.t, api.Client{URL: d.URL, Token: gatewayToken}.Do(d.t.Context(), http.MethodGet, path, nil, &u))
 	d.sql(d.postgres(), `DELETE FROM gateways WHERE id = 'changes'`)
 	return u
 }
@@ -42,7 +42,7 @@ func TestChangesLeadToTheSameSnapshotAsAWholeOne(t *testing.T) {
 	} {
 		d.must(step.method, step.path, raw(step.body), nil)
 		latest := d.update(snapshot.DefaultPool, followed.Version)
-		equal(t, "whether more than one tenant is named after "+step.path, len(latest.Tenants)+len(latest.GoneTenants) > 1, false)
+		devtest.Equal(t, "whether more than one tenant is named after "+step.path, len(latest.Tenants)+len(latest.GoneTenants) > 1, false)
 		next, err := latest.After(followed)
 		devtest.Check(t, err)
 		if reflect.DeepEqual(sorted(next).Tenants, sorted(followed).Tenants) && len(next.Faults) == len(followed.Faults) {
@@ -56,8 +56,8 @@ func TestChangesLeadToTheSameSnapshotAsAWholeOne(t *testing.T) {
 			t.Fatalf("after %s %s: got %+v and %+v, want %+v", step.method, step.path, next, leap, whole)
 		}
 	}
-	equal(t, "the base for a version that was never on offer", d.update(snapshot.DefaultPool, first.Version-1).Since, 0)
-	equal(t, "tenants of the other pool", len(d.update("apart", 0).Tenants), 0)
+	devtest.Equal(t, "the base for a version that was never on offer", d.update(snapshot.DefaultPool, first.Version-1).Since, 0)
+	devtest.Equal(t, "tenants of the other pool", len(d.update("apart", 0).Tenants), 0)
 	mentions(t, d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0&pool=none", gatewayToken, "", http.StatusUnprocessableEntity), "pool")
 }
 

@@ -15,7 +15,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/tlsfiles"
 	"example.com/leasehold/tenantd"
@@ -25,7 +24,7 @@ import (
 const unfit = http.StatusUnprocessableEntity
 
 // via returns a request to register a cluster under a name, by one address.
-func via(c deployment, name, addr string) rest.Cluster {
+func via(c deployment, name, addr string) api.NewCluster {
 	registration := c.Registration()
 	registration.Name, registration.Addrs = name, []string{addr}
 	return registration
@@ -38,10 +37,10 @@ func TestRegistrationNamesEveryUnfitSettingAtOnce(t *testing.T) {
 	node := devtest.PlainValkey(t)
 	run(t, node, 0, "CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	d := start(t, tenantd.Config{})
-	d.refuses(http.MethodPost, "/v1/clusters", rest.Cluster{Name: "plain", Kind: snapshot.KindStandalone, Addrs: []string{node.Addr}}, unfit,
+	d.refuses(http.MethodPost, "/v1/clusters", api.NewCluster{Name: "plain", Kind: snapshot.KindStandalone, Addrs: []string{node.Addr}}, unfit,
 		node.Addr, "maxmemory is", "set it to noeviction", "maxmemory-clients", "set it to 10%", "user default off",
 		"databases", "set it to 1024", "aclfile", "busy-reply-threshold", "proto-max-bulk-len")
-	equal(t, "users made", len(backendUsers(t, node)), 0)
+	devtest.Equal(t, "users made", len(backendUsers(t, node)), 0)
 }
 
 func TestRegistrationChecksReplicasThatWereNotNamed(t *testing.T) {
@@ -57,31 +56,31 @@ func TestRegistrationRefusesTheWrongShapeOrAccess(t *testing.T) {
 	a, b := alpha(t), beta(t)
 	one, two := solo(t, devstack.ClusterOptions{}), solo(t, devstack.ClusterOptions{Replicas: 1})
 	d := start(t, tenantd.Config{})
-	refuses := func(change func(*rest.Cluster), words ...string) {
+	refuses := func(change func(*api.NewCluster), words ...string) {
 		t.Helper()
 		registration := via(one, "c", one.Addrs()[0])
 		change(&registration)
 		d.refuses(http.MethodPost, "/v1/clusters", registration, unfit, words...)
 	}
-	join := func(c *rest.Cluster, other deployment) {
+	join := func(c *api.NewCluster, other deployment) {
 		run(t, other.Nodes()[0], 0, "ACL", "SETUSER", c.Username, "on", ">"+c.Password, "+@all")
 		c.Addrs = append(c.Addrs, other.Addrs()[0])
 	}
-	refuses(func(c *rest.Cluster) { c.Password = "wrong" }, "refuses the username and password")
-	refuses(func(c *rest.Cluster) { c.Password += " " }, "starts or ends with white space")
-	refuses(func(c *rest.Cluster) { c.Kind = snapshot.KindCluster }, "of kind standalone")
-	refuses(func(c *rest.Cluster) { join(c, two) }, "one primary, and 2")
-	refuses(func(c *rest.Cluster) { *c = via(b, "c", b.Addrs()[0]); join(c, a) }, "not in the same cluster")
+	refuses(func(c *api.NewCluster) { c.Password = "wrong" }, "refuses the username and password")
+	refuses(func(c *api.NewCluster) { c.Password += " " }, "starts or ends with white space")
+	refuses(func(c *api.NewCluster) { c.Kind = snapshot.KindCluster }, "of kind standalone")
+	refuses(func(c *api.NewCluster) { join(c, two) }, "one primary, and 2")
+	refuses(func(c *api.NewCluster) { *c = via(b, "c", b.Addrs()[0]); join(c, a) }, "not in the same cluster")
 
 	run(t, one.Nodes()[0], 0, "ACL", "SETUSER", "weak", "on", ">pw", "+@all", "-acl|setuser", "-acl|save")
-	refuses(func(c *rest.Cluster) { c.Username, c.Password = "weak", "pw" }, "may not run ACL SETUSER", "may not run ACL SAVE")
+	refuses(func(c *api.NewCluster) { c.Username, c.Password = "weak", "pw" }, "may not run ACL SETUSER", "may not run ACL SAVE")
 
 	run(t, b.Nodes()[0], 0, "CLUSTER", "DELSLOTS", "5")
 	defer run(t, b.Nodes()[0], 0, "CLUSTER", "ADDSLOTS", "5")
-	refuses(func(c *rest.Cluster) { *c = b.Registration() }, "16383 of 16384 slots")
+	refuses(func(c *api.NewCluster) { *c = b.Registration() }, "16383 of 16384 slots")
 
 	devtest.Check(t, one.Nodes()[0].Kill())
-	refuses(func(*rest.Cluster) {}, one.Addrs()[0]+": cannot be reached")
+	refuses(func(*api.NewCluster) {}, one.Addrs()[0]+": cannot be reached")
 }
 
 func TestDeploymentOfMoreThan400NodesIsRefused(t *testing.T) {
@@ -136,12 +135,12 @@ func TestConcurrentRegistrationsOfOneDeploymentYieldOne(t *testing.T) {
 	for i := range statuses {
 		addr := []string{c.Addrs()[0], alias(c.Addrs()[0])}[i%2]
 		group.Go(func() {
-			statuses[i] = rest.Status(d.Do(t.Context(), http.MethodPost, "/v1/clusters", via(c, fmt.Sprint("c", i), addr), nil))
+			statuses[i] = api.Status(d.Do(t.Context(), http.MethodPost, "/v1/clusters", via(c, fmt.Sprint("c", i), addr), nil))
 		})
 	}
 	group.Wait()
 	slices.Sort(statuses)
-	equal(t, "statuses", fmt.Sprint(statuses), "[0 409 409 409]")
+	devtest.Equal(t, "statuses", fmt.Sprint(statuses), "[0 409 409 409]")
 }
 
 func TestClusterWithTLS(t *testing.T) {
@@ -154,7 +153,7 @@ func TestClusterWithTLS(t *testing.T) {
 	devtest.Check(t, err)
 	d := start(t, tenantd.Config{ClusterTLS: clusterTLS}, c)
 	db := d.create(single("cart")).Placement.Databases[0]
-	equal(t, "tls in the snapshot", d.snapshot().Clusters[0].TLS, true)
+	devtest.Equal(t, "tls in the snapshot", d.snapshot().Clusters[0].TLS, true)
 	client, err := engine.Access{User: db.ReadWrite, Database: db.Number, TLS: clusterTLS}.Dial(c.Addrs()[0])
 	devtest.Check(t, err)
 	defer client.Close()
@@ -175,7 +174,7 @@ func TestClusterCanBeChangedAndDeleted(t *testing.T) {
 	if got.UsedBytes == 0 || got.Nodes[0].ResidentBytes == 0 {
 		t.Error("the cluster uses no memory")
 	}
-	equal(t, "node", got.Nodes[0], api.Node{
+	devtest.Equal(t, "node", got.Nodes[0], api.Node{
 		NodeLabel: api.NodeLabel{Addr: node.Addr, Zone: "a", Rack: "r1"}, Primary: true, UsedBytes: got.UsedBytes, ResidentBytes: got.Nodes[0].ResidentBytes, MaxBytes: 512 * mib,
 	})
 	d.refuses(http.MethodPost, "/v1/tenants", single("second"), http.StatusConflict, "max_tenants")
@@ -187,13 +186,13 @@ func TestClusterCanBeChangedAndDeleted(t *testing.T) {
 	run(t, node, 0, "ACL", "SETUSER", "second-admin", "on", ">rotated", "+@all")
 	d.refuses(http.MethodPatch, path, raw(`{"username": "second-admin"}`), unfit, "refuses the username and password")
 	d.must(http.MethodPatch, path, raw(`{"username": "second-admin", "password": "rotated"}`), &got)
-	equal(t, "zone", got.Nodes[0].Zone, "a")
+	devtest.Equal(t, "zone", got.Nodes[0].Zone, "a")
 	run(t, node, 0, "ACL", "SETUSER", c.Admin.Name, "-acl|users", "-acl|list", "-config")
 	d.refuses(http.MethodDelete, path, nil, http.StatusConflict, "still holds tenants")
 	d.remove("cart", "deleted")
 	run(t, node, 0, "ACL", "SETUSER", c.Admin.Name, "+@all")
 
 	d.must(http.MethodDelete, path, nil, nil)
-	equal(t, "users left", fmt.Sprint(backendUsers(t, node)), "[]")
-	equal(t, "clusters in the snapshot", len(d.snapshot().Clusters), 0)
+	devtest.Equal(t, "users left", fmt.Sprint(backendUsers(t, node)), "[]")
+	devtest.Equal(t, "clusters in the snapshot", len(d.snapshot().Clusters), 0)
 }

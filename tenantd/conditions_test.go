@@ -51,7 +51,7 @@ func TestEveryCreateCanBeRetriedAtAnyTenantd(t *testing.T) {
 	status, _, answer := d.exchangeWith(used, "POST /v1/teams/shop/tokens", `{"name": "other", "role": "owner"}`)
 	mentions(t, fmt.Sprint(status, string(answer)), "422", "used for another request")
 	status, _, _ = d.as(team, api.RoleOwner).exchangeWith(used, "POST /v1/teams/shop/tokens", `{"name": "other", "role": "owner"}`)
-	equal(t, "the same key under another token", status, http.StatusCreated)
+	devtest.Equal(t, "the same key under another token", status, http.StatusCreated)
 }
 
 func TestRetriesAtOnceCreateOneTenantAndAllLearnItsSecret(t *testing.T) {
@@ -67,10 +67,10 @@ func TestRetriesAtOnceCreateOneTenantAndAllLearnItsSecret(t *testing.T) {
 	}
 	all.Wait()
 	for _, answer := range answers {
-		equal(t, "answer", answer, answers[0])
+		devtest.Equal(t, "answer", answer, answers[0])
 	}
 	mentions(t, answers[0], "redis://new:lhs_", "@gateway.test:6380")
-	equal(t, "credentials", len(d.served("new").Credentials), 1)
+	devtest.Equal(t, "credentials", len(d.served("new").Credentials), 1)
 }
 
 func TestAChangeUnderAnOldETagIsRefused(t *testing.T) {
@@ -90,11 +90,11 @@ func TestAChangeUnderAnOldETagIsRefused(t *testing.T) {
 		_, header, _ := d.exchangeWith(http.Header{}, "PATCH "+c.path, c.first)
 		read := http.Header{"If-Match": {header.Get("ETag")}}
 		status, _, _ := d.exchangeWith(read, "PATCH "+c.path, c.second)
-		equal(t, c.path+" under "+header.Get("ETag"), status, http.StatusOK)
+		devtest.Equal(t, c.path+" under "+header.Get("ETag"), status, http.StatusOK)
 		status, _, _ = d.exchangeWith(read, "PATCH "+c.path, c.first)
-		equal(t, c.path+" under an old tag", status, http.StatusPreconditionFailed)
+		devtest.Equal(t, c.path+" under an old tag", status, http.StatusPreconditionFailed)
 		if status, _, _ = d.exchangeWith(read, "DELETE "+c.path, ""); status != http.StatusMethodNotAllowed {
-			equal(t, "DELETE "+c.path+" under an old tag", status, http.StatusPreconditionFailed)
+			devtest.Equal(t, "DELETE "+c.path+" under an old tag", status, http.StatusPreconditionFailed)
 		}
 	}
 	status, _, answer := d.exchangeWith(http.Header{"If-Match": {`"x"`}}, "POST /v1/tenants/cart/credentials", "")

@@ -17,7 +17,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
@@ -70,7 +69,7 @@ func startVictim(t *testing.T, step provision.Step, clusters ...deployment) vict
 	url, host := devtest.Registry(t), devtest.Host(t)
 	port, err := host.ReservePorts(1)
 	devtest.Check(t, err)
-	d := &daemon{Client: rest.Client{URL: "http://" + devstack.Addr(port), Token: adminToken}, t: t, config: tenantd.Config{PostgresURL: url}}
+	d := &daemon{Client: api.Client{URL: "http://" + devstack.Addr(port), Token: adminToken}, t: t, config: tenantd.Config{PostgresURL: url}}
 	self, err := os.Executable()
 	devtest.Check(t, err)
 	process, err := host.Run(t.Context(), devstack.Program{
@@ -128,7 +127,7 @@ func TestCreateFinishesAfterACrashAtAnyStep(t *testing.T) {
 			for i, db := range d.served("cart").Placement.Databases {
 				devtest.Check(t, canSignIn(db, clusters[i].Nodes()...))
 			}
-			equal(t, "reserved", d.cluster("alpha").ReservedBytes+d.cluster("beta").ReservedBytes, 64*mib)
+			devtest.Equal(t, "reserved", d.cluster("alpha").ReservedBytes+d.cluster("beta").ReservedBytes, 64*mib)
 		})
 	}
 }
@@ -152,9 +151,9 @@ func TestDeleteFinishesAfterACrashAtAnyStep(t *testing.T) {
 			d.awaitGone("cart")
 			for i, db := range tenant.Placement.Databases {
 				checkVacated(t, db, clusters[i].Nodes()...)
-				equal(t, "tenants on "+db.Cluster, d.cluster(db.Cluster).Tenants, 0)
+				devtest.Equal(t, "tenants on "+db.Cluster, d.cluster(db.Cluster).Tenants, 0)
 			}
-			equal(t, "ledger keys", keyCount(t, snapshot.LedgerDatabase, clusters[0].Nodes()...), 0)
+			devtest.Equal(t, "ledger keys", keyCount(t, snapshot.LedgerDatabase, clusters[0].Nodes()...), 0)
 		})
 	}
 }
@@ -166,8 +165,8 @@ func TestTenantIsServedOnlyOnceItsUsersExist(t *testing.T) {
 
 	var tenant api.Tenant
 	v.must(http.MethodGet, "/v1/tenants/cart", nil, &tenant)
-	equal(t, "state", tenant.State, api.TenantCreating)
-	equal(t, "tenants served", len(v.snapshot().Tenants), 0)
+	devtest.Equal(t, "state", tenant.State, api.TenantCreating)
+	devtest.Equal(t, "tenants served", len(v.snapshot().Tenants), 0)
 	v.release()
 	devtest.Check(t, <-answer)
 	v.served("cart")
@@ -194,7 +193,7 @@ func TestPausedTenantdCannotHarmTheNextTenantOfADatabase(t *testing.T) {
 			d.remove("old", "deleted")
 		}
 		d.awaitGone("old")
-		equal(t, "database", d.create(single("new")).Placement.Databases[0].Number, db.Number)
+		devtest.Equal(t, "database", d.create(single("new")).Placement.Databases[0].Number, db.Number)
 		fill(t, c, db.Number)
 		if slices.Contains(backendUsers(t, node), worker[0]) {
 			t.Error("the last term's worker still exists")
@@ -204,8 +203,8 @@ func TestPausedTenantdCannotHarmTheNextTenantOfADatabase(t *testing.T) {
 		devtest.Check(t, v.process.Resume())
 		v.release()
 		awaitCalls(t, node, "acl|users", 3)
-		equal(t, "users written", devtest.Calls(t, "acl|setuser", node), writes)
-		equal(t, "the new tenant's keys", keyCount(t, db.Number, node), 4000)
+		devtest.Equal(t, "users written", devtest.Calls(t, "acl|setuser", node), writes)
+		devtest.Equal(t, "the new tenant's keys", keyCount(t, db.Number, node), 4000)
 		checkRevoked(t, db, node)
 
 		d.remove("new", "deleted")
@@ -246,6 +245,6 @@ func TestKeeperLeavesNothingOnADeletedCluster(t *testing.T) {
 
 	libraries, err := run(t, node, 0, "FUNCTION", "LIST").ToArray()
 	devtest.Check(t, err)
-	equal(t, "libraries left on the node", len(libraries), 0)
-	equal(t, "users left on the node", strings.Join(backendUsers(t, node), " "), "")
+	devtest.Equal(t, "libraries left on the node", len(libraries), 0)
+	devtest.Equal(t, "users left on the node", strings.Join(backendUsers(t, node), " "), "")
 }

@@ -15,7 +15,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/devstack/tools"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
@@ -25,13 +24,13 @@ import (
 var secret = strings.Repeat("hunter2-", 20)
 
 // stockServer starts a server on loopback with its own defaults, but for options.
-func stockServer(t *testing.T, tool tools.Tool, program string, options ...string) rest.Cluster {
+func stockServer(t *testing.T, tool tools.Tool, program string, options ...string) api.NewCluster {
 	t.Helper()
-	return rest.Cluster{Addrs: []string{devtest.StockServer(t, tool, program, options...).Addr}, Username: "default", Password: secret}
+	return api.NewCluster{Addrs: []string{devtest.StockServer(t, tool, program, options...).Addr}, Username: "default", Password: secret}
 }
 
 // scriptedServer has talk serve each connection.
-func scriptedServer(t *testing.T, talk func(net.Conn)) rest.Cluster {
+func scriptedServer(t *testing.T, talk func(net.Conn)) api.NewCluster {
 	t.Helper()
 	listener := listen(t)
 	t.Cleanup(func() { devtest.Check(t, listener.Close()) })
@@ -43,7 +42,7 @@ func scriptedServer(t *testing.T, talk func(net.Conn)) rest.Cluster {
 			}()
 		}
 	}()
-	return rest.Cluster{Addrs: []string{listener.Addr().String()}, Username: "default", Password: secret}
+	return api.NewCluster{Addrs: []string{listener.Addr().String()}, Username: "default", Password: secret}
 }
 
 // redis5 refuses a sign-in as Redis 5 does, of which there is no package to test with.
@@ -63,7 +62,7 @@ func redis5(conn net.Conn) {
 }
 
 // diagnosedBy checks what is said of a server when it is registered as any kind, and when the cluster solo is pointed at it.
-func diagnosedBy(t *testing.T, d *daemon, c rest.Cluster, words ...string) {
+func diagnosedBy(t *testing.T, d *daemon, c api.NewCluster, words ...string) {
 	t.Helper()
 	errs := []error{d.Do(t.Context(), http.MethodPatch, "/v1/clusters/solo",
 		api.ClusterPatch{Addrs: c.Addrs, Username: &c.Username, Password: &c.Password, TLS: &c.TLS}, nil)}
@@ -72,7 +71,7 @@ func diagnosedBy(t *testing.T, d *daemon, c rest.Cluster, words ...string) {
 		errs = append(errs, d.Do(t.Context(), http.MethodPost, "/v1/clusters", c, nil))
 	}
 	for _, err := range errs {
-		if rest.Status(err) != unfit || strings.Contains(err.Error(), "cannot be reached") || strings.Contains(err.Error(), "hunter2") {
+		if api.Status(err) != unfit || strings.Contains(err.Error(), "cannot be reached") || strings.Contains(err.Error(), "hunter2") {
 			t.Fatalf("got %v", err)
 		}
 		mentions(t, err.Error(), words...)
@@ -89,11 +88,11 @@ func TestAServerThatAnswersGetsItsTrueDiagnosis(t *testing.T) {
 	files, err := devtest.Host(t).NewHostnameCertificates()
 	devtest.Check(t, err)
 	d := diagnostician(t, tenantd.Config{Interval: time.Second, ClusterTLS: files.ClientConfig})
-	valkey := func(options ...string) func(*testing.T) rest.Cluster {
-		return func(t *testing.T) rest.Cluster { return stockServer(t, tools.Valkey(), "valkey-server", options...) }
+	valkey := func(options ...string) func(*testing.T) api.NewCluster {
+		return func(t *testing.T) api.NewCluster { return stockServer(t, tools.Valkey(), "valkey-server", options...) }
 	}
-	secured := func(files *devstack.Certificates, settings devstack.Settings, change func(*rest.Cluster)) func(*testing.T) rest.Cluster {
-		return func(t *testing.T) rest.Cluster {
+	secured := func(files *devstack.Certificates, settings devstack.Settings, change func(*api.NewCluster)) func(*testing.T) api.NewCluster {
+		return func(t *testing.T) api.NewCluster {
 			c := devtest.Cluster(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone, TLS: files, Hostnames: true})
 			for name, value := range settings {
 				devtest.Check(t, c.Nodes()[0].Do(t.Context(), "CONFIG", "SET", name, value).Error())
@@ -103,15 +102,15 @@ func TestAServerThatAnswersGetsItsTrueDiagnosis(t *testing.T) {
 			return registration
 		}
 	}
-	same := func(*rest.Cluster) {}
+	same := func(*api.NewCluster) {}
 	for name, c := range map[string]struct {
-		server func(*testing.T) rest.Cluster
+		server func(*testing.T) api.NewCluster
 		want   []string
 	}{
-		"Redis 6.2": {func(t *testing.T) rest.Cluster {
+		"Redis 6.2": {func(t *testing.T) api.NewCluster {
 			return stockServer(t, tools.OldRedis(), "redis-server", "--requirepass", secret)
 		}, []string{"the server is Redis 6.2.", "Valkey 9.1 or later", "Redis 7.0 or later"}},
-		"Redis 5":             {func(t *testing.T) rest.Cluster { return scriptedServer(t, redis5) }, []string{"Redis 5 or older", "upgrade it"}},
+		"Redis 5":             {func(t *testing.T) api.NewCluster { return scriptedServer(t, redis5) }, []string{"Redis 5 or older", "upgrade it"}},
 		"CONFIG is off":       {valkey("--rename-command", "CONFIG", ""), []string{"disabled or renamed", "CONFIG", "managed service"}},
 		"ACL is renamed":      {valkey("--rename-command", "ACL", "ACL2"), []string{"disabled or renamed", "ACL", "managed service"}},
 		"CLIENT is off":       {valkey("--rename-command", "CLIENT", ""), []string{"disabled or renamed", "CLIENT"}},
@@ -119,18 +118,18 @@ func TestAServerThatAnswersGetsItsTrueDiagnosis(t *testing.T) {
 		"CONFIG denied":       {valkey("--user", "default", "on", "nopass", "+@all", "-config"), []string{"config|get", "+@all", "managed service"}},
 		"ACL denied":          {valkey("--user", "default", "on", "nopass", "+@all", "-acl"), []string{"acl|users", "+@all", "managed service"}},
 		"wrong password":      {valkey("--requirepass", "another"), []string{"refuses the username and password"}},
-		"TLS to a plain port": {secured(nil, nil, func(c *rest.Cluster) { c.TLS = true }), []string{"does not speak TLS", "turn tls off"}},
-		"plain to a TLS port": {secured(files, nil, func(c *rest.Cluster) { c.TLS = false }), []string{"speaks TLS", "turn tls on"}},
+		"TLS to a plain port": {secured(nil, nil, func(c *api.NewCluster) { c.TLS = true }), []string{"does not speak TLS", "turn tls off"}},
+		"plain to a TLS port": {secured(files, nil, func(c *api.NewCluster) { c.TLS = false }), []string{"speaks TLS", "turn tls on"}},
 		"unknown authority":   {secured(devtest.Certificates(t), nil, same), []string{"unknown authority", "--cluster-tls-ca"}},
-		"another name": {secured(files, nil, func(c *rest.Cluster) {
+		"another name": {secured(files, nil, func(c *api.NewCluster) {
 			c.Addrs[0] = strings.Replace(c.Addrs[0], "localhost", "127.0.0.1", 1)
 		}), []string{"certificate is for", "localhost", "not for 127.0.0.1"}},
 		"client certificate": {secured(files, devstack.Settings{"tls-auth-clients": "yes", "tls-ca-cert-file": devtest.Certificates(t).CAFile}, same),
 			[]string{"ends the TLS handshake", "--cluster-tls-cert"}},
-		"HTTP": {func(t *testing.T) rest.Cluster {
+		"HTTP": {func(t *testing.T) api.NewCluster {
 			web := httptest.NewServer(http.NotFoundHandler())
 			t.Cleanup(web.Close)
-			return rest.Cluster{Addrs: []string{web.Listener.Addr().String()}}
+			return api.NewCluster{Addrs: []string{web.Listener.Addr().String()}}
 		}, []string{"does not speak RESP", "HTTP/1.1 400"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -152,6 +151,6 @@ func TestRegistrationNamesAVersionWithKnownFaultsAndRaisesNoAlert(t *testing.T) 
 	c, d := solo(t, devstack.ClusterOptions{}), start(t, usualPace())
 	var registered api.Cluster
 	d.must(http.MethodPost, "/v1/clusters", c.Registration(), &registered)
-	equal(t, "the version is named", strings.Contains(fmt.Sprint(registered.Warnings), "known memory-safety faults"), devtest.Unpatched(t, c.Nodes()[0]))
-	equal(t, "lasting warnings", len(d.cluster(c.Name).Warnings), 0)
+	devtest.Equal(t, "the version is named", strings.Contains(fmt.Sprint(registered.Warnings), "known memory-safety faults"), devtest.Unpatched(t, c.Nodes()[0]))
+	devtest.Equal(t, "lasting warnings", len(d.cluster(c.Name).Warnings), 0)
 }

@@ -12,9 +12,9 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 )
 
 func keysIn(t *testing.T, node *devstack.Node, database int) int64 {
@@ -43,7 +43,7 @@ func TestOldDumpReachesNoTenant(t *testing.T) {
 			options, tenant := devstack.ClusterOptions{Kind: c.kind, Settings: c.settings}, single
 			if c.kind == snapshot.KindCluster {
 				options.Primaries = 1
-				tenant = func(name string) rest.Tenant { return sharded(name, "shared") }
+				tenant = func(name string) api.NewTenant { return sharded(name, "shared") }
 			}
 			options.Name = "shared"
 			cluster := devtest.Cluster(t, options)
@@ -57,13 +57,13 @@ func TestOldDumpReachesNoTenant(t *testing.T) {
 			run(t, node, cart.Number, "DEL", "old")
 			d.remove("gone", "deleted")
 			heir := d.create(tenant("heir")).Placement.Databases[0]
-			equal(t, "the successor's database", heir.Number, gone.Number)
+			devtest.Equal(t, "the successor's database", heir.Number, gone.Number)
 
 			// The file is still there at the second restart.
 			for range 2 {
 				d.stop()
 				devtest.Check(t, node.Restart(t.Context()))
-				equal(t, "keys that the node has loaded", keysIn(t, node, heir.Number), 1)
+				devtest.Equal(t, "keys that the node has loaded", keysIn(t, node, heir.Number), 1)
 				for _, db := range []snapshot.Database{heir, cart} {
 					if canSignIn(db, node) == nil {
 						t.Fatal("a tenant is served before tenantd has looked")
@@ -72,9 +72,9 @@ func TestOldDumpReachesNoTenant(t *testing.T) {
 				d = d.peer()
 				for _, db := range []snapshot.Database{heir, cart} {
 					awaitSignIn(t, db, node)
-					equal(t, "a tenant's keys", keysIn(t, node, db.Number), 0)
+					devtest.Equal(t, "a tenant's keys", keysIn(t, node, db.Number), 0)
 				}
-				equal(t, "keys that are not Leasehold's", keysIn(t, node, foreign), 1)
+				devtest.Equal(t, "keys that are not Leasehold's", keysIn(t, node, foreign), 1)
 				d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"policy": {"scripts": true}}`), nil)
 			}
 
@@ -84,7 +84,7 @@ func TestOldDumpReachesNoTenant(t *testing.T) {
 			run(t, node, 0, append([]string{"ACL", "DELUSER"}, backendUsers(t, node)...)...)
 			d.peer()
 			awaitSignIn(t, cart, node)
-			equal(t, "keys written since", keysIn(t, node, cart.Number), 1)
+			devtest.Equal(t, "keys written since", keysIn(t, node, cart.Number), 1)
 		})
 	}
 }
@@ -97,7 +97,7 @@ func TestNodeThatSavesKeepsOnlyThePresentOwnersKeys(t *testing.T) {
 			options, tenant := devstack.ClusterOptions{Name: "shared", Kind: kind, Settings: devstack.Settings{"save": "86400 1"}}, single
 			if kind == snapshot.KindCluster {
 				options.Primaries = 1
-				tenant = func(name string) rest.Tenant { return sharded(name, "shared") }
+				tenant = func(name string) api.NewTenant { return sharded(name, "shared") }
 			}
 			cluster := devtest.Cluster(t, options)
 			node, d := cluster.Nodes()[0], start(t, tenantd.Config{}, cluster)
@@ -108,24 +108,24 @@ func TestNodeThatSavesKeepsOnlyThePresentOwnersKeys(t *testing.T) {
 			run(t, node, 0, "SAVE")
 			d.remove("gone", "deleted")
 			heir := d.create(tenant("heir")).Placement.Databases[0]
-			equal(t, "the successor's database", heir.Number, gone.Number)
+			devtest.Equal(t, "the successor's database", heir.Number, gone.Number)
 			d.create(tenant("later"))
 
 			restartAfter := func(end func() error) {
 				d.stop()
 				devtest.Check(t, errors.Join(end(), node.Restart(t.Context())))
-				equal(t, "keys that the node has loaded", keysIn(t, node, heir.Number), 1)
+				devtest.Equal(t, "keys that the node has loaded", keysIn(t, node, heir.Number), 1)
 				d = d.peer()
 				awaitSignIn(t, heir, node)
 			}
 			restartAfter(node.Kill)
-			equal(t, "the successor's keys after a crash", keysIn(t, node, heir.Number), 0)
-			equal(t, "a neighbour's keys after a crash", keysIn(t, node, cart.Number), 1)
+			devtest.Equal(t, "the successor's keys after a crash", keysIn(t, node, heir.Number), 0)
+			devtest.Equal(t, "a neighbour's keys after a crash", keysIn(t, node, cart.Number), 1)
 
 			devtest.Eventually(t, func() error { return node.DoIn(t.Context(), heir.Number, "SET", "new", "v").Error() })
 			restartAfter(func() error { return node.Do(t.Context(), "SAVE").Error() })
-			equal(t, "the successor's keys from a later dump", keysIn(t, node, heir.Number), 1)
-			equal(t, "a neighbour's keys from a later dump", keysIn(t, node, cart.Number), 1)
+			devtest.Equal(t, "the successor's keys from a later dump", keysIn(t, node, heir.Number), 1)
+			devtest.Equal(t, "a neighbour's keys from a later dump", keysIn(t, node, cart.Number), 1)
 
 			for _, name := range []string{"cart", "idle", "heir", "later"} {
 				d.remove(name, "deleted")
@@ -133,7 +133,7 @@ func TestNodeThatSavesKeepsOnlyThePresentOwnersKeys(t *testing.T) {
 			d.must(http.MethodDelete, "/v1/clusters/shared", nil, nil)
 			libraries, err := run(t, node, 0, "FUNCTION", "LIST").ToArray()
 			devtest.Check(t, err)
-			equal(t, "libraries left on the node", len(libraries), 0)
+			devtest.Equal(t, "libraries left on the node", len(libraries), 0)
 		})
 	}
 }
@@ -156,19 +156,19 @@ func TestReplicaLosesOnlyKeysThatCameFromItsOwnDump(t *testing.T) {
 	run(t, replica, 0, "REPLICAOF", "NO", "ONE")
 	d = d.peer()
 	awaitSignIn(t, db, replica)
-	equal(t, "keys from the primary", keysIn(t, replica, db.Number), 1)
+	devtest.Equal(t, "keys from the primary", keysIn(t, replica, db.Number), 1)
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"policy": {"scripts": true}}`), nil)
 
 	// That sync has left a dump, although save is off.
 	d.stop()
 	devtest.Check(t, replica.Restart(t.Context()))
-	equal(t, "keys that the node has loaded", keysIn(t, replica, db.Number), 1)
+	devtest.Equal(t, "keys that the node has loaded", keysIn(t, replica, db.Number), 1)
 	if canSignIn(db, replica) == nil {
 		t.Fatal("the tenant is served before tenantd has looked")
 	}
 	d.peer()
 	awaitSignIn(t, db, replica)
-	equal(t, "keys from its dump", keysIn(t, replica, db.Number), 0)
+	devtest.Equal(t, "keys from its dump", keysIn(t, replica, db.Number), 0)
 }
 
 func TestNodeThatKeepsNothingOnDiskRestartsWithoutTenantd(t *testing.T) {
@@ -204,7 +204,7 @@ func TestAppendOnlyFileKeepsTenantsKeys(t *testing.T) {
 		devtest.Check(t, errors.Join(node.Restart(t.Context()), canSignIn(db, node)))
 		d = d.peer()
 		d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"policy": {"scripts": true}}`), nil)
-		equal(t, "keys", keysIn(t, node, db.Number), 1)
+		devtest.Equal(t, "keys", keysIn(t, node, db.Number), 1)
 	}
 }
 
@@ -226,7 +226,7 @@ func TestNoSlotMovesAtomicallyWhileDatabaseZeroHoldsKeys(t *testing.T) {
 	run(t, node, 0, "ACL", "SETUSER", "watcher", "on", "+info")
 	run(t, node, 0, "SET", "theirs", "v")
 	awaitAnswer("NOPERM")
-	equal(t, "keys in database 0", keysIn(t, node, 0), 1)
+	devtest.Equal(t, "keys in database 0", keysIn(t, node, 0), 1)
 
 	d.stop()
 	run(t, node, 0, "DEL", "theirs")

@@ -8,21 +8,18 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
 )
 
-func outageOf(tenant string) rest.Fault {
-	return rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Tenant: tenant}
+func outageOf(tenant string) api.NewFault {
+	return api.NewFault{Kind: snapshot.FaultOutage, DurationSeconds: 600, FaultScope: api.FaultScope{Tenant: tenant}}
 }
 
-func (d *daemon) inject(fault rest.Fault) (id string) {
+func (d *daemon) inject(fault api.NewFault) (id string) {
 	d.t.Helper()
-	id, err := d.CreateFault(d.t.Context(), fault)
-	devtest.Check(d.t, err)
-	return id
+	return devtest.Must(d.CreateFault(d.t.Context(), fault))(d.t).ID
 }
 
 func itemsAt[T any](d *daemon, path string) []T {
@@ -39,40 +36,40 @@ func twoSites(t *testing.T) (d *daemon, nearNode, farNode string) {
 	d, nearNode, farNode = start(t, tenantd.Config{}, near, far), near.Addrs()[0], far.Addrs()[0]
 	d.must(http.MethodPatch, "/v1/clusters/near", raw(`{"nodes": [{"addr": "`+nearNode+`", "zone": "east", "rack": "r1"}]}`), nil)
 	d.must(http.MethodPatch, "/v1/clusters/far", raw(`{"nodes": [{"addr": "`+farNode+`", "zone": "west", "rack": "r2"}]}`), nil)
-	devtest.Check(t, d.EnsureTeam(t.Context(), "rivals"))
-	d.create(rest.Tenant{Name: "cart", Team: team, Mode: snapshot.ModeSingle, Clusters: []string{"near"}})
-	d.create(rest.Tenant{Name: "theirs", Team: "rivals", Mode: snapshot.ModeSingle, Clusters: []string{"far"}})
+	devtest.Check(t, devstack.EnsureTeam(t.Context(), d.Client, "rivals"))
+	d.create(api.NewTenant{Name: "cart", Team: team, Mode: snapshot.ModeSingle, Clusters: []string{"near"}})
+	d.create(api.NewTenant{Name: "theirs", Team: "rivals", Mode: snapshot.ModeSingle, Clusters: []string{"far"}})
 	return d, nearNode, farNode
 }
 
 func TestFaultRuleReachesTheSnapshotUntilItIsDeleted(t *testing.T) {
 	t.Parallel()
 	d, node, _ := twoSites(t)
-	id := d.inject(rest.Fault{
-		Kind: snapshot.FaultLatency, DurationSeconds: 90, Percent: 12.5, LatencyMS: 250,
-		Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "XINFO Stream",
+	id := d.inject(api.NewFault{
+		Kind: snapshot.FaultLatency, DurationSeconds: 90, Percent: new(float64(12.5)), LatencyMS: 250,
+		FaultScope: api.FaultScope{Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "XINFO Stream"},
 	})
 	listed := itemsAt[api.Fault](d, "/v1/faults")[0]
-	equal(t, "scope", listed.FaultScope, api.FaultScope{Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "xinfo|stream"})
-	equal(t, "duration", listed.ExpiresAt.Sub(listed.CreatedAt), 90*time.Second)
+	devtest.Equal(t, "scope", listed.FaultScope, api.FaultScope{Tenant: "cart", Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "xinfo|stream"})
+	devtest.Equal(t, "duration", listed.ExpiresAt.Sub(listed.CreatedAt), 90*time.Second)
 	sent := d.snapshot().Faults[0]
 	sent.ExpiresAt = sent.ExpiresAt.UTC()
-	equal(t, "in the snapshot", sent, snapshot.Fault{
+	devtest.Equal(t, "in the snapshot", sent, snapshot.Fault{
 		ID: id, Kind: snapshot.FaultLatency, ExpiresAt: listed.ExpiresAt, Percent: 12.5, LatencyMS: 250,
 		Tenant: d.served("cart").ID, Cluster: "near", Node: node, Zone: "east", Rack: "r1", Command: "xinfo|stream",
 	})
 
 	devtest.Check(t, d.DeleteFault(t.Context(), id))
-	equal(t, "rules after DELETE", len(d.snapshot().Faults), 0)
+	devtest.Equal(t, "rules after DELETE", len(d.snapshot().Faults), 0)
 	d.refuses(http.MethodDelete, "/v1/faults/"+id, nil, http.StatusNotFound)
 	d.refuses(http.MethodDelete, "/v1/faults/%00", nil, http.StatusNotFound)
 
 	d.inject(outageOf("theirs"))
-	d.inject(rest.Fault{Kind: snapshot.FaultError, DurationSeconds: 600, Cluster: "far"})
-	equal(t, "the default percent", d.snapshot().Faults[0].Percent, 100)
+	d.inject(api.NewFault{Kind: snapshot.FaultError, DurationSeconds: 600, FaultScope: api.FaultScope{Cluster: "far"}})
+	devtest.Equal(t, "the default percent", d.snapshot().Faults[0].Percent, 100)
 	d.remove("theirs", "deleted")
 	d.must(http.MethodDelete, "/v1/clusters/far", nil, nil)
-	equal(t, "rules that outlast their tenant or cluster", len(d.snapshot().Faults), 0)
+	devtest.Equal(t, "rules that outlast their tenant or cluster", len(d.snapshot().Faults), 0)
 }
 
 func TestBadFaultRulesNameTheField(t *testing.T) {
@@ -104,7 +101,7 @@ func TestBadFaultRulesNameTheField(t *testing.T) {
 	} {
 		mentions(t, d.problem("POST /v1/faults", adminToken, "{"+c.body+"}", http.StatusUnprocessableEntity), `"body.`+c.field+`"`)
 	}
-	equal(t, "rules", len(d.snapshot().Faults), 0)
+	devtest.Equal(t, "rules", len(d.snapshot().Faults), 0)
 	hides(t, d.text("/v1/audit"), "fault.")
 }
 
@@ -113,7 +110,7 @@ func TestExpiredFaultRulesLeaveListsAndThenTheSnapshot(t *testing.T) {
 	d, _, _ := twoSites(t)
 	lasting, expired := d.inject(outageOf("cart")), d.inject(outageOf("cart"))
 	d.sql(d.postgres(), `UPDATE faults SET expires_at = now() WHERE id = $1`, expired)
-	equal(t, "listed", len(itemsAt[api.Fault](d, "/v1/faults")), 1)
+	devtest.Equal(t, "listed", len(itemsAt[api.Fault](d, "/v1/faults")), 1)
 	d.refuses(http.MethodDelete, "/v1/faults/"+expired, nil, http.StatusNotFound, "expired")
 	devtest.Eventually(t, func() error {
 		if rules := d.snapshot().Faults; len(rules) != 1 || rules[0].ID != lasting {
@@ -126,7 +123,7 @@ func TestExpiredFaultRulesLeaveListsAndThenTheSnapshot(t *testing.T) {
 func TestLiveFaultRulesAreBoundedForEachTeam(t *testing.T) {
 	t.Parallel()
 	d, _, _ := twoSites(t)
-	for _, rule := range []rest.Fault{outageOf("cart"), {Kind: snapshot.FaultError, DurationSeconds: 600, Zone: "east"}} {
+	for _, rule := range []api.NewFault{outageOf("cart"), {Kind: snapshot.FaultError, DurationSeconds: 600, FaultScope: api.FaultScope{Zone: "east"}}} {
 		var last string
 		for range 32 {
 			last = d.inject(rule)
@@ -148,17 +145,17 @@ func TestTeamsHarmAndSeeOnlyTheirOwnTenants(t *testing.T) {
 	}
 	mentions(t, refuses(`"cluster": "near"`, http.StatusForbidden), "body.tenant")
 	mentions(t, refuses(`"zone": "east"`, http.StatusForbidden), "body.tenant")
-	equal(t, "a real node, beside none", refuses(`"tenant": "cart", "node": "`+node+`"`, http.StatusForbidden),
+	devtest.Equal(t, "a real node, beside none", refuses(`"tenant": "cart", "node": "`+node+`"`, http.StatusForbidden),
 		refuses(`"tenant": "cart", "node": "nowhere"`, http.StatusForbidden))
 	mentions(t, refuses(`"tenant": "theirs"`, http.StatusNotFound), "there is no tenant named")
 	mentions(t, refuses(`"tenant": "nobody"`, http.StatusNotFound), "there is no tenant named")
 	mentions(t, refuses(`"tenant": "cart", "cluster": "far"`, http.StatusUnprocessableEntity), "there is no cluster")
 	mentions(t, refuses(`"tenant": "cart", "zone": "west"`, http.StatusUnprocessableEntity), "there is no zone")
 
-	member.inject(rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Tenant: "cart", Zone: "east"})
-	onNode := d.inject(rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Tenant: "cart", Node: node})
-	foreign := []string{d.inject(outageOf("theirs")), d.inject(rest.Fault{Kind: snapshot.FaultOutage, DurationSeconds: 600, Cluster: "near"})}
-	equal(t, "rules that the team sees", len(itemsAt[api.Fault](member, "/v1/faults")), 2)
+	member.inject(api.NewFault{Kind: snapshot.FaultOutage, DurationSeconds: 600, FaultScope: api.FaultScope{Tenant: "cart", Zone: "east"}})
+	onNode := d.inject(api.NewFault{Kind: snapshot.FaultOutage, DurationSeconds: 600, FaultScope: api.FaultScope{Tenant: "cart", Node: node}})
+	foreign := []string{d.inject(outageOf("theirs")), d.inject(api.NewFault{Kind: snapshot.FaultOutage, DurationSeconds: 600, FaultScope: api.FaultScope{Cluster: "near"}})}
+	devtest.Equal(t, "rules that the team sees", len(itemsAt[api.Fault](member, "/v1/faults")), 2)
 	for _, id := range foreign {
 		member.refuses(http.MethodDelete, "/v1/faults/"+id, nil, http.StatusNotFound)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
@@ -79,16 +78,16 @@ func TestWritesAnswerOnceAnotherTenantdsGatewayHasAppliedThem(t *testing.T) {
 	credentials := func() []snapshot.Credential { return gateway.applied.Load().Tenants[0].Credentials }
 
 	d.prepare(solo(t, devstack.ClusterOptions{}))
-	equal(t, "clusters", len(gateway.applied.Load().Clusters), 1)
+	devtest.Equal(t, "clusters", len(gateway.applied.Load().Clusters), 1)
 	first, err := d.CreateTenant(t.Context(), single("cart"))
 	devtest.Check(t, err)
-	equal(t, "credentials", len(credentials()), 1)
-	second, err := d.AddCredential(t.Context(), "cart", true)
+	devtest.Equal(t, "credentials", len(credentials()), 1)
+	second, err := d.CreateCredential(t.Context(), "cart", api.NewCredential{ReadOnly: true})
 	devtest.Check(t, err)
-	equal(t, "credentials", len(credentials()), 2)
+	devtest.Equal(t, "credentials", len(credentials()), 2)
 
 	devtest.Check(t, d.RevokeCredential(t.Context(), "cart", first.Credential.ID))
-	equal(t, "credentials", fmt.Sprint(credentials()),
+	devtest.Equal(t, "credentials", fmt.Sprint(credentials()),
 		fmt.Sprint([]snapshot.Credential{{ID: second.ID, SecretHash: snapshot.HashSecret(second.Secret), ReadOnly: true}}))
 	d.refuses(http.MethodDelete, "/v1/tenants/cart/credentials/"+first.Credential.ID, nil, http.StatusNotFound)
 	var listed api.Page[api.Credential]
@@ -98,7 +97,7 @@ func TestWritesAnswerOnceAnotherTenantdsGatewayHasAppliedThem(t *testing.T) {
 	}
 
 	d.remove("cart", "deleted")
-	equal(t, "tenants", len(gateway.applied.Load().Tenants), 0)
+	devtest.Equal(t, "tenants", len(gateway.applied.Load().Tenants), 0)
 }
 
 func TestStuckGatewayDelaysOneWriteOnly(t *testing.T) {
@@ -131,7 +130,7 @@ func TestPollWithNoNewsIsHeldAndThenNotModified(t *testing.T) {
 	if took := timed(func() { _, err = d.poll(t.Context(), "g", version) }); took < hold {
 		t.Errorf("it was held for %v", took)
 	}
-	equal(t, "status", rest.Status(err), http.StatusNotModified)
+	devtest.Equal(t, "status", api.Status(err), http.StatusNotModified)
 }
 
 func TestStoppingEndsOpenPolls(t *testing.T) {
@@ -142,5 +141,5 @@ func TestStoppingEndsOpenPolls(t *testing.T) {
 	go func() { _, err := d.poll(t.Context(), "g", version); ended <- err }()
 	d.awaitPolls(1)
 	d.stop()
-	equal(t, "status", rest.Status(<-ended), http.StatusServiceUnavailable)
+	devtest.Equal(t, "status", api.Status(<-ended), http.StatusServiceUnavailable)
 }

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
@@ -42,12 +42,12 @@ func TestMain(m *testing.M) {
 
 // daemon is a tenantd, and the admin's client for it.
 type daemon struct {
-	rest.Client
+	api.Client
 	t      *testing.T
 	config tenantd.Config
 	stop   func()
 	// monitoring reaches its metrics.
-	monitoring rest.Client
+	monitoring api.Client
 }
 
 func withDefaults(config tenantd.Config) tenantd.Config {
@@ -88,10 +88,10 @@ func launch(t *testing.T, config tenantd.Config) *daemon {
 			t.Error(err)
 		}
 	})
-	d := &daemon{rest.Client{URL: "http://" + listener.Addr().String(), Token: adminToken}, t, config, func() {
+	d := &daemon{api.Client{URL: "http://" + listener.Addr().String(), Token: adminToken}, t, config, func() {
 		cancel()
 		running.Wait()
-	}, rest.Client{URL: "http://" + config.Monitoring.Addr().String()}}
+	}, api.Client{URL: "http://" + config.Monitoring.Addr().String()}}
 	t.Cleanup(d.stop)
 	return d
 }
@@ -106,7 +106,7 @@ func start(t *testing.T, config tenantd.Config, clusters ...deployment) *daemon 
 
 func (d *daemon) prepare(clusters ...deployment) {
 	d.t.Helper()
-	devtest.Check(d.t, d.EnsureTeam(d.t.Context(), team))
+	devtest.Check(d.t, devstack.EnsureTeam(d.t.Context(), d.Client, team))
 	for _, c := range clusters {
 		d.must(http.MethodPost, "/v1/clusters", c.Registration(), nil)
 	}
@@ -129,7 +129,7 @@ func (d *daemon) must(method, path string, body, answer any) {
 func (d *daemon) refuses(method, path string, body any, status int, words ...string) {
 	d.t.Helper()
 	err := d.Do(d.t.Context(), method, path, body, nil)
-	if rest.Status(err) != status {
+	if api.Status(err) != status {
 		d.t.Fatalf("%s %s: got %v, want status %d", method, path, err, status)
 	}
 	mentions(d.t, err.Error(), words...)
@@ -144,28 +144,21 @@ func mentions(t *testing.T, text string, words ...string) {
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
+func single(name string) api.NewTenant {
+	return api.NewTenant{Name: name, Team: team, Mode: snapshot.ModeSingle}
 }
 
-func single(name string) rest.Tenant {
-	return rest.Tenant{Name: name, Team: team, Mode: snapshot.ModeSingle}
+func sharded(name string, clusters ...string) api.NewTenant {
+	return api.NewTenant{Name: name, Team: team, Clusters: clusters}
 }
 
-func sharded(name string, clusters ...string) rest.Tenant {
-	return rest.Tenant{Name: name, Team: team, Clusters: clusters}
-}
-
-func sized(tenant rest.Tenant, bytes int64) rest.Tenant {
-	tenant.Quota.MemoryBytes = bytes
+func sized(tenant api.NewTenant, bytes int64) api.NewTenant {
+	tenant.Quota.MemoryBytes = new(bytes)
 	return tenant
 }
 
 // create creates a tenant, and returns it as gateways see it.
-func (d *daemon) create(tenant rest.Tenant) snapshot.Tenant {
+func (d *daemon) create(tenant api.NewTenant) snapshot.Tenant {
 	d.t.Helper()
 	d.must(http.MethodPost, "/v1/tenants", tenant, nil)
 	return d.served(tenant.Name)
@@ -193,14 +186,14 @@ func (d *daemon) remove(name, state string) {
 	d.t.Helper()
 	var tenant api.Tenant
 	d.must(http.MethodDelete, "/v1/tenants/"+name, nil, &tenant)
-	equal(d.t, "state after DELETE", string(tenant.State), state)
+	devtest.Equal(d.t, "state after DELETE", string(tenant.State), state)
 }
 
 func (d *daemon) awaitGone(name string) {
 	d.t.Helper()
 	devtest.Eventually(d.t, func() error {
-		if _, err := d.Tenant(d.t.Context(), name); rest.Status(err) != http.StatusNotFound {
-			return fmt.Errorf("tenant %s is still there (status %d)", name, rest.Status(err))
+		if _, err := d.GetTenant(d.t.Context(), name); api.Status(err) != http.StatusNotFound {
+			return fmt.Errorf("tenant %s is still there (status %d)", name, api.Status(err))
 		}
 		return nil
 	})
@@ -225,7 +218,7 @@ func (d *daemon) awaitProblem(cluster, addr string) {
 
 func (d *daemon) poll(ctx context.Context, gateway string, applied int64) (s snapshot.Snapshot, err error) {
 	path := fmt.Sprintf("%s?%s=%s&%s=%d", snapshot.FeedPath, snapshot.FeedGatewayParam, gateway, snapshot.FeedAppliedParam, applied)
-	err = rest.Client{URL: d.URL, Token: gatewayToken}.Do(ctx, http.MethodGet, path, nil, &s)
+	err = api.Client{URL: d.URL, Token: gatewayToken}.Do(ctx, http.MethodGet, path, nil, &s)
 	return s, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
 )
@@ -50,8 +51,8 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 		}
 		return text
 	}
-	equal(t, "by the hour", steps(today.Add(-6*day), ""), "600,120,59 600,120,119 10,2,700 ")
-	equal(t, "by the day", steps(today.Add(-600*day), "24h"), "1200,240,119 1200,240,119 10,2,700 ")
+	devtest.Equal(t, "by the hour", steps(today.Add(-6*day), ""), "600,120,59 600,120,119 10,2,700 ")
+	devtest.Equal(t, "by the day", steps(today.Add(-600*day), "24h"), "1200,240,119 1200,240,119 10,2,700 ")
 	for path, word := range map[string]string{
 		historyPath(today.Add(-3*day), "5m"):             "kept by the hour",
 		historyPath(today.Add(-40*day), "1h"):            "kept by the day",
@@ -71,5 +72,5 @@ func TestHistoryIsRolledUpWithoutLossAndOutlastsItsTenant(t *testing.T) {
 	d.awaitRow(conn, `SELECT concat_ws(' ', team, tenant, operations, memory, (SELECT count(*) FROM usage_recent)) FROM usage_totals`, "shop cart 20 0")
 	d.awaitRow(conn, rows, "1200 600 600 20")
 	d.create(single("cart"))
-	equal(t, "the history of a namesake", steps(today.Add(-600*day), ""), "")
+	devtest.Equal(t, "the history of a namesake", steps(today.Add(-600*day), ""), "")
 }

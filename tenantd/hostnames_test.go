@@ -8,7 +8,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
 )
@@ -17,7 +16,7 @@ func TestNodesKeepTheirAddressesUntilAddrsChangeAndThenKeepTheirLabels(t *testin
 	t.Parallel()
 	c := devtest.Cluster(t, devstack.ClusterOptions{Primaries: 1, Settings: devstack.Settings{"cluster-announce-hostname": "localhost"}})
 	d, ip := start(t, tenantd.Config{}, c), c.Addrs()[0]
-	devtest.Check(t, d.LabelNodes(t.Context(), c.Name, rest.NodeLabel{Addr: ip, Zone: "east"}))
+	devtest.Must(d.UpdateCluster(t.Context(), c.Name, api.ClusterPatch{Nodes: []api.NodeLabel{{Addr: ip, Zone: "east"}}}))(t)
 
 	// Earlier versions knew nodes by IP address even where they were registered by name.
 	registry, err := pgx.Connect(t.Context(), d.config.PostgresURL)
@@ -28,6 +27,6 @@ func TestNodesKeepTheirAddressesUntilAddrsChangeAndThenKeepTheirLabels(t *testin
 
 	for _, step := range []struct{ given, want string }{{alias(ip), ip}, {ip, ip}, {alias(ip), alias(ip)}, {ip, ip}} {
 		d.must(http.MethodPatch, "/v1/clusters/"+c.Name, api.ClusterPatch{Addrs: []string{step.given}}, nil)
-		equal(t, "the node, given "+step.given, d.cluster(c.Name).Nodes[0].NodeLabel, api.NodeLabel{Addr: step.want, Zone: "east"})
+		devtest.Equal(t, "the node, given "+step.given, d.cluster(c.Name).Nodes[0].NodeLabel, api.NodeLabel{Addr: step.want, Zone: "east"})
 	}
 }

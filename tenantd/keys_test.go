@@ -1,7 +1,6 @@
 package tenantd_test
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
@@ -19,8 +17,6 @@ const (
 	binaryKey  = "\xff\x00 +&%\x1b[2J"
 	controlKey = "é\x00\x1b[2J"
 )
-
-func exact(k rest.KeyName) string { return cmp.Or(string(k.KeyBase64), k.Key) }
 
 func TestHotKeysAreMergedRankedAndForgotten(t *testing.T) {
 	t.Parallel()
@@ -33,21 +29,21 @@ func TestHotKeysAreMergedRankedAndForgotten(t *testing.T) {
 		d.report(gateway, usage.Tenant{ID: id, Seconds: 1, Counts: usage.Counts{Operations: 5000, SentBytes: 500_000}, HotKeys: keys})
 		d.dateReports(conn, -time.Minute)
 	}
-	listed := func(keys []rest.HotKey, err error) (text string) {
+	listed := func(keys api.Page[api.HotKey], err error) (text string) {
 		devtest.Check(t, err)
-		for _, k := range keys {
-			text += fmt.Sprintf("%s=%v,%v;", exact(k.KeyName), k.OpsPerSecond, k.BytesPerSecond)
+		for _, k := range keys.Items {
+			text += fmt.Sprintf("%s=%v,%v;", k.Name(), k.OpsPerSecond, k.BytesPerSecond)
 		}
 		return text
 	}
 	report("a", hot(controlKey, 60, 10), hot("local", 99, 9999), hot(binaryKey, 1, 50_000), hot("top", 900, 20))
 	report("b", hot(controlKey, 60, 30))
-	equal(t, "by operations", listed(d.HotKeys(t.Context(), "cart")), "top=900,20;"+controlKey+"=120,40;"+binaryKey+"=1,50000;")
-	equal(t, "by bytes", listed(d.HotKeysByBytes(t.Context(), "cart")), binaryKey+"=1,50000;"+controlKey+"=120,40;top=900,20;")
+	devtest.Equal(t, "by operations", listed(d.ListHotKeys(t.Context(), "cart", api.HotKeysRequest{})), "top=900,20;"+controlKey+"=120,40;"+binaryKey+"=1,50000;")
+	devtest.Equal(t, "by bytes", listed(d.ListHotKeys(t.Context(), "cart", api.HotKeysRequest{By: api.ByBytes})), binaryKey+"=1,50000;"+controlKey+"=120,40;top=900,20;")
 	report("a", hot("top", 800, 20))
-	equal(t, "after a later report", listed(d.HotKeys(t.Context(), "cart")), "top=800,20;")
+	devtest.Equal(t, "after a later report", listed(d.ListHotKeys(t.Context(), "cart", api.HotKeysRequest{})), "top=800,20;")
 	d.dateReports(conn, 6*time.Second)
-	equal(t, "after silence", listed(d.HotKeys(t.Context(), "cart")), "")
+	devtest.Equal(t, "after silence", listed(d.ListHotKeys(t.Context(), "cart", api.HotKeysRequest{})), "")
 	d.refuses(http.MethodGet, "/v1/tenants/cart/hot-keys?by=size", nil, http.StatusUnprocessableEntity, "query.by")
 }
 
@@ -59,9 +55,9 @@ func TestBigKeysAreThoseOfTheLatestReading(t *testing.T) {
 		{Key: usage.KeyOf(0, binaryKey), Bytes: 9}, {Key: usage.KeyOf(0, long), Bytes: 8},
 	}}})
 	d.report("a", usage.Tenant{ID: id})
-	keys, err := d.BigKeys(t.Context(), "cart")
+	keys, err := d.ListBigKeys(t.Context(), "cart")
 	devtest.Check(t, err)
-	if len(keys) != 2 || exact(keys[0].KeyName) != binaryKey || keys[0].Bytes != 9 || keys[1].Key != long[1:] || !keys[1].KeyCut {
+	if len(keys.Items) != 2 || keys.Items[0].Name() != binaryKey || keys.Items[0].Bytes != 9 || keys.Items[1].Text != long[1:] || !keys.Items[1].Cut {
 		t.Errorf("got %+v", keys)
 	}
 }
@@ -72,14 +68,14 @@ func TestKeyLimitsReachTheSnapshotAndAreBounded(t *testing.T) {
 	d, _ := withTenant(t)
 	ctx := t.Context()
 	for _, key := range []string{"", binaryKey, controlKey} {
-		devtest.Check(t, d.PutKeyLimit(ctx, "cart", key, 5))
-		devtest.Check(t, d.PutKeyLimit(ctx, "cart", key, 0))
-		equal(t, "the snapshot's limits", fmt.Sprint(d.served("cart").KeyLimits), fmt.Sprint([]snapshot.KeyLimit{{Key: []byte(key)}}))
+		devtest.LimitKey(t, d.Client, "cart", key, 5)
+		devtest.LimitKey(t, d.Client, "cart", key, 0)
+		devtest.Equal(t, "the snapshot's limits", fmt.Sprint(d.served("cart").KeyLimits), fmt.Sprint([]snapshot.KeyLimit{{Key: []byte(key)}}))
 		var page api.Page[api.KeyLimit]
 		d.must(http.MethodGet, path, nil, &page)
-		equal(t, "the listed key", page.Items[0].Name(), key)
-		devtest.Check(t, d.DeleteKeyLimit(ctx, "cart", key))
-		equal(t, "a second delete", rest.Status(d.DeleteKeyLimit(ctx, "cart", key)), http.StatusNotFound)
+		devtest.Equal(t, "the listed key", page.Items[0].Name(), key)
+		devtest.Check(t, d.DeleteKeyLimit(ctx, "cart", api.KeyRequest{Key: key}))
+		devtest.Equal(t, "a second delete", api.Status(d.DeleteKeyLimit(ctx, "cart", api.KeyRequest{Key: key})), http.StatusNotFound)
 	}
 	for body, word := range map[string]string{
 		`{"ops_per_second": 1}`:                                   "either key or key_base64",
@@ -92,10 +88,10 @@ func TestKeyLimitsReachTheSnapshotAndAreBounded(t *testing.T) {
 		d.refuses(http.MethodPut, path, raw(body), http.StatusUnprocessableEntity, word)
 	}
 	for i := range snapshot.MaxKeyLimits {
-		devtest.Check(t, d.PutKeyLimit(ctx, "cart", fmt.Sprint(i), 1))
+		devtest.LimitKey(t, d.Client, "cart", fmt.Sprint(i), 1)
 	}
 	d.refuses(http.MethodPut, path, raw(`{"key": "more", "ops_per_second": 1}`), http.StatusConflict, "delete one first")
 	d.must(http.MethodPut, path, raw(`{"key": "0", "ops_per_second": 7}`), nil)
-	equal(t, "the replaced limit", d.served("cart").KeyLimits[0].OpsPerSecond, 7)
+	devtest.Equal(t, "the replaced limit", d.served("cart").KeyLimits[0].OpsPerSecond, 7)
 	d.remove("cart", "deleted")
 }

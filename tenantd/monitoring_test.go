@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMetricsHaveAnAddressOfTheirOwn(t *testing.T) {
@@ -18,7 +19,7 @@ func TestMetricsHaveAnAddressOfTheirOwn(t *testing.T) {
 	}
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		for path, status := range map[string]int{"/healthz": 0, "/readyz": 0, "/v1/teams": http.StatusNotFound} {
-			equal(t, "the error status of "+method+" "+path, rest.Status(d.monitoring.Do(t.Context(), method, path, nil, nil)), status)
+			devtest.Equal(t, "the error status of "+method+" "+path, api.Status(d.monitoring.Do(t.Context(), method, path, nil, nil)), status)
 		}
 	}
 }

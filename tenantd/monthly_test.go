@@ -34,12 +34,12 @@ func TestMonthlyReportCountsEachMonthApartAndOutlastsTenants(t *testing.T) {
 		return r
 	}
 	first := report(end.Add(-time.Hour))
-	equal(t, "the first month", fmt.Sprint(len(first.Tenants), first.Tenants[0].Deleted, first.Total.ReservedGiBHours, first.Total.Operations, first.Total.Refused()), "1 true 2 7 5")
+	devtest.Equal(t, "the first month", fmt.Sprint(len(first.Tenants), first.Tenants[0].Deleted, first.Total.ReservedGiBHours, first.Total.Operations, first.Total.Refused()), "1 true 2 7 5")
 	second := report(end)
-	equal(t, "operations in the second", second.Total.Operations, 0)
-	equal(t, "its reservation", second.Total.ReservedGiBHours, end.AddDate(0, 1, 0).Sub(end).Hours()/16)
-	equal(t, "tenants in the present one", len(report(now).Tenants), 2)
-	equal(t, "tenants before the first", len(report(end.AddDate(0, -2, 0)).Tenants), 0)
+	devtest.Equal(t, "operations in the second", second.Total.Operations, 0)
+	devtest.Equal(t, "its reservation", second.Total.ReservedGiBHours, end.AddDate(0, 1, 0).Sub(end).Hours()/16)
+	devtest.Equal(t, "tenants in the present one", len(report(now).Tenants), 2)
+	devtest.Equal(t, "tenants before the first", len(report(end.AddDate(0, -2, 0)).Tenants), 0)
 	for _, month := range []string{"2026-13", "december", "2001-01", "2999-01"} {
 		d.refuses(http.MethodGet, "/v1/teams/shop/usage-report?month="+month, nil, http.StatusUnprocessableEntity, "month must")
 	}
@@ -56,11 +56,11 @@ func TestDescriptionsStayTextInCSV(t *testing.T) {
 		"caf\xe9":              "caf\ufffd",
 	} {
 		status, _ := d.exchange("PATCH /v1/tenants/cart", adminToken, `{"description": "`+given+`"}`)
-		equal(t, "status", status, http.StatusOK)
+		devtest.Equal(t, "status", status, http.StatusOK)
 		_, header, text := d.exchangeWith(http.Header{}, "GET /v1/teams/shop/usage-report.csv", "")
 		rows, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
 		devtest.Check(t, err)
-		equal(t, rows[0][3], rows[1][3], want)
+		devtest.Equal(t, rows[0][3], rows[1][3], want)
 		mentions(t, header.Get("Content-Type")+header.Get("Content-Disposition"), "text/csv", "attachment")
 	}
 	d.refuses(http.MethodPatch, "/v1/tenants/cart", raw(`{"description": "\t=1\r\n"}`), http.StatusUnprocessableEntity, "one line")

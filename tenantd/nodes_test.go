@@ -141,7 +141,7 @@ func keyCount(t *testing.T, database int, nodes ...*devstack.Node) (total int64)
 // checkVacated checks that nodes have neither a database's keys nor its users.
 func checkVacated(t *testing.T, db snapshot.Database, nodes ...*devstack.Node) {
 	t.Helper()
-	equal(t, "keys left", keyCount(t, db.Number, nodes...), 0)
+	devtest.Equal(t, "keys left", keyCount(t, db.Number, nodes...), 0)
 	checkRevoked(t, db, nodes...)
 }
 

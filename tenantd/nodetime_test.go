@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
@@ -46,7 +47,7 @@ func TestNodeTimeIsInUsageHistoryAndTheMonthlyReport(t *testing.T) {
 	d.report("b", report)
 	d.dateReports(conn, -time.Minute)
 	u := d.usage("cart")
-	equal(t, "rate, total and refusals", fmt.Sprint(u.NodeTimeMSPerSecond, u.Totals.NodeTimeMS, u.Totals.Refusals["node_share"]), "3 3 4")
+	devtest.Equal(t, "rate, total and refusals", fmt.Sprint(u.NodeTimeMSPerSecond, u.Totals.NodeTimeMS, u.Totals.Refusals["node_share"]), "3 3 4")
 	mentions(t, d.text("/v1/teams/shop/usage-report.csv"), ",refusals,node_time_ms,", ",4,3,")
 
 	for width, age := range []string{"0 days", "3 days", "40 days"} {
@@ -58,7 +59,7 @@ func TestNodeTimeIsInUsageHistoryAndTheMonthlyReport(t *testing.T) {
 		for _, period := range history.Items {
 			total += period.NodeTimeMS
 		}
-		equal(t, "node time after "+age, total, 3)
+		devtest.Equal(t, "node time after "+age, total, 3)
 	}
 }
 
@@ -66,20 +67,20 @@ func TestNodesTopTenantsAreRankedOverTheLastMinutes(t *testing.T) {
 	t.Parallel()
 	d, cart := withTenant(t)
 	conn, jobs := d.postgres(), d.create(single("jobs")).ID
-	equal(t, "before any report", d.topTenants("node="+d.cluster("solo").Nodes[0].Addr), "")
+	devtest.Equal(t, "before any report", d.topTenants("node="+d.cluster("solo").Nodes[0].Addr), "")
 	for _, gateway := range []string{"a", "b"} {
 		d.report(gateway, spending(cart, map[string]int64{"a:1": 1000, "b:1": 9000}), spending(jobs, map[string]int64{"a:1": 2000}))
 	}
 	const ranking = "a:1 shop/jobs 4, a:1 shop/cart 2, b:1 shop/cart 18"
-	equal(t, "from recent reports", d.topTenants(""), ranking)
+	devtest.Equal(t, "from recent reports", d.topTenants(""), ranking)
 	d.dateReports(conn, 3*time.Minute)
 	d.awaitRow(conn, `SELECT count(*)::text FROM usage_recent`, "0")
 	d.remove("jobs", "deleted")
-	equal(t, "once the reports and a tenant are gone", d.topTenants(""), ranking)
+	devtest.Equal(t, "once the reports and a tenant are gone", d.topTenants(""), ranking)
 
 	d.report("a", spending(cart, map[string]int64{"a:1": 5000}))
-	equal(t, "one node", d.topTenants("node=a:1"), "a:1 shop/cart 7, a:1 shop/jobs 4")
-	equal(t, "the last minute", d.topTenants("minutes=1"), "a:1 shop/cart 5")
+	devtest.Equal(t, "one node", d.topTenants("node=a:1"), "a:1 shop/cart 7, a:1 shop/jobs 4")
+	devtest.Equal(t, "the last minute", d.topTenants("minutes=1"), "a:1 shop/cart 5")
 	d.sql(conn, `UPDATE node_time SET start = start - interval '14 minutes'`)
 	d.awaitRow(conn, `SELECT count(*)::text FROM node_time`, "0")
 

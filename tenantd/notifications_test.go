@@ -7,8 +7,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/provision"
 )
 
@@ -22,7 +22,7 @@ func TestAChangeOfKeyspaceEventsIsAnsweredOnlyOnceTheNodesSendThem(t *testing.T)
 	cluster := solo(t, devstack.ClusterOptions{})
 	d := start(t, tenantd.Config{Hook: slowToSave}, cluster)
 	d.create(single("cart"))
-	_, err := d.PatchTenant(t.Context(), "cart", rest.TenantChange{Policy: rest.Policy{NotifyKeyspaceEvents: new("Eg")}})
+	_, err := d.UpdateTenant(t.Context(), "cart", api.TenantPatch{Policy: api.PolicyPatch{NotifyKeyspaceEvents: new("Eg")}})
 	devtest.Check(t, err)
 	settings, err := run(t, cluster.Nodes()[0], 0, "CONFIG", "GET", engine.NotificationsSetting).AsStrMap()
 	if devtest.Check(t, err); !engine.Events(settings[engine.NotificationsSetting]).Has("Eg") {

@@ -61,13 +61,13 @@ func TestBrowsingAndWipingTakeSmallStepsThroughCostlyKeys(t *testing.T) {
 			d.must(http.MethodGet, "/v1/tenants/cart/keys?"+query.Encode(), nil, &page)
 		}
 	})
-	equal(t, "keys found", found, 1)
-	equal(t, "the most keys that a long pattern was tried on at once", slices.Max(counts), 1)
+	devtest.Equal(t, "keys found", found, 1)
+	devtest.Equal(t, "the most keys that a long pattern was tried on at once", slices.Max(counts), 1)
 
 	counts = scanCounts(t, node, func() {
 		d.must(http.MethodDelete, "/v1/tenants/cart", nil, nil)
 		d.awaitGone("cart")
 	})
-	equal(t, "the keys in the first step of a wipe", counts[0], 10)
-	equal(t, "keys left", keyCount(t, db, node), 0)
+	devtest.Equal(t, "the keys in the first step of a wipe", counts[0], 10)
+	devtest.Equal(t, "keys left", keyCount(t, db, node), 0)
 }

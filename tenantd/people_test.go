@@ -27,9 +27,9 @@ func TestStoredTokensGetTheirMakersFromTheAuditLog(t *testing.T) {
 	for _, token := range itemsAt[api.Token](d, "/v1/admin-tokens") {
 		got += fmt.Sprintf("%s by %s from %s; ", token.ID, token.CreatedBy, token.Origin)
 	}
-	equal(t, "makers", got, "a by person/Ann Lee from person/Ann Lee; c by token/b from person/Ann Lee; d by  from ; e by token/lost from token/lost; f by admin from admin; ")
-	equal(t, "tokens from a", len(itemsAt[api.Token](d, "/v1/people/tokens?actor=token/a")), 1)
-	equal(t, "the person", itemsAt[api.Person](d, "/v1/people")[0], api.Person{Name: "person/Ann Lee", Tokens: 2})
+	devtest.Equal(t, "makers", got, "a by person/Ann Lee from person/Ann Lee; c by token/b from person/Ann Lee; d by  from ; e by token/lost from token/lost; f by admin from admin; ")
+	devtest.Equal(t, "tokens from a", len(itemsAt[api.Token](d, "/v1/people/tokens?actor=token/a")), 1)
+	devtest.Equal(t, "the person", itemsAt[api.Person](d, "/v1/people")[0], api.Person{Name: "person/Ann Lee", Tokens: 2})
 }
 
 func TestATokenThatIsDeletedWhileItsRequestWaitsMakesNoOther(t *testing.T) {
@@ -49,5 +49,5 @@ func TestATokenThatIsDeletedWhileItsRequestWaitsMakesNoOther(t *testing.T) {
 	devtest.Check(t, err)
 	devtest.Check(t, tx.Commit(t.Context()))
 	mentions(t, fmt.Sprint(<-answered), "status 401")
-	equal(t, "tokens", len(itemsAt[api.Token](d, "/v1/teams/shop/tokens")), 0)
+	devtest.Equal(t, "tokens", len(itemsAt[api.Token](d, "/v1/teams/shop/tokens")), 0)
 }

@@ -96,7 +96,7 @@ func TestAReadOnlyPostgresIsNamedUntilItTakesWritesAgain(t *testing.T) {
 			awaitSaying(t, "Postgres takes writes again", logged)
 			for i, d := range daemons {
 				devtest.Eventually(t, func() error { return d.Ready(t.Context()) })
-				devtest.Eventually(t, func() error { return d.EnsureTeam(t.Context(), fmt.Sprint("after-", i)) })
+				devtest.Eventually(t, func() error { return devstack.EnsureTeam(t.Context(), d.Client, fmt.Sprint("after-", i)) })
 				hides(t, d.text("/v1/checkup"), cause)
 			}
 		})

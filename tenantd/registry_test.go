@@ -15,8 +15,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (d *daemon) connect() *pgx.Conn {
@@ -59,7 +59,7 @@ func TestSecretsMayEndInANewline(t *testing.T) {
 		AdminToken: adminToken + "\n", GatewayToken: gatewayToken + "\r\n",
 	})
 	d.must(http.MethodGet, "/v1/teams/shop", nil, nil)
-	equal(t, "tenants in the snapshot", len(d.snapshot().Tenants), 0)
+	devtest.Equal(t, "tenants in the snapshot", len(d.snapshot().Tenants), 0)
 }
 
 func TestTenantdsStartedTogetherMigrateOnceAndShareOneRegistry(t *testing.T) {
@@ -75,7 +75,7 @@ func TestTenantdsStartedTogetherMigrateOnceAndShareOneRegistry(t *testing.T) {
 	}
 	var applied int
 	devtest.Check(t, first.connect().QueryRow(t.Context(), `SELECT count(*) FROM goose_db_version WHERE version_id = 1`).Scan(&applied))
-	equal(t, "runs of the first migration", applied, 1)
+	devtest.Equal(t, "runs of the first migration", applied, 1)
 }
 
 func TestSecretsStayOutOfTheRegistryTheLogAndAnswers(t *testing.T) {
@@ -122,7 +122,7 @@ func TestTenantdRidesOutAPostgresRestart(t *testing.T) {
 	d.create(single("before"))
 
 	devtest.Check(t, postgres.Stop())
-	equal(t, "readiness", rest.Status(d.Ready(t.Context())), http.StatusServiceUnavailable)
+	devtest.Equal(t, "readiness", api.Status(d.Ready(t.Context())), http.StatusServiceUnavailable)
 	d.must(http.MethodGet, "/healthz", nil, nil)
 	d.refuses(http.MethodPost, "/v1/tenants", single("during"), http.StatusServiceUnavailable, "Postgres")
 	mentions(t, d.metrics(), "leasehold_tenantd_registry_up 0")

@@ -47,7 +47,7 @@ func TestTenantsHaveRestoreOnlyWhereItIsSanitized(t *testing.T) {
 	mentions(t, fmt.Sprint(registered.Warnings), `sanitize-dump-payload is "no"; set it to clients`)
 	db := d.create(single("cart")).Placement.Databases[0]
 	for _, node := range c.Nodes() {
-		equal(t, "the setting once a tenant is active", sanitizing(t, node), "clients")
+		devtest.Equal(t, "the setting once a tenant is active", sanitizing(t, node), "clients")
 		awaitRestore(t, node, db, "clients", true)
 	}
 
@@ -108,7 +108,7 @@ func TestANewTenantChangesNoOtherTenantsUsers(t *testing.T) {
 	d, node := start(t, tenantd.Config{}, c), c.Nodes()[0]
 	for i := range tenants {
 		earlier := single(fmt.Sprint("earlier-", i))
-		earlier.Quota.MemoryBytes = 4 * mib
+		earlier.Quota.MemoryBytes = new(int64(4 * mib))
 		d.create(earlier)
 	}
 	d.stop()

@@ -38,10 +38,10 @@ func stall(t *testing.T, node *devstack.Node, db snapshot.Database) {
 func (d *daemon) awaitOutcomes(tenant, want string) {
 	d.t.Helper()
 	devtest.Eventually(d.t, func() error {
-		runaways, err := d.RunawayScripts(d.t.Context(), tenant)
+		runaways, err := d.ListRunawayScripts(d.t.Context(), tenant)
 		var got []string
-		for _, r := range runaways {
-			got = append(got, r.SHA+"="+r.Outcome)
+		for _, r := range runaways.Items {
+			got = append(got, r.SHA+"="+string(r.Outcome))
 		}
 		if err == nil && strings.Join(got, " ") != want {
 			return fmt.Errorf("got %q, want %q", got, want)
@@ -54,7 +54,7 @@ func (d *daemon) suspension(name string) string {
 	d.t.Helper()
 	var tenant api.Tenant
 	d.must(http.MethodGet, "/v1/tenants/"+name, nil, &tenant)
-	equal(d.t, "scripts in the snapshot", d.served(name).Policy.Scripts, tenant.ScriptsSuspended == "")
+	devtest.Equal(d.t, "scripts in the snapshot", d.served(name).Policy.Scripts, tenant.ScriptsSuspended == "")
 	return tenant.ScriptsSuspended
 }
 
@@ -79,7 +79,7 @@ func TestUnkillableScriptIsSuspendedAndItsNodeFailedOver(t *testing.T) {
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"connections": 5}}`), nil)
 	mentions(t, d.suspension("cart"), "abc")
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"policy": {"scripts": true}}`), nil)
-	equal(t, "the suspension", d.suspension("cart"), "")
+	devtest.Equal(t, "the suspension", d.suspension("cart"), "")
 	devtest.Check(t, do("EVAL", "return 1", "1", "key"))
 	mentions(t, d.metrics(), `leasehold_tenantd_runaway_scripts_total{cluster="gamma",outcome="failed_over"}`)
 }
@@ -110,7 +110,7 @@ func TestRunawaysThatAreOverOrNotOursSuspendNothing(t *testing.T) {
 	d := start(t, tenantd.Config{}, c)
 	id, node, now := d.create(single("cart")).ID, c.Addrs()[0], time.Now()
 	stranger, ok := listen(t).(*net.TCPListener)
-	equal(t, "a TCP listener", ok, true)
+	devtest.Equal(t, "a TCP listener", ok, true)
 	defer func() { devtest.Check(t, stranger.Close()) }()
 	for i, gateway := range []string{"a", "b"} {
 		killed := usage.Runaway{SHA: "a", Cluster: "solo", Node: node, Killed: true, At: now.Add(time.Duration(i) * time.Millisecond)}
@@ -122,7 +122,7 @@ func TestRunawaysThatAreOverOrNotOursSuspendNothing(t *testing.T) {
 		}})
 	}
 	d.awaitOutcomes("cart", "a=killed b=ended c=unconfirmed")
-	equal(t, "the suspension", d.suspension("cart"), "")
+	devtest.Equal(t, "the suspension", d.suspension("cart"), "")
 	mentions(t, d.metrics(), `leasehold_tenantd_runaway_scripts_total{cluster="solo",outcome="killed"} 1`+"\n")
 	devtest.Check(t, stranger.SetDeadline(time.Now().Add(interval)))
 	if _, err := stranger.Accept(); err == nil {
@@ -161,6 +161,6 @@ func TestSilentNodeIsOnlyRecordedUntilAKillIsRefused(t *testing.T) {
 	d.awaitOutcomes("cart", "abc=needs_restart")
 
 	d.awaitOutcomes("innocent", "abc=silent d=silent e=ended")
-	equal(t, "the suspension", d.suspension("innocent"), "")
+	devtest.Equal(t, "the suspension", d.suspension("innocent"), "")
 	mentions(t, d.text("/v1/tenants/innocent/runaway-scripts"), `"command":"sort"`)
 }

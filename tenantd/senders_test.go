@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
@@ -40,13 +41,13 @@ func TestRecordsOfCommandsAreBoundedAndGoWithTheirTenant(t *testing.T) {
 
 	var flushes api.Flushes
 	d.must(http.MethodGet, "/v1/tenants/cart/flushes", nil, &flushes)
-	equal(t, "the oldest flush", flushes.Items[store.MaxAlikeFlushes].Client.Name, "once")
-	equal(t, "omitted", flushes.Omitted, int64(5+30*reports-store.MaxAlikeFlushes))
+	devtest.Equal(t, "the oldest flush", flushes.Items[store.MaxAlikeFlushes].Client.Name, "once")
+	devtest.Equal(t, "omitted", flushes.Omitted, int64(5+30*reports-store.MaxAlikeFlushes))
 	var refused api.Newest[api.RefusedCommand]
 	d.must(http.MethodGet, "/v1/tenants/cart/refused-commands", nil, &refused)
 	get := refused.Items[0]
 	same := slices.DeleteFunc(slices.Clone(get.Clients), func(s api.Sender) bool { return s.Name != "same" })
-	equal(t, "the refusals", fmt.Sprintln(refused.Cut, get.Count, len(get.Clients), get.ClientsCut, len(same), same[0].Address), "true 20 10 true 1 10.0.0.1:19\n")
+	devtest.Equal(t, "the refusals", fmt.Sprintln(refused.Cut, get.Count, len(get.Clients), get.ClientsCut, len(same), same[0].Address), "true 20 10 true 1 10.0.0.1:19\n")
 
 	d.remove("cart", "deleted")
 	d.awaitRow(conn, rows, "0 0 0 0")

@@ -11,7 +11,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
@@ -51,20 +50,20 @@ func TestSentinelRegistrationNamesEachFault(t *testing.T) {
 	sentinel := c.Sentinels[0]
 	run(t, sentinel, 0, "ACL", "SETUSER", "weak", "on", ">weak-password", "+@all", "-sentinel|failover")
 	run(t, sentinel, 0, "ACL", "SETUSER", c.Admin.Name, "on", ">"+c.Admin.Password, "+@all")
-	for want, spoil := range map[string]func(r *rest.Cluster){
-		"only for kind standalone":          func(r *rest.Cluster) { r.Kind = snapshot.KindCluster },
-		"body.sentinel.name":                func(r *rest.Cluster) { r.Sentinel.Name = "" },
-		"body.sentinel.username":            func(r *rest.Cluster) { r.Sentinel.Username = "a b" },
-		"monitors no primary named":         func(r *rest.Cluster) { r.Sentinel.Name = "other" },
-		"refuses sentinel.username":         func(r *rest.Cluster) { r.Sentinel.Password = "wrong" },
-		"and sentinel.password":             func(r *rest.Cluster) { r.Sentinel = &rest.Sentinel{Name: c.Name} },
-		"refuses the username and password": func(r *rest.Cluster) { r.Password = "wrong" },
-		"listed twice":                      func(r *rest.Cluster) { r.Addrs = append(r.Addrs, r.Addrs[0]) },
-		"is a Sentinel; give sentinel.name": func(r *rest.Cluster) { r.Addrs, r.Sentinel = r.Addrs[:1], nil },
-		"may not run SENTINEL FAILOVER": func(r *rest.Cluster) {
+	for want, spoil := range map[string]func(r *api.NewCluster){
+		"only for kind standalone":          func(r *api.NewCluster) { r.Kind = snapshot.KindCluster },
+		"body.sentinel.name":                func(r *api.NewCluster) { r.Sentinel.Name = "" },
+		"body.sentinel.username":            func(r *api.NewCluster) { r.Sentinel.Username = "a b" },
+		"monitors no primary named":         func(r *api.NewCluster) { r.Sentinel.Name = "other" },
+		"refuses sentinel.username":         func(r *api.NewCluster) { r.Sentinel.Password = "wrong" },
+		"and sentinel.password":             func(r *api.NewCluster) { r.Sentinel = &api.NewSentinel{Name: c.Name} },
+		"refuses the username and password": func(r *api.NewCluster) { r.Password = "wrong" },
+		"listed twice":                      func(r *api.NewCluster) { r.Addrs = append(r.Addrs, r.Addrs[0]) },
+		"is a Sentinel; give sentinel.name": func(r *api.NewCluster) { r.Addrs, r.Sentinel = r.Addrs[:1], nil },
+		"may not run SENTINEL FAILOVER": func(r *api.NewCluster) {
 			r.Addrs, r.Sentinel.Username, r.Sentinel.Password = r.Addrs[:1], "weak", "weak-password"
 		},
-		"is not a Sentinel": func(r *rest.Cluster) {
+		"is not a Sentinel": func(r *api.NewCluster) {
 			r.Addrs, r.Sentinel.Username, r.Sentinel.Password = c.Addrs(), c.Admin.Name, c.Admin.Password
 		},
 	} {
@@ -75,7 +74,7 @@ func TestSentinelRegistrationNamesEachFault(t *testing.T) {
 
 	run(t, sentinel, 0, "ACL", "SETUSER", "default", "on", "nopass", "+@all")
 	request := c.Registration()
-	request.Addrs, request.Sentinel = request.Addrs[:1], &rest.Sentinel{Name: c.Name}
+	request.Addrs, request.Sentinel = request.Addrs[:1], &api.NewSentinel{Name: c.Name}
 	d.must(http.MethodPost, "/v1/clusters", request, nil)
 	mentions(t, strings.Join(d.cluster(c.Name).Warnings, "\n"), "the Sentinel needs no password", "knows 3 Sentinels, and addrs lists 1")
 
@@ -89,12 +88,12 @@ func TestSentinelsKeepAGatewayUserThatCanOnlyAsk(t *testing.T) {
 	c := monitored(t, 1)
 	d := start(t, tenantd.Config{}, c)
 	entry := d.snapshot().Clusters[0]
-	equal(t, "the Sentinels in the snapshot", fmt.Sprint(*entry.Sentinel), fmt.Sprint(snapshot.Sentinel{Name: c.Name, Addrs: c.Registration().Addrs}))
-	equal(t, "the nodes in the snapshot", fmt.Sprint(entry.Addrs), fmt.Sprint(c.Addrs()))
+	devtest.Equal(t, "the Sentinels in the snapshot", fmt.Sprint(*entry.Sentinel), fmt.Sprint(snapshot.Sentinel{Name: c.Name, Addrs: c.Registration().Addrs}))
+	devtest.Equal(t, "the nodes in the snapshot", fmt.Sprint(entry.Addrs), fmt.Sprint(c.Addrs()))
 	for _, sentinel := range c.Sentinels {
 		view, err := askSentinel(t, entry, sentinel.Addr)
 		devtest.Check(t, err)
-		equal(t, "the primary", view.Primary, c.Addrs()[0])
+		devtest.Equal(t, "the primary", view.Primary, c.Addrs()[0])
 		do := signIn(t, sentinel, entry.Gateway, 0)
 		for _, command := range []string{"SENTINEL FAILOVER solo", "SENTINEL SET solo quorum 1", "SENTINEL CONFIG GET *", "ACL LIST", "PUBLISH __sentinel__:hello x"} {
 			mentions(t, fmt.Sprint(do(strings.Fields(command)...)), "NOPERM")
@@ -106,7 +105,7 @@ func TestSentinelsKeepAGatewayUserThatCanOnlyAsk(t *testing.T) {
 	var stored string
 	devtest.Check(t, d.postgres().QueryRow(t.Context(), `SELECT c::text || encode(decode(sentinel->>'sealed_password', 'base64'), 'escape') FROM clusters c`).Scan(&stored))
 	for _, text := range []string{shown, stored, fmt.Sprintf("%+v %+v", d.snapshot(), entry.Sentinel)} {
-		equal(t, "the password is readable", strings.Contains(text, c.SentinelAdmin.Password), false)
+		devtest.Equal(t, "the password is readable", strings.Contains(text, c.SentinelAdmin.Password), false)
 	}
 
 	// It is restored when it is changed.
@@ -123,10 +122,10 @@ func TestSentinelsKeepAGatewayUserThatCanOnlyAsk(t *testing.T) {
 
 	d = d.peer()
 	awaitCalls(t, c.Primaries()[0], "acl|users", 5)
-	equal(t, "an unchanged user was rewritten", strings.Contains(d.metrics(), "backend_users_written_total{"), false)
+	devtest.Equal(t, "an unchanged user was rewritten", strings.Contains(d.metrics(), "backend_users_written_total{"), false)
 	d.must(http.MethodDelete, "/v1/clusters/solo", nil, nil)
 	for _, sentinel := range c.Sentinels {
-		equal(t, "users left", len(backendUsers(t, sentinel)), 0)
+		devtest.Equal(t, "users left", len(backendUsers(t, sentinel)), 0)
 	}
 }
 
@@ -148,11 +147,11 @@ func TestARegisteredClusterCanStartAndStopUsingSentinel(t *testing.T) {
 	devtest.Check(t, err)
 	d.refuses(http.MethodPatch, path, raw(`{"sentinel": {"password": "x"}}`), http.StatusUnprocessableEntity, "refuses sentinel.username")
 	d.must(http.MethodPatch, path, api.ClusterPatch{Addrs: c.Registration().Addrs[1:]}, nil)
-	equal(t, "Sentinels shown", len(d.cluster("solo").Sentinel.Nodes), 2)
+	devtest.Equal(t, "Sentinels shown", len(d.cluster("solo").Sentinel.Nodes), 2)
 
 	d.must(http.MethodPatch, path, api.ClusterPatch{Addrs: c.Addrs(), Sentinel: &api.SentinelPatch{Name: new("")}}, nil)
-	equal(t, "sentinel in the snapshot", d.snapshot().Clusters[0].Sentinel, nil)
-	equal(t, "sentinel in the answer", d.cluster("solo").Sentinel, nil)
+	devtest.Equal(t, "sentinel in the snapshot", d.snapshot().Clusters[0].Sentinel, nil)
+	devtest.Equal(t, "sentinel in the answer", d.cluster("solo").Sentinel, nil)
 }
 
 func TestSentinelsAreReachedOverTLS(t *testing.T) {
@@ -162,7 +161,7 @@ func TestSentinelsAreReachedOverTLS(t *testing.T) {
 	d := start(t, tenantd.Config{ClusterTLS: files.ClientConfig}, c)
 	d.create(single("cart"))
 	for _, sentinel := range c.Sentinels {
-		equal(t, "users on a Sentinel", len(backendUsers(t, sentinel)), 1)
+		devtest.Equal(t, "users on a Sentinel", len(backendUsers(t, sentinel)), 1)
 	}
 }
 
@@ -189,10 +188,11 @@ func TestTenantsAreCreatedAndWipedAcrossASentinelFailover(t *testing.T) {
 	devtest.Check(t, old.Restart(t.Context()))
 	devtest.Eventually(t, func() error { return canSignIn(next, old) })
 	d.awaitPrimary("solo", heir)
-	devtest.Check(t, d.DeleteTenant(t.Context(), "cart"))
+	_, err = d.DeleteTenant(t.Context(), "cart")
+	devtest.Check(t, err)
 	d.awaitGone("cart")
 	checkRevoked(t, cart, c.Nodes()...)
-	equal(t, "keys left", keyCount(t, cart.Number, heir), 0)
+	devtest.Equal(t, "keys left", keyCount(t, cart.Number, heir), 0)
 	if shown := d.cluster("solo").Sentinel.Nodes; shown[0].Problem == "" || shown[1].Problem != "" {
 		t.Errorf("the Sentinels are shown as %v, and only the first is down", shown)
 	}

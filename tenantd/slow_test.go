@@ -17,11 +17,11 @@ func (d *daemon) awaitSlow(tenant string, want ...string) {
 	d.t.Helper()
 	slices.Sort(want)
 	devtest.Eventually(d.t, func() error {
-		commands, err := d.SlowCommands(d.t.Context(), tenant)
+		commands, err := d.ListSlowCommands(d.t.Context(), tenant)
 		var got []string
-		for _, c := range commands {
+		for _, c := range commands.Items {
 			if c.Command != "CLIENT SETNAME" && c.Command != "PING" { // the test client's own
-				got = append(got, fmt.Sprint(c.Command, " ", exact(c.KeyName), " ", c.KeyCut))
+				got = append(got, fmt.Sprint(c.Command, " ", c.Name(), " ", c.Cut))
 			}
 		}
 		if slices.Sort(got); err == nil && !slices.Equal(got, want) {

@@ -12,7 +12,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
 	"example.com/leasehold/tenantd/api"
@@ -25,26 +24,26 @@ func TestNewTenantHasTheDefaultsAndUsersOnEveryNode(t *testing.T) {
 	devtest.Check(t, err)
 	tenant := d.served("cart")
 
-	equal(t, "username", created.Credential.Username, "cart")
-	equal(t, "clusters", fmt.Sprint(created.Clusters), "[alpha]")
-	equal(t, "mode", tenant.Mode, snapshot.ModeSharded)
-	equal(t, "quota", tenant.Quota, snapshot.Quota{MemoryBytes: 64 * mib, OpsPerSecond: 50_000, BytesPerSecond: 100 * mib, Connections: 1000, Databases: 16})
-	equal(t, "policy", tenant.Policy, snapshot.Policy{
+	devtest.Equal(t, "username", created.Credential.Username, "cart")
+	devtest.Equal(t, "clusters", fmt.Sprint(created.Clusters), "[alpha]")
+	devtest.Equal(t, "mode", tenant.Mode, snapshot.ModeSharded)
+	devtest.Equal(t, "quota", tenant.Quota, snapshot.Quota{MemoryBytes: 64 * mib, OpsPerSecond: 50_000, BytesPerSecond: 100 * mib, Connections: 1000, Databases: 16})
+	devtest.Equal(t, "policy", tenant.Policy, snapshot.Policy{
 		Eviction: "volatile-lru", TimeoutMS: 1000, PartialReads: "fail", Scripts: true, ReadFrom: "primary", MaxCommandMS: 250, ScriptMemoryBytes: 64 * mib,
 	})
-	equal(t, "credential", tenant.Credentials[0], snapshot.Credential{ID: created.Credential.ID, SecretHash: snapshot.HashSecret(created.Credential.Secret)})
-	equal(t, "database", tenant.Placement.Databases[0].Number, 2)
+	devtest.Equal(t, "credential", tenant.Credentials[0], snapshot.Credential{ID: created.Credential.ID, SecretHash: snapshot.HashSecret(created.Credential.Secret)})
+	devtest.Equal(t, "database", tenant.Placement.Databases[0].Number, 2)
 	devtest.Check(t, canSignIn(tenant.Placement.Databases[0], a.Nodes()...))
-	equal(t, "addresses", fmt.Sprint(d.snapshot().Clusters[0].Addrs), fmt.Sprint(slices.Sorted(slices.Values(a.Addrs()))))
-	equal(t, "reserved", d.cluster("alpha").ReservedBytes, 64*mib)
+	devtest.Equal(t, "addresses", fmt.Sprint(d.snapshot().Clusters[0].Addrs), fmt.Sprint(slices.Sorted(slices.Values(a.Addrs()))))
+	devtest.Equal(t, "reserved", d.cluster("alpha").ReservedBytes, 64*mib)
 }
 
 func TestNamedClustersAreWeightedByTheirPrimaries(t *testing.T) {
 	d := start(t, tenantd.Config{}, alpha(t), beta(t))
 	placement := d.create(sharded("wide", "beta", "alpha")).Placement
-	equal(t, "partitions", fmt.Sprint(placement.Partitions), "[{beta 1024} {alpha 3072}]")
-	equal(t, "home", placement.Home, "alpha")
-	equal(t, "reserved on beta", d.cluster("beta").ReservedBytes, 16*mib)
+	devtest.Equal(t, "partitions", fmt.Sprint(placement.Partitions), "[{beta 1024} {alpha 3072}]")
+	devtest.Equal(t, "home", placement.Home, "alpha")
+	devtest.Equal(t, "reserved on beta", d.cluster("beta").ReservedBytes, 16*mib)
 
 	d.refuses(http.MethodPost, "/v1/tenants", sharded("lost", "gamma"), http.StatusUnprocessableEntity, "body.clusters", "gamma")
 	wrongKind := single("lost")
@@ -55,14 +54,14 @@ func TestNamedClustersAreWeightedByTheirPrimaries(t *testing.T) {
 func TestTenantTooLargeForOneClusterIsSpreadOrRefused(t *testing.T) {
 	d := start(t, tenantd.Config{}, alpha(t), beta(t))
 	d.refuses(http.MethodPost, "/v1/tenants", sized(sharded("huge"), 2048*mib), http.StatusConflict, "short by 71")
-	equal(t, "databases", len(d.create(sized(sharded("large"), 1200*mib)).Placement.Databases), 2)
+	devtest.Equal(t, "databases", len(d.create(sized(sharded("large"), 1200*mib)).Placement.Databases), 2)
 }
 
 func TestBackendUsersCannotLeaveTheirDatabase(t *testing.T) {
 	for _, c := range []deployment{alpha(t), solo(t, devstack.ClusterOptions{})} {
 		d := start(t, tenantd.Config{}, c)
-		request := map[snapshot.Kind]func(string) rest.Tenant{
-			snapshot.KindStandalone: single, snapshot.KindCluster: func(name string) rest.Tenant { return sharded(name) },
+		request := map[snapshot.Kind]func(string) api.NewTenant{
+			snapshot.KindStandalone: single, snapshot.KindCluster: func(name string) api.NewTenant { return sharded(name) },
 		}[c.Kind]
 		mine, theirs := d.create(request("mine")), d.create(request("theirs"))
 		db, other := mine.Placement.Databases[0], theirs.Placement.Databases[0].Number
@@ -98,8 +97,8 @@ func TestBackendUsersCannotLeaveTheirDatabase(t *testing.T) {
 		}
 		value, err := run(t, node, other, "GET", "k").ToString()
 		devtest.Check(t, err)
-		equal(t, "the neighbour's value", value, "theirs")
-		equal(t, "the neighbour's keys", keyCount(t, other, node), 1)
+		devtest.Equal(t, "the neighbour's value", value, "theirs")
+		devtest.Equal(t, "the neighbour's keys", keyCount(t, other, node), 1)
 	}
 }
 
@@ -122,18 +121,18 @@ func TestDeleteWipesOnlyThatTenantAndFreesItsDatabases(t *testing.T) {
 
 	checkVacated(t, onAlpha, a.Nodes()...)
 	checkVacated(t, onBeta, b.Nodes()...)
-	equal(t, "FLUSHDB calls", devtest.Calls(t, "flushdb", b.Nodes()[0]), flushes)
-	equal(t, "the neighbour's keys", keyCount(t, kept.Placement.Databases[0].Number, a.Primaries()...), 4000)
-	equal(t, "ledger keys", keyCount(t, snapshot.LedgerDatabase, a.Primaries()...), 1)
+	devtest.Equal(t, "FLUSHDB calls", devtest.Calls(t, "flushdb", b.Nodes()[0]), flushes)
+	devtest.Equal(t, "the neighbour's keys", keyCount(t, kept.Placement.Databases[0].Number, a.Primaries()...), 4000)
+	devtest.Equal(t, "ledger keys", keyCount(t, snapshot.LedgerDatabase, a.Primaries()...), 1)
 	key := kept.ID.LedgerPrefix() + "scripts"
 	run(t, owner(t, a, key), snapshot.LedgerDatabase, "GET", key)
 	if connection("SET", "k", "v") == nil {
 		t.Error("an open connection still works")
 	}
-	equal(t, "reserved on beta", d.cluster("beta").ReservedBytes, 0)
+	devtest.Equal(t, "reserved on beta", d.cluster("beta").ReservedBytes, 0)
 
 	again := d.create(sharded("doomed", "alpha"))
-	equal(t, "database", again.Placement.Databases[0].Number, onAlpha.Number)
+	devtest.Equal(t, "database", again.Placement.Databases[0].Number, onAlpha.Number)
 	if again.ID == doomed.ID || again.Placement.Databases[0].ReadWrite.Name == onAlpha.ReadWrite.Name {
 		t.Error("an id or a user name was used again")
 	}
@@ -150,7 +149,7 @@ func TestDeleteWaitsForANodeThatIsDown(t *testing.T) {
 
 	d.remove("doomed", "deleting")
 	checkVacated(t, db, primary)
-	equal(t, "tenants served", len(d.snapshot().Tenants), 0)
+	devtest.Equal(t, "tenants served", len(d.snapshot().Tenants), 0)
 	d.refuses(http.MethodPost, "/v1/tenants/doomed/credentials", nil, http.StatusConflict, "being deleted")
 	if d.create(single("next")).Placement.Databases[0].Number == db.Number {
 		t.Error("the database was handed out before every node was checked")
@@ -170,9 +169,9 @@ func TestDatabaseThatHoldsDataIsNeitherHandedOutNorWiped(t *testing.T) {
 	d := start(t, tenantd.Config{Interval: time.Hour}, c)
 	run(t, node, 3, "SET", "there", "since")
 
-	equal(t, "database", d.create(single("cart")).Placement.Databases[0].Number, 4)
+	devtest.Equal(t, "database", d.create(single("cart")).Placement.Databases[0].Number, 4)
 	d.remove("cart", "deleted")
-	equal(t, "foreign keys", keyCount(t, 2, node)+keyCount(t, 3, node), 2)
+	devtest.Equal(t, "foreign keys", keyCount(t, 2, node)+keyCount(t, 3, node), 2)
 }
 
 func TestAnotherRegistrysTenantsAreLeftAlone(t *testing.T) {
@@ -193,11 +192,11 @@ func TestCreateOnADeadPrimaryIsWithdrawn(t *testing.T) {
 	devtest.Check(t, c.Nodes()[0].Kill())
 	d.refuses(http.MethodPost, "/v1/tenants", single("cart"), http.StatusServiceUnavailable, c.Addrs()[0])
 	d.refuses(http.MethodGet, "/v1/tenants/cart", nil, http.StatusNotFound)
-	equal(t, "reserved", d.cluster("solo").ReservedBytes, 0)
+	devtest.Equal(t, "reserved", d.cluster("solo").ReservedBytes, 0)
 }
 
 // race sends count creates at once through the daemons, and counts successes.
-func race(t *testing.T, daemons []*daemon, count int, tenant func(i int) rest.Tenant) (created int) {
+func race(t *testing.T, daemons []*daemon, count int, tenant func(i int) api.NewTenant) (created int) {
 	errs := make([]error, count)
 	var group sync.WaitGroup
 	for i := range count {
@@ -207,7 +206,7 @@ func race(t *testing.T, daemons []*daemon, count int, tenant func(i int) rest.Te
 	for _, err := range errs {
 		if err == nil {
 			created++
-		} else if rest.Status(err) != http.StatusConflict {
+		} else if api.Status(err) != http.StatusConflict {
 			t.Error(err)
 		}
 	}
@@ -221,21 +220,21 @@ func TestConcurrentCreatesNeverShareADatabaseOrOverbook(t *testing.T) {
 	daemons := []*daemon{first, first.peer(), first.peer()}
 	first.prepare(solo(t, devstack.ClusterOptions{Name: "one"}), solo(t, devstack.ClusterOptions{Name: "two"}))
 
-	equal(t, "created", race(t, daemons, 30, func(i int) rest.Tenant { return sized(single(fmt.Sprint("t", i)), 32*mib) }), 22)
+	devtest.Equal(t, "created", race(t, daemons, 30, func(i int) api.NewTenant { return sized(single(fmt.Sprint("t", i)), 32*mib) }), 22)
 	databases := map[string]bool{}
 	for _, tenant := range first.snapshot().Tenants {
 		db := tenant.Placement.Databases[0]
 		databases[fmt.Sprint(db.Cluster, db.Number)] = true
 	}
-	equal(t, "distinct databases", len(databases), 22)
-	equal(t, "created under one name", race(t, daemons, 9, func(int) rest.Tenant { return sized(single("same"), mib) }), 1)
+	devtest.Equal(t, "distinct databases", len(databases), 22)
+	devtest.Equal(t, "created under one name", race(t, daemons, 9, func(int) api.NewTenant { return sized(single("same"), mib) }), 1)
 }
 
 func TestBudgetHoldsUnderConcurrentCreatesAndPatches(t *testing.T) {
 	t.Parallel()
 	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
 	d.must(http.MethodPatch, "/v1/teams/shop", raw(`{"budget": {"memory_bytes": 10485760, "ops_per_second": 300000}}`), nil)
-	equal(t, "created", race(t, []*daemon{d, d.peer()}, 12, func(i int) rest.Tenant { return sized(single(fmt.Sprint("t", i)), 2*mib) }), 5)
+	devtest.Equal(t, "created", race(t, []*daemon{d, d.peer()}, 12, func(i int) api.NewTenant { return sized(single(fmt.Sprint("t", i)), 2*mib) }), 5)
 
 	path := "/v1/tenants/" + d.snapshot().Tenants[0].Name
 	d.refuses(http.MethodPatch, path, raw(`{"quota": {"memory_bytes": 3145728}}`), http.StatusConflict, "quota.memory_bytes", "1.0 MiB over")
@@ -254,12 +253,12 @@ func TestPatchChangesOnlyItsFieldsAndRechecksTheReservation(t *testing.T) {
 	t.Parallel()
 	d := start(t, tenantd.Config{}, solo(t, devstack.ClusterOptions{}))
 	want := d.create(single("cart"))
-	d.refuses(http.MethodPatch, "/v1/tenants/cart", rest.TenantChange{Quota: rest.Quota{MemoryBytes: 400 * mib}}, http.StatusConflict, "short by 37")
+	d.refuses(http.MethodPatch, "/v1/tenants/cart", api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(400 * mib))}}, http.StatusConflict, "short by 37")
 	d.must(http.MethodPatch, "/v1/tenants/cart", raw(`{"quota": {"memory_bytes": 367001600}, "policy": {"eviction": "none", "hot_key_cache": true}}`), nil)
 
 	want.Quota.MemoryBytes, want.Policy.Eviction, want.Policy.HotKeyCache = 350*mib, snapshot.EvictNone, true
 	got := d.served("cart")
-	equal(t, "quota", got.Quota, want.Quota)
-	equal(t, "policy", got.Policy, want.Policy)
+	devtest.Equal(t, "quota", got.Quota, want.Quota)
+	devtest.Equal(t, "policy", got.Policy, want.Policy)
 	d.refuses(http.MethodPost, "/v1/tenants", single("late"), http.StatusConflict, "short by")
 }

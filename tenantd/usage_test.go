@@ -18,7 +18,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd"
@@ -28,7 +27,7 @@ import (
 var serials atomic.Int64
 
 func (d *daemon) send(report usage.Report) error {
-	return rest.Client{URL: d.URL, Token: gatewayToken}.Do(d.t.Context(), http.MethodPost, usage.ReportPath, report, nil)
+	return api.Client{URL: d.URL, Token: gatewayToken}.Do(d.t.Context(), http.MethodPost, usage.ReportPath, report, nil)
 }
 
 // report sends a gateway's next report.
@@ -37,9 +36,9 @@ func (d *daemon) report(gateway string, tenants ...usage.Tenant) {
 	devtest.Check(d.t, d.send(usage.Report{Gateway: gateway, Serial: serials.Add(1), Tenants: tenants}))
 }
 
-func (d *daemon) usage(tenant string) rest.Usage {
+func (d *daemon) usage(tenant string) api.Usage {
 	d.t.Helper()
-	u, err := d.Usage(d.t.Context(), tenant)
+	u, err := d.GetUsage(d.t.Context(), tenant)
 	devtest.Check(d.t, err)
 	return u
 }
@@ -88,7 +87,7 @@ func TestUsageIsMergedAcrossGateways(t *testing.T) {
 	t.Parallel()
 	d, id := withTenant(t)
 	conn := d.postgres()
-	if u := d.usage("cart"); u.MemoryBytes != 0 || !u.MeasuredAt.IsZero() || u.Totals.Operations != 0 {
+	if u := d.usage("cart"); u.MemoryBytes != 0 || u.MeasuredAt != nil || u.Totals.Operations != 0 {
 		t.Errorf("before any report: %+v", u)
 	}
 	counts := usage.Counts{Operations: 100, ReceivedBytes: 200, SentBytes: 300, Hits: 30, Misses: 10, Evictions: 4}
@@ -101,22 +100,25 @@ func TestUsageIsMergedAcrossGateways(t *testing.T) {
 
 	d.dateReports(conn, -time.Minute)
 	u := d.usage("cart")
-	equal(t, "the latest reading", fmt.Sprint(u.MemoryBytes, u.Keys, u.MeasuredAt.Equal(measured)), "5000 50 true")
-	equal(t, "connections", u.Connections, 7)
-	equal(t, "rates", fmt.Sprint(u.OpsPerSecond, u.ReceivedBytesPerSecond, u.SentBytesPerSecond, u.EvictionsPerSecond, u.RefusalsPerSecond), "150 300 450 6 9")
-	equal(t, "hit rate", u.HitRate, 0.75)
+	devtest.Equal(t, "the latest reading", fmt.Sprint(u.MemoryBytes, u.Keys, u.MeasuredAt != nil && u.MeasuredAt.Equal(measured)), "5000 50 true")
+	devtest.Equal(t, "connections", u.Connections, 7)
+	devtest.Equal(t, "rates", fmt.Sprint(u.OpsPerSecond, u.ReceivedBytesPerSecond, u.SentBytesPerSecond, u.EvictionsPerSecond, u.RefusalsPerSecond), "150 300 450 6 9")
+	if u.HitRate == nil {
+		t.Fatal("there is no hit rate")
+	}
+	devtest.Equal(t, "hit rate", *u.HitRate, 0.75)
 	if u.LatencyP50MS < 0.064 || u.LatencyP50MS > 0.128 || u.LatencyP99MS < 8 || u.LatencyP99MS > 17 {
 		t.Errorf("p50 is %v ms and p99 %v ms", u.LatencyP50MS, u.LatencyP99MS)
 	}
 	n := u.Totals
-	equal(t, "totals", fmt.Sprint(n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions, n.Refusals["memory_quota"]), "300 600 900 90 30 12 18")
+	devtest.Equal(t, "totals", fmt.Sprint(n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions, n.Refusals["memory_quota"]), "300 600 900 90 30 12 18")
 
 	d.dateReports(conn, 6*time.Second)
 	u = d.usage("cart")
-	equal(t, "rate and connections of idle gateways", fmt.Sprint(u.OpsPerSecond, u.Connections), "0 7")
+	devtest.Equal(t, "rate and connections of idle gateways", fmt.Sprint(u.OpsPerSecond, u.Connections), "0 7")
 	d.dateReports(conn, 50*time.Second)
 	u = d.usage("cart")
-	equal(t, "connections and operations of dead gateways", fmt.Sprint(u.Connections, u.Totals.Operations), "0 300")
+	devtest.Equal(t, "connections and operations of dead gateways", fmt.Sprint(u.Connections, u.Totals.Operations), "0 300")
 	d.refuses(http.MethodGet, "/v1/tenants/nobody/usage", nil, http.StatusNotFound, "nobody")
 }
 
@@ -152,10 +154,10 @@ func TestConcurrentAndRepeatedReportsCountOnceWithoutTheRegistrysLock(t *testing
 	senders.Wait()
 	d.sql(conn, `ROLLBACK`)
 	for i := range tenants {
-		equal(t, "operations", peer.usage(fmt.Sprint("t", i)).Totals.Operations, gateways*rounds)
+		devtest.Equal(t, "operations", peer.usage(fmt.Sprint("t", i)).Totals.Operations, gateways*rounds)
 	}
 	d.awaitRow(conn, `SELECT sum(operations)::text FROM usage_history`, fmt.Sprint(gateways*rounds*tenants))
-	equal(t, "the version", d.snapshot().Version, version)
+	devtest.Equal(t, "the version", d.snapshot().Version, version)
 }
 
 func TestBadReportsAreRefusedWithTheCause(t *testing.T) {
@@ -220,7 +222,7 @@ func TestAGatewaysPostThatIsTooLongIsRefusedWithoutBeingRead(t *testing.T) {
 		devtest.Check(t, err)
 		answer, err := io.ReadAll(response.Body)
 		devtest.Check(t, errors.Join(err, response.Body.Close(), conn.Close()))
-		equal(t, "the status of "+path, response.StatusCode, http.StatusRequestEntityTooLarge)
+		devtest.Equal(t, "the status of "+path, response.StatusCode, http.StatusRequestEntityTooLarge)
 		mentions(t, string(answer), "at most")
 	}
 }
@@ -233,10 +235,10 @@ func TestAReportStaysPresentForItsPause(t *testing.T) {
 	d.report("paced", usage.Tenant{ID: cart, Seconds: 10, Pause: 15, Counts: usage.Counts{Operations: 1000}})
 	for age, want := range map[time.Duration]float64{6 * time.Second: 100, 21 * time.Second: 0} {
 		d.dateReports(conn, age)
-		equal(t, fmt.Sprint("the rate after ", age), d.usage("cart").OpsPerSecond, want)
+		devtest.Equal(t, fmt.Sprint("the rate after ", age), d.usage("cart").OpsPerSecond, want)
 		var list api.Page[api.ListedTenant]
 		d.must(http.MethodGet, "/v1/tenants", nil, &list)
-		equal(t, "the rate in a list", list.Items[0].Used.OpsPerSecond, want)
+		devtest.Equal(t, "the rate in a list", list.Items[0].Used.OpsPerSecond, want)
 	}
 	if err := d.send(usage.Report{Gateway: "slow", Tenants: []usage.Tenant{{ID: cart, Pause: 16}}}); err == nil {
 		t.Error("a pause over the limit was taken")

@@ -58,7 +58,7 @@ func TestNodeAddedLaterGetsUsersAndIsPublished(t *testing.T) {
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error { return canSignIn(db, added) })
 	d.awaitAddrs(slices.Sorted(slices.Values(c.Addrs()))...)
-	equal(t, "capacity while the node has no slots", d.cluster(c.Name).CapacityBytes, capacity)
+	devtest.Equal(t, "capacity while the node has no slots", d.cluster(c.Name).CapacityBytes, capacity)
 }
 
 func (d *daemon) awaitAddrs(want ...string) {
@@ -117,12 +117,12 @@ func TestUsersAreRewrittenOnlyWhenTheyDiffer(t *testing.T) {
 	awaitCalls(t, node, "acl|users", 2)
 	saves := devtest.Calls(t, "acl|save", node)
 	const written = 3
-	equal(t, "users written: the worker, the journal, and the one that differed", devtest.Calls(t, "acl|setuser", node)-before, written)
+	devtest.Equal(t, "users written: the worker, the journal, and the one that differed", devtest.Calls(t, "acl|setuser", node)-before, written)
 
 	awaitCalls(t, node, "acl|list", 1)
 	awaitCalls(t, node, "acl|users", 2)
-	equal(t, "users written after an audit", devtest.Calls(t, "acl|setuser", node)-before, written)
-	equal(t, "saves after an audit", devtest.Calls(t, "acl|save", node), saves)
+	devtest.Equal(t, "users written after an audit", devtest.Calls(t, "acl|setuser", node)-before, written)
+	devtest.Equal(t, "saves after an audit", devtest.Calls(t, "acl|save", node), saves)
 }
 
 func TestScriptsPolicyIsEnforcedByTheTimeThePatchAnswers(t *testing.T) {
@@ -156,7 +156,7 @@ func TestFrozenNodesStallNothingElse(t *testing.T) {
 	// Waiting for a frozen node would take two seconds each time.
 	if took := timed(func() {
 		for i := range 3 {
-			equal(t, "home", d.create(single(fmt.Sprint("t", i))).Placement.Home, "limping")
+			devtest.Equal(t, "home", d.create(single(fmt.Sprint("t", i))).Placement.Home, "limping")
 		}
 	}); took > 3*time.Second {
 		t.Errorf("three creates took %v", took)

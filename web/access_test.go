@@ -183,7 +183,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 		return call[api.Page[created]](p, http.MethodGet, "/v1/audit?limit=1", "").Items[0].ID
 	}
 
-	equal(t, "routes", len(routes(t)), len(expected))
+	devtest.Equal(t, "routes", len(routes(t)), len(expected))
 	for _, route := range routes(t) {
 		want, found := expected[route]
 		if !found {
@@ -202,7 +202,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 				for _, from := range []http.Header{{"Sec-Fetch-Site": {"cross-site"}}, {"Sec-Fetch-Site": {"same-site"}}, {"Origin": {"https://elsewhere.example"}}} {
 					(&user{p, u.client, from}).send(method, target, form).says(shut, "another site")
 				}
-				equal(t, route+" from another site: the newest change", newest(), before)
+				devtest.Equal(t, route+" from another site: the newest change", newest(), before)
 			}
 			answer := u.send(method, target, form)
 			got := answer.status
@@ -215,7 +215,7 @@ func TestEveryRouteAnswersEachRoleAsExpected(t *testing.T) {
 			devtest.Check(t, has(answer.headers.Get("Content-Security-Policy"), "default-src 'none'; script-src 'self'; style-src 'self';", "frame-ancestors 'none'"))
 			changes := method == http.MethodPost && (got == ok || got == done) && !strings.HasPrefix(pattern, "/sign-") && pattern != "/rebalance" &&
 				pattern != "/migrations/{id}/cancel" // The migration has been cancelled already.
-			equal(t, route+" as "+who+": audited", newest() != before, changes || method == http.MethodPost && (got == shut || got == clash))
+			devtest.Equal(t, route+" as "+who+": audited", newest() != before, changes || method == http.MethodPost && (got == shut || got == clash))
 			if who == "stranger" && got == ok && pattern != "/docs" {
 				lacks(t, answer.text(), "shop", "cart")
 			}
@@ -233,7 +233,7 @@ func TestViewerIsOfferedNothingThatItMayNotDo(t *testing.T) {
 		if path == "/tenants/cart/settings" {
 			devtest.Check(t, has(page.body, "<fieldset disabled>"))
 		} else {
-			equal(t, path+": forms besides the one to sign out", strings.Count(page.body, `method="post"`)-strings.Count(page.body, `action="/sign-out"`), 0)
+			devtest.Equal(t, path+": forms besides the one to sign out", strings.Count(page.body, `method="post"`)-strings.Count(page.body, `action="/sign-out"`), 0)
 		}
 	}
 	if len(pages) < 12 {
@@ -251,7 +251,7 @@ func crawl(u *user) map[string]page {
 			continue
 		}
 		pages[path] = u.get(path)
-		equal(u.t, path, pages[path].status, http.StatusOK)
+		devtest.Equal(u.t, path, pages[path].status, http.StatusOK)
 		for node := range pages[path].root.Descendants() {
 			href, _ := attribute(node, "href")
 			if href, _, _ = strings.Cut(href, "#"); strings.HasPrefix(href, "?") {

@@ -121,11 +121,11 @@ func TestEveryActionAsksClearlyAndIsHarmlessToRepeat(t *testing.T) {
 			if step[0] == "rollback" {
 				p.awaitSync(id)
 				late[len(late)-2]()
-				equal(t, "phase after the old Switch form", call[api.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Phase, "ready")
+				devtest.Equal(t, "phase after the old Switch form", devtest.Must(p.API.GetMigration(t.Context(), id))(t).Phase, "ready")
 			}
 		}
 		devtest.Eventually(t, func() error {
-			return has(fmt.Sprint(call[api.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Cleaning), "false")
+			return has(fmt.Sprint(devtest.Must(p.API.GetMigration(t.Context(), id))(t).Cleaning), "false")
 		})
 	}
 
@@ -138,7 +138,7 @@ func TestEveryActionAsksClearlyAndIsHarmlessToRepeat(t *testing.T) {
 	take("", "", use{route: "/rebalance", page: "/rebalance?drain=beta", asks: []string{"Drain cluster beta", "cart, from beta to alpha"}, says: "Migrations started: 1"})
 	p.sql(`UPDATE clusters SET stale = true WHERE name = 'solo-1'`)
 	take("", "", use{route: "/recovery", page: "/recovery", asks: []string{"the registry"}, says: "is recovered"})
-	equal(t, "actions that were not taken", strings.Join(untried, ", "), "")
+	devtest.Equal(t, "actions that were not taken", strings.Join(untried, ", "), "")
 }
 
 // takeTwice answers a form's question, first with Go back, and then sends copies of the form at the same moment.
@@ -158,8 +158,8 @@ func (u *user) takeTwice(taken use) (repeat func()) {
 		back := question.submit(taken.route, "back", "yes").follow().says(http.StatusOK)
 		_, kept := back.form(taken.route)
 		kept.Set("retry", values.Get("retry"))
-		equal(u.t, "the form after Go back", kept.Encode(), values.Encode())
-		equal(u.t, "changes before the answer", len(u.changes()), len(before))
+		devtest.Equal(u.t, "the form after Go back", kept.Encode(), values.Encode())
+		devtest.Equal(u.t, "changes before the answer", len(u.changes()), len(before))
 		if action, final = question.form(taken.route); taken.word != "" {
 			final.Set("confirm", taken.word)
 		}
@@ -198,7 +198,7 @@ func (u *user) takeTwice(taken use) (repeat func()) {
 			}
 			answer.follow() // which takes its notice
 		}
-		equal(u.t, "changes after a repeat of "+taken.route, len(u.changes()), before)
+		devtest.Equal(u.t, "changes after a repeat of "+taken.route, len(u.changes()), before)
 	}
 	repeat()
 	return repeat
@@ -208,7 +208,7 @@ func (u *user) takeTwice(taken use) (repeat func()) {
 func (p *platform) changes() map[string]string {
 	p.t.Helper()
 	changes := map[string]string{}
-	for _, e := range call[api.Page[api.AuditEntry]](p, http.MethodGet, "/v1/audit?limit=500", "").Items {
+	for _, e := range devtest.Must(p.API.ListAudit(p.t.Context(), api.AuditFilter{}, api.PageRequest{Limit: 500}))(p.t).Items {
 		if e.Actor != "auto" {
 			changes[e.ID] = e.Action + " " + e.Subject
 		}
@@ -219,7 +219,7 @@ func (p *platform) changes() map[string]string {
 func (p *platform) awaitSync(migration string) {
 	p.t.Helper()
 	devtest.Eventually(p.t, func() error {
-		if m := call[api.Migration](p, http.MethodGet, "/v1/migrations/"+migration, ""); !m.Progress.InSync || m.Phase == "dual_write" {
+		if m := devtest.Must(p.API.GetMigration(p.t.Context(), migration))(p.t); !m.Progress.InSync || m.Phase == "dual_write" {
 			return fmt.Errorf("the migration is at %+v", m)
 		}
 		return nil
@@ -256,7 +256,7 @@ func TestAFormIsCarriedOutOnceAcrossTenantdsAndAfterItsOwnSessionEnds(t *testing
 		answer.follow().says(http.StatusOK, "The token is deleted", "Sign in with the token")
 	}
 	owner.send(http.MethodPost, action, values.Encode()).follow().says(http.StatusOK, "The token is deleted", "changed nothing more")
-	equal(t, "changes", len(p.changes()), before+1)
+	devtest.Equal(t, "changes", len(p.changes()), before+1)
 }
 
 func TestAFormWhosePageIsGoneLeadsToTheFirstPage(t *testing.T) {
@@ -267,11 +267,11 @@ func TestAFormWhosePageIsGoneLeadsToTheFirstPage(t *testing.T) {
 	ann := p.person(mockoidc.MockUser{Subject: "1", Email: "ann@example.com", EmailVerified: true})
 	settings := ann.get("/tenants/cart/settings")
 	settings.submit("/settings", "quota.connections", "7").follow().says(http.StatusOK, "are saved")
-	call[created](p, http.MethodDelete, "/v1/tenants/cart", "")
+	devtest.Must(p.API.DeleteTenant(t.Context(), "cart"))(t)
 	settings.submit("/settings", "quota.connections", "7").follow().says(http.StatusOK, "changed nothing more", "no longer there")
 	ann.get("/tenants/cart/settings").says(http.StatusNotFound)
 
-	members := call[api.Page[api.Member]](p, http.MethodGet, "/v1/teams/shop/members", "").Items
+	members := devtest.Must(p.API.ListMembers(t.Context(), "shop", api.PageRequest{}))(t).Items
 	leave := members[slices.IndexFunc(members, func(m api.Member) bool { return m.Email != "" })].ID + "/remove"
 	ann.get("/teams/shop/people").submit(leave).confirm(leave).follow().says(http.StatusOK, "The member is removed")
 }

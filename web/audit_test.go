@@ -8,7 +8,6 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -26,15 +25,15 @@ func TestTheAuditLogNamesOutcomePersonAndTenantAndKeepsItsFilters(t *testing.T) 
 	issued := ann.get("/admin-tokens").submit("/admin-tokens", "name", "ci")
 	client := p.API
 	client.Token = regexp.MustCompile(`lht_[\w-]+`).FindString(issued.body)
-	_, err := client.CreateMigration(t.Context(), rest.NewMigration{
-		Tenant: "cart", To: []string{"beta"}, MigrationSettings: rest.MigrationSettings{Auto: true, PauseLimitMS: 15_000, SoakSeconds: new(int64(0))},
+	_, err := client.CreateMigration(t.Context(), api.NewMigration{
+		Tenant: "cart", To: []string{"beta"}, MigrationPatch: api.MigrationPatch{Auto: new(true), PauseLimitMS: new(int64(15_000)), SoakSeconds: new(int64(0))},
 	})
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
 		return has(ann.get("/audit?team=shop&actor=ann@example.com").text(), "migration.create", "tenant.move", "migration.decommission", "for person/ann@example.com")
 	})
-	last := call[api.Page[api.AuditEntry]](p, http.MethodGet, "/v1/audit", "").Items[0]
-	equal(t, "who decommissioned it", last.Actor+" "+last.Person, "auto person/ann@example.com")
+	last := devtest.Must(p.API.ListAudit(t.Context(), api.AuditFilter{}, api.PageRequest{}))(t).Items[0]
+	devtest.Equal(t, "who decommissioned it", last.Actor+" "+last.Person, "auto person/ann@example.com")
 
 	ann.get("/audit?tenant=none").says(http.StatusOK, "No entry matches")
 	unknown := ann.get("/audit?team=none&tenant=cart").says(http.StatusNotFound, `no team named "none"`)

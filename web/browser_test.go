@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // browser is a Chromium with a profile of its own.
@@ -144,11 +144,11 @@ func (b browser) fill(label, text string) {
 	run(b, chromedp.KeyEvent(text))
 }
 
-func (b browser) credential() rest.Credential {
+func (b browser) credential() api.IssuedCredential {
 	b.t.Helper()
 	address, err := url.Parse(run(b, chromedp.Text(chromedp.ID("url"))))
 	devtest.Check(b.t, err)
-	equal(b.t, "gateway", address.Scheme+"://"+address.Host, "redis://"+b.Gateways[0].Addr)
+	devtest.Equal(b.t, "gateway", address.Scheme+"://"+address.Host, "redis://"+b.Gateways[0].Addr)
 	secret, _ := address.User.Password()
-	return rest.Credential{Username: address.User.Username(), Secret: secret}
+	return api.IssuedCredential{Credential: api.Credential{Username: address.User.Username()}, Secret: secret}
 }

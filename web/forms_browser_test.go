@@ -20,7 +20,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -28,7 +27,7 @@ import (
 func (p *platform) adminsBrowser() browser {
 	p.t.Helper()
 	b := p.browser()
-	b.open(call[api.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path)
+	b.open(devtest.Must(p.API.CreateLink(p.t.Context(), api.NewLink{}))(p.t).Path)
 	b.sees("Sign out")
 	return b
 }
@@ -42,7 +41,7 @@ func TestBrowserUsesTheConsoleOverHTTPS(t *testing.T) {
 	p, host, certificates, token := start(t), devtest.Host(t), devtest.Certificates(t), rand.Text()+rand.Text()
 	port, err := host.ReservePorts(2)
 	devtest.Check(t, err)
-	client := rest.Client{URL: "https://" + devstack.Addr(port), Token: token, Transport: &http.Transport{TLSClientConfig: certificates.ClientConfig()}}
+	client := api.Client{URL: "https://" + devstack.Addr(port), Token: token, Transport: &http.Transport{TLSClientConfig: certificates.ClientConfig()}}
 	_, err = host.Run(t.Context(), devstack.Program{
 		Name: "tenantd-tls", Ready: client.Ready,
 		Args: []string{devtest.Binary(t), "tenantd", "--listen", devstack.Addr(port), "--http-listen", devstack.Addr(port + 1), "--tls-cert", certificates.CertFile, "--tls-key", certificates.KeyFile},
@@ -68,14 +67,14 @@ func TestBrowserUsesTheConsoleOverHTTPS(t *testing.T) {
 		}
 		return all
 	}
-	equal(t, "cookies", fmt.Sprint(cookies()), "[__Host-leasehold_session true true Lax]")
+	devtest.Equal(t, "cookies", fmt.Sprint(cookies()), "[__Host-leasehold_session true true Lax]")
 	b.fill("Name", "secure")
 	b.press("Create the team")
 	b.sees("Team secure is created")
 	devtest.Check(t, client.Do(t.Context(), http.MethodGet, "/v1/teams/secure", nil, nil))
 	b.press("Sign out")
 	b.sees("You are signed out")
-	equal(t, "cookies after signing out", len(cookies()), 0)
+	devtest.Equal(t, "cookies after signing out", len(cookies()), 0)
 }
 
 func TestBrowserDownloadsTheChosenMonthOfAReportAcrossAMonthsEnd(t *testing.T) {
@@ -101,7 +100,7 @@ func TestBrowserDownloadsTheChosenMonthOfAReportAcrossAMonthsEnd(t *testing.T) {
 		})
 		rows, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
 		devtest.Check(t, err)
-		equal(t, "the file's row", fmt.Sprint(rows[1][:6]), fmt.Sprintf("[%s shop cart  false %v]", month, hours/64))
+		devtest.Equal(t, "the file's row", fmt.Sprint(rows[1][:6]), fmt.Sprintf("[%s shop cart  false %v]", month, hours/64))
 		b.press("Show")
 		b.holds("month", month)
 		b.sees(fmt.Sprintf("%.2f", hours/64))

@@ -11,7 +11,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
@@ -30,9 +29,9 @@ func TestRefusedFormKeepsWhatWasTypedAndNamesTheCause(t *testing.T) {
 
 	t.Log("Sending it twice creates one tenant, and shows one secret")
 	first, second := again.submit(form, "quota.memory_bytes", " 32mib "), again.submit(form, "quota.memory_bytes", " 32mib ")
-	equal(t, "URL", second.says(http.StatusOK).shown("url"), first.says(http.StatusOK, "cannot be shown again").shown("url"))
-	jobs := call[api.Tenant](p, http.MethodGet, "/v1/tenants/jobs", "")
-	equal(t, "tenant", fmt.Sprintln(jobs.Mode, jobs.Quota.MemoryBytes, jobs.Policy.Eviction, jobs.Description), fmt.Sprintln("single", 32<<20, "none", hostile))
+	devtest.Equal(t, "URL", second.says(http.StatusOK).shown("url"), first.says(http.StatusOK, "cannot be shown again").shown("url"))
+	jobs := devtest.Must(p.API.GetTenant(t.Context(), "jobs"))(t)
+	devtest.Equal(t, "tenant", fmt.Sprintln(jobs.Mode, jobs.Quota.MemoryBytes, jobs.Policy.Eviction, jobs.Description), fmt.Sprintln("single", 32<<20, "none", hostile))
 	again.submit(form, "name", "other", "quota.memory_bytes", "1MiB").says(http.StatusOK, "redis://other:")
 
 	t.Log("Deleting takes the name")
@@ -66,9 +65,9 @@ func TestSettingsLoseNobodysChange(t *testing.T) {
 			"policy.max_command_ms", "1s", "policy.script_memory_bytes", "8MiB", "quota.databases", "3", "policy.cluster_api", "true", "policy.notify_keyspace_events", "Ex").
 		says(http.StatusForbidden, "Only an admin can raise the time limit of a command above 250ms").submit(form, "policy.max_command_ms", "100ms").
 		follow().says(http.StatusOK, "saved")
-	cart := call[api.Tenant](p, http.MethodGet, "/v1/tenants/cart", "")
-	equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000, Databases: 3, BurstMemoryBytes: 17000001})
-	equal(t, "policy", cart.Policy, snapshot.Policy{
+	cart := devtest.Must(p.API.GetTenant(t.Context(), "cart"))(t)
+	devtest.Equal(t, "quota", cart.Quota, snapshot.Quota{MemoryBytes: 17000001, OpsPerSecond: 11, BytesPerSecond: 1e9, Connections: 2000, Databases: 3, BurstMemoryBytes: 17000001})
+	devtest.Equal(t, "policy", cart.Policy, snapshot.Policy{
 		Eviction: snapshot.EvictVolatileLRU, TimeoutMS: 90000, PartialReads: snapshot.PartialFail, SplitTransactions: true,
 		HotKeyCache: true, HotKeyOpsPerSecond: 9, ReadFrom: snapshot.ReadNearest, MaxCommandMS: 100, ScriptMemoryBytes: 8 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",
 	})
@@ -94,18 +93,18 @@ func TestOwnerManagesPeopleAndTokens(t *testing.T) {
 	owner := p.holder(p.token("shop", "owner").Secret)
 	people := owner.get("/teams/shop/people").submit("/members", "email", "nobody").says(http.StatusUnprocessableEntity, "must be an address").
 		submit("/members", "email", "dev@example.com", "role", "viewer").follow().says(http.StatusOK, "dev@example.com")
-	group := slices.MaxFunc(call[api.Page[api.Member]](p, http.MethodGet, "/v1/teams/shop/members", "").Items,
+	group := slices.MaxFunc(devtest.Must(p.API.ListMembers(t.Context(), "shop", api.PageRequest{}))(t).Items,
 		func(a, b api.Member) int { return cmp.Compare(a.Group, b.Group) }).ID
 	people.holds(group, "role", "member").submit(group, "role", "owner").follow().holds(group, "role", "owner")
 	lacks(t, people.submit(group+"/remove").confirm("/remove").follow().says(http.StatusOK, "removed").text(), "shop-devs")
 
 	secret := people.submit("/tokens", "name", "ci", "role", "viewer", "expires_in_seconds", "30d").shown("token")
 	var me api.Caller
-	devtest.Check(t, rest.Client{URL: p.API.URL, Token: secret}.Do(t.Context(), http.MethodGet, "/v1/me", nil, &me))
-	equal(t, "days", time.Until(*me.ExpiresAt).Round(time.Hour), 30*24*time.Hour)
+	devtest.Check(t, api.Client{URL: p.API.URL, Token: secret}.Do(t.Context(), http.MethodGet, "/v1/me", nil, &me))
+	devtest.Equal(t, "days", time.Until(*me.ExpiresAt).Round(time.Hour), 30*24*time.Hour)
 	lacks(t, owner.get("/teams/shop/people").body+owner.get("/audit").body, secret)
 	owner.get("/teams/shop/people").submit("/delete").confirm("/delete").follow().says(http.StatusOK, "The token is deleted")
-	equal(t, "status", rest.Status(rest.Client{URL: p.API.URL, Token: secret}.Do(t.Context(), http.MethodGet, "/v1/me", nil, nil)), http.StatusUnauthorized)
+	devtest.Equal(t, "status", api.Status(api.Client{URL: p.API.URL, Token: secret}.Do(t.Context(), http.MethodGet, "/v1/me", nil, nil)), http.StatusUnauthorized)
 }
 
 func TestAdminRunsTheFleet(t *testing.T) {
@@ -138,7 +137,7 @@ func TestAdminRunsTheFleet(t *testing.T) {
 	admin.get("/rebalance?tenant=cart&memory=lots").says(http.StatusUnprocessableEntity, "not a size")
 	admin.get("/rebalance?drain=alpha").says(http.StatusOK, "The plan to drain alpha", "cart").
 		submit("/rebalance").confirm("/rebalance").follow().says(http.StatusOK, "Migrations started: 1", "automatic", "beta")
-	equal(t, "tenants allowed", call[api.Cluster](p, http.MethodGet, "/v1/clusters/alpha", "").MaxTenants, 0)
+	devtest.Equal(t, "tenants allowed", devtest.Must(p.API.GetCluster(t.Context(), "alpha"))(t).MaxTenants, 0)
 	admin.get("/audit").says(http.StatusOK, "migration.create", "max_tenants256 0")
 
 	devtest.Check(t, p.Postgres.Stop())
@@ -197,6 +196,6 @@ func (p *platform) reportStall(command string) (node string) {
 		Nodes:    []usage.NodeTime{{Cluster: "alpha", Node: node, Micros: micros}},
 		Runaways: []usage.Runaway{{SHA: "abc", Command: command, Cluster: "alpha", Node: node, Silent: true, At: time.Now()}},
 	}}}
-	devtest.Check(p.t, rest.Client{URL: p.API.URL, Token: p.GatewayToken}.Do(p.t.Context(), http.MethodPost, usage.ReportPath, report, nil))
+	devtest.Check(p.t, api.Client{URL: p.API.URL, Token: p.GatewayToken}.Do(p.t.Context(), http.MethodPost, usage.ReportPath, report, nil))
 	return node
 }

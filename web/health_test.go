@@ -14,8 +14,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Neither page is ever reloaded, so each change reaches it by itself. With -v, the test tells how long each took.
@@ -23,8 +23,8 @@ func TestBrowserNamesEachOutageAndQuotaAndClearsIt(t *testing.T) {
 	p := &platform{t: t, Stack: devtest.Stack(t, devstack.StackOptions{Gateways: 2})}
 	p.url = p.API.URL
 	p.create("/v1/teams", `{"name": "shop"}`)
-	p.cart = devtest.Tenant(t, p.Stack, rest.Tenant{
-		Name: "cart", Team: "shop", Clusters: []string{"solo-1"}, Quota: rest.Quota{MemoryBytes: 4 << 20}, Policy: rest.Policy{Eviction: snapshot.EvictVolatileLRU},
+	p.cart = devtest.Tenant(t, p.Stack, api.NewTenant{
+		Name: "cart", Team: "shop", Clusters: []string{"solo-1"}, Quota: api.QuotaPatch{MemoryBytes: new(int64(4 << 20))}, Policy: api.PolicyPatch{Eviction: new(snapshot.EvictVolatileLRU)},
 	})
 	p.tenant("search", "alpha")
 	admin, member := p.browser(), p.browser()

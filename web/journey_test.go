@@ -13,7 +13,6 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -86,7 +85,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 
 	t.Log("Approve it as admin")
 	admin := p.browser()
-	admin.open(call[api.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path)
+	admin.open(devtest.Must(p.API.CreateLink(t.Context(), api.NewLink{}))(t).Path)
 	admin.press("See the requests")
 	admin.sees("The winter sale")
 	admin.press("Approve")
@@ -102,7 +101,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 	dev.press("Save")
 	dev.sees("moving to the mode sharded")
 	devtest.Eventually(t, func() error {
-		if m := call[api.Page[rest.Migration]](p, http.MethodGet, "/v1/migrations?tenant=pages", "").Items[0]; m.Phase != "done" {
+		if m := devtest.Must(p.API.ListMigrations(t.Context(), api.MigrationFilter{Tenant: "pages"}, api.PageRequest{}))(t).Items[0]; m.Phase != "done" {
 			return fmt.Errorf("the change of mode is in phase %s", m.Phase)
 		}
 		return nil
@@ -114,7 +113,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 	dev.sees("The settings are saved")
 
 	t.Log("Migrate it, with a rollback on the way")
-	from := call[rest.Tenant](p, http.MethodGet, "/v1/tenants/pages", "").Clusters
+	from := devtest.Must(p.API.GetTenant(t.Context(), "pages"))(t).Clusters
 	admin.open("/tenants/pages")
 	admin.press("Move")
 	admin.sees("it stays here")
@@ -130,7 +129,7 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 		admin.press(step.button)
 		admin.press(step.button)
 		admin.await(`document.querySelector("[data-phase=` + step.phase + `]")`)
-		equal(t, "clusters after "+step.button, len(call[rest.Tenant](p, http.MethodGet, "/v1/tenants/pages", "").Clusters), step.clusters)
+		devtest.Equal(t, "clusters after "+step.button, len(devtest.Must(p.API.GetTenant(t.Context(), "pages"))(t).Clusters), step.clusters)
 		fresh.Want(fmt.Sprint(":", 3+i), "INCR", "visits")
 	}
 
@@ -143,5 +142,5 @@ func TestBrowserTakesATeamFromSignInToMigration(t *testing.T) {
 	run(admin, chromedp.Navigate(elsewhere.URL))
 	admin.press("Go")
 	admin.sees("another site")
-	equal(t, "status of the forged team", rest.Status(p.API.Do(t.Context(), http.MethodGet, "/v1/teams/forged", nil, nil)), http.StatusNotFound)
+	devtest.Equal(t, "status of the forged team", api.Status(p.API.Do(t.Context(), http.MethodGet, "/v1/teams/forged", nil, nil)), http.StatusNotFound)
 }

@@ -31,7 +31,7 @@ func TestAStepThatCanLoseKeysSaysWhichAndHasAWordTyped(t *testing.T) {
 
 	t.Log("A yes to the harmless question does not accept a loss")
 	harmless.confirm("/decommission").says(http.StatusUnprocessableEntity, "may be the only one", `needs "accept" typed, so nothing was done`)
-	equal(t, "phase", migration().Phase, api.PhaseSwitched)
+	devtest.Equal(t, "phase", migration().Phase, api.PhaseSwitched)
 
 	admin.send(http.MethodPost, page+"/rollback", "").says(http.StatusOK, "This can lose data", "may lack any write after").
 		confirm("/rollback", "confirm", "accept").follow().says(http.StatusOK, "The last step was taken although")
@@ -49,7 +49,7 @@ func TestAChangeOfSidesThatMustFailIsRefusedBeforeItsQuestion(t *testing.T) {
 
 	t.Log("An automatic migration still asks, since even a refused rollback keeps the old copies")
 	admin.get(page).submit("/rollback").says(http.StatusOK, "no longer wiped").confirm("/rollback").says(http.StatusConflict, "was not rolled back")
-	equal(t, "auto", call[api.Migration](p, http.MethodGet, "/v1"+page, "").Auto, false)
+	devtest.Equal(t, "auto", call[api.Migration](p, http.MethodGet, "/v1"+page, "").Auto, false)
 
 	admin.get(page).submit("/rollback").says(http.StatusConflict, "was not rolled back: the other side does not serve")
 	devtest.Eventually(t, func() error { return has(admin.get(page).text(), "The sides are not in sync") })
@@ -77,7 +77,7 @@ func TestMigrationsThatPrepareOrWaitForTheirTurnHaveNoProblem(t *testing.T) {
 	}
 	admin := p.holder(p.API.Token)
 	devtest.Eventually(t, func() error {
-		all := call[api.Page[api.Migration]](p, http.MethodGet, "/v1/migrations", "").Items
+		all := devtest.Must(p.API.ListMigrations(t.Context(), api.MigrationFilter{}, api.PageRequest{}))(t).Items
 		queued := slices.DeleteFunc(all, func(m api.Migration) bool { return m.Progress.Keys > 0 })
 		if len(queued) != 1 {
 			return fmt.Errorf("%d migrations have not begun", len(queued))

@@ -21,7 +21,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -39,7 +39,7 @@ type platform struct {
 	t        *testing.T
 	url      string
 	provider *mockoidc.MockOIDC
-	cart     rest.Tenant
+	cart     api.CreatedTenant
 }
 
 func start(t *testing.T) *platform {
@@ -75,10 +75,10 @@ func start(t *testing.T) *platform {
 	return p
 }
 
-func (p *platform) tenant(name string, clusters ...string) rest.Tenant {
+func (p *platform) tenant(name string, clusters ...string) api.CreatedTenant {
 	p.t.Helper()
-	return devtest.Tenant(p.t, p.Stack, rest.Tenant{
-		Name: name, Team: "shop", Clusters: clusters, Quota: rest.Quota{MemoryBytes: 16 << 20}, Policy: rest.Policy{TimeoutMS: 20_000},
+	return devtest.Tenant(p.t, p.Stack, api.NewTenant{
+		Name: name, Team: "shop", Clusters: clusters, Quota: api.QuotaPatch{MemoryBytes: new(int64(16 << 20))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(20_000))},
 	})
 }
 
@@ -108,7 +108,7 @@ func (p *platform) token(team, role string) created {
 	return p.create("/v1/teams/"+team+"/tokens", `{"name": "test", "role": "`+role+`"}`)
 }
 
-func (p *platform) connect(credential rest.Credential) *wire.Conn {
+func (p *platform) connect(credential api.IssuedCredential) *wire.Conn {
 	p.t.Helper()
 	c := wire.Dial(p.t, p.Gateways[0].Addr)
 	// tenantd does not wait long for a slow gateway.
@@ -117,7 +117,7 @@ func (p *platform) connect(credential rest.Credential) *wire.Conn {
 }
 
 // keepSending repeats some commands until the test ends.
-func (p *platform) keepSending(credential rest.Credential, commands func(round int) [][]string) {
+func (p *platform) keepSending(credential api.IssuedCredential, commands func(round int) [][]string) {
 	p.t.Helper()
 	c := p.connect(credential)
 	var sender sync.WaitGroup
@@ -167,12 +167,5 @@ func lacks(t *testing.T, text string, parts ...string) {
 		if strings.Contains(text, part) {
 			t.Errorf("%q is in %.3000q", part, text)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }

@@ -27,9 +27,9 @@ func (p page) marks(name, fault string) page {
 			}
 		}
 	}
-	equal(p.t, "inputs marked for "+fault, strings.Join(slices.Compact(marked), " "), name)
-	equal(p.t, "times that the page says "+fault, strings.Count(p.text(), fault), 1)
-	equal(p.t, "names from the API", regexp.MustCompile(`\w+_(bytes|ms|seconds?|tenants)|sentinel\.\w+|\baddrs\b|\blru\b`).FindString(p.text()), "")
+	devtest.Equal(p.t, "inputs marked for "+fault, strings.Join(slices.Compact(marked), " "), name)
+	devtest.Equal(p.t, "times that the page says "+fault, strings.Count(p.text(), fault), 1)
+	devtest.Equal(p.t, "names from the API", regexp.MustCompile(`\w+_(bytes|ms|seconds?|tenants)|sentinel\.\w+|\baddrs\b|\blru\b`).FindString(p.text()), "")
 	return p
 }
 
@@ -83,7 +83,7 @@ func TestARefusalComesBeforeTheQuestionAndKeepsThePage(t *testing.T) {
 		"/tenants/cart/keys?match=a*&cursor=bad": `name="match" value="a*"`,
 	} {
 		refused := admin.get(path)
-		equal(t, path+": refused", refused.status/100, 4)
+		devtest.Equal(t, path+": refused", refused.status/100, 4)
 		devtest.Check(t, has(refused.body, `id="trouble"`, kept))
 		lacks(t, refused.body, "nobody\" hx-trigger")
 	}
@@ -100,11 +100,11 @@ func TestWhatIsSaidToBeLeftOfABudgetCanBeHad(t *testing.T) {
 		opened.submit(form, "name", team, "quota.memory_bytes", "325MiB").says(http.StatusOK)
 		opened = opened.get(form)
 		left := regexp.MustCompile(`\(([^()]+) left\)`).FindStringSubmatch(opened.text())[1]
-		equal(t, "left", left, fmt.Sprint(2015-i, " MiB"))
+		devtest.Equal(t, "left", left, fmt.Sprint(2015-i, " MiB"))
 		opened.submit(form, "name", "large", "quota.memory_bytes", "2.0 GiB").marks("quota.memory_bytes", "there is "+left+" left for this tenant")
 		// The budget lets it pass, and placement finds no cluster as large.
 		lacks(t, opened.submit(form, "name", "large", "quota.memory_bytes", left).text(), "over its budget")
-		call[created](p, http.MethodDelete, "/v1/tenants/"+team, "")
+		devtest.Must(p.API.DeleteTenant(t.Context(), team))(t)
 	}
 	call[created](p, http.MethodPatch, "/v1/teams/shop", `{"budget": {"memory_bytes": 100000000}}`)
 	opened := p.holder(p.token("shop", "member").Secret).get(form).says(http.StatusOK, "79 MiB and")
@@ -163,8 +163,8 @@ func TestPurposeChoosesWhatTheFormLeavesOut(t *testing.T) {
 	} {
 		name := fmt.Sprint("t", i)
 		admin.get(form).submit(form, append([]string{"name", name, "team", "rivals", "quota.memory_bytes", "8MiB"}, c.typed...)...).says(http.StatusOK, c.note)
-		made := call[api.Tenant](p, http.MethodGet, "/v1/tenants/"+name, "")
-		equal(t, fmt.Sprint(c.typed), fmt.Sprint(made.Mode, " ", made.Policy.Eviction, " ", made.Quota.BurstMemoryBytes>>20), c.want)
+		made := devtest.Must(p.API.GetTenant(t.Context(), name))(t)
+		devtest.Equal(t, fmt.Sprint(c.typed), fmt.Sprint(made.Mode, " ", made.Policy.Eviction, " ", made.Quota.BurstMemoryBytes>>20), c.want)
 	}
 	t.Log("Queues that outgrow a node are refused, where a cache is sharded")
 	admin.get(form).submit(form, "name", "large", "team", "rivals", "quota.memory_bytes", "600MiB", "purpose", "queues").marks("quota.memory_bytes", "does not fit").

@@ -22,7 +22,7 @@ func TestProviderDecidesWhoIsWhoAndTheRegistryWhatTheyMay(t *testing.T) {
 	dev.get("/teams/shop").says(http.StatusOK, "person/dev@example.com", "Your role: owner")
 	dev.get("/teams/rivals").says(http.StatusOK, "Your role: viewer")
 	dev.get("/clusters").says(http.StatusForbidden)
-	call[created](p, http.MethodDelete, "/v1/teams/shop/members/"+own.ID, "")
+	devtest.Check(t, p.API.RemoveMember(t.Context(), "shop", own.ID))
 	dev.get("/teams/shop").says(http.StatusOK, "Your role: member")
 
 	unverified := p.person(mockoidc.MockUser{Subject: "2", Email: "dev@example.com"})
@@ -64,7 +64,7 @@ func TestProviderDecidesWhoIsWhoAndTheRegistryWhatTheyMay(t *testing.T) {
 func TestSessionsBeginAndEnd(t *testing.T) {
 	t.Parallel()
 	p := start(t)
-	link := func() string { return call[api.Link](p, http.MethodPost, "/v1/me/sign-in-link", "").Path }
+	link := func() string { return devtest.Must(p.API.CreateLink(t.Context(), api.NewLink{}))(t).Path }
 
 	t.Log("A link that is typed in works at once, and once")
 	typed, other, path := p.visitor(), p.visitor(), link()
@@ -80,7 +80,7 @@ func TestSessionsBeginAndEnd(t *testing.T) {
 	led.header.Set("Sec-Fetch-Site", "cross-site")
 	asked := led.get(path)
 	led.header.Del("Sec-Fetch-Site")
-	equal(t, "status", led.get("/").status, http.StatusSeeOther)
+	devtest.Equal(t, "status", led.get("/").status, http.StatusSeeOther)
 	asked.submit("/sign-in/link").follow().says(http.StatusOK, "Clusters")
 
 	t.Log("Signing out ends the session, not only the cookie")
@@ -89,23 +89,23 @@ func TestSessionsBeginAndEnd(t *testing.T) {
 	cookies := led.client.Jar.Cookies(site)
 	led.get("/").submit("/sign-out").follow().says(http.StatusOK, "You are signed out")
 	led.client.Jar.SetCookies(site, cookies)
-	equal(t, "status", led.get("/").status, http.StatusSeeOther)
+	devtest.Equal(t, "status", led.get("/").status, http.StatusSeeOther)
 
 	t.Log("So does signing in again")
 	cookies = typed.client.Jar.Cookies(site)
 	typed.get(link()).follow().says(http.StatusOK, "Clusters")
 	typed.client.Jar.SetCookies(site, cookies)
-	equal(t, "status", typed.get("/").status, http.StatusSeeOther)
+	devtest.Equal(t, "status", typed.get("/").status, http.StatusSeeOther)
 
 	t.Log("A session ends with its token, and opens nothing in the API")
 	token := p.token("shop", "member")
 	member := p.holder(token.Secret)
-	equal(t, "status", member.get("/v1/tenants").status, http.StatusUnauthorized)
+	devtest.Equal(t, "status", member.get("/v1/tenants").status, http.StatusUnauthorized)
 	settings := member.get("/tenants/cart/settings")
-	call[created](p, http.MethodDelete, "/v1/teams/shop/tokens/"+token.ID, "")
+	devtest.Check(t, p.API.DeleteToken(t.Context(), "shop", token.ID))
 	settings.submit("/settings", "description", "late").follow().says(http.StatusOK, "nothing was changed").holds("/sign-in", "next", "/tenants/cart/settings")
 	member.header.Set("HX-Request", "true")
-	equal(t, "where a poll leads", member.get("/faults").headers.Get("HX-Redirect"), "/sign-in?next=%2Ffaults")
+	devtest.Equal(t, "where a poll leads", member.get("/faults").headers.Get("HX-Redirect"), "/sign-in?next=%2Ffaults")
 
 	t.Log("Behind a proxy that ends TLS, the cookie is never sent in the clear")
 	proxied := p.visitor()

@@ -7,8 +7,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 )
 
 // reportBorrowing says that cart holds 24 MiB on its quota of 16, and would gain from more.
@@ -24,7 +24,7 @@ func (p *platform) reportBorrowing() {
 		ID: probe.Locate(p.t, p.Stack, "cart").ID, Seconds: 1, Curve: &curve,
 		Memory: &usage.Memory{Bytes: 24 << 20, BorrowedBytes: 8 << 20, Keys: 9000, MeasuredAt: at},
 	}}}
-	devtest.Check(p.t, rest.Client{URL: p.API.URL, Token: p.GatewayToken}.Do(p.t.Context(), http.MethodPost, usage.ReportPath, report, nil))
+	devtest.Check(p.t, api.Client{URL: p.API.URL, Token: p.GatewayToken}.Do(p.t.Context(), http.MethodPost, usage.ReportPath, report, nil))
 }
 
 func TestBorrowerIsShownWithItsCurveAndAsNoFault(t *testing.T) {

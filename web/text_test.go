@@ -16,7 +16,6 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/tenantd/api"
 )
 
 func TestUsersTextStaysTextEverywhere(t *testing.T) {
@@ -51,7 +50,7 @@ func TestUsersTextStaysTextEverywhere(t *testing.T) {
 		return errors.Join(has(hot, spelled, "Throttle"), has(admin.get("/tenants/cart/commands").text(), "client "+hostile, "shutdown", "Check the spelling"))
 	})
 	admin.get("/tenants/cart/hot-keys?key="+url.QueryEscape(spelled)).submit("/key-limits").follow().says(http.StatusOK, "Throttled keys")
-	equal(t, "throttled key", call[api.Page[api.KeyLimit]](p, http.MethodGet, "/v1/tenants/cart/key-limits", "").Items[0].Name(), hostileKey)
+	devtest.Equal(t, "throttled key", devtest.Must(p.API.ListKeyLimits(t.Context(), "cart"))(t).Items[0].Name(), hostileKey)
 
 	pages := crawl(admin)
 	for _, path := range []string{"/?search=", "/tenants/", "/audit?team=", "/rebalance?drain=", "/sign-in?next=/", "/sign-in/link?code=", "/new-migration?tenant="} {
@@ -61,7 +60,7 @@ func TestUsersTextStaysTextEverywhere(t *testing.T) {
 		if strings.HasPrefix(path, "/teams/shop/usage.csv") {
 			rows, err := csv.NewReader(strings.NewReader(page.body)).ReadAll()
 			devtest.Check(t, err)
-			equal(t, "description", rows[1][3], "'"+hostile)
+			devtest.Equal(t, "description", rows[1][3], "'"+hostile)
 		} else if !utf8.ValidString(page.body) || strings.Contains(page.body, "<img/") || strings.Contains(page.body, "<script>") {
 			t.Errorf("%s does not keep it as text", path)
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every page in this `folder`")
@@ -43,7 +43,7 @@ func (b browser) look(name string) {
 	}{{375, "dark"}, {1280, "dark"}, {1280, "light"}} {
 		b.emulate(device.width, device.scheme)
 		b.await(`[...document.querySelectorAll(".uplot")].every((plot) => plot.clientWidth === plot.parentNode.clientWidth)`)
-		equal(b.t, fmt.Sprintf("faults of %s at %d", name, device.width), run(b, chromedp.Evaluate[string](faultsOfPage)), "")
+		devtest.Equal(b.t, fmt.Sprintf("faults of %s at %d", name, device.width), run(b, chromedp.Evaluate[string](faultsOfPage)), "")
 		if *screenshots != "" {
 			file := fmt.Sprintf("%s-%d-%s.png", regexp.MustCompile(`\W+`).ReplaceAllString(strings.Trim(name, "/"), "-"), device.width, device.scheme)
 			devtest.Check(b.t, os.WriteFile(filepath.Join(*screenshots, strings.TrimPrefix(file, "-")), run(b, chromedp.FullScreenshot(100)), 0o644))
@@ -115,7 +115,7 @@ func (p *platform) furnish() string {
 	p.create("/v1/teams/shop/members", `{"email": "dev@example.com", "role": "owner"}`)
 	p.create("/v1/budget-requests", `{"team": "shop", "budget": {"memory_bytes": 2147483648}, "reason": "The winter sale"}`)
 	p.create("/v1/faults", `{"kind": "latency", "latency_ms": 250, "percent": 10, "duration_seconds": 600, "tenant": "jobs"}`)
-	devtest.Check(p.t, p.API.PutKeyLimit(p.t.Context(), "cart", "banner", 50))
+	devtest.LimitKey(p.t, p.API, "cart", "banner", 50)
 
 	c := p.connect(p.cart.Credential)
 	c.Want("+OK", "CLIENT", "SETNAME", "checkout")
@@ -135,7 +135,7 @@ func (p *platform) furnish() string {
 	})
 	c.Want("+OK", "SET", "front-page", value)
 
-	sessions := p.connect(call[rest.Credential](p, http.MethodPost, "/v1/tenants/sessions/credentials", ""))
+	sessions := p.connect(devtest.Must(p.API.CreateCredential(p.t.Context(), "sessions", api.NewCredential{}))(p.t))
 	for i := range 500 {
 		sessions.Want("+OK", "SET", fmt.Sprint("session:", i), value)
 	}
@@ -147,6 +147,6 @@ func (p *platform) furnish() string {
 func (p *platform) awaitPhase(id, phase string) {
 	p.t.Helper()
 	devtest.EventuallyWithin(p.t, 2*time.Minute, func() error {
-		return has(call[rest.Migration](p, http.MethodGet, "/v1/migrations/"+id, "").Phase, phase)
+		return has(string(devtest.Must(p.API.GetMigration(p.t.Context(), id))(p.t).Phase), phase)
 	})
 }

@@ -182,7 +182,7 @@ func (p page) confirm(end string, typed ...string) page {
 func (p page) holds(end, name, want string) page {
 	p.t.Helper()
 	_, values := p.form(end)
-	equal(p.t, name, values[name][len(values[name])-1], want)
+	devtest.Equal(p.t, name, values[name][len(values[name])-1], want)
 	return p
 }
 

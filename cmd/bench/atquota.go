@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // writeRates are medians, in commands a second.
@@ -23,7 +23,7 @@ func writesAtQuota(ctx context.Context, host *devstack.Host, s settings) ([]verd
 	}
 	var tenants, bare [2]endpoint
 	for i, name := range []string{"full", "below"} {
-		if tenants[i], err = p.addTenant(ctx, rest.Tenant{Name: name, Quota: rest.Quota{MemoryBytes: quotaBytes}}); err != nil {
+		if tenants[i], err = p.addTenant(ctx, api.NewTenant{Name: name, Quota: api.QuotaPatch{MemoryBytes: new(int64(quotaBytes))}}); err != nil {
 			return nil, err
 		}
 		if bare[i], err = startBare(ctx, host, quotaBytes); err != nil {

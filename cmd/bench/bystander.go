@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -26,9 +26,11 @@ func startSharedNode(ctx context.Context, host *devstack.Host, s settings) (plat
 
 // addSingle adds a tenant to a standalone node. The policies are the defaults, unless eviction is given.
 func (p platform) addSingle(ctx context.Context, name string, memoryBytes int64, eviction snapshot.Eviction) (endpoint, error) {
-	return p.addTenant(ctx, rest.Tenant{
-		Name: name, Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: memoryBytes}, Policy: rest.Policy{Eviction: eviction},
-	})
+	tenant := api.NewTenant{Name: name, Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{MemoryBytes: &memoryBytes}}
+	if eviction != "" {
+		tenant.Policy.Eviction = &eviction
+	}
+	return p.addTenant(ctx, tenant)
 }
 
 // waits is what a bystander saw.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -94,7 +94,7 @@ func hitRateCurve(ctx context.Context, host *devstack.Host, s settings) ([]verdi
 
 func startCurveTrial(ctx context.Context, host *devstack.Host, p platform, second *devstack.Gateway, w curveWorkload) (curveTrial, error) {
 	trial, items := curveTrial{curveWorkload: w}, w.catalog()
-	byFirst, err := p.addTenant(ctx, rest.Tenant{Name: trial.tenantName(), Quota: rest.Quota{MemoryBytes: curveQuota}})
+	byFirst, err := p.addTenant(ctx, api.NewTenant{Name: trial.tenantName(), Quota: api.QuotaPatch{MemoryBytes: new(int64(curveQuota))}})
 	if err != nil {
 		return trial, err
 	}
@@ -151,12 +151,12 @@ func (s curveServer) departures(ctx context.Context) (evicted, expired int, err 
 }
 
 // judge reads the tenant's curve, once, and prints it beside the servers' hit rates.
-func (t curveTrial) judge(ctx context.Context, api rest.Client) (verdict, error) {
+func (t curveTrial) judge(ctx context.Context, admin api.Client) (verdict, error) {
 	if err := t.tenant.replies.refusals(); err != nil {
 		return verdict{}, err
 	}
 	fmt.Printf("\n%s: %d reads a second; the tenant itself hit %.2f%%\n", t, t.readsPerSecond, t.tenant.hitPercent())
-	curve, err := api.HitRateCurve(ctx, t.tenantName())
+	curve, err := admin.GetHitRateCurve(ctx, t.tenantName())
 	if err != nil {
 		fmt.Println("it has no curve:", err) // and so it misses the target
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -65,7 +65,7 @@ func (t costTrial) run(ctx context.Context, host *devstack.Host, s settings) (ve
 	if err != nil {
 		return nil, err
 	}
-	tenants, err := p.addTenants(ctx, t.tenants, rest.Tenant{Quota: rest.Quota{MemoryBytes: costQuota}})
+	tenants, err := p.addTenants(ctx, t.tenants, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(costQuota))}})
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func readingAside(items catalog, depth int, next numbers) step {
 }
 
 // measure takes the profiles while the crowds run.
-func (t costTrial) measure(ctx context.Context, api rest.Client, profiles string, crowds []*crowd) ([]verdict, error) {
+func (t costTrial) measure(ctx context.Context, admin api.Client, profiles string, crowds []*crowd) ([]verdict, error) {
 	served := func() (commands int64) {
 		for _, c := range crowds {
 			commands += c.served.Load()
@@ -129,7 +129,7 @@ func (t costTrial) measure(ctx context.Context, api rest.Client, profiles string
 	}
 	withCurve := 0
 	for i := range t.tenants {
-		if curve, err := api.HitRateCurve(ctx, numberedTenant(i)); err != nil {
+		if curve, err := admin.GetHitRateCurve(ctx, numberedTenant(i)); err != nil {
 			fmt.Printf("%s has no curve: %v\n", numberedTenant(i), err)
 		} else if len(curve.Items) > 0 {
 			withCurve++

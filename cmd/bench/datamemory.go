@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // dataMemory checks that the CLI's memory does not grow with the number of keys. It compares the peak
@@ -38,7 +38,7 @@ func dataMemory(ctx context.Context, host *devstack.Host, s settings) ([]verdict
 			return nil, err
 		}
 		for _, name := range []string{"first", "second"} {
-			if _, err := p.addTenant(ctx, rest.Tenant{Name: name, Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 512 << 20}}); err != nil {
+			if _, err := p.addTenant(ctx, api.NewTenant{Name: name, Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{MemoryBytes: new(int64(512 << 20))}}); err != nil {
 				return nil, err
 			}
 		}
@@ -54,7 +54,7 @@ func dataMemory(ctx context.Context, host *devstack.Host, s settings) ([]verdict
 			fmt.Printf("%-22s %8d keys  %5.1f MiB at most  %5.1f s\n", step.what, keys, mebibytes(peak), time.Since(began).Seconds())
 		}
 		for _, name := range []string{"first", "second"} {
-			if err := p.API.DeleteTenant(ctx, name); err != nil {
+			if _, err := p.API.DeleteTenant(ctx, name); err != nil {
 				return nil, err
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -37,7 +37,7 @@ func failover(ctx context.Context, host *devstack.Host, s settings) ([]verdict, 
 	if err != nil {
 		return nil, err
 	}
-	tenant, err := stack.API.CreateTenant(ctx, rest.Tenant{Name: "failover", Team: devstack.Demo, Policy: rest.Policy{TimeoutMS: failoverTimeout.Milliseconds()}})
+	tenant, err := stack.API.CreateTenant(ctx, api.NewTenant{Name: "failover", Team: devstack.Demo, Policy: api.PolicyPatch{TimeoutMS: new(failoverTimeout.Milliseconds())}})
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ type write struct {
 	failed       bool
 }
 
-func newWriters(ctx context.Context, stack *devstack.Stack, tenant rest.Tenant) (writers []writer, err error) {
+func newWriters(ctx context.Context, stack *devstack.Stack, tenant api.CreatedTenant) (writers []writer, err error) {
 	cluster, gateway := stack.Clusters[0], stack.Gateways[0]
 	have := make(map[*devstack.Node]int)
 	for i := 0; len(writers) < writersPerNode*len(cluster.Primaries()); i++ {

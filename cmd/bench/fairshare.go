@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 // the machine, so equal shares leave some of it idle. Those connections are also slower on a busy
 // machine, and short queues batch less well.
 func fairShare(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
-	sides, err := startNeighbours(ctx, host, s, [2]rest.Tenant{{Name: "few"}, {Name: "many"}})
+	sides, err := startNeighbours(ctx, host, s, [2]api.NewTenant{{Name: "few"}, {Name: "many"}})
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -72,7 +72,7 @@ func startCaches(ctx context.Context, host *devstack.Host, s settings) ([]*sized
 	if err != nil {
 		return nil, err
 	}
-	tenant, err := p.addTenant(ctx, rest.Tenant{Name: "cache", Quota: rest.Quota{MemoryBytes: cacheQuota}})
+	tenant, err := p.addTenant(ctx, api.NewTenant{Name: "cache", Quota: api.QuotaPatch{MemoryBytes: new(int64(cacheQuota))}})
 	if err != nil {
 		return nil, err
 	}

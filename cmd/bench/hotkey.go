@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -36,7 +36,7 @@ func hotKey(ctx context.Context, host *devstack.Host, s settings) ([]verdict, er
 	if err != nil {
 		return nil, err
 	}
-	tenant, err := p.addTenant(ctx, rest.Tenant{Name: hotTenant})
+	tenant, err := p.addTenant(ctx, api.NewTenant{Name: hotTenant})
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func hotKey(ctx context.Context, host *devstack.Host, s settings) ([]verdict, er
 		seconds = append(seconds, took)
 	}
 
-	if _, err := p.API.PatchTenant(ctx, hotTenant, rest.TenantChange{Policy: rest.Policy{HotKeyCache: new(true)}}); err != nil {
+	if _, err := p.API.UpdateTenant(ctx, hotTenant, api.TenantPatch{Policy: api.PolicyPatch{HotKeyCache: new(true)}}); err != nil {
 		return nil, err
 	}
 	percent, err := nodesPercent(ctx, tenant, s.Rounds-1)
@@ -97,16 +97,16 @@ func skewed(number int, hotReads *atomic.Int64) command {
 
 // watchList runs a load until the API lists a wanted key, and returns the
 // seconds that took: infinitely many, after listPatience.
-func watchList(ctx context.Context, api rest.Client, to endpoint, next command, wanted func(key string) bool) (seconds float64, err error) {
+func watchList(ctx context.Context, admin api.Client, to endpoint, next command, wanted func(key string) bool) (seconds float64, err error) {
 	seconds = math.Inf(1)
 	load := stream{to: to, perSecond: hotRate, command: next}
 	err = load.during(ctx, func(ctx context.Context) error {
 		for began := time.Now(); time.Since(began) < listPatience; {
-			keys, err := api.HotKeys(ctx, hotTenant)
+			keys, err := admin.ListHotKeys(ctx, hotTenant, api.HotKeysRequest{})
 			if err != nil {
 				return err
 			}
-			if slices.ContainsFunc(keys, func(k rest.HotKey) bool { return wanted(k.Key) }) {
+			if slices.ContainsFunc(keys.Items, func(k api.HotKey) bool { return wanted(k.Text) }) {
 				seconds = time.Since(began).Seconds()
 				return nil
 			}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -28,7 +28,7 @@ func idleTenants(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 	if err != nil {
 		return nil, err
 	}
-	places, err := p.addTenants(ctx, idlers, rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}})
+	places, err := p.addTenants(ctx, idlers, api.NewTenant{Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func upkeep(ctx context.Context, host *devstack.Host, s settings) ([]verdict, er
 	if err != nil {
 		return nil, err
 	}
-	if _, err := p.addTenants(ctx, tenants, rest.Tenant{Quota: rest.Quota{MemoryBytes: 1 << 20}}); err != nil {
+	if _, err := p.addTenants(ctx, tenants, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}}); err != nil {
 		return nil, err
 	}
 	if err := sleep(ctx, idleAfter); err != nil {

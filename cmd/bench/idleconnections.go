@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -37,7 +37,7 @@ func idleConnections(ctx context.Context, host *devstack.Host, s settings) ([]ve
 	if err != nil {
 		return nil, err
 	}
-	place, err := p.addTenant(ctx, rest.Tenant{Name: "idle", Quota: rest.Quota{MemoryBytes: 1 << 30, Connections: 2 * idleClients}, Policy: rest.Policy{TimeoutMS: 30_000}})
+	place, err := p.addTenant(ctx, api.NewTenant{Name: "idle", Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 30)), Connections: new(int64(2 * idleClients))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(30_000))}})
 	if err != nil {
 		return nil, err
 	}

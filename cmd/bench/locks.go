@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -52,7 +52,7 @@ func locks(ctx context.Context, host *devstack.Host, s settings) ([]verdict, err
 	if err != nil {
 		return nil, err
 	}
-	places, err := p.addTenants(ctx, tenants, rest.Tenant{Quota: rest.Quota{MemoryBytes: 32 << 20}})
+	places, err := p.addTenants(ctx, tenants, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(32 << 20))}})
 	if err != nil {
 		return nil, err
 	}

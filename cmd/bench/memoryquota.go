@@ -10,7 +10,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/gateway/resp"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -50,7 +50,7 @@ func memoryQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 	for i, way := range overfills() {
 		var ours neighbours
 		for j, name := range []string{"writer", "neighbour"} {
-			if ours[j], err = p.addTenant(ctx, rest.Tenant{Name: fmt.Sprintf("%s-%d", name, i), Quota: rest.Quota{MemoryBytes: quotaBytes}}); err != nil {
+			if ours[j], err = p.addTenant(ctx, api.NewTenant{Name: fmt.Sprintf("%s-%d", name, i), Quota: api.QuotaPatch{MemoryBytes: new(int64(quotaBytes))}}); err != nil {
 				return nil, err
 			}
 		}

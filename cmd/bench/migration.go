@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -34,7 +34,7 @@ func startMoving(ctx context.Context, host *devstack.Host, s settings, keys int)
 		Clusters: []devstack.ClusterOptions{{Name: "alpha", MaxMemory: 1 << 30}, {Name: "beta", MaxMemory: 1 << 30}},
 	})
 	if err == nil {
-		m.at, err = m.addTenant(ctx, rest.Tenant{Name: "moving", Clusters: []string{"alpha"}, Quota: rest.Quota{MemoryBytes: 1 << 30}})
+		m.at, err = m.addTenant(ctx, api.NewTenant{Name: "moving", Clusters: []string{"alpha"}, Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 30))}})
 	}
 	if err == nil {
 		err = store(ctx, m.at, workingPrefix, keys)
@@ -42,21 +42,21 @@ func startMoving(ctx context.Context, host *devstack.Host, s settings, keys int)
 	return m, err
 }
 
-func flatOut() rest.MigrationSettings {
-	return rest.MigrationSettings{KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
+func flatOut() api.MigrationPatch {
+	return api.MigrationPatch{KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
 }
 
-func (m *moving) start(ctx context.Context, settings rest.MigrationSettings) error {
-	created, err := m.API.CreateMigration(ctx, rest.NewMigration{Tenant: "moving", To: []string{"beta"}, MigrationSettings: settings})
+func (m *moving) start(ctx context.Context, settings api.MigrationPatch) error {
+	created, err := m.API.CreateMigration(ctx, api.NewMigration{Tenant: "moving", To: []string{"beta"}, MigrationPatch: settings})
 	m.id = created.ID
 	return err
 }
 
-func (m *moving) until(ctx context.Context, reached func(rest.Migration) bool) (rest.Migration, error) {
+func (m *moving) until(ctx context.Context, reached func(api.Migration) bool) (api.Migration, error) {
 	ctx, cancel := context.WithTimeout(ctx, turnLimit)
 	defer cancel()
 	for {
-		now, err := m.API.Migration(ctx, m.id)
+		now, err := m.API.GetMigration(ctx, m.id)
 		if err != nil || reached(now) {
 			return now, err
 		}
@@ -66,11 +66,11 @@ func (m *moving) until(ctx context.Context, reached func(rest.Migration) bool) (
 	}
 }
 
-func inSync(m rest.Migration) bool { return m.Progress.InSync }
+func inSync(m api.Migration) bool { return m.Progress.InSync }
 
 // cancel returns once the copies are gone.
 func (m *moving) cancel(ctx context.Context) error {
-	cancelled, err := m.API.StepMigration(ctx, m.id, "cancel")
+	cancelled, err := m.API.CancelMigration(ctx, m.id, api.Step{})
 	if err == nil && cancelled.Cleaning {
 		err = errors.New("the copies of a cancelled migration are still there")
 	}
@@ -84,7 +84,7 @@ func (m *moving) cancel(ctx context.Context) error {
 func switchPause(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
 	m, err := startMoving(ctx, host, s, workingKeys)
 	if err == nil {
-		err = m.start(ctx, rest.MigrationSettings{})
+		err = m.start(ctx, api.MigrationPatch{})
 	}
 	if err != nil {
 		return nil, err
@@ -95,19 +95,19 @@ func switchPause(ctx context.Context, host *devstack.Host, s settings) ([]verdic
 	var failed int64
 	for turn := range 2 * s.Rounds {
 		step, load := []string{"switch", "rollback"}[turn%2], stream{to: m.at, perSecond: switchWrites, command: set(workingPrefix, uniform(workingKeys))}
-		var after rest.Migration
+		var after api.Migration
 		if err := load.during(ctx, func(ctx context.Context) (err error) {
 			if _, err = m.until(ctx, inSync); err == nil {
 				err = sleep(ctx, time.Second)
 			}
 			if err == nil {
-				_, err = m.API.StepMigration(ctx, m.id, step)
+				_, err = devstack.StepMigration(ctx, m.API, m.id, step, api.Step{})
 			}
 			if err == nil {
 				err = sleep(ctx, time.Second)
 			}
 			if err == nil {
-				after, err = m.API.Migration(ctx, m.id)
+				after, err = m.API.GetMigration(ctx, m.id)
 			}
 			return err
 		}); err != nil {
@@ -146,7 +146,7 @@ func backfill(ctx context.Context, host *devstack.Host, s settings) ([]verdict, 
 		if err := m.start(ctx, flatOut()); err != nil {
 			return nil, err
 		}
-		if _, err := m.until(ctx, func(m rest.Migration) bool { return m.Progress.KeysCopied >= int64(keys) }); err != nil {
+		if _, err := m.until(ctx, func(m api.Migration) bool { return m.Progress.KeysCopied >= int64(keys) }); err != nil {
 			return nil, err
 		}
 		rate := float64(keys) / time.Since(began).Seconds()

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -34,7 +34,7 @@ func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (v
 	}
 	// It shares the nodes of both sides.
 	quiet := quietTenant{}
-	if quiet.at, err = m.addTenant(ctx, rest.Tenant{Name: "quiet", Clusters: []string{"alpha", "beta"}}); err == nil {
+	if quiet.at, err = m.addTenant(ctx, api.NewTenant{Name: "quiet", Clusters: []string{"alpha", "beta"}}); err == nil {
 		err = store(ctx, quiet.at, workingPrefix, workingKeys)
 	}
 	if err != nil {
@@ -85,13 +85,13 @@ func migrationNeighbour(ctx context.Context, host *devstack.Host, s settings) (v
 
 // beside measures a quiet tenant from the start of a migration, which it then cancels.
 func (m *moving) beside(ctx context.Context, quiet *quietTenant) (latencies []time.Duration, copiedMiB float64, err error) {
-	if err = m.start(ctx, rest.MigrationSettings{}); err == nil {
+	if err = m.start(ctx, api.MigrationPatch{}); err == nil {
 		latencies, err = quiet.read(ctx, backfillTurn)
 	}
 	if err != nil {
 		return nil, 0, err
 	}
-	now, err := m.API.Migration(ctx, m.id)
+	now, err := m.API.GetMigration(ctx, m.id)
 	if err == nil && now.Progress.KeysCopied == 0 {
 		err = errors.New("nothing was copied during the turn")
 	}

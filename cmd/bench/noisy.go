@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // against a quota of opsQuota. The flood's opening burst, of a second's quota, is included. The same is
 // then measured on a bare Valkey.
 func noisyNeighbour(ctx context.Context, host *devstack.Host, s settings) ([]verdict, error) {
-	sides, err := startNeighbours(ctx, host, s, [2]rest.Tenant{{Name: "quiet"}, {Name: "flood", Quota: rest.Quota{OpsPerSecond: opsQuota}}})
+	sides, err := startNeighbours(ctx, host, s, [2]api.NewTenant{{Name: "quiet"}, {Name: "flood", Quota: api.QuotaPatch{OpsPerSecond: new(int64(opsQuota))}}})
 	if err != nil {
 		return nil, err
 	}

@@ -7,14 +7,13 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -83,8 +82,8 @@ func addListed(ctx context.Context, p platform) ([]*client, error) {
 		return group.Wait()
 	}
 	if err := each(func(i int) (err error) {
-		places[i], err = p.addTenant(ctx, rest.Tenant{
-			Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 1 << 20}, Clusters: []string{fmt.Sprint("solo-", i%listedClusters)},
+		places[i], err = p.addTenant(ctx, api.NewTenant{
+			Name: fmt.Sprint("listed-", i), Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}, Clusters: []string{fmt.Sprint("solo-", i%listedClusters)},
 		})
 		return err
 	}); err != nil {
@@ -118,14 +117,14 @@ func keepBusy(ctx context.Context, clients []*client, done <-chan struct{}) erro
 }
 
 // timePages returns the largest of the paths' medians, in milliseconds.
-func timePages(ctx context.Context, api rest.Client, rounds int) (slowest float64, err error) {
-	link, err := api.SignInLink(ctx, time.Minute)
+func timePages(ctx context.Context, admin api.Client, rounds int) (slowest float64, err error) {
+	link, err := admin.CreateLink(ctx, api.NewLink{ExpiresInSeconds: new(int64(60))})
 	if err != nil {
 		return 0, err
 	}
 	jar, _ := cookiejar.New(nil) // it fails for no options
 	browser := &http.Client{Jar: jar}
-	if _, err := fetch(ctx, browser, api, strings.TrimPrefix(link, api.URL)); err != nil {
+	if _, err := fetch(ctx, browser, admin, link.Path); err != nil {
 		return 0, err
 	}
 	// A redirect would be to the sign-in page.
@@ -136,7 +135,7 @@ func timePages(ctx context.Context, api rest.Client, rounds int) (slowest float6
 		var size int64
 		for range rounds {
 			began := time.Now()
-			if size, err = fetch(ctx, browser, api, path); err != nil {
+			if size, err = fetch(ctx, browser, admin, path); err != nil {
 				return 0, err
 			}
 			took = append(took, millis(time.Since(began)))
@@ -147,12 +146,12 @@ func timePages(ctx context.Context, api rest.Client, rounds int) (slowest float6
 	return slowest, nil
 }
 
-func fetch(ctx context.Context, browser *http.Client, api rest.Client, path string) (size int64, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, api.URL+path, nil)
+func fetch(ctx context.Context, browser *http.Client, admin api.Client, path string) (size int64, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, admin.URL+path, nil)
 	if err != nil {
 		return 0, err
 	}
-	request.Header.Set("Authorization", "Bearer "+api.Token)
+	request.Header.Set("Authorization", "Bearer "+admin.Token)
 	request.Header.Set("Sec-Fetch-Site", "none") // as from an address bar
 	answer, err := browser.Do(request)
 	if err != nil {

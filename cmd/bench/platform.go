@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // The two sides of a comparison, as the tables name them.
@@ -48,12 +47,12 @@ func startPlatform(ctx context.Context, host *devstack.Host, s settings, cluster
 
 // addTenant creates a tenant. Rate and connection quotas that the caller leaves out are set too high to
 // reach. By default the tenant is a sharded cache, from which any key may be evicted.
-func (p platform) addTenant(ctx context.Context, tenant rest.Tenant) (endpoint, error) {
+func (p platform) addTenant(ctx context.Context, tenant api.NewTenant) (endpoint, error) {
 	tenant.Team = devstack.Demo
-	tenant.Quota.OpsPerSecond = cmp.Or(tenant.Quota.OpsPerSecond, 100_000_000)
-	tenant.Quota.BytesPerSecond = cmp.Or(tenant.Quota.BytesPerSecond, 100<<30)
-	tenant.Quota.Connections = cmp.Or(tenant.Quota.Connections, 10_000)
-	tenant.Policy.Eviction = cmp.Or(tenant.Policy.Eviction, snapshot.EvictLRU)
+	tenant.Quota.OpsPerSecond = cmp.Or(tenant.Quota.OpsPerSecond, new(int64(100_000_000)))
+	tenant.Quota.BytesPerSecond = cmp.Or(tenant.Quota.BytesPerSecond, new(int64(100<<30)))
+	tenant.Quota.Connections = cmp.Or(tenant.Quota.Connections, new(int64(10_000)))
+	tenant.Policy.Eviction = cmp.Or(tenant.Policy.Eviction, new(snapshot.EvictLRU))
 	if len(tenant.Clusters) == 0 {
 		tenant.Mode = cmp.Or(tenant.Mode, snapshot.ModeSharded)
 	}
@@ -67,8 +66,8 @@ func (p platform) addTenant(ctx context.Context, tenant rest.Tenant) (endpoint, 
 
 // addTenants creates n tenants with the settings of like. It first sets the first cluster's max_tenants
 // to n+1.
-func (p platform) addTenants(ctx context.Context, n int, like rest.Tenant) ([]endpoint, error) {
-	if err := p.API.Do(ctx, http.MethodPatch, "/v1/clusters/"+p.Clusters[0].Name, map[string]int{"max_tenants": n + 1}, nil); err != nil {
+func (p platform) addTenants(ctx context.Context, n int, like api.NewTenant) ([]endpoint, error) {
+	if _, err := p.API.UpdateCluster(ctx, p.Clusters[0].Name, api.ClusterPatch{MaxTenants: new(n + 1)}); err != nil {
 		return nil, err
 	}
 	tenants := make([]endpoint, n)
@@ -112,7 +111,7 @@ type neighbours [2]endpoint
 
 // startNeighbours returns two tenants of one gateway, then two applications on
 // one bare Valkey, all holding the keys that randomGet reads.
-func startNeighbours(ctx context.Context, host *devstack.Host, s settings, tenants [2]rest.Tenant) ([]neighbours, error) {
+func startNeighbours(ctx context.Context, host *devstack.Host, s settings, tenants [2]api.NewTenant) ([]neighbours, error) {
 	p, err := startPlatform(ctx, host, s, devstack.ClusterOptions{})
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // The stages of a run with one amount of memory.
@@ -177,14 +177,14 @@ func (p *pool) countFor(ctx context.Context, period time.Duration) (poolCounts, 
 type poolMemory struct {
 	// nodeBytes is the used_memory of Leasehold's node.
 	nodeBytes int
-	tenants   []rest.Usage
+	tenants   []api.Usage
 	keys      [][setUps]int
 }
 
 func (p *pool) memory(ctx context.Context) (m poolMemory, err error) {
-	m.tenants, m.keys = make([]rest.Usage, len(p.workloads)), make([][setUps]int, len(p.workloads))
+	m.tenants, m.keys = make([]api.Usage, len(p.workloads)), make([][setUps]int, len(p.workloads))
 	for i, w := range p.workloads {
-		if m.tenants[i], err = p.API.Usage(ctx, w.name); err != nil {
+		if m.tenants[i], err = p.API.GetUsage(ctx, w.name); err != nil {
 			return m, fmt.Errorf("read the usage of %s: %w", w.name, err)
 		}
 		for way, c := range p.applications[i].caches {

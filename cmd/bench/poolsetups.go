@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // bookedPercent of the node's maxmemory is the tenants' quotas.
@@ -65,9 +65,9 @@ func (p *pool) add(ctx context.Context, host *devstack.Host, w poolWorkload, sha
 	if err != nil {
 		return err
 	}
-	tenant, err := p.addTenant(ctx, rest.Tenant{
+	tenant, err := p.addTenant(ctx, api.NewTenant{
 		Name: w.name, Mode: snapshot.ModeSingle,
-		Quota: rest.Quota{MemoryBytes: int64(p.quota), BurstMemoryBytes: int64(p.maxMemory)},
+		Quota: api.QuotaPatch{MemoryBytes: new(int64(p.quota)), BurstMemoryBytes: new(int64(p.maxMemory))},
 	})
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const nodesPerProxy = 3
@@ -29,13 +29,13 @@ type proxy struct {
 type gatewaySetup struct {
 	launcher []string
 	tenants  int
-	policy   rest.Policy
+	policy   api.PolicyPatch
 }
 
 // usualGateway describes a gateway on the proxy's CPU. Its tenants have a deadline that no load reaches,
 // since twemproxy has no deadline.
 func usualGateway(cpus cores, tenants int) gatewaySetup {
-	return gatewaySetup{launcher: cpus.launcher(), tenants: tenants, policy: rest.Policy{TimeoutMS: 30_000}}
+	return gatewaySetup{launcher: cpus.launcher(), tenants: tenants, policy: api.PolicyPatch{TimeoutMS: new(int64(30_000))}}
 }
 
 func (g gatewaySetup) start(ctx context.Context, host *devstack.Host, s settings) (proxy, error) {
@@ -43,11 +43,11 @@ func (g gatewaySetup) start(ctx context.Context, host *devstack.Host, s settings
 	if err != nil {
 		return proxy{}, err
 	}
-	first, err := p.addTenant(ctx, rest.Tenant{Name: "bench", Quota: rest.Quota{MemoryBytes: 1 << 30}, Policy: g.policy})
+	first, err := p.addTenant(ctx, api.NewTenant{Name: "bench", Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 30))}, Policy: g.policy})
 	if err != nil {
 		return proxy{}, err
 	}
-	others, err := p.addTenants(ctx, g.tenants-1, rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: g.policy})
+	others, err := p.addTenants(ctx, g.tenants-1, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(8 << 20))}, Policy: g.policy})
 	return proxy{name: "gateway", pid: p.Gateways[0].PID(), places: append([]endpoint{first}, others...), nodes: first.nodes}, err
 }
 

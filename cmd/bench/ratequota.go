@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -49,7 +49,7 @@ func rateQuota(ctx context.Context, host *devstack.Host, s settings) ([]verdict,
 			}
 			fleet = append(fleet, gateway.Addr)
 		}
-		tenant, err := p.addTenant(ctx, rest.Tenant{Name: fmt.Sprintf("rate-%d", len(verdicts)), Quota: rest.Quota{OpsPerSecond: opsQuota}})
+		tenant, err := p.addTenant(ctx, api.NewTenant{Name: fmt.Sprintf("rate-%d", len(verdicts)), Quota: api.QuotaPatch{OpsPerSecond: new(int64(opsQuota))}})
 		if err != nil {
 			return nil, err
 		}

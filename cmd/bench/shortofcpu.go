@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -37,7 +37,7 @@ func shortOfCPU(ctx context.Context, host *devstack.Host, s settings) (verdicts 
 	if err != nil {
 		return nil, err
 	}
-	flooder, err := p.addTenant(ctx, rest.Tenant{Name: "flood", Policy: rest.Policy{TimeoutMS: 30_000}})
+	flooder, err := p.addTenant(ctx, api.NewTenant{Name: "flood", Policy: api.PolicyPatch{TimeoutMS: new(int64(30_000))}})
 	if err != nil {
 		return nil, err
 	}
@@ -79,8 +79,8 @@ func judgeQuotas(ctx context.Context, p platform, addrs []string, rounds int) ([
 	var distances, held []float64
 	var refusals failures
 	for round := range rounds {
-		paced, errPaced := p.addTenant(ctx, rest.Tenant{Name: fmt.Sprint("rate-", round), Quota: rest.Quota{MemoryBytes: 1 << 20, OpsPerSecond: opsQuota}})
-		capped, errCapped := p.addTenant(ctx, rest.Tenant{Name: fmt.Sprint("connections-", round), Quota: rest.Quota{MemoryBytes: 1 << 20, Connections: connectionQuota}})
+		paced, errPaced := p.addTenant(ctx, api.NewTenant{Name: fmt.Sprint("rate-", round), Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20)), OpsPerSecond: new(int64(opsQuota))}})
+		capped, errCapped := p.addTenant(ctx, api.NewTenant{Name: fmt.Sprint("connections-", round), Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20)), Connections: new(int64(connectionQuota))}})
 		if err := errors.Join(errPaced, errCapped); err != nil {
 			return nil, err
 		}

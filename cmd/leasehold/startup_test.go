@@ -16,7 +16,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -75,7 +75,7 @@ func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
 		}
 	}
 	for range 50 {
-		if (rest.Client{URL: "http://" + addrs[0]}).Ready(t.Context()) == nil {
+		if (api.Client{URL: "http://" + addrs[0]}).Ready(t.Context()) == nil {
 			t.Fatal("tenantd answers without TLS")
 		}
 	}
@@ -85,7 +85,7 @@ func TestServersRunOnSecretsFromFilesOverTLSAndLogJSON(t *testing.T) {
 	gateway, err := host.Run(t.Context(), devstack.Program{
 		Name: "gateway", Env: append(env, "LEASEHOLD_GATEWAY_TOKEN_FILE="+filepath.Join(dir, "gateway-token")),
 		Args:  []string{devtest.Binary(t), "gateway", "--tenantd", "https://" + addrs[0], "--tenantd-ca", files.CAFile, "--listen", addrs[1], "--http-listen", addrs[2], "--state-dir", dir},
-		Ready: rest.Client{URL: "http://" + addrs[2]}.Ready,
+		Ready: api.Client{URL: "http://" + addrs[2]}.Ready,
 	})
 	devtest.Check(t, err)
 	for scheme, fix := range map[string]string{"https://": "--tenantd-ca", "http://": "must start with https://"} {
@@ -125,7 +125,7 @@ func TestProfilesDoNotShowTheCommandLine(t *testing.T) {
 	host := devtest.Host(t)
 	port, err := host.ReservePorts(1)
 	devtest.Check(t, err)
-	profiles := rest.Client{URL: "http://" + devstack.Addr(port)}
+	profiles := api.Client{URL: "http://" + devstack.Addr(port)}
 	_, err = host.Run(t.Context(), devstack.Program{
 		Name: "gateway", Env: []string{"GORACE=atexit_sleep_ms=0"},
 		Args: []string{
@@ -135,7 +135,7 @@ func TestProfilesDoNotShowTheCommandLine(t *testing.T) {
 		Ready: func(ctx context.Context) error { _, err := profiles.Text(ctx, "/debug/pprof/heap"); return err },
 	})
 	devtest.Check(t, err)
-	if page, err := profiles.Text(t.Context(), "/debug/pprof/cmdline"); rest.Status(err) != http.StatusNotFound {
+	if page, err := profiles.Text(t.Context(), "/debug/pprof/cmdline"); api.Status(err) != http.StatusNotFound {
 		t.Errorf("got %q and %v", page, err)
 	}
 }

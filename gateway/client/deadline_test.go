@@ -11,6 +11,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/client"
 )
 
@@ -21,14 +22,14 @@ func TestACallEndsAtTheEarlierOfItsDeadlines(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), given)
 			start := time.Now()
 			wantError(t, c.Do(ctx, build(c, "GET k")).Error(), client.ErrOutcomeUnknown, context.DeadlineExceeded)
-			equal(t, "the wait", time.Since(start), want)
+			devtest.Equal(t, "the wait", time.Since(start), want)
 			cancel()
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Millisecond, cancel)
 		wantError(t, c.Do(ctx, build(c, "INCR k")).Error(), client.ErrOutcomeUnknown, context.Canceled)
-		equal(t, "the error of a call that never began", c.Do(ctx, build(c, "INCR k")).Error(), context.Canceled)
-		equal(t, "stats", c.Stats(), client.Stats{Requests: 4, Timeouts: 2})
+		devtest.Equal(t, "the error of a call that never began", c.Do(ctx, build(c, "INCR k")).Error(), context.Canceled)
+		devtest.Equal(t, "stats", c.Stats(), client.Stats{Requests: 4, Timeouts: 2})
 	})
 }
 
@@ -47,9 +48,9 @@ func TestDeadlinesHoldHoweverManyCallsAStalledGatewayLeavesUnanswered(t *testing
 			})
 		}
 		calls.Wait()
-		equal(t, "the longest wait", time.Since(start), time.Second)
-		equal(t, "calls left with valkey-go", sent.Load(), 1024)
-		equal(t, "timeouts", c.Stats().Timeouts, 1500)
+		devtest.Equal(t, "the longest wait", time.Since(start), time.Second)
+		devtest.Equal(t, "calls left with valkey-go", sent.Load(), 1024)
+		devtest.Equal(t, "timeouts", c.Stats().Timeouts, 1500)
 		p.setDown(false)
 	})
 }

@@ -49,10 +49,3 @@ func wantError(t *testing.T, err error, wants ...error) {
 		}
 	}
 }
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
-	}
-}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/client"
 )
 
@@ -13,7 +14,7 @@ func TestEachCountIsReportedOnce(t *testing.T) {
 		wantError(t, do(t, c, "INCR k"), client.ErrOutcomeUnknown)
 		wantError(t, do(t, c, "INCR k"), nil)
 		time.Sleep(5 * time.Second)
-		equal(t, "reports", p.reported(), "requests 2 timeouts 1")
+		devtest.Equal(t, "reports", p.reported(), "requests 2 timeouts 1")
 
 		p.locked(func() { p.reports, p.reportReply = nil, hangUp })
 		wantError(t, do(t, c, "INCR k"), nil)
@@ -21,7 +22,7 @@ func TestEachCountIsReportedOnce(t *testing.T) {
 		p.locked(func() { p.reportReply = ok })
 		doMulti(t, c, "GET a", "GET b")
 		c.Close()
-		equal(t, "a report whose reply was lost, and the last", p.reported(), "requests 1; requests 2")
+		devtest.Equal(t, "a report whose reply was lost, and the last", p.reported(), "requests 1; requests 2")
 	})
 }
 
@@ -35,7 +36,7 @@ func TestFailuresAreReportedWhenTheGatewayIsBack(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		p.setDown(false)
 		time.Sleep(5 * time.Second)
-		equal(t, "reports", p.reported(), "requests 2 timeouts 1 errors 1")
+		devtest.Equal(t, "reports", p.reported(), "requests 2 timeouts 1 errors 1")
 	})
 }
 
@@ -44,9 +45,9 @@ func TestAServerThatTakesNoReportsIsSeldomAsked(t *testing.T) {
 		p.locked(func() { p.reportReply = "-ERR unknown command 'LEASEHOLD'" })
 		wantError(t, do(t, c, "GET k"), nil)
 		time.Sleep(4 * time.Minute)
-		equal(t, "reports", p.reported(), "requests 1")
+		devtest.Equal(t, "reports", p.reported(), "requests 1")
 		p.locked(func() { p.reports, p.reportReply = nil, ok })
 		time.Sleep(4 * time.Minute)
-		equal(t, "reports after an upgrade", p.reported(), "requests 1")
+		devtest.Equal(t, "reports after an upgrade", p.reported(), "requests 1")
 	})
 }

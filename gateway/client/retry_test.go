@@ -8,6 +8,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/client"
 )
 
@@ -37,8 +38,8 @@ func TestOnlyReadsAndCommandsThatDidNotRunAreSentAgain(t *testing.T) {
 			withPeer(t, client.Options{}, func(t *testing.T, p *peer, c *client.Client) {
 				p.replies(tc.reply, ok)
 				wantError(t, do(t, c, tc.line), tc.want)
-				equal(t, "sent", strings.Join(p.commands(), ""), strings.Repeat(tc.line, tc.sent))
-				equal(t, "retries", c.Stats().Retries, int64(tc.sent-1))
+				devtest.Equal(t, "sent", strings.Join(p.commands(), ""), strings.Repeat(tc.line, tc.sent))
+				devtest.Equal(t, "retries", c.Stats().Retries, int64(tc.sent-1))
 			})
 		})
 	}
@@ -56,7 +57,7 @@ func TestOtherErrorsAreValkeyGosOwn(t *testing.T) {
 		if cause, is := errors.AsType[*valkey.ValkeyError](do(t, c, "GET k")); !is || cause.Error() != unavailable[1:] {
 			t.Errorf("the cause is %v", cause)
 		}
-		equal(t, "stats", c.Stats(), client.Stats{Requests: 4, Errors: 4, Retries: 2})
+		devtest.Equal(t, "stats", c.Stats(), client.Stats{Requests: 4, Errors: 4, Retries: 2})
 	})
 }
 
@@ -66,7 +67,7 @@ func TestAWriteWaitsForAGatewayThatIsRestarting(t *testing.T) {
 		wantError(t, do(t, c, "INCR k"), client.ErrUnavailable)
 		time.AfterFunc(time.Millisecond, func() { p.locked(func() { p.down = false }) })
 		wantError(t, do(t, c, "INCR k"), nil)
-		equal(t, "sent", len(p.commands()), 1)
+		devtest.Equal(t, "sent", len(p.commands()), 1)
 	})
 }
 
@@ -87,7 +88,7 @@ func TestRetriesStayWithinTheBudgetWhichRecovers(t *testing.T) {
 		for range 15 {
 			wantError(t, do(t, c, "GET k"), client.ErrUnavailable)
 		}
-		equal(t, "sent after a quiet time", len(p.commands()), 15+10)
+		devtest.Equal(t, "sent after a quiet time", len(p.commands()), 15+10)
 	})
 }
 
@@ -113,17 +114,17 @@ func TestAPipelineIsRetriedInPartOnlyIfItOnlyReads(t *testing.T) {
 	withPeer(t, client.Options{}, func(t *testing.T, p *peer, c *client.Client) {
 		p.replies("+1", timeout, null, "-WRONGTYPE no", "+2")
 		items := c.GetMany(t.Context(), "a", "b", "c", "d")
-		equal(t, "sent", strings.Join(p.commands(), ", "), "GET a, GET b, GET c, GET d, GET b")
-		equal(t, "found", [3]client.Item(items), [3]client.Item{{Key: "a", Value: "1", Found: true}, {Key: "b", Value: "2", Found: true}, {Key: "c"}})
+		devtest.Equal(t, "sent", strings.Join(p.commands(), ", "), "GET a, GET b, GET c, GET d, GET b")
+		devtest.Equal(t, "found", [3]client.Item(items), [3]client.Item{{Key: "a", Value: "1", Found: true}, {Key: "b", Value: "2", Found: true}, {Key: "c"}})
 		if d := items[3]; d.Found || d.Err == nil || d.Value != "" {
 			t.Errorf("a key of another type is %+v", d)
 		}
-		equal(t, "items for no keys", len(c.GetMany(t.Context())), 0)
+		devtest.Equal(t, "items for no keys", len(c.GetMany(t.Context())), 0)
 
 		p.replies(unavailable, ok)
 		errs := doMulti(t, c, "GET k", "SET k 2")
 		wantError(t, errs[0], client.ErrUnavailable)
 		wantError(t, errs[1], nil)
-		equal(t, "sent", len(p.commands()), 2)
+		devtest.Equal(t, "sent", len(p.commands()), 2)
 	})
 }

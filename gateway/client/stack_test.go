@@ -1,10 +1,10 @@
 package client_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,8 +20,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/client"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // platform is a stack of one cluster, of which the last test kills a node.
@@ -38,15 +38,14 @@ func TestAgainstARealStack(t *testing.T) {
 	t.Run("a batch tells a miss from a failure", p.testBatch)
 }
 
-func (p platform) tenant(t *testing.T, tenant rest.Tenant) rest.Tenant {
+func (p platform) tenant(t *testing.T, tenant api.NewTenant) api.CreatedTenant {
 	t.Helper()
-	if tenant.Quota.MemoryBytes = 8 << 20; tenant.Policy.TimeoutMS == 0 {
-		tenant.Policy.TimeoutMS = 20_000
-	}
+	tenant.Quota.MemoryBytes = new(int64(8 << 20))
+	tenant.Policy.TimeoutMS = cmp.Or(tenant.Policy.TimeoutMS, new(int64(20_000)))
 	return devtest.Tenant(t, p.Stack, tenant)
 }
 
-func (p platform) url(credential rest.Credential) string {
+func (p platform) url(credential api.IssuedCredential) string {
 	return "redis://" + credential.Username + ":" + credential.Secret + "@" + p.Gateways[0].Addr
 }
 
@@ -59,10 +58,10 @@ func connect(t *testing.T, url string) *client.Client {
 }
 
 // awaitUsage waits until a tenant's usage has exactly these reports.
-func (p platform) awaitUsage(t *testing.T, tenant string, want client.Stats) (u rest.Usage) {
+func (p platform) awaitUsage(t *testing.T, tenant string, want client.Stats) (u api.Usage) {
 	t.Helper()
 	devtest.Eventually(t, func() (err error) {
-		if u, err = p.API.Usage(t.Context(), tenant); err == nil && client.Stats(u.Totals.Client) != want {
+		if u, err = p.API.GetUsage(t.Context(), tenant); err == nil && client.Stats(u.Totals.Client) != want {
 			err = fmt.Errorf("usage has %+v, want %+v", u.Totals.Client, want)
 		}
 		return err
@@ -71,7 +70,7 @@ func (p platform) awaitUsage(t *testing.T, tenant string, want client.Stats) (u 
 }
 
 func (p platform) testWrongSecret(t *testing.T) {
-	_, err := client.New(valkey.MustParseURL(p.url(rest.Credential{Secret: "wrong"})), client.Options{})
+	_, err := client.New(valkey.MustParseURL(p.url(api.IssuedCredential{Secret: "wrong"})), client.Options{})
 	if err == nil || !strings.Contains(err.Error(), "WRONGPASS") {
 		t.Errorf("got %v", err)
 	}
@@ -79,7 +78,7 @@ func (p platform) testWrongSecret(t *testing.T) {
 
 func (p platform) testExample(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), "go", "run", "./example")
-	cmd.Env = append(os.Environ(), "LEASEHOLD_URL="+p.url(p.tenant(t, rest.Tenant{}).Credential))
+	cmd.Env = append(os.Environ(), "LEASEHOLD_URL="+p.url(p.tenant(t, api.NewTenant{}).Credential))
 	output, err := cmd.CombinedOutput()
 	if want := "stored\nexample:ada is Lovelace\nexample:grace is missing\nvisit 1\n{Requests:7 "; err != nil || !strings.HasPrefix(string(output), want) {
 		t.Errorf("%v:\n%s", err, output)
@@ -87,10 +86,10 @@ func (p platform) testExample(t *testing.T) {
 }
 
 func (p platform) testHotKey(t *testing.T) {
-	tenant := p.tenant(t, rest.Tenant{})
+	tenant := p.tenant(t, api.NewTenant{})
 	c := connect(t, p.url(tenant.Credential))
 	for _, key := range []string{"a \"quoted\"\r\n\xff key", strings.Repeat("é", 127) + "-é and more"} {
-		devtest.Check(t, p.API.PutKeyLimit(t.Context(), tenant.Name, key, 0))
+		devtest.LimitKey(t, p.API, tenant.Name, key, 0)
 		before := c.Stats().Shed
 		devtest.Eventually(t, func() error {
 			items := c.GetMany(t.Context(), key, key+"2")
@@ -102,15 +101,15 @@ func (p platform) testHotKey(t *testing.T) {
 		})
 	}
 	u := p.awaitUsage(t, tenant.Name, c.Stats())
-	equal(t, "the gateway's refusals", u.Totals.Refusals["hot_key"], c.Stats().Errors)
+	devtest.Equal(t, "the gateway's refusals", u.Totals.Refusals["hot_key"], c.Stats().Errors)
 }
 
 func (p platform) testThrottled(t *testing.T) {
-	tenant := p.tenant(t, rest.Tenant{})
-	reader, err := p.API.AddCredential(t.Context(), tenant.Name, true)
+	tenant := p.tenant(t, api.NewTenant{})
+	reader, err := p.API.CreateCredential(t.Context(), tenant.Name, api.NewCredential{ReadOnly: true})
 	devtest.Check(t, err)
 	c := connect(t, p.url(reader))
-	_, err = p.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Quota: rest.Quota{OpsPerSecond: 1}, Policy: rest.Policy{TimeoutMS: 200}})
+	_, err = p.API.UpdateTenant(t.Context(), tenant.Name, api.TenantPatch{Quota: api.QuotaPatch{OpsPerSecond: new(int64(1))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(200))}})
 	devtest.Check(t, err)
 	// One of these leaves the tenant in debt for the rest of the test.
 	devtest.Eventually(t, func() error {
@@ -125,7 +124,7 @@ func (p platform) testThrottled(t *testing.T) {
 }
 
 func (p platform) testReportCommand(t *testing.T) {
-	tenant, neighbour := p.tenant(t, rest.Tenant{}), p.tenant(t, rest.Tenant{})
+	tenant, neighbour := p.tenant(t, api.NewTenant{}), p.tenant(t, api.NewTenant{})
 	wire.Dial(t, p.Gateways[0].Addr).Want("-NOAUTH...", "LEASEHOLD", "REPORT", "errors", "1")
 	conn := wire.SignIn(t, p.Gateways[0].Addr, tenant.Credential, 2)
 	report := func(want, fields string) {
@@ -144,16 +143,15 @@ func (p platform) testReportCommand(t *testing.T) {
 	want := client.Stats{Requests: 100_000_000, Timeouts: 4, Errors: 3, Retries: 2, Shed: 11}
 	p.awaitUsage(t, tenant.Name, want)
 	p.awaitUsage(t, neighbour.Name, client.Stats{})
-	equal(t, "the metric", probe.Metric(t, p.Gateways[0], "leasehold_gateway_client_reported_total", probe.Label("tenant", tenant.Name), probe.Label("count", "timeouts")), 4)
-	var history struct{ Items []rest.Totals }
-	devtest.Check(t, p.API.Do(t.Context(), http.MethodGet, "/v1/tenants/"+tenant.Name+"/usage/history", nil, &history))
-	if !slices.ContainsFunc(history.Items, func(step rest.Totals) bool { return step.Client.Timeouts == 4 }) {
+	devtest.Equal(t, "the metric", probe.Metric(t, p.Gateways[0], "leasehold_gateway_client_reported_total", probe.Label("tenant", tenant.Name), probe.Label("count", "timeouts")), 4)
+	history := devtest.Must(p.API.GetHistory(t.Context(), tenant.Name, api.HistoryRequest{}))(t)
+	if !slices.ContainsFunc(history.Items, func(step api.Period) bool { return step.Client.Timeouts == 4 }) {
 		t.Errorf("the history is %+v", history)
 	}
 }
 
 func (p platform) testStalledGateway(t *testing.T) {
-	tenant := p.tenant(t, rest.Tenant{})
+	tenant := p.tenant(t, api.NewTenant{})
 	c, sent := connect(t, p.url(tenant.Credential)), 0
 	devtest.Check(t, p.Gateways[0].Pause())
 	// A signal takes a moment to stop a process.
@@ -169,14 +167,14 @@ func (p platform) testStalledGateway(t *testing.T) {
 	if n, err := c.Do(t.Context(), build(c, "INCRBY n 0")).AsInt64(); err != nil || n > int64(sent) {
 		t.Errorf("%d INCRs left %d (error %v)", sent, n, err)
 	}
-	equal(t, "timeouts", p.awaitUsage(t, tenant.Name, c.Stats()).Totals.Client.Timeouts, 3)
+	devtest.Equal(t, "timeouts", p.awaitUsage(t, tenant.Name, c.Stats()).Totals.Client.Timeouts, 3)
 }
 
 func (p platform) testBatch(t *testing.T) {
 	lost := p.Cluster("alpha").Primaries()[0]
 	var checks []func() error
 	for _, policy := range []snapshot.PartialReads{snapshot.PartialNil, snapshot.PartialError, snapshot.PartialFail} {
-		tenant := p.tenant(t, rest.Tenant{Mode: snapshot.ModeSharded, Policy: rest.Policy{PartialReads: policy}})
+		tenant := p.tenant(t, api.NewTenant{Mode: snapshot.ModeSharded, Policy: api.PolicyPatch{PartialReads: new(policy)}})
 		c, located := connect(t, p.url(tenant.Credential)), probe.Locate(t, p.Stack, tenant.Name)
 		var keys []string
 		var want []client.Item
@@ -221,7 +219,7 @@ func TestTheClientWorksAgainstAPlainValkey(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "items", [2]client.Item(c.GetMany(t.Context(), "k", "none")), [2]client.Item{{Key: "k", Value: "v", Found: true}, {Key: "none"}})
+	devtest.Equal(t, "items", [2]client.Item(c.GetMany(t.Context(), "k", "none")), [2]client.Item{{Key: "k", Value: "v", Found: true}, {Key: "none"}})
 	wantError(t, c.Valkey().Do(t.Context(), c.B().Ping().Build()).Error(), nil)
-	equal(t, "stats", c.Stats(), client.Stats{Requests: 3})
+	devtest.Equal(t, "stats", c.Stats(), client.Stats{Requests: 3})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/gateway/client"
 )
 
@@ -18,16 +19,16 @@ func TestTheCapPacesCallsAndShedsThoseThatCannotWait(t *testing.T) {
 		for range 110 {
 			wantError(t, do(t, c, "GET k"), nil)
 		}
-		equal(t, "the time for a burst and 100 more", time.Since(start).Round(time.Millisecond), time.Second)
+		devtest.Equal(t, "the time for a burst and 100 more", time.Since(start).Round(time.Millisecond), time.Second)
 		for _, item := range c.GetMany(t.Context(), slices.Repeat([]string{"k"}, 1000)...) {
 			wantError(t, item.Err, client.ErrThrottled)
 		}
 		for _, item := range c.GetMany(t.Context(), slices.Repeat([]string{"k"}, 100)...) {
 			wantError(t, item.Err, nil)
 		}
-		equal(t, "the time with two batches, of which one was shed", time.Since(start).Round(time.Millisecond), 2*time.Second)
-		equal(t, "sent", len(p.commands()), 210)
-		equal(t, "stats", c.Stats(), client.Stats{Requests: 1210, Shed: 1000})
+		devtest.Equal(t, "the time with two batches, of which one was shed", time.Since(start).Round(time.Millisecond), 2*time.Second)
+		devtest.Equal(t, "sent", len(p.commands()), 210)
+		devtest.Equal(t, "stats", c.Stats(), client.Stats{Requests: 1210, Shed: 1000})
 	})
 }
 
@@ -45,7 +46,7 @@ func TestTheWholeClientBacksOffWhileTheTenantIsThrottled(t *testing.T) {
 		hurried, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		wantError(t, c.Do(hurried, build(c, "GET k")).Error(), client.ErrThrottled)
-		equal(t, "stats", c.Stats(), client.Stats{Requests: 11, Errors: 10, Shed: 1})
+		devtest.Equal(t, "stats", c.Stats(), client.Stats{Requests: 11, Errors: 10, Shed: 1})
 
 		time.Sleep(5 * time.Second)
 		p.replies(overQuota, ok)
@@ -71,7 +72,7 @@ func teach(t *testing.T, p *peer, c *client.Client, refusal string, lines ...str
 	for _, line := range lines {
 		wantError(t, do(t, c, line), client.ErrThrottled)
 	}
-	equal(t, "sent", len(p.commands()), len(lines))
+	devtest.Equal(t, "sent", len(p.commands()), len(lines))
 	p.replies(ok)
 }
 
@@ -86,10 +87,10 @@ func TestAHotKeyIsHeldToItsLimitUntilTheGatewayStopsNamingIt(t *testing.T) {
 			}
 			return admitted
 		}
-		equal(t, "admitted in a second", offer(), 10)
-		equal(t, "sent", len(p.commands()), 10)
+		devtest.Equal(t, "admitted in a second", offer(), 10)
+		devtest.Equal(t, "sent", len(p.commands()), 10)
 		time.Sleep(time.Second)
-		equal(t, "admitted once the limit has lapsed", offer(), 1050)
+		devtest.Equal(t, "admitted once the limit has lapsed", offer(), 1050)
 	})
 }
 
@@ -104,7 +105,7 @@ func TestOnlyCommandsOnAHotKeyAreHeld(t *testing.T) {
 		for _, err := range doMulti(t, c, "MULTI", "SET a 1", "SET "+hot+" 2", "EXEC") {
 			wantError(t, err, client.ErrThrottled)
 		}
-		equal(t, "sent", len(p.commands()), 0)
+		devtest.Equal(t, "sent", len(p.commands()), 0)
 
 		start := time.Now()
 		for _, line := range []string{"GET a", "SET a " + hot, "MSET a " + hot, "EVAL s 1 a " + hot, "EVAL s 9 a", "PUBLISH " + hot + " x", "GET"} {
@@ -113,7 +114,7 @@ func TestOnlyCommandsOnAHotKeyAreHeld(t *testing.T) {
 		items := c.GetMany(t.Context(), hot, "a")
 		wantError(t, items[0].Err, client.ErrThrottled)
 		wantError(t, items[1].Err, nil)
-		equal(t, "the wait of other keys", time.Since(start), 0)
+		devtest.Equal(t, "the wait of other keys", time.Since(start), 0)
 	})
 }
 

@@ -7,14 +7,14 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/usage"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAdviceAndBorrowingAreShown(t *testing.T) {
 	sh, stack := admin(t), devtest.SharedStack(t)
 	create := func() string {
-		return devtest.Tenant(t, stack, rest.Tenant{Team: "demo", Quota: rest.Quota{MemoryBytes: 8 << 20, BurstMemoryBytes: 32 << 20}}).Name
+		return devtest.Tenant(t, stack, api.NewTenant{Team: "demo", Quota: api.QuotaPatch{MemoryBytes: new(int64(8 << 20)), BurstMemoryBytes: new(int64(32 << 20))}}).Name
 	}
 	eager, idle := create(), create()
 	sh.prints("usage hit-rate-curve "+eager, "too few reads")
@@ -29,7 +29,7 @@ func TestAdviceAndBorrowingAreShown(t *testing.T) {
 		{ID: probe.Locate(t, stack, eager).ID, Curve: &curve, Memory: &usage.Memory{Bytes: 11 << 20, BorrowedBytes: 3 << 20, MeasuredAt: at}},
 		{ID: probe.Locate(t, stack, idle).ID, Memory: &usage.Memory{Bytes: 1 << 20, MeasuredAt: at}},
 	}}
-	devtest.Check(t, rest.Client{URL: stack.API.URL, Token: stack.GatewayToken}.Do(t.Context(), http.MethodPost, usage.ReportPath, report, nil))
+	devtest.Check(t, api.Client{URL: stack.API.URL, Token: stack.GatewayToken}.Do(t.Context(), http.MethodPost, usage.ReportPath, report, nil))
 
 	sh.prints("tenants advice "+eager, "At 16 MiB you would hit 95% instead of 80%.\nIt borrows 3.0 MiB", "That period is short", "HIT-RATE\n2.0MiB 50.0%\n")
 	sh.prints("usage hit-rate-curve "+eager, "\n64MiB 95.0%\n", "1500.0 reads a second")

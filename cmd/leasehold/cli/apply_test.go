@@ -46,7 +46,7 @@ tenants:
 	sh.prints("tenants show filed-b")
 	last.prints("apply -f - --prune", "Changes made: 2 of 2.")
 	sh.fails("tenants show filed-b", "no tenant")
-	equal(t, "members", strings.Count(sh.prints("members list filed"), "\n"), 1)
+	devtest.Equal(t, "members", strings.Count(sh.prints("members list filed"), "\n"), 1)
 }
 
 func TestApplyChangesNothingIfAnyLineIsWrong(t *testing.T) {
@@ -67,7 +67,7 @@ func TestApplySaysHowFarItGot(t *testing.T) {
   - {name: halted-b, team: halted, quota: {memory_bytes: 1TiB}}
   - {name: halted-c, team: halted, quota: {memory_bytes: 1MiB}}`)
 	stdout, stderr, ok := member.run("apply -f - --show-secrets")
-	equal(t, "success", ok, false)
+	devtest.Equal(t, "success", ok, false)
 	mentions(t, stderr, "-:3: create tenant halted-b: ")
 	mentions(t, stdout, "url redis://halted-a:lhs_", "@"+devtest.SharedStack(t).Gateways[0].Addr, "halted-c (not done)", "Changes made: 1 of 3.")
 }

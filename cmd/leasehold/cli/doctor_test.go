@@ -6,14 +6,14 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestDoctorNamesEachFaultOfALiveInstallation(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone, MaxMemory: 128 << 20}}})
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{MemoryBytes: 8 << 20}})
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{MemoryBytes: new(int64(8 << 20))}})
 	s, node := shell{t: t, api: stack.API}, stack.Clusters[0].Nodes()[0]
 	on := func(command string) {
 		t.Helper()

@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -54,7 +53,7 @@ func TestMistakesAreNamed(t *testing.T) {
 
 func TestPastedSettingsWork(t *testing.T) {
 	sh := admin(t)
-	sh.api = rest.Client{URL: sh.api.URL + "/", Token: sh.api.Token + "\r\n"}
+	sh.api = api.Client{URL: sh.api.URL + "/", Token: sh.api.Token + "\r\n"}
 	sh.prints("teams show demo", "name demo\n")
 }
 
@@ -66,7 +65,7 @@ func impostor(t *testing.T, status int, body string) shell {
 		_, _ = io.WriteString(w, body) // the test fails without it
 	}))
 	t.Cleanup(server.Close)
-	return shell{t: t, api: rest.Client{URL: server.URL, Token: "token"}}
+	return shell{t: t, api: api.Client{URL: server.URL, Token: "token"}}
 }
 
 func TestAnswersThatAreNotTenantds(t *testing.T) {
@@ -77,7 +76,7 @@ func TestAnswersThatAreNotTenantds(t *testing.T) {
 
 	closed := httptest.NewServer(http.NotFoundHandler())
 	closed.Close()
-	shell{t: t, api: rest.Client{URL: closed.URL, Token: "token"}}.fails("teams list", "no answer from tenantd at "+closed.URL, "refused")
+	shell{t: t, api: api.Client{URL: closed.URL, Token: "token"}}.fails("teams list", "no answer from tenantd at "+closed.URL, "refused")
 }
 
 func TestDeleteThatGoesOnIsNotReportedAsDone(t *testing.T) {
@@ -101,8 +100,8 @@ func TestServerTextStaysText(t *testing.T) {
 		}
 	}
 	var want string
-	equal(t, "decoding", json.Unmarshal([]byte(hostile), &want), nil)
-	equal(t, "the name in JSON", decode[api.Cluster](object, "clusters show a").Name, want)
+	devtest.Equal(t, "decoding", json.Unmarshal([]byte(hostile), &want), nil)
+	devtest.Equal(t, "the name in JSON", decode[api.Cluster](object, "clusters show a").Name, want)
 }
 
 func TestRaisedQuotaFitsOnceItLosesTheShortfall(t *testing.T) {

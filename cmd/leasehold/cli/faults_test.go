@@ -6,13 +6,12 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
 func TestTeamInjectsAFaultWithItsOwnTokenAndIsAudited(t *testing.T) {
 	sh := admin(t)
-	tenant := devtest.Tenant(t, devtest.SharedStack(t), rest.Tenant{Clusters: []string{"alpha"}}).Name
+	tenant := devtest.Tenant(t, devtest.SharedStack(t), api.NewTenant{Clusters: []string{"alpha"}}).Name
 	sh.prints("tokens create demo dashboard --role viewer", "role viewer\n", "secret lht_", "cannot be shown again")
 	sh.fails("tokens create demo ci --role admin", "role: ")
 	token := decode[api.IssuedToken](sh, "tokens create demo ci --role member")
@@ -29,19 +28,19 @@ func TestTeamInjectsAFaultWithItsOwnTokenAndIsAudited(t *testing.T) {
 	member.fails("faults create outage --duration 10m --cluster alpha", "must name one of its tenants")
 	member.fails("clusters list", "needs the role admin")
 	fault := decode[api.Page[api.Fault]](member, "faults list").Items[0]
-	equal(t, "duration", fault.ExpiresAt.Sub(fault.CreatedAt), 10*time.Minute)
+	devtest.Equal(t, "duration", fault.ExpiresAt.Sub(fault.CreatedAt), 10*time.Minute)
 	member.prints("faults list", fault.ID+" latency 250ms 2.5 ")
 	member.prints("faults delete "+fault.ID, "Ended")
 	member.fails("faults delete "+fault.ID, "no fault rule")
 
 	newest := member.prints("audit list --limit 1", "token/"+token.ID+" (ci) fault.delete fault/"+fault.ID+" demo "+tenant+" ", " succeeded\n")
 	entries, more, _ := strings.Cut(newest, "\n\n")
-	equal(t, "lines", len(strings.Split(entries, "\n")), 2)
-	equal(t, "how to go on", more, "For more, add --before "+decode[api.Page[api.AuditEntry]](member, "audit list --limit 1").Next+"\n")
-	equal(t, "more after the oldest", strings.Contains(member.prints("audit list --before 1"), "For more"), false)
+	devtest.Equal(t, "lines", len(strings.Split(entries, "\n")), 2)
+	devtest.Equal(t, "how to go on", more, "For more, add --before "+decode[api.Page[api.AuditEntry]](member, "audit list --limit 1").Next+"\n")
+	devtest.Equal(t, "more after the oldest", strings.Contains(member.prints("audit list --before 1"), "For more"), false)
 	sh.prints("audit list --team demo --limit 1 --before "+decode[api.Page[api.AuditEntry]](sh, "audit list --limit 1").Next, " fault.create ")
 	member.prints("audit list --outcome refused --actor token/"+token.ID, " fault.create ", " refused: ", "must name one of its tenants")
-	equal(t, "entries of another tenant", len(decode[api.Page[api.AuditEntry]](member, "audit list --tenant none").Items), 0)
+	devtest.Equal(t, "entries of another tenant", len(decode[api.Page[api.AuditEntry]](member, "audit list --tenant none").Items), 0)
 	sh.prints("tokens delete demo "+token.ID, "Deleted")
 	member.fails("faults list", "does not accept the token")
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -17,7 +17,7 @@ func TestMain(m *testing.M) { devtest.Main(m) }
 // shell runs the real binary, with a client's address and token in its environment.
 type shell struct {
 	t     *testing.T
-	api   rest.Client
+	api   api.Client
 	stdin string
 }
 
@@ -78,12 +78,5 @@ func mentions(t *testing.T, text string, words ...string) {
 		if !strings.Contains(padding.ReplaceAllString(text, " "), word) {
 			t.Errorf("%q is missing from:\n%s", word, text)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }

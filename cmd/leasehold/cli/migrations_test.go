@@ -4,13 +4,12 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
 func TestAdminMovesATenantStepByStep(t *testing.T) {
 	sh, stack := admin(t), devtest.SharedStack(t)
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}})
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Clusters: []string{"alpha"}})
 	client := devtest.Client(t, stack.Gateways[0], tenant.Credential)
 	devtest.Check(t, client.Do(t.Context(), client.B().Set().Key("k").Value("v").Build()).Error())
 

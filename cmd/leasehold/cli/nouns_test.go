@@ -11,7 +11,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -22,17 +21,17 @@ func TestTenantFromCreateToDelete(t *testing.T) {
 	created := sh.prints("tenants create cart --team shop --clusters alpha,beta --memory 1.5GiB --timeout 2s",
 		"clusters alpha,beta\n", "memory 1.5GiB\n", "timeout 2s\n", "scripts yes\n", "username cart\n")
 	_, secret, _ := strings.Cut(created, "\nsecret ")
-	client := devtest.Client(t, gateway, rest.Credential{Username: "cart", Secret: strings.Fields(secret)[0]})
+	client := devtest.Client(t, gateway, api.IssuedCredential{Credential: api.Credential{Username: "cart"}, Secret: strings.Fields(secret)[0]})
 	devtest.Check(t, client.Do(t.Context(), client.B().Set().Key("k").Value("v").Build()).Error())
 
 	aligned := "NAME  TEAM  MODE     STATE   MEMORY  CLUSTERS    USED"
 	list := sh.prints("tenants list --team shop", "KEYS OPS/S BORROWED HEALTH\ncart shop sharded active 1.5GiB alpha,beta ")
-	equal(t, "the list's heading", list[:len(aligned)], aligned)
+	devtest.Equal(t, "the list's heading", list[:len(aligned)], aligned)
 	sh.fails("tenants delete cart", "--yes")
 	sh.prints("tenants show cart", "state active\n")
 	sh.prints("tenants delete cart --yes", "Deleted tenant cart.")
 	sh.fails("tenants show cart", `there is no tenant named "cart"`)
-	equal(t, "an empty list", sh.prints("tenants list --team shop --json"), "{\n  \"items\": [],\n  \"next\": \"\"\n}\n")
+	devtest.Equal(t, "an empty list", sh.prints("tenants list --team shop --json"), "{\n  \"items\": [],\n  \"next\": \"\"\n}\n")
 	sh.prints("teams delete shop", "Deleted team shop.")
 }
 
@@ -46,27 +45,27 @@ func TestEverySettingHasAFlagAndUpdatesLeaveTheRest(t *testing.T) {
 		Eviction: "none", TimeoutMS: 6, PartialReads: "fail", SplitTransactions: true, HotKeyCache: true, HotKeyOpsPerSecond: 7, ReadFrom: "nearest",
 		MaxCommandMS: 8000, ScriptMemoryBytes: 9 << 20, ClusterAPI: true, NotifyKeyspaceEvents: "xE",
 	}
-	equal(t, "mode", created.Mode, snapshot.ModeSingle)
-	equal(t, "quota", created.Quota, quota)
-	equal(t, "policy", created.Policy, policy)
+	devtest.Equal(t, "mode", created.Mode, snapshot.ModeSingle)
+	devtest.Equal(t, "quota", created.Quota, quota)
+	devtest.Equal(t, "policy", created.Policy, policy)
 
 	updated := decode[api.Tenant](sh, "tenants update tuned --scripts --no-hot-key-cache --hot-key-ops-per-second 0")
 	policy.Scripts, policy.HotKeyCache, policy.HotKeyOpsPerSecond = true, false, 0
-	equal(t, "quota", updated.Quota, quota)
-	equal(t, "policy", updated.Policy, policy)
-	equal(t, "state", decode[api.Tenant](sh, "tenants delete tuned --yes").State, api.TenantDeleted)
+	devtest.Equal(t, "quota", updated.Quota, quota)
+	devtest.Equal(t, "policy", updated.Policy, policy)
+	devtest.Equal(t, "state", decode[api.Tenant](sh, "tenants delete tuned --yes").State, api.TenantDeleted)
 }
 
 func TestCredentialWorksUntilItIsRevoked(t *testing.T) {
 	sh, stack := admin(t), devtest.SharedStack(t)
-	tenant := devtest.Tenant(t, stack, rest.Tenant{})
-	reader := decode[rest.Credential](sh, "credentials create --read-only "+tenant.Name)
+	tenant := devtest.Tenant(t, stack, api.NewTenant{})
+	reader := decode[api.IssuedCredential](sh, "credentials create --read-only "+tenant.Name)
 	client := devtest.Client(t, stack.Gateways[0], reader)
 	mentions(t, fmt.Sprint(client.Do(t.Context(), client.B().Set().Key("k").Value("v").Build()).Error()), "NOPERM")
 	sh.prints("credentials list "+tenant.Name, reader.ID+" "+tenant.Name+" yes ", tenant.Credential.ID+" "+tenant.Name+" no ")
 
 	revoke := "credentials revoke " + tenant.Name + " " + reader.ID
-	equal(t, "the output", sh.prints(revoke+" --json"), "")
+	devtest.Equal(t, "the output", sh.prints(revoke+" --json"), "")
 	devtest.Eventually(t, func() error {
 		if client.Do(t.Context(), client.B().Ping().Build()).Error() == nil {
 			return fmt.Errorf("credential %s still works", reader.ID)
@@ -79,7 +78,7 @@ func TestCredentialWorksUntilItIsRevoked(t *testing.T) {
 func TestBudgetsAreSetAndLifted(t *testing.T) {
 	sh := admin(t)
 	sh.prints("teams create thrifty --memory 100MiB --ops-per-second 60000", "memory 0B of 100MiB\n", "ops-per-second 0 of 60000\n")
-	devtest.Tenant(t, devtest.SharedStack(t), rest.Tenant{Team: "thrifty"})
+	devtest.Tenant(t, devtest.SharedStack(t), api.NewTenant{Team: "thrifty"})
 	sh.fails("tenants create more --team thrifty", "error: quota.memory_bytes: the memory quotas", "28 MiB over its budget")
 	sh.prints("teams update thrifty --memory unlimited", "memory 64MiB of unlimited\n", "ops-per-second 50000 of 60000\n")
 	sh.prints("teams update thrifty --ops-per-second unlimited")
@@ -97,8 +96,8 @@ func TestListsFollowEveryPage(t *testing.T) {
 	_, err = conn.Exec(t.Context(), `INSERT INTO teams (id, name) SELECT n, 'paged-' || n FROM generate_series(1, $1::int) n`, count)
 	devtest.Check(t, err)
 
-	equal(t, "rows", strings.Count(admin(t).prints("teams list"), "\npaged-"), count)
-	equal(t, "items", strings.Count(admin(t).prints("teams list --json"), `"paged-`), count)
+	devtest.Equal(t, "rows", strings.Count(admin(t).prints("teams list"), "\npaged-"), count)
+	devtest.Equal(t, "items", strings.Count(admin(t).prints("teams list --json"), `"paged-`), count)
 	_, err = conn.Exec(t.Context(), `DELETE FROM teams WHERE name LIKE 'paged-%'`)
 	devtest.Check(t, err)
 }
@@ -113,7 +112,7 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 	sh.fails(create, "--password-file: it must hold one line")
 	sh.stdin = c.Admin.Password + "\n"
 	refusal := sh.fails(create, "cluster extra is unfit to share:\n", "addrs: "+node.Addr+": maxmemory-policy is")
-	equal(t, "times that the remedy is given", strings.Count(refusal, "set it to noeviction"), 1)
+	devtest.Equal(t, "times that the remedy is given", strings.Count(refusal, "set it to noeviction"), 1)
 
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "maxmemory-policy", "noeviction").Error())
 	sh.prints(create, node.Addr+" yes a r1 ", "max-tenants 9\n", "WARNINGS\n"+node.Addr+": databases is")
@@ -133,7 +132,7 @@ func TestClusterFromRegistrationToDelete(t *testing.T) {
 	}
 	sh.prints("clusters update extra --max-tenants 0", "max-tenants 0\n", " a r1 ")
 	sh.prints("clusters update extra --label "+node.Addr+",zone=b", node.Addr+" yes b - ")
-	equal(t, "username", decode[api.Cluster](sh, "clusters show extra").Username, "second")
+	devtest.Equal(t, "username", decode[api.Cluster](sh, "clusters show extra").Username, "second")
 	sh.prints("clusters delete extra", "Deleted cluster extra.")
 	sh.fails("clusters show extra", "there is no cluster")
 }

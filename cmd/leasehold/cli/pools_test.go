@@ -28,7 +28,7 @@ func TestTenantIsServedOnlyByItsPoolsAndMovesBetweenThem(t *testing.T) {
 	sh.prints("gateways list", east.Addr+" east current ")
 
 	cart := decode[api.CreatedTenant](sh, create+"cart")
-	equal(t, "the emptier pool's address", strings.HasSuffix(cart.Credential.URL, "@"+east.Addr), true)
+	devtest.Equal(t, "the emptier pool's address", strings.HasSuffix(cart.Credential.URL, "@"+east.Addr), true)
 	there, here := wire.Dial(t, east.Addr), wire.Dial(t, stack.Gateways[0].Addr)
 	there.Want("+OK", "AUTH", "cart", cart.Credential.Secret)
 	there.Want(":1", "INCR", "n")

@@ -15,7 +15,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -55,7 +54,7 @@ func TestTeamOutgrowsItsBudgetAndAsksForMore(t *testing.T) {
 	owner.prints("audit list --outcome refused --tenant sprout", "tenant.resume", "tenant.delete")
 	for _, entry := range decode[api.Page[api.AuditEntry]](sh.as("growing", "viewer"), "audit list --outcome succeeded").Items {
 		secret := strings.HasPrefix(entry.Action, "token.") || strings.HasPrefix(entry.Action, "credential.")
-		equal(t, "whether a viewer sees the subject of "+entry.Action, entry.After != nil, !secret)
+		devtest.Equal(t, "whether a viewer sees the subject of "+entry.Action, entry.After != nil, !secret)
 	}
 	owner.prints("requests create growing --memory 11263551734 --reason odd", "memory 11263551734B 32MiB\n")
 }
@@ -83,14 +82,14 @@ func TestCreateIsRepeatedSafelyAndAStaleUpdateIsRefused(t *testing.T) {
 	sh := admin(t)
 	const create = "tenants create retried --team demo --memory 1MiB --retry-key once"
 	first, again := decode[api.CreatedTenant](sh, create), decode[api.CreatedTenant](sh, create)
-	equal(t, "the repeated secret", again.Credential.Secret, first.Credential.Secret)
+	devtest.Equal(t, "the repeated secret", again.Credential.Secret, first.Credential.Secret)
 	sh.prints("tenants update retried --connections 5 --if-revision " + first.Revision)
 	sh.fails("tenants update retried --connections 6 --if-revision "+first.Revision, "changed")
 	sh.prints("tenants show retried", "connections 5\n")
 
 	rotated := decode[api.IssuedCredential](sh, "credentials rotate retried --overlap 90s "+first.Credential.ID)
 	for _, c := range decode[api.Page[api.Credential]](sh, "credentials list retried").Items {
-		equal(t, "whether it expires", c.ExpiresAt != nil, c.ID != rotated.ID)
+		devtest.Equal(t, "whether it expires", c.ExpiresAt != nil, c.ID != rotated.ID)
 	}
 }
 
@@ -98,7 +97,7 @@ func TestUsersTextStaysTextInTheTerminal(t *testing.T) {
 	sh, stack := admin(t), devtest.SharedStack(t)
 	const formula, key, spelled = "=1+1<b>", "<b>\xff\x1b[2J\u202e\u009b", `"<b>\xff\x1b[2J\u202e\u009b"`
 	sh.prints("teams create texts")
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Team: "texts"})
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Team: "texts"})
 	sh.prints("tenants update "+tenant.Name+" --description "+formula, "description "+formula+"\n")
 	sh.fails("tenants update "+tenant.Name+" --description a\x1b[2J", "description")
 	sh.fails("tenants update "+tenant.Name+" --description a\xff", "UTF-8")
@@ -126,10 +125,10 @@ func TestUsersTextStaysTextInTheTerminal(t *testing.T) {
 	}
 	const description = formula + "\u00a0👩\u200d🎨"
 	_, _, ok := sh.run("tenants update "+tenant.Name+" --description", description)
-	equal(t, "success", ok, true)
+	devtest.Equal(t, "success", ok, true)
 	rows, err := csv.NewReader(strings.NewReader(sh.prints("teams report texts --csv"))).ReadAll()
 	devtest.Check(t, err)
-	equal(t, "the description's cell", rows[1][3], "'"+description)
+	devtest.Equal(t, "the description's cell", rows[1][3], "'"+description)
 }
 
 func TestConsoleLinkSignsInOnce(t *testing.T) {
@@ -142,7 +141,7 @@ func TestConsoleLinkSignsInOnce(t *testing.T) {
 		answer, err := http.DefaultTransport.RoundTrip(request)
 		devtest.Check(t, err)
 		devtest.Check(t, answer.Body.Close())
-		equal(t, "whether it leads to the tenants", answer.Header.Get("Location") == "/", want)
+		devtest.Equal(t, "whether it leads to the tenants", answer.Header.Get("Location") == "/", want)
 	}
 }
 
@@ -160,7 +159,7 @@ func TestShellCompletesCommandsFlagsAndNames(t *testing.T) {
 		cmd.Env = append(sh.env(), "COMP_LINE="+line)
 		words, err := cmd.Output()
 		devtest.Check(t, err)
-		equal(t, line, string(words), want)
+		devtest.Equal(t, line, string(words), want)
 	}
 	tokenFile := filepath.Join(t.TempDir(), "token")
 	devtest.Check(t, os.WriteFile(tokenFile, []byte(sh.api.Token), 0o600))
@@ -168,7 +167,7 @@ func TestShellCompletesCommandsFlagsAndNames(t *testing.T) {
 	byFile.Env = append(sh.env(), "LEASEHOLD_TOKEN=", "LEASEHOLD_TOKEN_FILE="+tokenFile, "COMP_LINE=leasehold teams show compl")
 	words, err := byFile.Output()
 	devtest.Check(t, err)
-	equal(t, "with the token in a file", string(words), "completed\n")
+	devtest.Equal(t, "with the token in a file", string(words), "completed\n")
 
 	registered, err := exec.CommandContext(t.Context(), "bash", "-c", sh.prints("completion bash")+"complete -p leasehold").Output()
 	devtest.Check(t, err)
@@ -178,7 +177,7 @@ func TestShellCompletesCommandsFlagsAndNames(t *testing.T) {
 func TestReportHasTheLastSecondOfADeletedTenant(t *testing.T) {
 	sh, stack := admin(t), devtest.SharedStack(t)
 	sh.prints("teams create brief")
-	tenant := decode[rest.Tenant](sh, "tenants create brief --team brief --memory 1MiB")
+	tenant := decode[api.CreatedTenant](sh, "tenants create brief --team brief --memory 1MiB")
 	c := wire.Dial(t, stack.Gateways[0].Addr)
 	c.Want("+OK", "AUTH", tenant.Name, tenant.Credential.Secret)
 	for range 50 {

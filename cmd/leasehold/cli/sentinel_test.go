@@ -25,8 +25,8 @@ func TestClustersAreRegisteredByTheirSentinels(t *testing.T) {
 	s.fails(create+file+".absent --sentinel-name watched", "--sentinel-password-file: no such file")
 	s.fails(create+file, "name under which the Sentinels monitor")
 	shown := s.prints(create+file+" --sentinel-name watched", "sentinel-name watched", c.Addrs()[0]+" yes", "SENTINEL PROBLEM")
-	equal(t, "the password is shown", strings.Contains(shown, c.SentinelAdmin.Password), false)
+	devtest.Equal(t, "the password is shown", strings.Contains(shown, c.SentinelAdmin.Password), false)
 
-	equal(t, "sentinel", decode[api.Cluster](s, "clusters update watched --sentinel-name= --addrs "+c.Addrs()[0]).Sentinel, nil)
+	devtest.Equal(t, "sentinel", decode[api.Cluster](s, "clusters update watched --sentinel-name= --addrs "+c.Addrs()[0]).Sentinel, nil)
 	s.prints("clusters delete watched")
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
@@ -16,7 +15,7 @@ import (
 
 func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	sh, stack := admin(t), devtest.SharedStack(t)
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}}).Name
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Clusters: []string{"alpha"}}).Name
 	sh.prints("usage show "+tenant, "hit-rate -\n", "refused: ops_quota 0\n")
 	conn, err := pgx.Connect(t.Context(), stack.Postgres.URL())
 	devtest.Check(t, err)
@@ -43,7 +42,7 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 		Flushes:   []usage.Flush{{At: time.Now(), Command: "flushdb", Database: 3, Count: 1, Sender: sender}}, MoreFlushes: 4,
 		Slow: []usage.Slow{{At: time.Now(), Command: "lrange", Key: []byte(odd), Micros: 12_600, Sender: sender}},
 	}}}
-	devtest.Check(t, rest.Client{URL: stack.API.URL, Token: stack.GatewayToken}.Do(t.Context(), http.MethodPost, usage.ReportPath, report, nil))
+	devtest.Check(t, api.Client{URL: stack.API.URL, Token: stack.GatewayToken}.Do(t.Context(), http.MethodPost, usage.ReportPath, report, nil))
 	_, err = conn.Exec(t.Context(), `UPDATE usage_recent SET reported_at = now() + '1 minute' WHERE gateway = 'cli-test'`)
 	devtest.Check(t, err)
 	_, err = conn.Exec(t.Context(), `INSERT INTO slow_commands VALUES ('run', 1, $1, now(), 12500, 'LRANGE', $2, false)`, id, []byte(odd))
@@ -54,11 +53,11 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 	sh.prints("usage history --from 2h --step 5m "+tenant, " 3.0MiB 12 100 ", " 0 0 7 5 ")
 	sh.prints("clusters top-tenants alpha --node node:1 --minutes 1", "node:1 "+tenant+" demo 12.5ms ")
 	sh.fails("clusters top-tenants alpha --minutes 60", "from 1 to 15")
-	equal(t, "the default step", decode[api.History](sh, "usage history "+tenant).StepSeconds, 60)
+	devtest.Equal(t, "the default step", decode[api.History](sh, "usage history "+tenant).StepSeconds, 60)
 	sh.fails("usage history --step 1s "+tenant, "whole minutes")
 	sh.fails("usage history --from monday "+tenant, "how long ago")
 	sh.prints("usage hot-keys "+tenant, "KEY\n50.0 0B plain\n5.0 2.0KiB "+shown+"\n")
-	equal(t, "the hottest by bytes", decode[api.Page[api.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
+	devtest.Equal(t, "the hottest by bytes", decode[api.Page[api.HotKey]](sh, "usage hot-keys --by bytes "+tenant).Items[0].Name(), odd)
 	sh.prints("usage big-keys "+tenant, "2.0KiB "+shown+"\n1.0KiB \"long\"...\n")
 	sh.prints("usage slow-commands "+tenant, " 12.5ms LRANGE "+shown+" Ask for a shorter range", " cron 10.0.0.7:5000, credential abc\n")
 	sh.prints("usage commands "+tenant, "mget 9 90 2 1\n")
@@ -72,7 +71,7 @@ func TestUsageIsShownWithKeysMadeSafe(t *testing.T) {
 
 func TestKeyLimitsTakeKeysAsListsShowThem(t *testing.T) {
 	sh := admin(t)
-	tenant := devtest.Tenant(t, devtest.SharedStack(t), rest.Tenant{}).Name
+	tenant := devtest.Tenant(t, devtest.SharedStack(t), api.NewTenant{}).Name
 	const shown = `"\xff\x00"`
 	sh.prints("key-limits set "+tenant+" user:1 --ops-per-second 10", "key user:1\n")
 	sh.prints("key-limits set "+tenant+" --quoted "+shown+" --ops-per-second 0", "key "+shown+"\n")

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/tools"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // DevOptions are the flags of `leasehold dev`, and the path of its binary.
@@ -71,14 +71,14 @@ func RunDev(ctx context.Context, options DevOptions, out io.Writer, log *slog.Lo
 	if err != nil {
 		return err
 	}
-	link, err := stack.API.SignInLink(ctx, 24*time.Hour)
+	link, err := stack.API.CreateLink(ctx, api.NewLink{ExpiresInSeconds: new(int64(24 * time.Hour / time.Second))})
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err != nil {
 		return fmt.Errorf("ask for a link to the console: %w", err)
 	}
-	if _, err := io.WriteString(out, stack.greeting(demo, link)); err != nil {
+	if _, err := io.WriteString(out, stack.greeting(demo, stack.API.URL+link.Path)); err != nil {
 		return fmt.Errorf("print how to connect: %w", err)
 	}
 	if err := writeJSON(manifestPath, stack.manifest()); err != nil {
@@ -89,8 +89,8 @@ func RunDev(ctx context.Context, options DevOptions, out io.Writer, log *slog.Lo
 	return nil
 }
 
-func (h *Host) startDev(ctx context.Context, options DevOptions) (*Stack, rest.Credential, error) {
-	var none rest.Credential
+func (h *Host) startDev(ctx context.Context, options DevOptions) (*Stack, api.IssuedCredential, error) {
+	var none api.IssuedCredential
 	state, err := h.loadState(options)
 	if err != nil {
 		return nil, none, err
@@ -132,21 +132,21 @@ func (h *Host) checkNeeds(ctx context.Context, ports []int) error {
 
 // ensureDemo returns a working credential for the tenant Demo: known, unless
 // that or the tenant has been deleted since the last run.
-func (s *Stack) ensureDemo(ctx context.Context, known rest.Credential) (rest.Credential, error) {
-	_, err := s.API.Tenant(ctx, Demo)
+func (s *Stack) ensureDemo(ctx context.Context, known api.IssuedCredential) (api.IssuedCredential, error) {
+	_, err := s.API.GetTenant(ctx, Demo)
 	switch {
-	case rest.Status(err) == http.StatusNotFound:
-		tenant, err := s.API.CreateTenant(ctx, rest.Tenant{Name: Demo, Team: Demo})
+	case api.Status(err) == http.StatusNotFound:
+		tenant, err := s.API.CreateTenant(ctx, api.NewTenant{Name: Demo, Team: Demo})
 		return tenant.Credential, err
 	case err != nil:
-		return rest.Credential{}, err
+		return api.IssuedCredential{}, err
 	case known.Secret != "" && s.Gateways[0].accepts(known):
 		return known, nil
 	}
-	return s.API.AddCredential(ctx, Demo, false)
+	return s.API.CreateCredential(ctx, Demo, api.NewCredential{})
 }
 
-func (g *Gateway) accepts(credential rest.Credential) bool {
+func (g *Gateway) accepts(credential api.IssuedCredential) bool {
 	client, err := g.Access(credential).Dial(g.Addr)
 	if err == nil {
 		client.Close()

@@ -16,8 +16,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestDevDescribesItselfOutlivesAChildAndLeavesNothing(t *testing.T) {
@@ -32,11 +32,11 @@ func TestDevDescribesItselfOutlivesAChildAndLeavesNothing(t *testing.T) {
 		t.Errorf("dev.json has mode %v", info.Mode())
 	}
 	devtest.Check(t, execSQL(t, manifest.Postgres.URL, "SELECT 1"))
-	_, err = rest.Client{URL: manifest.Tenantd.HTTP}.Text(ctx, "/metrics")
+	_, err = api.Client{URL: manifest.Tenantd.HTTP}.Text(ctx, "/metrics")
 	devtest.Check(t, err)
 	urls := []string{manifest.API, manifest.Tenantd.HTTP, manifest.Postgres.URL}
 	for _, gateway := range manifest.Gateways {
-		devtest.Check(t, rest.Client{URL: gateway.HTTP}.Ready(ctx))
+		devtest.Check(t, api.Client{URL: gateway.HTTP}.Ready(ctx))
 		urls = append(urls, "//"+gateway.Addr, gateway.HTTP)
 	}
 	shape := fmt.Sprint(len(manifest.Gateways), " gateways")
@@ -101,8 +101,8 @@ func TestDevKeepsItsRegistryAndAWorkingDemo(t *testing.T) {
 	ctx, folder := t.Context(), newDevFolder(t)
 	dev, manifest := folder.start()
 	secret := useDemo(t, dev)
-	api := rest.Client{URL: manifest.API, Token: manifest.AdminToken}
-	kept, err := api.CreateTenant(ctx, rest.Tenant{Name: "kept", Team: "demo", Mode: snapshot.ModeSingle})
+	admin := api.Client{URL: manifest.API, Token: manifest.AdminToken}
+	kept, err := admin.CreateTenant(ctx, api.NewTenant{Name: "kept", Team: "demo", Mode: snapshot.ModeSingle})
 	devtest.Check(t, err)
 	devtest.Check(t, dev.Stop())
 
@@ -112,14 +112,15 @@ func TestDevKeepsItsRegistryAndAWorkingDemo(t *testing.T) {
 	if useDemo(t, dev) != secret {
 		t.Error("the demo's secret changed though it still worked")
 	}
-	client, err := engine.Access{User: kept.Credential.User()}.Dial(manifest.Gateways[0].Addr)
+	client, err := engine.Access{User: devstack.User(kept.Credential)}.Dial(manifest.Gateways[0].Addr)
 	devtest.Check(t, err)
 	defer client.Close()
 	devtest.Check(t, gives(client.Do(ctx, client.B().Set().Key("k").Value("v").Build()), "OK"))
 
 	// The remembered credential now belongs to no tenant.
-	devtest.Check(t, api.DeleteTenant(ctx, "demo"))
-	_, err = api.CreateTenant(ctx, rest.Tenant{Name: "demo", Team: "demo"})
+	_, err = admin.DeleteTenant(ctx, "demo")
+	devtest.Check(t, err)
+	_, err = admin.CreateTenant(ctx, api.NewTenant{Name: "demo", Team: "demo"})
 	devtest.Check(t, err)
 	devtest.Check(t, dev.Stop())
 	dev, _ = folder.start()

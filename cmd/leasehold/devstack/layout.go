@@ -26,7 +26,16 @@ type tenantdPorts struct{ api, http int }
 
 type gatewayPorts struct{ resp, http int }
 
-// layoutAt returns the layout that starts at base, or the customary ports for 0.
+// layoutAt returns the layout that starts at base, or the customary ports for 0. For `leasehold dev` that is:
+//
+//	                       by default      with --port-base N
+//	tenantd (metrics)      8080 (9080)     N (N+2)
+//	Postgres               15432           N+1
+//	gateways (HTTP), from  6380 (9380)     N+10 (N+30)
+//	alpha (bus), from      7001 (17001)    N+50 (N+125)
+//	beta (bus), from       7101 (17101)    N+68 (N+143)
+//	solo-1                 7201            N+86
+//	solo-2                 7301            N+104
 func layoutAt(base int) layout {
 	if base == 0 {
 		return layout{

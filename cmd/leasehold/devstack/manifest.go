@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // ManifestFile describes a running `leasehold dev` to scripts. It is in the
@@ -57,7 +57,7 @@ func (s *Stack) manifest() manifest {
 }
 
 // greeting tells a person how to connect.
-func (s *Stack) greeting(demo rest.Credential, link string) string {
+func (s *Stack) greeting(demo api.IssuedCredential, link string) string {
 	var gateways []string
 	for _, gateway := range s.Gateways {
 		gateways = append(gateways, gateway.Addr)

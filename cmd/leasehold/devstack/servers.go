@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Gateway is a running gateway.
@@ -18,7 +18,7 @@ type Gateway struct {
 	// Addr is where it serves RESP.
 	Addr string
 	// HTTP reaches its /metrics, /healthz and /readyz.
-	HTTP rest.Client
+	HTTP api.Client
 	// StateDir holds its saved snapshot.
 	StateDir string
 
@@ -26,8 +26,8 @@ type Gateway struct {
 }
 
 // Access returns how to sign in to the gateway with a tenant's credential.
-func (g *Gateway) Access(credential rest.Credential) engine.Access {
-	access := engine.Access{User: credential.User()}
+func (g *Gateway) Access(credential api.IssuedCredential) engine.Access {
+	access := engine.Access{User: User(credential)}
 	if g.tls != nil {
 		access.TLS = g.tls.ClientConfig
 	}
@@ -56,7 +56,7 @@ func (s *Stack) startServers(ctx context.Context) (err error) {
 	if ports.http, err = s.host.portOrFree(ports.http); err != nil {
 		return err
 	}
-	s.TenantdHTTP = rest.Client{URL: "http://" + Addr(ports.http)}
+	s.TenantdHTTP = api.Client{URL: "http://" + Addr(ports.http)}
 	if s.Tenantd, s.API, err = s.startTenantd(ctx, ports); err != nil {
 		return err
 	}
@@ -81,18 +81,18 @@ func (s *Stack) startServers(ctx context.Context) (err error) {
 
 // StartTenantd starts a further tenantd on the same registry, and returns the
 // admin's client for it. The gateways stay with the first.
-func (s *Stack) StartTenantd(ctx context.Context) (*Process, rest.Client, error) {
+func (s *Stack) StartTenantd(ctx context.Context) (*Process, api.Client, error) {
 	return s.startTenantd(ctx, tenantdPorts{})
 }
 
-func (s *Stack) startTenantd(ctx context.Context, ports tenantdPorts) (_ *Process, _ rest.Client, err error) {
+func (s *Stack) startTenantd(ctx context.Context, ports tenantdPorts) (_ *Process, _ api.Client, err error) {
 	if ports.api, err = s.host.portOrFree(ports.api); err != nil {
-		return nil, rest.Client{}, err
+		return nil, api.Client{}, err
 	}
 	if ports.http, err = s.host.portOrFree(ports.http); err != nil {
-		return nil, rest.Client{}, err
+		return nil, api.Client{}, err
 	}
-	api := rest.Client{URL: "http://" + Addr(ports.api), Token: s.options.secrets.AdminToken}
+	admin := api.Client{URL: "http://" + Addr(ports.api), Token: s.options.secrets.AdminToken}
 	process, err := s.host.Run(ctx, Program{
 		Name: s.host.nextName("tenantd"),
 		Args: slices.Concat([]string{cmp.Or(s.options.TenantdBinary, s.options.Binary), "tenantd", "--listen", Addr(ports.api)}, s.clusterTLSFlags(), s.options.TenantdFlags),
@@ -100,13 +100,13 @@ func (s *Stack) startTenantd(ctx context.Context, ports tenantdPorts) (_ *Proces
 			"LEASEHOLD_HTTP_LISTEN=" + Addr(ports.http), // not a flag, which a TenantdBinary may lack
 			"LEASEHOLD_POSTGRES_URL=" + s.Postgres.URL(),
 			"LEASEHOLD_GATEWAY_URL=" + s.gatewayURL,
-			"LEASEHOLD_ADMIN_TOKEN=" + api.Token,
+			"LEASEHOLD_ADMIN_TOKEN=" + admin.Token,
 			"LEASEHOLD_GATEWAY_TOKEN=" + s.GatewayToken,
 			"LEASEHOLD_ENCRYPTION_KEY=" + s.options.secrets.EncryptionKey,
 		}, s.options.Env, s.options.TenantdEnv),
-		Ready: api.Ready,
+		Ready: admin.Ready,
 	})
-	return process, api, err
+	return process, admin, err
 }
 
 // StartGateway starts a further gateway, with flags added to the usual ones.
@@ -122,7 +122,7 @@ func (s *Stack) startGateway(ctx context.Context, name string, ports gatewayPort
 	if ports.http, err = s.host.portOrFree(ports.http); err != nil {
 		return nil, err
 	}
-	g := &Gateway{Addr: Addr(ports.resp), HTTP: rest.Client{URL: "http://" + Addr(ports.http)}, tls: s.options.GatewayTLS}
+	g := &Gateway{Addr: Addr(ports.resp), HTTP: api.Client{URL: "http://" + Addr(ports.http)}, tls: s.options.GatewayTLS}
 	g.StateDir = filepath.Join(s.host.Dir(), name)
 	args := []string{s.options.Binary, "gateway", "--listen", g.Addr, "--http-listen", Addr(ports.http), "--tenantd", s.API.URL}
 	if s.Spare != nil {

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Demo names the team of every stack, and the tenant of `leasehold dev`.
@@ -79,15 +79,15 @@ func randomHex() string {
 // Stack is a running platform, with its clusters registered and the team Demo.
 type Stack struct {
 	// API calls tenantd as the admin.
-	API          rest.Client
+	API          api.Client
 	GatewayToken string
 	Postgres     *Postgres
 	Tenantd      *Process
 	// TenantdHTTP reaches its /metrics, /healthz and /readyz.
-	TenantdHTTP rest.Client
+	TenantdHTTP api.Client
 	// Spare and SpareAPI are zero without StackOptions.SpareTenantd.
 	Spare    *Process
-	SpareAPI rest.Client
+	SpareAPI api.Client
 	Gateways []*Gateway
 	// Clusters are in the order of StackOptions.Clusters.
 	Clusters []*Cluster
@@ -123,11 +123,11 @@ func (h *Host) StartStack(ctx context.Context, options StackOptions) (*Stack, er
 		return nil, err
 	}
 	for _, cluster := range s.Clusters {
-		if err := s.API.EnsureCluster(ctx, cluster.Registration()); err != nil {
+		if err := ensureCluster(ctx, s.API, cluster.Registration()); err != nil {
 			return nil, fmt.Errorf("register cluster %s: %w", cluster.Name, err)
 		}
 	}
-	if err := s.API.EnsureTeam(ctx, Demo); err != nil {
+	if err := EnsureTeam(ctx, s.API, Demo); err != nil {
 		return nil, fmt.Errorf("create team %s: %w", Demo, err)
 	}
 	return s, nil
@@ -142,13 +142,13 @@ func (s *Stack) Cluster(name string) *Cluster {
 }
 
 // Registration returns the request that registers the cluster with tenantd.
-func (c *Cluster) Registration() rest.Cluster {
-	request := rest.Cluster{
+func (c *Cluster) Registration() api.NewCluster {
+	request := api.NewCluster{
 		Name: c.Name, Kind: c.Kind, Addrs: c.Addrs(),
 		Username: c.Admin.Name, Password: c.Admin.Password, TLS: c.options.TLS != nil,
 	}
 	if c.options.Sentinel {
-		request.Sentinel = &rest.Sentinel{Name: c.Name, Username: c.SentinelAdmin.Name, Password: c.SentinelAdmin.Password}
+		request.Sentinel = &api.NewSentinel{Name: c.Name, Username: c.SentinelAdmin.Name, Password: c.SentinelAdmin.Password}
 		request.Addrs = nil
 		for _, sentinel := range c.Sentinels {
 			request.Addrs = append(request.Addrs, sentinel.Addr)

@@ -5,7 +5,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAStackServesOverTLSAndTakesMoreServers(t *testing.T) {
@@ -15,17 +15,17 @@ func TestAStackServesOverTLSAndTakesMoreServers(t *testing.T) {
 		Clusters:   []devstack.ClusterOptions{{Name: "only", Primaries: 1}},
 		GatewayTLS: devtest.Certificates(t), ClusterTLS: devtest.Certificates(t),
 	})
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Quota: rest.Quota{Connections: 7}})
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Quota: api.QuotaPatch{Connections: new(int64(7))}})
 	client := devtest.Client(t, stack.Gateways[0], tenant.Credential)
 	devtest.Check(t, gives(client.Do(ctx, client.B().Set().Key("k").Value("v").Build()), "OK"))
 
-	_, api, err := stack.StartTenantd(ctx)
+	_, admin, err := stack.StartTenantd(ctx)
 	devtest.Check(t, err)
-	changed, err := api.PatchTenant(ctx, tenant.Name, rest.TenantChange{Policy: rest.Policy{TimeoutMS: 5000}})
+	changed, err := admin.UpdateTenant(ctx, tenant.Name, api.TenantPatch{Policy: api.PolicyPatch{TimeoutMS: new(int64(5000))}})
 	if err != nil || changed.Policy.TimeoutMS != 5000 || changed.Quota.Connections != 7 {
 		t.Errorf("after a PATCH: quota %+v, policy %+v, error %v", changed.Quota, changed.Policy, err)
 	}
-	second, err := stack.API.AddCredential(ctx, tenant.Name, true)
+	second, err := stack.API.CreateCredential(ctx, tenant.Name, api.NewCredential{ReadOnly: true})
 	devtest.Check(t, err)
 	devtest.Check(t, stack.API.RevokeCredential(ctx, tenant.Name, tenant.Credential.ID))
 

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/google/renameio/v2"
+	"example.com/leasehold/tenantd/api"
 
-	"example.com/leasehold/internal/rest"
+	"github.com/google/renameio/v2"
 )
 
 const stateFile = "state.json"
@@ -19,10 +19,10 @@ const stateFile = "state.json"
 // devState is what `leasehold dev` must remember for its registry to stay
 // valid: that holds the nodes' addresses and passwords.
 type devState struct {
-	PortBase int             `json:"port_base"`
-	Replicas int             `json:"replicas"`
-	Secrets  secrets         `json:"secrets"`
-	Demo     rest.Credential `json:"demo"`
+	PortBase int                  `json:"port_base"`
+	Replicas int                  `json:"replicas"`
+	Secrets  secrets              `json:"secrets"`
+	Demo     api.IssuedCredential `json:"demo"`
 }
 
 func (s devState) flags() string {

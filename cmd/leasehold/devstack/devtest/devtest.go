@@ -23,6 +23,25 @@ func Check(t testing.TB, err error) {
 	}
 }
 
+// Equal fails the test, without ending it, unless got is want.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+// Must takes the results of a call. The function that it returns gives the value, and ends the test on an error:
+//
+//	cluster := devtest.Must(stack.API.GetCluster(ctx, "alpha"))(t)
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		Check(t, err)
+		return value
+	}
+}
+
 // Eventually polls check until it succeeds, and ends the test with its last
 // error if that takes more than 30 seconds.
 func Eventually(t testing.TB, check func() error) {

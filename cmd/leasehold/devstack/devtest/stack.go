@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -16,8 +17,8 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Binary returns the path of a leasehold executable, built once for all tests,
@@ -95,7 +96,7 @@ func startStack(ctx context.Context, host *devstack.Host, options devstack.Stack
 // otherwise or is adopted, it is a sharded cache that evicts any key and answers an MGET in
 // part, since that takes more of the gateway's code than the product's defaults do.
 // On a shared stack it is deleted when the test ends, to make room.
-func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant {
+func Tenant(t testing.TB, stack *devstack.Stack, tenant api.NewTenant) api.CreatedTenant {
 	t.Helper()
 	tenant.Name = cmp.Or(tenant.Name, "t-"+strings.ToLower(rand.Text()[:12]))
 	tenant.Team = cmp.Or(tenant.Team, devstack.Demo)
@@ -103,8 +104,8 @@ func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant
 		tenant.Mode = cmp.Or(tenant.Mode, snapshot.ModeSharded)
 	}
 	if len(tenant.Clusters) == 0 || stack.Cluster(tenant.Clusters[0]) != nil {
-		tenant.Policy.Eviction = cmp.Or(tenant.Policy.Eviction, snapshot.EvictLRU)
-		tenant.Policy.PartialReads = cmp.Or(tenant.Policy.PartialReads, snapshot.PartialNil)
+		tenant.Policy.Eviction = cmp.Or(tenant.Policy.Eviction, new(snapshot.EvictLRU))
+		tenant.Policy.PartialReads = cmp.Or(tenant.Policy.PartialReads, new(snapshot.PartialNil))
 	}
 	created, err := stack.API.CreateTenant(t.Context(), tenant)
 	Check(t, err)
@@ -112,7 +113,7 @@ func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant
 		if !shared.hasStack(stack) {
 			return
 		}
-		if err := stack.API.DeleteTenant(context.Background(), created.Name); err != nil && rest.Status(err) != http.StatusNotFound {
+		if _, err := stack.API.DeleteTenant(context.Background(), created.Name); err != nil && api.Status(err) != http.StatusNotFound {
 			t.Error(err)
 		}
 	})
@@ -121,10 +122,42 @@ func Tenant(t testing.TB, stack *devstack.Stack, tenant rest.Tenant) rest.Tenant
 
 // Client returns a client that is signed in to a gateway, and closed when the
 // test ends. It retries nothing.
-func Client(t testing.TB, gateway *devstack.Gateway, credential rest.Credential) valkey.Client {
+func Client(t testing.TB, gateway *devstack.Gateway, credential api.IssuedCredential) valkey.Client {
 	t.Helper()
 	client, err := gateway.Access(credential).Dial(gateway.Addr)
 	Check(t, err)
 	t.Cleanup(client.Close)
 	return client
+}
+
+// RegisterExternal registers a cluster as an external one, whose keys a tenant can adopt.
+func RegisterExternal(t testing.TB, stack *devstack.Stack, cluster *devstack.Cluster) {
+	t.Helper()
+	registration := cluster.Registration()
+	registration.Kind = snapshot.KindExternal
+	_, err := stack.API.RegisterCluster(t.Context(), registration)
+	Check(t, err)
+}
+
+// LimitKey throttles one of a tenant's keys. The key can be any bytes.
+func LimitKey(t testing.TB, client api.Client, tenant, key string, opsPerSecond int64) {
+	t.Helper()
+	encoded := base64.StdEncoding.EncodeToString([]byte(key))
+	_, err := client.SetKeyLimit(t.Context(), tenant, api.NewKeyLimit{KeyBase64: &encoded, OpsPerSecond: opsPerSecond})
+	Check(t, err)
+}
+
+// TeamClient returns a client with a new token, which has the given name and a role in a team.
+func TeamClient(t testing.TB, admin api.Client, team, name string, role api.Role) api.Client {
+	t.Helper()
+	token, err := admin.CreateToken(t.Context(), team, api.NewToken{NewAdminToken: api.NewAdminToken{Name: name}, Role: role})
+	Check(t, err)
+	return api.Client{URL: admin.URL, Token: token.Secret, Transport: admin.Transport}
+}
+
+// SetPolicy changes the parts of a tenant's policy that are given.
+func SetPolicy(t testing.TB, stack *devstack.Stack, tenant api.CreatedTenant, policy api.PolicyPatch) {
+	t.Helper()
+	_, err := stack.API.UpdateTenant(t.Context(), tenant.Name, api.TenantPatch{Policy: policy})
+	Check(t, err)
 }

@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 var (
@@ -40,10 +40,10 @@ func TestChaos(t *testing.T) {
 		{Name: "moving", Settings: devstack.Settings{"cluster-node-timeout": "60000"}},
 		{Name: "solo", Kind: snapshot.KindStandalone},
 	}})
-	policy := rest.Policy{PartialReads: snapshot.PartialError, TimeoutMS: 2000, NotifyKeyspaceEvents: new("Eg")}
+	policy := api.PolicyPatch{PartialReads: new(snapshot.PartialError), TimeoutMS: new(int64(2000)), NotifyKeyspaceEvents: new("Eg")}
 	w := &world{t: t, stack: stack, random: rand.New(rand.NewPCG(*seed, 0))}
 	var loads []Load
-	for _, tenant := range []rest.Tenant{
+	for _, tenant := range []api.NewTenant{
 		{Name: "failing", Clusters: []string{"failing"}},
 		{Name: "federated", Clusters: []string{"failing", "moving"}},
 		{Name: "moving", Clusters: []string{"moving"}},

@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // world is what faults act on. Each draws the same random numbers whatever it
@@ -105,8 +105,8 @@ func (w *world) cut() {
 func (w *world) delay() {
 	tenant, latency := w.tenants[w.random.IntN(len(w.tenants))], w.between(10*time.Millisecond, 2500*time.Millisecond)
 	w.t.Logf("delay some commands of the tenant %s by %s", tenant, latency)
-	_, err := w.stack.API.CreateFault(w.t.Context(), rest.Fault{
-		Kind: snapshot.FaultLatency, Tenant: tenant, LatencyMS: latency.Milliseconds(), Percent: 10, DurationSeconds: 3,
+	_, err := w.stack.API.CreateFault(w.t.Context(), api.NewFault{
+		Kind: snapshot.FaultLatency, FaultScope: api.FaultScope{Tenant: tenant}, LatencyMS: latency.Milliseconds(), Percent: new(float64(10)), DurationSeconds: 3,
 	})
 	devtest.Check(w.t, err)
 }

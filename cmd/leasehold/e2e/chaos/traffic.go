@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Load says what one client does. No other client may use its tag in its database.
 type Load struct {
 	Addr   string
-	Tenant rest.Tenant
+	Tenant api.CreatedTenant
 	// Tag is the hash tag of its keys.
 	Tag      string
 	Database int

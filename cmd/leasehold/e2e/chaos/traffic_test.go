@@ -4,11 +4,11 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestTheChecksRefuseWrongAndForeignReplies(t *testing.T) {
-	c := &Client{Load: Load{Tenant: rest.Tenant{Name: "ours"}, Tag: "a"}, possible: make(map[int]bool)}
+	c := &Client{Load: Load{Tenant: api.CreatedTenant{Tenant: api.Tenant{Name: "ours"}}, Tag: "a"}, possible: make(map[int]bool)}
 	for round, reply := range []wire.Value{{Kind: '+', Text: "OK"}, {Kind: '+', Text: "OK"}, {Kind: '-', Text: "TIMEOUT x"}, {Kind: '-', Text: "UNAVAILABLE x"}} {
 		if err := c.checkSet(round+1, reply); err != nil {
 			t.Fatal(err)

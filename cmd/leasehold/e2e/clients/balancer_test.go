@@ -4,13 +4,13 @@ import (
 	"context"
 	"io"
 	"net"
-	"net/http"
 	"sync"
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // balance starts a load balancer that gives each new connection to the next gateway. It makes
@@ -38,8 +38,7 @@ func balance(t *testing.T, stack *devstack.Stack) string {
 		}
 	})
 	addr := listener.Addr().String()
-	change := map[string]string{"url": "redis://" + addr}
-	devtest.Check(t, stack.API.Do(t.Context(), http.MethodPatch, "/v1/pools/"+snapshot.DefaultPool, change, nil))
+	devtest.Must(stack.API.UpdatePool(t.Context(), snapshot.DefaultPool, api.PoolPatch{URL: new("redis://" + addr)}))(t)
 	return addr
 }
 

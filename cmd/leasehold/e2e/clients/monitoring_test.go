@@ -20,7 +20,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/devstack/tools"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // These describe what loadKnown does.
@@ -98,7 +98,7 @@ func useRedisExporter(t *testing.T, tenant tenant) {
 	loadKnown(t, tenant.url())
 	host := devtest.Host(t)
 	addr := devstack.Addr(must(t, of(host.ReservePorts(1))))
-	web := rest.Client{URL: "http://" + addr}
+	web := api.Client{URL: "http://" + addr}
 	exporter := must(t, of(host.Run(t.Context(), devstack.Program{
 		Name: "exporter", Args: []string{program, "--redis.addr", tenant.url(), "--web.listen-address", addr},
 		Ready: func(ctx context.Context) error {

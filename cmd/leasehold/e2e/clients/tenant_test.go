@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/reuse"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -52,7 +52,7 @@ func (s setup) refusesUnrelatedKeys() bool { return s.mode == snapshot.ModeShard
 type tenant struct {
 	setup
 	addr       string
-	credential rest.Credential
+	credential api.IssuedCredential
 	trusted    *devstack.Certificates // nil without TLS
 }
 
@@ -90,20 +90,26 @@ func withTenants(t *testing.T, setups []setup, test func(*testing.T, tenant)) {
 }
 
 // tenant returns an empty tenant that has the setup's settings.
-func (s setup) tenant(t *testing.T, stack *devstack.Stack) rest.Tenant {
+func (s setup) tenant(t *testing.T, stack *devstack.Stack) api.CreatedTenant {
 	t.Helper()
 	if s.defaults {
 		// devtest.Tenant would fill in a mode and a policy.
-		asked := rest.Tenant{Name: "t-" + strings.ToLower(rand.Text()[:12]), Team: devstack.Demo}
+		asked := api.NewTenant{Name: "t-" + strings.ToLower(rand.Text()[:12]), Team: devstack.Demo}
 		given := must(t, of(stack.API.CreateTenant(t.Context(), asked)))
-		t.Cleanup(func() { devtest.Check(t, stack.API.DeleteTenant(context.Background(), given.Name)) })
+		t.Cleanup(func() {
+			_, err := stack.API.DeleteTenant(context.Background(), given.Name)
+			devtest.Check(t, err)
+		})
 		return given
 	}
 	// No limit is under test here, and a busy machine must not trip one.
-	asked := rest.Tenant{
+	asked := api.NewTenant{
 		Mode:   s.mode,
-		Quota:  rest.Quota{MemoryBytes: 128 << 20, OpsPerSecond: 1_000_000, BytesPerSecond: 1 << 30, Connections: 5000},
-		Policy: rest.Policy{TimeoutMS: 30_000, SplitTransactions: &s.split, Eviction: s.eviction, ClusterAPI: &s.clusterAPI},
+		Quota:  api.QuotaPatch{MemoryBytes: new(int64(128 << 20)), OpsPerSecond: new(int64(1_000_000)), BytesPerSecond: new(int64(1 << 30)), Connections: new(int64(5000))},
+		Policy: api.PolicyPatch{TimeoutMS: new(int64(30_000)), SplitTransactions: &s.split, ClusterAPI: &s.clusterAPI},
+	}
+	if s.eviction != "" {
+		asked.Policy.Eviction = &s.eviction
 	}
 	if s.mode == snapshot.ModeSharded {
 		asked.Clusters = []string{"alpha", "beta"}

@@ -2,7 +2,6 @@ package counts
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -10,16 +9,14 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
 
 // describedCredential adds a credential, which is described as "for NAME".
-func (n tenant) describedCredential(name string) (credential rest.Credential) {
+func (n tenant) describedCredential(name string) api.IssuedCredential {
 	n.t.Helper()
-	devtest.Check(n.t, n.stack.API.Do(n.t.Context(), http.MethodPost, "/v1/tenants/"+n.Name+"/credentials", map[string]string{"description": "for " + name}, &credential))
-	return credential
+	return devtest.Must(n.stack.API.CreateCredential(n.t.Context(), n.Name, api.NewCredential{Description: "for " + name}))(n.t)
 }
 
 // application signs in with a name, and a credential of its own.
@@ -51,7 +48,7 @@ func awaitLines(t *testing.T, list func() []string, want ...string) {
 }
 
 func (n tenant) refused() (lines []string) {
-	for _, r := range get[api.Newest[api.RefusedCommand]](n, "/refused-commands").Items {
+	for _, r := range get(n, api.Client.ListRefusedCommands).Items {
 		var clients []string
 		for _, client := range r.Clients {
 			clients = append(clients, who(&client))
@@ -63,14 +60,14 @@ func (n tenant) refused() (lines []string) {
 }
 
 func TestAThrottledKeyAndTheRateQuotaHaveARowEach(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 100}, Policy: rest.Policy{TimeoutMS: 1000}})
-	devtest.Check(t, n.stack.API.PutKeyLimit(t.Context(), n.Name, "hot", 0))
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(100))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(1000))}})
+	devtest.LimitKey(t, n.stack.API, n.Name, "hot", 0)
 	web, batch := n.application("web"), n.application("batch")
 	send(web, "GET hot", "GET hot")
 	send(batch, "GET hot", "EXISTS"+strings.Repeat(" k", 10_000), "GET cold", "GET cold")
 	awaitLines(t, n.refused, "3 get hot_key [batch web] false Cache this key", "2 get ops_quota [batch] false Send fewer com")
 
-	used := get[api.CommandUsage](n, "/commands")
+	used := get(n, api.Client.GetCommandUsage)
 	if !slices.Equal(used.Items[:1], []api.CommandCount{{Command: "exists", Calls: 1, Operations: 10_000}}) ||
 		!slices.Contains(used.Items, api.CommandCount{Command: "get", Calls: 5, Errors: 5, Waits: 2}) {
 		t.Errorf("the commands are %+v", used.Items)
@@ -81,7 +78,7 @@ func TestAThrottledKeyAndTheRateQuotaHaveARowEach(t *testing.T) {
 }
 
 func TestConnectionsOverTheQuotaAreListedWithTheirClient(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{Connections: 1}})
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{Connections: new(int64(1))}})
 	n.signIn()
 	credential := n.describedCredential("leaky")
 	for range 3 {
@@ -91,7 +88,7 @@ func TestConnectionsOverTheQuotaAreListedWithTheirClient(t *testing.T) {
 }
 
 func TestNoRefusalIsLostAmongManyKindsAndClients(t *testing.T) {
-	n := shared(t, rest.Tenant{})
+	n := shared(t, api.NewTenant{})
 	c := n.signIn()
 	const kinds, clients = 50, 12
 	for i := range clients {
@@ -102,7 +99,7 @@ func TestNoRefusalIsLostAmongManyKindsAndClients(t *testing.T) {
 	}
 	devtest.Eventually(t, func() error {
 		var total int64
-		for _, r := range get[api.Newest[api.RefusedCommand]](n, "/refused-commands").Items {
+		for _, r := range get(n, api.Client.ListRefusedCommands).Items {
 			if r.Command != "shutdown" || len(r.Clients) == 10 && r.ClientsCut {
 				total += r.Count
 			}
@@ -119,12 +116,12 @@ func TestSlowCommandsNameTheirClients(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
 		{Name: "solo", Kind: snapshot.KindStandalone, Settings: devstack.Settings{"busy-reply-threshold": "30000"}},
 	}})
-	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{OpsPerSecond: 1_000_000}})
+	n := newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{OpsPerSecond: new(int64(1_000_000))}})
 	for _, name := range []string{"web", "batch"} {
 		n.application(name).Want(":1", "EVAL", slowScript, "1", name+":key")
 	}
 	awaitLines(t, func() (lines []string) {
-		for _, c := range get[api.Newest[api.SlowCommand]](n, "/slow-commands").Items {
+		for _, c := range get(n, api.Client.ListSlowCommands).Items {
 			if strings.HasSuffix(c.Name(), ":key") {
 				lines = append(lines, c.Name()+" "+who(c.Client))
 			}
@@ -134,7 +131,7 @@ func TestSlowCommandsNameTheirClients(t *testing.T) {
 }
 
 func (n tenant) flushes() (lines []string) {
-	for _, f := range get[api.Flushes](n, "/flushes").Items {
+	for _, f := range get(n, api.Client.ListFlushes).Items {
 		line := fmt.Sprint(f.Count, " ", f.Command, " ", who(&f.Client), " ", f.Failed)
 		if f.Database != nil {
 			line += fmt.Sprint(" ", *f.Database)
@@ -147,12 +144,12 @@ func (n tenant) flushes() (lines []string) {
 func TestEachFlushThatRanIsRecorded(t *testing.T) {
 	for _, mode := range []snapshot.Mode{snapshot.ModeSingle, snapshot.ModeSharded} {
 		t.Run(string(mode), func(t *testing.T) {
-			n := shared(t, rest.Tenant{Mode: mode, Policy: rest.Policy{SplitTransactions: new(true)}})
+			n := shared(t, api.NewTenant{Mode: mode, Policy: api.PolicyPatch{SplitTransactions: new(true)}})
 			c := n.application("cron")
 			send(c, "FLUSHDB nonsense", "MULTI", "FLUSHDB", "DISCARD", "EVAL redis.call('FLUSHDB') 0")
 			send(c, "WATCH k", "SET k v", "MULTI", "FLUSHDB", "EXEC")
 			send(c, "FLUSHALL", "MULTI", "SELECT 2", "FLUSHDB", "EXEC", "SELECT 1", "FLUSHDB ASYNC")
-			_, err := n.stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultOutage, Tenant: n.Name, DurationSeconds: 60})
+			_, err := n.stack.API.CreateFault(t.Context(), api.NewFault{Kind: snapshot.FaultOutage, FaultScope: api.FaultScope{Tenant: n.Name}, DurationSeconds: 60})
 			devtest.Check(t, err)
 			send(c, "FLUSHALL")
 			awaitLines(t, n.flushes, "1 FLUSHALL cron false", "1 FLUSHDB cron false 2", "1 FLUSHDB cron false 1", "1 FLUSHALL cron true")
@@ -163,7 +160,7 @@ func TestEachFlushThatRanIsRecorded(t *testing.T) {
 func TestFlushesOutlastTenantdsAbsenceAndALoopHidesNone(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}}})
-	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	n := newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle})
 	loop, once := n.application("loop"), n.application("once")
 	devtest.Check(t, stack.Tenantd.Kill())
 	const loops = 500
@@ -173,7 +170,7 @@ func TestFlushesOutlastTenantdsAbsenceAndALoopHidesNone(t *testing.T) {
 	once.Want("+OK", "FLUSHALL")
 	devtest.Check(t, stack.Tenantd.Restart(t.Context()))
 	devtest.Eventually(t, func() error {
-		record := get[api.Flushes](n, "/flushes")
+		record := get(n, api.Client.ListFlushes)
 		total := record.Omitted
 		for _, f := range record.Items {
 			total += f.Count

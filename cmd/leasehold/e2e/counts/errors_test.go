@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestEachErrorCountsOnceUnderItsCause(t *testing.T) {
@@ -30,10 +30,10 @@ func TestEachErrorCountsOnceUnderItsCause(t *testing.T) {
 		"a gateway's limit":     {[]string{"PSUBSCRIBE " + strings.Repeat("x", 70_000)}, byReason{"gateway_limit": 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := shared(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 1 << 20}})
-			devtest.Check(t, n.stack.API.PutKeyLimit(t.Context(), n.Name, "hot", 0))
+			n := shared(t, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}})
+			devtest.LimitKey(t, n.stack.API, n.Name, "hot", 0)
 			send(n.signIn(), test.commands...)
-			n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Commands > int64(len(test.commands)) })
+			n.awaitUsage(func(u api.Usage) bool { return u.Totals.Commands > int64(len(test.commands)) })
 			u := n.awaitErrors(test.want)
 			if len(u.Totals.Refusals) != 9 || u.Totals.Refusals["hot_key"] != test.want["hot_key"] {
 				t.Errorf("the refusals are %v", u.Totals.Refusals)
@@ -48,13 +48,13 @@ func TestEachErrorCountsOnceUnderItsCause(t *testing.T) {
 }
 
 func TestAFaultRuleIsNotTakenForANodesFailure(t *testing.T) {
-	for name, fault := range map[string]rest.Fault{
+	for name, fault := range map[string]api.NewFault{
 		"error":   {Kind: snapshot.FaultError},
 		"outage":  {Kind: snapshot.FaultOutage},
 		"timeout": {Kind: snapshot.FaultLatency, LatencyMS: 5000},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := shared(t, rest.Tenant{Policy: rest.Policy{TimeoutMS: 1000}})
+			n := shared(t, api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(1000))}})
 			c := n.signIn()
 			fault.Tenant, fault.DurationSeconds = n.Name, 60
 			_, err := n.stack.API.CreateFault(t.Context(), fault)
@@ -71,7 +71,7 @@ func TestAFaultRuleIsNotTakenForANodesFailure(t *testing.T) {
 func TestADeadNodeCountsAlsoWhereAnMGETHidesIt(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "alpha", Settings: devstack.Settings{"cluster-node-timeout": "120000"}}}})
-	n := newTenant(t, stack, rest.Tenant{})
+	n := newTenant(t, stack, api.NewTenant{})
 	placed, c := probe.Locate(t, stack, n.Name), n.signIn()
 	dead, alive := placed.Holder(t, "k").Node, "k"
 	for i := 0; placed.Holder(t, alive).Node == dead; i++ {
@@ -86,31 +86,31 @@ func TestADeadNodeCountsAlsoWhereAnMGETHidesIt(t *testing.T) {
 }
 
 func TestAWaitForTheQuotaCountsAndIsInTheLatency(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 10}})
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(10))}})
 	c := n.signIn()
 	for range 30 {
 		c.Want("+PONG", "PING")
 	}
 	// Each waits for about 100 ms, once the savings are spent.
-	u := n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Commands > 30 && u.LatencyP99MS > 30 && u.WaitsPerSecond > 0 })
+	u := n.awaitUsage(func(u api.Usage) bool { return u.Totals.Commands > 30 && u.LatencyP99MS > 30 && u.WaitsPerSecond > 0 })
 	if waits := withoutZeros(u.Totals.Waits); len(waits) != 1 || waits["ops_quota"] > 30 || u.Totals.WaitMS["ops_quota"] < 100 || len(withoutZeros(u.Totals.Errors)) > 0 {
 		t.Errorf("the totals are %+v", u.Totals)
 	}
 }
 
 func TestCommandsBehindOneThatWaitsHaveWaitedToo(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 1000}})
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(1000))}})
 	c := n.signIn()
 	c.Want(":0", strings.Fields("EXISTS"+strings.Repeat(" k", 3000))...)
 	c.SendRaw(strings.Repeat(wire.Encode("PING"), 20))
 	for range 20 {
 		c.Next()
 	}
-	n.awaitUsage(func(u rest.Usage) bool { return maps.Equal(withoutZeros(u.Totals.Waits), byReason{"ops_quota": 20}) })
+	n.awaitUsage(func(u api.Usage) bool { return maps.Equal(withoutZeros(u.Totals.Waits), byReason{"ops_quota": 20}) })
 }
 
 func TestATenantWithinItsQuotasWaitsForNothingEvenIfItBlocks(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 20_000}})
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(20_000))}})
 	c := n.signIn()
 	const burst = 5000
 	c.SendRaw(strings.Repeat(wire.Encode("SET", "k", "v"), burst))
@@ -120,28 +120,28 @@ func TestATenantWithinItsQuotasWaitsForNothingEvenIfItBlocks(t *testing.T) {
 	took := func() float64 {
 		return probe.Metric(t, n.stack.Gateways[0], "leasehold_gateway_command_duration_seconds_sum", probe.Label("tenant", n.Name))
 	}
-	n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Commands > burst })
+	n.awaitUsage(func(u api.Usage) bool { return u.Totals.Commands > burst })
 	before := took()
 	c.SendRaw(wire.Encode("BLPOP", "list", "3") + wire.Encode("PING"))
 	c.Next()
 	c.Next()
-	u := n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Commands > burst+2 })
+	u := n.awaitUsage(func(u api.Usage) bool { return u.Totals.Commands > burst+2 })
 	if waits, blocked := withoutZeros(u.Totals.Waits), took()-before; len(waits) > 0 || before == 0 || blocked >= 3 {
 		t.Errorf("the waits are %v, and the latencies rose from %v s by %v s", waits, before, blocked)
 	}
 }
 
 func TestTimeInTheSocketBehindAWaitIsLatency(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 1000}})
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(1000))}})
 	c := n.signIn()
 	c.Want(":0", strings.Fields("EXISTS"+strings.Repeat(" k", 4000))...)
 	c.Send("PING")
 	// The gateway has read that one, and holds it for about 3 s. It reads the next only then.
-	n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Commands == 3 })
+	n.awaitUsage(func(u api.Usage) bool { return u.Totals.Commands == 3 })
 	c.Send("PING")
 	c.Next()
 	c.Next()
-	n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Waits["ops_quota"] == 2 })
+	n.awaitUsage(func(u api.Usage) bool { return u.Totals.Waits["ops_quota"] == 2 })
 }
 
 func TestAWaitForATurnOnASharedNodeCounts(t *testing.T) {
@@ -149,14 +149,14 @@ func TestAWaitForATurnOnASharedNodeCounts(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
 		{Name: "solo", Kind: snapshot.KindStandalone, Settings: devstack.Settings{"busy-reply-threshold": "30000"}},
 	}})
-	wanted := rest.Tenant{Mode: snapshot.ModeSingle, Quota: rest.Quota{OpsPerSecond: 10_000_000}}
+	wanted := api.NewTenant{Mode: snapshot.ModeSingle, Quota: api.QuotaPatch{OpsPerSecond: new(int64(10_000_000))}}
 	newTenant(t, stack, wanted)
 	n := newTenant(t, stack, wanted)
 	c := n.signIn()
 	for range 6 {
 		c.Want(":1", "EVAL", slowScript, "1", "k")
 	}
-	if u := n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Waits["node_share"] > 0 }); len(withoutZeros(u.Totals.Waits)) > 1 {
+	if u := n.awaitUsage(func(u api.Usage) bool { return u.Totals.Waits["node_share"] > 0 }); len(withoutZeros(u.Totals.Waits)) > 1 {
 		t.Errorf("the waits are %v", u.Totals.Waits)
 	}
 }

@@ -4,16 +4,16 @@ package counts
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"strings"
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -22,19 +22,19 @@ const slowScript = "local start = os.clock() while os.clock() - start < 0.03 do 
 
 // tenant is a tenant with the platform that serves it.
 type tenant struct {
-	rest.Tenant
+	api.CreatedTenant
 	t     *testing.T
 	stack *devstack.Stack
 }
 
-func newTenant(t *testing.T, stack *devstack.Stack, wanted rest.Tenant) tenant {
+func newTenant(t *testing.T, stack *devstack.Stack, wanted api.NewTenant) tenant {
 	t.Helper()
-	wanted.Policy.TimeoutMS = cmp.Or(wanted.Policy.TimeoutMS, 20_000)
+	wanted.Policy.TimeoutMS = cmp.Or(wanted.Policy.TimeoutMS, new(int64(20_000)))
 	return tenant{devtest.Tenant(t, stack, wanted), t, stack}
 }
 
 // shared returns a tenant on the platform that tests share.
-func shared(t *testing.T, wanted rest.Tenant) tenant {
+func shared(t *testing.T, wanted api.NewTenant) tenant {
 	t.Helper()
 	t.Parallel()
 	return newTenant(t, devtest.SharedStack(t), wanted)
@@ -45,17 +45,17 @@ func (n tenant) signIn() *wire.Conn {
 	return wire.SignIn(n.t, n.stack.Gateways[0].Addr, n.Credential, 2)
 }
 
-func get[T any](n tenant, below string) (answer T) {
+// get asks one of the client's methods about the tenant, as in get(n, api.Client.GetUsage).
+func get[T any](n tenant, read func(api.Client, context.Context, string) (T, error)) T {
 	n.t.Helper()
-	devtest.Check(n.t, n.stack.API.Do(n.t.Context(), http.MethodGet, "/v1/tenants/"+n.Name+below, nil, &answer))
-	return answer
+	return devtest.Must(read(n.stack.API, n.t.Context(), n.Name))(n.t)
 }
 
 // awaitUsage returns the tenant's usage once it is as it should be.
-func (n tenant) awaitUsage(holds func(u rest.Usage) bool) (u rest.Usage) {
+func (n tenant) awaitUsage(holds func(u api.Usage) bool) (u api.Usage) {
 	n.t.Helper()
 	devtest.Eventually(n.t, func() error {
-		if u = get[rest.Usage](n, "/usage"); !holds(u) {
+		if u = get(n, api.Client.GetUsage); !holds(u) {
 			return fmt.Errorf("the usage is %+v", u)
 		}
 		return nil
@@ -73,9 +73,9 @@ func withoutZeros(counts byReason) byReason {
 }
 
 // awaitErrors waits until the tenant has had exactly these errors.
-func (n tenant) awaitErrors(want byReason) rest.Usage {
+func (n tenant) awaitErrors(want byReason) api.Usage {
 	n.t.Helper()
-	return n.awaitUsage(func(u rest.Usage) bool { return maps.Equal(withoutZeros(u.Totals.Errors), want) })
+	return n.awaitUsage(func(u api.Usage) bool { return maps.Equal(withoutZeros(u.Totals.Errors), want) })
 }
 
 // send sends commands, whose words have no spaces, one at a time.

@@ -8,12 +8,12 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // alone returns a tenant on a platform of its own, with one node.
-func alone(t *testing.T, wanted rest.Tenant) tenant {
+func alone(t *testing.T, wanted api.NewTenant) tenant {
 	t.Helper()
 	t.Parallel()
 	wanted.Mode = snapshot.ModeSingle
@@ -21,7 +21,7 @@ func alone(t *testing.T, wanted rest.Tenant) tenant {
 }
 
 func TestAReplyThatDoesNotComeCountsAsATimeout(t *testing.T) {
-	n := alone(t, rest.Tenant{Policy: rest.Policy{TimeoutMS: 2000}})
+	n := alone(t, api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(2000))}})
 	c, node := n.signIn(), n.stack.Cluster("solo").Nodes()[0]
 	c.Want(":0", "EXISTS", "k")
 	devtest.Check(t, node.Pause())
@@ -31,7 +31,7 @@ func TestAReplyThatDoesNotComeCountsAsATimeout(t *testing.T) {
 }
 
 func TestAnErrorForWantOfTenantdIsReportedOnceItIsBack(t *testing.T) {
-	n := alone(t, rest.Tenant{Policy: rest.Policy{TimeoutMS: 2000}})
+	n := alone(t, api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(2000))}})
 	c := n.signIn()
 	devtest.Check(t, n.stack.Tenantd.Kill())
 	c.Want("-UNAVAILABLE...", "SELECT", "3")
@@ -40,7 +40,7 @@ func TestAnErrorForWantOfTenantdIsReportedOnceItIsBack(t *testing.T) {
 }
 
 func TestWritesThatOutrunEvictionWaitForTheMemoryQuota(t *testing.T) {
-	n := shared(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 1 << 20}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
+	n := shared(t, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}, Policy: api.PolicyPatch{Eviction: new(snapshot.EvictLRU)}})
 	c, value := n.signIn(), strings.Repeat("v", 10_000)
 	const rounds, writes = 4, 200
 	for round := range rounds {
@@ -53,7 +53,7 @@ func TestWritesThatOutrunEvictionWaitForTheMemoryQuota(t *testing.T) {
 			c.Next()
 		}
 	}
-	u := n.awaitUsage(func(u rest.Usage) bool {
+	u := n.awaitUsage(func(u api.Usage) bool {
 		return u.Totals.Commands > rounds*writes && u.Totals.Waits["memory_quota"] > 0
 	})
 	if waits := withoutZeros(u.Totals.Waits); len(waits) != 1 || waits["memory_quota"] > rounds*writes || len(withoutZeros(u.Totals.Errors)) > 0 {
@@ -62,26 +62,26 @@ func TestWritesThatOutrunEvictionWaitForTheMemoryQuota(t *testing.T) {
 }
 
 func TestAWriteThatMeetsASwitchWaitsForTheMigration(t *testing.T) {
-	n := shared(t, rest.Tenant{Clusters: []string{"solo-1"}})
+	n := shared(t, api.NewTenant{Clusters: []string{"solo-1"}})
 	c, client := n.signIn(), n.stack.API
-	m, err := client.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: []string{"solo-2"}})
+	m, err := client.CreateMigration(t.Context(), api.NewMigration{Tenant: n.Name, To: []string{"solo-2"}})
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
-		if m, err = client.Migration(t.Context(), m.ID); err == nil && m.Phase != "ready" {
+		if m, err = client.GetMigration(t.Context(), m.ID); err == nil && m.Phase != "ready" {
 			return fmt.Errorf("the phase is %s", m.Phase)
 		}
 		return err
 	})
 	switched := make(chan error, 1)
 	go func() {
-		_, err := client.StepMigration(t.Context(), m.ID, "switch")
+		_, err := client.SwitchMigration(t.Context(), m.ID, api.Step{})
 		switched <- err
 	}()
 	for len(switched) == 0 {
 		c.Want("+OK", "SET", "k", "v")
 	}
 	devtest.Check(t, <-switched)
-	u := n.awaitUsage(func(u rest.Usage) bool { return u.Totals.Waits["migration"] > 0 })
+	u := n.awaitUsage(func(u api.Usage) bool { return u.Totals.Waits["migration"] > 0 })
 	if len(withoutZeros(u.Totals.Errors)) > 0 {
 		t.Errorf("the errors are %v", u.Totals.Errors)
 	}

@@ -10,14 +10,14 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const redis8Files = "../../../../internal/rdb/testdata/redis-8.8-"
 
 func TestABadFileIsNamedBeforeAnythingIsWritten(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{})
 	addStrings(t, source.Conn, "k", 2000, 20)
 	source.Want("+OK", "SELECT", "1")
 	source.Want("+OK", "SET", "last", "needle")
@@ -54,9 +54,9 @@ func TestABadFileIsNamedBeforeAnythingIsWritten(t *testing.T) {
 
 func TestWhatATenantCannotHoldIsLeftOutOnlyInTheOpen(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t, "--databases", "32", "--rdbcompression", "no"), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t, "--databases", "32", "--rdbcompression", "no"), newTenant(t, api.NewTenant{})
 	report := tn.data("import", redis8Files+"module.rdb", "--skip-unsupported")
-	equal(t, "copied and skipped", [2]int64{report.Keys, report.Skipped}, [2]int64{1, 1})
+	devtest.Equal(t, "copied and skipped", [2]int64{report.Keys, report.Skipped}, [2]int64{1, 1})
 	mentions(t, strings.Join(report.Notes, " "), `key "vectors" in database 0`)
 
 	must(t, source.Conn, "FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function('f', function() return 1 end)")
@@ -66,7 +66,7 @@ func TestWhatATenantCannotHoldIsLeftOutOnlyInTheOpen(t *testing.T) {
 	must(t, source.Conn, "SETRANGE", "huge\x1b", "70000000", "x")
 	for _, from := range []string{source.save(), source.url()} {
 		tn.refuses(from, `key "huge\x1b" in database 0`, "too large", "67 MiB", "64 MiB", "--skip-unsupported")
-		equal(t, "skipped", tn.data("import", from, "--skip-unsupported").Skipped, 1)
+		devtest.Equal(t, "skipped", tn.data("import", from, "--skip-unsupported").Skipped, 1)
 		tn.Want(":1", "DEL", "small")
 	}
 
@@ -81,37 +81,37 @@ func TestWhatATenantCannotHoldIsLeftOutOnlyInTheOpen(t *testing.T) {
 
 func TestHashesAndStreamsComeFromRedis8(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{})
-	equal(t, "keys", tn.data("import", redis8Files+"hashes.rdb").Keys, 3)
+	tn := newTenant(t, api.NewTenant{})
+	devtest.Equal(t, "keys", tn.data("import", redis8Files+"hashes.rdb").Keys, 3)
 	for _, key := range []string{"packed", "table"} {
 		tn.Want("*[:4102444800000 :-1 :4102444805000]", "HPEXPIRETIME", key, "FIELDS", "3", "a", "b", "c")
 		tn.Want(`*["1" "3"]`, "HMGET", key, "a", "c")
 	}
 	tn.refuses(redis8Files+"stream.rdb", `key "n"`, "XNACK")
-	equal(t, "keys", tn.data("import", redis8Files+"stream.rdb", "--skip-unsupported").Keys, 2)
+	devtest.Equal(t, "keys", tn.data("import", redis8Files+"stream.rdb", "--skip-unsupported").Keys, 2)
 	tn.Want(":2", "XLEN", "st")
 	mentions(t, tn.Do("XPENDING", "st", "g").String(), `*["c" "2"]`)
 }
 
 func TestAFailedExportLeavesTheOldFile(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{})
+	tn := newTenant(t, api.NewTenant{})
 	path := writeFile(t, []byte("the last backup"))
 	tn.Want("+OK", "SELECT", "5")
 	tn.Want("+OK", "SET", "k", "v")
-	_, err := tn.stack.API.PatchTenant(t.Context(), tn.Name, rest.TenantChange{Quota: rest.Quota{Databases: 2}})
+	_, err := tn.stack.API.UpdateTenant(t.Context(), tn.Name, api.TenantPatch{Quota: api.QuotaPatch{Databases: new(int64(2))}})
 	devtest.Check(t, err)
 	tn.start("export", path).failure("database 5 has keys", "--databases 6", "Nothing was written")
 	onlyFile(t, path, "the last backup")
 	tn.start("export", filepath.Dir(path)).failure("not a regular file")
 	tn.start("export", filepath.Join(path+"-absent", "dump.rdb")).failure("no such file or directory")
-	equal(t, "credentials", len(tn.credentials()), 1)
+	devtest.Equal(t, "credentials", len(tn.credentials()), 1)
 }
 
 func onlyFile(t *testing.T, path, content string) {
 	t.Helper()
 	files, err := os.ReadDir(filepath.Dir(path))
 	devtest.Check(t, err)
-	equal(t, "files", len(files), 1)
-	equal(t, "content", string(readFile(t, path)), content)
+	devtest.Equal(t, "files", len(files), 1)
+	devtest.Equal(t, "content", string(readFile(t, path)), content)
 }

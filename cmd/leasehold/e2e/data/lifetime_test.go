@@ -12,7 +12,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -38,7 +37,7 @@ func (tn *tenant) awaitKeys(least int) {
 
 func TestAnInterruptedTransferCleansUpAndCanBeRunAgain(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{})
 	addStrings(t, source.Conn, "k", 10_000, 10)
 	path := source.save()
 	importing := tn.start("import", path, slowly)
@@ -52,17 +51,17 @@ func TestAnInterruptedTransferCleansUpAndCanBeRunAgain(t *testing.T) {
 
 	path = writeFile(t, []byte("the last backup"))
 	exporting := tn.start("export", path, slowly)
-	equal(t, "read-only", tn.awaitTransfer().ReadOnly, true)
+	devtest.Equal(t, "read-only", tn.awaitTransfer().ReadOnly, true)
 	devtest.Check(t, exporting.Process.Signal(syscall.SIGTERM))
 	exporting.failure("interrupted")
 	onlyFile(t, path, "the last backup")
-	equal(t, "credentials", len(tn.credentials()), 1)
+	devtest.Equal(t, "credentials", len(tn.credentials()), 1)
 	mentions(t, tn.audited(), "data.import_end failed", "data.export_end failed", "outcome:interrupted")
 }
 
 func TestAnInterruptedImportLeavesNoPartOfALargeKey(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{BytesPerSecond: 10 * mib}})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{BytesPerSecond: new(int64(10 * mib))}})
 	addList(t, source.Conn, "large", 400)
 	importing := tn.start("import", source.url(), slowly)
 	tn.awaitKeys(1)
@@ -74,18 +73,18 @@ func TestAnInterruptedImportLeavesNoPartOfALargeKey(t *testing.T) {
 
 func TestALargeKeyThatLosesItsStartIsBegunAgain(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{BytesPerSecond: mib}})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{BytesPerSecond: new(int64(mib))}})
 	addList(t, source.Conn, "large", 150)
 	importing := tn.start("import", source.url(), "--json")
 	tn.awaitKeys(1)
 	tn.Want("+OK", "FLUSHALL")
-	equal(t, "imported", importing.report().Keys, 1)
+	devtest.Equal(t, "imported", importing.report().Keys, 1)
 	same(t, "the tenant", view{}.contents(t, tn.Conn), view{}.contents(t, source.Conn))
 }
 
 func TestARunningTransferIsRenewedAndRevokingItsCredentialEndsIt(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{})
 	addStrings(t, source.Conn, "k", 40_000, 1)
 	importing := tn.start("import", source.url(), slowly)
 	first := tn.awaitTransfer()
@@ -104,21 +103,21 @@ func TestARunningTransferIsRenewedAndRevokingItsCredentialEndsIt(t *testing.T) {
 
 func TestOnlyATransfersCredentialCanBeRenewedOrEnded(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{})
+	tn := newTenant(t, api.NewTenant{})
 	post := func(path string, body, answer any) int {
-		return rest.Status(tn.stack.API.Do(t.Context(), http.MethodPost, "/v1/tenants/"+tn.Name+path, body, answer))
+		return api.Status(tn.stack.API.Do(t.Context(), http.MethodPost, "/v1/tenants/"+tn.Name+path, body, answer))
 	}
 	done := api.TransferResult{Outcome: api.TransferDone}
-	equal(t, "renewing another credential", post("/transfers/"+tn.Credential.ID+"/renew", nil, nil), http.StatusNotFound)
-	equal(t, "ending it", post("/transfers/"+tn.Credential.ID+"/end", done, nil), http.StatusNotFound)
-	equal(t, "a password in the location", post("/transfers", api.NewTransfer{Kind: api.TransferImport, Location: "redis://:secret@127.0.0.1:1"}, nil), http.StatusUnprocessableEntity)
+	devtest.Equal(t, "renewing another credential", post("/transfers/"+tn.Credential.ID+"/renew", nil, nil), http.StatusNotFound)
+	devtest.Equal(t, "ending it", post("/transfers/"+tn.Credential.ID+"/end", done, nil), http.StatusNotFound)
+	devtest.Equal(t, "a password in the location", post("/transfers", api.NewTransfer{Kind: api.TransferImport, Location: "redis://:secret@127.0.0.1:1"}, nil), http.StatusUnprocessableEntity)
 
 	var started api.Transfer
-	equal(t, "starting", post("/transfers", api.NewTransfer{Kind: api.TransferExport}, &started), 0)
-	reader := wire.SignIn(t, tn.stack.Gateways[0].Addr, rest.Credential{Username: tn.Name, Secret: started.Credential.Secret}, 2)
+	devtest.Equal(t, "starting", post("/transfers", api.NewTransfer{Kind: api.TransferExport}, &started), 0)
+	reader := wire.SignIn(t, tn.stack.Gateways[0].Addr, api.IssuedCredential{Credential: api.Credential{Username: tn.Name}, Secret: started.Credential.Secret}, 2)
 	reader.Want("-NOPERM...", "SET", "k", "v")
-	equal(t, "rotating", post("/credentials/"+started.ID+"/rotate", nil, nil), http.StatusConflict)
-	equal(t, "ending", post("/transfers/"+started.ID+"/end", done, nil), 0)
+	devtest.Equal(t, "rotating", post("/credentials/"+started.ID+"/rotate", nil, nil), http.StatusConflict)
+	devtest.Equal(t, "ending", post("/transfers/"+started.ID+"/end", done, nil), 0)
 	reader.WantClosed()
-	equal(t, "renewing afterwards", post("/transfers/"+started.ID+"/renew", nil, nil), http.StatusNotFound)
+	devtest.Equal(t, "renewing afterwards", post("/transfers/"+started.ID+"/renew", nil, nil), http.StatusNotFound)
 }

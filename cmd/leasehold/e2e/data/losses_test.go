@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func asAdmin(t *testing.T, cluster *devstack.Cluster, node *devstack.Node) *wire.Conn {
@@ -24,7 +24,7 @@ func asAdmin(t *testing.T, cluster *devstack.Cluster, node *devstack.Node) *wire
 func TestATransferDoesNotReadFromAReplicaThatLags(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "alpha", Replicas: 1}}})
-	tn := tenantOn(t, stack, rest.Tenant{Mode: snapshot.ModeSharded, Policy: rest.Policy{ReadFrom: snapshot.ReadReplica}})
+	tn := tenantOn(t, stack, api.NewTenant{Mode: snapshot.ModeSharded, Policy: api.PolicyPatch{ReadFrom: new(snapshot.ReadReplica)}})
 	source := valkey(t)
 	source.Want("+OK", "SET", "deleted", "from the source")
 	tn.Want("+OK", "SET", "deleted", "old")
@@ -50,7 +50,7 @@ func TestATransferDoesNotReadFromAReplicaThatLags(t *testing.T) {
 	tn.Want("+OK", "SET", "changed", "new")
 	await("changed", "old")
 
-	equal(t, "imported", tn.data("import", source.url()).Keys, 1)
+	devtest.Equal(t, "imported", tn.data("import", source.url()).Keys, 1)
 	exported := valkey(t, "--dir", filepath.Dir(tn.export()))
 	exported.Want(`"new"`, "GET", "changed")
 	exported.Want(`"from the source"`, "GET", "deleted")
@@ -59,14 +59,14 @@ func TestATransferDoesNotReadFromAReplicaThatLags(t *testing.T) {
 func TestAnImportStopsBeforeTheCapOfOneNode(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "alpha", MaxMemory: 64 * mib}}})
-	tn := tenantOn(t, stack, rest.Tenant{Mode: snapshot.ModeSharded, Quota: rest.Quota{MemoryBytes: 16 * mib}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
-	tenantOn(t, stack, rest.Tenant{Mode: snapshot.ModeSharded, Quota: rest.Quota{MemoryBytes: 64 * mib}}) // It books most of the cluster.
+	tn := tenantOn(t, stack, api.NewTenant{Mode: snapshot.ModeSharded, Quota: api.QuotaPatch{MemoryBytes: new(int64(16 * mib))}, Policy: api.PolicyPatch{Eviction: new(snapshot.EvictLRU)}})
+	tenantOn(t, stack, api.NewTenant{Mode: snapshot.ModeSharded, Quota: api.QuotaPatch{MemoryBytes: new(int64(64 * mib))}}) // It books most of the cluster.
 	addStrings(t, tn.Conn, "{tag}own", 500, 900)
 	crowded, even := valkey(t), valkey(t)
 	addStrings(t, crowded.Conn, "{tag}", 13_000, 900)
 	tn.refuses(crowded.save(), "crowd one node", "imported so far")
 	mentions(t, tn.Do("INFO", "stats").Text, "evicted_keys:0\r\n")
-	equal(t, "own keys", len(tn.Do("KEYS", "{tag}own*").Items), 500)
+	devtest.Equal(t, "own keys", len(tn.Do("KEYS", "{tag}own*").Items), 500)
 
 	tn.Want("+OK", "FLUSHALL")
 	devtest.Eventually(t, func() error {
@@ -76,23 +76,21 @@ func TestAnImportStopsBeforeTheCapOfOneNode(t *testing.T) {
 		return nil
 	})
 	addStrings(t, even.Conn, "k", 13_000, 900)
-	equal(t, "keys that fall evenly", tn.data("import", even.save()).Keys, 13_000)
+	devtest.Equal(t, "keys that fall evenly", tn.data("import", even.save()).Keys, 13_000)
 }
 
 func TestAnImportDoesNotHaveAnAdoptedServerEvictUnasked(t *testing.T) {
 	t.Parallel()
 	cluster := devtest.Cluster(t, devstack.ClusterOptions{Name: "legacy", Kind: snapshot.KindStandalone, Redis: true, Settings: devstack.Settings{"maxmemory-policy": "allkeys-lru"}})
-	registration := cluster.Registration()
-	registration.Kind = snapshot.KindExternal
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
-	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
-	source, tn := valkey(t), tenantOn(t, stack, rest.Tenant{Clusters: []string{registration.Name}})
+	devtest.RegisterExternal(t, stack, cluster)
+	source, tn := valkey(t), tenantOn(t, stack, api.NewTenant{Clusters: []string{cluster.Name}})
 	source.Want("+OK", "SET", "k", "v")
 	tn.refuses(source.url(), "allkeys-lru", "--allow-eviction", "No key")
-	equal(t, "imported", tn.data("import", source.url(), "--allow-eviction").Keys, 1)
+	devtest.Equal(t, "imported", tn.data("import", source.url(), "--allow-eviction").Keys, 1)
 
 	asAdmin(t, cluster, cluster.Nodes()[0]).Want("+OK", "CONFIG", "SET", "maxmemory-policy", "noeviction")
-	equal(t, "replaced", tn.data("import", source.url(), "--replace").Keys, 1)
+	devtest.Equal(t, "replaced", tn.data("import", source.url(), "--replace").Keys, 1)
 	source.Want(":1", "SADD", "set", "member")
 	tn.refuses(source.url(), `key "set"`, "too old for its format")
 	valkey(t, "--dir", filepath.Dir(tn.export())).Want(`"v"`, "GET", "k")
@@ -101,7 +99,7 @@ func TestAnImportDoesNotHaveAnAdoptedServerEvictUnasked(t *testing.T) {
 func TestAnExportFailsIfANodeRestartsEmpty(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}}})
-	tn := tenantOn(t, stack, rest.Tenant{})
+	tn := tenantOn(t, stack, api.NewTenant{})
 	addStrings(t, tn.Conn, "k", 20_000, 10)
 	path := writeFile(t, []byte("the last backup"))
 	exporting := tn.start("export", path, slowly)
@@ -124,17 +122,17 @@ func (tn *tenant) awaitCommand(name string) {
 func TestAnExportLosesNoKeyToAFailoverThatGivesNoError(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone, Replicas: 1}}})
-	tn, solo := tenantOn(t, stack, rest.Tenant{}), stack.Cluster("solo")
+	tn, solo := tenantOn(t, stack, api.NewTenant{}), stack.Cluster("solo")
 	addStrings(t, tn.Conn, "k", 3000, 10)
 	exporting := tn.start("export", filepath.Join(t.TempDir(), "dump.rdb"), slowly, "--json")
 	tn.awaitCommand("dump")
 	asAdmin(t, solo, solo.Primaries()[0]).Want("+OK", "FAILOVER")
-	equal(t, "exported", exporting.report().Keys, 3000)
+	devtest.Equal(t, "exported", exporting.report().Keys, 3000)
 }
 
 func TestAnImportFailsWhileItsSourceMovesASlot(t *testing.T) {
 	t.Parallel()
-	cluster, tn := devtest.Cluster(t, devstack.ClusterOptions{}), newTenant(t, rest.Tenant{})
+	cluster, tn := devtest.Cluster(t, devstack.ClusterOptions{}), newTenant(t, api.NewTenant{})
 	nodes := cluster.Primaries()
 	for _, node := range nodes {
 		for i := range 30 {
@@ -152,14 +150,14 @@ func TestASourceThatHasLostItsPrimaryIsPointedOut(t *testing.T) {
 	primary, source := valkey(t, "--requirepass", "unknown"), valkey(t)
 	host, port, _ := strings.Cut(primary.Addr, ":")
 	source.Want("+OK", "REPLICAOF", host, port)
-	mentions(t, strings.Join(newTenant(t, rest.Tenant{}).data("import", source.url()).Notes, " "), "has lost its primary")
+	mentions(t, strings.Join(newTenant(t, api.NewTenant{}).data("import", source.url()).Notes, " "), "has lost its primary")
 }
 
 func TestAKeyThatKeepsTimingOutIsNamedAndNotTriedForAMinute(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{})
+	tn := newTenant(t, api.NewTenant{})
 	addStrings(t, tn.Conn, "large", 1, 2*mib)
-	_, err := tn.stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 6000, Tenant: tn.Name, Command: "dump", DurationSeconds: 300})
+	_, err := tn.stack.API.CreateFault(t.Context(), api.NewFault{Kind: snapshot.FaultLatency, LatencyMS: 6000, FaultScope: api.FaultScope{Tenant: tn.Name, Command: "dump"}, DurationSeconds: 300})
 	devtest.Check(t, err)
 	tn.start("export", filepath.Join(t.TempDir(), "dump.rdb")).failure(`key "large0"`, "--timeout", "--skip-unsupported")
 }

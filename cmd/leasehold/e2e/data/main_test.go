@@ -2,11 +2,11 @@
 package data_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +18,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/tools"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/cmd/leasehold/transfer"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -29,7 +28,7 @@ const mib = 1 << 20
 
 // tenant is one that a test exports or imports, with a client of it.
 type tenant struct {
-	rest.Tenant
+	api.CreatedTenant
 	*wire.Conn
 	t     *testing.T
 	stack *devstack.Stack
@@ -39,22 +38,20 @@ type tenant struct {
 }
 
 // newTenant is single and has 32 MiB, unless like says otherwise.
-func newTenant(t *testing.T, like rest.Tenant) *tenant {
+func newTenant(t *testing.T, like api.NewTenant) *tenant {
 	t.Helper()
 	return tenantOn(t, devtest.SharedStack(t), like)
 }
 
-func tenantOn(t *testing.T, stack *devstack.Stack, like rest.Tenant) *tenant {
+func tenantOn(t *testing.T, stack *devstack.Stack, like api.NewTenant) *tenant {
 	t.Helper()
 	if like.Mode == "" {
 		like.Mode = snapshot.ModeSingle
 	}
-	if like.Quota.MemoryBytes == 0 {
-		like.Quota.MemoryBytes = 32 * mib
-	}
-	like.Policy.TimeoutMS = 5000 // The machine may be busy.
+	like.Quota.MemoryBytes = cmp.Or(like.Quota.MemoryBytes, new(int64(32*mib)))
+	like.Policy.TimeoutMS = new(int64(5000)) // The machine may be busy.
 	created := devtest.Tenant(t, stack, like)
-	return &tenant{Tenant: created, Conn: wire.SignIn(t, stack.Gateways[0].Addr, created.Credential, 2), t: t, stack: stack}
+	return &tenant{CreatedTenant: created, Conn: wire.SignIn(t, stack.Gateways[0].Addr, created.Credential, 2), t: t, stack: stack}
 }
 
 // run is one run of the CLI.
@@ -96,7 +93,7 @@ func (r *run) failure(words ...string) string {
 func (tn *tenant) data(verb string, args ...string) transfer.Report {
 	tn.t.Helper()
 	report := tn.start(verb, append(args, "--json")...).report()
-	equal(tn.t, "credentials", len(tn.credentials()), 1)
+	devtest.Equal(tn.t, "credentials", len(tn.credentials()), 1)
 	return report
 }
 
@@ -104,7 +101,7 @@ func (tn *tenant) data(verb string, args ...string) transfer.Report {
 func (tn *tenant) refuses(source string, words ...string) string {
 	tn.t.Helper()
 	message := tn.start("import", source).failure(words...)
-	equal(tn.t, "credentials", len(tn.credentials()), 1)
+	devtest.Equal(tn.t, "credentials", len(tn.credentials()), 1)
 	return message
 }
 
@@ -117,9 +114,7 @@ func (tn *tenant) export() (path string) {
 
 func (tn *tenant) credentials() []api.Credential {
 	tn.t.Helper()
-	var page api.Page[api.Credential]
-	devtest.Check(tn.t, tn.stack.API.Do(tn.t.Context(), http.MethodGet, "/v1/tenants/"+tn.Name+"/credentials", nil, &page))
-	return page.Items
+	return devtest.Must(tn.stack.API.ListCredentials(tn.t.Context(), tn.Name, api.PageRequest{}))(tn.t).Items
 }
 
 // awaitTransfer returns the credential of the one that is running.
@@ -139,8 +134,8 @@ func (tn *tenant) awaitTransfer() (credential api.Credential) {
 // audited returns the tenant's transfers in the audit log, oldest first.
 func (tn *tenant) audited() (text string) {
 	tn.t.Helper()
-	var page api.Page[api.AuditEntry]
-	devtest.Check(tn.t, tn.stack.API.Do(tn.t.Context(), http.MethodGet, "/v1/audit?limit=1000", nil, &page))
+	page, err := tn.stack.API.ListAudit(tn.t.Context(), api.AuditFilter{}, api.PageRequest{Limit: api.MaxPageSize})
+	devtest.Check(tn.t, err)
 	for _, entry := range page.Items {
 		if entry.Subject == "tenant/"+tn.Name && strings.HasPrefix(entry.Action, "data.") {
 			text = fmt.Sprintln(entry.Action, entry.Outcome, entry.After) + text
@@ -200,12 +195,5 @@ func mentions(t *testing.T, text string, words ...string) {
 		if !strings.Contains(text, word) {
 			t.Errorf("%q is missing from:\n%s", word, text)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }

@@ -7,8 +7,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAnImportThatDoesNotFitEvictsNothing(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAnImportThatDoesNotFitEvictsNothing(t *testing.T) {
 	for _, eviction := range []snapshot.Eviction{snapshot.EvictLRU, snapshot.EvictNone} {
 		t.Run(string(eviction), func(t *testing.T) {
 			t.Parallel()
-			source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 4 * mib}, Policy: rest.Policy{Eviction: eviction}})
+			source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(4 * mib))}, Policy: api.PolicyPatch{Eviction: new(eviction)}})
 			addStrings(t, tn.Conn, "own", 2000, 900)
 			devtest.Eventually(t, func() error { return uses(t, tn.Conn, 3*mib/2) })
 
@@ -30,7 +30,7 @@ func TestAnImportThatDoesNotFitEvictsNothing(t *testing.T) {
 			tn.refuses(source.url(), "may not fit", "does not fit", "memory quota of 4.0 MiB", "imported so far")
 			devtest.Eventually(t, func() error { return uses(t, tn.Conn, 7*mib/2) })
 			mentions(t, tn.Do("INFO", "stats").Text, "evicted_keys:0\r\n")
-			equal(t, "own keys", len(tn.Do("KEYS", "own*").Items), 2000)
+			devtest.Equal(t, "own keys", len(tn.Do("KEYS", "own*").Items), 2000)
 
 			if eviction == snapshot.EvictNone {
 				tn.start("import", source.url(), "--allow-eviction").failure("does not fit", "OOM")
@@ -52,19 +52,19 @@ func uses(t *testing.T, c *wire.Conn, least int) error {
 
 func TestAnImportThatNearlyFillsItsTenantCanBeRepeated(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 4 * mib}})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(4 * mib))}})
 	addStrings(t, source.Conn, "k", 3500, 900)
 	path := source.save()
-	equal(t, "imported", tn.data("import", path).Keys, 3500)
+	devtest.Equal(t, "imported", tn.data("import", path).Keys, 3500)
 	devtest.Check(t, uses(t, tn.Conn, 34*mib/10))
-	equal(t, "kept", tn.data("import", path).Kept, 3500)
-	equal(t, "replaced", tn.data("import", path, "--replace").Keys, 3500)
+	devtest.Equal(t, "kept", tn.data("import", path).Kept, 3500)
+	devtest.Equal(t, "replaced", tn.data("import", path, "--replace").Keys, 3500)
 	tn.Want(":3500", "DBSIZE")
 }
 
 func TestATransferLeavesTheTenantsClientsTheirPartOfTheRates(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{OpsPerSecond: 400}})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(400))}})
 	addStrings(t, source.Conn, "k", 5000, 10)
 	importing := tn.start("import", source.url())
 	tn.awaitKeys(1)
@@ -86,23 +86,23 @@ func serverSeconds(c *wire.Conn) (seconds float64) {
 
 func TestAValueOfSeveralSecondsOfTheQuotaIsCopied(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{BytesPerSecond: mib}})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{BytesPerSecond: new(int64(mib))}})
 	addStrings(t, source.Conn, "k", 2, 2*mib)
-	equal(t, "imported", tn.data("import", source.url(), "--rate-percent=100").Keys, 2)
-	equal(t, "exported", tn.data("export", filepath.Join(t.TempDir(), "dump.rdb"), "--rate-percent=100").Keys, 2)
+	devtest.Equal(t, "imported", tn.data("import", source.url(), "--rate-percent=100").Keys, 2)
+	devtest.Equal(t, "exported", tn.data("export", filepath.Join(t.TempDir(), "dump.rdb"), "--rate-percent=100").Keys, 2)
 }
 
 func TestATransferGoesOnThroughRefusals(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{})
 	addStrings(t, source.Conn, "k", 600, 10)
 	addCollections(t, source.Conn, "large", 300, 4000)
 	want := view{}.contents(t, source.Conn)
 	var faults []string
 	for _, command := range []string{"restore", "rpush", "dump", "scan"} {
-		id, err := tn.stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultError, Tenant: tn.Name, Command: command, Percent: 20, DurationSeconds: 300})
+		fault, err := tn.stack.API.CreateFault(t.Context(), api.NewFault{Kind: snapshot.FaultError, FaultScope: api.FaultScope{Tenant: tn.Name, Command: command}, Percent: new(float64(20)), DurationSeconds: 300})
 		devtest.Check(t, err)
-		faults = append(faults, id)
+		faults = append(faults, fault.ID)
 	}
 	tn.data("import", source.url())
 	path := tn.export()
@@ -115,14 +115,13 @@ func TestATransferGoesOnThroughRefusals(t *testing.T) {
 
 func TestATransferWaitsWhileItIsThrottled(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{})
 	addStrings(t, source.Conn, "k", 100, 10)
-	limits := "/v1/tenants/" + tn.Name + "/key-limits"
-	devtest.Check(t, tn.stack.API.Do(t.Context(), "PUT", limits, map[string]any{"key": "k7", "ops_per_second": 0}, nil))
+	devtest.Must(tn.stack.API.SetKeyLimit(t.Context(), tn.Name, api.NewKeyLimit{Key: new("k7"), OpsPerSecond: 0}))(t)
 	importing := tn.start("import", source.url(), "--json")
 	tn.awaitKeys(99)
 	tn.Want("-THROTTLED...", "GET", "k7")
-	devtest.Check(t, tn.stack.API.Do(t.Context(), "DELETE", limits+"?key=k7", nil, nil))
-	equal(t, "imported", importing.report().Keys, 100)
+	devtest.Check(t, tn.stack.API.DeleteKeyLimit(t.Context(), tn.Name, api.KeyRequest{Key: "k7"}))
+	devtest.Equal(t, "imported", importing.report().Keys, 100)
 	tn.Want(":100", "DBSIZE")
 }

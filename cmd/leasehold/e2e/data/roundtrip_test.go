@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,8 +12,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/devstack/tools"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAnExportGivesEverythingBackToATenantAndToAPlainValkey(t *testing.T) {
@@ -22,7 +21,7 @@ func TestAnExportGivesEverythingBackToATenantAndToAPlainValkey(t *testing.T) {
 	for from, to := range map[snapshot.Mode]snapshot.Mode{snapshot.ModeSingle: snapshot.ModeSharded, snapshot.ModeSharded: snapshot.ModeSingle} {
 		t.Run(string(from), func(t *testing.T) {
 			t.Parallel()
-			source, target, v := newTenant(t, rest.Tenant{Mode: from}), newTenant(t, rest.Tenant{Mode: to}), view{fields: true}
+			source, target, v := newTenant(t, api.NewTenant{Mode: from}), newTenant(t, api.NewTenant{Mode: to}), view{fields: true}
 			fill(t, source.Conn)
 			addExpiringFields(t, source.Conn, "small", 3, 1)
 			want := v.contents(t, source.Conn)
@@ -34,9 +33,9 @@ func TestAnExportGivesEverythingBackToATenantAndToAPlainValkey(t *testing.T) {
 			mentions(t, export.stderr.String(), "/64 keys; exporting\n")
 			info, err := os.Stat(path)
 			devtest.Check(t, err)
-			equal(t, "mode", info.Mode(), 0o600)
+			devtest.Equal(t, "mode", info.Mode(), 0o600)
 
-			equal(t, "imported", target.data("import", path).Keys, int64(len(want)))
+			devtest.Equal(t, "imported", target.data("import", path).Keys, int64(len(want)))
 			same(t, "the other tenant", v.contents(t, target.Conn), want)
 			same(t, "a plain Valkey", v.contents(t, valkey(t, "--dir", filepath.Dir(path)).Conn), want)
 			mentions(t, source.audited(), "data.export succeeded map[id:export-", "location:dump.rdb", "data.export_end succeeded", "keys:64")
@@ -47,23 +46,22 @@ func TestAnExportGivesEverythingBackToATenantAndToAPlainValkey(t *testing.T) {
 
 func TestAnExportNeedsValkey9OnlyForFieldsThatExpire(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{})
+	tn := newTenant(t, api.NewTenant{})
 	valkey(t, "--dir", filepath.Dir(tn.export())).Want(":0", "DBSIZE")
 	tn.Want("+OK", "SET", "k", "v")
 	path := tn.export()
-	equal(t, "header", string(readFile(t, path)[:9]), "REDIS0011")
+	devtest.Equal(t, "header", string(readFile(t, path)[:9]), "REDIS0011")
 	valkey(t, "--dir", filepath.Dir(path)).Want(`"v"`, "GET", "k")
 	addExpiringFields(t, tn.Conn, "small", 3, 1)
-	equal(t, "header", string(readFile(t, tn.export())[:9]), "VALKEY080")
+	devtest.Equal(t, "header", string(readFile(t, tn.export())[:9]), "VALKEY080")
 }
 
 func TestAnExportLeavesOutKeysThatGoAfterItsScanFoundThem(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{})
+	tn := newTenant(t, api.NewTenant{})
 	addStrings(t, tn.Conn, "k", 40, 10)
 	// The export is held up at this key until all have gone.
-	limits := "/v1/tenants/" + tn.Name + "/key-limits"
-	devtest.Check(t, tn.stack.API.Do(t.Context(), http.MethodPut, limits, map[string]any{"key": "k7", "ops_per_second": 0}, nil))
+	devtest.Must(tn.stack.API.SetKeyLimit(t.Context(), tn.Name, api.NewKeyLimit{Key: new("k7"), OpsPerSecond: 0}))(t)
 	path := filepath.Join(t.TempDir(), "dump.rdb")
 	exporting := tn.start("export", path, "--json")
 	devtest.Eventually(t, func() error {
@@ -73,7 +71,7 @@ func TestAnExportLeavesOutKeysThatGoAfterItsScanFoundThem(t *testing.T) {
 		return nil
 	})
 	tn.Want("+OK", "FLUSHALL")
-	devtest.Check(t, tn.stack.API.Do(t.Context(), http.MethodDelete, limits+"?key=k7", nil, nil))
+	devtest.Check(t, tn.stack.API.DeleteKeyLimit(t.Context(), tn.Name, api.KeyRequest{Key: "k7"}))
 	report, loaded := exporting.report(), valkey(t, "--dir", filepath.Dir(path))
 	loaded.Want(":0", "EXISTS", "k7")
 	loaded.Want(fmt.Sprint(":", report.Keys), "DBSIZE")
@@ -104,7 +102,7 @@ func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
 			}
 			want, path := c.view.contents(t, source.Conn), source.save()
 
-			fromFile, live := newTenant(t, rest.Tenant{}), newTenant(t, rest.Tenant{Mode: snapshot.ModeSharded})
+			fromFile, live := newTenant(t, api.NewTenant{}), newTenant(t, api.NewTenant{Mode: snapshot.ModeSharded})
 			fromFile.data("import", path)
 			same(t, "from the file", c.view.contents(t, fromFile.Conn), want)
 			mentions(t, strings.Join(live.data("import", source.url()).Notes, " "), "not a snapshot")
@@ -116,19 +114,19 @@ func TestEachServerImportsFromItsFileAndWhileItRuns(t *testing.T) {
 
 func TestAValueThatIsTooLargeForOneRestoreComesBackToo(t *testing.T) {
 	t.Parallel()
-	tn := newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 100 * mib}})
+	tn := newTenant(t, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(100 * mib))}})
 	addList(t, tn.Conn, "jobs", 3400)
 	want, path := tn.Do("LRANGE", "jobs", "0", "-1").Texts(), tn.export()
 	tn.Want("+OK", "LSET", "jobs", "0", "changed")
-	equal(t, "kept", tn.data("import", path).Kept, 1)
-	equal(t, "replaced", tn.data("import", path, "--replace").Keys, 1)
-	equal(t, "the list is as it was", slices.Equal(tn.Do("LRANGE", "jobs", "0", "-1").Texts(), want), true)
+	devtest.Equal(t, "kept", tn.data("import", path).Kept, 1)
+	devtest.Equal(t, "replaced", tn.data("import", path, "--replace").Keys, 1)
+	devtest.Equal(t, "the list is as it was", slices.Equal(tn.Do("LRANGE", "jobs", "0", "-1").Texts(), want), true)
 	tn.Want(":1", "DBSIZE")
 }
 
 func TestLongStringsImport(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{Quota: rest.Quota{MemoryBytes: 64 * mib}})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(64 * mib))}})
 	source.Want("+OK", "SET", "whole", noise(3*mib/2))
 	source.Want(":34000003", "SETRANGE", "in-parts", "34000000", "end")
 	tn.data("import", source.save(), "--rate-percent=100")
@@ -138,7 +136,7 @@ func TestLongStringsImport(t *testing.T) {
 
 func TestKeysThatExistAreKeptUnlessReplaced(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t), newTenant(t, api.NewTenant{})
 	source.Want("+OK", "MSET", "both", "theirs", "new", "theirs")
 	tn.Want("+OK", "MSET", "both", "ours", "own", "ours")
 	tn.stdin = bytes.NewReader(readFile(t, source.save()))
@@ -146,20 +144,20 @@ func TestKeysThatExistAreKeptUnlessReplaced(t *testing.T) {
 	devtest.Check(t, first.Wait())
 	mentions(t, first.stdout.String(), "Imported 1 key", "Kept 1 key", "--replace")
 	tn.Want(`*["ours" "theirs" "ours"]`, "MGET", "both", "new", "own")
-	equal(t, "replaced", tn.data("import", source.url(), "--replace").Keys, 2)
+	devtest.Equal(t, "replaced", tn.data("import", source.url(), "--replace").Keys, 2)
 	tn.Want(`*["theirs" "theirs" "ours"]`, "MGET", "both", "new", "own")
 }
 
 func TestWhatHasExpiredInAFileIsLeftOut(t *testing.T) {
 	t.Parallel()
-	source, tn := valkey(t, "--rdbchecksum", "no"), newTenant(t, rest.Tenant{})
+	source, tn := valkey(t, "--rdbchecksum", "no"), newTenant(t, api.NewTenant{})
 	source.Want("+OK", "SET", "gone", "v", "PXAT", future)
 	source.Want(":1", "HSETEX", "small", "PXAT", future, "FIELDS", "1", "f", "v")
 	source.Want(":1", "HSETEX", "large", "PXAT", future, "FIELDS", "1", "f", strings.Repeat("v", 2*mib))
 	addExpiringFields(t, source.Conn, "some", 3, 1)
 	const in2100, in1970 = "\x00\xd8\xc3\x2c\xbb\x03\x00\x00", "\x01\x00\x00\x00\x00\x00\x00\x00"
 	report := tn.data("import", writeFile(t, bytes.ReplaceAll(readFile(t, source.save()), []byte(in2100), []byte(in1970))))
-	equal(t, "expired", report.Expired, 2)
+	devtest.Equal(t, "expired", report.Expired, 2)
 	tn.Want(":0", "EXISTS", "gone", "large")
 	tn.Want("*[]", "HKEYS", "small") // The node takes it, and then lets it expire.
 	tn.Want(`*["1"]`, "HKEYS", "fields:some")

@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/command/example"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // identifiers match what differs between two clusters of one node: its IDs, ports, epochs and offset.
@@ -20,9 +20,9 @@ var identifiers = regexp.MustCompile(`[0-9a-f]{40}|\b[1-9]\d{4}\b|@\d+\S*|\d+ \d
 func TestClusterCommandsDescribeOneNodeAtThePoolsAddress(t *testing.T) {
 	cluster := devtest.Cluster(t, devstack.ClusterOptions{Primaries: 1})
 	inBothModesAndProtocols(t, func(t *testing.T, p *pair, protocol int) {
-		tenant := newTenant(t, p.tenant.Mode, rest.Policy{ClusterAPI: new(true)})
+		tenant := newTenant(t, p.tenant.Mode, api.PolicyPatch{ClusterAPI: new(true)})
 		ours := wire.SignIn(t, p.gateway, tenant.Credential, protocol)
-		theirs := wire.SignIn(t, cluster.Addrs()[0], rest.Credential{Username: cluster.Admin.Name, Secret: cluster.Admin.Password}, protocol)
+		theirs := wire.SignIn(t, cluster.Addrs()[0], api.IssuedCredential{Credential: api.Credential{Username: cluster.Admin.Name}, Secret: cluster.Admin.Password}, protocol)
 		for _, spec := range command.Commands().All() {
 			if !describesCluster(spec) {
 				continue

@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/command/example"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) {
@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 
 // pair is a tenant, and a plain Valkey that accepts the tenant's credential.
 type pair struct {
-	tenant         rest.Tenant
+	tenant         api.CreatedTenant
 	gateway, plain string
 	// prefixes begin keys. A sharded tenant's are hash tags.
 	prefixes []string
@@ -34,10 +34,10 @@ type pair struct {
 
 func (p *pair) sharded() bool { return p.tenant.Mode == snapshot.ModeSharded }
 
-func newTenant(t *testing.T, mode snapshot.Mode, policy rest.Policy) rest.Tenant {
+func newTenant(t *testing.T, mode snapshot.Mode, policy api.PolicyPatch) api.CreatedTenant {
 	t.Helper()
-	policy.TimeoutMS = 20_000 // tests share their machine with compilers
-	tenant := rest.Tenant{Mode: mode, Policy: policy, Quota: rest.Quota{OpsPerSecond: 10_000_000, BytesPerSecond: 10 << 30, Connections: 10_000}}
+	policy.TimeoutMS = new(int64(20_000)) // tests share their machine with compilers
+	tenant := api.NewTenant{Mode: mode, Policy: policy, Quota: api.QuotaPatch{OpsPerSecond: new(int64(10_000_000)), BytesPerSecond: new(int64(10 << 30)), Connections: new(int64(10_000))}}
 	if mode == snapshot.ModeSharded {
 		tenant.Clusters = []string{"alpha", "beta"}
 	}
@@ -47,7 +47,7 @@ func newTenant(t *testing.T, mode snapshot.Mode, policy rest.Policy) rest.Tenant
 func newPair(t *testing.T, mode snapshot.Mode) *pair {
 	t.Helper()
 	p := &pair{
-		tenant:  newTenant(t, mode, rest.Policy{}),
+		tenant:  newTenant(t, mode, api.PolicyPatch{}),
 		gateway: devtest.SharedStack(t).Gateways[0].Addr, plain: devtest.PlainValkey(t).Addr,
 		prefixes: []string{"", "other:"},
 	}
@@ -64,7 +64,7 @@ func newPair(t *testing.T, mode snapshot.Mode) *pair {
 func (p *pair) allowTime(t *testing.T) {
 	t.Helper()
 	stack := devtest.SharedStack(t)
-	_, err := stack.API.PatchTenant(t.Context(), p.tenant.Name, rest.TenantChange{Policy: rest.Policy{MaxCommandMS: 10_000}})
+	_, err := stack.API.UpdateTenant(t.Context(), p.tenant.Name, api.TenantPatch{Policy: api.PolicyPatch{MaxCommandMS: new(int64(10_000))}})
 	devtest.Check(t, err)
 	for _, cluster := range stack.Clusters {
 		for _, node := range cluster.Primaries() {
@@ -76,7 +76,7 @@ func (p *pair) allowTime(t *testing.T) {
 // notify turns on the keyspace events of every change, on both sides.
 func (p *pair) notify(t *testing.T) {
 	t.Helper()
-	_, err := devtest.SharedStack(t).API.PatchTenant(t.Context(), p.tenant.Name, rest.TenantChange{Policy: rest.Policy{NotifyKeyspaceEvents: new("KEA")}})
+	_, err := devtest.SharedStack(t).API.UpdateTenant(t.Context(), p.tenant.Name, api.TenantPatch{Policy: api.PolicyPatch{NotifyKeyspaceEvents: new("KEA")}})
 	devtest.Check(t, err)
 	wire.SignIn(t, p.plain, p.tenant.Credential, 2).Want("+OK", "CONFIG", "SET", "notify-keyspace-events", "KEA")
 }

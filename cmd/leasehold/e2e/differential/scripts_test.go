@@ -9,8 +9,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func shaOf(source string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(source))) }
@@ -57,7 +57,7 @@ func TestScriptsAreBoundedInNumberAndSize(t *testing.T) {
 		"--max-request-bytes=16KiB", "--max-argument-bytes=16KiB", "--max-reply-bytes=64KiB")
 	devtest.Check(t, err)
 	t.Cleanup(func() { devtest.Check(t, limited.Stop()) })
-	tenant := newTenant(t, snapshot.ModeSharded, rest.Policy{SplitTransactions: new(true)})
+	tenant := newTenant(t, snapshot.ModeSharded, api.PolicyPatch{SplitTransactions: new(true)})
 	connect := func(t *testing.T) *wire.Conn {
 		c := wire.SignIn(t, limited.Addr, tenant.Credential, 2)
 		c.Want("+OK", "SCRIPT", "FLUSH")

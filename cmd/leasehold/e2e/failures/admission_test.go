@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Another gateway may have banned the script, and cannot have said so while the node was silent.
@@ -65,7 +65,7 @@ func TestANewScriptWaitsForBansOnANodeThatIsBackOrHasTakenOver(t *testing.T) {
 
 func TestWorkThatCanBeSlowIsRefusedOrTimedWhileItsPrimaryIsDown(t *testing.T) {
 	p := start(t, unwatched(1))
-	tenant := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica}})
+	tenant := p.tenantLike(api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(patient)), ReadFrom: new(snapshot.ReadReplica)}})
 	victim, client := p.cluster.Primaries()[0], p.signIn(tenant)
 	key, replica := p.keyOn(victim, "key"), p.cluster.Replicas(victim)[0]
 	awaitUsers(t, victim, replica)

@@ -14,8 +14,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/chaos"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // With an endless deadline, any answer at all shows that the command did not wait.
@@ -56,9 +56,9 @@ func TestSplitCommandsAreAnsweredWhenANodeCannotBeDialled(t *testing.T) {
 			devtest.Check(t, harm(victim.Process)) // before the tenant has connected to it
 			client.Want(`*[nil "fine"]`, "MGET", lost, kept)
 			client.Want("-UNAVAILABLE...", "EXISTS", lost, kept)
-			p.follow(tenant, rest.Policy{PartialReads: snapshot.PartialError})
+			p.follow(tenant, api.PolicyPatch{PartialReads: new(snapshot.PartialError)})
 			client.Want(`*["fine" -UNAVAILABLE...`, "MGET", kept, lost)
-			p.follow(tenant, rest.Policy{PartialReads: snapshot.PartialFail})
+			p.follow(tenant, api.PolicyPatch{PartialReads: new(snapshot.PartialFail)})
 			client.Want("-UNAVAILABLE...", "MGET", kept, lost)
 			client.Want("-TIMEOUT mset ran for some of its keys only...", "MSET", lost, "x", kept, "x")
 			client.Want("-TIMEOUT del ran for some of its keys only...", "DEL", lost, kept)
@@ -75,7 +75,7 @@ func TestSplitCommandsAreAnsweredWhenANodeCannotBeDialled(t *testing.T) {
 func TestProbesAreOneStreamAndOnlyForANodeInDoubt(t *testing.T) {
 	p := start(t, standalone())
 	var clients []*chaos.Client
-	small := rest.Tenant{Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: rest.Policy{TimeoutMS: patient}}
+	small := api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(8 << 20))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient))}}
 	for range 12 {
 		clients = append(clients, p.traffic(p.tenantLike(small), "tag", true))
 	}
@@ -115,7 +115,7 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 
 	// It has written, so it cannot be killed, and it outlasts a probe.
 	// Its tenant loses its scripts for that, so another runs those that follow.
-	unlimited := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: endless, MaxCommandMS: endless}})
+	unlimited := p.tenantLike(api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(endless)), MaxCommandMS: new(int64(endless))}})
 	p.signIn(unlimited).Want(":1", "EVAL", "redis.call('SET', 'k', 'v'); "+spin, "0", "2500")
 	// A busy machine must not have the short scripts that follow killed.
 	devtest.Check(t, p.cluster.Primaries()[0].Do(t.Context(), "CONFIG", "SET", "busy-reply-threshold", "30000").Error())
@@ -166,7 +166,7 @@ func TestSlowScriptsAndTinyTimeoutsDoNotOpenTheBreaker(t *testing.T) {
 // No room can be made on a node that is down, so waiting for some would take half the deadline.
 func TestWriteThatNeedsEvictionFailsAtOnceOnANodeThatIsDown(t *testing.T) {
 	p := start(t, standalone())
-	tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{MemoryBytes: 4 << 20}, Policy: rest.Policy{TimeoutMS: patient}})
+	tenant := p.tenantLike(api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(4 << 20))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient))}})
 	client := p.signIn(tenant)
 	for i := range 300 {
 		client.Want("+OK", "SET", fmt.Sprint("k", i), strings.Repeat("v", 16<<10))
@@ -186,7 +186,7 @@ func TestReadsKeepAwayFromAReplicaForAsLongAsItIsStalled(t *testing.T) {
 	options.Replicas, options.Settings = 1, map[string]string{"repl-timeout": "600"}
 	p := start(t, options)
 	replica := p.cluster.Replicas(p.cluster.Primaries()[0])[0]
-	tenant := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: patient, ReadFrom: snapshot.ReadReplica}})
+	tenant := p.tenantLike(api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(patient)), ReadFrom: new(snapshot.ReadReplica)}})
 	client := p.signIn(tenant)
 	devtest.Eventually(t, func() error {
 		client.Want("nil", "GET", "k")

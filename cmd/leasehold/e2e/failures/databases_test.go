@@ -8,12 +8,12 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // wantFlushStopped sends what a library does that ignores the error of its SELECT.
-func (p platform) wantFlushStopped(tenant rest.Tenant, database, refusal string) {
+func (p platform) wantFlushStopped(tenant api.CreatedTenant, database, refusal string) {
 	p.t.Helper()
 	for _, opening := range []string{"", "MULTI"} {
 		c := p.signIn(tenant)
@@ -32,7 +32,7 @@ func (p platform) wantFlushStopped(tenant rest.Tenant, database, refusal string)
 
 func TestAClientThatCannotHaveItsDatabaseDoesNotCarryOnInAnother(t *testing.T) {
 	p := start(t, devstack.ClusterOptions{Kind: snapshot.KindStandalone, Settings: devstack.Settings{"databases": "12"}})
-	tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{Databases: 8}, Policy: rest.Policy{TimeoutMS: patient, NotifyKeyspaceEvents: new("Ex")}})
+	tenant := p.tenantLike(api.NewTenant{Quota: api.QuotaPatch{Databases: new(int64(8))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient)), NotifyKeyspaceEvents: new("Ex")}})
 	c := p.signIn(tenant)
 	c.Want("+OK", "SET", "job", "queued")
 	p.wantFlushStopped(tenant, "8", "-ERR DB index is out of range of the tenant's quota...")
@@ -67,7 +67,7 @@ func TestATransactionThatIsRefusedAfterItsSelectEndsTheConnection(t *testing.T) 
 
 func TestATransactionThatOutgrowsTheQuotaIsRefusedAsItIsQueued(t *testing.T) {
 	p := start(t, standalone())
-	c := p.signIn(p.tenantLike(rest.Tenant{Quota: rest.Quota{MemoryBytes: 4 << 20}, Policy: rest.Policy{TimeoutMS: patient}}))
+	c := p.signIn(p.tenantLike(api.NewTenant{Quota: api.QuotaPatch{MemoryBytes: new(int64(4 << 20))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient))}}))
 	c.Want("+OK", "MULTI")
 	c.Want("+QUEUED", "SET", "a", strings.Repeat("v", 3<<20))
 	c.Want("-OOM ...", "SET", "b", strings.Repeat("v", 3<<20))
@@ -111,7 +111,7 @@ func TestWaitCountsTheReplicasThatHaveTheClientsWrites(t *testing.T) {
 
 func TestEventsAndDatabasesGoOnAfterAFailoverWithoutTheControlPlane(t *testing.T) {
 	p := start(t, devstack.ClusterOptions{Replicas: 1})
-	tenant, victim := p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: patient, NotifyKeyspaceEvents: new("Kg")}}), p.cluster.Primaries()[0]
+	tenant, victim := p.tenantLike(api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(int64(patient)), NotifyKeyspaceEvents: new("Kg")}}), p.cluster.Primaries()[0]
 	c, listener, key, replica := p.signIn(tenant), p.signIn(tenant), p.keyOn(victim, "k"), p.cluster.Replicas(victim)[0]
 	c.Want("+OK", "SELECT", "3")
 	c.Want("+OK", "SET", key, "v")
@@ -132,9 +132,9 @@ func TestEventsAndDatabasesGoOnAfterAFailoverWithoutTheControlPlane(t *testing.T
 
 func TestADatabaseThatALoweredQuotaHasTakenAwayEndsTheConnection(t *testing.T) {
 	p := start(t, standalone())
-	tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{Databases: 32}, Policy: rest.Policy{TimeoutMS: patient}})
+	tenant := p.tenantLike(api.NewTenant{Quota: api.QuotaPatch{Databases: new(int64(32))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient))}})
 	p.signIn(tenant).Want("+OK", "SELECT", "20")
-	_, err := p.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Quota: rest.Quota{Databases: 16}})
+	_, err := p.API.UpdateTenant(t.Context(), tenant.Name, api.TenantPatch{Quota: api.QuotaPatch{Databases: new(int64(16))}})
 	devtest.Check(t, err)
 	c := p.signIn(tenant)
 	c.Want("-ERR DB index is out of range", "SELECT", "21")

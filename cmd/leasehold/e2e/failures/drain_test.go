@@ -14,8 +14,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // withGrace returns the platform with a new gateway.
@@ -72,7 +72,7 @@ func TestDrainFinishesWhatIsUnderWayAndSpreadsTheCloses(t *testing.T) {
 	}
 	p.terminate()
 	devtest.Eventually(t, func() error {
-		if err := p.gateway.HTTP.Ready(t.Context()); rest.Status(err) != http.StatusServiceUnavailable {
+		if err := p.gateway.HTTP.Ready(t.Context()); api.Status(err) != http.StatusServiceUnavailable {
 			return fmt.Errorf("readiness while draining: %w", err)
 		}
 		return nil
@@ -142,10 +142,10 @@ func TestDrainEndsWithItsGracePeriod(t *testing.T) {
 
 func TestDrainDoesNotOutlastItsGracePeriodForAReply(t *testing.T) {
 	t.Parallel()
-	for name, hold := range map[string]func(platform, rest.Tenant){
-		"stalled": func(p platform, _ rest.Tenant) { holdWrites(p.t, p.cluster.Primaries()[0]) },
-		"delayed": func(p platform, tenant rest.Tenant) {
-			_, err := p.API.CreateFault(p.t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: endless, Tenant: tenant.Name, DurationSeconds: 600})
+	for name, hold := range map[string]func(platform, api.CreatedTenant){
+		"stalled": func(p platform, _ api.CreatedTenant) { holdWrites(p.t, p.cluster.Primaries()[0]) },
+		"delayed": func(p platform, tenant api.CreatedTenant) {
+			_, err := p.API.CreateFault(p.t.Context(), api.NewFault{Kind: snapshot.FaultLatency, LatencyMS: endless, FaultScope: api.FaultScope{Tenant: tenant.Name}, DurationSeconds: 600})
 			devtest.Check(p.t, err)
 		},
 	} {

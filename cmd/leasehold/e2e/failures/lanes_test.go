@@ -8,7 +8,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // holdWrites makes a node stall each connection at its next write, and serve the others.
@@ -60,7 +60,7 @@ func TestWriteThatTimedOutIsNotOvertakenByItsClientsNextCommand(t *testing.T) {
 			node, tenant := p.cluster.Primaries()[0], p.tenant(patient)
 			client := p.signIn(tenant)
 			client.Want("+OK", "SET", "k", "old")
-			p.follow(tenant, rest.Policy{TimeoutMS: 500})
+			p.follow(tenant, api.PolicyPatch{TimeoutMS: new(int64(500))})
 
 			release := holdWrites(t, node)
 			client.Want(test.timeout, test.write...)

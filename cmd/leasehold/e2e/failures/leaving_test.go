@@ -6,13 +6,13 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestConnectionThatEndsWhileItWaitsIsNoErrorAndNoNodesFailure(t *testing.T) {
 	p := start(t, standalone())
 	node := p.cluster.Primaries()[0]
-	tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{OpsPerSecond: 100}, Policy: rest.Policy{TimeoutMS: endless}})
+	tenant := p.tenantLike(api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(100))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(endless))}})
 	awaitBlocked := func(clients int) { awaitInfo(t, node, "clients", "blocked_clients:"+strconv.Itoa(clients)) }
 	commands := [][]string{{"BRPOP", "list", "0"}, {"BZPOPMIN", "set", "100"}, {"XREAD", "BLOCK", "0", "STREAMS", "stream", "$"}}
 	for _, command := range commands {
@@ -24,7 +24,7 @@ func TestConnectionThatEndsWhileItWaitsIsNoErrorAndNoNodesFailure(t *testing.T) 
 	}
 
 	// The gateway closes these: one that is blocked, and one that waits for its quota.
-	credential, err := p.API.AddCredential(t.Context(), tenant.Name, false)
+	credential, err := p.API.CreateCredential(t.Context(), tenant.Name, api.NewCredential{})
 	devtest.Check(t, err)
 	blocked, paced := wire.SignIn(t, p.gateway.Addr, credential, 2), wire.SignIn(t, p.gateway.Addr, credential, 2)
 	blocked.Send(commands[0]...)
@@ -35,7 +35,7 @@ func TestConnectionThatEndsWhileItWaitsIsNoErrorAndNoNodesFailure(t *testing.T) 
 	}
 	paced.Want(":0", wide...)
 	paced.Send("GET", "k")
-	devtest.Check(t, p.API.Do(t.Context(), "DELETE", "/v1/tenants/"+tenant.Name+"/credentials/"+credential.ID, nil, nil))
+	devtest.Check(t, p.API.RevokeCredential(t.Context(), tenant.Name, credential.ID))
 	blocked.WantClosed()
 	paced.WantClosed()
 	p.awaitMetric("connections", 0)

@@ -11,10 +11,10 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
-func (p platform) ledgerOf(tenant rest.Tenant) *devstack.Node {
+func (p platform) ledgerOf(tenant api.CreatedTenant) *devstack.Node {
 	p.t.Helper()
 	return p.owner(probe.Locate(p.t, p.Stack, tenant.Name).ID.LedgerPrefix())
 }
@@ -27,7 +27,7 @@ func TestLosingTheLedgerStopsNoWriteElsewhereAndKeepsTheRate(t *testing.T) {
 			p := start(t, unwatched(0))
 			second, err := p.StartGateway(t.Context())
 			devtest.Check(t, err)
-			tenant := p.tenantLike(rest.Tenant{Quota: rest.Quota{OpsPerSecond: quota}, Policy: rest.Policy{TimeoutMS: patient}})
+			tenant := p.tenantLike(api.NewTenant{Quota: api.QuotaPatch{OpsPerSecond: new(int64(quota))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient))}})
 			ledger := p.ledgerOf(tenant)
 			key, value := p.keyOn(p.another(ledger), "key"), strings.Repeat("v", 4<<10)
 			clients := []*wire.Conn{p.signIn(tenant), wire.SignIn(t, second.Addr, tenant.Credential, 2)}

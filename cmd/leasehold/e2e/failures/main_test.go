@@ -15,8 +15,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) {
@@ -60,12 +60,12 @@ func standalone() devstack.ClusterOptions {
 	return devstack.ClusterOptions{Kind: snapshot.KindStandalone}
 }
 
-func (p platform) tenant(timeoutMS int64) rest.Tenant {
+func (p platform) tenant(timeoutMS int64) api.CreatedTenant {
 	p.t.Helper()
-	return p.tenantLike(rest.Tenant{Policy: rest.Policy{TimeoutMS: timeoutMS}})
+	return p.tenantLike(api.NewTenant{Policy: api.PolicyPatch{TimeoutMS: new(timeoutMS)}})
 }
 
-func (p platform) tenantLike(tenant rest.Tenant) rest.Tenant {
+func (p platform) tenantLike(tenant api.NewTenant) api.CreatedTenant {
 	p.t.Helper()
 	if p.cluster.Kind == snapshot.KindStandalone {
 		tenant.Mode = snapshot.ModeSingle
@@ -73,19 +73,18 @@ func (p platform) tenantLike(tenant rest.Tenant) rest.Tenant {
 	return devtest.Tenant(p.t, p.Stack, tenant)
 }
 
-func (p platform) follow(tenant rest.Tenant, policy rest.Policy) {
+func (p platform) follow(tenant api.CreatedTenant, policy api.PolicyPatch) {
 	p.t.Helper()
-	_, err := p.API.PatchTenant(p.t.Context(), tenant.Name, rest.TenantChange{Policy: policy})
-	devtest.Check(p.t, err)
+	devtest.SetPolicy(p.t, p.Stack, tenant, policy)
 }
 
-func (p platform) signIn(tenant rest.Tenant) *wire.Conn {
+func (p platform) signIn(tenant api.CreatedTenant) *wire.Conn {
 	p.t.Helper()
 	return wire.SignIn(p.t, p.gateway.Addr, tenant.Credential, 2)
 }
 
 // traffic starts a client on a tag, and waits until it is served.
-func (p platform) traffic(tenant rest.Tenant, tag string, lossy bool) *chaos.Client {
+func (p platform) traffic(tenant api.CreatedTenant, tag string, lossy bool) *chaos.Client {
 	p.t.Helper()
 	client := chaos.Start(p.t, chaos.Load{Addr: p.gateway.Addr, Tenant: tenant, Tag: tag, Lossy: lossy})
 	devtest.Eventually(p.t, client.Progress())

@@ -12,8 +12,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (p platform) savedPath() string {
@@ -41,7 +41,7 @@ func (p platform) readSaved() (text []byte) {
 func TestGatewayRestartsFromItsSavedSnapshotWhileTheControlPlaneIsAway(t *testing.T) {
 	p := start(t, unwatched(0))
 	ctx, tenant := t.Context(), p.tenant(patient)
-	revoked, err := p.API.AddCredential(ctx, tenant.Name, false)
+	revoked, err := p.API.CreateCredential(ctx, tenant.Name, api.NewCredential{})
 	devtest.Check(t, err)
 	devtest.Check(t, p.API.RevokeCredential(ctx, tenant.Name, revoked.ID))
 	p.signIn(tenant).Want("+OK", "SET", "k", "v")
@@ -83,7 +83,7 @@ func TestGatewayWithADamagedSnapshotWaitsForTenantdAndReplacesIt(t *testing.T) {
 		}
 		return nil
 	})
-	if err := p.gateway.HTTP.Ready(t.Context()); rest.Status(err) != http.StatusServiceUnavailable {
+	if err := p.gateway.HTTP.Ready(t.Context()); api.Status(err) != http.StatusServiceUnavailable {
 		t.Errorf("readiness without a snapshot: %v", err)
 	}
 	devtest.Check(t, p.Tenantd.Restart(t.Context()))

@@ -15,14 +15,14 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/chaos"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Each client checks every reply, and that its counter is between the INCRs that
 // were acknowledged and those that may have run.
 func TestCutConnectionsRepeatNoWriteAndCrossNoReply(t *testing.T) {
 	p := start(t, standalone())
-	node, tenants := p.cluster.Primaries()[0], []rest.Tenant{p.tenant(patient), p.tenant(patient)}
+	node, tenants := p.cluster.Primaries()[0], []api.CreatedTenant{p.tenant(patient), p.tenant(patient)}
 	var clients []*chaos.Client
 	for i := range 8 {
 		clients = append(clients, p.traffic(tenants[i%2], fmt.Sprint("tag", i/2), false))

@@ -7,14 +7,14 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAScanOfASingleTenantMissesNoKeyAcrossAFailover(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone, Replicas: 1}}})
-	tenant := devtest.Tenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle, Policy: rest.Policy{TimeoutMS: 20_000}})
+	tenant := devtest.Tenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle, Policy: api.PolicyPatch{TimeoutMS: new(int64(20_000))}})
 	c, primary := wire.SignIn(t, stack.Gateways[0].Addr, tenant.Credential, 2), stack.Clusters[0].Primaries()[0]
 	const keys = 1000
 	fill := []string{"MSET"}

@@ -10,14 +10,14 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestNoReadOfManyKeysPassesADeadNodesKeysOffAsMissing(t *testing.T) {
 	p := start(t, devstack.ClusterOptions{})
-	tenant := p.tenantLike(rest.Tenant{
-		Mode: snapshot.ModeSharded, Policy: rest.Policy{TimeoutMS: patient, PartialReads: snapshot.PartialFail, SplitTransactions: new(true)},
+	tenant := p.tenantLike(api.NewTenant{
+		Mode: snapshot.ModeSharded, Policy: api.PolicyPatch{TimeoutMS: new(int64(patient)), PartialReads: new(snapshot.PartialFail), SplitTransactions: new(true)},
 	})
 	client, tracking := p.signIn(tenant), wire.SignIn(t, p.gateway.Addr, tenant.Credential, 3)
 	tracking.Want("+OK", "CLIENT", "TRACKING", "ON")

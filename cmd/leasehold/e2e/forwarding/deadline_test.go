@@ -7,8 +7,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestSilentOrDeadNodeFailsOnlyItsOwnKeys(t *testing.T) {
@@ -22,19 +22,19 @@ func TestSilentOrDeadNodeFailsOnlyItsOwnKeys(t *testing.T) {
 		healthy = fmt.Sprint("k", i)
 	}
 	client.Want("+OK", "MSET", "lost", "late", healthy, "fine")
-	follow := func(policy rest.Policy) {
-		_, err := stack.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Policy: policy})
+	follow := func(policy api.PolicyPatch) {
+		_, err := stack.API.UpdateTenant(t.Context(), tenant.Name, api.TenantPatch{Policy: policy})
 		devtest.Check(t, err)
 	}
 
-	follow(rest.Policy{TimeoutMS: 1000})
+	follow(api.PolicyPatch{TimeoutMS: new(int64(1000))})
 	devtest.Check(t, victim.Pause())
 	client.Send("GET", "lost")
 	client.Send("GET", healthy)
 	client.Want("-TIMEOUT...")
 	client.Want(`"fine"`)
 	devtest.Check(t, victim.Resume())
-	follow(rest.Policy{TimeoutMS: 20_000})
+	follow(api.PolicyPatch{TimeoutMS: new(int64(20_000))})
 	client.Want(":4", "STRLEN", "lost") // and not the GET's late reply
 
 	devtest.Check(t, victim.Kill())
@@ -46,8 +46,8 @@ func TestSilentOrDeadNodeFailsOnlyItsOwnKeys(t *testing.T) {
 	})
 	client.Want(`*[nil "fine"]`, "MGET", "lost", healthy)
 	client.Want("-TIMEOUT mset ran for some of its keys only...", "MSET", "lost", "x", healthy, "fine")
-	follow(rest.Policy{PartialReads: snapshot.PartialError})
+	follow(api.PolicyPatch{PartialReads: new(snapshot.PartialError)})
 	client.Want(`*["fine" -UNAVAILABLE...`, "MGET", healthy, "lost")
-	follow(rest.Policy{PartialReads: snapshot.PartialFail})
+	follow(api.PolicyPatch{PartialReads: new(snapshot.PartialFail)})
 	client.Want("-UNAVAILABLE...", "MGET", healthy, "lost")
 }

@@ -3,7 +3,6 @@ package forwarding
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -14,8 +13,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // namedStack starts a platform whose nodes have a certificate for localhost, and none for an IP address.
@@ -26,7 +25,7 @@ func namedStack(t *testing.T, clusters ...devstack.ClusterOptions) *devstack.Sta
 	return devtest.Stack(t, devstack.StackOptions{ClusterTLS: files, Clusters: clusters})
 }
 
-func tenantIn(t *testing.T, stack *devstack.Stack, mode snapshot.Mode, cluster string) rest.Tenant {
+func tenantIn(t *testing.T, stack *devstack.Stack, mode snapshot.Mode, cluster string) api.CreatedTenant {
 	t.Helper()
 	tenant := roomy(cluster)
 	tenant.Mode = mode
@@ -37,10 +36,7 @@ func tenantIn(t *testing.T, stack *devstack.Stack, mode snapshot.Mode, cluster s
 func wantHealthyAt(t *testing.T, stack *devstack.Stack, cluster *devstack.Cluster, host string) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
-		var shown struct {
-			Nodes []struct{ Addr, Problem string }
-		}
-		devtest.Check(t, stack.API.Do(t.Context(), http.MethodGet, "/v1/clusters/"+cluster.Name, nil, &shown))
+		shown := devtest.Must(stack.API.GetCluster(t.Context(), cluster.Name))(t)
 		for _, node := range shown.Nodes {
 			if !strings.HasPrefix(node.Addr, host+":") || node.Problem != "" || len(shown.Nodes) != len(cluster.Nodes()) {
 				return fmt.Errorf("the nodes are %+v", shown.Nodes)
@@ -116,9 +112,9 @@ func TestRedirectsAreFollowedHoweverNodesNameEachOther(t *testing.T) {
 }
 
 // awaitReplicaRead waits until a tenant's read of a key is served by a replica.
-func awaitReplicaRead(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, replica *devstack.Node, key, want string) {
+func awaitReplicaRead(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant, replica *devstack.Node, key, want string) {
 	t.Helper()
-	_, err := stack.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Policy: rest.Policy{ReadFrom: snapshot.ReadReplica}})
+	_, err := stack.API.UpdateTenant(t.Context(), tenant.Name, api.TenantPatch{Policy: api.PolicyPatch{ReadFrom: new(snapshot.ReadReplica)}})
 	devtest.Check(t, err)
 	reader := signIn(t, stack, tenant)
 	devtest.Eventually(t, func() error {
@@ -173,12 +169,12 @@ func TestATenantMigratesToAClusterWithHostnamesWhichThenFailsOver(t *testing.T) 
 	tenant := tenantIn(t, stack, snapshot.ModeSharded, "old")
 	client := signIn(t, stack, tenant)
 	client.Want("+OK", "MSET", "a", "1", "b", "2")
-	migration, err := stack.API.CreateMigration(t.Context(), rest.NewMigration{
-		Tenant: tenant.Name, To: []string{"new"}, MigrationSettings: rest.MigrationSettings{Auto: true, SoakSeconds: new(int64(0)), PauseLimitMS: 10_000},
+	migration, err := stack.API.CreateMigration(t.Context(), api.NewMigration{
+		Tenant: tenant.Name, To: []string{"new"}, MigrationPatch: api.MigrationPatch{Auto: new(true), SoakSeconds: new(int64(0)), PauseLimitMS: new(int64(10_000))},
 	})
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
-		if migration, err = stack.API.Migration(t.Context(), migration.ID); err == nil && migration.Phase != "done" {
+		if migration, err = stack.API.GetMigration(t.Context(), migration.ID); err == nil && migration.Phase != "done" {
 			return fmt.Errorf("the migration is %+v", migration)
 		}
 		return err

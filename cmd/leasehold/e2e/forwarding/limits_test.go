@@ -116,7 +116,7 @@ func TestRepliesOverTheLimitAreNotHeldForASilentNode(t *testing.T) {
 		GatewayLauncher: []string{"env", "GOMAXPROCS=1"}, GatewayFlags: []string{"--max-reply-bytes=4MiB"},
 	})
 	patient := roomy("alpha")
-	patient.Policy.TimeoutMS = 60_000
+	patient.Policy.TimeoutMS = new(int64(60_000))
 	tenant, gateway := devtest.Tenant(t, stack, patient), stack.Gateways[0]
 	placed, client := probe.Locate(t, stack, tenant.Name), wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
 	silent, mget := placed.Holder(t, "late").Node, []string{"MGET", "late"}

@@ -11,11 +11,11 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestPipelineAcrossNodesAnswersInOrder(t *testing.T) {
-	inBothModes(t, func(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) {
+	inBothModes(t, func(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant) {
 		const rounds = 2000
 		client := signIn(t, stack, tenant)
 		var pipeline strings.Builder
@@ -33,7 +33,7 @@ func TestPipelineAcrossNodesAnswersInOrder(t *testing.T) {
 }
 
 func TestCommandsOnManyKeysAreSplitAndMerged(t *testing.T) {
-	inBothModes(t, func(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) {
+	inBothModes(t, func(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant) {
 		client := wire.SignIn(t, stack.Gateways[0].Addr, tenant.Credential, 3)
 		for _, width := range []int{2, 50, 5000} {
 			var keys, pairs []string
@@ -94,7 +94,8 @@ func TestMetricsCountATenantsTraffic(t *testing.T) {
 		}
 		return nil
 	})
-	devtest.Check(t, stack.API.DeleteTenant(t.Context(), tenant.Name))
+	_, err := stack.API.DeleteTenant(t.Context(), tenant.Name)
+	devtest.Check(t, err)
 	if left := metric("commands_total"); left != 0 {
 		t.Errorf("a deleted tenant still has %v commands", left)
 	}

@@ -8,6 +8,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestEveryFormOfSignIn(t *testing.T) {
@@ -38,7 +39,7 @@ func TestEveryFormOfSignIn(t *testing.T) {
 func TestRevokedCredentialLosesItsConnections(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	tenant := devtest.Tenant(t, stack, roomy("alpha"))
-	second, err := stack.API.AddCredential(t.Context(), tenant.Name, false)
+	second, err := stack.API.CreateCredential(t.Context(), tenant.Name, api.NewCredential{})
 	devtest.Check(t, err)
 	kept := signIn(t, stack, tenant)
 	idle, blocked := wire.SignIn(t, stack.Gateways[0].Addr, second, 2), wire.SignIn(t, stack.Gateways[0].Addr, second, 3)

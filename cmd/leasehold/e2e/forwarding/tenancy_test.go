@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestTenantsWithTheSameKeyNamesNeverSeeEachOther(t *testing.T) {
@@ -88,11 +88,12 @@ func TestKeysSpreadEvenlyOverAFederation(t *testing.T) {
 }
 
 func TestDeletedTenantIsDisconnectedAndWiped(t *testing.T) {
-	inBothModes(t, func(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) {
+	inBothModes(t, func(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant) {
 		client := signIn(t, stack, tenant)
 		client.Want("+OK", "MSET", "a", "1", "b", "2", "c", "3")
 		databases := probe.Locate(t, stack, tenant.Name).Databases()
-		devtest.Check(t, stack.API.DeleteTenant(t.Context(), tenant.Name))
+		_, err := stack.API.DeleteTenant(t.Context(), tenant.Name)
+		devtest.Check(t, err)
 		client.WantClosed()
 		for _, db := range databases {
 			if n := db.Keys(t); n != 0 {

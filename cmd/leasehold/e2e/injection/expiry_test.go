@@ -5,18 +5,18 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestRuleExpiresWithTenantdAndPostgresStopped(t *testing.T) {
 	t.Parallel()
 	stack, _, _ := replicated(t)
-	s := onStack(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	s := onStack(t, stack, api.NewTenant{Mode: snapshot.ModeSingle})
 	s.Want("+OK", "SET", "k", "v")
 	const lasts = 3
 	earliest := time.Now().Add(lasts * time.Second)
-	for _, fault := range []rest.Fault{{DurationSeconds: 600, Command: "strlen"}, {DurationSeconds: lasts, Command: "get"}} {
+	for _, fault := range []api.NewFault{{DurationSeconds: 600, FaultScope: api.FaultScope{Command: "strlen"}}, {DurationSeconds: lasts, FaultScope: api.FaultScope{Command: "get"}}} {
 		fault.Kind, fault.Tenant = snapshot.FaultOutage, s.tenant.Name
 		_, err := stack.API.CreateFault(t.Context(), fault)
 		devtest.Check(t, err)

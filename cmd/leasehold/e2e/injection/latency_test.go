@@ -10,12 +10,12 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
-func latency(d time.Duration, command string) rest.Fault {
-	return rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: d.Milliseconds(), Command: command}
+func latency(d time.Duration, command string) api.NewFault {
+	return api.NewFault{Kind: snapshot.FaultLatency, LatencyMS: d.Milliseconds(), FaultScope: api.FaultScope{Command: command}}
 }
 
 func TestLatencyOnAPipelineDoesNotAddUpAndKeepsOrder(t *testing.T) {
@@ -39,7 +39,7 @@ func TestLatencyHoldsUpNoOtherClientAndEndsWithItsRule(t *testing.T) {
 	s, neighbour := on(t, "alpha"), on(t, "alpha")
 	other := s.another()
 	// The delay outlasts a client's patience, so whatever waits behind it fails.
-	s.follow(rest.Policy{TimeoutMS: 120_000})
+	s.follow(api.PolicyPatch{TimeoutMS: new(int64(120_000))})
 	end := s.harm(latency(3*time.Minute, "incr"))
 	s.Send("INCR", "n")
 	other.await(`"1"`, "GET", "n")
@@ -54,7 +54,7 @@ func TestLatencyPastTheDeadlineIsATimeout(t *testing.T) {
 	s.Want(":1", "RPUSH", "list", "x")
 	s.Want("+OK", "SET", "n", "0")
 	const deadline = time.Second
-	s.follow(rest.Policy{TimeoutMS: deadline.Milliseconds()})
+	s.follow(api.PolicyPatch{TimeoutMS: new(deadline.Milliseconds())})
 	end := s.harm(latency(10*time.Minute, ""))
 	for _, command := range []string{"INCR n", "BLPOP list 0"} {
 		start := time.Now()
@@ -63,14 +63,14 @@ func TestLatencyPastTheDeadlineIsATimeout(t *testing.T) {
 		}
 	}
 	end()
-	s.follow(rest.Policy{TimeoutMS: 20_000})
+	s.follow(api.PolicyPatch{TimeoutMS: new(int64(20_000))})
 	s.await(`"1"`, "GET", "n")
 }
 
 func TestTimeSpentBlockingIsNotTakenFromTheDeadline(t *testing.T) {
 	t.Parallel()
 	s := on(t, "alpha")
-	s.follow(rest.Policy{TimeoutMS: 2000})
+	s.follow(api.PolicyPatch{TimeoutMS: new(int64(2000))})
 	s.harm(latency(time.Millisecond, ""))
 	s.Want("*nil", "BLPOP", "list", "2.1")
 }
@@ -78,7 +78,7 @@ func TestTimeSpentBlockingIsNotTakenFromTheDeadline(t *testing.T) {
 func TestDelayedRepliesCountAgainstTheClientsLimit(t *testing.T) {
 	t.Parallel()
 	stack, _, _ := replicated(t, "--max-reply-bytes=1MiB")
-	s := onStack(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	s := onStack(t, stack, api.NewTenant{Mode: snapshot.ModeSingle})
 	s.Want("+OK", "SET", "big", strings.Repeat("x", 600<<10))
 	end := s.harm(latency(3*time.Second, "get"))
 	s.SendRaw(strings.Repeat(wire.Encode("GET", "big"), 2))
@@ -100,7 +100,7 @@ func TestSizeCheckCanFollowADelayedCommand(t *testing.T) {
 func TestDeletingADelayedTenantHoldsUpNoOtherChange(t *testing.T) {
 	t.Parallel()
 	stack, _, _ := replicated(t)
-	s := onStack(t, stack, rest.Tenant{Mode: snapshot.ModeSingle, Policy: rest.Policy{TimeoutMS: 60_000, HotKeyCache: new(true)}})
+	s := onStack(t, stack, api.NewTenant{Mode: snapshot.ModeSingle, Policy: api.PolicyPatch{TimeoutMS: new(int64(60_000)), HotKeyCache: new(true)}})
 	s.Want("+OK", "SET", "hot", "v")
 	count := func(name string) float64 {
 		return probe.Metric(t, stack.Gateways[0], "leasehold_gateway_"+name, probe.Label("tenant", s.tenant.Name))
@@ -114,7 +114,7 @@ func TestDeletingADelayedTenantHoldsUpNoOtherChange(t *testing.T) {
 		}
 		return nil
 	})
-	_, err := stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 60_000, Tenant: s.tenant.Name, DurationSeconds: 600})
+	_, err := stack.API.CreateFault(t.Context(), api.NewFault{Kind: snapshot.FaultLatency, LatencyMS: 60_000, FaultScope: api.FaultScope{Tenant: s.tenant.Name}, DurationSeconds: 600})
 	devtest.Check(t, err)
 	// A GET that the cache misses is delayed, and so is the cache's own read of the key.
 	devtest.Eventually(t, func() error {
@@ -123,9 +123,10 @@ func TestDeletingADelayedTenantHoldsUpNoOtherChange(t *testing.T) {
 		}
 		return nil
 	})
-	devtest.Check(t, stack.API.DeleteTenant(t.Context(), s.tenant.Name))
+	_, err = stack.API.DeleteTenant(t.Context(), s.tenant.Name)
+	devtest.Check(t, err)
 
-	next := devtest.Tenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	next := devtest.Tenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle})
 	devtest.Eventually(t, func() error {
 		if reply := wire.Dial(t, stack.Gateways[0].Addr).Do("AUTH", next.Credential.Secret); reply.String() != "+OK" {
 			return fmt.Errorf("a new tenant got %s", reply)

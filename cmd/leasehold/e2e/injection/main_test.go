@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -27,20 +27,20 @@ type subject struct {
 	*wire.Conn
 	t      *testing.T
 	stack  *devstack.Stack
-	tenant rest.Tenant
+	tenant api.CreatedTenant
 }
 
 // onStack creates a tenant that by default meets no quota and no deadline.
-func onStack(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) subject {
+func onStack(t *testing.T, stack *devstack.Stack, tenant api.NewTenant) subject {
 	t.Helper()
-	tenant.Quota = rest.Quota{OpsPerSecond: 10_000_000, BytesPerSecond: 10 << 30}
-	tenant.Policy.TimeoutMS = cmp.Or(tenant.Policy.TimeoutMS, 20_000)
+	tenant.Quota = api.QuotaPatch{OpsPerSecond: new(int64(10_000_000)), BytesPerSecond: new(int64(10 << 30))}
+	tenant.Policy.TimeoutMS = cmp.Or(tenant.Policy.TimeoutMS, new(int64(20_000)))
 	return subject{t: t, stack: stack, tenant: devtest.Tenant(t, stack, tenant)}.another()
 }
 
 func on(t *testing.T, clusters ...string) subject {
 	t.Helper()
-	return onStack(t, devtest.SharedStack(t), rest.Tenant{Clusters: clusters})
+	return onStack(t, devtest.SharedStack(t), api.NewTenant{Clusters: clusters})
 }
 
 // another returns the tenant with a new client.
@@ -51,16 +51,16 @@ func (s subject) another() subject {
 }
 
 // inject adds a rule as it is given, and returns what ends it.
-func (s subject) inject(fault rest.Fault) (end func()) {
+func (s subject) inject(fault api.NewFault) (end func()) {
 	s.t.Helper()
 	fault.DurationSeconds = 600
-	id, err := s.stack.API.CreateFault(s.t.Context(), fault)
+	created, err := s.stack.API.CreateFault(s.t.Context(), fault)
 	devtest.Check(s.t, err)
 	ended := false
 	end = func() {
 		if !ended {
 			ended = true
-			devtest.Check(s.t, s.stack.API.DeleteFault(context.Background(), id))
+			devtest.Check(s.t, s.stack.API.DeleteFault(context.Background(), created.ID))
 		}
 	}
 	s.t.Cleanup(end)
@@ -68,16 +68,15 @@ func (s subject) inject(fault rest.Fault) (end func()) {
 }
 
 // harm adds a rule on the tenant alone.
-func (s subject) harm(fault rest.Fault) (end func()) {
+func (s subject) harm(fault api.NewFault) (end func()) {
 	s.t.Helper()
 	fault.Tenant = s.tenant.Name
 	return s.inject(fault)
 }
 
-func (s subject) follow(policy rest.Policy) {
+func (s subject) follow(policy api.PolicyPatch) {
 	s.t.Helper()
-	_, err := s.stack.API.PatchTenant(s.t.Context(), s.tenant.Name, rest.TenantChange{Policy: policy})
-	devtest.Check(s.t, err)
+	devtest.SetPolicy(s.t, s.stack, s.tenant, policy)
 }
 
 // keys sets one key to "v" on each of the tenant's primaries, and returns them by address.

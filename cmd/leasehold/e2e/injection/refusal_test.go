@@ -7,8 +7,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestRefusedCommandsDoNotRunAndNeighboursAreUnharmed(t *testing.T) {
@@ -16,7 +16,7 @@ func TestRefusedCommandsDoNotRunAndNeighboursAreUnharmed(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			s, neighbour := on(t, "alpha"), on(t, "alpha")
 			s.Want(":1", "INCR", "n")
-			end := s.harm(rest.Fault{Kind: kind})
+			end := s.harm(api.NewFault{Kind: kind})
 			commands := []string{
 				"INCR n", "GET n", "MSET n 7 other 7", "MGET n other", "BLPOP list 0", "WATCH n", "COPY n {n}copy",
 				"EVAL return(redis.call('INCR',KEYS[1])) 1 n", "DBSIZE", "KEYS *", "SCAN 0", "RANDOMKEY", "FLUSHDB", "PUBLISH news x",
@@ -45,7 +45,7 @@ func TestRefusedCommandsDoNotRunAndNeighboursAreUnharmed(t *testing.T) {
 
 func TestPercentHarmsThatShareAndTheRestRunInOrder(t *testing.T) {
 	s := on(t, "alpha")
-	s.harm(rest.Fault{Kind: snapshot.FaultError, Percent: 25})
+	s.harm(api.NewFault{Kind: snapshot.FaultError, Percent: new(float64(25))})
 	const sent = 2000
 	s.SendRaw(strings.Repeat(wire.Encode("INCR", "n"), sent))
 	ran := 0
@@ -66,18 +66,18 @@ func TestBatchesUnderAnOutageFollowPartialReads(t *testing.T) {
 	s := on(t, "alpha")
 	keys, nodes := s.keys(), s.stack.Cluster("alpha").Addrs()
 	lost, kept := keys[nodes[0]], keys[nodes[1]]
-	s.harm(rest.Fault{Kind: snapshot.FaultOutage, Node: nodes[0]})
+	s.harm(api.NewFault{Kind: snapshot.FaultOutage, FaultScope: api.FaultScope{Node: nodes[0]}})
 	s.Want(`*[nil "v"]`, "MGET", lost, kept)
 	s.Want("-TIMEOUT mset ran for some of its keys only...", "MSET", lost, "v", kept, "v")
-	s.follow(rest.Policy{PartialReads: snapshot.PartialError})
+	s.follow(api.PolicyPatch{PartialReads: new(snapshot.PartialError)})
 	s.Want(`*["v" `+down, "MGET", kept, lost)
-	s.follow(rest.Policy{PartialReads: snapshot.PartialFail})
+	s.follow(api.PolicyPatch{PartialReads: new(snapshot.PartialFail)})
 	s.Want(down, "MGET", kept, lost)
 }
 
 func TestRefusedExecLeavesNoWatchForTheNextClient(t *testing.T) {
 	s := on(t, "alpha")
-	end := s.harm(rest.Fault{Kind: snapshot.FaultError, Command: "exec"})
+	end := s.harm(api.NewFault{Kind: snapshot.FaultError, FaultScope: api.FaultScope{Command: "exec"}})
 	transact := func(s subject, watched, want string) {
 		t.Helper()
 		s.Want("+OK", "WATCH", watched)
@@ -96,7 +96,7 @@ func TestErrorsDoNotLetACommandPastTheStallGuard(t *testing.T) {
 	long := strings.Repeat("x", 8<<10)
 	s.Want("+OK", "MSET", "{a}1", long, "{a}2", long)
 	refusal := s.Want("-...", "LCS", "{a}1", "{a}2", "LEN").String()
-	s.harm(rest.Fault{Kind: snapshot.FaultError, Percent: 50})
+	s.harm(api.NewFault{Kind: snapshot.FaultError, Percent: new(float64(50))})
 	for range 50 {
 		s.Want(refusal, "LCS", "{a}1", "{a}2", "LEN")
 	}

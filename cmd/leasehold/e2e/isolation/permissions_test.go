@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/command"
 	"example.com/leasehold/internal/command/example"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func shaOf(source string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(source))) }
@@ -24,7 +24,7 @@ func TestAReadOnlyCredentialWritesNothingEvenFromAScript(t *testing.T) {
 		succeed(t, writer, example.Seed(prefix)...)
 		before := contents(t, writer)
 
-		credential, err := ours.stack.API.AddCredential(t.Context(), ours.Name, true)
+		credential, err := ours.stack.API.CreateCredential(t.Context(), ours.Name, api.NewCredential{ReadOnly: true})
 		devtest.Check(t, err)
 		reader := wire.SignIn(t, ours.stack.Gateways[0].Addr, credential, ours.protocol)
 		reader.Want(`"a"`, inLua(prefix, []string{"GET", prefix + "stringa"})...)
@@ -69,7 +69,7 @@ func TestTurningScriptsOffHoldsInTheGatewayAndInTheEngine(t *testing.T) {
 		}
 		turn := func(on bool) {
 			t.Helper()
-			_, err := ours.stack.API.PatchTenant(t.Context(), ours.Name, rest.TenantChange{Policy: rest.Policy{Scripts: &on}})
+			_, err := ours.stack.API.UpdateTenant(t.Context(), ours.Name, api.TenantPatch{Policy: api.PolicyPatch{Scripts: &on}})
 			devtest.Check(t, err)
 		}
 

@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/command/example"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -22,17 +22,17 @@ func TestMain(m *testing.M) { devtest.Main(m) }
 type tenant struct {
 	probe.Tenant
 	stack      *devstack.Stack
-	credential rest.Credential
+	credential api.IssuedCredential
 	protocol   int
 }
 
 // newTenant returns one that has some keyspace events, and has used its databases 0 to 2.
 func newTenant(t *testing.T, mode snapshot.Mode, protocol int, events string) *tenant {
 	t.Helper()
-	wanted := rest.Tenant{
+	wanted := api.NewTenant{
 		Mode: mode, Clusters: []string{"solo-1"},
-		Quota:  rest.Quota{MemoryBytes: 32 << 20, OpsPerSecond: 10_000_000, BytesPerSecond: 10 << 30, Connections: 10_000},
-		Policy: rest.Policy{TimeoutMS: 20_000, ClusterAPI: new(true), NotifyKeyspaceEvents: &events}, // tests share their machine with compilers
+		Quota:  api.QuotaPatch{MemoryBytes: new(int64(32 << 20)), OpsPerSecond: new(int64(10_000_000)), BytesPerSecond: new(int64(10 << 30)), Connections: new(int64(10_000))},
+		Policy: api.PolicyPatch{TimeoutMS: new(int64(20_000)), ClusterAPI: new(true), NotifyKeyspaceEvents: &events}, // tests share their machine with compilers
 	}
 	if mode == snapshot.ModeSharded {
 		wanted.Clusters = []string{"alpha", "beta"}

@@ -1,7 +1,6 @@
 package migration
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/migrate"
 )
@@ -18,7 +16,7 @@ import (
 // wantAudited checks the tenant's entries after the two of its creation, oldest first, and returns the last.
 func (n *tenant) wantAudited(want ...string) api.AuditEntry {
 	n.t.Helper()
-	entries := get[api.Page[api.AuditEntry]](n.t, n.stack, "/v1/audit?team="+n.Team+"&tenant="+n.Name).Items
+	entries := devtest.Must(n.stack.API.ListAudit(n.t.Context(), api.AuditFilter{Team: n.Team, Tenant: n.Name}, api.PageRequest{}))(n.t).Items
 	var got []string
 	for _, e := range slices.Backward(entries[:len(entries)-2]) {
 		actor, _, _ := strings.Cut(e.Actor, "/")
@@ -38,7 +36,7 @@ func TestARepeatedStepSucceedsAndIsTakenAndAuditedOnce(t *testing.T) {
 		var both sync.WaitGroup
 		for range 2 {
 			both.Go(func() {
-				if _, err := n.api.StepMigration(t.Context(), n.id, step); err != nil {
+				if _, err := n.try(step); err != nil {
 					t.Errorf("%s: %v", step, err)
 				}
 			})
@@ -60,10 +58,7 @@ func TestARepeatedStepSucceedsAndIsTakenAndAuditedOnce(t *testing.T) {
 		"admin create succeeded", "admin switch succeeded", "admin tenant.move succeeded", "admin decommission succeeded", "admin cancel refused")
 	n.wantFilled(100)
 
-	var viewer api.IssuedToken
-	devtest.Check(t, n.api.Do(t.Context(), http.MethodPost, "/v1/teams/"+n.Team+"/tokens", json.RawMessage(`{"name": "ci", "role": "viewer"}`), &viewer))
-	team := n.api
-	team.Token = viewer.Secret
+	team := devtest.TeamClient(t, n.api, n.Team, "ci", api.RoleViewer)
 	if text, err := team.Text(t.Context(), "/v1/audit?tenant="+n.Name); err != nil || strings.Contains(text, "migration") || !strings.Contains(text, "tenant.move") {
 		t.Errorf("the team reads %s, %v", text, err)
 	}
@@ -76,15 +71,18 @@ func TestAStepThatIsUnderWayGetsItsOutcomeHoweverItEnds(t *testing.T) {
 		name, outcome, cause string
 		meanwhile            func(*stage)
 	}{
-		{"cancelled", "failed", "ended first", func(s *stage) { _, _ = s.api.StepMigration(s.t.Context(), s.id, "cancel") }},
-		{"deleted", "failed", "tenant was deleted", func(s *stage) { devtest.Check(s.t, s.api.DeleteTenant(s.t.Context(), s.Name)) }},
+		{"cancelled", "failed", "ended first", func(s *stage) { _, _ = s.api.CancelMigration(s.t.Context(), s.id, api.Step{}) }},
+		{"deleted", "failed", "tenant was deleted", func(s *stage) {
+			_, err := s.api.DeleteTenant(s.t.Context(), s.Name)
+			devtest.Check(s.t, err)
+		}},
 		{"killed", "failed", "it gave up", func(s *stage) { devtest.Check(s.t, s.target.cluster.Primaries()[0].Kill()) }},
 	} {
 		s := stageMigration(t, stack.Stack, "ready", "solo-1", "solo-2")
 		stack.arm(t, migrate.StepChecked)
 		answer := make(chan error, 1)
 		go func() {
-			_, err := s.api.StepMigration(t.Context(), s.id, "switch")
+			_, err := s.api.SwitchMigration(t.Context(), s.id, api.Step{})
 			answer <- err
 		}()
 		_, _, release := stack.await(t)
@@ -92,7 +90,7 @@ func TestAStepThatIsUnderWayGetsItsOutcomeHoweverItEnds(t *testing.T) {
 		c.meanwhile(s)
 		release()
 		wantRefusal(t, <-answer, http.StatusConflict)
-		entries := get[api.Page[api.AuditEntry]](t, s.stack, "/v1/audit?tenant="+s.Name).Items
+		entries := devtest.Must(s.stack.API.ListAudit(t.Context(), api.AuditFilter{Tenant: s.Name}, api.PageRequest{}))(t).Items
 		entries = slices.DeleteFunc(entries, func(e api.AuditEntry) bool { return e.Action != "migration.switch" })
 		if len(entries) != 1 || string(entries[0].Outcome) != c.outcome || !strings.Contains(entries[0].Cause, c.cause) {
 			t.Errorf("%s: the audit log has %+v", c.name, entries)
@@ -104,7 +102,7 @@ func TestARollbackToADeadSideIsAuditedAsRefused(t *testing.T) {
 	t.Parallel()
 	s := stageMigration(t, platform(t, "solo-1", "solo-2"), "switched", "solo-1", "solo-2")
 	devtest.Check(t, s.source.cluster.Primaries()[0].Kill())
-	s.until(func(m rest.Migration) bool {
+	s.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, "does not serve (cluster solo-1") && strings.Contains(m.Progress.Problem, "decommission "+s.id)
 	})
 	s.refused("rollback", "solo-1")

@@ -13,8 +13,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestConnectionsCarryOnAcrossASwitch(t *testing.T) {
@@ -258,7 +258,7 @@ func TestSubscribersNearTheirLimitAllHearAfterASwitch(t *testing.T) {
 
 func TestATenantThatIsEvictingSwitchesToFewerClusters(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha beta"), Quota: rest.Quota{MemoryBytes: 2 * mib}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
+	n := createTenant(t, sharedPlatform(t), api.NewTenant{Clusters: words("alpha beta"), Quota: api.QuotaPatch{MemoryBytes: new(int64(2 * mib))}, Policy: api.PolicyPatch{Eviction: new(snapshot.EvictLRU)}})
 	n.move("solo-1")
 	c, value := n.signIn(0), strings.Repeat("v", 4000)
 	stop := repeat(t, func(i int) error {

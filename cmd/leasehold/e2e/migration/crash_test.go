@@ -21,9 +21,9 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/migrate"
 	"example.com/leasehold/tenantd/provision"
 )
@@ -76,13 +76,13 @@ func (s trapped) arm(t *testing.T, step provision.Step) {
 }
 
 // await returns the tenantd that is held, the other one's API, and what lets the first go on.
-func (s trapped) await(t *testing.T) (victim *devstack.Process, other rest.Client, release func()) {
+func (s trapped) await(t *testing.T) (victim *devstack.Process, other api.Client, release func()) {
 	t.Helper()
 	devtest.EventuallyWithin(t, time.Minute, func() error {
-		for process, api := range map[*devstack.Process]rest.Client{s.Tenantd: s.SpareAPI, s.Spare: s.API} {
+		for process, client := range map[*devstack.Process]api.Client{s.Tenantd: s.SpareAPI, s.Spare: s.API} {
 			held := filepath.Join(s.folder, "held-"+strconv.Itoa(process.PID()))
 			if _, err := os.Stat(held); err == nil {
-				victim, other, release = process, api, func() { devtest.Check(t, os.Remove(held)) }
+				victim, other, release = process, client, func() { devtest.Check(t, os.Remove(held)) }
 				return nil
 			}
 		}
@@ -179,9 +179,9 @@ func (j *journal) check() (failed int) {
 	return failed
 }
 
-func automatic() rest.MigrationSettings {
+func automatic() api.MigrationPatch {
 	settings := unhindered()
-	settings.Auto, settings.SoakSeconds = true, new(int64(1))
+	settings.Auto, settings.SoakSeconds = new(true), new(int64(1))
 	return settings
 }
 
@@ -197,7 +197,7 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 			} {
 				t.Run(string(step), func(t *testing.T) {
 					const idle = 300
-					n := createTenant(t, s.Stack, rest.Tenant{Clusters: words("alpha beta"), Policy: rest.Policy{TimeoutMS: 1000}})
+					n := createTenant(t, s.Stack, api.NewTenant{Clusters: words("alpha beta"), Policy: api.PolicyPatch{TimeoutMS: new(int64(1000))}})
 					to := words("alpha beta gamma")
 					if fate == "killed" {
 						to = words("beta gamma")
@@ -206,7 +206,7 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 					j := n.startJournal()
 					s.arm(t, step)
 					relax := n.hurry()
-					n.start(rest.NewMigration{To: to, MigrationSettings: automatic()})
+					n.start(api.NewMigration{To: to, MigrationPatch: automatic()})
 					victim, other, release := s.await(t)
 					n.api = other
 					if fate == "killed" {
@@ -219,7 +219,7 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 
 					if fate == "paused" {
 						// It wakes when the other has taken its place, and is at work.
-						n.until(func(m rest.Migration) bool { return m.Phase == "switched" && m.Progress.InSync || m.Phase == "done" })
+						n.until(func(m api.Migration) bool { return m.Phase == "switched" && m.Progress.InSync || m.Phase == "done" })
 						j.goOn()
 						devtest.Check(t, victim.Resume())
 						j.goOn()
@@ -231,7 +231,8 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 					t.Logf("%d writes failed", j.check())
 					n.wantFilled(idle)
 					n.wantOn(snapshot.ModeSharded, to...)
-					devtest.Check(t, n.api.DeleteTenant(t.Context(), n.Name))
+					_, err := n.api.DeleteTenant(t.Context(), n.Name)
+					devtest.Check(t, err)
 				})
 			}
 		})
@@ -241,9 +242,9 @@ func TestAMigrationOutlivesItsTenantdAtEveryStep(t *testing.T) {
 func TestAFenceThatIsLeftBehindFallsBack(t *testing.T) {
 	t.Parallel()
 	s := startTrapped(t, "alpha", "beta")
-	for _, from := range words("ready switched") {
-		t.Run(from, func(t *testing.T) {
-			n := createTenant(t, s.Stack, rest.Tenant{Clusters: words("alpha")})
+	for _, from := range []api.Phase{api.PhaseReady, api.PhaseSwitched} {
+		t.Run(string(from), func(t *testing.T) {
+			n := createTenant(t, s.Stack, api.NewTenant{Clusters: words("alpha")})
 			j, popper := n.startJournal(), n.signIn(0)
 			popper.Send("BLPOP", "queue", "0")
 			step, on := "switch", "alpha"
@@ -253,7 +254,7 @@ func TestAFenceThatIsLeftBehindFallsBack(t *testing.T) {
 			}
 			s.arm(t, migrate.StepDrained)
 			relax := n.hurry()
-			go func() { _, _ = s.API.StepMigration(t.Context(), n.id, step) }() // its tenantd may be the one to die
+			go func() { _, _ = devstack.StepMigration(t.Context(), s.API, n.id, step, api.Step{}) }() // its tenantd may be the one to die
 			victim, other, release := s.await(t)
 			devtest.Check(t, victim.Kill())
 			release()
@@ -279,14 +280,14 @@ func TestASwitchThatOutlastsThePauseLimitGivesUp(t *testing.T) {
 	s := startTrapped(t, "solo-1", "solo-2")
 	n := newTenant(t, s.Stack, "solo-1")
 	j, settings := n.startJournal(), unhindered()
-	settings.PauseLimitMS = 300
-	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: settings})
+	settings.PauseLimitMS = new(int64(300))
+	n.start(api.NewMigration{To: words("solo-2"), MigrationPatch: settings})
 	n.await("ready")
 	s.arm(t, migrate.StepFenced)
 	defer n.hurry()()
 	refusal := make(chan error, 1)
 	go func() {
-		_, err := n.api.StepMigration(t.Context(), n.id, "switch")
+		_, err := n.api.SwitchMigration(t.Context(), n.id, api.Step{})
 		refusal <- err
 	}()
 	_, _, release := s.await(t)
@@ -296,7 +297,7 @@ func TestASwitchThatOutlastsThePauseLimitGivesUp(t *testing.T) {
 	wantRefusal(t, <-refusal, http.StatusConflict, "gave up", "pause limit of 300ms")
 	n.wantOn(snapshot.ModeSingle, "solo-1")
 	j.goOn()
-	devtest.Check(t, n.api.PatchMigration(t.Context(), n.id, unhindered()))
+	n.update(unhindered())
 	n.await("ready")
 	n.step("switch")
 	if failed := j.check(); failed > 0 {
@@ -309,11 +310,11 @@ func TestAMigrationOutlivesARestartOfPostgres(t *testing.T) {
 	s := startTrapped(t, "alpha", "beta")
 	for _, step := range []provision.Step{migrate.StepCopying, migrate.StepChecked, migrate.StepFencing, migrate.StepDrained, migrate.StepCommitted} {
 		t.Run(string(step), func(t *testing.T) {
-			n := createTenant(t, s.Stack, rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{TimeoutMS: 1000}})
+			n := createTenant(t, s.Stack, api.NewTenant{Clusters: words("alpha"), Policy: api.PolicyPatch{TimeoutMS: new(int64(1000))}})
 			j := n.startJournal()
 			s.arm(t, step)
 			relax := n.hurry()
-			n.start(rest.NewMigration{To: words("beta"), MigrationSettings: automatic()})
+			n.start(api.NewMigration{To: words("beta"), MigrationPatch: automatic()})
 			_, _, release := s.await(t)
 			devtest.Check(t, s.Postgres.Stop())
 			release()

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestNoEventIsLostAndCopyingHasNone(t *testing.T) {
@@ -19,7 +19,7 @@ func TestNoEventIsLostAndCopyingHasNone(t *testing.T) {
 	stack := platform(t, "alpha", "beta", "solo-1", "solo-2")
 	for _, c := range [][2]string{{"solo-1", "solo-2"}, {"alpha", "alpha beta"}, {"alpha beta", "solo-1"}} {
 		t.Run(c[0]+" to "+c[1], func(t *testing.T) {
-			n := createTenant(t, stack, rest.Tenant{Clusters: words(c[0]), Policy: rest.Policy{NotifyKeyspaceEvents: new("Egx")}})
+			n := createTenant(t, stack, api.NewTenant{Clusters: words(c[0]), Policy: api.PolicyPatch{NotifyKeyspaceEvents: new("Egx")}})
 			n.fill(300)
 			writer, listener := n.signIn(0), n.signIn(1)
 			writer.Want("+OK", "SELECT", "2")
@@ -71,7 +71,7 @@ func TestNoEventIsLostAndCopyingHasNone(t *testing.T) {
 
 func TestAKeyThatExpiresBeforeASwitchAndAgainAfterItHasBothEvents(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, platform(t, "solo-1", "solo-2"), rest.Tenant{Clusters: words("solo-1"), Policy: rest.Policy{NotifyKeyspaceEvents: new("Ex")}})
+	n := createTenant(t, platform(t, "solo-1", "solo-2"), api.NewTenant{Clusters: words("solo-1"), Policy: api.PolicyPatch{NotifyKeyspaceEvents: new("Ex")}})
 	c, listener := n.signIn(0), n.signIn(1)
 	listener.Want(`*["subscribe"...`, "SUBSCRIBE", "__keyevent@0__:expired")
 	n.move("solo-2")

@@ -14,8 +14,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/engine"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAGatewayThatMissesTheSwitchLosesNothing(t *testing.T) {
@@ -24,7 +24,7 @@ func TestAGatewayThatMissesTheSwitchLosesNothing(t *testing.T) {
 	late := stack.Gateways[1]
 	for _, fate := range []string{"paused", "killed"} {
 		t.Run(fate, func(t *testing.T) {
-			n := createTenant(t, stack, rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{TimeoutMS: 1000}})
+			n := createTenant(t, stack, api.NewTenant{Clusters: words("alpha"), Policy: api.PolicyPatch{TimeoutMS: new(int64(1000))}})
 			j := n.startJournal()
 			n.move("beta")
 			if fate == "paused" {
@@ -49,7 +49,7 @@ func TestAGatewayThatMissesTheSwitchLosesNothing(t *testing.T) {
 func TestAGatewayThatIsCutOffCannotWriteToTheOldPlace(t *testing.T) {
 	t.Parallel()
 	stack := platform(t, "alpha", "beta")
-	n := createTenant(t, stack, rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{TimeoutMS: 2000}})
+	n := createTenant(t, stack, api.NewTenant{Clusters: words("alpha"), Policy: api.PolicyPatch{TimeoutMS: new(int64(2000))}})
 	neighbour := newTenant(t, stack, "alpha")
 	n.signIn(1).Want("+OK", "SET", "k", "before")
 	old := n.placed().Holder(t, "k")
@@ -85,7 +85,7 @@ func TestParityIsReachedAgainAfterAFailoverOnEitherSide(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{
 		{Name: "alpha", Replicas: 1}, {Name: "beta", Replicas: 1},
 	}})
-	n := createTenant(t, stack, rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{TimeoutMS: 5000}})
+	n := createTenant(t, stack, api.NewTenant{Clusters: words("alpha"), Policy: api.PolicyPatch{TimeoutMS: new(int64(5000))}})
 	n.fill(idle)
 	n.move("beta")
 	for i, name := range words("alpha beta") {
@@ -93,7 +93,7 @@ func TestParityIsReachedAgainAfterAFailoverOnEitherSide(t *testing.T) {
 		primary := cluster.Primaries()[0]
 		devtest.Eventually(t, func() error { return sameSize(t, primary, cluster.Replicas(primary)[0]) })
 		devtest.Check(t, primary.Kill())
-		n.until(func(m rest.Migration) bool { return m.Phase == "dual_write" && m.Progress.Problem != "" })
+		n.until(func(m api.Migration) bool { return m.Phase == "dual_write" && m.Progress.Problem != "" })
 		// What is written and deleted meanwhile must arrive too.
 		c := n.signIn(0)
 		for k := range 50 {
@@ -141,7 +141,7 @@ func TestWhateverCouldHideAChangeMeansAnotherScan(t *testing.T) {
 			h.goOn()
 			// The switch is refused until the harm has been noticed and made good.
 			devtest.EventuallyWithin(t, time.Minute, func() error {
-				_, err := n.api.StepMigration(t.Context(), n.id, "switch")
+				_, err := n.api.SwitchMigration(t.Context(), n.id, api.Step{})
 				return err
 			})
 			relax()
@@ -161,7 +161,7 @@ func TestAKeyThatTheFollowerRefusesIsNamedAndTriedAgain(t *testing.T) {
 	node := n.follower("").Node
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "min-replicas-to-write", "1").Error())
 	n.signIn(0).Want("+OK", "SET", "late", "v")
-	n.until(func(m rest.Migration) bool {
+	n.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, `key "late" cannot be copied`)
 	})
 	n.refused("switch", "NOREPLICAS")
@@ -176,7 +176,7 @@ func TestAReplicaThatCannotBeFencedRefusesTheSwitch(t *testing.T) {
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{
 		{Name: "solo-1", Kind: snapshot.KindStandalone, Replicas: 1}, {Name: "solo-2", Kind: snapshot.KindStandalone},
 	}})
-	n := createTenant(t, stack, rest.Tenant{Clusters: words("solo-1"), Policy: rest.Policy{ReadFrom: snapshot.ReadReplica}})
+	n := createTenant(t, stack, api.NewTenant{Clusters: words("solo-1"), Policy: api.PolicyPatch{ReadFrom: new(snapshot.ReadReplica)}})
 	replica, user := stack.Cluster("solo-1").Nodes()[1], n.placed().Placement.Databases[0].ReadOnly
 	n.move("solo-2")
 	devtest.Check(t, replica.Pause())
@@ -207,7 +207,8 @@ func registerBehindRelay(t *testing.T, stack *devstack.Stack, name string) (slow
 	}()
 	registration := cluster.Registration()
 	registration.Addrs = []string{listener.Addr().String()}
-	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
+	_, err = stack.API.RegisterCluster(t.Context(), registration)
+	devtest.Check(t, err)
 	return slow
 }
 
@@ -244,17 +245,17 @@ func TestCopyingKeepsToItsRateAndBacksOffFromASlowNode(t *testing.T) {
 	n := newTenant(t, stack, "solo-1")
 	n.fill(keys)
 	began := time.Now()
-	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: rest.MigrationSettings{KeysPerSecond: new(int64(rate))}})
-	m := n.until(func(m rest.Migration) bool { return m.Progress.KeysCopied >= 100 })
+	n.start(api.NewMigration{To: words("solo-2"), MigrationPatch: api.MigrationPatch{KeysPerSecond: new(int64(rate))}})
+	m := n.until(func(m api.Migration) bool { return m.Progress.KeysCopied >= 100 })
 	if most := int64(time.Since(began).Seconds()*rate) + 64; m.Progress.KeysCopied > most || m.Progress.Keys != keys || m.Progress.SecondsLeft == nil {
 		t.Errorf("want at most %d of %d keys copied, and the time left: %+v", most, keys, m.Progress)
 	}
 	for _, slow := range nodes {
-		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor > 0.5 })
+		n.until(func(m api.Migration) bool { return m.Progress.RateFactor > 0.5 })
 		slow.Store(true)
-		n.until(func(m rest.Migration) bool { return m.Progress.RateFactor < 0.2 })
+		n.until(func(m api.Migration) bool { return m.Progress.RateFactor < 0.2 })
 		slow.Store(false)
 	}
-	devtest.Check(t, n.api.PatchMigration(t.Context(), n.id, unhindered()))
+	n.update(unhindered())
 	n.await("ready")
 }

@@ -13,7 +13,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -24,9 +23,7 @@ func external(t *testing.T, stack *devstack.Stack, options devstack.ClusterOptio
 	options.Settings = devstack.Settings{"notify-keyspace-events": "xE", "maxmemory-policy": "allkeys-lfu", "maxmemory-clients": "0"}
 	maps.Copy(options.Settings, patient)
 	cluster := devtest.Cluster(t, options)
-	registration := cluster.Registration()
-	registration.Kind = snapshot.KindExternal
-	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
+	devtest.RegisterExternal(t, stack, cluster)
 	return cluster
 }
 
@@ -53,7 +50,7 @@ func TestImportUnderLoadWithRollback(t *testing.T) {
 		t.Run(c.options.Name, func(t *testing.T) {
 			const idle = 1000
 			source := external(t, stack, c.options)
-			n := createTenant(t, stack, rest.Tenant{Clusters: []string{source.Name}, Database: &c.database})
+			n := createTenant(t, stack, api.NewTenant{Clusters: []string{source.Name}, Database: &c.database})
 			mode, client := n.Mode, n.signIn(0)
 			n.fill(idle)
 			if found := scanAll(client, "0", nil); len(found) != idle {
@@ -94,7 +91,7 @@ func TestImportUnderLoadWithRollback(t *testing.T) {
 
 			// The source keeps its keys, and gets its settings and its users back as they were.
 			wantNotifications(t, source, "xE")
-			devtest.Check(t, stack.API.Do(t.Context(), http.MethodDelete, "/v1/clusters/"+source.Name, nil, nil))
+			devtest.Check(t, stack.API.DeleteCluster(t.Context(), source.Name))
 			kept := 0
 			for _, node := range source.Primaries() {
 				kept += probe.Database{Node: node, Number: c.database}.Keys(t)
@@ -118,7 +115,7 @@ func TestAServerIsAdoptedWithAllItsDatabasesAndItsEvents(t *testing.T) {
 	}
 	write(0)
 	write(1)
-	n := createTenant(t, stack, rest.Tenant{Clusters: words("redis")})
+	n := createTenant(t, stack, api.NewTenant{Clusters: words("redis")})
 	c, listener := n.signIn(0), n.signIn(1)
 	listener.Want(`*["psubscribe"...`, "PSUBSCRIBE", "__keyevent@*")
 	c.Want("+OK", "SELECT", "1")
@@ -145,18 +142,18 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 	source := external(t, stack, devstack.ClusterOptions{Name: "redis", Redis: true, Kind: snapshot.KindStandalone})
 	direct, value := signInDirectly(t, source, 0), strings.Repeat("v", 1000)
 	run(t, direct, keys, func(i int) []string { return []string{"SET", key(i), value} })
-	n := createTenant(t, stack, rest.Tenant{Clusters: words("redis"), Quota: rest.Quota{MemoryBytes: mib}})
-	_, err := stack.API.CreateTenant(t.Context(), rest.Tenant{Name: "second", Team: n.Team, Clusters: words("redis"), Database: new(1)})
+	n := createTenant(t, stack, api.NewTenant{Clusters: words("redis"), Quota: api.QuotaPatch{MemoryBytes: new(int64(mib))}})
+	_, err := stack.API.CreateTenant(t.Context(), api.NewTenant{Name: "second", Team: n.Team, Clusters: words("redis"), Database: new(1)})
 	wantRefusal(t, err, http.StatusConflict, "has a tenant already")
-	_, err = stack.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: newTenant(t, stack, "solo").Name, To: words("redis")})
+	_, err = stack.API.CreateMigration(t.Context(), api.NewMigration{Tenant: newTenant(t, stack, "solo").Name, To: words("redis")})
 	wantRefusal(t, err, http.StatusUnprocessableEntity, "can only leave")
 
 	c := n.signIn(0)
 	c.Want(strconv.Quote(value), "GET", key(0))
 	run(t, c, keys, func(i int) []string { return []string{"SET", key(keys + i), value} })
-	n.start(rest.NewMigration{To: words("solo"), MigrationSettings: unhindered()})
-	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "over its memory quota") })
-	_, err = stack.API.PatchTenant(t.Context(), n.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 32 * mib}})
+	n.start(api.NewMigration{To: words("solo"), MigrationPatch: unhindered()})
+	n.until(func(m api.Migration) bool { return strings.Contains(m.Progress.Problem, "over its memory quota") })
+	_, err = stack.API.UpdateTenant(t.Context(), n.Name, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(32 * mib))}})
 	devtest.Check(t, err)
 	n.await("ready")
 
@@ -179,16 +176,17 @@ func TestAnExternalClusterIsNeverEvictedFromOrWiped(t *testing.T) {
 
 	// What the old engine cannot hold is in the way of a rollback, and of nothing else.
 	c.Want(":1", "HSETEX", "session", "EX", "1000", "FIELDS", "1", "f", "v")
-	n.until(func(m rest.Migration) bool { return m.Progress.Problem != "" })
-	devtest.Check(t, stack.API.PatchMigration(t.Context(), n.id, rest.MigrationSettings{Auto: true}))
-	if n.refused("rollback", "session", "HPEXPIREAT"); get[api.Migration](t, stack, "/v1/migrations/"+n.id).Auto {
+	n.until(func(m api.Migration) bool { return m.Progress.Problem != "" })
+	n.update(api.MigrationPatch{Auto: new(true)})
+	if n.refused("rollback", "session", "HPEXPIREAT"); n.migration().Auto {
 		t.Error("after a refused rollback, the migration would still decommission itself")
 	}
 	c.Want(":1", "DEL", "session")
 	n.await("switched")
 	n.step("rollback")
 
-	devtest.Check(t, stack.API.DeleteTenant(t.Context(), n.Name))
+	_, err = stack.API.DeleteTenant(t.Context(), n.Name)
+	devtest.Check(t, err)
 	direct.Want(fmt.Sprint(":", 2*keys+1), "DBSIZE")
 }
 
@@ -200,14 +198,14 @@ func TestALossOnTheNewSideDoesNotEmptyTheExternalCluster(t *testing.T) {
 	run(t, direct, keys, func(i int) []string { return []string{"SET", key(i), key(i)} })
 	direct.Want("+PONG", "PING")
 	// No client ever comes, and the tenant is measured all the same.
-	n := &tenant{Tenant: devtest.Tenant(t, stack, rest.Tenant{Clusters: words("redis")}), t: t, stack: stack, api: stack.API}
+	n := &tenant{CreatedTenant: devtest.Tenant(t, stack, api.NewTenant{Clusters: words("redis")}), t: t, stack: stack, api: stack.API}
 	n.move("solo")
 	n.step("switch")
 
 	node := stack.Cluster("solo").Primaries()[0]
 	devtest.Check(t, node.Kill())
 	devtest.Check(t, node.Restart(t.Context()))
-	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "may have lost keys") })
+	n.until(func(m api.Migration) bool { return strings.Contains(m.Progress.Problem, "may have lost keys") })
 	// It stays so once the cache has filled again.
 	c := n.signIn(0)
 	devtest.Eventually(t, func() error { return asError(c.Do("SET", "first", "v")) })

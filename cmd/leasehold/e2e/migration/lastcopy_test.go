@@ -15,7 +15,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -69,26 +68,26 @@ func stageMigration(t *testing.T, stack *devstack.Stack, phase, from, to string)
 }
 
 func beginStage(t *testing.T, stack *devstack.Stack, phase, from, to string) *stage {
-	s := &stage{tenant: createTenant(t, stack, rest.Tenant{Clusters: words(from), Quota: rest.Quota{MemoryBytes: 4 * mib}}), phase: phase}
+	s := &stage{tenant: createTenant(t, stack, api.NewTenant{Clusters: words(from), Quota: api.QuotaPatch{MemoryBytes: new(int64(4 * mib))}}), phase: phase}
 	s.fill(stagedKeys)
 	settings := unhindered()
 	if phase == "dual_write" {
 		settings.KeysPerSecond = new(int64(1))
 	}
-	s.start(rest.NewMigration{To: words(to), MigrationSettings: settings})
+	s.start(api.NewMigration{To: words(to), MigrationPatch: settings})
 	return s
 }
 
 func (s *stage) reachPhase() {
 	s.source, s.target = s.sides()
 	if s.phase == "dual_write" {
-		s.until(func(m rest.Migration) bool { return m.Progress.KeysCopied > 0 })
+		s.until(func(m api.Migration) bool { return m.Progress.KeysCopied > 0 })
 		return
 	}
 	if s.await("ready"); s.phase != "ready" {
 		s.step("switch")
 	}
-	s.until(func(m rest.Migration) bool { return !m.Progress.SyncedAt.IsZero() })
+	s.until(func(m api.Migration) bool { return m.Progress.SyncedAt != nil })
 }
 
 func TestNoStepDestroysTheLastCopyWhicheverSideFailsInWhicheverPhase(t *testing.T) {
@@ -150,8 +149,11 @@ func meetFault(t *testing.T, stages []*stage, fault string, failed *devstack.Clu
 			t.Run(name, func(t *testing.T) {
 				s.t = t
 				settings := unhindered()
-				settings.Auto, settings.SoakSeconds = s.phase == "soaking", new(int64(0))
-				devtest.Check(t, s.api.PatchMigration(t.Context(), s.id, settings))
+				settings.SoakSeconds = new(int64(0))
+				if s.phase == "soaking" {
+					settings.Auto = new(true)
+				}
+				s.update(settings)
 				if leader.cluster == failed {
 					s.loseTheLeader(steps, follower, held[s], goBack)
 				} else {
@@ -164,14 +166,15 @@ func meetFault(t *testing.T, stages []*stage, fault string, failed *devstack.Clu
 		restart(node.Restart)
 	}
 	for _, s := range stages {
-		devtest.Check(t, s.api.DeleteTenant(t.Context(), s.Name))
+		_, err := s.api.DeleteTenant(t.Context(), s.Name)
+		devtest.Check(t, err)
 	}
 }
 
 // loseTheFollower tries every step. Whichever are taken, the tenant must keep all its keys.
 func (s *stage) loseTheFollower(steps []string) {
 	for _, step := range steps {
-		if _, err := s.api.StepMigration(s.t.Context(), s.id, step); err != nil {
+		if _, err := s.try(step); err != nil {
 			wantRefusal(s.t, err, http.StatusConflict)
 		}
 		s.wantFilled(stagedKeys)
@@ -181,15 +184,15 @@ func (s *stage) loseTheFollower(steps []string) {
 // loseTheLeader tries every step. None may touch the other copy, until the admin accepts a loss.
 func (s *stage) loseTheLeader(steps []string, survivor copyOn, held int64, goBack bool) {
 	t := s.t
-	back, end, ended, arrived := "switch", "cancel", "cancelled", "switched"
+	back, end, ended, arrived := "switch", "cancel", api.PhaseCancelled, api.PhaseSwitched
 	if survivor == s.source {
-		back, end, ended, arrived = "rollback", "decommission", "done", "ready"
+		back, end, ended, arrived = "rollback", "decommission", api.PhaseDone, api.PhaseReady
 	}
 	missing := "may lack any write after"
 	if s.phase == "dual_write" {
 		missing = "any key may be missing"
 	}
-	s.until(func(m rest.Migration) bool {
+	s.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, back+" "+s.id+" --accept-loss")
 	})
 	for _, step := range steps {
@@ -197,7 +200,7 @@ func (s *stage) loseTheLeader(steps []string, survivor copyOn, held int64, goBac
 		case back, end:
 			s.refused(step, missing, "accept_loss")
 		case "switch": // It has been taken, so this is a repeat.
-			_, err := s.api.StepMigration(t.Context(), s.id, step)
+			_, err := s.try(step)
 			devtest.Check(t, err)
 		default:
 			s.refused(step, "in phase")
@@ -249,7 +252,7 @@ func TestWritesAfterAFlushDoNotReplaceTheOtherCopy(t *testing.T) {
 	direct := signInDirectly(t, n.stack.Cluster("solo-2"), leader.Number)
 	_, err := succeed(direct, words("FLUSHDB"), words("RPUSH jobs late"))
 	devtest.Check(t, err)
-	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "was flushed") })
+	n.until(func(m api.Migration) bool { return strings.Contains(m.Progress.Problem, "was flushed") })
 	wantNotifications(t, n.stack.Cluster("solo-2"), "")
 	n.fill(10) // A cache that has filled again is no more whole than before.
 	devtest.Check(t, n.stack.Tenantd.Restart(t.Context()))
@@ -274,8 +277,8 @@ func TestACopyThatTookOverIncompleteDoesNotReplaceOneThatComesBack(t *testing.T)
 	devtest.Check(t, node.Pause())
 	s.stepAcceptingLoss("switch", "switched")
 	devtest.Check(t, node.Resume())
-	devtest.Check(t, s.api.PatchMigration(t.Context(), s.id, unhindered()))
-	s.until(func(m rest.Migration) bool {
+	s.update(unhindered())
+	s.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, "before it had a complete copy")
 	})
 	s.refused("decommission", "may be the only one")
@@ -288,12 +291,12 @@ func TestAMigrationToOrFromADeadClusterIsRefused(t *testing.T) {
 	stack := platform(t, "alpha", "solo")
 	sharded, single := newTenant(t, stack, "alpha"), newTenant(t, stack, "solo")
 	devtest.Check(t, stack.Cluster("alpha").Primaries()[1].Kill())
-	for _, move := range []rest.NewMigration{{Tenant: sharded.Name, To: words("solo")}, {Tenant: single.Name, To: words("alpha")}} {
+	for _, move := range []api.NewMigration{{Tenant: sharded.Name, To: words("solo")}, {Tenant: single.Name, To: words("alpha")}} {
 		_, err := stack.API.CreateMigration(t.Context(), move)
 		wantRefusal(t, err, http.StatusConflict, "cluster alpha does not serve")
 		err = stack.API.Do(t.Context(), http.MethodPost, "/v1/rebalance", struct {
-			Moves []rest.NewMigration `json:"moves"`
-		}{[]rest.NewMigration{move}}, nil)
+			Moves []api.NewMigration `json:"moves"`
+		}{[]api.NewMigration{move}}, nil)
 		wantRefusal(t, err, http.StatusConflict, "cluster alpha does not serve")
 	}
 	plan := func(query string) error {
@@ -306,7 +309,7 @@ func TestAMigrationToOrFromADeadClusterIsRefused(t *testing.T) {
 		return nil
 	})
 	devtest.Eventually(t, func() error {
-		if notes := get[api.Plan](t, stack, "/v1/rebalance").Notes; len(notes) != 1 || !strings.Contains(notes[0], "cluster alpha does not serve") {
+		if notes := planFor(t, stack, api.Goal{}).Notes; len(notes) != 1 || !strings.Contains(notes[0], "cluster alpha does not serve") {
 			return fmt.Errorf("the plan's notes are %q", notes)
 		}
 		return nil
@@ -321,12 +324,13 @@ func TestATenantLeavesAClusterThatIsGoneOnceThatHasNewNodes(t *testing.T) {
 	stack := platform(t, "solo-1", "solo-2")
 	n := newTenant(t, stack, "solo-1")
 	devtest.Check(t, stack.Cluster("solo-1").Primaries()[0].Kill())
-	_, err := n.api.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: words("solo-2")})
+	_, err := n.api.CreateMigration(t.Context(), api.NewMigration{Tenant: n.Name, To: words("solo-2")})
 	wantRefusal(t, err, http.StatusConflict, "clusters update solo-1 --addrs")
 
 	fresh := devtest.Cluster(t, clusters("solo-new")[0])
 	patch := api.ClusterPatch{Addrs: fresh.Addrs(), Password: &fresh.Admin.Password}
-	devtest.Check(t, n.api.Do(t.Context(), http.MethodPatch, "/v1/clusters/solo-1", patch, nil))
+	_, err = n.api.UpdateCluster(t.Context(), "solo-1", patch)
+	devtest.Check(t, err)
 	n.move("solo-2")
 	n.step("switch")
 	n.step("decommission")
@@ -345,10 +349,10 @@ func TestADestinationThatDiesBeforeItIsPreparedIsNamed(t *testing.T) {
 	for _, user := range append(slices.DeleteFunc(users, func(user string) bool { return user == admin }), admin) {
 		devtest.Check(t, node.Do(t.Context(), "ACL", "SETUSER", user, "-acl|setuser").Error())
 	}
-	n.start(rest.NewMigration{To: words("solo-2")})
-	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "not ready yet") })
+	n.start(api.NewMigration{To: words("solo-2")})
+	n.until(func(m api.Migration) bool { return strings.Contains(m.Progress.Problem, "not ready yet") })
 	devtest.Check(t, node.Kill())
-	n.until(func(m rest.Migration) bool {
+	n.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, "does not serve (cluster solo-2") && strings.Contains(m.Progress.Problem, "cancel "+n.id)
 	})
 }
@@ -361,8 +365,8 @@ func TestAMigrationThatIsLeftWaitingPausesAndCanStillChangeSides(t *testing.T) {
 	n.move("solo-2")
 	c := n.signIn(0)
 	for i, step := range words("switch rollback") {
-		devtest.Check(t, n.api.PatchMigration(t.Context(), n.id, rest.MigrationSettings{IdleLimitSeconds: 1}))
-		n.until(func(m rest.Migration) bool { return m.Paused && !m.Progress.InSync })
+		n.update(api.MigrationPatch{IdleLimitSeconds: new(int64(1))})
+		n.until(func(m api.Migration) bool { return m.Paused && !m.Progress.InSync })
 		for _, cluster := range stack.Clusters {
 			wantNotifications(t, cluster, "")
 		}
@@ -373,7 +377,7 @@ func TestAMigrationThatIsLeftWaitingPausesAndCanStillChangeSides(t *testing.T) {
 		}
 		c.Want(":1", "DEL", key(99-i))
 		c.Want(fmt.Sprint(":", i+1), "INCR", "while-paused")
-		_, err := n.api.StepMigration(t.Context(), n.id, step)
+		_, err := n.try(step)
 		devtest.Check(t, err)
 		n.wantOn(snapshot.ModeSingle, stack.Clusters[1-i].Name)
 		c.Want(fmt.Sprintf(`"%d"`, i+1), "GET", "while-paused")

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestBusyClientsNoticeNothing(t *testing.T) {
@@ -86,7 +86,7 @@ func wantNotifications(t *testing.T, cluster *devstack.Cluster, flags string) {
 
 func TestCommandsOnSeveralKeysCrossAChangeOfMode(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("solo-1"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n := createTenant(t, sharedPlatform(t), api.NewTenant{Clusters: words("solo-1"), Policy: api.PolicyPatch{SplitTransactions: new(true)}})
 	for client := range 6 {
 		c := n.signIn(client % 2)
 		a, b, d := key(3*client), key(3*client+1), key(3*client+2)
@@ -164,7 +164,7 @@ func scanOnce(c *wire.Conn, cursor string, found map[string]bool) (next string) 
 func TestCopiesOfMovedKeysAreNeitherMeteredNorEvicted(t *testing.T) {
 	t.Parallel()
 	const quota, size = 4 * mib, 1 << 10
-	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha"), Quota: rest.Quota{MemoryBytes: quota}, Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
+	n := createTenant(t, sharedPlatform(t), api.NewTenant{Clusters: words("alpha"), Quota: api.QuotaPatch{MemoryBytes: new(int64(quota))}, Policy: api.PolicyPatch{Eviction: new(snapshot.EvictLRU)}})
 	c, value := n.signIn(0), strings.Repeat("v", size)
 	write := func(from, count int) {
 		run(t, c, count, func(i int) []string { return []string{"SET", key(from + i), value} })

@@ -13,15 +13,15 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/migrate"
 )
 
 // awaitLoss returns once the migration has stopped copying because of an event.
 func (n *tenant) awaitLoss(event string) {
 	n.t.Helper()
-	n.until(func(m rest.Migration) bool {
+	n.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, "may have lost keys") && strings.Contains(m.Progress.Problem, event)
 	})
 }
@@ -117,7 +117,7 @@ func TestTakingANodeOutByMovingItsSlotsIsNoLoss(t *testing.T) {
 		devtest.Check(t, alpha.MigrateSlots(t.Context(), move.slots, move.from, move.to))
 		devtest.Check(t, stack.Tenantd.Restart(t.Context()))
 		devtest.Eventually(t, func() error {
-			_, err := n.api.StepMigration(t.Context(), n.id, "switch")
+			_, err := n.api.SwitchMigration(t.Context(), n.id, api.Step{})
 			return err
 		})
 		n.wantFilled(left)
@@ -139,7 +139,7 @@ func TestASentinelFailoverIsNoLoss(t *testing.T) {
 	_, err := cluster.AwaitFailover(t.Context(), primary)
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
-		_, err := n.api.StepMigration(t.Context(), n.id, "switch")
+		_, err := n.api.SwitchMigration(t.Context(), n.id, api.Step{})
 		return err
 	})
 	n.step("decommission")
@@ -178,7 +178,7 @@ func TestTheCopiesOnAClusterThatTheTenantKeepsSurviveTheLossOfTheOther(t *testin
 func TestAMirrorSurvivesTheLossOfTheSideThatServes(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t, platform(t, "solo-1", "solo-2"), "solo-1")
-	n.start(rest.NewMigration{To: words("solo-2"), Strategy: "ttl", MigrationSettings: unhindered()})
+	n.start(api.NewMigration{To: words("solo-2"), Strategy: "ttl", MigrationPatch: unhindered()})
 	n.await("ready")
 	run(t, n.signIn(0), 100, func(i int) []string { return []string{"SET", key(i), key(i), "EX", "1000"} })
 	source, target := n.sides()
@@ -199,20 +199,20 @@ func TestASecondRequestDoesNotTurnATakeOverIntoARefusal(t *testing.T) {
 	stack.arm(t, migrate.StepFencing)
 	first := make(chan error, 1)
 	go func() {
-		_, err := s.api.StepMigrationAcceptingLoss(t.Context(), s.id, "switch")
+		_, err := s.api.SwitchMigration(t.Context(), s.id, api.Step{AcceptLoss: true})
 		first <- err
 	}()
 	_, _, release := stack.await(t)
 	// It waits for the first, for as long as its client does.
 	waitCtx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := s.api.StepMigration(waitCtx, s.id, "switch"); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := s.api.SwitchMigration(waitCtx, s.id, api.Step{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("the second request got %v", err)
 	}
 	release()
 	devtest.Check(t, <-first)
 	s.wantAudited("admin create succeeded", "admin switch succeeded", "admin tenant.move succeeded")
-	s.until(func(m rest.Migration) bool { return m.Phase == "switched" && m.AcceptedLoss != "" })
+	s.until(func(m api.Migration) bool { return m.Phase == "switched" && m.AcceptedLoss != "" })
 	s.wantFilled(stagedKeys)
 }
 
@@ -226,13 +226,13 @@ func TestATakeOverThatLosesItsTenantdKeepsTheCopy(t *testing.T) {
 	asked := make(chan struct{})
 	go func() {
 		defer close(asked)
-		_, _ = stack.API.StepMigrationAcceptingLoss(t.Context(), s.id, "rollback") // Its tenantd may be the one that dies.
+		_, _ = stack.API.RollBackMigration(t.Context(), s.id, api.Step{AcceptLoss: true}) // Its tenantd may be the one that dies.
 	}()
 	victim, other, _ := stack.await(t)
 	devtest.Check(t, victim.Kill())
 	<-asked
 	s.api = other
-	s.until(func(m rest.Migration) bool { return strings.Contains(m.Refusal, "it gave up") })
+	s.until(func(m api.Migration) bool { return strings.Contains(m.Refusal, "it gave up") })
 	s.refused("decommission", "may be the only one")
 	s.source.wantKeys(t, stagedKeys)
 	s.stepAcceptingLoss("rollback", "ready")

@@ -22,8 +22,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const mib = 1 << 20
@@ -70,10 +70,10 @@ func sharedPlatform(t *testing.T) *devstack.Stack {
 
 // tenant is a tenant with the platform that serves it.
 type tenant struct {
-	rest.Tenant
+	api.CreatedTenant
 	t     *testing.T
 	stack *devstack.Stack
-	api   rest.Client
+	api   api.Client
 	// id is that of its latest migration.
 	id string
 	// hurried counts the calls of hurry that have not been ended.
@@ -99,18 +99,18 @@ func (n *tenant) pace(hurried time.Duration) {
 
 func newTenant(t *testing.T, stack *devstack.Stack, on ...string) *tenant {
 	t.Helper()
-	return createTenant(t, stack, rest.Tenant{Clusters: on})
+	return createTenant(t, stack, api.NewTenant{Clusters: on})
 }
 
 // createTenant creates a tenant that meets no rate and no deadline but those given.
-func createTenant(t *testing.T, stack *devstack.Stack, wanted rest.Tenant) *tenant {
+func createTenant(t *testing.T, stack *devstack.Stack, wanted api.NewTenant) *tenant {
 	t.Helper()
-	wanted.Quota.OpsPerSecond = cmp.Or(wanted.Quota.OpsPerSecond, 10_000_000)
-	wanted.Quota.BytesPerSecond, wanted.Policy.TimeoutMS = 10<<30, cmp.Or(wanted.Policy.TimeoutMS, 20_000)
+	wanted.Quota.OpsPerSecond = cmp.Or(wanted.Quota.OpsPerSecond, new(int64(10_000_000)))
+	wanted.Quota.BytesPerSecond, wanted.Policy.TimeoutMS = new(int64(10<<30)), cmp.Or(wanted.Policy.TimeoutMS, new(int64(20_000)))
 	if strings.HasPrefix(wanted.Clusters[0], "solo") {
 		wanted.Mode = snapshot.ModeSingle
 	}
-	n := &tenant{Tenant: devtest.Tenant(t, stack, wanted), t: t, stack: stack, api: stack.API}
+	n := &tenant{CreatedTenant: devtest.Tenant(t, stack, wanted), t: t, stack: stack, api: stack.API}
 	// tenantd does not wait long for a slow gateway.
 	for _, gateway := range stack.Gateways {
 		devtest.Eventually(t, func() error {
@@ -139,19 +139,19 @@ func (n *tenant) signInWith(gateway, protocol int) *wire.Conn {
 func (n *tenant) placed() probe.Tenant { return probe.Locate(n.t, n.stack, n.Name) }
 
 // unhindered are settings under which a loaded machine slows nothing down to a failure.
-func unhindered() rest.MigrationSettings {
-	return rest.MigrationSettings{PauseLimitMS: 40_000, KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
+func unhindered() api.MigrationPatch {
+	return api.MigrationPatch{PauseLimitMS: new(int64(40_000)), KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
 }
 
 // move starts a migration, and returns once it is ready.
-func (n *tenant) move(to ...string) rest.Migration {
+func (n *tenant) move(to ...string) api.Migration {
 	n.t.Helper()
-	n.start(rest.NewMigration{To: to, MigrationSettings: unhindered()})
+	n.start(api.NewMigration{To: to, MigrationPatch: unhindered()})
 	defer n.hurry()()
 	return n.await("ready")
 }
 
-func (n *tenant) start(request rest.NewMigration) {
+func (n *tenant) start(request api.NewMigration) {
 	n.t.Helper()
 	request.Tenant = n.Name
 	m, err := n.api.CreateMigration(n.t.Context(), request)
@@ -159,18 +159,36 @@ func (n *tenant) start(request rest.NewMigration) {
 	n.id = m.ID
 }
 
-// await returns the migration once it is in a phase, and in sync or else cleaned up.
-func (n *tenant) await(phase string) rest.Migration {
+// migration returns the latest migration as it is now.
+func (n *tenant) migration() api.Migration {
 	n.t.Helper()
-	return n.until(func(m rest.Migration) bool {
+	return devtest.Must(n.api.GetMigration(n.t.Context(), n.id))(n.t)
+}
+
+// update changes the migration's settings.
+func (n *tenant) update(settings api.MigrationPatch) {
+	n.t.Helper()
+	_, err := n.api.UpdateMigration(n.t.Context(), n.id, settings)
+	devtest.Check(n.t, err)
+}
+
+// try asks once for the step with the given name.
+func (n *tenant) try(step string) (api.Migration, error) {
+	return devstack.StepMigration(n.t.Context(), n.api, n.id, step, api.Step{})
+}
+
+// await returns the migration once it is in a phase, and in sync or else cleaned up.
+func (n *tenant) await(phase api.Phase) api.Migration {
+	n.t.Helper()
+	return n.until(func(m api.Migration) bool {
 		return m.Phase == phase && m.Pending == "" && !m.Cleaning && (m.Progress.InSync || phase == "done" || phase == "cancelled")
 	})
 }
 
-func (n *tenant) until(reached func(rest.Migration) bool) (m rest.Migration) {
+func (n *tenant) until(reached func(api.Migration) bool) (m api.Migration) {
 	n.t.Helper()
 	devtest.EventuallyWithin(n.t, 90*time.Second, func() (err error) {
-		if m, err = n.api.Migration(n.t.Context(), n.id); err == nil && !reached(m) {
+		if m, err = n.api.GetMigration(n.t.Context(), n.id); err == nil && !reached(m) {
 			time.Sleep(40 * time.Millisecond)
 			err = fmt.Errorf("the migration is at %+v", m)
 		}
@@ -180,13 +198,13 @@ func (n *tenant) until(reached func(rest.Migration) bool) (m rest.Migration) {
 }
 
 // step takes a step that must lead to its phase.
-func (n *tenant) step(step string) rest.Migration {
+func (n *tenant) step(step string) api.Migration {
 	n.t.Helper()
 	relax := n.hurry()
-	m, err := n.api.StepMigration(n.t.Context(), n.id, step)
+	m, err := n.try(step)
 	relax()
 	devtest.Check(n.t, err)
-	phase := map[string]string{"switch": "switched", "rollback": "ready", "decommission": "done", "cancel": "cancelled"}[step]
+	phase := map[string]api.Phase{"switch": "switched", "rollback": "ready", "decommission": "done", "cancel": "cancelled"}[step]
 	if m.Phase != phase {
 		n.t.Fatalf("after %s the migration is at %+v", step, m)
 	}
@@ -197,15 +215,15 @@ func (n *tenant) step(step string) rest.Migration {
 func (n *tenant) stepOnceAllowed(step string) {
 	n.t.Helper()
 	devtest.Eventually(n.t, func() error {
-		_, err := n.api.StepMigration(n.t.Context(), n.id, step)
+		_, err := n.try(step)
 		return err
 	})
 }
 
 // stepAcceptingLoss takes a step that must say what it has lost, and lead to a phase.
-func (n *tenant) stepAcceptingLoss(step, phase string) rest.Migration {
+func (n *tenant) stepAcceptingLoss(step string, phase api.Phase) api.Migration {
 	n.t.Helper()
-	m, err := n.api.StepMigrationAcceptingLoss(n.t.Context(), n.id, step)
+	m, err := devstack.StepMigration(n.t.Context(), n.api, n.id, step, api.Step{AcceptLoss: true})
 	if devtest.Check(n.t, err); m.AcceptedLoss == "" || m.Phase != phase && (phase != "ready" || m.Phase != "dual_write") {
 		n.t.Fatalf("after %s the migration is at %+v", step, m)
 	}
@@ -215,13 +233,13 @@ func (n *tenant) stepAcceptingLoss(step, phase string) rest.Migration {
 // refused checks that a step gets 409, with all the words in its answer.
 func (n *tenant) refused(step string, words ...string) {
 	n.t.Helper()
-	_, err := n.api.StepMigration(n.t.Context(), n.id, step)
+	_, err := n.try(step)
 	wantRefusal(n.t, err, http.StatusConflict, words...)
 }
 
 func wantRefusal(t *testing.T, err error, status int, words ...string) {
 	t.Helper()
-	if rest.Status(err) != status || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(err.Error(), word) }) {
+	if api.Status(err) != status || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(err.Error(), word) }) {
 		t.Fatalf("got %v, want status %d with %q", err, status, words)
 	}
 }
@@ -229,7 +247,7 @@ func wantRefusal(t *testing.T, err error, status int, words ...string) {
 // wantOn checks where the tenant is.
 func (n *tenant) wantOn(mode snapshot.Mode, clusters ...string) {
 	n.t.Helper()
-	now, err := n.api.Tenant(n.t.Context(), n.Name)
+	now, err := n.api.GetTenant(n.t.Context(), n.Name)
 	if devtest.Check(n.t, err); now.Mode != mode || !slices.Equal(now.Clusters, clusters) {
 		n.t.Fatalf("the tenant is in mode %s on %v, want %s on %v", now.Mode, now.Clusters, mode, clusters)
 	}

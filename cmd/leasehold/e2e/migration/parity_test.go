@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // mirrored returns a tenant whose writes are mirrored, and which is ready to switch.
@@ -60,8 +60,8 @@ func TestParityFindsStaleKeysThatKeepChanging(t *testing.T) {
 		return err
 	})
 	for _, name := range words("counted prolonged rewritten") {
-		n.until(func(m rest.Migration) bool {
-			return slices.ContainsFunc(m.Progress.Parity.Keys, func(k rest.ListedKey) bool { return k.Key == name })
+		n.until(func(m api.Migration) bool {
+			return slices.ContainsFunc(m.Progress.Parity.Keys, func(k api.Key) bool { return k.Text == name })
 		})
 	}
 }
@@ -71,7 +71,7 @@ func TestASwitchHeedsKeysThatItsOwnComparisonMisses(t *testing.T) {
 	const keys = 20
 	n := mirrored(t)
 	run(t, n.signIn(0), keys, func(i int) []string { return []string{"SET", key(i), "v", "EX", "100"} })
-	n.until(func(m rest.Migration) bool { return m.Progress.InSync && m.Progress.Parity.Compared == keys })
+	n.until(func(m api.Migration) bool { return m.Progress.InSync && m.Progress.Parity.Compared == keys })
 	db := n.follower("")
 	for i := range keys {
 		devtest.Check(t, n.direct(db, "DEL", key(i)).Error())

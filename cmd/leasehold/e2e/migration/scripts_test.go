@@ -48,7 +48,7 @@ func TestAScriptThatIsHeldAtASwitchKeepsToTheRulesOfTheNewMode(t *testing.T) {
 		s.arm(t, migrate.StepFenced)
 		stepped := make(chan error, 1)
 		go func() {
-			_, err := n.api.StepMigration(t.Context(), n.id, step)
+			_, err := n.try(step)
 			stepped <- err
 		}()
 		_, _, release := s.await(t)

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (n *tenant) startMirror(to ...string) {
 	n.t.Helper()
-	n.start(rest.NewMigration{To: to, Strategy: "ttl", MigrationSettings: unhindered()})
-	n.until(func(m rest.Migration) bool { return m.Progress.Parity.Compared > 0 || m.Progress.InSync })
+	n.start(api.NewMigration{To: to, Strategy: "ttl", MigrationPatch: unhindered()})
+	n.until(func(m api.Migration) bool { return m.Progress.Parity.Compared > 0 || m.Progress.InSync })
 }
 
 func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
@@ -104,11 +104,11 @@ func TestACacheMovesOnceItsKeysHaveExpired(t *testing.T) {
 
 func TestAMirrorTakesOverwritesAndDropsWhatItCannotFollow(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n := createTenant(t, sharedPlatform(t), api.NewTenant{Clusters: words("alpha"), Policy: api.PolicyPatch{SplitTransactions: new(true)}})
 	c := n.signIn(0)
 	c.Want("+OK", "SET", "lasting", "v")
 	n.startMirror("solo-1")
-	n.until(func(m rest.Migration) bool {
+	n.until(func(m api.Migration) bool {
 		return strings.Contains(m.Progress.Problem, `key "lasting" has no time to live`)
 	})
 	n.refused("switch", "lasting")
@@ -147,8 +147,8 @@ func TestAMirrorTakesOverwritesAndDropsWhatItCannotFollow(t *testing.T) {
 	c.Want("+OK", "SET", "stale", "new", "EX", "100")
 	n.await("ready")
 	devtest.Check(t, n.direct(db, "SET", "stale", "old", "KEEPTTL").Error())
-	n.until(func(m rest.Migration) bool {
-		return m.Progress.InSync && slices.ContainsFunc(m.Progress.Parity.Keys, func(k rest.ListedKey) bool { return k.Key == "stale" })
+	n.until(func(m api.Migration) bool {
+		return m.Progress.InSync && slices.ContainsFunc(m.Progress.Parity.Keys, func(k api.Key) bool { return k.Text == "stale" })
 	})
 	n.step("switch")
 	c.Want("nil", "GET", "stale")
@@ -165,7 +165,7 @@ func TestAMirrorThatMissesReadsIsNotReady(t *testing.T) {
 		_, err := succeed(c, append(write, slices.Repeat([][]string{{"HGET", key(i % 20), "f"}}, 50)...)...)
 		return err
 	})
-	n.until(func(m rest.Migration) bool {
+	n.until(func(m api.Migration) bool {
 		return m.Phase == "dual_write" && strings.Contains(m.Progress.Problem, "sampled reads")
 	})
 	stop()
@@ -184,7 +184,7 @@ func TestADeadMirrorFailsNoClient(t *testing.T) {
 	n.await("ready")
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "min-replicas-to-write", "1").Error())
 	write("new")
-	n.until(func(m rest.Migration) bool { return m.Phase == "dual_write" })
+	n.until(func(m api.Migration) bool { return m.Phase == "dual_write" })
 	devtest.Check(t, node.Kill())
 	write("newer")
 	devtest.Check(t, node.Restart(t.Context()))
@@ -203,7 +203,7 @@ func TestAMirrorThatLacksKeysWhichAreKeptAliveIsNotReady(t *testing.T) {
 	run(t, c, keys, func(i int) []string { return []string{"SET", key(i), "session", "EX", "5"} })
 	n.startMirror("solo-2")
 	run(t, c, keys, func(i int) []string { return []string{"EXPIRE", key(i), "1000"} })
-	n.until(func(m rest.Migration) bool { return strings.Contains(m.Progress.Problem, "lacks 50 of 50 keys") })
+	n.until(func(m api.Migration) bool { return strings.Contains(m.Progress.Problem, "lacks 50 of 50 keys") })
 	n.refused("switch", "strategy copy")
 }
 
@@ -238,7 +238,7 @@ func TestMirroredWritesRunOnceAndInOrderAcrossSwitches(t *testing.T) {
 
 func TestAMirrorsFlushLeavesKeysThatStayUntilTheirTurn(t *testing.T) {
 	t.Parallel()
-	n := createTenant(t, sharedPlatform(t), rest.Tenant{Clusters: words("alpha"), Policy: rest.Policy{SplitTransactions: new(true)}})
+	n := createTenant(t, sharedPlatform(t), api.NewTenant{Clusters: words("alpha"), Policy: api.PolicyPatch{SplitTransactions: new(true)}})
 	n.fill(20)
 	n.startMirror("alpha", "beta")
 	commands := [][]string{{"MULTI"}}

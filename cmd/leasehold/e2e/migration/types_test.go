@@ -14,7 +14,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // inAnHour is an expiry that is the same wherever it is set.
@@ -174,10 +174,10 @@ func TestParityFindsAndRepairsEveryKindOfDifference(t *testing.T) {
 	devtest.Check(t, n.direct(databases["small:hash"], "HPERSIST", "small:hash", "FIELDS", "1", "\x00\xff1e").Error())
 	devtest.Check(t, n.stack.Tenantd.Resume())
 
-	m := n.until(func(m rest.Migration) bool { return m.Progress.Parity.Repaired >= int64(len(harmed)) })
+	m := n.until(func(m api.Migration) bool { return m.Progress.Parity.Repaired >= int64(len(harmed)) })
 	var listed []string
 	for _, key := range m.Progress.Parity.Keys {
-		listed = append(listed, key.Key)
+		listed = append(listed, key.Text)
 	}
 	if !slices.Equal(slices.Sorted(slices.Values(listed)), slices.Sorted(slices.Values(harmed))) {
 		t.Errorf("parity lists %q, want %q", listed, harmed)
@@ -195,14 +195,14 @@ func TestTheSwitchIsRefusedWhileParityFails(t *testing.T) {
 	db, epoch := n.follower(key(7)), n.placed().Placement.Epoch
 	// Whichever of the repairs and the harm came last, a pass finds some key harmed.
 	stop := repeat(t, func(i int) error { return n.direct(db, "SET", key(i%100), "corrupt").Error() })
-	n.until(func(m rest.Migration) bool { return m.Phase == "dual_write" && !m.Progress.Parity.Passed })
+	n.until(func(m api.Migration) bool { return m.Phase == "dual_write" && !m.Progress.Parity.Passed })
 	n.refused("switch", "parity failed", "key:")
 	stop()
 	if n.placed().Placement.Epoch != epoch {
 		t.Error("the tenant was fenced")
 	}
 	devtest.Eventually(t, func() error {
-		_, err := n.api.StepMigration(t.Context(), n.id, "switch")
+		_, err := n.api.SwitchMigration(t.Context(), n.id, api.Step{})
 		return err
 	})
 	n.wantFilled(100)
@@ -263,8 +263,8 @@ func TestABigKeyGoesInChunksAndOneThatKeepsChangingIsNamed(t *testing.T) {
 		return err
 	})
 	settings := unhindered()
-	settings.PauseLimitMS = 20
-	n.start(rest.NewMigration{To: words("solo-2"), MigrationSettings: settings})
+	settings.PauseLimitMS = new(int64(20))
+	n.start(api.NewMigration{To: words("solo-2"), MigrationPatch: settings})
 	m, epoch := n.await("ready"), n.placed().Placement.Epoch
 	n.refused("switch", `key \"big\" is large and keeps changing`, "pause limit of 20ms")
 	if log := n.stack.Tenantd.LogTail(100); !strings.Contains(log, "the switch was refused") || strings.Contains(log, `big\"`) {
@@ -277,7 +277,7 @@ func TestABigKeyGoesInChunksAndOneThatKeepsChangingIsNamed(t *testing.T) {
 		t.Errorf("it was copied %d more times, with no rest", m.Progress.ChangesCopied)
 	}
 
-	devtest.Check(t, n.api.PatchMigration(t.Context(), n.id, rest.MigrationSettings{PauseLimitMS: 60_000}))
+	n.update(api.MigrationPatch{PauseLimitMS: new(int64(60_000))})
 	stop()
 	changes := c.Do("HGET", "big", "changes").String()
 	n.step("switch")

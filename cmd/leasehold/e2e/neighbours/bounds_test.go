@@ -8,10 +8,10 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
-func awaitMetric(t *testing.T, gateway *devstack.Gateway, tenant rest.Tenant, name string, least, most float64) {
+func awaitMetric(t *testing.T, gateway *devstack.Gateway, tenant api.CreatedTenant, name string, least, most float64) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
 		if got := metric(t, gateway, tenant, name); got < least || got > most {

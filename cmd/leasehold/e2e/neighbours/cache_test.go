@@ -13,7 +13,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const hot = "{h}ot"
@@ -22,7 +22,7 @@ const hot = "{h}ot"
 type cached struct {
 	t       *testing.T
 	gateway *devstack.Gateway
-	tenant  rest.Tenant
+	tenant  api.CreatedTenant
 	reader  *wire.Conn
 }
 
@@ -62,7 +62,7 @@ func TestNodeSeesFewOfACachedKeysReadsUntilThePolicyIsOff(t *testing.T) {
 		t.Error("that is a twentieth or more")
 	}
 
-	setPolicy(t, stack, c.tenant, rest.Policy{HotKeyCache: new(false)})
+	devtest.SetPolicy(t, stack, c.tenant, api.PolicyPatch{HotKeyCache: new(false)})
 	devtest.Eventually(t, func() error {
 		before := devtest.Calls(t, "GET", node)
 		if repeat(c.reader, 100, `"first"`, "GET", hot) != 100 || devtest.Calls(t, "GET", node) < before+100 {

@@ -11,15 +11,15 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // metered is a tenant on nodes of its own, whose data a test puts there directly.
 type metered struct {
 	t      *testing.T
 	stack  *devstack.Stack
-	tenant rest.Tenant
+	tenant api.CreatedTenant
 	client *wire.Conn
 	// db holds the keys with the hash tag {a}.
 	db probe.Database
@@ -34,7 +34,7 @@ func startMetered(t *testing.T, kind snapshot.Kind, memoryBytes int64) *metered 
 		Settings: devstack.Settings{"enable-debug-command": "local", "busy-reply-threshold": "60000", "cluster-node-timeout": "60000"},
 	}}})
 	wanted := roomy(name)
-	wanted.Quota.MemoryBytes = memoryBytes
+	wanted.Quota.MemoryBytes = new(memoryBytes)
 	m := &metered{t: t, stack: stack, tenant: devtest.Tenant(t, stack, wanted)}
 	m.client, m.db = signIn(t, stack.Gateways[0], m.tenant), probe.Locate(t, stack, m.tenant.Name).Holder(t, "{a}")
 	m.onNode("DEBUG", "SET-ACTIVE-EXPIRE", "0")
@@ -130,7 +130,7 @@ func TestKeysWithVeryLongNamesAreMeasuredAndEvictedAFewAtATime(t *testing.T) {
 		t.Errorf("each of the meter's calls looked at %d keys", each)
 	}
 
-	_, err := m.stack.API.PatchTenant(t.Context(), m.tenant.Name, rest.TenantChange{Quota: rest.Quota{MemoryBytes: 8 << 20}})
+	_, err := m.stack.API.UpdateTenant(t.Context(), m.tenant.Name, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(8 << 20))}})
 	devtest.Check(t, err)
 	m.awaitUse(0, 9<<20)
 	if left := m.db.Keys(t); left < 5 || left > 20 {

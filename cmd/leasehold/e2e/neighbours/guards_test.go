@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestCommandsThatWouldStallANodeAreRefused(t *testing.T) {
@@ -107,11 +107,11 @@ func TestSlowCommandsAreListedForTheTenantThatSentThem(t *testing.T) {
 	neighbour.Want("nil", "GET", "theirs")
 	devtest.Check(t, node.Do(t.Context(), "CONFIG", "SET", "commandlog-execution-slower-than", "10000").Error())
 
-	listed := func(tenant rest.Tenant) (all []string) {
-		commands, err := stack.API.SlowCommands(t.Context(), tenant.Name)
+	listed := func(tenant api.CreatedTenant) (all []string) {
+		commands, err := stack.API.ListSlowCommands(t.Context(), tenant.Name)
 		devtest.Check(t, err)
-		for _, c := range commands {
-			all = append(all, strings.TrimSuffix(strings.Fields(c.Command)[0], "SHA")+" "+c.Key)
+		for _, c := range commands.Items {
+			all = append(all, strings.TrimSuffix(strings.Fields(c.Command)[0], "SHA")+" "+c.Text)
 		}
 		slices.Sort(all)
 		return slices.Compact(all)

@@ -10,7 +10,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // browse sends 400 GETs over 10,000 keys, of which one in every so many is of key.
@@ -40,18 +40,18 @@ func TestKeyWithATwentiethOfTheTrafficIsListedAndUniformTrafficListsNone(t *test
 		browse(clients[0], "front", 20)
 		browse(clients[1], "front", 20)
 		browse(even, "", 0)
-		if keys, err := stack.API.HotKeys(t.Context(), uniform.Name); err != nil || len(keys) > 0 {
+		if keys, err := stack.API.ListHotKeys(t.Context(), uniform.Name, api.HotKeysRequest{}); err != nil || len(keys.Items) > 0 {
 			t.Fatalf("uniform traffic lists %+v, %v", keys, err)
 		}
-		keys, err := stack.API.HotKeys(t.Context(), skewed.Name)
+		keys, err := stack.API.ListHotKeys(t.Context(), skewed.Name, api.HotKeysRequest{})
 		devtest.Check(t, err)
-		usage, err := stack.API.Usage(t.Context(), skewed.Name)
+		usage, err := stack.API.GetUsage(t.Context(), skewed.Name)
 		devtest.Check(t, err)
-		if len(keys) != 1 || keys[0].Key != "front" {
+		if len(keys.Items) != 1 || keys.Items[0].Text != "front" {
 			return fmt.Errorf("the list is %+v", keys)
 		}
 		// One gateway's part would be half of this, once the usage covers its whole window.
-		if share := keys[0].OpsPerSecond / usage.OpsPerSecond; share < 0.04 || share > 0.06 {
+		if share := keys.Items[0].OpsPerSecond / usage.OpsPerSecond; share < 0.04 || share > 0.06 {
 			return fmt.Errorf("the key is said to have %.3f of the traffic", share)
 		}
 		return nil
@@ -67,11 +67,11 @@ func TestKeyThatIsSeldomReadButLargeIsListedByBytes(t *testing.T) {
 	devtest.Eventually(t, func() error {
 		browse(client, "video", 200)
 		repeat(client, 50, "", "GET", "front")
-		byOps, err := stack.API.HotKeys(t.Context(), tenant.Name)
+		byOps, err := stack.API.ListHotKeys(t.Context(), tenant.Name, api.HotKeysRequest{})
 		devtest.Check(t, err)
-		byBytes, err := stack.API.HotKeysByBytes(t.Context(), tenant.Name)
+		byBytes, err := stack.API.ListHotKeys(t.Context(), tenant.Name, api.HotKeysRequest{By: api.ByBytes})
 		devtest.Check(t, err)
-		if len(byOps) == 0 || byOps[0].Key != "front" || len(byBytes) == 0 || byBytes[0].Key != "video" {
+		if len(byOps.Items) == 0 || byOps.Items[0].Text != "front" || len(byBytes.Items) == 0 || byBytes.Items[0].Text != "video" {
 			return fmt.Errorf("by operations %+v, and by bytes %+v", byOps, byBytes)
 		}
 		return nil
@@ -83,15 +83,15 @@ func TestHotKeyIsThrottledAcrossGatewaysAndOtherKeysAreNot(t *testing.T) {
 	const limit = 100
 	stack := devtest.SharedStack(t)
 	near, far := stack.Gateways[0], anotherGateway(t, stack)
-	for name, set := range map[string]func(t *testing.T, tenant rest.Tenant, on bool){
-		"policy": func(t *testing.T, tenant rest.Tenant, on bool) {
-			setPolicy(t, stack, tenant, rest.Policy{HotKeyOpsPerSecond: new(map[bool]int64{true: limit}[on])})
+	for name, set := range map[string]func(t *testing.T, tenant api.CreatedTenant, on bool){
+		"policy": func(t *testing.T, tenant api.CreatedTenant, on bool) {
+			devtest.SetPolicy(t, stack, tenant, api.PolicyPatch{HotKeyOpsPerSecond: new(map[bool]int64{true: limit}[on])})
 		},
-		"key limit": func(t *testing.T, tenant rest.Tenant, on bool) {
+		"key limit": func(t *testing.T, tenant api.CreatedTenant, on bool) {
 			if on {
-				devtest.Check(t, stack.API.PutKeyLimit(t.Context(), tenant.Name, "front", limit))
+				devtest.LimitKey(t, stack.API, tenant.Name, "front", limit)
 			} else {
-				devtest.Check(t, stack.API.DeleteKeyLimit(t.Context(), tenant.Name, "front"))
+				devtest.Check(t, stack.API.DeleteKeyLimit(t.Context(), tenant.Name, api.KeyRequest{Key: "front"}))
 			}
 		},
 	} {
@@ -133,9 +133,9 @@ func TestHotKeyIsThrottledAcrossGatewaysAndOtherKeysAreNot(t *testing.T) {
 func TestRefusalsOfAHotKeyTakeNothingFromTheTenantsRates(t *testing.T) {
 	stack := devtest.SharedStack(t)
 	config := roomy("solo-1")
-	config.Quota.OpsPerSecond, config.Quota.BytesPerSecond, config.Policy.TimeoutMS = 100, 2<<10, 2000
+	config.Quota.OpsPerSecond, config.Quota.BytesPerSecond, config.Policy.TimeoutMS = new(int64(100)), new(int64(2<<10)), new(int64(2000))
 	tenant := devtest.Tenant(t, stack, config)
-	devtest.Check(t, stack.API.PutKeyLimit(t.Context(), tenant.Name, "front", 0))
+	devtest.LimitKey(t, stack.API, tenant.Name, "front", 0)
 	client := signIn(t, stack.Gateways[0], tenant)
 	for range 25 {
 		if refused := repeat(client, 1000, "-THROTTLED hot key", "GET", "front"); refused != 1000 {

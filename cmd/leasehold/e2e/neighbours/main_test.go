@@ -11,18 +11,18 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
 
 // roomy returns a tenant on a cluster that meets no quota and no deadline.
-func roomy(cluster string) rest.Tenant {
-	tenant := rest.Tenant{
+func roomy(cluster string) api.NewTenant {
+	tenant := api.NewTenant{
 		Clusters: []string{cluster},
-		Quota:    rest.Quota{MemoryBytes: 64 << 20, OpsPerSecond: 10_000_000, BytesPerSecond: 10 << 30},
-		Policy:   rest.Policy{TimeoutMS: 20_000},
+		Quota:    api.QuotaPatch{MemoryBytes: new(int64(64 << 20)), OpsPerSecond: new(int64(10_000_000)), BytesPerSecond: new(int64(10 << 30))},
+		Policy:   api.PolicyPatch{TimeoutMS: new(int64(20_000))},
 	}
 	if strings.HasPrefix(cluster, "solo") {
 		tenant.Mode = snapshot.ModeSingle
@@ -39,23 +39,17 @@ func anotherGateway(t *testing.T, stack *devstack.Stack, flags ...string) *devst
 	return gateway
 }
 
-func signIn(t *testing.T, gateway *devstack.Gateway, tenant rest.Tenant) *wire.Conn {
+func signIn(t *testing.T, gateway *devstack.Gateway, tenant api.CreatedTenant) *wire.Conn {
 	t.Helper()
 	return wire.SignIn(t, gateway.Addr, tenant.Credential, 2)
 }
 
-func setPolicy(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, policy rest.Policy) {
-	t.Helper()
-	_, err := stack.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Policy: policy})
-	devtest.Check(t, err)
-}
-
-func metric(t *testing.T, gateway *devstack.Gateway, tenant rest.Tenant, name string, labels ...string) float64 {
+func metric(t *testing.T, gateway *devstack.Gateway, tenant api.CreatedTenant, name string, labels ...string) float64 {
 	t.Helper()
 	return probe.Metric(t, gateway, "leasehold_gateway_"+name, append(labels, probe.Label("tenant", tenant.Name))...)
 }
 
-func refusals(t *testing.T, gateway *devstack.Gateway, tenant rest.Tenant, reason string) float64 {
+func refusals(t *testing.T, gateway *devstack.Gateway, tenant api.CreatedTenant, reason string) float64 {
 	t.Helper()
 	return metric(t, gateway, tenant, "refusals_total", probe.Label("reason", reason))
 }

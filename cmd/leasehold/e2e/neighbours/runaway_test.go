@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -22,29 +22,29 @@ const (
 )
 
 // unmetered returns a tenant whose scripts do not stop themselves before the last resorts are reached.
-func unmetered(cluster string) rest.Tenant {
+func unmetered(cluster string) api.NewTenant {
 	tenant := roomy(cluster)
-	tenant.Policy.MaxCommandMS = 60_000
+	tenant.Policy.MaxCommandMS = new(int64(60_000))
 	return tenant
 }
 
 func sha(source string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(source))) }
 
 // awaitReport waits until a script is the only one listed for a tenant.
-func awaitReport(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, source, outcome string) {
+func awaitReport(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant, source string, outcome api.RunawayOutcome) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
-		listed, err := stack.API.RunawayScripts(t.Context(), tenant.Name)
-		if err == nil && (len(listed) != 1 || listed[0].SHA != sha(source) || listed[0].Outcome != outcome) {
+		listed, err := stack.API.ListRunawayScripts(t.Context(), tenant.Name)
+		if err == nil && (len(listed.Items) != 1 || listed.Items[0].SHA != sha(source) || listed.Items[0].Outcome != outcome) {
 			err = fmt.Errorf("the runaway scripts are %+v", listed)
 		}
 		return err
 	})
 }
 
-func wantInnocent(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) {
+func wantInnocent(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant) {
 	t.Helper()
-	if listed, err := stack.API.RunawayScripts(t.Context(), tenant.Name); err != nil || len(listed) > 0 {
+	if listed, err := stack.API.ListRunawayScripts(t.Context(), tenant.Name); err != nil || len(listed.Items) > 0 {
 		t.Errorf("the neighbour is blamed for %+v, %v", listed, err)
 	}
 }
@@ -70,11 +70,11 @@ func TestRunawayScriptIsKilledRefusedEverywhereAndReported(t *testing.T) {
 			client.Want("+OK", "UNWATCH")
 			client.Want(":1", "EVAL", looper, "0")
 			remote.Want(":1", "EVAL", looper, "0")
-			setPolicy(t, stack, tenant, rest.Policy{TimeoutMS: c.timeoutMS})
+			devtest.SetPolicy(t, stack, tenant, api.PolicyPatch{TimeoutMS: new(c.timeoutMS)})
 
 			signIn(t, near, tenant).SendRaw(c.pipeline)
 			awaitReport(t, stack, tenant, looper, "killed")
-			setPolicy(t, stack, tenant, rest.Policy{TimeoutMS: 20_000})
+			devtest.SetPolicy(t, stack, tenant, api.PolicyPatch{TimeoutMS: new(int64(20_000))})
 			neighbour.Want(":1", "EVAL", looper, "0")
 			client.Want(banned+"...", "EVALSHA", sha(looper), "0")
 			awaitReply(t, remote, banned, "EVAL", looper, "0")

@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -32,17 +32,17 @@ func scriptNode(t *testing.T, maxMemory int64) *devstack.Stack {
 
 // brief returns a tenant whose scripts stop early. A gateway takes a node that is silent for 1.5 s
 // to be stalled, and a busy machine can stretch the default limit to that.
-func brief() rest.Tenant {
+func brief() api.NewTenant {
 	tenant := roomy("solo")
-	tenant.Policy.MaxCommandMS = 50
+	tenant.Policy.MaxCommandMS = new(int64(50))
 	return tenant
 }
 
 // share places a careless tenant on the node, and a neighbour that has all the time it needs.
-func share(t *testing.T, stack *devstack.Stack, careless rest.Tenant) *sharedNode {
+func share(t *testing.T, stack *devstack.Stack, careless api.NewTenant) *sharedNode {
 	t.Helper()
 	neighbour := roomy("solo")
-	neighbour.Quota.MemoryBytes = 1 << 20
+	neighbour.Quota.MemoryBytes = new(int64(1 << 20))
 	n := &sharedNode{stack: stack, careless: devtest.Tenant(t, stack, careless), neighbour: devtest.Tenant(t, stack, neighbour)}
 	n.db = probe.Locate(t, stack, n.careless.Name).Databases()[0]
 	return n
@@ -90,7 +90,7 @@ func TestASlowCommandInAScriptIsRefusedWithItsRemedy(t *testing.T) {
 	t.Parallel()
 	stack := scriptNode(t, 2<<30)
 	careless := roomy("solo")
-	careless.Policy.MaxCommandMS = 4
+	careless.Policy.MaxCommandMS = new(int64(4))
 	n := share(t, stack, careless)
 	n.fill(t, 80_000, "redis.call('sadd', 'set', i) redis.call('set', 'key:' .. i, 'v')")
 	client := signIn(t, stack.Gateways[0], n.careless)
@@ -108,7 +108,7 @@ func TestAChangeOfPolicyAppliesToAScriptThatIsAlreadyLoaded(t *testing.T) {
 	client.Want(":2097152", "EVAL", source, "0")
 	// This is stopped before it starts, so it shows the default limit without taking that long.
 	client.Want("-ERR script stopped at line 1: it needs more time than max_command_ms (250) allows...", "EVAL", "return string.rep('', 2^31 - 1)", "0")
-	setPolicy(t, stack, tenant, rest.Policy{ScriptMemoryBytes: 1 << 20})
+	devtest.SetPolicy(t, stack, tenant, api.PolicyPatch{ScriptMemoryBytes: new(int64(1 << 20))})
 	awaitReply(t, client, "-ERR script stopped at line 1: it needs more memory than script_memory_bytes (1048576)", "EVALSHA", sha(source), "0")
 }
 
@@ -180,12 +180,13 @@ func TestManyScriptsAtOnceShareTheRoomUnderTheQuota(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			careless := roomy("solo")
-			careless.Quota.MemoryBytes, careless.Policy.Eviction = quota, snapshot.EvictNone
+			careless.Quota.MemoryBytes, careless.Policy.Eviction = new(int64(quota)), new(snapshot.EvictNone)
 			n := share(t, stack, careless)
 			// The node has room for one such tenant at a time.
 			defer func() {
 				devtest.Check(t, n.db.Node.DoIn(t.Context(), n.db.Number, "FLUSHDB", "SYNC").Error())
-				devtest.Check(t, stack.API.DeleteTenant(t.Context(), n.careless.Name))
+				_, err := stack.API.DeleteTenant(t.Context(), n.careless.Name)
+				devtest.Check(t, err)
 			}()
 			var clients []*wire.Conn
 			for range connections {

@@ -15,14 +15,14 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // sharedNode is a careless tenant with default policies, and a neighbour, on one standalone node.
 type sharedNode struct {
 	stack               *devstack.Stack
-	careless, neighbour rest.Tenant
+	careless, neighbour api.CreatedTenant
 	db                  probe.Database
 }
 
@@ -33,9 +33,9 @@ func startSharedNode(t *testing.T, gateways, replicas int) *sharedNode {
 		Gateways: gateways, Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone, Replicas: replicas, MaxMemory: 2 << 30}},
 	})
 	careless := roomy("solo")
-	careless.Quota.MemoryBytes, careless.Policy = 512<<20, rest.Policy{}
+	careless.Quota.MemoryBytes, careless.Policy = new(int64(512<<20)), api.PolicyPatch{}
 	neighbour := roomy("solo")
-	neighbour.Policy.TimeoutMS = 3000
+	neighbour.Policy.TimeoutMS = new(int64(3000))
 	n := &sharedNode{stack: stack, careless: devtest.Tenant(t, stack, careless), neighbour: devtest.Tenant(t, stack, neighbour)}
 	n.db = probe.Locate(t, stack, n.careless.Name).Databases()[0]
 	return n
@@ -198,7 +198,7 @@ func TestCommandsPredictedToPassTheLimitAreRefusedWithTheRemedy(t *testing.T) {
 	n := startSharedNode(t, 1, 1)
 	n.fill(t, 80_000, `redis.call('sadd', 'set', i) redis.call('hset', 'hash', i, i) redis.call('rpush', 'list', i) redis.call('zadd', 'sorted', i, i)
 		redis.call('xadd', 'stream', i .. '-1', 'a', i) redis.call('set', i, '')`)
-	setPolicy(t, n.stack, n.careless, rest.Policy{MaxCommandMS: 2, TimeoutMS: 20_000})
+	devtest.SetPolicy(t, n.stack, n.careless, api.PolicyPatch{MaxCommandMS: new(int64(2)), TimeoutMS: new(int64(20_000))})
 	client := signIn(t, n.stack.Gateways[0], n.careless)
 	awaitReply(t, client, "-ERR HKEYS is predicted", "HKEYS", "hash")
 	refused := func(command, remedy string) *regexp.Regexp {
@@ -253,7 +253,7 @@ func TestNodeTimeIsChargedAfterItsClientHasTimedOutAndLeft(t *testing.T) {
 	n.fill(t, 250_000, "redis.call('zadd', 'sorted', i * 7919 % 400009, i)")
 	signIn(t, gateway, n.careless).Want(":0", "ZREMRANGEBYRANK", "missing", "0", "1")
 	// A command that was expected to be quick is charged at most twice max_command_ms, which a slow machine could pass.
-	setPolicy(t, n.stack, n.careless, rest.Policy{TimeoutMS: 20, MaxCommandMS: 60_000})
+	devtest.SetPolicy(t, n.stack, n.careless, api.PolicyPatch{TimeoutMS: new(int64(20)), MaxCommandMS: new(int64(60_000))})
 	// On a busy machine so short a deadline can pass before the command is sent.
 	timedOut := false
 	devtest.Eventually(t, func() error {
@@ -280,7 +280,7 @@ func TestAShortTimeoutDoesNotKeepAJobOnAllKeysFromTakingItsTurns(t *testing.T) {
 	t.Parallel()
 	n := startSharedNode(t, 1, 0)
 	n.fill(t, 220_000, "redis.call('set', i, '')")
-	setPolicy(t, n.stack, n.careless, rest.Policy{TimeoutMS: 25})
+	devtest.SetPolicy(t, n.stack, n.careless, api.PolicyPatch{TimeoutMS: new(int64(25))})
 	client := signIn(t, n.stack.Gateways[0], n.careless)
 	// On a busy machine a step can miss so short a deadline, but never for want of a turn.
 	devtest.EventuallyWithin(t, 2*time.Minute, func() error {
@@ -347,8 +347,8 @@ func TestWhatSilencesANodeIsRecordedAndRefusedOnEveryGateway(t *testing.T) {
 			client, other := signIn(t, n.stack.Gateways[0], n.careless), signIn(t, n.stack.Gateways[1], n.careless)
 			awaitReply(t, client, "-TIMEOUT", words...)
 			devtest.Eventually(t, func() error {
-				runaways, err := n.stack.API.RunawayScripts(t.Context(), n.careless.Name)
-				if devtest.Check(t, err); len(runaways) != 1 || runaways[0].Command != c.command {
+				runaways, err := n.stack.API.ListRunawayScripts(t.Context(), n.careless.Name)
+				if devtest.Check(t, err); len(runaways.Items) != 1 || runaways.Items[0].Command != c.command {
 					return fmt.Errorf("the record is %+v", runaways)
 				}
 				return nil

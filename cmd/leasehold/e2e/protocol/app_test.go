@@ -16,8 +16,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/reuse"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -40,7 +40,7 @@ var tenants reuse.Tenants
 // app is an empty tenant, as an application that speaks one protocol sees it.
 type app struct {
 	*testing.T
-	tenant   rest.Tenant
+	tenant   api.CreatedTenant
 	protocol int
 	stack    *devstack.Stack
 	gateways []*devstack.Gateway
@@ -58,17 +58,17 @@ func sharedGateways(t *testing.T) []*devstack.Gateway {
 }
 
 // inMode returns a tenant on the shared stack's clusters for a mode.
-func inMode(mode snapshot.Mode) rest.Tenant {
+func inMode(mode snapshot.Mode) api.NewTenant {
 	if mode == sharded {
-		return rest.Tenant{Mode: mode, Clusters: []string{"alpha", "beta"}}
+		return api.NewTenant{Mode: mode, Clusters: []string{"alpha", "beta"}}
 	}
-	return rest.Tenant{Mode: mode, Clusters: []string{"solo-1"}}
+	return api.NewTenant{Mode: mode, Clusters: []string{"solo-1"}}
 }
 
 // roomy puts a tenant's quotas and deadline out of the tests' way.
-func roomy(tenant rest.Tenant) rest.Tenant {
-	tenant.Quota = rest.Quota{MemoryBytes: 16 << 20, OpsPerSecond: 100_000_000, BytesPerSecond: 1 << 38, Connections: 10_000}
-	tenant.Policy.TimeoutMS = 20_000
+func roomy(tenant api.NewTenant) api.NewTenant {
+	tenant.Quota = api.QuotaPatch{MemoryBytes: new(int64(16 << 20)), OpsPerSecond: new(int64(100_000_000)), BytesPerSecond: new(int64(1 << 38)), Connections: new(int64(10_000))}
+	tenant.Policy.TimeoutMS = new(int64(20_000))
 	return tenant
 }
 
@@ -82,7 +82,7 @@ func newApp(t *testing.T, mode snapshot.Mode, protocol int) *app {
 }
 
 // borrowApp is newApp with a tenant that another test may have used.
-func borrowApp(t *testing.T, tenant rest.Tenant, protocol int) *app {
+func borrowApp(t *testing.T, tenant api.NewTenant, protocol int) *app {
 	t.Helper()
 	a := &app{T: t, protocol: protocol, stack: devtest.SharedStack(t), gateways: sharedGateways(t)}
 	a.tenant, a.discard = tenants.Borrow(t, a.gateways, roomy(tenant))
@@ -90,7 +90,7 @@ func borrowApp(t *testing.T, tenant rest.Tenant, protocol int) *app {
 }
 
 // appOn creates a tenant on a stack.
-func appOn(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, protocol int) *app {
+func appOn(t *testing.T, stack *devstack.Stack, tenant api.NewTenant, protocol int) *app {
 	t.Helper()
 	return &app{T: t, tenant: devtest.Tenant(t, stack, roomy(tenant)), protocol: protocol, stack: stack, gateways: stack.Gateways, discard: func() {}}
 }
@@ -156,21 +156,21 @@ func (a *app) check(err error) {
 	devtest.Check(a.T, err)
 }
 
-func (a *app) change(change rest.TenantChange) {
+func (a *app) change(change api.TenantPatch) {
 	a.Helper()
 	a.discard()
-	_, err := a.stack.API.PatchTenant(a.Context(), a.tenant.Name, change)
+	_, err := a.stack.API.UpdateTenant(a.Context(), a.tenant.Name, change)
 	a.check(err)
 }
 
-func (a *app) setPolicy(policy rest.Policy) {
+func (a *app) setPolicy(policy api.PolicyPatch) {
 	a.Helper()
-	a.change(rest.TenantChange{Policy: policy})
+	a.change(api.TenantPatch{Policy: policy})
 }
 
 func (a *app) setMemory(bytes int64) {
 	a.Helper()
-	a.change(rest.TenantChange{Quota: rest.Quota{MemoryBytes: bytes}})
+	a.change(api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(bytes)}})
 }
 
 // either returns the text for the app's protocol.

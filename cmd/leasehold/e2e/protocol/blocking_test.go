@@ -7,7 +7,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // blocker is a command that blocks for ever, the command that wakes it, and its
@@ -40,7 +40,7 @@ func TestBlockedCommandsOutlastTheDeadlineAndHoldUpNobody(t *testing.T) {
 	everyWay(t, func(a *app) {
 		other, where := a.connect(0), a.locate("k")
 		blockers := a.blockers(other)
-		a.setPolicy(rest.Policy{TimeoutMS: 500})
+		a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(500))})
 		var clients []*wire.Conn
 		for i, b := range blockers {
 			clients = append(clients, a.connect(0))
@@ -49,7 +49,7 @@ func TestBlockedCommandsOutlastTheDeadlineAndHoldUpNobody(t *testing.T) {
 		}
 		// This one's own timeout is what lets the tenant's pass.
 		other.Want(a.nullArray(), "BLPOP", "{k}none", "0.7")
-		a.setPolicy(rest.Policy{TimeoutMS: 20_000})
+		a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(20_000))})
 
 		other.Want("+OK", "SET", "{k}plain", "v")
 		waker := a.connect(1)

@@ -9,8 +9,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // key returns a name that is on one node with the tenant's others.
@@ -138,7 +138,7 @@ func TestExpiryAndFlushInvalidate(t *testing.T) {
 		c.awaitDropped(k)
 		noLoop.awaitDropped(k)
 
-		a.setPolicy(rest.Policy{SplitTransactions: new(true)})
+		a.setPolicy(api.PolicyPatch{SplitTransactions: new(true)})
 		writer.Want("+OK", "SET", k, "v")
 		noLoop.read(k)
 		noLoop.run("MULTI", "FLUSHALL", "EXEC")
@@ -229,7 +229,7 @@ func TestMissThatStandsForAFailedReadIsNotLeftInTheCache(t *testing.T) {
 	failing, healthy := a.tagOn("alpha"), a.tagOn("beta")
 	c, writer, where := a.cachingClient(0), a.connect(0), a.locate(failing)
 	writer.Want("+OK", "MSET", failing, "v", healthy, "v")
-	a.setPolicy(rest.Policy{TimeoutMS: 500, PartialReads: snapshot.PartialNil})
+	a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(500)), PartialReads: new(snapshot.PartialNil)})
 
 	resume := a.stall(where.node)
 	c.Want("-TIMEOUT ...", "SET", "{"+failing+"}ahead", "v") // another client's write would be gone around

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestHelloWithCredentialsOpensEitherProtocolOnOnePort(t *testing.T) {
@@ -36,7 +36,7 @@ func TestHelloWithCredentialsOpensEitherProtocolOnOnePort(t *testing.T) {
 func TestUserDatabaseAndProtocolAreRestoredAfterABackendConnectionDrops(t *testing.T) {
 	t.Parallel()
 	everyWayAnew(t, func(a *app) {
-		credential, err := a.stack.API.AddCredential(a.Context(), a.tenant.Name, true)
+		credential, err := a.stack.API.CreateCredential(a.Context(), a.tenant.Name, api.NewCredential{ReadOnly: true})
 		a.check(err)
 		c, reader, where := a.connect(0), wire.SignIn(a.T, a.gateways[0].Addr, credential, a.protocol), a.locate("h")
 		hash := a.either("*", "%") + `["f" "v"]`
@@ -82,12 +82,12 @@ func TestLateReplyReachesNobody(t *testing.T) {
 	everyWay(t, func(a *app) {
 		late, other, where := a.connect(0), a.connect(0), a.locate("k")
 		late.Want("+OK", "MSET", "{k}a", "for the first", "{k}b", "for the second")
-		a.setPolicy(rest.Policy{TimeoutMS: 200})
+		a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(200))})
 		resume := a.stall(where.node)
 		late.SendRaw(pipeline("INCR {k}n", "GET {k}a"))
 		late.Want("-TIMEOUT ...")
 		late.Want("-TIMEOUT ...")
-		a.setPolicy(rest.Policy{TimeoutMS: 20_000})
+		a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(20_000))})
 
 		other.Send("GET", "{k}b")
 		late.Send("STRLEN", "{k}a")
@@ -104,7 +104,7 @@ func TestReplyDoesNotWaitForAStalledCommandBehindIt(t *testing.T) {
 	healthy, stalled := a.tagOn("alpha"), a.tagOn("beta")
 	c := a.connect(0)
 	c.Want("+OK", "MSET", healthy, "v", stalled, "v")
-	a.setPolicy(rest.Policy{TimeoutMS: 60_000})
+	a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(60_000))})
 	resume := a.stall(a.locate(stalled).node)
 	c.SendRaw(pipeline("GET "+healthy, "DEL "+stalled))
 	c.Want(`"v"`)

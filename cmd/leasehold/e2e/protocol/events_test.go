@@ -8,8 +8,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func (a *app) message(channel, text string) string {
@@ -48,7 +48,7 @@ func TestEvictionShowsAsEvictedAndAFlushNotAtAll(t *testing.T) {
 	t.Parallel()
 	inEach(t, newApp, []snapshot.Mode{single, sharded}, []int{2}, func(a *app) {
 		const keys = 600
-		a.change(rest.TenantChange{Quota: rest.Quota{MemoryBytes: 1 << 20}, Policy: rest.Policy{NotifyKeyspaceEvents: new("Ege")}})
+		a.change(api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}, Policy: api.PolicyPatch{NotifyKeyspaceEvents: new("Ege")}})
 		c, listener := a.connect(0), a.subscriber(1, "PSUBSCRIBE", "__keyevent@*")
 		c.Want("+OK", "SELECT", "1")
 		for i := range keys {
@@ -80,7 +80,7 @@ func TestEvictionShowsAsEvictedAndAFlushNotAtAll(t *testing.T) {
 func TestAFlushOnOneNodeHidesNoEventOfAnother(t *testing.T) {
 	t.Parallel()
 	a := newApp(t, sharded, 2)
-	a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Eg")})
+	a.setPolicy(api.PolicyPatch{NotifyKeyspaceEvents: new("Eg")})
 	c, listener := a.connect(0), a.subscriber(1, "SUBSCRIBE", "__keyevent@0__:del")
 	for i := range 20 {
 		longer := "user:1" + strconv.Itoa(i)
@@ -94,7 +94,7 @@ func TestAFlushOnOneNodeHidesNoEventOfAnother(t *testing.T) {
 
 func TestEventsThatAreTooLargeOrTooSlowToMatchCostOnlyTheirSubscribers(t *testing.T) {
 	a := newApp(t, single, 2).withOwnGateway()
-	a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Kg")})
+	a.setPolicy(api.PolicyPatch{NotifyKeyspaceEvents: new("Kg")})
 	c := a.connect(0)
 	listen := func(format string) *wire.Conn {
 		var patterns []string
@@ -132,7 +132,7 @@ func TestASubscriberThatComesAndGoesDoesNotHaveItsNodesDialledEachTime(t *testin
 	t.Parallel()
 	const rounds, channel = 50, "__keyevent@0__:del"
 	a := newApp(t, single, 2)
-	a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Eg")})
+	a.setPolicy(api.PolicyPatch{NotifyKeyspaceEvents: new("Eg")})
 	c, node := a.subscriber(0, "SUBSCRIBE", channel), a.locate("k").node
 	user, seen := probe.Locate(t, a.stack, a.tenant.Name).Placement.Databases[0].Events.Name, make(map[string]bool)
 	for range rounds {

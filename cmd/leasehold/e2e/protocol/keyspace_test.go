@@ -252,6 +252,7 @@ func TestKeysOverAMillionIsWholeOrAClearError(t *testing.T) {
 			where := a.locate(tag)
 			a.check(where.node.DoIn(t.Context(), where.database, "FLUSHDB", "ASYNC").Error())
 		}
-		a.check(a.stack.API.DeleteTenant(t.Context(), a.tenant.Name))
+		_, err := a.stack.API.DeleteTenant(t.Context(), a.tenant.Name)
+		a.check(err)
 	}
 }

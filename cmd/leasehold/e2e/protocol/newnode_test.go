@@ -7,7 +7,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // addPrimary joins a node to a site's cluster, and waits until it has the users.
@@ -32,7 +32,7 @@ func (a *app) addPrimary(s site) *devstack.Node {
 func TestNodeAddedLater(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{{Name: "alpha", Primaries: 2}}})
-	tenant := rest.Tenant{Mode: sharded, Clusters: []string{"alpha"}}
+	tenant := api.NewTenant{Mode: sharded, Clusters: []string{"alpha"}}
 	a, scripted := appOn(t, stack, tenant, 2), appOn(t, stack, tenant, 3)
 	c, theirs := a.connect(0), scripted.connect(0)
 	theirs.Want(":1", "EVALSHA", load(theirs, counting), "1", "k")

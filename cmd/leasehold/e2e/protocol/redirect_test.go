@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // redirected returns how a subscriber to invalidations is told of a key.
@@ -71,7 +71,7 @@ func TestBroadcastTellsOfEveryChangeUnderItsPrefixesWhileTheTenantHasTheEvents(t
 	t.Parallel()
 	inRESP3(t, func(a *app) {
 		a.wantWords(a.connect(0).Want("-NOPERM ...", "CLIENT", "TRACKING", "ON", "BCAST"), "admin", "notify_keyspace_events")
-		a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("A")})
+		a.setPolicy(api.PolicyPatch{NotifyKeyspaceEvents: new("A")})
 		c, writer := a.cachingClient(0, "BCAST", "PREFIX", a.key("a"), "PREFIX", a.key("b")), a.connect(1)
 		c.Want("-ERR Prefix ...", "CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", a.key("ab"))
 		a.beside().connect(0).Want(":1", "INCR", a.key("a-theirs"))
@@ -81,7 +81,7 @@ func TestBroadcastTellsOfEveryChangeUnderItsPrefixesWhileTheTenantHasTheEvents(t
 		writer.Want("+OK", "FLUSHDB")
 		c.Want(invalidation(a.key("b")))
 
-		a.setPolicy(rest.Policy{NotifyKeyspaceEvents: new("Ex")})
+		a.setPolicy(api.PolicyPatch{NotifyKeyspaceEvents: new("Ex")})
 		c.WantClosed()
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // underEachMove runs a test for each way to move a slot. The protocols take turns,
@@ -57,7 +57,7 @@ func TestTransactionWaitsForKeysThatAMoveHasParted(t *testing.T) {
 
 func TestWatchDoesNotMissAWriteMadeAfterItsSlotHasMoved(t *testing.T) {
 	underEachMove(t, func(a *app, how move) {
-		a.setPolicy(rest.Policy{SplitTransactions: new(true)})
+		a.setPolicy(api.PolicyPatch{SplitTransactions: new(true)})
 		// The key does not exist, so the old node sees nothing happen to it. The
 		// later transactions have no key that would make that node redirect them.
 		transactions := []string{"SET {k}b mine", "PUBLISH news mine", "SET elsewhere mine"}
@@ -156,7 +156,7 @@ func TestCachedKeysAreInvalidatedAcrossASlotMove(t *testing.T) {
 
 // Valkey 9.1.0 would put the ledger's writes among the neighbour's keys if it were in database 0.
 func TestLedgerThatIsWrittenWhileItsSlotMovesStaysOutOfOtherTenants(t *testing.T) {
-	mover, onAlpha := newApp(t, sharded, 2), rest.Tenant{Clusters: []string{"alpha"}}
+	mover, onAlpha := newApp(t, sharded, 2), api.NewTenant{Clusters: []string{"alpha"}}
 	a, b := appOn(t, mover.stack, onAlpha, 2), appOn(t, mover.stack, onAlpha, 2)
 	tag := string(keyhash.Tag([]byte(probe.Locate(t, a.stack, a.tenant.Name).ID.LedgerPrefix())))
 	ours, theirs, where := a.connect(0), b.connect(0), b.locate(tag)

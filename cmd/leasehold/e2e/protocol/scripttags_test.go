@@ -7,7 +7,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const strayKey = "-CROSSSLOT The script cannot use the key..."
@@ -54,7 +54,7 @@ func TestAScriptCannotUseAKeyOfAnotherHashTag(t *testing.T) {
 func TestAScriptCanUseUndeclaredKeysOfItsHashTag(t *testing.T) {
 	t.Parallel()
 	everyWay(t, func(a *app) {
-		a.setPolicy(rest.Policy{SplitTransactions: new(true)})
+		a.setPolicy(api.PolicyPatch{SplitTransactions: new(true)})
 		c := a.connect(0)
 		// Its argument has no hash tag that could route it.
 		hash := load(c, "return redis.call('incr', '{' .. ARGV[1] .. '}:n')")
@@ -73,7 +73,7 @@ func TestAScriptCanUseUndeclaredKeysOfItsHashTag(t *testing.T) {
 
 func TestOnOneClusterAScriptWithNoDeclaredKeysKeepsToTheFirstHashTagItUses(t *testing.T) {
 	t.Parallel()
-	c := appOn(t, devtest.SharedStack(t), rest.Tenant{Mode: sharded, Clusters: []string{"alpha"}}, 2).connect(0)
+	c := appOn(t, devtest.SharedStack(t), api.NewTenant{Mode: sharded, Clusters: []string{"alpha"}}, 2).connect(0)
 	tags := sameSlot("", 2) // Such a script goes to the node of slot 0.
 	const both = "redis.call('incr', ARGV[1]) return redis.call('incr', ARGV[2])"
 	c.Want(":2", "EVAL", both, "0", tags[0], tags[0])

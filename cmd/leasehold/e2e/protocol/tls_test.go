@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // connectTLS signs in to the first gateway, trusting only the given authority.
@@ -44,7 +44,7 @@ func TestTLSOnBothSides(t *testing.T) {
 		Clusters: []devstack.ClusterOptions{{Name: "alpha", Primaries: 2}, {Name: "solo-1", Kind: snapshot.KindStandalone}},
 	})
 
-	for _, tenant := range []rest.Tenant{{Mode: single}, {Mode: sharded}} {
+	for _, tenant := range []api.NewTenant{{Mode: single}, {Mode: sharded}} {
 		for _, protocol := range []int{2, 3} {
 			t.Run(fmt.Sprintf("every kind of connection works/%s/RESP%d", tenant.Mode, protocol), func(t *testing.T) {
 				useEveryKindOfConnection(appOn(t, stack, tenant, protocol), front)
@@ -53,14 +53,14 @@ func TestTLSOnBothSides(t *testing.T) {
 	}
 
 	t.Run("a client without TLS is not served", func(t *testing.T) {
-		a := appOn(t, stack, rest.Tenant{}, 2)
+		a := appOn(t, stack, api.NewTenant{}, 2)
 		c := wire.Dial(t, a.gateways[0].Addr)
 		c.Send("AUTH", a.tenant.Credential.Secret)
 		c.WantClosed()
 	})
 
 	t.Run("the authorities of nodes are reloaded", func(t *testing.T) {
-		a := appOn(t, stack, rest.Tenant{Mode: single}, 2)
+		a := appOn(t, stack, api.NewTenant{Mode: single}, 2)
 		c, node, renewed := a.connectTLS(front), stack.Cluster("solo-1").Primaries()[0], devtest.Certificates(t)
 		c.Want("+OK", "SET", "k", "v")
 		// The admin's open connection outlives the change.
@@ -76,7 +76,7 @@ func TestTLSOnBothSides(t *testing.T) {
 	})
 
 	t.Run("the certificate for clients is reloaded", func(t *testing.T) {
-		a := appOn(t, stack, rest.Tenant{}, 3)
+		a := appOn(t, stack, api.NewTenant{}, 3)
 		open, renewed := a.connectTLS(front), devtest.Certificates(t)
 		// Half way, the files are not a pair, and the last good one still serves.
 		a.overwrite(front.CertFile, renewed.CertFile)

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // kinds has, for each kind of key, the commands that make one, read it and change it. K stands for its name.
@@ -52,7 +52,7 @@ func (a *app) writer(gateway int) *cache {
 
 // beside returns a tenant whose keys are on the same nodes as keys of the same name of a's.
 func (a *app) beside() *app {
-	return borrowApp(a.T, rest.Tenant{Mode: a.tenant.Mode, Clusters: a.tenant.Clusters}, a.protocol)
+	return borrowApp(a.T, api.NewTenant{Mode: a.tenant.Mode, Clusters: a.tenant.Clusters}, a.protocol)
 }
 
 func onOneCluster(t *testing.T, test func(*app)) {
@@ -85,7 +85,7 @@ func TestTrackingClientHearsOfItsTenantsWritesAndNotOfANeighbours(t *testing.T) 
 		t.Run(fmt.Sprint("scripts ", scripts), func(t *testing.T) {
 			onOneCluster(t, func(a *app) {
 				if !scripts {
-					a.setPolicy(rest.Policy{Scripts: &scripts})
+					a.setPolicy(api.PolicyPatch{Scripts: &scripts})
 				}
 				own, neighbour := a.writer(1), a.beside().writer(0)
 				clients := []*cache{a.cachingClient(0), a.cachingClient(1), a.cachingClient(0, "NOLOOP")}
@@ -258,7 +258,7 @@ func TestTrackedReadsAreAdmittedToTheirNode(t *testing.T) {
 			tag := a.tagOn("alpha")
 			read = strings.ReplaceAll(read, "other", a.tagOn("beta"))
 			c := a.cachingClient(0)
-			a.setPolicy(rest.Policy{TimeoutMS: 1000, SplitTransactions: new(true)})
+			a.setPolicy(api.PolicyPatch{TimeoutMS: new(int64(1000)), SplitTransactions: new(true)})
 			a.stall(a.locate(tag).node)
 			commands := slices.Concat([]string{"SET " + tag + " v"}, about("{"+tag+"}first", read), about("{"+tag+"}second", read))
 			c.SendRaw(pipeline(commands...))
@@ -298,7 +298,7 @@ func TestDigestsOfOneCommandAreBounded(t *testing.T) {
 func TestTrackedReadGoesOnWhenItsNodeDeniesScriptsBeforeTheGatewayKnows(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: "standalone"}}})
-	a := appOn(t, stack, rest.Tenant{Mode: single, Clusters: []string{"solo"}}, 3)
+	a := appOn(t, stack, api.NewTenant{Mode: single, Clusters: []string{"solo"}}, 3)
 	c, node := a.cachingClient(0), stack.Cluster("solo").Primaries()[0]
 	c.run(slices.Repeat([]string{"SET k v"}, 20)...) // These earn the retry.
 	a.check(stack.Tenantd.Stop())                    // It would put the rule right.
@@ -311,7 +311,7 @@ func TestTrackedReadGoesOnWhenItsNodeDeniesScriptsBeforeTheGatewayKnows(t *testi
 func TestNodeIsAskedAboutItsSlotsOnlyWhileKeysAreCached(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "own", Kind: "cluster"}}})
-	a := appOn(t, stack, rest.Tenant{Mode: sharded, Clusters: []string{"own"}}, 3)
+	a := appOn(t, stack, api.NewTenant{Mode: sharded, Clusters: []string{"own"}}, 3)
 	c, node := a.cachingClient(0), a.locate("k").node
 	asked := func() int {
 		_, after, _ := strings.Cut(a.ask(node, "INFO", "commandstats"), "cmdstat_cluster|nodes:calls=")
@@ -335,13 +335,13 @@ func TestNodeIsAskedAboutItsSlotsOnlyWhileKeysAreCached(t *testing.T) {
 func TestNodesFullTrackingTableAndItsFlushesAreNotHeard(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: "standalone"}}})
-	a := appOn(t, stack, rest.Tenant{Mode: single, Clusters: []string{"solo"}}, 3)
+	a := appOn(t, stack, api.NewTenant{Mode: single, Clusters: []string{"solo"}}, 3)
 	node := stack.Cluster("solo").Primaries()[0]
 	a.ask(node, "CONFIG", "SET", "tracking-table-max-keys", "100")
 	c, own := a.cachingClient(0), a.connect(0)
 	keys := fill(own, "k", 20)
 	c.read(keys...)
-	other := appOn(t, stack, rest.Tenant{Mode: single, Clusters: []string{"solo"}}, 3)
+	other := appOn(t, stack, api.NewTenant{Mode: single, Clusters: []string{"solo"}}, 3)
 	for i := range 10 {
 		neighbour := other.cachingClient(0)
 		neighbour.read(fill(neighbour.Conn, "theirs"+strconv.Itoa(i), 100)...)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestTransactionWithoutWatchTakesNoDedicatedConnection(t *testing.T) {
@@ -193,7 +193,7 @@ func TestTransactionOverUnrelatedKeysAnswersInOrder(t *testing.T) {
 	t.Parallel()
 	everyWay(t, func(a *app) {
 		if a.tenant.Mode == sharded {
-			a.setPolicy(rest.Policy{SplitTransactions: new(true)})
+			a.setPolicy(api.PolicyPatch{SplitTransactions: new(true)})
 		}
 		c := a.connect(0)
 		var commands, want []string
@@ -218,7 +218,7 @@ func TestTransactionOverUnrelatedKeysAnswersInOrder(t *testing.T) {
 func TestSplitTransactionStillRefusesOneCommandAcrossHashTags(t *testing.T) {
 	t.Parallel()
 	whenSharded(t, func(a *app) {
-		a.setPolicy(rest.Policy{SplitTransactions: new(true)})
+		a.setPolicy(api.PolicyPatch{SplitTransactions: new(true)})
 		c := a.connect(0)
 		refuseLast(c, "CROSSSLOT", "SET a 1", "RENAME a b")
 		c.Want(":0", "EXISTS", "a", "b")

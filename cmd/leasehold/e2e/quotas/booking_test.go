@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // shape is a kind of key, with what each counts against the quota.
@@ -55,17 +55,14 @@ func wantBelowMaxmemory(t *testing.T, nodes ...*devstack.Node) {
 }
 
 // book returns tenants whose equal quotas take all of a cluster.
-func book(t *testing.T, stack *devstack.Stack, cluster string, count int, policy rest.Policy) (tenants []*tenant) {
+func book(t *testing.T, stack *devstack.Stack, cluster string, count int, policy api.PolicyPatch) (tenants []*tenant) {
 	t.Helper()
 	for range count {
-		tenants = append(tenants, newTenant(t, stack, cluster, rest.Quota{MemoryBytes: mib}, policy))
+		tenants = append(tenants, newTenant(t, stack, cluster, api.QuotaPatch{MemoryBytes: new(int64(mib))}, policy))
 	}
-	var booked struct {
-		Capacity int64 `json:"capacity_bytes"`
-	}
-	devtest.Check(t, stack.API.Do(t.Context(), "GET", "/v1/clusters/"+cluster, nil, &booked))
+	booked := devtest.Must(stack.API.GetCluster(t.Context(), cluster))(t)
 	for _, n := range tenants {
-		n.change(t, rest.TenantChange{Quota: rest.Quota{MemoryBytes: booked.Capacity / int64(count)}})
+		n.change(t, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(booked.CapacityBytes / int64(count))}})
 	}
 	return tenants
 }

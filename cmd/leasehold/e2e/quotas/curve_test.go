@@ -3,6 +3,7 @@ package quotas
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -12,8 +13,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // readThrough reads keys of 1 KB, chosen evenly from so many bytes, and stores those that it misses. Gateways take turns, and so do GET and MGET.
@@ -51,7 +52,7 @@ func readThrough(t *testing.T, n *tenant, bytes int64, gateways ...int) (stop fu
 func awaitCurve(t *testing.T, n *tenant, bytes int64) {
 	t.Helper()
 	devtest.EventuallyWithin(t, 3*time.Minute, func() error {
-		curve, err := n.stack.API.HitRateCurve(t.Context(), n.Name)
+		curve, err := n.stack.API.GetHitRateCurve(t.Context(), n.Name)
 		if err != nil || len(curve.Items) == 0 {
 			return fmt.Errorf("there is no curve (%w)", err)
 		}
@@ -67,8 +68,8 @@ func awaitCurve(t *testing.T, n *tenant, bytes int64) {
 func TestTheCurveIsMergedAcrossGatewaysFollowsTheWorkloadAndNamesNoKey(t *testing.T) {
 	t.Parallel()
 	const quota = mib
-	n := newTenant(t, platform(t, 2), "alpha", rest.Quota{MemoryBytes: quota}, rest.Policy{Eviction: snapshot.EvictLRU})
-	if curve, err := n.stack.API.HitRateCurve(t.Context(), n.Name); err != nil || len(curve.Items) > 0 {
+	n := newTenant(t, platform(t, 2), "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{Eviction: new(snapshot.EvictLRU)})
+	if curve, err := n.stack.API.GetHitRateCurve(t.Context(), n.Name); err != nil || len(curve.Items) > 0 {
 		t.Errorf("with no traffic the curve is %+v (%v)", curve, err)
 	}
 	stop := readThrough(t, n, 2*quota, 0, 1)
@@ -93,8 +94,8 @@ func TestTheCurveIsMergedAcrossGatewaysFollowsTheWorkloadAndNamesNoKey(t *testin
 func TestScarceMemoryMovesToTheBorrowerThatGainsFromIt(t *testing.T) {
 	t.Parallel()
 	stack := lendingPlatform(t, "solo")
-	newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 27 * mib}, noEviction).writeWholeQuota(t, largeValues, 0)
-	holder, reader := newBorrower(t, stack, "solo", rest.Policy{}), newBorrower(t, stack, "solo", rest.Policy{Eviction: snapshot.EvictLRU})
+	newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(27 * mib))}, noEviction).writeWholeQuota(t, largeValues, 0)
+	holder, reader := newBorrower(t, stack, "solo", api.PolicyPatch{}), newBorrower(t, stack, "solo", api.PolicyPatch{Eviction: new(snapshot.EvictLRU)})
 	fill, _ := smallValues.upTo(lendingNode/2, "")
 	holder.flood(t, fill, 0)
 	// The holder reads too, but no more than fits in its quota. Equal parts would leave each about 6.5 MiB.
@@ -112,7 +113,7 @@ func TestScarceMemoryMovesToTheBorrowerThatGainsFromIt(t *testing.T) {
 
 func TestTheCurveSeesDeletesThroughAGatewayThatCarriesNoReads(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, 2), "solo", rest.Quota{MemoryBytes: mib}, rest.Policy{Eviction: snapshot.EvictLRU})
+	n := newTenant(t, platform(t, 2), "solo", api.QuotaPatch{MemoryBytes: new(int64(mib))}, api.PolicyPatch{Eviction: new(snapshot.EvictLRU)})
 	const keys = 200
 	readThrough(t, n, keys*smallValues.bytes, 0)
 	c := n.signIn(t, 1)
@@ -124,13 +125,16 @@ func TestTheCurveSeesDeletesThroughAGatewayThatCarriesNoReads(t *testing.T) {
 	})
 	// Every key fits, so no size would hit more than the tenant does.
 	devtest.EventuallyWithin(t, 3*time.Minute, func() error {
-		curve, errCurve := n.stack.API.HitRateCurve(t.Context(), n.Name)
-		usage, errUsage := n.stack.API.Usage(t.Context(), n.Name)
+		curve, errCurve := n.stack.API.GetHitRateCurve(t.Context(), n.Name)
+		usage, errUsage := n.stack.API.GetUsage(t.Context(), n.Name)
 		if err := cmp.Or(errCurve, errUsage); err != nil || len(curve.Items) == 0 {
 			return fmt.Errorf("there is no curve (%w)", err)
 		}
-		if most := curve.Items[len(curve.Items)-1].HitRate; usage.HitRate > 0.85 || math.Abs(most-usage.HitRate) > 0.07 {
-			return fmt.Errorf("the curve reaches %.2f, and the tenant hits %.2f", most, usage.HitRate)
+		if usage.HitRate == nil {
+			return errors.New("the tenant has no hit rate")
+		}
+		if most := curve.Items[len(curve.Items)-1].HitRate; *usage.HitRate > 0.85 || math.Abs(most-*usage.HitRate) > 0.07 {
+			return fmt.Errorf("the curve reaches %.2f, and the tenant hits %.2f", most, *usage.HitRate)
 		}
 		return nil
 	})

@@ -7,8 +7,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAllOfATenantsDatabasesAreMeteredEvictedAndWipedTogether(t *testing.T) {
@@ -17,7 +17,7 @@ func TestAllOfATenantsDatabasesAreMeteredEvictedAndWipedTogether(t *testing.T) {
 	stack := platform(t, 2)
 	for _, cluster := range []string{"solo", "alpha"} {
 		t.Run(cluster, func(t *testing.T) {
-			n := newTenant(t, stack, cluster, rest.Quota{MemoryBytes: quota}, rest.Policy{Eviction: snapshot.EvictLRU})
+			n := newTenant(t, stack, cluster, api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{Eviction: new(snapshot.EvictLRU)})
 			c := n.signIn(t, 0)
 			for database := range databases {
 				c.Want("+OK", "SELECT", strconv.Itoa(database))
@@ -35,7 +35,7 @@ func TestAllOfATenantsDatabasesAreMeteredEvictedAndWipedTogether(t *testing.T) {
 			}
 
 			// A large key counts wherever it is moved or copied to.
-			n.change(t, rest.TenantChange{Policy: rest.Policy{Eviction: snapshot.EvictNone}})
+			n.change(t, api.TenantPatch{Policy: api.PolicyPatch{Eviction: new(snapshot.EvictNone)}})
 			c.Want("+OK", "FLUSHALL")
 			mustRun(t, c, series(3000, func(i int) []string { return []string{"SET", strconv.Itoa(i), "v"} }))
 			c.Want("+OK", "SET", "big", filler(quota*4/10))
@@ -44,14 +44,15 @@ func TestAllOfATenantsDatabasesAreMeteredEvictedAndWipedTogether(t *testing.T) {
 			c.Want(":1", "COPY", "big", "big", "DB", "3")
 			c.Want("-OOM ...", "COPY", "big", "big", "DB", "2")
 			devtest.Eventually(t, func() error {
-				keys, err := stack.API.BigKeys(t.Context(), n.Name)
-				if err == nil && (len(keys) != 2 || keys[0].Database+keys[1].Database != 1+3) {
+				keys, err := stack.API.ListBigKeys(t.Context(), n.Name)
+				if err == nil && (len(keys.Items) != 2 || keys.Items[0].Database+keys.Items[1].Database != 1+3) {
 					err = fmt.Errorf("the big keys are %+v", keys)
 				}
 				return err
 			})
 
-			devtest.Check(t, stack.API.DeleteTenant(t.Context(), n.Name))
+			_, err := stack.API.DeleteTenant(t.Context(), n.Name)
+			devtest.Check(t, err)
 			if left := n.use(t); left > 0 {
 				t.Errorf("%d bytes are left after the wipe", left)
 			}

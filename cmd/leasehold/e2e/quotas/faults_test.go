@@ -15,17 +15,17 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestQuotasHoldWithoutTheControlPlane(t *testing.T) {
 	t.Parallel()
 	const quota = 2 * mib
 	stack := platform(t, 2)
-	rated := newTenant(t, stack, "alpha", rest.Quota{OpsPerSecond: opsQuota}, brisk)
-	seated := newTenant(t, stack, "alpha", rest.Quota{Connections: seats}, rest.Policy{})
-	evicting := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, rest.Policy{})
+	rated := newTenant(t, stack, "alpha", api.QuotaPatch{OpsPerSecond: new(int64(opsQuota))}, brisk)
+	seated := newTenant(t, stack, "alpha", api.QuotaPatch{Connections: new(int64(seats))}, api.PolicyPatch{})
+	evicting := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{})
 	devtest.Check(t, stack.Tenantd.Stop())
 	devtest.Check(t, stack.Postgres.Stop())
 
@@ -43,9 +43,9 @@ func TestQuotasHoldWithoutTheLedger(t *testing.T) {
 	const quota = 2 * mib
 	stack := platform(t, 2)
 	// Each case needs a tenant whose ledger is on the one node that stops.
-	first := newTenant(t, stack, "alpha", rest.Quota{OpsPerSecond: opsQuota, Connections: seats}, brisk)
+	first := newTenant(t, stack, "alpha", api.QuotaPatch{OpsPerSecond: new(int64(opsQuota)), Connections: new(int64(seats))}, brisk)
 	ledger, tags := first.ledgerNode(t)
-	beside := func(quota rest.Quota, policy rest.Policy) *tenant {
+	beside := func(quota api.QuotaPatch, policy api.PolicyPatch) *tenant {
 		for {
 			n := newTenant(t, stack, "alpha", quota, policy)
 			if node, _ := n.ledgerNode(t); node == ledger {
@@ -53,8 +53,8 @@ func TestQuotasHoldWithoutTheLedger(t *testing.T) {
 			}
 		}
 	}
-	evicting := beside(rest.Quota{MemoryBytes: quota}, rest.Policy{})
-	roomy := beside(rest.Quota{}, rest.Policy{TimeoutMS: 1600})
+	evicting := beside(api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{})
+	roomy := beside(api.QuotaPatch{}, api.PolicyPatch{TimeoutMS: new(int64(1600))})
 	others := slices.DeleteFunc(evicting.placed.Databases(), func(db probe.Database) bool { return db.Node == ledger })
 
 	// Both gateways learn that there are two, and what each needs.
@@ -101,13 +101,13 @@ func TestQuotasHoldWithoutTheLedger(t *testing.T) {
 func TestANodeThatStallsDoesNotMakeAnEvictingTenantFull(t *testing.T) {
 	t.Parallel()
 	const quota = 2 * mib
-	n := newTenant(t, platform(t, 1), "solo", rest.Quota{MemoryBytes: 2 * quota}, rest.Policy{})
+	n := newTenant(t, platform(t, 1), "solo", api.QuotaPatch{MemoryBytes: new(int64(2 * quota))}, api.PolicyPatch{})
 	c, node := n.signIn(t, 0), n.placed.Databases()[0].Node
 	n.flood(t, values(4*kib, quota, "key:"), 0)
-	wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == quota/(4*kib) })
+	wantUsage(t, n, func(u api.Usage) bool { return u.Keys == quota/(4*kib) })
 
 	devtest.Check(t, node.Pause())
-	n.change(t, rest.TenantChange{Quota: rest.Quota{MemoryBytes: quota}})
+	n.change(t, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(quota))}})
 	c.Send("SET", "new", "v")
 	time.Sleep(2 * time.Second) // longer than a reading waits
 	devtest.Check(t, node.Resume())
@@ -119,8 +119,8 @@ func TestAGatewayThatIsKilledLeavesItsSharesToOthers(t *testing.T) {
 	t.Parallel()
 	const quota = 2 * mib
 	stack := platform(t, 2)
-	seated := newTenant(t, stack, "alpha", rest.Quota{Connections: seats}, rest.Policy{})
-	n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, rest.Policy{})
+	seated := newTenant(t, stack, "alpha", api.QuotaPatch{Connections: new(int64(seats))}, api.PolicyPatch{})
+	n := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{})
 	takeSeats(t, seated, seats, 0, 1)
 	defer watchUse(t, n.placed.Databases(), quota)()
 
@@ -153,7 +153,7 @@ func TestMemoryStaysNearTheQuotaWhileSlotsMove(t *testing.T) {
 	t.Parallel()
 	const quota = 2 * mib
 	stack := platform(t, 2)
-	n, alpha := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, rest.Policy{}), stack.Cluster("alpha")
+	n, alpha := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{}), stack.Cluster("alpha")
 	_, tags := n.ledgerNode(t)
 	slot := keyhash.Slot(keyhash.Tag([]byte(tags[0])))
 	from, to := n.placed.Holder(t, tags[0]).Node, n.placed.Holder(t, tags[1]).Node

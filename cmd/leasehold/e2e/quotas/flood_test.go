@@ -15,7 +15,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const countScript = `#!lua flags=allow-cross-slot-keys,no-writes
@@ -181,7 +181,7 @@ func TestATenantThatWritesTenTimesItsQuotaStaysNearIt(t *testing.T) {
 	stack := platform(t, 2)
 	neighbours := map[string]*tenant{}
 	for _, cluster := range []string{"alpha", "solo"} {
-		neighbours[cluster] = newTenant(t, stack, cluster, rest.Quota{}, rest.Policy{})
+		neighbours[cluster] = newTenant(t, stack, cluster, api.QuotaPatch{}, api.PolicyPatch{})
 	}
 	for _, c := range []struct {
 		name    string
@@ -225,8 +225,11 @@ func TestATenantThatWritesTenTimesItsQuotaStaysNearIt(t *testing.T) {
 		}
 		for _, way := range ways {
 			t.Run(fmt.Sprintf("%s/%s through %d", c.name, way.cluster, len(way.gateways)), func(t *testing.T) {
-				n := newTenant(t, stack, way.cluster, rest.Quota{MemoryBytes: c.quota}, rest.Policy{})
-				defer func() { devtest.Check(t, stack.API.DeleteTenant(t.Context(), n.Name)) }()
+				n := newTenant(t, stack, way.cluster, api.QuotaPatch{MemoryBytes: new(c.quota)}, api.PolicyPatch{})
+				defer func() {
+					_, err := stack.API.DeleteTenant(t.Context(), n.Name)
+					devtest.Check(t, err)
+				}()
 				l := c.prepare(t, n.signIn(t, 0), c.quota)
 				defer keepNeighbour(t, neighbours[way.cluster])()
 				defer watchUse(t, n.placed.Databases(), c.quota)()
@@ -242,9 +245,9 @@ func TestOneHashTagCannotFillANodeOfABookedCluster(t *testing.T) {
 	t.Parallel()
 	const quota = 6 * mib
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{{Name: "alpha", MaxMemory: 32 * mib, Settings: patient}}})
-	evicting := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, rest.Policy{})
-	refusing := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, noEviction)
-	neighbour := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: 28 * mib}, rest.Policy{})
+	evicting := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{})
+	refusing := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, noEviction)
+	neighbour := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(28 * mib))}, api.PolicyPatch{})
 	defer keepNeighbour(t, neighbour)()
 	limit := int64(quota / 3 * headroom(t, stack))
 	if limit > quota/2 {
@@ -281,10 +284,6 @@ func TestOneHashTagCannotFillANodeOfABookedCluster(t *testing.T) {
 // headroom returns the multiple of its even share that a tenant may keep on a node.
 func headroom(t *testing.T, stack *devstack.Stack) float64 {
 	t.Helper()
-	var cluster struct {
-		Capacity float64 `json:"capacity_bytes"`
-		Reserved float64 `json:"reserved_bytes"`
-	}
-	devtest.Check(t, stack.API.Do(t.Context(), "GET", "/v1/clusters/alpha", nil, &cluster))
-	return 1.08 * cluster.Capacity / cluster.Reserved
+	cluster := devtest.Must(stack.API.GetCluster(t.Context(), "alpha"))(t)
+	return 1.08 * float64(cluster.CapacityBytes) / float64(cluster.ReservedBytes)
 }

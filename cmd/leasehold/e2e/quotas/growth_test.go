@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestGrowthCountsHoweverItComes(t *testing.T) {
@@ -26,7 +26,7 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 		append([]string{"RPUSH", "{g}list"}, slices.Repeat([]string{filler(kib)}, chunk/kib)...),
 		members("{g}set", 0, chunk/70),
 	}
-	dumper := newTenant(t, stack, "solo", rest.Quota{}, rest.Policy{}).signIn(t, 0)
+	dumper := newTenant(t, stack, "solo", api.QuotaPatch{}, api.PolicyPatch{}).signIn(t, 0)
 	mustRun(t, dumper, sources)
 	restore := func(source string) func(i int) [][]string {
 		payload := dumper.Do("DUMP", source).Text
@@ -66,7 +66,7 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 		"a script that fails afterward": eval("redis.call('set', ARGV[1], string.rep('x', 32768)) return redis.error_reply('OOM so it says')"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, noEviction)
+			n := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, noEviction)
 			mustRun(t, n.signIn(t, 0), sources)
 			n.flood(t, load{steps: 3 * quota / chunk, depth: 32, step: step, mayFill: true}, 0, 1)
 			use := float64(n.use(t)) / quota
@@ -77,7 +77,7 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 	}
 
 	full := func(t *testing.T) (*tenant, *wire.Conn) {
-		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: quota}, rest.Policy{})
+		n := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{})
 		c := n.signIn(t, 0)
 		c.Want("+OK", "SET", "kept", "v")
 		return n, c
@@ -108,7 +108,7 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 	})
 
 	t.Run("a byte that doubles a string", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: quota}, noEviction)
+		n := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(quota))}, noEviction)
 		l := values(chunk, quota*7/10, "{g}")
 		n.flood(t, l, 0)
 		l.depth, l.mayFill, l.step = l.steps, true, func(i int) [][]string {
@@ -133,7 +133,7 @@ func TestGrowthCountsHoweverItComes(t *testing.T) {
 	})
 
 	t.Run("one run of a script cannot store without end", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 8 * mib}, noEviction)
+		n := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(8 * mib))}, noEviction)
 		n.signIn(t, 0).Want("-OOM the script would store more...", "EVAL", "local v = string.rep('x', 65536) for i = 1, 1280 do redis.call('set', i, v) end", "0")
 		if use := n.use(t); use > 10*mib {
 			t.Errorf("it stored %d bytes", use)

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -37,9 +37,9 @@ func lendingPlatform(t *testing.T, names ...string) *devstack.Stack {
 	return devtest.Stack(t, options)
 }
 
-func newBorrower(t *testing.T, stack *devstack.Stack, cluster string, policy rest.Policy) *tenant {
+func newBorrower(t *testing.T, stack *devstack.Stack, cluster string, policy api.PolicyPatch) *tenant {
 	t.Helper()
-	return newTenant(t, stack, cluster, rest.Quota{MemoryBytes: borrowerQuota, BurstMemoryBytes: 1 << 30}, policy)
+	return newTenant(t, stack, cluster, api.QuotaPatch{MemoryBytes: new(int64(borrowerQuota)), BurstMemoryBytes: new(int64(1 << 30))}, policy)
 }
 
 // fullness returns the part of maxmemory that a cluster's fullest node uses.
@@ -57,7 +57,7 @@ func fullness(t *testing.T, cluster *devstack.Cluster) (most float64) {
 func fillByBorrowing(t *testing.T, stack *devstack.Stack, cluster string, s shape) (borrowers []*tenant) {
 	t.Helper()
 	for range 2 {
-		n := newBorrower(t, stack, cluster, rest.Policy{})
+		n := newBorrower(t, stack, cluster, api.PolicyPatch{})
 		fill, _ := s.upTo(int64(len(stack.Cluster(cluster).Primaries()))*lendingNode/2, "")
 		n.flood(t, fill, 0)
 		borrowers = append(borrowers, n)
@@ -115,8 +115,8 @@ func TestAnOwnerWritesItsWholeQuotaFlatOutOnANodeFilledByBorrowers(t *testing.T)
 			stack := lendingPlatform(t, c.cluster)
 			borrowers := fillByBorrowing(t, stack, c.cluster, c.borrowed)
 			// The owner is created, and then raised, on the full node.
-			owner := newTenant(t, stack, c.cluster, rest.Quota{MemoryBytes: mib}, ownerPolicy)
-			owner.change(t, rest.TenantChange{Quota: rest.Quota{MemoryBytes: c.quota}})
+			owner := newTenant(t, stack, c.cluster, api.QuotaPatch{MemoryBytes: new(int64(mib))}, ownerPolicy)
+			owner.change(t, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(c.quota)}})
 			if c.meanwhile != nil {
 				c.meanwhile(t, stack)
 			}
@@ -131,11 +131,11 @@ func TestAGatewayOfAnotherPoolTakesMemoryBackAndLetsNoBorrowerIn(t *testing.T) {
 	t.Parallel()
 	stack := lendingPlatform(t, "solo")
 	borrowers := fillByBorrowing(t, stack, "solo", smallValues)
-	devtest.Check(t, stack.API.Do(t.Context(), "POST", "/v1/pools", map[string]string{"name": "other", "url": "redis://other.test:6380"}, nil))
-	owner := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 27 * mib}, noEviction)
-	devtest.Check(t, stack.API.Do(t.Context(), "PUT", "/v1/tenants/"+owner.Name+"/pools", map[string][]string{"pools": {"other"}}, nil))
+	devtest.Must(stack.API.CreatePool(t.Context(), api.NewPool{Name: "other", URL: "redis://other.test:6380"}))(t)
+	owner := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(27 * mib))}, noEviction)
+	devtest.Must(stack.API.AssignTenant(t.Context(), owner.Name, api.Assignment{Pools: []string{"other"}}))(t)
 	devtest.Eventually(t, func() error {
-		usage, err := stack.API.Usage(t.Context(), borrowers[0].Name)
+		usage, err := stack.API.GetUsage(t.Context(), borrowers[0].Name)
 		if err == nil && usage.BorrowedMemoryBytes == 0 {
 			err = errors.New("tenantd has not heard of the loan")
 		}
@@ -150,7 +150,7 @@ func TestAGatewayOfAnotherPoolTakesMemoryBackAndLetsNoBorrowerIn(t *testing.T) {
 		t.Error("a borrower's client signed in to a pool that does not serve it")
 	}
 	// One of them no longer may borrow, and has no gateway of its own to hear that.
-	borrowers[0].change(t, rest.TenantChange{Quota: rest.Quota{BurstMemoryBytes: borrowerQuota}})
+	borrowers[0].change(t, api.TenantPatch{Quota: api.QuotaPatch{BurstMemoryBytes: new(int64(borrowerQuota))}})
 	fill, _ := smallValues.upTo(owner.Quota.MemoryBytes, "")
 	_, err = fill.send(wire.SignIn(t, other.Addr, owner.Credential, 2))
 	devtest.Check(t, err)
@@ -163,11 +163,11 @@ func TestMigrationsWorkOnANodeFilledByBorrowers(t *testing.T) {
 	stack := lendingPlatform(t, "solo", "spare")
 	move := func(n *tenant, to string) {
 		t.Helper()
-		settings := rest.MigrationSettings{Auto: true, SoakSeconds: new(int64(0)), KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
-		started, err := stack.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: []string{to}, MigrationSettings: settings})
+		settings := api.MigrationPatch{Auto: new(true), SoakSeconds: new(int64(0)), KeysPerSecond: new(int64(0)), BytesPerSecond: new(int64(0))}
+		started, err := stack.API.CreateMigration(t.Context(), api.NewMigration{Tenant: n.Name, To: []string{to}, MigrationPatch: settings})
 		devtest.Check(t, err)
 		devtest.Eventually(t, func() error {
-			m, err := stack.API.Migration(t.Context(), started.ID)
+			m, err := stack.API.GetMigration(t.Context(), started.ID)
 			if err == nil && (m.Phase != "done" || m.Cleaning) {
 				err = fmt.Errorf("the migration is at %+v", m)
 			}
@@ -175,7 +175,7 @@ func TestMigrationsWorkOnANodeFilledByBorrowers(t *testing.T) {
 		})
 		n.placed = probe.Locate(t, stack, n.Name)
 	}
-	owner := newTenant(t, stack, "spare", rest.Quota{MemoryBytes: 27 * mib}, noEviction)
+	owner := newTenant(t, stack, "spare", api.QuotaPatch{MemoryBytes: new(int64(27 * mib))}, noEviction)
 	owner.writeWholeQuota(t, mediumValues, 0)
 	borrowers, before := fillByBorrowing(t, stack, "solo", smallValues), owner.use(t)
 	if move(owner, "solo"); owner.use(t) < before-before/100 {
@@ -198,7 +198,7 @@ func TestBorrowing(t *testing.T) {
 	fill, keys := smallValues.upTo(held, "")
 	name := func(i int) string { return fmt.Sprintf("%020d", i) }
 	// borrow returns a tenant that holds six times its quota, in keys that expire.
-	borrow := func(t *testing.T, policy rest.Policy) (*tenant, *wire.Conn) {
+	borrow := func(t *testing.T, policy api.PolicyPatch) (*tenant, *wire.Conn) {
 		n := newBorrower(t, stack, "solo", policy)
 		n.flood(t, fill, 0, 1)
 		c := n.signIn(t, 0)
@@ -233,23 +233,23 @@ func TestBorrowing(t *testing.T) {
 	defer all.wait()
 
 	all.run("shows in INFO and usage, and ends with the burst quota", func(t *testing.T) {
-		n, c := borrow(t, rest.Policy{})
+		n, c := borrow(t, api.PolicyPatch{})
 		devtest.Eventually(t, func() error {
-			usage, err := stack.API.Usage(t.Context(), n.Name)
+			usage, err := stack.API.GetUsage(t.Context(), n.Name)
 			if inInfo := borrowedByInfo(t, c); err == nil && (inInfo < (held-borrowerQuota)*9/10 || usage.BorrowedMemoryBytes != inInfo) {
 				err = fmt.Errorf("INFO has %d bytes borrowed, and the API %d", inInfo, usage.BorrowedMemoryBytes)
 			}
 			return err
 		})
 		for _, ceiling := range []int64{3 * borrowerQuota, borrowerQuota} {
-			n.change(t, rest.TenantChange{Quota: rest.Quota{BurstMemoryBytes: ceiling}})
+			n.change(t, api.TenantPatch{Quota: api.QuotaPatch{BurstMemoryBytes: new(ceiling)}})
 			wantShrunk(t, n, ceiling)
 		}
 		wantOwnQuota(t, n)
 	})
 
 	all.run("stops at the burst quota", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: borrowerQuota, BurstMemoryBytes: 2 * borrowerQuota}, rest.Policy{})
+		n := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(borrowerQuota)), BurstMemoryBytes: new(int64(2 * borrowerQuota))}, api.PolicyPatch{})
 		defer watchUse(t, n.placed.Databases(), 2*borrowerQuota)()
 		n.flood(t, fill, 0, 1)
 		wantSettled(t, n.placed.Databases(), 2*borrowerQuota)
@@ -273,7 +273,7 @@ func TestBorrowing(t *testing.T) {
 		},
 	} {
 		all.run("holds no key that loses its expiry by "+way, func(t *testing.T) {
-			n, _ := borrow(t, rest.Policy{Eviction: snapshot.EvictVolatileLRU, TimeoutMS: 5000})
+			n, _ := borrow(t, api.PolicyPatch{Eviction: new(snapshot.EvictVolatileLRU), TimeoutMS: new(int64(5000))})
 			steps := keys / 3
 			if way == "a script" {
 				steps = 6
@@ -284,8 +284,8 @@ func TestBorrowing(t *testing.T) {
 	}
 
 	all.run("ends under the policy that it began with", func(t *testing.T) {
-		n, c := borrow(t, rest.Policy{Eviction: snapshot.EvictLRU})
-		n.change(t, rest.TenantChange{Policy: noEviction})
+		n, c := borrow(t, api.PolicyPatch{Eviction: new(snapshot.EvictLRU)})
+		n.change(t, api.TenantPatch{Policy: noEviction})
 		wantShrunk(t, n, borrowerQuota)
 		devtest.Eventually(t, func() error {
 			if reply := c.Do("SET", "more"+strconv.Itoa(rand.Int()), filler(100*kib)); !fails(reply, "OOM") {

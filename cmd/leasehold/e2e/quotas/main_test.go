@@ -18,8 +18,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -45,19 +45,19 @@ func platform(t *testing.T, gateways int) *devstack.Stack {
 
 // tenant is a tenant with the platform that serves it.
 type tenant struct {
-	rest.Tenant
+	api.CreatedTenant
 	stack  *devstack.Stack
 	placed probe.Tenant
 }
 
 // newTenant creates a tenant that meets no quota and no deadline but those given.
-func newTenant(t *testing.T, stack *devstack.Stack, cluster string, quota rest.Quota, policy rest.Policy) *tenant {
+func newTenant(t *testing.T, stack *devstack.Stack, cluster string, quota api.QuotaPatch, policy api.PolicyPatch) *tenant {
 	t.Helper()
-	quota.MemoryBytes = cmp.Or(quota.MemoryBytes, 8*mib)
-	quota.OpsPerSecond = cmp.Or(quota.OpsPerSecond, 10_000_000)
-	quota.BytesPerSecond = cmp.Or(quota.BytesPerSecond, 10<<30)
-	policy.TimeoutMS = cmp.Or(policy.TimeoutMS, 20_000)
-	wanted := rest.Tenant{Clusters: []string{cluster}, Quota: quota, Policy: policy}
+	quota.MemoryBytes = cmp.Or(quota.MemoryBytes, new(int64(8*mib)))
+	quota.OpsPerSecond = cmp.Or(quota.OpsPerSecond, new(int64(10_000_000)))
+	quota.BytesPerSecond = cmp.Or(quota.BytesPerSecond, new(int64(10<<30)))
+	policy.TimeoutMS = cmp.Or(policy.TimeoutMS, new(int64(20_000)))
+	wanted := api.NewTenant{Clusters: []string{cluster}, Quota: quota, Policy: policy}
 	if cluster == "solo" {
 		wanted.Mode = snapshot.ModeSingle
 	}
@@ -88,9 +88,9 @@ func (n *tenant) signIn(t *testing.T, gateway int) *wire.Conn {
 	return wire.SignIn(t, n.stack.Gateways[gateway].Addr, n.Credential, 2)
 }
 
-func (n *tenant) change(t *testing.T, change rest.TenantChange) {
+func (n *tenant) change(t *testing.T, change api.TenantPatch) {
 	t.Helper()
-	changed, err := n.stack.API.PatchTenant(t.Context(), n.Name, change)
+	changed, err := n.stack.API.UpdateTenant(t.Context(), n.Name, change)
 	devtest.Check(t, err)
 	n.Quota = changed.Quota
 }

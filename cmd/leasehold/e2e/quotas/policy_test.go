@@ -9,11 +9,11 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
-var noEviction = rest.Policy{Eviction: snapshot.EvictNone}
+var noEviction = api.PolicyPatch{Eviction: new(snapshot.EvictNone)}
 
 const outOfMemory = "-OOM command not allowed when used memory > 'maxmemory'..."
 
@@ -47,7 +47,7 @@ func fill(t *testing.T, c *wire.Conn, prefix string, options ...string) (keys []
 func overfill(t *testing.T, n *tenant, c *wire.Conn, options ...string) (keys []string) {
 	t.Helper()
 	keys = fill(t, c, "{k}", options...)
-	n.change(t, rest.TenantChange{Quota: rest.Quota{MemoryBytes: n.use(t) * 100 / 105}})
+	n.change(t, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(n.use(t) * 100 / 105)}})
 	eventually(t, c, outOfMemory, "SET", keys[0], filler(kib), "KEEPTTL")
 	return keys
 }
@@ -81,14 +81,14 @@ func TestEvictionPolicies(t *testing.T) {
 	all := newCases(t)
 	defer all.wait()
 	for _, cluster := range []string{"alpha", "solo"} {
-		run := func(name string, policy rest.Policy, test func(t *testing.T, n *tenant, c *wire.Conn)) {
+		run := func(name string, policy api.PolicyPatch, test func(t *testing.T, n *tenant, c *wire.Conn)) {
 			all.run(cluster+"/"+name, func(t *testing.T) {
-				n := newTenant(t, stack, cluster, rest.Quota{MemoryBytes: quota}, policy)
+				n := newTenant(t, stack, cluster, api.QuotaPatch{MemoryBytes: new(int64(quota))}, policy)
 				test(t, n, n.signIn(t, 0))
 			})
 		}
 
-		run("lru keeps the keys that are in use", rest.Policy{}, func(t *testing.T, n *tenant, c *wire.Conn) {
+		run("lru keeps the keys that are in use", api.PolicyPatch{}, func(t *testing.T, n *tenant, c *wire.Conn) {
 			const used = 200
 			n.flood(t, values(kib, used*kib, "used:"), 0)
 			n.flood(t, values(kib, quota/2, "idle:"), 0)
@@ -101,7 +101,7 @@ func TestEvictionPolicies(t *testing.T) {
 			}
 		})
 
-		run("volatile-lru evicts only keys that expire", rest.Policy{Eviction: snapshot.EvictVolatileLRU}, func(t *testing.T, n *tenant, c *wire.Conn) {
+		run("volatile-lru evicts only keys that expire", api.PolicyPatch{Eviction: new(snapshot.EvictVolatileLRU)}, func(t *testing.T, n *tenant, c *wire.Conn) {
 			defer watchUse(t, n.placed.Databases(), quota)()
 			// Each gateway learns that there are two, or it would take all of the room when the ledger is late.
 			n.flood(t, values(kib, quota/2, "lasting:"), 0, 1)
@@ -164,15 +164,15 @@ func TestEvictionPolicies(t *testing.T) {
 			eventually(t, c, "+OK", "SET", "new", "v")
 		})
 
-		run("a lowered quota evicts without traffic", rest.Policy{}, func(t *testing.T, n *tenant, c *wire.Conn) {
+		run("a lowered quota evicts without traffic", api.PolicyPatch{}, func(t *testing.T, n *tenant, c *wire.Conn) {
 			n.flood(t, values(kib, quota, "key:"), 0)
-			n.change(t, rest.TenantChange{Quota: rest.Quota{MemoryBytes: quota / 2}})
+			n.change(t, api.TenantPatch{Quota: api.QuotaPatch{MemoryBytes: new(int64(quota / 2))}})
 			wantSettled(t, n.placed.Databases(), quota/2)
 		})
 
 		run("a new policy applies", noEviction, func(t *testing.T, n *tenant, c *wire.Conn) {
 			overfill(t, n, c)
-			n.change(t, rest.TenantChange{Policy: rest.Policy{Eviction: snapshot.EvictLRU}})
+			n.change(t, api.TenantPatch{Policy: api.PolicyPatch{Eviction: new(snapshot.EvictLRU)}})
 			eventually(t, c, "+OK", "SET", "new", "v")
 		})
 	}

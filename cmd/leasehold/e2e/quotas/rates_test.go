@@ -13,13 +13,13 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // opsQuota is low enough for any machine to offer ten times as much.
 const opsQuota = 100
 
-var brisk = rest.Policy{TimeoutMS: 1000}
+var brisk = api.PolicyPatch{TimeoutMS: new(int64(1000))}
 
 // offer sends a command at a rate, whatever becomes of it, and counts those that run.
 func offer(t *testing.T, c *wire.Conn, perSecond float64, ran *atomic.Int64, words ...string) {
@@ -80,7 +80,7 @@ func TestRates(t *testing.T) {
 	t.Parallel()
 	stack := platform(t, 3)
 	all := newCases(t)
-	limited := func(t *testing.T, quota rest.Quota) *tenant { return newTenant(t, stack, "alpha", quota, brisk) }
+	limited := func(t *testing.T, quota api.QuotaPatch) *tenant { return newTenant(t, stack, "alpha", quota, brisk) }
 
 	for name, multiples := range map[string][]float64{
 		"one gateway":             {10},
@@ -91,29 +91,31 @@ func TestRates(t *testing.T) {
 		"nearly all on one":       {10, 0.1, 0.1},
 		"each under an even part": {0.3, 0.3, 9.4},
 	} {
-		all.run(name, func(t *testing.T) { wantOps(t, limited(t, rest.Quota{OpsPerSecond: opsQuota}), "k", multiples...) })
+		all.run(name, func(t *testing.T) {
+			wantOps(t, limited(t, api.QuotaPatch{OpsPerSecond: new(int64(opsQuota))}), "k", multiples...)
+		})
 	}
 
 	all.run("a command costs one operation for each key", func(t *testing.T) {
 		var ran atomic.Int64
-		offer(t, limited(t, rest.Quota{OpsPerSecond: 5 * opsQuota}).signIn(t, 0), 5*opsQuota, &ran, "MGET", "a", "b", "c", "d", "e")
+		offer(t, limited(t, api.QuotaPatch{OpsPerSecond: new(int64(5 * opsQuota))}).signIn(t, 0), 5*opsQuota, &ran, "MGET", "a", "b", "c", "d", "e")
 		wantRate(t, &ran, opsQuota)
 	})
 
 	all.run("a changed quota applies", func(t *testing.T) {
-		n := limited(t, rest.Quota{OpsPerSecond: opsQuota})
+		n := limited(t, api.QuotaPatch{OpsPerSecond: new(int64(opsQuota))})
 		var ran atomic.Int64
 		offer(t, n.signIn(t, 0), 5*opsQuota, &ran, "GET", "k")
 		offer(t, n.signIn(t, 1), 5*opsQuota, &ran, "GET", "k")
 		for _, quota := range []int64{3 * opsQuota, opsQuota} {
-			n.change(t, rest.TenantChange{Quota: rest.Quota{OpsPerSecond: quota}})
+			n.change(t, api.TenantPatch{Quota: api.QuotaPatch{OpsPerSecond: new(quota)}})
 			wantRate(t, &ran, float64(quota))
 		}
 	})
 
 	const size = 2000
 	all.run("commands count as bytes", func(t *testing.T) {
-		n := limited(t, rest.Quota{BytesPerSecond: opsQuota * size})
+		n := limited(t, api.QuotaPatch{BytesPerSecond: new(int64(opsQuota * size))})
 		var ran atomic.Int64
 		offer(t, n.signIn(t, 0), 2*opsQuota, &ran, "SET", "k", filler(size-35))
 		offer(t, n.signIn(t, 1), 2*opsQuota, &ran, "SET", "k", filler(size-35))
@@ -138,7 +140,7 @@ func TestRates(t *testing.T) {
 		})
 	}
 	all.run("replies count as bytes", func(t *testing.T) {
-		n := limited(t, rest.Quota{BytesPerSecond: opsQuota * size})
+		n := limited(t, api.QuotaPatch{BytesPerSecond: new(int64(opsQuota * size))})
 		n.signIn(t, 0).Want("+OK", "SET", "k", filler(size-29))
 		var ran atomic.Int64
 		get := []string{"GET", "k"}
@@ -148,7 +150,7 @@ func TestRates(t *testing.T) {
 	})
 
 	all.run("a short command before a long one costs no more for it", func(t *testing.T) {
-		n := newTenant(t, stack, "alpha", rest.Quota{OpsPerSecond: 4 * opsQuota}, rest.Policy{TimeoutMS: 8000})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{OpsPerSecond: new(int64(4 * opsQuota))}, api.PolicyPatch{TimeoutMS: new(int64(8000))})
 		var ran atomic.Int64
 		for range 64 { // enough to offer the quota when a round trip takes 300 ms
 			inTurn(t, n.signIn(t, 0), &ran, []string{"GET", "k"}, []string{"EXISTS", filler(200)})
@@ -158,7 +160,7 @@ func TestRates(t *testing.T) {
 
 	all.run("deliveries count as bytes", func(t *testing.T) {
 		const subscribers = 3
-		n := limited(t, rest.Quota{BytesPerSecond: opsQuota * size * (1 + subscribers)})
+		n := limited(t, api.QuotaPatch{BytesPerSecond: new(int64(opsQuota * size * (1 + subscribers)))})
 		for range subscribers {
 			c := n.signIn(t, 0)
 			c.Want(`*["subscribe" "news" :1]`, "SUBSCRIBE", "news")
@@ -173,12 +175,12 @@ func TestRates(t *testing.T) {
 	all.run("refusals do not use up the bytes", func(t *testing.T) {
 		const size = len("*2\r\n$4\r\nECHO\r\n$50\r\n\r\n$50\r\n\r\n") + 2*50
 		var ran atomic.Int64
-		offer(t, limited(t, rest.Quota{BytesPerSecond: int64(opsQuota * size)}).signIn(t, 0), 10*opsQuota, &ran, "ECHO", filler(50))
+		offer(t, limited(t, api.QuotaPatch{BytesPerSecond: new(int64(opsQuota * size))}).signIn(t, 0), 10*opsQuota, &ran, "ECHO", filler(50))
 		wantRate(t, &ran, opsQuota)
 	})
 
 	all.run("a client that waits for replies is paced without errors", func(t *testing.T) {
-		c := newTenant(t, stack, "solo", rest.Quota{OpsPerSecond: opsQuota}, rest.Policy{}).signIn(t, 0)
+		c := newTenant(t, stack, "solo", api.QuotaPatch{OpsPerSecond: new(int64(opsQuota))}, api.PolicyPatch{}).signIn(t, 0)
 		began := time.Now()
 		for i := 1; i <= 3*opsQuota; i++ {
 			c.Want(":"+strconv.Itoa(i), "INCR", "n")
@@ -191,7 +193,7 @@ func TestRates(t *testing.T) {
 	// These pipelines are short enough to be read at once, and so share one deadline.
 	const slow = 30
 	all.run("what is throttled did not run", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{OpsPerSecond: slow}, rest.Policy{TimeoutMS: 4000})
+		n := newTenant(t, stack, "solo", api.QuotaPatch{OpsPerSecond: new(int64(slow))}, api.PolicyPatch{TimeoutMS: new(int64(4000))})
 		c := n.signIn(t, 0)
 		replies, err := pipeline(c, series(6*slow, func(int) []string { return []string{"INCR", "n"} }))
 		devtest.Check(t, err)
@@ -210,7 +212,7 @@ func TestRates(t *testing.T) {
 	})
 
 	all.run("a transaction runs whole or not at all", func(t *testing.T) {
-		c := newTenant(t, stack, "solo", rest.Quota{OpsPerSecond: slow}, rest.Policy{TimeoutMS: 4000}).signIn(t, 0)
+		c := newTenant(t, stack, "solo", api.QuotaPatch{OpsPerSecond: new(int64(slow))}, api.PolicyPatch{TimeoutMS: new(int64(4000))}).signIn(t, 0)
 		const transactions = 50
 		steps := [][]string{{"MULTI"}, {"INCR", "a"}, {"INCR", "b"}, {"EXEC"}}
 		replies, err := pipeline(c, series(4*transactions, func(i int) []string { return steps[i%4] }))
@@ -238,7 +240,7 @@ func TestRates(t *testing.T) {
 
 	// The count is exact only while the ledger answers promptly, which the load above can prevent.
 	all.wait()
-	t.Run("connections", func(t *testing.T) { wantSeats(t, limited(t, rest.Quota{Connections: seats}), 0, 1, 2) })
+	t.Run("connections", func(t *testing.T) { wantSeats(t, limited(t, api.QuotaPatch{Connections: new(int64(seats))}), 0, 1, 2) })
 }
 
 const seats = 12
@@ -279,7 +281,7 @@ func wantSeats(t *testing.T, n *tenant, gateways ...int) {
 
 func TestClientThatWaitsForEachReplyIsOnlySlowedBesideItsTenantsPipelines(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, platform(t, 1), "alpha", rest.Quota{OpsPerSecond: 1000}, brisk)
+	n := newTenant(t, platform(t, 1), "alpha", api.QuotaPatch{OpsPerSecond: new(int64(1000))}, brisk)
 	patient := n.signIn(t, 0)
 	for range 120 {
 		c := n.signIn(t, 0)
@@ -302,7 +304,7 @@ func TestTimeThatAStarvedGatewayLosesCountsAsHeldBack(t *testing.T) {
 	t.Parallel()
 	const rate = 10
 	stack := platform(t, 1)
-	c := newTenant(t, stack, "solo", rest.Quota{OpsPerSecond: rate}, rest.Policy{TimeoutMS: 4000}).signIn(t, 0)
+	c := newTenant(t, stack, "solo", api.QuotaPatch{OpsPerSecond: new(int64(rate))}, api.PolicyPatch{TimeoutMS: new(int64(4000))}).signIn(t, 0)
 	gateway := stack.Gateways[0]
 	background(t, func(ctx context.Context) (err error) {
 		for ctx.Err() == nil && err == nil {

@@ -15,19 +15,19 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/keyhash"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 var (
-	ownerPolicy  = rest.Policy{Eviction: snapshot.EvictNone, TimeoutMS: usualTimeout}
+	ownerPolicy  = api.PolicyPatch{Eviction: new(snapshot.EvictNone), TimeoutMS: new(int64(usualTimeout))}
 	mediumValues = shape{value: filler(30_000), bytes: 32*kib + 72}
 )
 
 func TestMemoryComesBackAfterASlotMoveHasLostTheNodesBids(t *testing.T) {
 	t.Parallel()
 	stack := lendingPlatform(t, "alpha")
-	owner, cluster := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: 44 * mib}, ownerPolicy), stack.Clusters[0]
+	owner, cluster := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(44 * mib))}, ownerPolicy), stack.Clusters[0]
 	fillByBorrowing(t, stack, "alpha", smallValues)
 	from, err := cluster.Owner(t.Context(), 0)
 	devtest.Check(t, err)
@@ -45,11 +45,14 @@ func TestMemoryComesBackAfterASlotMoveHasLostTheNodesBids(t *testing.T) {
 func TestAnOwnerWaitsForADeletedBorrowersKeysToBeWiped(t *testing.T) {
 	t.Parallel()
 	stack := lendingPlatform(t, "solo")
-	owner, borrower := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 27 * mib}, ownerPolicy), newBorrower(t, stack, "solo", rest.Policy{})
+	owner, borrower := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(27 * mib))}, ownerPolicy), newBorrower(t, stack, "solo", api.PolicyPatch{})
 	fill, _ := smallValues.upTo(lendingNode, "")
 	borrower.flood(t, fill, 0)
 	c := borrower.signIn(t, 0)
-	defer background(t, func(context.Context) error { return stack.API.DeleteTenant(t.Context(), borrower.Name) })()
+	defer background(t, func(context.Context) error {
+		_, err := stack.API.DeleteTenant(t.Context(), borrower.Name)
+		return err
+	})()
 	c.WantClosed()
 	owner.writeWholeQuota(t, mediumValues, 0, 1)
 	wantBelowMaxmemory(t, stack.Clusters[0].Primaries()...)
@@ -67,7 +70,7 @@ func TestLargeWritesAndScriptsOfSeveralOwnersShareTheRoomOnANode(t *testing.T) {
 			}})
 			var owners []*wire.Conn
 			for gateway := range stack.Gateways {
-				owners = append(owners, newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 6 * mib}, noEviction).signIn(t, gateway))
+				owners = append(owners, newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(6 * mib))}, noEviction).signIn(t, gateway))
 			}
 			fillByBorrowing(t, stack, "solo", smallValues)
 			var all errgroup.Group
@@ -94,8 +97,8 @@ func TestLargeWritesAndScriptsOfSeveralOwnersShareTheRoomOnANode(t *testing.T) {
 func TestABorrowersHugeSetNeitherFillsTheNodeNorCostsItsOtherKeys(t *testing.T) {
 	t.Parallel()
 	stack := lendingPlatform(t, "solo")
-	newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 9 * mib}, ownerPolicy).writeWholeQuota(t, mediumValues, 0)
-	n := newBorrower(t, stack, "solo", rest.Policy{})
+	newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(9 * mib))}, ownerPolicy).writeWholeQuota(t, mediumValues, 0)
+	n := newBorrower(t, stack, "solo", api.PolicyPatch{})
 	fill, keys := smallValues.upTo(mib, "")
 	n.flood(t, fill, 0)
 	// The set's table would double, to more than the node has room for, at 917,505 members.
@@ -122,7 +125,7 @@ func TestNothingLeavesABorrowedKeyForOneWithoutAnExpiryBeyondTheQuota(t *testing
 		"a script's SORT":  {"EVAL", "return redis.call('sort', 'list', 'by', 'nosort', 'store', 'lasting')", "0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := newBorrower(t, stack, "solo", rest.Policy{Eviction: snapshot.EvictVolatileLRU})
+			n := newBorrower(t, stack, "solo", api.PolicyPatch{Eviction: new(snapshot.EvictVolatileLRU)})
 			c := n.signIn(t, 0)
 			mustRun(t, c, slices.Repeat([][]string{{"RPUSH", "list", filler(100 * kib)}, {"EXPIRE", "list", "3600"}}, items))
 			c.Want(":"+strconv.Itoa(items), "LLEN", "list")

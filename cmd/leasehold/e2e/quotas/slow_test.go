@@ -6,7 +6,7 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestAWriteThatRunsOutOfTimeForCreditNamesTheCause(t *testing.T) {
@@ -24,11 +24,11 @@ func TestAWriteThatRunsOutOfTimeForCreditNamesTheCause(t *testing.T) {
 	// run gives test a key whose node is up, while the ledger's is silent.
 	run := func(name string, used, timeoutMS int64, test func(t *testing.T, c *wire.Conn, key string)) {
 		t.Run(name, func(t *testing.T) {
-			n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: quota}, rest.Policy{})
+			n := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(quota))}, api.PolicyPatch{})
 			ledger, tags := n.ledgerNode(t)
 			c := n.signIn(t, 0)
 			n.flood(t, values(4*kib, used, tags...), 0)
-			n.change(t, rest.TenantChange{Policy: rest.Policy{TimeoutMS: timeoutMS}})
+			n.change(t, api.TenantPatch{Policy: api.PolicyPatch{TimeoutMS: new(timeoutMS)}})
 
 			devtest.Check(t, ledger.Pause())
 			defer func() { devtest.Check(t, ledger.Resume()) }()

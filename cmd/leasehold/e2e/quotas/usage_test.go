@@ -11,17 +11,17 @@ import (
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
 	"example.com/leasehold/gateway/memory"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func near(got, want int64) bool { return got >= want-want/10 && got <= want+want/10 }
 
 // wantUsage waits until the API's figures are as they should be.
-func wantUsage(t *testing.T, n *tenant, holds func(u rest.Usage) bool) {
+func wantUsage(t *testing.T, n *tenant, holds func(u api.Usage) bool) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
-		u, err := n.stack.API.Usage(t.Context(), n.Name)
+		u, err := n.stack.API.GetUsage(t.Context(), n.Name)
 		if err == nil && !holds(u) {
 			err = fmt.Errorf("the usage is %+v", u)
 		}
@@ -38,24 +38,27 @@ func usedMemory(t *testing.T, c *wire.Conn) int64 {
 func TestABigKeyAmongManyIsCounted(t *testing.T) {
 	t.Parallel()
 	stack := platform(t, 2)
-	counted := func(u rest.Usage) bool { return u.MemoryBytes > 2*mib }
+	counted := func(u api.Usage) bool { return u.MemoryBytes > 2*mib }
 
 	t.Run("it is written and renamed while readings go on", func(t *testing.T) {
-		n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: 64 * mib}, rest.Policy{})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(64 * mib))}, api.PolicyPatch{})
 		_, tags := n.ledgerNode(t)
 		c, node := n.signIn(t, 0), n.placed.Holder(t, tags[0]).Node
 		// They are too many for a sample or the slow scan to come upon one more.
 		c.Want("nil", "EVAL", "for i = 1, 15000 do redis.call('set', KEYS[1] .. i, '') end", "1", tags[0])
-		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 15000 && !counted(u) })
+		wantUsage(t, n, func(u api.Usage) bool { return u.Keys == 15000 && !counted(u) })
 
-		readAfter := func(d time.Duration, holds func(rest.Usage) bool) {
+		readAfter := func(d time.Duration, holds func(api.Usage) bool) {
 			then, asker := time.Now().Add(d), n.signIn(t, 0)
-			wantUsage(t, n, func(u rest.Usage) bool { usedMemory(t, asker); return u.MeasuredAt.After(then) && holds(u) })
+			wantUsage(t, n, func(u api.Usage) bool {
+				usedMemory(t, asker)
+				return u.MeasuredAt != nil && u.MeasuredAt.After(then) && holds(u)
+			})
 		}
 		for _, words := range [][]string{{"SET", tags[0] + "big", filler(2 * mib)}, {"RENAME", tags[0] + "big", tags[0] + "new"}} {
 			devtest.Check(t, node.Do(t.Context(), "CLIENT", "PAUSE", "15000", "WRITE").Error())
 			c.Send(words...)
-			readAfter(time.Second, func(rest.Usage) bool { return true })
+			readAfter(time.Second, func(api.Usage) bool { return true })
 			devtest.Check(t, node.Do(t.Context(), "CLIENT", "UNPAUSE").Error())
 			c.Want("+OK")
 			readAfter(0, counted)
@@ -63,7 +66,7 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 	})
 
 	t.Run("it comes after more keys than a gateway can name", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{MemoryBytes: 64 * mib}, rest.Policy{})
+		n := newTenant(t, stack, "solo", api.QuotaPatch{MemoryBytes: new(int64(64 * mib))}, api.PolicyPatch{})
 		c := n.signIn(t, 0)
 		c.Want("nil", "EVAL", "for i = 1, 15000 do redis.call('set', i, '') end", "0")
 		pairs := slices.Concat(series(1100, func(i int) []string { return []string{strconv.Itoa(i), ""} })...)
@@ -83,8 +86,8 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 		} {
 			mustRun(t, c, way.commands)
 			devtest.Eventually(t, func() error {
-				big, err := stack.API.BigKeys(t.Context(), n.Name)
-				if err == nil && !slices.ContainsFunc(big, func(key rest.BigKey) bool { return key.Key == way.key }) {
+				big, err := stack.API.ListBigKeys(t.Context(), n.Name)
+				if err == nil && !slices.ContainsFunc(big.Items, func(key api.BigKey) bool { return key.Text == way.key }) {
 					err = fmt.Errorf("%s is not among the big keys %+v", way.key, big)
 				}
 				return err
@@ -93,11 +96,11 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 	})
 
 	t.Run("it is written while the ledger is away", func(t *testing.T) {
-		n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: 64 * mib}, rest.Policy{})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(64 * mib))}, api.PolicyPatch{})
 		ledger, tags := n.ledgerNode(t)
 		c, other := n.signIn(t, 0), n.signIn(t, 1)
 		other.Want("nil", "EVAL", "for i = 1, 15000 do redis.call('set', KEYS[1] .. i, '') end", "1", tags[0])
-		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 15000 && !counted(u) })
+		wantUsage(t, n, func(u api.Usage) bool { return u.Keys == 15000 && !counted(u) })
 
 		// A key of the wrong type fails every request for credit.
 		holders := n.placed.ID.LedgerPrefix() + "holders"
@@ -118,12 +121,12 @@ func TestABigKeyAmongManyIsCounted(t *testing.T) {
 	})
 
 	t.Run("no gateway saw it written", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{}, rest.Policy{})
+		n := newTenant(t, stack, "solo", api.QuotaPatch{}, api.PolicyPatch{})
 		c, db := n.signIn(t, 0), n.placed.Holder(t, "big")
 		// They are more than a sample, and fewer than a page of the scan.
 		devtest.Check(t, db.Node.DoIn(t.Context(), db.Number, "EVAL", "for i = 1, 120 do redis.call('set', i, '') end return 1", "0").Error())
 		read := func(keys int64) (used int64) {
-			wantUsage(t, n, func(u rest.Usage) bool { usedMemory(t, c); used = u.MemoryBytes; return u.Keys == keys })
+			wantUsage(t, n, func(u api.Usage) bool { usedMemory(t, c); used = u.MemoryBytes; return u.Keys == keys })
 			return used
 		}
 		read(120)
@@ -141,28 +144,28 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 	defer all.wait()
 
 	all.run("an idle tenant's use falls when its keys expire", func(t *testing.T) {
-		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{}, api.PolicyPatch{})
 		c := n.signIn(t, 0)
 		mustRun(t, c, [][]string{{"SET", "stays", filler(10 * kib)}, {"SET", "goes", filler(mib)}})
-		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > mib })
+		wantUsage(t, n, func(u api.Usage) bool { return u.MemoryBytes > mib })
 		c.Want("+OK", "SET", "goes", filler(mib), "EX", "8")
-		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes > 0 && u.MemoryBytes < 30*kib })
+		wantUsage(t, n, func(u api.Usage) bool { return u.MemoryBytes > 0 && u.MemoryBytes < 30*kib })
 	})
 
 	all.run("use is read again after a long flush", func(t *testing.T) {
-		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{}, api.PolicyPatch{})
 		c := n.signIn(t, 0)
 		c.Want("nil", "EVAL", "for i = 1, 5000 do redis.call('set', '{k}' .. i, '') end", "1", "{k}")
-		_, err := stack.API.CreateFault(t.Context(), rest.Fault{Kind: snapshot.FaultLatency, LatencyMS: 300, Tenant: n.Name, DurationSeconds: 60})
+		_, err := stack.API.CreateFault(t.Context(), api.NewFault{Kind: snapshot.FaultLatency, LatencyMS: 300, FaultScope: api.FaultScope{Tenant: n.Name}, DurationSeconds: 60})
 		devtest.Check(t, err)
-		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 5000 })
+		wantUsage(t, n, func(u api.Usage) bool { return u.Keys == 5000 })
 		c.Want("+OK", "FLUSHDB")
-		wantUsage(t, n, func(u rest.Usage) bool { return u.Keys == 0 })
+		wantUsage(t, n, func(u api.Usage) bool { return u.Keys == 0 })
 	})
 
 	all.run("traffic and memory", func(t *testing.T) {
 		const keys = 300
-		n := newTenant(t, stack, "alpha", rest.Quota{}, rest.Policy{})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{}, api.PolicyPatch{})
 		writer, reader := n.signIn(t, 0), n.signIn(t, 1)
 		mustRun(t, writer, series(keys, func(i int) []string { return []string{"SET", strconv.Itoa(i), filler(kib)} }))
 		writer.Want("+OK", "SET", "big", filler(mib))
@@ -170,20 +173,20 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 		mustRun(t, writer, [][]string{{"MGET", "0", "1", "absent"}})
 
 		use := n.use(t)
-		wantUsage(t, n, func(u rest.Usage) bool {
+		wantUsage(t, n, func(u api.Usage) bool {
 			sum := u.Totals
 			return near(u.MemoryBytes, use) && u.Keys == keys+1 && u.Connections == 2 &&
 				sum.Operations == 2*keys+104 && sum.Hits == keys+2 && sum.Misses == 101 && sum.Evictions == 0 &&
 				near(sum.ReceivedBytes, keys*kib+mib) && near(sum.SentBytes, keys*kib)
 		})
-		wantUsage(t, n, func(u rest.Usage) bool {
+		wantUsage(t, n, func(u api.Usage) bool {
 			mustRun(t, reader, [][]string{{"GET", "0"}, {"GET", "absent"}})
 			return u.OpsPerSecond > 0 && u.ReceivedBytesPerSecond > 0 && u.SentBytesPerSecond > 0 &&
-				u.HitRate > 0 && u.HitRate < 1 && u.LatencyP50MS > 0 && u.LatencyP99MS >= u.LatencyP50MS
+				u.HitRate != nil && *u.HitRate > 0 && *u.HitRate < 1 && u.LatencyP50MS > 0 && u.LatencyP99MS >= u.LatencyP50MS
 		})
 		devtest.Eventually(t, func() error {
-			big, err := stack.API.BigKeys(t.Context(), n.Name)
-			if err == nil && (len(big) != 1 || big[0].Key != "big" || big[0].Bytes < mib) {
+			big, err := stack.API.ListBigKeys(t.Context(), n.Name)
+			if err == nil && (len(big.Items) != 1 || big.Items[0].Text != "big" || big.Items[0].Bytes < mib) {
 				err = fmt.Errorf("the big keys are %+v", big)
 			}
 			return err
@@ -197,20 +200,20 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 
 		writer.Want("+OK", "FLUSHDB")
 		devtest.Check(t, writer.Close())
-		wantUsage(t, n, func(u rest.Usage) bool { return u.MemoryBytes == 0 && u.Keys == 0 && u.Connections == 1 })
+		wantUsage(t, n, func(u api.Usage) bool { return u.MemoryBytes == 0 && u.Keys == 0 && u.Connections == 1 })
 	})
 
 	all.run("evictions", func(t *testing.T) {
-		n := newTenant(t, stack, "alpha", rest.Quota{MemoryBytes: mib}, rest.Policy{})
+		n := newTenant(t, stack, "alpha", api.QuotaPatch{MemoryBytes: new(int64(mib))}, api.PolicyPatch{})
 		l, c := values(4*kib, 4*mib, "key:"), n.signIn(t, 0)
 		n.flood(t, l, 0, 1)
-		wantUsage(t, n, func(u rest.Usage) bool {
+		wantUsage(t, n, func(u api.Usage) bool {
 			return u.Totals.Evictions > 0 && c.Do("DBSIZE").Text == strconv.FormatInt(int64(l.steps)-u.Totals.Evictions, 10)
 		})
 	})
 
-	for reason, quota := range map[string]rest.Quota{
-		"ops_quota": {OpsPerSecond: 10}, "bytes_quota": {BytesPerSecond: 4 * kib}, "memory_quota": {MemoryBytes: mib},
+	for reason, quota := range map[string]api.QuotaPatch{
+		"ops_quota": {OpsPerSecond: new(int64(10))}, "bytes_quota": {BytesPerSecond: new(int64(4 * kib))}, "memory_quota": {MemoryBytes: new(int64(mib))},
 	} {
 		all.run(reason, func(t *testing.T) {
 			n := newTenant(t, stack, "solo", quota, brisk)
@@ -228,15 +231,15 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 					}
 				}
 			}
-			wantUsage(t, n, func(u rest.Usage) bool { return refused > 0 && u.Totals.Refusals[reason] == refused })
+			wantUsage(t, n, func(u api.Usage) bool { return refused > 0 && u.Totals.Refusals[reason] == refused })
 		})
 	}
 
 	all.run("connection_quota", func(t *testing.T) {
-		n := newTenant(t, stack, "solo", rest.Quota{}, rest.Policy{})
+		n := newTenant(t, stack, "solo", api.QuotaPatch{}, api.PolicyPatch{})
 		n.signIn(t, 0)
 		n.signIn(t, 1)
-		n.change(t, rest.TenantChange{Quota: rest.Quota{Connections: 1}})
+		n.change(t, api.TenantPatch{Quota: api.QuotaPatch{Connections: new(int64(1))}})
 		devtest.Eventually(t, func() error {
 			c := wire.Dial(t, stack.Gateways[0].Addr)
 			defer func() { _ = c.Close() }()
@@ -245,6 +248,6 @@ func TestUsageIsReportedFromAllGateways(t *testing.T) {
 			}
 			return nil
 		})
-		wantUsage(t, n, func(u rest.Usage) bool { return u.Connections == 2 && u.Totals.Refusals["connection_quota"] == 1 })
+		wantUsage(t, n, func(u api.Usage) bool { return u.Connections == 2 && u.Totals.Refusals["connection_quota"] == 1 })
 	})
 }

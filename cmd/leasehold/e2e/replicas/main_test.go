@@ -9,8 +9,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -28,12 +28,12 @@ func monitored(name string, replicas int) devstack.ClusterOptions {
 }
 
 // tenantOn creates a tenant that meets no quota, and no deadline on a node that is up.
-func tenantOn(t *testing.T, stack *devstack.Stack, c *devstack.Cluster, from snapshot.ReadFrom) rest.Tenant {
+func tenantOn(t *testing.T, stack *devstack.Stack, c *devstack.Cluster, from snapshot.ReadFrom) api.CreatedTenant {
 	t.Helper()
-	tenant := rest.Tenant{
+	tenant := api.NewTenant{
 		Clusters: []string{c.Name},
-		Quota:    rest.Quota{MemoryBytes: 16 << 20, OpsPerSecond: 10_000_000},
-		Policy:   rest.Policy{TimeoutMS: 10_000, ReadFrom: from},
+		Quota:    api.QuotaPatch{MemoryBytes: new(int64(16 << 20)), OpsPerSecond: new(int64(10_000_000))},
+		Policy:   api.PolicyPatch{TimeoutMS: new(int64(10_000)), ReadFrom: new(from)},
 	}
 	if c.Kind == snapshot.KindStandalone {
 		tenant.Mode = snapshot.ModeSingle
@@ -41,13 +41,7 @@ func tenantOn(t *testing.T, stack *devstack.Stack, c *devstack.Cluster, from sna
 	return devtest.Tenant(t, stack, tenant)
 }
 
-func setPolicy(t *testing.T, stack *devstack.Stack, tenant rest.Tenant, policy rest.Policy) {
-	t.Helper()
-	_, err := stack.API.PatchTenant(t.Context(), tenant.Name, rest.TenantChange{Policy: policy})
-	devtest.Check(t, err)
-}
-
-func signIn(t *testing.T, stack *devstack.Stack, tenant rest.Tenant) *wire.Conn {
+func signIn(t *testing.T, stack *devstack.Stack, tenant api.CreatedTenant) *wire.Conn {
 	t.Helper()
 	return wire.SignIn(t, stack.Gateways[0].Addr, tenant.Credential, 2)
 }

@@ -9,8 +9,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // shard is a primary with two replicas, and a tenant whose reads they serve.
@@ -19,7 +19,7 @@ type shard struct {
 	cluster  *devstack.Cluster
 	primary  *devstack.Node
 	replicas []*devstack.Node
-	tenant   rest.Tenant
+	tenant   api.CreatedTenant
 }
 
 // TestReadFrom runs its steps in order on each way to deploy. The last harms the nodes.
@@ -57,16 +57,17 @@ func (s shard) connect(t *testing.T, protocol int) *wire.Conn {
 // configure sets the policy, and puts one node, or none, in the gateway's zone.
 func (s shard) configure(t *testing.T, from snapshot.ReadFrom, near *devstack.Node) {
 	t.Helper()
-	var labels []rest.NodeLabel
+	var labels []api.NodeLabel
 	for _, node := range s.cluster.Nodes() {
-		label := rest.NodeLabel{Addr: node.Addr, Zone: "far"}
+		label := api.NodeLabel{Addr: node.Addr, Zone: "far"}
 		if node == near {
 			label.Zone = zone
 		}
 		labels = append(labels, label)
 	}
-	devtest.Check(t, s.stack.API.LabelNodes(t.Context(), s.cluster.Name, labels...))
-	setPolicy(t, s.stack, s.tenant, rest.Policy{ReadFrom: from})
+	_, err := s.stack.API.UpdateCluster(t.Context(), s.cluster.Name, api.ClusterPatch{Nodes: labels})
+	devtest.Check(t, err)
+	devtest.SetPolicy(t, s.stack, s.tenant, api.PolicyPatch{ReadFrom: new(from)})
 }
 
 func (s shard) followsPolicyAndLabels(t *testing.T) {
@@ -230,7 +231,7 @@ func TestThePrimaryServesReadsUntilAReplicaReturns(t *testing.T) {
 	tenant := tenantOn(t, stack, c, snapshot.ReadReplica)
 	conn := signIn(t, stack, tenant)
 	seed(t, conn, c)
-	setPolicy(t, stack, tenant, rest.Policy{TimeoutMS: 1000})
+	devtest.SetPolicy(t, stack, tenant, api.PolicyPatch{TimeoutMS: new(int64(1000))})
 	awaitReads(t, conn, replica)
 
 	devtest.Check(t, replica.Pause())

@@ -3,15 +3,14 @@ package replicas
 import (
 	"fmt"
 	"net"
-	"net/http"
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // awaitWrites waits until a node takes a connection's writes.
@@ -35,12 +34,12 @@ func TestGatewaysFollowSentinelToANewPrimary(t *testing.T) {
 			t.Parallel()
 			stack := platform(t, monitored("killed", 1), monitored("paused", 1))
 			var conns []*wire.Conn
-			var tenants []rest.Tenant
+			var tenants []api.CreatedTenant
 			for _, c := range stack.Clusters {
 				tenant := tenantOn(t, stack, c, snapshot.ReadPrimary)
 				conn := signIn(t, stack, tenant)
 				seed(t, conn, c)
-				setPolicy(t, stack, tenant, rest.Policy{TimeoutMS: 1000})
+				devtest.SetPolicy(t, stack, tenant, api.PolicyPatch{TimeoutMS: new(int64(1000))})
 				conns, tenants = append(conns, conn), append(tenants, tenant)
 			}
 			if controlPlane == "stopped" {
@@ -138,7 +137,10 @@ func TestAPrimaryChosenByHandServesOnceTheSentinelsAreGivenUp(t *testing.T) {
 	devtest.Check(t, err)
 	devtest.Check(t, first.Do(t.Context(), "REPLICAOF", "NO", "ONE").Error())
 	devtest.Check(t, heir.Do(t.Context(), "REPLICAOF", host, port).Error())
-	change := map[string]any{"addrs": []string{first.Addr}, "sentinel": map[string]string{"name": ""}}
-	devtest.Eventually(t, func() error { return stack.API.Do(t.Context(), http.MethodPatch, "/v1/clusters/"+c.Name, change, nil) })
+	change := api.ClusterPatch{Addrs: []string{first.Addr}, Sentinel: &api.SentinelPatch{Name: new("")}}
+	devtest.Eventually(t, func() error {
+		_, err := stack.API.UpdateCluster(t.Context(), c.Name, change)
+		return err
+	})
 	awaitWrites(t, conn, first)
 }

@@ -15,20 +15,20 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // Tenants holds the shared stack's tenants that no test is using. The zero value is ready for use.
 type Tenants struct {
 	mu sync.Mutex
 	// idle is by the request that created them, as JSON.
-	idle map[string][]rest.Tenant
+	idle map[string][]api.CreatedTenant
 }
 
 // Borrow is devtest.Tenant on the shared stack, for a test that uses only the given gateways.
 // A test that changes more than the tenant's data calls discard, and the tenant is then
 // deleted when that test ends.
-func (p *Tenants) Borrow(t *testing.T, gateways []*devstack.Gateway, wanted rest.Tenant) (tenant rest.Tenant, discard func()) {
+func (p *Tenants) Borrow(t *testing.T, gateways []*devstack.Gateway, wanted api.NewTenant) (tenant api.CreatedTenant, discard func()) {
 	t.Helper()
 	stack := devtest.SharedStack(t)
 	kind, err := json.Marshal(wanted)
@@ -40,7 +40,8 @@ func (p *Tenants) Borrow(t *testing.T, gateways []*devstack.Gateway, wanted rest
 	var discarded atomic.Bool
 	t.Cleanup(func() {
 		if t.Failed() || discarded.Load() || !empty(t, gateways, tenant) {
-			devtest.Check(t, stack.API.DeleteTenant(context.Background(), tenant.Name))
+			_, err := stack.API.DeleteTenant(context.Background(), tenant.Name)
+			devtest.Check(t, err)
 			return
 		}
 		p.put(string(kind), tenant)
@@ -48,7 +49,7 @@ func (p *Tenants) Borrow(t *testing.T, gateways []*devstack.Gateway, wanted rest
 	return tenant, func() { discarded.Store(true) }
 }
 
-func (p *Tenants) take(kind string) (tenant rest.Tenant, found bool) {
+func (p *Tenants) take(kind string) (tenant api.CreatedTenant, found bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	idle := p.idle[kind]
@@ -59,18 +60,18 @@ func (p *Tenants) take(kind string) (tenant rest.Tenant, found bool) {
 	return idle[0], true
 }
 
-func (p *Tenants) put(kind string, tenant rest.Tenant) {
+func (p *Tenants) put(kind string, tenant api.CreatedTenant) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.idle == nil {
-		p.idle = make(map[string][]rest.Tenant)
+		p.idle = make(map[string][]api.CreatedTenant)
 	}
 	p.idle[kind] = append(p.idle[kind], tenant)
 }
 
 // empty removes a tenant's keys, scripts and slow log, once its clients have gone. It reports false
 // if a gateway keeps a dedicated connection for the next borrower, which a test could count.
-func empty(t *testing.T, gateways []*devstack.Gateway, tenant rest.Tenant) bool {
+func empty(t *testing.T, gateways []*devstack.Gateway, tenant api.CreatedTenant) bool {
 	t.Helper()
 	for _, gateway := range gateways {
 		var page probe.Page

@@ -8,7 +8,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -16,9 +15,9 @@ import (
 func TestARotatedCredentialWorksForTheOverlapAndEndsWithoutTenantd(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}}})
-	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	n := newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle})
 	rotate := func(id string, overlap int64) api.IssuedCredential {
-		return call[api.IssuedCredential](n, http.MethodPost, "/credentials/"+id+"/rotate", api.Rotation{OverlapSeconds: &overlap})
+		return devtest.Must(n.stack.API.RotateCredential(t.Context(), n.Name, id, api.Rotation{OverlapSeconds: &overlap}))(t)
 	}
 	first := n.signIn(n.Credential.Secret)
 	second := rotate(n.Credential.ID, 3600)
@@ -42,11 +41,11 @@ func TestARotatedCredentialWorksForTheOverlapAndEndsWithoutTenantd(t *testing.T)
 
 func TestLastUseShowsEvenAClientThatCameAndWent(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, devtest.SharedStack(t), rest.Tenant{})
-	used := call[api.IssuedCredential](n, http.MethodPost, "/credentials", api.NewCredential{Description: "cron"})
+	n := newTenant(t, devtest.SharedStack(t), api.NewTenant{})
+	used := devtest.Must(n.stack.API.CreateCredential(t.Context(), n.Name, api.NewCredential{Description: "cron"}))(t)
 	devtest.Check(t, n.signIn(used.Secret).Close())
 	devtest.Eventually(t, func() error {
-		for _, c := range get[api.Page[api.Credential]](n, "/credentials").Items {
+		for _, c := range devtest.Must(n.stack.API.ListCredentials(t.Context(), n.Name, api.PageRequest{}))(t).Items {
 			if (c.LastUsedAt != nil) != (c.ID == used.ID) {
 				return fmt.Errorf("credential %q was last used at %v", c.Description, c.LastUsedAt)
 			}
@@ -58,13 +57,13 @@ func TestLastUseShowsEvenAClientThatCameAndWent(t *testing.T) {
 func TestASuspendedTenantServesNobodyAndKeepsItsKeys(t *testing.T) {
 	t.Parallel()
 	stack := devtest.SharedStack(t)
-	n, other := newTenant(t, stack, rest.Tenant{}), newTenant(t, stack, rest.Tenant{})
+	n, other := newTenant(t, stack, api.NewTenant{}), newTenant(t, stack, api.NewTenant{})
 	c, neighbour := n.signIn(n.Credential.Secret), other.signIn(other.Credential.Secret)
 	c.Want("+OK", "SET", "k", "v")
-	devtest.Check(t, wantText(call[api.Tenant](n, http.MethodPost, "/suspend", api.Suspension{Reason: "unpaid"}).Suspended, "unpaid"))
+	devtest.Check(t, wantText(devtest.Must(n.stack.API.SuspendTenant(t.Context(), n.Name, api.Suspension{Reason: "unpaid"}))(t).Suspended, "unpaid"))
 	c.WantClosed()
 	n.refusesSignIn(n.Credential.Secret, "NOPERM an admin has suspended")
 	neighbour.Want("+PONG", "PING")
-	call[api.Tenant](n, http.MethodPost, "/resume", nil)
+	devtest.Must(n.stack.API.ResumeTenant(t.Context(), n.Name))(t)
 	n.signIn(n.Credential.Secret).Want(`"v"`, "GET", "k")
 }

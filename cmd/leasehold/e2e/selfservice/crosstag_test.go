@@ -12,8 +12,8 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
 )
 
@@ -33,13 +33,12 @@ func TestWhatShardingWouldRefuseIsRecordedForAWeek(t *testing.T) {
 	registry, err := store.Open(t.Context(), stack.Postgres.URL(), slog.New(slog.DiscardHandler))
 	devtest.Check(t, err)
 	defer registry.Close()
-	registration := devtest.Cluster(t, devstack.ClusterOptions{Name: "adopted", Kind: snapshot.KindStandalone, Redis: true}).Registration()
-	registration.Kind = snapshot.KindExternal
-	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
+	external := devtest.Cluster(t, devstack.ClusterOptions{Name: "adopted", Kind: snapshot.KindStandalone, Redis: true})
+	devtest.RegisterExternal(t, stack, external)
 
-	sharded := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSharded})
-	splitting := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSharded, Policy: rest.Policy{SplitTransactions: new(true)}})
-	singles := []tenant{newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle}), newTenant(t, stack, rest.Tenant{Clusters: []string{"adopted"}})}
+	sharded := newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSharded})
+	splitting := newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSharded, Policy: api.PolicyPatch{SplitTransactions: new(true)}})
+	singles := []tenant{newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle}), newTenant(t, stack, api.NewTenant{Clusters: []string{"adopted"}})}
 	const allowed, splittable, refused = 0, 1, 2
 	for _, test := range []struct {
 		commands string

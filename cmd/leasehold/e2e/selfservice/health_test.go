@@ -8,7 +8,6 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 )
@@ -26,7 +25,7 @@ func (n tenant) becomes(want string) {
 	n.t.Helper()
 	status, _, _ := strings.Cut(want, " ")
 	devtest.Eventually(n.t, func() error {
-		if got := get[api.Tenant](n, "").Health; kinds(got) != want {
+		if got := get(n, api.Client.GetTenant).Health; kinds(got) != want {
 			return fmt.Errorf("got %+v, want %s", got, want)
 		}
 		listed, err := n.stack.API.Text(n.t.Context(), "/v1/tenants?health="+status)
@@ -37,17 +36,11 @@ func (n tenant) becomes(want string) {
 	})
 }
 
-func read[T any](t *testing.T, client rest.Client, path string) (answer T) {
-	t.Helper()
-	devtest.Check(t, client.Do(t.Context(), http.MethodGet, path, nil, &answer))
-	return answer
-}
-
 // clusterBecomes waits until a cluster has a status and reasons of some kinds.
 func clusterBecomes(t *testing.T, stack *devstack.Stack, cluster *devstack.Cluster, want string) {
 	t.Helper()
 	devtest.Eventually(t, func() error {
-		if got := read[api.Cluster](t, stack.API, "/v1/clusters/"+cluster.Name).Health; kinds(got) != want {
+		if got := devtest.Must(stack.API.GetCluster(t.Context(), cluster.Name))(t).Health; kinds(got) != want {
 			return fmt.Errorf("got %+v, want %s", got, want)
 		}
 		return nil
@@ -57,31 +50,29 @@ func clusterBecomes(t *testing.T, stack *devstack.Stack, cluster *devstack.Clust
 func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}, {Name: "alpha", Replicas: 1}}})
-	single, sharded := newTenant(t, stack, rest.Tenant{Clusters: []string{"solo"}}), newTenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}})
+	single, sharded := newTenant(t, stack, api.NewTenant{Clusters: []string{"solo"}}), newTenant(t, stack, api.NewTenant{Clusters: []string{"alpha"}})
 	node := stack.Cluster("solo").Nodes()[0]
 	single.becomes("ok")
 	devtest.Check(t, node.Pause())
 	single.becomes("down shard_lost")
 	sharded.becomes("ok")
 
-	var token struct{ Secret string }
-	devtest.Check(t, stack.API.Do(t.Context(), http.MethodPost, "/v1/teams/"+single.Team+"/tokens", map[string]string{"name": "prometheus", "role": "viewer"}, &token))
-	team := rest.Client{URL: stack.API.URL, Token: token.Secret}
-	for client, named := range map[*rest.Client]bool{&stack.API: true, &team: false} {
-		problem := read[api.Overview](t, *client, "/v1/health").Problems[0]
+	team := devtest.TeamClient(t, stack.API, single.Team, "prometheus", api.RoleViewer)
+	for client, named := range map[*api.Client]bool{&stack.API: true, &team: false} {
+		problem := devtest.Must(client.GetHealth(t.Context(), api.TeamFilter{}))(t).Problems[0]
 		if fmt.Sprint(problem.Tenants) != "["+single.Name+"]" || strings.Contains(problem.Cause, node.Addr) != named {
 			t.Errorf("got %+v", problem)
 		}
 	}
-	scraped, err := team.Text(t.Context(), "/v1/metrics")
+	scraped, err := team.ScrapeTenants(t.Context(), api.TeamFilter{})
 	devtest.Check(t, err)
 	devtest.Check(t, wantText(scraped, `leasehold_tenant_health_reason{kind="shard_lost"`, "leasehold_tenant_command_duration_seconds_bucket"))
-	for _, query := range []string{"node=" + node.Addr, "cluster=solo", "pool=default&health=down"} {
-		if got := read[api.Page[api.Tenant]](t, stack.API, "/v1/tenants?"+query).Items; len(got) != 1 || got[0].Name != single.Name {
-			t.Errorf("%s: got %+v", query, got)
+	for _, filter := range []api.TenantFilter{{Node: node.Addr}, {Cluster: "solo"}, {Pool: "default", Health: api.HealthDown}} {
+		if got := devtest.Must(stack.API.ListTenants(t.Context(), filter, api.PageRequest{}))(t).Items; len(got) != 1 || got[0].Name != single.Name {
+			t.Errorf("%+v: got %+v", filter, got)
 		}
 	}
-	if _, err := team.Text(t.Context(), "/v1/tenants?node="+node.Addr); rest.Status(err) != http.StatusForbidden {
+	if _, err := team.ListTenants(t.Context(), api.TenantFilter{Node: node.Addr}, api.PageRequest{}); api.Status(err) != http.StatusForbidden {
 		t.Errorf("a team can try for nodes' addresses: %v", err)
 	}
 	devtest.Check(t, node.Resume())
@@ -102,10 +93,8 @@ func TestHealthFollowsSentinelsAnAdoptedServerAndAFullNode(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "watched", Kind: snapshot.KindStandalone, Replicas: 1, Sentinel: true}}})
 	watched, legacy := stack.Cluster("watched"), devtest.Cluster(t, devstack.ClusterOptions{Name: "legacy", Kind: snapshot.KindStandalone, Redis: true})
-	registration := legacy.Registration()
-	registration.Kind = snapshot.KindExternal
-	devtest.Check(t, stack.API.EnsureCluster(t.Context(), registration))
-	n, adopted := newTenant(t, stack, rest.Tenant{Clusters: []string{watched.Name}}), newTenant(t, stack, rest.Tenant{Clusters: []string{legacy.Name}})
+	devtest.RegisterExternal(t, stack, legacy)
+	n, adopted := newTenant(t, stack, api.NewTenant{Clusters: []string{watched.Name}}), newTenant(t, stack, api.NewTenant{Clusters: []string{legacy.Name}})
 
 	adopted.becomes("ok")
 	devtest.Check(t, legacy.Nodes()[0].Kill())
@@ -140,14 +129,14 @@ func TestHealthFollowsSentinelsAnAdoptedServerAndAFullNode(t *testing.T) {
 func TestAGatewayThatDiesStaysListedAndOneThatDrainsDoesNot(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Gateways: 2, Clusters: []devstack.ClusterOptions{{Kind: snapshot.KindStandalone}}})
-	n := newTenant(t, stack, rest.Tenant{Mode: snapshot.ModeSingle})
+	n := newTenant(t, stack, api.NewTenant{Mode: snapshot.ModeSingle})
 	first, second := stack.Gateways[0], stack.Gateways[1]
 	var firstID string
 	listed := func(wantFirst, wantSecond string) {
 		t.Helper()
 		devtest.Eventually(t, func() error {
 			var got [2]string
-			for _, g := range read[api.Page[api.Gateway]](t, stack.API, "/v1/gateways").Items {
+			for _, g := range devtest.Must(stack.API.ListGateways(t.Context()))(t).Items {
 				if g.Status == "serving" && !g.HeardAt.After(g.PolledAt) {
 					return fmt.Errorf("%s has sent no heartbeat since its poll", g.Name)
 				} else if strings.HasSuffix(g.Name, first.Addr) {
@@ -162,9 +151,9 @@ func TestAGatewayThatDiesStaysListedAndOneThatDrainsDoesNot(t *testing.T) {
 			return nil
 		})
 	}
-	forget := func() error { return stack.API.Do(t.Context(), http.MethodDelete, "/v1/gateways/"+firstID, nil, nil) }
+	forget := func() error { return stack.API.ForgetGateway(t.Context(), firstID) }
 	listed("serving", "serving")
-	if err := forget(); rest.Status(err) != http.StatusConflict {
+	if err := forget(); api.Status(err) != http.StatusConflict {
 		t.Errorf("one that serves was forgotten: %v", err)
 	}
 	devtest.Check(t, first.Pause())

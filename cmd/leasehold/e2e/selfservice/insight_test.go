@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/tenantd/api"
 )
 
@@ -19,8 +17,8 @@ func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
 	t.Parallel()
 	stack := devtest.SharedStack(t)
 	// The limit is in CPU time, and a node on a busy machine must reach it before the script is killed.
-	n := newTenant(t, stack, rest.Tenant{Policy: rest.Policy{MaxCommandMS: 5}})
-	devtest.Check(t, stack.API.PutKeyLimit(t.Context(), n.Name, "hot\xff\x00", 0))
+	n := newTenant(t, stack, api.NewTenant{Policy: api.PolicyPatch{MaxCommandMS: new(int64(5))}})
+	devtest.LimitKey(t, stack.API, n.Name, "hot\xff\x00", 0)
 	c := n.signIn(n.Credential.Secret)
 	c.Want("+OK", "CLIENT", "SETNAME", "<b>=1+1")
 	c.Want(":1", "SADD", "s", "member")
@@ -32,7 +30,7 @@ func TestRefusedCommandsAreListedWithTheirRemedyAndNoValue(t *testing.T) {
 	}
 	devtest.Eventually(t, func() error {
 		var listed string
-		items := get[api.Page[api.RefusedCommand]](n, "/refused-commands").Items
+		items := get(n, api.Client.ListRefusedCommands).Items
 		for _, r := range items {
 			listed += fmt.Sprintln(r.Count, r.Command, r.Code, r.Client, r.Remedy, r.Message)
 		}
@@ -49,18 +47,18 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 	t.Parallel()
 	const keys = 300
 	stack := devtest.SharedStack(t)
-	n, other := newTenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}}), newTenant(t, stack, rest.Tenant{Clusters: []string{"alpha"}})
+	n, other := newTenant(t, stack, api.NewTenant{Clusters: []string{"alpha"}}), newTenant(t, stack, api.NewTenant{Clusters: []string{"alpha"}})
 	other.signIn(other.Credential.Secret).Want("+OK", "SET", "key:theirs", "v")
 	c := n.signIn(n.Credential.Secret)
 	for i := range keys {
 		c.Want("+OK", "SET", "key:"+strconv.Itoa(i), "v")
 	}
 	// After the switch, alpha still has copies of the keys that are now beta's.
-	m, err := stack.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: n.Name, To: []string{"alpha", "beta"}, MigrationSettings: rest.MigrationSettings{Auto: true, PauseLimitMS: 15_000}})
+	m, err := stack.API.CreateMigration(t.Context(), api.NewMigration{Tenant: n.Name, To: []string{"alpha", "beta"}, MigrationPatch: api.MigrationPatch{Auto: new(true), PauseLimitMS: new(int64(15_000))}})
 	devtest.Check(t, err)
 	devtest.Eventually(t, func() error {
-		m, err = stack.API.Migration(t.Context(), m.ID)
-		return cmp.Or(err, wantText(m.Phase, "switched"))
+		m, err = stack.API.GetMigration(t.Context(), m.ID)
+		return cmp.Or(err, wantText(string(m.Phase), "switched"))
 	})
 	for line, want := range map[string]string{
 		"SET s\xff \xfe EX 100":                 `string 1 true "" "\xfe"`,
@@ -73,7 +71,7 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 	} {
 		words := strings.Fields(line)
 		c.Do(words...)
-		value := get[api.KeyValue](n, "/keys/value?key="+url.QueryEscape(words[1]))
+		value := devtest.Must(n.stack.API.GetValue(t.Context(), n.Name, api.ValueRequest{Key: words[1]}))(t)
 		got := fmt.Sprint(value.Type, " ", value.Length, value.TTLMS != nil)
 		for _, e := range value.Elements {
 			got += fmt.Sprintf(" %q %.3q", e.Label.AsKey().Name(), e.Value.AsKey().Name())
@@ -88,7 +86,7 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 
 	found, listed := map[string]bool{}, 0
 	for page := (api.Page[api.StoredKey]{Next: "0-0"}); page.Next != ""; {
-		page = get[api.Page[api.StoredKey]](n, "/keys?match=key:*&cursor="+page.Next)
+		page = devtest.Must(n.stack.API.ListKeys(t.Context(), n.Name, api.KeysRequest{Match: "key:*", Cursor: page.Next}))(t).Page
 		for _, key := range page.Items {
 			found[key.Name()], listed = true, listed+1
 		}
@@ -104,13 +102,13 @@ func TestTheKeyBrowserFindsEachKeyOnceAndReadsEveryType(t *testing.T) {
 func TestAScriptsNodeTimeIsShownToItsTeamAndOnItsNode(t *testing.T) {
 	t.Parallel()
 	stack := devtest.SharedStack(t)
-	n := newTenant(t, stack, rest.Tenant{Clusters: []string{"beta"}})
+	n := newTenant(t, stack, api.NewTenant{Clusters: []string{"beta"}})
 	n.signIn(n.Credential.Secret).Want(":1", "EVAL", "local start = os.clock() while os.clock() - start < 0.05 do end return 1", "1", "k")
 	devtest.Eventually(t, func() error {
-		top, err := stack.API.TopTenants(t.Context(), "beta")
+		top, err := stack.API.ListTopTenants(t.Context(), "beta", api.TopTenantsRequest{})
 		devtest.Check(t, err)
-		named := slices.ContainsFunc(top, func(top rest.TopTenant) bool { return top.Tenant == n.Name && top.NodeTimeMS >= 40 })
-		if total := get[api.Usage](n, "/usage").Totals.NodeTimeMS; total < 40 || !named {
+		named := slices.ContainsFunc(top.Items, func(top api.TopTenant) bool { return top.Tenant == n.Name && top.NodeTimeMS >= 40 })
+		if total := get(n, api.Client.GetUsage).Totals.NodeTimeMS; total < 40 || !named {
 			return fmt.Errorf("the tenant has %v ms of node time, and the cluster's top tenants are %+v", total, top)
 		}
 		return nil
@@ -120,12 +118,11 @@ func TestAScriptsNodeTimeIsShownToItsTeamAndOnItsNode(t *testing.T) {
 func TestListsShowGatewaysAndTenantsUse(t *testing.T) {
 	t.Parallel()
 	stack := devtest.SharedStack(t)
-	n := newTenant(t, stack, rest.Tenant{})
+	n := newTenant(t, stack, api.NewTenant{})
 	c := n.signIn(n.Credential.Secret)
 	devtest.Eventually(t, func() error {
 		c.Want("+OK", "SET", "k", "v")
-		var tenants api.Page[api.ListedTenant]
-		devtest.Check(t, stack.API.Do(t.Context(), http.MethodGet, "/v1/tenants?search="+strings.ToUpper(n.Name[1:]), nil, &tenants))
+		tenants := devtest.Must(stack.API.ListTenants(t.Context(), api.TenantFilter{Search: strings.ToUpper(n.Name[1:])}, api.PageRequest{}))(t)
 		if used := tenants.Items[0].Used; len(tenants.Items) != 1 || used.Keys != 1 || used.MemoryBytes == 0 || used.OpsPerSecond == 0 {
 			return fmt.Errorf("got %+v", tenants)
 		}
@@ -136,26 +133,26 @@ func TestListsShowGatewaysAndTenantsUse(t *testing.T) {
 
 func TestTheKeyBrowserReadsTheDatabaseThatItIsAskedFor(t *testing.T) {
 	t.Parallel()
-	n := newTenant(t, devtest.SharedStack(t), rest.Tenant{})
+	n := newTenant(t, devtest.SharedStack(t), api.NewTenant{})
 	c := n.signIn(n.Credential.Secret)
 	c.Want("+OK", "MSET", "{k}first", "0", "{k}moved", "2")
 	c.Want(":1", "MOVE", "{k}moved", "2")
-	for database, want := range map[string]string{"0": "[{k}first]", "2": "[{k}moved]", "9": "[]"} {
+	for database, want := range map[int]string{0: "[{k}first]", 2: "[{k}moved]", 9: "[]"} {
 		var names []string
 		for page := (api.Page[api.StoredKey]{Next: "0-0"}); page.Next != ""; {
-			page = get[api.Page[api.StoredKey]](n, "/keys?database="+database+"&cursor="+page.Next)
+			page = devtest.Must(n.stack.API.ListKeys(t.Context(), n.Name, api.KeysRequest{Database: database, Cursor: page.Next}))(t).Page
 			for _, key := range page.Items {
 				names = append(names, key.Name())
 			}
 		}
 		if fmt.Sprint(names) != want {
-			t.Errorf("database %s has %q", database, names)
+			t.Errorf("database %d has %q", database, names)
 		}
 	}
-	if value := get[api.KeyValue](n, "/keys/value?database=2&key={k}moved"); value.Elements[0].Value.Text != "2" {
+	if value := devtest.Must(n.stack.API.GetValue(t.Context(), n.Name, api.ValueRequest{Database: 2, Key: "{k}moved"}))(t); value.Elements[0].Value.Text != "2" {
 		t.Errorf("got %+v", value)
 	}
-	if used := get[api.Tenant](n, "").Databases; !slices.Equal(used, []int{0, 2}) {
+	if used := get(n, api.Client.GetTenant).Databases; !slices.Equal(used, []int{0, 2}) {
 		t.Errorf("the tenant has used %v", used)
 	}
 }

@@ -3,29 +3,29 @@
 package selfservice
 
 import (
+	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
 
 // tenant is a tenant with the platform that serves it.
 type tenant struct {
-	rest.Tenant
+	api.CreatedTenant
 	t     *testing.T
 	stack *devstack.Stack
 }
 
-func newTenant(t *testing.T, stack *devstack.Stack, wanted rest.Tenant) tenant {
+func newTenant(t *testing.T, stack *devstack.Stack, wanted api.NewTenant) tenant {
 	t.Helper()
-	wanted.Policy.TimeoutMS = 20_000
+	wanted.Policy.TimeoutMS = new(int64(20_000))
 	return tenant{devtest.Tenant(t, stack, wanted), t, stack}
 }
 
@@ -42,16 +42,10 @@ func (n tenant) refusesSignIn(secret, words string) {
 	devtest.Check(n.t, wantText(wire.Dial(n.t, n.stack.Gateways[0].Addr).Do("AUTH", secret).Text, words))
 }
 
-// call sends a request to one of the tenant's routes.
-func call[T any](n tenant, method, below string, body any) (answer T) {
+// get asks one of the client's methods about the tenant, as in get(n, api.Client.GetUsage).
+func get[T any](n tenant, read func(api.Client, context.Context, string) (T, error)) T {
 	n.t.Helper()
-	devtest.Check(n.t, n.stack.API.Do(n.t.Context(), method, "/v1/tenants/"+n.Name+below, body, &answer))
-	return answer
-}
-
-func get[T any](n tenant, below string) T {
-	n.t.Helper()
-	return call[T](n, http.MethodGet, below, nil)
+	return devtest.Must(read(n.stack.API, n.t.Context(), n.Name))(n.t)
 }
 
 func wantText(got string, parts ...string) error {

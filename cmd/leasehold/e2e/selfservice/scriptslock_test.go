@@ -5,31 +5,29 @@ import (
 	"net/http"
 	"testing"
 
+	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestATeamCannotEscapeAScriptsLockThroughAnotherTenant(t *testing.T) {
 	t.Parallel()
 	const name = "locked-out"
 	ctx, stack := t.Context(), devtest.SharedStack(t)
-	devtest.Check(t, stack.API.EnsureTeam(ctx, name))
-	var token struct{ Secret string }
-	devtest.Check(t, stack.API.Do(ctx, http.MethodPost, "/v1/teams/"+name+"/tokens", map[string]string{"name": "ci", "role": "owner"}, &token))
-	team := stack.API
-	team.Token = token.Secret
-	create := func(tenant string, scripts *bool) (rest.Tenant, error) {
-		return team.CreateTenant(ctx, rest.Tenant{
-			Name: name + tenant, Team: name, Quota: rest.Quota{MemoryBytes: 1 << 20}, Policy: rest.Policy{Scripts: scripts, TimeoutMS: 20_000},
+	devtest.Check(t, devstack.EnsureTeam(ctx, stack.API, name))
+	team := devtest.TeamClient(t, stack.API, name, "ci", api.RoleOwner)
+	create := func(tenant string, scripts *bool) (api.CreatedTenant, error) {
+		return team.CreateTenant(ctx, api.NewTenant{
+			Name: name + tenant, Team: name, Quota: api.QuotaPatch{MemoryBytes: new(int64(1 << 20))}, Policy: api.PolicyPatch{Scripts: scripts, TimeoutMS: new(int64(20_000))},
 		})
 	}
-	turn := func(api rest.Client, tenant string, on bool) error {
-		_, err := api.PatchTenant(ctx, name+tenant, rest.TenantChange{Policy: rest.Policy{Scripts: &on}})
+	turn := func(caller api.Client, tenant string, on bool) error {
+		_, err := caller.UpdateTenant(ctx, name+tenant, api.TenantPatch{Policy: api.PolicyPatch{Scripts: &on}})
 		return err
 	}
 	refused := func(err error, cause string) {
 		t.Helper()
-		if rest.Status(err) != http.StatusForbidden || wantText(err.Error(), cause) != nil {
+		if api.Status(err) != http.StatusForbidden || wantText(err.Error(), cause) != nil {
 			t.Fatalf("got %v, want 403 with %q", err, cause)
 		}
 	}
@@ -52,7 +50,8 @@ func TestATeamCannotEscapeAScriptsLockThroughAnotherTenant(t *testing.T) {
 		startsWithScripts(fmt.Sprint("-", i), "-NOPERM...", cause)
 		refused(turn(team, fmt.Sprint("-", i), true), cause)
 		if i == 0 {
-			devtest.Check(t, team.DeleteTenant(ctx, name+"-first"))
+			_, err := team.DeleteTenant(ctx, name+"-first")
+			devtest.Check(t, err)
 		}
 	}
 

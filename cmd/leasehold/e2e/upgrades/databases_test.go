@@ -34,7 +34,8 @@ func TestRecoveryGivesATenantTheDatabasesThatItFirstUsedAfterTheBackup(t *testin
 			}
 			p.cli("tenants", "resume", "gone")
 			p.awaitReply(p.addCredential("gone"), ":0", "DBSIZE")
-			devtest.Check(t, p.API.DeleteTenant(t.Context(), "gone"))
+			_, err := p.API.DeleteTenant(t.Context(), "gone")
+			devtest.Check(t, err)
 			p.awaitReply(cart.Credential, `"cart"`, "EVAL", "redis.call('select', 7) return redis.call('get', 'copy')", "0")
 			p.awaitUnclaimed("solo")
 		})

@@ -13,8 +13,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/store"
@@ -64,9 +64,9 @@ func TestFirstReleasesRegistryOpensWithNothingLost(t *testing.T) {
 		"--command", `INSERT INTO public.refused_commands SELECT id, 'get', 'THROTTLED', 7, now(), 'hot key k is limited', 'web' FROM public.tenants`)
 	port, err := host.ReservePorts(1)
 	devtest.Check(t, err)
-	api := rest.Client{URL: "http://" + devstack.Addr(port)}
+	client := api.Client{URL: "http://" + devstack.Addr(port)}
 	_, err = host.Run(ctx, devstack.Program{
-		Name: "tenantd", Args: []string{devtest.Binary(t), "tenantd", "--listen", devstack.Addr(port), "--http-listen", "127.0.0.1:0"}, Ready: api.Ready,
+		Name: "tenantd", Args: []string{devtest.Binary(t), "tenantd", "--listen", devstack.Addr(port), "--http-listen", "127.0.0.1:0"}, Ready: client.Ready,
 		Env: []string{
 			"LEASEHOLD_POSTGRES_URL=" + database, "LEASEHOLD_ENCRYPTION_KEY=" + dumpKey,
 			"LEASEHOLD_ADMIN_TOKEN=" + adminToken, "LEASEHOLD_GATEWAY_TOKEN=" + gatewayToken, "GORACE=atexit_sleep_ms=0",
@@ -77,25 +77,25 @@ func TestFirstReleasesRegistryOpensWithNothingLost(t *testing.T) {
 	var answers map[string]any
 	devtest.Check(t, json.Unmarshal([]byte(readText(t, "testdata/registry-schema-10.json")), &answers))
 	for path, want := range answers {
-		if api.Token = adminToken; strings.HasPrefix(path, snapshot.FeedPath) {
-			api.Token = gatewayToken
+		if client.Token = adminToken; strings.HasPrefix(path, snapshot.FeedPath) {
+			client.Token = gatewayToken
 		} else if path == "/v1/me" {
-			api.Token = dumpToken
+			client.Token = dumpToken
 		}
 		var got any
-		devtest.Check(t, api.Do(ctx, "GET", path, nil, &got))
+		devtest.Check(t, client.Do(ctx, "GET", path, nil, &got))
 		if where, found := lacking(got, want); found {
 			t.Errorf("%s: %s", path, where)
 		}
 	}
 
-	api.Token = adminToken
-	if cart, err := api.Tenant(ctx, "cart"); err != nil || cart.Policy.MaxCommandMS != 250 || cart.Policy.ScriptMemoryBytes != 64<<20 {
+	client.Token = adminToken
+	if cart, err := client.GetTenant(ctx, "cart"); err != nil || cart.Policy.MaxCommandMS != 250 || cart.Policy.ScriptMemoryBytes != 64<<20 {
 		t.Errorf("a stored tenant lacks the default limits of a command: %+v (error %v)", cart.Policy, err)
 	}
 
 	var refused struct{ Items []map[string]any }
-	devtest.Check(t, api.Do(ctx, "GET", "/v1/tenants/cart/refused-commands", nil, &refused))
+	devtest.Check(t, client.Do(ctx, "GET", "/v1/tenants/cart/refused-commands", nil, &refused))
 	if r := refused.Items; len(r) != 1 || r[0]["reason"] != "hot_key" || r[0]["count"] != 7.0 || r[0]["client"] != "web" {
 		t.Errorf("the stored refusals are %v", r)
 	}

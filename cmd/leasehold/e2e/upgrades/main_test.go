@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 func TestMain(m *testing.M) { devtest.Main(m) }
@@ -34,9 +34,9 @@ func standalone(name string, replicas int) devstack.ClusterOptions {
 }
 
 // create returns a small tenant that meets no deadline, once the gateways serve it.
-func (p platform) create(name, cluster string) rest.Tenant {
+func (p platform) create(name, cluster string) api.CreatedTenant {
 	p.t.Helper()
-	wanted := rest.Tenant{Name: name, Clusters: []string{cluster}, Quota: rest.Quota{MemoryBytes: 8 << 20}, Policy: rest.Policy{TimeoutMS: 20_000}}
+	wanted := api.NewTenant{Name: name, Clusters: []string{cluster}, Quota: api.QuotaPatch{MemoryBytes: new(int64(8 << 20))}, Policy: api.PolicyPatch{TimeoutMS: new(int64(20_000))}}
 	if p.Cluster(cluster).Kind == snapshot.KindStandalone {
 		wanted.Mode = snapshot.ModeSingle
 	}
@@ -45,13 +45,13 @@ func (p platform) create(name, cluster string) rest.Tenant {
 	return tenant
 }
 
-func (p platform) signIn(tenant rest.Tenant) *wire.Conn {
+func (p platform) signIn(tenant api.CreatedTenant) *wire.Conn {
 	p.t.Helper()
 	return wire.SignIn(p.t, p.Gateways[0].Addr, tenant.Credential, 2)
 }
 
 // awaitReply waits until the reply on each gateway, or else its refusal of the credential, starts with want.
-func (p platform) awaitReply(credential rest.Credential, want string, command ...string) {
+func (p platform) awaitReply(credential api.IssuedCredential, want string, command ...string) {
 	p.t.Helper()
 	for _, gateway := range p.Gateways {
 		devtest.Eventually(p.t, func() error {
@@ -78,14 +78,14 @@ func exchange(c *wire.Conn, command ...string) (wire.Value, error) {
 
 func (p platform) migrate(tenant, to string) (id string) {
 	p.t.Helper()
-	m, err := p.API.CreateMigration(p.t.Context(), rest.NewMigration{Tenant: tenant, To: []string{to}, MigrationSettings: rest.MigrationSettings{PauseLimitMS: 15_000}})
+	m, err := p.API.CreateMigration(p.t.Context(), api.NewMigration{Tenant: tenant, To: []string{to}, MigrationPatch: api.MigrationPatch{PauseLimitMS: new(int64(15_000))}})
 	devtest.Check(p.t, err)
 	return m.ID
 }
 
-func (p platform) migration(id string) rest.Migration {
+func (p platform) migration(id string) api.Migration {
 	p.t.Helper()
-	m, err := p.API.Migration(p.t.Context(), id)
+	m, err := p.API.GetMigration(p.t.Context(), id)
 	devtest.Check(p.t, err)
 	return m
 }
@@ -106,7 +106,7 @@ func (p platform) step(id string, steps ...string) {
 	for _, step := range steps {
 		p.awaitSync(id)
 		// A mover that has just taken over may not have withdrawn the last one's word yet.
-		devtest.Eventually(p.t, func() error { _, err := p.API.StepMigration(p.t.Context(), id, step); return err })
+		devtest.Eventually(p.t, func() error { _, err := devstack.StepMigration(p.t.Context(), p.API, id, step, api.Step{}); return err })
 	}
 }
 

@@ -3,13 +3,12 @@ package upgrades
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"testing"
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // The server has no mark left, since it was handed back as it had been.
@@ -17,18 +16,17 @@ func TestBackupFromBeforeAnImportEndedLeavesTheReleasedServerAlone(t *testing.T)
 	t.Parallel()
 	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{standalone("solo", 0)}})
 	ctx, legacy := t.Context(), devtest.Cluster(t, standalone("legacy", 0))
-	registration, server := legacy.Registration(), legacy.Primaries()[0]
-	registration.Kind = snapshot.KindExternal
-	devtest.Check(t, p.API.EnsureCluster(ctx, registration))
+	devtest.RegisterExternal(t, p.Stack, legacy)
+	server := legacy.Primaries()[0]
 	devtest.Check(t, server.Do(ctx, "SET", "owner", "cart").Error())
-	cart := devtest.Tenant(t, p.Stack, rest.Tenant{Name: "cart", Mode: snapshot.ModeSingle, Clusters: []string{"legacy"}, Policy: rest.Policy{TimeoutMS: 20_000}})
+	cart := devtest.Tenant(t, p.Stack, api.NewTenant{Name: "cart", Mode: snapshot.ModeSingle, Clusters: []string{"legacy"}, Policy: api.PolicyPatch{TimeoutMS: new(int64(20_000))}})
 	id := p.migrate("cart", "solo")
 	p.step(id, "switch")
 	p.awaitSync(id)
 	backup := p.backUp()
 
 	p.step(id, "decommission")
-	devtest.Eventually(t, func() error { return p.API.Do(ctx, http.MethodDelete, "/v1/clusters/legacy", nil, nil) })
+	devtest.Eventually(t, func() error { return p.API.DeleteCluster(ctx, "legacy") })
 	devtest.Check(t, server.Do(ctx, "MSET", "owner", "somebody else", "new", "theirs").Error())
 	devtest.Check(t, p.Tenantd.Stop())
 	p.promote(backup)

@@ -18,8 +18,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 // place is a database on a cluster.
@@ -58,7 +58,7 @@ func (p platform) users() (all []string) {
 }
 
 // inhabit creates a tenant whose key "owner" holds its name.
-func (p platform) inhabit(name, cluster string) rest.Tenant {
+func (p platform) inhabit(name, cluster string) api.CreatedTenant {
 	p.t.Helper()
 	tenant := p.create(name, cluster)
 	p.signIn(tenant).Want("+OK", "SET", "owner", name)
@@ -69,7 +69,8 @@ func (p platform) inhabit(name, cluster string) rest.Tenant {
 // while a replica still has its keys.
 func (p platform) vacate(tenant, cluster string) {
 	p.t.Helper()
-	devtest.Check(p.t, p.API.DeleteTenant(p.t.Context(), tenant))
+	_, err := p.API.DeleteTenant(p.t.Context(), tenant)
+	devtest.Check(p.t, err)
 	nodes := p.Cluster(cluster).Nodes()
 	probe.AwaitReplication(p.t, nodes[0], nodes[1:]...)
 }
@@ -80,9 +81,9 @@ func (p platform) placeOf(tenant string) place {
 	return place{db.Cluster, db.Number}
 }
 
-func (p platform) health(cluster string) rest.ClusterHealth {
+func (p platform) health(cluster string) api.Cluster {
 	p.t.Helper()
-	health, err := p.API.ClusterHealth(p.t.Context(), cluster)
+	health, err := p.API.GetCluster(p.t.Context(), cluster)
 	devtest.Check(p.t, err)
 	return health
 }
@@ -105,7 +106,7 @@ func aclFileOf(t *testing.T, node *devstack.Node) string {
 
 func (p platform) wantConflict(err error, parts ...string) {
 	p.t.Helper()
-	if rest.Status(err) != http.StatusConflict {
+	if api.Status(err) != http.StatusConflict {
 		p.t.Fatalf("got %v, want a conflict", err)
 	}
 	mentions(p.t, err.Error(), parts...)
@@ -115,7 +116,7 @@ func (p platform) wantConflict(err error, parts ...string) {
 type history struct {
 	platform
 	backup     string
-	tenants    map[string]rest.Tenant
+	tenants    map[string]api.CreatedTenant
 	migrations map[string]string
 }
 
@@ -124,7 +125,7 @@ func makeHistory(t *testing.T) history {
 	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{
 		standalone("old", 1), {Name: "new", Primaries: 1}, standalone("quiet", 0),
 	}})
-	h := history{platform: p, tenants: map[string]rest.Tenant{}, migrations: map[string]string{}}
+	h := history{platform: p, tenants: map[string]api.CreatedTenant{}, migrations: map[string]string{}}
 	ctx, replica := t.Context(), p.Cluster("old").Nodes()[1]
 	for _, name := range []string{"deleting", "deleted", "nothing", "moved", "copying", "switched", "fencing", "cancelled"} {
 		h.tenants[name] = p.inhabit(name, "old")
@@ -143,7 +144,7 @@ func makeHistory(t *testing.T) history {
 	var deleting sync.WaitGroup
 	defer deleting.Wait()
 	deleting.Go(func() {
-		if err := p.API.DeleteTenant(ctx, "deleting"); err != nil {
+		if _, err := p.API.DeleteTenant(ctx, "deleting"); err != nil {
 			t.Error(err)
 		}
 	})
@@ -194,7 +195,7 @@ func (h history) checkLeftAlone(owners map[place]string, users []string) {
 				return fmt.Errorf("cluster %s has %+v", cluster, health)
 			}
 			for path, want := range map[string]string{"/v1/checkup": "leasehold recover", "/metrics": fmt.Sprintf("stale_registry{cluster=%q} 1", cluster)} {
-				server := map[string]rest.Client{"/v1/checkup": h.API, "/metrics": h.TenantdHTTP}[path]
+				server := map[string]api.Client{"/v1/checkup": h.API, "/metrics": h.TenantdHTTP}[path]
 				if page, err := server.Text(t.Context(), path); !strings.Contains(page, want) {
 					return errors.Join(fmt.Errorf("%s lacks %s", path, want), err)
 				}
@@ -215,16 +216,16 @@ func (h history) checkLeftAlone(owners map[place]string, users []string) {
 		return nil
 	})
 
-	_, err := h.API.CreateTenant(t.Context(), rest.Tenant{Name: "early", Team: devstack.Demo, Mode: snapshot.ModeSingle, Clusters: []string{"old"}})
+	_, err := h.API.CreateTenant(t.Context(), api.NewTenant{Name: "early", Team: devstack.Demo, Mode: snapshot.ModeSingle, Clusters: []string{"old"}})
 	h.wantConflict(err, "has seen a later registry")
-	_, err = h.API.CreateTenant(t.Context(), rest.Tenant{Name: "early", Team: devstack.Demo})
+	_, err = h.API.CreateTenant(t.Context(), api.NewTenant{Name: "early", Team: devstack.Demo})
 	h.wantConflict(err, "waiting to be recovered")
-	_, err = h.API.CreateMigration(t.Context(), rest.NewMigration{Tenant: "nothing", To: []string{"quiet"}})
+	_, err = h.API.CreateMigration(t.Context(), api.NewMigration{Tenant: "nothing", To: []string{"quiet"}})
 	h.wantConflict(err, "later registry")
-	_, err = h.API.StepMigration(t.Context(), h.migrations["switched"], "decommission")
+	_, err = h.API.DecommissionMigration(t.Context(), h.migrations["switched"], api.Step{})
 	h.wantConflict(err, "later registry")
 
-	_, err = h.API.PatchTenant(t.Context(), "elsewhere", rest.TenantChange{Policy: rest.Policy{TimeoutMS: 100}})
+	_, err = h.API.UpdateTenant(t.Context(), "elsewhere", api.TenantPatch{Policy: api.PolicyPatch{TimeoutMS: new(int64(100))}})
 	h.wantConflict(err, "later registry")
 
 	// The gateway serves on from where the tenants have gone.
@@ -250,7 +251,8 @@ func (h history) checkRecovery(owners map[place]string) {
 	mentions(t, h.cli("clusters", "recover", "old"), onOld, "unclaimed", "drop tenant/newcomer", "Nothing has been changed")
 	mentions(t, h.cli("clusters", "recover", "new"), "switched displaced")
 	mentions(t, h.cli("clusters", "recover", "old", "--apply"), onOld, "The registry is recovered")
-	h.wantConflict(h.API.Do(t.Context(), http.MethodPost, "/v1/clusters/old/recovery", nil, nil), "nothing to recover")
+	_, err := h.API.RecoverCluster(t.Context(), "old")
+	h.wantConflict(err, "nothing to recover")
 
 	for _, name := range []string{"nothing", "cancelled", "elsewhere"} {
 		h.awaitReply(h.tenants[name].Credential, strconv.Quote(name), "GET", "owner")
@@ -258,7 +260,7 @@ func (h history) checkRecovery(owners map[place]string) {
 	if phase := h.migration(h.migrations["cancelled"]).Phase; phase != "cancelled" {
 		t.Errorf("the migration that was cancelled is in phase %s", phase)
 	}
-	if _, err := h.API.Tenant(t.Context(), "deleting"); rest.Status(err) != http.StatusNotFound {
+	if _, err := h.API.GetTenant(t.Context(), "deleting"); api.Status(err) != http.StatusNotFound {
 		t.Errorf("the tenant that was being deleted gives %v", err)
 	}
 	for _, name := range []string{"deleted", "moved", "copying", "switched", "fencing"} {
@@ -270,7 +272,8 @@ func (h history) checkRecovery(owners map[place]string) {
 			credential = h.addCredential(name)
 		}
 		h.awaitReply(credential, ":0", "DBSIZE")
-		devtest.Check(t, h.API.DeleteTenant(t.Context(), name))
+		_, err := h.API.DeleteTenant(t.Context(), name)
+		devtest.Check(t, err)
 	}
 	h.signIn(h.create("later", "old")).Want(":0", "DBSIZE")
 	h.intact(owners)
@@ -286,7 +289,7 @@ func (h history) checkRecovery(owners map[place]string) {
 func (p platform) awaitUnclaimed(cluster string, want ...int) {
 	p.t.Helper()
 	devtest.Eventually(p.t, func() error {
-		if got := p.health(cluster).UnclaimedDatabases; !slices.Equal(got, want) {
+		if got := p.health(cluster).Unclaimed; !slices.Equal(got, want) {
 			return fmt.Errorf("the unclaimed databases are %v, want %v", got, want)
 		}
 		return nil
@@ -347,7 +350,8 @@ func TestBackupThatIsNotStaleAndNodeWithOldUsersNeedNoStep(t *testing.T) {
 
 	p.awaitReply(cart.Credential, `"cart"`, "GET", "owner")
 	p.inhabit("later", "solo")
-	devtest.Check(t, p.API.DeleteTenant(ctx, "cart"))
+	_, err = p.API.DeleteTenant(ctx, "cart")
+	devtest.Check(t, err)
 	if got, want := p.owners(), (map[place]string{{"solo", 3}: "later"}); !maps.Equal(got, want) {
 		t.Errorf("the databases hold %v", got)
 	}
@@ -370,7 +374,8 @@ func TestNothingIsWipedOrServedWhileTheOnlyNodeThatSawTheLaterRegistryIsDown(t *
 	p.promote(backup)
 	devtest.Check(t, p.Tenantd.Restart(ctx))
 	p.wantNoSnapshot("cannot be verified")
-	p.wantConflict(p.API.DeleteTenant(ctx, "gone"), "cannot be verified")
+	_, err := p.API.DeleteTenant(ctx, "gone")
+	p.wantConflict(err, "cannot be verified")
 	mentions(t, p.cli("recover"), replica.Addr)
 	if got, want := p.owners(), (map[place]string{{"solo", 2}: "heir"}); !maps.Equal(got, want) {
 		t.Fatalf("the databases hold %v", got)

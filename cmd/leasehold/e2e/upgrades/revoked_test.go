@@ -17,7 +17,6 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/probe"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/store"
@@ -30,9 +29,9 @@ func (p platform) must(method, path string, body, answer any) {
 	devtest.Check(p.t, p.API.Do(p.t.Context(), method, path, body, answer))
 }
 
-func (p platform) addCredential(tenant string) rest.Credential {
+func (p platform) addCredential(tenant string) api.IssuedCredential {
 	p.t.Helper()
-	credential, err := p.API.AddCredential(p.t.Context(), tenant, false)
+	credential, err := p.API.CreateCredential(p.t.Context(), tenant, api.NewCredential{})
 	devtest.Check(p.t, err)
 	return credential
 }
@@ -48,8 +47,8 @@ func (p platform) loseGateways() {
 // wantNoSnapshot polls once, as a gateway that has none.
 func (p platform) wantNoSnapshot(reason string) {
 	p.t.Helper()
-	_, err := rest.Client{URL: p.API.URL, Token: p.GatewayToken}.Text(p.t.Context(), snapshot.FeedPath+"?gateway=new&applied=0")
-	if rest.Status(err) != http.StatusServiceUnavailable {
+	_, err := api.Client{URL: p.API.URL, Token: p.GatewayToken}.Text(p.t.Context(), snapshot.FeedPath+"?gateway=new&applied=0")
+	if api.Status(err) != http.StatusServiceUnavailable {
 		p.t.Fatalf("a new gateway got a snapshot, or another error than 503: %v", err)
 	}
 	mentions(p.t, err.Error(), reason)
@@ -68,8 +67,8 @@ func (p platform) awaitStale() {
 func (p platform) wantTokenStatus(token api.IssuedToken, want int) {
 	p.t.Helper()
 	got := http.StatusOK
-	if _, err := (rest.Client{URL: p.API.URL, Token: token.Secret}).Text(p.t.Context(), "/v1/me"); err != nil {
-		got = rest.Status(err)
+	if _, err := (api.Client{URL: p.API.URL, Token: token.Secret}).Text(p.t.Context(), "/v1/me"); err != nil {
+		got = api.Status(err)
 	}
 	if got != want {
 		p.t.Errorf("the token %s gets status %d, want %d", token.Name, got, want)
@@ -80,9 +79,9 @@ func (p platform) wantTokenStatus(token api.IssuedToken, want int) {
 type withdrawals struct {
 	platform
 	backup                  string
-	cart, paused, locked    rest.Tenant
-	idle                    rest.Tenant
-	revoked, added          rest.Credential
+	cart, paused, locked    api.CreatedTenant
+	idle                    api.CreatedTenant
+	revoked, added          api.IssuedCredential
 	keptToken, deletedToken api.IssuedToken
 }
 
@@ -251,7 +250,7 @@ const justUpgraded = "UPDATE registry SET unsigned_until = now() + interval '1 h
 func TestGatewayTokenAloneCannotMakeTheRegistryStale(t *testing.T) {
 	t.Parallel()
 	p := start(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{standalone("solo", 0)}})
-	cart, holder := p.inhabit("cart", "solo"), rest.Client{URL: p.API.URL, Token: p.GatewayToken}
+	cart, holder := p.inhabit("cart", "solo"), api.Client{URL: p.API.URL, Token: p.GatewayToken}
 	var served snapshot.Kept
 	devtest.Check(t, holder.Do(t.Context(), http.MethodGet, snapshot.FeedPath+"?gateway=other&applied=0", nil, &served))
 	send := func(version int64, history snapshot.History) error {

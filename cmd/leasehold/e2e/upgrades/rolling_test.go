@@ -15,7 +15,7 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/cmd/leasehold/e2e/wire"
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 const (
@@ -38,7 +38,7 @@ func (w *writer) list(number int) string {
 	return fmt.Sprintf("list:%d:%d", w.id, number%listsPerWriter)
 }
 
-func (w *writer) run(ctx context.Context, p platform, credential rest.Credential) {
+func (w *writer) run(ctx context.Context, p platform, credential api.IssuedCredential) {
 	pace := time.NewTicker(writeEvery)
 	defer pace.Stop()
 	for turn := w.id; ctx.Err() == nil && len(w.answered) < maxWrites; turn++ {

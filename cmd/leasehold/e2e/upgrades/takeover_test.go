@@ -13,15 +13,15 @@ import (
 
 	"example.com/leasehold/cmd/leasehold/devstack"
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
-	"example.com/leasehold/internal/rest"
 	"example.com/leasehold/internal/snapshot"
+	"example.com/leasehold/tenantd/api"
 )
 
 var released = flag.String("released", "", "the binary of the release to upgrade from")
 
 // settings returns what the API says of everything that users have set. It leaves out the
 // revisions of tenants and migrations, which are hashes of settings of which there are now more.
-func (p platform) settings(tenants []rest.Tenant) map[string]any {
+func (p platform) settings(tenants []api.CreatedTenant) map[string]any {
 	p.t.Helper()
 	answers := map[string]any{}
 	read := func(path string, changing ...string) {
@@ -61,7 +61,7 @@ func TestAnInstallationOfTheReleaseIsTakenOverDuringMigrations(t *testing.T) {
 	devtest.Check(t, err)
 	p := platform{stack, t}
 
-	tenants := []rest.Tenant{p.create("resting", "alpha"), p.create("copying", "solo"), p.create("ready", "alpha"), p.create("switched", "beta")}
+	tenants := []api.CreatedTenant{p.create("resting", "alpha"), p.create("copying", "solo"), p.create("ready", "alpha"), p.create("switched", "beta")}
 	if policy := tenants[0].Policy; policy.Eviction != snapshot.EvictLRU || policy.PartialReads != snapshot.PartialNil {
 		t.Fatalf("%s is not the release: a tenant gets %+v", *released, policy)
 	}
@@ -71,7 +71,7 @@ func TestAnInstallationOfTheReleaseIsTakenOverDuringMigrations(t *testing.T) {
 	}
 	post("/tokens", map[string]any{"name": "ci", "role": "member"}, &token)
 	post("/members", map[string]any{"group": "devs", "role": "viewer"}, nil)
-	var readers, revoked []rest.Credential
+	var readers, revoked []api.IssuedCredential
 	var script string
 	for _, tenant := range tenants {
 		c := p.signIn(tenant)
@@ -80,16 +80,16 @@ func TestAnInstallationOfTheReleaseIsTakenOverDuringMigrations(t *testing.T) {
 		}
 		c.Want(":2", "RPUSH", "jobs", "a", "b")
 		script = c.Do("SCRIPT", "LOAD", "return 7").Text
-		for _, list := range []*[]rest.Credential{&readers, &revoked} {
-			credential, err := p.API.AddCredential(ctx, tenant.Name, true)
+		for _, list := range []*[]api.IssuedCredential{&readers, &revoked} {
+			credential, err := p.API.CreateCredential(ctx, tenant.Name, api.NewCredential{ReadOnly: true})
 			devtest.Check(t, err)
 			*list = append(*list, credential)
 		}
-		devtest.Check(t, p.API.Do(ctx, http.MethodDelete, "/v1/tenants/"+tenant.Name+"/credentials/"+revoked[len(revoked)-1].ID, nil, nil))
+		devtest.Check(t, p.API.RevokeCredential(ctx, tenant.Name, revoked[len(revoked)-1].ID))
 		devtest.Check(t, p.API.Do(ctx, http.MethodPut, "/v1/tenants/"+tenant.Name+"/key-limits", map[string]any{"key": "hot", "ops_per_second": 5}, nil))
 	}
-	copying, err := p.API.CreateMigration(ctx, rest.NewMigration{
-		Tenant: "copying", To: []string{"beta"}, MigrationSettings: rest.MigrationSettings{PauseLimitMS: 15_000, KeysPerSecond: new(int64(1))},
+	copying, err := p.API.CreateMigration(ctx, api.NewMigration{
+		Tenant: "copying", To: []string{"beta"}, MigrationPatch: api.MigrationPatch{PauseLimitMS: new(int64(15_000)), KeysPerSecond: new(int64(1))},
 	})
 	devtest.Check(t, err)
 	ready, switched := p.migrate("ready", "solo"), p.migrate("switched", "alpha")
@@ -129,12 +129,13 @@ func TestAnInstallationOfTheReleaseIsTakenOverDuringMigrations(t *testing.T) {
 	})
 	team := p.API
 	team.Token = token.Secret
-	created, err := team.CreateTenant(ctx, rest.Tenant{Name: "new", Team: devstack.Demo})
+	created, err := team.CreateTenant(ctx, api.NewTenant{Name: "new", Team: devstack.Demo})
 	if devtest.Check(t, err); created.Policy.Eviction != snapshot.EvictVolatileLRU {
 		t.Errorf("after the upgrade a tenant gets %+v", created.Policy)
 	}
 
-	devtest.Check(t, p.API.PatchMigration(ctx, copying.ID, rest.MigrationSettings{KeysPerSecond: new(int64(0))}))
+	_, err = p.API.UpdateMigration(ctx, copying.ID, api.MigrationPatch{KeysPerSecond: new(int64(0))})
+	devtest.Check(t, err)
 	p.step(copying.ID, "switch", "decommission")
 	p.step(ready, "switch", "decommission")
 	p.step(switched, "rollback", "cancel")

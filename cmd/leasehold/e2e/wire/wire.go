@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/leasehold/internal/rest"
+	"example.com/leasehold/tenantd/api"
 )
 
 // patience bounds every read and write, so that a hang fails its test.
@@ -86,7 +86,7 @@ func Over(t T, conn net.Conn) *Conn {
 }
 
 // SignIn connects to a gateway and signs in, in protocol 2 or 3.
-func SignIn(t T, addr string, credential rest.Credential, protocol int) *Conn {
+func SignIn(t T, addr string, credential api.IssuedCredential, protocol int) *Conn {
 	t.Helper()
 	c := Dial(t, addr)
 	if reply := c.Do("HELLO", strconv.Itoa(protocol), "AUTH", credential.Username, credential.Secret); reply.Kind == '-' {
