@@ -11,6 +11,8 @@ import (
 	"example.com/leasehold/cmd/leasehold/devstack/devtest"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/reference"
+	"example.com/leasehold/tenantd/rest"
 )
 
 func raw(text string) json.RawMessage { return json.RawMessage(text) }
@@ -66,7 +68,11 @@ func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 			}
 		}
 	}
-	devtest.Equal(t, "routes", routes, 94)
+	declared := 0
+	for _, topic := range reference.Of(rest.Document()).Topics {
+		declared += len(topic.Operations)
+	}
+	devtest.Equal(t, "routes", routes, declared)
 	for _, token := range []string{"", adminToken} {
 		d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", token, "", http.StatusUnauthorized)
 	}

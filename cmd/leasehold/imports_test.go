@@ -16,10 +16,10 @@ const (
 // and one that is not named has the line of the nearest folder above it.
 var layers = []string{
 	// These measure and test the product from outside.
-	"cmd/bench cmd/gencommands cmd/leasehold/e2e",
+	"cmd/bench cmd/gencommands cmd/leasehold/e2e deploy",
 	"cmd/leasehold/e2e/chaos cmd/leasehold/e2e/reuse gateway/client/example",
-	"cmd/leasehold/e2e/probe cmd/leasehold/e2e/wire gateway/ledger/ledgertest gateway/loop/looptest",
-	"cmd/leasehold/devstack/devtest cmd/leasehold/devstack/tools/install",
+	"cmd/leasehold/e2e/probe cmd/leasehold/e2e/wire gateway/ledger/ledgertest",
+	"cmd/leasehold/devstack/devtest cmd/leasehold/devstack/tools/install gateway/loop/looptest",
 
 	"cmd/leasehold",
 	"cmd/leasehold/cli cmd/leasehold/devstack",
