@@ -34,7 +34,7 @@ func (c *console) routeAudit() {
 		log.Next = entries.Next
 		page := show("audit", "Audit log", log)
 		if err != nil {
-			page.trouble = v.trouble(err)
+			page.failure = v.pageError(err)
 		}
 		return page, nil
 	})

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/tenantd/service/commit"
 )
 
-// question asks before a step that cannot be undone. Its Title names the step's subject.
-type question struct {
+// confirmation asks before a step that cannot be undone. Its Title names the step's subject.
+type confirmation struct {
 	Title, Consequence, Button string
 	// Word, unless empty, has to be typed.
 	Word string
@@ -23,7 +23,7 @@ type question struct {
 
 // confirmed takes a step only once the question has been answered. Before it asks, it takes
 // the step as a dry run, so that one which would be refused is refused at once.
-func confirmed(ask func(*visit) (question, error), step handler) handler {
+func confirmed(ask func(*visit) (confirmation, error), step handler) handler {
 	return func(v *visit) (reply, error) {
 		q, err := ask(v)
 		if err != nil {
@@ -44,15 +44,15 @@ func confirmed(ask func(*visit) (question, error), step handler) handler {
 		v.form.values.Del(confirmField)
 		v.form.values.Set(retryField, cmp.Or(v.form.text(retryField), rand.Text()))
 		page := show("confirm", q.Title, struct {
-			question
+			confirmation
 			Action string
 			Values url.Values
 		}{q, v.r.URL.RequestURI(), v.form.values})
 		// The answer may have been to another question, since a migration's depends on its nodes.
 		if answered && q.Word != "" {
-			page.trouble = v.trouble(&refusal.Error{Message: fmt.Sprintf("this needs %q typed, so nothing was done", q.Word)})
+			page.failure = v.pageError(&refusal.Error{Message: fmt.Sprintf("this needs %q typed, so nothing was done", q.Word)})
 		} else if answered {
-			page.trouble = v.trouble(&refusal.Error{Message: "the question has changed, so nothing was done"})
+			page.failure = v.pageError(&refusal.Error{Message: "the question has changed, so nothing was done"})
 		}
 		return page, nil
 	}

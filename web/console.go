@@ -59,10 +59,10 @@ func New(config Config, operations *service.Service, document *huma.OpenAPI) chi
 		middleware.SetHeader("Cross-Origin-Resource-Policy", "same-origin"),
 		origins.Handler,
 	)
-	c.router.NotFound(c.serve(c.anybody(failing(refusal.NotFound, "there is no such page"))))
+	c.router.NotFound(c.serve(c.optionalSignIn(failing(refusal.NotFound, "there is no such page"))))
 	c.router.MethodNotAllowed(c.router.NotFoundHandler())
 	c.router.Get("/static/*", serveStatic)
-	c.router.Get("/docs", c.serve(c.anybody(reference(document))))
+	c.router.Get("/docs", c.serve(c.optionalSignIn(reference(document))))
 	for _, route := range []func(){
 		c.routeSignIn, c.routeTenants, c.routeHealth, c.routeUsage, c.routeKeys, c.routeCredentials, c.routeSettings, c.routeTeams, c.routePeople,
 		c.routeRequests, c.routeFleet, c.routeMigrations, c.routeRebalance, c.routeFaults, c.routeAudit,

@@ -15,16 +15,16 @@ func (c *console) routeCredentials() {
 	}))
 	const page = "/tenants/{name}/credentials"
 	c.page(page, api.ListCredentials, tenantPage("credentials", "Credentials", func(v *visit, t api.Tenant) ([]api.Credential, error) {
-		credentials, err := c.service.Tenants.Credentials(v.ctx, t.Name, all())
+		credentials, err := c.service.Tenants.Credentials(v.ctx, t.Name, wholeList())
 		slices.SortFunc(credentials.Items, func(a, b api.Credential) int { return b.CreatedAt.Compare(a.CreatedAt) })
 		return credentials.Items, err
 	}))
 	c.action(page, api.CreateCredential, page, issuing(func(v *visit) (api.IssuedCredential, error) {
 		return createIn(v, c.service.Tenants.CreateCredential, api.NewCredential{Description: v.form.text("description"), ReadOnly: v.form.on("read_only")})
 	}))
-	c.action(page+"/{id}/rotate", api.RotateCredential, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/{id}/rotate", api.RotateCredential, page, confirmed(func(v *visit) (confirmation, error) {
 		subject, err := v.namedCredential()
-		return question{
+		return confirmation{
 			Title: "Rotate " + subject + "?", Button: "Rotate",
 			Consequence: "You get a new one. Clients that still use the old one after " + cmp.Or(v.form.text("overlap_seconds"), "1d") + " are disconnected and refused.",
 		}, err
@@ -35,9 +35,9 @@ func (c *console) routeCredentials() {
 		}
 		return c.service.Tenants.RotateCredential(v.ctx, v.name(), v.id(), request, v.retry())
 	})))
-	c.action(page+"/{id}/revoke", api.RevokeCredential, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/{id}/revoke", api.RevokeCredential, page, confirmed(func(v *visit) (confirmation, error) {
 		subject, err := v.namedCredential()
-		return question{Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke"}, err
+		return confirmation{Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke"}, err
 	}, func(v *visit) (reply, error) {
 		return v.done("The credential is revoked."), c.service.Tenants.RevokeCredential(v.ctx, v.name(), v.id())
 	}))
@@ -45,7 +45,7 @@ func (c *console) routeCredentials() {
 
 // credential returns the zero value for one that has been revoked, or has expired.
 func (v *visit) credential(tenant, id string) (api.Credential, error) {
-	credentials, err := v.service.Tenants.Credentials(v.ctx, tenant, all())
+	credentials, err := v.service.Tenants.Credentials(v.ctx, tenant, wholeList())
 	return first(credentials.Items, func(c api.Credential) bool { return c.ID == id }), err
 }
 
@@ -94,5 +94,5 @@ func (v *visit) showIssued(issued api.CreatedTenant, err error) (reply, error) {
 	reachable := issued.Tenant
 	reachable.Pools = reachable.Pools[:1] // The URL is the first pool's.
 	of := connection{issued.Credential.URL, &issued.Credential, v.obstacle(reachable), issued.Notes}
-	return show("connect", "Connect · "+issued.Name, about[connection]{issued.Tenant, of}), nil
+	return show("connect", "Connect · "+issued.Name, tenantData[connection]{issued.Tenant, of}), nil
 }

@@ -13,16 +13,16 @@ import (
 func (c *console) routeFaults() {
 	const page = "/faults"
 	c.page(page, api.ListFaults, func(v *visit) (reply, error) {
-		faults, err := c.service.Faults.List(v.ctx, v.paging())
-		return show("faults", "Faults", faults), err
+		fieldErrors, err := c.service.Faults.List(v.ctx, v.paging())
+		return show("faults", "Faults", fieldErrors), err
 	})
 	c.action(page, api.CreateFault, page, confirmed(askToInject, func(v *visit) (reply, error) {
 		request := api.NewFault{
-			Kind: snapshot.FaultKind(v.form.text("kind")), DurationSeconds: need(v.form, "duration_seconds", units.ParseSeconds),
+			Kind: snapshot.FaultKind(v.form.text("kind")), DurationSeconds: require(v.form, "duration_seconds", units.ParseSeconds),
 			Percent: read(v.form, "percent", parsePercent), FaultScope: v.form.faultScope(),
 		}
 		if request.Kind == snapshot.FaultLatency {
-			request.LatencyMS = need(v.form, "latency_ms", units.ParseMilliseconds)
+			request.LatencyMS = require(v.form, "latency_ms", units.ParseMilliseconds)
 		}
 		if _, err := create(v, c.service.Faults.Create, request); err != nil {
 			return nil, err
@@ -38,13 +38,13 @@ func (c *console) routeFaults() {
 	})
 }
 
-func askToInject(v *visit) (question, error) {
+func askToInject(v *visit) (confirmation, error) {
 	harm := "an " + v.form.text("kind")
 	if v.form.text("kind") == string(snapshot.FaultLatency) {
 		harm = "a delay of " + v.form.text("latency_ms")
 	}
 	share := strings.TrimSpace(strings.TrimSuffix(cmp.Or(v.form.text("percent"), "100"), "%"))
-	return question{
+	return confirmation{
 		Title: "Inject a fault where " + legible(v.form.faultScope().Summary()) + "?", Button: "Inject",
 		Consequence: fmt.Sprintf("For %s, %s%% of the real commands that match get %s.", v.form.text("duration_seconds"), share, harm),
 	}, nil

@@ -23,8 +23,8 @@ func (c *console) routeFleet() {
 		_, err := update(v, c.service.Clusters.Update, api.ClusterPatch{MaxTenants: read(v.form, "max_tenants", parseInt)})
 		return v.done("The cluster is saved."), err
 	})
-	c.action(page+"/delete", api.DeleteCluster, page, confirmed(func(v *visit) (question, error) {
-		return question{Title: "Forget cluster " + v.name() + "?", Consequence: "Its nodes go on running, and no tenant is placed on them.", Button: "Forget the cluster", Word: v.name()}, nil
+	c.action(page+"/delete", api.DeleteCluster, page, confirmed(func(v *visit) (confirmation, error) {
+		return confirmation{Title: "Forget cluster " + v.name() + "?", Consequence: "Its nodes go on running, and no tenant is placed on them.", Button: "Forget the cluster", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
 		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.Clusters.Delete(v.ctx, v.name(), v.revisions())
 	}))

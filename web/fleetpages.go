@@ -16,14 +16,14 @@ type clustersPage struct {
 type clusterPage struct {
 	api.Cluster
 	Top api.TopTenants
-	// Residents are the first page of its tenants.
-	Residents api.Page[api.ListedTenant]
+	// TenantPage are the first page of its tenants.
+	TenantPage api.Page[api.ListedTenant]
 }
 
 func showClusters(v *visit) (reply, error) {
 	clusters, err := v.service.Clusters.List(v.ctx, v.paging())
-	standing, errStanding := v.service.Recovery.Standing(v.ctx)
-	return show("clusters", "Clusters", clustersPage{clusters, standing.NeedsRecovery()}), cmp.Or(err, errStanding)
+	state, errState := v.service.Recovery.RegistryState(v.ctx)
+	return show("clusters", "Clusters", clustersPage{clusters, state.NeedsRecovery()}), cmp.Or(err, errState)
 }
 
 func showCluster(v *visit) (reply, error) {

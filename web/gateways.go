@@ -18,14 +18,14 @@ func (c *console) routeGateways() {
 		_, err := update(v, c.service.Gateways.UpdatePool, api.PoolPatch{Open: new(v.form.text("state") == "open")})
 		return v.done("The pool is saved."), err
 	})
-	c.action("/pools/{name}/delete", api.DeletePool, page, confirmed(func(v *visit) (question, error) {
-		return question{Title: "Delete pool " + v.name() + "?", Consequence: "No gateway can join it any more.", Button: "Delete the pool"}, nil
+	c.action("/pools/{name}/delete", api.DeletePool, page, confirmed(func(v *visit) (confirmation, error) {
+		return confirmation{Title: "Delete pool " + v.name() + "?", Consequence: "No gateway can join it any more.", Button: "Delete the pool"}, nil
 	}, func(v *visit) (reply, error) {
 		return v.done("The pool is deleted."), c.service.Gateways.DeletePool(v.ctx, v.name(), v.revisions())
 	}))
-	c.action("/tenants/{name}/pools", api.AssignTenant, "/tenants/{name}/settings", confirmed(func(v *visit) (question, error) {
+	c.action("/tenants/{name}/pools", api.AssignTenant, "/tenants/{name}/settings", confirmed(func(v *visit) (confirmation, error) {
 		tenant, err := c.service.Tenants.Get(v.ctx, v.name())
-		return question{
+		return confirmation{
 			Title:       fmt.Sprintf("Change the pools of %s from %s to %s?", tenant.Name, strings.Join(tenant.Pools, ", "), strings.Join(v.form.list("pools"), ", ")),
 			Consequence: "Gateways of a pool that it leaves disconnect its clients.", Button: "Change the pools",
 		}, err

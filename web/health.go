@@ -14,8 +14,8 @@ func (c *console) routeHealth() {
 	c.page("/tenants/{name}/health", api.GetTenant, tenantPage("health", "Health", func(*visit, api.Tenant) (struct{}, error) { return struct{}{}, nil }))
 }
 
-// Place returns a link to the subject of a reason, or none where the caller has no page for it.
-func (v view) Place(subject string) *link {
+// SubjectLink returns a link to the subject of a reason, or none where the caller has no page for it.
+func (v view) SubjectLink(subject string) *link {
 	kind, name, _ := strings.Cut(subject, "/")
 	switch {
 	case kind == "fault":

@@ -11,10 +11,10 @@ import (
 
 func (c *console) routeKeys() {
 	const hot = "/tenants/{name}/hot-keys"
-	c.page(hot, api.ListHotKeys, tenantPage("hot-keys", "Hot and big keys", loadNotableKeys))
+	c.page(hot, api.ListHotKeys, tenantPage("hot-keys", "Hot and big keys", loadHotAndBigKeys))
 	c.action("/tenants/{name}/key-limits", api.SetKeyLimit, hot, func(v *visit) (reply, error) {
-		key := base64.StdEncoding.EncodeToString([]byte(need(v.form, "key", parseKey)))
-		request := api.NewKeyLimit{KeyBase64: &key, OpsPerSecond: need(v.form, "ops_per_second", units.ParseCount)}
+		key := base64.StdEncoding.EncodeToString([]byte(require(v.form, "key", parseKey)))
+		request := api.NewKeyLimit{KeyBase64: &key, OpsPerSecond: require(v.form, "ops_per_second", units.ParseCount)}
 		if err := v.form.err(); err != nil {
 			return nil, err
 		}
@@ -22,30 +22,19 @@ func (c *console) routeKeys() {
 		return v.done("The key is throttled to %d operations a second.", limit.OpsPerSecond), err
 	})
 	c.action("/tenants/{name}/key-limits/delete", api.DeleteKeyLimit, hot, func(v *visit) (reply, error) {
-		key := need(v.form, "key", parseKey)
+		key := require(v.form, "key", parseKey)
 		if err := v.form.err(); err != nil {
 			return nil, err
 		}
 		return v.done("The limit is lifted."), c.service.Keys.DeleteLimit(v.ctx, v.name(), key)
 	})
-	c.page("/tenants/{name}/keys", api.ListKeys, browseKeys)
+	// The search box stays on the page whatever goes wrong with the search.
+	c.page("/tenants/{name}/keys", api.ListKeys, tenantPageOr("keys", "keys", "Browse", func(v *visit, t api.Tenant) (api.KeyPage, error) {
+		return c.service.Keys.List(v.ctx, t.Name, chosenDatabase(v), v.query("match"), v.query("cursor"))
+	}))
 	c.page("/tenants/{name}/keys/value", api.GetValue, tenantPage("value", "Key", func(v *visit, t api.Tenant) (api.KeyValue, error) {
 		return c.service.Keys.Value(v.ctx, t.Name, chosenDatabase(v), v.query("key"))
 	}))
-}
-
-// browseKeys keeps the search box on the page whatever goes wrong with the search.
-func browseKeys(v *visit) (reply, error) {
-	tenant, err := v.service.Tenants.Get(v.ctx, v.name())
-	if err != nil {
-		return nil, err
-	}
-	keys, err := v.service.Keys.List(v.ctx, tenant.Name, chosenDatabase(v), v.query("match"), v.query("cursor"))
-	page := show("keys", "Browse · "+tenant.Name, about[api.KeyPage]{tenant, keys})
-	if err != nil {
-		page.trouble = v.trouble(err)
-	}
-	return page, nil
 }
 
 // chosenDatabase returns -1, which the service refuses, for what is no number.
@@ -57,15 +46,15 @@ func chosenDatabase(v *visit) int {
 	return database
 }
 
-type notableKeys struct {
+type hotAndBigKeys struct {
 	Hot    api.Page[api.HotKey]
 	Big    api.Page[api.BigKey]
 	Limits api.Page[api.KeyLimit]
 }
 
-func loadNotableKeys(v *visit, t api.Tenant) (notableKeys, error) {
+func loadHotAndBigKeys(v *visit, t api.Tenant) (hotAndBigKeys, error) {
 	hot, errHot := v.service.Stats.HotKeys(v.ctx, t.Name, api.Heat(v.query("by")))
 	big, errBig := v.service.Stats.BigKeys(v.ctx, t.Name)
 	limits, err := v.service.Keys.Limits(v.ctx, t.Name)
-	return notableKeys{hot, big, limits}, cmp.Or(errHot, errBig, err)
+	return hotAndBigKeys{hot, big, limits}, cmp.Or(errHot, errBig, err)
 }

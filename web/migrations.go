@@ -36,13 +36,13 @@ func (c *console) routeMigrations() {
 	changingSides := func(l migrations.Losses) string { return l.ChangingSides }
 	ending := func(l migrations.Losses) string { return l.Ending }
 	for _, step := range []migrationStep{
-		{"switch", api.SwitchMigration, c.service.Migrations.Switch, changingSides, "The tenant is switched to its new clusters.", question{Title: "Switch %s %s?", Button: "Switch",
+		{"switch", api.SwitchMigration, c.service.Migrations.Switch, changingSides, "The tenant is switched to its new clusters.", confirmation{Title: "Switch %s %s?", Button: "Switch",
 			Consequence: "Commands wait for a moment, and connections stay open. You can roll back afterwards."}},
-		{"rollback", api.RollBackMigration, c.service.Migrations.Rollback, changingSides, "The tenant is rolled back to its old clusters.", question{Title: "Roll back the move of %s %s?", Button: "Roll back",
+		{"rollback", api.RollBackMigration, c.service.Migrations.Rollback, changingSides, "The tenant is rolled back to its old clusters.", confirmation{Title: "Roll back the move of %s %s?", Button: "Roll back",
 			Consequence: "Commands wait for a moment, and no write is lost. You can switch again afterwards."}},
-		{"decommission", api.DecommissionMigration, c.service.Migrations.Decommission, ending, "The old copies are decommissioned.", question{Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
+		{"decommission", api.DecommissionMigration, c.service.Migrations.Decommission, ending, "The old copies are decommissioned.", confirmation{Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
 			Consequence: "They are wiped, unless their cluster is external. There is no rollback after this."}},
-		{"cancel", api.CancelMigration, c.service.Migrations.Cancel, ending, "The migration is cancelled.", question{Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
+		{"cancel", api.CancelMigration, c.service.Migrations.Cancel, ending, "The migration is cancelled.", confirmation{Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
 			Consequence: "The new copies are wiped, and the tenant stays where it is."}},
 	} {
 		c.action(page+"/"+step.verb, step.op, page, c.confirmStep(step))
@@ -65,7 +65,7 @@ func showMove(v *visit) (reply, error) {
 		return show("new-migration", "Move a tenant", move{}), nil
 	}
 	tenant, errTenant := v.service.Tenants.Get(v.ctx, name)
-	clusters, err := v.service.Clusters.List(v.ctx, all())
+	clusters, err := v.service.Clusters.List(v.ctx, wholeList())
 	shared := slices.DeleteFunc(clusters.Items, func(c api.Cluster) bool { return c.Kind == snapshot.KindExternal })
 	return show("new-migration", "Move "+tenant.Name, move{tenant, shared}), cmp.Or(errTenant, err)
 }
@@ -89,12 +89,12 @@ func fromTo(from, to []string) string {
 // migrationStep is a step, with what it could lose and the question that is asked where it loses nothing.
 // The question's title is a format, for the tenant and for where it moves.
 type migrationStep struct {
-	verb     string
-	op       api.Operation
-	take     func(context.Context, string, api.Step) (api.Migration, error)
-	loss     func(migrations.Losses) string
-	notice   string
-	question question
+	verb         string
+	op           api.Operation
+	take         func(context.Context, string, api.Step) (api.Migration, error)
+	loss         func(migrations.Losses) string
+	notice       string
+	confirmation confirmation
 }
 
 // confirmStep asks before a step. One that can lose keys says which, and has a word typed.
@@ -103,7 +103,7 @@ func (c *console) confirmStep(step migrationStep) handler {
 	return func(v *visit) (reply, error) {
 		m, errMigration := c.service.Migrations.Get(v.ctx, v.id())
 		losses, err := c.service.Migrations.Losses(v.ctx, v.id())
-		q := step.question
+		q := step.confirmation
 		q.Title = fmt.Sprintf(q.Title, m.Tenant, fromTo(m.From, m.To))
 		if loss := step.loss(losses); loss != "" {
 			q.Consequence, q.Word = "This can lose data: "+loss+".", acceptance
@@ -111,7 +111,7 @@ func (c *console) confirmStep(step migrationStep) handler {
 		if m.Auto && step.verb == string(api.PendingRollback) {
 			q.Consequence += " Even if the rollback is refused, the old copies are no longer wiped after the soak."
 		}
-		return confirmed(func(*visit) (question, error) { return q, cmp.Or(errMigration, err) }, func(v *visit) (reply, error) {
+		return confirmed(func(*visit) (confirmation, error) { return q, cmp.Or(errMigration, err) }, func(v *visit) (reply, error) {
 			after, err := step.take(v.ctx, v.id(), api.Step{AcceptLoss: q.Word == acceptance})
 			if after.Pending != "" {
 				return v.done("The %s has been asked for.", after.Pending), err

@@ -23,7 +23,7 @@ func newTenant(v *visit) (reply, error) {
 		Teams    []string
 		Defaults api.Tenant
 	}
-	teams, err := v.service.Teams.List(v.ctx, all())
+	teams, err := v.service.Teams.List(v.ctx, wholeList())
 	for _, team := range teams.Items {
 		if v.caller.May(api.CreateTenant, team.Name) {
 			data.Teams = append(data.Teams, team.Name+"="+team.Name+roomLeft(team))

@@ -34,7 +34,7 @@ func (c *console) routePeople() {
 
 	const admins = "/admin-tokens"
 	c.page(admins, api.ListAdminTokens, func(v *visit) (reply, error) {
-		tokens, err := c.service.People.AdminTokens(v.ctx, all())
+		tokens, err := c.service.People.AdminTokens(v.ctx, wholeList())
 		return show("admin-tokens", "Admin tokens", newestFirst(tokens)), err
 	})
 	c.action(admins, api.CreateAdminToken, admins, func(v *visit) (reply, error) {
@@ -46,10 +46,10 @@ func (c *console) routePeople() {
 	c.routeSessions()
 }
 
-func askToRemove(v *visit) (question, error) {
-	members, err := v.service.Teams.Members(v.ctx, v.name(), all())
+func askToRemove(v *visit) (confirmation, error) {
+	members, err := v.service.Teams.Members(v.ctx, v.name(), wholeList())
 	member := first(members.Items, func(m api.Member) bool { return m.ID == v.id() })
-	return question{
+	return confirmation{
 		Title: "Remove " + cmp.Or(member.Email, "group "+legible(member.Group)) + " from team " + v.name() + "?", Button: "Remove",
 		Consequence: "They lose the role " + string(member.Role) + " at once. Credentials and tokens that they made go on working; the list of tokens says who made each.",
 	}, err
@@ -60,9 +60,9 @@ func (v *visit) token(id string) (api.Token, error) {
 	var tokens api.Page[api.Token]
 	var err error
 	if v.name() == "" {
-		tokens, err = v.service.People.AdminTokens(v.ctx, all())
+		tokens, err = v.service.People.AdminTokens(v.ctx, wholeList())
 	} else {
-		tokens, err = v.service.People.Tokens(v.ctx, v.name(), all())
+		tokens, err = v.service.People.Tokens(v.ctx, v.name(), wholeList())
 	}
 	return first(tokens.Items, func(t api.Token) bool { return t.ID == id }), err
 }
@@ -79,13 +79,13 @@ func (v *visit) showToken(issued api.IssuedToken, err error) (reply, error) {
 	return show("token", "New token", issued), nil
 }
 
-func askToDeleteToken(v *visit) (question, error) {
+func askToDeleteToken(v *visit) (confirmation, error) {
 	token, err := v.token(v.id())
 	title := "Delete the " + string(token.Role) + " token " + token.Name + " (" + token.ID + ")"
 	if token.Team != "" {
 		title += " of team " + token.Team
 	}
-	return question{Title: title + "?", Consequence: "Whatever uses it is refused from now on, and browsers that signed in with it are signed out.", Button: "Delete"}, err
+	return confirmation{Title: title + "?", Consequence: "Whatever uses it is refused from now on, and browsers that signed in with it are signed out.", Button: "Delete"}, err
 }
 
 func (c *console) routeSessions() {
@@ -108,15 +108,15 @@ func (c *console) routeSessions() {
 	}))
 }
 
-func askToRevoke(v *visit) (question, error) {
+func askToRevoke(v *visit) (confirmation, error) {
 	request := v.form.revocation()
 	if request.DeleteTokens {
-		return question{
+		return confirmation{
 			Title: "Delete the tokens from " + legible(request.Actor) + "?", Button: "Delete",
 			Consequence: "Whatever uses them is refused from now on, and their maker is signed out.",
 		}, nil
 	}
-	return question{
+	return confirmation{
 		Title: "Sign " + legible(request.Actor) + " out?", Button: "End sessions",
 		Consequence: "Their sessions end, as do those opened with their tokens. The tokens go on working.",
 	}, nil
@@ -133,7 +133,7 @@ type people struct {
 }
 
 func loadPeople(v *visit) (people, error) {
-	members, err := v.service.Teams.Members(v.ctx, v.name(), all())
+	members, err := v.service.Teams.Members(v.ctx, v.name(), wholeList())
 	slices.SortFunc(members.Items, func(a, b api.Member) int {
 		return cmp.Or(cmp.Compare(a.Email, b.Email), cmp.Compare(a.Group, b.Group))
 	})
@@ -147,7 +147,7 @@ func loadPeople(v *visit) (people, error) {
 	} else if err != nil {
 		return data, err
 	}
-	tokens, err := v.service.People.Tokens(ctx, v.name(), all())
+	tokens, err := v.service.People.Tokens(ctx, v.name(), wholeList())
 	data.Tokens = newestFirst(tokens)
 	return data, err
 }

@@ -15,7 +15,7 @@ func (c *console) routeRebalance() {
 	const page = "/rebalance"
 	c.page(page, api.PlanMigrations, showPlan)
 	c.action(page, api.ApplyPlan, page, confirmed(askToApply, func(v *visit) (reply, error) {
-		started, err := create(v, c.service.Migrations.Apply, need(v.form, "plan", parsePlan))
+		started, err := create(v, c.service.Migrations.Apply, require(v.form, "plan", parsePlan))
 		return redirect{"/migrations", fmt.Sprintf("Migrations started: %d.", len(started.Items))}, err
 	}))
 }
@@ -27,9 +27,9 @@ func parsePlan(text string) (plan api.Rebalance, err error) {
 	return plan, err
 }
 
-func askToApply(v *visit) (question, error) {
+func askToApply(v *visit) (confirmation, error) {
 	plan, _ := parsePlan(v.form.text("plan")) // the step refuses a bad one
-	q := question{Title: "Even out the clusters?", Button: "Start", Consequence: "No tenant moves."}
+	q := confirmation{Title: "Even out the clusters?", Button: "Start", Consequence: "No tenant moves."}
 	if len(plan.Moves) > 0 {
 		q.Consequence = "Each of these migrations switches by itself once it is ready, and wipes the old copies after its soak."
 	}
@@ -49,7 +49,7 @@ func showPlan(v *visit) (reply, error) {
 	asked := submission{values: v.r.URL.Query()}
 	goal := api.Goal{Drain: asked.text("drain"), Tenant: asked.text("tenant")}
 	if goal.Tenant != "" {
-		goal.MemoryBytes = need(&asked, "memory", units.ParseSize)
+		goal.MemoryBytes = require(&asked, "memory", units.ParseSize)
 	}
 	var data struct {
 		Plan *api.Plan
@@ -63,7 +63,7 @@ func showPlan(v *visit) (reply, error) {
 		err = blameGoal(goal, err)
 	}
 	if err != nil {
-		page.trouble = v.trouble(err)
+		page.failure = v.pageError(err)
 		return page, nil
 	}
 	request, err := json.Marshal(api.Rebalance{Moves: plan.Moves, Drain: plan.Drain})
@@ -77,11 +77,11 @@ func blameGoal(goal api.Goal, err error) error {
 	if !ok || goal == (api.Goal{}) {
 		return err
 	}
-	fault := refusal.FieldError{Field: "tenant", Message: refused.Message}
+	blamed := refusal.FieldError{Field: "tenant", Message: refused.Message}
 	if goal.Drain != "" {
-		fault.Field = "drain"
+		blamed.Field = "drain"
 	} else if refused.Reason == refusal.Invalid {
-		fault = refusal.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
+		blamed = refusal.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
 	}
-	return &refusal.Error{Reason: refused.Reason, Message: fault.Message, Fields: []refusal.FieldError{fault}}
+	return &refusal.Error{Reason: refused.Reason, Message: blamed.Message, Fields: []refusal.FieldError{blamed}}
 }

@@ -17,34 +17,34 @@ const (
 // reply is a handler's answer.
 type reply interface{ send(*visit) }
 
-// screen is a page, with the data that its template takes.
-type screen struct {
+// htmlPage is a page, with the data that its template takes.
+type htmlPage struct {
 	template, title string
 	data            any
-	trouble         *trouble
+	failure         *pageError
 }
 
-func show(template, title string, data any) screen {
-	return screen{template: template, title: title, data: data}
+func show(template, title string, data any) htmlPage {
+	return htmlPage{template: template, title: title, data: data}
 }
 
-func (s screen) send(v *visit) {
-	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.asked, Trouble: s.trouble, Data: s.data, visit: v}
+func (s htmlPage) send(v *visit) {
+	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.originalQuery, Error: s.failure, Data: s.data, visit: v}
 	if page.Notice = v.notice(); page.Notice != "" {
 		v.clearCookie(noticeCookie)
 	}
-	if s.trouble != nil {
+	if s.failure != nil {
 		// The banner comes first, and depends on which faults the inputs below it show.
 		_ = v.templates[s.template].ExecuteTemplate(io.Discard, "content", page) // an error comes again below
 	}
 	var text bytes.Buffer
 	if err := v.templates[s.template].ExecuteTemplate(&text, "layout", page); err != nil {
-		http.Error(v.w, v.trouble(err).Message, http.StatusInternalServerError)
+		http.Error(v.w, v.pageError(err).Message, http.StatusInternalServerError)
 		return
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if s.trouble != nil {
-		v.w.WriteHeader(s.trouble.Status)
+	if s.failure != nil {
+		v.w.WriteHeader(s.failure.Status)
 	}
 	_, _ = v.w.Write(bytes.ToValidUTF8(text.Bytes(), []byte("\ufffd"))) // fails only if the client has gone
 }
@@ -54,7 +54,7 @@ type redirect struct{ to, notice string }
 
 // notice returns that of the redirect which led here. A poll leaves it for the page that it is meant for.
 func (v *visit) notice() (text string) {
-	if !v.polled() {
+	if !v.isRefresh() {
 		text, _ = url.QueryUnescape(v.cookie(noticeCookie)) // one that is not ours is left out
 	}
 	return text
@@ -69,7 +69,7 @@ func (r redirect) send(v *visit) {
 	if r.notice != "" {
 		v.setCookie(noticeCookie, url.QueryEscape(r.notice), noticeLifetime)
 	}
-	if v.polled() {
+	if v.isRefresh() {
 		v.w.Header().Set("HX-Redirect", r.to)
 		return
 	}

@@ -34,8 +34,8 @@ type visit struct {
 	// self is the path of the page that is shown, or that an action goes back to.
 	self string
 	// asked is the query as it came, also where the page is shown without it.
-	asked url.Values
-	form  *submission
+	originalQuery url.Values
+	form          *submission
 }
 
 // handler answers a visit.
@@ -52,20 +52,20 @@ func (v *visit) paging() api.PageRequest {
 }
 
 // all asks for the whole of a list.
-func all() api.PageRequest { return api.PageRequest{Limit: present.WholeList} }
+func wholeList() api.PageRequest { return api.PageRequest{Limit: present.WholeList} }
 
-// polled reports whether a page asks for itself again, to keep fresh.
-func (v *visit) polled() bool { return v.r.Header.Get("HX-Request") != "" }
+// isRefresh reports whether a page asks for itself again, to keep fresh.
+func (v *visit) isRefresh() bool { return v.r.Header.Get("HX-Request") != "" }
 
 func (c *console) serve(handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-		v := &visit{console: c, ctx: ctx, w: w, r: r, self: r.URL.EscapedPath(), asked: r.URL.Query(), form: &submission{}}
+		v := &visit{console: c, ctx: ctx, w: w, r: r, self: r.URL.EscapedPath(), originalQuery: r.URL.Query(), form: &submission{}}
 		answer, err := handle(v)
 		if err != nil {
-			answer = v.failure(err)
+			answer = v.errorPage(err)
 		}
 		answer.send(v)
 	}
@@ -73,40 +73,40 @@ func (c *console) serve(handle handler) http.HandlerFunc {
 
 // failure is the page for an error. A form that succeeded may lead to a page that is gone, as when
 // it is repeated late or its sender has left the team. Its notice is then shown on the first page.
-func (v *visit) failure(err error) reply {
-	trouble := v.trouble(err)
+func (v *visit) errorPage(err error) reply {
+	failure := v.pageError(err)
 	if notice := v.notice(); notice != "" && refusedAs(err, refusal.NotFound) && v.r.Method == http.MethodGet && v.self != "/" {
 		return redirect{"/", notice + " Its page is no longer there."}
 	}
-	return screen{template: "error", title: http.StatusText(trouble.Status), trouble: trouble}
+	return htmlPage{template: "error", title: http.StatusText(failure.Status), failure: failure}
 }
 
 // page adds a route that changes nothing. It is for those who may use op.
 func (c *console) page(pattern string, op api.Operation, show handler) {
 	c.pages[pattern] = show
-	c.router.Get(pattern, c.serve(c.authorized(op, filtered(show))))
+	c.router.Get(pattern, c.serve(c.authorized(op, withQueryFallback(show))))
 }
 
-// filtered shows a page whose query is refused, such as a search, as it is without one. It has the
+// withQueryFallback shows a page whose query is refused, such as a search, as it is without one. It has the
 // cause, and its inputs hold what was typed.
-func filtered(show handler) handler {
+func withQueryFallback(show handler) handler {
 	return func(v *visit) (reply, error) {
 		answer, err := show(v)
-		var cause *trouble
-		if page, ok := answer.(screen); ok && err == nil && page.template == "tenant-error" {
-			cause = page.trouble
+		var cause *pageError
+		if page, ok := answer.(htmlPage); ok && err == nil && page.template == tenantErrorTemplate {
+			cause = page.failure
 		} else if refusedAs(err, refusal.Invalid) || refusedAs(err, refusal.NotFound) {
-			cause = v.trouble(err)
+			cause = v.pageError(err)
 		}
-		if cause == nil || cause.Status >= http.StatusInternalServerError || len(v.asked) == 0 {
+		if cause == nil || cause.Status >= http.StatusInternalServerError || len(v.originalQuery) == 0 {
 			return answer, err
 		}
 		plain := *v
 		plain.r = v.r.Clone(v.ctx)
 		plain.r.URL.RawQuery = ""
 		again, errAgain := show(&plain)
-		if page, ok := again.(screen); ok && errAgain == nil && page.trouble == nil {
-			v.r, page.trouble = plain.r, cause
+		if page, ok := again.(htmlPage); ok && errAgain == nil && page.failure == nil {
+			v.r, page.failure = plain.r, cause
 			return page, nil
 		}
 		return answer, err
@@ -123,18 +123,18 @@ func (c *console) action(pattern string, op api.Operation, back string, act hand
 			return answer, err
 		}
 		// The page may be added after its action.
-		return c.authorized(op, submitted(audited, func(v *visit) (reply, error) { return c.pages[back](v) }))
+		return c.authorized(op, reshowOnError(audited, func(v *visit) (reply, error) { return c.pages[back](v) }))
 	}
-	c.router.Post(pattern, c.serve(posted(func(v *visit) (reply, error) {
+	c.router.Post(pattern, c.serve(withForm(func(v *visit) (reply, error) {
 		v.self = strings.NewReplacer("{name}", url.PathEscape(v.name()), "{id}", url.PathEscape(v.id())).Replace(back)
-		return v.once(act, guard)
+		return v.runOnce(act, guard)
 	})))
 }
 
 // authorized lets through those who are signed in and may use an operation.
 func (c *console) authorized(op api.Operation, next handler) handler {
 	return func(v *visit) (reply, error) {
-		if err := v.resume(); refusedAs(err, refusal.Unauthenticated) {
+		if err := v.resumeSession(); refusedAs(err, refusal.Unauthenticated) {
 			return v.toSignIn(), nil
 		} else if err != nil {
 			return nil, err
@@ -150,16 +150,16 @@ func (c *console) authorized(op api.Operation, next handler) handler {
 	}
 }
 
-// anybody is for a page that needs no sign-in, and only has more links with one.
-func (c *console) anybody(next handler) handler {
+// optionalSignIn is for a page that needs no sign-in, and only has more links with one.
+func (c *console) optionalSignIn(next handler) handler {
 	return func(v *visit) (reply, error) {
-		_ = v.resume() // the page does without
+		_ = v.resumeSession() // the page does without
 		return next(v)
 	}
 }
 
-// submitted answers a form that is refused, or whose question gets Go back, with the page that it is on.
-func submitted(act, back handler) handler {
+// reshowOnError answers a form that is refused, or whose question gets Go back, with the page that it is on.
+func reshowOnError(act, back handler) handler {
 	return func(v *visit) (reply, error) {
 		if v.form.goesBack() {
 			if from := v.form.text(fromField); from != "" {
@@ -172,11 +172,11 @@ func submitted(act, back handler) handler {
 			return answer, nil
 		}
 		again, errBack := back(v)
-		page, ok := again.(screen)
+		page, ok := again.(htmlPage)
 		if errBack != nil || !ok {
 			return nil, err
 		}
-		page.trouble = v.trouble(err)
+		page.failure = v.pageError(err)
 		return page, nil
 	}
 }
@@ -186,7 +186,7 @@ func (v *visit) retry() commit.Retry {
 	if v.form.text(retryField) == "" {
 		return commit.Retry{}
 	}
-	return commit.Retry{Key: v.identity(), Request: v.identity()}
+	return commit.Retry{Key: v.formKey(), Request: v.formKey()}
 }
 
 // revisions lets an object be changed only if it is still as the form showed it.

@@ -27,8 +27,8 @@ func (c *console) routeSettings() {
 		}
 		return v.saved("The settings are saved", v.obstacle(tenant)), err
 	})
-	c.action("/tenants/{name}/delete", api.DeleteTenant, page, confirmed(func(v *visit) (question, error) {
-		return question{Title: "Delete tenant " + v.name() + "?", Consequence: "Its clients are disconnected, and its keys are wiped for good.", Button: "Delete the tenant", Word: v.name()}, nil
+	c.action("/tenants/{name}/delete", api.DeleteTenant, page, confirmed(func(v *visit) (confirmation, error) {
+		return confirmation{Title: "Delete tenant " + v.name() + "?", Consequence: "Its clients are disconnected, and its keys are wiped for good.", Button: "Delete the tenant", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
 		tenant, err := c.service.Tenants.Delete(v.ctx, v.name(), v.revisions())
 		if tenant.State != api.TenantDeleted {
@@ -36,8 +36,8 @@ func (c *console) routeSettings() {
 		}
 		return redirect{"/", "Tenant " + tenant.Name + " is deleted."}, err
 	}))
-	c.action("/tenants/{name}/suspend", api.SuspendTenant, page, confirmed(func(v *visit) (question, error) {
-		return question{Title: "Suspend tenant " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}, nil
+	c.action("/tenants/{name}/suspend", api.SuspendTenant, page, confirmed(func(v *visit) (confirmation, error) {
+		return confirmation{Title: "Suspend tenant " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}, nil
 	}, func(v *visit) (reply, error) {
 		_, err := update(v, c.service.Tenants.Suspend, api.Suspension{Reason: v.form.text("reason")})
 		return v.done("Its clients are disconnected."), err

@@ -25,7 +25,7 @@ const (
 
 func (c *console) routeSignIn() {
 	c.router.Get(signInPath, c.serve(signInPage))
-	c.router.Post(signInPath, c.serve(posted(submitted(func(v *visit) (reply, error) {
+	c.router.Post(signInPath, c.serve(withForm(reshowOnError(func(v *visit) (reply, error) {
 		secret, err := c.service.Access.SignInWithToken(v.ctx, v.form.text("token"))
 		return v.signedIn(secret, v.form.text("next"), err)
 	}, signInPage))))
@@ -37,7 +37,7 @@ func (c *console) routeSignIn() {
 		}
 		return v.useLink(v.query(access.LinkParam))
 	}))
-	c.router.Post(access.LinkPath, c.serve(posted(submitted(func(v *visit) (reply, error) { return v.useLink(v.form.text(access.LinkParam)) }, signInPage))))
+	c.router.Post(access.LinkPath, c.serve(withForm(reshowOnError(func(v *visit) (reply, error) { return v.useLink(v.form.text(access.LinkParam)) }, signInPage))))
 
 	c.router.Get("/sign-in/provider", c.serve(withProvider(beginAtProvider)))
 	c.router.Get(callbackPath, c.serve(withProvider(finishAtProvider)))
@@ -52,20 +52,20 @@ func (c *console) routeSignIn() {
 
 func signInPage(v *visit) (reply, error) { return v.signInScreen(nil), nil }
 
-func (v *visit) signInScreen(err error) screen {
+func (v *visit) signInScreen(err error) htmlPage {
 	page := show("sign-in", "Sign in", struct {
 		Provider bool
 		Next     string
 	}{v.Provider != nil, localPath(v.r.FormValue("next"))})
 	if err != nil {
-		page.trouble = v.trouble(err)
+		page.failure = v.pageError(err)
 	}
 	return page
 }
 
 func (v *visit) useLink(code string) (reply, error) {
 	secret, err := v.service.Access.SignInWithLink(v.ctx, code)
-	if refusedAs(err, refusal.Unauthenticated) && v.resume() == nil {
+	if refusedAs(err, refusal.Unauthenticated) && v.resumeSession() == nil {
 		return redirect{"/", "That link has been used. You are still signed in as " + v.caller.Name + "."}, nil
 	} else if err != nil {
 		return v.signInScreen(err), nil
@@ -120,7 +120,7 @@ func (v *visit) signedIn(secret, next string, err error) (reply, error) {
 	return redirect{to: localPath(next)}, nil
 }
 
-func (v *visit) resume() (err error) {
+func (v *visit) resumeSession() (err error) {
 	secret := v.cookie(sessionCookie)
 	if secret == "" {
 		return &refusal.Error{Reason: refusal.Unauthenticated, Message: "sign in first"}

@@ -28,12 +28,12 @@ const (
 
 // submission is a form that has been sent. Reading it collects its faults.
 type submission struct {
-	values url.Values
-	faults []refusal.FieldError
+	values      url.Values
+	fieldErrors []refusal.FieldError
 }
 
-// posted reads the form that has been sent.
-func posted(next handler) handler {
+// withForm reads the form that has been sent.
+func withForm(next handler) handler {
 	return func(v *visit) (reply, error) {
 		if err := v.r.ParseForm(); err != nil {
 			return nil, &refusal.Error{Message: fmt.Sprintf("the form cannot be read: %.200v", err)}
@@ -73,17 +73,17 @@ func read[T any](s *submission, name string, parse func(string) (T, error)) *T {
 	}
 	value, err := parse(s.text(name))
 	if err != nil {
-		s.faults = append(s.faults, refusal.FieldError{Field: name, Message: err.Error()})
+		s.fieldErrors = append(s.fieldErrors, refusal.FieldError{Field: name, Message: err.Error()})
 	}
 	return &value
 }
 
-// need is read for an input that has no default.
-func need[T any](s *submission, name string, parse func(string) (T, error)) (value T) {
+// require is read for an input that has no default.
+func require[T any](s *submission, name string, parse func(string) (T, error)) (value T) {
 	if given := read(s, name, parse); given != nil {
 		return *given
 	}
-	s.faults = append(s.faults, refusal.FieldError{Field: name, Message: "must be filled in"})
+	s.fieldErrors = append(s.fieldErrors, refusal.FieldError{Field: name, Message: "must be filled in"})
 	return value
 }
 
@@ -134,8 +134,8 @@ func parseKey(text string) (string, error) {
 }
 
 func (s *submission) err() error {
-	if len(s.faults) == 0 {
+	if len(s.fieldErrors) == 0 {
 		return nil
 	}
-	return &refusal.Error{Message: "invalid form", Fields: s.faults}
+	return &refusal.Error{Message: "invalid form", Fields: s.fieldErrors}
 }

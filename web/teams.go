@@ -27,8 +27,8 @@ func (c *console) routeTeams() {
 		_, err := update(v, c.service.Teams.Update, api.TeamPatch{Description: word[string](v.form, "description"), Budget: v.form.budgetPatch()})
 		return v.done("The team is saved."), err
 	})
-	c.action(page+"/delete", api.DeleteTeam, page, confirmed(func(v *visit) (question, error) {
-		return question{Title: "Delete team " + v.name() + "?", Consequence: "Its members, tokens and usage reports go with it.", Button: "Delete the team", Word: v.name()}, nil
+	c.action(page+"/delete", api.DeleteTeam, page, confirmed(func(v *visit) (confirmation, error) {
+		return confirmation{Title: "Delete team " + v.name() + "?", Consequence: "Its members, tokens and usage reports go with it.", Button: "Delete the team", Word: v.name()}, nil
 	}, func(v *visit) (reply, error) {
 		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.Teams.Delete(v.ctx, v.name(), v.revisions())
 	}))

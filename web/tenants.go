@@ -33,23 +33,31 @@ func listTenants(v *visit) (reply, error) {
 	return show("tenants", "Tenants", data), err
 }
 
-// about is the data of a page under a tenant's heading.
-type about[T any] struct {
+// tenantData is the data of a page under a tenant's heading.
+type tenantData[T any] struct {
 	Tenant api.Tenant
 	Of     T
 }
 
 // tenantPage is the handler of such a page.
 func tenantPage[T any](template, title string, load func(*visit, api.Tenant) (T, error)) handler {
+	return tenantPageOr(template, tenantErrorTemplate, title, load)
+}
+
+// tenantErrorTemplate shows a tenant's heading and an error, and nothing else.
+const tenantErrorTemplate = "tenant-error"
+
+// tenantPageOr is tenantPage with a choice of the template that is shown when load fails.
+func tenantPageOr[T any](template, errorTemplate, title string, load func(*visit, api.Tenant) (T, error)) handler {
 	return func(v *visit) (reply, error) {
 		tenant, err := v.service.Tenants.Get(v.ctx, v.name())
 		if err != nil {
 			return nil, err
 		}
 		data, err := load(v, tenant)
-		page := show(template, title+" · "+tenant.Name, about[T]{tenant, data})
+		page := show(template, title+" · "+tenant.Name, tenantData[T]{tenant, data})
 		if err != nil {
-			page.template, page.trouble = "tenant-error", v.trouble(err)
+			page.template, page.failure = errorTemplate, v.pageError(err)
 		}
 		return page, nil
 	}

@@ -11,17 +11,17 @@ import (
 )
 
 // trouble is an error, as a page shows it. Each fault is told once: at its input, or else in the banner.
-type trouble struct {
+type pageError struct {
 	Status int
 	// Message is empty where the faults say it all.
-	Message    string
-	OverBudget bool
-	stale      bool
-	faults     []fault
+	Message     string
+	OverBudget  bool
+	stale       bool
+	fieldErrors []fieldError
 }
 
-// fault is what is wrong with one field.
-type fault struct {
+// fieldError is what is wrong with one field.
+type fieldError struct {
 	field, text string
 	// whole says that the text makes sense without the field's name.
 	whole bool
@@ -29,18 +29,18 @@ type fault struct {
 	inputID, label string
 }
 
-func (v *visit) trouble(err error) *trouble {
+func (v *visit) pageError(err error) *pageError {
 	problem := rest.Problem(v.Log, "console "+v.r.Pattern, err)
-	t := &trouble{Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, refusal.OverBudget), stale: refusedAs(err, refusal.Stale)}
+	t := &pageError{Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, refusal.OverBudget), stale: refusedAs(err, refusal.Stale)}
 	if t.stale {
 		t.Message = "somebody else changed this after you opened it; check it as it is now, and try again"
 	}
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		for _, f := range refused.Fields {
 			field, _, _ := strings.Cut(f.Field, "[") // One input holds a whole list.
-			next := fault{field: field, text: reword(f.Message), whole: strings.Contains(refused.Message, f.Message)}
-			if !slices.Contains(t.faults, next) {
-				t.Message, t.faults = "", append(t.faults, next)
+			next := fieldError{field: field, text: reword(f.Message), whole: strings.Contains(refused.Message, f.Message)}
+			if !slices.Contains(t.fieldErrors, next) {
+				t.Message, t.fieldErrors = "", append(t.fieldErrors, next)
 			}
 		}
 	}
@@ -48,7 +48,7 @@ func (v *visit) trouble(err error) *trouble {
 }
 
 // of reports whether an input is for the fault's field, or for a part of it.
-func (f fault) of(in input) bool {
+func (f fieldError) of(in input) bool {
 	return (f.inputID == "" || f.inputID == in.ID) && (in.Name == f.field || strings.HasPrefix(in.Name, f.field+"."))
 }
 
@@ -56,10 +56,10 @@ func (f fault) of(in input) bool {
 var predicate = regexp.MustCompile(`^(must|is|cannot) `)
 
 // take returns the faults of an input, which the banner then leaves out.
-func (t *trouble) take(in input) (texts []string) {
-	for i, f := range t.faults {
+func (t *pageError) take(in input) (texts []string) {
+	for i, f := range t.fieldErrors {
 		if f.of(in) {
-			t.faults[i].inputID, t.faults[i].label = in.ID, in.Label
+			t.fieldErrors[i].inputID, t.fieldErrors[i].label = in.ID, in.Label
 			if !f.whole && predicate.MatchString(f.text) {
 				f.text = "it " + f.text
 			}
@@ -70,19 +70,19 @@ func (t *trouble) take(in input) (texts []string) {
 }
 
 // Lines is what the banner says.
-func (t *trouble) Lines() (lines []string) {
+func (t *pageError) Lines() (lines []string) {
 	if t.Message != "" {
 		lines = append(lines, t.Message)
 	}
 	var marked []string
-	for _, f := range t.faults {
+	for _, f := range t.fieldErrors {
 		switch {
 		case f.inputID == "" && f.whole:
 			lines = append(lines, f.text)
 		case f.inputID == "":
 			lines = append(lines, labelOf(f.field)+": "+f.text)
-		case !slices.Contains(marked, named(f.label)):
-			marked = append(marked, named(f.label))
+		case !slices.Contains(marked, quoteLabel(f.label)):
+			marked = append(marked, quoteLabel(f.label))
 		}
 	}
 	if len(marked) > 0 {

@@ -24,7 +24,7 @@ type overview struct {
 
 func loadOverview(v *visit, t api.Tenant) (overview, error) {
 	used, err := v.service.Stats.Usage(v.ctx, t.Name)
-	if err != nil || v.polled() {
+	if err != nil || v.isRefresh() {
 		return overview{Usage: used}, err
 	}
 	advice, err := v.service.Stats.Advice(v.ctx, t.Name)

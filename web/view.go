@@ -21,7 +21,7 @@ type view struct {
 	Title, Self string
 	Query       url.Values
 	Notice      string
-	Trouble     *trouble
+	Error       *pageError
 	// Data is of the type that the page's template takes.
 	Data any
 
@@ -54,11 +54,11 @@ func (v view) Tab(label, path string, below ...string) link {
 
 // Rejects reports whether the page's trouble is the fault of one of its query's parameters.
 func (v view) Rejects(parameter string) bool {
-	return v.Trouble != nil && slices.ContainsFunc(v.Trouble.faults, func(f fault) bool { return f.field == parameter })
+	return v.Error != nil && slices.ContainsFunc(v.Error.fieldErrors, func(f fieldError) bool { return f.field == parameter })
 }
 
-// Again is the URL at which a page finds itself afresh.
-func (v view) Again() string { return v.Self + "?" + v.visit.r.URL.Query().Encode() }
+// RefreshURL is the URL at which a page finds itself afresh.
+func (v view) RefreshURL() string { return v.Self + "?" + v.visit.r.URL.Query().Encode() }
 
 // pager leads through a list.
 type pager struct{ First, Next string }
@@ -81,28 +81,28 @@ type form struct {
 
 	// sent is nil for any other form, and its trouble is empty after Go back.
 	sent    *submission
-	trouble *trouble
+	failure *pageError
 }
 
 // Form returns the form that is sent to a path, which is given in parts.
 // With an empty path, it is the one that makes the page's query.
 func (v view) Form(path ...string) form {
-	f := form{Action: strings.Join(path, ""), Retry: rand.Text(), trouble: &trouble{}}
+	f := form{Action: strings.Join(path, ""), Retry: rand.Text(), failure: &pageError{}}
 	switch r := v.visit.r; {
 	case r.Method == http.MethodPost && r.URL.Path == f.Action:
-		f.sent, f.trouble = v.visit.form, cmp.Or(v.Trouble, f.trouble)
-		if f.trouble.Status >= http.StatusInternalServerError { // The first try may have been saved.
+		f.sent, f.failure = v.visit.form, cmp.Or(v.Error, f.failure)
+		if f.failure.Status >= http.StatusInternalServerError { // The first try may have been saved.
 			f.Retry = cmp.Or(f.sent.text(retryField), f.Retry)
 		}
 	case r.Method == http.MethodGet && f.Action == "":
-		f.trouble = cmp.Or(v.Trouble, f.trouble)
+		f.failure = cmp.Or(v.Error, f.failure)
 	}
 	return f
 }
 
 // Changing makes it a form that changes an object, in the inputs that are touched.
 func (f form) Changing(revision string) form {
-	if f.Revision = revision; f.Sent() && !f.trouble.stale && f.sent.text(revisionField) != "" {
+	if f.Revision = revision; f.Sent() && !f.failure.stale && f.sent.text(revisionField) != "" {
 		f.Revision = f.sent.text(revisionField)
 	}
 	return f
@@ -117,12 +117,12 @@ type input struct {
 	// Shown is the object's own value, where Tracked.
 	Shown   string
 	Tracked bool
-	// Overtaken says that somebody else has changed it since the form was first shown.
-	Overtaken bool
-	Required  bool
-	Options   []option
+	// ChangedMeanwhile says that somebody else has changed it since the form was first shown.
+	ChangedMeanwhile bool
+	Required         bool
+	Options          []option
 
-	trouble *trouble
+	failure *pageError
 }
 
 type option struct{ Value, Label string }
@@ -131,17 +131,17 @@ type option struct{ Value, Label string }
 func (f form) Input(name, label string, value any, hint ...string) input {
 	in := input{
 		ID: fmt.Sprintf("%s-%x", name, uint32(xxhash.Sum64String(f.Action))), Name: name, Label: label, Hint: strings.Join(hint, " "),
-		Value: fmt.Sprint(value), Shown: fmt.Sprint(value), Tracked: f.Revision != "", trouble: f.trouble,
+		Value: fmt.Sprint(value), Shown: fmt.Sprint(value), Tracked: f.Revision != "", failure: f.failure,
 	}
 	if !f.Sent() {
 		return in
 	}
-	if was := f.sent.typed(shownPrefix + name); in.Tracked && f.trouble.stale {
-		in.Overtaken = was != in.Shown
+	if was := f.sent.typed(shownPrefix + name); in.Tracked && f.failure.stale {
+		in.ChangedMeanwhile = was != in.Shown
 	} else if in.Tracked {
 		in.Shown = was // it goes with the revision that is kept
 	}
-	if f.sent.touched(name) || !f.trouble.stale && f.sent.values.Has(name) {
+	if f.sent.touched(name) || !f.failure.stale && f.sent.values.Has(name) {
 		in.Value = f.sent.typed(name)
 	}
 	return in
@@ -156,7 +156,7 @@ func (f form) Ticked(name, value string, atFirst bool) bool {
 }
 
 // Faults returns what is wrong with an input. A template that asks must show it.
-func (in input) Faults() []string { return in.trouble.take(in) }
+func (in input) Errors() []string { return in.failure.take(in) }
 
 // Now is the object's own value, as the input would show it.
 func (in input) Now() string {

@@ -25,8 +25,8 @@ func evictions() []string {
 	return []string{"lru=Evict idle keys", "volatile-lru=Evict expiring keys", "none=Refuse writes"}
 }
 
-// named sets a label off from the sentence that it is in.
-func named(label string) string { return "“" + label + "”" }
+// quoteLabel sets a label off from the sentence that it is in.
+func quoteLabel(label string) string { return "“" + label + "”" }
 
 func labelOf(field string) string {
 	last := field[strings.LastIndex(field, ".")+1:]
@@ -41,7 +41,7 @@ var rewordings = []struct {
 	{regexp.MustCompile(`(eviction(?: policy)?(?: is)?) (volatile-lru|lru|none)\b`), func(parts []string) string {
 		for _, o := range (input{}).AmongAll(evictions()).Options {
 			if o.Value == parts[2] {
-				return parts[1] + " " + named(o.Label)
+				return parts[1] + " " + quoteLabel(o.Label)
 			}
 		}
 		return parts[0]
@@ -51,8 +51,8 @@ var rewordings = []struct {
 		return "that is planned for " + units.ExactSize(bytes) + ", under Rebalance"
 	}},
 	{regexp.MustCompile(` \(\d+ bytes\)`), func([]string) string { return "" }},
-	{regexp.MustCompile(`\bforce \(--force\)`), func([]string) string { return named("Force") }},
-	{regexp.MustCompile(`\bturn tls\b`), func([]string) string { return "turn " + named("Reach the nodes over TLS") }},
+	{regexp.MustCompile(`\bforce \(--force\)`), func([]string) string { return quoteLabel("Force") }},
+	{regexp.MustCompile(`\bturn tls\b`), func([]string) string { return "turn " + quoteLabel("Reach the nodes over TLS") }},
 	{regexp.MustCompile(`if this request repeats an earlier one, give it a new idempotency key`), func([]string) string { return "send this form to create it anew" }},
 	{regexp.MustCompile(`context deadline exceeded`), func([]string) string { return "no answer in time" }},
 	{regexp.MustCompile(`\bdual_write\b`), func([]string) string { return "dual write" }},
@@ -61,7 +61,7 @@ var rewordings = []struct {
 	}},
 	{regexp.MustCompile(`(?:quota\.|policy\.|budget\.)?([\w-]+(?:\.\w+)?)`), func(parts []string) string {
 		if label, found := labels[parts[1]]; found {
-			return named(label)
+			return quoteLabel(label)
 		}
 		return parts[0]
 	}},

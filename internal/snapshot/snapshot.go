@@ -267,10 +267,21 @@ type Credential struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
+// TransferCredentialID returns the id for the credential of an export or an import. kind is "export" or "import",
+// and unique is a random id. Only the id tells such a credential from others.
+func TransferCredentialID(kind, unique string) string { return kind + "-" + unique }
+
+// TransferKind returns the kind that TransferCredentialID put in an id. ok is false for any other credential's id.
+func TransferKind(credentialID string) (kind string, ok bool) {
+	kind, _, found := strings.Cut(credentialID, "-")
+	return kind, found && (kind == "export" || kind == "import")
+}
+
 // ForTransfer reports whether the credential is that of a running export or import. Those
 // read from primaries whatever the policy, since a replica that lags would give them old values.
 func (c Credential) ForTransfer() bool {
-	return strings.HasPrefix(c.ID, "export-") || strings.HasPrefix(c.ID, "import-")
+	_, ok := TransferKind(c.ID)
+	return ok
 }
 
 // ExpiredBy reports whether the credential is of no use at a time.

@@ -33,8 +33,8 @@ func (c *Checker) GatewayURL(text string) string {
 	return u.String()
 }
 
-func (c *Checker) Addr(field, Addr string) {
-	host, digits, splitErr := net.SplitHostPort(Addr)
+func (c *Checker) Addr(field, addr string) {
+	host, digits, splitErr := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(digits, 10, 16)
 	if splitErr != nil || portErr != nil || port == 0 || !validHost(host) {
 		c.Fail(field, "must be HOST:PORT")

@@ -19,27 +19,27 @@ import (
 )
 
 // Checker collects everything that is wrong with a request.
-type Checker struct{ Faults []refusal.FieldError }
+type Checker struct{ Errors []refusal.FieldError }
 
 func (c *Checker) Fail(field, format string, args ...any) {
-	c.Faults = append(c.Faults, refusal.FieldError{Field: field, Message: fmt.Sprintf(format, args...)})
+	c.Errors = append(c.Errors, refusal.FieldError{Field: field, Message: fmt.Sprintf(format, args...)})
 }
 
 func (c *Checker) Err() error {
-	if len(c.Faults) == 0 {
+	if len(c.Errors) == 0 {
 		return nil
 	}
 	var names []string
-	for _, f := range c.Faults {
+	for _, f := range c.Errors {
 		names = append(names, f.Field)
 	}
-	return &refusal.Error{Reason: refusal.Invalid, Message: "invalid " + strings.Join(slices.Compact(names), ", "), Fields: c.Faults}
+	return &refusal.Error{Reason: refusal.Invalid, Message: "invalid " + strings.Join(slices.Compact(names), ", "), Fields: c.Errors}
 }
 
 var ValidName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`).MatchString
 
-func (c *Checker) Name(field, Name string) {
-	if !ValidName(Name) {
+func (c *Checker) Name(field, name string) {
+	if !ValidName(name) {
 		c.Fail(field, "must be 1 to 63 lowercase letters, digits, '-' or '_', and start with a letter or digit")
 	}
 }

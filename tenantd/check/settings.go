@@ -33,9 +33,9 @@ func DefaultPolicy() snapshot.Policy {
 }
 
 // PreviewQuota returns the quota that a tenant would show after the patch, and what is wrong with it.
-func PreviewQuota(p api.QuotaPatch, q snapshot.Quota) (snapshot.Quota, error) {
+func PreviewQuota(q snapshot.Quota, patch api.QuotaPatch) (snapshot.Quota, error) {
 	var c Checker
-	q = c.Quota(q, p)
+	q = c.Quota(q, patch)
 	return ShownQuota(q), c.Err()
 }
 

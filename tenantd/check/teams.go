@@ -7,18 +7,18 @@ import (
 )
 
 // NewMember returns what is wrong with the request, whatever the registry holds.
-func NewMember(n api.NewMember) error {
+func NewMember(request api.NewMember) error {
 	var c Checker
-	if (n.Email == "") == (n.Group == "") {
+	if (request.Email == "") == (request.Group == "") {
 		c.Fail("email", "give either email or group")
 	}
-	if address, err := mail.ParseAddress(n.Email); n.Email != "" && (err != nil || address.Address != n.Email) {
+	if address, err := mail.ParseAddress(request.Email); request.Email != "" && (err != nil || address.Address != request.Email) {
 		c.Fail("email", "must be an address such as name@example.com")
 	} else {
-		c.Word("email", n.Email)
+		c.Word("email", request.Email)
 	}
-	c.Sentence("group", n.Group)
-	c.TeamRole(n.Role)
+	c.Sentence("group", request.Group)
+	c.TeamRole(request.Role)
 	return c.Err()
 }
 
@@ -35,10 +35,10 @@ func (c *Checker) Budget(b api.Budget) {
 }
 
 // NewTeam returns what is wrong with the request, whatever the registry holds.
-func NewTeam(n api.NewTeam) error {
+func NewTeam(request api.NewTeam) error {
 	var c Checker
-	c.Name("name", n.Name)
-	c.Sentence("description", n.Description)
-	c.Budget(n.Budget)
+	c.Name("name", request.Name)
+	c.Sentence("description", request.Description)
+	c.Budget(request.Budget)
 	return c.Err()
 }

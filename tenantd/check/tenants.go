@@ -10,31 +10,31 @@ import (
 
 // NewTenant returns the tenant that a request would create, apart from what placement chooses. Its error
 // says what is wrong with the request, whatever the registry holds. The quota is as it is stored: see ShownQuota.
-func NewTenant(n api.NewTenant) (api.Tenant, error) {
+func NewTenant(request api.NewTenant) (api.Tenant, error) {
 	var c Checker
-	tenant := api.Tenant{Name: n.Name, Team: n.Team, Description: n.Description, Mode: n.Mode}
-	c.Name("name", n.Name)
-	if n.Name == "default" {
+	tenant := api.Tenant{Name: request.Name, Team: request.Team, Description: request.Description, Mode: request.Mode}
+	c.Name("name", request.Name)
+	if request.Name == "default" {
 		c.Fail("name", "cannot be default, which clients send when they have no username")
 	}
-	c.Name("team", n.Team)
-	c.Sentence("description", n.Description)
-	OneOf(&c, "purpose", cmp.Or(n.Purpose, api.ForCache), api.ForCache, api.ForQueues)
-	widest := cmp.Or(n.Mode, snapshot.ModeSharded)
+	c.Name("team", request.Team)
+	c.Sentence("description", request.Description)
+	OneOf(&c, "purpose", cmp.Or(request.Purpose, api.ForCache), api.ForCache, api.ForQueues)
+	widest := cmp.Or(request.Mode, snapshot.ModeSharded)
 	OneOf(&c, "mode", widest, snapshot.ModeSharded, snapshot.ModeSingle)
-	if most := placement.MaxClusters(widest); len(n.Clusters) > most {
+	if most := placement.MaxClusters(widest); len(request.Clusters) > most {
 		c.Fail("clusters", "must name at most %d in mode %s", most, widest)
 	}
-	if Repeats(n.Clusters) {
+	if Repeats(request.Clusters) {
 		c.Fail("clusters", "must not name a cluster twice")
 	}
-	tenant.Quota, tenant.Policy = c.Quota(defaultQuota(), n.Quota), c.Policy(DefaultPolicy(), n.Policy)
+	tenant.Quota, tenant.Policy = c.Quota(defaultQuota(), request.Quota), c.Policy(DefaultPolicy(), request.Policy)
 	return tenant, c.Err()
 }
 
 // Preview is NewTenant after WithPurpose, with the quota as the API would show it.
-func Preview(n api.NewTenant) (api.Tenant, error) {
-	tenant, err := NewTenant(WithPurpose(n))
+func Preview(request api.NewTenant) (api.Tenant, error) {
+	tenant, err := NewTenant(WithPurpose(request))
 	tenant.Quota = ShownQuota(tenant.Quota)
 	return tenant, err
 }
@@ -43,19 +43,19 @@ func Preview(n api.NewTenant) (api.Tenant, error) {
 const cacheBurstFactor = 2
 
 // WithPurpose returns the request with the choices of its purpose, wherever it makes none itself.
-func WithPurpose(n api.NewTenant) api.NewTenant {
-	switch n.Purpose {
+func WithPurpose(request api.NewTenant) api.NewTenant {
+	switch request.Purpose {
 	case api.ForCache:
-		n.Policy.Eviction = cmp.Or(n.Policy.Eviction, new(snapshot.EvictLRU))
-		memory := *cmp.Or(n.Quota.MemoryBytes, new(defaultQuota().MemoryBytes))
-		if *n.Policy.Eviction != snapshot.EvictNone && 0 < memory && memory <= placement.MaxMemoryBytes/cacheBurstFactor {
-			n.Quota.BurstMemoryBytes = cmp.Or(n.Quota.BurstMemoryBytes, new(cacheBurstFactor*memory))
+		request.Policy.Eviction = cmp.Or(request.Policy.Eviction, new(snapshot.EvictLRU))
+		memory := *cmp.Or(request.Quota.MemoryBytes, new(defaultQuota().MemoryBytes))
+		if *request.Policy.Eviction != snapshot.EvictNone && 0 < memory && memory <= placement.MaxMemoryBytes/cacheBurstFactor {
+			request.Quota.BurstMemoryBytes = cmp.Or(request.Quota.BurstMemoryBytes, new(cacheBurstFactor*memory))
 		}
 	case api.ForQueues:
-		n.Policy.Eviction = cmp.Or(n.Policy.Eviction, new(snapshot.EvictNone))
-		if len(n.Clusters) == 0 { // Otherwise their kind decides.
-			n.Mode = cmp.Or(n.Mode, snapshot.ModeSingle)
+		request.Policy.Eviction = cmp.Or(request.Policy.Eviction, new(snapshot.EvictNone))
+		if len(request.Clusters) == 0 { // Otherwise their kind decides.
+			request.Mode = cmp.Or(request.Mode, snapshot.ModeSingle)
 		}
 	}
-	return n
+	return request
 }

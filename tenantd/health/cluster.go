@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// fullNode is the part of its maxmemory at which a node is about to refuse writes. Lending stays well below it.
-const fullNode = 0.99
+// fullNodeRatio is the part of its maxmemory at which a node is about to refuse writes. Lending stays well below it.
+const fullNodeRatio = 0.99
 
 // NodeTrouble returns the kind of trouble that a node of a cluster is in, or "".
 func NodeTrouble(c store.Cluster, n store.Node) api.Trouble {
@@ -43,37 +43,37 @@ func hasReplica(c store.Cluster, primary store.Node) bool {
 func promotesByItself(c store.Cluster) bool {
 	voters := c.Observed.Sentinels
 	if c.Shape() == snapshot.KindCluster {
-		voters = where(c.Observed.Nodes, func(n store.Node) bool { return n.Primary })
+		voters = filter(c.Observed.Nodes, func(n store.Node) bool { return n.Primary })
 	}
-	return 2*len(where(voters, func(n store.Node) bool { return n.Problem == "" || n.Primary && !n.Down })) > len(voters)
+	return 2*len(filter(voters, func(n store.Node) bool { return n.Problem == "" || n.Primary && !n.Down })) > len(voters)
 }
 
 // clusterIncidents has at most one of each kind.
 func clusterIncidents(c store.Cluster) (found []incident) {
 	for _, kind := range []api.Trouble{api.TroubleShardLost, api.TroubleFailingOver, api.TroubleFailedOver, api.TroubleReplicaDown, api.TroubleNodeUnmanaged} {
-		if nodes := where(c.Observed.Nodes, func(n store.Node) bool { return NodeTrouble(c, n) == kind }); len(nodes) > 0 {
+		if nodes := filter(c.Observed.Nodes, func(n store.Node) bool { return NodeTrouble(c, n) == kind }); len(nodes) > 0 {
 			found = append(found, nodeIncident(c, kind, nodes))
 		}
 	}
 	subject := "cluster/" + c.Name
-	if silent := addrs(where(c.Observed.Sentinels, func(n store.Node) bool { return n.Problem != "" })); len(silent) > 0 {
+	if silent := addrs(filter(c.Observed.Sentinels, func(n store.Node) bool { return n.Problem != "" })); len(silent) > 0 {
 		found = append(found, incident{Reason: api.Reason{
 			Kind: api.TroubleSentinelDown, Status: api.HealthDegraded, Subject: subject,
-			Cause:  fmt.Sprintf("%s of cluster %s cannot be asked. A failover needs most of the Sentinels.", named("Sentinel", silent), c.Name),
+			Cause:  fmt.Sprintf("%s of cluster %s cannot be asked. A failover needs most of the Sentinels.", nounAndNames("Sentinel", silent), c.Name),
 			Remedy: "The cluster's page has the error. Restart the Sentinel, or correct its user.",
 		}})
 	}
-	full := addrs(where(c.Observed.Nodes, func(n store.Node) bool {
-		return n.Primary && n.MaxBytes > 0 && float64(n.UsedBytes) >= fullNode*float64(n.MaxBytes)
+	full := addrs(filter(c.Observed.Nodes, func(n store.Node) bool {
+		return n.Primary && n.MaxBytes > 0 && float64(n.UsedBytes) >= fullNodeRatio*float64(n.MaxBytes)
 	}))
 	if len(full) > 0 && !c.External() { // an external one may be a cache that evicts
 		found = append(found, incident{
 			Reason: api.Reason{
 				Kind: kindOf(usage.NodeFull), Status: api.HealthDegraded, Subject: subject,
-				Cause:  fmt.Sprintf("%s of cluster %s %s reached maxmemory, so every tenant's writes there are refused.", named("Node", full), c.Name, agreeing(full, "has", "have")),
+				Cause:  fmt.Sprintf("%s of cluster %s %s reached maxmemory, so every tenant's writes there are refused.", nounAndNames("Node", full), c.Name, verbFor(full, "has", "have")),
 				Remedy: "Raise maxmemory if the host has room, or move a tenant away.",
 			},
-			harm: api.HealthDegraded, teamCause: fmt.Sprintf("A node of cluster %s is full, and refuses writes whatever the quota.", c.Name),
+			tenantStatus: api.HealthDegraded, teamCause: fmt.Sprintf("A node of cluster %s is full, and refuses writes whatever the quota.", c.Name),
 		})
 	}
 	return found
@@ -85,15 +85,15 @@ func addrs(nodes []store.Node) []string { return store.Observation{Nodes: nodes}
 func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) incident {
 	names := addrs(nodes)
 	i := incident{Reason: api.Reason{Kind: kind, Status: api.HealthDegraded, Subject: "cluster/" + c.Name, Since: earliest(nodes)}}
-	silent := fmt.Sprintf("%s of cluster %s %s not answer", named("Node", names), c.Name, agreeing(names, "does", "do"))
+	silent := fmt.Sprintf("%s of cluster %s %s not answer", nounAndNames("Node", names), c.Name, verbFor(names, "does", "do"))
 	switch kind {
 	case api.TroubleShardLost, api.TroubleFailingOver:
 		var fails string
-		i.harm, fails = outage(c)
+		i.tenantStatus, fails = outage(c)
 		next := "No replica can take over by itself."
-		if i.Status, i.Remedy = api.HealthDown, revival(c, nodes); kind == api.TroubleFailingOver {
+		if i.Status, i.Remedy = api.HealthDown, restartAdvice(c, nodes); kind == api.TroubleFailingOver {
 			next = "A replica should take over."
-			i.Status, i.Remedy = i.harm, "Wait for the failover, and then restart the node. If none comes within a minute, "+promotion(c)+"."
+			i.Status, i.Remedy = i.tenantStatus, "Wait for the failover, and then restart the node. If none comes within a minute, "+promotionAdvice(c)+"."
 			i.teamRemedy = "Retry: a failover usually takes seconds. Tell an admin if it takes over a minute."
 		}
 		i.Cause = fmt.Sprintf("%s, so %s. %s", silent, fails, next)
@@ -102,10 +102,10 @@ func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) inciden
 		i.Cause = silent + ". A replica has taken over, and every key is served."
 		i.Remedy = "Restart it as a replica, or replace it. Until then its shard has one copy less."
 	case api.TroubleReplicaDown:
-		i.Cause = silent + ". " + agreeing(names, "It is a replica", "They are replicas") + ", so every key is served."
+		i.Cause = silent + ". " + verbFor(names, "It is a replica", "They are replicas") + ", so every key is served."
 		i.Remedy = "Restart or replace it. Until then its shard has one copy less, and deletes and switches wait."
 	default:
-		i.Cause = fmt.Sprintf("tenantd cannot manage %s of cluster %s: %s.", named("node", names), c.Name, strings.TrimSuffix(nodes[0].Problem, "."))
+		i.Cause = fmt.Sprintf("tenantd cannot manage %s of cluster %s: %s.", nounAndNames("node", names), c.Name, strings.TrimSuffix(nodes[0].Problem, "."))
 		i.Remedy = "Correct the cluster's user, password or certificate. Until then its tenants' changes do not reach the node."
 	}
 	return i
@@ -113,7 +113,7 @@ func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) inciden
 
 // outage returns what the primaries that are down do to a tenant that is on this cluster alone, with a clause that says so.
 func outage(c store.Cluster) (api.HealthStatus, string) {
-	down, all := len(where(c.Observed.Nodes, func(n store.Node) bool { return n.Primary && n.Down })), c.Observed.Primaries()
+	down, all := len(filter(c.Observed.Nodes, func(n store.Node) bool { return n.Primary && n.Down })), c.Observed.Primaries()
 	// In cluster mode the primaries that are left stop serving once they are no majority.
 	if 2*down >= all {
 		return api.HealthDown, "commands on that cluster fail"
@@ -121,17 +121,17 @@ func outage(c store.Cluster) (api.HealthStatus, string) {
 	return api.HealthDegraded, fmt.Sprintf("commands fail on %d of the cluster's %d shards", down, all)
 }
 
-func revival(c store.Cluster, nodes []store.Node) string {
+func restartAdvice(c store.Cluster, nodes []store.Node) string {
 	switch {
 	case strings.Contains(nodes[0].Problem, "BUSY"):
 		return "It runs a script that cannot be killed. Stop it with SHUTDOWN NOSAVE, and start it again."
 	case slices.ContainsFunc(nodes, func(n store.Node) bool { return hasReplica(c, n) }):
-		return "Restart the node, or " + promotion(c) + "."
+		return "Restart the node, or " + promotionAdvice(c) + "."
 	}
 	return "Restart the node at the same address. It serves again by itself, even if it comes back empty."
 }
 
-func promotion(c store.Cluster) string {
+func promotionAdvice(c store.Cluster) string {
 	switch {
 	case c.Shape() == snapshot.KindCluster:
 		return "promote its replica with CLUSTER FAILOVER TAKEOVER"

@@ -14,7 +14,7 @@ import (
 )
 
 // faultReason returns what a rule does to a tenant, unless it covers none of the tenant's nodes.
-func (p *Platform) faultReason(f store.Fault, t *store.Vitals, admin bool) (r api.Reason, applies bool) {
+func (p *Platform) faultReason(f store.Fault, t *store.HealthInput, admin bool) (r api.Reason, applies bool) {
 	if f.Tenant != 0 && f.Tenant != t.ID {
 		return api.Reason{}, false
 	}

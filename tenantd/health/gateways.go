@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// reconnecting is for how long the loss of a gateway counts against the tenants that others of its pool serve.
-	reconnecting = 5 * time.Minute
+	// gatewayLossWindow is for how long the loss of a gateway counts against the tenants that others of its pool serve.
+	gatewayLossWindow = 5 * time.Minute
 	// staleAfter is longer than any poll is held.
 	staleAfter = 2 * snapshot.FeedHold
 )
@@ -47,7 +47,7 @@ func pools(gateways []store.Gateway) map[string]*pool {
 
 // Replaced returns the ids of the lost gateways for each of which another has joined its pool since.
 func Replaced(gateways []store.Gateway) map[string]bool {
-	lost := where(gateways, func(g store.Gateway) bool { return g.Status == api.GatewayLost })
+	lost := filter(gateways, func(g store.Gateway) bool { return g.Status == api.GatewayLost })
 	slices.SortFunc(lost, func(a, b store.Gateway) int { return a.HeardAt.Compare(b.HeardAt) })
 	// A successor that has died in its turn still counts, and is the one that is missed.
 	successors := slices.SortedFunc(slices.Values(gateways), func(a, b store.Gateway) int { return a.JoinedAt.Compare(b.JoinedAt) })
@@ -86,14 +86,14 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 				Cause:  fmt.Sprintf("Pool %s has no gateway that serves, so no client is served there.", p.name),
 				Remedy: "Restart its gateways, or " + start + ". Or give its tenants another pool.",
 			},
-			harm: api.HealthDown,
+			tenantStatus: api.HealthDown,
 		}
 		i.teamCause = i.Cause
 		if lost := gatewayNames(p.lost); len(lost) > 0 {
-			i.Cause += fmt.Sprintf(" %s %s lost.", named("Gateway", lost), agreeing(lost, "is", "are"))
+			i.Cause += fmt.Sprintf(" %s %s lost.", nounAndNames("Gateway", lost), verbFor(lost, "is", "are"))
 		}
 		if silent := gatewayNames(p.silent); len(silent) > 0 {
-			i.Cause += fmt.Sprintf(" %s %s silent, and may only be cut off from tenantd.", named("Gateway", silent), agreeing(silent, "is", "are"))
+			i.Cause += fmt.Sprintf(" %s %s silent, and may only be cut off from tenantd.", nounAndNames("Gateway", silent), verbFor(silent, "is", "are"))
 		}
 		return []incident{i}
 	}
@@ -102,13 +102,13 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 		i := incident{
 			Reason: api.Reason{
 				Kind: api.TroubleGatewayLost, Status: api.HealthDegraded, Subject: subject, Since: lastHeard(p.lost),
-				Cause:  fmt.Sprintf("%s of pool %s %s lost. Clients have to reconnect to another.", named("Gateway", names), p.name, agreeing(names, "is", "are")),
+				Cause:  fmt.Sprintf("%s of pool %s %s lost. Clients have to reconnect to another.", nounAndNames("Gateway", names), p.name, verbFor(names, "is", "are")),
 				Remedy: "Restart it, or " + start + ". If it is not needed, forget it on the Gateways page.",
 			},
 			teamCause: fmt.Sprintf("A gateway of pool %s is lost, and its clients were disconnected.", p.name), teamRemedy: reconnect,
 		}
-		if now.Sub(i.Since) < reconnecting {
-			i.harm = api.HealthDegraded
+		if now.Sub(i.Since) < gatewayLossWindow {
+			i.tenantStatus = api.HealthDegraded
 		}
 		found = append(found, i)
 	}
@@ -116,28 +116,28 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 		found = append(found, incident{
 			Reason: api.Reason{
 				Kind: api.TroubleGatewaySilent, Status: api.HealthDegraded, Subject: subject, Since: lastHeard(p.silent),
-				Cause:  fmt.Sprintf("%s of pool %s %s gone silent: frozen, on a dead host, or cut off from tenantd.", named("Gateway", names), p.name, agreeing(names, "has", "have")),
+				Cause:  fmt.Sprintf("%s of pool %s %s gone silent: frozen, on a dead host, or cut off from tenantd.", nounAndNames("Gateway", names), p.name, verbFor(names, "has", "have")),
 				Remedy: "Take it out of the load balancer, and see its host and its log.",
 			},
-			harm: api.HealthDegraded, teamCause: fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name), teamRemedy: reconnect,
+			tenantStatus: api.HealthDegraded, teamCause: fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name), teamRemedy: reconnect,
 		})
 	}
-	stale := where(p.alive, func(g store.Gateway) bool { return !g.Connected && now.Sub(g.PolledAt) > staleAfter })
+	stale := filter(p.alive, func(g store.Gateway) bool { return !g.Connected && now.Sub(g.PolledAt) > staleAfter })
 	if names := gatewayNames(stale); len(names) > 0 {
 		found = append(found, incident{Reason: api.Reason{
 			Kind: api.TroubleGatewayStale, Status: api.HealthDegraded, Subject: subject,
-			Cause:  fmt.Sprintf("%s of pool %s %s an old snapshot, so changes are not in force there.", named("Gateway", names), p.name, agreeing(names, "serves", "serve")),
+			Cause:  fmt.Sprintf("%s of pool %s %s an old snapshot, so changes are not in force there.", nounAndNames("Gateway", names), p.name, verbFor(names, "serves", "serve")),
 			Remedy: "Its log has the cause. If that cannot be mended soon, stop it.",
 		}})
 	}
 	return found
 }
 
-// cutOff returns the trouble of the pool's gateways that cannot reach primaries of a cluster which tenantd can.
-func (p *pool) cutOff(c store.Cluster) (i incident, found bool) {
+// unreachableIncident returns the trouble of the pool's gateways that cannot reach primaries of a cluster which tenantd can.
+func (p *pool) unreachableIncident(c store.Cluster) (i incident, found bool) {
 	var nodes []string
-	gateways := where(p.alive, func(g store.Gateway) bool {
-		unexplained := where(g.Obstacles.Unreachable[c.Name], func(addr string) bool {
+	gateways := filter(p.alive, func(g store.Gateway) bool {
+		unexplained := filter(g.Obstacles.Unreachable[c.Name], func(addr string) bool {
 			return slices.ContainsFunc(c.Observed.Nodes, func(n store.Node) bool { return n.Addr == addr && n.Primary && !n.Down })
 		})
 		nodes = append(nodes, unexplained...)
@@ -146,30 +146,30 @@ func (p *pool) cutOff(c store.Cluster) (i incident, found bool) {
 	if len(gateways) == 0 {
 		return incident{}, false
 	}
-	harm := api.HealthDegraded
+	tenantStatus := api.HealthDegraded
 	if len(nodes) == len(p.alive)*c.Observed.Primaries() {
-		harm = api.HealthDown
+		tenantStatus = api.HealthDown
 	}
 	slices.Sort(nodes)
 	return incident{
 		Reason: api.Reason{
-			Kind: api.TroubleNodeUnreachable, Status: harm, Subject: "cluster/" + c.Name,
-			Cause:  fmt.Sprintf("%s cannot reach %s of cluster %s, so commands fail there.", named("Gateway", gatewayNames(gateways)), named("node", slices.Compact(nodes)), c.Name),
+			Kind: api.TroubleNodeUnreachable, Status: tenantStatus, Subject: "cluster/" + c.Name,
+			Cause:  fmt.Sprintf("%s cannot reach %s of cluster %s, so commands fail there.", nounAndNames("Gateway", gatewayNames(gateways)), nounAndNames("node", slices.Compact(nodes)), c.Name),
 			Remedy: "tenantd last found the node up. If that lasts, mend the network between them.",
 		},
-		harm: harm, teamCause: fmt.Sprintf("%d of %d gateways cannot reach a node of cluster %s, so commands fail there.", len(gateways), len(p.alive), c.Name),
+		tenantStatus: tenantStatus, teamCause: fmt.Sprintf("%d of %d gateways cannot reach a node of cluster %s, so commands fail there.", len(gateways), len(p.alive), c.Name),
 	}, true
 }
 
-// unserved returns the trouble of the pool's gateways that cannot use a tenant's entry in the snapshot.
-func (p *pool) unserved(tenant snapshot.TenantID) (i incident, found bool) {
-	gateways := where(p.alive, func(g store.Gateway) bool { return slices.Contains(g.Obstacles.Unserved, tenant) })
-	if i.harm = api.HealthDegraded; len(gateways) == len(p.alive) {
-		i.harm = api.HealthDown
+// unservedIncident returns the trouble of the pool's gateways that cannot use a tenant's entry in the snapshot.
+func (p *pool) unservedIncident(tenant snapshot.TenantID) (i incident, found bool) {
+	gateways := filter(p.alive, func(g store.Gateway) bool { return slices.Contains(g.Obstacles.Unserved, tenant) })
+	if i.tenantStatus = api.HealthDegraded; len(gateways) == len(p.alive) {
+		i.tenantStatus = api.HealthDown
 	}
 	i.Reason = api.Reason{
-		Kind: api.TroubleUnserved, Status: i.harm, Subject: "pool/" + p.name,
-		Cause:  named("Gateway", gatewayNames(gateways)) + " cannot use the tenant's settings, so its clients cannot sign in there.",
+		Kind: api.TroubleUnserved, Status: i.tenantStatus, Subject: "pool/" + p.name,
+		Cause:  nounAndNames("Gateway", gatewayNames(gateways)) + " cannot use the tenant's settings, so its clients cannot sign in there.",
 		Remedy: "Bring the gateway to tenantd's version. Its log says what is wrong.",
 	}
 	i.teamCause = fmt.Sprintf("%d of %d gateways cannot use the tenant's settings, so its clients cannot sign in there.", len(gateways), len(p.alive))

@@ -15,13 +15,13 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// compare orders the worse status first.
-func compare(a, b api.HealthStatus) int {
+// worstFirst orders the worse status first.
+func worstFirst(a, b api.HealthStatus) int {
 	return slices.Index(api.HealthStatuses(), b) - slices.Index(api.HealthStatuses(), a)
 }
 
 func worse(a, b api.HealthStatus) api.HealthStatus {
-	if compare(a, b) < 0 {
+	if worstFirst(a, b) < 0 {
 		return a
 	}
 	return b
@@ -29,7 +29,7 @@ func worse(a, b api.HealthStatus) api.HealthStatus {
 
 func fromReasons(reasons []api.Reason) api.Health {
 	h := api.Health{Status: api.HealthOK, Reasons: append([]api.Reason{}, reasons...)}
-	slices.SortStableFunc(h.Reasons, func(a, b api.Reason) int { return compare(a.Status, b.Status) })
+	slices.SortStableFunc(h.Reasons, func(a, b api.Reason) int { return worstFirst(a.Status, b.Status) })
 	if len(reasons) > 0 {
 		h.Status = h.Reasons[0].Status
 	}
@@ -39,8 +39,8 @@ func fromReasons(reasons []api.Reason) api.Health {
 // incident is trouble in the platform. Its Reason is for admins.
 type incident struct {
 	api.Reason
-	// harm is the status of the tenants that depend on the subject. It is OK, or empty, where they notice nothing.
-	harm api.HealthStatus
+	// tenantStatus is the status of the tenants that depend on the subject. It is OK, or empty, where they notice nothing.
+	tenantStatus api.HealthStatus
 	// teamCause and teamRemedy are for teams, who are not told the addresses of nodes and gateways.
 	teamCause, teamRemedy string
 }
@@ -51,15 +51,17 @@ const tellAdmin = "Tell an admin. Your applications need no change, and should r
 // forTenant returns the incident as a reason of a tenant that it harms.
 func (i incident) forTenant(admin bool) api.Reason {
 	r := i.Reason
-	if r.Status = i.harm; !admin {
+	if r.Status = i.tenantStatus; !admin {
 		r.Cause, r.Remedy = i.teamCause, cmp.Or(i.teamRemedy, tellAdmin)
 	}
 	return r
 }
 
-func (i incident) harmless() bool { return i.harm == "" || i.harm == api.HealthOK }
+func (i incident) affectsTenants() bool {
+	return i.tenantStatus != "" && i.tenantStatus != api.HealthOK
+}
 
-func where[T any](all []T, matches func(T) bool) (found []T) {
+func filter[T any](all []T, matches func(T) bool) (found []T) {
 	for _, item := range all {
 		if matches(item) {
 			found = append(found, item)
@@ -68,8 +70,8 @@ func where[T any](all []T, matches func(T) bool) (found []T) {
 	return found
 }
 
-// listed joins names for a sentence, and says how many it leaves out.
-func listed(names []string) string {
+// joinNames joins names for a sentence, and says how many it leaves out.
+func joinNames(names []string) string {
 	const most = 4
 	if len(names) > most {
 		return strings.Join(names[:most-1], ", ") + " and " + english.Plural(len(names)-most+1, "other", "")
@@ -77,12 +79,12 @@ func listed(names []string) string {
 	return english.WordSeries(names, "and")
 }
 
-// named gives a sentence its subject, as in "Nodes a and b".
-func named(noun string, names []string) string {
-	return english.PluralWord(len(names), noun, "") + " " + listed(names)
+// nounAndNames gives a sentence its subject, as in "Nodes a and b".
+func nounAndNames(noun string, names []string) string {
+	return english.PluralWord(len(names), noun, "") + " " + joinNames(names)
 }
 
-// agreeing returns the form of a verb that suits some names.
-func agreeing(names []string, one, several string) string {
+// verbFor returns the form of a verb that suits some names.
+func verbFor(names []string, one, several string) string {
 	return english.PluralWord(len(names), one, several)
 }

@@ -15,7 +15,7 @@ import (
 // scene is a healthy tenant on the cluster solo, which a test then harms. The cluster alpha has three shards of two nodes.
 type scene struct {
 	Evidence
-	tenant store.Vitals
+	tenant store.HealthInput
 }
 
 func newScene() *scene {
@@ -35,7 +35,7 @@ func newScene() *scene {
 			ID: id, Name: "10.0.0.3 " + id, Pool: "default", Status: api.GatewayServing, Connected: true, JoinedAt: s.Now.Add(-time.Hour), HeardAt: s.Now,
 		})
 	}
-	s.tenant = store.Vitals{ID: 1, Name: "cart", State: api.TenantActive, Pools: []string{"default"}, MemoryQuota: 1000, ConnectionQuota: 10}
+	s.tenant = store.HealthInput{ID: 1, Name: "cart", State: api.TenantActive, Pools: []string{"default"}, MemoryQuota: 1000, ConnectionQuota: 10}
 	s.place("solo")
 	s.tenant.Recent.Commands = 100
 	return s
@@ -70,8 +70,8 @@ func summary(h api.Health) string {
 func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 	const alpha, solo = 0, 1
 	for name, c := range map[string]struct {
-		harm func(*scene)
-		want string
+		tenantStatus func(*scene)
+		want         string
 	}{
 		"nothing":                         {func(*scene) {}, "ok"},
 		"another's node":                  {func(s *scene) { s.kill(alpha, 0, 3) }, "ok"},
@@ -88,7 +88,7 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 
 		"one gateway": {func(s *scene) { s.Gateways[0].Status = api.GatewayLost }, "degraded gateway_lost"},
 		"one gateway, long ago": {func(s *scene) {
-			s.Gateways[0].Status, s.Gateways[0].HeardAt = api.GatewayLost, s.Now.Add(-reconnecting)
+			s.Gateways[0].Status, s.Gateways[0].HeardAt = api.GatewayLost, s.Now.Add(-gatewayLossWindow)
 		}, "ok"},
 		"one gateway, since replaced": {func(s *scene) {
 			s.Gateways[0].Status, s.Gateways[1].JoinedAt = api.GatewayLost, s.Now.Add(time.Second)
@@ -140,7 +140,7 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 		"no node, by its traffic": {func(s *scene) { s.tenant.Recent.Errors[usage.NodeDown] = 100 }, "down node_down"},
 	} {
 		s := newScene()
-		c.harm(s)
+		c.tenantStatus(s)
 		for _, admin := range []bool{true, false} {
 			h := New(s.Evidence).Tenant(&s.tenant, admin)
 			if got := summary(h); got != c.want {
@@ -187,13 +187,13 @@ func TestTheOverviewGathersTenantsUnderEachProblem(t *testing.T) {
 	s.kill(0, 3)
 	s.kill(1, 0)
 	p := New(s.Evidence)
-	var tenants []Judged
+	var tenants []TenantHealth
 	for i, name := range []string{"cart", "jobs", "search", "feed"} {
 		if i == 2 {
 			s.place("alpha")
 		}
 		s.tenant.Recent.Errors[usage.OpsQuota] = int64(i % 2 * i)
-		tenants = append(tenants, Judged{name, p.Tenant(&s.tenant, true)})
+		tenants = append(tenants, TenantHealth{name, p.Tenant(&s.tenant, true)})
 	}
 	o := Summarise(s.Now, tenants, p.Reasons())
 	got := fmt.Sprint(o.Status, o.Tenants)

@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// Judged is a tenant's verdict.
-type Judged struct {
+// TenantHealth is a tenant's verdict.
+type TenantHealth struct {
 	Name string
 	api.Health
 }
@@ -24,7 +24,7 @@ func (p *Platform) Reasons() (reasons []api.Reason) {
 		incidents = append(incidents, p.incidents[name]...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.pools)) {
-		incidents = append(incidents, where(p.pools[name].incidents(p.now), func(i incident) bool { return i.Kind != api.TroubleNoGateway })...)
+		incidents = append(incidents, filter(p.pools[name].incidents(p.now), func(i incident) bool { return i.Kind != api.TroubleNoGateway })...)
 	}
 	for _, i := range incidents {
 		reasons = append(reasons, i.Reason)
@@ -33,7 +33,7 @@ func (p *Platform) Reasons() (reasons []api.Reason) {
 }
 
 // Summarise gathers tenants under their reasons, and adds the others.
-func Summarise(now time.Time, tenants []Judged, others []api.Reason) api.Overview {
+func Summarise(now time.Time, tenants []TenantHealth, others []api.Reason) api.Overview {
 	o := api.Overview{Status: api.HealthOK, CheckedAt: now.UTC(), Problems: []api.Problem{}}
 	type identity struct {
 		kind    api.Trouble
@@ -62,16 +62,18 @@ func Summarise(now time.Time, tenants []Judged, others []api.Reason) api.Overvie
 				continue // through each of two pools
 			}
 			if p.Tenants = append(p.Tenants, t.Name); r.Subject == "" && r.Cause != p.Cause {
-				p.Cause, p.Remedy = shared(r)
+				p.Cause, p.Remedy = commonText(r)
 			}
 		}
 	}
-	slices.SortStableFunc(o.Problems, func(a, b api.Problem) int { return cmp.Or(compare(a.Status, b.Status), len(b.Tenants)-len(a.Tenants)) })
+	slices.SortStableFunc(o.Problems, func(a, b api.Problem) int {
+		return cmp.Or(worstFirst(a.Status, b.Status), len(b.Tenants)-len(a.Tenants))
+	})
 	return o
 }
 
-// shared returns a cause and a remedy that hold for every tenant with a reason of the same kind.
-func shared(r api.Reason) (cause, remedy string) {
+// commonText returns a cause and a remedy that hold for every tenant with a reason of the same kind.
+func commonText(r api.Reason) (cause, remedy string) {
 	for i := range len(usage.ByReason{}) {
 		if reason := usage.Reason(i); kindOf(reason) == r.Kind {
 			return Describe(reason)

@@ -31,7 +31,7 @@ type Platform struct {
 func New(e Evidence) *Platform {
 	p := &Platform{
 		now: e.Now, clusters: map[string]store.Cluster{}, incidents: map[string][]incident{}, pools: pools(e.Gateways),
-		faults: where(e.Faults, func(f store.Fault) bool { return f.ExpiresAt.After(e.Now) }),
+		faults: filter(e.Faults, func(f store.Fault) bool { return f.ExpiresAt.After(e.Now) }),
 	}
 	for _, c := range e.Clusters {
 		p.clusters[c.Name], p.incidents[c.Name] = c, clusterIncidents(c)
@@ -56,14 +56,15 @@ func (p *Platform) pool(name string) *pool {
 }
 
 // Tenant judges a tenant. Unless for an admin, its reasons name no node and no gateway.
-func (p *Platform) Tenant(t *store.Vitals, admin bool) api.Health {
+func (p *Platform) Tenant(t *store.HealthInput, admin bool) api.Health {
 	switch {
 	case t.State == api.TenantCreating:
-		return fromReasons([]api.Reason{{Kind: api.TroubleInactive, Status: api.HealthDown, Cause: "The tenant is still being created.", Remedy: "Wait. That takes a moment, unless a node is down."}})
+		return downBecause(api.TroubleInactive, "The tenant is still being created.", "Wait. That takes a moment, unless a node is down.")
 	case t.State != api.TenantActive:
-		return fromReasons([]api.Reason{{Kind: api.TroubleInactive, Status: api.HealthDown, Cause: "The tenant is being deleted.", Remedy: "Wait. It goes once every node has been wiped."}})
+		return downBecause(api.TroubleInactive, "The tenant is being deleted.", "Wait. It goes once every node has been wiped.")
 	case t.Suspended != "":
-		return fromReasons([]api.Reason{{Kind: api.TroubleSuspended, Status: api.HealthDown, Cause: "An admin has suspended the tenant, so no client can sign in: " + t.Suspended, Remedy: "An admin can resume it in its settings."}})
+		return downBecause(api.TroubleSuspended, "An admin has suspended the tenant, so no client can sign in: "+t.Suspended,
+			"An admin can resume it in its settings.")
 	}
 	reasons := slices.Concat(p.clusterReasons(t, admin), p.poolReasons(t, admin))
 	for _, f := range p.faults {
@@ -79,57 +80,61 @@ func (p *Platform) Tenant(t *store.Vitals, admin bool) api.Health {
 			explained[kindOf(usage.NodeDown)], explained[kindOf(usage.Timeout)] = true, true
 		}
 	}
-	return fromReasons(append(reasons, where(trafficReasons(t), func(r api.Reason) bool { return !explained[r.Kind] })...))
+	return fromReasons(append(reasons, filter(trafficReasons(t), func(r api.Reason) bool { return !explained[r.Kind] })...))
 }
 
-func (p *Platform) clusterReasons(t *store.Vitals, admin bool) (reasons []api.Reason) {
-	// tenantd may be cut off from nodes that gateways still reach.
-	answered := t.Recent.Hits+t.Recent.Misses > 0 && t.Recent.Errors[usage.NodeDown]+t.Recent.Errors[usage.Timeout] == 0
-	down := 0
-	for _, name := range t.Clusters {
-		incidents := where(p.incidents[name], func(i incident) bool { return !i.harmless() })
+func downBecause(kind api.Trouble, cause, remedy string) api.Health {
+	return fromReasons([]api.Reason{{Kind: kind, Status: api.HealthDown, Cause: cause, Remedy: remedy}})
+}
+
+func (p *Platform) clusterReasons(t *store.HealthInput, admin bool) []api.Reason {
+	byCluster := make([][]incident, len(t.Clusters))
+	for at, name := range t.Clusters {
+		byCluster[at] = filter(p.incidents[name], incident.affectsTenants)
 		for _, pool := range t.Pools {
-			if i, found := p.pool(pool).cutOff(p.clusters[name]); found {
+			if i, found := p.pool(pool).unreachableIncident(p.clusters[name]); found {
 				if len(t.Pools) > 1 {
-					i.harm = api.HealthDegraded
+					i.tenantStatus = api.HealthDegraded
 				}
-				incidents = append(incidents, i)
+				byCluster[at] = append(byCluster[at], i)
 			}
 		}
-		if slices.ContainsFunc(incidents, func(i incident) bool { return i.harm == api.HealthDown }) {
-			down++
-		}
-		for _, i := range incidents {
-			reasons = append(reasons, i.forTenant(admin))
-		}
 	}
-	return degradedUnlessAllDown(reasons, down == len(t.Clusters) && !answered)
+	// tenantd may be cut off from nodes that gateways still reach. A tenant whose reads are answered is not down.
+	answered := t.Recent.Hits+t.Recent.Misses > 0 && t.Recent.Errors[usage.NodeDown]+t.Recent.Errors[usage.Timeout] == 0
+	return tenantReasons(byCluster, allDown(byCluster) && !answered, admin)
 }
 
-func (p *Platform) poolReasons(t *store.Vitals, admin bool) (reasons []api.Reason) {
-	down := 0
-	for _, name := range t.Pools {
+func (p *Platform) poolReasons(t *store.HealthInput, admin bool) []api.Reason {
+	byPool := make([][]incident, len(t.Pools))
+	for at, name := range t.Pools {
 		pool := p.pool(name)
-		incidents := where(pool.incidents(p.now), func(i incident) bool { return !i.harmless() })
-		if i, found := pool.unserved(t.ID); found {
-			incidents = append(incidents, i)
-		}
-		if slices.ContainsFunc(incidents, func(i incident) bool { return i.harm == api.HealthDown }) {
-			down++
-		}
-		for _, i := range incidents {
-			reasons = append(reasons, i.forTenant(admin))
+		byPool[at] = filter(pool.incidents(p.now), incident.affectsTenants)
+		if i, found := pool.unservedIncident(t.ID); found {
+			byPool[at] = append(byPool[at], i)
 		}
 	}
-	return degradedUnlessAllDown(reasons, down == len(t.Pools))
+	return tenantReasons(byPool, allDown(byPool), admin)
 }
 
-// degradedUnlessAllDown makes reasons Degraded at worst, unless all of a tenant's clusters, or all of its pools, are down.
-func degradedUnlessAllDown(reasons []api.Reason, allDown bool) []api.Reason {
-	for i := range reasons {
-		if !allDown {
-			reasons[i].Status = api.HealthDegraded
+// allDown takes the incidents of each of a tenant's clusters, or of each of its pools, and reports whether every one is down.
+func allDown(groups [][]incident) bool {
+	for _, incidents := range groups {
+		if !slices.ContainsFunc(incidents, func(i incident) bool { return i.tenantStatus == api.HealthDown }) {
+			return false
 		}
+	}
+	return true
+}
+
+// tenantReasons turns incidents into a tenant's reasons. Unless the tenant is down, each reason only makes it degraded.
+func tenantReasons(groups [][]incident, down, admin bool) (reasons []api.Reason) {
+	for _, i := range slices.Concat(groups...) {
+		r := i.forTenant(admin)
+		if !down {
+			r.Status = api.HealthDegraded
+		}
+		reasons = append(reasons, r)
 	}
 	return reasons
 }

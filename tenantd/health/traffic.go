@@ -15,18 +15,18 @@ import (
 
 const (
 	// Waits for a quota matter once they come to this much in all, or this part of the commands has waited.
-	notableWait, notableWaiting = 50 * time.Millisecond, 0.01
+	notableWait, notableWaitRatio = 50 * time.Millisecond, 0.01
 	// Some writes of any full cache wait while keys are evicted. Waits for memory matter once they come to this
 	// much in all, and to this much for each command.
 	notableMemoryWait, notableMemoryWaitEach = 500 * time.Millisecond, time.Millisecond
 	// An application's own mistakes matter once there are this many, and they are this part of its commands, as where
 	// every short transaction fails. A person mistypes, and a library tries for features when it connects.
-	notableMistakes, notableMistaken = 5, 0.25
+	notableMistakes, notableMistakeRatio = 5, 0.25
 	// A sound application expects some of Valkey's own errors, such as NOSCRIPT and BUSYGROUP. Up to half of its
 	// commands can get one, so they matter only from this part.
-	notableCommandErrors = 0.75
-	// fullQuota is the part of the memory quota from which the next write may be refused.
-	fullQuota = 0.99
+	notableCommandErrorRatio = 0.75
+	// fullQuotaRatio is the part of the memory quota from which the next write may be refused.
+	fullQuotaRatio = 0.99
 )
 
 func kindOf(reason usage.Reason) api.Trouble { return api.Trouble(reason.String()) }
@@ -39,9 +39,9 @@ func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	shortOfMemory := errors > 0 || waited >= max(notableMemoryWait, time.Duration(c.Commands)*notableMemoryWaitEach)
 	switch reason {
 	case usage.CommandError:
-		return statusIf(failing(notableCommandErrors), api.HealthDegraded)
+		return statusIf(failing(notableCommandErrorRatio), api.HealthDegraded)
 	case usage.CrossSlot, usage.NotAllowed:
-		return statusIf(failing(notableMistaken), api.HealthDegraded)
+		return statusIf(failing(notableMistakeRatio), api.HealthDegraded)
 	case usage.NodeDown:
 		return worse(statusIf(errors > 0, api.HealthDegraded), statusIf(failing(1), api.HealthDown))
 	case usage.Timeout, usage.FaultRule, usage.Migration, usage.ControlPlane:
@@ -51,7 +51,7 @@ func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	case usage.MemoryQuota:
 		return statusIf(shortOfMemory, api.HealthLimited)
 	default:
-		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands, api.HealthLimited)
+		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaitRatio*commands, api.HealthLimited)
 	}
 }
 
@@ -63,12 +63,12 @@ func statusIf(holds bool, status api.HealthStatus) api.HealthStatus {
 }
 
 // trafficReasons returns what a tenant's commands have lately met, and the quotas that its next would meet.
-func trafficReasons(t *store.Vitals) (found []api.Reason) {
+func trafficReasons(t *store.HealthInput) (found []api.Reason) {
 	for i := range t.Recent.Errors {
 		reason := usage.Reason(i)
 		if status := trafficStatus(reason, &t.Recent); status != api.HealthOK {
 			cause, remedy := Describe(reason)
-			found = append(found, api.Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &t.Recent), Remedy: remedy})
+			found = append(found, api.Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + describeCounts(reason, &t.Recent), Remedy: remedy})
 		} else if full := atQuota(reason, t); full != "" {
 			_, remedy := Describe(reason)
 			found = append(found, api.Reason{Kind: kindOf(reason), Status: api.HealthLimited, Cause: full, Remedy: remedy})
@@ -77,8 +77,8 @@ func trafficReasons(t *store.Vitals) (found []api.Reason) {
 	return found
 }
 
-// extent says how many commands a reason has failed and delayed.
-func extent(reason usage.Reason, c *usage.Counts) string {
+// describeCounts says how many commands a reason has failed and delayed.
+func describeCounts(reason usage.Reason, c *usage.Counts) string {
 	errors, waits := c.Errors[reason], c.Waits[reason]
 	if reason == usage.ConnectionQuota {
 		return fmt.Sprintf("Refused in the last few seconds: %s.", humanize.Comma(errors))
@@ -95,9 +95,9 @@ func extent(reason usage.Reason, c *usage.Counts) string {
 }
 
 // atQuota returns the cause if a tenant holds all that a quota allows, and otherwise "". A cache that evicts is not held back.
-func atQuota(reason usage.Reason, t *store.Vitals) string {
+func atQuota(reason usage.Reason, t *store.HealthInput) string {
 	switch {
-	case reason == usage.MemoryQuota && float64(t.UnevictableBytes) >= fullQuota*float64(t.MemoryQuota):
+	case reason == usage.MemoryQuota && float64(t.UnevictableBytes) >= fullQuotaRatio*float64(t.MemoryQuota):
 		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.", units.Size(t.UnevictableBytes), units.Size(t.MemoryQuota))
 	case reason == usage.ConnectionQuota && t.Connections >= t.ConnectionQuota:
 		return fmt.Sprintf("The connection quota of %s is used up, so further clients are refused.", humanize.Comma(t.ConnectionQuota))

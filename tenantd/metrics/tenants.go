@@ -18,7 +18,7 @@ const PageType = "text/plain; version=0.0.4; charset=utf-8"
 
 // TenantsPage returns the metrics of some tenants, and nothing about the installation. It adds their
 // latency, which an admin's Prometheus has from the gateways.
-func TenantsPage(tenants []tenants.Counted) ([]byte, error) {
+func TenantsPage(tenants []tenants.WithTotals) ([]byte, error) {
 	table, registry := tenantSeries(), prometheus.NewRegistry()
 	table.Histogram("command_duration_seconds", "Time from reading a command to its reply. The sum is estimated from the buckets.", latency)
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
@@ -34,7 +34,7 @@ func TenantsPage(tenants []tenants.Counted) ([]byte, error) {
 	return page.Bytes(), err
 }
 
-func latency(t tenants.Counted) series.Distribution {
+func latency(t tenants.WithTotals) series.Distribution {
 	d, counts := series.Distribution{AtMost: map[float64]uint64{}}, t.Totals.Latency
 	for bucket, n := range counts {
 		bound := usage.LatencyBound(bucket).Seconds()
@@ -46,8 +46,8 @@ func latency(t tenants.Counted) series.Distribution {
 	return d
 }
 
-func tenantSeries() *series.Table[tenants.Counted] {
-	type tenant = tenants.Counted
+func tenantSeries() *series.Table[tenants.WithTotals] {
+	type tenant = tenants.WithTotals
 	s := series.NewTable[tenant]("leasehold_tenant_", "tenant", "team")
 	s.Gauge("memory_used_bytes", "The tenant's data, as last measured.", func(t tenant) float64 { return float64(t.Used.MemoryBytes) })
 	s.Gauge("memory_borrowed_bytes", "The part of that which is borrowed.", func(t tenant) float64 { return float64(t.Used.BorrowedMemoryBytes) })

@@ -90,10 +90,10 @@ func (tx Tx) Free(ctx context.Context, lease Lease, r Resident) error {
 		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id = $2 AND user_tag = $3`, r.Tenant, lease.ClusterID, r.UserTag); err != nil {
 		return err
 	}
-	return tx.removeIfPlaceless(ctx, r.Tenant)
+	return tx.removeIfNoDatabases(ctx, r.Tenant)
 }
 
-func (tx Tx) removeIfPlaceless(ctx context.Context, tenant snapshot.TenantID) error {
+func (tx Tx) removeIfNoDatabases(ctx context.Context, tenant snapshot.TenantID) error {
 	return tx.exec(ctx, "remove tenant",
 		`DELETE FROM tenants WHERE id = $1 AND NOT EXISTS (SELECT FROM databases WHERE tenant_id = $1)`, tenant)
 }

@@ -43,7 +43,7 @@ func (tx Tx) Displace(ctx context.Context, t Tenant, reason string) error {
 		return err
 	}
 	if err := tx.exec(ctx, "reserve new databases", `
-		UPDATE databases d SET ready = false, user_tag = `+newTag+`, `+settled("$2")+` WHERE tenant_id = $1`, t.ID, t.Partitions); err != nil {
+		UPDATE databases d SET ready = false, user_tag = `+newTag+`, `+clearMigration("$2")+` WHERE tenant_id = $1`, t.ID, t.Partitions); err != nil {
 		return err
 	}
 	if err := tx.execOne(ctx, "suspend tenant",
@@ -61,5 +61,5 @@ func (tx Tx) Abandon(ctx context.Context, tenant snapshot.TenantID, clusters ...
 		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id IN (SELECT id FROM clusters WHERE name = ANY($2))`, tenant, clusters); err != nil {
 		return err
 	}
-	return tx.removeIfPlaceless(ctx, tenant)
+	return tx.removeIfNoDatabases(ctx, tenant)
 }

@@ -152,8 +152,8 @@ func (tx Tx) SetAutomatedBy(ctx context.Context, id, person string) error {
 	return tx.execOne(ctx, "record who automated the migration", `UPDATE migrations SET automated_by = $2 WHERE id = $1`, id, person)
 }
 
-// AttendMigration starts a migration's idle time anew, if that has begun.
-func (tx Tx) AttendMigration(ctx context.Context, id string) error {
+// ResetMigrationIdleTime starts a migration's idle time anew, if that has begun.
+func (tx Tx) ResetMigrationIdleTime(ctx context.Context, id string) error {
 	return tx.exec(ctx, "attend to migration", `UPDATE migrations SET idle_since = now() WHERE id = $1 AND idle_since IS NOT NULL`, id)
 }
 
@@ -208,9 +208,9 @@ func (tx Tx) EndMigration(ctx context.Context, m Migration) error {
 		m.ID, m.Tenant, append(leader.Partitions.Clusters(), leader.Home), m.Phase, tx.Version, m.AcceptedLoss)
 }
 
-// settled returns the assignments that leave database d with nothing of a migration's,
+// clearMigration returns the assignments that leave database d with nothing of a migration's,
 // given the parameter that has the tenant's partition table.
-func settled(table string) string {
+func clearMigration(table string) string {
 	return `next_user_tag = '', fenced_user_tag = '', partitions = (
 		SELECT coalesce(sum(count), 0) FROM jsonb_to_recordset(` + table + `) AS run (cluster text, count integer)
 			JOIN clusters c ON c.name = cluster WHERE c.id = d.cluster_id)`
@@ -220,6 +220,6 @@ func settled(table string) string {
 func (tx Tx) RetireMigration(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
 	return tx.execOne(ctx, "retire migration", `
-		WITH kept AS (UPDATE databases d SET `+settled("$3")+` WHERE tenant_id = $2 AND NOT leaving)
+		WITH kept AS (UPDATE databases d SET `+clearMigration("$3")+` WHERE tenant_id = $2 AND NOT leaving)
 		UPDATE migrations SET active = false, mover_tag = '' WHERE id = $1`, m.ID, m.Tenant, leader.Partitions)
 }

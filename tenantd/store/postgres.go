@@ -80,8 +80,8 @@ func connectError(err error) error {
 	if ReadOnly(err) {
 		return ErrReadOnly
 	}
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		err = refusal // without the attempts that came before it
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		err = pgErr // without the attempts that came before it
 	}
 	return fmt.Errorf("%w; check that it runs, and the address, user, password and database in --postgres-url", err)
 }
@@ -127,9 +127,9 @@ func (s *Store) watchWritable(ctx context.Context, log *slog.Logger) {
 // ReadOnly reports whether err means that Postgres takes no writes.
 func ReadOnly(err error) bool {
 	const readOnlyTransaction, notSupported = "25006", "0A000"
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// A standby refuses any use of an unlogged table, with a code that has other uses and a message that may be translated.
-		if refusal.Code == readOnlyTransaction || refusal.Code == notSupported && refusal.Routine == "get_relation_info" {
+		if pgErr.Code == readOnlyTransaction || pgErr.Code == notSupported && pgErr.Routine == "get_relation_info" {
 			return true
 		}
 	}
@@ -144,8 +144,8 @@ func Unreachable(err error) bool {
 	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		return true
 	}
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return strings.HasPrefix(refusal.Code, operatorIntervention)
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return strings.HasPrefix(pgErr.Code, operatorIntervention)
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)

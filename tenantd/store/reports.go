@@ -15,8 +15,8 @@ const (
 	// clockSlack is how far ahead of Postgres a gateway's clock is believed. A
 	// time beyond it would hide every later one.
 	clockSlack = time.Minute
-	// sameRunaway is the time within which reports of a killed script, or of a silent node, are of one run.
-	sameRunaway = 5 * time.Second
+	// sameRunawayWindow is the time within which reports of a killed script, or of a silent node, are of one run.
+	sameRunawayWindow = 5 * time.Second
 	// rateLife is how long, besides its pause, a gateway's rate is added to the other gateways' for a peak.
 	rateLife = 2 * usage.ReportEvery
 	// RateWindow is how long a report counts as the present, besides its pause.
@@ -233,7 +233,7 @@ func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runawa
 		return nil, ctx.Err()
 	}
 	return many(ctx, s.Reader, "record usage", pgx.RowToStructByPos[Runaway], recordReport,
-		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunaway,
+		report.Gateway, report.Serial, report.Tenants, clockSlack, sameRunawayWindow,
 		neededByCurves(report), rateLife, ConnectionLife, borrowingLife, advice.CurveLife, int(usage.MemoryQuota), int(usage.OpsQuota), int(usage.ConnectionQuota),
 		usage.MaxSenders)
 }

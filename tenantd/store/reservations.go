@@ -24,8 +24,8 @@ func (tx Tx) trackReservation(ctx context.Context, tenant snapshot.TenantID) err
 		ON CONFLICT DO NOTHING`, tenant)
 }
 
-// Account is what one tenant reserved and used in a span of time.
-type Account struct {
+// MonthlyUsage is what one tenant reserved and used in a span of time.
+type MonthlyUsage struct {
 	Tenant string
 	// Description is empty once the tenant is Deleted.
 	Description               string
@@ -37,10 +37,10 @@ type Account struct {
 	BorrowedByteHours         float64
 }
 
-// Accounts returns, by name, each tenant that a team had at any time in the month
+// MonthlyUsages returns, by name, each tenant that a team had at any time in the month
 // that begins at from. Their counts have no latencies.
-func (r Reader) Accounts(ctx context.Context, team int64, from time.Time) ([]Account, error) {
-	return many(ctx, r, "add up a team's usage", func(row pgx.CollectableRow) (a Account, err error) {
+func (r Reader) MonthlyUsages(ctx context.Context, team int64, from time.Time) ([]MonthlyUsage, error) {
+	return many(ctx, r, "add up a team's usage", func(row pgx.CollectableRow) (a MonthlyUsage, err error) {
 		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours,
 			&a.PeakBorrowedBytes, &a.BorrowedByteHours)
 		return a, err

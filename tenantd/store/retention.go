@@ -101,7 +101,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 		{"runaway_scripts", `outcome <> 'pending' AND ` + olderThanNewest("runaway_scripts"), MaxRunaways},
 		{"command_errors", olderThanNewest("command_errors"), MaxRefusedCommands},
 		{"slow_senders", olderThanNewest("slow_senders"), maxSlowSenders},
-		{"flushes", beyondPlace("flushes", flushPlace), MaxAlikeFlushes},
+		{"flushes", beyondRank("flushes", flushRank), MaxAlikeFlushes},
 		{"flushes", olderThanNewest("flushes"), MaxFlushes},
 	} {
 		if err := s.prune(ctx, surplus.table, surplus.where, surplus.most); err != nil {
@@ -125,11 +125,11 @@ func (s *Store) Tidy(ctx context.Context) error {
 
 // olderThanNewest selects the rows that are not among their tenant's newest $1.
 func olderThanNewest(table string) string {
-	return beyondPlace(table, `row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC)`)
+	return beyondRank(table, `row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC)`)
 }
 
-// beyondPlace selects the rows whose place, among some of their tenant's, is over $1. It sorts only those of tenants that have so many.
-func beyondPlace(table, place string) string {
+// beyondRank selects the rows whose place, among some of their tenant's, is over $1. It sorts only those of tenants that have so many.
+func beyondRank(table, place string) string {
 	return `ctid IN (SELECT ctid FROM (
 		SELECT ctid, ` + place + ` AS place FROM ` + table + `
 		WHERE tenant_id IN (SELECT tenant_id FROM ` + table + ` GROUP BY tenant_id HAVING count(*) > $1)) ranked WHERE place > $1)`

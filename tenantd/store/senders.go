@@ -62,9 +62,9 @@ type Flush struct {
 	Sender   Sender
 }
 
-// flushPlace is the place of a row of flushes among those of its tenant that are alike, from the newest. Only so many of
+// flushRank is the place of a row of flushes among those of its tenant that are alike, from the newest. Only so many of
 // those are kept, or a client that flushes in a loop would push out the record of every other.
-const flushPlace = `row_number() OVER (
+const flushRank = `row_number() OVER (
 	PARTITION BY tenant_id, command, database, regexp_replace(sender->>'address', ':\d+$', ''), sender->'name', sender->'credential' ORDER BY at DESC)`
 
 // Flushes returns those of a tenant's flushes that are kept, newest first, and the number that there have ever been.
@@ -73,7 +73,7 @@ func (r Reader) Flushes(ctx context.Context, tenant snapshot.TenantID) (flushes 
 		err = row.Scan(&f.At, &f.Command, &f.Database, &f.Failed, &f.Count, &f.Sender, &total)
 		return f, err
 	}, `SELECT at, command, database, failed, kept.count, sender, flush_totals.count
-		FROM (SELECT *, `+flushPlace+` AS place FROM flushes WHERE tenant_id = $1) kept JOIN flush_totals USING (tenant_id)
+		FROM (SELECT *, `+flushRank+` AS place FROM flushes WHERE tenant_id = $1) kept JOIN flush_totals USING (tenant_id)
 		WHERE place <= $2 ORDER BY at DESC LIMIT $3`, tenant, MaxAlikeFlushes, MaxFlushes)
 	if err == nil && len(flushes) == 0 {
 		total, err = one(ctx, r, "count flushes", pgx.RowTo[int64], `SELECT coalesce(max(count), 0) FROM flush_totals WHERE tenant_id = $1`, tenant)

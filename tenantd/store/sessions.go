@@ -9,8 +9,8 @@ import (
 	"example.com/leasehold/tenantd/auth"
 )
 
-// Holder is whom a session stands for. The zero value is tenantd's own admin token.
-type Holder struct {
+// Principal is whom a session stands for. The zero value is tenantd's own admin token.
+type Principal struct {
 	TokenID string
 	Person  *auth.Person
 }
@@ -19,7 +19,7 @@ type Holder struct {
 type Session struct {
 	SecretHash string
 	IsLink     bool
-	Holder     Holder
+	Principal  Principal
 }
 
 // InsertSession adds a session that lasts for a time, and returns when it ends.
@@ -27,19 +27,19 @@ func (r Reader) InsertSession(ctx context.Context, session Session, lifetime tim
 	return one(ctx, r, "add session", pgx.RowTo[time.Time], `
 		INSERT INTO sessions (secret_hash, is_link, token_id, person, expires_at)
 		VALUES ($1, $2, nullif($3, ''), $4, now() + $5::interval) RETURNING expires_at`,
-		session.SecretHash, session.IsLink, session.Holder.TokenID, session.Holder.Person, lifetime)
+		session.SecretHash, session.IsLink, session.Principal.TokenID, session.Principal.Person, lifetime)
 }
 
-// SessionHolder returns the holder of a session that has not ended, and is not a link.
-func (r Reader) SessionHolder(ctx context.Context, hash string) (Holder, error) {
-	return one(ctx, r, "read session", pgx.RowToStructByPos[Holder],
+// SessionPrincipal returns the holder of a session that has not ended, and is not a link.
+func (r Reader) SessionPrincipal(ctx context.Context, hash string) (Principal, error) {
+	return one(ctx, r, "read session", pgx.RowToStructByPos[Principal],
 		`SELECT coalesce(token_id, ''), person FROM sessions WHERE secret_hash = $1 AND NOT is_link AND expires_at > now()`, hash)
 }
 
 // TakeLink removes a link that has not expired, and returns its holder. Of two calls
 // at once, only one finds it.
-func (s *Store) TakeLink(ctx context.Context, hash string) (Holder, error) {
-	return one(ctx, s.Reader, "use link", pgx.RowToStructByPos[Holder],
+func (s *Store) TakeLink(ctx context.Context, hash string) (Principal, error) {
+	return one(ctx, s.Reader, "use link", pgx.RowToStructByPos[Principal],
 		`DELETE FROM sessions WHERE secret_hash = $1 AND is_link AND expires_at > now() RETURNING coalesce(token_id, ''), person`, hash)
 }
 

@@ -15,9 +15,9 @@ import (
 // Curve returns a tenant's latest curve, which is zero before the first.
 func (r Reader) Curve(ctx context.Context, tenant snapshot.TenantID) (usage.Curve, error) {
 	curve, err := one(ctx, r, "read the hit-rate curve", func(row pgx.CollectableRow) (c usage.Curve, err error) {
-		var believed time.Time
-		err = row.Scan(&c, &believed)
-		c.MeasuredAt = believed
+		var measuredAt time.Time
+		err = row.Scan(&c, &measuredAt)
+		c.MeasuredAt = measuredAt
 		return c, err
 	}, `SELECT curve, measured_at FROM usage_curves WHERE tenant_id = $1`, tenant)
 	if errors.Is(err, ErrNotFound) {

@@ -210,10 +210,10 @@ func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 	return tx.trackReservation(ctx, t.ID)
 }
 
-// RetireTenant starts to delete a tenant. One that was never served goes at
+// BeginTenantDeletion starts to delete a tenant. One that was never served goes at
 // once, and is not wiped: whatever its databases hold is somebody else's. The same
 // holds for a migration's database that is not ready. A lock on its scripts passes to its team.
-func (tx Tx) RetireTenant(ctx context.Context, id snapshot.TenantID) error {
+func (tx Tx) BeginTenantDeletion(ctx context.Context, id snapshot.TenantID) error {
 	if err := tx.exec(ctx, "retire tenant", `
 		WITH unserved AS (DELETE FROM tenants WHERE id = $1 AND state = 'creating'),
 			unused AS (DELETE FROM databases WHERE tenant_id = $1 AND NOT ready),

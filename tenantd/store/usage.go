@@ -64,7 +64,7 @@ func (r Reader) TotalCounts(ctx context.Context, tenants []snapshot.TenantID) (m
 }
 
 // Recent is what one gateway reported of a tenant a short while ago.
-type Recent struct {
+type RecentReport struct {
 	Gateway string
 	Age     time.Duration
 	Report  usage.Tenant
@@ -72,14 +72,14 @@ type Recent struct {
 
 // RecentReports returns a tenant's reports that are no older than age, which is
 // a minute at most. Each gateway's are together, newest first.
-func (r Reader) RecentReports(ctx context.Context, tenant snapshot.TenantID, age time.Duration) ([]Recent, error) {
-	return many(ctx, r, "read recent usage", pgx.RowToStructByPos[Recent], `
+func (r Reader) RecentReports(ctx context.Context, tenant snapshot.TenantID, age time.Duration) ([]RecentReport, error) {
+	return many(ctx, r, "read recent usage", pgx.RowToStructByPos[RecentReport], `
 		SELECT gateway, now() - reported_at, report FROM usage_recent
 		WHERE tenant_id = $1 AND reported_at > now() - $2::interval ORDER BY gateway, serial DESC`, tenant, age)
 }
 
-// Use is the little that a list shows of a tenant's usage.
-type Use struct {
+// UsageSummary is the little that a list shows of a tenant's usage.
+type UsageSummary struct {
 	MemoryBytes, BorrowedMemoryBytes, Keys int64
 	MeasuredAt                             *time.Time
 	OpsPerSecond                           float64
@@ -87,8 +87,8 @@ type Use struct {
 
 // Uses returns the use of each of some tenants, in their order. Rates are from the
 // reports that are no older than age and their pause.
-func (r Reader) Uses(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]Use, error) {
-	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[Use], `
+func (r Reader) UsageSummaries(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]UsageSummary, error) {
+	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[UsageSummary], `
 		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'borrowed_bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0), measured_at,
 			(SELECT coalesce(sum(rate), 0) FROM (
 				SELECT sum((report->'counts'->'operations')::float8) / nullif(sum((report->'seconds')::float8), 0) AS rate
@@ -121,15 +121,15 @@ func (r Reader) History(ctx context.Context, tenant snapshot.TenantID, from, to 
 const selectPrimaries = `SELECT id, name, jsonb_array_length(jsonb_path_query_array(observed, '$.nodes[*] ? (@.primary == true)')) AS primaries FROM clusters`
 
 // Holding is a tenant's memory on its fullest node of a cluster, as last measured.
-type Holding struct {
+type NodeUsage struct {
 	ClusterID int64
 	placement.Holding
 }
 
 // Holdings returns what tenants hold on their fullest nodes, where that is above an even
 // share of their reservation. No cap is below that.
-func (r Reader) Holdings(ctx context.Context) ([]Holding, error) {
-	return many(ctx, r, "read what tenants hold", pgx.RowToStructByPos[Holding], `
+func (r Reader) NodeUsages(ctx context.Context) ([]NodeUsage, error) {
+	return many(ctx, r, "read what tenants hold", pgx.RowToStructByPos[NodeUsage], `
 		WITH c AS MATERIALIZED (`+selectPrimaries+`)
 		SELECT c.id, t.id, t.memory_bytes, d.partitions, max(f.bytes)
 		FROM usage_totals u CROSS JOIN jsonb_to_recordset(memory->'fullest') AS f (cluster text, bytes bigint)

@@ -12,8 +12,8 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// Vitals are the little that a tenant's health depends on, so that thousands can be read for one page.
-type Vitals struct {
+// HealthInput are the little that a tenant's health depends on, so that thousands can be read for one page.
+type HealthInput struct {
 	ID        snapshot.TenantID
 	Name      string
 	State     api.TenantState
@@ -30,22 +30,22 @@ type Vitals struct {
 	Recent usage.Counts
 }
 
-// Vitals returns those of the tenants that a filter selects, by name. A report is recent while it is no older
+// HealthInput returns those of the tenants that a filter selects, by name. A report is recent while it is no older
 // than age and its pause, unless it makes up for an outage of tenantd. Only reports with errors or waits are decoded.
-func (r Reader) Vitals(ctx context.Context, f TenantFilter, age time.Duration) ([]Vitals, error) {
+func (r Reader) HealthInputs(ctx context.Context, f TenantFilter, age time.Duration) ([]HealthInput, error) {
 	clusters := map[string][]string{} // most tenants have one of a few tables
-	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v Vitals, err error) {
+	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v HealthInput, err error) {
 		var (
 			table                  string
 			commands, hits, misses int64
-			troubled               []usage.Counts
+			withErrors             []usage.Counts
 		)
 		if err := row.Scan((*int64)(&v.ID), &v.Name, (*string)(&v.State), &v.Suspended, &table, &v.Pools, &v.ReadsReplicas,
-			&v.UnevictableBytes, &v.MemoryQuota, &v.Connections, &v.ConnectionQuota, &commands, &hits, &misses, &troubled); err != nil {
+			&v.UnevictableBytes, &v.MemoryQuota, &v.Connections, &v.ConnectionQuota, &commands, &hits, &misses, &withErrors); err != nil {
 			return v, err
 		}
-		for i := range troubled {
-			v.Recent.Add(&troubled[i], 1)
+		for i := range withErrors {
+			v.Recent.Add(&withErrors[i], 1)
 		}
 		v.Recent.Commands, v.Recent.Hits, v.Recent.Misses = commands, hits, misses
 		if clusters[table] == nil {

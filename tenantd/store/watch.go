@@ -17,9 +17,9 @@ const (
 	progressedChannel = "leasehold_progressed"
 	// recheckInterval bounds the delay from a lost notification.
 	recheckInterval = 250 * time.Millisecond
-	// After freeLooks in a row, Await leaves busyInterval between two.
-	freeLooks    = 5
-	busyInterval = 25 * time.Millisecond
+	// After awaitBurst in a row, Await leaves awaitInterval between two.
+	awaitBurst    = 5
+	awaitInterval = 25 * time.Millisecond
 )
 
 // signal wakes everyone who is waiting.
@@ -54,7 +54,7 @@ func (s *Store) Changed() <-chan struct{} { return s.changed.wait() }
 // whenever the registry changes or a cluster or gateway catches up.
 func (s *Store) Await(ctx context.Context, done func() (bool, error)) error {
 	// Every cluster and gateway announces each write, which must not cost a query apiece.
-	pace := rate.NewLimiter(rate.Every(busyInterval), freeLooks)
+	pace := rate.NewLimiter(rate.Every(awaitInterval), awaitBurst)
 	for {
 		time.Sleep(pace.Reserve().Delay())
 		changed, progressed := s.changed.wait(), s.progressed.wait()

@@ -31,8 +31,8 @@ func (s Standing) NeedsRecovery() bool { return s == Stale || s == Unverified }
 // twice the longest that one rests between two polls.
 const WitnessWait = 3 * time.Second
 
-// checkPatience is how long Checking waits for clusters' leases to pass on, and for their nodes to be tried.
-const checkPatience = 10 * time.Second
+// checkTimeout is how long Checking waits for clusters' leases to pass on, and for their nodes to be tried.
+const checkTimeout = 10 * time.Second
 
 // unverifiable is true while no gateway has followed the registry since its arrival, and at least half of
 // the nodes that keep its journal are silent. Each keeps all of it, so a few that are dead hide nothing.
@@ -49,7 +49,7 @@ func (r Reader) Standing(ctx context.Context) (Standing, error) {
 			WHEN arrived_at IS NULL THEN 'current'
 			WHEN now() > arrived_at + $1::interval AND `+unverifiable+` THEN 'unverified'
 			ELSE 'checking' END
-		FROM registry`, checkPatience)
+		FROM registry`, checkTimeout)
 }
 
 // Unchallenged reports whether gateways have had time to show the registry Stale, and nothing has.
@@ -61,14 +61,14 @@ func (r Reader) Unchallenged(ctx context.Context) (bool, error) {
 }
 
 // AwaitStanding returns the registry's standing once that is not Checking.
-func (s *Store) AwaitStanding(ctx context.Context) (standing Standing, err error) {
+func (s *Store) AwaitStanding(ctx context.Context) (state Standing, err error) {
 	err = s.Await(ctx, func() (bool, error) {
-		if standing, err = s.Standing(ctx); err == nil && standing == Checking {
+		if state, err = s.Standing(ctx); err == nil && state == Checking {
 			return false, s.CheckWritable(ctx) // the check cannot end on a read-only server
 		}
 		return true, err
 	})
-	return standing, err
+	return state, err
 }
 
 // Verify takes a registry that is Checking or Unverified towards Current.
@@ -90,7 +90,7 @@ func (s *Store) Verify(ctx context.Context) error {
 		UPDATE registry SET arrival_version = NULL, arrived_at = NULL
 		WHERE now() > arrived_at + $1::interval AND NOT `+unverifiable+`
 			AND (now() > arrived_at + $2::interval OR NOT EXISTS (SELECT FROM clusters WHERE applied_version < arrival_version))
-		RETURNING pg_notify($3, '')`, WitnessWait, checkPatience, progressedChannel)
+		RETURNING pg_notify($3, '')`, WitnessWait, checkTimeout, progressedChannel)
 }
 
 // Witness is what a gateway or a node has kept of writes that the registry lacks.
@@ -146,7 +146,7 @@ func (tx Tx) Recover(ctx context.Context, upTo int64) error {
 }
 
 // Entry is a token, a member, a fault rule, a cluster or a team: a row that gateways have no full copy of.
-type Entry struct {
+type JournaledObject struct {
 	Kind, ID string
 	// Name is what people know it by, and Team its team, or empty.
 	Name, Team string
@@ -154,11 +154,11 @@ type Entry struct {
 }
 
 // Subject changes when the entry is removed or changed.
-func (e Entry) Subject() Subject { return Subject(e.Kind + "/" + e.ID) }
+func (e JournaledObject) Subject() Subject { return Subject(e.Kind + "/" + e.ID) }
 
-// Entries returns all that have not expired.
-func (r Reader) Entries(ctx context.Context) ([]Entry, error) {
-	return many(ctx, r, "list tokens, members, faults, clusters and teams", pgx.RowToStructByPos[Entry], `
+// JournaledObjects returns all that have not expired.
+func (r Reader) JournaledObjects(ctx context.Context) ([]JournaledObject, error) {
+	return many(ctx, r, "list tokens, members, faults, clusters and teams", pgx.RowToStructByPos[JournaledObject], `
 		SELECT e.kind, e.id, e.name, coalesce(teams.name, ''), coalesce(team_id, 0) FROM (
 			SELECT 'token' AS kind, id, name, team_id FROM tokens WHERE`+unexpired+`
 			UNION ALL SELECT 'member', id, email || group_name, team_id FROM members

@@ -31,7 +31,7 @@ type File struct {
 }
 
 type team struct {
-	place
+	fieldLines
 	name  string
 	patch api.TeamPatch
 	// members is nil where the file does not speak of them.
@@ -39,12 +39,12 @@ type team struct {
 }
 
 type member struct {
-	place
+	fieldLines
 	api.NewMember
 }
 
 type tenant struct {
-	place
+	fieldLines
 	name, team string
 	purpose    api.Purpose
 	mode       snapshot.Mode
@@ -64,10 +64,10 @@ func Parse(text []byte) (File, error) {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return file, Faults{locate(text, err)}
+			return file, Faults{locateSyntaxError(text, err)}
 		}
-		if r.narrow(&document) {
-			r.object(document.Content[0], place{}, "", fields{
+		if r.checkKeyCounts(&document) {
+			r.object(document.Content[0], fieldLines{}, "", fields{
 				"teams": r.each(func(n *yaml.Node) { file.teams = append(file.teams, r.team(n)) }),
 				"tenants": func(path string, list *yaml.Node) {
 					file.listsTenants = true
@@ -76,16 +76,16 @@ func Parse(text []byte) (File, error) {
 			})
 		}
 	}
-	if len(r.faults)+len(file.teams)+len(file.tenants) == 0 {
-		r.faults.add(0, "the file has no teams and no tenants")
+	if len(r.problems)+len(file.teams)+len(file.tenants) == 0 {
+		r.problems.add(0, "the file has no teams and no tenants")
 	}
-	unique(&r.faults, "team", file.teams, func(t team) (string, place) { return t.name, t.place })
-	unique(&r.faults, "tenant", file.tenants, func(t tenant) (string, place) { return t.name, t.place })
-	return file, r.faults.err()
+	unique(&r.problems, "team", file.teams, func(t team) (string, fieldLines) { return t.name, t.fieldLines })
+	unique(&r.problems, "tenant", file.tenants, func(t tenant) (string, fieldLines) { return t.name, t.fieldLines })
+	return file, r.problems.err()
 }
 
 func (r *reader) team(node *yaml.Node) team {
-	t := team{place: placeOf(node)}
+	t := team{fieldLines: linesOf(node)}
 	limit := func(into *api.Limit, parse func(string) (int64, error)) field {
 		return value(r, into, func(text string) (api.Limit, error) {
 			n, err := units.ParseLimit(text, parse)
@@ -93,10 +93,10 @@ func (r *reader) team(node *yaml.Node) team {
 		})
 	}
 	members := r.each(func(n *yaml.Node) { t.members = append(t.members, r.member(n)) })
-	r.object(node, t.place, "", fields{
+	r.object(node, t.fieldLines, "", fields{
 		"name":        value(r, &t.name, word[string]),
 		"description": optional(r, &t.patch.Description, line),
-		"budget": r.nested(t.place, fields{
+		"budget": r.nested(t.fieldLines, fields{
 			"memory_bytes":   limit(&t.patch.Budget.MemoryBytes, units.ParseSize),
 			"ops_per_second": limit(&t.patch.Budget.OpsPerSecond, units.ParseCount),
 		}),
@@ -105,8 +105,8 @@ func (r *reader) team(node *yaml.Node) team {
 			members(path, n)
 		},
 	})
-	r.check(t.place, check.NewTeam(t.request()))
-	unique(&r.faults, "member", t.members, func(m member) (string, place) { return who(m.NewMember), m.place })
+	r.check(t.fieldLines, check.NewTeam(t.request()))
+	unique(&r.problems, "member", t.members, func(m member) (string, fieldLines) { return memberName(m.NewMember), m.fieldLines })
 	return t
 }
 
@@ -116,13 +116,13 @@ func (t team) request() api.NewTeam {
 }
 
 func (r *reader) member(node *yaml.Node) member {
-	m := member{place: placeOf(node)}
-	r.object(node, m.place, "", fields{"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[api.Role])})
-	r.check(m.place, check.NewMember(m.NewMember))
+	m := member{fieldLines: linesOf(node)}
+	r.object(node, m.fieldLines, "", fields{"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[api.Role])})
+	r.check(m.fieldLines, check.NewMember(m.NewMember))
 	return m
 }
 
-func who(m api.NewMember) string {
+func memberName(m api.NewMember) string {
 	if m.Group != "" {
 		return "group " + m.Group
 	}
@@ -130,9 +130,9 @@ func who(m api.NewMember) string {
 }
 
 func (r *reader) tenant(node *yaml.Node) tenant {
-	t := tenant{place: placeOf(node)}
+	t := tenant{fieldLines: linesOf(node)}
 	quota, policy := &t.patch.Quota, &t.patch.Policy
-	r.object(node, t.place, "", fields{
+	r.object(node, t.fieldLines, "", fields{
 		"name":        value(r, &t.name, word[string]),
 		"team":        value(r, &t.team, word[string]),
 		"description": optional(r, &t.patch.Description, line),
@@ -142,7 +142,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			t.clusters = append(t.clusters, "")
 			value(r, &t.clusters[len(t.clusters)-1], word[string])("clusters", n)
 		}),
-		"quota": r.nested(t.place, fields{
+		"quota": r.nested(t.fieldLines, fields{
 			"memory_bytes":       optional(r, &quota.MemoryBytes, units.ParseSize),
 			"burst_memory_bytes": optional(r, &quota.BurstMemoryBytes, units.ParseSize),
 			"ops_per_second":     optional(r, &quota.OpsPerSecond, units.ParseCount),
@@ -150,7 +150,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 			"connections":        optional(r, &quota.Connections, units.ParseCount),
 			"databases":          optional(r, &quota.Databases, units.ParseCount),
 		}),
-		"policy": r.nested(t.place, fields{
+		"policy": r.nested(t.fieldLines, fields{
 			"eviction":               optional(r, &policy.Eviction, word[snapshot.Eviction]),
 			"timeout_ms":             optional(r, &policy.TimeoutMS, milliseconds),
 			"partial_reads":          optional(r, &policy.PartialReads, word[snapshot.PartialReads]),
@@ -170,7 +170,7 @@ func (r *reader) tenant(node *yaml.Node) tenant {
 		request.Quota.BurstMemoryBytes = nil // Plan checks it, against the memory quota that the tenant has.
 	}
 	_, err := check.Preview(request)
-	r.check(t.place, err)
+	r.check(t.fieldLines, err)
 	return t
 }
 
@@ -181,12 +181,12 @@ func (t tenant) request() api.NewTenant {
 	}
 }
 
-func unique[T any](faults *Faults, what string, entries []T, identify func(T) (string, place)) {
+func unique[T any](problems *Faults, what string, entries []T, identify func(T) (string, fieldLines)) {
 	first := map[string]int{}
 	for _, entry := range entries {
 		name, at := identify(entry)
 		if line, seen := first[name]; seen && name != "" {
-			faults.add(at.line(""), "%s %.80q is on line %d already", what, name, line)
+			problems.add(at.line(""), "%s %.80q is on line %d already", what, name, line)
 		} else {
 			first[name] = at.line("")
 		}

@@ -83,9 +83,9 @@ type planner struct {
 	// teams are as they will be after the steps so far.
 	teams map[string]*api.Team
 	// raised are the budgets before any is lowered.
-	raised map[string]api.Budget
-	steps  []Step
-	faults Faults
+	raised   map[string]api.Budget
+	steps    []Step
+	problems Faults
 }
 
 // Plan returns the steps in the order in which to take them. With prune, they delete the
@@ -110,7 +110,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	}
 	for _, t := range f.tenants {
 		if p.teams[t.team] == nil {
-			p.faults.add(t.line("team"), "there is no team %s that you can see, and the file does not list it", t.team)
+			p.problems.add(t.line("team"), "there is no team %s that you can see, and the file does not list it", t.team)
 		} else if was, ok := existing[t.name]; ok {
 			p.updateTenant(t, was)
 		} else {
@@ -119,7 +119,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 		delete(existing, t.name)
 	}
 	if prune && len(f.teams) == 0 {
-		p.faults.add(0, "--prune deletes only from the teams that the file lists under teams, and it lists none")
+		p.problems.add(0, "--prune deletes only from the teams that the file lists under teams, and it lists none")
 	}
 	var leftOut []api.Tenant
 	for _, t := range registry.Tenants {
@@ -130,7 +130,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	p.planLeftOut(leftOut)
 	p.checkBudgets(f)
 	slices.SortStableFunc(p.steps, func(a, b Step) int { return cmp.Compare(a.stage, b.stage) })
-	return p.steps, p.faults.err()
+	return p.steps, p.problems.err()
 }
 
 func (p *planner) planLeftOut(tenants []api.Tenant) {
@@ -181,7 +181,7 @@ func lowers(to, from *int64) bool { return to != nil && (from == nil || *to < *f
 func (p *planner) planMembers(t team, existing []api.Member) {
 	left := slices.Clone(existing)
 	for _, m := range t.members {
-		step := Step{Kind: "member", Name: who(m.NewMember) + " of " + t.name, Line: m.line(""), stage: changeMembers}
+		step := Step{Kind: "member", Name: memberName(m.NewMember) + " of " + t.name, Line: m.line(""), stage: changeMembers}
 		i := slices.IndexFunc(left, func(e api.Member) bool { return e.Email == m.Email && e.Group == m.Group })
 		if i < 0 {
 			p.create(step, api.AddMember.Path(t.name), m.NewMember, api.MemberPatch{Role: m.Role})
@@ -193,7 +193,7 @@ func (p *planner) planMembers(t team, existing []api.Member) {
 	}
 	for _, m := range left {
 		p.steps = append(p.steps, Step{
-			Action: p.unlisted, Kind: "member", Name: who(m.NewMember) + " of " + t.name, Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
+			Action: p.unlisted, Kind: "member", Name: memberName(m.NewMember) + " of " + t.name, Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
 		})
 	}
 }
@@ -201,7 +201,7 @@ func (p *planner) planMembers(t team, existing []api.Member) {
 func (p *planner) createTenant(t tenant) {
 	request := t.request()
 	will, err := check.Preview(request)
-	p.checkBurst(t.place, err)
+	p.checkBurst(t.fieldLines, err)
 	p.reserve(t.team, snapshot.Quota{}, will.Quota)
 	p.create(Step{Kind: "tenant", Name: t.name, Line: t.line(""), stage: growTenants}, api.CreateTenant.Path(), request, request)
 }
@@ -209,16 +209,16 @@ func (p *planner) createTenant(t tenant) {
 func (p *planner) updateTenant(t tenant, now api.Tenant) {
 	switch {
 	case now.State == api.TenantDeleting:
-		p.faults.add(t.line(""), "tenant %s is still being deleted", t.name)
+		p.problems.add(t.line(""), "tenant %s is still being deleted", t.name)
 	case t.team != now.Team:
-		p.faults.add(t.line("team"), "tenant %s belongs to team %s, and that cannot change", t.name, now.Team)
+		p.problems.add(t.line("team"), "tenant %s belongs to team %s, and that cannot change", t.name, now.Team)
 	case len(t.clusters) > 0 && !slices.Equal(slices.Sorted(slices.Values(t.clusters)), slices.Sorted(slices.Values(now.Clusters))):
-		p.faults.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
+		p.problems.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
 	}
 	early, late, was := api.TenantPatch{}, t.patch, now.Quota
 	if now.Mode = cmp.Or(now.NextMode, now.Mode); t.mode != "" && t.mode != now.Mode {
 		if late.Mode = &t.mode; len(t.clusters) > 0 {
-			p.faults.add(t.line("mode"), "tenant %s cannot change its mode and stay on %s; leave clusters out", t.name, strings.Join(now.Clusters, ", "))
+			p.problems.add(t.line("mode"), "tenant %s cannot change its mode and stay on %s; leave clusters out", t.name, strings.Join(now.Clusters, ", "))
 		}
 	}
 	if lowers(late.Quota.MemoryBytes, &was.MemoryBytes) {
@@ -230,16 +230,15 @@ func (p *planner) updateTenant(t tenant, now api.Tenant) {
 		early.Quota.OpsPerSecond, late.Quota.OpsPerSecond = late.Quota.OpsPerSecond, nil
 	}
 	step := Step{Kind: "tenant", Name: t.name, Line: t.line(""), Path: api.UpdateTenant.Path(t.name), Revision: now.Revision}
-	p.patchTenant(t.place, step, shrinkTenants, &now, early)
-	p.patchTenant(t.place, step, growTenants, &now, late)
+	p.patchTenant(t.fieldLines, step, shrinkTenants, &now, early)
+	p.patchTenant(t.fieldLines, step, growTenants, &now, late)
 	p.reserve(t.team, was, now.Quota)
 }
 
 // patchTenant is update for a tenant, whose burst can change with its memory quota.
-func (p *planner) patchTenant(at place, step Step, when stage, tenant *api.Tenant, patch api.TenantPatch) {
-	tenant.Quota.BurstMemoryBytes = tenant.Quota.MemoryCeiling() // an older tenantd leaves it out
+func (p *planner) patchTenant(at fieldLines, step Step, when stage, tenant *api.Tenant, patch api.TenantPatch) {
 	before := asObject(tenant)
-	quota, err := check.PreviewQuota(patch.Quota, tenant.Quota)
+	quota, err := check.PreviewQuota(tenant.Quota, patch.Quota)
 	p.checkBurst(at, err)
 	overlay(tenant, patch)
 	tenant.Quota = quota
@@ -247,14 +246,14 @@ func (p *planner) patchTenant(at place, step Step, when stage, tenant *api.Tenan
 }
 
 // checkBurst picks out of a refusal the one fault that Parse cannot always know.
-func (p *planner) checkBurst(at place, err error) {
+func (p *planner) checkBurst(at fieldLines, err error) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
 		return
 	}
 	for _, f := range refused.Fields {
 		if f.Field == "quota.burst_memory_bytes" {
-			p.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
+			p.problems.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
 		}
 	}
 }
@@ -266,24 +265,24 @@ func (p *planner) reserve(team string, from, to snapshot.Quota) {
 
 // checkBudgets blames a team's budget where the file has it, and otherwise its last tenant.
 func (p *planner) checkBudgets(f File) {
-	places := map[string]place{}
+	linesByTeam := map[string]fieldLines{}
 	for _, t := range f.tenants {
-		places[t.team] = t.place
+		linesByTeam[t.team] = t.fieldLines
 	}
 	for _, t := range f.teams {
-		places[t.name] = t.place
+		linesByTeam[t.name] = t.fieldLines
 	}
-	for _, name := range slices.Sorted(maps.Keys(places)) {
+	for _, name := range slices.Sorted(maps.Keys(linesByTeam)) {
 		t := p.teams[name]
 		if t == nil {
 			continue
 		}
 		if lowers(t.Budget.MemoryBytes, &t.Reserved.MemoryBytes) {
-			p.faults.add(places[name].line("budget.memory_bytes"), "the memory quotas of team %s would come to %s, over its budget of %s",
+			p.problems.add(linesByTeam[name].line("budget.memory_bytes"), "the memory quotas of team %s would come to %s, over its budget of %s",
 				name, units.ExactSize(t.Reserved.MemoryBytes), units.ExactSize(*t.Budget.MemoryBytes))
 		}
 		if lowers(t.Budget.OpsPerSecond, &t.Reserved.OpsPerSecond) {
-			p.faults.add(places[name].line("budget.ops_per_second"), "the quotas of team %s would come to %d operations a second, over its budget of %d",
+			p.problems.add(linesByTeam[name].line("budget.ops_per_second"), "the quotas of team %s would come to %d operations a second, over its budget of %d",
 				name, t.Reserved.OpsPerSecond, *t.Budget.OpsPerSecond)
 		}
 	}

@@ -23,8 +23,8 @@ const (
 
 // reader walks a document, and collects its faults.
 type reader struct {
-	faults Faults
-	nodes  int
+	problems Faults
+	nodes    int
 }
 
 type (
@@ -33,19 +33,19 @@ type (
 	fields map[string]field
 )
 
-// narrow reports whether every object in a tree has few keys.
-func (r *reader) narrow(node *yaml.Node) bool {
+// checkKeyCounts reports whether every object in a tree has few keys.
+func (r *reader) checkKeyCounts(node *yaml.Node) bool {
 	if node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys {
-		r.faults.add(node.Line, "there are more than %d fields here; teams and tenants are lists, with a dash before each", maxKeys)
+		r.problems.add(node.Line, "there are more than %d fields here; teams and tenants are lists, with a dash before each", maxKeys)
 		return false
 	}
-	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !r.narrow(child) })
+	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !r.checkKeyCounts(child) })
 }
 
 // resolve follows an alias. It returns nil for a node that has nothing to read.
 func (r *reader) resolve(node *yaml.Node) *yaml.Node {
 	if r.nodes++; r.nodes > maxNodes {
-		r.faults.add(0, "with its aliases, the file has more than %d values", maxNodes)
+		r.problems.add(0, "with its aliases, the file has more than %d values", maxNodes)
 		return nil
 	}
 	if node = cmp.Or(node.Alias, node); node.ShortTag() == "!!null" {
@@ -54,24 +54,24 @@ func (r *reader) resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) {
+func (r *reader) object(node *yaml.Node, at fieldLines, prefix string, known fields) {
 	if node = r.resolve(node); node == nil {
 		return
 	}
 	expected := func() string { return strings.Join(slices.Sorted(maps.Keys(known)), ", ") }
 	if node.Kind != yaml.MappingNode {
-		r.faults.add(node.Line, "expected fields here, each as NAME: VALUE, out of %s", expected())
+		r.problems.add(node.Line, "expected fields here, each as NAME: VALUE, out of %s", expected())
 		return
 	}
 	var given map[string]yaml.Node
 	if err := node.Decode(&given); err != nil {
-		fault := syntaxFault(err)
-		r.faults.add(cmp.Or(fault.Line, node.Line), "%s", fault.Message)
+		problem := syntaxProblem(err)
+		r.problems.add(cmp.Or(problem.Line, node.Line), "%s", problem.Message)
 		return
 	}
 	for i := 0; i < len(node.Content); i += 2 {
 		if key := node.Content[i]; key.ShortTag() == "!!null" { // which Decode drops
-			r.faults.add(key.Line, "unknown field %q; the fields here are %s", prefix+key.Value, expected())
+			r.problems.add(key.Line, "unknown field %q; the fields here are %s", prefix+key.Value, expected())
 		}
 	}
 	seen := map[string]bool{}
@@ -86,9 +86,9 @@ func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) 
 		switch read := known[name]; {
 		case strings.HasPrefix(name, "x-"): // a place for anchors
 		case read == nil:
-			r.faults.add(line, "unknown field %.80q; the fields here are %s", prefix+key, expected())
+			r.problems.add(line, "unknown field %.80q; the fields here are %s", prefix+key, expected())
 		case seen[name]:
-			r.faults.add(line, "%s is given twice, in different letter case", prefix+name)
+			r.problems.add(line, "%s is given twice, in different letter case", prefix+name)
 		default:
 			seen[name], at[prefix+name] = true, line
 			read(prefix+name, &child)
@@ -96,7 +96,7 @@ func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) 
 	}
 }
 
-func (r *reader) nested(at place, known fields) field {
+func (r *reader) nested(at fieldLines, known fields) field {
 	return func(path string, node *yaml.Node) { r.object(node, at, path+".", known) }
 }
 
@@ -105,14 +105,14 @@ func (r *reader) each(read func(*yaml.Node)) field {
 		node := r.resolve(given)
 		if node == nil {
 			// A file that was cut short looks like this.
-			r.faults.add(given.Line, "%s has no entry; write [] if that is meant", path)
+			r.problems.add(given.Line, "%s has no entry; write [] if that is meant", path)
 			return
 		}
 		if node.Kind != yaml.SequenceNode {
-			r.faults.add(node.Line, "%s must be a list, with a dash before each entry", path)
+			r.problems.add(node.Line, "%s must be a list, with a dash before each entry", path)
 			return
 		}
-		for i := 0; i < len(node.Content) && r.nodes <= maxNodes && len(r.faults) < maxFaults; i++ {
+		for i := 0; i < len(node.Content) && r.nodes <= maxNodes && len(r.problems) < maxProblems; i++ {
 			read(node.Content[i])
 		}
 	}
@@ -122,9 +122,9 @@ func value[T any](r *reader, into *T, parse func(string) (T, error)) field {
 	return func(path string, given *yaml.Node) {
 		node := r.resolve(given)
 		if node == nil || node.Kind != yaml.ScalarNode {
-			r.faults.add(given.Line, "%s needs one value", path)
+			r.problems.add(given.Line, "%s needs one value", path)
 		} else if parsed, err := parse(node.Value); err != nil {
-			r.faults.add(node.Line, "%s: %v", path, err)
+			r.problems.add(node.Line, "%s: %v", path, err)
 		} else {
 			*into = parsed
 		}
@@ -139,18 +139,18 @@ func optional[T any](r *reader, into **T, parse func(string) (T, error)) field {
 }
 
 // check reports what tenantd would say of an entry.
-func (r *reader) check(at place, err error) {
+func (r *reader) check(at fieldLines, err error) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
 		return
 	}
 	for _, f := range refused.Fields {
 		switch line := at[f.Field]; {
-		case len(at) == 1 && len(r.faults) > 0: // it is not an object at all
+		case len(at) == 1 && len(r.problems) > 0: // it is not an object at all
 		case line == 0 && f.Field != "email":
-			r.faults.add(at.line(""), "%s is missing", f.Field)
+			r.problems.add(at.line(""), "%s is missing", f.Field)
 		default:
-			r.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
+			r.problems.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (j *Job) Export(ctx context.Context, path string) error {
 	}
 	j.begin("exporting", totalKeys(spaces))
 	out := rdb.NewWriter(file)
-	reader := scanner{Job: j, pace: j.newPace(), now: localTime, visit: func(entry rdb.Entry) error {
+	reader := scanner{Job: j, limiter: j.newRateLimiter(), now: localTime, visit: func(entry rdb.Entry) error {
 		if j.advance(1); entry.Unsupported != "" {
 			return j.skip(entry, entry.Unsupported)
 		}

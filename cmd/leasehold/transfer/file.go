@@ -36,18 +36,18 @@ func (j *Job) ImportFile(ctx context.Context, file *os.File) error {
 	if err != nil {
 		return err
 	}
-	if !j.AllowEviction && least <= im.room.limit && im.room.used+least > im.room.limit {
+	if !j.AllowEviction && least <= im.guard.limit && im.guard.used+least > im.guard.limit {
 		j.begin("looking for keys that the tenant has", keys)
 		if least, err = im.leastGrowth(ctx, again()); err != nil {
 			return err
 		}
 	}
-	if !j.AllowEviction && least > 0 && im.room.used+least > im.room.limit {
-		return im.room.tooLarge(least)
+	if !j.AllowEviction && least > 0 && im.guard.used+least > im.guard.limit {
+		return im.guard.tooLarge(least)
 	}
 	j.begin("importing", keys)
 	batches := im.batcher(ctx, im.write)
-	if _, err := readFile(ctx, again(), im.sift(batches)); err != nil {
+	if _, err := readFile(ctx, again(), im.filterEntries(batches)); err != nil {
 		return err
 	}
 	return im.finish(ctx, batches)

@@ -17,32 +17,32 @@ import (
 // importer writes keys to the tenant.
 type importer struct {
 	*Job
-	pace *pace
-	room *room
+	limiter *rateLimiter
+	guard   *memoryGuard
 	// conn is in the database of the batch at hand.
 	conn *conn
-	// ahead is the milliseconds by which the tenant's clock, which decides what has expired, leads this machine's.
-	ahead int64
+	// clockOffsetMS is the milliseconds by which the tenant's clock, which decides what has expired, leads this machine's.
+	clockOffsetMS int64
 	// maxArgument is the longest that the gateway takes. It closes the connection for a longer one.
 	maxArgument int
-	// doubtful is the number of keys that existed after a write of them which may have run.
-	doubtful int64
+	// maybeOwn is the number of keys that existed after a write of them which may have run.
+	maybeOwn int64
 }
 
 func (j *Job) newImporter(ctx context.Context) (*importer, error) {
-	im := &importer{Job: j, pace: j.newPace()}
-	if err := im.use(ctx, 0); err != nil {
+	im := &importer{Job: j, limiter: j.newRateLimiter()}
+	if err := im.selectDatabase(ctx, 0); err != nil {
 		return nil, err
 	}
 	clock, clockErr := j.ask(ctx, im.conn, "TIME").AsIntSlice()
 	if len(clock) == 2 {
-		im.ahead = clock[0]*1000 + clock[1]/1000 - localTime()
+		im.clockOffsetMS = clock[0]*1000 + clock[1]/1000 - localTime()
 	}
 	config, configErr := j.ask(ctx, im.conn, "CONFIG", "GET", "proto-max-bulk-len").AsIntMap()
 	im.maxArgument = int(config["proto-max-bulk-len"])
 	err := j.Gateway.explain(cmp.Or(clockErr, configErr))
 	if err == nil {
-		im.room, err = newRoom(ctx, im)
+		im.guard, err = newMemoryGuard(ctx, im)
 	}
 	if err != nil {
 		im.close()
@@ -52,7 +52,7 @@ func (j *Job) newImporter(ctx context.Context) (*importer, error) {
 }
 
 // use moves to a database. Its connection outlasts an interruption, so that a key that is half written can be removed.
-func (im *importer) use(ctx context.Context, database int) (err error) {
+func (im *importer) selectDatabase(ctx context.Context, database int) (err error) {
 	if im.conn == nil || im.conn.database != database {
 		im.close()
 		im.conn, err = im.connect(ctx, context.WithoutCancel(ctx), im.Gateway, database)
@@ -66,7 +66,7 @@ func (im *importer) close() {
 	}
 }
 
-func (im *importer) now() int64 { return localTime() + im.ahead }
+func (im *importer) now() int64 { return localTime() + im.clockOffsetMS }
 
 func (im *importer) expired(entry rdb.Entry) bool {
 	return entry.Expires != rdb.NoExpiry && entry.Expires <= im.now()
@@ -84,7 +84,7 @@ type batcher struct {
 
 func (im *importer) batcher(ctx context.Context, handle func(context.Context, []rdb.Entry) error) *batcher {
 	return &batcher{importer: im, handle: func(batch []rdb.Entry) error {
-		if err := im.use(ctx, batch[0].Database); err != nil {
+		if err := im.selectDatabase(ctx, batch[0].Database); err != nil {
 			return err
 		}
 		return handle(ctx, batch)
@@ -100,7 +100,7 @@ func (b *batcher) add(entry rdb.Entry) error {
 	b.entries = append(b.entries, entry)
 	b.bytes, b.memory = b.bytes+len(entry.Key)+len(entry.Payload), b.memory+likelyMemory(entry)
 	// Room is found for a whole batch, so it must be small beside the quota.
-	if len(b.entries) >= b.pace.batchCommands() || b.bytes >= b.pace.batchBytes() || b.memory >= min(b.room.limit, b.room.nodeLimit)/100 {
+	if len(b.entries) >= b.limiter.batchCommands() || b.bytes >= b.limiter.batchBytes() || b.memory >= min(b.guard.limit, b.guard.nodeLimit)/100 {
 		return b.flush()
 	}
 	return nil
@@ -114,8 +114,8 @@ func (b *batcher) flush() error {
 	return b.handle(batch)
 }
 
-// sift returns a function that passes on the entries that can be written, and counts the rest.
-func (im *importer) sift(batches *batcher) func(rdb.Entry) error {
+// filterEntries returns a function that passes on the entries that can be written, and counts the rest.
+func (im *importer) filterEntries(batches *batcher) func(rdb.Entry) error {
 	return func(entry rdb.Entry) error {
 		switch im.advance(1); {
 		case im.expired(entry):
@@ -136,27 +136,27 @@ func (im *importer) overArgumentLimit(what string) string {
 
 func (im *importer) finish(ctx context.Context, batches *batcher) error {
 	err := batches.flush()
-	if im.doubtful > 0 {
-		im.note("Up to %d of the kept keys may be this import's own, since writes that got no reply were sent again.", im.doubtful)
+	if im.maybeOwn > 0 {
+		im.note("Up to %d of the kept keys may be this import's own, since writes that got no reply were sent again.", im.maybeOwn)
 	}
 	if err != nil || im.Report.Keys == 0 {
 		return err
 	}
-	return im.room.measure(ctx)
+	return im.guard.measure(ctx)
 }
 
 func (im *importer) write(ctx context.Context, batch []rdb.Entry) error {
 	kept := im.Report.Kept
-	defer func() { im.room.overlapping = im.Report.Kept > kept }()
-	batch, err := im.room.admit(ctx, batch)
+	defer func() { im.guard.keysMayExist = im.Report.Kept > kept }()
+	batch, err := im.guard.admit(ctx, batch)
 	if err != nil || len(batch) == 0 {
 		return err
 	}
-	defer func() { im.room.written = time.Now() }()
+	defer func() { im.guard.written = time.Now() }()
 	var whole []rdb.Entry
 	for _, entry := range batch {
 		if temporary, ok := im.temporaryName(entry); ok {
-			err = im.count(entry, im.writeInParts(ctx, entry, temporary))
+			err = im.recordOutcome(entry, im.writeInParts(ctx, entry, temporary))
 		} else if len(entry.Payload) > im.maxArgument {
 			err = im.skip(entry, im.overArgumentLimit("its value"))
 		} else {
@@ -172,11 +172,11 @@ func (im *importer) write(ctx context.Context, batch []rdb.Entry) error {
 			command = append(command, "REPLACE")
 		}
 		return command
-	}, func(i int, result valkey.ValkeyResult) error { return im.count(whole[i], result.Error()) })
+	}, func(i int, result valkey.ValkeyResult) error { return im.recordOutcome(whole[i], result.Error()) })
 }
 
 // count takes the outcome of writing an entry, and returns an error if that ends the job.
-func (im *importer) count(entry rdb.Entry, outcome error) error {
+func (im *importer) recordOutcome(entry rdb.Entry, outcome error) error {
 	why, unsupported := errors.AsType[unsupportedError](outcome)
 	switch code := errorCode(outcome); {
 	case outcome == nil:
@@ -187,7 +187,7 @@ func (im *importer) count(entry rdb.Entry, outcome error) error {
 		im.Report.Expired++
 	case unsupported:
 		return im.skip(entry, string(why))
-	case says(outcome, "DUMP payload version"):
+	case errorContains(outcome, "DUMP payload version"):
 		return im.skip(entry, "the server that the tenant has adopted is too old for its format, so migrate the tenant first")
 	case refusesValue(outcome):
 		return im.skip(entry, fmt.Sprintf("the gateway answers %q", outcome))
@@ -209,7 +209,7 @@ func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []s
 	mayHaveRun := make([]bool, n)
 	for len(left) > 0 && fatal == nil {
 		if err := im.retry(ctx, im.Gateway, func() (failure error) {
-			if err := im.pace.wait(ctx); err != nil {
+			if err := im.limiter.wait(ctx); err != nil {
 				return err
 			}
 			var commands valkey.Commands
@@ -218,7 +218,7 @@ func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []s
 				words := command(i)
 				commands, bytes = append(commands, im.conn.command(words...)), bytes+length(words)
 			}
-			im.pace.spend(len(commands), bytes)
+			im.limiter.spend(len(commands), bytes)
 			sent := left
 			left = nil
 			for at, result := range im.conn.DoMulti(ctx, commands...) {
@@ -228,7 +228,7 @@ func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []s
 					continue
 				}
 				if mayHaveRun[i] && errorCode(err) == "BUSYKEY" {
-					im.doubtful++
+					im.maybeOwn++
 				}
 				fatal = cmp.Or(fatal, take(i, result))
 			}

@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	// A collection over wholeBytes is written in parts. One RESTORE of it would keep a shared
+	// A collection over maxWholeBytes is written in parts. One RESTORE of it would keep a shared
 	// node from others, and a gateway takes no argument over 32 MiB.
-	wholeBytes = 1 << 20
-	partBytes  = 64 << 10
-	// temporaryLife is how long, in milliseconds, a half-written key outlasts an import that was killed.
-	temporaryLife = "120000"
+	maxWholeBytes = 1 << 20
+	partBytes     = 64 << 10
+	// temporaryTTLMS is how long, in milliseconds, a half-written key outlasts an import that was killed.
+	temporaryTTLMS = "120000"
 	// cleanupTimeout bounds its removal after any other failure.
 	cleanupTimeout = 2 * time.Second
 )
@@ -40,7 +40,7 @@ func (e unsupportedError) Error() string { return string(e) }
 // temporaryName returns a name under which to build a large value, and which can be renamed
 // to its own. ok is false for a small value, and where no other name has the key's hash tag.
 func (im *importer) temporaryName(entry rdb.Entry) (name string, ok bool) {
-	most := min(wholeBytes, im.maxArgument)
+	most := min(maxWholeBytes, im.maxArgument)
 	if entry.IsString() { // It is quick to restore, and APPEND would leave spare room that counts against the quota.
 		most = im.maxArgument
 	}
@@ -83,22 +83,22 @@ type builder struct {
 }
 
 func (b *builder) build(ctx context.Context, entry rdb.Entry) (err error) {
-	damage := entry.Commands(b.name, b.now(), func(command ...string) {
+	parseErr := entry.Commands(b.name, b.now(), func(command ...string) {
 		if err == nil && slices.ContainsFunc(command, func(word string) bool { return len(word) > b.maxArgument }) {
 			err = unsupportedError(b.overArgumentLimit("one of its parts"))
 		}
 		if err != nil {
 			return
 		}
-		if b.part, b.bytes = append(b.part, command), b.bytes+length(command); len(b.part) >= b.pace.batchCommands() || b.bytes >= partBytes {
+		if b.part, b.bytes = append(b.part, command), b.bytes+length(command); len(b.part) >= b.limiter.batchCommands() || b.bytes >= partBytes {
 			err = b.send(ctx)
 		}
 	})
 	switch {
 	case err != nil:
 		return err
-	case damage != nil:
-		return unsupportedError(damage.Error())
+	case parseErr != nil:
+		return unsupportedError(parseErr.Error())
 	case len(b.part) > 0:
 		return b.send(ctx)
 	case !b.started: // It is a hash, and all its fields have expired.
@@ -110,7 +110,7 @@ func (b *builder) build(ctx context.Context, entry rdb.Entry) (err error) {
 // send adds a part, and renews the temporary key's expiry. If that has none, then the
 // earlier parts have gone, and this one has created the key again.
 func (b *builder) send(ctx context.Context) error {
-	renew := []string{"PEXPIRE", b.name, temporaryLife}
+	renew := []string{"PEXPIRE", b.name, temporaryTTLMS}
 	if b.started {
 		renew = append(renew, "XX")
 	}
@@ -130,7 +130,7 @@ func (b *builder) publish(ctx context.Context, entry rdb.Entry) error {
 		rename[0] = "RENAME"
 	}
 	results, err := b.run(ctx, expiry, rename, []string{"UNLINK", b.name})
-	switch gone := says(err, "no such key"); {
+	switch gone := errorContains(err, "no such key"); {
 	case gone && b.expired(entry):
 		return errExpired
 	case gone:
@@ -144,10 +144,10 @@ func (b *builder) publish(ctx context.Context, entry rdb.Entry) error {
 // run sends a transaction until it has run or may have. It gives 0 for a reply that is not a number.
 func (b *builder) run(ctx context.Context, commands ...[]string) (results []int64, err error) {
 	err = b.retryIf(ctx, notRun, func() error {
-		if err := b.pace.wait(ctx); err != nil {
+		if err := b.limiter.wait(ctx); err != nil {
 			return err
 		}
-		b.pace.spend(len(commands)+2, b.bytes)
+		b.limiter.spend(len(commands)+2, b.bytes)
 		replies, err := b.conn.transaction(ctx, commands...)
 		results = make([]int64, len(replies))
 		for i, reply := range replies {

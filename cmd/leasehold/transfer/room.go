@@ -19,8 +19,8 @@ const (
 	// usablePercent of the memory quota is filled in a tenant that evicts, since the gateway
 	// measures by sampling and evicts as soon as a reading is over the quota.
 	usablePercent = 97
-	// readingAge is a little more than the age that the figures of INFO can have.
-	readingAge = 1100 * time.Millisecond
+	// maxInfoAge is a little more than the age that the figures of INFO can have.
+	maxInfoAge = 1100 * time.Millisecond
 	// manyElements is more than a node keeps in a packed collection.
 	manyElements = 1024
 
@@ -45,9 +45,9 @@ func likelyMemory(entry rdb.Entry) int64 {
 	return (int64(len(entry.Key))+entry.Bytes)*5/4 + snapshot.KeyOverhead + 64 + perElement*entry.Elements
 }
 
-// room stops an import before the tenant reaches its memory quota. A gateway would go on
+// memoryGuard stops an import before the tenant reaches its memory quota. A gateway would go on
 // taking writes there, and evict the tenant's keys or the imported ones.
-type room struct {
+type memoryGuard struct {
 	*importer
 	limit int64
 	// used is the last reading, and the likely memory of what has been written since.
@@ -59,35 +59,37 @@ type room struct {
 	evictedBefore int64
 	// read is when the figures were last asked for, and written when the last write was answered.
 	read, written time.Time
-	// overlapping says that the next keys may well exist, as when an import is run again. They are then looked
+	// keysMayExist says that the next keys may well exist, as when an import is run again. They are then looked
 	// for first, which spares sending their values, and the tenant an error for each.
-	overlapping bool
+	keysMayExist bool
 }
 
-func newRoom(ctx context.Context, im *importer) (*room, error) {
-	r := &room{importer: im, limit: im.Tenant.Quota.MemoryBytes, nodeLimit: math.MaxInt64}
+func newMemoryGuard(ctx context.Context, im *importer) (*memoryGuard, error) {
+	r := &memoryGuard{importer: im, limit: im.Tenant.Quota.MemoryBytes, nodeLimit: math.MaxInt64}
 	if r.evicts() {
 		r.limit = r.limit / 100 * usablePercent
 	}
-	now, err := r.figures(ctx)
+	now, err := r.readInfo(ctx)
 	r.used, r.nodeUsed, r.evictedBefore = now.used, now.nodeUsed, now.evicted
-	r.overlapping = r.used > 0 && !im.Replace
+	r.keysMayExist = r.used > 0 && !im.Replace
 	return r, err
 }
 
-func (r *room) evicts() bool { return r.Tenant.Policy.Eviction != snapshot.EvictNone }
+func (r *memoryGuard) evicts() bool { return r.Tenant.Policy.Eviction != snapshot.EvictNone }
 
-func (r *room) fits(need int64) bool { return r.used+need <= r.limit && r.nodeUsed+need <= r.nodeLimit }
+func (r *memoryGuard) fits(need int64) bool {
+	return r.used+need <= r.limit && r.nodeUsed+need <= r.nodeLimit
+}
 
-func (r *room) take(need int64) { r.used, r.nodeUsed = r.used+need, r.nodeUsed+need }
+func (r *memoryGuard) take(need int64) { r.used, r.nodeUsed = r.used+need, r.nodeUsed+need }
 
-// reading is what INFO says of the tenant's memory.
-type reading struct{ used, nodeUsed, evicted int64 }
+// memoryInfo is what INFO says of the tenant's memory.
+type memoryInfo struct{ used, nodeUsed, evicted int64 }
 
 var errUnmeasured = errors.New("it has not measured the tenant's memory yet")
 
-// figures also updates nodeLimit, which moves as tenants come and go.
-func (r *room) figures(ctx context.Context) (now reading, err error) {
+// readInfo also updates nodeLimit, which moves as tenants come and go.
+func (r *memoryGuard) readInfo(ctx context.Context) (now memoryInfo, err error) {
 	err = r.retryIf(ctx, func(err error) bool { return errors.Is(err, errUnmeasured) }, func() error {
 		fields, err := r.info(ctx, r.conn, "memory", "stats")
 		number := func(name string) int64 {
@@ -97,7 +99,7 @@ func (r *room) figures(ctx context.Context) (now reading, err error) {
 			}
 			return n
 		}
-		now = reading{number("used_memory"), number("fullest_node_memory"), number("evicted_keys")}
+		now = memoryInfo{number("used_memory"), number("fullest_node_memory"), number("evicted_keys")}
 		nodeCap := number("fullest_node_maxmemory")
 		if err == nil && nodeCap == 0 {
 			return errUnmeasured
@@ -111,9 +113,9 @@ func (r *room) figures(ctx context.Context) (now reading, err error) {
 	return now, r.Gateway.explain(err)
 }
 
-// watch returns the figures, or an error if the tenant has evicted keys all the same, as its own clients' writes can have it do.
-func (r *room) watch(ctx context.Context) (reading, error) {
-	now, err := r.figures(ctx)
+// checkEvictions returns the figures, or an error if the tenant has evicted keys all the same, as its own clients' writes can have it do.
+func (r *memoryGuard) checkEvictions(ctx context.Context) (memoryInfo, error) {
+	now, err := r.readInfo(ctx)
 	if err != nil || r.Report.Keys == 0 {
 		return now, err
 	}
@@ -125,19 +127,19 @@ func (r *room) watch(ctx context.Context) (reading, error) {
 }
 
 // measure waits for figures that have all the writes so far.
-func (r *room) measure(ctx context.Context) error {
-	if err := sleepUntil(ctx, r.written.Add(readingAge)); err != nil {
+func (r *memoryGuard) measure(ctx context.Context) error {
+	if err := sleepUntil(ctx, r.written.Add(maxInfoAge)); err != nil {
 		return err
 	}
-	now, err := r.watch(ctx)
+	now, err := r.checkEvictions(ctx)
 	r.used, r.nodeUsed = now.used, now.nodeUsed
 	return err
 }
 
 // admit finds room for a batch, and returns the entries that are to be written.
-func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
-	if time.Since(r.read) > readingAge {
-		now, err := r.watch(ctx)
+func (r *memoryGuard) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
+	if time.Since(r.read) > maxInfoAge {
+		now, err := r.checkEvictions(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +149,7 @@ func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Ent
 	for _, entry := range batch {
 		need += likelyMemory(entry)
 	}
-	if r.fits(need) && !r.overlapping {
+	if r.fits(need) && !r.keysMayExist {
 		r.take(need)
 		return batch, nil
 	}
@@ -189,7 +191,7 @@ func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Ent
 	return admitted, nil
 }
 
-func (r *room) tooLarge(least int64) error {
+func (r *memoryGuard) tooLarge(least int64) error {
 	return fmt.Errorf("the file is too large: its keys need at least %s more, and the tenant has room for %s in its memory quota of %s; "+roomRemedy,
 		units.Size(least), units.Size(max(0, r.limit-r.used)), units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 }

@@ -42,7 +42,7 @@ func totalKeys(spaces []keyspace) (total int64) {
 // scanner reads the keys of running servers, each once.
 type scanner struct {
 	*Job
-	pace *pace
+	limiter *rateLimiter
 	// now is the time by which the lifetimes from a Redis 6.2 become times of expiry.
 	now   func() int64
 	visit func(rdb.Entry) error
@@ -56,8 +56,8 @@ type scanner struct {
 	batch int
 	// failures counts those that may have been a restart or a failover.
 	failures int64
-	// disturbed says that there was such a failure, or a new connection, in some database.
-	disturbed bool
+	// sawFailure says that there was such a failure, or a new connection, in some database.
+	sawFailure bool
 	// read is the number of keys that were visited, and timeouts as in keepsTimingOut for the next.
 	read     int64
 	timeouts int
@@ -76,7 +76,7 @@ func (s *scanner) scan(ctx context.Context, spaces []keyspace, dir string) (err 
 		}
 	}
 	// Keys come and go in any case, but after a failure a large loss means a node that came back without them.
-	if had := totalKeys(spaces); s.disturbed && s.read < had {
+	if had := totalKeys(spaces); s.sawFailure && s.read < had {
 		loss := fmt.Sprintf("the %s failed meanwhile, and only %d keys were found of the %d that it had at the start, so a node may have restarted without its keys",
 			spaces[0].server.role, s.read, had)
 		if s.read < had-had/10 {
@@ -103,7 +103,7 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 	var total int64
 	var short bool
 	for pass := range maxPasses {
-		before := s.disturbances()
+		before := s.failureCount()
 		found, err := s.pass(ctx)
 		if err != nil {
 			return err
@@ -113,8 +113,8 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 			return space.server.explain(err)
 		}
 		total += int64(found)
-		failed := s.disturbances() > before
-		s.disturbed = s.disturbed || s.disturbances() > 0
+		failed := s.failureCount() > before
+		s.sawFailure = s.sawFailure || s.failureCount() > 0
 		// Keys that were added meanwhile can make up for skipped ones, so they earn one more pass, but no further ones.
 		short = total < size && (pass == 0 || total < space.keys)
 		if !failed && !short || found == 0 && (!failed || !short) {
@@ -128,10 +128,10 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 	return nil
 }
 
-func (s *scanner) disturbances() int64 { return s.failures + max(0, s.conn.dials.Load()-2) }
+func (s *scanner) failureCount() int64 { return s.failures + max(0, s.conn.dials.Load()-2) }
 
-// noted counts an error, and returns it.
-func (s *scanner) noted(err error) error {
+// countFailure counts an error, and returns it.
+func (s *scanner) countFailure(err error) error {
 	if err != nil && errorCode(err) != "THROTTLED" {
 		s.failures++
 	}
@@ -143,12 +143,12 @@ func (s *scanner) pass(ctx context.Context) (found int, err error) {
 	for cursor := uint64(0); ; {
 		var page valkey.ScanEntry
 		if err := s.retry(ctx, s.conn.server, func() (err error) {
-			if err := s.pace.wait(ctx); err != nil {
+			if err := s.limiter.wait(ctx); err != nil {
 				return err
 			}
 			page, err = s.conn.Do(ctx, s.conn.command("SCAN", strconv.FormatUint(cursor, 10), "COUNT", scanCount)).AsScanEntry()
-			s.pace.spend(1, length(page.Elements))
-			return s.noted(err)
+			s.limiter.spend(1, length(page.Elements))
+			return s.countFailure(err)
 		}); err != nil {
 			return found, s.conn.server.explain(err)
 		}
@@ -176,7 +176,7 @@ func (s *scanner) pass(ctx context.Context) (found int, err error) {
 func (s *scanner) fetchSome(ctx context.Context, keys []string) (left []string, err error) {
 	var visitErr error
 	if err := s.retry(ctx, s.conn.server, func() error {
-		if err := s.pace.wait(ctx); err != nil {
+		if err := s.limiter.wait(ctx); err != nil {
 			return err
 		}
 		batch := keys[:min(len(keys), s.batch)]
@@ -221,7 +221,7 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 		case errorCode(err) == "TIMEOUT" && len(keys) == 1 && s.keepsTimingOut(ctx, key):
 			entry.Unsupported = fmt.Sprintf("it is too large to be read within the %s's timeout, which `leasehold tenants update TENANT --timeout 10s` raises", s.conn.server.role)
 		case err != nil:
-			again, failure = append(again, key), cmp.Or(failure, s.noted(err))
+			again, failure = append(again, key), cmp.Or(failure, s.countFailure(err))
 			continue
 		case s.reply.total > int64(len(s.reply.bytes)):
 			entry.Value = rdb.TooLarge(s.reply.total)
@@ -235,9 +235,9 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 			return nil, nil, err
 		}
 	}
-	s.pace.spend(len(commands), bytes)
-	fitting := len(keys) * s.pace.batchBytes() / max(bytes, 1)
-	if s.batch = max(1, min(2*s.batch, fitting, s.pace.batchCommands()/2)); again != nil {
+	s.limiter.spend(len(commands), bytes)
+	fitting := len(keys) * s.limiter.batchBytes() / max(bytes, 1)
+	if s.batch = max(1, min(2*s.batch, fitting, s.limiter.batchCommands()/2)); again != nil {
 		s.batch = max(1, len(keys)/2)
 	}
 	return again, failure, nil
@@ -246,7 +246,7 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 // keepsTimingOut reports whether a key that was asked for alone has timed out too often to be tried again.
 // It must be a large one whose node answers other commands, since each try then keeps that node from others.
 func (s *scanner) keepsTimingOut(ctx context.Context, key string) bool {
-	if size, _ := s.conn.Do(ctx, s.conn.command("MEMORY", "USAGE", key)).AsInt64(); size > wholeBytes { // It is 0 after an error.
+	if size, _ := s.conn.Do(ctx, s.conn.command("MEMORY", "USAGE", key)).AsInt64(); size > maxWholeBytes { // It is 0 after an error.
 		s.timeouts++
 	}
 	return s.timeouts >= maxTimeouts

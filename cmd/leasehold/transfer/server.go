@@ -117,7 +117,7 @@ func (s *Server) explain(err error) error {
 		text = resharding
 	case s.role == AsGateway && strings.Contains(text, "max number of clients"):
 		text += "; a transfer needs two of the tenant's connections, so close some or raise its quota with --connections"
-	case says(err, "unknown command"):
+	case errorContains(err, "unknown command"):
 		text, _, _ = strings.Cut(text, ", with args") // Those of AUTH are the password.
 	case !answered && !s.reached && s.role == AsSource:
 		text += "; check the address, and that the URL starts with rediss:// if and only if the server uses TLS"
@@ -141,14 +141,14 @@ func errorCode(err error) string {
 	return "ERR"
 }
 
-// says reports whether a server has answered with an error that has one of the phrases.
-func says(err error, phrases ...string) bool {
+// errorContains reports whether a server has answered with an error that has one of the phrases.
+func errorContains(err error, phrases ...string) bool {
 	return errorCode(err) != "" && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }
 
 // refusesValue reports whether an error is about one key's value, and would come again.
 func refusesValue(err error) bool {
-	return says(err, "Bad data format", "DUMP payload", "max_command_ms", "proto-max-bulk-len", "its reply is larger")
+	return errorContains(err, "Bad data format", "DUMP payload", "max_command_ms", "proto-max-bulk-len", "its reply is larger")
 }
 
 // conn is a client of one database. It connects again by itself after a failure.

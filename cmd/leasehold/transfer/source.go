@@ -49,13 +49,13 @@ func (j *Job) ImportServer(ctx context.Context, source *Server) error {
 	}
 	// Servers differ severalfold in what the same keys take, so this is no reason to refuse.
 	stage := "importing"
-	if bytes > im.room.limit-im.room.used && bytes > 4<<20 {
-		stage = fmt.Sprintf("importing about %s, which may not fit in the %s that is free", units.Size(bytes), units.Size(max(0, im.room.limit-im.room.used)))
+	if bytes > im.guard.limit-im.guard.used && bytes > 4<<20 {
+		stage = fmt.Sprintf("importing about %s, which may not fit in the %s that is free", units.Size(bytes), units.Size(max(0, im.guard.limit-im.guard.used)))
 	}
 	j.begin(stage, totalKeys(spaces))
 	batches := im.batcher(ctx, im.write)
-	reader := scanner{Job: j, pace: j.newPace(), now: im.now, visit: im.sift(batches)}
-	reader.pace.opsPerSecond *= 2 // It sends two commands for each that the tenant gets.
+	reader := scanner{Job: j, limiter: j.newRateLimiter(), now: im.now, visit: im.filterEntries(batches)}
+	reader.limiter.opsPerSecond *= 2 // It sends two commands for each that the tenant gets.
 	if err := reader.scan(ctx, spaces, os.TempDir()); err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (j *Job) slotOwners(ctx context.Context, source *Server) (owners []slotOwne
 	}
 	defer c.Close()
 	text, refusal := j.ask(ctx, c, "CLUSTER", "NODES").ToString()
-	if says(refusal, "cluster support disabled") {
+	if errorContains(refusal, "cluster support disabled") {
 		return nil, nil
 	} else if refusal != nil {
 		// CLUSTER may be disabled. These keys are in different slots, which only a cluster minds.
@@ -163,7 +163,7 @@ func (j *Job) sourceKeyspaces(ctx context.Context, server *Server) (spaces []key
 		}
 		// One pipeline, since a new connection would be back in database 0.
 		results := c.DoMulti(ctx, c.command("SELECT", strconv.Itoa(database+1)), c.command("DBSIZE"))
-		if err := results[0].Error(); says(err, "out of range", "not allowed in cluster mode") {
+		if err := results[0].Error(); errorContains(err, "out of range", "not allowed in cluster mode") {
 			return spaces, 0, nil
 		} else if err != nil {
 			return nil, 0, fmt.Errorf("%w; without INFO or SELECT its databases cannot be listed, so end the URL with /0 to copy that one", server.explain(err))

@@ -62,7 +62,7 @@ func CallerOf(ctx context.Context) Caller { return grantOf(ctx).caller }
 //
 // The name may pass to another team before the operation runs, and a body can name an object too. That is why Find checks again.
 func (s *Service) Authorize(ctx context.Context, caller Caller, op api.Operation, name string) (context.Context, error) {
-	if err := s.checkStanding(ctx, caller); err != nil {
+	if err := s.checkRegistryState(ctx, caller); err != nil {
 		return nil, err
 	}
 	granted := grant{caller: caller, needs: op.Role}
@@ -113,7 +113,7 @@ func (g grant) permit(object any) error {
 		return store.ErrNotFound
 	}
 	if seen, ok := object.(Audited); ok {
-		g.attempt.found(seen)
+		g.attempt.noteObject(seen)
 	}
 	if g.caller.Admin {
 		return nil

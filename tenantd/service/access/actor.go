@@ -16,9 +16,9 @@ const PersonPrefix = "person/"
 func ParseActor(text string) (string, error) {
 	switch {
 	case text != store.Storable(text):
-	case text == Admin().Name, strings.HasPrefix(text, PersonPrefix):
+	case text == adminTokenCaller().Name, strings.HasPrefix(text, PersonPrefix):
 		return text, nil
-	case strings.HasPrefix(text, TokenPrefix):
+	case strings.HasPrefix(text, tokenPrefix):
 		token, _, _ := strings.Cut(text, " ") // in the audit log its name follows
 		return token, nil
 	case strings.Contains(text, "@"):
@@ -27,22 +27,22 @@ func ParseActor(text string) (string, error) {
 	return "", refusal.Invalid.FieldErrorf("actor", "the actor must be an email address, or as in the audit log: person/NAME, token/ID or admin")
 }
 
-// TokenPrefix starts the name of a token as an actor.
-const TokenPrefix = "token/"
+// tokenPrefix starts the name of a token as an actor.
+const tokenPrefix = "token/"
 
 // TokenSubject names a token in the audit log.
-func TokenSubject(t store.Token) string { return TokenPrefix + t.ID }
+func TokenSubject(t store.Token) string { return tokenPrefix + t.ID }
 
 // CurrentMaker returns the caller as a token's maker. It looks for the caller again under the registry's
 // lock, or a request that was under way could leave a token behind after all of its maker's have been deleted.
 func (s *Service) CurrentMaker(ctx context.Context, tx store.Tx) (maker string, err error) {
 	caller := CallerOf(ctx)
 	switch maker = caller.Name; {
-	case caller.Holder.TokenID != "":
-		maker = TokenPrefix + caller.Holder.TokenID
-		_, err = tx.Token(ctx, caller.Holder.TokenID)
-	case caller.Holder.Person != nil:
-		_, err = tx.SessionHolder(ctx, s.SessionHash(caller.secret))
+	case caller.Principal.TokenID != "":
+		maker = tokenPrefix + caller.Principal.TokenID
+		_, err = tx.Token(ctx, caller.Principal.TokenID)
+	case caller.Principal.Person != nil:
+		_, err = tx.SessionPrincipal(ctx, s.SessionHash(caller.secret))
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal.Unauthenticated.Errorf("your token or session has just been revoked")

@@ -15,14 +15,14 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// tokenUseStep is the precision to which a token's last use is recorded.
-const tokenUseStep = time.Minute
+// tokenUsePrecision is the precision to which a token's last use is recorded.
+const tokenUsePrecision = time.Minute
 
 // Caller is who asks for an operation. The zero value may do nothing.
 type Caller struct {
 	api.Caller
-	// Holder is the token or the person behind the caller. It is zero for tenantd's own admin token.
-	Holder store.Holder
+	// Principal is the token or the person behind the caller. It is zero for tenantd's own admin token.
+	Principal store.Principal
 	// Person is the person/NAME who calls, or from whom the token came. It is empty if there is none.
 	Person string
 
@@ -32,7 +32,7 @@ type Caller struct {
 }
 
 // Admin returns the holder of tenantd's own admin token.
-func Admin() Caller {
+func adminTokenCaller() Caller {
 	return Caller{Caller: api.Caller{Name: "admin", Admin: true, Teams: []api.Membership{}}}
 }
 
@@ -52,7 +52,7 @@ func (c Caller) RoleIn(team string) api.Role {
 
 // MissingRoles returns sentences that tell a person why they have no role, or why they may lack some.
 func (c Caller) MissingRoles() []string {
-	person := c.Holder.Person
+	person := c.Principal.Person
 	switch {
 	case person == nil || c.Admin:
 		return nil
@@ -71,13 +71,16 @@ func (c Caller) MissingRoles() []string {
 
 // Authenticate returns the holder of a token.
 func (s *Service) Authenticate(ctx context.Context, secret string) (caller Caller, err error) {
-	var token store.Token
-	if s.AdminToken.Accepts(secret) {
-		caller = Admin()
-	} else if err = store.ErrNotFound; auth.IsAPIToken(secret) {
+	switch {
+	case s.AdminToken.Accepts(secret):
+		caller = adminTokenCaller()
+	case auth.IsAPIToken(secret):
+		var token store.Token
 		if token, err = s.Store.TokenByHash(ctx, snapshot.HashSecret(secret)); err == nil {
 			caller, err = s.tokenCaller(ctx, token)
 		}
+	default:
+		err = store.ErrNotFound
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal.Unauthenticated.Errorf("send a valid token, as Authorization: Bearer TOKEN")
@@ -90,12 +93,12 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 	if token.Expired {
 		return Caller{}, refusal.Unauthenticated.Errorf("the token expired at %s; ask for a new one", token.ExpiresAt.UTC().Format(time.RFC3339))
 	}
-	if token.LastUsedAt == nil || time.Since(*token.LastUsedAt) > tokenUseStep {
+	if token.LastUsedAt == nil || time.Since(*token.LastUsedAt) > tokenUsePrecision {
 		if err := s.Store.NoteTokenUse(ctx, token.ID); err != nil {
 			return Caller{}, err
 		}
 	}
-	caller := Caller{Holder: store.Holder{TokenID: token.ID}, Caller: api.Caller{
+	caller := Caller{Principal: store.Principal{TokenID: token.ID}, Caller: api.Caller{
 		Name: TokenSubject(token) + " (" + token.Name + ")", Admin: token.Role == api.RoleAdmin, Teams: []api.Membership{}, ExpiresAt: present.UTC(token.ExpiresAt),
 	}}
 	if strings.HasPrefix(token.Origin, PersonPrefix) {
@@ -110,15 +113,17 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 // personCaller gives a person, in each team, the highest role of any member that
 // stands for them.
 func (s *Service) personCaller(ctx context.Context, person auth.Person) (Caller, error) {
-	name, admin := PersonPrefix+person.Name, s.AdminGroup != "" && slices.Contains(person.Groups, s.AdminGroup)
-	caller := Caller{Caller: api.Caller{Name: name, Admin: admin, Teams: []api.Membership{}}, Holder: store.Holder{Person: &person}, Person: name}
+	name := PersonPrefix + person.Name
+	admin := s.AdminGroup != "" && slices.Contains(person.Groups, s.AdminGroup)
+	caller := Caller{Caller: api.Caller{Name: name, Admin: admin, Teams: []api.Membership{}}, Principal: store.Principal{Person: &person}, Person: name}
 	if admin {
 		return caller, nil
 	}
 	members, err := s.Store.Memberships(ctx, person)
 	for _, m := range members {
 		if last := len(caller.Teams) - 1; last < 0 || caller.teamIDs[last] != m.TeamID {
-			caller.Teams, caller.teamIDs = append(caller.Teams, api.Membership{Team: m.Team, Role: m.Role}), append(caller.teamIDs, m.TeamID)
+			caller.Teams = append(caller.Teams, api.Membership{Team: m.Team, Role: m.Role})
+			caller.teamIDs = append(caller.teamIDs, m.TeamID)
 		} else if m.Role.Includes(caller.Teams[last].Role) {
 			caller.Teams[last].Role = m.Role
 		}

@@ -13,11 +13,11 @@ import (
 // Find looks up an object by a name that may be any text, and checks the operation's
 // permission on it. What the caller may not see is not found.
 func Find[T any](ctx context.Context, what, name string, get func(context.Context, string) (T, error)) (T, error) {
-	return LookUp(ctx, name, get, refusal.NotFound.Errorf("there is no %s named %.80q", what, name))
+	return FindOr(ctx, name, get, refusal.NotFound.Errorf("there is no %s named %.80q", what, name))
 }
 
-// LookUp is Find with its own refusal for an object that is missing.
-func LookUp[T any](ctx context.Context, name string, get func(context.Context, string) (T, error), missing error) (T, error) {
+// FindOr is Find with its own refusal for an object that is missing.
+func FindOr[T any](ctx context.Context, name string, get func(context.Context, string) (T, error), missing error) (T, error) {
 	var none T
 	if !check.ValidName(name) {
 		return none, missing
@@ -58,8 +58,8 @@ func CheckUnused[T any](ctx context.Context, what, name string, get func(context
 	return err
 }
 
-// FindLiving returns a tenant that can still be changed.
-func FindLiving(ctx context.Context, tx store.Tx, name string) (store.Tenant, error) {
+// FindLiveTenant returns a tenant that can still be changed.
+func FindLiveTenant(ctx context.Context, tx store.Tx, name string) (store.Tenant, error) {
 	tenant, err := Find(ctx, "tenant", name, tx.Tenant)
 	if err == nil && tenant.State == api.TenantDeleting {
 		err = refusal.Conflict.Errorf("tenant %s is being deleted", name)
@@ -69,12 +69,12 @@ func FindLiving(ctx context.Context, tx store.Tx, name string) (store.Tenant, er
 
 // FindBudgetRequest is Find for a budget request.
 func FindBudgetRequest(ctx context.Context, r store.Reader, id string) (store.BudgetRequest, error) {
-	return LookUp(ctx, id, r.BudgetRequest, refusal.NotFound.Errorf("there is no budget request with the id %.80q", id))
+	return FindOr(ctx, id, r.BudgetRequest, refusal.NotFound.Errorf("there is no budget request with the id %.80q", id))
 }
 
-// Referred turns a missing object into a fault of the field that names it.
+// BlameField turns a missing object into a fault of the field that names it.
 // For a team it stays not found, as another team's object is on every route.
-func Referred(ctx context.Context, field string, err error) error {
+func BlameField(ctx context.Context, field string, err error) error {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	switch {
 	case !ok || refused.Reason != refusal.NotFound:
@@ -87,5 +87,5 @@ func Referred(ctx context.Context, field string, err error) error {
 
 // FindFault is Find for a fault rule that has not expired.
 func FindFault(ctx context.Context, r store.Reader, id string) (store.Fault, error) {
-	return LookUp(ctx, id, r.LiveFault, refusal.NotFound.Errorf("there is no fault rule with the id %.80q; it may have expired", id))
+	return FindOr(ctx, id, r.LiveFault, refusal.NotFound.Errorf("there is no fault rule with the id %.80q; it may have expired", id))
 }

@@ -31,12 +31,12 @@ type attempt struct {
 	about store.Change
 	// entry is the last one that the operation has added itself, in a write that may not have committed.
 	entry int64
-	// exempt is set for a repeat that waits for the request whose entry gets the outcome.
-	exempt bool
+	// isRepeat is set for a repeat that waits for the request whose entry gets the outcome.
+	isRepeat bool
 }
 
 // NoteObject says which object a request is about, where the operation has not got it through Find.
-func NoteObject(ctx context.Context, object Audited) { grantOf(ctx).attempt.found(object) }
+func NoteObject(ctx context.Context, object Audited) { grantOf(ctx).attempt.noteObject(object) }
 
 // NoteEntry says that the operation has added an audit entry of its own, which then stands for its refusal too.
 func NoteEntry(ctx context.Context, id int64) {
@@ -45,7 +45,7 @@ func NoteEntry(ctx context.Context, id int64) {
 
 // NoteRepeat says that the request only repeats another, whose audit entry gets the outcome.
 func NoteRepeat(ctx context.Context) {
-	grantOf(ctx).attempt.update(func(a *attempt) { a.exempt = true })
+	grantOf(ctx).attempt.update(func(a *attempt) { a.isRepeat = true })
 }
 
 func (a *attempt) update(change func(*attempt)) {
@@ -63,7 +63,7 @@ type Audited interface {
 
 // found notes an object that the operation has looked up. A request is about the object in
 // its route, which is looked up first, or else about the last tenant that it came to.
-func (a *attempt) found(object Audited) {
+func (a *attempt) noteObject(object Audited) {
 	a.update(func(a *attempt) {
 		if about := object.Change(a.action); a.about.Subject == "" || a.name == "" && about.Tenant != "" {
 			a.about = about
@@ -101,11 +101,11 @@ func (s *Service) AuditRefusal(ctx context.Context, err error) {
 		return
 	}
 	var change store.Change
-	var own int64
+	var ownEntry int64
 	caller := CallerOf(ctx)
 	grantOf(ctx).attempt.update(func(a *attempt) {
-		if !a.exempt {
-			change, own = a.subject(caller), a.entry
+		if !a.isRepeat {
+			change, ownEntry = a.subject(caller), a.entry
 		}
 	})
 	if change.Action == "" {
@@ -117,7 +117,7 @@ func (s *Service) AuditRefusal(ctx context.Context, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refusalTimeout)
 	defer cancel()
-	if err := s.Store.AuditRefusal(ctx, change, own); err != nil {
+	if err := s.Store.AuditRefusal(ctx, change, ownEntry); err != nil {
 		s.Log.Warn("cannot audit a refusal", "action", change.Action, "actor", caller.Name, "error", err)
 	}
 }
@@ -133,7 +133,7 @@ func (a *attempt) subject(caller Caller) store.Change {
 	if check.ValidName(a.name) {
 		change.Subject += "/" + a.name
 	}
-	if caller.Holder.TokenID != "" && len(caller.Teams) == 1 {
+	if caller.Principal.TokenID != "" && len(caller.Teams) == 1 {
 		change.TeamID, change.Team = caller.teamIDs[0], caller.Teams[0].Team
 	}
 	return change

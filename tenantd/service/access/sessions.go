@@ -23,13 +23,13 @@ const (
 
 // SignInWithLink uses a link up, and returns the secret of a new session.
 func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
-	holder, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
+	principal, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
 	if errors.Is(err, store.ErrNotFound) {
 		return "", refusal.Unauthenticated.Errorf("this link has been used, or has expired; `leasehold console` prints a new one")
 	} else if err != nil {
 		return "", err
 	}
-	return s.startSession(ctx, holder)
+	return s.startSession(ctx, principal)
 }
 
 // SignInWithToken returns the secret of a new session, which ends with the token at the latest.
@@ -40,21 +40,21 @@ func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, e
 	} else if err != nil {
 		return "", err
 	}
-	return s.startSession(ctx, caller.Holder)
+	return s.startSession(ctx, caller.Principal)
 }
 
 // SignInAs returns the secret of a new session for a person whom the provider has vouched for.
 func (s *Service) SignInAs(ctx context.Context, person auth.Person) (string, error) {
-	return s.startSession(ctx, store.Holder{Person: &person})
+	return s.startSession(ctx, store.Principal{Person: &person})
 }
 
-func (s *Service) startSession(ctx context.Context, holder store.Holder) (string, error) {
-	caller, err := s.callerFor(ctx, holder)
+func (s *Service) startSession(ctx context.Context, principal store.Principal) (string, error) {
+	caller, err := s.callerFor(ctx, principal)
 	if err != nil {
 		return "", err
 	}
 	secret := auth.NewSecret()
-	if _, err := s.Store.InsertSession(ctx, store.Session{SecretHash: s.SessionHash(secret), Holder: holder}, SessionLifetime); err != nil {
+	if _, err := s.Store.InsertSession(ctx, store.Session{SecretHash: s.SessionHash(secret), Principal: principal}, SessionLifetime); err != nil {
 		return "", err
 	}
 	s.Log.Info("signed in to the console", "actor", caller.Name)
@@ -66,9 +66,9 @@ func (s *Service) startSession(ctx context.Context, holder store.Holder) (string
 
 // Resume returns the holder of a session, with the roles that they have now.
 func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err error) {
-	holder, err := s.Store.SessionHolder(ctx, s.SessionHash(secret))
+	principal, err := s.Store.SessionPrincipal(ctx, s.SessionHash(secret))
 	if err == nil {
-		caller, err = s.callerFor(ctx, holder)
+		caller, err = s.callerFor(ctx, principal)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal.Unauthenticated.Errorf("sign in first")
@@ -82,14 +82,14 @@ func (s *Service) SignOut(ctx context.Context, secret string) error {
 	return s.Store.DeleteSession(ctx, s.SessionHash(secret))
 }
 
-func (s *Service) callerFor(ctx context.Context, holder store.Holder) (Caller, error) {
+func (s *Service) callerFor(ctx context.Context, principal store.Principal) (Caller, error) {
 	switch {
-	case holder.Person != nil:
-		return s.personCaller(ctx, *holder.Person)
-	case holder.TokenID == "":
-		return Admin(), nil
+	case principal.Person != nil:
+		return s.personCaller(ctx, *principal.Person)
+	case principal.TokenID == "":
+		return adminTokenCaller(), nil
 	}
-	token, err := s.Store.Token(ctx, holder.TokenID)
+	token, err := s.Store.Token(ctx, principal.TokenID)
 	if err != nil {
 		return Caller{}, err
 	}

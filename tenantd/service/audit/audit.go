@@ -14,7 +14,7 @@ import (
 // Record records the caller's change. Its Before and After must be of the types
 // that lists give, since those hold no secret.
 func Record(ctx context.Context, tx store.Tx, change store.Change) error {
-	if err := CheckChange(ctx, tx, change.Action); err != nil {
+	if err := CheckRegistryState(ctx, tx, change.Action); err != nil {
 		return err
 	}
 	change.Actor, change.Person = access.CallerOf(ctx).Name, access.CallerOf(ctx).Person
@@ -23,22 +23,22 @@ func Record(ctx context.Context, tx store.Tx, change store.Change) error {
 	return err
 }
 
-// Object records a change to an object, or to one of its parts.
-func Object(ctx context.Context, tx store.Tx, object access.Audited, action string, before, after any) error {
+// RecordObject records a change to an object, or to one of its parts.
+func RecordObject(ctx context.Context, tx store.Tx, object access.Audited, action string, before, after any) error {
 	change := object.Change(action)
 	change.Before, change.After = before, after
 	return Record(ctx, tx, change)
 }
 
-// CheckChange refuses a change while gateways would not hear of it. What an admin needs in
+// CheckRegistryState refuses a change while gateways would not hear of it. What an admin needs in
 // order to sign in and to reach the nodes goes ahead.
-func CheckChange(ctx context.Context, tx store.Tx, action string) error {
+func CheckRegistryState(ctx context.Context, tx store.Tx, action string) error {
 	if action == "link.create" || action == "cluster.update" {
 		return nil
 	}
-	standing, err := tx.Standing(ctx)
-	if standing.NeedsRecovery() {
-		return refusal.Conflict.Errorf("%s", provision.StandingWarning(standing))
+	state, err := tx.Standing(ctx)
+	if state.NeedsRecovery() {
+		return refusal.Conflict.Errorf("%s", provision.StandingWarning(state))
 	}
 	return err
 }

@@ -18,19 +18,19 @@ import (
 // Service reads the audit log.
 type Service struct{ Store *store.Store }
 
-// auditFilter checks a filter, and confines it to what the caller may read.
-func (s *Service) auditFilter(ctx context.Context, asked api.AuditFilter) (filter store.AuditFilter, err error) {
+// checkFilter checks a filter, and confines it to what the caller may read.
+func (s *Service) checkFilter(ctx context.Context, asked api.AuditFilter) (filter store.AuditFilter, err error) {
 	if asked.Outcome != "" && !slices.Contains(api.AuditOutcomes(), asked.Outcome) {
 		return filter, refusal.Invalid.FieldErrorf("outcome", "the outcome must be succeeded, pending, refused, failed or unknown")
 	}
 	// Text that Postgres cannot hold is in no entry, and neither is its quoted form.
-	held := func(text string) string {
+	storable := func(text string) string {
 		if text != store.Storable(text) {
 			return strconv.Quote(text)
 		}
 		return text
 	}
-	filter = store.AuditFilter{Team: held(asked.Team), Tenant: held(asked.Tenant), Outcome: asked.Outcome}
+	filter = store.AuditFilter{Team: storable(asked.Team), Tenant: storable(asked.Tenant), Outcome: asked.Outcome}
 	if filter.Reader, err = access.Scope(ctx, s.Store.Reader, ""); err != nil {
 		return filter, err
 	}
@@ -43,7 +43,7 @@ func (s *Service) auditFilter(ctx context.Context, asked api.AuditFilter) (filte
 	if strings.HasPrefix(actor, access.PersonPrefix) {
 		filter.Person = actor
 	} else {
-		filter.Actor = cmp.Or(actor, held(asked.Actor))
+		filter.Actor = cmp.Or(actor, storable(asked.Actor))
 	}
 	return filter, nil
 }
@@ -62,7 +62,7 @@ func (s *Service) checkAuditedTeam(ctx context.Context, name string) error {
 
 // List lists those of the entries that the caller sees which match a filter, newest first.
 func (s *Service) List(ctx context.Context, asked api.AuditFilter, page api.PageRequest) (api.Page[api.AuditEntry], error) {
-	filter, err := s.auditFilter(ctx, asked)
+	filter, err := s.checkFilter(ctx, asked)
 	if err != nil {
 		return api.Page[api.AuditEntry]{}, err
 	}
@@ -79,21 +79,21 @@ func (s *Service) List(ctx context.Context, asked api.AuditFilter, page api.Page
 func auditID(e store.AuditEntry) string { return strconv.FormatInt(e.ID, 10) }
 
 // presentAuditEntry leaves out what the caller's role does not see.
-func presentAuditEntry(c access.Caller, e store.AuditEntry) api.AuditEntry {
+func presentAuditEntry(caller access.Caller, e store.AuditEntry) api.AuditEntry {
 	kind, _, _ := strings.Cut(e.Action, ".")
-	secretive := kind == "token" && !c.May(api.ListTokens, e.Team) || kind == "credential" && !c.May(api.ListCredentials, e.Team)
-	if secretive {
+	hideDetails := kind == "token" && !caller.May(api.ListTokens, e.Team) || kind == "credential" && !caller.May(api.ListCredentials, e.Team)
+	if hideDetails {
 		e.Before, e.After = nil, nil
 	}
 	// A cause may name a key or a token. Whoever was refused has been told it already.
-	if e.Actor != c.Name && (secretive || !c.May(api.ListKeys, e.Team)) {
+	if e.Actor != caller.Name && (hideDetails || !caller.May(api.ListKeys, e.Team)) {
 		e.Cause = ""
 	}
 	for _, state := range []map[string]any{e.Before, e.After} {
 		if addr, ok := state["node"].(string); ok {
-			state["node"] = c.Node(addr)
+			state["node"] = caller.Node(addr)
 		}
-		if _, ok := state["key"]; ok && !c.May(api.ListKeys, e.Team) {
+		if _, ok := state["key"]; ok && !caller.May(api.ListKeys, e.Team) {
 			state["key"] = access.Hidden
 			delete(state, "key_base64")
 		}

@@ -32,18 +32,18 @@ type Service struct {
 	Tenants    *tenants.Service
 }
 
-const registryPatience = 5 * time.Second
+const registryTimeout = 5 * time.Second
 
 // Run visits every node, and compares what it finds with the registry. It changes nothing.
 func (s *Service) Run(ctx context.Context) (api.Page[api.Finding], error) {
-	readCtx, cancel := context.WithTimeout(ctx, registryPatience)
+	readCtx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	if found := s.examinePostgres(readCtx); found != nil {
+	if found := s.checkPostgres(readCtx); found != nil {
 		return api.Page[api.Finding]{Items: found}, nil
 	}
 	all, err := s.Inventory(readCtx)
 	if readCtx.Err() != nil && err != nil {
-		return api.Page[api.Finding]{}, refusal.Unavailable.Errorf("the registry in Postgres has not answered in %s", registryPatience)
+		return api.Page[api.Finding]{}, refusal.Unavailable.Errorf("the registry in Postgres has not answered in %s", registryTimeout)
 	} else if err != nil {
 		return api.Page[api.Finding]{}, err
 	}
@@ -51,24 +51,24 @@ func (s *Service) Run(ctx context.Context) (api.Page[api.Finding], error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	group.Go(func() (err error) {
-		found[len(all.Clusters)], err = s.examinePools(ctx, all)
+		found[len(all.Clusters)], err = s.checkPools(ctx, all)
 		return err
 	})
 	for i, c := range all.Clusters {
 		group.Go(func() (err error) {
-			found[i], err = s.examineCluster(ctx, c)
+			found[i], err = s.checkCluster(ctx, c)
 			return err
 		})
 	}
-	var standing store.Standing
+	var state store.Standing
 	group.Go(func() (err error) {
-		standing, err = s.Store.Standing(ctx)
+		state, err = s.Store.Standing(ctx)
 		return err
 	})
-	if err = group.Wait(); standing.NeedsRecovery() {
-		found = append(found, []api.Finding{{Severity: api.SeverityProblem, Check: "registry", Subject: "tenants", Detail: provision.StandingWarning(standing)}})
+	if err = group.Wait(); state.NeedsRecovery() {
+		found = append(found, []api.Finding{{Severity: api.SeverityProblem, Check: "registry", Subject: "tenants", Detail: provision.StandingWarning(state)}})
 	}
-	return api.Page[api.Finding]{Items: append(slices.Concat(found...), examineRegistry(all)...)}, err
+	return api.Page[api.Finding]{Items: append(slices.Concat(found...), checkRegistry(all)...)}, err
 }
 
 // findings gathers the findings of one check of one subject.
@@ -81,15 +81,15 @@ func (c *findings) add(severity api.Severity, format string, args ...any) {
 	c.found = append(c.found, api.Finding{Severity: severity, Check: c.name, Subject: c.subject, Detail: fmt.Sprintf(format, args...)})
 }
 
-// or returns the findings or, if there are none, one that says what is well.
-func (c *findings) or(format string, args ...any) []api.Finding {
+// orOK returns the findings or, if there are none, one that says what is well.
+func (c *findings) orOK(format string, args ...any) []api.Finding {
 	if len(c.found) == 0 {
 		c.add(api.SeverityOK, format, args...)
 	}
 	return c.found
 }
 
-func (s *Service) examinePools(ctx context.Context, all Inventory) (found []api.Finding, err error) {
+func (s *Service) checkPools(ctx context.Context, all Inventory) (found []api.Finding, err error) {
 	var version int64
 	if len(all.Gateways) > 0 {
 		// Every gateway is behind for a moment after each write, so they get time to catch up.
@@ -120,12 +120,12 @@ func (s *Service) examinePools(ctx context.Context, all Inventory) (found []api.
 		if current == 0 && pool.Tenants > 0 {
 			c.add(api.SeverityProblem, "it has tenants (%d), and no gateway that follows the registry; start one with --pool %s", pool.Tenants, pool.Name)
 		}
-		found = append(found, c.or("%d connected, none behind", current)...)
+		found = append(found, c.orOK("%d connected, none behind", current)...)
 	}
 	return found, err
 }
 
-func examineRegistry(all Inventory) []api.Finding {
+func checkRegistry(all Inventory) []api.Finding {
 	c := findings{name: "registry", subject: "tenants"}
 	if len(all.Clusters) == 0 {
 		c.add(api.SeverityWarning, "no cluster is registered, so none can be created; see `leasehold clusters create --help`")
@@ -143,12 +143,12 @@ func examineRegistry(all Inventory) []api.Finding {
 			c.add(api.SeverityWarning, "migration %s of %s has waited in phase %s for longer than its idle limit, and holds room on both sides; take its next step", m.ID, m.Tenant, m.Phase)
 		}
 	}
-	return c.or("%d in all, %d migrating", len(all.Tenants), len(all.Migrations))
+	return c.orOK("%d in all, %d migrating", len(all.Tenants), len(all.Migrations))
 }
 
-// examinePostgres returns a finding if Postgres is read-only. Nothing else can be checked
+// checkPostgres returns a finding if Postgres is read-only. Nothing else can be checked
 // then, since a standby lacks the unlogged tables.
-func (s *Service) examinePostgres(ctx context.Context) []api.Finding {
+func (s *Service) checkPostgres(ctx context.Context) []api.Finding {
 	c := findings{name: "registry", subject: "postgres"}
 	if store.ReadOnly(s.Store.CheckWritable(ctx)) { // the checkup's next read tells of any other failure
 		c.add(api.SeverityProblem, "nothing can be changed, and gateways get no snapshots: %s", store.ErrReadOnly)

@@ -21,11 +21,11 @@ const (
 	// nearlyFullLending is that part for a node of a cluster that lends memory, since
 	// borrowers fill nodes on purpose, and briefly to 93%.
 	nearlyFullLending = 0.95
-	// mostResident is how many times its maxmemory a node may take of its host's.
-	mostResident = 1.25
+	// maxResidentRatio is how many times its maxmemory a node may take of its host's.
+	maxResidentRatio = 1.25
 )
 
-func (s *Service) examineCluster(ctx context.Context, shown api.Cluster) ([]api.Finding, error) {
+func (s *Service) checkCluster(ctx context.Context, shown api.Cluster) ([]api.Finding, error) {
 	cluster, err := s.Store.Cluster(ctx, shown.Name)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil // deleted meanwhile
@@ -44,9 +44,9 @@ func (s *Service) examineCluster(ctx context.Context, shown api.Cluster) ([]api.
 	// Users that came or went during the survey prove nothing.
 	expected := slices.DeleteFunc(before, func(name string) bool { return !slices.Contains(after, name) })
 	subject := "cluster/" + cluster.Name
-	found := slices.Concat(examineEngine(subject, seen), examineVersions(subject, seen), examineUsers(subject, seen, expected))
-	if found = append(found, examineClaims(subject, shown)...); !cluster.External() {
-		found = append(found, examineHeadroom(subject, shown, seen)...)
+	found := slices.Concat(checkEngine(subject, seen), checkVersions(subject, seen), checkUsers(subject, seen, expected))
+	if found = append(found, checkOwnership(subject, shown)...); !cluster.External() {
+		found = append(found, checkHeadroom(subject, shown, seen)...)
 	}
 	return found, nil
 }
@@ -66,8 +66,8 @@ func (s *Service) expectedUsers(ctx context.Context, cluster store.Cluster) (nam
 	return names, err
 }
 
-// examineClaims says nothing where the registry accounts for all that the cluster holds.
-func examineClaims(subject string, shown api.Cluster) []api.Finding {
+// checkOwnership says nothing where the registry accounts for all that the cluster holds.
+func checkOwnership(subject string, shown api.Cluster) []api.Finding {
 	c := findings{name: "registry", subject: subject}
 	if shown.StaleRegistry {
 		c.add(api.SeverityProblem, "%s", provision.StaleWarning(shown.Name))
@@ -77,7 +77,7 @@ func examineClaims(subject string, shown api.Cluster) []api.Finding {
 	return c.found
 }
 
-func examineEngine(subject string, seen survey.Deployment) []api.Finding {
+func checkEngine(subject string, seen survey.Deployment) []api.Finding {
 	c := findings{name: "engine", subject: subject}
 	for _, problem := range seen.Problems {
 		c.add(api.SeverityProblem, "%s", problem)
@@ -90,10 +90,10 @@ func examineEngine(subject string, seen survey.Deployment) []api.Finding {
 			c.add(api.SeverityWarning, "%s does not follow its primary %s, and deletes wait for it; unless it is still syncing, see its log and its primaryauth", node.Addr, node.Upstream)
 		}
 	}
-	return c.or("every node (%d) answers, and has the right settings", len(seen.Members))
+	return c.orOK("every node (%d) answers, and has the right settings", len(seen.Members))
 }
 
-func examineVersions(subject string, seen survey.Deployment) []api.Finding {
+func checkVersions(subject string, seen survey.Deployment) []api.Finding {
 	c := findings{name: "version", subject: subject}
 	for _, advisory := range seen.Advisories {
 		c.add(api.SeverityWarning, "%s", advisory)
@@ -101,7 +101,7 @@ func examineVersions(subject string, seen survey.Deployment) []api.Finding {
 	return c.found
 }
 
-func examineUsers(subject string, seen survey.Deployment, expected []string) []api.Finding {
+func checkUsers(subject string, seen survey.Deployment, expected []string) []api.Finding {
 	if len(seen.Members) == 0 {
 		return nil
 	}
@@ -117,10 +117,10 @@ func examineUsers(subject string, seen survey.Deployment, expected []string) []a
 				node.Addr, len(missing), len(expected), missing[0])
 		}
 	}
-	return c.or("each node that answers has all %d", len(expected))
+	return c.orOK("each node that answers has all %d", len(expected))
 }
 
-func examineHeadroom(subject string, shown api.Cluster, seen survey.Deployment) []api.Finding {
+func checkHeadroom(subject string, shown api.Cluster, seen survey.Deployment) []api.Finding {
 	c := findings{name: "headroom", subject: subject}
 	reserved, capacity := units.Size(shown.ReservedBytes), units.Size(shown.CapacityBytes)
 	if float64(shown.ReservedBytes) > nearlyFull*float64(shown.CapacityBytes) {
@@ -139,10 +139,10 @@ func examineHeadroom(subject string, shown api.Cluster, seen survey.Deployment) 
 			c.add(api.SeverityProblem, "%s uses %s of its %s, and when full refuses every tenant's writes; raise maxmemory, or move a tenant away",
 				node.Addr, units.Size(node.UsedBytes), units.Size(node.MaxBytes))
 		}
-		if limit > 0 && float64(node.ResidentBytes) > mostResident*limit {
+		if limit > 0 && float64(node.ResidentBytes) > maxResidentRatio*limit {
 			c.add(api.SeverityWarning, "%s takes %s of its host's memory with a maxmemory of %s; turn on activedefrag, and check its container's limit",
 				node.Addr, units.Size(node.ResidentBytes), units.Size(node.MaxBytes))
 		}
 	}
-	return c.or("%s of %s is reserved, by %d of at most %d tenants", reserved, capacity, shown.Tenants, shown.MaxTenants)
+	return c.orOK("%s of %s is reserved, by %d of at most %d tenants", reserved, capacity, shown.Tenants, shown.MaxTenants)
 }

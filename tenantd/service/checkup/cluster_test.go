@@ -14,7 +14,7 @@ func TestLentMemoryDoesNotMakeANodeNearlyFull(t *testing.T) {
 	}{{93, 0, true}, {93, 30, false}, {96, 30, true}} {
 		var node survey.Member
 		node.UsedBytes, node.MaxBytes = c.used, 100
-		found := examineHeadroom("cluster/alpha", api.Cluster{LentBytes: c.lent}, survey.Deployment{Members: []survey.Member{node}})
+		found := checkHeadroom("cluster/alpha", api.Cluster{LentBytes: c.lent}, survey.Deployment{Members: []survey.Member{node}})
 		if (found[0].Severity == api.SeverityProblem) != c.problem {
 			t.Errorf("with %d%% used and %d%% lent: %+v", c.used, c.lent, found)
 		}

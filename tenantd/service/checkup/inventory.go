@@ -13,7 +13,7 @@ import (
 // Inventory is all that an installation has, as an admin sees it.
 type Inventory struct {
 	Clusters []api.Cluster
-	Tenants  []tenants.Counted
+	Tenants  []tenants.WithTotals
 	Pools    []api.Pool
 	Gateways []api.Gateway
 	// Migrations are the active ones.

@@ -28,7 +28,8 @@ func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory
 	nodes := make([]api.Node, len(c.Observed.Nodes))
 	var used int64
 	for i, n := range c.Observed.Nodes {
-		if nodes[i] = (api.Node{NodeLabel: api.NodeLabel(c.Label(n.Addr)), Primary: n.Primary, Problem: n.Problem, Trouble: health.NodeTrouble(c, n), UsedBytes: n.UsedBytes, ResidentBytes: n.ResidentBytes, MaxBytes: n.MaxBytes}); n.Primary {
+		nodes[i] = api.Node{NodeLabel: api.NodeLabel(c.Label(n.Addr)), Primary: n.Primary, Problem: n.Problem, Trouble: health.NodeTrouble(c, n), UsedBytes: n.UsedBytes, ResidentBytes: n.ResidentBytes, MaxBytes: n.MaxBytes}
+		if n.Primary {
 			used += n.UsedBytes
 		}
 	}

@@ -23,25 +23,25 @@ func (s *Service) inspect(ctx context.Context, cluster store.Cluster) (survey.De
 		return d, err
 	}
 	if len(d.Problems) > 0 {
-		var faults []refusal.FieldError
+		var problems []refusal.FieldError
 		for _, problem := range d.Problems {
-			faults = append(faults, refusal.FieldError{Field: problem.Field, Message: problem.Text})
+			problems = append(problems, refusal.FieldError{Field: problem.Field, Message: problem.Text})
 		}
 		// Whoever has to change the nodes anyway can follow the advice too. For a wrong password it would mislead.
-		if slices.ContainsFunc(faults, func(f refusal.FieldError) bool { return f.Field == "addrs" }) {
+		if slices.ContainsFunc(problems, func(f refusal.FieldError) bool { return f.Field == "addrs" }) {
 			for _, warning := range slices.Concat(d.Warnings, d.Advisories) {
-				faults = append(faults, refusal.FieldError{Field: "addrs", Message: warning + " (advised, not required)"})
+				problems = append(problems, refusal.FieldError{Field: "addrs", Message: warning + " (advised, not required)"})
 			}
 		}
-		purpose, all := "share", make([]string, len(faults))
+		purpose, all := "share", make([]string, len(problems))
 		if cluster.External() {
 			purpose = "import from"
 		}
-		for i, fault := range faults {
-			all[i] = fault.Message
+		for i, problem := range problems {
+			all[i] = problem.Message
 		}
 		refused := refusal.Invalid.Errorf("cluster %s is unfit to %s: %s", cluster.Name, purpose, strings.Join(all, ". "))
-		refused.Fields = faults
+		refused.Fields = problems
 		return d, refused
 	}
 	if d.Members[0].Kind == snapshot.KindStandalone {
@@ -65,8 +65,8 @@ func (s *Service) Survey(ctx context.Context, cluster store.Cluster) (survey.Dep
 	return survey.InspectMonitored(ctx, admin, sentinelAdmin, cluster.Sentinel.Name, cluster.Addrs), nil
 }
 
-// observe returns what a survey saw, primaries first.
-func observe(cluster store.Cluster, d survey.Deployment) store.Observation {
+// observationOf returns what a survey saw, primaries first.
+func observationOf(cluster store.Cluster, d survey.Deployment) store.Observation {
 	seen := store.Observation{Warnings: d.Warnings, Hostnames: cluster.Observed.Hostnames, ClusterMode: cluster.External() && d.Members[0].Kind == snapshot.KindCluster}
 	seen.NodeMemory, seen.Databases = survey.Limits(d.Nodes())
 	var primaries, others []store.Node
@@ -85,8 +85,8 @@ func observe(cluster store.Cluster, d survey.Deployment) store.Observation {
 	return seen
 }
 
-// followLabels returns a cluster's labels, each with the address that its node now has.
-func followLabels(c store.Cluster, now store.Observation) []store.Label {
+// readdressLabels returns a cluster's labels, each with the address that its node now has.
+func readdressLabels(c store.Cluster, now store.Observation) []store.Label {
 	labels := slices.Clone(c.Labels)
 	for i, label := range labels {
 		for _, was := range c.Observed.Nodes {
@@ -168,9 +168,9 @@ func (s *Service) checkRunIDs(ctx context.Context, cluster store.Cluster, d surv
 	return cmp.Or(clashes...)
 }
 
-// checkSame keeps a cluster from being pointed at a stranger's data, which its
+// checkSameDeployment keeps a cluster from being pointed at a stranger's data, which its
 // tenants could then read, and which deleting them would wipe.
-func (s *Service) checkSame(ctx context.Context, tx store.Tx, cluster store.Cluster, d survey.Deployment) error {
+func (s *Service) checkSameDeployment(ctx context.Context, tx store.Tx, cluster store.Cluster, d survey.Deployment) error {
 	gateway := s.Keyring.Gateway(cluster).Name
 	if overlaps(cluster, d, sameID) || slices.ContainsFunc(d.Members, func(m survey.Member) bool { return slices.Contains(m.Users, gateway) }) {
 		return nil

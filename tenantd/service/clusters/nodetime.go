@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// topTenants is how many tenants are listed for each node.
-	topTenants = 10
-	// usualMinutes is how far back they are ranked by default.
-	usualMinutes = 5
+	// topTenantsPerNode is how many tenants are listed for each node.
+	topTenantsPerNode = 10
+	// defaultMinutes is how far back they are ranked by default.
+	defaultMinutes = 5
 )
 
 // TopTenants ranks the tenants of each of a cluster's nodes by their recent node time.
 func (s *Service) TopTenants(ctx context.Context, name string, request api.TopTenantsRequest) (api.TopTenants, error) {
-	minutes, most := cmp.Or(request.Minutes, usualMinutes), int(store.KeepNodeTime.Minutes())
+	minutes, most := cmp.Or(request.Minutes, defaultMinutes), int(store.KeepNodeTime.Minutes())
 	if minutes < 1 || minutes > most {
 		return api.TopTenants{}, refusal.Invalid.Errorf("minutes must be from 1 to %d; a tenant's usage history goes further back", most)
 	}
@@ -32,7 +32,7 @@ func (s *Service) TopTenants(ctx context.Context, name string, request api.TopTe
 	}
 	to := time.Now().UTC()
 	from := to.Add(-time.Duration(minutes) * time.Minute).Truncate(time.Minute)
-	spent, err := s.Store.TopNodeTimes(ctx, cluster.Name, from, topTenants)
+	spent, err := s.Store.TopNodeTimes(ctx, cluster.Name, from, topTenantsPerNode)
 	if err != nil {
 		return api.TopTenants{}, err
 	}

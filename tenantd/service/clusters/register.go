@@ -22,8 +22,8 @@ import (
 
 const maxMaxTenants = 16383
 
-func changesAccess(p api.ClusterPatch) bool {
-	return p.Addrs != nil || p.Username != nil || p.Password != nil || p.TLS != nil || p.Sentinel != nil
+func changesAccess(patch api.ClusterPatch) bool {
+	return patch.Addrs != nil || patch.Username != nil || patch.Password != nil || patch.TLS != nil || patch.Sentinel != nil
 }
 
 // Register checks a deployment and adds it to the registry.
@@ -37,10 +37,10 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 	if err := c.Err(); err != nil {
 		return api.Cluster{}, err
 	}
-	if version, again, err := commit.Recall[int64](ctx, s.Store.Reader, retry); err != nil {
+	if version, again, err := commit.EarlierResult[int64](ctx, s.Store.Reader, retry); err != nil {
 		return api.Cluster{}, err
 	} else if again {
-		return s.settleCluster(ctx, cluster.Name, version)
+		return s.awaitApplied(ctx, cluster.Name, version)
 	}
 	if err := access.CheckUnused(ctx, "cluster", cluster.Name, s.Store.Cluster); err != nil {
 		return api.Cluster{}, err
@@ -49,11 +49,11 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 	if err != nil {
 		return api.Cluster{}, err
 	}
-	cluster.Observed = observe(cluster, deployment)
+	cluster.Observed = observationOf(cluster, deployment)
 	if err := checkLabels(request.Nodes, cluster.Observed); err != nil {
 		return api.Cluster{}, err
 	}
-	version, _, err := commit.Once(ctx, s.Writer, retry, func(tx store.Tx) (int64, error) {
+	version, _, err := commit.WriteOnce(ctx, s.Writer, retry, func(tx store.Tx) (int64, error) {
 		if err := cmp.Or(access.CheckUnused(ctx, "cluster", cluster.Name, tx.Cluster), checkDistinct(ctx, tx.Reader, cluster, deployment)); err != nil {
 			return 0, err
 		}
@@ -66,7 +66,7 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 	if err != nil {
 		return api.Cluster{}, err
 	}
-	registered, err := s.settleCluster(ctx, cluster.Name, version)
+	registered, err := s.awaitApplied(ctx, cluster.Name, version)
 	// tenantd may have made a setting by now, which the node's configuration file still lacks.
 	for _, warning := range slices.Concat(deployment.Warnings, deployment.Advisories) {
 		if !slices.Contains(registered.Warnings, warning) {
@@ -93,7 +93,7 @@ func (s *Service) Update(ctx context.Context, name string, patch api.ClusterPatc
 		if deployment, err = s.inspect(ctx, cluster); err != nil {
 			return api.Cluster{}, err
 		}
-		cluster.Observed = observe(cluster, deployment)
+		cluster.Observed = observationOf(cluster, deployment)
 	}
 	if err := checkLabels(patch.Nodes, cluster.Observed); err != nil {
 		return api.Cluster{}, err
@@ -111,13 +111,13 @@ func (s *Service) Update(ctx context.Context, name string, patch api.ClusterPatc
 		}
 		settings := s.patchCluster(&c, current, patch)
 		if patch.Nodes == nil && changesAccess(patch) {
-			settings.Labels = followLabels(current, cluster.Observed)
+			settings.Labels = readdressLabels(current, cluster.Observed)
 		}
 		if err := tx.UpdateClusterSettings(ctx, settings); err != nil {
 			return err
 		}
 		if changesAccess(patch) {
-			if err := cmp.Or(checkDistinct(ctx, tx.Reader, cluster, deployment), s.checkSame(ctx, tx, current, deployment)); err != nil {
+			if err := cmp.Or(checkDistinct(ctx, tx.Reader, cluster, deployment), s.checkSameDeployment(ctx, tx, current, deployment)); err != nil {
 				return err
 			}
 			if err := tx.UpdateClusterAccess(ctx, cluster); err != nil {
@@ -130,7 +130,7 @@ func (s *Service) Update(ctx context.Context, name string, patch api.ClusterPatc
 	if err != nil {
 		return api.Cluster{}, err
 	}
-	return s.settleCluster(ctx, name, version)
+	return s.awaitApplied(ctx, name, version)
 }
 
 func sameAccess(a, b store.Cluster) bool {
@@ -138,9 +138,9 @@ func sameAccess(a, b store.Cluster) bool {
 		reflect.DeepEqual(a.Sentinel, b.Sentinel)
 }
 
-// settleCluster returns a changed cluster once its nodes and the gateways
+// awaitApplied returns a changed cluster once its nodes and the gateways
 // have caught up, or had time to.
-func (s *Service) settleCluster(ctx context.Context, name string, version int64) (api.Cluster, error) {
+func (s *Service) awaitApplied(ctx context.Context, name string, version int64) (api.Cluster, error) {
 	if _, err := s.AwaitUsers(ctx, []string{name}, version); err != nil {
 		return api.Cluster{}, err
 	}

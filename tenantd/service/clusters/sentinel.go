@@ -9,11 +9,11 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-func sentinelPatch(n *api.NewSentinel) *api.SentinelPatch {
-	if n == nil {
+func sentinelPatch(sentinel *api.NewSentinel) *api.SentinelPatch {
+	if sentinel == nil {
 		return nil
 	}
-	return &api.SentinelPatch{Name: &n.Name, Username: &n.Username, Password: &n.Password}
+	return &api.SentinelPatch{Name: &sentinel.Name, Username: &sentinel.Username, Password: &sentinel.Password}
 }
 
 // patchSentinel returns a cluster's Sentinel with a patch applied, and checks the result.

@@ -33,8 +33,8 @@ func (r Retry) receipt(caller access.Caller) (receipt, error) {
 	return receipt{auth.NewToken(caller.Secret()).Hash(r.Key), key, r.Request}, err
 }
 
-// Recall returns the result of an earlier try at a create, if there was one.
-func Recall[T any](ctx context.Context, r store.Reader, retry Retry) (result T, found bool, err error) {
+// EarlierResult returns the result of an earlier try at a create, if there was one.
+func EarlierResult[T any](ctx context.Context, r store.Reader, retry Retry) (result T, found bool, err error) {
 	if retry.Key == "" {
 		return result, false, nil
 	}
@@ -70,11 +70,11 @@ func (r receipt) seal(result any) ([]byte, error) {
 	return r.key.Seal(string(text), r.request), nil
 }
 
-// Once commits a create, unless an earlier try did. It returns a version of the registry that has the object.
-func Once[T any](ctx context.Context, w *Writer, retry Retry, create func(store.Tx) (T, error)) (result T, version int64, err error) {
+// WriteOnce commits a create, unless an earlier try did. It returns a version of the registry that has the object.
+func WriteOnce[T any](ctx context.Context, w *Writer, retry Retry, create func(store.Tx) (T, error)) (result T, version int64, err error) {
 	version, err = w.Store.Write(ctx, func(tx store.Tx) (err error) {
 		var found bool
-		if result, found, err = Recall[T](ctx, tx.Reader, retry); found || err != nil {
+		if result, found, err = EarlierResult[T](ctx, tx.Reader, retry); found || err != nil {
 			return err
 		}
 		if result, err = create(tx); err != nil || retry.Key == "" {
@@ -95,7 +95,7 @@ func Once[T any](ctx context.Context, w *Writer, retry Retry, create func(store.
 
 // Create is Once, and then waits for the gateways.
 func Create[T any](ctx context.Context, w *Writer, retry Retry, create func(store.Tx) (T, error)) (T, error) {
-	result, version, err := Once(ctx, w, retry, create)
+	result, version, err := WriteOnce(ctx, w, retry, create)
 	if err == nil {
 		w.Feed.AwaitGateways(ctx, version)
 	}

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// submissionLimit is how long a submission may run.
-	submissionLimit = time.Minute
+	// submissionTimeout is how long a submission may run.
+	submissionTimeout = time.Minute
 	// submissionLease also leaves it time to store its answer.
-	submissionLease = submissionLimit + 5*time.Second
+	submissionLease = submissionTimeout + 5*time.Second
 	submissionPoll  = 50 * time.Millisecond
 )
 
@@ -39,7 +39,7 @@ func Submit[T any](ctx context.Context, w *Writer, caller access.Caller, request
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submissionLease)
 	defer cancel()
-	actCtx, cancelAct := context.WithTimeout(ctx, submissionLimit)
+	actCtx, cancelAct := context.WithTimeout(ctx, submissionTimeout)
 	defer cancelAct()
 	if answer := act(actCtx); answer == nil {
 		err = w.Store.DeleteReceipt(ctx, kept.id)
@@ -61,7 +61,7 @@ func awaitEarlierCopy[T any](ctx context.Context, registry *store.Store, kept re
 		var err error
 		if claim {
 			// A claim that is made must be known, or it would hold up the next copy for its whole lease.
-			claimCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submissionLimit)
+			claimCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submissionTimeout)
 			free, err = registry.ClaimReceipt(claimCtx, kept.id, submissionLease)
 			cancel()
 		} else if _, err = registry.Receipt(ctx, kept.id); errors.Is(err, store.ErrNotFound) {

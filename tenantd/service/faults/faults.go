@@ -56,7 +56,7 @@ func (s *Service) Create(ctx context.Context, request api.NewFault, retry commit
 			return api.Fault{}, err
 		}
 		shown := presentFault(fault)
-		return shown, audit.Object(ctx, tx, fault, "fault.create", nil, shown)
+		return shown, audit.RecordObject(ctx, tx, fault, "fault.create", nil, shown)
 	})
 }
 
@@ -84,6 +84,6 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		if err := tx.DeleteFault(ctx, id); err != nil {
 			return err
 		}
-		return audit.Object(ctx, tx, fault, "fault.delete", presentFault(fault), nil)
+		return audit.RecordObject(ctx, tx, fault, "fault.delete", presentFault(fault), nil)
 	})
 }

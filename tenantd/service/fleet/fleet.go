@@ -26,7 +26,7 @@ func Read(ctx context.Context, r store.Reader) (Clusters, error) {
 	if err != nil {
 		return nil, err
 	}
-	holdings, err := r.Holdings(ctx)
+	holdings, err := r.NodeUsages(ctx)
 	held := map[int64][]placement.Holding{}
 	for _, h := range holdings {
 		held[h.ClusterID] = append(held[h.ClusterID], h.Holding)

@@ -15,8 +15,8 @@ import (
 	"example.com/leasehold/tenantd/refusal"
 )
 
-// maxFigure is beyond any true figure in a report, and far from overflowing a sum.
-const maxFigure = 1 << 50
+// maxNumber is beyond any true figure in a report, and far from overflowing a sum.
+const maxNumber = 1 << 50
 
 // RecordReport counts a gateway's report, once however often it is sent.
 func (s *Service) RecordReport(ctx context.Context, report usage.Report) error {
@@ -50,8 +50,8 @@ func checkReport(report usage.Report) error {
 		}
 		seen[t.ID] = true
 		checkTenant(&c, t)
-		if len(c.Faults) > 0 {
-			return refusal.Invalid.Errorf("tenants[%d].%s %s", i, c.Faults[0].Field, c.Faults[0].Message)
+		if len(c.Errors) > 0 {
+			return refusal.Invalid.Errorf("tenants[%d].%s %s", i, c.Errors[0].Field, c.Errors[0].Message)
 		}
 	}
 	return nil
@@ -59,23 +59,23 @@ func checkReport(report usage.Report) error {
 
 func checkTenant(c *check.Checker, t usage.Tenant) {
 	n := t.Counts
-	checkFigures(c, "counts", slices.Concat(
+	checkNumbers(c, "counts", slices.Concat(
 		[]int64{n.Operations, n.ReceivedBytes, n.SentBytes, n.Hits, n.Misses, n.Evictions, n.NodeMicros, n.Commands},
 		n.Errors[:], n.Waits[:], n.WaitMicros[:], n.Latency[:], n.Client[:])...)
-	checkFigures(c, "mirror", t.Mirror.Reads, t.Mirror.Differing, t.Mirror.Failed)
-	checkFigures(c, "seconds", t.Seconds)
+	checkNumbers(c, "mirror", t.Mirror.Reads, t.Mirror.Differing, t.Mirror.Failed)
+	checkNumbers(c, "seconds", t.Seconds)
 	c.Between("pause", int64(math.Ceil(t.Pause)), 0, int64(usage.MaxPause.Seconds()))
-	checkFigures(c, "connections", t.Connections)
+	checkNumbers(c, "connections", t.Connections)
 	checkAtMost(c, "hot_keys", len(t.HotKeys), usage.MaxKeys)
 	for _, key := range t.HotKeys {
 		checkKey(c, "hot_keys", key.Key)
-		checkFigures(c, "hot_keys", key.OpsPerSecond, key.BytesPerSecond)
+		checkNumbers(c, "hot_keys", key.OpsPerSecond, key.BytesPerSecond)
 	}
 	checkCommands(c, t)
 	checkAtMost(c, "cross_tag", len(t.CrossTag), usage.MaxCrossTag)
 	for _, operation := range t.CrossTag {
 		c.Word("cross_tag.command", operation.Command)
-		checkFigures(c, "cross_tag", operation.Count)
+		checkNumbers(c, "cross_tag", operation.Count)
 	}
 	for _, id := range t.Credentials {
 		c.Name("credentials", id)
@@ -84,7 +84,7 @@ func checkTenant(c *check.Checker, t usage.Tenant) {
 	for _, spent := range t.Nodes {
 		c.Name("nodes.cluster", spent.Cluster)
 		c.Word("nodes.node", spent.Node)
-		checkFigures(c, "nodes", spent.Micros)
+		checkNumbers(c, "nodes", spent.Micros)
 	}
 	for i, r := range t.Runaways {
 		field := fmt.Sprintf("runaways[%d].", i)
@@ -98,25 +98,25 @@ func checkTenant(c *check.Checker, t usage.Tenant) {
 		checkCurve(c, *t.Curve)
 	}
 	if m := t.Memory; m != nil {
-		checkFigures(c, "memory", m.Bytes, m.Keys, m.BorrowedBytes, m.UnevictableBytes)
+		checkNumbers(c, "memory", m.Bytes, m.Keys, m.BorrowedBytes, m.UnevictableBytes)
 		checkTime(c, "memory.measured_at", m.MeasuredAt)
 		checkAtMost(c, "memory.fullest", len(m.Fullest), snapshot.MaxClustersPerTenant)
 		for _, use := range m.Fullest {
 			c.Name("memory.fullest.cluster", use.Cluster)
-			checkFigures(c, "memory.fullest", use.Bytes)
+			checkNumbers(c, "memory.fullest", use.Bytes)
 		}
 		checkAtMost(c, "memory.big_keys", len(m.BigKeys), usage.MaxKeys)
 		for _, key := range m.BigKeys {
 			checkKey(c, "memory.big_keys", key.Key)
-			checkFigures(c, "memory.big_keys", key.Bytes)
+			checkNumbers(c, "memory.big_keys", key.Bytes)
 		}
 	}
 }
 
 func checkCurve(c *check.Checker, curve usage.Curve) {
 	checkTime(c, "curve.measured_at", curve.MeasuredAt)
-	checkFigures(c, "curve.reads_per_second", curve.ReadsPerSecond)
-	checkFigures(c, "curve.other_uses_bytes", curve.OtherUsesBytes)
+	checkNumbers(c, "curve.reads_per_second", curve.ReadsPerSecond)
+	checkNumbers(c, "curve.other_uses_bytes", curve.OtherUsesBytes)
 	if n := len(curve.Points); n != 0 && n != usage.CurvePoints {
 		c.Fail("curve.points", "must have %d entries, or none", usage.CurvePoints)
 	}
@@ -130,9 +130,9 @@ func checkCurve(c *check.Checker, curve usage.Curve) {
 	}
 }
 
-func checkFigures[N int64 | float64](c *check.Checker, field string, values ...N) {
-	if slices.ContainsFunc(values, func(n N) bool { return n < 0 || n > maxFigure }) {
-		c.Fail(field, "must have only numbers from 0 to %d", int64(maxFigure))
+func checkNumbers[N int64 | float64](c *check.Checker, field string, values ...N) {
+	if slices.ContainsFunc(values, func(n N) bool { return n < 0 || n > maxNumber }) {
+		c.Fail(field, "must have only numbers from 0 to %d", int64(maxNumber))
 	}
 }
 
@@ -159,11 +159,11 @@ func checkCommands(c *check.Checker, t usage.Tenant) {
 	checkAtMost(c, "by_command", len(t.ByCommand), usage.MaxCommands)
 	for _, n := range t.ByCommand {
 		c.Word("by_command.command", n.Command)
-		checkFigures(c, "by_command", n.Calls, n.Operations, n.Errors, n.Waits)
+		checkNumbers(c, "by_command", n.Calls, n.Operations, n.Errors, n.Waits)
 	}
 	checkAtMost(c, "refused", len(t.Refused), usage.MaxRefused)
 	for _, r := range t.Refused {
-		checkFigures(c, "refused", r.Count)
+		checkNumbers(c, "refused", r.Count)
 		for _, text := range []string{r.Command, r.Reason, r.Code, r.Message, r.Client} {
 			c.Sentence("refused", text)
 		}
@@ -175,16 +175,16 @@ func checkCommands(c *check.Checker, t usage.Tenant) {
 		checkTime(c, "slow.at", slow.At)
 		c.Word("slow.command", slow.Command)
 		checkKey(c, "slow", usage.Key{Name: slow.Key})
-		checkFigures(c, "slow", slow.Micros)
+		checkNumbers(c, "slow", slow.Micros)
 		checkSenders(c, "slow.sender", slow.Sender)
 	}
 	checkAtMost(c, "flushes", len(t.Flushes), usage.MaxFlushes)
-	checkFigures(c, "more_flushes", t.MoreFlushes)
+	checkNumbers(c, "more_flushes", t.MoreFlushes)
 	for _, flush := range t.Flushes {
 		checkTime(c, "flushes.at", flush.At)
 		check.OneOf(c, "flushes.command", flush.Command, "flushdb", "flushall")
 		c.Between("flushes.database", int64(flush.Database), 0, snapshot.MaxDatabases)
-		checkFigures(c, "flushes", flush.Count)
+		checkNumbers(c, "flushes", flush.Count)
 		checkSenders(c, "flushes.sender", flush.Sender)
 	}
 }

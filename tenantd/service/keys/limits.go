@@ -21,23 +21,23 @@ import (
 // maxLimitedKeyBytes keeps one tenant from swelling every gateway's snapshot.
 const maxLimitedKeyBytes = 1024
 
-func checkLimit(n api.NewKeyLimit) (limit snapshot.KeyLimit, err error) {
+func checkLimit(request api.NewKeyLimit) (limit snapshot.KeyLimit, err error) {
 	var c check.Checker
 	switch {
-	case (n.Key == nil) == (n.KeyBase64 == nil):
+	case (request.Key == nil) == (request.KeyBase64 == nil):
 		c.Fail("key", "give either key or key_base64")
-	case n.Key != nil:
-		limit.Key = []byte(*n.Key)
+	case request.Key != nil:
+		limit.Key = []byte(*request.Key)
 	default:
-		if limit.Key, err = base64.StdEncoding.DecodeString(*n.KeyBase64); err != nil {
+		if limit.Key, err = base64.StdEncoding.DecodeString(*request.KeyBase64); err != nil {
 			c.Fail("key_base64", "must be standard base64, with padding")
 		}
 	}
 	if len(limit.Key) > maxLimitedKeyBytes {
 		c.Fail("key", "must be at most %d bytes", maxLimitedKeyBytes)
 	}
-	limit.OpsPerSecond = n.OpsPerSecond
-	c.Between("ops_per_second", n.OpsPerSecond, 0, check.MaxOps)
+	limit.OpsPerSecond = request.OpsPerSecond
+	c.Between("ops_per_second", request.OpsPerSecond, 0, check.MaxOps)
 	return limit, c.Err()
 }
 
@@ -53,7 +53,7 @@ func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyL
 	}
 	limit := store.KeyLimit{KeyLimit: checked}
 	err = s.Write(ctx, func(tx store.Tx) error {
-		tenant, err := access.FindLiving(ctx, tx, name)
+		tenant, err := access.FindLiveTenant(ctx, tx, name)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyL
 			return refusal.Conflict.Errorf("tenant %s has the most key limits allowed (%d); delete one first", name, snapshot.MaxKeyLimits)
 		}
 		limit.Tenant = tenant.ID
-		return cmp.Or(tx.PutKeyLimit(ctx, limit), audit.Object(ctx, tx, tenant, "key_limit.set", before, presentKeyLimit(limit)))
+		return cmp.Or(tx.PutKeyLimit(ctx, limit), audit.RecordObject(ctx, tx, tenant, "key_limit.set", before, presentKeyLimit(limit)))
 	})
 	return presentKeyLimit(limit), err
 }
@@ -96,6 +96,6 @@ func (s *Service) DeleteLimit(ctx context.Context, name, key string) error {
 		} else if err != nil {
 			return err
 		}
-		return audit.Object(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
+		return audit.RecordObject(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
 	})
 }

@@ -35,23 +35,23 @@ func defaultMigrationSettings() api.MigrationSettings {
 }
 
 // patchSettings returns s with a patch applied, and checks the result.
-func patchSettings(c *check.Checker, s api.MigrationSettings, patch api.MigrationPatch) api.MigrationSettings {
-	check.Assign(&s.Auto, patch.Auto)
-	check.Assign(&s.SoakSeconds, patch.SoakSeconds)
-	check.Assign(&s.PauseLimitMS, patch.PauseLimitMS)
-	check.Assign(&s.KeysPerSecond, patch.KeysPerSecond)
-	check.Assign(&s.BytesPerSecond, patch.BytesPerSecond)
-	check.Assign(&s.IdleLimitSeconds, patch.IdleLimitSeconds)
-	check.Assign(&s.Force, patch.Force)
+func patchSettings(c *check.Checker, settings api.MigrationSettings, patch api.MigrationPatch) api.MigrationSettings {
+	check.Assign(&settings.Auto, patch.Auto)
+	check.Assign(&settings.SoakSeconds, patch.SoakSeconds)
+	check.Assign(&settings.PauseLimitMS, patch.PauseLimitMS)
+	check.Assign(&settings.KeysPerSecond, patch.KeysPerSecond)
+	check.Assign(&settings.BytesPerSecond, patch.BytesPerSecond)
+	check.Assign(&settings.IdleLimitSeconds, patch.IdleLimitSeconds)
+	check.Assign(&settings.Force, patch.Force)
 
-	c.Between("soak_seconds", s.SoakSeconds, 0, maxSoakSeconds)
-	c.Between("idle_limit_seconds", s.IdleLimitSeconds, 1, maxSoakSeconds)
-	c.Between("pause_limit_ms", s.PauseLimitMS, 1, maxPauseLimitMS)
-	c.Between("keys_per_second", s.KeysPerSecond, 0, check.MaxOps)
-	if s.BytesPerSecond != 0 {
-		c.Between("bytes_per_second", s.BytesPerSecond, minCopyBytes, check.MaxBandwidth)
+	c.Between("soak_seconds", settings.SoakSeconds, 0, maxSoakSeconds)
+	c.Between("idle_limit_seconds", settings.IdleLimitSeconds, 1, maxSoakSeconds)
+	c.Between("pause_limit_ms", settings.PauseLimitMS, 1, maxPauseLimitMS)
+	c.Between("keys_per_second", settings.KeysPerSecond, 0, check.MaxOps)
+	if settings.BytesPerSecond != 0 {
+		c.Between("bytes_per_second", settings.BytesPerSecond, minCopyBytes, check.MaxBandwidth)
 	}
-	return s
+	return settings
 }
 
 // Create reserves room on the new clusters, and leaves the rest to a mover.
@@ -72,11 +72,11 @@ type outages map[string]error
 // prepareMoves asks the clusters that migrations would join whether they serve, and lets
 // gateways' reports arrive. It comes before the write, which must not wait while it holds the registry's lock.
 func (s *Service) prepareMoves(ctx context.Context, requests ...api.NewMigration) (outages, error) {
-	involved, single := map[string]bool{}, false
+	involved, anySingleMode := map[string]bool{}, false
 	for _, request := range requests {
 		// A tenant or a cluster that is not there is refused by the write.
 		tenant, _ := access.Find(ctx, "tenant", request.Tenant, s.Store.Tenant)
-		single = single || tenant.Mode == snapshot.ModeSingle
+		anySingleMode = anySingleMode || tenant.Mode == snapshot.ModeSingle
 		for _, name := range slices.Concat(tenant.Clusters(), request.To) {
 			involved[name] = true
 		}
@@ -89,7 +89,7 @@ func (s *Service) prepareMoves(ctx context.Context, requests ...api.NewMigration
 		visits.Go(func() { causes[i] = migrate.CheckServing(ctx, s.Keyring, c) })
 	}
 	// What a tenant has done across hash tags in the last moment is still on its way here.
-	if single && slices.ContainsFunc(clusters, func(c store.Cluster) bool { return c.Kind == snapshot.KindCluster }) {
+	if anySingleMode && slices.ContainsFunc(clusters, func(c store.Cluster) bool { return c.Kind == snapshot.KindCluster }) {
 		time.Sleep(reportDelay)
 	}
 	visits.Wait()
@@ -119,15 +119,15 @@ func (o outages) check(ctx context.Context, field string, clusters []string) err
 	return nil
 }
 
-func checkRequest(n api.NewMigration) (store.Migration, error) {
+func checkRequest(request api.NewMigration) (store.Migration, error) {
 	var c check.Checker
-	m := store.Migration{Strategy: cmp.Or(n.Strategy, api.StrategyCopy), Settings: patchSettings(&c, defaultMigrationSettings(), n.MigrationPatch)}
-	c.Name("tenant", n.Tenant)
+	m := store.Migration{Strategy: cmp.Or(request.Strategy, api.StrategyCopy), Settings: patchSettings(&c, defaultMigrationSettings(), request.MigrationPatch)}
+	c.Name("tenant", request.Tenant)
 	check.OneOf(&c, "strategy", m.Strategy, api.StrategyCopy, api.StrategyTTL)
-	c.Between("memory_bytes", n.MemoryBytes, 0, placement.MaxMemoryBytes)
-	if len(n.To) == 0 || len(n.To) > snapshot.MaxClustersPerTenant {
+	c.Between("memory_bytes", request.MemoryBytes, 0, placement.MaxMemoryBytes)
+	if len(request.To) == 0 || len(request.To) > snapshot.MaxClustersPerTenant {
 		c.Fail("to", "must name from 1 to %d clusters", snapshot.MaxClustersPerTenant)
-	} else if check.Repeats(n.To) {
+	} else if check.Repeats(request.To) {
 		c.Fail("to", "must not name a cluster twice")
 	}
 	return m, c.Err()
@@ -138,9 +138,9 @@ func startMigration(ctx context.Context, tx store.Tx, request api.NewMigration, 
 	if err != nil {
 		return m, err
 	}
-	tenant, err := access.FindLiving(ctx, tx, request.Tenant)
+	tenant, err := access.FindLiveTenant(ctx, tx, request.Tenant)
 	if err != nil {
-		return m, access.Referred(ctx, "tenant", err)
+		return m, access.BlameField(ctx, "tenant", err)
 	}
 	if err := checkMovable(ctx, tx, tenant, request.To); err != nil {
 		return m, err
@@ -212,9 +212,9 @@ func checkMovable(ctx context.Context, tx store.Tx, tenant store.Tenant, to []st
 }
 
 // destinations returns the named clusters, in order of name, if one tenant can be on them all.
-func destinations(f fleet.Clusters, names []string) (to []placement.Cluster, err error) {
+func destinations(clusters fleet.Clusters, names []string) (to []placement.Cluster, err error) {
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		c, err := f.Named("to", name)
+		c, err := clusters.Named("to", name)
 		switch {
 		case err != nil:
 			return nil, err

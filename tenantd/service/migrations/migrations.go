@@ -46,7 +46,7 @@ func (s *Service) Active(ctx context.Context) ([]api.Migration, error) {
 }
 
 func findMigration(ctx context.Context, r store.Reader, id string) (store.Migration, error) {
-	return access.LookUp(ctx, id, r.Migration, refusal.NotFound.Errorf("there is no migration with the id %.80q", id))
+	return access.FindOr(ctx, id, r.Migration, refusal.NotFound.Errorf("there is no migration with the id %.80q", id))
 }
 
 func Audit(ctx context.Context, tx store.Tx, action string, before *store.Migration, id string) (store.Migration, error) {

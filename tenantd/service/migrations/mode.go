@@ -16,9 +16,9 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// movesADay is how many migrations a tenant may have had in a day when its team asks
+// maxMovesADay is how many migrations a tenant may have had in a day when its team asks
 // for another mode. Each one slows the writes of the tenant's neighbours while it runs.
-const movesADay = 4
+const maxMovesADay = 4
 
 const ChangeModeFirst = "change the mode first, and raise the quota once it has moved"
 
@@ -90,7 +90,7 @@ func ChangeMode(ctx context.Context, tx store.Tx, tenant *store.Tenant, patch ap
 	case patch.Mode == nil || *patch.Mode == tenant.Mode:
 		return nil
 	}
-	earlier, err := tx.MigrationPage(ctx, tenant.Name, store.Page{Limit: movesADay})
+	earlier, err := tx.MigrationPage(ctx, tenant.Name, store.Page{Limit: maxMovesADay})
 	switch {
 	case err != nil:
 		return err
@@ -100,9 +100,9 @@ func ChangeMode(ctx context.Context, tx store.Tx, tenant *store.Tenant, patch ap
 		return refusal.Conflict.FieldErrorf("mode", "tenant %s is moving to mode %s; change it back once it is there, or have an admin cancel the migration", tenant.Name, tenant.NextMode)
 	case planned == nil:
 		return refusal.Conflict.FieldErrorf("mode", "tenant %s has just changed its mode; try again", tenant.Name)
-	case !access.CallerOf(ctx).Admin && len(earlier) == movesADay &&
+	case !access.CallerOf(ctx).Admin && len(earlier) == maxMovesADay &&
 		!slices.ContainsFunc(earlier, func(m store.Migration) bool { return time.Since(m.CreatedAt) > 24*time.Hour }):
-		return refusal.Conflict.FieldErrorf("mode", "tenant %s has been moved %d times in the last day, which slows its neighbours; wait, or ask an admin", tenant.Name, movesADay)
+		return refusal.Conflict.FieldErrorf("mode", "tenant %s has been moved %d times in the last day, which slows its neighbours; wait, or ask an admin", tenant.Name, maxMovesADay)
 	}
 	m, err := startMigration(ctx, tx, planned.request, planned.down)
 	tenant.NextMode = m.Target.Mode
@@ -121,7 +121,7 @@ func repeatModeChange(ctx context.Context, tx store.Tx, m store.Migration, tenan
 	// request put off the pause, or a team could keep a stuck migration from being noticed.
 	if m.Paused && m.Settings.Auto {
 		m.Paused = false
-		if err := tx.AttendMigration(ctx, m.ID); err != nil {
+		if err := tx.ResetMigrationIdleTime(ctx, m.ID); err != nil {
 			return err
 		}
 	} else if m.Settings == before.Settings {

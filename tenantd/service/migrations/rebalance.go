@@ -93,7 +93,8 @@ func makePlan(ctx context.Context, r store.Reader, goal api.Goal) (api.Plan, err
 		made.Moves = made.Moves[:maxMoves]
 	}
 	for _, move := range made.Moves {
-		plan.Moves, plan.Bytes = append(plan.Moves, api.Move{Tenant: move.Tenant, From: move.From, To: move.To, Bytes: move.Bytes, MemoryBytes: goal.MemoryBytes}), plan.Bytes+move.Bytes
+		plan.Bytes += move.Bytes
+		plan.Moves = append(plan.Moves, api.Move{Tenant: move.Tenant, From: move.From, To: move.To, Bytes: move.Bytes, MemoryBytes: goal.MemoryBytes})
 	}
 	for _, c := range clusters {
 		if c.Kind != snapshot.KindExternal {
@@ -189,7 +190,7 @@ func (s *Service) Apply(ctx context.Context, request api.Rebalance, retry commit
 		if request.Drain != "" {
 			cluster, err := access.Find(ctx, "cluster", request.Drain, tx.Cluster)
 			if err != nil {
-				return none, access.Referred(ctx, "drain", err)
+				return none, access.BlameField(ctx, "drain", err)
 			}
 			closed := cluster
 			closed.MaxTenants = 0

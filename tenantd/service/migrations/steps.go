@@ -25,7 +25,7 @@ const switchWait = 45 * time.Second
 // Update changes the settings of a migration that is active, and ends its pause.
 func (s *Service) Update(ctx context.Context, id string, patch api.MigrationPatch, revisions commit.Revisions) (api.Migration, error) {
 	never := func(store.Migration) bool { return false }
-	m, err := s.steer(ctx, id, "update", never, func(tx store.Tx, m store.Migration) error {
+	m, err := s.applyStep(ctx, id, "update", never, func(tx store.Tx, m store.Migration) error {
 		if !m.Active {
 			return wrongPhase(m, "changed")
 		}
@@ -50,8 +50,8 @@ func (s *Service) Rollback(ctx context.Context, id string, step api.Step) (api.M
 	return s.changeSides(ctx, id, step, api.PendingRollback, "rolled back")
 }
 
-// examine asks the nodes how a migration's two sides are.
-func (s *Service) examine(ctx context.Context, id string) (migrate.Sides, error) {
+// readSides asks the nodes how a migration's two sides are.
+func (s *Service) readSides(ctx context.Context, id string) (migrate.Sides, error) {
 	if _, err := findMigration(ctx, s.Store.Reader, id); err != nil {
 		return migrate.Sides{}, err
 	}
@@ -64,7 +64,7 @@ type Losses struct{ ChangingSides, Ending string }
 
 // Losses asks the nodes what a migration's steps would lose.
 func (s *Service) Losses(ctx context.Context, id string) (Losses, error) {
-	sides, err := s.examine(ctx, id)
+	sides, err := s.readSides(ctx, id)
 	if err != nil || sides.Trouble() == nil {
 		return Losses{}, err
 	}
@@ -72,7 +72,7 @@ func (s *Service) Losses(ctx context.Context, id string) (Losses, error) {
 }
 
 func (s *Service) changeSides(ctx context.Context, id string, step api.Step, request api.PendingStep, verb string) (api.Migration, error) {
-	sides, err := s.examine(ctx, id)
+	sides, err := s.readSides(ctx, id)
 	if err != nil {
 		return api.Migration{}, err
 	}
@@ -81,21 +81,21 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 		escalates := step.AcceptLoss && m.AcceptedLoss == "" && sides.Trouble() != nil && !m.Fencing
 		return m.Request == request && !escalates || hasChangedSides(m, request)
 	}
-	m, err := s.steer(ctx, id, string(request), repeated, func(tx store.Tx, m store.Migration) error {
+	m, err := s.applyStep(ctx, id, string(request), repeated, func(tx store.Tx, m store.Migration) error {
 		if m.Request != "" && m.Request != request {
-			return changingSides(m)
+			return refuseWhileChangingSides(m)
 		}
 		m.Request, m.Refusal, m.AcceptedLoss = request, "", ""
-		switch trouble := sides.Trouble(); {
+		switch problem := sides.Trouble(); {
 		case m.Phase.Ended() || (m.Phase == api.PhaseSwitched) != (request == api.PendingRollback):
 			return wrongPhase(m, verb)
-		case !sides.Describes(m), trouble != nil && m.Fencing:
-			return changingSides(m)
-		case trouble != nil && sides.FollowerDown() != nil:
-			m.Request, m.Refusal = "", fmt.Sprintf("%v, and the other side does not serve (%v)", trouble, sides.FollowerDown())
-		case trouble != nil && !step.AcceptLoss:
-			m.Request, m.Refusal = "", fmt.Sprintf("%v; %s", trouble, sides.WayBack())
-		case trouble != nil:
+		case !sides.Describes(m), problem != nil && m.Fencing:
+			return refuseWhileChangingSides(m)
+		case problem != nil && sides.FollowerDown() != nil:
+			m.Request, m.Refusal = "", fmt.Sprintf("%v, and the other side does not serve (%v)", problem, sides.FollowerDown())
+		case problem != nil && !step.AcceptLoss:
+			m.Request, m.Refusal = "", fmt.Sprintf("%v; %s", problem, sides.WayBack())
+		case problem != nil:
 			m.AcceptedLoss = sides.TakeOverLoss()
 		case m.Phase == api.PhaseDualWrite && !m.Paused:
 			return wrongPhase(m, verb)
@@ -103,8 +103,8 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 		// Even if it is refused, the old copy must not be wiped behind the admin's back. So a dry run lets such a rollback pass.
 		if m.Refusal = store.Storable(m.Refusal); request == api.PendingRollback && m.Settings.Auto {
 			m.Settings.Auto = false
-		} else if refused := foreseeRefusal(m, sides); refused != "" && store.IsDryRun(ctx) {
-			return sidesUnchanged(verb, refused)
+		} else if refused := predictRefusal(m, sides); refused != "" && store.IsDryRun(ctx) {
+			return stepRefused(verb, refused)
 		}
 		return tx.UpdateMigration(ctx, m)
 	})
@@ -112,7 +112,7 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 		return api.Migration{}, err
 	}
 	if !hasChangedSides(m, request) {
-		if m, err = s.awaitSides(ctx, m, request, verb); err != nil {
+		if m, err = s.awaitMover(ctx, m, request, verb); err != nil {
 			return api.Migration{}, err
 		}
 	}
@@ -122,8 +122,8 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 	return present.Migration(m), nil
 }
 
-// foreseeRefusal says why a migration's request has been or will be refused, if that is known without a mover.
-func foreseeRefusal(m store.Migration, sides migrate.Sides) string {
+// predictRefusal says why a migration's request has been or will be refused, if that is known without a mover.
+func predictRefusal(m store.Migration, sides migrate.Sides) string {
 	switch {
 	case m.Refusal != "" || m.AcceptedLoss != "":
 		return m.Refusal
@@ -135,7 +135,7 @@ func foreseeRefusal(m store.Migration, sides migrate.Sides) string {
 	return m.Progress.Problem
 }
 
-func sidesUnchanged(verb, cause string) error {
+func stepRefused(verb, cause string) error {
 	return refusal.Conflict.Errorf("the migration was not %s: %s", verb, cause)
 }
 
@@ -150,8 +150,8 @@ func hasChangedSides(m store.Migration, request api.PendingStep) bool {
 	return m.RolledBack && !m.Phase.Ended() && !m.Settings.Auto && !m.Fencing
 }
 
-// awaitSides waits up to switchWait for the answer to a request, and returns the migration as it then is.
-func (s *Service) awaitSides(ctx context.Context, m store.Migration, request api.PendingStep, verb string) (store.Migration, error) {
+// awaitMover waits up to switchWait for the answer to a request, and returns the migration as it then is.
+func (s *Service) awaitMover(ctx context.Context, m store.Migration, request api.PendingStep, verb string) (store.Migration, error) {
 	waitCtx, cancel := context.WithTimeout(ctx, switchWait)
 	defer cancel()
 	err := s.Store.Await(waitCtx, func() (bool, error) {
@@ -171,7 +171,7 @@ func (s *Service) awaitSides(ctx context.Context, m store.Migration, request api
 	case err != nil:
 		return m, err
 	case m.Refusal != "":
-		return m, sidesUnchanged(verb, m.Refusal)
+		return m, stepRefused(verb, m.Refusal)
 	case (m.Phase == api.PhaseSwitched || m.Phase == api.PhaseDone) != (request == api.PendingSwitch):
 		return m, refusal.Conflict.Errorf("the migration was not %s, and is in phase %s", verb, m.Phase)
 	}
@@ -191,18 +191,18 @@ func (s *Service) Cancel(ctx context.Context, id string, step api.Step) (api.Mig
 
 // end waits up to NodeWait for the wiping, which goes on in any case.
 func (s *Service) end(ctx context.Context, id string, step api.Step, action string, last api.Phase, verb string, from ...api.Phase) (api.Migration, error) {
-	sides, err := s.examine(ctx, id)
+	sides, err := s.readSides(ctx, id)
 	if err != nil {
 		return api.Migration{}, err
 	}
 	repeated := func(m store.Migration) bool { return m.Phase == last }
-	m, err := s.steer(ctx, id, action, repeated, func(tx store.Tx, m store.Migration) error {
+	m, err := s.applyStep(ctx, id, action, repeated, func(tx store.Tx, m store.Migration) error {
 		loss := sides.WipeLoss()
 		switch {
 		case !slices.Contains(from, m.Phase):
 			return wrongPhase(m, verb)
 		case m.Fencing || m.Request == api.PendingRollback || !sides.Describes(m):
-			return changingSides(m)
+			return refuseWhileChangingSides(m)
 		case loss != "" && !step.AcceptLoss:
 			return refusal.Conflict.Errorf("migration %s was not %s: %s. To give that copy up all the same, repeat this with accept_loss; or, %s",
 				id, verb, loss, sides.WayBack())
@@ -231,9 +231,9 @@ func (s *Service) end(ctx context.Context, id string, step api.Step, action stri
 	return result, err
 }
 
-// steer changes a migration, and returns it as it then is. If repeated finds that the same step
+// applyStep changes a migration, and returns it as it then is. If repeated finds that the same step
 // has been taken or is under way, nothing is changed or audited.
-func (s *Service) steer(ctx context.Context, id, action string, repeated func(store.Migration) bool, change func(store.Tx, store.Migration) error) (after store.Migration, err error) {
+func (s *Service) applyStep(ctx context.Context, id, action string, repeated func(store.Migration) bool, change func(store.Tx, store.Migration) error) (after store.Migration, err error) {
 	_, err = s.Store.Write(ctx, func(tx store.Tx) error {
 		before, err := findMigration(ctx, tx.Reader, id)
 		if err != nil {
@@ -249,7 +249,7 @@ func (s *Service) steer(ctx context.Context, id, action string, repeated func(st
 		if err := change(tx, before); err != nil {
 			return err
 		}
-		if err := tx.AttendMigration(ctx, id); err != nil {
+		if err := tx.ResetMigrationIdleTime(ctx, id); err != nil {
 			return err
 		}
 		after, err = Audit(ctx, tx, action, &before, id)
@@ -262,7 +262,7 @@ func (s *Service) steer(ctx context.Context, id, action string, repeated func(st
 	return after, err
 }
 
-func changingSides(m store.Migration) error {
+func refuseWhileChangingSides(m store.Migration) error {
 	return refusal.Conflict.Errorf("migration %s is changing sides; try again shortly", m.ID)
 }
 

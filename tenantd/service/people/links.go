@@ -26,7 +26,7 @@ func (s *Service) CreateLink(ctx context.Context, request api.NewLink) (api.Link
 		return api.Link{}, c.Err()
 	}
 	secret := auth.NewSecret()
-	link := store.Session{SecretHash: s.Access.SessionHash(secret), IsLink: true, Holder: access.CallerOf(ctx).Holder}
+	link := store.Session{SecretHash: s.Access.SessionHash(secret), IsLink: true, Principal: access.CallerOf(ctx).Principal}
 	lifetime := time.Duration(seconds) * time.Second
 	if end := access.CallerOf(ctx).ExpiresAt; end != nil {
 		lifetime = min(lifetime, time.Until(*end))

@@ -81,7 +81,7 @@ func (s *Service) issueToken(ctx context.Context, tx store.Tx, team store.Team, 
 		return api.IssuedToken{}, err
 	}
 	var unverifiedEmail string
-	if person := access.CallerOf(ctx).Holder.Person; person != nil {
+	if person := access.CallerOf(ctx).Principal.Person; person != nil {
 		unverifiedEmail = person.UnverifiedEmail
 	}
 	if token, err = tx.InsertToken(ctx, token, snapshot.HashSecret(secret), unverifiedEmail); err != nil {

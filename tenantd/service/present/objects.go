@@ -53,6 +53,6 @@ func UTC(t *time.Time) *time.Time {
 func Tenant(t store.Tenant) api.Tenant {
 	return api.Tenant{
 		Name: t.Name, Team: t.Team, Description: t.Description, Mode: t.Mode, NextMode: t.NextMode, State: t.State, Clusters: t.Clusters(), Pools: t.Pools, Databases: t.Indexes(), Quota: check.ShownQuota(t.Quota), Policy: t.Policy, Suspended: t.Suspended, ScriptsSuspended: t.ScriptsSuspended, CreatedAt: t.CreatedAt.UTC(),
-		Revised: Revision(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools), Health: api.Health{}, Migration: nil,
+		Revised: Revision(t.ID, t.Description, t.Quota, t.Policy, t.Suspended, t.Pools),
 	}
 }

@@ -15,9 +15,9 @@ import (
 
 // These are shown to a tenant's team.
 const (
-	suspendedReason = "it was suspended, for a reason that was lost when the registry was restored"
-	unsettledReason = "the registry was restored from before this tenant's settings may last have changed; an admin can check its quota and policy, and resume it"
-	lockedReason    = "they were turned off, for a reason that was lost when the registry was restored"
+	suspendedReason       = "it was suspended, for a reason that was lost when the registry was restored"
+	unknownSettingsReason = "the registry was restored from before this tenant's settings may last have changed; an admin can check its quota and policy, and resume it"
+	lockedReason          = "they were turned off, for a reason that was lost when the registry was restored"
 )
 
 // recoveryPlan is how a stale registry is squared with the evidence.
@@ -39,8 +39,8 @@ type servedTenant struct {
 	mark int64
 }
 
-// shows reports whether the copy is new enough to show a subject as it last was.
-func (p *recoveryPlan) shows(served servedTenant, subject store.Subject) bool {
+// reflects reports whether the copy is new enough to show a subject as it last was.
+func (p *recoveryPlan) reflects(served servedTenant, subject store.Subject) bool {
 	return served.mark != 0 && served.mark >= p.lost.Possible(subject)
 }
 
@@ -59,10 +59,10 @@ func (p *recoveryPlan) because(happened string, subjects ...store.Subject) strin
 	return "it may have been " + happened + " since the backup"
 }
 
-// planEntries withdraws the tokens, members and fault rules that have changed, or may have.
-func (p *recoveryPlan) planEntries(ctx context.Context, r store.Reader) error {
-	entries, err := r.Entries(ctx)
-	for _, e := range entries {
+// planJournaledObjects withdraws the tokens, members and fault rules that have changed, or may have.
+func (p *recoveryPlan) planJournaledObjects(ctx context.Context, r store.Reader) error {
+	objects, err := r.JournaledObjects(ctx)
+	for _, e := range objects {
 		if p.lost.Possible(e.Subject()) == 0 {
 			continue
 		}
@@ -74,7 +74,7 @@ func (p *recoveryPlan) planEntries(ctx context.Context, r store.Reader) error {
 		case "fault":
 			remove, happened = store.Tx.DeleteFault, "ended"
 		case "cluster":
-			p.add(api.RecoveryStep{Subject: "cluster/" + e.Name, Team: "", Action: api.ActionReview, Reason: p.because("deleted", e.Subject()) + "; tenantd manages it until it is deleted again"}, nil)
+			p.add(api.RecoveryStep{Subject: "cluster/" + e.Name, Action: api.ActionReview, Reason: p.because("deleted", e.Subject()) + "; tenantd manages it until it is deleted again"}, nil)
 			continue
 		case "team":
 			p.add(api.RecoveryStep{Subject: "team/" + e.Name, Team: e.Team, Action: api.ActionReview, Reason: p.because("changed or deleted", e.Subject()) + "; its budget is the backup's"}, nil)
@@ -97,16 +97,16 @@ func (p *recoveryPlan) planCredentials(ctx context.Context, r store.Reader, tena
 	step := func(id string, action api.RecoveryAction, reason string) api.RecoveryStep {
 		return api.RecoveryStep{Subject: "credential/" + id + " (" + tenant.Name + ")", Team: tenant.Team, Action: action, Reason: reason}
 	}
-	honoured := func(id string) (snapshot.Credential, bool) {
+	accepted := func(id string) (snapshot.Credential, bool) {
 		i := slices.IndexFunc(served.Credentials, func(c snapshot.Credential) bool { return c.ID == id })
-		if i < 0 || !p.shows(served, whole) || !p.shows(served, store.CredentialSubject(id)) {
+		if i < 0 || !p.reflects(served, whole) || !p.reflects(served, store.CredentialSubject(id)) {
 			return snapshot.Credential{}, false
 		}
 		return served.Credentials[i], true
 	}
 	for _, c := range stored {
 		subject := store.CredentialSubject(c.ID)
-		switch last, found := honoured(c.ID); {
+		switch last, found := accepted(c.ID); {
 		case p.lost.Possible(subject) == 0 && p.lost.Possible(whole) == 0:
 		case !found:
 			p.add(step(c.ID, api.ActionRevoke, p.because("revoked or rotated", subject, whole)), func(tx store.Tx) error { return tx.DeleteCredential(ctx, c.ID) })
@@ -115,7 +115,7 @@ func (p *recoveryPlan) planCredentials(ctx context.Context, r store.Reader, tena
 		}
 	}
 	for _, c := range served.Credentials {
-		if _, found := honoured(c.ID); !found || slices.ContainsFunc(stored, func(s store.Credential) bool { return s.ID == c.ID }) {
+		if _, found := accepted(c.ID); !found || slices.ContainsFunc(stored, func(s store.Credential) bool { return s.ID == c.ID }) {
 			continue
 		}
 		// This registry may have revoked it itself, after an earlier recovery.
@@ -141,7 +141,7 @@ func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant 
 	}
 	served, after := p.served[tenant.ID], tenant
 	step := api.RecoveryStep{Subject: "tenant/" + tenant.Name, Team: tenant.Team, Action: api.ActionSuspend, Reason: p.because("given other settings", settings, lock) + ", and no gateway shows which"}
-	shown := p.shows(served, settings) && p.shows(served, lock)
+	shown := p.reflects(served, settings) && p.reflects(served, lock)
 	if shown {
 		after.Quota, after.Policy = served.Quota, served.Policy
 		// What this registry has itself decided since then is not lifted.
@@ -154,7 +154,7 @@ func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant 
 			after.ScriptsSuspended = ""
 		}
 	} else {
-		after.Suspended = cmp.Or(after.Suspended, unsettledReason)
+		after.Suspended = cmp.Or(after.Suspended, unknownSettingsReason)
 	}
 	if p.lost.Possible(lock) != 0 && (!shown || !served.Policy.Scripts) {
 		after.ScriptsSuspended = cmp.Or(after.ScriptsSuspended, lockedReason)
@@ -178,8 +178,8 @@ func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant 
 	return nil
 }
 
-// planNewcomers names the tenants that gateways serve, and that the registry does not have.
-func (p *recoveryPlan) planNewcomers(stored map[snapshot.TenantID]store.Tenant) {
+// planUnknownTenants names the tenants that gateways serve, and that the registry does not have.
+func (p *recoveryPlan) planUnknownTenants(stored map[snapshot.TenantID]store.Tenant) {
 	var names []string
 	for id, served := range p.served {
 		if _, has := stored[id]; !has && p.lost.Recorded(store.TenantSubject(id)) == 0 {

@@ -20,59 +20,77 @@ import (
 const displacedReason = "the registry was restored from before this tenant was last moved or deleted, so its latest keys are out of reach; " +
 	"an admin can resume or delete it"
 
-// holds reports whether a database was still a resident's when the lost writes ended.
-func (s *Service) holds(p *recoveryPlan, cluster store.Cluster, r store.Resident, nodes provision.Evidence) bool {
-	database := store.DatabaseSubject(r.Tenant, cluster.ID)
+// stillOwns reports whether a database was still a resident's when the lost writes ended.
+func (s *Service) stillOwns(p *recoveryPlan, cluster store.Cluster, resident store.Resident, nodes provision.Evidence) bool {
+	database := store.DatabaseSubject(resident.Tenant, cluster.ID)
 	switch {
 	// Users are written before a database is found empty, so nothing shows whose keys are in one that is not ready.
-	case !r.Ready, p.lost.Recorded(database) != 0, p.lost.Recorded(store.TenantSubject(r.Tenant)) != 0:
+	case !resident.Ready, p.lost.Recorded(database) != 0, p.lost.Recorded(store.TenantSubject(resident.Tenant)) != 0:
 		return false
-	case nodes.Ahead && !nodes.Proves(r):
+	case nodes.Ahead && !nodes.Proves(resident):
 		return false
 	case p.lost.Unrecorded == 0:
 		return true
 	}
-	user := s.Keyring.Database(r.Tenant, store.Database{UserTag: r.UserTag}).ReadWrite.Name
-	if served := p.served[r.Tenant]; p.shows(served, database) && slices.ContainsFunc(served.Placement.Databases, func(db snapshot.Database) bool {
-		return db.Cluster == cluster.Name && db.Number == r.Database && db.ReadWrite.Name == user
+	user := s.Keyring.Database(resident.Tenant, store.Database{UserTag: resident.UserTag}).ReadWrite.Name
+	if served := p.served[resident.Tenant]; p.reflects(served, database) && slices.ContainsFunc(served.Placement.Databases, func(db snapshot.Database) bool {
+		return db.Cluster == cluster.Name && db.Number == resident.Database && db.ReadWrite.Name == user
 	}) {
 		return true
 	}
 	// A node that is silent may have the only users that are not old.
-	return len(nodes.Silent) == 0 && nodes.Proves(r)
+	return len(nodes.Silent) == 0 && nodes.Proves(resident)
 }
 
-// planDatabases judges every database before it plans anything, since one can displace a tenant from the others.
-func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recoveryPlan, tenants map[snapshot.TenantID]store.Tenant, evidence map[int64]provision.Evidence) error {
-	type verdict struct {
-		cluster       string
-		resident      store.Resident
-		holds, serves bool
-		extra         map[int]int
-	}
-	var verdicts []verdict
-	displaced := map[snapshot.TenantID]bool{}
+// ownership is what the evidence says of a tenant's databases on one cluster.
+type ownership struct {
+	cluster  string
+	resident store.Resident
+	// stillOwns is true if the databases were still the tenant's when the lost writes ended.
+	stillOwns bool
+	// serves is true if the registry has the tenant's keys or ledger there. It is false for a migration's other side.
+	serves bool
+	// extra has the engine's number for each extra database that gateways or nodes show, by index.
+	extra map[int]int
+}
+
+// checkOwnership compares every tenant's databases on every cluster with the evidence.
+func (s *Service) checkOwnership(ctx context.Context, r store.Reader, p *recoveryPlan, tenants map[snapshot.TenantID]store.Tenant, evidence map[int64]provision.Evidence) (all []ownership, err error) {
 	clusters, err := r.Clusters(ctx)
-	for i := 0; i < len(clusters) && err == nil; i++ {
-		cluster := clusters[i]
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range clusters {
 		nodes, gathered := evidence[cluster.ID]
 		if !gathered {
-			return refusal.Conflict.Errorf("cluster %s was registered meanwhile; try again", cluster.Name)
+			return nil, refusal.Conflict.Errorf("cluster %s was registered meanwhile; try again", cluster.Name)
 		}
-		p.databases[cluster.Name] = nil
-		var residents []store.Resident
-		residents, err = r.Residents(ctx, cluster.ID)
+		p.databases[cluster.Name] = nil // Recover waits for every cluster that has an entry.
+		residents, err := r.Residents(ctx, cluster.ID)
+		if err != nil {
+			return nil, err
+		}
 		for _, resident := range residents {
-			v := verdict{cluster: cluster.Name, resident: resident, holds: s.holds(p, cluster, resident, nodes), serves: resident.State != api.TenantDeleting && tenants[resident.Tenant].Layout().Uses(cluster.Name), extra: p.extraOf(cluster, resident, nodes)}
-			verdicts, displaced[resident.Tenant] = append(verdicts, v), displaced[resident.Tenant] || v.serves && !v.holds
+			all = append(all, ownership{
+				cluster:   cluster.Name,
+				resident:  resident,
+				stillOwns: s.stillOwns(p, cluster, resident, nodes),
+				serves:    resident.State != api.TenantDeleting && tenants[resident.Tenant].Layout().Uses(cluster.Name),
+				extra:     p.shownExtras(cluster, resident, nodes),
+			})
 		}
 	}
-	active, errMigrations := r.ActiveMigrations(ctx)
-	if err := cmp.Or(err, errMigrations); err != nil {
+	return all, nil
+}
+
+// planAbandonedMigrations ends each migration that may have gone further since the backup. Its other side may by now
+// have been put to another use. A displaced tenant needs no such step, since it loses its migration anyway.
+func (p *recoveryPlan) planAbandonedMigrations(ctx context.Context, r store.Reader, tenants map[snapshot.TenantID]store.Tenant, displaced map[snapshot.TenantID]bool) error {
+	active, err := r.ActiveMigrations(ctx)
+	if err != nil {
 		return err
 	}
 	for _, m := range active {
-		// It may have ended since, and the other side have been put to another use.
 		if subject := store.MigrationSubject(m.Tenant); !m.Phase.Ended() && !displaced[m.Tenant] && p.lost.Possible(subject) != 0 {
 			tenant := tenants[m.Tenant]
 			p.add(api.RecoveryStep{Subject: "migration/" + m.ID + " (" + tenant.Name + ")", Team: tenant.Team, Action: api.ActionAbandon, Reason: p.because("taken further", subject)}, func(tx store.Tx) error {
@@ -81,30 +99,54 @@ func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recovery
 			})
 		}
 	}
+	return nil
+}
+
+// planDatabases decides which databases each tenant keeps. It checks them all before it plans any step, because a tenant
+// that has lost one database that serves it is displaced from the others too.
+func (s *Service) planDatabases(ctx context.Context, r store.Reader, p *recoveryPlan, tenants map[snapshot.TenantID]store.Tenant, evidence map[int64]provision.Evidence) error {
+	ownerships, err := s.checkOwnership(ctx, r, p, tenants, evidence)
+	if err != nil {
+		return err
+	}
+	displaced := map[snapshot.TenantID]bool{}
+	for _, owned := range ownerships {
+		if owned.serves && !owned.stillOwns {
+			displaced[owned.resident.Tenant] = true
+		}
+	}
+	if err := p.planAbandonedMigrations(ctx, r, tenants, displaced); err != nil {
+		return err
+	}
+
 	planned, regained := map[snapshot.TenantID]bool{}, []lostExtra{}
-	for _, v := range verdicts {
-		tenant, outcome := tenants[v.resident.Tenant], api.DatabaseKept
+	for _, owned := range ownerships {
+		tenant, outcome := tenants[owned.resident.Tenant], api.DatabaseKept
 		step := api.RecoveryStep{Subject: "tenant/" + tenant.Name, Team: tenant.Team}
 		switch {
 		case displaced[tenant.ID]:
-			if outcome = api.DatabaseAbandoned; v.serves {
+			if outcome = api.DatabaseAbandoned; owned.serves {
 				outcome = api.DatabaseDisplaced
 			}
 			if !planned[tenant.ID] {
 				planned[tenant.ID] = true
-				step.Action, step.Reason = api.ActionDisplace, "nothing shows that it has not been moved or deleted since the backup, so it is suspended and gets empty databases; the keys stay where they are"
+				step.Action = api.ActionDisplace
+				step.Reason = "nothing shows that it has not been moved or deleted since the backup, " +
+					"so it is suspended and gets empty databases; the keys stay where they are"
 				p.add(step, func(tx store.Tx) error { return displace(ctx, tx, tenant.ID) })
 			}
-		case !v.holds:
+		case !owned.stillOwns:
 			outcome = api.DatabaseAbandoned
-			step.Action, step.Reason = api.ActionAbandon, fmt.Sprintf("it gives up database %d of cluster %s, which it was leaving or migrating to, and any migration there", v.resident.Database, v.cluster)
-			p.add(step, func(tx store.Tx) error { return abandon(ctx, tx, tenant, v.cluster) })
+			step.Action = api.ActionAbandon
+			step.Reason = fmt.Sprintf("it gives up database %d of cluster %s, which it was leaving or migrating to, and any migration there",
+				owned.resident.Database, owned.cluster)
+			p.add(step, func(tx store.Tx) error { return abandon(ctx, tx, tenant, owned.cluster) })
 		}
-		for _, number := range v.resident.Numbers(false) {
-			p.databases[v.cluster] = append(p.databases[v.cluster], api.RecoveredDatabase{Number: number, Tenant: tenant.Name, Outcome: outcome})
+		for _, number := range owned.resident.Numbers(false) {
+			p.databases[owned.cluster] = append(p.databases[owned.cluster], api.RecoveredDatabase{Number: number, Tenant: tenant.Name, Outcome: outcome})
 		}
-		if outcome == api.DatabaseKept && v.resident.State != api.TenantDeleting {
-			regained = append(regained, lostExtras(tenant, v.cluster, v.resident, v.extra)...)
+		if outcome == api.DatabaseKept && owned.resident.State != api.TenantDeleting {
+			regained = append(regained, lostExtras(tenant, owned.cluster, owned.resident, owned.extra)...)
 		}
 	}
 	p.planExtra(ctx, regained)
@@ -120,7 +162,7 @@ func displace(ctx context.Context, tx store.Tx, id snapshot.TenantID) error {
 		return err
 	}
 	after, err := tx.TenantByID(ctx, id)
-	return cmp.Or(err, audit.Object(ctx, tx, after, "tenant.displace", present.Tenant(before), present.Tenant(after)))
+	return cmp.Or(err, audit.RecordObject(ctx, tx, after, "tenant.displace", present.Tenant(before), present.Tenant(after)))
 }
 
 // abandon gives up a database that does not serve its tenant. If it is part of a

@@ -20,9 +20,9 @@ type lostExtra struct {
 	store.Extra
 }
 
-// extraOf returns the engine's number for each extra database that gateways or nodes show a resident to have, by index.
+// shownExtras returns the engine's number for each extra database that gateways or nodes show a resident to have, by index.
 // One is never given up by itself, so it is still the tenant's if its database 0 is.
-func (p *recoveryPlan) extraOf(cluster store.Cluster, r store.Resident, nodes provision.Evidence) map[int]int {
+func (p *recoveryPlan) shownExtras(cluster store.Cluster, r store.Resident, nodes provision.Evidence) map[int]int {
 	numbers := nodes.Extra(r)
 	served := p.served[r.Tenant].Placement.Databases
 	if i := slices.IndexFunc(served, func(db snapshot.Database) bool { return db.Cluster == cluster.Name && db.Number == r.Database }); i >= 0 {
@@ -46,7 +46,7 @@ func (p *recoveryPlan) planExtra(ctx context.Context, lost []lostExtra) {
 	for _, e := range lost {
 		reason := fmt.Sprintf("it first used its database %d since the backup, and keeps it as database %d of cluster %s", e.Index, e.Number, e.cluster)
 		p.add(api.RecoveryStep{Subject: "tenant/" + e.tenant.Name, Team: e.tenant.Team, Action: api.ActionRestore, Reason: reason}, func(tx store.Tx) error {
-			return cmp.Or(vacateNumber(ctx, tx, e.cluster, e.Number), tx.PutExtra(ctx, e.tenant.ID, e.cluster, e.Extra))
+			return cmp.Or(freeDatabaseNumber(ctx, tx, e.cluster, e.Number), tx.PutExtra(ctx, e.tenant.ID, e.cluster, e.Extra))
 		})
 		p.databases[e.cluster] = append(p.databases[e.cluster], api.RecoveredDatabase{Number: e.Number, Tenant: e.tenant.Name, Outcome: api.DatabaseKept})
 	}
@@ -62,8 +62,8 @@ func (p *recoveryPlan) planExtra(ctx context.Context, lost []lostExtra) {
 	}
 }
 
-// vacateNumber moves whoever has only reserved a database, as a displaced tenant has, to another.
-func vacateNumber(ctx context.Context, tx store.Tx, name string, number int) error {
+// freeDatabaseNumber moves whoever has only reserved a database, as a displaced tenant has, to another.
+func freeDatabaseNumber(ctx context.Context, tx store.Tx, name string, number int) error {
 	cluster, errCluster := tx.Cluster(ctx, name)
 	loads, err := tx.Loads(ctx)
 	if err := cmp.Or(errCluster, err); err != nil {

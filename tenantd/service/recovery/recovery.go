@@ -38,7 +38,7 @@ func (s *Service) Plan(ctx context.Context) (api.Recovery, error) {
 // Recover repeats the withdrawals and changes that a stale registry has lost, and takes from tenants
 // every database that is not shown to be still theirs. It wipes none. Gateways then follow the registry again.
 func (s *Service) Recover(ctx context.Context) (api.Recovery, error) {
-	plan, err := s.carryOut(ctx)
+	plan, err := s.apply(ctx)
 	return plan.Recovery, err
 }
 
@@ -49,11 +49,11 @@ func (s *Service) PlanForCluster(ctx context.Context, name string) (api.ClusterR
 
 // RecoverForCluster is Recover, with the outcome for each of a cluster's databases.
 func (s *Service) RecoverForCluster(ctx context.Context, name string) (api.ClusterRecovery, error) {
-	return s.forCluster(ctx, name, s.carryOut)
+	return s.forCluster(ctx, name, s.apply)
 }
 
 func (s *Service) preview(ctx context.Context) (plan recoveryPlan, err error) {
-	evidence, err := s.gather(ctx)
+	evidence, err := s.gatherEvidence(ctx)
 	if err != nil {
 		return plan, err
 	}
@@ -64,8 +64,8 @@ func (s *Service) preview(ctx context.Context) (plan recoveryPlan, err error) {
 	return plan, err
 }
 
-func (s *Service) carryOut(ctx context.Context) (plan recoveryPlan, err error) {
-	evidence, err := s.gather(ctx)
+func (s *Service) apply(ctx context.Context) (plan recoveryPlan, err error) {
+	evidence, err := s.gatherEvidence(ctx)
 	if err != nil {
 		return plan, err
 	}
@@ -105,16 +105,16 @@ func (s *Service) forCluster(ctx context.Context, name string, operation func(co
 	return api.ClusterRecovery{Recovery: plan.Recovery, Cluster: name, Databases: databases, Unclaimed: unclaimed}, err
 }
 
-func checkRecoverable(standing store.Standing, err error) error {
-	if err == nil && !standing.NeedsRecovery() {
+func checkRecoverable(state store.Standing, err error) error {
+	if err == nil && !state.NeedsRecovery() {
 		return refusal.Conflict.Errorf("no gateway or node has seen a later registry than this one, so there is nothing to recover")
 	}
 	return err
 }
 
-// gather reads the nodes of every cluster, by the cluster's id. It first gives gateways time to
+// gatherEvidence reads the nodes of every cluster, by the cluster's id. It first gives gateways time to
 // send what they have, since they can show more than nodes.
-func (s *Service) gather(ctx context.Context) (map[int64]provision.Evidence, error) {
+func (s *Service) gatherEvidence(ctx context.Context) (map[int64]provision.Evidence, error) {
 	if err := checkRecoverable(s.Store.AwaitStanding(ctx)); err != nil {
 		return nil, err
 	}
@@ -157,7 +157,8 @@ func (s *Service) planRecovery(ctx context.Context, r store.Reader, evidence map
 		return p, 0, err
 	}
 	for _, nodes := range evidence {
-		witnesses, p.Silent = append(witnesses, nodes.Witnesses...), append(p.Silent, nodes.Silent...)
+		witnesses = append(witnesses, nodes.Witnesses...)
+		p.Silent = append(p.Silent, nodes.Silent...)
 	}
 	slices.Sort(p.Silent)
 	slices.SortStableFunc(witnesses, func(a, b store.Witness) int { return cmp.Compare(b.Mark, a.Mark) })
@@ -175,7 +176,7 @@ func (s *Service) planRecovery(ctx context.Context, r store.Reader, evidence map
 	if p.lost, err = r.LostChanges(ctx, witnesses); err != nil {
 		return p, 0, err
 	}
-	tenants, err := everyTenant(ctx, r)
+	tenants, err := allTenants(ctx, r)
 	byID := make(map[snapshot.TenantID]store.Tenant, len(tenants))
 	for i := 0; i < len(tenants) && err == nil; i++ {
 		if byID[tenants[i].ID] = tenants[i]; tenants[i].State != api.TenantDeleting {
@@ -183,13 +184,13 @@ func (s *Service) planRecovery(ctx context.Context, r store.Reader, evidence map
 		}
 	}
 	if err == nil {
-		err = cmp.Or(p.planEntries(ctx, r), s.planDatabases(ctx, r, &p, byID, evidence))
+		err = cmp.Or(p.planJournaledObjects(ctx, r), s.planDatabases(ctx, r, &p, byID, evidence))
 	}
-	p.planNewcomers(byID)
+	p.planUnknownTenants(byID)
 	return p, newest, err
 }
 
-func everyTenant(ctx context.Context, r store.Reader) (all []store.Tenant, err error) {
+func allTenants(ctx context.Context, r store.Reader) (all []store.Tenant, err error) {
 	for page := (store.Page{Limit: api.MaxPageSize}); ; page.After = all[len(all)-1].Name {
 		some, err := r.TenantPage(ctx, store.TenantFilter{Scope: store.Scope{All: true}}, page)
 		if all = append(all, some...); err != nil || len(some) < page.Limit {
@@ -199,4 +200,6 @@ func everyTenant(ctx context.Context, r store.Reader) (all []store.Tenant, err e
 }
 
 // Standing says whether the registry can be acted on. It asks nobody's permission.
-func (s *Service) Standing(ctx context.Context) (store.Standing, error) { return s.Store.Standing(ctx) }
+func (s *Service) RegistryState(ctx context.Context) (store.Standing, error) {
+	return s.Store.Standing(ctx)
+}

@@ -34,17 +34,17 @@ func (s *Service) History(ctx context.Context, name string, request api.HistoryR
 	return api.History{From: from.UTC(), To: to.UTC(), StepSeconds: int64(step.Seconds()), Items: items}, err
 }
 
-func resolveRange(r api.HistoryRequest, now time.Time) (from, to time.Time, step time.Duration, err error) {
-	if to = r.To; to.IsZero() {
+func resolveRange(request api.HistoryRequest, now time.Time) (from, to time.Time, step time.Duration, err error) {
+	if to = request.To; to.IsZero() {
 		to = now
 	}
-	if from = r.From; from.IsZero() {
+	if from = request.From; from.IsZero() {
 		from = to.Add(-time.Hour)
 	}
 	if from.Unix() < 0 || !from.Before(to) {
 		return from, to, 0, refusal.Invalid.Errorf("from must be before to, and not before 1970")
 	}
-	if r.Step == "" {
+	if request.Step == "" {
 		for _, step = range []time.Duration{time.Minute, time.Hour, store.Day} {
 			if err = checkStep(from.Truncate(step), to, step, now); err == nil {
 				break
@@ -52,7 +52,7 @@ func resolveRange(r api.HistoryRequest, now time.Time) (from, to time.Time, step
 		}
 		return from.Truncate(step), to, step, err
 	}
-	if step, err = time.ParseDuration(r.Step); err != nil || step <= 0 || step%time.Minute != 0 || step > store.KeepDays {
+	if step, err = time.ParseDuration(request.Step); err != nil || step <= 0 || step%time.Minute != 0 || step > store.KeepDays {
 		return from, to, 0, refusal.Invalid.Errorf("step must be a time in whole minutes, such as 5m, 1h or 24h, of at most %d days", store.KeepDays/store.Day)
 	}
 	from = from.Truncate(step)

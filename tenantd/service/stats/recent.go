@@ -40,14 +40,14 @@ func (s *Service) Recent(ctx context.Context, name string) ([]Moment, error) {
 	now := time.Now()
 	var moments []Moment
 	for at := now.Add(-recentSpan).Truncate(RecentStep).Add(RecentStep); !at.After(now); at = at.Add(RecentStep) {
-		moment, reading := Moment{At: at.UTC()}, time.Time{}
-		var then []store.Recent
+		moment, measured := Moment{At: at.UTC()}, time.Time{}
+		var then []store.RecentReport
 		for _, r := range reports {
 			if r.Age -= now.Sub(at); r.Age < 0 {
 				continue
 			}
-			if then = append(then, r); r.Report.Memory != nil && r.Report.Memory.MeasuredAt.After(reading) {
-				moment.MemoryBytes, reading = &r.Report.Memory.Bytes, r.Report.Memory.MeasuredAt
+			if then = append(then, r); r.Report.Memory != nil && r.Report.Memory.MeasuredAt.After(measured) {
+				moment.MemoryBytes, measured = &r.Report.Memory.Bytes, r.Report.Memory.MeasuredAt
 			}
 		}
 		if !totals.Memory.MeasuredAt.After(at) {

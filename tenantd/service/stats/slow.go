@@ -30,8 +30,8 @@ func (s *Service) SlowCommands(ctx context.Context, name string) (api.Newest[api
 	}), err
 }
 
-// sameSlowCommand is how far apart a node and a gateway can put the end of one command. A node gives whole seconds.
-const sameSlowCommand = 3 * time.Second
+// maxEndTimeGap is how far apart a node and a gateway can put the end of one command. A node gives whole seconds.
+const maxEndTimeGap = 3 * time.Second
 
 // senderMatcher finds who sent the commands in nodes' logs. A node sees only the connections that a tenant's
 // clients share, so its entries are matched with the commands that gateways timed.
@@ -46,7 +46,7 @@ func (m senderMatcher) senderOf(entry store.SlowCommand) *api.Sender {
 	best, leastApart, bestIsSame := -1, time.Duration(0), false
 	for i, t := range m.timed {
 		apart := t.At.Sub(entry.At.Add(time.Second / 2)).Abs()
-		if apart > sameSlowCommand {
+		if apart > maxEndTimeGap {
 			continue
 		}
 		same := !m.taken[i] && strings.EqualFold(strings.ReplaceAll(t.Command, "|", " "), entry.Command) && bytes.Equal(t.Key, entry.Key)

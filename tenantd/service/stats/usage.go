@@ -18,8 +18,8 @@ type Service struct {
 	Store *store.Store
 }
 
-// leastSeconds keeps a rate finite.
-const leastSeconds = 0.001
+// minRateSeconds keeps a rate finite.
+const minRateSeconds = 0.001
 
 // Usage returns a tenant's usage.
 func (s *Service) Usage(ctx context.Context, name string) (api.Usage, error) {
@@ -61,10 +61,12 @@ func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffi
 }
 
 // fresh reports whether a report still counts as the present.
-func fresh(r store.Recent) bool { return r.Age.Seconds() <= store.RateWindow.Seconds()+r.Report.Pause }
+func fresh(r store.RecentReport) bool {
+	return r.Age.Seconds() <= store.RateWindow.Seconds()+r.Report.Pause
+}
 
 // sumTraffic takes reports in the order of store.RecentReports.
-func sumTraffic(reports []store.Recent) (now traffic) {
+func sumTraffic(reports []store.RecentReport) (now traffic) {
 	seconds := map[string]float64{}
 	for _, r := range reports {
 		if fresh(r) {
@@ -83,7 +85,7 @@ func sumTraffic(reports []store.Recent) (now traffic) {
 			now.hotKeys = append(now.hotKeys, r.Report.HotKeys...)
 		}
 		now.counts.Add(&r.Report.Counts, 1)
-		if over := seconds[r.Gateway]; over >= leastSeconds {
+		if over := seconds[r.Gateway]; over >= minRateSeconds {
 			addRates(&now.rates, r.Report.Counts, over)
 		}
 	}

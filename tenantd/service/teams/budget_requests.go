@@ -23,13 +23,13 @@ func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {
 	}
 }
 
-func checkBudgetRequest(n api.NewBudgetRequest) error {
+func checkBudgetRequest(request api.NewBudgetRequest) error {
 	var c check.Checker
-	c.Name("team", n.Team)
-	if c.Budget(n.Budget); n.Budget == (api.Budget{}) {
+	c.Name("team", request.Team)
+	if c.Budget(request.Budget); request.Budget == (api.Budget{}) {
 		c.Fail("budget.memory_bytes", "give memory_bytes, ops_per_second or both")
 	}
-	if c.Sentence("reason", n.Reason); n.Reason == "" {
+	if c.Sentence("reason", request.Reason); request.Reason == "" {
 		c.Fail("reason", "must say what it is for")
 	}
 	return c.Err()
@@ -51,7 +51,7 @@ func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetReques
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.BudgetRequest, error) {
 		team, err := access.Find(ctx, "team", request.Team, tx.Team)
 		if err != nil {
-			return api.BudgetRequest{}, access.Referred(ctx, "team", err)
+			return api.BudgetRequest{}, access.BlameField(ctx, "team", err)
 		}
 		memory, ops := request.Budget.MemoryBytes, request.Budget.OpsPerSecond
 		if raised(team.BudgetMemoryBytes, memory) == team.BudgetMemoryBytes && raised(team.BudgetOpsPerSecond, ops) == team.BudgetOpsPerSecond {
@@ -92,24 +92,24 @@ func (s *Service) BudgetRequests(ctx context.Context, team string, state api.Dec
 }
 
 // ApproveRequest raises the team's budget to what it asked for.
-func (s *Service) ApproveRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "approve", api.DecisionApproved, verdict)
+func (s *Service) ApproveRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "approve", api.DecisionApproved, note)
 }
 
 // DeclineRequest leaves the team's budget as it is.
-func (s *Service) DeclineRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "decline", api.DecisionDeclined, verdict)
+func (s *Service) DeclineRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "decline", api.DecisionDeclined, note)
 }
 
 // WithdrawRequest takes a request back.
-func (s *Service) WithdrawRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, verdict)
+func (s *Service) WithdrawRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, note)
 }
 
 // decide answers a repeat of the decision that a request has had with the request as it is.
-func (s *Service) decide(ctx context.Context, id, action string, decision api.Decision, verdict api.Verdict) (api.BudgetRequest, error) {
+func (s *Service) decide(ctx context.Context, id, action string, decision api.Decision, note api.Verdict) (api.BudgetRequest, error) {
 	var c check.Checker
-	if c.Sentence("note", verdict.Note); c.Err() != nil {
+	if c.Sentence("note", note.Note); c.Err() != nil {
 		return api.BudgetRequest{}, c.Err()
 	}
 	var request store.BudgetRequest
@@ -124,13 +124,14 @@ func (s *Service) decide(ctx context.Context, id, action string, decision api.De
 		}
 		if decision == api.DecisionApproved {
 			if _, err := changeTeam(ctx, tx, request.Team, nil, func(team *store.Team) {
-				team.BudgetMemoryBytes, team.BudgetOpsPerSecond = raised(team.BudgetMemoryBytes, request.MemoryBytes), raised(team.BudgetOpsPerSecond, request.OpsPerSecond)
+				team.BudgetMemoryBytes = raised(team.BudgetMemoryBytes, request.MemoryBytes)
+				team.BudgetOpsPerSecond = raised(team.BudgetOpsPerSecond, request.OpsPerSecond)
 			}); err != nil {
 				return err
 			}
 		}
 		before := presentBudgetRequest(request)
-		request.State, request.DecidedBy, request.Note = decision, access.CallerOf(ctx).Name, verdict.Note
+		request.State, request.DecidedBy, request.Note = decision, access.CallerOf(ctx).Name, note.Note
 		if request, err = tx.DecideBudgetRequest(ctx, request); err != nil {
 			return err
 		}
@@ -143,5 +144,5 @@ func (s *Service) decide(ctx context.Context, id, action string, decision api.De
 }
 
 func auditBudgetRequest(ctx context.Context, tx store.Tx, action string, before any, after store.BudgetRequest) error {
-	return audit.Object(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
+	return audit.RecordObject(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
 }

@@ -47,7 +47,7 @@ func (s *Service) AddMember(ctx context.Context, name string, request api.NewMem
 		if err != nil {
 			return api.Member{}, err
 		}
-		return presentMember(member), audit.Object(ctx, tx, team, "member.create", nil, presentMember(member))
+		return presentMember(member), audit.RecordObject(ctx, tx, team, "member.create", nil, presentMember(member))
 	})
 }
 
@@ -71,7 +71,7 @@ func (s *Service) UpdateMember(ctx context.Context, name, id string, patch api.M
 		before := presentMember(member)
 		member.Role = patch.Role
 		after = presentMember(member)
-		return cmp.Or(tx.UpdateMember(ctx, member), audit.Object(ctx, tx, team, "member.update", before, after))
+		return cmp.Or(tx.UpdateMember(ctx, member), audit.RecordObject(ctx, tx, team, "member.update", before, after))
 	})
 	return after, err
 }
@@ -79,7 +79,7 @@ func (s *Service) UpdateMember(ctx context.Context, name, id string, patch api.M
 // RemoveMember takes a member out of a team.
 func (s *Service) RemoveMember(ctx context.Context, name, id string, revisions commit.Revisions) error {
 	return s.changeMember(ctx, name, id, revisions, func(tx store.Tx, team store.Team, member store.Member) error {
-		return cmp.Or(tx.DeleteMember(ctx, id), audit.Object(ctx, tx, team, "member.delete", presentMember(member), nil))
+		return cmp.Or(tx.DeleteMember(ctx, id), audit.RecordObject(ctx, tx, team, "member.delete", presentMember(member), nil))
 	})
 }
 

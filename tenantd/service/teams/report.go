@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-func presentConsumption(a store.Account) api.Consumption {
+func presentConsumption(a store.MonthlyUsage) api.Consumption {
 	return api.Consumption{ReservedGiBHours: gibHours(a.ReservedByteHours), PeakMemoryBytes: a.PeakMemoryBytes, PeakKeys: a.PeakKeys, PeakBorrowedMemoryBytes: a.PeakBorrowedBytes, BorrowedGiBHours: gibHours(a.BorrowedByteHours), Counts: present.Counts(a.Counts)}
 }
 
@@ -38,9 +38,9 @@ func (s *Service) UsageReport(ctx context.Context, name, month string) (api.Usag
 	if err != nil {
 		return api.UsageReport{}, err
 	}
-	accounts, err := s.Store.Accounts(ctx, team.ID, from)
-	var total store.Account
-	lines := present.Whole(accounts, func(a store.Account) api.ReportLine {
+	accounts, err := s.Store.MonthlyUsages(ctx, team.ID, from)
+	var total store.MonthlyUsage
+	lines := present.Whole(accounts, func(a store.MonthlyUsage) api.ReportLine {
 		total.ReservedByteHours += a.ReservedByteHours
 		total.PeakMemoryBytes += a.PeakMemoryBytes
 		total.PeakKeys += a.PeakKeys

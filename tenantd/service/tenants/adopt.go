@@ -124,7 +124,7 @@ func adopt(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.N
 	if err != nil {
 		return refusal.Conflict.FieldErrorf("clusters", "%v", err)
 	}
-	settle(tenant, host.Cluster, []placement.Share{{Cluster: external.Name, Database: number, Partitions: keyhash.Partitions}, host})
+	assignShares(tenant, host.Cluster, []placement.Share{{Cluster: external.Name, Database: number, Partitions: keyhash.Partitions}, host})
 	tenant.Databases[0].Whole = request.Database == nil // Its keeper adds those that hold keys.
 	return nil
 }

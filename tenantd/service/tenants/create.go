@@ -43,11 +43,11 @@ func (s *Service) Create(ctx context.Context, request api.NewTenant, retry commi
 		Credential api.IssuedCredential
 		Notes      []string
 	}
-	reserved, _, err := commit.Once(ctx, s.Writer, retry, func(tx store.Tx) (r reservation, err error) {
+	reserved, _, err := commit.WriteOnce(ctx, s.Writer, retry, func(tx store.Tx) (r reservation, err error) {
 		if r.Notes, err = reserve(ctx, tx, &tenant, request); err != nil {
 			return r, err
 		}
-		credential, err := s.issue(ctx, tx, tenant, api.NewCredential{})
+		credential, err := s.issueCredential(ctx, tx, tenant, api.NewCredential{})
 		return reservation{ID: tenant.ID, Credential: credential, Notes: slices.Concat(adopted, r.Notes, purposeNotes(request.Purpose, tenant))}, err
 	})
 	if err != nil {
@@ -61,7 +61,7 @@ func (s *Service) Create(ctx context.Context, request api.NewTenant, retry commi
 		return api.CreatedTenant{}, err
 	}
 	s.Feed.AwaitGateways(ctx, tenant.StateVersion)
-	shown, err := s.examineTenant(ctx, tenant)
+	shown, err := s.presentWithHealth(ctx, tenant)
 	if err != nil { // The secret is given only once, so the answer must not be lost for want of the health.
 		s.Log.Warn("cannot judge a new tenant's health", "tenant", tenant.Name, "error", err)
 		shown = present.Tenant(tenant)
@@ -73,7 +73,7 @@ func (s *Service) Create(ctx context.Context, request api.NewTenant, retry commi
 func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.NewTenant) (notes []string, err error) {
 	team, err := access.Find(ctx, "team", tenant.Team, tx.Team)
 	if err != nil {
-		return nil, access.Referred(ctx, "team", err)
+		return nil, access.BlameField(ctx, "team", err)
 	}
 	tenant.TeamID = team.ID
 	access.NoteObject(ctx, *tenant)
@@ -97,7 +97,7 @@ func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api
 	if *tenant, err = tx.TenantByID(ctx, id); err != nil {
 		return nil, err
 	}
-	return append(notes, locked...), audit.Object(ctx, tx, *tenant, "tenant.create", nil, present.Tenant(*tenant))
+	return append(notes, locked...), audit.RecordObject(ctx, tx, *tenant, "tenant.create", nil, present.Tenant(*tenant))
 }
 
 // awaitActive returns a tenant once it has left state Creating, or withdraws it.
@@ -123,19 +123,19 @@ func (s *Service) awaitActive(ctx context.Context, id snapshot.TenantID, retry c
 			cause = cmp.Or(cluster.Observed.Problem(), "it has no empty database, or no tenantd is looking after it")
 		}
 		refused = refusal.Unavailable.Errorf("tenant %s was not created, because cluster %s did not get ready for it: %s", tenant.Name, cluster.Name, cause)
-		return cmp.Or(tx.RetireTenant(ctx, id), retry.Forget(ctx, tx), tx.AuditFailedCreation(ctx, tenant.Name, "cluster "+cluster.Name+" did not get ready for it"),
-			audit.Object(ctx, tx, tenant, "tenant.abandon", present.Tenant(tenant), nil))
+		return cmp.Or(tx.BeginTenantDeletion(ctx, id), retry.Forget(ctx, tx), tx.AuditFailedCreation(ctx, tenant.Name, "cluster "+cluster.Name+" did not get ready for it"),
+			audit.RecordObject(ctx, tx, tenant, "tenant.abandon", present.Tenant(tenant), nil))
 	})
 	return tenant, cmp.Or(err, refused)
 }
 
 // purposeNotes says where the request's own choices have made a tenant unfit for its purpose.
-func purposeNotes(p api.Purpose, tenant store.Tenant) (purposeNotes []string) {
-	if p == api.ForQueues && tenant.Mode == snapshot.ModeSharded {
-		purposeNotes = append(purposeNotes, "its mode is sharded, so a queue's transactions and scripts get CROSSSLOT unless their keys share a hash tag")
+func purposeNotes(purpose api.Purpose, tenant store.Tenant) (notes []string) {
+	if purpose == api.ForQueues && tenant.Mode == snapshot.ModeSharded {
+		notes = append(notes, "its mode is sharded, so a queue's transactions and scripts get CROSSSLOT unless their keys share a hash tag")
 	}
-	if p == api.ForQueues && tenant.Policy.Eviction != snapshot.EvictNone {
-		purposeNotes = append(purposeNotes, "its eviction is "+string(tenant.Policy.Eviction)+", so it can lose jobs and sessions when its memory is full")
+	if purpose == api.ForQueues && tenant.Policy.Eviction != snapshot.EvictNone {
+		notes = append(notes, "its eviction is "+string(tenant.Policy.Eviction)+", so it can lose jobs and sessions when its memory is full")
 	}
-	return purposeNotes
+	return notes
 }

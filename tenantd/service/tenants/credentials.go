@@ -48,12 +48,12 @@ func (s *Service) connectionURL(ctx context.Context, r store.Reader, tenant api.
 	return address.String(), nil
 }
 
-func (s *Service) issue(ctx context.Context, tx store.Tx, tenant store.Tenant, request api.NewCredential) (api.IssuedCredential, error) {
+func (s *Service) issueCredential(ctx context.Context, tx store.Tx, tenant store.Tenant, request api.NewCredential) (api.IssuedCredential, error) {
 	issued, err := s.addCredential(ctx, tx, tenant, auth.NewID(), request)
 	if err != nil {
 		return api.IssuedCredential{}, err
 	}
-	return issued, audit.Object(ctx, tx, tenant, "credential.create", nil, issued.Credential)
+	return issued, audit.RecordObject(ctx, tx, tenant, "credential.create", nil, issued.Credential)
 }
 
 // addCredential leaves the audit entry to its caller.
@@ -84,11 +84,11 @@ func (s *Service) CreateCredential(ctx context.Context, name string, request api
 		return api.IssuedCredential{}, c.Err()
 	}
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.IssuedCredential, error) {
-		tenant, err := access.FindLiving(ctx, tx, name)
+		tenant, err := access.FindLiveTenant(ctx, tx, name)
 		if err != nil {
 			return api.IssuedCredential{}, err
 		}
-		return s.issue(ctx, tx, tenant, request)
+		return s.issueCredential(ctx, tx, tenant, request)
 	})
 }
 
@@ -106,7 +106,7 @@ func (s *Service) RotateCredential(ctx context.Context, name, id string, request
 		if err != nil {
 			return api.IssuedCredential{}, err
 		}
-		if kind, ok := transferKindOf(id); ok {
+		if kind, ok := snapshot.TransferKind(id); ok {
 			return api.IssuedCredential{}, refusal.Conflict.Errorf("credential %s is for a running %s, and ends with it; revoke it to stop that", id, kind)
 		}
 		if old.ExpiresAt != nil {
@@ -118,10 +118,10 @@ func (s *Service) RotateCredential(ctx context.Context, name, id string, request
 		}
 		rotated := old
 		rotated.ExpiresAt = present.UTC(&expires)
-		if err := audit.Object(ctx, tx, tenant, "credential.rotate", old, rotated); err != nil {
+		if err := audit.RecordObject(ctx, tx, tenant, "credential.rotate", old, rotated); err != nil {
 			return api.IssuedCredential{}, err
 		}
-		return s.issue(ctx, tx, tenant, api.NewCredential{Description: old.Description, ReadOnly: old.ReadOnly})
+		return s.issueCredential(ctx, tx, tenant, api.NewCredential{Description: old.Description, ReadOnly: old.ReadOnly})
 	})
 }
 
@@ -143,12 +143,12 @@ func (s *Service) RevokeCredential(ctx context.Context, name, id string) error {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(tx.DeleteCredential(ctx, id), audit.Object(ctx, tx, tenant, "credential.delete", credential, nil))
+		return cmp.Or(tx.DeleteCredential(ctx, id), audit.RecordObject(ctx, tx, tenant, "credential.delete", credential, nil))
 	})
 }
 
 func findCredential(ctx context.Context, tx store.Tx, name, id string) (store.Tenant, api.Credential, error) {
-	tenant, err := access.FindLiving(ctx, tx, name)
+	tenant, err := access.FindLiveTenant(ctx, tx, name)
 	if err != nil {
 		return tenant, api.Credential{}, err
 	}

@@ -15,8 +15,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// examiner gives tenants their health, by the platform as it was when the examiner was made.
-type examiner struct {
+// healthView gives tenants their health, by the platform as it was when the examiner was made.
+type healthView struct {
 	store      *store.Store
 	now        time.Time
 	platform   *health.Platform
@@ -25,85 +25,85 @@ type examiner struct {
 	admin bool
 }
 
-func (s *Service) examiner(ctx context.Context) (*examiner, error) {
+func (s *Service) newHealthView(ctx context.Context) (*healthView, error) {
 	clusters, errClusters := s.Store.Clusters(ctx)
 	gateways, errGateways := s.Store.Gateways(ctx)
 	faults, errFaults := s.Store.Faults(ctx)
 	migrations, err := s.Store.ActiveMigrations(ctx)
 	evidence := health.Evidence{Now: time.Now(), Clusters: clusters, Gateways: gateways, Faults: faults}
-	return &examiner{s.Store, evidence.Now, health.New(evidence), migrations, access.CallerOf(ctx).Admin}, cmp.Or(errClusters, errGateways, errFaults, err)
+	return &healthView{s.Store, evidence.Now, health.New(evidence), migrations, access.CallerOf(ctx).Admin}, cmp.Or(errClusters, errGateways, errFaults, err)
 }
 
-// judge returns the health of the tenants that a filter selects, by name, and what it rests on.
-func (e *examiner) judge(ctx context.Context, filter store.TenantFilter) ([]health.Judged, []store.Vitals, error) {
-	vitals, err := e.store.Vitals(ctx, filter, store.RateWindow)
-	judged := make([]health.Judged, len(vitals))
-	for i := range vitals {
-		judged[i] = health.Judged{Name: vitals[i].Name, Health: e.platform.Tenant(&vitals[i], e.admin)}
+// healthOf returns the health of the tenants that a filter selects, by name, and what it rests on.
+func (view *healthView) healthOf(ctx context.Context, filter store.TenantFilter) ([]health.TenantHealth, []store.HealthInput, error) {
+	inputs, err := view.store.HealthInputs(ctx, filter, store.RateWindow)
+	healths := make([]health.TenantHealth, len(inputs))
+	for i := range inputs {
+		healths[i] = health.TenantHealth{Name: inputs[i].Name, Health: view.platform.Tenant(&inputs[i], view.admin)}
 	}
-	return judged, vitals, err
+	return healths, inputs, err
 }
 
 // withStatus returns the ids of those of a filter's tenants that have a status. It is never nil.
-func (e *examiner) withStatus(ctx context.Context, filter store.TenantFilter, status api.HealthStatus) ([]snapshot.TenantID, error) {
-	judged, vitals, err := e.judge(ctx, filter)
+func (view *healthView) withStatus(ctx context.Context, filter store.TenantFilter, status api.HealthStatus) ([]snapshot.TenantID, error) {
+	healths, inputs, err := view.healthOf(ctx, filter)
 	ids := []snapshot.TenantID{}
-	for i, t := range judged {
+	for i, t := range healths {
 		if t.Status == status {
-			ids = append(ids, vitals[i].ID)
+			ids = append(ids, inputs[i].ID)
 		}
 	}
 	return ids, err
 }
 
-// examined is a tenant as lists show it, with the figures that its health rests on.
-type examined struct {
+// listedTenant is a tenant as lists show it, with the figures that its health rests on.
+type listedTenant struct {
 	api.ListedTenant
-	vitals *store.Vitals
+	inputs *store.HealthInput
 }
 
-// examine presents tenants with their health and use.
-func (e *examiner) examine(ctx context.Context, tenants []store.Tenant) ([]examined, error) {
+// withHealth presents tenants with their health and use.
+func (view *healthView) withHealth(ctx context.Context, tenants []store.Tenant) ([]listedTenant, error) {
 	ids := make([]snapshot.TenantID, len(tenants))
 	for i, t := range tenants {
 		ids[i] = t.ID
 	}
-	vitals, errVitals := e.store.Vitals(ctx, store.TenantFilter{Scope: store.Scope{All: true}, Among: ids}, store.RateWindow)
-	uses, err := e.store.Uses(ctx, ids, store.RateWindow)
-	byID := make(map[snapshot.TenantID]*store.Vitals, len(vitals))
-	for i := range vitals {
-		byID[vitals[i].ID] = &vitals[i]
+	inputs, errInputs := view.store.HealthInputs(ctx, store.TenantFilter{Scope: store.Scope{All: true}, Among: ids}, store.RateWindow)
+	uses, err := view.store.UsageSummaries(ctx, ids, store.RateWindow)
+	byID := make(map[snapshot.TenantID]*store.HealthInput, len(inputs))
+	for i := range inputs {
+		byID[inputs[i].ID] = &inputs[i]
 	}
-	all := make([]examined, len(uses))
+	all := make([]listedTenant, len(uses))
 	for i, use := range uses {
 		t, shown := tenants[i], present.Tenant(tenants[i])
-		v := cmp.Or(byID[t.ID], &store.Vitals{ID: t.ID, State: api.TenantDeleting}) // it may have gone just now
-		shown.Health, use.MeasuredAt = e.platform.Tenant(v, e.admin), present.UTC(use.MeasuredAt)
-		if at := slices.IndexFunc(e.migrations, func(m store.Migration) bool { return m.Tenant == t.ID && !m.Phase.Ended() }); at >= 0 {
-			m := e.migrations[at]
+		v := cmp.Or(byID[t.ID], &store.HealthInput{ID: t.ID, State: api.TenantDeleting}) // it may have gone just now
+		shown.Health, use.MeasuredAt = view.platform.Tenant(v, view.admin), present.UTC(use.MeasuredAt)
+		if at := slices.IndexFunc(view.migrations, func(m store.Migration) bool { return m.Tenant == t.ID && !m.Phase.Ended() }); at >= 0 {
+			m := view.migrations[at]
 			shown.Migration = &api.TenantMigration{ID: m.ID, Phase: m.Phase, From: m.Source.Partitions.Clusters(), To: m.Target.Partitions.Clusters(), Percent: m.Progress.Percent}
 		}
-		all[i] = examined{api.ListedTenant{Tenant: shown, Used: api.Used(use)}, v}
+		all[i] = listedTenant{api.ListedTenant{Tenant: shown, Used: api.Used(use)}, v}
 	}
-	return all, cmp.Or(errVitals, err)
+	return all, cmp.Or(errInputs, err)
 }
 
 // page is examine for some of the tenants that a filter selects.
-func (e *examiner) page(ctx context.Context, filter store.TenantFilter, page store.Page) ([]examined, error) {
-	tenants, err := e.store.TenantPage(ctx, filter, page)
+func (view *healthView) page(ctx context.Context, filter store.TenantFilter, page store.Page) ([]listedTenant, error) {
+	tenants, err := view.store.TenantPage(ctx, filter, page)
 	if err != nil {
 		return nil, err
 	}
-	return e.examine(ctx, tenants)
+	return view.withHealth(ctx, tenants)
 }
 
-// examineTenant presents one tenant with its health.
-func (s *Service) examineTenant(ctx context.Context, t store.Tenant) (api.Tenant, error) {
-	e, err := s.examiner(ctx)
+// presentWithHealth presents one tenant with its health.
+func (s *Service) presentWithHealth(ctx context.Context, t store.Tenant) (api.Tenant, error) {
+	view, err := s.newHealthView(ctx)
 	if err != nil {
 		return api.Tenant{}, err
 	}
-	one, err := e.examine(ctx, []store.Tenant{t})
+	one, err := view.withHealth(ctx, []store.Tenant{t})
 	if err != nil {
 		return api.Tenant{}, err
 	}
@@ -117,26 +117,26 @@ func (s *Service) Health(ctx context.Context, team string) (api.Overview, error)
 	if err != nil {
 		return api.Overview{}, err
 	}
-	e, err := s.examiner(ctx)
+	view, err := s.newHealthView(ctx)
 	if err != nil {
 		return api.Overview{}, err
 	}
-	tenants, _, err := e.judge(ctx, store.TenantFilter{Scope: scope})
+	tenants, _, err := view.healthOf(ctx, store.TenantFilter{Scope: scope})
 	if err != nil || !scope.All {
-		return health.Summarise(e.now, tenants, nil), err
+		return health.Summarise(view.now, tenants, nil), err
 	}
-	others := e.platform.Reasons()
-	for _, m := range e.migrations {
+	others := view.platform.Reasons()
+	for _, m := range view.migrations {
 		if r, stuck := health.Migration(m); stuck {
 			others = append(others, r)
 		}
 	}
-	standing, err := s.Store.Standing(ctx)
-	if standing.NeedsRecovery() {
+	state, err := s.Store.Standing(ctx)
+	if state.NeedsRecovery() {
 		others = append(others, api.Reason{
 			Kind: api.TroubleRegistryStale, Status: api.HealthDegraded, Subject: "registry",
-			Cause: "The registry may have lost writes, so it takes no change.", Remedy: "Recover it: " + provision.StandingWarning(standing) + ".",
+			Cause: "The registry may have lost writes, so it takes no change.", Remedy: "Recover it: " + provision.StandingWarning(state) + ".",
 		})
 	}
-	return health.Summarise(e.now, tenants, others), err
+	return health.Summarise(view.now, tenants, others), err
 }

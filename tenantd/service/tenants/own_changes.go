@@ -89,7 +89,7 @@ func setNotifications(ctx context.Context, tx store.Tx, tenant store.Tenant, let
 
 // auditOwnChange is auditTenant with the tenant itself as the actor.
 func auditOwnChange[T any](ctx context.Context, tx store.Tx, tenant store.Tenant, action string, before, after T) error {
-	if err := audit.CheckChange(ctx, tx, action); err != nil {
+	if err := audit.CheckRegistryState(ctx, tx, action); err != nil {
 		return err
 	}
 	change := tenant.Change(action)

@@ -55,14 +55,14 @@ func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.N
 	if err != nil {
 		return nil, refusal.Conflict.FieldErrorf("quota.memory_bytes", "%v", err)
 	}
-	settle(tenant, fleet.LargestShare(shares), shares)
+	assignShares(tenant, fleet.LargestShare(shares), shares)
 	return notes, nil
 }
 
 const shardedNote = "no standalone cluster that serves has room for it, so its mode is sharded: transactions, scripts and commands on several " +
 	"keys, other than MGET, MSET, DEL, UNLINK, EXISTS and TOUCH, get CROSSSLOT unless their keys share a hash tag"
 
-func settle(tenant *store.Tenant, home string, shares []placement.Share) {
+func assignShares(tenant *store.Tenant, home string, shares []placement.Share) {
 	tenant.Home = home
 	for _, share := range shares {
 		if share.Partitions > 0 {

@@ -29,7 +29,7 @@ func checkPools(ctx context.Context, tx store.Tx, names []string) error {
 		return refusal.Invalid.FieldErrorf("pools", "must name from 1 to %d pools, each once", maxPoolsPerTenant)
 	}
 	for _, name := range names {
-		if _, err := access.LookUp(ctx, name, tx.PoolURL, refusal.Invalid.FieldErrorf("pools", "there is no pool named %.80q", name)); err != nil {
+		if _, err := access.FindOr(ctx, name, tx.PoolURL, refusal.Invalid.FieldErrorf("pools", "there is no pool named %.80q", name)); err != nil {
 			return err
 		}
 	}

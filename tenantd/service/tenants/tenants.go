@@ -38,7 +38,7 @@ func (s *Service) Get(ctx context.Context, name string) (api.Tenant, error) {
 	if err != nil {
 		return api.Tenant{}, err
 	}
-	return s.examineTenant(ctx, tenant)
+	return s.presentWithHealth(ctx, tenant)
 }
 
 // List lists by name the tenants that the caller sees.
@@ -47,15 +47,15 @@ func (s *Service) List(ctx context.Context, filter api.TenantFilter, page api.Pa
 	if err != nil {
 		return api.Page[api.ListedTenant]{}, err
 	}
-	e, err := s.examiner(ctx)
+	view, err := s.newHealthView(ctx)
 	if err == nil && filter.Health != "" {
-		selected.Among, err = e.withStatus(ctx, selected, filter.Health)
+		selected.Among, err = view.withStatus(ctx, selected, filter.Health)
 	}
 	if err != nil {
 		return api.Page[api.ListedTenant]{}, err
 	}
-	return present.List(page, func(p store.Page) ([]examined, error) { return e.page(ctx, selected, p) },
-		func(t examined) string { return t.Name }, func(t examined) api.ListedTenant { return t.ListedTenant })
+	return present.List(page, func(p store.Page) ([]listedTenant, error) { return view.page(ctx, selected, p) },
+		func(t listedTenant) string { return t.Name }, func(t listedTenant) api.ListedTenant { return t.ListedTenant })
 }
 
 // selection checks a filter, and returns the part of it that the registry can apply.
@@ -163,7 +163,7 @@ func (s *Service) setSuspended(ctx context.Context, name, action, reason string,
 func (s *Service) changeTenant(ctx context.Context, name, action string, revisions commit.Revisions, change func(store.Tx, *store.Tenant) error) (after api.Tenant, version int64, err error) {
 	var tenant store.Tenant
 	if err := s.Write(ctx, func(tx store.Tx) (err error) {
-		tenant, err = access.FindLiving(ctx, tx, name)
+		tenant, err = access.FindLiveTenant(ctx, tx, name)
 		before := present.Tenant(tenant)
 		if err := cmp.Or(err, revisions.Check(before.Revised)); err != nil {
 			return err
@@ -172,11 +172,11 @@ func (s *Service) changeTenant(ctx context.Context, name, action string, revisio
 			return err
 		}
 		version = tx.Version
-		return cmp.Or(tx.UpdateTenant(ctx, tenant), audit.Object(ctx, tx, tenant, action, before, present.Tenant(tenant)))
+		return cmp.Or(tx.UpdateTenant(ctx, tenant), audit.RecordObject(ctx, tx, tenant, action, before, present.Tenant(tenant)))
 	}); err != nil {
 		return api.Tenant{}, 0, err
 	}
-	after, err = s.examineTenant(ctx, tenant)
+	after, err = s.presentWithHealth(ctx, tenant)
 	return after, version, err
 }
 
@@ -195,7 +195,7 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 		if tenant.Suspended != "" && !access.CallerOf(ctx).Admin {
 			return refusal.Forbidden.Errorf("only an admin can delete a tenant that is suspended: %s", tenant.Suspended)
 		}
-		return cmp.Or(tx.RetireTenant(ctx, tenant.ID), audit.Object(ctx, tx, tenant, "tenant.delete", present.Tenant(tenant), nil))
+		return cmp.Or(tx.BeginTenantDeletion(ctx, tenant.ID), audit.RecordObject(ctx, tx, tenant, "tenant.delete", present.Tenant(tenant), nil))
 	})
 	if err != nil {
 		return api.Tenant{}, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
 	"example.com/leasehold/tenantd/check"
@@ -21,13 +22,6 @@ import (
 
 // transferLifetime is how long a transfer's credential works after it was last renewed.
 const transferLifetime = 90 * time.Second
-
-// transferKindOf returns the kind of transfer that a credential is for, if any.
-func transferKindOf(credentialID string) (kind api.TransferKind, ok bool) {
-	prefix, _, _ := strings.Cut(credentialID, "-")
-	kind = api.TransferKind(prefix)
-	return kind, kind == api.TransferExport || kind == api.TransferImport
-}
 
 // StartTransfer records the start of an export or an import, and issues its credential.
 func (s *Service) StartTransfer(ctx context.Context, name string, request api.NewTransfer, retry commit.Retry) (api.Transfer, error) {
@@ -45,14 +39,14 @@ func (s *Service) StartTransfer(ctx context.Context, name string, request api.Ne
 		}
 	}
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.Transfer, error) {
-		tenant, err := access.FindLiving(ctx, tx, name)
+		tenant, err := access.FindLiveTenant(ctx, tx, name)
 		if err != nil {
 			return api.Transfer{}, err
 		}
 		if tenant.Suspended != "" {
 			return api.Transfer{}, refusal.Conflict.Errorf("tenant %s is suspended, so its keys cannot be reached: %s", name, tenant.Suspended)
 		}
-		id := string(request.Kind) + "-" + auth.NewID()
+		id := snapshot.TransferCredentialID(string(request.Kind), auth.NewID())
 		issued, err := s.addCredential(ctx, tx, tenant, id, api.NewCredential{Description: "for a running " + string(request.Kind), ReadOnly: request.Kind == api.TransferExport})
 		if err != nil {
 			return api.Transfer{}, err
@@ -62,7 +56,7 @@ func (s *Service) StartTransfer(ctx context.Context, name string, request api.Ne
 			return api.Transfer{}, err
 		}
 		issued.ExpiresAt = present.UTC(&expires)
-		return api.Transfer{ID: id, Credential: issued, Tenant: present.Tenant(tenant)}, audit.Object(ctx, tx, tenant, "data."+string(request.Kind), nil, struct {
+		return api.Transfer{ID: id, Credential: issued, Tenant: present.Tenant(tenant)}, audit.RecordObject(ctx, tx, tenant, "data."+string(request.Kind), nil, struct {
 			ID string `json:"id"`
 			api.NewTransfer
 		}{id, request})
@@ -115,24 +109,24 @@ func (s *Service) EndTransfer(ctx context.Context, name, id string, result api.T
 		if err != nil {
 			return err
 		}
-		change := tenant.Change("data." + string(kind) + "_end")
+		change := tenant.Change("data." + kind + "_end")
 		change.After = struct {
 			ID string `json:"id"`
 			api.TransferResult
 		}{id, result}
 		if result.Outcome != api.TransferDone {
-			change.Outcome, change.Cause = api.AuditFailed, "the CLI reports that the "+string(kind)+" did not finish"
+			change.Outcome, change.Cause = api.AuditFailed, "the CLI reports that the "+kind+" did not finish"
 		}
 		return cmp.Or(tx.DeleteCredential(ctx, id), audit.Record(ctx, tx, change))
 	})
 }
 
-func findTransfer(ctx context.Context, tx store.Tx, name, id string) (store.Tenant, api.TransferKind, error) {
-	tenant, err := access.FindLiving(ctx, tx, name)
+func findTransfer(ctx context.Context, tx store.Tx, name, id string) (_ store.Tenant, kind string, _ error) {
+	tenant, err := access.FindLiveTenant(ctx, tx, name)
 	if err != nil {
 		return tenant, "", err
 	}
-	kind, ok := transferKindOf(id)
+	kind, ok := snapshot.TransferKind(id)
 	_, err = access.FindPart("tenant "+name, "running transfer", id, func() (store.Credential, error) {
 		if !ok {
 			return store.Credential{}, store.ErrNotFound
