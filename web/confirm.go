@@ -12,17 +12,17 @@ import (
 	"example.com/leasehold/tenantd/service/commit"
 )
 
-// confirmation asks before a step that cannot be undone. Its Title names the step's subject.
+// confirmation is the question that is asked before a step that cannot be undone. Its Title names the object.
 type confirmation struct {
 	Title, Consequence, Button string
-	// Word, unless empty, has to be typed.
+	// Word must be typed to confirm, unless it is empty.
 	Word string
-	// Items list the subjects, where there are many.
+	// Items lists the objects, if there are many.
 	Items []string
 }
 
-// confirmed takes a step only once the question has been answered. Before it asks, it takes
-// the step as a dry run, so that one which would be refused is refused at once.
+// confirmed returns a handler that runs step only after the user has confirmed it. Before it asks, it runs step as a dry
+// run, so that a step which would be refused is refused without a question.
 func confirmed(ask func(*visit) (confirmation, error), step handler) handler {
 	return func(v *visit) (reply, error) {
 		q, err := ask(v)
@@ -48,7 +48,7 @@ func confirmed(ask func(*visit) (confirmation, error), step handler) handler {
 			Action string
 			Values url.Values
 		}{q, v.r.URL.RequestURI(), v.form.values})
-		// The answer may have been to another question, since a migration's depends on its nodes.
+		// The user may have answered a different question, since a migration's question depends on the state of its nodes.
 		if answered && q.Word != "" {
 			page.failure = v.pageError(&refusal.Error{Message: fmt.Sprintf("this needs %q typed, so nothing was done", q.Word)})
 		} else if answered {
@@ -58,8 +58,8 @@ func confirmed(ask func(*visit) (confirmation, error), step handler) handler {
 	}
 }
 
-// first returns the first item that matches, or the zero value. A question about
-// an item that is missing is never shown, since its step is refused.
+// first returns the first item that matches, or the zero value. A confirmation about a missing item is never shown, since
+// its dry run is refused.
 func first[T any](items []T, matches func(T) bool) (item T) {
 	if i := slices.IndexFunc(items, matches); i >= 0 {
 		return items[i]

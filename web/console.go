@@ -1,9 +1,3 @@
-// Package web is the console: pages that tenantd renders, and the files that they
-// need. It calls package service as the REST API does, under the same permissions.
-//
-// Every step is a link or a form, and works without scripts; those only draw charts
-// and keep figures fresh. No page loads anything from another origin, and no request
-// from another origin changes anything.
 package web
 
 import (
@@ -41,7 +35,7 @@ type console struct {
 	service   *service.Service
 	router    *chi.Mux
 	templates templates
-	// pages has the handler of each page by its pattern, for actions to go back to.
+	// pages has each page's handler by its pattern, so that a refused action can show its page again.
 	pages map[string]handler
 }
 
@@ -51,7 +45,7 @@ func New(config Config, operations *service.Service, document *huma.OpenAPI) chi
 	origins := http.NewCrossOriginProtection()
 	origins.SetDenyHandler(c.serve(failing(refusal.Forbidden, "this request came from another site, and was not carried out")))
 	if config.PublicURL != nil {
-		_ = origins.AddTrustedOrigin(config.PublicURL.String()) // it is an origin
+		_ = origins.AddTrustedOrigin(config.PublicURL.String()) // PublicURL was validated as an origin.
 	}
 	c.router.Use(
 		middleware.SetHeader("Content-Security-Policy", securityPolicy),

@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// secure reports whether the browser uses HTTPS. A client that lies about a proxy only loses its own cookies.
+// secure reports whether the browser uses HTTPS. A client that sends a false X-Forwarded-Proto only loses its own cookies.
 func (v *visit) secure() bool {
 	return v.r.TLS != nil || v.r.Header.Get("X-Forwarded-Proto") == "https" || v.PublicURL != nil && v.PublicURL.Scheme == "https"
 }
 
-// cookieName adds the prefix with which no other host of the domain can set a cookie.
+// cookieName adds the prefix __Host- over HTTPS, so that no other host of the domain can set the cookie.
 func (v *visit) cookieName(name string) string {
 	if v.secure() {
 		return "__Host-" + name
@@ -26,7 +26,8 @@ func (v *visit) cookie(name string) string {
 	return cookie.Value
 }
 
-// setCookie is lax, or the way back from the identity provider would arrive without it.
+// setCookie sets a cookie. It uses SameSite=Lax, since a browser would not send a strict one when it returns from the
+// identity provider.
 func (v *visit) setCookie(name, value string, lifetime time.Duration) {
 	http.SetCookie(v.w, &http.Cookie{
 		Name: v.cookieName(name), Value: value, Path: "/", MaxAge: int(lifetime.Seconds()),

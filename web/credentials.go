@@ -37,19 +37,21 @@ func (c *console) routeCredentials() {
 	})))
 	c.action(page+"/{id}/revoke", api.RevokeCredential, page, confirmed(func(v *visit) (confirmation, error) {
 		subject, err := v.namedCredential()
-		return confirmation{Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke"}, err
+		return confirmation{
+			Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke",
+		}, err
 	}, func(v *visit) (reply, error) {
 		return v.done("The credential is revoked."), c.service.Tenants.RevokeCredential(v.ctx, v.name(), v.id())
 	}))
 }
 
-// credential returns the zero value for one that has been revoked, or has expired.
+// credential returns one of a tenant's credentials, or the zero value if it has been revoked or has expired.
 func (v *visit) credential(tenant, id string) (api.Credential, error) {
 	credentials, err := v.service.Tenants.Credentials(v.ctx, tenant, wholeList())
 	return first(credentials.Items, func(c api.Credential) bool { return c.ID == id }), err
 }
 
-// namedCredential describes the one in the route.
+// namedCredential describes the credential that the route names, for a confirmation.
 func (v *visit) namedCredential() (string, error) {
 	credential, err := v.credential(v.name(), v.id())
 	subject := "credential " + credential.ID + " of " + v.name()
@@ -59,7 +61,8 @@ func (v *visit) namedCredential() (string, error) {
 	return subject, err
 }
 
-// connection is how to reach a tenant. Without a Credential, its URL has a word in place of the secret.
+// connection is the data of the page that says how to connect to a tenant. Without a Credential, URL has a placeholder for
+// the secret.
 type connection struct {
 	URL        string
 	Credential *api.IssuedCredential
@@ -69,6 +72,7 @@ type connection struct {
 	Notes []string
 }
 
+// issuing returns the handler of a form that issues a credential.
 func issuing(issue func(*visit) (api.IssuedCredential, error)) handler {
 	return func(v *visit) (reply, error) {
 		tenant, err := v.service.Tenants.Get(v.ctx, v.name())
@@ -80,8 +84,8 @@ func issuing(issue func(*visit) (api.IssuedCredential, error)) handler {
 	}
 }
 
-// showIssued answers the form itself, since nothing keeps the secret for a later page.
-// The form may be a repeat, so the credential is shown as it is by now.
+// showIssued shows a new credential in the answer to the form, without a redirect, since the secret cannot be read again
+// later. The form may be a repeat, so the credential's present state is looked up.
 func (v *visit) showIssued(issued api.CreatedTenant, err error) (reply, error) {
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func (c *console) routeFaults() {
 		if _, err := create(v, c.service.Faults.Create, request); err != nil {
 			return nil, err
 		}
-		// A rule that names no tenant, or one that has just gone, can be for any pool.
+		// If the rule names no tenant, or its tenant has just been deleted, a gateway of any pool may apply it.
 		if tenant, err := c.service.Tenants.Get(v.ctx, request.Tenant); err == nil {
 			return v.saved("The rule is saved", v.obstacle(tenant)), nil
 		}
@@ -51,5 +51,7 @@ func askToInject(v *visit) (confirmation, error) {
 }
 
 func (s *submission) faultScope() api.FaultScope {
-	return api.FaultScope{Tenant: s.text("tenant"), Cluster: s.text("cluster"), Node: s.text("node"), Zone: s.text("zone"), Rack: s.text("rack"), Command: s.text("command")}
+	return api.FaultScope{
+		Tenant: s.text("tenant"), Cluster: s.text("cluster"), Node: s.text("node"), Zone: s.text("zone"), Rack: s.text("rack"), Command: s.text("command"),
+	}
 }

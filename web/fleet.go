@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"math"
 
 	"example.com/leasehold/internal/snapshot"
@@ -24,7 +25,10 @@ func (c *console) routeFleet() {
 		return v.done("The cluster is saved."), err
 	})
 	c.action(page+"/delete", api.DeleteCluster, page, confirmed(func(v *visit) (confirmation, error) {
-		return confirmation{Title: "Forget cluster " + v.name() + "?", Consequence: "Its nodes go on running, and no tenant is placed on them.", Button: "Forget the cluster", Word: v.name()}, nil
+		return confirmation{
+			Title: "Forget cluster " + v.name() + "?", Consequence: "Its nodes go on running, and no tenant is placed on them.",
+			Button: "Forget the cluster", Word: v.name(),
+		}, nil
 	}, func(v *visit) (reply, error) {
 		return redirect{"/clusters", "Cluster " + v.name() + " is forgotten."}, c.service.Clusters.Delete(v.ctx, v.name(), v.revisions())
 	}))
@@ -48,4 +52,32 @@ func registerCluster(v *visit) (reply, error) {
 	}
 	cluster, err := create(v, v.service.Clusters.Register, request)
 	return redirect{"/clusters/" + cluster.Name, "The cluster is registered."}, err
+}
+
+type clustersPage struct {
+	api.Page[api.Cluster]
+	NeedsRecovery bool
+}
+
+type clusterPage struct {
+	api.Cluster
+	Top api.TopTenants
+	// TenantPage is the first page of the cluster's tenants.
+	TenantPage api.Page[api.ListedTenant]
+}
+
+func showClusters(v *visit) (reply, error) {
+	clusters, err := v.service.Clusters.List(v.ctx, v.paging())
+	state, errState := v.service.Recovery.RegistryState(v.ctx)
+	return show("clusters", "Clusters", clustersPage{clusters, state.NeedsRecovery()}), cmp.Or(err, errState)
+}
+
+func showCluster(v *visit) (reply, error) {
+	cluster, err := v.service.Clusters.Get(v.ctx, v.name())
+	if err != nil {
+		return nil, err
+	}
+	top, err := v.service.Clusters.TopTenants(v.ctx, cluster.Name, api.TopTenantsRequest{})
+	tenants, errTenants := v.service.Tenants.List(v.ctx, api.TenantFilter{Cluster: cluster.Name}, api.PageRequest{Limit: pageSize})
+	return show("cluster", cluster.Name, clusterPage{cluster, top, tenants}), cmp.Or(err, errTenants)
 }

@@ -1,7 +1,9 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/leasehold/tenantd/api"
@@ -33,4 +35,19 @@ func (c *console) routeGateways() {
 		tenant, err := update(v, c.service.Tenants.Assign, api.Assignment{Pools: v.form.list("pools")})
 		return v.saved("The pools are saved", v.obstacle(tenant)), err
 	}))
+}
+
+func showGateways(v *visit) (reply, error) {
+	pools, err := v.service.Gateways.Pools(v.ctx)
+	if err != nil {
+		return nil, err
+	}
+	gateways, errGateways := v.service.Gateways.List(v.ctx)
+	overview, err := v.service.Tenants.Health(v.ctx, "")
+	problems := slices.DeleteFunc(overview.Problems, func(p api.Problem) bool { return !strings.HasPrefix(p.Subject, "pool/") })
+	return show("gateways", "Gateways", struct {
+		Pools    []api.Pool
+		Gateways []api.Gateway
+		Problems []api.Problem
+	}{pools.Items, gateways.Items, problems}), cmp.Or(errGateways, err)
 }

@@ -10,11 +10,11 @@ func (c *console) routeHealth() {
 	c.action("/gateways/{id}/forget", api.ForgetGateway, "/gateways", func(v *visit) (reply, error) {
 		return v.done("The gateway is forgotten."), c.service.Gateways.Forget(v.ctx, v.id())
 	})
-	// All of a tenant's pages keep its health fresh from this one.
+	// Each of a tenant's pages polls this one to refresh the tenant's health.
 	c.page("/tenants/{name}/health", api.GetTenant, tenantPage("health", "Health", func(*visit, api.Tenant) (struct{}, error) { return struct{}{}, nil }))
 }
 
-// SubjectLink returns a link to the subject of a reason, or none where the caller has no page for it.
+// SubjectLink returns a link to the subject of a health reason, or nil if the caller may see no page for it.
 func (v view) SubjectLink(subject string) *link {
 	kind, name, _ := strings.Cut(subject, "/")
 	switch {

@@ -37,7 +37,7 @@ func (c *console) routeKeys() {
 	}))
 }
 
-// chosenDatabase returns -1, which the service refuses, for what is no number.
+// chosenDatabase returns the query's database. If that is not a number it returns -1, which the service refuses.
 func chosenDatabase(v *visit) int {
 	database, err := strconv.Atoi(cmp.Or(v.query("database"), "0"))
 	if err != nil {

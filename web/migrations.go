@@ -36,14 +36,38 @@ func (c *console) routeMigrations() {
 	changingSides := func(l migrations.Losses) string { return l.ChangingSides }
 	ending := func(l migrations.Losses) string { return l.Ending }
 	for _, step := range []migrationStep{
-		{"switch", api.SwitchMigration, c.service.Migrations.Switch, changingSides, "The tenant is switched to its new clusters.", confirmation{Title: "Switch %s %s?", Button: "Switch",
-			Consequence: "Commands wait for a moment, and connections stay open. You can roll back afterwards."}},
-		{"rollback", api.RollBackMigration, c.service.Migrations.Rollback, changingSides, "The tenant is rolled back to its old clusters.", confirmation{Title: "Roll back the move of %s %s?", Button: "Roll back",
-			Consequence: "Commands wait for a moment, and no write is lost. You can switch again afterwards."}},
-		{"decommission", api.DecommissionMigration, c.service.Migrations.Decommission, ending, "The old copies are decommissioned.", confirmation{Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
-			Consequence: "They are wiped, unless their cluster is external. There is no rollback after this."}},
-		{"cancel", api.CancelMigration, c.service.Migrations.Cancel, ending, "The migration is cancelled.", confirmation{Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
-			Consequence: "The new copies are wiped, and the tenant stays where it is."}},
+		{
+			verb: "switch", op: api.SwitchMigration, take: c.service.Migrations.Switch, loss: changingSides,
+			notice: "The tenant is switched to its new clusters.",
+			confirmation: confirmation{
+				Title: "Switch %s %s?", Button: "Switch",
+				Consequence: "Commands wait for a moment, and connections stay open. You can roll back afterwards.",
+			},
+		},
+		{
+			verb: "rollback", op: api.RollBackMigration, take: c.service.Migrations.Rollback, loss: changingSides,
+			notice: "The tenant is rolled back to its old clusters.",
+			confirmation: confirmation{
+				Title: "Roll back the move of %s %s?", Button: "Roll back",
+				Consequence: "Commands wait for a moment, and no write is lost. You can switch again afterwards.",
+			},
+		},
+		{
+			verb: "decommission", op: api.DecommissionMigration, take: c.service.Migrations.Decommission, loss: ending,
+			notice: "The old copies are decommissioned.",
+			confirmation: confirmation{
+				Title: "Decommission the old copies of %s, which moved %s?", Button: "Decommission",
+				Consequence: "They are wiped, unless their cluster is external. There is no rollback after this.",
+			},
+		},
+		{
+			verb: "cancel", op: api.CancelMigration, take: c.service.Migrations.Cancel, loss: ending,
+			notice: "The migration is cancelled.",
+			confirmation: confirmation{
+				Title: "Cancel the migration of %s %s?", Button: "Cancel the migration",
+				Consequence: "The new copies are wiped, and the tenant stays where it is.",
+			},
+		},
 	} {
 		c.action(page+"/"+step.verb, step.op, page, c.confirmStep(step))
 	}
@@ -86,8 +110,8 @@ func fromTo(from, to []string) string {
 	return "from " + strings.Join(from, " and ") + " to " + strings.Join(to, " and ")
 }
 
-// migrationStep is a step, with what it could lose and the question that is asked where it loses nothing.
-// The question's title is a format, for the tenant and for where it moves.
+// migrationStep describes the button for one of a migration's steps. Its confirmation is the one for a step that loses
+// nothing, and has a title that is a format for the tenant and for where it moves.
 type migrationStep struct {
 	verb         string
 	op           api.Operation
@@ -97,7 +121,8 @@ type migrationStep struct {
 	confirmation confirmation
 }
 
-// confirmStep asks before a step. One that can lose keys says which, and has a word typed.
+// confirmStep returns the handler that confirms and takes a step. If the step can lose keys, the confirmation says which,
+// and needs a word typed.
 func (c *console) confirmStep(step migrationStep) handler {
 	const acceptance = "accept"
 	return func(v *visit) (reply, error) {

@@ -52,7 +52,8 @@ func createTenant(v *visit) (reply, error) {
 	settings := v.form.tenantPatch()
 	created, err := create(v, v.service.Tenants.Create, api.NewTenant{
 		Name: v.form.text("name"), Team: v.form.text("team"), Description: v.form.text("description"),
-		Purpose: api.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
+		Purpose: api.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"),
+		Quota: settings.Quota, Policy: settings.Policy,
 	})
 	return v.showIssued(created, err)
 }

@@ -55,7 +55,8 @@ func askToRemove(v *visit) (confirmation, error) {
 	}, err
 }
 
-// token returns one of the route's team or, without a team, of the admins. It is zero if it has been deleted.
+// token returns a token of the route's team or, if the route names no team, an admin's. It returns the zero value if the
+// token has been deleted.
 func (v *visit) token(id string) (api.Token, error) {
 	var tokens api.Page[api.Token]
 	var err error
@@ -67,7 +68,7 @@ func (v *visit) token(id string) (api.Token, error) {
 	return first(tokens.Items, func(t api.Token) bool { return t.ID == id }), err
 }
 
-// showToken is showIssued for a token.
+// showToken is like showIssued, for a token.
 func (v *visit) showToken(issued api.IssuedToken, err error) (reply, error) {
 	if err != nil {
 		return nil, err
@@ -85,7 +86,9 @@ func askToDeleteToken(v *visit) (confirmation, error) {
 	if token.Team != "" {
 		title += " of team " + token.Team
 	}
-	return confirmation{Title: title + "?", Consequence: "Whatever uses it is refused from now on, and browsers that signed in with it are signed out.", Button: "Delete"}, err
+	return confirmation{
+		Title: title + "?", Consequence: "Whatever uses it is refused from now on, and browsers that signed in with it are signed out.", Button: "Delete",
+	}, err
 }
 
 func (c *console) routeSessions() {

@@ -28,7 +28,7 @@ func parsePlan(text string) (plan api.Rebalance, err error) {
 }
 
 func askToApply(v *visit) (confirmation, error) {
-	plan, _ := parsePlan(v.form.text("plan")) // the step refuses a bad one
+	plan, _ := parsePlan(v.form.text("plan")) // The dry run refuses a plan that cannot be parsed.
 	q := confirmation{Title: "Even out the clusters?", Button: "Start", Consequence: "No tenant moves."}
 	if len(plan.Moves) > 0 {
 		q.Consequence = "Each of these migrations switches by itself once it is ready, and wipes the old copies after its soak."
@@ -53,7 +53,7 @@ func showPlan(v *visit) (reply, error) {
 	}
 	var data struct {
 		Plan *api.Plan
-		// Request goes back in the form, so that what is applied is what was seen.
+		// Request is sent back in the form, so that the plan that is applied is the one that was shown.
 		Request string
 	}
 	page := show("rebalance", "Rebalance", &data)
@@ -71,7 +71,7 @@ func showPlan(v *visit) (reply, error) {
 	return page, err
 }
 
-// blameGoal makes a plan's refusal the fault of the input that asked for it.
+// blameGoal attaches a plan's refusal to the input that set the goal.
 func blameGoal(goal api.Goal, err error) error {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok || goal == (api.Goal{}) {

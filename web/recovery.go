@@ -15,7 +15,11 @@ func (c *console) routeRecovery() {
 		return show("recovery", "Recovery", &plan), err
 	})
 	c.action(page, api.Recover, page, confirmed(func(*visit) (confirmation, error) {
-		return confirmation{Title: "Recover the registry?", Consequence: "The plan is carried out, and gateways follow this registry again. A later backup is then of no use.", Button: "Recover the registry"}, nil
+		return confirmation{
+			Title:       "Recover the registry?",
+			Consequence: "The plan is carried out, and gateways follow this registry again. A later backup is then of no use.",
+			Button:      "Recover the registry",
+		}, nil
 	}, func(v *visit) (reply, error) {
 		_, err := c.service.Recovery.Recover(v.ctx)
 		return redirect{"/audit", "The registry is recovered. The audit log has what was done."}, err

@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 )
 
-// The reference page is the OpenAPI document in the order in which people read it.
+// These types hold the OpenAPI document in the order in which the reference page shows it.
 type (
 	apiReference struct {
 		About   string
@@ -33,7 +33,7 @@ type (
 	// apiField is a parameter, a body, an answer or a field of an object.
 	apiField struct {
 		Name, Note, About string
-		// Type is its description in words, before the name of any Object that it refers to.
+		// Type describes the field's type in words. If the type refers to an object, Object follows it with that object's name.
 		Type, Object string
 	}
 )
@@ -81,7 +81,7 @@ func describeOperation(op *huma.Operation) apiOperation {
 	return described
 }
 
-// schemaOf takes a body's schema. None has two media types.
+// schemaOf returns a body's schema. No body has more than one media type.
 func schemaOf(content map[string]*huma.MediaType) *huma.Schema {
 	for _, media := range content {
 		return media.Schema

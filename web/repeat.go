@@ -10,27 +10,27 @@ import (
 
 const repeatNotice = "The form was sent again, which changed nothing more."
 
-// formResult is what a form led to, as it is kept for the form's repeats.
+// formResult is the redirect with which a form succeeded. It is stored, so that a repeat of the form can get the same one.
 type formResult struct{ To, Notice string }
 
-// formKey is the same for all copies of one form, before and after its question.
-// Each time that a page is shown, its forms get new values of retryField.
+// formKey identifies a form. It is the same for all copies of the form, before and after the confirmation. It differs each
+// time that a page is shown, since the page's forms then get new values of retryField.
 func (v *visit) formKey() string {
 	values := maps.Clone(v.form.values)
 	values.Del(confirmField)
 	return v.r.URL.Path + "?" + values.Encode()
 }
 
-// runOnce takes an action, unless a copy of its form has succeeded. It then leads where that one did.
-// This comes before the guard, which would not find an object that the first copy deleted.
+// runOnce runs an action, unless a copy of its form has succeeded. It then redirects to where that copy did. It looks for
+// the copy before guard authorizes the request, because guard would not find an object that the first copy deleted.
 //
-// Only a redirect is kept. A page with a new secret is made afresh from its create's own receipt,
-// so that it can tell whether the secret still works.
+// Only a redirect is stored. A page with a new secret is built again from the receipt of its create, so that it can say
+// whether the secret still works.
 func (v *visit) runOnce(act handler, guard func(handler) handler) (answer reply, err error) {
 	if v.form.text(retryField) == "" || v.form.goesBack() {
 		return guard(act)(v)
 	}
-	_ = v.resumeSession() // the guard deals with whoever is not signed in
+	_ = v.resumeSession() // guard handles a caller who is not signed in.
 	earlier, errSubmit := commit.Submit(v.ctx, v.service.Writer, v.caller, v.formKey(), func(ctx context.Context) *formResult {
 		v.ctx = ctx
 		answer, err = guard(act)(v)

@@ -30,12 +30,14 @@ func show(template, title string, data any) htmlPage {
 
 func (s htmlPage) send(v *visit) {
 	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.originalQuery, Error: s.failure, Data: s.data, visit: v}
-	if page.Notice = v.notice(); page.Notice != "" {
+	page.Notice = v.notice()
+	if page.Notice != "" {
 		v.clearCookie(noticeCookie)
 	}
 	if s.failure != nil {
-		// The banner comes first, and depends on which faults the inputs below it show.
-		_ = v.templates[s.template].ExecuteTemplate(io.Discard, "content", page) // an error comes again below
+		// The banner is at the top of the page, but leaves out the errors that inputs below it show. So the content is rendered
+		// once beforehand, to find out which those are.
+		_ = v.templates[s.template].ExecuteTemplate(io.Discard, "content", page) // Any error comes again below.
 	}
 	var text bytes.Buffer
 	if err := v.templates[s.template].ExecuteTemplate(&text, "layout", page); err != nil {
@@ -52,15 +54,16 @@ func (s htmlPage) send(v *visit) {
 // redirect sends the browser on, with a notice for the page that it arrives at.
 type redirect struct{ to, notice string }
 
-// notice returns that of the redirect which led here. A poll leaves it for the page that it is meant for.
+// notice returns the notice of the redirect that led here. A refresh gets none, so that the notice is left for the page
+// that it is meant for.
 func (v *visit) notice() (text string) {
 	if !v.isRefresh() {
-		text, _ = url.QueryUnescape(v.cookie(noticeCookie)) // one that is not ours is left out
+		text, _ = url.QueryUnescape(v.cookie(noticeCookie)) // A malformed cookie gives no notice.
 	}
 	return text
 }
 
-// done goes back to the action's page.
+// done returns a redirect to the action's page, with a notice.
 func (v *visit) done(format string, args ...any) redirect {
 	return redirect{v.self, fmt.Sprintf(format, args...)}
 }
@@ -83,7 +86,8 @@ type file struct {
 }
 
 func (f file) send(v *visit) {
-	if v.w.Header().Set("Content-Type", f.kind); f.name != "" {
+	v.w.Header().Set("Content-Type", f.kind)
+	if f.name != "" {
 		v.w.Header().Set("Content-Disposition", "attachment; filename="+f.name)
 	}
 	_, _ = v.w.Write(f.content) // fails only if the client has gone

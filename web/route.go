@@ -23,7 +23,7 @@ const (
 	pageSize       = 50
 )
 
-// visit is one request.
+// visit is one HTTP request to the console, with its caller and its form.
 type visit struct {
 	*console
 	ctx context.Context
@@ -33,7 +33,7 @@ type visit struct {
 	caller access.Caller
 	// self is the path of the page that is shown, or that an action goes back to.
 	self string
-	// asked is the query as it came, also where the page is shown without it.
+	// originalQuery is the query as it was sent. It is kept when withQueryFallback shows the page without it.
 	originalQuery url.Values
 	form          *submission
 }
@@ -51,10 +51,10 @@ func (v *visit) paging() api.PageRequest {
 	return api.PageRequest{Cursor: v.query("cursor"), Limit: pageSize}
 }
 
-// all asks for the whole of a list.
+// wholeList returns the page request for every item of a list.
 func wholeList() api.PageRequest { return api.PageRequest{Limit: present.WholeList} }
 
-// isRefresh reports whether a page asks for itself again, to keep fresh.
+// isRefresh reports whether the request comes from a page's script, which fetches the page again to update its figures.
 func (v *visit) isRefresh() bool { return v.r.Header.Get("HX-Request") != "" }
 
 func (c *console) serve(handle handler) http.HandlerFunc {
@@ -71,8 +71,8 @@ func (c *console) serve(handle handler) http.HandlerFunc {
 	}
 }
 
-// failure is the page for an error. A form that succeeded may lead to a page that is gone, as when
-// it is repeated late or its sender has left the team. Its notice is then shown on the first page.
+// errorPage returns the page for an error. A form that succeeded may redirect to a page that is gone, as when the form is
+// repeated late or its sender has left the team. Its notice is then shown on the home page.
 func (v *visit) errorPage(err error) reply {
 	failure := v.pageError(err)
 	if notice := v.notice(); notice != "" && refusedAs(err, refusal.NotFound) && v.r.Method == http.MethodGet && v.self != "/" {
@@ -81,14 +81,14 @@ func (v *visit) errorPage(err error) reply {
 	return htmlPage{template: "error", title: http.StatusText(failure.Status), failure: failure}
 }
 
-// page adds a route that changes nothing. It is for those who may use op.
+// page adds a GET route, which changes nothing. Only callers who may use op can see it.
 func (c *console) page(pattern string, op api.Operation, show handler) {
 	c.pages[pattern] = show
 	c.router.Get(pattern, c.serve(c.authorized(op, withQueryFallback(show))))
 }
 
-// withQueryFallback shows a page whose query is refused, such as a search, as it is without one. It has the
-// cause, and its inputs hold what was typed.
+// withQueryFallback handles a page whose query is refused, such as an invalid search. It shows the page as it is without
+// the query, with the error, and with what was typed still in the inputs.
 func withQueryFallback(show handler) handler {
 	return func(v *visit) (reply, error) {
 		answer, err := show(v)
@@ -113,8 +113,9 @@ func withQueryFallback(show handler) handler {
 	}
 }
 
-// action adds the route of a form that carries out op, and that is on the page back. If the form is refused, that page is shown
-// again with the cause, and with what was typed. If it is sent again, it is not carried out again.
+// action adds the POST route of a form that carries out op. back is the pattern of the page that has the form. If the form
+// is refused, that page is shown again with the error and with what was typed. If the form is sent twice, it is carried
+// out once.
 func (c *console) action(pattern string, op api.Operation, back string, act handler) {
 	guard := func(act handler) handler {
 		audited := func(v *visit) (reply, error) {
@@ -131,7 +132,8 @@ func (c *console) action(pattern string, op api.Operation, back string, act hand
 	})))
 }
 
-// authorized lets through those who are signed in and may use an operation.
+// authorized runs next only for a caller who is signed in and may use op. It sends a caller who is not signed in to the
+// sign-in page.
 func (c *console) authorized(op api.Operation, next handler) handler {
 	return func(v *visit) (reply, error) {
 		if err := v.resumeSession(); refusedAs(err, refusal.Unauthenticated) {
@@ -150,15 +152,15 @@ func (c *console) authorized(op api.Operation, next handler) handler {
 	}
 }
 
-// optionalSignIn is for a page that needs no sign-in, and only has more links with one.
+// optionalSignIn is for a page that anybody may see, and that has more links for a caller who is signed in.
 func (c *console) optionalSignIn(next handler) handler {
 	return func(v *visit) (reply, error) {
-		_ = v.resumeSession() // the page does without
+		_ = v.resumeSession() // The page works without a caller.
 		return next(v)
 	}
 }
 
-// reshowOnError answers a form that is refused, or whose question gets Go back, with the page that it is on.
+// reshowOnError runs act, and shows the form's page again if act is refused or the user chose Go back at the confirmation.
 func reshowOnError(act, back handler) handler {
 	return func(v *visit) (reply, error) {
 		if v.form.goesBack() {
@@ -181,7 +183,7 @@ func reshowOnError(act, back handler) handler {
 	}
 }
 
-// retry makes a create safe against its form being sent twice.
+// retry returns the idempotency key that makes a create safe against its form being sent twice.
 func (v *visit) retry() commit.Retry {
 	if v.form.text(retryField) == "" {
 		return commit.Retry{}
@@ -189,7 +191,8 @@ func (v *visit) retry() commit.Retry {
 	return commit.Retry{Key: v.formKey(), Request: v.formKey()}
 }
 
-// revisions lets an object be changed only if it is still as the form showed it.
+// revisions returns the revision that the form was shown with, so that the change is refused if the object has changed
+// since.
 func (v *visit) revisions() commit.Revisions {
 	if revision := v.form.text(revisionField); revision != "" {
 		return commit.Revisions{revision}
@@ -197,7 +200,7 @@ func (v *visit) revisions() commit.Revisions {
 	return nil
 }
 
-// create calls an operation with a request that has been read from the form, unless the form has faults.
+// create calls an operation with a request that was read from the form, unless reading the form found errors.
 func create[In, Out any](v *visit, operation func(context.Context, In, commit.Retry) (Out, error), request In) (none Out, _ error) {
 	if err := v.form.err(); err != nil {
 		return none, err
@@ -205,7 +208,7 @@ func create[In, Out any](v *visit, operation func(context.Context, In, commit.Re
 	return operation(v.ctx, request, v.retry())
 }
 
-// createIn is create for a part of the team or the tenant that the route names.
+// createIn is like create, for a part of the team or the tenant that the route names.
 func createIn[In, Out any](v *visit, operation func(context.Context, string, In, commit.Retry) (Out, error), request In) (none Out, _ error) {
 	if err := v.form.err(); err != nil {
 		return none, err
@@ -213,7 +216,7 @@ func createIn[In, Out any](v *visit, operation func(context.Context, string, In,
 	return operation(v.ctx, v.name(), request, v.retry())
 }
 
-// update changes the object that the route names, unless the form has faults.
+// update calls an operation that changes the object that the route names, unless reading the form found errors.
 func update[In, Out any](v *visit, operation func(context.Context, string, In, commit.Revisions) (Out, error), patch In) (none Out, _ error) {
 	if err := v.form.err(); err != nil {
 		return none, err

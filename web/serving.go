@@ -6,7 +6,7 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// obstacle says why a change that has been saved cannot reach a tenant's clients, or is empty.
+// obstacle says why a saved change cannot reach a tenant's clients. It returns "" if nothing is in the way.
 func (v *visit) obstacle(tenant api.Tenant) string {
 	if tenant.Suspended != "" {
 		return "the tenant is suspended"
@@ -14,10 +14,10 @@ func (v *visit) obstacle(tenant api.Tenant) string {
 	return v.lacksGateway(func(pool api.Pool) bool { return slices.Contains(tenant.Pools, pool.Name) })
 }
 
-// lacksGateway is obstacle for the clients of some pools.
+// lacksGateway returns an obstacle unless one of the chosen pools has a connected gateway.
 func (v *visit) lacksGateway(chosen func(api.Pool) bool) string {
 	pools, err := v.service.Gateways.Pools(v.ctx)
-	if err != nil { // The change stands, so this must not look like its refusal.
+	if err != nil { // The change is saved, so this must not look like a refusal.
 		return "the registry does not say whether a gateway has it"
 	}
 	if !slices.ContainsFunc(pools.Items, func(pool api.Pool) bool { return chosen(pool) && pool.Gateways > 0 }) {
@@ -26,7 +26,8 @@ func (v *visit) lacksGateway(chosen func(api.Pool) bool) string {
 	return ""
 }
 
-// saved tells of a change, and says that it is in force only if there is no obstacle.
+// saved returns a redirect with the notice that a change is saved. The notice names the obstacle, or else says that the
+// change is in force.
 func (v *visit) saved(what, obstacle string) redirect {
 	if obstacle != "" {
 		return v.done("%s, but %s.", what, obstacle)

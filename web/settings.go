@@ -18,7 +18,7 @@ func (c *console) routeSettings() {
 			return v.done("Nothing was changed."), nil
 		}
 		tenant, err := update(v, c.service.Tenants.Update, patch)
-		// Sent again, the form would be taken for an outdated one.
+		// Report success. The change is saved, so sending the form again would be refused for its old revision.
 		if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Saved {
 			return v.saved("The settings are saved", "some nodes do not enforce them yet"), nil
 		}
@@ -28,7 +28,10 @@ func (c *console) routeSettings() {
 		return v.saved("The settings are saved", v.obstacle(tenant)), err
 	})
 	c.action("/tenants/{name}/delete", api.DeleteTenant, page, confirmed(func(v *visit) (confirmation, error) {
-		return confirmation{Title: "Delete tenant " + v.name() + "?", Consequence: "Its clients are disconnected, and its keys are wiped for good.", Button: "Delete the tenant", Word: v.name()}, nil
+		return confirmation{
+			Title: "Delete tenant " + v.name() + "?", Consequence: "Its clients are disconnected, and its keys are wiped for good.",
+			Button: "Delete the tenant", Word: v.name(),
+		}, nil
 	}, func(v *visit) (reply, error) {
 		tenant, err := c.service.Tenants.Delete(v.ctx, v.name(), v.revisions())
 		if tenant.State != api.TenantDeleted {
@@ -37,7 +40,10 @@ func (c *console) routeSettings() {
 		return redirect{"/", "Tenant " + tenant.Name + " is deleted."}, err
 	}))
 	c.action("/tenants/{name}/suspend", api.SuspendTenant, page, confirmed(func(v *visit) (confirmation, error) {
-		return confirmation{Title: "Suspend tenant " + v.name() + "?", Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend"}, nil
+		return confirmation{
+			Title:       "Suspend tenant " + v.name() + "?",
+			Consequence: "Its clients are disconnected and refused until you resume it. Its keys stay.", Button: "Suspend",
+		}, nil
 	}, func(v *visit) (reply, error) {
 		_, err := update(v, c.service.Tenants.Suspend, api.Suspension{Reason: v.form.text("reason")})
 		return v.done("Its clients are disconnected."), err

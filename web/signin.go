@@ -17,7 +17,7 @@ const (
 	callbackPath = "/sign-in/callback"
 
 	sessionCookie = "leasehold_session"
-	// attemptCookie holds a sign-in at the provider, and where to go after it.
+	// attemptCookie holds the secret of a sign-in at the provider, and the path to go to afterwards.
 	attemptCookie   = "leasehold_attempt"
 	attemptLifetime = 10 * time.Minute
 	maxNextBytes    = 1024
@@ -31,7 +31,7 @@ func (c *console) routeSignIn() {
 	}, signInPage))))
 
 	c.router.Get(access.LinkPath, c.serve(func(v *visit) (reply, error) {
-		// Another site must not sign its visitors in as somebody else.
+		// Unless the user opened the link directly, ask first. Otherwise another site could sign its visitors in as somebody else.
 		if v.r.Header.Get("Sec-Fetch-Site") != "none" {
 			return show("sign-in-link", "Sign in", v.query(access.LinkParam)), nil
 		}
@@ -90,7 +90,9 @@ func beginAtProvider(v *visit) (reply, error) {
 		return v.signInScreen(&refusal.Error{Reason: refusal.Unavailable, Message: err.Error()}), nil
 	} else if err != nil {
 		v.Log.Warn("the identity provider is not answering", "error", err)
-		return v.signInScreen(&refusal.Error{Reason: refusal.Unavailable, Message: "the identity provider is not answering; try again, or sign in with a token"}), nil
+		return v.signInScreen(&refusal.Error{
+			Reason: refusal.Unavailable, Message: "the identity provider is not answering; try again, or sign in with a token",
+		}), nil
 	}
 	v.setCookie(attemptCookie, string(attempt)+":"+url.QueryEscape(localPath(v.query("next"))), attemptLifetime)
 	return redirect{to: target}, nil
@@ -104,7 +106,7 @@ func finishAtProvider(v *visit) (reply, error) {
 		v.Log.Warn("a sign-in at the identity provider failed", "error", err)
 		return v.signInScreen(&refusal.Error{Reason: refusal.Unauthenticated, Message: "the sign-in failed: " + err.Error()}), nil
 	}
-	next, _ = url.QueryUnescape(next) // a bad one leads to the first page
+	next, _ = url.QueryUnescape(next) // A malformed path leads to the home page.
 	secret, err := v.service.Access.SignInAs(v.ctx, person)
 	return v.signedIn(secret, next, err)
 }
@@ -120,6 +122,7 @@ func (v *visit) signedIn(secret, next string, err error) (reply, error) {
 	return redirect{to: localPath(next)}, nil
 }
 
+// resumeSession sets v.caller from the session's cookie.
 func (v *visit) resumeSession() (err error) {
 	secret := v.cookie(sessionCookie)
 	if secret == "" {
@@ -141,8 +144,8 @@ func (v *visit) toSignIn() redirect {
 	return to
 }
 
-// localPath returns a path on this site, whatever it is given. Browsers drop tabs and
-// line ends from a URL, and read a backslash as a slash.
+// localPath returns next if it is a path on this site, and otherwise "/". It refuses tabs and line ends, which browsers
+// drop from a URL, and backslashes, which they read as slashes.
 func localPath(next string) string {
 	if len(next) > maxNextBytes || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") ||
 		strings.ContainsFunc(next, func(r rune) bool { return r <= ' ' || r == '\\' || r > '~' }) {

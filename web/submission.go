@@ -13,26 +13,26 @@ import (
 	"example.com/leasehold/tenantd/refusal"
 )
 
-// A form's inputs are named as the API's fields are, so that a refusal finds its input.
-// These are the others.
+// A form's inputs have the names of the API's fields, so that a refusal can be shown at its input. These are the names of
+// the inputs that are not fields of the API.
 const (
 	retryField    = "retry"
 	revisionField = "revision"
 	confirmField  = "confirm"
 	backField     = "back"
-	// fromField is where Go back leads, for a form that is not on its action's own page.
+	// fromField is the path that Go back leads to, for a form that is not on its action's own page.
 	fromField = "from"
-	// shownPrefix names what an input held when a form to change an object was shown.
+	// shownPrefix starts the name of a hidden input that has the value which another input held when the form was shown.
 	shownPrefix = "shown:"
 )
 
-// submission is a form that has been sent. Reading it collects its faults.
+// submission is a form that has been sent. Its methods read inputs, and collect the errors that they find.
 type submission struct {
 	values      url.Values
 	fieldErrors []refusal.FieldError
 }
 
-// withForm reads the form that has been sent.
+// withForm parses the request's form into v.form, and then runs next.
 func withForm(next handler) handler {
 	return func(v *visit) (reply, error) {
 		if err := v.r.ParseForm(); err != nil {
@@ -43,10 +43,11 @@ func withForm(next handler) handler {
 	}
 }
 
-// goesBack reports whether the question about a form was answered with Go back.
+// goesBack reports whether the user chose Go back at the form's confirmation.
 func (s *submission) goesBack() bool { return s.values.Has(backField) }
 
-// typed returns an input's value. A checkbox follows a hidden input that says false.
+// typed returns an input's last value, untrimmed. A checkbox follows a hidden input of the same name that says false, so
+// the last value is the one that counts.
 func (s *submission) typed(name string) string {
 	if values := s.values[name]; len(values) > 0 {
 		return values[len(values)-1]
@@ -66,7 +67,7 @@ func (s *submission) touched(name string) bool {
 	return s.values.Has(name) && s.text(name) != s.text(shownPrefix+name)
 }
 
-// read returns nil for an input that was not touched.
+// read parses an input. It returns nil if the input was not touched.
 func read[T any](s *submission, name string, parse func(string) (T, error)) *T {
 	if !s.touched(name) {
 		return nil
@@ -78,7 +79,7 @@ func read[T any](s *submission, name string, parse func(string) (T, error)) *T {
 	return &value
 }
 
-// require is read for an input that has no default.
+// require is like read, but records an error if the input was not filled in.
 func require[T any](s *submission, name string, parse func(string) (T, error)) (value T) {
 	if given := read(s, name, parse); given != nil {
 		return *given
@@ -99,7 +100,7 @@ func (s *submission) flag(name string) *bool { return read(s, name, strconv.Pars
 
 func (s *submission) on(name string) bool { return s.text(name) == "true" }
 
-// limit takes an input that has been emptied for unlimited.
+// limit reads a budget's limit. An input that has been emptied means unlimited.
 func (s *submission) limit(name string, parse func(string) (int64, error)) api.Limit {
 	limit := read(s, name, func(text string) (*int64, error) {
 		if text == "" {
@@ -121,7 +122,7 @@ func parsePercent(text string) (float64, error) {
 	return percent, nil
 }
 
-// parseKey is the reverse of service.Key's Spelled.
+// parseKey is the reverse of api.Key.Spelled.
 func parseKey(text string) (string, error) {
 	if !strings.HasPrefix(text, `"`) {
 		return text, nil

@@ -28,7 +28,9 @@ func (c *console) routeTeams() {
 		return v.done("The team is saved."), err
 	})
 	c.action(page+"/delete", api.DeleteTeam, page, confirmed(func(v *visit) (confirmation, error) {
-		return confirmation{Title: "Delete team " + v.name() + "?", Consequence: "Its members, tokens and usage reports go with it.", Button: "Delete the team", Word: v.name()}, nil
+		return confirmation{
+			Title: "Delete team " + v.name() + "?", Consequence: "Its members, tokens and usage reports go with it.", Button: "Delete the team", Word: v.name(),
+		}, nil
 	}, func(v *visit) (reply, error) {
 		return redirect{"/teams", "Team " + v.name() + " is deleted."}, c.service.Teams.Delete(v.ctx, v.name(), v.revisions())
 	}))
@@ -53,19 +55,21 @@ type monthly struct {
 	Months []string
 }
 
-// pageOfReport counts lines for its cursor, since a deleted tenant's name can come again.
+// pageOfReport returns one page of a report. The cursor is a line's number and not a name, since a deleted tenant's name
+// can occur again.
 func pageOfReport(report api.UsageReport, cursor string) monthly {
 	page := monthly{UsageReport: report}
-	from, _ := strconv.Atoi(cursor) // anything else is the start
+	from, _ := strconv.Atoi(cursor) // Any other cursor means the start.
 	from = min(max(from, 0), len(report.Tenants))
-	if page.Tenants = report.Tenants[from:]; len(page.Tenants) > pageSize {
+	page.Tenants = report.Tenants[from:]
+	if len(page.Tenants) > pageSize {
 		page.Tenants, page.Next = page.Tenants[:pageSize], strconv.Itoa(from+pageSize)
 	}
 	now := time.Now().UTC()
 	for back := range 13 {
 		page.Months = append(page.Months, now.AddDate(0, -back, 1-now.Day()).Format(api.MonthLayout))
 	}
-	if !slices.Contains(page.Months, report.Month) { // The form would otherwise ask for another than the page shows.
+	if !slices.Contains(page.Months, report.Month) { // Otherwise the form would select another month than the page shows.
 		page.Months = append(page.Months, report.Month)
 	}
 	return page

@@ -17,10 +17,10 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// templates has each page's by its name, with the layout and the parts that all share.
+// templates has each page's template by its name. Each includes the layout and the shared parts.
 type templates map[string]*template.Template
 
-// parseTemplates panics if the embedded files are at fault, which every test would show.
+// parseTemplates parses the embedded templates. It panics if one is invalid, which every test of the console would show.
 func parseTemplates() templates {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
 		"size":         units.Size,
@@ -61,7 +61,7 @@ func parseTemplates() templates {
 	return pages
 }
 
-// ago gives a far time as a date, since "2 months" would stand for 89 days.
+// ago formats a time relative to now. It gives a distant time as a date, since "2 months" could mean 89 days.
 func ago(t time.Time) string {
 	if time.Since(t).Abs() > 6*24*time.Hour {
 		return t.Format("2 Jan 2006")
@@ -86,7 +86,7 @@ func duration(ms float64) string {
 	return units.Duration(time.Duration(ms * float64(time.Millisecond)))
 }
 
-// span gives a setting's time in a form that its input takes back.
+// span formats a duration in a form that the setting's input accepts.
 func span(n int64, unit time.Duration) string { return units.ExactDuration(time.Duration(n) * unit) }
 
 // gauge is a bar that shows how much of something is taken.
@@ -114,7 +114,8 @@ func sentence(text string) string {
 	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[n:], ".") + "."
 }
 
-// legible spells out what a browser would hide or act on, such as a change of direction.
+// legible returns text as it is, or quoted with escapes if it has characters that a browser would hide or act on, such as
+// a change of direction.
 func legible(text string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }) {
 		return text

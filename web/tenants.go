@@ -13,7 +13,7 @@ func listTenants(v *visit) (reply, error) {
 	var data struct {
 		Filter api.TenantFilter
 		Listed api.Page[api.ListedTenant]
-		// Overview is empty while the list is narrowed by more than its team.
+		// Overview is empty if the list is filtered by anything but a team.
 		api.Overview
 		// Waiting has a budget request, if an admin has any to decide.
 		Waiting api.Page[api.BudgetRequest]
@@ -39,7 +39,7 @@ type tenantData[T any] struct {
 	Of     T
 }
 
-// tenantPage is the handler of such a page.
+// tenantPage returns the handler of a page under a tenant's heading. load returns the page's own data.
 func tenantPage[T any](template, title string, load func(*visit, api.Tenant) (T, error)) handler {
 	return tenantPageOr(template, tenantErrorTemplate, title, load)
 }

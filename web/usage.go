@@ -112,7 +112,8 @@ func liveChart(v *visit) (chart, error) {
 	return drawn, err
 }
 
-// pastChart has a point for every step. The last is over the part of it that has passed.
+// pastChart returns a point for every step of a span up to now. The last point's rates are over the part of its step that
+// has passed.
 func pastChart(v *visit, span, step time.Duration) (chart, error) {
 	now := time.Now()
 	history, err := v.service.Stats.History(v.ctx, v.name(), api.HistoryRequest{From: now.Add(-span), To: now, Step: step.String()})

@@ -25,7 +25,7 @@ func evictions() []string {
 	return []string{"lru=Evict idle keys", "volatile-lru=Evict expiring keys", "none=Refuse writes"}
 }
 
-// quoteLabel sets a label off from the sentence that it is in.
+// quoteLabel puts a label in quotation marks, for use in a sentence.
 func quoteLabel(label string) string { return "“" + label + "”" }
 
 func labelOf(field string) string {
@@ -47,7 +47,7 @@ var rewordings = []struct {
 		return parts[0]
 	}},
 	{regexp.MustCompile(`with memory_bytes (\d+)`), func(parts []string) string {
-		bytes, _ := strconv.ParseInt(parts[1], 10, 64) // it was made from one
+		bytes, _ := strconv.ParseInt(parts[1], 10, 64) // The pattern matched digits.
 		return "that is planned for " + units.ExactSize(bytes) + ", under Rebalance"
 	}},
 	{regexp.MustCompile(` \(\d+ bytes\)`), func([]string) string { return "" }},
@@ -67,7 +67,7 @@ var rewordings = []struct {
 	}},
 }
 
-// quotation matches what a message quotes of its user's text, and the rest of the message in between.
+// quotation splits a message into the quoted parts, which are the user's own text, and the parts between them.
 var quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[^"]+`)
 
 // reword puts a message of the service in the words that the forms use.

@@ -13,25 +13,25 @@ import (
 )
 
 const (
-	// Period is how far back peaks count. They are kept by the day, so up to a day more does.
+	// Period is how far back peaks count. They are stored by the day, so up to one more day can count.
 	Period = 7 * 24 * time.Hour
-	// nearlyFull is the part of a quota from which a peak is too close to it.
+	// nearlyFull is the fraction of a quota at which a peak leads to the advice to raise it.
 	nearlyFull = 0.8
 )
 
-// Tenant is what advice rests on.
+// Tenant is the input for advice on one tenant.
 type Tenant struct {
 	Quota    snapshot.Quota
 	Eviction snapshot.Eviction
-	// Measured is false while its memory is unknown. HeldBytes and BorrowedBytes are from the latest reading.
+	// Measured is false while the tenant's memory is unknown. HeldBytes and BorrowedBytes come from the latest measurement.
 	Measured                 bool
 	HeldBytes, BorrowedBytes int64
-	// Skew is how many times its even share it keeps on its fullest node.
+	// Skew is the tenant's memory on its fullest node, divided by an even share.
 	Skew  float64
 	Peaks api.Peaks
 }
 
-// Items returns the advice for a tenant. The curve is empty where none is current.
+// Items returns the advice for a tenant. Pass an empty curve if there is no current one.
 func (t Tenant) Items(curve Curve) []api.Item {
 	items := []api.Item{}
 	if t.Measured {

@@ -8,15 +8,15 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// countMargin is how many times its peak an advised quota is at least. It is wide,
-// because traffic that meets such a quota is slowed or refused.
+// countMargin is the least ratio of an advised quota to its peak. It is wide, because traffic that reaches such a quota is
+// slowed or refused.
 const countMargin = 2
 
-// counted is a quota that is advised from its peak alone.
+// counted is a quota on operations or connections, for which advice depends only on the peak.
 type counted struct {
 	quota api.AdvisedQuota
 	unit  string
-	// least is the smallest that is advised, which leaves room for a deployment or a retry.
+	// least is the smallest quota that is advised. It leaves room for a deployment or a burst of retries.
 	least int64
 }
 

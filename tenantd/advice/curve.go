@@ -9,21 +9,21 @@ import (
 )
 
 const (
-	// CurveLife is how long a curve stands for a tenant's traffic.
+	// CurveLife is how long a hit-rate curve is taken to describe a tenant's traffic.
 	CurveLife = time.Hour
 	// negligibleLoss is the fall in hit rate that counts as no cost.
 	negligibleLoss = 0.005
 	// worthwhileGain is the least rise in hit rate for which more memory is advised.
 	worthwhileGain = 0.02
-	// enoughOfGain is the part of the possible gain at which to stop, since the rest costs most.
+	// enoughOfGain is the fraction of the possible rise in hit rate that advice aims for. The rest takes the most memory.
 	enoughOfGain = 2.0 / 3
 )
 
 // Curve is the points of a usage.Curve: all of them, or none.
 type Curve []usage.CurvePoint
 
-// Needed returns the memory that the curve's traffic needs: the size to grow to if more would help, and
-// otherwise the least that hits nearly as often as the quota of that time. The curve must have points.
+// Needed returns the memory that the curve's traffic needs. If more memory would help, that is the size to grow to.
+// Otherwise it is the smallest size that hits nearly as often as the quota did. The curve must have points.
 func (c Curve) Needed() int64 {
 	quota := c[usage.QuotaPoint]
 	if larger, ok := c.worthGrowingTo(quota.HitRate); ok {
@@ -41,7 +41,7 @@ func (c Curve) worthGrowingTo(from float64) (usage.CurvePoint, bool) {
 	return c.firstReaching(from + max(worthwhileGain, enoughOfGain*possible)), true
 }
 
-// firstReaching returns the smallest point with a hit rate, or else the largest.
+// firstReaching returns the smallest point that has at least a hit rate, or else the largest point.
 func (c Curve) firstReaching(hitRate float64) usage.CurvePoint {
 	for _, point := range c {
 		if point.HitRate >= hitRate {

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// memoryMargin is how many times its need a smaller quota is at least.
+	// memoryMargin is the least ratio of a smaller quota to the memory that the tenant needs.
 	memoryMargin = 1.25
-	// worthShrinkingTo is the most of its quota that a smaller one can be.
+	// worthShrinkingTo is the largest fraction of the present quota that is worth advising as a smaller one.
 	worthShrinkingTo = 0.75
-	// roomToGrow is how many times its unevictable keys a larger quota is at least.
+	// roomToGrow is the least ratio of a larger quota to the memory of the keys that cannot be evicted.
 	roomToGrow = 1.5
 )
 
@@ -25,8 +25,8 @@ func (t Tenant) SmallerMemory() (int64, bool) {
 	return size, t.Measured && !t.Peaks.RefusedMemory && float64(size) <= worthShrinkingTo*float64(t.Quota.MemoryBytes)
 }
 
-// need is the most memory that the tenant could not have done without. The curve takes
-// every key for evictable, so those that are not come on top of it, up to what was ever held.
+// need returns the most memory that the tenant needed in the period. The curve assumes that every key can be evicted, so
+// the keys that cannot are added to it, up to the most that the tenant ever held.
 func (t Tenant) need() int64 {
 	needed, unevictable := t.Peaks.NeededBytes, t.unevictable()
 	return max(needed, unevictable, min(needed+unevictable, t.Peaks.MemoryBytes))
@@ -48,7 +48,7 @@ func (t Tenant) memory(curve Curve) api.Item {
 			units.Size(unevictable), sizeText(quota), sizeText(item.Suggested))
 		return item
 	}
-	// A tenant that evicts nothing misses no key for want of memory.
+	// More memory cannot raise the hit rate of a tenant that never evicts.
 	if now, known := curve.at(quota); known && t.Eviction != snapshot.EvictNone {
 		if larger, ok := curve.worthGrowingTo(now); ok {
 			item.Kind, item.Suggested = api.AdviceRaise, roundSize(float64(larger.MemoryBytes))
@@ -75,12 +75,13 @@ func (t Tenant) memory(curve Curve) api.Item {
 	return item
 }
 
-// burst reports false where there is nothing to say of borrowing.
+// burst returns the advice on borrowing, or false if there is nothing to say.
 func (t Tenant) burst(curve Curve) (api.Item, bool) {
 	item := api.Item{Quota: api.QuotaBurstMemory, Kind: api.AdviceBorrowing, Current: t.Quota.MemoryCeiling()}
 	if t.Eviction == snapshot.EvictNone && item.Current > t.Quota.MemoryBytes {
 		item.Kind = api.AdviceCannotBorrow
-		item.Text = fmt.Sprintf("The burst of %s has no effect: borrowed memory holds only keys that may be evicted, and the eviction policy is none.", sizeText(item.Current))
+		item.Text = fmt.Sprintf("The burst of %s has no effect: borrowed memory holds only keys that may be evicted, and the eviction policy is none.",
+			sizeText(item.Current))
 		return item, true
 	}
 	item.Text = fmt.Sprintf("It borrows %s, which it gives back when others need it.", units.Size(t.BorrowedBytes))
@@ -88,7 +89,8 @@ func (t Tenant) burst(curve Curve) (api.Item, bool) {
 	held, knownHeld := curve.at(t.HeldBytes)
 	if knownAlone && knownHeld {
 		item.QuotaHitRate, item.HitRate = &alone, &held
-		item.Text += fmt.Sprintf(" You hit %s with the %s that it holds, and would hit %s with the quota alone.", percentText(held), units.Size(t.HeldBytes), percentText(alone))
+		item.Text += fmt.Sprintf(" You hit %s with the %s that it holds, and would hit %s with the quota alone.",
+			percentText(held), units.Size(t.HeldBytes), percentText(alone))
 	}
 	return item, t.BorrowedBytes > 0
 }

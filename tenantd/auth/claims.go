@@ -20,27 +20,27 @@ type Person struct {
 	UnverifiedEmail string `json:"unverified_email,omitempty"`
 	// Hints say why Email or Groups is empty, which matters only to a person without a role.
 	Hints []string `json:"hints,omitempty"`
-	// Warnings say what the provider knows and tenantd could not read, so any person may lack a role.
+	// Warnings describe what tenantd could not read from the provider. Any person may lack a role because of them.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// claims are those of an ID token, or of an answer from UserInfo.
+// claims are the claims of an ID token, or of an answer from UserInfo.
 type claims map[string]json.RawMessage
 
-// has treats null as absent.
+// has reports whether a claim is present and not null.
 func (c claims) has(name string) bool { return c[name] != nil && string(c[name]) != "null" }
 
-// isTrue allows for providers that quote a boolean.
+// isTrue reports whether a claim is true. It accepts a quoted boolean, which some providers send.
 func (c claims) isTrue(name string) bool {
 	return slices.Contains([]string{"true", "1"}, strings.Trim(string(c[name]), `"`))
 }
 
-// email returns "" for what cannot be an address.
+// email returns the claim email in lower case, or "" if it cannot be an address.
 func (c claims) email() (address string) {
 	if json.Unmarshal(c["email"], &address) != nil || strings.ContainsFunc(address, unicode.IsControl) {
 		return ""
 	}
-	// No other letter is folded into ASCII, or the Kelvin sign would pass for the k of somebody else's address.
+	// A letter outside ASCII is never lowered into ASCII, or the Kelvin sign could pass for the k in somebody else's address.
 	return strings.Map(func(r rune) rune {
 		if lower := unicode.ToLower(r); r <= unicode.MaxASCII || lower > unicode.MaxASCII {
 			return lower
@@ -49,8 +49,8 @@ func (c claims) email() (address string) {
 	}, address)
 }
 
-// verification returns the claim that says whether the address is verified, or "" if there is none.
-// Entra has its own, which says that the owner of the address's domain is verified.
+// verification returns the name of the claim that says whether the address is verified, or "" if there is none. Entra's
+// own claim, xms_edov, says that the owner of the address's domain is verified.
 func (c claims) verification() string {
 	for _, name := range []string{"email_verified", "xms_edov"} {
 		if c.has(name) && c.email() != "" {
@@ -68,12 +68,13 @@ func (c claims) isPrivateGoogleAccount(address string) bool {
 		!c.has("hd") && !strings.HasSuffix(address, "@gmail.com") && !strings.HasSuffix(address, "@googlemail.com")
 }
 
-// names returns a list. Some providers give a single name without one.
+// names returns a claim that is a list of names. Some providers send a single name as a plain string.
 func (c claims) names(claim string) (names []string, err error) {
 	if !c.has(claim) || json.Unmarshal(c[claim], &names) == nil {
 		return names, nil
 	}
-	if names = make([]string, 1); json.Unmarshal(c[claim], &names[0]) != nil {
+	names = make([]string, 1)
+	if json.Unmarshal(c[claim], &names[0]) != nil {
 		return nil, fmt.Errorf("the claim %s is not a list of names; an admin can name another with --oidc-groups-claim", claim)
 	}
 	return names, nil
@@ -86,8 +87,8 @@ func (c claims) pointsElsewhere(claim string) bool {
 	return json.Unmarshal(c["_claim_names"], &pointers) == nil && pointers.has(claim) || claim == "groups" && c.isTrue("hasgroups")
 }
 
-// takeEmail takes the address from the first source that says whether it is verified.
-// One source's word is never applied to another's address.
+// takeEmail takes the address from the first source that says whether it is verified. One source's verification is never
+// applied to the other's address.
 func (p *Person) takeEmail(token, info claims) {
 	source := token
 	if token.verification() == "" && info.verification() != "" {
@@ -120,7 +121,8 @@ func (p *Person) takeGroups(token, info claims, claim string, scopes []string) (
 	if !token.has(claim) {
 		source = info
 	}
-	switch p.Groups, err = source.names(claim); {
+	p.Groups, err = source.names(claim)
+	switch {
 	case source.has(claim):
 	case token.pointsElsewhere(claim) || info.pointsElsewhere(claim):
 		p.Warnings = append(p.Warnings, "You are in too many groups for the provider to list, and it sent a pointer in their place, so no group gives you a role. "+

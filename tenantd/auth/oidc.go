@@ -41,23 +41,23 @@ func RequireHTTPS(addresses ...string) error {
 	return nil
 }
 
-// Provider signs people in by OpenID Connect's code flow, with PKCE. It first asks
-// the issuer for its endpoints at a sign-in, so tenantd starts without it.
+// Provider signs people in by OpenID Connect's code flow, with PKCE. It asks the issuer for its endpoints only at the
+// first sign-in, so tenantd can start while the issuer is down.
 type Provider struct {
 	Issuer, ClientID, ClientSecret string
 	// Scopes are asked for besides openid. Nil means email, and groups where the provider has that scope.
 	Scopes []string
-	// GroupsClaim is the list of the person's groups, in the ID token or in UserInfo.
+	// GroupsClaim is the name of the claim that lists a person's groups, in the ID token or in UserInfo.
 	GroupsClaim string
 
 	discovered atomic.Pointer[oidc.Provider]
 }
 
-// Attempt is the secret of one sign-in, which the browser keeps until it is back.
-// The state, the nonce and the PKCE verifier all follow from it.
+// Attempt is the secret of one sign-in, which the browser keeps until it returns from the provider. The state, the nonce
+// and the PKCE verifier are derived from it.
 type Attempt string
 
-// NewAttempt returns a random one.
+// NewAttempt returns a random Attempt.
 func NewAttempt() Attempt { return Attempt(rand.Text()) }
 
 func (a Attempt) derive(purpose string) string { return NewToken(string(a)).Hash(purpose) }
@@ -87,8 +87,8 @@ func (p *Provider) client(ctx context.Context, callback string) (*oidc.Provider,
 	}, nil
 }
 
-// scopes leaves groups out where the provider lists its scopes without it. That scope is in
-// no standard: Dex and Okta need it, while Google, Entra and Keycloak refuse it.
+// scopes returns the scopes to ask for besides openid. By default it leaves out groups if the provider lists its scopes
+// without it. That scope is in no standard: Dex and Okta need it, while Google, Entra and Keycloak refuse it.
 func (p *Provider) scopes(provider *oidc.Provider) []string {
 	if p.Scopes != nil {
 		return slices.DeleteFunc(slices.Clone(p.Scopes), func(scope string) bool { return scope == oidc.ScopeOpenID })
@@ -113,7 +113,8 @@ func (p *Provider) Begin(ctx context.Context, attempt Attempt, callback string) 
 	return client.AuthCodeURL(attempt.derive("state"), oidc.Nonce(attempt.derive("nonce")), oauth2.S256ChallengeOption(attempt.derive("verifier"))), nil
 }
 
-// Finish checks the query with which a browser has come back. Its errors hold no secret.
+// Finish checks the query with which a browser has returned from the provider, and returns who signed in. Its errors hold
+// no secret.
 func (p *Provider) Finish(ctx context.Context, attempt Attempt, callback string, query url.Values) (Person, error) {
 	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
@@ -149,12 +150,14 @@ func providerRefusal(code, description string, scopes []string) error {
 	err := fmt.Errorf("the provider answered %.200q", cmp.Or(description, code))
 	// Entra's code for an unknown scope is invalid_client.
 	if strings.Contains(code+description, "scope") {
-		return fmt.Errorf("%w; tenantd asked for the scopes %s, so an admin must allow those at the provider, or set others with --oidc-scopes", err, strings.Join(scopes, ", "))
+		return fmt.Errorf("%w; tenantd asked for the scopes %s, so an admin must allow those at the provider, or set others with --oidc-scopes",
+			err, strings.Join(scopes, ", "))
 	}
 	return err
 }
 
-// person asks UserInfo for what the ID token lacks. Okta, for one, puts groups and email_verified only there.
+// person builds the Person from the ID token, and asks UserInfo for what the token lacks. Okta, for one, puts groups and
+// email_verified only there.
 func (p *Provider) person(ctx context.Context, provider *oidc.Provider, token *oidc.IDToken, tokens *oauth2.Token, scopes []string) (person Person, err error) {
 	var inToken, inInfo claims
 	if err := token.Claims(&inToken); err != nil {

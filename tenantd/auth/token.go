@@ -25,7 +25,7 @@ func (t Token) Accepts(secret string) bool {
 	return secret != "" && subtle.ConstantTimeCompare(hash[:], t.hash[:]) == 1
 }
 
-// Hash returns a hash of a secret that another token would not give.
+// Hash returns an HMAC of a secret, with the token as the key.
 func (t Token) Hash(secret string) string {
 	return hex.EncodeToString(mac(t.hash[:], secret))
 }

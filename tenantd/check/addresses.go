@@ -23,6 +23,7 @@ func ParseGatewayURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
+// GatewayURL checks a pool's field url, and returns it in its normal form.
 func (c *Checker) GatewayURL(text string) string {
 	c.Sentence("url", text)
 	u, err := ParseGatewayURL(text)
@@ -33,6 +34,7 @@ func (c *Checker) GatewayURL(text string) string {
 	return u.String()
 }
 
+// Addr checks that a field is HOST:PORT.
 func (c *Checker) Addr(field, addr string) {
 	host, digits, splitErr := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(digits, 10, 16)

@@ -18,13 +18,16 @@ import (
 	"example.com/leasehold/tenantd/refusal"
 )
 
-// Checker collects everything that is wrong with a request.
+// Checker collects everything that is wrong with a request. The zero value is ready to use.
 type Checker struct{ Errors []refusal.FieldError }
 
+// Fail records an error in a field. The field is named as in JSON, and the message leaves out its subject, as in "must not
+// be empty".
 func (c *Checker) Fail(field, format string, args ...any) {
 	c.Errors = append(c.Errors, refusal.FieldError{Field: field, Message: fmt.Sprintf(format, args...)})
 }
 
+// Err returns a refusal with every error so far, or nil.
 func (c *Checker) Err() error {
 	if len(c.Errors) == 0 {
 		return nil
@@ -36,15 +39,18 @@ func (c *Checker) Err() error {
 	return &refusal.Error{Reason: refusal.Invalid, Message: "invalid " + strings.Join(slices.Compact(names), ", "), Fields: c.Errors}
 }
 
+// ValidName reports whether text can be the name or the id of an object.
 var ValidName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`).MatchString
 
+// Name checks that a field is a ValidName.
 func (c *Checker) Name(field, name string) {
 	if !ValidName(name) {
 		c.Fail(field, "must be 1 to 63 lowercase letters, digits, '-' or '_', and start with a letter or digit")
 	}
 }
 
-// Between gives its bounds in the unit that the field's name has.
+// Between checks that a value is from least to most. Its message gives the bounds in the unit that the field's name
+// implies.
 func (c *Checker) Between(field string, value, least, most int64) {
 	if least <= value && value <= most {
 		return
@@ -61,7 +67,7 @@ func (c *Checker) Between(field string, value, least, most int64) {
 	c.Fail(field, "must be from %s to %s", spell(least), spell(most))
 }
 
-// Word checks text that is shown in tables and logs.
+// Word checks short text without spaces, which is shown in tables and logs.
 func (c *Checker) Word(field, text string) {
 	const longest = 255
 	if len(text) > longest || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }) {
@@ -77,21 +83,24 @@ func (c *Checker) Sentence(field, text string) {
 	}
 }
 
+// OneOf checks that a value is among the allowed ones.
 func OneOf[T ~string](c *Checker, field string, value T, allowed ...T) {
 	if !slices.Contains(allowed, value) {
 		c.Fail(field, "must be one of %q", allowed)
 	}
 }
 
+// TeamRole checks that the field role is one that a team can give.
 func (c *Checker) TeamRole(role api.Role) {
 	OneOf(c, "role", role, api.RoleOwner, api.RoleMember, api.RoleViewer)
 }
 
+// Repeats reports whether a name occurs more than once.
 func Repeats(names []string) bool {
 	return len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
 }
 
-// Assign copies a value that was given.
+// Assign sets *to to *given, unless given is nil. It applies one optional field of a patch.
 func Assign[T any](to, given *T) {
 	if given != nil {
 		*to = *given

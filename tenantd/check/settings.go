@@ -8,18 +8,7 @@ import (
 	"example.com/leasehold/tenantd/placement"
 )
 
-const (
-	minMemoryBytes = 1 << 20
-	MaxOps         = 1_000_000_000
-	MaxBandwidth   = 1 << 40
-	maxConnections = 10_000_000
-	maxTimeoutMS   = 600_000
-)
-
-func defaultQuota() snapshot.Quota {
-	return snapshot.Quota{MemoryBytes: 64 << 20, OpsPerSecond: 50_000, BytesPerSecond: 100 << 20, Connections: 1000, Databases: snapshot.DefaultDatabases}
-}
-
+// DefaultPolicy returns the policy of a tenant whose request sets none.
 func DefaultPolicy() snapshot.Policy {
 	return snapshot.Policy{
 		Eviction:          snapshot.EvictVolatileLRU,
@@ -30,27 +19,6 @@ func DefaultPolicy() snapshot.Policy {
 		MaxCommandMS:      snapshot.DefaultMaxCommandMS,
 		ScriptMemoryBytes: snapshot.DefaultScriptMemoryBytes,
 	}
-}
-
-// PreviewQuota returns the quota that a tenant would show after the patch, and what is wrong with it.
-func PreviewQuota(q snapshot.Quota, patch api.QuotaPatch) (snapshot.Quota, error) {
-	var c Checker
-	q = c.Quota(q, patch)
-	return ShownQuota(q), c.Err()
-}
-
-// ShownQuota spells out a burst that follows the memory quota.
-func ShownQuota(q snapshot.Quota) snapshot.Quota {
-	q.BurstMemoryBytes = q.MemoryCeiling()
-	return q
-}
-
-// storedBurst is 0 for a burst that allows no borrowing, so that it follows the memory quota.
-func storedBurst(q snapshot.Quota) int64 {
-	if q.BurstMemoryBytes <= q.MemoryBytes {
-		return 0
-	}
-	return q.BurstMemoryBytes
 }
 
 // Quota returns q with a patch applied, and checks the result.
@@ -103,4 +71,41 @@ func (c *Checker) Policy(p snapshot.Policy, patch api.PolicyPatch) snapshot.Poli
 	c.Between("policy.max_command_ms", p.MaxCommandMS, 1, maxTimeoutMS)
 	c.Between("policy.script_memory_bytes", p.ScriptMemoryBytes, minMemoryBytes, placement.MaxMemoryBytes)
 	return p
+}
+
+const (
+	minMemoryBytes = 1 << 20
+	// MaxOps is the largest limit on operations a second.
+	MaxOps = 1_000_000_000
+	// MaxBandwidth is the largest limit on bytes a second.
+	MaxBandwidth   = 1 << 40
+	maxConnections = 10_000_000
+	maxTimeoutMS   = 600_000
+)
+
+func defaultQuota() snapshot.Quota {
+	return snapshot.Quota{MemoryBytes: 64 << 20, OpsPerSecond: 50_000, BytesPerSecond: 100 << 20, Connections: 1000, Databases: snapshot.DefaultDatabases}
+}
+
+// PreviewQuota returns the quota that a tenant would show after the patch, and what is wrong with it.
+func PreviewQuota(q snapshot.Quota, patch api.QuotaPatch) (snapshot.Quota, error) {
+	var c Checker
+	q = c.Quota(q, patch)
+	return ShownQuota(q), c.Err()
+}
+
+// ShownQuota returns a stored quota as the API shows it. A burst of 0, which means no borrowing, is shown as equal to the
+// memory quota.
+func ShownQuota(q snapshot.Quota) snapshot.Quota {
+	q.BurstMemoryBytes = q.MemoryCeiling()
+	return q
+}
+
+// storedBurst returns the burst to store. It is 0 if the burst allows no borrowing, so that a later change of the memory
+// quota does not start any.
+func storedBurst(q snapshot.Quota) int64 {
+	if q.BurstMemoryBytes <= q.MemoryBytes {
+		return 0
+	}
+	return q.BurstMemoryBytes
 }

@@ -25,6 +25,7 @@ func NewMember(request api.NewMember) error {
 // maxBudget is the largest integer that every JSON parser reads exactly.
 const maxBudget = 1<<53 - 1
 
+// Budget checks the limits of a team's budget that are set.
 func (c *Checker) Budget(b api.Budget) {
 	if b.MemoryBytes != nil {
 		c.Between("budget.memory_bytes", *b.MemoryBytes, 0, maxBudget)

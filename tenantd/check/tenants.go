@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/tenantd/placement"
 )
 
-// NewTenant returns the tenant that a request would create, apart from what placement chooses. Its error
-// says what is wrong with the request, whatever the registry holds. The quota is as it is stored: see ShownQuota.
+// NewTenant returns the tenant that a request would create, apart from what placement chooses, and what is wrong with the
+// request. The quota is in its stored form: see ShownQuota.
 func NewTenant(request api.NewTenant) (api.Tenant, error) {
 	var c Checker
 	tenant := api.Tenant{Name: request.Name, Team: request.Team, Description: request.Description, Mode: request.Mode}
@@ -42,7 +42,7 @@ func Preview(request api.NewTenant) (api.Tenant, error) {
 // cacheBurstFactor is how many times its memory quota a cache may hold by borrowing.
 const cacheBurstFactor = 2
 
-// WithPurpose returns the request with the choices of its purpose, wherever it makes none itself.
+// WithPurpose returns a request with the defaults of its purpose filled in, for each setting that it leaves out.
 func WithPurpose(request api.NewTenant) api.NewTenant {
 	switch request.Purpose {
 	case api.ForCache:
@@ -53,7 +53,7 @@ func WithPurpose(request api.NewTenant) api.NewTenant {
 		}
 	case api.ForQueues:
 		request.Policy.Eviction = cmp.Or(request.Policy.Eviction, new(snapshot.EvictNone))
-		if len(request.Clusters) == 0 { // Otherwise their kind decides.
+		if len(request.Clusters) == 0 { // If clusters are named, their kind decides the mode.
 			request.Mode = cmp.Or(request.Mode, snapshot.ModeSingle)
 		}
 	}

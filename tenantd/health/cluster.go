@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// fullNodeRatio is the part of its maxmemory at which a node is about to refuse writes. Lending stays well below it.
+// fullNodeRatio is the fraction of its maxmemory at which a node is about to refuse writes. Lending stays well below it.
 const fullNodeRatio = 0.99
 
 // NodeTrouble returns the kind of trouble that a node of a cluster is in, or "".
@@ -32,7 +32,7 @@ func NodeTrouble(c store.Cluster, n store.Node) api.Trouble {
 	return api.TroubleShardLost
 }
 
-// hasReplica reports whether a primary has one that answers.
+// hasReplica reports whether a primary has a replica that answers.
 func hasReplica(c store.Cluster, primary store.Node) bool {
 	return slices.ContainsFunc(c.Observed.Nodes, func(n store.Node) bool {
 		return !n.Primary && !n.Down && (c.Shape() == snapshot.KindStandalone || n.Follows == primary.ID)
@@ -48,7 +48,7 @@ func promotesByItself(c store.Cluster) bool {
 	return 2*len(filter(voters, func(n store.Node) bool { return n.Problem == "" || n.Primary && !n.Down })) > len(voters)
 }
 
-// clusterIncidents has at most one of each kind.
+// clusterIncidents returns what is wrong with a cluster, with at most one incident of each kind.
 func clusterIncidents(c store.Cluster) (found []incident) {
 	for _, kind := range []api.Trouble{api.TroubleShardLost, api.TroubleFailingOver, api.TroubleFailedOver, api.TroubleReplicaDown, api.TroubleNodeUnmanaged} {
 		if nodes := filter(c.Observed.Nodes, func(n store.Node) bool { return NodeTrouble(c, n) == kind }); len(nodes) > 0 {
@@ -66,11 +66,12 @@ func clusterIncidents(c store.Cluster) (found []incident) {
 	full := addrs(filter(c.Observed.Nodes, func(n store.Node) bool {
 		return n.Primary && n.MaxBytes > 0 && float64(n.UsedBytes) >= fullNodeRatio*float64(n.MaxBytes)
 	}))
-	if len(full) > 0 && !c.External() { // an external one may be a cache that evicts
+	if len(full) > 0 && !c.External() { // An external cluster may be a cache that evicts by itself.
 		found = append(found, incident{
 			Reason: api.Reason{
 				Kind: kindOf(usage.NodeFull), Status: api.HealthDegraded, Subject: subject,
-				Cause:  fmt.Sprintf("%s of cluster %s %s reached maxmemory, so every tenant's writes there are refused.", nounAndNames("Node", full), c.Name, verbFor(full, "has", "have")),
+				Cause: fmt.Sprintf("%s of cluster %s %s reached maxmemory, so every tenant's writes there are refused.",
+					nounAndNames("Node", full), c.Name, verbFor(full, "has", "have")),
 				Remedy: "Raise maxmemory if the host has room, or move a tenant away.",
 			},
 			tenantStatus: api.HealthDegraded, teamCause: fmt.Sprintf("A node of cluster %s is full, and refuses writes whatever the quota.", c.Name),
@@ -91,7 +92,8 @@ func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) inciden
 		var fails string
 		i.tenantStatus, fails = outage(c)
 		next := "No replica can take over by itself."
-		if i.Status, i.Remedy = api.HealthDown, restartAdvice(c, nodes); kind == api.TroubleFailingOver {
+		i.Status, i.Remedy = api.HealthDown, restartAdvice(c, nodes)
+		if kind == api.TroubleFailingOver {
 			next = "A replica should take over."
 			i.Status, i.Remedy = i.tenantStatus, "Wait for the failover, and then restart the node. If none comes within a minute, "+promotionAdvice(c)+"."
 			i.teamRemedy = "Retry: a failover usually takes seconds. Tell an admin if it takes over a minute."
@@ -111,7 +113,8 @@ func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) inciden
 	return i
 }
 
-// outage returns what the primaries that are down do to a tenant that is on this cluster alone, with a clause that says so.
+// outage returns the status of a tenant that is only on this cluster while some of its primaries are down, and a clause
+// that describes the effect.
 func outage(c store.Cluster) (api.HealthStatus, string) {
 	down, all := len(filter(c.Observed.Nodes, func(n store.Node) bool { return n.Primary && n.Down })), c.Observed.Primaries()
 	// In cluster mode the primaries that are left stop serving once they are no majority.
@@ -121,6 +124,7 @@ func outage(c store.Cluster) (api.HealthStatus, string) {
 	return api.HealthDegraded, fmt.Sprintf("commands fail on %d of the cluster's %d shards", down, all)
 }
 
+// restartAdvice tells an admin how to bring back primaries that are down.
 func restartAdvice(c store.Cluster, nodes []store.Node) string {
 	switch {
 	case strings.Contains(nodes[0].Problem, "BUSY"):
@@ -131,6 +135,7 @@ func restartAdvice(c store.Cluster, nodes []store.Node) string {
 	return "Restart the node at the same address. It serves again by itself, even if it comes back empty."
 }
 
+// promotionAdvice returns a clause that tells an admin how to promote a replica by hand.
 func promotionAdvice(c store.Cluster) string {
 	switch {
 	case c.Shape() == snapshot.KindCluster:

@@ -13,7 +13,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// faultReason returns what a rule does to a tenant, unless it covers none of the tenant's nodes.
+// faultReason returns the effect of a fault rule on a tenant. applies is false if the rule covers none of the tenant's
+// nodes.
 func (p *Platform) faultReason(f store.Fault, t *store.HealthInput, admin bool) (r api.Reason, applies bool) {
 	if f.Tenant != 0 && f.Tenant != t.ID {
 		return api.Reason{}, false

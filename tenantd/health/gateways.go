@@ -11,16 +11,18 @@ import (
 )
 
 const (
-	// gatewayLossWindow is for how long the loss of a gateway counts against the tenants that others of its pool serve.
+	// gatewayLossWindow is how long a lost gateway degrades the tenants of a pool that still has other gateways. Clients have
+	// reconnected by then.
 	gatewayLossWindow = 5 * time.Minute
-	// staleAfter is longer than any poll is held.
+	// staleAfter is how long a living gateway may go without polling before its snapshot counts as old. It is longer than any
+	// poll is held.
 	staleAfter = 2 * snapshot.FeedHold
 )
 
 // pool holds the gateways of one pool, by their state.
 type pool struct {
 	name string
-	// lost leaves out those that have been replaced.
+	// lost leaves out the gateways that have been replaced.
 	alive, silent, lost []store.Gateway
 }
 
@@ -45,11 +47,12 @@ func pools(gateways []store.Gateway) map[string]*pool {
 	return all
 }
 
-// Replaced returns the ids of the lost gateways for each of which another has joined its pool since.
+// Replaced returns the ids of the lost gateways that have a successor: a gateway that joined the same pool after they were
+// last heard from. Each successor replaces only one.
 func Replaced(gateways []store.Gateway) map[string]bool {
 	lost := filter(gateways, func(g store.Gateway) bool { return g.Status == api.GatewayLost })
 	slices.SortFunc(lost, func(a, b store.Gateway) int { return a.HeardAt.Compare(b.HeardAt) })
-	// A successor that has died in its turn still counts, and is the one that is missed.
+	// A successor that has itself died still replaces the earlier gateway, and is then reported as lost instead.
 	successors := slices.SortedFunc(slices.Values(gateways), func(a, b store.Gateway) int { return a.JoinedAt.Compare(b.JoinedAt) })
 	replaced := map[string]bool{}
 	for _, g := range lost {
@@ -116,24 +119,28 @@ func (p *pool) incidents(now time.Time) (found []incident) {
 		found = append(found, incident{
 			Reason: api.Reason{
 				Kind: api.TroubleGatewaySilent, Status: api.HealthDegraded, Subject: subject, Since: lastHeard(p.silent),
-				Cause:  fmt.Sprintf("%s of pool %s %s gone silent: frozen, on a dead host, or cut off from tenantd.", nounAndNames("Gateway", names), p.name, verbFor(names, "has", "have")),
+				Cause: fmt.Sprintf("%s of pool %s %s gone silent: frozen, on a dead host, or cut off from tenantd.",
+					nounAndNames("Gateway", names), p.name, verbFor(names, "has", "have")),
 				Remedy: "Take it out of the load balancer, and see its host and its log.",
 			},
-			tenantStatus: api.HealthDegraded, teamCause: fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name), teamRemedy: reconnect,
+			tenantStatus: api.HealthDegraded,
+			teamCause:    fmt.Sprintf("A gateway of pool %s has gone silent, and its clients may get no replies.", p.name),
+			teamRemedy:   reconnect,
 		})
 	}
 	stale := filter(p.alive, func(g store.Gateway) bool { return !g.Connected && now.Sub(g.PolledAt) > staleAfter })
 	if names := gatewayNames(stale); len(names) > 0 {
 		found = append(found, incident{Reason: api.Reason{
 			Kind: api.TroubleGatewayStale, Status: api.HealthDegraded, Subject: subject,
-			Cause:  fmt.Sprintf("%s of pool %s %s an old snapshot, so changes are not in force there.", nounAndNames("Gateway", names), p.name, verbFor(names, "serves", "serve")),
+			Cause: fmt.Sprintf("%s of pool %s %s an old snapshot, so changes are not in force there.",
+				nounAndNames("Gateway", names), p.name, verbFor(names, "serves", "serve")),
 			Remedy: "Its log has the cause. If that cannot be mended soon, stop it.",
 		}})
 	}
 	return found
 }
 
-// unreachableIncident returns the trouble of the pool's gateways that cannot reach primaries of a cluster which tenantd can.
+// unreachableIncident reports the pool's gateways that cannot reach a primary of a cluster, although tenantd can.
 func (p *pool) unreachableIncident(c store.Cluster) (i incident, found bool) {
 	var nodes []string
 	gateways := filter(p.alive, func(g store.Gateway) bool {
@@ -154,17 +161,20 @@ func (p *pool) unreachableIncident(c store.Cluster) (i incident, found bool) {
 	return incident{
 		Reason: api.Reason{
 			Kind: api.TroubleNodeUnreachable, Status: tenantStatus, Subject: "cluster/" + c.Name,
-			Cause:  fmt.Sprintf("%s cannot reach %s of cluster %s, so commands fail there.", nounAndNames("Gateway", gatewayNames(gateways)), nounAndNames("node", slices.Compact(nodes)), c.Name),
+			Cause: fmt.Sprintf("%s cannot reach %s of cluster %s, so commands fail there.",
+				nounAndNames("Gateway", gatewayNames(gateways)), nounAndNames("node", slices.Compact(nodes)), c.Name),
 			Remedy: "tenantd last found the node up. If that lasts, mend the network between them.",
 		},
-		tenantStatus: tenantStatus, teamCause: fmt.Sprintf("%d of %d gateways cannot reach a node of cluster %s, so commands fail there.", len(gateways), len(p.alive), c.Name),
+		tenantStatus: tenantStatus,
+		teamCause:    fmt.Sprintf("%d of %d gateways cannot reach a node of cluster %s, so commands fail there.", len(gateways), len(p.alive), c.Name),
 	}, true
 }
 
-// unservedIncident returns the trouble of the pool's gateways that cannot use a tenant's entry in the snapshot.
+// unservedIncident reports the pool's gateways that cannot use a tenant's entry in the snapshot.
 func (p *pool) unservedIncident(tenant snapshot.TenantID) (i incident, found bool) {
 	gateways := filter(p.alive, func(g store.Gateway) bool { return slices.Contains(g.Obstacles.Unserved, tenant) })
-	if i.tenantStatus = api.HealthDegraded; len(gateways) == len(p.alive) {
+	i.tenantStatus = api.HealthDegraded
+	if len(gateways) == len(p.alive) {
 		i.tenantStatus = api.HealthDown
 	}
 	i.Reason = api.Reason{

@@ -1,8 +1,3 @@
-// Package health decides how well tenants and clusters are served, and says why. The API, the CLI,
-// the metrics and the console all show its verdicts, and judge nothing themselves.
-//
-// It reads nothing: its evidence is what tenantd has seen of the nodes, the gateways' heartbeats, the
-// registry, and the last few seconds of each tenant's traffic. So a tenant with no traffic is judged too.
 package health
 
 import (
@@ -15,7 +10,7 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// worstFirst orders the worse status first.
+// worstFirst compares two statuses, so that sorting puts the worse one first.
 func worstFirst(a, b api.HealthStatus) int {
 	return slices.Index(api.HealthStatuses(), b) - slices.Index(api.HealthStatuses(), a)
 }
@@ -27,6 +22,7 @@ func worse(a, b api.HealthStatus) api.HealthStatus {
 	return b
 }
 
+// fromReasons sorts reasons with the worst first, and returns them with the status of the worst.
 func fromReasons(reasons []api.Reason) api.Health {
 	h := api.Health{Status: api.HealthOK, Reasons: append([]api.Reason{}, reasons...)}
 	slices.SortStableFunc(h.Reasons, func(a, b api.Reason) int { return worstFirst(a.Status, b.Status) })
@@ -36,22 +32,24 @@ func fromReasons(reasons []api.Reason) api.Health {
 	return h
 }
 
-// incident is trouble in the platform. Its Reason is for admins.
+// incident is a problem with a cluster or a pool. Its Reason is worded for admins.
 type incident struct {
 	api.Reason
-	// tenantStatus is the status of the tenants that depend on the subject. It is OK, or empty, where they notice nothing.
+	// tenantStatus is the status that the incident gives to the tenants on that cluster or pool. It is OK or empty if they
+	// notice nothing.
 	tenantStatus api.HealthStatus
-	// teamCause and teamRemedy are for teams, who are not told the addresses of nodes and gateways.
+	// teamCause and teamRemedy replace the Reason's texts for teams, who are not told the addresses of nodes and gateways.
 	teamCause, teamRemedy string
 }
 
-// tellAdmin is the remedy for a team, where only an admin has one.
+// tellAdmin is the remedy that a team is given when only an admin can act.
 const tellAdmin = "Tell an admin. Your applications need no change, and should retry meanwhile."
 
-// forTenant returns the incident as a reason of a tenant that it harms.
+// forTenant returns the incident as a reason in the health of a tenant that it affects.
 func (i incident) forTenant(admin bool) api.Reason {
 	r := i.Reason
-	if r.Status = i.tenantStatus; !admin {
+	r.Status = i.tenantStatus
+	if !admin {
 		r.Cause, r.Remedy = i.teamCause, cmp.Or(i.teamRemedy, tellAdmin)
 	}
 	return r
@@ -70,7 +68,7 @@ func filter[T any](all []T, matches func(T) bool) (found []T) {
 	return found
 }
 
-// joinNames joins names for a sentence, and says how many it leaves out.
+// joinNames joins names for a sentence. Of a long list it gives the first few, and the number of the others.
 func joinNames(names []string) string {
 	const most = 4
 	if len(names) > most {
@@ -79,12 +77,12 @@ func joinNames(names []string) string {
 	return english.WordSeries(names, "and")
 }
 
-// nounAndNames gives a sentence its subject, as in "Nodes a and b".
+// nounAndNames returns the subject of a sentence, as in "Nodes a and b".
 func nounAndNames(noun string, names []string) string {
 	return english.PluralWord(len(names), noun, "") + " " + joinNames(names)
 }
 
-// verbFor returns the form of a verb that suits some names.
+// verbFor returns the singular or the plural form of a verb, to agree with the number of names.
 func verbFor(names []string, one, several string) string {
 	return english.PluralWord(len(names), one, several)
 }

@@ -10,14 +10,14 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// TenantHealth is a tenant's verdict.
+// TenantHealth is a tenant's name and health.
 type TenantHealth struct {
 	Name string
 	api.Health
 }
 
-// Reasons returns, for admins, the trouble in the platform, also that which no tenant notices.
-// A pool without gateways is trouble only for its tenants.
+// Reasons returns the problems of all clusters and pools, for admins, including those that affect no tenant. It leaves out
+// a pool without gateways, which is a problem only if the pool has tenants.
 func (p *Platform) Reasons() (reasons []api.Reason) {
 	var incidents []incident
 	for _, name := range slices.Sorted(maps.Keys(p.incidents)) {
@@ -32,7 +32,8 @@ func (p *Platform) Reasons() (reasons []api.Reason) {
 	return reasons
 }
 
-// Summarise gathers tenants under their reasons, and adds the others.
+// Summarise groups tenants by their reasons, the worst and most widespread first. others are further reasons to list,
+// whether or not a tenant has them.
 func Summarise(now time.Time, tenants []TenantHealth, others []api.Reason) api.Overview {
 	o := api.Overview{Status: api.HealthOK, CheckedAt: now.UTC(), Problems: []api.Problem{}}
 	type identity struct {
@@ -53,15 +54,18 @@ func Summarise(now time.Time, tenants []TenantHealth, others []api.Reason) api.O
 	for _, r := range others {
 		problem(r)
 	}
-	counts := map[api.HealthStatus]*int{api.HealthOK: &o.Tenants.OK, api.HealthLimited: &o.Tenants.Limited, api.HealthDegraded: &o.Tenants.Degraded, api.HealthDown: &o.Tenants.Down}
+	counts := map[api.HealthStatus]*int{
+		api.HealthOK: &o.Tenants.OK, api.HealthLimited: &o.Tenants.Limited, api.HealthDegraded: &o.Tenants.Degraded, api.HealthDown: &o.Tenants.Down,
+	}
 	for _, t := range tenants {
 		*counts[t.Status]++
 		for _, r := range t.Reasons {
 			p := problem(r)
 			if len(p.Tenants) > 0 && p.Tenants[len(p.Tenants)-1] == t.Name {
-				continue // through each of two pools
+				continue // The tenant has this reason once for each of two pools.
 			}
-			if p.Tenants = append(p.Tenants, t.Name); r.Subject == "" && r.Cause != p.Cause {
+			p.Tenants = append(p.Tenants, t.Name)
+			if r.Subject == "" && r.Cause != p.Cause {
 				p.Cause, p.Remedy = commonText(r)
 			}
 		}
@@ -72,7 +76,7 @@ func Summarise(now time.Time, tenants []TenantHealth, others []api.Reason) api.O
 	return o
 }
 
-// commonText returns a cause and a remedy that hold for every tenant with a reason of the same kind.
+// commonText returns a cause and a remedy that are true of every tenant with a reason of this kind.
 func commonText(r api.Reason) (cause, remedy string) {
 	for i := range len(usage.ByReason{}) {
 		if reason := usage.Reason(i); kindOf(reason) == r.Kind {

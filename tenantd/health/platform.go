@@ -18,7 +18,7 @@ type Evidence struct {
 	Faults   []store.Fault
 }
 
-// Platform judges by some Evidence. It never changes.
+// Platform works out tenants' health from one Evidence. It does not change after New.
 type Platform struct {
 	now       time.Time
 	clusters  map[string]store.Cluster
@@ -27,7 +27,7 @@ type Platform struct {
 	faults    []store.Fault
 }
 
-// New returns the Platform of which there is this evidence.
+// New finds the problems of the clusters and pools in the evidence.
 func New(e Evidence) *Platform {
 	p := &Platform{
 		now: e.Now, clusters: map[string]store.Cluster{}, incidents: map[string][]incident{}, pools: pools(e.Gateways),
@@ -39,7 +39,7 @@ func New(e Evidence) *Platform {
 	return p
 }
 
-// Cluster judges a cluster by what tenantd has seen of its nodes.
+// Cluster returns a cluster's health, from what tenantd has seen of its nodes.
 func Cluster(c store.Cluster) api.Health {
 	var reasons []api.Reason
 	for _, i := range clusterIncidents(c) {
@@ -55,7 +55,7 @@ func (p *Platform) pool(name string) *pool {
 	return &pool{name: name}
 }
 
-// Tenant judges a tenant. Unless for an admin, its reasons name no node and no gateway.
+// Tenant returns a tenant's health. Unless admin is true, its reasons name no node and no gateway.
 func (p *Platform) Tenant(t *store.HealthInput, admin bool) api.Health {
 	switch {
 	case t.State == api.TenantCreating:
@@ -72,7 +72,7 @@ func (p *Platform) Tenant(t *store.HealthInput, admin bool) api.Health {
 			reasons = append(reasons, r)
 		}
 	}
-	// Errors whose origin has been named are not a reason of their own.
+	// Errors in the tenant's traffic are not listed if a reason above already explains them.
 	explained := map[api.Trouble]bool{}
 	for _, r := range reasons {
 		explained[r.Kind] = true
@@ -139,7 +139,8 @@ func tenantReasons(groups [][]incident, down, admin bool) (reasons []api.Reason)
 	return reasons
 }
 
-// Migration returns why a migration needs an admin, if it does. Its tenant is served meanwhile.
+// Migration returns why a migration needs an admin, if it does. This does not affect the tenant's health, since the tenant
+// is served meanwhile.
 func Migration(m store.Migration) (r api.Reason, stuck bool) {
 	r = api.Reason{Kind: api.TroubleMigrationStuck, Status: api.HealthDegraded, Subject: "migration/" + m.ID}
 	switch {

@@ -14,24 +14,25 @@ import (
 )
 
 const (
-	// Waits for a quota matter once they come to this much in all, or this part of the commands has waited.
+	// Waits for a quota become a reason once they add up to notableWait, or once this fraction of the commands has waited.
 	notableWait, notableWaitRatio = 50 * time.Millisecond, 0.01
-	// Some writes of any full cache wait while keys are evicted. Waits for memory matter once they come to this
-	// much in all, and to this much for each command.
+	// In any full cache, some writes wait while keys are evicted. So waits for memory become a reason only once they add up to
+	// notableMemoryWait, and to notableMemoryWaitEach for each command sent.
 	notableMemoryWait, notableMemoryWaitEach = 500 * time.Millisecond, time.Millisecond
-	// An application's own mistakes matter once there are this many, and they are this part of its commands, as where
-	// every short transaction fails. A person mistypes, and a library tries for features when it connects.
+	// Cross-slot and forbidden commands become a reason once there are notableMistakes of them, and they are this fraction of
+	// the commands, as when every short transaction fails. Fewer are normal: people mistype, and libraries probe for features
+	// when they connect.
 	notableMistakes, notableMistakeRatio = 5, 0.25
-	// A sound application expects some of Valkey's own errors, such as NOSCRIPT and BUSYGROUP. Up to half of its
-	// commands can get one, so they matter only from this part.
+	// A correct application expects some of Valkey's own errors, such as NOSCRIPT and BUSYGROUP, on up to half of its
+	// commands. So they become a reason only at this fraction.
 	notableCommandErrorRatio = 0.75
-	// fullQuotaRatio is the part of the memory quota from which the next write may be refused.
+	// fullQuotaRatio is the fraction of the memory quota above which the next write may be refused.
 	fullQuotaRatio = 0.99
 )
 
 func kindOf(reason usage.Reason) api.Trouble { return api.Trouble(reason.String()) }
 
-// trafficStatus returns what the errors and waits of one reason make of a tenant.
+// trafficStatus returns the status that a tenant gets from its recent errors and waits of one reason.
 func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	errors, commands := float64(c.Errors[reason]), float64(c.Commands)
 	failing := func(part float64) bool { return errors >= notableMistakes && errors >= part*commands }
@@ -62,7 +63,7 @@ func statusIf(holds bool, status api.HealthStatus) api.HealthStatus {
 	return api.HealthOK
 }
 
-// trafficReasons returns what a tenant's commands have lately met, and the quotas that its next would meet.
+// trafficReasons returns a reason for each notable kind of recent error or wait, and for each quota that is used up.
 func trafficReasons(t *store.HealthInput) (found []api.Reason) {
 	for i := range t.Recent.Errors {
 		reason := usage.Reason(i)
@@ -94,11 +95,13 @@ func describeCounts(reason usage.Reason, c *usage.Counts) string {
 	return fmt.Sprintf("Of %s commands in the last few seconds, %s.", humanize.Comma(max(c.Commands, errors, waits)), strings.Join(parts, " and "))
 }
 
-// atQuota returns the cause if a tenant holds all that a quota allows, and otherwise "". A cache that evicts is not held back.
+// atQuota returns a cause if a tenant has used up its memory or connection quota, and otherwise "". Memory that can be
+// evicted does not count.
 func atQuota(reason usage.Reason, t *store.HealthInput) string {
 	switch {
 	case reason == usage.MemoryQuota && float64(t.UnevictableBytes) >= fullQuotaRatio*float64(t.MemoryQuota):
-		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.", units.Size(t.UnevictableBytes), units.Size(t.MemoryQuota))
+		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.",
+			units.Size(t.UnevictableBytes), units.Size(t.MemoryQuota))
 	case reason == usage.ConnectionQuota && t.Connections >= t.ConnectionQuota:
 		return fmt.Sprintf("The connection quota of %s is used up, so further clients are refused.", humanize.Comma(t.ConnectionQuota))
 	}

@@ -1,4 +1,5 @@
-// Package metrics gives what the registry knows to Prometheus, so that all tenantds give the same figures.
+// Package metrics reports the registry's contents to Prometheus. Every figure is read from the registry at each scrape,
+// so all tenantds report the same values.
 package metrics
 
 import (
@@ -24,7 +25,8 @@ func Collector(operations *service.Service, log *slog.Logger) prometheus.Collect
 		ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 		defer cancel()
 		all, err := operations.Checkup.Inventory(ctx)
-		if registry.Collect(out, err == nil); err != nil {
+		registry.Collect(out, err == nil)
+		if err != nil {
 			log.Warn("cannot read the registry for a scrape", "error", err)
 			return
 		}

@@ -16,8 +16,8 @@ import (
 // PageType is the content type of a TenantsPage.
 const PageType = "text/plain; version=0.0.4; charset=utf-8"
 
-// TenantsPage returns the metrics of some tenants, and nothing about the installation. It adds their
-// latency, which an admin's Prometheus has from the gateways.
+// TenantsPage returns the metrics of some tenants, for a team's own Prometheus, and nothing about the installation. It
+// includes their latency, which an admin's Prometheus gets from the gateways instead.
 func TenantsPage(tenants []tenants.WithTotals) ([]byte, error) {
 	table, registry := tenantSeries(), prometheus.NewRegistry()
 	table.Histogram("command_duration_seconds", "Time from reading a command to its reply. The sum is estimated from the buckets.", latency)
@@ -39,7 +39,7 @@ func latency(t tenants.WithTotals) series.Distribution {
 	for bucket, n := range counts {
 		bound := usage.LatencyBound(bucket).Seconds()
 		d.Count, d.Sum = d.Count+uint64(n), d.Sum+float64(n)*bound*3/4
-		if bucket < len(counts)-1 { // the last has no bound
+		if bucket < len(counts)-1 { // The last bucket has no upper bound.
 			d.AtMost[bound] = d.Count
 		}
 	}
@@ -87,7 +87,7 @@ func tenantSeries() *series.Table[tenants.WithTotals] {
 	return s
 }
 
-// addHealth adds a verdict, and its reasons.
+// addHealth adds the gauges for a health status and its reasons.
 func addHealth[T any](s *series.Table[T], of func(T) api.Health) {
 	s.Gauges("health", "1 for its status, and 0 for the others.", []string{"status"}, func(row T, emit series.Emit) {
 		for _, status := range api.HealthStatuses() {

@@ -1,11 +1,14 @@
-// Package service gathers every operation on the registry, for the REST API and the console. Those two only translate:
-// the operations decide.
+// Package service gathers every operation on the registry, for the REST API and the console. Those two only translate
+// requests and answers. Every decision is made here.
 //
 // Each subject has a package below this one. They share these:
 //   - access, for who the caller is and which objects the caller may see;
 //   - commit, for writing a change and waiting until gateways have applied it;
 //   - audit, for recording the change;
 //   - present and fleet, for turning the registry's rows into the API's objects, and into placement's.
+//
+// A typical change validates its request with package check, and then, inside one write, finds its object through
+// access, changes it in the store and audits it. teams.Service.Create is a short example.
 //
 // An operation on behalf of a person or a script runs in the context that Access.Authorize returns.
 // It refuses with a *refusal.Error, whose text is fit to show.
@@ -38,7 +41,7 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Service has the operations, by subject.
+// Service has the operations, in one field for each subject.
 type Service struct {
 	Access     *access.Service
 	Audit      *audit.Service
@@ -65,15 +68,16 @@ type Config struct {
 	AdminToken  auth.Token
 	// AdminGroup is the identity provider's group whose people are admins, or empty.
 	AdminGroup string
-	// GatewayURL is the default pool's, unless that has been given another.
+	// GatewayURL is the address of the default pool, unless an admin has given that pool another.
 	GatewayURL *url.URL
-	// NodeWait is how long an operation waits for its work on nodes. Zero stands for the default.
+	// NodeWait is how long an operation waits for its work on nodes. Zero means commit.DefaultNodeWait.
 	NodeWait time.Duration
-	Hook     provision.Hook
-	Log      *slog.Logger
+	// Hook lets a test stop an operation at a named step. It is nil otherwise.
+	Hook provision.Hook
+	Log  *slog.Logger
 }
 
-// New returns the operations.
+// New connects the subjects' services to each other and to what Config gives.
 func New(c Config) *Service {
 	writer := &commit.Writer{Store: c.Store, Feed: c.Feed, NodeWait: cmp.Or(c.NodeWait, commit.DefaultNodeWait), Log: c.Log}
 	s := &Service{

@@ -18,28 +18,28 @@ import (
 // AutoActor stands for tenantd itself in the audit log.
 const AutoActor = "auto"
 
-// MaxRefusalsADay is how many of one actor's refusals the audit log takes in 24 hours.
+// MaxRefusalsADay is the most refusals that the audit log records for one actor in 24 hours.
 const MaxRefusalsADay = 200
 
-// Change is what one caller did, or tried to do, to one object.
+// Change is an audit entry that is about to be stored: what one caller did, or tried to do, to one object.
 type Change struct {
 	Actor, Action, Subject string
 	// Person is the person/NAME who is the actor or for whom it acts, or is empty.
 	Person string
-	// Team names the object's owner, or is empty. TeamID is that of the team which may read
-	// the entry, and is zero where only admins may.
+	// Team names the team that owns the object, or is empty. TeamID is the id of the team that may read the entry. It is zero
+	// if only admins may.
 	TeamID int64
 	Team   string
 	// Tenant names the tenant that it concerns, or is empty.
 	Tenant string
-	// Outcome is Succeeded if left empty. Cause says why it was refused or failed.
+	// An empty Outcome means api.AuditSucceeded. Cause says why the change was refused or failed.
 	Outcome api.AuditOutcome
 	Cause   string
 	// Before and After are stored as JSON. Each is nil where the object did not exist.
 	Before, After any
 }
 
-// Change returns an entry about the tenant, for the caller to complete.
+// Change returns the audit entry for an action on the tenant.
 func (t Tenant) Change(action string) Change {
 	return Change{Action: action, Subject: "tenant/" + t.Name, TeamID: t.TeamID, Team: t.Team, Tenant: t.Name}
 }
@@ -82,9 +82,9 @@ func (tx Tx) Audit(ctx context.Context, c Change) (int64, error) {
 		c.Actor, c.Person, c.Action, c.Subject, c.TeamID, c.Team, c.Tenant, cmp.Or(c.Outcome, api.AuditSucceeded), Storable(c.Cause), c.Before, c.After)
 }
 
-// AuditRefusal records a change that was not made, without the registry's lock or a new version. It
-// records nothing if the entry with the id own was committed, if the actor's last refusal was the same
-// and is under a minute old, or if the actor has had MaxRefusalsADay.
+// AuditRefusal records a change that was not made. It takes no lock on the registry, and makes no new version. It records
+// nothing in three cases: the operation's own entry, whose id is own, was committed; the actor's last refusal was the same
+// and is under a minute old; or the actor has reached MaxRefusalsADay.
 func (s *Store) AuditRefusal(ctx context.Context, c Change, own int64) error {
 	return pgx.BeginFunc(ctx, s.pool, func(db pgx.Tx) error {
 		tx := Tx{Reader: Reader{db}}
@@ -109,15 +109,16 @@ func (s *Store) AuditRefusal(ctx context.Context, c Change, own int64) error {
 	})
 }
 
-// AuditFailedCreation corrects the entry of a tenant that was created, but never came to be served.
+// AuditFailedCreation changes a tenant's "tenant.create" entry to failed, when the tenant is removed before it was ever
+// served.
 func (tx Tx) AuditFailedCreation(ctx context.Context, tenant, cause string) error {
 	return tx.exec(ctx, "correct audit entry", `
 		UPDATE audit SET outcome = 'failed', cause = $2
 		WHERE id = (SELECT max(id) FROM audit WHERE tenant = $1 AND tenant <> '' AND action = 'tenant.create' AND outcome = 'succeeded')`, tenant, cause)
 }
 
-// auditMove tells a team, which sees no migration, that its tenant is about to be elsewhere.
-// The actor is whoever asked for that.
+// auditMove adds a "tenant.move" entry before a switch or a rollback is committed. A team cannot read a migration's
+// entries, so this is how it learns of the move. The actor is whoever asked for the step.
 func (tx Tx) auditMove(ctx context.Context, m Migration, to Layout) error {
 	type place struct {
 		Mode     snapshot.Mode `json:"mode"`
@@ -141,10 +142,10 @@ func (tx Tx) auditMove(ctx context.Context, m Migration, to Layout) error {
 
 // AuditFilter selects the entries that match each of its fields that is set.
 type AuditFilter struct {
-	// Reader confines the entries to those that some teams may read.
+	// Reader limits the result to the entries that these teams may read.
 	Reader               Scope
 	Team, Tenant, Person string
-	// Actor is a token's without its name.
+	// Actor is an actor's name. A token's is token/ID, without the token's own name.
 	Actor   string
 	Outcome api.AuditOutcome
 }
@@ -153,7 +154,7 @@ type AuditFilter struct {
 func (r Reader) AuditPage(ctx context.Context, filter AuditFilter, before int64, limit int) ([]AuditEntry, error) {
 	args := pgx.NamedArgs{"before": before, "limit": limit, "teams": filter.Reader.ids()}
 	if !filter.Reader.All {
-		args["asked"], filter.Team = filter.Team, "" // It narrows the reader's teams, below.
+		args["asked"], filter.Team = filter.Team, "" // The subquery below applies the team instead.
 	}
 	conditions := []string{`id < @before`}
 	for _, c := range []struct{ name, column, value string }{
@@ -167,7 +168,8 @@ func (r Reader) AuditPage(ctx context.Context, filter AuditFilter, before int64,
 	const newest = ` ORDER BY id DESC LIMIT @limit`
 	query := `SELECT id, at, actor, person, action, subject, team, tenant, outcome, cause, before, after FROM audit WHERE ` + strings.Join(conditions, " AND ")
 	if !filter.Reader.All {
-		// Each team's newest come from the index. A name may once have been another team's.
+		// This form reads each team's newest entries from the index. It compares the id too, since a deleted team may have had the
+		// same name.
 		query = `SELECT own.* FROM (SELECT id AS reader_id, name AS reader FROM teams WHERE id = ANY (@teams) AND @asked IN ('', name)) readers,
 			LATERAL (` + query + ` AND team = reader COLLATE "default" AND team_id = reader_id` + newest + `) own`
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// ClusterMemory is what tenants hold on a cluster, by their latest readings.
+// ClusterMemory is the memory that tenants use on a cluster, by their latest measurements.
 type ClusterMemory struct {
 	Cluster string
 	// LentBytes is the part of DataBytes that tenants have borrowed.

@@ -27,16 +27,16 @@ type Cluster struct {
 	UserTag   string
 	CreatedAt time.Time
 	Observed  Observation
-	// Ready is set once its gateway user exists.
+	// Ready is true once the cluster's gateway user exists on its nodes.
 	Ready bool
-	// AppliedVersion is the version whose users every reachable node has.
+	// AppliedVersion is the registry version whose backend users every reachable node has.
 	AppliedVersion int64
 	// Sentinel is nil unless Addrs are Sentinels, which choose the primary.
 	Sentinel *Sentinel
 	// OwnNotifications is the nodes' notify-keyspace-events before tenantd
 	// changed it, or nil.
 	OwnNotifications *string
-	// Stale says that its nodes have seen a later registry than this one.
+	// Stale is true from when a witness shows the registry to be stale until it is recovered. tenantd then changes no node.
 	Stale bool
 }
 
@@ -48,12 +48,22 @@ func (c Cluster) Shape() snapshot.Kind {
 	return snapshot.KindStandalone
 }
 
-// External reports whether the cluster is only adopted, and so never wiped.
+// External reports whether the cluster was adopted with its keys. Such a cluster is never wiped.
 func (c Cluster) External() bool { return c.Kind == snapshot.KindExternal }
 
-// Sentinel is how to ask a cluster's Sentinels.
+// Label returns the label of the node at an address. A node without a label has no zone and no rack.
+func (c Cluster) Label(addr string) Label {
+	for _, label := range c.Labels {
+		if label.Addr == addr {
+			return label
+		}
+	}
+	return Label{Addr: addr}
+}
+
+// Sentinel has the settings with which tenantd reaches a cluster's Sentinels.
 type Sentinel struct {
-	// Name is the one under which they monitor the primary.
+	// Name is the name under which the Sentinels monitor the primary.
 	Name           string `json:"name"`
 	Username       string `json:"username"`
 	SealedPassword []byte `json:"sealed_password"`
@@ -70,14 +80,14 @@ type Label struct {
 type Observation struct {
 	Nodes     []Node `json:"nodes"`
 	Sentinels []Node `json:"sentinels,omitempty"`
-	// ClusterMode is set for an external cluster whose nodes run in it.
+	// ClusterMode is true for an external cluster whose nodes run in cluster mode.
 	ClusterMode bool `json:"cluster_mode,omitempty"`
 	// Hostnames are the names among the cluster's Addrs when its nodes were found. See engine.Access.
 	Hostnames []string `json:"hostnames,omitempty"`
-	// NodeMemory and Databases are the least that any node has.
+	// NodeMemory is the smallest maxmemory among the nodes, in bytes, and Databases is the smallest number of databases.
 	NodeMemory int64 `json:"node_memory"`
 	Databases  int   `json:"databases"`
-	// Foreign lists databases that are in use, but not by one of our tenants.
+	// Foreign lists the unclaimed databases: those that are in use, but belong to none of this registry's tenants.
 	Foreign  []int     `json:"foreign"`
 	Warnings []string  `json:"warnings"`
 	At       time.Time `json:"at,omitzero"`
@@ -92,14 +102,14 @@ type Node struct {
 	Primary bool `json:"primary"`
 	// Problem says why tenantd cannot manage the node, if it cannot.
 	Problem string `json:"problem"`
-	// Down says that the Problem keeps the node from serving anybody, and Since when the Problem began.
+	// Down is true if the Problem keeps the node from serving anybody. Since is when the Problem began.
 	Down  bool      `json:"down,omitempty"`
 	Since time.Time `json:"since,omitzero"`
 	// Follows is the ID of a replica's primary, in cluster mode.
 	Follows string `json:"follows,omitempty"`
 	// Replaced says that the node was a primary when it went down, and that another has taken over.
 	Replaced bool `json:"replaced,omitempty"`
-	// These are its used_memory, used_memory_rss and maxmemory, or 0 while it has a Problem.
+	// These are the node's used_memory, used_memory_rss and maxmemory. They are 0 while it has a Problem.
 	UsedBytes     int64 `json:"used_bytes,omitempty"`
 	ResidentBytes int64 `json:"resident_bytes,omitempty"`
 	MaxBytes      int64 `json:"max_bytes,omitempty"`
@@ -114,7 +124,7 @@ func (o Observation) Addrs() []string {
 	return addrs
 }
 
-// WithoutUse returns the observation without the figures that change all the time.
+// WithoutUse returns the observation without its time and memory use, which change at every poll.
 func (o Observation) WithoutUse() Observation {
 	o.Nodes, o.At = slices.Clone(o.Nodes), time.Time{}
 	for i := range o.Nodes {
@@ -159,7 +169,7 @@ func (r Reader) Clusters(ctx context.Context) ([]Cluster, error) {
 	return many(ctx, r, "list clusters", pgx.RowToStructByPos[Cluster], selectClusters+`ORDER BY name`)
 }
 
-// ClusterPage returns some of the clusters, by name.
+// ClusterPage returns one page of the clusters, by name.
 func (r Reader) ClusterPage(ctx context.Context, page Page) ([]Cluster, error) {
 	return many(ctx, r, "list clusters", pgx.RowToStructByPos[Cluster],
 		selectClusters+`WHERE name > $1 ORDER BY name LIMIT $2`, page.After, page.Limit)
@@ -170,7 +180,7 @@ type Load struct {
 	ClusterID    int64
 	MemoryBytes  int64
 	OpsPerSecond int64
-	// Databases has each tenant's database 0, and Extra the others.
+	// Databases has the engine's number for each tenant's database 0, and Extra has the numbers of their other databases.
 	Databases, Extra []int
 }
 
@@ -189,7 +199,8 @@ func (r Reader) Loads(ctx context.Context) (map[int64]Load, error) {
 	return byID, err
 }
 
-// ForPlanning returns the cluster as placement sees it, without its holdings.
+// ForPlanning returns the cluster as package placement sees it, without what tenants use on single nodes. fleet.Read adds
+// that.
 func (c Cluster) ForPlanning(load Load) placement.Cluster {
 	return placement.Cluster{
 		Name:          c.Name,
@@ -222,8 +233,8 @@ func (tx Tx) UpdateClusterSettings(ctx context.Context, c Cluster) error {
 		`UPDATE clusters SET max_tenants = $2, labels = coalesce($3::jsonb, '[]') WHERE id = $1`, c.ID, c.MaxTenants, c.Labels)
 }
 
-// UpdateClusterAccess stores how a cluster is reached and what was seen
-// there. It ends the lease, so that the next term starts from them.
+// UpdateClusterAccess stores a cluster's addresses and passwords, and the observation made with them. It ends the lease,
+// so that the next reconciler starts with the new values.
 func (tx Tx) UpdateClusterAccess(ctx context.Context, c Cluster) error {
 	return tx.execOne(ctx, "update cluster", `
 		UPDATE clusters SET addrs = $2, username = $3, sealed_password = $4, tls = $5, observed = $6, sentinel = $7, `+endTerm+`
@@ -233,14 +244,4 @@ func (tx Tx) UpdateClusterAccess(ctx context.Context, c Cluster) error {
 // DeleteCluster removes a cluster that holds no tenant.
 func (tx Tx) DeleteCluster(ctx context.Context, id int64) error {
 	return tx.execOne(ctx, "delete cluster", `DELETE FROM clusters WHERE id = $1`, id)
-}
-
-// Label returns the label of the node at an address. One that nobody has labelled has no zone and no rack.
-func (c Cluster) Label(addr string) Label {
-	for _, label := range c.Labels {
-		if label.Addr == addr {
-			return label
-		}
-	}
-	return Label{Addr: addr}
 }

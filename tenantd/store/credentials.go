@@ -26,8 +26,8 @@ const (
 	unexpired = ` coalesce(expires_at > now(), true) `
 )
 
-// CredentialsOf returns some tenants' credentials that have not been pruned, so that one
-// version of the registry always gives the same ones.
+// CredentialsOf returns some tenants' credentials. It includes expired ones that have not been pruned, so that one version
+// of the registry always gives the same result.
 func (r Reader) CredentialsOf(ctx context.Context, tenants []snapshot.TenantID) ([]Credential, error) {
 	return many(ctx, r, "list credentials", pgx.RowToStructByPos[Credential], selectCredentials+`WHERE tenant_id = ANY ($1) ORDER BY id`, tenants)
 }
@@ -38,7 +38,7 @@ func (r Reader) Credential(ctx context.Context, tenant snapshot.TenantID, id str
 		selectCredentials+`WHERE tenant_id = $1 AND id = $2 AND`+unexpired, tenant, id)
 }
 
-// CredentialPage returns some of a tenant's credentials that have not expired, by id.
+// CredentialPage returns one page of a tenant's credentials that have not expired, by id.
 func (r Reader) CredentialPage(ctx context.Context, tenant snapshot.TenantID, page Page) ([]Credential, error) {
 	return many(ctx, r, "list credentials", pgx.RowToStructByPos[Credential],
 		selectCredentials+`WHERE tenant_id = $1 AND id > $2 AND`+unexpired+`ORDER BY id LIMIT $3`, tenant, page.After, page.Limit)
@@ -54,7 +54,7 @@ func (tx Tx) InsertCredential(ctx context.Context, c Credential) (Credential, er
 	return tx.Credential(ctx, c.Tenant, c.ID)
 }
 
-// ExpireCredential has a credential expire after a time, and returns when.
+// ExpireCredential makes a credential expire after a duration, and returns the time of expiry.
 func (tx Tx) ExpireCredential(ctx context.Context, id string, after time.Duration) (time.Time, error) {
 	return one(ctx, tx.Reader, "let credential expire", pgx.RowTo[time.Time],
 		`UPDATE credentials SET expires_at = now() + $2::interval WHERE id = $1 RETURNING expires_at`, id, after)

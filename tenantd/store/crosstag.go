@@ -16,12 +16,12 @@ type CrossTagOperation struct {
 	Command string
 	// Splittable says that the policy split_transactions would allow it.
 	Splittable bool
-	// Count goes back to the last time that it went unused for KeepCrossTagOperations.
+	// Count is the number of uses since the command last went unused for KeepCrossTagOperations.
 	Count  int64
 	LastAt time.Time
 }
 
-// CrossTagOperations lists those of a tenant that were last reported at or after since, the most used first.
+// CrossTagOperations returns a tenant's operations that were last reported at or after since, the most used first.
 func (r Reader) CrossTagOperations(ctx context.Context, tenant snapshot.TenantID, since time.Time) ([]CrossTagOperation, error) {
 	return many(ctx, r, "list operations across hash tags", pgx.RowToStructByPos[CrossTagOperation], `
 		SELECT command, splittable, count, at FROM cross_tag_operations

@@ -10,10 +10,10 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// Resident is a tenant as one of its clusters sees it.
+// Resident is a tenant's presence on one cluster: its databases and backend users there, and its state.
 type Resident struct {
 	Tenant snapshot.TenantID
-	// State is also Deleting for a database that a migration has left.
+	// State is the tenant's state, but api.TenantDeleting if a migration has left this cluster.
 	State        api.TenantState
 	StateVersion int64
 	Scripts      bool
@@ -21,20 +21,22 @@ type Resident struct {
 	UserTag      string
 	Ready        bool
 	Extra        []Extra
-	// Whole is as in Database.
+	// Whole is true if the tenant has adopted every database of an external cluster.
 	Whole bool
-	// Events is the policy notify_keyspace_events, or empty where the database is for no keys.
+	// Events is the policy notify_keyspace_events. It is empty if the database has no partitions, and so holds none of the
+	// tenant's keys.
 	Events string
 
-	// The rest is for a migration, and otherwise zero. See Migration.
+	// The remaining fields are zero unless the tenant has a migration. NextUserTag names the users that will serve after the
+	// next switch, and FencedUserTag those that served before the last. See Migration for MoverTag and Fencing.
 	NextUserTag, FencedUserTag, MoverTag string
 	Fencing                              bool
-	// Notifies says that a mover needs keyspace notifications.
+	// Notifies is true while a mover needs keyspace notifications from this cluster.
 	Notifies bool
 }
 
-// Numbers returns the engine's numbers of the resident's databases, in order: its database 0, and the extra
-// ones that have been found empty. With reserved, it includes those that have not.
+// Numbers returns the engine's numbers of the resident's databases, in order. Extra databases that have not been found
+// empty yet are included only if reserved is true.
 func (r Resident) Numbers(reserved bool) []int {
 	numbers := []int{r.Database}
 	for _, e := range r.Extra {
@@ -58,8 +60,8 @@ func (r Reader) Residents(ctx context.Context, clusterID int64) ([]Resident, err
 		WHERE cluster_id = $1 ORDER BY number`, clusterID)
 }
 
-// MarkReady records that a resident's database is ready, unless one of its extra ones is not yet,
-// and activates the tenant if it was the last one.
+// MarkReady records that a resident's database is ready, unless one of its extra databases is not. It activates the tenant
+// once all its databases are ready.
 func (tx Tx) MarkReady(ctx context.Context, lease Lease, r Resident) error {
 	if err := tx.exec(ctx, "mark database ready",
 		`UPDATE databases SET ready = true WHERE tenant_id = $1 AND cluster_id = $2 AND number = $3 AND user_tag = $4
@@ -84,7 +86,7 @@ func (tx Tx) Renumber(ctx context.Context, lease Lease, r Resident, number int) 
 		r.Tenant, lease.ClusterID, number, tx.Version)
 }
 
-// Free gives up a wiped database, and removes the tenant if it was the last one.
+// Free removes a wiped database from the registry, and removes the tenant if that was its last database.
 func (tx Tx) Free(ctx context.Context, lease Lease, r Resident) error {
 	if err := tx.execOne(ctx, "free database",
 		`DELETE FROM databases WHERE tenant_id = $1 AND cluster_id = $2 AND user_tag = $3`, r.Tenant, lease.ClusterID, r.UserTag); err != nil {

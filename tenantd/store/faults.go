@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Fault is a rule that harms commands on purpose.
+// Fault is a fault rule, which delays or fails commands on purpose.
 type Fault struct {
 	snapshot.Fault
 	// TenantName, TeamID and Team are zero for a rule that names no tenant.
@@ -24,8 +24,8 @@ const selectFaults = `
 		coalesce(t.name, ''), coalesce(team_id, 0), coalesce(teams.name, ''), f.created_at
 	FROM faults f LEFT JOIN clusters c ON c.id = cluster_id LEFT JOIN tenants t ON t.id = tenant_id LEFT JOIN teams ON teams.id = team_id `
 
-// Faults returns every rule that has not been pruned, so that one version of
-// the registry always gives the same ones.
+// Faults returns every rule. It includes expired ones that have not been pruned, so that one version of the registry
+// always gives the same result.
 func (r Reader) Faults(ctx context.Context) ([]Fault, error) {
 	return many(ctx, r, "list faults", pgx.RowToStructByPos[Fault], selectFaults+`ORDER BY f.id`)
 }
@@ -35,7 +35,7 @@ func (r Reader) LiveFault(ctx context.Context, id string) (Fault, error) {
 	return one(ctx, r, "read fault", pgx.RowToStructByPos[Fault], selectFaults+`WHERE f.id = $1 AND expires_at > now()`, id)
 }
 
-// LiveFaultPage returns some of the rules that have not expired, by id.
+// LiveFaultPage returns one page of the rules that have not expired, by id.
 func (r Reader) LiveFaultPage(ctx context.Context, scope Scope, page Page) ([]Fault, error) {
 	return many(ctx, r, "list faults", pgx.RowToStructByPos[Fault],
 		selectFaults+`WHERE f.id > $1 AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND expires_at > now() ORDER BY f.id LIMIT $2`,

@@ -11,12 +11,14 @@ import (
 )
 
 const (
-	// KeepGateways is how long one that has died stays listed.
+	// KeepGateways is how long a gateway that has died stays listed. The table is unlogged, so a crash of Postgres ends that
+	// sooner.
 	KeepGateways = 24 * time.Hour
 
-	// heardLately allows for one heartbeat that is lost.
+	// heardLately is the SQL condition that a gateway is alive. It allows for one lost heartbeat. A gateway that has sent none
+	// counts while its poll is open.
 	heardLately = `coalesce(heard_at > now() - interval '5 s', expires_at > now())`
-	// gatewayStatus is a GatewayStatus, or 'stopped' for a gateway that has drained.
+	// gatewayStatus is the SQL for an api.GatewayStatus, or 'stopped' for a gateway that has finished draining.
 	gatewayStatus = `CASE
 		WHEN draining THEN CASE WHEN hung_up OR NOT ` + heardLately + ` THEN 'stopped' ELSE 'draining' END
 		WHEN ` + heardLately + ` THEN 'serving'
@@ -42,8 +44,8 @@ func (s *Store) RecordPoll(ctx context.Context, poll Poll, valid time.Duration) 
 		RETURNING pg_notify($5, '')`, poll.Gateway, poll.ID, poll.Applied, valid, progressedChannel, poll.Name, KeepGateways, poll.Pool)
 }
 
-// DropPoll notes that a gateway hung up, unless it has polled again since. One that
-// has sent no heartbeat is forgotten, since it was not known to serve.
+// DropPoll records that a gateway hung up, unless it has polled again since. A gateway that never sent a heartbeat is
+// removed from the list, since it was not known to serve.
 func (s *Store) DropPoll(ctx context.Context, poll Poll) error {
 	return s.exec(ctx, "note that a gateway hung up", `
 		WITH forgotten AS (DELETE FROM gateways WHERE id = $1 AND poll = $2 AND heard_at IS NULL),
@@ -51,7 +53,8 @@ func (s *Store) DropPoll(ctx context.Context, poll Poll) error {
 		SELECT pg_notify($3, '')`, poll.Gateway, poll.ID, progressedChannel)
 }
 
-// RecordHeartbeat notes that a gateway is alive. It takes the place of a dead one with its name, which it has restarted.
+// RecordHeartbeat records that a gateway is alive. A dead gateway of the same name and pool is removed, since this one is
+// its restart.
 func (s *Store) RecordHeartbeat(ctx context.Context, h snapshot.Heartbeat) error {
 	return s.exec(ctx, "record heartbeat", `
 		WITH restarted AS (
@@ -71,8 +74,8 @@ func (s *Store) GatewaysBehind(ctx context.Context, version int64) (int, error) 
 		`SELECT count(*) FROM gateways WHERE applied < $1 AND expires_at > now()`, version)
 }
 
-// DropGateways stops counting as connected, until they poll again, the gateways that
-// have not applied version. It returns their ids.
+// DropGateways stops counting the gateways that have not applied version as connected, until they poll again. It returns
+// their ids.
 func (s *Store) DropGateways(ctx context.Context, version int64) ([]string, error) {
 	return many(ctx, s.Reader, "forget gateways", pgx.RowTo[string],
 		`UPDATE gateways SET expires_at = '-infinity' WHERE applied < $1 AND expires_at > now() RETURNING id`, version)
@@ -83,9 +86,9 @@ type Gateway struct {
 	ID, Name, Pool string
 	Status         api.GatewayStatus
 	Applied        int64
-	// HeardAt is the time of its last poll or heartbeat.
+	// HeardAt is the time of the gateway's last poll or heartbeat.
 	JoinedAt, PolledAt, HeardAt time.Time
-	// Connected says that it follows the registry.
+	// Connected is true while the gateway is alive and polls for snapshots.
 	Connected bool
 	Obstacles snapshot.Obstacles
 }
@@ -97,7 +100,7 @@ const selectGateways = `
 		FROM gateways) listed
 	WHERE status <> 'stopped' AND heard_at > now() - $1::interval `
 
-// Gateways returns those that run or have died lately, by pool and name.
+// Gateways returns the gateways that are running or have died within KeepGateways, by pool and name.
 func (r Reader) Gateways(ctx context.Context) ([]Gateway, error) {
 	return many(ctx, r, "list gateways", pgx.RowToStructByPos[Gateway], selectGateways+`ORDER BY pool, name, id`, KeepGateways)
 }
@@ -107,7 +110,7 @@ func (r Reader) Gateway(ctx context.Context, id string) (Gateway, error) {
 	return one(ctx, r, "read gateway", pgx.RowToStructByPos[Gateway], selectGateways+`AND id = $2`, KeepGateways, id)
 }
 
-// ForgetGateway takes one off the list, until it is heard from again.
+// ForgetGateway takes a gateway off the list, until it is heard from again.
 func (tx Tx) ForgetGateway(ctx context.Context, id string) error {
 	return tx.exec(ctx, "forget gateway", `DELETE FROM gateways WHERE id = $1`, id)
 }

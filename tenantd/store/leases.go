@@ -37,7 +37,7 @@ func (s *Store) ReleaseLeases(ctx context.Context, holder string) error {
 		SELECT pg_notify($2, '')`, holder, changedChannel)
 }
 
-// endTerm is the assignments that free a cluster's lease.
+// endTerm is the SQL assignments that free a cluster's lease.
 const endTerm = `lease_holder = '', lease_term = next_stamp(lease_term), lease_expires_at = '-infinity'`
 
 // EndTerm frees a lease, so that its next holder starts afresh.
@@ -51,15 +51,15 @@ func (r Reader) CheckLease(ctx context.Context, lease Lease) error {
 		`SELECT FROM clusters WHERE id = $1 AND lease_term = $2`, lease.ClusterID, lease.Term))
 }
 
-// Report records what the holder of a lease sees, and the version that the
-// nodes have reached. It leaves the registry's version alone.
+// Report stores what the holder of a lease has seen of the nodes, and the version that they have applied. It makes no new
+// version of the registry.
 func (s *Store) Report(ctx context.Context, lease Lease, seen Observation, applied int64) error {
 	return leaseError(s.execOne(ctx, "report on the cluster", `
 		UPDATE clusters SET observed = $3, applied_version = $4 WHERE id = $1 AND lease_term = $2
 		RETURNING pg_notify($5, '')`, lease.ClusterID, lease.Term, seen, applied, progressedChannel))
 }
 
-// Publish records an observation that gateways need to know about.
+// Publish stores an observation in a write, so that gateways get it in their next snapshot.
 func (tx Tx) Publish(ctx context.Context, lease Lease, seen Observation, ready bool) error {
 	return leaseError(tx.execOne(ctx, "publish the cluster",
 		`UPDATE clusters SET observed = $3, ready = $4 WHERE id = $1 AND lease_term = $2`,
@@ -79,8 +79,8 @@ func leaseError(err error) error {
 	return err
 }
 
-// SaveNotifications records the nodes' own notify-keyspace-events, or with nil
-// that they have it back.
+// SaveNotifications stores the notify-keyspace-events that the nodes had before tenantd changed it. Nil records that the
+// setting has been restored.
 func (tx Tx) SaveNotifications(ctx context.Context, lease Lease, flags *string) error {
 	return tx.execOne(ctx, "save the nodes' notifications", `UPDATE clusters SET own_notifications = $2 WHERE id = $1`, lease.ClusterID, flags)
 }

@@ -28,13 +28,13 @@ func (r Reader) Member(ctx context.Context, team int64, id string) (Member, erro
 	return one(ctx, r, "read member", pgx.RowToStructByPos[Member], selectMembers+`WHERE team_id = $1 AND m.id = $2`, team, id)
 }
 
-// MemberPage returns some of a team's members, by id.
+// MemberPage returns one page of a team's members, by id.
 func (r Reader) MemberPage(ctx context.Context, team int64, page Page) ([]Member, error) {
 	return many(ctx, r, "list members", pgx.RowToStructByPos[Member],
 		selectMembers+`WHERE team_id = $1 AND m.id > $2 ORDER BY m.id LIMIT $3`, team, page.After, page.Limit)
 }
 
-// Memberships returns every member that stands for a person, by the team's name.
+// Memberships returns every member that matches a person's address or groups, by the team's name.
 func (r Reader) Memberships(ctx context.Context, person auth.Person) ([]Member, error) {
 	return many(ctx, r, "look for a person's teams", pgx.RowToStructByPos[Member],
 		selectMembers+`WHERE email = nullif($1, '') OR group_name = ANY (array_remove($2::text[], '')) ORDER BY teams.name`, person.Email, person.Groups)

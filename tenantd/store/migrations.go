@@ -13,7 +13,7 @@ import (
 	"example.com/leasehold/tenantd/placement"
 )
 
-// Layout is one side of a migration.
+// Layout is where a tenant's keys and ledger are. A migration has one for each side.
 type Layout struct {
 	Mode       snapshot.Mode           `json:"mode"`
 	Home       string                  `json:"home"`
@@ -34,31 +34,35 @@ type Migration struct {
 	Source, Target Layout
 	Settings       api.MigrationSettings
 	Phase          api.Phase
-	// Active is set until it has ended and its stray keys are gone.
-	Active  bool
+	// Active is true until the migration has ended and its stray keys have been removed.
+	Active bool
+	// Request is the switch or rollback that waits for the mover's answer, or empty.
 	Request api.PendingStep
+	// Refusal says why the last Request was refused, or is empty.
 	Refusal string
-	// Fencing says that the users of the tenant's epoch may have been fenced.
+	// Fencing is true from BeginFence until CommitEpoch. Meanwhile the tenant's present users may have been fenced on some
+	// nodes.
 	Fencing bool
 	// MoverTag makes the name of the mover's user unique.
 	MoverTag            string
 	Progress            Progress
 	CreatedAt           time.Time
 	SwitchedAt, EndedAt *time.Time
-	// Primaries are the last readings of the clusters between which keys move.
+	// Primaries is the last that was seen of both sides' primaries. Package loss compares it with the next, to detect lost
+	// keys.
 	Primaries []loss.Primary
-	// AcceptedLoss is what the admin who took the last step agreed to lose. With a
-	// Request, it has the follower take over as it is.
+	// AcceptedLoss describes what the admin who took the last step agreed to lose. If there is also a Request, the follower
+	// takes over with the keys that it has.
 	AcceptedLoss string
-	// IdleSince is when it was first in sync or last attended to, whichever is later.
+	// IdleSince is when the migration was first in sync, or when its idle time was last reset, whichever is later.
 	IdleSince *time.Time
-	// Paused says that it was idle past its limit, and copies nothing for now.
+	// Paused is true if the migration was idle for longer than its limit. It copies nothing until it is resumed.
 	Paused bool
-	// Team is its tenant's.
+	// Team is the name of the tenant's team.
 	Team string
 	// AutomatedBy is the person who turned Settings.Auto on, or is empty if that is not known.
 	AutomatedBy string
-	// RolledBack says that its last change of sides was a rollback.
+	// RolledBack is true if the last change of sides was a rollback.
 	RolledBack bool
 }
 
@@ -70,8 +74,8 @@ func (m Migration) SoakEnd() *time.Time {
 	return new(m.SwitchedAt.Add(time.Duration(m.Settings.SoakSeconds) * time.Second))
 }
 
-// Overdue reports whether the migration has waited for its next step for longer than
-// its idle limit. One that is soaking takes that step by itself.
+// Overdue reports whether the migration has waited for its next step for longer than its idle limit. An automatic soak
+// does not count as waiting.
 func (m Migration) Overdue() bool {
 	limit := m.Settings.IdleLimitSeconds
 	if m.Settings.Auto && m.Phase == api.PhaseSwitched {
@@ -80,7 +84,7 @@ func (m Migration) Overdue() bool {
 	return !m.Phase.Ended() && m.Request == "" && m.IdleSince != nil && time.Since(*m.IdleSince).Seconds() > float64(limit)
 }
 
-// Sides returns the side that is authoritative, and the other.
+// Sides returns the leader, which serves the tenant, and the follower, which is kept as a copy.
 func (m Migration) Sides() (leader, follower Layout) {
 	if m.Phase == api.PhaseSwitched || m.Phase == api.PhaseDone {
 		return m.Target, m.Source
@@ -88,14 +92,15 @@ func (m Migration) Sides() (leader, follower Layout) {
 	return m.Source, m.Target
 }
 
-// Strays names the leader's clusters that hold some of the follower's keys too.
+// Strays returns the leader's clusters that also hold partitions for the follower. Each has copies of keys that it does
+// not serve.
 func (m Migration) Strays() []string {
 	leader, follower := m.Sides()
 	_, _, gaining := leader.Partitions.Moves(follower.Partitions)
 	return slices.DeleteFunc(gaining, func(cluster string) bool { return leader.Partitions.Count(cluster) == 0 })
 }
 
-// Settings that were stored without an idle limit get the default.
+// selectMigrations gives the default idle limit to settings that release 1384516 stored without one.
 const selectMigrations = `SELECT m.id, tenant_id, t.name, strategy, source, target, '{"idle_limit_seconds": 3600}'::jsonb || settings, phase, active,
 	request, refusal, fencing, mover_tag, progress, m.created_at, switched_at, ended_at, primaries, accepted_loss, idle_since, paused,
 	(SELECT name FROM teams WHERE id = team_id), automated_by, rolled_back
@@ -106,12 +111,12 @@ func (r Reader) Migration(ctx context.Context, id string) (Migration, error) {
 	return one(ctx, r, "read migration", pgx.RowToStructByPos[Migration], selectMigrations+`WHERE m.id = $1`, id)
 }
 
-// ActiveMigrations returns every one that is active.
+// ActiveMigrations returns the migrations that are Active, oldest first.
 func (r Reader) ActiveMigrations(ctx context.Context) ([]Migration, error) {
 	return many(ctx, r, "list active migrations", pgx.RowToStructByPos[Migration], selectMigrations+`WHERE active ORDER BY m.id`)
 }
 
-// MigrationPage returns some of the migrations, newest first: one tenant's, unless tenant is empty.
+// MigrationPage returns one page of migrations, newest first. If tenant is not empty, it returns only that tenant's.
 func (r Reader) MigrationPage(ctx context.Context, tenant string, page Page) ([]Migration, error) {
 	return many(ctx, r, "list migrations", pgx.RowToStructByPos[Migration],
 		selectMigrations+`WHERE ($1 = '' OR m.id < $1) AND $3 IN ('', t.name) ORDER BY m.id DESC LIMIT $2`, page.After, page.Limit, tenant)
@@ -137,7 +142,7 @@ func (tx Tx) InsertMigration(ctx context.Context, m Migration, shares []placemen
 	return tx.exec(ctx, "name the next users", `UPDATE databases SET next_user_tag = `+newTag+` WHERE tenant_id = $1 AND NOT leaving`, m.Tenant)
 }
 
-// newTag is twelve random hex digits, which differ for each row.
+// newTag is the SQL for a user tag: twelve random hex digits, which differ for each row.
 const newTag = `right(gen_random_uuid()::text, 12)`
 
 // UpdateMigration stores a migration's Settings, Request, Refusal, AcceptedLoss and Paused.
@@ -152,12 +157,12 @@ func (tx Tx) SetAutomatedBy(ctx context.Context, id, person string) error {
 	return tx.execOne(ctx, "record who automated the migration", `UPDATE migrations SET automated_by = $2 WHERE id = $1`, id, person)
 }
 
-// ResetMigrationIdleTime starts a migration's idle time anew, if that has begun.
+// ResetMigrationIdleTime restarts a migration's idle time, if that has begun to run.
 func (tx Tx) ResetMigrationIdleTime(ctx context.Context, id string) error {
 	return tx.exec(ctx, "attend to migration", `UPDATE migrations SET idle_since = now() WHERE id = $1 AND idle_since IS NOT NULL`, id)
 }
 
-// ReplaceMover gives the mover a new user in place of the last.
+// ReplaceMover gives the mover's backend user a new name, so that the previous mover can no longer sign in.
 func (tx Tx) ReplaceMover(ctx context.Context, id string) error {
 	return tx.execOne(ctx, "replace the mover's user", `UPDATE migrations SET mover_tag = `+newTag+` WHERE id = $1`, id)
 }
@@ -167,8 +172,10 @@ func (tx Tx) BeginFence(ctx context.Context, id string) error {
 	return tx.execOne(ctx, "begin the fence", `UPDATE migrations SET fencing = true WHERE id = $1`, id)
 }
 
-// CommitEpoch ends a fence: the next users serve the leader of m's phase. It also
-// stores m's Settings, Progress, Primaries, Refusal and AcceptedLoss, and answers its request.
+// CommitEpoch is the commit point of a switch or a rollback. In one statement it ends the fence, raises the tenant's
+// epoch, places the tenant on the leader of m's phase, and makes the next users the present ones. It also stores m's
+// Settings, Progress, Primaries, Refusal and AcceptedLoss, and clears its Request. A switch that was refused after the
+// fence ends here too, in the same phase.
 func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
 	if err := tx.auditMove(ctx, m, leader); err != nil {
@@ -190,8 +197,8 @@ func (tx Tx) CommitEpoch(ctx context.Context, m Migration) error {
 		m.ID, m.Tenant, leader.Mode, leader.Home, leader.Partitions, m.Refusal, m.Settings, m.Phase, m.Progress, m.Primaries, m.AcceptedLoss)
 }
 
-// EndMigration stores m's AcceptedLoss and its phase, which is a last one, and gives up
-// the follower's databases. One that was never found empty is not wiped.
+// EndMigration stores m's AcceptedLoss and its final phase, and marks the follower's databases to be wiped. A database
+// that was never found empty is given up without wiping, since its keys may be somebody else's.
 func (tx Tx) EndMigration(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
 	return tx.execOne(ctx, "end migration", `
@@ -208,8 +215,8 @@ func (tx Tx) EndMigration(ctx context.Context, m Migration) error {
 		m.ID, m.Tenant, append(leader.Partitions.Clusters(), leader.Home), m.Phase, tx.Version, m.AcceptedLoss)
 }
 
-// clearMigration returns the assignments that leave database d with nothing of a migration's,
-// given the parameter that has the tenant's partition table.
+// clearMigration returns the SQL assignments that remove a migration's users and reservation from the row d of databases.
+// table is the parameter that has the tenant's partition table.
 func clearMigration(table string) string {
 	return `next_user_tag = '', fenced_user_tag = '', partitions = (
 		SELECT coalesce(sum(count), 0) FROM jsonb_to_recordset(` + table + `) AS run (cluster text, count integer)

@@ -17,8 +17,8 @@ type MoverLease struct {
 	Term      int64
 }
 
-// ClaimMigrations renews holder's leases and returns them. It also takes free ones,
-// the oldest first, up to an even share among the tenantds that are running.
+// ClaimMigrations renews holder's leases and returns them. It also takes free migrations, the oldest first, until holder
+// has an even share among the running tenantds.
 func (s *Store) ClaimMigrations(ctx context.Context, holder string, duration time.Duration) ([]MoverLease, error) {
 	return many(ctx, s.Reader, "claim migrations", pgx.RowToStructByPos[MoverLease], `
 		WITH renewed AS (
@@ -48,8 +48,8 @@ func (s *Store) ReleaseMigrations(ctx context.Context, holder string) error {
 		SELECT pg_notify($2, '')`, holder, changedChannel)
 }
 
-// LeasedMigration returns a migration, or ErrLeaseLost if a later term has begun or
-// it is no longer active. The term then lasts until the write ends.
+// LeasedMigration returns a migration, or ErrLeaseLost if a later term has begun or the migration is no longer active. It
+// locks the row, so the lease cannot pass on before the write ends.
 func (tx Tx) LeasedMigration(ctx context.Context, lease MoverLease) (Migration, error) {
 	m, err := one(ctx, tx.Reader, "check the mover's lease", pgx.RowToStructByPos[Migration],
 		selectMigrations+`WHERE m.id = $1 AND lease_term = $2 AND active FOR NO KEY UPDATE OF m`, lease.Migration, lease.Term)
@@ -58,31 +58,30 @@ func (tx Tx) LeasedMigration(ctx context.Context, lease MoverLease) (Migration, 
 
 // Progress is how far a migration's follower has got.
 type Progress struct {
-	// InSync says that the sides can be switched, and Problem why not, if that
-	// takes more than time.
+	// InSync is true if the sides can be switched. Problem says why they cannot, unless waiting is all that is needed.
 	InSync  bool   `json:"in_sync"`
 	Problem string `json:"problem,omitempty"`
-	// Percent and SecondsLeft are of the work until it is first in sync.
+	// Percent and SecondsLeft describe the work until the follower is first in sync.
 	Percent     float64 `json:"percent"`
 	SecondsLeft *int64  `json:"seconds_left,omitempty"`
-	// Keys is about how many have to move. KeysCopied counts those that the scan has
-	// found, and ChangesCopied each later copy.
+	// Keys estimates how many keys have to move. KeysCopied counts the keys that the scan has copied, and ChangesCopied counts
+	// later copies of keys that changed.
 	Keys          int64 `json:"keys"`
 	KeysCopied    int64 `json:"keys_copied"`
 	ChangesCopied int64 `json:"changes_copied"`
 	BytesCopied   int64 `json:"bytes_copied"`
-	// LagKeys have changed since they were copied, the first of them LagMS ago.
+	// LagKeys counts the keys that have changed since they were copied. LagMS is the age of the oldest such change.
 	LagKeys int64 `json:"lag_keys"`
 	LagMS   int64 `json:"lag_ms"`
-	// RateFactor is the part of the rate limits that the nodes' latency allows.
+	// RateFactor is the fraction of the rate limits that the mover uses. It falls while nodes answer slowly.
 	RateFactor float64 `json:"rate_factor"`
 	Parity     Parity  `json:"parity"`
 	// PauseMS is how long the last switch took from the fence to the commit.
 	PauseMS float64 `json:"pause_ms,omitempty"`
-	// SyncedAt is a time up to which the follower has every write. It is nil until the
-	// follower is first in sync, and again once that has lost keys.
+	// SyncedAt is a time up to which the follower has every write. It is nil until the follower is first in sync, and again
+	// after the follower has lost keys.
 	SyncedAt *time.Time `json:"synced_at,omitempty"`
-	// Lost says how the leader may have lost keys. The follower is then left as it is.
+	// Lost says how the leader may have lost keys. The mover then stops changing the follower, which may have the last copy.
 	Lost string `json:"spared,omitempty"`
 }
 
@@ -97,19 +96,19 @@ type Parity struct {
 	// Repaired counts the differing keys of all comparisons, and Keys has the latest.
 	Repaired int64       `json:"repaired"`
 	Keys     []usage.Key `json:"keys,omitempty"`
-	// Reads are those that gateways sampled lately.
+	// Reads counts the reads that gateways have lately compared on both sides.
 	Reads usage.Mirror `json:"reads,omitzero"`
 }
 
-// RecordPrimaries records readings of both sides, together with what follows from them.
+// RecordPrimaries stores what was seen of both sides' primaries, together with the progress that follows from it.
 func (r Reader) RecordPrimaries(ctx context.Context, lease MoverLease, primaries []loss.Primary, progress Progress) error {
 	return leaseError(r.execOne(ctx, "record the primaries",
 		`UPDATE migrations SET primaries = coalesce($3, '[]'::jsonb), progress = $4 WHERE id = $1 AND lease_term = $2 AND active`,
 		lease.Migration, lease.Term, primaries, progress))
 }
 
-// ReportProgress records progress, and before the switch the phase that follows
-// from it, unless the migration is paused. It leaves the registry's version alone.
+// ReportProgress stores a migration's progress. Before the switch it also sets the phase to ready or dual_write, as InSync
+// says, unless the migration is paused. It makes no new version of the registry.
 func (s *Store) ReportProgress(ctx context.Context, lease MoverLease, progress Progress) error {
 	return leaseError(s.execOne(ctx, "report progress", `
 		UPDATE migrations SET progress = $3, idle_since = coalesce(idle_since, CASE WHEN $4 THEN now() END),

@@ -13,8 +13,8 @@ const KeepNodeTime = 15 * time.Minute
 // reportedNodes joins each row of usage_recent with the nodes in its report.
 const reportedNodes = `jsonb_to_recordset(report->'nodes') AS n (cluster text, node text, micros bigint)`
 
-// retireReports deletes the reports that are no longer recent, and keeps their node
-// time. It is one statement, so each microsecond is in exactly one of the two tables.
+// retireReports deletes the reports that are older than keepRecent, and adds their node time to the table node_time. It is
+// one statement, so each microsecond is in exactly one of the two tables.
 func (s *Store) retireReports(ctx context.Context) error {
 	return s.exec(ctx, "retire reports", `
 		WITH retired AS (
@@ -33,8 +33,8 @@ type NodeTime struct {
 	Micros             int64
 }
 
-// TopNodeTimes returns, for each of a cluster's nodes by address, the few tenants with
-// the most node time since a whole minute. It includes tenants that have been deleted.
+// TopNodeTimes returns, for each of a cluster's nodes, the few tenants with the most node time since a time, which must be
+// a whole minute. It includes tenants that have been deleted.
 func (r Reader) TopNodeTimes(ctx context.Context, cluster string, since time.Time, few int) ([]NodeTime, error) {
 	return many(ctx, r, "rank tenants by node time", pgx.RowToStructByPos[NodeTime], `
 		SELECT node, tenant, team, micros FROM (

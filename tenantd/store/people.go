@@ -6,23 +6,23 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// sessionActor is whom a row of sessions stands for, spelled as in tokens.makers.
+// sessionActor is the SQL for the actor of a row of sessions, spelled as in tokens.makers.
 const sessionActor = `coalesce('person/' || (person ->> 'name'), 'token/' || token_id, 'admin')`
 
-// fromActor selects the tokens that came from the actor $1. An address also stands for whoever claimed
-// it unverified. That is safe, since it only ever takes something away from them.
+// fromActor is the SQL condition for the tokens that the actor $1 made, directly or through other tokens. An address also
+// matches a person who claimed it without verification. That is safe, since it is used only to list and to revoke.
 const fromActor = `($1 = ANY (makers) OR $1 = 'person/' || nullif(unverified_email, ''))`
 
-// Person is somebody from the identity provider who still has a way in.
+// Person is a person from the identity provider who still has a session, or has made a token that still exists.
 type Person struct {
 	// Actor is person/NAME.
 	Actor           string
 	UnverifiedEmail string
-	// Sessions includes links, and those that were opened with the person's tokens.
+	// Sessions counts sessions and links, including those that were opened with the person's tokens.
 	Sessions, Tokens int64
 }
 
-// People returns those who have a session or have made a token, by name.
+// People returns every Person, by name.
 func (r Reader) People(ctx context.Context) ([]Person, error) {
 	return many(ctx, r, "list people", pgx.RowToStructByPos[Person], `
 		SELECT actor, coalesce(max(email), ''), count(*) FILTER (WHERE is_session), count(*) FILTER (WHERE NOT is_session)

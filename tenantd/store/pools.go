@@ -14,7 +14,7 @@ type Pool struct {
 	URL       string
 	Open      bool
 	CreatedAt time.Time
-	// Gateways counts those that are connected.
+	// Gateways counts the pool's gateways that are connected.
 	Gateways, Tenants int
 	// OpsPerSecond is the sum of its tenants' quotas.
 	OpsPerSecond int64

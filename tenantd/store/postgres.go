@@ -32,8 +32,8 @@ var (
 		"which breaks the LISTEN and the session locks that tenantd needs; connect to Postgres itself, or set the pooler to session mode")
 )
 
-// prepareSession turns off the compiler. The planner overrates the rows that JSON unfolds to, and
-// would spend 200 ms compiling a statement that runs in 10.
+// prepareSession turns off Postgres's JIT compiler. The planner overestimates the rows that JSON expands to, and would
+// spend 200 ms compiling a statement that runs in 10 ms.
 func prepareSession(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, "SET jit = off")
 	return err
@@ -41,8 +41,9 @@ func prepareSession(ctx context.Context, conn *pgx.Conn) error {
 
 // checkSessions returns errPooler unless each connection keeps a server process to itself.
 //
-// It asks twice on one connection, and then on another. A pooler that takes its server connections
-// in turn gives the first two different answers. One that reuses the latest gives both the same.
+// It asks for the process id twice on one connection, and then once on another. A pooler that rotates its server
+// connections gives the first connection two different ids. A pooler that reuses the latest gives both connections the
+// same id.
 func checkSessions(ctx context.Context, config *pgx.ConnConfig) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -68,7 +69,8 @@ func checkSessions(ctx context.Context, config *pgx.ConnConfig) error {
 				return connectError(err)
 			}
 			owner, seen := owners[process]
-			if owners[process] = conn; seen && owner != conn || len(owners) > len(conns) {
+			owners[process] = conn
+			if seen && owner != conn || len(owners) > len(conns) {
 				return errPooler
 			}
 		}
@@ -97,8 +99,8 @@ func (s *Store) CheckWritable(ctx context.Context) error {
 	return err
 }
 
-// watchWritable logs when Postgres turns read-only, and back. Meanwhile it keeps replacing the
-// connections: a session can keep the setting that it began with, and the address may by now lead to a primary.
+// watchWritable logs when Postgres becomes read-only, and when it takes writes again. In between it keeps replacing the
+// connections, because a session can keep the setting that it began with, and the address may by now lead to a primary.
 func (s *Store) watchWritable(ctx context.Context, log *slog.Logger) {
 	for wasReadOnly := false; ; {
 		checkCtx, cancel := context.WithTimeout(ctx, writableTimeout)

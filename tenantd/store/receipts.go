@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Receipt returns the sealed result of an earlier request. It is empty while that is only claimed.
+// Receipt returns the encrypted result of an earlier request. The result is empty while that request is still running.
 func (r Reader) Receipt(ctx context.Context, id string) ([]byte, error) {
 	return one(ctx, r, "read receipt", pgx.RowTo[[]byte], `SELECT sealed FROM receipts WHERE id = $1`, id)
 }

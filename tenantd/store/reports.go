@@ -12,37 +12,40 @@ import (
 )
 
 const (
-	// clockSlack is how far ahead of Postgres a gateway's clock is believed. A
-	// time beyond it would hide every later one.
+	// clockSlack is how far ahead of Postgres's clock a time in a report may be. A later time is cut to this, or it would
+	// outrank every newer report.
 	clockSlack = time.Minute
-	// sameRunawayWindow is the time within which reports of a killed script, or of a silent node, are of one run.
+	// sameRunawayWindow is the time within which two reports of a killed script, or of a silent node, count as one incident.
 	sameRunawayWindow = 5 * time.Second
-	// rateLife is how long, besides its pause, a gateway's rate is added to the other gateways' for a peak.
+	// rateLife is how long a gateway's reported rate is added to the other gateways' when a peak is computed. The report's
+	// Pause is added to it.
 	rateLife = 2 * usage.ReportEvery
-	// RateWindow is how long a report counts as the present, besides its pause.
+	// RateWindow is how long a report counts towards present rates. The report's Pause is added to it.
 	RateWindow = 5 * time.Second
-	// ConnectionLife is how long a silent gateway's connections count as open. It allows for one lost reminder.
+	// ConnectionLife is how long a silent gateway's connections count as open. It allows for one lost report of an idle
+	// tenant.
 	ConnectionLife = 2*usage.RemindEvery + 5*time.Second
-	// borrowingLife is how long a tenant is taken to go on borrowing after a report. Gateways
-	// report a borrower far more often, so a longer silence is an outage, of which nothing is known.
+	// borrowingLife is the longest time after a report for which a tenant is counted as still borrowing. Gateways report a
+	// borrower far more often, so a longer silence is an outage, during which nothing is known.
 	borrowingLife = time.Minute
 )
 
-// countColumns are usage.Counts, in the order of scanCounts. The column refusals has all of its Errors.
+// countColumns are the columns for usage.Counts, in the order of scanCounts. The column refusals holds all of
+// Counts.Errors.
 const countColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, latency, client, commands, waits, wait_micros`
 
 // monthlyColumns are countColumns without the latencies.
 const monthlyColumns = `operations, received_bytes, sent_bytes, hits, misses, evictions, node_micros, refusals, client, commands, waits, wait_micros`
 
-// peakColumns are those of history, in the order of Period's fields, and maxPeaks their aggregates.
+// peakColumns are the peaks in usage_history, in the order of Period's fields. maxPeaks aggregates them.
 const (
 	peakColumns = `peak_memory_bytes, peak_keys, peak_borrowed_bytes, peak_needed_bytes, peak_unevictable_bytes, peak_ops_per_second, peak_connections`
 	maxPeaks    = `max(peak_memory_bytes), max(peak_keys), max(peak_borrowed_bytes), max(peak_needed_bytes), max(peak_unevictable_bytes),
 		max(peak_ops_per_second), max(peak_connections)`
 )
 
-// addCounts is for an upsert into a table that is called old. Adding arrays is slow,
-// and most of them nearly always add nothing.
+// These are the assignments for an upsert into a table with the alias old. Adding arrays is slow, so an array of zeros,
+// which is the usual case, is skipped.
 const (
 	addCounts = addMonthlyCounts + `, latency = add_each(old.latency, excluded.latency)`
 
@@ -70,18 +73,21 @@ const (
 	mergeHistory = `ON CONFLICT (tenant_id, start, width) DO UPDATE SET ` + addCounts + `, ` + raiseMonthlyPeaks + `, ` + raiseSizingPeaks
 )
 
-// recordReport is one statement, so it counts wholly or not at all, and a
-// paused tenantd holds no lock. It cannot deadlock with another: it locks its
-// gateway, then totals in order of id, and a tenant's other rows only after
-// that tenant's totals. Each OFFSET 0 keeps the planner from reading a whole table.
+// recordReport stores a report. It is one statement, so the report counts wholly or not at all, and a paused tenantd holds
+// no lock. The first part, fresh, yields no row unless the report's serial number is new, and every other part depends on
+// it. Counts go into the minute in which they arrive.
 //
-// The memory that a tenant needs is what its curve says, or what it holds while that is too old. It is 0 before the
-// first curve, or filling a cache would count as needing all of it. It needs no more than it holds, unless it is evicting. A curve with too little traffic
-// does not erase the need of the one before, since every restart of a gateway brings one.
+// Two reports cannot deadlock: each locks its gateway, then the totals in order of tenant id, and a tenant's other rows
+// only after that tenant's totals. Each OFFSET 0 keeps the planner from reading a whole table.
 //
-// A script that could not be killed is looked into again at each later report,
-// unless it was confirmed and the tenant has been unable to run it since. Nothing is done
-// about a command, or for a silent node, so a report of one never displaces a pending script.
+// The memory that a tenant needs comes from its hit-rate curve. While the curve is too old, the need is what the tenant
+// holds. Before the first curve the need is 0, or filling a cache would count as needing all of it. The need is never more
+// than the tenant holds, unless it is evicting. A curve with too little traffic keeps the previous need, since every
+// restart of a gateway produces such a curve.
+//
+// A script that could not be killed becomes pending again at each later report, so that the reconciler looks for it. The
+// exception is one that was confirmed, while the tenant's scripts are still off. The reconciler does nothing about a slow
+// command or a silent node, so a report of either never replaces a pending script.
 const recordReport = `
 	WITH fresh AS (
 		INSERT INTO usage_reporters AS old (gateway, serial, reported_at) VALUES ($1, $2, now())
@@ -222,9 +228,9 @@ const recordReport = `
 		ELSE excluded.at > old.at END
 	RETURNING ` + runawayColumns
 
-// RecordReport counts a report, unless it or a later one from its gateway has
-// been counted. It skips tenants that have not been active for a minute, and leaves the
-// registry's lock and version alone. It returns the runaways that were news.
+// RecordReport stores a report, unless it or a later one from the same gateway has been stored. It skips tenants that have
+// not been active in the last minute. It takes no lock on the registry, and makes no new version. It returns the runaways
+// that were new or changed.
 func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runaway, error) {
 	select {
 	case s.reporting <- struct{}{}:
@@ -238,7 +244,7 @@ func (s *Store) RecordReport(ctx context.Context, report usage.Report) ([]Runawa
 		usage.MaxSenders)
 }
 
-// neededByCurves returns the memory that tenants need, for those whose curves in a report can tell.
+// neededByCurves returns the memory that each tenant needs, for the tenants that have a usable curve in a report.
 func neededByCurves(report usage.Report) map[snapshot.TenantID]int64 {
 	needed := map[snapshot.TenantID]int64{}
 	for _, t := range report.Tenants {

@@ -10,8 +10,8 @@ import (
 	"example.com/leasehold/internal/usage"
 )
 
-// trackReservation follows a change to a tenant's state or memory quota. Only an
-// active tenant has an open reservation.
+// trackReservation updates the record of reserved memory, from which monthly reports are made. Call it after changing a
+// tenant's state or memory quota. Only an active tenant has an open reservation.
 func (tx Tx) trackReservation(ctx context.Context, tenant snapshot.TenantID) error {
 	if err := tx.exec(ctx, "end reservation", `
 		UPDATE reservations r SET until = clock_timestamp() WHERE tenant_id = $1 AND until = 'infinity'
@@ -24,7 +24,7 @@ func (tx Tx) trackReservation(ctx context.Context, tenant snapshot.TenantID) err
 		ON CONFLICT DO NOTHING`, tenant)
 }
 
-// MonthlyUsage is what one tenant reserved and used in a span of time.
+// MonthlyUsage is what one tenant reserved and used in a month.
 type MonthlyUsage struct {
 	Tenant string
 	// Description is empty once the tenant is Deleted.
@@ -37,8 +37,8 @@ type MonthlyUsage struct {
 	BorrowedByteHours         float64
 }
 
-// MonthlyUsages returns, by name, each tenant that a team had at any time in the month
-// that begins at from. Their counts have no latencies.
+// MonthlyUsages returns the usage of each tenant that a team had at any time in the month that begins at from, by name.
+// The counts have no latencies.
 func (r Reader) MonthlyUsages(ctx context.Context, team int64, from time.Time) ([]MonthlyUsage, error) {
 	return many(ctx, r, "add up a team's usage", func(row pgx.CollectableRow) (a MonthlyUsage, err error) {
 		err = scanCounts(row, &a.Counts, &a.PeakMemoryBytes, &a.PeakKeys, &a.Tenant, &a.Description, &a.Deleted, &a.ReservedByteHours,

@@ -12,7 +12,7 @@ import (
 // Day is the widest step of history. Days are those of UTC.
 const Day = 24 * time.Hour
 
-// How long history is kept at each width.
+// These say how long usage history is kept by the minute, by the hour and by the day.
 const (
 	KeepMinutes = 2 * Day
 	KeepHours   = 35 * Day
@@ -23,12 +23,12 @@ const (
 	// MaxSlowCommands and MaxRunaways are the most that are kept for a tenant.
 	MaxSlowCommands = 128
 	MaxRunaways     = 100
-	// MaxRefusedCommands is likewise, and counts a command once for each reason.
+	// MaxRefusedCommands is the most refused commands that are kept for a tenant. A command counts once for each reason.
 	MaxRefusedCommands = 100
-	// MaxFlushes is likewise. Of one client's flushes of one database, MaxAlikeFlushes are kept.
+	// MaxFlushes is the most flushes that are kept for a tenant, and MaxAlikeFlushes the most by one client of one database.
 	MaxFlushes      = 500
 	MaxAlikeFlushes = 100
-	// maxSlowSenders allows for commands that a gateway finds slow, and a node does not.
+	// maxSlowSenders is larger than MaxSlowCommands, because a gateway can find a command slow that a node does not.
 	maxSlowSenders = 4 * MaxSlowCommands
 
 	// KeepReceipts is how long a create can be retried.
@@ -38,22 +38,23 @@ const (
 	KeepCrossTagOperations = 7 * Day
 
 	keepAudit = 400 * Day
-	// keepTokens lets an owner see why a token has stopped working.
+	// keepTokens is how long an expired token stays listed, so that an owner can see why it has stopped working.
 	keepTokens = 30 * Day
 
+	// keepRecent is how long single reports are kept, for present rates, hot keys and counts by command.
 	keepRecent       = time.Minute
 	keepReporters    = 7 * Day
 	keepSlowCommands = 7 * Day
 	keepFlushes      = 90 * Day
 	keepRunaways     = 30 * Day
 
-	// rollUpRows keeps each statement short, however long no tenantd has run.
+	// rollUpRows is the most rows that one statement rolls up. It keeps the statement short even if no tenantd has run for
+	// long.
 	rollUpRows = 10_000
 )
 
-// Tidy rolls history up, and prunes whatever is past its time or its bound.
-// Any number of tenantds may do so at once: each statement is complete in
-// itself, and passes over rows that another has locked.
+// Tidy rolls usage history up into wider steps, and deletes rows that are too old or too many. Any number of tenantds may
+// run it at once, since each statement is complete in itself and skips rows that another has locked.
 func (s *Store) Tidy(ctx context.Context) error {
 	const orphaned = `NOT EXISTS (SELECT FROM tenants WHERE id = tenant_id)`
 	for _, table := range []string{"faults", "credentials"} {
@@ -75,7 +76,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 		{"tokens", `expires_at < now() - $1::interval`, keepTokens},
 		{"sessions", `expires_at < now() - $1::interval`, 0},
 		{"credential_uses", `used_at < now() - $1::interval AND NOT EXISTS (SELECT FROM credentials WHERE id = credential_id)`, 0},
-		{"refused_commands", `at < now() - $1::interval`, 0}, // Only a tenantd of an earlier release writes there.
+		{"refused_commands", `at < now() - $1::interval`, 0}, // Release 1384516 writes there during a rolling upgrade.
 		{"command_errors", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
 		{"slow_senders", `at < now() - $1::interval OR ` + orphaned, keepSlowCommands},
 		{"flushes", `at < now() - $1::interval OR ` + orphaned, keepFlushes},
@@ -111,7 +112,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 	if err := s.prune(ctx, "flush_totals", orphaned); err != nil {
 		return err
 	}
-	// A reading names keys, which go with their tenant.
+	// A memory measurement names keys, so it is removed with its tenant, although the totals stay.
 	if err := s.exec(ctx, "forget deleted tenants' keys", `
 		UPDATE usage_totals SET memory = NULL, measured_at = NULL WHERE tenant_id IN (
 			SELECT tenant_id FROM usage_totals WHERE memory IS NOT NULL AND `+orphaned+` FOR UPDATE SKIP LOCKED)`); err != nil {
@@ -123,20 +124,21 @@ func (s *Store) Tidy(ctx context.Context) error {
 	return s.rollUp(ctx, time.Hour, Day, KeepHours)
 }
 
-// olderThanNewest selects the rows that are not among their tenant's newest $1.
+// olderThanNewest returns the SQL condition for the rows that are not among their tenant's newest $1.
 func olderThanNewest(table string) string {
 	return beyondRank(table, `row_number() OVER (PARTITION BY tenant_id ORDER BY at DESC)`)
 }
 
-// beyondRank selects the rows whose place, among some of their tenant's, is over $1. It sorts only those of tenants that have so many.
+// beyondRank returns the SQL condition for the rows whose rank, given by the window function place, is over $1. It sorts
+// only the rows of tenants that have more than $1.
 func beyondRank(table, place string) string {
 	return `ctid IN (SELECT ctid FROM (
 		SELECT ctid, ` + place + ` AS place FROM ` + table + `
 		WHERE tenant_id IN (SELECT tenant_id FROM ` + table + ` GROUP BY tenant_id HAVING count(*) > $1)) ranked WHERE place > $1)`
 }
 
-// pruneWrite deletes some of the registry's rows. Where there are none, the registry
-// keeps its version, and gateways get no new snapshot.
+// pruneWrite deletes rows that are part of the snapshot, and so needs a write. If no row matches it makes no write, so
+// that gateways get no new snapshot.
 func (s *Store) pruneWrite(ctx context.Context, table, where string) error {
 	rows := ` FROM ` + table + ` WHERE ` + where
 	found, err := one(ctx, s.Reader, "look for "+table+" to prune", pgx.RowTo[bool], `SELECT EXISTS (SELECT`+rows+`)`)
@@ -151,8 +153,8 @@ func (s *Store) prune(ctx context.Context, table, where string, args ...any) err
 		`DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(SELECT ctid FROM `+table+` WHERE `+where+` FOR UPDATE SKIP LOCKED))`, args...)
 }
 
-// rollUp moves the counts in narrow rows into each wide one that ended more
-// than keep ago.
+// rollUp adds rows of the width narrow into rows of the width wide, for each wide step that ended more than keep ago. One
+// statement both deletes and adds, so two tenantds cannot count a row twice.
 func (s *Store) rollUp(ctx context.Context, narrow, wide, keep time.Duration) error {
 	for {
 		tag, err := s.db.Exec(ctx, `

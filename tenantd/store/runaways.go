@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// Runaway is the last time that a script or a command ran away on a node.
+// Runaway is the latest incident in which a script or a command kept a node busy for too long.
 type Runaway struct {
 	Tenant             snapshot.TenantID
 	TenantName         string
@@ -32,15 +32,14 @@ func (r Reader) Runaways(ctx context.Context, tenant snapshot.TenantID) ([]Runaw
 		`SELECT `+runawayColumns+` FROM runaway_scripts WHERE tenant_id = $1 ORDER BY at DESC, sha, node LIMIT $2`, tenant, MaxRunaways)
 }
 
-// PendingRunaways returns those on a cluster that have no outcome yet, oldest first.
+// PendingRunaways returns a cluster's runaways that have no outcome yet, oldest first.
 func (r Reader) PendingRunaways(ctx context.Context, lease Lease) ([]Runaway, error) {
 	return many(ctx, r, "list pending runaway scripts", pgx.RowToStructByPos[Runaway],
 		`SELECT `+runawayColumns+` FROM runaway_scripts WHERE cluster = $1 AND outcome = 'pending' ORDER BY at`, lease.Cluster)
 }
 
-// SettleRunaway stores the outcome of a pending runaway, and reports whether
-// it did. One that was not found stays pending if it has been reported again,
-// since that may be a new run.
+// SettleRunaway stores the outcome of a pending runaway, and reports whether it did. If the script was not found on the
+// node but has been reported again since, it stays pending, because that may be a new run.
 func (s *Store) SettleRunaway(ctx context.Context, r Runaway) (settled bool, err error) {
 	tag, err := s.db.Exec(ctx, `
 		UPDATE runaway_scripts SET outcome = $5

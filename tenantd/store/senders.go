@@ -13,19 +13,19 @@ import (
 // Sender is the client behind a command.
 type Sender struct {
 	usage.Sender
-	// Description is its credential's, as of then.
+	// Description is the description that the client's credential had at the time.
 	Description string `json:"description"`
-	// At is when it last sent the command.
+	// At is when the client last sent the command.
 	At time.Time `json:"at"`
 }
 
-// RefusedCommand is all the times that a command failed for one reason, and the last of them.
+// RefusedCommand counts the times that a command failed for one reason, and describes the last of them.
 type RefusedCommand struct {
 	Command, Reason       string
 	Count                 int64
 	At                    time.Time
 	Code, Message, Client string
-	// Senders are the latest first, and MoreSenders says that there have been others.
+	// Senders has the latest clients first. MoreSenders is true if there have been others.
 	Senders     []Sender
 	MoreSenders bool
 }
@@ -52,7 +52,7 @@ func (r Reader) SlowSenders(ctx context.Context, tenant snapshot.TenantID) ([]Sl
 		`SELECT at, command, key, microseconds, sender FROM slow_senders WHERE tenant_id = $1 ORDER BY at DESC LIMIT $2`, tenant, maxSlowSenders)
 }
 
-// Flush is as in usage.Flush.
+// Flush is a stored usage.Flush.
 type Flush struct {
 	At       time.Time
 	Command  string
@@ -62,12 +62,12 @@ type Flush struct {
 	Sender   Sender
 }
 
-// flushRank is the place of a row of flushes among those of its tenant that are alike, from the newest. Only so many of
-// those are kept, or a client that flushes in a loop would push out the record of every other.
+// flushRank is the SQL that numbers one client's flushes of one database, from the newest. Only MaxAlikeFlushes of them
+// are kept, or a client that flushes in a loop would push out every other client's records.
 const flushRank = `row_number() OVER (
 	PARTITION BY tenant_id, command, database, regexp_replace(sender->>'address', ':\d+$', ''), sender->'name', sender->'credential' ORDER BY at DESC)`
 
-// Flushes returns those of a tenant's flushes that are kept, newest first, and the number that there have ever been.
+// Flushes returns the flushes that are kept for a tenant, newest first, and the number that the tenant has ever had.
 func (r Reader) Flushes(ctx context.Context, tenant snapshot.TenantID) (flushes []Flush, total int64, err error) {
 	flushes, err = many(ctx, r, "list flushes", func(row pgx.CollectableRow) (f Flush, err error) {
 		err = row.Scan(&f.At, &f.Command, &f.Database, &f.Failed, &f.Count, &f.Sender, &total)

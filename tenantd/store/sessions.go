@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/tenantd/auth"
 )
 
-// Principal is whom a session stands for. The zero value is tenantd's own admin token.
+// Principal is the token or the person that a session belongs to. The zero value is tenantd's own admin token.
 type Principal struct {
 	TokenID string
 	Person  *auth.Person
@@ -30,14 +30,13 @@ func (r Reader) InsertSession(ctx context.Context, session Session, lifetime tim
 		session.SecretHash, session.IsLink, session.Principal.TokenID, session.Principal.Person, lifetime)
 }
 
-// SessionPrincipal returns the holder of a session that has not ended, and is not a link.
+// SessionPrincipal returns the principal of a session that has not ended. It does not find a link.
 func (r Reader) SessionPrincipal(ctx context.Context, hash string) (Principal, error) {
 	return one(ctx, r, "read session", pgx.RowToStructByPos[Principal],
 		`SELECT coalesce(token_id, ''), person FROM sessions WHERE secret_hash = $1 AND NOT is_link AND expires_at > now()`, hash)
 }
 
-// TakeLink removes a link that has not expired, and returns its holder. Of two calls
-// at once, only one finds it.
+// TakeLink removes a link that has not expired, and returns its principal. Of two calls at once, only one finds it.
 func (s *Store) TakeLink(ctx context.Context, hash string) (Principal, error) {
 	return one(ctx, s.Reader, "use link", pgx.RowToStructByPos[Principal],
 		`DELETE FROM sessions WHERE secret_hash = $1 AND is_link AND expires_at > now() RETURNING coalesce(token_id, ''), person`, hash)

@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/tenantd/advice"
 )
 
-// Curve returns a tenant's latest curve, which is zero before the first.
+// Curve returns a tenant's latest hit-rate curve, or the zero value if it has none.
 func (r Reader) Curve(ctx context.Context, tenant snapshot.TenantID) (usage.Curve, error) {
 	curve, err := one(ctx, r, "read the hit-rate curve", func(row pgx.CollectableRow) (c usage.Curve, err error) {
 		var measuredAt time.Time
@@ -26,7 +26,7 @@ func (r Reader) Curve(ctx context.Context, tenant snapshot.TenantID) (usage.Curv
 	return curve, err
 }
 
-// Sizing is what advice on a tenant's quotas rests on, besides its curve.
+// Sizing is the input for advice on a tenant's quotas, apart from its hit-rate curve.
 type Sizing struct {
 	Name, Team string
 	// Since is the start of the period that the peaks cover.
@@ -34,13 +34,13 @@ type Sizing struct {
 	advice.Tenant
 }
 
-// onSharedClusters is a condition on a tenant t.
+// onSharedClusters is the SQL condition that the tenant t is not on an external cluster.
 const onSharedClusters = `t.partitions->0->>'cluster' NOT IN (SELECT name FROM clusters WHERE kind = 'external')`
 
-// selectSizings reads the tenants that a condition on tenant_id selects. An idle tenant
-// may not have been reported in the period, so its latest reading counts as a peak too. One that
-// nobody has ever used is never measured. It counts as empty once it is as old as the period,
-// unless it was adopted or has moved, which can bring keys without a client.
+// selectSizings returns the query for the tenants that a condition on tenant_id selects. An idle tenant may have no report
+// in the period, so its latest measurement counts as a peak too. A tenant that was never used is never measured. It counts
+// as empty once it is as old as the period, unless it was adopted or has moved, since either can bring keys without a
+// client.
 func selectSizings(condition string) string {
 	return `
 		WITH c AS MATERIALIZED (` + selectPrimaries + `),
@@ -75,12 +75,12 @@ func scanSizing(row pgx.CollectableRow) (s Sizing, err error) {
 	return s, err
 }
 
-// Sizing returns one tenant's.
+// Sizing returns one tenant's Sizing.
 func (r Reader) Sizing(ctx context.Context, tenant snapshot.TenantID) (Sizing, error) {
 	return one(ctx, r, "read a tenant's peaks", scanSizing, selectSizings(`tenant_id = $2`), advice.Period, tenant)
 }
 
-// SharedSizings returns those of all tenants that are served from shared clusters, in no order.
+// SharedSizings returns the Sizing of every active tenant on a shared cluster, in no order.
 func (r Reader) SharedSizings(ctx context.Context) ([]Sizing, error) {
 	return many(ctx, r, "read tenants' peaks", scanSizing, selectSizings(`true`)+` AND state = 'active' AND `+onSharedClusters, advice.Period)
 }

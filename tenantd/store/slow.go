@@ -9,7 +9,7 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// SlowCommand is an entry of a node's command log, without its values.
+// SlowCommand is an entry of a node's command log. Of the command's arguments it keeps only the first key.
 type SlowCommand struct {
 	// Entry is the node's number for it.
 	Entry        int64             `json:"entry"`
@@ -24,9 +24,8 @@ type SlowCommand struct {
 
 const newestSlowFirst = ` ORDER BY at DESC, entry DESC, run_id `
 
-// RecordSlowCommands stores entries from one run of a node, for the cluster's
-// own tenants. Giving an entry again changes nothing: either it is still
-// there, or it is pruned again for the same reason as before.
+// RecordSlowCommands stores entries from one run of a node. It ignores those of tenants that are not on the cluster.
+// Passing an entry again changes nothing: either it is still stored, or it is pruned again for the same reason as before.
 func (s *Store) RecordSlowCommands(ctx context.Context, lease Lease, runID string, commands []SlowCommand) error {
 	tenants, err := many(ctx, s.Reader, "record slow commands", pgx.RowTo[int64], `
 		WITH added AS (

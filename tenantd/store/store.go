@@ -1,7 +1,3 @@
-// Package store holds all of the registry's SQL. Writes run one at a time
-// across every tenantd, so whatever a write has checked still holds when it
-// commits, and each one gives the registry a new version. Usage is
-// recorded beside the registry, without its lock or a version.
 package store
 
 import (
@@ -57,7 +53,7 @@ type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// Reader runs queries.
+// Reader runs queries, either alone or inside a Read or a Write.
 type Reader struct{ db querier }
 
 // Tx is a write in progress.
@@ -75,7 +71,7 @@ type Store struct {
 	// writing queues this process's writes, so that they do not take up the
 	// whole pool while they wait for the lock.
 	writing chan struct{}
-	// reporting keeps usage reports to half of the pool, so that no backlog of them delays a snapshot.
+	// reporting limits usage reports to half of the pool's connections, so that a backlog of them cannot delay a snapshot.
 	reporting chan struct{}
 
 	changed, progressed signal
@@ -127,9 +123,9 @@ type Identity struct {
 	SealedSeed []byte
 }
 
-// Identify returns the registry's identity. A new registry adopts fresh.
+// Identify returns the registry's identity. A registry that has none yet takes fresh as its identity.
 func (s *Store) Identify(ctx context.Context, fresh Identity) (Identity, error) {
-	// On a read-only server tenantd starts all the same, and is not ready.
+	// A read-only server is no error here: tenantd starts, and reports that it is not ready.
 	if err := s.exec(ctx, "create the registry",
 		`INSERT INTO registry (id, sealed_seed) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
 		fresh.ID, fresh.SealedSeed); err != nil && !ReadOnly(err) {
@@ -196,8 +192,9 @@ func (r Reader) execOne(ctx context.Context, action, sql string, args ...any) er
 	return wrap(action, err)
 }
 
+// one runs a query and returns its first row, or ErrNotFound. action describes the query in errors.
 func one[T any](ctx context.Context, r Reader, action string, scan pgx.RowToFunc[T], sql string, args ...any) (T, error) {
-	rows, _ := r.db.Query(ctx, sql, args...) // rows carries the error
+	rows, _ := r.db.Query(ctx, sql, args...) // rows returns the error again.
 	value, err := pgx.CollectOneRow(rows, scan)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = ErrNotFound
@@ -205,8 +202,9 @@ func one[T any](ctx context.Context, r Reader, action string, scan pgx.RowToFunc
 	return value, wrap(action, err)
 }
 
+// many runs a query and returns all its rows.
 func many[T any](ctx context.Context, r Reader, action string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
-	rows, _ := r.db.Query(ctx, sql, args...) // rows carries the error
+	rows, _ := r.db.Query(ctx, sql, args...) // rows returns the error again.
 	values, err := pgx.CollectRows(rows, scan)
 	return values, wrap(action, err)
 }
@@ -218,7 +216,7 @@ func wrap(action string, err error) error {
 	return nil
 }
 
-// Storable returns text from elsewhere in a form that Postgres can store.
+// Storable returns text in a form that Postgres can store: without NUL bytes, and with "?" for invalid UTF-8.
 func Storable(text string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "?")
 }

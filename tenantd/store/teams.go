@@ -14,7 +14,7 @@ type Team struct {
 	// A nil budget is unlimited.
 	BudgetMemoryBytes, BudgetOpsPerSecond *int64
 	CreatedAt                             time.Time
-	// Tenants counts them all. The sums leave out those being deleted.
+	// Tenants counts all of the team's tenants. The two sums of their quotas leave out tenants that are being deleted.
 	Tenants                   int
 	MemoryBytes, OpsPerSecond int64
 }
@@ -31,7 +31,7 @@ func (r Reader) Team(ctx context.Context, name string) (Team, error) {
 	return one(ctx, r, "read team", pgx.RowToStructByPos[Team], selectTeams+`WHERE name = $1`, name)
 }
 
-// TeamPage returns some of the teams, by name.
+// TeamPage returns one page of the teams, by name.
 func (r Reader) TeamPage(ctx context.Context, scope Scope, page Page) ([]Team, error) {
 	return many(ctx, r, "list teams", pgx.RowToStructByPos[Team],
 		selectTeams+`WHERE name > $1 AND ($3::bigint[] IS NULL OR id = ANY ($3)) ORDER BY name LIMIT $2`, page.After, page.Limit, scope.ids())

@@ -21,22 +21,24 @@ type Tenant struct {
 	TeamID      int64
 	Team        string
 	Mode        snapshot.Mode
-	// NextMode is the other mode to which a migration is about to switch it, or empty.
+	// NextMode is the mode that a migration under way will give the tenant. It is empty if the mode is not changing.
 	NextMode snapshot.Mode
 	State    api.TenantState
-	// StateVersion is what nodes must reach before the tenant leaves State.
+	// StateVersion is the registry version that the nodes must apply before the tenant can leave State.
 	StateVersion int64
 	Quota        snapshot.Quota
 	Policy       snapshot.Policy
 	// Suspended says why an admin suspended it, and ScriptsSuspended why an admin or
 	// tenantd turned its scripts off. Each is empty if that has not happened.
 	Suspended, ScriptsSuspended string
-	Epoch                       int64
-	Home                        string
-	Partitions                  snapshot.PartitionTable
+	// Epoch rises whenever the tenant's backend users are replaced, as at a switch.
+	Epoch int64
+	// Home is the cluster that holds the tenant's ledger.
+	Home       string
+	Partitions snapshot.PartitionTable
 	// Databases are in the order of their clusters' names.
 	Databases []Database
-	// Pools are those whose gateways serve it. Its URL is the first one's.
+	// Pools are the pools whose gateways serve the tenant. Its connection URL is the first pool's.
 	Pools     []string
 	CreatedAt time.Time
 }
@@ -48,13 +50,13 @@ type Database struct {
 	Partitions int    `json:"partitions"`
 	// UserTag makes the names of its users unique.
 	UserTag string `json:"user_tag"`
-	// Ready is set once it was found empty and its users exist.
+	// Ready is true once the database has been found empty and its users exist.
 	Ready bool `json:"ready"`
-	// Leaving is set for one that a migration has left behind, until it is wiped.
+	// Leaving is true for a database that a migration has left behind, until it is wiped.
 	Leaving bool `json:"leaving"`
 	// Extra are the tenant's other databases there, by index.
 	Extra []Extra `json:"extra"`
-	// Whole says that it has adopted every database of an external cluster, each under its own number.
+	// Whole is true if the tenant has adopted every database of an external cluster, each under its own number.
 	Whole bool `json:"whole"`
 }
 
@@ -95,7 +97,7 @@ func scanTenant(row pgx.CollectableRow) (t Tenant, err error) {
 	err = row.Scan(&t.ID, &t.Name, &t.Description, &t.TeamID, &t.Team, &t.Mode, &t.State, &t.StateVersion,
 		&t.Quota.MemoryBytes, &t.Quota.OpsPerSecond, &t.Quota.BytesPerSecond, &t.Quota.Connections, &t.Quota.Databases, &t.Quota.BurstMemoryBytes,
 		&t.Policy, &t.Suspended, &t.ScriptsSuspended, &t.Epoch, &t.Home, &t.Partitions, &t.Databases, &t.Pools, &t.CreatedAt, &t.NextMode)
-	// An earlier release stores a policy without these, also while it runs beside this one.
+	// Release 1384516 stores a policy without these two, also during a rolling upgrade. They get their defaults.
 	t.Policy.MaxCommandMS, t.Policy.ScriptMemoryBytes = t.Policy.MaxCommand().Milliseconds(), t.Policy.ScriptMemory()
 	return t, err
 }
@@ -117,21 +119,22 @@ type TenantFilter struct {
 	Text string
 	// Cluster is one on which the tenant has a database.
 	Cluster, Pool string
-	// Among, unless nil, has the only ids that can match.
+	// Among limits the result to these ids, unless it is nil.
 	Among []snapshot.TenantID
 }
 
-// tenantMatches is the condition on tenants t for which a filter has the arguments.
+// tenantMatches is the SQL condition on tenants t that applies a TenantFilter. Its parameters come from arguments.
 const tenantMatches = `($1::bigint[] IS NULL OR t.team_id = ANY ($1)) AND strpos(t.name, $2) > 0
 	AND ($3 = '' OR t.id IN (SELECT tenant_id FROM databases d JOIN clusters c ON c.id = cluster_id WHERE c.name = $3))
 	AND ($4 = '' OR $4 = ANY (t.pools)) AND ($5::bigint[] IS NULL OR t.id = ANY ($5))`
 
-// arguments starts with a mode in which Postgres plans for the parts that are set.
+// arguments returns the parameters of tenantMatches. They follow a query mode in which Postgres plans each execution anew,
+// for the parts of the filter that are set.
 func (f TenantFilter) arguments() []any {
 	return []any{pgx.QueryExecModeCacheDescribe, f.Scope.ids(), f.Text, f.Cluster, f.Pool, f.Among}
 }
 
-// TenantPage returns some of the tenants that a filter selects, by name.
+// TenantPage returns one page of the tenants that a filter selects, by name.
 func (r Reader) TenantPage(ctx context.Context, f TenantFilter, page Page) ([]Tenant, error) {
 	return many(ctx, r, "list tenants", scanTenant, selectTenants+`WHERE `+tenantMatches+` AND t.name > $6 ORDER BY t.name LIMIT $7`,
 		append(f.arguments(), page.After, page.Limit)...)
@@ -139,13 +142,14 @@ func (r Reader) TenantPage(ctx context.Context, f TenantFilter, page Page) ([]Te
 
 // PlacedTenants returns what planning needs of every tenant that is served, by name.
 func (r Reader) PlacedTenants(ctx context.Context) ([]placement.Tenant, error) {
-	tables := map[string]snapshot.PartitionTable{} // most tenants have one of a few, and they are only read
+	tables := map[string]snapshot.PartitionTable{} // Most tenants have one of a few tables, so each is decoded once.
 	return many(ctx, r, "list tenants' places", func(row pgx.CollectableRow) (t placement.Tenant, err error) {
 		var table string
 		if err = row.Scan(&t.Name, (*string)(&t.Mode), &t.Home, &table, &t.QuotaBytes, &t.UsedBytes); err != nil {
 			return t, err
 		}
-		if t.Partitions = tables[table]; t.Partitions == nil {
+		t.Partitions = tables[table]
+		if t.Partitions == nil {
 			err = json.Unmarshal([]byte(table), &t.Partitions)
 			tables[table] = t.Partitions
 		}
@@ -154,14 +158,14 @@ func (r Reader) PlacedTenants(ctx context.Context) ([]placement.Tenant, error) {
 		FROM tenants LEFT JOIN usage_totals ON tenant_id = id WHERE state = 'active' ORDER BY name`)
 }
 
-// Stamp changes whenever its tenant does, or that tenant's databases, credentials, key
-// limits or migration.
+// Stamp is a number that changes whenever a tenant changes, or its databases, credentials, key limits or migration. The
+// feed compares stamps in order to read only the tenants that have changed.
 type Stamp struct {
 	Tenant snapshot.TenantID
 	Value  int64
 }
 
-// Stamps returns those of the tenants that are served.
+// Stamps returns the stamp of every active tenant.
 func (r Reader) Stamps(ctx context.Context) ([]Stamp, error) {
 	return many(ctx, r, "list tenants' stamps", func(row pgx.CollectableRow) (s Stamp, err error) {
 		err = row.Scan((*int64)(&s.Tenant), &s.Value)
@@ -174,7 +178,7 @@ func (r Reader) TenantsByID(ctx context.Context, ids []snapshot.TenantID) ([]Ten
 	return many(ctx, r, "read tenants", scanTenant, selectTenants+`WHERE t.id = ANY ($1)`, ids)
 }
 
-// InsertTenant adds a tenant in state Creating and reserves its databases.
+// InsertTenant adds a tenant in the state api.TenantCreating, and reserves its databases.
 func (tx Tx) InsertTenant(ctx context.Context, t Tenant) (snapshot.TenantID, error) {
 	err := tx.execOne(ctx, "add tenant", `
 		INSERT INTO tenants (id, name, team_id, mode, state, state_version,
@@ -210,9 +214,9 @@ func (tx Tx) UpdateTenant(ctx context.Context, t Tenant) error {
 	return tx.trackReservation(ctx, t.ID)
 }
 
-// BeginTenantDeletion starts to delete a tenant. One that was never served goes at
-// once, and is not wiped: whatever its databases hold is somebody else's. The same
-// holds for a migration's database that is not ready. A lock on its scripts passes to its team.
+// BeginTenantDeletion puts a tenant in the state api.TenantDeleting, from which the reconcilers wipe and remove it. A
+// tenant that was never served is removed at once and not wiped, since any keys in its databases are somebody else's. The
+// same goes for a migration's database that is not ready. A lock on the tenant's scripts passes to its team.
 func (tx Tx) BeginTenantDeletion(ctx context.Context, id snapshot.TenantID) error {
 	if err := tx.exec(ctx, "retire tenant", `
 		WITH unserved AS (DELETE FROM tenants WHERE id = $1 AND state = 'creating'),

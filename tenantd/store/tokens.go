@@ -12,7 +12,7 @@ import (
 // Token lets its holder use the API in a role of one team, or as an admin.
 type Token struct {
 	ID string
-	// TeamID and Team are zero for an admin's.
+	// TeamID and Team are zero for an admin's token.
 	TeamID                int64
 	Team                  string
 	Name                  string
@@ -40,14 +40,14 @@ func (r Reader) TokenByHash(ctx context.Context, hash string) (Token, error) {
 	return one(ctx, r, "read token", pgx.RowToStructByPos[Token], selectTokens+`WHERE secret_hash = $1`, hash)
 }
 
-// TokenPage returns some of a team's tokens, or with 0 of the admins', by id.
+// TokenPage returns one page of a team's tokens, by id. With the team 0 it returns the admins' tokens.
 func (r Reader) TokenPage(ctx context.Context, team int64, page Page) ([]Token, error) {
 	return many(ctx, r, "list tokens", pgx.RowToStructByPos[Token],
 		selectTokens+`WHERE (team_id = $1 OR $1 = 0 AND team_id IS NULL) AND t.id > $2 ORDER BY t.id LIMIT $3`, team, page.After, page.Limit)
 }
 
-// InsertToken adds a token, and returns it as stored. If its Maker is a token, it inherits the makers of that.
-// If its Maker is a person, unverifiedEmail is theirs.
+// InsertToken adds a token, and returns it as stored. If its Maker is a token, it inherits that token's chain of makers.
+// If its Maker is a person, unverifiedEmail is that person's.
 func (tx Tx) InsertToken(ctx context.Context, t Token, secretHash, unverifiedEmail string) (Token, error) {
 	if err := tx.exec(ctx, "add token",
 		`WITH maker AS (SELECT makers, unverified_email FROM tokens WHERE 'token/' || id = $7)

@@ -33,7 +33,7 @@ func scanCounts(row pgx.CollectableRow, c *usage.Counts, rest ...any) error {
 	return err
 }
 
-// Totals is all that has been counted for a tenant, and its latest reading.
+// Totals is all that has been counted for a tenant, and the latest measurement of its memory.
 type Totals struct {
 	Counts usage.Counts
 	Memory usage.Memory
@@ -51,7 +51,7 @@ func (r Reader) Totals(ctx context.Context, tenant snapshot.TenantID) (Totals, e
 	return totals, err
 }
 
-// TotalCounts returns the counts of those of some tenants that have been reported.
+// TotalCounts returns the total counts of some tenants. A tenant that has never been reported has no entry.
 func (r Reader) TotalCounts(ctx context.Context, tenants []snapshot.TenantID) (map[snapshot.TenantID]usage.Counts, error) {
 	all := make(map[snapshot.TenantID]usage.Counts, len(tenants))
 	_, err := many(ctx, r, "read usage", func(row pgx.CollectableRow) (id snapshot.TenantID, err error) {
@@ -70,23 +70,23 @@ type RecentReport struct {
 	Report  usage.Tenant
 }
 
-// RecentReports returns a tenant's reports that are no older than age, which is
-// a minute at most. Each gateway's are together, newest first.
+// RecentReports returns a tenant's reports that are no older than age, which can be at most keepRecent. They are grouped
+// by gateway, and each gateway's newest comes first.
 func (r Reader) RecentReports(ctx context.Context, tenant snapshot.TenantID, age time.Duration) ([]RecentReport, error) {
 	return many(ctx, r, "read recent usage", pgx.RowToStructByPos[RecentReport], `
 		SELECT gateway, now() - reported_at, report FROM usage_recent
 		WHERE tenant_id = $1 AND reported_at > now() - $2::interval ORDER BY gateway, serial DESC`, tenant, age)
 }
 
-// UsageSummary is the little that a list shows of a tenant's usage.
+// UsageSummary is the part of a tenant's usage that lists show.
 type UsageSummary struct {
 	MemoryBytes, BorrowedMemoryBytes, Keys int64
 	MeasuredAt                             *time.Time
 	OpsPerSecond                           float64
 }
 
-// Uses returns the use of each of some tenants, in their order. Rates are from the
-// reports that are no older than age and their pause.
+// UsageSummaries returns a summary for each of some tenants, in the same order. Rates come from the reports that are no
+// older than age plus their Pause.
 func (r Reader) UsageSummaries(ctx context.Context, tenants []snapshot.TenantID, age time.Duration) ([]UsageSummary, error) {
 	return many(ctx, r, "read tenants' use", pgx.RowToStructByPos[UsageSummary], `
 		SELECT coalesce((memory->'bytes')::bigint, 0), coalesce((memory->'borrowed_bytes')::bigint, 0), coalesce((memory->'keys')::bigint, 0), measured_at,
@@ -120,14 +120,14 @@ func (r Reader) History(ctx context.Context, tenant snapshot.TenantID, from, to 
 
 const selectPrimaries = `SELECT id, name, jsonb_array_length(jsonb_path_query_array(observed, '$.nodes[*] ? (@.primary == true)')) AS primaries FROM clusters`
 
-// Holding is a tenant's memory on its fullest node of a cluster, as last measured.
+// NodeUsage is the memory that a tenant uses on its fullest node of a cluster, as last measured.
 type NodeUsage struct {
 	ClusterID int64
 	placement.Holding
 }
 
-// Holdings returns what tenants hold on their fullest nodes, where that is above an even
-// share of their reservation. No cap is below that.
+// NodeUsages returns what tenants use on their fullest nodes, where that is above an even share of their reservation.
+// Smaller values do not matter to placement, since no cap is below an even share.
 func (r Reader) NodeUsages(ctx context.Context) ([]NodeUsage, error) {
 	return many(ctx, r, "read what tenants hold", pgx.RowToStructByPos[NodeUsage], `
 		WITH c AS MATERIALIZED (`+selectPrimaries+`)
@@ -140,7 +140,7 @@ func (r Reader) NodeUsages(ctx context.Context) ([]NodeUsage, error) {
 		GROUP BY c.id, t.id, d.partitions`)
 }
 
-// Borrowing returns those of some tenants whose latest reading has borrowed memory.
+// Borrowing returns those of the given tenants that had borrowed memory at their latest measurement.
 func (r Reader) Borrowing(ctx context.Context, tenants []snapshot.TenantID) ([]snapshot.TenantID, error) {
 	return many(ctx, r, "list the tenants that borrow", pgx.RowTo[snapshot.TenantID],
 		`SELECT tenant_id FROM usage_totals WHERE tenant_id = ANY ($1) AND memory ? 'borrowed_bytes'`, tenants)

@@ -17,7 +17,7 @@ const (
 	progressedChannel = "leasehold_progressed"
 	// recheckInterval bounds the delay from a lost notification.
 	recheckInterval = 250 * time.Millisecond
-	// After awaitBurst in a row, Await leaves awaitInterval between two.
+	// Await checks up to awaitBurst times without delay, and after that at most once in each awaitInterval.
 	awaitBurst    = 5
 	awaitInterval = 25 * time.Millisecond
 )
@@ -53,7 +53,8 @@ func (s *Store) Changed() <-chan struct{} { return s.changed.wait() }
 // Await returns once done reports true or fails, or ctx ends. It asks again
 // whenever the registry changes or a cluster or gateway catches up.
 func (s *Store) Await(ctx context.Context, done func() (bool, error)) error {
-	// Every cluster and gateway announces each write, which must not cost a query apiece.
+	// Every cluster and every gateway announces each write that it has applied. The limiter keeps that from costing a query
+	// each.
 	pace := rate.NewLimiter(rate.Every(awaitInterval), awaitBurst)
 	for {
 		time.Sleep(pace.Reserve().Delay())
@@ -71,16 +72,17 @@ func (s *Store) Await(ctx context.Context, done func() (bool, error)) error {
 	}
 }
 
+// listen keeps a connection on which Postgres announces writes and progress, until ctx ends.
 func (s *Store) listen(ctx context.Context, log *slog.Logger) {
 	for {
 		conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig)
 		if err == nil {
 			err = s.relay(ctx, conn)
 			_ = conn.Close(ctx)
-			// A standby refuses LISTEN, and watchWritable tells of that.
+			// A standby refuses LISTEN. watchWritable logs that case.
 			if ctx.Err() == nil && !ReadOnly(err) {
 				log.Warn("lost the connection to Postgres; reconnecting", "error", err)
-				s.pool.Reset() // whatever broke this connection broke the idle ones
+				s.pool.Reset() // Whatever broke this connection has broken the idle ones too.
 			}
 		}
 		select {
@@ -95,7 +97,7 @@ func (s *Store) relay(ctx context.Context, conn *pgx.Conn) error {
 	if _, err := conn.Exec(ctx, "LISTEN "+changedChannel+"; LISTEN "+progressedChannel); err != nil {
 		return err
 	}
-	s.changed.raise() // for writes made while nobody listened
+	s.changed.raise() // Writes may have been made while nobody listened.
 	for {
 		notification, err := conn.WaitForNotification(ctx)
 		if err != nil {

@@ -1,5 +1,5 @@
 // Package manifest reads the YAML file of `leasehold apply`, and plans the requests that
-// make the registry match it. It does no I/O. Every fault that can be known beforehand is
+// make the registry match it. It does no I/O. Every problem that can be known beforehand is
 // reported with its line, and all of them at once.
 package manifest
 
@@ -26,7 +26,7 @@ const MaxBytes = 4 << 20
 type File struct {
 	teams   []team
 	tenants []tenant
-	// listsTenants is false where the file does not speak of them.
+	// listsTenants is false if the file has no key "tenants".
 	listsTenants bool
 }
 
@@ -34,7 +34,7 @@ type team struct {
 	fieldLines
 	name  string
 	patch api.TeamPatch
-	// members is nil where the file does not speak of them.
+	// members is nil if the team has no key "members", and its members are then left alone.
 	members []member
 }
 
@@ -52,7 +52,7 @@ type tenant struct {
 	patch      api.TenantPatch
 }
 
-// Parse reads a file of one or more documents. Its error is Faults.
+// Parse reads a file of one or more YAML documents. Its error is of the type Problems.
 func Parse(text []byte) (File, error) {
 	var file File
 	r := &reader{}
@@ -117,7 +117,9 @@ func (t team) request() api.NewTeam {
 
 func (r *reader) member(node *yaml.Node) member {
 	m := member{fieldLines: linesOf(node)}
-	r.object(node, m.fieldLines, "", fields{"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[api.Role])})
+	r.object(node, m.fieldLines, "", fields{
+		"email": value(r, &m.Email, word[string]), "group": value(r, &m.Group, line), "role": value(r, &m.Role, word[api.Role]),
+	})
 	r.check(m.fieldLines, check.NewMember(m.NewMember))
 	return m
 }
@@ -193,7 +195,8 @@ func unique[T any](problems *Faults, what string, entries []T, identify func(T) 
 	}
 }
 
-// eventLetters puts them in the order in which tenantd keeps them, or a plan would never find them unchanged. Their case matters.
+// eventLetters puts the letters of notify_keyspace_events in the order in which tenantd stores them, or every plan would
+// show a change. Their case matters.
 func eventLetters(text string) (string, error) {
 	return string(engine.Events(strings.TrimSpace(text)).Canonical()), nil
 }

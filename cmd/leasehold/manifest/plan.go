@@ -16,18 +16,18 @@ import (
 	"example.com/leasehold/tenantd/refusal"
 )
 
-// Registry is what exists, of all that the caller sees.
+// Registry has the existing objects that the caller sees.
 type Registry struct {
 	Teams   []api.Team
 	Tenants []api.Tenant
-	// Members has those of the teams that File.Staffed names.
+	// Members has the members of each team that File.TeamsWithMembers names.
 	Members map[string][]api.Member
 }
 
 // Action is what a step does.
 type Action string
 
-// The actions. Keep stands for a deletion that was not asked for.
+// These are the actions. Keep reports an object that the file leaves out, and that pruning would delete.
 const (
 	Create Action = "create"
 	Update Action = "update"
@@ -35,8 +35,9 @@ const (
 	Keep   Action = "keep"
 )
 
-// stage orders steps so that no budget is exceeded on the way to one that holds, and
-// so that keys are wiped only once whatever can come first has succeeded.
+// stage orders the steps. Budgets are raised and tenants shrink before any tenant grows, so that no budget is exceeded on
+// the way. Tenants are deleted as late as possible, so that keys are wiped only after the other steps have succeeded. A
+// deletion comes earlier, in makeRoom, only if the budget needs its room.
 type stage uint8
 
 const (
@@ -56,18 +57,19 @@ type Step struct {
 	Kind    string             `json:"kind"`
 	Name    string             `json:"name"`
 	Changes []fielddiff.Change `json:"changes,omitempty"`
-	// Line is 0 for what is not in the file.
+	// Line is the object's line in the file, or 0 if the file does not have the object.
 	Line int `json:"line,omitempty"`
 
 	Path string `json:"-"`
 	Body any    `json:"-"`
-	// Revision is the object's when the plan was made. An earlier step on Path replaces it.
+	// Revision is the object's revision when the plan was made. If an earlier step has the same Path, use the revision from
+	// its answer instead.
 	Revision string `json:"-"`
 
 	stage stage
 }
 
-// Staffed names the teams whose members the file gives.
+// Staffed returns the names of the teams whose members the file lists.
 func (f File) Staffed() (names []string) {
 	for _, t := range f.teams {
 		if t.members != nil {
@@ -82,14 +84,14 @@ type planner struct {
 	unlisted Action
 	// teams are as they will be after the steps so far.
 	teams map[string]*api.Team
-	// raised are the budgets before any is lowered.
+	// raised has each team's budget after the stage raiseBudgets, and before lowerBudgets.
 	raised   map[string]api.Budget
 	steps    []Step
 	problems Faults
 }
 
-// Plan returns the steps in the order in which to take them. With prune, they delete the
-// tenants and the members that the file leaves out of the teams that it lists. Its error is Faults.
+// Plan returns the steps in the order in which to take them. With prune, the steps also delete the tenants and members
+// that the file leaves out of the teams that it lists. Its error is of the type Problems.
 func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	p := planner{unlisted: Keep, teams: map[string]*api.Team{}, raised: map[string]api.Budget{}, steps: []Step{}}
 	if prune {
@@ -140,7 +142,8 @@ func (p *planner) planLeftOut(tenants []api.Tenant) {
 		if lowers(budget.MemoryBytes, &reserved.MemoryBytes) || lowers(budget.OpsPerSecond, &reserved.OpsPerSecond) {
 			step.stage = makeRoom
 		}
-		if p.steps = append(p.steps, step); p.unlisted == Delete {
+		p.steps = append(p.steps, step)
+		if p.unlisted == Delete {
 			p.reserve(t.Team, t.Quota, snapshot.Quota{})
 		}
 	}
@@ -175,7 +178,7 @@ func clone(limit *int64) *int64 {
 	return new(*limit)
 }
 
-// lowers takes nil for no limit.
+// lowers reports whether a limit is lower than another. Nil means unlimited.
 func lowers(to, from *int64) bool { return to != nil && (from == nil || *to < *from) }
 
 func (p *planner) planMembers(t team, existing []api.Member) {
@@ -193,7 +196,8 @@ func (p *planner) planMembers(t team, existing []api.Member) {
 	}
 	for _, m := range left {
 		p.steps = append(p.steps, Step{
-			Action: p.unlisted, Kind: "member", Name: memberName(m.NewMember) + " of " + t.name, Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
+			Action: p.unlisted, Kind: "member", Name: memberName(m.NewMember) + " of " + t.name,
+			Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
 		})
 	}
 }
@@ -216,13 +220,15 @@ func (p *planner) updateTenant(t tenant, now api.Tenant) {
 		p.problems.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
 	}
 	early, late, was := api.TenantPatch{}, t.patch, now.Quota
-	if now.Mode = cmp.Or(now.NextMode, now.Mode); t.mode != "" && t.mode != now.Mode {
-		if late.Mode = &t.mode; len(t.clusters) > 0 {
+	now.Mode = cmp.Or(now.NextMode, now.Mode)
+	if t.mode != "" && t.mode != now.Mode {
+		late.Mode = &t.mode
+		if len(t.clusters) > 0 {
 			p.problems.add(t.line("mode"), "tenant %s cannot change its mode and stay on %s; leave clusters out", t.name, strings.Join(now.Clusters, ", "))
 		}
 	}
 	if lowers(late.Quota.MemoryBytes, &was.MemoryBytes) {
-		// The burst goes with it, or the tenant would lose keys between the two steps.
+		// The burst changes in the same step, or the tenant could lose keys between the two steps.
 		early.Quota.MemoryBytes, late.Quota.MemoryBytes = late.Quota.MemoryBytes, nil
 		early.Quota.BurstMemoryBytes, late.Quota.BurstMemoryBytes = late.Quota.BurstMemoryBytes, nil
 	}
@@ -235,7 +241,7 @@ func (p *planner) updateTenant(t tenant, now api.Tenant) {
 	p.reserve(t.team, was, now.Quota)
 }
 
-// patchTenant is update for a tenant, whose burst can change with its memory quota.
+// patchTenant is like update, for a tenant, whose burst can change with its memory quota.
 func (p *planner) patchTenant(at fieldLines, step Step, when stage, tenant *api.Tenant, patch api.TenantPatch) {
 	before := asObject(tenant)
 	quota, err := check.PreviewQuota(tenant.Quota, patch.Quota)
@@ -245,7 +251,8 @@ func (p *planner) patchTenant(at fieldLines, step Step, when stage, tenant *api.
 	p.addUpdate(step, when, patch, before, asObject(tenant))
 }
 
-// checkBurst picks out of a refusal the one fault that Parse cannot always know.
+// checkBurst reports a refusal's error in the burst. Parse cannot always check that field, since it depends on the
+// tenant's present memory quota.
 func (p *planner) checkBurst(at fieldLines, err error) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
@@ -263,7 +270,8 @@ func (p *planner) reserve(team string, from, to snapshot.Quota) {
 	p.teams[team].Reserved.OpsPerSecond += to.OpsPerSecond - from.OpsPerSecond
 }
 
-// checkBudgets blames a team's budget where the file has it, and otherwise its last tenant.
+// checkBudgets reports each team whose quotas would exceed its budget. It blames the budget's line if the file lists the
+// team, and otherwise the team's last tenant.
 func (p *planner) checkBudgets(f File) {
 	linesByTeam := map[string]fieldLines{}
 	for _, t := range f.tenants {
@@ -295,7 +303,7 @@ func (p *planner) create(step Step, path string, request, shown any) {
 	p.steps = append(p.steps, step)
 }
 
-// update patches an object as tenantd would, and adds a step if that changes it.
+// update applies a patch to an object as tenantd would, and adds a step if the object changes.
 func update[T any](p *planner, step Step, when stage, object *T, patch any) {
 	before := asObject(object)
 	overlay(object, patch)
@@ -308,7 +316,8 @@ func overlay(object, patch any) {
 }
 
 func (p *planner) addUpdate(step Step, when stage, patch any, before, after map[string]any) {
-	if step.Changes = fielddiff.Between(before, after); len(step.Changes) > 0 {
+	step.Changes = fielddiff.Between(before, after)
+	if len(step.Changes) > 0 {
 		step.Action, step.Body, step.stage = Update, patch, when
 		p.steps = append(p.steps, step)
 	}

@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// maxKeys is far more than any object has. The YAML library compares each pair of keys.
+	// maxKeys is far more keys than any valid object has. It is a bound because the YAML library compares each pair of keys.
 	maxKeys = 100
-	// maxNodes bounds what aliases can make of a small file.
+	// maxNodes bounds the values that are read, since aliases can make a small file expand to very many.
 	maxNodes = 1_000_000
 )
 
-// reader walks a document, and collects its faults.
+// reader walks a YAML document, and collects its problems.
 type reader struct {
 	problems Faults
 	nodes    int
@@ -33,7 +33,7 @@ type (
 	fields map[string]field
 )
 
-// checkKeyCounts reports whether every object in a tree has few keys.
+// checkKeyCounts reports whether no object in a tree has more than maxKeys keys, and records a problem if one has.
 func (r *reader) checkKeyCounts(node *yaml.Node) bool {
 	if node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys {
 		r.problems.add(node.Line, "there are more than %d fields here; teams and tenants are lists, with a dash before each", maxKeys)
@@ -44,18 +44,21 @@ func (r *reader) checkKeyCounts(node *yaml.Node) bool {
 
 // resolve follows an alias. It returns nil for a node that has nothing to read.
 func (r *reader) resolve(node *yaml.Node) *yaml.Node {
-	if r.nodes++; r.nodes > maxNodes {
+	r.nodes++
+	if r.nodes > maxNodes {
 		r.problems.add(0, "with its aliases, the file has more than %d values", maxNodes)
 		return nil
 	}
-	if node = cmp.Or(node.Alias, node); node.ShortTag() == "!!null" {
+	node = cmp.Or(node.Alias, node)
+	if node.ShortTag() == "!!null" {
 		return nil
 	}
 	return node
 }
 
 func (r *reader) object(node *yaml.Node, at fieldLines, prefix string, known fields) {
-	if node = r.resolve(node); node == nil {
+	node = r.resolve(node)
+	if node == nil {
 		return
 	}
 	expected := func() string { return strings.Join(slices.Sorted(maps.Keys(known)), ", ") }
@@ -70,7 +73,7 @@ func (r *reader) object(node *yaml.Node, at fieldLines, prefix string, known fie
 		return
 	}
 	for i := 0; i < len(node.Content); i += 2 {
-		if key := node.Content[i]; key.ShortTag() == "!!null" { // which Decode drops
+		if key := node.Content[i]; key.ShortTag() == "!!null" { // Decode drops such a key silently.
 			r.problems.add(key.Line, "unknown field %q; the fields here are %s", prefix+key.Value, expected())
 		}
 	}
@@ -84,7 +87,7 @@ func (r *reader) object(node *yaml.Node, at fieldLines, prefix string, known fie
 			}
 		}
 		switch read := known[name]; {
-		case strings.HasPrefix(name, "x-"): // a place for anchors
+		case strings.HasPrefix(name, "x-"): // Such keys are for defining anchors.
 		case read == nil:
 			r.problems.add(line, "unknown field %.80q; the fields here are %s", prefix+key, expected())
 		case seen[name]:
@@ -104,7 +107,7 @@ func (r *reader) each(read func(*yaml.Node)) field {
 	return func(path string, given *yaml.Node) {
 		node := r.resolve(given)
 		if node == nil {
-			// A file that was cut short looks like this.
+			// An empty list must be explicit, since a file that was cut short also ends like this.
 			r.problems.add(given.Line, "%s has no entry; write [] if that is meant", path)
 			return
 		}
@@ -138,7 +141,7 @@ func optional[T any](r *reader, into **T, parse func(string) (T, error)) field {
 	})
 }
 
-// check reports what tenantd would say of an entry.
+// check records the errors with which tenantd would refuse an entry.
 func (r *reader) check(at fieldLines, err error) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
@@ -155,7 +158,7 @@ func (r *reader) check(at fieldLines, err error) {
 	}
 }
 
-// word reads a name, or one of a few choices. None has a capital.
+// word reads a name, or one of a few choices. It lowers the case, since no valid value has a capital.
 func word[T ~string](text string) (T, error) { return T(strings.ToLower(strings.TrimSpace(text))), nil }
 
 func line(text string) (string, error) { return strings.TrimSpace(text), nil }
@@ -170,7 +173,7 @@ func boolean(text string) (bool, error) {
 	return false, fmt.Errorf("%.40q is neither true nor false", text)
 }
 
-// milliseconds takes a plain number too, since its field's name gives the unit.
+// milliseconds reads a duration. It also accepts a plain number, since the field's name gives the unit.
 func milliseconds(text string) (int64, error) {
 	if n, err := units.ParseCount(text); err == nil {
 		return n, nil

@@ -33,7 +33,7 @@ func (j *Job) Export(ctx context.Context, path string) error {
 	if err != nil {
 		return failed(err)
 	}
-	defer func() { _ = file.Cleanup() }() // The error that came first says more.
+	defer func() { _ = file.Cleanup() }() // An earlier error says more than this one would.
 	spaces, err := j.tenantKeyspaces(ctx)
 	if err != nil {
 		return err
@@ -41,7 +41,8 @@ func (j *Job) Export(ctx context.Context, path string) error {
 	j.begin("exporting", totalKeys(spaces))
 	out := rdb.NewWriter(file)
 	reader := scanner{Job: j, limiter: j.newRateLimiter(), now: localTime, visit: func(entry rdb.Entry) error {
-		if j.advance(1); entry.Unsupported != "" {
+		j.advance(1)
+		if entry.Unsupported != "" {
 			return j.skip(entry, entry.Unsupported)
 		}
 		if err := out.Add(entry); err != nil {

@@ -27,7 +27,7 @@ func (j *Job) ImportFile(ctx context.Context, file *os.File) error {
 		if err != nil {
 			return err
 		}
-		defer func() { _ = saved.Close() }() // Nothing in it is wanted any more.
+		defer func() { _ = saved.Close() }() // The file is only scratch space.
 		first, file = io.TeeReader(interruptible(ctx, file), saved), saved
 	}
 	again := func() io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
@@ -77,16 +77,18 @@ func readFile(ctx context.Context, file io.Reader, visit func(rdb.Entry) error) 
 	return extras, err
 }
 
-// check finds whatever the file alone shows to be wrong. It returns the number of keys,
-// and the least memory that they take.
+// check reads a whole file without writing anything, and returns any error that the file alone shows. It also returns the
+// number of keys, and the least memory that they take.
 func (im *importer) check(ctx context.Context, file io.Reader) (keys, least int64, err error) {
 	im.begin("checking the file", 0)
-	// Damage can look like either of these, so they wait for the checksum.
+	// A damaged file can seem to have an unsupported key or too high a database, so these are reported only after the checksum
+	// has passed.
 	var refusal error
 	var highest int
 	extras, err := readFile(ctx, file, func(entry rdb.Entry) error {
 		keys++
-		switch im.advance(1); {
+		im.advance(1)
+		switch {
 		case im.expired(entry):
 		case entry.Unsupported == "":
 			least, highest = least+leastMemory(entry), max(highest, entry.Database)

@@ -19,13 +19,13 @@ type importer struct {
 	*Job
 	limiter *rateLimiter
 	guard   *memoryGuard
-	// conn is in the database of the batch at hand.
+	// conn has selected the database of the current batch.
 	conn *conn
-	// clockOffsetMS is the milliseconds by which the tenant's clock, which decides what has expired, leads this machine's.
+	// clockOffsetMS is how far the tenant's clock, which decides what has expired, is ahead of this machine's.
 	clockOffsetMS int64
-	// maxArgument is the longest that the gateway takes. It closes the connection for a longer one.
+	// maxArgument is the longest argument that the gateway accepts, in bytes. It closes the connection for a longer one.
 	maxArgument int
-	// maybeOwn is the number of keys that existed after a write of them which may have run.
+	// maybeOwn counts the keys that were found to exist after a write of them got no reply. This import may have written them.
 	maybeOwn int64
 }
 
@@ -51,7 +51,8 @@ func (j *Job) newImporter(ctx context.Context) (*importer, error) {
 	return im, nil
 }
 
-// use moves to a database. Its connection outlasts an interruption, so that a key that is half written can be removed.
+// selectDatabase connects to a database, unless conn has selected it already. The connection stays open after ctx ends, so
+// that a half-written key can still be removed.
 func (im *importer) selectDatabase(ctx context.Context, database int) (err error) {
 	if im.conn == nil || im.conn.database != database {
 		im.close()
@@ -72,7 +73,7 @@ func (im *importer) expired(entry rdb.Entry) bool {
 	return entry.Expires != rdb.NoExpiry && entry.Expires <= im.now()
 }
 
-// batcher gathers the entries for one pipeline, which are of one database.
+// batcher collects the entries for one pipeline, which all belong to one database.
 type batcher struct {
 	*importer
 	handle  func([]rdb.Entry) error
@@ -99,7 +100,7 @@ func (b *batcher) add(entry rdb.Entry) error {
 	}
 	b.entries = append(b.entries, entry)
 	b.bytes, b.memory = b.bytes+len(entry.Key)+len(entry.Payload), b.memory+likelyMemory(entry)
-	// Room is found for a whole batch, so it must be small beside the quota.
+	// Memory is checked for a whole batch at once, so a batch must be small compared with the quota.
 	if len(b.entries) >= b.limiter.batchCommands() || b.bytes >= b.limiter.batchBytes() || b.memory >= min(b.guard.limit, b.guard.nodeLimit)/100 {
 		return b.flush()
 	}
@@ -108,16 +109,19 @@ func (b *batcher) add(entry rdb.Entry) error {
 
 func (b *batcher) flush() error {
 	batch := b.entries
-	if b.entries, b.bytes, b.memory = nil, 0, 0; len(batch) == 0 {
+	b.entries, b.bytes, b.memory = nil, 0, 0
+	if len(batch) == 0 {
 		return nil
 	}
 	return b.handle(batch)
 }
 
-// filterEntries returns a function that passes on the entries that can be written, and counts the rest.
+// filterEntries returns a function that adds an entry to batches if it can be written, and otherwise counts it as expired
+// or skipped.
 func (im *importer) filterEntries(batches *batcher) func(rdb.Entry) error {
 	return func(entry rdb.Entry) error {
-		switch im.advance(1); {
+		im.advance(1)
+		switch {
 		case im.expired(entry):
 			im.Report.Expired++
 			return nil
@@ -145,6 +149,7 @@ func (im *importer) finish(ctx context.Context, batches *batcher) error {
 	return im.guard.measure(ctx)
 }
 
+// write restores a batch of entries, if the tenant has room for them.
 func (im *importer) write(ctx context.Context, batch []rdb.Entry) error {
 	kept := im.Report.Kept
 	defer func() { im.guard.keysMayExist = im.Report.Kept > kept }()
@@ -175,7 +180,7 @@ func (im *importer) write(ctx context.Context, batch []rdb.Entry) error {
 	}, func(i int, result valkey.ValkeyResult) error { return im.recordOutcome(whole[i], result.Error()) })
 }
 
-// count takes the outcome of writing an entry, and returns an error if that ends the job.
+// recordOutcome counts the outcome of writing an entry. It returns an error if the outcome ends the job.
 func (im *importer) recordOutcome(entry rdb.Entry, outcome error) error {
 	why, unsupported := errors.AsType[unsupportedError](outcome)
 	switch code := errorCode(outcome); {
@@ -199,8 +204,9 @@ func (im *importer) recordOutcome(entry rdb.Entry, outcome error) error {
 	return nil
 }
 
-// pipeline sends n commands that are safe to repeat, and gives each one's final result to take.
-// It returns the first error from take, once it has given it all the results that are in.
+// pipeline sends n commands that are safe to repeat, sends again those that fail for a transient reason, and passes each
+// command's final result to take. If take returns an error, pipeline still passes it the results that have arrived, and
+// then returns the first error.
 func (im *importer) pipeline(ctx context.Context, n int, command func(i int) []string, take func(i int, result valkey.ValkeyResult) error) (fatal error) {
 	left := make([]int, n)
 	for i := range left {

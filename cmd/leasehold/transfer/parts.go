@@ -15,17 +15,17 @@ import (
 )
 
 const (
-	// A collection over maxWholeBytes is written in parts. One RESTORE of it would keep a shared
-	// node from others, and a gateway takes no argument over 32 MiB.
+	// A collection over maxWholeBytes is written in parts of partBytes. One RESTORE of it would stall a shared node, and could
+	// exceed the gateway's limit on an argument.
 	maxWholeBytes = 1 << 20
 	partBytes     = 64 << 10
-	// temporaryTTLMS is how long, in milliseconds, a half-written key outlasts an import that was killed.
+	// temporaryTTLMS is how long, in milliseconds, a half-written key stays after an import was killed.
 	temporaryTTLMS = "120000"
-	// cleanupTimeout bounds its removal after any other failure.
+	// cleanupTimeout bounds the removal of a half-written key after any other failure.
 	cleanupTimeout = 2 * time.Second
 )
 
-// The outcomes of writeInParts, besides the gateway's errors.
+// These are the outcomes of writeInParts, besides the gateway's errors.
 var (
 	errExists  = errors.New("the key exists")
 	errExpired = errors.New("the key has expired")
@@ -37,11 +37,12 @@ type unsupportedError string
 
 func (e unsupportedError) Error() string { return string(e) }
 
-// temporaryName returns a name under which to build a large value, and which can be renamed
-// to its own. ok is false for a small value, and where no other name has the key's hash tag.
+// temporaryName returns the prefix of a name under which to build a large value. The name has the key's hash tag, so that
+// it can be renamed to the key. ok is false for a small value, and for a sharded tenant's key whose hash tag no other name
+// can have.
 func (im *importer) temporaryName(entry rdb.Entry) (name string, ok bool) {
 	most := min(maxWholeBytes, im.maxArgument)
-	if entry.IsString() { // It is quick to restore, and APPEND would leave spare room that counts against the quota.
+	if entry.IsString() { // A string is quick to restore, and APPEND would leave spare room that counts against the quota.
 		most = im.maxArgument
 	}
 	if max(int64(len(entry.Payload)), entry.Bytes) <= int64(most) {
@@ -52,8 +53,8 @@ func (im *importer) temporaryName(entry rdb.Entry) (name string, ok bool) {
 	return name, im.Tenant.Mode == snapshot.ModeSingle || bytes.Equal(keyhash.Tag([]byte(name)), tag)
 }
 
-// writeInParts has the key appear whole or not at all. A part that may or may not have
-// been added cannot be sent again, so the key is then started afresh.
+// writeInParts builds a large value under a temporary name and renames it, so that the key appears whole or not at all. A
+// part that got no reply cannot safely be sent again, so the key is then started from the beginning.
 func (im *importer) writeInParts(ctx context.Context, entry rdb.Entry, prefix string) error {
 	return im.retryIf(ctx, func(err error) bool {
 		_, unsupported := errors.AsType[unsupportedError](err)
@@ -90,7 +91,8 @@ func (b *builder) build(ctx context.Context, entry rdb.Entry) (err error) {
 		if err != nil {
 			return
 		}
-		if b.part, b.bytes = append(b.part, command), b.bytes+length(command); len(b.part) >= b.limiter.batchCommands() || b.bytes >= partBytes {
+		b.part, b.bytes = append(b.part, command), b.bytes+length(command)
+		if len(b.part) >= b.limiter.batchCommands() || b.bytes >= partBytes {
 			err = b.send(ctx)
 		}
 	})
@@ -107,20 +109,22 @@ func (b *builder) build(ctx context.Context, entry rdb.Entry) (err error) {
 	return nil
 }
 
-// send adds a part, and renews the temporary key's expiry. If that has none, then the
-// earlier parts have gone, and this one has created the key again.
+// send writes the collected part, and renews the temporary key's expiry. If the key had no expiry although parts were sent
+// before, then it was evicted or deleted, and this part has created it again.
 func (b *builder) send(ctx context.Context) error {
 	renew := []string{"PEXPIRE", b.name, temporaryTTLMS}
 	if b.started {
 		renew = append(renew, "XX")
 	}
 	results, err := b.run(ctx, append(b.part, renew)...)
-	if b.started, b.part, b.bytes = true, nil, 0; err == nil && results[len(results)-1] == 0 {
+	b.started, b.part, b.bytes = true, nil, 0
+	if err == nil && results[len(results)-1] == 0 {
 		return errLost
 	}
 	return err
 }
 
+// publish gives the finished value its expiry, and renames it to the entry's key.
 func (b *builder) publish(ctx context.Context, entry rdb.Entry) error {
 	expiry, rename := []string{"PERSIST", b.name}, []string{"RENAMENX", b.name, entry.Key}
 	if entry.Expires != rdb.NoExpiry {
@@ -141,7 +145,8 @@ func (b *builder) publish(ctx context.Context, entry rdb.Entry) error {
 	return err
 }
 
-// run sends a transaction until it has run or may have. It gives 0 for a reply that is not a number.
+// run sends a transaction, and sends it again only while it is known not to have run. A reply that is not a number is
+// returned as 0.
 func (b *builder) run(ctx context.Context, commands ...[]string) (results []int64, err error) {
 	err = b.retryIf(ctx, notRun, func() error {
 		if err := b.limiter.wait(ctx); err != nil {

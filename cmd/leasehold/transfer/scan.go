@@ -43,7 +43,8 @@ func totalKeys(spaces []keyspace) (total int64) {
 type scanner struct {
 	*Job
 	limiter *rateLimiter
-	// now is the time by which the lifetimes from a Redis 6.2 become times of expiry.
+	// now returns the time in Unix milliseconds. It turns a PTTL into a time of expiry, for Redis 6.2, which lacks
+	// PEXPIRETIME.
 	now   func() int64
 	visit func(rdb.Entry) error
 
@@ -51,14 +52,13 @@ type scanner struct {
 	conn *conn
 	// expiryCommand is PEXPIRETIME where the server has it, and otherwise PTTL.
 	expiryCommand string
-	// batch is the number of keys to ask for at once. It follows their size, since
-	// the server must hold the replies.
+	// batch is the number of keys to ask for at once. It adapts to their size, since the server must buffer the replies.
 	batch int
-	// failures counts those that may have been a restart or a failover.
+	// failures counts the errors that may have been a restart or a failover.
 	failures int64
-	// sawFailure says that there was such a failure, or a new connection, in some database.
+	// sawFailure is true if there was such an error, or a new connection, in any database.
 	sawFailure bool
-	// read is the number of keys that were visited, and timeouts as in keepsTimingOut for the next.
+	// read counts the keys that were visited. timeouts counts the timeouts of the next key: see keepsTimingOut.
 	read     int64
 	timeouts int
 	reply    cappedBuffer
@@ -115,22 +115,25 @@ func (s *scanner) scanKeyspace(ctx context.Context, space keyspace) (err error) 
 		total += int64(found)
 		failed := s.failureCount() > before
 		s.sawFailure = s.sawFailure || s.failureCount() > 0
-		// Keys that were added meanwhile can make up for skipped ones, so they earn one more pass, but no further ones.
+		// Keys that were added during the scan also make the count fall short. They are a reason for one more pass, but for no
+		// further ones.
 		short = total < size && (pass == 0 || total < space.keys)
 		if !failed && !short || found == 0 && (!failed || !short) {
 			return nil
 		}
 	}
 	if short {
-		return fmt.Errorf("%d scans of database %d found fewer keys than it has, so the %s may keep restarting or failing over", maxPasses, space.database, space.server.role)
+		return fmt.Errorf("%d scans of database %d found fewer keys than it has, so the %s may keep restarting or failing over",
+			maxPasses, space.database, space.server.role)
 	}
 	s.note("The %s kept failing while database %d was read. If it restarted or failed over, keys may be missing.", space.server.role, space.database)
 	return nil
 }
 
+// failureCount returns the number of errors and reconnections so far. The first two connections are normal.
 func (s *scanner) failureCount() int64 { return s.failures + max(0, s.conn.dials.Load()-2) }
 
-// countFailure counts an error, and returns it.
+// countFailure counts an error that may be a restart or a failover, and returns it.
 func (s *scanner) countFailure(err error) error {
 	if err != nil && errorCode(err) != "THROTTLED" {
 		s.failures++
@@ -166,7 +169,8 @@ func (s *scanner) pass(ctx context.Context) (found int, err error) {
 				return found, err
 			}
 		}
-		if cursor = page.Cursor; cursor == 0 {
+		cursor = page.Cursor
+		if cursor == 0 {
 			return found, nil
 		}
 	}
@@ -192,8 +196,8 @@ func (s *scanner) fetchSome(ctx context.Context, keys []string) (left []string, 
 	return left, visitErr
 }
 
-// fetch visits keys, from one pipeline whose replies it reads one at a time. It returns the keys
-// to ask for again with the server's error for the first, and any error that ends the job.
+// fetch visits keys, using one pipeline whose replies it reads one at a time. again has the keys to ask for again, and
+// failure is the server's error for the first of them. fatal is an error that ends the job.
 func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, failure, fatal error) {
 	var commands valkey.Commands
 	for _, key := range keys {
@@ -219,7 +223,8 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 		case refusesValue(err):
 			entry.Unsupported = fmt.Sprintf("the %s answers %q", s.conn.server.role, err)
 		case errorCode(err) == "TIMEOUT" && len(keys) == 1 && s.keepsTimingOut(ctx, key):
-			entry.Unsupported = fmt.Sprintf("it is too large to be read within the %s's timeout, which `leasehold tenants update TENANT --timeout 10s` raises", s.conn.server.role)
+			entry.Unsupported = fmt.Sprintf("it is too large to be read within the %s's timeout, which `leasehold tenants update TENANT --timeout 10s` raises",
+				s.conn.server.role)
 		case err != nil:
 			again, failure = append(again, key), cmp.Or(failure, s.countFailure(err))
 			continue
@@ -237,14 +242,15 @@ func (s *scanner) fetch(ctx context.Context, keys []string) (again []string, fai
 	}
 	s.limiter.spend(len(commands), bytes)
 	fitting := len(keys) * s.limiter.batchBytes() / max(bytes, 1)
-	if s.batch = max(1, min(2*s.batch, fitting, s.limiter.batchCommands()/2)); again != nil {
+	s.batch = max(1, min(2*s.batch, fitting, s.limiter.batchCommands()/2))
+	if again != nil {
 		s.batch = max(1, len(keys)/2)
 	}
 	return again, failure, nil
 }
 
-// keepsTimingOut reports whether a key that was asked for alone has timed out too often to be tried again.
-// It must be a large one whose node answers other commands, since each try then keeps that node from others.
+// keepsTimingOut counts a timeout of a key that was asked for alone, and reports whether to give the key up. It counts
+// only if the key is large and its node answers other commands, since each try then stalls that node.
 func (s *scanner) keepsTimingOut(ctx context.Context, key string) bool {
 	if size, _ := s.conn.Do(ctx, s.conn.command("MEMORY", "USAGE", key)).AsInt64(); size > maxWholeBytes { // It is 0 after an error.
 		s.timeouts++
@@ -261,7 +267,8 @@ type cappedBuffer struct {
 func (b *cappedBuffer) reset() { b.bytes, b.total = b.bytes[:0], 0 }
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if b.total += int64(len(p)); b.total <= rdb.MaxValueBytes {
+	b.total += int64(len(p))
+	if b.total <= rdb.MaxValueBytes {
 		if len(p) > cap(b.bytes)-len(b.bytes) { // Doubling leaves less garbage than append does.
 			b.bytes = slices.Grow(b.bytes, min(len(b.bytes), rdb.MaxValueBytes-len(b.bytes)))
 		}

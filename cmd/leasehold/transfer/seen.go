@@ -10,12 +10,12 @@ import (
 	"strconv"
 )
 
-// digestBytes makes it far less likely that two keys are taken for one than that the disk errs.
+// digestBytes is the length of a key's hash. At this length a collision is far less likely than a disk error.
 const digestBytes = 16
 
-// seenKeys is a set of keys, since SCAN can give one twice. It is kept in a file, so that
-// memory does not grow with it. The file is a series of hash tables of the keys' digests.
-// When the last is half full, one of four times its size is added.
+// seenKeys is the set of keys that have been read, since SCAN can return a key twice. It is kept in a file, so that memory
+// does not grow with the number of keys. The file is a series of hash tables of the keys' digests. When the last table is
+// half full, one of four times its size is added.
 type seenKeys struct {
 	file   *os.File
 	tables []table
@@ -69,7 +69,8 @@ func (s *seenKeys) add(database int, key string) (isNew bool, err error) {
 	if _, err := s.file.WriteAt(digest, offset); err != nil {
 		return false, err
 	}
-	if s.room--; s.room == 0 {
+	s.room--
+	if s.room == 0 {
 		last := s.tables[len(s.tables)-1]
 		err = s.addTable(table{last.first + last.slots, 4 * last.slots})
 	}
@@ -84,10 +85,11 @@ func (s *seenKeys) find(t table, digest []byte) (offset int64, found bool, err e
 		if _, err := s.file.ReadAt(slot[:], offset); err != nil {
 			return 0, false, err
 		}
-		if found = bytes.Equal(slot[:], digest); found || slot == [digestBytes]byte{} {
+		found = bytes.Equal(slot[:], digest)
+		if found || slot == [digestBytes]byte{} {
 			return offset, found, nil
 		}
 	}
 }
 
-func (s *seenKeys) close() { _ = s.file.Close() } // Nothing in it is wanted any more.
+func (s *seenKeys) close() { _ = s.file.Close() } // The file is only scratch space.

@@ -48,7 +48,7 @@ type Server struct {
 	access engine.Access
 	// database is the only one to read, or allDatabases.
 	database int
-	// reached is set once it has answered. Until then a network error is not worth waiting out.
+	// reached is true once the server has answered. Until then a network error is not retried, since the address may be wrong.
 	reached bool
 }
 
@@ -57,7 +57,8 @@ type Server struct {
 func ParseServer(role Role, address, caFile string) (*Server, error) {
 	parsed, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || parsed.Hostname() == "" || strings.ContainsAny(address, "?#") {
-		return nil, fmt.Errorf("the %s's URL must be like redis://USER:PASSWORD@HOST:PORT/DATABASE, with no query, and with any / ? # %% or space in the password percent-encoded", role)
+		return nil, fmt.Errorf("the %s's URL must be like redis://USER:PASSWORD@HOST:PORT/DATABASE, with no query, and with any / ? # %% or space in the password percent-encoded",
+			role)
 	}
 	s := &Server{role: role, addr: net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "6379")), database: allDatabases}
 	s.access.Hostnames = engine.Hostnames([]string{s.addr})
@@ -98,7 +99,7 @@ func (s *Server) URL() string {
 	return address.String()
 }
 
-// explain names the server in an error of its own, and adds the remedy where one is known.
+// explain adds the server's role and address to an error from it, and the remedy if one is known.
 func (s *Server) explain(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
@@ -118,7 +119,7 @@ func (s *Server) explain(err error) error {
 	case s.role == AsGateway && strings.Contains(text, "max number of clients"):
 		text += "; a transfer needs two of the tenant's connections, so close some or raise its quota with --connections"
 	case errorContains(err, "unknown command"):
-		text, _, _ = strings.Cut(text, ", with args") // Those of AUTH are the password.
+		text, _, _ = strings.Cut(text, ", with args") // The arguments of AUTH include the password.
 	case !answered && !s.reached && s.role == AsSource:
 		text += "; check the address, and that the URL starts with rediss:// if and only if the server uses TLS"
 	case !answered && !s.reached:
@@ -127,8 +128,8 @@ func (s *Server) explain(err error) error {
 	return fmt.Errorf("the %s at %s: %s", s.role, s.addr, text)
 }
 
-// errorCode returns the first word of a server's error, and "" for any other error. The client drops
-// the word ERR, so a word that is not one of those that matter here is given as that.
+// errorCode returns the first word of a server's error reply, and "" for any other error. The client library strips the
+// word ERR, so any word that is not in the list below is returned as "ERR".
 func errorCode(err error) string {
 	reply, ok := valkey.IsValkeyErr(err)
 	if !ok {
@@ -146,7 +147,7 @@ func errorContains(err error, phrases ...string) bool {
 	return errorCode(err) != "" && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }
 
-// refusesValue reports whether an error is about one key's value, and would come again.
+// refusesValue reports whether an error is about one key's value, so that a retry would get it again.
 func refusesValue(err error) bool {
 	return errorContains(err, "Bad data format", "DUMP payload", "max_command_ms", "proto-max-bulk-len", "its reply is larger")
 }
@@ -156,7 +157,8 @@ type conn struct {
 	valkey.Client
 	server   *Server
 	database int
-	// dials counts its connections. It needs one, and another for streamed replies.
+	// dials counts the connections that the client has made. Without failures there are two: one for commands, and one for
+	// streamed replies.
 	dials atomic.Int64
 }
 
@@ -170,7 +172,7 @@ func (j *Job) connect(ctx, lifetime context.Context, server *Server, database in
 			socket, err := server.access.Connect(ctx, addr)
 			if err == nil {
 				c.dials.Add(1)
-				context.AfterFunc(lifetime, func() { _ = socket.Close() }) // Its user sees the failure.
+				context.AfterFunc(lifetime, func() { _ = socket.Close() }) // The command that is using it then fails.
 			}
 			return socket, err
 		},

@@ -47,7 +47,7 @@ func (j *Job) ImportServer(ctx context.Context, source *Server) error {
 			return err
 		}
 	}
-	// Servers differ severalfold in what the same keys take, so this is no reason to refuse.
+	// The same keys can take several times as much memory on one server as on another, so this is only a warning.
 	stage := "importing"
 	if bytes > im.guard.limit-im.guard.used && bytes > 4<<20 {
 		stage = fmt.Sprintf("importing about %s, which may not fit in the %s that is free", units.Size(bytes), units.Size(max(0, im.guard.limit-im.guard.used)))
@@ -62,7 +62,7 @@ func (j *Job) ImportServer(ctx context.Context, source *Server) error {
 	if err := im.finish(ctx, batches); err != nil {
 		return err
 	}
-	// Only a node itself says that keys are leaving it, and it is the first to know of its new slots.
+	// Ask each node again. Only a node itself reports that keys are leaving it, and it is the first to know of its new slots.
 	for i, owner := range owners {
 		after, err := j.slotOwners(ctx, servers[i])
 		if err != nil {
@@ -86,7 +86,8 @@ func (o slotOwner) same(other slotOwner) bool {
 	return o.id == other.id && slices.Equal(o.slots, other.slots)
 }
 
-// slotOwners returns nil for a server that is not in cluster mode.
+// slotOwners returns the primaries of a source in cluster mode, in the order of their slots. It returns nil for any other
+// server.
 func (j *Job) slotOwners(ctx context.Context, source *Server) (owners []slotOwner, err error) {
 	c, err := j.connect(ctx, ctx, source, 0)
 	if err != nil {
@@ -97,7 +98,7 @@ func (j *Job) slotOwners(ctx context.Context, source *Server) (owners []slotOwne
 	if errorContains(refusal, "cluster support disabled") {
 		return nil, nil
 	} else if refusal != nil {
-		// CLUSTER may be disabled. These keys are in different slots, which only a cluster minds.
+		// CLUSTER may be disabled. The keys a and b are in different slots, so only a node in cluster mode refuses them.
 		switch err := j.ask(ctx, c, "EXISTS", "a", "b").Error(); errorCode(err) {
 		case "CROSSSLOT", "MOVED":
 			return nil, fmt.Errorf("the source at %s is one node of a cluster, and refuses CLUSTER NODES, which lists the others: %w", source.addr, refusal)
@@ -174,7 +175,7 @@ func (j *Job) sourceKeyspaces(ctx context.Context, server *Server) (spaces []key
 	}
 }
 
-// keysIn reads a database's line of INFO. It gives 0 where there is none.
+// keysIn returns the number of keys in a database's line of INFO, or 0 if the line is empty.
 func keysIn(line string) (keys int64) {
 	_, _ = fmt.Sscanf(line, "keys=%d", &keys)
 	return keys

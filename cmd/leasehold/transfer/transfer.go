@@ -1,7 +1,3 @@
-// Package transfer exports a tenant's keys to an RDB file, and imports them from such a file
-// or from a running server. It is an ordinary client of a gateway, so the tenant's quotas,
-// isolation and routing hold for it. Its memory follows the largest value, not the number of keys.
-// It never leaves a key out without saying so, and never writes to a source.
 package transfer
 
 import (
@@ -51,7 +47,7 @@ type Progress struct {
 	Keys  int64
 	// Total is an estimate, and 0 where there is none.
 	Total int64
-	// Waiting is the error because of which a step is being tried again, if any.
+	// Waiting is the error for which a step is being tried again, or empty.
 	Waiting string
 }
 
@@ -83,7 +79,8 @@ func (j *Job) skip(entry rdb.Entry, why string) error {
 	if !j.SkipUnsupported {
 		return unsupported(entry, why)
 	}
-	if j.Report.Skipped++; j.Report.Skipped <= maxNamedKeys {
+	j.Report.Skipped++
+	if j.Report.Skipped <= maxNamedKeys {
 		j.note("Skipped %s: %s.", describe(entry), why)
 	} else if j.Report.Skipped == maxNamedKeys+1 {
 		j.note("Further keys were skipped, and are not named.")

@@ -25,42 +25,11 @@ type Service struct {
 	Log        *slog.Logger
 }
 
-// May reports whether the caller's role in a team allows an operation. With no team, it asks about any of the caller's teams.
-func (c Caller) May(op api.Operation, team string) bool {
-	if team != "" || c.Admin {
-		return c.RoleIn(team).Includes(op.Role)
-	}
-	// Somebody who is signed in and has no team may still ask for lists, which are then empty.
-	if op.Role == api.RoleViewer && op.Collection() == "" && c.Name != "" {
-		return true
-	}
-	return slices.ContainsFunc(c.Teams, func(m api.Membership) bool { return m.Role.Includes(op.Role) })
-}
-
-// grant is what Authorize leaves in a context.
-type grant struct {
-	caller Caller
-	// needs is the role that the operation asks for.
-	needs api.Role
-	// attempt is nil for an operation that only reads.
-	attempt *attempt
-}
-
-type grantKey struct{}
-
-// grantOf returns the zero value for a context that Authorize did not make. Nothing can be found under that.
-func grantOf(ctx context.Context) grant {
-	g, _ := ctx.Value(grantKey{}).(grant)
-	return g
-}
-
-// CallerOf returns the caller for whom a context was authorized.
-func CallerOf(ctx context.Context) Caller { return grantOf(ctx).caller }
-
-// Authorize checks that a caller may use an operation on the object with a name, and returns the context in which to run
-// the operation. Another team's object is not found, whatever the caller's role. A refused change is audited.
+// Authorize checks that a caller may use an operation on the named object, and returns the context in which to run the
+// operation. Another team's object is reported as not found, whatever the caller's role. A refused change is audited.
 //
-// The name may pass to another team before the operation runs, and a body can name an object too. That is why Find checks again.
+// The name may pass to another team before the operation runs, and a request's body can name an object too. That is why
+// Find checks again.
 func (s *Service) Authorize(ctx context.Context, caller Caller, op api.Operation, name string) (context.Context, error) {
 	if err := s.checkRegistryState(ctx, caller); err != nil {
 		return nil, err
@@ -77,6 +46,25 @@ func (s *Service) Authorize(ctx context.Context, caller Caller, op api.Operation
 	return ctx, nil
 }
 
+// checkRegistryState refuses a caller whose rights come from a registry that may be stale, since such a registry may have
+// lost their revocation. tenantd's own admin token and the provider's admin group do not depend on the registry, so they
+// pass.
+func (s *Service) checkRegistryState(ctx context.Context, caller Caller) error {
+	if s.AdminToken.Accepts(caller.secret) {
+		return nil
+	}
+	state, err := s.Store.AwaitStanding(ctx)
+	if state == store.Stale && caller.Principal.TokenID == "" && caller.secret != "" {
+		// All sessions end when the registry is first found to be stale. That may have happened since this session was read.
+		_, err = s.Resume(ctx, caller.secret)
+	}
+	if err != nil || state == store.Current || caller.Admin && caller.Principal.TokenID == "" {
+		return err
+	}
+	return refusal.Unavailable.Errorf("the registry may be out of date, so until an admin has recovered it only tenantd's own admin token and the admin group can use it")
+}
+
+// checkRole checks the caller's role in the team that owns the named object or, if no team owns it, in any team.
 func (s *Service) checkRole(ctx context.Context, caller Caller, op api.Operation, name string) (err error) {
 	switch collection := op.Collection(); {
 	case caller.Admin && caller.May(op, ""):
@@ -94,8 +82,30 @@ func (s *Service) checkRole(ctx context.Context, caller Caller, op api.Operation
 	return err
 }
 
-// permit returns store.ErrNotFound for an object that the caller does not see, and a refusal where the
-// caller's role falls short. Only admins see a kind of object that is not listed here.
+// CallerOf returns the caller for whom a context was authorized.
+func CallerOf(ctx context.Context) Caller { return grantOf(ctx).caller }
+
+// Scope returns the teams whose objects a list may show: the team that was asked for, or else all of the caller's.
+func Scope(ctx context.Context, r store.Reader, asked string) (store.Scope, error) {
+	if asked != "" {
+		team, err := Find(ctx, "team", asked, r.Team)
+		return store.Scope{Teams: []int64{team.ID}}, err
+	}
+	caller := CallerOf(ctx)
+	return store.Scope{All: caller.Admin, Teams: caller.teamIDs}, nil
+}
+
+// grant is what Authorize stores in a context.
+type grant struct {
+	caller Caller
+	// needs is the role that the operation asks for.
+	needs api.Role
+	// attempt is nil for an operation that only reads.
+	attempt *attempt
+}
+
+// permit returns store.ErrNotFound for an object that the caller may not see, and a refusal if the caller's role is too
+// low. Only admins see the types of object that are not listed here.
 func (g grant) permit(object any) error {
 	var team int64
 	switch o := object.(type) {
@@ -124,23 +134,11 @@ func (g grant) permit(object any) error {
 	return nil
 }
 
-// Scope returns the teams to which a list is confined: the one asked for, or else the caller's.
-func Scope(ctx context.Context, r store.Reader, asked string) (store.Scope, error) {
-	if asked != "" {
-		team, err := Find(ctx, "team", asked, r.Team)
-		return store.Scope{Teams: []int64{team.ID}}, err
-	}
-	caller := CallerOf(ctx)
-	return store.Scope{All: caller.Admin, Teams: caller.teamIDs}, nil
-}
+type grantKey struct{}
 
-// Hidden is what a caller sees in place of a node's address or a key's name that their role does not see.
-const Hidden = "(hidden)"
-
-// Node returns a node's address as the caller may see it.
-func (c Caller) Node(addr string) string {
-	if addr == "" || c.Admin {
-		return addr
-	}
-	return Hidden
+// grantOf returns a context's grant. For a context that Authorize did not make it returns the zero value, under which Find
+// finds nothing.
+func grantOf(ctx context.Context) grant {
+	g, _ := ctx.Value(grantKey{}).(grant)
+	return g
 }

@@ -15,25 +15,24 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
+// Hidden replaces a node's address or a key's name for a caller whose role may not see it.
+const Hidden = "(hidden)"
+
 // tokenUsePrecision is the precision to which a token's last use is recorded.
 const tokenUsePrecision = time.Minute
 
-// Caller is who asks for an operation. The zero value may do nothing.
+// Caller is whoever asks for an operation. The zero value may do nothing.
 type Caller struct {
 	api.Caller
-	// Principal is the token or the person behind the caller. It is zero for tenantd's own admin token.
+	// Principal is the token or the person that signed in. It is zero for tenantd's own admin token.
 	Principal store.Principal
-	// Person is the person/NAME who calls, or from whom the token came. It is empty if there is none.
+	// Person is the person/NAME who calls, or who began the chain of tokens that led to the caller's. It is empty if there is
+	// none.
 	Person string
 
 	// teamIDs has the id of each of Teams, in the same order.
 	teamIDs []int64
 	secret  string
-}
-
-// Admin returns the holder of tenantd's own admin token.
-func adminTokenCaller() Caller {
-	return Caller{Caller: api.Caller{Name: "admin", Admin: true, Teams: []api.Membership{}}}
 }
 
 // Secret returns the token or the session's secret that the caller presented.
@@ -48,6 +47,26 @@ func (c Caller) RoleIn(team string) api.Role {
 		return c.Teams[i].Role
 	}
 	return ""
+}
+
+// May reports whether the caller's role in a team allows an operation. With no team, it asks about any of the caller's teams.
+func (c Caller) May(op api.Operation, team string) bool {
+	if team != "" || c.Admin {
+		return c.RoleIn(team).Includes(op.Role)
+	}
+	// A caller who is signed in but has no team may still ask for lists, which are then empty.
+	if op.Role == api.RoleViewer && op.Collection() == "" && c.Name != "" {
+		return true
+	}
+	return slices.ContainsFunc(c.Teams, func(m api.Membership) bool { return m.Role.Includes(op.Role) })
+}
+
+// Node returns a node's address as the caller may see it.
+func (c Caller) Node(addr string) string {
+	if addr == "" || c.Admin {
+		return addr
+	}
+	return Hidden
 }
 
 // MissingRoles returns sentences that tell a person why they have no role, or why they may lack some.
@@ -69,7 +88,7 @@ func (c Caller) MissingRoles() []string {
 	return slices.Concat(reasons, person.Warnings, person.Hints)
 }
 
-// Authenticate returns the holder of a token.
+// Authenticate returns the caller to whom a token belongs.
 func (s *Service) Authenticate(ctx context.Context, secret string) (caller Caller, err error) {
 	switch {
 	case s.AdminToken.Accepts(secret):
@@ -89,6 +108,11 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (caller Calle
 	return caller, err
 }
 
+// adminTokenCaller returns the caller who has presented tenantd's own admin token.
+func adminTokenCaller() Caller {
+	return Caller{Caller: api.Caller{Name: "admin", Admin: true, Teams: []api.Membership{}}}
+}
+
 func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, error) {
 	if token.Expired {
 		return Caller{}, refusal.Unauthenticated.Errorf("the token expired at %s; ask for a new one", token.ExpiresAt.UTC().Format(time.RFC3339))
@@ -99,7 +123,8 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 		}
 	}
 	caller := Caller{Principal: store.Principal{TokenID: token.ID}, Caller: api.Caller{
-		Name: TokenSubject(token) + " (" + token.Name + ")", Admin: token.Role == api.RoleAdmin, Teams: []api.Membership{}, ExpiresAt: present.UTC(token.ExpiresAt),
+		Name: TokenSubject(token) + " (" + token.Name + ")", Admin: token.Role == api.RoleAdmin, Teams: []api.Membership{},
+		ExpiresAt: present.UTC(token.ExpiresAt),
 	}}
 	if strings.HasPrefix(token.Origin, PersonPrefix) {
 		caller.Person = token.Origin
@@ -110,8 +135,8 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 	return caller, nil
 }
 
-// personCaller gives a person, in each team, the highest role of any member that
-// stands for them.
+// personCaller returns a person as a caller. In each team the person gets the highest role among the members that match
+// their address or groups.
 func (s *Service) personCaller(ctx context.Context, person auth.Person) (Caller, error) {
 	name := PersonPrefix + person.Name
 	admin := s.AdminGroup != "" && slices.Contains(person.Groups, s.AdminGroup)

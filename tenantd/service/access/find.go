@@ -10,13 +10,13 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Find looks up an object by a name that may be any text, and checks the operation's
-// permission on it. What the caller may not see is not found.
+// Find looks up an object by a name that may be any text, and checks that the caller's role allows the operation on it. An
+// object that the caller may not see is reported as not found. what is the kind of object, for the refusal's text.
 func Find[T any](ctx context.Context, what, name string, get func(context.Context, string) (T, error)) (T, error) {
 	return FindOr(ctx, name, get, refusal.NotFound.Errorf("there is no %s named %.80q", what, name))
 }
 
-// FindOr is Find with its own refusal for an object that is missing.
+// FindOr is like Find, but returns the error missing if there is no such object.
 func FindOr[T any](ctx context.Context, name string, get func(context.Context, string) (T, error), missing error) (T, error) {
 	var none T
 	if !check.ValidName(name) {
@@ -34,10 +34,11 @@ func FindOr[T any](ctx context.Context, name string, get func(context.Context, s
 	return found, nil
 }
 
-// FindPart looks up a part of an object that has been found. Its refusal does not
-// quote the id, in case that is a secret sent by mistake.
+// FindPart looks up a part of an object that Find has returned, such as a tenant's credential. Its refusal does not quote
+// the id, in case the caller sent a secret by mistake.
 func FindPart[T any](whole, what, id string, get func() (T, error)) (part T, err error) {
-	if err = store.ErrNotFound; check.ValidName(id) {
+	err = store.ErrNotFound
+	if check.ValidName(id) {
 		part, err = get()
 	}
 	if errors.Is(err, store.ErrNotFound) {
@@ -46,7 +47,26 @@ func FindPart[T any](whole, what, id string, get func() (T, error)) (part T, err
 	return part, err
 }
 
-// CheckUnused checks that no object has a name.
+// FindLiveTenant is like Find for a tenant, but also refuses one that is being deleted.
+func FindLiveTenant(ctx context.Context, tx store.Tx, name string) (store.Tenant, error) {
+	tenant, err := Find(ctx, "tenant", name, tx.Tenant)
+	if err == nil && tenant.State == api.TenantDeleting {
+		err = refusal.Conflict.Errorf("tenant %s is being deleted", name)
+	}
+	return tenant, err
+}
+
+// FindFault is Find for a fault rule that has not expired.
+func FindFault(ctx context.Context, r store.Reader, id string) (store.Fault, error) {
+	return FindOr(ctx, id, r.LiveFault, refusal.NotFound.Errorf("there is no fault rule with the id %.80q; it may have expired", id))
+}
+
+// FindBudgetRequest is Find for a budget request.
+func FindBudgetRequest(ctx context.Context, r store.Reader, id string) (store.BudgetRequest, error) {
+	return FindOr(ctx, id, r.BudgetRequest, refusal.NotFound.Errorf("there is no budget request with the id %.80q", id))
+}
+
+// CheckUnused returns a conflict if an object already has the name.
 func CheckUnused[T any](ctx context.Context, what, name string, get func(context.Context, string) (T, error)) error {
 	_, err := get(ctx, name)
 	switch {
@@ -58,22 +78,8 @@ func CheckUnused[T any](ctx context.Context, what, name string, get func(context
 	return err
 }
 
-// FindLiveTenant returns a tenant that can still be changed.
-func FindLiveTenant(ctx context.Context, tx store.Tx, name string) (store.Tenant, error) {
-	tenant, err := Find(ctx, "tenant", name, tx.Tenant)
-	if err == nil && tenant.State == api.TenantDeleting {
-		err = refusal.Conflict.Errorf("tenant %s is being deleted", name)
-	}
-	return tenant, err
-}
-
-// FindBudgetRequest is Find for a budget request.
-func FindBudgetRequest(ctx context.Context, r store.Reader, id string) (store.BudgetRequest, error) {
-	return FindOr(ctx, id, r.BudgetRequest, refusal.NotFound.Errorf("there is no budget request with the id %.80q", id))
-}
-
-// BlameField turns a missing object into a fault of the field that names it.
-// For a team it stays not found, as another team's object is on every route.
+// BlameField turns the "not found" from Find into an error in the request field that named the object. For an admin that
+// is invalid input. For anybody else it stays "not found", as another team's object does on every route.
 func BlameField(ctx context.Context, field string, err error) error {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	switch {
@@ -83,9 +89,4 @@ func BlameField(ctx context.Context, field string, err error) error {
 		return refusal.Invalid.FieldErrorf(field, "%s", refused.Message)
 	}
 	return refusal.NotFound.FieldErrorf(field, "%s", refused.Message)
-}
-
-// FindFault is Find for a fault rule that has not expired.
-func FindFault(ctx context.Context, r store.Reader, id string) (store.Fault, error) {
-	return FindOr(ctx, id, r.LiveFault, refusal.NotFound.Errorf("there is no fault rule with the id %.80q; it may have expired", id))
 }

@@ -19,33 +19,20 @@ const (
 	maxCauseRunes  = 2000
 )
 
-// attempt is what the audit log needs to know of a request for a change, in case that is refused.
-// Its methods do nothing on nil, which is the attempt of a request that only reads.
+// attempt collects what the audit log needs to know about a request for a change, in case the request is refused. A
+// request that only reads has a nil attempt, whose methods do nothing.
 type attempt struct {
 	action string
 
 	mu sync.Mutex
-	// name is that of the object in the route, or empty.
+	// name is the name of the object in the route, or empty.
 	name string
-	// about describes the object that the request is about. It is only ever one that the caller sees.
+	// about describes the object that the request is about. It never describes one that the caller may not see.
 	about store.Change
-	// entry is the last one that the operation has added itself, in a write that may not have committed.
+	// entry is the id of the last audit entry that the operation added itself. That write may not have committed.
 	entry int64
-	// isRepeat is set for a repeat that waits for the request whose entry gets the outcome.
+	// isRepeat is true if the request only repeats an earlier one, whose audit entry gets the outcome.
 	isRepeat bool
-}
-
-// NoteObject says which object a request is about, where the operation has not got it through Find.
-func NoteObject(ctx context.Context, object Audited) { grantOf(ctx).attempt.noteObject(object) }
-
-// NoteEntry says that the operation has added an audit entry of its own, which then stands for its refusal too.
-func NoteEntry(ctx context.Context, id int64) {
-	grantOf(ctx).attempt.update(func(a *attempt) { a.entry = id })
-}
-
-// NoteRepeat says that the request only repeats another, whose audit entry gets the outcome.
-func NoteRepeat(ctx context.Context) {
-	grantOf(ctx).attempt.update(func(a *attempt) { a.isRepeat = true })
 }
 
 func (a *attempt) update(change func(*attempt)) {
@@ -56,13 +43,8 @@ func (a *attempt) update(change func(*attempt)) {
 	}
 }
 
-// Audited is an object that belongs to a team.
-type Audited interface {
-	Change(action string) store.Change
-}
-
-// found notes an object that the operation has looked up. A request is about the object in
-// its route, which is looked up first, or else about the last tenant that it came to.
+// noteObject records an object that the operation has looked up. A request is about the object in its route, which is
+// looked up first. If the route names none, the request is about the last tenant that was looked up.
 func (a *attempt) noteObject(object Audited) {
 	a.update(func(a *attempt) {
 		if about := object.Change(a.action); a.about.Subject == "" || a.name == "" && about.Tenant != "" {
@@ -71,8 +53,55 @@ func (a *attempt) noteObject(object Audited) {
 	})
 }
 
-// refusalOutcome says how an operation's error is recorded, and is empty if it is not. Bad input and
-// unknown names are mostly typing errors, and another team's object must look like an unknown name.
+// subject describes what the request was about. If no object was found, it repeats the name that the caller gave, which
+// does not reveal whether such an object exists.
+func (a *attempt) subject(caller Caller) store.Change {
+	if a.about.Subject != "" {
+		return a.about
+	}
+	change := store.Change{Action: a.action}
+	change.Subject, _, _ = strings.Cut(a.action, ".")
+	if check.ValidName(a.name) {
+		change.Subject += "/" + a.name
+	}
+	if caller.Principal.TokenID != "" && len(caller.Teams) == 1 {
+		change.TeamID, change.Team = caller.teamIDs[0], caller.Teams[0].Team
+	}
+	return change
+}
+
+// AuditRefusal records that an operation ended in an error, unless the operation has committed an entry of its own. ctx
+// must come from Authorize.
+func (s *Service) AuditRefusal(ctx context.Context, err error) {
+	outcome, cause := refusalOutcome(err)
+	if outcome == "" {
+		return
+	}
+	var change store.Change
+	var ownEntry int64
+	caller := CallerOf(ctx)
+	grantOf(ctx).attempt.update(func(a *attempt) {
+		if !a.isRepeat {
+			change, ownEntry = a.subject(caller), a.entry
+		}
+	})
+	if change.Action == "" {
+		return
+	}
+	change.Actor, change.Person, change.Outcome, change.Cause = caller.Name, caller.Person, outcome, cause
+	if caller.Admin { // Hide the entry from the team, since an admin's refusal may name nodes and other teams' tenants.
+		change.TeamID = 0
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refusalTimeout)
+	defer cancel()
+	if err := s.Store.AuditRefusal(ctx, change, ownEntry); err != nil {
+		s.Log.Warn("cannot audit a refusal", "action", change.Action, "actor", caller.Name, "error", err)
+	}
+}
+
+// refusalOutcome returns the outcome and the cause with which to audit an operation's error. The outcome is empty if the
+// error is not audited. Invalid input and unknown names are not, because they are mostly typing errors, and because
+// another team's object must look like an unknown name.
 func refusalOutcome(err error) (_ api.AuditOutcome, cause string) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	switch {
@@ -93,48 +122,21 @@ func refusalOutcome(err error) (_ api.AuditOutcome, cause string) {
 	return api.AuditRefused, string(message)
 }
 
-// AuditRefusal records that the operation of a context from Authorize ended in an error,
-// unless the operation has an entry of its own.
-func (s *Service) AuditRefusal(ctx context.Context, err error) {
-	outcome, cause := refusalOutcome(err)
-	if outcome == "" {
-		return
-	}
-	var change store.Change
-	var ownEntry int64
-	caller := CallerOf(ctx)
-	grantOf(ctx).attempt.update(func(a *attempt) {
-		if !a.isRepeat {
-			change, ownEntry = a.subject(caller), a.entry
-		}
-	})
-	if change.Action == "" {
-		return
-	}
-	change.Actor, change.Person, change.Outcome, change.Cause = caller.Name, caller.Person, outcome, cause
-	if caller.Admin { // What an admin is told may name nodes, and other teams' tenants.
-		change.TeamID = 0
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refusalTimeout)
-	defer cancel()
-	if err := s.Store.AuditRefusal(ctx, change, ownEntry); err != nil {
-		s.Log.Warn("cannot audit a refusal", "action", change.Action, "actor", caller.Name, "error", err)
-	}
+// Audited is an object that can be the subject of an audit entry.
+type Audited interface {
+	Change(action string) store.Change
 }
 
-// subject describes what the request was about. Where no object was found, it repeats the name that the caller
-// gave, which tells nobody whether such an object exists.
-func (a *attempt) subject(caller Caller) store.Change {
-	if a.about.Subject != "" {
-		return a.about
-	}
-	change := store.Change{Action: a.action}
-	change.Subject, _, _ = strings.Cut(a.action, ".")
-	if check.ValidName(a.name) {
-		change.Subject += "/" + a.name
-	}
-	if caller.Principal.TokenID != "" && len(caller.Teams) == 1 {
-		change.TeamID, change.Team = caller.teamIDs[0], caller.Teams[0].Team
-	}
-	return change
+// NoteObject records which object a request is about, for an operation that did not get the object through Find.
+func NoteObject(ctx context.Context, object Audited) { grantOf(ctx).attempt.noteObject(object) }
+
+// NoteEntry records that the operation has added an audit entry itself. If that entry is committed, AuditRefusal adds no
+// second one.
+func NoteEntry(ctx context.Context, id int64) {
+	grantOf(ctx).attempt.update(func(a *attempt) { a.entry = id })
+}
+
+// NoteRepeat says that the request only repeats another, whose audit entry gets the outcome.
+func NoteRepeat(ctx context.Context) {
+	grantOf(ctx).attempt.update(func(a *attempt) { a.isRepeat = true })
 }

@@ -12,25 +12,14 @@ import (
 )
 
 const (
-	// SessionLifetime is how long a browser stays signed in. A person's groups are
-	// those that the provider gave at its start.
+	// SessionLifetime is how long a browser stays signed in. A person keeps the groups that the provider gave at sign-in for
+	// that long.
 	SessionLifetime = 12 * time.Hour
 
-	// LinkPath is the console's route for a sign-in link, and LinkParam its secret.
+	// LinkPath is the console's route for a sign-in link, and LinkParam is the query parameter with the link's secret.
 	LinkPath  = "/sign-in/link"
 	LinkParam = "code"
 )
-
-// SignInWithLink uses a link up, and returns the secret of a new session.
-func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
-	principal, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
-	if errors.Is(err, store.ErrNotFound) {
-		return "", refusal.Unauthenticated.Errorf("this link has been used, or has expired; `leasehold console` prints a new one")
-	} else if err != nil {
-		return "", err
-	}
-	return s.startSession(ctx, principal)
-}
 
 // SignInWithToken returns the secret of a new session, which ends with the token at the latest.
 func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, error) {
@@ -43,7 +32,18 @@ func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, e
 	return s.startSession(ctx, caller.Principal)
 }
 
-// SignInAs returns the secret of a new session for a person whom the provider has vouched for.
+// SignInWithLink returns the secret of a new session. The link works only once.
+func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
+	principal, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
+	if errors.Is(err, store.ErrNotFound) {
+		return "", refusal.Unauthenticated.Errorf("this link has been used, or has expired; `leasehold console` prints a new one")
+	} else if err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, principal)
+}
+
+// SignInAs returns the secret of a new session for a person whom the identity provider has signed in.
 func (s *Service) SignInAs(ctx context.Context, person auth.Person) (string, error) {
 	return s.startSession(ctx, store.Principal{Person: &person})
 }
@@ -64,7 +64,7 @@ func (s *Service) startSession(ctx context.Context, principal store.Principal) (
 	return secret, nil
 }
 
-// Resume returns the holder of a session, with the roles that they have now.
+// Resume returns the caller to whom a session belongs, with the roles that the caller has now.
 func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err error) {
 	principal, err := s.Store.SessionPrincipal(ctx, s.SessionHash(secret))
 	if err == nil {
@@ -75,11 +75,6 @@ func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err
 	}
 	caller.secret = secret
 	return caller, err
-}
-
-// SignOut ends a session.
-func (s *Service) SignOut(ctx context.Context, secret string) error {
-	return s.Store.DeleteSession(ctx, s.SessionHash(secret))
 }
 
 func (s *Service) callerFor(ctx context.Context, principal store.Principal) (Caller, error) {
@@ -96,5 +91,11 @@ func (s *Service) callerFor(ctx context.Context, principal store.Principal) (Cal
 	return s.tokenCaller(ctx, token)
 }
 
-// SessionHash depends on the admin token, so that replacing that ends every session.
+// SignOut ends a session.
+func (s *Service) SignOut(ctx context.Context, secret string) error {
+	return s.Store.DeleteSession(ctx, s.SessionHash(secret))
+}
+
+// SessionHash returns the hash under which a session or a link is stored. The hash depends on the admin token, so
+// replacing that token ends every session.
 func (s *Service) SessionHash(secret string) string { return s.AdminToken.Hash(secret) }

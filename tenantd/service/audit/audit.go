@@ -11,8 +11,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Record records the caller's change. Its Before and After must be of the types
-// that lists give, since those hold no secret.
+// Record adds an audit entry for the caller's change. The change's Before and After must be of the API's types, since
+// those hold no secret.
 func Record(ctx context.Context, tx store.Tx, change store.Change) error {
 	if err := CheckRegistryState(ctx, tx, change.Action); err != nil {
 		return err
@@ -23,15 +23,15 @@ func Record(ctx context.Context, tx store.Tx, change store.Change) error {
 	return err
 }
 
-// RecordObject records a change to an object, or to one of its parts.
+// RecordObject is Record for a change to an object, or to one of its parts.
 func RecordObject(ctx context.Context, tx store.Tx, object access.Audited, action string, before, after any) error {
 	change := object.Change(action)
 	change.Before, change.After = before, after
 	return Record(ctx, tx, change)
 }
 
-// CheckRegistryState refuses a change while gateways would not hear of it. What an admin needs in
-// order to sign in and to reach the nodes goes ahead.
+// CheckRegistryState refuses a change while the registry needs recovery, since gateways would not hear of the change. It
+// lets through the two actions that an admin needs in order to sign in and to reach the nodes.
 func CheckRegistryState(ctx context.Context, tx store.Tx, action string) error {
 	if action == "link.create" || action == "cluster.update" {
 		return nil

@@ -18,49 +18,7 @@ import (
 // Service reads the audit log.
 type Service struct{ Store *store.Store }
 
-// checkFilter checks a filter, and confines it to what the caller may read.
-func (s *Service) checkFilter(ctx context.Context, asked api.AuditFilter) (filter store.AuditFilter, err error) {
-	if asked.Outcome != "" && !slices.Contains(api.AuditOutcomes(), asked.Outcome) {
-		return filter, refusal.Invalid.FieldErrorf("outcome", "the outcome must be succeeded, pending, refused, failed or unknown")
-	}
-	// Text that Postgres cannot hold is in no entry, and neither is its quoted form.
-	storable := func(text string) string {
-		if text != store.Storable(text) {
-			return strconv.Quote(text)
-		}
-		return text
-	}
-	filter = store.AuditFilter{Team: storable(asked.Team), Tenant: storable(asked.Tenant), Outcome: asked.Outcome}
-	if filter.Reader, err = access.Scope(ctx, s.Store.Reader, ""); err != nil {
-		return filter, err
-	}
-	if asked.Team != "" {
-		if err := s.checkAuditedTeam(ctx, filter.Team); err != nil {
-			return filter, refusal.Blame("team", err)
-		}
-	}
-	actor, _ := access.ParseActor(asked.Actor) // It does not know auto or a tenant, which are taken as they are.
-	if strings.HasPrefix(actor, access.PersonPrefix) {
-		filter.Person = actor
-	} else {
-		filter.Actor = cmp.Or(actor, storable(asked.Actor))
-	}
-	return filter, nil
-}
-
-// checkAuditedTeam is find for a team, except that admins still find a deleted one while it has entries.
-func (s *Service) checkAuditedTeam(ctx context.Context, name string) error {
-	if access.CallerOf(ctx).Admin {
-		last, err := s.Store.AuditPage(ctx, store.AuditFilter{Reader: store.Scope{All: true}, Team: name}, math.MaxInt64, 1)
-		if err != nil || len(last) > 0 {
-			return err
-		}
-	}
-	_, err := access.Find(ctx, "team", name, s.Store.Team)
-	return err
-}
-
-// List lists those of the entries that the caller sees which match a filter, newest first.
+// List returns the entries that match a filter and that the caller may see, newest first.
 func (s *Service) List(ctx context.Context, asked api.AuditFilter, page api.PageRequest) (api.Page[api.AuditEntry], error) {
 	filter, err := s.checkFilter(ctx, asked)
 	if err != nil {
@@ -76,16 +34,56 @@ func (s *Service) List(ctx context.Context, asked api.AuditFilter, page api.Page
 		auditID, func(e store.AuditEntry) api.AuditEntry { return presentAuditEntry(access.CallerOf(ctx), e) })
 }
 
-func auditID(e store.AuditEntry) string { return strconv.FormatInt(e.ID, 10) }
+// checkFilter validates a filter, and limits it to the entries that the caller may read.
+func (s *Service) checkFilter(ctx context.Context, asked api.AuditFilter) (filter store.AuditFilter, err error) {
+	if asked.Outcome != "" && !slices.Contains(api.AuditOutcomes(), asked.Outcome) {
+		return filter, refusal.Invalid.FieldErrorf("outcome", "the outcome must be succeeded, pending, refused, failed or unknown")
+	}
+	// Text that Postgres cannot store is quoted instead. It then matches no entry, and causes no error.
+	storable := func(text string) string {
+		if text != store.Storable(text) {
+			return strconv.Quote(text)
+		}
+		return text
+	}
+	filter = store.AuditFilter{Team: storable(asked.Team), Tenant: storable(asked.Tenant), Outcome: asked.Outcome}
+	if filter.Reader, err = access.Scope(ctx, s.Store.Reader, ""); err != nil {
+		return filter, err
+	}
+	if asked.Team != "" {
+		if err := s.checkAuditedTeam(ctx, filter.Team); err != nil {
+			return filter, refusal.Blame("team", err)
+		}
+	}
+	actor, _ := access.ParseActor(asked.Actor) // ParseActor refuses "auto" and tenant/NAME, which are used as they are.
+	if strings.HasPrefix(actor, access.PersonPrefix) {
+		filter.Person = actor
+	} else {
+		filter.Actor = cmp.Or(actor, storable(asked.Actor))
+	}
+	return filter, nil
+}
 
-// presentAuditEntry leaves out what the caller's role does not see.
+// checkAuditedTeam checks that the caller may see a team. An admin may also name a deleted team that still has entries.
+func (s *Service) checkAuditedTeam(ctx context.Context, name string) error {
+	if access.CallerOf(ctx).Admin {
+		last, err := s.Store.AuditPage(ctx, store.AuditFilter{Reader: store.Scope{All: true}, Team: name}, math.MaxInt64, 1)
+		if err != nil || len(last) > 0 {
+			return err
+		}
+	}
+	_, err := access.Find(ctx, "team", name, s.Store.Team)
+	return err
+}
+
+// presentAuditEntry converts an entry, and leaves out what the caller's role may not see.
 func presentAuditEntry(caller access.Caller, e store.AuditEntry) api.AuditEntry {
 	kind, _, _ := strings.Cut(e.Action, ".")
 	hideDetails := kind == "token" && !caller.May(api.ListTokens, e.Team) || kind == "credential" && !caller.May(api.ListCredentials, e.Team)
 	if hideDetails {
 		e.Before, e.After = nil, nil
 	}
-	// A cause may name a key or a token. Whoever was refused has been told it already.
+	// A cause may name a key or a token. The actor who was refused has already been told it, and so may see it.
 	if e.Actor != caller.Name && (hideDetails || !caller.May(api.ListKeys, e.Team)) {
 		e.Cause = ""
 	}
@@ -98,5 +96,10 @@ func presentAuditEntry(caller access.Caller, e store.AuditEntry) api.AuditEntry 
 			delete(state, "key_base64")
 		}
 	}
-	return api.AuditEntry{ID: auditID(e), At: e.At.UTC(), Actor: e.Actor, Person: e.Person, Action: e.Action, Subject: e.Subject, Team: e.Team, Tenant: e.Tenant, Outcome: e.Outcome, Cause: e.Cause, Before: e.Before, After: e.After}
+	return api.AuditEntry{
+		ID: auditID(e), At: e.At.UTC(), Actor: e.Actor, Person: e.Person, Action: e.Action, Subject: e.Subject, Team: e.Team,
+		Tenant: e.Tenant, Outcome: e.Outcome, Cause: e.Cause, Before: e.Before, After: e.After,
+	}
 }
+
+func auditID(e store.AuditEntry) string { return strconv.FormatInt(e.ID, 10) }

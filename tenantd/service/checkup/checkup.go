@@ -1,12 +1,12 @@
-// Package checkup compares every node and gateway with the registry, for `leasehold doctor`. It also takes the inventory that metrics report.
+// Package checkup compares every node and gateway with the registry, for `leasehold doctor`. It also reads the inventory
+// that the metrics report.
+//
+// A finding is a problem if tenants are not served or soon may not be, or if the registry takes no changes. It is a warning
+// if an admin should act, but tenants are served meanwhile.
 package checkup
 
 import (
-	"example.com/leasehold/tenantd/service/clusters"
-	"example.com/leasehold/tenantd/service/gateways"
-	"example.com/leasehold/tenantd/service/migrations"
-	"example.com/leasehold/tenantd/service/tenants"
-
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,10 +19,17 @@ import (
 	"example.com/leasehold/tenantd/feed"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/refusal"
+	"example.com/leasehold/tenantd/service/clusters"
+	"example.com/leasehold/tenantd/service/gateways"
+	"example.com/leasehold/tenantd/service/migrations"
+	"example.com/leasehold/tenantd/service/present"
+	"example.com/leasehold/tenantd/service/tenants"
 	"example.com/leasehold/tenantd/store"
 )
 
-// Service has the operations on the whole installation.
+const registryTimeout = 5 * time.Second
+
+// Service has the operations that cover the whole installation.
 type Service struct {
 	Store      *store.Store
 	Keyring    *provision.Keyring
@@ -31,8 +38,6 @@ type Service struct {
 	Migrations *migrations.Service
 	Tenants    *tenants.Service
 }
-
-const registryTimeout = 5 * time.Second
 
 // Run visits every node, and compares what it finds with the registry. It changes nothing.
 func (s *Service) Run(ctx context.Context) (api.Page[api.Finding], error) {
@@ -65,30 +70,24 @@ func (s *Service) Run(ctx context.Context) (api.Page[api.Finding], error) {
 		state, err = s.Store.Standing(ctx)
 		return err
 	})
-	if err = group.Wait(); state.NeedsRecovery() {
+	err = group.Wait()
+	if state.NeedsRecovery() {
 		found = append(found, []api.Finding{{Severity: api.SeverityProblem, Check: "registry", Subject: "tenants", Detail: provision.StandingWarning(state)}})
 	}
 	return api.Page[api.Finding]{Items: append(slices.Concat(found...), checkRegistry(all)...)}, err
 }
 
-// findings gathers the findings of one check of one subject.
-type findings struct {
-	name, subject string
-	found         []api.Finding
-}
-
-func (c *findings) add(severity api.Severity, format string, args ...any) {
-	c.found = append(c.found, api.Finding{Severity: severity, Check: c.name, Subject: c.subject, Detail: fmt.Sprintf(format, args...)})
-}
-
-// orOK returns the findings or, if there are none, one that says what is well.
-func (c *findings) orOK(format string, args ...any) []api.Finding {
-	if len(c.found) == 0 {
-		c.add(api.SeverityOK, format, args...)
+// checkPostgres returns a finding if Postgres is read-only. Nothing else can be checked
+// then, since a standby lacks the unlogged tables.
+func (s *Service) checkPostgres(ctx context.Context) []api.Finding {
+	c := findings{name: "registry", subject: "postgres"}
+	if store.ReadOnly(s.Store.CheckWritable(ctx)) { // Run's next read reports any other failure.
+		c.add(api.SeverityProblem, "nothing can be changed, and gateways get no snapshots: %s", store.ErrReadOnly)
 	}
 	return c.found
 }
 
+// checkPools reports gateways that are lost or behind, and pools whose tenants have no gateway.
 func (s *Service) checkPools(ctx context.Context, all Inventory) (found []api.Finding, err error) {
 	var version int64
 	if len(all.Gateways) > 0 {
@@ -96,7 +95,7 @@ func (s *Service) checkPools(ctx context.Context, all Inventory) (found []api.Fi
 		version = all.Gateways[0].RegistryVersion
 		waitCtx, cancel := context.WithTimeout(ctx, feed.GatewayWait)
 		defer cancel()
-		_ = s.Store.Await(waitCtx, func() (bool, error) { // the next read tells of a failure
+		_ = s.Store.Await(waitCtx, func() (bool, error) { // The next read reports any failure.
 			behind, err := s.Store.GatewaysBehind(waitCtx, version)
 			return behind == 0, err
 		})
@@ -108,9 +107,11 @@ func (s *Service) checkPools(ctx context.Context, all Inventory) (found []api.Fi
 			switch {
 			case g.Pool != pool.Name, g.Replaced:
 			case g.Status == api.GatewayLost:
-				c.add(api.SeverityWarning, "%s is lost since %s; restart it, start another, or run `leasehold gateways forget %s`", g.Name, g.HeardAt.Format(time.RFC3339), g.ID)
+				c.add(api.SeverityWarning, "%s is lost since %s; restart it, start another, or run `leasehold gateways forget %s`",
+					g.Name, g.HeardAt.Format(time.RFC3339), g.ID)
 			case g.State == api.GatewayNotPolling:
-				c.add(api.SeverityWarning, "%s has not asked for a snapshot since %s, so it may honour revoked credentials; see its log, or restart it", g.Name, g.PolledAt.Format(time.RFC3339))
+				c.add(api.SeverityWarning, "%s has not asked for a snapshot since %s, so it may honour revoked credentials; see its log, or restart it",
+					g.Name, g.PolledAt.Format(time.RFC3339))
 			case g.SnapshotVersion < version:
 				c.add(api.SeverityWarning, "%s serves snapshot %d, and should have %d; see its log, or restart it", g.Name, g.SnapshotVersion, version)
 			default:
@@ -125,14 +126,16 @@ func (s *Service) checkPools(ctx context.Context, all Inventory) (found []api.Fi
 	return found, err
 }
 
+// checkRegistry reports tenants and migrations that are waiting for something, and an installation without a cluster.
 func checkRegistry(all Inventory) []api.Finding {
 	c := findings{name: "registry", subject: "tenants"}
 	if len(all.Clusters) == 0 {
 		c.add(api.SeverityWarning, "no cluster is registered, so none can be created; see `leasehold clusters create --help`")
 	}
 	for _, t := range all.Tenants {
-		// Any create or delete passes through those states, so one is named only if a node is down.
-		if t.State != api.TenantActive && slices.ContainsFunc(all.Clusters, func(c api.Cluster) bool { return c.NodesUp() < len(c.Nodes) && slices.Contains(t.Clusters, c.Name) }) {
+		// Every create and delete passes through these states, so a tenant is reported only if one of its nodes is down.
+		holdsUp := func(c api.Cluster) bool { return c.NodesUp() < len(c.Nodes) && slices.Contains(t.Clusters, c.Name) }
+		if t.State != api.TenantActive && slices.ContainsFunc(all.Clusters, holdsUp) {
 			c.add(api.SeverityWarning, "%s is %s, and waits for a node of %s", t.Name, t.State, strings.Join(t.Clusters, ", "))
 		}
 	}
@@ -140,18 +143,47 @@ func checkRegistry(all Inventory) []api.Finding {
 		if m.Progress.Problem != "" {
 			c.add(api.SeverityWarning, "migration %s of %s: %s", m.ID, m.Tenant, m.Progress.Problem)
 		} else if m.Overdue {
-			c.add(api.SeverityWarning, "migration %s of %s has waited in phase %s for longer than its idle limit, and holds room on both sides; take its next step", m.ID, m.Tenant, m.Phase)
+			c.add(api.SeverityWarning, "migration %s of %s has waited in phase %s for longer than its idle limit, and holds room on both sides; take its next step",
+				m.ID, m.Tenant, m.Phase)
 		}
 	}
 	return c.orOK("%d in all, %d migrating", len(all.Tenants), len(all.Migrations))
 }
 
-// checkPostgres returns a finding if Postgres is read-only. Nothing else can be checked
-// then, since a standby lacks the unlogged tables.
-func (s *Service) checkPostgres(ctx context.Context) []api.Finding {
-	c := findings{name: "registry", subject: "postgres"}
-	if store.ReadOnly(s.Store.CheckWritable(ctx)) { // the checkup's next read tells of any other failure
-		c.add(api.SeverityProblem, "nothing can be changed, and gateways get no snapshots: %s", store.ErrReadOnly)
+// findings collects the results of one check of one subject.
+type findings struct {
+	name, subject string
+	found         []api.Finding
+}
+
+func (c *findings) add(severity api.Severity, format string, args ...any) {
+	c.found = append(c.found, api.Finding{Severity: severity, Check: c.name, Subject: c.subject, Detail: fmt.Sprintf(format, args...)})
+}
+
+// orOK returns the findings. If there are none, it returns one with SeverityOK and the given text.
+func (c *findings) orOK(format string, args ...any) []api.Finding {
+	if len(c.found) == 0 {
+		c.add(api.SeverityOK, format, args...)
 	}
 	return c.found
+}
+
+// Inventory is every object of an installation, as an admin sees it.
+type Inventory struct {
+	Clusters []api.Cluster
+	Tenants  []tenants.WithTotals
+	Pools    []api.Pool
+	Gateways []api.Gateway
+	// Migrations has only the active migrations.
+	Migrations []api.Migration
+}
+
+// Inventory reads every object, for the metrics and for Run. It checks no caller's role.
+func (s *Service) Inventory(ctx context.Context) (Inventory, error) {
+	clusters, errClusters := s.Clusters.List(ctx, api.PageRequest{Limit: present.WholeList})
+	tenants, errTenants := s.Tenants.InventoryOf(ctx, store.Scope{All: true})
+	pools, errPools := s.Gateways.Pools(ctx)
+	gateways, errGateways := s.Gateways.List(ctx)
+	migrations, errMigrations := s.Migrations.Active(ctx)
+	return Inventory{clusters.Items, tenants, pools.Items, gateways.Items, migrations}, cmp.Or(errClusters, errTenants, errPools, errGateways, errMigrations)
 }

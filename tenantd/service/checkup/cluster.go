@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// nearlyFull is the part of a limit at which the checkup speaks up. Placement
-	// leaves more than the rest of a node's memory free.
+	// nearlyFull is the fraction of a limit above which the checkup reports it. Placement alone never fills a node that far.
 	nearlyFull = 0.9
-	// nearlyFullLending is that part for a node of a cluster that lends memory, since
-	// borrowers fill nodes on purpose, and briefly to 93%.
+	// nearlyFullLending replaces nearlyFull for the nodes of a cluster that lends memory, since borrowers fill nodes on
+	// purpose, and briefly to 93%.
 	nearlyFullLending = 0.95
-	// maxResidentRatio is how many times its maxmemory a node may take of its host's.
+	// maxResidentRatio is the ratio of a node's resident memory to its maxmemory above which the checkup warns.
 	maxResidentRatio = 1.25
 )
 
+// checkCluster surveys a cluster's nodes, and runs every check on what it finds.
 func (s *Service) checkCluster(ctx context.Context, shown api.Cluster) ([]api.Finding, error) {
 	cluster, err := s.Store.Cluster(ctx, shown.Name)
 	if errors.Is(err, store.ErrNotFound) {
@@ -33,7 +33,7 @@ func (s *Service) checkCluster(ctx context.Context, shown api.Cluster) ([]api.Fi
 		return nil, err
 	}
 	if cluster.Sentinel == nil {
-		cluster.Addrs = cluster.Observed.Addrs() // those that it was registered with may have left
+		cluster.Addrs = cluster.Observed.Addrs() // The addresses that it was registered with may have left the cluster.
 	}
 	before, errBefore := s.expectedUsers(ctx, cluster)
 	seen, errSurvey := s.Clusters.Survey(ctx, cluster)
@@ -41,17 +41,18 @@ func (s *Service) checkCluster(ctx context.Context, shown api.Cluster) ([]api.Fi
 	if err := cmp.Or(errBefore, errSurvey, errAfter); err != nil {
 		return nil, err
 	}
-	// Users that came or went during the survey prove nothing.
+	// A user that was added or removed during the survey may rightly be missing.
 	expected := slices.DeleteFunc(before, func(name string) bool { return !slices.Contains(after, name) })
 	subject := "cluster/" + cluster.Name
 	found := slices.Concat(checkEngine(subject, seen), checkVersions(subject, seen), checkUsers(subject, seen, expected))
-	if found = append(found, checkOwnership(subject, shown)...); !cluster.External() {
+	found = append(found, checkOwnership(subject, shown)...)
+	if !cluster.External() {
 		found = append(found, checkHeadroom(subject, shown, seen)...)
 	}
 	return found, nil
 }
 
-// expectedUsers names those that every node must have for its tenants to be served.
+// expectedUsers returns the names of the backend users that every node needs in order to serve its tenants.
 func (s *Service) expectedUsers(ctx context.Context, cluster store.Cluster) (names []string, err error) {
 	if cluster.Ready {
 		names = append(names, s.Keyring.Gateway(cluster).Name)
@@ -66,17 +67,7 @@ func (s *Service) expectedUsers(ctx context.Context, cluster store.Cluster) (nam
 	return names, err
 }
 
-// checkOwnership says nothing where the registry accounts for all that the cluster holds.
-func checkOwnership(subject string, shown api.Cluster) []api.Finding {
-	c := findings{name: "registry", subject: subject}
-	if shown.StaleRegistry {
-		c.add(api.SeverityProblem, "%s", provision.StaleWarning(shown.Name))
-	} else if len(shown.Unclaimed) > 0 && shown.Kind != snapshot.KindExternal {
-		c.add(api.SeverityWarning, "no tenant has the databases %v, which are in use and take memory that placement does not count; empty them if nobody needs them", shown.Unclaimed)
-	}
-	return c.found
-}
-
+// checkEngine reports nodes that do not answer, have unfit settings, or do not follow their primary.
 func checkEngine(subject string, seen survey.Deployment) []api.Finding {
 	c := findings{name: "engine", subject: subject}
 	for _, problem := range seen.Problems {
@@ -87,7 +78,8 @@ func checkEngine(subject string, seen survey.Deployment) []api.Finding {
 	}
 	for _, node := range seen.Members {
 		if !node.Primary && !node.Linked {
-			c.add(api.SeverityWarning, "%s does not follow its primary %s, and deletes wait for it; unless it is still syncing, see its log and its primaryauth", node.Addr, node.Upstream)
+			c.add(api.SeverityWarning, "%s does not follow its primary %s, and deletes wait for it; unless it is still syncing, see its log and its primaryauth",
+				node.Addr, node.Upstream)
 		}
 	}
 	return c.orOK("every node (%d) answers, and has the right settings", len(seen.Members))
@@ -120,6 +112,19 @@ func checkUsers(subject string, seen survey.Deployment, expected []string) []api
 	return c.orOK("each node that answers has all %d", len(expected))
 }
 
+// checkOwnership reports a stale registry, and databases that hold keys but belong to no tenant.
+func checkOwnership(subject string, shown api.Cluster) []api.Finding {
+	c := findings{name: "registry", subject: subject}
+	if shown.StaleRegistry {
+		c.add(api.SeverityProblem, "%s", provision.StaleWarning(shown.Name))
+	} else if len(shown.Unclaimed) > 0 && shown.Kind != snapshot.KindExternal {
+		c.add(api.SeverityWarning, "no tenant has the databases %v, which are in use and take memory that placement does not count; empty them if nobody needs them",
+			shown.Unclaimed)
+	}
+	return c.found
+}
+
+// checkHeadroom reports a cluster that is nearly booked out, and nodes that are nearly full or badly fragmented.
 func checkHeadroom(subject string, shown api.Cluster, seen survey.Deployment) []api.Finding {
 	c := findings{name: "headroom", subject: subject}
 	reserved, capacity := units.Size(shown.ReservedBytes), units.Size(shown.CapacityBytes)

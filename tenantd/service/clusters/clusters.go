@@ -24,11 +24,37 @@ type Service struct {
 	Provisioner *provision.Provisioner
 }
 
+// Get returns a cluster.
+func (s *Service) Get(ctx context.Context, name string) (api.Cluster, error) {
+	cluster, err := access.Find(ctx, "cluster", name, s.Store.Cluster)
+	if err != nil {
+		return api.Cluster{}, err
+	}
+	loads, errLoads := s.Store.Loads(ctx)
+	memories, err := s.Store.ClusterMemories(ctx)
+	return presentCluster(cluster, loads[cluster.ID], memories[cluster.Name]), cmp.Or(errLoads, err)
+}
+
+// List returns clusters by name.
+func (s *Service) List(ctx context.Context, page api.PageRequest) (api.Page[api.Cluster], error) {
+	loads, errLoads := s.Store.Loads(ctx)
+	memories, err := s.Store.ClusterMemories(ctx)
+	if err := cmp.Or(errLoads, err); err != nil {
+		return api.Page[api.Cluster]{}, err
+	}
+	return present.List(page, func(p store.Page) ([]store.Cluster, error) { return s.Store.ClusterPage(ctx, p) },
+		func(c store.Cluster) string { return c.Name },
+		func(c store.Cluster) api.Cluster { return presentCluster(c, loads[c.ID], memories[c.Name]) })
+}
+
 func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory) api.Cluster {
 	nodes := make([]api.Node, len(c.Observed.Nodes))
 	var used int64
 	for i, n := range c.Observed.Nodes {
-		nodes[i] = api.Node{NodeLabel: api.NodeLabel(c.Label(n.Addr)), Primary: n.Primary, Problem: n.Problem, Trouble: health.NodeTrouble(c, n), UsedBytes: n.UsedBytes, ResidentBytes: n.ResidentBytes, MaxBytes: n.MaxBytes}
+		nodes[i] = api.Node{
+			NodeLabel: api.NodeLabel(c.Label(n.Addr)), Primary: n.Primary, Problem: n.Problem, Trouble: health.NodeTrouble(c, n),
+			UsedBytes: n.UsedBytes, ResidentBytes: n.ResidentBytes, MaxBytes: n.MaxBytes,
+		}
 		if n.Primary {
 			used += n.UsedBytes
 		}
@@ -50,57 +76,8 @@ func presentCluster(c store.Cluster, load store.Load, memory store.ClusterMemory
 	}
 }
 
-func clusterRevision(c store.Cluster) api.Revised {
-	return present.Revision(c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Sentinel, c.Labels, c.MaxTenants)
-}
-
-// AuditSettings records a cluster's settings. Of its passwords, only the revision
-// shows a change.
-func AuditSettings(ctx context.Context, tx store.Tx, action string, before, after *store.Cluster) error {
-	type settings struct {
-		Kind       snapshot.Kind `json:"kind"`
-		Addrs      []string      `json:"addrs"`
-		Username   string        `json:"username"`
-		TLS        bool          `json:"tls"`
-		Sentinel   *api.Sentinel `json:"sentinel,omitempty"`
-		Nodes      []store.Label `json:"nodes,omitempty"`
-		MaxTenants int           `json:"max_tenants"`
-		api.Revised
-	}
-	state := func(c *store.Cluster) any {
-		if c == nil {
-			return nil
-		}
-		return settings{Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(*c), Nodes: c.Labels, MaxTenants: c.MaxTenants, Revised: clusterRevision(*c)}
-	}
-	return audit.Record(ctx, tx, store.Change{Action: "cluster." + action, Subject: "cluster/" + cmp.Or(before, after).Name, Before: state(before), After: state(after)})
-}
-
-// Get returns a cluster.
-func (s *Service) Get(ctx context.Context, name string) (api.Cluster, error) {
-	cluster, err := access.Find(ctx, "cluster", name, s.Store.Cluster)
-	if err != nil {
-		return api.Cluster{}, err
-	}
-	loads, errLoads := s.Store.Loads(ctx)
-	memories, err := s.Store.ClusterMemories(ctx)
-	return presentCluster(cluster, loads[cluster.ID], memories[cluster.Name]), cmp.Or(errLoads, err)
-}
-
-// List lists clusters by name.
-func (s *Service) List(ctx context.Context, page api.PageRequest) (api.Page[api.Cluster], error) {
-	loads, errLoads := s.Store.Loads(ctx)
-	memories, err := s.Store.ClusterMemories(ctx)
-	if err := cmp.Or(errLoads, err); err != nil {
-		return api.Page[api.Cluster]{}, err
-	}
-	return present.List(page, func(p store.Page) ([]store.Cluster, error) { return s.Store.ClusterPage(ctx, p) },
-		func(c store.Cluster) string { return c.Name },
-		func(c store.Cluster) api.Cluster { return presentCluster(c, loads[c.ID], memories[c.Name]) })
-}
-
-// Delete forgets a cluster that holds no tenant, and removes
-// Leasehold's users from those of its nodes that answer, unless they are a later registry's.
+// Delete removes a cluster that holds no tenant from the registry, and removes Leasehold's users from the nodes that
+// answer. If the registry is stale the users stay, since they may belong to a later registry.
 func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revisions) error {
 	var cluster store.Cluster
 	if err := s.Write(ctx, func(tx store.Tx) (err error) {
@@ -122,4 +99,46 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 		s.Log.Warn("some nodes of a deleted cluster keep their lh- users", "cluster", name, "error", err)
 	}
 	return nil
+}
+
+// AuditSettings adds an audit entry with a cluster's settings before and after a change. A changed password shows only as
+// a changed revision.
+func AuditSettings(ctx context.Context, tx store.Tx, action string, before, after *store.Cluster) error {
+	type settings struct {
+		Kind       snapshot.Kind `json:"kind"`
+		Addrs      []string      `json:"addrs"`
+		Username   string        `json:"username"`
+		TLS        bool          `json:"tls"`
+		Sentinel   *api.Sentinel `json:"sentinel,omitempty"`
+		Nodes      []store.Label `json:"nodes,omitempty"`
+		MaxTenants int           `json:"max_tenants"`
+		api.Revised
+	}
+	state := func(c *store.Cluster) any {
+		if c == nil {
+			return nil
+		}
+		return settings{
+			Kind: c.Kind, Addrs: c.Addrs, Username: c.Username, TLS: c.TLS, Sentinel: presentSentinel(*c), Nodes: c.Labels,
+			MaxTenants: c.MaxTenants, Revised: clusterRevision(*c),
+		}
+	}
+	return audit.Record(ctx, tx, store.Change{
+		Action: "cluster." + action, Subject: "cluster/" + cmp.Or(before, after).Name, Before: state(before), After: state(after),
+	})
+}
+
+func presentSentinel(c store.Cluster) *api.Sentinel {
+	if c.Sentinel == nil {
+		return nil
+	}
+	nodes := make([]api.SentinelNode, len(c.Observed.Sentinels))
+	for i, n := range c.Observed.Sentinels {
+		nodes[i] = api.SentinelNode{Addr: n.Addr, Problem: n.Problem}
+	}
+	return &api.Sentinel{Name: c.Sentinel.Name, Username: c.Sentinel.Username, Nodes: nodes}
+}
+
+func clusterRevision(c store.Cluster) api.Revised {
+	return present.Revision(c.ID, c.Addrs, c.Username, c.SealedPassword, c.TLS, c.Sentinel, c.Labels, c.MaxTenants)
 }

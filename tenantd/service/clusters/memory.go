@@ -10,7 +10,7 @@ import (
 	"example.com/leasehold/tenantd/service/present"
 )
 
-// Memory adds up the shared clusters, and lists at most limit of the tenants that could shrink.
+// Memory adds up the memory of the shared clusters, and returns at most limit tenants whose quota could be smaller.
 func (s *Service) Memory(ctx context.Context, limit int) (api.FleetMemory, error) {
 	clusters, errClusters := s.List(ctx, api.PageRequest{Limit: present.WholeList})
 	sizings, err := s.Store.SharedSizings(ctx)
@@ -22,7 +22,10 @@ func (s *Service) Memory(ctx context.Context, limit int) (api.FleetMemory, error
 		if c.Kind == snapshot.KindExternal {
 			continue
 		}
-		fleet.Clusters = append(fleet.Clusters, api.ClusterMemory{Cluster: c.Name, PooledMemory: api.PooledMemory{CapacityBytes: c.CapacityBytes, ReservedBytes: c.ReservedBytes, DataBytes: c.DataBytes, LentBytes: c.LentBytes}})
+		fleet.Clusters = append(fleet.Clusters, api.ClusterMemory{
+			Cluster:      c.Name,
+			PooledMemory: api.PooledMemory{CapacityBytes: c.CapacityBytes, ReservedBytes: c.ReservedBytes, DataBytes: c.DataBytes, LentBytes: c.LentBytes},
+		})
 		fleet.Total.CapacityBytes += c.CapacityBytes
 		fleet.Total.ReservedBytes += c.ReservedBytes
 		fleet.Total.DataBytes += c.DataBytes
@@ -31,7 +34,9 @@ func (s *Service) Memory(ctx context.Context, limit int) (api.FleetMemory, error
 	for _, t := range sizings {
 		if smaller, ok := t.SmallerMemory(); ok {
 			quota := t.Quota.MemoryBytes
-			fleet.Shrinkable = append(fleet.Shrinkable, api.Shrinkable{Tenant: t.Name, Team: t.Team, QuotaBytes: quota, SuggestedBytes: smaller, FreedBytes: quota - smaller, AdvicePeriod: present.AdvicePeriod(t.Since)})
+			fleet.Shrinkable = append(fleet.Shrinkable, api.Shrinkable{
+				Tenant: t.Name, Team: t.Team, QuotaBytes: quota, SuggestedBytes: smaller, FreedBytes: quota - smaller, AdvicePeriod: present.AdvicePeriod(t.Since),
+			})
 			fleet.ShrinkableBytes += quota - smaller
 		}
 	}

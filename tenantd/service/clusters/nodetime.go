@@ -16,7 +16,7 @@ import (
 const (
 	// topTenantsPerNode is how many tenants are listed for each node.
 	topTenantsPerNode = 10
-	// defaultMinutes is how far back they are ranked by default.
+	// defaultMinutes is how many minutes of node time are ranked unless the request says otherwise.
 	defaultMinutes = 5
 )
 
@@ -44,6 +44,9 @@ func (s *Service) TopTenants(ctx context.Context, name string, request api.TopTe
 		}
 	}
 	return api.TopTenants{From: from, To: to, Items: present.Whole(spent, func(t store.NodeTime) api.TopTenant {
-		return api.TopTenant{Node: t.Node, Tenant: t.Tenant, Team: t.Team, NodeTimeMS: present.Milliseconds(t.Micros), Share: float64(t.Micros) / float64(to.Sub(from).Microseconds())}
+		return api.TopTenant{
+			Node: t.Node, Tenant: t.Tenant, Team: t.Team, NodeTimeMS: present.Milliseconds(t.Micros),
+			Share: float64(t.Micros) / float64(to.Sub(from).Microseconds()),
+		}
 	}).Items}, nil
 }

@@ -3,11 +3,9 @@ package clusters
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 
-	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/auth"
@@ -20,12 +18,6 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-const maxMaxTenants = 16383
-
-func changesAccess(patch api.ClusterPatch) bool {
-	return patch.Addrs != nil || patch.Username != nil || patch.Password != nil || patch.TLS != nil || patch.Sentinel != nil
-}
-
 // Register checks a deployment and adds it to the registry.
 func (s *Service) Register(ctx context.Context, request api.NewCluster, retry commit.Retry) (api.Cluster, error) {
 	var c check.Checker
@@ -33,7 +25,10 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 	check.OneOf(&c, "kind", request.Kind, snapshot.KindCluster, snapshot.KindStandalone, snapshot.KindExternal)
 	cluster := s.patchCluster(&c,
 		store.Cluster{Name: request.Name, Kind: request.Kind, MaxTenants: placement.DefaultMaxTenants, UserTag: auth.NewID()},
-		api.ClusterPatch{Addrs: request.Addrs, Username: &request.Username, Password: &request.Password, TLS: &request.TLS, Sentinel: sentinelPatch(request.Sentinel), Nodes: request.Nodes, MaxTenants: request.MaxTenants})
+		api.ClusterPatch{
+			Addrs: request.Addrs, Username: &request.Username, Password: &request.Password, TLS: &request.TLS,
+			Sentinel: sentinelPatch(request.Sentinel), Nodes: request.Nodes, MaxTenants: request.MaxTenants,
+		})
 	if err := c.Err(); err != nil {
 		return api.Cluster{}, err
 	}
@@ -67,7 +62,8 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 		return api.Cluster{}, err
 	}
 	registered, err := s.awaitApplied(ctx, cluster.Name, version)
-	// tenantd may have made a setting by now, which the node's configuration file still lacks.
+	// Keep the survey's warnings. tenantd may have corrected a setting by now, but the node's configuration file still lacks
+	// it.
 	for _, warning := range slices.Concat(deployment.Warnings, deployment.Advisories) {
 		if !slices.Contains(registered.Warnings, warning) {
 			registered.Warnings = append(registered.Warnings, warning)
@@ -76,8 +72,7 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 	return registered, err
 }
 
-// Update changes a cluster. A new way to reach it is checked as at
-// registration, and must lead to the same data.
+// Update changes a cluster. New addresses or passwords are checked as at registration, and must lead to the same data.
 func (s *Service) Update(ctx context.Context, name string, patch api.ClusterPatch, revisions commit.Revisions) (api.Cluster, error) {
 	old, err := access.Find(ctx, "cluster", name, s.Store.Cluster)
 	if err != nil {
@@ -133,77 +128,26 @@ func (s *Service) Update(ctx context.Context, name string, patch api.ClusterPatc
 	return s.awaitApplied(ctx, name, version)
 }
 
+// changesAccess reports whether a patch changes how tenantd reaches the cluster.
+func changesAccess(patch api.ClusterPatch) bool {
+	return patch.Addrs != nil || patch.Username != nil || patch.Password != nil || patch.TLS != nil || patch.Sentinel != nil
+}
+
 func sameAccess(a, b store.Cluster) bool {
 	return slices.Equal(a.Addrs, b.Addrs) && a.Username == b.Username && a.TLS == b.TLS && slices.Equal(a.SealedPassword, b.SealedPassword) &&
 		reflect.DeepEqual(a.Sentinel, b.Sentinel)
 }
 
-// awaitApplied returns a changed cluster once its nodes and the gateways
-// have caught up, or had time to.
+// awaitApplied waits until nodes and gateways have applied a version, or have had time to, and then returns the cluster.
 func (s *Service) awaitApplied(ctx context.Context, name string, version int64) (api.Cluster, error) {
 	if _, err := s.AwaitUsers(ctx, []string{name}, version); err != nil {
 		return api.Cluster{}, err
 	}
-	// Publishing the cluster to gateways was a write of its own.
+	// The reconciler published the cluster to gateways in a later write, so wait for the latest version.
 	version, err := s.Store.Version(ctx)
 	if err != nil {
 		return api.Cluster{}, err
 	}
 	s.Feed.AwaitGateways(ctx, version)
 	return s.Get(ctx, name)
-}
-
-// patchCluster returns a cluster with a patch applied, and checks the result.
-func (s *Service) patchCluster(c *check.Checker, cluster store.Cluster, patch api.ClusterPatch) store.Cluster {
-	was := cluster
-	if patch.Addrs != nil {
-		cluster.Addrs = patch.Addrs
-	}
-	if len(cluster.Addrs) == 0 || len(cluster.Addrs) > survey.MaxNodes {
-		c.Fail("addrs", "must hold from 1 to %d addresses", survey.MaxNodes)
-	}
-	for i, addr := range cluster.Addrs {
-		c.Addr(fmt.Sprintf("addrs[%d]", i), addr)
-	}
-	check.Assign(&cluster.Username, patch.Username)
-	cluster.Username = cmp.Or(cluster.Username, "default")
-	c.Word("username", cluster.Username)
-	if patch.Password != nil {
-		cluster.SealedPassword = s.Keyring.SealPassword(cluster.Name, *patch.Password)
-	}
-	check.Assign(&cluster.TLS, patch.TLS)
-	// Nodes keep their addresses until the way to reach them changes.
-	if !slices.Equal(cluster.Addrs, was.Addrs) || cluster.TLS != was.TLS {
-		cluster.Observed.Hostnames = engine.Hostnames(cluster.Addrs)
-	}
-	cluster.Sentinel = s.patchSentinel(c, cluster, patch.Sentinel)
-	check.Assign(&cluster.MaxTenants, patch.MaxTenants)
-	c.Between("max_tenants", int64(cluster.MaxTenants), 0, maxMaxTenants)
-	if patch.Nodes != nil {
-		cluster.Labels = make([]store.Label, len(patch.Nodes))
-		labelled := map[string]bool{}
-		for i, node := range patch.Nodes {
-			if labelled[node.Addr] {
-				c.Fail(fmt.Sprintf("nodes[%d].addr", i), "is given twice; put a node's zone and rack in one entry")
-			}
-			labelled[node.Addr] = true
-			c.Addr(fmt.Sprintf("nodes[%d].addr", i), node.Addr)
-			c.Word(fmt.Sprintf("nodes[%d].zone", i), node.Zone)
-			c.Word(fmt.Sprintf("nodes[%d].rack", i), node.Rack)
-			cluster.Labels[i] = store.Label(node)
-		}
-	}
-	return cluster
-}
-
-// checkLabels refuses a label that would apply to nothing.
-func checkLabels(labels []api.NodeLabel, seen store.Observation) error {
-	var c check.Checker
-	addrs := seen.Addrs()
-	for i, label := range labels {
-		if !slices.Contains(addrs, label.Addr) {
-			c.Fail(fmt.Sprintf("nodes[%d].addr", i), "must be the address by which the cluster knows a node, such as %s", addrs[0])
-		}
-	}
-	return c.Err()
 }

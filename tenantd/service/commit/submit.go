@@ -11,20 +11,20 @@ import (
 )
 
 const (
-	// submissionTimeout is how long a submission may run.
+	// submissionTimeout is how long the act of a Submit may run.
 	submissionTimeout = time.Minute
-	// submissionLease also leaves it time to store its answer.
+	// submissionLease is how long a request holds its claim. It leaves time to store the answer after submissionTimeout.
 	submissionLease = submissionTimeout + 5*time.Second
-	submissionPoll  = 50 * time.Millisecond
+	// submissionPoll is how often a repeat looks for the answer of the copy that is running.
+	submissionPoll = 50 * time.Millisecond
 )
 
-// Submit runs act for a request, which may be of any operation, unless the caller has sent the same
-// one before. It then returns the answer that act gave that time. Copies of a request run one after
-// another, across every tenantd, and a copy runs only if those before it gave no answer to keep.
+// Submit makes any of the console's forms safe to send twice. It runs act, unless the caller has sent the same request
+// before and act returned an answer to keep. In that case it returns that earlier answer. Copies of a request run one
+// after another, across all tenantds.
 //
-// act goes on if its client hangs up, since a browser drops the first request of a double click.
-// The caller's session may have ended, as when the first copy ended it. Such a caller gets an earlier
-// answer, but stores nothing.
+// act goes on if the client hangs up, since a browser drops the first request of a double click. The caller may no longer
+// be signed in, as when the first copy ended the session. Such a caller can get an earlier answer, but stores none.
 func Submit[T any](ctx context.Context, w *Writer, caller access.Caller, request string, act func(context.Context) (keep *T)) (earlier *T, err error) {
 	kept, err := Retry{Key: "submission " + request, Request: request}.receipt(caller)
 	if err != nil {
@@ -48,19 +48,21 @@ func Submit[T any](ctx context.Context, w *Writer, caller access.Caller, request
 	} else {
 		err = w.Store.FillReceipt(ctx, kept.id, sealed)
 	}
-	if err != nil { // What act has done stands, so its answer must still be sent.
+	if err != nil { // act's changes are committed, so its answer must still be sent.
 		w.Log.Warn("the answer to a form was not kept", "error", err)
 	}
 	return nil, nil
 }
 
-// awaitEarlierCopy returns an earlier copy's answer, or nil once no other copy is running.
+// awaitEarlierCopy waits while another copy of the request is running, and returns that copy's answer, or nil if it left
+// none. With claim, a nil result means that this copy now holds the claim, and later copies wait for it.
 func awaitEarlierCopy[T any](ctx context.Context, registry *store.Store, kept receipt, claim bool) (*T, error) {
 	for {
 		var free bool
 		var err error
 		if claim {
-			// A claim that is made must be known, or it would hold up the next copy for its whole lease.
+			// The claim must not be cancelled half way. One that was stored without our knowing would block the next copy for its
+			// whole lease.
 			claimCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submissionTimeout)
 			free, err = registry.ClaimReceipt(claimCtx, kept.id, submissionLease)
 			cancel()
@@ -79,13 +81,4 @@ func awaitEarlierCopy[T any](ctx context.Context, registry *store.Store, kept re
 			return nil, refusal.Unavailable.Errorf("this was sent before, and has not ended yet; send it again to see how it went")
 		}
 	}
-}
-
-// DryRun returns the refusal that an operation would get, and changes nothing. The operation ends
-// with its first write, which is rolled back. So none may change a node before it has written.
-func DryRun(ctx context.Context, operation func(context.Context) error) error {
-	if err := operation(store.DryRun(ctx)); !errors.Is(err, store.ErrDryRun) {
-		return err
-	}
-	return nil
 }

@@ -15,21 +15,16 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
+// maxFaults is the most live rules on the tenants of one team. Rules that name no tenant have a limit of the same size to
+// themselves.
+const maxFaults = 32
+
 // Service has the operations on fault rules.
 type Service struct {
 	*commit.Writer
 }
 
-// maxFaults bounds the live rules on each team's tenants, and apart from those
-// the rules that name no tenant, so that no team can use up another's.
-const maxFaults = 32
-
-func presentFault(f store.Fault) api.Fault {
-	scope := api.FaultScope{Tenant: f.TenantName, Cluster: f.Cluster, Node: f.Node, Zone: f.Zone, Rack: f.Rack, Command: f.Command}
-	return api.Fault{ID: f.ID, Kind: f.Kind, Percent: f.Percent, LatencyMS: f.LatencyMS, FaultScope: scope, CreatedAt: f.CreatedAt.UTC(), ExpiresAt: f.ExpiresAt.UTC()}
-}
-
-// Create adds a rule.
+// Create adds a fault rule, and waits until gateways apply it.
 func (s *Service) Create(ctx context.Context, request api.NewFault, retry commit.Retry) (api.Fault, error) {
 	if err := permitScope(request.FaultScope, access.CallerOf(ctx)); err != nil {
 		return api.Fault{}, err
@@ -60,7 +55,7 @@ func (s *Service) Create(ctx context.Context, request api.NewFault, retry commit
 	})
 }
 
-// List lists the live rules by id. A team sees those that name its tenants.
+// List returns the rules that have not expired, by id. A team sees only the rules that name its tenants.
 func (s *Service) List(ctx context.Context, page api.PageRequest) (api.Page[api.Fault], error) {
 	scope, err := access.Scope(ctx, s.Store.Reader, "")
 	if err != nil {
@@ -86,4 +81,11 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		}
 		return audit.RecordObject(ctx, tx, fault, "fault.delete", presentFault(fault), nil)
 	})
+}
+
+func presentFault(f store.Fault) api.Fault {
+	scope := api.FaultScope{Tenant: f.TenantName, Cluster: f.Cluster, Node: f.Node, Zone: f.Zone, Rack: f.Rack, Command: f.Command}
+	return api.Fault{
+		ID: f.ID, Kind: f.Kind, Percent: f.Percent, LatencyMS: f.LatencyMS, FaultScope: scope, CreatedAt: f.CreatedAt.UTC(), ExpiresAt: f.ExpiresAt.UTC(),
+	}
 }

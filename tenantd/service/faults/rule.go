@@ -19,7 +19,7 @@ const (
 	maxFaultLatencyMS = 600_000
 )
 
-// permitScope checks that the caller may use a scope of this shape.
+// permitScope refuses a scope that only admins may use: one that names no tenant, or that names a node.
 func permitScope(scope api.FaultScope, caller access.Caller) error {
 	switch {
 	case caller.Admin:
@@ -31,7 +31,7 @@ func permitScope(scope api.FaultScope, caller access.Caller) error {
 	return nil
 }
 
-// checkRule returns the rule, all but its ID, Tenant and ExpiresAt.
+// checkRule validates a request, and returns its rule without the ID, Tenant and ExpiresAt.
 func checkRule(request api.NewFault) (snapshot.Fault, error) {
 	var c check.Checker
 	rule := snapshot.Fault{
@@ -40,7 +40,8 @@ func checkRule(request api.NewFault) (snapshot.Fault, error) {
 	}
 	check.OneOf(&c, "kind", request.Kind, snapshot.FaultLatency, snapshot.FaultError, snapshot.FaultOutage)
 	c.Between("duration_seconds", request.DurationSeconds, 1, maxFaultSeconds)
-	if check.Assign(&rule.Percent, request.Percent); rule.Percent <= 0 || rule.Percent > 100 {
+	check.Assign(&rule.Percent, request.Percent)
+	if rule.Percent <= 0 || rule.Percent > 100 {
 		c.Fail("percent", "must be above 0 and at most 100")
 	}
 	if request.Kind == snapshot.FaultLatency {
@@ -57,9 +58,8 @@ func checkRule(request api.NewFault) (snapshot.Fault, error) {
 	return rule, c.Err()
 }
 
-// locateScope returns the scope's tenant, if it has one, and checks that some node
-// matches. Each part is looked for only within the ones before it, so a rule
-// cannot be one that harms nothing, and a team learns nothing of other clusters.
+// locateScope checks that some node matches a scope, and returns the scope's tenant if it has one. Each part of the scope
+// is looked for only among the nodes that the earlier parts match, so a team learns nothing about other clusters.
 func locateScope(ctx context.Context, tx store.Tx, scope api.FaultScope) (tenant store.Tenant, err error) {
 	clusters, err := tx.Clusters(ctx)
 	if err != nil {
@@ -95,7 +95,8 @@ func locateScope(ctx context.Context, tx store.Tx, scope api.FaultScope) (tenant
 		if part.given == "" {
 			continue
 		}
-		if locations = slices.DeleteFunc(locations, func(n location) bool { return part.of(n) != part.given }); len(locations) == 0 {
+		locations = slices.DeleteFunc(locations, func(n location) bool { return part.of(n) != part.given })
+		if len(locations) == 0 {
 			return tenant, refusal.Invalid.FieldErrorf(part.field, "there is no %s %.80q%s", part.field, part.given, strings.Join(within, ""))
 		}
 		within = append(within, " in "+part.field+" "+part.given)

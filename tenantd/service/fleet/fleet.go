@@ -1,4 +1,4 @@
-// Package fleet reads all clusters in the form that package placement plans with.
+// Package fleet reads all clusters in the form that package placement needs, and checks requests against them.
 package fleet
 
 import (
@@ -17,6 +17,32 @@ import (
 // Clusters is every cluster, as placement sees it.
 type Clusters []placement.Cluster
 
+// Named returns the cluster with a name. If there is none, the refusal blames the given request field.
+func (f Clusters) Named(field, name string) (placement.Cluster, error) {
+	index := slices.IndexFunc(f, func(c placement.Cluster) bool { return c.Name == name })
+	if index < 0 {
+		return placement.Cluster{}, refusal.Invalid.FieldErrorf(field, "there is no cluster named %.80q", name)
+	}
+	return f[index], nil
+}
+
+// Resize checks whether a tenant's clusters can hold a new memory quota, and changes nothing. It returns the refusal of
+// the cluster that is furthest short, or nil.
+func (f Clusters) Resize(tenant store.Tenant, quota int64) (worst *placement.Refusal) {
+	for _, db := range tenant.Databases {
+		cluster, _ := f.Named("", db.Cluster) // A database's cluster always exists.
+		if cluster.Kind == snapshot.KindExternal || db.Leaving || quota <= tenant.Quota.MemoryBytes {
+			continue
+		}
+		err := placement.Resize(cluster, tenant.ID, db.Partitions, tenant.Quota.MemoryBytes, quota)
+		if refused, ok := errors.AsType[*placement.Refusal](err); ok && (worst == nil || refused.Shortfall > worst.Shortfall) {
+			worst = refused
+		}
+	}
+	return worst
+}
+
+// Read returns every cluster, with what tenants have reserved and what they use on it.
 func Read(ctx context.Context, r store.Reader) (Clusters, error) {
 	clusters, err := r.Clusters(ctx)
 	if err != nil {
@@ -39,35 +65,12 @@ func Read(ctx context.Context, r store.Reader) (Clusters, error) {
 	return f, err
 }
 
-func (f Clusters) Named(field, name string) (placement.Cluster, error) {
-	index := slices.IndexFunc(f, func(c placement.Cluster) bool { return c.Name == name })
-	if index < 0 {
-		return placement.Cluster{}, refusal.Invalid.FieldErrorf(field, "there is no cluster named %.80q", name)
-	}
-	return f[index], nil
-}
-
+// LargestShare returns the name of the cluster that has the most partitions.
 func LargestShare(shares []placement.Share) string {
 	return slices.MaxFunc(shares, func(a, b placement.Share) int { return cmp.Compare(a.Partitions, b.Partitions) }).Cluster
 }
 
-// Resize returns the refusal of the cluster that falls furthest short of a tenant's
-// new memory quota, or nil.
-func (f Clusters) Resize(tenant store.Tenant, quota int64) (worst *placement.Refusal) {
-	for _, db := range tenant.Databases {
-		cluster, _ := f.Named("", db.Cluster) // the registry has it
-		if cluster.Kind == snapshot.KindExternal || db.Leaving || quota <= tenant.Quota.MemoryBytes {
-			continue
-		}
-		err := placement.Resize(cluster, tenant.ID, db.Partitions, tenant.Quota.MemoryBytes, quota)
-		if refused, ok := errors.AsType[*placement.Refusal](err); ok && (worst == nil || refused.Shortfall > worst.Shortfall) {
-			worst = refused
-		}
-	}
-	return worst
-}
-
-// CheckNoneStale refuses work that needs the nodes of clusters that tenantd is leaving alone.
+// CheckNoneStale refuses work on a cluster that is marked stale, since tenantd does not change such a cluster's nodes.
 func CheckNoneStale(ctx context.Context, r store.Reader, clusters []string) error {
 	stale, err := r.StaleClusters(ctx, clusters)
 	if len(stale) > 0 {

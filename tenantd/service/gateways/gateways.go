@@ -2,22 +2,20 @@
 package gateways
 
 import (
-	"net/url"
-
-	"example.com/leasehold/tenantd/provision"
-	"example.com/leasehold/tenantd/service/commit"
-
 	"cmp"
 	"context"
 	"errors"
+	"net/url"
 	"slices"
 
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/check"
 	"example.com/leasehold/tenantd/health"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/refusal"
 	"example.com/leasehold/tenantd/service/audit"
+	"example.com/leasehold/tenantd/service/commit"
 	"example.com/leasehold/tenantd/service/present"
 	"example.com/leasehold/tenantd/store"
 )
@@ -26,11 +24,11 @@ import (
 type Service struct {
 	*commit.Writer
 	Provisioner *provision.Provisioner
-	// GatewayURL is the default pool's, unless that has been given another.
+	// GatewayURL is the address of the default pool, unless an admin has given that pool another.
 	GatewayURL *url.URL
 }
 
-// List lists those that run, and those that have died in the last day without draining.
+// List returns the gateways that are running, and those that died without draining within store.KeepGateways.
 func (s *Service) List(ctx context.Context) (api.Page[api.Gateway], error) {
 	var gateways []store.Gateway
 	version, err := s.Store.Read(ctx, func(r store.Reader) (err error) {
@@ -45,11 +43,14 @@ func (s *Service) List(ctx context.Context) (api.Page[api.Gateway], error) {
 		} else if g.Applied < version {
 			state = api.GatewayBehind
 		}
-		return api.Gateway{ID: g.ID, Name: g.Name, Pool: g.Pool, Status: g.Status, Replaced: replaced[g.ID], State: state, SnapshotVersion: g.Applied, RegistryVersion: version, PolledAt: g.PolledAt.UTC(), HeardAt: g.HeardAt.UTC()}
+		return api.Gateway{
+			ID: g.ID, Name: g.Name, Pool: g.Pool, Status: g.Status, Replaced: replaced[g.ID], State: state, SnapshotVersion: g.Applied,
+			RegistryVersion: version, PolledAt: g.PolledAt.UTC(), HeardAt: g.HeardAt.UTC(),
+		}
 	}), err
 }
 
-// Forget takes one that has died off the list.
+// Forget takes a gateway that has died off the list.
 func (s *Service) Forget(ctx context.Context, id string) error {
 	return s.Write(ctx, func(tx store.Tx) error {
 		g, err := tx.Gateway(ctx, store.Storable(id))
@@ -65,11 +66,13 @@ func (s *Service) Forget(ctx context.Context, id string) error {
 			Name string `json:"name"`
 			Pool string `json:"pool"`
 		}
-		return cmp.Or(tx.ForgetGateway(ctx, id), audit.Record(ctx, tx, store.Change{Action: "gateway.forget", Subject: "gateway/" + id, Before: forgotten{Name: g.Name, Pool: g.Pool}}))
+		return cmp.Or(tx.ForgetGateway(ctx, id), audit.Record(ctx, tx, store.Change{
+			Action: "gateway.forget", Subject: "gateway/" + id, Before: forgotten{Name: g.Name, Pool: g.Pool},
+		}))
 	})
 }
 
-// RecordHeartbeat stores what a gateway says of itself. It asks nobody's permission.
+// RecordHeartbeat stores a gateway's heartbeat. It checks no role, since the route has checked the gateway token.
 func (s *Service) RecordHeartbeat(ctx context.Context, h snapshot.Heartbeat) error {
 	if !check.ValidGatewayID(h.Name) {
 		h.Name = h.Gateway

@@ -17,14 +17,6 @@ import (
 
 const maxPools = 1000
 
-func (s *Service) presentPool(p store.Pool) api.Pool {
-	return api.Pool{Name: p.Name, URL: cmp.Or(p.URL, s.GatewayURL.String()), Open: p.Open, Gateways: p.Gateways, Tenants: p.Tenants, OpsPerSecond: p.OpsPerSecond, CreatedAt: p.CreatedAt.UTC(), Revised: present.Revision(p.CreatedAt.UTC(), p.URL, p.Open)}
-}
-
-func auditPool(ctx context.Context, tx store.Tx, name, action string, before, after any) error {
-	return audit.Record(ctx, tx, store.Change{Action: action, Subject: "pool/" + name, Before: before, After: after})
-}
-
 // CreatePool adds a pool.
 func (s *Service) CreatePool(ctx context.Context, request api.NewPool, retry commit.Retry) (api.Pool, error) {
 	var c check.Checker
@@ -56,7 +48,7 @@ func (s *Service) Pool(ctx context.Context, name string) (api.Pool, error) {
 	return s.presentPool(pool), err
 }
 
-// Pools lists them all, by name.
+// Pools returns every pool, by name.
 func (s *Service) Pools(ctx context.Context) (api.Page[api.Pool], error) {
 	pools, err := s.Store.Pools(ctx)
 	return present.Whole(pools, s.presentPool), err
@@ -68,7 +60,8 @@ func (s *Service) UpdatePool(ctx context.Context, name string, patch api.PoolPat
 		pool, err := access.Find(ctx, "pool", name, tx.Pool)
 		before := s.presentPool(pool)
 		var c check.Checker
-		if check.Assign(&pool.Open, patch.Open); patch.URL != nil {
+		check.Assign(&pool.Open, patch.Open)
+		if patch.URL != nil {
 			pool.URL = c.GatewayURL(*patch.URL)
 		}
 		if err := cmp.Or(err, revisions.Check(before.Revised), c.Err()); err != nil {
@@ -94,4 +87,15 @@ func (s *Service) DeletePool(ctx context.Context, name string, revisions commit.
 		}
 		return cmp.Or(tx.DeletePool(ctx, name), auditPool(ctx, tx, name, "pool.delete", s.presentPool(pool), nil))
 	})
+}
+
+func (s *Service) presentPool(p store.Pool) api.Pool {
+	return api.Pool{
+		Name: p.Name, URL: cmp.Or(p.URL, s.GatewayURL.String()), Open: p.Open, Gateways: p.Gateways, Tenants: p.Tenants,
+		OpsPerSecond: p.OpsPerSecond, CreatedAt: p.CreatedAt.UTC(), Revised: present.Revision(p.CreatedAt.UTC(), p.URL, p.Open),
+	}
+}
+
+func auditPool(ctx context.Context, tx store.Tx, name, action string, before, after any) error {
+	return audit.Record(ctx, tx, store.Change{Action: action, Subject: "pool/" + name, Before: before, After: after})
 }

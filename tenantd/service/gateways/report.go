@@ -15,10 +15,10 @@ import (
 	"example.com/leasehold/tenantd/refusal"
 )
 
-// maxNumber is beyond any true figure in a report, and far from overflowing a sum.
+// maxNumber is the largest number that a report may hold. It is above any real count, and far too small to overflow a sum.
 const maxNumber = 1 << 50
 
-// RecordReport counts a gateway's report, once however often it is sent.
+// RecordReport stores a gateway's usage report. A report that is sent twice counts once.
 func (s *Service) RecordReport(ctx context.Context, report usage.Report) error {
 	if err := checkReport(report); err != nil || len(report.Tenants) == 0 {
 		return err
@@ -32,7 +32,7 @@ func (s *Service) RecordReport(ctx context.Context, report usage.Report) error {
 	return err
 }
 
-// checkReport names only the first fault, since a report can have thousands.
+// checkReport validates a report. It names only the first error, since a report can have thousands.
 func checkReport(report usage.Report) error {
 	switch {
 	case !check.ValidGatewayID(report.Gateway):
@@ -113,47 +113,6 @@ func checkTenant(c *check.Checker, t usage.Tenant) {
 	}
 }
 
-func checkCurve(c *check.Checker, curve usage.Curve) {
-	checkTime(c, "curve.measured_at", curve.MeasuredAt)
-	checkNumbers(c, "curve.reads_per_second", curve.ReadsPerSecond)
-	checkNumbers(c, "curve.other_uses_bytes", curve.OtherUsesBytes)
-	if n := len(curve.Points); n != 0 && n != usage.CurvePoints {
-		c.Fail("curve.points", "must have %d entries, or none", usage.CurvePoints)
-	}
-	var smaller int64
-	for _, p := range curve.Points {
-		if p.MemoryBytes <= smaller || p.MemoryBytes > 8*placement.MaxMemoryBytes || p.HitRate < 0 || p.HitRate > 1 {
-			c.Fail("curve.points", "must have rising sizes of at most eight times the largest quota, and hit rates from 0 to 1")
-			return
-		}
-		smaller = p.MemoryBytes
-	}
-}
-
-func checkNumbers[N int64 | float64](c *check.Checker, field string, values ...N) {
-	if slices.ContainsFunc(values, func(n N) bool { return n < 0 || n > maxNumber }) {
-		c.Fail(field, "must have only numbers from 0 to %d", int64(maxNumber))
-	}
-}
-
-func checkAtMost(c *check.Checker, field string, entries, most int) {
-	if entries > most {
-		c.Fail(field, "must have at most %d entries", most)
-	}
-}
-
-func checkKey(c *check.Checker, field string, key usage.Key) {
-	if len(key.Name) > usage.MaxKeyBytes {
-		c.Fail(field, "must have names of at most %d bytes", usage.MaxKeyBytes)
-	}
-}
-
-func checkTime(c *check.Checker, field string, t time.Time) {
-	if t.Unix() <= 0 {
-		c.Fail(field, "must be a time after 1970")
-	}
-}
-
 // checkCommands checks the lists of a report that name commands and their senders.
 func checkCommands(c *check.Checker, t usage.Tenant) {
 	checkAtMost(c, "by_command", len(t.ByCommand), usage.MaxCommands)
@@ -189,10 +148,51 @@ func checkCommands(c *check.Checker, t usage.Tenant) {
 	}
 }
 
+func checkAtMost(c *check.Checker, field string, entries, most int) {
+	if entries > most {
+		c.Fail(field, "must have at most %d entries", most)
+	}
+}
+
 func checkSenders(c *check.Checker, field string, senders ...usage.Sender) {
 	for _, sender := range senders {
 		for _, text := range []string{sender.Address, sender.Name, sender.Credential} {
 			c.Sentence(field, text)
 		}
+	}
+}
+
+func checkKey(c *check.Checker, field string, key usage.Key) {
+	if len(key.Name) > usage.MaxKeyBytes {
+		c.Fail(field, "must have names of at most %d bytes", usage.MaxKeyBytes)
+	}
+}
+
+func checkCurve(c *check.Checker, curve usage.Curve) {
+	checkTime(c, "curve.measured_at", curve.MeasuredAt)
+	checkNumbers(c, "curve.reads_per_second", curve.ReadsPerSecond)
+	checkNumbers(c, "curve.other_uses_bytes", curve.OtherUsesBytes)
+	if n := len(curve.Points); n != 0 && n != usage.CurvePoints {
+		c.Fail("curve.points", "must have %d entries, or none", usage.CurvePoints)
+	}
+	var smaller int64
+	for _, p := range curve.Points {
+		if p.MemoryBytes <= smaller || p.MemoryBytes > 8*placement.MaxMemoryBytes || p.HitRate < 0 || p.HitRate > 1 {
+			c.Fail("curve.points", "must have rising sizes of at most eight times the largest quota, and hit rates from 0 to 1")
+			return
+		}
+		smaller = p.MemoryBytes
+	}
+}
+
+func checkTime(c *check.Checker, field string, t time.Time) {
+	if t.Unix() <= 0 {
+		c.Fail(field, "must be a time after 1970")
+	}
+}
+
+func checkNumbers[N int64 | float64](c *check.Checker, field string, values ...N) {
+	if slices.ContainsFunc(values, func(n N) bool { return n < 0 || n > maxNumber }) {
+		c.Fail(field, "must have only numbers from 0 to %d", int64(maxNumber))
 	}
 }

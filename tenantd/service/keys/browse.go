@@ -2,9 +2,6 @@
 package keys
 
 import (
-	"example.com/leasehold/tenantd/provision"
-	"example.com/leasehold/tenantd/service/commit"
-
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +13,17 @@ import (
 	"example.com/leasehold/internal/usage"
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/browse"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/refusal"
 	"example.com/leasehold/tenantd/service/access"
+	"example.com/leasehold/tenantd/service/commit"
 	"example.com/leasehold/tenantd/service/present"
+)
+
+const (
+	// These bound a search's pattern. A longer one, or one with more stars, could keep a node busy.
+	maxPatternBytes = 256
+	maxPatternStars = 4
 )
 
 // Service has the operations on keys.
@@ -28,25 +33,12 @@ type Service struct {
 	Browser *browse.Browser
 }
 
-const (
-	// A longer pattern, or one with more stars, could keep a node busy.
-	maxPatternBytes = 256
-	maxPatternStars = 4
-)
-
-func presentStoredKey(k browse.Key, database int) api.StoredKey {
-	stored := api.StoredKey{Key: present.ReportedKey(usage.Key{Name: k.Name.Bytes, Cut: k.Name.Cut, Database: database}), Type: k.Type, Bytes: k.Bytes}
-	if k.TTLMS >= 0 {
-		stored.TTLMS = &k.TTLMS
-	}
-	return stored
-}
-
-// List lists some of the keys of a database that match a pattern, in no order. It searches until it has a
-// page of them or its time is up, so a page can be empty and still have a next.
+// List returns some of a database's keys that match a pattern, in no order. It searches until the page is full or its time
+// is up, so a page can be empty and still have a next page.
 func (s *Service) List(ctx context.Context, name string, database int, pattern, cursor string) (api.KeyPage, error) {
 	if stars := strings.Count(pattern, "*"); stars > maxPatternStars {
-		return api.KeyPage{}, refusal.Invalid.FieldErrorf("match", "the pattern has %d stars, and may have at most %d, since more could keep a node busy", stars, maxPatternStars)
+		return api.KeyPage{}, refusal.Invalid.FieldErrorf("match", "the pattern has %d stars, and may have at most %d, since more could keep a node busy",
+			stars, maxPatternStars)
 	} else if len(pattern) > maxPatternBytes {
 		return api.KeyPage{}, refusal.Invalid.FieldErrorf("match", "the pattern has %d bytes, and may have at most %d", len(pattern), maxPatternBytes)
 	}
@@ -60,31 +52,7 @@ func (s *Service) List(ctx context.Context, name string, database int, pattern, 
 	return api.KeyPage{Page: page, SearchedPercent: found.Percent}, browseError(ctx, err)
 }
 
-// omissions says in whole sentences what a value's elements leave out, or is empty.
-func omissions(v browse.Value) string {
-	unit, known := map[string]string{"string": "bytes", "list": "elements", "set": "members", "hash": "fields", "zset": "members", "stream": "entries"}[v.Type]
-	part := fmt.Sprintf("%s of %s %s", humanize.Comma(v.Shown), humanize.Comma(v.Length), unit)
-	var note string
-	switch {
-	case !known:
-		return "A value of this type cannot be shown."
-	case v.Shown >= v.Length:
-	case len(v.Elements) == 0:
-		note = "Showing " + part + ", since they are too large."
-	case v.Shown == 0:
-		note = fmt.Sprintf("Showing only the first %d fields of entry 1 of %s.", len(v.Elements), humanize.Comma(v.Length))
-	case v.Type == "set" || v.Type == "hash":
-		note = "Showing " + part + ", in no order."
-	default:
-		note = "Showing the first " + part + "."
-	}
-	if v.Type != "string" && slices.ContainsFunc(v.Elements, func(e browse.Element) bool { return e.Label.Cut || e.Value.Cut }) {
-		note += " Text longer than 4 KiB is cut there."
-	}
-	return strings.TrimSpace(note)
-}
-
-// Value reads a key.
+// Value returns the start of a key's value, with its type, size and expiry.
 func (s *Service) Value(ctx context.Context, name string, database int, key string) (api.KeyValue, error) {
 	space, err := s.keyspace(ctx, name, database)
 	if err != nil {
@@ -101,10 +69,13 @@ func (s *Service) Value(ctx context.Context, name string, database int, key stri
 	elements := present.Whole(value.Elements, func(e browse.Element) api.Element {
 		return api.Element{Label: excerpt(e.Label), Value: excerpt(e.Value)}
 	})
-	return api.KeyValue{StoredKey: presentStoredKey(value.Key, database), Length: value.Length, Shown: value.Shown, Note: omissions(value), Elements: elements.Items}, browseError(ctx, err)
+	return api.KeyValue{
+		StoredKey: presentStoredKey(value.Key, database), Length: value.Length, Shown: value.Shown, Note: omissions(value), Elements: elements.Items,
+	}, browseError(ctx, err)
 }
 
-// keyspace returns the way to one of a tenant's databases as its read-only user. One that it has never used has no sites.
+// keyspace returns where one of a tenant's databases is, and how to reach it as the tenant's read-only user. For a
+// database that the tenant has never used, the result names no cluster.
 func (s *Service) keyspace(ctx context.Context, name string, database int) (space browse.Keyspace, err error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -137,7 +108,42 @@ func (s *Service) keyspace(ctx context.Context, name string, database int) (spac
 	return space, nil
 }
 
-// browseError keeps nodes' addresses and users' names from teams.
+func presentStoredKey(k browse.Key, database int) api.StoredKey {
+	stored := api.StoredKey{Key: present.ReportedKey(usage.Key{Name: k.Name.Bytes, Cut: k.Name.Cut, Database: database}), Type: k.Type, Bytes: k.Bytes}
+	if k.TTLMS >= 0 {
+		stored.TTLMS = &k.TTLMS
+	}
+	return stored
+}
+
+// omissions returns sentences that say which parts of a value are not shown, or "" if all are.
+func omissions(v browse.Value) string {
+	unit, known := map[string]string{
+		"string": "bytes", "list": "elements", "set": "members", "hash": "fields", "zset": "members", "stream": "entries",
+	}[v.Type]
+	part := fmt.Sprintf("%s of %s %s", humanize.Comma(v.Shown), humanize.Comma(v.Length), unit)
+	var note string
+	switch {
+	case !known:
+		return "A value of this type cannot be shown."
+	case v.Shown >= v.Length:
+	case len(v.Elements) == 0:
+		note = "Showing " + part + ", since they are too large."
+	case v.Shown == 0:
+		note = fmt.Sprintf("Showing only the first %d fields of entry 1 of %s.", len(v.Elements), humanize.Comma(v.Length))
+	case v.Type == "set" || v.Type == "hash":
+		note = "Showing " + part + ", in no order."
+	default:
+		note = "Showing the first " + part + "."
+	}
+	if v.Type != "string" && slices.ContainsFunc(v.Elements, func(e browse.Element) bool { return e.Label.Cut || e.Value.Cut }) {
+		note += " Text longer than 4 KiB is cut there."
+	}
+	return strings.TrimSpace(note)
+}
+
+// browseError turns an error from package browse into a refusal. Only admins get its text, which can name nodes and
+// backend users.
 func browseError(ctx context.Context, err error) error {
 	switch {
 	case err == nil:

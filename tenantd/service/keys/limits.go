@@ -21,31 +21,7 @@ import (
 // maxLimitedKeyBytes keeps one tenant from swelling every gateway's snapshot.
 const maxLimitedKeyBytes = 1024
 
-func checkLimit(request api.NewKeyLimit) (limit snapshot.KeyLimit, err error) {
-	var c check.Checker
-	switch {
-	case (request.Key == nil) == (request.KeyBase64 == nil):
-		c.Fail("key", "give either key or key_base64")
-	case request.Key != nil:
-		limit.Key = []byte(*request.Key)
-	default:
-		if limit.Key, err = base64.StdEncoding.DecodeString(*request.KeyBase64); err != nil {
-			c.Fail("key_base64", "must be standard base64, with padding")
-		}
-	}
-	if len(limit.Key) > maxLimitedKeyBytes {
-		c.Fail("key", "must be at most %d bytes", maxLimitedKeyBytes)
-	}
-	limit.OpsPerSecond = request.OpsPerSecond
-	c.Between("ops_per_second", request.OpsPerSecond, 0, check.MaxOps)
-	return limit, c.Err()
-}
-
-func presentKeyLimit(l store.KeyLimit) api.KeyLimit {
-	return api.KeyLimit{Key: present.Key(l.Key, false), OpsPerSecond: l.OpsPerSecond}
-}
-
-// SetLimit throttles a key, in place of any limit that it had.
+// SetLimit limits the rate of operations on one key, and replaces any limit that the key had.
 func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyLimit) (api.KeyLimit, error) {
 	checked, err := checkLimit(request)
 	if err != nil {
@@ -73,7 +49,27 @@ func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyL
 	return presentKeyLimit(limit), err
 }
 
-// Limits lists a tenant's key limits, by key.
+func checkLimit(request api.NewKeyLimit) (limit snapshot.KeyLimit, err error) {
+	var c check.Checker
+	switch {
+	case (request.Key == nil) == (request.KeyBase64 == nil):
+		c.Fail("key", "give either key or key_base64")
+	case request.Key != nil:
+		limit.Key = []byte(*request.Key)
+	default:
+		if limit.Key, err = base64.StdEncoding.DecodeString(*request.KeyBase64); err != nil {
+			c.Fail("key_base64", "must be standard base64, with padding")
+		}
+	}
+	if len(limit.Key) > maxLimitedKeyBytes {
+		c.Fail("key", "must be at most %d bytes", maxLimitedKeyBytes)
+	}
+	limit.OpsPerSecond = request.OpsPerSecond
+	c.Between("ops_per_second", request.OpsPerSecond, 0, check.MaxOps)
+	return limit, c.Err()
+}
+
+// Limits returns a tenant's key limits, by key.
 func (s *Service) Limits(ctx context.Context, name string) (api.Page[api.KeyLimit], error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -98,4 +94,8 @@ func (s *Service) DeleteLimit(ctx context.Context, name, key string) error {
 		}
 		return audit.RecordObject(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
 	})
+}
+
+func presentKeyLimit(l store.KeyLimit) api.KeyLimit {
+	return api.KeyLimit{Key: present.Key(l.Key, false), OpsPerSecond: l.OpsPerSecond}
 }

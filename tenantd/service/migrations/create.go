@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/leasehold/internal/snapshot"
@@ -26,35 +25,11 @@ const (
 	maxSoakSeconds  = 30 * 24 * 3600
 	maxPauseLimitMS = 60_000
 	minCopyBytes    = 64 << 10
-	// reportDelay is about how long a gateway takes to report what a tenant has done.
+	// reportDelay is about how long a gateway takes to report a tenant's commands.
 	reportDelay = 1250 * time.Millisecond
 )
 
-func defaultMigrationSettings() api.MigrationSettings {
-	return api.MigrationSettings{SoakSeconds: 600, PauseLimitMS: 1000, KeysPerSecond: 5000, BytesPerSecond: 32 << 20, IdleLimitSeconds: 3600}
-}
-
-// patchSettings returns s with a patch applied, and checks the result.
-func patchSettings(c *check.Checker, settings api.MigrationSettings, patch api.MigrationPatch) api.MigrationSettings {
-	check.Assign(&settings.Auto, patch.Auto)
-	check.Assign(&settings.SoakSeconds, patch.SoakSeconds)
-	check.Assign(&settings.PauseLimitMS, patch.PauseLimitMS)
-	check.Assign(&settings.KeysPerSecond, patch.KeysPerSecond)
-	check.Assign(&settings.BytesPerSecond, patch.BytesPerSecond)
-	check.Assign(&settings.IdleLimitSeconds, patch.IdleLimitSeconds)
-	check.Assign(&settings.Force, patch.Force)
-
-	c.Between("soak_seconds", settings.SoakSeconds, 0, maxSoakSeconds)
-	c.Between("idle_limit_seconds", settings.IdleLimitSeconds, 1, maxSoakSeconds)
-	c.Between("pause_limit_ms", settings.PauseLimitMS, 1, maxPauseLimitMS)
-	c.Between("keys_per_second", settings.KeysPerSecond, 0, check.MaxOps)
-	if settings.BytesPerSecond != 0 {
-		c.Between("bytes_per_second", settings.BytesPerSecond, minCopyBytes, check.MaxBandwidth)
-	}
-	return settings
-}
-
-// Create reserves room on the new clusters, and leaves the rest to a mover.
+// Create starts a migration. It reserves room on the new clusters, and leaves the copying to package migrate.
 func (s *Service) Create(ctx context.Context, request api.NewMigration, retry commit.Retry) (api.Migration, error) {
 	down, err := s.prepareMoves(ctx, request)
 	if err != nil {
@@ -66,73 +41,7 @@ func (s *Service) Create(ctx context.Context, request api.NewMigration, retry co
 	})
 }
 
-// outages has the cause for each cluster that does not serve, by name.
-type outages map[string]error
-
-// prepareMoves asks the clusters that migrations would join whether they serve, and lets
-// gateways' reports arrive. It comes before the write, which must not wait while it holds the registry's lock.
-func (s *Service) prepareMoves(ctx context.Context, requests ...api.NewMigration) (outages, error) {
-	involved, anySingleMode := map[string]bool{}, false
-	for _, request := range requests {
-		// A tenant or a cluster that is not there is refused by the write.
-		tenant, _ := access.Find(ctx, "tenant", request.Tenant, s.Store.Tenant)
-		anySingleMode = anySingleMode || tenant.Mode == snapshot.ModeSingle
-		for _, name := range slices.Concat(tenant.Clusters(), request.To) {
-			involved[name] = true
-		}
-	}
-	clusters, err := s.Store.Clusters(ctx)
-	clusters = slices.DeleteFunc(clusters, func(c store.Cluster) bool { return !involved[c.Name] })
-	causes := make([]error, len(clusters))
-	var visits sync.WaitGroup
-	for i, c := range clusters {
-		visits.Go(func() { causes[i] = migrate.CheckServing(ctx, s.Keyring, c) })
-	}
-	// What a tenant has done across hash tags in the last moment is still on its way here.
-	if anySingleMode && slices.ContainsFunc(clusters, func(c store.Cluster) bool { return c.Kind == snapshot.KindCluster }) {
-		time.Sleep(reportDelay)
-	}
-	visits.Wait()
-	down := outages{}
-	for i, c := range clusters {
-		down[c.Name] = causes[i]
-	}
-	return down, err
-}
-
-// outageRemedy tells an admin how to move a tenant to or from a cluster that does not serve.
-func outageRemedy(cluster string) string {
-	return "start its nodes again or, if they are gone for good, start empty ones and run `leasehold clusters update " + cluster + " --addrs ...`"
-}
-
-// check refuses a field that names a cluster which does not serve.
-func (o outages) check(ctx context.Context, field string, clusters []string) error {
-	for _, name := range clusters {
-		switch cause := o[name]; {
-		case cause == nil:
-		case access.CallerOf(ctx).Admin:
-			return refusal.Conflict.FieldErrorf(field, "cluster %s does not serve, so no keys can move to it or from it: %v; %s", name, cause, outageRemedy(name))
-		default: // The cause names a node.
-			return refusal.Conflict.FieldErrorf(field, "cluster %s does not serve, so no keys can move to it or from it; try again later, or ask an admin", name)
-		}
-	}
-	return nil
-}
-
-func checkRequest(request api.NewMigration) (store.Migration, error) {
-	var c check.Checker
-	m := store.Migration{Strategy: cmp.Or(request.Strategy, api.StrategyCopy), Settings: patchSettings(&c, defaultMigrationSettings(), request.MigrationPatch)}
-	c.Name("tenant", request.Tenant)
-	check.OneOf(&c, "strategy", m.Strategy, api.StrategyCopy, api.StrategyTTL)
-	c.Between("memory_bytes", request.MemoryBytes, 0, placement.MaxMemoryBytes)
-	if len(request.To) == 0 || len(request.To) > snapshot.MaxClustersPerTenant {
-		c.Fail("to", "must name from 1 to %d clusters", snapshot.MaxClustersPerTenant)
-	} else if check.Repeats(request.To) {
-		c.Fail("to", "must not name a cluster twice")
-	}
-	return m, c.Err()
-}
-
+// startMigration chooses where the tenant's partitions go, stores the migration, and reserves its databases.
 func startMigration(ctx context.Context, tx store.Tx, request api.NewMigration, down outages) (store.Migration, error) {
 	m, err := checkRequest(request)
 	if err != nil {
@@ -187,6 +96,48 @@ func startMigration(ctx context.Context, tx store.Tx, request api.NewMigration, 
 	return Audit(ctx, tx, "create", nil, m.ID)
 }
 
+// checkRequest validates a request, and returns a migration with its Strategy and Settings.
+func checkRequest(request api.NewMigration) (store.Migration, error) {
+	var c check.Checker
+	m := store.Migration{
+		Strategy: cmp.Or(request.Strategy, api.StrategyCopy), Settings: patchSettings(&c, defaultMigrationSettings(), request.MigrationPatch),
+	}
+	c.Name("tenant", request.Tenant)
+	check.OneOf(&c, "strategy", m.Strategy, api.StrategyCopy, api.StrategyTTL)
+	c.Between("memory_bytes", request.MemoryBytes, 0, placement.MaxMemoryBytes)
+	if len(request.To) == 0 || len(request.To) > snapshot.MaxClustersPerTenant {
+		c.Fail("to", "must name from 1 to %d clusters", snapshot.MaxClustersPerTenant)
+	} else if check.Repeats(request.To) {
+		c.Fail("to", "must not name a cluster twice")
+	}
+	return m, c.Err()
+}
+
+// patchSettings returns settings with a patch applied, and checks the result.
+func patchSettings(c *check.Checker, settings api.MigrationSettings, patch api.MigrationPatch) api.MigrationSettings {
+	check.Assign(&settings.Auto, patch.Auto)
+	check.Assign(&settings.SoakSeconds, patch.SoakSeconds)
+	check.Assign(&settings.PauseLimitMS, patch.PauseLimitMS)
+	check.Assign(&settings.KeysPerSecond, patch.KeysPerSecond)
+	check.Assign(&settings.BytesPerSecond, patch.BytesPerSecond)
+	check.Assign(&settings.IdleLimitSeconds, patch.IdleLimitSeconds)
+	check.Assign(&settings.Force, patch.Force)
+
+	c.Between("soak_seconds", settings.SoakSeconds, 0, maxSoakSeconds)
+	c.Between("idle_limit_seconds", settings.IdleLimitSeconds, 1, maxSoakSeconds)
+	c.Between("pause_limit_ms", settings.PauseLimitMS, 1, maxPauseLimitMS)
+	c.Between("keys_per_second", settings.KeysPerSecond, 0, check.MaxOps)
+	if settings.BytesPerSecond != 0 {
+		c.Between("bytes_per_second", settings.BytesPerSecond, minCopyBytes, check.MaxBandwidth)
+	}
+	return settings
+}
+
+func defaultMigrationSettings() api.MigrationSettings {
+	return api.MigrationSettings{SoakSeconds: 600, PauseLimitMS: 1000, KeysPerSecond: 5000, BytesPerSecond: 32 << 20, IdleLimitSeconds: 3600}
+}
+
+// checkMovable refuses a tenant that is not active, is on a stale cluster, or has not finished with its last migration.
 func checkMovable(ctx context.Context, tx store.Tx, tenant store.Tenant, to []string) error {
 	if tenant.State != api.TenantActive {
 		return refusal.Conflict.FieldErrorf("tenant", "tenant %s is still being created", tenant.Name)
@@ -211,7 +162,8 @@ func checkMovable(ctx context.Context, tx store.Tx, tenant store.Tenant, to []st
 	return err
 }
 
-// destinations returns the named clusters, in order of name, if one tenant can be on them all.
+// destinations returns the named clusters in order of name. It refuses a set of clusters that cannot hold one tenant
+// together.
 func destinations(clusters fleet.Clusters, names []string) (to []placement.Cluster, err error) {
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		c, err := clusters.Named("to", name)

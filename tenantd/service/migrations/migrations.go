@@ -1,17 +1,14 @@
-// Package migrations starts migrations, plans those that rebalance clusters, and asks for their steps.
-// It only writes requests to the registry. Package migrate carries them out.
 package migrations
 
 import (
-	"example.com/leasehold/tenantd/provision"
-	"example.com/leasehold/tenantd/service/commit"
-
 	"context"
 
 	"example.com/leasehold/tenantd/api"
+	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/refusal"
 	"example.com/leasehold/tenantd/service/access"
 	"example.com/leasehold/tenantd/service/audit"
+	"example.com/leasehold/tenantd/service/commit"
 	"example.com/leasehold/tenantd/service/present"
 	"example.com/leasehold/tenantd/store"
 )
@@ -28,7 +25,11 @@ func (s *Service) Get(ctx context.Context, id string) (api.Migration, error) {
 	return present.Migration(m), err
 }
 
-// List lists migrations, newest first: one tenant's, or all.
+func findMigration(ctx context.Context, r store.Reader, id string) (store.Migration, error) {
+	return access.FindOr(ctx, id, r.Migration, refusal.NotFound.Errorf("there is no migration with the id %.80q", id))
+}
+
+// List returns migrations, newest first. If tenant is not empty, it returns only that tenant's.
 func (s *Service) List(ctx context.Context, tenant string, page api.PageRequest) (api.Page[api.Migration], error) {
 	if tenant != "" {
 		if _, err := access.Find(ctx, "tenant", tenant, s.Store.Tenant); err != nil {
@@ -39,16 +40,15 @@ func (s *Service) List(ctx context.Context, tenant string, page api.PageRequest)
 		func(m store.Migration) string { return m.ID }, present.Migration)
 }
 
-// Active returns those that have not ended, or are still being cleaned up.
+// Active returns the migrations that have not ended, or are still being cleaned up. It checks no caller's role.
 func (s *Service) Active(ctx context.Context) ([]api.Migration, error) {
 	active, err := s.Store.ActiveMigrations(ctx)
 	return present.Whole(active, present.Migration).Items, err
 }
 
-func findMigration(ctx context.Context, r store.Reader, id string) (store.Migration, error) {
-	return access.FindOr(ctx, id, r.Migration, refusal.NotFound.Errorf("there is no migration with the id %.80q", id))
-}
-
+// Audit adds the audit entry for an action that has just changed a migration, and returns the migration as it is now.
+// before is nil for a new migration. If the action turned Auto on, Audit also stores who did that, so that the later
+// automatic steps can name the person.
 func Audit(ctx context.Context, tx store.Tx, action string, before *store.Migration, id string) (store.Migration, error) {
 	after, err := tx.Migration(ctx, id)
 	if err != nil {
@@ -60,7 +60,8 @@ func Audit(ctx context.Context, tx store.Tx, action string, before *store.Migrat
 		}
 	}
 	change := after.Change("migration." + action)
-	if change.After = present.Migration(after); before != nil {
+	change.After = present.Migration(after)
+	if before != nil {
 		change.Before = present.Migration(*before)
 	}
 	if request := api.PendingStep(action); request == after.Request {

@@ -16,10 +16,11 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// maxMovesADay is how many migrations a tenant may have had in a day when its team asks
-// for another mode. Each one slows the writes of the tenant's neighbours while it runs.
+// maxMovesADay is how many migrations a tenant may have in 24 hours before its team can no longer change its mode. Each
+// migration slows the writes of the tenant's neighbours while it runs.
 const maxMovesADay = 4
 
+// ChangeModeFirst is the advice for a tenant that wants both another mode and more memory than its present cluster has.
 const ChangeModeFirst = "change the mode first, and raise the quota once it has moved"
 
 // ModeProposal returns advice to append when a tenant in mode single is refused more memory.
@@ -35,19 +36,21 @@ func ModeProposal(clusters fleet.Clusters, tenant store.Tenant, memoryBytes int6
 	return "; it would fit in mode sharded, where transactions and scripts keep to one hash tag: " + ChangeModeFirst
 }
 
-// ModeChange is a migration that is ready to be started, for a tenant that wants another mode.
+// ModeChange is the planned migration of a tenant to another mode. PlanModeChange makes it, and ChangeMode starts it.
 type ModeChange struct {
 	request api.NewMigration
 	down    outages
 }
 
-// PlanModeChange has placement choose the clusters. It returns nil where the patch needs no new migration.
+// PlanModeChange chooses the clusters for a patch that changes a tenant's mode. It returns nil if the patch needs no new
+// migration. It can wait for nodes, so call it before the write.
 func (s *Service) PlanModeChange(ctx context.Context, name string, patch api.TenantPatch) (*ModeChange, error) {
 	if patch.Mode == nil {
 		return nil, nil
 	}
 	var c check.Checker
-	if check.OneOf(&c, "mode", *patch.Mode, snapshot.ModeSharded, snapshot.ModeSingle); c.Err() != nil {
+	check.OneOf(&c, "mode", *patch.Mode, snapshot.ModeSharded, snapshot.ModeSingle)
+	if c.Err() != nil {
 		return nil, c.Err()
 	}
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
@@ -62,14 +65,15 @@ func (s *Service) PlanModeChange(ctx context.Context, name string, patch api.Ten
 		return nil, refusal.Conflict.FieldErrorf("mode", "tenant %s is on an external cluster, which it leaves by an admin's migration", name)
 	}
 	check.Assign(&tenant.Quota.MemoryBytes, patch.Quota.MemoryBytes)
-	if tenant.Quota = c.Quota(tenant.Quota, api.QuotaPatch{}); c.Err() != nil {
+	tenant.Quota = c.Quota(tenant.Quota, api.QuotaPatch{})
+	if c.Err() != nil {
 		return nil, c.Err()
 	}
 	shares, err := placement.Choose(clusters, *patch.Mode, tenant.Quota)
 	if err != nil {
 		return nil, refusal.Conflict.FieldErrorf("mode", "%v", err)
 	}
-	// The old copy goes as soon as the new one is seen to serve, so that the team can change back at once.
+	// There is no soak: the old copy is wiped as soon as the new one serves, so that the team can change back at once.
 	change := &ModeChange{request: api.NewMigration{
 		Tenant: name, MigrationPatch: api.MigrationPatch{Auto: new(true), SoakSeconds: new(int64(0)), Force: patch.Force},
 	}}
@@ -80,7 +84,8 @@ func (s *Service) PlanModeChange(ctx context.Context, name string, patch api.Ten
 	return change, err
 }
 
-// ChangeMode starts the planned migration of a tenant whose other changes are stored.
+// ChangeMode handles a patch's Mode and Force, of which at least one must be set. It starts the planned migration, or
+// passes Force on to one that is under way. The rest of the patch must already be stored.
 func ChangeMode(ctx context.Context, tx store.Tx, tenant *store.Tenant, patch api.TenantPatch, planned *ModeChange) error {
 	switch {
 	case tenant.NextMode != "":
@@ -97,28 +102,30 @@ func ChangeMode(ctx context.Context, tx store.Tx, tenant *store.Tenant, patch ap
 	case *patch.Mode == tenant.NextMode:
 		return repeatModeChange(ctx, tx, earlier[0], *tenant, patch)
 	case tenant.NextMode != "":
-		return refusal.Conflict.FieldErrorf("mode", "tenant %s is moving to mode %s; change it back once it is there, or have an admin cancel the migration", tenant.Name, tenant.NextMode)
+		return refusal.Conflict.FieldErrorf("mode", "tenant %s is moving to mode %s; change it back once it is there, or have an admin cancel the migration",
+			tenant.Name, tenant.NextMode)
 	case planned == nil:
 		return refusal.Conflict.FieldErrorf("mode", "tenant %s has just changed its mode; try again", tenant.Name)
 	case !access.CallerOf(ctx).Admin && len(earlier) == maxMovesADay &&
 		!slices.ContainsFunc(earlier, func(m store.Migration) bool { return time.Since(m.CreatedAt) > 24*time.Hour }):
-		return refusal.Conflict.FieldErrorf("mode", "tenant %s has been moved %d times in the last day, which slows its neighbours; wait, or ask an admin", tenant.Name, maxMovesADay)
+		return refusal.Conflict.FieldErrorf("mode", "tenant %s has been moved %d times in the last day, which slows its neighbours; wait, or ask an admin",
+			tenant.Name, maxMovesADay)
 	}
 	m, err := startMigration(ctx, tx, planned.request, planned.down)
 	tenant.NextMode = m.Target.Mode
 	return refusal.Blame("mode", err)
 }
 
-// repeatModeChange answers a request for the mode to which a tenant is moving already. The
-// team cannot see the migration, so this is how it learns of a refused switch, and forces it.
+// repeatModeChange handles a request for the mode to which a tenant is already moving. A team cannot see migrations, so
+// this is how it learns that the switch is refused, and how it forces the switch.
 func repeatModeChange(ctx context.Context, tx store.Tx, m store.Migration, tenant store.Tenant, patch api.TenantPatch) error {
 	before := m
 	check.Assign(&m.Settings.Force, patch.Force)
 	if err := checkCrossTag(ctx, tx, m, tenant); err != nil {
 		return refusal.Blame("mode", err)
 	}
-	// One that waits for an admin's step would only slow the neighbours again. Nor does a
-	// request put off the pause, or a team could keep a stuck migration from being noticed.
+	// Only an automatic migration is resumed. One that waits for an admin's step would just slow the neighbours again. The
+	// idle time is reset only on resuming, or a team could keep a stuck migration from being noticed.
 	if m.Paused && m.Settings.Auto {
 		m.Paused = false
 		if err := tx.ResetMigrationIdleTime(ctx, m.ID); err != nil {

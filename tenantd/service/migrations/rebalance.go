@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,7 +23,7 @@ import (
 // maxMoves is the most migrations that one request starts.
 const maxMoves = 256
 
-// Plan proposes migrations, and changes nothing.
+// Plan proposes the migrations that would reach a goal, and changes nothing.
 func (s *Service) Plan(ctx context.Context, goal api.Goal) (plan api.Plan, err error) {
 	switch {
 	case goal.Drain != "" && goal.Tenant != "":
@@ -37,6 +36,65 @@ func (s *Service) Plan(ctx context.Context, goal api.Goal) (plan api.Plan, err e
 		return err
 	})
 	return plan, err
+}
+
+// Apply starts all of a plan's migrations, or none. They are automatic unless the
+// request says otherwise.
+func (s *Service) Apply(ctx context.Context, request api.Rebalance, retry commit.Retry) (api.Page[api.Migration], error) {
+	if len(request.Moves) > maxMoves {
+		return api.Page[api.Migration]{}, refusal.Invalid.FieldErrorf("moves", "must have at most %d entries; apply the rest after these", maxMoves)
+	}
+	request.Auto = cmp.Or(request.Auto, new(true))
+	wanted := make([]api.NewMigration, len(request.Moves))
+	for i, move := range request.Moves {
+		wanted[i] = api.NewMigration{Tenant: move.Tenant, To: move.To, MemoryBytes: move.MemoryBytes, MigrationPatch: request.MigrationPatch}
+	}
+	down, err := s.prepareMoves(ctx, wanted...)
+	if err != nil {
+		return api.Page[api.Migration]{}, err
+	}
+	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (none api.Page[api.Migration], err error) {
+		var started []store.Migration
+		if request.Drain != "" {
+			cluster, err := access.Find(ctx, "cluster", request.Drain, tx.Cluster)
+			if err != nil {
+				return none, access.BlameField(ctx, "drain", err)
+			}
+			closed := cluster
+			closed.MaxTenants = 0
+			if err := cmp.Or(tx.UpdateClusterSettings(ctx, closed), clusters.AuditSettings(ctx, tx, "update", &cluster, &closed)); err != nil {
+				return none, err
+			}
+		}
+		for i, move := range wanted {
+			m, err := startMigration(ctx, tx, move, down)
+			if refused, ok := errors.AsType[*refusal.Error](err); ok {
+				for j, f := range refused.Fields {
+					if slices.Contains([]string{"tenant", "to", "memory_bytes"}, f.Field) {
+						refused.Fields[j].Field = fmt.Sprintf("moves[%d].%s", i, f.Field)
+					}
+				}
+			}
+			started = append(started, m)
+			if err != nil {
+				return none, err
+			}
+		}
+		return present.Whole(started, present.Migration), nil
+	})
+}
+
+// MoveProposal returns advice for a tenant whose memory quota does not fit where it is,
+// or "". Only admins are told of other clusters.
+func MoveProposal(ctx context.Context, r store.Reader, tenant string, quota int64) string {
+	plan, err := makePlan(ctx, r, api.Goal{Tenant: tenant, MemoryBytes: quota})
+	switch {
+	case err != nil || len(plan.Moves) == 0:
+		return ""
+	case !access.CallerOf(ctx).Admin:
+		return "; an admin can move the tenant to where it would fit"
+	}
+	return fmt.Sprintf("; it would fit after a migration to %s with memory_bytes %d", strings.Join(plan.Moves[0].To, ", "), quota)
 }
 
 func makePlan(ctx context.Context, r store.Reader, goal api.Goal) (api.Plan, error) {
@@ -89,7 +147,8 @@ func makePlan(ctx context.Context, r store.Reader, goal api.Goal) (api.Plan, err
 
 	plan := api.Plan{Moves: []api.Move{}, Drain: goal.Drain, Clusters: []api.PlanCluster{}, Notes: notes}
 	if len(made.Moves) > maxMoves {
-		plan.Notes = append(plan.Notes, fmt.Sprintf("these are the first %d of %d moves, and the clusters are shown after all; plan again for the rest", maxMoves, len(made.Moves)))
+		plan.Notes = append(plan.Notes, fmt.Sprintf("these are the first %d of %d moves, and the clusters are shown after all; plan again for the rest",
+			maxMoves, len(made.Moves)))
 		made.Moves = made.Moves[:maxMoves]
 	}
 	for _, move := range made.Moves {
@@ -98,53 +157,15 @@ func makePlan(ctx context.Context, r store.Reader, goal api.Goal) (api.Plan, err
 	}
 	for _, c := range clusters {
 		if c.Kind != snapshot.KindExternal {
-			plan.Clusters = append(plan.Clusters, api.PlanCluster{Name: c.Name, CapacityBytes: c.Capacity(), ReservedBytes: c.ReservedBytes, ReservedBytesAfter: made.Reserved[c.Name]})
+			plan.Clusters = append(plan.Clusters, api.PlanCluster{
+				Name: c.Name, CapacityBytes: c.Capacity(), ReservedBytes: c.ReservedBytes, ReservedBytesAfter: made.Reserved[c.Name],
+			})
 		}
 	}
 	return plan, nil
 }
 
-// noRoom is a plan's refusal, with the notes on clusters that might have had the room.
-func noRoom(err error, leftOut []string) error {
-	return refusal.Conflict.Errorf("%s", strings.Join(append([]string{err.Error()}, leftOut...), "; "))
-}
-
-// observedOutages returns the clusters that did not serve when tenantd last looked. A plan asks no
-// node itself, since it may cover every cluster. Applying it does.
-func observedOutages(ctx context.Context, r store.Reader) (outages, error) {
-	clusters, err := r.Clusters(ctx)
-	down := outages{}
-	for _, c := range clusters {
-		if problem := c.Observed.Problem(); problem != "" {
-			down[c.Name] = errors.New(problem)
-		}
-	}
-	return down, err
-}
-
-// leaveOut drops the tenants that have keys on a cluster that does not serve, and returns a note on
-// each such cluster. It refuses a goal that cannot be reached without moving one of them.
-func (o outages) leaveOut(ctx context.Context, tenants []placement.Tenant, goal api.Goal) (free []placement.Tenant, notes []string, err error) {
-	field := "tenant"
-	if goal.Drain != "" {
-		field = "drain"
-	}
-	for _, t := range tenants {
-		switch err := o.check(ctx, field, t.Partitions.Clusters()); {
-		case err == nil:
-			free = append(free, t)
-		case t.Name == goal.Tenant || t.Partitions.Count(goal.Drain) > 0:
-			return nil, nil, refusal.Conflict.FieldErrorf(field, "tenant %s cannot be moved now: %v", t.Name, err)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(o)) {
-		notes = append(notes, fmt.Sprintf("cluster %s does not serve, so the plan moves nothing to it or from it: %v; %s", name, o[name], outageRemedy(name)))
-	}
-	return free, notes, nil
-}
-
-// movableTenants returns the tenants that a plan may move, and a note on each other
-// one that is in the way of its goal.
+// movableTenants returns the tenants that a plan may move, and a note on each tenant that is in the way of the goal.
 func movableTenants(ctx context.Context, r store.Reader, goal api.Goal) (free []placement.Tenant, notes []string, err error) {
 	active, err := r.ActiveMigrations(ctx)
 	if err != nil {
@@ -156,7 +177,8 @@ func movableTenants(ctx context.Context, r store.Reader, goal api.Goal) (free []
 		if err != nil {
 			return nil, nil, err
 		}
-		if migrating[t.Name] = true; goal == (api.Goal{}) || slices.ContainsFunc(t.Databases, func(db store.Database) bool { return db.Cluster == goal.Drain }) {
+		migrating[t.Name] = true
+		if goal == (api.Goal{}) || slices.ContainsFunc(t.Databases, func(db store.Database) bool { return db.Cluster == goal.Drain }) {
 			notes = append(notes, fmt.Sprintf("tenant %s has migration %s under way, and holds room on both sides until that ends", t.Name, m.ID))
 		}
 	}
@@ -170,60 +192,7 @@ func movableTenants(ctx context.Context, r store.Reader, goal api.Goal) (free []
 	return free, notes, err
 }
 
-// Apply starts all of a plan's migrations, or none. They are automatic unless the
-// request says otherwise.
-func (s *Service) Apply(ctx context.Context, request api.Rebalance, retry commit.Retry) (api.Page[api.Migration], error) {
-	if len(request.Moves) > maxMoves {
-		return api.Page[api.Migration]{}, refusal.Invalid.FieldErrorf("moves", "must have at most %d entries; apply the rest after these", maxMoves)
-	}
-	request.Auto = cmp.Or(request.Auto, new(true))
-	wanted := make([]api.NewMigration, len(request.Moves))
-	for i, move := range request.Moves {
-		wanted[i] = api.NewMigration{Tenant: move.Tenant, To: move.To, MemoryBytes: move.MemoryBytes, MigrationPatch: request.MigrationPatch}
-	}
-	down, err := s.prepareMoves(ctx, wanted...)
-	if err != nil {
-		return api.Page[api.Migration]{}, err
-	}
-	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (none api.Page[api.Migration], err error) {
-		var started []store.Migration
-		if request.Drain != "" {
-			cluster, err := access.Find(ctx, "cluster", request.Drain, tx.Cluster)
-			if err != nil {
-				return none, access.BlameField(ctx, "drain", err)
-			}
-			closed := cluster
-			closed.MaxTenants = 0
-			if err := cmp.Or(tx.UpdateClusterSettings(ctx, closed), clusters.AuditSettings(ctx, tx, "update", &cluster, &closed)); err != nil {
-				return none, err
-			}
-		}
-		for i, move := range wanted {
-			m, err := startMigration(ctx, tx, move, down)
-			if refused, ok := errors.AsType[*refusal.Error](err); ok {
-				for j, f := range refused.Fields {
-					if slices.Contains([]string{"tenant", "to", "memory_bytes"}, f.Field) {
-						refused.Fields[j].Field = fmt.Sprintf("moves[%d].%s", i, f.Field)
-					}
-				}
-			}
-			if started = append(started, m); err != nil {
-				return none, err
-			}
-		}
-		return present.Whole(started, present.Migration), nil
-	})
-}
-
-// MoveProposal returns advice for a tenant whose memory quota does not fit where it is,
-// or "". Only admins are told of other clusters.
-func MoveProposal(ctx context.Context, r store.Reader, tenant string, quota int64) string {
-	plan, err := makePlan(ctx, r, api.Goal{Tenant: tenant, MemoryBytes: quota})
-	switch {
-	case err != nil || len(plan.Moves) == 0:
-		return ""
-	case !access.CallerOf(ctx).Admin:
-		return "; an admin can move the tenant to where it would fit"
-	}
-	return fmt.Sprintf("; it would fit after a migration to %s with memory_bytes %d", strings.Join(plan.Moves[0].To, ", "), quota)
+// noRoom returns the refusal for a goal that cannot be reached, with the notes on clusters that were left out.
+func noRoom(err error, leftOut []string) error {
+	return refusal.Conflict.Errorf("%s", strings.Join(append([]string{err.Error()}, leftOut...), "; "))
 }

@@ -22,7 +22,7 @@ import (
 // switchWait is how long a switch or a rollback is waited for.
 const switchWait = 45 * time.Second
 
-// Update changes the settings of a migration that is active, and ends its pause.
+// Update changes the settings of an active migration, and resumes it if it was paused.
 func (s *Service) Update(ctx context.Context, id string, patch api.MigrationPatch, revisions commit.Revisions) (api.Migration, error) {
 	never := func(store.Migration) bool { return false }
 	m, err := s.applyStep(ctx, id, "update", never, func(tx store.Tx, m store.Migration) error {
@@ -39,45 +39,26 @@ func (s *Service) Update(ctx context.Context, id string, patch api.MigrationPatc
 	return present.Migration(m), err
 }
 
-// Switch makes the new clusters the tenant's. Its result is still Pending if no
-// mover has answered in time.
+// Switch asks for the tenant to be served from the new clusters, and waits up to switchWait for the outcome. If there is
+// none by then, the result's Pending is still set.
 func (s *Service) Switch(ctx context.Context, id string, step api.Step) (api.Migration, error) {
 	return s.changeSides(ctx, id, step, api.PendingSwitch, "switched")
 }
 
-// Rollback is Switch the other way.
+// Rollback is like Switch, but moves the tenant back to the old clusters.
 func (s *Service) Rollback(ctx context.Context, id string, step api.Step) (api.Migration, error) {
 	return s.changeSides(ctx, id, step, api.PendingRollback, "rolled back")
 }
 
-// readSides asks the nodes how a migration's two sides are.
-func (s *Service) readSides(ctx context.Context, id string) (migrate.Sides, error) {
-	if _, err := findMigration(ctx, s.Store.Reader, id); err != nil {
-		return migrate.Sides{}, err
-	}
-	return migrate.Examine(ctx, s.Store, s.Keyring, id)
-}
-
-// Losses says what each kind of step would lose if it were taken now with accept_loss.
-// Both are empty while the side that has the tenant is whole and serving.
-type Losses struct{ ChangingSides, Ending string }
-
-// Losses asks the nodes what a migration's steps would lose.
-func (s *Service) Losses(ctx context.Context, id string) (Losses, error) {
-	sides, err := s.readSides(ctx, id)
-	if err != nil || sides.Trouble() == nil {
-		return Losses{}, err
-	}
-	return Losses{fmt.Sprintf("%v, and %s", sides.Trouble(), sides.TakeOverLoss()), sides.WipeLoss()}, nil
-}
-
+// changeSides carries out a switch or a rollback, as request says. It does not touch the nodes. It stores the request in
+// the migration's row, where package migrate finds it, and waits for the answer there. verb names the step in refusals.
 func (s *Service) changeSides(ctx context.Context, id string, step api.Step, request api.PendingStep, verb string) (api.Migration, error) {
 	sides, err := s.readSides(ctx, id)
 	if err != nil {
 		return api.Migration{}, err
 	}
 	repeated := func(m store.Migration) bool {
-		// To accept a loss is a new step while the request that is waiting has not.
+		// A request that accepts a loss is not a repeat of a waiting request that did not.
 		escalates := step.AcceptLoss && m.AcceptedLoss == "" && sides.Trouble() != nil && !m.Fencing
 		return m.Request == request && !escalates || hasChangedSides(m, request)
 	}
@@ -100,8 +81,10 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 		case m.Phase == api.PhaseDualWrite && !m.Paused:
 			return wrongPhase(m, verb)
 		}
-		// Even if it is refused, the old copy must not be wiped behind the admin's back. So a dry run lets such a rollback pass.
-		if m.Refusal = store.Storable(m.Refusal); request == api.PendingRollback && m.Settings.Auto {
+		// A rollback turns Auto off even if it is refused, so that the old copy is not wiped after the soak against the admin's
+		// wish. The console takes a step only if its dry run passes, so the dry run of such a rollback must pass.
+		m.Refusal = store.Storable(m.Refusal)
+		if request == api.PendingRollback && m.Settings.Auto {
 			m.Settings.Auto = false
 		} else if refused := predictRefusal(m, sides); refused != "" && store.IsDryRun(ctx) {
 			return stepRefused(verb, refused)
@@ -122,7 +105,18 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 	return present.Migration(m), nil
 }
 
-// predictRefusal says why a migration's request has been or will be refused, if that is known without a mover.
+// hasChangedSides reports whether a switch or a rollback has succeeded, and nobody has asked for another step since.
+func hasChangedSides(m store.Migration, request api.PendingStep) bool {
+	switch {
+	case m.Request != "":
+		return false
+	case request == api.PendingSwitch:
+		return m.Phase == api.PhaseSwitched || m.Phase == api.PhaseDone && m.Settings.Auto
+	}
+	return m.RolledBack && !m.Phase.Ended() && !m.Settings.Auto && !m.Fencing
+}
+
+// predictRefusal says why a migration's request has been or will be refused, if that is known without asking the mover.
 func predictRefusal(m store.Migration, sides migrate.Sides) string {
 	switch {
 	case m.Refusal != "" || m.AcceptedLoss != "":
@@ -135,22 +129,7 @@ func predictRefusal(m store.Migration, sides migrate.Sides) string {
 	return m.Progress.Problem
 }
 
-func stepRefused(verb, cause string) error {
-	return refusal.Conflict.Errorf("the migration was not %s: %s", verb, cause)
-}
-
-// hasChangedSides reports whether a switch or a rollback has succeeded, and nobody has asked for another step since.
-func hasChangedSides(m store.Migration, request api.PendingStep) bool {
-	switch {
-	case m.Request != "":
-		return false
-	case request == api.PendingSwitch:
-		return m.Phase == api.PhaseSwitched || m.Phase == api.PhaseDone && m.Settings.Auto
-	}
-	return m.RolledBack && !m.Phase.Ended() && !m.Settings.Auto && !m.Fencing
-}
-
-// awaitMover waits up to switchWait for the answer to a request, and returns the migration as it then is.
+// awaitMover waits up to switchWait for the mover to answer a request, and returns the migration as it then is.
 func (s *Service) awaitMover(ctx context.Context, m store.Migration, request api.PendingStep, verb string) (store.Migration, error) {
 	waitCtx, cancel := context.WithTimeout(ctx, switchWait)
 	defer cancel()
@@ -159,7 +138,7 @@ func (s *Service) awaitMover(ctx context.Context, m store.Migration, request api
 		if err == nil {
 			m = now
 		} else if store.Unreachable(err) {
-			err = nil // the mover waits for it too
+			err = nil // The mover waits for Postgres too, and answers once it is back.
 		}
 		return m.Request == "", err
 	})
@@ -178,6 +157,10 @@ func (s *Service) awaitMover(ctx context.Context, m store.Migration, request api
 	return m, nil
 }
 
+func stepRefused(verb, cause string) error {
+	return refusal.Conflict.Errorf("the migration was not %s: %s", verb, cause)
+}
+
 // Decommission ends a migration that has been switched, and wipes the old copies,
 // except on an external cluster.
 func (s *Service) Decommission(ctx context.Context, id string, step api.Step) (api.Migration, error) {
@@ -189,7 +172,8 @@ func (s *Service) Cancel(ctx context.Context, id string, step api.Step) (api.Mig
 	return s.end(ctx, id, step, "cancel", api.PhaseCancelled, "cancelled", api.PhaseDualWrite, api.PhaseReady)
 }
 
-// end waits up to NodeWait for the wiping, which goes on in any case.
+// end takes a migration from one of the phases from to its last phase. It waits up to NodeWait for the follower to be
+// wiped. The wiping goes on if that takes longer.
 func (s *Service) end(ctx context.Context, id string, step api.Step, action string, last api.Phase, verb string, from ...api.Phase) (api.Migration, error) {
 	sides, err := s.readSides(ctx, id)
 	if err != nil {
@@ -231,15 +215,18 @@ func (s *Service) end(ctx context.Context, id string, step api.Step, action stri
 	return result, err
 }
 
-// applyStep changes a migration, and returns it as it then is. If repeated finds that the same step
-// has been taken or is under way, nothing is changed or audited.
-func (s *Service) applyStep(ctx context.Context, id, action string, repeated func(store.Migration) bool, change func(store.Tx, store.Migration) error) (after store.Migration, err error) {
+// applyStep runs change in a write, audits it, and returns the migration as it then is. If repeated reports that the same
+// step has been taken or is under way, nothing is changed or audited.
+func (s *Service) applyStep(
+	ctx context.Context, id, action string, repeated func(store.Migration) bool, change func(store.Tx, store.Migration) error,
+) (after store.Migration, err error) {
 	_, err = s.Store.Write(ctx, func(tx store.Tx) error {
 		before, err := findMigration(ctx, tx.Reader, id)
 		if err != nil {
 			return err
 		}
-		if after = before; repeated(before) {
+		after = before
+		if repeated(before) {
 			return commit.ErrUnchanged
 		}
 		tenant, err := tx.TenantByID(ctx, before.Tenant)
@@ -262,10 +249,6 @@ func (s *Service) applyStep(ctx context.Context, id, action string, repeated fun
 	return after, err
 }
 
-func refuseWhileChangingSides(m store.Migration) error {
-	return refusal.Conflict.Errorf("migration %s is changing sides; try again shortly", m.ID)
-}
-
 func wrongPhase(m store.Migration, verb string) error {
 	refused := refusal.Conflict.Errorf("migration %s cannot be %s in phase %s", m.ID, verb, m.Phase)
 	switch {
@@ -275,4 +258,29 @@ func wrongPhase(m store.Migration, verb string) error {
 		refused.Message += "; roll it back first"
 	}
 	return refused
+}
+
+func refuseWhileChangingSides(m store.Migration) error {
+	return refusal.Conflict.Errorf("migration %s is changing sides; try again shortly", m.ID)
+}
+
+// Losses says what a step would lose if it were taken now with accept_loss. ChangingSides is for a switch or a rollback,
+// and Ending for a decommission or a cancel. Both are empty while the leader serves and has all its keys.
+type Losses struct{ ChangingSides, Ending string }
+
+// Losses asks the nodes what a migration's steps would lose.
+func (s *Service) Losses(ctx context.Context, id string) (Losses, error) {
+	sides, err := s.readSides(ctx, id)
+	if err != nil || sides.Trouble() == nil {
+		return Losses{}, err
+	}
+	return Losses{fmt.Sprintf("%v, and %s", sides.Trouble(), sides.TakeOverLoss()), sides.WipeLoss()}, nil
+}
+
+// readSides asks the nodes of a migration's leader and follower whether they serve, and whether they have lost keys.
+func (s *Service) readSides(ctx context.Context, id string) (migrate.Sides, error) {
+	if _, err := findMigration(ctx, s.Store.Reader, id); err != nil {
+		return migrate.Sides{}, err
+	}
+	return migrate.Examine(ctx, s.Store, s.Keyring, id)
 }

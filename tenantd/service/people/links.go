@@ -17,12 +17,13 @@ const (
 	maxLinkSeconds     = 24 * 3600
 )
 
-// CreateLink returns a link for the caller.
+// CreateLink returns a link that signs one browser in as the caller. It expires no later than the caller's token.
 func (s *Service) CreateLink(ctx context.Context, request api.NewLink) (api.Link, error) {
 	var c check.Checker
 	seconds := int64(defaultLinkSeconds)
 	check.Assign(&seconds, request.ExpiresInSeconds)
-	if c.Between("expires_in_seconds", seconds, 1, maxLinkSeconds); c.Err() != nil {
+	c.Between("expires_in_seconds", seconds, 1, maxLinkSeconds)
+	if c.Err() != nil {
 		return api.Link{}, c.Err()
 	}
 	secret := auth.NewSecret()

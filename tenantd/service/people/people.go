@@ -2,14 +2,13 @@
 package people
 
 import (
-	"example.com/leasehold/tenantd/service/commit"
-
 	"context"
 
 	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/refusal"
 	"example.com/leasehold/tenantd/service/access"
 	"example.com/leasehold/tenantd/service/audit"
+	"example.com/leasehold/tenantd/service/commit"
 	"example.com/leasehold/tenantd/service/present"
 	"example.com/leasehold/tenantd/store"
 )
@@ -20,7 +19,7 @@ type Service struct {
 	Access *access.Service
 }
 
-// List lists everybody who has a session, or has made a token that still exists.
+// List returns every person who has a session, or has made a token that still exists.
 func (s *Service) List(ctx context.Context) (api.Page[api.Person], error) {
 	people, err := s.Store.People(ctx)
 	return present.Whole(people, func(p store.Person) api.Person {
@@ -28,7 +27,7 @@ func (s *Service) List(ctx context.Context) (api.Page[api.Person], error) {
 	}), err
 }
 
-// TokensFrom lists the tokens that an actor made in any team or as an admin, and those made with them in turn.
+// TokensFrom returns the tokens that an actor made, in any team or as an admin, and the tokens that were made with those.
 func (s *Service) TokensFrom(ctx context.Context, actor string) (api.Page[api.Token], error) {
 	actor, err := access.ParseActor(actor)
 	if err != nil {
@@ -38,8 +37,8 @@ func (s *Service) TokensFrom(ctx context.Context, actor string) (api.Page[api.To
 	return present.Whole(tokens, presentToken), err
 }
 
-// Revoke ends an actor's sessions and links, and those that were opened with the tokens that
-// came from the actor. It deletes those tokens too, if asked to.
+// Revoke ends an actor's sessions and links, including those opened with the tokens that TokensFrom returns. It also
+// deletes those tokens if the request says so.
 func (s *Service) Revoke(ctx context.Context, request api.Revocation) (revoked api.Revoked, err error) {
 	if revoked.Actor, err = access.ParseActor(request.Actor); err != nil {
 		return api.Revoked{}, err

@@ -18,19 +18,17 @@ import (
 )
 
 const (
+	// maxTokens is the most tokens of one team, or of the admins. Expired tokens count until the store prunes them.
 	maxTokens       = 100
 	maxTokenSeconds = 10 * 366 * 24 * 3600
 )
-
-func presentToken(t store.Token) api.Token {
-	return api.Token{ID: t.ID, Team: t.Team, Name: t.Name, Role: t.Role, CreatedAt: t.CreatedAt.UTC(), ExpiresAt: present.UTC(t.ExpiresAt), Expired: t.Expired, LastUsedAt: present.UTC(t.LastUsedAt), CreatedBy: t.Maker, Origin: t.Origin}
-}
 
 // CreateToken gives a team another token.
 func (s *Service) CreateToken(ctx context.Context, team string, request api.NewToken, retry commit.Retry) (api.IssuedToken, error) {
 	var c check.Checker
 	token := checkToken(&c, access.CallerOf(ctx), request.NewAdminToken, request.Role)
-	if c.TeamRole(request.Role); c.Err() != nil {
+	c.TeamRole(request.Role)
+	if c.Err() != nil {
 		return api.IssuedToken{}, c.Err()
 	}
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.IssuedToken, error) {
@@ -42,7 +40,7 @@ func (s *Service) CreateToken(ctx context.Context, team string, request api.NewT
 	})
 }
 
-// CreateAdminToken makes a token that may do whatever tenantd's own may.
+// CreateAdminToken makes a token with the same rights as tenantd's own admin token.
 func (s *Service) CreateAdminToken(ctx context.Context, request api.NewAdminToken, retry commit.Retry) (api.IssuedToken, error) {
 	var c check.Checker
 	token := checkToken(&c, access.CallerOf(ctx), request, api.RoleAdmin)
@@ -52,8 +50,10 @@ func (s *Service) CreateAdminToken(ctx context.Context, request api.NewAdminToke
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.IssuedToken, error) { return s.issueToken(ctx, tx, store.Team{}, token) })
 }
 
+// checkToken validates a request, and returns its token. The token expires no later than its maker's.
 func checkToken(c *check.Checker, maker access.Caller, request api.NewAdminToken, role api.Role) store.Token {
-	if c.Word("name", request.Name); request.Name == "" {
+	c.Word("name", request.Name)
+	if request.Name == "" {
 		c.Fail("name", "must not be empty")
 	}
 	token := store.Token{ID: auth.NewID(), Name: request.Name, Role: role, ExpiresAt: maker.ExpiresAt}
@@ -66,7 +66,7 @@ func checkToken(c *check.Checker, maker access.Caller, request api.NewAdminToken
 	return token
 }
 
-// issueToken stores a token of a team, or with the zero Team of the admins.
+// issueToken stores a team's token and returns its secret. With the zero Team, the token is an admin's.
 func (s *Service) issueToken(ctx context.Context, tx store.Tx, team store.Team, token store.Token) (api.IssuedToken, error) {
 	existing, err := tx.TokenPage(ctx, team.ID, store.Page{Limit: maxTokens})
 	if err != nil {
@@ -88,17 +88,12 @@ func (s *Service) issueToken(ctx context.Context, tx store.Tx, team store.Team, 
 		return api.IssuedToken{}, err
 	}
 	return api.IssuedToken{Token: presentToken(token), Secret: secret},
-		audit.Record(ctx, tx, store.Change{Action: "token.create", Subject: access.TokenSubject(token), TeamID: team.ID, Team: team.Name, After: presentToken(token)})
+		audit.Record(ctx, tx, store.Change{
+			Action: "token.create", Subject: access.TokenSubject(token), TeamID: team.ID, Team: team.Name, After: presentToken(token),
+		})
 }
 
-func tokenOwner(team store.Team) string {
-	if team.ID == 0 {
-		return "the role admin"
-	}
-	return "team " + team.Name
-}
-
-// Tokens lists a team's tokens, without their secrets.
+// Tokens returns a team's tokens, without their secrets.
 func (s *Service) Tokens(ctx context.Context, name string, page api.PageRequest) (api.Page[api.Token], error) {
 	team, err := access.Find(ctx, "team", name, s.Store.Team)
 	if err != nil {
@@ -107,7 +102,7 @@ func (s *Service) Tokens(ctx context.Context, name string, page api.PageRequest)
 	return s.listTokens(ctx, team, page)
 }
 
-// AdminTokens lists the admins' tokens, all but tenantd's own.
+// AdminTokens returns the admins' tokens. tenantd's own admin token is not among them.
 func (s *Service) AdminTokens(ctx context.Context, page api.PageRequest) (api.Page[api.Token], error) {
 	return s.listTokens(ctx, store.Team{}, page)
 }
@@ -128,7 +123,7 @@ func (s *Service) DeleteToken(ctx context.Context, name, id string) error {
 	})
 }
 
-// DeleteAdminToken is DeleteToken for an admin's.
+// DeleteAdminToken removes an admin's token, so that the next request with it is refused.
 func (s *Service) DeleteAdminToken(ctx context.Context, id string) error {
 	return s.Write(ctx, func(tx store.Tx) error { return deleteToken(ctx, tx, store.Team{}, id) })
 }
@@ -147,7 +142,23 @@ func deleteToken(ctx context.Context, tx store.Tx, team store.Team, id string) e
 	return removeToken(ctx, tx, token)
 }
 
+func tokenOwner(team store.Team) string {
+	if team.ID == 0 {
+		return "the role admin"
+	}
+	return "team " + team.Name
+}
+
 func removeToken(ctx context.Context, tx store.Tx, token store.Token) error {
 	return cmp.Or(tx.DeleteToken(ctx, token.ID),
-		audit.Record(ctx, tx, store.Change{Action: "token.delete", Subject: access.TokenSubject(token), TeamID: token.TeamID, Team: token.Team, Before: presentToken(token)}))
+		audit.Record(ctx, tx, store.Change{
+			Action: "token.delete", Subject: access.TokenSubject(token), TeamID: token.TeamID, Team: token.Team, Before: presentToken(token),
+		}))
+}
+
+func presentToken(t store.Token) api.Token {
+	return api.Token{
+		ID: t.ID, Team: t.Team, Name: t.Name, Role: t.Role, CreatedAt: t.CreatedAt.UTC(), ExpiresAt: present.UTC(t.ExpiresAt),
+		Expired: t.Expired, LastUsedAt: present.UTC(t.LastUsedAt), CreatedBy: t.Maker, Origin: t.Origin,
+	}
 }

@@ -10,10 +10,10 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// WholeList is the limit of a page for a caller inside tenantd that must have every item.
+// WholeList is the page size with which code inside tenantd asks for every item.
 const WholeList = math.MaxInt32 - 1
 
-// List reads a page of rows, whose keys are names, and presents each.
+// List reads one page of rows, and converts each. key returns a row's cursor, which must be a valid name.
 func List[Row, T any](request api.PageRequest, read func(store.Page) ([]Row, error), key func(Row) string, present func(Row) T) (api.Page[T], error) {
 	if request.Cursor != "" && !check.ValidName(request.Cursor) {
 		return api.Page[T]{}, BadCursor()
@@ -37,9 +37,7 @@ func List[Row, T any](request api.PageRequest, read func(store.Page) ([]Row, err
 	return page, nil
 }
 
-func BadCursor() error { return refusal.Invalid.Errorf("cursor must be the next of an earlier page") }
-
-// Whole presents a list that is short enough always to be one page.
+// Whole converts a list that is always short enough to be one page.
 func Whole[Row, T any](rows []Row, present func(Row) T) api.Page[T] {
 	page := api.Page[T]{Items: make([]T, len(rows))}
 	for i, row := range rows {
@@ -48,6 +46,10 @@ func Whole[Row, T any](rows []Row, present func(Row) T) api.Page[T] {
 	return page
 }
 
+// Newest converts a list of which the store keeps only the newest rows, up to most. It marks a list that long as cut.
 func Newest[Row, T any](rows []Row, most int, present func(Row) T) api.Newest[T] {
 	return api.Newest[T]{Page: Whole(rows, present), Cut: len(rows) >= most}
 }
+
+// BadCursor returns the refusal for a cursor that no page has given out.
+func BadCursor() error { return refusal.Invalid.Errorf("cursor must be the next of an earlier page") }

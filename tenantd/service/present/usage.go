@@ -8,19 +8,7 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-func AdvicePeriod(since time.Time) api.AdvicePeriod {
-	return api.AdvicePeriod{Since: since.UTC(), ShortPeriod: time.Since(since) < advice.Period}
-}
-
-// nameReasons takes counts that are indexed by usage.Reason.
-func nameReasons(counts []int64) map[string]int64 {
-	named := make(map[string]int64, len(counts))
-	for reason, n := range counts {
-		named[usage.Reason(reason).String()] = n
-	}
-	return named
-}
-
+// Counts converts usage counts, with times in milliseconds and reasons by name.
 func Counts(c usage.Counts) api.Counts {
 	waitMS := make(map[string]float64, len(c.WaitMicros))
 	for reason, micros := range c.WaitMicros {
@@ -37,6 +25,16 @@ func Counts(c usage.Counts) api.Counts {
 	}
 }
 
+// nameReasons turns counts that are indexed by usage.Reason into a map by the reason's name.
+func nameReasons(counts []int64) map[string]int64 {
+	named := make(map[string]int64, len(counts))
+	for reason, n := range counts {
+		named[usage.Reason(reason).String()] = n
+	}
+	return named
+}
+
+// Quality returns the latency quantiles and the hit rate. The hit rate is nil if there were no reads.
 func Quality(c usage.Counts) api.Quality {
 	q := api.Quality{LatencyP50MS: durationMS(c.Latency.Quantile(0.5)), LatencyP99MS: durationMS(c.Latency.Quantile(0.99))}
 	if reads := c.Hits + c.Misses; reads > 0 {
@@ -47,5 +45,10 @@ func Quality(c usage.Counts) api.Quality {
 
 func durationMS(d time.Duration) float64 { return Milliseconds(d.Microseconds()) }
 
-// Milliseconds returns milliseconds.
+// AdvicePeriod describes the time since which peaks are known, and whether that is too short for firm advice.
+func AdvicePeriod(since time.Time) api.AdvicePeriod {
+	return api.AdvicePeriod{Since: since.UTC(), ShortPeriod: time.Since(since) < advice.Period}
+}
+
+// Milliseconds converts from microseconds.
 func Milliseconds(micros int64) float64 { return float64(micros) / 1000 }

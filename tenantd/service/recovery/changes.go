@@ -13,53 +13,15 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// These are shown to a tenant's team.
+// A tenant's team is shown these as the reason for a suspension or a lock on scripts.
 const (
 	suspendedReason       = "it was suspended, for a reason that was lost when the registry was restored"
 	unknownSettingsReason = "the registry was restored from before this tenant's settings may last have changed; an admin can check its quota and policy, and resume it"
 	lockedReason          = "they were turned off, for a reason that was lost when the registry was restored"
 )
 
-// recoveryPlan is how a stale registry is squared with the evidence.
-type recoveryPlan struct {
-	api.Recovery
-	// databases has the outcome for each database, by cluster.
-	databases map[string][]api.RecoveredDatabase
-	// work carries it out, in order.
-	work []func(store.Tx) error
-
-	lost store.LostChanges
-	// served has the newest copy of each tenant that a gateway has shown.
-	served map[snapshot.TenantID]servedTenant
-}
-
-// servedTenant is a tenant as gateways had it at a mark. The zero value is no copy.
-type servedTenant struct {
-	snapshot.Tenant
-	mark int64
-}
-
-// reflects reports whether the copy is new enough to show a subject as it last was.
-func (p *recoveryPlan) reflects(served servedTenant, subject store.Subject) bool {
-	return served.mark != 0 && served.mark >= p.lost.Possible(subject)
-}
-
-// add lists a step, and has work done for it unless that is nil.
-func (p *recoveryPlan) add(step api.RecoveryStep, work func(store.Tx) error) {
-	if p.Steps = append(p.Steps, step); work != nil {
-		p.work = append(p.work, work)
-	}
-}
-
-// because says how sure it is that something happened to one of some subjects.
-func (p *recoveryPlan) because(happened string, subjects ...store.Subject) string {
-	if slices.ContainsFunc(subjects, func(s store.Subject) bool { return p.lost.Recorded(s) != 0 }) {
-		return "it was " + happened + " since the backup"
-	}
-	return "it may have been " + happened + " since the backup"
-}
-
-// planJournaledObjects withdraws the tokens, members and fault rules that have changed, or may have.
+// planJournaledObjects removes the tokens, members and fault rules that have changed since the backup, or may have. For a
+// team or a cluster it only asks the admin to review.
 func (p *recoveryPlan) planJournaledObjects(ctx context.Context, r store.Reader) error {
 	objects, err := r.JournaledObjects(ctx)
 	for _, e := range objects {
@@ -74,10 +36,15 @@ func (p *recoveryPlan) planJournaledObjects(ctx context.Context, r store.Reader)
 		case "fault":
 			remove, happened = store.Tx.DeleteFault, "ended"
 		case "cluster":
-			p.add(api.RecoveryStep{Subject: "cluster/" + e.Name, Action: api.ActionReview, Reason: p.because("deleted", e.Subject()) + "; tenantd manages it until it is deleted again"}, nil)
+			p.add(api.RecoveryStep{
+				Subject: "cluster/" + e.Name, Action: api.ActionReview, Reason: p.because("deleted", e.Subject()) + "; tenantd manages it until it is deleted again",
+			}, nil)
 			continue
 		case "team":
-			p.add(api.RecoveryStep{Subject: "team/" + e.Name, Team: e.Team, Action: api.ActionReview, Reason: p.because("changed or deleted", e.Subject()) + "; its budget is the backup's"}, nil)
+			p.add(api.RecoveryStep{
+				Subject: "team/" + e.Name, Team: e.Team, Action: api.ActionReview,
+				Reason: p.because("changed or deleted", e.Subject()) + "; its budget is the backup's",
+			}, nil)
 			continue
 		}
 		step.Reason = p.because(happened, e.Subject())
@@ -86,8 +53,8 @@ func (p *recoveryPlan) planJournaledObjects(ctx context.Context, r store.Reader)
 	return err
 }
 
-// planCredentials gives a tenant the credentials that gateways last honoured or, where no gateway
-// shows those, leaves it only the ones that have not changed.
+// planCredentials gives a tenant the credentials that gateways last accepted. If no gateway's copy is recent enough, the
+// tenant keeps only the credentials that are known not to have changed.
 func (p *recoveryPlan) planCredentials(ctx context.Context, r store.Reader, tenant store.Tenant) error {
 	stored, err := r.CredentialsOf(ctx, []snapshot.TenantID{tenant.ID})
 	if err != nil {
@@ -111,7 +78,9 @@ func (p *recoveryPlan) planCredentials(ctx context.Context, r store.Reader, tena
 		case !found:
 			p.add(step(c.ID, api.ActionRevoke, p.because("revoked or rotated", subject, whole)), func(tx store.Tx) error { return tx.DeleteCredential(ctx, c.ID) })
 		case !last.ExpiresAt.IsZero() && (c.ExpiresAt == nil || last.ExpiresAt.Before(*c.ExpiresAt)):
-			p.add(step(c.ID, api.ActionRestore, "it was set to expire at "+last.ExpiresAt.Format(time.RFC3339)), func(tx store.Tx) error { return tx.AdoptCredential(ctx, tenant.ID, last) })
+			p.add(step(c.ID, api.ActionRestore, "it was set to expire at "+last.ExpiresAt.Format(time.RFC3339)), func(tx store.Tx) error {
+				return tx.AdoptCredential(ctx, tenant.ID, last)
+			})
 		}
 	}
 	for _, c := range served.Credentials {
@@ -128,8 +97,9 @@ func (p *recoveryPlan) planCredentials(ctx context.Context, r store.Reader, tena
 	return nil
 }
 
-// planSettings gives a tenant the settings that gateways last applied. One whose settings have
-// changed, in a way that no gateway shows, is suspended: it might have been, and a quota that is too low would evict.
+// planSettings gives a tenant the settings that gateways last applied. If the settings have changed and no gateway shows
+// how, the tenant is suspended. The lost change may have been a suspension, or a larger quota without which the tenant's
+// keys would be evicted.
 func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant store.Tenant) error {
 	settings, lock := store.SettingsSubject(tenant.ID), store.ScriptsLockSubject(tenant.ID)
 	if p.lost.Possible(settings) == 0 && p.lost.Possible(lock) == 0 {
@@ -140,11 +110,14 @@ func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant 
 		return err
 	}
 	served, after := p.served[tenant.ID], tenant
-	step := api.RecoveryStep{Subject: "tenant/" + tenant.Name, Team: tenant.Team, Action: api.ActionSuspend, Reason: p.because("given other settings", settings, lock) + ", and no gateway shows which"}
+	step := api.RecoveryStep{
+		Subject: "tenant/" + tenant.Name, Team: tenant.Team, Action: api.ActionSuspend,
+		Reason: p.because("given other settings", settings, lock) + ", and no gateway shows which",
+	}
 	shown := p.reflects(served, settings) && p.reflects(served, lock)
 	if shown {
 		after.Quota, after.Policy = served.Quota, served.Policy
-		// What this registry has itself decided since then is not lifted.
+		// A suspension or a lock that this registry set after the gateway's copy was made is not lifted.
 		if served.Suspended {
 			after.Suspended = cmp.Or(after.Suspended, suspendedReason)
 		} else if changedHere < served.mark {
@@ -161,7 +134,8 @@ func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant 
 	}
 	after.Policy.Scripts = after.Policy.Scripts && after.ScriptsSuspended == ""
 	if shown {
-		step.Action, step.Reason = api.ActionRestore, "it gets the policy and key limits that gateways last applied, with a memory quota of "+units.Size(after.Quota.MemoryBytes)
+		step.Action = api.ActionRestore
+		step.Reason = "it gets the policy and key limits that gateways last applied, with a memory quota of " + units.Size(after.Quota.MemoryBytes)
 		if after.Suspended != "" {
 			step.Reason += "; it is suspended"
 		}
@@ -178,7 +152,7 @@ func (p *recoveryPlan) planSettings(ctx context.Context, r store.Reader, tenant 
 	return nil
 }
 
-// planUnknownTenants names the tenants that gateways serve, and that the registry does not have.
+// planUnknownTenants adds a step for each tenant that gateways serve and the registry does not have.
 func (p *recoveryPlan) planUnknownTenants(stored map[snapshot.TenantID]store.Tenant) {
 	var names []string
 	for id, served := range p.served {
@@ -188,6 +162,9 @@ func (p *recoveryPlan) planUnknownTenants(stored map[snapshot.TenantID]store.Ten
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		p.add(api.RecoveryStep{Subject: "tenant/" + name, Action: api.ActionDrop, Reason: "the registry does not have it, so it is no longer served; its keys stay, in unclaimed databases"}, nil)
+		p.add(api.RecoveryStep{
+			Subject: "tenant/" + name, Action: api.ActionDrop,
+			Reason: "the registry does not have it, so it is no longer served; its keys stay, in unclaimed databases",
+		}, nil)
 	}
 }

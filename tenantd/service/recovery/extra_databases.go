@@ -13,15 +13,9 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// lostExtra is a database that a tenant first used after the backup.
-type lostExtra struct {
-	tenant  store.Tenant
-	cluster string
-	store.Extra
-}
-
-// shownExtras returns the engine's number for each extra database that gateways or nodes show a resident to have, by index.
-// One is never given up by itself, so it is still the tenant's if its database 0 is.
+// shownExtras returns the extra databases that gateways or nodes show a tenant to have on a cluster. It maps each index to
+// the engine's number. An extra database is never freed by itself, so it is still the tenant's if the tenant's database 0
+// is.
 func (p *recoveryPlan) shownExtras(cluster store.Cluster, r store.Resident, nodes provision.Evidence) map[int]int {
 	numbers := nodes.Extra(r)
 	served := p.served[r.Tenant].Placement.Databases
@@ -31,7 +25,14 @@ func (p *recoveryPlan) shownExtras(cluster store.Cluster, r store.Resident, node
 	return numbers
 }
 
-// lostExtras returns those of a resident's extra databases that the registry does not know to be its own.
+// lostExtra is a database that a tenant first used after the backup.
+type lostExtra struct {
+	tenant  store.Tenant
+	cluster string
+	store.Extra
+}
+
+// lostExtras returns the extra databases in shown that the registry lacks, or has only reserved.
 func lostExtras(tenant store.Tenant, cluster string, r store.Resident, shown map[int]int) (lost []lostExtra) {
 	for _, index := range slices.Sorted(maps.Keys(shown)) {
 		if !slices.ContainsFunc(r.Extra, func(e store.Extra) bool { return e.Index == index && e.Stage != store.StageReserved }) {
@@ -41,7 +42,8 @@ func lostExtras(tenant store.Tenant, cluster string, r store.Resident, shown map
 	return lost
 }
 
-// planExtra gives tenants their lost databases back. It comes after the steps that take databases from others.
+// planExtra gives tenants their lost extra databases back. Its steps must follow those that take databases from other
+// tenants.
 func (p *recoveryPlan) planExtra(ctx context.Context, lost []lostExtra) {
 	for _, e := range lost {
 		reason := fmt.Sprintf("it first used its database %d since the backup, and keeps it as database %d of cluster %s", e.Index, e.Number, e.cluster)
@@ -50,7 +52,7 @@ func (p *recoveryPlan) planExtra(ctx context.Context, lost []lostExtra) {
 		})
 		p.databases[e.cluster] = append(p.databases[e.cluster], api.RecoveredDatabase{Number: e.Number, Tenant: e.tenant.Name, Outcome: api.DatabaseKept})
 	}
-	// The evidence may not reach to each of a tenant's clusters.
+	// Reserve the same index on the tenant's other clusters, since the evidence may not cover them all.
 	for _, e := range lost {
 		p.work = append(p.work, func(tx store.Tx) error {
 			tenant, err := tx.TenantByID(ctx, e.tenant.ID)
@@ -62,13 +64,14 @@ func (p *recoveryPlan) planExtra(ctx context.Context, lost []lostExtra) {
 	}
 }
 
-// freeDatabaseNumber moves whoever has only reserved a database, as a displaced tenant has, to another.
+// freeDatabaseNumber moves any tenant that has only reserved a database number, as a displaced tenant has, to a free
+// number.
 func freeDatabaseNumber(ctx context.Context, tx store.Tx, name string, number int) error {
 	cluster, errCluster := tx.Cluster(ctx, name)
 	loads, err := tx.Loads(ctx)
 	if err := cmp.Or(errCluster, err); err != nil {
 		return err
 	}
-	free, _ := cluster.ForPlanning(loads[cluster.ID]).FreeDatabase() // Without one, its keeper waits for one.
+	free, _ := cluster.ForPlanning(loads[cluster.ID]).FreeDatabase() // If none is free, the reconciler waits for one.
 	return tx.MoveReservation(ctx, cluster.ID, number, free)
 }

@@ -12,7 +12,7 @@ import (
 	"example.com/leasehold/tenantd/service/present"
 )
 
-// Advice returns the advice for a tenant.
+// Advice returns which quotas would suit a tenant.
 func (s *Service) Advice(ctx context.Context, name string) (api.Advice, error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -27,7 +27,7 @@ func (s *Service) Advice(ctx context.Context, name string) (api.Advice, error) {
 	return api.Advice{Items: sizing.Items(curve.Items), AdvicePeriod: present.AdvicePeriod(sizing.Since), Peaks: sizing.Peaks, Curve: curve}, nil
 }
 
-// HitRateCurve returns a tenant's curve.
+// HitRateCurve returns the hit rate that a tenant would have with other amounts of memory.
 func (s *Service) HitRateCurve(ctx context.Context, name string) (api.HitRateCurve, error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -54,7 +54,8 @@ func presentCurve(c usage.Curve, quota int64) api.HitRateCurve {
 	case len(c.Points) > 0:
 		shown.Items, shown.Status = c.Points, api.CurveCurrent
 		shown.Text = "This is estimated from a sample of the latest reads, as if any key could be evicted, the least recently used first."
-		if shown.Provisional = c.Provisional; c.Provisional {
+		shown.Provisional = c.Provisional
+		if c.Provisional {
 			shown.Text += " The smaller sizes are partly guessed until more of the keys have been read."
 		}
 	}

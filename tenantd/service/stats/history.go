@@ -11,7 +11,7 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// maxSteps lets a day be read by the minute, and a month by the hour.
+// maxSteps is the most steps in one answer of History. It allows a day by the minute, and a month by the hour.
 const maxSteps = 1500
 
 // History returns a tenant's usage over time.
@@ -27,18 +27,24 @@ func (s *Service) History(ctx context.Context, name string, request api.HistoryR
 	periods, err := s.Store.History(ctx, tenant.ID, from, to, step)
 	items := present.Whole(periods, func(p store.Period) api.Period {
 		return api.Period{
-			Start: p.Start.UTC(), PeakMemoryBytes: p.PeakMemoryBytes, PeakKeys: p.PeakKeys, PeakBorrowedMemoryBytes: p.PeakBorrowedBytes, PeakNeededMemoryBytes: p.PeakNeededBytes, PeakUnevictableMemoryBytes: p.PeakUnevictableBytes, PeakOpsPerSecond: p.PeakOpsPerSecond, PeakConnections: p.PeakConnections,
-			Counts: present.Counts(p.Counts), Quality: present.Quality(p.Counts),
+			Start: p.Start.UTC(), PeakMemoryBytes: p.PeakMemoryBytes, PeakKeys: p.PeakKeys,
+			PeakBorrowedMemoryBytes: p.PeakBorrowedBytes, PeakNeededMemoryBytes: p.PeakNeededBytes,
+			PeakUnevictableMemoryBytes: p.PeakUnevictableBytes, PeakOpsPerSecond: p.PeakOpsPerSecond,
+			PeakConnections: p.PeakConnections,
+			Counts:          present.Counts(p.Counts), Quality: present.Quality(p.Counts),
 		}
 	}).Items
 	return api.History{From: from.UTC(), To: to.UTC(), StepSeconds: int64(step.Seconds()), Items: items}, err
 }
 
+// resolveRange fills in a request's defaults. Without a step, it takes the shortest that checkStep allows.
 func resolveRange(request api.HistoryRequest, now time.Time) (from, to time.Time, step time.Duration, err error) {
-	if to = request.To; to.IsZero() {
+	to = request.To
+	if to.IsZero() {
 		to = now
 	}
-	if from = request.From; from.IsZero() {
+	from = request.From
+	if from.IsZero() {
 		from = to.Add(-time.Hour)
 	}
 	if from.Unix() < 0 || !from.Before(to) {
@@ -59,6 +65,7 @@ func resolveRange(request api.HistoryRequest, now time.Time) (from, to time.Time
 	return from, to, step, checkStep(from, to, step, now)
 }
 
+// checkStep refuses a step that is finer than the stored history, or that makes too many steps.
 func checkStep(from, to time.Time, step time.Duration, now time.Time) error {
 	switch {
 	case from.Before(now.Add(-store.KeepHours).Truncate(store.Day)) && step%store.Day != 0:

@@ -11,11 +11,11 @@ import (
 	"example.com/leasehold/tenantd/service/present"
 )
 
-// hotFraction of a tenant's operations or bytes makes a key worth listing. A
-// key can stand out on a quiet gateway and be nothing to the tenant.
+// hotFraction is the least fraction of a tenant's operations or bytes that makes a key hot. A key can be the hottest on a
+// quiet gateway and still be insignificant for the tenant.
 const hotFraction = 0.01
 
-// HotKeys lists the keys that are hot now, over all gateways, hottest first.
+// HotKeys returns the keys that are hot now, over all gateways, hottest first.
 func (s *Service) HotKeys(ctx context.Context, name string, by api.Heat) (api.Page[api.HotKey], error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -36,8 +36,7 @@ func (s *Service) HotKeys(ctx context.Context, name string, by api.Heat) (api.Pa
 	return api.Page[api.HotKey]{Items: keys}, err
 }
 
-func standsOut(part, all float64) bool { return part > 0 && part >= hotFraction*all }
-
+// mergeHotKeys adds up the rates that several gateways report for the same key.
 func mergeHotKeys(reported []usage.HotKey) []api.HotKey {
 	type identity struct {
 		name     string
@@ -58,7 +57,9 @@ func mergeHotKeys(reported []usage.HotKey) []api.HotKey {
 	return merged
 }
 
-// BigKeys lists the biggest keys in a tenant's latest reading, biggest first.
+func standsOut(part, all float64) bool { return part > 0 && part >= hotFraction*all }
+
+// BigKeys returns the biggest keys in the latest measurement of a tenant's memory, biggest first.
 func (s *Service) BigKeys(ctx context.Context, name string) (api.Page[api.BigKey], error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {

@@ -13,7 +13,13 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// SlowCommands lists a tenant's latest slow commands, newest first.
+// maxEndTimeGap is how far a node's and a gateway's times for the end of one command may differ. A node logs whole
+// seconds, and their clocks must agree this well.
+const maxEndTimeGap = 3 * time.Second
+
+// SlowCommands returns a tenant's latest slow commands, newest first. They come from the nodes' command logs, which
+// package provision copies to the registry. A command that no gateway timed as slow, such as a GET on a node that was
+// short of CPU, has no client.
 func (s *Service) SlowCommands(ctx context.Context, name string) (api.Newest[api.SlowCommand], error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -26,18 +32,18 @@ func (s *Service) SlowCommands(ctx context.Context, name string) (api.Newest[api
 	timed, err := s.Store.SlowSenders(ctx, tenant.ID)
 	matcher := senderMatcher{timed: timed, taken: make([]bool, len(timed))}
 	return present.Newest(commands, store.MaxSlowCommands, func(c store.SlowCommand) api.SlowCommand {
-		return api.SlowCommand{At: c.At.UTC(), Command: c.Command, DurationMS: present.Milliseconds(c.Microseconds), Remedy: slowRemedy(strings.ToLower(c.Command)), Key: present.Key(c.Key, c.KeyCut), Client: matcher.senderOf(c)}
+		return api.SlowCommand{
+			At: c.At.UTC(), Command: c.Command, DurationMS: present.Milliseconds(c.Microseconds),
+			Remedy: slowRemedy(strings.ToLower(c.Command)), Key: present.Key(c.Key, c.KeyCut), Client: matcher.senderOf(c),
+		}
 	}), err
 }
 
-// maxEndTimeGap is how far apart a node and a gateway can put the end of one command. A node gives whole seconds.
-const maxEndTimeGap = 3 * time.Second
-
-// senderMatcher finds who sent the commands in nodes' logs. A node sees only the connections that a tenant's
-// clients share, so its entries are matched with the commands that gateways timed.
+// senderMatcher finds the clients that sent the commands in nodes' logs. A node sees only connections that a tenant's
+// clients share, so each entry is matched with a command that a gateway timed, by its name, key, end and duration.
 type senderMatcher struct {
 	timed []store.SlowSender
-	// taken marks those that have been matched with an entry for the same command.
+	// taken is true for each timed command that has been matched with an entry of the same name and key.
 	taken []bool
 }
 
@@ -66,7 +72,8 @@ func (m senderMatcher) senderOf(entry store.SlowCommand) *api.Sender {
 	return new(presentSender(m.timed[best].Sender))
 }
 
-// mayContain reports whether a node may have logged an entry for part of a client's command, or for what a gateway sent in its place.
+// mayContain reports whether an entry may be for a part of a timed command, such as a call in a script, or for the script
+// that a gateway sent in the command's place.
 func mayContain(t store.SlowSender, entry store.SlowCommand) bool {
 	spec := command.Commands().Named(t.Command)
 	if spec == nil || t.Microseconds < entry.Microseconds/2 {
@@ -102,7 +109,7 @@ func slowRemedy(command string) string {
 	return "Split big keys, or send fewer keys and elements in one command. If both are small, the node was short of CPU."
 }
 
-// RunawayScripts lists a tenant's runaway scripts and commands, newest first.
+// RunawayScripts returns a tenant's runaway scripts and commands, newest first.
 func (s *Service) RunawayScripts(ctx context.Context, name string) (api.Newest[api.RunawayScript], error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {

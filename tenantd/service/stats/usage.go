@@ -13,15 +13,31 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
+const (
+	// RecentStep is the time between two Moments.
+	RecentStep = 2 * time.Second
+	// recentSpan is the time that Recent covers. It is short enough that the store still has all reports for the oldest rate.
+	recentSpan = 54 * time.Second
+)
+
+// minRateSeconds is the shortest time over which a rate is computed, so that none is infinite.
+const minRateSeconds = 0.001
+
 // Service has the operations on usage.
 type Service struct {
 	Store *store.Store
 }
 
-// minRateSeconds keeps a rate finite.
-const minRateSeconds = 0.001
+// traffic is a tenant's present traffic, added up over all gateways.
+type traffic struct {
+	connections int64
+	counts      usage.Counts
+	rates       api.Rates
+	// hotKeys has a key once for each gateway on which it is hot.
+	hotKeys []usage.HotKey
+}
 
-// Usage returns a tenant's usage.
+// Usage returns a tenant's memory, present rates and totals.
 func (s *Service) Usage(ctx context.Context, name string) (api.Usage, error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -46,13 +62,49 @@ func measuredAt(m usage.Memory) *time.Time {
 	return new(m.MeasuredAt.UTC())
 }
 
-// traffic is a tenant's present, over all gateways.
-type traffic struct {
-	connections int64
-	counts      usage.Counts
-	rates       api.Rates
-	// hotKeys has a key once for each gateway on which it is hot.
-	hotKeys []usage.HotKey
+// Moment is what Usage would have said at one time.
+type Moment struct {
+	At time.Time
+	// MemoryBytes is nil if the measurement of that time is no longer known.
+	MemoryBytes *int64
+	api.Rates
+	api.Quality
+}
+
+// Recent returns a tenant's usage at every RecentStep of the last recentSpan, oldest first.
+func (s *Service) Recent(ctx context.Context, name string) ([]Moment, error) {
+	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return nil, err
+	}
+	totals, err := s.Store.Totals(ctx, tenant.ID)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := s.Store.RecentReports(ctx, tenant.ID, recentSpan+store.RateWindow)
+	now := time.Now()
+	var moments []Moment
+	for at := now.Add(-recentSpan).Truncate(RecentStep).Add(RecentStep); !at.After(now); at = at.Add(RecentStep) {
+		moment, measured := Moment{At: at.UTC()}, time.Time{}
+		var then []store.RecentReport
+		for _, r := range reports {
+			r.Age -= now.Sub(at)
+			if r.Age < 0 {
+				continue
+			}
+			then = append(then, r)
+			if r.Report.Memory != nil && r.Report.Memory.MeasuredAt.After(measured) {
+				moment.MemoryBytes, measured = &r.Report.Memory.Bytes, r.Report.Memory.MeasuredAt
+			}
+		}
+		if !totals.Memory.MeasuredAt.After(at) {
+			moment.MemoryBytes = &totals.Memory.Bytes
+		}
+		seen := sumTraffic(then)
+		moment.Rates, moment.Quality = seen.rates, present.Quality(seen.counts)
+		moments = append(moments, moment)
+	}
+	return moments, err
 }
 
 func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffic, error) {
@@ -60,12 +112,8 @@ func (s *Service) traffic(ctx context.Context, tenant snapshot.TenantID) (traffi
 	return sumTraffic(reports), err
 }
 
-// fresh reports whether a report still counts as the present.
-func fresh(r store.RecentReport) bool {
-	return r.Age.Seconds() <= store.RateWindow.Seconds()+r.Report.Pause
-}
-
-// sumTraffic takes reports in the order of store.RecentReports.
+// sumTraffic adds up reports, which must be in the order of store.RecentReports. Each gateway's rates are over the time
+// that its own reports cover. Connections and hot keys come from each gateway's newest report.
 func sumTraffic(reports []store.RecentReport) (now traffic) {
 	seconds := map[string]float64{}
 	for _, r := range reports {
@@ -90,6 +138,11 @@ func sumTraffic(reports []store.RecentReport) (now traffic) {
 		}
 	}
 	return now
+}
+
+// fresh reports whether a report is recent enough to count towards present rates.
+func fresh(r store.RecentReport) bool {
+	return r.Age.Seconds() <= store.RateWindow.Seconds()+r.Report.Pause
 }
 
 func addRates(r *api.Rates, c usage.Counts, seconds float64) {

@@ -16,34 +16,7 @@ import (
 
 const maxPendingRequests = 10
 
-func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {
-	return api.BudgetRequest{
-		ID: r.ID, NewBudgetRequest: api.NewBudgetRequest{Team: r.Team, Budget: api.Budget{MemoryBytes: r.MemoryBytes, OpsPerSecond: r.OpsPerSecond}, Reason: r.Reason}, TeamBudget: api.Budget{MemoryBytes: r.BudgetMemoryBytes, OpsPerSecond: r.BudgetOpsPerSecond},
-		State: r.State, RequestedBy: r.RequestedBy, CreatedAt: r.CreatedAt.UTC(), DecidedBy: r.DecidedBy, DecidedAt: present.UTC(r.DecidedAt), Verdict: api.Verdict{Note: r.Note},
-	}
-}
-
-func checkBudgetRequest(request api.NewBudgetRequest) error {
-	var c check.Checker
-	c.Name("team", request.Team)
-	if c.Budget(request.Budget); request.Budget == (api.Budget{}) {
-		c.Fail("budget.memory_bytes", "give memory_bytes, ops_per_second or both")
-	}
-	if c.Sentence("reason", request.Reason); request.Reason == "" {
-		c.Fail("reason", "must say what it is for")
-	}
-	return c.Err()
-}
-
-// raised returns a limit once a request is approved, which never lowers one.
-func raised(limit, asked *int64) *int64 {
-	if limit == nil || asked == nil || *asked <= *limit {
-		return limit
-	}
-	return asked
-}
-
-// RequestBudget files a request.
+// RequestBudget stores a team's request for a larger budget, for an admin to decide.
 func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetRequest, retry commit.Retry) (api.BudgetRequest, error) {
 	if err := checkBudgetRequest(request); err != nil {
 		return api.BudgetRequest{}, err
@@ -73,13 +46,27 @@ func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetReques
 	})
 }
 
-// BudgetRequest returns a request.
+func checkBudgetRequest(request api.NewBudgetRequest) error {
+	var c check.Checker
+	c.Name("team", request.Team)
+	c.Budget(request.Budget)
+	if request.Budget == (api.Budget{}) {
+		c.Fail("budget.memory_bytes", "give memory_bytes, ops_per_second or both")
+	}
+	c.Sentence("reason", request.Reason)
+	if request.Reason == "" {
+		c.Fail("reason", "must say what it is for")
+	}
+	return c.Err()
+}
+
+// BudgetRequest returns the budget request with an id.
 func (s *Service) BudgetRequest(ctx context.Context, id string) (api.BudgetRequest, error) {
 	request, err := access.FindBudgetRequest(ctx, s.Store.Reader, id)
 	return presentBudgetRequest(request), err
 }
 
-// BudgetRequests lists requests, newest first. The team and the state are optional.
+// BudgetRequests returns requests, newest first. The team and the state are optional.
 func (s *Service) BudgetRequests(ctx context.Context, team string, state api.Decision, page api.PageRequest) (api.Page[api.BudgetRequest], error) {
 	scope, err := access.Scope(ctx, s.Store.Reader, team)
 	if err != nil {
@@ -106,10 +93,12 @@ func (s *Service) WithdrawRequest(ctx context.Context, id string, note api.Verdi
 	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, note)
 }
 
-// decide answers a repeat of the decision that a request has had with the request as it is.
+// decide approves, declines or withdraws a pending request. Repeating the decision that a request has already had changes
+// nothing, and is no error.
 func (s *Service) decide(ctx context.Context, id, action string, decision api.Decision, note api.Verdict) (api.BudgetRequest, error) {
 	var c check.Checker
-	if c.Sentence("note", note.Note); c.Err() != nil {
+	c.Sentence("note", note.Note)
+	if c.Err() != nil {
 		return api.BudgetRequest{}, c.Err()
 	}
 	var request store.BudgetRequest
@@ -143,6 +132,24 @@ func (s *Service) decide(ctx context.Context, id, action string, decision api.De
 	return presentBudgetRequest(request), err
 }
 
+// raised returns what a limit becomes when a request is approved. Approval never lowers a limit, and nil means unlimited.
+func raised(limit, asked *int64) *int64 {
+	if limit == nil || asked == nil || *asked <= *limit {
+		return limit
+	}
+	return asked
+}
+
 func auditBudgetRequest(ctx context.Context, tx store.Tx, action string, before any, after store.BudgetRequest) error {
 	return audit.RecordObject(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
+}
+
+func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {
+	return api.BudgetRequest{
+		ID:               r.ID,
+		NewBudgetRequest: api.NewBudgetRequest{Team: r.Team, Budget: api.Budget{MemoryBytes: r.MemoryBytes, OpsPerSecond: r.OpsPerSecond}, Reason: r.Reason},
+		TeamBudget:       api.Budget{MemoryBytes: r.BudgetMemoryBytes, OpsPerSecond: r.BudgetOpsPerSecond},
+		State:            r.State, RequestedBy: r.RequestedBy, CreatedAt: r.CreatedAt.UTC(), DecidedBy: r.DecidedBy,
+		DecidedAt: present.UTC(r.DecidedAt), Verdict: api.Verdict{Note: r.Note},
+	}
 }

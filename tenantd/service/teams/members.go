@@ -19,11 +19,7 @@ import (
 
 const maxMembers = 500
 
-func presentMember(m store.Member) api.Member {
-	return api.Member{ID: m.ID, NewMember: api.NewMember{Email: m.Email, Group: m.Group, Role: m.Role}, CreatedAt: m.CreatedAt.UTC(), Revised: present.Revision(m.ID, m.Role)}
-}
-
-// AddMember gives a team another member. It counts from the person's next request.
+// AddMember adds a person or a group to a team. The role applies from the person's next request.
 func (s *Service) AddMember(ctx context.Context, name string, request api.NewMember, retry commit.Retry) (api.Member, error) {
 	request.Email, request.Group = strings.ToLower(strings.TrimSpace(request.Email)), strings.TrimSpace(request.Group)
 	if err := check.NewMember(request); err != nil {
@@ -51,7 +47,7 @@ func (s *Service) AddMember(ctx context.Context, name string, request api.NewMem
 	})
 }
 
-// Members lists a team's members.
+// Members returns a team's members.
 func (s *Service) Members(ctx context.Context, name string, page api.PageRequest) (api.Page[api.Member], error) {
 	team, err := access.Find(ctx, "team", name, s.Store.Team)
 	if err != nil {
@@ -64,7 +60,8 @@ func (s *Service) Members(ctx context.Context, name string, page api.PageRequest
 // UpdateMember changes a member's role.
 func (s *Service) UpdateMember(ctx context.Context, name, id string, patch api.MemberPatch, revisions commit.Revisions) (after api.Member, err error) {
 	var c check.Checker
-	if c.TeamRole(patch.Role); c.Err() != nil {
+	c.TeamRole(patch.Role)
+	if c.Err() != nil {
 		return api.Member{}, c.Err()
 	}
 	err = s.changeMember(ctx, name, id, revisions, func(tx store.Tx, team store.Team, member store.Member) error {
@@ -95,4 +92,10 @@ func (s *Service) changeMember(ctx context.Context, name, id string, revisions c
 		}
 		return change(tx, team, member)
 	})
+}
+
+func presentMember(m store.Member) api.Member {
+	return api.Member{
+		ID: m.ID, NewMember: api.NewMember{Email: m.Email, Group: m.Group, Role: m.Role}, CreatedAt: m.CreatedAt.UTC(), Revised: present.Revision(m.ID, m.Role),
+	}
 }

@@ -12,16 +12,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-func presentConsumption(a store.MonthlyUsage) api.Consumption {
-	return api.Consumption{ReservedGiBHours: gibHours(a.ReservedByteHours), PeakMemoryBytes: a.PeakMemoryBytes, PeakKeys: a.PeakKeys, PeakBorrowedMemoryBytes: a.PeakBorrowedBytes, BorrowedGiBHours: gibHours(a.BorrowedByteHours), Counts: present.Counts(a.Counts)}
-}
-
-func gibHours(byteHours float64) float64 {
-	const places = 1e4
-	return math.Round(byteHours/(1<<30)*places) / places
-}
-
-// UsageReport adds up a month, by default the present one.
+// UsageReport returns what a team's tenants reserved and used in a month, by default the present one. It includes deleted
+// tenants.
 func (s *Service) UsageReport(ctx context.Context, name, month string) (api.UsageReport, error) {
 	now := time.Now().UTC()
 	if month == "" {
@@ -32,7 +24,8 @@ func (s *Service) UsageReport(ctx context.Context, name, month string) (api.Usag
 	case err != nil:
 		return api.UsageReport{}, refusal.Invalid.Errorf("month must be a year and a month, such as %s", now.Format(api.MonthLayout))
 	case from.After(now) || from.Before(now.Add(-store.KeepDays)):
-		return api.UsageReport{}, refusal.Invalid.Errorf("month must have begun, and at most %d days ago, since usage is kept for that long", store.KeepDays/store.Day)
+		return api.UsageReport{}, refusal.Invalid.Errorf("month must have begun, and at most %d days ago, since usage is kept for that long",
+			store.KeepDays/store.Day)
 	}
 	team, err := access.Find(ctx, "team", name, s.Store.Team)
 	if err != nil {
@@ -50,4 +43,17 @@ func (s *Service) UsageReport(ctx context.Context, name, month string) (api.Usag
 		return api.ReportLine{Tenant: a.Tenant, Description: a.Description, Deleted: a.Deleted, Consumption: presentConsumption(a)}
 	})
 	return api.UsageReport{Team: team.Name, Month: month, Tenants: lines.Items, Total: presentConsumption(total)}, err
+}
+
+func presentConsumption(a store.MonthlyUsage) api.Consumption {
+	return api.Consumption{
+		ReservedGiBHours: gibHours(a.ReservedByteHours), PeakMemoryBytes: a.PeakMemoryBytes, PeakKeys: a.PeakKeys,
+		PeakBorrowedMemoryBytes: a.PeakBorrowedBytes, BorrowedGiBHours: gibHours(a.BorrowedByteHours),
+		Counts: present.Counts(a.Counts),
+	}
+}
+
+func gibHours(byteHours float64) float64 {
+	const places = 1e4
+	return math.Round(byteHours/(1<<30)*places) / places
 }

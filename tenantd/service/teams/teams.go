@@ -24,19 +24,7 @@ type Service struct {
 	*commit.Writer
 }
 
-func presentTeam(t store.Team) api.Team {
-	return api.Team{
-		Name:        t.Name,
-		Description: t.Description,
-		Budget:      api.Budget{MemoryBytes: t.BudgetMemoryBytes, OpsPerSecond: t.BudgetOpsPerSecond},
-		Reserved:    api.Reserved{MemoryBytes: t.MemoryBytes, OpsPerSecond: t.OpsPerSecond},
-		Tenants:     t.Tenants,
-		CreatedAt:   t.CreatedAt.UTC(),
-		Revised:     present.Revision(t.ID, t.Description, t.BudgetMemoryBytes, t.BudgetOpsPerSecond),
-	}
-}
-
-// Create adds a team.
+// Create adds a team, which has no members yet.
 func (s *Service) Create(ctx context.Context, request api.NewTeam, retry commit.Retry) (api.Team, error) {
 	if err := check.NewTeam(request); err != nil {
 		return api.Team{}, err
@@ -64,7 +52,7 @@ func (s *Service) Get(ctx context.Context, name string) (api.Team, error) {
 	return presentTeam(team), err
 }
 
-// List lists by name the teams that the caller sees.
+// List returns the teams that the caller sees, by name.
 func (s *Service) List(ctx context.Context, page api.PageRequest) (api.Page[api.Team], error) {
 	scope, err := access.Scope(ctx, s.Store.Reader, "")
 	if err != nil {
@@ -78,7 +66,8 @@ func (s *Service) List(ctx context.Context, page api.PageRequest) (api.Page[api.
 func (s *Service) Update(ctx context.Context, name string, patch api.TeamPatch, revisions commit.Revisions) (team api.Team, err error) {
 	memory, ops := patch.Budget.MemoryBytes, patch.Budget.OpsPerSecond
 	var c check.Checker
-	if c.Budget(api.Budget{MemoryBytes: memory.Value, OpsPerSecond: ops.Value}); patch.Description != nil {
+	c.Budget(api.Budget{MemoryBytes: memory.Value, OpsPerSecond: ops.Value})
+	if patch.Description != nil {
 		c.Sentence("description", *patch.Description)
 	}
 	if err := c.Err(); err != nil {
@@ -86,7 +75,8 @@ func (s *Service) Update(ctx context.Context, name string, patch api.TeamPatch, 
 	}
 	err = s.Write(ctx, func(tx store.Tx) (err error) {
 		team, err = changeTeam(ctx, tx, name, revisions, func(team *store.Team) {
-			if check.Assign(&team.Description, patch.Description); memory.Given {
+			check.Assign(&team.Description, patch.Description)
+			if memory.Given {
 				team.BudgetMemoryBytes = memory.Value
 			}
 			if ops.Given {
@@ -125,8 +115,20 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 	})
 }
 
-// CheckBudget checks that a team stays within its budget when one of its quotas changes.
-// A refusal blames a field of the given object, and names a value for it that would pass.
+func presentTeam(t store.Team) api.Team {
+	return api.Team{
+		Name:        t.Name,
+		Description: t.Description,
+		Budget:      api.Budget{MemoryBytes: t.BudgetMemoryBytes, OpsPerSecond: t.BudgetOpsPerSecond},
+		Reserved:    api.Reserved{MemoryBytes: t.MemoryBytes, OpsPerSecond: t.OpsPerSecond},
+		Tenants:     t.Tenants,
+		CreatedAt:   t.CreatedAt.UTC(),
+		Revised:     present.Revision(t.ID, t.Description, t.BudgetMemoryBytes, t.BudgetOpsPerSecond),
+	}
+}
+
+// CheckBudget checks that a team stays within its budget when one tenant's quota changes. object is the part of the
+// request to blame, "quota" or "budget". The refusal names a value that would pass.
 func CheckBudget(team store.Team, object string, from, to snapshot.Quota) error {
 	for _, limit := range []struct {
 		field, quotas   string

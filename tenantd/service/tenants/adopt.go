@@ -21,8 +21,41 @@ import (
 	"example.com/leasehold/tenantd/survey"
 )
 
-// adoptSettings gives a tenant the settings of the external cluster that a request adopts, if it
-// adopts one and does not give them itself. It says what it has chosen.
+// adopt places a new tenant on an external cluster, whose keys become the tenant's. Its ledger goes on a shared cluster.
+func adopt(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.NewTenant, clusters fleet.Clusters, external placement.Cluster) error {
+	cluster, err := tx.Cluster(ctx, external.Name)
+	if err != nil {
+		return err
+	}
+	var c check.Checker
+	var number int
+	check.Assign(&number, request.Database)
+	c.Between("database", int64(number), 0, int64(external.Databases)-1)
+	if len(request.Clusters) > 1 {
+		c.Fail("clusters", "must name only %s, since that is an external cluster", external.Name)
+	}
+	tenant.Mode = placement.ModeFor(cluster.Shape())
+	if request.Mode != "" && request.Mode != tenant.Mode {
+		c.Fail("mode", "must be %s on external cluster %s; a migration can change it", tenant.Mode, external.Name)
+	}
+	if err := c.Err(); err != nil {
+		return err
+	}
+	if len(external.Assigned) > 0 {
+		return refusal.Conflict.FieldErrorf("clusters", "external cluster %s has a tenant already, and cannot keep two apart; migrate that one first", external.Name)
+	}
+	host, err := placement.LedgerHost(clusters)
+	if err != nil {
+		return refusal.Conflict.FieldErrorf("clusters", "%v", err)
+	}
+	assignShares(tenant, host.Cluster, []placement.Share{{Cluster: external.Name, Database: number, Partitions: keyhash.Partitions}, host})
+	tenant.Databases[0].Whole = request.Database == nil // The reconciler then adds every database that holds keys.
+	return nil
+}
+
+// adoptSettings copies the eviction policy, keyspace notifications and number of databases from the external cluster that
+// a new tenant adopts. It leaves alone the settings that the request gives, and does nothing for any other cluster. It
+// returns a note on each choice.
 func (s *Service) adoptSettings(ctx context.Context, tenant *store.Tenant, request api.NewTenant) (notes []string, err error) {
 	if len(request.Clusters) != 1 || !check.ValidName(request.Clusters[0]) {
 		return nil, nil
@@ -51,7 +84,8 @@ func (s *Service) adoptSettings(ctx context.Context, tenant *store.Tenant, reque
 	return notes, nil
 }
 
-// sourceSettings returns each maxmemory-policy of an external cluster's primaries, and all of their keyspace events.
+// sourceSettings returns the distinct maxmemory-policy values of an external cluster's primaries, and the union of their
+// keyspace events.
 func (s *Service) sourceSettings(ctx context.Context, cluster store.Cluster) (policies []string, events engine.Events, err error) {
 	const policy = "maxmemory-policy"
 	admin, err := s.Keyring.Admin(cluster)
@@ -72,14 +106,14 @@ func (s *Service) sourceSettings(ctx context.Context, cluster store.Cluster) (po
 	for _, node := range settings {
 		policies, events = append(policies, node[policy]), events+engine.Events(node[engine.NotificationsSetting])
 	}
-	if cluster.OwnNotifications != nil { // They have yet to be given back, after an earlier tenant.
+	if cluster.OwnNotifications != nil { // tenantd changed the setting for an earlier tenant, and has not restored it yet.
 		events = engine.Events(*cluster.OwnNotifications)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(policies))), events, nil
 }
 
-// adoptEviction gives a tenant the eviction that is nearest to its source's policies, and
-// says so. Where those differ, it takes the one that evicts least.
+// adoptEviction gives a tenant the eviction policy that is nearest to its source's, and returns a note on that. If the
+// primaries' policies differ, it takes the one that evicts least.
 func adoptEviction(tenant *store.Tenant, policies []string) (notes []string) {
 	if len(policies) == 0 {
 		return nil
@@ -96,35 +130,4 @@ func adoptEviction(tenant *store.Tenant, policies []string) (notes []string) {
 		tenant.Policy.Eviction = snapshot.EvictNone
 	}
 	return []string{fmt.Sprintf("its eviction is %s, the nearest to its source's maxmemory-policy %s", tenant.Policy.Eviction, strings.Join(policies, " and "))}
-}
-
-// adopt places a new tenant on the keys that an external cluster has.
-func adopt(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.NewTenant, clusters fleet.Clusters, external placement.Cluster) error {
-	cluster, err := tx.Cluster(ctx, external.Name)
-	if err != nil {
-		return err
-	}
-	var c check.Checker
-	var number int
-	check.Assign(&number, request.Database)
-	c.Between("database", int64(number), 0, int64(external.Databases)-1)
-	if len(request.Clusters) > 1 {
-		c.Fail("clusters", "must name only %s, since that is an external cluster", external.Name)
-	}
-	if tenant.Mode = placement.ModeFor(cluster.Shape()); request.Mode != "" && request.Mode != tenant.Mode {
-		c.Fail("mode", "must be %s on external cluster %s; a migration can change it", tenant.Mode, external.Name)
-	}
-	if err := c.Err(); err != nil {
-		return err
-	}
-	if len(external.Assigned) > 0 {
-		return refusal.Conflict.FieldErrorf("clusters", "external cluster %s has a tenant already, and cannot keep two apart; migrate that one first", external.Name)
-	}
-	host, err := placement.LedgerHost(clusters)
-	if err != nil {
-		return refusal.Conflict.FieldErrorf("clusters", "%v", err)
-	}
-	assignShares(tenant, host.Cluster, []placement.Share{{Cluster: external.Name, Database: number, Partitions: keyhash.Partitions}, host})
-	tenant.Databases[0].Whole = request.Database == nil // Its keeper adds those that hold keys.
-	return nil
 }

@@ -19,8 +19,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// Create places a tenant and waits until it can be used. If its
-// clusters do not get ready within NodeWait, nothing of it is kept.
+// Create places a tenant, and waits until clients can use it. If its clusters do not get ready within NodeWait, the tenant
+// is removed again.
 func (s *Service) Create(ctx context.Context, request api.NewTenant, retry commit.Retry) (api.CreatedTenant, error) {
 	if len(request.Clusters) > 0 && !access.CallerOf(ctx).Admin {
 		return api.CreatedTenant{}, refusal.Forbidden.FieldErrorf("clusters", "only admins can choose a tenant's clusters; leave it to placement")
@@ -30,7 +30,9 @@ func (s *Service) Create(ctx context.Context, request api.NewTenant, retry commi
 	}
 	request = check.WithPurpose(request)
 	checked, err := check.NewTenant(request)
-	tenant := store.Tenant{Name: checked.Name, Team: checked.Team, Description: checked.Description, Mode: checked.Mode, Quota: checked.Quota, Policy: checked.Policy}
+	tenant := store.Tenant{
+		Name: checked.Name, Team: checked.Team, Description: checked.Description, Mode: checked.Mode, Quota: checked.Quota, Policy: checked.Policy,
+	}
 	if err := cmp.Or(err, checkRaise(access.CallerOf(ctx), store.Tenant{Policy: check.DefaultPolicy()}, tenant)); err != nil {
 		return api.CreatedTenant{}, err
 	}
@@ -55,21 +57,23 @@ func (s *Service) Create(ctx context.Context, request api.NewTenant, retry commi
 	}
 	s.Hook.Reach(provision.StepReserved)
 
-	if tenant, err = s.awaitActive(ctx, reserved.ID, retry); errors.Is(err, store.ErrNotFound) || err == nil && tenant.State == api.TenantDeleting {
-		return api.CreatedTenant{}, refusal.Conflict.Errorf("tenant %s was created and has been deleted; if this request repeats an earlier one, give it a new idempotency key", request.Name)
+	tenant, err = s.awaitActive(ctx, reserved.ID, retry)
+	if errors.Is(err, store.ErrNotFound) || err == nil && tenant.State == api.TenantDeleting {
+		return api.CreatedTenant{}, refusal.Conflict.Errorf("tenant %s was created and has been deleted; if this request repeats an earlier one, give it a new idempotency key",
+			request.Name)
 	} else if err != nil {
 		return api.CreatedTenant{}, err
 	}
 	s.Feed.AwaitGateways(ctx, tenant.StateVersion)
 	shown, err := s.presentWithHealth(ctx, tenant)
-	if err != nil { // The secret is given only once, so the answer must not be lost for want of the health.
+	if err != nil { // The secret is shown only once, so answer without the health.
 		s.Log.Warn("cannot judge a new tenant's health", "tenant", tenant.Name, "error", err)
 		shown = present.Tenant(tenant)
 	}
 	return api.CreatedTenant{Tenant: shown, Credential: reserved.Credential, Notes: reserved.Notes}, nil
 }
 
-// reserve stores a new tenant, if its team and some clusters have room for it.
+// reserve stores a new tenant, if its team's budget and some clusters have room for it.
 func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.NewTenant) (notes []string, err error) {
 	team, err := access.Find(ctx, "team", tenant.Team, tx.Team)
 	if err != nil {
@@ -100,7 +104,19 @@ func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api
 	return append(notes, locked...), audit.RecordObject(ctx, tx, *tenant, "tenant.create", nil, present.Tenant(*tenant))
 }
 
-// awaitActive returns a tenant once it has left state Creating, or withdraws it.
+// purposeNotes says where the request's own choices have made a tenant unfit for its purpose.
+func purposeNotes(purpose api.Purpose, tenant store.Tenant) (notes []string) {
+	if purpose == api.ForQueues && tenant.Mode == snapshot.ModeSharded {
+		notes = append(notes, "its mode is sharded, so a queue's transactions and scripts get CROSSSLOT unless their keys share a hash tag")
+	}
+	if purpose == api.ForQueues && tenant.Policy.Eviction != snapshot.EvictNone {
+		notes = append(notes, "its eviction is "+string(tenant.Policy.Eviction)+", so it can lose jobs and sessions when its memory is full")
+	}
+	return notes
+}
+
+// awaitActive returns a tenant once it has left api.TenantCreating. If that takes longer than NodeWait, it removes the
+// tenant and returns a refusal.
 func (s *Service) awaitActive(ctx context.Context, id snapshot.TenantID, retry commit.Retry) (tenant store.Tenant, err error) {
 	if done, err := s.AwaitNodes(ctx, func() (bool, error) {
 		tenant, err = s.Store.TenantByID(ctx, id)
@@ -118,24 +134,14 @@ func (s *Service) awaitActive(ctx context.Context, id snapshot.TenantID, retry c
 		if err != nil {
 			return err
 		}
-		cause := "try again, or ask an admin" // the problem names a node
+		cause := "try again, or ask an admin" // The real cause names a node, so only admins are told it.
 		if access.CallerOf(ctx).Admin {
 			cause = cmp.Or(cluster.Observed.Problem(), "it has no empty database, or no tenantd is looking after it")
 		}
 		refused = refusal.Unavailable.Errorf("tenant %s was not created, because cluster %s did not get ready for it: %s", tenant.Name, cluster.Name, cause)
-		return cmp.Or(tx.BeginTenantDeletion(ctx, id), retry.Forget(ctx, tx), tx.AuditFailedCreation(ctx, tenant.Name, "cluster "+cluster.Name+" did not get ready for it"),
+		return cmp.Or(tx.BeginTenantDeletion(ctx, id), retry.Forget(ctx, tx),
+			tx.AuditFailedCreation(ctx, tenant.Name, "cluster "+cluster.Name+" did not get ready for it"),
 			audit.RecordObject(ctx, tx, tenant, "tenant.abandon", present.Tenant(tenant), nil))
 	})
 	return tenant, cmp.Or(err, refused)
-}
-
-// purposeNotes says where the request's own choices have made a tenant unfit for its purpose.
-func purposeNotes(purpose api.Purpose, tenant store.Tenant) (notes []string) {
-	if purpose == api.ForQueues && tenant.Mode == snapshot.ModeSharded {
-		notes = append(notes, "its mode is sharded, so a queue's transactions and scripts get CROSSSLOT unless their keys share a hash tag")
-	}
-	if purpose == api.ForQueues && tenant.Policy.Eviction != snapshot.EvictNone {
-		notes = append(notes, "its eviction is "+string(tenant.Policy.Eviction)+", so it can lose jobs and sessions when its memory is full")
-	}
-	return notes
 }

@@ -26,61 +26,11 @@ const (
 	maxOverlapSeconds     = 90 * 24 * 3600
 )
 
-func presentCredential(tenant store.Tenant, c store.Credential) api.Credential {
-	return api.Credential{ID: c.ID, Username: tenant.Name, Description: c.Description, ReadOnly: c.ReadOnly, CreatedAt: c.CreatedAt.UTC(), ExpiresAt: present.UTC(c.ExpiresAt), LastUsedAt: present.UTC(c.LastUsedAt)}
-}
-
-// ConnectionURL returns the URL with which a client signs in to a tenant.
-func (s *Service) ConnectionURL(ctx context.Context, tenant api.Tenant, secret string) (string, error) {
-	return s.connectionURL(ctx, s.Store.Reader, tenant, secret)
-}
-
-func (s *Service) connectionURL(ctx context.Context, r store.Reader, tenant api.Tenant, secret string) (string, error) {
-	text, err := r.PoolURL(ctx, tenant.Pools[0])
-	if err != nil {
-		return "", err
-	}
-	address, err := url.Parse(cmp.Or(text, s.GatewayURL.String()))
-	if err != nil {
-		return "", err
-	}
-	address.User = url.UserPassword(tenant.Name, secret)
-	return address.String(), nil
-}
-
-func (s *Service) issueCredential(ctx context.Context, tx store.Tx, tenant store.Tenant, request api.NewCredential) (api.IssuedCredential, error) {
-	issued, err := s.addCredential(ctx, tx, tenant, auth.NewID(), request)
-	if err != nil {
-		return api.IssuedCredential{}, err
-	}
-	return issued, audit.RecordObject(ctx, tx, tenant, "credential.create", nil, issued.Credential)
-}
-
-// addCredential leaves the audit entry to its caller.
-func (s *Service) addCredential(ctx context.Context, tx store.Tx, tenant store.Tenant, id string, request api.NewCredential) (api.IssuedCredential, error) {
-	existing, err := tx.CredentialPage(ctx, tenant.ID, store.Page{Limit: maxCredentials})
-	if err != nil {
-		return api.IssuedCredential{}, err
-	}
-	if len(existing) == maxCredentials {
-		return api.IssuedCredential{}, refusal.Conflict.Errorf("tenant %s has the most credentials allowed (%d); revoke one first", tenant.Name, maxCredentials)
-	}
-	secret := auth.NewSecret()
-	stored, err := tx.InsertCredential(ctx, store.Credential{
-		ID: id, Tenant: tenant.ID, Description: request.Description, SecretHash: snapshot.HashSecret(secret), ReadOnly: request.ReadOnly,
-	})
-	if err != nil {
-		return api.IssuedCredential{}, err
-	}
-	issued := api.IssuedCredential{Credential: presentCredential(tenant, stored), Secret: secret}
-	issued.URL, err = s.connectionURL(ctx, tx.Reader, present.Tenant(tenant), secret)
-	return issued, err
-}
-
 // CreateCredential gives a tenant another credential.
 func (s *Service) CreateCredential(ctx context.Context, name string, request api.NewCredential, retry commit.Retry) (api.IssuedCredential, error) {
 	var c check.Checker
-	if c.Sentence("description", request.Description); c.Err() != nil {
+	c.Sentence("description", request.Description)
+	if c.Err() != nil {
 		return api.IssuedCredential{}, c.Err()
 	}
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.IssuedCredential, error) {
@@ -92,13 +42,25 @@ func (s *Service) CreateCredential(ctx context.Context, name string, request api
 	})
 }
 
-// RotateCredential issues a credential like another, which expires after the overlap.
-// Gateways see to that by themselves, even while tenantd is away.
+// Credentials returns a tenant's credentials, without their secrets.
+func (s *Service) Credentials(ctx context.Context, name string, page api.PageRequest) (api.Page[api.Credential], error) {
+	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
+	if err != nil {
+		return api.Page[api.Credential]{}, err
+	}
+	return present.List(page, func(p store.Page) ([]store.Credential, error) { return s.Store.CredentialPage(ctx, tenant.ID, p) },
+		func(c store.Credential) string { return c.ID },
+		func(c store.Credential) api.Credential { return presentCredential(tenant, c) })
+}
+
+// RotateCredential issues a credential like an existing one, and makes the old one expire after the overlap. Gateways
+// enforce the expiry by themselves, even while tenantd is down.
 func (s *Service) RotateCredential(ctx context.Context, name, id string, request api.Rotation, retry commit.Retry) (api.IssuedCredential, error) {
 	var c check.Checker
 	overlap := int64(defaultOverlapSeconds)
 	check.Assign(&overlap, request.OverlapSeconds)
-	if c.Between("overlap_seconds", overlap, 0, maxOverlapSeconds); c.Err() != nil {
+	c.Between("overlap_seconds", overlap, 0, maxOverlapSeconds)
+	if c.Err() != nil {
 		return api.IssuedCredential{}, c.Err()
 	}
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.IssuedCredential, error) {
@@ -125,15 +87,34 @@ func (s *Service) RotateCredential(ctx context.Context, name, id string, request
 	})
 }
 
-// Credentials lists a tenant's credentials, without their secrets.
-func (s *Service) Credentials(ctx context.Context, name string, page api.PageRequest) (api.Page[api.Credential], error) {
-	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
+// issueCredential adds a credential with a random id, and audits that.
+func (s *Service) issueCredential(ctx context.Context, tx store.Tx, tenant store.Tenant, request api.NewCredential) (api.IssuedCredential, error) {
+	issued, err := s.addCredential(ctx, tx, tenant, auth.NewID(), request)
 	if err != nil {
-		return api.Page[api.Credential]{}, err
+		return api.IssuedCredential{}, err
 	}
-	return present.List(page, func(p store.Page) ([]store.Credential, error) { return s.Store.CredentialPage(ctx, tenant.ID, p) },
-		func(c store.Credential) string { return c.ID },
-		func(c store.Credential) api.Credential { return presentCredential(tenant, c) })
+	return issued, audit.RecordObject(ctx, tx, tenant, "credential.create", nil, issued.Credential)
+}
+
+// addCredential stores a credential and returns its secret. The caller must add the audit entry.
+func (s *Service) addCredential(ctx context.Context, tx store.Tx, tenant store.Tenant, id string, request api.NewCredential) (api.IssuedCredential, error) {
+	existing, err := tx.CredentialPage(ctx, tenant.ID, store.Page{Limit: maxCredentials})
+	if err != nil {
+		return api.IssuedCredential{}, err
+	}
+	if len(existing) == maxCredentials {
+		return api.IssuedCredential{}, refusal.Conflict.Errorf("tenant %s has the most credentials allowed (%d); revoke one first", tenant.Name, maxCredentials)
+	}
+	secret := auth.NewSecret()
+	stored, err := tx.InsertCredential(ctx, store.Credential{
+		ID: id, Tenant: tenant.ID, Description: request.Description, SecretHash: snapshot.HashSecret(secret), ReadOnly: request.ReadOnly,
+	})
+	if err != nil {
+		return api.IssuedCredential{}, err
+	}
+	issued := api.IssuedCredential{Credential: presentCredential(tenant, stored), Secret: secret}
+	issued.URL, err = s.connectionURL(ctx, tx.Reader, present.Tenant(tenant), secret)
+	return issued, err
 }
 
 // RevokeCredential removes a credential, so that gateways close its connections.
@@ -154,4 +135,29 @@ func findCredential(ctx context.Context, tx store.Tx, name, id string) (store.Te
 	}
 	credential, err := access.FindPart("tenant "+name, "credential", id, func() (store.Credential, error) { return tx.Credential(ctx, tenant.ID, id) })
 	return tenant, presentCredential(tenant, credential), err
+}
+
+func presentCredential(tenant store.Tenant, c store.Credential) api.Credential {
+	return api.Credential{
+		ID: c.ID, Username: tenant.Name, Description: c.Description, ReadOnly: c.ReadOnly, CreatedAt: c.CreatedAt.UTC(),
+		ExpiresAt: present.UTC(c.ExpiresAt), LastUsedAt: present.UTC(c.LastUsedAt),
+	}
+}
+
+// ConnectionURL returns the URL with which a client signs in to a tenant.
+func (s *Service) ConnectionURL(ctx context.Context, tenant api.Tenant, secret string) (string, error) {
+	return s.connectionURL(ctx, s.Store.Reader, tenant, secret)
+}
+
+func (s *Service) connectionURL(ctx context.Context, r store.Reader, tenant api.Tenant, secret string) (string, error) {
+	text, err := r.PoolURL(ctx, tenant.Pools[0])
+	if err != nil {
+		return "", err
+	}
+	address, err := url.Parse(cmp.Or(text, s.GatewayURL.String()))
+	if err != nil {
+		return "", err
+	}
+	address.User = url.UserPassword(tenant.Name, secret)
+	return address.String(), nil
 }

@@ -19,8 +19,9 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// ChangeForTenant makes a change that a tenant's own commands have asked a gateway for. The
-// tenant may do what its team may. It returns once nodes and gateways have applied the change.
+// ChangeForTenant makes a change that a gateway asks for on behalf of a tenant's client: the first use of a database, or
+// CONFIG SET notify-keyspace-events. The tenant may do what its team may. The call returns once nodes and gateways have
+// applied the change. Each gateway limits how often it asks, so that no tenant can keep the registry busy.
 func (s *Service) ChangeForTenant(ctx context.Context, change snapshot.Change) error {
 	_, err := s.Store.Write(ctx, func(tx store.Tx) error {
 		tenant, err := tx.TenantByID(ctx, change.Tenant)
@@ -59,6 +60,18 @@ func (s *Service) ChangeForTenant(ctx context.Context, change snapshot.Change) e
 	return nil
 }
 
+func setNotifications(ctx context.Context, tx store.Tx, tenant store.Tenant, letters *string) error {
+	var c check.Checker
+	old := tenant
+	tenant.Policy = c.Policy(old.Policy, api.PolicyPatch{NotifyKeyspaceEvents: letters})
+	if err := cmp.Or(c.Err(), checkRaise(access.Caller{}, old, tenant)); err != nil || tenant.Policy == old.Policy {
+		return cmp.Or(err, commit.ErrUnchanged)
+	}
+	return cmp.Or(tx.UpdateTenant(ctx, tenant), auditOwnChange(ctx, tx, tenant, "tenant.update", present.Tenant(old), present.Tenant(tenant)))
+}
+
+// addDatabases reserves extra databases for a tenant. Its users get each only after it has been found empty on every node:
+// see store.Stage.
 func addDatabases(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes []int) error {
 	indexes = slices.Compact(slices.Sorted(slices.Values(indexes)))
 	if slices.ContainsFunc(indexes, func(index int) bool { return index < 1 || index >= tenant.Quota.DatabaseCount() }) {
@@ -74,20 +87,11 @@ func addDatabases(ctx context.Context, tx store.Tx, tenant store.Tenant, indexes
 		Databases []int `json:"databases"`
 	}
 	before := append([]int{0}, tenant.ReservedIndexes()...)
-	return auditOwnChange(ctx, tx, tenant, "tenant.select", state{Databases: before}, state{Databases: slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, indexes))))})
+	after := slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, indexes))))
+	return auditOwnChange(ctx, tx, tenant, "tenant.select", state{Databases: before}, state{Databases: after})
 }
 
-func setNotifications(ctx context.Context, tx store.Tx, tenant store.Tenant, letters *string) error {
-	var c check.Checker
-	old := tenant
-	tenant.Policy = c.Policy(old.Policy, api.PolicyPatch{NotifyKeyspaceEvents: letters})
-	if err := cmp.Or(c.Err(), checkRaise(access.Caller{}, old, tenant)); err != nil || tenant.Policy == old.Policy {
-		return cmp.Or(err, commit.ErrUnchanged)
-	}
-	return cmp.Or(tx.UpdateTenant(ctx, tenant), auditOwnChange(ctx, tx, tenant, "tenant.update", present.Tenant(old), present.Tenant(tenant)))
-}
-
-// auditOwnChange is auditTenant with the tenant itself as the actor.
+// auditOwnChange is like audit.RecordObject, with the tenant itself as the actor.
 func auditOwnChange[T any](ctx context.Context, tx store.Tx, tenant store.Tenant, action string, before, after T) error {
 	if err := audit.CheckRegistryState(ctx, tx, action); err != nil {
 		return err

@@ -14,7 +14,12 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// place gives a new tenant its mode and placement: on the named clusters, if any.
+// shardedNote tells a team that placement chose mode sharded, and what that means for its commands.
+const shardedNote = "no standalone cluster that serves has room for it, so its mode is sharded: transactions, scripts and commands on several " +
+	"keys, other than MGET, MSET, DEL, UNLINK, EXISTS and TOUCH, get CROSSSLOT unless their keys share a hash tag"
+
+// place chooses a new tenant's mode, clusters and databases. It uses the clusters that the request names, if there are
+// any.
 func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.NewTenant) (notes []string, err error) {
 	clusters, err := fleet.Read(ctx, tx.Reader)
 	if err != nil {
@@ -48,7 +53,8 @@ func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.N
 	case tenant.Mode != "":
 		shares, err = placement.Choose(clusters, tenant.Mode, tenant.Quota)
 	default:
-		if tenant.Mode, shares, err = placement.ChooseMode(clusters, tenant.Quota); tenant.Mode == snapshot.ModeSharded {
+		tenant.Mode, shares, err = placement.ChooseMode(clusters, tenant.Quota)
+		if tenant.Mode == snapshot.ModeSharded {
 			notes = []string{shardedNote}
 		}
 	}
@@ -59,9 +65,7 @@ func place(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api.N
 	return notes, nil
 }
 
-const shardedNote = "no standalone cluster that serves has room for it, so its mode is sharded: transactions, scripts and commands on several " +
-	"keys, other than MGET, MSET, DEL, UNLINK, EXISTS and TOUCH, get CROSSSLOT unless their keys share a hash tag"
-
+// assignShares gives a new tenant its home cluster, its partition table, and a database for each share.
 func assignShares(tenant *store.Tenant, home string, shares []placement.Share) {
 	tenant.Home = home
 	for _, share := range shares {
@@ -74,7 +78,7 @@ func assignShares(tenant *store.Tenant, home string, shares []placement.Share) {
 	}
 }
 
-// checkResize checks that a tenant's clusters can hold its new memory quota.
+// checkResize checks that a tenant's clusters can hold its new memory quota. old is the quota until now, in bytes.
 func checkResize(ctx context.Context, tx store.Tx, tenant store.Tenant, old int64) error {
 	quota := tenant.Quota.MemoryBytes
 	if quota <= old {

@@ -27,12 +27,13 @@ type Service struct {
 	*commit.Writer
 	Keyring    *provision.Keyring
 	Migrations *migrations.Service
-	// GatewayURL is the default pool's, unless that has been given another.
+	// GatewayURL is the address of the default pool, unless an admin has given that pool another.
 	GatewayURL *url.URL
-	Hook       provision.Hook
+	// Hook lets a test stop an operation at a named step.
+	Hook provision.Hook
 }
 
-// Get returns a tenant.
+// Get returns a tenant, with its health.
 func (s *Service) Get(ctx context.Context, name string) (api.Tenant, error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -41,7 +42,7 @@ func (s *Service) Get(ctx context.Context, name string) (api.Tenant, error) {
 	return s.presentWithHealth(ctx, tenant)
 }
 
-// List lists by name the tenants that the caller sees.
+// List returns the tenants that the caller sees, by name.
 func (s *Service) List(ctx context.Context, filter api.TenantFilter, page api.PageRequest) (api.Page[api.ListedTenant], error) {
 	selected, err := s.selection(ctx, filter)
 	if err != nil {
@@ -58,7 +59,7 @@ func (s *Service) List(ctx context.Context, filter api.TenantFilter, page api.Pa
 		func(t listedTenant) string { return t.Name }, func(t listedTenant) api.ListedTenant { return t.ListedTenant })
 }
 
-// selection checks a filter, and returns the part of it that the registry can apply.
+// selection validates a filter, and returns the part of it that the store can apply, which is all but Health.
 func (s *Service) selection(ctx context.Context, filter api.TenantFilter) (selected store.TenantFilter, err error) {
 	clean := func(text string) string { return strings.ToLower(strings.TrimSpace(store.Storable(text))) }
 	selected = store.TenantFilter{Text: clean(filter.Search), Cluster: clean(filter.Cluster), Pool: clean(filter.Pool)}
@@ -71,7 +72,7 @@ func (s *Service) selection(ctx context.Context, filter api.TenantFilter) (selec
 	if !access.CallerOf(ctx).Admin {
 		return selected, refusal.Forbidden.FieldErrorf("node", "only admins can name a node; give a cluster")
 	}
-	// Every node of a cluster has a database of each of its tenants.
+	// Every node of a cluster serves each of its tenants, so a filter by node is a filter by that node's cluster.
 	clusters, err := s.Store.Clusters(ctx)
 	if err != nil {
 		return selected, err
@@ -86,8 +87,8 @@ func (s *Service) selection(ctx context.Context, filter api.TenantFilter) (selec
 	return selected, nil
 }
 
-// Update changes a tenant's settings. A larger memory quota has to fit where the
-// tenant is. Another mode starts a migration, which ends by itself.
+// Update changes a tenant's settings. A larger memory quota must fit on the tenant's present clusters. A change of mode
+// starts an automatic migration.
 func (s *Service) Update(ctx context.Context, name string, patch api.TenantPatch, revisions commit.Revisions) (api.Tenant, error) {
 	planned, err := s.Migrations.PlanModeChange(ctx, name, patch)
 	if err != nil {
@@ -137,7 +138,8 @@ func (s *Service) Update(ctx context.Context, name string, patch api.TenantPatch
 // reservation stay.
 func (s *Service) Suspend(ctx context.Context, name string, request api.Suspension, revisions commit.Revisions) (api.Tenant, error) {
 	var c check.Checker
-	if c.Sentence("reason", request.Reason); request.Reason == "" {
+	c.Sentence("reason", request.Reason)
+	if request.Reason == "" {
 		c.Fail("reason", "must tell the team why")
 	}
 	if err := c.Err(); err != nil {
@@ -159,8 +161,10 @@ func (s *Service) setSuspended(ctx context.Context, name, action, reason string,
 	return tenant, err
 }
 
-// changeTenant stores a change and waits for the gateways.
-func (s *Service) changeTenant(ctx context.Context, name, action string, revisions commit.Revisions, change func(store.Tx, *store.Tenant) error) (after api.Tenant, version int64, err error) {
+// changeTenant applies change to a tenant in a write, audits it, and waits until gateways have applied it.
+func (s *Service) changeTenant(
+	ctx context.Context, name, action string, revisions commit.Revisions, change func(store.Tx, *store.Tenant) error,
+) (after api.Tenant, version int64, err error) {
 	var tenant store.Tenant
 	if err := s.Write(ctx, func(tx store.Tx) (err error) {
 		tenant, err = access.FindLiveTenant(ctx, tx, name)
@@ -180,9 +184,8 @@ func (s *Service) changeTenant(ctx context.Context, name, action string, revisio
 	return after, version, err
 }
 
-// Delete disconnects a tenant, wipes it and frees its databases. The
-// result is in state Deleted, or in store.Deleting if the work goes on after
-// NodeWait, as it does while a node is down.
+// Delete disconnects a tenant's clients, and waits up to NodeWait for its databases to be wiped and freed. The result's
+// state is api.TenantDeleted, or api.TenantDeleting if the wiping takes longer, as it does while a node is down.
 func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revisions) (api.Tenant, error) {
 	var tenant store.Tenant
 	version, err := s.Store.Write(ctx, func(tx store.Tx) (err error) {
@@ -209,7 +212,8 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 		}
 		return false, err
 	})
-	if tenant.State = api.TenantDeleting; gone {
+	tenant.State = api.TenantDeleting
+	if gone {
 		tenant.State = api.TenantDeleted
 	}
 	return present.Tenant(tenant), err

@@ -27,7 +27,8 @@ const transferLifetime = 90 * time.Second
 func (s *Service) StartTransfer(ctx context.Context, name string, request api.NewTransfer, retry commit.Retry) (api.Transfer, error) {
 	var c check.Checker
 	check.OneOf(&c, "kind", request.Kind, api.TransferExport, api.TransferImport)
-	if c.Sentence("location", request.Location); strings.Contains(request.Location, "://") && strings.ContainsAny(request.Location, "@?") {
+	c.Sentence("location", request.Location)
+	if strings.Contains(request.Location, "://") && strings.ContainsAny(request.Location, "@?") {
 		c.Fail("location", "must have no user, password or query, since the audit log keeps it")
 	}
 	if c.Err() != nil {
@@ -47,7 +48,9 @@ func (s *Service) StartTransfer(ctx context.Context, name string, request api.Ne
 			return api.Transfer{}, refusal.Conflict.Errorf("tenant %s is suspended, so its keys cannot be reached: %s", name, tenant.Suspended)
 		}
 		id := snapshot.TransferCredentialID(string(request.Kind), auth.NewID())
-		issued, err := s.addCredential(ctx, tx, tenant, id, api.NewCredential{Description: "for a running " + string(request.Kind), ReadOnly: request.Kind == api.TransferExport})
+		issued, err := s.addCredential(ctx, tx, tenant, id, api.NewCredential{
+			Description: "for a running " + string(request.Kind), ReadOnly: request.Kind == api.TransferExport,
+		})
 		if err != nil {
 			return api.Transfer{}, err
 		}
@@ -56,26 +59,28 @@ func (s *Service) StartTransfer(ctx context.Context, name string, request api.Ne
 			return api.Transfer{}, err
 		}
 		issued.ExpiresAt = present.UTC(&expires)
-		return api.Transfer{ID: id, Credential: issued, Tenant: present.Tenant(tenant)}, audit.RecordObject(ctx, tx, tenant, "data."+string(request.Kind), nil, struct {
-			ID string `json:"id"`
-			api.NewTransfer
-		}{id, request})
+		return api.Transfer{
+				ID: id, Credential: issued, Tenant: present.Tenant(tenant),
+			}, audit.RecordObject(ctx, tx, tenant, "data."+string(request.Kind), nil, struct {
+				ID string `json:"id"`
+				api.NewTransfer
+			}{id, request})
 	})
 }
 
-// refuseEvictingServer returns an error for a tenant on an adopted server that evicts by itself. Gateways neither
-// hold that to the tenant's quota nor see its evictions, so an import could not stop in time, or tell what was lost.
+// refuseEvictingServer refuses an import into a tenant on an external cluster that evicts keys by itself. Gateways neither
+// enforce the tenant's quota there nor see the evictions, so the import could not stop in time, or report what was lost.
 func (s *Service) refuseEvictingServer(ctx context.Context, name string) error {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
 		return err
 	}
-	cluster, err := s.Store.Cluster(ctx, tenant.Clusters()[0]) // An external one is a tenant's only one.
+	cluster, err := s.Store.Cluster(ctx, tenant.Clusters()[0]) // A tenant on an external cluster has no other.
 	if err != nil || !cluster.External() || cluster.Observed.NodeMemory == 0 {
 		return err
 	}
 	policies, _, err := s.sourceSettings(ctx, cluster)
-	if err != nil { // It can have a node's address, which is for admins.
+	if err != nil { // The error can name a node, so it is not passed on.
 		return refusal.Unavailable.Errorf("the server that tenant %s has adopted does not say whether it evicts keys; try again once it answers", name)
 	}
 	if slices.ContainsFunc(policies, func(policy string) bool { return policy != "noeviction" }) {
@@ -85,7 +90,7 @@ func (s *Service) refuseEvictingServer(ctx context.Context, name string) error {
 	return nil
 }
 
-// RenewTransfer puts off the expiry of a transfer's credential.
+// RenewTransfer makes a transfer's credential last for another transferLifetime.
 func (s *Service) RenewTransfer(ctx context.Context, name, id string) error {
 	return s.Write(ctx, func(tx store.Tx) error {
 		if _, _, err := findTransfer(ctx, tx, name, id); err != nil {
@@ -101,7 +106,8 @@ func (s *Service) EndTransfer(ctx context.Context, name, id string, result api.T
 	var c check.Checker
 	check.OneOf(&c, "outcome", result.Outcome, api.TransferDone, api.TransferFailed, api.TransferInterrupted)
 	c.Between("keys", result.Keys, 0, math.MaxInt64)
-	if c.Between("bytes", result.Bytes, 0, math.MaxInt64); c.Err() != nil {
+	c.Between("bytes", result.Bytes, 0, math.MaxInt64)
+	if c.Err() != nil {
 		return c.Err()
 	}
 	return s.Write(ctx, func(tx store.Tx) error {

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// usablePercent of the memory quota is filled in a tenant that evicts, since the gateway
-	// measures by sampling and evicts as soon as a reading is over the quota.
+	// usablePercent is how much of the memory quota an import fills in a tenant that evicts. The gateway measures by sampling,
+	// and evicts as soon as a measurement is over the quota.
 	usablePercent = 97
-	// maxInfoAge is a little more than the age that the figures of INFO can have.
+	// maxInfoAge is a little more than the age that the gateway's INFO figures can have.
 	maxInfoAge = 1100 * time.Millisecond
 	// manyElements is more than a node keeps in a packed collection.
 	manyElements = 1024
@@ -27,7 +27,7 @@ const (
 	roomRemedy = "raise the quota with `leasehold tenants update %s --memory SIZE`, delete keys, or add --allow-eviction if losing keys is acceptable"
 )
 
-// leastMemory is what an entry is sure to count against the memory quota.
+// leastMemory returns a lower bound on what an entry counts against the memory quota.
 func leastMemory(entry rdb.Entry) int64 {
 	bytes := int64(len(entry.Key)) + entry.Bytes + snapshot.KeyOverhead + 16
 	if entry.Elements > manyElements {
@@ -36,7 +36,7 @@ func leastMemory(entry rdb.Entry) int64 {
 	return bytes
 }
 
-// likelyMemory is rather more than an entry will count.
+// likelyMemory returns a generous estimate of what an entry counts against the memory quota.
 func likelyMemory(entry rdb.Entry) int64 {
 	perElement := int64(48)
 	if entry.Sorted() {
@@ -45,22 +45,23 @@ func likelyMemory(entry rdb.Entry) int64 {
 	return (int64(len(entry.Key))+entry.Bytes)*5/4 + snapshot.KeyOverhead + 64 + perElement*entry.Elements
 }
 
-// memoryGuard stops an import before the tenant reaches its memory quota. A gateway would go on
-// taking writes there, and evict the tenant's keys or the imported ones.
+// memoryGuard stops an import before the tenant reaches its memory quota. A gateway would go on accepting writes at the
+// quota, and would evict the tenant's keys or the imported ones.
 type memoryGuard struct {
 	*importer
+	// limit is the most memory that the import lets the tenant use, in bytes. Borrowed memory is not counted on.
 	limit int64
-	// used is the last reading, and the likely memory of what has been written since.
+	// used is the last measurement, plus the likely memory of what has been written since.
 	used int64
-	// nodeUsed and nodeLimit are likewise of the node that is nearest to its cap, where a sharded tenant evicts too.
-	// Only the gateway knows where a key goes, so each counts as if it went there.
+	// nodeUsed and nodeLimit are the same for the node that is nearest to its cap, since a sharded tenant also evicts at that
+	// cap. Only the gateway knows where a key goes, so every key is counted as if it went to that node.
 	nodeUsed, nodeLimit int64
 	// evictedBefore is the tenant's count of evictions when the import began.
 	evictedBefore int64
-	// read is when the figures were last asked for, and written when the last write was answered.
+	// read is when INFO was last read, and written is when the last write was answered.
 	read, written time.Time
-	// keysMayExist says that the next keys may well exist, as when an import is run again. They are then looked
-	// for first, which spares sending their values, and the tenant an error for each.
+	// keysMayExist is true if the next keys are likely to exist, as when an import is run again. They are then looked up
+	// first, which avoids sending their values and getting an error for each.
 	keysMayExist bool
 }
 
@@ -88,7 +89,7 @@ type memoryInfo struct{ used, nodeUsed, evicted int64 }
 
 var errUnmeasured = errors.New("it has not measured the tenant's memory yet")
 
-// readInfo also updates nodeLimit, which moves as tenants come and go.
+// readInfo reads the tenant's memory from INFO. It also updates nodeLimit, which changes as other tenants come and go.
 func (r *memoryGuard) readInfo(ctx context.Context) (now memoryInfo, err error) {
 	err = r.retryIf(ctx, func(err error) bool { return errors.Is(err, errUnmeasured) }, func() error {
 		fields, err := r.info(ctx, r.conn, "memory", "stats")
@@ -104,7 +105,8 @@ func (r *memoryGuard) readInfo(ctx context.Context) (now memoryInfo, err error) 
 		if err == nil && nodeCap == 0 {
 			return errUnmeasured
 		}
-		if r.nodeLimit = math.MaxInt64; r.evicts() && nodeCap < r.Tenant.Quota.MemoryBytes {
+		r.nodeLimit = math.MaxInt64
+		if r.evicts() && nodeCap < r.Tenant.Quota.MemoryBytes {
 			r.nodeLimit = nodeCap / 100 * usablePercent
 		}
 		return err
@@ -113,20 +115,22 @@ func (r *memoryGuard) readInfo(ctx context.Context) (now memoryInfo, err error) 
 	return now, r.Gateway.explain(err)
 }
 
-// checkEvictions returns the figures, or an error if the tenant has evicted keys all the same, as its own clients' writes can have it do.
+// checkEvictions calls readInfo, and returns an error if the tenant has evicted keys since the import began. That can
+// happen despite the guard, when the tenant's own clients write too.
 func (r *memoryGuard) checkEvictions(ctx context.Context) (memoryInfo, error) {
 	now, err := r.readInfo(ctx)
 	if err != nil || r.Report.Keys == 0 {
 		return now, err
 	}
-	if r.Report.Evicted = max(r.Report.Evicted, now.evicted-r.evictedBefore); r.Report.Evicted > 0 && !r.AllowEviction {
+	r.Report.Evicted = max(r.Report.Evicted, now.evicted-r.evictedBefore)
+	if r.Report.Evicted > 0 && !r.AllowEviction {
 		return now, fmt.Errorf("the import does not fit: the tenant has begun to evict (%d keys so far), at its memory quota of %s or at its part of one node; "+roomRemedy,
 			r.Report.Evicted, units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 	}
 	return now, nil
 }
 
-// measure waits for figures that have all the writes so far.
+// measure waits until INFO includes every write so far, and replaces the estimates with its figures.
 func (r *memoryGuard) measure(ctx context.Context) error {
 	if err := sleepUntil(ctx, r.written.Add(maxInfoAge)); err != nil {
 		return err
@@ -136,7 +140,7 @@ func (r *memoryGuard) measure(ctx context.Context) error {
 	return err
 }
 
-// admit finds room for a batch, and returns the entries that are to be written.
+// admit checks that a batch fits, and returns the entries that are to be written.
 func (r *memoryGuard) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
 	if time.Since(r.read) > maxInfoAge {
 		now, err := r.checkEvictions(ctx)
@@ -196,7 +200,8 @@ func (r *memoryGuard) tooLarge(least int64) error {
 		units.Size(least), units.Size(max(0, r.limit-r.used)), units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 }
 
-// sizes returns what the tenant's keys of the entries' names count against its quota, with 0 for those that it lacks.
+// sizes returns, for each entry, what the tenant's existing key of that name counts against its quota. It is 0 if there is
+// no such key.
 func (im *importer) sizes(ctx context.Context, batch []rdb.Entry) ([]int64, error) {
 	sizes := make([]int64, len(batch))
 	return sizes, im.pipeline(ctx, len(batch), func(i int) []string { return []string{"MEMORY", "USAGE", batch[i].Key} },

@@ -10,10 +10,11 @@ import (
 	"example.com/leasehold/tenantd/rest"
 )
 
-// trouble is an error, as a page shows it. Each fault is told once: at its input, or else in the banner.
+// pageError is an error as a page shows it. Each field's error is shown once: at the field's input if the page has one,
+// and otherwise in the banner.
 type pageError struct {
 	Status int
-	// Message is empty where the faults say it all.
+	// Message is empty if the fields' errors say it all.
 	Message     string
 	OverBudget  bool
 	stale       bool
@@ -23,15 +24,17 @@ type pageError struct {
 // fieldError is what is wrong with one field.
 type fieldError struct {
 	field, text string
-	// whole says that the text makes sense without the field's name.
+	// whole is true if the text makes sense without the field's name.
 	whole bool
-	// inputID and label are those of the input that shows it, if the page has one.
+	// inputID and label identify the input that shows the error, if the page has one.
 	inputID, label string
 }
 
 func (v *visit) pageError(err error) *pageError {
 	problem := rest.Problem(v.Log, "console "+v.r.Pattern, err)
-	t := &pageError{Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, refusal.OverBudget), stale: refusedAs(err, refusal.Stale)}
+	t := &pageError{
+		Status: problem.Status, Message: reword(problem.Detail), OverBudget: refusedAs(err, refusal.OverBudget), stale: refusedAs(err, refusal.Stale),
+	}
 	if t.stale {
 		t.Message = "somebody else changed this after you opened it; check it as it is now, and try again"
 	}
@@ -47,15 +50,15 @@ func (v *visit) pageError(err error) *pageError {
 	return t
 }
 
-// of reports whether an input is for the fault's field, or for a part of it.
+// of reports whether an input is for the error's field, or for a part of that field.
 func (f fieldError) of(in input) bool {
 	return (f.inputID == "" || f.inputID == in.ID) && (in.Name == f.field || strings.HasPrefix(in.Name, f.field+"."))
 }
 
-// predicate matches a fault's text that leaves out its subject.
+// predicate matches an error's text that leaves out its subject.
 var predicate = regexp.MustCompile(`^(must|is|cannot) `)
 
-// take returns the faults of an input, which the banner then leaves out.
+// take returns the errors of an input, and marks them as shown, so that the banner leaves them out.
 func (t *pageError) take(in input) (texts []string) {
 	for i, f := range t.fieldErrors {
 		if f.of(in) {
@@ -69,7 +72,7 @@ func (t *pageError) take(in input) (texts []string) {
 	return texts
 }
 
-// Lines is what the banner says.
+// Lines returns the sentences of the banner.
 func (t *pageError) Lines() (lines []string) {
 	if t.Message != "" {
 		lines = append(lines, t.Message)

@@ -12,17 +12,17 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// HealthInput are the little that a tenant's health depends on, so that thousands can be read for one page.
+// HealthInput is what a tenant's health depends on. It is small, so that thousands can be read for one page.
 type HealthInput struct {
 	ID        snapshot.TenantID
 	Name      string
 	State     api.TenantState
 	Suspended string
-	// Clusters hold its keys. The caller must not change them.
+	// Clusters are those that hold the tenant's keys. The slice is shared between tenants, so the caller must not change it.
 	Clusters, Pools []string
 	ReadsReplicas   bool
 
-	// UnevictableBytes are those that its present policy would not evict.
+	// UnevictableBytes is the memory of the keys that the tenant's present policy would not evict.
 	UnevictableBytes, MemoryQuota int64
 	// Connections leaves out those of gateways that are known to have died.
 	Connections, ConnectionQuota int64
@@ -30,10 +30,11 @@ type HealthInput struct {
 	Recent usage.Counts
 }
 
-// HealthInput returns those of the tenants that a filter selects, by name. A report is recent while it is no older
-// than age and its pause, unless it makes up for an outage of tenantd. Only reports with errors or waits are decoded.
+// HealthInputs returns the input for each tenant that a filter selects, by name. Recent adds up the reports that are no
+// older than age plus their Pause. It leaves out a report that covers a long time, as one does after an outage of tenantd.
+// Only reports with errors or waits are decoded.
 func (r Reader) HealthInputs(ctx context.Context, f TenantFilter, age time.Duration) ([]HealthInput, error) {
-	clusters := map[string][]string{} // most tenants have one of a few tables
+	clusters := map[string][]string{} // Most tenants have one of a few partition tables.
 	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v HealthInput, err error) {
 		var (
 			table                  string

@@ -9,12 +9,12 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// BudgetRequest is a team's wish for a larger budget.
+// BudgetRequest is a team's request for a larger budget.
 type BudgetRequest struct {
 	ID     string
 	TeamID int64
 	Team   string
-	// A nil limit is to stay as it is.
+	// These are the totals asked for. Nil leaves that limit as it is.
 	MemoryBytes, OpsPerSecond *int64
 	Reason                    string
 	State                     api.Decision
@@ -36,7 +36,8 @@ func (r Reader) BudgetRequest(ctx context.Context, id string) (BudgetRequest, er
 	return one(ctx, r, "read budget request", pgx.RowToStructByPos[BudgetRequest], selectBudgetRequests+`WHERE r.id = $1`, id)
 }
 
-// BudgetRequestPage returns some of the requests, newest first: those in one state, unless that is empty.
+// BudgetRequestPage returns one page of requests, newest first. If state is not empty, it returns only the requests in
+// that state.
 func (r Reader) BudgetRequestPage(ctx context.Context, scope Scope, state api.Decision, page Page) ([]BudgetRequest, error) {
 	return many(ctx, r, "list budget requests", pgx.RowToStructByPos[BudgetRequest], selectBudgetRequests+`
 		WHERE ($1 = '' OR r.id < $1) AND ($3::bigint[] IS NULL OR team_id = ANY ($3)) AND $4 IN ('', state) ORDER BY r.id DESC LIMIT $2`,

@@ -7,14 +7,15 @@ import (
 	"example.com/leasehold/internal/snapshot"
 )
 
-// Stage is how far an Extra has got.
+// Stage says how near an extra database is to being usable.
 type Stage string
 
-// The stages, in order. A tenant's users are live, so they get a database only after it has been found empty.
+// These are the stages, in order. The tenant's users are already in use, so they get access to a database only after it
+// has been found empty on every node.
 const (
 	StageReserved Stage = "reserved"
 	StageEmpty    Stage = "empty"
-	// StageReady says that the nodes let the users into it.
+	// StageReady means that the nodes let the tenant's users select the database.
 	StageReady Stage = "ready"
 )
 
@@ -24,18 +25,19 @@ type Extra struct {
 	Index  int   `json:"index"`
 	Number int   `json:"number"`
 	Stage  Stage `json:"stage"`
-	// StateVersion is what nodes must reach before it leaves Stage.
+	// StateVersion is the registry version that the nodes must apply before the database can leave Stage.
 	StateVersion int64 `json:"state_version"`
 }
 
-// selectExtra lists those of database d, by index.
+// selectExtra is a subquery for the extra databases of the row d of databases, by index.
 const selectExtra = `(SELECT json_agg(json_build_object('index', index, 'number', e.number, 'stage', stage, 'state_version', e.state_version) ORDER BY index)
 	FROM extra_databases e WHERE (e.tenant_id, e.cluster_id) = (d.tenant_id, d.cluster_id))`
 
-// HoldsKeys reports whether the database is for keys, on either side of a migration, and not only for a ledger.
+// HoldsKeys reports whether the database holds partitions, on either side of a migration. One that is there only for a
+// ledger does not.
 func (db Database) HoldsKeys() bool { return db.Partitions > 0 && !db.Leaving }
 
-// ExtraAt returns the one that has an index.
+// ExtraAt returns the extra database with an index.
 func (db Database) ExtraAt(index int) (Extra, bool) {
 	at := slices.IndexFunc(db.Extra, func(e Extra) bool { return e.Index == index })
 	if at < 0 {
@@ -44,7 +46,7 @@ func (db Database) ExtraAt(index int) (Extra, bool) {
 	return db.Extra[at], true
 }
 
-// ReservedIndexes returns those of the tenant's extra databases, at whatever stage, in order.
+// ReservedIndexes returns the indexes of the tenant's extra databases, in any stage, in order.
 func (t Tenant) ReservedIndexes() (indexes []int) {
 	for _, db := range t.Databases {
 		for _, e := range db.Extra {
@@ -55,8 +57,8 @@ func (t Tenant) ReservedIndexes() (indexes []int) {
 	return slices.Compact(indexes)
 }
 
-// Indexes returns the indexes of the databases that the tenant can use, in order from 0. Each is ready on all of the tenant's
-// ready clusters. A migration's cluster becomes ready only once it has them all, so none is ever taken back.
+// Indexes returns the indexes of the databases that the tenant can use, in order from 0. Each is ready on all of the
+// tenant's ready clusters. A migration's new cluster becomes ready only once it has them all, so the list never shrinks.
 func (t Tenant) Indexes() []int {
 	return append([]int{0}, slices.DeleteFunc(t.ReservedIndexes(), func(index int) bool {
 		return slices.ContainsFunc(t.Databases, func(db Database) bool {
@@ -66,7 +68,7 @@ func (t Tenant) Indexes() []int {
 	})...)
 }
 
-// Numbers returns the engine's number for each of the Indexes, on the cluster of one of the tenant's databases.
+// Numbers maps each of the tenant's Indexes to the engine's number on the cluster of db.
 func (t Tenant) Numbers(db Database) map[int]int {
 	numbers := map[int]int{0: db.Number}
 	for _, index := range t.Indexes() {
@@ -86,8 +88,8 @@ func (tx Tx) PutExtra(ctx context.Context, tenant snapshot.TenantID, cluster str
 		tenant, cluster, e.Index, e.Number, e.Stage, tx.Version)
 }
 
-// AdvanceExtra gives an extra database its next stage or another number, unless it is no longer as it was.
-// None advances during a switch, which must know all that it has to copy.
+// AdvanceExtra gives an extra database its next stage or another number, unless it has changed since it was read. It does
+// nothing during a switch, because the mover must know every database that it has to copy.
 func (tx Tx) AdvanceExtra(ctx context.Context, lease Lease, tenant snapshot.TenantID, was, next Extra) error {
 	return tx.exec(ctx, "advance an extra database", `
 		UPDATE extra_databases SET number = $5, stage = $6, state_version = $7
@@ -96,7 +98,8 @@ func (tx Tx) AdvanceExtra(ctx context.Context, lease Lease, tenant snapshot.Tena
 		tenant, lease.ClusterID, was.Index, was.StateVersion, next.Number, next.Stage, tx.Version)
 }
 
-// MoveReservation gives another number to whichever database has one, unless that has been found empty.
+// MoveReservation gives the number to to the database that has reserved the number from. It does nothing if that database
+// has already been found empty.
 func (tx Tx) MoveReservation(ctx context.Context, clusterID int64, from, to int) error {
 	return tx.exec(ctx, "reserve another database", `
 		WITH first AS (UPDATE databases SET number = $3, state_version = $4 WHERE cluster_id = $1 AND number = $2 AND NOT ready)

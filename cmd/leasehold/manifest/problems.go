@@ -14,20 +14,20 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxProblems is as many as anybody reads.
+// maxProblems is the most problems that are reported for one file.
 const maxProblems = 50
 
-// Problem is something wrong with a file. Line is 0 where it is about the whole.
+// Problem is something wrong with a file. Line is 0 if it concerns the whole file.
 type Problem struct {
 	Line    int
 	Message string
 }
 
-// Faults are in the order of their lines.
+// Faults is the error for a file that has problems. They are in the order of their lines.
 type Faults []Problem
 
 func (f *Faults) add(line int, format string, args ...any) {
-	// Whatever several entries take from one anchor is wrong only once.
+	// A mistake in a YAML anchor is reported once, however many entries use the anchor.
 	if problem := (Problem{line, fmt.Sprintf(format, args...)}); len(*f) < maxProblems && !slices.Contains(*f, problem) {
 		*f = append(*f, problem)
 	}
@@ -43,11 +43,12 @@ func (f Faults) err() error {
 
 func (f Faults) Error() string { return f.In("line ") }
 
-// In gives a line for each fault, with a prefix before its number.
+// In returns a line of text for each problem, with prefix before the line's number.
 func (f Faults) In(prefix string) string {
 	lines := make([]string, len(f))
 	for i, problem := range f {
-		if lines[i] = problem.Message; problem.Line > 0 {
+		lines[i] = problem.Message
+		if problem.Line > 0 {
 			lines[i] = fmt.Sprintf("%s%d: %s", prefix, problem.Line, problem.Message)
 		}
 	}
@@ -71,8 +72,8 @@ func syntaxProblem(err error) Problem {
 	return Problem{line, match[2]}
 }
 
-// locateSyntaxError finds the line at which a file stops being YAML. The library names none for some
-// faults, and for others the one where the enclosing list began.
+// locateSyntaxError finds the line at which a file stops being valid YAML, by a binary search over its prefixes. The
+// library names no line for some errors, and for others the line where the enclosing list began.
 func locateSyntaxError(text []byte, err error) Problem {
 	var ends []int
 	end := 0
@@ -82,7 +83,7 @@ func locateSyntaxError(text []byte, err error) Problem {
 	}
 	problem := syntaxProblem(err)
 	problem.Line = 1 + sort.Search(len(ends)-1, func(i int) bool {
-		// The blank lines keep a bad character at the end from counting as one that is cut short.
+		// Without the blank lines, a bad character at the end would be reported as a character that is cut short.
 		for documents := yaml.NewDecoder(io.MultiReader(bytes.NewReader(text[:ends[i]]), strings.NewReader("\n\n\n"))); ; {
 			if sofar := documents.Decode(new(yaml.Node)); sofar != nil {
 				return sofar.Error() == err.Error()
@@ -92,7 +93,7 @@ func locateSyntaxError(text []byte, err error) Problem {
 	return problem
 }
 
-// fieldLines has the line of each of an entry's fields by its path, and its own under "".
+// fieldLines has the line of each of an entry's fields, by the field's path. The entry's own line is under "".
 type fieldLines map[string]int
 
 func linesOf(node *yaml.Node) fieldLines { return fieldLines{"": node.Line} }
