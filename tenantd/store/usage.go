@@ -63,7 +63,7 @@ func (r Reader) TotalCounts(ctx context.Context, tenants []snapshot.TenantID) (m
 	return all, err
 }
 
-// Recent is what one gateway reported of a tenant a short while ago.
+// RecentReport is what one gateway reported of a tenant a short while ago.
 type RecentReport struct {
 	Gateway string
 	Age     time.Duration

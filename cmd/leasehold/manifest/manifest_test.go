@@ -205,7 +205,7 @@ func TestBurstIsPlannedAsTenantdChangesIt(t *testing.T) {
 func TestPurposeCountsOnlyForANewTenant(t *testing.T) {
 	steps, err := plan("tenants: [{name: old, team: shop, purpose: queues}, {name: new, team: shop, purpose: queues}]\nteams: [{name: shop}]", manifest.Registry{
 		Teams:   []api.Team{{Name: "shop"}},
-		Tenants: []api.Tenant{{Name: "old", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20}}},
+		Tenants: []api.Tenant{{Name: "old", Team: "shop", Quota: snapshot.Quota{MemoryBytes: 32 << 20, BurstMemoryBytes: 32 << 20}}},
 	})
 	if err != nil || len(steps) != 1 {
 		t.Fatalf("got %v, %v", steps, err)
