@@ -83,6 +83,7 @@ func (v *visit) errorPage(err error) reply {
 
 // page adds a GET route, which changes nothing. Only callers who may use op can see it.
 func (c *console) page(pattern string, op api.Operation, show handler) {
+	op.Action = "" // Being refused the page of a form is not an attempt at its change, so it is not audited.
 	c.pages[pattern] = show
 	c.router.Get(pattern, c.serve(c.authorized(op, withQueryFallback(show))))
 }
