@@ -15,16 +15,16 @@ func (c *console) routeCredentials() {
 	}))
 	const page = "/tenants/{name}/credentials"
 	c.page(page, api.ListCredentials, tenantPage("credentials", "Credentials", func(v *visit, t api.Tenant) ([]api.Credential, error) {
-		credentials, err := c.service.Tenants.Credentials(v.ctx, t.Name, all())
+		credentials, err := c.service.Tenants.Credentials(v.ctx, t.Name, wholeList())
 		slices.SortFunc(credentials.Items, func(a, b api.Credential) int { return b.CreatedAt.Compare(a.CreatedAt) })
 		return credentials.Items, err
 	}))
 	c.action(page, api.CreateCredential, page, issuing(func(v *visit) (api.IssuedCredential, error) {
 		return createIn(v, c.service.Tenants.CreateCredential, api.NewCredential{Description: v.form.text("description"), ReadOnly: v.form.on("read_only")})
 	}))
-	c.action(page+"/{id}/rotate", api.RotateCredential, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/{id}/rotate", api.RotateCredential, page, confirmed(func(v *visit) (confirmation, error) {
 		subject, err := v.namedCredential()
-		return question{
+		return confirmation{
 			Title: "Rotate " + subject + "?", Button: "Rotate",
 			Consequence: "You get a new one. Clients that still use the old one after " + cmp.Or(v.form.text("overlap_seconds"), "1d") + " are disconnected and refused.",
 		}, err
@@ -35,21 +35,23 @@ func (c *console) routeCredentials() {
 		}
 		return c.service.Tenants.RotateCredential(v.ctx, v.name(), v.id(), request, v.retry())
 	})))
-	c.action(page+"/{id}/revoke", api.RevokeCredential, page, confirmed(func(v *visit) (question, error) {
+	c.action(page+"/{id}/revoke", api.RevokeCredential, page, confirmed(func(v *visit) (confirmation, error) {
 		subject, err := v.namedCredential()
-		return question{Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke"}, err
+		return confirmation{
+			Title: "Revoke " + subject + "?", Consequence: "Clients that use it are disconnected at once, and cannot sign in again.", Button: "Revoke",
+		}, err
 	}, func(v *visit) (reply, error) {
 		return v.done("The credential is revoked."), c.service.Tenants.RevokeCredential(v.ctx, v.name(), v.id())
 	}))
 }
 
-// credential returns the zero value for one that has been revoked, or has expired.
+// credential returns one of a tenant's credentials, or the zero value if it has been revoked or has expired.
 func (v *visit) credential(tenant, id string) (api.Credential, error) {
-	credentials, err := v.service.Tenants.Credentials(v.ctx, tenant, all())
+	credentials, err := v.service.Tenants.Credentials(v.ctx, tenant, wholeList())
 	return first(credentials.Items, func(c api.Credential) bool { return c.ID == id }), err
 }
 
-// namedCredential describes the one in the route.
+// namedCredential describes the credential that the route names, for a confirmation.
 func (v *visit) namedCredential() (string, error) {
 	credential, err := v.credential(v.name(), v.id())
 	subject := "credential " + credential.ID + " of " + v.name()
@@ -59,7 +61,8 @@ func (v *visit) namedCredential() (string, error) {
 	return subject, err
 }
 
-// connection is how to reach a tenant. Without a Credential, its URL has a word in place of the secret.
+// connection is the data of the page that says how to connect to a tenant. Without a Credential, URL has a placeholder for
+// the secret.
 type connection struct {
 	URL        string
 	Credential *api.IssuedCredential
@@ -69,6 +72,7 @@ type connection struct {
 	Notes []string
 }
 
+// issuing returns the handler of a form that issues a credential.
 func issuing(issue func(*visit) (api.IssuedCredential, error)) handler {
 	return func(v *visit) (reply, error) {
 		tenant, err := v.service.Tenants.Get(v.ctx, v.name())
@@ -80,8 +84,8 @@ func issuing(issue func(*visit) (api.IssuedCredential, error)) handler {
 	}
 }
 
-// showIssued answers the form itself, since nothing keeps the secret for a later page.
-// The form may be a repeat, so the credential is shown as it is by now.
+// showIssued shows a new credential in the answer to the form, without a redirect, since the secret cannot be read again
+// later. The form may be a repeat, so the credential's present state is looked up.
 func (v *visit) showIssued(issued api.CreatedTenant, err error) (reply, error) {
 	if err != nil {
 		return nil, err
@@ -94,5 +98,5 @@ func (v *visit) showIssued(issued api.CreatedTenant, err error) (reply, error) {
 	reachable := issued.Tenant
 	reachable.Pools = reachable.Pools[:1] // The URL is the first pool's.
 	of := connection{issued.Credential.URL, &issued.Credential, v.obstacle(reachable), issued.Notes}
-	return show("connect", "Connect · "+issued.Name, about[connection]{issued.Tenant, of}), nil
+	return show("connect", "Connect · "+issued.Name, tenantData[connection]{issued.Tenant, of}), nil
 }

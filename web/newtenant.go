@@ -23,7 +23,7 @@ func newTenant(v *visit) (reply, error) {
 		Teams    []string
 		Defaults api.Tenant
 	}
-	teams, err := v.service.Teams.List(v.ctx, all())
+	teams, err := v.service.Teams.List(v.ctx, wholeList())
 	for _, team := range teams.Items {
 		if v.caller.May(api.CreateTenant, team.Name) {
 			data.Teams = append(data.Teams, team.Name+"="+team.Name+roomLeft(team))
@@ -52,7 +52,8 @@ func createTenant(v *visit) (reply, error) {
 	settings := v.form.tenantPatch()
 	created, err := create(v, v.service.Tenants.Create, api.NewTenant{
 		Name: v.form.text("name"), Team: v.form.text("team"), Description: v.form.text("description"),
-		Purpose: api.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"), Quota: settings.Quota, Policy: settings.Policy,
+		Purpose: api.Purpose(v.form.text("purpose")), Mode: snapshot.Mode(v.form.text("mode")), Clusters: v.form.list("clusters"),
+		Quota: settings.Quota, Policy: settings.Policy,
 	})
 	return v.showIssued(created, err)
 }

@@ -15,7 +15,7 @@ func (c *console) routeRebalance() {
 	const page = "/rebalance"
 	c.page(page, api.PlanMigrations, showPlan)
 	c.action(page, api.ApplyPlan, page, confirmed(askToApply, func(v *visit) (reply, error) {
-		started, err := create(v, c.service.Migrations.Apply, need(v.form, "plan", parsePlan))
+		started, err := create(v, c.service.Migrations.Apply, require(v.form, "plan", parsePlan))
 		return redirect{"/migrations", fmt.Sprintf("Migrations started: %d.", len(started.Items))}, err
 	}))
 }
@@ -27,9 +27,9 @@ func parsePlan(text string) (plan api.Rebalance, err error) {
 	return plan, err
 }
 
-func askToApply(v *visit) (question, error) {
-	plan, _ := parsePlan(v.form.text("plan")) // the step refuses a bad one
-	q := question{Title: "Even out the clusters?", Button: "Start", Consequence: "No tenant moves."}
+func askToApply(v *visit) (confirmation, error) {
+	plan, _ := parsePlan(v.form.text("plan")) // The dry run refuses a plan that cannot be parsed.
+	q := confirmation{Title: "Even out the clusters?", Button: "Start", Consequence: "No tenant moves."}
 	if len(plan.Moves) > 0 {
 		q.Consequence = "Each of these migrations switches by itself once it is ready, and wipes the old copies after its soak."
 	}
@@ -49,11 +49,11 @@ func showPlan(v *visit) (reply, error) {
 	asked := submission{values: v.r.URL.Query()}
 	goal := api.Goal{Drain: asked.text("drain"), Tenant: asked.text("tenant")}
 	if goal.Tenant != "" {
-		goal.MemoryBytes = need(&asked, "memory", units.ParseSize)
+		goal.MemoryBytes = require(&asked, "memory", units.ParseSize)
 	}
 	var data struct {
 		Plan *api.Plan
-		// Request goes back in the form, so that what is applied is what was seen.
+		// Request is sent back in the form, so that the plan that is applied is the one that was shown.
 		Request string
 	}
 	page := show("rebalance", "Rebalance", &data)
@@ -63,7 +63,7 @@ func showPlan(v *visit) (reply, error) {
 		err = blameGoal(goal, err)
 	}
 	if err != nil {
-		page.trouble = v.trouble(err)
+		page.failure = v.pageError(err)
 		return page, nil
 	}
 	request, err := json.Marshal(api.Rebalance{Moves: plan.Moves, Drain: plan.Drain})
@@ -71,17 +71,17 @@ func showPlan(v *visit) (reply, error) {
 	return page, err
 }
 
-// blameGoal makes a plan's refusal the fault of the input that asked for it.
+// blameGoal attaches a plan's refusal to the input that set the goal.
 func blameGoal(goal api.Goal, err error) error {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok || goal == (api.Goal{}) {
 		return err
 	}
-	fault := refusal.FieldError{Field: "tenant", Message: refused.Message}
+	blamed := refusal.FieldError{Field: "tenant", Message: refused.Message}
 	if goal.Drain != "" {
-		fault.Field = "drain"
+		blamed.Field = "drain"
 	} else if refused.Reason == refusal.Invalid {
-		fault = refusal.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
+		blamed = refusal.FieldError{Field: "memory", Message: "it must be from 1B to " + units.ExactSize(placement.MaxMemoryBytes)}
 	}
-	return &refusal.Error{Reason: refused.Reason, Message: fault.Message, Fields: []refusal.FieldError{fault}}
+	return &refusal.Error{Reason: refused.Reason, Message: blamed.Message, Fields: []refusal.FieldError{blamed}}
 }

@@ -17,34 +17,36 @@ const (
 // reply is a handler's answer.
 type reply interface{ send(*visit) }
 
-// screen is a page, with the data that its template takes.
-type screen struct {
+// htmlPage is a page, with the data that its template takes.
+type htmlPage struct {
 	template, title string
 	data            any
-	trouble         *trouble
+	failure         *pageError
 }
 
-func show(template, title string, data any) screen {
-	return screen{template: template, title: title, data: data}
+func show(template, title string, data any) htmlPage {
+	return htmlPage{template: template, title: title, data: data}
 }
 
-func (s screen) send(v *visit) {
-	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.asked, Trouble: s.trouble, Data: s.data, visit: v}
-	if page.Notice = v.notice(); page.Notice != "" {
+func (s htmlPage) send(v *visit) {
+	page := view{Caller: v.caller, Title: s.title, Self: v.self, Query: v.originalQuery, Error: s.failure, Data: s.data, visit: v}
+	page.Notice = v.notice()
+	if page.Notice != "" {
 		v.clearCookie(noticeCookie)
 	}
-	if s.trouble != nil {
-		// The banner comes first, and depends on which faults the inputs below it show.
-		_ = v.templates[s.template].ExecuteTemplate(io.Discard, "content", page) // an error comes again below
+	if s.failure != nil {
+		// The banner is at the top of the page, but leaves out the errors that inputs below it show. So the content is rendered
+		// once beforehand, to find out which those are.
+		_ = v.templates[s.template].ExecuteTemplate(io.Discard, "content", page) // Any error comes again below.
 	}
 	var text bytes.Buffer
 	if err := v.templates[s.template].ExecuteTemplate(&text, "layout", page); err != nil {
-		http.Error(v.w, v.trouble(err).Message, http.StatusInternalServerError)
+		http.Error(v.w, v.pageError(err).Message, http.StatusInternalServerError)
 		return
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if s.trouble != nil {
-		v.w.WriteHeader(s.trouble.Status)
+	if s.failure != nil {
+		v.w.WriteHeader(s.failure.Status)
 	}
 	_, _ = v.w.Write(bytes.ToValidUTF8(text.Bytes(), []byte("\ufffd"))) // fails only if the client has gone
 }
@@ -52,15 +54,16 @@ func (s screen) send(v *visit) {
 // redirect sends the browser on, with a notice for the page that it arrives at.
 type redirect struct{ to, notice string }
 
-// notice returns that of the redirect which led here. A poll leaves it for the page that it is meant for.
+// notice returns the notice of the redirect that led here. A refresh gets none, so that the notice is left for the page
+// that it is meant for.
 func (v *visit) notice() (text string) {
-	if !v.polled() {
-		text, _ = url.QueryUnescape(v.cookie(noticeCookie)) // one that is not ours is left out
+	if !v.isRefresh() {
+		text, _ = url.QueryUnescape(v.cookie(noticeCookie)) // A malformed cookie gives no notice.
 	}
 	return text
 }
 
-// done goes back to the action's page.
+// done returns a redirect to the action's page, with a notice.
 func (v *visit) done(format string, args ...any) redirect {
 	return redirect{v.self, fmt.Sprintf(format, args...)}
 }
@@ -69,7 +72,7 @@ func (r redirect) send(v *visit) {
 	if r.notice != "" {
 		v.setCookie(noticeCookie, url.QueryEscape(r.notice), noticeLifetime)
 	}
-	if v.polled() {
+	if v.isRefresh() {
 		v.w.Header().Set("HX-Redirect", r.to)
 		return
 	}
@@ -83,7 +86,8 @@ type file struct {
 }
 
 func (f file) send(v *visit) {
-	if v.w.Header().Set("Content-Type", f.kind); f.name != "" {
+	v.w.Header().Set("Content-Type", f.kind)
+	if f.name != "" {
 		v.w.Header().Set("Content-Disposition", "attachment; filename="+f.name)
 	}
 	_, _ = v.w.Write(f.content) // fails only if the client has gone

@@ -17,7 +17,7 @@ const (
 	callbackPath = "/sign-in/callback"
 
 	sessionCookie = "leasehold_session"
-	// attemptCookie holds a sign-in at the provider, and where to go after it.
+	// attemptCookie holds the secret of a sign-in at the provider, and the path to go to afterwards.
 	attemptCookie   = "leasehold_attempt"
 	attemptLifetime = 10 * time.Minute
 	maxNextBytes    = 1024
@@ -25,19 +25,19 @@ const (
 
 func (c *console) routeSignIn() {
 	c.router.Get(signInPath, c.serve(signInPage))
-	c.router.Post(signInPath, c.serve(posted(submitted(func(v *visit) (reply, error) {
+	c.router.Post(signInPath, c.serve(withForm(reshowOnError(func(v *visit) (reply, error) {
 		secret, err := c.service.Access.SignInWithToken(v.ctx, v.form.text("token"))
 		return v.signedIn(secret, v.form.text("next"), err)
 	}, signInPage))))
 
 	c.router.Get(access.LinkPath, c.serve(func(v *visit) (reply, error) {
-		// Another site must not sign its visitors in as somebody else.
+		// Unless the user opened the link directly, ask first. Otherwise another site could sign its visitors in as somebody else.
 		if v.r.Header.Get("Sec-Fetch-Site") != "none" {
 			return show("sign-in-link", "Sign in", v.query(access.LinkParam)), nil
 		}
 		return v.useLink(v.query(access.LinkParam))
 	}))
-	c.router.Post(access.LinkPath, c.serve(posted(submitted(func(v *visit) (reply, error) { return v.useLink(v.form.text(access.LinkParam)) }, signInPage))))
+	c.router.Post(access.LinkPath, c.serve(withForm(reshowOnError(func(v *visit) (reply, error) { return v.useLink(v.form.text(access.LinkParam)) }, signInPage))))
 
 	c.router.Get("/sign-in/provider", c.serve(withProvider(beginAtProvider)))
 	c.router.Get(callbackPath, c.serve(withProvider(finishAtProvider)))
@@ -52,20 +52,20 @@ func (c *console) routeSignIn() {
 
 func signInPage(v *visit) (reply, error) { return v.signInScreen(nil), nil }
 
-func (v *visit) signInScreen(err error) screen {
+func (v *visit) signInScreen(err error) htmlPage {
 	page := show("sign-in", "Sign in", struct {
 		Provider bool
 		Next     string
 	}{v.Provider != nil, localPath(v.r.FormValue("next"))})
 	if err != nil {
-		page.trouble = v.trouble(err)
+		page.failure = v.pageError(err)
 	}
 	return page
 }
 
 func (v *visit) useLink(code string) (reply, error) {
 	secret, err := v.service.Access.SignInWithLink(v.ctx, code)
-	if refusedAs(err, refusal.Unauthenticated) && v.resume() == nil {
+	if refusedAs(err, refusal.Unauthenticated) && v.resumeSession() == nil {
 		return redirect{"/", "That link has been used. You are still signed in as " + v.caller.Name + "."}, nil
 	} else if err != nil {
 		return v.signInScreen(err), nil
@@ -90,7 +90,9 @@ func beginAtProvider(v *visit) (reply, error) {
 		return v.signInScreen(&refusal.Error{Reason: refusal.Unavailable, Message: err.Error()}), nil
 	} else if err != nil {
 		v.Log.Warn("the identity provider is not answering", "error", err)
-		return v.signInScreen(&refusal.Error{Reason: refusal.Unavailable, Message: "the identity provider is not answering; try again, or sign in with a token"}), nil
+		return v.signInScreen(&refusal.Error{
+			Reason: refusal.Unavailable, Message: "the identity provider is not answering; try again, or sign in with a token",
+		}), nil
 	}
 	v.setCookie(attemptCookie, string(attempt)+":"+url.QueryEscape(localPath(v.query("next"))), attemptLifetime)
 	return redirect{to: target}, nil
@@ -104,7 +106,7 @@ func finishAtProvider(v *visit) (reply, error) {
 		v.Log.Warn("a sign-in at the identity provider failed", "error", err)
 		return v.signInScreen(&refusal.Error{Reason: refusal.Unauthenticated, Message: "the sign-in failed: " + err.Error()}), nil
 	}
-	next, _ = url.QueryUnescape(next) // a bad one leads to the first page
+	next, _ = url.QueryUnescape(next) // A malformed path leads to the home page.
 	secret, err := v.service.Access.SignInAs(v.ctx, person)
 	return v.signedIn(secret, next, err)
 }
@@ -120,7 +122,8 @@ func (v *visit) signedIn(secret, next string, err error) (reply, error) {
 	return redirect{to: localPath(next)}, nil
 }
 
-func (v *visit) resume() (err error) {
+// resumeSession sets v.caller from the session's cookie.
+func (v *visit) resumeSession() (err error) {
 	secret := v.cookie(sessionCookie)
 	if secret == "" {
 		return &refusal.Error{Reason: refusal.Unauthenticated, Message: "sign in first"}
@@ -141,8 +144,8 @@ func (v *visit) toSignIn() redirect {
 	return to
 }
 
-// localPath returns a path on this site, whatever it is given. Browsers drop tabs and
-// line ends from a URL, and read a backslash as a slash.
+// localPath returns next if it is a path on this site, and otherwise "/". It refuses tabs and line ends, which browsers
+// drop from a URL, and backslashes, which they read as slashes.
 func localPath(next string) string {
 	if len(next) > maxNextBytes || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") ||
 		strings.ContainsFunc(next, func(r rune) bool { return r <= ' ' || r == '\\' || r > '~' }) {

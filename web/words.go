@@ -25,8 +25,8 @@ func evictions() []string {
 	return []string{"lru=Evict idle keys", "volatile-lru=Evict expiring keys", "none=Refuse writes"}
 }
 
-// named sets a label off from the sentence that it is in.
-func named(label string) string { return "“" + label + "”" }
+// quoteLabel puts a label in quotation marks, for use in a sentence.
+func quoteLabel(label string) string { return "“" + label + "”" }
 
 func labelOf(field string) string {
 	last := field[strings.LastIndex(field, ".")+1:]
@@ -41,18 +41,18 @@ var rewordings = []struct {
 	{regexp.MustCompile(`(eviction(?: policy)?(?: is)?) (volatile-lru|lru|none)\b`), func(parts []string) string {
 		for _, o := range (input{}).AmongAll(evictions()).Options {
 			if o.Value == parts[2] {
-				return parts[1] + " " + named(o.Label)
+				return parts[1] + " " + quoteLabel(o.Label)
 			}
 		}
 		return parts[0]
 	}},
 	{regexp.MustCompile(`with memory_bytes (\d+)`), func(parts []string) string {
-		bytes, _ := strconv.ParseInt(parts[1], 10, 64) // it was made from one
+		bytes, _ := strconv.ParseInt(parts[1], 10, 64) // The pattern matched digits.
 		return "that is planned for " + units.ExactSize(bytes) + ", under Rebalance"
 	}},
 	{regexp.MustCompile(` \(\d+ bytes\)`), func([]string) string { return "" }},
-	{regexp.MustCompile(`\bforce \(--force\)`), func([]string) string { return named("Force") }},
-	{regexp.MustCompile(`\bturn tls\b`), func([]string) string { return "turn " + named("Reach the nodes over TLS") }},
+	{regexp.MustCompile(`\bforce \(--force\)`), func([]string) string { return quoteLabel("Force") }},
+	{regexp.MustCompile(`\bturn tls\b`), func([]string) string { return "turn " + quoteLabel("Reach the nodes over TLS") }},
 	{regexp.MustCompile(`if this request repeats an earlier one, give it a new idempotency key`), func([]string) string { return "send this form to create it anew" }},
 	{regexp.MustCompile(`context deadline exceeded`), func([]string) string { return "no answer in time" }},
 	{regexp.MustCompile(`\bdual_write\b`), func([]string) string { return "dual write" }},
@@ -61,13 +61,13 @@ var rewordings = []struct {
 	}},
 	{regexp.MustCompile(`(?:quota\.|policy\.|budget\.)?([\w-]+(?:\.\w+)?)`), func(parts []string) string {
 		if label, found := labels[parts[1]]; found {
-			return named(label)
+			return quoteLabel(label)
 		}
 		return parts[0]
 	}},
 }
 
-// quotation matches what a message quotes of its user's text, and the rest of the message in between.
+// quotation splits a message into the quoted parts, which are the user's own text, and the parts between them.
 var quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[^"]+`)
 
 // reword puts a message of the service in the words that the forms use.

@@ -23,6 +23,7 @@ func ParseGatewayURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
+// GatewayURL checks a pool's field url, and returns it in its normal form.
 func (c *Checker) GatewayURL(text string) string {
 	c.Sentence("url", text)
 	u, err := ParseGatewayURL(text)
@@ -33,8 +34,9 @@ func (c *Checker) GatewayURL(text string) string {
 	return u.String()
 }
 
-func (c *Checker) Addr(field, Addr string) {
-	host, digits, splitErr := net.SplitHostPort(Addr)
+// Addr checks that a field is HOST:PORT.
+func (c *Checker) Addr(field, addr string) {
+	host, digits, splitErr := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(digits, 10, 16)
 	if splitErr != nil || portErr != nil || port == 0 || !validHost(host) {
 		c.Fail(field, "must be HOST:PORT")

@@ -1,8 +1,3 @@
-// Package health decides how well tenants and clusters are served, and says why. The API, the CLI,
-// the metrics and the console all show its verdicts, and judge nothing themselves.
-//
-// It reads nothing: its evidence is what tenantd has seen of the nodes, the gateways' heartbeats, the
-// registry, and the last few seconds of each tenant's traffic. So a tenant with no traffic is judged too.
 package health
 
 import (
@@ -15,51 +10,56 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// compare orders the worse status first.
-func compare(a, b api.HealthStatus) int {
+// worstFirst compares two statuses, so that sorting puts the worse one first.
+func worstFirst(a, b api.HealthStatus) int {
 	return slices.Index(api.HealthStatuses(), b) - slices.Index(api.HealthStatuses(), a)
 }
 
 func worse(a, b api.HealthStatus) api.HealthStatus {
-	if compare(a, b) < 0 {
+	if worstFirst(a, b) < 0 {
 		return a
 	}
 	return b
 }
 
+// fromReasons sorts reasons with the worst first, and returns them with the status of the worst.
 func fromReasons(reasons []api.Reason) api.Health {
 	h := api.Health{Status: api.HealthOK, Reasons: append([]api.Reason{}, reasons...)}
-	slices.SortStableFunc(h.Reasons, func(a, b api.Reason) int { return compare(a.Status, b.Status) })
+	slices.SortStableFunc(h.Reasons, func(a, b api.Reason) int { return worstFirst(a.Status, b.Status) })
 	if len(reasons) > 0 {
 		h.Status = h.Reasons[0].Status
 	}
 	return h
 }
 
-// incident is trouble in the platform. Its Reason is for admins.
+// incident is a problem with a cluster or a pool. Its Reason is worded for admins.
 type incident struct {
 	api.Reason
-	// harm is the status of the tenants that depend on the subject. It is OK, or empty, where they notice nothing.
-	harm api.HealthStatus
-	// teamCause and teamRemedy are for teams, who are not told the addresses of nodes and gateways.
+	// tenantStatus is the status that the incident gives to the tenants on that cluster or pool. It is OK or empty if they
+	// notice nothing.
+	tenantStatus api.HealthStatus
+	// teamCause and teamRemedy replace the Reason's texts for teams, who are not told the addresses of nodes and gateways.
 	teamCause, teamRemedy string
 }
 
-// tellAdmin is the remedy for a team, where only an admin has one.
+// tellAdmin is the remedy that a team is given when only an admin can act.
 const tellAdmin = "Tell an admin. Your applications need no change, and should retry meanwhile."
 
-// forTenant returns the incident as a reason of a tenant that it harms.
+// forTenant returns the incident as a reason in the health of a tenant that it affects.
 func (i incident) forTenant(admin bool) api.Reason {
 	r := i.Reason
-	if r.Status = i.harm; !admin {
+	r.Status = i.tenantStatus
+	if !admin {
 		r.Cause, r.Remedy = i.teamCause, cmp.Or(i.teamRemedy, tellAdmin)
 	}
 	return r
 }
 
-func (i incident) harmless() bool { return i.harm == "" || i.harm == api.HealthOK }
+func (i incident) affectsTenants() bool {
+	return i.tenantStatus != "" && i.tenantStatus != api.HealthOK
+}
 
-func where[T any](all []T, matches func(T) bool) (found []T) {
+func filter[T any](all []T, matches func(T) bool) (found []T) {
 	for _, item := range all {
 		if matches(item) {
 			found = append(found, item)
@@ -68,8 +68,8 @@ func where[T any](all []T, matches func(T) bool) (found []T) {
 	return found
 }
 
-// listed joins names for a sentence, and says how many it leaves out.
-func listed(names []string) string {
+// joinNames joins names for a sentence. Of a long list it gives the first few, and the number of the others.
+func joinNames(names []string) string {
 	const most = 4
 	if len(names) > most {
 		return strings.Join(names[:most-1], ", ") + " and " + english.Plural(len(names)-most+1, "other", "")
@@ -77,12 +77,12 @@ func listed(names []string) string {
 	return english.WordSeries(names, "and")
 }
 
-// named gives a sentence its subject, as in "Nodes a and b".
-func named(noun string, names []string) string {
-	return english.PluralWord(len(names), noun, "") + " " + listed(names)
+// nounAndNames returns the subject of a sentence, as in "Nodes a and b".
+func nounAndNames(noun string, names []string) string {
+	return english.PluralWord(len(names), noun, "") + " " + joinNames(names)
 }
 
-// agreeing returns the form of a verb that suits some names.
-func agreeing(names []string, one, several string) string {
+// verbFor returns the singular or the plural form of a verb, to agree with the number of names.
+func verbFor(names []string, one, several string) string {
 	return english.PluralWord(len(names), one, several)
 }

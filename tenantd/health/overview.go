@@ -10,21 +10,21 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// Judged is a tenant's verdict.
-type Judged struct {
+// TenantHealth is a tenant's name and health.
+type TenantHealth struct {
 	Name string
 	api.Health
 }
 
-// Reasons returns, for admins, the trouble in the platform, also that which no tenant notices.
-// A pool without gateways is trouble only for its tenants.
+// Reasons returns the problems of all clusters and pools, for admins, including those that affect no tenant. It leaves out
+// a pool without gateways, which is a problem only if the pool has tenants.
 func (p *Platform) Reasons() (reasons []api.Reason) {
 	var incidents []incident
 	for _, name := range slices.Sorted(maps.Keys(p.incidents)) {
 		incidents = append(incidents, p.incidents[name]...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.pools)) {
-		incidents = append(incidents, where(p.pools[name].incidents(p.now), func(i incident) bool { return i.Kind != api.TroubleNoGateway })...)
+		incidents = append(incidents, filter(p.pools[name].incidents(p.now), func(i incident) bool { return i.Kind != api.TroubleNoGateway })...)
 	}
 	for _, i := range incidents {
 		reasons = append(reasons, i.Reason)
@@ -32,8 +32,9 @@ func (p *Platform) Reasons() (reasons []api.Reason) {
 	return reasons
 }
 
-// Summarise gathers tenants under their reasons, and adds the others.
-func Summarise(now time.Time, tenants []Judged, others []api.Reason) api.Overview {
+// Summarise groups tenants by their reasons, the worst and most widespread first. others are further reasons to list,
+// whether or not a tenant has them.
+func Summarise(now time.Time, tenants []TenantHealth, others []api.Reason) api.Overview {
 	o := api.Overview{Status: api.HealthOK, CheckedAt: now.UTC(), Problems: []api.Problem{}}
 	type identity struct {
 		kind    api.Trouble
@@ -53,25 +54,30 @@ func Summarise(now time.Time, tenants []Judged, others []api.Reason) api.Overvie
 	for _, r := range others {
 		problem(r)
 	}
-	counts := map[api.HealthStatus]*int{api.HealthOK: &o.Tenants.OK, api.HealthLimited: &o.Tenants.Limited, api.HealthDegraded: &o.Tenants.Degraded, api.HealthDown: &o.Tenants.Down}
+	counts := map[api.HealthStatus]*int{
+		api.HealthOK: &o.Tenants.OK, api.HealthLimited: &o.Tenants.Limited, api.HealthDegraded: &o.Tenants.Degraded, api.HealthDown: &o.Tenants.Down,
+	}
 	for _, t := range tenants {
 		*counts[t.Status]++
 		for _, r := range t.Reasons {
 			p := problem(r)
 			if len(p.Tenants) > 0 && p.Tenants[len(p.Tenants)-1] == t.Name {
-				continue // through each of two pools
+				continue // The tenant has this reason once for each of two pools.
 			}
-			if p.Tenants = append(p.Tenants, t.Name); r.Subject == "" && r.Cause != p.Cause {
-				p.Cause, p.Remedy = shared(r)
+			p.Tenants = append(p.Tenants, t.Name)
+			if r.Subject == "" && r.Cause != p.Cause {
+				p.Cause, p.Remedy = commonText(r)
 			}
 		}
 	}
-	slices.SortStableFunc(o.Problems, func(a, b api.Problem) int { return cmp.Or(compare(a.Status, b.Status), len(b.Tenants)-len(a.Tenants)) })
+	slices.SortStableFunc(o.Problems, func(a, b api.Problem) int {
+		return cmp.Or(worstFirst(a.Status, b.Status), len(b.Tenants)-len(a.Tenants))
+	})
 	return o
 }
 
-// shared returns a cause and a remedy that hold for every tenant with a reason of the same kind.
-func shared(r api.Reason) (cause, remedy string) {
+// commonText returns a cause and a remedy that are true of every tenant with a reason of this kind.
+func commonText(r api.Reason) (cause, remedy string) {
 	for i := range len(usage.ByReason{}) {
 		if reason := usage.Reason(i); kindOf(reason) == r.Kind {
 			return Describe(reason)

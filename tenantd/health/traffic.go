@@ -14,24 +14,25 @@ import (
 )
 
 const (
-	// Waits for a quota matter once they come to this much in all, or this part of the commands has waited.
-	notableWait, notableWaiting = 50 * time.Millisecond, 0.01
-	// Some writes of any full cache wait while keys are evicted. Waits for memory matter once they come to this
-	// much in all, and to this much for each command.
+	// Waits for a quota become a reason once they add up to notableWait, or once this fraction of the commands has waited.
+	notableWait, notableWaitRatio = 50 * time.Millisecond, 0.01
+	// In any full cache, some writes wait while keys are evicted. So waits for memory become a reason only once they add up to
+	// notableMemoryWait, and to notableMemoryWaitEach for each command sent.
 	notableMemoryWait, notableMemoryWaitEach = 500 * time.Millisecond, time.Millisecond
-	// An application's own mistakes matter once there are this many, and they are this part of its commands, as where
-	// every short transaction fails. A person mistypes, and a library tries for features when it connects.
-	notableMistakes, notableMistaken = 5, 0.25
-	// A sound application expects some of Valkey's own errors, such as NOSCRIPT and BUSYGROUP. Up to half of its
-	// commands can get one, so they matter only from this part.
-	notableCommandErrors = 0.75
-	// fullQuota is the part of the memory quota from which the next write may be refused.
-	fullQuota = 0.99
+	// Cross-slot and forbidden commands become a reason once there are notableMistakes of them, and they are this fraction of
+	// the commands, as when every short transaction fails. Fewer are normal: people mistype, and libraries probe for features
+	// when they connect.
+	notableMistakes, notableMistakeRatio = 5, 0.25
+	// A correct application expects some of Valkey's own errors, such as NOSCRIPT and BUSYGROUP, on up to half of its
+	// commands. So they become a reason only at this fraction.
+	notableCommandErrorRatio = 0.75
+	// fullQuotaRatio is the fraction of the memory quota above which the next write may be refused.
+	fullQuotaRatio = 0.99
 )
 
 func kindOf(reason usage.Reason) api.Trouble { return api.Trouble(reason.String()) }
 
-// trafficStatus returns what the errors and waits of one reason make of a tenant.
+// trafficStatus returns the status that a tenant gets from its recent errors and waits of one reason.
 func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	errors, commands := float64(c.Errors[reason]), float64(c.Commands)
 	failing := func(part float64) bool { return errors >= notableMistakes && errors >= part*commands }
@@ -39,9 +40,9 @@ func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	shortOfMemory := errors > 0 || waited >= max(notableMemoryWait, time.Duration(c.Commands)*notableMemoryWaitEach)
 	switch reason {
 	case usage.CommandError:
-		return statusIf(failing(notableCommandErrors), api.HealthDegraded)
+		return statusIf(failing(notableCommandErrorRatio), api.HealthDegraded)
 	case usage.CrossSlot, usage.NotAllowed:
-		return statusIf(failing(notableMistaken), api.HealthDegraded)
+		return statusIf(failing(notableMistakeRatio), api.HealthDegraded)
 	case usage.NodeDown:
 		return worse(statusIf(errors > 0, api.HealthDegraded), statusIf(failing(1), api.HealthDown))
 	case usage.Timeout, usage.FaultRule, usage.Migration, usage.ControlPlane:
@@ -51,7 +52,7 @@ func trafficStatus(reason usage.Reason, c *usage.Counts) api.HealthStatus {
 	case usage.MemoryQuota:
 		return statusIf(shortOfMemory, api.HealthLimited)
 	default:
-		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaiting*commands, api.HealthLimited)
+		return statusIf(errors > 0 || waited >= notableWait || c.Waits[reason] > 0 && float64(c.Waits[reason]) >= notableWaitRatio*commands, api.HealthLimited)
 	}
 }
 
@@ -62,13 +63,13 @@ func statusIf(holds bool, status api.HealthStatus) api.HealthStatus {
 	return api.HealthOK
 }
 
-// trafficReasons returns what a tenant's commands have lately met, and the quotas that its next would meet.
-func trafficReasons(t *store.Vitals) (found []api.Reason) {
+// trafficReasons returns a reason for each notable kind of recent error or wait, and for each quota that is used up.
+func trafficReasons(t *store.HealthInput) (found []api.Reason) {
 	for i := range t.Recent.Errors {
 		reason := usage.Reason(i)
 		if status := trafficStatus(reason, &t.Recent); status != api.HealthOK {
 			cause, remedy := Describe(reason)
-			found = append(found, api.Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + extent(reason, &t.Recent), Remedy: remedy})
+			found = append(found, api.Reason{Kind: kindOf(reason), Status: status, Cause: cause + " " + describeCounts(reason, &t.Recent), Remedy: remedy})
 		} else if full := atQuota(reason, t); full != "" {
 			_, remedy := Describe(reason)
 			found = append(found, api.Reason{Kind: kindOf(reason), Status: api.HealthLimited, Cause: full, Remedy: remedy})
@@ -77,8 +78,8 @@ func trafficReasons(t *store.Vitals) (found []api.Reason) {
 	return found
 }
 
-// extent says how many commands a reason has failed and delayed.
-func extent(reason usage.Reason, c *usage.Counts) string {
+// describeCounts says how many commands a reason has failed and delayed.
+func describeCounts(reason usage.Reason, c *usage.Counts) string {
 	errors, waits := c.Errors[reason], c.Waits[reason]
 	if reason == usage.ConnectionQuota {
 		return fmt.Sprintf("Refused in the last few seconds: %s.", humanize.Comma(errors))
@@ -94,11 +95,13 @@ func extent(reason usage.Reason, c *usage.Counts) string {
 	return fmt.Sprintf("Of %s commands in the last few seconds, %s.", humanize.Comma(max(c.Commands, errors, waits)), strings.Join(parts, " and "))
 }
 
-// atQuota returns the cause if a tenant holds all that a quota allows, and otherwise "". A cache that evicts is not held back.
-func atQuota(reason usage.Reason, t *store.Vitals) string {
+// atQuota returns a cause if a tenant has used up its memory or connection quota, and otherwise "". Memory that can be
+// evicted does not count.
+func atQuota(reason usage.Reason, t *store.HealthInput) string {
 	switch {
-	case reason == usage.MemoryQuota && float64(t.UnevictableBytes) >= fullQuota*float64(t.MemoryQuota):
-		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.", units.Size(t.UnevictableBytes), units.Size(t.MemoryQuota))
+	case reason == usage.MemoryQuota && float64(t.UnevictableBytes) >= fullQuotaRatio*float64(t.MemoryQuota):
+		return fmt.Sprintf("Keys that cannot be evicted take %s of the memory quota of %s, so writes are refused.",
+			units.Size(t.UnevictableBytes), units.Size(t.MemoryQuota))
 	case reason == usage.ConnectionQuota && t.Connections >= t.ConnectionQuota:
 		return fmt.Sprintf("The connection quota of %s is used up, so further clients are refused.", humanize.Comma(t.ConnectionQuota))
 	}

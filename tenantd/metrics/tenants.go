@@ -16,9 +16,9 @@ import (
 // PageType is the content type of a TenantsPage.
 const PageType = "text/plain; version=0.0.4; charset=utf-8"
 
-// TenantsPage returns the metrics of some tenants, and nothing about the installation. It adds their
-// latency, which an admin's Prometheus has from the gateways.
-func TenantsPage(tenants []tenants.Counted) ([]byte, error) {
+// TenantsPage returns the metrics of some tenants, for a team's own Prometheus, and nothing about the installation. It
+// includes their latency, which an admin's Prometheus gets from the gateways instead.
+func TenantsPage(tenants []tenants.WithTotals) ([]byte, error) {
 	table, registry := tenantSeries(), prometheus.NewRegistry()
 	table.Histogram("command_duration_seconds", "Time from reading a command to its reply. The sum is estimated from the buckets.", latency)
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
@@ -34,20 +34,20 @@ func TenantsPage(tenants []tenants.Counted) ([]byte, error) {
 	return page.Bytes(), err
 }
 
-func latency(t tenants.Counted) series.Distribution {
+func latency(t tenants.WithTotals) series.Distribution {
 	d, counts := series.Distribution{AtMost: map[float64]uint64{}}, t.Totals.Latency
 	for bucket, n := range counts {
 		bound := usage.LatencyBound(bucket).Seconds()
 		d.Count, d.Sum = d.Count+uint64(n), d.Sum+float64(n)*bound*3/4
-		if bucket < len(counts)-1 { // the last has no bound
+		if bucket < len(counts)-1 { // The last bucket has no upper bound.
 			d.AtMost[bound] = d.Count
 		}
 	}
 	return d
 }
 
-func tenantSeries() *series.Table[tenants.Counted] {
-	type tenant = tenants.Counted
+func tenantSeries() *series.Table[tenants.WithTotals] {
+	type tenant = tenants.WithTotals
 	s := series.NewTable[tenant]("leasehold_tenant_", "tenant", "team")
 	s.Gauge("memory_used_bytes", "The tenant's data, as last measured.", func(t tenant) float64 { return float64(t.Used.MemoryBytes) })
 	s.Gauge("memory_borrowed_bytes", "The part of that which is borrowed.", func(t tenant) float64 { return float64(t.Used.BorrowedMemoryBytes) })
@@ -87,7 +87,7 @@ func tenantSeries() *series.Table[tenants.Counted] {
 	return s
 }
 
-// addHealth adds a verdict, and its reasons.
+// addHealth adds the gauges for a health status and its reasons.
 func addHealth[T any](s *series.Table[T], of func(T) api.Health) {
 	s.Gauges("health", "1 for its status, and 0 for the others.", []string{"status"}, func(row T, emit series.Emit) {
 		for _, status := range api.HealthStatuses() {

@@ -16,18 +16,18 @@ import (
 	"example.com/leasehold/tenantd/refusal"
 )
 
-// Registry is what exists, of all that the caller sees.
+// Registry has the existing objects that the caller sees.
 type Registry struct {
 	Teams   []api.Team
 	Tenants []api.Tenant
-	// Members has those of the teams that File.Staffed names.
+	// Members has the members of each team that File.TeamsWithMembers names.
 	Members map[string][]api.Member
 }
 
 // Action is what a step does.
 type Action string
 
-// The actions. Keep stands for a deletion that was not asked for.
+// These are the actions. Keep reports an object that the file leaves out, and that pruning would delete.
 const (
 	Create Action = "create"
 	Update Action = "update"
@@ -35,8 +35,9 @@ const (
 	Keep   Action = "keep"
 )
 
-// stage orders steps so that no budget is exceeded on the way to one that holds, and
-// so that keys are wiped only once whatever can come first has succeeded.
+// stage orders the steps. Budgets are raised and tenants shrink before any tenant grows, so that no budget is exceeded on
+// the way. Tenants are deleted as late as possible, so that keys are wiped only after the other steps have succeeded. A
+// deletion comes earlier, in makeRoom, only if the budget needs its room.
 type stage uint8
 
 const (
@@ -56,18 +57,19 @@ type Step struct {
 	Kind    string             `json:"kind"`
 	Name    string             `json:"name"`
 	Changes []fielddiff.Change `json:"changes,omitempty"`
-	// Line is 0 for what is not in the file.
+	// Line is the object's line in the file, or 0 if the file does not have the object.
 	Line int `json:"line,omitempty"`
 
 	Path string `json:"-"`
 	Body any    `json:"-"`
-	// Revision is the object's when the plan was made. An earlier step on Path replaces it.
+	// Revision is the object's revision when the plan was made. If an earlier step has the same Path, use the revision from
+	// its answer instead.
 	Revision string `json:"-"`
 
 	stage stage
 }
 
-// Staffed names the teams whose members the file gives.
+// Staffed returns the names of the teams whose members the file lists.
 func (f File) Staffed() (names []string) {
 	for _, t := range f.teams {
 		if t.members != nil {
@@ -82,14 +84,14 @@ type planner struct {
 	unlisted Action
 	// teams are as they will be after the steps so far.
 	teams map[string]*api.Team
-	// raised are the budgets before any is lowered.
-	raised map[string]api.Budget
-	steps  []Step
-	faults Faults
+	// raised has each team's budget after the stage raiseBudgets, and before lowerBudgets.
+	raised   map[string]api.Budget
+	steps    []Step
+	problems Faults
 }
 
-// Plan returns the steps in the order in which to take them. With prune, they delete the
-// tenants and the members that the file leaves out of the teams that it lists. Its error is Faults.
+// Plan returns the steps in the order in which to take them. With prune, the steps also delete the tenants and members
+// that the file leaves out of the teams that it lists. Its error is of the type Problems.
 func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	p := planner{unlisted: Keep, teams: map[string]*api.Team{}, raised: map[string]api.Budget{}, steps: []Step{}}
 	if prune {
@@ -110,7 +112,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	}
 	for _, t := range f.tenants {
 		if p.teams[t.team] == nil {
-			p.faults.add(t.line("team"), "there is no team %s that you can see, and the file does not list it", t.team)
+			p.problems.add(t.line("team"), "there is no team %s that you can see, and the file does not list it", t.team)
 		} else if was, ok := existing[t.name]; ok {
 			p.updateTenant(t, was)
 		} else {
@@ -119,7 +121,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 		delete(existing, t.name)
 	}
 	if prune && len(f.teams) == 0 {
-		p.faults.add(0, "--prune deletes only from the teams that the file lists under teams, and it lists none")
+		p.problems.add(0, "--prune deletes only from the teams that the file lists under teams, and it lists none")
 	}
 	var leftOut []api.Tenant
 	for _, t := range registry.Tenants {
@@ -130,7 +132,7 @@ func (f File) Plan(registry Registry, prune bool) ([]Step, error) {
 	p.planLeftOut(leftOut)
 	p.checkBudgets(f)
 	slices.SortStableFunc(p.steps, func(a, b Step) int { return cmp.Compare(a.stage, b.stage) })
-	return p.steps, p.faults.err()
+	return p.steps, p.problems.err()
 }
 
 func (p *planner) planLeftOut(tenants []api.Tenant) {
@@ -140,7 +142,8 @@ func (p *planner) planLeftOut(tenants []api.Tenant) {
 		if lowers(budget.MemoryBytes, &reserved.MemoryBytes) || lowers(budget.OpsPerSecond, &reserved.OpsPerSecond) {
 			step.stage = makeRoom
 		}
-		if p.steps = append(p.steps, step); p.unlisted == Delete {
+		p.steps = append(p.steps, step)
+		if p.unlisted == Delete {
 			p.reserve(t.Team, t.Quota, snapshot.Quota{})
 		}
 	}
@@ -175,13 +178,13 @@ func clone(limit *int64) *int64 {
 	return new(*limit)
 }
 
-// lowers takes nil for no limit.
+// lowers reports whether a limit is lower than another. Nil means unlimited.
 func lowers(to, from *int64) bool { return to != nil && (from == nil || *to < *from) }
 
 func (p *planner) planMembers(t team, existing []api.Member) {
 	left := slices.Clone(existing)
 	for _, m := range t.members {
-		step := Step{Kind: "member", Name: who(m.NewMember) + " of " + t.name, Line: m.line(""), stage: changeMembers}
+		step := Step{Kind: "member", Name: memberName(m.NewMember) + " of " + t.name, Line: m.line(""), stage: changeMembers}
 		i := slices.IndexFunc(left, func(e api.Member) bool { return e.Email == m.Email && e.Group == m.Group })
 		if i < 0 {
 			p.create(step, api.AddMember.Path(t.name), m.NewMember, api.MemberPatch{Role: m.Role})
@@ -193,7 +196,8 @@ func (p *planner) planMembers(t team, existing []api.Member) {
 	}
 	for _, m := range left {
 		p.steps = append(p.steps, Step{
-			Action: p.unlisted, Kind: "member", Name: who(m.NewMember) + " of " + t.name, Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
+			Action: p.unlisted, Kind: "member", Name: memberName(m.NewMember) + " of " + t.name,
+			Path: api.RemoveMember.Path(t.name, m.ID), Revision: m.Revision, stage: changeMembers,
 		})
 	}
 }
@@ -201,7 +205,7 @@ func (p *planner) planMembers(t team, existing []api.Member) {
 func (p *planner) createTenant(t tenant) {
 	request := t.request()
 	will, err := check.Preview(request)
-	p.checkBurst(t.place, err)
+	p.checkBurst(t.fieldLines, err)
 	p.reserve(t.team, snapshot.Quota{}, will.Quota)
 	p.create(Step{Kind: "tenant", Name: t.name, Line: t.line(""), stage: growTenants}, api.CreateTenant.Path(), request, request)
 }
@@ -209,20 +213,22 @@ func (p *planner) createTenant(t tenant) {
 func (p *planner) updateTenant(t tenant, now api.Tenant) {
 	switch {
 	case now.State == api.TenantDeleting:
-		p.faults.add(t.line(""), "tenant %s is still being deleted", t.name)
+		p.problems.add(t.line(""), "tenant %s is still being deleted", t.name)
 	case t.team != now.Team:
-		p.faults.add(t.line("team"), "tenant %s belongs to team %s, and that cannot change", t.name, now.Team)
+		p.problems.add(t.line("team"), "tenant %s belongs to team %s, and that cannot change", t.name, now.Team)
 	case len(t.clusters) > 0 && !slices.Equal(slices.Sorted(slices.Values(t.clusters)), slices.Sorted(slices.Values(now.Clusters))):
-		p.faults.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
+		p.problems.add(t.line("clusters"), "tenant %s is on %s, which only a migration changes", t.name, strings.Join(now.Clusters, ", "))
 	}
 	early, late, was := api.TenantPatch{}, t.patch, now.Quota
-	if now.Mode = cmp.Or(now.NextMode, now.Mode); t.mode != "" && t.mode != now.Mode {
-		if late.Mode = &t.mode; len(t.clusters) > 0 {
-			p.faults.add(t.line("mode"), "tenant %s cannot change its mode and stay on %s; leave clusters out", t.name, strings.Join(now.Clusters, ", "))
+	now.Mode = cmp.Or(now.NextMode, now.Mode)
+	if t.mode != "" && t.mode != now.Mode {
+		late.Mode = &t.mode
+		if len(t.clusters) > 0 {
+			p.problems.add(t.line("mode"), "tenant %s cannot change its mode and stay on %s; leave clusters out", t.name, strings.Join(now.Clusters, ", "))
 		}
 	}
 	if lowers(late.Quota.MemoryBytes, &was.MemoryBytes) {
-		// The burst goes with it, or the tenant would lose keys between the two steps.
+		// The burst changes in the same step, or the tenant could lose keys between the two steps.
 		early.Quota.MemoryBytes, late.Quota.MemoryBytes = late.Quota.MemoryBytes, nil
 		early.Quota.BurstMemoryBytes, late.Quota.BurstMemoryBytes = late.Quota.BurstMemoryBytes, nil
 	}
@@ -230,31 +236,31 @@ func (p *planner) updateTenant(t tenant, now api.Tenant) {
 		early.Quota.OpsPerSecond, late.Quota.OpsPerSecond = late.Quota.OpsPerSecond, nil
 	}
 	step := Step{Kind: "tenant", Name: t.name, Line: t.line(""), Path: api.UpdateTenant.Path(t.name), Revision: now.Revision}
-	p.patchTenant(t.place, step, shrinkTenants, &now, early)
-	p.patchTenant(t.place, step, growTenants, &now, late)
+	p.patchTenant(t.fieldLines, step, shrinkTenants, &now, early)
+	p.patchTenant(t.fieldLines, step, growTenants, &now, late)
 	p.reserve(t.team, was, now.Quota)
 }
 
-// patchTenant is update for a tenant, whose burst can change with its memory quota.
-func (p *planner) patchTenant(at place, step Step, when stage, tenant *api.Tenant, patch api.TenantPatch) {
-	tenant.Quota.BurstMemoryBytes = tenant.Quota.MemoryCeiling() // an older tenantd leaves it out
+// patchTenant is like update, for a tenant, whose burst can change with its memory quota.
+func (p *planner) patchTenant(at fieldLines, step Step, when stage, tenant *api.Tenant, patch api.TenantPatch) {
 	before := asObject(tenant)
-	quota, err := check.PreviewQuota(patch.Quota, tenant.Quota)
+	quota, err := check.PreviewQuota(tenant.Quota, patch.Quota)
 	p.checkBurst(at, err)
 	overlay(tenant, patch)
 	tenant.Quota = quota
 	p.addUpdate(step, when, patch, before, asObject(tenant))
 }
 
-// checkBurst picks out of a refusal the one fault that Parse cannot always know.
-func (p *planner) checkBurst(at place, err error) {
+// checkBurst reports a refusal's error in the burst. Parse cannot always check that field, since it depends on the
+// tenant's present memory quota.
+func (p *planner) checkBurst(at fieldLines, err error) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
 		return
 	}
 	for _, f := range refused.Fields {
 		if f.Field == "quota.burst_memory_bytes" {
-			p.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
+			p.problems.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
 		}
 	}
 }
@@ -264,26 +270,27 @@ func (p *planner) reserve(team string, from, to snapshot.Quota) {
 	p.teams[team].Reserved.OpsPerSecond += to.OpsPerSecond - from.OpsPerSecond
 }
 
-// checkBudgets blames a team's budget where the file has it, and otherwise its last tenant.
+// checkBudgets reports each team whose quotas would exceed its budget. It blames the budget's line if the file lists the
+// team, and otherwise the team's last tenant.
 func (p *planner) checkBudgets(f File) {
-	places := map[string]place{}
+	linesByTeam := map[string]fieldLines{}
 	for _, t := range f.tenants {
-		places[t.team] = t.place
+		linesByTeam[t.team] = t.fieldLines
 	}
 	for _, t := range f.teams {
-		places[t.name] = t.place
+		linesByTeam[t.name] = t.fieldLines
 	}
-	for _, name := range slices.Sorted(maps.Keys(places)) {
+	for _, name := range slices.Sorted(maps.Keys(linesByTeam)) {
 		t := p.teams[name]
 		if t == nil {
 			continue
 		}
 		if lowers(t.Budget.MemoryBytes, &t.Reserved.MemoryBytes) {
-			p.faults.add(places[name].line("budget.memory_bytes"), "the memory quotas of team %s would come to %s, over its budget of %s",
+			p.problems.add(linesByTeam[name].line("budget.memory_bytes"), "the memory quotas of team %s would come to %s, over its budget of %s",
 				name, units.ExactSize(t.Reserved.MemoryBytes), units.ExactSize(*t.Budget.MemoryBytes))
 		}
 		if lowers(t.Budget.OpsPerSecond, &t.Reserved.OpsPerSecond) {
-			p.faults.add(places[name].line("budget.ops_per_second"), "the quotas of team %s would come to %d operations a second, over its budget of %d",
+			p.problems.add(linesByTeam[name].line("budget.ops_per_second"), "the quotas of team %s would come to %d operations a second, over its budget of %d",
 				name, t.Reserved.OpsPerSecond, *t.Budget.OpsPerSecond)
 		}
 	}
@@ -296,7 +303,7 @@ func (p *planner) create(step Step, path string, request, shown any) {
 	p.steps = append(p.steps, step)
 }
 
-// update patches an object as tenantd would, and adds a step if that changes it.
+// update applies a patch to an object as tenantd would, and adds a step if the object changes.
 func update[T any](p *planner, step Step, when stage, object *T, patch any) {
 	before := asObject(object)
 	overlay(object, patch)
@@ -309,7 +316,8 @@ func overlay(object, patch any) {
 }
 
 func (p *planner) addUpdate(step Step, when stage, patch any, before, after map[string]any) {
-	if step.Changes = fielddiff.Between(before, after); len(step.Changes) > 0 {
+	step.Changes = fielddiff.Between(before, after)
+	if len(step.Changes) > 0 {
 		step.Action, step.Body, step.stage = Update, patch, when
 		p.steps = append(p.steps, step)
 	}

@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// maxKeys is far more than any object has. The YAML library compares each pair of keys.
+	// maxKeys is far more keys than any valid object has. It is a bound because the YAML library compares each pair of keys.
 	maxKeys = 100
-	// maxNodes bounds what aliases can make of a small file.
+	// maxNodes bounds the values that are read, since aliases can make a small file expand to very many.
 	maxNodes = 1_000_000
 )
 
-// reader walks a document, and collects its faults.
+// reader walks a YAML document, and collects its problems.
 type reader struct {
-	faults Faults
-	nodes  int
+	problems Faults
+	nodes    int
 }
 
 type (
@@ -33,45 +33,48 @@ type (
 	fields map[string]field
 )
 
-// narrow reports whether every object in a tree has few keys.
-func (r *reader) narrow(node *yaml.Node) bool {
+// checkKeyCounts reports whether no object in a tree has more than maxKeys keys, and records a problem if one has.
+func (r *reader) checkKeyCounts(node *yaml.Node) bool {
 	if node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys {
-		r.faults.add(node.Line, "there are more than %d fields here; teams and tenants are lists, with a dash before each", maxKeys)
+		r.problems.add(node.Line, "there are more than %d fields here; teams and tenants are lists, with a dash before each", maxKeys)
 		return false
 	}
-	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !r.narrow(child) })
+	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !r.checkKeyCounts(child) })
 }
 
 // resolve follows an alias. It returns nil for a node that has nothing to read.
 func (r *reader) resolve(node *yaml.Node) *yaml.Node {
-	if r.nodes++; r.nodes > maxNodes {
-		r.faults.add(0, "with its aliases, the file has more than %d values", maxNodes)
+	r.nodes++
+	if r.nodes > maxNodes {
+		r.problems.add(0, "with its aliases, the file has more than %d values", maxNodes)
 		return nil
 	}
-	if node = cmp.Or(node.Alias, node); node.ShortTag() == "!!null" {
+	node = cmp.Or(node.Alias, node)
+	if node.ShortTag() == "!!null" {
 		return nil
 	}
 	return node
 }
 
-func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) {
-	if node = r.resolve(node); node == nil {
+func (r *reader) object(node *yaml.Node, at fieldLines, prefix string, known fields) {
+	node = r.resolve(node)
+	if node == nil {
 		return
 	}
 	expected := func() string { return strings.Join(slices.Sorted(maps.Keys(known)), ", ") }
 	if node.Kind != yaml.MappingNode {
-		r.faults.add(node.Line, "expected fields here, each as NAME: VALUE, out of %s", expected())
+		r.problems.add(node.Line, "expected fields here, each as NAME: VALUE, out of %s", expected())
 		return
 	}
 	var given map[string]yaml.Node
 	if err := node.Decode(&given); err != nil {
-		fault := syntaxFault(err)
-		r.faults.add(cmp.Or(fault.Line, node.Line), "%s", fault.Message)
+		problem := syntaxProblem(err)
+		r.problems.add(cmp.Or(problem.Line, node.Line), "%s", problem.Message)
 		return
 	}
 	for i := 0; i < len(node.Content); i += 2 {
-		if key := node.Content[i]; key.ShortTag() == "!!null" { // which Decode drops
-			r.faults.add(key.Line, "unknown field %q; the fields here are %s", prefix+key.Value, expected())
+		if key := node.Content[i]; key.ShortTag() == "!!null" { // Decode drops such a key silently.
+			r.problems.add(key.Line, "unknown field %q; the fields here are %s", prefix+key.Value, expected())
 		}
 	}
 	seen := map[string]bool{}
@@ -84,11 +87,11 @@ func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) 
 			}
 		}
 		switch read := known[name]; {
-		case strings.HasPrefix(name, "x-"): // a place for anchors
+		case strings.HasPrefix(name, "x-"): // Such keys are for defining anchors.
 		case read == nil:
-			r.faults.add(line, "unknown field %.80q; the fields here are %s", prefix+key, expected())
+			r.problems.add(line, "unknown field %.80q; the fields here are %s", prefix+key, expected())
 		case seen[name]:
-			r.faults.add(line, "%s is given twice, in different letter case", prefix+name)
+			r.problems.add(line, "%s is given twice, in different letter case", prefix+name)
 		default:
 			seen[name], at[prefix+name] = true, line
 			read(prefix+name, &child)
@@ -96,7 +99,7 @@ func (r *reader) object(node *yaml.Node, at place, prefix string, known fields) 
 	}
 }
 
-func (r *reader) nested(at place, known fields) field {
+func (r *reader) nested(at fieldLines, known fields) field {
 	return func(path string, node *yaml.Node) { r.object(node, at, path+".", known) }
 }
 
@@ -104,15 +107,15 @@ func (r *reader) each(read func(*yaml.Node)) field {
 	return func(path string, given *yaml.Node) {
 		node := r.resolve(given)
 		if node == nil {
-			// A file that was cut short looks like this.
-			r.faults.add(given.Line, "%s has no entry; write [] if that is meant", path)
+			// An empty list must be explicit, since a file that was cut short also ends like this.
+			r.problems.add(given.Line, "%s has no entry; write [] if that is meant", path)
 			return
 		}
 		if node.Kind != yaml.SequenceNode {
-			r.faults.add(node.Line, "%s must be a list, with a dash before each entry", path)
+			r.problems.add(node.Line, "%s must be a list, with a dash before each entry", path)
 			return
 		}
-		for i := 0; i < len(node.Content) && r.nodes <= maxNodes && len(r.faults) < maxFaults; i++ {
+		for i := 0; i < len(node.Content) && r.nodes <= maxNodes && len(r.problems) < maxProblems; i++ {
 			read(node.Content[i])
 		}
 	}
@@ -122,9 +125,9 @@ func value[T any](r *reader, into *T, parse func(string) (T, error)) field {
 	return func(path string, given *yaml.Node) {
 		node := r.resolve(given)
 		if node == nil || node.Kind != yaml.ScalarNode {
-			r.faults.add(given.Line, "%s needs one value", path)
+			r.problems.add(given.Line, "%s needs one value", path)
 		} else if parsed, err := parse(node.Value); err != nil {
-			r.faults.add(node.Line, "%s: %v", path, err)
+			r.problems.add(node.Line, "%s: %v", path, err)
 		} else {
 			*into = parsed
 		}
@@ -138,24 +141,24 @@ func optional[T any](r *reader, into **T, parse func(string) (T, error)) field {
 	})
 }
 
-// check reports what tenantd would say of an entry.
-func (r *reader) check(at place, err error) {
+// check records the errors with which tenantd would refuse an entry.
+func (r *reader) check(at fieldLines, err error) {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
 		return
 	}
 	for _, f := range refused.Fields {
 		switch line := at[f.Field]; {
-		case len(at) == 1 && len(r.faults) > 0: // it is not an object at all
+		case len(at) == 1 && len(r.problems) > 0: // it is not an object at all
 		case line == 0 && f.Field != "email":
-			r.faults.add(at.line(""), "%s is missing", f.Field)
+			r.problems.add(at.line(""), "%s is missing", f.Field)
 		default:
-			r.faults.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
+			r.problems.add(at.line(f.Field), "%s: %s", f.Field, f.Message)
 		}
 	}
 }
 
-// word reads a name, or one of a few choices. None has a capital.
+// word reads a name, or one of a few choices. It lowers the case, since no valid value has a capital.
 func word[T ~string](text string) (T, error) { return T(strings.ToLower(strings.TrimSpace(text))), nil }
 
 func line(text string) (string, error) { return strings.TrimSpace(text), nil }
@@ -170,7 +173,7 @@ func boolean(text string) (bool, error) {
 	return false, fmt.Errorf("%.40q is neither true nor false", text)
 }
 
-// milliseconds takes a plain number too, since its field's name gives the unit.
+// milliseconds reads a duration. It also accepts a plain number, since the field's name gives the unit.
 func milliseconds(text string) (int64, error) {
 	if n, err := units.ParseCount(text); err == nil {
 		return n, nil

@@ -15,25 +15,24 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// tokenUseStep is the precision to which a token's last use is recorded.
-const tokenUseStep = time.Minute
+// Hidden replaces a node's address or a key's name for a caller whose role may not see it.
+const Hidden = "(hidden)"
 
-// Caller is who asks for an operation. The zero value may do nothing.
+// tokenUsePrecision is the precision to which a token's last use is recorded.
+const tokenUsePrecision = time.Minute
+
+// Caller is whoever asks for an operation. The zero value may do nothing.
 type Caller struct {
 	api.Caller
-	// Holder is the token or the person behind the caller. It is zero for tenantd's own admin token.
-	Holder store.Holder
-	// Person is the person/NAME who calls, or from whom the token came. It is empty if there is none.
+	// Principal is the token or the person that signed in. It is zero for tenantd's own admin token.
+	Principal store.Principal
+	// Person is the person/NAME who calls, or who began the chain of tokens that led to the caller's. It is empty if there is
+	// none.
 	Person string
 
 	// teamIDs has the id of each of Teams, in the same order.
 	teamIDs []int64
 	secret  string
-}
-
-// Admin returns the holder of tenantd's own admin token.
-func Admin() Caller {
-	return Caller{Caller: api.Caller{Name: "admin", Admin: true, Teams: []api.Membership{}}}
 }
 
 // Secret returns the token or the session's secret that the caller presented.
@@ -50,9 +49,29 @@ func (c Caller) RoleIn(team string) api.Role {
 	return ""
 }
 
+// May reports whether the caller's role in a team allows an operation. With no team, it asks about any of the caller's teams.
+func (c Caller) May(op api.Operation, team string) bool {
+	if team != "" || c.Admin {
+		return c.RoleIn(team).Includes(op.Role)
+	}
+	// A caller who is signed in but has no team may still ask for lists, which are then empty.
+	if op.Role == api.RoleViewer && op.Collection() == "" && c.Name != "" {
+		return true
+	}
+	return slices.ContainsFunc(c.Teams, func(m api.Membership) bool { return m.Role.Includes(op.Role) })
+}
+
+// Node returns a node's address as the caller may see it.
+func (c Caller) Node(addr string) string {
+	if addr == "" || c.Admin {
+		return addr
+	}
+	return Hidden
+}
+
 // MissingRoles returns sentences that tell a person why they have no role, or why they may lack some.
 func (c Caller) MissingRoles() []string {
-	person := c.Holder.Person
+	person := c.Principal.Person
 	switch {
 	case person == nil || c.Admin:
 		return nil
@@ -69,15 +88,18 @@ func (c Caller) MissingRoles() []string {
 	return slices.Concat(reasons, person.Warnings, person.Hints)
 }
 
-// Authenticate returns the holder of a token.
+// Authenticate returns the caller to whom a token belongs.
 func (s *Service) Authenticate(ctx context.Context, secret string) (caller Caller, err error) {
-	var token store.Token
-	if s.AdminToken.Accepts(secret) {
-		caller = Admin()
-	} else if err = store.ErrNotFound; auth.IsAPIToken(secret) {
+	switch {
+	case s.AdminToken.Accepts(secret):
+		caller = adminTokenCaller()
+	case auth.IsAPIToken(secret):
+		var token store.Token
 		if token, err = s.Store.TokenByHash(ctx, snapshot.HashSecret(secret)); err == nil {
 			caller, err = s.tokenCaller(ctx, token)
 		}
+	default:
+		err = store.ErrNotFound
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal.Unauthenticated.Errorf("send a valid token, as Authorization: Bearer TOKEN")
@@ -86,17 +108,23 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (caller Calle
 	return caller, err
 }
 
+// adminTokenCaller returns the caller who has presented tenantd's own admin token.
+func adminTokenCaller() Caller {
+	return Caller{Caller: api.Caller{Name: "admin", Admin: true, Teams: []api.Membership{}}}
+}
+
 func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, error) {
 	if token.Expired {
 		return Caller{}, refusal.Unauthenticated.Errorf("the token expired at %s; ask for a new one", token.ExpiresAt.UTC().Format(time.RFC3339))
 	}
-	if token.LastUsedAt == nil || time.Since(*token.LastUsedAt) > tokenUseStep {
+	if token.LastUsedAt == nil || time.Since(*token.LastUsedAt) > tokenUsePrecision {
 		if err := s.Store.NoteTokenUse(ctx, token.ID); err != nil {
 			return Caller{}, err
 		}
 	}
-	caller := Caller{Holder: store.Holder{TokenID: token.ID}, Caller: api.Caller{
-		Name: TokenSubject(token) + " (" + token.Name + ")", Admin: token.Role == api.RoleAdmin, Teams: []api.Membership{}, ExpiresAt: present.UTC(token.ExpiresAt),
+	caller := Caller{Principal: store.Principal{TokenID: token.ID}, Caller: api.Caller{
+		Name: TokenSubject(token) + " (" + token.Name + ")", Admin: token.Role == api.RoleAdmin, Teams: []api.Membership{},
+		ExpiresAt: present.UTC(token.ExpiresAt),
 	}}
 	if strings.HasPrefix(token.Origin, PersonPrefix) {
 		caller.Person = token.Origin
@@ -107,18 +135,20 @@ func (s *Service) tokenCaller(ctx context.Context, token store.Token) (Caller, e
 	return caller, nil
 }
 
-// personCaller gives a person, in each team, the highest role of any member that
-// stands for them.
+// personCaller returns a person as a caller. In each team the person gets the highest role among the members that match
+// their address or groups.
 func (s *Service) personCaller(ctx context.Context, person auth.Person) (Caller, error) {
-	name, admin := PersonPrefix+person.Name, s.AdminGroup != "" && slices.Contains(person.Groups, s.AdminGroup)
-	caller := Caller{Caller: api.Caller{Name: name, Admin: admin, Teams: []api.Membership{}}, Holder: store.Holder{Person: &person}, Person: name}
+	name := PersonPrefix + person.Name
+	admin := s.AdminGroup != "" && slices.Contains(person.Groups, s.AdminGroup)
+	caller := Caller{Caller: api.Caller{Name: name, Admin: admin, Teams: []api.Membership{}}, Principal: store.Principal{Person: &person}, Person: name}
 	if admin {
 		return caller, nil
 	}
 	members, err := s.Store.Memberships(ctx, person)
 	for _, m := range members {
 		if last := len(caller.Teams) - 1; last < 0 || caller.teamIDs[last] != m.TeamID {
-			caller.Teams, caller.teamIDs = append(caller.Teams, api.Membership{Team: m.Team, Role: m.Role}), append(caller.teamIDs, m.TeamID)
+			caller.Teams = append(caller.Teams, api.Membership{Team: m.Team, Role: m.Role})
+			caller.teamIDs = append(caller.teamIDs, m.TeamID)
 		} else if m.Role.Includes(caller.Teams[last].Role) {
 			caller.Teams[last].Role = m.Role
 		}

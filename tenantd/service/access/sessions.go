@@ -12,25 +12,14 @@ import (
 )
 
 const (
-	// SessionLifetime is how long a browser stays signed in. A person's groups are
-	// those that the provider gave at its start.
+	// SessionLifetime is how long a browser stays signed in. A person keeps the groups that the provider gave at sign-in for
+	// that long.
 	SessionLifetime = 12 * time.Hour
 
-	// LinkPath is the console's route for a sign-in link, and LinkParam its secret.
+	// LinkPath is the console's route for a sign-in link, and LinkParam is the query parameter with the link's secret.
 	LinkPath  = "/sign-in/link"
 	LinkParam = "code"
 )
-
-// SignInWithLink uses a link up, and returns the secret of a new session.
-func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
-	holder, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
-	if errors.Is(err, store.ErrNotFound) {
-		return "", refusal.Unauthenticated.Errorf("this link has been used, or has expired; `leasehold console` prints a new one")
-	} else if err != nil {
-		return "", err
-	}
-	return s.startSession(ctx, holder)
-}
 
 // SignInWithToken returns the secret of a new session, which ends with the token at the latest.
 func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, error) {
@@ -40,21 +29,32 @@ func (s *Service) SignInWithToken(ctx context.Context, secret string) (string, e
 	} else if err != nil {
 		return "", err
 	}
-	return s.startSession(ctx, caller.Holder)
+	return s.startSession(ctx, caller.Principal)
 }
 
-// SignInAs returns the secret of a new session for a person whom the provider has vouched for.
+// SignInWithLink returns the secret of a new session. The link works only once.
+func (s *Service) SignInWithLink(ctx context.Context, secret string) (string, error) {
+	principal, err := s.Store.TakeLink(ctx, s.SessionHash(secret))
+	if errors.Is(err, store.ErrNotFound) {
+		return "", refusal.Unauthenticated.Errorf("this link has been used, or has expired; `leasehold console` prints a new one")
+	} else if err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, principal)
+}
+
+// SignInAs returns the secret of a new session for a person whom the identity provider has signed in.
 func (s *Service) SignInAs(ctx context.Context, person auth.Person) (string, error) {
-	return s.startSession(ctx, store.Holder{Person: &person})
+	return s.startSession(ctx, store.Principal{Person: &person})
 }
 
-func (s *Service) startSession(ctx context.Context, holder store.Holder) (string, error) {
-	caller, err := s.callerFor(ctx, holder)
+func (s *Service) startSession(ctx context.Context, principal store.Principal) (string, error) {
+	caller, err := s.callerFor(ctx, principal)
 	if err != nil {
 		return "", err
 	}
 	secret := auth.NewSecret()
-	if _, err := s.Store.InsertSession(ctx, store.Session{SecretHash: s.SessionHash(secret), Holder: holder}, SessionLifetime); err != nil {
+	if _, err := s.Store.InsertSession(ctx, store.Session{SecretHash: s.SessionHash(secret), Principal: principal}, SessionLifetime); err != nil {
 		return "", err
 	}
 	s.Log.Info("signed in to the console", "actor", caller.Name)
@@ -64,11 +64,11 @@ func (s *Service) startSession(ctx context.Context, holder store.Holder) (string
 	return secret, nil
 }
 
-// Resume returns the holder of a session, with the roles that they have now.
+// Resume returns the caller to whom a session belongs, with the roles that the caller has now.
 func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err error) {
-	holder, err := s.Store.SessionHolder(ctx, s.SessionHash(secret))
+	principal, err := s.Store.SessionPrincipal(ctx, s.SessionHash(secret))
 	if err == nil {
-		caller, err = s.callerFor(ctx, holder)
+		caller, err = s.callerFor(ctx, principal)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal.Unauthenticated.Errorf("sign in first")
@@ -77,24 +77,25 @@ func (s *Service) Resume(ctx context.Context, secret string) (caller Caller, err
 	return caller, err
 }
 
-// SignOut ends a session.
-func (s *Service) SignOut(ctx context.Context, secret string) error {
-	return s.Store.DeleteSession(ctx, s.SessionHash(secret))
-}
-
-func (s *Service) callerFor(ctx context.Context, holder store.Holder) (Caller, error) {
+func (s *Service) callerFor(ctx context.Context, principal store.Principal) (Caller, error) {
 	switch {
-	case holder.Person != nil:
-		return s.personCaller(ctx, *holder.Person)
-	case holder.TokenID == "":
-		return Admin(), nil
+	case principal.Person != nil:
+		return s.personCaller(ctx, *principal.Person)
+	case principal.TokenID == "":
+		return adminTokenCaller(), nil
 	}
-	token, err := s.Store.Token(ctx, holder.TokenID)
+	token, err := s.Store.Token(ctx, principal.TokenID)
 	if err != nil {
 		return Caller{}, err
 	}
 	return s.tokenCaller(ctx, token)
 }
 
-// SessionHash depends on the admin token, so that replacing that ends every session.
+// SignOut ends a session.
+func (s *Service) SignOut(ctx context.Context, secret string) error {
+	return s.Store.DeleteSession(ctx, s.SessionHash(secret))
+}
+
+// SessionHash returns the hash under which a session or a link is stored. The hash depends on the admin token, so
+// replacing that token ends every session.
 func (s *Service) SessionHash(secret string) string { return s.AdminToken.Hash(secret) }

@@ -21,31 +21,7 @@ import (
 // maxLimitedKeyBytes keeps one tenant from swelling every gateway's snapshot.
 const maxLimitedKeyBytes = 1024
 
-func checkLimit(n api.NewKeyLimit) (limit snapshot.KeyLimit, err error) {
-	var c check.Checker
-	switch {
-	case (n.Key == nil) == (n.KeyBase64 == nil):
-		c.Fail("key", "give either key or key_base64")
-	case n.Key != nil:
-		limit.Key = []byte(*n.Key)
-	default:
-		if limit.Key, err = base64.StdEncoding.DecodeString(*n.KeyBase64); err != nil {
-			c.Fail("key_base64", "must be standard base64, with padding")
-		}
-	}
-	if len(limit.Key) > maxLimitedKeyBytes {
-		c.Fail("key", "must be at most %d bytes", maxLimitedKeyBytes)
-	}
-	limit.OpsPerSecond = n.OpsPerSecond
-	c.Between("ops_per_second", n.OpsPerSecond, 0, check.MaxOps)
-	return limit, c.Err()
-}
-
-func presentKeyLimit(l store.KeyLimit) api.KeyLimit {
-	return api.KeyLimit{Key: present.Key(l.Key, false), OpsPerSecond: l.OpsPerSecond}
-}
-
-// SetLimit throttles a key, in place of any limit that it had.
+// SetLimit limits the rate of operations on one key, and replaces any limit that the key had.
 func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyLimit) (api.KeyLimit, error) {
 	checked, err := checkLimit(request)
 	if err != nil {
@@ -53,7 +29,7 @@ func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyL
 	}
 	limit := store.KeyLimit{KeyLimit: checked}
 	err = s.Write(ctx, func(tx store.Tx) error {
-		tenant, err := access.FindLiving(ctx, tx, name)
+		tenant, err := access.FindLiveTenant(ctx, tx, name)
 		if err != nil {
 			return err
 		}
@@ -68,12 +44,32 @@ func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyL
 			return refusal.Conflict.Errorf("tenant %s has the most key limits allowed (%d); delete one first", name, snapshot.MaxKeyLimits)
 		}
 		limit.Tenant = tenant.ID
-		return cmp.Or(tx.PutKeyLimit(ctx, limit), audit.Object(ctx, tx, tenant, "key_limit.set", before, presentKeyLimit(limit)))
+		return cmp.Or(tx.PutKeyLimit(ctx, limit), audit.RecordObject(ctx, tx, tenant, "key_limit.set", before, presentKeyLimit(limit)))
 	})
 	return presentKeyLimit(limit), err
 }
 
-// Limits lists a tenant's key limits, by key.
+func checkLimit(request api.NewKeyLimit) (limit snapshot.KeyLimit, err error) {
+	var c check.Checker
+	switch {
+	case (request.Key == nil) == (request.KeyBase64 == nil):
+		c.Fail("key", "give either key or key_base64")
+	case request.Key != nil:
+		limit.Key = []byte(*request.Key)
+	default:
+		if limit.Key, err = base64.StdEncoding.DecodeString(*request.KeyBase64); err != nil {
+			c.Fail("key_base64", "must be standard base64, with padding")
+		}
+	}
+	if len(limit.Key) > maxLimitedKeyBytes {
+		c.Fail("key", "must be at most %d bytes", maxLimitedKeyBytes)
+	}
+	limit.OpsPerSecond = request.OpsPerSecond
+	c.Between("ops_per_second", request.OpsPerSecond, 0, check.MaxOps)
+	return limit, c.Err()
+}
+
+// Limits returns a tenant's key limits, by key.
 func (s *Service) Limits(ctx context.Context, name string) (api.Page[api.KeyLimit], error) {
 	tenant, err := access.Find(ctx, "tenant", name, s.Store.Tenant)
 	if err != nil {
@@ -96,6 +92,10 @@ func (s *Service) DeleteLimit(ctx context.Context, name, key string) error {
 		} else if err != nil {
 			return err
 		}
-		return audit.Object(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
+		return audit.RecordObject(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
 	})
+}
+
+func presentKeyLimit(l store.KeyLimit) api.KeyLimit {
+	return api.KeyLimit{Key: present.Key(l.Key, false), OpsPerSecond: l.OpsPerSecond}
 }

@@ -17,16 +17,17 @@ const (
 	maxLinkSeconds     = 24 * 3600
 )
 
-// CreateLink returns a link for the caller.
+// CreateLink returns a link that signs one browser in as the caller. It expires no later than the caller's token.
 func (s *Service) CreateLink(ctx context.Context, request api.NewLink) (api.Link, error) {
 	var c check.Checker
 	seconds := int64(defaultLinkSeconds)
 	check.Assign(&seconds, request.ExpiresInSeconds)
-	if c.Between("expires_in_seconds", seconds, 1, maxLinkSeconds); c.Err() != nil {
+	c.Between("expires_in_seconds", seconds, 1, maxLinkSeconds)
+	if c.Err() != nil {
 		return api.Link{}, c.Err()
 	}
 	secret := auth.NewSecret()
-	link := store.Session{SecretHash: s.Access.SessionHash(secret), IsLink: true, Holder: access.CallerOf(ctx).Holder}
+	link := store.Session{SecretHash: s.Access.SessionHash(secret), IsLink: true, Principal: access.CallerOf(ctx).Principal}
 	lifetime := time.Duration(seconds) * time.Second
 	if end := access.CallerOf(ctx).ExpiresAt; end != nil {
 		lifetime = min(lifetime, time.Until(*end))

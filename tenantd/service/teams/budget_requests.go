@@ -16,34 +16,7 @@ import (
 
 const maxPendingRequests = 10
 
-func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {
-	return api.BudgetRequest{
-		ID: r.ID, NewBudgetRequest: api.NewBudgetRequest{Team: r.Team, Budget: api.Budget{MemoryBytes: r.MemoryBytes, OpsPerSecond: r.OpsPerSecond}, Reason: r.Reason}, TeamBudget: api.Budget{MemoryBytes: r.BudgetMemoryBytes, OpsPerSecond: r.BudgetOpsPerSecond},
-		State: r.State, RequestedBy: r.RequestedBy, CreatedAt: r.CreatedAt.UTC(), DecidedBy: r.DecidedBy, DecidedAt: present.UTC(r.DecidedAt), Verdict: api.Verdict{Note: r.Note},
-	}
-}
-
-func checkBudgetRequest(n api.NewBudgetRequest) error {
-	var c check.Checker
-	c.Name("team", n.Team)
-	if c.Budget(n.Budget); n.Budget == (api.Budget{}) {
-		c.Fail("budget.memory_bytes", "give memory_bytes, ops_per_second or both")
-	}
-	if c.Sentence("reason", n.Reason); n.Reason == "" {
-		c.Fail("reason", "must say what it is for")
-	}
-	return c.Err()
-}
-
-// raised returns a limit once a request is approved, which never lowers one.
-func raised(limit, asked *int64) *int64 {
-	if limit == nil || asked == nil || *asked <= *limit {
-		return limit
-	}
-	return asked
-}
-
-// RequestBudget files a request.
+// RequestBudget stores a team's request for a larger budget, for an admin to decide.
 func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetRequest, retry commit.Retry) (api.BudgetRequest, error) {
 	if err := checkBudgetRequest(request); err != nil {
 		return api.BudgetRequest{}, err
@@ -51,7 +24,7 @@ func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetReques
 	return commit.Create(ctx, s.Writer, retry, func(tx store.Tx) (api.BudgetRequest, error) {
 		team, err := access.Find(ctx, "team", request.Team, tx.Team)
 		if err != nil {
-			return api.BudgetRequest{}, access.Referred(ctx, "team", err)
+			return api.BudgetRequest{}, access.BlameField(ctx, "team", err)
 		}
 		memory, ops := request.Budget.MemoryBytes, request.Budget.OpsPerSecond
 		if raised(team.BudgetMemoryBytes, memory) == team.BudgetMemoryBytes && raised(team.BudgetOpsPerSecond, ops) == team.BudgetOpsPerSecond {
@@ -73,13 +46,27 @@ func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetReques
 	})
 }
 
-// BudgetRequest returns a request.
+func checkBudgetRequest(request api.NewBudgetRequest) error {
+	var c check.Checker
+	c.Name("team", request.Team)
+	c.Budget(request.Budget)
+	if request.Budget == (api.Budget{}) {
+		c.Fail("budget.memory_bytes", "give memory_bytes, ops_per_second or both")
+	}
+	c.Sentence("reason", request.Reason)
+	if request.Reason == "" {
+		c.Fail("reason", "must say what it is for")
+	}
+	return c.Err()
+}
+
+// BudgetRequest returns the budget request with an id.
 func (s *Service) BudgetRequest(ctx context.Context, id string) (api.BudgetRequest, error) {
 	request, err := access.FindBudgetRequest(ctx, s.Store.Reader, id)
 	return presentBudgetRequest(request), err
 }
 
-// BudgetRequests lists requests, newest first. The team and the state are optional.
+// BudgetRequests returns requests, newest first. The team and the state are optional.
 func (s *Service) BudgetRequests(ctx context.Context, team string, state api.Decision, page api.PageRequest) (api.Page[api.BudgetRequest], error) {
 	scope, err := access.Scope(ctx, s.Store.Reader, team)
 	if err != nil {
@@ -92,24 +79,26 @@ func (s *Service) BudgetRequests(ctx context.Context, team string, state api.Dec
 }
 
 // ApproveRequest raises the team's budget to what it asked for.
-func (s *Service) ApproveRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "approve", api.DecisionApproved, verdict)
+func (s *Service) ApproveRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "approve", api.DecisionApproved, note)
 }
 
 // DeclineRequest leaves the team's budget as it is.
-func (s *Service) DeclineRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "decline", api.DecisionDeclined, verdict)
+func (s *Service) DeclineRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "decline", api.DecisionDeclined, note)
 }
 
 // WithdrawRequest takes a request back.
-func (s *Service) WithdrawRequest(ctx context.Context, id string, verdict api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, verdict)
+func (s *Service) WithdrawRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
+	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, note)
 }
 
-// decide answers a repeat of the decision that a request has had with the request as it is.
-func (s *Service) decide(ctx context.Context, id, action string, decision api.Decision, verdict api.Verdict) (api.BudgetRequest, error) {
+// decide approves, declines or withdraws a pending request. Repeating the decision that a request has already had changes
+// nothing, and is no error.
+func (s *Service) decide(ctx context.Context, id, action string, decision api.Decision, note api.Verdict) (api.BudgetRequest, error) {
 	var c check.Checker
-	if c.Sentence("note", verdict.Note); c.Err() != nil {
+	c.Sentence("note", note.Note)
+	if c.Err() != nil {
 		return api.BudgetRequest{}, c.Err()
 	}
 	var request store.BudgetRequest
@@ -124,13 +113,14 @@ func (s *Service) decide(ctx context.Context, id, action string, decision api.De
 		}
 		if decision == api.DecisionApproved {
 			if _, err := changeTeam(ctx, tx, request.Team, nil, func(team *store.Team) {
-				team.BudgetMemoryBytes, team.BudgetOpsPerSecond = raised(team.BudgetMemoryBytes, request.MemoryBytes), raised(team.BudgetOpsPerSecond, request.OpsPerSecond)
+				team.BudgetMemoryBytes = raised(team.BudgetMemoryBytes, request.MemoryBytes)
+				team.BudgetOpsPerSecond = raised(team.BudgetOpsPerSecond, request.OpsPerSecond)
 			}); err != nil {
 				return err
 			}
 		}
 		before := presentBudgetRequest(request)
-		request.State, request.DecidedBy, request.Note = decision, access.CallerOf(ctx).Name, verdict.Note
+		request.State, request.DecidedBy, request.Note = decision, access.CallerOf(ctx).Name, note.Note
 		if request, err = tx.DecideBudgetRequest(ctx, request); err != nil {
 			return err
 		}
@@ -142,6 +132,24 @@ func (s *Service) decide(ctx context.Context, id, action string, decision api.De
 	return presentBudgetRequest(request), err
 }
 
+// raised returns what a limit becomes when a request is approved. Approval never lowers a limit, and nil means unlimited.
+func raised(limit, asked *int64) *int64 {
+	if limit == nil || asked == nil || *asked <= *limit {
+		return limit
+	}
+	return asked
+}
+
 func auditBudgetRequest(ctx context.Context, tx store.Tx, action string, before any, after store.BudgetRequest) error {
-	return audit.Object(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
+	return audit.RecordObject(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
+}
+
+func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {
+	return api.BudgetRequest{
+		ID:               r.ID,
+		NewBudgetRequest: api.NewBudgetRequest{Team: r.Team, Budget: api.Budget{MemoryBytes: r.MemoryBytes, OpsPerSecond: r.OpsPerSecond}, Reason: r.Reason},
+		TeamBudget:       api.Budget{MemoryBytes: r.BudgetMemoryBytes, OpsPerSecond: r.BudgetOpsPerSecond},
+		State:            r.State, RequestedBy: r.RequestedBy, CreatedAt: r.CreatedAt.UTC(), DecidedBy: r.DecidedBy,
+		DecidedAt: present.UTC(r.DecidedAt), Verdict: api.Verdict{Note: r.Note},
+	}
 }

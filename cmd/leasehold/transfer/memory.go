@@ -16,18 +16,18 @@ import (
 )
 
 const (
-	// usablePercent of the memory quota is filled in a tenant that evicts, since the gateway
-	// measures by sampling and evicts as soon as a reading is over the quota.
+	// usablePercent is how much of the memory quota an import fills in a tenant that evicts. The gateway measures by sampling,
+	// and evicts as soon as a measurement is over the quota.
 	usablePercent = 97
-	// readingAge is a little more than the age that the figures of INFO can have.
-	readingAge = 1100 * time.Millisecond
+	// maxInfoAge is a little more than the age that the gateway's INFO figures can have.
+	maxInfoAge = 1100 * time.Millisecond
 	// manyElements is more than a node keeps in a packed collection.
 	manyElements = 1024
 
 	roomRemedy = "raise the quota with `leasehold tenants update %s --memory SIZE`, delete keys, or add --allow-eviction if losing keys is acceptable"
 )
 
-// leastMemory is what an entry is sure to count against the memory quota.
+// leastMemory returns a lower bound on what an entry counts against the memory quota.
 func leastMemory(entry rdb.Entry) int64 {
 	bytes := int64(len(entry.Key)) + entry.Bytes + snapshot.KeyOverhead + 16
 	if entry.Elements > manyElements {
@@ -36,7 +36,7 @@ func leastMemory(entry rdb.Entry) int64 {
 	return bytes
 }
 
-// likelyMemory is rather more than an entry will count.
+// likelyMemory returns a generous estimate of what an entry counts against the memory quota.
 func likelyMemory(entry rdb.Entry) int64 {
 	perElement := int64(48)
 	if entry.Sorted() {
@@ -45,49 +45,52 @@ func likelyMemory(entry rdb.Entry) int64 {
 	return (int64(len(entry.Key))+entry.Bytes)*5/4 + snapshot.KeyOverhead + 64 + perElement*entry.Elements
 }
 
-// room stops an import before the tenant reaches its memory quota. A gateway would go on
-// taking writes there, and evict the tenant's keys or the imported ones.
-type room struct {
+// memoryGuard stops an import before the tenant reaches its memory quota. A gateway would go on accepting writes at the
+// quota, and would evict the tenant's keys or the imported ones.
+type memoryGuard struct {
 	*importer
+	// limit is the most memory that the import lets the tenant use, in bytes. Borrowed memory is not counted on.
 	limit int64
-	// used is the last reading, and the likely memory of what has been written since.
+	// used is the last measurement, plus the likely memory of what has been written since.
 	used int64
-	// nodeUsed and nodeLimit are likewise of the node that is nearest to its cap, where a sharded tenant evicts too.
-	// Only the gateway knows where a key goes, so each counts as if it went there.
+	// nodeUsed and nodeLimit are the same for the node that is nearest to its cap, since a sharded tenant also evicts at that
+	// cap. Only the gateway knows where a key goes, so every key is counted as if it went to that node.
 	nodeUsed, nodeLimit int64
 	// evictedBefore is the tenant's count of evictions when the import began.
 	evictedBefore int64
-	// read is when the figures were last asked for, and written when the last write was answered.
+	// read is when INFO was last read, and written is when the last write was answered.
 	read, written time.Time
-	// overlapping says that the next keys may well exist, as when an import is run again. They are then looked
-	// for first, which spares sending their values, and the tenant an error for each.
-	overlapping bool
+	// keysMayExist is true if the next keys are likely to exist, as when an import is run again. They are then looked up
+	// first, which avoids sending their values and getting an error for each.
+	keysMayExist bool
 }
 
-func newRoom(ctx context.Context, im *importer) (*room, error) {
-	r := &room{importer: im, limit: im.Tenant.Quota.MemoryBytes, nodeLimit: math.MaxInt64}
+func newMemoryGuard(ctx context.Context, im *importer) (*memoryGuard, error) {
+	r := &memoryGuard{importer: im, limit: im.Tenant.Quota.MemoryBytes, nodeLimit: math.MaxInt64}
 	if r.evicts() {
 		r.limit = r.limit / 100 * usablePercent
 	}
-	now, err := r.figures(ctx)
+	now, err := r.readInfo(ctx)
 	r.used, r.nodeUsed, r.evictedBefore = now.used, now.nodeUsed, now.evicted
-	r.overlapping = r.used > 0 && !im.Replace
+	r.keysMayExist = r.used > 0 && !im.Replace
 	return r, err
 }
 
-func (r *room) evicts() bool { return r.Tenant.Policy.Eviction != snapshot.EvictNone }
+func (r *memoryGuard) evicts() bool { return r.Tenant.Policy.Eviction != snapshot.EvictNone }
 
-func (r *room) fits(need int64) bool { return r.used+need <= r.limit && r.nodeUsed+need <= r.nodeLimit }
+func (r *memoryGuard) fits(need int64) bool {
+	return r.used+need <= r.limit && r.nodeUsed+need <= r.nodeLimit
+}
 
-func (r *room) take(need int64) { r.used, r.nodeUsed = r.used+need, r.nodeUsed+need }
+func (r *memoryGuard) take(need int64) { r.used, r.nodeUsed = r.used+need, r.nodeUsed+need }
 
-// reading is what INFO says of the tenant's memory.
-type reading struct{ used, nodeUsed, evicted int64 }
+// memoryInfo is what INFO says of the tenant's memory.
+type memoryInfo struct{ used, nodeUsed, evicted int64 }
 
 var errUnmeasured = errors.New("it has not measured the tenant's memory yet")
 
-// figures also updates nodeLimit, which moves as tenants come and go.
-func (r *room) figures(ctx context.Context) (now reading, err error) {
+// readInfo reads the tenant's memory from INFO. It also updates nodeLimit, which changes as other tenants come and go.
+func (r *memoryGuard) readInfo(ctx context.Context) (now memoryInfo, err error) {
 	err = r.retryIf(ctx, func(err error) bool { return errors.Is(err, errUnmeasured) }, func() error {
 		fields, err := r.info(ctx, r.conn, "memory", "stats")
 		number := func(name string) int64 {
@@ -97,12 +100,13 @@ func (r *room) figures(ctx context.Context) (now reading, err error) {
 			}
 			return n
 		}
-		now = reading{number("used_memory"), number("fullest_node_memory"), number("evicted_keys")}
+		now = memoryInfo{number("used_memory"), number("fullest_node_memory"), number("evicted_keys")}
 		nodeCap := number("fullest_node_maxmemory")
 		if err == nil && nodeCap == 0 {
 			return errUnmeasured
 		}
-		if r.nodeLimit = math.MaxInt64; r.evicts() && nodeCap < r.Tenant.Quota.MemoryBytes {
+		r.nodeLimit = math.MaxInt64
+		if r.evicts() && nodeCap < r.Tenant.Quota.MemoryBytes {
 			r.nodeLimit = nodeCap / 100 * usablePercent
 		}
 		return err
@@ -111,33 +115,35 @@ func (r *room) figures(ctx context.Context) (now reading, err error) {
 	return now, r.Gateway.explain(err)
 }
 
-// watch returns the figures, or an error if the tenant has evicted keys all the same, as its own clients' writes can have it do.
-func (r *room) watch(ctx context.Context) (reading, error) {
-	now, err := r.figures(ctx)
+// checkEvictions calls readInfo, and returns an error if the tenant has evicted keys since the import began. That can
+// happen despite the guard, when the tenant's own clients write too.
+func (r *memoryGuard) checkEvictions(ctx context.Context) (memoryInfo, error) {
+	now, err := r.readInfo(ctx)
 	if err != nil || r.Report.Keys == 0 {
 		return now, err
 	}
-	if r.Report.Evicted = max(r.Report.Evicted, now.evicted-r.evictedBefore); r.Report.Evicted > 0 && !r.AllowEviction {
+	r.Report.Evicted = max(r.Report.Evicted, now.evicted-r.evictedBefore)
+	if r.Report.Evicted > 0 && !r.AllowEviction {
 		return now, fmt.Errorf("the import does not fit: the tenant has begun to evict (%d keys so far), at its memory quota of %s or at its part of one node; "+roomRemedy,
 			r.Report.Evicted, units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 	}
 	return now, nil
 }
 
-// measure waits for figures that have all the writes so far.
-func (r *room) measure(ctx context.Context) error {
-	if err := sleepUntil(ctx, r.written.Add(readingAge)); err != nil {
+// measure waits until INFO includes every write so far, and replaces the estimates with its figures.
+func (r *memoryGuard) measure(ctx context.Context) error {
+	if err := sleepUntil(ctx, r.written.Add(maxInfoAge)); err != nil {
 		return err
 	}
-	now, err := r.watch(ctx)
+	now, err := r.checkEvictions(ctx)
 	r.used, r.nodeUsed = now.used, now.nodeUsed
 	return err
 }
 
-// admit finds room for a batch, and returns the entries that are to be written.
-func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
-	if time.Since(r.read) > readingAge {
-		now, err := r.watch(ctx)
+// admit checks that a batch fits, and returns the entries that are to be written.
+func (r *memoryGuard) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Entry, err error) {
+	if time.Since(r.read) > maxInfoAge {
+		now, err := r.checkEvictions(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +153,7 @@ func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Ent
 	for _, entry := range batch {
 		need += likelyMemory(entry)
 	}
-	if r.fits(need) && !r.overlapping {
+	if r.fits(need) && !r.keysMayExist {
 		r.take(need)
 		return batch, nil
 	}
@@ -189,12 +195,13 @@ func (r *room) admit(ctx context.Context, batch []rdb.Entry) (admitted []rdb.Ent
 	return admitted, nil
 }
 
-func (r *room) tooLarge(least int64) error {
+func (r *memoryGuard) tooLarge(least int64) error {
 	return fmt.Errorf("the file is too large: its keys need at least %s more, and the tenant has room for %s in its memory quota of %s; "+roomRemedy,
 		units.Size(least), units.Size(max(0, r.limit-r.used)), units.Size(r.Tenant.Quota.MemoryBytes), r.Tenant.Name)
 }
 
-// sizes returns what the tenant's keys of the entries' names count against its quota, with 0 for those that it lacks.
+// sizes returns, for each entry, what the tenant's existing key of that name counts against its quota. It is 0 if there is
+// no such key.
 func (im *importer) sizes(ctx context.Context, batch []rdb.Entry) ([]int64, error) {
 	sizes := make([]int64, len(batch))
 	return sizes, im.pipeline(ctx, len(batch), func(i int) []string { return []string{"MEMORY", "USAGE", batch[i].Key} },

@@ -12,17 +12,17 @@ import (
 	"example.com/leasehold/tenantd/api"
 )
 
-// Vitals are the little that a tenant's health depends on, so that thousands can be read for one page.
-type Vitals struct {
+// HealthInput is what a tenant's health depends on. It is small, so that thousands can be read for one page.
+type HealthInput struct {
 	ID        snapshot.TenantID
 	Name      string
 	State     api.TenantState
 	Suspended string
-	// Clusters hold its keys. The caller must not change them.
+	// Clusters are those that hold the tenant's keys. The slice is shared between tenants, so the caller must not change it.
 	Clusters, Pools []string
 	ReadsReplicas   bool
 
-	// UnevictableBytes are those that its present policy would not evict.
+	// UnevictableBytes is the memory of the keys that the tenant's present policy would not evict.
 	UnevictableBytes, MemoryQuota int64
 	// Connections leaves out those of gateways that are known to have died.
 	Connections, ConnectionQuota int64
@@ -30,22 +30,23 @@ type Vitals struct {
 	Recent usage.Counts
 }
 
-// Vitals returns those of the tenants that a filter selects, by name. A report is recent while it is no older
-// than age and its pause, unless it makes up for an outage of tenantd. Only reports with errors or waits are decoded.
-func (r Reader) Vitals(ctx context.Context, f TenantFilter, age time.Duration) ([]Vitals, error) {
-	clusters := map[string][]string{} // most tenants have one of a few tables
-	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v Vitals, err error) {
+// HealthInputs returns the input for each tenant that a filter selects, by name. Recent adds up the reports that are no
+// older than age plus their Pause. It leaves out a report that covers a long time, as one does after an outage of tenantd.
+// Only reports with errors or waits are decoded.
+func (r Reader) HealthInputs(ctx context.Context, f TenantFilter, age time.Duration) ([]HealthInput, error) {
+	clusters := map[string][]string{} // Most tenants have one of a few partition tables.
+	return many(ctx, r, "read tenants' vitals", func(row pgx.CollectableRow) (v HealthInput, err error) {
 		var (
 			table                  string
 			commands, hits, misses int64
-			troubled               []usage.Counts
+			withErrors             []usage.Counts
 		)
 		if err := row.Scan((*int64)(&v.ID), &v.Name, (*string)(&v.State), &v.Suspended, &table, &v.Pools, &v.ReadsReplicas,
-			&v.UnevictableBytes, &v.MemoryQuota, &v.Connections, &v.ConnectionQuota, &commands, &hits, &misses, &troubled); err != nil {
+			&v.UnevictableBytes, &v.MemoryQuota, &v.Connections, &v.ConnectionQuota, &commands, &hits, &misses, &withErrors); err != nil {
 			return v, err
 		}
-		for i := range troubled {
-			v.Recent.Add(&troubled[i], 1)
+		for i := range withErrors {
+			v.Recent.Add(&withErrors[i], 1)
 		}
 		v.Recent.Commands, v.Recent.Hits, v.Recent.Misses = commands, hits, misses
 		if clusters[table] == nil {
