@@ -23,7 +23,7 @@ func keepTidy(ctx context.Context, registry *store.Store, every time.Duration, l
 			return
 		}
 		roundCtx, cancel := context.WithTimeout(ctx, tidyTimeout)
-		err := registry.Tidy(roundCtx)
+		err := registry.RollUpAndPrune(roundCtx)
 		cancel()
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("cannot roll up and prune old records", "error", err)

@@ -56,7 +56,7 @@ func New(config Config, operations *service.Service, document *huma.OpenAPI) chi
 	c.router.NotFound(c.serve(c.optionalSignIn(failing(refusal.NotFound, "there is no such page"))))
 	c.router.MethodNotAllowed(c.router.NotFoundHandler())
 	c.router.Get("/static/*", serveStatic)
-	c.router.Get("/docs", c.serve(c.optionalSignIn(reference(document))))
+	c.router.Get("/docs", c.serve(c.optionalSignIn(referencePage(document))))
 	for _, route := range []func(){
 		c.routeSignIn, c.routeTenants, c.routeHealth, c.routeUsage, c.routeKeys, c.routeCredentials, c.routeSettings, c.routeTeams, c.routePeople,
 		c.routeRequests, c.routeFleet, c.routeMigrations, c.routeRebalance, c.routeFaults, c.routeAudit,

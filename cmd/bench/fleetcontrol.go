@@ -165,7 +165,7 @@ func (c *controlPlane) spread(ctx context.Context, change func(registry.Tx) erro
 // follow decodes and merges updates as a gateway does.
 func (c *controlPlane) follow(ctx context.Context, gateway int) error {
 	for applied := new(snapshot.Snapshot); ; {
-		body, err := c.feed.Poll(ctx, registry.Poll{Gateway: fmt.Sprint(gateway), Pool: c.pools[gateway%fleetPools].Name, Applied: applied.Version}, feed.Past{}, true)
+		body, err := c.feed.Poll(ctx, registry.Poll{Gateway: fmt.Sprint(gateway), Pool: c.pools[gateway%fleetPools].Name, Applied: applied.Version}, feed.GatewayHistory{}, true)
 		if body != nil {
 			var update snapshot.Update
 			if c.sent.Add(int64(len(body))); err == nil {

@@ -34,11 +34,11 @@ type Keyspace struct {
 	// Owners names the cluster of each partition.
 	Owners []string
 	// Databases has the tenant's database on each of its clusters.
-	Sites []Site
+	Databases []Database
 }
 
 // Database is a tenant's database on one cluster.
-type Site struct {
+type Database struct {
 	Cluster   string
 	Access    engine.Access
 	Primaries []string
@@ -89,7 +89,7 @@ type node struct {
 }
 
 // visit waits for its turn at a node, connects, and calls work. Each step of the job has up to stepKeys keys.
-func (b *Browser) visit(ctx context.Context, site Site, addr string, stepKeys int, work func(node) error) error {
+func (b *Browser) visit(ctx context.Context, site Database, addr string, stepKeys int, work func(node) error) error {
 	for _, queue := range []*semaphore.Weighted{b.nodes[xxhash.Sum64String(addr)%nodeQueues], b.slots} {
 		if err := queue.Acquire(ctx, 1); err != nil {
 			return err

@@ -40,10 +40,10 @@ type Element struct{ Label, Value Text }
 func (b *Browser) Read(ctx context.Context, space Keyspace, key string) (value Value, err error) {
 	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
-	if len(space.Sites) == 0 {
+	if len(space.Databases) == 0 {
 		return Value{}, ErrNoKey
 	}
-	site := space.Sites[slices.IndexFunc(space.Sites, func(s Site) bool { return s.Cluster == space.owner(key) })]
+	site := space.Databases[slices.IndexFunc(space.Databases, func(s Database) bool { return s.Cluster == space.owner(key) })]
 	err = fmt.Errorf("cluster %s has no primary", site.Cluster)
 	// Any primary either has the key or redirects to the one that does. Only addresses that the registry
 	// lists are dialled.

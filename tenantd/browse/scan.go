@@ -61,11 +61,11 @@ type search struct {
 // Scan returns the page that follows a cursor, which is empty at the start. A failover or a switch meanwhile can hide keys.
 func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor string) (Page, error) {
 	type primary struct {
-		Site
+		Database
 		addr string
 	}
 	var primaries []primary
-	for _, site := range space.Sites {
+	for _, site := range space.Databases {
 		for _, addr := range slices.Sorted(slices.Values(site.Primaries)) {
 			primaries = append(primaries, primary{site, addr})
 		}
@@ -82,7 +82,7 @@ func (b *Browser) Scan(ctx context.Context, space Keyspace, pattern, cursor stri
 		}
 		p := primaries[s.at.primary]
 		visitCtx, cancel := context.WithTimeout(ctx, visitTimeout)
-		err := b.visit(visitCtx, p.Site, p.addr, stepKeys(pattern), func(n node) error { return s.scanNode(visitCtx, n, p.Cluster) })
+		err := b.visit(visitCtx, p.Database, p.addr, stepKeys(pattern), func(n node) error { return s.scanNode(visitCtx, n, p.Cluster) })
 		cancel()
 		if err != nil {
 			return Page{}, err

@@ -46,7 +46,7 @@ type Feed struct {
 	stopped    chan struct{}
 	latest     atomic.Pointer[snapshotSet]
 	// standing says whether the registry could be trusted at the last refresh.
-	standing atomic.Pointer[store.Standing]
+	standing atomic.Pointer[store.RegistryState]
 }
 
 // Open builds the first snapshot. hold is how long a poll waits for a new version.
@@ -115,7 +115,7 @@ func (f *Feed) refresh(ctx context.Context) error {
 // Poll records the version that a gateway has applied, and waits for a different one. It returns an encoded
 // snapshot.Update, or nil if there is none within the hold. If changes is true, the update may have only what
 // has changed. The caller must not modify the result.
-func (f *Feed) Poll(ctx context.Context, poll store.Poll, past Past, changes bool) (body []byte, err error) {
+func (f *Feed) Poll(ctx context.Context, poll store.Poll, past GatewayHistory, changes bool) (body []byte, err error) {
 	f.polls.Inc()
 	defer f.polls.Dec()
 	hold := time.After(f.hold)

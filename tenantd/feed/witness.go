@@ -18,12 +18,12 @@ var ErrWitnessWanted = errors.New("this registry lacks writes that the gateway h
 var ErrUnsigned = errors.New("the snapshot's history lacks this registry's signature; if the gateway's saved snapshot is damaged, remove it and restart the gateway")
 
 // WithheldError says why no gateway gets a snapshot.
-type WithheldError struct{ Standing store.Standing }
+type WithheldError struct{ Standing store.RegistryState }
 
-func (e WithheldError) Error() string { return provision.StandingWarning(e.Standing) }
+func (e WithheldError) Error() string { return provision.RegistryWarning(e.Standing) }
 
 // GatewayHistory is what a polling gateway says about its snapshot. It is zero for a gateway that has none.
-type Past struct {
+type GatewayHistory struct {
 	// Registry is the id of the registry that the snapshot came from, and Seen the version of its history. A
 	// snapshot that an earlier release made has no history. Registry is then empty, and Seen is the
 	// snapshot's version.
@@ -33,13 +33,13 @@ type Past struct {
 
 // seenVersion returns the version of this registry that a gateway has seen. It returns 0 if the gateway has
 // seen none, or has an unsigned snapshot that the registry no longer believes.
-func (f *Feed) seenVersion(ctx context.Context, past Past) (int64, error) {
+func (f *Feed) seenVersion(ctx context.Context, past GatewayHistory) (int64, error) {
 	if past.Registry == f.latest.Load().history.Registry {
 		return past.Seen, nil
 	} else if past.Registry != "" || past.Seen == 0 {
 		return 0, nil
 	}
-	if believed, err := f.store.BelievesUnsigned(ctx, past.Seen); !believed {
+	if believed, err := f.store.AcceptsUnsignedVersion(ctx, past.Seen); !believed {
 		return 0, err
 	}
 	return past.Seen, nil
@@ -49,13 +49,13 @@ func poolSource(pool string) string { return "pool " + pool }
 
 // mayServe reports whether a gateway may have the snapshot set e now. If it returns false and no error, the
 // poll should wait for the next set.
-func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snapshotSet) (bool, error) {
+func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past GatewayHistory, e *snapshotSet) (bool, error) {
 	seen, err := f.seenVersion(ctx, past)
 	if err != nil {
 		return false, err
 	}
 	// e is checked too, since it may have been built before Postgres failed over.
-	unknown, err := f.store.Unknown(ctx, seen, e.version)
+	unknown, err := f.store.UnknownVersions(ctx, seen, e.version)
 	if err != nil {
 		return false, err
 	}
@@ -72,13 +72,13 @@ func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snap
 	// A gateway that already has a snapshot is served unless the registry is known to be stale. A new gateway
 	// could not notice that it is stale, so it is served only once the registry has been verified.
 	if seen != 0 || poll.Applied != 0 {
-		standing, err := f.store.Standing(ctx)
+		standing, err := f.store.RegistryState(ctx)
 		if standing == store.Stale {
 			return false, WithheldError{standing}
 		}
 		return len(unknown) == 0, err
 	}
-	standing, err := f.store.AwaitStanding(ctx)
+	standing, err := f.store.AwaitRegistryState(ctx)
 	if err == nil && standing != store.Current {
 		return false, WithheldError{standing}
 	}
@@ -88,11 +88,11 @@ func (f *Feed) mayServe(ctx context.Context, poll store.Poll, past Past, e *snap
 // Witness records a gateway's snapshot as proof that the registry is stale, if the registry lacks its
 // version. Recovery takes the tenants' credentials and settings from it. Backend passwords are removed first.
 func (f *Feed) Witness(ctx context.Context, pool string, kept snapshot.Kept) error {
-	seen, err := f.seenVersion(ctx, Past{kept.History.Registry, kept.Seen()})
+	seen, err := f.seenVersion(ctx, GatewayHistory{kept.History.Registry, kept.Seen()})
 	if err != nil {
 		return err
 	}
-	if unknown, err := f.store.Unknown(ctx, seen); len(unknown) == 0 {
+	if unknown, err := f.store.UnknownVersions(ctx, seen); len(unknown) == 0 {
 		return err
 	}
 	if kept.History != (snapshot.History{}) && !hmac.Equal([]byte(kept.History.Signature), []byte(f.keyring.Sign(kept.History))) {
@@ -112,7 +112,7 @@ func (f *Feed) Witness(ctx context.Context, pool string, kept snapshot.Kept) err
 // followStanding logs each change in whether the registry can be trusted, and has the registry verified while
 // that is open.
 func (f *Feed) followStanding(ctx context.Context) error {
-	standing, err := f.store.Standing(ctx)
+	standing, err := f.store.RegistryState(ctx)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (f *Feed) followStanding(ctx context.Context) error {
 		case store.Current:
 			f.log.Info("the registry is current")
 		case store.Stale, store.Unverified:
-			f.log.Error(provision.StandingWarning(standing))
+			f.log.Error(provision.RegistryWarning(standing))
 		}
 	}
 	if standing == store.Checking || standing == store.Unverified {

@@ -295,7 +295,7 @@ func (d *driver) cleanUp(ctx context.Context) error {
 		}
 	}
 	d.Hook.Reach(StepSwept)
-	_, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error { return tx.RetireMigration(ctx, m) })
+	_, err := d.write(ctx, func(ctx context.Context, tx store.Tx, m store.Migration) error { return tx.DeactivateMigration(ctx, m) })
 	return err
 }
 

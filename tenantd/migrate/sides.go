@@ -90,7 +90,7 @@ func (s state) examineSide(ctx context.Context, clusters []string, read readClus
 }
 
 // SameLeader reports whether a later state of the migration has the same leader, so that s still applies.
-func (s Sides) Describes(m store.Migration) bool {
+func (s Sides) SameLeader(m store.Migration) bool {
 	return (s.migration.Phase == api.PhaseSwitched) == (m.Phase == api.PhaseSwitched)
 }
 
@@ -99,7 +99,7 @@ func (s Sides) followerIsEmpty() bool {
 }
 
 // LeaderProblem says how the leader has lost keys, or why it does not serve. It is nil for a healthy leader.
-func (s Sides) Trouble() error {
+func (s Sides) LeaderProblem() error {
 	switch {
 	case s.leader.lost != nil:
 		return fmt.Errorf("the side that has the tenant may have lost keys (%w)", s.leader.lost)
@@ -116,7 +116,7 @@ func (s Sides) outage() error {
 	if s.migration.Phase == api.PhaseSwitched {
 		end = "decommission"
 	}
-	problem := s.Trouble()
+	problem := s.LeaderProblem()
 	if problem == nil && s.follower.down != nil {
 		problem = fmt.Errorf("the side that takes the copies does not serve (%w)", s.follower.down)
 	}
@@ -128,10 +128,10 @@ func (s Sides) outage() error {
 
 // WipeLoss says what could be lost by wiping the follower. It is "" if nothing could.
 func (s Sides) WipeLoss() string {
-	if s.Trouble() == nil || s.followerIsEmpty() {
+	if s.LeaderProblem() == nil || s.followerIsEmpty() {
 		return ""
 	}
-	return fmt.Sprintf("%v, so the copy on %s may be the only one of those keys", s.Trouble(), joinNames(s.follower.clusters))
+	return fmt.Sprintf("%v, so the copy on %s may be the only one of those keys", s.LeaderProblem(), joinNames(s.follower.clusters))
 }
 
 // FollowerDown says why the follower could not serve the tenant, or is nil.
@@ -164,7 +164,7 @@ func (s Sides) TakeOverLoss() string {
 }
 
 // TakeOverAdvice tells an admin how to have the follower serve the tenant, and what that may lose.
-func (s Sides) WayBack() string {
+func (s Sides) TakeOverAdvice() string {
 	step := api.PendingSwitch
 	if s.migration.Phase == api.PhaseSwitched {
 		step = api.PendingRollback
@@ -187,8 +187,8 @@ func (d *driver) checkSides(ctx context.Context, read readCluster) error {
 		return err
 	}
 	d.seenLoss = nil
-	if problem := sides.Trouble(); problem != nil && !sides.followerIsEmpty() {
-		return fmt.Errorf("%w, so the other side is left as it is; %s", problem, sides.WayBack())
+	if problem := sides.LeaderProblem(); problem != nil && !sides.followerIsEmpty() {
+		return fmt.Errorf("%w, so the other side is left as it is; %s", problem, sides.TakeOverAdvice())
 	}
 	return cmp.Or(sides.outage(), sides.FollowerDown())
 }

@@ -16,7 +16,7 @@ func (d *driver) takeOver(ctx context.Context) error {
 	_ = d.checkSides(ctx, d.askNodes(ctx)) // This records any loss. It is expected to fail.
 	sides := d.examine(ctx, d.askNodes(ctx))
 	switch {
-	case sides.Trouble() == nil:
+	case sides.LeaderProblem() == nil:
 		return d.refuseRequest(ctx, errors.New("the side that has the tenant is whole and serves again, so nothing need be lost; try again once both are in sync"))
 	case sides.FollowerDown() != nil:
 		return d.refuseRequest(ctx, fmt.Errorf("the other side does not serve either: %w", sides.FollowerDown()))

@@ -7,7 +7,7 @@ import (
 )
 
 // NodeUsage is how much memory a tenant uses on its fullest node of a cluster.
-type Holding struct {
+type NodeUsage struct {
 	Tenant       snapshot.TenantID
 	QuotaBytes   int64
 	Partitions   int
@@ -29,7 +29,7 @@ func (c Cluster) Headroom() float64 {
 // all be the same one.
 func (c Cluster) excessOverCaps(tenants int, reserved int64) (bytes int64) {
 	usable := max(0, c.usable(tenants))
-	for _, h := range c.Holdings {
+	for _, h := range c.NodeUsages {
 		part := float64(Reservation(h.QuotaBytes, h.Partitions)) / float64(max(1, reserved))
 		limit := int64(min(float64(h.QuotaBytes), part*usable))
 		bytes = min(bytes+max(0, h.FullestBytes-limit), MaxMemoryBytes)

@@ -26,7 +26,7 @@ func TestAFullClusterLeavesEachTenantItsSkew(t *testing.T) {
 func TestARaiseLiftsTheTenantsOwnCap(t *testing.T) {
 	c := cluster("a", 3)
 	c.Assigned, c.ReservedBytes = []int{1, 2}, 600*mib
-	c.Holdings = []Holding{{Tenant: 1, QuotaBytes: 300 * mib, Partitions: keyhash.Partitions, FullestBytes: 220 * mib}}
+	c.NodeUsages = []NodeUsage{{Tenant: 1, QuotaBytes: 300 * mib, Partitions: keyhash.Partitions, FullestBytes: 220 * mib}}
 	if err := Resize(c, 1, keyhash.Partitions, 300*mib, 500*mib); err != nil {
 		t.Errorf("the tenant that is above its cap: %v", err)
 	}
@@ -41,9 +41,9 @@ func TestShortfallsAreExactWithTenantsAboveTheirCaps(t *testing.T) {
 		for i := range rapid.IntRange(1, 4).Draw(t, "tenants") {
 			quota := rapid.Int64Range(mib, 60*mib*int64(c.Primaries)).Draw(t, "quota")
 			c.Assigned, c.ReservedBytes = append(c.Assigned, i+1), c.ReservedBytes+quota
-			c.Holdings = append(c.Holdings, Holding{snapshot.TenantID(i), quota, keyhash.Partitions, rapid.Int64Range(0, quota).Draw(t, "fullest")})
+			c.NodeUsages = append(c.NodeUsages, NodeUsage{snapshot.TenantID(i), quota, keyhash.Partitions, rapid.Int64Range(0, quota).Draw(t, "fullest")})
 		}
-		from := c.Holdings[0].QuotaBytes
+		from := c.NodeUsages[0].QuotaBytes
 		for least, try := range map[int64]func(int64) error{
 			0:    func(quota int64) error { _, err := Spread([]Cluster{c}, quota); return err },
 			from: func(quota int64) error { return Resize(c, 0, keyhash.Partitions, from, quota) },

@@ -62,7 +62,7 @@ type Cluster struct {
 	// ReservedBytes and ReservedOps add up the tenants' shares of their quotas.
 	ReservedBytes, ReservedOps int64
 	// NodeUsages has an entry for each tenant whose memory has been measured.
-	Holdings []Holding
+	NodeUsages []NodeUsage
 }
 
 // Capacity returns how much memory quota the cluster can hold in all, given

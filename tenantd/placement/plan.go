@@ -147,11 +147,11 @@ func LedgerHost(clusters []Cluster) (Share, error) {
 // memory quota changes. Its error is a *Refusal.
 func Resize(c Cluster, tenant snapshot.TenantID, partitions int, from, to int64) error {
 	held := Reservation(from, partitions)
-	c.Holdings = slices.Clone(c.Holdings)
-	own := slices.IndexFunc(c.Holdings, func(h Holding) bool { return h.Tenant == tenant })
+	c.NodeUsages = slices.Clone(c.NodeUsages)
+	own := slices.IndexFunc(c.NodeUsages, func(h NodeUsage) bool { return h.Tenant == tenant })
 	most := largestFitting(from, to, func(quota int64) bool {
 		if own >= 0 {
-			c.Holdings[own].QuotaBytes = quota
+			c.NodeUsages[own].QuotaBytes = quota
 		}
 		growth := Reservation(quota, partitions) - held
 		return growth == 0 || c.fits(len(c.Assigned), c.ReservedBytes+growth)

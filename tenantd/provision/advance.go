@@ -85,7 +85,7 @@ func (rc *reconciler) report(ctx context.Context, s *status) error {
 		applied = c.AppliedVersion
 	}
 	if applied != c.AppliedVersion || !reflect.DeepEqual(s.observed.WithoutUse(), c.Observed.WithoutUse()) || time.Since(rc.reported) > useIntervals*rc.Interval {
-		if err := rc.Store.Report(ctx, rc.lease, s.observed, applied); err != nil {
+		if err := rc.Store.RecordObservation(ctx, rc.lease, s.observed, applied); err != nil {
 			return err
 		}
 		c.Observed, c.AppliedVersion, rc.reported = s.observed, applied, time.Now()

@@ -152,7 +152,7 @@ func (n *managedNode) emptyLoaded(ctx context.Context, plan *plan, info nodeInfo
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	// A restored registry may list a cluster that has been put to another use.
-	if sure, err := n.reconciler.Store.Unchallenged(ctx); !sure {
+	if sure, err := n.reconciler.Store.NotShownStale(ctx); !sure {
 		return cmp.Or(err, errUnchecked)
 	}
 	for _, database := range emptied {

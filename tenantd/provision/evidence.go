@@ -28,7 +28,7 @@ type Evidence struct {
 }
 
 // GatherEvidence reads the users on a cluster's nodes, and changes nothing.
-func (p *Provisioner) Gather(ctx context.Context, cluster store.Cluster) (Evidence, error) {
+func (p *Provisioner) GatherEvidence(ctx context.Context, cluster store.Cluster) (Evidence, error) {
 	admin, err := p.Keyring.Admin(cluster)
 	if err != nil {
 		return Evidence{}, err

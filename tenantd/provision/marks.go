@@ -8,8 +8,8 @@ import (
 	"example.com/leasehold/tenantd/store"
 )
 
-// StandingWarning says what is wrong with a registry that needs recovery, and what to do.
-func StandingWarning(standing store.Standing) string {
+// RegistryWarning says what is wrong with a registry that needs recovery, and what to do.
+func RegistryWarning(standing store.RegistryState) string {
 	if standing == store.Unverified {
 		return "the registry may have been restored, and cannot be verified while half of the nodes or more do not answer and no gateway has a snapshot, " +
 			"so it serves no new gateway and takes no change; start the nodes, or run `leasehold recover`"
@@ -20,7 +20,7 @@ func StandingWarning(standing store.Standing) string {
 
 // StaleWarning is StandingWarning for one cluster of a stale registry.
 func StaleWarning(cluster string) string {
-	return "tenantd leaves cluster " + cluster + " alone: " + StandingWarning(store.Stale)
+	return "tenantd leaves cluster " + cluster + " alone: " + RegistryWarning(store.Stale)
 }
 
 func (k *Keyring) markPrefix() string { return k.prefix + "mark-" }
@@ -46,7 +46,7 @@ func (k *Keyring) markAmong(users map[string]rules) (latest store.Mark) {
 func (p *Provisioner) witnessAmong(ctx context.Context, clusterID int64, cluster string, users map[string]rules) (w store.Witness, found bool, err error) {
 	history, mark := p.Keyring.historyAmong(users), p.Keyring.markAmong(users)
 	w.Source = "cluster " + cluster
-	if unknown, err := p.Store.Unknown(ctx, history.Mark); err != nil {
+	if unknown, err := p.Store.UnknownVersions(ctx, history.Mark); err != nil {
 		return w, false, err
 	} else if len(unknown) > 0 {
 		w.Mark, w.Journal = history.Mark, history.Journal
@@ -126,7 +126,7 @@ func (all readings) allChecked() bool {
 // checkMarkKept ends the term if the registry has lost a version that this reconciler gave to the nodes. The
 // next term begins by checking the nodes again.
 func (rc *reconciler) checkMarkKept(ctx context.Context, given int64) error {
-	if unknown, err := rc.Store.Unknown(ctx, given); len(unknown) == 0 {
+	if unknown, err := rc.Store.UnknownVersions(ctx, given); len(unknown) == 0 {
 		return err
 	}
 	if err := rc.write(ctx, func(tx store.Tx) error { return tx.EndTerm(ctx, rc.lease) }); err != nil {

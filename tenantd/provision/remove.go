@@ -15,7 +15,7 @@ import (
 
 // RemoveUsers removes the gateway user, the workers and the notes from the nodes and Sentinels of a cluster
 // that has been deleted from the registry.
-func (p *Provisioner) Vacate(ctx context.Context, cluster store.Cluster) error {
+func (p *Provisioner) RemoveUsers(ctx context.Context, cluster store.Cluster) error {
 	admin, err := p.Keyring.Admin(cluster)
 	if err != nil {
 		return err

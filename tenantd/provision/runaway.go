@@ -19,7 +19,7 @@ import (
 const confirmIntervals = 30
 
 // LogRunaway logs a runaway script or command that has its outcome, and counts it in the metrics.
-func (p *Provisioner) NoteRunaway(r store.Runaway) {
+func (p *Provisioner) LogRunaway(r store.Runaway) {
 	p.runaways.WithLabelValues(r.Cluster, string(r.Outcome)).Inc()
 	log := p.Log.With("tenant", r.TenantName, "cluster", r.Cluster, "node", r.Node, "sha", r.SHA, "outcome", r.Outcome)
 	if r.Command != "" {
@@ -82,9 +82,9 @@ func (rc *reconciler) handleRunaway(ctx context.Context, r store.Runaway) (err e
 	}
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	settled, err := rc.Store.SettleRunaway(ctx, r)
+	settled, err := rc.Store.RecordRunawayOutcome(ctx, r)
 	if settled {
-		rc.NoteRunaway(r)
+		rc.LogRunaway(r)
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func (rc *reconciler) wipe(ctx context.Context, s *status, r store.Resident) (em
 	if !s.readings.allChecked() {
 		return false, nil
 	}
-	if standing, err := rc.Store.Standing(ctx); standing != store.Current {
+	if standing, err := rc.Store.RegistryState(ctx); standing != store.Current {
 		return false, err // A gateway may yet show that the database has gone to another tenant.
 	}
 	addrs := slices.Collect(maps.Keys(s.readings))

@@ -37,7 +37,7 @@ func (s *server) serveFeed(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedPoolParam+" must be the name of a pool")
 		return
 	}
-	past := feed.Past{Registry: query.Get(snapshot.FeedRegistryParam)}
+	past := feed.GatewayHistory{Registry: query.Get(snapshot.FeedRegistryParam)}
 	if past.Seen, err = strconv.ParseInt(cmp.Or(query.Get(snapshot.FeedSeenParam), "0"), 10, 64); err != nil || past.Seen < 0 {
 		writeProblem(w, http.StatusBadRequest, snapshot.FeedSeenParam+" must be the mark or the version of a snapshot")
 		return

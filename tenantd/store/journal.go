@@ -109,17 +109,17 @@ func (r Reader) RegistryHistory(ctx context.Context, earlier snapshot.History) (
 	return snapshot.History{Registry: now.Registry, Mark: now.Mark, Journal: base64.RawURLEncoding.EncodeToString(data)}, err
 }
 
-// Unknown returns those of the given versions that this registry never had, and that no recovery has accounted for.
-func (r Reader) Unknown(ctx context.Context, versions ...int64) ([]int64, error) {
+// UnknownVersions returns those of the given versions that this registry never had, and that no recovery has accounted for.
+func (r Reader) UnknownVersions(ctx context.Context, versions ...int64) ([]int64, error) {
 	return many(ctx, r, "look up versions", pgx.RowTo[int64], `
 		SELECT seen FROM unnest($1::bigint[]) seen, registry
 		WHERE seen > greatest(history_since, recovered_mark) AND NOT EXISTS (SELECT FROM versions WHERE version = seen)`, versions)
 }
 
-// BelievesUnsigned reports whether to accept a gateway's claim to have seen a version, when its snapshot has no signed
+// AcceptsUnsignedVersion reports whether to accept a gateway's claim to have seen a version, when its snapshot has no signed
 // history. Release 1384516 signed none. Such a claim is accepted for an hour after that release's schema was upgraded,
 // which restoring its backup also does, and never for a version in the future.
-func (r Reader) BelievesUnsigned(ctx context.Context, version int64) (bool, error) {
+func (r Reader) AcceptsUnsignedVersion(ctx context.Context, version int64) (bool, error) {
 	return one(ctx, r, "look up the registry's upgrade", pgx.RowTo[bool], `SELECT now() < unsigned_until AND $1 <= next_stamp(version) FROM registry`, version)
 }
 
@@ -162,7 +162,7 @@ func (r Reader) LostChanges(ctx context.Context, witnesses []Witness) (LostChang
 	for _, version := range lost.changed {
 		versions = append(versions, version)
 	}
-	unknown, err := r.Unknown(ctx, versions...)
+	unknown, err := r.UnknownVersions(ctx, versions...)
 	isLost := make(map[int64]bool, len(unknown))
 	for _, version := range unknown {
 		isLost[version] = true

@@ -51,9 +51,9 @@ func (r Reader) CheckLease(ctx context.Context, lease Lease) error {
 		`SELECT FROM clusters WHERE id = $1 AND lease_term = $2`, lease.ClusterID, lease.Term))
 }
 
-// Report stores what the holder of a lease has seen of the nodes, and the version that they have applied. It makes no new
+// RecordObservation stores what the holder of a lease has seen of the nodes, and the version that they have applied. It makes no new
 // version of the registry.
-func (s *Store) Report(ctx context.Context, lease Lease, seen Observation, applied int64) error {
+func (s *Store) RecordObservation(ctx context.Context, lease Lease, seen Observation, applied int64) error {
 	return leaseError(s.execOne(ctx, "report on the cluster", `
 		UPDATE clusters SET observed = $3, applied_version = $4 WHERE id = $1 AND lease_term = $2
 		RETURNING pg_notify($5, '')`, lease.ClusterID, lease.Term, seen, applied, progressedChannel))

@@ -223,8 +223,8 @@ func clearMigration(table string) string {
 			JOIN clusters c ON c.name = cluster WHERE c.id = d.cluster_id)`
 }
 
-// RetireMigration frees what was still reserved for a migration that has ended.
-func (tx Tx) RetireMigration(ctx context.Context, m Migration) error {
+// DeactivateMigration frees what was still reserved for a migration that has ended.
+func (tx Tx) DeactivateMigration(ctx context.Context, m Migration) error {
 	leader, _ := m.Sides()
 	return tx.execOne(ctx, "retire migration", `
 		WITH kept AS (UPDATE databases d SET `+clearMigration("$3")+` WHERE tenant_id = $2 AND NOT leaving)

@@ -53,9 +53,9 @@ const (
 	rollUpRows = 10_000
 )
 
-// Tidy rolls usage history up into wider steps, and deletes rows that are too old or too many. Any number of tenantds may
+// RollUpAndPrune rolls usage history up into wider steps, and deletes rows that are too old or too many. Any number of tenantds may
 // run it at once, since each statement is complete in itself and skips rows that another has locked.
-func (s *Store) Tidy(ctx context.Context) error {
+func (s *Store) RollUpAndPrune(ctx context.Context) error {
 	const orphaned = `NOT EXISTS (SELECT FROM tenants WHERE id = tenant_id)`
 	for _, table := range []string{"faults", "credentials"} {
 		if err := s.pruneWrite(ctx, table, `expires_at <= now()`); err != nil {

@@ -38,9 +38,9 @@ func (r Reader) PendingRunaways(ctx context.Context, lease Lease) ([]Runaway, er
 		`SELECT `+runawayColumns+` FROM runaway_scripts WHERE cluster = $1 AND outcome = 'pending' ORDER BY at`, lease.Cluster)
 }
 
-// SettleRunaway stores the outcome of a pending runaway, and reports whether it did. If the script was not found on the
+// RecordRunawayOutcome stores the outcome of a pending runaway, and reports whether it did. If the script was not found on the
 // node but has been reported again since, it stays pending, because that may be a new run.
-func (s *Store) SettleRunaway(ctx context.Context, r Runaway) (settled bool, err error) {
+func (s *Store) RecordRunawayOutcome(ctx context.Context, r Runaway) (settled bool, err error) {
 	tag, err := s.db.Exec(ctx, `
 		UPDATE runaway_scripts SET outcome = $5
 		WHERE (tenant_id, cluster, node, sha, outcome) = ($1, $2, $3, $4, 'pending') AND (at = $6 OR $5 IN ('failed_over', 'needs_restart'))`,

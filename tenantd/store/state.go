@@ -7,25 +7,25 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Standing says whether the registry is known to have every write that was made to it.
-type Standing string
+// RegistryState says whether the registry is known to have every write that was made to it.
+type RegistryState string
 
 // These are the registry's states. See the package's comment for how it moves between them.
 const (
 	// Current means that nothing suggests lost writes.
-	Current Standing = "current"
+	Current RegistryState = "current"
 	// Checking means that Postgres has been restored, replaced or restarted, and gateways and nodes are being compared with
 	// it.
-	Checking Standing = "checking"
+	Checking RegistryState = "checking"
 	// Unverified means that the check cannot end: no gateway has followed the registry, and too few nodes answer to rule out
 	// later writes.
-	Unverified Standing = "unverified"
+	Unverified RegistryState = "unverified"
 	// Stale means that a gateway or a node has seen writes that the registry lacks.
-	Stale Standing = "stale"
+	Stale RegistryState = "stale"
 )
 
 // NeedsRecovery reports whether the registry waits for an admin.
-func (s Standing) NeedsRecovery() bool { return s == Stale || s == Unverified }
+func (s RegistryState) NeedsRecovery() bool { return s == Stale || s == Unverified }
 
 // WitnessWait is how long gateways get to reach a tenantd whose registry may be stale. It is twice the longest pause
 // between a gateway's polls.
@@ -41,9 +41,9 @@ const unverifiable = `(NOT EXISTS (SELECT FROM gateways WHERE applied <> 0 AND N
 	AND (SELECT 2 * count(*) FILTER (WHERE node->>'problem' <> '') >= greatest(count(*), 1)
 		FROM clusters, jsonb_path_query(observed, '$.nodes[*]') node WHERE kind <> 'external'))`
 
-// Standing returns the registry's state.
-func (r Reader) Standing(ctx context.Context) (Standing, error) {
-	return one(ctx, r, "read the registry's standing", pgx.RowTo[Standing], `
+// RegistryState returns the registry's state.
+func (r Reader) RegistryState(ctx context.Context) (RegistryState, error) {
+	return one(ctx, r, "read the registry's standing", pgx.RowTo[RegistryState], `
 		SELECT CASE
 			WHEN EXISTS (SELECT FROM witnesses) OR EXISTS (SELECT FROM clusters WHERE stale) THEN 'stale'
 			WHEN instance <> postgres_instance() THEN 'checking'
@@ -53,10 +53,10 @@ func (r Reader) Standing(ctx context.Context) (Standing, error) {
 		FROM registry`, checkTimeout)
 }
 
-// AwaitStanding waits until the registry is no longer Checking, and returns its state.
-func (s *Store) AwaitStanding(ctx context.Context) (state Standing, err error) {
+// AwaitRegistryState waits until the registry is no longer Checking, and returns its state.
+func (s *Store) AwaitRegistryState(ctx context.Context) (state RegistryState, err error) {
 	err = s.Await(ctx, func() (bool, error) {
-		if state, err = s.Standing(ctx); err == nil && state == Checking {
+		if state, err = s.RegistryState(ctx); err == nil && state == Checking {
 			return false, s.CheckWritable(ctx) // The check cannot end on a read-only server.
 		}
 		return true, err
@@ -64,9 +64,9 @@ func (s *Store) AwaitStanding(ctx context.Context) (state Standing, err error) {
 	return state, err
 }
 
-// Unchallenged reports whether gateways have had WitnessWait to show that the registry is stale, and no witness has.
+// NotShownStale reports whether gateways have had WitnessWait to show that the registry is stale, and no witness has.
 // Unlike the state Current, this does not depend on any node's health.
-func (r Reader) Unchallenged(ctx context.Context) (bool, error) {
+func (r Reader) NotShownStale(ctx context.Context) (bool, error) {
 	return one(ctx, r, "read the registry's standing", pgx.RowTo[bool], `
 		SELECT instance = postgres_instance() AND coalesce(now() > arrived_at + $1::interval, true) AND NOT EXISTS (SELECT FROM witnesses)
 		FROM registry`, WitnessWait)

@@ -123,7 +123,7 @@ const selectPrimaries = `SELECT id, name, jsonb_array_length(jsonb_path_query_ar
 // NodeUsage is the memory that a tenant uses on its fullest node of a cluster, as last measured.
 type NodeUsage struct {
 	ClusterID int64
-	placement.Holding
+	placement.NodeUsage
 }
 
 // NodeUsages returns what tenants use on their fullest nodes, where that is above an even share of their reservation.

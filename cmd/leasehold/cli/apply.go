@@ -34,7 +34,7 @@ func (c *applyCommand) Run(ctx context.Context, s *session) error {
 		return errors.New("apply is safe to repeat and checks revisions by itself, so it takes neither --retry-key nor --if-revision")
 	}
 	steps, err := c.plan(ctx, s)
-	if faults, ok := errors.AsType[manifest.Faults](err); ok {
+	if faults, ok := errors.AsType[manifest.Problems](err); ok {
 		return fmt.Errorf("%s\nnothing was changed", faults.In(c.File+":"))
 	} else if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (c *applyCommand) plan(ctx context.Context, s *session) ([]manifest.Step, e
 	if err != nil {
 		return nil, err
 	}
-	registry, err := readRegistry(ctx, s, file.Staffed())
+	registry, err := readRegistry(ctx, s, file.TeamsWithMembers())
 	if err != nil {
 		return nil, s.explain(err)
 	}

@@ -57,14 +57,14 @@ func Parse(text []byte) (File, error) {
 	var file File
 	r := &reader{}
 	if len(text) > MaxBytes {
-		return file, Faults{{0, "the file is larger than " + units.ExactSize(MaxBytes)}}
+		return file, Problems{{0, "the file is larger than " + units.ExactSize(MaxBytes)}}
 	}
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return file, Faults{locateSyntaxError(text, err)}
+			return file, Problems{locateSyntaxError(text, err)}
 		}
 		if r.checkKeyCounts(&document) {
 			r.object(document.Content[0], fieldLines{}, "", fields{
@@ -183,7 +183,7 @@ func (t tenant) request() api.NewTenant {
 	}
 }
 
-func unique[T any](problems *Faults, what string, entries []T, identify func(T) (string, fieldLines)) {
+func unique[T any](problems *Problems, what string, entries []T, identify func(T) (string, fieldLines)) {
 	first := map[string]int{}
 	for _, entry := range entries {
 		name, at := identify(entry)

@@ -69,8 +69,8 @@ type Step struct {
 	stage stage
 }
 
-// Staffed returns the names of the teams whose members the file lists.
-func (f File) Staffed() (names []string) {
+// TeamsWithMembers returns the names of the teams whose members the file lists.
+func (f File) TeamsWithMembers() (names []string) {
 	for _, t := range f.teams {
 		if t.members != nil {
 			names = append(names, t.name)
@@ -87,7 +87,7 @@ type planner struct {
 	// raised has each team's budget after the stage raiseBudgets, and before lowerBudgets.
 	raised   map[string]api.Budget
 	steps    []Step
-	problems Faults
+	problems Problems
 }
 
 // Plan returns the steps in the order in which to take them. With prune, the steps also delete the tenants and members

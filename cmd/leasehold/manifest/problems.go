@@ -23,17 +23,17 @@ type Problem struct {
 	Message string
 }
 
-// Faults is the error for a file that has problems. They are in the order of their lines.
-type Faults []Problem
+// Problems is the error for a file that has problems. They are in the order of their lines.
+type Problems []Problem
 
-func (f *Faults) add(line int, format string, args ...any) {
+func (f *Problems) add(line int, format string, args ...any) {
 	// A mistake in a YAML anchor is reported once, however many entries use the anchor.
 	if problem := (Problem{line, fmt.Sprintf(format, args...)}); len(*f) < maxProblems && !slices.Contains(*f, problem) {
 		*f = append(*f, problem)
 	}
 }
 
-func (f Faults) err() error {
+func (f Problems) err() error {
 	if len(f) == 0 {
 		return nil
 	}
@@ -41,10 +41,10 @@ func (f Faults) err() error {
 	return f
 }
 
-func (f Faults) Error() string { return f.In("line ") }
+func (f Problems) Error() string { return f.In("line ") }
 
 // In returns a line of text for each problem, with prefix before the line's number.
-func (f Faults) In(prefix string) string {
+func (f Problems) In(prefix string) string {
 	lines := make([]string, len(f))
 	for i, problem := range f {
 		lines[i] = problem.Message

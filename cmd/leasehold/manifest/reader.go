@@ -23,7 +23,7 @@ const (
 
 // reader walks a YAML document, and collects its problems.
 type reader struct {
-	problems Faults
+	problems Problems
 	nodes    int
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -234,11 +235,5 @@ func (c *conn) transaction(ctx context.Context, commands ...[]string) ([]valkey.
 // info returns the fields of some sections of INFO.
 func (j *Job) info(ctx context.Context, c *conn, sections ...string) (map[string]string, error) {
 	text, err := j.ask(ctx, c, append([]string{"INFO"}, sections...)...).ToString()
-	fields := map[string]string{}
-	for line := range strings.Lines(text) {
-		if name, value, found := strings.Cut(strings.TrimSpace(line), ":"); found {
-			fields[name] = value
-		}
-	}
-	return fields, err
+	return maps.Collect(engine.InfoFields(text)), err
 }

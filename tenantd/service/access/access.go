@@ -53,7 +53,7 @@ func (s *Service) checkRegistryState(ctx context.Context, caller Caller) error {
 	if s.AdminToken.Accepts(caller.secret) {
 		return nil
 	}
-	state, err := s.Store.AwaitStanding(ctx)
+	state, err := s.Store.AwaitRegistryState(ctx)
 	if state == store.Stale && caller.Principal.TokenID == "" && caller.secret != "" {
 		// All sessions end when the registry is first found to be stale. That may have happened since this session was read.
 		_, err = s.Resume(ctx, caller.secret)

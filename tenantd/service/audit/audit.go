@@ -36,9 +36,9 @@ func CheckRegistryState(ctx context.Context, tx store.Tx, action string) error {
 	if action == "link.create" || action == "cluster.update" {
 		return nil
 	}
-	state, err := tx.Standing(ctx)
+	state, err := tx.RegistryState(ctx)
 	if state.NeedsRecovery() {
-		return refusal.Conflict.Errorf("%s", provision.StandingWarning(state))
+		return refusal.Conflict.Errorf("%s", provision.RegistryWarning(state))
 	}
 	return err
 }

@@ -65,14 +65,14 @@ func (s *Service) Run(ctx context.Context) (api.Page[api.Finding], error) {
 			return err
 		})
 	}
-	var state store.Standing
+	var state store.RegistryState
 	group.Go(func() (err error) {
-		state, err = s.Store.Standing(ctx)
+		state, err = s.Store.RegistryState(ctx)
 		return err
 	})
 	err = group.Wait()
 	if state.NeedsRecovery() {
-		found = append(found, []api.Finding{{Severity: api.SeverityProblem, Check: "registry", Subject: "tenants", Detail: provision.StandingWarning(state)}})
+		found = append(found, []api.Finding{{Severity: api.SeverityProblem, Check: "registry", Subject: "tenants", Detail: provision.RegistryWarning(state)}})
 	}
 	return api.Page[api.Finding]{Items: append(slices.Concat(found...), checkRegistry(all)...)}, err
 }

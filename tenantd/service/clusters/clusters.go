@@ -95,7 +95,7 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 	}); err != nil || cluster.Stale {
 		return err
 	}
-	if err := s.Provisioner.Vacate(context.WithoutCancel(ctx), cluster); err != nil {
+	if err := s.Provisioner.RemoveUsers(context.WithoutCancel(ctx), cluster); err != nil {
 		s.Log.Warn("some nodes of a deleted cluster keep their lh- users", "cluster", name, "error", err)
 	}
 	return nil

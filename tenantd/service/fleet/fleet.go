@@ -53,14 +53,14 @@ func Read(ctx context.Context, r store.Reader) (Clusters, error) {
 		return nil, err
 	}
 	holdings, err := r.NodeUsages(ctx)
-	held := map[int64][]placement.Holding{}
+	held := map[int64][]placement.NodeUsage{}
 	for _, h := range holdings {
-		held[h.ClusterID] = append(held[h.ClusterID], h.Holding)
+		held[h.ClusterID] = append(held[h.ClusterID], h.NodeUsage)
 	}
 	f := make(Clusters, len(clusters))
 	for i, c := range clusters {
 		f[i] = c.ForPlanning(loads[c.ID])
-		f[i].Holdings = held[c.ID]
+		f[i].NodeUsages = held[c.ID]
 	}
 	return f, err
 }

@@ -26,7 +26,7 @@ func (s *Service) RecordReport(ctx context.Context, report usage.Report) error {
 	runaways, err := s.Store.RecordReport(ctx, report)
 	for _, r := range runaways {
 		if r.Outcome != api.RunawayPending {
-			s.Provisioner.NoteRunaway(r)
+			s.Provisioner.LogRunaway(r)
 		}
 	}
 	return err

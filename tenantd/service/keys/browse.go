@@ -97,13 +97,13 @@ func (s *Service) keyspace(ctx context.Context, name string, database int) (spac
 		if err != nil {
 			return space, err
 		}
-		site := browse.Site{Cluster: cluster.Name, Access: s.Keyring.Reader(cluster, tenant.ID, db, number)}
+		site := browse.Database{Cluster: cluster.Name, Access: s.Keyring.Reader(cluster, tenant.ID, db, number)}
 		for _, node := range cluster.Observed.Nodes {
 			if node.Primary {
 				site.Primaries = append(site.Primaries, node.Addr)
 			}
 		}
-		space.Sites = append(space.Sites, site)
+		space.Databases = append(space.Databases, site)
 	}
 	return space, nil
 }

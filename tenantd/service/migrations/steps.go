@@ -59,7 +59,7 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 	}
 	repeated := func(m store.Migration) bool {
 		// A request that accepts a loss is not a repeat of a waiting request that did not.
-		escalates := step.AcceptLoss && m.AcceptedLoss == "" && sides.Trouble() != nil && !m.Fencing
+		escalates := step.AcceptLoss && m.AcceptedLoss == "" && sides.LeaderProblem() != nil && !m.Fencing
 		return m.Request == request && !escalates || hasChangedSides(m, request)
 	}
 	m, err := s.applyStep(ctx, id, string(request), repeated, func(tx store.Tx, m store.Migration) error {
@@ -67,15 +67,15 @@ func (s *Service) changeSides(ctx context.Context, id string, step api.Step, req
 			return refuseWhileChangingSides(m)
 		}
 		m.Request, m.Refusal, m.AcceptedLoss = request, "", ""
-		switch problem := sides.Trouble(); {
+		switch problem := sides.LeaderProblem(); {
 		case m.Phase.Ended() || (m.Phase == api.PhaseSwitched) != (request == api.PendingRollback):
 			return wrongPhase(m, verb)
-		case !sides.Describes(m), problem != nil && m.Fencing:
+		case !sides.SameLeader(m), problem != nil && m.Fencing:
 			return refuseWhileChangingSides(m)
 		case problem != nil && sides.FollowerDown() != nil:
 			m.Request, m.Refusal = "", fmt.Sprintf("%v, and the other side does not serve (%v)", problem, sides.FollowerDown())
 		case problem != nil && !step.AcceptLoss:
-			m.Request, m.Refusal = "", fmt.Sprintf("%v; %s", problem, sides.WayBack())
+			m.Request, m.Refusal = "", fmt.Sprintf("%v; %s", problem, sides.TakeOverAdvice())
 		case problem != nil:
 			m.AcceptedLoss = sides.TakeOverLoss()
 		case m.Phase == api.PhaseDualWrite && !m.Paused:
@@ -185,11 +185,11 @@ func (s *Service) end(ctx context.Context, id string, step api.Step, action stri
 		switch {
 		case !slices.Contains(from, m.Phase):
 			return wrongPhase(m, verb)
-		case m.Fencing || m.Request == api.PendingRollback || !sides.Describes(m):
+		case m.Fencing || m.Request == api.PendingRollback || !sides.SameLeader(m):
 			return refuseWhileChangingSides(m)
 		case loss != "" && !step.AcceptLoss:
 			return refusal.Conflict.Errorf("migration %s was not %s: %s. To give that copy up all the same, repeat this with accept_loss; or, %s",
-				id, verb, loss, sides.WayBack())
+				id, verb, loss, sides.TakeOverAdvice())
 		}
 		m.Phase, m.AcceptedLoss = last, store.Storable(loss)
 		return tx.EndMigration(ctx, m)
@@ -271,10 +271,10 @@ type Losses struct{ ChangingSides, Ending string }
 // Losses asks the nodes what a migration's steps would lose.
 func (s *Service) Losses(ctx context.Context, id string) (Losses, error) {
 	sides, err := s.readSides(ctx, id)
-	if err != nil || sides.Trouble() == nil {
+	if err != nil || sides.LeaderProblem() == nil {
 		return Losses{}, err
 	}
-	return Losses{fmt.Sprintf("%v, and %s", sides.Trouble(), sides.TakeOverLoss()), sides.WipeLoss()}, nil
+	return Losses{fmt.Sprintf("%v, and %s", sides.LeaderProblem(), sides.TakeOverLoss()), sides.WipeLoss()}, nil
 }
 
 // readSides asks the nodes of a migration's leader and follower whether they serve, and whether they have lost keys.

@@ -61,7 +61,7 @@ func (s *Service) planRecovery(ctx context.Context, r store.Reader, evidence map
 	p.Recovery = api.Recovery{Witnesses: []api.RecoveryWitness{}, Silent: []string{}, Steps: []api.RecoveryStep{}}
 	p.databases = map[string][]api.RecoveredDatabase{}
 	witnesses, err := r.Witnesses(ctx)
-	if err := cmp.Or(err, checkRecoverable(r.Standing(ctx))); err != nil {
+	if err := cmp.Or(err, checkRecoverable(r.RegistryState(ctx))); err != nil {
 		return p, 0, err
 	}
 	for _, nodes := range evidence {

@@ -26,8 +26,8 @@ type Service struct {
 }
 
 // RegistryState says whether the registry is current, or may have lost writes. It checks no caller's role.
-func (s *Service) RegistryState(ctx context.Context) (store.Standing, error) {
-	return s.Store.Standing(ctx)
+func (s *Service) RegistryState(ctx context.Context) (store.RegistryState, error) {
+	return s.Store.RegistryState(ctx)
 }
 
 // Plan returns what Recover would do now.
@@ -109,7 +109,7 @@ func (s *Service) apply(ctx context.Context) (plan recoveryPlan, err error) {
 // gatherEvidence reads the nodes of every cluster, and returns what they show by the cluster's id. It first gives gateways
 // time to send their snapshots, which show more than nodes can.
 func (s *Service) gatherEvidence(ctx context.Context) (map[int64]provision.Evidence, error) {
-	if err := checkRecoverable(s.Store.AwaitStanding(ctx)); err != nil {
+	if err := checkRecoverable(s.Store.AwaitRegistryState(ctx)); err != nil {
 		return nil, err
 	}
 	witnesses, errWitnesses := s.Store.Witnesses(ctx)
@@ -130,7 +130,7 @@ func (s *Service) gatherEvidence(ctx context.Context) (map[int64]provision.Evide
 	group.SetLimit(8)
 	for i, cluster := range clusters {
 		group.Go(func() (err error) {
-			found[i], err = s.Provisioner.Gather(ctx, cluster)
+			found[i], err = s.Provisioner.GatherEvidence(ctx, cluster)
 			return err
 		})
 	}
@@ -142,7 +142,7 @@ func (s *Service) gatherEvidence(ctx context.Context) (map[int64]provision.Evide
 	return evidence, err
 }
 
-func checkRecoverable(state store.Standing, err error) error {
+func checkRecoverable(state store.RegistryState, err error) error {
 	if err == nil && !state.NeedsRecovery() {
 		return refusal.Conflict.Errorf("no gateway or node has seen a later registry than this one, so there is nothing to recover")
 	}

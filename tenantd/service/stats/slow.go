@@ -82,7 +82,7 @@ func mayContain(t store.SlowSender, entry store.SlowCommand) bool {
 	if spec.Evaluates && strings.HasPrefix(entry.Command, "EVAL") {
 		return bytes.Equal(t.Key, entry.Key)
 	}
-	return spec.Evaluates || spec.WholeKeyspace || spec.Rewritten || spec.Name == "exec"
+	return spec.Evaluates || spec.WholeKeyspace || spec.Rewritten || spec.RunsTransaction
 }
 
 func slowRemedy(command string) string {

@@ -37,11 +37,11 @@ func (s *Service) Health(ctx context.Context, team string) (api.Overview, error)
 			others = append(others, r)
 		}
 	}
-	state, err := s.Store.Standing(ctx)
+	state, err := s.Store.RegistryState(ctx)
 	if state.NeedsRecovery() {
 		others = append(others, api.Reason{
 			Kind: api.TroubleRegistryStale, Status: api.HealthDegraded, Subject: "registry",
-			Cause: "The registry may have lost writes, so it takes no change.", Remedy: "Recover it: " + provision.StandingWarning(state) + ".",
+			Cause: "The registry may have lost writes, so it takes no change.", Remedy: "Recover it: " + provision.RegistryWarning(state) + ".",
 		})
 	}
 	return health.Summarise(view.now, tenants, others), err

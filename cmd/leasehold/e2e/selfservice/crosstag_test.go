@@ -103,7 +103,7 @@ func TestWhatShardingWouldRefuseIsRecordedForAWeek(t *testing.T) {
 	defer func() { devtest.Check(t, db.Close(t.Context())) }()
 	_, err = db.Exec(t.Context(), `UPDATE cross_tag_operations SET at = now() - CASE command WHEN 'lmove' THEN interval '6 days' ELSE '8 days' END`)
 	devtest.Check(t, err)
-	devtest.Check(t, registry.Tidy(t.Context()))
+	devtest.Check(t, registry.RollUpAndPrune(t.Context()))
 	devtest.Eventually(t, func() error {
 		if got := recorded(singles[0], time.Time{}); !slices.Equal(got, []string{"2 lmove false"}) {
 			return fmt.Errorf("after a week there is %q", got)
