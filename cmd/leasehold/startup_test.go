@@ -152,9 +152,8 @@ func TestVersionGivesTheFormatsThatTheManualDoes(t *testing.T) {
 	}
 }
 
-func TestEveryServerFlagHasItsVariableAndIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
-	devtest.Check(t, err)
+// TestTheReferencePagesAreCurrent sees to it that the manual has every flag.
+func TestEveryServerFlagHasItsVariable(t *testing.T) {
 	for _, parser := range []*kong.Kong{kong.Must(new(gatewayCommand)), kong.Must(new(tenantdCommand))} {
 		for _, flag := range parser.Model.Flags {
 			if flag == parser.Model.HelpFlag {
@@ -162,9 +161,6 @@ func TestEveryServerFlagHasItsVariableAndIsInTheManual(t *testing.T) {
 			}
 			if want := "LEASEHOLD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); len(flag.Envs) != 1 || flag.Envs[0] != want {
 				t.Errorf("--%s has the variables %v, want %s", flag.Name, flag.Envs, want)
-			}
-			if !strings.Contains(string(manual), "`--"+flag.Name+"`") {
-				t.Errorf("docs/configuration.md lacks --%s", flag.Name)
 			}
 		}
 	}
