@@ -16,7 +16,7 @@ PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
 
-.PHONY: build dist install run test test-browser test-clients test-upgrade tools generate lint bench chaos
+.PHONY: build dist install run test test-quick test-browser test-clients test-upgrade tools generate lint bench chaos
 
 # The compiler optimises for the CPU profile that docs/development.md describes. Tests do without, since it takes a minute.
 PGO := -pgo=cmd/leasehold/cpu.pgo
@@ -66,6 +66,10 @@ ifeq ($(PACKAGES),./...)
 else
 	$(GO_TEST) -p 2 $(PACKAGES)
 endif
+
+# This leaves out the end-to-end tests, which take most of the time.
+test-quick:
+	$(MAKE) test PACKAGES="$$(go list ./... | grep -v /e2e/ | xargs)"
 
 # Apart from `test`, because it needs Chromium, which only a system's own packages offer.
 # To see every page: TEST_FLAGS='-args --screenshots /some/folder'.
