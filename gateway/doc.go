@@ -11,8 +11,9 @@
 //
 // # The path of a GET
 //
-// Every step runs on the one event loop that owns the client's socket, so none needs a lock for the connection. The
-// gateway finds where each request and reply ends, and forwards the bytes. It decodes only errors, pushes and the
+// For an ordinary GET, every step runs on the event loop that owns the client's socket, so none needs a lock for the
+// connection. Only a command that is very large, or that must block, continues on a goroutine.
+// The gateway finds where each request and reply ends, and forwards the bytes. It decodes only errors, pushes and the
 // replies that it must merge.
 //
 //  1. loop/loop.go finds the socket readable, and loop/scheduler.go gives the client a turn.

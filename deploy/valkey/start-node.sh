@@ -26,6 +26,11 @@ case $password in
 esac
 cd "$1"
 shift 2
+# A second node would share the first one's users, and take its socket. Even NOAUTH counts as an answer.
+if [ -S node.sock ] && valkey-cli -s node.sock ping >/dev/null 2>&1; then
+	echo "a node is already running in $PWD; give each node a folder of its own" >&2
+	exit 1
+fi
 
 sha256() {
 	printf %s "$1" | if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi | cut -d ' ' -f 1

@@ -67,7 +67,7 @@ func (c *caches) add(hash Hash, now int64) (p entryIndex) {
 	if last := len(c.spare) - 1; last >= 0 {
 		p, c.spare = c.spare[last], c.spare[:last]
 	} else {
-		if len(c.entries) == cap(c.entries) { // Append would grow past mostKeys.
+		if len(c.entries) == cap(c.entries) { // Append would grow past maxKeys.
 			c.entries = append(make([]entry, 0, 2*len(c.entries)), c.entries...)
 		}
 		p, c.entries = entryIndex(len(c.entries)), append(c.entries, entry{})

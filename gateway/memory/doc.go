@@ -11,6 +11,7 @@
 //   - A key is unevictable if the tenant's eviction policy does not let it be evicted.
 //   - A measurement estimates use, evicts what is over the limit, and says how much room is left. The meter is
 //     the code that takes it.
+//   - The ledger is the state that the gateways of a tenant share, kept in Valkey (package ledger).
 //   - Credit is that room, in bytes. The ledger divides it among the gateways, and each write spends some.
 //   - A round is one run of a Quota's background job. It renews the gateway's credit, and may take a measurement.
 //   - A big key is one that is measured by itself instead of being sampled (bigBytes). A candidate is a key that
@@ -30,7 +31,8 @@
 //  4. That gateway runs its meter (meter.run in meter.go), which first estimates the use of each database on each
 //     node (measure.go, sample.go, sample.lua and usage.go).
 //  5. The meter works out the caps (overflow.go) and the limit (borrow.go). It then decides how many bytes must go,
-//     first on each node that is over its cap, and then over all nodes (enforcement.evict in enforce.go).
+//     first on each node that is over its cap, and then over all nodes (enforcement.evict in enforce.go). A borrower
+//     that must give memory back loses its very big keys before either (eviction.freeBigKeys).
 //  6. It evicts those bytes (eviction.free in evict.go). Each call of evict.lua scans one page of one database,
 //     and unlinks that page's idlest keys, by OBJECT IDLETIME. At first only keys among the tenant's idlestShare
 //     are taken, as judged from the sample. If those run out, any evictable key is taken. Eviction pauses after
@@ -40,8 +42,9 @@
 //     (Quota.answerWaiters).
 //
 // If nothing more can be evicted and the tenant is still over its quota, the measurement is Full, and writes that
-// add data get OOM (refusal.go). A write is refused only by a recent measurement that began after the last delete
-// through this gateway, so deleting keys makes room at once.
+// add data get OOM (refusal.go). Only a recent measurement that began after the last delete through this gateway
+// counts for that, so deleting keys makes room at once. A write also gets OOM if it is larger than the whole quota or a
+// node's cap (Quota.Spend), or if its time runs out while the tenant is near its limit (Quota.timeoutError).
 //
 // # Measuring
 //

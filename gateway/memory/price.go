@@ -77,9 +77,35 @@ func (q *Quota) PriceOf(sizer Sizer, spec *command.Spec, req resp.Request, keys 
 		}
 	}
 	p.Write = Write{Cost: argumentCost(req), Keys: keys}
-	switch spec.Name {
-	case "setrange", "setbit", "bitfield":
+	switch {
+	case spec.Pads:
 		return q.priceExtent(sizer, p, spec.Extent(req.Args))
+	case spec.MovesElement:
+		p.Keys = keys[1:]
+		if q.ExpiryMatters() {
+			return priceListMove(sizer, p, keys)
+		}
+	case spec.Renames:
+		q.forgetSizes(sizer, keys)
+		longer := int64(max(0, len(keys[1])-len(keys[0])))
+		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
+	case spec.MovesToDatabase:
+		q.forgetSizes(sizer, keys)
+		p.Write, p.Renamed = Write{}, keys
+	case spec.StoresIfAsked:
+		if len(keys) == 1 {
+			return Price{}, nil
+		}
+		return q.priceResult(sizer, p, keys[len(keys)-1], keys[:1], upToFirstSource)
+	default:
+		return q.priceByFormula(sizer, p, spec, req, keys)
+	}
+	return p, nil
+}
+
+// priceByFormula adjusts p, the price of a command's arguments, for the commands that each have a formula of their own.
+func (q *Quota) priceByFormula(sizer Sizer, p Price, spec *command.Spec, req resp.Request, keys [][]byte) (Price, *refusal.Error) {
+	switch spec.Name {
 	case "mset", "msetnx", "msetex":
 		pairs := req.Args[1:]
 		if spec.Name == "msetex" {
@@ -96,18 +122,8 @@ func (q *Quota) PriceOf(sizer Sizer, spec *command.Spec, req resp.Request, keys 
 		if slices.ContainsFunc(req.Args[2:], func(arg []byte) bool { return len(arg) > packedMember }) {
 			p.Cost += q.extend(storedKeyOf(sizer, keys[0]), skipListBytes)
 		}
-	case "lmove", "blmove", "rpoplpush", "brpoplpush", "smove":
+	case "smove":
 		p.Keys = keys[1:]
-		if spec.Name != "smove" && q.ExpiryMatters() { // SMOVE has its element as an argument.
-			return priceListMove(sizer, p, keys)
-		}
-	case "rename", "renamenx":
-		q.forgetSizes(sizer, keys)
-		longer := int64(max(0, len(keys[1])-len(keys[0])))
-		p.Write, p.Renamed = Write{Cost: longer + longer/4, Keys: keys[1:]}, keys[1:]
-	case "move":
-		q.forgetSizes(sizer, keys)
-		p.Write, p.Renamed = Write{}, keys
 	case "restore":
 		payload := req.Args[3]
 		least := dump.UnpackedBytes(payload)
@@ -131,11 +147,6 @@ func (q *Quota) PriceOf(sizer Sizer, spec *command.Spec, req resp.Request, keys 
 		p.Cost += denseBytes
 	case "sinterstore", "zinterstore", "sdiffstore", "zdiffstore", "zrangestore", "geosearchstore":
 		return q.priceResult(sizer, p, keys[0], keys[1:], upToFirstSource)
-	case "sort", "georadius", "georadiusbymember":
-		if len(keys) == 1 {
-			return Price{}, nil
-		}
-		return q.priceResult(sizer, p, keys[len(keys)-1], keys[:1], upToFirstSource)
 	}
 	return p, nil
 }

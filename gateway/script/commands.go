@@ -26,6 +26,12 @@ func handlerOf(spec *command.Spec) string {
 		return "persist"
 	case spec.StoresResult:
 		return "storeInFirst"
+	case spec.StoresIfAsked:
+		return "storeIfAsked"
+	case spec.Pads:
+		return "pad"
+	case spec.MovesElement:
+		return "move"
 	}
 	switch spec.Name {
 	case "dump", "restore":
@@ -34,18 +40,12 @@ func handlerOf(spec *command.Spec) string {
 		return "creepToSecond"
 	case "bitop", "xgroup|create", "xgroup|createconsumer":
 		return "storeInSecond"
-	case "sort", "georadius", "georadiusbymember":
-		return "storeIfAsked"
 	case "set", "setex", "psetex", "getset":
 		return "replace"
-	case "setrange", "setbit", "bitfield":
-		return "pad"
 	case "xadd", "zadd", "zincrby", "geoadd":
 		return "addOrCreate"
 	case "mset", "msetnx", "msetex":
 		return "addToMany"
-	case "lmove", "blmove", "rpoplpush", "brpoplpush":
-		return "move"
 	}
 	switch {
 	case !spec.Writes || !spec.Offered():

@@ -75,6 +75,12 @@ type traits struct {
 	SetsPairs bool
 	// StoresResult says that the command computes a value from other keys and stores it in its first key.
 	StoresResult bool
+	// StoresIfAsked says that the command stores its result only if an option names a key for it.
+	StoresIfAsked bool
+	// Pads says that the command can grow a string to an offset that its arguments give. Extent returns that length.
+	Pads bool
+	// MovesElement says that the command moves an element, which its arguments do not contain, from one list to another.
+	MovesElement bool
 	// Deletes says that none of the command's keys exists afterwards.
 	Deletes bool
 	// Renames says that the first key's value moves to the second key.

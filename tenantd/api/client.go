@@ -20,7 +20,7 @@ const timeout = 70 * time.Second
 // Client calls one tenantd with one token. It is a plain value, and safe for concurrent use. An answer
 // with a status other than 2xx is returned as an *Error. The client retries nothing by itself.
 type Client struct {
-	// URL is tenantd's origin, with no slash at the end.
+	// URL is tenantd's origin, such as https://tenantd.example.com:8080.
 	URL   string
 	Token string
 	// Transport is nil for http.DefaultTransport.
@@ -144,7 +144,7 @@ func (c Client) newRequest(ctx context.Context, to target, body any) (*http.Requ
 			return nil, fmt.Errorf("encode %s %s: %w", to.method, to.path, err)
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, to.method, c.URL+to.path, &content)
+	request, err := http.NewRequestWithContext(ctx, to.method, strings.TrimRight(c.URL, "/")+to.path, &content)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 func serve(t *testing.T, handle http.HandlerFunc) api.Client {
 	server := httptest.NewServer(handle)
 	t.Cleanup(server.Close)
-	return api.Client{URL: server.URL}
+	return api.Client{URL: server.URL + "/"} // People often end a URL so.
 }
 
 func TestANameStaysOneSegmentOfThePath(t *testing.T) {

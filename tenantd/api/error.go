@@ -40,7 +40,12 @@ func newError(to target, status int, body []byte) *Error {
 	return refused
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s: status %d: %s", e.Request, e.Status, e.Body) }
+func (e *Error) Error() string {
+	if e.Detail == "" { // The body can be a proxy's whole page.
+		return fmt.Sprintf("%s: status %d: %.300s", e.Request, e.Status, e.Body)
+	}
+	return fmt.Sprintf("%s: status %d: %s", e.Request, e.Status, e.Body)
+}
 
 // Status returns the HTTP status of an *Error, and 0 for any other error.
 func Status(err error) int {

@@ -17,7 +17,7 @@ type Operation struct {
 	// Role is the least role that may use it. Where the path names an object of a team, the caller must
 	// hold the role in that team.
 	Role Role
-	// Action is the name under which a refusal is audited. It is empty for an operation that changes nothing.
+	// Action is its name in the audit log. It is empty for an operation that changes nothing.
 	Action string
 	// Guarded says that the caller may give the revision which the object must still have.
 	Guarded bool

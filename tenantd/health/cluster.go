@@ -130,7 +130,7 @@ func restartAdvice(c store.Cluster, nodes []store.Node) string {
 	case strings.Contains(nodes[0].Problem, "BUSY"):
 		return "It runs a script that cannot be killed. Stop it with SHUTDOWN NOSAVE, and start it again."
 	case slices.ContainsFunc(nodes, func(n store.Node) bool { return hasReplica(c, n) }):
-		return "Restart the node, or " + promotionAdvice(c) + "."
+		return "First " + promotionAdvice(c) + ", and then restart or replace the node. A node that comes back empty as the primary would empty its replica."
 	}
 	return "Restart the node at the same address. It serves again by itself, even if it comes back empty."
 }

@@ -11,6 +11,10 @@
 //   - A migration has two sides: the tenant's old clusters and its new ones. The leader is the side that
 //     serves the tenant, and the follower is the other. A switch makes the new side the leader, and a
 //     rollback the old one. The code is the same for both.
+//   - The strategy says how the follower gets its keys. With copy, the mover copies them all. With ttl, which is for
+//     a cache whose keys all expire, gateways send each write to both sides until the older keys have expired.
+//   - The ledger is the state that a tenant's gateways share. It is kept on one cluster, the tenant's home cluster.
+//   - The pause limit is the longest that a switch may hold the tenant's commands. Each migration has its own.
 //   - An epoch is one version of a tenant's placement. Each epoch has its own backend users, which
 //     gateways sign in as. Package provision puts the next epoch's users on the nodes ahead of time.
 //   - To fence an epoch is to take all access to keys away from its users. A fence is never lifted.
@@ -30,7 +34,8 @@
 // # A switch
 //
 // The function switchSides, in switch.go, takes these steps. The tenant's commands wait from step 4 until
-// its gateways hear of step 6.
+// its gateways hear of step 6. With the strategy ttl, gateways hold writes as soon as they hear of step 2, so that no
+// write reaches only one side.
 //
 //  1. Prepare. Check that the follower is in sync and that the backlog can be copied within the pause
 //     limit, and connect to every node. A refusal here costs the tenant nothing.
@@ -48,7 +53,9 @@
 // the old side.
 //
 // If one of steps 2 to 5 fails, or steps 4 and 5 outlast the pause limit, abortSwitch commits the next
-// epoch with the leader unchanged. The held commands then run where they would have run anyway.
+// epoch with the leader unchanged. The held commands then run where they would have run anyway. There are two
+// exceptions. If the record of step 2 cannot be written, nothing has been fenced, and the attempt just ends. If the
+// registry turns out to be stale, the attempt ends too, since an abort would hand out users that may be in use elsewhere.
 //
 // # Crashes
 //

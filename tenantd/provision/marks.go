@@ -18,7 +18,7 @@ func RegistryWarning(standing store.RegistryState) string {
 		"so gateways do not follow it and it takes no change; restore a later backup, or run `leasehold recover`"
 }
 
-// StaleWarning is StandingWarning for one cluster of a stale registry.
+// StaleWarning is RegistryWarning for one cluster of a stale registry.
 func StaleWarning(cluster string) string {
 	return "tenantd leaves cluster " + cluster + " alone: " + RegistryWarning(store.Stale)
 }

@@ -42,11 +42,11 @@ func describeCurve(c api.HitRateCurve) []table {
 }
 
 type showFleetMemory struct {
-	Limit positive `default:"100" placeholder:"N" help:"The most tenants to list (default: 100)."`
+	Limit int `default:"100" placeholder:"N" help:"The most tenants to list (default: 100)."`
 }
 
 func (c *showFleetMemory) Run(ctx context.Context, s *session) error {
-	memory, err := s.client.GetFleetMemory(ctx, api.FleetMemoryRequest{Limit: int(c.Limit)})
+	memory, err := s.client.GetFleetMemory(ctx, api.FleetMemoryRequest{Limit: sentLimit(c.Limit)})
 	return show(s, memory, err, func(m api.FleetMemory) []table {
 		m.Clusters = append(m.Clusters, api.ClusterMemory{Cluster: "(all)", PooledMemory: m.Total})
 		clusters := tabulate(row{"CLUSTER", "CAPACITY", "RESERVED", "DATA", "LENT"}, m.Clusters, func(c api.ClusterMemory) row {

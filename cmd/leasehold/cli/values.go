@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -17,15 +17,9 @@ func (n *name) UnmarshalText(text []byte) error {
 	return api.CheckSegment(string(text))
 }
 
-// positive is a limit on a list. The API would take 0 for its default.
-type positive int
-
-func (p positive) Validate() error {
-	if p < 1 {
-		return errors.New("must be at least 1")
-	}
-	return nil
-}
+// sentLimit returns the limit on a list as it is sent. The client would leave 0 out, and tenantd would then
+// use its default. It gets -1 instead, which it refuses as it would 0.
+func sentLimit(limit int) int { return cmp.Or(limit, -1) }
 
 // size is a number of bytes, as people type it.
 type size int64

@@ -5,6 +5,7 @@ package audit
 import (
 	"context"
 
+	"example.com/leasehold/tenantd/api"
 	"example.com/leasehold/tenantd/provision"
 	"example.com/leasehold/tenantd/refusal"
 	"example.com/leasehold/tenantd/service/access"
@@ -33,7 +34,7 @@ func RecordObject(ctx context.Context, tx store.Tx, object access.Audited, actio
 // CheckRegistryState refuses a change while the registry needs recovery, since gateways would not hear of the change. It
 // lets through the two actions that an admin needs in order to sign in and to reach the nodes.
 func CheckRegistryState(ctx context.Context, tx store.Tx, action string) error {
-	if action == "link.create" || action == "cluster.update" {
+	if action == "link.create" || action == api.UpdateCluster.Action {
 		return nil
 	}
 	state, err := tx.RegistryState(ctx)

@@ -51,7 +51,7 @@ func (s *Service) Create(ctx context.Context, request api.NewFault, retry commit
 			return api.Fault{}, err
 		}
 		shown := presentFault(fault)
-		return shown, audit.RecordObject(ctx, tx, fault, "fault.create", nil, shown)
+		return shown, audit.RecordObject(ctx, tx, fault, api.CreateFault.Action, nil, shown)
 	})
 }
 
@@ -79,7 +79,7 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		if err := tx.DeleteFault(ctx, id); err != nil {
 			return err
 		}
-		return audit.RecordObject(ctx, tx, fault, "fault.delete", presentFault(fault), nil)
+		return audit.RecordObject(ctx, tx, fault, api.DeleteFault.Action, presentFault(fault), nil)
 	})
 }
 

@@ -68,7 +68,7 @@ func (s *Service) UpdatePool(ctx context.Context, name string, patch api.PoolPat
 			return err
 		}
 		after = s.presentPool(pool)
-		return cmp.Or(tx.PutPool(ctx, pool), auditPool(ctx, tx, name, "pool.update", before, after))
+		return cmp.Or(tx.PutPool(ctx, pool), auditPool(ctx, tx, name, api.UpdatePool.Action, before, after))
 	})
 	return after, err
 }
@@ -85,7 +85,7 @@ func (s *Service) DeletePool(ctx context.Context, name string, revisions commit.
 		case pool.Tenants > 0:
 			return refusal.Conflict.Errorf("pool %s still has tenants (%d); assign them to another first", name, pool.Tenants)
 		}
-		return cmp.Or(tx.DeletePool(ctx, name), auditPool(ctx, tx, name, "pool.delete", s.presentPool(pool), nil))
+		return cmp.Or(tx.DeletePool(ctx, name), auditPool(ctx, tx, name, api.DeletePool.Action, s.presentPool(pool), nil))
 	})
 }
 

@@ -92,7 +92,7 @@ func (s *Service) DeleteLimit(ctx context.Context, name, key string) error {
 		} else if err != nil {
 			return err
 		}
-		return audit.RecordObject(ctx, tx, tenant, "key_limit.delete", presentKeyLimit(limit), nil)
+		return audit.RecordObject(ctx, tx, tenant, api.DeleteKeyLimit.Action, presentKeyLimit(limit), nil)
 	})
 }
 

@@ -64,7 +64,7 @@ func (s *Service) Revoke(ctx context.Context, request api.Revocation) (revoked a
 			}
 			revoked.TokensDeleted++
 		}
-		return audit.Record(ctx, tx, store.Change{Action: "person.sign_out", Subject: revoked.Actor, After: revoked})
+		return audit.Record(ctx, tx, store.Change{Action: api.SignOutPerson.Action, Subject: revoked.Actor, After: revoked})
 	})
 	return revoked, err
 }

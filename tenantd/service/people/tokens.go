@@ -89,7 +89,7 @@ func (s *Service) issueToken(ctx context.Context, tx store.Tx, team store.Team, 
 	}
 	return api.IssuedToken{Token: presentToken(token), Secret: secret},
 		audit.Record(ctx, tx, store.Change{
-			Action: "token.create", Subject: access.TokenSubject(token), TeamID: team.ID, Team: team.Name, After: presentToken(token),
+			Action: api.CreateAdminToken.Action, Subject: access.TokenSubject(token), TeamID: team.ID, Team: team.Name, After: presentToken(token),
 		})
 }
 
@@ -152,7 +152,7 @@ func tokenOwner(team store.Team) string {
 func removeToken(ctx context.Context, tx store.Tx, token store.Token) error {
 	return cmp.Or(tx.DeleteToken(ctx, token.ID),
 		audit.Record(ctx, tx, store.Change{
-			Action: "token.delete", Subject: access.TokenSubject(token), TeamID: token.TeamID, Team: token.Team, Before: presentToken(token),
+			Action: api.DeleteToken.Action, Subject: access.TokenSubject(token), TeamID: token.TeamID, Team: token.Team, Before: presentToken(token),
 		}))
 }
 

@@ -43,7 +43,7 @@ func (s *Service) AddMember(ctx context.Context, name string, request api.NewMem
 		if err != nil {
 			return api.Member{}, err
 		}
-		return presentMember(member), audit.RecordObject(ctx, tx, team, "member.create", nil, presentMember(member))
+		return presentMember(member), audit.RecordObject(ctx, tx, team, api.AddMember.Action, nil, presentMember(member))
 	})
 }
 
@@ -68,7 +68,7 @@ func (s *Service) UpdateMember(ctx context.Context, name, id string, patch api.M
 		before := presentMember(member)
 		member.Role = patch.Role
 		after = presentMember(member)
-		return cmp.Or(tx.UpdateMember(ctx, member), audit.RecordObject(ctx, tx, team, "member.update", before, after))
+		return cmp.Or(tx.UpdateMember(ctx, member), audit.RecordObject(ctx, tx, team, api.UpdateMember.Action, before, after))
 	})
 	return after, err
 }
@@ -76,7 +76,7 @@ func (s *Service) UpdateMember(ctx context.Context, name, id string, patch api.M
 // RemoveMember takes a member out of a team.
 func (s *Service) RemoveMember(ctx context.Context, name, id string, revisions commit.Revisions) error {
 	return s.changeMember(ctx, name, id, revisions, func(tx store.Tx, team store.Team, member store.Member) error {
-		return cmp.Or(tx.DeleteMember(ctx, id), audit.RecordObject(ctx, tx, team, "member.delete", presentMember(member), nil))
+		return cmp.Or(tx.DeleteMember(ctx, id), audit.RecordObject(ctx, tx, team, api.RemoveMember.Action, presentMember(member), nil))
 	})
 }
 

@@ -42,7 +42,7 @@ func (s *Service) Create(ctx context.Context, request api.NewTeam, retry commit.
 		if err != nil {
 			return api.Team{}, err
 		}
-		return presentTeam(team), audit.RecordObject(ctx, tx, team, "team.create", nil, presentTeam(team))
+		return presentTeam(team), audit.RecordObject(ctx, tx, team, api.CreateTeam.Action, nil, presentTeam(team))
 	})
 }
 
@@ -98,7 +98,7 @@ func changeTeam(ctx context.Context, tx store.Tx, name string, revisions commit.
 	if err := cmp.Or(revisions.Check(before.Revised), CheckBudget(team, "budget", snapshot.Quota{}, snapshot.Quota{})); err != nil {
 		return api.Team{}, err
 	}
-	return presentTeam(team), cmp.Or(tx.UpdateTeam(ctx, team), audit.RecordObject(ctx, tx, team, "team.update", before, presentTeam(team)))
+	return presentTeam(team), cmp.Or(tx.UpdateTeam(ctx, team), audit.RecordObject(ctx, tx, team, api.UpdateTeam.Action, before, presentTeam(team)))
 }
 
 // Delete removes a team that has no tenants.
@@ -111,7 +111,7 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 		if team.Tenants > 0 {
 			return refusal.Conflict.Errorf("team %s still has tenants (%d); delete them first", name, team.Tenants)
 		}
-		return cmp.Or(tx.DeleteTeam(ctx, team.ID), audit.RecordObject(ctx, tx, team, "team.delete", presentTeam(team), nil))
+		return cmp.Or(tx.DeleteTeam(ctx, team.ID), audit.RecordObject(ctx, tx, team, api.DeleteTeam.Action, presentTeam(team), nil))
 	})
 }
 

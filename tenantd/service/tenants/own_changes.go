@@ -67,7 +67,7 @@ func setNotifications(ctx context.Context, tx store.Tx, tenant store.Tenant, let
 	if err := cmp.Or(c.Err(), checkRaise(access.Caller{}, old, tenant)); err != nil || tenant.Policy == old.Policy {
 		return cmp.Or(err, commit.ErrUnchanged)
 	}
-	return cmp.Or(tx.UpdateTenant(ctx, tenant), auditOwnChange(ctx, tx, tenant, "tenant.update", present.Tenant(old), present.Tenant(tenant)))
+	return cmp.Or(tx.UpdateTenant(ctx, tenant), auditOwnChange(ctx, tx, tenant, api.UpdateTenant.Action, present.Tenant(old), present.Tenant(tenant)))
 }
 
 // addDatabases reserves extra databases for a tenant. Its users get each only after it has been found empty on every node:

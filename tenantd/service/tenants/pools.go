@@ -17,7 +17,7 @@ const maxPoolsPerTenant = 8
 
 // Assign replaces a tenant's pools. The gateways of a pool that the tenant leaves disconnect its clients.
 func (s *Service) Assign(ctx context.Context, name string, request api.Assignment, revisions commit.Revisions) (api.Tenant, error) {
-	tenant, _, err := s.changeTenant(ctx, name, "tenant.assign", revisions, func(tx store.Tx, tenant *store.Tenant) error {
+	tenant, _, err := s.changeTenant(ctx, name, api.AssignTenant.Action, revisions, func(tx store.Tx, tenant *store.Tenant) error {
 		tenant.Pools = request.Pools
 		return checkPools(ctx, tx, request.Pools)
 	})

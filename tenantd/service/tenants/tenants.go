@@ -94,7 +94,7 @@ func (s *Service) Update(ctx context.Context, name string, patch api.TenantPatch
 	if err != nil {
 		return api.Tenant{}, err
 	}
-	tenant, version, err := s.changeTenant(ctx, name, "tenant.update", revisions, func(tx store.Tx, tenant *store.Tenant) error {
+	tenant, version, err := s.changeTenant(ctx, name, api.UpdateTenant.Action, revisions, func(tx store.Tx, tenant *store.Tenant) error {
 		var c check.Checker
 		old := *tenant
 		check.Assign(&tenant.Description, patch.Description)
@@ -145,12 +145,12 @@ func (s *Service) Suspend(ctx context.Context, name string, request api.Suspensi
 	if err := c.Err(); err != nil {
 		return api.Tenant{}, err
 	}
-	return s.setSuspended(ctx, name, "tenant.suspend", request.Reason, revisions)
+	return s.setSuspended(ctx, name, api.SuspendTenant.Action, request.Reason, revisions)
 }
 
 // Resume lets a suspended tenant's clients in again.
 func (s *Service) Resume(ctx context.Context, name string, revisions commit.Revisions) (api.Tenant, error) {
-	return s.setSuspended(ctx, name, "tenant.resume", "", revisions)
+	return s.setSuspended(ctx, name, api.ResumeTenant.Action, "", revisions)
 }
 
 func (s *Service) setSuspended(ctx context.Context, name, action, reason string, revisions commit.Revisions) (api.Tenant, error) {
@@ -198,7 +198,7 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 		if tenant.Suspended != "" && !access.CallerOf(ctx).Admin {
 			return refusal.Forbidden.Errorf("only an admin can delete a tenant that is suspended: %s", tenant.Suspended)
 		}
-		return cmp.Or(tx.BeginTenantDeletion(ctx, tenant.ID), audit.RecordObject(ctx, tx, tenant, "tenant.delete", present.Tenant(tenant), nil))
+		return cmp.Or(tx.BeginTenantDeletion(ctx, tenant.ID), audit.RecordObject(ctx, tx, tenant, api.DeleteTenant.Action, present.Tenant(tenant), nil))
 	})
 	if err != nil {
 		return api.Tenant{}, err
