@@ -210,6 +210,7 @@ groups:
           runbook_url: docs/runbook.md#leaseholdtenantnearlyfull
       - alert: LeaseholdTenantEvicting
         # The mean is over as much of the day as Prometheus has. A rate over [1d] would take the rest for no evictions.
+        # The offset and the wait mean that the alert needs 40 minutes of history.
         expr: |
           (max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[5m])) > 1)
           > 5 * avg_over_time(max by (tenant, team) (rate(leasehold_tenant_evicted_keys_total[10m]))[1d:10m] offset 30m)

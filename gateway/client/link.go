@@ -40,7 +40,8 @@ func dial(option valkey.ClientOption) (*link, error) {
 	return &link{valkey: client, unanswered: semaphore.NewWeighted(maxUnanswered), open: open, stop: stop}, nil
 }
 
-// send returns a result for each command, or an error if it sent none.
+// send returns a result for each command, or an error if it sent none. If ctx ends before the last reply has come,
+// every command gets its error.
 func (l *link) send(ctx context.Context, cmds []valkey.Completed, blocks bool) ([]valkey.ValkeyResult, error) {
 	if l.open.Err() != nil {
 		return nil, valkey.ErrClosing

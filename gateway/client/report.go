@@ -81,6 +81,7 @@ func (r *reporter) report(ctx context.Context) {
 	add("errors", now.Errors, &told.Errors)
 	add("retries", now.Retries, &told.Retries)
 	add("shed", now.Shed, &told.Shed)
+	// A report whose reply is lost may have been counted, so its counts are not sent again.
 	switch r.send(ctx, fields...) {
 	case answered, timedOut, disconnected, abandoned:
 		r.told = told

@@ -44,6 +44,16 @@ func era(keys *route.Map) uint64 { return uint64(keys.Epoch-1) % (1 << eraBits) 
 // cursor goes through each cluster's slots in order, so a slot that moves is still visited. No node redirects a
 // SCAN, so a page counts only if its node says afterwards that it owns the slots. A slot that is moving key by key
 // is scanned on its owner and then on the importing node, which is the direction in which its keys move.
+//
+// A key that exists throughout the scan is returned at least once, except in these cases:
+//
+//   - A primary restarts with its keys at the same address. It then orders them anew, and the cursor cannot tell.
+//   - A slot's move is reversed while that slot is being scanned, which takes keys back to a node that is done.
+//   - The slot's node changes between two calls, and the new node has the same nodeBits as the old, so it gets a
+//     position that means nothing there. A cluster's members have consecutive serials, so in cluster mode the members
+//     must have changed too. The chance is then 1 in 2,048.
+//   - The epoch rises by a multiple of 16 between two calls, which leaves the era as it was.
+//   - An external cluster in cluster mode fails over or moves slots, since its nodes' cursors are passed on unchecked.
 type cursor struct {
 	slot, cluster  int
 	importing      bool

@@ -10,6 +10,8 @@ import (
 // Era marks the cursors of HSCAN, SSCAN and ZSCAN with the placement that gave them. After a migration, a key's
 // copy has its elements in another order, so a scan must start again. A node's own cursors stay far below the
 // marked bits, and the first placement's Era is 0.
+//
+// An Era does not identify the node, so a scan can miss elements if a failover or a slot move takes its key to another.
 type Era uint64
 
 // EraOf returns the Era of a placement.

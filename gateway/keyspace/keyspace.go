@@ -46,6 +46,9 @@ func recheck(router *route.Router) {
 }
 
 // everyNode returns a call of a command for each primary, or an error reply.
+//
+// The nodes answer at different moments, so a key that is moving between them can be counted twice or not at all.
+// A node that is importing its first slot is not asked, because it does not own one yet.
 func everyNode(router *route.Router, words ...string) (calls []route.Call, failed []byte) {
 	wire := resp.AppendCommand(nil, words...)
 	if !router.Map().Sharded() {

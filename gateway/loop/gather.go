@@ -5,6 +5,7 @@ import "time"
 // While at least gatherFrom clients wait for nodes, a loop leaves time between its polls: gatherEach for each client,
 // up to gatherMost. More commands then share each write to a node, and both sides wake less often. That many clients
 // are queueing in any case, so they lose little time.
+// Longer pauses would save more CPU, but raise the median latency.
 const (
 	gatherFrom = 16
 	gatherEach = 3 * time.Microsecond

@@ -46,4 +46,5 @@
 //
 // Bans reach other gateways through the ledger, which the silent node may hold. So for banDelay after a node is back,
 // or its replica has taken over, a gateway holds back the work that it would blame, and then reads the bans again.
+// A retry that had already been sent to the silent node still runs if that node comes back.
 package nodetime

@@ -39,6 +39,9 @@
 //   - with data that is built to defeat an estimate, or a command whose result is far larger than its prediction;
 //   - by making up a RESTORE payload and putting it into ARGV.
 //
-// Once such a script passes the node's busy-reply-threshold, the gateway has it killed (backend/runaway.go). bans.go
+// The node's busy-reply-threshold counts real time, but Lua can read only CPU time. So on a node that is short of CPU,
+// even an ordinary endless script can pass that threshold before it stops itself.
+//
+// Once a script passes the node's busy-reply-threshold, the gateway has it killed (backend/runaway.go). bans.go
 // then refuses it on all gateways, as it does a script that keeps being stopped at its limits.
 package script

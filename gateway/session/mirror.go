@@ -9,7 +9,8 @@ import (
 
 // awaitSwitch holds a mirrored tenant's write until a switch is over. If the write met the fence, its mirrored copy
 // would reach the new side first, and the write would then run there a second time. After half of the deadline the
-// write goes ahead anyway.
+// write goes ahead anyway. It can then find its own copy on the new side, as it can on a gateway that has not heard of
+// the switch.
 func (s *Session) awaitSwitch(spec *command.Spec) {
 	replaced := s.pools.Switching()
 	if replaced == nil || !spec.Writes && !s.MayWrite(spec) && !spec.RunsTransaction {

@@ -145,6 +145,9 @@ func parseLogEntry(row valkey.ValkeyMessage) (e logEntry, err error) {
 
 // tenantCommand finds an entry's tenant from the name of the connection. It keeps only the command's name,
 // first key and duration. It reports false for an entry that is not a tenant's own command.
+//
+// The log has what the node ran. So a command that a script calls can be listed beside the script, and a command that
+// a gateway serves with a script of its own is listed as that script's EVAL.
 func (e logEntry) tenantCommand() (c store.SlowCommand, ok bool) {
 	id, err := strconv.ParseInt(strings.TrimLeftFunc(e.clientName, func(r rune) bool { return r < '0' || r > '9' }), 10, 64)
 	tenant := snapshot.TenantID(id)

@@ -77,6 +77,7 @@ gateway:
     # Of the CPU request.
     targetCPUPercent: 50
     # How far from the target use must be before anything changes. Kubernetes's own is 0.1.
+    # These need Kubernetes 1.35, or 1.33 with the feature gate HPAConfigurableTolerance.
     scaleUpTolerance: 0.02
     scaleDownTolerance: 0.05
   # Run beside Valkey's pods, on the CPU that they leave idle. The gateway's limits then equal
