@@ -139,11 +139,17 @@ func TestASecondNodeIsRefusedTheFolderOfOneThatRuns(t *testing.T) {
 	t.Parallel()
 	node := startShippedNode(t, devtest.Host(t), writePassword(t, t.TempDir(), "the-first-password"))
 	users := textOf(t, filepath.Join(node.folder, "users.acl"))
-	// The unknown option ends a server that should not have been started.
-	output, err := tryProgram(t, []string{pathWith(t)}, "sh", "valkey/start-node.sh", node.folder, writePassword(t, t.TempDir(), "another"), "--port", "0", "--no-such-option")
-	if err == nil || !strings.Contains(output, "a node is already running") {
-		t.Errorf("got %v and %q", err, output)
+	wantRefusal := func(state string) {
+		// The unknown option ends a server that should not have been started.
+		output, err := tryProgram(t, []string{pathWith(t)}, "sh", "valkey/start-node.sh", node.folder, writePassword(t, t.TempDir(), "another"), "--port", "0", "--no-such-option")
+		if err == nil || !strings.Contains(output, "a node is already running") {
+			t.Errorf("beside a node that is %s, got %v and %q", state, err, output)
+		}
 	}
+	wantRefusal("answering")
+	devtest.Check(t, node.Pause())
+	wantRefusal("frozen")
+	devtest.Check(t, node.Resume())
 	if textOf(t, filepath.Join(node.folder, "users.acl")) != users || node.ask(t, "ping") != "PONG" {
 		t.Error("the running node has lost its users or its socket")
 	}
