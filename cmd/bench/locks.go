@@ -28,7 +28,7 @@ func lockOwner(function string) string {
 	switch strings.Replace(receiver, "(*", "", 1) {
 	case "connection.Conn", "connection.inbox", "session.Session":
 		return "one connection"
-	case "backend.ConnPool", "tenant.Clients", "quota.Shares", "memory.Quota", "hotkey.Tracker", "budget.Holder", "periodic.Job":
+	case "backend.ConnPool", "tenant.Clients", "quota.Shares", "memory.Quota", "hotkey.Tracker", "hitrate.Sampler", "budget.Holder", "periodic.Job":
 		return "one tenant"
 	}
 	return anyone
