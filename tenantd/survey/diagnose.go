@@ -41,7 +41,7 @@ func diagnose(ctx context.Context, err error, access engine.Access, addr string,
 		return diagnoseCertificate(invalid)
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return addrsProblem("cannot be reached (%s); check the address", cause)
+		return addrsProblem("cannot be reached (%s); check that it is running, and has that address", cause)
 	}
 	return diagnoseProtocol(ctx, access, addr, cause)
 }
