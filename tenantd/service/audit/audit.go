@@ -34,7 +34,7 @@ func RecordObject(ctx context.Context, tx store.Tx, object access.Audited, actio
 // CheckRegistryState refuses a change while the registry needs recovery, since gateways would not hear of the change. It
 // lets through the two actions that an admin needs in order to sign in and to reach the nodes.
 func CheckRegistryState(ctx context.Context, tx store.Tx, action string) error {
-	if action == "link.create" || action == api.UpdateCluster.Action {
+	if action == api.CreateLink.Action || action == api.UpdateCluster.Action {
 		return nil
 	}
 	state, err := tx.RegistryState(ctx)

@@ -91,7 +91,7 @@ func (s *Service) Delete(ctx context.Context, name string, revisions commit.Revi
 		if tenants := len(loads[cluster.ID].Databases); tenants > 0 {
 			return refusal.Conflict.Errorf("cluster %s still holds tenants (%d); drain it, or delete them first", name, tenants)
 		}
-		return cmp.Or(tx.DeleteCluster(ctx, cluster.ID), AuditSettings(ctx, tx, "delete", &cluster, nil))
+		return cmp.Or(tx.DeleteCluster(ctx, cluster.ID), AuditSettings(ctx, tx, api.DeleteCluster.Action, &cluster, nil))
 	}); err != nil || cluster.Stale {
 		return err
 	}
@@ -124,7 +124,7 @@ func AuditSettings(ctx context.Context, tx store.Tx, action string, before, afte
 		}
 	}
 	return audit.Record(ctx, tx, store.Change{
-		Action: "cluster." + action, Subject: "cluster/" + cmp.Or(before, after).Name, Before: state(before), After: state(after),
+		Action: action, Subject: "cluster/" + cmp.Or(before, after).Name, Before: state(before), After: state(after),
 	})
 }
 

@@ -56,7 +56,7 @@ func (s *Service) Register(ctx context.Context, request api.NewCluster, retry co
 			return 0, err
 		}
 		stored, err := tx.Cluster(ctx, cluster.Name)
-		return tx.Version, cmp.Or(err, AuditSettings(ctx, tx, "create", nil, &stored))
+		return tx.Version, cmp.Or(err, AuditSettings(ctx, tx, api.RegisterCluster.Action, nil, &stored))
 	})
 	if err != nil {
 		return api.Cluster{}, err
@@ -120,7 +120,7 @@ func (s *Service) Update(ctx context.Context, name string, patch api.ClusterPatc
 			}
 		}
 		stored, err := tx.Cluster(ctx, name)
-		return cmp.Or(err, AuditSettings(ctx, tx, "update", &current, &stored))
+		return cmp.Or(err, AuditSettings(ctx, tx, api.UpdateCluster.Action, &current, &stored))
 	})
 	if err != nil {
 		return api.Cluster{}, err

@@ -67,7 +67,7 @@ func (s *Service) Forget(ctx context.Context, id string) error {
 			Pool string `json:"pool"`
 		}
 		return cmp.Or(tx.ForgetGateway(ctx, id), audit.Record(ctx, tx, store.Change{
-			Action: "gateway.forget", Subject: "gateway/" + id, Before: forgotten{Name: g.Name, Pool: g.Pool},
+			Action: api.ForgetGateway.Action, Subject: "gateway/" + id, Before: forgotten{Name: g.Name, Pool: g.Pool},
 		}))
 	})
 }

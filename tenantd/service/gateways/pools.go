@@ -38,7 +38,7 @@ func (s *Service) CreatePool(ctx context.Context, request api.NewPool, retry com
 		if pool, err = tx.Pool(ctx, pool.Name); err != nil {
 			return api.Pool{}, err
 		}
-		return s.presentPool(pool), auditPool(ctx, tx, pool.Name, "pool.create", nil, s.presentPool(pool))
+		return s.presentPool(pool), auditPool(ctx, tx, pool.Name, api.CreatePool.Action, nil, s.presentPool(pool))
 	})
 }
 

@@ -44,7 +44,7 @@ func (s *Service) SetLimit(ctx context.Context, name string, request api.NewKeyL
 			return refusal.Conflict.Errorf("tenant %s has the most key limits allowed (%d); delete one first", name, snapshot.MaxKeyLimits)
 		}
 		limit.Tenant = tenant.ID
-		return cmp.Or(tx.PutKeyLimit(ctx, limit), audit.RecordObject(ctx, tx, tenant, "key_limit.set", before, presentKeyLimit(limit)))
+		return cmp.Or(tx.PutKeyLimit(ctx, limit), audit.RecordObject(ctx, tx, tenant, api.SetKeyLimit.Action, before, presentKeyLimit(limit)))
 	})
 	return presentKeyLimit(limit), err
 }

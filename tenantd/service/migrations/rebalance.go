@@ -62,7 +62,7 @@ func (s *Service) Apply(ctx context.Context, request api.Rebalance, retry commit
 			}
 			closed := cluster
 			closed.MaxTenants = 0
-			if err := cmp.Or(tx.UpdateClusterSettings(ctx, closed), clusters.AuditSettings(ctx, tx, "update", &cluster, &closed)); err != nil {
+			if err := cmp.Or(tx.UpdateClusterSettings(ctx, closed), clusters.AuditSettings(ctx, tx, api.UpdateCluster.Action, &cluster, &closed)); err != nil {
 				return none, err
 			}
 		}

@@ -39,7 +39,7 @@ func (s *Service) CreateLink(ctx context.Context, request api.NewLink) (api.Link
 			return err
 		}
 		made.ExpiresAt = expires.UTC()
-		return audit.Record(ctx, tx, store.Change{Action: "link.create", Subject: access.CallerOf(ctx).Name, After: made})
+		return audit.Record(ctx, tx, store.Change{Action: api.CreateLink.Action, Subject: access.CallerOf(ctx).Name, After: made})
 	})
 	made.Path = access.LinkPath + "?" + access.LinkParam + "=" + secret
 	return made, err

@@ -96,7 +96,7 @@ func (s *Service) apply(ctx context.Context) (plan recoveryPlan, err error) {
 				return err
 			}
 		}
-		return audit.Record(ctx, tx, store.Change{Action: "registry.recover", Subject: "registry", After: plan.Recovery})
+		return audit.Record(ctx, tx, store.Change{Action: api.Recover.Action, Subject: "registry", After: plan.Recovery})
 	})
 	if err != nil {
 		return recoveryPlan{}, err

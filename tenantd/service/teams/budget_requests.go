@@ -42,7 +42,7 @@ func (s *Service) RequestBudget(ctx context.Context, request api.NewBudgetReques
 		if err != nil {
 			return api.BudgetRequest{}, err
 		}
-		return presentBudgetRequest(filed), auditBudgetRequest(ctx, tx, "create", nil, filed)
+		return presentBudgetRequest(filed), audit.RecordObject(ctx, tx, filed, api.CreateBudgetRequest.Action, nil, presentBudgetRequest(filed))
 	})
 }
 
@@ -80,17 +80,17 @@ func (s *Service) BudgetRequests(ctx context.Context, team string, state api.Dec
 
 // ApproveRequest raises the team's budget to what it asked for.
 func (s *Service) ApproveRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "approve", api.DecisionApproved, note)
+	return s.decide(ctx, id, api.ApproveBudgetRequest.Action, api.DecisionApproved, note)
 }
 
 // DeclineRequest leaves the team's budget as it is.
 func (s *Service) DeclineRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "decline", api.DecisionDeclined, note)
+	return s.decide(ctx, id, api.DeclineBudgetRequest.Action, api.DecisionDeclined, note)
 }
 
 // WithdrawRequest takes a request back.
 func (s *Service) WithdrawRequest(ctx context.Context, id string, note api.Verdict) (api.BudgetRequest, error) {
-	return s.decide(ctx, id, "withdraw", api.DecisionWithdrawn, note)
+	return s.decide(ctx, id, api.WithdrawBudgetRequest.Action, api.DecisionWithdrawn, note)
 }
 
 // decide approves, declines or withdraws a pending request. Repeating the decision that a request has already had changes
@@ -124,7 +124,7 @@ func (s *Service) decide(ctx context.Context, id, action string, decision api.De
 		if request, err = tx.DecideBudgetRequest(ctx, request); err != nil {
 			return err
 		}
-		return auditBudgetRequest(ctx, tx, action, before, request)
+		return audit.RecordObject(ctx, tx, request, action, before, presentBudgetRequest(request))
 	})
 	if errors.Is(err, commit.ErrUnchanged) {
 		err = nil
@@ -138,10 +138,6 @@ func raised(limit, asked *int64) *int64 {
 		return limit
 	}
 	return asked
-}
-
-func auditBudgetRequest(ctx context.Context, tx store.Tx, action string, before any, after store.BudgetRequest) error {
-	return audit.RecordObject(ctx, tx, after, "budget_request."+action, before, presentBudgetRequest(after))
 }
 
 func presentBudgetRequest(r store.BudgetRequest) api.BudgetRequest {

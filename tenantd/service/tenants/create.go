@@ -101,7 +101,7 @@ func reserve(ctx context.Context, tx store.Tx, tenant *store.Tenant, request api
 	if *tenant, err = tx.TenantByID(ctx, id); err != nil {
 		return nil, err
 	}
-	return append(notes, locked...), audit.RecordObject(ctx, tx, *tenant, "tenant.create", nil, present.Tenant(*tenant))
+	return append(notes, locked...), audit.RecordObject(ctx, tx, *tenant, api.CreateTenant.Action, nil, present.Tenant(*tenant))
 }
 
 // purposeNotes says where the request's own choices have made a tenant unfit for its purpose.

@@ -80,7 +80,7 @@ func (s *Service) RotateCredential(ctx context.Context, name, id string, request
 		}
 		rotated := old
 		rotated.ExpiresAt = present.UTC(&expires)
-		if err := audit.RecordObject(ctx, tx, tenant, "credential.rotate", old, rotated); err != nil {
+		if err := audit.RecordObject(ctx, tx, tenant, api.RotateCredential.Action, old, rotated); err != nil {
 			return api.IssuedCredential{}, err
 		}
 		return s.issueCredential(ctx, tx, tenant, api.NewCredential{Description: old.Description, ReadOnly: old.ReadOnly})
@@ -93,7 +93,7 @@ func (s *Service) issueCredential(ctx context.Context, tx store.Tx, tenant store
 	if err != nil {
 		return api.IssuedCredential{}, err
 	}
-	return issued, audit.RecordObject(ctx, tx, tenant, "credential.create", nil, issued.Credential)
+	return issued, audit.RecordObject(ctx, tx, tenant, api.CreateCredential.Action, nil, issued.Credential)
 }
 
 // addCredential stores a credential and returns its secret. The caller must add the audit entry.
@@ -124,7 +124,7 @@ func (s *Service) RevokeCredential(ctx context.Context, name, id string) error {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(tx.DeleteCredential(ctx, id), audit.RecordObject(ctx, tx, tenant, "credential.delete", credential, nil))
+		return cmp.Or(tx.DeleteCredential(ctx, id), audit.RecordObject(ctx, tx, tenant, api.RevokeCredential.Action, credential, nil))
 	})
 }
 
