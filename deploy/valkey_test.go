@@ -141,7 +141,8 @@ func TestASecondNodeIsRefusedTheFolderOfOneThatRuns(t *testing.T) {
 	users := textOf(t, filepath.Join(node.folder, "users.acl"))
 	wantRefusal := func(state string) {
 		// The unknown option ends a server that should not have been started.
-		output, err := tryProgram(t, []string{pathWith(t)}, "sh", "valkey/start-node.sh", node.folder, writePassword(t, t.TempDir(), "another"), "--port", "0", "--no-such-option")
+		env := []string{pathWith(t), "VALKEYCLI_AUTH=exported", "REDISCLI_AUTH=exported"}
+		output, err := tryProgram(t, env, "sh", "valkey/start-node.sh", node.folder, writePassword(t, t.TempDir(), "another"), "--port", "0", "--no-such-option")
 		if err == nil || !strings.Contains(output, "a node is already running") {
 			t.Errorf("beside a node that is %s, got %v and %q", state, err, output)
 		}

@@ -72,7 +72,7 @@ func TestEachTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 	for _, topic := range reference.Of(rest.Document()).Topics {
 		declared += len(topic.Operations)
 	}
-	devtest.Equal(t, "routes", routes, declared)
+	devtest.Equal(t, "served routes, against those in the manual's reference", routes, declared)
 	for _, token := range []string{"", adminToken} {
 		d.problem("GET "+snapshot.FeedPath+"?gateway=g&applied=0", token, "", http.StatusUnauthorized)
 	}

@@ -26,9 +26,9 @@ case $password in
 esac
 cd "$1"
 shift 2
-# A second node would share the first one's users, and take its socket. With -r 0, valkey-cli
-# connects and sends nothing, so a node that is frozen is found too.
-if [ -S node.sock ] && valkey-cli -s node.sock -r 0 ping >/dev/null 2>&1; then
+# A second node would share the first one's users, and take its socket. With -r 0 and no password,
+# valkey-cli connects and sends nothing, so a node that is frozen is found too.
+if [ -S node.sock ] && (unset VALKEYCLI_AUTH REDISCLI_AUTH && valkey-cli -s node.sock -r 0 ping) >/dev/null 2>&1; then
 	echo "a node is already running in $PWD; give each node a folder of its own" >&2
 	exit 1
 fi
