@@ -109,6 +109,15 @@ func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) inciden
 	default:
 		i.Cause = fmt.Sprintf("tenantd cannot manage %s of cluster %s: %s.", nounAndNames("node", names), c.Name, strings.TrimSuffix(nodes[0].Problem, "."))
 		i.Remedy = "Correct the cluster's user, password or certificate. Until then its tenants' changes do not reach the node."
+		if refusing := addrs(filter(nodes, func(n store.Node) bool { return n.Primary && n.LacksUsers })); len(refusing) > 0 {
+			i.Status, i.tenantStatus = api.HealthDown, api.HealthDegraded
+			if len(refusing) == c.Observed.Primaries() {
+				i.tenantStatus = api.HealthDown
+			}
+			i.Cause += fmt.Sprintf(" %s %s the tenants' users, so commands fail there.", nounAndNames("Node", refusing), verbFor(refusing, "lacks", "lack"))
+			i.Remedy = "Give the node the cluster's user and password. tenantd then creates the tenants' users by itself."
+			i.teamCause = fmt.Sprintf("A node of cluster %s has not been set up for its tenants, so commands fail there.", c.Name)
+		}
 	}
 	return i
 }

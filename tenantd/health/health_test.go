@@ -50,6 +50,11 @@ func (s *scene) kill(cluster int, nodes ...int) {
 	}
 }
 
+func (s *scene) removeUsers(cluster, node int) {
+	n := &s.Clusters[cluster].Observed.Nodes[node]
+	n.Problem, n.LacksUsers = "connect to "+n.Addr+": WRONGPASS", true
+}
+
 func (s *scene) inject(f snapshot.Fault) {
 	f.ExpiresAt = s.Now.Add(time.Minute)
 	s.Faults = append(s.Faults, store.Fault{Fault: f})
@@ -85,6 +90,10 @@ func TestATenantIsJudgedByItsNodesGatewaysRulesAndTraffic(t *testing.T) {
 		"a whole shard":                   {func(s *scene) { s.place("alpha"); s.kill(alpha, 0, 3) }, "degraded shard_lost"},
 		"most primaries":                  {func(s *scene) { s.place("alpha"); s.kill(alpha, 0, 1) }, "down shard_lost"},
 		"one of its two clusters":         {func(s *scene) { s.place("alpha", "solo"); s.kill(solo, 0) }, "degraded shard_lost"},
+
+		"its only node lacks users": {func(s *scene) { s.removeUsers(solo, 0); s.tenant.Recent.Errors[usage.NodeDown] = 100 }, "down node_unmanaged"},
+		"one primary lacks users":   {func(s *scene) { s.place("alpha"); s.removeUsers(alpha, 0) }, "degraded node_unmanaged"},
+		"a replica lacks users":     {func(s *scene) { s.place("alpha"); s.removeUsers(alpha, 3) }, "ok"},
 
 		"one gateway": {func(s *scene) { s.Gateways[0].Status = api.GatewayLost }, "degraded gateway_lost"},
 		"one gateway, long ago": {func(s *scene) {

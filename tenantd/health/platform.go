@@ -76,7 +76,7 @@ func (p *Platform) Tenant(t *store.HealthInput, admin bool) api.Health {
 	explained := map[api.Trouble]bool{}
 	for _, r := range reasons {
 		explained[r.Kind] = true
-		if slices.Contains([]api.Trouble{api.TroubleShardLost, api.TroubleFailingOver, api.TroubleNodeUnreachable}, r.Kind) {
+		if slices.Contains([]api.Trouble{api.TroubleShardLost, api.TroubleFailingOver, api.TroubleNodeUnmanaged, api.TroubleNodeUnreachable}, r.Kind) {
 			explained[kindOf(usage.NodeDown)], explained[kindOf(usage.Timeout)] = true, true
 		}
 	}

@@ -96,7 +96,7 @@ func (n *managedNode) checkDump(ctx context.Context, plan *plan, info nodeInfo) 
 	if !slices.Contains(notes, note) && !slices.Contains(notes, note+diskSuffix) {
 		// A node with users but no note at all was last managed by a release that wrote none. It may have
 		// been serving for years, so it is not emptied.
-		_, hasUsers := n.users[plan.gateway]
+		_, hasUsers := n.users[plan.gateway.Name]
 		if len(notes) > 0 || !hasUsers {
 			if err := n.emptyLoaded(ctx, plan, info); err != nil {
 				return "", err

@@ -16,9 +16,11 @@ import (
 // reading is the outcome of one poll of a node. It is never changed once made.
 type reading struct {
 	survey.Node
-	// err is set if the poll failed. The other fields, except sawLaterRegistry, are then from the last poll
-	// that succeeded.
+	// err is set if the poll failed. The other fields, except lacksUsers and sawLaterRegistry, are then
+	// from the last poll that succeeded.
 	err error
+	// lacksUsers is true if the poll failed, and the node refuses the gateways' user too.
+	lacksUsers bool
 	// version is that of the plan whose users the node had before Node was read. It is 0 if the poll was
 	// not allowed to change the node.
 	version int64
@@ -88,7 +90,7 @@ func (n *managedNode) run(ctx context.Context) {
 			if last := n.last.Load(); last != nil {
 				r = *last
 			}
-			r.err = err
+			r.err, r.lacksUsers = err, !servesNobody(err) && n.refusesGateways(ctx)
 		}
 		r.sawLaterRegistry = n.sawLaterRegistry
 		n.last.Store(&r)
@@ -157,6 +159,17 @@ func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
 	return r, nil
 }
 
+// refusesGateways reports whether the node refuses the gateways' user. A node that tenantd cannot manage still
+// serves tenants if it got its users earlier, and this tells it from one that never got them or has lost them.
+func (n *managedNode) refusesGateways(ctx context.Context) bool {
+	rc := n.reconciler
+	client, err := survey.Dial(ctx, rc.access(rc.plan.Load().gateway, snapshot.LedgerDatabase), n.addr)
+	if err == nil {
+		client.Close()
+	}
+	return replyCode(err) == "WRONGPASS"
+}
+
 // disconnect closes the connections, and forgets what was read through them.
 func (n *managedNode) disconnect() {
 	for _, client := range []valkey.Client{n.adminConn, n.workerConn} {
@@ -167,7 +180,7 @@ func (n *managedNode) disconnect() {
 	n.adminConn, n.workerConn, n.users, n.commands = nil, nil, nil, nil
 }
 
-// access returns the way to sign in to a database as a worker.
-func (rc *reconciler) access(worker snapshot.User, database int) engine.Access {
-	return rc.admin.As(worker, database)
+// access returns the way to sign in to a database as a backend user.
+func (rc *reconciler) access(user snapshot.User, database int) engine.Access {
+	return rc.admin.As(user, database)
 }

@@ -24,7 +24,7 @@ type plan struct {
 	since     int64
 	mark      store.Mark
 	residents []store.Resident
-	gateway   string // the name of its user
+	gateway   snapshot.User
 	users     map[string]rules
 	// fencing is true for the users that a switch may be fencing. They are neither written nor deleted, since
 	// writing one would lift its fence.
@@ -48,7 +48,7 @@ func (p *Provisioner) newPlan(version int64, mark store.Mark, history snapshot.H
 	}
 	made := &plan{
 		version: version, history: history, historyLoaded: time.Now(), since: version, mark: mark,
-		residents: residents, gateway: gateway.Name, users: users, fencing: map[string]bool{}, ownNotifications: cluster.OwnNotifications,
+		residents: residents, gateway: gateway, users: users, fencing: map[string]bool{}, ownNotifications: cluster.OwnNotifications,
 	}
 	fenced := commandRules(fencedCommands())
 	for _, r := range residents {

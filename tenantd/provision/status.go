@@ -58,7 +58,7 @@ func (rc *reconciler) buildStatus(ctx context.Context) *status {
 		case r == nil:
 			s.allPolled = false
 		case r.err != nil:
-			members[i] = failedMember(member, r.err, rc.cluster.Observed)
+			members[i] = failedMember(member, r, rc.cluster.Observed)
 		default:
 			members[i] = store.Node{
 				ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
@@ -86,10 +86,11 @@ func (rc *reconciler) buildStatus(ctx context.Context) *status {
 
 // failedMember describes a member whose poll failed. last is the previous observation, which tells since when
 // it has been failing.
-func failedMember(member store.Node, err error, last store.Observation) store.Node {
+func failedMember(member store.Node, r *reading, last store.Observation) store.Node {
 	n := store.Node{
 		ID: member.ID, Addr: member.Addr, Primary: member.Primary, Follows: member.Follows,
-		Problem: store.Storable(err.Error()), Down: servesNobody(err), Since: time.Now().UTC().Truncate(time.Second),
+		Problem: store.Storable(r.err.Error()), Down: servesNobody(r.err), LacksUsers: r.lacksUsers,
+		Since: time.Now().UTC().Truncate(time.Second),
 	}
 	for _, was := range last.Nodes {
 		if was.Addr == n.Addr {
@@ -105,8 +106,7 @@ func failedMember(member store.Node, err error, last store.Observation) store.No
 // servesNobody reports whether the error of a poll means that the node does not serve gateways either. That
 // is not so if the node only refuses tenantd, or if it was Postgres that failed.
 func servesNobody(err error) bool {
-	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
-		code, _, _ := strings.Cut(reply.Error(), " ")
+	if code := replyCode(err); code != "" {
 		return code == "BUSY" || code == "LOADING"
 	}
 	if _, registry := errors.AsType[*pgconn.ConnectError](err); registry {
@@ -114,6 +114,14 @@ func servesNobody(err error) bool {
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, valkey.ErrClosing)
+}
+
+// replyCode returns the first word of a node's error reply, or "" if err is no such reply.
+func replyCode(err error) (code string) {
+	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
+		code, _, _ = strings.Cut(reply.Error(), " ")
+	}
+	return code
 }
 
 // updateLimits fills in what placement needs to know, and the warnings about settings, from the nodes that

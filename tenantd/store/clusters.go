@@ -105,6 +105,8 @@ type Node struct {
 	// Down is true if the Problem keeps the node from serving anybody. Since is when the Problem began.
 	Down  bool      `json:"down,omitempty"`
 	Since time.Time `json:"since,omitzero"`
+	// LacksUsers is true if the node has a Problem and answers, but refuses gateways too.
+	LacksUsers bool `json:"lacks_users,omitempty"`
 	// Follows is the ID of a replica's primary, in cluster mode.
 	Follows string `json:"follows,omitempty"`
 	// Replaced says that the node was a primary when it went down, and that another has taken over.

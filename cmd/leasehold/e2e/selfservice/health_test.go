@@ -89,6 +89,37 @@ func TestATenantWithoutTrafficFollowsItsNodes(t *testing.T) {
 	sharded.becomes("degraded shard_lost")
 }
 
+func TestANodeThatRefusesTenantdCountsAgainstTenantsOnlyIfItLacksTheirUsers(t *testing.T) {
+	t.Parallel()
+	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "solo", Kind: snapshot.KindStandalone}}})
+	solo, n := stack.Cluster("solo"), newTenant(t, stack, api.NewTenant{Clusters: []string{"solo"}})
+	node := solo.Nodes()[0]
+	run := func(command ...string) {
+		t.Helper()
+		devtest.Check(t, node.Do(t.Context(), command...).Error())
+	}
+	// The test's own connection to the node stays signed in throughout.
+	run("ACL", "SETUSER", solo.Admin.Name, "resetpass", ">another")
+	run("CLIENT", "KILL", "TYPE", "normal", "SKIPME", "yes")
+	clusterBecomes(t, stack, solo, "degraded node_unmanaged")
+	n.becomes("ok")
+
+	// Without its users, the node is like a new one that was started with the wrong password.
+	for _, user := range devtest.Must(node.Do(t.Context(), "ACL", "USERS").AsStrSlice())(t) {
+		if strings.HasPrefix(user, "lh-") {
+			run("ACL", "DELUSER", user)
+		}
+	}
+	clusterBecomes(t, stack, solo, "down node_unmanaged")
+	n.becomes("down node_unmanaged")
+
+	run("ACL", "SETUSER", solo.Admin.Name, ">"+solo.Admin.Password)
+	clusterBecomes(t, stack, solo, "ok")
+	n.becomes("ok")
+	c := n.signIn(n.Credential.Secret)
+	devtest.Eventually(t, func() error { return wantText(c.Do("SET", "k", "v").Text, "OK") })
+}
+
 func TestHealthFollowsSentinelsAnAdoptedServerAndAFullNode(t *testing.T) {
 	t.Parallel()
 	stack := devtest.Stack(t, devstack.StackOptions{Clusters: []devstack.ClusterOptions{{Name: "watched", Kind: snapshot.KindStandalone, Replicas: 1, Sentinel: true}}})
