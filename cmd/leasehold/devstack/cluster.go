@@ -45,7 +45,8 @@ type ClusterOptions struct {
 	// firstPorts, unless zero, are the first node's ports, and the other
 	// nodes' follow on from them.
 	firstPorts nodePorts
-	password   string
+	// username defaults to "admin", and password to a new one.
+	username, password string
 }
 
 func (o ClusterOptions) standalone() bool { return o.Kind == snapshot.KindStandalone }
@@ -90,7 +91,7 @@ type Cluster struct {
 func (h *Host) StartCluster(ctx context.Context, options ClusterOptions) (*Cluster, error) {
 	c := &Cluster{
 		Name: options.Name, Kind: cmp.Or(options.Kind, snapshot.KindCluster),
-		Admin:         snapshot.User{Name: "admin", Password: cmp.Or(options.password, rand.Text())},
+		Admin:         snapshot.User{Name: cmp.Or(options.username, "admin"), Password: cmp.Or(options.password, rand.Text())},
 		SentinelAdmin: snapshot.User{Name: "sentinel-admin", Password: cmp.Or(options.password, rand.Text())},
 		host:          h, options: options,
 	}

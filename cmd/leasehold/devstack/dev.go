@@ -96,6 +96,9 @@ func (h *Host) startDev(ctx context.Context, options DevOptions) (*Stack, api.Is
 		return nil, none, err
 	}
 	layout, clusters := layoutAt(options.PortBase), DefaultClusters(options.Replicas)
+	for i := range clusters {
+		clusters[i].username = state.NodeUser
+	}
 	if err := h.checkNeeds(ctx, layout.ports(options.Gateways, clusters)); err != nil {
 		return nil, none, err
 	}

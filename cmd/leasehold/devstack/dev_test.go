@@ -42,6 +42,7 @@ func TestDevDescribesItselfOutlivesAChildAndLeavesNothing(t *testing.T) {
 	shape := fmt.Sprint(len(manifest.Gateways), " gateways")
 	for _, cluster := range manifest.Clusters {
 		shape += fmt.Sprintf(", %s %s %d", cluster.Name, cluster.Kind, len(cluster.Nodes))
+		devtest.Equal(t, "the nodes' admin, whom the runbook names", cluster.Username, "leasehold")
 		for _, node := range cluster.Nodes {
 			client, err := engine.Access{User: snapshot.User{Name: cluster.Username, Password: cluster.Password}}.Dial(node.Addr)
 			devtest.Check(t, err)

@@ -16,11 +16,16 @@ import (
 
 const stateFile = "state.json"
 
+// shippedNodeUser is the admin that deploy/valkey gives a node. A new folder's nodes have the same one, so that the
+// runbook's steps work on them.
+const shippedNodeUser = "leasehold"
+
 // devState is what `leasehold dev` must remember for its registry to stay
 // valid: that holds the nodes' addresses and passwords.
 type devState struct {
 	PortBase int                  `json:"port_base"`
 	Replicas int                  `json:"replicas"`
+	NodeUser string               `json:"node_user,omitempty"`
 	Secrets  secrets              `json:"secrets"`
 	Demo     api.IssuedCredential `json:"demo"`
 }
@@ -56,7 +61,7 @@ func (h *Host) loadState(options DevOptions) (devState, error) {
 	err := readJSON(path, &state)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return devState{PortBase: options.PortBase, Replicas: options.Replicas, Secrets: newSecrets()}, nil
+		return devState{PortBase: options.PortBase, Replicas: options.Replicas, NodeUser: shippedNodeUser, Secrets: newSecrets()}, nil
 	case err != nil:
 		return state, fmt.Errorf("%w; delete %s to start afresh", err, h.dir)
 	case state.Secrets == secrets{}:
