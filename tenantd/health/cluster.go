@@ -115,7 +115,7 @@ func nodeIncident(c store.Cluster, kind api.Trouble, nodes []store.Node) inciden
 				i.tenantStatus = api.HealthDown
 			}
 			i.Cause += fmt.Sprintf(" %s %s the tenants' users, so commands fail there.", nounAndNames("Node", refusing), verbFor(refusing, "lacks", "lack"))
-			i.Remedy = "Give the node the cluster's user and password. tenantd then creates the tenants' users by itself."
+			i.Remedy = "tenantd creates those users as soon as it can manage the node. If the node refuses tenantd, give it the cluster's user and password."
 			i.teamCause = fmt.Sprintf("A node of cluster %s has not been set up for its tenants, so commands fail there.", c.Name)
 		}
 	}
