@@ -192,6 +192,8 @@ func startClusterMode(t *testing.T, others int) []shippedNode {
 	var nodes []shippedNode
 	for i := range 2 + others {
 		node := startShippedNode(t, host, password, "--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0", "--cluster-node-timeout", "600000")
+		// Until the cluster has formed, nodes ping often. Otherwise one might not hear of another's slots for five minutes.
+		node.await(t, "OK", "config", "set", "cluster-ping-interval", "100")
 		node.ask(t, "cluster", "set-config-epoch", strconv.Itoa(i+1))
 		if i >= 2 {
 			node.ask(t, "cluster", "addslots", strconv.Itoa(i-2))
@@ -207,6 +209,9 @@ func startClusterMode(t *testing.T, others int) []shippedNode {
 	for _, node := range nodes {
 		node.await(t, "cluster_slots_assigned:16384", "cluster", "info")
 		node.await(t, "slave "+id, "cluster", "nodes")
+	}
+	for _, node := range nodes {
+		node.await(t, "OK", "config", "set", "cluster-ping-interval", "0")
 	}
 	nodes[0].await(t, "OK", "set", "greeting", "hello")
 	awaitCopies(t, nodes[0], nodes[1])

@@ -26,6 +26,9 @@ func (c *Cluster) formStandalone(ctx context.Context) error {
 }
 
 func (c *Cluster) formCluster(ctx context.Context) error {
+	if err := c.setPingInterval(ctx, 100); err != nil {
+		return err
+	}
 	primaries, nodes := c.Primaries(), c.Nodes()
 	for i, primary := range primaries {
 		first, next := i*keyhash.Slots/len(primaries), (i+1)*keyhash.Slots/len(primaries)
@@ -55,7 +58,24 @@ func (c *Cluster) formCluster(ctx context.Context) error {
 	if err := c.awaitReplicas(ctx); err != nil {
 		return err
 	}
-	return c.AwaitAgreement(ctx)
+	if err := c.AwaitAgreement(ctx); err != nil {
+		return err
+	}
+	return c.setPingInterval(ctx, 0)
+}
+
+// setPingInterval sets how often the nodes ping each other, where 0 is the default. A node learns another's slots only
+// from that node itself, and by default they may not be in touch for half of cluster-node-timeout.
+func (c *Cluster) setPingInterval(ctx context.Context, milliseconds int) error {
+	if c.options.Redis { // Redis 7.0 lacks the setting.
+		return nil
+	}
+	for _, node := range c.Nodes() {
+		if err := node.must(ctx, "CONFIG", "SET", "cluster-ping-interval", strconv.Itoa(milliseconds)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func meet(ctx context.Context, node *Node, others []*Node) error {
