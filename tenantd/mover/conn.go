@@ -66,7 +66,7 @@ func (c conn) do(ctx context.Context, words ...string) (valkey.ValkeyMessage, er
 	defer cancel()
 	for {
 		reply, err := c.send(ctx, c.command(words))[0].ToMessage()
-		if errorCode(err) != "BUSY" || !sleep(ctx, busyRetryDelay) {
+		if engine.ErrorCode(err) != "BUSY" || !sleep(ctx, busyRetryDelay) {
 			return reply, c.wrapError(words[0], err)
 		}
 	}
@@ -122,23 +122,13 @@ func (c conn) wrapError(command string, err error) error {
 	return fmt.Errorf("%s on %s: %w", command, c.addr, err)
 }
 
-// errorCode returns the first word of an error reply. It returns "" for an error that is not a node's reply.
-func errorCode(err error) string {
-	refusal, ok := errors.AsType[*valkey.ValkeyError](err)
-	if !ok {
-		return ""
-	}
-	code, _, _ := strings.Cut(refusal.Error(), " ")
-	return cmp.Or(code, "ERR")
-}
-
 // fatal reports whether an error must stop the syncer: the connection failed, or the node's role, slots or
 // users have changed. Any other error concerns one key, which can be tried again.
 func fatal(err error) bool {
 	if err == nil || errors.Is(err, errChanged) || errors.Is(err, errUnsupported) {
 		return false
 	}
-	return slices.Contains([]string{"", "MOVED", "ASK", "READONLY", "NOPERM", "WRONGPASS", "LOADING", "CLUSTERDOWN"}, errorCode(err))
+	return slices.Contains([]string{"", "MOVED", "ASK", "READONLY", "NOPERM", "WRONGPASS", "LOADING", "CLUSTERDOWN"}, engine.ErrorCode(err))
 }
 
 var (

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"example.com/leasehold/internal/engine"
 )
 
 //go:embed read.lua
@@ -67,11 +69,11 @@ func (db *dbConn) read(ctx context.Context, as form, keys []string) ([]value, er
 	for len(values) < len(keys) {
 		words := slices.Concat([]string{"EVALSHA", readSHA, "0"}, options, keys[len(values):])
 		found, err := db.array(ctx, words...)
-		if errorCode(err) == "NOSCRIPT" {
+		if engine.ErrorCode(err) == "NOSCRIPT" {
 			words[0], words[1] = "EVAL", readSource
 			found, err = db.array(ctx, words...)
 		}
-		if errorCode(err) == "BUSY" && sleep(ctx, busyRetryDelay) {
+		if engine.ErrorCode(err) == "BUSY" && sleep(ctx, busyRetryDelay) {
 			continue
 		} else if err != nil || len(found) == 0 || len(found)%fields != 0 {
 			return nil, cmp.Or(err, fmt.Errorf("node %s did not describe the keys", db.addr))

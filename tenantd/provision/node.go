@@ -160,14 +160,14 @@ func (n *managedNode) poll(ctx context.Context) (r reading, err error) {
 }
 
 // refusesGateways reports whether the node refuses the gateways' user. A node that tenantd cannot manage still
-// serves tenants if it got its users earlier, and this tells it from one that never got them or has lost them.
+// serves tenants if it got its users earlier, so tenantd's own failure does not show whether they are served.
 func (n *managedNode) refusesGateways(ctx context.Context) bool {
 	rc := n.reconciler
 	client, err := survey.Dial(ctx, rc.access(rc.plan.Load().gateway, snapshot.LedgerDatabase), n.addr)
 	if err == nil {
 		client.Close()
 	}
-	return replyCode(err) == "WRONGPASS"
+	return engine.ErrorCode(err) == "WRONGPASS"
 }
 
 // disconnect closes the connections, and forgets what was read through them.

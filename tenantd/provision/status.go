@@ -6,12 +6,12 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/valkey-io/valkey-go"
 
+	"example.com/leasehold/internal/engine"
 	"example.com/leasehold/internal/snapshot"
 	"example.com/leasehold/tenantd/store"
 	"example.com/leasehold/tenantd/survey"
@@ -106,7 +106,7 @@ func failedMember(member store.Node, r *reading, last store.Observation) store.N
 // servesNobody reports whether the error of a poll means that the node does not serve gateways either. That
 // is not so if the node only refuses tenantd, or if it was Postgres that failed.
 func servesNobody(err error) bool {
-	if code := replyCode(err); code != "" {
+	if code := engine.ErrorCode(err); code != "" {
 		return code == "BUSY" || code == "LOADING"
 	}
 	if _, registry := errors.AsType[*pgconn.ConnectError](err); registry {
@@ -114,14 +114,6 @@ func servesNobody(err error) bool {
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, valkey.ErrClosing)
-}
-
-// replyCode returns the first word of a node's error reply, or "" if err is no such reply.
-func replyCode(err error) (code string) {
-	if reply, ok := errors.AsType[*valkey.ValkeyError](err); ok {
-		code, _, _ = strings.Cut(reply.Error(), " ")
-	}
-	return code
 }
 
 // updateLimits fills in what placement needs to know, and the warnings about settings, from the nodes that

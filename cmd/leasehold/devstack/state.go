@@ -23,8 +23,9 @@ const shippedNodeUser = "leasehold"
 // devState is what `leasehold dev` must remember for its registry to stay
 // valid: that holds the nodes' addresses and passwords.
 type devState struct {
-	PortBase int                  `json:"port_base"`
-	Replicas int                  `json:"replicas"`
+	PortBase int `json:"port_base"`
+	Replicas int `json:"replicas"`
+	// NodeUser names the nodes' admin. It is empty in an older folder, whose nodes have the default of ClusterOptions.
 	NodeUser string               `json:"node_user,omitempty"`
 	Secrets  secrets              `json:"secrets"`
 	Demo     api.IssuedCredential `json:"demo"`
