@@ -73,6 +73,7 @@ func (c *Conn) connected(ctx context.Context, socket *loop.Socket, err error) {
 	s.socket = socket
 	socket.ReadFor(c.pool.group)
 	c.pool.cluster.open.Add(1)
+	c.health.connOpened(c)
 	stopFollowing := context.AfterFunc(c.health.connections(), s.cancel)
 	context.AfterFunc(ctx, func() {
 		stopFollowing()
@@ -129,6 +130,7 @@ func (c *Conn) awaitsOverdueJob() bool {
 func (c *Conn) disconnect(cause error) {
 	s, why := c.stream, Unreachable
 	defer c.pool.running.Done()
+	c.health.connClosed(c)
 	switch {
 	case errors.Is(cause, errExhausted):
 		why = Exhausted

@@ -9,22 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"example.com/leasehold/gateway/metrics"
-	"example.com/leasehold/gateway/resp"
 )
 
-const (
-	// silence is how long a connection that is owed a reply may hear nothing
-	// before its node is in doubt.
-	silence = 150 * time.Millisecond
-	// probeTimeout is above a node's busy-reply-threshold, after which even one
-	// that runs a script answers. So no tenant's script opens the breaker.
-	probeTimeout = 1500 * time.Millisecond
-	// A node that nobody has asked for in forgetAfter is probed no more.
-	forgetAfter = time.Minute
-)
+// silence is how long a connection that is owed a reply may hear nothing
+// before its node is in doubt.
+const silence = 150 * time.Millisecond
 
 // health is a gateway's opinion of one node, for all its tenants.
 //
@@ -48,6 +38,10 @@ type health struct {
 	probing bool
 	// cleared counts the times that a reply has ended a doubt.
 	cleared int
+	// doubtedAt is when the latest doubt began.
+	doubtedAt time.Time
+	// sharedConns are the node's shared connections that are open, apart from the probes' own.
+	sharedConns map[*Conn]struct{}
 	// connsCtx ends when dropConns is called, which closes the node's present connections.
 	connsCtx  context.Context
 	dropConns context.CancelFunc
@@ -59,7 +53,7 @@ func (c *Cluster) health(addr string) *health {
 	healths := *c.healths.Load()
 	h := healths[addr]
 	if h == nil {
-		h = &health{cluster: c, addr: addr}
+		h = &health{cluster: c, addr: addr, sharedConns: map[*Conn]struct{}{}}
 		h.connsCtx, h.dropConns = context.WithCancel(context.Background())
 		healths = maps.Clone(healths)
 		healths[addr] = h
@@ -179,7 +173,9 @@ func (h *health) heard() {
 func (h *health) doubt() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.doubted.Store(true)
+	if !h.doubted.Swap(true) {
+		h.doubtedAt = time.Now()
+	}
 	if !h.probing {
 		pool := h.cluster.controlPool.Load()
 		h.probing = pool.start(func() { h.probe(pool.ctx, func(deadline time.Time) { ping(pool, h.addr, deadline) }) })
@@ -193,65 +189,7 @@ func (h *health) connections() context.Context {
 	return h.connsCtx
 }
 
-// ping returns when a node has answered, or has failed to.
-func ping(pool *ConnPool, addr string, deadline time.Time) {
-	answer := make(listing, 1)
-	pool.Post(addr, &Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer})
-	<-answer
-}
-
-// probe asks the node until it answers, nobody wants it any more, or ctx ends.
-func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
-	rest := backoff.NewExponentialBackOff()
-	rest.InitialInterval, rest.MaxInterval = 50*time.Millisecond, 400*time.Millisecond
-	for began := time.Now(); ; {
-		h.mu.Lock()
-		cleared := h.cleared
-		h.mu.Unlock()
-		// The probe's own connection may be one that has just broken, so it gets a second.
-		for deadline, tries := time.Now().Add(probeTimeout), 2; tries > 0 && h.doubted.Load() && time.Now().Before(deadline); tries-- {
-			h.cluster.probes.Add(1)
-			ask(deadline)
-			if h.open.Load() {
-				break
-			}
-		}
-		unwanted := min(time.Since(began), time.Since(h.cluster.LastRefused(h.addr)))
-		// A node that has left the cluster is probed only until its connections are given up.
-		gone := h.open.Load() && !h.cluster.Topology().Lists(h.addr)
-		if !h.finishProbe(cleared, ctx.Err() == nil && unwanted < forgetAfter && !gone) {
-			return
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(rest.NextBackOff()):
-		}
-	}
-}
-
-// finishProbe opens the breaker if a probe got no answer, and reports whether to probe again. cleared is h.cleared from
-// before the probe. If matters is false, nobody needs the node any more, and the breaker is reset.
-func (h *health) finishProbe(cleared int, matters bool) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.probing = h.doubted.Load() && matters
-	if !h.probing {
-		h.releaseLocked()
-		h.doubted.Store(false)
-		h.open.Store(false)
-		return false
-	}
-	if h.cleared != cleared {
-		return true // it answered, and this is a new doubt
-	}
-	if !h.open.Swap(true) {
-		h.counts.Trips.Add(1)
-		h.cluster.log.Warn("a node does not answer, so its commands fail at once", "node", h.addr)
-		h.cluster.Refresh("")
-	}
-	h.releaseLocked()
-	return true
-}
+func (h *health) isPrimary() bool { return slices.Contains(h.cluster.Topology().Primaries, h.addr) }
 
 // replaced says that the node has stopped being a primary.
 func (h *health) replaced() {
@@ -264,7 +202,7 @@ func (h *health) replaced() {
 // releaseLocked hangs up on a node that is down and has been replaced. A command
 // that is blocked there would otherwise wait for ever.
 func (h *health) releaseLocked() {
-	if h.open.Load() && !slices.Contains(h.cluster.Topology().Primaries, h.addr) {
+	if h.open.Load() && !h.isPrimary() {
 		h.dropConns()
 		h.connsCtx, h.dropConns = context.WithCancel(context.Background())
 	}
