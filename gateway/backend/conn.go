@@ -63,6 +63,8 @@ type stream struct {
 	filling, endsWithTime bool
 	// tracked says that pushes are due.
 	tracked bool
+	// pinged says that the next reply is to a probe's PING, and belongs to no job.
+	pinged bool
 	// undrained counts the bytes of replies since sent was last empty, and unanswered those of the jobs in sent.
 	undrained, unanswered int
 	// refusal is the first error among the oldest job's skipped replies, or nil.
@@ -226,6 +228,8 @@ func (c *Conn) deliverAll(s *stream) error {
 		switch {
 		case !ok:
 			return err
+		case reply.Kind != '>' && s.pinged:
+			s.pinged = false
 		case reply.Kind != '>' && c.sent.Len() == 0:
 			return errUnexpectedReply
 		case reply.Kind != '>':

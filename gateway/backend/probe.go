@@ -15,18 +15,16 @@ const (
 	probeTimeout = 1500 * time.Millisecond
 	// A node that nobody has asked for in forgetAfter is probed no more.
 	forgetAfter = time.Minute
+	// maxSharedPings is how many open connections a probe tries. It is more than one, since any of them may be stuck.
+	maxSharedPings = 8
 )
 
-// pingJob returns a probe, and the channel that gets its outcome.
-func pingJob(deadline time.Time) (*Job, listing) {
-	answer := make(listing, 1)
-	return &Job{Wire: resp.AppendCommand(nil, "PING"), Deadline: deadline, Receiver: answer}, answer
-}
+var pingCommand = resp.AppendCommand(nil, "PING")
 
 // ping returns when a node has answered, or has failed to.
 func ping(pool *ConnPool, addr string, deadline time.Time) {
-	job, answer := pingJob(deadline)
-	pool.Post(addr, job)
+	answer := make(listing, 1)
+	pool.Post(addr, &Job{Wire: pingCommand, Deadline: deadline, Receiver: answer})
 	<-answer
 }
 
@@ -38,7 +36,7 @@ func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 		h.mu.Lock()
 		cleared := h.cleared
 		h.mu.Unlock()
-		time.AfterFunc(silence, h.pingOnSharedConn)
+		time.AfterFunc(silence, h.pingOnSharedConns) // By then, the probe's own connection has usually ended the doubt.
 		// The probe's own connection may be one that has just broken, so it gets a second.
 		for deadline, tries := time.Now().Add(probeTimeout), 2; tries > 0 && h.doubted.Load() && time.Now().Before(deadline); tries-- {
 			h.cluster.probes.Add(1)
@@ -60,8 +58,9 @@ func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 	}
 }
 
-// finishProbe opens the breaker if a probe got no answer, and reports whether to probe again. cleared is h.cleared from
-// before the probe. If matters is false, nobody needs the node any more, and the breaker is reset.
+// finishProbe opens the breaker if a probe got no answer and none can still be expected. It reports whether to probe
+// again. cleared is h.cleared from before the probe. If matters is false, nobody needs the node any more, and the
+// breaker is reset.
 func (h *health) finishProbe(cleared int, matters bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -103,29 +102,29 @@ func (h *health) connClosed(c *Conn) {
 	delete(h.sharedConns, c)
 }
 
-// pingOnSharedConn probes a node that is still in doubt on one of the connections that are open already, chosen at
-// random. A node may serve those while the probe's own connection cannot be made, as when its certificate has expired.
-func (h *health) pingOnSharedConn() {
+// pingOnSharedConns probes a primary that is still in doubt on some of the connections that are open already. A node
+// may serve those while the probe's own connection cannot be made, as when its certificate has expired.
+func (h *health) pingOnSharedConns() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.doubted.Load() || !h.isPrimary() {
 		return
 	}
+	asked := 0
 	for c := range h.sharedConns {
 		c.loop.Post(c.pingIfIdle)
-		return
+		if asked++; asked == maxSharedPings {
+			return
+		}
 	}
 }
 
-// pingIfIdle sends a PING even where the breaker is open. A connection that is owed a reply needs none. Nobody waits
-// for the outcome, and the deadline is a late one, since a connection that misses a deadline is closed with its jobs.
+// pingIfIdle writes a PING, even where the breaker is open, unless the connection is owed a reply already. The PING is
+// not a job, so it has no deadline, and the connection still counts as idle.
 func (c *Conn) pingIfIdle() {
-	if s := c.stream; s != nil && c.hasRoom(s) && c.oldest() == nil {
-		job, _ := pingJob(c.loop.Now().Add(idleAfter))
-		c.watchDeadline(job.Deadline)
-		pending := c.sent.Add()
-		pending.set(job, c.loop.Now())
-		c.write(s, pending, job.Wire)
-		c.flushLater()
+	if s := c.stream; s != nil && c.hasRoom(s) && c.oldest() == nil && !s.pinged {
+		s.pinged = true
+		s.socket.Append(pingCommand)
+		c.Flush()
 	}
 }
