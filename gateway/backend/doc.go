@@ -33,7 +33,7 @@
 //     doubt, and the gateway probes it with PING. An idle or healthy node gets no probes.
 //  2. Any reply to anyone ends the doubt, and closes the breaker.
 //  3. The breaker opens when a probe gets no answer within probeTimeout. A refused probe opens it at once, except on a
-//     primary that has shared connections open. That one may still serve them, so it is probed on those too. Once the
+//     primary that has shared connections open. Those connections may still work, so they are probed too. Once the
 //     breaker is open, new jobs fail at once, and those already sent wait for their deadlines.
 //  4. While the breaker is open, probes go one at a time with backoff, and the topology is read every failoverEvery.
 //  5. When the engine promotes a replica, the gateway routes to it, and hangs up on the old primary if that is down.

@@ -36,8 +36,9 @@ func (h *health) probe(ctx context.Context, ask func(deadline time.Time)) {
 		h.mu.Lock()
 		cleared := h.cleared
 		h.mu.Unlock()
-		time.AfterFunc(silence, h.pingOnSharedConns) // By then, the probe's own connection has usually ended the doubt.
-		// The probe's own connection may be one that has just broken, so it gets a second.
+		// Tenants' connections are tried after a delay, because the probe's own connection usually gets an answer first.
+		time.AfterFunc(silence, h.pingOnSharedConns)
+		// The probe's own connection may be one that has just broken, so it is tried twice.
 		for deadline, tries := time.Now().Add(probeTimeout), 2; tries > 0 && h.doubted.Load() && time.Now().Before(deadline); tries-- {
 			h.cluster.probes.Add(1)
 			ask(deadline)
@@ -113,7 +114,8 @@ func (h *health) pingOnSharedConns() {
 	asked := 0
 	for c := range h.sharedConns {
 		c.loop.Post(c.pingIfIdle)
-		if asked++; asked == maxSharedPings {
+		asked++
+		if asked == maxSharedPings {
 			return
 		}
 	}

@@ -45,7 +45,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	})
 }
 
-func TestOpenConnectionsServeOnWhileAPrimaryTakesNoNewOnes(t *testing.T) {
+func TestOpenConnectionsKeepWorkingWhileAPrimaryTakesNoNewOnes(t *testing.T) {
 	for name, dialsHang := range map[string]bool{"dials are refused": false, "dials hang": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -93,7 +93,7 @@ func TestTheBreakerOfAPrimaryThatTakesNoNewConnectionsFollowsTheOpenOnes(t *test
 }
 
 // Reads then go to another node, also for the tenants that have no connection to this one.
-func TestTheBreakerOpensOnANodeThatIsNoPrimaryAndTakesNoNewConnections(t *testing.T) {
+func TestTheBreakerOpensOnANodeThatIsNotAPrimaryAndTakesNoNewConnections(t *testing.T) {
 	t.Parallel()
 	_, pool := poolToPrimary(t)
 	other := devtest.PlainValkey(t)
